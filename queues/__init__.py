@@ -1,0 +1,1 @@
+"""The state of clusters: collecting it, storing it and showing it."""

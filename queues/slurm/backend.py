@@ -1,0 +1,84 @@
+"""The boundary between Nodeglass and a batch system."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Generic, Protocol, TypeVar
+
+from queues.slurm.records import (
+    AssociationRecord,
+    ClusterRecord,
+    FileTail,
+    JobRecord,
+    NodeRecord,
+    PartitionRecord,
+    PlacementRecord,
+    QosRecord,
+    Receipt,
+    ReservationRecord,
+    Sighting,
+    Submission,
+)
+
+Record = TypeVar("Record")
+
+
+class BackendError(Exception):
+    """A call failed. The message is written for the person who will read it on a page."""
+
+
+class Unreachable(BackendError):
+    """The cluster or its controller does not answer, so other calls would fail as well."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading(Generic[Record]):
+    """The records of one reply, and for those that made no sense, their name or id and why."""
+
+    records: Sequence[Record]
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+
+
+class Backend(Protocol):
+    """One cluster, as one Unix user sees it.
+
+    A failed call raises BackendError and never returns an empty answer instead. Calls may come
+    from several threads and processes at once.
+    """
+
+    def connect(self, *, interactive: bool = False) -> bool:
+        """Open whatever lasting connection it needs, and say whether this call opened one.
+
+        Other calls connect by themselves, but only this one may ask for a password.
+        """
+
+    def disconnect(self) -> None: ...
+
+    def describe(self) -> ClusterRecord: ...
+
+    def nodes(self) -> Reading[NodeRecord]: ...
+
+    def partitions(self) -> Reading[PartitionRecord]: ...
+
+    def reservations(self) -> Reading[ReservationRecord]: ...
+
+    def jobs(self) -> Reading[JobRecord]:
+        """Every job that the controller knows, lately finished ones included."""
+
+    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+        """Where these running jobs are, by job id. A job in doubt is left out."""
+
+    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+        """Only for a cluster that has accounting."""
+
+    def submit(self, submission: Submission) -> Receipt:
+        """Send a job, once. Raises only if it was certainly not sent."""
+
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
+        """Our latest job of this name. None means that every place asked has answered."""
+
+    def cancel(self, job_id: int, name: str) -> None:
+        """Cancel our job of this id, unless the id now belongs to a job of another name."""
+
+    def read_tail(self, path: str, max_bytes: int) -> FileTail | None:
+        """The end of a file on the cluster, or None if there is no such file."""

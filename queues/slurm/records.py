@@ -1,0 +1,235 @@
+"""What a backend returns.
+
+Unknown is None, unlimited is UNLIMITED, and zero is zero. Times are aware and in UTC.
+"""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Final, Literal
+
+UNLIMITED: Final = math.inf
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClusterRecord:
+    """The cluster's settings, and who we are on it."""
+
+    version: str
+    login_user: str
+    login_groups: tuple[str, ...]
+    login_home: str
+    has_accounting: bool
+    enforces: tuple[str, ...] = ()  # AccountingStorageEnforce: associations, limits, qos, safe
+    private_data: tuple[str, ...] = ()  # PrivateData: jobs, usage, ...
+    usage_half_life_s: int | None = None  # 0: usage never decays
+    simulated: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GpuRecord:
+    """One device, or one MIG slice."""
+
+    index: int
+    type: str | None
+    use: Literal["idle", "allocated", "shared"] = "idle"  # shared: lent to shard or MPS jobs
+    shares: int | None = None  # the shards or MPS units that it is split into
+    shares_used: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeRecord:
+    name: str
+    state: str  # the base state: IDLE, MIXED, ALLOCATED, DOWN, ...
+    flags: tuple[str, ...] = ()  # sorted: DRAIN, RESERVED, POWERED_DOWN, ...
+    reason: str = ""
+    reason_user: str = ""
+    reason_at: datetime | None = None
+    cpus: int  # CPUs and memory leave out what is set aside for the system
+    cpus_allocated: int
+    memory_mib: int
+    memory_allocated_mib: int
+    threads_per_core: int = 1
+    gpus: tuple[GpuRecord, ...] = ()
+    gres: str = ""
+    features: tuple[str, ...] = ()
+    partitions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PartitionRecord:
+    """An empty Allow list allows all."""
+
+    name: str
+    state: str  # UP, DOWN, DRAIN or INACTIVE
+    is_default: bool = False
+    hidden: bool = False
+    nodelist: str
+    default_time_s: float | None = None
+    max_time_s: float | None = UNLIMITED
+    min_nodes: int = 0
+    max_nodes: float | None = UNLIMITED
+    max_cpus_per_node: float | None = UNLIMITED
+    max_memory_per_node_mib: float | None = UNLIMITED
+    max_memory_per_cpu_mib: float | None = UNLIMITED
+    priority_tier: int = 1
+    qos: str = ""
+    allow_groups: tuple[str, ...] = ()
+    allow_accounts: tuple[str, ...] = ()
+    deny_accounts: tuple[str, ...] = ()
+    allow_qos: tuple[str, ...] = ()
+    deny_qos: tuple[str, ...] = ()
+    root_only: bool = False
+    needs_reservation: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobRecord:
+    """One row of the queue. Resources are the job's totals: asked for, until it is given some."""
+
+    job_id: int
+    display_id: str  # 12, 12_3, 12_[4-9%2], 12+1
+    array_job_id: int | None = None
+    task_count: int | None = 1  # the waiting tasks of an array share one row
+    het_job_id: int | None = None
+    name: str
+    user: str
+    account: str = ""
+    partition: str  # a job may wait in several: "gpu,h100"
+    qos: str = ""
+    state: str  # PENDING, RUNNING, COMPLETED, ...
+    reason: str = ""
+    priority: int = 0
+    nice: int = 0
+    submitted_at: datetime
+    expected_start_at: datetime | None = None  # Slurm's estimate, while it waits
+    started_at: datetime | None = None
+    ends_by: datetime | None = None  # when its time limit runs out, while it runs
+    ended_at: datetime | None = None
+    time_limit_s: float | None = None
+    node_count: int = 1
+    cpus: int
+    memory_mib: int | None = None
+    gpus: int = 0
+    gpu_types: tuple[str, ...] = ()
+    tres: str = ""
+    nodelist: str = ""
+    dependency: str = ""
+    reservation: str = ""
+    exit_code: int | None = None
+    exit_signal: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlacementRecord:
+    """What one job holds on one node."""
+
+    node: str
+    cpus: int
+    memory_mib: int
+    gpu_indices: tuple[int, ...] = ()
+    shared_gpu_indices: tuple[int, ...] = ()  # GPUs of which it holds shards or MPS units
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReservationRecord:
+    """In users and accounts, a leading "-" means everyone but."""
+
+    name: str
+    starts_at: datetime
+    ends_at: datetime
+    nodelist: str
+    partition: str = ""
+    flags: tuple[str, ...] = ()  # MAINT, IGNORE_JOBS, ...
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LimitRecord:
+    """A limit that is set.
+
+    `name` is one of GrpTRES, GrpTRESMins, GrpTRESRunMins, GrpJobs, GrpSubmitJobs, GrpWall,
+    MaxJobs, MaxSubmitJobs, MaxWallPJ, MaxTRESPJ, MaxTRESPN, MaxTRESMinsPJ and, on a QOS, MinTRESPJ
+    and MaxTRES, MaxJobs and MaxSubmitJobs with PU (per user) or PA (per account) appended.
+    Memory is in MiB and time in minutes.
+    """
+
+    name: str
+    resource: str = ""  # for TRES limits: cpu, mem, node, billing, gres/gpu, gres/gpu:h100
+    value: int
+    used: float | None = None  # None for limits per job, per user and per account
+    used_by: tuple[tuple[str, int], ...] = ()  # for those per user or account: (name, use)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AssociationRecord:
+    """An account (no user), or a user's membership of one, perhaps in one partition alone."""
+
+    account: str
+    user: str = ""
+    partition: str = ""
+    parent: str = ""  # of an account
+    is_default: bool = False
+    shares: int | None = None  # None: it uses its parent's
+    fair_share: float | None = None  # 0 to 1; users only
+    qos: tuple[str, ...] = ()
+    default_qos: str = ""
+    running_jobs: int | None = None
+    cpus_in_use: int | None = None
+    gpus_in_use: int | None = None
+    limits: tuple[LimitRecord, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QosRecord:
+    name: str
+    priority: int = 0
+    usage_factor: float = 1.0
+    flags: tuple[str, ...] = ()
+    limits: tuple[LimitRecord, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Submission:
+    name: str  # unique, so that the job can be found again by it
+    script: str  # with its resources in #SBATCH lines
+    directory: str  # made if need be; the job starts there
+    log_path: str
+
+
+class Outcome(StrEnum):
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    UNKNOWN = "unknown"  # the job may exist
+    TEST_ONLY = "test_only"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Receipt:
+    """The answer to a submission."""
+
+    outcome: Outcome
+    job_id: int | None = None
+    cluster: str | None = None
+    message: str = ""  # in the scheduler's words
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sighting:
+    """A job found by its name, in the queue or in accounting."""
+
+    job_id: int
+    state: str
+    nodelist: str = ""
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FileTail:
+    text: str
+    size_bytes: int  # of the whole file
