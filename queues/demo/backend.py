@@ -1,0 +1,177 @@
+"""The simulation behind the Backend protocol."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from queues.demo import accounts, admission, reports, simulation, site
+from queues.demo.runner import Runner
+from queues.demo.store import Store
+from queues.demo.world import World
+from queues.slurm.backend import BackendError, Reading
+from queues.slurm.records import (
+    AssociationRecord,
+    ClusterRecord,
+    FileTail,
+    JobRecord,
+    NodeRecord,
+    Outcome,
+    PartitionRecord,
+    PlacementRecord,
+    QosRecord,
+    Receipt,
+    ReservationRecord,
+    Sighting,
+    Submission,
+)
+
+
+class DemoBackend:
+    def __init__(
+        self,
+        state_dir: Path,
+        run_jobs: bool,
+        *,
+        seed: int = 1,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._store = Store(state_dir.resolve(), seed, clock)
+        self._home = self._store.directory / "home"
+        self._run_jobs = run_jobs
+
+    def connect(self, *, interactive: bool = False) -> bool:
+        return False
+
+    def disconnect(self) -> None:
+        pass
+
+    def describe(self) -> ClusterRecord:
+        with self._store.present():
+            self._home.mkdir(exist_ok=True)
+        return ClusterRecord(
+            version="simulated",
+            login_user=accounts.VIEWER,
+            login_groups=(accounts.VIEWER, accounts.USERS[accounts.VIEWER][0]),
+            login_home=str(self._home),
+            has_accounting=True,
+            enforces=("associations", "limits", "qos", "safe"),
+            usage_half_life_s=0,
+            simulated=True,
+        )
+
+    def nodes(self) -> Reading[NodeRecord]:
+        return Reading(list(reports.nodes(self._world())))
+
+    def partitions(self) -> Reading[PartitionRecord]:
+        return Reading(list(site.PARTITIONS.values()))
+
+    def reservations(self) -> Reading[ReservationRecord]:
+        return Reading(site.reservations(self._world()))
+
+    def jobs(self) -> Reading[JobRecord]:
+        world = self._world()
+        oldest = world.now - simulation.FINISHED_SHOWN_S
+        shown = (job for job in world.jobs if not job.ended_at or job.ended_at >= oldest)
+        return Reading([reports.job_record(job, world.now) for job in shown])
+
+    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+        wanted = {job.job_id for job in jobs}
+        running = self._world().in_state("RUNNING")
+        return {job.id: job.placements for job in running if job.id in wanted}
+
+    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+        usage = accounts.Usage(self._world())
+        return Reading(list(usage.associations())), Reading(list(usage.qos()))
+
+    def submit(self, submission: Submission) -> Receipt:
+        try:
+            job_id = self._start(submission)
+        except admission.Refusal as refusal:
+            return Receipt(outcome=Outcome.REJECTED, message=str(refusal))
+        message = "The node is simulated: this job runs on, and measures, your own machine."
+        return Receipt(outcome=Outcome.ACCEPTED, job_id=job_id, message=message)
+
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
+        world = self._world()
+        oldest = world.now - simulation.FINISHED_SHOWN_S
+        if in_accounting:
+            oldest = min(oldest, int(since.timestamp()))
+        named = [
+            job
+            for job in world.jobs
+            if (job.user, job.name) == (accounts.VIEWER, name)
+            and (not job.ended_at or job.ended_at >= oldest)
+        ]
+        if not named:
+            return None
+        record = reports.job_record(max(named, key=lambda job: job.id), world.now)
+        return Sighting(
+            job_id=record.job_id,
+            state=record.state,
+            nodelist=record.nodelist,
+            started_at=record.started_at,
+            ended_at=record.ended_at,
+            exit_code=record.exit_code,
+        )
+
+    def cancel(self, job_id: int, name: str) -> None:
+        with self._store.present() as world:
+            now = self._store.now()
+            for job in world.jobs:
+                if job_id in (job.id, job.array_id):
+                    if job.user != accounts.VIEWER:
+                        raise BackendError(
+                            f"Job {job_id} is {job.user}'s, so you cannot cancel it."
+                        )
+                    if job.name == name:
+                        world.end(job, "CANCELLED", now)
+            simulation.reschedule(world, now)
+
+    def read_tail(self, path: str, max_bytes: int) -> FileTail | None:
+        inside = self._under_home(path)
+        if inside is None:
+            raise BackendError(f"The demo reads only files under {self._home}.")
+        try:
+            with inside.open("rb") as file:
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(0, size - max_bytes))
+                text = file.read(min(size, max_bytes)).decode(errors="replace")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise BackendError(f"The demo cannot read {path}: {error.strerror}.") from error
+        return FileTail(text=text, size_bytes=size)
+
+    def _world(self) -> World:
+        with self._store.present() as world:
+            return world
+
+    def _under_home(self, path: str) -> Path | None:
+        try:
+            resolved = (self._home / path).resolve()
+        except (ValueError, RuntimeError):  # a null byte, or a loop of links
+            return None
+        return resolved if resolved.is_relative_to(self._home) else None
+
+    def _start(self, submission: Submission) -> int:
+        if not self._run_jobs:
+            raise admission.Refusal(
+                "This demo runs no jobs, since they would run on the shared server. Preview the "
+                "script here, or start `nodeglass up --demo` on your own machine."
+            )
+        directory = self._under_home(submission.directory)
+        log_path = self._under_home(os.fspath(Path(submission.directory, submission.log_path)))
+        with self._store.present() as world:
+            now = max(self._store.now(), world.now)
+            job = admission.admit(world, submission, now)
+            if directory is None or log_path is None:
+                raise admission.Refusal(f"Choose a directory and a log file under {self._home}.")
+            try:
+                Runner(self._store, job, self._home, directory, log_path).launch(submission.script)
+            except OSError as error:
+                raise admission.Refusal(f"The job's files cannot be written: {error}") from error
+            world.jobs.append(job)
+            simulation.reschedule(world, now)
+        return job.id
