@@ -94,10 +94,9 @@ class Usage:
         return ""
 
     def associations(self) -> Iterator[AssociationRecord]:
-        for account, parent in PARENTS.items():
+        for account in PARENTS:
             yield AssociationRecord(
                 account=account,
-                parent=parent,
                 ancestors=_ancestors(account),
                 shares=100,
                 qos=tuple(QOS),

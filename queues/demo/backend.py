@@ -58,7 +58,6 @@ class DemoBackend:
             has_accounting=True,
             enforces=("associations", "limits", "qos", "safe"),
             usage_half_life_s=0,
-            simulated=True,
         )
 
     def nodes(self) -> Reading[NodeRecord]:

@@ -24,7 +24,7 @@ class ClusterRecord:
     enforces: tuple[str, ...] = ()  # AccountingStorageEnforce: associations, limits, qos, safe
     private_data: tuple[str, ...] = ()  # PrivateData: jobs, usage, ...
     usage_half_life_s: int | None = None  # 0: usage never decays
-    simulated: bool = False
+    access_is_inherited: bool = True  # a partition's list of accounts covers those below them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,7 +171,7 @@ class AssociationRecord:
     account: str
     user: str = ""
     partition: str = ""
-    parent: str = ""  # of an account
+    ancestors: tuple[str, ...] = ()  # the accounts above this account, root first
     is_default: bool = False
     shares: int | None = None  # None: it uses its parent's
     fair_share: float | None = None  # 0 to 1; users only

@@ -1,0 +1,152 @@
+"""Associations and QOS.
+
+`scontrol show assoc_mgr` has each limit with its use, as the scheduler sees it. It lacks who may
+use which QOS, a QOS's flags, and its limits per user and account until somebody uses them; those
+come from sacctmgr.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from queues.slurm.backend import Reading
+from queues.slurm.records import AssociationRecord, LimitRecord, QosRecord
+from queues.slurm.text import layouts
+from queues.slurm.values import names, tres
+
+USAGE_COMMAND = ("scontrol", "show", "assoc_mgr", "flags=assoc,qos")
+ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
+QOS_COLUMNS = (
+    *("Name", "Flags", "UsageFactor"),
+    *("MaxTRESPU", "MaxJobsPU", "MaxSubmitJobsPU", "MaxTRESPA", "MaxJobsPA", "MaxSubmitJobsPA"),
+)
+
+_LIMITS = (
+    *("GrpTRES", "GrpTRESMins", "GrpTRESRunMins", "GrpJobs", "GrpSubmitJobs", "GrpWall"),
+    *("MaxJobs", "MaxSubmitJobs", "MaxWallPJ", "MaxTRESPJ", "MaxTRESPN", "MaxTRESMinsPJ"),
+    "MinTRESPJ",
+)
+# [resource=]limit[(used)], where the limit N means none.
+_ENTRY = re.compile(r"(?:([^=,]+)=)?(N|[0-9]+)(?:\(([0-9.]+)\))?(?:,|$)")
+_HOLDER = re.compile(r"^ {6}([^\s(]+).*((?:\n {8}.*)*)", re.MULTILINE)
+_SHARES_OF_PARENT = 0x7FFFFFFF
+
+
+def sacctmgr_command(entity: str, columns: tuple[str, ...], *conditions: str) -> list[str]:
+    """No column is free text, so sacctmgr's fixed delimiter will do."""
+    fields = f"format={','.join(columns)}"
+    return ["sacctmgr", "--noheader", "--parsable", "show", entity, *conditions, fields]
+
+
+def cluster_name(usage: str) -> str | None:
+    """One database may serve several clusters, and their associations' ids overlap."""
+    match = re.search(r"^ClusterName=(\S+)", usage, re.MULTILINE)
+    return match[1] if match else None
+
+
+def parse_associations(usage: str, listed: str) -> Reading[AssociationRecord]:
+    rows = {row["ID"]: row for row in layouts.rows(listed, "|", ASSOCIATION_COLUMNS)}
+    blocks = layouts.blocks(usage.partition("\nQOS Records")[0], "ClusterName")
+    parents = dict(
+        re.findall(r" Account=(\S+) UserName= .*\n.*\n.*\n +ParentAccount=([^\s(]+)", usage)
+    )
+    return layouts.read_each(
+        blocks, lambda block: _association(block, rows, parents), _association_name
+    )
+
+
+def parse_qos(usage: str, listed: str) -> Reading[QosRecord]:
+    rows = {row["Name"]: row for row in layouts.rows(listed, "|", QOS_COLUMNS)}
+    associations, _, text = usage.rpartition("\nQOS Records")
+    # Older releases list a QOS's users by id alone.
+    users = {uid: name for name, uid in re.findall(r" UserName=(\S+)\(([0-9]+)\)", associations)}
+    text = re.sub(r"(?m)^ {6}([0-9]+)$", lambda uid: f"      {users.get(uid[1], uid[1])}", text)
+    blocks = layouts.blocks(text, "QOS")
+    return layouts.read_each(blocks, lambda block: _qos(block, rows), _qos_name)
+
+
+def _without_id(text: str) -> str:
+    return text.partition("(")[0]
+
+
+def _association_name(block: str) -> str:
+    fields = layouts.pairs(block)
+    return "/".join(_without_id(fields.get(k, "")) for k in ("Account", "UserName", "Partition"))
+
+
+def _qos_name(block: str) -> str:
+    return _without_id(layouts.block_name(block))
+
+
+def _ancestors(fields: Mapping[str, str], parents: Mapping[str, str]) -> tuple[str, ...]:
+    account = fields["Account"]
+    if "Lineage" in fields:  # from 23.11, and there even where the accounts above are private
+        path = ["root", *fields["Lineage"].strip("/").split("/")]
+        return tuple(path[: path.index(account)])
+    found: list[str] = []
+    while (account := parents.get(account, "")) and account not in found:
+        found.insert(0, account)
+    return tuple(found)
+
+
+def _association(
+    block: str, rows: Mapping[str, Mapping[str, str]], parents: Mapping[str, str]
+) -> AssociationRecord:
+    fields = layouts.pairs(block)
+    row = rows.get(fields["ID"], {})
+    user = _without_id(fields["UserName"])
+    shares, _, _, factor = fields["SharesRaw/Norm/Level/Factor"].split("/")
+    in_use = _use(fields["GrpTRES"])
+    return AssociationRecord(
+        account=fields["Account"],
+        user=user,
+        partition=fields["Partition"],
+        ancestors=_ancestors(fields, parents),
+        is_default=fields["DefAssoc"] == "Yes",
+        shares=None if int(shares) >= _SHARES_OF_PARENT else int(shares),
+        fair_share=float(factor) if user and 0 <= float(factor) <= 1 else None,
+        qos=names(row.get("QOS", "")),
+        default_qos=row.get("DefaultQOS", ""),
+        running_jobs=_use(fields["GrpJobs"]).get(""),
+        cpus_in_use=in_use.get("cpu"),
+        gpus_in_use=in_use.get("gres/gpu"),
+        limits=tuple(_limits(fields)),
+    )
+
+
+def _qos(block: str, rows: Mapping[str, Mapping[str, str]]) -> QosRecord:
+    own, _, holders = block.partition("Account Limits")
+    accounts, _, users = holders.partition("User Limits")
+    fields, name = layouts.pairs(own), _qos_name(block)
+    row = rows.get(name, {})
+    return QosRecord(
+        name=name,
+        priority=int(fields["Priority"]),
+        usage_factor=float(row.get("UsageFactor") or 1),
+        flags=names(row.get("Flags", "")),
+        limits=(*_limits(fields), *_each(row, "PU", users), *_each(row, "PA", accounts)),
+    )
+
+
+def _use(text: str) -> dict[str, int]:
+    return {resource: int(float(used)) for resource, _, used in _ENTRY.findall(text) if used}
+
+
+def _limits(fields: Mapping[str, str]) -> Iterator[LimitRecord]:
+    for name in _LIMITS:
+        for resource, value, used in _ENTRY.findall(fields.get(name, "")):
+            if value != "N":
+                use = float(used) if used else None
+                yield LimitRecord(name=name, resource=resource, value=int(value), used=use)
+
+
+def _each(row: Mapping[str, str], suffix: str, text: str) -> Iterator[LimitRecord]:
+    """The limits per user (PU) or per account (PA), with what each is using."""
+    holders = {holder: layouts.pairs(lines) for holder, lines in _HOLDER.findall(text)}
+    for name in (f"MaxTRES{suffix}", f"MaxJobs{suffix}", f"MaxSubmitJobs{suffix}"):
+        if not (setting := row.get(name)):
+            continue
+        uses = {holder: _use(fields.get(name, "")) for holder, fields in sorted(holders.items())}
+        values = tres.amounts(setting) if "TRES" in name else {"": int(setting)}
+        for resource, value in values.items():
+            used_by = tuple((who, use[resource]) for who, use in uses.items() if use.get(resource))
+            yield LimitRecord(name=name, resource=resource, value=value, used_by=used_by)

@@ -1,0 +1,176 @@
+"""Which commands to run, and what their failures mean."""
+
+import random
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from queues.slurm.backend import BackendError, Reading, Unreachable
+from queues.slurm.records import (
+    AssociationRecord,
+    ClusterRecord,
+    FileTail,
+    JobRecord,
+    NodeRecord,
+    Outcome,
+    PartitionRecord,
+    PlacementRecord,
+    QosRecord,
+    Receipt,
+    ReservationRecord,
+    Sighting,
+    Submission,
+)
+from queues.slurm.text import (
+    accounting,
+    allocations,
+    config,
+    jobs,
+    layouts,
+    nodes,
+    partitions,
+    placements,
+    reservations,
+    sbatch,
+)
+from queues.slurm.transports import Transport
+from queues.slurm.transports.process import Interrupted
+
+# Up to this many new jobs are cheaper to read one by one than with all the others.
+FEW_JOBS = 3
+# Doubtful jobs read again per collection, so that hostile names cannot flood the controller.
+MAX_REREADS = 25
+# slurmdbd's clients wait for a quarter of an hour, and the next collection waits for them.
+ACCOUNTING_TIMEOUT_S = 20
+
+_NO_CONTROLLER = re.compile("Unable to contact slurm controller|Socket timed out|Zero Bytes")
+_TAIL = 'test -e "$1" || exit 0; wc -c < "$1" && tail -c "$2" -- "$1"'
+
+
+class TextBackend:
+    def __init__(self, transport: Transport, timeout_s: float = 60) -> None:
+        self._transport = transport
+        self._timeout_s = timeout_s
+
+    def connect(self, *, interactive: bool = False) -> bool:
+        return self._transport.connect(interactive=interactive)
+
+    def disconnect(self) -> None:
+        self._transport.disconnect()
+
+    def describe(self) -> ClusterRecord:
+        return config.parse(self._ask(config.COMMAND), self._ask(config.IDENTITY_COMMAND))
+
+    def nodes(self) -> Reading[NodeRecord]:
+        return nodes.parse(self._ask(nodes.COMMAND))
+
+    def partitions(self) -> Reading[PartitionRecord]:
+        return partitions.parse(self._ask(partitions.COMMAND))
+
+    def reservations(self) -> Reading[ReservationRecord]:
+        return reservations.parse(self._ask(reservations.COMMAND))
+
+    def jobs(self, *filters: str) -> Reading[JobRecord]:
+        delimiter = layouts.new_delimiter()
+        return jobs.parse(self._ask([*jobs.command(delimiter), *filters]), delimiter)
+
+    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+        mark = layouts.new_delimiter()
+        marked = placements.time_format(mark)
+        found = {}
+        if len(jobs) > FEW_JOBS:
+            found = placements.parse_all(self._ask(placements.command(), marked), mark, jobs)
+        doubtful = [job for job in jobs if job.job_id not in found]
+        for job in random.sample(doubtful, min(len(doubtful), MAX_REREADS)):
+            try:
+                text = self._ask(placements.command(job), marked)
+            except Unreachable:
+                raise
+            except BackendError:  # it has just left the queue
+                continue
+            if placed := placements.parse_one(text, mark, job):
+                found[job.job_id] = placed
+        return found
+
+    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+        usage = self._ask(allocations.USAGE_COMMAND)
+        cluster = allocations.cluster_name(usage)
+        listed = ""
+        if cluster:
+            columns = allocations.ASSOCIATION_COLUMNS
+            command = allocations.sacctmgr_command("associations", columns, f"cluster={cluster}")
+            listed = self._ask_accounting(command)
+        qos = self._ask_accounting(allocations.sacctmgr_command("qos", allocations.QOS_COLUMNS))
+        return allocations.parse_associations(usage, listed), allocations.parse_qos(usage, qos)
+
+    def submit(self, submission: Submission) -> Receipt:
+        try:
+            self._ask(["sh", "-c", 'mkdir -p -- "$1"', "sh", submission.directory])
+        except Interrupted as error:
+            raise Unreachable(str(error)) from error
+        command = [
+            *("sbatch", "--parsable", "--export=NONE", "--ignore-pbs", "--open-mode=append"),
+            f"--job-name={submission.name}",
+            f"--chdir={submission.directory}",
+            f"--output={submission.log_path.replace('%', '%%')}",
+        ]
+        try:
+            reply = self._transport.run(command, timeout_s=self._timeout_s, stdin=submission.script)
+        except Interrupted as error:
+            return Receipt(outcome=Outcome.UNKNOWN, message=str(error))
+        return sbatch.receipt(reply)
+
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
+        queued = self.jobs("--me", f"--name={name}")
+        if queued.unreadable:
+            raise BackendError(f"Slurm's record of job {min(queued.unreadable)} made no sense.")
+        if queued.records:
+            job = max(queued.records, key=lambda job: job.submitted_at)
+            return Sighting(
+                job_id=job.job_id,
+                state=job.state,
+                nodelist=job.nodelist,
+                started_at=job.started_at,
+                ended_at=job.ended_at,
+                exit_code=job.exit_code,
+            )
+        if not in_accounting:
+            return None
+        delimiter = layouts.new_delimiter()
+        text = self._ask_accounting(accounting.command(name, since, delimiter))
+        return accounting.latest(text, delimiter)
+
+    def cancel(self, job_id: int, name: str) -> None:
+        self._ask(["scancel", f"--name={name}", str(job_id)])
+
+    def read_tail(self, path: str, max_bytes: int) -> FileTail | None:
+        answer = self._ask(["sh", "-c", _TAIL, "sh", path, str(max_bytes)])
+        size, _, text = answer.partition("\n")
+        return FileTail(text=text, size_bytes=int(size)) if answer else None
+
+    def _ask(
+        self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
+    ) -> str:
+        reply = self._transport.run(
+            command,
+            timeout_s=timeout_s or self._timeout_s,
+            # Times as epoch seconds, and lists of array tasks uncut.
+            variables={"SLURM_TIME_FORMAT": time_format, "SLURM_BITSTR_LEN": "0"},
+        )
+        # Some commands report a lost controller and still exit with 0.
+        if _NO_CONTROLLER.search(reply.stderr) and (reply.status or not reply.stdout):
+            raise Unreachable(f"Slurm's controller does not answer: {_gist(reply.stderr)}")
+        if reply.status:
+            said = _gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
+            raise BackendError(said if said.startswith(command[0]) else f"{command[0]}: {said}")
+        return reply.stdout
+
+    def _ask_accounting(self, command: Sequence[str]) -> str:
+        try:
+            return self._ask(command, timeout_s=min(self._timeout_s, ACCOUNTING_TIMEOUT_S))
+        except BackendError as error:
+            raise BackendError(f"Slurm's accounting database does not answer: {error}") from error
+
+
+def _gist(output: str) -> str:
+    return " ".join(output.strip().splitlines()[-2:])[:500]

@@ -1,0 +1,36 @@
+"""`scontrol show config`, and who we are."""
+
+import re
+
+from queues.slurm.backend import BackendError
+from queues.slurm.records import ClusterRecord
+from queues.slurm.values import names, numbers
+
+COMMAND = ("scontrol", "show", "config")
+# `id -Gn` fails on a group without a name, having printed the rest.
+IDENTITY_COMMAND = ("sh", "-c", 'id -un && printf "%s\\n" "$HOME" && { id -Gn || true; }')
+
+
+def parse(config: str, identity: str) -> ClusterRecord:
+    settings = dict(re.findall(r"^(\w+) *= *(.*?) *$", config, flags=re.MULTILINE))
+    try:
+        user, home, groups = identity.splitlines()
+        version = settings["SLURM_VERSION"]
+        half_life = numbers.duration_s(settings.get("PriorityDecayHalfLife", ""))
+    except (KeyError, ValueError) as error:
+        raise BackendError("The answer of `scontrol show config` or `id` made no sense.") from error
+    return ClusterRecord(
+        version=version,
+        login_user=user,
+        login_groups=tuple(groups.split()),
+        login_home=home,
+        has_accounting="slurmdbd" in settings.get("AccountingStorageType", ""),
+        enforces=_options(settings.get("AccountingStorageEnforce", "")),
+        private_data=_options(settings.get("PrivateData", "")),
+        usage_half_life_s=None if half_life is None else int(half_life),
+        access_is_inherited=version >= "23.02",
+    )
+
+
+def _options(text: str) -> tuple[str, ...]:
+    return tuple(name for name in names(text.lower()) if name != "none")

@@ -1,0 +1,121 @@
+"""`squeue`."""
+
+from collections.abc import Mapping
+
+from queues.slurm.backend import Reading
+from queues.slurm.records import JobRecord
+from queues.slurm.text import layouts
+from queues.slurm.values import gres, job_ids, numbers, present, states, tres
+
+COLUMNS = (
+    "JobID",
+    "JobArrayID",
+    "UserName",
+    "Account",
+    "Partition",
+    "QOS",
+    "State",
+    "Reason",
+    "PriorityLong",
+    "Nice",
+    "SubmitTime",
+    "StartTime",
+    "EndTime",
+    "TimeLimit",
+    "NumNodes",
+    "NumCPUs",
+    "NumTasks",
+    "tres-alloc",
+    "tres-per-job",
+    "tres-per-node",
+    "tres-per-task",
+    "NodeList",
+    "Dependency",
+    "Reservation",
+    "exit_code",
+    "Name",
+)
+
+
+def command(delimiter: str) -> list[str]:
+    columns = ",".join(f"{column}:{delimiter}" for column in COLUMNS)
+    return ["squeue", "--all", "--local", "--noheader", "--states=all", f"--Format={columns}"]
+
+
+def parse(text: str, delimiter: str) -> Reading[JobRecord]:
+    return layouts.read_each(layouts.rows(text, delimiter, COLUMNS), _job, lambda row: row["JobID"])
+
+
+def _job(row: Mapping[str, str]) -> JobRecord:
+    printed_id = job_ids.parse(row["JobArrayID"])
+    state, nodelist = row["State"], present(row["NodeList"])
+    waiting, ended = state in states.WAITING, state in states.ENDED
+    submitted_at = numbers.timestamp(row["SubmitTime"])
+    if submitted_at is None:
+        raise ValueError("it has no submit time")
+    start, end = numbers.timestamp(row["StartTime"]), numbers.timestamp(row["EndTime"])
+    # A job cancelled while it waited is given a start time too.
+    ran = not waiting and bool(nodelist or not ended)
+    exit_code, exit_signal = _exit(row["exit_code"]) if ended and ran else (None, None)
+    totals = tres.parse(row["tres-alloc"])
+    gpus, gpu_types = _gpus(row, totals)
+    return JobRecord(
+        job_id=int(row["JobID"]),
+        display_id=row["JobArrayID"],
+        array_job_id=printed_id.job_id if printed_id.is_array else None,
+        task_count=printed_id.task_count,
+        het_job_id=None if printed_id.het_offset is None else printed_id.job_id,
+        name=row["Name"],
+        user=row["UserName"],
+        account=present(row["Account"]),
+        partition=row["Partition"],
+        qos=present(row["QOS"]),
+        state=state,
+        reason="" if row["Reason"] == "None" else row["Reason"],
+        priority=int(row["PriorityLong"]),
+        nice=int(row["Nice"]),
+        submitted_at=submitted_at,
+        expected_start_at=start if waiting else None,
+        started_at=start if ran else None,
+        ends_by=end if state in states.HOLDING else None,
+        ended_at=end if ended else None,
+        time_limit_s=numbers.duration_s(row["TimeLimit"]),
+        node_count=int(row["NumNodes"]),
+        cpus=totals.cpus or int(row["NumCPUs"]),
+        memory_mib=totals.memory_mib,
+        gpus=gpus,
+        gpu_types=gpu_types,
+        tres=present(row["tres-alloc"]),
+        nodelist=nodelist,
+        dependency=present(row["Dependency"]),
+        reservation=present(row["Reservation"]),
+        exit_code=exit_code,
+        exit_signal=exit_signal,
+    )
+
+
+def _exit(text: str) -> tuple[int | None, int | None]:
+    if not text:
+        return None, None
+    code, colon, signal = text.partition(":")
+    if colon:
+        return int(code), int(signal)
+    return int(code) >> 8 & 0xFF, int(code) & 0x7F  # older releases print the raw wait status
+
+
+def _gpus(row: Mapping[str, str], totals: tres.Tres) -> tuple[int, tuple[str, ...]]:
+    """From TRES, or from the request where the site does not track GPUs or their models."""
+    if totals.gpus is not None and totals.gpu_types:
+        return totals.gpus, tuple(totals.gpu_types)
+    count = 0
+    types: dict[str, None] = {}
+    for column, times in (
+        ("tres-per-job", "1"),
+        ("tres-per-node", row["NumNodes"]),
+        ("tres-per-task", row["NumTasks"]),
+    ):
+        if "gpu" in row[column]:
+            wanted = [item for item in gres.parse(row[column]) if item.name == "gpu"]
+            count = max(count, gres.gpu_count(wanted) * (int(times) if times.isdigit() else 1))
+            types |= {item.type: None for item in wanted if item.type}
+    return count if totals.gpus is None else totals.gpus, tuple(types)

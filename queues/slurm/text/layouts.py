@@ -1,0 +1,58 @@
+"""The two layouts of Slurm's text: delimited rows, and blocks of Key=Value."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from queues.slurm.backend import BackendError, Reading, Record
+
+Raw = TypeVar("Raw")
+
+_PAIR = re.compile(r"(?<!\S)([\w/]+)=(\S*)")
+
+
+def new_delimiter() -> str:
+    """Job names can hold any fixed delimiter, and newlines too; they cannot guess this one."""
+    return f"~{secrets.token_hex(4)}~"
+
+
+def rows(text: str, delimiter: str, columns: Sequence[str]) -> list[dict[str, str]]:
+    """Splits output in which every field, the last too, is followed by the delimiter."""
+    *fields, rest = text.split(delimiter)
+    width = len(columns)
+    if rest.strip() or len(fields) % width:
+        raise BackendError("Slurm's answer was cut short, or is not in the format asked for.")
+    # A row's first field starts with the line break, and any notices, that came before it.
+    fields[::width] = [field.rpartition("\n")[2] for field in fields[::width]]
+    return [
+        dict(zip(columns, row, strict=True)) for row in zip(*[iter(fields)] * width, strict=True)
+    ]
+
+
+def blocks(text: str, key: str) -> list[str]:
+    """Splits scontrol's output before each line that starts with `key=`."""
+    return re.split(f"^(?={key}=)", text, flags=re.MULTILINE)[1:]
+
+
+def pairs(block: str) -> dict[str, str]:
+    """Values end at white space. The first of a key wins, since free text comes last."""
+    return dict(reversed(_PAIR.findall(block)))
+
+
+def block_name(block: str) -> str:
+    return block.split(maxsplit=1)[0].partition("=")[2]
+
+
+def read_each(
+    items: Iterable[Raw], parse: Callable[[Raw], Record], name_of: Callable[[Raw], str]
+) -> Reading[Record]:
+    records, unreadable = [], {}
+    for item in items:
+        try:
+            records.append(parse(item))
+        except KeyError as error:
+            unreadable[name_of(item)] = f"{error.args[0]} is missing"
+        except ValueError as error:
+            unreadable[name_of(item)] = str(error)
+    return Reading(records, unreadable)

@@ -1,0 +1,43 @@
+"""`scontrol show nodes`."""
+
+import re
+
+from queues.slurm.backend import BackendError, Reading
+from queues.slurm.records import NodeRecord
+from queues.slurm.text import gpus, layouts
+from queues.slurm.values import names, numbers, present, states
+
+COMMAND = ("scontrol", "--all", "--details", "show", "nodes")
+
+# Further lines of a reason are indented past the keys.
+_REASON = re.compile(r"^   Reason=(.*?)(?: \[([^\[\]]*)@([^\[\]@]*)\])?$((?:\n {10}.*)*)", re.M)
+
+
+def parse(text: str) -> Reading[NodeRecord]:
+    blocks = layouts.blocks(text, "NodeName")
+    if not blocks and "No nodes in the system" not in text:
+        raise BackendError("scontrol listed no nodes, and did not say that there are none.")
+    return layouts.read_each(blocks, _node, layouts.block_name)
+
+
+def _node(block: str) -> NodeRecord:
+    fields = layouts.pairs(block)
+    state = states.node_state(fields["State"])
+    reason = _REASON.search(block)
+    return NodeRecord(
+        name=fields["NodeName"],
+        state=state.base or "UNKNOWN",
+        flags=state.flags,
+        reason=reason[1] + reason[4].replace("\n" + " " * 10, "\n") if reason else "",
+        reason_user=(reason[2] or "") if reason else "",
+        reason_at=numbers.timestamp(reason[3] or "") if reason else None,
+        cpus=int(fields.get("CPUEfctv") or fields["CPUTot"]),
+        cpus_allocated=int(fields["CPUAlloc"]),
+        memory_mib=int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0)),
+        memory_allocated_mib=int(fields["AllocMem"]),
+        threads_per_core=int(fields["ThreadsPerCore"]),
+        gpus=gpus.devices(fields["Gres"], fields.get("GresUsed", "")),
+        gres=present(fields["Gres"]),
+        features=names(fields.get("AvailableFeatures", "")),
+        partitions=names(fields.get("Partitions", "")),
+    )

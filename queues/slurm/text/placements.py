@@ -1,0 +1,114 @@
+"""`scontrol --details show jobs`, the only source of CPUs, memory and GPU indices per node.
+
+It has no delimiter, and a job's name, comment or directory can imitate any part of it. But it
+prints times in a format of our choosing, so a random mark in that format shows where each real
+record is:
+
+    JobId=<id> JobName=<free text> ... SubmitTime=<mark> ... <placement> ... <free text>
+
+Between the mark and the placement there is no free text. Between the free text of one record and
+the mark of the next is the real `JobId=` line and perhaps forged ones; if more than one of them
+is believable, the job is read again alone.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from queues.slurm.records import JobRecord, PlacementRecord
+from queues.slurm.values import gres, hostlist, numbers, tres
+
+Placements = tuple[PlacementRecord, ...]
+
+_HEADER = re.compile(r"^JobId=([0-9]{1,10}) ", re.MULTILINE)
+_NODES = re.compile(r" +Nodes=(\S+) CPU_IDs=(\S*) Mem=([0-9]+) GRES=(\S*)")
+_BLOCK = re.compile(rf" JOB_GRES=\S*((?:{_NODES.pattern})+)")
+
+
+def command(job: JobRecord | None = None) -> list[str]:
+    """The printed id, since the raw one of an array or heterogeneous job names all its parts."""
+    which = ["job", job.display_id] if job else ["jobs"]
+    return ["scontrol", "--all", "--local", "--details", "--oneliner", "show", *which]
+
+
+def time_format(mark: str) -> str:
+    return f"{mark}%s"
+
+
+def parse_all(text: str, mark: str, jobs: Sequence[JobRecord]) -> dict[int, Placements]:
+    """The placements of those jobs whose record is beyond doubt."""
+    wanted = {(job.job_id, int(job.submitted_at.timestamp())): job for job in jobs}
+    claims = []
+    for before, submitted, body in _records(text, mark):
+        ids = [int(job_id) for job_id in _HEADER.findall(before)]
+        claims.append(([i for i in ids if (i, submitted) in wanted], submitted, body))
+    # A job's own record is always there, so a forged claim to it makes two.
+    claimed = Counter(job_id for ids, _, _ in claims for job_id in ids)
+    found = {}
+    for ids, submitted, body in claims:
+        if len(ids) == 1 and claimed[ids[0]] == 1:
+            found[ids[0]] = _checked(body, wanted[ids[0], submitted])
+    return {job_id: placements for job_id, placements in found.items() if placements}
+
+
+def parse_one(text: str, mark: str, job: JobRecord) -> Placements:
+    """The job's placement from a reply about it alone, or nothing if it disagrees with squeue."""
+    for before, submitted, body in _records(text, mark):
+        is_ours = before.startswith(f"JobId={job.job_id} ")
+        if is_ours and submitted == int(job.submitted_at.timestamp()):
+            return _checked(body, job)
+        break
+    return ()
+
+
+def _records(text: str, mark: str) -> Iterator[tuple[str, int, str]]:
+    before, *bodies = text.split(f" SubmitTime={mark}")
+    for body in bodies:
+        submitted = body[:20].partition(" ")[0]
+        if submitted.isdecimal():
+            yield before, int(submitted), body
+        before = body
+
+
+def _checked(body: str, job: JobRecord) -> Placements:
+    # Free text starts at Features=, and only a job that holds nothing has no placement before it.
+    block = _BLOCK.search(body.partition(" MinCPUsNode=")[0])
+    if not block:
+        return ()
+    try:
+        placements = [one for line in _NODES.findall(block[1]) for one in _placements(*line)]
+        if sorted(one.node for one in placements) != sorted(hostlist.expand(job.nodelist)):
+            return ()
+    except ValueError:
+        return ()
+    gpus = sum(len(one.gpu_indices) for one in placements)
+    if gpus and tres.parse(job.tres).gpus not in (None, gpus):
+        return ()
+    return _in_the_jobs_cpus(placements, job.cpus)
+
+
+def _placements(nodes: str, cpu_ids: str, memory: str, used: str) -> list[PlacementRecord]:
+    items = gres.parse(used)
+    shared: set[int] = set()
+    for item in items:
+        if item.name in gres.SHARED:
+            shared.update(item.indices, (i for i, (held, _) in enumerate(item.shares) if held))
+    return [
+        PlacementRecord(
+            node=node,
+            cpus=sum(map(len, numbers.index_ranges(cpu_ids))),
+            memory_mib=int(memory),
+            gpu_indices=gres.gpu_indices(items),
+            shared_gpu_indices=tuple(sorted(shared)),
+        )
+        for node in hostlist.expand(nodes)
+    ]
+
+
+def _in_the_jobs_cpus(placements: Sequence[PlacementRecord], cpus: int) -> Placements:
+    """CPU_IDs lists every thread of each core, also where Slurm counts cores or single threads."""
+    listed = sum(one.cpus for one in placements)
+    if listed > cpus and all(one.cpus * cpus % listed == 0 for one in placements):
+        return tuple(replace(one, cpus=one.cpus * cpus // listed) for one in placements)
+    return tuple(placements)

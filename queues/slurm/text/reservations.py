@@ -1,0 +1,38 @@
+"""`scontrol show reservations`."""
+
+import re
+
+from queues.slurm.backend import Reading
+from queues.slurm.records import ReservationRecord
+from queues.slurm.text import layouts
+from queues.slurm.values import names, numbers, present
+
+COMMAND = ("scontrol", "show", "reservations")
+
+
+def parse(text: str) -> Reading[ReservationRecord]:
+    return layouts.read_each(layouts.blocks(text, "ReservationName"), _reservation, _name)
+
+
+def _name(block: str) -> str:
+    """Unlike other names, it may hold spaces."""
+    return re.split(r" StartTime=|\n", block, maxsplit=1)[0].partition("=")[2]
+
+
+def _reservation(block: str) -> ReservationRecord:
+    fields = layouts.pairs(block)
+    starts_at = numbers.timestamp(fields["StartTime"])
+    ends_at = numbers.timestamp(fields["EndTime"])
+    if starts_at is None or ends_at is None:
+        raise ValueError("it has no start or no end")
+    return ReservationRecord(
+        name=_name(block),
+        starts_at=starts_at,
+        ends_at=ends_at,
+        nodelist=present(fields["Nodes"]),
+        partition=present(fields["PartitionName"]),
+        flags=names(fields["Flags"]),
+        users=names(fields["Users"]),
+        groups=names(fields.get("Groups", "")),
+        accounts=names(fields["Accounts"]),
+    )

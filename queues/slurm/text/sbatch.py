@@ -1,0 +1,43 @@
+"""What sbatch's answer says about whether a job now exists."""
+
+import re
+
+from queues.slurm.records import Outcome, Receipt
+from queues.slurm.transports import Reply
+
+_ID = re.compile(
+    r"^(?:([0-9]+)(?:;(\S+))?|Submitted batch job ([0-9]+)(?: on cluster (\S+))?)\s*$", re.MULTILINE
+)
+_TEST_ONLY = re.compile(r"Job [0-9]+ to start at")
+# The request may have reached the controller before any of these.
+_IN_DOUBT = re.compile(
+    r"timed out|Zero Bytes|(send|receive|shutdown) failure|Unexpected message|Insane message"
+    r"|Connection (reset|closed)|Broken pipe|missing socket",
+    re.IGNORECASE,
+)
+
+
+def receipt(reply: Reply) -> Receipt:
+    message = reply.stderr.strip()
+    if ids := _ID.findall(reply.stdout):
+        bare_id, bare_cluster, job_id, cluster = ids[-1]
+        return Receipt(
+            outcome=Outcome.ACCEPTED,
+            job_id=int(bare_id or job_id),
+            cluster=bare_cluster or cluster or None,
+            message=message,
+        )
+    if reply.status == 0:
+        outcome = Outcome.TEST_ONLY if _TEST_ONLY.search(message) else Outcome.ACCEPTED
+    elif message and not _IN_DOUBT.search(message) and _exited_by_itself(reply):
+        outcome = Outcome.REJECTED
+    else:
+        outcome = Outcome.UNKNOWN
+    return Receipt(outcome=outcome, message=message)
+
+
+def _exited_by_itself(reply: Reply) -> bool:
+    """Not by a signal or `timeout` (124). 255 is sbatch's for a bad option, but ssh's too."""
+    if reply.status == 255:
+        return reply.stderr.lstrip().startswith("sbatch:")
+    return reply.status > 0 and reply.status != 124 and reply.status < 128

@@ -1,0 +1,55 @@
+"""Ways to run a command on a cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+# All that a command keeps of its user's environment. Variables such as SQUEUE_USERS or
+# SBATCH_PARTITION would change results silently, and a job must not inherit our secrets.
+KEPT_VARIABLES = (
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LD_LIBRARY_PATH",
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Transport(Protocol):
+    def connect(self, *, interactive: bool = False) -> bool: ...
+
+    def disconnect(self) -> None: ...
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        timeout_s: float,
+        stdin: str = "",
+        variables: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """The command's whole answer, whatever its exit status.
+
+        Raises Interrupted if it may have run but the answer is incomplete, and another
+        BackendError only if it never started.
+        """
+
+
+def clean_environment(
+    inherited: Mapping[str, str], slurm_conf: str | None, slurm_bin: str | None
+) -> dict[str, str]:
+    environment = {name: inherited[name] for name in KEPT_VARIABLES if inherited.get(name)}
+    path = environment.get("PATH", "/usr/local/bin:/usr/bin:/bin")
+    environment["PATH"] = f"{slurm_bin}:{path}" if slurm_bin else path
+    if slurm_conf:
+        environment["SLURM_CONF"] = slurm_conf
+    return environment | {"LC_ALL": "C", "TZ": "UTC"}

@@ -1,0 +1,51 @@
+"""Child processes that never outlive their time limit."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.transports import Reply
+
+
+class Interrupted(Unreachable):
+    """The command may have run, but its answer did not arrive whole."""
+
+
+class NotFound(BackendError):
+    """There is no such program."""
+
+
+def run(
+    command: Sequence[str],
+    *,
+    environment: Mapping[str, str],
+    timeout_s: float,
+    stdin: str = "",
+    label: str | None = None,
+) -> Reply:
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, cwd="/", process_group=0
+        )
+    except FileNotFoundError as error:
+        raise NotFound(f"{command[0]} is not on the PATH.") from error
+    except OSError as error:
+        raise BackendError(f"{command[0]} could not be started: {error.strerror}.") from error
+    with process:
+        try:
+            stdout, stderr = process.communicate(stdin.encode(), timeout=timeout_s)
+        except subprocess.TimeoutExpired as error:
+            message = f"{label or command[0]} gave no answer within {timeout_s:g} s."
+            raise Interrupted(message) from error
+        finally:
+            if process.returncode is None:
+                # The whole group, since many sites wrap Slurm's commands in scripts.
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    return Reply(
+        process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace")
+    )

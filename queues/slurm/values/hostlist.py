@@ -1,0 +1,78 @@
+"""Hostlists such as `gpu[01-04,07],login`, with Slurm's own order and padding."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable
+
+from queues.slurm.values import present
+
+MAX_RANGE = 65_536  # Slurm's limit for one range
+MAX_HOSTS = 1_000_000
+
+_ITEM = re.compile(r"(?:[^\s,\[\]]++|\[[^\[\]]*+\])++")
+_BRACKET = re.compile(r"\[([^\]]*)\]")
+_RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
+
+
+def expand(text: str) -> list[str]:
+    text = present(text.strip())
+    if re.search(r"[\[\]]", _ITEM.sub("", text)):
+        raise ValueError(f"the brackets in {text!r} do not match")
+    hosts: list[str] = []
+    for item in _ITEM.findall(text):
+        hosts += _expand_item(item, MAX_HOSTS - len(hosts))
+    return hosts
+
+
+def _expand_item(item: str, room: int) -> list[str]:
+    pieces = _BRACKET.split(item)
+    brackets = [[_range(entry) for entry in bracket.split(",")] for bracket in pieces[1::2]]
+    if math.prod(sum(len(span) for span, _ in bracket) for bracket in brackets) > room:
+        raise ValueError(f"the list names more than {MAX_HOSTS:,} hosts")
+    numbers = [[f"{n:0{width}}" for span, width in bracket for n in span] for bracket in brackets]
+    # The last bracket changes fastest. Of the others, the rightmost changes slowest.
+    hosts = []
+    for chosen in itertools.product(*numbers[-2::-1], *numbers[-1:]):
+        pieces[1::2] = chosen[-2::-1] + chosen[-1:]
+        hosts.append("".join(pieces))
+    return hosts
+
+
+def _range(entry: str) -> tuple[range, int]:
+    match = _RANGE.fullmatch(entry.strip())
+    if not match:
+        raise ValueError(f"{entry!r} is neither a number nor a range")
+    span = range(int(match[1]), int(match[2] or match[1]) + 1)
+    if not span:
+        raise ValueError(f"the range {entry} runs backwards")
+    if len(span) > MAX_RANGE:
+        raise ValueError(f"the range {entry} is longer than {MAX_RANGE:,}")
+    return span, len(match[1])
+
+
+def compress(hosts: Iterable[str]) -> str:
+    """The short form of these names, which expands to them again in the same order."""
+    items = []
+    for (prefix, numbered), group in itertools.groupby(hosts, _prefix):
+        members = list(group)
+        if numbered and len(members) > 1:
+            items.append(f"{prefix}[{_ranges(name[len(prefix) :] for name in members)}]")
+        else:
+            items += members
+    return ",".join(items)
+
+
+def _prefix(host: str) -> tuple[str, bool]:
+    prefix = host.rstrip("0123456789")
+    return prefix, prefix != host
+
+
+def _ranges(numbers: Iterable[str]) -> str:
+    runs: list[list[str]] = []
+    for number in numbers:
+        if runs and number == f"{int(runs[-1][1]) + 1:0{len(runs[-1][0])}}":
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ",".join(low if low == high else f"{low}-{high}" for low, high in runs)

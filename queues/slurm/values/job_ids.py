@@ -1,0 +1,48 @@
+"""Job ids as printed: `12`, `12_3`, `12_[4-9%2]`, `12+1`, `12.batch`."""
+
+import re
+from dataclasses import dataclass
+
+from queues.slurm.values import numbers
+
+_ID = re.compile(
+    r"(?P<job>[0-9]+)"
+    r"(?:_(?P<task>[0-9]+)|_\[(?P<tasks>[^\]]+)(?P<closed>\])?|\+(?P<offset>[0-9]+))?"
+    r"(?:\.(?P<step>[\w+]+))?"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class JobId:
+    job_id: int  # of the array or the heterogeneous job, if it is part of one
+    tasks: tuple[range, ...] | None = None
+    throttle: int | None = None
+    het_offset: int | None = None
+    step: str | None = None
+    truncated: bool = False  # Slurm cut the list of tasks short
+
+    @property
+    def is_array(self) -> bool:
+        return self.truncated or self.tasks is not None
+
+    @property
+    def task_count(self) -> int | None:
+        if self.truncated:
+            return None
+        return 1 if self.tasks is None else sum(map(len, self.tasks))
+
+
+def parse(text: str) -> JobId:
+    match = _ID.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a job id")
+    expression, _, throttle = (match["tasks"] or match["task"] or "").partition("%")
+    truncated = bool(match["tasks"]) and (expression.endswith("...") or not match["closed"])
+    return JobId(
+        job_id=int(match["job"]),
+        tasks=tuple(numbers.index_ranges(expression)) if expression and not truncated else None,
+        throttle=int(throttle) if throttle else None,
+        het_offset=int(match["offset"]) if match["offset"] else None,
+        step=match["step"],
+        truncated=truncated,
+    )

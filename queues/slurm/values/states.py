@@ -1,0 +1,112 @@
+"""The states of nodes and jobs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+# Jobs that hold CPUs, memory and GPUs. A completing job has already given them back.
+HOLDING = frozenset({"RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING"})
+WAITING = frozenset(
+    {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+)
+FAILURES = frozenset(
+    {"FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "PREEMPTED"}
+)
+ENDED = FAILURES | {"COMPLETED", "CANCELLED", "REVOKED"}
+
+_IN_SERVICE = frozenset({"IDLE", "MIXED", "ALLOCATED"})
+_DRAINING = frozenset({"DRAIN", "FAIL", "POWER_DOWN", "POWERING_DOWN"})
+_SET_ASIDE = frozenset({"MAINTENANCE", "RESERVED", "BLOCKED"})
+
+_SUFFIXES = {
+    "*": "NOT_RESPONDING",
+    "~": "POWERED_DOWN",
+    "#": "POWERING_UP",
+    "!": "POWER_DOWN",
+    "%": "POWERING_DOWN",
+    "$": "MAINTENANCE",
+    "@": "REBOOT_REQUESTED",
+    "^": "REBOOT_ISSUED",
+    "-": "PLANNED",
+    "+": "COMPLETING",
+}
+_FLAGS = _DRAINING | _SET_ASIDE | {*_SUFFIXES.values(), "INVALID_REG", "POWER_UP", "CLOUD"}
+# sinfo's words. Most of those for a flag hide the base state.
+_WORDS = {
+    word: meaning
+    for words, meaning in {
+        "ALLOC": ("ALLOCATED",),
+        "MIX": ("MIXED",),
+        "UNK": ("UNKNOWN",),
+        "FUTR": ("FUTURE",),
+        "ERR": ("ERROR",),
+        "DRNG DRAINING DRAINED": ("DRAIN",),
+        "FAILG FAILING": ("FAIL",),
+        "MAINT": ("MAINTENANCE",),
+        "COMP": ("COMPLETING",),
+        "INVAL": ("INVALID_REG",),
+        "BOOT REBOOT": ("REBOOT_REQUESTED",),
+        "POW_DN": ("POWER_DOWN",),
+        "POW_UP": ("POWER_UP",),
+        "POWRING_DN": ("POWERING_DOWN",),
+        "POWERED_DN": ("POWERED_DOWN",),
+        "RESV RESERVED": ("IDLE", "RESERVED"),
+        "PLND PLANNED": ("IDLE", "PLANNED"),
+        "BLOCK BLOCKED": ("IDLE", "BLOCKED"),
+        "NPC PERFCTRS": ("IDLE", "PERFCTRS"),
+    }.items()
+    for word in words.split()
+}
+
+
+@dataclass(frozen=True, slots=True)
+class NodeState:
+    base: str | None
+    flags: tuple[str, ...]
+
+    @property
+    def is_down(self) -> bool:
+        # A node that is asleep or booting does not respond either, and that is no outage.
+        flags = set(self.flags)
+        silent = "NOT_RESPONDING" in flags and not flags & {"POWERING_UP", "POWERED_DOWN"}
+        hides_its_base = self.base is None and bool(flags)
+        if not hides_its_base and self.base not in _IN_SERVICE:
+            return True
+        return silent or bool(flags & {"INVALID_REG", "REBOOT_ISSUED"})
+
+    @property
+    def is_draining(self) -> bool:
+        return not _DRAINING.isdisjoint(self.flags)
+
+    @property
+    def is_set_aside(self) -> bool:
+        return not _SET_ASIDE.isdisjoint(self.flags)
+
+    @property
+    def schedulable(self) -> bool:
+        """Whether an ordinary job can be placed here once there is room."""
+        return not (self.is_down or self.is_draining or self.is_set_aside)
+
+    def __str__(self) -> str:
+        return "+".join(filter(None, (self.base, *self.flags)))
+
+
+@lru_cache(maxsize=1024)
+def node_state(text: str) -> NodeState:
+    """Reads scontrol's `IDLE+DRAIN` and sinfo's `drng*`."""
+    text = text.strip().upper()
+    first, *flags = re.findall(r"\w+", text) or ["UNKNOWN"]
+    marks = [_SUFFIXES[mark] for mark in re.sub(r"\+?\w+", "", text) if mark in _SUFFIXES]
+    if first in ("BOOT", "REBOOT") and "REBOOT_ISSUED" in marks:
+        return node_state_of(marks)
+    return node_state_of([*_WORDS.get(first, (first,)), *flags, *marks])
+
+
+def node_state_of(words: Sequence[str]) -> NodeState:
+    """Reads a list of the base state and flags, as in Slurm's JSON."""
+    first, *rest = [word.upper() for word in words] or ["UNKNOWN"]
+    flags = {"MAINTENANCE" if word == "MAINT" else word for word in rest}
+    if first in _FLAGS:
+        return NodeState(None, tuple(sorted({first, *flags})))
+    return NodeState(first, tuple(sorted(flags)))
