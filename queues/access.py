@@ -1,0 +1,120 @@
+"""Which partitions, accounts, QOS and reservations a Unix user may use."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from queues.models import Association, Cluster, Partition, Reservation
+from queues.visibility import Identity
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """An account to run under, and its QOS for one partition. Defaults come first."""
+
+    account: str  # blank where the cluster needs none
+    qos: tuple[str, ...]
+
+
+class Access:
+    def __init__(self, cluster: Cluster, identity: Identity) -> None:
+        self.cluster = cluster
+        self.identity = identity
+
+    @cached_property
+    def associations(self) -> list[Association]:
+        if not self.identity.user:
+            return []
+        own = self.cluster.associations.filter(user=self.identity.user)
+        return list(own.order_by("-is_default", "account", "partition"))
+
+    @cached_property
+    def partitions(self) -> list[Partition]:
+        return list(self.cluster.partitions.all())
+
+    @cached_property
+    def open_partitions(self) -> list[Partition]:
+        return [partition for partition in self.partitions if not self.barrier(partition)]
+
+    def barrier(self, partition: Partition) -> str:
+        """Why the user cannot use the partition, or "" if they can."""
+        is_root = self.identity.user == "root"
+        if partition.root_only and not is_root:
+            return "only for root"
+        groups = partition.allow_groups
+        if groups and not is_root and set(groups).isdisjoint(self.identity.groups):
+            return f"only for the group {' or '.join(groups)}"
+        if self.charges(partition):
+            return ""
+        if partition.allow_accounts and not self._accounts(partition):
+            return f"only for the account {' or '.join(partition.allow_accounts)}"
+        if self._accounts(partition):
+            return "it allows none of your QOS"
+        return "it allows none of your accounts" if self.associations else "you have no account"
+
+    def charges(self, partition: Partition) -> list[Charge]:
+        if not self.associations:
+            return [Charge("", ())] if self._may_go_without_account(partition) else []
+        charges = []
+        for association in self._accounts(partition):
+            default = association.default_qos or "normal"
+            qos = [
+                name
+                for name in sorted(association.qos, key=lambda name: name != default)
+                if _passes([name], partition.allow_qos, partition.deny_qos)
+            ]
+            if qos or not association.qos:
+                charges.append(Charge(association.account, tuple(qos)))
+        return charges
+
+    def may_use(self, reservation: Reservation) -> bool:
+        """Each list that is set must let the user in."""
+        accounts = [(*one.ancestors, one.account) for one in self.associations]
+        groups = reservation.groups
+        return (
+            bool(self.identity.user)
+            and _on_list([self.identity.user], reservation.users)
+            and (not groups or not set(groups).isdisjoint(self.identity.groups))
+            and any(_on_list(names, reservation.accounts) for names in accounts or [()])
+        )
+
+    def _may_go_without_account(self, partition: Partition) -> bool:
+        if not self.cluster.has_accounting or not self._accounts_are_known:
+            return True
+        return "associations" not in self.cluster.enforces and not partition.allow_accounts
+
+    @cached_property
+    def _accounts_are_known(self) -> bool:
+        read = self.cluster.sources.filter(name="allocations").exclude(read_at=None)
+        return bool(self.identity.user) and read.exists()
+
+    def _accounts(self, partition: Partition) -> list[Association]:
+        """Of each account, the association for this partition, or else the general one."""
+        chosen: dict[str, Association] = {}
+        for association in self.associations:
+            if association.partition == partition.name:
+                chosen[association.account] = association
+            elif not association.partition:
+                chosen.setdefault(association.account, association)
+        inherited = self.cluster.access_is_inherited
+        return [
+            one
+            for one in chosen.values()
+            if _passes(
+                [one.account, *(one.ancestors if inherited else ())],
+                partition.allow_accounts,
+                partition.deny_accounts,
+            )
+        ]
+
+
+def _passes(names: Iterable[str], allowed: Collection[str], denied: Collection[str]) -> bool:
+    """An Allow list disables the Deny list."""
+    if allowed:
+        return any(name in allowed for name in names)
+    return not any(name in denied for name in names)
+
+
+def _on_list(names: Iterable[str], entries: Sequence[str]) -> bool:
+    allowed = [entry for entry in entries if not entry.startswith("-")]
+    return _passes(names, allowed, [entry[1:] for entry in entries if entry.startswith("-")])

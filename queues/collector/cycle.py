@@ -1,0 +1,83 @@
+"""One collection of one cluster."""
+
+import logging
+import time
+from collections.abc import Collection, Iterable
+
+from django.db import transaction
+from django.utils import timezone
+
+from queues import leases
+from queues.collector import schedule
+from queues.collector.sources import GROUPS, KINDS, Kind, Update
+from queues.models import Cluster, Source
+from queues.slurm.backend import BackendError, Unreachable
+
+logger = logging.getLogger(__name__)
+
+
+def register_clusters(names: Iterable[str]) -> None:
+    for name in names:
+        Cluster.objects.get_or_create(name=name)
+
+
+def collect_what_is_due(name: str) -> None:
+    cluster, _ = Cluster.objects.get_or_create(name=name)
+    if schedule.due(cluster):
+        collect(cluster, only_due=True)
+
+
+def collect(cluster: Cluster, *, only_due: bool = False) -> bool:
+    """False if another collection of this cluster is under way. Failures go to its sources."""
+    with leases.hold(f"collect {cluster.name}") as lease:
+        if lease is None:
+            return False
+        cluster.refresh_from_db()
+        return _collect(cluster, schedule.due(cluster) if only_due else KINDS, lease)
+
+
+def record_outage(cluster: Cluster, error: BackendError) -> None:
+    for name in KINDS:
+        source, _ = Source.objects.get_or_create(cluster=cluster, name=name)
+        source.tried_at = timezone.now()
+        _store(source, error)
+
+
+def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bool:
+    outage: Unreachable | None = None
+    for group in GROUPS:
+        results = []
+        for kind in (kind for kind in group if kind.name in names):
+            source, _ = Source.objects.get_or_create(cluster=cluster, name=kind.name)
+            source.tried_at, began = timezone.now(), time.monotonic()
+            result = outage or _read(kind, cluster)
+            source.took_s = time.monotonic() - began
+            outage = result if isinstance(result, Unreachable) else outage
+            results.append((source, result))
+        with transaction.atomic():
+            if not lease.renew():
+                return False
+            for source, result in results:
+                _store(source, result)
+    return True
+
+
+def _read(kind: Kind, cluster: Cluster) -> Update | BackendError:
+    try:
+        return kind.read(cluster, cluster.settings.backend)
+    except BackendError as error:
+        return error
+    except Exception as error:  # a fault of ours must not cost the other sources
+        logger.exception("Reading the %s of %s failed", kind.name, cluster)
+        return BackendError(f"Nodeglass failed to read them: {error!r}")
+
+
+def _store(source: Source, result: Update | BackendError) -> None:
+    if isinstance(result, Update):
+        for write in result.writes:
+            write()
+        source.read_at, source.warning = source.tried_at, result.warning
+        source.failures, source.error = 0, ""
+    else:
+        source.failures, source.error = source.failures + 1, str(result)
+    source.save()

@@ -1,0 +1,60 @@
+"""When each source is next read."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from queues.collector.sources import KINDS, LIVE
+from queues.models import Cluster, Source
+
+MAX_BUSY_SHARE = 0.1  # of the time that one source may keep the controller busy
+MAX_RETRY_S = 60
+UNWATCHED_AFTER = timedelta(minutes=5)
+UNWATCHED_EVERY_S = 900
+REFRESH_AT_MOST_EVERY = timedelta(seconds=5)
+
+
+def usual_interval_s(source: Source) -> float:
+    every_s = KINDS[source.name].every_s
+    if source.failures:
+        return min(settings.TICK_S * 2 ** min(source.failures, 10), MAX_RETRY_S) + source.took_s
+    return max(every_s, source.took_s / MAX_BUSY_SHARE)
+
+
+def is_due(cluster: Cluster, source: Source, now: datetime) -> bool:
+    if source.tried_at is None or source.tried_at > now:  # or the clock was set back
+        return True
+    asked = cluster.refresh_asked_at
+    if asked and asked > source.tried_at and (source.name in LIVE or source.failures):
+        return True
+    interval_s = usual_interval_s(source)
+    unwatched = cluster.watched_at is None or now - cluster.watched_at > UNWATCHED_AFTER
+    if unwatched and settings.PERSONAL:
+        interval_s = max(interval_s, UNWATCHED_EVERY_S)
+    return (now - source.tried_at).total_seconds() >= interval_s - settings.TICK_S / 2
+
+
+def due(cluster: Cluster) -> list[str]:
+    now = timezone.now()
+    known = {source.name: source for source in cluster.sources.all()}
+    names = {name for name in KINDS if name not in known or is_due(cluster, known[name], now)}
+    if names.intersection(LIVE):  # the map needs the two to be of one moment
+        names.update(LIVE)
+    return [name for name in KINDS if name in names]
+
+
+def mark_watched(clusters: QuerySet[Cluster]) -> None:
+    """Keeps these clusters at full cadence. It writes at most once a minute."""
+    now = timezone.now()
+    lapsing = clusters.filter(Q(watched_at=None) | Q(watched_at__lt=now - timedelta(minutes=1)))
+    if lapsing.exists():
+        lapsing.update(watched_at=now)
+
+
+def ask_for_refresh(cluster: Cluster) -> bool:
+    """False if one was asked for a moment ago, by anyone."""
+    now = timezone.now()
+    allowed = Q(refresh_asked_at=None) | Q(refresh_asked_at__lt=now - REFRESH_AT_MOST_EVERY)
+    return Cluster.objects.filter(allowed, pk=cluster.pk).update(refresh_asked_at=now) == 1

@@ -1,0 +1,104 @@
+"""What is read from a cluster, and how often.
+
+Each reader talks to the backend and returns the writing still to do, so that the database is
+never locked while Slurm is slow.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from queues.collector import jobs, sync
+from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation
+from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
+
+
+@dataclass(frozen=True)
+class Update:
+    writes: list[Callable[[], object]]
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    every_s: int
+    read: Callable[[Cluster, Backend], Update]
+
+
+def _settings(cluster: Cluster, backend: Backend) -> Update:
+    fields = sync.fields_of(backend.describe())
+    vars(cluster).update(fields)  # later sources of this collection depend on it
+    return Update([partial(cluster.save, update_fields=fields)])
+
+
+def _mirrored(cluster: Cluster, readings: dict[type[Collected], Reading[Any]]) -> Update:
+    return Update(
+        [partial(sync.mirror, cluster, model, reading) for model, reading in readings.items()],
+        " ".join(filter(None, map(_warning, readings.values()))),
+    )
+
+
+def _partitions(cluster: Cluster, backend: Backend) -> Update:
+    return _mirrored(cluster, {Partition: backend.partitions()})
+
+
+def _reservations(cluster: Cluster, backend: Backend) -> Update:
+    return _mirrored(cluster, {Reservation: backend.reservations()})
+
+
+def _nodes(cluster: Cluster, backend: Backend) -> Update:
+    return _mirrored(cluster, {Node: backend.nodes()})
+
+
+def _allocations(cluster: Cluster, backend: Backend) -> Update:
+    if cluster.has_accounting is None:
+        raise BackendError("The cluster's settings have not been read yet.")
+    none: Reading[Any] = Reading([])
+    associations, qos = backend.allocations() if cluster.has_accounting else (none, none)
+    return _mirrored(cluster, {Association: associations, Qos: qos})
+
+
+def _jobs(cluster: Cluster, backend: Backend) -> Update:
+    reading = backend.jobs()
+    warning = _warning(reading)
+    unplaced = jobs.unplaced(cluster, reading.records)
+    try:
+        placements = backend.placements(unplaced)
+    except Unreachable:
+        raise
+    except BackendError as error:
+        placements, warning = {}, f"Where new jobs run could not be read: {error}"
+    return Update(
+        [
+            partial(jobs.store, cluster, reading),
+            partial(jobs.store_placements, cluster, unplaced, placements),
+        ],
+        warning,
+    )
+
+
+def _warning(reading: Reading[Any]) -> str:
+    if not reading.unreadable:
+        return ""
+    name, why = next(iter(reading.unreadable.items()))
+    others = len(reading.unreadable) - 1
+    more = f", nor could {others:,} more" if others else ""
+    return f"The record of {name[:80]} could not be read ({why[:200]}){more}."
+
+
+# Each group is committed as a whole. Nodes come after jobs because they decide which GPUs are
+# busy, so should be the newer; accounting stands apart so that the map never waits for it.
+GROUPS = (
+    (
+        Kind("settings", 600, _settings),
+        Kind("partitions", 60, _partitions),
+        Kind("reservations", 60, _reservations),
+        Kind("jobs", 15, _jobs),
+        Kind("nodes", 15, _nodes),
+    ),
+    (Kind("allocations", 60, _allocations),),
+)
+KINDS = {kind.name: kind for group in GROUPS for kind in group}
+LIVE = ("jobs", "nodes")

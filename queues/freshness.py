@@ -1,0 +1,49 @@
+"""How far the stored state of a cluster can be trusted."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.utils import timezone
+
+from queues.collector import schedule
+from queues.collector.sources import LIVE
+from queues.models import Cluster
+
+_MISSED_READS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Freshness:
+    cluster: Cluster
+    read_at: datetime | None  # of the oldest source; None if one was never read
+    error: str
+    overdue: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.error) or self.overdue
+
+
+def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
+    """Of the sources that a page is made from. A failure of any other is only a warning."""
+    now = timezone.now()
+    sources = sorted(cluster.sources.all(), key=lambda source: source.name)
+    needed = [source for source in sources if source.name in needs]
+    times = [source.read_at for source in needed if source.read_at]
+    error = next((source.error for source in needed if source.error), "")
+    warnings = [source.warning for source in needed if source.warning]
+    if not error:
+        warnings += [
+            f"Its {source.name} could not be read. {source.error}"
+            for source in sources
+            if source.error
+        ]
+    overdue = any(
+        (now - source.read_at).total_seconds() > _MISSED_READS * schedule.usual_interval_s(source)
+        for source in needed
+        if source.read_at
+    )
+    read_at = min(times) if len(times) == len(needs) else None
+    return Freshness(cluster, read_at, error, overdue, tuple(warnings))

@@ -1,0 +1,69 @@
+"""What the commands share."""
+
+import contextlib
+import fcntl
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from queues.backends import ClusterSettings
+
+NO_CLUSTER = (
+    "There is no cluster: Slurm is not on the PATH, and none is declared in {file} "
+    "or in NODEGLASS_CLUSTERS."
+)
+
+
+class NodeglassCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback"),
+        *("--no-color", "--force-color"),
+    }
+
+    @property
+    def interactive(self) -> bool:
+        return sys.stdin.isatty()
+
+    def prepare_database(self) -> None:
+        """Creates or migrates it, unless another command is just doing so."""
+        try:
+            with (settings.HOME / "migrate.lock").open("w") as lock:
+                with contextlib.suppress(OSError):  # some cluster file systems have no locks
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                executor = MigrationExecutor(connection)
+                if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                    call_command("migrate", verbosity=0, interactive=False)
+        except OperationalError as error:
+            name = connection.settings_dict["NAME"]
+            raise CommandError(f"The database {name} cannot be used: {error}") from error
+
+    def declared_cluster(self, name: str) -> ClusterSettings:
+        if name not in settings.CLUSTERS:
+            raise no_such_cluster(name, settings.CLUSTERS)
+        declared: ClusterSettings = settings.CLUSTERS[name]
+        return declared
+
+    def write_table(self, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        cells = [[printable(str(value)) for value in row] for row in (headings, *rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            self.stdout.write("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def no_such_cluster(name: str, known: Iterable[str]) -> CommandError:
+    if names := ", ".join(known):
+        return CommandError(f"There is no cluster named {name!r}. Choose from: {names}.")
+    return CommandError(NO_CLUSTER.format(file=settings.CONFIG_FILE))
+
+
+def printable(text: str) -> str:
+    """Text from Slurm must not move the cursor, or recolour the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

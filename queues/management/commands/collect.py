@@ -1,0 +1,62 @@
+import time
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from queues.backends import ClusterSettings
+from queues.collector import cycle
+from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
+from queues.models import Cluster
+from queues.slurm.backend import BackendError
+
+_WAIT_S = 300
+
+
+class Command(NodeglassCommand):
+    help = "Read everything from a cluster once, or from all of them."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("cluster", nargs="?", metavar="CLUSTER")
+
+    def handle(self, *, cluster: str | None, **_: Any) -> None:
+        chosen = [self.declared_cluster(cluster)] if cluster else list(settings.CLUSTERS.values())
+        if not chosen:
+            raise CommandError(NO_CLUSTER.format(file=settings.CONFIG_FILE))
+        self.prepare_database()
+        failed = [declared.name for declared in chosen if not self.collect(declared)]
+        if failed:
+            raise CommandError(f"Not everything could be read from {', '.join(failed)}.")
+
+    def collect(self, declared: ClusterSettings) -> bool:
+        cluster, _ = Cluster.objects.get_or_create(name=declared.name)
+        try:
+            with declared.connected(interactive=self.interactive):
+                self.take_turn(cluster)
+        except BackendError as error:
+            cycle.record_outage(cluster, error)
+        return self.report(cluster)
+
+    def take_turn(self, cluster: Cluster) -> None:
+        deadline = time.monotonic() + _WAIT_S
+        while not cycle.collect(cluster):
+            if time.monotonic() > deadline:
+                raise CommandError(f"Another collection of {cluster} has run for {_WAIT_S} s.")
+            time.sleep(0.5)
+
+    def report(self, cluster: Cluster) -> bool:
+        problems: dict[str, list[str]] = {}
+        sources = list(cluster.sources.order_by("pk"))
+        for source in sources:
+            if problem := source.error or source.warning:
+                problems.setdefault(problem, []).append(source.name)
+        for problem, names in problems.items():
+            self.stderr.write(printable(f"{cluster} ({', '.join(names)}): {problem}"))
+        if not all(source.error for source in sources):
+            jobs = cluster.jobs.filter(left_queue_at=None).count()
+            self.stdout.write(
+                f"{cluster}: {cluster.nodes.count():,} nodes and {jobs:,} jobs, "
+                f"read in {sum(source.took_s for source in sources):.1f} s"
+            )
+        return not any(source.error for source in sources)

@@ -1,0 +1,174 @@
+from argparse import ArgumentParser
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.core.management import CommandError
+from django.utils import timezone
+
+from queues import limits, occupancy, quantities, schema
+from queues.access import Access
+from queues.freshness import freshness
+from queues.management.base import NodeglassCommand, no_such_cluster, printable
+from queues.models import Cluster
+from queues.schema import Json
+from queues.slurm.records import LimitRecord
+from queues.snapshots import snapshot
+from queues.visibility import Identity
+
+
+def _nodes(cluster: Cluster) -> list[Json]:
+    access = Access(cluster, Identity(cluster.login_user, cluster.login_groups))
+    return [schema.node(view) for view in occupancy.survey(access, cluster.jobs.all())]
+
+
+def _jobs(cluster: Cluster) -> list[Json]:
+    queue = cluster.jobs.filter(left_queue_at=None).order_by("job_id")
+    return [schema.job(job) for job in queue.prefetch_related("placements").iterator(2000)]
+
+
+def _allocations(cluster: Cluster) -> list[Json]:
+    return [
+        *map(schema.association, cluster.associations.all()),
+        *map(schema.qos, cluster.qos.all()),
+    ]
+
+
+def _gpus(node: Json) -> str:
+    usable = sum(gpu["status"] == "usable" for gpu in node["gpus"])
+    types = "+".join(dict.fromkeys(gpu["type"] or "gpu" for gpu in node["gpus"]))
+    return f"{usable}/{len(node['gpus'])} {types}" if types else ""
+
+
+def _memory(node: Json) -> str:
+    return "/".join(quantities.size(node[key]) for key in ("memory_allocated_mib", "memory_mib"))
+
+
+def _limits(row: Json) -> str:
+    quotas = [
+        limits.Quota(
+            LimitRecord(name=one["name"], resource=one["resource"] or "", value=one["value"]),
+            "",
+            one["used"],
+        )
+        for one in row["limits"]
+    ]
+    return "; ".join(
+        f"{q.label} {'/'.join(filter(None, (q.used_text, q.cap_text)))}" for q in quotas
+    )
+
+
+Column = str | Callable[[Json], object]
+_KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
+    "nodes": (
+        _nodes,
+        {
+            "NODE": "name",
+            "STATE": "state",
+            "CPUS USED": lambda node: f"{node['cpus_allocated']}/{node['cpus']}",
+            "MEMORY USED": _memory,
+            "GPUS USABLE": _gpus,
+            "REASON": "reason",
+        },
+    ),
+    "jobs": (
+        _jobs,
+        {
+            "JOB": "display_id",
+            "USER": "user",
+            "PARTITION": "partitions",
+            "STATE": "state",
+            "CPUS": "cpus",
+            "GPUS": "gpus",
+            "NODES OR REASON": lambda job: job["nodelist"] or job["reason"],
+            "NAME": "name",
+        },
+    ),
+    "partitions": (
+        lambda cluster: [schema.partition(row) for row in cluster.partitions.all()],
+        {
+            "PARTITION": "name",
+            "STATE": "state",
+            "DEFAULT": lambda row: "yes" if row["is_default"] else "",
+            "TIME LIMIT": lambda row: (
+                quantities.duration(limit) if isinstance(limit := row["max_time_s"], int) else limit
+            ),
+            "NODES": "nodelist",
+        },
+    ),
+    "reservations": (
+        lambda cluster: [schema.reservation(row) for row in cluster.reservations.all()],
+        {
+            "RESERVATION": "name",
+            "STARTS": "starts_at",
+            "ENDS": "ends_at",
+            "FOR": lambda row: (*row["users"], *row["groups"], *row["accounts"]),
+            "FLAGS": "flags",
+            "NODES": "nodelist",
+        },
+    ),
+    "allocations": (
+        _allocations,
+        {
+            "ACCOUNT OR QOS": lambda row: row.get("account") or f"QOS {row['name']}",
+            "USER": "user",
+            "PARTITION": "partition",
+            "QOS": "qos",
+            "LIMITS": _limits,
+        },
+    ),
+}
+
+
+def _cell(row: Json, column: Column) -> str:
+    value = row.get(column) if isinstance(column, str) else column(row)
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M %Z}"
+    if isinstance(value, tuple | list):
+        return ",".join(value)
+    return "" if value is None else str(value)
+
+
+class Command(NodeglassCommand):
+    help = "Print what is stored about a cluster. It does not ask Slurm; `collect` does."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("kind", choices=_KINDS, type=str.lower)
+        parser.add_argument("--cluster", metavar="NAME", help="needed if there are several")
+        parser.add_argument("--json", action="store_true", help="a JSON array instead of a table")
+
+    def handle(self, *, kind: str, cluster: str | None, json: bool, **_: Any) -> None:
+        self.prepare_database()
+        select, columns = _KINDS[kind]
+        with snapshot():
+            stored = self.stored_cluster(cluster)
+            self.check_freshness(stored, kind)
+            rows = select(stored)
+        if json:
+            self.stdout.write(msgspec.json.encode(rows).decode())
+        else:
+            cells = ([_cell(row, column) for column in columns.values()] for row in rows)
+            self.write_table(list(columns), cells)
+
+    def stored_cluster(self, name: str | None) -> Cluster:
+        known = {cluster.name: cluster for cluster in Cluster.objects.all()}
+        if name in known:
+            return known[name]
+        if not known or name in settings.CLUSTERS:
+            raise CommandError("Nothing has been collected yet. Run `nodeglass collect` first.")
+        if name is not None:
+            raise no_such_cluster(name, known)
+        if len(known) > 1:
+            raise CommandError(f"Choose one with --cluster: {', '.join(known)}.")
+        return next(iter(known.values()))
+
+    def check_freshness(self, cluster: Cluster, kind: str) -> None:
+        state = freshness(cluster, [kind])
+        if state.read_at is None:
+            why = state.error or "Run `nodeglass collect` first."
+            raise CommandError(printable(f"The {kind} of {cluster} have never been read. {why}"))
+        if state.is_stale:
+            age = quantities.duration((timezone.now() - state.read_at).total_seconds())
+            self.stderr.write(printable(f"This was read {age} ago. {state.error}".strip()))

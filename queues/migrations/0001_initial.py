@@ -1,0 +1,376 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+import queues.models.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = []
+
+    operations = [
+        migrations.CreateModel(
+            name="Cluster",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField(unique=True)),
+                ("watched_at", models.DateTimeField(null=True)),
+                ("refresh_asked_at", models.DateTimeField(null=True)),
+                ("version", models.TextField(blank=True)),
+                ("login_user", models.TextField(blank=True)),
+                ("login_groups", queues.models.fields.NamesField(default=tuple)),
+                ("login_home", models.TextField(blank=True)),
+                ("has_accounting", models.BooleanField(null=True)),
+                ("enforces", queues.models.fields.NamesField(default=tuple)),
+                ("private_data", queues.models.fields.NamesField(default=tuple)),
+                ("usage_half_life_s", models.BigIntegerField(null=True)),
+                ("access_is_inherited", models.BooleanField(default=True)),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Lease",
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("holder", models.UUIDField()),
+                ("expires_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Job",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField(default=0)),
+                ("job_id", models.BigIntegerField()),
+                ("display_id", models.TextField()),
+                ("array_job_id", models.BigIntegerField(null=True)),
+                ("task_count", models.IntegerField(null=True)),
+                ("het_job_id", models.BigIntegerField(null=True)),
+                ("name", models.TextField(blank=True)),
+                ("user", models.TextField()),
+                ("account", models.TextField(blank=True)),
+                ("partition", models.TextField()),
+                ("qos", models.TextField(blank=True)),
+                ("state", models.TextField()),
+                ("reason", models.TextField(blank=True)),
+                ("priority", models.BigIntegerField()),
+                ("nice", models.BigIntegerField()),
+                ("submitted_at", models.DateTimeField()),
+                ("expected_start_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("ends_by", models.DateTimeField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("time_limit_s", queues.models.fields.LimitField(null=True)),
+                ("node_count", models.BigIntegerField()),
+                ("cpus", models.BigIntegerField()),
+                ("memory_mib", models.BigIntegerField(null=True)),
+                ("gpus", models.BigIntegerField()),
+                ("gpu_types", queues.models.fields.NamesField(default=tuple)),
+                ("tres", models.TextField(blank=True)),
+                ("nodelist", models.TextField(blank=True)),
+                ("dependency", models.TextField(blank=True)),
+                ("reservation", models.TextField(blank=True)),
+                ("exit_code", models.IntegerField(null=True)),
+                ("exit_signal", models.IntegerField(null=True)),
+                ("left_queue_at", models.DateTimeField(null=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="%(class)ss",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Node",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField(default=0)),
+                ("name", models.TextField()),
+                ("state", models.TextField()),
+                ("flags", queues.models.fields.NamesField(default=tuple)),
+                ("reason", models.TextField(blank=True)),
+                ("reason_user", models.TextField(blank=True)),
+                ("reason_at", models.DateTimeField(null=True)),
+                ("cpus", models.IntegerField()),
+                ("cpus_allocated", models.IntegerField()),
+                ("memory_mib", models.BigIntegerField()),
+                ("memory_allocated_mib", models.BigIntegerField()),
+                ("threads_per_core", models.IntegerField()),
+                ("gpus", queues.models.fields.GpusField(default=tuple)),
+                ("gres", models.TextField(blank=True)),
+                ("features", queues.models.fields.NamesField(default=tuple)),
+                ("partitions", queues.models.fields.NamesField(default=tuple)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="%(class)ss",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Partition",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField(default=0)),
+                ("name", models.TextField()),
+                ("state", models.TextField()),
+                ("is_default", models.BooleanField()),
+                ("hidden", models.BooleanField()),
+                ("nodelist", models.TextField(blank=True)),
+                ("default_time_s", queues.models.fields.LimitField(null=True)),
+                ("max_time_s", queues.models.fields.LimitField(null=True)),
+                ("min_nodes", models.IntegerField()),
+                ("max_nodes", queues.models.fields.LimitField(null=True)),
+                ("max_cpus_per_node", queues.models.fields.LimitField(null=True)),
+                ("max_memory_per_node_mib", queues.models.fields.LimitField(null=True)),
+                ("max_memory_per_cpu_mib", queues.models.fields.LimitField(null=True)),
+                ("priority_tier", models.IntegerField()),
+                ("qos", models.TextField(blank=True)),
+                ("allow_groups", queues.models.fields.NamesField(default=tuple)),
+                ("allow_accounts", queues.models.fields.NamesField(default=tuple)),
+                ("deny_accounts", queues.models.fields.NamesField(default=tuple)),
+                ("allow_qos", queues.models.fields.NamesField(default=tuple)),
+                ("deny_qos", queues.models.fields.NamesField(default=tuple)),
+                ("root_only", models.BooleanField()),
+                ("needs_reservation", models.BooleanField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="%(class)ss",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-is_default", "name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Placement",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("stamp", models.BigIntegerField()),
+                ("node", models.TextField(db_index=True)),
+                ("cpus", models.IntegerField()),
+                ("memory_mib", models.BigIntegerField()),
+                ("gpu_indices", queues.models.fields.IndicesField(default=tuple)),
+                ("shared_gpu_indices", queues.models.fields.IndicesField(default=tuple)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="placements",
+                        to="queues.job",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Qos",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField(default=0)),
+                ("name", models.TextField()),
+                ("priority", models.BigIntegerField()),
+                ("usage_factor", models.FloatField()),
+                ("flags", queues.models.fields.NamesField(default=tuple)),
+                ("limits", queues.models.fields.LimitsField(default=tuple)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="qos",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Reservation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField(default=0)),
+                ("name", models.TextField()),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField()),
+                ("nodelist", models.TextField(blank=True)),
+                ("partition", models.TextField(blank=True)),
+                ("flags", queues.models.fields.NamesField(default=tuple)),
+                ("users", queues.models.fields.NamesField(default=tuple)),
+                ("groups", queues.models.fields.NamesField(default=tuple)),
+                ("accounts", queues.models.fields.NamesField(default=tuple)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="%(class)ss",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["starts_at", "name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Source",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("tried_at", models.DateTimeField(null=True)),
+                ("read_at", models.DateTimeField(null=True)),
+                ("took_s", models.FloatField(default=0)),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("error", models.TextField(blank=True)),
+                ("warning", models.TextField(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="sources",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Association",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField(default=0)),
+                ("account", models.TextField()),
+                ("user", models.TextField(blank=True)),
+                ("partition", models.TextField(blank=True)),
+                ("ancestors", queues.models.fields.NamesField(default=tuple)),
+                ("is_default", models.BooleanField()),
+                ("shares", models.BigIntegerField(null=True)),
+                ("fair_share", models.FloatField(null=True)),
+                ("qos", queues.models.fields.NamesField(default=tuple)),
+                ("default_qos", models.TextField(blank=True)),
+                ("running_jobs", models.IntegerField(null=True)),
+                ("cpus_in_use", models.BigIntegerField(null=True)),
+                ("gpus_in_use", models.BigIntegerField(null=True)),
+                ("limits", queues.models.fields.LimitsField(default=tuple)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="%(class)ss",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["account", "user", "partition"],
+                "indexes": [
+                    models.Index(fields=["cluster", "user"], name="queues_asso_cluster_0ad3ea_idx")
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("cluster", "account", "user", "partition"), name="one_association"
+                    )
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["cluster", "state"], name="queues_job_cluster_b01cd0_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["cluster", "user"], name="queues_job_cluster_346a7e_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                fields=["cluster", "left_queue_at"], name="queues_job_cluster_d2e87e_idx"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                fields=("cluster", "job_id", "submitted_at"), name="one_job"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="node",
+            constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_node"),
+        ),
+        migrations.AddConstraint(
+            model_name="partition",
+            constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_partition"),
+        ),
+        migrations.AddConstraint(
+            model_name="qos",
+            constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_qos"),
+        ),
+        migrations.AddConstraint(
+            model_name="reservation",
+            constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_reservation"),
+        ),
+        migrations.AddConstraint(
+            model_name="source",
+            constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_source"),
+        ),
+    ]

@@ -1,0 +1,72 @@
+from typing import ClassVar
+
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+
+from queues.backends import ClusterSettings
+from queues.models.fields import NamesField
+
+
+class Cluster(models.Model):
+    """Declared in the configuration. The row outlives its declaration, for its runs' sake."""
+
+    name = models.TextField(unique=True)
+    watched_at = models.DateTimeField(null=True)  # when someone last needed it to be fresh
+    refresh_asked_at = models.DateTimeField(null=True)
+
+    # From its ClusterRecord; blank until the first collection.
+    version = models.TextField(blank=True)
+    login_user = models.TextField(blank=True)
+    login_groups = NamesField()
+    login_home = models.TextField(blank=True)
+    has_accounting = models.BooleanField(null=True)
+    enforces = NamesField()
+    private_data = NamesField()
+    usage_half_life_s = models.BigIntegerField(null=True)
+    access_is_inherited = models.BooleanField(default=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("map", args=[self.name])
+
+    @property
+    def settings(self) -> ClusterSettings:
+        declared: ClusterSettings = settings.CLUSTERS[self.name]
+        return declared
+
+
+class Source(models.Model):
+    """How the reading of one kind of record from one cluster has gone."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="sources")
+    name = models.TextField()
+    tried_at = models.DateTimeField(null=True)
+    read_at = models.DateTimeField(null=True)  # when the last good read began
+    took_s = models.FloatField(default=0)
+    failures = models.PositiveIntegerField(default=0)  # in a row
+    error = models.TextField(blank=True)
+    warning = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_source")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Collected(models.Model):
+    """A row that mirrors a record, field for field."""
+
+    KEY: ClassVar[tuple[str, ...]] = ("name",)  # what identifies it within its cluster
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="%(class)ss")
+    digest = models.BigIntegerField(default=0)  # of the record, to see whether it has changed
+
+    class Meta:
+        abstract = True

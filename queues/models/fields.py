@@ -1,0 +1,59 @@
+"""Columns that hand back the same types as the records they were filled from."""
+
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import msgspec
+from django.db import models
+
+from queues.slurm.records import UNLIMITED, GpuRecord, LimitRecord
+
+Item = TypeVar("Item")
+
+
+if TYPE_CHECKING:
+    _BigIntegerField = models.BigIntegerField[float | None, float | None]
+else:
+    _BigIntegerField = models.BigIntegerField
+
+
+class LimitField(_BigIntegerField):
+    """NULL is unknown. UNLIMITED is stored as the largest integer, so that it sorts last."""
+
+    def from_db_value(self, value: int | None, *_: object) -> float | None:
+        return UNLIMITED if value == self.MAX_BIGINT else value
+
+    def get_prep_value(self, value: Any) -> Any:
+        return super().get_prep_value(self.MAX_BIGINT if value == UNLIMITED else value)
+
+
+class TupleField(models.JSONField, Generic[Item]):
+    reader: msgspec.json.Decoder[tuple[Item, ...]]
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: object) -> tuple[Item, ...]: ...  # type: ignore[override]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"default": tuple, **kwargs})
+
+    def from_db_value(self, value: str | None, *_: object) -> tuple[Item, ...] | None:
+        return None if value is None else self.reader.decode(value)
+
+    def get_prep_value(self, value: Any) -> Any:
+        return msgspec.to_builtins(value)
+
+
+class NamesField(TupleField[str]):
+    reader = msgspec.json.Decoder(tuple[str, ...])
+
+
+class IndicesField(TupleField[int]):
+    reader = msgspec.json.Decoder(tuple[int, ...])
+
+
+class GpusField(TupleField[GpuRecord]):
+    reader = msgspec.json.Decoder(tuple[GpuRecord, ...])
+
+
+class LimitsField(TupleField[LimitRecord]):
+    reader = msgspec.json.Decoder(tuple[LimitRecord, ...])

@@ -1,0 +1,12 @@
+from django.db import models
+
+
+class Lease(models.Model):
+    """The right to do one piece of work; see queues.leases."""
+
+    name = models.TextField(primary_key=True)
+    holder = models.UUIDField()
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name

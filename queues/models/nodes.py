@@ -1,0 +1,110 @@
+from datetime import datetime
+from functools import cached_property
+
+from django.db import models
+
+from queues.models.clusters import Collected
+from queues.models.fields import GpusField, LimitField, NamesField
+from queues.slurm.values import hostlist
+from queues.slurm.values.states import NodeState
+
+
+class Node(Collected):
+    name = models.TextField()
+    state = models.TextField()
+    flags = NamesField()
+    reason = models.TextField(blank=True)
+    reason_user = models.TextField(blank=True)
+    reason_at = models.DateTimeField(null=True)
+    cpus = models.IntegerField()
+    cpus_allocated = models.IntegerField()
+    memory_mib = models.BigIntegerField()
+    memory_allocated_mib = models.BigIntegerField()
+    threads_per_core = models.IntegerField()
+    gpus = GpusField()
+    gres = models.TextField(blank=True)
+    features = NamesField()
+    partitions = NamesField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_node")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def condition(self) -> NodeState:
+        return NodeState(self.state, self.flags)
+
+    @property
+    def cpus_free(self) -> int:
+        return max(0, self.cpus - self.cpus_allocated)
+
+    @property
+    def memory_free_mib(self) -> int:
+        return max(0, self.memory_mib - self.memory_allocated_mib)
+
+
+class Partition(Collected):
+    name = models.TextField()
+    state = models.TextField()
+    is_default = models.BooleanField()
+    hidden = models.BooleanField()
+    nodelist = models.TextField(blank=True)
+    default_time_s = LimitField(null=True)
+    max_time_s = LimitField(null=True)
+    min_nodes = models.IntegerField()
+    max_nodes = LimitField(null=True)
+    max_cpus_per_node = LimitField(null=True)
+    max_memory_per_node_mib = LimitField(null=True)
+    max_memory_per_cpu_mib = LimitField(null=True)
+    priority_tier = models.IntegerField()
+    qos = models.TextField(blank=True)
+    allow_groups = NamesField()
+    allow_accounts = NamesField()
+    deny_accounts = NamesField()
+    allow_qos = NamesField()
+    deny_qos = NamesField()
+    root_only = models.BooleanField()
+    needs_reservation = models.BooleanField()
+
+    class Meta:
+        ordering = ["-is_default", "name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_partition")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def accepts_jobs(self) -> bool:
+        return self.state in ("UP", "DOWN")  # one that is down queues them
+
+
+class Reservation(Collected):
+    name = models.TextField()
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField()
+    nodelist = models.TextField(blank=True)
+    partition = models.TextField(blank=True)
+    flags = NamesField()
+    users = NamesField()
+    groups = NamesField()
+    accounts = NamesField()
+
+    class Meta:
+        ordering = ["starts_at", "name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_reservation")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def node_names(self) -> frozenset[str]:
+        return frozenset(hostlist.expand(self.nodelist))
+
+    @property
+    def is_maintenance(self) -> bool:
+        return "MAINT" in self.flags
+
+    def is_active(self, at: datetime) -> bool:
+        return self.starts_at <= at < self.ends_at

@@ -1,0 +1,77 @@
+"""Sizes and durations, as people type them and as we write them. No Django."""
+
+import math
+import re
+
+_NUMBER = r"([0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
+_MIB = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
+}
+_PART = re.compile(rf"{_NUMBER} ?([a-z]+)[ ,]*")
+_CLOCK = re.compile(r"(?:([0-9]{1,5})-)?([0-9]{1,5})(?::([0-5]?[0-9]))?(?::([0-5]?[0-9]))?")
+
+
+def _tidy(text: str) -> str:
+    if len(text) > 100:
+        raise ValueError("That is longer than 100 characters.")
+    text = " ".join(text.lower().split())
+    if re.search(r"[0-9],[0-9]{3}(?![0-9])", text):
+        raise ValueError(f"The comma in “{text}” could mark thousands or decimals. Leave it out.")
+    return re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text)
+
+
+def read_size_mib(text: str) -> int:
+    """Reads `64 GB`, `64g` and `1.5GiB`. As in Slurm, every unit is a power of 1024."""
+    text = _tidy(text)
+    if re.fullmatch(_NUMBER, text):
+        raise ValueError(f"Add a unit: {text} MB or {text} GB?")
+    match = re.fullmatch(rf"{_NUMBER} ?([kmgt])(?:i?b)?", text)
+    if not match:
+        raise ValueError(f"“{text}” is not a size. Write it like 512 MB or 64 GB.")
+    return math.ceil(float(match[1]) * _MIB[match[2]])
+
+
+def read_duration_s(text: str) -> int:
+    """Reads `2h30m`, `1.5 hours`, and Slurm's `90` (minutes), `02:30:00` and `1-12`."""
+    text = _tidy(text)
+    if match := _CLOCK.fullmatch(text):
+        days, first, second, third = (int(part) if part else None for part in match.groups())
+        if days is None and second is None:
+            return (first or 0) * 60
+        if days is None and third is None:
+            raise ValueError(
+                f"{text} could be hours and minutes, or minutes and seconds. "
+                f"Write {first}h{second}m or {first}m{second}s."
+            )
+        return (days or 0) * 86400 + (first or 0) * 3600 + (second or 0) * 60 + (third or 0)
+    spelled = re.sub(r"(?<=h) ?([0-9]+)$", r"\1m", text)  # 2h30
+    parts = _PART.findall(spelled)
+    if not parts or _PART.sub("", spelled) or any(unit not in _SECONDS for _, unit in parts):
+        raise ValueError(f"“{text}” is not a duration. Write it like 30m, 2h30m or 1-12:00:00.")
+    return math.ceil(round(sum(float(number) * _SECONDS[unit] for number, unit in parts), 6))
+
+
+def size(mib: float) -> str:
+    for unit, factor in (("PiB", 1024**3), ("TiB", 1024**2), ("GiB", 1024)):
+        if mib >= factor:
+            amount = mib / factor
+            return f"{amount:.0f} {unit}" if amount >= 10 else f"{round(amount, 1):g} {unit}"
+    return f"{mib:.0f} MiB"
+
+
+def duration(seconds: float) -> str:
+    """The two largest units, such as `2 d 3 h`; from ten minutes on, no seconds."""
+    whole = max(0, int(seconds))
+    days, hours, minutes = whole // 86400, whole // 3600 % 24, whole // 60 % 60
+    if days:
+        parts = [(days, "d"), (hours, "h")]
+    elif hours:
+        parts = [(hours, "h"), (minutes, "min")]
+    else:
+        parts = [(minutes, "min"), (whole % 60 if minutes < 10 else 0, "s")]
+    return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 s"
