@@ -1,0 +1,40 @@
+"""The `nodeglass` command."""
+
+import os
+import signal
+import sys
+from importlib.metadata import version
+
+from portal.config import ConfigError
+
+USAGE = """\
+usage: nodeglass COMMAND [OPTIONS]
+
+  up        start the dashboard and print its login link
+  doctor    check the configuration and every cluster, and say what to fix
+  collect   read everything from a cluster once
+  show      print what is stored about a cluster
+  connect   log in to a cluster again, after its connection has dropped
+
+`nodeglass COMMAND --help` says more. Django's own commands work too: `nodeglass help`."""
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        print(USAGE)
+        return
+    if sys.argv[1:] == ["--version"]:
+        print(f"nodeglass {version('nodeglass')}")
+        return
+
+    from django.core.management import execute_from_command_line
+
+    try:
+        execute_from_command_line(["nodeglass", *sys.argv[1:]])
+    except ConfigError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:  # | head
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

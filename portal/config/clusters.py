@@ -1,0 +1,105 @@
+"""Which clusters there are."""
+
+import re
+import shutil
+from collections.abc import Mapping
+
+from portal.config.home import Home
+from portal.config.tables import ConfigError, Table
+from queues.backends import ClusterSettings
+
+_KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_DESTINATION = re.compile(r"(?!-)[\w.@%:/\[\]+\\-]{1,255}")
+_DESTINATION_FIX = (
+    "Write user@host, a Host of your ssh config, or ssh://user@host:port; "
+    "other options go in the ssh config."
+)
+
+
+def declared(
+    root: Table, home: Home, environ: Mapping[str, str], *, personal: bool
+) -> dict[str, ClusterSettings]:
+    """Those of the file and of the environment; failing both, Slurm on the PATH."""
+    clusters = {}
+    for name, table in root.tables("clusters", "alpha").items():
+        if not _NAME.fullmatch(name):
+            root.fail(f"clusters.{name}", "needs another name: up to 64 letters, digits, - . or _.")
+        clusters[name] = _from_table(name, table, home)
+
+    for destination in filter(
+        None, re.split(r"\s*,\s*", environ.get("NODEGLASS_CLUSTERS", "").strip())
+    ):
+        if not _is_destination(destination):
+            raise ConfigError(
+                f"{destination!r}, from --cluster or NODEGLASS_CLUSTERS, is not an ssh "
+                f"destination. {_DESTINATION_FIX}"
+            )
+        if all(cluster.options.get("ssh") != destination for cluster in clusters.values()):
+            name = _name_for(destination, clusters)
+            options = {"ssh": destination, "runtime_dir": home.runtime_dir}
+            clusters[name] = ClusterSettings(name, f"ssh {destination}", options=options)
+
+    if environ.get("NODEGLASS_DEMO") == "1":
+        clusters.setdefault("demo", _demo(home, personal))
+    if not clusters and all(
+        shutil.which(c, path=environ.get("PATH")) for c in ("squeue", "scontrol")
+    ):
+        clusters["local"] = _from_table("local", Table(root.file, "", {}), home)
+    return clusters
+
+
+def _is_destination(text: str) -> bool:
+    has_port_outside_url = re.fullmatch(r"[^:]*:[0-9]+", text)
+    return (
+        bool(_DESTINATION.fullmatch(text)) and not text.endswith("@") and not has_port_outside_url
+    )
+
+
+def _from_table(name: str, table: Table, home: Home) -> ClusterSettings:
+    table.allow(_KEYS)
+    ssh = table.text("ssh")
+    if ssh and not _is_destination(ssh):
+        table.fail("ssh", f"is not an ssh destination. {_DESTINATION_FIX}")
+    if not ssh and table.text("ssh_config"):
+        table.fail("ssh_config", 'has no use without a destination. Add ssh = "user@host".')
+    timeout_s = table.duration_s("timeout")
+    if timeout_s is not None and not 1 <= timeout_s <= 600:
+        table.fail("timeout", "must be between 1s and 10m.")
+    path = (lambda key: _remote_path(table, key)) if ssh else table.local_path
+    options = {
+        "runtime_dir": home.runtime_dir,
+        "ssh": ssh,
+        "ssh_config": table.local_path("ssh_config"),
+        "slurm_conf": path("slurm_conf"),
+        "slurm_bin": path("slurm_bin"),
+        "timeout_s": timeout_s,
+    }
+    return ClusterSettings(
+        name,
+        route=f"ssh {ssh}" if ssh else "local commands",
+        options={key: value for key, value in options.items() if value is not None},
+        run_directory=table.text("run_directory") or ClusterSettings.run_directory,
+    )
+
+
+def _remote_path(table: Table, key: str) -> str | None:
+    path = table.text(key)
+    if path and not path.startswith("/"):
+        table.fail(key, "is a path on the cluster, so write it in full, starting with /.")
+    return path
+
+
+def _name_for(destination: str, taken: Mapping[str, object]) -> str:
+    """The host, or where that is taken, the whole destination."""
+    bare = destination.removeprefix("ssh://")
+    for wanted in (re.sub(r":[0-9]+$", "", bare.rpartition("@")[2]), bare):
+        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", wanted).strip("-._")[:64]
+        if name and name not in taken:
+            return name
+    raise ConfigError(f"The name for {destination} is taken. Declare it in nodeglass.toml instead.")
+
+
+def _demo(home: Home, personal: bool) -> ClusterSettings:
+    options = {"state_dir": home.path / "demo", "run_jobs": personal}
+    return ClusterSettings("demo", "simulation", "queues.demo.DemoBackend", options, simulated=True)

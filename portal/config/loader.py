@@ -1,0 +1,75 @@
+"""All of the configuration, and the rules that choose a database and a broker."""
+
+import importlib.util
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from portal.config import clusters, tables
+from portal.config.home import Home
+from portal.config.tables import ConfigError, Table
+from queues.backends import ClusterSettings
+
+
+@dataclass(frozen=True)
+class Broker:
+    kind: Literal["configured", "redis-server", "sqlite"]
+    url: str
+    file: Path | None = None  # the socket or database of one that `up` provides
+
+
+@dataclass(frozen=True)
+class Config:
+    home: Home
+    personal: bool
+    clusters: dict[str, ClusterSettings]
+    database_url: str | None
+    broker: Broker
+
+
+def load(environ: Mapping[str, str]) -> Config:
+    home = Home.locate(environ)
+    home.create()
+    root = tables.read(home.config_file)
+    root.allow(("mode", "database_url", "redis_url", "clusters"))
+    personal = root.choice("mode", ("personal", "site")) != "site"
+    database_url = _url(root, environ, "database_url", ("postgresql", "postgres"))
+    if database_url and not importlib.util.find_spec("psycopg"):
+        raise ConfigError("database_url needs the PostgreSQL driver: pip install '.[postgresql]'")
+    return Config(
+        home=home,
+        personal=personal,
+        clusters=clusters.declared(root, home, environ, personal=personal),
+        database_url=database_url,
+        broker=_broker(
+            _url(root, environ, "redis_url", ("redis", "rediss", "redis+socket")), home, environ
+        ),
+    )
+
+
+def _url(root: Table, environ: Mapping[str, str], key: str, schemes: tuple[str, ...]) -> str | None:
+    variable = f"NODEGLASS_{key.upper()}"
+    from_environment = environ.get(variable, "").strip()
+    url = from_environment or root.text(key)
+    try:
+        if url is None or (urlsplit(url).scheme in schemes and urlsplit(url).port != 0):
+            return url
+    except ValueError:  # a bad host or port
+        pass
+    problem = f"must be a URL like {schemes[0]}://user:password@host:port/name."
+    if from_environment:
+        raise ConfigError(f"{variable} {problem}")
+    return root.fail(key, problem)
+
+
+def _broker(redis_url: str | None, home: Home, environ: Mapping[str, str]) -> Broker:
+    if redis_url:
+        return Broker("configured", redis_url)
+    if shutil.which("redis-server", path=environ.get("PATH")):
+        socket = home.runtime_dir / "redis.sock"
+        return Broker("redis-server", f"redis+socket://{socket}", socket)
+    database = home.runtime_dir / "broker.sqlite3"
+    return Broker("sqlite", f"sqla+sqlite:///{database}", database)

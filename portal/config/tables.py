@@ -1,0 +1,137 @@
+"""Reading TOML as people save it, with errors that name the file, the key and the fix."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from queues import quantities
+
+MAX_BYTES = 1 << 20
+
+
+class ConfigError(Exception):
+    pass
+
+
+class Table:
+    """Keys are found in any letter case, and with - for _."""
+
+    def __init__(self, file: Path, path: str, values: Mapping[str, Any]) -> None:
+        self.file = file
+        self._path = path
+        self._values = values
+
+    def allow(self, keys: Collection[str]) -> None:
+        seen = set()
+        for typed in self._values:
+            key = _plain(typed)
+            if key in seen:
+                self.fail(typed, "is set twice. Remove one.")
+            if key not in keys:
+                close = difflib.get_close_matches(key, keys, n=1, cutoff=0.7)
+                fix = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(keys)}."
+                self.fail(typed, f"is not a setting here. {fix}")
+            seen.add(key)
+
+    def fail(self, key: str, problem: str) -> NoReturn:
+        raise ConfigError(f"{self.file}: {self._path}{key} {problem}")
+
+    def text(self, key: str) -> str | None:
+        value = self._get(key)
+        if value is None:
+            return None
+        if not isinstance(value, str):
+            self.fail(key, f'must be text in quotes, like {key} = "...".')
+        if not value.strip():
+            self.fail(key, "is empty. Give it a value, or remove the line.")
+        if not value.strip().isprintable():
+            self.fail(key, "holds a line break or another invisible character. Type it again.")
+        return value.strip()
+
+    def choice(self, key: str, choices: Collection[str]) -> str | None:
+        value = self.text(key)
+        if value and value.lower() not in choices:
+            self.fail(key, f'is "{value}". Use one of: {", ".join(choices)}.')
+        return value and value.lower()
+
+    def duration_s(self, key: str) -> int | None:
+        value = self._get(key)
+        if value is None:
+            return None
+        if not isinstance(value, str) or value.strip().isdigit():
+            self.fail(key, f'needs a unit, like {key} = "90s" or "2h".')
+        try:
+            return quantities.read_duration_s(value)
+        except ValueError as error:
+            self.fail(key, f"cannot be read. {error}")
+
+    def local_path(self, key: str) -> str | None:
+        """A file or folder on this machine, relative to the configuration file."""
+        value = self.text(key)
+        if value is None:
+            return None
+        path = self.file.parent / os.path.expanduser(value)  # noqa: PTH111 (keeps an unknown ~name)
+        if not os.access(path, os.R_OK):
+            self.fail(key, f"names {path}, which does not exist or cannot be read. Correct it.")
+        return str(path)
+
+    def tables(self, key: str, example: str) -> dict[str, "Table"]:
+        group = self._get(key)
+        if group is None:
+            return {}
+        if not isinstance(group, dict) or not all(isinstance(v, dict) for v in group.values()):
+            self.fail(key, f"must hold named sections, each starting like [{key}.{example}].")
+        return {name: Table(self.file, f"{key}.{name}.", values) for name, values in group.items()}
+
+    def _get(self, key: str) -> Any:
+        return next((value for typed, value in self._values.items() if _plain(typed) == key), None)
+
+
+def _plain(key: str) -> str:
+    return key.lower().replace("-", "_")
+
+
+def read(file: Path) -> Table:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        return Table(file, "", {})
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be read: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{file} is larger than 1 MiB, so is probably not the file you meant.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        return Table(file, "", tomllib.loads(text))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{file}: {error}.{_hint(text, str(error))}") from error
+    except RecursionError as error:
+        raise ConfigError(f"{file} is nested too deeply to be a configuration.") from error
+
+
+def _hint(text: str, error: str) -> str:
+    position = re.search(r"line (\d+)", error)
+    line = text.rstrip("\n").split("\n")[: int(position[1]) if position else None][-1].strip()
+    key, _, value = line.partition("=")
+    if re.search("[“”‘’]", line):
+        fix = 'Use straight quotes (") instead of curly ones.'
+    elif "\xa0" in line:
+        fix = "It holds a no-break space; type the line again."
+    elif "twice" in error or "overwrite" in error:
+        fix = "It repeats an earlier one; remove or rename either."
+    elif value.strip() and not re.search("[\"']", value):
+        fix = f"Put the value of {key.strip()} in double quotes."
+    else:
+        fix = 'A line is either a [section] or key = "value".'
+    # The value may be a URL with a password in it.
+    return f" See the line that starts `{key.strip()[:60]}`. {fix}"

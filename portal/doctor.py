@@ -1,0 +1,140 @@
+"""The checks of `nodeglass doctor`."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from django.db import DatabaseError, connection
+from kombu import Connection
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from portal.config import Config
+from queues.backends import ClusterSettings
+from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
+from queues.slurm.records import ClusterRecord
+
+OLDEST, NEWEST = "22.05", "26.05"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "FIX"]
+    text: str
+
+
+def instance(config: Config) -> Iterator[Finding]:
+    home = config.home
+    yield Finding("ok", f"Home: {home.path} ({'personal' if config.personal else 'site'} mode)")
+    exists = home.config_file.exists()
+    yield Finding("ok", f"Configuration: {home.config_file if exists else 'none; defaults apply'}")
+    for name in ("secret-key", "login-token", "nodeglass.sqlite3"):
+        if (path := home.path / name).stat().st_mode & 0o077:
+            yield Finding("FIX", f"Other users can open {path}. Run: chmod 600 {path}")
+    for path in (home.path, home.config_file):
+        if path.exists() and path.stat().st_mode & 0o002:
+            yield Finding("FIX", f"Other users can change {path}. Run: chmod o-w {path}")
+    yield _database(config)
+    yield _broker(config)
+    if not config.clusters:
+        yield Finding(
+            "note" if config.personal else "FIX",
+            "No cluster is declared and Slurm is not on the PATH"
+            f"{', so `up` shows the demo' if config.personal else ''}. "
+            f'Add to {home.config_file}:  [clusters.NAME]  ssh = "you@login.example.org"',
+        )
+
+
+def _database(config: Config) -> Finding:
+    try:
+        connection.ensure_connection()
+    except DatabaseError as error:
+        return Finding("FIX", f"The database cannot be opened: {error} Check database_url.")
+    if config.database_url:
+        return Finding("ok", "Database: PostgreSQL")
+    if kind := config.home.network_file_system():
+        return Finding(
+            "note",
+            f"Database: SQLite on {kind}, with the slower journal that is safe there. "
+            "For speed, set NODEGLASS_HOME to a folder on a local disk.",
+        )
+    return Finding("ok", "Database: SQLite")
+
+
+def _broker(config: Config) -> Finding:
+    if config.broker.kind == "sqlite":
+        return Finding("ok", "Broker: SQLite (with redis-server on the PATH, actions start sooner)")
+    if config.broker.kind == "redis-server":
+        return Finding("ok", "Broker: a private redis-server, started by `up`")
+    options = {"socket_connect_timeout": 5}
+    try:
+        with Connection(config.broker.url, transport_options=options) as redis:
+            redis.ensure_connection(max_retries=0)
+    except (OperationalError, RedisError) as error:
+        return Finding("FIX", f"Redis does not answer: {error} Start it, or correct redis_url.")
+    return Finding("ok", "Broker: the configured Redis")
+
+
+def cluster(declared: ClusterSettings, *, personal: bool, interactive: bool) -> Iterator[Finding]:
+    try:
+        with declared.connected(interactive=interactive) as backend:
+            about = backend.describe()
+            yield from _about(about, personal)
+            yield from _readings(backend, about)
+    except Unreachable as error:
+        yield Finding("FIX", f"{error} Check that `sinfo` works there ({declared.route}).")
+    except BackendError as error:
+        yield Finding("FIX", str(error))
+
+
+def _about(about: ClusterRecord, personal: bool) -> Iterator[Finding]:
+    yield Finding("ok", f"Slurm {about.version} answers, to the user {about.login_user}")
+    release = re.match(r"\d\d\.\d\d", about.version)
+    if release and not OLDEST <= release[0] <= NEWEST:
+        yield Finding("note", f"Nodeglass is tested with Slurm {OLDEST} to {NEWEST}.")
+    if about.login_user == "root":
+        yield Finding("note", "Jobs would run as root. Connect as an ordinary user instead.")
+    if not about.has_accounting:
+        yield Finding("note", "It has no accounting database, so no accounts, QOS or limits.")
+    if about.private_data and about.private_data != ("cloud",):
+        consequence = (
+            "GPUs held by jobs that you cannot see are shown as others'."
+            if personal
+            else "To see everything, the collector must be an operator: "
+            f"sacctmgr modify user {about.login_user} set AdminLevel=Operator"
+        )
+        yield Finding(
+            "note", f"Slurm has PrivateData={','.join(about.private_data)}. {consequence}"
+        )
+
+
+def _readings(backend: Backend, about: ClusterRecord) -> Iterator[Finding]:
+    readers: dict[str, Callable[[], Reading[Any]]] = {
+        "nodes": backend.nodes,
+        "partitions": backend.partitions,
+        "reservations": backend.reservations,
+        "jobs": backend.jobs,
+    }
+    for name, read in readers.items():
+        try:
+            reading = read()
+        except Unreachable:
+            raise
+        except BackendError as error:
+            yield Finding("FIX", f"Its {name} cannot be read: {error}")
+            continue
+        yield Finding("ok", f"{name.capitalize()}: {len(reading.records):,}")
+        for key, why in list(reading.unreadable.items())[:5]:
+            yield Finding("FIX", f"The record of {key} cannot be read: {why}. Please report this.")
+    if about.has_accounting:
+        own = [one for one in backend.allocations()[0].records if one.user == about.login_user]
+        if own or "associations" not in about.enforces:
+            accounts = ", ".join(sorted({one.account for one in own})) or "none needed"
+            yield Finding("ok", f"Accounts of {about.login_user}: {accounts}")
+        else:
+            yield Finding(
+                "note",
+                f"{about.login_user} has no Slurm account, so cannot submit jobs. "
+                "Ask the cluster's administrators for one.",
+            )

@@ -1,0 +1,34 @@
+from collections.abc import Iterable
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from portal import doctor
+from queues.management.base import NodeglassCommand, printable
+
+
+class Command(NodeglassCommand):
+    help = "Check the configuration, file permissions and every cluster, and say what to fix."
+
+    def handle(self, **_: Any) -> None:
+        problems = self.report("Nodeglass", doctor.instance(settings.CONFIG))
+        for cluster in settings.CLUSTERS.values():
+            findings = doctor.cluster(
+                cluster, personal=settings.PERSONAL, interactive=self.interactive
+            )
+            problems += self.report(f"Cluster {cluster.name} ({cluster.route})", findings)
+        if problems:
+            raise CommandError(f"{problems} {'thing' if problems == 1 else 'things'} to fix.")
+        self.stdout.write("Nothing to fix.")
+
+    def report(self, title: str, findings: Iterable[doctor.Finding]) -> int:
+        styles = {"ok": self.style.SUCCESS, "note": self.style.WARNING, "FIX": self.style.ERROR}
+        self.stdout.write(title)
+        problems = 0
+        for finding in findings:
+            level = styles[finding.level](finding.level.ljust(4))
+            self.stdout.write(f"  {level}  {printable(finding.text)}")
+            problems += finding.level == "FIX"
+        self.stdout.write("")
+        return problems

@@ -1,0 +1,1 @@
+"""`nodeglass up`: everything that makes an instance, under one supervisor."""

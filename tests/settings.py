@@ -1,0 +1,18 @@
+"""The real settings, on a home of their own."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
+    if name not in ("NODEGLASS_CORPUS", "NODEGLASS_LABS"):
+        del os.environ[name]
+os.environ["NODEGLASS_HOME"] = tempfile.mkdtemp(prefix="nodeglass-test-")
+atexit.register(shutil.rmtree, os.environ["NODEGLASS_HOME"], ignore_errors=True)
+
+from portal.settings import *  # noqa: E402, F403
+
+CLUSTERS = {}
+CELERY_BROKER_URL = "memory://"
+CELERY_BROKER_TRANSPORT_OPTIONS = {}
