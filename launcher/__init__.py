@@ -1,0 +1,1 @@
+"""Benchmarks: from a form to a job, and from its log to figures."""

@@ -1,0 +1,1 @@
+"""Templates, job scripts and figures. No Django."""

@@ -1,0 +1,50 @@
+"""Moves a run on by whatever its state calls for. Calling it once too often changes nothing."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from launcher import submission, tracking
+from launcher.models import Run
+from queues import leases
+from queues.slurm.backend import BackendError
+
+ACTIONS_PER_CLUSTER = 4  # at once, so that a hung cluster cannot take every worker
+SEARCH_EVERY = timedelta(seconds=15)
+
+
+def active_runs() -> QuerySet[Run]:
+    return Run.objects.filter(state__in=Run.ACTIVE, cluster__name__in=settings.CLUSTERS)
+
+
+def advance(run_id: int) -> None:
+    runs = active_runs().select_related("cluster").filter(pk=run_id, due_at__lte=timezone.now())
+    with leases.hold(f"run {run_id}") as lease:
+        run = runs.first() if lease else None
+        if run is None:
+            return
+        with leases.hold(*(f"act {run.cluster} {n}" for n in range(ACTIONS_PER_CLUSTER))) as slot:
+            if slot:
+                _step(run)
+
+
+def _step(run: Run) -> None:
+    try:
+        if run.state == Run.State.WAITING:
+            submission.send(run)
+        elif run.state == Run.State.UNCONFIRMED:
+            submission.confirm(run)
+        elif run.state != Run.State.ENDING:
+            tracking.follow(run)
+        is_in_queue = run.state in (Run.State.QUEUED, Run.State.RUNNING)
+        if is_in_queue and run.cancel_asked_at and not run.cancel_sent_at:
+            tracking.cancel(run)
+        if run.state == Run.State.ENDING:
+            tracking.finish(run)
+    except BackendError as error:
+        run.change(trouble=str(error), due_at=timezone.now() + SEARCH_EVERY)
+        return
+    is_searching = run.state == Run.State.UNCONFIRMED or run.doubted_at
+    run.change(trouble="", due_at=timezone.now() + (SEARCH_EVERY if is_searching else timedelta()))
