@@ -1,0 +1,33 @@
+"""Bars, as SVG: their widths are attributes, so pages need no inline styles."""
+
+from collections import Counter
+
+from django import template
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from queues.limits import Quota
+from queues.occupancy import Use
+
+register = template.Library()
+
+
+def _bar(parts: list[tuple[str, float]], kind: str) -> SafeString:
+    rects, x = [], 0.0
+    for name, share in parts:
+        rects.append((name, f"{x:.1%}", f"{share:.1%}"))
+        x += share
+    inner = format_html_join("", '<rect class="{}" x="{}" width="{}" height="100%"/>', rects)
+    return format_html('<svg class="bar {}" aria-hidden="true">{}</svg>', kind, inner)
+
+
+@register.simple_tag
+def bar(counts: Counter[Use], kind: str = "") -> SafeString:
+    total = counts.total()
+    return _bar([(use.value, counts[use] / total) for use in Use if counts[use]], kind)
+
+
+@register.simple_tag
+def gauge(quota: Quota) -> SafeString:
+    share = min(1, (quota.used or 0) / quota.limit.value) if quota.limit.value else 1
+    return _bar([("full" if quota.is_reached else "mine", share)], "gauge")

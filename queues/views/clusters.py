@@ -1,0 +1,42 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from queues import occupancy, summaries, tasks
+from queues.access import Access
+from queues.freshness import freshness
+from queues.models import Cluster
+from queues.views.pages import access_to, page, render_page, wants_fragment
+from queues.visibility import Viewer, identity, owned_by, visible_clusters, visible_jobs
+
+
+@page
+def overview(request: HttpRequest) -> HttpResponse:
+    cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
+    return render_page(
+        request, "queues/overview.html", {"cards": cards, "legend": list(occupancy.Use)}
+    )
+
+
+def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
+    jobs = visible_jobs(viewer).filter(cluster=cluster)
+    views = occupancy.survey(Access(cluster, identity(viewer, cluster)), jobs)
+    return {
+        "cluster": cluster,
+        "freshness": freshness(cluster),
+        "models": summaries.gpus_by_model(views),
+        "cpus": summaries.cpus(views),
+        "memory": summaries.memory_mib(views),
+        "nodes": summaries.nodes(views),
+        "queue": summaries.queue(jobs),
+        "mine": summaries.queue(jobs.filter(owned_by(viewer))),
+    }
+
+
+@require_POST
+def refresh(request: HttpRequest, name: str) -> HttpResponse:
+    cluster = access_to(request, name).cluster
+    tasks.refresh(cluster)
+    return HttpResponse(status=204) if wants_fragment(request) else redirect(cluster)
