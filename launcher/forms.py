@@ -36,7 +36,7 @@ class RunForm(forms.Form):
         self._data = dict(typed)
         super().__init__(self._data, label_suffix="")
         self.template, self.access, self._exact = template, access, exact
-        self.script = ""
+        self._script = ""
         for name, parameter in template.spec.parameters.items():
             self.fields[name] = fields.for_parameter(parameter)
         for name in ("cpus", "memory", "time"):
@@ -45,6 +45,10 @@ class RunForm(forms.Form):
             for name, field in self.fields.items():
                 self._data.setdefault(name, "" if field.initial is None else str(field.initial))
         self._offer_choices()
+
+    @property
+    def script(self) -> str:
+        return self._script if self.is_valid() else ""
 
     @property
     def typed(self) -> dict[str, str]:
@@ -102,7 +106,7 @@ class RunForm(forms.Form):
             )
             parameters = {name: values[name] for name in self.template.spec.parameters}
             try:
-                self.script = script.render(self.template, resources, parameters)
+                self._script = script.render(self.template, resources, parameters)
             except ValueError as error:
                 raise forms.ValidationError(str(error)) from error
         return values

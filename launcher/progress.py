@@ -44,7 +44,8 @@ def _step(run: Run) -> None:
         if run.state == Run.State.ENDING:
             tracking.finish(run)
     except BackendError as error:
-        run.change(trouble=str(error), due_at=timezone.now() + SEARCH_EVERY)
+        # Whatever was missing has to be missed afresh once the cluster answers again.
+        run.change(trouble=str(error), doubted_at=None, due_at=timezone.now() + SEARCH_EVERY)
         return
     is_searching = run.state == Run.State.UNCONFIRMED or run.doubted_at
     run.change(trouble="", due_at=timezone.now() + (SEARCH_EVERY if is_searching else timedelta()))

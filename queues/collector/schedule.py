@@ -40,8 +40,8 @@ def due(cluster: Cluster) -> list[str]:
     now = timezone.now()
     known = {source.name: source for source in cluster.sources.all()}
     names = {name for name in KINDS if name not in known or is_due(cluster, known[name], now)}
-    if names.intersection(LIVE):  # the map needs the two to be of one moment
-        names.update(LIVE)
+    if "jobs" in names:  # the nodes decide which GPUs are busy, so are never the older
+        names.add("nodes")
     return [name for name in KINDS if name in names]
 
 

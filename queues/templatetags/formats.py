@@ -82,7 +82,7 @@ def literal(text: str) -> SafeString:
     """Free text, whole: invisible characters get a mark, and it cannot reorder its neighbours."""
 
     def marked(match: re.Match[str]) -> str:
-        symbol = chr(0x2400 + min(ord(match[0]), 0x21))
+        symbol = match[0].encode("unicode_escape").decode()
         return f'<span class="control" data-symbol="{symbol}">{match[0]}</span>'
 
     return mark_safe(f"<bdi>{_CONTROL.sub(marked, escape(text))}</bdi>")

@@ -21,7 +21,7 @@ def command(name: str, since: datetime, delimiter: str) -> list[str]:
 
 
 def latest(text: str, delimiter: str) -> Sighting | None:
-    rows = layouts.rows(text, delimiter, COLUMNS)
+    rows = list(layouts.rows(text, delimiter, COLUMNS))
     if not rows:
         return None
     row = rows[-1]

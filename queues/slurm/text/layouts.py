@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from queues.slurm.backend import BackendError, Reading, Record
@@ -17,7 +17,7 @@ def new_delimiter() -> str:
     return f"~{secrets.token_hex(4)}~"
 
 
-def rows(text: str, delimiter: str, columns: Sequence[str]) -> list[dict[str, str]]:
+def rows(text: str, delimiter: str, columns: Sequence[str]) -> Iterator[dict[str, str]]:
     """Splits output in which every field, the last too, is followed by the delimiter."""
     *fields, rest = text.split(delimiter)
     width = len(columns)
@@ -25,9 +25,8 @@ def rows(text: str, delimiter: str, columns: Sequence[str]) -> list[dict[str, st
         raise BackendError("Slurm's answer was cut short, or is not in the format asked for.")
     # A row's first field starts with the line break, and any notices, that came before it.
     fields[::width] = [field.rpartition("\n")[2] for field in fields[::width]]
-    return [
-        dict(zip(columns, row, strict=True)) for row in zip(*[iter(fields)] * width, strict=True)
-    ]
+    starts = range(0, len(fields), width)
+    return (dict(zip(columns, fields[at : at + width], strict=True)) for at in starts)
 
 
 def blocks(text: str, key: str) -> list[str]:

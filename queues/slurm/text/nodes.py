@@ -9,6 +9,7 @@ from queues.slurm.values import names, numbers, present, states
 
 COMMAND = ("scontrol", "--all", "--details", "show", "nodes")
 
+_FREE_TEXT = re.compile(r"\n   (?:Reason|Comment|Extra)=")
 # Further lines of a reason are indented past the keys.
 _REASON = re.compile(r"^   Reason=(.*?)(?: \[([^\[\]]*)@([^\[\]@]*)\])?$((?:\n {10}.*)*)", re.M)
 
@@ -21,7 +22,7 @@ def parse(text: str) -> Reading[NodeRecord]:
 
 
 def _node(block: str) -> NodeRecord:
-    fields = layouts.pairs(block)
+    fields = layouts.pairs(_FREE_TEXT.split(block, maxsplit=1)[0])
     state = states.node_state(fields["State"])
     reason = _REASON.search(block)
     return NodeRecord(
