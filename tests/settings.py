@@ -10,9 +10,12 @@ for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
         del os.environ[name]
 os.environ["NODEGLASS_HOME"] = tempfile.mkdtemp(prefix="nodeglass-test-")
 atexit.register(shutil.rmtree, os.environ["NODEGLASS_HOME"], ignore_errors=True)
+# Playwright keeps an event loop running in the thread that the tests use.
+os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 
 from portal.settings import *  # noqa: E402, F403
 
 CLUSTERS = {}
+WHITENOISE_AUTOREFRESH = True
 CELERY_BROKER_URL = "memory://"
 CELERY_BROKER_TRANSPORT_OPTIONS = {}

@@ -1,0 +1,100 @@
+import contextlib
+import io
+import json
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import hypothesis
+import pytest
+from django.core.management import call_command
+from django.utils import timezone
+
+from portal import login
+from queues.backends import ClusterSettings
+from queues.collector import cycle
+from queues.models import Cluster
+from tests.support.fake import FakeSlurm
+from tests.support.instance import Instance
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def add_cluster(db, settings):
+    settings.CLUSTERS = {}
+
+    def add(name, backend):
+        declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake")
+        vars(declared)["backend"] = backend
+        return Cluster.objects.create(name=name)
+
+    return add
+
+
+@pytest.fixture
+def slurm():
+    return FakeSlurm()
+
+
+@pytest.fixture
+def cluster(add_cluster, slurm):
+    return add_cluster("alpha", slurm)
+
+
+@pytest.fixture
+def collect(cluster):
+    return lambda: cycle.collect(cluster)
+
+
+@pytest.fixture
+def owner(db):
+    return login.owner()
+
+
+@pytest.fixture
+def web(client, owner):
+    """A browser that has logged in."""
+    client.force_login(owner)
+    return client
+
+
+@pytest.fixture
+def command(db):
+    def run(*arguments):
+        output = io.StringIO()
+        call_command(*arguments, stdout=output, stderr=output)
+        return output.getvalue()
+
+    return run
+
+
+@pytest.fixture
+def show(command):
+    return lambda kind, name="alpha": json.loads(command("show", kind, "--cluster", name, "--json"))
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves Django's clock on, by timedelta's keywords."""
+    real, ahead = timezone.now, [timedelta()]
+    monkeypatch.setattr(timezone, "now", lambda: real() + ahead[0])
+
+    def advance(**span):
+        ahead[0] += timedelta(**span)
+
+    return advance
+
+
+@pytest.fixture
+def instance(tmp_path):
+    with contextlib.closing(Instance(tmp_path)) as made:
+        yield made
+
+
+@pytest.fixture
+def corpus():
+    if not os.environ.get("NODEGLASS_CORPUS"):
+        pytest.skip("NODEGLASS_CORPUS is not set")
+    return Path(os.environ["NODEGLASS_CORPUS"])

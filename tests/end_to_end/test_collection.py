@@ -1,0 +1,82 @@
+"""What we store, against what real Slurm says."""
+
+import pytest
+
+from tests.support import oracle
+from tests.support.lab import HOSTILE_NAMES, Lab
+from tests.support.machine import eventually
+
+
+def assert_agrees(instance, lab, cluster="lab"):
+    instance.output("collect", cluster)
+    jobs = instance.show("jobs", cluster)
+    oracle.assert_agreement(instance.show("nodes", cluster), jobs, oracle.slurms_view(lab))
+    return jobs
+
+
+@pytest.mark.parametrize("route", [Lab.locally, Lab.over_ssh])
+def test_every_node_job_and_gpu_agrees_with_slurms_json(instance, lab, route):
+    instance.use_lab(route(lab, "carol"))
+    instance.env |= {"SQUEUE_USERS": "root", "SQUEUE_STATES": "CD", "TZ": "Asia/Tokyo"}
+    jobs = assert_agrees(instance, lab)
+    assert {job["name"] for job in jobs} >= HOSTILE_NAMES
+    assert "to the user carol" in instance.output("doctor")
+    assert instance.processes() == []
+
+
+def test_a_job_that_imitates_another_changes_nothing_of_it(instance, lab):
+    """The parts of one submission share a submit time, which makes the forgery believable."""
+    instance.use_lab(lab.over_ssh("carol"))
+    with lab.running_job("bob", "--mem=1G") as last:
+        fake = (
+            "JOB_GRES=gpu:h100:1 Nodes=gpu02 CPU_IDs=0-1 Mem=1 GRES=gpu:h100:1(IDX:0) MinCPUsNode=1"
+        )
+        forged = "".join(
+            f"x {fake}\nJobId={last + n} JobName=y UserId=bob(2002) " for n in (1, 2, 3)
+        )
+        part = ("-p", "gpu", "--gres=gpu:h100:1", "-J", forged, "--comment", forged)
+        with lab.running_job("bob", *part, ":", *part):
+            jobs = assert_agrees(instance, lab)
+    assert sum(job["name"] == forged for job in jobs) == 2
+
+
+def test_suspended_jobs_and_jobs_on_single_threads_agree_too(instance, lab):
+    instance.use_lab(lab.over_ssh("carol"))
+    with lab.running_job("bob", "-p", "gpu", "--gres=gpu:v100:1", "--nice=50") as job_id:
+        lab.run("scontrol", "suspend", str(job_id))
+        with lab.running_job("bob", "-N2", "-c3", "--threads-per-core=1"):
+            assert_agrees(instance, lab)
+        assert "suspended" in {
+            gpu["status"] for node in instance.show("nodes") for gpu in node["gpus"]
+        }
+
+
+@pytest.mark.parametrize("how", ["pause", "stop"])
+def test_without_slurmdbd_the_map_is_still_read(instance, lab, how):
+    instance.use_lab(lab.over_ssh("carol") + 'timeout = "5s"\n')
+    with lab.outage(how, "slurmdbd"):
+        done = instance.command("collect")
+    assert done.returncode == 1
+    assert "(allocations): Slurm's accounting database does not answer" in done.stderr
+    assert len(instance.show("nodes")) == 11
+
+
+def test_pages_stay_up_through_outages_and_recover_by_themselves(instance, lab):
+    instance.use_lab(lab.over_ssh("carol")).up("--demo")
+    eventually(lambda: "gpu01" in instance.get("/clusters/lab/"))
+    for how, said in (
+        ("pause", "Socket timed out"),
+        ("stop", "Unable to contact slurm controller"),
+    ):
+        with lab.outage(how):
+            eventually(lambda said=said: said in instance.get("/clusters/lab/"), 90)
+            for path, kept in (
+                ("/", "H100"),
+                ("/clusters/lab/", "gpu01"),
+                ("/jobs/?cluster=lab", "gpu-mig"),
+            ):
+                page = instance.get(path)
+                assert "lab cannot be read" in page
+                assert kept in page
+            assert "is-stale" not in instance.get("/clusters/demo/")
+        eventually(lambda: "cannot be read" not in instance.get("/clusters/lab/"), 90)

@@ -1,0 +1,152 @@
+from dataclasses import replace
+
+import pytest
+
+from launcher import progress, submission, tasks
+from launcher.models import Run
+from queues import leases
+from queues.slurm.backend import Unreachable
+from queues.slurm.records import Outcome, Receipt
+
+TIMEOUT = Receipt(outcome=Outcome.UNKNOWN, message="Socket timed out on send/recv operation")
+
+
+def test_a_run_becomes_a_job_in_its_own_directory(run, advance, slurm):
+    assert advance() == Run.State.QUEUED
+    (sent,) = slurm.submissions
+    assert sent.directory == f"/home/ines/nodeglass/runs/node-check-{run.tag}"
+    assert slurm.all_jobs[run.job_id].name == sent.name
+
+
+def test_a_repeated_message_makes_no_second_job(advance, slurm):
+    for _ in range(3):
+        advance()
+    assert len(slurm.submissions) == 1
+
+
+def test_two_workers_that_both_read_a_waiting_run_send_it_once(run, slurm):
+    for copy in (Run.objects.get(), Run.objects.get()):
+        submission.send(copy)
+    assert len(slurm.submissions) == 1
+
+
+def test_a_lost_message_is_made_up_for(run, slurm, monkeypatch, django_capture_on_commit_callbacks):
+    monkeypatch.setitem(tasks.advance_run.app.conf, "task_always_eager", True)
+    with django_capture_on_commit_callbacks(execute=True):
+        tasks.follow_runs()
+    assert len(slurm.submissions) == 1
+
+
+def test_after_a_timeout_the_job_is_found_not_sent_again(run, advance, slurm):
+    slurm.receipts = [(TIMEOUT, True)]
+    assert advance() == Run.State.UNCONFIRMED
+    assert advance(minutes=10) == Run.State.QUEUED
+    assert list(slurm.all_jobs) == [run.job_id]
+
+
+def test_a_job_that_came_and_went_is_found_in_accounting(run, advance, slurm):
+    slurm.receipts = [(TIMEOUT, True)]
+    advance()
+    slurm.forget_job(slurm.last_id, state="FAILED", exit_code=2)
+    assert [advance(minutes=10) for _ in range(3)][-1] == Run.State.FAILED
+    assert len(slurm.submissions) == 1
+
+
+def test_without_accounting_its_log_proves_that_it_ran(run, advance, slurm):
+    slurm.about = replace(slurm.about, has_accounting=False)
+    slurm.receipts = [(TIMEOUT, False)]
+    advance()
+    slurm.files[run.log_path] = ""
+    assert [advance(minutes=10) for _ in range(3)][-1] == Run.State.UNKNOWN
+    assert len(slurm.submissions) == 1
+
+
+def test_it_is_sent_again_only_once_no_copy_can_arrive(advance, slurm):
+    slurm.receipts = [(TIMEOUT, False)]
+    for _ in range(5):
+        advance(minutes=1)
+    assert len(slurm.submissions) == 1
+    assert [advance(minutes=1) for _ in range(2)][-1] == Run.State.QUEUED
+    assert len(slurm.all_jobs) == 1
+
+
+def test_it_is_never_sent_again_while_slurm_cannot_be_asked(run, advance, slurm):
+    slurm.receipts = [(TIMEOUT, False)]
+    advance()
+    slurm.go_down()
+    assert {advance(hours=1) for _ in range(5)} == {Run.State.UNCONFIRMED}
+    assert "does not answer" in run.trouble
+
+
+def test_one_look_after_an_outage_is_not_enough_to_send_again(advance, slurm):
+    slurm.receipts = [(TIMEOUT, False)]
+    advance()
+    advance()
+    slurm.go_down()
+    advance(hours=1)
+    slurm.come_back()
+    assert advance() == Run.State.UNCONFIRMED
+
+
+def test_sending_again_is_bounded(advance, slurm):
+    slurm.receipts = [(TIMEOUT, False)] * 10
+    assert [advance(minutes=6) for _ in range(15)][-1] == Run.State.REFUSED
+    assert len(slurm.submissions) == submission.MAX_ATTEMPTS
+
+
+def test_a_worker_that_dies_after_sbatch_leaves_one_job(advance, slurm):
+    submit = slurm.submit
+
+    def dies(sent):
+        submit(sent)
+        raise SystemExit
+
+    slurm.submit = dies
+    with pytest.raises(SystemExit):
+        advance()
+    assert advance(minutes=10) == Run.State.QUEUED
+    assert len(slurm.all_jobs) == 1
+
+
+def test_slurms_refusal_is_on_the_form_with_what_was_typed(run, advance, slurm, web):
+    slurm.receipts = [(Receipt(outcome=Outcome.REJECTED, message="sbatch: error: <QOSMax>"), False)]
+    advance()
+    page = web.get(run.get_absolute_url(), follow=True).text
+    assert "sbatch: error: &lt;QOSMax&gt;" in page
+    assert 'value="8 MB"' in page
+    assert 'name="token" value="t"' not in page
+
+
+def test_a_cluster_that_cannot_be_reached_refuses(run, advance, slurm):
+    slurm.failures["submit"] = Unreachable("ssh failed")
+    assert (advance(), run.message) == (Run.State.REFUSED, "ssh failed")
+
+
+def test_a_hung_cluster_holds_only_its_share_of_the_workers(run, slurm):
+    for slot in range(progress.ACTIONS_PER_CLUSTER):
+        leases._take(f"act alpha {slot}")
+    progress.advance(run.pk)
+    assert not slurm.submissions
+
+
+def test_cancelled_before_it_is_sent_it_is_never_sent(run, advance, slurm, web):
+    web.post(f"/runs/{run.pk}/cancel/")
+    assert advance() == Run.State.CANCELLED
+    assert not slurm.submissions
+
+
+@pytest.mark.parametrize("receipts", [[], [(TIMEOUT, True)], [(TIMEOUT, False)]])
+def test_cancelled_after_it_is_sent_it_leaves_no_job(run, advance, slurm, web, receipts):
+    slurm.receipts = list(receipts)
+    advance()
+    web.post(f"/runs/{run.pk}/cancel/")
+    assert [advance(minutes=6) for _ in range(3)][-1] == Run.State.CANCELLED
+    assert {job.state for job in slurm.all_jobs.values()} <= {"CANCELLED"}
+    assert len(slurm.submissions) == 1
+
+
+def test_a_run_is_its_owners_alone(run, client, django_user_model):
+    client.force_login(django_user_model.objects.create(username="other"))
+    assert client.get(run.get_absolute_url()).status_code == 404
+    assert client.post(f"/runs/{run.pk}/cancel/").status_code == 404
+    assert client.get(f"/benchmarks/node-check/?again={run.pk}").status_code == 404

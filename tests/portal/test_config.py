@@ -1,0 +1,118 @@
+import re
+import stat
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from portal import config
+
+CLEAN = '[clusters.beta]\nssh = "alice@login.beta"\ntimeout = "90s"\n'
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loading(content="", **environ):
+        (tmp_path / "nodeglass.toml").write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
+        return config.load({"NODEGLASS_HOME": str(tmp_path), "PATH": str(tmp_path), **environ})
+
+    return loading
+
+
+@pytest.fixture
+def install(tmp_path):
+    return lambda *names: [(tmp_path / name).touch(0o755) for name in names]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN,
+        CLEAN.encode("utf-16"),
+        '[Clusters.beta]\n  SSH = " alice@login.beta "\nTimeout = "1m 30s"',
+    ],
+)
+def test_a_file_as_people_save_it_means_the_same(load, saved):
+    assert load(saved) == load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[clusters.a]\nshh = "x"', "clusters.a.shh is not a setting here. Use one of: ssh"),
+        ('[cluster.a]\nssh = "x"', "cluster is not a setting here. Did you mean clusters?"),
+        ("[clusters.a]\nssh = alice@host", "Put the value of ssh in double quotes"),
+        ("[clusters.a]\nssh = “alice@host”", "Use straight quotes"),
+        ("[clusters.a]\n[clusters.a]", "It repeats an earlier one"),
+        ("[clusters.a]\nssh = 5", "clusters.a.ssh must be text in quotes"),
+        ('[clusters.a]\nssh = "-oProxyCommand=x"', "clusters.a.ssh is not an ssh destination"),
+        ('[clusters.a]\nssh = "me@host:2222"', "ssh://user@host:port"),
+        ('[clusters.a]\nslurm_conf = "/no/file"', "clusters.a.slurm_conf names /no/file"),
+        (
+            '[clusters.a]\nssh = "h"\nslurm_bin = "bin"',
+            "clusters.a.slurm_bin is a path on the cluster",
+        ),
+        ('[clusters.a]\nssh_config = "/dev/null"', "has no use without a destination"),
+        ("[clusters.a]\ntimeout = 30", "clusters.a.timeout needs a unit"),
+        ('[clusters."a/b"]', "clusters.a/b needs another name"),
+        ('[clusters]\nssh = "x"', "each starting like [clusters.alpha]"),
+        ('mode = "shared"', "Use one of: personal, site"),
+        ('redis_url = "localhost"', "redis_url must be a URL like redis://"),
+        (b"# gr\xf6\xdfe", "line 1 is not UTF-8"),
+        pytest.param("#" * (1 << 21), "larger than 1 MiB", id="huge"),
+    ],
+)
+def test_a_mistake_names_the_file_the_key_and_the_fix(load, tmp_path, content, message):
+    with pytest.raises(config.ConfigError, match=re.escape(message)) as caught:
+        load(content)
+    assert str(caught.value).startswith(f"{tmp_path}/nodeglass.toml")
+
+
+def test_an_error_does_not_repeat_a_password(load):
+    with pytest.raises(config.ConfigError) as caught:
+        load("redis_url = redis://:hunter2@host")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_the_environment_adds_clusters_named_for_their_hosts(load):
+    found = load(CLEAN, NODEGLASS_CLUSTERS=" a@one, b@one ,ssh://c@two:22,,alice@login.beta")
+    assert list(found.clusters) == ["beta", "one", "b-one", "two"]
+
+
+def test_slurm_on_the_path_is_used_when_nothing_is_declared(load, install):
+    assert load().clusters == {}
+    install("squeue", "scontrol")
+    assert list(load().clusters) == ["local"]
+    assert list(load(CLEAN).clusters) == ["beta"]
+
+
+def test_a_sites_demo_runs_no_jobs(load):
+    assert not load('mode = "Site"', NODEGLASS_DEMO="1").clusters["demo"].options["run_jobs"]
+
+
+def test_the_broker_is_the_configured_redis_else_our_own_else_sqlite(load, install):
+    assert load().broker.kind == "sqlite"
+    install("redis-server")
+    assert load().broker.kind == "redis-server"
+    assert load('redis_url = "redis://cache/1"').broker.url == "redis://cache/1"
+
+
+def test_a_secret_is_made_once_and_kept_private(load, tmp_path):
+    assert load().home.secret("key") == load().home.secret("key") != load().home.secret("other")
+    assert stat.S_IMODE((tmp_path / "key").stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(("kind", "found"), [("nfs4", "nfs4"), ("lustre", "lustre"), ("xfs", None)])
+def test_a_home_on_a_network_file_system_is_noticed(load, tmp_path, monkeypatch, kind, found):
+    table = [
+        ("/", "ext4"),
+        (str(tmp_path.parent), "autofs"),
+        (str(tmp_path.parent), kind),
+        (f"{tmp_path}x", "nfs"),
+    ]
+    mounts = [SimpleNamespace(mountpoint=point, fstype=fstype) for point, fstype in table]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    assert load().home.network_file_system() == found

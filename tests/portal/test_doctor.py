@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import pytest
+from django.core.management import CommandError
+
+from portal import doctor
+
+
+@pytest.fixture
+def findings(cluster):
+    def find(personal=True):
+        found = doctor.cluster(cluster.settings, personal=personal, interactive=False)
+        return "\n".join(f"{finding.level} {finding.text}" for finding in found)
+
+    return find
+
+
+def test_a_healthy_instance_has_nothing_to_fix(cluster, command):
+    assert command("doctor").endswith("Nothing to fix.\n")
+
+
+def test_an_unreachable_cluster_fails_it(cluster, slurm, command):
+    slurm.go_down()
+    with pytest.raises(CommandError, match="1 thing to fix"):
+        command("doctor")
+
+
+def test_private_data_says_what_a_sites_collector_needs(slurm, findings):
+    slurm.about = replace(slurm.about, private_data=("jobs",))
+    assert "sacctmgr modify user ines set AdminLevel=Operator" in findings(personal=False)
+    assert "shown as others'" in findings()
+
+
+def test_a_user_without_an_account_is_told(slurm, findings):
+    slurm.associations.clear()
+    assert "ines has no Slurm account" in findings()
+
+
+def test_a_readable_secret_and_a_dead_redis_are_named_with_their_fixes(instance):
+    instance.configure(f'redis_url = "redis+socket://{instance.home}/none.sock"').command("doctor")
+    (instance.home / "secret-key").chmod(0o644)
+    done = instance.command("doctor")
+    assert done.returncode == 1
+    assert f"chmod 600 {instance.home}/secret-key" in done.stdout
+    assert "correct redis_url" in done.stdout
+
+
+@pytest.mark.parametrize("name", ["doctor", "collect", "up"])
+def test_a_mistake_in_the_configuration_is_a_message_not_a_traceback(instance, name):
+    done = instance.configure('mod = "site"').command(name)
+    assert done.returncode == 1
+    assert (
+        done.stderr
+        == f"{instance.home}/nodeglass.toml: mod is not a setting here. Did you mean mode?\n"
+    )

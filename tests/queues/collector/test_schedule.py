@@ -1,0 +1,68 @@
+import pytest
+from django.conf import settings as django_settings
+
+from queues.collector import schedule
+from queues.freshness import freshness
+from queues.models import Cluster
+
+
+@pytest.fixture
+def due(cluster, collect):
+    schedule.mark_watched(Cluster.objects.all())
+    collect()
+    return lambda: schedule.due(Cluster.objects.get())
+
+
+def test_each_source_has_its_own_cadence(due, wait):
+    assert due() == []
+    wait(seconds=15)
+    assert due() == ["jobs", "nodes"]
+    wait(seconds=45)
+    assert {"partitions", "allocations"} < set(due())
+    assert "settings" not in due()
+
+
+def test_a_slow_controller_is_asked_less_often(cluster, due, wait):
+    cluster.sources.filter(name="jobs").update(took_s=5)
+    wait(seconds=30)
+    assert "jobs" not in due()
+    wait(seconds=20)
+    assert "jobs" in due()
+
+
+def test_a_personal_instance_backs_off_until_someone_looks(due, wait, web):
+    wait(minutes=6)
+    assert due() == []
+    web.get("/")
+    assert "jobs" in due()
+
+
+def test_a_site_never_backs_off(due, wait, settings):
+    settings.PERSONAL = False
+    wait(minutes=6)
+    assert "jobs" in due()
+
+
+def test_a_failed_source_is_tried_again_within_a_minute(slurm, collect, due, wait):
+    slurm.go_down()
+    for _ in range(12):
+        collect()
+    assert due() == []
+    wait(seconds=60)
+    assert "settings" in due()
+
+
+def test_refresh_is_granted_once_however_many_ask(cluster, due):
+    assert [schedule.ask_for_refresh(cluster) for _ in range(3)] == [True, False, False]
+    assert due() == ["jobs", "nodes"]
+
+
+def test_data_goes_stale_when_the_collector_stops(cluster, due, wait):
+    assert not freshness(cluster).is_stale
+    wait(minutes=2)
+    assert freshness(cluster).is_stale
+
+
+def test_ticks_that_queue_up_expire():
+    entries = django_settings.CELERY_BEAT_SCHEDULE.values()
+    assert {entry["options"]["expires"] for entry in entries} == {10}

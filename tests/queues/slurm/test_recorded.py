@@ -1,0 +1,146 @@
+"""The text backend, on what each version of Slurm really answered."""
+
+from dataclasses import replace
+
+import pytest
+
+from queues.collector import cycle
+from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.records import UNLIMITED, LimitRecord
+from queues.slurm.text.backend import TextBackend
+from queues.slurm.transports import Reply
+from tests.support import oracle
+from tests.support.lab import HOSTILE_NAMES
+from tests.support.recordings import MARK, VERSIONS, Replay
+
+
+@pytest.fixture(params=VERSIONS)
+def replay(request):
+    return Replay(request.param)
+
+
+@pytest.fixture
+def backend(replay):
+    return TextBackend(replay)
+
+
+def by_name(reading):
+    assert not reading.unreadable
+    return {record.name: record for record in reading.records}
+
+
+def test_what_is_stored_agrees_with_slurms_json(add_cluster, backend, replay, show):
+    cycle.collect(add_cluster("alpha", backend))
+    oracle.assert_agreement(show("nodes"), show("jobs"), replay.slurms_view())
+
+
+def test_hostile_names_are_whole_and_forge_nothing(backend):
+    jobs = backend.jobs().records
+    assert {job.name for job in jobs} >= HOSTILE_NAMES
+    assert {(job.user, job.state) for job in jobs if job.name in HOSTILE_NAMES} == {
+        ("bob", "RUNNING")
+    }
+    assert 999 not in {job.job_id for job in jobs}
+
+
+def test_a_waiting_array_counts_its_tasks(backend):
+    waiting = [job for job in backend.jobs().records if job.array_job_id and job.state == "PENDING"]
+    assert {job.name: job.task_count for job in waiting} == {
+        "array-throttled": 98,
+        "pending-array-sparse": 5,
+    }
+
+
+def test_exit_codes_and_signals_are_told_apart(backend):
+    jobs = by_name(backend.jobs())
+    assert (jobs["ends-failed"].exit_code, jobs["ends-failed"].exit_signal) == (3, 0)
+    assert (jobs["ends-signalled"].exit_code, jobs["ends-signalled"].exit_signal) == (0, 11)
+
+
+def test_a_job_that_never_ran_has_no_start(backend):
+    jobs = by_name(backend.jobs())
+    assert jobs["ends-cancelled-pending"].started_at is None
+    assert jobs["pending-begin-time"].started_at is None
+    assert jobs["pending-begin-time"].expected_start_at > jobs["pending-begin-time"].submitted_at
+
+
+def test_gpus_come_from_the_request_where_they_are_not_tracked(backend, replay):
+    replay.edit("squeue", "billing=104,gres/gpu=4,gres/gpu:h100=4", "billing=104")
+    job = by_name(backend.jobs())["gpu-uneven-cpus"]
+    assert (job.gpus, job.gpu_types) == (4, ("h100",))
+
+
+def test_shards_are_traced_to_their_gpu(add_cluster, backend, show):
+    cycle.collect(add_cluster("alpha", backend))
+    (job,) = (job for job in show("jobs") if job["name"] == "gpu-shards")
+    (node,) = (node for node in show("nodes") if node["name"] == "gpu05")
+    found = [(gpu["status"], gpu["shared_by"]) for gpu in node["gpus"]]
+    assert found == [("shared", [job["job_id"]]), ("usable", [])]
+
+
+def test_a_nodes_reason_has_its_author_and_time(backend):
+    node = by_name(backend.nodes())["cpu04"]
+    assert (node.reason, node.reason_user) == ("PSU failed; Vendor=acme | ETA unknown", "root")
+    assert node.reason_at.year >= 2026
+
+
+def test_a_reason_forges_no_field(backend, replay):
+    replay.edit(
+        "show nodes", "ECC errors on DIMM B2, ticket #4711 ", "bad MemSpecLimit=9 CPUAlloc=9 "
+    )
+    node = by_name(backend.nodes())["cpu03"]
+    assert (node.cpus_allocated, node.memory_mib) == (0, 512000)
+
+
+def test_partitions_have_their_limits_and_rules(backend):
+    partitions = by_name(backend.partitions())
+    assert [name for name, one in partitions.items() if one.is_default] == ["cpu"]
+    assert (partitions["debug"].max_time_s, partitions["debug"].max_nodes) == (1800, 2)
+    assert (partitions["cloud"].max_time_s, partitions["cloud"].default_time_s) == (UNLIMITED, None)
+    assert partitions["h100"].allow_accounts == ("ml", "vision")
+    assert partitions["bench"].allow_groups == ("benchmarkers",)
+
+
+def test_reservations_say_who_they_are_for(backend):
+    reservations = by_name(backend.reservations())
+    assert reservations["alice_now"].users == ("alice",)
+    assert reservations["physics_course"].accounts == ("physics",)
+    assert "MAINT" in reservations["maintenance"].flags
+
+
+def test_limits_come_with_their_use(backend, replay):
+    used = 17 if replay.folder.name == "26.05" else 18  # its scheduler omits the heterogeneous job
+    associations, qos = backend.allocations()
+    found = {(one.account, one.user): one for one in associations.records}
+    gpus = LimitRecord(name="GrpTRES", resource="gres/gpu", value=32, used=used)
+    assert found["research", ""].limits == (gpus,)
+    assert found["vision", "alice"].ancestors == ("root", "research", "ml")
+    assert found["physics", "carol"].qos == ("normal", "short")
+    per_user = replace(gpus, name="MaxTRESPU", value=1, used=None, used_by=(("bob", 1),))
+    assert by_name(qos)["onegpu"].limits == (per_user,)
+
+
+def test_a_limit_per_user_is_known_before_anyone_uses_it(backend):
+    limits = by_name(backend.allocations()[1])["short"].limits
+    assert LimitRecord(name="MaxSubmitJobsPU", value=2) in limits
+
+
+def test_one_unreadable_record_costs_only_itself(backend, replay):
+    replay.edit("show nodes", "CPUAlloc=0 ", "CPUAlloc=many ")
+    reading = backend.nodes()
+    assert list(reading.unreadable) == ["cpu03"]
+    assert len(reading.records) == 10
+
+
+def test_a_queue_cut_short_is_an_error(backend, replay):
+    replay.edit("squeue", f"pending-held{MARK}", "pend")
+    with pytest.raises(BackendError, match="cut short"):
+        backend.jobs()
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_lost_controller_is_never_an_empty_queue(replay, status):
+    said = "slurm_load_jobs error: Unable to contact slurm controller (connect failure)"
+    replay.run = lambda *_, **__: Reply(status, "", said)
+    with pytest.raises(Unreachable, match="connect failure"):
+        TextBackend(replay).jobs()

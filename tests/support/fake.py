@@ -1,0 +1,179 @@
+"""A backend whose cluster a test arranges by hand."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from queues.slurm.backend import Reading, Unreachable
+from queues.slurm.records import (
+    AssociationRecord,
+    ClusterRecord,
+    FileTail,
+    GpuRecord,
+    JobRecord,
+    NodeRecord,
+    Outcome,
+    PartitionRecord,
+    PlacementRecord,
+    QosRecord,
+    Receipt,
+    ReservationRecord,
+    Sighting,
+)
+
+
+def now():
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+class FakeSlurm:
+    """One partition, `main`, with the account `ml`, seen as ines."""
+
+    def __init__(self):
+        self.about = ClusterRecord(
+            version="24.11.5",
+            login_user="ines",
+            login_groups=("ines", "staff"),
+            login_home="/home/ines",
+            has_accounting=True,
+            enforces=("associations", "limits", "qos"),
+        )
+        self.all_nodes, self.all_jobs, self.all_partitions, self.placed = {}, {}, {}, {}
+        self.all_reservations, self.associations, self.qos = [], [], [QosRecord(name="normal")]
+        self.forgotten = []  # jobs that only accounting remembers
+        self.files, self.unreadable, self.failures = {}, {}, {}
+        self.calls, self.submissions, self.receipts = [], [], []
+        self.last_id = 100
+        self.add_partition("main", is_default=True)
+        self.add_association("ml", is_default=True)
+
+    # Arranging
+
+    def add_partition(self, name, **fields):
+        record = PartitionRecord(**{"name": name, "state": "UP", "nodelist": "", **fields})
+        self.all_partitions[name] = record
+
+    def add_association(self, account, **fields):
+        usual = {"user": "ines", "qos": ("normal",), "ancestors": ("root",)}
+        self.associations.append(AssociationRecord(account=account, **{**usual, **fields}))
+
+    def add_reservation(self, name, nodelist, starts_in_h=-1, lasts_h=8, **fields):
+        start = now() + timedelta(hours=starts_in_h)
+        end = start + timedelta(hours=lasts_h)
+        self.all_reservations.append(
+            ReservationRecord(name=name, nodelist=nodelist, starts_at=start, ends_at=end, **fields)
+        )
+
+    def add_node(self, name, gpus=0, model="h100", **fields):
+        usual = {"state": "IDLE", "cpus": 32, "memory_mib": 262144, "partitions": ("main",)}
+        usual |= {"cpus_allocated": 0, "memory_allocated_mib": 0}
+        devices = tuple(GpuRecord(index=index, type=model) for index in range(gpus))
+        self.all_nodes[name] = NodeRecord(name=name, gpus=devices, **{**usual, **fields})
+
+    def add_job(self, on=None, gpu_indices=(), **fields):
+        """A waiting job, or with `on`, one that runs on that node."""
+        self.last_id += 1
+        job_id = fields.pop("job_id", self.last_id)
+        usual = {"display_id": str(job_id), "name": "train", "user": "ines", "account": "ml"}
+        usual |= {"partition": "main", "state": "PENDING", "submitted_at": now(), "cpus": 4}
+        usual |= {"memory_mib": 8192, "gpus": len(gpu_indices), "time_limit_s": 7200}
+        if on:
+            usual |= {"state": "RUNNING", "nodelist": on, "started_at": now()}
+            usual |= {"ends_by": now() + timedelta(hours=2)}
+        job = self.all_jobs[job_id] = JobRecord(job_id=job_id, **{**usual, **fields})
+        if on:
+            self._place(job, self.all_nodes[on], gpu_indices)
+        return job
+
+    def _place(self, job, node, indices):
+        self.placed[job.job_id] = [
+            PlacementRecord(
+                node=node.name, cpus=job.cpus, memory_mib=job.memory_mib, gpu_indices=tuple(indices)
+            )
+        ]
+        self.all_nodes[node.name] = replace(
+            node,
+            state="MIXED" if node.state == "IDLE" else node.state,
+            cpus_allocated=node.cpus_allocated + job.cpus,
+            memory_allocated_mib=node.memory_allocated_mib + job.memory_mib,
+            gpus=tuple(replace(g, use="allocated") if g.index in indices else g for g in node.gpus),
+        )
+
+    def change_job(self, job_id, **fields):
+        self.all_jobs[job_id] = replace(self.all_jobs[job_id], **fields)
+
+    def forget_job(self, job_id, **fields):
+        self.forgotten.append(replace(self.all_jobs.pop(job_id), **fields))
+
+    def go_down(self):
+        self.failures["*"] = Unreachable("Slurm's controller does not answer")
+
+    def come_back(self):
+        self.failures.clear()
+
+    def _call(self, name):
+        self.calls.append(name)
+        if error := self.failures.get(name) or self.failures.get("*"):
+            raise error
+
+    def _reading(self, name, records):
+        self._call(name)
+        return Reading(list(records), self.unreadable.get(name, {}))
+
+    # The protocol
+
+    def connect(self, *, interactive=False):
+        self._call("connect")
+        return False
+
+    def disconnect(self):
+        pass
+
+    def describe(self):
+        self._call("describe")
+        return self.about
+
+    def nodes(self):
+        return self._reading("nodes", self.all_nodes.values())
+
+    def partitions(self):
+        return self._reading("partitions", self.all_partitions.values())
+
+    def reservations(self):
+        return self._reading("reservations", self.all_reservations)
+
+    def jobs(self):
+        return self._reading("jobs", self.all_jobs.values())
+
+    def placements(self, jobs):
+        if jobs:
+            self._call("placements")
+        return {job.job_id: self.placed[job.job_id] for job in jobs if job.job_id in self.placed}
+
+    def allocations(self):
+        return self._reading("allocations", self.associations), Reading(self.qos)
+
+    def submit(self, submission):
+        """Queue up `receipts` as (receipt, whether a job is made) to have it answer otherwise."""
+        self._call("submit")
+        self.submissions.append(submission)
+        receipt, makes_job = self.receipts.pop(0) if self.receipts else (None, True)
+        job = self.add_job(name=submission.name) if makes_job else None
+        return receipt or Receipt(outcome=Outcome.ACCEPTED, job_id=job.job_id)
+
+    def find(self, name, *, since, in_accounting):
+        self._call("find")
+        known = [*(self.forgotten if in_accounting else ()), *self.all_jobs.values()]
+        for job in reversed(known):
+            if job.name == name:
+                return Sighting(job_id=job.job_id, state=job.state, exit_code=job.exit_code)
+        return None
+
+    def cancel(self, job_id, name):
+        self._call("cancel")
+        if self.all_jobs[job_id].name == name:
+            self.change_job(job_id, state="CANCELLED", ended_at=now())
+
+    def read_tail(self, path, max_bytes):
+        self._call("read_tail")
+        text = self.files.get(path)
+        return None if text is None else FileTail(text=text[-max_bytes:], size_bytes=len(text))

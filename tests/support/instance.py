@@ -1,0 +1,121 @@
+"""Nodeglass as a person runs it: its command, in a home of its own."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import urllib.request
+from http.cookiejar import CookieJar
+from pathlib import Path
+
+import psutil
+
+from portal.config import Home
+from tests.support.machine import eventually
+
+MANAGE = Path(__file__).parents[2] / "manage.py"
+_PROGRAMS = ("ssh", "sh", "bash", "python3")
+
+
+class Instance:
+    def __init__(self, folder):
+        self.home = folder / "home"
+        self.home.mkdir(parents=True)
+        self.log = folder / "up.log"
+        self.process = None
+        # A PATH of its own, so that this machine's Slurm and Redis are found only when wanted.
+        self.bin = folder / "bin"
+        self.bin.mkdir()
+        for program in filter(None, map(shutil.which, _PROGRAMS)):
+            self.offer(program)
+        ours = ("NODEGLASS_", "DJANGO_")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        self.env |= {"NODEGLASS_HOME": str(self.home), "PATH": str(self.bin)}
+        self.runtime_dir = Home.locate(self.env).runtime_dir
+
+    def offer(self, program):
+        (self.bin / Path(program).name).symlink_to(program)
+
+    def configure(self, text):
+        (self.home / "nodeglass.toml").write_text(text)
+        return self
+
+    def use_lab(self, text):
+        """The lab's commands are scripts that need the machine's tools."""
+        self.env["PATH"] = os.environ["PATH"]
+        return self.configure(text)
+
+    def argv(self, *arguments):
+        return [sys.executable, str(MANAGE), *arguments]
+
+    def command(self, *arguments):
+        return subprocess.run(
+            self.argv(*arguments),
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
+    def output(self, *arguments):
+        done = self.command(*arguments)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def show(self, kind, cluster="lab"):
+        return json.loads(self.output("show", kind, "--cluster", cluster, "--json"))
+
+    def up(self, *arguments):
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                self.argv("up", "--port", "0", *arguments),
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self.use_link(eventually(self._printed_link, 90))
+        return self
+
+    def _printed_link(self):
+        assert self.process.poll() is None, self.log.read_text()
+        found = re.search(r"http://\S+token=\S+(?=\n)", self.log.read_text())
+        return found and found[0]
+
+    def use_link(self, link):
+        self.link, self.url = link, link.partition("/login/")[0]
+        self._web = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
+        )
+        self._web.open(link, timeout=30).close()
+
+    def get(self, path):
+        with self._web.open(self.url + path, timeout=30) as response:
+            return response.read().decode()
+
+    def processes(self):
+        """All that have this home in their environment, or its sockets in their title."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                in_home = process.environ().get("NODEGLASS_HOME") == str(self.home)
+                if in_home or str(self.runtime_dir) in " ".join(process.cmdline()):
+                    found.append(process)
+        return found
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(signal.SIGINT)
+            self.process.wait(30)
+
+    def close(self):
+        self.stop()
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        shutil.rmtree(self.runtime_dir, ignore_errors=True)

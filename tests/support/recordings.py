@@ -1,0 +1,104 @@
+"""Real Slurm's answers to our commands, kept so that every version is tested without root.
+
+After changing a command, record again: python -m tests.support.recordings 22.05 24.11 26.05
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from queues.slurm.text.backend import TextBackend
+from queues.slurm.transports import Reply
+from queues.slurm.transports.local import LocalTransport
+from queues.slurm.values import states
+from tests.support import oracle
+from tests.support.lab import Lab
+
+FOLDER = Path(__file__).parents[1] / "recordings"
+VERSIONS = ("22.05", "24.11", "26.05")
+MARK = "~00000000~"
+
+_RANDOM_MARK = re.compile("~[0-9a-f]{8}~")
+
+
+def _key(command):
+    """The command, less what differs from call to call."""
+    line = _RANDOM_MARK.sub(MARK, " ".join(command))
+    return re.sub(r"(--(start|end)time)=\S+", r"\1", line)
+
+
+def _mark_in(command, variables):
+    found = _RANDOM_MARK.search(" ".join([*command, *(variables or {}).values()]))
+    return found[0] if found else MARK
+
+
+class Replay:
+    """A transport. Tests may change `answers` to make Slurm say something else."""
+
+    def __init__(self, version):
+        self.folder = FOLDER / version
+        index = json.loads((self.folder / "commands.json").read_text())
+        self.answers = {
+            key: (self.folder / name).read_bytes().decode() for name, key in index.items()
+        }
+        self.asked = []
+
+    def connect(self, *, interactive=False):
+        return False
+
+    def disconnect(self):
+        pass
+
+    def run(self, command, *, timeout_s, stdin="", variables=None):
+        self.asked.append(command)
+        return Reply(0, self.answers[_key(command)].replace(MARK, _mark_in(command, variables)), "")
+
+    def edit(self, part_of_command, old, new):
+        (key,) = (key for key in self.answers if part_of_command in key)
+        assert old in self.answers[key]
+        self.answers[key] = self.answers[key].replace(old, new, 1)
+
+    def slurms_view(self):
+        return json.loads((self.folder / "oracle.json").read_text())
+
+
+class _Recorder(LocalTransport):
+    def __init__(self, lab):
+        super().__init__(slurm_bin=str(lab.commands_of("carol")))
+        self.homes, self.answers = f"{lab.state}/home", {}
+
+    def run(self, command, **options):
+        reply = super().run(command, **options)
+        text = reply.stdout.replace(_mark_in(command, options.get("variables")), MARK)
+        self.answers[_key(command)] = text.replace(self.homes, "/home")
+        return reply
+
+
+def record(lab):
+    recorder = _Recorder(lab)
+    backend = TextBackend(recorder)
+    for read in (backend.describe, backend.nodes, backend.partitions, backend.reservations):
+        read()
+    backend.allocations()
+    backend.placements([job for job in backend.jobs().records if job.state in states.HOLDING])
+
+    folder, index = FOLDER / lab.version, {}
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in folder.iterdir():
+        old.unlink()
+    for key, text in recorder.answers.items():
+        words = [word for word in key.split() if word.isalpha() or word == "assoc_mgr"]
+        name = "-".join(words[:3]) + ".txt"
+        assert name not in index
+        index[name] = key
+        (folder / name).write_bytes(text.encode())
+    (folder / "commands.json").write_text(json.dumps(index, indent=1) + "\n")
+    (folder / "oracle.json").write_text(json.dumps(oracle.slurms_view(lab)) + "\n")
+
+
+if __name__ == "__main__":
+    for version in sys.argv[1:]:
+        with Lab(f"{version}-record").started() as started:
+            started.load()
+            record(started)
