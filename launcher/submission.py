@@ -94,7 +94,7 @@ def confirm(run: Run) -> None:
     backend, now = run.cluster.settings.backend, timezone.now()
     in_accounting = bool(run.cluster.has_accounting)
     sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)
-    if sighting or backend.read_tail(run.log_path, 1):
+    if sighting or backend.read_file(run.log_path, 1):
         job_id = sighting.job_id if sighting else None
         run.change(state=Run.State.QUEUED, job_id=job_id, message="", doubted_at=None, sent_at=now)
         queue_tasks.refresh(run.cluster)

@@ -34,7 +34,7 @@ def job_of(run: Run) -> Job | None:
 
 def follow(run: Run) -> None:
     job = job_of(run)
-    if job and job.state != Job.UNKNOWN:
+    if job and job.state not in (Job.UNKNOWN, *states.CONTINUED):
         _adopt(run, job)
     elif _queue_was_read_since_sending(run):
         _look_further(run)
@@ -123,7 +123,7 @@ def _is_still_patient(run: Run) -> bool:
 
 
 def _read_log(run: Run) -> None:
-    if tail := run.cluster.settings.backend.read_tail(run.log_path, MAX_LOG_BYTES):
+    if tail := run.cluster.settings.backend.read_file(run.log_path, MAX_LOG_BYTES):
         run.change(
             log=tail.text.replace("\0", "\N{REPLACEMENT CHARACTER}"),
             log_is_cut=tail.size_bytes > MAX_LOG_BYTES,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from queues.demo import accounts, admission, reports, simulation, site
+from queues.demo import accounts, admission, control, reports, simulation, site
 from queues.demo.runner import Runner
 from queues.demo.store import Store
 from queues.demo.world import World
@@ -14,7 +14,7 @@ from queues.slurm.backend import BackendError, Reading
 from queues.slurm.records import (
     AssociationRecord,
     ClusterRecord,
-    FileTail,
+    FilePiece,
     JobRecord,
     NodeRecord,
     Outcome,
@@ -22,9 +22,12 @@ from queues.slurm.records import (
     PlacementRecord,
     QosRecord,
     Receipt,
+    ReportRecord,
     ReservationRecord,
     Sighting,
     Submission,
+    SwitchRecord,
+    Verb,
 )
 
 
@@ -66,6 +69,9 @@ class DemoBackend:
     def partitions(self) -> Reading[PartitionRecord]:
         return Reading(list(site.PARTITIONS.values()))
 
+    def switches(self) -> Reading[SwitchRecord]:
+        return Reading(site.SWITCHES)
+
     def reservations(self) -> Reading[ReservationRecord]:
         return Reading(site.reservations(self._world()))
 
@@ -83,6 +89,20 @@ class DemoBackend:
     def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
         usage = accounts.Usage(self._world())
         return Reading(list(usage.associations())), Reading(list(usage.qos()))
+
+    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+        ended = (job for job in self._ended() if user in (None, job.user))
+        return Reading([job for job in ended if job.ended_at and start <= job.ended_at <= end])
+
+    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+        return Reading([job for job in self._ended() if job.job_id in job_ids])
+
+    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
+        world = self._world()
+        for job in world.jobs:
+            if (job.id, site.moment(job.submitted_at)) == (job_id, submitted_at):
+                return reports.report_record(job, world.now)
+        return None
 
     def submit(self, submission: Submission) -> Receipt:
         try:
@@ -117,31 +137,37 @@ class DemoBackend:
 
     def cancel(self, job_id: int, name: str) -> None:
         with self._store.present() as world:
-            now = self._store.now()
-            for job in world.jobs:
-                if job_id in (job.id, job.array_id):
-                    if job.user != accounts.VIEWER:
-                        raise BackendError(
-                            f"Job {job_id} is {job.user}'s, so you cannot cancel it."
-                        )
-                    if job.name == name:
-                        world.end(job, "CANCELLED", now)
-            simulation.reschedule(world, now)
+            jobs = [job for job in control.select(world, str(job_id)) if job.name == name]
+            control.apply(world, Verb.CANCEL, jobs, self._store.now())
 
-    def read_tail(self, path: str, max_bytes: int) -> FileTail | None:
+    def act(self, verb: Verb, display_id: str) -> str:
+        with self._store.present() as world:
+            if not control.apply(world, verb, control.select(world, display_id), self._store.now()):
+                raise BackendError(f"The state of job {display_id} does not allow that.")
+        return ""
+
+    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
+        if path.startswith(reports.SIMULATED_HOMES):
+            text = "This job is simulated, so it prints nothing. A node check really runs.\n"
+            return FilePiece(text=text, start=0, size_bytes=len(text))
         inside = self._under_home(path)
         if inside is None:
             raise BackendError(f"The demo reads only files under {self._home}.")
         try:
             with inside.open("rb") as file:
                 size = file.seek(0, os.SEEK_END)
-                file.seek(max(0, size - max_bytes))
-                text = file.read(min(size, max_bytes)).decode(errors="replace")
+                start = start if start is not None and start < size else max(0, size - max_bytes)
+                file.seek(start)
+                text = file.read(min(size - start, max_bytes)).decode(errors="replace")
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             raise BackendError(f"The demo cannot read {path}: {error.strerror}.") from error
-        return FileTail(text=text, size_bytes=size)
+        return FilePiece(text=text, start=start, size_bytes=size)
+
+    def _ended(self) -> list[JobRecord]:
+        world = self._world()
+        return [reports.job_record(job, world.now) for job in world.jobs if job.ended_at]
 
     def _world(self) -> World:
         with self._store.present() as world:
@@ -167,6 +193,7 @@ class DemoBackend:
             job = admission.admit(world, submission, now)
             if directory is None or log_path is None:
                 raise admission.Refusal(f"Choose a directory and a log file under {self._home}.")
+            job.log = str(log_path)
             try:
                 Runner(self._store, job, self._home, directory, log_path).launch(submission.script)
             except OSError as error:

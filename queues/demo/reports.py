@@ -7,8 +7,10 @@ from datetime import datetime
 from queues.demo import accounts, site
 from queues.demo.floor import Floor, Room
 from queues.demo.world import GIB, Job, World
-from queues.slurm.records import GpuRecord, JobRecord, NodeRecord
+from queues.slurm.records import GpuRecord, JobRecord, NodeRecord, ReportRecord, StepRecord
 from queues.slurm.values.hostlist import compress
+
+SIMULATED_HOMES = "/simulated/home/"
 
 
 def nodes(world: World) -> Iterator[NodeRecord]:
@@ -74,7 +76,7 @@ def job_record(job: Job, now: int) -> JobRecord:
     exit_code, exit_signal = job.exit or (None, None)
     return JobRecord(
         job_id=job.id,
-        display_id=_display_id(job),
+        display_id=display_id(job),
         array_job_id=job.array_id,
         task_count=job.tasks[1] - job.tasks[0] + 1,
         het_job_id=job.het_id,
@@ -91,6 +93,8 @@ def job_record(job: Job, now: int) -> JobRecord:
         started_at=_moment(job.started_at),
         ends_by=site.moment(job.ends_by) if job.state == "RUNNING" else None,
         ended_at=_moment(job.ended_at),
+        ran_s=job.ended_at - job.started_at if job.started_at and job.ended_at else None,
+        restarts=job.restarts,
         time_limit_s=job.limit_s,
         node_count=shape.nodes,
         cpus=shape.cpus * shape.nodes,
@@ -103,20 +107,41 @@ def job_record(job: Job, now: int) -> JobRecord:
         reservation=shape.reservation,
         exit_code=exit_code,
         exit_signal=exit_signal,
+        directory=job.log.rpartition("/")[0] or SIMULATED_HOMES + job.user,
+        output_path=job.log.replace("%", "%%"),
     )
+
+
+def report_record(job: Job, now: int) -> ReportRecord:
+    """It claims no use of CPUs or memory, since nothing measured any."""
+    if not job.started_at:
+        return ReportRecord(requested_tres=_tres(job))
+    exit_code, exit_signal = job.exit or (None, None)
+    batch = StepRecord(
+        step_id="batch",
+        name="batch",
+        state=job.state,
+        started_at=site.moment(job.started_at),
+        ran_s=max(0, (job.ended_at or now) - job.started_at),
+        nodelist=job.placements[0].node,
+        tasks=1,
+        exit_code=exit_code,
+        exit_signal=exit_signal,
+    )
+    return ReportRecord(requested_tres=_tres(job), steps=(batch,))
 
 
 def _moment(seconds: int | None) -> datetime | None:
     return site.moment(seconds) if seconds else None
 
 
-def _display_id(job: Job) -> str:
+def display_id(job: Job) -> str:
     if job.het_id:
         return f"{job.het_id}+{job.id - job.het_id}"
     if not job.array_id:
         return str(job.id)
     first, last = job.tasks
-    if job.started_at:
+    if job.started_at or job.restarts:
         return f"{job.array_id}_{first}"
     span = f"{first}-{last}" if first < last else str(first)
     return f"{job.array_id}_[{span}%{job.throttle}]"

@@ -59,6 +59,8 @@ class _Pass:
             part.reason = reason
 
     def _objection(self, job: Job) -> str:
+        if job.held:
+            return "JobHeldUser"
         if job.after:
             return "DependencyNeverSatisfied" if job.doomed_at else "Dependency"
         if job.array_id and self.running_tasks[job.array_id] >= job.throttle:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from queues.demo.world import DAY, GIB, HOUR, World
-from queues.slurm.records import PartitionRecord, ReservationRecord
+from queues.slurm.records import PartitionRecord, ReservationRecord, SwitchRecord
 from queues.slurm.values.hostlist import compress, expand
 
 
@@ -29,6 +29,16 @@ _RACKS = {
     "bigmem-[01-04]": Hardware(128, 3000 * GIB, ("genoa", "bigmem")),
 }
 NODES = {name: hardware for names, hardware in _RACKS.items() for name in expand(names)}
+SWITCHES = [
+    SwitchRecord(name=f"leaf-{number}", nodelist=nodelist)
+    for number, nodelist in enumerate(
+        (
+            *("h100-[01-12]", "h100-[13-24]", "a100-[01-20]", "l40s-[01-12],mig-[01-02]"),
+            *("cpu-[01-20]", "cpu-[21-36],bigmem-[01-04]"),
+        ),
+        start=1,
+    )
+]
 ASLEEP = frozenset(expand("cloud-[01-02]"))
 
 

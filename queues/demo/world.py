@@ -55,7 +55,10 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     het_id: int | None = None
     after: tuple[int, ...] = ()  # the jobs that it still depends on
     doomed_at: int = 0  # when one of those failed
-    script: str = ""  # the file of a job that really runs
+    held: bool = False
+    restarts: int = 0
+    script: str = ""  # the files of a job that really runs
+    log: str = ""
 
     @property
     def ends_by(self) -> int:

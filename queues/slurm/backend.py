@@ -8,16 +8,19 @@ from typing import Generic, Protocol, TypeVar
 from queues.slurm.records import (
     AssociationRecord,
     ClusterRecord,
-    FileTail,
+    FilePiece,
     JobRecord,
     NodeRecord,
     PartitionRecord,
     PlacementRecord,
     QosRecord,
     Receipt,
+    ReportRecord,
     ReservationRecord,
     Sighting,
     Submission,
+    SwitchRecord,
+    Verb,
 )
 
 Record = TypeVar("Record")
@@ -29,6 +32,10 @@ class BackendError(Exception):
 
 class Unreachable(BackendError):
     """The cluster or its controller does not answer, so other calls would fail as well."""
+
+
+class NoAccounting(BackendError):
+    """The accounting database does not answer, though the controller may."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +67,8 @@ class Backend(Protocol):
 
     def partitions(self) -> Reading[PartitionRecord]: ...
 
+    def switches(self) -> Reading[SwitchRecord]: ...
+
     def reservations(self) -> Reading[ReservationRecord]: ...
 
     def jobs(self) -> Reading[JobRecord]:
@@ -69,7 +78,15 @@ class Backend(Protocol):
         """Where these running jobs are, by job id. A job in doubt is left out."""
 
     def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
-        """Only for a cluster that has accounting."""
+        """Like the next three, only for a cluster that has accounting."""
+
+    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+        """The jobs of this user, or of all, that ended in this time. Each requeue ended one."""
+
+    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+        """The ended jobs that have had these ids, and perhaps their siblings."""
+
+    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None: ...
 
     def submit(self, submission: Submission) -> Receipt:
         """Send a job, once. Raises only if it was certainly not sent."""
@@ -80,5 +97,11 @@ class Backend(Protocol):
     def cancel(self, job_id: int, name: str) -> None:
         """Cancel our job of this id, unless the id now belongs to a job of another name."""
 
-    def read_tail(self, path: str, max_bytes: int) -> FileTail | None:
-        """The end of a file on the cluster, or None if there is no such file."""
+    def act(self, verb: Verb, display_id: str) -> str:
+        """Acts on a job, or on all of an array by its bare id, and returns what Slurm said.
+
+        After Unreachable it may have happened all the same; any other error is a refusal.
+        """
+
+    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
+        """A piece of a file on the cluster, by default its end. None if there is no such file."""

@@ -25,6 +25,7 @@ class ClusterRecord:
     private_data: tuple[str, ...] = ()  # PrivateData: jobs, usage, ...
     usage_half_life_s: int | None = None  # 0: usage never decays
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
+    accounts_for_gpus: bool = True  # whether accounting records them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,6 +59,14 @@ class NodeRecord:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class SwitchRecord:
+    """A leaf switch, or whatever else the topology groups nodes by."""
+
+    name: str
+    nodelist: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PartitionRecord:
     """An empty Allow list allows all."""
 
@@ -86,7 +95,10 @@ class PartitionRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobRecord:
-    """One row of the queue. Resources are the job's totals: asked for, until it is given some."""
+    """One row of the queue or of accounting.
+
+    Resources are the job's totals: asked for, until it is given some.
+    """
 
     job_id: int
     display_id: str  # 12, 12_3, 12_[4-9%2], 12+1
@@ -103,15 +115,18 @@ class JobRecord:
     priority: int = 0
     nice: int = 0
     submitted_at: datetime
+    eligible_at: datetime | None = None  # when no hold, dependency or begin time was left
     expected_start_at: datetime | None = None  # Slurm's estimate, while it waits
     started_at: datetime | None = None
     ends_by: datetime | None = None  # when its time limit runs out, while it runs
     ended_at: datetime | None = None
+    ran_s: int | None = None  # less any suspension; None while it grows
+    restarts: int = 0
     time_limit_s: float | None = None
     node_count: int = 1
     cpus: int
     memory_mib: int | None = None
-    gpus: int = 0
+    gpus: int | None = 0
     gpu_types: tuple[str, ...] = ()
     tres: str = ""
     nodelist: str = ""
@@ -119,6 +134,34 @@ class JobRecord:
     reservation: str = ""
     exit_code: int | None = None
     exit_signal: int | None = None
+    directory: str = ""
+    output_path: str = ""  # both may be relative, and hold patterns such as %j
+    error_path: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StepRecord:
+    step_id: str  # batch, extern, 0, 1, ...
+    name: str
+    state: str
+    started_at: datetime | None = None
+    ran_s: int = 0
+    nodelist: str = ""
+    tasks: int | None = None
+    cpu_time_s: float | None = None
+    memory_mib: float | None = None  # the sum of its tasks' peaks
+    exit_code: int | None = None
+    exit_signal: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReportRecord:
+    """What only accounting knows of one job."""
+
+    requested_tres: str
+    steps: tuple[StepRecord, ...] = ()
+    output_path: str = ""
+    error_path: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -230,6 +273,14 @@ class Sighting:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FileTail:
+class FilePiece:
     text: str
+    start: int  # in bytes
     size_bytes: int  # of the whole file
+
+
+class Verb(StrEnum):
+    CANCEL = "cancel"
+    HOLD = "hold"
+    RELEASE = "release"
+    REQUEUE = "requeue"

@@ -34,7 +34,7 @@ def test_a_finished_run_shows_its_figures_and_log(run, job, advance, slurm, web)
 def test_following_costs_slurm_no_call_of_its_own(job, advance, slurm):
     job(state="RUNNING")
     assert advance() == Run.State.RUNNING
-    assert not {"find", "read_tail"} & set(slurm.calls)
+    assert not {"find", "read_file"} & set(slurm.calls)
 
 
 def test_the_log_is_followed_while_someone_watches(run, job, advance, slurm, web):
@@ -75,7 +75,7 @@ def test_exiting_with_0_without_figures_is_no_success(run, job, advance):
 def test_a_dropped_connection_loses_no_result(run, job, advance, slurm):
     job(state="COMPLETED")
     slurm.files[run.log_path] = LOG
-    slurm.failures["read_tail"] = Unreachable("ssh failed")
+    slurm.failures["read_file"] = Unreachable("ssh failed")
     assert [advance(hours=1) for _ in range(2)][-1] == Run.State.ENDING
     slurm.come_back()
     assert advance() == Run.State.SUCCEEDED

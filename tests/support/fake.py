@@ -7,7 +7,7 @@ from queues.slurm.backend import Reading, Unreachable
 from queues.slurm.records import (
     AssociationRecord,
     ClusterRecord,
-    FileTail,
+    FilePiece,
     GpuRecord,
     JobRecord,
     NodeRecord,
@@ -42,6 +42,7 @@ class FakeSlurm:
         self.forgotten = []  # jobs that only accounting remembers
         self.files, self.unreadable, self.failures = {}, {}, {}
         self.calls, self.submissions, self.receipts = [], [], []
+        self.all_switches, self.reports, self.windows, self.acted = [], {}, [], []
         self.last_id = 100
         self.add_partition("main", is_default=True)
         self.add_association("ml", is_default=True)
@@ -59,9 +60,8 @@ class FakeSlurm:
     def add_reservation(self, name, nodelist, starts_in_h=-1, lasts_h=8, **fields):
         start = now() + timedelta(hours=starts_in_h)
         end = start + timedelta(hours=lasts_h)
-        self.all_reservations.append(
-            ReservationRecord(name=name, nodelist=nodelist, starts_at=start, ends_at=end, **fields)
-        )
+        fields = {"starts_at": start, "ends_at": end, **fields}
+        self.all_reservations.append(ReservationRecord(name=name, nodelist=nodelist, **fields))
 
     def add_node(self, name, gpus=0, model="h100", **fields):
         usual = {"state": "IDLE", "cpus": 32, "memory_mib": 262144, "partitions": ("main",)}
@@ -101,6 +101,20 @@ class FakeSlurm:
     def change_job(self, job_id, **fields):
         self.all_jobs[job_id] = replace(self.all_jobs[job_id], **fields)
 
+    def add_past_job(self, hours_ago=1, **fields):
+        """One that only accounting remembers."""
+        end = now() - timedelta(hours=hours_ago)
+        start = end - timedelta(minutes=10)
+        usual = {"state": "COMPLETED", "submitted_at": start, "started_at": start, "ended_at": end}
+        usual |= {"ran_s": 600, "nodelist": "n1", "exit_code": 0, "exit_signal": 0}
+        job = self.add_job(**{**usual, **fields})
+        self.forget_job(job.job_id)
+        return job
+
+    def add_task(self, array_id, task, past=False, **fields):
+        add = self.add_past_job if past else self.add_job
+        return add(array_job_id=array_id, display_id=f"{array_id}_{task}", **fields)
+
     def forget_job(self, job_id, **fields):
         self.forgotten.append(replace(self.all_jobs.pop(job_id), **fields))
 
@@ -138,6 +152,9 @@ class FakeSlurm:
     def partitions(self):
         return self._reading("partitions", self.all_partitions.values())
 
+    def switches(self):
+        return self._reading("switches", self.all_switches)
+
     def reservations(self):
         return self._reading("reservations", self.all_reservations)
 
@@ -151,6 +168,21 @@ class FakeSlurm:
 
     def allocations(self):
         return self._reading("allocations", self.associations), Reading(self.qos)
+
+    def history(self, start, end, user):
+        self.windows.append((start, end))
+        ended = [job for job in self._ended() if start <= job.ended_at <= end]
+        return self._reading("history", [job for job in ended if user in (None, job.user)])
+
+    def recall(self, job_ids):
+        return self._reading("recall", [job for job in self._ended() if job.job_id in job_ids])
+
+    def _ended(self):
+        return [job for job in (*self.forgotten, *self.all_jobs.values()) if job.ended_at]
+
+    def report(self, job_id, submitted_at):
+        self._call("report")
+        return self.reports.get(job_id)
 
     def submit(self, submission):
         """Queue up `receipts` as (receipt, whether a job is made) to have it answer otherwise."""
@@ -173,7 +205,14 @@ class FakeSlurm:
         if self.all_jobs[job_id].name == name:
             self.change_job(job_id, state="CANCELLED", ended_at=now())
 
-    def read_tail(self, path, max_bytes):
-        self._call("read_tail")
-        text = self.files.get(path)
-        return None if text is None else FileTail(text=text[-max_bytes:], size_bytes=len(text))
+    def act(self, verb, display_id):
+        self._call("act")
+        self.acted.append(f"{verb} {display_id}")
+        return ""
+
+    def read_file(self, path, max_bytes, start=None):
+        self._call("read_file")
+        if (text := self.files.get(path)) is None:
+            return None
+        start = max(0, len(text) - max_bytes) if start is None or start >= len(text) else start
+        return FilePiece(text=text[start : start + max_bytes], start=start, size_bytes=len(text))

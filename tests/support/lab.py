@@ -1,6 +1,7 @@
 """Real Slurm; see tests/lab."""
 
 import contextlib
+import fcntl
 import os
 import shlex
 import subprocess
@@ -23,6 +24,12 @@ HOSTILE_NAMES = {
     "bad-\ufffd-byte",
     "tab\tunit\x1fseparator",
 }
+# A step that keeps one CPU busy and holds 200 MiB, for long enough to be sampled.
+MEASURED = """srun python3 -c '
+import time
+held = b"x" * (200 << 20)
+while time.process_time() < 3: pass
+'"""
 
 
 class Lab:
@@ -47,10 +54,14 @@ class Lab:
         return self.tool("run", "--as", user, *command, stdin=stdin)
 
     @contextlib.contextmanager
-    def started(self, conf=""):
+    def started(self, conf="", big=()):
+        """`big` is the number of nodes and of jobs."""
         self.tool("down")
         try:
-            self.tool("up", env={"SLURM_LAB_CONF": conf})
+            self.state.parent.mkdir(parents=True, exist_ok=True)
+            with (self.state.parents[1] / "tests.lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # two at once would choose the same ports
+                self.tool("big" if big else "up", *map(str, big), env={"SLURM_LAB_CONF": conf})
             yield self
         finally:
             self.tool("down")
@@ -68,6 +79,9 @@ class Lab:
     def submit(self, user, *options, body="exec sleep 3600"):
         script = f"#!/bin/bash\n{body}\n"
         return int(self.run("sbatch", "--parsable", *options, user=user, stdin=script))
+
+    def id_of(self, name):
+        return int(self.run("squeue", "-h", "-t", "all", "-n", name, "-o", "%A").split()[0])
 
     def state_of(self, job_id):
         return self.run("squeue", "-h", "-t", "all", "-j", str(job_id), "-o", "%T").split()[0]

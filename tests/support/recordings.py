@@ -6,6 +6,8 @@ After changing a command, record again: python -m tests.support.recordings 22.05
 import json
 import re
 import sys
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from queues.slurm.text.backend import TextBackend
@@ -13,7 +15,8 @@ from queues.slurm.transports import Reply
 from queues.slurm.transports.local import LocalTransport
 from queues.slurm.values import states
 from tests.support import oracle
-from tests.support.lab import Lab
+from tests.support.lab import MEASURED, Lab
+from tests.support.machine import eventually
 
 FOLDER = Path(__file__).parents[1] / "recordings"
 VERSIONS = ("22.05", "24.11", "26.05")
@@ -42,6 +45,7 @@ class Replay:
         self.answers = {
             key: (self.folder / name).read_bytes().decode() for name, key in index.items()
         }
+        self.refused = {key for name, key in index.items() if name.endswith("-refused.txt")}
         self.asked = []
 
     def connect(self, *, interactive=False):
@@ -52,7 +56,8 @@ class Replay:
 
     def run(self, command, *, timeout_s, stdin="", variables=None):
         self.asked.append(command)
-        return Reply(0, self.answers[_key(command)].replace(MARK, _mark_in(command, variables)), "")
+        text = self.answers[_key(command)].replace(MARK, _mark_in(command, variables))
+        return Reply(1, "", text) if _key(command) in self.refused else Reply(0, text, "")
 
     def edit(self, part_of_command, old, new):
         (key,) = (key for key in self.answers if part_of_command in key)
@@ -70,26 +75,45 @@ class _Recorder(LocalTransport):
 
     def run(self, command, **options):
         reply = super().run(command, **options)
-        text = reply.stdout.replace(_mark_in(command, options.get("variables")), MARK)
-        self.answers[_key(command)] = text.replace(self.homes, "/home")
+        text = reply.stderr if reply.status else reply.stdout
+        text = text.replace(_mark_in(command, options.get("variables")), MARK)
+        self.answers[_key(command)] = text.replace(self.homes, "/home"), reply.status
         return reply
 
 
+def _run_what_accounting_should_show(lab):
+    measured = lab.submit("carol", "-J", "measured", "--acctg-freq=1", body=MEASURED)
+    with lab.running_job("carol", "-J", "requeued", "--requeue") as job_id:
+        time.sleep(1)
+        lab.run("scontrol", "requeue", str(job_id))
+        eventually(lambda: lab.state_of(job_id) == "PENDING")
+    eventually(lambda: lab.state_of(measured) == "COMPLETED", 60)
+    time.sleep(10)  # for slurmdbd to catch up
+
+
 def record(lab):
+    _run_what_accounting_should_show(lab)
     recorder = _Recorder(lab)
     backend = TextBackend(recorder)
-    for read in (backend.describe, backend.nodes, backend.partitions, backend.reservations):
-        read()
-    backend.allocations()
-    backend.placements([job for job in backend.jobs().records if job.state in states.HOLDING])
+    for source in ("describe", "nodes", "partitions", "switches", "reservations", "allocations"):
+        getattr(backend, source)()
+    jobs = backend.jobs().records
+    backend.placements([job for job in jobs if job.state in states.HOLDING])
+    now = datetime.now(UTC)
+    for user in (None, "carol"):
+        backend.history(now - timedelta(hours=1), now, user)
+    (measured,) = (job for job in jobs if job.name == "measured")
+    backend.report(measured.job_id, measured.submitted_at)
 
     folder, index = FOLDER / lab.version, {}
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.iterdir():
         old.unlink()
-    for key, text in recorder.answers.items():
-        words = [word for word in key.split() if word.isalpha() or word == "assoc_mgr"]
-        name = "-".join(words[:3]) + ".txt"
+    for key, (text, status) in recorder.answers.items():
+        words = [word for word in key.split() if word.isalpha() or word == "assoc_mgr"][:3]
+        if words == ["sacct"]:
+            words.append("steps" if "--jobs" in key else "all" if "--allusers" in key else "own")
+        name = "-".join([*words, *(["refused"] if status else [])]) + ".txt"
         assert name not in index
         index[name] = key
         (folder / name).write_bytes(text.encode())

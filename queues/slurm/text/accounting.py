@@ -1,5 +1,6 @@
-"""`sacct`, for a job that the controller has forgotten."""
+"""`sacct`: what its uses share, and finding a job that the controller has forgotten."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from queues.slurm.backend import BackendError
@@ -12,12 +13,23 @@ COLUMNS = ("JobIDRaw", "State", "NodeList", "Start", "End", "ExitCode")
 _CLOCK_SKEW = timedelta(days=1)
 
 
+def sacct(columns: Sequence[str], delimiter: str) -> list[str]:
+    layout = ("--noheader", "--noconvert", "--parsable", f"--delimiter={delimiter}")
+    return ["sacct", "--local", *layout, f"--format={','.join(columns)}"]
+
+
+def moment(at: datetime) -> str:
+    """Commands run with TZ=UTC."""
+    return at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")
+
+
+def state(text: str) -> str:
+    return text.partition(" ")[0]  # CANCELLED by 12
+
+
 def command(name: str, since: datetime, delimiter: str) -> list[str]:
-    start = (since - _CLOCK_SKEW).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")
-    return [
-        *("sacct", "--allocations", "--noheader", "--parsable", f"--delimiter={delimiter}"),
-        *(f"--name={name}", f"--starttime={start}", f"--format={','.join(COLUMNS)}"),
-    ]
+    filters = (f"--name={name}", f"--starttime={moment(since - _CLOCK_SKEW)}")
+    return [*sacct(COLUMNS, delimiter), "--allocations", *filters]
 
 
 def latest(text: str, delimiter: str) -> Sighting | None:
@@ -25,15 +37,15 @@ def latest(text: str, delimiter: str) -> Sighting | None:
     if not rows:
         return None
     row = rows[-1]
-    state, nodelist = row["State"].partition(" ")[0], present(row["NodeList"])  # CANCELLED by 12
+    found, nodelist = state(row["State"]), present(row["NodeList"])
     try:
         return Sighting(
             job_id=int(row["JobIDRaw"]),
-            state=state,
+            state=found,
             nodelist=nodelist,
             started_at=numbers.timestamp(row["Start"]) if nodelist else None,
             ended_at=numbers.timestamp(row["End"]),
-            exit_code=int(row["ExitCode"].partition(":")[0]) if state in states.ENDED else None,
+            exit_code=numbers.exit_status(row["ExitCode"])[0] if found in states.ENDED else None,
         )
     except ValueError as error:
         raise BackendError(f"sacct's answer made no sense: {error}") from error

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from queues.slurm.backend import BackendError, Reading, Unreachable
+from queues.slurm.backend import BackendError, NoAccounting, Reading, Unreachable
 from queues.slurm.records import (
     AssociationRecord,
     ClusterRecord,
-    FileTail,
+    FilePiece,
     JobRecord,
     NodeRecord,
     Outcome,
@@ -17,14 +17,20 @@ from queues.slurm.records import (
     PlacementRecord,
     QosRecord,
     Receipt,
+    ReportRecord,
     ReservationRecord,
     Sighting,
     Submission,
+    SwitchRecord,
+    Verb,
 )
 from queues.slurm.text import (
     accounting,
+    actions,
     allocations,
     config,
+    files,
+    history,
     jobs,
     layouts,
     nodes,
@@ -32,8 +38,10 @@ from queues.slurm.text import (
     placements,
     reservations,
     sbatch,
+    steps,
+    switches,
 )
-from queues.slurm.transports import Transport
+from queues.slurm.transports import Reply, Transport
 from queues.slurm.transports.process import Interrupted
 
 # Up to this many new jobs are cheaper to read one by one than with all the others.
@@ -44,13 +52,13 @@ MAX_REREADS = 25
 ACCOUNTING_TIMEOUT_S = 20
 
 _NO_CONTROLLER = re.compile("Unable to contact slurm controller|Socket timed out|Zero Bytes")
-_TAIL = 'test -e "$1" || exit 0; wc -c < "$1" && tail -c "$2" -- "$1"'
 
 
 class TextBackend:
     def __init__(self, transport: Transport, timeout_s: float = 60) -> None:
         self._transport = transport
         self._timeout_s = timeout_s
+        self._report_columns = steps.COLUMNS_WITH_PATHS
 
     def connect(self, *, interactive: bool = False) -> bool:
         return self._transport.connect(interactive=interactive)
@@ -66,6 +74,9 @@ class TextBackend:
 
     def partitions(self) -> Reading[PartitionRecord]:
         return partitions.parse(self._ask(partitions.COMMAND))
+
+    def switches(self) -> Reading[SwitchRecord]:
+        return switches.parse(self._ask(switches.COMMAND))
 
     def reservations(self) -> Reading[ReservationRecord]:
         return reservations.parse(self._ask(reservations.COMMAND))
@@ -102,6 +113,23 @@ class TextBackend:
             listed = self._ask_accounting(command)
         qos = self._ask_accounting(allocations.sacctmgr_command("qos", allocations.QOS_COLUMNS))
         return allocations.parse_associations(usage, listed), allocations.parse_qos(usage, qos)
+
+    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+        return self._past_jobs(history.ended_between(start, end, user))
+
+    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+        return self._past_jobs(history.with_ids(job_ids))
+
+    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
+        delimiter, columns = layouts.new_delimiter(), self._report_columns
+        try:
+            text = self._ask_accounting(steps.command(job_id, columns, delimiter))
+        except NoAccounting as error:
+            if columns == steps.COLUMNS or "Invalid field" not in str(error):
+                raise
+            self._report_columns = steps.COLUMNS
+            return self.report(job_id, submitted_at)
+        return steps.parse(layouts.rows(text, delimiter, columns), job_id, submitted_at)
 
     def submit(self, submission: Submission) -> Receipt:
         try:
@@ -143,14 +171,19 @@ class TextBackend:
     def cancel(self, job_id: int, name: str) -> None:
         self._ask(["scancel", f"--name={name}", str(job_id)])
 
-    def read_tail(self, path: str, max_bytes: int) -> FileTail | None:
-        answer = self._ask(["sh", "-c", _TAIL, "sh", path, str(max_bytes)])
-        size, _, text = answer.partition("\n")
-        return FileTail(text=text, size_bytes=int(size)) if answer else None
+    def act(self, verb: Verb, display_id: str) -> str:
+        return actions.answer(self._run(actions.command(verb, display_id)))
 
-    def _ask(
+    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
+        return files.parse(self._run(files.command(path, max_bytes, start)))
+
+    def _past_jobs(self, filters: Sequence[str]) -> Reading[JobRecord]:
+        delimiter = layouts.new_delimiter()
+        return history.parse(self._ask_accounting(history.command(filters, delimiter)), delimiter)
+
+    def _run(
         self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
-    ) -> str:
+    ) -> Reply:
         reply = self._transport.run(
             command,
             timeout_s=timeout_s or self._timeout_s,
@@ -160,6 +193,12 @@ class TextBackend:
         # Some commands report a lost controller and still exit with 0.
         if _NO_CONTROLLER.search(reply.stderr) and (reply.status or not reply.stdout):
             raise Unreachable(f"Slurm's controller does not answer: {_gist(reply.stderr)}")
+        return reply
+
+    def _ask(
+        self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
+    ) -> str:
+        reply = self._run(command, time_format, timeout_s)
         if reply.status:
             said = _gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
             raise BackendError(said if said.startswith(command[0]) else f"{command[0]}: {said}")
@@ -169,7 +208,7 @@ class TextBackend:
         try:
             return self._ask(command, timeout_s=min(self._timeout_s, ACCOUNTING_TIMEOUT_S))
         except BackendError as error:
-            raise BackendError(f"Slurm's accounting database does not answer: {error}") from error
+            raise NoAccounting(f"Slurm's accounting database does not answer: {error}") from error
 
 
 def _gist(output: str) -> str:

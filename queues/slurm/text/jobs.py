@@ -19,9 +19,12 @@ COLUMNS = (
     "PriorityLong",
     "Nice",
     "SubmitTime",
+    "EligibleTime",
     "StartTime",
     "EndTime",
+    "TimeUsed",
     "TimeLimit",
+    "RestartCnt",
     "NumNodes",
     "NumCPUs",
     "NumTasks",
@@ -33,6 +36,9 @@ COLUMNS = (
     "Dependency",
     "Reservation",
     "exit_code",
+    "WorkDir",
+    "StdOut",
+    "StdErr",
     "Name",
 )
 
@@ -56,7 +62,8 @@ def _job(row: Mapping[str, str]) -> JobRecord:
     start, end = numbers.timestamp(row["StartTime"]), numbers.timestamp(row["EndTime"])
     # A job cancelled while it waited is given a start time too.
     ran = not waiting and bool(nodelist or not ended)
-    exit_code, exit_signal = _exit(row["exit_code"]) if ended and ran else (None, None)
+    exit_code, exit_signal = numbers.exit_status(row["exit_code"] if ended and ran else "")
+    ran_s = numbers.duration_s(row["TimeUsed"]) if ran and (ended or state == "SUSPENDED") else None
     totals = tres.parse(row["tres-alloc"])
     gpus, gpu_types = _gpus(row, totals)
     return JobRecord(
@@ -75,10 +82,13 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         priority=int(row["PriorityLong"]),
         nice=int(row["Nice"]),
         submitted_at=submitted_at,
+        eligible_at=numbers.timestamp(row["EligibleTime"]),
         expected_start_at=start if waiting else None,
         started_at=start if ran else None,
         ends_by=end if state in states.HOLDING else None,
         ended_at=end if ended else None,
+        ran_s=None if ran_s is None else int(ran_s),
+        restarts=int(row["RestartCnt"]),
         time_limit_s=numbers.duration_s(row["TimeLimit"]),
         node_count=int(row["NumNodes"]),
         cpus=totals.cpus or int(row["NumCPUs"]),
@@ -91,16 +101,10 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         reservation=present(row["Reservation"]),
         exit_code=exit_code,
         exit_signal=exit_signal,
+        directory=present(row["WorkDir"]),
+        output_path=present(row["StdOut"]),
+        error_path=present(row["StdErr"]),
     )
-
-
-def _exit(text: str) -> tuple[int | None, int | None]:
-    if not text:
-        return None, None
-    code, colon, signal = text.partition(":")
-    if colon:
-        return int(code), int(signal)
-    return int(code) >> 8 & 0xFF, int(code) & 0x7F  # older releases print the raw wait status
 
 
 def _gpus(row: Mapping[str, str], totals: tres.Tres) -> tuple[int, tuple[str, ...]]:

@@ -57,6 +57,16 @@ def timestamp(text: str) -> datetime | None:
         raise ValueError(f"{text!r} is not a time") from error
 
 
+def exit_status(text: str) -> tuple[int | None, int | None]:
+    """The exit code and the signal."""
+    if not text:
+        return None, None
+    code, colon, signal = text.partition(":")
+    if colon:
+        return int(code), int(signal)
+    return int(code) >> 8 & 0xFF, int(code) & 0x7F  # older releases print the raw wait status
+
+
 def index_ranges(text: str) -> list[range]:
     """Reads `0,2-5` and `0-20:4`."""
     ranges = []

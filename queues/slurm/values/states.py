@@ -13,7 +13,10 @@ WAITING = frozenset(
 FAILURES = frozenset(
     {"FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "PREEMPTED"}
 )
-ENDED = FAILURES | {"COMPLETED", "CANCELLED", "REVOKED"}
+# Our names for a record that ended because its job went on in a new one.
+WAS_REQUEUED, WAS_RESIZED = "WAS_REQUEUED", "WAS_RESIZED"
+CONTINUED = frozenset({WAS_REQUEUED, WAS_RESIZED})
+ENDED = FAILURES | CONTINUED | {"COMPLETED", "CANCELLED", "REVOKED"}
 
 _IN_SERVICE = frozenset({"IDLE", "MIXED", "ALLOCATED"})
 _DRAINING = frozenset({"DRAIN", "FAIL", "POWER_DOWN", "POWERING_DOWN"})
@@ -78,6 +81,11 @@ class NodeState:
     @property
     def is_draining(self) -> bool:
         return not _DRAINING.isdisjoint(self.flags)
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Draining because someone or something said so, and not merely to save power."""
+        return "DRAIN" in self.flags or "FAIL" in self.flags
 
     @property
     def is_set_aside(self) -> bool:

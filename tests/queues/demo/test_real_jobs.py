@@ -13,7 +13,7 @@ import pytest
 
 from queues.demo import DemoBackend
 from queues.slurm.backend import BackendError
-from queues.slurm.records import FileTail, Outcome, Submission
+from queues.slurm.records import FilePiece, Outcome, Submission
 
 ROOT = Path(__file__).parents[3]
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
@@ -67,7 +67,7 @@ def outcome(backend, job):
 
 
 def log(backend, job):
-    return backend.read_tail(job.log_path, 10_000).text
+    return backend.read_file(job.log_path, 10_000).text
 
 
 def sleeping_process(backend, job):
@@ -200,17 +200,17 @@ def test_a_job_must_stay_under_the_demo_home(backend, tmp_path):
     assert backend.submit(job).outcome == Outcome.REJECTED
 
 
-def test_read_tail_gives_the_end_of_a_file(backend):
+def test_read_file_gives_the_end_of_a_file(backend):
     home = Path(backend.describe().login_home)
     (home / "log").write_text("0123456789")
-    assert backend.read_tail(str(home / "log"), 4) == FileTail(text="6789", size_bytes=10)
-    assert backend.read_tail(str(home / "absent"), 4) is None
+    assert backend.read_file(str(home / "log"), 4) == FilePiece(text="6789", start=6, size_bytes=10)
+    assert backend.read_file(str(home / "absent"), 4) is None
 
 
 @pytest.mark.parametrize("path", ["../outside", "link"])
-def test_read_tail_stays_under_the_demo_home(backend, tmp_path, path):
+def test_read_file_stays_under_the_demo_home(backend, tmp_path, path):
     home = Path(backend.describe().login_home)
     (tmp_path / "outside").write_text("private")
     (home / "link").symlink_to(tmp_path / "outside")
     with pytest.raises(BackendError, match="only files under"):
-        backend.read_tail(f"{home}/{path}", 100)
+        backend.read_file(f"{home}/{path}", 100)

@@ -7,6 +7,7 @@ import pytest
 
 from queues.demo import DemoBackend
 from queues.slurm.backend import BackendError
+from queues.slurm.records import Verb
 from queues.slurm.values import gres, hostlist, job_ids, tres
 
 START = 1_800_000_000
@@ -290,3 +291,22 @@ def test_others_jobs_cannot_be_cancelled(tmp_path, clock):
     job = job_of(backend, "ines", "RUNNING")
     with pytest.raises(BackendError, match="ines"):
         backend.cancel(job.job_id, job.name)
+
+
+def test_the_viewers_job_can_be_requeued_held_and_released(tmp_path, clock):
+    backend = demo(tmp_path, clock)
+    job = job_of(backend, "you", "RUNNING", name="jupyter")
+    backend.act(Verb.REQUEUE, job.display_id)
+    assert job_of(backend, "you", "RUNNING", job_id=job.job_id).restarts == 1
+    waiting = job_of(backend, "you", "PENDING", name="finetune-8b")
+    backend.act(Verb.HOLD, waiting.display_id)
+    assert job_of(backend, "you", "PENDING", job_id=waiting.job_id).reason == "JobHeldUser"
+    backend.act(Verb.RELEASE, waiting.display_id)
+    assert job_of(backend, "you", "PENDING", job_id=waiting.job_id).reason == waiting.reason
+
+
+def test_a_simulated_job_claims_no_measurement(tmp_path, clock):
+    backend = demo(tmp_path, clock)
+    job = job_of(backend, "you", "COMPLETED")
+    (step,) = backend.report(job.job_id, job.submitted_at).steps
+    assert (step.cpu_time_s, step.memory_mib) == (None, None)

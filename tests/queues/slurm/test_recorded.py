@@ -1,6 +1,8 @@
 """The text backend, on what each version of Slurm really answered."""
 
 from dataclasses import replace
+from datetime import timedelta
+from operator import attrgetter
 
 import pytest
 
@@ -9,7 +11,9 @@ from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import UNLIMITED, LimitRecord
 from queues.slurm.text.backend import TextBackend
 from queues.slurm.transports import Reply
+from queues.slurm.values import hostlist, states
 from tests.support import oracle
+from tests.support.fake import now
 from tests.support.lab import HOSTILE_NAMES
 from tests.support.recordings import MARK, VERSIONS, Replay
 
@@ -144,3 +148,53 @@ def test_a_lost_controller_is_never_an_empty_queue(replay, status):
     replay.run = lambda *_, **__: Reply(status, "", said)
     with pytest.raises(Unreachable, match="connect failure"):
         TextBackend(replay).jobs()
+
+
+def test_leaf_switches_have_their_nodes(backend):
+    found = {
+        name: sorted(hostlist.expand(one.nodelist))
+        for name, one in by_name(backend.switches()).items()
+    }
+    assert found == {
+        "leaf1": ["cloud01", *hostlist.expand("cpu[01-04]")],
+        "leaf2": hostlist.expand("gpu[01-06]"),
+    }
+
+
+def history(backend, user=None):
+    reading = backend.history(now(), now(), user)
+    assert not reading.unreadable
+    return reading.records
+
+
+def test_history_says_of_each_ended_job_what_the_queue_says(backend):
+    fields = "job_id submitted_at started_at state user account qos time_limit_s nodelist directory"
+    same = attrgetter(*fields.split())
+    ended = {same(job) for job in backend.jobs().records if job.ended_at}
+    assert len(ended) >= 9
+    assert {same(job) for job in history(backend) if job.state != states.WAS_REQUEUED} == ended
+
+
+def test_history_has_resources_and_exits(backend):
+    jobs = {job.name: job for job in history(backend)}
+    assert (jobs["ends-completed-gpu"].gpus, jobs["ends-completed-gpu"].gpu_types) == (2, ("h100",))
+    assert (jobs["ends-failed"].exit_code, jobs["ends-signalled"].exit_signal) == (3, 11)
+    never_ran = jobs["ends-cancelled-pending"]
+    assert (never_ran.cpus, never_ran.ran_s, never_ran.exit_code) == (1, None, None)
+
+
+def test_a_requeue_makes_two_records(backend):
+    own = history(backend, "carol")
+    assert {job.user for job in own} == {"carol"}
+    runs = sorted((job for job in own if job.name == "requeued"), key=attrgetter("submitted_at"))
+    assert [job.state for job in runs] == [states.WAS_REQUEUED, "CANCELLED"]
+    assert runs[0].submitted_at < runs[1].submitted_at
+
+
+def test_steps_have_what_they_used(backend):
+    job = by_name(backend.jobs())["measured"]
+    batch, step = backend.report(job.job_id, job.submitted_at).steps
+    assert (batch.step_id, step.step_id, step.name, step.tasks) == ("batch", "0", "python3", 1)
+    assert 2.9 < step.cpu_time_s < 4
+    assert 200 < step.memory_mib < 230
+    assert backend.report(job.job_id, job.submitted_at - timedelta(days=1)) is None

@@ -1,0 +1,42 @@
+"""`scancel` and `scontrol`, to change a job."""
+
+from queues.slurm.backend import BackendError
+from queues.slurm.records import Verb
+from queues.slurm.transports import Reply
+from queues.slurm.values import job_ids
+
+_COMMANDS = {
+    # Unless it is verbose, scancel says nothing about a job that has ended or does not exist.
+    Verb.CANCEL: ("scancel", "--verbose"),
+    # Plain `hold`, from an operator, would make a hold that only an administrator can lift.
+    Verb.HOLD: ("scontrol", "uhold"),
+    Verb.RELEASE: ("scontrol", "release"),
+    Verb.REQUEUE: ("scontrol", "requeue"),
+}
+
+
+def command(verb: Verb, display_id: str) -> list[str]:
+    return [*_COMMANDS[verb], _argument(job_ids.parse(display_id))]
+
+
+def _argument(job: job_ids.JobId) -> str:
+    """Slurm does not read all that it prints: no throttle, no stride, no single component."""
+    if job.truncated:
+        raise BackendError("Slurm did not list all of these tasks. Act on the whole array instead.")
+    if job.tasks is None:
+        return str(job.job_id)
+    if job.task_count == 1:
+        return f"{job.job_id}_{job.tasks[0][0]}"
+    spans = (
+        f"{span[0]}-{span[-1]}" if span.step == 1 and len(span) > 1 else ",".join(map(str, span))
+        for span in job.tasks
+    )
+    return f"{job.job_id}_[{','.join(spans)}]"
+
+
+def answer(reply: Reply) -> str:
+    lines = (reply.stdout + reply.stderr).strip().splitlines()
+    errors = [line for line in lines if "error:" in line]
+    if reply.status or errors:
+        raise BackendError("\n".join((errors or lines)[:20]) or f"exit status {reply.status}")
+    return "\n".join(line for line in lines if "Terminating" in line)

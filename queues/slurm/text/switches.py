@@ -1,0 +1,25 @@
+"""`scontrol show topology`."""
+
+from queues.slurm.backend import Reading
+from queues.slurm.records import SwitchRecord
+from queues.slurm.text import layouts
+from queues.slurm.values import hostlist, present
+
+COMMAND = ("scontrol", "show", "topology")
+
+
+def parse(text: str) -> Reading[SwitchRecord]:
+    lines = (line for line in text.splitlines() if _is_leaf(line))
+    return layouts.read_each(lines, _switch, layouts.block_name)
+
+
+def _is_leaf(line: str) -> bool:
+    if line.startswith("SwitchName="):
+        return layouts.pairs(line).get("Level") == "0"
+    return line.startswith(("BlockName=", "RingName=", "TorusName="))
+
+
+def _switch(line: str) -> SwitchRecord:
+    nodelist = present(layouts.pairs(line).get("Nodes", ""))
+    hostlist.expand(nodelist)
+    return SwitchRecord(name=layouts.block_name(line), nodelist=nodelist)
