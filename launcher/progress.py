@@ -8,10 +8,9 @@ from django.utils import timezone
 
 from launcher import submission, tracking
 from launcher.models import Run
-from queues import leases
+from queues import leases, slots
 from queues.slurm.backend import BackendError
 
-ACTIONS_PER_CLUSTER = 4  # at once, so that a hung cluster cannot take every worker
 SEARCH_EVERY = timedelta(seconds=15)
 
 
@@ -25,7 +24,7 @@ def advance(run_id: int) -> None:
         run = runs.first() if lease else None
         if run is None:
             return
-        with leases.hold(*(f"act {run.cluster} {n}" for n in range(ACTIONS_PER_CLUSTER))) as slot:
+        with slots.to_act(run.cluster) as slot:
             if slot:
                 _step(run)
 

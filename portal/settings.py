@@ -14,6 +14,7 @@ RUNTIME_DIR = CONFIG.home.runtime_dir
 CONFIG_FILE = CONFIG.home.config_file
 PERSONAL = CONFIG.personal
 CLUSTERS = CONFIG.clusters
+HISTORY = CONFIG.history
 
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent
@@ -119,6 +120,7 @@ TICK_S = 5
 _EVERY_TICK = {"schedule": TICK_S, "options": {"expires": 2 * TICK_S}}
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # it has nothing worth a file
 CELERY_BEAT_SCHEDULE = {
+    "tend errands": {"task": "queues.tasks.tend_errands", **_EVERY_TICK},
     "follow runs": {"task": "launcher.tasks.follow_runs", **_EVERY_TICK},
     **{
         f"collect {name}": {"task": "queues.tasks.collect", "args": [name], **_EVERY_TICK}

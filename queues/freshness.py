@@ -1,5 +1,6 @@
 """How far the stored state of a cluster can be trusted."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -35,10 +36,11 @@ def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
     error = next((source.error for source in needed if source.error), "")
     warnings = [source.warning for source in needed if source.warning]
     if not error:
+        failed = defaultdict(list)
+        for source in (source for source in sources if source.error):
+            failed[source.error].append(source.name)
         warnings += [
-            f"Its {source.name} could not be read. {source.error}"
-            for source in sources
-            if source.error
+            f"Its {' and '.join(names)} could not be read. {why}" for why, names in failed.items()
         ]
     overdue = any(
         (now - source.read_at).total_seconds() > _MISSED_READS * schedule.usual_interval_s(source)

@@ -11,6 +11,8 @@ _SECONDS = {
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
     **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
+    **dict.fromkeys(("mo", "month", "months"), 30 * 86400),
+    **dict.fromkeys(("y", "yr", "yrs", "year", "years"), 365 * 86400),
 }
 _PART = re.compile(rf"{_NUMBER} ?([a-z]+)[ ,]*")
 _CLOCK = re.compile(r"(?:([0-9]{1,5})-)?([0-9]{1,5})(?::([0-5]?[0-9]))?(?::([0-5]?[0-9]))?")
@@ -66,6 +68,8 @@ def size(mib: float) -> str:
 
 def duration(seconds: float) -> str:
     """The two largest units, such as `2 d 3 h`; from ten minutes on, no seconds."""
+    if 0 < seconds < 1:
+        return "under 1 s"
     whole = max(0, int(seconds))
     days, hours, minutes = whole // 86400, whole // 3600 % 24, whole // 60 % 60
     if days:

@@ -47,8 +47,9 @@ def job(row: Job) -> Json:
         "name": row.name,
         **_pick(row, "user account qos"),
         "partitions": row.partition.split(","),
-        **_pick(row, "state reason priority nice submitted_at expected_start_at started_at"),
-        **_pick(row, "ends_by ended_at time_limit_s node_count cpus memory_mib gpus gpu_types"),
+        **_pick(row, "state reason priority nice submitted_at eligible_at expected_start_at"),
+        **_pick(row, "started_at ends_by ended_at restarts time_limit_s"),
+        **_pick(row, "node_count cpus memory_mib gpus gpu_types"),
         **_pick(row, "tres nodelist dependency reservation exit_code exit_signal"),
         "placements": [
             _pick(placement, "node cpus memory_mib gpu_indices shared_gpu_indices")

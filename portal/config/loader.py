@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from portal.config import clusters, tables
+from portal.config import clusters, history, tables
 from portal.config.home import Home
 from portal.config.tables import ConfigError, Table
 from queues.backends import ClusterSettings
+from queues.retention import History
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Config:
     home: Home
     personal: bool
     clusters: dict[str, ClusterSettings]
+    history: History
     database_url: str | None
     broker: Broker
 
@@ -34,7 +36,7 @@ def load(environ: Mapping[str, str]) -> Config:
     home = Home.locate(environ)
     home.create()
     root = tables.read(home.config_file)
-    root.allow(("mode", "database_url", "redis_url", "clusters"))
+    root.allow(("mode", "database_url", "redis_url", "history", "clusters"))
     personal = root.choice("mode", ("personal", "site")) != "site"
     database_url = _url(root, environ, "database_url", ("postgresql", "postgres"))
     if database_url and not importlib.util.find_spec("psycopg"):
@@ -43,6 +45,7 @@ def load(environ: Mapping[str, str]) -> Config:
         home=home,
         personal=personal,
         clusters=clusters.declared(root, home, environ, personal=personal),
+        history=history.declared(root, personal=personal),
         database_url=database_url,
         broker=_broker(
             _url(root, environ, "redis_url", ("redis", "rediss", "redis+socket")), home, environ

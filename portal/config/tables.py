@@ -80,6 +80,12 @@ class Table:
             self.fail(key, f"names {path}, which does not exist or cannot be read. Correct it.")
         return str(path)
 
+    def table(self, key: str) -> "Table":
+        values = self._get(key)
+        if not isinstance(values, dict | None):
+            self.fail(key, f"must be a section, starting with the line [{key}].")
+        return Table(self.file, f"{self._path}{key}.", values or {})
+
     def tables(self, key: str, example: str) -> dict[str, "Table"]:
         group = self._get(key)
         if group is None:

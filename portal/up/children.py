@@ -2,9 +2,9 @@
 
 import sys
 
-from launcher.progress import ACTIONS_PER_CLUSTER
 from portal.config import Config
 from portal.up.supervisor import Child
+from queues import slots
 
 _CELERY = (sys.executable, "-m", "celery", "--app=portal.celery", "--quiet")
 
@@ -15,7 +15,7 @@ def for_instance(config: Config, listener: int) -> list[Child]:
     children = [
         _web(listener),
         _worker("collector", "collect", clusters + 1),
-        _worker("action worker", "actions", clusters * ACTIONS_PER_CLUSTER + 2),
+        _worker("action worker", "actions", clusters * slots.PER_CLUSTER + 2),
         Child("scheduler", [*_CELERY, "beat", "--loglevel=WARNING", "--max-interval=5"]),
     ]
     if config.broker.kind == "redis-server":

@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from queues import leases
 from queues.collector import schedule
-from queues.collector.sources import GROUPS, KINDS, Kind, Update
+from queues.collector.sources import ACCOUNTING, GROUPS, KINDS, Kind, Update
 from queues.models import Cluster, Source
-from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.backend import BackendError, NoAccounting, Unreachable
 
 logger = logging.getLogger(__name__)
 
@@ -44,15 +44,18 @@ def record_outage(cluster: Cluster, error: BackendError) -> None:
 
 
 def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bool:
-    outage: Unreachable | None = None
+    outages: dict[str, BackendError] = {}  # what would only fail in the same way is not asked
     for group in GROUPS:
         results = []
         for kind in (kind for kind in group if kind.name in names):
             source, _ = Source.objects.get_or_create(cluster=cluster, name=kind.name)
             source.tried_at, began = timezone.now(), time.monotonic()
-            result = outage or _read(kind, cluster)
+            result = outages.get(kind.name) or _read(kind, cluster)
             source.took_s = time.monotonic() - began
-            outage = result if isinstance(result, Unreachable) else outage
+            if isinstance(result, Unreachable):
+                outages = dict.fromkeys(KINDS, result)
+            elif isinstance(result, NoAccounting):
+                outages = dict.fromkeys(ACCOUNTING, result)
             results.append((source, result))
         with transaction.atomic():
             if not lease.renew():

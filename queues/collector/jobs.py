@@ -1,8 +1,10 @@
 """The queue, and where its jobs run."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from functools import partial
+from typing import Any
 
+from django.db.models import F
 from django.utils import timezone
 
 from queues.collector import sync
@@ -11,7 +13,16 @@ from queues.slurm.backend import Reading
 from queues.slurm.records import JobRecord, PlacementRecord
 from queues.slurm.values import states
 
-KEEP_AFTER_LEAVING = timedelta(days=7)
+
+def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
+    kin: tuple[object, ...]
+    if job.array_job_id:  # not by the submit time, which a requeue resets
+        kin = ("array", job.array_job_id, job.user, job.name)
+    elif job.het_job_id:  # whose parts can be submitted in different seconds
+        kin = ("heterogeneous", job.het_job_id, job.user)
+    else:
+        kin = (job.job_id, job.submitted_at)
+    return {**sync.fields_of(job), "family": sync.digest((cluster.pk, *kin)), "left_queue_at": None}
 
 
 def _stamp(job: JobRecord) -> int:
@@ -26,15 +37,18 @@ def unplaced(cluster: Cluster, jobs: Sequence[JobRecord]) -> list[JobRecord]:
 
 
 def store(cluster: Cluster, reading: Reading[JobRecord]) -> None:
-    now = timezone.now()
     queue = cluster.jobs.filter(left_queue_at=None)
-    left = sync.write_changes(cluster, queue, reading, left_queue_at=None)
+    left = sync.write_changes(cluster, queue, reading, partial(columns_of, cluster))
+    restarted = queue.filter(restarts__gt=0)
     for jobs in sync.in_batches(Job.objects.all(), left):
-        jobs.exclude(state__in=states.ENDED).update(
-            state=Job.UNKNOWN, reason="", ends_by=None, expected_start_at=None
-        )
-        jobs.update(left_queue_at=now)
-    cluster.jobs.filter(left_queue_at__lt=now - KEEP_AFTER_LEAVING).delete()
+        jobs.update(left_queue_at=timezone.now())
+        cut_short = jobs.exclude(state__in=states.ENDED)
+        cut_short.update(state=Job.UNKNOWN, reason="", ends_by=None, expected_start_at=None)
+        cut_short.filter(job_id__in=restarted.values("job_id")).update(state=states.WAS_REQUEUED)
+    # Once a job starts, the queue tells only what it was given.
+    unnoted = queue.filter(state="PENDING").exclude(requested_tres=F("tres"))
+    if unnoted.exists():
+        unnoted.update(requested_tres=F("tres"))
 
 
 def store_placements(

@@ -42,6 +42,8 @@ def due(cluster: Cluster) -> list[str]:
     names = {name for name in KINDS if name not in known or is_due(cluster, known[name], now)}
     if "jobs" in names:  # the nodes decide which GPUs are busy, so are never the older
         names.add("nodes")
+    if "allocations" in known and known["allocations"].failures and "history" in names:
+        names.add("allocations")  # so that a silent database costs one timeout, not one each
     return [name for name in KINDS if name in names]
 
 

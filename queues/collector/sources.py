@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from queues.collector import jobs, sync
-from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation
+from queues.collector import history, jobs, node_events, samples, sync
+from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
 
 
@@ -48,15 +48,40 @@ def _reservations(cluster: Cluster, backend: Backend) -> Update:
     return _mirrored(cluster, {Reservation: backend.reservations()})
 
 
+def _switches(cluster: Cluster, backend: Backend) -> Update:
+    return _mirrored(cluster, {Switch: backend.switches()})
+
+
 def _nodes(cluster: Cluster, backend: Backend) -> Update:
-    return _mirrored(cluster, {Node: backend.nodes()})
+    reading = backend.nodes()
+    return Update(
+        [
+            partial(node_events.note, cluster, reading.records),
+            partial(sync.mirror, cluster, Node, reading),
+            partial(samples.add, cluster, reading.records),
+        ],
+        _warning(reading),
+    )
+
+
+def _has_accounting(cluster: Cluster) -> bool:
+    if cluster.has_accounting is None:
+        raise BackendError("The cluster's settings have not been read yet.")
+    return cluster.has_accounting
+
+
+def _history(cluster: Cluster, backend: Backend) -> Update:
+    prune = partial(history.prune, cluster)
+    if not _has_accounting(cluster):
+        return Update([prune])
+    reading, coverage = history.read(cluster, backend)
+    store = partial(history.store, cluster, reading.records)
+    return Update([store, coverage.save, prune], _warning(reading))
 
 
 def _allocations(cluster: Cluster, backend: Backend) -> Update:
-    if cluster.has_accounting is None:
-        raise BackendError("The cluster's settings have not been read yet.")
     none: Reading[Any] = Reading([])
-    associations, qos = backend.allocations() if cluster.has_accounting else (none, none)
+    associations, qos = backend.allocations() if _has_accounting(cluster) else (none, none)
     return _mirrored(cluster, {Association: associations, Qos: qos})
 
 
@@ -94,11 +119,14 @@ GROUPS = (
     (
         Kind("settings", 600, _settings),
         Kind("partitions", 60, _partitions),
+        Kind("switches", 600, _switches),
         Kind("reservations", 60, _reservations),
         Kind("jobs", 15, _jobs),
         Kind("nodes", 15, _nodes),
     ),
     (Kind("allocations", 60, _allocations),),
+    (Kind("history", 60, _history),),
 )
 KINDS = {kind.name: kind for group in GROUPS for kind in group}
 LIVE = ("jobs", "nodes")
+ACCOUNTING = ("allocations", "history")

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -35,7 +35,10 @@ def mirror(cluster: Cluster, model: type[Collected], reading: Reading[Any]) -> N
 
 
 def write_changes(
-    cluster: Cluster, rows: QuerySet[Row], reading: Reading[Any], **resets: object
+    cluster: Cluster,
+    rows: QuerySet[Row],
+    reading: Reading[Any],
+    columns_of: Callable[[Any], dict[str, Any]] = fields_of,
 ) -> list[int]:
     """Stores new and changed records, and returns the ids of the rows that no record matches.
 
@@ -48,19 +51,28 @@ def write_changes(
     getters = [attrgetter(name) for name in model.KEY]
     records = {tuple(get(record) for get in getters): record for record in reading.records}
     changed = (
-        model(cluster=cluster, digest=new, **fields_of(record), **resets)
+        {**columns_of(record), "digest": new}
         for key, record in records.items()
         if (new := digest(record)) != stored.pop(key, (None, None))[1]
     )
-    while batch := list(itertools.islice(changed, _BATCH)):
-        columns = [*fields_of(reading.records[0]), *resets, "digest"]
+    upsert(cluster, model, changed)
+    return [pk for key, (pk, _) in stored.items() if not _is_among(key, reading.unreadable)]
+
+
+def upsert(
+    cluster: Cluster,
+    model: type[Collected],
+    rows: Iterator[dict[str, Any]],
+    keeping: Collection[str] = (),
+) -> None:
+    """Where a row exists, the columns in `keeping` stay as they are."""
+    while batch := list(itertools.islice(rows, _BATCH)):
         model._default_manager.bulk_create(
-            batch,
+            [model(cluster=cluster, **columns) for columns in batch],
             update_conflicts=True,
             unique_fields=["cluster", *model.KEY],
-            update_fields=[column for column in columns if column not in model.KEY],
+            update_fields=[name for name in batch[0] if name not in (*model.KEY, *keeping)],
         )
-    return [pk for key, (pk, _) in stored.items() if not _is_among(key, reading.unreadable)]
 
 
 def _is_among(key: tuple[object, ...], names: Iterable[str]) -> bool:

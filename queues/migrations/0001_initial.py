@@ -1,4 +1,5 @@
 import django.db.models.deletion
+from django.conf import settings
 from django.db import migrations, models
 
 import queues.models.fields
@@ -7,7 +8,9 @@ import queues.models.fields
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = []
+    dependencies = [
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
 
     operations = [
         migrations.CreateModel(
@@ -31,18 +34,11 @@ class Migration(migrations.Migration):
                 ("private_data", queues.models.fields.NamesField(default=tuple)),
                 ("usage_half_life_s", models.BigIntegerField(null=True)),
                 ("access_is_inherited", models.BooleanField(default=True)),
+                ("accounts_for_gpus", models.BooleanField(default=True)),
             ],
             options={
                 "ordering": ["name"],
             },
-        ),
-        migrations.CreateModel(
-            name="Lease",
-            fields=[
-                ("name", models.TextField(primary_key=True, serialize=False)),
-                ("holder", models.UUIDField()),
-                ("expires_at", models.DateTimeField()),
-            ],
         ),
         migrations.CreateModel(
             name="Job",
@@ -69,15 +65,18 @@ class Migration(migrations.Migration):
                 ("priority", models.BigIntegerField()),
                 ("nice", models.BigIntegerField()),
                 ("submitted_at", models.DateTimeField()),
+                ("eligible_at", models.DateTimeField(null=True)),
                 ("expected_start_at", models.DateTimeField(null=True)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("ends_by", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
+                ("ran_s", models.BigIntegerField(null=True)),
+                ("restarts", models.IntegerField()),
                 ("time_limit_s", queues.models.fields.LimitField(null=True)),
                 ("node_count", models.BigIntegerField()),
                 ("cpus", models.BigIntegerField()),
                 ("memory_mib", models.BigIntegerField(null=True)),
-                ("gpus", models.BigIntegerField()),
+                ("gpus", models.BigIntegerField(null=True)),
                 ("gpu_types", queues.models.fields.NamesField(default=tuple)),
                 ("tres", models.TextField(blank=True)),
                 ("nodelist", models.TextField(blank=True)),
@@ -85,7 +84,13 @@ class Migration(migrations.Migration):
                 ("reservation", models.TextField(blank=True)),
                 ("exit_code", models.IntegerField(null=True)),
                 ("exit_signal", models.IntegerField(null=True)),
+                ("directory", models.TextField(blank=True)),
+                ("output_path", models.TextField(blank=True)),
+                ("error_path", models.TextField(blank=True)),
                 ("left_queue_at", models.DateTimeField(null=True)),
+                ("family", models.BigIntegerField(db_index=True)),
+                ("requested_tres", models.TextField(blank=True)),
+                ("wait_counted", models.BooleanField(default=False)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -93,6 +98,87 @@ class Migration(migrations.Migration):
                         related_name="%(class)ss",
                         to="queues.cluster",
                     ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Lease",
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("holder", models.UUIDField()),
+                ("expires_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Coverage",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="queues.cluster",
+                    ),
+                ),
+                ("user", models.TextField(blank=True)),
+                ("since", models.DateTimeField()),
+                ("until", models.DateTimeField()),
+                ("window_s", models.IntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Report",
+            fields=[
+                ("asked_at", models.DateTimeField(null=True)),
+                ("read_at", models.DateTimeField(null=True)),
+                ("error", models.TextField(blank=True)),
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="queues.job",
+                    ),
+                ),
+                ("requested_tres", models.TextField(blank=True)),
+                ("steps", queues.models.fields.StepsField(default=tuple)),
+                ("output_path", models.TextField(blank=True)),
+                ("error_path", models.TextField(blank=True)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Excerpt",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("asked_at", models.DateTimeField(null=True)),
+                ("read_at", models.DateTimeField(null=True)),
+                ("error", models.TextField(blank=True)),
+                ("of_errors", models.BooleanField()),
+                ("wanted_start", models.BigIntegerField()),
+                ("path", models.TextField(blank=True)),
+                ("text", models.TextField(blank=True)),
+                ("is_binary", models.BooleanField(default=False)),
+                ("start", models.BigIntegerField(default=0)),
+                ("size_bytes", models.BigIntegerField(null=True)),
+                (
+                    "viewer",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "job",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="queues.job"),
                 ),
             ],
         ),
@@ -126,6 +212,41 @@ class Migration(migrations.Migration):
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="%(class)ss",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="NodeEvent",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("node", models.TextField()),
+                ("at", models.DateTimeField()),
+                (
+                    "service",
+                    models.TextField(
+                        choices=[
+                            ("in_service", "In service"),
+                            ("maintenance", "In maintenance"),
+                            ("draining", "Draining"),
+                            ("down", "Down"),
+                        ]
+                    ),
+                ),
+                ("state", models.TextField()),
+                ("reason", models.TextField(blank=True)),
+                ("reason_user", models.TextField(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="node_events",
                         to="queues.cluster",
                     ),
                 ),
@@ -264,6 +385,42 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Sample",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("span_s", models.IntegerField()),
+                ("starts_at", models.DateTimeField()),
+                ("weight_s", models.FloatField(default=0)),
+                ("gpus", models.FloatField(default=0)),
+                ("gpus_allocated", models.FloatField(default=0)),
+                ("gpus_out", models.FloatField(default=0)),
+                ("cpus", models.FloatField(default=0)),
+                ("cpus_allocated", models.FloatField(default=0)),
+                ("cpus_out", models.FloatField(default=0)),
+                ("memory_mib", models.FloatField(default=0)),
+                ("memory_mib_allocated", models.FloatField(default=0)),
+                ("memory_mib_out", models.FloatField(default=0)),
+                ("running", models.FloatField(default=0)),
+                ("waiting", models.FloatField(default=0)),
+                ("started", models.IntegerField(default=0)),
+                ("total_wait_s", models.BigIntegerField(default=0)),
+                ("longest_wait_s", models.BigIntegerField(default=0)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="samples",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Source",
             fields=[
                 (
@@ -288,6 +445,31 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Switch",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.BigIntegerField(default=0)),
+                ("name", models.TextField()),
+                ("nodelist", models.TextField(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="switches",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
         ),
         migrations.CreateModel(
             name="Association",
@@ -333,6 +515,71 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.CreateModel(
+            name="Action",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("batch", models.UUIDField()),
+                (
+                    "verb",
+                    models.TextField(
+                        choices=[
+                            ("cancel", "cancel"),
+                            ("hold", "hold"),
+                            ("release", "release"),
+                            ("requeue", "requeue"),
+                        ]
+                    ),
+                ),
+                ("display_id", models.TextField()),
+                ("job_id", models.BigIntegerField()),
+                ("job_name", models.TextField(blank=True)),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("waiting", "Waiting to be sent"),
+                            ("sent", "Sent"),
+                            ("done", "Done"),
+                            ("refused", "Refused"),
+                            ("unconfirmed", "Not confirmed"),
+                            ("expired", "Not sent"),
+                        ],
+                        db_index=True,
+                        default="waiting",
+                    ),
+                ),
+                ("answer", models.TextField(blank=True)),
+                ("asked_at", models.DateTimeField()),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="actions",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("batch", "cluster", "verb", "job_id"), name="one_action"
+                    )
+                ],
+            },
+        ),
         migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["cluster", "state"], name="queues_job_cluster_b01cd0_idx"),
@@ -354,8 +601,18 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddConstraint(
+            model_name="excerpt",
+            constraint=models.UniqueConstraint(
+                fields=("job", "viewer", "of_errors", "wanted_start"), name="one_excerpt"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="node",
             constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_node"),
+        ),
+        migrations.AddIndex(
+            model_name="nodeevent",
+            index=models.Index(fields=["cluster", "node"], name="queues_node_cluster_e36afa_idx"),
         ),
         migrations.AddConstraint(
             model_name="partition",
@@ -370,7 +627,17 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_reservation"),
         ),
         migrations.AddConstraint(
+            model_name="sample",
+            constraint=models.UniqueConstraint(
+                fields=("cluster", "span_s", "starts_at"), name="one_sample"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="source",
             constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_source"),
+        ),
+        migrations.AddConstraint(
+            model_name="switch",
+            constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_switch"),
         ),
     ]

@@ -1,11 +1,15 @@
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
+from django.utils import timezone
 
 from queues.backends import ClusterSettings
 from queues.models.fields import NamesField
+
+if TYPE_CHECKING:
+    from queues.models.nodes import Reservation
 
 
 class Cluster(models.Model):
@@ -25,6 +29,7 @@ class Cluster(models.Model):
     private_data = NamesField()
     usage_half_life_s = models.BigIntegerField(null=True)
     access_is_inherited = models.BooleanField(default=True)
+    accounts_for_gpus = models.BooleanField(default=True)
 
     class Meta:
         ordering = ["name"]
@@ -34,6 +39,12 @@ class Cluster(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("map", args=[self.name])
+
+    def maintenance(self) -> list["Reservation"]:
+        """All that is under way, and the next to come."""
+        now = timezone.now()
+        found = [one for one in self.reservations.filter(ends_at__gt=now) if one.is_maintenance]
+        return found[: sum(one.starts_at <= now for one in found) + 1]
 
     @property
     def settings(self) -> ClusterSettings:
@@ -58,6 +69,19 @@ class Source(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Coverage(models.Model):
+    """The stretch of time whose ended jobs have been read from accounting."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
+    user = models.TextField(blank=True)  # blank: everyone's
+    since = models.DateTimeField()
+    until = models.DateTimeField()
+    window_s = models.IntegerField()  # how much to ask for at once
+
+    def __str__(self) -> str:
+        return f"{self.since} to {self.until}"
 
 
 class Collected(models.Model):

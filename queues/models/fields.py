@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 from django.db import models
 
-from queues.slurm.records import UNLIMITED, GpuRecord, LimitRecord
+from queues.slurm.records import UNLIMITED, GpuRecord, LimitRecord, StepRecord
 
 Item = TypeVar("Item")
 
@@ -57,3 +57,7 @@ class GpusField(TupleField[GpuRecord]):
 
 class LimitsField(TupleField[LimitRecord]):
     reader = msgspec.json.Decoder(tuple[LimitRecord, ...])
+
+
+class StepsField(TupleField[StepRecord]):
+    reader = msgspec.json.Decoder(tuple[StepRecord, ...])

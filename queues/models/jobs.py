@@ -1,13 +1,19 @@
+from datetime import datetime
+
 from django.db import models
+from django.urls import reverse
+from django.utils import timezone
 
 from queues.models.clusters import Collected
 from queues.models.fields import IndicesField, LimitField, NamesField
+from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 
 
 class Job(Collected):
     KEY = ("job_id", "submitted_at")  # ids are reused, and a requeue resets the submit time
     UNKNOWN = "UNKNOWN"  # the state of a job that left the queue before we saw it end
+    OVER = states.ENDED | {UNKNOWN}
 
     job_id = models.BigIntegerField()
     display_id = models.TextField()
@@ -24,15 +30,18 @@ class Job(Collected):
     priority = models.BigIntegerField()
     nice = models.BigIntegerField()
     submitted_at = models.DateTimeField()
+    eligible_at = models.DateTimeField(null=True)
     expected_start_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)
     ends_by = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
+    ran_s = models.BigIntegerField(null=True)
+    restarts = models.IntegerField()
     time_limit_s = LimitField(null=True)
     node_count = models.BigIntegerField()
     cpus = models.BigIntegerField()
     memory_mib = models.BigIntegerField(null=True)
-    gpus = models.BigIntegerField()
+    gpus = models.BigIntegerField(null=True)
     gpu_types = NamesField()
     tres = models.TextField(blank=True)
     nodelist = models.TextField(blank=True)
@@ -40,8 +49,14 @@ class Job(Collected):
     reservation = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True)
     exit_signal = models.IntegerField(null=True)
+    directory = models.TextField(blank=True)
+    output_path = models.TextField(blank=True)
+    error_path = models.TextField(blank=True)
 
     left_queue_at = models.DateTimeField(null=True)
+    family = models.BigIntegerField(db_index=True)  # shared by the parts of one submission
+    requested_tres = models.TextField(blank=True)  # as seen while it waited
+    wait_counted = models.BooleanField(default=False)  # in the trends
 
     class Meta:
         constraints = [
@@ -55,6 +70,38 @@ class Job(Collected):
 
     def __str__(self) -> str:
         return self.display_id
+
+    def get_absolute_url(self) -> str:
+        """An id alone means the latest job that has it."""
+        path = reverse("job", args=[self.cluster.name, self.job_id])
+        past = f"?submitted={self.submitted_at.timestamp():.0f}" if self.left_queue_at else ""
+        return path + past
+
+    @property
+    def lead_id(self) -> int:
+        """Of its array or heterogeneous job, or else its own."""
+        return self.array_job_id or self.het_job_id or self.job_id
+
+    @property
+    def elapsed_s(self) -> float | None:
+        if self.ran_s is not None or self.started_at is None or self.state == self.UNKNOWN:
+            return self.ran_s
+        now = self.ended_at or timezone.now()
+        since_start = max(0, (now - self.started_at).total_seconds())
+        if self.ends_by and self.time_limit_s and self.time_limit_s != UNLIMITED:
+            # A suspension puts the end off, so this leaves it out.
+            used = self.time_limit_s - (self.ends_by - now).total_seconds()
+            return max(0, min(used, since_start))
+        return since_start
+
+    @property
+    def deadline(self) -> datetime | None:
+        """Slurm also prints an end for a job without a limit, and for a suspended one."""
+        return None if self.time_limit_s == UNLIMITED or self.state == "SUSPENDED" else self.ends_by
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in self.OVER
 
     @property
     def is_waiting(self) -> bool:

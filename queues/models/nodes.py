@@ -2,8 +2,10 @@ from datetime import datetime
 from functools import cached_property
 
 from django.db import models
+from django.urls import reverse
+from django.utils import timezone
 
-from queues.models.clusters import Collected
+from queues.models.clusters import Cluster, Collected
 from queues.models.fields import GpusField, LimitField, NamesField
 from queues.slurm.values import hostlist
 from queues.slurm.values.states import NodeState
@@ -32,6 +34,9 @@ class Node(Collected):
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return reverse("node", args=[self.cluster.name, self.name])
+
     @property
     def condition(self) -> NodeState:
         return NodeState(self.state, self.flags)
@@ -43,6 +48,43 @@ class Node(Collected):
     @property
     def memory_free_mib(self) -> int:
         return max(0, self.memory_mib - self.memory_allocated_mib)
+
+
+class NodeEvent(models.Model):
+    """A node went out of service, came back, or was given another reason."""
+
+    class Service(models.TextChoices):
+        IN_SERVICE = "in_service", "In service"
+        MAINTENANCE = "maintenance", "In maintenance"
+        DRAINING = "draining"
+        DOWN = "down"
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="node_events")
+    node = models.TextField()
+    at = models.DateTimeField()
+    service = models.TextField(choices=Service)
+    state = models.TextField()  # in Slurm's words
+    reason = models.TextField(blank=True)
+    reason_user = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "node"])]
+
+    def __str__(self) -> str:
+        return f"{self.node} {self.service}"
+
+
+class Switch(Collected):
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="switches")
+    name = models.TextField()
+    nodelist = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_switch")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Partition(Collected):
@@ -75,6 +117,9 @@ class Partition(Collected):
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return reverse("partition", args=[self.cluster.name, self.name])
+
     @property
     def accepts_jobs(self) -> bool:
         return self.state in ("UP", "DOWN")  # one that is down queues them
@@ -98,6 +143,9 @@ class Reservation(Collected):
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return reverse("reservation", args=[self.cluster.name, self.name])
+
     @cached_property
     def node_names(self) -> frozenset[str]:
         return frozenset(hostlist.expand(self.nodelist))
@@ -105,6 +153,25 @@ class Reservation(Collected):
     @property
     def is_maintenance(self) -> bool:
         return "MAINT" in self.flags
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.is_active(timezone.now())
+
+    @property
+    def is_over(self) -> bool:
+        return self.ends_at <= timezone.now()
+
+    @property
+    def audience(self) -> str:
+        """Who it is for. A job has to be on each list that is set."""
+        lists = {"user": self.users, "group": self.groups, "account": self.accounts}
+        return "; ".join(
+            f"{'any ' + kind + ' but' if names[0].startswith('-') else kind} "
+            + ", ".join(name.lstrip("-") for name in names)
+            for kind, names in lists.items()
+            if names
+        )
 
     def is_active(self, at: datetime) -> bool:
         return self.starts_at <= at < self.ends_at

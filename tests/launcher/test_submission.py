@@ -4,7 +4,7 @@ import pytest
 
 from launcher import progress, submission, tasks
 from launcher.models import Run
-from queues import leases
+from queues import leases, slots
 from queues.slurm.backend import Unreachable
 from queues.slurm.records import Outcome, Receipt
 
@@ -123,7 +123,7 @@ def test_a_cluster_that_cannot_be_reached_refuses(run, advance, slurm):
 
 
 def test_a_hung_cluster_holds_only_its_share_of_the_workers(run, slurm):
-    for slot in range(progress.ACTIONS_PER_CLUSTER):
+    for slot in range(slots.FOR_ACTING):
         leases._take(f"act alpha {slot}")
     progress.advance(run.pk)
     assert not slurm.submissions

@@ -1,11 +1,13 @@
 import re
 import stat
+from datetime import timedelta
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from portal import config
+from queues.retention import History
 
 CLEAN = '[clusters.beta]\nssh = "alice@login.beta"\ntimeout = "90s"\n'
 
@@ -116,3 +118,31 @@ def test_a_home_on_a_network_file_system_is_noticed(load, tmp_path, monkeypatch,
     mounts = [SimpleNamespace(mountpoint=point, fstype=fstype) for point, fstype in table]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
     assert load().home.network_file_system() == found
+
+
+def test_a_person_keeps_their_own_history_and_a_site_everyones(load):
+    assert load().history == History(False, timedelta(days=30), timedelta(days=400))
+    assert load('mode = "site"').history.everyone
+
+
+def test_history_is_read_as_people_write_it(load):
+    found = load('[History]\nUsers = "All"\nbackfill = "0d"\nretention = "2 Years"').history
+    assert found == History(True, timedelta(), timedelta(days=730))
+    assert load('[history]\nretention = "1w"').history.backfill == timedelta(days=7)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('history = "30d"', "history must be a section"),
+        ("[history]\nretention = 30", "history.retention needs a unit"),
+        ('[history]\nretention = "6m"', "m means minutes"),
+        ('[history]\nretention = "0d"', "at least 1h"),
+        ('[history]\nretention = "999999999999y"', "at most 50y"),
+        ('[history]\nbackfill = "2y"', "longer than the retention"),
+        ('mode = "site"\n[history]\nusers = "mine"', "in site mode"),
+    ],
+)
+def test_a_mistake_in_history_is_named(load, content, message):
+    with pytest.raises(config.ConfigError, match=message):
+        load(content)

@@ -1,4 +1,5 @@
 import re
+from uuid import uuid4
 
 import pytest
 from django.urls import get_resolver
@@ -10,7 +11,9 @@ pytestmark = pytest.mark.django_db
 
 def routes(patterns, prefix="/"):
     for pattern in patterns:
-        path = prefix + re.sub(r"<[^>]+>", "1", str(pattern.pattern))
+        path = prefix + re.sub(
+            r"<[^>]+>", "1", re.sub(r"<uuid:\w+>", str(uuid4()), str(pattern.pattern))
+        )
         yield from (
             routes(pattern.url_patterns, path) if hasattr(pattern, "url_patterns") else [path]
         )

@@ -35,7 +35,7 @@ def test_durations_are_read_as_people_type_them(text):
         (quantities.read_size_mib, "-1 GB", "not a size"),
         (quantities.read_duration_s, "2:30", "2h30m or 2m30s"),
         (quantities.read_duration_s, "soon", "not a duration"),
-        (quantities.read_duration_s, "3 months", "not a duration"),
+        (quantities.read_duration_s, "3 fortnights", "not a duration"),
         (quantities.read_duration_s, "1" * 200, "longer than 100"),
     ],
 )

@@ -1,0 +1,38 @@
+"""The [history] section."""
+
+from datetime import timedelta
+
+from portal.config.tables import Table
+from queues.retention import History
+
+_SHORTEST, _LONGEST = timedelta(hours=1), timedelta(days=50 * 365)
+
+
+def declared(root: Table, *, personal: bool) -> History:
+    table = root.table("history")
+    table.allow(("backfill", "retention", "users"))
+    users = table.choice("users", ("mine", "all")) or ("mine" if personal else "all")
+    if users == "mine" and not personal:
+        table.fail("users", 'cannot be "mine" in site mode, which has many users. Remove it.')
+    retention = _span(table, "retention")
+    if retention is not None and not retention:
+        table.fail("retention", "must be at least 1h.")
+    retention = retention or History.retention
+    backfill = _span(table, "backfill")
+    if backfill is None:
+        backfill = min(History.backfill, retention)
+    if backfill > retention:
+        table.fail("backfill", "is longer than the retention. Shorten it, or raise retention.")
+    return History(users == "all", backfill, retention)
+
+
+def _span(table: Table, key: str) -> timedelta | None:
+    seconds = table.duration_s(key)
+    if seconds is None:
+        return None
+    if seconds > _LONGEST.total_seconds():
+        table.fail(key, "must be at most 50y.")
+    span = timedelta(seconds=seconds)
+    if span and span < _SHORTEST:
+        table.fail(key, 'is less than an hour (m means minutes). Write it like "90d" or "2y".')
+    return span

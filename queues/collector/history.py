@@ -1,0 +1,128 @@
+"""Ended jobs, from accounting: forwards to the present first, then backwards into the past."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
+
+from queues.collector import jobs, sync
+from queues.models import Cluster, Coverage, Job
+from queues.slurm.backend import Backend, BackendError, Reading
+from queues.slurm.records import JobRecord
+from queues.slurm.values import states
+
+OVERLAP = timedelta(minutes=10)  # records reach accounting late, and clocks differ
+MIN_WINDOW_S, FIRST_WINDOW_S, MAX_WINDOW_S = 60, 3600, 7 * 86400
+JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
+# One collection stops at either, and the next goes on.
+MAX_JOBS, BUDGET_S = 10_000, 10
+LATELY = timedelta(hours=1)
+MAX_RECALLED = 200
+MAX_DELETED = 5_000
+
+# What accounting does not know, or knows less well than the queue did.
+_KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_path", "error_path")
+
+
+def read(cluster: Cluster, backend: Backend) -> tuple[Reading[JobRecord], Coverage]:
+    """Returns the jobs, and the coverage that holds once they are stored."""
+    now, deadline = timezone.now(), time.monotonic() + BUDGET_S
+    coverage = _coverage(cluster, now)
+    readings = [_recall(cluster, backend, now)]
+    while window := _next_window(coverage, now):
+        start, end = window
+        try:
+            reading = backend.history(start, end, coverage.user or None)
+        except BackendError:
+            coverage.window_s = max(MIN_WINDOW_S, coverage.window_s // 2)
+            if len(readings) > 1:
+                break
+            coverage.save()
+            raise
+        readings.append(reading)
+        _advance(coverage, start, end, len(reading.records))
+        if time.monotonic() > deadline or sum(len(one.records) for one in readings) > MAX_JOBS:
+            break
+    records = [job for one in readings for job in one.records]
+    unreadable = {name: why for one in readings for name, why in one.unreadable.items()}
+    return Reading(records, unreadable), coverage
+
+
+def _coverage(cluster: Cluster, now: datetime) -> Coverage:
+    user = "" if settings.HISTORY.everyone else cluster.login_user
+    oldest = now - settings.HISTORY.retention
+    known = Coverage.objects.filter(cluster=cluster, user=user, until__gt=oldest).first()
+    if known is None:
+        start = now - timedelta(seconds=1)
+        return Coverage(
+            cluster=cluster, user=user, since=start, until=start, window_s=FIRST_WINDOW_S
+        )
+    known.since, known.until = max(known.since, oldest), min(known.until, now)
+    return known
+
+
+def _next_window(coverage: Coverage, now: datetime) -> tuple[datetime, datetime] | None:
+    length, oldest = timedelta(seconds=coverage.window_s), now - settings.HISTORY.backfill
+    if coverage.until < now:
+        end = min(now, coverage.until + length)
+        # Only the present needs reading twice, and an overlap would swamp a short window.
+        return coverage.until - (OVERLAP if length > OVERLAP or end == now else length), end
+    if coverage.since > oldest:
+        return max(oldest, coverage.since - length), coverage.since
+    return None
+
+
+def _advance(coverage: Coverage, start: datetime, end: datetime, found: int) -> None:
+    coverage.since, coverage.until = min(coverage.since, start), max(coverage.until, end)
+    if found > JOBS_PER_WINDOW:
+        coverage.window_s = max(MIN_WINDOW_S, coverage.window_s // 2)
+    elif found < JOBS_PER_WINDOW / 4 and (end - start).total_seconds() >= coverage.window_s:
+        coverage.window_s = min(MAX_WINDOW_S, coverage.window_s * 4)
+
+
+def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRecord]:
+    """Jobs that left the queue unseen. A window may have passed them, or be of another user."""
+    unknown = cluster.jobs.filter(
+        Q(state=Job.UNKNOWN) | Q(state=states.WAS_REQUEUED, ended_at=None),
+        left_queue_at__gt=now - LATELY,
+    )
+    wanted = set(
+        unknown.order_by("-left_queue_at").values_list("job_id", "submitted_at")[:MAX_RECALLED]
+    )
+    if not wanted:
+        return Reading([])
+    found = backend.recall(sorted({job_id for job_id, _ in wanted})).records
+    return Reading([job for job in found if (job.job_id, job.submitted_at) in wanted])
+
+
+def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
+    """The queue knows better about the jobs that are still in it."""
+    ended = {(job.job_id, job.submitted_at): job for job in records}
+    queue = cluster.jobs.filter(left_queue_at=None)
+    for queued in sync.in_batches(queue, list({job.job_id for job in records}), "job_id"):
+        for key in queued.values_list("job_id", "submitted_at"):
+            ended.pop(key, None)
+    tracked = cluster.accounts_for_gpus
+    rows = (
+        jobs.columns_of(cluster, replace(job, gpus=job.gpus or 0) if tracked else job)
+        | {"left_queue_at": job.ended_at, "wait_counted": True}
+        for job in ended.values()
+    )
+    sync.upsert(cluster, Job, rows, keeping=_KEPT if tracked else (*_KEPT, "gpus", "gpu_types"))
+
+
+def prune(cluster: Cluster) -> None:
+    now = timezone.now()
+    oldest = now - settings.HISTORY.retention
+    expired = Q(left_queue_at__lt=oldest)
+    if not settings.HISTORY.everyone:
+        expired |= Q(left_queue_at__lt=now - LATELY) & ~Q(user=cluster.login_user)
+    ids = list(cluster.jobs.filter(expired).values_list("pk", flat=True)[:MAX_DELETED])
+    for batch in sync.in_batches(Job.objects.only("pk"), ids):
+        batch.delete()
+    # A node that has been down for longer keeps its reason, and loses only this line.
+    cluster.node_events.filter(at__lt=oldest).delete()

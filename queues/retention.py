@@ -1,0 +1,11 @@
+"""How much of the past is kept: settings.HISTORY. No Django."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+
+@dataclass(frozen=True)
+class History:
+    everyone: bool  # or only the user that the cluster is read as
+    backfill: timedelta = timedelta(days=30)
+    retention: timedelta = timedelta(days=400)
