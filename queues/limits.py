@@ -95,6 +95,12 @@ def of_qos(qos: Qos, user: str = "", account: str = "") -> Iterator[Quota]:
         yield Quota(limit, f"QOS {qos.name}", used)
 
 
+def tightest(access: Access, most: int) -> list[Quota]:
+    """The user's limits that are in use, the nearest to being reached first."""
+    in_use = {quota: None for _, quotas in mine(access) for quota in quotas if quota.used}
+    return sorted(in_use, key=lambda quota: -(quota.used or 0) / max(1, quota.limit.value))[:most]
+
+
 def mine(access: Access) -> list[tuple[Association, list[Quota]]]:
     """For each of the user's associations: its limits, the group limits above it, its QOS's."""
     if not access.associations:

@@ -8,9 +8,9 @@ from django.db.models import Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from queues import occupancy
-from queues.models import Job
-from queues.occupancy import NodeView, Use
-from queues.slurm.values import states
+from queues.models import Job, Node
+from queues.occupancy import NodeView, Resource, Use
+from queues.slurm.values import hostlist, states
 
 UNTYPED = "GPU"
 
@@ -38,8 +38,12 @@ class Tally:
         return [(use, self.counts[use]) for use in Use if self.counts[use]]
 
 
+def tally(views: Iterable[NodeView], resource: Resource) -> Tally:
+    return Tally(occupancy.count(share for view in views for share in view.shares(resource)))
+
+
 def gpus(views: Iterable[NodeView]) -> Tally:
-    return Tally(occupancy.count(cell for view in views for cell in view.cells))
+    return tally(views, Resource.GPU)
 
 
 def gpus_by_model(views: Iterable[NodeView]) -> list[tuple[str, Tally]]:
@@ -53,11 +57,11 @@ def gpus_by_model(views: Iterable[NodeView]) -> list[tuple[str, Tally]]:
 
 
 def cpus(views: Iterable[NodeView]) -> Tally:
-    return Tally(sum((view.cpus for view in views), Counter()))
+    return tally(views, Resource.CPU)
 
 
 def memory_mib(views: Iterable[NodeView]) -> Tally:
-    return Tally(sum((view.memory_mib for view in views), Counter()))
+    return tally(views, Resource.MEMORY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,13 +73,36 @@ class NodeCounts:
 
 
 def nodes(views: Sequence[NodeView]) -> NodeCounts:
-    conditions = [view.node.condition for view in views]
     return NodeCounts(
         total=len(views),
-        available=sum(one.schedulable for one in conditions),
-        idle=sum(one.schedulable and one.base == "IDLE" for one in conditions),
-        out_of_service=sum(one.is_down or one.is_draining for one in conditions),
+        available=sum(view.is_available for view in views),
+        idle=sum(view.is_idle for view in views),
+        out_of_service=sum(view.is_out_of_service for view in views),
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Hardware:
+    cpus: int
+    memory_mib: int
+    gpus: tuple[tuple[str, int], ...]  # each model, and how many
+    features: tuple[str, ...]
+
+
+def hardware(node: Node) -> Hardware:
+    models = Counter(gpu.type or UNTYPED for gpu in node.gpus)
+    return Hardware(node.cpus, node.memory_mib, tuple(models.items()), tuple(sorted(node.features)))
+
+
+def kinds(views: Iterable[NodeView]) -> list[tuple[Hardware, str, NodeCounts]]:
+    """Each kind of node, with their names and their counts. The most numerous first."""
+    alike = defaultdict(list)
+    for view in views:
+        alike[hardware(view.node)].append(view)
+    return [
+        (kind, hostlist.compress(view.node.name for view in members), nodes(members))
+        for kind, members in sorted(alike.items(), key=lambda pair: -len(pair[1]))
+    ]
 
 
 def queue(jobs: QuerySet[Job]) -> dict[str, int]:

@@ -1,7 +1,9 @@
 from celery import shared_task
+from django.conf import settings
 
 from queues.collector import cycle, schedule
-from queues.models import Cluster
+from queues.jobs import actions, lookups
+from queues.models import Cluster, Excerpt, Report
 from queues.nudges import nudge
 
 
@@ -14,3 +16,35 @@ def refresh(cluster: Cluster) -> None:
     """Has nodes and jobs read ahead of their time."""
     if schedule.ask_for_refresh(cluster):
         nudge(collect, cluster.name)
+
+
+@shared_task
+def send_actions(cluster_id: int) -> None:
+    cluster = Cluster.objects.get(pk=cluster_id)
+    if actions.send_all(cluster):
+        refresh(cluster)
+
+
+def nudge_actions() -> None:
+    for cluster_id in set(actions.unsent().values_list("cluster", flat=True)):
+        nudge(send_actions, cluster_id)
+
+
+@shared_task
+def tend_errands() -> None:
+    """Makes up for every lost message and every worker that died."""
+    nudge_actions()
+    actions.expire()
+    lookups.forget_old_excerpts()
+
+
+@shared_task
+def read_report(job_pk: int) -> None:
+    for report in Report.objects.filter(pk=job_pk, job__cluster__name__in=settings.CLUSTERS):
+        lookups.read_report(report)
+
+
+@shared_task
+def read_excerpt(excerpt_id: int) -> None:
+    for excerpt in Excerpt.objects.filter(pk=excerpt_id, job__cluster__name__in=settings.CLUSTERS):
+        lookups.read_excerpt(excerpt)

@@ -1,12 +1,40 @@
-from django.urls import path
+from django.urls import include, path
 
-from queues.views import allocations, clusters, jobs, maps, partitions
+from queues.views import (
+    actions,
+    allocations,
+    clusters,
+    job,
+    jobs,
+    maps,
+    nodes,
+    partitions,
+    reservations,
+    search,
+    trends,
+)
 
+_of_a_cluster = [
+    path("", maps.occupancy_map, name="map"),
+    path("refresh/", clusters.refresh, name="refresh"),
+    path("jobs/<int:job_id>/", job.job_detail, name="job"),
+    path("nodes/", nodes.node_list, name="nodes"),
+    path("nodes/<path:node_name>/", nodes.node_detail, name="node"),
+    path("partitions/", partitions.partition_list, name="partitions"),
+    path("partitions/<path:partition_name>/", partitions.partition_detail, name="partition"),
+    path("reservations/", reservations.reservation_list, name="reservations"),
+    path(
+        "reservations/<path:reservation_name>/", reservations.reservation_detail, name="reservation"
+    ),
+    path("allocations/", allocations.allocations, name="allocations"),
+    path("trends/", trends.trends, name="trends"),
+]
 urlpatterns = [
     path("", clusters.overview, name="overview"),
+    path("search/", search.results, name="search"),
     path("jobs/", jobs.job_list, name="jobs"),
-    path("clusters/<name>/", maps.occupancy_map, name="map"),
-    path("clusters/<name>/refresh/", clusters.refresh, name="refresh"),
-    path("clusters/<name>/partitions/", partitions.partition_list, name="partitions"),
-    path("clusters/<name>/allocations/", allocations.allocations, name="allocations"),
+    path("jobs.csv", jobs.job_csv, name="job_csv"),
+    path("jobs/actions/", actions.confirm, name="confirm"),
+    path("jobs/actions/<uuid:batch>/", actions.answers, name="answers"),
+    path("clusters/<name>/", include(_of_a_cluster)),
 ]

@@ -10,12 +10,13 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from portal import login
+from portal import celery, login
 from queues.backends import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
 from tests.support.fake import FakeSlurm
 from tests.support.instance import Instance
+from tests.support.pages import Page
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -58,6 +59,24 @@ def web(client, owner):
     """A browser that has logged in."""
     client.force_login(owner)
     return client
+
+
+@pytest.fixture
+def workers(django_capture_on_commit_callbacks, monkeypatch):
+    """When its block ends, the messages sent in it are worked off."""
+    monkeypatch.setitem(celery.app.conf, "CELERY_TASK_ALWAYS_EAGER", True)
+    return lambda: django_capture_on_commit_callbacks(execute=True)
+
+
+@pytest.fixture
+def visit(web, workers):
+    def visiting(path, status=200, **headers):
+        with workers():
+            response = web.get(path, headers=headers)
+        assert response.status_code == status
+        return Page(response)
+
+    return visiting
 
 
 @pytest.fixture

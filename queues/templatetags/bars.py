@@ -1,4 +1,4 @@
-"""Bars, as SVG: their widths are attributes, so pages need no inline styles."""
+"""Bars and cells. Their widths are attributes, so pages need no inline styles."""
 
 from collections import Counter
 
@@ -7,7 +7,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from queues.limits import Quota
-from queues.occupancy import Use
+from queues.maps import drawing
+from queues.occupancy import NodeView, Use
 
 register = template.Library()
 
@@ -25,6 +26,19 @@ def _bar(parts: list[tuple[str, float]], kind: str) -> SafeString:
 def bar(counts: Counter[Use], kind: str = "") -> SafeString:
     total = counts.total()
     return _bar([(use.value, counts[use] / total) for use in Use if counts[use]], kind)
+
+
+@register.simple_tag
+def meter(share: float) -> SafeString:
+    return _bar([("mine", min(1, share))], "gauge")
+
+
+@register.simple_tag
+def cells(painter: drawing.Painter, view: NodeView) -> SafeString:
+    return painter.draw(view)
+
+
+register.simple_tag(drawing.tiles)
 
 
 @register.simple_tag

@@ -1,6 +1,8 @@
 """How values are written on pages. Unknown, unlimited and zero each look different."""
 
 import re
+import shlex
+from collections.abc import Iterable
 from datetime import datetime
 
 from django import template
@@ -8,11 +10,17 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from queues import quantities
+from queues import quantities, wording
+from queues.occupancy import Resource
 from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 
 register = template.Library()
+register.filter("quoted", shlex.quote)
+register.filter(wording.clock)
+register.filter(wording.model_name)
+register.filter(wording.state_name)
+register.filter(wording.node_state_name)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -51,29 +59,13 @@ def until(moment: datetime) -> str:
 
 
 @register.filter
-def clock(moment: datetime | None) -> str:
-    """In the viewer's zone, with no more of the date than is needed."""
-    if moment is None:
-        return "unknown"
-    local, today = timezone.localtime(moment), timezone.localdate()
-    days = (local.date() - today).days
-    if days == 0:
-        return f"{local:%H:%M}"
-    if days == -1:
-        return f"yesterday {local:%H:%M}"
-    if 0 < days < 7:
-        return f"{local:%a %H:%M}"
-    return f"{local.day} {local:%b %H:%M}" if abs(days) < 180 else f"{local.day} {local:%b %Y}"
-
-
-@register.filter
 def when(moment: datetime | None) -> str:
     if moment is None:
         return "unknown"
     local = timezone.localtime(moment)
     exact = f"{local:%A} {local.day} {local:%B %Y, %H:%M:%S %Z}"
     return format_html(
-        '<time datetime="{}" title="{}">{}</time>', local.isoformat(), exact, clock(moment)
+        '<time datetime="{}" title="{}">{}</time>', local.isoformat(), exact, wording.clock(moment)
     )
 
 
@@ -89,20 +81,25 @@ def literal(text: str) -> SafeString:
 
 
 @register.filter
-def model_name(gres_type: str) -> str:
-    """`nvidia_a100` as NVIDIA A100; MIG profiles such as 1g.10gb stay as they are."""
-    words = gres_type.replace("_", " ").split(" ")
-    return " ".join(word if re.fullmatch(r"\d+[gc]\..*", word) else word.upper() for word in words)
+def model_names(gres_types: Iterable[str]) -> str:
+    return ", ".join(map(wording.model_name, gres_types))
 
 
 @register.filter
-def state_name(state: str) -> str:
-    return {
-        "PENDING": "Waiting",
-        "TIMEOUT": "Timed out",
-        "NODE_FAIL": "Node failed",
-        "UNKNOWN": "Outcome unknown",
-    }.get(state) or state.replace("_", " ").capitalize()
+def size_of_file(size_bytes: int) -> str:
+    if size_bytes >= 1 << 20:
+        return quantities.size(size_bytes / (1 << 20))
+    return f"{size_bytes / 1024:.0f} KiB" if size_bytes >= 10_000 else f"{size_bytes:,} bytes"
+
+
+@register.filter
+def percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+@register.filter
+def figure_of(amount: float, resource: Resource) -> str:
+    return resource.figure(amount)
 
 
 @register.filter

@@ -2,19 +2,23 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.cache import patch_cache_control, patch_vary_headers
+from django.utils.encoding import escape_uri_path
 from django.views.decorators.http import require_safe
+from django_htmx.http import replace_url
 
 from queues.access import Access
 from queues.collector import schedule
 from queues.snapshots import snapshot
 from queues.visibility import identity, visible_clusters
 
+Row = TypeVar("Row", bound=Model)
 Arguments = ParamSpec("Arguments")
 View = Callable[Concatenate[HttpRequest, Arguments], HttpResponse]
 
@@ -27,15 +31,30 @@ def page(view: View[Arguments]) -> View[Arguments]:
         request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> HttpResponse:
         schedule.mark_watched(visible_clusters(request.user))
+        forget(request, *(name for name, values in request.GET.lists() if not any(values)))
         with snapshot():
             return view(request, *args, **kwargs)
 
     return require_safe(reading)
 
 
+def forget(request: HttpRequest, *names: str) -> None:
+    """Keeps parameters that say nothing out of the page's links and out of the address bar."""
+    query = request.GET.copy()
+    for name in names:
+        query.pop(name, None)
+    vars(request)["GET"] = query
+
+
 def access_to(request: HttpRequest, name: str) -> Access:
-    cluster = get_object_or_404(visible_clusters(request.user), name=name)
+    cluster = named(visible_clusters(request.user), name)
     return Access(cluster, identity(request.user, cluster))
+
+
+def named(rows: QuerySet[Row], name: str) -> Row:
+    if "\0" in name:  # which PostgreSQL refuses to compare
+        raise Http404
+    return get_object_or_404(rows, name=name)
 
 
 def wants_fragment(request: HttpRequest) -> bool:
@@ -46,6 +65,10 @@ def wants_fragment(request: HttpRequest) -> bool:
 def render_page(request: HttpRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
     """The whole page, or for htmx the part of it that refreshes."""
     response = render(request, f"{template}#live" if wants_fragment(request) else template, context)
+    if request.headers.get("HX-Trigger") == "filters":
+        replace_url(
+            response, f"{escape_uri_path(request.path)}?{request.GET.urlencode()}".rstrip("?")
+        )
     patch_vary_headers(response, ["HX-Request"])
     patch_cache_control(response, private=True, no_cache=True)
     return response

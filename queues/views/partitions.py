@@ -7,9 +7,11 @@ from django.http import HttpRequest, HttpResponse
 from queues import occupancy, summaries
 from queues.access import Access
 from queues.freshness import freshness
+from queues.jobs.options import in_partition
 from queues.models import Job, Partition
 from queues.occupancy import NodeView
-from queues.views.pages import access_to, page, render_page
+from queues.views.embedded import job_table
+from queues.views.pages import access_to, named, page, render_page
 from queues.visibility import visible_jobs
 
 
@@ -26,22 +28,38 @@ def partition_list(request: HttpRequest, name: str) -> HttpResponse:
     return render_page(request, "queues/partitions.html", context)
 
 
+@page
+def partition_detail(request: HttpRequest, name: str, partition_name: str) -> HttpResponse:
+    access = access_to(request, name)
+    partition = named(access.cluster.partitions.all(), partition_name)
+    views = occupancy.survey(access, visible_jobs(request.user))
+    members = [view for view in views if partition.name in view.node.partitions]
+    queued = in_partition(partition.name) & Q(left_queue_at=None) & ~Q(state__in=Job.OVER)
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
+        "partition": partition,
+        "barrier": access.barrier(partition),
+        "charges": access.charges(partition),
+        "nodes": summaries.nodes(members),
+        "models": summaries.gpus_by_model(members),
+        "cpus": summaries.cpus(members),
+        "memory": summaries.memory_mib(members),
+        "kinds": summaries.kinds(members),
+        **job_table(request, access.cluster, queued, partition=partition.name),
+    }
+    return render_page(request, "queues/partition.html", context)
+
+
 def _row(
     access: Access, partition: Partition, views: Sequence[NodeView], jobs: QuerySet[Job]
 ) -> dict[str, Any]:
     members = [view for view in views if partition.name in view.node.partitions]
-    name = partition.name
-    named = (
-        Q(partition=name)
-        | Q(partition__startswith=f"{name},")
-        | Q(partition__endswith=f",{name}")
-        | Q(partition__contains=f",{name},")
-    )
     return {
         "partition": partition,
         "barrier": access.barrier(partition),
         "nodes": summaries.nodes(members),
         "gpus": summaries.gpus(members),
         "cpus": summaries.cpus(members),
-        "queue": summaries.queue(jobs.filter(named)),
+        "queue": summaries.queue(jobs.filter(in_partition(partition.name))),
     }

@@ -10,14 +10,39 @@ if (!document.cookie.split("; ").includes(zone)) {
   addEventListener("load", refresh);
 }
 
-// What the reader has opened stays open.
-Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open";
+// What the reader has opened or ticked stays so.
+Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name, element) =>
+  name !== "open" && !(name === "checked" && element.type === "checkbox");
 
-// Text that changes under a selection would lose it, so it waits until the selection is gone.
+// Selected text does not change until the selection is gone, and stays selected if its row moves.
+let selected = [];
+document.addEventListener("htmx:beforeSwap", () => {
+  const { isCollapsed, anchorNode, anchorOffset, focusNode, focusOffset } = getSelection();
+  selected = isCollapsed ? [] : [anchorNode, anchorOffset, focusNode, focusOffset];
+});
+document.addEventListener("htmx:afterSwap", () => {
+  const [anchor, , focus] = selected;
+  if (!anchor?.isConnected || !focus.isConnected) return;
+  const within = (node, offset) => [node, Math.min(offset, node.length ?? node.childNodes.length)];
+  getSelection().setBaseAndExtent(...within(anchor, selected[1]), ...within(focus, selected[3]));
+});
 Idiomorph.defaults.callbacks.beforeNodeMorphed = (node) => {
-  const selection = getSelection();
-  return node.nodeType !== Node.TEXT_NODE || selection.isCollapsed || !selection.containsNode(node, true);
+  if (node.nodeType !== Node.TEXT_NODE) return !node.hasAttribute?.("data-keep"); // a form in use
+  return !selected.length || !(selected.includes(node) || getSelection().containsNode(node, true));
 };
+
+// A log stays at its end, unless the reader has scrolled up.
+let following = true;
+const follow = () => {
+  const log = document.querySelector("[data-follow]");
+  if (log && following) log.scrollTop = log.scrollHeight;
+};
+document.addEventListener("htmx:beforeSwap", () => {
+  const log = document.querySelector("[data-follow]");
+  following = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 30;
+});
+document.addEventListener("htmx:afterSwap", follow);
+follow();
 
 // A hidden tab asks for nothing, which also lets the collector back off.
 document.addEventListener("htmx:beforeRequest", (event) => {
@@ -40,3 +65,16 @@ document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id !== "pick-all") return;
+  for (const box of document.querySelectorAll("[form=selection]")) box.checked = target.checked;
+});
+
+// A menu closes on Escape, and on a click elsewhere.
+for (const type of ["click", "keydown"]) {
+  document.addEventListener(type, ({ target, key }) => {
+    const menu = document.querySelector(".menu[open]");
+    if (menu && (type === "click" ? !menu.contains(target) : key === "Escape")) menu.open = false;
+  });
+}

@@ -1,9 +1,15 @@
+import contextlib
 import os
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.support.instance import Instance
 from tests.support.lab import VERSIONS, Lab
-from tests.support.machine import need, need_program
+from tests.support.machine import eventually, need, need_program
+
+# A change takes up to a collection and a refresh to show.
+expect.set_options(timeout=60_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -21,11 +27,21 @@ def version(request):
 
 
 @pytest.fixture(scope="session")
-def lab(version):
+def lab(version, worker_id):
     """With the sample workload. A test cancels the jobs that it adds."""
-    with Lab(f"{version}-test").started() as started:
+    with Lab(f"{version}-test{worker_id}").started() as started:
         started.load()
         yield started
+
+
+@pytest.fixture(scope="module")
+def alices(lab, tmp_path_factory):
+    """Alice's running instance, with the lab and the demo."""
+    with contextlib.closing(Instance(tmp_path_factory.mktemp("alice"))) as instance:
+        instance.offer(need_program("redis-server"))
+        instance.configure(lab.over_ssh("alice")).up("--demo")
+        eventually(lambda: instance.get("/jobs/").count("reaches back to") == 2, 60)
+        yield instance
 
 
 @pytest.fixture(scope="session")
@@ -46,3 +62,10 @@ def page(page):
     page.set_viewport_size({"width": 1440, "height": 900})
     yield page
     assert not errors
+
+
+@pytest.fixture
+def go(page, alices):
+    """Opens a path of Alice's instance, logged in."""
+    page.goto(alices.link)
+    return lambda path: page.goto(alices.url + path)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from queues import occupancy, summaries
 from queues.access import Access
-from queues.occupancy import Use
+from queues.occupancy import Resource, Use
 from queues.visibility import Identity
 
 
@@ -51,6 +51,7 @@ def test_a_job_cannot_hold_a_gpu_that_its_node_calls_idle(slurm, uses):
         ({"memory_allocated_mib": 262144}, Use.STRANDED),
         ({"flags": ("PLANNED",)}, Use.PLANNED),
         ({"flags": ("CLOUD", "POWERED_DOWN")}, Use.POWERED_DOWN),
+        ({"flags": ("CLOUD", "POWERING_DOWN")}, Use.POWERED_DOWN),
         ({"flags": ("DRAIN",)}, Use.DRAINING),
         ({"flags": ("DRAIN", "POWERED_DOWN")}, Use.DRAINING),
         ({"flags": ("NOT_RESPONDING",)}, Use.DOWN),
@@ -131,6 +132,7 @@ def test_the_classes_partition_the_total(slurm, survey, nodes):
     assert summaries.cpus(views).total == 32 * len(nodes)
     assert summaries.memory_mib(views).total == 262144 * len(nodes)
     for view in views:
+        assert all(share.amount > 0 for resource in Resource for share in view.shares(resource))
         if view.vacancy.use == Use.USABLE:
             assert view.node.condition.schedulable
             assert view.node.cpus_free

@@ -1,0 +1,1 @@
+"""The geometry of charts. Positions are percentages, so that one drawing fits any width."""

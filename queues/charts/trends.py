@@ -1,0 +1,183 @@
+"""A cluster's samples as charts."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from queues import quantities, wording
+from queues.charts import axes
+from queues.collector import samples
+from queues.collector.samples import DAY, HOUR, MINUTE
+from queues.models import Cluster, Sample
+from queues.occupancy import Resource
+
+Value = Callable[[Sample], float | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    label: str
+    span_s: int
+    spans: int
+
+
+PERIODS = {
+    "hour": Period("Hour", MINUTE, 60),
+    "6h": Period("6 hours", MINUTE, 360),
+    "day": Period("Day", 20 * MINUTE, 72),
+    "week": Period("Week", HOUR, 168),
+    "month": Period("Month", 6 * HOUR, 120),
+    "year": Period("Year", DAY, 365),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    style: str
+    label: str
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    title: str
+    summary: str
+    ticks: list[axes.Tick]
+    layers: list[Layer]  # from back to front
+    tips: list[tuple[float, str]]  # where each collected span starts, and its values in words
+
+
+class Trends:
+    def __init__(self, cluster: Cluster, period: Period) -> None:
+        self._span = span = timedelta(seconds=period.span_s)
+        end = samples.start_of(timezone.now(), period.span_s) + span
+        self.axis = axes.TimeAxis(end - span * period.spans, end)
+        self.span_width = round(100 / period.spans, 4)
+        stored = cluster.samples.filter(
+            span_s=period.span_s, starts_at__gte=self.axis.start, starts_at__lt=end
+        )
+        self.samples = list(stored.order_by("starts_at"))
+
+    def charts(self) -> Iterator[Chart]:
+        if any(sample.gpus for sample in self.samples):
+            yield self._allocation("GPUs", "gpus", Resource.GPU)
+        yield self._allocation("CPUs", "cpus", Resource.CPU)
+        yield self._allocation("Memory", "memory_mib", Resource.MEMORY)
+        yield self._queue()
+        yield self._waits()
+
+    def _allocation(self, title: str, field: str, resource: Resource) -> Chart:
+        def total(sample: Sample) -> float:
+            return float(getattr(sample, field))
+
+        def allocated(sample: Sample) -> float:
+            return float(getattr(sample, f"{field}_allocated"))
+
+        def out(sample: Sample) -> float:
+            return float(getattr(sample, f"{field}_out"))
+
+        def tip(sample: Sample) -> str:
+            text = f"{resource.figure(allocated(sample))} of {resource.words(total(sample))}"
+            return f"{text} allocated, {resource.figure(out(sample))} out of service"
+
+        steps = axes.round_sizes_mib() if resource == Resource.MEMORY else axes.round_numbers()
+        top, ticks = axes.scale(max(map(total, self.samples)), steps, resource.figure)
+        layers = [
+            Layer("out", "Out of service", self._area(total, top)),
+            Layer("idle", "Idle", self._area(lambda sample: total(sample) - out(sample), top)),
+            Layer("busy", "Allocated", self._area(allocated, top)),
+        ]
+        share = self._mean(allocated) / (self._mean(total) or 1)
+        return Chart(title, f"{share:.0%} allocated on average", ticks, layers, self._tips(tip))
+
+    def _queue(self) -> Chart:
+        highest = max(max(sample.running, sample.waiting) for sample in self.samples)
+        top, ticks = axes.scale(highest * 1.1, axes.round_numbers(), "{:,.0f}".format)
+        layers = [
+            Layer("busy", "Running", self._area(lambda sample: sample.running, top)),
+            Layer("line", "Waiting", self._line(lambda sample: sample.waiting, top)),
+        ]
+        tips = self._tips(lambda one: f"{one.running:,.0f} running, {one.waiting:,.0f} waiting")
+        summary = f"{self._mean(lambda sample: sample.waiting):,.0f} waiting on average"
+        return Chart("Jobs", summary, ticks, layers, tips)
+
+    def _waits(self) -> Chart:
+        def mean(sample: Sample) -> float | None:
+            return sample.total_wait_s / sample.started if sample.started else None
+
+        def longest(sample: Sample) -> float | None:
+            return sample.longest_wait_s if sample.started else None
+
+        def tip(sample: Sample) -> str:
+            said = _waited(sample.started, sample.total_wait_s)
+            most = f", at most {quantities.duration(sample.longest_wait_s)}"
+            return said + most if sample.started > 1 else said
+
+        highest = max(sample.longest_wait_s for sample in self.samples)
+        top, ticks = axes.scale(highest * 1.1, axes.round_durations_s(), quantities.duration)
+        layers = [
+            Layer("busy", "Mean", self._area(mean, top)),
+            Layer("line", "Longest", self._line(longest, top)),
+        ]
+        started = sum(sample.started for sample in self.samples)
+        summary = _waited(started, sum(sample.total_wait_s for sample in self.samples))
+        return Chart("Waits", summary, ticks, layers, self._tips(tip))
+
+    @property
+    def collected(self) -> str:
+        """The outline of all that is not a gap."""
+        return self._area(lambda _: 1, 1)
+
+    def _mean(self, value: Callable[[Sample], float]) -> float:
+        weighted = sum(value(sample) * sample.weight_s for sample in self.samples)
+        return weighted / sum(sample.weight_s for sample in self.samples)
+
+    def _tips(self, tip: Callable[[Sample], str]) -> list[tuple[float, str]]:
+        return [
+            (self.axis.place(sample.starts_at), f"{self._when(sample)}\n{tip(sample)}")
+            for sample in self.samples
+        ]
+
+    def _when(self, sample: Sample) -> str:
+        when = f"{quantities.duration(sample.span_s)} from {wording.clock(sample.starts_at)}"
+        is_partial = sample.span_s >= HOUR and sample.weight_s < 0.9 * sample.span_s
+        return f"{when}, read for {quantities.duration(sample.weight_s)}" if is_partial else when
+
+    def _area(self, value: Value, top: float) -> str:
+        return "".join(f"M{run[0][0]} 100{_steps(run)}V100Z" for run in self._runs(value, top))
+
+    def _line(self, value: Value, top: float) -> str:
+        return "".join(f"M{run[0][0]} {run[0][2]}{_steps(run)}" for run in self._runs(value, top))
+
+    def _runs(self, value: Value, top: float) -> Iterator[list[tuple[float, float, float]]]:
+        """Unbroken stretches of (left, right, y). Nothing is drawn across a gap."""
+        known = [
+            (one.starts_at, found) for one in self.samples if (found := value(one)) is not None
+        ]
+
+        def origin(item: tuple[int, tuple[datetime, float]]) -> datetime:
+            return item[1][0] - item[0] * self._span
+
+        for _, run in itertools.groupby(enumerate(known), origin):
+            yield [
+                (
+                    self.axis.place(at),
+                    self.axis.place(at + self._span),
+                    round(100 - 100 * y / top, 2),
+                )
+                for _, (at, y) in run
+            ]
+
+
+def _steps(run: Sequence[tuple[float, float, float]]) -> str:
+    return "".join(f"V{y}H{right}" for _, right, y in run)
+
+
+def _waited(started: int, total_s: int) -> str:
+    if not started:
+        return "no job started"
+    wait = quantities.duration(total_s / started)
+    return f"1 job waited {wait}" if started == 1 else f"{started:,} jobs waited {wait} on average"

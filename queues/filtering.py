@@ -1,0 +1,39 @@
+"""Fields for the forms whose state is a page's address. Blank is always the default."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+
+
+class Choice(forms.ChoiceField):
+    """Read in any letter case. A choice without a label is another name for the default."""
+
+    default_error_messages = {"invalid_choice": "There is no “%(value)s” to choose here."}
+
+    def __init__(self, blank: str, options: Mapping[str, str] | None = None, **more: Any) -> None:
+        super().__init__(**{"required": False, **more})
+        self._blank = blank
+        self.widget.attrs["aria-label"] = self.label
+        self.offer(options or {})
+
+    def offer(self, options: Mapping[str, str]) -> None:
+        self._options = options
+        self.choices = [("", self._blank), *(pair for pair in options.items() if pair[1])]
+
+    def prepare_value(self, value: Any) -> str:
+        typed = str(value or "").strip()
+        alike = (name for name in self._options if name.lower() == typed.lower())
+        name = typed if typed in self._options else next(alike, typed)
+        return "" if self._options.get(name) == "" else name
+
+    def to_python(self, value: Any) -> str:
+        return self.prepare_value(value)
+
+
+class Text(forms.CharField):
+    def __init__(self, label: str, max_length: int = 200, example: str = "") -> None:
+        attributes = {"aria-label": label, "placeholder": example or label, "autocomplete": "off"}
+        super().__init__(
+            label=label, max_length=max_length, required=False, widget=forms.SearchInput(attributes)
+        )

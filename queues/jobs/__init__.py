@@ -1,0 +1,1 @@
+"""Finding, listing, explaining and acting on stored jobs."""

@@ -1,0 +1,72 @@
+"""The other jobs that one job's page links to."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q, QuerySet
+
+from queues.models import Job
+from queues.slurm.values import dependencies
+
+_MOST = 20
+_CONDITIONS = {
+    "after": "to start",
+    "afterany": "to end",
+    "afterok": "to succeed",
+    "afternotok": "to fail",
+    "aftercorr": "to succeed in the matching task",
+    "afterburstbuffer": "to end and stage out",
+    "singleton": "Earlier jobs of this name and user, to end",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Awaited:
+    dependency: dependencies.Dependency
+    job: Job | None  # None if we do not have it
+
+    @property
+    def condition(self) -> str:
+        text = _CONDITIONS.get(self.dependency.kind, self.dependency.kind)
+        delay = self.dependency.delay_min
+        return f"{text}, and then {delay} min" if delay else text
+
+
+def awaited(job: Job, jobs: QuerySet[Job]) -> list[Awaited]:
+    entries = dependencies.parse(job.dependency)
+    ids = {entry.job_id for entry in entries if entry.job_id and not entry.task.isdecimal()}
+    tasks = {entry.display_id for entry in entries if entry.task.isdecimal()}
+    by_id: dict[str, Job] = {}
+    for other in jobs.filter(Q(job_id__in=ids) | Q(display_id__in=tasks)).order_by("submitted_at"):
+        by_id[other.display_id] = by_id[str(other.job_id)] = other
+    return [Awaited(entry, by_id.get(entry.display_id)) for entry in entries]
+
+
+def dependents(job: Job, jobs: QuerySet[Job]) -> list[Job]:
+    if job.left_queue_at:
+        return []
+    ids = {job.job_id, job.lead_id}
+    mentioning = jobs.filter(
+        Q(dependency__contains=f":{job.job_id}") | Q(dependency__contains=f":{job.lead_id}"),
+        left_queue_at=None,
+    )
+    return [
+        other
+        for other in mentioning.order_by("job_id")[: 10 * _MOST]
+        if any(
+            entry.display_id == job.display_id if entry.task.isdecimal() else entry.job_id in ids
+            for entry in dependencies.parse(other.dependency)
+        )
+    ][:_MOST]
+
+
+def parts(job: Job, jobs: QuerySet[Job]) -> list[Job]:
+    """The other components of a heterogeneous job."""
+    if not job.het_job_id:
+        return []
+    others = jobs.filter(family=job.family).exclude(job_id=job.job_id).order_by("submitted_at")
+    return sorted({other.job_id: other for other in others}.values(), key=lambda one: one.job_id)
+
+
+def namesakes(job: Job, jobs: QuerySet[Job]) -> list[Job]:
+    """Other records of this id: before or after a requeue, or another job altogether."""
+    return list(jobs.filter(job_id=job.job_id).exclude(pk=job.pk).order_by("-submitted_at")[:_MOST])

@@ -1,0 +1,1 @@
+"""From the occupancy of nodes to a picture of it: which to show, grouped and coloured how."""

@@ -1,0 +1,121 @@
+"""A node's cells as HTML. Django's templates take ten times as long over so many elements."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from queues import wording
+from queues.maps.colours import Palette
+from queues.maps.groups import Group
+from queues.models import Job
+from queues.occupancy import BUSY, Cell, NodeView, Resource, Share, Use
+
+_MARK = 'class="{} tip" href="{}" aria-label="{}" data-job="{}" tabindex="-1"'
+_DOT = '<circle cx="{}" cy="50%" r="1.8"/>'
+_JOBS_NAMED = 5
+_TILES_ACROSS = 20
+# What a node's one tile shows, if the node has any of it.
+_HEADLINES = (Use.USABLE, Use.MINE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
+
+
+class Painter:
+    """Shares for which `is_wanted` holds of none of their jobs are faded."""
+
+    def __init__(
+        self,
+        resource: Resource,
+        palette: Palette | None = None,
+        is_wanted: Callable[[Job], bool] | None = None,
+    ) -> None:
+        self._resource, self._palette, self._is_wanted = resource, palette, is_wanted
+        self._jobs: dict[int, tuple[str, str]] = {}
+
+    def draw(self, view: NodeView) -> SafeString:
+        shares, url = view.shares(self._resource), view.node.get_absolute_url()
+        if self._resource == Resource.GPU:
+            marks = (self._mark(view, share, "cell", url) for share in shares)
+            cells = format_html_join("", f"<a {_MARK}></a>", marks)
+            return format_html('<span class="cells">{}</span>', cells)
+        return self._strip(view, shares, url)
+
+    def _strip(self, view: NodeView, shares: Sequence[Share], url: str) -> SafeString:
+        """What is idle shows through from behind, in the pattern of its class."""
+        total, x, parts = sum(share.amount for share in shares), 0.0, []
+        for share in shares:
+            width = share.amount / total
+            kind = "slice" if share.use in BUSY else "slice vacant"
+            mark = format_html(_MARK, *self._mark(view, share, kind, url))
+            dot = format_html(_DOT, f"{x + width / 2:.2%}") if share.use == Use.MINE else ""
+            parts.append((mark, f"{x:.2%}", f"{width:.2%}", dot))
+            x += width
+        slices = format_html_join("", '<a {}><rect x="{}" width="{}" height="100%"/>{}</a>', parts)
+        behind = "" if not shares or shares[-1].use in BUSY else view.vacancy.use.value
+        return format_html('<span class="cell strip {}"><svg>{}</svg></span>', behind, slices)
+
+    def _mark(self, view: NodeView, share: Share, kind: str, url: str) -> tuple[str, ...]:
+        styles = [kind, share.use.value, self._palette.style(share) if self._palette else ""]
+        if self._is_wanted and not any(map(self._is_wanted, share.jobs)):
+            styles.append("faded")
+        lines = [f"{view.node.name}, {self._what(share)}"]
+        if len(share.jobs) == 1:
+            url = self._about(share.jobs[0])[0]
+        if share.jobs:
+            lines += (self._about(job)[1] for job in share.jobs[:_JOBS_NAMED])
+            if len(share.jobs) > _JOBS_NAMED:
+                lines.append(f"and {len(share.jobs) - _JOBS_NAMED} more jobs")
+        elif share.use in BUSY:
+            lines.append("Held by a job that is hidden, or not read yet")
+        else:
+            lines.append(": ".join(filter(None, (str(share.use.label), view.vacancy.why))))
+        ids = " ".join(str(job.lead_id) for job in share.jobs)
+        return " ".join(filter(None, styles)), url, "\n".join(lines), ids
+
+    def _what(self, share: Share) -> str:
+        if not isinstance(share, Cell):
+            return self._resource.words(share.amount)
+        gpu = share.gpu
+        text = (
+            f"GPU {gpu.index} ({wording.model_name(gpu.type)})" if gpu.type else f"GPU {gpu.index}"
+        )
+        if share.use != Use.SHARED:
+            return text
+        return (
+            f"{text}, {gpu.shares_used} of {gpu.shares} shares used"
+            if gpu.shares
+            else f"{text}, shared"
+        )
+
+    def _about(self, job: Job) -> tuple[str, str]:
+        if job.pk not in self._jobs:
+            end = f"ends by {wording.clock(job.deadline)}" if job.deadline else "no time limit"
+            state = "suspended" if job.state == "SUSPENDED" else end
+            name = " ".join(job.name[:60].split())  # a line break would pass for another job
+            text = f"Job {job.display_id} {name}, of {job.user}, {state}"
+            self._jobs[job.pk] = job.get_absolute_url(), text
+        return self._jobs[job.pk]
+
+
+def tiles(block: Group) -> SafeString:
+    """One small square for each node, and a path for each class."""
+    squares = defaultdict(list)
+    for number, view in enumerate(block.views):
+        uses = {share.use for share in view.shares(block.resource)}
+        headline = next((use for use in _HEADLINES if use in uses), Use.OTHERS)
+        use = view.vacancy.use if view.is_out_of_service else headline
+        row, column = divmod(number, _TILES_ACROSS)
+        squares[use.value].append(f"M{column * 10 + 1} {row * 10 + 1}{_shape(use)}")
+    paths = format_html_join(
+        "", '<path class="{}" d="{}"/>', ((use, "".join(found)) for use, found in squares.items())
+    )
+    height = 10 * math.ceil(len(block.views) / _TILES_ACROSS)
+    return format_html(
+        '<svg class="tiles" viewBox="0 0 {} {}" aria-hidden="true">{}</svg>',
+        *(10 * _TILES_ACROSS, height, paths),
+    )
+
+
+def _shape(use: Use) -> str:
+    return {Use.DOWN: "l7 7m0-7l-7 7", Use.DRAINING: "m7 0l-7 7"}.get(use, "h7v7h-7z")

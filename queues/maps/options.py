@@ -1,0 +1,120 @@
+"""The choices in the address of a map or a list of nodes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from queues.filtering import Choice, Text
+from queues.models import Job
+from queues.occupancy import NodeView, Resource, Use
+from queues.slurm.values import hostlist
+
+HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
+
+
+class NodeFilter(forms.Form):
+    partition = Choice("Any partition", label="Partition")
+    feature = Choice("Any feature", label="Feature")
+    state = Choice(
+        "Any state",
+        {"idle": "Wholly idle", "out": "Out of service", **dict(Use.choices)},
+        label="State",
+    )
+    user = Text("User")
+    account = Text("Account")
+    nodes = Text("Nodes", max_length=2000, example="Nodes: n[01-04] or n*")
+
+    def __init__(self, query: QueryDict, views: Sequence[NodeView]) -> None:
+        super().__init__(query)
+        self._views = views
+        self._offer("partition", (name for view in views for name in view.node.partitions))
+        self._offer("feature", (name for view in views for name in view.node.features))
+
+    def _offer(self, field: str, names: Iterable[str]) -> None:
+        choice: Any = self.fields[field]
+        choice.offer({name: name for name in sorted(set(names))})
+
+    def clean_nodes(self) -> set[str]:
+        try:
+            return set(hostlist.expand(self.cleaned_data["nodes"].lower()))
+        except ValueError as error:
+            raise forms.ValidationError(f"That is not a list of nodes: {error}.") from error
+
+    def chosen(self, field: str) -> Any:
+        """What is in error counts as not chosen."""
+        self.is_valid()
+        return self.cleaned_data.get(field) or ""
+
+    @property
+    def is_narrowed(self) -> bool:
+        return any(self.chosen(field) for field in NodeFilter.base_fields)
+
+    def wants(self, job: Job) -> bool:
+        user, account = self.chosen("user").lower(), self.chosen("account").lower()
+        return user in ("", job.user.lower()) and account in ("", job.account.lower())
+
+    def matching(self, resource: Resource | None = None) -> list[NodeView]:
+        """A class matches by this resource, or without one by GPUs where a node has any."""
+        partition, feature, names, state = map(
+            self.chosen, ("partition", "feature", "nodes", "state")
+        )
+        prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+        by_holder = self.chosen("user") or self.chosen("account")
+        return [
+            view
+            for view in self._views
+            if (not partition or partition in view.node.partitions)
+            and (not feature or feature in view.node.features)
+            and (
+                not names or (name := view.node.name.lower()) in names or name.startswith(prefixes)
+            )
+            and (not state or _is_in(view, state, resource))
+            and (not by_holder or any(self.wants(one.job) for one in view.placements))
+        ]
+
+
+def _is_in(view: NodeView, state: str, resource: Resource | None) -> bool:
+    if state == "idle":
+        return view.is_idle
+    if state == "out":
+        return view.is_out_of_service
+    if state == view.vacancy.use and view.is_out_of_service:  # even while jobs fill it
+        return True
+    shares = view.shares(resource or (Resource.GPU if view.cells else Resource.CPU))
+    return any(share.use == state for share in shares)
+
+
+class MapOptions(NodeFilter):
+    mode = Choice("", dict(Resource.choices), label="Show")
+    group = Choice(
+        "GPU model",
+        {"model": "", "partition": "Partition", "switch": "Switch", "prefix": "Name prefix"},
+        label="Group by",
+    )
+    colour = Choice(
+        "Owner", {"owner": "", "account": "Account", "time": "Time until free"}, label="Colour by"
+    )
+    ahead = Choice("", HORIZONS, label="Look ahead")
+    # One block of the compact overview.
+    section = Text("Section", max_length=2000)
+    first = Text("First node")
+    last = Text("Last node")
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(view.cells for view in self._views)
+
+    @property
+    def resource(self) -> Resource:
+        chosen = Resource(self.chosen("mode") or Resource.GPU)
+        return Resource.CPU if chosen == Resource.GPU and not self.has_gpus else chosen
+
+    @property
+    def modes(self) -> list[Resource]:
+        return list(Resource)[0 if self.has_gpus else 1 :]
+
+    @property
+    def horizon(self) -> str:
+        return self.chosen("ahead") or "1d"

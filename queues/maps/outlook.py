@@ -1,0 +1,167 @@
+"""What comes free when, if every job runs to its limit and no other starts."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from queues import summaries, wording
+from queues.access import Access
+from queues.charts.axes import TimeAxis
+from queues.maps.colours import free_by
+from queues.models import Job, Reservation
+from queues.occupancy import BUSY, Cell, NodeView, Resource, Rules, Share, Use
+
+# For each horizon: the minutes in a step, and the number of steps.
+_STEPS = {"6h": (5, 72), "1d": (20, 72), "3d": (60, 72), "7d": (120, 84), "14d": (240, 84)}
+_JOBS_NAMED, _JOBS_LIT = 3, 50
+_LEAST_HEIGHT = 5  # percent, so that one GPU of many can be seen
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    at: float
+    free: int
+    top: float  # of its bar, in percent from the lane's top
+    rise: float  # how much of that bar is new
+    tip: str
+    job_ids: str
+
+    @property
+    def height(self) -> float:
+        return round(100 - self.top, 2)
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    title: str
+    total: int
+    free_now: int
+    steps: list[Step]
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    reservation: Reservation
+    at: float
+    width: float
+
+
+@dataclass
+class _Account:
+    """What one lane gains at each step, apart for each set of reservations that can bar it."""
+
+    total: int = 0
+    free_now: int = 0
+    gains: defaultdict[tuple[Reservation, ...], Counter[int]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
+    ending: defaultdict[int, dict[Job, None]] = field(default_factory=lambda: defaultdict(dict))
+
+
+class Outlook:
+    def __init__(
+        self,
+        access: Access,
+        views: Sequence[NodeView],
+        resource: Resource,
+        horizon: str,
+        now: datetime,
+    ) -> None:
+        minutes, self._count = _STEPS[horizon]
+        self._step, self._now, self._resource = timedelta(minutes=minutes), now, resource
+        start = now - timedelta(seconds=now.timestamp() % self._step.total_seconds())
+        self.axis = TimeAxis(start, start + self._count * self._step)
+        self.step_width = round(100 / self._count, 4)
+
+        every = list(access.cluster.reservations.all())
+        names = {view.node.name for view in views}
+        coming = [
+            one
+            for one in every
+            if one.ends_at > now and one.starts_at < self.axis.end and one.node_names & names
+        ]
+        self.bands = [self._band(one) for one in coming]
+        barring = [one for one in coming if not access.may_use(one)]
+        self.lanes = list(self._lanes(views, Rules(access, every, now), barring))
+
+    def _band(self, reservation: Reservation) -> Band:
+        left, right = map(self.axis.place, (reservation.starts_at, reservation.ends_at))
+        return Band(reservation, left, round(max(0.3, right - left), 3))
+
+    def _lanes(
+        self, views: Sequence[NodeView], rules: Rules, barring: Sequence[Reservation]
+    ) -> Iterator[Lane]:
+        accounts: defaultdict[str, _Account] = defaultdict(_Account)
+        for view in views:
+            is_open, bars = rules.is_open(view.node), self._bars(view, barring)
+            for share in view.shares(self._resource):
+                account = accounts[self._title(share)]
+                account.total += share.amount
+                account.free_now += share.amount if share.use == Use.USABLE else 0
+                if is_open and (moment := self._free_at(view, share, bool(bars))):
+                    step = max(0, math.ceil((moment - self.axis.start) / self._step) - 1)
+                    account.gains[bars][step] += share.amount
+                    account.ending[step].update(dict.fromkeys(share.jobs))
+        for title, account in sorted(accounts.items(), key=lambda pair: (-pair[1].total, pair[0])):
+            yield Lane(title, account.total, account.free_now, list(self._steps(title, account)))
+
+    def _bars(self, view: NodeView, barring: Sequence[Reservation]) -> tuple[Reservation, ...]:
+        """A reservation under way that leaves the node usable holds only some of its cores."""
+        return tuple(
+            one
+            for one in barring
+            if view.node.name in one.node_names
+            and (view.vacancy.use == Use.RESERVED or not one.is_active(self._now))
+        )
+
+    def _title(self, share: Share) -> str:
+        if isinstance(share, Cell):
+            return wording.model_name(share.gpu.type or summaries.UNTYPED)
+        return "CPUs" if self._resource == Resource.CPU else "Memory"
+
+    def _free_at(self, view: NodeView, share: Share, is_barred: bool) -> datetime | None:
+        if share.use in BUSY:
+            return free_by(share.jobs)
+        if share.use == Use.STRANDED:  # any job that ends gives back both CPUs and memory
+            return min(filter(None, (one.job.deadline for one in view.placements)), default=None)
+        is_idle = share.use == Use.USABLE or (share.use == Use.RESERVED and is_barred)
+        return self._now if is_idle else None
+
+    def _steps(self, title: str, account: _Account) -> Iterator[Step]:
+        totals = {
+            bars: list(itertools.accumulate(gains[step] for step in range(self._count)))
+            for bars, gains in account.gains.items()
+        }
+        before = account.free_now
+        for step in range(self._count):
+            start = self.axis.start + step * self._step
+            end = start + self._step
+            free = sum(
+                amounts[step]
+                for bars, amounts in totals.items()
+                if not any(one.starts_at < end <= one.ends_at for one in bars)
+            )
+            jobs = list(account.ending[step])
+            figures = f"{self._resource.figure(free)} of {self._resource.figure(account.total)}"
+            height = max(100 * free / account.total, _LEAST_HEIGHT) if free else 0
+            rise = max(100 * (free - before) / account.total, _LEAST_HEIGHT) if free > before else 0
+            before = free
+            yield Step(
+                at=self.axis.place(start),
+                free=free,
+                top=round(100 - height, 2),
+                rise=round(rise, 2),
+                tip=f"{title}: {figures} free by {wording.clock(end)}{_ending(jobs)}",
+                job_ids=" ".join(dict.fromkeys(str(job.lead_id) for job in jobs[:_JOBS_LIT])),
+            )
+
+
+def _ending(jobs: Sequence[Job]) -> str:
+    if not jobs:
+        return ""
+    named = ", ".join(job.display_id for job in jobs[:_JOBS_NAMED])
+    more = f" and {len(jobs) - _JOBS_NAMED:,} more" if len(jobs) > _JOBS_NAMED else ""
+    return f"\nJob {named} ends" if len(jobs) == 1 else f"\nJobs {named}{more} end"

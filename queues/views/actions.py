@@ -1,0 +1,95 @@
+import uuid
+from typing import Any, cast
+
+from django import forms
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
+from django.views.decorators.http import require_http_methods
+from django_htmx.http import HTMX_STOP_POLLING
+
+from queues import tasks
+from queues.jobs import actions
+from queues.models import Action
+from queues.slurm.records import Verb
+from queues.views.pages import page, render_page, wants_fragment
+from queues.visibility import owned_by, visible_clusters, visible_jobs
+
+_TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
+
+
+class Jobs(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
+    def clean(self, value: Any) -> Any:
+        if any(len(pk) > 18 for pk in value):  # more than the database can compare
+            raise forms.ValidationError("There is no such job.")
+        return super().clean(value)
+
+
+class Selection(forms.Form):
+    verb = forms.TypedChoiceField(choices=[(verb.value, verb.value) for verb in Verb], coerce=Verb)
+    batch = forms.UUIDField(required=False)
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.POST or request.GET)
+        own = visible_jobs(request.user).filter(owned_by(request.user)).select_related("cluster")
+        self.fields["job"] = Jobs(own, required=False)
+        self.fields["array"] = Jobs(own.exclude(array_job_id=None), required=False)
+
+
+def _back(request: HttpRequest) -> str:
+    wanted = request.POST.get("back") or request.GET.get("back", "")
+    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
+    return wanted if is_ours else reverse("jobs")
+
+
+@require_http_methods(["GET", "POST"])
+def confirm(request: HttpRequest) -> HttpResponse:
+    """GET shows what would be sent; POST sends it."""
+    form, back = Selection(request), _back(request)
+    if not form.is_valid():
+        problem = "You can act only on your own jobs, and only on those that Nodeglass still has."
+        if "verb" in form.errors:
+            problem = "Choose to cancel, hold, release or requeue."
+        return render(
+            request, "queues/confirm.html", {"problem": problem, "back": back}, status=400
+        )
+    verb, batch = form.cleaned_data["verb"], form.cleaned_data["batch"]
+    targets, skipped = actions.plan(verb, form.cleaned_data["job"], form.cleaned_data["array"])
+    if len(targets) > actions.MAX_AT_ONCE:
+        return render(
+            request, "queues/confirm.html", {"problem": _TOO_MANY, "back": back}, status=400
+        )
+    if request.method == "POST" and batch:
+        actions.order(cast(int, request.user.pk), batch, verb, targets)
+        if Action.objects.filter(batch=batch, owner_id=request.user.pk).exists():
+            tasks.nudge_actions()
+            return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
+    context = {
+        "verb": verb,
+        "targets": targets,
+        "skipped": skipped,
+        "batch": uuid.uuid4(),
+        "back": back,
+    }
+    return render(request, "queues/confirm.html", context)
+
+
+@page
+def answers(request: HttpRequest, batch: uuid.UUID) -> HttpResponse:
+    own = Action.objects.filter(
+        owner_id=request.user.pk, cluster__in=visible_clusters(request.user)
+    )
+    ordered = list(own.filter(batch=batch).select_related("cluster"))
+    if not ordered:
+        raise Http404
+    context = {
+        "actions": ordered,
+        "open": sum(action.state in Action.OPEN for action in ordered),
+        "done": sum(action.state == Action.State.DONE for action in ordered),
+        "back": _back(request),
+    }
+    response = render_page(request, "queues/answers.html", context)
+    if wants_fragment(request) and not context["open"]:
+        response.status_code = HTMX_STOP_POLLING
+    return response

@@ -1,0 +1,140 @@
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from queues import occupancy, tasks
+from queues.access import Access
+from queues.freshness import freshness
+from queues.jobs import actions, listing, lookups, relatives, story
+from queues.maps.drawing import Painter
+from queues.models import Excerpt, Job, Report
+from queues.nudges import nudge
+from queues.occupancy import Resource
+from queues.slurm.values import dependencies, tres
+from queues.views.pages import access_to, page, render_page
+from queues.visibility import visible_jobs
+
+_NODES_DRAWN = 64
+
+
+@require_safe
+def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    """Asks workers for what only Slurm or the file system has, then shows what is stored."""
+    access = access_to(request, name)
+    job = _record(request, _jobs(request, access).filter(job_id=job_id))
+    if lookups.report_is_due(job):
+        nudge(tasks.read_report, job.pk)
+    excerpt = _excerpt(request, job) if job.user == access.identity.user else None
+    if excerpt and lookups.excerpt_is_due(excerpt):
+        nudge(tasks.read_excerpt, excerpt.pk)
+    return _show(request, access, job, excerpt)
+
+
+def _jobs(request: HttpRequest, access: Access) -> QuerySet[Job]:
+    return visible_jobs(request.user).filter(cluster=access.cluster).select_related("cluster")
+
+
+def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
+    text = request.GET.get(name, "")
+    if text and not re.fullmatch(f"[0-9]{{1,{digits}}}", text):
+        raise Http404
+    return int(text) if text else None
+
+
+def _record(request: HttpRequest, records: QuerySet[Job]) -> Job:
+    if (submitted := _whole_number(request, "submitted", 11)) is not None:
+        records = records.filter(submitted_at=datetime.fromtimestamp(submitted, UTC))
+    job = records.order_by("submitted_at").last()
+    if job is None:
+        raise Http404
+    return job
+
+
+def _excerpt(request: HttpRequest, job: Job) -> Excerpt | None:
+    if not job.started_at or not job.directory:
+        return None
+    start = _whole_number(request, "from", 18)
+    excerpt, _ = Excerpt.objects.get_or_create(
+        job=job,
+        viewer_id=request.user.pk,
+        of_errors=request.GET.get("stream") == "errors" and _errors_are_apart(job),
+        wanted_start=Excerpt.END if start is None else start,
+    )
+    return excerpt
+
+
+def _errors_are_apart(job: Job) -> bool:
+    return lookups.pattern_of(job, of_errors=True) not in (
+        "",
+        lookups.pattern_of(job, of_errors=False),
+    )
+
+
+@page
+def _show(request: HttpRequest, access: Access, job: Job, excerpt: Excerpt | None) -> HttpResponse:
+    jobs = _jobs(request, access)
+    report = Report.objects.filter(job=job).first()
+    steps = report.steps if report else ()
+    noted = job.requested_tres or (report.requested_tres if report else "")
+    requested = noted if job.started_at else job.tres
+    is_mine = job.user == access.identity.user
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["jobs"]),
+        "job": job,
+        "is_mine": is_mine,
+        "verbs": actions.verbs_for(job) if is_mine else (),
+        "partitions": _partitions(access, job),
+        "ending": story.ending(job),
+        "moments": list(story.moments(job)),
+        "phases": story.phases(job),
+        "requested": tres.parse(requested),
+        "other_resources": story.other_resources(requested, job.tres),
+        "report": report,
+        "steps": [(step, story.exit_words(step.exit_code, step.exit_signal)) for step in steps],
+        "efficiencies": list(story.efficiencies(job, steps)),
+        "tasks": listing.tasks_of(jobs, [job.family]).get(job.family) if job.array_job_id else None,
+        "awaited": relatives.awaited(job, jobs),
+        "one_is_enough": dependencies.one_is_enough(job.dependency),
+        "dependents": relatives.dependents(job, jobs),
+        "parts": relatives.parts(job, jobs),
+        "namesakes": relatives.namesakes(job, jobs),
+        **_placement(access, job, jobs),
+        **(_output(job, excerpt) if excerpt else {}),
+    }
+    return render_page(request, "queues/job.html", context)
+
+
+def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:
+    known = {partition.name: partition for partition in access.partitions}
+    return [(name, known.get(name)) for name in job.partition.split(",")]
+
+
+def _placement(access: Access, job: Job, jobs: QuerySet[Job]) -> dict[str, Any]:
+    placements = list(job.placements.all()[:_NODES_DRAWN])
+    names = [placement.node for placement in placements]
+    views = occupancy.survey(access, jobs, names) if job.is_holding else []
+    by_name = {view.node.name: view for view in views}
+    has_gpus = any(one.gpu_indices or one.shared_gpu_indices for one in placements)
+    return {
+        "placements": [(placement, by_name.get(placement.node)) for placement in placements],
+        "undrawn": max(0, job.node_count - _NODES_DRAWN),
+        "painter": Painter(Resource.GPU if has_gpus else Resource.CPU, is_wanted=job.__eq__),
+    }
+
+
+def _output(job: Job, excerpt: Excerpt) -> dict[str, Any]:
+    end = min(excerpt.start + lookups.PIECE_BYTES, excerpt.size_bytes or 0)
+    return {
+        "excerpt": excerpt,
+        "errors_are_apart": _errors_are_apart(job),
+        "path_is_guessed": not lookups.pattern_of(job, of_errors=False),
+        "is_at_end": excerpt.wanted_start == Excerpt.END,
+        "earlier": max(0, excerpt.start - lookups.PIECE_BYTES),
+        "later": end if end < (excerpt.size_bytes or 0) else None,
+        "piece_end": end,
+    }

@@ -1,0 +1,40 @@
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+
+from queues import occupancy, summaries
+from queues.freshness import freshness
+from queues.views.embedded import job_table
+from queues.views.pages import access_to, named, page, render_page
+from queues.visibility import visible_jobs
+
+
+@page
+def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
+    access = access_to(request, name)
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["reservations"]),
+        "rows": [(one, access.may_use(one)) for one in access.cluster.reservations.all()],
+    }
+    return render_page(request, "queues/reservations.html", context)
+
+
+@page
+def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -> HttpResponse:
+    access = access_to(request, name)
+    reservation = named(access.cluster.reservations.all(), reservation_name)
+    views = occupancy.survey(access, visible_jobs(request.user))
+    members = [view for view in views if view.node.name in reservation.node_names]
+    inside = Q(reservation=reservation.name)
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["reservations", "nodes", "jobs"]),
+        "reservation": reservation,
+        "may_use": access.may_use(reservation),
+        "models": summaries.gpus_by_model(members),
+        "cpus": summaries.cpus(members),
+        "memory": summaries.memory_mib(members),
+        "kinds": summaries.kinds(members),
+        **job_table(request, access.cluster, inside, reservation=reservation.name),
+    }
+    return render_page(request, "queues/reservation.html", context)

@@ -1,0 +1,26 @@
+from django.http import HttpRequest, HttpResponse
+
+from queues.charts.trends import PERIODS, Trends
+from queues.freshness import freshness
+from queues.views.pages import access_to, page, render_page
+
+
+@page
+def trends(request: HttpRequest, name: str) -> HttpResponse:
+    cluster = access_to(request, name).cluster
+    chosen = request.GET.get("period", "").strip().lower()
+    unknown = chosen if chosen not in PERIODS else ""
+    if chosen not in PERIODS:
+        # A day of charts is mostly gap until a few hours have been collected.
+        chosen = (
+            "day" if cluster.samples.filter(span_s=PERIODS["day"].span_s).count() > 6 else "hour"
+        )
+    context = {
+        "cluster": cluster,
+        "freshness": freshness(cluster),
+        "periods": PERIODS,
+        "chosen": chosen,
+        "unknown": unknown,
+        "trends": Trends(cluster, PERIODS[chosen]),
+    }
+    return render_page(request, "queues/trends.html", context)

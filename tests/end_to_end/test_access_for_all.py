@@ -1,0 +1,73 @@
+"""Every page passes axe in light and dark, and fits a phone."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browsing import flaws
+
+PATHS = [
+    "/",
+    "/jobs/?who=all&cluster=lab",
+    "/jobs/?who=all&cluster=lab&q=nothing&state=bogus&node=gpu01",
+    "/search/?q=gp",
+    "/runs/",
+    "/benchmarks/node-check/",
+    "/nowhere/",
+    "/clusters/demo/",
+    *(
+        f"/clusters/lab/{path}"
+        for path in (
+            *("", "?mode=memory&colour=time&ahead=14d", "?mode=cpu&user=bob", "trends/"),
+            *("nodes/", "nodes/cpu04/", "nodes/cpu02/", "partitions/", "partitions/gpu/"),
+            *("reservations/", "reservations/alice_now/", "allocations/"),
+        )
+    ),
+]
+
+
+def test_the_check_can_fail(page, go):
+    go("/")
+    page.locator("main").evaluate("(main) => (main.innerHTML += '<img width=999 height=9>')")
+    assert {"light: image-alt", "px wider than 360"} <= set(
+        re.findall(r"light: [\w-]+|px wider than 360", str(flaws(page)))
+    )
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_page(page, go, path):
+    go(path)
+    assert flaws(page) == []
+
+
+@pytest.mark.parametrize("name", ["ends-completed", "gpu-uneven-cpus", "pending-dependency"])
+def test_a_jobs_page(page, go, lab, name):
+    go(f"/clusters/lab/jobs/{lab.id_of(name)}/")
+    expect(page.locator("main")).not_to_contain_text(re.compile("Asking Slurm|Reading it"))
+    assert flaws(page) == []
+
+
+def test_menus_selections_and_answers(page, go, lab):
+    go("/jobs/?cluster=lab&q=pending-admin-held")
+    page.get_by_label("Select all").check()
+    page.locator("summary").click()
+    assert flaws(page) == []
+    page.get_by_label("Search everything").fill("gpu0")
+    expect(page.locator("#suggestions a")).to_have_count(5)
+    assert flaws(page) == []
+    page.get_by_role("button", name="Release").click()
+    assert flaws(page) == []
+    page.get_by_role("button", name="Yes, release it").click()
+    expect(page.locator("#answers")).to_contain_text("Refused")
+    assert flaws(page) == []
+
+
+def test_logging_in_and_a_run(page, alices):
+    page.goto(f"{alices.url}/login/?token=wrong")
+    assert flaws(page) == []
+    page.goto(alices.link)
+    page.goto(f"{alices.url}/benchmarks/node-check/?cluster=demo&seconds=1")
+    page.get_by_role("button", name="Submit").click()
+    expect(page.locator("#log")).to_be_visible()
+    assert flaws(page) == []

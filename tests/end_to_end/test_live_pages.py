@@ -1,0 +1,64 @@
+"""How a page that is left open behaves."""
+
+from playwright.sync_api import expect
+
+from tests.support.browsing import refresh
+from tests.support.lab import HOSTILE_NAMES
+
+
+def test_hostile_names_are_shown_whole_and_as_text(page, go):
+    page.on("dialog", lambda dialog: dialog.no_script_may_run())
+    go("/jobs/?user=bob&cluster=lab&state=running")
+    refresh(page)
+    assert set(page.locator("#job-table bdi").all_text_contents()) >= HOSTILE_NAMES
+
+
+def test_a_refresh_keeps_scroll_focus_selection_and_ticks(page, go, lab):
+    go("/jobs/?who=all&cluster=lab")
+    box = page.get_by_label(f"Select job {lab.id_of('pending-held')}")
+    box.check()
+    page.get_by_text("pending-dependency").select_text()
+    top = page.evaluate("scrollY")
+    assert top > 0
+    with lab.running_job("bob", "-J", "newcomer"):
+        expect(page.get_by_text("newcomer")).to_be_attached()
+    expect(box).to_be_checked()
+    expect(box).to_be_focused()
+    expect(box).to_be_in_viewport()
+    assert page.evaluate("scrollY") >= top
+    assert page.evaluate("getSelection().toString()") == "pending-dependency"
+
+
+def test_a_hidden_tab_asks_for_nothing_and_catches_up(page, go):
+    page.clock.install()
+    go("/clusters/lab/")
+    show = """(hidden) => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    page.evaluate(show, True)
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.clock.run_for(60_000)
+    page.wait_for_timeout(500)
+    assert asked == []
+    with page.expect_request("**/clusters/lab/"):
+        page.evaluate(show, False)
+
+
+def test_a_lost_server_and_an_expired_login_are_shown_over_the_page(page, go):
+    go("/clusters/lab/")
+    page.context.set_offline(True)
+    expect(page.get_by_text("Nodeglass is not answering")).to_be_visible()
+    page.context.set_offline(False)
+    refresh(page)
+    expect(page.get_by_text("Nodeglass is not answering")).to_be_hidden()
+    page.context.clear_cookies()
+    expect(page.get_by_text("Your login has expired")).to_be_visible()
+    expect(page.locator("#node-gpu01")).to_be_visible()
+
+
+def test_times_are_in_the_browsers_zone(new_context, alices):
+    page = new_context(timezone_id="Asia/Kolkata").new_page()
+    page.goto(alices.link)
+    expect(page.locator("time[datetime$='+05:30']").first).to_be_visible()

@@ -1,0 +1,66 @@
+"""Clusters that are set up otherwise than the lab usually is."""
+
+import csv
+import io
+import re
+
+import pytest
+
+from tests.support.lab import Lab
+from tests.support.machine import eventually
+
+
+@pytest.fixture
+def site(version):
+    """A function that starts a lab of its own, and changes its slurm.conf."""
+    with Lab(f"{version}-testsite").started() as lab:
+
+        def reconfigure(**settings):
+            with lab.outage("stop"):
+                for name in ("slurm.conf", "nodes.conf"):
+                    file = lab.state / "etc" / "slurm" / name
+                    text = re.sub(rf"\b({'|'.join(settings)})=\S*", "", file.read_text())
+                    added = [f"{key}={value}\n" for key, value in settings.items() if value]
+                    file.write_text(text + "".join(added if name == "slurm.conf" else ()))
+            eventually(lambda: "gpu01" in lab.run("sh", "-c", "sinfo -N || true"))
+            return lab
+
+        yield reconfigure
+
+
+def listed(instance):
+    text = instance.get("/jobs.csv?who=all&sort=submitted&columns=name&columns=state&columns=gpus")
+    return [(row["name"], row["state"], row["gpus"]) for row in csv.DictReader(io.StringIO(text))]
+
+
+def forgotten(lab):
+    eventually(lambda: not lab.run("squeue", "-h", "-t", "all").strip(), 90)
+
+
+def test_history_holds_what_the_controller_forgot_before_we_came(site, instance):
+    lab = site(MinJobAge=2)
+    lab.submit("carol", "-J", "a|b\nc", "-p", "gpu", "--gres=gpu:2", body="exit 3")
+    lab.submit("bob", "-J", "not mine", body="true")
+    forgotten(lab)
+    instance.configure(lab.over_ssh("carol")).output("collect")
+    assert listed(instance.up()) == [("a|b\nc", "FAILED", "2")]
+
+
+def test_no_accounting_no_topology_and_private_jobs(site, instance):
+    lab = site(
+        **dict.fromkeys(("AccountingStorageEnforce", "AccountingStorageTRES", "TopologyPlugin")),
+        **dict.fromkeys(("AccountingStoreFlags", "PriorityType", "PriorityWeightTRES")),
+        TRESBillingWeights=None,
+        AccountingStorageType="accounting_storage/none",
+        PrivateData="jobs,usage",
+    )
+    instance.configure(lab.over_ssh("carol"))
+    gpus = ("-p", "gpu", "-w", "gpu01", "--gres=gpu:h100:2")
+    with lab.running_job("bob", *gpus), lab.running_job("carol", "-J", "mine", *gpus):
+        assert "could not" not in instance.command("collect").stderr
+        instance.output("collect")
+        page = instance.up().get("/clusters/lab/?group=switch")
+        assert listed(instance) == [("mine", "RUNNING", "2")]
+    assert (page.count('"cell mine tip"'), page.count('"cell others tip"')) == (2, 2)
+    assert "On no switch" in page
+    assert "no accounting database" in instance.get("/clusters/lab/allocations/")

@@ -1,0 +1,27 @@
+"""A page as its reader sees it."""
+
+from bs4 import BeautifulSoup
+
+
+class Page:
+    def __init__(self, response):
+        self.response = response
+        self.html = BeautifulSoup(response.content, "html.parser")
+
+    def all(self, selector):
+        return [" ".join(element.get_text().split()) for element in self.html.select(selector)]
+
+    def text(self, selector="main"):
+        (found,) = self.all(selector)
+        return found
+
+    def attributes(self, selector, name):
+        return [element[name] for element in self.html.select(selector)]
+
+    def link(self, selector):
+        (href,) = self.attributes(selector, "href")
+        return self.response.request["PATH_INFO"] + href if href.startswith("?") else href
+
+    def column(self, heading, table="#job-table"):
+        at = self.all(f"{table} thead th").index(heading) + 1
+        return self.all(f"{table} tbody tr > :nth-child({at})")
