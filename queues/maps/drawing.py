@@ -93,7 +93,7 @@ class Painter:
             end = f"ends by {wording.clock(job.deadline)}" if job.deadline else "no time limit"
             state = "suspended" if job.state == "SUSPENDED" else end
             name = " ".join(job.name[:60].split())  # a line break would pass for another job
-            text = f"Job {job.display_id} {name}, of {job.user}, {state}"
+            text = f"Job {job.display_id} {name} ({job.user}), {state}"
             self._jobs[job.pk] = job.get_absolute_url(), text
         return self._jobs[job.pk]
 

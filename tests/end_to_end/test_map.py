@@ -69,7 +69,7 @@ def test_pointing_lights_a_job_everywhere_and_a_click_opens_it(page, go, lab):
     go(MAP + "?ahead=7d")
     cell = page.locator(f"#node-gpu01 [data-job='{job_id}']").first
     cell.hover()
-    expect(page.locator("#tip")).to_contain_text(f"Job {job_id} gpu-uneven-cpus, of alice, ends by")
+    expect(page.locator("#tip")).to_contain_text(f"Job {job_id} gpu-uneven-cpus (alice), ends by")
     refresh(page)
     for lit, count in (("#node-gpu01", 2), ("#node-gpu02", 2), ("#side", 1), ("#outlook", 1)):
         expect(page.locator(f"{lit} .lit")).to_have_count(count)

@@ -131,7 +131,7 @@ def test_a_cell_names_its_job_and_its_end_and_links_to_it(slurm, look):
     page = look()
     end = f"{slurm.all_jobs[2].ends_by:%H:%M}"
     first, _ = page.attributes("#node-g10 .cell", "aria-label")
-    assert first.startswith("g10, GPU 0 (A100)\nJob 2 train, of bob, ends by ")
+    assert first.startswith("g10, GPU 0 (A100)\nJob 2 train (bob), ends by ")
     assert first.endswith(end)
     assert set(page.attributes("[data-job='2']:any-link", "href")) == {"/clusters/alpha/jobs/2/"}
     assert page.text("#node-g1") == "g124 CPUs192 GiB"
