@@ -10,7 +10,7 @@ from queues.slurm.values import present
 MAX_RANGE = 65_536  # Slurm's limit for one range
 MAX_HOSTS = 1_000_000
 
-_ITEM = re.compile(r"(?:[^\s,\[\]]++|\[[^\[\]]*+\])++")
+_ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")  # Python 3.11.2 misreads a possessive ++
 _BRACKET = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
