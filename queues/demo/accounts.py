@@ -74,7 +74,8 @@ class Usage:
     def add(self, job: Job) -> None:
         amounts = job.amounts
         self._qos_gpus[job.qos, job.user] += amounts[GPU]
-        for resource, amount in (*amounts.items(), ("jobs", 1)):
+        memory = job.shape.memory_mib * job.shape.nodes
+        for resource, amount in (*amounts.items(), ("jobs", 1), ("mem", memory)):
             self._held[job.user, resource] += amount
             self._held[job.account, resource] += amount
             self._committed[job.account, resource] += amount * (job.ends_by - self._world.now)
@@ -99,6 +100,8 @@ class Usage:
                 account=account,
                 ancestors=_ancestors(account),
                 shares=100,
+                level_shares=100 * list(PARENTS.values()).count(PARENTS[account]),
+                raw_usage=60 * self._minutes(account, "cpu"),
                 qos=tuple(QOS),
                 default_qos="normal",
                 running_jobs=self._total(account, "jobs"),
@@ -113,12 +116,24 @@ class Usage:
                 ancestors=_ancestors(account),
                 is_default=True,
                 shares=1,
+                level_shares=len(_members(account)),
+                raw_usage=60 * self._minutes(account, "cpu") * _part(user),
                 fair_share=fair_share,
                 qos=qos_of(user),
                 default_qos="normal",
                 running_jobs=self._held[user, "jobs"],
                 cpus_in_use=self._held[user, "cpu"],
                 gpus_in_use=self._held[user, GPU],
+                memory_in_use_mib=self._held[user, "mem"],
+                queued_jobs=sum(
+                    job.tasks[1] - job.tasks[0] + 1
+                    for job in self._world.jobs
+                    if job.user == user and not job.ended_at
+                ),
+                minutes_used=tuple(
+                    (resource, int(self._spent(account, resource) * _part(user)))
+                    for resource in ("cpu", GPU)
+                ),
             )
 
     def qos(self) -> Iterator[QosRecord]:
@@ -133,8 +148,12 @@ class Usage:
         return self._held[account, resource] + sum(self._total(c, resource) for c in children)
 
     def _spent(self, account: str, resource: str) -> float:
-        granted, part = _BUDGETS[account, resource]
+        granted, part = _BUDGETS.get((account, resource), (0, 0))
         return granted * part + self._world.minutes_used.get(account, {}).get(resource, 0)
+
+    def _minutes(self, account: str, resource: str) -> float:
+        children = (child for child, parent in PARENTS.items() if parent == account)
+        return self._spent(account, resource) + sum(self._minutes(c, resource) for c in children)
 
     def _limits(self, account: str) -> Iterator[LimitRecord]:
         for resource in ("cpu", GPU):
@@ -144,7 +163,23 @@ class Usage:
                 yield LimitRecord(name="GrpTRES", resource=resource, value=_CAPS[key], used=used)
             if key in _BUDGETS:
                 granted, used = _BUDGETS[key][0], int(self._spent(*key))
-                yield LimitRecord(name="GrpTRESMins", resource=resource, value=granted, used=used)
+                yield LimitRecord(
+                    name="GrpTRESMins",
+                    resource=resource,
+                    value=granted,
+                    used=used,
+                    committed=self._committed[key] // MINUTE,
+                )
+
+
+def _members(account: str) -> list[str]:
+    return [user for user, (own, _) in USERS.items() if own == account]
+
+
+def _part(user: str) -> float:
+    """Of their account's use: the lower the fair share, the more."""
+    account, fair_share = USERS[user]
+    return (1 - fair_share) / sum(1 - USERS[member][1] for member in _members(account))
 
 
 def qos_of(user: str) -> tuple[str, ...]:

@@ -12,8 +12,11 @@ from queues.demo.store import Store
 from queues.demo.world import World
 from queues.slurm.backend import BackendError, Reading
 from queues.slurm.records import (
+    NODE_VERBS,
     AssociationRecord,
+    CallRecord,
     ClusterRecord,
+    DiagnosticsRecord,
     FilePiece,
     JobRecord,
     NodeRecord,
@@ -27,6 +30,8 @@ from queues.slurm.records import (
     Sighting,
     Submission,
     SwitchRecord,
+    UnixUserRecord,
+    UsageRecord,
     Verb,
 )
 
@@ -49,6 +54,30 @@ class DemoBackend:
 
     def disconnect(self) -> None:
         pass
+
+    def as_user(self, user: str, private_key: str = "") -> "DemoBackend":
+        raise BackendError("The demo cannot act for the users of a site.")
+
+    def take_calls(self) -> Sequence[CallRecord]:
+        return ()
+
+    def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
+        return [
+            UnixUserRecord(
+                name=name, uid=uid, groups=(name, account), home=reports.SIMULATED_HOMES + name
+            )
+            for uid, (name, (account, _)) in enumerate(accounts.USERS.items(), start=2001)
+            if name in names
+        ]
+
+    def diagnostics(self) -> DiagnosticsRecord:
+        return DiagnosticsRecord()
+
+    def accounting_private_data(self) -> tuple[str, ...]:
+        return ()
+
+    def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
+        return ()  # nothing measures a simulated job
 
     def describe(self) -> ClusterRecord:
         with self._store.present():
@@ -140,10 +169,12 @@ class DemoBackend:
             jobs = [job for job in control.select(world, str(job_id)) if job.name == name]
             control.apply(world, Verb.CANCEL, jobs, self._store.now())
 
-    def act(self, verb: Verb, display_id: str) -> str:
+    def act(self, verb: Verb, target: str, reason: str = "") -> str:
+        if verb in NODE_VERBS:
+            raise BackendError("You are not an administrator of the demo's cluster.")
         with self._store.present() as world:
-            if not control.apply(world, verb, control.select(world, display_id), self._store.now()):
-                raise BackendError(f"The state of job {display_id} does not allow that.")
+            if not control.apply(world, verb, control.select(world, target), self._store.now()):
+                raise BackendError(f"The state of job {target} does not allow that.")
         return ""
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:

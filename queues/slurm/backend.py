@@ -7,7 +7,9 @@ from typing import Generic, Protocol, TypeVar
 
 from queues.slurm.records import (
     AssociationRecord,
+    CallRecord,
     ClusterRecord,
+    DiagnosticsRecord,
     FilePiece,
     JobRecord,
     NodeRecord,
@@ -20,6 +22,8 @@ from queues.slurm.records import (
     Sighting,
     Submission,
     SwitchRecord,
+    UnixUserRecord,
+    UsageRecord,
     Verb,
 )
 
@@ -61,7 +65,18 @@ class Backend(Protocol):
 
     def disconnect(self) -> None: ...
 
+    def as_user(self, user: str, private_key: str = "") -> "Backend":
+        """The same cluster, where all that is done is done as this Unix user."""
+
+    def take_calls(self) -> Sequence[CallRecord]:
+        """What this process has asked since the last time, also as other users."""
+
     def describe(self) -> ClusterRecord: ...
+
+    def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
+        """Those of them that exist."""
+
+    def diagnostics(self) -> DiagnosticsRecord: ...
 
     def nodes(self) -> Reading[NodeRecord]: ...
 
@@ -78,7 +93,11 @@ class Backend(Protocol):
         """Where these running jobs are, by job id. A job in doubt is left out."""
 
     def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
-        """Like the next three, only for a cluster that has accounting."""
+        """Like the next five, only for a cluster that has accounting."""
+
+    def accounting_private_data(self) -> tuple[str, ...]: ...
+
+    def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]: ...
 
     def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
         """The jobs of this user, or of all, that ended in this time. Each requeue ended one."""
@@ -97,8 +116,8 @@ class Backend(Protocol):
     def cancel(self, job_id: int, name: str) -> None:
         """Cancel our job of this id, unless the id now belongs to a job of another name."""
 
-    def act(self, verb: Verb, display_id: str) -> str:
-        """Acts on a job, or on all of an array by its bare id, and returns what Slurm said.
+    def act(self, verb: Verb, target: str, reason: str = "") -> str:
+        """Acts on a node, a job, or all of an array by its bare id. Returns what Slurm said.
 
         After Unreachable it may have happened all the same; any other error is a refusal.
         """

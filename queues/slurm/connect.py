@@ -1,11 +1,15 @@
 """Builds the backend of a Slurm cluster from its settings."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from queues.slurm.backend import Backend
 from queues.slurm.text.backend import TextBackend
+from queues.slurm.transports import Transport
 from queues.slurm.transports.local import LocalTransport
 from queues.slurm.transports.ssh import SshTransport
+from queues.slurm.transports.ssh_logins import UserLogin
 
 
 def text_backend(
@@ -16,14 +20,27 @@ def text_backend(
     ssh_config: str | None = None,
     slurm_conf: str | None = None,
     slurm_bin: str | None = None,
+    act_as: str | None = None,
+    ssh_ca: str | None = None,
 ) -> Backend:
-    if ssh is None:
-        return TextBackend(LocalTransport(slurm_conf=slurm_conf, slurm_bin=slurm_bin), timeout_s)
-    transport = SshTransport(
-        ssh,
-        runtime_dir=runtime_dir,
-        ssh_config=ssh_config,
-        slurm_conf=slurm_conf,
-        slurm_bin=slurm_bin,
-    )
-    return TextBackend(transport, timeout_s)
+    @lru_cache(maxsize=1024)  # each remembers its login shell's environment
+    def transport(login: UserLogin | None) -> Transport:
+        if ssh is None:
+            return LocalTransport(slurm_conf=slurm_conf, slurm_bin=slurm_bin)
+        return SshTransport(
+            ssh,
+            runtime_dir=runtime_dir,
+            ssh_config=ssh_config,
+            slurm_conf=slurm_conf,
+            slurm_bin=slurm_bin,
+            login=login,
+        )
+
+    own = transport(None)
+
+    def delegation(user: str, private_key: str) -> tuple[Transport, Sequence[str]]:
+        if act_as == "ssh" and ssh:
+            return transport(UserLogin(user, private_key, ssh_ca)), ()
+        return own, ("sudo", "--non-interactive", f"--user={user}", "--")
+
+    return TextBackend(own, timeout_s, delegation if act_as else None)

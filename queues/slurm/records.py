@@ -24,8 +24,33 @@ class ClusterRecord:
     enforces: tuple[str, ...] = ()  # AccountingStorageEnforce: associations, limits, qos, safe
     private_data: tuple[str, ...] = ()  # PrivateData: jobs, usage, ...
     usage_half_life_s: int | None = None  # 0: usage never decays
+    usage_reset: str = ""  # when usage starts again from zero: daily, monthly, ...
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
     accounts_for_gpus: bool = True  # whether accounting records them
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UnixUserRecord:
+    name: str
+    uid: int
+    groups: tuple[str, ...]
+    home: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DiagnosticsRecord:
+    """How the controller is doing."""
+
+    figures: tuple[tuple[str, str], ...] = ()  # the main ones, each with its label
+    text: str = ""  # all of it
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallRecord:
+    at: datetime
+    command: str
+    took_s: float
+    failed: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -165,6 +190,16 @@ class ReportRecord:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class UsageRecord:
+    """What an ended job used, where that was measured."""
+
+    job_id: int
+    submitted_at: datetime
+    cpu_time_s: float | None
+    peak_memory_mib: float | None  # of its largest step
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PlacementRecord:
     """What one job holds on one node."""
 
@@ -183,6 +218,7 @@ class ReservationRecord:
     starts_at: datetime
     ends_at: datetime
     nodelist: str
+    cores: tuple[tuple[str, int], ...] = ()  # how many, on the nodes that it holds only in part
     partition: str = ""
     flags: tuple[str, ...] = ()  # MAINT, IGNORE_JOBS, ...
     users: tuple[str, ...] = ()
@@ -204,6 +240,7 @@ class LimitRecord:
     resource: str = ""  # for TRES limits: cpu, mem, node, billing, gres/gpu, gres/gpu:h100
     value: int
     used: float | None = None  # None for limits per job, per user and per account
+    committed: float | None = None  # of GrpTRESMins: what running jobs may still use
     used_by: tuple[tuple[str, int], ...] = ()  # for those per user or account: (name, use)
 
 
@@ -217,12 +254,18 @@ class AssociationRecord:
     ancestors: tuple[str, ...] = ()  # the accounts above this account, root first
     is_default: bool = False
     shares: int | None = None  # None: it uses its parent's
+    level_shares: int | None = None  # its own and its siblings'
+    raw_usage: float | None = None  # in billing-seconds
     fair_share: float | None = None  # 0 to 1; users only
+    coordinators: tuple[str, ...] = ()  # accounts only
     qos: tuple[str, ...] = ()
     default_qos: str = ""
     running_jobs: int | None = None
     cpus_in_use: int | None = None
     gpus_in_use: int | None = None
+    memory_in_use_mib: int | None = None
+    queued_jobs: int | None = None  # running or waiting
+    minutes_used: tuple[tuple[str, int], ...] = ()  # by resource, as budgets count them
     limits: tuple[LimitRecord, ...] = ()
 
 
@@ -284,3 +327,9 @@ class Verb(StrEnum):
     HOLD = "hold"
     RELEASE = "release"
     REQUEUE = "requeue"
+    DRAIN = "drain"
+    RESUME = "resume"
+
+
+JOB_VERBS = (Verb.CANCEL, Verb.HOLD, Verb.RELEASE, Verb.REQUEUE)
+NODE_VERBS = (Verb.DRAIN, Verb.RESUME)

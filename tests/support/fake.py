@@ -7,6 +7,7 @@ from queues.slurm.backend import Reading, Unreachable
 from queues.slurm.records import (
     AssociationRecord,
     ClusterRecord,
+    DiagnosticsRecord,
     FilePiece,
     GpuRecord,
     JobRecord,
@@ -18,6 +19,7 @@ from queues.slurm.records import (
     Receipt,
     ReservationRecord,
     Sighting,
+    UnixUserRecord,
 )
 
 
@@ -43,6 +45,7 @@ class FakeSlurm:
         self.files, self.unreadable, self.failures = {}, {}, {}
         self.calls, self.submissions, self.receipts = [], [], []
         self.all_switches, self.reports, self.windows, self.acted = [], {}, [], []
+        self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
         self.last_id = 100
         self.add_partition("main", is_default=True)
         self.add_association("ml", is_default=True)
@@ -56,6 +59,13 @@ class FakeSlurm:
     def add_association(self, account, **fields):
         usual = {"user": "ines", "qos": ("normal",), "ancestors": ("root",)}
         self.associations.append(AssociationRecord(account=account, **{**usual, **fields}))
+
+    def add_account(self, account, *ancestors, **fields):
+        self.add_association(account, user="", ancestors=("root", *ancestors), **fields)
+
+    def add_user(self, name, uid=None, groups=()):
+        uid = 2000 + len(self.users) if uid is None else uid
+        self.users[name] = UnixUserRecord(name=name, uid=uid, groups=groups, home=f"/home/{name}")
 
     def add_reservation(self, name, nodelist, starts_in_h=-1, lasts_h=8, **fields):
         start = now() + timedelta(hours=starts_in_h)
@@ -142,6 +152,29 @@ class FakeSlurm:
     def disconnect(self):
         pass
 
+    def as_user(self, user, private_key=""):
+        self.acted_as.append((user, private_key))
+        return self
+
+    def take_calls(self):
+        return []
+
+    def unix_users(self, names):
+        self._call("unix_users")
+        return [self.users[name] for name in names if name in self.users]
+
+    def diagnostics(self):
+        self._call("diagnostics")
+        return DiagnosticsRecord()
+
+    def accounting_private_data(self):
+        self._call("accounting_private_data")
+        return self.private_in_accounting
+
+    def usage(self, job_ids):
+        self._call("usage")
+        return [record for record in self.used if record.job_id in job_ids]
+
     def describe(self):
         self._call("describe")
         return self.about
@@ -205,9 +238,9 @@ class FakeSlurm:
         if self.all_jobs[job_id].name == name:
             self.change_job(job_id, state="CANCELLED", ended_at=now())
 
-    def act(self, verb, display_id):
+    def act(self, verb, target, reason=""):
         self._call("act")
-        self.acted.append(f"{verb} {display_id}")
+        self.acted.append(f"{verb} {target} {reason}".strip())
         return ""
 
     def read_file(self, path, max_bytes, start=None):

@@ -28,7 +28,7 @@ _RANDOM_MARK = re.compile("~[0-9a-f]{8}~")
 def _key(command):
     """The command, less what differs from call to call."""
     line = _RANDOM_MARK.sub(MARK, " ".join(command))
-    return re.sub(r"(--(start|end)time)=\S+", r"\1", line)
+    return re.sub(r"(--(starttime|endtime|jobs))=\S+", r"\1", line)
 
 
 def _mark_in(command, variables):
@@ -97,6 +97,8 @@ def record(lab):
     backend = TextBackend(recorder)
     for source in ("describe", "nodes", "partitions", "switches", "reservations", "allocations"):
         getattr(backend, source)()
+    backend.diagnostics()
+    backend.accounting_private_data()
     jobs = backend.jobs().records
     backend.placements([job for job in jobs if job.state in states.HOLDING])
     now = datetime.now(UTC)
@@ -104,6 +106,7 @@ def record(lab):
         backend.history(now - timedelta(hours=1), now, user)
     (measured,) = (job for job in jobs if job.name == "measured")
     backend.report(measured.job_id, measured.submitted_at)
+    backend.usage([measured.job_id])
 
     folder, index = FOLDER / lab.version, {}
     folder.mkdir(parents=True, exist_ok=True)
@@ -112,7 +115,15 @@ def record(lab):
     for key, (text, status) in recorder.answers.items():
         words = [word for word in key.split() if word.isalpha() or word == "assoc_mgr"][:3]
         if words == ["sacct"]:
-            words.append("steps" if "--jobs" in key else "all" if "--allusers" in key else "own")
+            words.append(
+                "report"
+                if "StdOut" in key
+                else "steps"
+                if "--jobs" in key
+                else "all"
+                if "--allusers" in key
+                else "own"
+            )
         name = "-".join([*words, *(["refused"] if status else [])]) + ".txt"
         assert name not in index
         index[name] = key

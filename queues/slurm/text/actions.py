@@ -1,4 +1,4 @@
-"""`scancel` and `scontrol`, to change a job."""
+"""`scancel` and `scontrol`, to change a job or a node."""
 
 from queues.slurm.backend import BackendError
 from queues.slurm.records import Verb
@@ -15,8 +15,13 @@ _COMMANDS = {
 }
 
 
-def command(verb: Verb, display_id: str) -> list[str]:
-    return [*_COMMANDS[verb], _argument(job_ids.parse(display_id))]
+def command(verb: Verb, target: str, reason: str = "") -> list[str]:
+    if verb == Verb.DRAIN:
+        # scontrol takes off one pair of quotes, which would otherwise be the reason's own.
+        return ["scontrol", "update", "State=DRAIN", f"NodeName={target}", f'Reason="{reason}"']
+    if verb == Verb.RESUME:
+        return ["scontrol", "update", "State=RESUME", f"NodeName={target}"]
+    return [*_COMMANDS[verb], _argument(job_ids.parse(target))]
 
 
 def _argument(job: job_ids.JobId) -> str:

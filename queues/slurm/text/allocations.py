@@ -37,20 +37,27 @@ def sacctmgr_command(entity: str, columns: tuple[str, ...], *conditions: str) ->
     return ["sacctmgr", "--noheader", "--parsable", "show", entity, *conditions, fields]
 
 
+COORDINATORS_COMMAND = sacctmgr_command("accounts", ("Account", "Coordinators"), "withcoord")
+
+
 def cluster_name(usage: str) -> str | None:
     """One database may serve several clusters, and their associations' ids overlap."""
     match = re.search(r"^ClusterName=(\S+)", usage, re.MULTILINE)
     return match[1] if match else None
 
 
-def parse_associations(usage: str, listed: str) -> Reading[AssociationRecord]:
+def parse_associations(usage: str, listed: str, accounts: str) -> Reading[AssociationRecord]:
+    coordinators = {
+        row["Account"]: names(row["Names"])
+        for row in layouts.rows(accounts, "|", ("Account", "Names"))
+    }
     rows = {row["ID"]: row for row in layouts.rows(listed, "|", ASSOCIATION_COLUMNS)}
     blocks = layouts.blocks(usage.partition("\nQOS Records")[0], "ClusterName")
     parents = dict(
         re.findall(r" Account=(\S+) UserName= .*\n.*\n.*\n +ParentAccount=([^\s(]+)", usage)
     )
     return layouts.read_each(
-        blocks, lambda block: _association(block, rows, parents), _association_name
+        blocks, lambda block: _association(block, rows, parents, coordinators), _association_name
     )
 
 
@@ -89,12 +96,15 @@ def _ancestors(fields: Mapping[str, str], parents: Mapping[str, str]) -> tuple[s
 
 
 def _association(
-    block: str, rows: Mapping[str, Mapping[str, str]], parents: Mapping[str, str]
+    block: str,
+    rows: Mapping[str, Mapping[str, str]],
+    parents: Mapping[str, str],
+    coordinators: Mapping[str, tuple[str, ...]],
 ) -> AssociationRecord:
     fields = layouts.pairs(block)
     row = rows.get(fields["ID"], {})
     user = _without_id(fields["UserName"])
-    shares, _, _, factor = fields["SharesRaw/Norm/Level/Factor"].split("/")
+    shares, _, level, factor = fields["SharesRaw/Norm/Level/Factor"].split("/")
     in_use = _use(fields["GrpTRES"])
     return AssociationRecord(
         account=fields["Account"],
@@ -103,12 +113,18 @@ def _association(
         ancestors=_ancestors(fields, parents),
         is_default=fields["DefAssoc"] == "Yes",
         shares=None if int(shares) >= _SHARES_OF_PARENT else int(shares),
+        level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,
+        raw_usage=float(fields["UsageRaw/Norm/Efctv"].partition("/")[0]),
+        coordinators=() if user else coordinators.get(fields["Account"], ()),
         fair_share=float(factor) if user and 0 <= float(factor) <= 1 else None,
         qos=names(row.get("QOS", "")),
         default_qos=row.get("DefaultQOS", ""),
         running_jobs=_use(fields["GrpJobs"]).get(""),
         cpus_in_use=in_use.get("cpu"),
         gpus_in_use=in_use.get("gres/gpu"),
+        memory_in_use_mib=in_use.get("mem"),
+        queued_jobs=_use(fields["GrpSubmitJobs"]).get(""),
+        minutes_used=tuple(pair for pair in _use(fields["GrpTRESMins"]).items() if pair[1]),
         limits=tuple(_limits(fields)),
     )
 
@@ -133,10 +149,16 @@ def _use(text: str) -> dict[str, int]:
 
 def _limits(fields: Mapping[str, str]) -> Iterator[LimitRecord]:
     for name in _LIMITS:
+        booked = _use(fields.get("GrpTRESRunMins", "")) if name == "GrpTRESMins" else {}
         for resource, value, used in _ENTRY.findall(fields.get(name, "")):
             if value != "N":
-                use = float(used) if used else None
-                yield LimitRecord(name=name, resource=resource, value=int(value), used=use)
+                yield LimitRecord(
+                    name=name,
+                    resource=resource,
+                    value=int(value),
+                    used=float(used) if used else None,
+                    committed=booked.get(resource),
+                )
 
 
 def _each(row: Mapping[str, str], suffix: str, text: str) -> Iterator[LimitRecord]:

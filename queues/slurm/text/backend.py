@@ -1,14 +1,20 @@
 """Which commands to run, and what their failures mean."""
 
+import contextlib
 import random
 import re
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
 
 from queues.slurm.backend import BackendError, NoAccounting, Reading, Unreachable
 from queues.slurm.records import (
     AssociationRecord,
+    CallRecord,
     ClusterRecord,
+    DiagnosticsRecord,
     FilePiece,
     JobRecord,
     NodeRecord,
@@ -22,6 +28,8 @@ from queues.slurm.records import (
     Sighting,
     Submission,
     SwitchRecord,
+    UnixUserRecord,
+    UsageRecord,
     Verb,
 )
 from queues.slurm.text import (
@@ -29,6 +37,7 @@ from queues.slurm.text import (
     actions,
     allocations,
     config,
+    diagnostics,
     files,
     history,
     jobs,
@@ -40,6 +49,7 @@ from queues.slurm.text import (
     sbatch,
     steps,
     switches,
+    users,
 )
 from queues.slurm.transports import Reply, Transport
 from queues.slurm.transports.process import Interrupted
@@ -54,11 +64,38 @@ ACCOUNTING_TIMEOUT_S = 20
 _NO_CONTROLLER = re.compile("Unable to contact slurm controller|Socket timed out|Zero Bytes")
 
 
+# For a user and their key: a transport, and what to put before each command on it.
+Delegation = Callable[[str, str], tuple[Transport, Sequence[str]]]
+
+
 class TextBackend:
-    def __init__(self, transport: Transport, timeout_s: float = 60) -> None:
-        self._transport = transport
+    def __init__(
+        self,
+        transport: Transport,
+        timeout_s: float = 60,
+        delegation: Delegation | None = None,
+        prefix: Sequence[str] = (),
+    ) -> None:
+        self._transport, self._prefix = transport, prefix
         self._timeout_s = timeout_s
+        self._delegation = delegation
         self._report_columns = steps.COLUMNS_WITH_PATHS
+        self._calls: deque[CallRecord] = deque(maxlen=10_000)
+
+    def as_user(self, user: str, private_key: str = "") -> "TextBackend":
+        if self._delegation is None:
+            raise BackendError("This cluster is not set up for acting as its users.")
+        transport, prefix = self._delegation(user, private_key)
+        theirs = TextBackend(transport, self._timeout_s, prefix=prefix)
+        theirs._calls = self._calls
+        return theirs
+
+    def take_calls(self) -> list[CallRecord]:
+        taken = []
+        with contextlib.suppress(IndexError):
+            while True:
+                taken.append(self._calls.popleft())
+        return taken
 
     def connect(self, *, interactive: bool = False) -> bool:
         return self._transport.connect(interactive=interactive)
@@ -68,6 +105,12 @@ class TextBackend:
 
     def describe(self) -> ClusterRecord:
         return config.parse(self._ask(config.COMMAND), self._ask(config.IDENTITY_COMMAND))
+
+    def unix_users(self, names: Sequence[str]) -> list[UnixUserRecord]:
+        return users.parse(self._ask(users.command(names)), names)
+
+    def diagnostics(self) -> DiagnosticsRecord:
+        return diagnostics.parse(self._ask(diagnostics.COMMAND))
 
     def nodes(self) -> Reading[NodeRecord]:
         return nodes.parse(self._ask(nodes.COMMAND))
@@ -112,7 +155,17 @@ class TextBackend:
             command = allocations.sacctmgr_command("associations", columns, f"cluster={cluster}")
             listed = self._ask_accounting(command)
         qos = self._ask_accounting(allocations.sacctmgr_command("qos", allocations.QOS_COLUMNS))
-        return allocations.parse_associations(usage, listed), allocations.parse_qos(usage, qos)
+        accounts = self._ask_accounting(allocations.COORDINATORS_COMMAND)
+        associations = allocations.parse_associations(usage, listed, accounts)
+        return associations, allocations.parse_qos(usage, qos)
+
+    def accounting_private_data(self) -> tuple[str, ...]:
+        return config.accounting_private_data(self._ask_accounting(config.ACCOUNTING_COMMAND))
+
+    def usage(self, job_ids: Sequence[int]) -> list[UsageRecord]:
+        delimiter = layouts.new_delimiter()
+        text = self._ask_accounting(steps.command(job_ids, steps.COLUMNS, delimiter))
+        return steps.parse_usage(layouts.rows(text, delimiter, steps.COLUMNS))
 
     def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
         return self._past_jobs(history.ended_between(start, end, user))
@@ -123,7 +176,7 @@ class TextBackend:
     def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
         delimiter, columns = layouts.new_delimiter(), self._report_columns
         try:
-            text = self._ask_accounting(steps.command(job_id, columns, delimiter))
+            text = self._ask_accounting(steps.command([job_id], columns, delimiter))
         except NoAccounting as error:
             if columns == steps.COLUMNS or "Invalid field" not in str(error):
                 raise
@@ -133,7 +186,7 @@ class TextBackend:
 
     def submit(self, submission: Submission) -> Receipt:
         try:
-            self._ask(["sh", "-c", 'mkdir -p -- "$1"', "sh", submission.directory])
+            self._ask(["mkdir", "-p", "--", submission.directory])
         except Interrupted as error:
             raise Unreachable(str(error)) from error
         command = [
@@ -143,7 +196,7 @@ class TextBackend:
             f"--output={submission.log_path.replace('%', '%%')}",
         ]
         try:
-            reply = self._transport.run(command, timeout_s=self._timeout_s, stdin=submission.script)
+            reply = self._call(command, timeout_s=self._timeout_s, stdin=submission.script)
         except Interrupted as error:
             return Receipt(outcome=Outcome.UNKNOWN, message=str(error))
         return sbatch.receipt(reply)
@@ -171,11 +224,24 @@ class TextBackend:
     def cancel(self, job_id: int, name: str) -> None:
         self._ask(["scancel", f"--name={name}", str(job_id)])
 
-    def act(self, verb: Verb, display_id: str) -> str:
-        return actions.answer(self._run(actions.command(verb, display_id)))
+    def act(self, verb: Verb, target: str, reason: str = "") -> str:
+        return actions.answer(self._run(actions.command(verb, target, reason)))
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
-        return files.parse(self._run(files.command(path, max_bytes, start)))
+        command = files.command(path, max_bytes, start, self._prefix)
+        return files.parse(self._transport.run(command, timeout_s=self._timeout_s))
+
+    def _call(self, command: Sequence[str], **options: Any) -> Reply:
+        at, began, reply = datetime.now(UTC), time.monotonic(), None
+        try:
+            reply = self._transport.run([*self._prefix, *command], **options)
+            return reply
+        finally:
+            if command[0] not in ("sh", "mkdir"):
+                failed, took_s = reply is None or bool(reply.status), time.monotonic() - began
+                self._calls.append(
+                    CallRecord(at=at, command=command[0], took_s=took_s, failed=failed)
+                )
 
     def _past_jobs(self, filters: Sequence[str]) -> Reading[JobRecord]:
         delimiter = layouts.new_delimiter()
@@ -184,7 +250,7 @@ class TextBackend:
     def _run(
         self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
     ) -> Reply:
-        reply = self._transport.run(
+        reply = self._call(
             command,
             timeout_s=timeout_s or self._timeout_s,
             # Times as epoch seconds, and lists of array tasks uncut.

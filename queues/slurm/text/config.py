@@ -7,6 +7,7 @@ from queues.slurm.records import ClusterRecord
 from queues.slurm.values import names, numbers
 
 COMMAND = ("scontrol", "show", "config")
+ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
 # `id -Gn` fails on a group without a name, having printed the rest.
 IDENTITY_COMMAND = ("sh", "-c", 'id -un && printf "%s\\n" "$HOME" && { id -Gn || true; }')
 
@@ -28,9 +29,18 @@ def parse(config: str, identity: str) -> ClusterRecord:
         enforces=_options(settings.get("AccountingStorageEnforce", "")),
         private_data=_options(settings.get("PrivateData", "")),
         usage_half_life_s=None if half_life is None else int(half_life),
+        usage_reset="".join(_options(settings.get("PriorityUsageResetPeriod", ""))),
         access_is_inherited=version >= "23.02",
         accounts_for_gpus="gres/gpu" in _options(settings.get("AccountingStorageTRES", "")),
     )
+
+
+def accounting_private_data(text: str) -> tuple[str, ...]:
+    """The reply starts with slurm.conf's setting of the same name."""
+    found = re.search(r"SlurmDBD configuration.*?^PrivateData *= *(\S*)", text, re.M | re.S)
+    if not found:
+        raise BackendError("sacctmgr did not tell slurmdbd's PrivateData.")
+    return _options(found[1])
 
 
 def _options(text: str) -> tuple[str, ...]:

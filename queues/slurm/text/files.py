@@ -1,30 +1,38 @@
-"""A piece of a file, read by whoever the commands run as. Its cost does not depend on the size."""
+"""A piece of a file. Its cost does not depend on the file's size.
+
+Only `stat` and `tail` touch the file, so they are all that a sudo rule has to allow.
+"""
+
+from collections.abc import Sequence
 
 from queues.slurm.backend import BackendError
 from queues.slurm.records import FilePiece
 from queues.slurm.transports import Reply
 
 # A pipe or a device could block, or give its data to us instead of its reader.
-_SCRIPT = """test -e "$1" || exit 0
-test -f "$1" || { echo "it is not a regular file" >&2; exit 1; }
-test -r "$1" || { echo "you may not read it" >&2; exit 1; }
-size=$(wc -c < "$1") || exit 1
-start=$3
-test "$start" -ge 0 && test "$start" -lt $size || start=$((size > $2 ? size - $2 : 0))
-echo $size $start
-tail -c +$((start + 1)) < "$1" | head -c "$2"
+_SCRIPT = """path=$1 most=$2 start=$3; shift 3
+about=$("$@" stat -L -c %s:%F -- "$path") || exit 1
+case $about in *:regular*) ;; *) echo "It is not a regular file." >&2; exit 1 ;; esac
+size=${about%%:*}
+test "$start" -ge 0 && test "$start" -lt "$size" || start=$((size > most ? size - most : 0))
+echo "$size $start"
+"$@" tail -c +$((start + 1)) -- "$path" | head -c "$most"
 """
 
 
-def command(path: str, max_bytes: int, start: int | None) -> list[str]:
-    return ["sh", "-c", _SCRIPT, "sh", path, str(max_bytes), str(-1 if start is None else start)]
+def command(path: str, max_bytes: int, start: int | None, prefix: Sequence[str]) -> list[str]:
+    arguments = (path, str(max_bytes), str(-1 if start is None else start))
+    return ["sh", "-c", _SCRIPT, "sh", *arguments, *prefix]
 
 
 def parse(reply: Reply) -> FilePiece | None:
-    if reply.status:
-        raise BackendError(reply.stderr.strip()[-300:] or f"exit status {reply.status}")
-    if not reply.stdout:
+    said = reply.stderr.strip()
+    if reply.status and said.endswith(("No such file or directory", "Not a directory")):
         return None
+    if reply.status:
+        raise BackendError(said[-300:] or f"exit status {reply.status}")
     head, _, text = reply.stdout.partition("\n")
     size, start = map(int, head.split())
+    if said and size and not text:  # the pipe hides the status of tail
+        raise BackendError(said[-300:])
     return FilePiece(text=text, start=start, size_bytes=size)

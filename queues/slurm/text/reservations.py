@@ -9,6 +9,8 @@ from queues.slurm.values import names, numbers, present
 
 COMMAND = ("scontrol", "show", "reservations")
 
+_CORES = re.compile(r"^ +NodeName=(\S+) CoreIDs=([0-9][0-9,-]*)", re.MULTILINE)
+
 
 def parse(text: str) -> Reading[ReservationRecord]:
     return layouts.read_each(layouts.blocks(text, "ReservationName"), _reservation, _name)
@@ -30,6 +32,7 @@ def _reservation(block: str) -> ReservationRecord:
         starts_at=starts_at,
         ends_at=ends_at,
         nodelist=present(fields["Nodes"]),
+        cores=tuple((node, len(numbers.indices(ids))) for node, ids in _CORES.findall(block)),
         partition=present(fields["PartitionName"]),
         flags=names(fields["Flags"]),
         users=names(fields["Users"]),

@@ -1,12 +1,12 @@
-"""`sacct`, for one job's steps and what they used."""
+"""`sacct`, for jobs' steps and what they used."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from queues.slurm.backend import BackendError
-from queues.slurm.records import ReportRecord, StepRecord
-from queues.slurm.text import accounting
+from queues.slurm.records import ReportRecord, StepRecord, UsageRecord
+from queues.slurm.text import accounting, history
 from queues.slurm.values import numbers, present, states
 
 COLUMNS: tuple[str, ...] = (
@@ -20,31 +20,53 @@ _MEMORY_BYTES = re.compile(r"(?:^|,)mem=([0-9]+)(?:,|$)")
 Row = Mapping[str, str]
 
 
-def command(job_id: int, columns: Sequence[str], delimiter: str) -> list[str]:
-    return [*accounting.sacct(columns, delimiter), "--duplicates", "--allusers", f"--jobs={job_id}"]
+def command(job_ids: Sequence[int], columns: Sequence[str], delimiter: str) -> list[str]:
+    return [*accounting.sacct(columns, delimiter), "--duplicates", *history.with_ids(job_ids)]
+
+
+def _jobs(rows: Iterable[Row]) -> dict[tuple[int, datetime], tuple[Row, list[StepRecord]]]:
+    """The reply also holds an id's other runs and a job's siblings, each before its steps."""
+    jobs: dict[tuple[int, datetime], tuple[Row, list[StepRecord]]] = {}
+    steps: list[StepRecord] = []
+    try:
+        for row in rows:
+            if "." in row["JobIDRaw"]:
+                steps.append(_step(row))
+                continue
+            steps = []
+            if submitted_at := numbers.timestamp(row["Submit"]):
+                jobs[int(row["JobIDRaw"]), submitted_at] = row, steps
+    except ValueError as error:
+        raise BackendError(f"sacct's answer made no sense: {error}") from error
+    return jobs
 
 
 def parse(rows: Iterable[Row], job_id: int, submitted_at: datetime) -> ReportRecord | None:
-    """The reply also holds the id's other runs and the job's siblings, each before its steps."""
-    job, steps, is_ours = None, [], False
-    try:
-        for row in rows:
-            if "." not in row["JobIDRaw"]:
-                key = row["JobIDRaw"], numbers.timestamp(row["Submit"])
-                is_ours = key == (str(job_id), submitted_at)
-                job = row if is_ours else job
-            elif is_ours:
-                steps.append(_step(row))
-    except ValueError as error:
-        raise BackendError(f"sacct's answer made no sense: {error}") from error
-    if job is None:
+    if not (found := _jobs(rows).get((job_id, submitted_at))):
         return None
+    job, steps = found
     return ReportRecord(
         requested_tres=present(job["ReqTRES"]),
         steps=tuple(steps),
         output_path=present(job.get("StdOut", "")),
         error_path=present(job.get("StdErr", "")),
     )
+
+
+def parse_usage(rows: Iterable[Row]) -> list[UsageRecord]:
+    found = []
+    for (job_id, submitted_at), (_, steps) in _jobs(rows).items():
+        times = [step.cpu_time_s for step in steps if step.cpu_time_s is not None]
+        peaks = [step.memory_mib for step in steps if step.memory_mib is not None]
+        found.append(
+            UsageRecord(
+                job_id=job_id,
+                submitted_at=submitted_at,
+                cpu_time_s=sum(times) if times else None,
+                peak_memory_mib=max(peaks, default=None),
+            )
+        )
+    return found
 
 
 def _step(row: Row) -> StepRecord:

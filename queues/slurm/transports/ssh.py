@@ -14,6 +14,7 @@ from pathlib import Path
 
 from queues.slurm.backend import Unreachable
 from queues.slurm.transports import KEPT_VARIABLES, Reply, clean_environment, process
+from queues.slurm.transports.ssh_logins import UserLogin
 from queues.slurm.transports.ssh_master import SshMaster
 
 _NOT_FOUND = 127
@@ -28,8 +29,9 @@ class SshTransport:
         ssh_config: str | None = None,
         slurm_conf: str | None = None,
         slurm_bin: str | None = None,
+        login: UserLogin | None = None,
     ) -> None:
-        self._master = SshMaster(destination, ssh_config, runtime_dir)
+        self._master = SshMaster(destination, ssh_config, runtime_dir, login)
         self._slurm_conf = slurm_conf
         self._slurm_bin = slurm_bin
         self._environment: dict[str, str] | None = None

@@ -9,7 +9,7 @@ from queues.slurm.values import numbers, present
 
 SHARED = ("shard", "mps")
 
-_ENTRY = re.compile(r"(?:[^,()]++|\([^()]*+\))++")
+_ENTRY = re.compile(r"(?:[^,()]|\([^()]*\))+")
 _NOTE = re.compile(r"\(([^()]*)\)")
 _COUNT = re.compile(r"([0-9]+)([KMGTP]?)")
 _SHARES = re.compile(r"([0-9]+|-)/([0-9]+)")

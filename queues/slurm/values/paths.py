@@ -22,17 +22,20 @@ class BatchJob(Protocol):
     directory: str
 
 
-def candidates(pattern: str, job: BatchJob) -> list[str]:
+def candidates(pattern: str, job: BatchJob, earlier_name: str = "") -> list[str]:
     """The paths to try, likeliest first. A blank pattern stands for Slurm's default."""
     default = "slurm-%j.out" if job.array_job_id is None else "slurm-%A_%a.out"
     patterns = [pattern or default]
     # Some releases report a plain job's default for an array's task too.
     if posixpath.basename(pattern) in ("slurm-%j.out", f"slurm-{job.job_id}.out"):
         patterns.append(default)
-    return list(dict.fromkeys(posixpath.join(job.directory, _filled(p, job)) for p in patterns))
+    found = (
+        _filled(one, job, name) for one in patterns for name in (earlier_name or job.name, job.name)
+    )
+    return list(dict.fromkeys(posixpath.join(job.directory, path) for path in found))
 
 
-def _filled(pattern: str, job: BatchJob) -> str:
+def _filled(pattern: str, job: BatchJob, name: str) -> str:
     if "\\" in pattern:  # one backslash turns all patterns off
         return re.sub(r"\\(.?)", r"\1", pattern, flags=re.DOTALL)
     tasks = job_ids.parse(job.display_id).tasks
@@ -50,7 +53,7 @@ def _filled(pattern: str, job: BatchJob) -> str:
         "s": "batch",
         "t": 0,
         "u": job.user,
-        "x": job.name,
+        "x": name,
     }
 
     def fill(match: re.Match[str]) -> str:

@@ -198,3 +198,28 @@ def test_steps_have_what_they_used(backend):
     assert 2.9 < step.cpu_time_s < 4
     assert 200 < step.memory_mib < 230
     assert backend.report(job.job_id, job.submitted_at - timedelta(days=1)) is None
+
+
+def test_coordinators_and_what_running_jobs_have_booked(backend):
+    (ml,) = (
+        one for one in backend.allocations()[0].records if (one.account, one.user) == ("ml", "")
+    )
+    assert ml.coordinators == ("alice",)
+    (budget,) = (one for one in ml.limits if one.resource == "gres/gpu")
+    assert (budget.value, round(budget.committed / (6 * 1440))) in (
+        (3_000_000, 13),
+        (3_000_000, 12),
+    )
+
+
+def test_slurmdbds_private_data_is_not_slurm_confs(backend, replay):
+    (key,) = (key for key in replay.answers if "configuration" in key)
+    before, _, after = replay.answers[key].rpartition("PrivateData            = none")
+    replay.answers[key] = f"{before}PrivateData            = jobs,events{after}"
+    assert backend.accounting_private_data() == ("jobs", "events")
+
+
+def test_sdiag_has_its_figures_and_calls_are_counted(backend):
+    assert len(backend.diagnostics().figures) >= 4
+    assert [(call.command, call.failed) for call in backend.take_calls()] == [("sdiag", False)]
+    assert backend.take_calls() == []

@@ -1,0 +1,29 @@
+"""Unix users, from the name service of the machine that Slurm's commands run on."""
+
+from collections.abc import Sequence
+
+from queues.slurm.records import UnixUserRecord
+
+_SCRIPT = """for name; do
+entry=$(getent passwd "$name") || continue
+printf '%s:%s\\n' "$entry" "$(id -Gnz -- "$name" | tr '\\0' ,)"
+done"""
+
+
+def command(names: Sequence[str]) -> list[str]:
+    return ["sh", "-c", _SCRIPT, "sh", *names]
+
+
+def parse(text: str, names: Sequence[str]) -> list[UnixUserRecord]:
+    """A directory may answer for another spelling of a name. That is not the user asked for."""
+    entries, wanted = (line.split(":") for line in text.splitlines()), set(names)
+    return [
+        UnixUserRecord(
+            name=fields[0],
+            uid=int(fields[2]),
+            home=fields[-3],
+            groups=tuple(filter(None, fields[-1].split(","))),
+        )
+        for fields in entries
+        if len(fields) >= 8 and fields[0] in wanted and fields[2].isdecimal()
+    ]
