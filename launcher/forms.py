@@ -12,6 +12,7 @@ from launcher.core.spec import Template
 from queues import quantities
 from queues.access import Access
 from queues.models import Node, Partition
+from queues.visibility import visible_nodes
 
 
 class RunForm(forms.Form):
@@ -127,11 +128,14 @@ class RunForm(forms.Form):
             if node is None:
                 self.add_error("node", f"{self.access.cluster} has no node named {typed}.")
             elif partition.name not in node.partitions:
-                within = f" It is in {', '.join(node.partitions)}." if node.partitions else ""
+                mine = [
+                    one.name for one in self.access.open_partitions if one.name in node.partitions
+                ]
+                within = f" It is in {', '.join(mine)}." if mine else ""
                 self.add_error("node", f"{node} is not in partition {partition}.{within}")
             else:
                 values["node"] = node.name
 
     def _node_named(self, name: str) -> Node | None:
-        nodes = self.access.cluster.nodes
+        nodes = visible_nodes(self.access)
         return nodes.filter(name=name).first() or nodes.filter(name__iexact=name).first()

@@ -4,7 +4,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from launcher.core.spec import Figure, Template, templates
+from queues import acting
 from queues.models import Cluster
+from queues.slurm.backend import Backend
 
 
 class Run(models.Model):
@@ -27,6 +29,7 @@ class Run(models.Model):
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="runs")
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="runs")
+    unix_user = models.TextField()
     template_name = models.TextField()
     tag = models.TextField(unique=True)  # in the job's name; ids and submit times can change
     typed = models.JSONField(default=dict)  # the form as it was filled in
@@ -70,6 +73,10 @@ class Run(models.Model):
     @property
     def template(self) -> Template:
         return templates()[self.template_name]
+
+    @property
+    def backend(self) -> Backend:
+        return acting.backend_for(self.owner, self.cluster, self.unix_user)
 
     @property
     def job_name(self) -> str:

@@ -13,10 +13,12 @@ from django.db.models import F
 from django.utils import timezone
 
 from launcher.models import Run
+from queues import audit
 from queues import tasks as queue_tasks
-from queues.models import Cluster
+from queues.identities import identity
+from queues.models import Cluster, Person
 from queues.slurm.backend import BackendError
-from queues.slurm.records import Outcome, Submission
+from queues.slurm.records import Outcome, Receipt, Submission
 
 MAX_ATTEMPTS = 3
 # By then no copy of the request can arrive: munge's credentials expire after five minutes.
@@ -26,7 +28,7 @@ MISSING_FOR = timedelta(seconds=30)
 
 
 def create(
-    owner_id: int,
+    owner: Person,
     cluster: Cluster,
     template_name: str,
     script: str,
@@ -34,17 +36,19 @@ def create(
     token: str,
 ) -> Run:
     """The same form sent twice is one run; changed and sent again, it is another."""
-    tag = hashlib.sha256(f"{owner_id} {cluster.pk} {token} {script}".encode()).hexdigest()[:12]
+    me = identity(owner, cluster)
+    tag = hashlib.sha256(f"{owner.pk} {cluster.pk} {token} {script}".encode()).hexdigest()[:12]
     base = cluster.settings.run_directory.removeprefix("~/")
     run, _ = Run.objects.get_or_create(
         tag=tag,
         defaults={
-            "owner_id": owner_id,
+            "owner_id": owner.pk,
+            "unix_user": me.user,
             "cluster": cluster,
             "template_name": template_name,
             "typed": dict(typed),
             "script": script,
-            "directory": posixpath.join(cluster.login_home, base, f"{template_name}-{tag}"),
+            "directory": posixpath.join(me.home, base, f"{template_name}-{tag}"),
         },
     )
     return run
@@ -69,10 +73,11 @@ def send(run: Run) -> None:
         name=run.job_name, script=run.script, directory=run.directory, log_path=run.log_path
     )
     try:
-        receipt = run.cluster.settings.backend.submit(submission)
+        receipt = run.backend.submit(submission)
     except BackendError as error:
-        run.change(state=Run.State.REFUSED, message=str(error))
-        return
+        receipt = Receipt(outcome=Outcome.REJECTED, message=str(error))
+    detail = f"{run}, {run.template_name}: {receipt.outcome} {receipt.message}".strip()
+    audit.note(run.owner, "submit", receipt.job_id or "", detail, cluster=run.cluster)
     if receipt.outcome == Outcome.ACCEPTED:
         run.change(
             state=Run.State.QUEUED,
@@ -91,7 +96,7 @@ def send(run: Run) -> None:
 
 def confirm(run: Run) -> None:
     """Adopts the job if there is any trace of it. Sends it again only if there can be none."""
-    backend, now = run.cluster.settings.backend, timezone.now()
+    backend, now = run.backend, timezone.now()
     in_accounting = bool(run.cluster.has_accounting)
     sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)
     if sighting or backend.read_file(run.log_path, 1):

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from launcher.core import figures
 from launcher.models import Run
+from queues import audit
 from queues import tasks as queue_tasks
 from queues.models import Job
 from queues.slurm.backend import BackendError, Unreachable
@@ -28,7 +29,7 @@ _CAUSES = {
 
 
 def job_of(run: Run) -> Job | None:
-    jobs = run.cluster.jobs.filter(user=run.cluster.login_user, name=run.job_name)
+    jobs = run.cluster.jobs.filter(user=run.unix_user, name=run.job_name)
     return jobs.order_by("submitted_at").last()
 
 
@@ -49,8 +50,9 @@ def follow(run: Run) -> None:
 
 def cancel(run: Run) -> None:
     if run.job_id is not None:
-        run.cluster.settings.backend.cancel(run.job_id, run.job_name)
+        run.backend.cancel(run.job_id, run.job_name)
         run.change(cancel_sent_at=timezone.now())
+        audit.note(run.owner, "cancel", run.job_id, str(run), cluster=run.cluster)
         queue_tasks.refresh(run.cluster)
 
 
@@ -109,7 +111,7 @@ def _queue_was_read_since_sending(run: Run) -> bool:
 
 def _look_further(run: Run) -> None:
     in_accounting = bool(run.cluster.has_accounting)
-    backend = run.cluster.settings.backend
+    backend = run.backend
     if sighting := backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting):
         _adopt(run, sighting)
     elif not in_accounting or not _is_still_patient(run):
@@ -123,7 +125,7 @@ def _is_still_patient(run: Run) -> bool:
 
 
 def _read_log(run: Run) -> None:
-    if tail := run.cluster.settings.backend.read_file(run.log_path, MAX_LOG_BYTES):
+    if tail := run.backend.read_file(run.log_path, MAX_LOG_BYTES):
         run.change(
             log=tail.text.replace("\0", "\N{REPLACEMENT CHARACTER}"),
             log_is_cut=tail.size_bytes > MAX_LOG_BYTES,

@@ -1,5 +1,5 @@
 import secrets
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlencode
 
 from django.core.paginator import Paginator
@@ -15,15 +15,24 @@ from launcher import submission, tasks, tracking
 from launcher.core.spec import templates
 from launcher.forms import RunForm
 from launcher.models import Run
+from queues import acting
 from queues.access import Access
 from queues.freshness import freshness
+from queues.identities import identity
 from queues.nudges import nudge
-from queues.views.pages import page, render_page, wants_fragment
-from queues.visibility import identity, visible_clusters
+from queues.views.pages import page, person, render_page, wants_fragment
+from queues.visibility import visible_clusters
 
 
 def _own_runs(request: HttpRequest) -> QuerySet[Run]:
     return Run.objects.filter(owner_id=request.user.pk).select_related("cluster")
+
+
+def _visible_runs(request: HttpRequest) -> QuerySet[Run]:
+    runs = Run.objects.all() if person(request).sees_all else _own_runs(request)
+    return runs.filter(cluster__in=visible_clusters(request.user)).select_related(
+        "cluster", "owner"
+    )
 
 
 @require_http_methods(["GET", "POST"])
@@ -48,15 +57,16 @@ def new_run(request: HttpRequest, name: str) -> HttpResponse:
     access = Access(cluster, identity(request.user, cluster))
     form = RunForm(template, access, typed, exact=sent)
     token = typed.get("token") or secrets.token_hex(16)
-    if sent and access.identity.user and form.is_valid():
-        owner_id = cast(int, request.user.pk)
-        run = submission.create(owner_id, cluster, name, form.script, form.typed, token)
+    obstacle = acting.obstacle(request.user, cluster)
+    if sent and access.identity.user and not obstacle and form.is_valid():
+        run = submission.create(person(request), cluster, name, form.script, form.typed, token)
         nudge(tasks.advance_run, run.pk)
         return redirect(run)
 
     context: dict[str, Any] = {
         "form": form,
         "token": token,
+        "obstacle": obstacle,
         "clusters": clusters,
         "chosen": cluster,
         "freshness": freshness(cluster, ["settings", "partitions"]),
@@ -68,20 +78,32 @@ def new_run(request: HttpRequest, name: str) -> HttpResponse:
 
 @page
 def run_list(request: HttpRequest) -> HttpResponse:
-    runs = Paginator(_own_runs(request).defer("log", "script"), 50)
-    context = {"page": runs.get_page(request.GET.get("page")), "templates": templates().values()}
+    of_everyone = request.GET.get("who") == "all" and person(request).sees_all
+    runs = _visible_runs(request) if of_everyone else _own_runs(request)
+    context = {
+        "page": Paginator(runs.defer("log", "script"), 50).get_page(request.GET.get("page")),
+        "templates": templates().values(),
+        "of_everyone": of_everyone,
+    }
     return render_page(request, "launcher/runs.html", context)
 
 
 @require_GET
 def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
-    run = get_object_or_404(_own_runs(request), pk=pk)
-    if run.state == Run.State.REFUSED:
+    run = get_object_or_404(_visible_runs(request), pk=pk)
+    is_mine = run.owner_id == request.user.pk and person(request).may_change
+    if is_mine and run.state == Run.State.REFUSED:
         form = f"{reverse('new_run', args=[run.template_name])}?{urlencode({'again': run.pk})}"
         return HttpResponseClientRedirect(form) if wants_fragment(request) else redirect(form)
-    if run.is_active:
+    if is_mine and run.is_active:
         run.change(watched_at=timezone.now())
-    context = {"run": run, "job": tracking.job_of(run), "freshness": freshness(run.cluster)}
+    context = {
+        "run": run,
+        "is_mine": is_mine,
+        "cluster": run.cluster,
+        "job": tracking.job_of(run),
+        "freshness": freshness(run.cluster),
+    }
     response = render_page(request, "launcher/run.html", context)
     if wants_fragment(request) and not run.is_active:
         response.status_code = HTMX_STOP_POLLING

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from queues.identities import Identity
 from queues.models import Association, Cluster, Partition, Reservation
-from queues.visibility import Identity
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +33,17 @@ class Access:
         return list(self.cluster.partitions.all())
 
     @cached_property
+    def reservations(self) -> list[Reservation]:
+        return list(self.cluster.reservations.all())
+
+    @cached_property
     def open_partitions(self) -> list[Partition]:
         return [partition for partition in self.partitions if not self.barrier(partition)]
 
     def barrier(self, partition: Partition) -> str:
         """Why the user cannot use the partition, or "" if they can."""
+        if not self.identity.user and not self.identity.sees_all:
+            return "you have no user on this cluster"
         is_root = self.identity.user == "root"
         if partition.root_only and not is_root:
             return "only for root"
@@ -55,7 +61,11 @@ class Access:
     def charges(self, partition: Partition) -> list[Charge]:
         if not self.associations:
             return [Charge("", ())] if self._may_go_without_account(partition) else []
-        charges = []
+        return [charge for _, charge in self.ways(partition)]
+
+    def ways(self, partition: Partition) -> list[tuple[Association, Charge]]:
+        """Each charge, with the association that it would go to."""
+        ways = []
         for association in self._accounts(partition):
             default = association.default_qos or "normal"
             qos = [
@@ -64,8 +74,8 @@ class Access:
                 if _passes([name], partition.allow_qos, partition.deny_qos)
             ]
             if qos or not association.qos:
-                charges.append(Charge(association.account, tuple(qos)))
-        return charges
+                ways.append((association, Charge(association.account, tuple(qos))))
+        return ways
 
     def may_use(self, reservation: Reservation) -> bool:
         """Each list that is set must let the user in."""

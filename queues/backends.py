@@ -1,6 +1,7 @@
 """How a configured cluster is reached. No Django."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from queues.slurm.backend import Backend
+
+UNIX_NAME = r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}"  # it cannot pass for an option, a uid or a list
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,26 @@ class ClusterSettings:
     factory: str = "queues.slurm.connect.text_backend"
     options: Mapping[str, Any] = field(default_factory=dict)
     run_directory: str = "nodeglass/runs"  # on the cluster; relative to the user's home there
+    # By way to log in, the form of its names, with {user} in it; by "way:name", a Unix user.
+    unix_users: Mapping[str, str] = field(default_factory=dict)
     simulated: bool = False  # every page says so
+
+    @property
+    def acts_for_users(self) -> bool:
+        return "act_as" in self.options
+
+    @property
+    def needs_user_keys(self) -> bool:
+        return self.options.get("act_as") == "ssh" and "ssh_ca" not in self.options
+
+    def unix_user_of(self, login: str, name: str) -> str | None:
+        if exception := self.unix_users.get(f"{login}:{name}"):
+            return exception
+        if login not in self.unix_users:
+            return None
+        before, after = map(re.escape, self.unix_users[login].lower().split("{user}"))
+        found = re.fullmatch(f"{before}({UNIX_NAME}){after}", name)
+        return found[1] if found else None
 
     @cached_property
     def backend(self) -> Backend:

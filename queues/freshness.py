@@ -12,6 +12,7 @@ from queues.collector.sources import LIVE
 from queues.models import Cluster
 
 _MISSED_READS = 4
+_MINOR = ("diagnostics", "privacy", "usage", "users")  # only the page on health reports these
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Freshness:
     error: str
     overdue: bool
     warnings: tuple[str, ...]
+    failing: str  # which sources, unless the queue itself cannot be read
 
     @property
     def is_stale(self) -> bool:
@@ -37,7 +39,7 @@ def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
     warnings = [source.warning for source in needed if source.warning]
     if not error:
         failed = defaultdict(list)
-        for source in (source for source in sources if source.error):
+        for source in (source for source in sources if source.error and source.name not in _MINOR):
             failed[source.error].append(source.name)
         warnings += [
             f"Its {' and '.join(names)} could not be read. {why}" for why, names in failed.items()
@@ -48,4 +50,6 @@ def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
         if source.read_at
     )
     read_at = min(times) if len(times) == len(needs) else None
-    return Freshness(cluster, read_at, error, overdue, tuple(warnings))
+    is_down = any(source.error for source in sources if source.name in LIVE)
+    failing = "" if is_down else " and ".join(source.name for source in needed if source.error)
+    return Freshness(cluster, read_at, error, overdue, tuple(warnings), failing)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from queues.capacity import Use
 from queues.models import Association, Job, Partition, Qos, Reservation
-from queues.occupancy import Cell, NodeView, Use
+from queues.occupancy import Cell, NodeView
 from queues.slurm.records import UNLIMITED, LimitRecord
 
 Json = dict[str, Any]
@@ -90,6 +91,6 @@ def qos(row: Qos) -> Json:
 
 def _limits(limits: Iterable[LimitRecord]) -> list[Json]:
     return [
-        {**_pick(limit, "name resource value used"), "used_by": dict(limit.used_by)}
+        {**_pick(limit, "name resource value used committed"), "used_by": dict(limit.used_by)}
         for limit in limits
     ]

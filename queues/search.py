@@ -1,6 +1,7 @@
 """The search box: jobs, nodes, partitions, reservations and users, by name or id."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -8,10 +9,13 @@ from django.db.models import Max, QuerySet
 from django.db.models.functions import Length
 from django.urls import reverse
 
-from queues import wording
+from queues import visibility, wording
+from queues.access import Access
+from queues.identities import Viewer, identity
 from queues.jobs.options import with_id
 from queues.models import Cluster, Job, Node, Partition, Reservation
-from queues.visibility import Viewer, visible_clusters, visible_jobs
+from queues.slurm.values import hostlist, job_ids
+from queues.visibility import visible_clusters, visible_jobs
 
 MAX_LENGTH = 200
 _EACH = 5
@@ -29,7 +33,12 @@ class Hit:
 def find(viewer: Viewer, text: str) -> list[Hit]:
     """Exact matches come first."""
     clusters, jobs = visible_clusters(viewer), visible_jobs(viewer).select_related("cluster")
-    hits = [*_by_id(jobs, text), *_places(clusters, text), *_users(jobs, text), *_named(jobs, text)]
+    hits = [
+        *_by_id(jobs, text),
+        *_places(viewer, clusters, text),
+        *_users(jobs, text),
+        *_named(jobs, text),
+    ]
     return sorted(hits, key=lambda hit: not hit.is_exact)
 
 
@@ -39,7 +48,10 @@ def job_list_url(**filters: object) -> str:
 
 def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
     """On each cluster, the latest submission that has this id."""
+    text = re.sub(r"^([0-9_+]+)\.\w+$", r"\1", text)  # a step is on its job's page
     matching = jobs.filter(with_id(text))
+    if not matching.exists():
+        yield from _waiting_tasks(jobs, text)
     for latest in matching.values("cluster").annotate(at=Max("submitted_at")):
         there = matching.filter(cluster=latest["cluster"])
         job = there.filter(submitted_at=latest["at"]).order_by("job_id")[0]
@@ -48,6 +60,14 @@ def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
             yield Hit("Array", f"{job.array_job_id} {job.name}", _note(job), url, True)
         else:
             yield _job(job, is_exact=True)
+
+
+def _waiting_tasks(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
+    """They share one record."""
+    if found := re.fullmatch(r"([0-9]{1,10})_([0-9]{1,10})", text):
+        for job in jobs.filter(array_job_id=int(found[1]), display_id__contains="["):
+            if any(int(found[2]) in span for span in job_ids.parse(job.display_id).tasks or ()):
+                yield _job(job, is_exact=True)
 
 
 def _named(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
@@ -69,17 +89,35 @@ def _note(job: Job) -> str:
     return f"{job.user}, on {job.cluster}"
 
 
-def _places(clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
-    for cluster in clusters.filter(name__icontains=text):
-        is_exact = cluster.name.lower() == text.lower()
-        yield Hit("Cluster", cluster.name, "", cluster.get_absolute_url(), is_exact)
-    for model in (Partition, Node, Reservation):
-        rows = model.objects.filter(cluster__in=clusters, name__icontains=text)
-        for row in rows.select_related("cluster").order_by(Length("name"), "name")[:_EACH]:
-            is_exact = row.name.lower() == text.lower()
-            yield Hit(
-                model.__name__, row.name, f"on {row.cluster}", row.get_absolute_url(), is_exact
-            )
+def _places(viewer: Viewer, clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
+    wanted = text.lower()
+    for cluster in clusters:
+        access = Access(cluster, identity(viewer, cluster))
+        nodes = visibility.visible_nodes(access).filter(name__icontains=text)
+        if any(mark in text for mark in "[,*") and _names_any(access, wanted):
+            url = f"{reverse('nodes', args=[cluster.name])}?{urlencode({'nodes': text})}"
+            yield Hit("Nodes", text, f"on {cluster}", url, True)
+        kinds: dict[str, Iterable[Cluster | Partition | Node | Reservation]] = {
+            "Cluster": [cluster],
+            "Partition": visibility.visible_partitions(access),
+            "Node": nodes.order_by(Length("name"), "name")[:_EACH],
+            "Reservation": visibility.visible_reservations(access),
+        }
+        for kind, rows in kinds.items():
+            matching = (row for row in rows if wanted in row.name.lower())
+            for row in sorted(matching, key=lambda row: len(row.name))[:_EACH]:
+                note = "" if row is cluster else f"on {cluster}"
+                yield Hit(kind, row.name, note, row.get_absolute_url(), row.name.lower() == wanted)
+
+
+def _names_any(access: Access, pattern: str) -> bool:
+    try:
+        names = set(hostlist.expand(pattern))
+    except ValueError:
+        return False
+    prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+    known = map(str.lower, visibility.visible_nodes(access).values_list("name", flat=True))
+    return any(name in names or name.startswith(prefixes) for name in known)
 
 
 def _users(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:

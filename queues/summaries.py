@@ -8,8 +8,9 @@ from django.db.models import Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from queues import occupancy
+from queues.capacity import Resource, Use
 from queues.models import Job, Node
-from queues.occupancy import NodeView, Resource, Use
+from queues.occupancy import NodeView
 from queues.slurm.values import hostlist, states
 
 UNTYPED = "GPU"

@@ -1,7 +1,7 @@
 from celery import shared_task
 from django.conf import settings
 
-from queues.collector import cycle, schedule
+from queues.collector import cycle, extras, schedule
 from queues.jobs import actions, lookups
 from queues.models import Cluster, Excerpt, Report
 from queues.nudges import nudge
@@ -36,6 +36,8 @@ def tend_errands() -> None:
     nudge_actions()
     actions.expire()
     lookups.forget_old_excerpts()
+    for cluster in Cluster.objects.filter(name__in=settings.CLUSTERS):
+        extras.store_calls(cluster)
 
 
 @shared_task

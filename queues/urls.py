@@ -27,6 +27,8 @@ _of_a_cluster = [
         "reservations/<path:reservation_name>/", reservations.reservation_detail, name="reservation"
     ),
     path("allocations/", allocations.allocations, name="allocations"),
+    path("budgets/<path:key>/", allocations.budget_detail, name="budget"),
+    path("change/<verb>/<path:node_name>/", actions.change_node, name="change_node"),
     path("trends/", trends.trends, name="trends"),
 ]
 urlpatterns = [

@@ -1,30 +1,14 @@
-"""What a person may see, and who they are on a cluster. Every page starts here."""
-
-from dataclasses import dataclass
+"""What a person may see: by default, no more than Slurm would show them. Every page starts here."""
 
 from django.conf import settings
-from django.contrib.auth.base_user import AbstractBaseUser
-from django.contrib.auth.models import AnonymousUser
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
-from queues.models import Cluster, Job
+from queues.access import Access
+from queues.identities import Viewer, identity
+from queues.models import Association, Cluster, Job, Node, NodeEvent, Partition, Reservation
 
-Viewer = AbstractBaseUser | AnonymousUser
-
-
-@dataclass(frozen=True, slots=True)
-class Identity:
-    """A Unix user. The name is blank for a person who has none on that cluster."""
-
-    user: str = ""
-    groups: tuple[str, ...] = ()
-
-
-def identity(viewer: Viewer, cluster: Cluster) -> Identity:
-    """In site mode the collector's login is a service account, which is nobody's own."""
-    if settings.PERSONAL and viewer.is_authenticated:
-        return Identity(cluster.login_user, cluster.login_groups)
-    return Identity()
+_NOTHING = Q(pk__in=())
 
 
 def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
@@ -32,9 +16,62 @@ def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
 
 
 def visible_jobs(viewer: Viewer) -> QuerySet[Job]:
-    return Job.objects.filter(cluster__in=visible_clusters(viewer))
+    allowed = _NOTHING
+    for cluster in visible_clusters(viewer):
+        me = identity(viewer, cluster)
+        if "jobs" not in me.private:
+            allowed |= Q(cluster=cluster)
+        elif me.user:
+            allowed |= Q(Q(user=me.user) | Q(account__in=me.coordinates), cluster=cluster)
+    return Job.objects.filter(allowed)
 
 
 def owned_by(viewer: Viewer) -> Q:
     """Selects the viewer's own jobs, on whichever cluster."""
-    return Q(user=F("cluster__login_user")) if settings.PERSONAL else Q(pk__in=())
+    own = _NOTHING
+    for cluster in visible_clusters(viewer):
+        if user := identity(viewer, cluster).user:
+            own |= Q(cluster=cluster, user=user)
+    return own
+
+
+def visible_nodes(access: Access) -> QuerySet[Node]:
+    return access.cluster.nodes.filter(_NOTHING if "nodes" in access.identity.private else Q())
+
+
+def visible_events(access: Access) -> QuerySet[NodeEvent]:
+    is_private = access.identity.private & {"nodes", "events"}
+    return access.cluster.node_events.filter(_NOTHING if is_private else Q())
+
+
+def visible_partitions(access: Access) -> list[Partition]:
+    if access.identity.sees_all:
+        return access.partitions
+    return [] if "partitions" in access.identity.private else access.open_partitions
+
+
+def visible_reservations(access: Access) -> list[Reservation]:
+    is_private = "reservations" in access.identity.private
+    return [one for one in access.reservations if not is_private or access.may_use(one)]
+
+
+def visible_maintenance(access: Access) -> list[Reservation]:
+    """All that is under way, the next to come, and any later one that covers more nodes."""
+    now, shown, widest = timezone.now(), [], -1
+    for one in visible_reservations(access):
+        if one.is_maintenance and one.is_active(now):
+            shown.append(one)
+        elif one.is_maintenance and one.starts_at > now and len(one.node_names) > widest:
+            shown.append(one)
+            widest = len(one.node_names)
+    return shown
+
+
+def visible_associations(access: Access) -> QuerySet[Association]:
+    """Where use is private, Slurm hides even the accounts above one's own."""
+    me, associations = access.identity, access.cluster.associations.all()
+    if not me.private & {"usage", "users", "accounts"}:
+        return associations
+    return associations.filter(
+        Q(user=me.user) | Q(account__in=me.coordinates) if me.user else _NOTHING
+    )

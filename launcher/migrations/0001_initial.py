@@ -22,6 +22,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("unix_user", models.TextField()),
                 ("template_name", models.TextField()),
                 ("tag", models.TextField(unique=True)),
                 ("typed", models.JSONField(default=dict)),

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
 _MOST_TIME_TICKS = 8
 _MINUTES = (10, 60, 180, 360, 720)
-_DAYS = (1, 2, 5)
+_DAYS = (1, 2, 5, 14)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +37,16 @@ class TimeAxis:
         midnight = timezone.localtime(self.start).replace(hour=0, minute=0, second=0, microsecond=0)
         steps = [timedelta(minutes=n) for n in _MINUTES] + [timedelta(days=n) for n in _DAYS]
         step = next((one for one in steps if self.end - self.start <= one * _MOST_TIME_TICKS), None)
+        months = next((n for n in (1, 2, 3, 6) if (self.end - self.start).days <= n * 250), 12)
+        # Short steps are of real time, so that an hour that is skipped or repeated shows as such.
+        origin = midnight.astimezone(UTC) if step and step <= timedelta(hours=1) else midnight
         for count in itertools.count():
-            moment = midnight + count * (step or timedelta(days=1))
+            moment = timezone.localtime(origin + count * (step or timedelta(days=1)))
             if moment > self.end:
                 return
             if step:
                 yield moment, _label(moment, step)
-            elif moment.day == 1 and moment.month % 2:
+            elif moment.day == 1 and (moment.month - 1) % months == 0:
                 yield moment, f"{moment:%Y}" if moment.month == 1 else f"{moment:%b}"
 
 

@@ -1,18 +1,19 @@
 """A cluster's samples as charts."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.utils import timezone
 
 from queues import quantities, wording
+from queues.capacity import Resource
 from queues.charts import axes
+from queues.charts.chart import Chart, Layer, Tip
 from queues.collector import samples
 from queues.collector.samples import DAY, HOUR, MINUTE
 from queues.models import Cluster, Sample
-from queues.occupancy import Resource
 
 Value = Callable[[Sample], float | None]
 
@@ -34,40 +35,28 @@ PERIODS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Layer:
-    style: str
-    label: str
-    path: str
-
-
-@dataclass(frozen=True, slots=True)
-class Chart:
-    title: str
-    summary: str
-    ticks: list[axes.Tick]
-    layers: list[Layer]  # from back to front
-    tips: list[tuple[float, str]]  # where each collected span starts, and its values in words
-
-
 class Trends:
     def __init__(self, cluster: Cluster, period: Period) -> None:
         self._span = span = timedelta(seconds=period.span_s)
         end = samples.start_of(timezone.now(), period.span_s) + span
         self.axis = axes.TimeAxis(end - span * period.spans, end)
-        self.span_width = round(100 / period.spans, 4)
+        self._span_width = round(100 / period.spans, 4)
         stored = cluster.samples.filter(
             span_s=period.span_s, starts_at__gte=self.axis.start, starts_at__lt=end
         )
         self.samples = list(stored.order_by("starts_at"))
 
-    def charts(self) -> Iterator[Chart]:
-        if any(sample.gpus for sample in self.samples):
-            yield self._allocation("GPUs", "gpus", Resource.GPU)
-        yield self._allocation("CPUs", "cpus", Resource.CPU)
-        yield self._allocation("Memory", "memory_mib", Resource.MEMORY)
-        yield self._queue()
-        yield self._waits()
+    def charts(self, private: Collection[str]) -> list[Chart]:
+        """They sum over everyone, so a kind that is private has none."""
+        found = []
+        if self.samples and "nodes" not in private:
+            if any(sample.gpus for sample in self.samples):
+                found.append(self._allocation("GPUs", "gpus", Resource.GPU))
+            found.append(self._allocation("CPUs", "cpus", Resource.CPU))
+            found.append(self._allocation("Memory", "memory_mib", Resource.MEMORY))
+        if self.samples and "jobs" not in private:
+            found += [self._queue(), self._waits()]
+        return found
 
     def _allocation(self, title: str, field: str, resource: Resource) -> Chart:
         def total(sample: Sample) -> float:
@@ -91,7 +80,9 @@ class Trends:
             Layer("busy", "Allocated", self._area(allocated, top)),
         ]
         share = self._mean(allocated) / (self._mean(total) or 1)
-        return Chart(title, f"{share:.0%} allocated on average", ticks, layers, self._tips(tip))
+        return Chart(
+            title, f"{share:.0%} allocated on average", self.axis, ticks, layers, self._tips(tip)
+        )
 
     def _queue(self) -> Chart:
         highest = max(max(sample.running, sample.waiting) for sample in self.samples)
@@ -102,7 +93,7 @@ class Trends:
         ]
         tips = self._tips(lambda one: f"{one.running:,.0f} running, {one.waiting:,.0f} waiting")
         summary = f"{self._mean(lambda sample: sample.waiting):,.0f} waiting on average"
-        return Chart("Jobs", summary, ticks, layers, tips)
+        return Chart("Jobs", summary, self.axis, ticks, layers, tips)
 
     def _waits(self) -> Chart:
         def mean(sample: Sample) -> float | None:
@@ -124,7 +115,7 @@ class Trends:
         ]
         started = sum(sample.started for sample in self.samples)
         summary = _waited(started, sum(sample.total_wait_s for sample in self.samples))
-        return Chart("Waits", summary, ticks, layers, self._tips(tip))
+        return Chart("Waits", summary, self.axis, ticks, layers, self._tips(tip))
 
     @property
     def collected(self) -> str:
@@ -135,9 +126,13 @@ class Trends:
         weighted = sum(value(sample) * sample.weight_s for sample in self.samples)
         return weighted / sum(sample.weight_s for sample in self.samples)
 
-    def _tips(self, tip: Callable[[Sample], str]) -> list[tuple[float, str]]:
+    def _tips(self, tip: Callable[[Sample], str]) -> list[Tip]:
         return [
-            (self.axis.place(sample.starts_at), f"{self._when(sample)}\n{tip(sample)}")
+            Tip(
+                self.axis.place(sample.starts_at),
+                self._span_width,
+                f"{self._when(sample)}\n{tip(sample)}",
+            )
             for sample in self.samples
         ]
 

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from queues import leases
-from queues.collector import schedule
+from queues.collector import extras, schedule
 from queues.collector.sources import ACCOUNTING, GROUPS, KINDS, Kind, Update
 from queues.models import Cluster, Source
 from queues.slurm.backend import BackendError, NoAccounting, Unreachable
@@ -33,7 +33,9 @@ def collect(cluster: Cluster, *, only_due: bool = False) -> bool:
         if lease is None:
             return False
         cluster.refresh_from_db()
-        return _collect(cluster, schedule.due(cluster) if only_due else KINDS, lease)
+        is_whole = _collect(cluster, schedule.due(cluster) if only_due else KINDS, lease)
+        extras.store_calls(cluster)
+        return is_whole
 
 
 def record_outage(cluster: Cluster, error: BackendError) -> None:
@@ -83,4 +85,5 @@ def _store(source: Source, result: Update | BackendError) -> None:
         source.failures, source.error = 0, ""
     else:
         source.failures, source.error = source.failures + 1, str(result)
+        source.last_error, source.failed_at = source.error, source.tried_at
     source.save()

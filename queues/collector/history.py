@@ -120,7 +120,9 @@ def prune(cluster: Cluster) -> None:
     oldest = now - settings.HISTORY.retention
     expired = Q(left_queue_at__lt=oldest)
     if not settings.HISTORY.everyone:
-        expired |= Q(left_queue_at__lt=now - LATELY) & ~Q(user=cluster.login_user)
+        live = cluster.jobs.filter(left_queue_at=None).exclude(array_job_id=None).values("family")
+        of_others = ~Q(user=cluster.login_user) & ~Q(family__in=live)  # an array stays whole
+        expired |= Q(left_queue_at__lt=now - LATELY) & of_others
     ids = list(cluster.jobs.filter(expired).values_list("pk", flat=True)[:MAX_DELETED])
     for batch in sync.in_batches(Job.objects.only("pk"), ids):
         batch.delete()

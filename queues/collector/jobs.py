@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 
 from queues.collector import sync
@@ -16,8 +16,8 @@ from queues.slurm.values import states
 
 def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
     kin: tuple[object, ...]
-    if job.array_job_id:  # not by the submit time, which a requeue resets
-        kin = ("array", job.array_job_id, job.user, job.name)
+    if job.array_job_id:  # not by its submit time or name, which can differ between tasks
+        kin = ("array", job.array_job_id, job.user, job.directory)
     elif job.het_job_id:  # whose parts can be submitted in different seconds
         kin = ("heterogeneous", job.het_job_id, job.user)
     else:
@@ -49,6 +49,10 @@ def store(cluster: Cluster, reading: Reading[JobRecord]) -> None:
     unnoted = queue.filter(state="PENDING").exclude(requested_tres=F("tres"))
     if unnoted.exists():
         unnoted.update(requested_tres=F("tres"))
+    by_name = Q(output_path__contains="%x") | Q(error_path__contains="%x")
+    unnoted = queue.filter(by_name, name_at_start="", state__in=states.HOLDING).exclude(name="")
+    if unnoted.exists():
+        unnoted.update(name_at_start=F("name"))
 
 
 def store_placements(

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues.collector.sources import KINDS, LIVE
+from queues.collector.sources import ACCOUNTING, KINDS, LIVE
 from queues.models import Cluster, Source
 
 MAX_BUSY_SHARE = 0.1  # of the time that one source may keep the controller busy
@@ -42,8 +42,16 @@ def due(cluster: Cluster) -> list[str]:
     names = {name for name in KINDS if name not in known or is_due(cluster, known[name], now)}
     if "jobs" in names:  # the nodes decide which GPUs are busy, so are never the older
         names.add("nodes")
-    if "allocations" in known and known["allocations"].failures and "history" in names:
+    if "allocations" in known and known["allocations"].failures and names & set(ACCOUNTING):
         names.add("allocations")  # so that a silent database costs one timeout, not one each
+    is_new = cluster.unix_users.filter(checked_at=None, person__is_active=True)
+    if (
+        "users" in known
+        and not known["users"].failures
+        and not settings.PERSONAL
+        and is_new.exists()
+    ):
+        names.add("users")
     return [name for name in KINDS if name in names]
 
 

@@ -9,9 +9,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from queues.collector import history, jobs, node_events, samples, sync
+from django.conf import settings
+
+from queues.allocations import budgets
+from queues.collector import extras, history, jobs, node_events, samples, sync
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
+from queues.slurm.records import DiagnosticsRecord
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,41 @@ class Kind:
     read: Callable[[Cluster, Backend], Update]
 
 
-def _settings(cluster: Cluster, backend: Backend) -> Update:
-    fields = sync.fields_of(backend.describe())
+def _about(cluster: Cluster, **fields: object) -> Update:
     vars(cluster).update(fields)  # later sources of this collection depend on it
     return Update([partial(cluster.save, update_fields=fields)])
+
+
+def _settings(cluster: Cluster, backend: Backend) -> Update:
+    return _about(cluster, **sync.fields_of(backend.describe()))
+
+
+def _privacy(cluster: Cluster, backend: Backend) -> Update:
+    if settings.PERSONAL or not _has_accounting(cluster):
+        return Update([])
+    return _about(cluster, accounting_private_data=backend.accounting_private_data())
+
+
+def _diagnostics(cluster: Cluster, backend: Backend) -> Update:
+    try:
+        found = backend.diagnostics()
+    except Unreachable:
+        raise
+    except BackendError as error:  # some sites keep it from users, and only one page shows it
+        found = DiagnosticsRecord(text=str(error))
+    return _about(cluster, diagnostics=sync.fields_of(found))
+
+
+def _users(cluster: Cluster, backend: Backend) -> Update:
+    asked = [] if settings.PERSONAL else extras.users_to_check(cluster)
+    found = backend.unix_users(sorted({unix.name for unix in asked})) if asked else []
+    return Update([partial(extras.store_users, asked, found)])
+
+
+def _usage(cluster: Cluster, backend: Backend) -> Update:
+    asked = extras.unmeasured(cluster) if _has_accounting(cluster) else []
+    found = backend.usage(sorted({job.job_id for job in asked})) if asked else []
+    return Update([partial(extras.store_usage, asked, found)])
 
 
 def _mirrored(cluster: Cluster, readings: dict[type[Collected], Reading[Any]]) -> Update:
@@ -82,7 +117,8 @@ def _history(cluster: Cluster, backend: Backend) -> Update:
 def _allocations(cluster: Cluster, backend: Backend) -> Update:
     none: Reading[Any] = Reading([])
     associations, qos = backend.allocations() if _has_accounting(cluster) else (none, none)
-    return _mirrored(cluster, {Association: associations, Qos: qos})
+    update = _mirrored(cluster, {Association: associations, Qos: qos})
+    return Update([*update.writes, partial(budgets.note_readings, cluster)], update.warning)
 
 
 def _jobs(cluster: Cluster, backend: Backend) -> Update:
@@ -124,9 +160,11 @@ GROUPS = (
         Kind("jobs", 15, _jobs),
         Kind("nodes", 15, _nodes),
     ),
-    (Kind("allocations", 60, _allocations),),
+    (Kind("users", 120, _users), Kind("diagnostics", 300, _diagnostics)),
+    (Kind("allocations", 60, _allocations), Kind("privacy", 600, _privacy)),
     (Kind("history", 60, _history),),
+    (Kind("usage", 60, _usage),),
 )
 KINDS = {kind.name: kind for group in GROUPS for kind in group}
 LIVE = ("jobs", "nodes")
-ACCOUNTING = ("allocations", "history")
+ACCOUNTING = ("allocations", "privacy", "history", "usage")

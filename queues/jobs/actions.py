@@ -1,7 +1,7 @@
-"""Cancel, hold, release and requeue. Each is sent at most once, and soon or never."""
+"""Changing jobs and nodes. Each change is sent at most once, and soon or never."""
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,10 +9,12 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from queues import slots
-from queues.models import Action, Cluster, Job
+from queues import acting, audit, slots
+from queues.identities import identity
+from queues.jobs import listing
+from queues.models import Action, Cluster, Job, Node, Person
 from queues.slurm.backend import BackendError, Unreachable
-from queues.slurm.records import Verb
+from queues.slurm.records import JOB_VERBS, Verb
 
 MAX_AT_ONCE = 200
 # Later, the job may no longer be in the state that its owner saw.
@@ -31,6 +33,10 @@ class Target:
     def job_id(self) -> int:
         """Slurm acts on all the parts of a heterogeneous job at once."""
         return self.job.lead_id if self.whole_array or self.job.het_job_id else self.job.job_id
+
+    @property
+    def tasks(self) -> listing.Tasks:
+        return listing.tasks_of(Job.objects.all(), [self.job.family])[self.job.family]
 
     @property
     def display_id(self) -> str:
@@ -54,16 +60,19 @@ def obstacle(job: Job, verb: Verb) -> str:
 
 
 def verbs_for(job: Job) -> list[Verb]:
-    return [verb for verb in reversed(Verb) if not obstacle(job, verb)]
+    return [verb for verb in reversed(JOB_VERBS) if not obstacle(job, verb)]
 
 
 def plan(
-    verb: Verb, jobs: Iterable[Job], arrays: Iterable[Job]
+    verb: Verb, jobs: Iterable[Job], arrays: Iterable[Job], only: Collection[str] = ()
 ) -> tuple[list[Target], list[tuple[Target, str]]]:
-    """What to send, and what is left out and why. An array is given by any of its records."""
+    """What to send, and what is left out and why.
+
+    An array is given by any of its records. It means its tasks, or `only` those in these states.
+    """
     targets, skipped = {}, []
     for chosen in (*map(Target, jobs), *(Target(job, whole_array=True) for job in arrays)):
-        found = list(_targets(chosen, verb))
+        found = list(_targets(chosen, verb, only))
         targets.update({(target.job.cluster_id, target.job_id): target for target in found})
         if not found:
             why = "it fits none of its tasks" if chosen.whole_array else obstacle(chosen.job, verb)
@@ -71,35 +80,47 @@ def plan(
     return list(targets.values()), skipped
 
 
-def _targets(chosen: Target, verb: Verb) -> Iterator[Target]:
+def _targets(chosen: Target, verb: Verb, only: Collection[str]) -> Iterator[Target]:
     if not chosen.whole_array:
         yield from () if obstacle(chosen.job, verb) else (chosen,)
         return
     tasks = Job.objects.filter(family=chosen.job.family, left_queue_at=None).order_by("job_id")
     for task in tasks.select_related("cluster").iterator():
-        if obstacle(task, verb):
+        if obstacle(task, verb) or (only and task.state not in only):
             continue
-        if verb == Verb.CANCEL:  # in one call, so that no task starts meanwhile
+        if verb == Verb.CANCEL and not only:  # in one call, so that no task starts meanwhile
             yield chosen
             return
         yield Target(task)
 
 
-def order(owner_id: int, batch: uuid.UUID, verb: Verb, targets: Iterable[Target]) -> None:
-    """The same confirmation sent twice orders nothing twice."""
-    rows = (
-        Action(
-            batch=batch,
-            owner_id=owner_id,
-            cluster_id=target.job.cluster_id,
-            verb=verb.value,
-            job_id=target.job_id,
-            display_id=target.display_id,
-            job_name=target.job.name,
-            asked_at=timezone.now(),
-        )
-        for target in targets
+def order(owner: Person, batch: uuid.UUID, verb: Verb, targets: Iterable[Target]) -> None:
+    _order(
+        owner,
+        batch,
+        verb,
+        (
+            Action(
+                cluster=one.job.cluster,
+                target=one.display_id,
+                job_id=one.job_id,
+                job_name=one.job.name,
+            )
+            for one in targets
+        ),
     )
+
+
+def order_for_node(owner: Person, batch: uuid.UUID, verb: Verb, node: Node, reason: str) -> None:
+    _order(owner, batch, verb, [Action(cluster=node.cluster, target=node.name, reason=reason)])
+
+
+def _order(owner: Person, batch: uuid.UUID, verb: Verb, actions: Iterable[Action]) -> None:
+    """The same confirmation sent twice orders nothing twice."""
+    rows = list(actions)
+    for row in rows:
+        row.owner_id, row.unix_user = owner.pk, identity(owner, row.cluster).user
+        row.batch, row.verb, row.asked_at = batch, verb.value, timezone.now()
     Action.objects.bulk_create(rows, ignore_conflicts=True)
 
 
@@ -124,7 +145,8 @@ def send_all(cluster: Cluster) -> bool:
 
 def _send(cluster: Cluster, action: Action) -> None:
     try:
-        answer = cluster.settings.backend.act(Verb(action.verb), action.display_id)
+        backend = acting.backend_for(action.owner, cluster, action.unix_user)
+        answer = backend.act(Verb(action.verb), action.target, action.reason)
         state = Action.State.DONE
     except Unreachable as error:
         state, answer = Action.State.UNCONFIRMED, f"{error} {_CHECK}"
@@ -133,6 +155,8 @@ def _send(cluster: Cluster, action: Action) -> None:
     except BackendError as error:
         state, answer = Action.State.REFUSED, str(error)
     Action.objects.filter(pk=action.pk).update(state=state, answer=answer)
+    detail = ": ".join(filter(None, (str(state.label), action.reason, answer)))
+    audit.note(action.owner, action.verb, action.target, detail, cluster=cluster)
 
 
 def expire() -> None:

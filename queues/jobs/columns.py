@@ -1,13 +1,16 @@
 """The columns of a job list: how each sorts, and what it puts in a spreadsheet."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
-from django.db.models import DateTimeField, F
+from django.db.models import DateTimeField, DurationField, ExpressionWrapper, F, IntegerField
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce, Lower, Now
 
 _LEAD_ID = Coalesce("array_job_id", "het_job_id", "job_id")
 _LAST_SEEN = Coalesce("ended_at", "left_queue_at", Now(), output_field=DateTimeField())
+_RAN = ExpressionWrapper(F("ran_s"), IntegerField()) * timedelta(seconds=1)
+_RUN_TIME = Coalesce(_RAN, _LAST_SEEN - F("started_at"), output_field=DurationField())
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ COLUMNS = {
         _column("priority", "Priority", F("priority"), "number", "priority"),
         _column("submitted", "Submitted", F("submitted_at"), "", "submitted_at"),
         _column("started", "Started", F("started_at"), "", "started_at"),
-        _column("elapsed", "Run time", _LAST_SEEN - F("started_at"), "number", "elapsed_s"),
+        _column("elapsed", "Run time", _RUN_TIME, "number", "elapsed_s"),
         _column("limit", "Time limit", F("time_limit_s"), "number", "time_limit_s"),
         _column("end", "End", Coalesce("ended_at", "ends_by"), "", "ended_at", "deadline"),
         _column("exit", "Exit", F("exit_code"), "", "exit_code", "exit_signal"),

@@ -44,7 +44,10 @@ def _cell(value: object) -> str:
         return ""
     if isinstance(value, int | float):
         return "unlimited" if value == UNLIMITED else f"{value:.0f}"
-    text = ",".join(value) if isinstance(value, tuple) else str(value)
-    # A spreadsheet would run it as a formula.
+    return as_text(",".join(value) if isinstance(value, tuple) else str(value))
+
+
+def as_text(text: str) -> str:
+    """So that a spreadsheet does not run it as a formula."""
     is_risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_risky else text

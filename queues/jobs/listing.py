@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from django.conf import settings
 from django.core.paginator import Page, Paginator
 from django.db.models import Case, Exists, F, Max, Min, OuterRef, Q, QuerySet, Sum, When
 from django.db.models.functions import Coalesce
@@ -17,6 +18,8 @@ from queues.slurm.values import states
 PER_PAGE = 50
 
 _PHASE = Case(When(state__in=states.WAITING, then=1), When(state__in=Job.OVER, then=2), default=0)
+# A task that has started knows what each is given.
+_LEAD = Coalesce(Min("pk", filter=Q(started_at__isnull=False)), Min("pk"))
 _LATEST = Coalesce("ended_at", "left_queue_at", "submitted_at")
 
 
@@ -53,6 +56,13 @@ class Row:
     tasks: Tasks | None = None  # if it stands for an array
     continues: bool = False  # a further part of a heterogeneous job
 
+    @property
+    def may_lack_tasks(self) -> bool:
+        """Those that ended before we looked are known only from history."""
+        cluster = self.job.cluster
+        is_kept = settings.HISTORY.everyone or self.job.user == cluster.login_user
+        return not (cluster.has_accounting and is_kept)
+
 
 def _keys(sort: str) -> list[tuple[Any, bool]]:
     """Each expression to sort by, and whether it descends. By default, live jobs come first."""
@@ -86,7 +96,7 @@ def folded(
     extremes = {name: Max(key) if down else Min(key) for name, (key, down) in keys.items()}
     families = (
         jobs.values("family")
-        .annotate(lead=Min("pk"), **extremes)
+        .annotate(lead=_LEAD, **extremes)
         .order_by(*(_directed(F(name), down) for name, (_, down) in keys.items()), "family")
     )
     page = Paginator(families, per_page).get_page(number)

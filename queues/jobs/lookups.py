@@ -11,7 +11,7 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from queues import leases, slots
+from queues import acting, leases, slots
 from queues.collector.sync import fields_of
 from queues.models import Excerpt, Job, Lookup, Report
 from queues.slurm.backend import BackendError
@@ -99,10 +99,12 @@ def read_excerpt(excerpt: Excerpt) -> None:
     with _answering(excerpt) as fields:
         if not fields:
             return
-        candidates = paths.candidates(pattern_of(job, of_errors=excerpt.of_errors), job)
+        pattern = pattern_of(job, of_errors=excerpt.of_errors)
+        candidates = paths.candidates(pattern, job, job.name_at_start)
         fields["path"] = candidates[0]
+        backend = acting.backend_for(excerpt.viewer, job.cluster, job.user)
         for path in candidates:
-            if piece := job.cluster.settings.backend.read_file(path, PIECE_BYTES, start):
+            if piece := backend.read_file(path, PIECE_BYTES, start):
                 fields |= {"path": path, **_shown(piece)}
                 return
         fields |= {"size_bytes": None, "text": ""}

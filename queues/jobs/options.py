@@ -1,6 +1,7 @@
 """The choices in the address of the job list."""
 
 import re
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
@@ -9,13 +10,16 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues import quantities, wording
+from queues import quantities, visibility, wording
+from queues.access import Access
 from queues.filtering import Choice, Text
+from queues.identities import Viewer, identity
 from queues.jobs import columns
-from queues.models import Cluster, Job, Partition, Placement
+from queues.models import Job, Placement
 from queues.slurm.values import states
 
 _GROUPS = {
+    "live": ("Running or waiting", states.HOLDING | states.WAITING),
     "running": ("Running", states.HOLDING),
     "waiting": ("Waiting", states.WAITING),
     "ended": ("Ended", Job.OVER),
@@ -57,11 +61,18 @@ class JobOptions(forms.Form):
         label="Columns", required=False, choices=[(key, key) for key in columns.COLUMNS]
     )
 
-    def __init__(self, query: QueryDict, clusters: QuerySet[Cluster]) -> None:
+    def __init__(self, query: QueryDict, viewer: Viewer) -> None:
         super().__init__(query)
+        clusters = visibility.visible_clusters(viewer)
         fields: Any = self.fields
         fields["cluster"].offer({cluster.name: cluster.name for cluster in clusters})
-        names = set(Partition.objects.filter(cluster__in=clusters).values_list("name", flat=True))
+        names = {
+            partition.name
+            for cluster in clusters
+            for partition in visibility.visible_partitions(
+                Access(cluster, identity(viewer, cluster))
+            )
+        }
         # History may name a partition that is gone.
         if (typed := query.get("partition", "").strip()).lower() not in map(str.lower, names):
             names |= {typed} if typed.isprintable() and 0 < len(typed) <= 200 else set()
@@ -82,6 +93,10 @@ class JobOptions(forms.Form):
         return any(
             self.chosen(name) for name in self.fields if name not in ("who", "sort", "columns")
         )
+
+    @property
+    def state_chosen(self) -> str:
+        return str(self.chosen("state"))
 
     @property
     def from_links(self) -> list[forms.BoundField]:
@@ -105,7 +120,7 @@ class JobOptions(forms.Form):
             **{to: self.chosen(name) for name, to in plain.items() if self.chosen(name)}
         )
         if state := self.chosen("state"):
-            jobs = jobs.filter(state__in=_STATES[state][1])
+            jobs = jobs.filter(state__in=states_named(state))
         if since := self.chosen("since"):
             start = timezone.now() - timedelta(seconds=quantities.read_duration_s(since))
             unseen = Q(ended_at=None) & (Q(left_queue_at=None) | Q(left_queue_at__gte=start))
@@ -117,6 +132,10 @@ class JobOptions(forms.Form):
         for word in self.chosen("q").split():
             jobs = jobs.filter(Q(name__icontains=word) | Q(user__iexact=word) | with_id(word))
         return jobs
+
+
+def states_named(choice: str) -> Collection[str]:
+    return _STATES[choice][1] if choice in _STATES else ()
 
 
 def in_partition(name: str) -> Q:

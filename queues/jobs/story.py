@@ -43,6 +43,7 @@ _ENDINGS = {
     states.WAS_REQUEUED: "It was requeued, and goes on as a new record.",
     states.WAS_RESIZED: "It was resized, and goes on as a new record.",
 }
+_ROUNDING_S = 2
 _LEAST_SHARE = 3  # percent of the time line, so that a short phase can be seen
 
 
@@ -109,14 +110,20 @@ def _eligible_later(job: Job) -> datetime | None:
 def phases(job: Job) -> list[Phase]:
     last = job.ended_at or job.left_queue_at or timezone.now()
     queued_until = job.started_at or last
+    never_eligible = not job.eligible_at and not job.started_at
     eligible_at = min(_eligible_later(job) or job.submitted_at, queued_until)
+    eligible_at = queued_until if never_eligible else eligible_at
+    placed_s = (last - queued_until).total_seconds()
+    ran_s = placed_s if job.elapsed_s is None else min(placed_s, job.elapsed_s)
+    suspended_s = placed_s - ran_s if placed_s - ran_s > _ROUNDING_S else 0
     spans = [
-        ("blocked", "not eligible for", job.submitted_at, eligible_at),
-        ("waiting", "waited", eligible_at, queued_until),
-        ("running", "on its nodes for", queued_until, last),
-        ("ahead", "time left", last, job.deadline or last),
+        ("blocked", "not eligible for", (eligible_at - job.submitted_at).total_seconds()),
+        ("waiting", "waited", (queued_until - eligible_at).total_seconds()),
+        ("running", "ran", placed_s - suspended_s),
+        ("blocked", "suspended, in all", suspended_s),
+        ("ahead", "time left", ((job.deadline or last) - last).total_seconds()),
     ]
-    lengths = [(style, label, (b - a).total_seconds()) for style, label, a, b in spans if b > a]
+    lengths = [span for span in spans if span[2] > 0]
     total = sum(seconds for _, _, seconds in lengths)
     shares = [max(_LEAST_SHARE, 100 * seconds / total) for _, _, seconds in lengths]
     found, at = [], 0.0

@@ -1,12 +1,14 @@
 """The colours of busy cells. Only the few largest holders get one of their own."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from queues.capacity import Use
 from queues.models import Job
-from queues.occupancy import Share, Use
+from queues.occupancy import Share
 
 HOLDERS_SHOWN = 5
 
@@ -29,8 +31,8 @@ class Swatch:
 class Palette:
     """By "account", by "time" until free, or else by owner."""
 
-    def __init__(self, by: str, shares: Iterable[Share], now: datetime) -> None:
-        self._by, self._now = by, now
+    def __init__(self, by: str, shares: Iterable[Share], now: datetime, me: str) -> None:
+        self._by, self._now, self._me = by, now, me
         amounts: Counter[str] = Counter()
         for share in shares:
             if key := self._key(share):
@@ -40,8 +42,7 @@ class Palette:
             order = [key for key in styles if amounts[key]]
         else:
             order = sorted(amounts, key=lambda key: (-amounts[key], key))[:HOLDERS_SHOWN]
-            # By name, so that two holders do not swap colours when they swap places.
-            styles = {key: f"hue-{rank}" for rank, key in enumerate(sorted(order), start=1)}
+            styles = _hues(order)
         self._styles = styles
         self.swatches = [Swatch(styles[key], key, amounts[key]) for key in order]
 
@@ -58,12 +59,22 @@ class Palette:
         job = share.jobs[0]
         if self._by == "account":
             return job.account
-        return "" if share.use == Use.MINE else job.user
+        return "" if job.user == self._me else job.user
 
     def _time_left(self, jobs: Iterable[Job]) -> str:
         end = free_by(jobs)
         fitting = (label for label, span in _WITHIN.items() if end and end - self._now <= span)
         return next(fitting, _LATER)
+
+
+def _hues(names: Iterable[str]) -> dict[str, str]:
+    """A holder keeps a colour as others come and go, unless two want the same."""
+    free, styles = list(range(HOLDERS_SHOWN)), {}
+    for name in sorted(names):
+        wanted = zlib.crc32(name.encode()) % HOLDERS_SHOWN
+        free.remove(hue := wanted if wanted in free else free[0])
+        styles[name] = f"hue-{hue + 1}"
+    return styles
 
 
 def free_by(jobs: Iterable[Job]) -> datetime | None:

@@ -8,10 +8,11 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from queues import wording
+from queues.capacity import BUSY, Resource, Use
 from queues.maps.colours import Palette
 from queues.maps.groups import Group
 from queues.models import Job
-from queues.occupancy import BUSY, Cell, NodeView, Resource, Share, Use
+from queues.occupancy import Cell, NodeView, Share
 
 _MARK = 'class="{} tip" href="{}" aria-label="{}" data-job="{}" tabindex="-1"'
 _DOT = '<circle cx="{}" cy="50%" r="1.8"/>'
@@ -46,13 +47,13 @@ class Painter:
         total, x, parts = sum(share.amount for share in shares), 0.0, []
         for share in shares:
             width = share.amount / total
-            kind = "slice" if share.use in BUSY else "slice vacant"
+            kind = "slice vacant" if share.use == view.vacancy.use else "slice"
             mark = format_html(_MARK, *self._mark(view, share, kind, url))
             dot = format_html(_DOT, f"{x + width / 2:.2%}") if share.use == Use.MINE else ""
             parts.append((mark, f"{x:.2%}", f"{width:.2%}", dot))
             x += width
         slices = format_html_join("", '<a {}><rect x="{}" width="{}" height="100%"/>{}</a>', parts)
-        behind = "" if not shares or shares[-1].use in BUSY else view.vacancy.use.value
+        behind = view.vacancy.use.value if shares and shares[-1].use == view.vacancy.use else ""
         return format_html('<span class="cell strip {}"><svg>{}</svg></span>', behind, slices)
 
     def _mark(self, view: NodeView, share: Share, kind: str, url: str) -> tuple[str, ...]:
@@ -69,7 +70,8 @@ class Painter:
         elif share.use in BUSY:
             lines.append("Held by a job that is hidden, or not read yet")
         else:
-            lines.append(": ".join(filter(None, (str(share.use.label), view.vacancy.why))))
+            why = view.vacancy.why if share.use == view.vacancy.use else ""
+            lines.append(": ".join(filter(None, (str(share.use.label), why))))
         ids = " ".join(str(job.lead_id) for job in share.jobs)
         return " ".join(filter(None, styles)), url, "\n".join(lines), ids
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from queues import occupancy, summaries, wording
+from queues.capacity import Resource
 from queues.models import Cluster, Node
-from queues.occupancy import NodeView, Resource
+from queues.occupancy import NodeView
 from queues.slurm.values import hostlist
 
 # A browser takes half a second to refresh 10,000 cells.

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from queues.capacity import Resource, Use
 from queues.maps.colours import Palette
 from queues.models import Job
-from queues.occupancy import NodeView, Resource, Use
+from queues.occupancy import NodeView
 
 
 @dataclass

@@ -6,9 +6,10 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from queues.capacity import Resource, Use
 from queues.filtering import Choice, Text
 from queues.models import Job
-from queues.occupancy import NodeView, Resource, Use
+from queues.occupancy import NodeView
 from queues.slurm.values import hostlist
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}

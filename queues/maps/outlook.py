@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from queues import summaries, wording
+from queues import summaries, visibility, wording
 from queues.access import Access
+from queues.capacity import BUSY, Resource, Use
 from queues.charts.axes import TimeAxis
 from queues.maps.colours import free_by
 from queues.models import Job, Reservation
-from queues.occupancy import BUSY, Cell, NodeView, Resource, Rules, Share, Use
+from queues.occupancy import Cell, NodeView, Share
+from queues.vacancies import Rules
 
 # For each horizon: the minutes in a step, and the number of steps.
 _STEPS = {"6h": (5, 72), "1d": (20, 72), "3d": (60, 72), "7d": (120, 84), "14d": (240, 84)}
@@ -40,11 +42,13 @@ class Lane:
     total: int
     free_now: int
     steps: list[Step]
+    shades: list["Span"]  # maintenance of any of its nodes
 
 
 @dataclass(frozen=True, slots=True)
-class Band:
-    reservation: Reservation
+class Span:
+    starts_at: datetime
+    ends_at: datetime
     at: float
     width: float
 
@@ -76,20 +80,21 @@ class Outlook:
         self.axis = TimeAxis(start, start + self._count * self._step)
         self.step_width = round(100 / self._count, 4)
 
-        every = list(access.cluster.reservations.all())
+        every = visibility.visible_reservations(access)
         names = {view.node.name for view in views}
         coming = [
             one
             for one in every
             if one.ends_at > now and one.starts_at < self.axis.end and one.node_names & names
         ]
-        self.bands = [self._band(one) for one in coming]
+        self.bands = {one: list(self._spans(one)) for one in coming}
         barring = [one for one in coming if not access.may_use(one)]
-        self.lanes = list(self._lanes(views, Rules(access, every, now), barring))
+        self.lanes = list(self._lanes(views, Rules(access, now), barring))
 
-    def _band(self, reservation: Reservation) -> Band:
-        left, right = map(self.axis.place, (reservation.starts_at, reservation.ends_at))
-        return Band(reservation, left, round(max(0.3, right - left), 3))
+    def _spans(self, reservation: Reservation) -> Iterator[Span]:
+        for start, end in reservation.occurrences(self.axis.end):
+            left, right = self.axis.place(start), self.axis.place(end)
+            yield Span(start, end, left, round(max(0.3, right - left), 3))
 
     def _lanes(
         self, views: Sequence[NodeView], rules: Rules, barring: Sequence[Reservation]
@@ -106,16 +111,16 @@ class Outlook:
                     account.gains[bars][step] += share.amount
                     account.ending[step].update(dict.fromkeys(share.jobs))
         for title, account in sorted(accounts.items(), key=lambda pair: (-pair[1].total, pair[0])):
-            yield Lane(title, account.total, account.free_now, list(self._steps(title, account)))
+            works = {one for bars in account.gains for one in bars if one.is_maintenance}
+            shades = [span for one in works for span in self.bands[one]]
+            yield Lane(
+                title, account.total, account.free_now, list(self._steps(title, account)), shades
+            )
 
     def _bars(self, view: NodeView, barring: Sequence[Reservation]) -> tuple[Reservation, ...]:
-        """A reservation under way that leaves the node usable holds only some of its cores."""
-        return tuple(
-            one
-            for one in barring
-            if view.node.name in one.node_names
-            and (view.vacancy.use == Use.RESERVED or not one.is_active(self._now))
-        )
+        """A reservation of single cores leaves the node open."""
+        name = view.node.name
+        return tuple(one for one in barring if name in one.node_names and name not in one.cores_on)
 
     def _title(self, share: Share) -> str:
         if isinstance(share, Cell):
@@ -142,7 +147,9 @@ class Outlook:
             free = sum(
                 amounts[step]
                 for bars, amounts in totals.items()
-                if not any(one.starts_at < end <= one.ends_at for one in bars)
+                if not any(
+                    span.starts_at < end <= span.ends_at for one in bars for span in self.bands[one]
+                )
             )
             jobs = list(account.ending[step])
             figures = f"{self._resource.figure(free)} of {self._resource.figure(account.total)}"

@@ -1,4 +1,6 @@
+import django.core.validators
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
@@ -13,6 +15,28 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("actor", models.TextField(blank=True)),
+                ("action", models.TextField()),
+                ("cluster", models.TextField(blank=True)),
+                ("unix_user", models.TextField(blank=True)),
+                ("target", models.TextField(blank=True)),
+                ("detail", models.TextField(blank=True)),
+                ("address", models.TextField(blank=True)),
+            ],
+            options={
+                "ordering": ["-pk"],
+            },
+        ),
         migrations.CreateModel(
             name="Cluster",
             fields=[
@@ -33,8 +57,14 @@ class Migration(migrations.Migration):
                 ("enforces", queues.models.fields.NamesField(default=tuple)),
                 ("private_data", queues.models.fields.NamesField(default=tuple)),
                 ("usage_half_life_s", models.BigIntegerField(null=True)),
+                ("usage_reset", models.TextField(blank=True)),
                 ("access_is_inherited", models.BooleanField(default=True)),
                 ("accounts_for_gpus", models.BooleanField(default=True)),
+                (
+                    "accounting_private_data",
+                    queues.models.fields.NamesField(default=None, null=True),
+                ),
+                ("diagnostics", models.JSONField(default=dict)),
             ],
             options={
                 "ordering": ["name"],
@@ -90,7 +120,11 @@ class Migration(migrations.Migration):
                 ("left_queue_at", models.DateTimeField(null=True)),
                 ("family", models.BigIntegerField(db_index=True)),
                 ("requested_tres", models.TextField(blank=True)),
+                ("name_at_start", models.TextField(blank=True)),
                 ("wait_counted", models.BooleanField(default=False)),
+                ("usage_asked", models.BooleanField(default=False)),
+                ("cpu_time_s", models.FloatField(null=True)),
+                ("peak_memory_mib", models.FloatField(null=True)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -125,6 +159,29 @@ class Migration(migrations.Migration):
                 ("since", models.DateTimeField()),
                 ("until", models.DateTimeField()),
                 ("window_s", models.IntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Call",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(db_index=True)),
+                ("command", models.TextField()),
+                ("took_s", models.FloatField()),
+                ("failed", models.BooleanField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="calls",
+                        to="queues.cluster",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -366,6 +423,7 @@ class Migration(migrations.Migration):
                 ("starts_at", models.DateTimeField()),
                 ("ends_at", models.DateTimeField()),
                 ("nodelist", models.TextField(blank=True)),
+                ("cores", queues.models.fields.AmountsField(default=tuple)),
                 ("partition", models.TextField(blank=True)),
                 ("flags", queues.models.fields.NamesField(default=tuple)),
                 ("users", queues.models.fields.NamesField(default=tuple)),
@@ -436,6 +494,8 @@ class Migration(migrations.Migration):
                 ("failures", models.PositiveIntegerField(default=0)),
                 ("error", models.TextField(blank=True)),
                 ("warning", models.TextField(blank=True)),
+                ("last_error", models.TextField(blank=True)),
+                ("failed_at", models.DateTimeField(null=True)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -472,6 +532,73 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="UnixUser",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("checked_at", models.DateTimeField(null=True)),
+                ("uid", models.BigIntegerField(null=True)),
+                ("groups", queues.models.fields.NamesField(default=tuple)),
+                ("home", models.TextField(blank=True)),
+                ("public_key", models.TextField(blank=True)),
+                ("sealed_key", models.TextField(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="unix_users",
+                        to="queues.cluster",
+                    ),
+                ),
+                (
+                    "person",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="unix_users",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "Unix user",
+            },
+        ),
+        migrations.CreateModel(
+            name="BudgetReading",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("budget", models.TextField()),
+                ("day", models.DateField()),
+                ("at", models.DateTimeField()),
+                ("used_min", models.FloatField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="budget_readings",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("cluster", "budget", "day"), name="one_budget_reading"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Association",
             fields=[
                 (
@@ -487,12 +614,18 @@ class Migration(migrations.Migration):
                 ("ancestors", queues.models.fields.NamesField(default=tuple)),
                 ("is_default", models.BooleanField()),
                 ("shares", models.BigIntegerField(null=True)),
+                ("level_shares", models.BigIntegerField(null=True)),
+                ("raw_usage", models.FloatField(null=True)),
                 ("fair_share", models.FloatField(null=True)),
+                ("coordinators", queues.models.fields.NamesField(default=tuple)),
                 ("qos", queues.models.fields.NamesField(default=tuple)),
                 ("default_qos", models.TextField(blank=True)),
                 ("running_jobs", models.IntegerField(null=True)),
                 ("cpus_in_use", models.BigIntegerField(null=True)),
                 ("gpus_in_use", models.BigIntegerField(null=True)),
+                ("memory_in_use_mib", models.BigIntegerField(null=True)),
+                ("queued_jobs", models.IntegerField(null=True)),
+                ("minutes_used", queues.models.fields.AmountsField(default=tuple)),
                 ("limits", queues.models.fields.LimitsField(default=tuple)),
                 (
                     "cluster",
@@ -525,6 +658,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("batch", models.UUIDField()),
+                ("unix_user", models.TextField()),
                 (
                     "verb",
                     models.TextField(
@@ -533,11 +667,14 @@ class Migration(migrations.Migration):
                             ("hold", "hold"),
                             ("release", "release"),
                             ("requeue", "requeue"),
+                            ("drain", "drain"),
+                            ("resume", "resume"),
                         ]
                     ),
                 ),
-                ("display_id", models.TextField()),
-                ("job_id", models.BigIntegerField()),
+                ("target", models.TextField()),
+                ("reason", models.TextField(blank=True)),
+                ("job_id", models.BigIntegerField(null=True)),
                 ("job_name", models.TextField(blank=True)),
                 (
                     "state",
@@ -575,7 +712,67 @@ class Migration(migrations.Migration):
                 "ordering": ["pk"],
                 "constraints": [
                     models.UniqueConstraint(
-                        fields=("batch", "cluster", "verb", "job_id"), name="one_action"
+                        fields=("batch", "cluster", "verb", "target"), name="one_action"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "account",
+                    models.CharField(
+                        help_text="Accounts below it are charged to it too.", max_length=200
+                    ),
+                ),
+                (
+                    "hours",
+                    models.BigIntegerField(
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(1000000000000),
+                        ]
+                    ),
+                ),
+                (
+                    "resource",
+                    models.CharField(
+                        choices=[
+                            ("gres/gpu", "GPU-hours"),
+                            ("cpu", "CPU-hours"),
+                            ("node", "node-hours"),
+                            ("billing", "billing-hours"),
+                        ],
+                        max_length=20,
+                        verbose_name="unit",
+                    ),
+                ),
+                ("first_day", models.DateField(help_text="Days are those of UTC.")),
+                ("last_day", models.DateField()),
+                ("title", models.CharField(blank=True, max_length=200)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="queues.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["account", "first_day"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("last_day__gte", models.F("first_day"))),
+                        name="grant_ends_after_it_starts",
+                        violation_error_message="The last day is before the first.",
                     )
                 ],
             },
@@ -592,6 +789,12 @@ class Migration(migrations.Migration):
             model_name="job",
             index=models.Index(
                 fields=["cluster", "left_queue_at"], name="queues_job_cluster_d2e87e_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                fields=["cluster", "usage_asked", "ended_at"], name="queues_job_cluster_7a531a_idx"
             ),
         ),
         migrations.AddConstraint(
@@ -639,5 +842,9 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="switch",
             constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_switch"),
+        ),
+        migrations.AddConstraint(
+            model_name="unixuser",
+            constraint=models.UniqueConstraint(fields=("person", "cluster"), name="one_unix_user"),
         ),
     ]

@@ -1,29 +1,37 @@
-from queues.models.allocations import Association, Qos
-from queues.models.clusters import Cluster, Collected, Coverage, Source
+from queues.models.allocations import Association, BudgetReading, Grant, Qos
+from queues.models.clusters import Call, Cluster, Collected, Coverage, Source
 from queues.models.errands import Action, Excerpt, Lookup, Report
 from queues.models.jobs import Job, Placement
 from queues.models.leases import Lease
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
+from queues.models.people import AuditEntry, Person, Role, UnixUser
 from queues.models.samples import Sample
 
 __all__ = [
     "Action",
     "Association",
+    "AuditEntry",
+    "BudgetReading",
+    "Call",
     "Cluster",
     "Collected",
     "Coverage",
     "Excerpt",
+    "Grant",
     "Job",
     "Lease",
     "Lookup",
     "Node",
     "NodeEvent",
     "Partition",
+    "Person",
     "Placement",
     "Qos",
     "Report",
     "Reservation",
+    "Role",
     "Sample",
     "Source",
     "Switch",
+    "UnixUser",
 ]

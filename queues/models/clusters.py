@@ -1,15 +1,11 @@
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
-from django.utils import timezone
 
 from queues.backends import ClusterSettings
 from queues.models.fields import NamesField
-
-if TYPE_CHECKING:
-    from queues.models.nodes import Reservation
 
 
 class Cluster(models.Model):
@@ -28,8 +24,12 @@ class Cluster(models.Model):
     enforces = NamesField()
     private_data = NamesField()
     usage_half_life_s = models.BigIntegerField(null=True)
+    usage_reset = models.TextField(blank=True)
     access_is_inherited = models.BooleanField(default=True)
     accounts_for_gpus = models.BooleanField(default=True)
+
+    accounting_private_data = NamesField(null=True, default=None)  # None: not read yet
+    diagnostics = models.JSONField(default=dict)  # a DiagnosticsRecord
 
     class Meta:
         ordering = ["name"]
@@ -40,11 +40,9 @@ class Cluster(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("map", args=[self.name])
 
-    def maintenance(self) -> list["Reservation"]:
-        """All that is under way, and the next to come."""
-        now = timezone.now()
-        found = [one for one in self.reservations.filter(ends_at__gt=now) if one.is_maintenance]
-        return found[: sum(one.starts_at <= now for one in found) + 1]
+    @property
+    def enforces_limits(self) -> bool:
+        return "limits" in self.enforces or "safe" in self.enforces
 
     @property
     def settings(self) -> ClusterSettings:
@@ -63,12 +61,27 @@ class Source(models.Model):
     failures = models.PositiveIntegerField(default=0)  # in a row
     error = models.TextField(blank=True)
     warning = models.TextField(blank=True)
+    last_error = models.TextField(blank=True)  # kept after it has recovered
+    failed_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_source")]
 
     def __str__(self) -> str:
         return self.name
+
+
+class Call(models.Model):
+    """One command that was sent to Slurm in the last hour."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="calls")
+    at = models.DateTimeField(db_index=True)
+    command = models.TextField()
+    took_s = models.FloatField()
+    failed = models.BooleanField()
+
+    def __str__(self) -> str:
+        return self.command
 
 
 class Coverage(models.Model):

@@ -72,9 +72,11 @@ class Action(models.Model):
     batch = models.UUIDField()  # the confirmation that it came from
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="actions")
+    unix_user = models.TextField()
     verb = models.TextField(choices=[(verb.value, verb.value) for verb in Verb])
-    display_id = models.TextField()
-    job_id = models.BigIntegerField()
+    target = models.TextField()  # a job's id as printed, or a node
+    reason = models.TextField(blank=True)
+    job_id = models.BigIntegerField(null=True)
     job_name = models.TextField(blank=True)
     state = models.TextField(choices=State, default=State.WAITING, db_index=True)
     answer = models.TextField(blank=True)
@@ -84,9 +86,9 @@ class Action(models.Model):
         ordering = ["pk"]
         constraints = [
             models.UniqueConstraint(
-                fields=["batch", "cluster", "verb", "job_id"], name="one_action"
+                fields=["batch", "cluster", "verb", "target"], name="one_action"
             )
         ]
 
     def __str__(self) -> str:
-        return f"{self.verb} {self.display_id}"
+        return f"{self.verb} {self.target}"

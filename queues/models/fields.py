@@ -61,3 +61,7 @@ class LimitsField(TupleField[LimitRecord]):
 
 class StepsField(TupleField[StepRecord]):
     reader = msgspec.json.Decoder(tuple[StepRecord, ...])
+
+
+class AmountsField(TupleField[tuple[str, int]]):
+    reader = msgspec.json.Decoder(tuple[tuple[str, int], ...])

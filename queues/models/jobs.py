@@ -56,7 +56,11 @@ class Job(Collected):
     left_queue_at = models.DateTimeField(null=True)
     family = models.BigIntegerField(db_index=True)  # shared by the parts of one submission
     requested_tres = models.TextField(blank=True)  # as seen while it waited
+    name_at_start = models.TextField(blank=True)  # only if its output is named after it
     wait_counted = models.BooleanField(default=False)  # in the trends
+    usage_asked = models.BooleanField(default=False)
+    cpu_time_s = models.FloatField(null=True)  # this and the next: from its UsageRecord
+    peak_memory_mib = models.FloatField(null=True)
 
     class Meta:
         constraints = [
@@ -66,6 +70,7 @@ class Job(Collected):
             models.Index(fields=["cluster", "state"]),
             models.Index(fields=["cluster", "user"]),
             models.Index(fields=["cluster", "left_queue_at"]),
+            models.Index(fields=["cluster", "usage_asked", "ended_at"]),
         ]
 
     def __str__(self) -> str:

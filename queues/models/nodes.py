@@ -1,4 +1,5 @@
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from django.db import models
@@ -6,9 +7,17 @@ from django.urls import reverse
 from django.utils import timezone
 
 from queues.models.clusters import Cluster, Collected
-from queues.models.fields import GpusField, LimitField, NamesField
+from queues.models.fields import AmountsField, GpusField, LimitField, NamesField
 from queues.slurm.values import hostlist
 from queues.slurm.values.states import NodeState
+
+_REPEATS = {
+    "HOURLY": ("every hour", timedelta(hours=1), range(7)),
+    "DAILY": ("every day", timedelta(days=1), range(7)),
+    "WEEKDAY": ("on weekdays", timedelta(days=1), range(5)),
+    "WEEKEND": ("at weekends", timedelta(days=1), range(5, 7)),
+    "WEEKLY": ("every week", timedelta(weeks=1), range(7)),
+}
 
 
 class Node(Collected):
@@ -130,6 +139,7 @@ class Reservation(Collected):
     starts_at = models.DateTimeField()
     ends_at = models.DateTimeField()
     nodelist = models.TextField(blank=True)
+    cores = AmountsField()
     partition = models.TextField(blank=True)
     flags = NamesField()
     users = NamesField()
@@ -149,6 +159,23 @@ class Reservation(Collected):
     @cached_property
     def node_names(self) -> frozenset[str]:
         return frozenset(hostlist.expand(self.nodelist))
+
+    @cached_property
+    def cores_on(self) -> dict[str, int]:
+        return dict(self.cores)
+
+    @property
+    def repeats(self) -> str:
+        return next((_REPEATS[flag][0] for flag in self.flags if flag in _REPEATS), "")
+
+    def occurrences(self, until: datetime) -> Iterator[tuple[datetime, datetime]]:
+        """Slurm lists only the next. The cluster's zone is not known, so days are those of UTC."""
+        yield self.starts_at, self.ends_at
+        for flag in (flag for flag in self.flags if flag in _REPEATS):
+            _, step, weekdays = _REPEATS[flag]
+            for count in range(1, (until - self.starts_at) // step + 1):
+                if (start := self.starts_at + count * step).weekday() in weekdays:
+                    yield start, self.ends_at + count * step
 
     @property
     def is_maintenance(self) -> bool:

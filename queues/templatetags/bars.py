@@ -6,9 +6,11 @@ from django import template
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from queues.limits import Quota
+from queues.allocations.budget import Budget
+from queues.allocations.limits import Quota
+from queues.capacity import Use
 from queues.maps import drawing
-from queues.occupancy import NodeView, Use
+from queues.occupancy import NodeView
 
 register = template.Library()
 
@@ -45,3 +47,11 @@ register.simple_tag(drawing.tiles)
 def gauge(quota: Quota) -> SafeString:
     share = min(1, (quota.used or 0) / quota.limit.value) if quota.limit.value else 1
     return _bar([("full" if quota.is_reached else "mine", share)], "gauge")
+
+
+@register.simple_tag
+def budget_bar(budget: Budget) -> SafeString:
+    used = min(1, budget.used / budget.allocated) if budget.allocated else 1
+    committed = min(1 - used, budget.committed / budget.allocated) if budget.allocated else 0
+    parts = [("full" if budget.is_spent else "mine", used), ("stranded", committed)]
+    return _bar([*parts, ("usable", 1 - used - committed)], "wide")

@@ -11,7 +11,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from queues import quantities, wording
-from queues.occupancy import Resource
+from queues.capacity import Resource
 from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 
@@ -54,6 +54,12 @@ def since(start: datetime | None, end: datetime | None = None) -> str:
 
 
 @register.filter
+def roughly_since(start: datetime) -> str:
+    """In its largest unit alone."""
+    return re.sub(r"(?<=[a-z]) [0-9]+ [a-z]+$", "", since(start).removeprefix("under "))
+
+
+@register.filter
 def until(moment: datetime) -> str:
     return duration((moment - timezone.now()).total_seconds())
 
@@ -90,6 +96,11 @@ def size_of_file(size_bytes: int) -> str:
     if size_bytes >= 1 << 20:
         return quantities.size(size_bytes / (1 << 20))
     return f"{size_bytes / 1024:.0f} KiB" if size_bytes >= 10_000 else f"{size_bytes:,} bytes"
+
+
+@register.filter
+def hours(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{round(value, 1):g}"
 
 
 @register.filter

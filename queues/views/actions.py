@@ -1,7 +1,8 @@
 import uuid
-from typing import Any, cast
+from typing import Any
 
 from django import forms
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -9,11 +10,12 @@ from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HTMX_STOP_POLLING
 
-from queues import tasks
+from queues import acting, tasks
 from queues.jobs import actions
+from queues.jobs.options import states_named
 from queues.models import Action
-from queues.slurm.records import Verb
-from queues.views.pages import page, render_page, wants_fragment
+from queues.slurm.records import JOB_VERBS, NODE_VERBS, Verb
+from queues.views.pages import access_to, named, page, person, render_page, wants_fragment
 from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 _TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
@@ -27,8 +29,11 @@ class Jobs(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
 
 
 class Selection(forms.Form):
-    verb = forms.TypedChoiceField(choices=[(verb.value, verb.value) for verb in Verb], coerce=Verb)
+    verb = forms.TypedChoiceField(
+        choices=[(verb.value, verb.value) for verb in JOB_VERBS], coerce=Verb
+    )
     batch = forms.UUIDField(required=False)
+    state = forms.CharField(required=False)  # that the list was filtered by
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.POST or request.GET)
@@ -55,16 +60,18 @@ def confirm(request: HttpRequest) -> HttpResponse:
             request, "queues/confirm.html", {"problem": problem, "back": back}, status=400
         )
     verb, batch = form.cleaned_data["verb"], form.cleaned_data["batch"]
-    targets, skipped = actions.plan(verb, form.cleaned_data["job"], form.cleaned_data["array"])
+    only = states_named(form.cleaned_data["state"])
+    targets, skipped = actions.plan(
+        verb, form.cleaned_data["job"], form.cleaned_data["array"], only
+    )
     if len(targets) > actions.MAX_AT_ONCE:
         return render(
             request, "queues/confirm.html", {"problem": _TOO_MANY, "back": back}, status=400
         )
     if request.method == "POST" and batch:
-        actions.order(cast(int, request.user.pk), batch, verb, targets)
+        actions.order(person(request), batch, verb, targets)
         if Action.objects.filter(batch=batch, owner_id=request.user.pk).exists():
-            tasks.nudge_actions()
-            return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
+            return _to_answers(batch, back)
     context = {
         "verb": verb,
         "targets": targets,
@@ -73,6 +80,39 @@ def confirm(request: HttpRequest) -> HttpResponse:
         "back": back,
     }
     return render(request, "queues/confirm.html", context)
+
+
+def _to_answers(batch: uuid.UUID, back: str) -> HttpResponse:
+    tasks.nudge_actions()
+    return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
+
+
+class NodeChange(forms.Form):
+    reason = forms.CharField(max_length=200, widget=forms.TextInput({"autofocus": True}))
+    batch = forms.UUIDField(widget=forms.HiddenInput, initial=uuid.uuid4)
+
+    def clean_reason(self) -> str:
+        reason = " ".join(self.cleaned_data["reason"].split())
+        if not reason.isprintable():
+            raise forms.ValidationError("It holds an invisible character. Type it again.")
+        return reason
+
+
+@require_http_methods(["GET", "POST"])
+def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> HttpResponse:
+    if not person(request).may_administer:
+        raise PermissionDenied("Only an admin can drain and resume nodes.")
+    if verb not in NODE_VERBS:
+        raise Http404
+    cluster = access_to(request, name).cluster
+    node, obstacle = named(cluster.nodes.all(), node_name), acting.obstacle(request.user, cluster)
+    form = NodeChange(request.POST or None, label_suffix="")
+    if form.is_valid() and not obstacle:
+        batch, reason = form.cleaned_data["batch"], form.cleaned_data["reason"]
+        actions.order_for_node(person(request), batch, Verb(verb), node, reason)
+        return _to_answers(batch, node.get_absolute_url())
+    context = {"cluster": cluster, "node": node, "verb": verb, "form": form, "obstacle": obstacle}
+    return render(request, "queues/change_node.html", context)
 
 
 @page

@@ -1,23 +1,76 @@
-from django.http import HttpRequest, HttpResponse
+from typing import Any
 
-from queues import limits
+from django.http import Http404, HttpRequest, HttpResponse
+
+from queues.access import Access
+from queues.allocations import budgets, limits, precedence, shares
+from queues.charts import burn_down
 from queues.freshness import freshness
 from queues.views.pages import access_to, page, render_page
+from queues.visibility import visible_jobs, visible_partitions
 
 
 @page
 def allocations(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    cluster = access.cluster
-    accounts = sorted(
-        cluster.associations.filter(user=""), key=lambda one: (*one.ancestors, one.account)
-    )
+    cluster, of_all = access.cluster, request.GET.get("budgets") == "all"
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster, ["allocations"]),
-        "me": access.identity.user,
-        "mine": limits.mine(access),
-        "accounts": [(account, limits.of_association(account)) for account in accounts],
+        "me": access.identity,
+        "budgets": list(budgets.visible(access, only_mine=not of_all)),
+        "of_all": of_all,
+        "tree": shares.tree(access, request.GET.get("members", "").replace("\0", "")),
         "all_qos": [(qos, list(limits.of_qos(qos))) for qos in cluster.qos.all()],
+        **_my_limits(request, access),
     }
     return render_page(request, "queues/allocations.html", context)
+
+
+def _pick(wanted: str | None, offered: list[str]) -> str:
+    return wanted if wanted and wanted in offered else next(iter(offered), "")
+
+
+def _my_limits(request: HttpRequest, access: Access) -> dict[str, Any]:
+    """Each choice narrows the next, and falls back to its default."""
+    partitions = {one.name: one for one in access.open_partitions if access.ways(one)}
+    if not partitions:
+        return {}
+    partition = partitions[_pick(request.GET.get("partition"), list(partitions))]
+    ways = {charge.account: (own, charge.qos) for own, charge in access.ways(partition)}
+    own, all_qos = ways[_pick(request.GET.get("account"), list(ways))]
+    qos = _pick(request.GET.get("qos"), list(all_qos))
+    rules, is_shown = precedence.Limits(access), partition in visible_partitions(access)
+    verdict = rules.of(own, qos, partition, with_caps=is_shown)
+    return {
+        "choices": [
+            ("partition", "Partition", list(partitions) if is_shown else [], partition.name),
+            ("account", "Account", list(ways), own.account),
+            ("qos", "QOS", all_qos, qos),
+        ],
+        "own": own,
+        "standing": "" if own.fair_share is None else shares.standing(own.fair_share),
+        "topics": precedence.by_topic(own, verdict.in_force),
+        "overridden": verdict.overridden,
+        "hidden_above": rules.hidden_above(own),
+    }
+
+
+@page
+def budget_detail(request: HttpRequest, name: str, key: str) -> HttpResponse:
+    access = access_to(request, name)
+    budget = budgets.find(access, key)
+    if budget is None:
+        raise Http404
+    members = budgets.members(
+        access, budget, visible_jobs(request.user).filter(cluster=access.cluster)
+    )
+    most = max((hours for _, hours in members), default=0) or 1
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["allocations"]),
+        "budget": budget,
+        "chart": burn_down.chart(budget),
+        "members": [(user, hours, hours / most) for user, hours in members],
+    }
+    return render_page(request, "queues/budget.html", context)

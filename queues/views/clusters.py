@@ -6,25 +6,34 @@ from django.views.decorators.http import require_POST
 
 from queues import occupancy, summaries, tasks
 from queues.access import Access
+from queues.capacity import Use
 from queues.freshness import freshness
+from queues.identities import Viewer, identity
 from queues.models import Cluster
 from queues.views.pages import access_to, page, render_page, wants_fragment
-from queues.visibility import Viewer, identity, owned_by, visible_clusters, visible_jobs
+from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 
 @page
 def overview(request: HttpRequest) -> HttpResponse:
     cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
-    return render_page(
-        request, "queues/overview.html", {"cards": cards, "legend": list(occupancy.Use)}
-    )
+    return render_page(request, "queues/overview.html", {"cards": cards, "legend": list(Use)})
 
 
 def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
     jobs = visible_jobs(viewer).filter(cluster=cluster)
-    views = occupancy.survey(Access(cluster, identity(viewer, cluster)), jobs)
+    me = identity(viewer, cluster)
+    views = occupancy.survey(Access(cluster, me), jobs)
+    is_real = cluster.version and not cluster.settings.simulated
+    about = (
+        me.sees_all and cluster.settings.route,
+        is_real and f"Slurm {cluster.version}",
+        is_real and me.user and f"as {me.user}",
+    )
     return {
         "cluster": cluster,
+        "about": [words for words in about if words],
+        "jobs_are_private": "jobs" in me.private,
         "freshness": freshness(cluster),
         "models": summaries.gpus_by_model(views),
         "cpus": summaries.cpus(views),

@@ -6,17 +6,17 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from queues import occupancy, tasks
+from queues import acting, audit, occupancy, tasks
 from queues.access import Access
+from queues.capacity import Resource
 from queues.freshness import freshness
 from queues.jobs import actions, listing, lookups, relatives, story
 from queues.maps.drawing import Painter
 from queues.models import Excerpt, Job, Report
 from queues.nudges import nudge
-from queues.occupancy import Resource
 from queues.slurm.values import dependencies, tres
 from queues.views.pages import access_to, page, render_page
-from queues.visibility import visible_jobs
+from queues.visibility import visible_jobs, visible_partitions
 
 _NODES_DRAWN = 64
 
@@ -28,7 +28,7 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     job = _record(request, _jobs(request, access).filter(job_id=job_id))
     if lookups.report_is_due(job):
         nudge(tasks.read_report, job.pk)
-    excerpt = _excerpt(request, job) if job.user == access.identity.user else None
+    excerpt = _excerpt(request, job) if _is_in_my_hands(request, access, job) else None
     if excerpt and lookups.excerpt_is_due(excerpt):
         nudge(tasks.read_excerpt, excerpt.pk)
     return _show(request, access, job, excerpt)
@@ -36,6 +36,10 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
 
 def _jobs(request: HttpRequest, access: Access) -> QuerySet[Job]:
     return visible_jobs(request.user).filter(cluster=access.cluster).select_related("cluster")
+
+
+def _is_in_my_hands(request: HttpRequest, access: Access, job: Job) -> bool:
+    return job.user == access.identity.user and not acting.obstacle(request.user, access.cluster)
 
 
 def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
@@ -58,6 +62,11 @@ def _excerpt(request: HttpRequest, job: Job) -> Excerpt | None:
     if not job.started_at or not job.directory:
         return None
     start = _whole_number(request, "from", 18)
+    is_first = not Excerpt.objects.filter(job=job, viewer_id=request.user.pk).exists()
+    if is_first:
+        audit.note(
+            request.user, "read output", job.display_id, cluster=job.cluster, request=request
+        )
     excerpt, _ = Excerpt.objects.get_or_create(
         job=job,
         viewer_id=request.user.pk,
@@ -81,13 +90,13 @@ def _show(request: HttpRequest, access: Access, job: Job, excerpt: Excerpt | Non
     steps = report.steps if report else ()
     noted = job.requested_tres or (report.requested_tres if report else "")
     requested = noted if job.started_at else job.tres
-    is_mine = job.user == access.identity.user
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["jobs"]),
         "job": job,
-        "is_mine": is_mine,
-        "verbs": actions.verbs_for(job) if is_mine else (),
+        "me": access.identity,
+        "obstacle": job.user == access.identity.user and acting.obstacle(request.user, job.cluster),
+        "verbs": actions.verbs_for(job) if _is_in_my_hands(request, access, job) else (),
         "partitions": _partitions(access, job),
         "ending": story.ending(job),
         "moments": list(story.moments(job)),
@@ -110,7 +119,7 @@ def _show(request: HttpRequest, access: Access, job: Job, excerpt: Excerpt | Non
 
 
 def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:
-    known = {partition.name: partition for partition in access.partitions}
+    known = {partition.name: partition for partition in visible_partitions(access)}
     return [(name, known.get(name)) for name in job.partition.split(",")]
 
 

@@ -3,14 +3,16 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, Strea
 from django.http.response import HttpResponseBase
 from django.views.decorators.http import require_safe
 
+from queues import acting, summaries
 from queues.freshness import freshness
+from queues.identities import identity
 from queues.jobs import export, listing
 from queues.jobs.columns import COLUMNS
 from queues.jobs.options import JobOptions
 from queues.models import Coverage, Job
-from queues.slurm.records import Verb
+from queues.slurm.records import JOB_VERBS
 from queues.views.pages import forget, page, render_page
-from queues.visibility import identity, owned_by, visible_clusters, visible_jobs
+from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 
 def _matching(request: HttpRequest, options: JobOptions) -> QuerySet[Job]:
@@ -21,7 +23,7 @@ def _matching(request: HttpRequest, options: JobOptions) -> QuerySet[Job]:
 @page
 def job_list(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
-    options = JobOptions(request.GET, clusters)
+    options = JobOptions(request.GET, request.user)
     if options.shown_columns == options.usual_columns:
         forget(request, "columns")
     jobs, sort, number = (
@@ -33,7 +35,12 @@ def job_list(request: HttpRequest) -> HttpResponse:
         found, rows = listing.unfolded(jobs, sort, number)
     else:
         found, rows = listing.folded(jobs, visible_jobs(request.user), sort, number)
-    me = {cluster.pk: identity(request.user, cluster).user for cluster in clusters}
+    me = {
+        cluster.pk: identity(request.user, cluster).user
+        for cluster in clusters
+        if not acting.obstacle(request.user, cluster)
+    }
+    only = next((one for one in clusters if one.name == options.chosen("cluster")), None)
     context = {
         "options": options,
         "columns": options.shown_columns,
@@ -44,19 +51,22 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "selectable": {
             row.job.pk
             for row in rows
-            if row.job.user == me[row.job.cluster_id]
+            if row.job.user == me.get(row.job.cluster_id)
             and (row.tasks.is_queued if row.tasks else not row.job.left_queue_at)
         },
-        "verbs": list(Verb),
+        "verbs": JOB_VERBS,
+        "private": [one for one in clusters if "jobs" in identity(request.user, one).private],
         "extents": [(one, Coverage.objects.filter(cluster=one).first()) for one in clusters],
-        "sources": [freshness(cluster, ["jobs"]) for cluster in clusters],
+        "queue": summaries.queue(jobs),
+        "cluster": only,
+        "sources": [freshness(cluster, ["jobs"]) for cluster in ([only] if only else clusters)],
     }
     return render_page(request, "queues/jobs.html", context)
 
 
 @require_safe
 def job_csv(request: HttpRequest) -> HttpResponseBase:
-    options = JobOptions(request.GET, visible_clusters(request.user))
+    options = JobOptions(request.GET, request.user)
     if options.errors:
         return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
     jobs = listing.in_order(_matching(request, options), options.chosen("sort"))

@@ -4,8 +4,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from queues import limits, occupancy, summaries
+from queues import occupancy, summaries
 from queues.access import Access
+from queues.allocations.precedence import Limits
+from queues.capacity import Resource
 from queues.freshness import freshness
 from queues.jobs import listing
 from queues.maps import groups, holders
@@ -14,7 +16,7 @@ from queues.maps.drawing import Painter
 from queues.maps.options import HORIZONS, MapOptions
 from queues.maps.outlook import Outlook
 from queues.models import Job
-from queues.occupancy import NodeView, Resource
+from queues.occupancy import NodeView
 from queues.views.pages import access_to, forget, page, render_page
 from queues.visibility import owned_by, visible_jobs
 
@@ -33,31 +35,33 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         "freshness": freshness(access.cluster),
         "options": options,
         "horizons": HORIZONS,
-        **_my_side(access, jobs.filter(owned_by(request.user))),
+        "quotas": Limits(access).tightest(options.resource, _QUOTAS),
+        **_my_side(jobs.filter(owned_by(request.user))),
     }
     named = {row.job.lead_id for row in context["my_rows"]}
     return render_page(request, "queues/map.html", context | _picture(access, options, named))
 
 
-def _my_side(access: Access, mine: QuerySet[Job]) -> dict[str, Any]:
+def _my_side(mine: QuerySet[Job]) -> dict[str, Any]:
     live = mine.filter(left_queue_at=None).exclude(state__in=Job.OVER)
     my_page, my_rows = listing.folded(live, mine, per_page=_MY_JOBS)
     return {
         "my_rows": my_rows,
         "my_page": my_page,
-        "quotas": limits.tightest(access, _QUOTAS),
     }
 
 
 def _picture(access: Access, options: MapOptions, listed: set[int]) -> dict[str, Any]:
     resource, now = options.resource, timezone.now()
     matching = options.matching(resource)
+    if resource == Resource.GPU and matching and not any(view.cells for view in matching):
+        resource = Resource.CPU
     without_gpus = [view for view in matching if resource == Resource.GPU and not view.cells]
     drawable = [view for view in matching if view.cells] if without_gpus else matching
-    sections = _sections(access, options, drawable)
+    sections = _sections(access, options, drawable, resource)
     views = [view for section in sections for view in section.views]
     shares = [share for view in views for share in view.shares(resource)]
-    palette = Palette(options.chosen("colour"), shares, now)
+    palette = Palette(options.chosen("colour"), shares, now, access.identity.user)
     by_holder = options.chosen("user") or options.chosen("account")
     is_compact = len(views) > groups.MAX_DETAILED_NODES
     others = [
@@ -68,7 +72,7 @@ def _picture(access: Access, options: MapOptions, listed: set[int]) -> dict[str,
     return {
         "resource": resource,
         "sections": sections,
-        "node_count": len(views),
+        "node_count": len(views) if options.chosen("section") else len(matching),
         "is_compact": is_compact,
         "tally": summaries.Tally(occupancy.count(shares)),
         "palette": palette,
@@ -81,8 +85,10 @@ def _picture(access: Access, options: MapOptions, listed: set[int]) -> dict[str,
     }
 
 
-def _sections(access: Access, options: MapOptions, views: list[NodeView]) -> list[groups.Group]:
-    sections = groups.divide(access.cluster, views, options.chosen("group"), options.resource)
+def _sections(
+    access: Access, options: MapOptions, views: list[NodeView], resource: Resource
+) -> list[groups.Group]:
+    sections = groups.divide(access.cluster, views, options.chosen("group"), resource)
     if not (title := options.chosen("section")):
         return sections
     first, last = options.chosen("first"), options.chosen("last")

@@ -1,15 +1,14 @@
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 
-from queues import occupancy, summaries
+from queues import occupancy, summaries, visibility
+from queues.capacity import Resource
 from queues.freshness import freshness
 from queues.jobs.options import on_node
 from queues.maps.drawing import Painter
 from queues.maps.options import NodeFilter
-from queues.occupancy import Resource
 from queues.views.embedded import job_table
 from queues.views.pages import access_to, named, page, render_page
-from queues.visibility import visible_jobs
 
 _PER_PAGE, _EVENTS = 100, 50
 
@@ -17,7 +16,9 @@ _PER_PAGE, _EVENTS = 100, 50
 @page
 def node_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    options = NodeFilter(request.GET, occupancy.survey(access, visible_jobs(request.user)))
+    options = NodeFilter(
+        request.GET, occupancy.survey(access, visibility.visible_jobs(request.user))
+    )
     views = options.matching()
     context = {
         "cluster": access.cluster,
@@ -34,22 +35,29 @@ def node_list(request: HttpRequest, name: str) -> HttpResponse:
 def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse:
     access = access_to(request, name)
     cluster = access.cluster
-    node = named(cluster.nodes.all(), node_name)
-    (view,) = occupancy.survey(access, visible_jobs(request.user), [node.name])
+    node = named(visibility.visible_nodes(access), node_name)
+    (view,) = occupancy.survey(access, visibility.visible_jobs(request.user), [node.name])
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),
         "view": view,
         "node": node,
+        "events_are_private": "events" in access.identity.private,
         "hardware": summaries.hardware(node),
         "resources": [
             (resource, Painter(resource), tally)
             for resource in Resource
             if (tally := summaries.tally([view], resource)).total
         ],
-        "partitions": [one for one in access.partitions if one.name in node.partitions],
-        "reservations": [one for one in cluster.reservations.all() if node.name in one.node_names],
-        "events": cluster.node_events.filter(node=node.name).order_by("-pk")[:_EVENTS],
+        "partitions": [
+            one for one in visibility.visible_partitions(access) if one.name in node.partitions
+        ],
+        "reservations": [
+            one for one in visibility.visible_reservations(access) if node.name in one.node_names
+        ],
+        "events": visibility.visible_events(access)
+        .filter(node=node.name)
+        .order_by("-pk")[:_EVENTS],
         **job_table(request, cluster, on_node(node.name), node=node.name),
     }
     return render_page(request, "queues/node.html", context)

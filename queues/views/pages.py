@@ -1,22 +1,24 @@
 """What all pages share."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from django.conf import settings
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.utils.cache import patch_cache_control, patch_vary_headers
+from django.utils.cache import patch_vary_headers
 from django.utils.encoding import escape_uri_path
 from django.views.decorators.http import require_safe
 from django_htmx.http import replace_url
 
 from queues.access import Access
 from queues.collector import schedule
+from queues.identities import identity
+from queues.models import Person
 from queues.snapshots import snapshot
-from queues.visibility import identity, visible_clusters
+from queues.visibility import visible_clusters
 
 Row = TypeVar("Row", bound=Model)
 Arguments = ParamSpec("Arguments")
@@ -46,9 +48,21 @@ def forget(request: HttpRequest, *names: str) -> None:
     vars(request)["GET"] = query
 
 
+def person(request: HttpRequest) -> Person:
+    """Middleware has turned away anyone who is not logged in."""
+    return cast(Person, request.user)
+
+
 def access_to(request: HttpRequest, name: str) -> Access:
     cluster = named(visible_clusters(request.user), name)
     return Access(cluster, identity(request.user, cluster))
+
+
+def listed(rows: Iterable[Row], name: str) -> Row:
+    for row in rows:
+        if str(row) == name:
+            return row
+    raise Http404
 
 
 def named(rows: QuerySet[Row], name: str) -> Row:
@@ -70,7 +84,6 @@ def render_page(request: HttpRequest, template: str, context: Mapping[str, Any])
             response, f"{escape_uri_path(request.path)}?{request.GET.urlencode()}".rstrip("?")
         )
     patch_vary_headers(response, ["HX-Request"])
-    patch_cache_control(response, private=True, no_cache=True)
     return response
 
 
@@ -78,5 +91,6 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     user = getattr(request, "user", None)
     return {
         "all_clusters": visible_clusters(user) if user else (),
+        "is_site": not settings.PERSONAL,
         "has_demo": any(cluster.simulated for cluster in settings.CLUSTERS.values()),
     }

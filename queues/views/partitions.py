@@ -11,8 +11,8 @@ from queues.jobs.options import in_partition
 from queues.models import Job, Partition
 from queues.occupancy import NodeView
 from queues.views.embedded import job_table
-from queues.views.pages import access_to, named, page, render_page
-from queues.visibility import visible_jobs
+from queues.views.pages import access_to, listed, page, render_page
+from queues.visibility import visible_jobs, visible_partitions
 
 
 @page
@@ -23,7 +23,7 @@ def partition_list(request: HttpRequest, name: str) -> HttpResponse:
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
-        "rows": [_row(access, partition, views, jobs) for partition in access.partitions],
+        "rows": [_row(access, partition, views, jobs) for partition in visible_partitions(access)],
     }
     return render_page(request, "queues/partitions.html", context)
 
@@ -31,9 +31,9 @@ def partition_list(request: HttpRequest, name: str) -> HttpResponse:
 @page
 def partition_detail(request: HttpRequest, name: str, partition_name: str) -> HttpResponse:
     access = access_to(request, name)
-    partition = named(access.cluster.partitions.all(), partition_name)
+    partition = listed(visible_partitions(access), partition_name)
     views = occupancy.survey(access, visible_jobs(request.user))
-    members = [view for view in views if partition.name in view.node.partitions]
+    members = occupancy.through(partition, access, views)
     queued = in_partition(partition.name) & Q(left_queue_at=None) & ~Q(state__in=Job.OVER)
     context = {
         "cluster": access.cluster,
@@ -54,7 +54,7 @@ def partition_detail(request: HttpRequest, name: str, partition_name: str) -> Ht
 def _row(
     access: Access, partition: Partition, views: Sequence[NodeView], jobs: QuerySet[Job]
 ) -> dict[str, Any]:
-    members = [view for view in views if partition.name in view.node.partitions]
+    members = occupancy.through(partition, access, views)
     return {
         "partition": partition,
         "barrier": access.barrier(partition),

@@ -4,8 +4,8 @@ from django.http import HttpRequest, HttpResponse
 from queues import occupancy, summaries
 from queues.freshness import freshness
 from queues.views.embedded import job_table
-from queues.views.pages import access_to, named, page, render_page
-from queues.visibility import visible_jobs
+from queues.views.pages import access_to, listed, page, render_page
+from queues.visibility import visible_jobs, visible_reservations
 
 
 @page
@@ -14,7 +14,7 @@ def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["reservations"]),
-        "rows": [(one, access.may_use(one)) for one in access.cluster.reservations.all()],
+        "rows": [(one, access.may_use(one)) for one in visible_reservations(access)],
     }
     return render_page(request, "queues/reservations.html", context)
 
@@ -22,7 +22,7 @@ def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
 @page
 def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -> HttpResponse:
     access = access_to(request, name)
-    reservation = named(access.cluster.reservations.all(), reservation_name)
+    reservation = listed(visible_reservations(access), reservation_name)
     views = occupancy.survey(access, visible_jobs(request.user))
     members = [view for view in views if view.node.name in reservation.node_names]
     inside = Q(reservation=reservation.name)

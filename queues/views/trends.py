@@ -7,7 +7,8 @@ from queues.views.pages import access_to, page, render_page
 
 @page
 def trends(request: HttpRequest, name: str) -> HttpResponse:
-    cluster = access_to(request, name).cluster
+    access = access_to(request, name)
+    cluster = access.cluster
     chosen = request.GET.get("period", "").strip().lower()
     unknown = chosen if chosen not in PERIODS else ""
     if chosen not in PERIODS:
@@ -15,12 +16,15 @@ def trends(request: HttpRequest, name: str) -> HttpResponse:
         chosen = (
             "day" if cluster.samples.filter(span_s=PERIODS["day"].span_s).count() > 6 else "hour"
         )
+    found = Trends(cluster, PERIODS[chosen])
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),
         "periods": PERIODS,
         "chosen": chosen,
         "unknown": unknown,
-        "trends": Trends(cluster, PERIODS[chosen]),
+        "charts": found.charts(access.identity.private),
+        "collected": found.collected,
+        "is_private": access.identity.private & {"jobs", "nodes"},
     }
     return render_page(request, "queues/trends.html", context)

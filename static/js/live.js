@@ -26,8 +26,10 @@ document.addEventListener("htmx:afterSwap", () => {
   const within = (node, offset) => [node, Math.min(offset, node.length ?? node.childNodes.length)];
   getSelection().setBaseAndExtent(...within(anchor, selected[1]), ...within(focus, selected[3]));
 });
+// A form, or a log that the reader has scrolled back in.
+const isInUse = (node) => node.matches?.(following ? "[data-keep]" : "[data-keep], [data-follow]");
 Idiomorph.defaults.callbacks.beforeNodeMorphed = (node) => {
-  if (node.nodeType !== Node.TEXT_NODE) return !node.hasAttribute?.("data-keep"); // a form in use
+  if (node.nodeType !== Node.TEXT_NODE) return !isInUse(node);
   return !selected.length || !(selected.includes(node) || getSelection().containsNode(node, true));
 };
 
@@ -36,6 +38,8 @@ let following = true;
 const follow = () => {
   const log = document.querySelector("[data-follow]");
   if (log && following) log.scrollTop = log.scrollHeight;
+  const sign = document.getElementById("following");
+  if (sign && !following) sign.textContent = "paused until you scroll to the end";
 };
 document.addEventListener("htmx:beforeSwap", () => {
   const log = document.querySelector("[data-follow]");
@@ -54,7 +58,8 @@ document.addEventListener("htmx:afterRequest", ({ target, detail }) => {
   const { status } = detail.xhr;
   if (status === 0) return; // aborted, or one of the two failures below
   document.getElementById("lost-login").hidden = status !== 401;
-  document.getElementById("lost-server").hidden = status < 400 || status === 401;
+  document.getElementById("lost-page").hidden = status !== 403 && status !== 404;
+  document.getElementById("lost-server").hidden = status < 405;
   if (target.id === "refresh") setTimeout(refresh, 1500);
 });
 for (const failure of ["htmx:sendError", "htmx:timeout"]) {
@@ -78,3 +83,15 @@ for (const type of ["click", "keydown"]) {
     if (menu && (type === "click" ? !menu.contains(target) : key === "Escape")) menu.open = false;
   });
 }
+document.addEventListener("htmx:afterSwap", () => {
+  const all = document.getElementById("pick-all");
+  if (all) all.checked = !document.querySelector("[form=selection]:not(:checked)");
+});
+
+// "Mine" and another user's name exclude each other.
+document.addEventListener("input", ({ target }) => {
+  const { who, user } = target.form?.elements ?? {};
+  if (!who || !user) return;
+  if (target === user && user.value) who.value = "all";
+  if (target.name === "who" && !target.value) user.value = "";
+});

@@ -78,11 +78,5 @@ def test_a_changed_or_fresh_form_makes_another_run(post):
     assert len({post().url, post(cpus="3").url, post(token="other").url}) == 3
 
 
-def test_a_site_never_submits_as_its_service_account(post, settings):
-    settings.PERSONAL = False
-    assert "not linked to a user" in post().text
-    assert not Run.objects.exists()
-
-
 def test_before_the_first_collection_it_says_why_it_is_empty(web, cluster):
     assert "Once alpha has been read" in web.get(FORM).text

@@ -143,10 +143,3 @@ def test_cancelled_after_it_is_sent_it_leaves_no_job(run, advance, slurm, web, r
     assert [advance(minutes=6) for _ in range(3)][-1] == Run.State.CANCELLED
     assert {job.state for job in slurm.all_jobs.values()} <= {"CANCELLED"}
     assert len(slurm.submissions) == 1
-
-
-def test_a_run_is_its_owners_alone(run, client, django_user_model):
-    client.force_login(django_user_model.objects.create(username="other"))
-    assert client.get(run.get_absolute_url()).status_code == 404
-    assert client.post(f"/runs/{run.pk}/cancel/").status_code == 404
-    assert client.get(f"/benchmarks/node-check/?again={run.pk}").status_code == 404

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from queues.access import Access, Charge
-from queues.visibility import Identity
+from queues.identities import Identity
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from queues import occupancy, summaries
 from queues.access import Access
-from queues.occupancy import Resource, Use
-from queues.visibility import Identity
+from queues.capacity import Resource, Use
+from queues.identities import Identity
 
 
 @pytest.fixture

@@ -8,19 +8,20 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.utils import timezone
 
-from queues import limits, occupancy, quantities, schema
+from queues import occupancy, quantities, schema
 from queues.access import Access
+from queues.allocations import limits
 from queues.freshness import freshness
+from queues.identities import of_the_collector
 from queues.management.base import NodeglassCommand, no_such_cluster, printable
 from queues.models import Cluster
 from queues.schema import Json
 from queues.slurm.records import LimitRecord
 from queues.snapshots import snapshot
-from queues.visibility import Identity
 
 
 def _nodes(cluster: Cluster) -> list[Json]:
-    access = Access(cluster, Identity(cluster.login_user, cluster.login_groups))
+    access = Access(cluster, of_the_collector(cluster))
     return [schema.node(view) for view in occupancy.survey(access, cluster.jobs.all())]
 
 

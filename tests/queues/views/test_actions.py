@@ -1,3 +1,5 @@
+from urllib.parse import urlencode
+
 import pytest
 
 from queues import tasks
@@ -126,10 +128,8 @@ def test_a_job_that_ended_before_the_confirmation_is_left_alone(slurm, ask, coll
     assert not Action.objects.exists()
 
 
-@pytest.mark.parametrize("personal", [True, False])
-def test_a_job_that_is_not_mine_is_refused(cluster, slurm, collect, web, settings, personal):
-    settings.PERSONAL = personal
-    slurm.add_job(user="bob" if personal else "ines")  # a site's collector is nobody
+def test_a_job_that_is_not_mine_is_refused(cluster, slurm, collect, web):
+    slurm.add_job(user="bob")
     collect()
     response = web.post(URL, {"verb": "cancel", "job": cluster.jobs.get().pk, "batch": "0" * 32})
     assert response.status_code == 400
@@ -150,3 +150,19 @@ def test_nonsense_gets_a_message(cluster, visit, query):
 
 def test_back_never_leads_to_another_site(cluster, visit):
     assert visit(f"{URL}?verb=hold&back=//example.org/").link("main a.button") == "/jobs/"
+
+
+def test_an_array_chosen_under_a_filter_means_only_the_tasks_that_matched(
+    slurm, collect, visit, confirm
+):
+    slurm.add_node("n1")
+    slurm.add_task(7, 0, on="n1", state="FAILED")
+    slurm.add_task(7, 1, on="n1", name="renamed")
+    collect()
+    listed = visit("/jobs/?state=unsuccessful")
+    assert listed.all(".tasks .state") == ["1 running", "1 failed"]
+    fields = listed.html.select("[form=selection], #selection input")
+    confirm(
+        visit(f"{URL}?verb=requeue&" + urlencode([(one["name"], one["value"]) for one in fields]))
+    )
+    assert slurm.acted == ["requeue 7_0"]

@@ -1,7 +1,5 @@
 """What holds for all pages."""
 
-from dataclasses import replace
-
 import pytest
 from django.urls import resolve
 
@@ -16,7 +14,13 @@ DETAILS = [
     f"/clusters/alpha/{path}/"
     for path in ("jobs/1", "nodes/n1", "partitions/main", "reservations/r")
 ]
-OTHERS = ["/search/?q=script", "/jobs/actions/?verb=cancel"]
+OTHERS = [
+    "/search/?q=script",
+    "/jobs/actions/?verb=cancel",
+    "/clusters/alpha/change/drain/n1/",
+    "/admin/",
+    "/admin/outages/",
+]
 
 
 @pytest.fixture
@@ -38,7 +42,7 @@ def _full(slurm, collect):
 def test_these_are_all_the_pages():
     routes = [*urls.urlpatterns[:-1], *urls.urlpatterns[-1].url_patterns]
     covered = {resolve(path.partition("?")[0]).url_name for path in (*LISTS, *DETAILS, *OTHERS)}
-    assert {route.name for route in routes} - covered == {"refresh", "job_csv", "answers"}
+    assert {route.name for route in routes} - covered == {"refresh", "job_csv", "answers", "budget"}
 
 
 @pytest.mark.usefixtures("_full")
@@ -55,10 +59,10 @@ def test_text_from_slurm_stays_text(visit, path):
 def test_an_outage_leaves_the_page_as_it_was_and_says_so(slurm, collect, visit, wait, path):
     headings = visit(path).all("h1, h2")
     slurm.go_down()
-    wait(seconds=20)
+    wait(minutes=20)
     collect()
     page = visit(path)
-    assert "alpha cannot be read. This is how it was 20 s ago" in page.text()
+    assert "alpha cannot be read. This is how it was 20 min ago" in page.text()
     assert page.all("h1, h2") == headings
 
 
@@ -86,7 +90,7 @@ def test_a_refresh_gets_only_the_live_part_and_asks_slurm_nothing(slurm, web, pa
 @pytest.mark.parametrize("path", [*LISTS, *DETAILS, *OTHERS, "/runs/", "/benchmarks/node-check/"])
 def test_the_demo_is_labelled(settings, visit, path):
     assert not visit(path).all(".demo")
-    settings.CLUSTERS["demo"] = replace(settings.CLUSTERS["alpha"], name="demo", simulated=True)
+    vars(settings.CLUSTERS["alpha"])["simulated"] = True
     assert visit(path).text(".demo").startswith("Demo.")
 
 

@@ -1,5 +1,6 @@
 import csv
 import io
+from datetime import timedelta
 
 import pytest
 from django.db import connection
@@ -9,7 +10,7 @@ from queues.collector import cycle
 from queues.jobs.columns import COLUMNS
 from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
-from tests.support.fake import FakeSlurm
+from tests.support.fake import FakeSlurm, now
 
 
 @pytest.fixture
@@ -192,3 +193,20 @@ def test_the_csv_has_the_chosen_columns_and_my_time_zone(slurm, download, web):
         "memory_mib": "",
         "time_limit_s": "unlimited",
     }
+
+
+def test_anothers_array_stays_whole_while_it_runs_and_admits_what_it_may_lack(slurm, look, wait):
+    done = slurm.add_task(7, 0, user="bob", state="COMPLETED")
+    slurm.add_task(7, 1, user="bob")
+    look()
+    del slurm.all_jobs[done.job_id]
+    look()
+    wait(hours=2)
+    assert look("who=all").column("Job") == ["7,at least 2 tasks"]
+
+
+def test_run_time_sorts_by_what_it_shows(slurm, look):
+    slurm.add_past_job(job_id=1, ran_s=60)  # suspended for the rest of its ten minutes
+    slurm.add_past_job(job_id=2, ran_s=300, started_at=now() - timedelta(minutes=65))
+    slurm.add_job(job_id=3, state="RUNNING", started_at=now() - timedelta(minutes=3))
+    assert look("sort=-elapsed").column("Job") == ["2", "3", "1"]

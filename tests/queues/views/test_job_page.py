@@ -84,14 +84,24 @@ def test_its_life_runs_from_submission_to_its_limit(running, look):
     assert look().all("#life .legend li") == [
         "Not eligible for 2 h",
         "Waited 3 h",
-        "On its nodes for 1 h",
+        "Ran 1 h",
         "Time left 59 min",
     ]
 
 
 def test_run_time_leaves_out_a_suspension(running, look):
     running(started_at=now() - timedelta(hours=5), ends_by=now() + timedelta(minutes=89.5))
-    assert look().all("#resources tbody tr")[-1] == "Time2 h30 min so far"
+    page = look()
+    assert page.all("#resources tbody tr")[-1] == "Time2 h30 min so far"
+    assert "Suspended, in all 4 h 29 min" in page.all("#life .legend li")
+
+
+def test_a_job_that_is_renamed_keeps_its_output(slurm, running, collect, look):
+    running(output_path="%x.out")
+    collect()
+    slurm.change_job(1, name="renamed")
+    slurm.files["/work/train.out"] = "hello"
+    assert look().text("#log") == "hello"
 
 
 def test_the_request_seen_while_it_waited_stands_beside_the_allocation(

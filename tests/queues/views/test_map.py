@@ -219,3 +219,49 @@ def test_any_maint_reservation_has_a_banner_on_every_page_of_its_cluster(slurm, 
         assert "Maintenance is under way" in visit(path).text("p.maintenance")
     wait(hours=8)
     assert not visit("/").all("p.maintenance")
+
+
+def test_a_small_maintenance_does_not_hide_a_later_large_one(slurm, look):
+    for hours, nodes in ((10, "n1"), (20, "n2"), (30, "n[1-2]")):
+        slurm.add_reservation(f"in-{hours}", nodes, starts_in_h=hours, flags=("MAINT",))
+    assert look().all("p.maintenance a") == ["in-10", "in-30"]
+
+
+def test_maintenance_shades_only_the_lanes_of_its_nodes(slurm, look):
+    slurm.add_node("n1", gpus=4)
+    slurm.add_node("n2", gpus=2, model="a100")
+    slurm.add_reservation("fans", "n2", starts_in_h=2, flags=("MAINT",), users=("root",))
+    assert [len(lane.select(".shade")) for lane in look().html.select(".lane:not(.thin)")] == [0, 1]
+
+
+def test_a_daily_reservation_takes_its_nodes_every_day(slurm, look, in_hours):
+    slurm.add_node("n1", gpus=2)
+    times = {"starts_at": in_hours(2), "ends_at": in_hours(4)}
+    slurm.add_reservation("course", "n1", users=("bob",), flags=("DAILY",), **times)
+    free = free_hour_by_hour(look("ahead=3d"), 72)
+    assert [hour for hour, count in enumerate(free) if not count] == [2, 3, 26, 27, 50, 51]
+
+
+def test_a_reservation_of_cores_takes_only_those(slurm, look):
+    slurm.add_node("n1", gpus=2, flags=("RESERVED",), threads_per_core=2)
+    slurm.add_reservation("few", "n1", users=("bob",), cores=(("n1", 4),))
+    slurm.add_job(on="n1", user="bob", reservation="few", cpus=2)
+    assert look().all("#classes li") == ["Usable now 2", "Total 2"]
+    assert free_hour_by_hour(look(), 1) == [2]
+    assert look("mode=cpu").all("#classes li") == [
+        "Others’ 2",
+        "Usable now 24",
+        "Reserved 6",
+        "Total 32",
+    ]
+
+
+@room
+def test_a_filter_that_leaves_no_gpu_shows_cpus(look):
+    assert look("nodes=c1").text("#node-c1") == "c132 of 32 free"
+
+
+def test_my_suspended_job_does_not_make_me_one_of_the_others(slurm, look):
+    slurm.add_node("n1", gpus=1)
+    slurm.add_job(on="n1", gpu_indices=[0], state="SUSPENDED")
+    assert not look().all("#holders")

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import pytest
+
 from tests.support.fake import now
 
 
@@ -84,3 +86,16 @@ def test_a_reservation_says_whom_it_is_for_and_how_to_use_it(slurm, collect, vis
     assert "Yes, with --reservation='ml course/2'" in page.text()
     assert "2 of 2 usable now" in page.text()
     assert page.column("Job") == ["1"]
+
+
+@pytest.mark.parametrize("closed", [{"state": "DOWN"}, {"allow_accounts": ("bio",)}])
+def test_a_closed_partition_offers_nothing_even_of_nodes_that_it_shares(
+    slurm, collect, visit, closed
+):
+    slurm.add_partition("other", **closed)
+    slurm.add_node("n1", gpus=4, partitions=("main", "other"))
+    collect()
+    assert visit("/clusters/alpha/partitions/").column("GPUs usable now", "#partition-table") == [
+        "4 of 4",
+        "0 of 4",
+    ]

@@ -17,6 +17,9 @@ def _things(slurm, collect):
     [
         (" 12 ", "/clusters/alpha/jobs/12/"),
         ("20_3", "/clusters/alpha/jobs/23/"),
+        ("20_5", "/clusters/alpha/jobs/20/"),
+        ("12.batch", "/clusters/alpha/jobs/12/"),
+        ("gpu[1-4]", "/clusters/alpha/nodes/?nodes=gpu%5B1-4%5D"),
         ("20", "/jobs/?who=all&cluster=alpha&array=20"),
         ("GPU1", "/clusters/alpha/nodes/gpu1/"),
         ("gpu", "/clusters/alpha/partitions/gpu/"),

@@ -1,9 +1,10 @@
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.utils import timezone
 
+from queues.charts.axes import TimeAxis
 from queues.charts.trends import PERIODS
 from tests.support.fake import now
 
@@ -88,3 +89,13 @@ def test_without_samples_or_with_a_wrong_period_it_says_so(cluster, visit):
     said = visit(URL + "century").text()
     assert "There is no period “century”" in said
     assert "Nothing was collected in this period" in said
+
+
+@pytest.mark.parametrize(
+    ("day", "labels"),
+    [((2027, 3, 28), ["01:00", "03:00", "04:00"]), ((2027, 10, 31), ["02:00", "02:00", "03:00"])],
+)
+def test_an_axis_shows_the_hour_that_the_clocks_skip_or_repeat(day, labels):
+    start = datetime(*day, tzinfo=UTC) - timedelta(minutes=30)
+    with timezone.override("Europe/Berlin"):
+        assert [tick.label for tick in TimeAxis(start, start + timedelta(hours=3)).ticks] == labels

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from queues import quantities
-from queues.access import Access
 from queues.models import Association, Qos
 from queues.slurm.records import LimitRecord
 
-_RESOURCES = {"cpu": "CPU", "node": "node", "gres/gpu": "GPU", "billing": "billing unit"}
+_RESOURCES = {
+    "cpu": "CPU",
+    "node": "node",
+    "gres/gpu": "GPU",
+    "billing": "billing unit",
+    "mem": "GiB",
+}
 _WORDING = {
     "GrpTRES": "{things} at once",
     "GrpTRESMins": "{thing}-hour budget",
@@ -42,12 +47,8 @@ class Quota:
 
     @property
     def label(self) -> str:
-        resource = self.limit.resource
-        if resource == "mem":
-            thing, things = "GiB", "memory"
-        else:
-            thing = _RESOURCES.get(resource) or _name(resource)
-            things = f"{thing}s"
+        thing = unit_of(self.limit.resource)
+        things = "memory" if self.limit.resource == "mem" else f"{thing}s"
         text = _WORDING.get(self.limit.name, self.limit.name).format(thing=thing, things=things)
         return text[0].upper() + text[1:]
 
@@ -73,7 +74,9 @@ class Quota:
         return quantities.size(value) if is_memory else f"{value:,.0f}"
 
 
-def _name(resource: str) -> str:
+def unit_of(resource: str) -> str:
+    if resource in _RESOURCES:
+        return _RESOURCES[resource]
     if resource.startswith("gres/gpu:"):
         return f"{resource.removeprefix('gres/gpu:')} GPU"
     if resource.startswith("license/"):
@@ -81,11 +84,13 @@ def _name(resource: str) -> str:
     return resource.removeprefix("gres/")
 
 
+def owner_of(association: Association) -> str:
+    who = f"{association.user} in" if association.user else "account"
+    return f"{who} {association.account}"
+
+
 def of_association(association: Association) -> list[Quota]:
-    owner = (
-        f"you in {association.account}" if association.user else f"account {association.account}"
-    )
-    return [Quota(limit, owner, limit.used) for limit in association.limits]
+    return [Quota(limit, owner_of(association), limit.used) for limit in association.limits]
 
 
 def of_qos(qos: Qos, user: str = "", account: str = "") -> Iterator[Quota]:
@@ -93,29 +98,3 @@ def of_qos(qos: Qos, user: str = "", account: str = "") -> Iterator[Quota]:
         holder = {"PU": user, "PA": account}.get(limit.name[-2:])
         used = dict(limit.used_by).get(holder, 0) if holder else limit.used
         yield Quota(limit, f"QOS {qos.name}", used)
-
-
-def tightest(access: Access, most: int) -> list[Quota]:
-    """The user's limits that are in use, the nearest to being reached first."""
-    in_use = {quota: None for _, quotas in mine(access) for quota in quotas if quota.used}
-    return sorted(in_use, key=lambda quota: -(quota.used or 0) / max(1, quota.limit.value))[:most]
-
-
-def mine(access: Access) -> list[tuple[Association, list[Quota]]]:
-    """For each of the user's associations: its limits, the group limits above it, its QOS's."""
-    if not access.associations:
-        return []
-    accounts = {one.account: one for one in access.cluster.associations.filter(user="")}
-    all_qos = {qos.name: qos for qos in access.cluster.qos.all()}
-    found = []
-    for own in access.associations:
-        quotas = of_association(own)
-        for name in (own.account, *reversed(own.ancestors)):
-            # An account's other limits are only defaults, which Slurm has copied to its users.
-            above = of_association(accounts[name]) if name in accounts else []
-            quotas += [quota for quota in above if quota.limit.name.startswith("Grp")]
-        for name in own.qos:
-            if name in all_qos:
-                quotas += of_qos(all_qos[name], own.user, own.account)
-        found.append((own, quotas))
-    return found

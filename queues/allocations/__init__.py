@@ -1,0 +1,1 @@
+"""Limits, fair share and budgets, as they bear on one person."""

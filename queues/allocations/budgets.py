@@ -1,0 +1,145 @@
+"""Finding budgets: Slurm's GrpTRESMins, and grants."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from queues import visibility
+from queues.access import Access
+from queues.allocations import charges, grants, limits
+from queues.allocations.budget import PACE_OVER, Budget, Point
+from queues.models import Association, BudgetReading, Cluster, Job, Qos
+from queues.slurm.records import LimitRecord
+
+
+def key_of(holder: Association | Qos, resource: str) -> str:
+    if isinstance(holder, Qos):
+        return f"qos/{holder.name}/{resource}"
+    who = ":".join(filter(None, (holder.account, holder.user, holder.partition)))
+    return f"account/{who}/{resource}"
+
+
+def _in_slurm(
+    holders: Sequence[Association | Qos],
+) -> Iterator[tuple[Association | Qos, LimitRecord]]:
+    for holder in holders:
+        # Slurm ignores one on the root account.
+        if isinstance(holder, Qos) or holder.user or holder.ancestors:
+            yield from ((holder, one) for one in holder.limits if one.name == "GrpTRESMins")
+
+
+def note_readings(cluster: Cluster) -> None:
+    now = timezone.now()
+    noted = set(cluster.budget_readings.filter(day=now.date()).values_list("budget", flat=True))
+    new = [
+        BudgetReading(
+            cluster=cluster,
+            budget=key,
+            day=now.date(),
+            at=now,
+            used_min=limit.used or 0,
+        )
+        for holder, limit in _in_slurm([*cluster.associations.all(), *cluster.qos.all()])
+        if (key := key_of(holder, limit.resource)) not in noted
+    ]
+    if new:
+        BudgetReading.objects.bulk_create(new)
+        cluster.budget_readings.filter(at__lt=now - settings.HISTORY.retention).delete()
+
+
+def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
+    """Their courses reach back only as far as a pace needs; `find` gives a whole one."""
+    cluster, me = access.cluster, access.identity
+    mine = {name for own in access.associations for name in (*own.ancestors, own.account)}
+    mine |= me.coordinates
+    my_qos = {name for own in access.associations for name in own.qos}
+    associations = [
+        one
+        for one in visibility.visible_associations(access)
+        if not only_mine
+        or one.account in me.coordinates
+        or (one.account in mine and one.user in ("", me.user))
+    ]
+    all_qos = [one for one in cluster.qos.all() if not only_mine or one.name in my_qos]
+    courses: dict[str, list[BudgetReading]] = {}
+    for reading in cluster.budget_readings.filter(at__gte=timezone.now() - PACE_OVER).order_by(
+        "at"
+    ):
+        courses.setdefault(reading.budget, []).append(reading)
+    for holder, limit in _in_slurm([*associations, *all_qos]):
+        yield _from_slurm(cluster, holder, limit, courses.get(key_of(holder, limit.resource), []))
+    accounts = {one.account for one in associations if not one.user}
+    for grant in cluster.grants.all():
+        if grant.account in accounts or (me.sees_all and not only_mine):
+            yield grants.budget_of(grant)
+
+
+def find(access: Access, key: str) -> Budget | None:
+    budget = next((one for one in visible(access) if one.key == key), None)
+    if budget is None or budget.grant:
+        return budget
+    readings = access.cluster.budget_readings.filter(budget=key).order_by("at")
+    return replace(budget, course=[*_points(list(readings), budget.resource), budget.course[-1]])
+
+
+def _hours(minutes: float | None, resource: str) -> float:
+    return (minutes or 0) / 60 / (1024 if resource == "mem" else 1)
+
+
+def _points(readings: Sequence[BudgetReading], resource: str) -> list[Point]:
+    return [(reading.at, _hours(reading.used_min, resource)) for reading in readings]
+
+
+def _from_slurm(
+    cluster: Cluster, holder: Association | Qos, limit: LimitRecord, readings: list[BudgetReading]
+) -> Budget:
+    resource, used = limit.resource, _hours(limit.used, limit.resource)
+    if isinstance(holder, Qos):
+        owner, account, decays = f"QOS {holder.name}", "", "NoDecay" not in holder.flags
+    else:
+        owner, account, decays = (
+            limits.owner_of(holder),
+            "" if holder.user else holder.account,
+            True,
+        )
+    return Budget(
+        key=key_of(holder, resource),
+        owner=owner,
+        resource=resource,
+        allocated=_hours(limit.value, resource),
+        used=used,
+        committed=_hours(limit.committed, resource),
+        course=[*_points(readings, resource), (timezone.now(), used)],
+        half_life_s=(cluster.usage_half_life_s or 0) if decays else 0,
+        account=account,
+    )
+
+
+def members(access: Access, budget: Budget, jobs: QuerySet[Job]) -> list[tuple[str, float]]:
+    """Hours by user, of those that the viewer may see. A QOS's come from recent jobs."""
+    hours: dict[str, float] = defaultdict(float)
+    below = grants.accounts_under(access.cluster, budget.account)
+    visible_ones = (
+        visibility.visible_associations(access).filter(account__in=below).exclude(user="")
+    )
+    if budget.grant:
+        # These are made from jobs, so both rules apply.
+        me = access.identity
+        may_see_jobs = "jobs" not in me.private or budget.account in me.coordinates
+        names = set(visible_ones.values_list("user", flat=True)) if may_see_jobs else {me.user}
+        hours.update(
+            (user, s / 3600) for user, s in budget.by_user.items() if me.sees_all or user in names
+        )
+    elif budget.account:
+        for one in visible_ones:
+            hours[one.user] += _hours(dict(one.minutes_used).get(budget.resource), budget.resource)
+    elif budget.key.startswith("qos/"):
+        now, of_qos = timezone.now(), jobs.filter(qos=budget.key.split("/")[1])
+        for job in charges.present_between(of_qos, now - PACE_OVER, now):
+            run = charges.hours_run(job, now - PACE_OVER, now, now)
+            hours[job.user] += run * charges.amount(job, budget.resource)
+    return sorted(hours.items(), key=lambda pair: (-pair[1], pair[0]))

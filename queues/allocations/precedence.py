@@ -1,0 +1,152 @@
+"""Which limits hold for a job, as Slurm's acct_policy.c decides it.
+
+The first that is set wins, not the smallest: the partition's QOS, then the job's (swapped by
+OverPartQOS), then the association. Group limits hold at every account above the user, unless a QOS
+sets the same one. The partition's own time and node limits cap the rest.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from queues import quantities, visibility
+from queues.access import Access
+from queues.allocations import limits
+from queues.allocations.limits import Quota
+from queues.capacity import Resource
+from queues.models import Association, Partition, Qos
+from queues.slurm.records import UNLIMITED, LimitRecord
+
+# A QOS limit, and the association's that it displaces, where their names differ.
+_DISPLACES = {
+    **dict.fromkeys(("MaxJobsPU", "MaxJobsPA"), "MaxJobs"),
+    **dict.fromkeys(("MaxSubmitJobsPU", "MaxSubmitJobsPA"), "MaxSubmitJobs"),
+}
+_TOPICS = {Resource.GPU: "GPUs", Resource.CPU: "CPUs", Resource.MEMORY: "Memory"}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    in_force: list[Quota]
+    overridden: list[Quota]
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    title: str
+    mine: str  # what I am using under this account
+    quotas: list[Quota]
+
+
+class Limits:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    @cached_property
+    def _qos(self) -> dict[str, Qos]:
+        return {qos.name: qos for qos in self._access.cluster.qos.all()}
+
+    @cached_property
+    def _accounts(self) -> dict[str, Association]:
+        visible = visibility.visible_associations(self._access).filter(user="")
+        return {one.account: one for one in visible}
+
+    def hidden_above(self, own: Association) -> bool:
+        return any(name not in self._accounts for name in (own.account, *own.ancestors[1:]))
+
+    def of(
+        self, own: Association, qos_name: str, partition: Partition, *, with_caps: bool = True
+    ) -> Verdict:
+        verdict, taken = Verdict([], []), set()
+        for qos in self._in_order(qos_name, partition):
+            for quota in limits.of_qos(qos, own.user, own.account):
+                key = quota.limit.name, quota.limit.resource
+                (verdict.overridden if key in taken else verdict.in_force).append(quota)
+                taken.add(key)
+        displaced = {(_DISPLACES.get(name, name), resource) for name, resource in taken}
+        for quota in self._of_associations(own):
+            is_displaced = (quota.limit.name, quota.limit.resource) in displaced
+            (verdict.overridden if is_displaced else verdict.in_force).append(quota)
+        flags = self._qos[qos_name].flags if qos_name in self._qos else ()
+        for cap, lifting_flag in _caps(partition) if with_caps else ():
+            _apply_cap(verdict, cap, is_lifted=lifting_flag in flags)
+        return verdict
+
+    def _in_order(self, qos_name: str, partition: Partition) -> list[Qos]:
+        own = self._qos.get(qos_name)
+        names = [partition.qos, qos_name][:: -1 if own and "OverPartQOS" in own.flags else 1]
+        return [self._qos[name] for name in dict.fromkeys(names) if name in self._qos]
+
+    def _of_associations(self, own: Association) -> Iterator[Quota]:
+        yield from limits.of_association(own)
+        for name in (own.account, *reversed(own.ancestors)):
+            # An account's other limits are only defaults, which Slurm has copied to its users.
+            above = limits.of_association(self._accounts[name]) if name in self._accounts else []
+            yield from (quota for quota in above if quota.limit.name.startswith("Grp"))
+
+    def tightest(self, resource: Resource, most: int) -> list[Quota]:
+        """Of the limits on this resource that any job of mine could meet, the nearest to full."""
+        access = self._access
+        found = {
+            quota: None
+            for partition in access.open_partitions
+            for own, charge in access.ways(partition)
+            for qos in charge.qos or ("",)
+            for quota in self.of(own, qos, partition).in_force
+            if topic_of(quota) == _TOPICS[resource] and quota.used is not None
+        }
+        return sorted(found, key=lambda quota: -(quota.used or 0) / max(1, quota.limit.value))[
+            :most
+        ]
+
+
+def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:
+    owner = f"partition {partition}"
+    if partition.max_time_s and partition.max_time_s != UNLIMITED:
+        limit = LimitRecord(name="MaxWallPJ", value=int(partition.max_time_s // 60))
+        yield Quota(limit, owner, None), "PartitionTimeLimit"
+    if partition.max_nodes and partition.max_nodes != UNLIMITED:
+        limit = LimitRecord(name="MaxTRESPJ", resource="node", value=int(partition.max_nodes))
+        yield Quota(limit, owner, None), "PartitionMaxNodes"
+
+
+def _apply_cap(verdict: Verdict, cap: Quota, *, is_lifted: bool) -> None:
+    kind = cap.limit.name, cap.limit.resource
+    rival = next((q for q in verdict.in_force if (q.limit.name, q.limit.resource) == kind), None)
+    if is_lifted or (rival and rival.limit.value <= cap.limit.value):
+        verdict.overridden.append(cap)
+        return
+    if rival:
+        verdict.in_force.remove(rival)
+        verdict.overridden.append(rival)
+    verdict.in_force.append(cap)
+
+
+def topic_of(quota: Quota) -> str:
+    name, resource = quota.limit.name, quota.limit.resource.partition(":")[0]
+    if resource:
+        return {"gres/gpu": "GPUs", "cpu": "CPUs", "mem": "Memory"}.get(resource, "Other")
+    return "Time" if "Wall" in name else "Jobs in the queue" if "Submit" in name else "Running jobs"
+
+
+def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
+    """The usual six are always there, so that "no limit" is said too."""
+
+    def count(value: int | None) -> str:
+        return "unknown" if value is None else f"{value:,}"
+
+    memory = own.memory_in_use_mib
+    mine = {
+        "GPUs": count(own.gpus_in_use),
+        "CPUs": count(own.cpus_in_use),
+        "Memory": "unknown" if memory is None else quantities.size(memory),
+        "Running jobs": count(own.running_jobs),
+        "Jobs in the queue": count(own.queued_jobs),
+        "Time": "",
+        "Other": "",
+    }
+    topics = (
+        Topic(title, use, [q for q in quotas if topic_of(q) == title])
+        for title, use in mine.items()
+    )
+    return [topic for topic in topics if topic.quotas or topic.title != "Other"]

@@ -1,0 +1,55 @@
+"""The smaller sources: Unix users, measured use, and the calls that we made."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.utils import timezone
+
+from queues.collector import sync
+from queues.models import Call, Cluster, Job, UnixUser
+from queues.slurm.records import UnixUserRecord, UsageRecord
+
+USERS_PER_CALL = 200
+JOBS_PER_CALL = 500
+CALLS_KEPT = timedelta(hours=1)
+_SETTLED_AFTER = timedelta(seconds=30)  # by then accounting has a job's last step
+
+
+def users_to_check(cluster: Cluster) -> list[UnixUser]:
+    """The new ones first, and then those that were checked longest ago."""
+    linked = cluster.unix_users.filter(person__is_active=True)
+    new = list(linked.filter(checked_at=None)[:USERS_PER_CALL])
+    return new or list(linked.order_by("checked_at")[:USERS_PER_CALL])
+
+
+def store_users(asked: Sequence[UnixUser], found: Sequence[UnixUserRecord]) -> None:
+    by_name = {record.name: sync.fields_of(record) for record in found}
+    for unix in asked:
+        fields = by_name.get(unix.name, {"uid": None, "groups": (), "home": ""})
+        # By name too, since it may have been linked to another meanwhile.
+        row = UnixUser.objects.filter(pk=unix.pk, name=unix.name)
+        row.update(**fields, checked_at=timezone.now())
+
+
+def unmeasured(cluster: Cluster) -> list[Job]:
+    """The latest first."""
+    ended = cluster.jobs.filter(usage_asked=False, ended_at__lt=timezone.now() - _SETTLED_AFTER)
+    return list(
+        ended.order_by("-ended_at").only("job_id", "submitted_at", "cluster")[:JOBS_PER_CALL]
+    )
+
+
+def store_usage(asked: Sequence[Job], found: Sequence[UsageRecord]) -> None:
+    by_key = {(record.job_id, record.submitted_at): record for record in found}
+    Job.objects.filter(pk__in=[job.pk for job in asked]).update(usage_asked=True)
+    for job in asked:
+        if record := by_key.get((job.job_id, job.submitted_at)):
+            Job.objects.filter(pk=job.pk).update(
+                cpu_time_s=record.cpu_time_s, peak_memory_mib=record.peak_memory_mib
+            )
+
+
+def store_calls(cluster: Cluster) -> None:
+    if calls := cluster.settings.backend.take_calls():
+        Call.objects.bulk_create(Call(cluster=cluster, **sync.fields_of(call)) for call in calls)
+        cluster.calls.filter(at__lt=timezone.now() - CALLS_KEPT).delete()

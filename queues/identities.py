@@ -1,0 +1,91 @@
+"""Who a person is on a cluster, and what that cluster keeps from them."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser
+
+from queues.models import Cluster, Person, UnixUser
+
+Viewer = Person | AnonymousUser
+
+PRIVATE_KINDS = frozenset(
+    {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
+)
+_ONLY_IN_ACCOUNTING = frozenset({"accounts", "events", "jobs", "reservations", "usage", "users"})
+_NOBODY = (65534, 65535, 4294967294, 4294967295)
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    user: str = ""  # blank for a person who is nobody there
+    groups: tuple[str, ...] = ()
+    home: str = ""
+    why_nobody: str = ""
+    coordinates: frozenset[str] = frozenset()  # accounts, with all those below them
+    private: frozenset[str] = frozenset()  # the kinds of PrivateData that hold for them
+    sees_all: bool = True
+
+
+def identity(viewer: Viewer, cluster: Cluster) -> Identity:
+    if not isinstance(viewer, Person):
+        return Identity(private=PRIVATE_KINDS, sees_all=False)
+    if cluster.pk not in viewer.identities:
+        viewer.identities[cluster.pk] = _identity(viewer, cluster)
+    found: Identity = viewer.identities[cluster.pk]
+    return found
+
+
+def of_the_collector(cluster: Cluster) -> Identity:
+    return Identity(cluster.login_user, cluster.login_groups, cluster.login_home)
+
+
+def _identity(person: Person, cluster: Cluster) -> Identity:
+    if settings.PERSONAL:  # Slurm itself has already left out what they may not see
+        return of_the_collector(cluster)
+    private = frozenset() if person.sees_all else private_kinds(cluster)
+    unix = cluster.unix_users.filter(person_id=person.pk).first()
+    if why := refusal(unix, cluster):
+        return Identity(why_nobody=why, private=private, sees_all=person.sees_all)
+    assert unix
+    return Identity(
+        unix.name,
+        unix.groups,
+        unix.home,
+        coordinates=_coordinated(cluster, unix.name),
+        private=private,
+        sees_all=person.sees_all,
+    )
+
+
+def refusal(unix: UnixUser | None, cluster: Cluster) -> str:
+    """Why nobody may be this user, or "" if they may."""
+    if unix is None:
+        return f"Your login is not linked to a user of {cluster}."
+    if unix.checked_at is None:
+        return f"Nodeglass is looking up {unix.name} on {cluster}."
+    if unix.uid is None:
+        return f"{cluster} has no user {unix.name}."
+    is_ours = unix.name in ("root", "slurm", cluster.login_user)
+    if is_ours or unix.uid < settings.MIN_UID or unix.uid in _NOBODY:
+        return f"{unix.name} is a system account on {cluster}, and nobody may use one here."
+    return ""
+
+
+def private_kinds(cluster: Cluster) -> frozenset[str]:
+    """What either of Slurm's two settings hides, or the site. Until they are read, everything."""
+    if not cluster.version:
+        return PRIVATE_KINDS
+    kinds = {*cluster.private_data, *settings.PRIVATE_DATA}
+    if cluster.has_accounting:
+        theirs = cluster.accounting_private_data
+        kinds.update(_ONLY_IN_ACCOUNTING if theirs is None else theirs)
+    return frozenset(kinds)
+
+
+def _coordinated(cluster: Cluster, user: str) -> frozenset[str]:
+    accounts = list(
+        cluster.associations.filter(user="").values_list("account", "ancestors", "coordinators")
+    )
+    direct = {account for account, _, coordinators in accounts if user in coordinators}
+    return frozenset(name for name, above, _ in accounts if not direct.isdisjoint((name, *above)))
