@@ -15,6 +15,7 @@ usage: nodeglass COMMAND [OPTIONS]
   collect   read everything from a cluster once
   show      print what is stored about a cluster
   connect   log in to a cluster again, after its connection has dropped
+  user      add a person to a site, or change their role or password
 
 `nodeglass COMMAND --help` says more. Django's own commands work too: `nodeglass help`."""
 

@@ -29,7 +29,7 @@ def instance(config: Config) -> Iterator[Finding]:
     yield Finding("ok", f"Home: {home.path} ({'personal' if config.personal else 'site'} mode)")
     exists = home.config_file.exists()
     yield Finding("ok", f"Configuration: {home.config_file if exists else 'none; defaults apply'}")
-    for name in ("secret-key", "login-token", "nodeglass.sqlite3"):
+    for name in ("secret-key", "login-token", "sealing-key", "nodeglass.sqlite3"):
         if (path := home.path / name).stat().st_mode & 0o077:
             yield Finding("FIX", f"Other users can open {path}. Run: chmod 600 {path}")
     for path in (home.path, home.config_file):
@@ -37,13 +37,41 @@ def instance(config: Config) -> Iterator[Finding]:
             yield Finding("FIX", f"Other users can change {path}. Run: chmod o-w {path}")
     yield _database(config)
     yield _broker(config)
+    if not config.personal:
+        yield from _site(config)
     if not config.clusters:
         yield Finding(
             "note" if config.personal else "FIX",
             "No cluster is declared and Slurm is not on the PATH"
             f"{', so `up` shows the demo' if config.personal else ''}. "
-            f'Add to {home.config_file}:  [clusters.NAME]  ssh = "you@login.example.org"',
+            "Name one with --cluster you@host, or "
+            f'add to {home.config_file}:  [clusters.NAME]  ssh = "you@login.example.org"',
         )
+
+
+def _site(config: Config) -> Iterator[Finding]:
+    site = config.site
+    if not site.url.startswith("https:"):
+        yield Finding(
+            "note", 'It answers only on this machine. For others, set [site] url = "https://...".'
+        )
+    for login in site.logins.values():
+        yield Finding("ok", f"Login: {login.name} ({login.type})")
+        if login.type == "header" and not login.secret:
+            yield Finding(
+                "note",
+                f"Any user of a trusted proxy's machine can claim any name of {login.name}. "
+                "Unless only admins can log in there, give it a secret_file.",
+            )
+    for declared in config.clusters.values():
+        if not declared.unix_users:
+            yield Finding(
+                "note", f"Nobody is linked to a user of {declared.name}. Add its unix_users."
+            )
+        if not declared.acts_for_users:
+            yield Finding(
+                "note", f"Nobody can submit or change anything on {declared.name}. Set its act_as."
+            )
 
 
 def _database(config: Config) -> Finding:

@@ -1,13 +1,57 @@
+import contextlib
+import ipaddress
 import zoneinfo
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
+from django.utils.cache import patch_cache_control
 
 View = Callable[[HttpRequest], HttpResponse]
+
+
+TRUSTED = "nodeglass.trusted_proxy"
+
+
+def _is_trusted(address: str) -> bool:
+    try:
+        parsed = ipaddress.ip_address(address)
+    except ValueError:
+        return False
+    return any(parsed in network for network in settings.SITE.trusted_proxies)
+
+
+def behind_the_proxy(get_response: View) -> View:
+    """Believes what a request says of its origin only if a trusted proxy brought it."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        meta = request.META
+        meta[TRUSTED] = _is_trusted(meta.get("REMOTE_ADDR", ""))
+        if not meta[TRUSTED]:
+            meta.pop("HTTP_X_FORWARDED_PROTO", None)
+        # Each proxy appends whom it heard from, so all left of the first stranger is hearsay.
+        chain = meta.pop("HTTP_X_FORWARDED_FOR", "").split(",")
+        while _is_trusted(meta.get("REMOTE_ADDR", "")) and chain:
+            with contextlib.suppress(ValueError):
+                meta["REMOTE_ADDR"] = str(ipaddress.ip_address(chain.pop().strip()))
+        return get_response(request)
+
+    return middleware
+
+
+def never_stored(get_response: View) -> View:
+    """Every page is one person's view, so no cache may keep it for another."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        patch_cache_control(response, private=True, no_store=True)
+        return response
+
+    return middleware
 
 
 class LoginRequired(LoginRequiredMiddleware):

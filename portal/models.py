@@ -1,5 +1,42 @@
-from django.contrib.auth.models import AbstractUser
+from django.contrib.auth.base_user import BaseUserManager
+from django.db import models
+
+from queues.models import Person
 
 
-class User(AbstractUser):
-    """Someone who can log in. Who they are on a cluster is decided by queues.visibility."""
+class User(Person):
+    """Someone who can log in. Who they are on a cluster is decided by queues.identities."""
+
+    USERNAME_FIELD = "username"
+
+    # The way that they log in, and their name there: the same name in two ways is two people.
+    username = models.CharField("login", max_length=300, unique=True)
+    subject = models.CharField(
+        "provider id",
+        max_length=500,
+        blank=True,
+        help_text="Clear it if the provider has renamed them, or given their name to another.",
+    )
+    is_active = models.BooleanField("may log in", default=True)
+
+    objects = BaseUserManager["User"]()
+
+    @property
+    def login(self) -> str:
+        return self.username.partition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return self.username.partition(":")[2]
+
+    # What Django's admin asks.
+
+    @property
+    def is_staff(self) -> bool:
+        return self.may_administer
+
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        return self.may_administer
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.may_administer

@@ -1,8 +1,10 @@
 """Django's and Celery's settings, all derived from the configuration."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import dj_database_url
 
@@ -15,6 +17,9 @@ CONFIG_FILE = CONFIG.home.config_file
 PERSONAL = CONFIG.personal
 CLUSTERS = CONFIG.clusters
 HISTORY = CONFIG.history
+SITE = CONFIG.site
+PRIVATE_DATA = SITE.private_data
+MIN_UID = SITE.min_uid
 
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent
@@ -22,19 +27,85 @@ _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
 SECRET_KEY = CONFIG.home.secret("secret-key")
 LOGIN_TOKEN = CONFIG.home.secret("login-token")
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+SEALING_KEY = CONFIG.home.secret("sealing-key")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [urlsplit(SITE.url).hostname])]
+CSRF_TRUSTED_ORIGINS = [SITE.url] if SITE.url else []
+CSRF_COOKIE_HTTPONLY = True
+if SITE.url.startswith("https:"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")  # only a trusted proxy's is kept
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True  # of this one host
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        **{kind: ["'none'"] for kind in ("default-src", "base-uri", "frame-ancestors")},
+        **{f"{kind}-src": ["'self'"] for kind in ("script", "style", "img", "connect")},
+        "form-action": ["'self'"],
+    }
+}
 # Browsers share cookies between ports, so two instances on one machine need their own names.
 SESSION_COOKIE_NAME = f"nodeglass-{CONFIG.home.fingerprint}"
 CSRF_COOKIE_NAME = f"{SESSION_COOKIE_NAME}-csrf"
 AUTH_USER_MODEL = "portal.User"
-LOGIN_URL = "login"
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+if not PERSONAL:
+    SESSION_COOKIE_AGE = 12 * 3600  # a provider's word on who someone is holds no longer
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "portal.logins.passwords.PasswordBackend",
+]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator", "OPTIONS": options}
+    for name, options in (("MinimumLength", {"min_length": 12}), ("CommonPassword", {}))
+]
+# By name and address together, so that nobody can lock out a person, or a whole campus.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = AXES_VERBOSE = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_CALLABLE = "portal.logins.views.locked_out"
+AXES_USERNAME_FORM_FIELD = "username"
+
+# allauth speaks OpenID Connect, and stores nothing: its adapter hands the claims over to us.
+SOCIALACCOUNT_ONLY = SOCIALACCOUNT_LOGIN_ON_GET = True
+SOCIALACCOUNT_ADAPTER = "portal.logins.oidc.Adapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_USER_MODEL_EMAIL_FIELD = None
+ACCOUNT_SIGNUP_FIELDS = ["username*"]
+SOCIALACCOUNT_PROVIDERS = {
+    "openid_connect": {
+        "APPS": [
+            {
+                "provider_id": login.name,
+                "name": login.label,
+                "client_id": login.options["client_id"],
+                "secret": login.secret,
+                "settings": {
+                    "server_url": login.options["issuer"],
+                    "scope": login.options["scopes"].split(),
+                    "oauth_pkce_enabled": True,
+                },
+            }
+            for login in SITE.logins.values()
+            if login.type == "oidc"
+        ]
+    }
+}
 
 INSTALLED_APPS = [
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
+    "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
+    "axes",
     "django_htmx",
     "template_partials",
     "portal",
@@ -42,32 +113,44 @@ INSTALLED_APPS = [
     "queues",
 ]
 MIDDLEWARE = [
+    "portal.middleware.behind_the_proxy",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "portal.middleware.never_stored",
     "django.middleware.gzip.GZipMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "portal.logins.sessions.current_login",
+    "portal.logins.view_as.ViewAs",
     "portal.middleware.LoginRequired",
     "portal.middleware.viewers_time_zone",
-    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
                 "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
                 "queues.views.pages.navigation",
             ],
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "queues.templatetags.bars",
                 "queues.templatetags.formats",
+                "queues.templatetags.seen",
                 "template_partials.templatetags.partials",
             ],
         },
@@ -134,5 +217,5 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}},
+    "loggers": {"django": {"level": "ERROR"}, "axes": {"level": "ERROR"}},
 }

@@ -1,9 +1,26 @@
 from django.urls import include, path
 
-from portal import login
+from portal import admin, profile
+from portal.logins import oidc, view_as, views
+from portal.oversight import views as oversight
 
 urlpatterns = [
-    path("login/", login.log_in, name="login"),
+    path("login/", views.log_in, name="login"),
+    path("login/<slug:provider_id>/", oidc.start, name="openid_connect_login"),
+    path("login/<slug:provider_id>/callback/", oidc.callback, name="openid_connect_callback"),
+    path("logout/", views.log_out, name="logout"),
+    path("profile/", profile.profile, name="profile"),
+    path("profile/password/", profile.password, name="password"),
+    path("profile/keys/<name>/", profile.make_key, name="make_key"),
+    path("admin/", oversight.use, name="use"),
+    path("admin/use.csv", oversight.use_csv, name="use_csv"),
+    path("admin/outages/", oversight.broken_nodes, name="outages"),
+    path("admin/health/", oversight.collectors, name="health"),
+    path("admin/audit/", oversight.audit_log, name="audit"),
+    path("admin/people/", oversight.people, name="people"),
+    path("admin/people/<int:pk>/view-as/", view_as.start, name="view_as"),
+    path("admin/stop-viewing/", view_as.stop, name="stop_viewing"),
+    path("admin/manage/", admin.site.urls),
     path("", include("launcher.urls")),
     path("", include("queues.urls")),
 ]

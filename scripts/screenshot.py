@@ -37,7 +37,10 @@ with (
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     for scheme in ("light", "dark"):
         page = browser.new_page(
-            viewport={"width": 1500, "height": 1200}, device_scale_factor=1.5, color_scheme=scheme
+            viewport={"width": 1500, "height": 1200},
+            device_scale_factor=1.5,
+            color_scheme=scheme,
+            bypass_csp=True,
         )
         page.goto(instance.link)
         photograph(page, f"{instance.url}/clusters/demo/", scheme)

@@ -10,7 +10,8 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from portal import celery, login
+from portal import celery
+from portal.logins import link, people
 from queues.backends import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
@@ -26,8 +27,8 @@ hypothesis.settings.load_profile("seeded")
 def add_cluster(db, settings):
     settings.CLUSTERS = {}
 
-    def add(name, backend):
-        declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake")
+    def add(name, backend, **more):
+        declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake", **more)
         vars(declared)["backend"] = backend
         return Cluster.objects.create(name=name)
 
@@ -51,13 +52,13 @@ def collect(cluster):
 
 @pytest.fixture
 def owner(db):
-    return login.owner()
+    return link.owner()
 
 
 @pytest.fixture
 def web(client, owner):
     """A browser that has logged in."""
-    client.force_login(owner)
+    client.force_login(owner, people.BACKEND)
     return client
 
 

@@ -1,7 +1,7 @@
 """The configuration: `nodeglass.toml` and the NODEGLASS_* variables. No Django."""
 
 from portal.config.home import Home
-from portal.config.loader import Config, load
+from portal.config.loader import Config, load, with_clusters
 from portal.config.tables import ConfigError
 
-__all__ = ["Config", "ConfigError", "Home", "load"]
+__all__ = ["Config", "ConfigError", "Home", "load", "with_clusters"]

@@ -5,10 +5,12 @@ import shutil
 from collections.abc import Mapping
 
 from portal.config.home import Home
+from portal.config.site import Site
 from portal.config.tables import ConfigError, Table
-from queues.backends import ClusterSettings
+from queues.backends import UNIX_NAME, ClusterSettings
 
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout")
+_SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DESTINATION = re.compile(r"(?!-)[\w.@%:/\[\]+\\-]{1,255}")
 _DESTINATION_FIX = (
@@ -18,14 +20,17 @@ _DESTINATION_FIX = (
 
 
 def declared(
-    root: Table, home: Home, environ: Mapping[str, str], *, personal: bool
+    root: Table, home: Home, environ: Mapping[str, str], site: Site, *, personal: bool
 ) -> dict[str, ClusterSettings]:
     """Those of the file and of the environment; failing both, Slurm on the PATH."""
     clusters = {}
     for name, table in root.tables("clusters", "alpha").items():
         if not _NAME.fullmatch(name):
             root.fail(f"clusters.{name}", "needs another name: up to 64 letters, digits, - . or _.")
-        clusters[name] = _from_table(name, table, home)
+        for key in _SITE_KEYS:
+            if personal and table.has(key):
+                table.fail(key, 'has no use in personal mode. Remove it, or set mode = "site".')
+        clusters[name] = _from_table(name, table, home, site)
 
     for destination in filter(
         None, re.split(r"\s*,\s*", environ.get("NODEGLASS_CLUSTERS", "").strip())
@@ -45,7 +50,7 @@ def declared(
     if not clusters and all(
         shutil.which(c, path=environ.get("PATH")) for c in ("squeue", "scontrol")
     ):
-        clusters["local"] = _from_table("local", Table(root.file, "", {}), home)
+        clusters["local"] = _from_table("local", Table(root.file, "", {}), home, site)
     return clusters
 
 
@@ -56,8 +61,8 @@ def _is_destination(text: str) -> bool:
     )
 
 
-def _from_table(name: str, table: Table, home: Home) -> ClusterSettings:
-    table.allow(_KEYS)
+def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSettings:
+    table.allow((*_KEYS, *_SITE_KEYS))
     ssh = table.text("ssh")
     if ssh and not _is_destination(ssh):
         table.fail("ssh", f"is not an ssh destination. {_DESTINATION_FIX}")
@@ -74,13 +79,37 @@ def _from_table(name: str, table: Table, home: Home) -> ClusterSettings:
         "slurm_conf": path("slurm_conf"),
         "slurm_bin": path("slurm_bin"),
         "timeout_s": timeout_s,
+        **_acting(table),
     }
     return ClusterSettings(
         name,
         route=f"ssh {ssh}" if ssh else "local commands",
         options={key: value for key, value in options.items() if value is not None},
         run_directory=table.text("run_directory") or ClusterSettings.run_directory,
+        unix_users=_unix_users(table.table("unix_users"), site),
     )
+
+
+def _acting(table: Table) -> dict[str, str | None]:
+    act_as = table.choice("act_as", ("sudo", "ssh"))
+    if act_as == "ssh" and not table.text("ssh"):
+        table.fail("act_as", 'needs a host to log in to. Add ssh = "user@host".')
+    if table.has("ssh_ca") and act_as != "ssh":
+        table.fail("ssh_ca", 'has no use without act_as = "ssh". Add that, or remove this.')
+    return {"act_as": act_as, "ssh_ca": table.local_path("ssh_ca")}
+
+
+def _unix_users(table: Table, site: Site) -> dict[str, str]:
+    rules = table.all_texts()
+    for key, rule in rules.items():
+        login, is_one_person, _ = key.lower().partition(":")
+        if login not in site.logins:
+            table.fail(key, f"names no way to log in. Use one of: {', '.join(site.logins)}.")
+        if is_one_person and not re.fullmatch(UNIX_NAME, rule):
+            table.fail(key, "must be the name of a Unix user.")
+        if not is_one_person and rule.count("{user}") != 1:
+            table.fail(key, 'must hold {user} once, like "{user}" or "{user}@example.org".')
+    return {key.lower(): rule for key, rule in rules.items()}
 
 
 def _remote_path(table: Table, key: str) -> str | None:

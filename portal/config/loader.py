@@ -2,13 +2,13 @@
 
 import importlib.util
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from portal.config import clusters, history, tables
+from portal.config import clusters, history, site, tables
 from portal.config.home import Home
 from portal.config.tables import ConfigError, Table
 from queues.backends import ClusterSettings
@@ -27,24 +27,32 @@ class Config:
     home: Home
     personal: bool
     clusters: dict[str, ClusterSettings]
+    site: site.Site
     history: History
     database_url: str | None
     broker: Broker
+
+
+def with_clusters(environ: Mapping[str, str], destinations: Sequence[str]) -> dict[str, str]:
+    listed = ",".join([environ.get("NODEGLASS_CLUSTERS", ""), *destinations])
+    return {**environ, "NODEGLASS_CLUSTERS": listed}
 
 
 def load(environ: Mapping[str, str]) -> Config:
     home = Home.locate(environ)
     home.create()
     root = tables.read(home.config_file)
-    root.allow(("mode", "database_url", "redis_url", "history", "clusters"))
+    root.allow(("mode", "database_url", "redis_url", "site", "login", "history", "clusters"))
     personal = root.choice("mode", ("personal", "site")) != "site"
     database_url = _url(root, environ, "database_url", ("postgresql", "postgres"))
     if database_url and not importlib.util.find_spec("psycopg"):
         raise ConfigError("database_url needs the PostgreSQL driver: pip install '.[postgresql]'")
+    the_site = site.declared(root, personal=personal)
     return Config(
         home=home,
         personal=personal,
-        clusters=clusters.declared(root, home, environ, personal=personal),
+        clusters=clusters.declared(root, home, environ, the_site, personal=personal),
+        site=the_site,
         history=history.declared(root, personal=personal),
         database_url=database_url,
         broker=_broker(

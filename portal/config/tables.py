@@ -53,6 +53,30 @@ class Table:
             self.fail(key, "holds a line break or another invisible character. Type it again.")
         return value.strip()
 
+    def has(self, key: str) -> bool:
+        return self._get(key) is not None
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        """A list, or one value alone."""
+        value = self._get(key)
+        values = [] if value is None else value if isinstance(value, list) else [value]
+        if not all(isinstance(one, str) and one.strip() for one in values):
+            self.fail(key, f'must be a list of texts, like {key} = ["...", "..."].')
+        return tuple(one.strip() for one in values)
+
+    def all_texts(self) -> dict[str, str]:
+        """Every key as it was typed, for a section whose keys are the user's own."""
+        for key, value in self._values.items():
+            if not isinstance(value, str) or not value.strip():
+                self.fail(key, "must be text in quotes. A key with a dot in it needs quotes too.")
+        return {key: value.strip() for key, value in self._values.items()}
+
+    def whole_number(self, key: str, least: int) -> int | None:
+        value = self._get(key)
+        if value is not None and (type(value) is not int or value < least):
+            self.fail(key, f"must be a whole number from {least} up, without quotes.")
+        return value
+
     def choice(self, key: str, choices: Collection[str]) -> str | None:
         value = self.text(key)
         if value and value.lower() not in choices:

@@ -73,6 +73,7 @@ class Supervisor:
             env=self._environ,
             cwd=Path(__file__).parents[2],  # where `-m` finds us, installed or not
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,  # banners; logs go to stderr
             pass_fds=child.pass_fds,
             start_new_session=True,
             preexec_fn=_end_with_parent if sys.platform == "linux" else None,

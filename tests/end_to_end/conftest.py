@@ -56,8 +56,11 @@ def browser_type_launch_args(browser_type_launch_args):
 
 @pytest.fixture
 def page(page):
-    """A script error fails the test."""
+    """A script error fails the test, and so does anything that the CSP had to block."""
     errors = []
+    page.on(
+        "console", lambda said: "Content Security Policy" in said.text and errors.append(said.text)
+    )
     page.on("pageerror", lambda error: errors.append(error))
     page.set_viewport_size({"width": 1440, "height": 900})
     yield page

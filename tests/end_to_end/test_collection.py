@@ -57,7 +57,7 @@ def test_without_slurmdbd_the_map_is_still_read(instance, lab, how):
     with lab.outage(how, "slurmdbd"):
         done = instance.command("collect")
     assert done.returncode == 1
-    assert "(allocations): Slurm's accounting database does not answer" in done.stderr
+    assert "history, usage): Slurm's accounting database does not answer" in done.stderr
     assert len(instance.show("nodes")) == 11
 
 
@@ -80,3 +80,17 @@ def test_pages_stay_up_through_outages_and_recover_by_themselves(instance, lab):
                 assert kept in page
             assert "is-stale" not in instance.get("/clusters/demo/")
         eventually(lambda: "cannot be read" not in instance.get("/clusters/lab/"), 90)
+
+
+def test_gpus_beside_a_reservation_of_cores_are_usable_as_slurm_then_proves(instance, lab):
+    instance.configure(lab.over_ssh("carol"))
+    terms = ("users=bob", "nodes=gpu05", "corecnt=2", "starttime=now", "duration=60")
+    lab.run("scontrol", "create", "reservation", "reservationname=cores", *terms)
+    try:
+        instance.output("collect")
+        (node,) = (node for node in instance.show("nodes") if node["name"] == "gpu05")
+        assert [gpu["status"] for gpu in node["gpus"]] == ["shared", "usable"]
+        with lab.running_job("carol", "-p", "gpu", "--gres=gpu:l40s:1"):
+            pass
+    finally:
+        lab.run("scontrol", "delete", "reservationname=cores")

@@ -86,6 +86,8 @@ def test_output_is_followed_and_a_requeue_makes_a_second_record(page, go, alices
             )
             < 30
         )
+        page.locator("#log").evaluate("(log) => (log.scrollTop = 0)")
+        expect(page.locator("#following")).to_contain_text("paused")
 
         act(page, "Requeue")
         page.get_by_role("link", name="Back").click()

@@ -146,3 +146,35 @@ def test_history_is_read_as_people_write_it(load):
 def test_a_mistake_in_history_is_named(load, content, message):
     with pytest.raises(config.ConfigError, match=message):
         load(content)
+
+
+SITE = 'mode = "site"\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[site]\nurl = "https://a.org"', "site has no use in personal mode"),
+        ('[clusters.a]\nact_as = "sudo"', "act_as has no use in personal mode"),
+        (SITE + '[site]\nurl = "http://a.org"', "unencrypted"),
+        (SITE + '[site]\nurl = "https://a.org"', "trusted_proxies must name your reverse proxy"),
+        (SITE + '[site]\ntrusted_proxies = "0.0.0.0/0"', "would trust everyone"),
+        (SITE + '[site]\ntrusted_proxies = ["proxy"]', "addresses or networks"),
+        (SITE + '[site]\nprivate_data = ["job"]', "holds job"),
+        (SITE + "[site]\nmin_uid = 0", "from 1 up"),
+        (SITE + '[login.a]\ntype = "saml"', "Use one of: local, header, oidc, ldap"),
+        (SITE + '[login.a]\ntype = "oidc"', "login.a.issuer is needed"),
+        (SITE + '[login.a]\ntype = "header"\nheader = "X-User"', "must name your reverse proxy"),
+        (SITE + '[clusters.a]\nact_as = "ssh"', "needs a host"),
+        (SITE + '[clusters.a.unix_users]\ncampus = "{user}"', "names no way to log in"),
+        (SITE + '[clusters.a.unix_users]\nlocal = "bob"', "must hold {user} once"),
+    ],
+)
+def test_a_mistake_in_a_sites_settings_is_named(load, content, message):
+    with pytest.raises(config.ConfigError, match=re.escape(message)):
+        load(content)
+
+
+def test_a_site_passes_djangos_deployment_checks(instance):
+    instance.configure(SITE + '[site]\nurl = "https://a.org"\ntrusted_proxies = ["127.0.0.1"]')
+    assert "no issues (0 silenced)" in instance.output("check", "--deploy")

@@ -1,41 +1,20 @@
-import re
-from uuid import uuid4
-
 import pytest
-from django.urls import get_resolver
 
-from portal import login
+from portal.logins import link
 
 pytestmark = pytest.mark.django_db
 
 
-def routes(patterns, prefix="/"):
-    for pattern in patterns:
-        path = prefix + re.sub(
-            r"<[^>]+>", "1", re.sub(r"<uuid:\w+>", str(uuid4()), str(pattern.pattern))
-        )
-        yield from (
-            routes(pattern.url_patterns, path) if hasattr(pattern, "url_patterns") else [path]
-        )
-
-
-def test_nothing_but_the_login_page_is_open(client):
-    paths = set(routes(get_resolver().url_patterns)) - {"/login/"}
-    assert len(paths) >= 10
-    for path in paths:
-        assert client.get(path).url.startswith("/login/")
-        assert client.get(path, headers={"HX-Request": "true"}).status_code == 401
-
-
 def test_the_link_logs_in(client):
-    assert client.get(login.link(8000).removeprefix("http://127.0.0.1:8000")).url == "/"
+    assert client.get(link.url(8000).removeprefix("http://127.0.0.1:8000")).url == "/"
     assert client.get("/").status_code == 200
 
 
 def test_a_pasted_link_logs_in_even_if_the_terminal_broke_it(client):
-    link = login.link(8000)
+    pasted = link.url(8000)
     assert (
-        client.post("/login/?next=/jobs/", {"token": f"{link[:50]}\n {link[50:]} "}).url == "/jobs/"
+        client.post("/login/?next=/jobs/", {"token": f"{pasted[:50]}\n {pasted[50:]} "}).url
+        == "/jobs/"
     )
 
 
@@ -53,7 +32,7 @@ def test_logging_in_never_leads_to_another_site(client, settings):
 
 def test_a_new_token_ends_old_sessions(web, settings):
     settings.LOGIN_TOKEN = "x" * 40
-    login.owner()
+    link.owner()
     assert web.get("/").status_code == 302
 
 

@@ -18,7 +18,7 @@ from portal.config import Home
 from tests.support.machine import eventually
 
 MANAGE = Path(__file__).parents[2] / "manage.py"
-_PROGRAMS = ("ssh", "sh", "bash", "python3")
+_PROGRAMS = ("ssh", "ssh-keygen", "sh", "bash", "python3")
 
 
 class Instance:
@@ -52,18 +52,18 @@ class Instance:
     def argv(self, *arguments):
         return [sys.executable, str(MANAGE), *arguments]
 
-    def command(self, *arguments):
+    def command(self, *arguments, typed=""):
         return subprocess.run(
             self.argv(*arguments),
             env=self.env,
-            stdin=subprocess.DEVNULL,
+            input=typed,
             capture_output=True,
             text=True,
             timeout=120,
         )
 
-    def output(self, *arguments):
-        done = self.command(*arguments)
+    def output(self, *arguments, typed=""):
+        done = self.command(*arguments, typed=typed)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -84,11 +84,13 @@ class Instance:
 
     def _printed_link(self):
         assert self.process.poll() is None, self.log.read_text()
-        found = re.search(r"http://\S+token=\S+(?=\n)", self.log.read_text())
+        found = re.search(
+            r"http://\S+token=\S+(?=\n)|http://\S+/(?=, as a site)", self.log.read_text()
+        )
         return found and found[0]
 
     def use_link(self, link):
-        self.link, self.url = link, link.partition("/login/")[0]
+        self.link, self.url = link, link.partition("/login/")[0].rstrip("/")
         self._web = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
         )

@@ -108,7 +108,12 @@ class Lab:
         """A folder of commands that run in the lab as this user, as on a login node of theirs."""
         folder = self.state / f"bin-{user}"
         folder.mkdir(exist_ok=True)
-        for name in ("sh", *(file.name for file in (self.state / "bin").iterdir())):
+        for name in (
+            "sh",
+            "mkdir",
+            "sudo",
+            *(file.name for file in (self.state / "bin").iterdir()),
+        ):
             command = shlex.join([str(TOOL), "run", self.name, "--as", user, name])
             home = shlex.quote(str(self.state.parents[1]))
             (folder / name).write_text(f'#!/bin/bash\nSLURM_LAB_HOME={home} exec {command} "$@"\n')

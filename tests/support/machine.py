@@ -1,7 +1,10 @@
 """What this machine has, and waiting for things on it."""
 
+import contextlib
 import os
 import shutil
+import socket
+import subprocess
 import time
 
 import pytest
@@ -17,6 +20,26 @@ def need_program(*names):
     found = next(filter(None, map(shutil.which, names)), None)
     need(found, f"{names[0]} is not on the PATH")
     return found
+
+
+@contextlib.contextmanager
+def server(make_command):
+    """Runs a program on a free port of loopback, and yields the port once it listens."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def listens():
+        assert process.poll() is None
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(make_command(port), stdout=quiet, stderr=quiet) as process:
+        try:
+            eventually(listens)
+            yield port
+        finally:
+            process.kill()
 
 
 def eventually(check, seconds=30):

@@ -1,19 +1,35 @@
+import os
+from argparse import ArgumentParser
 from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandError
 
-from portal import doctor
+from portal import config, doctor
 from queues.management.base import NodeglassCommand, printable
 
 
 class Command(NodeglassCommand):
     help = "Check the configuration, file permissions and every cluster, and say what to fix."
 
-    def handle(self, **_: Any) -> None:
-        problems = self.report("Nodeglass", doctor.instance(settings.CONFIG))
-        for cluster in settings.CLUSTERS.values():
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--cluster",
+            dest="destinations",
+            action="append",
+            default=[],
+            metavar="USER@HOST",
+            help="check this one too, as given to `up`; may be repeated",
+        )
+
+    def handle(self, *, destinations: list[str], **_: Any) -> None:
+        instance, clusters = settings.CONFIG, settings.CLUSTERS
+        if destinations:
+            instance = config.load(config.with_clusters(os.environ, destinations))
+            clusters = instance.clusters
+        problems = self.report("Nodeglass", doctor.instance(instance))
+        for cluster in clusters.values():
             findings = doctor.cluster(
                 cluster, personal=settings.PERSONAL, interactive=self.interactive
             )

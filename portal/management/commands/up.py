@@ -1,27 +1,29 @@
 import contextlib
+import http.client
 import os
 import shutil
 import signal
 import socket
 import threading
 import time
-import urllib.request
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterator
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
 from django.db import connection
 
-from portal import config, login
+from portal import config
 from portal.config import Config
+from portal.logins import link, people
 from portal.up import broker, children, claims
 from portal.up.supervisor import Supervisor
 from queues.collector import cycle, schedule
 from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
 from queues.models import Cluster
 from queues.slurm.backend import BackendError
+from queues.slurm.transports import ssh_master
 from queues.slurm.transports.sockets import make_private_directory
 
 _PRUNE_EVERY_S = 60
@@ -53,8 +55,9 @@ class Command(NodeglassCommand):
         environ, instance = self.configure(cluster, demo)
         with self.claim(instance, port) as listener:
             self.prepare_database()
-            login.owner()
             cycle.register_clusters(instance.clusters)
+            people.link_everyone()
+            call_command("clearsessions")
             schedule.mark_watched(Cluster.objects.all())
             connection.close()
             with self.connections(instance):
@@ -63,11 +66,8 @@ class Command(NodeglassCommand):
 
     def configure(self, destinations: list[str], demo: bool) -> tuple[dict[str, str], Config]:
         """The flags become variables, so that every child derives the same configuration."""
-        environ = dict(os.environ)
+        environ = config.with_clusters(os.environ, destinations)
         environ["NODEGLASS_HOME"] = str(settings.HOME)
-        environ["NODEGLASS_CLUSTERS"] = ",".join(
-            [environ.get("NODEGLASS_CLUSTERS", ""), *destinations]
-        )
         if demo or (settings.PERSONAL and not config.load(environ).clusters):
             environ["NODEGLASS_DEMO"] = "1"
         instance = config.load(environ)
@@ -88,6 +88,7 @@ class Command(NodeglassCommand):
                     announce(listener.getsockname()[1])
                     yield listener
             finally:
+                ssh_master.close_all(runtime_dir)
                 shutil.rmtree(runtime_dir, ignore_errors=True)
 
     @contextlib.contextmanager
@@ -135,8 +136,11 @@ class Command(NodeglassCommand):
     def announce(self, instance: Config, port: int) -> None:
         if list(instance.clusters) == ["demo"]:
             self.say("This is a demo. To see a real cluster, add --cluster you@login.example.org")
+        if not instance.personal:
+            self.say(f"\nNodeglass is running on http://127.0.0.1:{port}/, as a site.")
+            return
         self.say("\nNodeglass is running. Open this link, and keep it to yourself:\n")
-        self.say(f"  {login.link(port)}\n")
+        self.say(f"  {link.url(port)}\n")
         if "SSH_CONNECTION" in os.environ:
             self.say(
                 f"From your own computer, first: ssh -L {port}:127.0.0.1:{port} {socket.getfqdn()}"
@@ -150,9 +154,10 @@ class Command(NodeglassCommand):
 
 
 def _answers(port: int) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        direct.open(f"http://127.0.0.1:{port}/login/", timeout=2).close()
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=2)) as web:
+            web.request("HEAD", "/")
+            web.getresponse()
     except OSError:
         return False
     return True

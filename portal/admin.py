@@ -1,0 +1,126 @@
+"""Django's admin, for people, their roles and grants. All that it changes is audited."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin
+from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.forms import BaseUserCreationForm
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.decorators import method_decorator
+
+from portal.logins import people, views
+from portal.models import User
+from queues import audit
+from queues.models import Cluster, Grant, UnixUser
+
+
+class Site(admin.AdminSite):
+    site_header = site_title = "Nodeglass"
+    index_title = "People and grants"
+    enable_nav_sidebar = False
+
+    @method_decorator(login_not_required)
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if request.user.is_authenticated:
+            raise PermissionDenied("Only an admin can manage people and grants.")
+        return redirect("login")
+
+    def logout(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return views.log_out(request)
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("password")
+
+
+site = Site()
+
+
+class Audited(admin.ModelAdmin):  # type: ignore[type-arg]
+    actions = None
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        changed = (name for name in form.changed_data if "password" not in name)
+        detail = ", ".join(f"{name}: {form.cleaned_data[name]}" for name in changed)
+        action = f"{'change' if change else 'add'} {self.opts.verbose_name}"
+        audit.note(request.user, action, obj, detail, request=request)
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        audit.note(request.user, f"delete {self.opts.verbose_name}", obj, request=request)
+        super().delete_model(request, obj)
+
+
+def _local_login() -> str | None:
+    return next((one.name for one in settings.SITE.logins.values() if one.type == "local"), None)
+
+
+class NewLocalAccount(BaseUserCreationForm):  # type: ignore[type-arg]
+    class Meta:
+        model = User
+        fields = ("username", "role")
+        labels = {"username": "Name"}
+
+    def clean_username(self) -> str:
+        try:
+            return people.username(_local_login() or "", self.cleaned_data["username"])
+        except people.Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from refusal
+
+
+class UnixUsers(admin.TabularInline):  # type: ignore[type-arg]
+    """Only the configuration links a login to a Unix user."""
+
+    model = UnixUser
+    fields = readonly_fields = ("cluster", "name", "uid", "checked_at")
+    can_delete, max_num = False, 0
+
+
+@admin.register(User, site=site)
+class People(Audited, UserAdmin):  # type: ignore[type-arg]
+    add_form = NewLocalAccount
+    add_fieldsets = ((None, {"fields": ("username", "role", "password1", "password2")}),)
+    list_display = ("username", "role", "is_active", "last_login")
+    list_filter = ("role", "is_active")
+    search_fields = ("username",)
+    filter_horizontal = ()
+    inlines = (UnixUsers,)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if obj is None:
+            return self.add_fieldsets
+        secret = "password" if obj.login == _local_login() else "subject"
+        return ((None, {"fields": ("username", "role", "is_active", secret, "last_login")}),)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        if obj is None:
+            return ()
+        login = settings.SITE.logins.get(obj.login)
+        is_me = obj == request.user  # so that the last admin cannot lock themselves out
+        fixed = ["role"] if is_me or (login and login.decides_roles) else []
+        return ["username", "last_login", *fixed, *(["is_active"] if is_me else [])]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return _local_login() is not None and super().has_add_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # their runs stay theirs; disable them instead
+
+    def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        if request.path.endswith("/password/"):
+            audit.note(request.user, "set password", obj, request=request)
+        return super().log_change(request, obj, message)
+
+
+@admin.register(Grant, site=site)
+class Grants(Audited):
+    list_display = ("account", "cluster", "hours", "resource", "first_day", "last_day", "title")
+    search_fields = ("account", "title")
+
+    def formfield_for_foreignkey(self, db_field: Any, request: Any, **options: Any) -> Any:
+        declared = Cluster.objects.filter(name__in=settings.CLUSTERS)
+        return super().formfield_for_foreignkey(db_field, request, queryset=declared, **options)

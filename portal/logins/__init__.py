@@ -1,0 +1,1 @@
+"""The ways to log in. Each ends in people.admit, but for the link of a personal instance."""

@@ -1,0 +1,79 @@
+"""OpenID Connect. allauth runs the protocol; who the person is stays our decision."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.providers.openid_connect import views as protocol
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from requests import RequestException
+
+from portal.config.site import Login
+from portal.logins import people, views
+from portal.models import User
+
+logger = logging.getLogger(__name__)
+
+
+def _guarded(view: Any) -> Any:
+    @login_not_required
+    def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:
+        try:
+            response: HttpResponse = view(request, provider_id)
+        except ImmediateHttpResponse as answer:
+            response = answer.response
+        except RequestException as error:
+            logger.error("The provider of the login %s failed: %s", provider_id, error)
+            return views.refuse(request, "The login service cannot be reached. Try again later.")
+        return response
+
+    return guarded
+
+
+start, callback = _guarded(protocol.login), _guarded(protocol.callback)
+
+
+class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def populate_user(self, request: HttpRequest, sociallogin: Any, data: Any) -> Any:
+        return sociallogin.user
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
+        account = sociallogin.account
+        claims = {
+            **account.extra_data.get("userinfo", {}),
+            **account.extra_data.get("id_token", {}),
+        }
+        try:
+            if str(claims.get("sub")) != account.uid:
+                raise people.Refused("The login service answered for two different people.")
+            user = _admit(settings.SITE.logins[account.provider], account.uid, claims)
+        except people.Refused as refusal:
+            raise ImmediateHttpResponse(
+                views.refuse(request, str(refusal), account.uid)
+            ) from refusal
+        people.log_in(request, user)
+        raise ImmediateHttpResponse(redirect(views.ours(sociallogin.state.get("next") or "")))
+
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, **details: Any
+    ) -> NoReturn:
+        logger.warning("A login by %s failed: %r", provider, details.get("exception"))
+        message = "The login was cancelled, took too long, or was not accepted. Try again."
+        raise ImmediateHttpResponse(views.refuse(request, message))
+
+
+def _admit(login: Login, subject: str, claims: Mapping[str, Any]) -> User:
+    claim = login.options["name_claim"]
+    name, groups = claims.get(claim), claims.get(login.options["groups_claim"]) or []
+    if not isinstance(name, str):
+        raise people.Refused(f"{login.label} did not tell your {claim}.")
+    if claim == "email" and claims.get("email_verified") not in (True, "true"):
+        raise people.Refused(f"{login.label} has not verified your e-mail address.")
+    return people.admit(
+        login, name, subject, map(str, groups if isinstance(groups, list) else [groups])
+    )

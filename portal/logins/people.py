@@ -1,0 +1,89 @@
+"""From a provider's word to a person, their role, and their Unix users."""
+
+import re
+from collections.abc import Iterable
+
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.hashers import make_password
+from django.db import transaction
+from django.http import HttpRequest
+
+from portal.config.site import Login
+from portal.models import User
+from queues import audit, tasks
+from queues.models import Cluster, Role, UnixUser
+from queues.nudges import nudge
+
+BACKEND = "portal.logins.passwords.PasswordBackend"
+
+
+class Refused(Exception):
+    """The message is for the person who tried."""
+
+
+def username(login: str, name: str) -> str:
+    """ASCII alone, since other letters can pass for these, or turn into them in lower case."""
+    if not re.fullmatch(r"[!-~]{1,254}", name := name.strip()):
+        raise Refused("A login name is up to 254 ASCII characters, without spaces.")
+    return f"{login}:{name.lower()}"
+
+
+@transaction.atomic
+def admit(login: Login, name: str, subject: str = "", groups: Iterable[str] = ()) -> User:
+    """A person keeps the name that they first came with, and no other can take it."""
+    wanted = username(login.name, name)
+    theirs = User.objects.filter(username__startswith=f"{login.name}:", subject=subject)
+    user = theirs.first() if subject else None
+    if user is None:
+        defaults = {"subject": subject, "password": make_password(None)}
+        user, _ = User.objects.get_or_create(username=wanted, defaults=defaults)
+        user.subject = user.subject or subject
+    if user.subject != subject or user.username != wanted:
+        raise Refused(
+            f"{login.label} now gives the name {name} to another person than before, or you a "
+            "new name. An admin can allow that, by clearing the old login's provider id."
+        )
+    if not user.is_active:
+        raise Refused("This login has been disabled. Ask an admin.")
+    if login.decides_roles and (role := _role(login, groups)) != user.role:
+        audit.note(login.name, "set role", user, f"{user.role} to {role}, by groups")
+        user.role = role
+    user.save()
+    return user
+
+
+def _role(login: Login, groups: Iterable[str]) -> Role:
+    def plain(names: Iterable[str]) -> set[str]:
+        # Only a directory's names are the same in any letter case and spacing.
+        return {re.sub(r",\s+", ",", n.lower()) if login.type == "ldap" else n for n in names}
+
+    theirs = plain(groups)
+    if theirs & plain(login.admin_groups):
+        return Role.ADMIN
+    return Role.SUPPORT if theirs & plain(login.support_groups) else Role.USER
+
+
+def log_in(request: HttpRequest, user: User) -> None:
+    auth.login(request, user, BACKEND)
+    audit.note(user, "log in", request=request)
+    for cluster in link(user):
+        nudge(tasks.collect, cluster.name)
+
+
+def link(user: User) -> list[Cluster]:
+    """Applies each cluster's rule. Returns those on which the Unix user is yet to be looked up."""
+    new = []
+    for cluster in Cluster.objects.filter(name__in=settings.CLUSTERS):
+        name = cluster.settings.unix_user_of(user.login, user.name)
+        rows = UnixUser.objects.filter(person=user, cluster=cluster)
+        rows.exclude(name=name or "").delete()
+        if name and UnixUser.objects.get_or_create(person=user, cluster=cluster, name=name)[1]:
+            new.append(cluster)
+    return new
+
+
+def link_everyone() -> None:
+    """So that a changed rule holds for those who are logged in already."""
+    for user in User.objects.iterator():
+        link(user)

@@ -1,0 +1,56 @@
+"""A session holds only while the way that it began still vouches for it."""
+
+from collections.abc import Callable
+
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import constant_time_compare
+
+from portal.config.site import Login
+from portal.logins import link, people, views
+from portal.middleware import TRUSTED
+from portal.models import User
+
+SECRET_HEADER = "X-Nodeglass-Secret"
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def current_login(get_response: View) -> View:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        logins = settings.SITE.logins
+        user = request.user if isinstance(request.user, User) else None
+        if user and user.login not in ((link.LOGIN,) if settings.PERSONAL else logins):
+            auth.logout(request)
+            user = None
+        by_header = next((one for one in logins.values() if one.type == "header"), None)
+        try:
+            if by_header:
+                _follow_the_proxy(request, by_header, user)
+        except people.Refused as refusal:
+            auth.logout(request)
+            return views.refuse(request, str(refusal))
+        return get_response(request)
+
+    return middleware
+
+
+def _header(request: HttpRequest, login: Login, option: str) -> str:
+    knows_secret = constant_time_compare(request.headers.get(SECRET_HEADER, ""), login.secret)
+    is_believed = request.META.get(TRUSTED) and (knows_secret or not login.secret)
+    return request.headers.get(login.options[option], "").strip() if is_believed else ""
+
+
+def _follow_the_proxy(request: HttpRequest, login: Login, user: User | None) -> None:
+    name = _header(request, login, "header")
+    if not name or name == "(null)":  # which is Apache's word for nobody
+        if user and user.login == login.name:
+            auth.logout(request)
+        return
+    groups = _header(request, login, "groups_header")
+    is_same = user and user.username == people.username(login.name, name)
+    if not is_same or request.session.get("groups") != groups:
+        listed = [group.strip() for group in groups.replace(";", ",").split(",")]
+        people.log_in(request, people.admit(login, name, groups=listed))
+        request.session["groups"] = groups

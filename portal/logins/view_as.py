@@ -1,0 +1,53 @@
+"""An admin looks as another person. Like support, they can then change nothing."""
+
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils.deprecation import MiddlewareMixin
+from django.views.decorators.http import require_POST
+
+from portal.models import User
+from queues import audit
+from queues.views.pages import person
+
+_KEY = "view_as"
+_ALWAYS_ALLOWED = ("login", "logout", "stop_viewing", "refresh")
+
+
+class ViewAs(MiddlewareMixin):
+    def process_view(self, request: HttpRequest, *_: Any) -> None:
+        admin = request.user
+        if not isinstance(admin, User):
+            return
+        route = request.resolver_match.view_name if request.resolver_match else ""
+        if _KEY in request.session and route not in _ALWAYS_ALLOWED:
+            seen = User.objects.filter(pk=request.session[_KEY]).first()
+            if seen and admin.may_administer:
+                seen.viewed_by, request.user = admin, seen
+                if "HX-Request" not in request.headers:
+                    audit.note(admin, "view as", seen, request.get_full_path(), request=request)
+            else:
+                del request.session[_KEY]
+        is_own_password = route == "password" and request.user is admin
+        is_change = request.method not in ("GET", "HEAD") and route not in _ALWAYS_ALLOWED
+        if is_change and not person(request).may_change and not is_own_password:
+            raise PermissionDenied("You may look, but not change anything.")
+
+
+@require_POST
+def start(request: HttpRequest, pk: int) -> HttpResponse:
+    if not person(request).may_administer:
+        raise PermissionDenied("Only an admin can view as another person.")
+    seen = get_object_or_404(User, pk=pk)
+    request.session[_KEY] = seen.pk
+    audit.note(request.user, "start viewing as", seen, request=request)
+    return redirect("overview")
+
+
+@require_POST
+def stop(request: HttpRequest) -> HttpResponse:
+    if seen := User.objects.filter(pk=request.session.pop(_KEY, None)).first():
+        audit.note(request.user, "stop viewing as", seen, request=request)
+    return redirect("people" if seen else "overview")

@@ -1,0 +1,86 @@
+from typing import Any
+
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods, require_POST
+
+from portal.logins import link, people
+from portal.models import User
+from queues import audit
+
+
+def ours(wanted: str) -> str:
+    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
+    return wanted if is_ours else reverse("overview")
+
+
+@login_not_required
+@sensitive_post_parameters()
+@require_http_methods(["GET", "POST"])
+def log_in(request: HttpRequest) -> HttpResponse:
+    if settings.PERSONAL:
+        return _by_link(request)
+    if request.method == "POST":
+        return _by_password(request)
+    if request.user.is_authenticated:
+        return redirect(ours(request.GET.get("next", "")))
+    return _page(request)
+
+
+def _by_link(request: HttpRequest) -> HttpResponse:
+    typed = request.POST.get("token") or request.GET.get("token", "")
+    if not link.is_right(typed):
+        context = {"refused": bool(typed), "typed": request.POST.get("token", "")}
+        return render(request, "portal/login.html", context, status=403 if typed else 200)
+    people.log_in(request, link.owner())
+    return redirect(ours(request.GET.get("next", "")))
+
+
+def _by_password(request: HttpRequest) -> HttpResponse:
+    way, name = request.POST.get("way", ""), request.POST.get("name", "")
+    try:
+        username = people.username(way if way in settings.SITE.logins else "", name)
+        user = auth.authenticate(
+            request, username=username, password=request.POST.get("password", "")
+        )
+    except people.Refused as refusal:
+        return refuse(request, str(refusal))
+    if not isinstance(user, User):
+        # A name that nobody has may be a password in the wrong box.
+        known = username if User.objects.filter(username=username).exists() else ""
+        return refuse(request, "That name and password do not match.", known)
+    people.log_in(request, user)
+    return redirect(ours(request.GET.get("next", "")))
+
+
+def refuse(request: HttpRequest, why: str, who: str = "") -> HttpResponse:
+    audit.note("", "refuse login", who, why, request=request)
+    return _page(request, why, 403)
+
+
+def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
+    return _page(request, "Too many wrong passwords. Try again in 15 minutes.", 429)
+
+
+def _page(request: HttpRequest, refusal: str = "", status: int = 200) -> HttpResponse:
+    logins = settings.SITE.logins.values()
+    context = {
+        "refusal": refusal,
+        "providers": [one for one in logins if one.type == "oidc"],
+        "with_password": [one for one in logins if one.type in ("ldap", "local")],
+        "next": ours(request.GET.get("next", "")),
+    }
+    return render(request, "portal/site_login.html", context, status=status)
+
+
+@require_POST
+def log_out(request: HttpRequest) -> HttpResponse:
+    audit.note(request.user, "log out", request=request)
+    auth.logout(request)
+    return redirect("login")

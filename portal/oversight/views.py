@@ -1,0 +1,145 @@
+import csv
+import functools
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Avg, Count, Max, Min, Q
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.utils import timezone
+
+from portal.models import User
+from portal.oversight import outages
+from portal.oversight.use import UseOptions, report
+from queues.collector import extras, schedule
+from queues.collector.sources import KINDS
+from queues.freshness import freshness
+from queues.jobs import export
+from queues.models import AuditEntry, Cluster, Coverage
+from queues.views.pages import page, person, render_page
+from queues.visibility import visible_clusters, visible_jobs
+
+View = Callable[[HttpRequest], HttpResponse]
+
+_PER_PAGE = 100
+_MAX_WORDS = 10
+
+
+def overseeing(view: View) -> View:
+    @functools.wraps(view)
+    def guarded(request: HttpRequest) -> HttpResponse:
+        if not person(request).sees_all:
+            raise PermissionDenied("These pages are for admins and support staff.")
+        return view(request)
+
+    return page(guarded)
+
+
+@overseeing
+def use(request: HttpRequest) -> HttpResponse:
+    clusters = visible_clusters(request.user)
+    options = UseOptions(request.GET, clusters)
+    found, span = report(visible_jobs(request.user), options), options.span
+    covered = {one.cluster_id: one.since for one in Coverage.objects.filter(user="")}
+    context = {
+        "options": options,
+        "report": found,
+        "page": Paginator(found.rows, _PER_PAGE).get_page(request.GET.get("page")),
+        "span": span,
+        "short": [
+            (cluster, covered.get(cluster.pk))
+            for cluster in clusters
+            if span and covered.get(cluster.pk, span[1]) > span[0]
+        ],
+        "sources": [freshness(cluster, ["jobs"]) for cluster in clusters],
+    }
+    return render_page(request, "portal/oversight/use.html", context)
+
+
+@overseeing
+def use_csv(request: HttpRequest) -> HttpResponse:
+    options = UseOptions(request.GET, visible_clusters(request.user))
+    if options.errors:
+        return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
+    found = report(visible_jobs(request.user), options)
+    response = HttpResponse("\N{BYTE ORDER MARK}", "text/csv; charset=utf-8")
+    response["Content-Disposition"] = 'attachment; filename="use.csv"'
+    writer = csv.writer(response)
+    writer.writerow(["cluster", found.by, *found.columns])
+    for cluster, name, figures in found.rows:
+        numbers = ("" if value is None else f"{round(value, 3):.15g}" for value in figures)
+        writer.writerow([export.as_text(cluster), export.as_text(name), *numbers])
+    return response
+
+
+@overseeing
+def broken_nodes(request: HttpRequest) -> HttpResponse:
+    clusters = visible_clusters(request.user)
+    found = [record for cluster in clusters for record in outages.records(cluster)]
+    repeating = (record for record in found if record.count > 1)
+    context = {
+        "causes": outages.by_reason(found),
+        "offenders": sorted(repeating, key=lambda record: (-record.count, -record.lost))[:50],
+        "sources": [freshness(cluster, ["nodes"]) for cluster in clusters],
+    }
+    return render_page(request, "portal/oversight/outages.html", context)
+
+
+@overseeing
+def collectors(request: HttpRequest) -> HttpResponse:
+    context = {"rows": [_health(cluster) for cluster in visible_clusters(request.user)]}
+    return render_page(request, "portal/oversight/health.html", context)
+
+
+def _health(cluster: Cluster) -> dict[str, Any]:
+    now = timezone.now()
+    calls = cluster.calls.filter(at__gte=now - extras.CALLS_KEPT)
+    first = calls.aggregate(at=Min("at"))["at"] or now
+    minutes = max(1, (now - first) / timedelta(minutes=1))
+    commands = calls.values("command").annotate(
+        count=Count("pk"),
+        mean_s=Avg("took_s"),
+        longest_s=Max("took_s"),
+        failures=Count("pk", filter=Q(failed=True)),
+    )
+    sources = {source.name: source for source in cluster.sources.all()}
+    return {
+        "cluster": cluster,
+        "freshness": freshness(cluster),
+        "sources": [
+            (sources[name], schedule.usual_interval_s(sources[name]))
+            for name in KINDS
+            if name in sources
+        ],
+        "commands": [
+            {**row, "rate": row["count"] / minutes} for row in commands.order_by("-count")
+        ],
+        "rate": calls.count() / minutes,
+        "seconds": minutes * 60,
+    }
+
+
+def _matching(request: HttpRequest, *fields: str) -> Q:
+    """Every word that was searched for is in one of these fields."""
+    found = Q()
+    for word in request.GET.get("q", "").replace("\0", " ").split()[:_MAX_WORDS]:
+        found &= Q(*(Q(**{f"{name}__icontains": word[:200]}) for name in fields), _connector=Q.OR)
+    return found
+
+
+@overseeing
+def audit_log(request: HttpRequest) -> HttpResponse:
+    fields = ("actor", "action", "cluster", "unix_user", "target", "detail", "address")
+    entries = AuditEntry.objects.filter(_matching(request, *fields))
+    context = {"page": Paginator(entries, _PER_PAGE).get_page(request.GET.get("page"))}
+    return render_page(request, "portal/oversight/audit.html", context)
+
+
+@overseeing
+def people(request: HttpRequest) -> HttpResponse:
+    users = User.objects.filter(_matching(request, "username", "role", "unix_users__name"))
+    users = users.distinct().order_by("username").prefetch_related("unix_users__cluster")
+    context = {"page": Paginator(users, _PER_PAGE).get_page(request.GET.get("page"))}
+    return render_page(request, "portal/oversight/people.html", context)

@@ -1,0 +1,63 @@
+"""Who I am here and on each cluster, my keys, and my password."""
+
+from typing import cast
+
+from django.conf import settings
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods, require_POST
+
+from portal.models import User
+from queues import acting, audit, keys
+from queues.identities import identity
+from queues.views.pages import access_to, page, render_page
+from queues.visibility import visible_clusters
+
+
+def _way(request: HttpRequest) -> str:
+    login = settings.SITE.logins.get(cast(User, request.user).login)
+    return login.type if login else ""
+
+
+@page
+def profile(request: HttpRequest) -> HttpResponse:
+    clusters = [
+        {
+            "cluster": cluster,
+            "me": identity(request.user, cluster),
+            "obstacle": acting.obstacle(request.user, cluster),
+            "unix": cluster.unix_users.filter(person_id=request.user.pk).first(),
+        }
+        for cluster in visible_clusters(request.user)
+    ]
+    return render_page(request, "portal/profile.html", {"rows": clusters, "way": _way(request)})
+
+
+@require_POST
+def make_key(request: HttpRequest, name: str) -> HttpResponse:
+    access = access_to(request, name)
+    if not access.cluster.settings.needs_user_keys or not access.identity.user:
+        raise Http404
+    unix = get_object_or_404(access.cluster.unix_users, person_id=request.user.pk)
+    keys.make(unix)
+    audit.note(
+        request.user, "make key", detail=unix.public_key, cluster=access.cluster, request=request
+    )
+    return redirect("profile")
+
+
+@sensitive_post_parameters()
+@require_http_methods(["GET", "POST"])
+def password(request: HttpRequest) -> HttpResponse:
+    if _way(request) != "local":
+        raise Http404
+    form = PasswordChangeForm(cast(User, request.user), request.POST or None, label_suffix="")
+    form.fields["new_password1"].help_text = "At least 12 characters, and not a common one."
+    if form.is_valid():
+        update_session_auth_hash(request, form.save())
+        audit.note(request.user, "change password", request=request)
+        return redirect("profile")
+    return render(request, "portal/password.html", {"form": form})

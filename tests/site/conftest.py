@@ -1,0 +1,88 @@
+"""A site. alice coordinates ml, to which bob belongs; carol is in physics; sam is support."""
+
+import ipaddress
+from dataclasses import replace
+
+import pytest
+from django.test import Client
+
+from portal.config.site import Login, Site
+from portal.logins import people
+from portal.models import User
+from queues.collector import cycle
+from tests.support.pages import Page
+
+ROLES = {"alice": "user", "bob": "user", "carol": "user", "sam": "support", "dana": "admin"}
+
+
+@pytest.fixture
+def offer(settings):
+    def offering(*logins):
+        ways = {one.name: one for one in (Login("local", "local", "Local account"), *logins)}
+        settings.SITE = Site(trusted_proxies=(ipaddress.ip_network("10.0.0.1"),), logins=ways)
+
+    return offering
+
+
+@pytest.fixture
+def cluster(add_cluster, slurm, settings, offer):
+    settings.PERSONAL = False
+    settings.HISTORY = replace(settings.HISTORY, everyone=True)
+    offer()
+    slurm.about = replace(slurm.about, login_user="portal")
+    slurm.associations.clear()
+    slurm.add_account("ml", coordinators=("alice",))
+    slurm.add_account("vision", "ml")
+    slurm.add_account("physics")
+    for name in ROLES:
+        slurm.add_user(name)
+        account = "ml" if name in ("alice", "bob") else "physics"
+        slurm.add_association(account, user=name, is_default=True)
+    return add_cluster("alpha", slurm, options={"act_as": "sudo"}, unix_users={"local": "{user}"})
+
+
+@pytest.fixture
+def make_private(slurm):
+    def making(*kinds):
+        slurm.about = replace(slurm.about, private_data=kinds)
+
+    return making
+
+
+class Browser(Client):
+    def visit(self, path, status=200):
+        with self.workers():
+            response = self.get(path)
+        assert response.status_code == status
+        return Page(response)
+
+    def send(self, path, **data):
+        with self.workers():
+            return self.post(path, data)
+
+
+@pytest.fixture
+def stranger(cluster, workers):
+    def new():
+        browser = Browser()
+        browser.workers = workers
+        return browser
+
+    return new
+
+
+@pytest.fixture
+def as_(cluster, stranger):
+    """A browser in which this person has logged in, once Slurm has been read."""
+
+    def logging_in(name):
+        defaults = {"role": ROLES.get(name, "user")}
+        user, _ = User.objects.get_or_create(username=f"local:{name}", defaults=defaults)
+        people.link(user)
+        cycle.collect(cluster)
+        browser = stranger()
+        browser.user = user
+        browser.force_login(user, people.BACKEND)
+        return browser
+
+    return logging_in

@@ -1,0 +1,183 @@
+"""Every route, as every role. A new route fails here until someone has said who may use it."""
+
+import re
+import uuid
+from dataclasses import replace
+
+import pytest
+from django.urls import URLResolver, get_resolver, reverse
+
+from launcher import submission
+from queues.jobs import actions
+from queues.models import Action, AuditEntry, Grant
+from queues.slurm.records import LimitRecord, Verb
+
+SECRET = "s3cret"
+ALL = {"alice", "bob", "carol", "sam", "dana"}
+SEE_BOBS_JOBS, STAFF, ADMIN = ALL - {"carol"}, {"sam", "dana"}, {"dana"}
+OPEN = {"login", "openid_connect_login", "openid_connect_callback", "admin:login"}
+
+# The route, its arguments, and who gets more than a refusal. Those marked POST take nothing else.
+ROUTES = {
+    **dict.fromkeys(("overview", "search", "jobs", "job_csv", "runs", "profile"), ((), ALL)),
+    **dict.fromkeys(("map", "nodes", "partitions", "reservations"), (("alpha",), ALL)),
+    **dict.fromkeys(("allocations", "trends"), (("alpha",), ALL)),
+    "node": (("alpha", "n1"), ALL),
+    "partition": (("alpha", "main"), ALL),
+    "reservation": (("alpha", "r"), ALL),
+    "new_run": (("node-check",), ALL),
+    "password": ((), ALL),
+    "job": (("alpha", 987654), SEE_BOBS_JOBS),
+    "budget": (("alpha", "account/ml/cpu"), {"alice", *STAFF}),
+    "run": (("RUN",), {"bob", *STAFF}),
+    "confirm": ((), {"bob"}),
+    "answers": (("BATCH",), {"bob"}),
+    "change_node": (("alpha", "drain", "n1"), ADMIN),
+    **dict.fromkeys(("use", "use_csv", "outages", "health", "audit", "people"), ((), STAFF)),
+    "refresh": (("alpha",), ALL, "POST"),
+    "stop_viewing": ((), ALL, "POST"),
+    "logout": ((), ALL, "POST"),
+    "cancel_run": (("RUN",), {"bob"}, "POST"),
+    "make_key": (("alpha",), set(), "POST"),  # this cluster uses sudo
+    "view_as": (("BOB",), ADMIN, "POST"),
+}
+
+
+def every_route(patterns=None, prefix="/", space=""):
+    for one in get_resolver().url_patterns if patterns is None else patterns:
+        path = prefix + str(one.pattern)
+        if isinstance(one, URLResolver):
+            yield from every_route(
+                one.url_patterns, path, f"{one.namespace}:" if one.namespace else space
+            )
+        else:
+            yield f"{space}{one.name}", path
+
+
+def any_url(pattern):
+    filled = re.sub(r"<uuid:\w+>", str(uuid.uuid4()), pattern.replace("^", "").rstrip("$"))
+    return re.sub(
+        r"<[^>]+>", "1", re.sub(r"\(\?P<\w+>([\w|]*)[^)]*\)", lambda m: m[1].split("|")[0], filled)
+    )
+
+
+def test_every_route_is_known():
+    ours = {name for name, _ in every_route() if not name.startswith("admin:")}
+    assert ours - OPEN == set(ROUTES)
+
+
+@pytest.mark.parametrize("personal", [True, False])
+def test_without_a_login_nothing_else_is_open(stranger, settings, personal):
+    settings.PERSONAL = personal
+    for name, pattern in every_route():
+        if name not in OPEN:
+            url, browser = any_url(pattern), stranger()
+            for response in (browser.get(url), browser.post(url)):
+                assert "/login/" in response.url, url
+            assert browser.get(url, headers={"HX-Request": "true"}).status_code == 401
+
+
+@pytest.fixture
+def bobs(cluster, slurm, as_, make_private):
+    """Under PrivateData=jobs,usage, bob has jobs of every kind, a run and an action."""
+    make_private("jobs", "usage")
+    slurm.add_node("n1", gpus=4)
+    slurm.add_reservation("r", "n1", starts_in_h=5, users=("root",))
+    budget = LimitRecord(name="GrpTRESMins", resource="cpu", value=600, used=60)
+    slurm.associations[0] = replace(slurm.associations[0], limits=(budget,))
+    his = {"user": "bob", "name": SECRET, "reservation": "r", "directory": f"/{SECRET}"}
+    slurm.add_job(job_id=987654, on="n1", gpu_indices=[0, 1], **his)
+    slurm.add_task(987655, "[1-9]", job_id=987655, task_count=9, **his)
+    slurm.add_past_job(job_id=987656, **his)
+    slurm.add_job(job_id=1, user="carol", account="physics", on="n1", gpu_indices=[2])
+    slurm.unreadable["jobs"] = {"987657": f"{SECRET} is not a time"}
+    bob = as_("bob").user
+    job, batch = cluster.jobs.get(job_id=987654), uuid.uuid4()
+    actions.order(bob, batch, Verb.CANCEL, [actions.Target(job)])
+    run = submission.create(bob, cluster, "node-check", SECRET, {}, "token")
+    return {"RUN": run.pk, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
+
+
+def ask(browser, name, bobs, query="", **headers):
+    arguments, _, *method = ROUTES[name]
+    url = reverse(name, args=[bobs.get(one, one) for one in arguments])
+    if name == "confirm":
+        query = f"verb=cancel&job={bobs['JOB']}"
+    response = (browser.post if method else browser.get)(f"{url}?{query}", headers=headers)
+    return response, response.getvalue().decode() + response.get("Location", "")
+
+
+@pytest.mark.parametrize("who", sorted(ALL))
+def test_each_role_gets_what_it_should(bobs, as_, who):
+    got = {name for name in ROUTES if ask(as_(who), name, bobs)[0].status_code < 400}
+    assert got == {name for name, (_, allowed, *_) in ROUTES.items() if who in allowed}
+
+
+@pytest.mark.parametrize("who", sorted(ALL))
+def test_only_an_admin_gets_into_djangos_admin(as_, who):
+    browser = as_(who)
+    urls = [any_url(pattern) for name, pattern in every_route() if name.startswith("admin:")]
+    assert len(urls) > 10
+    assert any(browser.get(url, follow=True).status_code == 200 for url in urls) == (who == "dana")
+
+
+QUERIES = [
+    "",
+    "who=all&budgets=all&members=ml&q=s3c&colour=account&mode=cpu",
+    "who=all&q=98765&mode=memory&colour=time&ahead=6h",
+    "q=bo&who=all&account=ml&state=others",
+    "who=all&array=98765&node=n1&reservation=r&period=hour",
+    "who=all&sort=-gpus",
+]
+
+
+@pytest.mark.parametrize("viewing", [False, True])
+def test_no_response_to_carol_holds_anything_of_bobs(bobs, as_, viewing):
+    browser = carol = as_("carol")
+    if viewing:
+        browser = as_("dana")
+        browser.post(reverse("view_as", args=[carol.user.pk]))
+    for name in (name for name, route in ROUTES.items() if len(route) == 2):
+        for query in QUERIES:
+            for headers in ({}, {"HX-Request": "true"}):
+                response, text = ask(browser, name, bobs, query, **headers)
+                text = re.sub(r'(csrfmiddlewaretoken" value=|X-CSRFToken": )"\w+', "", text)
+                assert not re.search(f"{SECRET}|98765[4-7]|bob", text), (name, query)
+                assert "no-store" in response["Cache-Control"]
+
+
+def test_hidden_jobs_still_occupy_their_cells(bobs, as_):
+    page = as_("carol").visit("/clusters/alpha/")
+    assert page.all("#classes li") == ["Mine 1", "Others’ 2", "Usable now 1", "Total 4"]
+    assert not as_("carol").visit("/clusters/alpha/?user=bob").all(".node")
+
+
+@pytest.mark.parametrize("who", sorted(SEE_BOBS_JOBS))
+def test_bob_his_coordinator_and_the_staff_see_his_jobs(bobs, as_, who):
+    assert as_(who).visit("/jobs/?user=bob").column("Name") == [SECRET] * 3
+
+
+@pytest.mark.parametrize("who", ["sam", "viewing"])
+def test_support_and_view_as_change_nothing(bobs, slurm, as_, who):
+    browser = as_("sam" if who == "sam" else "dana")
+    if who == "viewing":
+        browser.post(reverse("view_as", args=[bobs["BOB"]]))
+    harmless = ("refresh", "stop_viewing", "logout", "password", *OPEN)
+    for name, pattern in every_route():
+        if name not in harmless:
+            assert browser.post(any_url(pattern)).status_code == 403, name
+    assert not browser.visit("/clusters/alpha/jobs/987654/").all("#verbs, #output")
+    assert (Action.objects.count(), Grant.objects.count(), slurm.acted_as) == (1, 0, [])
+
+
+def test_view_as_is_audited_and_ends_with_the_admins_role(bobs, as_):
+    dana = as_("dana")
+    dana.post(reverse("view_as", args=[bobs["BOB"]]))
+    assert "viewing as local:bob" in dana.visit("/jobs/").text(".viewing")
+    entries = AuditEntry.objects.filter(actor="local:dana", target="local:bob")
+    assert [(one.action, one.detail) for one in entries] == [
+        ("view as", "/jobs/"),
+        ("start viewing as", ""),
+    ]
+    type(dana.user).objects.filter(pk=dana.user.pk).update(role="user")
+    assert SECRET not in dana.visit("/jobs/?who=all").text()

@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import pytest
+
+from queues.slurm.backend import NoAccounting
+
+
+@pytest.fixture
+def names(slurm, as_):
+    slurm.add_job(name="bobs", user="bob", account="ml")
+    slurm.add_job(name="below ml", user="eve", account="vision")
+    slurm.add_job(name="carols", user="carol", account="physics")
+    return lambda who: set(as_(who).visit("/jobs/?who=all&columns=name").all("#job-table bdi"))
+
+
+def test_where_slurm_hides_nothing_nothing_is_hidden(names):
+    assert names("carol") == {"bobs", "below ml", "carols"}
+
+
+@pytest.mark.parametrize("by", ["slurm.conf", "slurmdbd.conf", "the site", "not knowing"])
+def test_jobs_are_made_private(slurm, settings, make_private, names, by):
+    if by == "slurm.conf":
+        make_private("jobs")
+    elif by == "slurmdbd.conf":
+        slurm.private_in_accounting = ("jobs",)
+    elif by == "the site":
+        settings.PRIVATE_DATA = ("jobs",)
+    else:
+        slurm.failures["accounting_private_data"] = NoAccounting("down")
+    assert names("carol") == {"carols"}
+    assert names("alice") == {"bobs", "below ml"}
+    assert names("nobody") == set()
+
+
+def test_a_user_sees_the_partitions_that_all_rules_together_let_them_use(slurm, as_):
+    slurm.add_user("carol", groups=("bench",))
+    rules = {
+        "for-ml": {"allow_accounts": ("ml",)},
+        "not-physics": {"deny_accounts": ("physics",)},
+        "by-group": {"allow_groups": ("bench",)},
+        "both": {"allow_groups": ("bench",), "allow_accounts": ("ml",)},
+        "by-qos": {"allow_qos": ("high",)},
+    }
+    for name, rule in rules.items():
+        slurm.add_partition(name, **rule)
+    slurm.add_node("n1", gpus=1, partitions=("main", *rules))
+
+    def seen(who):
+        browser = as_(who)
+        paths = ("nodes/", "nodes/n1/", "partitions/", "?group=partition", "allocations/")
+        pages = [*(f"/clusters/alpha/{path}" for path in paths), "/jobs/", "/search/?q=-"]
+        text = " ".join(browser.get(path, follow=True).content.decode() for path in pages)
+        return {name for name in rules if name in text}
+
+    assert seen("carol") == {"by-group"}
+    assert seen("bob") == {"for-ml", "not-physics"}
+    assert seen("dana") == set(rules)
+    as_("carol").visit("/clusters/alpha/partitions/for-ml/", status=404)
+
+
+@pytest.mark.parametrize(
+    ("kind", "word"),
+    [
+        ("nodes", "node7"),
+        ("reservations", "visitors"),
+        ("events", "old fault"),
+        ("partitions", "roomy"),
+    ],
+)
+def test_each_other_kind_of_private_data_is_kept_from_users(
+    slurm, collect, as_, make_private, kind, word
+):
+    slurm.add_partition("roomy")
+    slurm.add_node("node7", state="DOWN", reason="old fault")
+    collect()
+    slurm.add_node("node7", gpus=1, flags=("RESERVED",), partitions=("roomy",))
+    slurm.add_reservation(
+        "visitors", "" if kind == "nodes" else "node7", users=("root",), flags=("MAINT",)
+    )
+
+    def is_seen(who):
+        browser = as_(who)
+        paths = ("", "nodes/", "nodes/node7/", "partitions/", "reservations/", "allocations/")
+        urls = [
+            "/",
+            "/jobs/",
+            f"/search/?q={word[1:]}",
+            *(f"/clusters/alpha/{path}" for path in paths),
+        ]
+        return any(word in browser.get(url, follow=True).content.decode() for url in urls)
+
+    assert is_seen("carol")
+    make_private(kind)
+    assert (is_seen("carol"), is_seen("sam")) == (False, True)
+
+
+def test_private_jobs_leave_the_queue_out_of_the_trends(slurm, as_, make_private):
+    slurm.add_node("n1")
+    make_private("jobs")
+    assert as_("carol").visit("/clusters/alpha/trends/").all("#charts h2") == ["CPUs", "Memory"]
+
+
+def test_private_use_shows_ones_own_and_a_coordinators_accounts(as_, make_private):
+    make_private("usage")
+
+    def rows(who):
+        return (
+            as_(who).visit("/clusters/alpha/allocations/?members=ml").all("#account-table tbody th")
+        )
+
+    assert rows("bob") == ["bob in ml"]
+    assert rows("alice") == ["ml I coordinate", "alice", "bob", "vision I coordinate"]
+
+
+@pytest.mark.parametrize(
+    ("name", "uid", "why"),
+    [
+        ("root", 0, "system account"),
+        ("toor", 0, "system account"),
+        ("munge", 998, "system account"),
+        ("nobody", 65534, "system account"),
+        ("slurm", 64030, "system account"),
+        ("portal", 2004, "system account"),
+        ("ghost", None, "alpha has no user ghost"),
+        ("-oops", 3000, "not linked"),
+    ],
+)
+def test_root_system_and_missing_accounts_are_nobody(slurm, as_, make_private, name, uid, why):
+    make_private("jobs")
+    if uid is not None:
+        slurm.add_user(name, uid)
+    slurm.add_job(user=name)
+    browser = as_(name)
+    assert why in browser.visit("/profile/").text("#on-alpha")
+    assert not browser.visit("/jobs/?who=all").all("#job-table")
+
+
+def test_a_changed_rule_unlinks(cluster, settings, as_):
+    as_("bob")
+    declared = settings.CLUSTERS["alpha"]
+    settings.CLUSTERS["alpha"] = replace(declared, unix_users={"local:bob": "carol"})
+    vars(settings.CLUSTERS["alpha"])["backend"] = declared.backend
+    assert "Unix usercarol" in as_("bob").visit("/profile/").text("#on-alpha")
