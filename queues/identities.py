@@ -43,9 +43,10 @@ def of_the_collector(cluster: Cluster) -> Identity:
 def _identity(person: Person, cluster: Cluster) -> Identity:
     if settings.PERSONAL:  # Slurm itself has already left out what they may not see
         return of_the_collector(cluster)
-    private = frozenset() if person.sees_all else private_kinds(cluster)
     unix = cluster.unix_users.filter(person_id=person.pk).first()
     if why := refusal(unix, cluster):
+        # Slurm would show them nothing, since they could not ask it.
+        private = frozenset() if person.sees_all else PRIVATE_KINDS
         return Identity(why_nobody=why, private=private, sees_all=person.sees_all)
     assert unix
     return Identity(
@@ -53,7 +54,7 @@ def _identity(person: Person, cluster: Cluster) -> Identity:
         unix.groups,
         unix.home,
         coordinates=_coordinated(cluster, unix.name),
-        private=private,
+        private=frozenset() if person.sees_all else private_kinds(cluster),
         sees_all=person.sees_all,
     )
 

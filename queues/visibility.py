@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from queues.access import Access
 from queues.identities import Viewer, identity
-from queues.models import Association, Cluster, Job, Node, NodeEvent, Partition, Reservation
+from queues.models import Association, Cluster, Job, Node, NodeEvent, Partition, Qos, Reservation
 
 _NOTHING = Q(pk__in=())
 
@@ -75,3 +75,8 @@ def visible_associations(access: Access) -> QuerySet[Association]:
     return associations.filter(
         Q(user=me.user) | Q(account__in=me.coordinates) if me.user else _NOTHING
     )
+
+
+def visible_qos(access: Access) -> QuerySet[Qos]:
+    me = access.identity
+    return access.cluster.qos.filter(Q() if me.user or me.sees_all else _NOTHING)

@@ -46,7 +46,7 @@ def declared(
             clusters[name] = ClusterSettings(name, f"ssh {destination}", options=options)
 
     if environ.get("NODEGLASS_DEMO") == "1":
-        clusters.setdefault("demo", _demo(home, personal))
+        clusters.setdefault("demo", _demo(home, site, personal))
     if not clusters and all(
         shutil.which(c, path=environ.get("PATH")) for c in ("squeue", "scontrol")
     ):
@@ -129,6 +129,12 @@ def _name_for(destination: str, taken: Mapping[str, object]) -> str:
     raise ConfigError(f"The name for {destination} is taken. Declare it in nodeglass.toml instead.")
 
 
-def _demo(home: Home, personal: bool) -> ClusterSettings:
-    options = {"state_dir": home.path / "demo", "run_jobs": personal}
-    return ClusterSettings("demo", "simulation", "queues.demo.DemoBackend", options, simulated=True)
+def _demo(home: Home, site: Site, personal: bool) -> ClusterSettings:
+    return ClusterSettings(
+        "demo",
+        "simulation",
+        "queues.demo.DemoBackend",
+        {"state_dir": home.path / "demo", "run_jobs": personal},
+        unix_users=dict.fromkeys(site.logins, "{user}"),
+        simulated=True,
+    )

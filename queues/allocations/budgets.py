@@ -64,7 +64,7 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
         or one.account in me.coordinates
         or (one.account in mine and one.user in ("", me.user))
     ]
-    all_qos = [one for one in cluster.qos.all() if not only_mine or one.name in my_qos]
+    all_qos = [one for one in visibility.visible_qos(access) if not only_mine or one.name in my_qos]
     courses: dict[str, list[BudgetReading]] = {}
     for reading in cluster.budget_readings.filter(at__gte=timezone.now() - PACE_OVER).order_by(
         "at"

@@ -101,7 +101,7 @@ class Usage:
                 ancestors=_ancestors(account),
                 shares=100,
                 level_shares=100 * list(PARENTS.values()).count(PARENTS[account]),
-                raw_usage=60 * self._minutes(account, "cpu"),
+                raw_usage=self._billed_s(account),
                 qos=tuple(QOS),
                 default_qos="normal",
                 running_jobs=self._total(account, "jobs"),
@@ -117,7 +117,7 @@ class Usage:
                 is_default=True,
                 shares=1,
                 level_shares=len(_members(account)),
-                raw_usage=60 * self._minutes(account, "cpu") * _part(user),
+                raw_usage=self._billed_s(account) * _part(user),
                 fair_share=fair_share,
                 qos=qos_of(user),
                 default_qos="normal",
@@ -151,9 +151,11 @@ class Usage:
         granted, part = _BUDGETS.get((account, resource), (0, 0))
         return granted * part + self._world.minutes_used.get(account, {}).get(resource, 0)
 
-    def _minutes(self, account: str, resource: str) -> float:
+    def _billed_s(self, account: str) -> float:
+        """The lower its members' fair shares, the more it has used."""
         children = (child for child, parent in PARENTS.items() if parent == account)
-        return self._spent(account, resource) + sum(self._minutes(c, resource) for c in children)
+        own = sum(1 - USERS[member][1] for member in _members(account))
+        return 1e9 * own + sum(map(self._billed_s, children))
 
     def _limits(self, account: str) -> Iterator[LimitRecord]:
         for resource in ("cpu", GPU):

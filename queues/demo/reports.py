@@ -89,6 +89,7 @@ def job_record(job: Job, now: int) -> JobRecord:
         reason=job.reason,
         priority=accounts.priority(job, now),
         submitted_at=site.moment(job.submitted_at),
+        eligible_at=None if job.held or job.after else site.moment(job.submitted_at),
         expected_start_at=_moment(job.expected_start_at),
         started_at=_moment(job.started_at),
         ends_by=site.moment(job.ends_by) if job.state == "RUNNING" else None,

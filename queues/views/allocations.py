@@ -7,7 +7,7 @@ from queues.allocations import budgets, limits, precedence, shares
 from queues.charts import burn_down
 from queues.freshness import freshness
 from queues.views.pages import access_to, page, render_page
-from queues.visibility import visible_jobs, visible_partitions
+from queues.visibility import visible_jobs, visible_partitions, visible_qos
 
 
 @page
@@ -21,7 +21,7 @@ def allocations(request: HttpRequest, name: str) -> HttpResponse:
         "budgets": list(budgets.visible(access, only_mine=not of_all)),
         "of_all": of_all,
         "tree": shares.tree(access, request.GET.get("members", "").replace("\0", "")),
-        "all_qos": [(qos, list(limits.of_qos(qos))) for qos in cluster.qos.all()],
+        "all_qos": [(qos, list(limits.of_qos(qos))) for qos in visible_qos(access)],
         **_my_limits(request, access),
     }
     return render_page(request, "queues/allocations.html", context)

@@ -33,6 +33,7 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
     return {
         "cluster": cluster,
         "about": [words for words in about if words],
+        "is_open": bool(me.user or me.sees_all),
         "jobs_are_private": "jobs" in me.private,
         "freshness": freshness(cluster),
         "models": summaries.gpus_by_model(views),

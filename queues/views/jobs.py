@@ -55,7 +55,9 @@ def job_list(request: HttpRequest) -> HttpResponse:
             and (row.tasks.is_queued if row.tasks else not row.job.left_queue_at)
         },
         "verbs": JOB_VERBS,
-        "private": [one for one in clusters if "jobs" in identity(request.user, one).private],
+        "private": [
+            (one, who) for one in clusters if "jobs" in (who := identity(request.user, one)).private
+        ],
         "extents": [(one, Coverage.objects.filter(cluster=one).first()) for one in clusters],
         "queue": summaries.queue(jobs),
         "cluster": only,

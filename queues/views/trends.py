@@ -25,6 +25,6 @@ def trends(request: HttpRequest, name: str) -> HttpResponse:
         "unknown": unknown,
         "charts": found.charts(access.identity.private),
         "collected": found.collected,
-        "is_private": access.identity.private & {"jobs", "nodes"},
+        "is_private": sorted(access.identity.private & {"jobs", "nodes"}),
     }
     return render_page(request, "queues/trends.html", context)

@@ -25,7 +25,7 @@ def test_a_run_is_sent_as_its_owner_into_their_home_and_audited(slurm, as_):
 def test_acting_is_off_until_it_is_configured(cluster, slurm, as_):
     cluster.settings.options.clear()
     slurm.add_node("n1")
-    slurm.add_job(job_id=1, on="n1", user="bob", directory="/work")
+    slurm.add_job(job_id=1, on="n1", user="bob", directory="/scratch")
     bob = as_("bob")
     assert "not set up to act" in Page(bob.send(FORM, **FILLED)).text("#preview")
     assert not bob.visit("/clusters/alpha/jobs/1/").all("#verbs, #output")
@@ -51,8 +51,8 @@ def test_a_right_taken_away_stops_what_was_not_yet_sent(slurm, as_, change):
 
 def test_output_is_read_as_its_owner_and_by_nobody_else(slurm, as_):
     slurm.add_node("n1")
-    slurm.add_job(job_id=1, on="n1", user="bob", directory="/work")
-    slurm.files["/work/slurm-1.out"] = "loss 0.3"
+    slurm.add_job(job_id=1, on="n1", user="bob", directory="/scratch")
+    slurm.files["/scratch/slurm-1.out"] = "loss 0.3"
     seen = {}
     for who in ("bob", "alice", "dana"):
         as_(who).visit("/clusters/alpha/jobs/1/")

@@ -17,6 +17,13 @@ def test_where_slurm_hides_nothing_nothing_is_hidden(names):
     assert names("carol") == {"bobs", "below ml", "carols"}
 
 
+def test_a_login_without_a_unix_user_sees_nothing(slurm, names, as_):
+    slurm.add_node("n1")
+    assert names("visitor") == set()
+    for path in ("", "nodes/", "partitions/", "allocations/", "trends/"):
+        assert not as_("visitor").visit(f"/clusters/alpha/{path}").all("table, .node, .chart")
+
+
 @pytest.mark.parametrize("by", ["slurm.conf", "slurmdbd.conf", "the site", "not knowing"])
 def test_jobs_are_made_private(slurm, settings, make_private, names, by):
     if by == "slurm.conf":

@@ -12,21 +12,21 @@ from queues.slurm.transports.local import LocalTransport
 from queues.slurm.values import paths
 from tests.support.fake import FakeSlurm
 
-JOB = FakeSlurm().add_job(job_id=42, name="a%j", nodelist="n[08-09]", directory="/work")
+JOB = FakeSlurm().add_job(job_id=42, name="a%j", nodelist="n[08-09]", directory="/scratch")
 TASK = replace(JOB, array_job_id=40, display_id="40_13")
 
 
 @pytest.mark.parametrize(
     ("job", "pattern", "found"),
     [
-        (JOB, "", ["/work/slurm-42.out"]),
+        (JOB, "", ["/scratch/slurm-42.out"]),
         (JOB, "/logs/%u/%x.%N.%s.%J", ["/logs/ines/a%j.n08.batch.42"]),
-        (JOB, "%5j-%99j-%3u-100%%-%q", ["/work/00042-0000000042-ines-100%-%q"]),
-        (JOB, "%A_%a", ["/work/42_4294967294"]),
-        (JOB, r"\%j-%j", ["/work/%j-%j"]),
-        (TASK, "", ["/work/slurm-40_13.out"]),
-        (TASK, "%A_%3a.%b.%j", ["/work/40_013.3.42"]),
-        (TASK, "/work/slurm-42.out", ["/work/slurm-42.out", "/work/slurm-40_13.out"]),
+        (JOB, "%5j-%99j-%3u-100%%-%q", ["/scratch/00042-0000000042-ines-100%-%q"]),
+        (JOB, "%A_%a", ["/scratch/42_4294967294"]),
+        (JOB, r"\%j-%j", ["/scratch/%j-%j"]),
+        (TASK, "", ["/scratch/slurm-40_13.out"]),
+        (TASK, "%A_%3a.%b.%j", ["/scratch/40_013.3.42"]),
+        (TASK, "/scratch/slurm-42.out", ["/scratch/slurm-42.out", "/scratch/slurm-40_13.out"]),
     ],
 )
 def test_patterns_are_filled_in_as_slurm_does(job, pattern, found):

@@ -28,7 +28,7 @@ def look(collect, visit):
 @pytest.fixture
 def running(slurm):
     slurm.add_node("n1", gpus=4)
-    return lambda **fields: slurm.add_job(job_id=1, on="n1", directory="/work", **fields)
+    return lambda **fields: slurm.add_job(job_id=1, on="n1", directory="/scratch", **fields)
 
 
 def step(name, **fields):
@@ -100,7 +100,7 @@ def test_a_job_that_is_renamed_keeps_its_output(slurm, running, collect, look):
     running(output_path="%x.out")
     collect()
     slurm.change_job(1, name="renamed")
-    slurm.files["/work/train.out"] = "hello"
+    slurm.files["/scratch/train.out"] = "hello"
     assert look().text("#log") == "hello"
 
 
@@ -176,7 +176,7 @@ def test_dependencies_link_both_ways(slurm, look, visit):
 def test_output_is_followed_at_its_resolved_path(slurm, running, look, wait):
     running(output_path="logs/%x-%j.out")
     assert "There is no such file yet" in look().text("#output")
-    slurm.files["/work/logs/train-1.out"] = "epoch 1\n"
+    slurm.files["/scratch/logs/train-1.out"] = "epoch 1\n"
     wait(seconds=2)
     assert look().text("#log") == "epoch 1"
 
@@ -185,13 +185,13 @@ def test_errors_have_their_own_tab_only_if_they_have_their_own_file(slurm, runni
     running(output_path="out", error_path="out")
     assert not look().all("#stderr")
     slurm.change_job(1, error_path="err")
-    slurm.files["/work/err"] = "Traceback"
+    slurm.files["/scratch/err"] = "Traceback"
     assert look("?stream=errors").text("#log") == "Traceback"
 
 
 def test_a_long_log_is_paged_without_losing_a_byte(slurm, running, look):
     running()
-    whole = slurm.files["/work/slurm-1.out"] = "".join(f"line {n}\n" for n in range(15_000))
+    whole = slurm.files["/scratch/slurm-1.out"] = "".join(f"line {n}\n" for n in range(15_000))
     page = look()
     assert page.html.select_one("#log").string == whole[-lookups.PIECE_BYTES :]
     link, pieces = page.attributes("#start", "href"), []
