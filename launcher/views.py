@@ -15,7 +15,7 @@ from launcher import submission, tasks, tracking
 from launcher.core.spec import templates
 from launcher.forms import RunForm
 from launcher.models import Run
-from queues import acting
+from queues import acting, audit
 from queues.access import Access
 from queues.freshness import freshness
 from queues.identities import identity
@@ -60,6 +60,7 @@ def new_run(request: HttpRequest, name: str) -> HttpResponse:
     obstacle = acting.obstacle(request.user, cluster)
     if sent and access.identity.user and not obstacle and form.is_valid():
         run = submission.create(person(request), cluster, name, form.script, form.typed, token)
+        audit.note(request.user, "ask to run", run, name, cluster=cluster, request=request)
         nudge(tasks.advance_run, run.pk)
         return redirect(run)
 
@@ -114,5 +115,6 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
 def cancel_run(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(_own_runs(request), pk=pk)
     submission.ask_to_cancel(run)
+    audit.note(request.user, "ask to cancel", run, cluster=run.cluster, request=request)
     nudge(tasks.advance_run, run.pk)
     return redirect(run)

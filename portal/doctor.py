@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from django.db import DatabaseError, connection
@@ -108,8 +108,13 @@ def cluster(declared: ClusterSettings, *, personal: bool, interactive: bool) -> 
     try:
         with declared.connected(interactive=interactive) as backend:
             about = backend.describe()
+            if about.has_accounting and not personal:
+                both = {*about.private_data, *backend.accounting_private_data()}
+                about = replace(about, private_data=tuple(sorted(both)))
             yield from _about(about, personal)
             yield from _readings(backend, about)
+            if about.has_accounting and personal:
+                yield from _accounts(backend, about)
     except Unreachable as error:
         yield Finding("FIX", f"{error} Check that `sinfo` works there ({declared.route}).")
     except BackendError as error:
@@ -155,14 +160,16 @@ def _readings(backend: Backend, about: ClusterRecord) -> Iterator[Finding]:
         yield Finding("ok", f"{name.capitalize()}: {len(reading.records):,}")
         for key, why in list(reading.unreadable.items())[:5]:
             yield Finding("FIX", f"The record of {key} cannot be read: {why}. Please report this.")
-    if about.has_accounting:
-        own = [one for one in backend.allocations()[0].records if one.user == about.login_user]
-        if own or "associations" not in about.enforces:
-            accounts = ", ".join(sorted({one.account for one in own})) or "none needed"
-            yield Finding("ok", f"Accounts of {about.login_user}: {accounts}")
-        else:
-            yield Finding(
-                "note",
-                f"{about.login_user} has no Slurm account, so cannot submit jobs. "
-                "Ask the cluster's administrators for one.",
-            )
+
+
+def _accounts(backend: Backend, about: ClusterRecord) -> Iterator[Finding]:
+    own = [one for one in backend.allocations()[0].records if one.user == about.login_user]
+    if own or "associations" not in about.enforces:
+        accounts = ", ".join(sorted({one.account for one in own})) or "none needed"
+        yield Finding("ok", f"Accounts of {about.login_user}: {accounts}")
+    else:
+        yield Finding(
+            "note",
+            f"{about.login_user} has no Slurm account, so cannot submit jobs. "
+            "Ask the cluster's administrators for one.",
+        )

@@ -1,5 +1,5 @@
-import contextlib
 import ipaddress
+import re
 import zoneinfo
 from collections.abc import Callable
 from typing import Any
@@ -17,12 +17,18 @@ View = Callable[[HttpRequest], HttpResponse]
 TRUSTED = "nodeglass.trusted_proxy"
 
 
-def _is_trusted(address: str) -> bool:
+def _address(text: str) -> str:
+    """Blank if it is none. Some proxies add the port."""
+    bare = re.sub(r"^\[(.*)\](?::[0-9]+)?$|^([0-9.]+):[0-9]+$", r"\1\2", text.strip())
     try:
-        parsed = ipaddress.ip_address(address)
+        return str(ipaddress.ip_address(bare))
     except ValueError:
-        return False
-    return any(parsed in network for network in settings.SITE.trusted_proxies)
+        return ""
+
+
+def _is_trusted(text: str) -> bool:
+    address, proxies = _address(text), settings.SITE.trusted_proxies
+    return bool(address) and any(ipaddress.ip_address(address) in network for network in proxies)
 
 
 def behind_the_proxy(get_response: View) -> View:
@@ -35,9 +41,8 @@ def behind_the_proxy(get_response: View) -> View:
             meta.pop("HTTP_X_FORWARDED_PROTO", None)
         # Each proxy appends whom it heard from, so all left of the first stranger is hearsay.
         chain = meta.pop("HTTP_X_FORWARDED_FOR", "").split(",")
-        while _is_trusted(meta.get("REMOTE_ADDR", "")) and chain:
-            with contextlib.suppress(ValueError):
-                meta["REMOTE_ADDR"] = str(ipaddress.ip_address(chain.pop().strip()))
+        while _is_trusted(meta.get("REMOTE_ADDR", "")) and chain and (hop := _address(chain.pop())):
+            meta["REMOTE_ADDR"] = hop
         return get_response(request)
 
     return middleware

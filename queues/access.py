@@ -86,6 +86,8 @@ class Access:
             and _on_list([self.identity.user], reservation.users)
             and (not groups or not set(groups).isdisjoint(self.identity.groups))
             and any(_on_list(names, reservation.accounts) for names in accounts or [()])
+            and _has_any((name for one in self.associations for name in one.qos), reservation.qos)
+            and _has_any((one.name for one in self.open_partitions), reservation.allowed_partitions)
         )
 
     def _may_go_without_account(self, partition: Partition) -> bool:
@@ -128,3 +130,7 @@ def _passes(names: Iterable[str], allowed: Collection[str], denied: Collection[s
 def _on_list(names: Iterable[str], entries: Sequence[str]) -> bool:
     allowed = [entry for entry in entries if not entry.startswith("-")]
     return _passes(names, allowed, [entry[1:] for entry in entries if entry.startswith("-")])
+
+
+def _has_any(choices: Iterable[str], entries: Sequence[str]) -> bool:
+    return not entries or any(_on_list([choice], entries) for choice in choices)

@@ -35,7 +35,7 @@ def find(viewer: Viewer, text: str) -> list[Hit]:
     clusters, jobs = visible_clusters(viewer), visible_jobs(viewer).select_related("cluster")
     hits = [
         *_by_id(jobs, text),
-        *_places(viewer, clusters, text),
+        *sorted(_places(viewer, clusters, text), key=lambda hit: len(hit.title)),
         *_users(jobs, text),
         *_named(jobs, text),
     ]

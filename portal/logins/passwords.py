@@ -1,14 +1,21 @@
 """Local accounts and directories. django-axes throttles both."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.backends import BaseBackend
 from django.contrib.auth.hashers import make_password
 from django.http import HttpRequest
+from django.utils.crypto import salted_hmac
 
 from portal.logins import people
 from portal.models import User
+
+
+def lockout_name(request: HttpRequest, credentials: Mapping[str, str] | None) -> str:
+    """Hashed, since people type their password into the wrong box."""
+    return salted_hmac("lockout", (credentials or {}).get("username", "")).hexdigest()
 
 
 class PasswordBackend(BaseBackend):

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from datetime import timedelta
 
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.http import HttpRequest
+from django.utils import timezone
 
 from portal.config.site import Login
 from portal.models import User
@@ -66,6 +68,9 @@ def _role(login: Login, groups: Iterable[str]) -> Role:
 
 def log_in(request: HttpRequest, user: User) -> None:
     auth.login(request, user, BACKEND)
+    # As a moment, or every write to the session would start it afresh.
+    request.session.set_expiry(timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE))
+    user.unix_users.filter(uid=None).update(checked_at=None)
     audit.note(user, "log in", request=request)
     for cluster in link(user):
         nudge(tasks.collect, cluster.name)

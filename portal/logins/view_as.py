@@ -1,15 +1,18 @@
 """An admin looks as another person. Like support, they can then change nothing."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.http import require_POST
 
 from portal.models import User
 from queues import audit
+from queues.models import AuditEntry
 from queues.views.pages import person
 
 _KEY = "view_as"
@@ -26,14 +29,21 @@ class ViewAs(MiddlewareMixin):
             seen = User.objects.filter(pk=request.session[_KEY]).first()
             if seen and admin.may_administer:
                 seen.viewed_by, request.user = admin, seen
-                if "HX-Request" not in request.headers:
-                    audit.note(admin, "view as", seen, request.get_full_path(), request=request)
+                _note_page(request, admin, seen)
             else:
                 del request.session[_KEY]
         is_own_password = route == "password" and request.user is admin
         is_change = request.method not in ("GET", "HEAD") and route not in _ALWAYS_ALLOWED
         if is_change and not person(request).may_change and not is_own_password:
             raise PermissionDenied("You may look, but not change anything.")
+
+
+def _note_page(request: HttpRequest, admin: User, seen: User) -> None:
+    """A page that refreshes itself is noted once a minute."""
+    page = {"actor": str(admin), "target": str(seen), "detail": request.get_full_path()[:2000]}
+    lately = AuditEntry.objects.filter(at__gt=timezone.now() - timedelta(minutes=1))
+    if not lately.filter(action="view as", **page).exists():
+        audit.note(admin, "view as", seen, page["detail"], request=request)
 
 
 @require_POST

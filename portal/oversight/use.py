@@ -143,7 +143,7 @@ def _over_time(job: Job, start: datetime, end: datetime, now: datetime) -> dict[
         "jobs_run": ran,
         "hours_waited": waited,
     }
-    if hours and job.cpu_time_s is not None and job.ran_s:
+    if hours and job.cpu_time_s is not None and job.ran_s and job.cpus:
         busy = min(1, job.cpu_time_s / (job.ran_s * job.cpus))
         figures |= {
             "measured_cpu_hours": hours * job.cpus,

@@ -29,6 +29,7 @@ class Budget:
     committed: float  # what running jobs may still use
     course: Sequence[Point] = ()  # up to now
     half_life_s: int = 0
+    reset: str = ""  # how often its use starts again from zero
     account: str = ""  # if its members are those of an account
     grant: Grant | None = None
     by_user: Counter[str] = field(default_factory=Counter)  # of a grant, in seconds

@@ -72,9 +72,9 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
         courses.setdefault(reading.budget, []).append(reading)
     for holder, limit in _in_slurm([*associations, *all_qos]):
         yield _from_slurm(cluster, holder, limit, courses.get(key_of(holder, limit.resource), []))
-    accounts = {one.account for one in associations if not one.user}
+    # Slurm knows nothing of grants, so PrivateData is no guide: they are their members' business.
     for grant in cluster.grants.all():
-        if grant.account in accounts or (me.sees_all and not only_mine):
+        if grant.account in mine or (me.sees_all and not only_mine):
             yield grants.budget_of(grant)
 
 
@@ -115,6 +115,7 @@ def _from_slurm(
         committed=_hours(limit.committed, resource),
         course=[*_points(readings, resource), (timezone.now(), used)],
         half_life_s=(cluster.usage_half_life_s or 0) if decays else 0,
+        reset=cluster.usage_reset if decays else "",
         account=account,
     )
 

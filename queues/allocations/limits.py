@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from queues import quantities
-from queues.models import Association, Qos
+from queues.models import Association, Cluster, Qos
 from queues.slurm.records import LimitRecord
 
 _RESOURCES = {
@@ -84,17 +84,28 @@ def unit_of(resource: str) -> str:
     return resource.removeprefix("gres/")
 
 
+def _known(used: float | None, limit: LimitRecord, cluster: Cluster) -> float | None:
+    """Where it enforces no limits, Slurm does not count what running jobs hold, and prints 0."""
+    return used if cluster.enforces_limits or limit.name in ("GrpTRESMins", "GrpWall") else None
+
+
 def owner_of(association: Association) -> str:
     who = f"{association.user} in" if association.user else "account"
     return f"{who} {association.account}"
 
 
 def of_association(association: Association) -> list[Quota]:
-    return [Quota(limit, owner_of(association), limit.used) for limit in association.limits]
+    return [
+        Quota(limit, owner_of(association), _known(limit.used, limit, association.cluster))
+        for limit in association.limits
+        if limit.name != "GrpTRESMins"
+        or association.user
+        or association.ancestors  # Slurm ignores root's
+    ]
 
 
 def of_qos(qos: Qos, user: str = "", account: str = "") -> Iterator[Quota]:
     for limit in qos.limits:
         holder = {"PU": user, "PA": account}.get(limit.name[-2:])
         used = dict(limit.used_by).get(holder, 0) if holder else limit.used
-        yield Quota(limit, f"QOS {qos.name}", used)
+        yield Quota(limit, f"QOS {qos.name}", _known(used, limit, qos.cluster))

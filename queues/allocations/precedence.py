@@ -6,7 +6,7 @@ sets the same one. The partition's own time and node limits cap the rest.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from queues import quantities, visibility
@@ -64,7 +64,9 @@ class Limits:
                 (verdict.overridden if key in taken else verdict.in_force).append(quota)
                 taken.add(key)
         displaced = {(_DISPLACES.get(name, name), resource) for name, resource in taken}
-        for quota in self._of_associations(own):
+        factors = (qos.limit_factor for qos in self._in_order(qos_name, partition))
+        factor = next(filter(None, factors), None)
+        for quota in (_scaled(one, factor) for one in self._of_associations(own)):
             is_displaced = (quota.limit.name, quota.limit.resource) in displaced
             (verdict.overridden if is_displaced else verdict.in_force).append(quota)
         flags = self._qos[qos_name].flags if qos_name in self._qos else ()
@@ -98,6 +100,13 @@ class Limits:
         return sorted(found, key=lambda quota: -(quota.used or 0) / max(1, quota.limit.value))[
             :most
         ]
+
+
+def _scaled(quota: Quota, factor: float | None) -> Quota:
+    if not factor or quota.limit.name not in ("GrpTRES", "MaxTRESPJ"):
+        return quota
+    limit = replace(quota.limit, value=int(quota.limit.value * factor))
+    return Quota(limit, f"{quota.owner}, × {factor:g} by QOS", quota.used)
 
 
 def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:

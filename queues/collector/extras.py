@@ -7,19 +7,34 @@ from django.utils import timezone
 
 from queues.collector import sync
 from queues.models import Call, Cluster, Job, UnixUser
+from queues.slurm.backend import Backend, BackendError
 from queues.slurm.records import UnixUserRecord, UsageRecord
 
 USERS_PER_CALL = 200
 JOBS_PER_CALL = 500
+_TOO_MANY_TO_VANISH = 5
 CALLS_KEPT = timedelta(hours=1)
 _SETTLED_AFTER = timedelta(seconds=30)  # by then accounting has a job's last step
 
 
 def users_to_check(cluster: Cluster) -> list[UnixUser]:
-    """The new ones first, and then those that were checked longest ago."""
+    """The new ones first; otherwise some that were missing, and those checked longest ago."""
     linked = cluster.unix_users.filter(person__is_active=True)
     new = list(linked.filter(checked_at=None)[:USERS_PER_CALL])
-    return new or list(linked.order_by("checked_at")[:USERS_PER_CALL])
+    oldest = linked.order_by("checked_at")
+    missing = oldest.filter(uid=None)[: USERS_PER_CALL // 4]
+    return new or [*missing, *oldest.exclude(uid=None)[:USERS_PER_CALL]]
+
+
+def look_up(backend: Backend, asked: Sequence[UnixUser]) -> Sequence[UnixUserRecord]:
+    """A name service that is down says of everyone that they do not exist."""
+    found = backend.unix_users(sorted({unix.name for unix in asked})) if asked else []
+    known = {unix.name for unix in asked if unix.uid is not None}
+    if len(known) >= _TOO_MANY_TO_VANISH and known.isdisjoint(one.name for one in found):
+        raise BackendError(
+            f"The name service knows none of {len(known)} users that it knew before."
+        )
+    return found
 
 
 def store_users(asked: Sequence[UnixUser], found: Sequence[UnixUserRecord]) -> None:

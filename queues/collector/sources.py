@@ -5,7 +5,7 @@ never locked while Slurm is slow.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,10 @@ from queues.collector import extras, history, jobs, node_events, samples, sync
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
 from queues.slurm.records import DiagnosticsRecord
+
+_UNCOUNTED: dict[str, Any] = dict.fromkeys(
+    ("running_jobs", "queued_jobs", "cpus_in_use", "gpus_in_use", "memory_in_use_mib")
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,7 @@ def _diagnostics(cluster: Cluster, backend: Backend) -> Update:
 
 def _users(cluster: Cluster, backend: Backend) -> Update:
     asked = [] if settings.PERSONAL else extras.users_to_check(cluster)
-    found = backend.unix_users(sorted({unix.name for unix in asked})) if asked else []
-    return Update([partial(extras.store_users, asked, found)])
+    return Update([partial(extras.store_users, asked, extras.look_up(backend, asked))])
 
 
 def _usage(cluster: Cluster, backend: Backend) -> Update:
@@ -117,6 +120,9 @@ def _history(cluster: Cluster, backend: Backend) -> Update:
 def _allocations(cluster: Cluster, backend: Backend) -> Update:
     none: Reading[Any] = Reading([])
     associations, qos = backend.allocations() if _has_accounting(cluster) else (none, none)
+    if not cluster.enforces_limits:  # then Slurm does not count these
+        uncounted = [replace(one, **_UNCOUNTED) for one in associations.records]
+        associations = replace(associations, records=uncounted)
     update = _mirrored(cluster, {Association: associations, Qos: qos})
     return Update([*update.writes, partial(budgets.note_readings, cluster)], update.warning)
 

@@ -13,7 +13,7 @@ from queues import acting, audit, slots
 from queues.identities import identity
 from queues.jobs import listing
 from queues.models import Action, Cluster, Job, Node, Person
-from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.backend import BackendError, NotConnected, Unreachable
 from queues.slurm.records import JOB_VERBS, Verb
 
 MAX_AT_ONCE = 200
@@ -21,7 +21,7 @@ MAX_AT_ONCE = 200
 SEND_WITHIN = timedelta(minutes=5)
 _ANSWER_WITHIN = timedelta(minutes=20)  # longer than any cluster's timeout
 _KEPT = timedelta(days=30)
-_CHECK = "Look at the job to see whether it took effect."
+_CHECK = "Check whether it took effect."
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,13 +150,20 @@ def _send(cluster: Cluster, action: Action) -> None:
         state = Action.State.DONE
     except Unreachable as error:
         state, answer = Action.State.UNCONFIRMED, f"{error} {_CHECK}"
+        if isinstance(error, NotConnected):
+            state, answer = Action.State.EXPIRED, str(error)
         rest = unsent().filter(cluster=cluster, batch=action.batch)
-        rest.update(state=Action.State.EXPIRED, answer=f"{cluster} did not answer the one before.")
+        _close(rest, Action.State.EXPIRED, f"{cluster} did not answer the one before.")
     except BackendError as error:
         state, answer = Action.State.REFUSED, str(error)
-    Action.objects.filter(pk=action.pk).update(state=state, answer=answer)
-    detail = ": ".join(filter(None, (str(state.label), action.reason, answer)))
-    audit.note(action.owner, action.verb, action.target, detail, cluster=cluster)
+    _close(Action.objects.filter(pk=action.pk), state, answer)
+
+
+def _close(actions: QuerySet[Action], state: Action.State, answer: str) -> None:
+    for action in list(actions):
+        if actions.filter(pk=action.pk).update(state=state, answer=answer):
+            detail = ": ".join(filter(None, (str(state.label), action.reason, answer)))
+            audit.note(action.owner, action.verb, action.target, detail, cluster=action.cluster)
 
 
 def expire() -> None:
@@ -165,8 +172,6 @@ def expire() -> None:
         (Action.State.WAITING, SEND_WITHIN, Action.State.EXPIRED, "No worker took it in time."),
         (Action.State.SENT, _ANSWER_WITHIN, Action.State.UNCONFIRMED, f"Its worker died. {_CHECK}"),
     ):
-        late = Action.objects.filter(state=state, asked_at__lte=now - patience)
-        if late.exists():
-            late.update(state=outcome, answer=answer)
+        _close(Action.objects.filter(state=state, asked_at__lte=now - patience), outcome, answer)
     if (old := Action.objects.filter(asked_at__lt=now - _KEPT)).exists():
         old.delete()

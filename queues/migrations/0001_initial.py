@@ -57,6 +57,7 @@ class Migration(migrations.Migration):
                 ("enforces", queues.models.fields.NamesField(default=tuple)),
                 ("private_data", queues.models.fields.NamesField(default=tuple)),
                 ("usage_half_life_s", models.BigIntegerField(null=True)),
+                ("counts_usage", models.BooleanField(default=True)),
                 ("usage_reset", models.TextField(blank=True)),
                 ("access_is_inherited", models.BooleanField(default=True)),
                 ("accounts_for_gpus", models.BooleanField(default=True)),
@@ -394,6 +395,7 @@ class Migration(migrations.Migration):
                 ("name", models.TextField()),
                 ("priority", models.BigIntegerField()),
                 ("usage_factor", models.FloatField()),
+                ("limit_factor", models.FloatField(null=True)),
                 ("flags", queues.models.fields.NamesField(default=tuple)),
                 ("limits", queues.models.fields.LimitsField(default=tuple)),
                 (
@@ -429,6 +431,8 @@ class Migration(migrations.Migration):
                 ("users", queues.models.fields.NamesField(default=tuple)),
                 ("groups", queues.models.fields.NamesField(default=tuple)),
                 ("accounts", queues.models.fields.NamesField(default=tuple)),
+                ("qos", queues.models.fields.NamesField(default=tuple)),
+                ("allowed_partitions", queues.models.fields.NamesField(default=tuple)),
                 (
                     "cluster",
                     models.ForeignKey(

@@ -49,6 +49,7 @@ class Qos(Collected):
     name = models.TextField()
     priority = models.BigIntegerField()
     usage_factor = models.FloatField()
+    limit_factor = models.FloatField(null=True)
     flags = NamesField()
     limits = LimitsField()
 

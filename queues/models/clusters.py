@@ -24,6 +24,7 @@ class Cluster(models.Model):
     enforces = NamesField()
     private_data = NamesField()
     usage_half_life_s = models.BigIntegerField(null=True)
+    counts_usage = models.BooleanField(default=True)
     usage_reset = models.TextField(blank=True)
     access_is_inherited = models.BooleanField(default=True)
     accounts_for_gpus = models.BooleanField(default=True)

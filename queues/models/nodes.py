@@ -145,6 +145,8 @@ class Reservation(Collected):
     users = NamesField()
     groups = NamesField()
     accounts = NamesField()
+    qos = NamesField()
+    allowed_partitions = NamesField()
 
     class Meta:
         ordering = ["starts_at", "name"]
@@ -193,6 +195,7 @@ class Reservation(Collected):
     def audience(self) -> str:
         """Who it is for. A job has to be on each list that is set."""
         lists = {"user": self.users, "group": self.groups, "account": self.accounts}
+        lists |= {"QOS": self.qos, "partition": self.allowed_partitions}
         return "; ".join(
             f"{'any ' + kind + ' but' if names[0].startswith('-') else kind} "
             + ", ".join(name.lstrip("-") for name in names)

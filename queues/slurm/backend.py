@@ -38,6 +38,10 @@ class Unreachable(BackendError):
     """The cluster or its controller does not answer, so other calls would fail as well."""
 
 
+class NotConnected(Unreachable):
+    """There was no way in, so nothing was sent."""
+
+
 class NoAccounting(BackendError):
     """The accounting database does not answer, though the controller may."""
 

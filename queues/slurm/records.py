@@ -24,6 +24,7 @@ class ClusterRecord:
     enforces: tuple[str, ...] = ()  # AccountingStorageEnforce: associations, limits, qos, safe
     private_data: tuple[str, ...] = ()  # PrivateData: jobs, usage, ...
     usage_half_life_s: int | None = None  # 0: usage never decays
+    counts_usage: bool = True  # without multifactor priority, no budget is ever spent
     usage_reset: str = ""  # when usage starts again from zero: daily, monthly, ...
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
     accounts_for_gpus: bool = True  # whether accounting records them
@@ -224,6 +225,8 @@ class ReservationRecord:
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     accounts: tuple[str, ...] = ()
+    qos: tuple[str, ...] = ()
+    allowed_partitions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -274,6 +277,7 @@ class QosRecord:
     name: str
     priority: int = 0
     usage_factor: float = 1.0
+    limit_factor: float | None = None  # multiplies the associations' GrpTRES and MaxTRESPJ
     flags: tuple[str, ...] = ()
     limits: tuple[LimitRecord, ...] = ()
 

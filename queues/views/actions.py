@@ -10,7 +10,7 @@ from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HTMX_STOP_POLLING
 
-from queues import acting, tasks
+from queues import acting, audit, tasks
 from queues.jobs import actions
 from queues.jobs.options import states_named
 from queues.models import Action
@@ -71,7 +71,7 @@ def confirm(request: HttpRequest) -> HttpResponse:
     if request.method == "POST" and batch:
         actions.order(person(request), batch, verb, targets)
         if Action.objects.filter(batch=batch, owner_id=request.user.pk).exists():
-            return _to_answers(batch, back)
+            return _to_answers(request, batch, back)
     context = {
         "verb": verb,
         "targets": targets,
@@ -82,7 +82,11 @@ def confirm(request: HttpRequest) -> HttpResponse:
     return render(request, "queues/confirm.html", context)
 
 
-def _to_answers(batch: uuid.UUID, back: str) -> HttpResponse:
+def _to_answers(request: HttpRequest, batch: uuid.UUID, back: str) -> HttpResponse:
+    for one in actions.unsent().filter(batch=batch, owner_id=request.user.pk):
+        audit.note(
+            request.user, f"ask to {one.verb}", one.target, cluster=one.cluster, request=request
+        )
     tasks.nudge_actions()
     return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
 
@@ -110,7 +114,7 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
     if form.is_valid() and not obstacle:
         batch, reason = form.cleaned_data["batch"], form.cleaned_data["reason"]
         actions.order_for_node(person(request), batch, Verb(verb), node, reason)
-        return _to_answers(batch, node.get_absolute_url())
+        return _to_answers(request, batch, node.get_absolute_url())
     context = {"cluster": cluster, "node": node, "verb": verb, "form": form, "obstacle": obstacle}
     return render(request, "queues/change_node.html", context)
 

@@ -190,7 +190,10 @@ def test_dana_drains_and_resumes_a_node_and_it_is_audited(page, private, log_in)
         assert said == f"{state}|dana|{reason}" if verb == "Drain" else said.startswith(state)
     go("/admin/audit/?q=gpu04")
     expect(page.locator("#audit-table tbody tr")).to_have_text(
-        [re.compile(f"{v}.*dana on ssh-sudo") for v in ("resume", "drain")]
+        [
+            re.compile(f"{v}.*dana on ssh-sudo")
+            for v in ("resume", "ask to resume", "drain", "ask to drain")
+        ]
     )
 
 

@@ -72,6 +72,13 @@ def test_a_reservation_that_i_may_use_is_usable_for_me(slurm, uses, user, use):
     assert uses() == [use]
 
 
+@pytest.mark.parametrize(("qos", "use"), [("normal", Use.USABLE), ("vip", Use.RESERVED)])
+def test_a_reservation_for_a_qos_is_for_those_who_have_it(slurm, uses, qos, use):
+    slurm.add_node("n1", gpus=1, flags=("RESERVED",))
+    slurm.add_reservation("r", "n1", qos=(qos,))
+    assert uses() == [use]
+
+
 def test_maintenance_overrides_my_reservation(slurm, uses):
     slurm.add_node("n1", gpus=1, flags=("MAINTENANCE", "RESERVED"))
     slurm.add_reservation("r", "n1", users=("ines",))

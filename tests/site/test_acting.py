@@ -85,6 +85,7 @@ def test_an_admin_drains_a_node_as_themselves_with_a_reason(slurm, as_):
         answer = dana.send(url, reason="fan\r\n2", batch=batch)
     assert dana.visit(answer.url).text("h1") == "Drain: done"
     assert (slurm.acted, slurm.acted_as) == (["drain n1 fan 2"], [("dana", "")])
+    assert AuditEntry.objects.get(action="ask to drain").address == "127.0.0.1"
     assert AuditEntry.objects.get(action="drain").detail == "Done: fan 2"
 
 

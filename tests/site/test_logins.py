@@ -80,6 +80,8 @@ def test_guessing_is_throttled_without_locking_the_owner_out(bob, stranger):
     [
         ("192.0.2.1", "198.51.100.7", "192.0.2.1"),
         ("10.0.0.1", "1.2.3.4, 198.51.100.7", "198.51.100.7"),
+        ("10.0.0.1", "1.2.3.4, 198.51.100.7:51", "198.51.100.7"),
+        ("10.0.0.1", "1.2.3.4, unix:", "10.0.0.1"),
     ],
 )
 def test_only_the_proxy_may_say_where_a_request_is_from(bob, stranger, peer, forwarded, seen):
@@ -208,3 +210,21 @@ def test_pages_forbid_all_but_our_own_files(stranger):
         policy.split("; ")
     )
     assert "unsafe" not in policy
+
+
+def test_a_session_ends_twelve_hours_after_the_login_whatever_is_written_to_it(bob, stranger, wait):
+    browser = stranger()
+    log_in(browser)
+    wait(hours=11)
+    session = browser.session
+    session["anything"] = 1
+    session.save()
+    assert who(browser) == "local:bob"
+    wait(hours=2)
+    assert who(browser) is None
+
+
+def test_a_password_in_the_name_box_is_stored_nowhere(bob, stranger):
+    log_in(stranger(), "hunter2hunter2", "x")
+    assert AccessAttempt.objects.count() == 1
+    assert "hunter2" not in str([*AccessAttempt.objects.values(), *AuditEntry.objects.values()])

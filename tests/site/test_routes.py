@@ -8,6 +8,7 @@ import pytest
 from django.urls import URLResolver, get_resolver, reverse
 
 from launcher import submission
+from launcher.models import Run
 from queues.jobs import actions
 from queues.models import Action, AuditEntry, Grant
 from queues.slurm.records import LimitRecord, Verb
@@ -174,10 +175,22 @@ def test_view_as_is_audited_and_ends_with_the_admins_role(bobs, as_):
     dana = as_("dana")
     dana.post(reverse("view_as", args=[bobs["BOB"]]))
     assert "viewing as local:bob" in dana.visit("/jobs/").text(".viewing")
+    for _ in range(2):
+        dana.get("/jobs/?q=x", headers={"HX-Request": "true"})
     entries = AuditEntry.objects.filter(actor="local:dana", target="local:bob")
     assert [(one.action, one.detail) for one in entries] == [
+        ("view as", "/jobs/?q=x"),
         ("view as", "/jobs/"),
         ("start viewing as", ""),
     ]
     type(dana.user).objects.filter(pk=dana.user.pk).update(role="user")
     assert SECRET not in dana.visit("/jobs/?who=all").text()
+
+
+@pytest.mark.parametrize("who", ["bob", "sam", "dana", "viewing"])
+def test_a_runs_log_is_its_owners_alone(bobs, as_, who):
+    Run.objects.update(log="loss 0.3")
+    browser = as_("dana" if who == "viewing" else who)
+    if who == "viewing":
+        browser.post(reverse("view_as", args=[bobs["BOB"]]))
+    assert ("loss 0.3" in ask(browser, "run", bobs)[1]) == (who == "bob")

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import date
 
 import pytest
 
@@ -148,3 +149,24 @@ def test_a_changed_rule_unlinks(cluster, settings, as_):
     settings.CLUSTERS["alpha"] = replace(declared, unix_users={"local:bob": "carol"})
     vars(settings.CLUSTERS["alpha"])["backend"] = declared.backend
     assert "Unix usercarol" in as_("bob").visit("/profile/").text("#on-alpha")
+
+
+def test_a_name_service_that_is_down_unlinks_nobody_but_a_removed_user_is_noticed(
+    slurm, collect, as_
+):
+    bob = [as_(name) for name in slurm.users][1]
+    known, slurm.users = slurm.users, {}
+    collect()
+    assert "Unix userbob" in bob.visit("/profile/").text()
+    slurm.users = {name: user for name, user in known.items() if name != "bob"}
+    collect()
+    assert "no user bob" in bob.visit("/profile/").text()
+
+
+@pytest.mark.parametrize("private", [(), ("usage",)])
+def test_a_grant_is_for_its_members(cluster, as_, make_private, private):
+    make_private(*private)
+    days = {"first_day": date(2026, 1, 1), "last_day": date(2036, 1, 1)}
+    grant = cluster.grants.create(account="ml", hours=10, resource="cpu", **days)
+    for who, status in (("bob", 200), ("carol", 404), ("sam", 200)):
+        as_(who).visit(f"/clusters/alpha/budgets/grant/{grant.pk}/", status)

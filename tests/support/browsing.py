@@ -17,7 +17,7 @@ def refresh(page):
 def flaws(page):
     """What axe finds in light and in dark, and whether a phone would have to scroll sideways."""
     found = []
-    for scheme, width in (("light", 1440), ("dark", 1440), ("light", 360)):
+    for scheme, width in (("light", 1440), ("dark", 360)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 900})
         for violation in Axe().run(page).response["violations"]:

@@ -1,6 +1,7 @@
 """Nodeglass as a person runs it: its command, in a home of its own."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import urllib.request
 from http.cookiejar import CookieJar
 from pathlib import Path
@@ -19,6 +21,15 @@ from tests.support.machine import eventually
 
 MANAGE = Path(__file__).parents[2] / "manage.py"
 _PROGRAMS = ("ssh", "ssh-keygen", "sh", "bash", "python3")
+
+
+@functools.cache
+def _migrated_database():
+    """Migrating takes seconds, so only an instance without a configuration does it itself."""
+    with tempfile.TemporaryDirectory() as folder:
+        instance = Instance(Path(folder))
+        instance.output("migrate")
+        return (instance.home / "nodeglass.sqlite3").read_bytes()
 
 
 class Instance:
@@ -42,6 +53,9 @@ class Instance:
 
     def configure(self, text):
         (self.home / "nodeglass.toml").write_text(text)
+        if not (database := self.home / "nodeglass.sqlite3").exists():
+            database.touch(0o600)
+            database.write_bytes(_migrated_database())
         return self
 
     def use_lab(self, text):

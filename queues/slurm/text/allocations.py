@@ -16,7 +16,7 @@ from queues.slurm.values import names, tres
 USAGE_COMMAND = ("scontrol", "show", "assoc_mgr", "flags=assoc,qos")
 ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
 QOS_COLUMNS = (
-    *("Name", "Flags", "UsageFactor"),
+    *("Name", "Flags", "UsageFactor", "LimitFactor"),
     *("MaxTRESPU", "MaxJobsPU", "MaxSubmitJobsPU", "MaxTRESPA", "MaxJobsPA", "MaxSubmitJobsPA"),
 )
 
@@ -138,6 +138,7 @@ def _qos(block: str, rows: Mapping[str, Mapping[str, str]]) -> QosRecord:
         name=name,
         priority=int(fields["Priority"]),
         usage_factor=float(row.get("UsageFactor") or 1),
+        limit_factor=factor if (factor := float(row.get("LimitFactor") or 0)) > 0 else None,
         flags=names(row.get("Flags", "")),
         limits=(*_limits(fields), *_each(row, "PU", users), *_each(row, "PA", accounts)),
     )

@@ -29,6 +29,7 @@ def parse(config: str, identity: str) -> ClusterRecord:
         enforces=_options(settings.get("AccountingStorageEnforce", "")),
         private_data=_options(settings.get("PrivateData", "")),
         usage_half_life_s=None if half_life is None else int(half_life),
+        counts_usage="multifactor" in settings.get("PriorityType", ""),
         usage_reset="".join(_options(settings.get("PriorityUsageResetPeriod", ""))),
         access_is_inherited=version >= "23.02",
         accounts_for_gpus="gres/gpu" in _options(settings.get("AccountingStorageTRES", "")),

@@ -38,4 +38,6 @@ def _reservation(block: str) -> ReservationRecord:
         users=names(fields["Users"]),
         groups=names(fields.get("Groups", "")),
         accounts=names(fields["Accounts"]),
+        qos=names(fields.get("QOS", "")),
+        allowed_partitions=names(fields.get("AllowedPartitions", "")),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from queues.slurm.backend import Unreachable
+from queues.slurm.backend import NotConnected
 from queues.slurm.transports import process
 
 _VALIDITY = "-1m:+5m"  # it is needed only to open the connection; clocks differ a little
@@ -44,4 +44,4 @@ def _keygen(*arguments: str) -> None:
     environment = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
     reply = process.run(["ssh-keygen", "-q", *arguments], environment=environment, timeout_s=20)
     if reply.status:
-        raise Unreachable(f"No certificate could be made: {reply.stderr.strip()[-300:]}")
+        raise NotConnected(f"No certificate could be made: {reply.stderr.strip()[-300:]}")

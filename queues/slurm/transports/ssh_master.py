@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.backend import BackendError, NotConnected
 from queues.slurm.transports import process
 from queues.slurm.transports.sockets import make_private_directory
 from queues.slurm.transports.ssh_logins import UserLogin
@@ -69,7 +69,7 @@ class SshMaster:
             if self._live_control() is not None:
                 return False
             if not interactive and self._refused_lately():
-                raise Unreachable(self._refusal.read_text())
+                raise NotConnected(self._refusal.read_text())
             self._socket.unlink(missing_ok=True)
             self._log_in(interactive)
             self._refusal.unlink(missing_ok=True)
@@ -123,7 +123,7 @@ class SshMaster:
                     timeout=None if interactive else 45,
                 ).returncode
             except subprocess.TimeoutExpired as error:
-                raise Unreachable(f"ssh to {self.destination} did not connect in 45 s.") from error
+                raise NotConnected(f"ssh to {self.destination} did not connect in 45 s.") from error
             errors.seek(0)
             said = errors.read().strip()
         if status == 0:
@@ -132,7 +132,7 @@ class SshMaster:
         if _REFUSED.search(said):
             message += f" {self._login.advice if self._login else self._how_to_renew()}"
             self._refusal.write_text(message)
-        raise Unreachable(message)
+        raise NotConnected(message)
 
     def _credentials(self) -> contextlib.AbstractContextManager[list[str]]:
         if self._login:

@@ -5,7 +5,7 @@ import pytest
 from queues import tasks
 from queues.jobs import actions
 from queues.models import Action
-from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.backend import BackendError, NotConnected, Unreachable
 from tests.support.pages import Page
 
 URL = "/jobs/actions/"
@@ -166,3 +166,9 @@ def test_an_array_chosen_under_a_filter_means_only_the_tasks_that_matched(
         visit(f"{URL}?verb=requeue&" + urlencode([(one["name"], one["value"]) for one in fields]))
     )
     assert slurm.acted == ["requeue 7_0"]
+
+
+def test_without_a_connection_it_is_plainly_not_sent(slurm, ask, confirm):
+    slurm.add_job()
+    slurm.failures["act"] = NotConnected("ssh failed.")
+    assert confirm(ask("cancel")).text("#answers").endswith("Not sent ssh failed.")

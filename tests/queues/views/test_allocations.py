@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -182,3 +183,15 @@ def test_a_grant_is_charged_from_the_history_of_its_accounts_within_its_period(
     assert page.all(".amounts dd") == ["1,000", "40", "12", "948"]
     assert "Slurm does not enforce it" in page.text("#budgets")
     assert look(page.link("#budgets h3 a")).all("#members li")[0] == "bob40"
+
+
+def test_a_limit_factor_scales_the_associations_limits(slurm, look):
+    slurm.add_association("ml", limits=(gpus("GrpTRES", 8, used=8),))
+    slurm.qos = [QosRecord(name="normal", limit_factor=2)]
+    assert look().all("#topic-gpus li") == ["GPUs at once · ines in ml, × 2 by QOS 8 of 16"]
+
+
+def test_where_slurm_counts_nothing_use_is_unknown_and_not_zero(slurm, look):
+    slurm.about = replace(slurm.about, enforces=("associations",))
+    slurm.add_association("ml", gpus_in_use=0, limits=(gpus("GrpTRES", 8, used=0),))
+    assert look().text("#topic-gpus") == "GPUsmine in ml: unknown GPUs at once · ines in ml 8"
