@@ -48,8 +48,6 @@ SESSION_COOKIE_NAME = f"nodeglass-{CONFIG.home.fingerprint}"
 CSRF_COOKIE_NAME = f"{SESSION_COOKIE_NAME}-csrf"
 AUTH_USER_MODEL = "portal.User"
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
-if not PERSONAL:
-    SESSION_COOKIE_AGE = 12 * 3600  # a provider's word on who someone is holds no longer
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
     "portal.logins.passwords.PasswordBackend",

@@ -18,6 +18,7 @@ from queues.models import Cluster, Role, UnixUser
 from queues.nudges import nudge
 
 BACKEND = "portal.logins.passwords.PasswordBackend"
+SESSION_LASTS = timedelta(hours=12)  # a provider's word on who someone is holds no longer
 
 
 class Refused(Exception):
@@ -68,8 +69,8 @@ def _role(login: Login, groups: Iterable[str]) -> Role:
 
 def log_in(request: HttpRequest, user: User) -> None:
     auth.login(request, user, BACKEND)
-    # As a moment, or every write to the session would start it afresh.
-    request.session.set_expiry(timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE))
+    if not settings.PERSONAL:  # as a moment, or every write to the session would start it afresh
+        request.session.set_expiry(timezone.now() + SESSION_LASTS)
     user.unix_users.filter(uid=None).update(checked_at=None)
     audit.note(user, "log in", request=request)
     for cluster in link(user):

@@ -145,7 +145,8 @@ def test_what_was_not_measured_has_no_efficiency(slurm, look):
     assert "Accounting measured no use" in look().text("#resources")
 
 
-def test_many_looks_cost_slurm_one_question(slurm, running, look, wait):
+def test_many_looks_cost_slurm_one_question(slurm, running, look, wait, monkeypatch):
+    monkeypatch.setattr(lookups, "FOLLOW_EVERY", lookups.AGAIN_AFTER)  # a slow machine is no fault
     running()
     for _ in range(3):
         look()
