@@ -8,9 +8,15 @@ from tests.support.machine import eventually
 
 
 def assert_agrees(instance, lab, cluster="lab"):
-    instance.output("collect", cluster)
+    def steady_view():
+        """The backfill scheduler marks nodes as planned whenever it likes."""
+        before = oracle.slurms_view(lab)
+        instance.output("collect", cluster)
+        return before == oracle.slurms_view(lab) and before
+
+    slurms = eventually(steady_view, 90)
     jobs = instance.show("jobs", cluster)
-    oracle.assert_agreement(instance.show("nodes", cluster), jobs, oracle.slurms_view(lab))
+    oracle.assert_agreement(instance.show("nodes", cluster), jobs, slurms)
     return jobs
 
 
