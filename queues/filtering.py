@@ -1,7 +1,7 @@
-"""Fields for the forms whose state is a page's address. Blank is always the default."""
+"""Forms whose state is a page's address. Blank is always the default."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, cast
 
 from django import forms
 
@@ -37,3 +37,19 @@ class Text(forms.CharField):
         super().__init__(
             label=label, max_length=max_length, required=False, widget=forms.SearchInput(attributes)
         )
+
+
+class Options(forms.Form):
+    def offer(self, field: str, names: Iterable[str]) -> None:
+        cast(Choice, self.fields[field]).offer({name: name for name in names})
+
+    def chosen(self, field: str) -> Any:
+        """What is in error counts as not chosen."""
+        self.is_valid()
+        return self.cleaned_data.get(field) or ""
+
+
+def node_matcher(patterns: Collection[str]) -> Callable[[str], bool]:
+    """The patterns are in lower case, and one that ends in * is a prefix."""
+    prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
+    return lambda name: name.lower() in patterns or name.lower().startswith(prefixes)

@@ -6,12 +6,10 @@ from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
 
 from queues.models import Cluster, Person, UnixUser
+from queues.slurm.records import PRIVATE_KINDS
 
 Viewer = Person | AnonymousUser
 
-PRIVATE_KINDS = frozenset(
-    {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
-)
 _ONLY_IN_ACCOUNTING = frozenset({"accounts", "events", "jobs", "reservations", "usage", "users"})
 _NOBODY = (65534, 65535, 4294967294, 4294967295)
 

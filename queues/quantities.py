@@ -66,6 +66,10 @@ def size(mib: float) -> str:
     return f"{mib:.0f} MiB"
 
 
+def hours(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 10 else f"{round(amount, 1):g}"
+
+
 def duration(seconds: float) -> str:
     """The two largest units, such as `2 d 3 h`; from ten minutes on, no seconds."""
     if 0 < seconds < 1:

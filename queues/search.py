@@ -11,6 +11,7 @@ from django.urls import reverse
 
 from queues import visibility, wording
 from queues.access import Access
+from queues.filtering import node_matcher
 from queues.identities import Viewer, identity
 from queues.jobs.options import with_id
 from queues.models import Cluster, Job, Node, Partition, Reservation
@@ -115,9 +116,8 @@ def _names_any(access: Access, pattern: str) -> bool:
         names = set(hostlist.expand(pattern))
     except ValueError:
         return False
-    prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
-    known = map(str.lower, visibility.visible_nodes(access).values_list("name", flat=True))
-    return any(name in names or name.startswith(prefixes) for name in known)
+    known = visibility.visible_nodes(access).values_list("name", flat=True)
+    return any(map(node_matcher(names), known))
 
 
 def _users(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:

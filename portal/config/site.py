@@ -9,17 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from portal.config.tables import Table
+from queues.slurm.records import PRIVATE_KINDS
 
-PRIVATE_DATA = (
-    "accounts",
-    "events",
-    "jobs",
-    "nodes",
-    "partitions",
-    "reservations",
-    "usage",
-    "users",
-)
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -85,8 +76,9 @@ def declared(root: Table, *, personal: bool) -> Site:
         if sum(one.type == kind for one in logins.values()) > 1:
             root.fail("login", f'has two sections of type "{kind}". Remove one.')
     private = tuple(kind.lower() for kind in table.texts("private_data"))
-    if unknown := set(private) - set(PRIVATE_DATA):
-        table.fail("private_data", f"holds {min(unknown)}. Use some of: {', '.join(PRIVATE_DATA)}.")
+    if unknown := set(private) - PRIVATE_KINDS:
+        kinds = ", ".join(sorted(PRIVATE_KINDS))
+        table.fail("private_data", f"holds {min(unknown)}. Use some of: {kinds}.")
     return Site(
         url=url,
         trusted_proxies=proxies,

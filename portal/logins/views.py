@@ -5,19 +5,17 @@ from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST
 
 from portal.logins import link, people
 from portal.models import User
 from queues import audit
+from queues.views.pages import on_this_site
 
 
 def ours(wanted: str) -> str:
-    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
-    return wanted if is_ours else reverse("overview")
+    return on_this_site(wanted, "overview")
 
 
 @login_not_required

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
@@ -11,7 +10,7 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from queues.allocations import charges
-from queues.filtering import Choice
+from queues.filtering import Choice, Options
 from queues.models import Cluster, Job
 
 _PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
@@ -43,7 +42,7 @@ def _day(label: str) -> forms.DateField:
     return forms.DateField(label=label, required=False, widget=widget, input_formats=["%Y-%m-%d"])
 
 
-class UseOptions(forms.Form):
+class UseOptions(Options):
     by = Choice("By user", {"user": "", "account": "By account"}, label="Group")
     period = Choice("Now", _PERIODS, label="Period")
     first = _day("First day")
@@ -53,9 +52,7 @@ class UseOptions(forms.Form):
 
     def __init__(self, query: QueryDict, clusters: QuerySet[Cluster]) -> None:
         super().__init__(query)
-        field: Any = self.fields["cluster"]
-        field.offer({cluster.name: cluster.name for cluster in clusters})
-        self.is_valid()
+        self.offer("cluster", (cluster.name for cluster in clusters))
 
     def clean(self) -> None:
         for name in ("first", "last"):
@@ -64,9 +61,6 @@ class UseOptions(forms.Form):
         first, last = self.cleaned_data.get("first"), self.cleaned_data.get("last")
         if first and last and last < first:
             self.add_error("last", "It is before the first day.")
-
-    def chosen(self, field: str) -> Any:
-        return self.cleaned_data.get(field) or ""
 
     @property
     def span(self) -> tuple[datetime, datetime] | None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from queues.allocations import limits
 from queues.models import Grant
@@ -49,8 +50,9 @@ class Budget:
 
     @property
     def has_pace(self) -> bool:
-        return self._pace() is not None
+        return self._pace is not None
 
+    @cached_property
     def _pace(self) -> float | None:
         """New use per second, lately. Decay hides some of it, and a reset all before it."""
         recent = [point for point in self.course if point[0] >= self.course[-1][0] - PACE_OVER]
@@ -75,13 +77,13 @@ class Budget:
         return (1 - self._left_after(seconds)) * self.half_life_s / math.log(2)
 
     def used_after(self, seconds: float) -> float:
-        return self.used * self._left_after(seconds) + (self._pace() or 0) * self._weighted(seconds)
+        return self.used * self._left_after(seconds) + (self._pace or 0) * self._weighted(seconds)
 
-    @property
+    @cached_property
     def runs_out_at(self) -> datetime | None:
         """At the recent pace. None if it never does, or a grant's period ends first."""
         low, high = 0.0, _FORESIGHT.total_seconds()
-        if self.is_spent or not self._pace() or self.used_after(high) < self.allocated:
+        if self.is_spent or not self._pace or self.used_after(high) < self.allocated:
             return None
         while high - low > 60:
             middle = (low + high) / 2

@@ -11,7 +11,7 @@ from queues.slurm.values import tres
 _NEEDED = (
     *("cluster", "user", "account", "state", "task_count", "tres", "gpus", "cpus", "memory_mib"),
     *("node_count", "submitted_at", "eligible_at", "started_at", "ended_at", "left_queue_at"),
-    *("ran_s", "ends_by", "time_limit_s", "cpu_time_s", "peak_memory_mib", "priority"),
+    *("ran_s", "ends_by", "time_limit_s", "cpu_time_s", "peak_memory_mib"),
 )
 
 

@@ -67,8 +67,7 @@ class Quota:
     def _amount(self, value: float) -> str:
         name, is_memory = self.limit.name, self.limit.resource == "mem"
         if "Mins" in name:
-            hours = value / 60 / (1024 if is_memory else 1)
-            return f"{hours:,.0f}" if hours >= 10 else f"{round(hours, 1):g}"
+            return quantities.hours(value / 60 / (1024 if is_memory else 1))
         if "Wall" in name:
             return quantities.duration(value * 60)
         return quantities.size(value) if is_memory else f"{value:,.0f}"

@@ -154,15 +154,7 @@ class DemoBackend:
         ]
         if not named:
             return None
-        record = reports.job_record(max(named, key=lambda job: job.id), world.now)
-        return Sighting(
-            job_id=record.job_id,
-            state=record.state,
-            nodelist=record.nodelist,
-            started_at=record.started_at,
-            ended_at=record.ended_at,
-            exit_code=record.exit_code,
-        )
+        return Sighting.of(reports.job_record(max(named, key=lambda job: job.id), world.now))
 
     def cancel(self, job_id: int, name: str) -> None:
         with self._store.present() as world:

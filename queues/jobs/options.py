@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from queues import quantities, visibility, wording
 from queues.access import Access
-from queues.filtering import Choice, Text
+from queues.filtering import Choice, Options, Text
 from queues.identities import Viewer, identity
 from queues.jobs import columns
 from queues.models import Job, Placement
@@ -43,7 +43,7 @@ _SORTS = {
 }
 
 
-class JobOptions(forms.Form):
+class JobOptions(Options):
     who = Choice("Mine", {"mine": "", "all": "All users"}, label="Whose")
     q = Text("Search jobs", example="Name, id or user")
     state = Choice("Any state", {key: label for key, (label, _) in _STATES.items()}, label="State")
@@ -64,8 +64,7 @@ class JobOptions(forms.Form):
     def __init__(self, query: QueryDict, viewer: Viewer) -> None:
         super().__init__(query)
         clusters = visibility.visible_clusters(viewer)
-        fields: Any = self.fields
-        fields["cluster"].offer({cluster.name: cluster.name for cluster in clusters})
+        self.offer("cluster", (cluster.name for cluster in clusters))
         names = {
             partition.name
             for cluster in clusters
@@ -76,13 +75,8 @@ class JobOptions(forms.Form):
         # History may name a partition that is gone.
         if (typed := query.get("partition", "").strip()).lower() not in map(str.lower, names):
             names |= {typed} if typed.isprintable() and 0 < len(typed) <= 200 else set()
-        fields["partition"].offer({name: name for name in sorted(names)})
+        self.offer("partition", sorted(names))
         self.usual_columns = columns.usual(several_clusters=len(clusters) > 1)
-        self.is_valid()
-
-    def chosen(self, field: str) -> Any:
-        """What is in error counts as not chosen."""
-        return self.cleaned_data.get(field) or ""
 
     @property
     def is_of_everyone(self) -> bool:

@@ -1,4 +1,4 @@
-"""A node's cells as HTML. Django's templates take ten times as long over so many elements."""
+"""A node's cells as HTML, without a template, since a map has thousands of them."""
 
 import math
 from collections import defaultdict

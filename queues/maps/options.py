@@ -1,13 +1,12 @@
 """The choices in the address of a map or a list of nodes."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from django import forms
 from django.http import QueryDict
 
 from queues.capacity import Resource, Use
-from queues.filtering import Choice, Text
+from queues.filtering import Choice, Options, Text, node_matcher
 from queues.models import Job
 from queues.occupancy import NodeView
 from queues.slurm.values import hostlist
@@ -15,7 +14,7 @@ from queues.slurm.values import hostlist
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
 
 
-class NodeFilter(forms.Form):
+class NodeFilter(Options):
     partition = Choice("Any partition", label="Partition")
     feature = Choice("Any feature", label="Feature")
     state = Choice(
@@ -30,23 +29,14 @@ class NodeFilter(forms.Form):
     def __init__(self, query: QueryDict, views: Sequence[NodeView]) -> None:
         super().__init__(query)
         self._views = views
-        self._offer("partition", (name for view in views for name in view.node.partitions))
-        self._offer("feature", (name for view in views for name in view.node.features))
-
-    def _offer(self, field: str, names: Iterable[str]) -> None:
-        choice: Any = self.fields[field]
-        choice.offer({name: name for name in sorted(set(names))})
+        self.offer("partition", sorted({name for view in views for name in view.node.partitions}))
+        self.offer("feature", sorted({name for view in views for name in view.node.features}))
 
     def clean_nodes(self) -> set[str]:
         try:
             return set(hostlist.expand(self.cleaned_data["nodes"].lower()))
         except ValueError as error:
             raise forms.ValidationError(f"That is not a list of nodes: {error}.") from error
-
-    def chosen(self, field: str) -> Any:
-        """What is in error counts as not chosen."""
-        self.is_valid()
-        return self.cleaned_data.get(field) or ""
 
     @property
     def is_narrowed(self) -> bool:
@@ -61,16 +51,14 @@ class NodeFilter(forms.Form):
         partition, feature, names, state = map(
             self.chosen, ("partition", "feature", "nodes", "state")
         )
-        prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+        is_named = node_matcher(names)
         by_holder = self.chosen("user") or self.chosen("account")
         return [
             view
             for view in self._views
             if (not partition or partition in view.node.partitions)
             and (not feature or feature in view.node.features)
-            and (
-                not names or (name := view.node.name.lower()) in names or name.startswith(prefixes)
-            )
+            and (not names or is_named(view.node.name))
             and (not state or _is_in(view, state, resource))
             and (not by_holder or any(self.wants(one.job) for one in view.placements))
         ]

@@ -25,7 +25,6 @@ _LEAST_HEIGHT = 5  # percent, so that one GPU of many can be seen
 @dataclass(frozen=True, slots=True)
 class Step:
     at: float
-    free: int
     top: float  # of its bar, in percent from the lane's top
     rise: float  # how much of that bar is new
     tip: str
@@ -158,7 +157,6 @@ class Outlook:
             before = free
             yield Step(
                 at=self.axis.place(start),
-                free=free,
                 top=round(100 - height, 2),
                 rise=round(rise, 2),
                 tip=f"{title}: {figures} free by {wording.clock(end)}{_ending(jobs)}",

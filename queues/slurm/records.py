@@ -10,6 +10,10 @@ from enum import StrEnum
 from typing import Final, Literal
 
 UNLIMITED: Final = math.inf
+# What PrivateData can hide.
+PRIVATE_KINDS: Final = frozenset(
+    {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -317,6 +321,17 @@ class Sighting:
     started_at: datetime | None = None
     ended_at: datetime | None = None
     exit_code: int | None = None
+
+    @classmethod
+    def of(cls, job: JobRecord) -> "Sighting":
+        return cls(
+            job_id=job.job_id,
+            state=job.state,
+            nodelist=job.nodelist,
+            started_at=job.started_at,
+            ended_at=job.ended_at,
+            exit_code=job.exit_code,
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,6 +17,7 @@ from queues.slurm.values import states
 
 register = template.Library()
 register.filter("quoted", shlex.quote)
+register.filter(quantities.hours)
 register.filter(wording.clock)
 register.filter(wording.model_name)
 register.filter(wording.state_name)
@@ -96,11 +97,6 @@ def size_of_file(size_bytes: int) -> str:
     if size_bytes >= 1 << 20:
         return quantities.size(size_bytes / (1 << 20))
     return f"{size_bytes / 1024:.0f} KiB" if size_bytes >= 10_000 else f"{size_bytes:,} bytes"
-
-
-@register.filter
-def hours(value: float) -> str:
-    return f"{value:,.0f}" if value >= 10 else f"{round(value, 1):g}"
 
 
 @register.filter

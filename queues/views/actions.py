@@ -6,7 +6,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils.http import url_has_allowed_host_and_scheme, urlencode
+from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HTMX_STOP_POLLING
 
@@ -15,7 +15,15 @@ from queues.jobs import actions
 from queues.jobs.options import states_named
 from queues.models import Action
 from queues.slurm.records import JOB_VERBS, NODE_VERBS, Verb
-from queues.views.pages import access_to, named, page, person, render_page, wants_fragment
+from queues.views.pages import (
+    access_to,
+    named,
+    on_this_site,
+    page,
+    person,
+    render_page,
+    wants_fragment,
+)
 from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 _TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
@@ -44,8 +52,7 @@ class Selection(forms.Form):
 
 def _back(request: HttpRequest) -> str:
     wanted = request.POST.get("back") or request.GET.get("back", "")
-    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
-    return wanted if is_ours else reverse("jobs")
+    return on_this_site(wanted, "jobs")
 
 
 @require_http_methods(["GET", "POST"])

@@ -8,8 +8,10 @@ from django.conf import settings
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 from django.utils.cache import patch_vary_headers
 from django.utils.encoding import escape_uri_path
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_safe
 from django_htmx.http import replace_url
 
@@ -69,6 +71,12 @@ def named(rows: QuerySet[Row], name: str) -> Row:
     if "\0" in name:  # which PostgreSQL refuses to compare
         raise Http404
     return get_object_or_404(rows, name=name)
+
+
+def on_this_site(wanted: str, fallback_route: str) -> str:
+    """For an address to go on to, which came with the request."""
+    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
+    return wanted if is_ours else reverse(fallback_route)
 
 
 def wants_fragment(request: HttpRequest) -> bool:

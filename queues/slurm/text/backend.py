@@ -206,15 +206,7 @@ class TextBackend:
         if queued.unreadable:
             raise BackendError(f"Slurm's record of job {min(queued.unreadable)} made no sense.")
         if queued.records:
-            job = max(queued.records, key=lambda job: job.submitted_at)
-            return Sighting(
-                job_id=job.job_id,
-                state=job.state,
-                nodelist=job.nodelist,
-                started_at=job.started_at,
-                ended_at=job.ended_at,
-                exit_code=job.exit_code,
-            )
+            return Sighting.of(max(queued.records, key=lambda job: job.submitted_at))
         if not in_accounting:
             return None
         delimiter = layouts.new_delimiter()
