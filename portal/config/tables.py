@@ -1,6 +1,5 @@
 """Reading TOML as people save it, with errors that name the file, the key and the fix."""
 
-import codecs
 import difflib
 import os
 import re
@@ -9,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from queues import quantities
+from queues import quantities, texts
 
 MAX_BYTES = 1 << 20
 
@@ -136,9 +135,8 @@ def read(file: Path) -> Table:
         raise ConfigError(f"{file} cannot be read: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{file} is larger than 1 MiB, so is probably not the file you meant.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        text = texts.decode(data)
         return Table(file, "", tomllib.loads(text))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1

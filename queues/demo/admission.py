@@ -64,7 +64,8 @@ def _number(label: str, text: str) -> int:
 def _shape(options: dict[str, str]) -> Shape:
     if any(name.startswith(("gpus", "gres")) and value != "0" for name, value in options.items()):
         raise Refusal("The demo's GPUs are simulated, so no job can use them. Ask for no GPU.")
-    if "array" in options or options.get("nodes", "1") != "1" or options.get("ntasks", "1") != "1":
+    counts = {options.get(name, "1") for name in ("nodes", "ntasks", "ntasks-per-node")}
+    if "array" in options or counts != {"1"}:
         raise Refusal("The demo runs jobs on this machine alone. Ask for one node and one task.")
     return Shape(
         options.get("partition") or "cpu",

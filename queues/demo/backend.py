@@ -218,7 +218,8 @@ class DemoBackend:
                 raise admission.Refusal(f"Choose a directory and a log file under {self._home}.")
             job.log = str(log_path)
             try:
-                Runner(self._store, job, self._home, directory, log_path).launch(submission.script)
+                runner = Runner(self._store, job, self._home, directory, log_path)
+                runner.launch(submission.script, submission.files)
             except OSError as error:
                 raise admission.Refusal(f"The job's files cannot be written: {error}") from error
             world.jobs.append(job)

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from typing import BinaryIO
 from queues.demo import simulation
 from queues.demo.store import Store, locked
 from queues.demo.world import Job, World
+from queues.slurm.records import StagedFile
 
 _POLL_S = 0.25
 
@@ -32,12 +33,15 @@ class Runner:
     directory: Path
     log_path: Path
 
-    def launch(self, script: str) -> None:
+    def launch(self, script: str, files: Sequence[StagedFile]) -> None:
         """Call it with the world locked, and add the job before unlocking."""
         path = self.store.directory / f"job-{uuid.uuid4().hex}.sh"
         self.job.script = str(path)
         for folder in (self.directory, self.log_path.parent):
             folder.mkdir(parents=True, exist_ok=True)
+        for file in files:
+            (self.directory / file.path).parent.mkdir(parents=True, exist_ok=True)
+            (self.directory / file.path).write_bytes(file.data)
         with ExitStack() as stack:
             log = stack.enter_context(self.log_path.open("ab", buffering=0))
             stack.callback(path.unlink, missing_ok=True)

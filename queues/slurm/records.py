@@ -286,12 +286,20 @@ class QosRecord:
     limits: tuple[LimitRecord, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class StagedFile:
+    path: str  # relative, and never leading out of its folder
+    data: bytes
+    is_program: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Submission:
     name: str  # unique, so that the job can be found again by it
     script: str  # with its resources in #SBATCH lines
     directory: str  # made if need be; the job starts there
     log_path: str
+    files: tuple[StagedFile, ...] = ()  # written to the directory first
 
 
 class Outcome(StrEnum):
@@ -309,6 +317,7 @@ class Receipt:
     job_id: int | None = None
     cluster: str | None = None
     message: str = ""  # in the scheduler's words
+    may_pass_later: bool = False  # it was rejected for the moment, and not for what it asks
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

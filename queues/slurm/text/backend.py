@@ -47,6 +47,7 @@ from queues.slurm.text import (
     placements,
     reservations,
     sbatch,
+    staging,
     steps,
     switches,
     users,
@@ -187,6 +188,8 @@ class TextBackend:
     def submit(self, submission: Submission) -> Receipt:
         try:
             self._ask(["mkdir", "-p", "--", submission.directory])
+            if submission.files:
+                self._stage(submission)
         except Interrupted as error:
             raise Unreachable(str(error)) from error
         command = [
@@ -222,6 +225,13 @@ class TextBackend:
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
         command = files.command(path, max_bytes, start, self._prefix)
         return files.parse(self._transport.run(command, timeout_s=self._timeout_s))
+
+    def _stage(self, submission: Submission) -> None:
+        command = staging.command(submission.directory, self._prefix)
+        packed = staging.packed(submission.files)
+        reply = self._transport.run(command, timeout_s=self._timeout_s, stdin=packed)
+        if reply.status:
+            raise BackendError(f"The job's files could not be written: {_gist(reply.stderr)}")
 
     def _call(self, command: Sequence[str], **options: Any) -> Reply:
         at, began, reply = datetime.now(UTC), time.monotonic(), None

@@ -15,6 +15,10 @@ _IN_DOUBT = re.compile(
     r"|Connection (reset|closed)|Broken pipe|missing socket",
     re.IGNORECASE,
 )
+_FOR_THE_MOMENT = re.compile(
+    r"(Max|Grp)Submit|Unable to contact slurm controller|temporarily un|submissions disabled"
+    r"|in standby mode"
+)
 
 
 def receipt(reply: Reply) -> Receipt:
@@ -30,7 +34,8 @@ def receipt(reply: Reply) -> Receipt:
     if reply.status == 0:
         outcome = Outcome.TEST_ONLY if _TEST_ONLY.search(message) else Outcome.ACCEPTED
     elif message and not _IN_DOUBT.search(message) and _exited_by_itself(reply):
-        outcome = Outcome.REJECTED
+        may_pass_later = bool(_FOR_THE_MOMENT.search(message))
+        return Receipt(outcome=Outcome.REJECTED, message=message, may_pass_later=may_pass_later)
     else:
         outcome = Outcome.UNKNOWN
     return Receipt(outcome=outcome, message=message)
