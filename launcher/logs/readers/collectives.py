@@ -1,0 +1,38 @@
+"""What nccl-tests and our own PyTorch script both measure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from launcher.logs.findings import Curve, Status
+from launcher.logs.readers.common import Problem, size_curve
+
+ONE_RANK = Problem(Status.INVALID, "The test ran with 1 rank, so it measured no link.")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Row:
+    size_bytes: int
+    time_us: float
+    algbw_gb_s: float
+    busbw_gb_s: float
+
+
+def largest(rows: Sequence[Row]) -> Row:
+    return max(rows, key=lambda row: row.size_bytes)
+
+
+def figures(rows: Sequence[Row]) -> dict[str, float]:
+    sized = [row for row in rows if row.size_bytes]
+    if not sized:
+        return {}
+    return {
+        "busbw_gb_s": largest(sized).busbw_gb_s,
+        "peak_busbw_gb_s": max(row.busbw_gb_s for row in sized),
+        "latency_us": min(sized, key=lambda row: row.size_bytes).time_us,
+        "largest_size_bytes": largest(sized).size_bytes,
+    }
+
+
+def curve(name: str, rows: Sequence[Row]) -> Curve:
+    points = ((row.size_bytes, row.busbw_gb_s) for row in rows)
+    return size_curve(name, "Bus bandwidth", "GB/s", points)

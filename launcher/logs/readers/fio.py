@@ -1,0 +1,130 @@
+"""fio, with one JSON document from each node."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from launcher.logs import text
+from launcher.logs.findings import Findings, Status
+from launcher.logs.readers import common
+from launcher.logs.readers.common import Problem, differs
+from launcher.logs.readers.fio_output import Job, parse
+
+_MIB = 2**20
+_SIZE = re.compile(r"([0-9]{1,18})([kmg]?)(i?)b?")
+_IO_FAILURE = re.compile(r"\berr=[0-9]|io_u error|No space left|Permission denied|failed to create")
+_REFUSAL = re.compile(r"not loadable|failed parsing|unrecognized option|failed to load engine")
+
+
+def read(log: str, asked: Mapping[str, Any]) -> Findings:
+    output = parse(log)
+    jobs = [job for node in output.nodes for job in node]
+    problems = list(_failures(log, jobs))
+    if output.broken:
+        message = f"{output.broken} of fio's JSON documents cannot be read to the end."
+        problems.append(Problem(Status.INCOMPLETE, message))
+    elif output.nodes:
+        problems.append(differs("The number of nodes", len(output.nodes), asked.get("nodes")))
+    elif "(groupid=" in log or "Run status group" in log:
+        message = "This is fio's plain text. Run it with --output-format=json."
+        problems.append(Problem(Status.INVALID, message))
+    elif not problems:
+        return common.nothing_from("fio")
+    if idle := sum(not any(job.flows for job in node) for node in output.nodes):
+        message = f"fio moved no data on {idle} of {len(output.nodes)} nodes."
+        problems.append(Problem(Status.INVALID, message))
+    problems += [problem for job in jobs for problem in _mismatches(job, asked) if problem]
+    details = {
+        "version": output.version,
+        "nodes": len(output.nodes),
+        "jobs": [_details(job) for job in jobs[: common.MAX_LISTED]],
+    }
+    return common.conclude(
+        problems,
+        figures=_figures(jobs),
+        notes=_notes(log, jobs),
+        details=details if output.nodes else {},
+    )
+
+
+def _failures(log: str, jobs: list[Job]) -> Iterator[Problem | None]:
+    def said(pattern: re.Pattern[str]) -> tuple[str, ...]:
+        lines = (line for _, line in text.lines_with(log, "fio: ") if pattern.search(line))
+        return tuple(islice(lines, text.MAX_LINES))
+
+    lines = said(_IO_FAILURE)
+    if failed := next((job for job in jobs if job.error), None):
+        message = f"fio's job {failed.name} failed with error {failed.error}."
+        yield Problem(Status.IO_ERROR, message, lines)
+    elif lines:
+        yield Problem(Status.IO_ERROR, "fio could not read or write its files.", lines)
+    if not any(job.flows for job in jobs) and (lines := said(_REFUSAL)):
+        yield Problem(Status.CONFIG_ERROR, "This fio does not accept an option or engine.", lines)
+
+
+def _mismatches(job: Job, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+    options = job.options
+    if not options:
+        return
+    pattern = _pattern(options.get("rw", "read"))
+    yield differs("The access pattern", pattern, asked.get("rw") and _pattern(asked["rw"]))
+    yield differs("The block size", _block_size(options), asked.get("bs"))
+    yield differs("The number of jobs", text.whole(options.get("numjobs", 1)), asked.get("numjobs"))
+
+
+def _pattern(rw: str) -> str:
+    return rw.partition(":")[0].replace("readwrite", "rw")
+
+
+def _block_size(options: dict[str, str]) -> int | str:
+    """As written, if it is not one size."""
+    written = options.get("bssplit") or options.get("bsrange") or options.get("bs", "4k")
+    size = _SIZE.fullmatch(written.lower())
+    if not size:
+        return written
+    # Unless kb_base is 1000, fio takes k for 1024 and, against custom, Ki for 1000.
+    base = 1000 if bool(size[3]) != (options.get("kb_base") == "1000") else 1024
+    return int(int(size[1]) * base ** ["", "k", "m", "g"].index(size[2]))
+
+
+def _figures(jobs: list[Job]) -> dict[str, float | None]:
+    """A group's jobs run together on all nodes, and groups one after another."""
+    groups: dict[int, Counter[str]] = defaultdict(Counter)
+    for job in jobs:
+        for direction, flow in job.flows.items():
+            rate = flow.bytes_per_s / _MIB
+            share = {"bandwidth_mib_s": rate, "iops": flow.iops, f"{direction}_mib_s": rate}
+            groups[job.group].update(share)
+    best: dict[str, float | None] = {
+        name: max((sums[name] for sums in groups.values() if name in sums), default=None)
+        for name in ("bandwidth_mib_s", "iops", "read_mib_s", "write_mib_s")
+    }
+    tails = [flow.p99_ns / 1000 for job in jobs for flow in job.flows.values() if flow.p99_ns]
+    return best | {"p99_us": max(tails, default=None)}
+
+
+def _notes(log: str, jobs: list[Job]) -> Iterator[str]:
+    if (groups := len({job.group for job in jobs})) > 1:
+        yield f"{groups} groups of jobs ran one after another. Each rate is the best group's."
+    if any(job.options and job.options.get("direct", "0") == "0" for job in jobs):
+        yield "Without direct=1, the page cache is measured as well."
+    if "queue depth will be capped at 1" in log:
+        yield "The engine is synchronous, so the queue depth was 1."
+    if "fio: terminating on signal" in log:
+        yield "A signal stopped fio early."
+
+
+def _details(job: Job) -> dict[str, Any]:
+    return {"name": job.name, "error": job.error} | {
+        direction: common.known(
+            {
+                "bw_kib_s": flow.bw_kib_s,
+                "iops": flow.iops,
+                "p99_ns": flow.p99_ns,
+                "p99_from": flow.p99_from,
+            }
+        )
+        for direction, flow in job.flows.items()
+    }

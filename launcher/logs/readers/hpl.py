@@ -1,0 +1,136 @@
+"""HPL, on its own or as a part of hpcc."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from launcher.logs import text
+from launcher.logs.findings import Findings, Status
+from launcher.logs.readers import common
+from launcher.logs.readers.common import Problem, differs
+
+# Not WALL, with which hpcc's PTRANS starts rows of a similar shape.
+_RESULT = re.compile(r"W[RC0-9]\w{0,20}\s+[0-9]")
+_RESIDUAL = re.compile(r"\.\.\. ?(PASSED|FAILED)$")
+_PARAMETER = re.compile(r"(N|NB|P) +:([ 0-9]+)$")
+_SUMMARY = re.compile(
+    r"(Success|CommWorldProcs|HPL_Tflops|HPL_N|S(?:tar|ingle)STREAM_Triad|MemProc|MemSpec)=(\S+)"
+)
+_SIZES = {"n": "N", "nb": "NB", "p": "P", "q": "Q"}
+_COLUMNS = ("T/V", "N", "NB", "P", "Q", "Time", "Gflops")
+
+
+@dataclass(slots=True)
+class _Result:
+    sizes: dict[str, int]
+    seconds: float
+    gflops: float
+    check: str = ""
+
+
+@dataclass(slots=True)
+class _Output:
+    results: list[_Result] = field(default_factory=list)
+    planned: dict[str, int] = field(default_factory=dict)  # how many values each parameter has
+    summary: dict[str, float] = field(default_factory=dict)  # hpcc's
+    failed_lines: list[str] = field(default_factory=list)
+    error_lines: list[str] = field(default_factory=list)
+
+
+def read(log: str, asked: Mapping[str, Any]) -> Findings:
+    output = _parse(log)
+    if output == _Output() and "HPLinpack" not in log and "HPC Challenge" not in log:
+        return common.nothing_from("HPL")
+    results = output.results
+    passed = [result for result in results if result.check == "PASSED"]
+    best = max(passed or results, key=lambda result: result.gflops, default=None)
+    listed = results[: common.MAX_LISTED]
+    return common.conclude(
+        [*_mismatches(output, asked), *_faults(output, log)],
+        figures={
+            "gflops": best.gflops if best else None,
+            "seconds": best.seconds if best else None,
+            "triad_gb_s": triad
+            if (triad := output.summary.get("StarSTREAM_Triad", 0)) > 0
+            else None,
+        },
+        notes=[f"The figures are the best of {len(results)} results."] if len(results) > 1 else [],
+        details={
+            "results": [r.sizes | {"seconds": r.seconds, "gflops": r.gflops} for r in listed],
+            "residual_checks": [result.check for result in listed if result.check],
+            **output.summary,
+        },
+    )
+
+
+def _parse(log: str) -> _Output:
+    output = _Output()
+    columns = list(_COLUMNS)
+    for line in text.lines(log):
+        if line.startswith("T/V") and set(_COLUMNS) <= set(line.split()):
+            columns = line.split()
+        elif _RESULT.match(line):
+            if result := _result(dict(zip(columns, line.split(), strict=False))):
+                output.results.append(result)
+        elif line.endswith("ED") and (residual := _RESIDUAL.search(line)):
+            if residual[1] == "FAILED":
+                output.failed_lines.append(line)
+            # HPL 1.0 makes three checks of each result.
+            if output.results and output.results[-1].check != "FAILED":
+                output.results[-1].check = residual[1]
+        elif parameter := _PARAMETER.match(line):
+            output.planned[parameter[1]] = len(parameter[2].split())
+        elif (pair := _SUMMARY.match(line)) and (value := text.number(pair[2])) is not None:
+            output.summary[pair[1]] = value
+        elif line.startswith(">>> ") and line.endswith("<<<"):
+            output.error_lines.append(line)
+    return output
+
+
+def _result(cells: dict[str, str]) -> _Result | None:
+    sizes = common.known({key: text.whole(cells.get(name)) for key, name in _SIZES.items()})
+    seconds, gflops = text.number(cells.get("Time")), text.number(cells.get("Gflops"))
+    if len(sizes) < len(_SIZES) or seconds is None or gflops is None:
+        return None
+    return _Result(sizes, seconds, gflops)
+
+
+def _mismatches(output: _Output, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+    for result in output.results:
+        for key, name in _SIZES.items():
+            yield differs(name, result.sizes[key], asked.get(key))
+    ranks = text.whole(output.summary.get("CommWorldProcs"))
+    yield differs("The number of ranks", ranks, asked.get("tasks"))
+
+
+def _faults(output: _Output, log: str) -> Iterator[Problem | None]:
+    results, summary = output.results, output.summary
+    ended = "tests with the following results" in log or "End of Tests" in log
+    if output.failed_lines:
+        message = "The solution failed the residual check, so its speed means nothing."
+        yield Problem(Status.WRONG_RESULT, message, tuple(output.failed_lines))
+    if summary.get("Success") == 0:
+        yield Problem(Status.WRONG_RESULT, "One of hpcc's tests failed its check.", ("Success=0",))
+    # hpcc fills in MemProc only to choose a size itself, and MemSpec if a file told it to.
+    if summary.get("MemProc", -1) > 0 and summary.get("MemSpec") == -1:
+        yield Problem(
+            Status.INVALID,
+            f"hpcc ran a size of its own (N={summary.get('HPL_N', 0):.0f}): hpccinf.txt was "
+            "missing or faulty, or there were fewer ranks than P × Q.",
+            tuple(output.error_lines),
+        )
+    if output.error_lines and not results:
+        reason = output.error_lines[0].strip("<>. ")
+        status = Status.HOST_OOM if "allocation failed" in reason else Status.CONFIG_ERROR
+        yield Problem(status, f"HPL did not run: {reason}.", tuple(output.error_lines))
+    if not results:
+        yield Problem(Status.INVALID if ended else Status.INCOMPLETE, "HPL printed no result.")
+    elif not all(result.check for result in results):
+        status = Status.INVALID if ended else Status.INCOMPLETE
+        yield Problem(status, "A result has no residual check, so it may be wrong.")
+    elif not ended and len(results) < (planned := math.prod(output.planned.values())):
+        yield Problem(Status.INCOMPLETE, f"HPL stops after {len(results)} of {planned} results.")
+    if "HPC Challenge" in log and "Success" not in summary:
+        yield Problem(Status.INCOMPLETE, "hpcc stops before its summary.")

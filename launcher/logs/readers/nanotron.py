@@ -1,0 +1,185 @@
+"""nanotron's training log."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+from launcher.logs import peaks, text
+from launcher.logs.findings import Curve, Findings, Status
+from launcher.logs.readers import common
+from launcher.logs.readers.common import Problem, differs
+
+_ITERATION = re.compile(r"\biteration: ([0-9]{1,12}) ?/ ?([0-9]{1,12}) \|")
+_RESERVED = re.compile(r"Peak reserved:? ([0-9.]{1,20}) ?MiB")
+_REFUSAL = re.compile(
+    r"(?:Assertion|Value)Error: (.{0,200}?(?:must be|should be|divisible|WORLD_SIZE).{0,200})"
+    r"|dacite\.exceptions\.\w{1,40}: (.{1,200})"
+)
+_SUFFIXES = {"K": "e3", "M": "e6", "G": "e9", "B": "e9", "T": "e12", "P": "e15"}
+_PER_GPU, _TOTAL, _TFLOPS = "tokens_per_sec_per_gpu", "tokens_per_sec", "model_tflops_per_gpu"
+_TIMES = ("time_per_iteration_ms", "elapsed_time_per_iteration_ms")
+_KEPT = {_PER_GPU, _TOTAL, _TFLOPS, *_TIMES, "lm_loss", "consumed_tokens", "global_batch_size"}
+_DEFAULT_WARMUP = 3
+_DEFAULT_DTYPE = "bfloat16"  # nanotron's own
+
+_Step = dict[str, float]
+
+
+@dataclass(slots=True)
+class _Attempt:
+    planned: int = 0
+    steps: dict[int, _Step] = field(default_factory=dict)  # several ranks may log the same one
+    diverged: Problem | None = None
+
+
+def read(log: str, asked: Mapping[str, Any]) -> Findings:
+    attempt = _last_attempt(log)
+    if not attempt.steps:
+        return _without_steps(log)
+    steps = dict(sorted(attempt.steps.items()))
+    reached = max(steps)
+    warmup = asked.get("warmup")
+    if warmup is None:
+        warmup = min(_DEFAULT_WARMUP, reached - 1)
+    steady = [step for number, step in steps.items() if number > warmup]
+    figures = _figures(steady, asked) | {
+        "peak_memory_mib": _peak_memory_mib(log),
+        "loss": steps[reached].get("lm_loss"),
+    }
+    figures["mfu_percent"], note = _mfu(figures["tflops_per_gpu"], asked)
+
+    problems = [attempt.diverged, *_mismatches(attempt, steps[reached], asked)]
+    if reached < attempt.planned:
+        message = f"Training stops at step {reached} of {attempt.planned}."
+        problems.append(Problem(Status.INCOMPLETE, message))
+    elif figures["tokens_per_s_per_gpu"] is None:
+        message = f"None of the {reached} steps has a rate after the warm-up of {warmup}."
+        problems.append(Problem(Status.INVALID, message))
+    if (mfu := figures["mfu_percent"]) and mfu >= 100:
+        message = f"An MFU of {mfu:.0f}% is impossible: the GPU or its count of FLOPs is wrong."
+        problems.append(Problem(Status.INVALID, message))
+
+    points = common.thinned([(n, step[_PER_GPU]) for n, step in steps.items() if _PER_GPU in step])
+    curve = Curve(
+        name="",
+        x_label="Step",
+        x_unit="",
+        y_label="Tokens per GPU",
+        y_unit="tokens/s",
+        points=points,
+    )
+    details = {
+        "iterations": len(steps),
+        "last_iteration": f"{reached} / {attempt.planned}",
+        "tokens_per_sec_per_gpu": [rate for _, rate in points],
+        "last": steps[reached],
+        "peak_reserved_mib": figures["peak_memory_mib"],
+    }
+    return common.conclude(
+        problems,
+        figures=figures,
+        notes=[note] if note else [],
+        curves=[curve],
+        details=common.known(details),
+    )
+
+
+def _last_attempt(log: str) -> _Attempt:
+    attempt, first = _Attempt(), 0
+    for _, line in text.lines_with(log, "iteration: "):
+        match = _ITERATION.search(line)
+        if not match:
+            continue
+        number, planned = int(match[1]), int(match[2])
+        cells = (cell.partition(":") for cell in line[match.end() :].split("|"))
+        written = {key.strip(): value.strip() for key, _, value in cells}
+        step = common.known({key: _number(value) for key, value in written.items() if key in _KEPT})
+        if not step:
+            continue
+        if planned != attempt.planned or number <= first:
+            attempt, first = _Attempt(planned), number
+        attempt.steps[number] = step
+        if not attempt.diverged and re.match(r"-?(nan|inf)", written.get("lm_loss", "")):
+            message = f"The loss is not finite at step {number}."
+            attempt.diverged = Problem(Status.WRONG_RESULT, message, (line,))
+    return attempt
+
+
+def _number(written: str) -> float | None:
+    if suffix := _SUFFIXES.get(written[-1:]):
+        written = written[:-1] + suffix
+    return text.number(written)
+
+
+def _without_steps(log: str) -> Findings:
+    for _, line in text.lines_with(log, "Error: "):
+        if refusal := _REFUSAL.match(line):
+            message = f"nanotron refused the configuration: {refusal[1] or refusal[2]}"
+            return common.conclude([Problem(Status.CONFIG_ERROR, message, (line,))])
+    if "|DP=" in log or "|PP=" in log:
+        return common.conclude(
+            [Problem(Status.INCOMPLETE, "Training stops before its first step.")]
+        )
+    return common.nothing_from("nanotron")
+
+
+def _figures(steps: list[_Step], asked: Mapping[str, Any]) -> dict[str, float | None]:
+    """Medians, since a checkpoint or a new data stage stalls single steps."""
+
+    def typical(*keys: str) -> float | None:
+        values = [step[key] for step in steps for key in keys if key in step]
+        return median(values) if values else None
+
+    per_gpu, tflops = typical(_PER_GPU), typical(_TFLOPS)
+    if not tflops and per_gpu and asked.get("flops_per_token"):
+        tflops = per_gpu * asked["flops_per_token"] / 1e12
+    return {
+        "tokens_per_s_per_gpu": per_gpu,
+        "tokens_per_s": typical(_TOTAL),
+        "step_ms": typical(*_TIMES),
+        "tflops_per_gpu": tflops,
+    }
+
+
+def _peak_memory_mib(log: str) -> float | None:
+    reserved = [text.number(value) or 0 for value in _RESERVED.findall(log)]
+    if not reserved:
+        in_bytes = re.findall(r"cuda_max_memory_reserved: (\S{1,20})", log)
+        reserved = [(_number(value) or 0) / 2**20 for value in in_bytes]
+    return max(reserved, default=0) or None
+
+
+def _mfu(tflops: float | None, asked: Mapping[str, Any]) -> tuple[float | None, str]:
+    gpu, dtype = asked.get("gpu_model"), asked.get("dtype") or _DEFAULT_DTYPE
+    if not tflops:
+        return None, ""
+    if not gpu:
+        return None, "There is no MFU, since the GPU's model is unknown."
+    peak = peaks.dense(gpu, dtype)
+    if not peak:
+        return None, f"There is no MFU, since the peak of {gpu} in {dtype} is unknown."
+    note = f"MFU is relative to {peak.tflops} TFLOP/s, the dense {dtype} peak of the {peak.gpu}."
+    return 100 * tflops / peak.tflops, note
+
+
+def _mismatches(
+    attempt: _Attempt, step: _Step, asked: Mapping[str, Any]
+) -> Iterator[Problem | None]:
+    yield differs("The number of steps", attempt.planned, asked.get("steps"))
+    total, per_gpu = step.get(_TOTAL, 0), step.get(_PER_GPU, 0)
+    step_ms = max(step.get(key, 0) for key in _TIMES)
+    if total > 0 and per_gpu > 0 and (size := asked.get("world_size")):
+        yield _outside("The world size", total / per_gpu, size, total, per_gpu)
+    if total > 0 and step_ms > 0 and (batch := asked.get("batch_tokens")):
+        yield _outside("The batch in tokens", total * step_ms / 1000, batch, total, step_ms)
+
+
+def _outside(what: str, implied: float, asked: int, *printed: float) -> Problem | None:
+    """`implied` is a product or quotient of numbers that were `printed` with three digits."""
+    slack = sum(0.005 * 10 ** math.floor(math.log10(value)) / value for value in printed)
+    if abs(implied - asked) <= 1.02 * slack * implied:
+        return None
+    return differs(what, f"about {implied:.0f}", asked)

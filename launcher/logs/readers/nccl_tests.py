@@ -1,0 +1,173 @@
+"""NVIDIA's nccl-tests."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from launcher.logs import peaks, text
+from launcher.logs.findings import Findings, Status
+from launcher.logs.readers import collectives, common
+from launcher.logs.readers.common import Problem, differs
+from launcher.logs.readers.nccl_output import Test, parse
+
+_FAILURES = (
+    ("out of memory", Status.GPU_OOM, "A GPU ran out of memory."),
+    ("Invalid number of GPUs", Status.CONFIG_ERROR, "A node has more ranks than GPUs."),
+    ("invalid device ordinal", Status.CONFIG_ERROR, "A node has more ranks than GPUs."),
+    ("Test timeout", Status.NCCL_TIMEOUT, "A collective operation timed out."),
+    ("Test CUDA failure", Status.NCCL_ERROR, "A CUDA call failed."),
+    ("", Status.NCCL_ERROR, "NCCL failed. NCCL_DEBUG=INFO makes it say more."),
+)
+# Collectives that split the buffer round each rank's share down to a multiple of this.
+_ALIGNMENT_BYTES = 16
+
+
+def read(log: str, asked: Mapping[str, Any]) -> Findings:
+    tests = parse(log)
+    if not tests:
+        return common.nothing_from("nccl-tests")
+    wanted = asked.get("collective")
+    matching = [test for test in tests if not wanted or _collective(test) in (wanted, "")]
+    problems = [problem for test in tests for problem in _faults(test)]
+    problems += [problem for test in matching for problem in _mismatches(test, asked)]
+    if not matching:
+        problems.append(differs("The collective", _collective(tests[0]), wanted))
+    shown = next((test for test in matching + tests if test.rows), tests[0])
+    listed = tests[: common.MAX_LISTED]
+    return common.conclude(
+        problems,
+        figures=collectives.figures(shown.rows) | {"avg_busbw_gb_s": shown.avg_busbw_gb_s},
+        notes=_notes(shown, len(tests), asked),
+        curves=(
+            collectives.curve(name, test.rows)
+            for name, test in zip(_curve_names(listed), listed, strict=True)
+        ),
+        details={"tests": [_details(test) for test in listed]},
+    )
+
+
+def _collective(test: Test) -> str:
+    return test.name.partition("_perf")[0]
+
+
+def _faults(test: Test) -> Iterator[Problem | None]:
+    name = test.name or "The test"
+    if test.failure_lines:
+        said = "\n".join(test.failure_lines)
+        status, message = next((s, message) for word, s, message in _FAILURES if word in said)
+        yield Problem(status, message, tuple(test.failure_lines))
+    if test.wrong_lines:
+        message = f"{name} received values other than those it expected."
+        yield Problem(Status.WRONG_RESULT, message, tuple(test.wrong_lines))
+    alone = any(row.algbw_gb_s >= 1 and not row.busbw_gb_s for row in test.rows)
+    if test.rows and (alone or len(test.hosts_by_rank) == 1):
+        hint = " A build without MPI runs each task as a test of its own."
+        yield Problem(Status.INVALID, collectives.ONE_RANK.message + hint)
+    if test.finished and not test.rows:
+        yield Problem(Status.INVALID, f"{name} ended without measuring any size.")
+    elif not test.rows and len(test.hosts_by_rank) > 1:
+        # A collective that hangs prints nothing, and neither does whatever ends it.
+        message = f"{name} started {len(test.hosts_by_rank)} ranks and never finished a collective."
+        yield Problem(Status.NCCL_ERROR, message)
+    elif not test.finished:
+        yield Problem(Status.INCOMPLETE, f"{name} stops after {len(test.rows)} sizes.")
+
+
+def _mismatches(test: Test, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+    if test.hosts_by_rank and test.columns:
+        per_host = Counter(test.hosts_by_rank.values())
+        ranks = len(test.hosts_by_rank)
+        if problem := differs("The number of ranks", ranks, asked.get("tasks")):
+            hint = " Was nccl-tests built with MPI?" if ranks == 1 else ""
+            yield Problem(problem.status, problem.message + hint)
+        yield differs("The number of nodes", len(per_host), asked.get("nodes"))
+        for count in per_host.values():
+            yield differs("The number of ranks on a node", count, asked.get("tasks_per_node"))
+    yield differs("The smallest size", test.settings.get("minBytes"), asked.get("min_size"))
+    yield differs("The largest size", test.settings.get("maxBytes"), asked.get("max_size"))
+    yield differs("The factor between sizes", test.settings.get("factor"), asked.get("factor"))
+    if test.rows and test.finished and asked.get("max_size"):
+        yield _missed_size(test, asked)
+    if test.rows and not test.name and asked.get("collective"):
+        yield _other_collective(test, asked["collective"])
+
+
+def _missed_size(test: Test, asked: Mapping[str, Any]) -> Problem | None:
+    """The last size is the last step that fits under the maximum, which it need not equal."""
+    reached, limit = collectives.largest(test.rows).size_bytes, asked["max_size"]
+    last = test.settings.get("minBytes") or asked.get("min_size") or reached or 1
+    if step := test.settings.get("step"):
+        last += (limit - last) // step * step
+    else:
+        factor = max(test.settings.get("factor") or asked.get("factor") or 2, 2)
+        while last * factor <= limit:
+            last *= factor
+    ranks = len(test.hosts_by_rank) or asked.get("tasks") or 1
+    if last - _ALIGNMENT_BYTES * ranks < reached <= limit:
+        return None
+    why = " The GPUs have too little memory for more." if test.reduced_to_bytes else ""
+    message = f"The largest size measured was {reached} bytes, but {limit} was asked for.{why}"
+    return Problem(Status.INVALID, message)
+
+
+def _other_collective(test: Test, wanted: str) -> Problem | None:
+    """Before 2025 a test did not print its name, but each has its ratio of busbw to algbw."""
+    ranks, row = len(test.hosts_by_rank), collectives.largest(test.rows)
+    if ranks < 2 or row.algbw_gb_s < 1:
+        return None
+    share = (ranks - 1) / ranks
+    ratios = {"all_reduce": 2 * share, "broadcast": 1, "reduce": 1, "sendrecv": 1}
+    ratios |= dict.fromkeys(("all_gather", "reduce_scatter", "alltoall"), share)
+    ratio = row.busbw_gb_s / row.algbw_gb_s
+    if wanted not in ratios or abs(ratio - ratios[wanted]) < 0.03:
+        return None
+    return Problem(
+        Status.INVALID,
+        f"The log is not of {wanted}: its bus bandwidth is {ratio:.2f} times the algorithm's, "
+        f"and with {ranks} ranks it would be {ratios[wanted]:.2f} times.",
+    )
+
+
+def _notes(test: Test, count: int, asked: Mapping[str, Any]) -> Iterator[str]:
+    if count > 1 and test.rows:
+        yield f"The log holds {count} tests. The figures are of {test.name or 'the first'}."
+    if test.reduced_to_bytes:
+        yield f"Sizes above {test.reduced_to_bytes} bytes did not fit in the GPUs' memory."
+    if test.settings.get("validation") == 0:
+        yield "The values received were not checked."
+    if "cputime" in test.columns:
+        yield "Times are those of the CPU's calls, not of the collective."
+    # Only a note, since a site may name its GPU types as it likes.
+    logged, wanted = peaks.family(test.gpu_model), peaks.family(asked.get("gpu_model") or "")
+    if logged and wanted and logged != wanted:
+        yield f"The GPUs are {test.gpu_model}, though {asked['gpu_model']} was asked for."
+
+
+def _curve_names(tests: list[Test]) -> list[str]:
+    names = [_collective(test) for test in tests]
+    return [
+        name if names.count(name) == 1 else f"{name or 'test'} {n}"
+        for n, name in enumerate(names, 1)
+    ]
+
+
+def _details(test: Test) -> dict[str, Any]:
+    hosts = list(dict.fromkeys(test.hosts_by_rank.values()))
+    top = collectives.largest(test.rows) if test.rows else None
+    return common.known(
+        {
+            "test": test.name or None,
+            "ranks": len(test.hosts_by_rank) or None,
+            "hosts": len(hosts) or None,
+            "host_names": [text.clip(host) for host in hosts[: common.MAX_LISTED]] or None,
+            "gpu_model": text.clip(test.gpu_model) or None,
+            "rows": len(test.rows),
+            "largest_size_bytes": top and top.size_bytes,
+            "time_us_at_largest_out_of_place": top and top.time_us,
+            "busbw_gb_s_at_largest_out_of_place": top and top.busbw_gb_s,
+            "peak_busbw_gb_s_out_of_place": max((r.busbw_gb_s for r in test.rows), default=None),
+            "peak_busbw_gb_s_in_place": max((r.busbw_gb_s for r in test.in_place), default=None),
+            "avg_busbw_gb_s": test.avg_busbw_gb_s,
+            "out_of_bounds": test.out_of_bounds,
+        }
+    )

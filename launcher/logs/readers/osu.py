@@ -1,0 +1,200 @@
+"""The OSU micro-benchmarks."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from launcher.logs import text
+from launcher.logs.findings import Curve, Findings, Status
+from launcher.logs.readers import common
+from launcher.logs.readers.common import Problem, differs
+
+_TITLE = re.compile(r"# ?(OSU .{1,100}?Test)(?: v?(\S{1,20}))?")
+_TITLE_FILLER = re.compile(r"^osu [a-z]+(?:-\w+)?|personalized exchange|latency|test")
+_PAIRS = re.compile(r"# \[ pairs: ([0-9]{1,7}) ")
+# The longest headings leave only one space between them.
+_BETWEEN_HEADINGS = re.compile(r"\s{2,}|\t|(?<=\))\s|(?<=Size)\s|(?<=MB/s)\s")
+_TESTS = {
+    "": "latency",
+    "bandwidth": "bw",
+    "bi-directional bandwidth": "bibw",
+    "multiple bandwidth / message rate": "mbw_mr",
+    "multi": "multi_lat",
+    "broadcast": "bcast",
+    "all-to-all": "alltoall",
+    "all-to-allv": "alltoallv",
+} | {
+    name: name
+    for name in (
+        "allreduce",
+        "allgather",
+        "barrier",
+        "gather",
+        "reduce",
+        "reduce_scatter",
+        "scatter",
+    )
+}
+_WIDEST_ELEMENT_BYTES = 16
+
+_Cell = float | str
+
+
+@dataclass(slots=True)
+class _Table:
+    title: str = ""
+    version: str = ""
+    pairs: int | None = None
+    header: list[str] = field(default_factory=list)
+    rows: list[list[_Cell]] = field(default_factory=list)
+
+    @property
+    def test(self) -> str:
+        words = " ".join(_TITLE_FILLER.sub("", self.title.lower()).split())
+        return _TESTS.get(words, words) if self.title else ""
+
+    def column(self, *words: str) -> list[float]:
+        """The first whose heading has one of the words: averages come before extremes."""
+        for at, heading in enumerate(self.header):
+            if any(word in heading for word in words):
+                return [cell for row in self.rows if isinstance(cell := row[at], float)]
+        return []
+
+
+def read(log: str, asked: Mapping[str, Any]) -> Findings:
+    tables = _tables(log)
+    problems = list(_complaints(log))
+    if not tables:
+        return common.conclude(problems) if problems else common.nothing_from("an OSU benchmark")
+    wanted = asked.get("test")
+    matching = [table for table in tables if _may_be(table, wanted)]
+    problems += [problem for table in tables for problem in _faults(table)]
+    problems += [problem for table in matching for problem in _mismatches(table, asked)]
+    if not matching:
+        problems.append(differs("The test", tables[0].test, wanted))
+    shown = next((table for table in matching + tables if table.rows), tables[0])
+    return common.conclude(
+        problems,
+        figures=_figures(shown),
+        notes=_notes(log, shown, len(tables)),
+        curves=_curves(tables[: common.MAX_LISTED]),
+        details=_details(shown),
+    )
+
+
+def _tables(log: str) -> list[_Table]:
+    tables = [_Table()]
+    for line in text.lines(log):
+        table = tables[-1]
+        if line[0].isdigit():
+            if row := _row(table.header, line.split()):
+                table.rows.append(row)
+        elif title := _TITLE.search(line):  # a warning without a newline may come before it
+            tables.append(_Table(text.clip(title[1]), text.clip(title[2] or "")))
+        elif pairs := _PAIRS.match(line):
+            table.pairs = int(pairs[1])
+        elif _is_header(line):
+            header = [part for part in _BETWEEN_HEADINGS.split(line.lstrip("# ")) if part.strip()]
+            if table.header:  # 7.x prints a table for each data type under one title
+                tables.append(table := _Table(table.title, table.version, table.pairs))
+            table.header = [heading.strip() for heading in header[: common.MAX_LISTED]]
+    return [table for table in tables if table.title or table.rows]
+
+
+def _is_header(line: str) -> bool:
+    """That of osu_ibarrier 5.x has no #."""
+    has_unit = "(us)" in line or "MB/s" in line
+    return line.startswith(("#", "Overall(us)")) and has_unit and "=" not in line
+
+
+def _row(header: list[str], cells: list[str]) -> list[_Cell]:
+    if len(cells) != len(header):
+        return []
+    row: list[_Cell] = []
+    for heading, cell in zip(header, cells, strict=True):
+        value = text.clip(cell, 20) if heading == "Validation" else text.number(cell)
+        if value is None:
+            return []
+        row.append(value)
+    return row
+
+
+def _complaints(log: str) -> Iterator[Problem | None]:
+    for _, line in islice(text.lines_with(log, "This test requires "), 1):
+        message = "The test cannot run with this number of tasks."
+        yield Problem(Status.CONFIG_ERROR, message, (line,))
+    for _, line in islice(text.lines_with(log, "DATA VALIDATION ERROR"), 1):
+        yield Problem(Status.WRONG_RESULT, "The data received failed validation.", (line,))
+
+
+def _may_be(table: _Table, wanted: str | None) -> bool:
+    """The titles of the rarer tests do not follow from their names."""
+    if not wanted or table.test in (wanted, ""):
+        return True
+    return wanted not in _TESTS.values() and table.test not in _TESTS.values()
+
+
+def _faults(table: _Table) -> Iterator[Problem | None]:
+    if not table.rows:
+        yield Problem(Status.INCOMPLETE, f"{table.title} stops before its first result.")
+    if failed := sum("Fail" in row for row in table.rows):
+        yield Problem(Status.WRONG_RESULT, f"Validation failed at {failed} of the sizes.")
+
+
+def _mismatches(table: _Table, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+    if table.pairs:
+        yield differs("The number of tasks", 2 * table.pairs, asked.get("tasks"))
+    sizes = [int(size) for size in table.column("Size") if size]
+    if not sizes:
+        return
+    # Reductions start no lower than one element.
+    if (low := asked.get("min_size")) and not low // 2 < min(sizes) <= max(
+        low, _WIDEST_ELEMENT_BYTES
+    ):
+        yield differs("The smallest size", min(sizes), low)
+    if (high := asked.get("max_size")) and max(sizes) > high:
+        yield differs("The largest size", max(sizes), high)
+    elif high and 2 * max(sizes) <= high:
+        message = f"The results stop at {max(sizes)} bytes, but {high} was asked for."
+        yield Problem(Status.INCOMPLETE, message)
+
+
+def _notes(log: str, table: _Table, count: int) -> Iterator[str]:
+    if count > 1:
+        yield f"The log holds {count} tables. The figures are of {table.title or 'the first'}."
+    if "Limiting max message size" in log:
+        yield "The largest sizes were left out to stay within the test's own memory limit (-M)."
+
+
+def _figures(table: _Table) -> dict[str, float | None]:
+    return {
+        "latency_us": next(iter(table.column("(us)")), None),
+        "bandwidth_mb_s": max(table.column("MB/s"), default=None),
+        "messages_per_s": max(table.column("Messages/s"), default=None),
+    }
+
+
+def _curves(tables: list[_Table]) -> Iterator[Curve]:
+    names = [table.test for table in tables]
+    for n, (name, table) in enumerate(zip(names, tables, strict=True), 1):
+        for label, unit, word in (("Latency", "µs", "(us)"), ("Bandwidth", "MB/s", "MB/s")):
+            points = zip(table.column("Size"), table.column(word), strict=False)
+            yield common.size_curve(
+                name if names.count(name) == 1 else f"{name} {n}", label, unit, points
+            )
+
+
+def _details(table: _Table) -> dict[str, Any]:
+    return common.known(
+        {
+            "title": table.title,
+            "version": table.version,
+            "header": text.clip(" | ".join(table.header)),
+            "rows": len(table.rows),
+            "first_row": table.rows[0] if table.rows else None,
+            "last_row": table.rows[-1] if table.rows else None,
+            "peak_mb_s": max(table.column("MB/s"), default=None),
+        }
+    )

@@ -1,0 +1,93 @@
+"""Our own PyTorch script, whose rank 0 prints one tagged line of JSON for each event."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from launcher.logs import text
+from launcher.logs.findings import Findings, Status
+from launcher.logs.readers import collectives, common
+from launcher.logs.readers.collectives import Row
+from launcher.logs.readers.common import Problem, differs
+
+_TAG = "nodeglass-collective "
+_ELEMENT_BYTES = 4
+
+
+def read(log: str, asked: Mapping[str, Any]) -> Findings:
+    events = _last_attempt(log)
+    if not events:
+        return common.nothing_from("the PyTorch collective benchmark")
+    start = events[0] if events[0].get("event") == "start" else {}
+    sizes = [event for event in events if event.get("event") == "size"]
+    rows = [row for event in sizes if (row := _row(event))]
+    hosts = start.get("hosts")
+    details: dict[str, Any] = {
+        name: text.clip(start[name], 60)
+        for name in ("collective", "backend", "torch")
+        if isinstance(start.get(name), str)
+    } | common.known(
+        {
+            "ranks": text.whole(start.get("ranks")),
+            "hosts": len(hosts) if isinstance(hosts, list) else None,
+            "rows": len(rows),
+        }
+    )
+    problems = list(_mismatches(details, asked))
+    if wrong := [event for event in sizes if event.get("correct") is False]:
+        size = text.whole(wrong[0].get("bytes"))
+        message = f"The collective gave wrong values at {size} bytes."
+        problems.append(Problem(Status.WRONG_RESULT, message))
+    if events[-1].get("event") != "end":
+        problems.append(Problem(Status.INCOMPLETE, f"The test stops after {len(rows)} sizes."))
+    elif not start or not rows or len(rows) < len(sizes):
+        problems.append(Problem(Status.INVALID, "The test ended, but some of its lines are lost."))
+    elif asked.get("max_size"):
+        problems.append(_missed_size(rows, details.get("ranks") or 1, asked["max_size"]))
+    return common.conclude(
+        problems,
+        figures=collectives.figures(rows),
+        curves=[collectives.curve(details.get("collective", ""), rows)],
+        details=details,
+    )
+
+
+def _last_attempt(log: str) -> list[dict[str, Any]]:
+    events: list[dict[str, Any]] = []
+    # Not through text.lines: the list of hosts makes the first line as long as the job is large.
+    for piece in log.split(_TAG)[1:]:
+        try:
+            event, _ = json.JSONDecoder().raw_decode(piece.partition("\n")[0])
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(event, dict):
+            if event.get("event") == "start":
+                events = []
+            events.append(event)
+    return events
+
+
+def _row(event: dict[str, Any]) -> Row | None:
+    size = text.whole(event.get("bytes"))
+    time, algbw, busbw = (
+        text.number(event.get(k)) for k in ("time_us", "algbw_gb_s", "busbw_gb_s")
+    )
+    if size is None or time is None or algbw is None or busbw is None:
+        return None
+    return Row(size_bytes=size, time_us=time, algbw_gb_s=algbw, busbw_gb_s=busbw)
+
+
+def _mismatches(details: dict[str, Any], asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+    yield differs("The collective", details.get("collective"), asked.get("collective"))
+    yield differs("The number of ranks", details.get("ranks"), asked.get("ranks"))
+    yield differs("The number of nodes", details.get("hosts"), asked.get("nodes"))
+    if details.get("ranks") == 1:
+        yield collectives.ONE_RANK
+
+
+def _missed_size(rows: list[Row], ranks: int, limit: int) -> Problem | None:
+    """The script rounds sizes down, so that each rank has a whole number of elements."""
+    reached = collectives.largest(rows).size_bytes
+    if 0 <= limit - reached < _ELEMENT_BYTES * ranks:
+        return None
+    return differs("The largest size", reached, limit)
