@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from datetime import timedelta
 
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, IntegrityError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -47,7 +47,10 @@ def hold(*names: str) -> Iterator[Held | None]:
 def _take(name: str) -> Held | None:
     holder, now = uuid.uuid4(), timezone.now()
     terms = {"holder": holder, "expires_at": now + LIFETIME}
-    _, created = Lease.objects.get_or_create(name=name, defaults=terms)
+    try:
+        _, created = Lease.objects.get_or_create(name=name, defaults=terms)
+    except IntegrityError:  # another took it and gave it back, between our two queries
+        return None
     if created or Lease.objects.filter(name=name, expires_at__lt=now).update(**terms):
         return Held(name, holder)
     return None
