@@ -1,7 +1,7 @@
 """Slurm's limits in plain words and familiar units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from queues import quantities
 from queues.models import Association, Cluster, Qos
@@ -44,6 +44,7 @@ class Quota:
     limit: LimitRecord
     owner: str  # "account ml", "QOS high"
     used: float | None
+    holder: Association | Qos | None = field(default=None, compare=False)  # None: a partition
 
     @property
     def label(self) -> str:
@@ -53,18 +54,30 @@ class Quota:
         return text[0].upper() + text[1:]
 
     @property
+    def allowance(self) -> str:
+        """Like "QOS short allows 8 CPUs per job"."""
+        name, label = self.limit.name, self.label
+        owner = self.owner
+        if isinstance(self.holder, Association) and self.holder.user:
+            owner = f"the membership of {owner}"
+        words = label if label[1].isupper() else label[0].lower() + label[1:]
+        words = words.removeprefix("time ").removeprefix("fewest ").replace("memory", "of memory")
+        verb = "needs at least" if name == "MinTRESPJ" else "allows"
+        return f"{owner[0].upper()}{owner[1:]} {verb} {self.cap_text} {words}"
+
+    @property
     def cap_text(self) -> str:
-        return self._amount(self.limit.value)
+        return self.amount(self.limit.value)
 
     @property
     def used_text(self) -> str:
-        return "" if self.used is None else self._amount(self.used)
+        return "" if self.used is None else self.amount(self.used)
 
     @property
     def is_reached(self) -> bool:
         return self.used is not None and self.used >= self.limit.value
 
-    def _amount(self, value: float) -> str:
+    def amount(self, value: float) -> str:
         name, is_memory = self.limit.name, self.limit.resource == "mem"
         if "Mins" in name:
             return quantities.hours(value / 60 / (1024 if is_memory else 1))
@@ -94,8 +107,9 @@ def owner_of(association: Association) -> str:
 
 
 def of_association(association: Association) -> list[Quota]:
+    cluster = association.cluster
     return [
-        Quota(limit, owner_of(association), _known(limit.used, limit, association.cluster))
+        Quota(limit, owner_of(association), _known(limit.used, limit, cluster), association)
         for limit in association.limits
         if limit.name != "GrpTRESMins"
         or association.user
@@ -107,4 +121,4 @@ def of_qos(qos: Qos, user: str = "", account: str = "") -> Iterator[Quota]:
     for limit in qos.limits:
         holder = {"PU": user, "PA": account}.get(limit.name[-2:])
         used = dict(limit.used_by).get(holder, 0) if holder else limit.used
-        yield Quota(limit, f"QOS {qos.name}", _known(used, limit, qos.cluster))
+        yield Quota(limit, f"QOS {qos.name}", _known(used, limit, qos.cluster), qos)

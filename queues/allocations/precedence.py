@@ -74,6 +74,14 @@ class Limits:
             _apply_cap(verdict, cap, is_lifted=lifting_flag in flags)
         return verdict
 
+    def binding(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
+        """Those that Slurm will really hold a job to."""
+        own = next((a for a, _ in self._access.ways(partition) if a.account == account), None)
+        if own and self._access.cluster.enforces_limits:
+            return self.of(own, qos_name, partition).in_force
+        flags = self._qos[qos_name].flags if qos_name in self._qos else ()
+        return [cap for cap, lifting_flag in _caps(partition) if lifting_flag not in flags]
+
     def _in_order(self, qos_name: str, partition: Partition) -> list[Qos]:
         own = self._qos.get(qos_name)
         names = [partition.qos, qos_name][:: -1 if own and "OverPartQOS" in own.flags else 1]
@@ -106,7 +114,7 @@ def _scaled(quota: Quota, factor: float | None) -> Quota:
     if not factor or quota.limit.name not in ("GrpTRES", "MaxTRESPJ"):
         return quota
     limit = replace(quota.limit, value=int(quota.limit.value * factor))
-    return Quota(limit, f"{quota.owner}, × {factor:g} by QOS", quota.used)
+    return replace(quota, limit=limit, owner=f"{quota.owner} (× {factor:g} by QOS)")
 
 
 def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:
