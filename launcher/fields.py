@@ -1,44 +1,81 @@
-"""Form fields for values as people type them."""
+"""Form fields for a template's parameters. Every value is text, and several are a list."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 
-from launcher.core.spec import Parameter
-from queues import quantities
+from launcher.core import inputs
+from launcher.core.spec import NUMERIC, SWEPT, Parameter
+from launcher.models import Upload
+
+NOT_ON_OFFER = "You cannot use %(value)s here. Choose another."
 
 
-class QuantityField(forms.Field):
-    read: Callable[[str], int]
-    write: Callable[[float], str]
+def chosen(text: str | None) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, (text or "").split(",")))))
 
-    def __init__(self, *, least: str, most: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.least, self.most = self.read(least), self.read(most)
 
-    def to_python(self, value: Any) -> int | None:
-        if not value or not value.strip():
-            return None
+class Ticks(forms.CheckboxSelectMultiple):
+    """Its value is the ticked ones with commas between them, as they would be typed."""
+
+    def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Any:
+        return data.get(name, "")
+
+    def format_value(self, value: Any) -> list[str]:
+        typed = {one.lower() for one in chosen(value)}
+        return [str(key) for key, _ in self.choices if str(key).lower() in typed]
+
+
+class SeveralField(forms.MultipleChoiceField):
+    default_error_messages = {"invalid_choice": NOT_ON_OFFER}
+
+    def __init__(self, choices: Mapping[str, str], **more: Any) -> None:
+        super().__init__(choices=choices, widget=Ticks, required=False, **more)
+
+    def to_python(self, value: Any) -> list[str]:
+        return chosen(value)
+
+
+class ParameterField(forms.Field):
+    def __init__(self, parameter: Parameter, uploads: QuerySet[Upload]) -> None:
+        unit = f" ({parameter.unit})" if parameter.unit else ""
+        super().__init__(
+            label=parameter.label + unit,
+            initial=inputs.as_typed(parameter),
+            help_text=parameter.help,
+            required=False,
+            widget=_widget(parameter),
+        )
+        self.parameter, self._uploads = parameter, uploads
+        self.is_wide = parameter.type not in SWEPT or len("".join(parameter.choices)) > 16
+        self.takes_file = parameter.type in ("script", "yaml", "folder")
+        self.upload: Upload | None = None
+
+    def to_python(self, value: Any) -> Any:
         try:
-            amount = self.read(value)
+            read = inputs.read(self.parameter, value or "")
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
-        if not self.least <= amount <= self.most:
-            raise forms.ValidationError(
-                f"Use between {self.write(self.least)} and {self.write(self.most)}."
-            )
-        return amount
+        if self.parameter.type == "folder" and read:
+            is_id = value.isdecimal() and len(value) < 18
+            self.upload = self._uploads.filter(pk=value).first() if is_id else None
+            if self.upload is None:
+                raise forms.ValidationError("Those files are no longer here. Choose them again.")
+        return read
 
 
-class SizeField(QuantityField):
-    read = staticmethod(quantities.read_size_mib)
-    write = staticmethod(quantities.size)
-
-
-class DurationField(QuantityField):
-    read = staticmethod(quantities.read_duration_s)
-    write = staticmethod(quantities.duration)
+def _widget(parameter: Parameter) -> forms.Widget:
+    if parameter.type in ("choice", "flag"):
+        return Ticks(choices=[(one, one) for one in parameter.choices or ("yes", "no")])
+    if parameter.type == "folder":
+        return forms.HiddenInput()
+    attributes = {"placeholder": parameter.blank, "autocomplete": "off", "spellcheck": "false"}
+    if parameter.type in NUMERIC:
+        return forms.TextInput(attributes)
+    rows = {"yaml": 14, "script": 4, "variables": 2, "figures": 2}.get(parameter.type, 1)
+    return forms.Textarea({**attributes, "rows": rows, "cols": 20, "wrap": "off"})
 
 
 def count_field(least: int, most: int, **kwargs: Any) -> forms.IntegerField:
@@ -49,10 +86,3 @@ def count_field(least: int, most: int, **kwargs: Any) -> forms.IntegerField:
         error_messages={"min_value": out_of_range, "max_value": out_of_range},
         **kwargs,
     )
-
-
-def for_parameter(parameter: Parameter) -> forms.Field:
-    common = {"label": parameter.label, "initial": parameter.default, "help_text": parameter.help}
-    if parameter.type == "size":
-        return SizeField(least=str(parameter.min), most=str(parameter.max), **common)
-    return count_field(int(parameter.min), int(parameter.max), **common)

@@ -1,141 +1,199 @@
-"""The submit form, made from a template's spec and what the user may use."""
+"""The form of a sweep, made from a template's spec and what the user may use."""
 
-import math
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 
 from launcher import fields
-from launcher.core import script
-from launcher.core.spec import Template
-from queues import quantities
+from launcher.core.template import Template
+from launcher.models import Upload
+from launcher.planning import places
+from launcher.planning.places import Place
+from launcher.planning.plan import Plan
+from launcher.running.retries import MAX_RETRIES
+from queues import acting, wording
 from queues.access import Access
-from queues.models import Node, Partition
-from queues.visibility import visible_nodes
+from queues.identities import identity
+from queues.models import Partition, Person
+from queues.visibility import visible_clusters
+
+MAX_CONCURRENCY = 200
+_FOLDED = ("Placement", "Software", "Container")
 
 
-class RunForm(forms.Form):
-    WHERE = ("partition", "account", "qos")
-    RESOURCES = ("cpus", "gpus", "memory", "time", "node")
+class SweepForm(forms.Form):
+    WHERE = ("cluster", "partition", "account", "qos", "gpu_model")
+    SWEEP = ("repeats", "concurrency", "retries", "title")
 
-    partition = forms.ChoiceField()
-    account = forms.ChoiceField()
-    qos = forms.ChoiceField(label="QOS")
-    cpus = fields.count_field(1, 4096, label="CPUs")
-    gpus = fields.count_field(0, 64, label="GPUs", initial=0, required=False)
-    memory = fields.SizeField(least="64 MB", most="64 TB")
-    time = fields.DurationField(least="1m", most="365d", label="Time limit")
-    node = forms.CharField(
-        required=False, max_length=255, widget=forms.TextInput({"placeholder": "any"})
+    repeats = fields.count_field(1, 1000, initial=1, help_text="Three or more show the noise.")
+    concurrency = fields.count_field(1, MAX_CONCURRENCY, initial=4, label="Runs at a time")
+    retries = fields.count_field(
+        0, MAX_RETRIES, initial=2, help_text="After a node failure, preemption or the like."
     )
+    title = forms.CharField(required=False, max_length=100)
 
     def __init__(
-        self, template: Template, access: Access, typed: Mapping[str, str], *, exact: bool
+        self, template: Template, person: Person, typed: Mapping[str, str], *, exact: bool
     ) -> None:
-        """Unless `exact`, values that are absent or no longer on offer become the defaults."""
+        """Unless `exact`, a place that is not on offer becomes the default one."""
         self._data = dict(typed)
         super().__init__(self._data, label_suffix="")
-        self.template, self.access, self._exact = template, access, exact
-        self._script = ""
+        self.template, self._person, self._exact = template, person, exact
         for name, parameter in template.spec.parameters.items():
-            self.fields[name] = fields.for_parameter(parameter)
-        for name in ("cpus", "memory", "time"):
-            self.fields[name].initial = getattr(template.spec.resources, name)
-        if not exact:
-            for name, field in self.fields.items():
-                self._data.setdefault(name, "" if field.initial is None else str(field.initial))
-        self._offer_choices()
-
-    @property
-    def script(self) -> str:
-        return self._script if self.is_valid() else ""
+            self.fields[name] = fields.ParameterField(parameter, self._uploads)
+        for name, field in self.fields.items():
+            self._data.setdefault(name, "" if field.initial is None else str(field.initial))
+        self._accesses = {
+            cluster.name: Access(cluster, identity(person, cluster))
+            for cluster in sorted(visible_clusters(person), key=lambda c: c.settings.simulated)
+        }
+        self._nodes = functools.cache(places.nodes_by_name)
+        self.access = self._accesses.get(self._offer("cluster", "Cluster", list(self._accesses)))
+        self.places = self._offer_places()
 
     @property
     def typed(self) -> dict[str, str]:
         return {name: self._data.get(name, "") for name in self.fields}
 
     @property
+    def plan(self) -> Plan:
+        """Only of a form that has been found to have one."""
+        plan: Plan = self.cleaned_data["plan"]
+        return plan
+
+    @property
+    def has_plan(self) -> bool:
+        self.is_valid()
+        return "plan" in self.cleaned_data
+
+    @property
+    def problems(self) -> list[str]:
+        found = [f"{field.label}: {error}" for field in self for error in field.errors]
+        return [*found, *map(str, self.non_field_errors())]
+
+    @property
+    def obstacle(self) -> str:
+        """Why it can only be previewed."""
+        for access in filter(None, (self.access, *(place.access for place in self.places))):
+            if why := acting.obstacle(self._person, access.cluster):
+                return why
+            if not access.identity.user:
+                return f"Nodeglass has yet to learn who you are on {access.cluster}."
+        return ""
+
+    @property
     def where(self) -> list[forms.BoundField]:
         return [self[name] for name in self.WHERE if name in self.fields]
 
     @property
-    def resources(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.RESOURCES]
+    def groups(self) -> list[tuple[str, list[forms.BoundField], bool | None]]:
+        """Each with whether it starts open, or None if it cannot be folded."""
+        parameters = self.template.spec.parameters
+        titles = dict.fromkeys(one.group for one in parameters.values())
+        found = {t: [self[n] for n, one in parameters.items() if one.group == t] for t in titles}
+        ordered = [t for t in titles if t not in (*_FOLDED, "Sweep")]
+        found["Sweep"] = [*found.get("Sweep", ()), *(self[name] for name in self.SWEEP)]
+        return [
+            (title, found[title], _is_used(found[title]) if title in _FOLDED else None)
+            for title in (*ordered, "Sweep", *(t for t in _FOLDED if t in found))
+        ]
+
+    def clean(self) -> dict[str, Any]:
+        read = self.cleaned_data
+        if self.errors or not self.places:
+            return read
+        try:
+            plan = read["plan"] = Plan(
+                self.template,
+                read,
+                self.places,
+                read.get("gpu_model", ()),
+                read["repeats"],
+                read["concurrency"],
+            )
+            if not plan.valid:
+                many = "Every point is refused. For one: " if len(plan.refusals) > 1 else ""
+                raise ValueError(many + plan.refusals.most_common(1)[0][0])
+            plan.render(plan.valid[0])
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from error
+        return read
 
     @property
-    def parameters(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.template.spec.parameters]
+    def _uploads(self) -> QuerySet[Upload]:
+        return Upload.objects.filter(owner_id=self._person.pk).defer("packed")
 
-    def _offer_choices(self) -> None:
+    @property
+    def _wants_gpus(self) -> bool:
+        return "gpus_per_node" in self.template.formulas
+
+    def _offer_places(self) -> list[Place]:
         usable = {
-            partition.name: partition
-            for partition in self.access.open_partitions
-            if partition.accepts_jobs and not partition.needs_reservation
+            f"{name}/{partition}": (access, partition)
+            for name, access in self._accesses.items()
+            for partition in places.usable_partitions(access)
         }
-        self._partition = usable.get(self._offer("partition", list(usable)))
-        charges = self.access.charges(self._partition) if self._partition else []
-        by_account = {charge.account: charge.qos for charge in charges if charge.account}
-        self._offer("qos", by_account.get(self._offer("account", list(by_account)), ()))
+        here = [partition.name for access, partition in usable.values() if access is self.access]
+        if self.access and self._data.get("partition") not in here and self._wants_gpus:
+            nodes = self._nodes(self.access).values()
+            with_gpus = {name for node in nodes if node.gpus for name in node.partitions}
+            here.sort(key=lambda name: name not in with_gpus)
+        name = self._offer("partition", "Partition", here)
+        if self.access is None or not name:
+            return []
+        _, partition = usable.pop(f"{self.access.cluster}/{name}")
+        by_account = {c.account: c.qos for c in self.access.charges(partition) if c.account}
+        account = self._offer("account", "Account", list(by_account))
+        qos = self._offer("qos", "QOS", by_account.get(account, ()))
+        short = {key: key.partition("/")[2] if len(self._accesses) == 1 else key for key in usable}
+        self._data["also"] = ", ".join(
+            key
+            for key in fields.chosen(self._data.get("also"))
+            if key != f"{self.access.cluster}/{name}"
+        )
+        further = [usable[key] for key in self._offer_several("also", "Partitions", short)]
+        chosen = [self._place(*one, account, qos) for one in ((self.access, partition), *further)]
+        models = {m: wording.model_name(m) for place in chosen for m in place.gpu_models}
+        if len(models) > 1 or fields.chosen(self._data.get("gpu_model")):
+            self._offer_several("gpu_model", "GPU model", models, "If none, the commonest.")
+        return chosen
 
-    def _offer(self, name: str, choices: Sequence[str]) -> str:
-        if not choices and name != "partition":
-            del self.fields[name]
+    def _place(self, access: Access, partition: Partition, account: str, qos: str) -> Place:
+        """With this account and QOS if it allows them, and else with its defaults."""
+        charges = access.charges(partition)
+        charge = next((one for one in charges if one.account == account), charges[0])
+        qos = qos if qos in charge.qos else next(iter(charge.qos), "")
+        return Place(access, self._nodes(access), partition, charge.account, qos)
+
+    def _offer(self, name: str, label: str, choices: Sequence[str]) -> str:
+        if not choices and name in ("account", "qos"):
             return ""
         self.fields[name] = forms.ChoiceField(
-            label=self.fields[name].label,
+            label=label,
             choices=[(choice, choice) for choice in choices],
-            error_messages={"invalid_choice": "You cannot use %(value)s here. Choose another."},
+            error_messages={"invalid_choice": fields.NOT_ON_OFFER},
         )
         chosen = self._data.get(name, "")
         if chosen not in choices:
+            is_replaced = not self._exact or not chosen
             chosen = next(iter(choices), "")
-            if not self._exact:
+            if is_replaced:
                 self._data[name] = chosen
         return chosen
 
-    def clean(self) -> dict[str, Any]:
-        values = self.cleaned_data
-        if self._partition and "partition" in values:
-            self._check_against(self._partition)
-        if not self.errors:
-            resources = script.Resources(
-                **{name: values.get(name, "") for name in (*self.WHERE, "node", "cpus")},
-                gpus=values["gpus"] or 0,
-                memory_mib=values["memory"],
-                time_s=values["time"],
-            )
-            parameters = {name: values[name] for name in self.template.spec.parameters}
-            try:
-                self._script = script.render(self.template, resources, parameters)
-            except ValueError as error:
-                raise forms.ValidationError(str(error)) from error
-        return values
+    def _offer_several(
+        self, name: str, label: str, choices: Mapping[str, str], help_text: str = ""
+    ) -> list[str]:
+        chosen = [one for one in fields.chosen(self._data.get(name)) if one in choices]
+        if not self._exact:
+            self._data[name] = ", ".join(chosen)
+        if choices or self._data.get(name):
+            self.fields[name] = fields.SeveralField(choices, label=label, help_text=help_text)
+        return chosen
 
-    def _check_against(self, partition: Partition) -> None:
-        """What Slurm would accept, and then leave waiting for ever."""
-        values = self.cleaned_data
-        longest = math.inf if partition.max_time_s is None else partition.max_time_s
-        qos = self.access.cluster.qos.filter(name=values.get("qos", "")).first()
-        if values.get("time", 0) > longest and not (qos and "PartitionTimeLimit" in qos.flags):
-            self.add_error(
-                "time",
-                f"Partition {partition} allows {quantities.duration(longest)} at most. "
-                "Ask for less, or choose another partition.",
-            )
-        if typed := values.get("node"):
-            node = self._node_named(typed)
-            if node is None:
-                self.add_error("node", f"{self.access.cluster} has no node named {typed}.")
-            elif partition.name not in node.partitions:
-                mine = [
-                    one.name for one in self.access.open_partitions if one.name in node.partitions
-                ]
-                within = f" It is in {', '.join(mine)}." if mine else ""
-                self.add_error("node", f"{node} is not in partition {partition}.{within}")
-            else:
-                values["node"] = node.name
 
-    def _node_named(self, name: str) -> Node | None:
-        nodes = visible_nodes(self.access)
-        return nodes.filter(name=name).first() or nodes.filter(name__iexact=name).first()
+def _is_used(group: Sequence[forms.BoundField]) -> bool:
+    return any(field.errors or (field.value() or "") != (field.initial or "") for field in group)

@@ -1,21 +1,46 @@
 from celery import shared_task
+from django.db.models import Q
 from django.utils import timezone
 
-from launcher import progress
+from launcher.models import Run, Sweep
+from launcher.running import feeding, progress, recurrence, sweeps
 from queues.collector import schedule
 from queues.models import Cluster
 from queues.nudges import nudge
 
+_PAUSED = Q(state=Run.State.PLANNED, sweep__state=Sweep.State.PAUSED)
+
 
 @shared_task
 def advance_run(run_id: int) -> None:
-    progress.advance(run_id)
+    run = progress.advance(run_id)
+    if run and run.state not in (Run.State.PLANNED, *Run.UNDER_WAY):
+        nudge(feed_sweep, run.sweep_id)
+
+
+@shared_task
+def feed_sweep(sweep_id: int) -> None:
+    for run_id in feeding.feed(sweep_id):
+        nudge(advance_run, run_id)
+
+
+@shared_task
+def recur_sweep(sweep_id: int) -> None:
+    recurrence.recur(sweep_id)
 
 
 @shared_task
 def follow_runs() -> None:
     """Makes up for every lost message and every worker that died."""
-    active = progress.active_runs()
-    schedule.mark_watched(Cluster.objects.filter(pk__in=active.values("cluster")))
-    for run_id in active.filter(due_at__lte=timezone.now()).values_list("pk", flat=True):
+    now, in_use = timezone.now(), Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
+    schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))
+    for run_id in progress.active_runs().filter(due_at__lte=now).values_list("pk", flat=True):
         nudge(advance_run, run_id)
+    # The finished ones whose regressions have to be counted again come last, a few at a time.
+    unfinished = Sweep.objects.filter(finished_at=None).values_list("pk", flat=True)
+    uncounted = Sweep.objects.filter(regressions=None).exclude(finished_at=None)
+    for sweep_id in (*unfinished, *uncounted.values_list("pk", flat=True)[:10]):
+        nudge(feed_sweep, sweep_id)
+    for sweep_id in Sweep.objects.filter(next_at__lte=now).values_list("pk", flat=True):
+        nudge(recur_sweep, sweep_id)
+    sweeps.forget_unused_uploads()

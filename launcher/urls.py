@@ -1,10 +1,19 @@
 from django.urls import path
 
-from launcher import views
+from launcher.views import compose, imports, results, runs, sweeps
 
 urlpatterns = [
-    path("benchmarks/<slug:name>/", views.new_run, name="new_run"),
-    path("runs/", views.run_list, name="runs"),
-    path("runs/<int:pk>/", views.run_detail, name="run"),
-    path("runs/<int:pk>/cancel/", views.cancel_run, name="cancel_run"),
+    path("benchmarks/", sweeps.sweep_list, name="sweeps"),
+    path("benchmarks/<slug:name>/", compose.new_sweep, name="new_sweep"),
+    path("sweeps/<int:pk>/", sweeps.sweep_detail, name="sweep"),
+    path("sweeps/<int:pk>/change/", sweeps.change_sweep, name="change_sweep"),
+    path("runs/<int:pk>/", runs.run_detail, name="run"),
+    path("runs/<int:pk>/log.txt", runs.run_log, name="run_log"),
+    path("runs/<int:pk>/change/", runs.change_run, name="change_run"),
+    path("results/", results.compare, name="compare"),
+    path("results/import/", imports.import_logs, name="import_logs"),
+    *(
+        path(f"results.{kind}", results.download, {"kind": kind}, name=f"results_{kind}")
+        for kind in ("csv", "json", "zip")
+    ),
 ]

@@ -10,6 +10,7 @@ from kombu import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from launcher.core import catalog, trial
 from portal.config import Config
 from queues.backends import ClusterSettings
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
@@ -37,6 +38,7 @@ def instance(config: Config) -> Iterator[Finding]:
             yield Finding("FIX", f"Other users can change {path}. Run: chmod o-w {path}")
     yield _database(config)
     yield _broker(config)
+    yield from templates(config)
     if not config.personal:
         yield from _site(config)
     if not config.clusters:
@@ -47,6 +49,22 @@ def instance(config: Config) -> Iterator[Finding]:
             "Name one with --cluster you@host, or "
             f'add to {home.config_file}:  [clusters.NAME]  ssh = "you@login.example.org"',
         )
+
+
+def templates(config: Config) -> Iterator[Finding]:
+    found = catalog.load(config.home.template_folder)
+    faults = dict(found.faults)
+    for name, template in found.templates.items():
+        if fault := trial.fault(template):
+            faults[config.home.template_folder / name] = fault
+    yield Finding("ok", f"Templates: {', '.join(found.templates)}")
+    for folder, fault in faults.items():
+        yield Finding("FIX", f"The template in {folder}: {fault}")
+    for cluster, by_template in config.software.items():
+        for name in by_template.keys() - {"", *found.templates, *(f.name for f in faults)}:
+            yield Finding(
+                "FIX", f"{cluster} has settings for {name}, but there is no such template."
+            )
 
 
 def _site(config: Config) -> Iterator[Finding]:

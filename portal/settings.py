@@ -16,6 +16,8 @@ RUNTIME_DIR = CONFIG.home.runtime_dir
 CONFIG_FILE = CONFIG.home.config_file
 PERSONAL = CONFIG.personal
 CLUSTERS = CONFIG.clusters
+SOFTWARE = CONFIG.software
+TEMPLATE_FOLDER = CONFIG.home.template_folder
 HISTORY = CONFIG.history
 SITE = CONFIG.site
 PRIVATE_DATA = SITE.private_data
@@ -158,6 +160,8 @@ TEMPLATES = [
 STATIC_URL = "static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
+
+DATA_UPLOAD_MAX_NUMBER_FILES = 200  # a working directory, or logs to import
 
 USE_I18N = False
 TIME_ZONE = "UTC"  # until the viewer's browser has named its own

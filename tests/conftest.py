@@ -7,6 +7,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from celery.signals import task_failure
 from django.core.management import call_command
 from django.utils import timezone
 
@@ -66,7 +67,15 @@ def web(client, owner):
 def workers(django_capture_on_commit_callbacks, monkeypatch):
     """When its block ends, the messages sent in it are worked off."""
     monkeypatch.setitem(celery.app.conf, "CELERY_TASK_ALWAYS_EAGER", True)
-    return lambda: django_capture_on_commit_callbacks(execute=True)
+    failures = []
+
+    def note(exception, **_):
+        failures.append(exception)
+
+    task_failure.connect(note)
+    yield lambda: django_capture_on_commit_callbacks(execute=True)
+    task_failure.disconnect(note)
+    assert failures == []
 
 
 @pytest.fixture

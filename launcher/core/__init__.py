@@ -1,1 +1,1 @@
-"""Templates, job scripts and figures. No Django."""
+"""From a template and typed values to points and their job scripts. No Django."""

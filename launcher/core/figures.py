@@ -1,19 +1,176 @@
-"""A log's figures of merit."""
+"""A log's figures: by the template's reader and patterns, and checked by its rules."""
 
-import contextlib
+import functools
 import math
 import re
+import statistics
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any
 
-from launcher.core.spec import Spec
+import regex
+
+from launcher.core import expressions
+from launcher.core.spec import Check, Figure, Spec
+from launcher.logs import verdict
+from launcher.logs.findings import Findings, Status
+from launcher.logs.readers import READERS
+
+MAX_OWN_FIGURES = 20
+PATTERN_TIMEOUT_S = 3
+
+_TAKES: dict[str, Callable[[list[float]], float]] = {
+    "last": lambda found: found[-1],
+    "first": lambda found: found[0],
+    "max": max,
+    "min": min,
+    "median": statistics.median,
+    "mean": statistics.fmean,
+    "sum": math.fsum,
+}
+_DECLARATION = re.compile(r"([^\[\]()=]{1,60})(?:\[([^\]]{0,20})\] *)?(?:\(([a-z, ]*)\) *)?=(.+)")
 
 
-def read(spec: Spec, log: str) -> dict[str, float]:
-    """Those that are there. A requeued job appends to its log, so the last of each counts."""
-    log = log.replace("\r\n", "\n")
-    found = {}
-    for name, figure in spec.figures.items():
-        for match in re.finditer(figure.pattern, log, re.MULTILINE):
-            with contextlib.suppress(ValueError):
-                if math.isfinite(value := float(match[1])):
-                    found[name] = value
+def read_declarations(text: str) -> dict[str, Figure]:
+    """Lines like `Step time [ms] (median, lower) = took (\\S+) ms`."""
+    found: dict[str, Figure] = {}
+    for line in filter(None, map(str.strip, text.split("\n"))):
+        parts = _DECLARATION.fullmatch(line) if len(line) <= 1000 else None
+        key = re.sub(r"\W+", "_", parts[1].lower()).strip("_") if parts else ""
+        if not parts or not key:
+            raise ValueError(f"“{line[:40]}” is not of the form: Name [unit] = pattern")
+        words = set((parts[3] or "").replace(",", " ").split())
+        if unknown := words - {"lower", "higher", *_TAKES}:
+            raise ValueError(f"“{min(unknown)}” is none of: lower, higher, {', '.join(_TAKES)}.")
+        if key in found or len(found) == MAX_OWN_FIGURES:
+            raise ValueError(f"Give at most {MAX_OWN_FIGURES} figures, each with its own name.")
+        found[key] = Figure(
+            label=parts[1].strip(),
+            unit=parts[2] or "",
+            better="lower" if "lower" in words else "higher",
+            take=min(words & _TAKES.keys(), default="last"),  # type: ignore[arg-type]
+            pattern=parts[4].strip(),
+        )
+        if fault := _pattern_fault(found[key].pattern, needs_group=True):
+            raise ValueError(f"The pattern of {found[key].label} {fault}")
     return found
+
+
+def declared(spec: Spec, constants: Mapping[str, Any]) -> dict[str, Figure]:
+    """The template's, and those typed into its form. The first is the headline."""
+    found = dict(spec.figures)
+    for name, parameter in spec.parameters.items():
+        if parameter.type == "figures":
+            found |= constants.get(name) or {}
+    return found
+
+
+def faults(spec: Spec) -> Iterator[str]:
+    if spec.reader:
+        try:
+            _reader(spec.reader)
+        except Exception as error:  # whatever importing a site's own module raises
+            yield f"the reader is none of {', '.join(READERS)}, and cannot be imported: {error}"
+    for name, figure in spec.figures.items():
+        if not figure.pattern and not spec.reader:
+            yield f"the figure {name} needs a pattern."
+        if figure.pattern and (fault := _pattern_fault(figure.pattern, needs_group=True)):
+            yield f"the pattern of {name} {fault}"
+    for number, check in enumerate(spec.checks, 1):
+        if sum(map(bool, (check.require, check.present, check.absent))) != 1:
+            yield f"check {number} needs exactly one of require, present and absent."
+        if fault := _pattern_fault(check.present or check.absent, needs_group=False):
+            yield f"the pattern of check {number} {fault}"
+
+
+def judge(
+    spec: Spec,
+    log: str,
+    asked: Mapping[str, Any],
+    slurm_state: str | None = None,
+    exit_code: int | None = None,
+) -> Findings:
+    known = {name: value for name, value in asked.items() if value is not None}
+    return verdict.judge(log, functools.partial(_read, spec), known, slurm_state, exit_code)
+
+
+def _read(spec: Spec, log: str, asked: Mapping[str, Any]) -> Findings:
+    findings = _reader(spec.reader)(log, asked) if spec.reader else Findings()
+    by_pattern = {key: one for key, one in declared(spec, asked).items() if one.pattern}
+    try:
+        found = {key: _take(figure, log) for key, figure in by_pattern.items()}
+        figures = {**findings.figures, **{k: v for k, v in found.items() if v is not None}}
+        findings = replace(findings, figures=figures)
+        if findings.status != Status.OK:
+            return findings
+        needed = (one for key, one in by_pattern.items() if key not in figures)
+        if missing := [one.label for one in needed if not one.optional]:
+            message = f"Its log has no figure for: {'; '.join(missing)}."
+            return replace(findings, status=Status.INCOMPLETE, message=message)
+        problem = next(
+            filter(None, (_fails(c, log, {**asked, **figures}) for c in spec.checks)), ""
+        )
+    except TimeoutError:
+        problem = f"A pattern took over {PATTERN_TIMEOUT_S} s on this log. Make it simpler."
+    return replace(findings, status=Status.INVALID, message=problem) if problem else findings
+
+
+def _take(figure: Figure, log: str) -> float | None:
+    matches = regex.finditer(figure.pattern, log, regex.MULTILINE, timeout=PATTERN_TIMEOUT_S)
+    found = [number for match in matches if (number := _number(match[1] or "")) is not None]
+    return _TAKES[figure.take](found) if found else None
+
+
+def _number(text: str) -> float | None:
+    text = text.strip().rstrip(",;")
+    if re.fullmatch(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?", text):
+        text = text.replace(",", "")
+    try:
+        return number if abs(number := float(text)) < 1e100 else None
+    except ValueError:
+        return None
+
+
+def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
+    """Its message. A rule about a value that is not known cannot fail."""
+    try:
+        if check.require:
+            is_met = expressions.evaluate(check.require, names)
+        else:
+            pattern = check.present or check.absent
+            found = regex.search(pattern, log, regex.MULTILINE, timeout=PATTERN_TIMEOUT_S)
+            is_met = bool(found) == bool(check.present)
+    except ValueError:
+        return ""
+    try:
+        return "" if is_met else expressions.render(check.message, names)
+    except ValueError:
+        return check.message
+
+
+def _pattern_fault(pattern: str, *, needs_group: bool) -> str:
+    # The library unrolls counted repeats as it compiles, with no time limit.
+    counts = re.findall(r"\{([0-9]+)", pattern)
+    if math.prod(max(1, int(count[:9])) for count in counts) > 100_000:
+        return "repeats too much. Use + or * instead of large counts."
+    try:
+        groups = regex.compile(pattern).groups
+    except (regex.error, RecursionError, OverflowError) as error:
+        return f"cannot be read: {error}."
+    return "needs brackets around the number, like (\\S+)." if needs_group and not groups else ""
+
+
+def _reader(name: str) -> Callable[[str, Mapping[str, Any]], Findings]:
+    if name in READERS:
+        return READERS[name]
+    function = resolve_name(name)
+
+    def own(log: str, asked: Mapping[str, Any]) -> Findings:
+        try:
+            found = {key: float(value) for key, value in function(log, dict(asked)).items()}
+        except Exception as error:  # a site's own code must not leave a run unfinished
+            return Findings(status=Status.INVALID, message=str(error) or repr(error))
+        return Findings(figures={k: v for k, v in found.items() if math.isfinite(v)})
+
+    return own

@@ -1,69 +1,90 @@
-"""The job script. No value can add a line or a command to it."""
+"""One run's job script, and the files beside it."""
 
-import math
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from jinja2 import StrictUndefined
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from launcher.core import configs, expressions, inputs, shell, stamps
+from launcher.core.launch import Launch
+from launcher.core.resources import Resources
+from launcher.core.software import Software
+from launcher.core.template import SCRIPT, SPEC, Template
 
-from launcher.core.spec import Template
-
-_WORD = re.compile(r"[\w.,:@+/-]+")
-_JINJA = ImmutableSandboxedEnvironment(
-    finalize=lambda value: shlex.quote(str(value)),
-    undefined=StrictUndefined,
-    keep_trailing_newline=True,
-    # The usual {# would start a comment in bash's ${#array[@]}.
-    comment_start_string="{##",
-    comment_end_string="##}",
-)
+_IN_HOME = re.compile(r"(?:^|(?<=[:,]))(?:~|\$HOME|\$\{HOME\})(?=[/:,]|$)")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Resources:
-    partition: str
-    account: str = ""
-    qos: str = ""
-    node: str = ""
-    cpus: int
-    gpus: int = 0
-    memory_mib: int
-    time_s: int
+@dataclass(frozen=True, slots=True)
+class Rendered:
+    script: str
+    files: dict[str, str]  # made for this run
+    copies: dict[str, str]  # the template's other files, as they are
 
 
-def render(template: Template, resources: Resources, parameters: Mapping[str, object]) -> str:
-    body = _JINJA.from_string(template.body).render(**asdict(resources), **parameters)
-    return "\n".join(
-        [
-            "#!/bin/bash",
-            *_directives(resources),
-            "",
-            "set -euo pipefail",
-            # The job is sent with --export=NONE, which srun would otherwise inherit.
-            "export SLURM_EXPORT_ENV=ALL",
-            "",
-            body,
-        ]
+def render(
+    template: Template, values: Mapping[str, Any], software: Software, directory: str, home: str
+) -> Rendered:
+    """`values` are a point's and its constants. A ValueError says why it cannot be run."""
+    spec, names = template.spec, dict(values)
+    for name, parameter in spec.parameters.items():
+        if parameter.type == "path" and names[name]:
+            names[name] = _IN_HOME.sub(lambda _: home, names[name])
+    resources = Resources.of(names)
+    variables = {**software.env, **_variables(template, names)}
+    mounts = re.findall(r"[^,]+", names["container_mounts"] or "")
+    names["program"] = lambda name: software.program(name, names["program_folder"])
+    names["launch"] = Launch(
+        resources=resources,
+        directory=directory,
+        mpi_plugin=names["mpi"] or software.mpi,
+        runtime=names["container_runtime"] or software.container_runtime,
+        image=names["container_image"] or software.container_image,
+        mounts=[_both_ends(one) for one in (*software.container_mounts, *mounts)],
+        variables=list(variables),
     )
+    modules = [*software.modules, *(names["modules"] or "").replace(",", " ").split()]
+    lines = [
+        "#!/bin/bash -l" if modules or software.setup else "#!/bin/bash",  # `module` needs -l
+        *resources.directives,
+        "",
+        *stamps.commands(with_gpus=resources.gpus_per_node > 0),
+        "set -eo pipefail",
+        # The job is sent with --export=NONE, which srun would otherwise inherit.
+        "export SLURM_EXPORT_ENV=ALL",
+        *([f"module load {shlex.join(modules)}"] if modules else []),
+        *software.setup,
+        *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+        "",
+        shell.render(template.files[SCRIPT], names).rstrip("\n"),
+        "",
+        stamps.LAST_COMMAND + "\n",
+    ]
+    copies = {n: text for n, text in template.files.items() if n != SPEC and not n.endswith(".j2")}
+    return Rendered("\n".join(lines), dict(_files(template, names)), copies)
 
 
-def _directives(resources: Resources) -> list[str]:
-    options = {
-        "partition": resources.partition,
-        "account": resources.account,
-        "qos": resources.qos,
-        "nodelist": resources.node,
-        "nodes": 1,
-        "ntasks": 1,
-        "cpus-per-task": resources.cpus,
-        "gpus-per-node": resources.gpus,
-        "mem": f"{resources.memory_mib}M",
-        "time": math.ceil(resources.time_s / 60),
+def _both_ends(mount: str) -> str:
+    return mount.strip() if ":" in mount else f"{mount.strip()}:{mount.strip()}"
+
+
+def _variables(template: Template, names: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        key: names.get(inputs.VARIABLE + key, some[0])
+        for name, parameter in template.spec.parameters.items()
+        if parameter.type == "variables"
+        for key, some in names[name].items()
     }
-    for name, value in options.items():
-        if value and not _WORD.fullmatch(str(value)):
-            raise ValueError(f"The {name} {value!r} holds a character that sbatch would misread.")
-    return [f"#SBATCH --{name}={value}" for name, value in options.items() if value]
+
+
+def _files(template: Template, names: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, source in template.files.items():
+        if name.endswith(".j2") and name != SCRIPT:
+            fill = shell.render if name.endswith(".sh.j2") else expressions.render
+            yield name.removesuffix(".j2"), fill(source, names)
+    parameters = template.spec.parameters
+    keyed = {p.key: names[n] for n, p in parameters.items() if p.key and names[n] is not None}
+    for name, parameter in parameters.items():
+        if parameter.file and (content := names[name]) is not None:
+            is_yaml = parameter.type == "yaml"
+            yield parameter.file, configs.dump(content, keyed) if is_yaml else content

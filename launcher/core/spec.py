@@ -1,61 +1,73 @@
-"""A benchmark template: a folder with `template.toml` and the job's script, `job.sh.j2`."""
+"""What a `template.toml` may hold. docs/templates.md describes it."""
 
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
-BUILT_IN = Path(__file__).parent.parent / "benchmarks"
+Scalar = bool | int | float | str
+Swept = Literal["integer", "number", "bytes", "size", "duration", "choice", "flag", "text", "path"]
+Kind = Literal[Swept, "script", "yaml", "folder", "variables", "figures"]
+NUMERIC = ("integer", "number", "bytes", "size", "duration")
+SWEPT = get_args(Swept)
 
 
-class Parameter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A size is written like "64 GB", and reaches the script in MiB."""
+class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
 
+
+class Parameter(Part, frozen=True, kw_only=True):
     label: str
-    type: Literal["integer", "size"]
-    default: int | str
-    min: int | str
-    max: int | str
+    type: Kind
     help: str = ""
+    unit: str = ""
+    group: str = "Benchmark"
+    default: Scalar | None = None
+    auto: str = ""  # an expression, for when it is left blank; a list is swept
+    blank: str = ""  # what the empty field says
+    optional: bool = False
+    min: Scalar | None = None
+    max: Scalar | None = None
+    choices: tuple[str, ...] = ()
+    pattern: str = ""
+    file: str = ""  # of a script or YAML: its name in the run's directory
+    key: str = ""  # where it is written in the template's YAML parameter
+    compared: bool = True  # a baseline holds only for runs with the same value
+    is_scale: bool = False  # more of it should give more speed
 
 
-class Figure(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Constraint(Part, frozen=True, kw_only=True):
+    require: str
+    message: str
+    warn: bool = False  # the point runs all the same
+
+
+class Figure(Part, frozen=True, kw_only=True):
     label: str
-    unit: str
-    pattern: str  # its first group is the number
+    unit: str = ""
     help: str = ""
+    better: Literal["higher", "lower", "neither"] = "higher"
+    scaling: Literal["linear", "flat", "none"] = "none"  # its ideal, as the job grows
+    pattern: str = ""  # its first group is the number; without one, the reader gives it
+    take: Literal["last", "first", "max", "min", "median", "mean", "sum"] = "last"
+    optional: bool = False
 
 
-class Defaults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    cpus: int
-    memory: str
-    time: str
+class Check(Part, frozen=True, kw_only=True):
+    """What a valid run must meet."""
+
+    message: str
+    require: str = ""
+    present: str = ""
+    absent: str = ""
 
 
-class Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Spec(Part, frozen=True, kw_only=True):
     title: str
     summary: str
-    resources: Defaults
-    parameters: dict[str, Parameter]
-    figures: dict[str, Figure]
-
-
-@dataclass(frozen=True)
-class Template:
-    name: str
-    spec: Spec
-    body: str
-
-
-@cache
-def templates() -> dict[str, Template]:
-    return {
-        file.parent.name: Template(
-            name=file.parent.name,
-            spec=msgspec.toml.decode(file.read_bytes(), type=Spec),
-            body=file.with_name("job.sh.j2").read_text(encoding="utf-8"),
-        )
-        for file in sorted(BUILT_IN.glob("*/template.toml"))
-    }
+    version: int = 1
+    reader: str = ""
+    parameters: dict[str, Parameter] = {}
+    derived: dict[str, str] = {}
+    constraints: tuple[Constraint, ...] = ()
+    figures: dict[str, Figure] = {}
+    checks: tuple[Check, ...] = ()

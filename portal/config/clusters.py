@@ -62,7 +62,7 @@ def _is_destination(text: str) -> bool:
 
 
 def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSettings:
-    table.allow((*_KEYS, *_SITE_KEYS))
+    table.allow((*_KEYS, *_SITE_KEYS, "benchmarks"))
     ssh = table.text("ssh")
     if ssh and not _is_destination(ssh):
         table.fail("ssh", f"is not an ssh destination. {_DESTINATION_FIX}")

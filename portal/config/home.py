@@ -51,6 +51,10 @@ class Home:
         return self.path / "nodeglass.toml"
 
     @property
+    def template_folder(self) -> Path:
+        return self.path / "templates"
+
+    @property
     def fingerprint(self) -> str:
         return _fingerprint(self.path)
 

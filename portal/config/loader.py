@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from portal.config import clusters, history, site, tables
+from launcher.core.software import Software
+from portal.config import clusters, history, site, software, tables
 from portal.config.home import Home
 from portal.config.tables import ConfigError, Table
 from queues.backends import ClusterSettings
@@ -27,6 +28,7 @@ class Config:
     home: Home
     personal: bool
     clusters: dict[str, ClusterSettings]
+    software: dict[str, dict[str, Software]]
     site: site.Site
     history: History
     database_url: str | None
@@ -52,6 +54,7 @@ def load(environ: Mapping[str, str]) -> Config:
         home=home,
         personal=personal,
         clusters=clusters.declared(root, home, environ, the_site, personal=personal),
+        software=software.declared(root),
         site=the_site,
         history=history.declared(root, personal=personal),
         database_url=database_url,

@@ -63,12 +63,13 @@ class Table:
             self.fail(key, f'must be a list of texts, like {key} = ["...", "..."].')
         return tuple(one.strip() for one in values)
 
-    def all_texts(self) -> dict[str, str]:
+    def all_texts(self, *, numbers: bool = False) -> dict[str, str]:
         """Every key as it was typed, for a section whose keys are the user's own."""
-        for key, value in self._values.items():
+        values = {k: str(v) if numbers and type(v) is int else v for k, v in self._values.items()}
+        for key, value in values.items():
             if not isinstance(value, str) or not value.strip():
                 self.fail(key, "must be text in quotes. A key with a dot in it needs quotes too.")
-        return {key: value.strip() for key, value in self._values.items()}
+        return {key: value.strip() for key, value in values.items()}
 
     def whole_number(self, key: str, least: int) -> int | None:
         value = self._get(key)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from django import template
@@ -116,3 +116,9 @@ def state_tone(state: str) -> str:
     if state in states.WAITING or state == "SUSPENDED":
         return "waiting"
     return "active" if state in states.HOLDING else "good" if state == "COMPLETED" else "quiet"
+
+
+@register.filter
+def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
+    """For keys that people chose: `mapping.items` would find one named "items" first."""
+    return list(mapping.items())

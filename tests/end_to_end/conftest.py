@@ -11,7 +11,7 @@ from tests.support.machine import eventually, need, need_program
 # A change takes up to a collection and a refresh to show.
 expect.set_options(timeout=60_000)
 # These start first, so that no worker is left alone with one at the end.
-LONGEST = ("test_site", "test_collection", "test_benchmark", "test_map")
+LONGEST = ("test_site", "test_sweeps", "test_collection", "test_benchmark", "test_map")
 
 
 def pytest_collection_modifyitems(items):

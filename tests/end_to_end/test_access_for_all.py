@@ -12,8 +12,10 @@ PATHS = [
     "/jobs/?who=all&cluster=lab",
     "/jobs/?who=all&cluster=lab&q=nothing&state=bogus&node=gpu01",
     "/search/?q=gp",
-    "/runs/",
-    "/benchmarks/node-check/",
+    "/benchmarks/",
+    "/benchmarks/training/?partition=h100&total_gpus=16",
+    "/benchmarks/custom/?time=soon",
+    "/results/import/",
     "/nowhere/",
     "/clusters/demo/",
     *(

@@ -13,7 +13,7 @@ SLOW = 90_000
 def open_form(page, instance):
     eventually(lambda: "#SBATCH --partition" in instance.get("/benchmarks/node-check/"))
     page.get_by_role("link", name="Benchmarks").click()
-    page.get_by_role("link", name="Set up a run").first.click()
+    page.get_by_role("link", name="Node check").first.click()
     page.get_by_label("Seconds per test").fill("1")
     page.get_by_label("Disk test file").fill("16 mb")
     expect(page.locator("#script")).to_contain_text("disk_mib=16")
@@ -48,7 +48,7 @@ def test_log_in_see_the_map_change_and_run_a_benchmark(page, instance, lab, brok
 
     before = node_checks(lab)
     open_form(page, instance)
-    assert page.get_by_label("Partition").locator("option").all_inner_texts() == [
+    assert page.get_by_label("Partition", exact=True).locator("option").all_inner_texts() == [
         "cpu",
         "cloud",
         "debug",
@@ -63,15 +63,15 @@ def test_a_refusal_comes_back_to_the_form_and_a_run_can_be_cancelled(page, insta
     instance.use_lab(lab.locally("carol")).up()
     page.goto(instance.link)
     open_form(page, instance)
-    page.get_by_label("QOS").select_option("short")
-    page.get_by_label("Time limit").fill("2h")
+    page.get_by_text("Placement").click()
+    page.get_by_label("Node features").fill("quantum")
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("main").get_by_role("alert")).to_contain_text(
-        "sbatch: error: QOSMaxWallDurationPerJobLimit", timeout=SLOW
+        "Invalid feature specification", timeout=SLOW
     )
-    expect(page.get_by_label("Time limit")).to_have_value("2h")
+    expect(page.get_by_label("Node features")).to_have_value("quantum")
 
-    page.get_by_label("Time limit").fill("10m")
+    page.get_by_label("Node features").fill("")
     page.get_by_label("Seconds per test").fill("60")
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("#log")).to_contain_text("using: 2 CPUs", timeout=SLOW)

@@ -91,7 +91,7 @@ def log_in(site, page):
 
 
 def submit(page, go, cluster):
-    go(f"/benchmarks/node-check/?cluster={cluster}&seconds=1&disk_mib=8M&cpus=1")
+    go(f"/benchmarks/node-check/?cluster={cluster}&seconds=1&disk=8M&cpus_per_task=1")
     page.get_by_role("button", name="Submit").click()
 
 

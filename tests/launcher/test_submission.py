@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from launcher import progress, submission, tasks
+from launcher import tasks
 from launcher.models import Run
+from launcher.running import progress, submission
 from queues import leases, slots
 from queues.slurm.backend import Unreachable
 from queues.slurm.records import Outcome, Receipt
@@ -16,6 +17,7 @@ def test_a_run_becomes_a_job_in_its_own_directory(run, advance, slurm):
     (sent,) = slurm.submissions
     assert sent.directory == f"/home/ines/nodeglass/runs/node-check-{run.tag}"
     assert slurm.all_jobs[run.job_id].name == sent.name
+    assert [file.path for file in sent.files] == ["node_check.py", "job.sh"]
 
 
 def test_a_repeated_message_makes_no_second_job(advance, slurm):
@@ -91,7 +93,7 @@ def test_one_look_after_an_outage_is_not_enough_to_send_again(advance, slurm):
 def test_sending_again_is_bounded(advance, slurm):
     slurm.receipts = [(TIMEOUT, False)] * 10
     assert [advance(minutes=6) for _ in range(15)][-1] == Run.State.REFUSED
-    assert len(slurm.submissions) == submission.MAX_ATTEMPTS
+    assert len(slurm.submissions) == submission.MAX_SENDS
 
 
 def test_a_worker_that_dies_after_sbatch_leaves_one_job(advance, slurm):
@@ -130,7 +132,7 @@ def test_a_hung_cluster_holds_only_its_share_of_the_workers(run, slurm):
 
 
 def test_cancelled_before_it_is_sent_it_is_never_sent(run, advance, slurm, web):
-    web.post(f"/runs/{run.pk}/cancel/")
+    web.post(f"/runs/{run.pk}/change/", {"action": "cancel"})
     assert advance() == Run.State.CANCELLED
     assert not slurm.submissions
 
@@ -139,7 +141,7 @@ def test_cancelled_before_it_is_sent_it_is_never_sent(run, advance, slurm, web):
 def test_cancelled_after_it_is_sent_it_leaves_no_job(run, advance, slurm, web, receipts):
     slurm.receipts = list(receipts)
     advance()
-    web.post(f"/runs/{run.pk}/cancel/")
+    web.post(f"/runs/{run.pk}/change/", {"action": "cancel"})
     assert [advance(minutes=6) for _ in range(3)][-1] == Run.State.CANCELLED
     assert {job.state for job in slurm.all_jobs.values()} <= {"CANCELLED"}
     assert len(slurm.submissions) == 1

@@ -28,7 +28,7 @@ def test_a_finished_run_shows_its_figures_and_log(run, job, advance, slurm, web)
     page = web.get(run.get_absolute_url()).text
     assert "<b>21.5</b> GB/s" in page
     assert "&lt;b&gt;" in page
-    assert "2,900 MB/s" in web.get("/runs/").text
+    assert "2,900 MB/s" in web.get("/benchmarks/").text
 
 
 def test_following_costs_slurm_no_call_of_its_own(job, advance, slurm):
@@ -46,16 +46,48 @@ def test_the_log_is_followed_while_someone_watches(run, job, advance, slurm, web
 
 
 @pytest.mark.parametrize(
-    ("ending", "message"),
+    ("ending", "said", "status"),
     [
-        ({"state": "TIMEOUT"}, "It reached its time limit."),
-        ({"state": "FAILED", "exit_code": 3}, "It exited with status 3."),
+        ({"state": "TIMEOUT"}, "", "Timed out"),
+        ({"state": "FAILED", "exit_code": 3}, "", "Crashed"),
+        ({"state": "FAILED"}, "torch.OutOfMemoryError: CUDA out of memory.", "Out of GPU memory"),
     ],
 )
-def test_slurms_state_decides_over_the_log(run, job, advance, slurm, ending, message):
+def test_slurms_state_decides_and_the_log_refines(
+    run, job, advance, slurm, visit, ending, said, status
+):
     job(**ending)
-    slurm.files[run.log_path] = LOG
-    assert (advance(), run.message) == (Run.State.FAILED, message)
+    slurm.files[run.log_path] = f"{said}\n{LOG}"
+    assert (advance(), run.status) == (Run.State.FAILED, status)
+    assert said in visit(run.get_absolute_url()).text("#cause")
+
+
+def test_a_cause_far_from_the_end_is_found_and_the_kept_log_is_bounded(run, job, advance, slurm):
+    job(state="FAILED")
+    noise = ("." * 999 + "\n") * 1500
+    slurm.files[run.log_path] = f"first\n{noise}CUDA out of memory\n{noise}last\n"
+    advance()
+    kept = run.transcript.log
+    assert (run.cause, kept[:5], kept[-5:]) == ("gpu_oom", "first", "last\n")
+    assert len(kept) < 1.1 * 2**20
+
+
+def test_it_records_what_it_ran_on_and_outlives_its_directory(run, job, advance, slurm, visit):
+    job(state="COMPLETED", nodelist="n1")
+    slurm.files[run.log_path] = f"nodeglass: cpu Intel(R) Xeon(R) 8480 CPU @ 2GHz\n{LOG}"
+    advance()
+    slurm.files.clear()
+    page = visit(run.get_absolute_url())
+    assert (run.hardware, run.slurm_version) == ("32 CPUs (Intel Xeon 8480)", "24.11.5")
+    assert page.text("#script pre") == " ".join(slurm.submissions[0].script.split())
+    assert visit(f"/runs/{run.pk}/log.txt").response.text.endswith(LOG)
+
+
+def test_only_the_last_start_of_a_requeued_job_counts(run, job, advance, slurm):
+    job(state="COMPLETED")
+    start = "nodeglass: job 101 starts on n1\n"
+    slurm.files[run.log_path] = f"{start}{LOG}{start}cpu_one: 7.0 MB/s\nnodeglass: done\n"
+    assert (advance(), run.figures) == (Run.State.INVALID, {"cpu_one": 7.0})
 
 
 def test_a_late_log_is_waited_for(run, job, advance, slurm):
@@ -68,8 +100,8 @@ def test_a_late_log_is_waited_for(run, job, advance, slurm):
 def test_exiting_with_0_without_figures_is_no_success(run, job, advance):
     job(state="COMPLETED")
     advance()
-    assert advance(minutes=2) == Run.State.FAILED
-    assert "without measuring" in run.message
+    assert advance(minutes=2) == Run.State.INVALID
+    assert "no figure for: CPU, one core" in run.message
 
 
 def test_a_dropped_connection_loses_no_result(run, job, advance, slurm):
@@ -107,5 +139,6 @@ def test_an_outage_does_not_end_a_run(job, advance, slurm):
 
 def test_a_finished_runs_page_stops_polling(run, job, advance, web):
     job(state="CANCELLED")
+    advance()
     advance()
     assert web.get(run.get_absolute_url(), headers={"HX-Request": "true"}).status_code == 286

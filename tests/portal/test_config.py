@@ -178,3 +178,14 @@ def test_a_mistake_in_a_sites_settings_is_named(load, content, message):
 def test_a_site_passes_djangos_deployment_checks(instance):
     instance.configure(SITE + '[site]\nurl = "https://a.org"\ntrusted_proxies = ["127.0.0.1"]')
     assert "no issues (0 silenced)" in instance.output("check", "--deploy")
+
+
+def test_a_templates_software_adds_to_its_clusters(load):
+    text = (
+        '[clusters.a.benchmarks]\nmodules = "gcc cuda"\nmpi = "pmix"\nenv = {A = 1}\n'
+        '[clusters.a.benchmarks.templates.hpl]\nmodules = ["mkl"]\nprograms.xhpl = "/opt/xhpl"\n'
+    )
+    software = load(text).software["a"]
+    own = software["hpl"]
+    assert (own.modules, own.mpi, own.env) == (("gcc", "cuda", "mkl"), "pmix", {"A": "1"})
+    assert (own.program("xhpl"), software[""].program("xhpl")) == ("/opt/xhpl", "xhpl")

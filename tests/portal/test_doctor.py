@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from django.core.management import CommandError
 
-from portal import doctor
+from portal import config, doctor
 
 
 @pytest.fixture
@@ -53,3 +53,14 @@ def test_a_mistake_in_the_configuration_is_a_message_not_a_traceback(instance, n
         done.stderr
         == f"{instance.home}/nodeglass.toml: mod is not a setting here. Did you mean mode?\n"
     )
+
+
+def test_a_template_that_cannot_work_is_named(tmp_path):
+    (folder := tmp_path / "templates" / "mine").mkdir(parents=True)
+    (folder / "template.toml").write_text('title = "T"\nsummary = ""')
+    (folder / "job.sh.j2").write_text("if true")
+    (tmp_path / "nodeglass.toml").write_text('[clusters.a.benchmarks.templates.hlp]\nmpi = "pmix"')
+    found = doctor.templates(config.load({"NODEGLASS_HOME": str(tmp_path)}))
+    broken, misnamed = (finding.text for finding in found if finding.level == "FIX")
+    assert f"{folder}: bash cannot read" in broken
+    assert "settings for hlp" in misnamed

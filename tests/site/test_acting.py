@@ -2,16 +2,22 @@ import uuid
 
 import pytest
 
-from launcher import progress
-from launcher.models import Run
+from launcher.models import Run, Sweep
+from launcher.running import feeding, progress
 from queues import keys
 from queues.models import AuditEntry, UnixUser
 from queues.slurm.backend import BackendError
 from tests.support.pages import Page
 
 FORM = "/benchmarks/node-check/"
-FILLED = {"cluster": "alpha", "partition": "main", "account": "ml", "qos": "normal", "cpus": 2}
-FILLED |= {"memory": "1G", "time": "5m", "seconds": 1, "disk_mib": "8M"}
+FILLED = {
+    "cluster": "alpha",
+    "partition": "main",
+    "account": "ml",
+    "qos": "normal",
+    "action": "submit",
+}
+FILLED |= {"memory": "1G", "time": "5m", "seconds": 1, "disk": "8M"}
 
 
 def test_a_run_is_sent_as_its_owner_into_their_home_and_audited(slurm, as_):
@@ -45,7 +51,7 @@ def test_a_right_taken_away_stops_what_was_not_yet_sent(slurm, as_, change):
             "support" if change == "support" else "user",
         )
         bob.user.save()
-    progress.advance(Run.objects.get().pk)
+    progress.advance(*feeding.feed(Sweep.objects.get().pk))
     assert (Run.objects.get().state, slurm.submissions) == ("refused", [])
 
 
@@ -97,4 +103,4 @@ def test_a_site_never_submits_as_its_service_account(slurm, as_):
 
 def test_anothers_run_cannot_fill_my_form(as_):
     as_("bob").send(FORM, **FILLED)
-    as_("carol").visit(f"{FORM}?again={Run.objects.get().pk}", status=404)
+    as_("carol").visit(f"{FORM}?again={Sweep.objects.get().pk}", status=404)

@@ -7,8 +7,7 @@ from dataclasses import replace
 import pytest
 from django.urls import URLResolver, get_resolver, reverse
 
-from launcher import submission
-from launcher.models import Run
+from launcher.models import Run, Sweep, Transcript
 from queues.jobs import actions
 from queues.models import Action, AuditEntry, Grant
 from queues.slurm.records import LimitRecord, Verb
@@ -20,17 +19,22 @@ OPEN = {"login", "openid_connect_login", "openid_connect_callback", "admin:login
 
 # The route, its arguments, and who gets more than a refusal. Those marked POST take nothing else.
 ROUTES = {
-    **dict.fromkeys(("overview", "search", "jobs", "job_csv", "runs", "profile"), ((), ALL)),
+    **dict.fromkeys(("overview", "search", "jobs", "job_csv", "profile"), ((), ALL)),
+    **dict.fromkeys(("sweeps", "compare", "import_logs"), ((), ALL)),
     **dict.fromkeys(("map", "nodes", "partitions", "reservations"), (("alpha",), ALL)),
     **dict.fromkeys(("allocations", "trends"), (("alpha",), ALL)),
     "node": (("alpha", "n1"), ALL),
     "partition": (("alpha", "main"), ALL),
     "reservation": (("alpha", "r"), ALL),
-    "new_run": (("node-check",), ALL),
+    "new_sweep": (("node-check",), ALL),
     "password": ((), ALL),
     "job": (("alpha", 987654), SEE_BOBS_JOBS),
     "budget": (("alpha", "account/ml/cpu"), {"alice", *STAFF}),
     "run": (("RUN",), {"bob", *STAFF}),
+    "sweep": (("SWEEP",), {"bob", *STAFF}),
+    **dict.fromkeys(("results_csv", "results_json"), ((), {"bob", *STAFF})),
+    "results_zip": ((), {"bob"}),
+    "run_log": (("RUN",), {"bob"}),
     "confirm": ((), {"bob"}),
     "answers": (("BATCH",), {"bob"}),
     "change_node": (("alpha", "drain", "n1"), ADMIN),
@@ -38,7 +42,8 @@ ROUTES = {
     "refresh": (("alpha",), ALL, "POST"),
     "stop_viewing": ((), ALL, "POST"),
     "logout": ((), ALL, "POST"),
-    "cancel_run": (("RUN",), {"bob"}, "POST"),
+    "change_run": (("RUN",), {"bob"}, "POST"),
+    "change_sweep": (("SWEEP",), {"bob"}, "POST"),
     "make_key": (("alpha",), set(), "POST"),  # this cluster uses sudo
     "view_as": (("BOB",), ADMIN, "POST"),
 }
@@ -95,8 +100,15 @@ def bobs(cluster, slurm, as_, make_private):
     bob = as_("bob").user
     job, batch = cluster.jobs.get(job_id=987654), uuid.uuid4()
     actions.order(bob, batch, Verb.CANCEL, [actions.Target(job)])
-    run = submission.create(bob, cluster, "node-check", SECRET, {}, "token")
-    return {"RUN": run.pk, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
+    as_("bob").post(
+        "/benchmarks/custom/", {"action": "submit", "title": SECRET, "variables": "KEY=hush"}
+    )
+    run = Run.objects.get()
+    run.change(message="hush", remarks="hush", figures={"answer": 1})
+    Transcript.objects.create(
+        run=run, log="hush", script="hush", lines=["hush"], files={"a": "hush"}
+    )
+    return {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
 
 
 def ask(browser, name, bobs, query="", **headers):
@@ -104,8 +116,13 @@ def ask(browser, name, bobs, query="", **headers):
     url = reverse(name, args=[bobs.get(one, one) for one in arguments])
     if name == "confirm":
         query = f"verb=cancel&job={bobs['JOB']}"
-    response = (browser.post if method else browser.get)(f"{url}?{query}", headers=headers)
-    return response, response.getvalue().decode() + response.get("Location", "")
+    if name.startswith(("results", "compare")):
+        query += f"&sweep={bobs['SWEEP']}"
+    if method:
+        response = browser.post(f"{url}?{query}", {"action": "cancel"}, headers=headers)
+    else:
+        response = browser.get(f"{url}?{query}", headers=headers)
+    return response, response.getvalue().decode(errors="replace") + response.get("Location", "")
 
 
 @pytest.mark.parametrize("who", sorted(ALL))
@@ -187,10 +204,20 @@ def test_view_as_is_audited_and_ends_with_the_admins_role(bobs, as_):
     assert SECRET not in dana.visit("/jobs/?who=all").text()
 
 
-@pytest.mark.parametrize("who", ["bob", "sam", "dana", "viewing"])
-def test_a_runs_log_is_its_owners_alone(bobs, as_, who):
-    Run.objects.update(log="loss 0.3")
+@pytest.mark.parametrize("sharing", Sweep.Sharing.values)
+@pytest.mark.parametrize("who", ["bob", "carol", "sam", "dana", "viewing"])
+def test_results_and_texts_are_private_until_shared(bobs, as_, who, sharing):
+    as_("bob").post(
+        reverse("change_sweep", args=[bobs["SWEEP"]]), {"action": "share", "value": sharing}
+    )
     browser = as_("dana" if who == "viewing" else who)
     if who == "viewing":
         browser.post(reverse("view_as", args=[bobs["BOB"]]))
-    assert ("loss 0.3" in ask(browser, "run", bobs)[1]) == (who == "bob")
+    query = f"who=all&again={bobs['SWEEP']}"
+    names = ("run", "run_log", "sweep", "sweeps", "compare", "results_csv", "results_json")
+    text = "".join(ask(browser, name, bobs, query)[1] for name in names)
+    text += browser.get(f"/benchmarks/custom/?{query}").text
+    may_read = who == "bob" or sharing == "all"
+    assert (SECRET in text) == (who != "carol" or sharing != "private")
+    assert ("hush" in text) == may_read == (ask(browser, "results_zip", bobs)[0].status_code == 200)
+    assert (ask(browser, "change_sweep", bobs)[0].status_code == 302) == (who == "bob")

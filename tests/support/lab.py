@@ -54,14 +54,18 @@ class Lab:
         return self.tool("run", "--as", user, *command, stdin=stdin)
 
     @contextlib.contextmanager
-    def started(self, conf="", big=()):
+    def started(self, conf="", big=(), share=""):
         """`big` is the number of nodes and of jobs."""
         self.tool("down")
         try:
             self.state.parent.mkdir(parents=True, exist_ok=True)
             with (self.state.parents[1] / "tests.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)  # two at once would choose the same ports
-                self.tool("big" if big else "up", *map(str, big), env={"SLURM_LAB_CONF": conf})
+                self.tool(
+                    "big" if big else "up",
+                    *map(str, big),
+                    env={"SLURM_LAB_CONF": conf, "SLURM_LAB_SHARE": share},
+                )
             yield self
         finally:
             self.tool("down")

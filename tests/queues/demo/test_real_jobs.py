@@ -13,12 +13,15 @@ import pytest
 
 from queues.demo import DemoBackend
 from queues.slurm.backend import BackendError
-from queues.slurm.records import FilePiece, Outcome, Submission
+from queues.slurm.records import FilePiece, Outcome, StagedFile, Submission
 
 ROOT = Path(__file__).parents[3]
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
-NODE_CHECK = (ROOT / "launcher/benchmarks/node-check/job.sh.j2").read_text()
-SIZES = NODE_CHECK.partition("\n\n")[0]
+PROGRAM = StagedFile(
+    "check.py", (ROOT / "launcher/benchmarks/node-check/node_check.py").read_bytes()
+)
+SIZES = "\n".join(f"{n}={{{{ {n} }}}}" for n in ("cpus", "memory_mib", "seconds", "disk_mib"))
+NODE_CHECK = f"{SIZES}\npython3 check.py $cpus $memory_mib $seconds $disk_mib"
 SLEEPER = f"{SIZES}\nsleep 30 & echo $!; wait"
 
 
@@ -46,6 +49,7 @@ def submission(backend, body=NODE_CHECK, name="node-check-1", options=(), **valu
         script=f"#!/bin/bash\n{header}{body}\n",
         directory=directory,
         log_path=f"{directory}/job.log",
+        files=(PROGRAM,),
     )
 
 
@@ -137,7 +141,7 @@ def test_a_job_fails_and_stops_when_its_submitter_dies(backend, tmp_path, clock)
     job = submission(backend, SLEEPER)
     program = (
         "import pathlib, sys; from queues.demo import DemoBackend;"
-        "from queues.slurm.records import Submission;"
+        "from queues.slurm.records import StagedFile, Submission;"
         f"DemoBackend(pathlib.Path({str(tmp_path)!r}), True, clock=lambda: {clock.now})"
         f".submit({job!r}); sys.stdin.read()"
     )

@@ -87,7 +87,9 @@ def test_a_refresh_gets_only_the_live_part_and_asks_slurm_nothing(slurm, web, pa
 
 
 @pytest.mark.usefixtures("_full")
-@pytest.mark.parametrize("path", [*LISTS, *DETAILS, *OTHERS, "/runs/", "/benchmarks/node-check/"])
+@pytest.mark.parametrize(
+    "path", [*LISTS, *DETAILS, *OTHERS, "/benchmarks/", "/benchmarks/node-check/"]
+)
 def test_the_demo_is_labelled(settings, visit, path):
     assert not visit(path).all(".demo")
     vars(settings.CLUSTERS["alpha"])["simulated"] = True

@@ -1,0 +1,70 @@
+"""Jinja, in its sandbox, for a template's expressions, messages and files."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jinja2
+from jinja2 import meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from launcher.core import formulas
+
+# What goes wrong in a template's own code, as opposed to a ValueError, which is meant.
+_SLIPS = (jinja2.TemplateError, ArithmeticError, TypeError, LookupError, RecursionError)
+
+
+@jinja2.pass_context
+def _written(context: jinja2.runtime.Context, value: Any) -> Any:
+    write: Callable[[Any], Any] | None = context.get("_write") or None
+    return write(value) if write else value
+
+
+_JINJA = ImmutableSandboxedEnvironment(
+    finalize=_written,
+    undefined=jinja2.StrictUndefined,
+    keep_trailing_newline=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    # The usual {# would start a comment in bash's ${#array[@]}.
+    comment_start_string="{##",
+    comment_end_string="##}",
+)
+_JINJA.globals.update(formulas.FUNCTIONS)
+FUNCTION_NAMES = frozenset(_JINJA.globals)
+_expression = functools.lru_cache(4096)(_JINJA.compile_expression)
+_text = functools.lru_cache(1024)(_JINJA.from_string)
+
+
+def evaluate(source: str, names: Mapping[str, Any]) -> Any:
+    try:
+        value = _expression(source, False)(names)
+        if isinstance(value, jinja2.Undefined):
+            str(value)  # which raises, and names it
+    except _SLIPS as error:
+        raise ValueError(f"The template cannot work out `{source}`: {error}.") from error
+    return value
+
+
+def render(source: str, names: Mapping[str, Any], write: Callable[[Any], Any] | None = None) -> str:
+    """Every value goes through `write`."""
+    try:
+        return _text(source).render(names, _write=write)
+    except _SLIPS as error:
+        raise ValueError(f"The template cannot be filled in: {error}.") from error
+
+
+@functools.lru_cache(4096)
+def names_in(source: str) -> frozenset[str]:
+    """Those that a text needs from outside."""
+    try:
+        return frozenset(meta.find_undeclared_variables(_JINJA.parse(source)))
+    except jinja2.TemplateSyntaxError as error:
+        line = f" on line {error.lineno}" if "\n" in source.strip() else ""
+        raise ValueError(f"{error.message}{line}") from error
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error
+
+
+def names_in_expression(source: str) -> frozenset[str]:
+    return names_in(f"{{{{ ({source}) }}}}")

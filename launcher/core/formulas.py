@@ -1,0 +1,64 @@
+"""The functions that a template's expressions can call. A ValueError refuses the point."""
+
+import itertools
+import math
+from typing import Any
+
+from launcher.core import configs, values
+
+
+def node_count(world_size: int, gpus_per_node: int, tp: int = 1) -> int:
+    """The fewest nodes that share the ranks evenly, with no tensor group across two."""
+    if gpus_per_node < 1:
+        raise ValueError("These nodes have no GPUs. Choose another partition.")
+    for nodes in divisors(world_size):
+        ranks = world_size // nodes
+        if ranks <= gpus_per_node and ranks % tp == 0:
+            return nodes
+    raise ValueError(f"A tensor group of {tp} does not fit a node with {gpus_per_node} GPUs.")
+
+
+def divisors(number: int) -> list[int]:
+    if number > 10**12:
+        raise ValueError(f"{number:,} is too large to divide up.")
+    low = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    return sorted({*low, *(number // n for n in low)})
+
+
+def grid_rows(count: int) -> int:
+    """P of the most nearly square P x Q grid with P <= Q."""
+    return max(n for n in divisors(count) if n * n <= count)
+
+
+def stages_with_work(stages: int, layers: int, layer_cost: int, head_cost: int) -> int:
+    """As nanotron cuts a pipeline: a stage ends once the cost so far has passed its share."""
+    costs = list(itertools.accumulate([*[layer_cost] * min(layers, 10_000), head_cost]))
+    stage = 0
+    for so_far in costs[:-1]:
+        stage += so_far * stages > costs[-1] * (stage + 1)
+    return stage + 1
+
+
+def setting(config: Any, key: str, default: Any = ...) -> Any:
+    value = configs.get(config, key)
+    if value is None and default is ...:
+        raise ValueError(f"The config has no {key}.")
+    if isinstance(value, dict | list):
+        raise ValueError(f"In the config, {key} must be a single value.")
+    return default if value is None else value
+
+
+def whole(config: Any, key: str, default: Any = ...) -> Any:
+    value = setting(config, key, default)
+    if value is not None and (type(value) is not int or not 0 < value < 10**12):
+        raise ValueError(f"In the config, {key} must be a whole number above 0, not {value!r:.40}.")
+    return value
+
+
+FUNCTIONS = {
+    **{f.__name__: f for f in (node_count, divisors, grid_rows, stages_with_work, setting, whole)},
+    **{f.__name__: f for f in (math.ceil, math.floor, math.sqrt)},
+    "min": min,
+    "max": max,
+    "write_bytes": values.write_bytes,
+}

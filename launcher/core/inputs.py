@@ -1,0 +1,76 @@
+"""What was typed into a template's fields, read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import regex
+
+from launcher.core import configs, figures, lists, values
+from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
+from queues import texts
+
+MAX_CHARACTERS = 256 << 10
+VARIABLE = "$"  # before the name of an environment variable, among a point's values
+# The form's own fields, and what a run records beside its parameters.
+RESERVED = frozenset(
+    {"cluster", "partition", "account", "qos", "also", "gpu_model", "title", "repeats"}
+    | {
+        "concurrency",
+        "retries",
+        "token",
+        "action",
+        "again",
+        "point",
+        "sweep",
+        "hardware",
+        "log_file",
+    }
+)
+
+
+def as_typed(parameter: Parameter) -> str:
+    default = parameter.default
+    return default if isinstance(default, str) else values.write(None, default)
+
+
+def read(parameter: Parameter, text: str) -> Any:
+    """For a type that can be swept a list, which is empty if it is to be worked out."""
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"It is larger than {MAX_CHARACTERS >> 10} KiB.")
+    text = texts.plain_lines(text)
+    if parameter.type in SWEPT:
+        found = lists.read(parameter, text)
+        if not found and not parameter.auto and not parameter.optional:
+            found = lists.read(parameter, as_typed(parameter))
+        if found or parameter.auto or parameter.optional:
+            return found or ([] if parameter.auto else [None])
+    elif parameter.type == "variables":
+        return lists.read_variables(text)
+    elif parameter.type == "figures":
+        return figures.read_declarations(text)
+    elif text.strip():
+        return configs.load(text) if parameter.type == "yaml" else text.rstrip("\n") + "\n"
+    elif parameter.optional or parameter.type == "folder":
+        return None
+    raise ValueError("Fill this in.")
+
+
+def check_declaration(parameter: Parameter) -> None:
+    for end in (parameter.min, parameter.max):
+        if end is not None and parameter.type in NUMERIC:
+            values.read(parameter, end)
+    try:
+        regex.compile(parameter.pattern)
+    except regex.error as error:
+        raise ValueError(f"{error}.") from error
+    if parameter.default is not None:
+        read(parameter, as_typed(parameter))
+
+
+def constants(spec: Spec, typed: Mapping[str, str], only: str = "") -> dict[str, Any]:
+    """What is the same for every point, and is too large to be stored with each."""
+    return {
+        name: read(parameter, typed.get(name, as_typed(parameter)))
+        for name, parameter in spec.parameters.items()
+        if parameter.type not in SWEPT and only in ("", parameter.type)
+    }

@@ -1,0 +1,169 @@
+"""A benchmark template, made from the texts of its folder and checked as it is made."""
+
+import functools
+import graphlib
+import hashlib
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from launcher.core import expressions, figures, inputs
+from launcher.core.spec import SWEPT, Check, Constraint, Spec
+
+SPEC, SCRIPT, LOG = "template.toml", "job.sh.j2", "output.log"
+COMMON = Path(__file__).parent.parent / "benchmarks" / "common.toml"
+GIVEN = frozenset({"node", "program"})  # to every expression, by the place where it runs
+SHELL_NAMES = frozenset({"launch"})
+
+
+class TemplateError(ValueError):
+    """It names the file, and the fault."""
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    name: str
+    files: Mapping[str, str]
+    spec: Spec
+
+    @functools.cached_property
+    def version(self) -> str:
+        """Its own number, and a digest for the edits that did not raise it."""
+        digest = hashlib.sha256(json.dumps(dict(self.files), sort_keys=True).encode())
+        return f"{self.spec.version} ({digest.hexdigest()[:8]})"
+
+    @functools.cached_property
+    def formulas(self) -> dict[str, str]:
+        """What can be worked out, each after all that it needs."""
+        spec = self.spec
+        sources = {name: one.auto for name, one in spec.parameters.items() if one.auto}
+        sources |= spec.derived
+        needs = {name: expressions.names_in_expression(text) for name, text in sources.items()}
+        graphlib.TopologicalSorter(needs).prepare()
+        ordered: dict[str, str] = {}
+
+        # As nearly as can be in the order written, which is the order in which they refuse.
+        def place(name: str) -> None:
+            if name not in ordered:
+                for needed in (one for one in sources if one in needs[name]):
+                    place(needed)
+                ordered[name] = sources[name]
+
+        for name in sources:
+            place(name)
+        return ordered
+
+
+def build(name: str, files: Mapping[str, str]) -> Template:
+    return _build(name, tuple(sorted(files.items())))
+
+
+@functools.lru_cache(256)
+def _build(name: str, texts: tuple[tuple[str, str], ...]) -> Template:
+    files = dict(texts)
+    for needed in (SPEC, SCRIPT):
+        if needed not in files:
+            raise TemplateError(f"It has no {needed}.")
+    try:
+        declared = _with_common(tomllib.loads(files[SPEC]))
+        template = Template(name, files, _spec(declared))
+    except (ValueError, RecursionError) as error:
+        raise TemplateError(f"{SPEC}: {error}.") from error
+    if fault := next(_faults(template), None):
+        raise TemplateError(fault)
+    return template
+
+
+def _spec(declared: dict[str, Any]) -> Spec:
+    """msgspec does not say which key of a table is at fault, so each is tried alone."""
+    for table in ("parameters", "figures"):
+        entries = declared.get(table)
+        for key, entry in entries.items() if isinstance(entries, dict) else ():
+            try:
+                msgspec.convert({"title": "", "summary": "", table: {key: entry}}, Spec)
+            except msgspec.ValidationError as error:
+                raise ValueError(str(error).replace("[...]", f".{key}")) from error
+    return msgspec.convert(declared, Spec)
+
+
+def _with_common(declared: dict[str, Any]) -> dict[str, Any]:
+    """A template changes a common parameter by naming it, and hides it by deriving it."""
+    common = tomllib.loads(COMMON.read_text(encoding="utf-8"))
+    own, derived = declared.get("parameters", {}), declared.get("derived", {})
+    if not isinstance(own, dict) or not isinstance(derived, dict):
+        return declared
+    merged = {name: one for name, one in own.items() if name not in common["parameters"]}
+    for name, usual in common["parameters"].items():
+        changes = own.get(name, {})
+        if not isinstance(changes, dict) or "type" in changes:
+            raise ValueError(f"{name} is a parameter of every template, so choose another name")
+        if name not in derived:
+            dropped = ("default", "auto", "blank") if changes.keys() & {"default", "auto"} else ()
+            merged[name] = {k: v for k, v in usual.items() if k not in dropped} | changes
+    derived = {k: v for k, v in common["derived"].items() if k not in own} | derived
+    return {**declared, "parameters": merged, "derived": derived}
+
+
+def _faults(template: Template) -> Iterator[str]:
+    spec = template.spec
+    known = {*spec.parameters, *spec.derived, *GIVEN}
+    for where, source, is_text, more in _sources(template):
+        try:
+            read = expressions.names_in if is_text else expressions.names_in_expression
+            if unknown := read(source) - known - more:
+                yield f"{where} uses {min(unknown)}, which is neither a parameter nor derived."
+        except ValueError as error:
+            yield f"{where}: {error}."
+    try:
+        _ = template.formulas
+    except graphlib.CycleError as error:
+        yield f"{SPEC}: these need each other: {', '.join(error.args[1][1:])}."
+    yield from (f"{SPEC}: {fault}" for fault in (*_parameter_faults(spec), *figures.faults(spec)))
+
+
+def _sources(template: Template) -> Iterator[tuple[str, str, bool, frozenset[str]]]:
+    spec, nothing = template.spec, frozenset[str]()
+    for name, text in template.files.items():
+        if name.endswith(".j2"):
+            yield name, text, True, SHELL_NAMES
+    for name, source in spec.derived.items():
+        yield f"{SPEC}: derived.{name}", source, False, nothing
+    for name, parameter in spec.parameters.items():
+        yield f"{SPEC}: auto of {name}", parameter.auto or "0", False, nothing
+    rules: list[tuple[str, Constraint | Check, frozenset[str]]] = [
+        *((f"constraint {n}", one, nothing) for n, one in enumerate(spec.constraints, 1)),
+        *((f"check {n}", one, frozenset(spec.figures)) for n, one in enumerate(spec.checks, 1)),
+    ]
+    for where, rule, more in rules:
+        yield f"{SPEC}: {where}", rule.require or "0", False, more
+        yield f"{SPEC}: the message of {where}", rule.message, True, more
+
+
+def _parameter_faults(spec: Spec) -> Iterator[str]:
+    for name in (*spec.parameters, *spec.derived):
+        if not re.fullmatch("[a-z][a-z0-9_]{0,63}", name):
+            yield f"the name {name!r} may hold only small letters, digits and _."
+        if name in inputs.RESERVED or name in (*GIVEN, *SHELL_NAMES, *expressions.FUNCTION_NAMES):
+            yield f"the name {name} is taken. Choose another."
+        if name in spec.parameters and name in spec.derived:
+            yield f"{name} is both a parameter and derived."
+    has_yaml = any(one.type == "yaml" for one in spec.parameters.values())
+    for name, one in spec.parameters.items():
+        if (one.type == "choice") != bool(one.choices) or any("," in c for c in one.choices):
+            yield f'{name} needs both type = "choice" and its choices, which hold no comma.'
+        if one.type in ("script", "yaml") and not re.fullmatch(r"\w[\w.-]*", one.file):
+            yield f'{name} needs the name of its file, like file = "{name}.txt".'
+        if one.key and not has_yaml:
+            yield f"{name} has a key, but no parameter is of type yaml."
+        if one.auto and one.type not in SWEPT:
+            yield f"{name} is of type {one.type}, which cannot have an auto."
+        try:
+            inputs.check_declaration(one)
+        except ValueError as error:
+            yield f"the default, min, max or pattern of {name} is wrong: {error}"

@@ -1,0 +1,38 @@
+"""Tries a template with its defaults on a made-up node, for the faults that only use shows."""
+
+import itertools
+import shutil
+import subprocess
+from typing import Any
+
+from launcher.core import inputs, points, script
+from launcher.core.points import NodeKind
+from launcher.core.software import Software
+from launcher.core.spec import SWEPT
+from launcher.core.template import Template
+
+NODE = NodeKind(cpus=64, threads_per_core=2, memory_mib=512 << 10, gpus=8)
+
+
+def fault(template: Template) -> str:
+    spec, software = template.spec, Software()
+    try:
+        read: dict[str, Any] = {
+            name: inputs.read(one, inputs.as_typed(one)) for name, one in spec.parameters.items()
+        }
+    except ValueError:  # something has to be filled in first
+        return ""
+    given = {"node": NODE, "program": software.program}
+    tried = list(itertools.islice(points.expand(template, read, lambda _: given), 100))
+    valid = next((point for point in tried if not point.refusal), None)
+    if valid is None:  # which its own constraints may rightly do, on this node
+        return tried[0].refusal if tried[0].refusal.startswith("The template") else ""
+    fixed = {name: read[name] for name, one in spec.parameters.items() if one.type not in SWEPT}
+    try:
+        made = script.render(template, fixed | valid.values, software, "/run", "/home")
+    except ValueError as error:
+        return str(error)
+    if not (bash := shutil.which("bash")):
+        return ""
+    checked = subprocess.run([bash, "-n"], input=made.script, capture_output=True, text=True)
+    return checked.stderr and f"bash cannot read its script: {checked.stderr.splitlines()[0]}"

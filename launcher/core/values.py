@@ -1,0 +1,123 @@
+"""One value of a parameter: read as people type it, checked, and written for people."""
+
+import math
+import re
+from typing import Any
+
+import regex
+
+from launcher.core.spec import NUMERIC, Parameter, Scalar
+from queues import quantities
+
+MAX_TEXT = 1000
+
+_FLAGS = {
+    **dict.fromkeys(("yes", "true", "on", "1"), True),
+    **dict.fromkeys(("no", "false", "off", "0"), False),
+}
+_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?", re.I)
+_BYTES = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b|bytes?)?", re.I)
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+
+
+def read(parameter: Parameter, typed: Scalar) -> Any:
+    return checked(parameter, parse(parameter, str(typed).strip()))
+
+
+def parse(parameter: Parameter, text: str) -> Any:
+    """Whatever its range."""
+    match parameter.type:
+        case "integer" | "number":
+            return _number(text, whole=parameter.type == "integer")
+        case "bytes":
+            return _bytes(text)
+        case "size":
+            return quantities.read_size_mib(text)
+        case "duration":
+            return quantities.read_duration_s(text)
+        case "flag" if text.lower() in _FLAGS:
+            return _FLAGS[text.lower()]
+        case "flag":
+            raise ValueError(f"“{text[:40]}” is neither yes nor no.")
+    return text
+
+
+def checked(parameter: Parameter, value: Any) -> Any:
+    """Also for a value that was worked out, or taken from a config."""
+    if parameter.type in NUMERIC:
+        return _in_range(parameter, value)
+    if parameter.type == "flag":
+        return value if isinstance(value, bool) else parse(parameter, str(value))
+    if parameter.type == "choice":
+        for choice in parameter.choices:
+            if choice.lower() == str(value).lower():
+                return choice
+        raise ValueError(f"There is no “{value!s:.40}”. Choose {', '.join(parameter.choices)}.")
+    text = one_line(str(value))
+    if parameter.pattern and not regex.fullmatch(parameter.pattern, text):
+        raise ValueError(f"“{text[:40]}” does not have the form that it needs. {parameter.help}")
+    if parameter.type == "path" and text.startswith("-"):
+        raise ValueError(f"“{text[:40]}” would pass for an option. Write it as ./{text[:40]}.")
+    return text
+
+
+def one_line(text: str) -> str:
+    if len(text) > MAX_TEXT:
+        raise ValueError(f"A value may be {MAX_TEXT:,} characters long, and one is {len(text):,}.")
+    if not text.isprintable():
+        raise ValueError("It holds a tab or another invisible character. Type it again.")
+    return text
+
+
+def write(parameter: Parameter | None, value: Any) -> str:
+    """Exactly, so that it reads back as the same value."""
+    kind = parameter.type if parameter else ""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if kind in ("bytes", "size") and isinstance(value, int):
+        return write_bytes(value << 20 if kind == "size" else value)
+    if kind == "duration" and isinstance(value, int):
+        parts = (value // 86400, "d"), (value // 3600 % 24, "h"), (value // 60 % 60, "min")
+        return " ".join(f"{n} {unit}" for n, unit in (*parts, (value % 60, "s")) if n) or "0 s"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def write_bytes(count: int) -> str:
+    power = max(n for n in range(len(_UNITS)) if not n or (count and count % 1024**n == 0))
+    return f"{count // 1024**power} {_UNITS[power]}"
+
+
+def _number(text: str, *, whole: bool) -> int | float:
+    plain = re.sub(r"(?<=[0-9])[_ \u00a0\u202f](?=[0-9]{3}\b)", "", text)
+    if not _NUMBER.fullmatch(plain):
+        raise ValueError(f"“{text[:40]}” is not a number.")
+    if whole and not float(plain).is_integer():
+        raise ValueError(f"{text} is not a whole number.")
+    return int(plain if plain.isdigit() else float(plain)) if whole else float(plain)
+
+
+def _bytes(text: str) -> int:
+    found = _BYTES.fullmatch(text)
+    if not found:
+        raise ValueError(f"“{text[:40]}” is not a size. Write it like 8, 4 KB or 1G.")
+    return math.ceil(float(found[1]) * (1 << 10 * " kmgt".index(found[2].lower() or " ")))
+
+
+def _in_range(parameter: Parameter, value: Any) -> int | float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e30:
+        raise ValueError(f"“{value!s:.40}” is not a number.")
+    if parameter.type != "number" and value != int(value):
+        raise ValueError(f"{value} is not a whole number.")
+    number = value if parameter.type == "number" else int(value)
+    least, most = (
+        None if end is None else parse(parameter, str(end))
+        for end in (parameter.min, parameter.max)
+    )
+    if (least is not None and number < least) or (most is not None and number > most):
+        low, high = write(parameter, least), write(parameter, most)
+        allowed = f"{low} or more" if not high else f"between {low} and {high}"
+        allowed = allowed if low else f"{high} or less"
+        raise ValueError(f"{write(parameter, number)} is out of range. Use {allowed}.")
+    return number

@@ -1,0 +1,89 @@
+import json
+import sys
+from argparse import ArgumentParser
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from launcher import catalog
+from launcher.core import claims, figures, inputs
+from launcher.core.template import Template
+from launcher.logs.findings import Findings
+from launcher.results import imports, outcomes, plots
+from queues import texts
+from queues.management.base import NodeglassCommand, printable
+
+
+class Command(NodeglassCommand):
+    help = "Read a benchmark's log: whether it is valid, and its figures."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", help="the log, or - for standard input")
+        parser.add_argument("--template", required=True, metavar="NAME")
+        parser.add_argument(
+            "--param",
+            dest="pairs",
+            action="append",
+            default=[],
+            metavar="K=V",
+            help="what was asked for, to check the log against; may be repeated",
+        )
+        parser.add_argument("--json", dest="as_json", action="store_true")
+
+    def handle(
+        self, *, file: str, template: str, pairs: list[str], as_json: bool, **_: Any
+    ) -> None:
+        chosen = _template(template)
+        try:
+            values, typed = claims.read(chosen, pairs)
+        except ValueError as error:
+            raise CommandError(printable(str(error))) from error
+        findings = imports.judge(chosen, _read(file), values, typed)
+        if as_json:
+            self.stdout.write(json.dumps({"template": chosen.name, **asdict(findings)}, indent=2))
+        else:
+            self.describe(findings, chosen, typed)
+
+    def describe(self, findings: Findings, template: Template, typed: dict[str, str]) -> None:
+        for line in (f"{findings.status}: {findings.message}".removesuffix(": "), *findings.notes):
+            self.stdout.write(printable(line))
+        for line in findings.lines:
+            self.stdout.write(f"  > {printable(line)}")
+        spec = template.spec
+        rows = [
+            (figure.label, plots.with_unit(findings.figures[key], figure.unit))
+            for key, figure in figures.declared(
+                spec, inputs.constants(spec, typed, "figures")
+            ).items()
+            if key in findings.figures
+        ]
+        if rows:
+            self.stdout.write("")
+            self.write_table(("FIGURE", "VALUE"), rows)
+
+
+def _template(name: str) -> Template:
+    found = catalog.load()
+    for known, template in found.templates.items():
+        if known.lower() == name.lower().replace("_", "-") or known == name:
+            return template
+    for folder, fault in found.faults.items():
+        if folder.name == name:
+            raise CommandError(f"{folder}: {fault}")
+    raise CommandError(f"There is no template {name!r}. Choose from: {', '.join(found.templates)}.")
+
+
+def _read(name: str) -> str:
+    most = outcomes.MAX_JUDGED_BYTES
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as stream:
+            data = stream.read(most + 1)
+    except OSError as error:
+        raise CommandError(f"{name} cannot be read: {error.strerror}.") from error
+    if len(data) > most:
+        raise CommandError(f"{name} is larger than {most >> 20} MiB. Leave out its debug lines.")
+    if data.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+        raise CommandError(f"{name} is compressed. Unpack it first.")
+    return texts.decode(data, "replace")

@@ -1,0 +1,197 @@
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from launcher.core.spec import Figure
+from launcher.core.template import LOG
+from launcher.logs.findings import Status
+from launcher.models.sweeps import Sweep
+from queues import acting
+from queues.access import Access
+from queues.allocations.limits import Quota
+from queues.allocations.precedence import Limits
+from queues.identities import identity
+from queues.models import Cluster
+from queues.slurm.backend import Backend
+
+CAUSES: dict[str, str] = {
+    Status.INCOMPLETE: "Incomplete",
+    Status.WRONG_RESULT: "Wrong result",
+    Status.GPU_OOM: "Out of GPU memory",
+    Status.HOST_OOM: "Out of host memory",
+    Status.TIME_LIMIT: "Timed out",
+    Status.NODE_FAIL: "Node failed",
+    Status.PREEMPTED: "Preempted",
+    Status.NCCL_TIMEOUT: "NCCL timeout",
+    Status.NCCL_ERROR: "NCCL error",
+    Status.RENDEZVOUS_ERROR: "Rendezvous failed",
+    Status.IO_ERROR: "I/O error",
+    Status.CONFIG_ERROR: "Bad setup",
+    Status.CRASHED: "Crashed",
+}
+
+
+class Run(models.Model):
+    """One attempt at one repeat of one point: at most one job. Or one imported log."""
+
+    class State(models.TextChoices):
+        PLANNED = "planned", "Planned"  # its sweep has not let it go yet
+        WAITING = "waiting", "Sending"  # certainly not with Slurm yet
+        UNCONFIRMED = "unconfirmed", "Sending"  # sent, or being sent; the job may exist
+        QUEUED = "queued", "Waiting"
+        RUNNING = "running", "Running"
+        ENDING = "ending", "Reading results"
+        REFUSED = "refused", "Refused"
+        SUCCEEDED = "succeeded", "Succeeded"
+        INVALID = "invalid", "Not valid"  # it ended well, but did not measure what was asked
+        FAILED = "failed", "Failed"
+        CANCELLED = "cancelled", "Cancelled"
+        UNKNOWN = "unknown", "Outcome unknown"
+
+    UNSENT = (State.PLANNED, State.WAITING)
+    UNDER_WAY = (State.WAITING, State.UNCONFIRMED, State.QUEUED, State.RUNNING)
+    ACTIVE = (*UNDER_WAY, State.ENDING)
+    OPEN = (State.PLANNED, *ACTIVE)
+    CANCELLABLE = (State.PLANNED, *UNDER_WAY)
+
+    sweep = models.ForeignKey(Sweep, models.CASCADE, related_name="runs")
+    point = models.PositiveIntegerField()
+    repeat = models.PositiveIntegerField(default=1)
+    attempt = models.PositiveIntegerField(default=1)
+    is_latest = models.BooleanField(default=True)  # of its attempts
+    retried_for = models.JSONField(default=list)  # the causes of its automatic retries so far
+    values = models.JSONField(default=dict)
+    setting = models.TextField()  # a digest of the values by which runs are alike
+
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="runs")
+    unix_user = models.TextField(blank=True)
+    partition = models.TextField(blank=True)  # these three are among its values too
+    account = models.TextField(blank=True)
+    qos = models.TextField(blank=True)
+    tag = models.TextField(unique=True)  # in the job's name; ids and submit times can change
+    directory = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    state = models.TextField(choices=State, default=State.PLANNED)
+    cause = models.TextField(blank=True)  # a Status, if it did not succeed
+    message = models.TextField(blank=True)  # why it is in that state
+    remarks = models.TextField(blank=True)  # what sbatch said as it accepted the job
+    trouble = models.TextField(blank=True)  # why the last attempt to reach the cluster failed
+    due_at = models.DateTimeField(default=timezone.now)  # when a worker should look again
+    watched_at = models.DateTimeField(null=True)
+    sends = models.PositiveIntegerField(default=0)
+    sent_at = models.DateTimeField(null=True)
+    doubted_at = models.DateTimeField(null=True)  # since when its job or its log has been missing
+    cancel_asked_at = models.DateTimeField(null=True)
+    cancel_sent_at = models.DateTimeField(null=True)
+
+    job_id = models.BigIntegerField(null=True)
+    job_state = models.TextField(blank=True)
+    nodelist = models.TextField(blank=True)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    exit_code = models.IntegerField(null=True)
+
+    hardware = models.TextField(blank=True)  # the kind of its nodes
+    gpu_model = models.TextField(blank=True)
+    slurm_version = models.TextField(blank=True)
+    figures = models.JSONField(default=dict)
+
+    class Meta:
+        ordering = ["pk"]
+        indexes = [
+            models.Index(fields=["state", "due_at"]),
+            models.Index(fields=["sweep", "state"]),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["sweep", "point", "repeat", "attempt"], name="one_run")
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.pk])
+
+    @property
+    def site(self) -> Cluster:
+        """Its cluster, which only an imported run lacks."""
+        assert self.cluster
+        return self.cluster
+
+    @property
+    def backend(self) -> Backend:
+        return acting.backend_for(self.sweep.owner, self.site, self.unix_user)
+
+    @property
+    def quotas(self) -> list[Quota]:
+        """The limits that hold for its job today."""
+        access = Access(self.site, identity(self.sweep.owner, self.site))
+        named = (one for one in access.partitions if one.name == self.partition)
+        return [q for one in named for q in Limits(access).binding(self.account, self.qos, one)]
+
+    @property
+    def job_name(self) -> str:
+        return f"{self.sweep.template_name}-{self.tag}"
+
+    @property
+    def log_path(self) -> str:
+        return f"{self.directory}/{LOG}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in self.OPEN
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        return self.state in self.CANCELLABLE and not self.cancel_asked_at
+
+    @property
+    def status(self) -> str:
+        if self.cancel_asked_at and self.is_open:
+            return "Cancelling"
+        return status_name(self.state, self.cause)
+
+    @property
+    def tone(self) -> str:
+        return status_tone(self.state)
+
+    @property
+    def results(self) -> list[tuple[Figure, float | None]]:
+        """With a reader, a figure that is absent in the end is one that does not apply."""
+        return [
+            (figure, self.figures.get(key))
+            for key, figure in self.sweep.figures.items()
+            if key in self.figures or figure.pattern
+        ]
+
+    def change(self, **fields: object) -> None:
+        """Writes these fields alone, since the web and a worker both change a run."""
+        Run.objects.filter(pk=self.pk).update(**fields)
+        vars(self).update(fields)
+
+
+class Transcript(models.Model):
+    """The bulky part of a run, kept here so that it outlives the cluster's scratch space."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True)
+    curves = models.JSONField(default=list)
+    notes = models.JSONField(default=list)
+    lines = models.JSONField(default=list)  # those of the log that tell its cause
+    details = models.JSONField(default=dict)
+    script = models.TextField(blank=True)
+    files = models.JSONField(default=dict)  # those made for this run
+    log = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Transcript of run {self.pk}"
+
+
+def status_name(state: str, cause: str) -> str:
+    return CAUSES.get(cause) or Run.State(state).label
+
+
+def status_tone(state: str) -> str:
+    tones = {"succeeded": "good", "running": "active", "ending": "active"}
+    tones |= dict.fromkeys(("failed", "refused", "invalid"), "bad")
+    return tones.get(state, "waiting" if state in Run.ACTIVE else "quiet")

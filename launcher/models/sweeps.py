@@ -1,0 +1,109 @@
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from launcher.core import figures, inputs, template
+from launcher.core.spec import Figure
+
+
+class Upload(models.Model):
+    """A working directory, as a zip."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="uploads")
+    summary = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    packed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+class Sweep(models.Model):
+    """All that one form asked for, be it one run or thousands; or logs imported together."""
+
+    class State(models.TextChoices):
+        GOING = "going"
+        PAUSED = "paused"
+        CANCELLED = "cancelled"
+
+    class Sharing(models.TextChoices):
+        PRIVATE = "private", "Private"
+        RESULTS = "results", "Everyone sees the results"
+        ALL = "all", "Everyone sees results, scripts and logs"
+
+    class Every(models.IntegerChoices):
+        DAY = 1, "Every day"
+        WEEK = 7, "Every week"
+        FOUR_WEEKS = 28, "Every four weeks"
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sweeps")
+    key = models.TextField(unique=True)  # so that a form sent twice makes one
+    title = models.TextField()
+    template_name = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+    state = models.TextField(choices=State, default=State.GOING)
+    message = models.TextField(blank=True)  # why it paused itself, or did not recur
+    waits_for = models.TextField(blank=True)  # the limit that holds its next run back
+    concurrency = models.PositiveIntegerField(default=1)
+    retries = models.PositiveIntegerField(default=0)
+    is_single = models.BooleanField(default=False)  # of one point, run once
+    is_import = models.BooleanField(default=False)
+    sharing = models.TextField(choices=Sharing, default=Sharing.PRIVATE)
+    regressions = models.PositiveIntegerField(null=True)  # by its owner's baselines; None: to count
+
+    every_days = models.PositiveIntegerField(choices=Every, null=True)
+    next_at = models.DateTimeField(null=True)
+    origin = models.ForeignKey("self", models.SET_NULL, null=True, related_name="recurrences")
+
+    uploads = models.ManyToManyField(Upload, related_name="sweeps")
+    refused = models.JSONField(default=dict)  # how many points, by reason
+    typed = models.JSONField(default=dict)  # the form as it was filled in
+    template_files = models.JSONField(default=dict)  # so that it outlives edits to the template
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("sweep", args=[self.pk])
+
+    @cached_property
+    def template(self) -> template.Template:
+        return template.build(self.template_name, self.template_files)
+
+    @cached_property
+    def constants(self) -> dict[str, Any]:
+        return inputs.constants(self.template.spec, self.typed)
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        spec = self.template.spec
+        return figures.declared(spec, inputs.constants(spec, self.typed, only="figures"))
+
+    def change(self, **fields: object) -> None:
+        Sweep.objects.filter(pk=self.pk).update(**fields)
+        vars(self).update(fields)
+
+
+class Baseline(models.Model):
+    """The sweep that a person compares others with, for one setting on one kind of hardware."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="baselines")
+    hardware = models.TextField()
+    setting = models.TextField()  # see Run.setting
+    sweep = models.ForeignKey(Sweep, models.CASCADE, related_name="baselines")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["owner", "hardware", "setting"], name="one_baseline")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.sweep} on {self.hardware}"

@@ -1,0 +1,1 @@
+"""What a form would run, where, and at what cost. It writes nothing."""

@@ -1,0 +1,126 @@
+"""What a plan may cost, and what it may run into."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.utils import timezone
+
+from launcher import catalog
+from launcher.planning.places import Place
+from launcher.planning.plan import Entry, Plan
+from queues import quantities, visibility, wording
+from queues.allocations import budgets
+from queues.allocations.budget import Budget
+from queues.models import Cluster
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    cluster: Cluster
+    budget: Budget
+    hours: float  # if every run takes its whole time limit
+
+    @property
+    def is_over(self) -> bool:
+        return self.hours > self.budget.remaining
+
+
+def hours(plan: Plan, resource: str, entries: Sequence[Entry] | None = None) -> float:
+    demands = (entry.demand for entry in (plan.valid if entries is None else entries))
+    return plan.repeats * sum((d.of(resource) or 0) * d.time_s for d in demands if d) / 3600
+
+
+def costs(plan: Plan) -> list[Cost]:
+    found: dict[tuple[str, str], Cost] = {}
+    for place, entries in _by_place(plan).items():
+        cluster = place.access.cluster
+        qos = cluster.qos.filter(name=place.qos).first()
+        for budget in _budgets(place):
+            factor = qos.usage_factor if qos and not budget.grant else 1
+            spent = factor * hours(plan, budget.resource, entries)
+            spent /= 1024 if budget.resource == "mem" else 1
+            earlier = found.get(key := (cluster.name, budget.key))
+            found[key] = Cost(cluster, budget, spent + (earlier.hours if earlier else 0))
+    return [cost for cost in found.values() if cost.hours]
+
+
+def clashes(plan: Plan) -> list[str]:
+    """None of these stops a run, but each may delay or spoil it."""
+    warnings = Counter(text for entry in plan.valid for text in entry.point.warnings)
+    found = [
+        text if count == len(plan.valid) else f"{text} ({count:,} of {len(plan.valid):,} points)"
+        for text, count in warnings.items()
+    ]
+    for place, entries in _by_place(plan).items():
+        found += (*_limits(plan, place, entries), *_maintenance(plan, place, entries))
+        found += _pulls(plan, place, entries)
+    return list(dict.fromkeys(found))
+
+
+def _by_place(plan: Plan) -> dict[Place, list[Entry]]:
+    found = defaultdict(list)
+    for entry in plan.valid:
+        found[entry.place].append(entry)
+    return found
+
+
+def _budgets(place: Place) -> Iterator[Budget]:
+    charged = {
+        budgets.key_of(quota.holder, quota.limit.resource)
+        for quota in place.quotas
+        if quota.holder and quota.limit.name == "GrpTRESMins"
+    }
+    own = (one for one in place.access.associations if one.account == place.account)
+    accounts = {name for one in own for name in (one.account, *one.ancestors)}
+    for budget in budgets.visible(place.access, only_mine=True):
+        grant = budget.grant
+        is_granted = grant and grant.period[0] <= timezone.now() < grant.period[1]
+        if budget.key in charged or (grant and is_granted and grant.account in accounts):
+            yield budget
+
+
+def _limits(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator[str]:
+    at_once = min(plan.concurrency, len(entries) * plan.repeats)
+    for quota in place.quotas:
+        if quota.used is None or quota.limit.name in ("GrpTRESMins", "GrpWall"):
+            continue
+        largest = max(entry.demand.against(quota) or 0 for entry in entries if entry.demand)
+        room = int((quota.limit.value - quota.used) // largest) if largest else at_once
+        in_use = f", with {quota.used_text} in use" if quota.used else ""
+        if room < at_once:
+            outcome = (
+                f"{room} of these can go at a time" if room > 0 else "these must wait for room"
+            )
+            yield f"{quota.allowance}{in_use}, so {outcome}."
+
+
+def _maintenance(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator[str]:
+    longest_s = max(entry.demand.time_s for entry in entries if entry.demand)
+    whole_s = longest_s * math.ceil(plan.run_count / plan.concurrency)
+    pools = {entry.pool.names for entry in entries if entry.pool}
+    for window in visibility.visible_maintenance(place.access):
+        if all(names.isdisjoint(window.node_names) for names in pools):
+            continue
+        before = window.starts_at - timezone.now()
+        is_all = all(names <= window.node_names for names in pools)
+        nodes = f"{'its' if is_all else 'some of its'} nodes in {place}"
+        begins = f"Maintenance takes {nodes} at {wording.clock(window.starts_at)}."
+        waits = f"{'wait' if is_all else 'may wait'} until {wording.clock(window.ends_at)}"
+        if before <= timedelta():
+            yield f"Maintenance holds {nodes}, so runs {waits}."
+        elif longest_s > before.total_seconds():
+            fits = quantities.duration(before.total_seconds())
+            yield f"{begins} Runs with a time limit over {fits} {waits}."
+        elif whole_s > before.total_seconds():
+            yield f"{begins} Runs that cannot end by then {waits}."
+
+
+def _pulls(plan: Plan, place: Place, entries: Sequence[Entry]) -> list[str]:
+    software = catalog.software(place.access.cluster.name, plan.template.name)
+    image = entries[0].point.values["container_image"] or software.container_image
+    if plan.run_count > 1 and image and not image.startswith(("/", "~", "$")):
+        return [f"Every run will pull {image}. Import it to a file once, and name that instead."]
+    return []

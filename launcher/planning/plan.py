@@ -1,0 +1,116 @@
+"""Every point of a sweep, in every place."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from launcher import catalog
+from launcher.core import points, script
+from launcher.core.lists import MAX_POINTS
+from launcher.core.points import Point
+from launcher.core.resources import Resources
+from launcher.core.spec import SWEPT
+from launcher.core.template import Template
+from launcher.planning.places import Place, Pool
+from launcher.running import directories
+from queues.allocations.demand import Demand
+from queues.slurm.values import hostlist
+
+MAX_RUNS = 2 * MAX_POINTS
+_TOO_MANY = f"points, and a sweep may have {MAX_POINTS:,}. Shorten a list."
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A point in a place. Unless it is refused, it has a pool and a demand."""
+
+    place: Place
+    point: Point
+    pool: Pool | None = None
+    demand: Demand | None = None
+
+
+class Plan:
+    def __init__(
+        self,
+        template: Template,
+        read: Mapping[str, Any],
+        places: Sequence[Place],
+        gpu_models: Sequence[str],
+        repeats: int,
+        concurrency: int,
+    ) -> None:
+        """Raises ValueError if it is too large."""
+        self.template, self.places, self._read = template, places, read
+        self.repeats, self.concurrency = repeats, concurrency
+        pairs = list(itertools.product(places, gpu_models or [""]))
+        if (typed := points.count(template.spec, read) * len(pairs)) > MAX_POINTS:
+            raise ValueError(f"That makes {typed:,} {_TOO_MANY}")
+        _check_runs(typed * repeats)
+        everywhere = (entry for place, model in pairs for entry in self._expand(place, model))
+        entries = list(itertools.islice(everywhere, MAX_POINTS + 1))
+        if len(entries) > MAX_POINTS:
+            raise ValueError(f"That makes more than {MAX_POINTS:,} {_TOO_MANY}")
+        self.valid = [entry for entry in entries if not entry.point.refusal]
+        self.refused = [entry for entry in entries if entry.point.refusal]
+        _check_runs(self.run_count)
+
+    @property
+    def run_count(self) -> int:
+        return len(self.valid) * self.repeats
+
+    @functools.cached_property
+    def refusals(self) -> Counter[str]:
+        return Counter(entry.point.refusal for entry in self.refused)
+
+    def render(self, entry: Entry) -> script.Rendered:
+        access, spec = entry.place.access, self.template.spec
+        fixed = {n: self._read[n] for n, one in spec.parameters.items() if one.type not in SWEPT}
+        return script.render(
+            self.template,
+            fixed | entry.point.values,
+            catalog.software(access.cluster.name, self.template.name),
+            directories.of_run(access.cluster, access.identity.home, self.template.name, "RUN"),
+            access.identity.home,
+        )
+
+    def _expand(self, place: Place, gpu_model: str) -> Iterator[Entry]:
+        software = catalog.software(place.access.cluster.name, self.template.name)
+        where = {"cluster": place.access.cluster.name, "partition": place.partition.name}
+        where |= {"account": place.account, "qos": place.qos}
+
+        def given(typed: Mapping[str, Any]) -> dict[str, Any]:
+            node = place.pool(typed, gpu_model).usual
+            program = functools.partial(software.program, folder=typed.get("program_folder"))
+            return {"program": program, **({"node": node} if node else {})}
+
+        for point in points.expand(self.template, self._read, given):
+            point.values |= where | {"gpu_model": gpu_model}
+            try:
+                yield Entry(place, point) if point.refusal else _placed(place, point, gpu_model)
+            except ValueError as error:
+                point.refusal = str(error)
+                yield Entry(place, point)
+
+
+def _placed(place: Place, point: Point, gpu_model: str) -> Entry:
+    pool = place.pool(point.values, gpu_model)
+    point.values["gpu_model"] = pool.gpu_model
+    for name in ("nodelist", "exclude"):
+        if point.values[name]:
+            point.values[name] = hostlist.compress(place.named(point.values[name]))
+    asked = Resources.of(point.values)
+    demand = place.demand(asked, pool)
+    if warning := place.check(asked, pool, demand):
+        point.warnings += (warning,)
+    return Entry(place, point, pool, demand)
+
+
+def _check_runs(count: int) -> None:
+    if count > MAX_RUNS:
+        raise ValueError(
+            f"With its repeats that makes {count:,} runs, and a sweep may have {MAX_RUNS:,}."
+        )

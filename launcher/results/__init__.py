@@ -1,0 +1,1 @@
+"""What runs measured: kept, tabled, drawn, compared and exported."""

@@ -1,0 +1,83 @@
+"""The values that tell points apart, and how they are written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from launcher.core import inputs, values
+from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
+from queues import wording
+
+_PLACE = {"cluster": "Cluster", "partition": "Partition", "gpu_model": "GPU model"}
+_LAST_RESORT = {"hardware": "Hardware", "account": "Account", "qos": "QOS", "log_file": "Log"}
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    key: str
+    label: str
+    parameter: Parameter | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(self.parameter and self.parameter.type in NUMERIC)
+
+    def write(self, value: Any) -> str:
+        text = values.write(self.parameter, value)
+        return wording.model_name(text) if self.key == "gpu_model" else text
+
+    def named(self, value: Any) -> str:
+        """With its name, unless it speaks for itself: "dp 4", but "all_reduce"."""
+        text = self.write(value)
+        name = self.key.replace("_", " ") if self.parameter else self.label
+        is_bare = self.is_numeric or isinstance(value, bool) or text.isdigit()
+        return f"{name} {text}" if is_bare and text else text
+
+
+def of_parameters(spec: Spec) -> list[Column]:
+    return [Column(n, one.label, one) for n, one in spec.parameters.items() if one.type in SWEPT]
+
+
+def telling(spec: Spec, points: Sequence[Mapping[str, Any]]) -> list[Column]:
+    """Those that differ. One that merely follows from others, like the memory, is left out."""
+    variables = sorted({k for point in points for k in point if k.startswith(inputs.VARIABLE)})
+    places = [Column(key, label) for key, label in _PLACE.items()]
+    first = [
+        *places[:2],
+        *(column for column in of_parameters(spec) if _is_chosen(column)),
+        *(Column(key, key.removeprefix(inputs.VARIABLE)) for key in variables),
+    ]
+    second = [
+        *places[2:],
+        *sorted(
+            (column for column in of_parameters(spec) if not _is_chosen(column)),
+            key=lambda column: column.key in ("time", "exclude"),  # which a retry changes
+        ),
+        *(Column(key, label) for key, label in _LAST_RESORT.items()),
+    ]
+    chosen = [column for column in first if distinct(points, [column]) > 1]
+    for column in (one for one in second if distinct(points, [one]) > 1):
+        if distinct(points, [*chosen, column]) > distinct(points, chosen):
+            chosen.append(column)
+    return chosen
+
+
+def distinct(points: Sequence[Mapping[str, Any]], columns: Sequence[Column]) -> int:
+    return len({tuple(point.get(column.key) for column in columns) for point in points})
+
+
+def shape(point: Mapping[str, Any]) -> str:
+    """The nodes, and what each gives."""
+    nodes, gpus = point.get("nodes"), point.get("gpus_per_node")
+    if nodes and gpus:
+        return f"{nodes} × {gpus} {wording.model_name(point.get('gpu_model', '')) or 'GPU'}"
+    if nodes and point.get("cpus_per_task") and point.get("tasks_per_node"):
+        cpus = point["cpus_per_task"] * point["tasks_per_node"]
+        return f"{nodes} × {cpus} CPU{'s' * (cpus > 1)}"
+    return ""
+
+
+def _is_chosen(column: Column) -> bool:
+    one = column.parameter
+    assert one
+    return (one.compared or one.is_scale) and not (one.auto and one.group == "Resources")

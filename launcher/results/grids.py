@@ -1,0 +1,100 @@
+"""A heat map over two values, and each point's spread over its repeats."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from launcher.core.spec import Figure
+from launcher.results import plots, scales
+from launcher.results.columns import Column
+from launcher.results.plots import Mark
+from launcher.results.rows import Row
+from launcher.results.table import Table, in_order
+from queues.charts.axes import Tick
+
+MOST_ACROSS = 32
+MOST_SPREADS = 12
+SHADES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    row: Row
+    value: float | None
+    shade: int  # from 1, the worst
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class HeatMap:
+    figure: Figure
+    across: Column
+    down: Column
+    headings: list[str]
+    lines: list[tuple[str, list[Tile | None]]]
+    is_best_only: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    figure: Figure
+    summary: str
+    ticks: list[Tick]
+    lanes: list[tuple[str, float, list[Mark]]]  # each with the place of its median
+
+
+def heat_map(table: Table, key: str, across: Column, down: Column) -> HeatMap | None:
+    """Where no point has the figure, the tile says why: out of memory is a result too."""
+    ranked = table.ranked(key)
+    chosen: dict[tuple[Any, Any], Row] = {}
+    for row in (*ranked, *table.rows):
+        chosen.setdefault((row.values.get(across.key), row.values.get(down.key)), row)
+    xs, ys = (sorted({place[n] for place in chosen}, key=in_order) for n in (0, 1))
+    if len(chosen) <= max(len(xs), len(ys)) or max(len(xs), len(ys)) > MOST_ACROSS:
+        return None
+    figure = table.figures[key]
+    shown = [row.figures[key] for row in chosen.values() if key in row.figures]
+    worst, best = sorted((min(shown), max(shown)), reverse=figure.better == "lower")
+
+    def tile(row: Row) -> Tile:
+        value = row.figures.get(key)
+        if value is None:
+            return Tile(row, None, 0, f"{table.label(row)}: {row.shown.status}")
+        share = (value - worst) / (best - worst) if best != worst else 0.5
+        text = f"{table.label(row)}: {plots.with_unit(value, figure.unit)}"
+        return Tile(row, value, min(SHADES, 1 + int(share * SHADES)), text)
+
+    lines = [
+        (table.write(down, y), [tile(chosen[x, y]) if (x, y) in chosen else None for x in xs])
+        for y in ys
+    ]
+    headings = [table.write(across, x) for x in xs]
+    return HeatMap(figure, across, down, headings, lines, len(chosen) < len(table.rows))
+
+
+def spread(table: Table, key: str) -> Spread | None:
+    """Relative to each point's median, so that points of any speed can share an axis."""
+    repeated = [row for row in table.rows if row.spread(key) is not None]
+    if not repeated:
+        return None
+    widest = sorted(repeated, key=lambda row: -(row.spread(key) or 0))[:MOST_SPREADS]
+    figure = table.figures[key]
+
+    def off(row: Row, value: float) -> float:
+        return 100 * (value - row.figures[key]) / abs(row.figures[key])
+
+    reach = max(1, *(abs(off(row, value)) for row in widest for value in row.samples(key)))
+    scale = scales.linear([-reach, reach], margin=4)
+    lanes = [
+        (
+            table.label(row) or "All repeats",
+            scale.place(0),
+            [
+                Mark(scale.place(off(row, value)), 50, plots.with_unit(value, figure.unit))
+                for value in sorted(row.samples(key))[:: 1 + len(row.valid) // 100]
+            ],
+        )
+        for row in sorted(widest, key=repeated.index)
+    ]
+    summary = f", the widest {len(widest)} of {len(repeated):,}" if repeated[MOST_SPREADS:] else ""
+    ticks = [Tick(tick.at, f"{tick.label}%".replace("-", "−")) for tick in scale.ticks]
+    return Spread(figure, f"around each median{summary}", ticks, lanes)

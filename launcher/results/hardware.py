@@ -1,0 +1,32 @@
+"""The kind of hardware that a run had, in words that are the same on any cluster."""
+
+import re
+from collections import Counter
+
+from launcher.core import stamps
+from launcher.models import Run
+from queues import wording
+from queues.models import Node
+from queues.slurm.values import hostlist
+
+
+def describe(run: Run, log: str) -> dict[str, str]:
+    """The fields of the run."""
+    nodes = list(run.site.nodes.filter(name__in=hostlist.expand(run.nodelist)))
+    asked, uses_gpus = run.values["gpu_model"], run.values["gpus_per_node"] > 0
+    # The driver's name tells a PCIe card from an SXM one, but not a MIG slice from its card.
+    seen = "" if re.search(r"\dg\.\d+gb", asked) else stamps.model(log, "gpu")
+    cpu = re.sub(r"\((R|TM)\)| CPU\b| Processor| \d+-Cores?| @.*", "", stamps.model(log, "cpu"))
+    kinds = " + ".join(sorted({_kind(node, asked or seen if uses_gpus else "") for node in nodes}))
+    return {
+        "hardware": f"{kinds} ({cpu})" if kinds and cpu else kinds,
+        "gpu_model": seen or asked,
+    }
+
+
+def _kind(node: Node, used: str) -> str:
+    models = Counter(gpu.type or "" for gpu in node.gpus)
+    if used in models:
+        models = Counter({used: models[used]})
+    gpus = (f"{n} × {wording.model_name(m) or used or 'GPU'}" for m, n in sorted(models.items()))
+    return ", ".join([*gpus, f"{node.cpus} CPUs"])

@@ -1,0 +1,64 @@
+"""Logs that were made elsewhere, kept as a sweep."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from launcher.core import figures, inputs, points
+from launcher.core.template import Template
+from launcher.logs.findings import Findings
+from launcher.models import Run, Sweep
+from launcher.results import outcomes
+from launcher.running.sweeps import new_tag
+from queues import texts
+from queues.models import Person
+from queues.slurm.records import StagedFile
+
+
+def judge(
+    template: Template, log: str, values: Mapping[str, Any], typed: Mapping[str, str]
+) -> Findings:
+    patterns = inputs.constants(template.spec, typed, only="figures")
+    return figures.judge(template.spec, log, {**patterns, **values})
+
+
+def create(
+    owner: Person,
+    template: Template,
+    files: Sequence[StagedFile],
+    values: Mapping[str, Any],
+    typed: Mapping[str, str],
+    *,
+    title: str,
+    hardware: str,
+) -> Sweep:
+    logs = {file.path: texts.decode(file.data, "replace") for file in files}
+    judged = {name: judge(template, logs[name], values, typed) for name in sorted(logs)}
+    setting = points.setting(template, typed)(values)
+    with transaction.atomic():
+        sweep = Sweep.objects.create(
+            owner_id=owner.pk,
+            key=new_tag(),
+            title=title or (files[0].path if len(files) == 1 else f"{len(files)} imported logs"),
+            template_name=template.name,
+            template_files=template.files,
+            typed=typed,
+            is_import=True,
+            is_single=len(files) == 1,
+            finished_at=timezone.now(),
+        )
+        for number, (name, findings) in enumerate(judged.items(), 1):
+            run = Run.objects.create(
+                sweep=sweep,
+                point=number,
+                tag=new_tag(),
+                values={**values, "log_file": name},
+                setting=setting,
+                hardware=hardware,
+                gpu_model=values.get("gpu_model", ""),
+                **outcomes.of(findings),
+            )
+            outcomes.keep(run, logs[name], findings)
+    return sweep

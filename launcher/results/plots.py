@@ -1,0 +1,201 @@
+"""Lines through measured values: what templates/launcher/parts/plot.html draws."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from launcher.core import values
+from launcher.core.spec import Figure
+from launcher.models import Transcript
+from launcher.results import columns, scales
+from launcher.results.columns import Column
+from launcher.results.rows import Row
+from launcher.results.scales import Scale
+from launcher.results.table import Table, in_order
+from queues.charts.axes import Tick
+from queues.templatetags.formats import figure as written
+
+MOST_SERIES = 6
+MOST_MARKS = 60  # of one series; past it, they show only when pointed at
+
+Points = Sequence[tuple[Any, float, str]]  # x, y, and what pointing at it says
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    x: float
+    y: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    label: str
+    path: str
+    marks: list[Mark]
+    is_dense: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Plot:
+    title: str
+    summary: str
+    x_label: str
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    series: list[Series]
+    ideal: str = ""  # a path
+
+
+def with_unit(value: float, unit: str) -> str:
+    return f"{written(value)} {unit}".strip()
+
+
+def of_curves(labelled: Sequence[tuple[str, Transcript]], summary: str = "") -> Iterator[Plot]:
+    """One plot for each thing that was measured along sizes or steps."""
+    kinds: dict[tuple[str, str, str, str], dict[str, Any]] = defaultdict(dict)
+    for label, transcript in labelled:
+        for curve in transcript.curves:
+            kind = curve["x_label"], curve["x_unit"], curve["y_label"], curve["y_unit"]
+            is_named = sum(one["y_label"] == curve["y_label"] for one in transcript.curves) > 1
+            name = ", ".join(filter(None, (label, curve["name"] if is_named else "")))
+            if points := [(x, y) for x, y in curve["points"] if x > 0]:
+                kinds[kind][name] = points
+    for (x_label, x_unit, y_label, y_unit), curves in kinds.items():
+        write = _size if x_unit == "B" else scales.short
+        series = {
+            name: [(x, y, f"{x_label} {write(x)}: {with_unit(y, y_unit)}") for x, y in points]
+            for name, points in list(curves.items())[:MOST_SERIES]
+        }
+        xs = [x for some in series.values() for x, _, _ in some]
+        ys = [y for some in series.values() for _, y, _ in some]
+        if len(set(xs)) > 1:
+            across = scales.at_values(xs, write) if x_unit == "B" else scales.linear(xs)
+            is_wide = y_unit in ("us", "µs") and 0 < 100 * min(ys) < max(ys)
+            up = scales.logarithmic(ys) if is_wide else scales.linear(ys)
+            about = ", ".join(filter(None, (y_unit, summary)))
+            yield _plot(f"{y_label} by {x_label.lower()}", about, x_label, across, up, series)
+
+
+def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
+    ranked = table.ranked(key)
+    shown = sorted(ranked[:MOST_SERIES], key=table.rows.index)
+    transcripts = Transcript.objects.only("curves").in_bulk([_typical(row, key) for row in shown])
+    summary = f"the best {len(shown)} of {len(ranked):,} points" if ranked[MOST_SERIES:] else ""
+    labelled = ((table.label(row), transcripts.get(_typical(row, key))) for row in shown)
+    return of_curves([(label, one) for label, one in labelled if one], summary)
+
+
+def against(table: Table, key: str, column: Column) -> Plot | None:
+    """A figure along one value, with its ideal if that value is the size of the job."""
+    figure = table.figures[key]
+    rows = [row for row in table.ranked(key) if row.values.get(column.key) is not None]
+    xs = sorted({row.values[column.key] for row in rows}, key=in_order)
+    if len(xs) < 2 or column.key == "log_file":
+        return None
+    lines, is_best_only = _lines(table, rows, column)
+
+    def write(value: Any) -> str:
+        return table.write(column, value)
+
+    ideal = _ideal(figure, column)
+    series: dict[str, Points] = {}
+    for name, by_x in lines.items():
+        ordered = sorted(by_x.items(), key=lambda pair: in_order(pair[0]))
+        first = ordered[0][0], ordered[0][1].figures[key]
+        points = []
+        for x, row in ordered:
+            y = row.figures[key]
+            text = f"{table.label(row, None if is_best_only else [column])}: "
+            text += with_unit(y, figure.unit)
+            if ideal and x != first[0] and (best := ideal(*first, x)):
+                text += f", {y / best:.0%} of ideal"
+            points.append((x, y, text))
+        series[name] = points
+    starts = [(points[0][0], points[0][1], points) for points in series.values()]
+    ideals = [[(x, ideal(x0, y0, x)) for x, _, _ in some] for x0, y0, some in starts if ideal]
+    across = scales.at_values(xs, write) if column.is_numeric else scales.categories(xs, write)
+    measured = [y for some in series.values() for _, y, _ in some]
+    up = scales.linear([*measured, *(y for some in ideals for _, y in some)])
+    about = (figure.unit, "the best point at each" if is_best_only else "")
+    return _plot(
+        f"{figure.label} by {_in_a_sentence(column.label)}",
+        ", ".join(filter(None, about)),
+        column.label,
+        across,
+        up,
+        series,
+        " ".join(_path(some, across, up) for some in ideals if len(some) > 1),
+        is_joined=not any(in_order(x)[0] or isinstance(x, bool) for x in xs),
+    )
+
+
+def _lines(
+    table: Table, ranked: list[Row], column: Column
+) -> tuple[dict[str, dict[Any, Row]], bool]:
+    """A line for each setting of the other values, unless that would be a tangle."""
+    points = [row.values for row in ranked]
+    along = columns.distinct(points, [column])
+    others = [one for one in table.columns if columns.distinct(points, [column, one]) > along]
+    count = columns.distinct(points, others)
+    is_best_only = count > MOST_SERIES or count == len(ranked) > 1
+    lines: dict[str, dict[Any, Row]] = defaultdict(dict)
+    for row in ranked if is_best_only else sorted(ranked, key=table.rows.index):
+        name = "" if is_best_only else table.label(row, others)
+        lines[name].setdefault(row.values[column.key], row)
+    return lines, is_best_only
+
+
+def _ideal(figure: Figure, column: Column) -> Callable[[float, float, float], float] | None:
+    if not (column.parameter and column.parameter.is_scale) or figure.scaling == "none":
+        return None
+    return lambda x0, y0, x: y0 * x / x0 if figure.scaling == "linear" and x0 else y0
+
+
+def _typical(row: Row, key: str) -> int:
+    """The repeat that is nearest to the median."""
+    having = (run for run in row.valid if key in run.figures)
+    return min(having, key=lambda run: abs(run.figures[key] - row.figures[key])).pk
+
+
+def _plot(
+    title: str,
+    summary: str,
+    x_label: str,
+    across: Scale,
+    up: Scale,
+    series: Mapping[str, Points],
+    ideal: str = "",
+    *,
+    is_joined: bool = True,
+) -> Plot:
+    drawn = [
+        Series(
+            name,
+            _path(points, across, up) if is_joined else "",
+            [
+                Mark(across.place(x), round(100 - up.place(y), 2), f"{name}. {text}".lstrip(". "))
+                for x, y, text in points[:: 1 + len(points) // 500]
+            ],
+            len(points) > MOST_MARKS,
+        )
+        for name, points in series.items()
+    ]
+    y_ticks = [Tick(round(100 - tick.at, 2), tick.label) for tick in up.ticks]
+    return Plot(title, summary, x_label, across.ticks, y_ticks, drawn, ideal)
+
+
+def _path(points: Sequence[Sequence[Any]], across: Scale, up: Scale) -> str:
+    return "M" + " ".join(f"{across.place(p[0])},{100 - up.place(p[1]):.2f}" for p in points)
+
+
+def _size(count: float) -> str:
+    exact = values.write_bytes(int(count))
+    power = min(4, max(0, int(count).bit_length() - 1) // 10)
+    rounded = f"{count / 1024**power:.3g} {values.write_bytes(1024**power).split()[1]}"
+    return exact if len(exact) <= 7 else rounded
+
+
+def _in_a_sentence(label: str) -> str:
+    return label if label[1:2].isupper() else label[0].lower() + label[1:]

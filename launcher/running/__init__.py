@@ -1,0 +1,1 @@
+"""From a plan to jobs, and from their logs to results."""

@@ -1,0 +1,8 @@
+import posixpath
+
+from queues.models import Cluster
+
+
+def of_run(cluster: Cluster, home: str, template_name: str, tag: str) -> str:
+    base = cluster.settings.run_directory.removeprefix("~/")
+    return posixpath.join(home, base, f"{template_name}-{tag}")

@@ -1,0 +1,54 @@
+"""Moves a run on by whatever its state calls for. Calling it once too often changes nothing."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from launcher.models import Run
+from launcher.running import submission, tracking
+from queues import leases, slots
+from queues.slurm.backend import BackendError
+
+SEARCH_EVERY = timedelta(seconds=15)
+
+
+def active_runs() -> QuerySet[Run]:
+    return Run.objects.filter(state__in=Run.ACTIVE, cluster__name__in=settings.CLUSTERS)
+
+
+def advance(run_id: int) -> Run | None:
+    """Returns the run, if it was looked at."""
+    runs = active_runs().select_related("cluster", "sweep__owner")
+    with leases.hold(f"run {run_id}") as lease:
+        run = runs.filter(pk=run_id, due_at__lte=timezone.now()).first() if lease else None
+        if run is None:
+            return None
+        with slots.to_act(run.site) as slot:
+            if slot:
+                _step(run)
+    return run
+
+
+def _step(run: Run) -> None:
+    try:
+        if run.state == Run.State.WAITING:
+            submission.send(run)
+        elif run.state == Run.State.UNCONFIRMED:
+            submission.confirm(run)
+        elif run.state != Run.State.ENDING:
+            tracking.follow(run)
+        is_in_queue = run.state in (Run.State.QUEUED, Run.State.RUNNING)
+        if is_in_queue and run.cancel_asked_at and not run.cancel_sent_at:
+            tracking.cancel(run)
+        if run.state == Run.State.ENDING:
+            tracking.finish(run)
+    except BackendError as error:
+        # Whatever was missing has to be missed afresh once the cluster answers again.
+        run.change(trouble=str(error), doubted_at=None, due_at=timezone.now() + SEARCH_EVERY)
+        return
+    if run.state == Run.State.PLANNED:  # it has been put off
+        return
+    is_searching = run.state == Run.State.UNCONFIRMED or run.doubted_at
+    run.change(trouble="", due_at=timezone.now() + (SEARCH_EVERY if is_searching else timedelta()))

@@ -1,0 +1,47 @@
+"""Sweeps that are run again on a schedule."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from launcher import catalog
+from launcher.forms import SweepForm
+from launcher.models import Sweep
+from launcher.running import sweeps
+from queues import audit
+
+
+def schedule(sweep: Sweep, every_days: int | None) -> None:
+    """At the time of day at which it was first sent."""
+    next_at = _next(sweep.created_at, every_days) if every_days else None
+    sweep.change(every_days=every_days, next_at=next_at, message="")
+
+
+@transaction.atomic
+def recur(sweep_id: int) -> Sweep | None:
+    """It is planned afresh, with today's template, nodes and limits. Missed turns make one."""
+    due = Sweep.objects.filter(pk=sweep_id, next_at__lte=timezone.now())
+    origin = due.select_for_update().first()
+    if origin is None or not origin.every_days:
+        return None
+    turn = str(origin.next_at)
+    schedule(origin, origin.every_days)
+    template = catalog.templates().get(origin.template_name)
+    form = SweepForm(template, origin.owner, origin.typed, exact=True) if template else None
+    if origin.finished_at is None or origin.recurrences.filter(finished_at=None).exists():
+        why = "The one before was still going."
+    elif form is None:
+        why = f"There is no template {origin.template_name} any more."
+    elif not (why := " ".join(form.problems) or form.obstacle):
+        sweep = sweeps.create(origin.owner, form.plan, form.typed, origin.retries, turn)
+        sweep.change(origin_id=origin.pk, sharing=origin.sharing, is_single=False)
+        audit.note(origin.owner, "recur", f"Sweep {sweep.pk}", f"of sweep {origin.pk}")
+        return sweep
+    origin.change(message=f"Its last turn was left out. {why}")
+    return None
+
+
+def _next(start: datetime, every_days: int) -> datetime:
+    step = timedelta(days=every_days)
+    return start + ((timezone.now() - start) // step + 1) * step

@@ -1,0 +1,82 @@
+"""Trying a run again. The earlier attempt is kept, with its directory and its log."""
+
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+
+from launcher.logs.findings import Status
+from launcher.models import Run, Sweep
+from launcher.running import sweeps
+from queues.slurm.values import hostlist
+
+MAX_RETRIES = 3
+# How often each cause that may well pass is retried, within the sweep's own bound.
+_TRANSIENT: dict[str, int] = {
+    **dict.fromkeys((Status.NODE_FAIL, Status.PREEMPTED), MAX_RETRIES),
+    **dict.fromkeys((Status.NCCL_TIMEOUT, Status.NCCL_ERROR, Status.RENDEZVOUS_ERROR), 1),
+}
+# Running out of memory is a finding, and the same run would find it again.
+_FINDINGS = (Status.GPU_OOM, Status.HOST_OOM)
+_UNSUCCESSFUL = (Run.State.FAILED, Run.State.REFUSED, Run.State.INVALID, Run.State.UNKNOWN)
+_WHERE = ("cluster_id", "unix_user", "partition", "account", "qos")
+_INHERITED = ("sweep_id", "point", "repeat", "setting", *_WHERE)
+KINDS = {
+    "failed": Q(state__in=_UNSUCCESSFUL) & ~Q(cause__in=(*_FINDINGS, Status.TIME_LIMIT)),
+    "timed-out": Q(cause=Status.TIME_LIMIT),
+    "cancelled": Q(state=Run.State.CANCELLED),
+}
+
+
+def retry_if_transient(run: Run, failed_node: str) -> None:
+    """In the transaction that ends the run."""
+    earlier = run.retried_for
+    is_wanted = Run.objects.filter(pk=run.pk, cancel_asked_at=None).exists()
+    if not is_wanted or len(earlier) >= run.sweep.retries:
+        return
+    if earlier.count(run.cause) >= _TRANSIENT.get(run.cause, 0):
+        return
+    changes = {}
+    if failed_node and not run.values["nodelist"] and run.site.nodes.filter(name=failed_node):
+        left_out = {*hostlist.expand(run.values["exclude"] or ""), failed_node}
+        changes["exclude"] = hostlist.compress(sorted(left_out))
+    _follow_up(run, changes, [*earlier, run.cause])
+
+
+@transaction.atomic
+def rerun(sweep: Sweep, which: Q) -> int:
+    """One that timed out gets twice the time, as far as its limits allow."""
+    runs = (
+        sweep.runs.filter(which, is_latest=True).exclude(state__in=Run.OPEN).exclude(cluster=None)
+    )
+    count = 0
+    for run in runs.select_related("cluster"):
+        changes = {"time": _more_time(run)} if run.cause == Status.TIME_LIMIT else {}
+        count += _follow_up(run, changes, [])
+    if count:
+        sweep.change(state=Sweep.State.GOING, finished_at=None, regressions=None, message="")
+    return count
+
+
+def _more_time(run: Run) -> int:
+    caps = (60 * quota.limit.value for quota in run.quotas if quota.limit.name == "MaxWallPJ")
+    return int(min([2 * run.values["time"], *caps]))
+
+
+def _follow_up(run: Run, changes: Mapping[str, Any], retried_for: list[str]) -> bool:
+    if not Run.objects.filter(pk=run.pk, is_latest=True).update(is_latest=False):
+        return False
+    tag = sweeps.new_tag()
+    Run.objects.create(
+        **{name: getattr(run, name) for name in _INHERITED},
+        attempt=run.attempt + 1,
+        retried_for=retried_for,
+        values={**run.values, **changes},
+        tag=tag,
+        directory=posixpath.join(
+            posixpath.dirname(run.directory), f"{run.sweep.template_name}-{tag}"
+        ),
+    )
+    return True

@@ -1,0 +1,133 @@
+"""Getting a run to Slurm at most once.
+
+A run is claimed before sbatch starts, and stays unconfirmed unless Slurm answers plainly. So a
+timeout, a dropped connection and a worker's death all end in the same place: looking for the job.
+"""
+
+from datetime import timedelta
+
+from django.db.models import F
+from django.utils import timezone
+
+from launcher import catalog
+from launcher.core import folders, script
+from launcher.core.template import LOG
+from launcher.models import Run, Transcript
+from launcher.running import feeding
+from queues import audit
+from queues import tasks as queue_tasks
+from queues.identities import identity
+from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.records import Outcome, Receipt, StagedFile, Submission
+
+MAX_SENDS = 3
+# By then no copy of the request can arrive: munge's credentials expire after five minutes.
+RESEND_AFTER = timedelta(minutes=5)
+# A controller that has just woken may answer our question before it reads the request.
+MISSING_FOR = timedelta(seconds=30)
+PUT_OFF_FOR = timedelta(seconds=30)
+
+
+def rendered(run: Run) -> script.Rendered:
+    sweep = run.sweep
+    return script.render(
+        sweep.template,
+        sweep.constants | run.values,
+        catalog.software(run.site.name, sweep.template_name),
+        run.directory,
+        identity(sweep.owner, run.site).home,
+    )
+
+
+def send(run: Run) -> None:
+    try:
+        made = rendered(run)
+    except ValueError as error:
+        waiting = Run.objects.filter(pk=run.pk, state=Run.State.WAITING)
+        waiting.update(state=Run.State.REFUSED, message=str(error), sent_at=timezone.now())
+        feeding.pause_if_all_are_refused(run.sweep)
+        return
+    Transcript.objects.update_or_create(
+        run=run, defaults={"script": made.script, "files": made.files}
+    )
+    submission = Submission(
+        name=run.job_name,
+        script=made.script,
+        directory=run.directory,
+        log_path=run.log_path,
+        files=_files(run, made),
+    )
+    claim = {"state": Run.State.UNCONFIRMED, "sent_at": timezone.now(), "doubted_at": None}
+    waiting = Run.objects.filter(pk=run.pk, state=Run.State.WAITING)
+    if not waiting.update(sends=F("sends") + 1, message="", trouble="", **claim):
+        return
+    run.refresh_from_db(fields=[*claim, "sends", "cancel_asked_at"])
+    try:
+        receipt = run.backend.submit(submission)
+    except BackendError as error:
+        is_passing = isinstance(error, Unreachable)
+        receipt = Receipt(outcome=Outcome.REJECTED, message=str(error), may_pass_later=is_passing)
+    _record(run, receipt)
+
+
+def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
+    """Ours come last, and so replace an uploaded one of the same name."""
+    uploaded = [f for one in run.sweep.uploads.all() for f in folders.unpack(bytes(one.packed))]
+    texts = {**made.copies, **made.files, "job.sh": made.script}
+    ours = [StagedFile(name, text.encode(), text.startswith("#!")) for name, text in texts.items()]
+    return (*(file for file in uploaded if file.path not in (*texts, LOG)), *ours)
+
+
+def _record(run: Run, receipt: Receipt) -> None:
+    sweep, now = run.sweep, timezone.now()
+    # Somebody is watching a single run, and would rather know than have it start next week.
+    if receipt.may_pass_later and not (sweep.is_single and run.attempt == 1):
+        later = {"trouble": receipt.message, "due_at": now + PUT_OFF_FOR, "sends": run.sends - 1}
+        _take_back(run, **later)
+        return
+    if receipt.outcome == Outcome.ACCEPTED:
+        run.change(
+            state=Run.State.QUEUED,
+            job_id=receipt.job_id,
+            remarks=receipt.message,
+            sent_at=now,
+        )
+        queue_tasks.refresh(run.site)
+    elif receipt.outcome == Outcome.UNKNOWN:
+        run.change(
+            message=f"Slurm did not confirm it, so we are looking for the job. {receipt.message}"
+        )
+    else:
+        run.change(state=Run.State.REFUSED, message=receipt.message)
+        feeding.pause_if_all_are_refused(sweep)
+    detail = f"{run}, {sweep.template_name}: {receipt.outcome} {receipt.message}".strip()
+    audit.note(sweep.owner, "submit", receipt.job_id or "", detail, cluster=run.site)
+
+
+def _take_back(run: Run, **fields: object) -> None:
+    """For a run that certainly has no job."""
+    wanted = Run.objects.filter(pk=run.pk, cancel_asked_at=None)
+    if wanted.update(state=Run.State.PLANNED, message="", **fields):
+        run.state = Run.State.PLANNED
+    else:
+        message = "It never reached Slurm."
+        run.change(state=Run.State.CANCELLED, ended_at=timezone.now(), message=message)
+
+
+def confirm(run: Run) -> None:
+    """Adopts the job if there is any trace of it. Sends it again only if there can be none."""
+    backend, now = run.backend, timezone.now()
+    in_accounting = bool(run.site.has_accounting)
+    sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)
+    if sighting or backend.read_file(run.log_path, 1):
+        job_id = sighting.job_id if sighting else None
+        run.change(state=Run.State.QUEUED, job_id=job_id, message="", doubted_at=None, sent_at=now)
+        queue_tasks.refresh(run.site)
+    elif run.doubted_at is None:
+        run.change(doubted_at=now)
+    elif now - run.doubted_at >= MISSING_FOR and now - (run.sent_at or now) >= RESEND_AFTER:
+        if run.sends >= MAX_SENDS:
+            message = f"Slurm confirmed none of {run.sends} attempts, and has no such job."
+            run.change(state=Run.State.REFUSED, message=message)
+            return
+        _take_back(run, doubted_at=None, due_at=now)

@@ -1,0 +1,113 @@
+"""Making a sweep, and what its owner can do to it. Workers do the rest."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from launcher.core import points
+from launcher.models import Run, Sweep, Upload
+from launcher.planning.plan import Plan
+from launcher.running import directories
+from queues.models import Person
+
+UPLOADS_KEPT_FOR = timedelta(days=1)  # unless a sweep has them
+
+
+@transaction.atomic
+def create(owner: Person, plan: Plan, typed: Mapping[str, str], retries: int, token: str) -> Sweep:
+    """The same form sent twice is one sweep; changed and sent again, it is another."""
+    template = plan.template
+    key = json.dumps([owner.pk, template.name, token, typed], sort_keys=True)
+    sweep, is_new = Sweep.objects.get_or_create(
+        key=hashlib.sha256(key.encode()).hexdigest(),
+        defaults={
+            "owner_id": owner.pk,
+            "template_name": template.name,
+            "template_files": template.files,
+            "typed": typed,
+            "concurrency": plan.concurrency,
+            "retries": retries,
+            "is_single": plan.run_count == 1 and not plan.refused,
+            "refused": dict(plan.refusals),
+        },
+    )
+    if not is_new:
+        return sweep
+    sweep.change(title=typed["title"].strip() or f"{template.spec.title} {sweep.pk}")
+    folders = (n for n, one in template.spec.parameters.items() if one.type == "folder")
+    sweep.uploads.set(int(typed[name]) for name in folders if typed[name])
+    setting = points.setting(template, typed)
+    runs = []
+    # Repeats go round by round, so that a passing disturbance does not hit all of one point's.
+    for repeat in range(1, plan.repeats + 1):
+        for number, entry in enumerate(plan.valid, 1):
+            cluster, me, tag = entry.place.access.cluster, entry.place.access.identity, new_tag()
+            runs.append(
+                Run(
+                    sweep=sweep,
+                    point=number,
+                    repeat=repeat,
+                    values=entry.point.values,
+                    setting=setting(entry.point.values),
+                    cluster=cluster,
+                    unix_user=me.user,
+                    partition=entry.place.partition.name,
+                    account=entry.place.account,
+                    qos=entry.place.qos,
+                    tag=tag,
+                    directory=directories.of_run(cluster, me.home, template.name, tag),
+                )
+            )
+    Run.objects.bulk_create(runs, 500)
+    return sweep
+
+
+def new_tag() -> str:
+    return secrets.token_hex(6)
+
+
+@transaction.atomic
+def pause(sweep: Sweep, why: str = "") -> None:
+    """Jobs that Slurm already has go on."""
+    going = Sweep.objects.filter(pk=sweep.pk, state=Sweep.State.GOING, finished_at=None)
+    if going.update(state=Sweep.State.PAUSED, message=why):
+        sweep.runs.filter(state=Run.State.WAITING).update(state=Run.State.PLANNED)
+
+
+def resume(sweep: Sweep) -> None:
+    paused = Sweep.objects.filter(pk=sweep.pk, state=Sweep.State.PAUSED)
+    paused.update(state=Sweep.State.GOING, message="")
+
+
+@transaction.atomic
+def cancel(sweep: Sweep) -> None:
+    open_one = Sweep.objects.filter(pk=sweep.pk, finished_at=None)
+    if open_one.update(state=Sweep.State.CANCELLED, message=""):
+        cancel_runs(sweep.runs.all())
+
+
+def cancel_runs(runs: QuerySet[Run]) -> None:
+    now = timezone.now()
+    runs.filter(state__in=Run.UNSENT).update(state=Run.State.CANCELLED, ended_at=now, trouble="")
+    runs.filter(state__in=Run.ACTIVE, cancel_asked_at=None).update(cancel_asked_at=now, due_at=now)
+
+
+@transaction.atomic
+def delete(sweep: Sweep) -> bool:
+    """Only once it has no job to follow. Its directories stay on the cluster."""
+    if sweep.runs.filter(state__in=Run.OPEN).exists():
+        return False
+    Sweep.objects.filter(template_name=sweep.template_name).update(regressions=None)
+    sweep.delete()
+    return True
+
+
+def forget_unused_uploads() -> None:
+    old = Upload.objects.filter(sweeps=None, created_at__lt=timezone.now() - UPLOADS_KEPT_FOR)
+    old.only("pk").delete()

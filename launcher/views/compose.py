@@ -1,0 +1,133 @@
+"""The form of a new sweep, and the preview that follows the typing."""
+
+import secrets
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods
+from django_htmx.http import trigger_client_event
+
+from launcher import catalog, tasks, visibility
+from launcher.core.spec import Spec
+from launcher.forms import SweepForm
+from launcher.models import Run, Sweep
+from launcher.planning import outlook
+from launcher.planning.plan import Plan
+from launcher.results import columns
+from launcher.running import sweeps
+from launcher.views import uploads
+from queues import audit
+from queues.freshness import freshness
+from queues.nudges import nudge
+from queues.views.pages import person, wants_fragment
+
+MOST_LISTED = 200
+
+
+@require_http_methods(["GET", "POST"])
+def new_sweep(request: HttpRequest, name: str) -> HttpResponse:
+    """GET fills the form from its query, or from an earlier sweep."""
+    template, me = catalog.templates().get(name), person(request)
+    if template is None:
+        raise Http404
+    typed = _typed(request.POST if request.method == "POST" else request.GET)
+    earlier = _earlier(request, typed.get("again", ""))
+    if earlier:
+        typed = _cloned(earlier, template.spec, is_own=earlier.owner_id == me.pk)
+    action = typed.get("action", "") if request.method == "POST" else ""
+    if action.startswith("remove "):
+        typed[action.removeprefix("remove ")] = ""
+    problems = uploads.absorb(request, template.spec, typed)
+    form = SweepForm(template, me, typed, exact=action == "submit")
+    if form.access is None:
+        raise Http404
+    for field, problem in problems.items():
+        form.add_error(field, problem)
+    uploaded = request.headers.get("HX-Trigger", "").removeprefix("file-")
+    if request.FILES and uploaded in template.spec.parameters:
+        # That field alone, so that what was typed during the upload stays.
+        form.is_valid()
+        response = render(request, "launcher/parts/field.html", {"field": form[uploaded]})
+        return response if problems else trigger_client_event(response, "uploaded", after="settle")
+    token = typed.get("token") or secrets.token_hex(16)
+    if action == "submit" and form.is_valid() and not form.obstacle:
+        sweep = sweeps.create(me, form.plan, form.typed, form.cleaned_data["retries"], token)
+        detail = f"{name}, {form.plan.run_count} runs on {', '.join(map(str, form.places))}"
+        cluster = form.access.cluster
+        audit.note(me, "ask to run", f"Sweep {sweep.pk}", detail, cluster=cluster, request=request)
+        nudge(tasks.feed_sweep, sweep.pk)
+        return redirect(sweep.runs.all()[0] if sweep.is_single else sweep)
+
+    refused = (
+        earlier.runs.filter(state=Run.State.REFUSED, is_latest=True).first() if earlier else None
+    )
+    context = {
+        "form": form,
+        "token": token,
+        "freshness": freshness(form.access.cluster, ["settings", "partitions"]),
+        "refused": refused,
+        **(_preview(form.plan, typed.get("point", "")) if form.has_plan else {}),
+    }
+    part = "#preview" if wants_fragment(request) else ""
+    return render(request, f"launcher/new.html{part}", context)
+
+
+def _typed(query: QueryDict) -> dict[str, str]:
+    """Ticked boxes become a list, as it would be typed."""
+    joined = {name: ", ".join(filter(None, values)) for name, values in query.lists()}
+    return {name: text.replace("\0", "").replace("\r\n", "\n") for name, text in joined.items()}
+
+
+def _earlier(request: HttpRequest, pk: str) -> Sweep | None:
+    if not pk.isdecimal() or len(pk) > 18:
+        return None
+    sweep = get_object_or_404(visibility.visible_sweeps(person(request)), pk=pk)
+    if not visibility.may_read_texts(person(request), sweep):
+        raise Http404
+    return sweep
+
+
+def _cloned(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
+    """Another person's files and account are not ours to use."""
+    theirs = ("account", "qos", *(n for n, one in spec.parameters.items() if one.type == "folder"))
+    return {name: text for name, text in sweep.typed.items() if is_own or name not in theirs}
+
+
+def _preview(plan: Plan, typed_point: str) -> dict[str, Any]:
+    spec = plan.template.spec
+    telling = columns.telling(spec, [e.point.values for e in plan.valid or plan.refused])
+    every = columns.telling(spec, [e.point.values for e in (*plan.valid, *plan.refused)])
+
+    def cells(values: dict[str, Any]) -> list[str]:
+        return [column.write(values.get(column.key)) for column in telling]
+
+    def label(values: dict[str, Any]) -> str:
+        known = (column for column in every if values.get(column.key) not in (None, ""))
+        return ", ".join(column.named(values[column.key]) for column in known)
+
+    examples: dict[str, list[str]] = {}
+    for entry in plan.refused:
+        examples.setdefault(entry.point.refusal, []).append(label(entry.point.values))
+    number = int(typed_point) if typed_point.isdecimal() and len(typed_point) < 9 else 1
+    number = number if 1 <= number <= len(plan.valid) else 1
+    context = {
+        "plan": plan,
+        "columns": telling,
+        "points": [
+            (cells(entry.point.values), columns.shape(entry.point.values), entry.demand)
+            for entry in plan.valid[:MOST_LISTED]
+        ],
+        "refusals": list(examples.items())[:MOST_LISTED],
+        "gpu_hours": outlook.hours(plan, "gres/gpu"),
+        "cpu_hours": outlook.hours(plan, "cpu"),
+        "costs": outlook.costs(plan),
+        "clashes": outlook.clashes(plan),
+        "number": number,
+    }
+    if plan.valid:
+        try:
+            context["rendered"] = plan.render(plan.valid[number - 1])
+        except ValueError as error:
+            context["unrendered"] = str(error)
+    return context

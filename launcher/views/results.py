@@ -1,0 +1,182 @@
+"""The table and plots of one sweep or of several, and their export."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from django.views.decorators.http import require_safe
+
+from launcher import visibility
+from launcher.models import Run, Sweep
+from launcher.results import baselines, columns, export, grids, plots, rows
+from launcher.results.columns import Column
+from launcher.results.table import Table
+from queues.filtering import Choice, Options
+from queues.views.pages import page, person, render_page
+
+MOST_COMPARED = 100
+PER_PAGE = 100
+
+
+@dataclass(frozen=True)
+class Selection:
+    sweeps: list[Sweep]  # oldest first
+    runs: QuerySet[Run]
+
+
+class Axes(Options):
+    def __init__(self, request: HttpRequest, table: Table) -> None:
+        super().__init__(request.GET)
+        labels = {key: figure.label for key, figure in table.figures.items()}
+        self.figure = self._pick("figure", "Figure", labels)
+        by_key = {column.key: column for column in sorted(table.columns, key=_as_an_axis)}
+        self.across = by_key.get(self._pick("x", "Across", {k: c.label for k, c in by_key.items()}))
+        others = [column for column in by_key.values() if column != self.across]
+        if across := self.across:  # one that follows from it would give a diagonal
+            points = [row.values for row in table.rows]
+            along = columns.distinct(points, [across])
+            others.sort(key=lambda column: columns.distinct(points, [across, column]) == along)
+        self.down = by_key.get(self._pick("y", "Down", {c.key: c.label for c in others}))
+
+    def _pick(self, name: str, label: str, labels: dict[str, str]) -> str:
+        """Blank is the first."""
+        first = next(iter(labels), "")
+        if len(labels) > 1:
+            self.fields[name] = Choice(labels[first], {**labels, first: ""}, label=label)
+        typed: str = self.data.get(name, "")
+        return typed if typed in labels else first
+
+
+def _as_an_axis(column: Column) -> tuple[bool, bool, bool]:
+    is_scale = bool(column.parameter and column.parameter.is_scale)
+    return column.key != "sweep", not is_scale, not column.is_numeric
+
+
+def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
+    table = Table(selection.sweeps, rows.of(selection.sweeps, selection.runs))
+    axes, changes = Axes(request, table), baselines.changes(person(request), table.rows)
+    listed, status = table.sorted(request.GET.get("sort", "")), request.GET.get("status")
+    if status:
+        listed = [row for row in listed if any(run.status == status for run in row.runs)]
+    shown = Paginator(listed, PER_PAGE).get_page(request.GET.get("page"))
+    lines = [
+        {
+            "row": row,
+            "texts": [(c, table.write(c, row.values.get(c.key))) for c in table.columns],
+            "shape": columns.shape(row.values),
+            "cells": table.cells(row),
+            "change": changes.get(row),
+        }
+        for row in shown
+    ]
+    return {
+        "table": table,
+        "headings": _headings(table, request.GET.get("sort", "")),
+        "axes": axes,
+        "page": shown,
+        "lines": lines,
+        "has_shapes": any(line["shape"] for line in lines),
+        "has_changes": bool(changes),
+        "regressions": sum(change.is_regression for change in changes.values()),
+        "may_read_texts": all(
+            visibility.may_read_texts(person(request), s) for s in selection.sweeps
+        ),
+        **(_pictures(table, axes) if axes.figure else {}),
+    }
+
+
+def _pictures(table: Table, axes: Axes) -> dict[str, Any]:
+    key, across, down, ranked = axes.figure, axes.across, axes.down, table.ranked(axes.figure)
+    figure = table.figures[key]
+    along = plots.against(table, key, across) if across else None
+    has_winner = len(ranked) > 1 and figure.better != "neither"
+    return {
+        "figure": figure,
+        "best": (ranked[0], table.label(ranked[0]), ranked[0].figures[key]) if has_winner else None,
+        "plots": [*plots.of_best_curves(table, key), *filter(None, [along])],
+        "heat": grids.heat_map(table, key, across, down) if across and down else None,
+        "spread": grids.spread(table, key),
+    }
+
+
+def _headings(table: Table, order: str) -> dict[str, list[dict[str, Any]]]:
+    def heading(key: str, label: str, first: str, **more: Any) -> dict[str, Any]:
+        state = {key: "ascending", f"-{key}": "descending"}.get(order, "")
+        then = {"ascending": f"-{key}", "descending": key}.get(state, first)
+        return {"label": label, "state": state, "sort": then, **more}
+
+    return {
+        "columns": [heading(c.key, c.label, c.key, is_number=c.is_numeric) for c in table.columns],
+        "status": [heading("status", "Status", "status")],
+        "figures": [
+            heading(
+                key,
+                one.label,
+                key if one.better == "lower" else f"-{key}",
+                unit=one.unit,
+                is_number=True,
+            )
+            for name, one in table.figures.items()
+            for key in [f"figure:{name}"]
+        ],
+    }
+
+
+def _selected(request: HttpRequest) -> Selection:
+    """`sweep=7` is all of a sweep, and `point=7.2` one of its points."""
+    whole = _numbers(request.GET.getlist("sweep"))
+    points = [_numbers(one.split(".")) for one in request.GET.getlist("point")[: 5 * PER_PAGE]]
+    wanted = Q(sweep__in=whole)
+    for sweep_id in {point[0] for point in points if len(point) == 2}:
+        wanted |= Q(sweep=sweep_id, point__in=[p[-1] for p in points if p[:-1] == [sweep_id]])
+    runs = visibility.visible_runs(person(request)).filter(wanted)
+    found = visibility.visible_sweeps(person(request)).filter(pk__in=runs.values("sweep"))
+    sweeps = list(found[:MOST_COMPARED])[::-1]
+    return Selection(sweeps, runs.filter(sweep__in=sweeps))
+
+
+def _numbers(texts: Sequence[str]) -> list[int]:
+    return [int(text) for text in texts if text.isdecimal() and len(text) < 10]
+
+
+@page
+def compare(request: HttpRequest) -> HttpResponse:
+    selection = _selected(request)
+    kinds = sorted({sweep.template_name for sweep in selection.sweeps})
+    picked = request.GET.copy()
+    for name in set(picked) - {"sweep", "point"}:
+        del picked[name]
+    context = {
+        "sweeps": selection.sweeps,
+        "kinds": kinds,
+        "picked": picked,
+        "selection": picked.urlencode(),
+        **(context_of(request, selection) if len(kinds) == 1 else {}),
+    }
+    return render_page(request, "launcher/compare.html", context)
+
+
+@require_safe
+def download(request: HttpRequest, kind: str) -> HttpResponseBase:
+    selection = _selected(request)
+    sweeps, runs = selection.sweeps, selection.runs
+    response: HttpResponseBase
+    if not sweeps:
+        raise Http404
+    if kind == "csv":
+        response = HttpResponse(export.as_csv(sweeps, runs), "text/csv; charset=utf-8")
+    elif kind == "json":
+        response = JsonResponse(export.records(sweeps, runs), safe=False)
+    elif all(visibility.may_read_texts(person(request), sweep) for sweep in sweeps):
+        response = StreamingHttpResponse(
+            export.as_zip(sweeps, runs), content_type="application/zip"
+        )
+    else:
+        raise Http404
+    name = f"{sweeps[0].template_name}-{sweeps[0].pk}" if len(sweeps) == 1 else "comparison"
+    response["Content-Disposition"] = f'attachment; filename="{name}.{kind}"'
+    return response

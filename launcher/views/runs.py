@@ -1,0 +1,97 @@
+"""One run's page."""
+
+from urllib.parse import urlencode
+
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.http import require_GET, require_POST
+from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRedirect
+
+from launcher import tasks, visibility
+from launcher.core import inputs
+from launcher.models import Run, Transcript
+from launcher.results import baselines, columns, plots, rows
+from launcher.running import retries, sweeps, tracking
+from launcher.views.sweeps import keeping
+from queues import audit
+from queues.freshness import freshness
+from queues.nudges import nudge
+from queues.views.pages import person, render_page, wants_fragment
+from queues.visibility import visible_clusters, visible_jobs
+
+SHOWN_CHARACTERS = 100_000
+
+
+def _run(request: HttpRequest, pk: int) -> Run:
+    runs = visibility.visible_runs(person(request)).select_related("sweep__owner", "cluster")
+    return get_object_or_404(runs, pk=pk)
+
+
+@require_GET
+def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
+    run = _run(request, pk)
+    sweep, about = run.sweep, keeping(request, run.sweep)
+    if about["is_mine"] and sweep.is_single and run.state == Run.State.REFUSED and run.attempt == 1:
+        form = (
+            f"{reverse('new_sweep', args=[sweep.template_name])}?{urlencode({'again': sweep.pk})}"
+        )
+        return HttpResponseClientRedirect(form) if wants_fragment(request) else redirect(form)
+    if about["is_mine"] and run.is_open:
+        run.change(watched_at=timezone.now())
+    transcript = Transcript.objects.filter(run=run).first() or Transcript()
+    cluster = visible_clusters(request.user).filter(pk=run.cluster_id or 0).first()
+    job = tracking.job_of(run) if cluster else None
+    point = sweep.runs.filter(point=run.point)
+    changes = baselines.changes(person(request), rows.of([sweep], point))
+    context = {
+        **about,
+        "run": run,
+        "transcript": transcript,
+        "log": transcript.log[-SHOWN_CHARACTERS:],
+        "plots": list(plots.of_curves([("", transcript)])),
+        "settings": _settings(run),
+        "shape": columns.shape(run.values),
+        "siblings": list(point.order_by("repeat", "attempt")[:200]),
+        "change": next(iter(changes.values()), None) if run.is_latest else None,
+        "cluster": cluster,
+        "job": job if job and visible_jobs(request.user).filter(pk=job.pk).exists() else None,
+        "freshness": freshness(cluster) if cluster else None,
+    }
+    response = render_page(request, "launcher/run.html", context)
+    if wants_fragment(request) and not run.is_open and (sweep.finished_at or not sweep.is_single):
+        response.status_code = HTMX_STOP_POLLING
+    return response
+
+
+def _settings(run: Run) -> list[tuple[str, str]]:
+    spec, values = run.sweep.template.spec, run.values
+    written = ((c.label, c.write(values.get(c.key))) for c in columns.of_parameters(spec))
+    variables = ((k[1:], v) for k, v in values.items() if k.startswith(inputs.VARIABLE))
+    return [(label, text) for label, text in (*written, *variables) if text]
+
+
+@require_GET
+def run_log(request: HttpRequest, pk: int) -> HttpResponse:
+    run = _run(request, pk)
+    if not visibility.may_read_texts(person(request), run.sweep):
+        raise Http404
+    return HttpResponse(get_object_or_404(Transcript, run=run).log, "text/plain; charset=utf-8")
+
+
+@require_POST
+def change_run(request: HttpRequest, pk: int) -> HttpResponse:
+    run, action = _run(request, pk), request.POST.get("action")
+    if run.sweep.owner_id != request.user.pk or action not in ("cancel", "retry"):
+        raise Http404
+    if action == "cancel":
+        sweeps.cancel_runs(Run.objects.filter(pk=pk))
+        nudge(tasks.advance_run, pk)
+    else:
+        retries.rerun(run.sweep, Q(pk=pk))
+        run = run.sweep.runs.get(point=run.point, repeat=run.repeat, is_latest=True)
+    audit.note(request.user, f"ask to {action}", run, cluster=run.cluster, request=request)
+    nudge(tasks.feed_sweep, run.sweep_id)
+    return redirect(run)

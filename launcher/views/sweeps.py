@@ -1,0 +1,136 @@
+"""The list of sweeps, one sweep's page, and what can be done there."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+from django_htmx.http import HTMX_STOP_POLLING
+
+from launcher import catalog, tasks, visibility
+from launcher.models import Baseline, Run, Sweep
+from launcher.results import baselines, progress
+from launcher.running import recurrence, retries, sweeps
+from launcher.views import results
+from queues import audit
+from queues.filtering import Choice, Options, Text
+from queues.freshness import freshness
+from queues.nudges import nudge
+from queues.views.pages import on_this_site, page, person, render_page
+from queues.visibility import visible_clusters
+
+_RERUNS = {"failed": "failed", "timed-out": "timed out, with more time", "cancelled": "cancelled"}
+
+
+class Filters(Options):
+    q = Text("Title")
+    template = Choice("Any template", label="Template")
+    only = Choice("All", {"baselines": "Baselines", "recurring": "Recurring"}, label="Only")
+
+
+@page
+def sweep_list(request: HttpRequest) -> HttpResponse:
+    me = person(request)
+    of_everyone = request.GET.get("who") == "all"
+    found = visibility.visible_sweeps(me).filter(Q() if of_everyone else Q(owner_id=me.pk))
+    filters, pinned = Filters(request.GET), Baseline.objects.filter(owner_id=me.pk).values("sweep")
+    filters.offer("template", sorted(set(found.values_list("template_name", flat=True))))
+    only = {"baselines": Q(pk__in=pinned), "recurring": ~Q(every_days=None)}
+    matching = found.filter(
+        only.get(filters.chosen("only"), Q()),
+        Q(template_name=name) if (name := filters.chosen("template")) else Q(),
+        title__icontains=filters.chosen("q"),
+    )
+    shown = Paginator(matching, 30).get_page(request.GET.get("page"))
+    parts = progress.of(shown)
+    singles = Run.objects.filter(sweep__in=[s.pk for s in shown if s.is_single], is_latest=True)
+    only_run = {run.sweep_id: run for run in singles.select_related("sweep")}
+    context = {
+        "page": shown,
+        "lines": [(sweep, parts.get(sweep.pk, []), only_run.get(sweep.pk)) for sweep in shown],
+        "pinned": set(pinned.values_list("sweep", flat=True)),
+        "has_any": found.exists(),
+        "options": filters,
+        "templates": catalog.templates().values(),
+        "faults": catalog.load().faults if me.sees_all else {},
+        "of_everyone": of_everyone,
+    }
+    return render_page(request, "launcher/sweeps.html", context)
+
+
+@page
+def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
+    sweep = get_object_or_404(visibility.visible_sweeps(person(request)), pk=pk)
+    latest, about = sweep.runs.filter(is_latest=True), keeping(request, sweep)
+    in_use = sweep.runs.filter(state__in=Run.OPEN)
+    counts = ((kind, latest.filter(which).count()) for kind, which in retries.KINDS.items())
+    clusters = visible_clusters(request.user).filter(pk__in=in_use.values("cluster"))
+    context = {
+        **results.context_of(request, results.Selection([sweep], sweep.runs.all())),
+        **about,
+        "parts": progress.of([sweep]).get(sweep.pk, []),
+        "selection": f"sweep={sweep.pk}",
+        "reruns": [(kind, _RERUNS[kind], n) for kind, n in counts if n and not sweep.is_import],
+        "retried": sweep.runs.filter(is_latest=False).count(),
+        "readings": [freshness(cluster) for cluster in clusters],
+        "is_orphaned": in_use.exclude(cluster__in=clusters).exists(),
+        "refusal": latest.filter(state=Run.State.REFUSED).order_by("-sent_at").first(),
+    }
+    response = render_page(request, "launcher/sweep.html", context)
+    if request.headers.get("HX-Trigger") == "live" and sweep.finished_at:
+        response.status_code = HTMX_STOP_POLLING
+    return response
+
+
+def keeping(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
+    """For the panel on sharing, baselines and recurrence."""
+    me, origin = person(request), sweep.origin_id or sweep.pk
+    series = visibility.visible_sweeps(me).filter(Q(pk=origin) | Q(origin=origin))
+    pinned = sweep.baselines.filter(owner_id=me.pk).values_list("hardware", flat=True)
+    return {
+        "sweep": sweep,
+        "is_mine": sweep.owner_id == me.pk and me.may_change,
+        "may_read_texts": visibility.may_read_texts(me, sweep),
+        "pinned_for": sorted(set(pinned)),
+        "can_be_pinned": me.may_change and sweep.runs.filter(state=Run.State.SUCCEEDED).exists(),
+        "turns": list(series.values_list("pk", flat=True)[: results.MOST_COMPARED]),
+        "sharings": Sweep.Sharing.choices,
+        "intervals": Sweep.Every.choices,
+    }
+
+
+@require_POST
+def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
+    me, (action, _, value) = person(request), request.POST.get("action", "").partition(" ")
+    value = value or request.POST.get("value", "")
+    allowed = visibility.visible_sweeps if action in ("pin", "unpin") else visibility.own_sweeps
+    sweep = get_object_or_404(allowed(me), pk=pk)
+    match action:
+        case "pause":
+            sweeps.pause(sweep)
+        case "resume":
+            sweeps.resume(sweep)
+        case "cancel":
+            sweeps.cancel(sweep)
+        case "rerun" if value in retries.KINDS:
+            retries.rerun(sweep, retries.KINDS[value])
+        case "share" if value in Sweep.Sharing.values:
+            sweep.change(sharing=value)
+        case "recur" if value in ("", *map(str, Sweep.Every.values)) and not sweep.is_import:
+            recurrence.schedule(sweep, int(value) if value else None)
+        case "pin":
+            baselines.pin(me, sweep)
+        case "unpin":
+            baselines.unpin(me, sweep)
+        case "delete":
+            if sweeps.delete(sweep):
+                audit.note(me, "delete sweep", f"Sweep {pk}", request=request)
+                return redirect("sweeps")
+        case _:
+            raise Http404
+    audit.note(me, f"{action} sweep", f"Sweep {pk}", value, request=request)
+    nudge(tasks.feed_sweep, pk)
+    back = request.POST.get("next")
+    return redirect(on_this_site(back, "sweeps") if back else sweep)

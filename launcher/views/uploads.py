@@ -1,0 +1,57 @@
+"""Files that come with a form. Each becomes a text or an Upload at once, so none is lost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpRequest
+
+from launcher.core import folders, inputs
+from launcher.core.spec import Spec
+from launcher.models import Upload
+from queues import texts
+from queues.slurm.records import StagedFile
+from queues.templatetags.formats import size_of_file
+
+
+def absorb(request: HttpRequest, spec: Spec, typed: dict[str, str]) -> dict[str, str]:
+    """Changes `typed`, and returns what was wrong with a file, by field."""
+    problems = {}
+    for name, parameter in spec.parameters.items():
+        try:
+            if not (files := request.FILES.getlist(f"{name}:file")):
+                continue
+            if parameter.type == "folder":
+                typed[name] = str(_store(request, unpacked(files)).pk)
+            else:
+                typed[name] = _text(files[0])
+        except ValueError as error:
+            problems[name] = str(error)
+    return problems
+
+
+def unpacked(files: Sequence["UploadedFile[Any]"]) -> list[StagedFile]:
+    if sum(file.size or 0 for file in files) > folders.MAX_BYTES:
+        raise ValueError(f"That is more than {folders.MAX_BYTES >> 20} MiB.")
+    return folders.read([(file.name or "file", file.read()) for file in files])
+
+
+def _text(file: "UploadedFile[Any]") -> str:
+    if (file.size or 0) > inputs.MAX_CHARACTERS:
+        raise ValueError(f"{file.name} is larger than {inputs.MAX_CHARACTERS >> 10} KiB.")
+    try:
+        text = texts.decode(file.read())
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise ValueError(f"{file.name} is not text. Save it as UTF-8.")
+    return text
+
+
+def _store(request: HttpRequest, files: list[StagedFile]) -> Upload:
+    names = ", ".join(file.path for file in files[:3])
+    more = f" and {len(files) - 3:,} more" if files[3:] else ""
+    size = size_of_file(sum(len(file.data) for file in files))
+    return Upload.objects.create(
+        owner_id=request.user.pk or 0, summary=f"{names}{more} ({size})", packed=folders.pack(files)
+    )
