@@ -1,16 +1,25 @@
 """What someone says of a log that was not made here: lines of name=value."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from typing import Any
 
-from launcher.core import inputs, points, values
+from launcher.core import expressions, inputs, points, values
 from launcher.core.spec import SWEPT, Parameter
 from launcher.core.template import Template
 
+_WORDS = ("gpu_model", "dtype", "backend")  # any other derived value is a number
 
-def read(template: Template, pairs: Iterable[str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The single values, with all that follows from them; and the texts, such as `figures`."""
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    named: tuple[str, ...]
+    values: dict[str, Any]  # of those, and all that follows from them
+    texts: dict[str, str]  # such as `figures`
+
+
+def read(template: Template, pairs: Iterable[str]) -> Claims:
     spec = template.spec
     known = [*spec.parameters, *spec.derived, "gpu_model"]
     single: dict[str, Any] = {}
@@ -24,7 +33,9 @@ def read(template: Template, pairs: Iterable[str]) -> tuple[dict[str, Any], dict
             close = difflib.get_close_matches(name[:100], known, n=1)
             fix = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
             raise ValueError(f"{template.name} has no parameter {typed.strip()[:40]}. {fix}")
-        parameter = spec.parameters.get(name) or _like(text)
+        parameter = spec.parameters.get(name) or Parameter(
+            label="", type="text" if name in _WORDS else "integer"
+        )
         try:
             if parameter.type not in SWEPT:
                 texts[name] = texts.get(name, "") + text + "\n"
@@ -35,9 +46,14 @@ def read(template: Template, pairs: Iterable[str]) -> tuple[dict[str, Any], dict
             raise ValueError(f"{name}: {error}") from error
     constants = {name: inputs.read(spec.parameters[name], text) for name, text in texts.items()}
     derived = points.derive(template, single | constants)
-    return {k: v for k, v in derived.items() if v is not None and k not in texts}, texts
+    known_values = {k: v for k, v in derived.items() if v is not None and k not in texts}
+    return Claims(tuple(single), known_values, texts)
 
 
-def _like(text: str) -> Parameter:
-    """A derived value has no declared type."""
-    return Parameter(label="", type="integer" if text.strip().isdecimal() else "text")
+def unchecked(template: Template, claims: Claims, consulted: Collection[str]) -> list[str]:
+    """Those claims that neither were consulted, nor went into a value that was."""
+    used = set(consulted) & claims.values.keys()
+    for name, source in reversed(template.formulas.items()):
+        if name in used and name not in claims.named:
+            used |= expressions.names_in_expression(source)
+    return [name for name in claims.named if name not in used]

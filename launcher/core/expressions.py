@@ -1,7 +1,7 @@
 """Jinja, in its sandbox, for a template's expressions, messages and files."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import jinja2
@@ -20,7 +20,13 @@ def _written(context: jinja2.runtime.Context, value: Any) -> Any:
     return write(value) if write else value
 
 
-_JINJA = ImmutableSandboxedEnvironment(
+class _Environment(ImmutableSandboxedEnvironment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Jinja copies them for every evaluation, which its own ChainMap makes slow."""
+        return {**self.globals, **(d or {})}
+
+
+_JINJA = _Environment(
     finalize=_written,
     undefined=jinja2.StrictUndefined,
     keep_trailing_newline=True,
@@ -66,5 +72,6 @@ def names_in(source: str) -> frozenset[str]:
         raise ValueError("it is nested too deeply") from error
 
 
+@functools.lru_cache(4096)
 def names_in_expression(source: str) -> frozenset[str]:
     return names_in(f"{{{{ ({source}) }}}}")

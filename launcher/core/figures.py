@@ -1,17 +1,17 @@
 """A log's figures: by the template's reader and patterns, and checked by its rules."""
 
-import functools
 import math
 import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 import regex
 
-from launcher.core import expressions
+from launcher.core import expressions, values
 from launcher.core.spec import Check, Figure, Spec
 from launcher.logs import verdict
 from launcher.logs.findings import Findings, Status
@@ -67,9 +67,9 @@ def declared(spec: Spec, constants: Mapping[str, Any]) -> dict[str, Figure]:
 
 
 def faults(spec: Spec) -> Iterator[str]:
-    if spec.reader:
+    if spec.reader and spec.reader not in READERS:
         try:
-            _reader(spec.reader)
+            resolve_name(spec.reader)
         except Exception as error:  # whatever importing a site's own module raises
             yield f"the reader is none of {', '.join(READERS)}, and cannot be imported: {error}"
     for name, figure in spec.figures.items():
@@ -84,15 +84,28 @@ def faults(spec: Spec) -> Iterator[str]:
             yield f"the pattern of check {number} {fault}"
 
 
+class _Watched(dict[str, Any]):
+    consulted: set[str]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.consulted.add(key)
+        return super().get(key, default)
+
+
 def judge(
     spec: Spec,
     log: str,
     asked: Mapping[str, Any],
     slurm_state: str | None = None,
     exit_code: int | None = None,
+    consulted: set[str] | None = None,
 ) -> Findings:
-    known = {name: value for name, value in asked.items() if value is not None}
-    return verdict.judge(log, functools.partial(_read, spec), known, slurm_state, exit_code)
+    """The names of the values that the log was checked against are added to `consulted`."""
+    known = _Watched({name: value for name, value in asked.items() if value is not None})
+    known.consulted = set() if consulted is None else consulted
+    for check in spec.checks:
+        known.consulted |= expressions.names_in_expression(check.require or "0")
+    return verdict.judge(log, partial(_read, spec), known, slurm_state, exit_code)
 
 
 def _read(spec: Spec, log: str, asked: Mapping[str, Any]) -> Findings:
@@ -134,17 +147,21 @@ def _number(text: str) -> float | None:
 
 def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
     """Its message. A rule about a value that is not known cannot fail."""
-    try:
-        if check.require:
-            is_met = expressions.evaluate(check.require, names)
-        else:
-            pattern = check.present or check.absent
-            found = regex.search(pattern, log, regex.MULTILINE, timeout=PATTERN_TIMEOUT_S)
-            is_met = bool(found) == bool(check.present)
-    except ValueError:
+    if not expressions.names_in_expression(check.require or "0") <= names.keys():
         return ""
+    if check.require:
+        try:
+            is_met = expressions.evaluate(check.require, names)
+        except ValueError as error:
+            return str(error)
+    else:
+        pattern = check.present or check.absent
+        found = regex.search(pattern, log, regex.MULTILINE, timeout=PATTERN_TIMEOUT_S)
+        is_met = bool(found) == bool(check.present)
     try:
-        return "" if is_met else expressions.render(check.message, names)
+        return (
+            "" if is_met else expressions.render(check.message, names, partial(values.write, None))
+        )
     except ValueError:
         return check.message
 
@@ -164,11 +181,12 @@ def _pattern_fault(pattern: str, *, needs_group: bool) -> str:
 def _reader(name: str) -> Callable[[str, Mapping[str, Any]], Findings]:
     if name in READERS:
         return READERS[name]
-    function = resolve_name(name)
 
     def own(log: str, asked: Mapping[str, Any]) -> Findings:
         try:
-            found = {key: float(value) for key, value in function(log, dict(asked)).items()}
+            found = {
+                key: float(value) for key, value in resolve_name(name)(log, dict(asked)).items()
+            }
         except Exception as error:  # a site's own code must not leave a run unfinished
             return Findings(status=Status.INVALID, message=str(error) or repr(error))
         return Findings(figures={k: v for k, v in found.items() if math.isfinite(v)})

@@ -74,3 +74,11 @@ def constants(spec: Spec, typed: Mapping[str, str], only: str = "") -> dict[str,
         for name, parameter in spec.parameters.items()
         if parameter.type not in SWEPT and only in ("", parameter.type)
     }
+
+
+def fixed_variables(spec: Spec, typed: Mapping[str, str]) -> dict[str, str]:
+    """Those with one value. They are not among a run's values, since one may be a secret."""
+    every = (
+        pair for found in constants(spec, typed, "variables").values() for pair in found.items()
+    )
+    return {VARIABLE + name: some[0] for name, some in every if len(some) == 1}

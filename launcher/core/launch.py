@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from launcher.core.resources import Resources
+from launcher.core.shell import Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +26,8 @@ class Launch:
         by_pyxis = self.image and self.runtime == "pyxis"
         words = self._srun(mpi, label, once) if by_pyxis or not once else []
         if by_pyxis:
-            return [*words, *self._pyxis(mounts)]
-        return [*words, *self._apptainer(mounts)] if self.image else words
+            return [*words, *map(Path, self._pyxis(mounts))]
+        return [*words, *map(Path, self._apptainer(mounts))] if self.image else words
 
     def _srun(self, mpi: bool, label: bool, once: bool) -> list[str]:
         asked = self.resources

@@ -13,6 +13,7 @@ MAX_POINTS = 10_000
 _STEP = re.compile(r"(step|by|\+|x|×|\*|times) ?(?=[0-9.])", re.I)
 _THROUGH = re.compile(r"\.{2,3}|…|–| to ", re.I)
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
+_RUN_BY_BASH = ("BASH_ENV", "ENV", "PS4", "PROMPT_COMMAND")
 _VARIABLE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]{0,99}) *= *(.*)")
 
 
@@ -32,7 +33,10 @@ def read(parameter: Parameter, text: str) -> list[Any]:
 
 
 def read_variables(text: str) -> dict[str, list[str]]:
-    """Lines of NAME=value. As in bash, `{a,b}` and `{1..8}` are several, unless quoted."""
+    """Lines of NAME=value. As in bash, `{a,b}` and `{1..8}` are several, unless quoted.
+
+    In single quotes, each $ is doubled, which makes it literal.
+    """
     found = {}
     for line in filter(None, map(str.strip, text.split("\n"))):
         if line.startswith("#"):
@@ -40,6 +44,8 @@ def read_variables(text: str) -> dict[str, list[str]]:
         if not (parts := _VARIABLE.fullmatch(values.one_line(line))):
             raise ValueError(f"“{line[:40]}” is not of the form NAME=value.")
         name, value = parts.groups()
+        if name in _RUN_BY_BASH:
+            raise ValueError(f"bash would run what {name} holds. Use setup commands for that.")
         if name in found:
             raise ValueError(f"{name} is set twice. To try both, write {name}={{a,b}}.")
         found[name] = _alternatives(value)
@@ -48,7 +54,7 @@ def read_variables(text: str) -> dict[str, list[str]]:
 
 def _alternatives(value: str) -> list[str]:
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-        return [value[1:-1]]
+        return [value[1:-1].replace("$", "$$") if value[0] == "'" else value[1:-1]]
     if re.fullmatch(r"\{[0-9]+\.\.[^{}\"']+\}", value):
         return [str(n) for n in read(Parameter(label="", type="integer"), value[1:-1])]
     if re.fullmatch(r"\{[^{}\"',]*,[^{}\"']*\}", value):

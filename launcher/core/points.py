@@ -62,6 +62,7 @@ def expand(template: Template, read: Mapping[str, Any], given: Given) -> Iterato
     lists = dimensions(spec, read)
     fixed = {name: read[name] for name, one in spec.parameters.items() if one.type not in SWEPT}
     steps = _steps(template, frozenset({*lists, *fixed}))
+    known = _Results(frozenset(fixed))
     for combination in itertools.product(*lists.values()):
         typed = dict(zip(lists, combination, strict=True))
         try:
@@ -69,7 +70,7 @@ def expand(template: Template, read: Mapping[str, Any], given: Given) -> Iterato
         except ValueError as error:
             yield Point(typed, str(error))
         else:
-            yield from _complete(template, steps, Point(typed), around)
+            yield from _complete(template, steps, Point(typed), around, known)
 
 
 def derive(template: Template, known: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,13 +92,14 @@ def setting(template: Template, typed: Mapping[str, str]) -> Callable[[Mapping[s
     parameters = template.spec.parameters
     texts = {n: typed.get(n, "").split() for n, p in parameters.items() if p.compared and p.file}
     start = hashlib.sha256(json.dumps([template.name, texts]).encode())
+    fixed = inputs.fixed_variables(template.spec, typed)
     names = {"nodes", "tasks_per_node", "gpus_per_node"}
     names |= {name for name, one in parameters.items() if one.compared}
 
     def of(values: Mapping[str, Any]) -> str:
         digest = start.copy()
         own = {k: v for k, v in values.items() if k in names or k.startswith(inputs.VARIABLE)}
-        digest.update(json.dumps(own, sort_keys=True).encode())
+        digest.update(json.dumps(fixed | own, sort_keys=True).encode())
         return digest.hexdigest()[:20]
 
     return of
@@ -121,33 +123,36 @@ def _steps(template: Template, known: frozenset[str]) -> tuple[str | Constraint,
 
 
 def _complete(
-    template: Template, steps: tuple[str | Constraint, ...], point: Point, around: dict[str, Any]
+    template: Template,
+    steps: tuple[str | Constraint, ...],
+    point: Point,
+    around: dict[str, Any],
+    known: "_Results",
 ) -> Iterator[Point]:
     names = {**around, **point.values}
     for at, step in enumerate(steps):
         try:
             if isinstance(step, Constraint):
-                if not _evaluate(step.require, names):
+                if not known.of(step.require, names):
                     message = expressions.render(step.message, names)
                     if not step.warn:
                         raise ValueError(message)
                     point.warnings += (message,)
                 continue
-            first, *others = _work_out(template, step, names)
+            first, *others = _work_out(template, step, known.of(template.formulas[step], names))
         except ValueError as error:
             point.refusal = str(error)
             break
         if others:
             for value in (first, *others):
                 branch = Point({**point.values, step: value}, warnings=point.warnings)
-                yield from _complete(template, steps[at + 1 :], branch, around)
+                yield from _complete(template, steps[at + 1 :], branch, around, known)
             return
         names[step] = point.values[step] = first
     yield point
 
 
-def _work_out(template: Template, name: str, names: Mapping[str, Any]) -> list[Any]:
-    value = _evaluate(template.formulas[name], names)
+def _work_out(template: Template, name: str, value: Any) -> list[Any]:
     parameter = template.spec.parameters.get(name)
     if parameter is None:
         if not isinstance(value, bool | int | float | str | None) or value in (math.inf, -math.inf):
@@ -163,6 +168,21 @@ def _work_out(template: Template, name: str, names: Mapping[str, Any]) -> list[A
         ]
     except ValueError as error:
         raise ValueError(f"{parameter.label}: {error}") from error
+
+
+class _Results:
+    """Most formulas need few of a point's values, and so come out alike for many points."""
+
+    def __init__(self, fixed: frozenset[str]) -> None:
+        self._fixed = fixed
+        self._found: dict[object, Any] = {}
+
+    def of(self, source: str, names: Mapping[str, Any]) -> Any:
+        needed = expressions.names_in_expression(source)
+        key = source, *(names.get(name, ...) for name in needed if name not in self._fixed)
+        if key not in self._found:
+            self._found[key] = _evaluate(source, names)
+        return self._found[key]
 
 
 def _evaluate(source: str, names: Mapping[str, Any]) -> Any:

@@ -10,7 +10,7 @@ from launcher.core import configs, expressions, inputs, shell, stamps
 from launcher.core.launch import Launch
 from launcher.core.resources import Resources
 from launcher.core.software import Software
-from launcher.core.template import SCRIPT, SPEC, Template
+from launcher.core.template import KEPT_COMMON, SCRIPT, SPEC, Template
 
 _IN_HOME = re.compile(r"(?:^|(?<=[:,]))(?:~|\$HOME|\$\{HOME\})(?=[/:,]|$)")
 
@@ -29,11 +29,11 @@ def render(
     spec, names = template.spec, dict(values)
     for name, parameter in spec.parameters.items():
         if parameter.type == "path" and names[name]:
-            names[name] = _IN_HOME.sub(lambda _: home, names[name])
+            names[name] = shell.Path(_IN_HOME.sub(lambda _: home, names[name]))
     resources = Resources.of(names)
     variables = {**software.env, **_variables(template, names)}
     mounts = re.findall(r"[^,]+", names["container_mounts"] or "")
-    names["program"] = lambda name: software.program(name, names["program_folder"])
+    names["program"] = lambda name: shell.Path(software.program(name, names["program_folder"]))
     names["launch"] = Launch(
         resources=resources,
         directory=directory,
@@ -54,13 +54,17 @@ def render(
         "export SLURM_EXPORT_ENV=ALL",
         *([f"module load {shlex.join(modules)}"] if modules else []),
         *software.setup,
-        *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+        *(f"export {name}={shell.expanding(value)}" for name, value in variables.items()),
         "",
         shell.render(template.files[SCRIPT], names).rstrip("\n"),
         "",
         stamps.LAST_COMMAND + "\n",
     ]
-    copies = {n: text for n, text in template.files.items() if n != SPEC and not n.endswith(".j2")}
+    copies = {
+        name: text
+        for name, text in template.files.items()
+        if name not in (SPEC, KEPT_COMMON) and not name.endswith(".j2")
+    }
     return Rendered("\n".join(lines), dict(_files(template, names)), copies)
 
 

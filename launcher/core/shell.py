@@ -8,6 +8,22 @@ from typing import Any
 from launcher.core import expressions, values
 
 _HARMLESS = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
+_REFERENCE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
+
+
+class Path(str):
+    """In it, $NAME stands for that environment variable, which has to be set."""
+
+
+def expanding(text: str, *, must_be_set: bool = False) -> str:
+    """One word, in which nothing but $NAME and ${NAME} is expanded. $$ is a dollar sign."""
+    words, at = [], 0
+    for found in _REFERENCE.finditer(text):
+        name = found[1] or found[2]
+        words += [shlex.quote(text[at : found.start()])] if found.start() > at else []
+        words.append(f'"${{{name}{":?" * must_be_set}}}"' if name else "'$'")
+        at = found.end()
+    return "".join([*words, *([shlex.quote(text[at:])] if text[at:] or not words else [])])
 
 
 def render(source: str, names: Mapping[str, Any]) -> str:
@@ -23,10 +39,12 @@ def render(source: str, names: Mapping[str, Any]) -> str:
         text = values.write(None, value)
         if _HARMLESS.fullmatch(text):
             return text
-        name = variables.setdefault(values.one_line(text), f"_value{len(variables) + 1}")
+        word = expanding(text, must_be_set=True) if isinstance(value, Path) else shlex.quote(text)
+        values.one_line(text)
+        name = variables.setdefault(word, f"_value{len(variables) + 1}")
         return f'"${{{name}}}"'
 
     body = expressions.render(source, names, write)
-    head = "".join(f"{name}={shlex.quote(text)}\n" for text, name in variables.items())
+    head = "".join(f"{name}={word}\n" for word, name in variables.items())
     shebang, newline, rest = body.partition("\n") if body.startswith("#!") else ("", "", body)
     return shebang + newline + head + rest

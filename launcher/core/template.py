@@ -18,6 +18,7 @@ from launcher.core.spec import SWEPT, Check, Constraint, Spec
 
 SPEC, SCRIPT, LOG = "template.toml", "job.sh.j2", "output.log"
 COMMON = Path(__file__).parent.parent / "benchmarks" / "common.toml"
+KEPT_COMMON = ".common.toml"  # a copy among its files, so that an upgrade changes no sweep
 GIVEN = frozenset({"node", "program"})  # to every expression, by the place where it runs
 SHELL_NAMES = frozenset({"launch"})
 
@@ -61,23 +62,33 @@ class Template:
 
 
 def build(name: str, files: Mapping[str, str]) -> Template:
-    return _build(name, tuple(sorted(files.items())))
-
-
-@functools.lru_cache(256)
-def _build(name: str, texts: tuple[tuple[str, str], ...]) -> Template:
-    files = dict(texts)
     for needed in (SPEC, SCRIPT):
         if needed not in files:
             raise TemplateError(f"It has no {needed}.")
-    try:
-        declared = _with_common(tomllib.loads(files[SPEC]))
-        template = Template(name, files, _spec(declared))
-    except (ValueError, RecursionError) as error:
-        raise TemplateError(f"{SPEC}: {error}.") from error
-    if fault := next(_faults(template), None):
+    template = restore(name, {**files, KEPT_COMMON: COMMON.read_text(encoding="utf-8")})
+    if fault := _first_fault(template):
         raise TemplateError(fault)
     return template
+
+
+def restore(name: str, files: Mapping[str, str]) -> Template:
+    """From the files of one that was built before. It is not checked again, so it always opens."""
+    return _parse(name, tuple(sorted(files.items())))
+
+
+@functools.lru_cache(256)
+def _parse(name: str, texts: tuple[tuple[str, str], ...]) -> Template:
+    files = dict(texts)
+    try:
+        declared = _with_common(tomllib.loads(files[SPEC]), tomllib.loads(files[KEPT_COMMON]))
+        return Template(name, files, _spec(declared))
+    except (ValueError, RecursionError) as error:
+        raise TemplateError(f"{SPEC}: {error}.") from error
+
+
+@functools.lru_cache(256)
+def _first_fault(template: Template) -> str:
+    return next(_faults(template), "")
 
 
 def _spec(declared: dict[str, Any]) -> Spec:
@@ -92,9 +103,8 @@ def _spec(declared: dict[str, Any]) -> Spec:
     return msgspec.convert(declared, Spec)
 
 
-def _with_common(declared: dict[str, Any]) -> dict[str, Any]:
+def _with_common(declared: dict[str, Any], common: dict[str, Any]) -> dict[str, Any]:
     """A template changes a common parameter by naming it, and hides it by deriving it."""
-    common = tomllib.loads(COMMON.read_text(encoding="utf-8"))
     own, derived = declared.get("parameters", {}), declared.get("derived", {})
     if not isinstance(own, dict) or not isinstance(derived, dict):
         return declared

@@ -3,12 +3,11 @@
 import itertools
 import shutil
 import subprocess
-from typing import Any
 
 from launcher.core import inputs, points, script
 from launcher.core.points import NodeKind
 from launcher.core.software import Software
-from launcher.core.spec import SWEPT
+from launcher.core.spec import SWEPT, Parameter
 from launcher.core.template import Template
 
 NODE = NodeKind(cpus=64, threads_per_core=2, memory_mib=512 << 10, gpus=8)
@@ -17,10 +16,8 @@ NODE = NodeKind(cpus=64, threads_per_core=2, memory_mib=512 << 10, gpus=8)
 def fault(template: Template) -> str:
     spec, software = template.spec, Software()
     try:
-        read: dict[str, Any] = {
-            name: inputs.read(one, inputs.as_typed(one)) for name, one in spec.parameters.items()
-        }
-    except ValueError:  # something has to be filled in first
+        read = {name: inputs.read(one, _stand_in(one)) for name, one in spec.parameters.items()}
+    except ValueError:  # we could not make up what it has to be given
         return ""
     given = {"node": NODE, "program": software.program}
     tried = list(itertools.islice(points.expand(template, read, lambda _: given), 100))
@@ -36,3 +33,11 @@ def fault(template: Template) -> str:
         return ""
     checked = subprocess.run([bash, "-n"], input=made.script, capture_output=True, text=True)
     return checked.stderr and f"bash cannot read its script: {checked.stderr.splitlines()[0]}"
+
+
+def _stand_in(parameter: Parameter) -> str:
+    if parameter.default is not None or parameter.auto or parameter.optional:
+        return inputs.as_typed(parameter)
+    by_type = {"size": "1G", "duration": "1m", "yaml": "a: 1", "flag": "no"}
+    by_type |= dict.fromkeys(("folder", "variables", "figures"), "")
+    return str(next(iter(parameter.choices), parameter.min or by_type.get(parameter.type, 1)))

@@ -1,5 +1,6 @@
 """One value of a parameter: read as people type it, checked, and written for people."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -21,7 +22,16 @@ _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def read(parameter: Parameter, typed: Scalar) -> Any:
-    return checked(parameter, parse(parameter, str(typed).strip()))
+    text = str(typed).strip()
+    # To Slurm a bare number is minutes, but not to whoever times something in seconds.
+    if parameter.type == "duration" and text.isdecimal() and str(parameter.min).endswith("s"):
+        raise ValueError(f"Add a unit: {text}s or {text}m?")
+    return checked(parameter, parse(parameter, text))
+
+
+@functools.lru_cache(1024)
+def _end(parameter: Parameter, end: Scalar | None) -> Any:
+    return None if end is None else parse(parameter, str(end))
 
 
 def parse(parameter: Parameter, text: str) -> Any:
@@ -111,10 +121,7 @@ def _in_range(parameter: Parameter, value: Any) -> int | float:
     if parameter.type != "number" and value != int(value):
         raise ValueError(f"{value} is not a whole number.")
     number = value if parameter.type == "number" else int(value)
-    least, most = (
-        None if end is None else parse(parameter, str(end))
-        for end in (parameter.min, parameter.max)
-    )
+    least, most = _end(parameter, parameter.min), _end(parameter, parameter.max)
     if (least is not None and number < least) or (most is not None and number > most):
         low, high = write(parameter, least), write(parameter, most)
         allowed = f"{low} or more" if not high else f"between {low} and {high}"

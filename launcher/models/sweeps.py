@@ -76,11 +76,15 @@ class Sweep(models.Model):
 
     @cached_property
     def template(self) -> template.Template:
-        return template.build(self.template_name, self.template_files)
+        return template.restore(self.template_name, self.template_files)
 
     @cached_property
     def constants(self) -> dict[str, Any]:
         return inputs.constants(self.template.spec, self.typed)
+
+    @cached_property
+    def fixed_variables(self) -> dict[str, str]:
+        return inputs.fixed_variables(self.template.spec, self.typed)
 
     @cached_property
     def figures(self) -> dict[str, Figure]:

@@ -139,6 +139,8 @@ class Place:
                 raise ValueError(f"{stray} is not in partition {self.partition}.{within}")
         left_out = set(self.named(exclude))
         nodes = [node for node in nodes if node.name not in left_out]
+        if self._known and not nodes:
+            raise ValueError(f"Partition {self.partition} has no node left to run it on.")
         if features:  # if none has them, Slurm says so in its own words
             nodes = [node for node in nodes if _has(node, features)] or nodes
         if gpu_model and not wants_gpus:

@@ -22,7 +22,7 @@ ENOUGH = 3
 HISTORY = 20  # earlier turns of a recurring sweep
 
 Key = tuple[str, str]  # the hardware, and the setting
-Samples = list[Mapping[str, float]]
+Samples = list[Mapping[tuple[str, str], float]]  # figures by key and unit
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,7 @@ def changes(viewer: Person, points: Sequence[Row]) -> dict[Row, Change]:
     for row in points:
         by_hardware: dict[Key, Samples] = defaultdict(list)
         for run in row.valid:
-            by_hardware[run.hardware, run.setting].append(run.figures)
+            by_hardware[run.hardware, run.setting].append(_with_units(row.sweep, run.figures))
         each: list[Change] = []
         for key, now in by_hardware.items():
             if pinned.get(key) != row.sweep.pk:
@@ -104,7 +104,8 @@ def _compare(
 ) -> Iterable[Change]:
     for key, figure in figures.items():
         own, pinned, past = (
-            [s[key] for s in some if key in s] for some in (now, baseline, history)
+            [s[key, figure.unit] for s in some if (key, figure.unit) in s]
+            for some in (now, baseline, history)
         )
         if figure.better == "neither" or not own or not (pinned or past):
             continue
@@ -138,10 +139,15 @@ def _before(sweep: Sweep, visible: QuerySet[Sweep]) -> list[int]:
 
 def _samples(sweep_ids: Sequence[int]) -> dict[Key, Samples]:
     found: dict[Key, Samples] = defaultdict(list)
-    runs = _succeeded(Run.objects.filter(sweep__in=sweep_ids))
-    for hardware, setting, figures in runs.values_list("hardware", "setting", "figures"):
-        found[hardware, setting].append(figures)
+    for sweep in Sweep.objects.filter(pk__in=sweep_ids):
+        runs = _succeeded(sweep.runs.all())
+        for hardware, setting, figures in runs.values_list("hardware", "setting", "figures"):
+            found[hardware, setting].append(_with_units(sweep, figures))
     return found
+
+
+def _with_units(sweep: Sweep, figures: Mapping[str, float]) -> dict[tuple[str, str], float]:
+    return {(key, one.unit): figures[key] for key, one in sweep.figures.items() if key in figures}
 
 
 def _succeeded(runs: QuerySet[Run]) -> QuerySet[Run]:

@@ -1,14 +1,15 @@
 """Logs that were made elsewhere, kept as a sweep."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 from django.db import transaction
 from django.utils import timezone
 
-from launcher.core import figures, inputs, points
+from launcher.core import claims, figures, inputs, points
+from launcher.core.claims import Claims
 from launcher.core.template import Template
-from launcher.logs.findings import Findings
+from launcher.logs.findings import Findings, Status
 from launcher.models import Run, Sweep
 from launcher.results import outcomes
 from launcher.running.sweeps import new_tag
@@ -17,25 +18,27 @@ from queues.models import Person
 from queues.slurm.records import StagedFile
 
 
-def judge(
-    template: Template, log: str, values: Mapping[str, Any], typed: Mapping[str, str]
-) -> Findings:
-    patterns = inputs.constants(template.spec, typed, only="figures")
-    return figures.judge(template.spec, log, {**patterns, **values})
+def judge(template: Template, log: str, said: Claims) -> Findings:
+    patterns, consulted = inputs.constants(template.spec, said.texts, only="figures"), set[str]()
+    findings = figures.judge(template.spec, log, patterns | said.values, consulted=consulted)
+    if findings.status == Status.OK and (left := claims.unchecked(template, said, consulted)):
+        note = f"The log was not checked against: {', '.join(left)}."
+        return replace(findings, notes=(*findings.notes, note))
+    return findings
 
 
 def create(
     owner: Person,
     template: Template,
     files: Sequence[StagedFile],
-    values: Mapping[str, Any],
-    typed: Mapping[str, str],
+    said: Claims,
     *,
     title: str,
     hardware: str,
 ) -> Sweep:
+    values, typed = said.values, said.texts
     logs = {file.path: texts.decode(file.data, "replace") for file in files}
-    judged = {name: judge(template, logs[name], values, typed) for name in sorted(logs)}
+    judged = {name: judge(template, logs[name], said) for name in sorted(logs)}
     setting = points.setting(template, typed)(values)
     with transaction.atomic():
         sweep = Sweep.objects.create(

@@ -18,6 +18,7 @@ _NEEDED = ("sweep", "point", "repeat", "attempt", "values", "setting", "state", 
 class Row:
     sweep: Sweep
     runs: list[Run]  # the latest attempt of each repeat
+    with_texts: bool = False  # whether the viewer may read its fixed variables
 
     @property
     def key(self) -> str:
@@ -30,7 +31,8 @@ class Row:
     @cached_property
     def values(self) -> dict[str, Any]:
         kinds = " / ".join(sorted({run.hardware for run in self.runs} - {""}))
-        return {**self.runs[0].values, "hardware": kinds, "sweep": self.sweep.pk}
+        fixed = self.sweep.fixed_variables if self.with_texts else {}
+        return {**fixed, **self.runs[0].values, "hardware": kinds, "sweep": self.sweep.pk}
 
     @cached_property
     def figures(self) -> dict[str, float]:
@@ -60,9 +62,9 @@ class Row:
         return (max(samples) - min(samples)) / 2 / abs(self.figures[key])
 
 
-def of(sweeps: Iterable[Sweep], runs: QuerySet[Run]) -> list[Row]:
+def of(sweeps: Iterable[Sweep], runs: QuerySet[Run], *, with_texts: bool = False) -> list[Row]:
     by_id, grouped = {sweep.pk: sweep for sweep in sweeps}, defaultdict(list)
     latest = runs.filter(is_latest=True).order_by("sweep_id", "point", "repeat")
     for run in latest.only(*_NEEDED, "hardware", "cancel_asked_at"):
         grouped[run.sweep_id, run.point].append(run)
-    return [Row(by_id[sweep_id], some) for (sweep_id, _), some in grouped.items()]
+    return [Row(by_id[sweep_id], some, with_texts) for (sweep_id, _), some in grouped.items()]

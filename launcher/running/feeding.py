@@ -54,8 +54,9 @@ def _close(sweep: Sweep) -> bool:
 
 
 def _release(sweep: Sweep) -> Iterator[int]:
-    planned = sweep.runs.filter(state=Run.State.PLANNED, cluster__name__in=settings.CLUSTERS)
-    room = sweep.concurrency - sweep.runs.filter(state__in=Run.UNDER_WAY).count()
+    runs = sweep.runs.filter(cluster__name__in=settings.CLUSTERS)
+    planned = runs.filter(state=Run.State.PLANNED)
+    room = sweep.concurrency - runs.filter(state__in=Run.UNDER_WAY).count()
     if room <= 0:
         return
     now, waits_for = timezone.now(), ""

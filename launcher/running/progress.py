@@ -1,5 +1,6 @@
 """Moves a run on by whatever its state calls for. Calling it once too often changes nothing."""
 
+import logging
 from datetime import timedelta
 
 from django.conf import settings
@@ -12,6 +13,9 @@ from queues import leases, slots
 from queues.slurm.backend import BackendError
 
 SEARCH_EVERY = timedelta(seconds=15)
+AFTER_A_FAULT = timedelta(minutes=5)
+
+logger = logging.getLogger(__name__)
 
 
 def active_runs() -> QuerySet[Run]:
@@ -47,6 +51,10 @@ def _step(run: Run) -> None:
     except BackendError as error:
         # Whatever was missing has to be missed afresh once the cluster answers again.
         run.change(trouble=str(error), doubted_at=None, due_at=timezone.now() + SEARCH_EVERY)
+        return
+    except Exception as error:  # a fault of ours must show, and not come back every few seconds
+        logger.exception("%s could not be moved on", run)
+        run.change(trouble=f"Nodeglass failed: {error!r}", due_at=timezone.now() + AFTER_A_FAULT)
         return
     if run.state == Run.State.PLANNED:  # it has been put off
         return

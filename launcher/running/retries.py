@@ -51,12 +51,21 @@ def rerun(sweep: Sweep, which: Q) -> int:
     runs = (
         sweep.runs.filter(which, is_latest=True).exclude(state__in=Run.OPEN).exclude(cluster=None)
     )
-    count = 0
+    count = at_the_limit = 0
     for run in runs.select_related("cluster"):
         changes = {"time": _more_time(run)} if run.cause == Status.TIME_LIMIT else {}
-        count += _follow_up(run, changes, [])
+        if changes and changes["time"] <= run.values["time"]:
+            at_the_limit += 1
+        else:
+            count += _follow_up(run, changes, [])
     if count:
-        sweep.change(state=Sweep.State.GOING, finished_at=None, regressions=None, message="")
+        is_paused = sweep.state == Sweep.State.PAUSED and not sweep.finished_at
+        state = Sweep.State.PAUSED if is_paused else Sweep.State.GOING
+        sweep.change(state=state, finished_at=None, regressions=None, message="")
+    if at_the_limit:
+        sweep.change(
+            message=f"Not run again: {at_the_limit} that already had the longest time allowed."
+        )
     return count
 
 

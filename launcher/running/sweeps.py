@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Mapping
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -95,6 +96,10 @@ def cancel(sweep: Sweep) -> None:
 def cancel_runs(runs: QuerySet[Run]) -> None:
     now = timezone.now()
     runs.filter(state__in=Run.UNSENT).update(state=Run.State.CANCELLED, ended_at=now, trouble="")
+    runs.filter(state__in=Run.ACTIVE).exclude(cluster__name__in=settings.CLUSTERS).update(
+        state=Run.State.UNKNOWN,
+        message="Its cluster is no longer configured, so its job could not be cancelled.",
+    )
     runs.filter(state__in=Run.ACTIVE, cancel_asked_at=None).update(cancel_asked_at=now, due_at=now)
 
 

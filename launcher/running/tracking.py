@@ -21,6 +21,7 @@ LIVE_BYTES = 256 << 10
 WATCHED_FOR = timedelta(seconds=30)
 # Accounting, and a network file system, can each be this late.
 PATIENCE = timedelta(seconds=90)
+UNREADABLE_FOR = timedelta(hours=6)  # a file system may be away for a while
 
 
 def job_of(run: Run) -> Job | None:
@@ -53,9 +54,10 @@ def finish(run: Run) -> None:
     unreadable = log = ""
     try:
         log = _whole_log(run)
-    except Unreachable:
-        raise
     except BackendError as error:
+        since = run.ended_at or run.sent_at or run.created_at
+        if isinstance(error, Unreachable) or timezone.now() - since < UNREADABLE_FOR:
+            raise
         unreadable = f" Its log could not be read: {error}"
     described = hardware.describe(run, stamps.last_start(log))
     asked = {"gpu_model": described["gpu_model"]}
@@ -67,6 +69,8 @@ def finish(run: Run) -> None:
     if run.job_state == Job.UNKNOWN and outcome["state"] != Run.State.FAILED:
         lost = "The job left the queue, and Slurm has no record of its end."
         outcome |= {"state": Run.State.UNKNOWN, "cause": "", "message": lost}
+    elif unreadable and outcome["state"] == Run.State.INVALID:
+        outcome |= {"state": Run.State.UNKNOWN, "cause": "", "message": "It ended normally."}
     outcome["message"] = f"{outcome['message']}{unreadable}".strip()
     with transaction.atomic():
         outcomes.keep(run, log, findings)

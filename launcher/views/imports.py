@@ -19,7 +19,9 @@ class ImportForm(forms.Form):
     template = forms.ChoiceField()
     title = forms.CharField(required=False, max_length=100)
     hardware = forms.CharField(
-        required=False, max_length=200, help_text="Baselines hold for the same hardware alone."
+        required=False,
+        max_length=200,
+        help_text="An imported baseline holds for other imports with the same hardware.",
     )
     parameters = forms.CharField(
         label="What was asked for",
@@ -61,7 +63,7 @@ def import_logs(request: HttpRequest) -> HttpResponse:
     read = form.cleaned_data
     about = {name: read[name] for name in ("title", "hardware")}
     sweep = imports.create(
-        person(request), read["template"], read["files"], *read["claims"], **about
+        person(request), read["template"], read["files"], read["claims"], **about
     )
     audit.note(request.user, "import logs", f"Sweep {sweep.pk}", request=request)
     return redirect(sweep.runs.get() if sweep.is_single else sweep)

@@ -57,7 +57,10 @@ def _as_an_axis(column: Column) -> tuple[bool, bool, bool]:
 
 
 def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
-    table = Table(selection.sweeps, rows.of(selection.sweeps, selection.runs))
+    with_texts = _may_read_texts(request, selection.sweeps)
+    table = Table(
+        selection.sweeps, rows.of(selection.sweeps, selection.runs, with_texts=with_texts)
+    )
     axes, changes = Axes(request, table), baselines.changes(person(request), table.rows)
     listed, status = table.sorted(request.GET.get("sort", "")), request.GET.get("status")
     if status:
@@ -82,11 +85,13 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
         "has_shapes": any(line["shape"] for line in lines),
         "has_changes": bool(changes),
         "regressions": sum(change.is_regression for change in changes.values()),
-        "may_read_texts": all(
-            visibility.may_read_texts(person(request), s) for s in selection.sweeps
-        ),
+        "may_read_texts": with_texts,
         **(_pictures(table, axes) if axes.figure else {}),
     }
+
+
+def _may_read_texts(request: HttpRequest, sweeps: Sequence[Sweep]) -> bool:
+    return all(visibility.may_read_texts(person(request), sweep) for sweep in sweeps)
 
 
 def _pictures(table: Table, axes: Axes) -> dict[str, Any]:
@@ -171,7 +176,7 @@ def download(request: HttpRequest, kind: str) -> HttpResponseBase:
         response = HttpResponse(export.as_csv(sweeps, runs), "text/csv; charset=utf-8")
     elif kind == "json":
         response = JsonResponse(export.records(sweeps, runs), safe=False)
-    elif all(visibility.may_read_texts(person(request), sweep) for sweep in sweeps):
+    elif _may_read_texts(request, sweeps):
         response = StreamingHttpResponse(
             export.as_zip(sweeps, runs), content_type="application/zip"
         )

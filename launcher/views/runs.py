@@ -52,7 +52,7 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "transcript": transcript,
         "log": transcript.log[-SHOWN_CHARACTERS:],
         "plots": list(plots.of_curves([("", transcript)])),
-        "settings": _settings(run),
+        "settings": _settings(run, with_texts=about["may_read_texts"]),
         "shape": columns.shape(run.values),
         "siblings": list(point.order_by("repeat", "attempt")[:200]),
         "change": next(iter(changes.values()), None) if run.is_latest else None,
@@ -66,8 +66,9 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     return response
 
 
-def _settings(run: Run) -> list[tuple[str, str]]:
+def _settings(run: Run, *, with_texts: bool) -> list[tuple[str, str]]:
     spec, values = run.sweep.template.spec, run.values
+    values = {**run.sweep.fixed_variables, **values} if with_texts else values
     written = ((c.label, c.write(values.get(c.key))) for c in columns.of_parameters(spec))
     variables = ((k[1:], v) for k, v in values.items() if k.startswith(inputs.VARIABLE))
     return [(label, text) for label, text in (*written, *variables) if text]

@@ -118,6 +118,7 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
             retries.rerun(sweep, retries.KINDS[value])
         case "share" if value in Sweep.Sharing.values:
             sweep.change(sharing=value)
+            sweep.recurrences.update(sharing=value)
         case "recur" if value in ("", *map(str, Sweep.Every.values)) and not sweep.is_import:
             recurrence.schedule(sweep, int(value) if value else None)
         case "pin":

@@ -113,6 +113,8 @@ def test_a_baseline_holds_only_for_like_settings_and_hardware(measure, web, slur
     slower.refresh_from_db()
     assert slower.regressions == 1
     assert measure(lambda run: 50, commands="other").regressions == 0
+    assert measure(lambda run: 50, variables="BATCH=8").regressions == 0
+    assert measure(lambda run: 50, figures=r"Answer [k] = answer: (\S+)").regressions == 0
     assert measure(lambda run: 50, cpus_per_task=3).regressions == 0
     slurm.add_node("n1", gpus=4)
     assert measure(lambda run: 50).regressions == 0
@@ -186,7 +188,10 @@ def test_the_command_reads_a_log_and_checks_it_against_parameters(command, tmp_p
         "results", str(log), "--template=custom", r"--param=figures=X = ^1024 +(\S+)", "--json"
     )
     assert json.loads(own)["figures"] == {"x": 10}
+    noted = command("results", str(log), "--template=osu", "--param=test=bw", "--param=time=1h")
+    assert "not checked against: time." in noted
     for arguments, message in (
+        (("--template", "training", "--param", "batch_tokens=4M"), "“4M” is not a number"),
         (("--template", "nccl"), "Choose from"),
         (("--template", "osu", "--param", "nodes=x"), "nodes: “x” is not a number"),
     ):

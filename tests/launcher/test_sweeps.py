@@ -204,3 +204,48 @@ def test_it_recurs_once_a_turn_and_not_over_itself(start, act, end, tick):
     assert counts == [0, 1, 1, 1]
     assert "still going" in sweep.message
     assert states() == {"succeeded": 2, "queued": 2}
+
+
+def test_trying_one_run_again_leaves_a_paused_sweep_paused(start, act, end, tick):
+    start()
+    act("pause")
+    end("", "FAILED")
+    tick()
+    act("rerun failed")
+    assert states() == {"planned": 5}
+
+
+def test_a_run_at_the_longest_time_is_not_sent_to_time_out_again(start, act, slurm, end, tick):
+    slurm.add_partition("main", max_time_s=600)
+    start(1)
+    end("", "TIMEOUT")
+    tick()
+    act("rerun timed-out")
+    assert (Run.objects.count(), "longest time" in Sweep.objects.get().message) == (1, True)
+
+
+def test_a_sweep_on_a_cluster_that_was_removed_can_be_ended(start, act, settings):
+    start()
+    settings.CLUSTERS = {}
+    act("cancel")
+    assert states() == {"unknown": 2, "cancelled": 3}
+
+
+def test_a_sweep_opens_and_ends_after_its_reader_has_gone(start, end, tick, visit):
+    sweep = start(1)
+    spec = 'reader = "gone:read"\n' + sweep.template_files["template.toml"]
+    sweep.change(template_files={**sweep.template_files, "template.toml": spec})
+    end(OK)
+    tick()
+    assert "No module named" in visit(Run.objects.get().get_absolute_url()).text("#cause")
+
+
+def test_making_a_recurring_sweep_private_covers_its_turns(start, act, end, tick):
+    start(1)
+    end(OK)
+    tick()
+    act("share", value="all")
+    act("recur", value=1)
+    tick(days=1)
+    act("share", value="private")
+    assert [sweep.sharing for sweep in Sweep.objects.all()] == ["private"] * 2

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from launcher.models import Run
-from queues.slurm.backend import Unreachable
+from queues.slurm.backend import BackendError, Unreachable
 
 LOG = """\
 cpu_one: 1500.0 MB/s
@@ -142,3 +142,12 @@ def test_a_finished_runs_page_stops_polling(run, job, advance, web):
     advance()
     advance()
     assert web.get(run.get_absolute_url(), headers={"HX-Request": "true"}).status_code == 286
+
+
+def test_a_file_system_that_is_away_for_a_while_loses_no_result(run, job, advance, slurm):
+    job(state="COMPLETED")
+    slurm.files[run.log_path] = LOG
+    slurm.failures["read_file"] = BackendError("Stale file handle")
+    assert {advance(minutes=20) for _ in range(3)} == {Run.State.ENDING}
+    slurm.come_back()
+    assert advance() == Run.State.SUCCEEDED

@@ -102,6 +102,8 @@ def _mismatches(output: _Output, asked: Mapping[str, Any]) -> Iterator[Problem |
         for key, name in _SIZES.items():
             yield differs(name, result.sizes[key], asked.get(key))
     ranks = text.whole(output.summary.get("CommWorldProcs"))
+    grids = [result.sizes["p"] * result.sizes["q"] for result in output.results]
+    ranks = ranks or max(grids, default=None)
     yield differs("The number of ranks", ranks, asked.get("tasks"))
 
 

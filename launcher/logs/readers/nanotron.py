@@ -171,10 +171,20 @@ def _mismatches(
     yield differs("The number of steps", attempt.planned, asked.get("steps"))
     total, per_gpu = step.get(_TOTAL, 0), step.get(_PER_GPU, 0)
     step_ms = max(step.get(key, 0) for key in _TIMES)
-    if total > 0 and per_gpu > 0 and (size := asked.get("world_size")):
+    if total > 0 and per_gpu > 0 and (size := _world_size(asked)):
         yield _outside("The world size", total / per_gpu, size, total, per_gpu)
-    if total > 0 and step_ms > 0 and (batch := asked.get("batch_tokens")):
+    if total > 0 and step_ms > 0 and (batch := _batch_tokens(asked)):
         yield _outside("The batch in tokens", total * step_ms / 1000, batch, total, step_ms)
+
+
+def _world_size(asked: Mapping[str, Any]) -> int:
+    size: int = asked.get("world_size") or asked.get("total_gpus", 0)
+    return size or asked.get("nodes", 0) * asked.get("gpus_per_node", 0)
+
+
+def _batch_tokens(asked: Mapping[str, Any]) -> int:
+    tokens: int = asked.get("batch_tokens", 0)
+    return tokens or asked.get("global_batch", 0) * asked.get("sequence_length", 0)
 
 
 def _outside(what: str, implied: float, asked: int, *printed: float) -> Problem | None:

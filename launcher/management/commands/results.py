@@ -37,14 +37,14 @@ class Command(NodeglassCommand):
     ) -> None:
         chosen = _template(template)
         try:
-            values, typed = claims.read(chosen, pairs)
+            said = claims.read(chosen, pairs)
         except ValueError as error:
             raise CommandError(printable(str(error))) from error
-        findings = imports.judge(chosen, _read(file), values, typed)
+        findings = imports.judge(chosen, _read(file), said)
         if as_json:
             self.stdout.write(json.dumps({"template": chosen.name, **asdict(findings)}, indent=2))
         else:
-            self.describe(findings, chosen, typed)
+            self.describe(findings, chosen, said.texts)
 
     def describe(self, findings: Findings, template: Template, typed: dict[str, str]) -> None:
         for line in (f"{findings.status}: {findings.message}".removesuffix(": "), *findings.notes):

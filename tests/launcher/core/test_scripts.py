@@ -1,5 +1,6 @@
 import shlex
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -125,3 +126,26 @@ def test_hpl_is_sized_from_the_allocation():
 )
 def test_what_cannot_work_is_refused_with_its_reason(name, typed, reason):
     assert reason in expand(name, **typed)[0].refusal
+
+
+def test_variables_are_expanded_in_paths_and_in_other_variables(tmp_path):
+    template = own(TEXT.replace('"text"', '"path"'), 'echo {{ word }}; echo "$B" "$C"')
+    made = render(template, word="/s/${A}/$(x) y", variables="A=a\nB=$A:/bin\nC='$A'")
+    assert run(made, tmp_path) == ["/s/a/$(x) y", "a:/bin $A"]
+
+
+def test_custom_commands_start_where_the_setup_went(tmp_path):
+    assert run(render("custom", setup="cd /usr", commands="pwd"), tmp_path) == ["/usr"]
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        ("stream", "OMP_PLACES"),
+        ("hpl", "OMP_NUM_THREADS"),
+        ("training", "CUDA_DEVICE_MAX_CONNECTIONS"),
+    ],
+)
+def test_a_template_does_not_overwrite_a_variable_that_was_set(tmp_path, name, variable):
+    made = render(name, variables=f"{variable}=7")
+    assert run(replace(made, script=f"{made.script}echo ${variable}"), tmp_path)[-1] == "7"

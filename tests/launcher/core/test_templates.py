@@ -71,7 +71,7 @@ def test_checks_tell_a_valid_run_from_a_finished_one():
         return findings.status, findings.message, findings.figures
 
     assert judged("rate 1\r\nrate nan\r\nrate 1,500\r\nrate 3", n=2) == ("ok", "", {"rate": 3})
-    assert judged("rate 1", n=2)[:2] == ("invalid", "Only 1.0.")
+    assert judged("rate 1", n=2)[:2] == ("invalid", "Only 1.")
     assert judged("rate 1")[0] == "ok"
     assert judged("fallback\nrate 9")[:2] == ("invalid", "It fell back.")
 
