@@ -14,6 +14,8 @@ usage: nodeglass COMMAND [OPTIONS]
   doctor    check the configuration and every cluster, and say what to fix
   collect   read everything from a cluster once
   show      print what is stored about a cluster
+  fit       say where a request fits, now or later
+  why       say why a job waits
   results   read a benchmark's log: its status and figures
   connect   log in to a cluster again, after its connection has dropped
   user      add a person to a site, or change their role or password

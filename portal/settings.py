@@ -149,6 +149,7 @@ TEMPLATES = [
             ],
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
+                "queues.templatetags.answers",
                 "queues.templatetags.bars",
                 "queues.templatetags.formats",
                 "queues.templatetags.seen",

@@ -3,6 +3,7 @@ from django.urls import include, path
 from portal import admin, profile
 from portal.logins import oidc, view_as, views
 from portal.oversight import views as oversight
+from portal.oversight import waiting
 
 urlpatterns = [
     path("login/", views.log_in, name="login"),
@@ -15,6 +16,8 @@ urlpatterns = [
     path("admin/", oversight.use, name="use"),
     path("admin/use.csv", oversight.use_csv, name="use_csv"),
     path("admin/outages/", oversight.broken_nodes, name="outages"),
+    path("admin/idle/", waiting.idle_gpus, name="idle"),
+    path("admin/stuck/", waiting.stuck_jobs, name="stuck"),
     path("admin/health/", oversight.collectors, name="health"),
     path("admin/audit/", oversight.audit_log, name="audit"),
     path("admin/people/", oversight.people, name="people"),

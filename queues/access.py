@@ -21,6 +21,13 @@ class Access:
         self.cluster = cluster
         self.identity = identity
 
+    def of_another(self, identity: Identity, associations: list[Association]) -> "Access":
+        """Shares what has been read, for judging the jobs of many users at once."""
+        other = Access(self.cluster, identity)
+        other.partitions, other.reservations = self.partitions, self.reservations
+        other.associations, other._accounts_were_read = associations, self._accounts_were_read
+        return other
+
     @cached_property
     def associations(self) -> list[Association]:
         if not self.identity.user:
@@ -91,14 +98,13 @@ class Access:
         )
 
     def _may_go_without_account(self, partition: Partition) -> bool:
-        if not self.cluster.has_accounting or not self._accounts_are_known:
+        if not (self.cluster.has_accounting and self.identity.user and self._accounts_were_read):
             return True
         return "associations" not in self.cluster.enforces and not partition.allow_accounts
 
     @cached_property
-    def _accounts_are_known(self) -> bool:
-        read = self.cluster.sources.filter(name="allocations").exclude(read_at=None)
-        return bool(self.identity.user) and read.exists()
+    def _accounts_were_read(self) -> bool:
+        return self.cluster.sources.filter(name="allocations").exclude(read_at=None).exists()
 
     def _accounts(self, partition: Partition) -> list[Association]:
         """Of each account, the association for this partition, or else the general one."""

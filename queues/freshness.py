@@ -12,7 +12,8 @@ from queues.collector.sources import LIVE
 from queues.models import Cluster
 
 _MISSED_READS = 4
-_MINOR = ("diagnostics", "privacy", "usage", "users")  # only the page on health reports these
+# Only the page on health reports these.
+_MINOR = ("diagnostics", "groups", "licenses", "privacy", "usage", "users", "verdicts")
 
 
 @dataclass(frozen=True, slots=True)

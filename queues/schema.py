@@ -1,8 +1,13 @@
 """The JSON that programs read. Fields may be added; none is removed or changes its meaning."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
+from queues.answers import remedies, waits
+from queues.answers.answer import UNKNOWN, Hindrance, moment
+from queues.answers.fit import Option
+from queues.answers.why import Why
 from queues.capacity import Use
 from queues.models import Association, Job, Partition, Qos, Reservation
 from queues.occupancy import Cell, NodeView
@@ -94,3 +99,47 @@ def _limits(limits: Iterable[LimitRecord]) -> list[Json]:
         {**_pick(limit, "name resource value used committed"), "used_by": dict(limit.used_by)}
         for limit in limits
     ]
+
+
+def option(one: Option, *, with_near_misses: bool) -> Json:
+    request, answer = one.case.request, one.answer
+    misses = one.near_misses if with_near_misses else []
+    return {
+        "cluster": one.case.scene.cluster.name,
+        **{name: getattr(request, name) for name in ("partition", "account", "qos", "reservation")},
+        "fits_now": answer.verdict == "now",
+        "verdict": answer.verdict.value,
+        "starts_by": answer.starts_by,
+        "nodes": [] if answer.start == UNKNOWN else answer.nodes,
+        "explanation": answer.explanation,
+        "notes": answer.notes,
+        "flags": one.flags,
+        "near_misses": [{"change": miss.text, "flags": miss.flags} for miss in misses],
+    }
+
+
+def why(answer: Why) -> Json:
+    place, among = answer.rank or (None, None)
+    return {
+        **_pick(answer.job, "job_id display_id state expected_start_at priority"),
+        "reason": (answer.job.reason or "None") if answer.job.is_waiting else None,
+        "explanation": answer.explanation,
+        "will_start": answer.will_start,
+        "hindrances": [_hindrance(one) for one in answer.hindrances],
+        "notes": answer.notes,
+        "rank": place,
+        "rank_of": among,
+        "priority_factors": dict(answer.factors),
+        "recent_waits": asdict(waits.like(answer.job, answer.scene.jobs)),
+        "remedies": [asdict(remedy) for remedy in remedies.of(answer)],
+    }
+
+
+def _hindrance(one: Hindrance) -> Json:
+    return {
+        "kind": one.kind.name.lower(),
+        "text": one.text,
+        "is_fatal": one.is_fatal,
+        "until": None if one.until == UNKNOWN else moment(one.until),
+        "job_ids": list(dict.fromkeys(job.job_id for job in one.jobs)),
+    }

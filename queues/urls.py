@@ -4,6 +4,7 @@ from queues.views import (
     actions,
     allocations,
     clusters,
+    fit,
     job,
     jobs,
     maps,
@@ -18,6 +19,7 @@ _of_a_cluster = [
     path("", maps.occupancy_map, name="map"),
     path("refresh/", clusters.refresh, name="refresh"),
     path("jobs/<int:job_id>/", job.job_detail, name="job"),
+    path("jobs/<int:job_id>/change/", actions.change_job, name="change_job"),
     path("nodes/", nodes.node_list, name="nodes"),
     path("nodes/<path:node_name>/", nodes.node_detail, name="node"),
     path("partitions/", partitions.partition_list, name="partitions"),
@@ -34,6 +36,7 @@ _of_a_cluster = [
 urlpatterns = [
     path("", clusters.overview, name="overview"),
     path("search/", search.results, name="search"),
+    path("fit/", fit.where_it_fits, name="fit"),
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs.csv", jobs.job_csv, name="job_csv"),
     path("jobs/actions/", actions.confirm, name="confirm"),

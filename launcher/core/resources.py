@@ -6,7 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from queues.slurm.records import ShapeRecord
+from queues.slurm.values.options import Request
+
 _WORD = re.compile(r"[\w.,:@+/&|\[\]-]+")
+_OF_THE_SHAPE = (
+    "tasks_per_node",
+    "cpus_per_task",
+    "gpu_model",
+    "exclusive",
+    "features",
+    "nodelist",
+    "exclude",
+)
 _COUNTS = ("nodes", "tasks_per_node", "cpus_per_task", "gpus_per_node", "memory", "time")
 
 
@@ -49,6 +61,20 @@ class Resources:
     @property
     def cpus_per_node(self) -> int:
         return self.tasks_per_node * self.cpus_per_task
+
+    @property
+    def request(self) -> Request:
+        shape = ShapeRecord(
+            min_nodes=self.nodes,
+            max_nodes=self.nodes,
+            gpus=self.gpus_per_node,
+            memory_mib=self.memory,
+            **{name: getattr(self, name) for name in _OF_THE_SHAPE},
+        )
+        place = {
+            name: getattr(self, name) for name in ("partition", "account", "qos", "reservation")
+        }
+        return Request(shape=shape, time_s=self.time, **place)
 
     @property
     def directives(self) -> list[str]:

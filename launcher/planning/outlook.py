@@ -6,15 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from launcher import catalog
+from launcher.core.resources import Resources
 from launcher.planning.places import Place
 from launcher.planning.plan import Entry, Plan
 from queues import quantities, visibility, wording
 from queues.allocations import budgets
 from queues.allocations.budget import Budget
-from queues.models import Cluster
+from queues.answers.answer import Answer
+from queues.answers.cases import Case
+from queues.answers.judge import Judge
+from queues.answers.scene import Scene
+from queues.models import Cluster, Job
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,12 @@ def costs(plan: Plan) -> list[Cost]:
             earlier = found.get(key := (cluster.name, budget.key))
             found[key] = Cost(cluster, budget, spent + (earlier.hours if earlier else 0))
     return [cost for cost in found.values() if cost.hours]
+
+
+def start_of(entry: Entry, jobs: QuerySet[Job]) -> Answer:
+    """If it were sent now, and alone."""
+    scene = Scene(entry.place.access, jobs)
+    return Judge(Case(scene, scene.viewer, Resources.of(entry.point.values).request)).answer()
 
 
 def clashes(plan: Plan) -> list[str]:

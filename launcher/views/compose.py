@@ -3,6 +3,7 @@
 import secrets
 from typing import Any
 
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods
@@ -19,8 +20,10 @@ from launcher.running import sweeps
 from launcher.views import uploads
 from queues import audit
 from queues.freshness import freshness
+from queues.models import Job
 from queues.nudges import nudge
 from queues.views.pages import person, wants_fragment
+from queues.visibility import visible_jobs
 
 MOST_LISTED = 200
 
@@ -67,7 +70,7 @@ def new_sweep(request: HttpRequest, name: str) -> HttpResponse:
         "token": token,
         "freshness": freshness(form.access.cluster, ["settings", "partitions"]),
         "refused": refused,
-        **(_preview(form.plan, typed.get("point", "")) if form.has_plan else {}),
+        **(_preview(form.plan, typed.get("point", ""), visible_jobs(me)) if form.has_plan else {}),
     }
     part = "#preview" if wants_fragment(request) else ""
     return render(request, f"launcher/new.html{part}", context)
@@ -94,7 +97,7 @@ def _cloned(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
     return {name: text for name, text in sweep.typed.items() if is_own or name not in theirs}
 
 
-def _preview(plan: Plan, typed_point: str) -> dict[str, Any]:
+def _preview(plan: Plan, typed_point: str, jobs: QuerySet[Job]) -> dict[str, Any]:
     spec = plan.template.spec
     telling = columns.telling(spec, [e.point.values for e in plan.valid or plan.refused])
     every = columns.telling(spec, [e.point.values for e in (*plan.valid, *plan.refused)])
@@ -126,6 +129,7 @@ def _preview(plan: Plan, typed_point: str) -> dict[str, Any]:
         "number": number,
     }
     if plan.valid:
+        context["start"] = outlook.start_of(plan.valid[number - 1], jobs)
         try:
             context["rendered"] = plan.render(plan.valid[number - 1])
         except ValueError as error:

@@ -1,13 +1,16 @@
 """How much a job counts against a limit, and which other jobs count against it too."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from django.db.models import Q
 
 from queues.allocations import grants
 from queues.allocations.limits import Quota
 from queues.models import Association, Qos
+
+BUDGETS = ("GrpTRESMins", "GrpWall")
+_A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,6 +23,7 @@ class Demand:
     gpus: int
     gpu_model: str
     time_s: float
+    others: Mapping[str, float] = field(default_factory=dict)  # billing, license/NAME
 
     def of(self, resource: str) -> float | None:
         """None for a resource that we cannot count."""
@@ -31,10 +35,10 @@ class Demand:
             "mem": self.memory_mib,
             "gres/gpu": self.gpus,
         }
-        return known.get(resource)
+        return known.get(resource, self.others.get(resource))
 
     def against(self, quota: Quota) -> float | None:
-        name, minutes = quota.limit.name, math.ceil(self.time_s / 60)
+        name, minutes = quota.limit.name, -(-min(self.time_s, _A_YEAR_S) // 60)
         if "Jobs" in name:
             return 1
         if "Wall" in name:
@@ -47,7 +51,9 @@ class Demand:
     def bar(self, quota: Quota) -> str:
         """Why this limit would never let it start, whatever else runs; or ""."""
         amount, limit = self.against(quota), quota.limit
-        if amount is None:
+        # Without `safe`, a job may start on the last minute of a budget.
+        is_safe = quota.holder and "safe" in quota.holder.cluster.enforces
+        if amount is None or (limit.name in BUDGETS and not is_safe):
             return ""
         is_barred = amount < limit.value if limit.name == "MinTRESPJ" else amount > limit.value
         return f"{quota.allowance}, and this asks for {quota.amount(amount)}." if is_barred else ""

@@ -1,5 +1,6 @@
 """Slurm's limits in plain words and familiar units."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -61,7 +62,17 @@ class Quota:
         if isinstance(self.holder, Association) and self.holder.user:
             owner = f"the membership of {owner}"
         words = label if label[1].isupper() else label[0].lower() + label[1:]
-        words = words.removeprefix("time ").removeprefix("fewest ").replace("memory", "of memory")
+        words = (
+            words.removeprefix("time ")
+            .removeprefix("fewest ")
+            .replace("memory", "of memory")
+            .replace("-hour budget", "-hours in all")
+        )
+        words = (
+            re.sub(r"\b(GPU|CPU|node|job|unit|licence)s\b", r"\1", words)
+            if self.cap_text == "1"
+            else words
+        )
         verb = "needs at least" if name == "MinTRESPJ" else "allows"
         return f"{owner[0].upper()}{owner[1:]} {verb} {self.cap_text} {words}"
 

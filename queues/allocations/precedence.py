@@ -51,6 +51,19 @@ class Limits:
         visible = visibility.visible_associations(self._access).filter(user="")
         return {one.account: one for one in visible}
 
+    def of_another(self, access: Access) -> "Limits":
+        """Theirs, as far as this viewer may see them."""
+        other = Limits(access)
+        other._qos, other._accounts = self._qos, self._accounts
+        return other
+
+    def qos_named(self, name: str) -> Qos | None:
+        return self._qos.get(name)
+
+    @property
+    def top_priority(self) -> int:
+        return max((qos.priority for qos in self._qos.values()), default=0)
+
     def hidden_above(self, own: Association) -> bool:
         return any(name not in self._accounts for name in (own.account, *own.ancestors[1:]))
 

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from queues import quantities, wording
+from queues.answers.idle import Cause
 from queues.capacity import Resource
 from queues.charts import axes
 from queues.charts.chart import Chart, Layer, Tip
@@ -83,6 +84,28 @@ class Trends:
         return Chart(
             title, f"{share:.0%} allocated on average", self.axis, ticks, layers, self._tips(tip)
         )
+
+    def idleness(self) -> Chart:
+        """Idle GPUs, stacked by cause."""
+
+        def up_to(causes: Sequence[Cause]) -> Value:
+            return lambda sample: sum(sample.idle_gpus.get(cause, 0) for cause in causes)
+
+        def tip(sample: Sample) -> str:
+            means = ((cause.label, sample.idle_gpus.get(cause, 0)) for cause in seen)
+            return "\n".join(f"{label}: {n:,.0f}" for label, n in means if n >= 0.5) or "none"
+
+        seen = [cause for cause in Cause if self.idle_hours(cause)]
+        totals = [sum(sample.idle_gpus.values()) for sample in self.samples]
+        top, ticks = axes.scale(max(totals, default=0), axes.round_numbers(), "{:,.0f}".format)
+        layers = [
+            Layer(f"cause {cause.value}", str(cause.label), self._area(up_to(seen[: at + 1]), top))
+            for at, cause in enumerate(seen)
+        ]
+        return Chart("Idle GPUs", "", self.axis, ticks, layers[::-1], self._tips(tip))
+
+    def idle_hours(self, cause: Cause) -> float:
+        return float(sum(one.idle_gpus.get(cause, 0) * one.weight_s for one in self.samples) / 3600)
 
     def _queue(self) -> Chart:
         highest = max(max(sample.running, sample.waiting) for sample in self.samples)

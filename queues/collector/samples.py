@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from django.utils import timezone
 
 from queues import summaries
+from queues.answers import idle
 from queues.models import Cluster, Sample
 from queues.slurm.records import NodeRecord
 from queues.slurm.values.states import NodeState
@@ -41,6 +42,7 @@ def add(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
     # After a gap, the jobs that are new to us did not start in this span.
     waits = _new_waits(cluster)
     waits = waits if unbroken_s else []
+    causes = idle.survey(cluster, nodes).counts
     for span_s, kept_s in SPANS.items():
         tier = cluster.samples.filter(span_s=span_s)
         sample, is_new = cluster.samples.get_or_create(
@@ -48,14 +50,19 @@ def add(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
         )
         if is_new:
             tier.filter(starts_at__lt=now - timedelta(seconds=kept_s)).delete()
-        _fold(sample, levels, waits, min(unbroken_s or _FIRST_WEIGHT_S, span_s))
+        _fold(sample, levels, causes, waits, min(unbroken_s or _FIRST_WEIGHT_S, span_s))
 
 
-def _fold(sample: Sample, levels: dict[str, int], waits: list[int], weight_s: float) -> None:
+def _fold(
+    sample: Sample, levels: dict[str, int], causes: Counter[str], waits: list[int], weight_s: float
+) -> None:
     sample.weight_s += weight_s
     for name, level in levels.items():
         mean = getattr(sample, name)
         setattr(sample, name, mean + (level - mean) * weight_s / sample.weight_s)
+    for cause in {*sample.idle_gpus, *causes}:
+        mean = sample.idle_gpus.get(cause, 0)
+        sample.idle_gpus[cause] = mean + (causes[cause] - mean) * weight_s / sample.weight_s
     sample.started += len(waits)
     sample.total_wait_s += sum(waits)
     sample.longest_wait_s = max([sample.longest_wait_s, *waits])

@@ -12,6 +12,7 @@ from typing import Any
 from django.conf import settings
 
 from queues.allocations import budgets
+from queues.answers import stuck
 from queues.collector import extras, history, jobs, node_events, samples, sync
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
@@ -58,6 +59,20 @@ def _diagnostics(cluster: Cluster, backend: Backend) -> Update:
     except BackendError as error:  # some sites keep it from users, and only one page shows it
         found = DiagnosticsRecord(text=str(error))
     return _about(cluster, diagnostics=sync.fields_of(found))
+
+
+def _licenses(cluster: Cluster, backend: Backend) -> Update:
+    return _about(cluster, licenses=tuple(backend.licenses()))
+
+
+def _groups(cluster: Cluster, backend: Backend) -> Update:
+    named = {name for one in cluster.partitions.all() for name in one.allow_groups}
+    named |= {name for one in cluster.reservations.all() for name in one.groups}
+    return _about(cluster, group_members=backend.group_members(sorted(named)) if named else {})
+
+
+def _stuck(cluster: Cluster, backend: Backend) -> Update:
+    return Update([partial(stuck.store, stuck.changes(cluster))])
 
 
 def _users(cluster: Cluster, backend: Backend) -> Update:
@@ -166,8 +181,14 @@ GROUPS = (
         Kind("jobs", 15, _jobs),
         Kind("nodes", 15, _nodes),
     ),
-    (Kind("users", 120, _users), Kind("diagnostics", 300, _diagnostics)),
+    (
+        Kind("licenses", 60, _licenses),
+        Kind("users", 120, _users),
+        Kind("groups", 600, _groups),
+        Kind("diagnostics", 300, _diagnostics),
+    ),
     (Kind("allocations", 60, _allocations), Kind("privacy", 600, _privacy)),
+    (Kind("verdicts", 30, _stuck),),  # asks Slurm nothing
     (Kind("history", 60, _history),),
     (Kind("usage", 60, _usage),),
 )

@@ -19,6 +19,7 @@ from queues.slurm.records import (
     DiagnosticsRecord,
     FilePiece,
     JobRecord,
+    LicenseRecord,
     NodeRecord,
     Outcome,
     PartitionRecord,
@@ -69,6 +70,12 @@ class DemoBackend:
             for uid, (name, (account, _)) in enumerate(accounts.USERS.items(), start=2001)
             if name in names
         ]
+
+    def group_members(self, groups: Sequence[str]) -> dict[str, list[str]]:
+        return {}
+
+    def licenses(self) -> list[LicenseRecord]:
+        return []
 
     def diagnostics(self) -> DiagnosticsRecord:
         return DiagnosticsRecord()
@@ -162,6 +169,10 @@ class DemoBackend:
             control.apply(world, Verb.CANCEL, jobs, self._store.now())
 
     def act(self, verb: Verb, target: str, reason: str = "") -> str:
+        if verb == Verb.CHANGE:
+            raise BackendError(
+                "The demo's jobs cannot be changed. On a real cluster this one would."
+            )
         if verb in NODE_VERBS:
             raise BackendError("You are not an administrator of the demo's cluster.")
         with self._store.present() as world:

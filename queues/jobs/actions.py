@@ -53,10 +53,9 @@ def obstacle(job: Job, verb: Verb) -> str:
         return "" if job.started_at else "it has not run"
     if not job.is_waiting:
         return "it is not waiting"
-    is_held = job.priority == 0 or job.reason.startswith("JobHeld")
     if verb == Verb.HOLD:
-        return "it is already held" if is_held else ""
-    return "" if is_held else "it is not held"
+        return "it is already held" if job.is_held else ""
+    return "" if job.is_held else "it is not held"
 
 
 def verbs_for(job: Job) -> list[Verb]:
@@ -94,7 +93,9 @@ def _targets(chosen: Target, verb: Verb, only: Collection[str]) -> Iterator[Targ
         yield Target(task)
 
 
-def order(owner: Person, batch: uuid.UUID, verb: Verb, targets: Iterable[Target]) -> None:
+def order(
+    owner: Person, batch: uuid.UUID, verb: Verb, targets: Iterable[Target], setting: str = ""
+) -> None:
     _order(
         owner,
         batch,
@@ -105,6 +106,7 @@ def order(owner: Person, batch: uuid.UUID, verb: Verb, targets: Iterable[Target]
                 target=one.display_id,
                 job_id=one.job_id,
                 job_name=one.job.name,
+                reason=setting,
             )
             for one in targets
         ),

@@ -32,6 +32,7 @@ class Tasks:
     started_at: datetime | None = None
     ended_at: datetime | None = None  # once all have
     reason: str = ""  # of those that wait
+    stuck_on: str = ""
     is_queued: bool = False
 
     @property
@@ -137,6 +138,7 @@ def tasks_of(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, Tasks]:
             started=Min("started_at"),
             ended=Max("ended_at"),
             why=Max("reason"),
+            stuck=Max("stuck_on", filter=Q(state__in=states.WAITING)),
             queued=Max("pk", filter=Q(left_queue_at=None)),
         )
     )
@@ -157,5 +159,6 @@ def _tasks(tallies: Sequence[Mapping[str, Any]]) -> Tasks:
         started_at=min(known("started"), default=None),
         ended_at=max(known("ended"), default=None) if all_ended else None,
         reason=next((tally["why"] for tally in tallies if tally["state"] in states.WAITING), ""),
+        stuck_on=max(known("stuck"), default=""),
         is_queued=bool(known("queued")),
     )

@@ -22,6 +22,7 @@ _GROUPS = {
     "live": ("Running or waiting", states.HOLDING | states.WAITING),
     "running": ("Running", states.HOLDING),
     "waiting": ("Waiting", states.WAITING),
+    "stuck": ("Cannot start", states.WAITING),
     "ended": ("Ended", Job.OVER),
     "unsuccessful": ("Failed in any way", states.FAILURES),
 }
@@ -115,6 +116,7 @@ class JobOptions(Options):
         )
         if state := self.chosen("state"):
             jobs = jobs.filter(state__in=states_named(state))
+            jobs = jobs.exclude(stuck_on="") if state == "stuck" else jobs
         if since := self.chosen("since"):
             start = timezone.now() - timedelta(seconds=quantities.read_duration_s(since))
             unseen = Q(ended_at=None) & (Q(left_queue_at=None) | Q(left_queue_at__gte=start))

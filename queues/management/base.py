@@ -4,14 +4,20 @@ import contextlib
 import fcntl
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
 
+from queues import quantities
 from queues.backends import ClusterSettings
+from queues.freshness import freshness
+from queues.models import Cluster
 
 NO_CLUSTER = (
     "There is no cluster: Slurm is not on the PATH, and none is declared in {file} "
@@ -48,6 +54,30 @@ class NodeglassCommand(BaseCommand):
             raise no_such_cluster(name, settings.CLUSTERS)
         declared: ClusterSettings = settings.CLUSTERS[name]
         return declared
+
+    def stored_cluster(self, name: str | None) -> Cluster:
+        known = {cluster.name: cluster for cluster in Cluster.objects.all()}
+        if name in known:
+            return known[name]
+        if not known or name in settings.CLUSTERS:
+            raise CommandError("Nothing has been collected yet. Run `nodeglass collect` first.")
+        if name is not None:
+            raise no_such_cluster(name, known)
+        if len(known) > 1:
+            raise CommandError(f"Choose one with --cluster: {', '.join(known)}.")
+        return next(iter(known.values()))
+
+    def check_freshness(self, cluster: Cluster, kind: str) -> None:
+        state = freshness(cluster, [kind])
+        if state.read_at is None:
+            why = state.error or "Run `nodeglass collect` first."
+            raise CommandError(printable(f"The {kind} of {cluster} have never been read. {why}"))
+        if state.is_stale:
+            age = quantities.duration((timezone.now() - state.read_at).total_seconds())
+            self.stderr.write(printable(f"This was read {age} ago. {state.error}".strip()))
+
+    def use_local_time(self) -> AbstractContextManager[object]:
+        return timezone.override(datetime.now().astimezone().tzinfo)
 
     def write_table(self, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         cells = [[printable(str(value)) for value in row] for row in (headings, *rows)]

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.db import migrations, models
 
 import queues.models.fields
+import queues.slurm.records
 
 
 class Migration(migrations.Migration):
@@ -62,10 +63,18 @@ class Migration(migrations.Migration):
                 ("access_is_inherited", models.BooleanField(default=True)),
                 ("accounts_for_gpus", models.BooleanField(default=True)),
                 (
+                    "scheduling",
+                    queues.models.fields.SchedulingField(
+                        default=queues.slurm.records.SchedulingRecord
+                    ),
+                ),
+                (
                     "accounting_private_data",
                     queues.models.fields.NamesField(default=None, null=True),
                 ),
                 ("diagnostics", models.JSONField(default=dict)),
+                ("licenses", queues.models.fields.LicensesField(default=tuple)),
+                ("group_members", models.JSONField(default=dict)),
             ],
             options={
                 "ordering": ["name"],
@@ -118,10 +127,14 @@ class Migration(migrations.Migration):
                 ("directory", models.TextField(blank=True)),
                 ("output_path", models.TextField(blank=True)),
                 ("error_path", models.TextField(blank=True)),
+                ("licenses", models.TextField(blank=True)),
+                ("shape", queues.models.fields.ShapeField(null=True)),
+                ("planned_nodes", models.TextField(blank=True)),
                 ("left_queue_at", models.DateTimeField(null=True)),
                 ("family", models.BigIntegerField(db_index=True)),
                 ("requested_tres", models.TextField(blank=True)),
                 ("name_at_start", models.TextField(blank=True)),
+                ("stuck_on", models.TextField(blank=True)),
                 ("wait_counted", models.BooleanField(default=False)),
                 ("usage_asked", models.BooleanField(default=False)),
                 ("cpu_time_s", models.FloatField(null=True)),
@@ -341,6 +354,8 @@ class Migration(migrations.Migration):
                 ("deny_qos", queues.models.fields.NamesField(default=tuple)),
                 ("root_only", models.BooleanField()),
                 ("needs_reservation", models.BooleanField()),
+                ("priority_factor", models.IntegerField()),
+                ("policy", queues.models.fields.PolicyField()),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -469,6 +484,7 @@ class Migration(migrations.Migration):
                 ("memory_mib_out", models.FloatField(default=0)),
                 ("running", models.FloatField(default=0)),
                 ("waiting", models.FloatField(default=0)),
+                ("idle_gpus", models.JSONField(default=dict)),
                 ("started", models.IntegerField(default=0)),
                 ("total_wait_s", models.BigIntegerField(default=0)),
                 ("longest_wait_s", models.BigIntegerField(default=0)),
@@ -671,6 +687,7 @@ class Migration(migrations.Migration):
                             ("hold", "hold"),
                             ("release", "release"),
                             ("requeue", "requeue"),
+                            ("change", "change"),
                             ("drain", "drain"),
                             ("resume", "resume"),
                         ]

@@ -5,7 +5,8 @@ from django.db import models
 from django.urls import reverse
 
 from queues.backends import ClusterSettings
-from queues.models.fields import NamesField
+from queues.models.fields import LicensesField, NamesField, SchedulingField
+from queues.slurm.records import SchedulingRecord
 
 
 class Cluster(models.Model):
@@ -28,9 +29,12 @@ class Cluster(models.Model):
     usage_reset = models.TextField(blank=True)
     access_is_inherited = models.BooleanField(default=True)
     accounts_for_gpus = models.BooleanField(default=True)
+    scheduling = SchedulingField(default=SchedulingRecord)
 
     accounting_private_data = NamesField(null=True, default=None)  # None: not read yet
     diagnostics = models.JSONField(default=dict)  # a DiagnosticsRecord
+    licenses = LicensesField()
+    group_members = models.JSONField(default=dict)  # of the groups that its rules name
 
     class Meta:
         ordering = ["name"]

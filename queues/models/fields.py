@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 from django.db import models
 
-from queues.slurm.records import UNLIMITED, GpuRecord, LimitRecord, StepRecord
+from queues.slurm.records import (
+    UNLIMITED,
+    GpuRecord,
+    LicenseRecord,
+    LimitRecord,
+    PolicyRecord,
+    SchedulingRecord,
+    ShapeRecord,
+    StepRecord,
+)
 
 Item = TypeVar("Item")
 
@@ -26,21 +35,39 @@ class LimitField(_BigIntegerField):
         return super().get_prep_value(self.MAX_BIGINT if value == UNLIMITED else value)
 
 
-class TupleField(models.JSONField, Generic[Item]):
-    reader: msgspec.json.Decoder[tuple[Item, ...]]
+class RecordField(models.JSONField, Generic[Item]):
+    reader: msgspec.json.Decoder[Item]
 
     if TYPE_CHECKING:
 
-        def __get__(self, instance: object, owner: object) -> tuple[Item, ...]: ...  # type: ignore[override]
+        def __get__(self, instance: object, owner: object) -> Item: ...  # type: ignore[override]
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **{"default": tuple, **kwargs})
-
-    def from_db_value(self, value: str | None, *_: object) -> tuple[Item, ...] | None:
+    def from_db_value(self, value: str | None, *_: object) -> Item | None:
         return None if value is None else self.reader.decode(value)
 
     def get_prep_value(self, value: Any) -> Any:
         return msgspec.to_builtins(value)
+
+
+class PolicyField(RecordField[PolicyRecord]):
+    reader = msgspec.json.Decoder(PolicyRecord)
+
+
+class SchedulingField(RecordField[SchedulingRecord]):
+    reader = msgspec.json.Decoder(SchedulingRecord)
+
+
+class ShapeField(RecordField[ShapeRecord | None]):
+    reader = msgspec.json.Decoder(ShapeRecord | None)
+
+
+class TupleField(RecordField[tuple[Item, ...]]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"default": tuple, **kwargs})
+
+
+class LicensesField(TupleField[LicenseRecord]):
+    reader = msgspec.json.Decoder(tuple[LicenseRecord, ...])
 
 
 class NamesField(TupleField[str]):

@@ -5,7 +5,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from queues.models.clusters import Collected
-from queues.models.fields import IndicesField, LimitField, NamesField
+from queues.models.fields import IndicesField, LimitField, NamesField, ShapeField
 from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 
@@ -52,11 +52,15 @@ class Job(Collected):
     directory = models.TextField(blank=True)
     output_path = models.TextField(blank=True)
     error_path = models.TextField(blank=True)
+    licenses = models.TextField(blank=True)
+    shape = ShapeField(null=True)
+    planned_nodes = models.TextField(blank=True)
 
     left_queue_at = models.DateTimeField(null=True)
     family = models.BigIntegerField(db_index=True)  # shared by the parts of one submission
     requested_tres = models.TextField(blank=True)  # as seen while it waited
     name_at_start = models.TextField(blank=True)  # only if its output is named after it
+    stuck_on = models.TextField(blank=True)  # while it waits: the kind of thing that bars it
     wait_counted = models.BooleanField(default=False)  # in the trends
     usage_asked = models.BooleanField(default=False)
     cpu_time_s = models.FloatField(null=True)  # this and the next: from its UsageRecord
@@ -111,6 +115,14 @@ class Job(Collected):
     @property
     def is_waiting(self) -> bool:
         return self.state in states.WAITING
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.is_waiting and bool(self.stuck_on)
+
+    @property
+    def is_held(self) -> bool:
+        return self.is_waiting and (self.priority == 0 or self.reason.startswith("JobHeld"))
 
     @property
     def is_holding(self) -> bool:

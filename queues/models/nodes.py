@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from queues.models.clusters import Cluster, Collected
-from queues.models.fields import AmountsField, GpusField, LimitField, NamesField
+from queues.models.fields import AmountsField, GpusField, LimitField, NamesField, PolicyField
 from queues.slurm.values import hostlist
 from queues.slurm.values.states import NodeState
 
@@ -118,6 +118,8 @@ class Partition(Collected):
     deny_qos = NamesField()
     root_only = models.BooleanField()
     needs_reservation = models.BooleanField()
+    priority_factor = models.IntegerField()
+    policy = PolicyField()
 
     class Meta:
         ordering = ["-is_default", "name"]

@@ -22,6 +22,7 @@ class Sample(models.Model):
     memory_mib_out = models.FloatField(default=0)
     running = models.FloatField(default=0)
     waiting = models.FloatField(default=0)
+    idle_gpus = models.JSONField(default=dict)  # by cause
 
     # Of the jobs that started in it.
     started = models.IntegerField(default=0)

@@ -12,6 +12,7 @@ from queues.slurm.records import (
     DiagnosticsRecord,
     FilePiece,
     JobRecord,
+    LicenseRecord,
     NodeRecord,
     PartitionRecord,
     PlacementRecord,
@@ -79,6 +80,11 @@ class Backend(Protocol):
 
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
         """Those of them that exist."""
+
+    def group_members(self, groups: Sequence[str]) -> Mapping[str, Sequence[str]]:
+        """Those that each group lists, which leaves out whoever has it as their first."""
+
+    def licenses(self) -> Sequence[LicenseRecord]: ...
 
     def diagnostics(self) -> DiagnosticsRecord: ...
 

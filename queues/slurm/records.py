@@ -16,6 +16,35 @@ PRIVATE_KINDS: Final = frozenset(
 )
 
 
+Weights = tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PolicyRecord:
+    """What a job is given beyond what it asks for. A partition's goes before its cluster's."""
+
+    memory_per_cpu_mib: int | None = None  # the defaults
+    memory_per_node_mib: int | None = None
+    memory_per_gpu_mib: int | None = None
+    cpus_per_gpu: int | None = None
+    most_memory_per_cpu_mib: int | None = None  # only a cluster's; a partition has its own fields
+    most_memory_per_node_mib: int | None = None
+    whole_nodes: bool = False
+    billing: Weights = ()  # by resource, with memory per MiB
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SchedulingRecord:
+    policy: PolicyRecord = PolicyRecord()
+    whole_cores: bool = True
+    counts_memory: bool = True
+    backfills: bool = True
+    preempts: bool = False
+    priority_weights: Weights = ()  # age, fairshare, jobsize, partition, qos, and by resource
+    priority_flags: tuple[str, ...] = ()
+    priority_max_age_s: int = 0
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ClusterRecord:
     """The cluster's settings, and who we are on it."""
@@ -32,6 +61,14 @@ class ClusterRecord:
     usage_reset: str = ""  # when usage starts again from zero: daily, monthly, ...
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
     accounts_for_gpus: bool = True  # whether accounting records them
+    scheduling: SchedulingRecord = SchedulingRecord()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LicenseRecord:
+    name: str
+    total: int
+    free: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,7 +118,7 @@ class NodeRecord:
     cpus_allocated: int
     memory_mib: int
     memory_allocated_mib: int
-    threads_per_core: int = 1
+    threads_per_core: int = 1  # those that Slurm counts as CPUs
     gpus: tuple[GpuRecord, ...] = ()
     gres: str = ""
     features: tuple[str, ...] = ()
@@ -121,6 +158,30 @@ class PartitionRecord:
     deny_qos: tuple[str, ...] = ()
     root_only: bool = False
     needs_reservation: bool = False
+    priority_factor: int = 1
+    policy: PolicyRecord = PolicyRecord()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ShapeRecord:
+    """The resources that a job asks for. None leaves it to Slurm."""
+
+    min_nodes: int = 1
+    max_nodes: int | None = None
+    tasks: int | None = None
+    tasks_per_node: int | None = None
+    cpus_per_task: int | None = None
+    cpus_per_gpu: int | None = None
+    gpus: int = 0
+    gpus_per: Literal["node", "job", "task"] = "node"
+    gpu_model: str = ""
+    memory_mib: int | None = None  # 0: all that a node has
+    memory_per: Literal["node", "cpu", "gpu"] = "node"
+    exclusive: bool = False
+    features: str = ""
+    nodelist: str = ""
+    exclude: str = ""
+    unread: tuple[str, ...] = ()  # what else it asks for, which we cannot reason about
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -167,6 +228,9 @@ class JobRecord:
     directory: str = ""
     output_path: str = ""  # both may be relative, and hold patterns such as %j
     error_path: str = ""
+    licenses: str = ""
+    shape: ShapeRecord | None = None  # only while it waits, like the next
+    planned_nodes: str = ""  # where the scheduler means to start it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -355,6 +419,7 @@ class Verb(StrEnum):
     HOLD = "hold"
     RELEASE = "release"
     REQUEUE = "requeue"
+    CHANGE = "change"  # one setting of a waiting job, given as the reason
     DRAIN = "drain"
     RESUME = "resume"
 

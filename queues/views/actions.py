@@ -1,3 +1,4 @@
+import re
 import uuid
 from typing import Any
 
@@ -7,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.http import urlencode
-from django.views.decorators.http import require_http_methods
+from django.views.decorators.http import require_http_methods, require_POST
 from django_htmx.http import HTMX_STOP_POLLING
 
 from queues import acting, audit, tasks
@@ -27,6 +28,7 @@ from queues.views.pages import (
 from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 _TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
+_SETTING = re.compile(r"(TimeLimit|Partition|QOS)=[\w.:+-]{1,100}|(Dependency|ReqNodeList)=")
 
 
 class Jobs(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
@@ -96,6 +98,22 @@ def _to_answers(request: HttpRequest, batch: uuid.UUID, back: str) -> HttpRespon
         )
     tasks.nudge_actions()
     return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
+
+
+@require_POST
+def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    """Only the kinds of change that a job's page offers, and only while it waits."""
+    own = visible_jobs(request.user).filter(owned_by(request.user), left_queue_at=None)
+    job = own.filter(cluster=access_to(request, name).cluster, job_id=job_id).last()
+    setting = request.POST.get("setting", "")
+    if job is None or not _SETTING.fullmatch(setting):
+        raise Http404
+    if not job.is_waiting:
+        context = {"problem": "It is no longer waiting.", "back": job.get_absolute_url()}
+        return render(request, "queues/confirm.html", context, status=409)
+    batch = uuid.uuid4()
+    actions.order(person(request), batch, Verb.CHANGE, [actions.Target(job)], setting)
+    return _to_answers(request, batch, job.get_absolute_url())
 
 
 class NodeChange(forms.Form):

@@ -8,6 +8,9 @@ from django.views.decorators.http import require_safe
 
 from queues import acting, audit, occupancy, tasks
 from queues.access import Access
+from queues.answers import remedies, waits
+from queues.answers.scene import Scene
+from queues.answers.why import Why
 from queues.capacity import Resource
 from queues.freshness import freshness
 from queues.jobs import actions, listing, lookups, relatives, story
@@ -112,10 +115,16 @@ def _show(request: HttpRequest, access: Access, job: Job, excerpt: Excerpt | Non
         "dependents": relatives.dependents(job, jobs),
         "parts": relatives.parts(job, jobs),
         "namesakes": relatives.namesakes(job, jobs),
+        **(_waiting(Scene(access, jobs), job) if job.is_waiting else {}),
         **_placement(access, job, jobs),
         **(_output(job, excerpt) if excerpt else {}),
     }
     return render_page(request, "queues/job.html", context)
+
+
+def _waiting(scene: Scene, job: Job) -> dict[str, Any]:
+    why = Why(scene, job)
+    return {"why": why, "remedies": remedies.of(why), "waits": waits.like(job, scene.jobs)}
 
 
 def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:

@@ -16,6 +16,9 @@ PATHS = [
     "/benchmarks/training/?partition=h100&total_gpus=16",
     "/benchmarks/custom/?time=soon",
     "/results/import/",
+    "/fit/?gpus=h100:4&time=2d",
+    "/admin/idle/",
+    "/admin/stuck/",
     "/nowhere/",
     "/clusters/demo/",
     *(

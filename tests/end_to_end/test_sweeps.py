@@ -131,9 +131,7 @@ def test_a_training_sweep_starts_the_right_ranks_on_the_right_nodes(page, go, al
 @pytest.mark.long
 def test_real_torchrun_starts_the_same_ranks(page, go, idle, alices):
     need(TORCH, "NODEGLASS_TORCH is not set")
-    check_training(
-        page, go, alices, f"program_folder={idle.tools}/real&script={idle.tools}/run_train.py"
-    )
+    check_training(page, go, alices, f"torchrun={idle.tools}/real/torchrun")
 
 
 @pytest.mark.long

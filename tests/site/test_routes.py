@@ -20,7 +20,7 @@ OPEN = {"login", "openid_connect_login", "openid_connect_callback", "admin:login
 # The route, its arguments, and who gets more than a refusal. Those marked POST take nothing else.
 ROUTES = {
     **dict.fromkeys(("overview", "search", "jobs", "job_csv", "profile"), ((), ALL)),
-    **dict.fromkeys(("sweeps", "compare", "import_logs"), ((), ALL)),
+    **dict.fromkeys(("sweeps", "compare", "import_logs", "fit"), ((), ALL)),
     **dict.fromkeys(("map", "nodes", "partitions", "reservations"), (("alpha",), ALL)),
     **dict.fromkeys(("allocations", "trends"), (("alpha",), ALL)),
     "node": (("alpha", "n1"), ALL),
@@ -39,6 +39,8 @@ ROUTES = {
     "answers": (("BATCH",), {"bob"}),
     "change_node": (("alpha", "drain", "n1"), ADMIN),
     **dict.fromkeys(("use", "use_csv", "outages", "health", "audit", "people"), ((), STAFF)),
+    **dict.fromkeys(("idle", "stuck"), ((), STAFF)),
+    "change_job": (("alpha", 987655), {"bob"}, "POST"),
     "refresh": (("alpha",), ALL, "POST"),
     "stop_viewing": ((), ALL, "POST"),
     "logout": ((), ALL, "POST"),
@@ -106,7 +108,7 @@ def bobs(cluster, slurm, as_, make_private):
     run = Run.objects.get()
     run.change(message="hush", remarks="hush", figures={"answer": 1})
     Transcript.objects.create(
-        run=run, log="hush", script="hush", lines=["hush"], files={"a": "hush"}
+        run=run, log="hush", script="hush", lines=["hush"], notes=["hush"], files={"a": "hush"}
     )
     return {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
 
@@ -119,7 +121,9 @@ def ask(browser, name, bobs, query="", **headers):
     if name.startswith(("results", "compare")):
         query += f"&sweep={bobs['SWEEP']}"
     if method:
-        response = browser.post(f"{url}?{query}", {"action": "cancel"}, headers=headers)
+        response = browser.post(
+            f"{url}?{query}", {"action": "cancel", "setting": "QOS=high"}, headers=headers
+        )
     else:
         response = browser.get(f"{url}?{query}", headers=headers)
     return response, response.getvalue().decode(errors="replace") + response.get("Location", "")
@@ -145,7 +149,7 @@ QUERIES = [
     "who=all&q=98765&mode=memory&colour=time&ahead=6h",
     "q=bo&who=all&account=ml&state=others",
     "who=all&array=98765&node=n1&reservation=r&period=hour",
-    "who=all&sort=-gpus",
+    "who=all&sort=-gpus&gpus=4&time=9h",
 ]
 
 

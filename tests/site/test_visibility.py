@@ -1,9 +1,11 @@
+import re
 from dataclasses import replace
 from datetime import date
 
 import pytest
 
 from queues.slurm.backend import NoAccounting
+from queues.slurm.records import LimitRecord
 
 
 @pytest.fixture
@@ -170,3 +172,18 @@ def test_a_grant_is_for_its_members(cluster, as_, make_private, private):
     grant = cluster.grants.create(account="ml", hours=10, resource="cpu", **days)
     for who, status in (("bob", 200), ("carol", 404), ("sam", 200)):
         as_(who).visit(f"/clusters/alpha/budgets/grant/{grant.pk}/", status)
+
+
+def test_an_answer_names_no_job_and_no_limit_that_is_hidden(slurm, as_, make_private):
+    make_private("jobs", "usage")
+    slurm.add_node("n1", gpus=4)
+    pool = LimitRecord(name="GrpTRES", resource="gres/gpu", value=4321, used=4321)
+    slurm.associations[2] = replace(slurm.associations[2], limits=(pool,))
+    slurm.add_job(job_id=987654, on="n1", gpu_indices=range(4), user="bob")
+    slurm.add_job(job_id=987655, user="bob", reason="Resources", priority=9, gpus=4)
+    hers = {"user": "carol", "account": "physics", "qos": "normal", "priority": 1, "gpus": 1}
+    slurm.add_job(job_id=1, reason="Priority", dependency="", **hers)
+    text = as_("carol").visit("/clusters/alpha/jobs/1/").text()
+    assert "hidden from you" in text
+    assert not re.search("98765|4,?321", text)
+    assert "987654" in as_("dana").visit("/clusters/alpha/jobs/1/").text("#why")

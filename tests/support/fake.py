@@ -46,7 +46,7 @@ class FakeSlurm:
         self.calls, self.submissions, self.receipts = [], [], []
         self.all_switches, self.reports, self.windows, self.acted = [], {}, [], []
         self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
-        self.last_id = 100
+        self.all_licenses, self.last_id = [], 100
         self.add_partition("main", is_default=True)
         self.add_association("ml", is_default=True)
 
@@ -162,6 +162,13 @@ class FakeSlurm:
     def unix_users(self, names):
         self._call("unix_users")
         return [self.users[name] for name in names if name in self.users]
+
+    def group_members(self, groups):
+        return {g: [u.name for u in self.users.values() if g in u.groups] for g in groups}
+
+    def licenses(self):
+        self._call("licenses")
+        return self.all_licenses
 
     def diagnostics(self):
         self._call("diagnostics")

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from queues.slurm.connect import text_backend
 from tests.support.machine import eventually
 
 TOOL = Path(__file__).parents[1] / "lab" / "slurm-lab"
@@ -123,6 +124,11 @@ class Lab:
             (folder / name).write_text(f'#!/bin/bash\nSLURM_LAB_HOME={home} exec {command} "$@"\n')
             (folder / name).chmod(0o755)
         return folder
+
+    def backend(self, user, runtime_dir):
+        return text_backend(
+            runtime_dir=runtime_dir, ssh=f"{user}@lab", ssh_config=str(self.ssh_config)
+        )
 
     def over_ssh(self, user, name="lab"):
         return f'[clusters.{name}]\nssh = "{user}@lab"\nssh_config = "{self.ssh_config}"\n'

@@ -98,6 +98,7 @@ def record(lab):
     for source in ("describe", "nodes", "partitions", "switches", "reservations", "allocations"):
         getattr(backend, source)()
     backend.diagnostics()
+    backend.licenses()
     backend.accounting_private_data()
     jobs = backend.jobs().records
     backend.placements([job for job in jobs if job.state in states.HOLDING])

@@ -4,16 +4,12 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from django.conf import settings
-from django.core.management import CommandError
-from django.utils import timezone
 
 from queues import occupancy, quantities, schema
 from queues.access import Access
 from queues.allocations import limits
-from queues.freshness import freshness
 from queues.identities import of_the_collector
-from queues.management.base import NodeglassCommand, no_such_cluster, printable
+from queues.management.base import NodeglassCommand
 from queues.models import Cluster
 from queues.schema import Json
 from queues.slurm.records import LimitRecord
@@ -152,24 +148,3 @@ class Command(NodeglassCommand):
         else:
             cells = ([_cell(row, column) for column in columns.values()] for row in rows)
             self.write_table(list(columns), cells)
-
-    def stored_cluster(self, name: str | None) -> Cluster:
-        known = {cluster.name: cluster for cluster in Cluster.objects.all()}
-        if name in known:
-            return known[name]
-        if not known or name in settings.CLUSTERS:
-            raise CommandError("Nothing has been collected yet. Run `nodeglass collect` first.")
-        if name is not None:
-            raise no_such_cluster(name, known)
-        if len(known) > 1:
-            raise CommandError(f"Choose one with --cluster: {', '.join(known)}.")
-        return next(iter(known.values()))
-
-    def check_freshness(self, cluster: Cluster, kind: str) -> None:
-        state = freshness(cluster, [kind])
-        if state.read_at is None:
-            why = state.error or "Run `nodeglass collect` first."
-            raise CommandError(printable(f"The {kind} of {cluster} have never been read. {why}"))
-        if state.is_stale:
-            age = quantities.duration((timezone.now() - state.read_at).total_seconds())
-            self.stderr.write(printable(f"This was read {age} ago. {state.error}".strip()))

@@ -21,6 +21,8 @@ def command(verb: Verb, target: str, reason: str = "") -> list[str]:
         return ["scontrol", "update", "State=DRAIN", f"NodeName={target}", f'Reason="{reason}"']
     if verb == Verb.RESUME:
         return ["scontrol", "update", "State=RESUME", f"NodeName={target}"]
+    if verb == Verb.CHANGE:
+        return ["scontrol", "update", f"JobId={_argument(job_ids.parse(target))}", reason]
     return [*_COMMANDS[verb], _argument(job_ids.parse(target))]
 
 

@@ -17,6 +17,7 @@ from queues.slurm.records import (
     DiagnosticsRecord,
     FilePiece,
     JobRecord,
+    LicenseRecord,
     NodeRecord,
     Outcome,
     PartitionRecord,
@@ -42,6 +43,7 @@ from queues.slurm.text import (
     history,
     jobs,
     layouts,
+    licenses,
     nodes,
     partitions,
     placements,
@@ -109,6 +111,12 @@ class TextBackend:
 
     def unix_users(self, names: Sequence[str]) -> list[UnixUserRecord]:
         return users.parse(self._ask(users.command(names)), names)
+
+    def group_members(self, groups: Sequence[str]) -> dict[str, list[str]]:
+        return users.parse_groups(self._ask(users.groups_command(groups)))
+
+    def licenses(self) -> list[LicenseRecord]:
+        return licenses.parse(self._ask(licenses.COMMAND))
 
     def diagnostics(self) -> DiagnosticsRecord:
         return diagnostics.parse(self._ask(diagnostics.COMMAND))

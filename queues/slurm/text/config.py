@@ -4,6 +4,7 @@ import re
 
 from queues.slurm.backend import BackendError
 from queues.slurm.records import ClusterRecord
+from queues.slurm.text import policies
 from queues.slurm.values import names, numbers
 
 COMMAND = ("scontrol", "show", "config")
@@ -17,6 +18,7 @@ def parse(config: str, identity: str) -> ClusterRecord:
     try:
         user, home, groups = identity.splitlines()
         version = settings["SLURM_VERSION"]
+        scheduling = policies.scheduling(settings)
         half_life = numbers.duration_s(settings.get("PriorityDecayHalfLife", ""))
     except (KeyError, ValueError) as error:
         raise BackendError("The answer of `scontrol show config` or `id` made no sense.") from error
@@ -33,6 +35,7 @@ def parse(config: str, identity: str) -> ClusterRecord:
         usage_reset="".join(_options(settings.get("PriorityUsageResetPeriod", ""))),
         access_is_inherited=version >= "23.02",
         accounts_for_gpus="gres/gpu" in _options(settings.get("AccountingStorageTRES", "")),
+        scheduling=scheduling,
     )
 
 

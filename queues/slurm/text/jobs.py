@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from queues.slurm.backend import Reading
 from queues.slurm.records import JobRecord
-from queues.slurm.text import layouts
+from queues.slurm.text import layouts, shapes
 from queues.slurm.values import gres, job_ids, numbers, present, states, tres
 
 COLUMNS = (
@@ -35,6 +35,9 @@ COLUMNS = (
     "NodeList",
     "Dependency",
     "Reservation",
+    "Licenses",
+    "SchedNodes",
+    *shapes.COLUMNS,
     "exit_code",
     "WorkDir",
     "StdOut",
@@ -104,6 +107,9 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         directory=present(row["WorkDir"]),
         output_path=present(row["StdOut"]),
         error_path=present(row["StdErr"]),
+        licenses=present(row["Licenses"]),
+        shape=shapes.parse(row) if waiting else None,
+        planned_nodes=present(row["SchedNodes"]) if waiting else "",
     )
 
 

@@ -1,6 +1,7 @@
 """`scontrol show nodes`."""
 
 import re
+from collections.abc import Mapping
 
 from queues.slurm.backend import BackendError, Reading
 from queues.slurm.records import NodeRecord
@@ -36,9 +37,15 @@ def _node(block: str) -> NodeRecord:
         cpus_allocated=int(fields["CPUAlloc"]),
         memory_mib=int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0)),
         memory_allocated_mib=int(fields["AllocMem"]),
-        threads_per_core=int(fields["ThreadsPerCore"]),
+        threads_per_core=_counted_threads(fields),
         gpus=gpus.devices(fields["Gres"], fields.get("GresUsed", "")),
         gres=present(fields["Gres"]),
         features=names(fields.get("AvailableFeatures", "")),
         partitions=names(fields.get("Partitions", "")),
     )
+
+
+def _counted_threads(fields: Mapping[str, str]) -> int:
+    """A site may count a node's cores as its CPUs, whatever threads they have."""
+    cores = int(fields["Sockets"]) * int(fields["CoresPerSocket"])
+    return max(1, min(int(fields["ThreadsPerCore"]), int(fields["CPUTot"]) // max(1, cores)))

@@ -2,7 +2,7 @@
 
 from queues.slurm.backend import Reading
 from queues.slurm.records import PartitionRecord
-from queues.slurm.text import layouts
+from queues.slurm.text import layouts, policies
 from queues.slurm.values import names, numbers, present
 
 COMMAND = ("scontrol", "--all", "show", "partitions")
@@ -41,4 +41,6 @@ def _partition(block: str) -> PartitionRecord:
         deny_qos=listed("DenyQos"),
         root_only=fields["RootOnly"] == "YES",
         needs_reservation=fields["ReqResv"] == "YES",
+        priority_factor=int(fields["PriorityJobFactor"]),
+        policy=policies.policy(fields),
     )

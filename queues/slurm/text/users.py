@@ -27,3 +27,12 @@ def parse(text: str, names: Sequence[str]) -> list[UnixUserRecord]:
         for fields in entries
         if len(fields) >= 8 and fields[0] in wanted and fields[2].isdecimal()
     ]
+
+
+def groups_command(groups: Sequence[str]) -> list[str]:
+    return ["sh", "-c", 'getent group -- "$@" || true', "sh", *groups]
+
+
+def parse_groups(text: str) -> dict[str, list[str]]:
+    entries = (line.split(":") for line in text.splitlines())
+    return {one[0]: list(filter(None, one[3].split(","))) for one in entries if len(one) == 4}

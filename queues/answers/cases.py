@@ -1,0 +1,110 @@
+"""One request, by one user, in one partition under one account and QOS."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from queues.allocations.demand import Demand
+from queues.allocations.limits import Quota
+from queues.answers.floor import Slot
+from queues.answers.needs import Need, Share
+from queues.answers.scene import Member, Scene
+from queues.models import Job, Partition, Reservation
+from queues.slurm.records import UNLIMITED, ShapeRecord
+from queues.slurm.values import features, hostlist, options
+from queues.slurm.values.options import Request
+
+A_YEAR_S = 365 * 86400  # what Slurm plans with for a job without a time limit
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    scene: Scene
+    member: Member
+    request: Request  # with its partition, account and QOS
+    job: Job | None = None  # if it is in the queue already
+
+    @cached_property
+    def partition(self) -> Partition:
+        return self.scene.partitions[self.request.partition]
+
+    @cached_property
+    def need(self) -> Need:
+        return Need(self.request.shape, self.partition, self.scene.cluster.scheduling)
+
+    @cached_property
+    def quotas(self) -> list[Quota]:
+        return self.member.limits.binding(self.request.account, self.request.qos, self.partition)
+
+    @cached_property
+    def time_s(self) -> float:
+        """Unless it is given: the partition's default, cut to what the limits allow."""
+        caps = (60 * quota.limit.value for quota in self.quotas if quota.limit.name == "MaxWallPJ")
+        return self.request.time_s or min([self.partition.default_time_s or UNLIMITED, *caps])
+
+    @property
+    def duration_s(self) -> float:
+        return min(self.time_s, A_YEAR_S)
+
+    @cached_property
+    def licenses(self) -> dict[str, int]:
+        return options.licenses(self.request.licenses)
+
+    @property
+    def reservation(self) -> Reservation | None:
+        return self.scene.reservations.get(self.request.reservation)
+
+    @cached_property
+    def unread(self) -> tuple[str, ...]:
+        """What it asks for that we cannot judge."""
+        shape, licenses = self.request.shape, self.request.licenses
+        odd = [shape.features] if features.matcher(shape.features) is None else []
+        return (*shape.unread, *odd, *([licenses] if "|" in licenses else []))
+
+    @property
+    def names_nodes(self) -> bool:
+        return bool(self.request.shape.nodelist or self.request.shape.exclude or self.reservation)
+
+    @cached_property
+    def eligible(self) -> list[Slot]:
+        """In service or not."""
+        need, slots = self.need, self.scene.slots_in(self.partition.name)
+        if need.named and (not need.required or len(need.named) == need.max_nodes):
+            slots = [slot for slot in slots if slot.node.name in need.named]
+        if left_out := set(hostlist.expand(self.request.shape.exclude)):
+            slots = [slot for slot in slots if slot.node.name not in left_out]
+        held = self.reservation
+        if held and held.nodelist and {"FLEX", "ANY_NODES"}.isdisjoint(held.flags):
+            slots = [slot for slot in slots if slot.node.name in held.node_names]
+        return self.with_features(slots)
+
+    def with_features(self, slots: list[Slot]) -> list[Slot]:
+        matches = self.request.shape.features and features.matcher(self.request.shape.features)
+        return [slot for slot in slots if matches(slot.node.features)] if matches else slots
+
+    def demand(self, given: dict[Slot, Share]) -> Demand:
+        shares = [(slot.node, share) for slot, share in given.items()]
+        return self.need.demand(shares, self.time_s, self.licenses)
+
+
+def request_of(job: Job, partition: str) -> Request:
+    return Request(
+        shape=job.shape or _from_totals(job),
+        time_s=job.time_limit_s,
+        licenses=job.licenses,
+        partition=partition,
+        account=job.account,
+        qos=job.qos,
+        reservation=job.reservation,
+    )
+
+
+def _from_totals(job: Job) -> ShapeRecord:
+    nodes = max(1, job.node_count)
+    return ShapeRecord(
+        min_nodes=nodes,
+        max_nodes=nodes,
+        cpus_per_task=max(1, job.cpus // nodes),
+        gpus=(job.gpus or 0) // nodes,
+        gpu_model=job.gpu_types[0] if len(job.gpu_types) == 1 else "",
+        memory_mib=job.memory_mib and job.memory_mib // nodes,
+    )

@@ -1,0 +1,204 @@
+"""Whether and when a case would start, and all that stands in its way until then."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+
+from queues import quantities
+from queues.answers import bars, priority, quotas, rivals, shortfall
+from queues.answers.answer import UNKNOWN, Answer, Hindrance, Kind, clock, named, some
+from queues.answers.cases import Case
+from queues.answers.floor import Block, Slot
+from queues.answers.timing import Search, Start
+from queues.models import Job
+from queues.slurm.values import hostlist
+
+
+class Judge:
+    """It searches three times: among running jobs, then with reservations, then with the queue.
+
+    Whichever step puts the start off is a hindrance.
+    """
+
+    def __init__(self, case: Case) -> None:
+        self.case, self._now = case, case.scene.now
+        slots = [slot for slot in case.eligible if not case.scene.is_lost(slot)]
+        reserved = cache(lambda slot: rivals.reserved(case, slot))
+        self._bare = Search(case.need, slots, case.duration_s)
+        self._reserved = replace(self._bare, blocks=reserved)
+        self._full = replace(
+            self._bare, blocks=lambda slot: [*reserved(slot), *self._plans.get(slot.node.name, ())]
+        )
+
+    def answer(self, after: float = 0) -> Answer:
+        """`after` is when whatever else holds the job has passed."""
+        case = self.case
+        if found := bars.of(case):
+            return Answer(tuple(found))
+        if not case.scene.slots:
+            return Answer(
+                (Hindrance(Kind.OTHER, f"{case.scene.cluster} hides its nodes from you."),)
+            )
+        held = list(self._own_reservation())
+        opens = max([self._now, *(one.until for one in held)])
+        likely = self._reserved.earliest(opens).given or self._free.given or bars.placed(case)
+        held += quotas.full(case, case.demand(likely), [slot.node.name for slot in likely])
+        begin = max([self._now, after, *(one.until for one in held)])
+        # If that is not known, what would stand in the way today is still worth saying.
+        start = self._full.earliest(opens if begin == UNKNOWN else begin)
+        held += self._on_the_nodes(opens if begin == UNKNOWN else begin, start)
+        doubts = list(self._doubts(start))
+        return Answer(
+            (*held, *doubts),
+            UNKNOWN if doubts or begin == UNKNOWN else start.at,
+            tuple(slot.node.name for slot in start.given),
+            start.at <= self._now,
+            tuple(self._notes(start)),
+        )
+
+    def starts_now(self) -> bool:
+        """The same as its answer would say, but quickly where it does not."""
+        return bool(self._reserved.at(self._now)) and self.answer().verdict == "now"
+
+    def longest_time_s(self, start: float | None = None) -> int:
+        """The longest time limit, in whole minutes, with which nothing is planned in its way."""
+        at = self._now if start is None else start
+
+        def is_too_long(minutes: int) -> bool:
+            return not replace(self._full, duration_s=60 * minutes).at(at)
+
+        minutes = range(1, int(self.case.duration_s // 60) + 1)
+        return 60 * bisect.bisect_left(minutes, True, key=is_too_long)
+
+    @cached_property
+    def ahead(self) -> list[Job]:
+        return priority.ahead(
+            self.case, self.case.demand(self._free.given or bars.placed(self.case))
+        )
+
+    @cached_property
+    def _plans(self) -> dict[str, list[Block]]:
+        return rivals.plans(self.case, self.ahead)
+
+    @cached_property
+    def _free(self) -> Start:
+        return self._bare.earliest(self._now)
+
+    def _own_reservation(self) -> Iterator[Hindrance]:
+        held = self.case.reservation
+        if held and (start := held.starts_at.timestamp()) > self._now:
+            yield Hindrance(
+                Kind.RESERVATION, f"Its reservation {held} begins {clock(start)}.", start
+            )
+
+    def _on_the_nodes(self, begin: float, start: Start) -> Iterator[Hindrance]:
+        if self._free.at > self._now:
+            yield self._busy(self._bare.slots, self._free)
+        free = self._bare.earliest(begin)
+        if free.at == start.at or not free.given:
+            return
+        clear = self._reserved.earliest(begin)
+        if clear.at > free.at:
+            yield from self._kept(self._reserved, free, clear)
+        if start.at > clear.at:
+            yield from self._kept(self._full, clear, start)
+
+    def _busy(self, slots: Sequence[Slot], start: Start) -> Hindrance:
+        need = self.case.need
+        text = shortfall.describe(need, slots, lambda s: s.room(self._now, need.model), " free")
+        last = [p.job for slot in start.given for end, p in slot.holders if end == start.at][:1]
+        if last:
+            nodes = hostlist.compress(slot.node.name for slot in start.given)
+            where = f" on {nodes}" if len(nodes) < 60 else ""
+            text += f" There is room{where} when {named(last)} ends, by {clock(start.at)}."
+        else:
+            text += " The jobs that hold them have no time limit, or are hidden from you."
+        return Hindrance(Kind.RESOURCES, text, start.at, jobs=tuple(last))
+
+    def _kept(self, search: Search, wanted: Start, later: Start) -> Iterator[Hindrance]:
+        """What keeps the nodes that it would otherwise have had, and then keeps the others."""
+        duration_s = self.case.duration_s
+        blocks = [
+            (block, slot)
+            for slot in wanted.given
+            for block in search.blocks(slot)
+            if block.meets(wanted.at, duration_s) and (search is self._reserved) != bool(block.job)
+        ]
+        decisive = [
+            (block, slot)
+            for slot in later.given
+            for block in search.blocks(slot)
+            if block.end == later.at
+        ]
+        if not blocks:
+            return
+        block, slot = min(decisive or blocks, key=lambda pair: pair[0].start)
+        text = _keeps(block, slot, self._now)
+        first, its_slot = min(blocks, key=lambda pair: pair[0].start)
+        if first.start < block.start and (first.reservation or first.job) != (
+            block.reservation or block.job
+        ):
+            text = f"{_keeps(first, its_slot, self._now)} {text}"
+        if fits_s := self.longest_time_s(wanted.at):
+            then = "now" if wanted.at <= self._now else f"at {clock(wanted.at)}"
+            text += f" A time limit of {quantities.duration(fits_s)} would fit {then}"
+            text += (
+                f"; it has {quantities.duration(duration_s)}."
+                if self.case.time_s == duration_s
+                else "."
+            )
+        kind = Kind.QUEUE if block.job else Kind.RESERVATION
+        yield Hindrance(kind, text, later.at, jobs=tuple(filter(None, (first.job, block.job))))
+        ending = [p.job for slot in later.given for end, p in slot.holders if end == later.at]
+        if ending and not decisive:
+            text = f"Elsewhere there is room when {named(ending[:1])} ends, by {clock(later.at)}."
+            yield Hindrance(Kind.RESOURCES, text, later.at, jobs=(ending[0],))
+
+    def _doubts(self, start: Start) -> Iterator[Hindrance]:
+        case, scene = self.case, self.case.scene
+        if case.unread:
+            yield Hindrance(Kind.OTHER, f"Nodeglass cannot judge {', '.join(case.unread)}.")
+        if start.at > self._now:
+            return
+        flagged = {slot.node.name for slot in start.given if "PLANNED" in slot.node.flags}
+        if flagged and flagged - scene.planned_nodes:
+            text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
+            yield Hindrance(Kind.QUEUE, text)
+        if not scene.cluster.scheduling.backfills and (first := rivals.unplanned(case, self.ahead)):
+            text = f"This cluster starts jobs in strict order, and {named(first)} would go first."
+            yield Hindrance(Kind.QUEUE, text, jobs=tuple(first[:3]))
+
+    def _notes(self, start: Start) -> Iterator[str]:
+        case, scene = self.case, self.case.scene
+        if any("POWERED_DOWN" in slot.node.flags for slot in start.given):
+            yield "Its nodes have to boot first."
+        held = case.reservation
+        if held and start.given and start.at + case.duration_s > held.ends_at.timestamp():
+            yield f"It would be stopped with its reservation, {clock(held.ends_at.timestamp())}."
+        if start.given and start.at > self._now and not self._full.at(self._now):
+            if count := sum(job.task_count or 1 for job in rivals.unplanned(case, self.ahead)):
+                yield f"{some(count, 'job')} ahead without a planned start could make it later."
+            if scene.cluster.scheduling.preempts:
+                yield "Preemption could make it sooner."
+        if not scene.sees_all_jobs:
+            yield "Jobs that you cannot see may be ahead of it."
+        own = (
+            one for one in case.member.access.associations if one.account == case.request.account
+        )
+        if any(map(case.member.limits.hidden_above, own)) and scene.cluster.enforces_limits:
+            yield "The limits of the accounts above are hidden from you."
+
+
+def _keeps(block: Block, slot: Slot, now: float) -> str:
+    held, until = block.reservation, "" if block.end == UNKNOWN else f" until {clock(block.end)}"
+    if block.job:
+        when = "" if block.start <= now else f" from {clock(block.start)}"
+        return f"Slurm keeps {slot.node}{when} for {named([block.job])}, which is ahead of it."
+    if held is None:
+        return f"{slot.node} is set aside for others."
+    name = "Maintenance" if held.is_maintenance else f"Reservation {held}"
+    if block.start <= now:
+        return f"{name} holds {slot.node}{until}."
+    turns = f" and {held.repeats}" if held.repeats else ""
+    return f"{name} takes {slot.node} from {clock(block.start)}{until}{turns}."

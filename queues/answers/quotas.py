@@ -1,0 +1,145 @@
+"""The limits and licences that have no room for a job now: who fills them, and until when."""
+
+import bisect
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from queues.allocations import demand as demands
+from queues.allocations.demand import Demand
+from queues.allocations.limits import Quota
+from queues.answers.answer import UNKNOWN, Hindrance, Kind, clock, named, some
+from queues.answers.cases import A_YEAR_S, Case
+from queues.answers.floor import end_of
+from queues.models import Association, Job
+from queues.slurm.values import hostlist, options, tres
+
+_SHARED_WITH_NOBODY = ("PJ", "PN")
+
+
+def full(case: Case, demand: Demand, nodes: Sequence[str]) -> Iterator[Hindrance]:
+    for quota in case.quotas:
+        name, amount = quota.limit.name, demand.against(quota)
+        if amount is None or (case.job and "Submit" in name):
+            continue
+        if name.endswith(_SHARED_WITH_NOBODY):
+            if text := demand.bar(quota):  # on these nodes, though on others it might not
+                yield Hindrance(Kind.LIMIT, text, topic=quota.limit.resource)
+        elif name in demands.BUDGETS:
+            yield from _budget(case, quota, amount)
+        else:
+            yield from _shared(case, quota, amount, nodes)
+    yield from _licenses(case)
+
+
+def _budget(case: Case, quota: Quota, amount: float) -> Iterator[Hindrance]:
+    cluster, limit, used = case.scene.cluster, quota.limit, quota.used or 0
+    spent = f"{quota.label} of {quota.owner}: {quota.used_text} of {quota.cap_text} is used"
+    recovers = bool(cluster.usage_half_life_s or cluster.usage_reset)
+    then = " It waits until that use has decayed or is reset." if recovers else ""
+    booked = limit.committed or 0
+    if used >= limit.value:
+        yield Hindrance(Kind.LIMIT, f"{spent}.{then}", is_fatal=not recovers, topic=limit.resource)
+    elif "safe" in cluster.enforces and used + booked + amount > limit.value:
+        more = f"; running jobs may use {quota.amount(booked)} more" if booked else ""
+        text = f"{spent}{more}. This could use {quota.amount(amount)}."
+        is_fatal = not recovers and used + amount > limit.value
+        yield Hindrance(Kind.LIMIT, text, is_fatal=is_fatal, topic=limit.resource)
+
+
+def _shared(case: Case, quota: Quota, amount: float, nodes: Sequence[str]) -> Iterator[Hindrance]:
+    """Use is counted in the queue, which is newer than Slurm's count. That adds hidden jobs."""
+    scene, limit, user = case.scene, quota.limit, case.member.user
+    jobs = scene.counted(demands.sharing(quota, user, case.request.account))
+    jobs = [job for job in jobs if job.is_holding or ("Submit" in limit.name and job.is_waiting)]
+    use = _meter(quota, scene.now)
+    if limit.resource == "node" and "Mins" not in limit.name:  # one that they hold counts once
+        amount -= len(set(nodes) & _nodes(jobs))
+    seen = use(jobs, scene.now)
+    is_own = limit.name.endswith("PU") or (
+        isinstance(quota.holder, Association) and quota.holder.user
+    )
+    hidden = 0 if scene.sees_all_jobs or is_own else max(0, (quota.used or 0) - seen)
+    if not amount or seen + hidden + amount <= limit.value:
+        return
+    holders = [job for job in jobs if use([job], scene.now)]
+    until, last = _room_at(
+        holders, scene.now, lambda left, at: use(left, at) + hidden + amount <= limit.value
+    )
+    by = [named(holders)] if holders else []
+    by += ["jobs that you cannot see"] if hidden else []
+    text = f"{quota.allowance}, with {quota.amount(seen + hidden)} in use by {' and '.join(by)}"
+    if "Submit" in limit.name:
+        text += ", so sbatch would refuse this one."
+    else:
+        text += "." if "Jobs" in limit.name else f", and this asks for {quota.amount(amount)}."
+    text += _makes_room(last, until)
+    yield Hindrance(Kind.LIMIT, text, until, jobs=(*holders[:3], *last), topic=limit.resource)
+
+
+def _meter(quota: Quota, now: float) -> Callable[[Sequence[Job], float], float]:
+    name, resource = quota.limit.name, quota.limit.resource
+
+    def held(job: Job) -> float:
+        return tres.amounts(job.tres).get(resource, 0) if job.tres else _from_fields(job, resource)
+
+    if "Jobs" in name:
+        return lambda jobs, _: sum(job.task_count or 1 for job in jobs)
+    if "RunMins" in name:
+        return lambda jobs, at: sum(held(j) * min(A_YEAR_S, end_of(j, now) - at) / 60 for j in jobs)
+    if resource == "node":
+        return lambda jobs, _: len(_nodes(jobs))
+    return lambda jobs, _: sum(map(held, jobs))
+
+
+def _from_fields(job: Job, resource: str) -> float:
+    known = {"cpu": job.cpus, "mem": job.memory_mib, "gres/gpu": job.gpus, "node": job.node_count}
+    return known.get(resource) or 0
+
+
+def _nodes(jobs: Sequence[Job]) -> set[str]:
+    return {name for job in jobs for name in hostlist.expand(job.nodelist)}
+
+
+def _room_at(
+    jobs: Sequence[Job], now: float, has_room: Callable[[Sequence[Job], float], bool]
+) -> tuple[float, list[Job]]:
+    """When enough of them have ended, and the one that ends then."""
+    ending = sorted(jobs, key=lambda job: end_of(job, now))
+    known = [end for job in ending if (end := end_of(job, now)) != UNKNOWN]
+    at = bisect.bisect_left(
+        range(len(known)), True, key=lambda n: has_room(ending[n + 1 :], known[n])
+    )
+    return (known[at], [ending[at]]) if at < len(known) else (UNKNOWN, [])
+
+
+def _makes_room(last: Sequence[Job], until: float) -> str:
+    return f" There is room when {named(last)} ends, by {clock(until)}." if last else ""
+
+
+def _licenses(case: Case) -> Iterator[Hindrance]:
+    scene = case.scene
+    known = {one.name.lower(): one for one in scene.cluster.licenses}
+    for name, count in case.licenses.items():
+        if (pool := known.get(name.lower())) is None:
+            continue
+        held = {
+            job: amount
+            for job in scene.running.values()
+            if job.licenses and (amount := options.licenses(job.licenses.lower()).get(name.lower()))
+        }
+        # The rest are in hidden jobs, in reservations, or in use outside this cluster.
+        elsewhere = max(0, pool.total - pool.free - sum(held.values()))
+        if (free := pool.total - elsewhere - sum(held.values())) >= count:
+            continue
+        most = pool.total - elsewhere - count
+        until, last = _room_at(list(held), scene.now, partial(_is_within, held, most))
+        by = f": {named(list(held))} {'holds' if len(held) == 1 else 'hold'} {sum(held.values())}"
+        text = f"It needs {some(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
+        text += (
+            f"{'is' if free == 1 else 'are'} free{by if held else ''}.{_makes_room(last, until)}"
+        )
+        yield Hindrance(Kind.LICENSE, text, until, jobs=(*list(held)[:3], *last))
+
+
+def _is_within(held: dict[Job, int], most: int, left: Sequence[Job], _: float) -> bool:
+    return sum(held[job] for job in left) <= most

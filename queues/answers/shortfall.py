@@ -1,0 +1,64 @@
+"""In words: which resource the nodes are short of."""
+
+from collections.abc import Callable, Sequence
+
+from queues import quantities, wording
+from queues.answers.answer import some
+from queues.answers.floor import Room, Slot
+from queues.answers.needs import Need
+
+
+def describe(need: Need, slots: Sequence[Slot], room_of: Callable[[Slot], Room], free: str) -> str:
+    """`free` is " free" where the rooms are what is free, and "" where they are whole nodes."""
+    count, rooms = need.min_nodes, {slot: room_of(slot) for slot in slots}
+    if len(rooms) < count:
+        return f"It needs {some(count, 'node')}, and {_there_are(len(rooms))} that it could use."
+    where = "on one node" if count == 1 else f"on each of {count} nodes"
+    model = wording.model_name(need.model)
+
+    def gpus(amount: int) -> str:
+        return f"{amount} {model}" if model else some(amount, "GPU")
+
+    writers: list[tuple[int, Callable[[int], str], float]] = [
+        (2, gpus, float("inf")),
+        (0, lambda amount: some(amount, "CPU"), need.most_cpus),
+        (1, quantities.size, need.most_memory),
+    ]
+    among = ""
+    for at, write, cap in writers:
+        wanted = {slot: need.takes(slot.node, need.least)[at] for slot in rooms}
+        has = {slot: int(min(rooms[slot][at], cap)) for slot in rooms}
+        enough = {slot: room for slot, room in rooms.items() if has[slot] >= wanted[slot]}
+        if len(enough) < count and at == 0 and need.is_exclusive and free:
+            return f"It needs {some(count, 'whole node')}, and {_idle(len(enough))}{among}."
+        if len(enough) < count:
+            best = max((slot for slot in rooms if slot not in enough), key=has.__getitem__)
+            needs = f"It needs {write(wanted[best])} {where}"
+            if enough:
+                return f"{needs}, and only {len(enough)}{among} {_have(len(enough))} that{free}."
+            if not has[best]:
+                return f"{needs}, and none{among} has any{free}."
+            return f"{needs}, and the most{free}{among} is {write(has[best])}, on {best.node}."
+        among = " of those with the GPUs" if at == 2 and len(enough) < len(rooms) else among
+        rooms = enough
+    offers = [offer for slot, room in rooms.items() if (offer := need.offer(slot.node, room))]
+    most = len(offers) if need.max_nodes > len(offers) else int(need.max_nodes)
+    within = f" on {some(most, 'node')}" if most < len(offers) else ""
+    tasks, found = (sum(sorted((o[at] for o in offers), reverse=True)[:most]) for at in (0, 1))
+    if found < need.gpus:
+        return f"It needs {gpus(need.gpus)}, and {_there_are(found)}{free}{within}."
+    if tasks < (need.tasks or 0):
+        return f"It has {need.tasks:,} tasks, and there is{free} room for {tasks:,}{within}."
+    return f"The nodes that it needs do not have the{free} room."
+
+
+def _there_are(count: int) -> str:
+    return "there is 1" if count == 1 else f"there are {count or 'none'}"
+
+
+def _have(count: int) -> str:
+    return "has" if count == 1 else "have"
+
+
+def _idle(count: int) -> str:
+    return f"{count} {'is' if count == 1 else 'are'} idle" if count else "none is idle"

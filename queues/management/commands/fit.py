@@ -1,0 +1,86 @@
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.core.management import CommandError
+
+from queues import schema
+from queues.access import Access
+from queues.answers import fit
+from queues.answers.asking import RequestForm
+from queues.answers.scene import Member, Scene
+from queues.identities import of_the_collector
+from queues.management.base import NodeglassCommand, printable
+from queues.models import Cluster
+from queues.slurm.values import hostlist, options
+from queues.snapshots import snapshot
+
+_WITH_NEAR_MISSES = 10
+
+
+class Command(NodeglassCommand):
+    help = "Say where a request fits, by what is stored. It does not ask Slurm; `collect` does."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--cluster", metavar="NAME", help="by default, all")
+        parser.add_argument("--user", help="by default, the one that the cluster is read as")
+        parser.add_argument("--gpus", metavar="[MODEL:]N", help="per node")
+        parser.add_argument("--cpus", metavar="N", help="per node")
+        parser.add_argument("--mem", metavar="SIZE", help="per node")
+        parser.add_argument("--time", metavar="LIMIT")
+        parser.add_argument("--nodes", metavar="N")
+        parser.add_argument("--features", metavar="EXPRESSION")
+        parser.add_argument("--exclusive", action="store_true", help="whole nodes")
+        parser.add_argument(
+            "--sbatch", metavar="TEXT", help="an sbatch line, or - to read a script"
+        )
+        parser.add_argument("--json", action="store_true", help="a JSON array instead of a table")
+
+    def handle(self, *, cluster: str | None, user: str | None, json: bool, **typed: Any) -> None:
+        if typed["sbatch"] == "-":
+            typed["sbatch"] = sys.stdin.read(options.MAX_CHARACTERS + 1)
+        form = RequestForm({name: typed[name] for name in RequestForm.base_fields})
+        for name, errors in form.errors.items():
+            raise CommandError(printable(f"--{name}: {errors[0]}"))
+        self.prepare_database()
+        with snapshot(), self.use_local_time():
+            everywhere = [self.place(one, user) for one in self.clusters(cluster)]
+            found = fit.ranked(everywhere, form.request)
+            if json:
+                rows = [
+                    schema.option(one, with_near_misses=at < _WITH_NEAR_MISSES)
+                    for at, one in enumerate(found)
+                ]
+                self.stdout.write(msgspec.json.encode(rows).decode())
+            else:
+                self.describe(found)
+
+    def clusters(self, name: str | None) -> list[Cluster]:
+        declared = list(Cluster.objects.filter(name__in=settings.CLUSTERS))
+        return declared if name is None and declared else [self.stored_cluster(name)]
+
+    def place(self, cluster: Cluster, user: str | None) -> tuple[Scene, Member]:
+        self.check_freshness(cluster, "nodes")
+        scene = Scene(Access(cluster, of_the_collector(cluster)), cluster.jobs.all())
+        member = scene.member(user or cluster.login_user)
+        if not member.access.open_partitions:
+            self.stderr.write(printable(f"{member.user} may use no partition of {cluster}."))
+        return scene, member
+
+    def describe(self, found: Sequence[fit.Option]) -> None:
+        rows = []
+        for one in found:
+            request, answer = one.case.request, one.answer
+            where = f"{one.case.scene.cluster}/{request.partition}"
+            where += f" in {request.reservation}" if request.reservation else ""
+            detail = answer.explanation or hostlist.compress(answer.nodes)
+            rows.append((where, request.account, request.qos, answer.headline, detail))
+        self.write_table(("WHERE", "ACCOUNT", "QOS", "WHEN", "NODES, OR WHY"), rows)
+        if found and found[0].answer.verdict != "never":
+            self.stdout.write("\n" + printable(f"sbatch {found[0].flags}"))
+        for one in found[:1]:
+            for miss in one.near_misses:
+                self.stdout.write(printable(f"It fits there now with {miss.text}."))

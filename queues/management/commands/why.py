@@ -1,0 +1,81 @@
+from argparse import ArgumentParser
+from typing import Any
+
+import msgspec
+from django.core.management import CommandError
+
+from queues import quantities, schema, wording
+from queues.access import Access
+from queues.answers.scene import Scene
+from queues.answers.why import Why
+from queues.identities import of_the_collector
+from queues.management.base import NodeglassCommand, printable
+from queues.models import Cluster, Job
+from queues.schema import Json
+from queues.slurm.values import job_ids
+from queues.snapshots import snapshot
+
+
+class Command(NodeglassCommand):
+    help = "Say why a job waits, by what is stored. It does not ask Slurm; `collect` does."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("job", metavar="JOB", help="its id, such as 811 or 811_3")
+        parser.add_argument("--cluster", metavar="NAME", help="needed if there are several")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *, job: str, cluster: str | None, json: bool, **_: Any) -> None:
+        self.prepare_database()
+        with snapshot(), self.use_local_time():
+            stored = self.stored_cluster(cluster)
+            self.check_freshness(stored, "jobs")
+            scene = Scene(Access(stored, of_the_collector(stored)), stored.jobs.all())
+            answer = schema.why(Why(scene, _find(stored, job.strip())))
+            lines = (
+                [msgspec.json.encode(answer).decode()] if json else map(printable, _lines(answer))
+            )
+            self.stdout.write("\n".join(lines))
+
+
+def _find(cluster: Cluster, typed: str) -> Job:
+    """An array's own id, or that of a task that waits, finds the record of those that wait."""
+    try:
+        wanted = job_ids.parse(typed)
+    except ValueError as error:
+        raise CommandError(f"{typed!r} is not a job's id. Write it like 811 or 811_3.") from error
+    jobs = cluster.jobs.order_by("submitted_at")
+    if typed.isdecimal():
+        found = jobs.filter(job_id=wanted.job_id).last() if len(typed) < 12 else None
+    else:
+        found = jobs.filter(display_id=typed).last()
+    if found is None and wanted.tasks:
+        for row in jobs.filter(array_job_id=wanted.job_id, state="PENDING"):
+            spans = job_ids.parse(row.display_id).tasks or ()
+            found = row if any(wanted.tasks[0][0] in span for span in spans) else found
+    if found is None:
+        raise CommandError(
+            f"No job {typed} is stored for {cluster}. If it is new, run `nodeglass collect`."
+        )
+    return found
+
+
+def _lines(answer: Json) -> list[str]:
+    first, *others = answer["hindrances"]
+    if answer["reason"] is None:
+        return [first["text"]]
+    cannot = "It cannot start as things stand. " if answer["will_start"] is False else ""
+    lines = [f"{cannot}{first['text']}", f"Slurm's reason: {answer['reason']}"]
+    lines += (*(f"Also: {one['text']}" for one in others), *answer["notes"])
+    if answer["rank"]:
+        lines.append(f"In its partition's queue: {answer['rank']} of {answer['rank_of']}")
+    if answer["expected_start_at"]:
+        lines.append(f"Slurm expects it to start: {wording.clock(answer['expected_start_at'])}")
+    if (recent := answer["recent_waits"])["median_s"] is not None:
+        low, middle, high = (
+            quantities.duration(recent[f"{k}_s"]) for k in ("low", "median", "high")
+        )
+        lines.append(f"{recent['count']} like jobs waited {middle}; most, {low} to {high}")
+    for remedy in answer["remedies"]:
+        command = f"scontrol update JobId={answer['job_id']} {remedy['setting']}"
+        lines += (f"{remedy['label']}. {remedy['outcome']}", f"  {command}")
+    return lines

@@ -1,0 +1,57 @@
+"""Defaults and weights, which a partition and the whole cluster print alike."""
+
+import re
+from collections.abc import Mapping
+
+from queues.slurm.records import PolicyRecord, SchedulingRecord, Weights
+from queues.slurm.values import names, numbers
+
+_FACTORS = ("Age", "FairShare", "JobSize", "Partition", "QOS")
+_PER_MIB = {"k": 1024.0, "m": 1.0, "g": 1 / 1024, "t": 1 / 1024**2, "p": 1 / 1024**3}
+
+
+def policy(fields: Mapping[str, str]) -> PolicyRecord:
+    every = {**fields, **dict(re.findall(r"(\w+)=(\d+)", fields.get("JobDefaults", "")))}
+
+    def number(key: str) -> int | None:
+        return int(every[key]) or None if every.get(key, "").isdecimal() else None
+
+    return PolicyRecord(
+        memory_per_cpu_mib=number("DefMemPerCPU"),
+        memory_per_node_mib=number("DefMemPerNode"),
+        memory_per_gpu_mib=number("DefMemPerGPU"),
+        cpus_per_gpu=number("DefCpuPerGPU"),
+        most_memory_per_cpu_mib=number("MaxMemPerCPU"),
+        most_memory_per_node_mib=number("MaxMemPerNode"),
+        whole_nodes=(
+            fields.get("OverSubscribe") == "EXCLUSIVE"
+            or fields.get("Exclusive") in ("NODE", "TOPO")
+            or fields.get("SelectType") == "select/linear"
+        ),
+        billing=_weights(fields.get("TRESBillingWeights", "")),
+    )
+
+
+def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
+    select = settings.get("SelectTypeParameters", "").upper()
+    factors = ((name.lower(), settings.get(f"PriorityWeight{name}", "")) for name in _FACTORS)
+    flags = names(settings.get("PriorityFlags", ""))
+    favours_small = settings.get("PriorityFavorSmall", "").lower() == "yes"
+    return SchedulingRecord(
+        policy=policy(settings),
+        whole_cores="CR_CPU" not in select,
+        counts_memory="MEMORY" in select,
+        backfills=settings.get("SchedulerType") != "sched/builtin",
+        preempts=settings.get("PreemptMode", "OFF") != "OFF",
+        priority_weights=(
+            *((name, float(weight)) for name, weight in factors if weight.isdecimal()),
+            *_weights(settings.get("PriorityWeightTRES", "")),
+        ),
+        priority_flags=(*flags, *(["FAVOR_SMALL"] if favours_small else [])),
+        priority_max_age_s=int(numbers.duration_s(settings.get("PriorityMaxAge", "")) or 0),
+    )
+
+
+def _weights(text: str) -> Weights:
+    found = re.findall(r"([^=,]+)=(-?[0-9]*\.?[0-9]+)([kmgtp]?)", text.lower())
+    return tuple((name, float(weight) * _PER_MIB.get(unit, 1)) for name, weight, unit in found)
