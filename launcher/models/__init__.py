@@ -1,4 +1,5 @@
 from launcher.models.runs import Run, Transcript
+from launcher.models.surveys import Survey
 from launcher.models.sweeps import Baseline, Sweep, Upload
 
-__all__ = ["Baseline", "Run", "Sweep", "Transcript", "Upload"]
+__all__ = ["Baseline", "Run", "Survey", "Sweep", "Transcript", "Upload"]

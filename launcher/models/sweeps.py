@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from launcher.core import figures, inputs, template
 from launcher.core.spec import Figure
+from queues.models import NodeSurvey
 
 
 class Upload(models.Model):
@@ -90,6 +91,9 @@ class Sweep(models.Model):
     def change(self, **fields: object) -> None:
         Sweep.objects.filter(pk=self.pk).update(**fields)
         vars(self).update(fields)
+        if "sharing" in fields:  # the pages of nodes know nothing of sweeps
+            surveys = NodeSurvey.objects.filter(survey__sweep=self.pk)
+            surveys.update(is_shared=self.sharing != self.Sharing.PRIVATE)
 
 
 class Baseline(models.Model):

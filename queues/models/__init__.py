@@ -6,6 +6,7 @@ from queues.models.leases import Lease
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
 from queues.models.people import AuditEntry, Person, Role, UnixUser
 from queues.models.samples import Sample
+from queues.models.surveys import NodeResult, NodeSurvey
 
 __all__ = [
     "Action",
@@ -23,6 +24,8 @@ __all__ = [
     "Lookup",
     "Node",
     "NodeEvent",
+    "NodeResult",
+    "NodeSurvey",
     "Partition",
     "Person",
     "Placement",

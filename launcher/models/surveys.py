@@ -1,0 +1,14 @@
+from django.db import models
+
+from launcher.models.sweeps import Sweep
+from queues.models import NodeSurvey
+
+
+class Survey(NodeSurvey):
+    """What makes a sweep a search for slow nodes. Its nodes' results are deleted with it."""
+
+    sweep = models.OneToOneField(Sweep, models.CASCADE, related_name="survey")
+    figure = models.TextField(blank=True)  # to judge by; if blank, the first that runs report
+    kinds = models.JSONField(default=dict)  # the hardware of each node
+    left_out = models.JSONField(default=list)  # hostlists, each with its reason
+    later = models.JSONField(default=dict)  # the purpose and nodes of each added point

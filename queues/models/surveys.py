@@ -1,0 +1,59 @@
+"""What searches for slow nodes have found. The launcher writes it."""
+
+from django.conf import settings
+from django.db import models
+
+from queues.models.clusters import Cluster
+
+
+class NodeSurvey(models.Model):
+    """As much of a search as the pages of nodes need, to name it and to know who may see it."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="surveys")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="surveys")
+    is_shared = models.BooleanField(default=False)
+    benchmark = models.TextField()
+    url = models.TextField()
+
+    def __str__(self) -> str:
+        return f"{self.benchmark} on {self.cluster}"
+
+
+class NodeResult(models.Model):
+    class Verdict(models.TextChoices):
+        SLOW = "slow"
+        FAILING = "failing"
+        UNCLEAR = "unclear", "Cannot tell"
+        CLEARED = "cleared", "Passed a retest"
+        NORMAL = "normal"
+
+    BLAMED = (Verdict.SLOW, Verdict.FAILING)
+
+    survey = models.ForeignKey(NodeSurvey, models.CASCADE, related_name="results")
+    node = models.TextField(db_index=True)
+    measured_at = models.DateTimeField()
+    verdict = models.TextField(choices=Verdict)
+    why = models.TextField(blank=True)
+    label = models.TextField(blank=True)  # of the figure
+    unit = models.TextField(blank=True)
+    figure = models.FloatField(null=True)
+    speed = models.FloatField(null=True)  # as a share of that of like nodes
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["survey", "node"], name="one_node_result")]
+
+    def __str__(self) -> str:
+        return f"{self.node} {self.verdict}"
+
+    @property
+    def is_blamed(self) -> bool:
+        return self.verdict in self.BLAMED
+
+    @property
+    def summary(self) -> str:
+        speed = "" if self.speed is None else f", {self.speed:.0%} of the usual speed"
+        return f"{self.get_verdict_display()}{speed}"
+
+    @property
+    def drain_reason(self) -> str:
+        return f"{self.summary} ({self.survey.benchmark[:80]}, confirmed by retests)"
