@@ -188,6 +188,35 @@ class Migration(migrations.Migration):
                 "ordering": ["-pk"],
             },
         ),
+        migrations.CreateModel(
+            name="Survey",
+            fields=[
+                (
+                    "nodesurvey_ptr",
+                    models.OneToOneField(
+                        auto_created=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        parent_link=True,
+                        primary_key=True,
+                        serialize=False,
+                        to="queues.nodesurvey",
+                    ),
+                ),
+                ("figure", models.TextField(blank=True)),
+                ("kinds", models.JSONField(default=dict)),
+                ("left_out", models.JSONField(default=list)),
+                ("later", models.JSONField(default=dict)),
+                (
+                    "sweep",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="survey",
+                        to="launcher.sweep",
+                    ),
+                ),
+            ],
+            bases=("queues.nodesurvey",),
+        ),
         migrations.AddField(
             model_name="run",
             name="sweep",

@@ -311,6 +311,74 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="NodeSurvey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("is_shared", models.BooleanField(default=False)),
+                ("benchmark", models.TextField()),
+                ("url", models.TextField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="surveys",
+                        to="queues.cluster",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="surveys",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="NodeResult",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("node", models.TextField(db_index=True)),
+                ("measured_at", models.DateTimeField()),
+                (
+                    "verdict",
+                    models.TextField(
+                        choices=[
+                            ("slow", "Slow"),
+                            ("failing", "Failing"),
+                            ("unclear", "Cannot tell"),
+                            ("cleared", "Passed a retest"),
+                            ("normal", "Normal"),
+                        ]
+                    ),
+                ),
+                ("why", models.TextField(blank=True)),
+                ("label", models.TextField(blank=True)),
+                ("unit", models.TextField(blank=True)),
+                ("figure", models.FloatField(null=True)),
+                ("speed", models.FloatField(null=True)),
+                (
+                    "survey",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="results",
+                        to="queues.nodesurvey",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Partition",
             fields=[
                 (
@@ -820,6 +888,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="nodeevent",
             index=models.Index(fields=["cluster", "node"], name="queues_node_cluster_e36afa_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="noderesult",
+            constraint=models.UniqueConstraint(fields=("survey", "node"), name="one_node_result"),
         ),
         migrations.AddConstraint(
             model_name="partition",
