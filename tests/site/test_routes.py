@@ -27,6 +27,7 @@ ROUTES = {
     "partition": (("alpha", "main"), ALL),
     "reservation": (("alpha", "r"), ALL),
     "new_sweep": (("node-check",), ALL),
+    "new_survey": (("node-check",), ALL),
     "password": ((), ALL),
     "job": (("alpha", 987654), SEE_BOBS_JOBS),
     "budget": (("alpha", "account/ml/cpu"), {"alice", *STAFF}),

@@ -1,0 +1,22 @@
+from launcher.models import Survey, Sweep
+from launcher.planning.plan import Plan
+from launcher.surveys.plan import SurveyPlan
+
+
+def attach(sweep: Sweep, plan: Plan) -> None:
+    """Makes a new sweep a search, if it was planned as one."""
+    if not isinstance(plan, SurveyPlan):
+        return
+    benchmark = plan.template.spec.title
+    title = sweep.typed["title"].strip() or f"Slow-node search {sweep.pk}"
+    sweep.change(title=title, is_single=False)
+    Survey.objects.create(
+        sweep=sweep,
+        cluster=plan.places[0].access.cluster,
+        owner_id=sweep.owner_id,
+        benchmark=benchmark,
+        url=sweep.get_absolute_url(),
+        figure=plan.figure,
+        kinds={node: kind.name for kind in plan.kinds for node in kind.nodes},
+        left_out=plan.left_out,
+    )
