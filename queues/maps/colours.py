@@ -29,7 +29,7 @@ class Swatch:
 
 
 class Palette:
-    """By "account", by "time" until free, or else by owner."""
+    """By "account", by "time" until free, or else by owner. By "speed", no holder has a colour."""
 
     def __init__(self, by: str, shares: Iterable[Share], now: datetime, me: str) -> None:
         self._by, self._now, self._me = by, now, me
@@ -50,7 +50,7 @@ class Palette:
         return self._styles.get(self._key(share), "")
 
     def _key(self, share: Share) -> str:
-        if not share.jobs:
+        if not share.jobs or self._by == "speed":
             return ""
         if self._by == "time":
             return self._time_left(share.jobs)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -107,8 +107,16 @@ def tiles(block: Group) -> SafeString:
         uses = {share.use for share in view.shares(block.resource)}
         headline = next((use for use in _HEADLINES if use in uses), Use.OTHERS)
         use = view.vacancy.use if view.is_out_of_service else headline
-        row, column = divmod(number, _TILES_ACROSS)
-        squares[use.value].append(f"M{column * 10 + 1} {row * 10 + 1}{_shape(use)}")
+        squares[use.value].append(corner(number) + _shape(use))
+    return tiled(block, squares)
+
+
+def corner(number: int) -> str:
+    row, column = divmod(number, _TILES_ACROSS)
+    return f"M{column * 10 + 1} {row * 10 + 1}"
+
+
+def tiled(block: Group, squares: Mapping[str, list[str]]) -> SafeString:
     paths = format_html_join(
         "", '<path class="{}" d="{}"/>', ((use, "".join(found)) for use, found in squares.items())
     )

@@ -83,7 +83,9 @@ class MapOptions(NodeFilter):
         label="Group by",
     )
     colour = Choice(
-        "Owner", {"owner": "", "account": "Account", "time": "Time until free"}, label="Colour by"
+        "Owner",
+        {"owner": "", "account": "Account", "time": "Time until free", "speed": "Node speed"},
+        label="Colour by",
     )
     ahead = Choice("", HORIZONS, label="Look ahead")
     # One block of the compact overview.

@@ -10,6 +10,8 @@ from queues.allocations.budget import Budget
 from queues.allocations.limits import Quota
 from queues.capacity import Use
 from queues.maps import drawing
+from queues.maps.groups import Group
+from queues.maps.speeds import SpeedPainter
 from queues.occupancy import NodeView
 
 register = template.Library()
@@ -41,6 +43,16 @@ def cells(painter: drawing.Painter, view: NodeView) -> SafeString:
 
 
 register.simple_tag(drawing.tiles)
+
+
+@register.simple_tag
+def speed_tiles(painter: SpeedPainter, block: Group) -> SafeString:
+    return painter.tiles(block)
+
+
+@register.simple_tag
+def speed_note(painter: SpeedPainter, view: NodeView) -> SafeString:
+    return painter.note(view)
 
 
 @register.simple_tag

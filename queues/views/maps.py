@@ -10,14 +10,14 @@ from queues.allocations.precedence import Limits
 from queues.capacity import Resource
 from queues.freshness import freshness
 from queues.jobs import listing
-from queues.maps import groups, holders
+from queues.maps import groups, holders, speeds
 from queues.maps.colours import Palette
 from queues.maps.drawing import Painter
 from queues.maps.options import HORIZONS, MapOptions
 from queues.maps.outlook import Outlook
 from queues.models import Job
 from queues.occupancy import NodeView
-from queues.views.pages import access_to, forget, page, render_page
+from queues.views.pages import access_to, forget, page, person, render_page
 from queues.visibility import owned_by, visible_jobs
 
 _MY_JOBS, _OTHER_JOBS, _QUOTAS = 12, 300, 3
@@ -39,7 +39,15 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         **_my_side(jobs.filter(owned_by(request.user))),
     }
     named = {row.job.lead_id for row in context["my_rows"]}
-    return render_page(request, "queues/map.html", context | _picture(access, options, named))
+    context |= _picture(access, options, named)
+    if options.chosen("colour") == "speed":
+        results = speeds.latest(speeds.visible_results(person(request), access))
+        by_holder = options.chosen("user") or options.chosen("account")
+        wanted = options.wants if by_holder else None
+        painter = context["painter"] = speeds.SpeedPainter(context["resource"], results, wanted)
+        shown = (view for section in context["sections"] for view in section.views)
+        context["verdicts"] = painter.legend(shown)
+    return render_page(request, "queues/map.html", context)
 
 
 def _my_side(mine: QuerySet[Job]) -> dict[str, Any]:

@@ -5,12 +5,13 @@ from queues import occupancy, summaries, visibility
 from queues.capacity import Resource
 from queues.freshness import freshness
 from queues.jobs.options import on_node
+from queues.maps import speeds
 from queues.maps.drawing import Painter
 from queues.maps.options import NodeFilter
 from queues.views.embedded import job_table
-from queues.views.pages import access_to, named, page, render_page
+from queues.views.pages import access_to, named, page, person, render_page
 
-_PER_PAGE, _EVENTS = 100, 50
+_PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
 
 
 @page
@@ -58,6 +59,9 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "events": visibility.visible_events(access)
         .filter(node=node.name)
         .order_by("-pk")[:_EVENTS],
+        "results": speeds.visible_results(person(request), access).filter(node=node.name)[
+            :_RESULTS
+        ],
         **job_table(request, cluster, on_node(node.name), node=node.name),
     }
     return render_page(request, "queues/node.html", context)
