@@ -10,6 +10,7 @@ from django.utils import timezone
 from launcher.models import Run, Sweep
 from launcher.results import baselines
 from launcher.running import sweeps
+from launcher.surveys import steering
 from queues import leases
 from queues.allocations import demand
 from queues.models import Cluster, Job
@@ -46,6 +47,7 @@ def _close(sweep: Sweep) -> bool:
         sweep.state = row.state
         if row.state == Sweep.State.CANCELLED:  # a retry may have crossed the cancellation
             sweeps.cancel_runs(sweep.runs.all())
+        steering.review(row)
         if sweep.runs.filter(state__in=Run.OPEN).exists():
             return False
         sweep.change(finished_at=row.finished_at or timezone.now(), waits_for="")
@@ -62,7 +64,7 @@ def _release(sweep: Sweep) -> Iterator[int]:
     # A place that is full, or has put a run off, is sent no other and holds up no other place.
     for put_off in planned.filter(due_at__gt=now):
         planned, waits_for = planned.exclude(_place_of(put_off)), put_off.trouble
-    while room > 0 and (run := planned.select_related("cluster").first()):
+    while room > 0 and (run := steering.next_run(sweep, planned)):
         if limit := _full_limit(run):
             planned, waits_for = planned.exclude(_place_of(run)), limit
             continue

@@ -9,6 +9,7 @@ from launcher import catalog
 from launcher.forms import SweepForm
 from launcher.models import Sweep
 from launcher.running import sweeps
+from launcher.surveys.form import SurveyForm
 from queues import audit
 
 
@@ -28,7 +29,8 @@ def recur(sweep_id: int) -> Sweep | None:
     turn = str(origin.next_at)
     schedule(origin, origin.every_days)
     template = catalog.templates().get(origin.template_name)
-    form = SweepForm(template, origin.owner, origin.typed, exact=True) if template else None
+    kind = SurveyForm if hasattr(origin, "survey") else SweepForm
+    form = kind(template, origin.owner, origin.typed, exact=True) if template else None
     if origin.finished_at is None or origin.recurrences.filter(finished_at=None).exists():
         why = "The one before was still going."
     elif form is None:

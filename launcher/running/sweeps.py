@@ -14,6 +14,7 @@ from launcher.core import points
 from launcher.models import Run, Sweep, Upload
 from launcher.planning.plan import Plan
 from launcher.running import directories
+from launcher.surveys import creation
 from queues.models import Person
 
 UPLOADS_KEPT_FOR = timedelta(days=1)  # unless a sweep has them
@@ -65,6 +66,7 @@ def create(owner: Person, plan: Plan, typed: Mapping[str, str], retries: int, to
                 )
             )
     Run.objects.bulk_create(runs, 500)
+    creation.attach(sweep, plan)
     return sweep
 
 

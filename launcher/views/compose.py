@@ -23,10 +23,13 @@ from queues.nudges import nudge
 from queues.views.pages import person, wants_fragment
 
 MOST_LISTED = 200
+_PAGE = "launcher/new.html"
 
 
 @require_http_methods(["GET", "POST"])
-def new_sweep(request: HttpRequest, name: str) -> HttpResponse:
+def new_sweep(
+    request: HttpRequest, name: str, kind: type[SweepForm] = SweepForm, page: str = _PAGE
+) -> HttpResponse:
     """GET fills the form from its query, or from an earlier sweep."""
     template, me = catalog.templates().get(name), person(request)
     if template is None:
@@ -39,7 +42,7 @@ def new_sweep(request: HttpRequest, name: str) -> HttpResponse:
     if action.startswith("remove "):
         typed[action.removeprefix("remove ")] = ""
     problems = uploads.absorb(request, template.spec, typed)
-    form = SweepForm(template, me, typed, exact=action == "submit")
+    form = kind(template, me, typed, exact=action == "submit")
     if form.access is None:
         raise Http404
     for field, problem in problems.items():
@@ -69,8 +72,7 @@ def new_sweep(request: HttpRequest, name: str) -> HttpResponse:
         "refused": refused,
         **(_preview(form.plan, typed.get("point", "")) if form.has_plan else {}),
     }
-    part = "#preview" if wants_fragment(request) else ""
-    return render(request, f"launcher/new.html{part}", context)
+    return render(request, f"{_PAGE}#preview" if wants_fragment(request) else page, context)
 
 
 def _typed(query: QueryDict) -> dict[str, str]:

@@ -13,7 +13,7 @@ from launcher import catalog, tasks, visibility
 from launcher.models import Baseline, Run, Sweep
 from launcher.results import baselines, progress
 from launcher.running import recurrence, retries, sweeps
-from launcher.views import results
+from launcher.views import results, surveys
 from queues import audit
 from queues.filtering import Choice, Options, Text
 from queues.freshness import freshness
@@ -69,6 +69,7 @@ def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
     clusters = visible_clusters(request.user).filter(pk__in=in_use.values("cluster"))
     context = {
         **results.context_of(request, results.Selection([sweep], sweep.runs.all())),
+        **surveys.context_of(request, sweep),
         **about,
         "parts": progress.of([sweep]).get(sweep.pk, []),
         "selection": f"sweep={sweep.pk}",

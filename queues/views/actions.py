@@ -117,7 +117,8 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
         raise Http404
     cluster = access_to(request, name).cluster
     node, obstacle = named(cluster.nodes.all(), node_name), acting.obstacle(request.user, cluster)
-    form = NodeChange(request.POST or None, label_suffix="")
+    suggested = {"reason": request.GET.get("reason", "")}
+    form = NodeChange(request.POST or None, initial=suggested, label_suffix="")
     if form.is_valid() and not obstacle:
         batch, reason = form.cleaned_data["batch"], form.cleaned_data["reason"]
         actions.order_for_node(person(request), batch, Verb(verb), node, reason)
