@@ -78,7 +78,7 @@ class Access:
             qos = [
                 name
                 for name in sorted(association.qos, key=lambda name: name != default)
-                if _passes([name], partition.allow_qos, partition.deny_qos)
+                if passes([name], partition.allow_qos, partition.deny_qos)
             ]
             if qos or not association.qos:
                 ways.append((association, Charge(association.account, tuple(qos))))
@@ -114,19 +114,15 @@ class Access:
                 chosen[association.account] = association
             elif not association.partition:
                 chosen.setdefault(association.account, association)
-        inherited = self.cluster.access_is_inherited
-        return [
-            one
-            for one in chosen.values()
-            if _passes(
-                [one.account, *(one.ancestors if inherited else ())],
-                partition.allow_accounts,
-                partition.deny_accounts,
-            )
-        ]
+        return [one for one in chosen.values() if self.takes_account(partition, one)]
+
+    def takes_account(self, partition: Partition, association: Association) -> bool:
+        above = association.ancestors if self.cluster.access_is_inherited else ()
+        names = [association.account, *above]
+        return passes(names, partition.allow_accounts, partition.deny_accounts)
 
 
-def _passes(names: Iterable[str], allowed: Collection[str], denied: Collection[str]) -> bool:
+def passes(names: Iterable[str], allowed: Collection[str], denied: Collection[str]) -> bool:
     """An Allow list disables the Deny list."""
     if allowed:
         return any(name in allowed for name in names)
@@ -135,7 +131,7 @@ def _passes(names: Iterable[str], allowed: Collection[str], denied: Collection[s
 
 def _on_list(names: Iterable[str], entries: Sequence[str]) -> bool:
     allowed = [entry for entry in entries if not entry.startswith("-")]
-    return _passes(names, allowed, [entry[1:] for entry in entries if entry.startswith("-")])
+    return passes(names, allowed, [entry[1:] for entry in entries if entry.startswith("-")])
 
 
 def _has_any(choices: Iterable[str], entries: Sequence[str]) -> bool:

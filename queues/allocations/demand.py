@@ -8,6 +8,7 @@ from django.db.models import Q
 from queues.allocations import grants
 from queues.allocations.limits import Quota
 from queues.models import Association, Qos
+from queues.slurm.records import UNLIMITED
 
 BUDGETS = ("GrpTRESMins", "GrpWall")
 _A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
@@ -56,7 +57,9 @@ class Demand:
         if amount is None or (limit.name in BUDGETS and not is_safe):
             return ""
         is_barred = amount < limit.value if limit.name == "MinTRESPJ" else amount > limit.value
-        return f"{quota.allowance}, and this asks for {quota.amount(amount)}." if is_barred else ""
+        is_endless = self.time_s == UNLIMITED and ("Wall" in limit.name or "Mins" in limit.name)
+        asked = "no time limit" if is_endless else quota.amount(amount)
+        return f"{quota.allowance}, and this asks for {asked}." if is_barred else ""
 
 
 def sharing(quota: Quota, user: str, account: str) -> Q:

@@ -17,7 +17,7 @@ class Kind(StrEnum):
 
     HOLD = "held"
     BEGIN = "a later start"
-    DEPENDENCY = "a dead dependency"
+    DEPENDENCY = "what it waits for cannot happen"
     THROTTLE = "its array's throttle"
     ACCESS = "not allowed there"
     PARTITION = "its partition is closed"

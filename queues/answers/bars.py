@@ -1,89 +1,89 @@
 """What would keep a job waiting even if the cluster were empty."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from queues.access import passes
 from queues.allocations.demand import Demand
-from queues.answers import shortfall
-from queues.answers.answer import Hindrance, Kind, fatal, some
+from queues.allocations.limits import Quota
+from queues.answers import rivals, shortfall
+from queues.answers.answer import UNKNOWN, Hindrance, Kind, fatal, some
 from queues.answers.cases import Case
-from queues.answers.floor import Slot
+from queues.answers.floor import Room, Slot
 from queues.answers.needs import Share
 from queues.slurm.values import hostlist
 
 
 def of(case: Case) -> list[Hindrance]:
-    found = [*_access(case), *_reservation(case), *_licenses(case)]
-    if not case.scene.slots:  # they are hidden
-        return found
+    found = [*_partition(case), *_membership(case), *_reservation(case), *_licenses(case)]
     given = placed(case) or None
-    if given is None:
-        anyhow = _on_empty(case, _samples(case, in_service=False))
-        found.append(_outage(case) if anyhow else _shape(case))
-        given = anyhow
+    if given is None and not case.scene.hides_nodes_of(case.partition.name):
+        given = _on_empty(case, _samples(case, in_service=False))
+        found.append(_outage(case) if given else _shape(case))
     demand = _least_demand(case, given)
     for quota in case.quotas:
-        if "Submit" not in quota.limit.name or not case.job:
-            found += [
-                fatal(Kind.LIMIT, text, quota.limit.resource)
-                for text in [demand.bar(quota)]
-                if text
-            ]
+        if not _has_passed(case, quota) and (text := demand.bar(quota)):
+            found.append(fatal(Kind.LIMIT, text, quota.limit.resource))
     return sorted(found, key=lambda one: one.kind in (Kind.SHAPE, Kind.OUTAGE))
 
 
 def placed(case: Case) -> dict[Slot, Share]:
     """Where it would be on an empty cluster, if anywhere."""
-    return _on_empty(case, _samples(case, in_service=True)) or {}
+    request, known = case.request, case.scene.worked_out
+    if (key := ("placed", request.partition, request.shape, request.reservation)) not in known:
+        known[key] = _on_empty(case, _samples(case, in_service=True)) or {}
+    given: dict[Slot, Share] = known[key]
+    return given
 
 
-def _access(case: Case) -> Iterator[Hindrance]:
-    request, partition, access = case.request, case.partition, case.member.access
+def _has_passed(case: Case, quota: Quota) -> bool:
+    """Slurm checks a job's time before it lets it compete, and knows of a --time-min."""
+    name, job = quota.limit.name, case.job
+    is_competing = job is not None and job.reason in ("Priority", "Resources")
+    return bool(job and "Submit" in name) or (is_competing and name == "MaxWallPJ")
+
+
+def _partition(case: Case) -> Iterator[Hindrance]:
+    request, partition = case.request, case.partition
     where = f"Partition {partition}"
     if partition.state != "UP" and not (case.job and partition.state == "DRAIN"):
-        yield fatal(
-            Kind.PARTITION, f"{where} is {partition.state.lower()}, so it starts no new job."
-        )
+        state = partition.state.lower().replace("drain", "draining")
+        yield fatal(Kind.PARTITION, f"{where} is {state}, so it starts no new job.")
     if partition.needs_reservation and not request.reservation:
         yield fatal(Kind.ACCESS, f"{where} takes only jobs that name a reservation.")
     qos = case.member.limits.qos_named(request.qos)
     if case.need.max_nodes < partition.min_nodes and not (qos and "PartitionMinNodes" in qos.flags):
         text = f"{where} needs at least {partition.min_nodes} nodes per job."
         yield fatal(Kind.LIMIT, text, "node")
-    # Slurm checked a job's group when it was sent, and we may not know all of a user's.
-    if not case.job and (why := access.barrier(partition)):
-        yield fatal(Kind.ACCESS, f"{where} is closed to this user: {why}.")
-    elif case.member.is_known and any(
-        one.account == request.account for one in access.associations
-    ):
-        allowed = {charge.account: charge.qos for charge in access.charges(partition)}
-        if request.account not in allowed:
-            yield fatal(Kind.ACCESS, f"{where} does not take account {request.account}.")
-        elif (
-            not case.job
-            and allowed[request.account]
-            and request.qos not in allowed[request.account]
-        ):
-            usable = ", ".join(allowed[request.account])
-            yield fatal(Kind.ACCESS, f"QOS {request.qos} cannot be used there; {usable} can.")
-    elif not case.job and request.account and access.associations:
-        yield fatal(
-            Kind.ACCESS, f"{case.member.user} is not a member of account {request.account}."
-        )
-    is_barred = (
-        request.qos not in partition.allow_qos
-        if partition.allow_qos
-        else request.qos in partition.deny_qos
-    )
-    if case.job and request.qos and is_barred:
+    if request.qos and not passes([request.qos], partition.allow_qos, partition.deny_qos):
         yield fatal(Kind.ACCESS, f"{where} does not take QOS {request.qos}.")
+    if (own := case.association) and not case.member.access.takes_account(partition, own):
+        yield fatal(Kind.ACCESS, f"{where} does not take account {request.account}.")
+    # We may not know all the groups of a queued job's owner; Slurm's reason tells of those.
+    elif not case.job and (why := case.member.access.barrier(partition)):
+        yield fatal(Kind.ACCESS, f"{where} is closed to this user: {why}.")
+
+
+def _membership(case: Case) -> Iterator[Hindrance]:
+    """Slurm checked these when a queued job was sent."""
+    request, own, enforces = case.request, case.association, case.scene.cluster.enforces
+    if case.job or not request.account or not case.member.access.associations:
+        return
+    if own is None and "associations" in enforces:
+        text = f"{case.member.user} is not a member of account {request.account} there."
+        yield fatal(Kind.ACCESS, text)
+    elif own and own.qos and request.qos not in own.qos and "qos" in enforces:
+        yield fatal(
+            Kind.ACCESS, f"QOS {request.qos} cannot be used there; {', '.join(own.qos)} can."
+        )
 
 
 def _reservation(case: Case) -> Iterator[Hindrance]:
     name, held = case.request.reservation, case.reservation
-    if name and not case.job and not (held and case.member.access.may_use(held)):
-        yield fatal(Kind.RESERVATION, f"There is no reservation {name} that this user may use.")
+    if name and not case.job and not (held and rivals.may_use(case, held)):
+        yield fatal(Kind.RESERVATION, f"There is no reservation {name} for this user and account.")
 
 
 def _licenses(case: Case) -> Iterator[Hindrance]:
@@ -104,17 +104,26 @@ def _samples(case: Case, *, in_service: bool) -> list[Slot]:
     if case.names_nodes:
         return [slot for slot in case.eligible if not (in_service and scene.is_lost(slot))]
     most = int(min(need.max_nodes, max(need.min_nodes, need.tasks or 0, need.gpus)))
+    named = (scene.slots.get(name) for name in set(hostlist.expand(need.shape.exclude)))
+    here = (slot for slot in named if slot and case.partition.name in slot.node.partitions)
+    left_out = Counter(map(scene.kind_of, here))
     return [
         copy.copy(slot)
         for slot, count in scene.kinds_in(case.partition.name)
         if case.with_features([slot]) and not (in_service and scene.is_lost(slot))
-        for _ in range(min(count, most))
+        for _ in range(min(count - left_out[scene.kind_of(slot)], most))
     ]
 
 
 def _on_empty(case: Case, slots: Sequence[Slot]) -> dict[Slot, Share] | None:
     need = case.need
-    offers = ((slot, need.offer(slot.node, slot.whole(need.model))) for slot in slots)
+
+    def whole(slot: Slot) -> Room:
+        room = slot.whole(need.model)
+        most = room.cpus if need.is_exclusive else case.most_cpus(slot, UNKNOWN)
+        return room._replace(cpus=int(min(room.cpus, most)))
+
+    offers = ((slot, need.offer(slot.node, whole(slot))) for slot in slots)
     return need.pack({slot: offer for slot, offer in offers if offer})
 
 

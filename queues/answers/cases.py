@@ -8,7 +8,7 @@ from queues.allocations.limits import Quota
 from queues.answers.floor import Slot
 from queues.answers.needs import Need, Share
 from queues.answers.scene import Member, Scene
-from queues.models import Job, Partition, Reservation
+from queues.models import Association, Job, Partition, Reservation
 from queues.slurm.records import UNLIMITED, ShapeRecord
 from queues.slurm.values import features, hostlist, options
 from queues.slurm.values.options import Request
@@ -30,6 +30,13 @@ class Case:
     @cached_property
     def need(self) -> Need:
         return Need(self.request.shape, self.partition, self.scene.cluster.scheduling)
+
+    @cached_property
+    def association(self) -> Association | None:
+        """The one for this partition, or else the general one."""
+        own = (a for a in self.member.access.associations if a.account == self.request.account)
+        fitting = (one for one in own if one.partition in ("", self.partition.name))
+        return max(fitting, key=lambda one: one.partition, default=None)
 
     @cached_property
     def quotas(self) -> list[Quota]:
@@ -62,7 +69,7 @@ class Case:
 
     @property
     def names_nodes(self) -> bool:
-        return bool(self.request.shape.nodelist or self.request.shape.exclude or self.reservation)
+        return bool(self.request.shape.nodelist or self.reservation)
 
     @cached_property
     def eligible(self) -> list[Slot]:
@@ -80,6 +87,15 @@ class Case:
     def with_features(self, slots: list[Slot]) -> list[Slot]:
         matches = self.request.shape.features and features.matcher(self.request.shape.features)
         return [slot for slot in slots if matches(slot.node.features)] if matches else slots
+
+    def most_cpus(self, slot: Slot, at: float) -> float:
+        """Its partition's share of a node, and its reservation's, are shared with their jobs."""
+        most, held = self.need.most_cpus, self.reservation
+        if most != UNLIMITED:
+            most -= slot.cpus_of(self.partition.name, at)
+        if held and "FLEX" not in held.flags and (cores := held.cores_on.get(slot.node.name)):
+            most = min(most, cores * slot.node.threads_per_core - slot.cpus_in(held, at))
+        return most
 
     def demand(self, given: dict[Slot, Share]) -> Demand:
         shares = [(slot.node, share) for slot, share in given.items()]

@@ -9,7 +9,7 @@ from typing import Any
 
 from queues import quantities, wording
 from queues.access import Charge
-from queues.answers import bars
+from queues.answers import bars, rivals
 from queues.answers.answer import Answer, Verdict, some
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
@@ -113,12 +113,7 @@ def _models(scene: Scene, partition: Partition, typed: str) -> list[str]:
 
 def _in_my_reservations(case: Case) -> Iterator[Case]:
     for held in case.scene.reservations.values():
-        accounts = [name for name in held.accounts if not name.startswith("-")]
-        own = (
-            one for one in case.member.access.associations if one.account == case.request.account
-        )
-        is_for_account = not accounts or any({a.account, *a.ancestors} & set(accounts) for a in own)
-        if case.member.access.may_use(held) and is_for_account and not held.is_maintenance:
+        if rivals.may_use(case, held) and not held.is_maintenance:
             within = replace(case, request=replace(case.request, reservation=held.name))
             if held.is_under_way and bars.placed(within):
                 yield within
@@ -157,4 +152,10 @@ def _dimensions(
     if request.shape.memory_mib:
         yield request.shape.memory_mib, 1024, setting("memory_mib"), quantities.size
     step = 3600 if case.duration_s > 4 * 3600 else 300
-    yield int(case.duration_s), step, lambda s: replace(request, time_s=s), quantities.duration
+
+    def lasting(seconds: int) -> str:
+        return (
+            "no limit" if seconds == case.duration_s < case.time_s else quantities.duration(seconds)
+        )
+
+    yield int(case.duration_s), step, lambda seconds: replace(request, time_s=seconds), lasting

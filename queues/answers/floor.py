@@ -52,7 +52,19 @@ class Slot:
     @property
     def is_out(self) -> bool:
         condition = self.node.condition
-        return condition.is_down or condition.is_withdrawn
+        return (condition.is_down and not self.is_restarting) or condition.is_withdrawn
+
+    @property
+    def is_restarting(self) -> bool:
+        return not {"REBOOT_ISSUED", "POWERING_DOWN"}.isdisjoint(self.node.flags)
+
+    def cpus_in(self, reservation: Reservation, after: float = 0) -> int:
+        held = (one for end, one in self.holders if end > after)
+        return sum(one.cpus for one in held if one.job.reservation == reservation.name)
+
+    def cpus_of(self, partition: str, after: float) -> int:
+        held = (one for end, one in self.holders if end > after)
+        return sum(one.cpus for one in held if one.job.partition.partition(",")[0] == partition)
 
     def whole(self, model: str) -> Room:
         gpus = sum(model in ("", kind) for kind, _ in self._gpus)

@@ -53,9 +53,11 @@ def _throttle(scene: Scene, job: Job, most: int) -> Iterator[Hindrance]:
 def _dependencies(
     scene: Scene, job: Job, is_barred: IsBarred, chain: tuple[Job, ...]
 ) -> list[Hindrance]:
-    found = [
-        _one(scene, job, one, is_barred, chain) for one in relatives.awaited(job, scene.jobs)[:20]
-    ]
+    # In a pipeline, many jobs wait for the same few.
+    if (key := ("awaited", job, len(chain))) not in scene.worked_out:
+        awaited = relatives.awaited(job, scene.jobs)[:20]
+        scene.worked_out[key] = [_one(scene, job, one, is_barred, chain) for one in awaited]
+    found: list[Hindrance] = scene.worked_out[key]
     if dependencies.one_is_enough(job.dependency) and len(found) > 1:
         best = min(found, key=lambda one: (one.is_fatal, one.until))
         return [
@@ -86,6 +88,9 @@ def _one(
         return Hindrance(
             Kind.DEPENDENCY, f"{text}, which can no longer happen{ended}.", is_fatal=True, jobs=jobs
         )
+    if other and other.is_waiting and is_barred(other) and not other.dependency:
+        text += ", and that cannot start."
+        return Hindrance(Kind.DEPENDENCY, text, is_fatal=True, jobs=jobs)
     # Of a whole array, one record says too little.
     if other is None or other.has_ended or (other.array_job_id and not entry.task.isdecimal()):
         return Hindrance(Kind.DEPENDENCY, f"{text}.", jobs=jobs)
@@ -100,10 +105,6 @@ def _one(
         more = link.text.replace("It waits", "That in turn waits", 1)
         return Hindrance(
             Kind.DEPENDENCY, f"{text}. {more}", is_fatal=link.is_fatal, jobs=(*jobs, *link.jobs)
-        )
-    if is_barred(other):
-        return Hindrance(
-            Kind.DEPENDENCY, f"{text}, and that cannot start.", is_fatal=True, jobs=jobs
         )
     state = "held" if other.is_held else "waiting too"
     return Hindrance(Kind.DEPENDENCY, f"{text}. That is {state}.", jobs=jobs)

@@ -25,7 +25,7 @@ class Judge:
         self.case, self._now = case, case.scene.now
         slots = [slot for slot in case.eligible if not case.scene.is_lost(slot)]
         reserved = cache(lambda slot: rivals.reserved(case, slot))
-        self._bare = Search(case.need, slots, case.duration_s)
+        self._bare = Search(case.need, slots, case.duration_s, case.most_cpus)
         self._reserved = replace(self._bare, blocks=reserved)
         self._full = replace(
             self._bare, blocks=lambda slot: [*reserved(slot), *self._plans.get(slot.node.name, ())]
@@ -35,11 +35,16 @@ class Judge:
         """`after` is when whatever else holds the job has passed."""
         case = self.case
         if found := bars.of(case):
-            return Answer(tuple(found))
-        if not case.scene.slots:
+            # An option such as --time-min or --overcommit may be just what gets it by.
+            is_sure = not any(one.startswith("--") for one in case.unread)
+            if is_sure or any(one.kind not in (Kind.LIMIT, Kind.SHAPE) for one in found):
+                return Answer(tuple(found))
             return Answer(
-                (Hindrance(Kind.OTHER, f"{case.scene.cluster} hides its nodes from you."),)
+                (*(replace(one, is_fatal=False) for one in found), *self._doubts(Start()))
             )
+        if not bars.placed(case):
+            text = f"Some or all of the nodes of partition {case.partition} are hidden."
+            return Answer((Hindrance(Kind.OTHER, text),))
         held = list(self._own_reservation())
         opens = max([self._now, *(one.until for one in held)])
         likely = self._reserved.earliest(opens).given or self._free.given or bars.placed(case)
@@ -87,9 +92,9 @@ class Judge:
 
     def _own_reservation(self) -> Iterator[Hindrance]:
         held = self.case.reservation
-        if held and (start := held.starts_at.timestamp()) > self._now:
+        if held and "FLEX" not in held.flags and (start := held.starts_at.timestamp()) > self._now:
             yield Hindrance(
-                Kind.RESERVATION, f"Its reservation {held} begins {clock(start)}.", start
+                Kind.RESERVATION, f"Its reservation {held} opens at {clock(start)}.", start
             )
 
     def _on_the_nodes(self, begin: float, start: Start) -> Iterator[Hindrance]:
@@ -152,7 +157,7 @@ class Judge:
         yield Hindrance(kind, text, later.at, jobs=tuple(filter(None, (first.job, block.job))))
         ending = [p.job for slot in later.given for end, p in slot.holders if end == later.at]
         if ending and not decisive:
-            text = f"Elsewhere there is room when {named(ending[:1])} ends, by {clock(later.at)}."
+            text = f"After that there is room when {named(ending[:1])} ends, by {clock(later.at)}."
             yield Hindrance(Kind.RESOURCES, text, later.at, jobs=(ending[0],))
 
     def _doubts(self, start: Start) -> Iterator[Hindrance]:
@@ -161,8 +166,7 @@ class Judge:
             yield Hindrance(Kind.OTHER, f"Nodeglass cannot judge {', '.join(case.unread)}.")
         if start.at > self._now:
             return
-        flagged = {slot.node.name for slot in start.given if "PLANNED" in slot.node.flags}
-        if flagged and flagged - scene.planned_nodes:
+        if any("PLANNED" in slot.node.flags for slot in start.given) and not scene.knows_plans:
             text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
             yield Hindrance(Kind.QUEUE, text)
         if not scene.cluster.scheduling.backfills and (first := rivals.unplanned(case, self.ahead)):
@@ -181,6 +185,8 @@ class Judge:
                 yield f"{some(count, 'job')} ahead without a planned start could make it later."
             if scene.cluster.scheduling.preempts:
                 yield "Preemption could make it sooner."
+        if "reservations" in scene.access.identity.private:
+            yield "Reservations and maintenance that you cannot see may be in its way."
         if not scene.sees_all_jobs:
             yield "Jobs that you cannot see may be ahead of it."
         own = (
@@ -196,7 +202,7 @@ def _keeps(block: Block, slot: Slot, now: float) -> str:
         when = "" if block.start <= now else f" from {clock(block.start)}"
         return f"Slurm keeps {slot.node}{when} for {named([block.job])}, which is ahead of it."
     if held is None:
-        return f"{slot.node} is set aside for others."
+        return f"{slot.node} is {'restarting' if slot.is_restarting else 'set aside for others'}."
     name = "Maintenance" if held.is_maintenance else f"Reservation {held}"
     if block.start <= now:
         return f"{name} holds {slot.node}{until}."

@@ -43,7 +43,10 @@ class Need:
         # More names than nodes are a choice among them.
         self.required = self.named if len(self.named) <= self.max_nodes else set()
         wanted = math.ceil((shape.tasks or 0) / (shape.tasks_per_node or UNLIMITED))
-        self.min_nodes = max(shape.min_nodes, len(self.required), wanted)
+        # sbatch lowers the nodes to the tasks.
+        self.min_nodes = max(
+            min(shape.min_nodes, shape.tasks or shape.min_nodes), len(self.required), wanted
+        )
         if self.max_nodes >= partition.min_nodes:
             self.min_nodes = max(self.min_nodes, partition.min_nodes)
         each = shape.tasks_per_node or 1
@@ -113,6 +116,7 @@ class Need:
                 key=lambda slot: (
                     slot.node.name not in self.required,
                     *((0, 0) if self.is_even else (-offers[slot][first], -offers[slot][second])),
+                    *((len(slot.node.gpus), slot.node.cpus) if self.is_exclusive else ()),
                     *("POWERED_DOWN" in slot.node.flags, "PLANNED" in slot.node.flags),
                     *(len(slot.node.gpus), slot.node.cpus),
                 ),

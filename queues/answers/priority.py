@@ -20,9 +20,8 @@ _SLACK = 0.02
 def factors(case: Case, demand: Demand) -> dict[str, float] | None:
     """None where priorities go by the order of submission, or by what we cannot see."""
     scene, request = case.scene, case.request
-    scheduling, access = scene.cluster.scheduling, case.member.access
+    scheduling, own = scene.cluster.scheduling, case.association
     weights, flags = dict(scheduling.priority_weights), scheduling.priority_flags
-    own = next((a for a, _ in access.ways(case.partition) if a.account == request.account), None)
     if not scene.cluster.counts_usage or not any(weights.values()):
         return None
     if weights.get("fairshare") and (own is None or own.fair_share is None):

@@ -21,8 +21,9 @@ def full(case: Case, demand: Demand, nodes: Sequence[str]) -> Iterator[Hindrance
         name, amount = quota.limit.name, demand.against(quota)
         if amount is None or (case.job and "Submit" in name):
             continue
+        amount *= options.task_count(case.request.array) if "Submit" in name else 1
         if name.endswith(_SHARED_WITH_NOBODY):
-            if text := demand.bar(quota):  # on these nodes, though on others it might not
+            if name != "MaxWallPJ" and (text := demand.bar(quota)):  # on these nodes, if not on all
                 yield Hindrance(Kind.LIMIT, text, topic=quota.limit.resource)
         elif name in demands.BUDGETS:
             yield from _budget(case, quota, amount)
@@ -67,13 +68,21 @@ def _shared(case: Case, quota: Quota, amount: float, nodes: Sequence[str]) -> It
     )
     by = [named(holders)] if holders else []
     by += ["jobs that you cannot see"] if hidden else []
-    text = f"{quota.allowance}, with {quota.amount(seen + hidden)} in use by {' and '.join(by)}"
+    text = quota.allowance
+    text += f", with {quota.amount(seen + hidden)} in use by {' and '.join(by)}" if by else ""
     if "Submit" in limit.name:
         text += ", so sbatch would refuse this one."
     else:
         text += "." if "Jobs" in limit.name else f", and this asks for {quota.amount(amount)}."
     text += _makes_room(last, until)
-    yield Hindrance(Kind.LIMIT, text, until, jobs=(*holders[:3], *last), topic=limit.resource)
+    yield Hindrance(
+        Kind.LIMIT,
+        text,
+        until,
+        "Submit" in limit.name and amount > limit.value,
+        jobs=(*holders[:3], *last),
+        topic=limit.resource,
+    )
 
 
 def _meter(quota: Quota, now: float) -> Callable[[Sequence[Job], float], float]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from queues import quantities
-from queues.answers.answer import Answer, Kind, Verdict
+from queues.answers.answer import Answer, Verdict
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
 from queues.answers.why import Why
@@ -25,9 +25,11 @@ class Remedy:
 
 
 def of(why: Why) -> list[Remedy]:
-    if why.judge is None:
+    """They can name partitions and QOS that are only its owner's business."""
+    viewer = why.scene.access.identity
+    if why.judge is None or not (viewer.sees_all or viewer.user == why.job.user):
         return []
-    if any(one.is_fatal and one.kind == Kind.DEPENDENCY for one in why.hindrances):
+    if why.job.reason == "DependencyNeverSatisfied":
         return [
             Remedy("Drop its dependencies", "Dependency=", "It then runs whatever became of them.")
         ]

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, cached_property
+from typing import Any
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
@@ -19,11 +20,13 @@ from queues.occupancy import natural_order
 from queues.slurm.values import hostlist, states
 
 _TURNS = 64  # of a repeating reservation
-# With any other reason, a waiting job is not in the race for nodes.
+# With any other reason a job is not in the race for nodes, unless Slurm has planned for it anyway:
+# it does so even for one that its partition bars.
 COMPETING = Q(priority__gt=0) & (
     Q(reason__in=("", "Priority", "Resources", "SchedDefer"))
     | Q(reason__startswith="ReqNodeNotAvail")
     | Q(reason__startswith="Nodes required")
+    | ~Q(planned_nodes="")
 )
 
 
@@ -50,7 +53,8 @@ class Scene:
         self.viewer = Member(access, Limits(access))
         self.member, self.slots_in = cache(self._member), cache(self._slots_in)
         self.counted, self.kinds_in = cache(self._counted), cache(self._kinds_in)
-        self.totals_in = cache(self._totals_in)
+        self.totals_in, self.hides_nodes_of = cache(self._totals_in), cache(self._hides_nodes_of)
+        self.worked_out: dict[object, Any] = {}  # by those who ask, for the cases that follow
 
     @property
     def sees_all_jobs(self) -> bool:
@@ -72,8 +76,12 @@ class Scene:
         return [self._own(job) for job in waiting.order_by("-priority", "submitted_at", "job_id")]
 
     @cached_property
-    def planned_nodes(self) -> set[str]:
-        return {name for job in self.competing for name in hostlist.expand(job.planned_nodes)}
+    def knows_plans(self) -> bool:
+        """Whether a node that is kept for a waiting job can be traced to it."""
+        return self.sees_all_jobs and not any(
+            job.expected_start_at and job.shape is None and not job.planned_nodes
+            for job in self.competing
+        )
 
     @cached_property
     def slots(self) -> dict[str, Slot]:
@@ -103,11 +111,12 @@ class Scene:
             turns = self._turns(one)
             for name in one.node_names & self.slots.keys():
                 cores, node = one.cores_on.get(name), self.slots[name].node
-                part = Room(cores * node.threads_per_core, 0, 0) if cores else None
+                idle = (cores or 0) * node.threads_per_core - self.slots[name].cpus_in(one)
+                part = Room(max(0, idle), 0, 0) if cores else None
                 found[name] += (Block(start, end, one, part=part) for start, end in turns)
         for name, slot in self.slots.items():
             is_explained = any(block.meets(self.now, 1) for block in found.get(name, ()))
-            if slot.node.condition.is_set_aside and not is_explained:
+            if slot.is_restarting or (slot.node.condition.is_set_aside and not is_explained):
                 found[name].append(Block(0, UNKNOWN))
         return dict(found)
 
@@ -134,16 +143,21 @@ class Scene:
     def _slots_in(self, partition: str) -> list[Slot]:
         return [slot for slot in self.slots.values() if partition in slot.node.partitions]
 
+    def kind_of(self, slot: Slot) -> object:
+        node = slot.node
+        sizes = node.cpus, node.threads_per_core, node.memory_mib
+        return sizes, tuple(gpu.type for gpu in node.gpus), node.features, self.is_lost(slot)
+
     def _kinds_in(self, partition: str) -> list[tuple[Slot, int]]:
         """One node of each kind, and how many are like it."""
         alike: dict[object, Slot] = {}
-        counts: Counter[Slot] = Counter()
-        for slot in self.slots_in(partition):
-            node = slot.node
-            models = tuple(gpu.type for gpu in node.gpus)
-            kind = node.cpus, node.threads_per_core, node.memory_mib, models, node.features
-            counts[alike.setdefault((*kind, self.is_lost(slot)), slot)] += 1
-        return list(counts.items())
+        slots = self.slots_in(partition)
+        return list(Counter(alike.setdefault(self.kind_of(one), one) for one in slots).items())
+
+    def _hides_nodes_of(self, partition: str) -> bool:
+        """By PrivateData; Slurm 22.05 also leaves out cloud nodes that are powered down."""
+        listed = hostlist.expand(self.partitions[partition].nodelist)
+        return not self.slots or any(name not in self.slots for name in listed)
 
     def _totals_in(self, partition: str) -> Counter[str]:
         """By resource. Blank is the whole cluster."""

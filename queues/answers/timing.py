@@ -22,6 +22,7 @@ class Search:
     need: Need
     slots: Sequence[Slot]
     duration_s: float
+    most_cpus: Callable[[Slot, float], float]  # that it may have of a node at a time
     blocks: Blocks = lambda _: ()
 
     def at(self, start: float) -> dict[Slot, Share] | None:
@@ -50,6 +51,10 @@ class Search:
 
     def _offer(self, slot: Slot, start: float) -> Share | None:
         room = slot.room(start, self.need.model)
+        if not room.cpus:
+            return None
+        if not self.need.is_exclusive:
+            room = room._replace(cpus=int(min(room.cpus, self.most_cpus(slot, start))))
         for block in self.blocks(slot):
             if block.meets(start, self.duration_s):
                 if block.part is None:

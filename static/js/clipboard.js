@@ -17,7 +17,8 @@ document.addEventListener("click", async ({ target }) => {
 document.addEventListener("paste", (event) => {
   if (event.target.name !== "sbatch") return;
   const lines = event.clipboardData.getData("text").split(/\r\n?|\n/);
-  const header = lines.filter((line) => /^\s*#SBATCH/.test(line));
+  const body = lines.findIndex((line) => /^\s*[^#\s]/.test(line));
+  const header = lines.slice(0, body < 1 ? undefined : body).filter((line) => /^\s*#SBATCH/.test(line));
   if (!header.length) return;
   event.preventDefault();
   event.target.setRangeText(header.join("\n"), event.target.selectionStart, event.target.selectionEnd, "end");

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from queues.slurm.records import ShapeRecord
-from queues.slurm.values import gres, numbers, present, tres
+from queues.slurm.values import gres, hostlist, numbers, present, tres
 
 COLUMNS = (
     *("MaxNodes", "cpus-per-task", "ntpernode", "cpus-per-tres", "MinMemory", "mem-per-tres"),
@@ -35,6 +35,8 @@ def _parse(values: tuple[str, ...]) -> ShapeRecord | None:
 def _shape(row: Mapping[str, str]) -> ShapeRecord:
     nodes, tasks, per_node = int(row["NumNodes"]), _count(row["NumTasks"]), _count(row["ntpernode"])
     gpus = _gpus(row)
+    for column in ("ReqNodes", "ExcNodes"):
+        hostlist.expand(present(row[column]))  # or whoever reads the shape would fail on it
     # Slurm prints its own estimate as the least and the most nodes, where none were asked for.
     may_spread = gpus.get("gpus_per") == "job" or ((tasks or 0) > nodes and not per_node)
     return ShapeRecord(

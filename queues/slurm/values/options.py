@@ -1,5 +1,6 @@
 """The options of sbatch: read from a pasted line or script, and written to be copied."""
 
+import itertools
 import math
 import re
 import shlex
@@ -11,6 +12,7 @@ from queues.slurm.records import UNLIMITED, ShapeRecord
 from queues.slurm.values import gres, hostlist, numbers
 
 MAX_CHARACTERS = 64 << 10
+_MOST_HOSTS = 65_536
 
 _SHORT = {
     "A": "account",
@@ -51,7 +53,7 @@ _WITHOUT_VALUE = (
 _HARMLESS = (
     "job-name output error input chdir export wrap comment mail-type mail-user open-mode signal "
     "parsable requeue no-requeue wait quiet verbose no-kill test-only ignore-pbs get-user-env pty "
-    "label mpi wckey acctg-freq profile kill-on-invalid-dep gpu-bind cpu-bind array x11"
+    "label mpi wckey acctg-freq profile kill-on-invalid-dep gpu-bind cpu-bind x11"
 )
 _COUNTS = {
     "ntasks": "tasks",
@@ -72,6 +74,7 @@ class Request:
     shape: ShapeRecord = field(default_factory=ShapeRecord)
     time_s: float | None = None
     licenses: str = ""
+    array: str = ""
     cluster: str = ""
     partition: str = ""
     account: str = ""
@@ -94,7 +97,16 @@ def read(text: str) -> Request:
             request = _with(request, name, value)
         except ValueError as error:
             raise ValueError(f"--{name}={value[:40]} cannot be read: {error}.") from error
+    shape = request.shape
+    if shape.gpus_per == "job" and 0 < shape.gpus < shape.min_nodes:
+        raise ValueError("--gpus counts for the whole job, and Slurm wants one for each node.")
+    if (shape.tasks or 0) > (shape.tasks_per_node or math.inf) * (shape.max_nodes or math.inf):
+        raise ValueError("--ntasks is more than --nodes times --ntasks-per-node.")
     return request
+
+
+def task_count(array: str) -> int:
+    return sum(map(len, numbers.index_ranges(array.partition("%")[0]))) or 1
 
 
 def write(request: Request) -> str:
@@ -110,6 +122,7 @@ def write(request: Request) -> str:
         "time": request.time_s and clock_time(request.time_s),
         **{name: getattr(shape, own) for name, own in _TEXTS.items()},
         "licenses": request.licenses,
+        "array": request.array,
     }
     words = [f"--{name}={value}" for name, value in options.items() if value]
     more = (one if one.startswith("--") else f"--gres={one}" for one in shape.unread)
@@ -137,7 +150,10 @@ def _options(text: str) -> Iterator[tuple[str, str]]:
     text = re.sub(r"\\\s*\n", " ", text.replace("\r", "\n").replace("\n\n", "\n"))
     text = re.sub(r"(?<!\S)[–—]-?(?=\w)", "--", text.replace("\xa0", " ").lstrip("\ufeff"))
     lines = [line.strip().removeprefix("$ ") for line in text.split("\n")]
-    header = [line[7:] for line in lines if line.startswith("#SBATCH")]
+    # sbatch stops reading them at a script's first command.
+    from_first = itertools.dropwhile(lambda line: not line.startswith("#"), lines)
+    comments = itertools.takewhile(lambda line: not line or line.startswith("#"), from_first)
+    header = [line[7:] for line in comments if line.startswith("#SBATCH")]
     # A script's own srun is a step within the job, and not the job.
     programs = "sbatch" if header else "sbatch|srun|salloc"
     found = (re.match(rf"(?:(?:\S*/)?(?:{programs})\s|(?=-))(.*)", line) for line in lines)
@@ -166,12 +182,16 @@ def _pairs(words: Iterator[str]) -> Iterator[tuple[str, str]]:
 
 
 def _with(request: Request, name: str, value: str) -> Request:
-    if name in _PLACES or name == "licenses":
+    if len(value) > 2000 and name not in _HARMLESS.split():
+        raise ValueError("it is longer than 2,000 characters")
+    if name == "array":
+        task_count(value)
+    if name in _PLACES or name in ("licenses", "array"):
         place: dict[str, Any] = {_PLACES.get(name, name): value}
         return replace(request, **place)
     if name == "time":
         seconds = numbers.duration_s(value)
-        if seconds is None:
+        if seconds is None or 10**9 < seconds != UNLIMITED:
             raise ValueError("write it like 2:30:00 or 1-12")
         return replace(request, time_s=seconds or UNLIMITED)
     return replace(request, shape=replace(request.shape, **_changes(request.shape, name, value)))
@@ -192,8 +212,8 @@ def _changes(shape: ShapeRecord, name: str, value: str) -> dict[str, Any]:
         mib = math.ceil(int(found[1]) * 1024.0 ** ("KMGT".index(found[2] or "M") - 1))
         return {"memory_mib": mib, "memory_per": _MEMORY[name]}
     if name in _TEXTS:
-        if name != "constraint":
-            hostlist.expand(value)
+        if name != "constraint" and len(hostlist.expand(value)) > _MOST_HOSTS:
+            raise ValueError(f"it names more than {_MOST_HOSTS:,} nodes")
         return {_TEXTS[name]: value}
     if name == "exclusive" and not value:
         return {"exclusive": True}
@@ -206,13 +226,15 @@ def _changes(shape: ShapeRecord, name: str, value: str) -> dict[str, Any]:
 
 def _gres(shape: ShapeRecord, name: str, value: str) -> dict[str, Any]:
     changes: dict[str, Any] = {"unread": shape.unread}
-    for part in value.split(","):
+    for part in [] if value.lower() == "none" else value.split(","):
         spelled = part if name == "gres" else f"gpu:{part}"
         if not re.fullmatch(r"[\w/.+-]+(:[\w.+-]+){0,2}", spelled):
             raise ValueError(
                 "write it like gpu:h100:4" if name == "gres" else "write it like h100:4"
             )
         for item in gres.parse(spelled):
+            if item.name == "gpu" and item.count >= 10**7:
+                raise ValueError("no cluster has so many")
             if item.name != "gpu" or "gpus" in changes or shape.gpus:
                 changes["unread"] += (part if name == "gres" else f"--{name}={part}",)
             else:

@@ -89,7 +89,7 @@ def test_tasks_and_gpus_spread_over_as_few_nodes_as_will_do(fit, line, nodes):
         ("-w g9", "has no node g9"),
         ("-A physics", "not a member of account physics"),
         ("-q high", "QOS high cannot be used there; normal can"),
-        ("--reservation=none", "no reservation none"),
+        ("--reservation=none", "no reservation none for"),
     ],
 )
 def test_what_can_never_start_says_why(fit, line, because):
@@ -219,3 +219,51 @@ def test_the_page_ranks_links_its_near_misses_and_fills_the_form(visit, collect,
 def test_a_bad_value_is_named(command, option, message):
     with pytest.raises(CommandError, match=message):
         command("fit", option)
+
+
+def test_slurm_keeps_nodes_even_for_a_job_that_its_partition_bars(fit, slurm):
+    plan = {"planned_nodes": "g[1-2]", "expected_start_at": now() + timedelta(minutes=5)}
+    slurm.add_job(user="bob", reason="Job's account not permitted to use", priority=9, **plan)
+    assert fit("-t 10")[0]["verdict"] == "later"
+
+
+def test_a_whole_node_is_the_smallest_that_will_do(fit, slurm, limit):
+    limit("MaxTRESPU", 1, "gres/gpu")
+    slurm.add_node("c1", flags=("PLANNED",))
+    assert fit("--exclusive")[0]["nodes"] == ["c1"]
+
+
+def test_shares_of_a_node_are_shared_with_their_jobs(fit, slurm, hold):
+    slurm.add_reservation("few", "g1", users=("ines",), cores=(("g1", 4),))
+    hold("g1", cpus=6, reservation="few")
+    verdicts = [fit(f"--reservation=few -t9 -c{cpus}")[0]["verdict"] for cpus in (2, 4, 10)]
+    assert verdicts == ["now", "later", "never"]
+    assert fit("-w g1 -t9 -c24")[0]["fits_now"]
+    slurm.add_partition("main", max_cpus_per_node=16)
+    hold("g2", cpus=12)
+    assert [fit(f"-w g2 -c{cpus}")[0]["verdict"] for cpus in (4, 6)] == ["now", "later"]
+
+
+def test_where_nothing_is_enforced_any_account_will_do(fit, slurm):
+    slurm.about = replace(slurm.about, enforces=())
+    assert fit("-A other -q high")[0]["fits_now"]
+
+
+def test_without_accounting_there_is_one_option_a_partition(fit, slurm):
+    slurm.about = replace(slurm.about, has_accounting=False, enforces=())
+    assert [(one["account"], one["fits_now"]) for one in fit("--gres=gpu:1")] == [("", True)]
+
+
+def test_nodes_that_slurm_does_not_list_rule_nothing_out(fit, slurm):
+    slurm.add_partition("cloud", nodelist="c[1-4]")
+    slurm.add_partition("main", max_time_s=3600)
+    assert (
+        fit("-p cloud")[0]["verdict"]
+        == fit("-p main -t 2-0 --time-min=9")[0]["verdict"]
+        == "unknown"
+    )
+
+
+def test_an_array_counts_against_a_submit_limit(fit, limit):
+    limit("MaxSubmitJobsPU", 10)
+    assert [fit(f"--array=1-{n}%2")[0]["verdict"] for n in (10, 11)] == ["now", "never"]

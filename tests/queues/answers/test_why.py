@@ -72,7 +72,7 @@ def test_a_job_that_cannot_start_is_flagged_whatever_slurm_says(
     why, waiting, slurm, visit, partition, job, because
 ):
     slurm.add_partition("main", **partition)
-    job = waiting("Priority", **job)
+    job = waiting("", **job)
     answer = why(job)
     assert (answer["will_start"], because in answer["explanation"]) == (False, True)
     assert visit(f"/clusters/alpha/jobs/{job.job_id}/").text("#job-state") == "Cannot start"
@@ -159,3 +159,25 @@ def test_every_idle_gpu_has_one_cause_now_and_over_time(
         "#stranders-alpha"
     )
     assert "allows 2 GPUs per user, with 1 in use" in page.text("#held-alpha")
+
+
+def test_a_wide_pipeline_is_explained_in_few_queries(
+    why, waiting, collect, django_assert_max_num_queries
+):
+    layer = [waiting("Priority")]
+    for _ in range(7):
+        after = ",".join(f"afterok:{job.job_id}(unfulfilled)" for job in layer)
+        layer = [waiting("Dependency", dependency=after) for _ in range(4)]
+    with django_assert_max_num_queries(500):
+        assert why(layer[0])["will_start"] is True
+
+
+def test_waiting_for_a_running_task_of_a_stuck_array_is_fine(why, waiting, slurm, visit):
+    slurm.add_task(50, "[2-9]", job_id=50, reason="PartitionTimeLimit")
+    slurm.add_task(50, "1", on="g1")
+    one, whole = (
+        waiting("Dependency", dependency=f"afterok:50_{task}(unfulfilled)") for task in "1*"
+    )
+    assert [why(job)["will_start"] for job in (one, whole)] == [True, False]
+    assert visit("/jobs/?state=stuck").column("Job")[0] == str(whole.job_id)
+    assert str(one.job_id) not in visit("/jobs/?state=stuck").column("Job")

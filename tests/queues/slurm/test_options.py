@@ -11,6 +11,7 @@ SCRIPT = """#!/bin/bash
 ##SBATCH --exclusive
 #SBATCH --time=30:00 -J "my job"
 srun -n 99 train --qos=x
+#SBATCH --qos=late
 """
 LINE = "$ sbatch -pgpu --nodes=2 \\\n --gpus-per-node=h100:4 –mem 65536 -t30 job.sh --qos=x"
 
@@ -39,6 +40,8 @@ def test_what_is_written_reads_back(line):
         ("--mem=2.5G", "whole number"),
         ("--mem=1G --mem-per-cpu=1G", "only one of"),
         ("-t 2h", "--time=2h cannot be read"),
+        ("--gpus=9999999999P", "so many"),
+        ("-t " + "9" * 400, "cannot be read"),
         ("-N $NODES", "whole number"),
         ("-J 'open", "quote is left open"),
         ("#SBATCH -n1\n#SBATCH hetjob", "heterogeneous"),

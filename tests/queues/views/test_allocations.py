@@ -188,7 +188,7 @@ def test_a_grant_is_charged_from_the_history_of_its_accounts_within_its_period(
 def test_a_limit_factor_scales_the_associations_limits(slurm, look):
     slurm.add_association("ml", limits=(gpus("GrpTRES", 8, used=8),))
     slurm.qos = [QosRecord(name="normal", limit_factor=2)]
-    assert look().all("#topic-gpus li") == ["GPUs at once · ines in ml, × 2 by QOS 8 of 16"]
+    assert look().all("#topic-gpus li") == ["GPUs at once · ines in ml (× 2 by QOS) 8 of 16"]
 
 
 def test_where_slurm_counts_nothing_use_is_unknown_and_not_zero(slurm, look):

@@ -12,7 +12,7 @@ OF_THE_CLUSTER = ("", "nodes/", "partitions/", "reservations/", "allocations/", 
 LISTS = ["/", "/jobs/", *(f"/clusters/alpha/{path}" for path in OF_THE_CLUSTER)]
 DETAILS = [
     f"/clusters/alpha/{path}/"
-    for path in ("jobs/1", "nodes/n1", "partitions/main", "reservations/r")
+    for path in ("jobs/1", "jobs/9", "nodes/n1", "partitions/main", "reservations/r")
 ]
 OTHERS = [
     "/search/?q=script",
@@ -20,6 +20,9 @@ OTHERS = [
     "/clusters/alpha/change/drain/n1/",
     "/admin/",
     "/admin/outages/",
+    "/admin/idle/",
+    "/admin/stuck/",
+    "/fit/?gpus=1",
 ]
 
 
@@ -34,7 +37,7 @@ def _full(slurm, collect):
     texts = dict.fromkeys(("name", "account", "qos", "dependency", "directory", "reason"), HOSTILE)
     slurm.add_job(job_id=1, on="n1", gpu_indices=[0], reservation="r", **texts)
     slurm.add_job(on="n1", gpu_indices=[1], user=HOSTILE, **texts)
-    slurm.add_job(**texts)
+    slurm.add_job(job_id=9, **texts)
     slurm.files[f"{HOSTILE}/slurm-1.out"] = HOSTILE
     collect()
 
@@ -42,7 +45,8 @@ def _full(slurm, collect):
 def test_these_are_all_the_pages():
     routes = [*urls.urlpatterns[:-1], *urls.urlpatterns[-1].url_patterns]
     covered = {resolve(path.partition("?")[0]).url_name for path in (*LISTS, *DETAILS, *OTHERS)}
-    assert {route.name for route in routes} - covered == {"refresh", "job_csv", "answers", "budget"}
+    tested_elsewhere = {"refresh", "job_csv", "answers", "budget", "change_job"}
+    assert {route.name for route in routes} - covered == tested_elsewhere
 
 
 @pytest.mark.usefixtures("_full")
