@@ -81,8 +81,9 @@ class _Recorder(LocalTransport):
         return reply
 
 
-def _run_what_accounting_should_show(lab):
+def _add_to_the_workload(lab):
     measured = lab.submit("carol", "-J", "measured", "--acctg-freq=1", body=MEASURED)
+    lab.submit("carol", "-J", "whole-node", "--exclusive", "--hold", body="true")
     with lab.running_job("carol", "-J", "requeued", "--requeue") as job_id:
         time.sleep(1)
         lab.run("scontrol", "requeue", str(job_id))
@@ -92,7 +93,7 @@ def _run_what_accounting_should_show(lab):
 
 
 def record(lab):
-    _run_what_accounting_should_show(lab)
+    _add_to_the_workload(lab)
     recorder = _Recorder(lab)
     backend = TextBackend(recorder)
     for source in ("describe", "nodes", "partitions", "switches", "reservations", "allocations"):

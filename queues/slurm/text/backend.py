@@ -49,6 +49,7 @@ from queues.slurm.text import (
     placements,
     reservations,
     sbatch,
+    shapes,
     staging,
     steps,
     switches,
@@ -288,4 +289,4 @@ class TextBackend:
 
 
 def _gist(output: str) -> str:
-    return " ".join(output.strip().splitlines()[-2:])[:500]
+    return " ".join(output.replace(shapes.HARMLESS, "").strip().splitlines()[-2:])[:500]

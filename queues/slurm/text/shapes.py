@@ -9,8 +9,10 @@ from queues.slurm.values import gres, hostlist, numbers, present, tres
 
 COLUMNS = (
     *("MaxNodes", "cpus-per-task", "ntpernode", "cpus-per-tres", "MinMemory", "mem-per-tres"),
-    *("OverSubscribe", "Feature", "ReqNodes", "ExcNodes"),
+    *("OverSubscribe", "Exclusive", "Feature", "ReqNodes", "ExcNodes"),
 )
+# A squeue without that column says so, leaves it empty, and goes on.
+HARMLESS = "squeue: error: Invalid job format specification: Exclusive"
 _USED = (
     *COLUMNS,
     *("NumNodes", "NumCPUs", "NumTasks", "tres-alloc"),
@@ -46,13 +48,20 @@ def _shape(row: Mapping[str, str]) -> ShapeRecord:
         tasks_per_node=per_node,
         cpus_per_task=_count(row["cpus-per-task"]),
         cpus_per_gpu=_count(row["cpus-per-tres"].rpartition(":")[2]),
-        exclusive=row["OverSubscribe"] == "NO",
+        exclusive=_is_exclusive(row),
         features=present(row["Feature"]),
         nodelist=present(row["ReqNodes"]),
         exclude=present(row["ExcNodes"]),
         **gpus,
         **_memory(row, nodes),
     )
+
+
+def _is_exclusive(row: Mapping[str, str]) -> bool:
+    """Where there is a column for it, as in 26.05, OverSubscribe is NO for ordinary jobs too."""
+    if row["Exclusive"]:
+        return row["Exclusive"] in ("NODE", "TOPO")
+    return row["OverSubscribe"] == "NO"
 
 
 def _count(text: str) -> int | None:

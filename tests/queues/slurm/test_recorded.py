@@ -55,6 +55,11 @@ def test_a_waiting_array_counts_its_tasks(backend):
     }
 
 
+def test_only_a_job_that_asks_for_whole_nodes_is_exclusive(backend):
+    waiting = [job for job in backend.jobs().records if job.shape]
+    assert [job.name for job in waiting if job.shape.exclusive] == ["whole-node"]
+
+
 def test_exit_codes_and_signals_are_told_apart(backend):
     jobs = by_name(backend.jobs())
     assert (jobs["ends-failed"].exit_code, jobs["ends-failed"].exit_signal) == (3, 0)
