@@ -6,7 +6,7 @@ import shutil
 import tempfile
 
 for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
-    if name not in ("NODEGLASS_CORPUS", "NODEGLASS_LABS", "NODEGLASS_TORCH"):
+    if name not in ("NODEGLASS_CORPUS", "NODEGLASS_LABS", "NODEGLASS_STREAM", "NODEGLASS_TORCH"):
         del os.environ[name]
 os.environ["NODEGLASS_HOME"] = tempfile.mkdtemp(prefix="nodeglass-test-")
 atexit.register(shutil.rmtree, os.environ["NODEGLASS_HOME"], ignore_errors=True)
