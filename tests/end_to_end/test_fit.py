@@ -5,7 +5,7 @@ import pytest
 from tests.support import differential
 from tests.support.lab import Lab
 
-SEED = 1
+SEED = 2
 
 
 @pytest.fixture
