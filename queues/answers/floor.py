@@ -52,7 +52,12 @@ class Slot:
     @property
     def is_out(self) -> bool:
         condition = self.node.condition
-        return (condition.is_down and not self.is_restarting) or condition.is_withdrawn
+        return (condition.is_down and not self.is_away) or condition.is_withdrawn
+
+    @property
+    def is_away(self) -> bool:
+        """It takes no job now, but may come back by itself."""
+        return self.is_restarting or self.node.condition.is_only_silent
 
     @property
     def is_restarting(self) -> bool:

@@ -201,6 +201,8 @@ def _keeps(block: Block, slot: Slot, now: float) -> str:
     if block.job:
         when = "" if block.start <= now else f" from {clock(block.start)}"
         return f"Slurm keeps {slot.node}{when} for {named([block.job])}, which is ahead of it."
+    if held is None and slot.is_away and not slot.is_restarting:
+        return f"{slot.node} does not respond at the moment."
     if held is None:
         return f"{slot.node} is {'restarting' if slot.is_restarting else 'set aside for others'}."
     name = "Maintenance" if held.is_maintenance else f"Reservation {held}"

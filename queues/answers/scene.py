@@ -116,7 +116,7 @@ class Scene:
                 found[name] += (Block(start, end, one, part=part) for start, end in turns)
         for name, slot in self.slots.items():
             is_explained = any(block.meets(self.now, 1) for block in found.get(name, ()))
-            if slot.is_restarting or (slot.node.condition.is_set_aside and not is_explained):
+            if slot.is_away or (slot.node.condition.is_set_aside and not is_explained):
                 found[name].append(Block(0, UNKNOWN))
         return dict(found)
 

@@ -79,6 +79,12 @@ class NodeState:
         return silent or bool(flags & {"INVALID_REG", "REBOOT_ISSUED"})
 
     @property
+    def is_only_silent(self) -> bool:
+        """Slurm waits for its answer, as after every resume, and has not yet given it up."""
+        others = tuple(flag for flag in self.flags if flag != "NOT_RESPONDING")
+        return self.is_down and not NodeState(self.base, others).is_down
+
+    @property
     def is_draining(self) -> bool:
         return not _DRAINING.isdisjoint(self.flags)
 

@@ -35,6 +35,17 @@ def test_what_is_free_fits_now_and_costs_slurm_no_call(fit, command, slurm):
     assert slurm.calls == []
 
 
+@pytest.mark.parametrize(
+    ("state", "is_hopeless", "said"), [("IDLE", False, "not respond"), ("DOWN", True, "is down")]
+)
+def test_a_silent_node_is_given_up_only_when_slurm_does(fit, slurm, state, is_hopeless, said):
+    slurm.add_node("g3", gpus=1, model="a100", state=state, flags=("NOT_RESPONDING",))
+    (option,) = fit("--gres=gpu:a100:1")
+    assert (option["fits_now"], option["starts_by"]) == (False, None)
+    assert (option["verdict"] == "never") is is_hopeless
+    assert said in option["explanation"]
+
+
 def test_gpus_need_cpus_and_memory_on_their_own_node(fit, hold):
     first = hold("g1", 3, cpus=30)
     hold("g2", 5, gpus=range(6))
