@@ -129,11 +129,11 @@ def test_trends_show_what_was_collected_and_the_rest_as_a_gap(page, go):
 def test_a_large_cluster_opens_compact_and_drills_down(page, instance, version):
     if version == "22.05":
         pytest.skip("the lab makes large clusters of 24.11 and later")
-    with Lab(f"{version}-testbig").started(big=(1100, 100)) as big:
+    with Lab(f"{version}-testbig").started(big=(2000, 100)) as big:
         instance.configure(big.over_ssh("alice")).output("collect")
     page.goto(instance.up().link)
     page.goto(f"{instance.url}{MAP}?mode=cpu")
-    expect(page.locator(".blocks a")).to_have_count(11)
+    expect(page.locator(".blocks a")).to_have_count(20)
     assert flaws(page) == []
     page.locator(".blocks a").last.click()
     expect(page.locator(".node")).to_have_count(100)
