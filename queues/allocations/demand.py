@@ -11,7 +11,7 @@ from queues.models import Association, Qos
 from queues.slurm.records import UNLIMITED
 
 BUDGETS = ("GrpTRESMins", "GrpWall")
-_A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
+A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +39,7 @@ class Demand:
         return known.get(resource, self.others.get(resource))
 
     def against(self, quota: Quota) -> float | None:
-        name, minutes = quota.limit.name, -(-min(self.time_s, _A_YEAR_S) // 60)
+        name, minutes = quota.limit.name, -(-min(self.time_s, A_YEAR_S) // 60)
         if "Jobs" in name:
             return 1
         if "Wall" in name:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from queues.allocations.demand import Demand
+from queues.allocations.demand import A_YEAR_S, Demand
 from queues.allocations.limits import Quota
 from queues.answers.floor import Slot
 from queues.answers.needs import Need, Share
@@ -12,8 +12,6 @@ from queues.models import Association, Job, Partition, Reservation
 from queues.slurm.records import UNLIMITED, ShapeRecord
 from queues.slurm.values import features, hostlist, options
 from queues.slurm.values.options import Request
-
-A_YEAR_S = 365 * 86400  # what Slurm plans with for a job without a time limit
 
 
 @dataclass(frozen=True, eq=False)

@@ -201,12 +201,16 @@ def _keeps(block: Block, slot: Slot, now: float) -> str:
     if block.job:
         when = "" if block.start <= now else f" from {clock(block.start)}"
         return f"Slurm keeps {slot.node}{when} for {named([block.job])}, which is ahead of it."
-    if held is None and slot.is_away and not slot.is_restarting:
-        return f"{slot.node} does not respond at the moment."
     if held is None:
-        return f"{slot.node} is {'restarting' if slot.is_restarting else 'set aside for others'}."
+        return f"{slot.node} {_absence(slot)}."
     name = "Maintenance" if held.is_maintenance else f"Reservation {held}"
     if block.start <= now:
         return f"{name} holds {slot.node}{until}."
     turns = f" and {held.repeats}" if held.repeats else ""
     return f"{name} takes {slot.node} from {clock(block.start)}{until}{turns}."
+
+
+def _absence(slot: Slot) -> str:
+    if slot.is_restarting:
+        return "is restarting"
+    return "does not respond at the moment" if slot.is_away else "is set aside for others"

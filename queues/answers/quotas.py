@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from queues.allocations import demand as demands
-from queues.allocations.demand import Demand
+from queues.allocations.demand import A_YEAR_S, Demand
 from queues.allocations.limits import Quota
 from queues.answers.answer import UNKNOWN, Hindrance, Kind, clock, named, some
-from queues.answers.cases import A_YEAR_S, Case
+from queues.answers.cases import Case
 from queues.answers.floor import end_of
 from queues.models import Association, Job
 from queues.slurm.values import hostlist, options, tres

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from queues.answers.cases import A_YEAR_S, Case, request_of
+from queues.allocations.demand import A_YEAR_S
+from queues.answers.cases import Case, request_of
 from queues.answers.floor import Block, Slot
 from queues.answers.scene import Scene
 from queues.answers.timing import Search
