@@ -38,7 +38,8 @@ def test_a_hidden_tab_asks_for_nothing_and_catches_up(page, go):
     }"""
     page.evaluate(show, True)
     asked = []
-    page.on("request", lambda request: asked.append(request.url))
+    # The browser fetches the tab's icon when it likes.
+    page.on("request", lambda one: "/static/" in one.url or asked.append(one.url))
     page.clock.run_for(60_000)
     page.wait_for_timeout(500)
     assert asked == []
