@@ -13,7 +13,7 @@ from queues.models import Cluster
 
 _MISSED_READS = 4
 # Only the page on health reports these.
-_MINOR = ("diagnostics", "groups", "licenses", "privacy", "usage", "users", "verdicts")
+_MINOR = ("diagnostics", "groups", "ledger", "licenses", "privacy", "usage", "users", "verdicts")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,10 @@ class Freshness:
     overdue: bool
     warnings: tuple[str, ...]
     failing: str  # which sources, unless the queue itself cannot be read
+
+    @property
+    def age_s(self) -> int | None:
+        return int((timezone.now() - self.read_at).total_seconds()) if self.read_at else None
 
     @property
     def is_stale(self) -> bool:

@@ -1,20 +1,23 @@
 """What every GPU is doing, as one person sees it. Each is in exactly one class."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues import visibility
 from queues.access import Access
 from queues.capacity import OUT_OF_SERVICE, Resource, Use, Vacancy
+from queues.census import Census, Tenancy
 from queues.models import Job, Node, Partition, Placement
 from queues.slurm.records import GpuRecord
-from queues.slurm.values import states
 from queues.vacancies import Rules
+
+UNTYPED = "GPU"
+
+Counts = tuple[tuple[Use, int], ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,6 +27,7 @@ class Share:
     use: Use
     amount: int = 1
     jobs: tuple[Job, ...] = ()  # none if it is idle, or held by a job that we cannot see
+    model: str = ""  # of GPUs
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,25 +35,46 @@ class Cell(Share):
     gpu: GpuRecord
 
 
-@dataclass(frozen=True, slots=True)
-class NodeView:
+class Load:
+    """How one of a node's resources divides. Viewers to whom it looks the same share one."""
+
+    __slots__ = ("counts", "parts", "shares")
+
+    def __init__(self, shares: Sequence[Share]) -> None:
+        self.shares = shares  # they add up to what the node has
+        self.counts: Counts = tuple(count(shares).items())
+        alike: Counter[tuple[Use, tuple[Job, ...], str]] = Counter()
+        for share in shares:
+            alike[share.use, share.jobs, share.model] += share.amount
+        # The same, with like cells as one.
+        self.parts = [Share(use=u, jobs=j, model=m, amount=n) for (u, j, m), n in alike.items()]
+
+
+class NodeView(NamedTuple):
     node: Node
+    tenancy: Tenancy
     vacancy: Vacancy
-    cells: tuple[Cell, ...]
-    placements: Sequence[Placement]
-    me: str
+    partitions: tuple[str, ...]  # those of the node's that the viewer may see
+    me: str  # blank unless the viewer has a job here
+
+    def load(self, resource: Resource) -> Load:
+        _, tenancy, vacancy, _, me = self
+        key = resource, vacancy.use, vacancy.cpus_reserved, me
+        load: Load | None = tenancy.kept.get(key)
+        if load is None:
+            load = tenancy.kept[key] = Load(self._shares(resource))
+        return load
 
     def shares(self, resource: Resource) -> Sequence[Share]:
-        """They add up to what the node has."""
-        if resource == Resource.GPU:
-            return self.cells
-        node = self.node
-        if resource == Resource.MEMORY:
-            held = [(one.job, one.memory_mib) for one in self.placements]
-            return self._divide(node.memory_mib, node.memory_free_mib, held)
-        # A suspended job keeps its memory, but gives up its CPUs.
-        held = [(one.job, one.cpus) for one in self.placements if one.job.state != "SUSPENDED"]
-        return self._divide(node.cpus, node.cpus_free, held, self.vacancy.cpus_reserved)
+        return self.load(resource).shares
+
+    @property
+    def cells(self) -> Sequence[Cell]:
+        return self.shares(Resource.GPU)  # type: ignore[return-value]
+
+    @property
+    def placements(self) -> Sequence[Placement]:
+        return self.tenancy.placements
 
     @property
     def cpus(self) -> Counter[Use]:
@@ -66,12 +91,36 @@ class NodeView:
     @property
     def is_available(self) -> bool:
         """In service, and not set aside for others."""
-        is_set_aside = self.node.condition.is_set_aside and self.vacancy.use == Use.RESERVED
+        is_set_aside = self.vacancy.use == Use.RESERVED and self.node.condition.is_set_aside
         return not self.is_out_of_service and not is_set_aside
 
     @property
     def is_idle(self) -> bool:
-        return self.is_available and self.node.state == "IDLE"
+        return self.node.state == "IDLE" and self.is_available
+
+    def _shares(self, resource: Resource) -> Sequence[Share]:
+        node = self.node
+        if resource == Resource.GPU:
+            return tuple(map(self._cell, node.gpus))
+        if resource == Resource.MEMORY:
+            held = [(one.job, one.memory_mib) for one in self.placements]
+            return self._divide(node.memory_mib, node.memory_free_mib, held)
+        # A suspended job keeps its memory, but gives up its CPUs.
+        held = [(one.job, one.cpus) for one in self.placements if one.job.state != "SUSPENDED"]
+        return self._divide(node.cpus, node.cpus_free, held, self.vacancy.cpus_reserved)
+
+    def _cell(self, gpu: GpuRecord) -> Cell:
+        """The node decides which GPUs are busy; placements only say whose they are."""
+        jobs: tuple[Job, ...] = ()
+        if gpu.use == "idle":
+            use = self.vacancy.use
+        elif gpu.use == "shared":
+            use = Use.SHARED
+            jobs = tuple(one.job for one in self.placements if gpu.index in one.shared_gpu_indices)
+        else:
+            jobs = tuple(one.job for one in self.placements if gpu.index in one.gpu_indices)
+            use = use_of(jobs, self.me)
+        return Cell(gpu=gpu, use=use, jobs=jobs, model=gpu.type or UNTYPED)
 
     def _divide(
         self, total: int, free: int, held: list[tuple[Job, int]], reserved: int = 0
@@ -87,53 +136,27 @@ class NodeView:
         return [share for share in shares if share.amount]
 
 
-def survey(
-    access: Access, jobs: QuerySet[Job], only: Collection[str] | None = None
-) -> list[NodeView]:
-    """Every node of the cluster once, or a few, in natural order. Only these jobs are named."""
-    cluster = access.cluster
-    nodes = visibility.visible_nodes(access)
-    placements = Placement.objects.filter(job__cluster=cluster, job__state__in=states.HOLDING)
-    jobs = jobs.filter(cluster=cluster, state__in=states.HOLDING)
-    if only is not None:
-        nodes, placements = nodes.filter(name__in=only), placements.filter(node__in=only)
-        jobs = jobs.filter(pk__in=placements.values("job"))
-    holding = {job.pk: job for job in jobs}
-    on_node = defaultdict(list)
-    for placement in placements:
-        if job := holding.get(placement.job_id):
-            placement.job, job.cluster = job, cluster
-            on_node[placement.node].append(placement)
-    rules = Rules(access, timezone.now())
-    shown = {partition.name for partition in visibility.visible_partitions(access)}
-    views = []
-    for node in sorted(nodes, key=lambda node: natural_order(node.name)):
-        here = on_node[node.name]
-        views.append(view_of(node, rules.vacancy(node, here), here, access.identity.user))
-        if not access.identity.sees_all:
-            vars(node)["partitions"] = tuple(name for name in node.partitions if name in shown)
-    return views
+def survey(access: Access, only: Collection[str] | None = None) -> list[NodeView]:
+    """Every node that the viewer may see, or a few of them, in natural order."""
+    return views_of(visibility.visible_census(access, only), access)
 
 
-def natural_order(name: str) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
+def views_of(census: Census, access: Access) -> list[NodeView]:
+    rules, me = Rules(access, timezone.now()), access.identity.user
 
+    def look() -> dict[str, NodeView]:
+        standings: dict[str, tuple[Vacancy, tuple[str, ...]]] = {}
+        views = {}
+        for name, one in census.tenancies.items():
+            if (seen := standings.get(one.standing)) is None:
+                seen = rules.vacancy(one.node, one.placements), rules.partitions(one.node)
+                standings[one.standing] = seen
+            views[name] = NodeView(one.node, one, *seen, "")
+        return views
 
-def view_of(node: Node, vacancy: Vacancy, placements: Sequence[Placement], me: str) -> NodeView:
-    """The node decides which GPUs are busy; placements only say whose they are."""
-    cells = []
-    for gpu in node.gpus:
-        jobs: tuple[Job, ...] = ()
-        if gpu.use == "idle":
-            use = vacancy.use
-        elif gpu.use == "shared":
-            use = Use.SHARED
-            jobs = tuple(one.job for one in placements if gpu.index in one.shared_gpu_indices)
-        else:
-            jobs = tuple(one.job for one in placements if gpu.index in one.gpu_indices)
-            use = use_of(jobs, me)
-        cells.append(Cell(gpu=gpu, use=use, jobs=jobs))
-    return NodeView(node, vacancy, tuple(cells), placements, me)
+    views = census.memo(("views", rules.key), look)
+    mine = {name: views[name]._replace(me=me) for name in census.nodes_of.get(me, ())}
+    return list((views | mine).values())
 
 
 def use_of(holders: Sequence[Job], me: str) -> Use:
@@ -158,9 +181,7 @@ def through(partition: Partition, access: Access, views: Iterable[NodeView]) -> 
     elif barrier := access.barrier(partition):
         closed = Vacancy(Use.RESERVED, barrier)
     return [
-        view_of(view.node, closed, view.placements, view.me)
-        if closed and not view.is_out_of_service
-        else view
+        view._replace(vacancy=closed) if closed and not view.is_out_of_service else view
         for view in views
-        if partition.name in view.node.partitions
+        if partition.name in view.partitions
     ]

@@ -31,7 +31,8 @@ def node(view: NodeView) -> Json:
         "state": str(condition),
         "schedulable": condition.schedulable,
         **_pick(view.node, "reason reason_user reason_at cpus cpus_allocated"),
-        **_pick(view.node, "memory_mib memory_allocated_mib features partitions"),
+        **_pick(view.node, "memory_mib memory_allocated_mib features"),
+        "partitions": view.partitions,
         "gpus": [_gpu(cell) for cell in view.cells],
     }
 

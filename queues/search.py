@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from django.db.models import Max, QuerySet
+from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.db.models.functions import Length
 from django.urls import reverse
 
@@ -13,8 +13,9 @@ from queues import visibility, wording
 from queues.access import Access
 from queues.filtering import node_matcher
 from queues.identities import Viewer, identity
+from queues.jobs import paging, terms
 from queues.jobs.options import with_id
-from queues.models import Cluster, Job, Node, Partition, Reservation
+from queues.models import Cluster, Job, Node, Partition, Reservation, Term
 from queues.slurm.values import hostlist, job_ids
 from queues.visibility import visible_clusters, visible_jobs
 
@@ -72,12 +73,12 @@ def _waiting_tasks(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
 
 
 def _named(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
-    named = jobs.filter(name__icontains=text, array_job_id=None).order_by(
-        "-submitted_at", "-job_id"
-    )
-    found = list(named[:_EACH])
-    yield from (_job(job, is_exact=False) for job in found)
-    if found or jobs.filter(name__icontains=text).exists():
+    named = jobs.filter(terms.with_name_holding(text))
+    page = paging.page_of(paging.Selection.of(named), paging.LATEST_FIRST, "family", None)
+    found = jobs.filter(array_job_id=None).in_bulk(page.first_rows)
+    latest = [found[pk] for pk in page.first_rows if pk in found][:_EACH]
+    yield from (_job(job, is_exact=False) for job in latest)
+    if page.found:
         yield Hit("Jobs", f"All with “{text}” in their name", "", job_list_url(q=text), False)
 
 
@@ -121,6 +122,6 @@ def _names_any(access: Access, pattern: str) -> bool:
 
 
 def _users(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
-    names = jobs.filter(user__istartswith=text).values_list("user", flat=True).distinct()
-    for name in names.order_by("user")[:_EACH]:
+    alike = terms.of_kind(Term.Kind.USER).filter(text__istartswith=text).order_by("text")
+    for name in alike.filter(Exists(jobs.filter(user=OuterRef("text"))))[:_EACH]:
         yield Hit("User", name, "their jobs", job_list_url(user=name), name.lower() == text.lower())

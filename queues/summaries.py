@@ -3,17 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from django.core.exceptions import EmptyResultSet
 from django.db.models import Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
-from queues import occupancy
+from queues import occupancy, visibility
+from queues.access import Access
 from queues.capacity import Resource, Use
-from queues.models import Job, Node
-from queues.occupancy import NodeView
+from queues.memos import Memo
+from queues.models import Cluster, Job, Node, Phase
+from queues.occupancy import UNTYPED, NodeView
 from queues.slurm.values import hostlist, states
+from queues.vacancies import Rules
 
-UNTYPED = "GPU"
+_NONE: Counter[Use] = Counter()
+_queues = Memo(1024)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,15 @@ class Tally:
 
 
 def tally(views: Iterable[NodeView], resource: Resource) -> Tally:
-    return Tally(occupancy.count(share for view in views for share in view.shares(resource)))
+    counts: Counter[Use] = Counter()
+    for alike, nodes in Counter([view.load(resource).counts for view in views]).items():
+        for use, amount in alike:
+            counts[use] += amount * nodes
+    return Tally(counts)
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    return Tally(sum((one.counts for one in tallies), Counter()))
 
 
 def gpus(views: Iterable[NodeView]) -> Tally:
@@ -51,8 +66,8 @@ def gpus_by_model(views: Iterable[NodeView]) -> list[tuple[str, Tally]]:
     """The most numerous first."""
     counts: defaultdict[str, Counter[Use]] = defaultdict(Counter)
     for view in views:
-        for cell in view.cells:
-            counts[cell.gpu.type or UNTYPED][cell.use] += 1
+        for part in view.load(Resource.GPU).parts:
+            counts[part.model][part.use] += part.amount
     tallies = [(model, Tally(count)) for model, count in counts.items()]
     return sorted(tallies, key=lambda pair: (-pair[1].total, pair[0]))
 
@@ -82,6 +97,32 @@ def nodes(views: Sequence[NodeView]) -> NodeCounts:
     )
 
 
+def capacity(access: Access) -> dict[str, Any]:
+    """Of a whole cluster. It is added up once for all under the same rules, but for their own."""
+    census = visibility.visible_census(access)
+    views = occupancy.views_of(census, access)
+    mine = [view for view in views if view.me]
+
+    def as_a_stranger(some: Iterable[NodeView]) -> list[NodeView]:
+        return [view._replace(me="") if view.me else view for view in some]
+
+    key = "capacity", Rules(access, timezone.now()).key
+    counted, sums = census.memo(key, lambda: (nodes(views), _sums(as_a_stranger(views))))
+    gained, lost = _sums(mine), _sums(as_a_stranger(mine))
+    tallies = {k: Tally(sums[k] + gained.get(k, _NONE) - lost.get(k, _NONE)) for k in sums}
+    return {
+        "nodes": counted,
+        "cpus": tallies.pop((Resource.CPU, "")),
+        "memory": tallies.pop((Resource.MEMORY, "")),
+        "models": [(model, tally) for (_, model), tally in tallies.items()],
+    }
+
+
+def _sums(views: Sequence[NodeView]) -> dict[tuple[Resource, str], Counter[Use]]:
+    found = {(Resource.GPU, model): tally.counts for model, tally in gpus_by_model(views)}
+    return found | {(r, ""): tally(views, r).counts for r in (Resource.CPU, Resource.MEMORY)}
+
+
 @dataclass(frozen=True, slots=True)
 class Hardware:
     cpus: int
@@ -109,7 +150,16 @@ def kinds(views: Iterable[NodeView]) -> list[tuple[Hardware, str, NodeCounts]]:
 def queue(jobs: QuerySet[Job]) -> dict[str, int]:
     """Running and waiting jobs, counting every task of an array."""
     tasks = Coalesce("task_count", 1)
-    return jobs.filter(left_queue_at=None).aggregate(
+    return jobs.filter(Job.ACTIVE).aggregate(
         running=Sum(tasks, filter=Q(state__in=states.HOLDING), default=0),
-        waiting=Sum(tasks, filter=Q(state__in=states.WAITING), default=0),
+        waiting=Sum(tasks, filter=Q(phase=Phase.WAITING), default=0),
     )
+
+
+def last_queue(jobs: QuerySet[Job], clusters: Iterable[Cluster]) -> dict[str, int]:
+    """The same, counted once for each collection of these clusters."""
+    try:
+        asked = jobs.query.sql_with_params()
+    except EmptyResultSet:
+        return queue(jobs)
+    return _queues((asked, *(one.live_revision for one in clusters)), lambda: queue(jobs))

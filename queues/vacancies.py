@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
+
+from django.utils import timezone
 
 from queues import visibility, wording
 from queues.access import Access
@@ -16,6 +19,22 @@ class Rules:
         self._mine = {one.name for one in self._active if access.may_use(one)}
         self._closed = {one.name for one in access.partitions if one.state != "UP"}
         self._barred = {one.name for one in access.partitions if access.barrier(one)}
+        shown = {one.name for one in visibility.visible_partitions(access)}
+        self._shown = None if access.identity.sees_all else frozenset(shown)
+        self._words = cache(self._describe)
+        # With the same key, every node looks the same.
+        self.key = (
+            tuple((one.digest, one in self._active, access.may_use(one)) for one in self._visible),
+            tuple(one.digest for one in self._active),
+            *map(frozenset, (self._mine, self._closed, self._barred)),
+            self._shown,
+            timezone.get_current_timezone_name(),
+            timezone.localdate(now),
+        )
+
+    def partitions(self, node: Node) -> tuple[str, ...]:
+        shown = self._shown
+        return tuple(name for name in node.partitions if shown is None or name in shown)
 
     def vacancy(self, node: Node, placements: Sequence[Placement] = ()) -> Vacancy:
         condition = node.condition
@@ -57,7 +76,7 @@ class Rules:
             reservations, key=lambda one: (one.is_maintenance, one.name in self._mine), default=None
         )
 
-    def _words(self, reservation: Reservation | None) -> str:
+    def _describe(self, reservation: Reservation | None) -> str:
         if reservation is None or reservation not in self._visible:
             return ""
         holder = "for maintenance" if reservation.is_maintenance else f"by {reservation}"

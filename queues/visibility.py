@@ -1,29 +1,67 @@
 """What a person may see: by default, no more than Slurm would show them. Every page starts here."""
 
+from collections.abc import Collection
+
 from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from queues import census
 from queues.access import Access
-from queues.identities import Viewer, identity
-from queues.models import Association, Cluster, Job, Node, NodeEvent, Partition, Qos, Reservation
+from queues.census import Census
+from queues.identities import Identity, Viewer, identity
+from queues.models import (
+    Association,
+    Cluster,
+    Job,
+    Node,
+    NodeEvent,
+    Partition,
+    Person,
+    Qos,
+    Reservation,
+)
 
 _NOTHING = Q(pk__in=())
 
 
 def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
+    if isinstance(viewer, Person) and viewer.clusters is not None:
+        return viewer.clusters
     return Cluster.objects.filter(name__in=settings.CLUSTERS if viewer.is_authenticated else ())
 
 
 def visible_jobs(viewer: Viewer) -> QuerySet[Job]:
     allowed = _NOTHING
     for cluster in visible_clusters(viewer):
-        me = identity(viewer, cluster)
-        if "jobs" not in me.private:
-            allowed |= Q(cluster=cluster)
-        elif me.user:
-            allowed |= Q(Q(user=me.user) | Q(account__in=me.coordinates), cluster=cluster)
+        allowed |= _jobs_open_to(identity(viewer, cluster), cluster)
     return Job.objects.filter(allowed)
+
+
+def _jobs_open_to(me: Identity, cluster: Cluster) -> Q:
+    if "jobs" not in me.private:
+        return Q(cluster=cluster)
+    theirs = Q(user=me.user) | Q(account__in=sorted(me.coordinates))
+    return Q(theirs, cluster=cluster) if me.user else _NOTHING
+
+
+def jobs_on(access: Access) -> QuerySet[Job]:
+    return access.cluster.jobs.filter(_jobs_open_to(access.identity, access.cluster))
+
+
+def visible_census(access: Access, only: Collection[str] | None = None) -> Census:
+    """Of all nodes, or of those named."""
+    found, private = census.of(access.cluster), access.identity.private
+    if "nodes" in private:
+        found = Census({}, found.jobs)
+    if only is not None:
+        named = sorted(filter(found.tenancies.__contains__, only), key=census.natural_order)
+        found = Census({name: found.tenancies[name] for name in named}, found.jobs)
+    if "jobs" in private:
+        return found.with_only(
+            set(jobs_on(access).filter(Job.HOLDING).values_list("pk", flat=True))
+        )
+    return found
 
 
 def owned_by(viewer: Viewer) -> Q:

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from portal import celery
 from portal.logins import link, people
+from queues import census
 from queues.backends import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
@@ -27,6 +28,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture
 def add_cluster(db, settings):
     settings.CLUSTERS = {}
+    census.forget()  # since rows of another test had the same ids
 
     def add(name, backend, **more):
         declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake", **more)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from launcher import catalog
@@ -20,7 +19,7 @@ from queues.answers.answer import Answer
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
 from queues.answers.scene import Scene
-from queues.models import Cluster, Job
+from queues.models import Cluster
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +52,9 @@ def costs(plan: Plan) -> list[Cost]:
     return [cost for cost in found.values() if cost.hours]
 
 
-def start_of(entry: Entry, jobs: QuerySet[Job]) -> Answer:
+def start_of(entry: Entry) -> Answer:
     """If it were sent now, and alone."""
-    scene = Scene(entry.place.access, jobs)
+    scene = Scene(entry.place.access)
     return Judge(Case(scene, scene.viewer, Resources.of(entry.point.values).request)).answer()
 
 

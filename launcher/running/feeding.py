@@ -95,6 +95,6 @@ def _queued(cluster: Cluster, user: str, shared: Q) -> int:
     """The queue as it was last read, with our own runs as they are now."""
     ours = Run.objects.filter(cluster=cluster, unix_user=user, state__in=Run.UNDER_WAY)
     known = ours.exclude(job_id=None).values("job_id")
-    others = cluster.jobs.filter(shared, left_queue_at=None).exclude(state__in=Job.OVER)
+    others = cluster.jobs.filter(shared, Job.ACTIVE)
     total: int | None = others.exclude(job_id__in=known).aggregate(n=Sum("task_count"))["n"]
     return (total or 0) + ours.annotate(user=F("unix_user")).filter(shared).count()

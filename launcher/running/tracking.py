@@ -12,6 +12,7 @@ from launcher.results import hardware, outcomes
 from launcher.running import retries
 from queues import audit
 from queues import tasks as queue_tasks
+from queues.jobs import terms
 from queues.models import Job
 from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import Sighting
@@ -25,7 +26,8 @@ UNREADABLE_FOR = timedelta(hours=6)  # a file system may be away for a while
 
 
 def job_of(run: Run) -> Job | None:
-    jobs = Job.objects.filter(cluster=run.cluster_id, user=run.unix_user, name=run.job_name)
+    named = Job.objects.filter(name_key=terms.name_key(run.job_name), name=run.job_name)
+    jobs = named.filter(cluster=run.cluster_id, user=run.unix_user)
     return jobs.order_by("submitted_at").last() if run.cluster_id and run.sent_at else None
 
 

@@ -10,7 +10,7 @@ from django.db.models import F
 from launcher.core.outliers import Comparison, Purpose, Trial
 from launcher.logs.findings import Status
 from launcher.models import Run, Survey
-from queues import occupancy
+from queues import census
 from queues.models import NodeResult
 from queues.slurm.values import hostlist
 
@@ -27,7 +27,7 @@ class Group:
 
     @property
     def nodes(self) -> list[str]:
-        return sorted(self.comparison.nodes, key=occupancy.natural_order)
+        return sorted(self.comparison.nodes, key=census.natural_order)
 
 
 class Analysis:

@@ -12,7 +12,7 @@ from launcher.core.template import Template
 from launcher.planning import outlook
 from launcher.planning.places import Place
 from launcher.planning.plan import Entry, Plan
-from queues import occupancy, quantities, wording
+from queues import census, quantities, wording
 from queues.models import Node
 from queues.slurm.values import hostlist
 
@@ -100,7 +100,7 @@ class SurveyPlan(Plan):
         reservation = self._read.get("reservation", [None])[0]
         named = (one for one in self.places[0].access.reservations if one.name == reservation)
         within = next((one.node_names for one in named), None)
-        for node in sorted(nodes, key=lambda node: occupancy.natural_order(node.name)):
+        for node in sorted(nodes, key=lambda node: census.natural_order(node.name)):
             if is_out_of_service(node):
                 self._left_out["Out of service."].append(node.name)
             elif within is not None and node.name not in within:

@@ -8,7 +8,7 @@ from launcher.core.outliers import MOST_TOLERANCE, Purpose
 from launcher.models import Run, Survey
 from launcher.surveys.analysis import Analysis, Group
 from launcher.surveys.matrix import Matrix
-from queues import occupancy
+from queues import census
 from queues.models import NodeResult
 from queues.slurm.values import hostlist
 
@@ -117,4 +117,4 @@ def _worst_first(result: NodeResult) -> tuple[int, float]:
 
 
 def _hosts(names: Sequence[str]) -> str:
-    return hostlist.compress(sorted(names, key=occupancy.natural_order))
+    return hostlist.compress(sorted(names, key=census.natural_order))

@@ -3,7 +3,6 @@
 import secrets
 from typing import Any
 
-from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods
@@ -20,10 +19,8 @@ from launcher.running import sweeps
 from launcher.views import uploads
 from queues import audit
 from queues.freshness import freshness
-from queues.models import Job
 from queues.nudges import nudge
 from queues.views.pages import person, wants_fragment
-from queues.visibility import visible_jobs
 
 MOST_LISTED = 200
 _PAGE = "launcher/new.html"
@@ -73,7 +70,7 @@ def new_sweep(
         "token": token,
         "freshness": freshness(form.access.cluster, ["settings", "partitions"]),
         "refused": refused,
-        **(_preview(form.plan, typed.get("point", ""), visible_jobs(me)) if form.has_plan else {}),
+        **(_preview(form.plan, typed.get("point", "")) if form.has_plan else {}),
     }
     return render(request, f"{_PAGE}#preview" if wants_fragment(request) else page, context)
 
@@ -99,7 +96,7 @@ def _cloned(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
     return {name: text for name, text in sweep.typed.items() if is_own or name not in theirs}
 
 
-def _preview(plan: Plan, typed_point: str, jobs: QuerySet[Job]) -> dict[str, Any]:
+def _preview(plan: Plan, typed_point: str) -> dict[str, Any]:
     spec = plan.template.spec
     telling = columns.telling(spec, [e.point.values for e in plan.valid or plan.refused])
     every = columns.telling(spec, [e.point.values for e in (*plan.valid, *plan.refused)])
@@ -131,7 +128,7 @@ def _preview(plan: Plan, typed_point: str, jobs: QuerySet[Job]) -> dict[str, Any
         "number": number,
     }
     if plan.valid:
-        context["start"] = outlook.start_of(plan.valid[number - 1], jobs)
+        context["start"] = outlook.start_of(plan.valid[number - 1])
         try:
             context["rendered"] = plan.render(plan.valid[number - 1])
         except ValueError as error:

@@ -1,15 +1,17 @@
 """Who holds, who waits and who wastes: now, or over a period."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Count, F, Min, Q, QuerySet, Sum
+from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues.allocations import charges
+from queues.allocations import ledger
 from queues.filtering import Choice, Options
 from queues.models import Cluster, Job
 
@@ -64,14 +66,20 @@ class UseOptions(Options):
 
     @property
     def span(self) -> tuple[datetime, datetime] | None:
-        """None for now. Days are the viewer's, and win over a period."""
+        """None for now. Days are the viewer's, and win over a period.
+
+        A longer period begins at midnight UTC, like the ledger's days.
+        """
         now, zone = timezone.now(), timezone.get_current_timezone()
         first, last = self.chosen("first"), self.chosen("last")
         if first or last:
             end = datetime.combine(last + timedelta(days=1), time(), zone) if last else now
             return datetime.combine(first or _EARLIEST, time(), zone), min(end, now)
         period = self.chosen("period")
-        return (now - timedelta(days=int(period[:-1])), now) if period else None
+        if not period:
+            return None
+        start = now - timedelta(days=int(period[:-1]))
+        return (start if period == "1d" else ledger.midnight(start.date())), now
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,17 +91,15 @@ class Report:
     totals: list[float | None]
 
 
-def report(jobs: QuerySet[Job], options: UseOptions) -> Report:
-    """A name is the same person only within one cluster, so clusters stay apart."""
-    by, span, now = options.chosen("by") or "user", options.span, timezone.now()
-    if options.chosen("cluster"):
-        jobs = jobs.filter(cluster__name=options.chosen("cluster"))
-    names = dict(Cluster.objects.values_list("pk", "name"))
+def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
+    """Of all jobs. A name is the same person only within one cluster, so clusters stay apart."""
+    by, span = options.chosen("by") or "user", options.span
+    names = {one.pk: one.name for one in clusters if options.chosen("cluster") in ("", one.name)}
+    which = Q(cluster__in=names)
     sums: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     total: dict[str, float] = {}
-    for job in charges.present_between(jobs, *(span or (now, now + timedelta(days=1)))):
-        figures = _over_time(job, *span, now) if span else _now(job, now)
-        for into in (sums[names[job.cluster_id], getattr(job, by)], total) if figures else ():
+    for (cluster, user, account), figures in _over_time(*span, which) if span else _now(which):
+        for into in (sums[names[cluster], user if by == "user" else account], total):
             for key, value in figures.items():
                 so_far = into.get(key, 0)
                 into[key] = max(so_far, value) if key.startswith("longest") else so_far + value
@@ -109,40 +115,40 @@ def report(jobs: QuerySet[Job], options: UseOptions) -> Report:
     return Report(by, columns, sort, [(*key, values(sums[key])) for key in order], values(total))
 
 
-def _now(job: Job, now: datetime) -> dict[str, float]:
-    if job.is_holding:
-        cpus = 0 if job.state == "SUSPENDED" else job.cpus
-        memory = charges.amount(job, "mem")
-        return {"gpus": job.gpus or 0, "cpus": cpus, "memory_gib": memory, "running_jobs": 1}
-    if not job.is_waiting:
-        return {}
-    tasks = job.task_count or 1
-    waited = max(0, (now - (job.eligible_at or now)).total_seconds()) / 3600
-    return {
-        "waiting_jobs": tasks,
-        "gpus_awaited": tasks * (job.gpus or 0),
-        "longest_wait_hours": waited,
-    }
+def _now(which: Q) -> Iterator[tuple[ledger.Owner, dict[str, float]]]:
+    now, tasks, owner = timezone.now(), Coalesce("task_count", 1), ("cluster", "user", "account")
+    holding = Job.objects.filter(which, Job.HOLDING).values_list(*owner)
+    for row in holding.annotate(
+        held=Sum("gpus", default=0),
+        busy=Sum("cpus", filter=~Q(state="SUSPENDED"), default=0),
+        mib=Sum("memory_mib", default=0),
+        count=Count("pk"),
+    ):
+        gpus, cpus, mib, count = row[3:]
+        yield row[:3], {"gpus": gpus, "cpus": cpus, "memory_gib": mib / 1024, "running_jobs": count}
+    waiting = Job.objects.filter(which, Job.WAITING).values_list(*owner)
+    for row in waiting.annotate(
+        count=Sum(tasks), wanted=Sum(tasks * F("gpus"), default=0), since=Min("eligible_at")
+    ):
+        count, gpus, since = row[3:]
+        waited = max(0, (now - (since or now)) / timedelta(hours=1))
+        yield row[:3], {"waiting_jobs": count, "gpus_awaited": gpus, "longest_wait_hours": waited}
 
 
-def _over_time(job: Job, start: datetime, end: datetime, now: datetime) -> dict[str, float]:
-    hours, waited = (
-        charges.hours_run(job, start, end, now),
-        charges.hours_waited(job, start, end, now),
-    )
-    ran = bool(job.started_at and job.started_at < end)
-    figures = {
-        "gpu_hours": hours * (job.gpus or 0),
-        "cpu_hours": hours * job.cpus,
-        "jobs_run": ran,
-        "hours_waited": waited,
-    }
-    if hours and job.cpu_time_s is not None and job.ran_s and job.cpus:
-        busy = min(1, job.cpu_time_s / (job.ran_s * job.cpus))
-        figures |= {
-            "measured_cpu_hours": hours * job.cpus,
-            "idle_cpu_hours": hours * job.cpus * (1 - busy),
+def _over_time(
+    start: datetime, end: datetime, which: Q
+) -> Iterator[tuple[ledger.Owner, dict[str, float]]]:
+    for owner, one in ledger.between(start, end, which).items():
+        figures = {
+            "gpu_hours": one.gpu_s / 3600,
+            "cpu_hours": one.cpu_s / 3600,
+            "jobs_run": one.started + one.carried,
+            "hours_waited": one.waited_s / 3600,
         }
-    if hours and job.peak_memory_mib is not None and job.memory_mib:
-        figures["unused_gib_hours"] = hours * max(0, job.memory_mib - job.peak_memory_mib) / 1024
-    return figures if ran or waited else {}
+        if one.measured_cpu_s:
+            figures["measured_cpu_hours"] = one.measured_cpu_s / 3600
+            figures["idle_cpu_hours"] = one.idle_cpu_s / 3600
+        if one.measured_mib_s:
+            figures["unused_gib_hours"] = one.unused_mib_s / 3600 / 1024
+        if figures["jobs_run"] or one.waited_s:
+            yield owner, figures

@@ -18,8 +18,8 @@ from queues.collector.sources import KINDS
 from queues.freshness import freshness
 from queues.jobs import export
 from queues.models import AuditEntry, Cluster, Coverage
-from queues.views.pages import page, person, render_page
-from queues.visibility import visible_clusters, visible_jobs
+from queues.views.pages import collected_page, page, person, render_page
+from queues.visibility import visible_clusters
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -34,14 +34,15 @@ def overseeing(view: View) -> View:
             raise PermissionDenied("These pages are for admins and support staff.")
         return view(request)
 
-    return page(guarded)
+    return guarded
 
 
+@collected_page
 @overseeing
 def use(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
     options = UseOptions(request.GET, clusters)
-    found, span = report(visible_jobs(request.user), options), options.span
+    found, span = report(clusters, options), options.span
     covered = {one.cluster_id: one.since for one in Coverage.objects.filter(user="")}
     context = {
         "options": options,
@@ -58,12 +59,13 @@ def use(request: HttpRequest) -> HttpResponse:
     return render_page(request, "portal/oversight/use.html", context)
 
 
+@page
 @overseeing
 def use_csv(request: HttpRequest) -> HttpResponse:
     options = UseOptions(request.GET, visible_clusters(request.user))
     if options.errors:
         return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
-    found = report(visible_jobs(request.user), options)
+    found = report(visible_clusters(request.user), options)
     response = HttpResponse("\N{BYTE ORDER MARK}", "text/csv; charset=utf-8")
     response["Content-Disposition"] = 'attachment; filename="use.csv"'
     writer = csv.writer(response)
@@ -74,6 +76,7 @@ def use_csv(request: HttpRequest) -> HttpResponse:
     return response
 
 
+@collected_page
 @overseeing
 def broken_nodes(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
@@ -87,6 +90,7 @@ def broken_nodes(request: HttpRequest) -> HttpResponse:
     return render_page(request, "portal/oversight/outages.html", context)
 
 
+@page
 @overseeing
 def collectors(request: HttpRequest) -> HttpResponse:
     context = {"rows": [_health(cluster) for cluster in visible_clusters(request.user)]}
@@ -129,6 +133,7 @@ def _matching(request: HttpRequest, *fields: str) -> Q:
     return found
 
 
+@page
 @overseeing
 def audit_log(request: HttpRequest) -> HttpResponse:
     fields = ("actor", "action", "cluster", "unix_user", "target", "detail", "address")
@@ -137,6 +142,7 @@ def audit_log(request: HttpRequest) -> HttpResponse:
     return render_page(request, "portal/oversight/audit.html", context)
 
 
+@page
 @overseeing
 def people(request: HttpRequest) -> HttpResponse:
     users = User.objects.filter(_matching(request, "username", "role", "unix_users__name"))

@@ -1,10 +1,12 @@
 """Why GPUs are idle while people wait, and the jobs that cannot start."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from django.core.paginator import Paginator
+from django.db.models import F, Sum
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 
 from portal.oversight.views import overseeing
@@ -18,8 +20,8 @@ from queues.charts.trends import PERIODS, Trends
 from queues.freshness import freshness
 from queues.identities import identity
 from queues.models import Job
-from queues.slurm.values import hostlist, states
-from queues.views.pages import render_page
+from queues.slurm.values import hostlist
+from queues.views.pages import collected_page, render_page
 from queues.visibility import visible_clusters, visible_jobs
 
 _MOST = 15
@@ -35,10 +37,11 @@ class Held:
 
 
 def _scenes(request: HttpRequest) -> list[Scene]:
-    jobs, clusters = visible_jobs(request.user), visible_clusters(request.user)
-    return [Scene(Access(one, identity(request.user, one)), jobs) for one in clusters]
+    clusters = visible_clusters(request.user)
+    return [Scene(Access(one, identity(request.user, one))) for one in clusters]
 
 
+@collected_page
 @overseeing
 def idle_gpus(request: HttpRequest) -> HttpResponse:
     period = request.GET.get("period", "").lower()
@@ -91,27 +94,26 @@ def _stranders(scene: Scene, stranded: Counter[str]) -> list[dict[str, Any]]:
 
 
 def _held(scene: Scene) -> list[Held]:
-    groups: dict[tuple[str, ...], list[Job]] = defaultdict(list)
-    waiting = scene.queue.filter(state="PENDING", gpus__gt=0, stuck_on="")
+    waiting = scene.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
     codes = set(waiting.values_list("reason", flat=True).distinct())
     limits = [code for code in codes if (one := reasons.explain(code)) and one.kind == Kind.LIMIT]
-    for job in waiting.filter(reason__in=limits).select_related("cluster").order_by("-priority"):
-        groups[job.reason, job.user, job.account, job.qos].append(job)
-    found = [
-        Held(
-            Why(scene, jobs[0]),
-            sum(job.task_count or 1 for job in jobs),
-            sum((job.task_count or 1) * (job.gpus or 0) for job in jobs),
-        )
-        for jobs in groups.values()
-    ]
-    return sorted(found, key=lambda one: -one.gpus)[:_MOST]
+    tasks = Coalesce("task_count", 1)
+    alike = ("reason", "user", "account", "qos")
+    groups = waiting.filter(reason__in=limits).values_list(*alike)
+    groups = groups.annotate(count=Sum(tasks), wanted=Sum(tasks * F("gpus")))
+    found = []
+    for *values, jobs, gpus in groups.order_by("-wanted")[:_MOST]:
+        theirs = waiting.filter(**dict(zip(alike, values, strict=True)))
+        first = theirs.select_related("cluster").order_by("-priority")[0]
+        found.append(Held(Why(scene, first), jobs, gpus))
+    return found
 
 
+@collected_page
 @overseeing
 def stuck_jobs(request: HttpRequest) -> HttpResponse:
     scenes = {scene.cluster.pk: scene for scene in _scenes(request)}
-    waiting = visible_jobs(request.user).filter(state__in=states.WAITING, left_queue_at=None)
+    waiting = visible_jobs(request.user).filter(Job.WAITING)
     stuck = waiting.exclude(stuck_on="").select_related("cluster").order_by("submitted_at", "pk")
     shown = Paginator(stuck, 50).get_page(request.GET.get("page"))
     context = {

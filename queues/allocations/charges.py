@@ -16,8 +16,7 @@ _NEEDED = (
 
 
 def present_between(jobs: QuerySet[Job], start: datetime, end: datetime) -> Iterator[Job]:
-    unseen_end = Q(ended_at=None) & (Q(left_queue_at=None) | Q(left_queue_at__gt=start))
-    present = jobs.filter(Q(ended_at__gt=start) | unseen_end, submitted_at__lt=end)
+    present = jobs.filter(Q(over_at__gt=start) | Job.ACTIVE, submitted_at__lt=end)
     return present.only(*_NEEDED).iterator(5000)
 
 
@@ -33,13 +32,6 @@ def hours_run(job: Job, start: datetime, end: datetime, now: datetime) -> float:
     whole_s = (last - job.started_at).total_seconds()
     active = min(1, job.ran_s / whole_s) if job.ran_s is not None and whole_s > 0 else 1
     return _overlap_s(job.started_at, last, start, end) * active / 3600
-
-
-def hours_waited(job: Job, start: datetime, end: datetime, now: datetime) -> float:
-    """Of each task, while it was eligible."""
-    first = job.eligible_at or (job.submitted_at if job.started_at else None)
-    last = job.started_at or job.ended_at or job.left_queue_at or now
-    return _overlap_s(first, last, start, end) * (job.task_count or 1) / 3600 if first else 0
 
 
 def amount(job: Job, resource: str) -> float:

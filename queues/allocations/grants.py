@@ -6,13 +6,15 @@ from collections import Counter
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils import timezone
 
-from queues.allocations import charges
+from queues.allocations import charges, ledger
 from queues.allocations.budget import Budget
-from queues.models import Cluster, Coverage, Grant
+from queues.models import Cluster, Coverage, Grant, Job
 
 _DAY = timedelta(days=1)
+_FIGURES = {"gres/gpu": "gpu_s", "cpu": "cpu_s", "node": "node_s", "billing": "billing_s"}
 
 
 def accounts_under(cluster: Cluster, account: str) -> set[str]:
@@ -23,24 +25,20 @@ def accounts_under(cluster: Cluster, account: str) -> set[str]:
 def budget_of(grant: Grant) -> Budget:
     cluster, now = grant.cluster, timezone.now()
     start, end = grant.period
-    since, until = max(start, now - settings.HISTORY.retention), min(end, now)
-    jobs = cluster.jobs.filter(account__in=accounts_under(cluster, grant.account))
+    since = max(start, ledger.midnight((now - settings.HISTORY.retention).date()))
+    until = min(end, now)
+    which = Q(cluster=cluster, account__in=accounts_under(cluster, grant.account))
     days = max(0, math.ceil((until - since) / _DAY))
-    daily, committed = [0.0] * days, 0.0
-    by_user: Counter[str] = Counter()
-    for job in charges.present_between(jobs.exclude(started_at=None), since, until):
-        amount = charges.amount(job, grant.resource)
-        first = max(0, ((job.started_at or since) - since) // _DAY)
-        last = min(days - 1, ((job.ended_at or until) - since) // _DAY)
-        for day in range(first, last + 1):
-            morning = since + day * _DAY
-            hours = amount * charges.hours_run(job, morning, min(morning + _DAY, until), now)
-            daily[day] += hours
-            by_user[job.user] += round(hours * 3600)
-        if job.is_holding and job.deadline:
-            committed += (
-                amount * max(0, (min(job.deadline, end) - max(now, start)).total_seconds()) / 3600
-            )
+    daily, by_user = [0.0] * days, Counter[str]()
+    for day, user, seconds in ledger.daily(since.date(), days, which, _FIGURES[grant.resource]):
+        daily[(day - since.date()).days] += seconds / 3600
+        by_user[user] += seconds
+    committed = sum(
+        charges.amount(job, grant.resource)
+        * max(0, (min(job.deadline, end) - max(now, start)) / timedelta(hours=1))
+        for job in Job.objects.filter(which, Job.HOLDING)
+        if job.deadline
+    )
     ends = (min(since + (day + 1) * _DAY, until) for day in range(days))
     coverage = Coverage.objects.filter(cluster=cluster, user="").first()
     known_since = max(since, coverage.since) if coverage else now

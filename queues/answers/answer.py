@@ -106,7 +106,9 @@ def some(count: float, thing: str) -> str:
     return f"{count:,.0f} {thing}{'s' * (count != 1)}"
 
 
-def named(jobs: Sequence[Job]) -> str:
-    """Like "jobs 7, 8, 9 and 4 more"."""
-    ids = [job.display_id for job in jobs[:3]] + ([f"{len(jobs) - 3:,} more"] if jobs[3:] else [])
+def named(jobs: Sequence[Job], of: int | None = None) -> str:
+    """Like "jobs 7, 8, 9 and 4 more". They may be only the first `of` so many."""
+    ids = [job.display_id for job in jobs[:3]]
+    if more := (len(jobs) - len(ids) if of is None else of - sum(j.task_count or 1 for j in jobs)):
+        ids.append(f"{more:,} more")
     return f"job {ids[0]}" if len(ids) == 1 else f"jobs {', '.join(ids[:-1])} and {ids[-1]}"

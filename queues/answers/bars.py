@@ -4,6 +4,8 @@ import copy
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 
 from queues.access import passes
 from queues.allocations.demand import Demand
@@ -21,7 +23,8 @@ def of(case: Case) -> list[Hindrance]:
     given = placed(case) or None
     if given is None and not case.scene.hides_nodes_of(case.partition.name):
         given = _on_empty(case, _samples(case, in_service=False))
-        found.append(_outage(case) if given else _shape(case))
+        explain = partial(_outage if given else _shape, case)
+        found.append(case.scene.memo(("unplaced", case.need, case.request.reservation), explain))
     demand = _least_demand(case, given)
     for quota in case.quotas:
         if not _has_passed(case, quota) and (text := demand.bar(quota)):
@@ -31,11 +34,8 @@ def of(case: Case) -> list[Hindrance]:
 
 def placed(case: Case) -> dict[Slot, Share]:
     """Where it would be on an empty cluster, if anywhere."""
-    request, known = case.request, case.scene.worked_out
-    if (key := ("placed", request.partition, request.shape, request.reservation)) not in known:
-        known[key] = _on_empty(case, _samples(case, in_service=True)) or {}
-    given: dict[Slot, Share] = known[key]
-    return given
+    key = "placed", case.need, case.request.reservation
+    return case.scene.memo(key, lambda: _on_empty(case, _samples(case, in_service=True)) or {})
 
 
 def _has_passed(case: Case, quota: Quota) -> bool:
@@ -102,7 +102,7 @@ def _samples(case: Case, *, in_service: bool) -> list[Slot]:
     """Nodes that are alike need be looked at only once, and as often as the job could use them."""
     scene, need = case.scene, case.need
     if case.names_nodes:
-        return [slot for slot in case.eligible if not (in_service and scene.is_lost(slot))]
+        return case.pool.slots if in_service else case.pool.members
     most = int(min(need.max_nodes, max(need.min_nodes, need.tasks or 0, need.gpus)))
     named = (scene.slots.get(name) for name in set(hostlist.expand(need.shape.exclude)))
     here = (slot for slot in named if slot and case.partition.name in slot.node.partitions)
@@ -110,7 +110,7 @@ def _samples(case: Case, *, in_service: bool) -> list[Slot]:
     return [
         copy.copy(slot)
         for slot, count in scene.kinds_in(case.partition.name)
-        if case.with_features([slot]) and not (in_service and scene.is_lost(slot))
+        if case.with_features([slot]) and not (in_service and slot in scene.lost)
         for _ in range(min(count - left_out[scene.kind_of(slot)], most))
     ]
 
@@ -142,13 +142,15 @@ def _least_demand(case: Case, given: dict[Slot, Share] | None) -> Demand:
 
 def _shape(case: Case) -> Hindrance:
     need, partition = case.need, case.partition
-    members = {slot.node.name for slot in case.scene.slots_in(partition.name)}
+    slots = case.scene.slots
+    members = {n for n in need.named if n in slots and partition.name in slots[n].node.partitions}
     if strays := sorted(need.named - members):
         return fatal(Kind.SHAPE, f"Partition {partition} has no node {hostlist.compress(strays)}.")
     if case.request.shape.features and not case.with_features(case.scene.slots_in(partition.name)):
         text = f"No node of partition {partition} has the features {case.request.shape.features}."
         return fatal(Kind.SHAPE, text)
-    short = shortfall.describe(need, case.eligible, lambda slot: slot.whole(need.model), "")
+    alike = case.pool.memo("kinds", lambda: shortfall.alike(case.pool.members, attrgetter("kind")))
+    short = shortfall.describe(need, alike, lambda slot: slot.whole(need.model), "")
     return fatal(Kind.SHAPE, f"Partition {partition} has no nodes for it. {short}")
 
 
@@ -156,8 +158,8 @@ def _outage(case: Case) -> Hindrance:
     need = case.need
     lost = [
         slot.node
-        for slot in case.eligible
-        if case.scene.is_lost(slot) and need.offer(slot.node, slot.whole(need.model))
+        for slot in case.pool.members
+        if slot in case.scene.lost and need.offer(slot.node, slot.whole(need.model))
     ]
     if len(lost) == 1:
         state = "down" if lost[0].condition.is_down else "drained"

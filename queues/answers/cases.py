@@ -1,12 +1,13 @@
 """One request, by one user, in one partition under one account and QOS."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from queues.allocations.demand import A_YEAR_S, Demand
 from queues.allocations.limits import Quota
 from queues.answers.floor import Slot
 from queues.answers.needs import Need, Share
+from queues.answers.pools import Pool
 from queues.answers.scene import Member, Scene
 from queues.models import Association, Job, Partition, Reservation
 from queues.slurm.records import UNLIMITED, ShapeRecord
@@ -27,7 +28,10 @@ class Case:
 
     @cached_property
     def need(self) -> Need:
-        return Need(self.request.shape, self.partition, self.scene.cluster.scheduling)
+        shape, scheduling = self.request.shape, self.scene.cluster.scheduling
+        return self.scene.memo(
+            ("need", shape, self.partition.name), lambda: Need(shape, self.partition, scheduling)
+        )
 
     @cached_property
     def association(self) -> Association | None:
@@ -54,7 +58,7 @@ class Case:
     def licenses(self) -> dict[str, int]:
         return options.licenses(self.request.licenses)
 
-    @property
+    @cached_property
     def reservation(self) -> Reservation | None:
         return self.scene.reservations.get(self.request.reservation)
 
@@ -70,10 +74,15 @@ class Case:
         return bool(self.request.shape.nodelist or self.reservation)
 
     @cached_property
-    def eligible(self) -> list[Slot]:
-        """In service or not."""
+    def pool(self) -> Pool:
+        shape, need, scene, held = self.request.shape, self.need, self.scene, self.reservation
+        named = shape.nodelist if not need.required or len(need.named) == need.max_nodes else ""
+        key = self.partition.name, named, shape.exclude, shape.features, held and held.digest
+        return scene.floor.memo((*key, scene.lost), lambda: Pool(self._eligible(named), scene.lost))
+
+    def _eligible(self, only_named: str) -> list[Slot]:
         need, slots = self.need, self.scene.slots_in(self.partition.name)
-        if need.named and (not need.required or len(need.named) == need.max_nodes):
+        if only_named:
             slots = [slot for slot in slots if slot.node.name in need.named]
         if left_out := set(hostlist.expand(self.request.shape.exclude)):
             slots = [slot for slot in slots if slot.node.name not in left_out]
@@ -84,7 +93,10 @@ class Case:
 
     def with_features(self, slots: list[Slot]) -> list[Slot]:
         matches = self.request.shape.features and features.matcher(self.request.shape.features)
-        return [slot for slot in slots if matches(slot.node.features)] if matches else slots
+        if not matches:
+            return slots
+        has_them = cache(matches)
+        return [slot for slot in slots if has_them(slot.node.features)]
 
     def most_cpus(self, slot: Slot, at: float) -> float:
         """Its partition's share of a node, and its reservation's, are shared with their jobs."""

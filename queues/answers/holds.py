@@ -37,7 +37,7 @@ def of(scene: Scene, job: Job, is_barred: IsBarred) -> Iterator[Hindrance]:
 
 
 def _throttle(scene: Scene, job: Job, most: int) -> Iterator[Hindrance]:
-    tasks = (one for one in scene.running.values() if one.array_job_id == job.array_job_id)
+    tasks = (one for one in scene.census.jobs.values() if one.array_job_id == job.array_job_id)
     running = sorted(tasks, key=lambda one: end_of(one, scene.now))
     if 0 < most <= len(running):
         first, until = running[len(running) - most], end_of(running[len(running) - most], scene.now)
@@ -54,10 +54,11 @@ def _dependencies(
     scene: Scene, job: Job, is_barred: IsBarred, chain: tuple[Job, ...]
 ) -> list[Hindrance]:
     # In a pipeline, many jobs wait for the same few.
-    if (key := ("awaited", job, len(chain))) not in scene.worked_out:
+    def each() -> list[Hindrance]:
         awaited = relatives.awaited(job, scene.jobs)[:20]
-        scene.worked_out[key] = [_one(scene, job, one, is_barred, chain) for one in awaited]
-    found: list[Hindrance] = scene.worked_out[key]
+        return [_one(scene, job, one, is_barred, chain) for one in awaited]
+
+    found = scene.memo(("awaited", job, len(chain)), each)
     if dependencies.one_is_enough(job.dependency) and len(found) > 1:
         best = min(found, key=lambda one: (one.is_fatal, one.until))
         return [
@@ -72,7 +73,7 @@ def _one(
     entry, other = awaited.dependency, awaited.job
     if entry.kind == "singleton":
         same = scene.queue.filter(user=job.user, name=job.name, job_id__lt=job.job_id)
-        other = same.exclude(state__in=Job.OVER).order_by("job_id").last()
+        other = same.order_by("job_id").last()
         wanted = (
             f"{named([other])} of the same name to end" if other else "earlier jobs of its name"
         )

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from queues.answers import reasons
 from queues.answers.answer import Kind
-from queues.models import Cluster, Node
+from queues.models import Cluster, Job, Node
 from queues.slurm.records import NodeRecord
 from queues.slurm.values.states import NodeState
 
@@ -85,7 +85,7 @@ def _of_node(node: Node | NodeRecord, is_offered: bool, is_reserved_in_part: boo
 
 
 def _wishes(cluster: Cluster) -> list[_Wish]:
-    waiting = cluster.jobs.filter(state="PENDING", left_queue_at=None, gpus__gt=0, stuck_on="")
+    waiting = cluster.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
     groups = waiting.values_list("reason", "partition", "gpu_types").order_by()
     merged: Counter[tuple[Cause, str, tuple[str, ...]]] = Counter()
     for code, partition, types, gpus in groups.annotate(

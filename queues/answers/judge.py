@@ -3,15 +3,17 @@
 import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from queues import quantities
 from queues.answers import bars, priority, quotas, rivals, shortfall
 from queues.answers.answer import UNKNOWN, Answer, Hindrance, Kind, clock, named, some
 from queues.answers.cases import Case
 from queues.answers.floor import Block, Slot
+from queues.answers.line import Crowd
 from queues.answers.timing import Search, Start
-from queues.models import Job
+from queues.memos import Memo
 from queues.slurm.values import hostlist
 
 
@@ -23,13 +25,8 @@ class Judge:
 
     def __init__(self, case: Case) -> None:
         self.case, self._now = case, case.scene.now
-        slots = [slot for slot in case.eligible if not case.scene.is_lost(slot)]
-        reserved = cache(lambda slot: rivals.reserved(case, slot))
-        self._bare = Search(case.need, slots, case.duration_s, case.most_cpus)
-        self._reserved = replace(self._bare, blocks=reserved)
-        self._full = replace(
-            self._bare, blocks=lambda slot: [*reserved(slot), *self._plans.get(slot.node.name, ())]
-        )
+        self._let_in = rivals.open_to(case)
+        self._bare = self._search("bare")
 
     def answer(self, after: float = 0) -> Answer:
         """`after` is when whatever else holds the job has passed."""
@@ -76,15 +73,34 @@ class Judge:
         minutes = range(1, int(self.case.duration_s // 60) + 1)
         return 60 * bisect.bisect_left(minutes, True, key=is_too_long)
 
+    def _search(self, *differing: object, **more: Any) -> Search:
+        """Cases that differ only in account, QOS or time have most answers in common."""
+        case = self.case
+        memo = case.scene.memo((case.need, case.request.reservation, *differing), Memo)
+        usual = case.need, case.pool, self._now, case.duration_s, case.most_cpus
+        return Search(*usual, memo=memo, **more)
+
     @cached_property
-    def ahead(self) -> list[Job]:
+    def _reserved(self) -> Search:
+        blocks = partial(rivals.reserved, self.case.scene, self._let_in)
+        closures = rivals.closures(self.case, self._let_in)
+        return self._search(self._let_in, blocks=blocks, closures=closures)
+
+    @cached_property
+    def _full(self) -> Search:
+        plans, reserved = rivals.plans(self.case, self.ahead), self._reserved
+
+        def blocks(slot: Slot) -> Sequence[Block]:
+            planned = plans.get(slot.node.name)
+            return [*reserved.blocks(slot), *planned] if planned else reserved.blocks(slot)
+
+        return self._search(self._let_in, id(plans), blocks=blocks, closures=reserved.closures)
+
+    @cached_property
+    def ahead(self) -> Crowd:
         return priority.ahead(
             self.case, self.case.demand(self._free.given or bars.placed(self.case))
         )
-
-    @cached_property
-    def _plans(self) -> dict[str, list[Block]]:
-        return rivals.plans(self.case, self.ahead)
 
     @cached_property
     def _free(self) -> Start:
@@ -99,7 +115,7 @@ class Judge:
 
     def _on_the_nodes(self, begin: float, start: Start) -> Iterator[Hindrance]:
         if self._free.at > self._now:
-            yield self._busy(self._bare.slots, self._free)
+            yield self._busy(self._free)
         free = self._bare.earliest(begin)
         if free.at == start.at or not free.given:
             return
@@ -109,9 +125,16 @@ class Judge:
         if start.at > clear.at:
             yield from self._kept(self._full, clear, start)
 
-    def _busy(self, slots: Sequence[Slot], start: Start) -> Hindrance:
-        need = self.case.need
-        text = shortfall.describe(need, slots, lambda s: s.room(self._now, need.model), " free")
+    def _busy(self, start: Start) -> Hindrance:
+        need, pool = self.case.need, self.case.pool
+        alike = pool.memo(
+            ("free", need.model),
+            lambda: shortfall.alike(pool.slots, lambda s: (s.size, s.rooms(need.model)[0])),
+        )
+        describe = partial(
+            shortfall.describe, need, alike, lambda s: s.rooms(need.model)[0], " free"
+        )
+        text = self._bare.memo("shortfall", describe)
         last = [p.job for slot in start.given for end, p in slot.holders if end == start.at][:1]
         if last:
             nodes = hostlist.compress(slot.node.name for slot in start.given)
@@ -169,9 +192,12 @@ class Judge:
         if any("PLANNED" in slot.node.flags for slot in start.given) and not scene.knows_plans:
             text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
             yield Hindrance(Kind.QUEUE, text)
-        if not scene.cluster.scheduling.backfills and (first := rivals.unplanned(case, self.ahead)):
-            text = f"This cluster starts jobs in strict order, and {named(first)} would go first."
-            yield Hindrance(Kind.QUEUE, text, jobs=tuple(first[:3]))
+        if scene.cluster.scheduling.backfills:
+            return
+        if first := (loose := rivals.unplanned(case, self.ahead)).first(3):
+            who = named(first, loose.tasks)
+            text = f"This cluster starts jobs in strict order, and {who} would go first."
+            yield Hindrance(Kind.QUEUE, text, jobs=tuple(first))
 
     def _notes(self, start: Start) -> Iterator[str]:
         case, scene = self.case, self.case.scene
@@ -181,7 +207,7 @@ class Judge:
         if held and start.given and start.at + case.duration_s > held.ends_at.timestamp():
             yield f"It would be stopped with its reservation, {clock(held.ends_at.timestamp())}."
         if start.given and start.at > self._now and not self._full.at(self._now):
-            if count := sum(job.task_count or 1 for job in rivals.unplanned(case, self.ahead)):
+            if count := rivals.unplanned(case, self.ahead).tasks:
                 yield f"{some(count, 'job')} ahead without a planned start could make it later."
             if scene.cluster.scheduling.preempts:
                 yield "Preemption could make it sooner."

@@ -4,6 +4,7 @@ import bisect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from queues.allocations.demand import Demand
@@ -29,6 +30,7 @@ class Need:
     ) -> None:
         own, usual = partition.policy, scheduling.policy
         self._partition, self._scheduling = partition, scheduling
+        self._taken, self._offered = dict[object, Room](), dict[object, Share | None]()
         self.shape = shape = _with_defaults(shape, partition, scheduling)
         self.is_exclusive = shape.exclusive or own.whole_nodes or usual.whole_nodes
         self.model = shape.gpu_model if shape.gpus else ""
@@ -65,7 +67,26 @@ class Need:
     def is_even(self) -> bool:
         return not (self.tasks or self.gpus)
 
+    @cached_property
+    def takes_the_first(self) -> bool:
+        """Whether any nodes with room will do, so that the preferred ones are taken."""
+        return self.is_even and not self.required
+
+    def preference(self, slot: Slot) -> tuple[int, ...]:
+        """Of whole nodes, their size comes first."""
+        return (*slot.preference[2:], *slot.preference) if self.is_exclusive else slot.preference
+
     def takes(self, node: Node, share: Share) -> Room:
+        if (key := (node.cpus, node.threads_per_core, node.memory_mib, share)) not in self._taken:
+            self._taken[key] = self._takes(node, share)
+        return self._taken[key]
+
+    def offer(self, node: Node, room: Room) -> Share | None:
+        if (key := (node.cpus, node.threads_per_core, node.memory_mib, room)) not in self._offered:
+            self._offered[key] = self._offer(node, room)
+        return self._offered[key]
+
+    def _takes(self, node: Node, share: Share) -> Room:
         shape = self.shape
         cpus = max(share.tasks * (shape.cpus_per_task or 1), share.gpus * (shape.cpus_per_gpu or 0))
         memory, per = shape.memory_mib or 0, shape.memory_per
@@ -81,7 +102,7 @@ class Need:
             memory = int(min(node.memory_mib, self.most_memory))
         return Room(cpus, memory, share.gpus)
 
-    def offer(self, node: Node, room: Room) -> Share | None:
+    def _offer(self, node: Node, room: Room) -> Share | None:
         def fits(share: Share) -> bool:
             taken = self.takes(node, share)
             return (
@@ -116,9 +137,7 @@ class Need:
                 key=lambda slot: (
                     slot.node.name not in self.required,
                     *((0, 0) if self.is_even else (-offers[slot][first], -offers[slot][second])),
-                    *((len(slot.node.gpus), slot.node.cpus) if self.is_exclusive else ()),
-                    *("POWERED_DOWN" in slot.node.flags, "PLANNED" in slot.node.flags),
-                    *(len(slot.node.gpus), slot.node.cpus),
+                    self.preference(slot),
                 ),
             )
             tasks = gpus = 0

@@ -1,7 +1,10 @@
 """A job's priority by its factors, as Slurm's multifactor plugin weighs them."""
 
+import math
+
 from queues.allocations.demand import Demand
 from queues.answers.cases import Case
+from queues.answers.line import Crowd, LaneKey, Place
 from queues.models import Job
 from queues.slurm.values import tres
 
@@ -69,7 +72,7 @@ def demand_of(job: Job) -> Demand:
     )
 
 
-def ahead(case: Case, demand: Demand) -> list[Job]:
+def ahead(case: Case, demand: Demand) -> Crowd:
     """The competing jobs that Slurm would serve first. In doubt, a job is ahead of a new one."""
     scene, job = case.scene, case.job
     if job:
@@ -77,12 +80,13 @@ def ahead(case: Case, demand: Demand) -> list[Job]:
     else:
         mine = (1 - _SLACK) * sum((factors(case, demand) or {}).values())
     # A job in a reservation goes before any that is in none, and then the partition's tier counts.
-    own = (bool(case.request.reservation), case.partition.priority_tier, mine)
+    own = bool(case.request.reservation), case.partition.priority_tier
 
-    def is_ahead(other: Job) -> bool:
-        names = other.partition.split(",")
+    def place(lane: LaneKey) -> Place:
+        names = lane.partitions.split(",")
         tiers = (scene.partitions[name].priority_tier for name in names if name in scene.partitions)
-        theirs = (bool(other.reservation), max(tiers, default=0), other.priority)
-        return theirs > own or (theirs == own and (not job or other.job_id < job.job_id))
+        if (theirs := (bool(lane.reservation), max(tiers, default=0))) != own:
+            return (math.inf if theirs > own else -math.inf), 0
+        return -mine, job.job_id if job else math.inf
 
-    return [other for other in scene.competing if other != job and is_ahead(other)]
+    return scene.line.before({lane: place(lane) for lane in scene.line.lanes}, but=job)

@@ -50,8 +50,16 @@ def _budget(case: Case, quota: Quota, amount: float) -> Iterator[Hindrance]:
 def _shared(case: Case, quota: Quota, amount: float, nodes: Sequence[str]) -> Iterator[Hindrance]:
     """Use is counted in the queue, which is newer than Slurm's count. That adds hidden jobs."""
     scene, limit, user = case.scene, quota.limit, case.member.user
-    jobs = scene.counted(demands.sharing(quota, user, case.request.account))
-    jobs = [job for job in jobs if job.is_holding or ("Submit" in limit.name and job.is_waiting)]
+    key = (
+        "counted",
+        quota.holder,
+        limit.name[-2:],
+        "Submit" in limit.name,
+        user,
+        case.request.account,
+    )
+    sharing = partial(demands.sharing, quota, user, case.request.account)
+    jobs = scene.memo(key, lambda: scene.counted(sharing(), with_waiting="Submit" in limit.name))
     use = _meter(quota, scene.now)
     if limit.resource == "node" and "Mins" not in limit.name:  # one that they hold counts once
         amount -= len(set(nodes) & _nodes(jobs))
@@ -133,7 +141,7 @@ def _licenses(case: Case) -> Iterator[Hindrance]:
             continue
         held = {
             job: amount
-            for job in scene.running.values()
+            for job in scene.census.jobs.values()
             if job.licenses and (amount := options.licenses(job.licenses.lower()).get(name.lower()))
         }
         # The rest are in hidden jobs, in reservations, or in use outside this cluster.

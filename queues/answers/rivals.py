@@ -2,30 +2,34 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from queues.allocations.demand import A_YEAR_S
 from queues.answers.cases import Case, request_of
 from queues.answers.floor import Block, Slot
+from queues.answers.line import Crowd
 from queues.answers.scene import Scene
-from queues.answers.timing import Search
+from queues.answers.timing import Blocks, Search
 from queues.models import Job, Reservation
 from queues.slurm.values import hostlist
 
 _TRIED = 50  # of those without a plan
 
 
-def plans(case: Case, ahead: Sequence[Job]) -> dict[str, list[Block]]:
+def plans(case: Case, ahead: Crowd) -> dict[str, list[Block]]:
     """By node. The backfill scheduler keeps whole nodes for the jobs that it has planned."""
-    planned = tuple(job for job in ahead if job.planned_nodes and job.expected_start_at)
-    untried = () if case.job else tuple(itertools.islice(_tasks(unplanned(case, ahead)), _TRIED))
-    known, key = case.scene.worked_out, ("plans", planned, untried)
-    if key not in known:
-        known[key] = _blocks_of(case.scene, planned)
-        _start_those_that_fit(case.scene, untried, known[key])
-    found: dict[str, list[Block]] = known[key]
-    return found
+    scene, planned = case.scene, ahead.where(lane for lane in ahead.lengths if lane.is_planned)
+    loose = unplanned(case, ahead)
+    first = [] if case.job else loose.where(k for k in loose.lengths if k.is_untried).first(_TRIED)
+    untried = list(itertools.islice((j for j in first for _ in range(j.task_count or 1)), _TRIED))
+
+    def plan() -> dict[str, list[Block]]:
+        found = _blocks_of(scene, [job for job in planned.first() if job.expected_start_at])
+        _start_those_that_fit(scene, untried, found)
+        return found
+
+    return scene.memo(("plans", *planned.lengths.items(), planned.but, *untried), plan)
 
 
 def _blocks_of(scene: Scene, planned: Sequence[Job]) -> dict[str, list[Block]]:
@@ -38,21 +42,37 @@ def _blocks_of(scene: Scene, planned: Sequence[Job]) -> dict[str, list[Block]]:
     return found
 
 
-def unplanned(case: Case, ahead: Sequence[Job]) -> list[Job]:
+def unplanned(case: Case, ahead: Crowd) -> Crowd:
     """Those that could want the same nodes."""
-    partitions = {name for slot in case.eligible for name in slot.node.partitions}
-    return [
-        job
-        for job in ahead
-        if not (job.planned_nodes or job.is_stuck)
-        and job.reservation == case.request.reservation
-        and not partitions.isdisjoint(job.partition.split(","))
-    ]
+    return ahead.where(
+        lane
+        for lane in ahead.lengths
+        if not (lane.is_planned or lane.is_stuck)
+        and lane.reservation == case.request.reservation
+        and lane.is_in(case.pool.partitions)
+    )
 
 
-def reserved(case: Case, slot: Slot) -> list[Block]:
-    blocks = case.scene.reserved.get(slot.node.name, ())
-    return [one for one in blocks if not (one.reservation and _lets_in(one.reservation, case))]
+def open_to(case: Case) -> frozenset[str]:
+    """The reservations that do not keep it off their nodes."""
+    return frozenset(name for name, one in case.scene.reservations.items() if _lets_in(one, case))
+
+
+def reserved(scene: Scene, let_in: frozenset[str], slot: Slot) -> list[Block]:
+    blocks = scene.blocks_on(slot)
+    if not let_in:
+        return blocks
+    return [one for one in blocks if not (one.reservation and one.reservation.name in let_in)]
+
+
+def closures(case: Case, let_in: frozenset[str]) -> list[Block]:
+    """The times when one reservation keeps it off every node."""
+    pool, found = case.pool, list[Block]()
+    for name, one in case.scene.reservations.items():
+        covers = partial(frozenset.issuperset, one.node_names, pool.names)
+        if name not in let_in and not one.cores and pool.memo(one.digest, covers):
+            found += case.scene.turns[name]
+    return found
 
 
 def _lets_in(other: Reservation, case: Case) -> bool:
@@ -79,19 +99,16 @@ def _start_those_that_fit(scene: Scene, jobs: Sequence[Job], found: dict[str, li
         if request in failed or request.partition not in scene.partitions:
             continue
         rival = Case(scene, scene.viewer, request, job)
-        slots = [slot for slot in rival.eligible if slot.node.cpus_free and not slot.is_out]
-        blocks = partial(_blocks, rival, found)
-        given = Search(rival.need, slots, rival.duration_s, rival.most_cpus, blocks).at(scene.now)
+        blocks = partial(_blocks, partial(reserved, scene, open_to(rival)), found)
+        search = Search(
+            rival.need, rival.pool, scene.now, rival.duration_s, rival.most_cpus, blocks
+        )
+        given = search.at(scene.now)
         failed |= set() if given else {request}
         for slot, share in (given or {}).items():
             part, end = rival.need.takes(slot.node, share), scene.now + rival.duration_s
             found[slot.node.name].append(Block(scene.now, end, job=job, part=part))
 
 
-def _blocks(case: Case, found: dict[str, list[Block]], slot: Slot) -> list[Block]:
-    return [*reserved(case, slot), *found.get(slot.node.name, ())]
-
-
-def _tasks(jobs: Sequence[Job]) -> Iterator[Job]:
-    untried = (job for job in jobs if job.reason in ("", "Priority", "SchedDefer"))
-    return (job for job in untried for _ in range(job.task_count or 1))
+def _blocks(reserved: Blocks, found: dict[str, list[Block]], slot: Slot) -> list[Block]:
+    return [*reserved(slot), *found.get(slot.node.name, ())]

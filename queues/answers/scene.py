@@ -4,30 +4,23 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, cached_property
-from typing import Any
 
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from queues import visibility
 from queues.access import Access
 from queues.allocations.precedence import Limits
 from queues.answers.answer import UNKNOWN
-from queues.answers.floor import Block, Room, Slot
-from queues.models import Association, Job, Partition, Placement, Reservation
-from queues.occupancy import natural_order
-from queues.slurm.values import hostlist, states
+from queues.answers.floor import Block, Floor, Room, Slot
+from queues.answers.line import COMPETING, Line
+from queues.census import Census
+from queues.memos import Memo
+from queues.models import Association, Job, Partition, Reservation
+from queues.slurm.values import hostlist
 
 _TURNS = 64  # of a repeating reservation
-# With any other reason a job is not in the race for nodes, unless Slurm has planned for it anyway:
-# it does so even for one that its partition bars.
-COMPETING = Q(priority__gt=0) & (
-    Q(reason__in=("", "Priority", "Resources", "SchedDefer"))
-    | Q(reason__startswith="ReqNodeNotAvail")
-    | Q(reason__startswith="Nodes required")
-    | ~Q(planned_nodes="")
-)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,17 +37,21 @@ class Member:
 
 
 class Scene:
-    def __init__(self, access: Access, jobs: QuerySet[Job]) -> None:
-        """`jobs` are those that the viewer may see."""
+    def __init__(self, access: Access, census: Census | None = None) -> None:
         self.access, self.cluster = access, access.cluster
         self.now = timezone.now().timestamp()
-        self.jobs = jobs.filter(cluster=self.cluster)
-        self.queue = self.jobs.filter(left_queue_at=None)
+        self.jobs = visibility.jobs_on(access)
+        self.queue = self.jobs.filter(Job.ACTIVE)
         self.viewer = Member(access, Limits(access))
-        self.member, self.slots_in = cache(self._member), cache(self._slots_in)
-        self.counted, self.kinds_in = cache(self._counted), cache(self._kinds_in)
-        self.totals_in, self.hides_nodes_of = cache(self._totals_in), cache(self._hides_nodes_of)
-        self.worked_out: dict[object, Any] = {}  # by those who ask, for the cases that follow
+        self.member, self.blocks_on = cache(self._member), cache(self._blocks_on)
+        self.kinds_in, self.totals_in = cache(self._kinds_in), cache(self._totals_in)
+        self.memo = Memo()  # what one question has worked out, for those that follow
+        if census:
+            self.census = census
+
+    @cached_property
+    def census(self) -> Census:
+        return visibility.visible_census(self.access)
 
     @property
     def sees_all_jobs(self) -> bool:
@@ -66,37 +63,32 @@ class Scene:
         return {partition.name: partition for partition in self.access.partitions}
 
     @cached_property
-    def running(self) -> dict[int, Job]:
-        return {job.pk: self._own(job) for job in self.queue.filter(state__in=states.HOLDING)}
-
-    @cached_property
-    def competing(self) -> list[Job]:
-        """The highest priority first."""
-        waiting = self.queue.filter(COMPETING, state="PENDING")
-        return [self._own(job) for job in waiting.order_by("-priority", "submitted_at", "job_id")]
+    def line(self) -> Line:
+        return self.census.memo(Line, lambda: Line(self.jobs))
 
     @cached_property
     def knows_plans(self) -> bool:
         """Whether a node that is kept for a waiting job can be traced to it."""
-        return self.sees_all_jobs and not any(
-            job.expected_start_at and job.shape is None and not job.planned_nodes
-            for job in self.competing
+        untraced = self.jobs.filter(Job.WAITING, shape__isnull=True, planned_nodes="")
+        untraced = untraced.exclude(expected_start_at=None)
+        return self.sees_all_jobs and not self.census.memo(
+            "untraced", untraced.filter(COMPETING).exists
         )
 
     @cached_property
+    def floor(self) -> Floor:
+        return Floor.of(self.census, self.now)
+
+    @property
     def slots(self) -> dict[str, Slot]:
-        on_node = defaultdict(list)
-        held = Placement.objects.filter(job__cluster=self.cluster, job__state__in=states.HOLDING)
-        for placement in held:
-            if job := self.running.get(placement.job_id):
-                placement.job = job
-                on_node[placement.node].append(placement)
-        nodes = sorted(visibility.visible_nodes(self.access), key=lambda n: natural_order(n.name))
-        return {node.name: Slot(node, on_node[node.name], self.now) for node in nodes}
+        return self.floor.slots
+
+    def slots_in(self, partition: str) -> list[Slot]:
+        return self.floor.slots_in(partition)
 
     @cached_property
     def gpu_models(self) -> list[str]:
-        return sorted({g.type for slot in self.slots.values() for g in slot.node.gpus if g.type})
+        return sorted({g.type for slot, _ in self.kinds_in("") for g in slot.node.gpus if g.type})
 
     @cached_property
     def reservations(self) -> dict[str, Reservation]:
@@ -104,28 +96,36 @@ class Scene:
         return {one.name: one for one in shown if one.ends_at.timestamp() > self.now}
 
     @cached_property
-    def reserved(self) -> dict[str, list[Block]]:
-        """By node. One that is set aside for something that we may not see has no known end."""
-        found: dict[str, list[Block]] = defaultdict(list)
-        for one in self.reservations.values():
-            turns = self._turns(one)
-            for name in one.node_names & self.slots.keys():
-                cores, node = one.cores_on.get(name), self.slots[name].node
-                idle = (cores or 0) * node.threads_per_core - self.slots[name].cpus_in(one)
-                part = Room(max(0, idle), 0, 0) if cores else None
-                found[name] += (Block(start, end, one, part=part) for start, end in turns)
-        for name, slot in self.slots.items():
-            is_explained = any(block.meets(self.now, 1) for block in found.get(name, ()))
-            if slot.is_away or (slot.node.condition.is_set_aside and not is_explained):
-                found[name].append(Block(0, UNKNOWN))
-        return dict(found)
+    def turns(self) -> dict[str, list[Block]]:
+        """Of each reservation."""
+        return {
+            name: [Block(start, end, one) for start, end in self._turns(one)]
+            for name, one in self.reservations.items()
+        }
 
-    def is_lost(self, slot: Slot) -> bool:
+    def _blocks_on(self, slot: Slot) -> list[Block]:
+        """One that is set aside for something that we may not see has no known end."""
+        node, found = slot.node, list[Block]()
+        for name, one in self.reservations.items():
+            if cores := one.cores_on.get(node.name):
+                part = Room(max(0, cores * node.threads_per_core - slot.cpus_in(one)), 0, 0)
+                found += (replace(block, part=part) for block in self.turns[name])
+            elif node.name in one.node_names:
+                found += self.turns[name]
+        if slot.is_away or (slot.is_set_aside and not any(b.meets(self.now, 1) for b in found)):
+            found.append(Block(0, UNKNOWN))
+        return found
+
+    @cached_property
+    def lost(self) -> frozenset[Slot]:
         """Out of service, other than for a maintenance that has an end."""
-        blocks = self.reserved.get(slot.node.name, ()) if slot.is_out else ()
-        return slot.is_out and not any(
-            one.reservation and one.reservation.is_maintenance and one.meets(self.now, 1)
-            for one in blocks
+        return frozenset(
+            slot
+            for slot in self.floor.out
+            if not any(
+                one.reservation and one.reservation.is_maintenance and one.meets(self.now, 1)
+                for one in self.blocks_on(slot)
+            )
         )
 
     def _turns(self, reservation: Reservation) -> list[tuple[float, float]]:
@@ -136,43 +136,39 @@ class Scene:
             turns.append((start.timestamp(), end.timestamp()))
         return turns
 
-    def _own(self, job: Job) -> Job:
-        job.cluster = self.cluster
-        return job
-
-    def _slots_in(self, partition: str) -> list[Slot]:
-        return [slot for slot in self.slots.values() if partition in slot.node.partitions]
-
     def kind_of(self, slot: Slot) -> object:
-        node = slot.node
-        sizes = node.cpus, node.threads_per_core, node.memory_mib
-        return sizes, tuple(gpu.type for gpu in node.gpus), node.features, self.is_lost(slot)
+        return slot.kind, slot in self.lost
 
     def _kinds_in(self, partition: str) -> list[tuple[Slot, int]]:
-        """One node of each kind, and how many are like it."""
-        alike: dict[object, Slot] = {}
-        slots = self.slots_in(partition)
-        return list(Counter(alike.setdefault(self.kind_of(one), one) for one in slots).items())
+        """One node of each kind, and how many are like it. Blank is the whole cluster."""
+        alike, counts = dict[object, Slot](), Counter[Slot]()
+        for slot, count in self.floor.kinds_in(partition):
+            counts[alike.setdefault(self.kind_of(slot), slot)] += count
+        return list(counts.items())
 
-    def _hides_nodes_of(self, partition: str) -> bool:
+    def hides_nodes_of(self, partition: str) -> bool:
         """By PrivateData; Slurm 22.05 also leaves out cloud nodes that are powered down."""
-        listed = hostlist.expand(self.partitions[partition].nodelist)
-        return not self.slots or any(name not in self.slots for name in listed)
+        listed = self.partitions[partition].nodelist
+        return not self.slots or self.floor.memo(
+            ("hidden", listed), lambda: not self.slots.keys() >= set(hostlist.expand(listed))
+        )
 
     def _totals_in(self, partition: str) -> Counter[str]:
-        """By resource. Blank is the whole cluster."""
+        """By resource."""
         totals: Counter[str] = Counter()
-        for slot in self.slots_in(partition) if partition else self.slots.values():
+        for slot, count in self.kinds_in(partition):
             node = slot.node
-            totals.update({"node": 1, "cpu": node.cpus, "mem": node.memory_mib})
-            totals.update(
-                name for gpu in node.gpus for name in ("gres/gpu", f"gres/gpu:{gpu.type}")
-            )
+            totals.update({"node": count, "cpu": count * node.cpus, "mem": count * node.memory_mib})
+            for gpu in node.gpus:
+                totals.update({"gres/gpu": count, f"gres/gpu:{gpu.type}": count})
         return totals
 
-    def _counted(self, sharing: Q) -> list[Job]:
-        """The jobs in the queue that share a limit."""
-        return [self._own(job) for job in self.queue.filter(sharing).exclude(state__in=Job.OVER)]
+    def counted(self, sharing: Q, *, with_waiting: bool) -> list[Job]:
+        """The jobs that share a limit."""
+        jobs, running = self.jobs.filter(sharing), self.census.jobs
+        pks = sorted(jobs.filter(Job.HOLDING).values_list("pk", flat=True))
+        waiting = jobs.filter(Job.WAITING).order_by("pk") if with_waiting else ()
+        return [*(running[pk] for pk in pks if pk in running), *waiting]
 
     @cached_property
     def _associations(self) -> dict[str, list[Association]]:

@@ -1,6 +1,7 @@
 """In words: which resource the nodes are short of."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 from queues import quantities, wording
 from queues.answers.answer import some
@@ -8,11 +9,17 @@ from queues.answers.floor import Room, Slot
 from queues.answers.needs import Need
 
 
-def describe(need: Need, slots: Sequence[Slot], room_of: Callable[[Slot], Room], free: str) -> str:
+def alike(slots: Iterable[Slot], key: Callable[[Slot], object]) -> Counter[Slot]:
+    """The first of those with the same key stands for them all."""
+    first: dict[object, Slot] = {}
+    return Counter([first.setdefault(key(slot), slot) for slot in slots])
+
+
+def describe(need: Need, slots: Counter[Slot], room_of: Callable[[Slot], Room], free: str) -> str:
     """`free` is " free" where the rooms are what is free, and "" where they are whole nodes."""
     count, rooms = need.min_nodes, {slot: room_of(slot) for slot in slots}
-    if len(rooms) < count:
-        return f"It needs {some(count, 'node')}, and {_there_are(len(rooms))} that it could use."
+    if slots.total() < count:
+        return f"It needs {some(count, 'node')}, and {_there_are(slots.total())} that it could use."
     where = "on one node" if count == 1 else f"on each of {count} nodes"
     model = wording.model_name(need.model)
 
@@ -29,19 +36,21 @@ def describe(need: Need, slots: Sequence[Slot], room_of: Callable[[Slot], Room],
         wanted = {slot: need.takes(slot.node, need.least)[at] for slot in rooms}
         has = {slot: int(min(rooms[slot][at], cap)) for slot in rooms}
         enough = {slot: room for slot, room in rooms.items() if has[slot] >= wanted[slot]}
-        if len(enough) < count and at == 0 and need.is_exclusive and free:
-            return f"It needs {some(count, 'whole node')}, and {_idle(len(enough))}{among}."
-        if len(enough) < count:
+        found = sum(slots[slot] for slot in enough)
+        if found < count and at == 0 and need.is_exclusive and free:
+            return f"It needs {some(count, 'whole node')}, and {_idle(found)}{among}."
+        if found < count:
             best = max((slot for slot in rooms if slot not in enough), key=has.__getitem__)
             needs = f"It needs {write(wanted[best])} {where}"
             if enough:
-                return f"{needs}, and only {len(enough)}{among} {_have(len(enough))} that{free}."
+                return f"{needs}, and only {found:,}{among} {_have(found)} that{free}."
             if not has[best]:
                 return f"{needs}, and none{among} has any{free}."
             return f"{needs}, and the most{free}{among} is {write(has[best])}, on {best.node}."
         among = " of those with the GPUs" if at == 2 and len(enough) < len(rooms) else among
         rooms = enough
-    offers = [offer for slot, room in rooms.items() if (offer := need.offer(slot.node, room))]
+    each = ((need.offer(slot.node, room), slots[slot]) for slot, room in rooms.items())
+    offers = [offer for offer, nodes in each if offer for _ in range(nodes)]
     most = len(offers) if need.max_nodes > len(offers) else int(need.max_nodes)
     within = f" on {some(most, 'node')}" if most < len(offers) else ""
     tasks, found = (sum(sorted((o[at] for o in offers), reverse=True)[:most]) for at in (0, 1))

@@ -4,35 +4,43 @@ from collections import defaultdict
 
 from django.conf import settings
 
+from queues import bulk, census
 from queues.access import Access
 from queues.answers import why
 from queues.answers.answer import Kind
-from queues.answers.cases import request_of
 from queues.answers.scene import Scene
-from queues.collector import sync
+from queues.digests import digest
 from queues.identities import of_the_collector, private_kinds
 from queues.models import Cluster, Job
-from queues.slurm.values import dependencies, states
+from queues.slurm.values import dependencies
+
+_OWN = ("pk", "job_id", "display_id", "dependency", "stuck_on")
+# All else that a bar depends on.
+_LIKE = (
+    *("user", "account", "partition", "qos", "reservation", "state", "reason", "planned_nodes"),
+    *("shape", "time_limit_s", "licenses", "node_count", "cpus", "gpus", "gpu_types", "memory_mib"),
+)
 
 
 def changes(cluster: Cluster) -> dict[str, list[int]]:
     """By their new mark, the rows whose mark has to change."""
-    scene = Scene(Access(cluster, of_the_collector(cluster)), cluster.jobs.all())
+    access = Access(cluster, of_the_collector(cluster))
+    scene = Scene(access, census.of_nodes(cluster.nodes.all()))  # running jobs bar nothing
     # Every viewer of a job sees its mark.
     hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(cluster)
     secret = (Kind.SHAPE, Kind.OUTAGE) if hides_nodes else ()
     known: dict[object, str] = {}
     marks, old, awaiting = {}, {}, {}
     ids: dict[str, int] = {}
-    for job in scene.queue.filter(state__in=states.WAITING).iterator(2000):
-        job.cluster = cluster
-        like = job.user, job.reason, bool(job.planned_nodes), request_of(job, job.partition)
-        if like not in known:
-            known[like] = next((str(k) for k in _bars(scene, job) if k not in secret), "")
-        marks[job.pk], old[job.pk] = known[like], job.stuck_on
-        ids[str(job.job_id)] = ids[job.display_id] = job.pk
-        if job.dependency:
-            awaiting[job.job_id] = job.dependency
+    rows = cluster.jobs.filter(Job.WAITING).values_list(*_OWN, *_LIKE)
+    for pk, job_id, display_id, dependency, old[pk], *like in rows.iterator(2000):
+        if (key := digest(like)) not in known:
+            job = Job(pk=pk, cluster=cluster, **dict(zip(_LIKE, like, strict=True)))
+            known[key] = next((str(k) for k in _bars(scene, job) if k not in secret), "")
+        marks[pk] = known[key]
+        ids[str(job_id)] = ids[display_id] = pk
+        if dependency:
+            awaiting[job_id] = dependency
     for job_id in sorted(awaiting):  # a job can wait only for earlier ones
         is_dead = [
             entry.has_failed or bool(marks.get(ids.get(entry.display_id, 0)))
@@ -56,5 +64,5 @@ def _bars(scene: Scene, job: Job) -> list[Kind]:
 
 def store(changed: dict[str, list[int]]) -> None:
     for mark, pks in changed.items():
-        for jobs in sync.in_batches(Job.objects.all(), pks):
+        for jobs in bulk.in_batches(Job.objects.all(), pks):
             jobs.update(stuck_on=mark)

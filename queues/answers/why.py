@@ -92,14 +92,10 @@ class Why:
     @cached_property
     def rank(self) -> tuple[int, int] | None:
         """Its place among the jobs that compete in its partition, and how many those are."""
-        if self.judge is None or self.job not in self.scene.competing:
+        if self.judge is None or not self.scene.line.everyone.has(self.job):
             return None
-        name = self.judge.case.partition.name
-
-        def count(jobs: Sequence[Job]) -> int:
-            return sum(job.task_count or 1 for job in jobs if name in job.partition.split(","))
-
-        return count(self.judge.ahead) + 1, count(self.scene.competing)
+        name, everyone = self.judge.case.partition.name, self.scene.line.everyone
+        return self.judge.ahead.in_partition(name).tasks + 1, everyone.in_partition(name).tasks
 
     @cached_property
     def factors(self) -> list[tuple[str, int]]:
@@ -161,7 +157,7 @@ class Why:
         if self.job.reason != "Priority" or self.judge is None or not self.rank:
             return plain
         name, (place, _) = self.judge.case.partition.name, self.rank
-        ahead = [job for job in self.judge.ahead if name in job.partition.split(",")]
+        ahead = self.judge.ahead.in_partition(name).first(1)
         if not ahead:
             return plain
         text = f"In partition {name}, {some(place - 1, 'job')} of higher priority "

@@ -1,6 +1,7 @@
 """One collection of one cluster."""
 
 import logging
+import secrets
 import time
 from collections.abc import Collection, Iterable
 
@@ -9,7 +10,7 @@ from django.utils import timezone
 
 from queues import leases
 from queues.collector import extras, schedule
-from queues.collector.sources import ACCOUNTING, GROUPS, KINDS, Kind, Update
+from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_CENSUS, KINDS, Kind, Update
 from queues.models import Cluster, Source
 from queues.slurm.backend import BackendError, NoAccounting, Unreachable
 
@@ -27,13 +28,16 @@ def collect_what_is_due(name: str) -> None:
         collect(cluster, only_due=True)
 
 
-def collect(cluster: Cluster, *, only_due: bool = False) -> bool:
+def collect(
+    cluster: Cluster, names: Collection[str] | None = None, *, only_due: bool = False
+) -> bool:
     """False if another collection of this cluster is under way. Failures go to its sources."""
     with leases.hold(f"collect {cluster.name}") as lease:
         if lease is None:
             return False
         cluster.refresh_from_db()
-        is_whole = _collect(cluster, schedule.due(cluster) if only_due else KINDS, lease)
+        names = schedule.due(cluster) if only_due else KINDS if names is None else names
+        is_whole = _collect(cluster, names, lease)
         extras.store_calls(cluster)
         return is_whole
 
@@ -43,6 +47,7 @@ def record_outage(cluster: Cluster, error: BackendError) -> None:
         source, _ = Source.objects.get_or_create(cluster=cluster, name=name)
         source.tried_at = timezone.now()
         _store(source, error)
+    _revise(cluster, ())
 
 
 def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bool:
@@ -59,12 +64,24 @@ def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bo
             elif isinstance(result, NoAccounting):
                 outages = dict.fromkeys(ACCOUNTING, result)
             results.append((source, result))
+        if not results:
+            continue
         with transaction.atomic():
             if not lease.renew():
                 return False
             for source, result in results:
                 _store(source, result)
+            _revise(cluster, [source.name for source, _ in results])
     return True
+
+
+def _revise(cluster: Cluster, names: Collection[str]) -> None:
+    """Tells pages that what they have is out of date."""
+    revised = {"revision": secrets.randbits(63)}
+    if not set(names).isdisjoint(IN_THE_CENSUS):
+        revised["live_revision"] = revised["revision"]
+    vars(cluster).update(revised)
+    cluster.save(update_fields=revised)
 
 
 def _read(kind: Kind, cluster: Cluster) -> Update | BackendError:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from queues.allocations import ledger
 from queues.collector import sync
 from queues.models import Call, Cluster, Job, UnixUser
 from queues.slurm.backend import Backend, BackendError
@@ -56,7 +57,9 @@ def unmeasured(cluster: Cluster) -> list[Job]:
 
 def store_usage(asked: Sequence[Job], found: Sequence[UsageRecord]) -> None:
     by_key = {(record.job_id, record.submitted_at): record for record in found}
-    Job.objects.filter(pk__in=[job.pk for job in asked]).update(usage_asked=True)
+    rows = Job.objects.filter(pk__in=[job.pk for job in asked])
+    ledger.withdraw(rows)
+    rows.update(usage_asked=True)
     for job in asked:
         if record := by_key.get((job.job_id, job.submitted_at)):
             Job.objects.filter(pk=job.pk).update(

@@ -6,11 +6,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from queues import bulk
+from queues.allocations import ledger
 from queues.collector import jobs, sync
-from queues.models import Cluster, Coverage, Job
+from queues.jobs import terms
+from queues.models import Cluster, Coverage, Job, Term
 from queues.slurm.backend import Backend, BackendError, Reading
 from queues.slurm.records import JobRecord
 from queues.slurm.values import states
@@ -22,7 +25,7 @@ JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
 MAX_JOBS, BUDGET_S = 10_000, 10
 LATELY = timedelta(hours=1)
 MAX_RECALLED = 200
-MAX_DELETED = 5_000
+MAX_DELETED = MAX_BOOKED = 20_000
 
 # What accounting does not know, or knows less well than the queue did.
 _KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_path", "error_path")
@@ -89,6 +92,7 @@ def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRec
     unknown = cluster.jobs.filter(
         Q(state=Job.UNKNOWN) | Q(state=states.WAS_REQUEUED, ended_at=None),
         left_queue_at__gt=now - LATELY,
+        over_at__gt=now - LATELY,
     )
     wanted = set(
         unknown.order_by("-left_queue_at").values_list("job_id", "submitted_at")[:MAX_RECALLED]
@@ -102,29 +106,51 @@ def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRec
 def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
     """The queue knows better about the jobs that are still in it."""
     ended = {(job.job_id, job.submitted_at): job for job in records}
-    queue = cluster.jobs.filter(left_queue_at=None)
-    for queued in sync.in_batches(queue, list({job.job_id for job in records}), "job_id"):
-        for key in queued.values_list("job_id", "submitted_at"):
-            ended.pop(key, None)
+    for known in bulk.in_batches(cluster.jobs.all(), {job.job_id for job in records}, "job_id"):
+        ledger.withdraw(known)
+        for job_id, submitted_at, left in known.values_list(*Job.KEY, "left_queue_at"):
+            if left is None:
+                ended.pop((job_id, submitted_at), None)
     tracked = cluster.accounts_for_gpus
-    rows = (
-        jobs.columns_of(cluster, replace(job, gpus=job.gpus or 0) if tracked else job)
-        | {"left_queue_at": job.ended_at, "wait_counted": True}
-        for job in ended.values()
-    )
-    sync.upsert(cluster, Job, rows, keeping=_KEPT if tracked else (*_KEPT, "gpus", "gpu_types"))
+    for batch in bulk.batches(ended.values()):
+        rows = [
+            jobs.columns_of(cluster, replace(job, gpus=job.gpus or 0) if tracked else job)
+            | {"left_queue_at": job.ended_at, "wait_counted": True}
+            for job in batch
+        ]
+        terms.note(batch)
+        sync.upsert(cluster, Job, rows, _KEPT if tracked else (*_KEPT, "gpus", "gpu_types"))
+
+
+def _gone_for(cluster: Cluster, span: timedelta) -> QuerySet[Job]:
+    moment = timezone.now() - span
+    return cluster.jobs.filter(over_at__lte=moment, left_queue_at__lte=moment)
+
+
+def book(cluster: Cluster) -> None:
+    """Only the jobs that are kept, and once accounting has had time to tell of them."""
+    unbooked = _gone_for(cluster, 2 * OVERLAP).filter(is_booked=False)
+    if not settings.HISTORY.everyone:
+        unbooked = unbooked.filter(user=cluster.login_user)
+    for pks in bulk.batches(list(unbooked.values_list("pk", flat=True)[:MAX_BOOKED]), 5000):
+        ledger.book(Job.objects.filter(pk__in=pks))
 
 
 def prune(cluster: Cluster) -> None:
-    now = timezone.now()
-    oldest = now - settings.HISTORY.retention
-    expired = Q(left_queue_at__lt=oldest)
+    oldest = timezone.now() - settings.HISTORY.retention
+    _delete(_gone_for(cluster, settings.HISTORY.retention))
     if not settings.HISTORY.everyone:
         live = cluster.jobs.filter(left_queue_at=None).exclude(array_job_id=None).values("family")
         of_others = ~Q(user=cluster.login_user) & ~Q(family__in=live)  # an array stays whole
-        expired |= Q(left_queue_at__lt=now - LATELY) & of_others
-    ids = list(cluster.jobs.filter(expired).values_list("pk", flat=True)[:MAX_DELETED])
-    for batch in sync.in_batches(Job.objects.only("pk"), ids):
-        batch.delete()
+        _delete(_gone_for(cluster, LATELY).filter(of_others))
+    ledger.forget_empty_lines(oldest.date())
     # A node that has been down for longer keeps its reason, and loses only this line.
     cluster.node_events.filter(at__lt=oldest).delete()
+
+
+def _delete(expired: QuerySet[Job]) -> None:
+    deleted = list(expired.only("cluster", *Term.Kind.values)[:MAX_DELETED])
+    for batch in bulk.in_batches(Job.objects.only("pk"), (job.pk for job in deleted)):
+        ledger.withdraw(batch)
+        batch.delete()
+    terms.forget_unused(deleted)

@@ -1,17 +1,31 @@
 """The queue, and where its jobs run."""
 
+import secrets
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from queues import bulk
+from queues.allocations import ledger
 from queues.collector import sync
-from queues.models import Cluster, Job, Placement
+from queues.digests import digest
+from queues.jobs import terms
+from queues.models import Cluster, Job, Phase, Placement
 from queues.slurm.backend import Reading
-from queues.slurm.records import JobRecord, PlacementRecord
+from queues.slurm.records import AllocationRecord, JobRecord, PlacementRecord
 from queues.slurm.values import states
+
+
+class Stored(NamedTuple):
+    pk: int
+    priority: int
+
+
+def _queue(cluster: Cluster) -> QuerySet[Job]:
+    return cluster.jobs.filter(left_queue_at=None)
 
 
 def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
@@ -22,49 +36,94 @@ def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
         kin = ("heterogeneous", job.het_job_id, job.user)
     else:
         kin = (job.job_id, job.submitted_at)
-    return {**sync.fields_of(job), "family": sync.digest((cluster.pk, *kin)), "left_queue_at": None}
+    phase = Phase.WAITING if job.state in states.WAITING else Phase.RUNNING
+    is_over = job.state in states.ENDED
+    return {
+        **sync.fields_of(job),
+        "left_queue_at": None,
+        "phase": int(Phase.OVER if is_over else phase),
+        "over_at": (job.ended_at or job.started_at or job.submitted_at) if is_over else None,
+        "family": digest((cluster.pk, *kin)),
+        "name_key": terms.name_key(job.name),
+        "allocation": digest((job.started_at, job.nodelist, job.tres)),
+    }
 
 
-def _stamp(job: JobRecord) -> int:
-    return sync.digest((job.job_id, job.submitted_at, job.started_at, job.nodelist, job.tres))
+def stored(cluster: Cluster) -> dict[int, Stored]:
+    """The queue's rows, by their digest. One without a digest matches nothing."""
+    rows = _queue(cluster).values_list("digest", "pk", "priority")
+    return {old or secrets.randbits(63): Stored(pk, priority) for old, pk, priority in rows}
 
 
-def unplaced(cluster: Cluster, jobs: Sequence[JobRecord]) -> list[JobRecord]:
-    """Placement is costly to read, and changes only with a job's allocation."""
-    placed = Placement.objects.filter(job__cluster=cluster, job__left_queue_at=None)
-    known = set(placed.values_list("stamp", flat=True))
-    return [job for job in jobs if job.state in states.HOLDING and _stamp(job) not in known]
+def store(cluster: Cluster, before: Mapping[int, Stored], reading: Reading[JobRecord]) -> None:
+    digests = reading.digests or [digest(job) for job in reading.records]
+    read = dict(zip(digests, reading.records, strict=True))
+    kept = {
+        **{old: job.priority for old, job in read.items() if old in before},
+        **reading.unchanged,
+    }
+    moved = {before[old].pk: now for old, now in kept.items() if before[old].priority != now}
+    bulk.assign(Job, "priority", moved)
+    changed = {(job.job_id, job.submitted_at): (new, job) for new, job in read.items()}
+    for batch in bulk.batches(pair for pair in changed.values() if pair[0] not in before):
+        _write(cluster, batch)
+    unmatched = (row.pk for old, row in before.items() if old not in kept)
+    _note_departures(
+        cluster,
+        [
+            pk
+            for rows in bulk.in_batches(Job.objects.all(), unmatched)
+            for pk, job_id, submitted_at in rows.values_list("pk", "job_id", "submitted_at")
+            if (job_id, submitted_at) not in changed and str(job_id) not in reading.unreadable
+        ],
+    )
 
 
-def store(cluster: Cluster, reading: Reading[JobRecord]) -> None:
-    queue = cluster.jobs.filter(left_queue_at=None)
-    left = sync.write_changes(cluster, queue, reading, partial(columns_of, cluster))
-    restarted = queue.filter(restarts__gt=0)
-    for jobs in sync.in_batches(Job.objects.all(), left):
-        jobs.update(left_queue_at=timezone.now())
-        cut_short = jobs.exclude(state__in=states.ENDED)
-        cut_short.update(state=Job.UNKNOWN, reason="", ends_by=None, expected_start_at=None)
-        cut_short.filter(job_id__in=restarted.values("job_id")).update(state=states.WAS_REQUEUED)
+def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
+    records = [job for _, job in batch]
+    same_ids = cluster.jobs.filter(job_id__in=[job.job_id for job in records])
+    ledger.withdraw(same_ids)  # a job can come back
+    terms.note(records)
+    rows = [{**columns_of(cluster, job), "digest": new} for new, job in batch]
     # Once a job starts, the queue tells only what it was given.
-    unnoted = queue.filter(state="PENDING").exclude(requested_tres=F("tres"))
-    if unnoted.exists():
-        unnoted.update(requested_tres=F("tres"))
-    by_name = Q(output_path__contains="%x") | Q(error_path__contains="%x")
-    unnoted = queue.filter(by_name, name_at_start="", state__in=states.HOLDING).exclude(name="")
-    if unnoted.exists():
+    pending = [row | {"requested_tres": row["tres"]} for row in rows if row["state"] == "PENDING"]
+    sync.upsert(cluster, Job, pending)
+    sync.upsert(cluster, Job, [row for row in rows if row["state"] != "PENDING"])
+    if any("%x" in job.output_path + job.error_path for job in records):
+        by_name = Q(output_path__contains="%x") | Q(error_path__contains="%x")
+        unnoted = same_ids.filter(by_name, name_at_start="", state__in=states.HOLDING)
         unnoted.update(name_at_start=F("name"))
 
 
+def _note_departures(cluster: Cluster, pks: Sequence[int]) -> None:
+    now = timezone.now()
+    for jobs in bulk.in_batches(Job.objects.all(), pks):
+        jobs.update(left_queue_at=now, phase=Phase.OVER, over_at=Coalesce("over_at", now))
+        cut_short = jobs.exclude(state__in=states.ENDED)
+        cut_short.update(state=Job.UNKNOWN, reason="", ends_by=None, expected_start_at=None)
+        ids = list(cut_short.values_list("job_id", flat=True))
+        restarted = _queue(cluster).filter(job_id__in=ids, restarts__gt=0)
+        cut_short.filter(job_id__in=restarted.values("job_id")).update(state=states.WAS_REQUEUED)
+
+
+def unplaced(cluster: Cluster) -> dict[int, AllocationRecord]:
+    """By row. Placement is costly to read, and changes only with a job's allocation."""
+    rows = cluster.jobs.filter(Job.HOLDING).exclude(placed=F("allocation"))
+    return {
+        pk: AllocationRecord(*fields)
+        for pk, *fields in rows.values_list("pk", *AllocationRecord.__slots__)
+    }
+
+
 def store_placements(
-    cluster: Cluster, asked: Sequence[JobRecord], found: Mapping[int, Sequence[PlacementRecord]]
+    asked: Mapping[int, AllocationRecord], found: Mapping[int, Sequence[PlacementRecord]]
 ) -> None:
-    records = {job.job_id: job for job in asked}
-    queue = cluster.jobs.filter(left_queue_at=None)
-    for jobs in sync.in_batches(queue, list(records), "job_id"):
-        rows = dict(jobs.values_list("pk", "job_id"))
-        Placement.objects.filter(job__in=rows).delete()
-        Placement.objects.bulk_create(
-            Placement(job_id=pk, stamp=_stamp(records[job_id]), **sync.fields_of(placement))
-            for pk, job_id in rows.items()
-            for placement in found.get(job_id, ())
-        )
+    for pks in bulk.batches(asked):
+        Placement.objects.filter(job__in=pks).delete()
+        rows = [
+            {"job_id": pk, **sync.fields_of(placement)}
+            for pk in pks
+            for placement in found.get(asked[pk].job_id, ())
+        ]
+        bulk.insert(Placement, rows)
+        Job.objects.filter(pk__in={row["job_id"] for row in rows}).update(placed=F("allocation"))

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from queues import summaries
 from queues.answers import idle
-from queues.models import Cluster, Sample
+from queues.models import Cluster, Phase, Sample
 from queues.slurm.records import NodeRecord
 from queues.slurm.values.states import NodeState
 
@@ -87,7 +87,8 @@ def _levels(nodes: Sequence[NodeRecord]) -> dict[str, int]:
 
 def _new_waits(cluster: Cluster) -> list[int]:
     """From when a job could have started, so that holds and dependencies do not count."""
-    started = cluster.jobs.filter(left_queue_at=None, wait_counted=False).exclude(started_at=None)
+    begun = cluster.jobs.filter(left_queue_at=None, phase__in=(Phase.RUNNING, Phase.OVER))
+    started = begun.filter(wait_counted=False).exclude(started_at=None)
     times = list(started.values_list("started_at", "eligible_at", "submitted_at"))
     if times:
         started.update(wait_counted=True)

@@ -9,7 +9,6 @@ from django.utils import timezone
 from queues.collector.sources import ACCOUNTING, KINDS, LIVE
 from queues.models import Cluster, Source
 
-MAX_BUSY_SHARE = 0.1  # of the time that one source may keep the controller busy
 MAX_RETRY_S = 60
 UNWATCHED_AFTER = timedelta(minutes=5)
 UNWATCHED_EVERY_S = 900
@@ -17,10 +16,10 @@ REFRESH_AT_MOST_EVERY = timedelta(seconds=5)
 
 
 def usual_interval_s(source: Source) -> float:
-    every_s = KINDS[source.name].every_s
+    kind = KINDS[source.name]
     if source.failures:
         return min(settings.TICK_S * 2 ** min(source.failures, 10), MAX_RETRY_S) + source.took_s
-    return max(every_s, source.took_s / MAX_BUSY_SHARE)
+    return min(kind.longest_s, max(kind.every_s, source.took_s / kind.busy_share))
 
 
 def is_due(cluster: Cluster, source: Source, now: datetime) -> bool:
@@ -42,6 +41,8 @@ def due(cluster: Cluster) -> list[str]:
     names = {name for name in KINDS if name not in known or is_due(cluster, known[name], now)}
     if "jobs" in names:  # the nodes decide which GPUs are busy, so are never the older
         names.add("nodes")
+    else:
+        names.discard("placements")
     if "allocations" in known and known["allocations"].failures and names & set(ACCOUNTING):
         names.add("allocations")  # so that a silent database costs one timeout, not one each
     is_new = cluster.unix_users.filter(checked_at=None, person__is_active=True)

@@ -4,6 +4,7 @@ Each reader talks to the backend and returns the writing still to do, so that th
 never locked while Slurm is slow.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -34,6 +35,8 @@ class Kind:
     name: str
     every_s: int
     read: Callable[[Cluster, Backend], Update]
+    busy_share: float = 0.1  # of the time that reading it may take; a slow one is read less often
+    longest_s: float = math.inf  # but no less often than this
 
 
 def _about(cluster: Cluster, **fields: object) -> Update:
@@ -143,22 +146,19 @@ def _allocations(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _jobs(cluster: Cluster, backend: Backend) -> Update:
-    reading = backend.jobs()
-    warning = _warning(reading)
-    unplaced = jobs.unplaced(cluster, reading.records)
-    try:
-        placements = backend.placements(unplaced)
-    except Unreachable:
-        raise
-    except BackendError as error:
-        placements, warning = {}, f"Where new jobs run could not be read: {error}"
-    return Update(
-        [
-            partial(jobs.store, cluster, reading),
-            partial(jobs.store_placements, cluster, unplaced, placements),
-        ],
-        warning,
-    )
+    before = jobs.stored(cluster)
+    reading = backend.jobs(before)
+    return Update([partial(jobs.store, cluster, before, reading)], _warning(reading))
+
+
+def _placements(cluster: Cluster, backend: Backend) -> Update:
+    asked = jobs.unplaced(cluster)
+    found = backend.placements(list(asked.values()))
+    return Update([partial(jobs.store_placements, asked, found)])
+
+
+def _ledger(cluster: Cluster, backend: Backend) -> Update:
+    return Update([partial(history.book, cluster)])
 
 
 def _warning(reading: Reading[Any]) -> str:
@@ -178,9 +178,10 @@ GROUPS = (
         Kind("partitions", 60, _partitions),
         Kind("switches", 600, _switches),
         Kind("reservations", 60, _reservations),
-        Kind("jobs", 15, _jobs),
+        Kind("jobs", 15, _jobs, busy_share=1 / 3),
         Kind("nodes", 15, _nodes),
     ),
+    (Kind("placements", 0, _placements, longest_s=35),),  # only ever after the jobs
     (
         Kind("licenses", 60, _licenses),
         Kind("users", 120, _users),
@@ -191,7 +192,9 @@ GROUPS = (
     (Kind("verdicts", 30, _stuck),),  # asks Slurm nothing
     (Kind("history", 60, _history),),
     (Kind("usage", 60, _usage),),
+    (Kind("ledger", 60, _ledger),),  # asks Slurm nothing
 )
 KINDS = {kind.name: kind for group in GROUPS for kind in group}
 LIVE = ("jobs", "nodes")
+IN_THE_CENSUS = (*LIVE, "placements", "verdicts")
 ACCOUNTING = ("allocations", "privacy", "history", "usage")

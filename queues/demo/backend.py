@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from queues.demo.world import World
 from queues.slurm.backend import BackendError, Reading
 from queues.slurm.records import (
     NODE_VERBS,
+    AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
@@ -111,13 +112,15 @@ class DemoBackend:
     def reservations(self) -> Reading[ReservationRecord]:
         return Reading(site.reservations(self._world()))
 
-    def jobs(self) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = ()) -> Reading[JobRecord]:
         world = self._world()
         oldest = world.now - simulation.FINISHED_SHOWN_S
         shown = (job for job in world.jobs if not job.ended_at or job.ended_at >= oldest)
         return Reading([reports.job_record(job, world.now) for job in shown])
 
-    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+    def placements(
+        self, jobs: Sequence[AllocationRecord]
+    ) -> Mapping[int, Sequence[PlacementRecord]]:
         wanted = {job.job_id for job in jobs}
         running = self._world().in_state("RUNNING")
         return {job.id: job.placements for job in running if job.id in wanted}

@@ -7,20 +7,16 @@ from datetime import datetime
 from typing import Any
 
 from django.conf import settings
-from django.core.paginator import Page, Paginator
-from django.db.models import Case, Exists, F, Max, Min, OuterRef, Q, QuerySet, Sum, When
+from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
-from queues.jobs.columns import COLUMNS
+from queues.jobs import paging
+from queues.jobs.paging import Order, Page, Selection
 from queues.models import Job
 from queues.slurm.values import states
 
-PER_PAGE = 50
-
-_PHASE = Case(When(state__in=states.WAITING, then=1), When(state__in=Job.OVER, then=2), default=0)
 # A task that has started knows what each is given.
 _LEAD = Coalesce(Min("pk", filter=Q(started_at__isnull=False)), Min("pk"))
-_LATEST = Coalesce("ended_at", "left_queue_at", "submitted_at")
 
 
 @dataclass
@@ -65,44 +61,28 @@ class Row:
         return not (cluster.has_accounting and is_kept)
 
 
-def _keys(sort: str) -> list[tuple[Any, bool]]:
-    """Each expression to sort by, and whether it descends. By default, live jobs come first."""
-    if not sort:
-        return [(_PHASE, False), (_LATEST, True), (F("job_id"), True)]
-    return [(COLUMNS[sort.lstrip("-")].sort, sort.startswith("-")), (F("job_id"), True)]
-
-
-def _directed(expression: Any, descends: bool) -> Any:
-    return expression.desc(nulls_last=True) if descends else expression.asc(nulls_last=True)
-
-
-def in_order(jobs: QuerySet[Job], sort: str) -> QuerySet[Job]:
-    return jobs.select_related("cluster").order_by(*(_directed(*key) for key in _keys(sort)), "pk")
-
-
-def unfolded(jobs: QuerySet[Job], sort: str, number: str | None) -> tuple[Page[Any], list[Row]]:
-    page = Paginator(in_order(jobs, sort), PER_PAGE).get_page(number)
-    return page, [Row(job) for job in page]
+def unfolded(jobs: Selection, order: Order, number: str | None) -> tuple[Page, list[Row]]:
+    page = paging.page_of(jobs, order, "pk", number)
+    found = Job.objects.select_related("cluster").in_bulk(page.keys)
+    return page, [Row(found[pk]) for pk in page.keys]
 
 
 def folded(
-    jobs: QuerySet[Job],
+    jobs: Selection,
     among: QuerySet[Job],
-    sort: str = "",
+    order: Order = paging.LATEST_FIRST,
     number: str | None = None,
-    per_page: int = PER_PAGE,
-) -> tuple[Page[Any], list[Row]]:
+    per_page: int = paging.PER_PAGE,
+) -> tuple[Page, list[Row]]:
     """Pages through whole submissions. Their other parts are looked up `among` these jobs."""
-    keys = {f"key{n}": key for n, key in enumerate(_keys(sort))}
-    extremes = {name: Max(key) if down else Min(key) for name, (key, down) in keys.items()}
-    families = (
-        jobs.values("family")
-        .annotate(lead=_LEAD, **extremes)
-        .order_by(*(_directed(F(name), down) for name, (_, down) in keys.items()), "family")
-    )
-    page = Paginator(families, per_page).get_page(number)
-    found = among.select_related("cluster").in_bulk([family["lead"] for family in page])
-    leads = [found[family["lead"]] for family in page]
+    page = paging.page_of(jobs, order, "family", number, per_page)
+    found = Job.objects.select_related("cluster").in_bulk(page.first_rows)
+    leads = [found[pk] for pk in page.first_rows]
+    if unstarted := [job.family for job in leads if job.array_job_id and not job.started_at]:
+        kin = Job.objects.filter(family__in=unstarted).values("family").annotate(lead=_LEAD)
+        better = among.select_related("cluster").filter(pk__in=[one["lead"] for one in kin])
+        by_family = {job.family: job for job in better}
+        leads = [by_family.get(job.family, job) for job in leads]
     arrays = tasks_of(among, [job.family for job in leads if job.array_job_id])
     parts = defaultdict(list)
     split = among.filter(family__in=[job.family for job in leads if job.het_job_id])

@@ -31,7 +31,7 @@ _JUNK = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 
 def report_is_due(job: Job) -> bool:
     """True for the one caller that should send a worker."""
-    if not job.cluster.has_accounting:
+    if not job.cluster.has_accounting or job.is_waiting:
         return False
     report, _ = Report.objects.get_or_create(job=job)
     ended = job.ended_at or job.left_queue_at

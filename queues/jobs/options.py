@@ -1,8 +1,9 @@
 """The choices in the address of the job list."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -14,8 +15,9 @@ from queues import quantities, visibility, wording
 from queues.access import Access
 from queues.filtering import Choice, Options, Text
 from queues.identities import Viewer, identity
-from queues.jobs import columns
-from queues.models import Job, Placement
+from queues.jobs import columns, terms
+from queues.jobs.paging import Order, Selection
+from queues.models import Job, Phase, Placement, Term
 from queues.slurm.values import states
 
 _GROUPS = {
@@ -58,6 +60,7 @@ class JobOptions(Options):
     reservation = Text("Reservation")
 
     sort = Choice("", _SORTS, label="Sort by")
+    among = Choice("", {"all": "All of history"}, label="Sort among")
     columns = forms.MultipleChoiceField(
         label="Columns", required=False, choices=[(key, key) for key in columns.COLUMNS]
     )
@@ -65,7 +68,8 @@ class JobOptions(Options):
     def __init__(self, query: QueryDict, viewer: Viewer) -> None:
         super().__init__(query)
         clusters = visibility.visible_clusters(viewer)
-        self.offer("cluster", (cluster.name for cluster in clusters))
+        self._clusters = {cluster.name: cluster for cluster in clusters}
+        self.offer("cluster", self._clusters)
         names = {
             partition.name
             for cluster in clusters
@@ -86,7 +90,9 @@ class JobOptions(Options):
     @property
     def is_narrowed(self) -> bool:
         return any(
-            self.chosen(name) for name in self.fields if name not in ("who", "sort", "columns")
+            self.chosen(name)
+            for name in self.fields
+            if name not in ("who", "sort", "among", "columns")
         )
 
     @property
@@ -103,53 +109,66 @@ class JobOptions(Options):
             return self.usual_columns
         return [column for key, column in columns.COLUMNS.items() if key == "id" or key in keys]
 
+    @property
+    def order(self) -> Order:
+        return Order(self.chosen("sort"), bool(self.chosen("among")))
+
     def narrow(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
-        plain = {
-            "cluster": "cluster__name",
-            "user": "user__iexact",
-            "account": "account__iexact",
-            "array": "array_job_id",
-            "reservation": "reservation",
+        """By all but their time, which leaves out no running or waiting job."""
+        if cluster := self._clusters.get(self.chosen("cluster")):
+            jobs = jobs.filter(cluster=cluster)
+        selectors: dict[str, Callable[[Any], Q]] = {
+            "user": partial(terms.called, Term.Kind.USER),
+            "account": partial(terms.called, Term.Kind.ACCOUNT),
+            "array": lambda number: Q(array_job_id=number),
+            "reservation": in_reservation,
+            "partition": terms.in_partition,
+            "node": on_node,
+            "state": _in_state,
         }
-        jobs = jobs.filter(
-            **{to: self.chosen(name) for name, to in plain.items() if self.chosen(name)}
-        )
-        if state := self.chosen("state"):
-            jobs = jobs.filter(state__in=states_named(state))
-            jobs = jobs.exclude(stuck_on="") if state == "stuck" else jobs
-        if since := self.chosen("since"):
-            start = timezone.now() - timedelta(seconds=quantities.read_duration_s(since))
-            unseen = Q(ended_at=None) & (Q(left_queue_at=None) | Q(left_queue_at__gte=start))
-            jobs = jobs.filter(Q(ended_at__gte=start) | unseen)
-        if partition := self.chosen("partition"):
-            jobs = jobs.filter(in_partition(partition))
-        if node := self.chosen("node"):
-            jobs = jobs.filter(on_node(node))
+        for name, select in selectors.items():
+            jobs = jobs.filter(select(self.chosen(name))) if self.chosen(name) else jobs
         for word in self.chosen("q").split():
-            jobs = jobs.filter(Q(name__icontains=word) | Q(user__iexact=word) | with_id(word))
+            of_user = terms.called(Term.Kind.USER, word)
+            jobs = jobs.filter(terms.with_name_holding(word) | of_user | with_id(word))
         return jobs
+
+    def in_time(self, jobs: QuerySet[Job]) -> Selection:
+        since, named = self.chosen("since"), states_named(self.chosen("state"))
+        span = since and timedelta(seconds=quantities.read_duration_s(since))
+        ended = Q(over_at__gte=timezone.now() - span) if span else Q(over_at__isnull=False)
+        return Selection(
+            jobs.none() if named and Job.OVER.issuperset(named) else jobs.filter(Job.ACTIVE),
+            jobs.none() if named and Job.OVER.isdisjoint(named) else jobs.filter(ended),
+        )
+
+
+def _in_state(choice: str) -> Q:
+    named = states_named(choice)
+    selected = Q(state__in=sorted(named)) & (~Q(stuck_on="") if choice == "stuck" else Q())
+    if states.WAITING.issuperset(named):
+        return selected & Q(phase=Phase.WAITING)
+    return selected & Q(phase=Phase.RUNNING) if states.HOLDING.issuperset(named) else selected
 
 
 def states_named(choice: str) -> Collection[str]:
     return _STATES[choice][1] if choice in _STATES else ()
 
 
-def in_partition(name: str) -> Q:
-    """A job may wait in several."""
-    return (
-        Q(partition=name)
-        | Q(partition__startswith=f"{name},")
-        | Q(partition__endswith=f",{name}")
-        | Q(partition__contains=f",{name},")
-    )
+def in_reservation(name: str) -> Q:
+    return Q(reservation=name, reservation__gt="")
 
 
 def on_node(name: str) -> Q:
     """A job on several nodes is known to each only if we saw it run."""
-    return Q(nodelist=name) | Q(pk__in=Placement.objects.filter(node=name).values("job"))
+    alone = Job.objects.filter(nodelist=name, node_count=1).values("pk")
+    return Q(pk__in=alone.union(Placement.objects.filter(node=name).order_by().values("job")))
 
 
 def with_id(text: str) -> Q:
     if re.fullmatch(r"[0-9]{1,10}", text):
         return Q(job_id=int(text)) | Q(array_job_id=int(text)) | Q(het_job_id=int(text))
-    return Q(display_id=text) if text[0].isdecimal() else Q(pk__in=())
+    if lead := re.match(r"([0-9]{1,10})([_+])", text):
+        field = "array_job_id" if lead[2] == "_" else "het_job_id"
+        return Q(**{field: int(lead[1])}, display_id=text)
+    return Q(pk__in=())

@@ -36,7 +36,9 @@ def awaited(job: Job, jobs: QuerySet[Job]) -> list[Awaited]:
     ids = {entry.job_id for entry in entries if entry.job_id and not entry.task.isdecimal()}
     tasks = {entry.display_id for entry in entries if entry.task.isdecimal()}
     by_id: dict[str, Job] = {}
-    for other in jobs.filter(Q(job_id__in=ids) | Q(display_id__in=tasks)).order_by("submitted_at"):
+    arrays = {entry.job_id for entry in entries if entry.task.isdecimal()}
+    found = jobs.filter(Q(job_id__in=ids) | Q(array_job_id__in=arrays, display_id__in=tasks))
+    for other in sorted(found, key=lambda one: one.submitted_at):
         by_id[other.display_id] = by_id[str(other.job_id)] = other
     return [Awaited(entry, by_id.get(entry.display_id)) for entry in entries]
 
@@ -48,10 +50,11 @@ def dependents(job: Job, jobs: QuerySet[Job]) -> list[Job]:
     mentioning = jobs.filter(
         Q(dependency__contains=f":{job.job_id}") | Q(dependency__contains=f":{job.lead_id}"),
         left_queue_at=None,
+        dependency__gt="",
     )
     return [
         other
-        for other in mentioning.order_by("job_id")[: 10 * _MOST]
+        for other in sorted(mentioning[: 10 * _MOST], key=lambda one: one.job_id)
         if any(
             entry.display_id == job.display_id if entry.task.isdecimal() else entry.job_id in ids
             for entry in dependencies.parse(other.dependency)

@@ -136,7 +136,7 @@ def phases(job: Job) -> list[Phase]:
 
 def other_resources(requested: str, given: str) -> list[tuple[str, int | None, int | None]]:
     """Shards, licences and the like: the name, the request and the allocation."""
-    asked, got = tres.amounts(requested), tres.amounts(given)
+    asked, got = dict(tres.amounts(requested)), tres.amounts(given)
     return [
         (name.removeprefix("gres/").replace("/", " ").capitalize(), asked.get(name), got.get(name))
         for name in asked | got

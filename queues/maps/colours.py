@@ -31,12 +31,10 @@ class Swatch:
 class Palette:
     """By "account", by "time" until free, or else by owner. By "speed", no holder has a colour."""
 
-    def __init__(self, by: str, shares: Iterable[Share], now: datetime, me: str) -> None:
-        self._by, self._now, self._me = by, now, me
-        amounts: Counter[str] = Counter()
-        for share in shares:
-            if key := self._key(share):
-                amounts[key] += share.amount
+    def __init__(self, by: str, held: Counter[str], now: datetime, me: str) -> None:
+        """`held` is from `amounts`."""
+        self._by, self._now = by, now
+        amounts = held - Counter({me: held[me]}) if by not in ("time", "account") else held
         if by == "time":
             styles = {key: f"ends-{rank}" for rank, key in enumerate((*_WITHIN, _LATER), start=1)}
             order = [key for key in styles if amounts[key]]
@@ -47,24 +45,26 @@ class Palette:
         self.swatches = [Swatch(styles[key], key, amounts[key]) for key in order]
 
     def style(self, share: Share) -> str:
-        return self._styles.get(self._key(share), "")
+        return self._styles.get(_key(self._by, share, self._now), "")
 
-    def _key(self, share: Share) -> str:
-        if not share.jobs or self._by == "speed":
-            return ""
-        if self._by == "time":
-            return self._time_left(share.jobs)
-        if share.use == Use.SHARED:  # it has no one holder
-            return ""
-        job = share.jobs[0]
-        if self._by == "account":
-            return job.account
-        return "" if job.user == self._me else job.user
 
-    def _time_left(self, jobs: Iterable[Job]) -> str:
-        end = free_by(jobs)
-        fitting = (label for label, span in _WITHIN.items() if end and end - self._now <= span)
-        return next(fitting, _LATER)
+def amounts(by: str, shares: Iterable[Share], now: datetime) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for share in shares:
+        if key := _key(by, share, now):
+            found[key] += share.amount
+    return found
+
+
+def _key(by: str, share: Share, now: datetime) -> str:
+    if not share.jobs or by == "speed":
+        return ""
+    if by == "time":
+        end = free_by(share.jobs)
+        return next((label for label, span in _WITHIN.items() if end and end - now <= span), _LATER)
+    if share.use == Use.SHARED:  # it has no one holder
+        return ""
+    return share.jobs[0].account if by == "account" else share.jobs[0].user
 
 
 def _hues(names: Iterable[str]) -> dict[str, str]:

@@ -3,16 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
 
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from queues import wording
-from queues.capacity import BUSY, Resource, Use
+from queues.capacity import BUSY, OUT_OF_SERVICE, Resource, Use
 from queues.maps.colours import Palette
 from queues.maps.groups import Group
 from queues.models import Job
-from queues.occupancy import Cell, NodeView, Share
+from queues.occupancy import Cell, Counts, NodeView, Share
 
 _MARK = 'class="{} tip" href="{}" aria-label="{}" data-job="{}" tabindex="-1"'
 _DOT = '<circle cx="{}" cy="50%" r="1.8"/>'
@@ -20,6 +21,7 @@ _JOBS_NAMED = 5
 _TILES_ACROSS = 20
 # What a node's one tile shows, if the node has any of it.
 _HEADLINES = (Use.USABLE, Use.MINE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
+_SHAPES = {Use.DOWN: "l7 7m0-7l-7 7", Use.DRAINING: "m7 0l-7 7"}
 
 
 class Painter:
@@ -102,15 +104,21 @@ class Painter:
 
 def tiles(block: Group) -> SafeString:
     """One small square for each node, and a path for each class."""
-    squares = defaultdict(list)
+    squares: dict[str, list[str]] = defaultdict(list)
     for number, view in enumerate(block.views):
-        uses = {share.use for share in view.shares(block.resource)}
-        headline = next((use for use in _HEADLINES if use in uses), Use.OTHERS)
-        use = view.vacancy.use if view.is_out_of_service else headline
-        squares[use.value].append(corner(number) + _shape(use))
+        use = view.vacancy.use
+        if use not in OUT_OF_SERVICE:
+            use = _headline(view.load(block.resource).counts)
+        squares[use].append(corner(number) + _SHAPES.get(use, "h7v7h-7z"))
     return tiled(block, squares)
 
 
+@lru_cache(maxsize=4096)
+def _headline(counts: Counts) -> Use:
+    return next((use for use in _HEADLINES if use in dict(counts)), Use.OTHERS)
+
+
+@cache
 def corner(number: int) -> str:
     row, column = divmod(number, _TILES_ACROSS)
     return f"M{column * 10 + 1} {row * 10 + 1}"
@@ -125,7 +133,3 @@ def tiled(block: Group, squares: Mapping[str, list[str]]) -> SafeString:
         '<svg class="tiles" viewBox="0 0 {} {}" aria-hidden="true">{}</svg>',
         *(10 * _TILES_ACROSS, height, paths),
     )
-
-
-def _shape(use: Use) -> str:
-    return {Use.DOWN: "l7 7m0-7l-7 7", Use.DRAINING: "m7 0l-7 7"}.get(use, "h7v7h-7z")

@@ -1,5 +1,6 @@
 """Dividing a map into sections. Every node is in exactly one."""
 
+import bisect
 import math
 import re
 from collections import defaultdict
@@ -9,7 +10,8 @@ from functools import cached_property
 
 from queues import occupancy, summaries, wording
 from queues.capacity import Resource
-from queues.models import Cluster, Node
+from queues.census import natural_order
+from queues.models import Cluster
 from queues.occupancy import NodeView
 from queues.slurm.values import hostlist
 
@@ -18,6 +20,7 @@ MAX_DETAILED_NODES = 1000
 NODES_PER_BLOCK = 100
 
 _NO_SWITCH = "On no switch that Slurm knows"
+_NUMBER = re.compile(r"[-_.]*[0-9]+[^0-9]*$")
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Group:
     def layout(self) -> str:
         """Classes that make its rows wide enough for its longest name and its most GPUs."""
         name = max(len(view.node.name) for view in self.views)
-        gpus = max(len(view.cells) for view in self.views)
+        gpus = max(len(view.node.gpus) for view in self.views)
         cells = f"gpus-{min(16, 4 * math.ceil(gpus / 4))}" if self.resource == Resource.GPU else ""
         return f"name-{min(20, 4 * math.ceil(name / 4))} {cells or 'strips'}"
 
@@ -51,8 +54,13 @@ class Group:
             yield Group(self.title, self.views[start : start + NODES_PER_BLOCK], self.resource)
 
     def between(self, first: str, last: str) -> "Group":
-        low, high = map(occupancy.natural_order, (first, last))
-        views = [v for v in self.views if low <= occupancy.natural_order(v.node.name) <= high]
+        low, high = map(natural_order, (first, last))
+
+        def order(view: NodeView) -> str:
+            return natural_order(view.node.name)
+
+        start = bisect.bisect_left(self.views, low, key=order)
+        views = self.views[start : bisect.bisect_right(self.views, high, key=order)]
         return Group(self.title, views, self.resource)
 
 
@@ -60,29 +68,30 @@ def divide(cluster: Cluster, views: Sequence[NodeView], by: str, resource: Resou
     title_of = _titles(cluster, by)
     members = defaultdict(list)
     for view in views:
-        members[title_of(view.node)].append(view)
+        members[title_of(view)].append(view)
     groups = [Group(title, found, resource) for title, found in members.items()]
     if by in ("switch", "prefix"):
-        return sorted(
-            groups, key=lambda g: (g.title == _NO_SWITCH, occupancy.natural_order(g.title))
-        )
+        return sorted(groups, key=lambda g: (g.title == _NO_SWITCH, natural_order(g.title)))
     return sorted(groups, key=lambda group: (-group.tally.total, group.title))
 
 
-def _titles(cluster: Cluster, by: str) -> Callable[[Node], str]:
+def _titles(cluster: Cluster, by: str) -> Callable[[NodeView], str]:
     if by == "partition":
-        return lambda node: " + ".join(sorted(node.partitions)) or "In no partition"
+        return lambda view: " + ".join(sorted(view.partitions)) or "In no partition"
     if by == "prefix":
-        return lambda node: re.sub(r"[-_.]*[0-9]+[^0-9]*$", "", node.name) or "Numbered"
+        return lambda view: _NUMBER.sub("", view.node.name) or "Numbered"
     if by == "switch":
         switches = defaultdict(list)
         for switch in cluster.switches.all():
             for name in hostlist.expand(switch.nodelist):
                 switches[name].append(switch.name)
-        return lambda node: " + ".join(switches[node.name]) or _NO_SWITCH
+        return lambda view: " + ".join(switches[view.node.name]) or _NO_SWITCH
     return _models
 
 
-def _models(node: Node) -> str:
-    models = dict.fromkeys(gpu.type or summaries.UNTYPED for gpu in node.gpus)
-    return wording.model_name(" + ".join(models)) or "No GPUs"
+def _models(view: NodeView) -> str:
+    kept = view.tenancy.kept
+    if "models" not in kept:
+        models = dict.fromkeys(gpu.type or occupancy.UNTYPED for gpu in view.node.gpus)
+        kept["models"] = wording.model_name(" + ".join(models)) or "No GPUs"
+    return str(kept["models"])

@@ -1,34 +1,41 @@
 """The list of jobs beside a map."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-from queues.capacity import Resource, Use
+from queues import occupancy
+from queues.capacity import Use
 from queues.maps.colours import Palette
 from queues.models import Job
-from queues.occupancy import NodeView
+from queues.occupancy import Share
 
 
-@dataclass
+@dataclass(slots=True)
 class Holder:
     """A job, or all the tasks of an array, and what it holds of the map."""
 
     job: Job  # the last to end
-    style: str
+    sample: Share
+    tasks: set[int]
     amount: int = 0
-    tasks: set[int] = field(default_factory=set)
+
+    def style(self, palette: Palette, me: str) -> str:
+        share = self.sample
+        if share.use != Use.SHARED:  # it may have been found for another viewer
+            share = replace(share, use=occupancy.use_of(share.jobs, me))
+        return f"{share.use.value} {palette.style(share)}"
 
 
-def largest(views: Iterable[NodeView], resource: Resource, palette: Palette) -> list[Holder]:
+def largest(shares: Iterable[Share]) -> list[Holder]:
     holders: dict[int, Holder] = {}
-    for view in views:
-        for share in view.shares(resource):
-            for job in share.jobs:
-                style = f"{share.use.value} {palette.style(share)}"
-                holder = holders.setdefault(job.lead_id, Holder(job, style))
+    for share in shares:
+        for job in share.jobs:
+            if (holder := holders.get(lead_id := job.lead_id)) is None:
+                holder = holders[lead_id] = Holder(job, share, {job.job_id})
+            elif job is not holder.job:
                 holder.tasks.add(job.job_id)
-                if share.use != Use.SHARED:
-                    holder.amount += share.amount
                 if job.ends_by and holder.job.ends_by and job.ends_by > holder.job.ends_by:
                     holder.job = job
+            if share.use != Use.SHARED:
+                holder.amount += share.amount
     return sorted(holders.values(), key=lambda holder: (-holder.amount, holder.job.job_id))

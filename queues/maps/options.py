@@ -1,6 +1,7 @@
 """The choices in the address of a map or a list of nodes."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from django import forms
 from django.http import QueryDict
@@ -29,8 +30,8 @@ class NodeFilter(Options):
     def __init__(self, query: QueryDict, views: Sequence[NodeView]) -> None:
         super().__init__(query)
         self._views = views
-        self.offer("partition", sorted({name for view in views for name in view.node.partitions}))
-        self.offer("feature", sorted({name for view in views for name in view.node.features}))
+        self.offer("partition", sorted(set().union(*{view.partitions for view in views})))
+        self.offer("feature", sorted(set().union(*{view.node.features for view in views})))
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -42,8 +43,12 @@ class NodeFilter(Options):
     def is_narrowed(self) -> bool:
         return any(self.chosen(field) for field in NodeFilter.base_fields)
 
+    @cached_property
+    def _holder(self) -> tuple[str, str]:
+        return self.chosen("user").lower(), self.chosen("account").lower()
+
     def wants(self, job: Job) -> bool:
-        user, account = self.chosen("user").lower(), self.chosen("account").lower()
+        user, account = self._holder
         return user in ("", job.user.lower()) and account in ("", job.account.lower())
 
     def matching(self, resource: Resource | None = None) -> list[NodeView]:
@@ -56,7 +61,7 @@ class NodeFilter(Options):
         return [
             view
             for view in self._views
-            if (not partition or partition in view.node.partitions)
+            if (not partition or partition in view.partitions)
             and (not feature or feature in view.node.features)
             and (not names or is_named(view.node.name))
             and (not state or _is_in(view, state, resource))
@@ -71,8 +76,8 @@ def _is_in(view: NodeView, state: str, resource: Resource | None) -> bool:
         return view.is_out_of_service
     if state == view.vacancy.use and view.is_out_of_service:  # even while jobs fill it
         return True
-    shares = view.shares(resource or (Resource.GPU if view.cells else Resource.CPU))
-    return any(share.use == state for share in shares)
+    load = view.load(resource or (Resource.GPU if view.node.gpus else Resource.CPU))
+    return state in dict(load.counts)
 
 
 class MapOptions(NodeFilter):
@@ -95,7 +100,7 @@ class MapOptions(NodeFilter):
 
     @property
     def has_gpus(self) -> bool:
-        return any(view.cells for view in self._views)
+        return any(view.node.gpus for view in self._views)
 
     @property
     def resource(self) -> Resource:

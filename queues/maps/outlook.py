@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from queues import summaries, visibility, wording
+from queues import visibility, wording
 from queues.access import Access
 from queues.capacity import BUSY, Resource, Use
 from queues.charts.axes import TimeAxis
 from queues.maps.colours import free_by
 from queues.models import Job, Reservation
-from queues.occupancy import Cell, NodeView, Share
+from queues.occupancy import NodeView, Share
 from queues.vacancies import Rules
 
 # For each horizon: the minutes in a step, and the number of steps.
@@ -61,7 +61,7 @@ class _Account:
     gains: defaultdict[tuple[Reservation, ...], Counter[int]] = field(
         default_factory=lambda: defaultdict(Counter)
     )
-    ending: defaultdict[int, dict[Job, None]] = field(default_factory=lambda: defaultdict(dict))
+    ending: defaultdict[int, list[Job]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Outlook:
@@ -98,17 +98,23 @@ class Outlook:
     def _lanes(
         self, views: Sequence[NodeView], rules: Rules, barring: Sequence[Reservation]
     ) -> Iterator[Lane]:
-        accounts: defaultdict[str, _Account] = defaultdict(_Account)
+        by_model: defaultdict[str, _Account] = defaultdict(_Account)
+        is_open: dict[str, bool] = {}
+        start, step_s = self.axis.start.timestamp(), self._step.total_seconds()
         for view in views:
-            is_open, bars = rules.is_open(view.node), self._bars(view, barring)
-            for share in view.shares(self._resource):
-                account = accounts[self._title(share)]
+            if (standing := view.tenancy.standing) not in is_open:
+                is_open[standing] = rules.is_open(view.node)
+            bars = self._bars(view, barring)
+            for share in view.load(self._resource).parts:
+                account = by_model[share.model]
                 account.total += share.amount
                 account.free_now += share.amount if share.use == Use.USABLE else 0
-                if is_open and (moment := self._free_at(view, share, bool(bars))):
-                    step = max(0, math.ceil((moment - self.axis.start) / self._step) - 1)
+                if is_open[standing] and (moment := self._free_at(view, share, bool(bars))):
+                    step = max(0, math.ceil((moment.timestamp() - start) / step_s) - 1)
                     account.gains[bars][step] += share.amount
-                    account.ending[step].update(dict.fromkeys(share.jobs))
+                    if step < self._count:
+                        account.ending[step] += share.jobs
+        accounts = {self._title(model): account for model, account in by_model.items()}
         for title, account in sorted(accounts.items(), key=lambda pair: (-pair[1].total, pair[0])):
             works = {one for bars in account.gains for one in bars if one.is_maintenance}
             shades = [span for one in works for span in self.bands[one]]
@@ -121,9 +127,9 @@ class Outlook:
         name = view.node.name
         return tuple(one for one in barring if name in one.node_names and name not in one.cores_on)
 
-    def _title(self, share: Share) -> str:
-        if isinstance(share, Cell):
-            return wording.model_name(share.gpu.type or summaries.UNTYPED)
+    def _title(self, model: str) -> str:
+        if model:
+            return wording.model_name(model)
         return "CPUs" if self._resource == Resource.CPU else "Memory"
 
     def _free_at(self, view: NodeView, share: Share, is_barred: bool) -> datetime | None:
@@ -150,7 +156,7 @@ class Outlook:
                     span.starts_at < end <= span.ends_at for one in bars for span in self.bands[one]
                 )
             )
-            jobs = list(account.ending[step])
+            jobs = list({job.job_id: job for job in account.ending[step]}.values())
             figures = f"{self._resource.figure(free)} of {self._resource.figure(account.total)}"
             height = max(100 * free / account.total, _LEAST_HEIGHT) if free else 0
             rise = max(100 * (free - before) / account.total, _LEAST_HEIGHT) if free > before else 0

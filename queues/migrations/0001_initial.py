@@ -50,6 +50,8 @@ class Migration(migrations.Migration):
                 ("name", models.TextField(unique=True)),
                 ("watched_at", models.DateTimeField(null=True)),
                 ("refresh_asked_at", models.DateTimeField(null=True)),
+                ("revision", models.BigIntegerField(default=0)),
+                ("live_revision", models.BigIntegerField(default=0)),
                 ("version", models.TextField(blank=True)),
                 ("login_user", models.TextField(blank=True)),
                 ("login_groups", queues.models.fields.NamesField(default=tuple)),
@@ -131,7 +133,16 @@ class Migration(migrations.Migration):
                 ("shape", queues.models.fields.ShapeField(null=True)),
                 ("planned_nodes", models.TextField(blank=True)),
                 ("left_queue_at", models.DateTimeField(null=True)),
+                (
+                    "phase",
+                    models.SmallIntegerField(choices=[(0, "Running"), (1, "Waiting"), (2, "Over")]),
+                ),
+                ("over_at", models.DateTimeField(null=True)),
                 ("family", models.BigIntegerField(db_index=True)),
+                ("name_key", models.BigIntegerField()),
+                ("allocation", models.BigIntegerField()),
+                ("placed", models.BigIntegerField(default=0)),
+                ("is_booked", models.BooleanField(default=False)),
                 ("requested_tres", models.TextField(blank=True)),
                 ("name_at_start", models.TextField(blank=True)),
                 ("stuck_on", models.TextField(blank=True)),
@@ -142,8 +153,9 @@ class Migration(migrations.Migration):
                 (
                     "cluster",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
-                        related_name="%(class)ss",
+                        related_name="jobs",
                         to="queues.cluster",
                     ),
                 ),
@@ -250,6 +262,41 @@ class Migration(migrations.Migration):
                 (
                     "job",
                     models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="queues.job"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LedgerLine",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("is_month", models.BooleanField()),
+                ("day", models.DateField()),
+                ("user", models.TextField()),
+                ("account", models.TextField(blank=True)),
+                ("started", models.BigIntegerField()),
+                ("carried", models.BigIntegerField()),
+                ("waited_s", models.BigIntegerField()),
+                ("gpu_s", models.BigIntegerField()),
+                ("cpu_s", models.BigIntegerField()),
+                ("node_s", models.BigIntegerField()),
+                ("billing_s", models.BigIntegerField()),
+                ("measured_cpu_s", models.BigIntegerField()),
+                ("idle_cpu_s", models.BigIntegerField()),
+                ("measured_mib_s", models.BigIntegerField()),
+                ("unused_mib_s", models.BigIntegerField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="ledger",
+                        to="queues.cluster",
+                    ),
                 ),
             ],
         ),
@@ -446,7 +493,6 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("stamp", models.BigIntegerField()),
                 ("node", models.TextField(db_index=True)),
                 ("cpus", models.IntegerField()),
                 ("memory_mib", models.BigIntegerField()),
@@ -617,6 +663,33 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Term",
+            fields=[
+                ("key", models.BigIntegerField(primary_key=True, serialize=False)),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[
+                            ("name", "Name"),
+                            ("user", "User"),
+                            ("account", "Account"),
+                            ("partition", "Partition"),
+                        ]
+                    ),
+                ),
+                ("text", models.TextField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("kind", "name"), _negated=True),
+                        fields=["kind"],
+                        name="term_kinds",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -868,34 +941,104 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["cluster", "state"], name="queues_job_cluster_b01cd0_idx"),
-        ),
-        migrations.AddIndex(
-            model_name="job",
-            index=models.Index(fields=["cluster", "user"], name="queues_job_cluster_346a7e_idx"),
-        ),
-        migrations.AddIndex(
-            model_name="job",
             index=models.Index(
-                fields=["cluster", "left_queue_at"], name="queues_job_cluster_d2e87e_idx"
+                condition=models.Q(("left_queue_at", None)),
+                fields=["phase", "-submitted_at", "-job_id"],
+                name="job_queue",
             ),
         ),
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                fields=["cluster", "usage_asked", "ended_at"], name="queues_job_cluster_7a531a_idx"
+                condition=models.Q(("is_booked", False)), fields=["over_at"], name="job_unbooked"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("ended_at__isnull", False), ("usage_asked", False)),
+                fields=["ended_at"],
+                name="job_unmeasured",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("over_at__isnull", False)),
+                fields=["over_at", "job_id", "cluster", "state", "partition", "submitted_at"],
+                name="job_history",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["user", "over_at"], name="job_by_user"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["account", "over_at"], name="job_by_account"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["name_key", "over_at"], name="job_by_name_key"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("started_at__isnull", False)),
+                fields=["partition", "started_at", "gpus", "node_count", "cpus", "time_limit_s"],
+                name="job_starts",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("node_count", 1)), fields=["nodelist"], name="job_by_node"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("reservation__gt", "")),
+                fields=["reservation", "over_at"],
+                name="job_by_reservation",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("array_job_id__isnull", False)),
+                fields=["array_job_id"],
+                name="job_by_array_job_id",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("het_job_id__isnull", False)),
+                fields=["het_job_id"],
+                name="job_by_het_job_id",
             ),
         ),
         migrations.AddConstraint(
             model_name="job",
             constraint=models.UniqueConstraint(
-                fields=("cluster", "job_id", "submitted_at"), name="one_job"
+                fields=("job_id", "submitted_at", "cluster"), name="one_job"
             ),
         ),
         migrations.AddConstraint(
             model_name="excerpt",
             constraint=models.UniqueConstraint(
                 fields=("job", "viewer", "of_errors", "wanted_start"), name="one_excerpt"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ledgerline",
+            index=models.Index(fields=["account", "day"], name="queues_ledg_account_75c083_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="ledgerline",
+            constraint=models.UniqueConstraint(
+                fields=("is_month", "day", "cluster", "account", "user"), name="one_ledger_line"
             ),
         ),
         migrations.AddConstraint(

@@ -1,8 +1,9 @@
 from queues.models.allocations import Association, BudgetReading, Grant, Qos
 from queues.models.clusters import Call, Cluster, Collected, Coverage, Source
 from queues.models.errands import Action, Excerpt, Lookup, Report
-from queues.models.jobs import Job, Placement
+from queues.models.jobs import Job, Phase, Placement, Term
 from queues.models.leases import Lease
+from queues.models.ledger import LedgerLine
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
 from queues.models.people import AuditEntry, Person, Role, UnixUser
 from queues.models.samples import Sample
@@ -21,6 +22,7 @@ __all__ = [
     "Grant",
     "Job",
     "Lease",
+    "LedgerLine",
     "Lookup",
     "Node",
     "NodeEvent",
@@ -28,6 +30,7 @@ __all__ = [
     "NodeSurvey",
     "Partition",
     "Person",
+    "Phase",
     "Placement",
     "Qos",
     "Report",
@@ -36,5 +39,6 @@ __all__ = [
     "Sample",
     "Source",
     "Switch",
+    "Term",
     "UnixUser",
 ]

@@ -15,6 +15,9 @@ class Cluster(models.Model):
     name = models.TextField(unique=True)
     watched_at = models.DateTimeField(null=True)  # when someone last needed it to be fresh
     refresh_asked_at = models.DateTimeField(null=True)
+    # Random numbers, drawn anew when anything is collected, and when nodes or jobs are.
+    revision = models.BigIntegerField(default=0)
+    live_revision = models.BigIntegerField(default=0)
 
     # From its ClusterRecord; blank until the first collection.
     version = models.TextField(blank=True)
@@ -108,7 +111,7 @@ class Collected(models.Model):
     KEY: ClassVar[tuple[str, ...]] = ("name",)  # what identifies it within its cluster
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="%(class)ss")
-    digest = models.BigIntegerField(default=0)  # of the record, to see whether it has changed
+    digest = models.BigIntegerField(default=0)  # of the record; 0 has it read and stored again
 
     class Meta:
         abstract = True

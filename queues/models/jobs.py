@@ -1,20 +1,37 @@
 from datetime import datetime
 
 from django.db import models
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from queues.models.clusters import Collected
+from queues.models.clusters import Cluster, Collected
 from queues.models.fields import IndicesField, LimitField, NamesField, ShapeField
 from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
+
+_IN_QUEUE = Q(left_queue_at=None)
+
+
+class Phase(models.IntegerChoices):
+    """Lists are in this order."""
+
+    RUNNING = 0  # or on its way in or out
+    WAITING = 1
+    OVER = 2
 
 
 class Job(Collected):
     KEY = ("job_id", "submitted_at")  # ids are reused, and a requeue resets the submit time
     UNKNOWN = "UNKNOWN"  # the state of a job that left the queue before we saw it end
     OVER = states.ENDED | {UNKNOWN}
+    # Each says more than it has to, so that whichever index is best can be used.
+    ACTIVE = Q(left_queue_at=None, over_at=None)
+    HOLDING = ACTIVE & Q(phase=Phase.RUNNING, state__in=sorted(states.HOLDING))
+    WAITING = ACTIVE & Q(phase=Phase.WAITING)
 
+    # No index begins with it. Most rows share one, and SQLite would take that for a short cut.
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="jobs", db_index=False)
     job_id = models.BigIntegerField()
     display_id = models.TextField()
     array_job_id = models.BigIntegerField(null=True)
@@ -57,7 +74,13 @@ class Job(Collected):
     planned_nodes = models.TextField(blank=True)
 
     left_queue_at = models.DateTimeField(null=True)
+    phase = models.SmallIntegerField(choices=Phase)
+    over_at = models.DateTimeField(null=True)  # its end, or else when it left the queue
     family = models.BigIntegerField(db_index=True)  # shared by the parts of one submission
+    name_key = models.BigIntegerField()  # of its Term; a name can be too long for an index
+    allocation = models.BigIntegerField()  # a digest of what it was given
+    placed = models.BigIntegerField(default=0)  # the allocation that its placements were read for
+    is_booked = models.BooleanField(default=False)  # in the ledger
     requested_tres = models.TextField(blank=True)  # as seen while it waited
     name_at_start = models.TextField(blank=True)  # only if its output is named after it
     stuck_on = models.TextField(blank=True)  # while it waits: the kind of thing that bars it
@@ -68,13 +91,46 @@ class Job(Collected):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["cluster", "job_id", "submitted_at"], name="one_job")
+            models.UniqueConstraint(fields=["job_id", "submitted_at", "cluster"], name="one_job")
         ]
         indexes = [
-            models.Index(fields=["cluster", "state"]),
-            models.Index(fields=["cluster", "user"]),
-            models.Index(fields=["cluster", "left_queue_at"]),
-            models.Index(fields=["cluster", "usage_asked", "ended_at"]),
+            # The queue is a small part of the table, so its indexes leave the rest out.
+            models.Index(
+                fields=["phase", "-submitted_at", "-job_id"], condition=_IN_QUEUE, name="job_queue"
+            ),
+            models.Index(fields=["over_at"], condition=Q(is_booked=False), name="job_unbooked"),
+            models.Index(
+                fields=["ended_at"],
+                condition=Q(usage_asked=False, ended_at__isnull=False),
+                name="job_unmeasured",
+            ),
+            # History is walked from its latest end. The further columns spare a look at the row.
+            models.Index(
+                fields=["over_at", "job_id", "cluster", "state", "partition", "submitted_at"],
+                condition=Q(over_at__isnull=False),
+                name="job_history",
+            ),
+            *(
+                models.Index(fields=[name, "over_at"], name=f"job_by_{name}")
+                for name in ("user", "account", "name_key")
+            ),
+            models.Index(
+                fields=["partition", "started_at", "gpus", "node_count", "cpus", "time_limit_s"],
+                condition=Q(started_at__isnull=False),
+                name="job_starts",
+            ),
+            models.Index(fields=["nodelist"], condition=Q(node_count=1), name="job_by_node"),
+            models.Index(
+                fields=["reservation", "over_at"],
+                condition=Q(reservation__gt=""),
+                name="job_by_reservation",
+            ),
+            *(
+                models.Index(
+                    fields=[name], condition=Q(**{f"{name}__isnull": False}), name=f"job_by_{name}"
+                )
+                for name in ("array_job_id", "het_job_id")
+            ),
         ]
 
     def __str__(self) -> str:
@@ -131,7 +187,6 @@ class Job(Collected):
 
 class Placement(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="placements")
-    stamp = models.BigIntegerField()  # of the allocation it was read for
     node = models.TextField(db_index=True)
     cpus = models.IntegerField()
     memory_mib = models.BigIntegerField()
@@ -143,3 +198,23 @@ class Placement(models.Model):
 
     def __str__(self) -> str:
         return self.node
+
+
+class Term(models.Model):
+    """A name, user, account or partition that some job has. Searches try these, not every job."""
+
+    class Kind(models.TextChoices):
+        NAME = "name"
+        USER = "user"
+        ACCOUNT = "account"
+        PARTITION = "partition"
+
+    key = models.BigIntegerField(primary_key=True)  # a digest of the other two
+    kind = models.TextField(choices=Kind)
+    text = models.TextField()  # a job's name is folded to lower case
+
+    class Meta:
+        indexes = [models.Index(fields=["kind"], condition=~Q(kind="name"), name="term_kinds")]
+
+    def __str__(self) -> str:
+        return self.text

@@ -23,6 +23,7 @@ class Person(AbstractBaseUser):
 
     role = models.CharField(max_length=10, choices=Role, default=Role.USER)
     viewed_by: "Person | None" = None  # the admin who, for this request, is looking as them
+    clusters: "models.QuerySet[Cluster] | None" = None  # read once, while a page is made for them
 
     class Meta:
         abstract = True

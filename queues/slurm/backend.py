@@ -1,11 +1,12 @@
 """The boundary between Nodeglass and a batch system."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Protocol, TypeVar
 
 from queues.slurm.records import (
+    AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
@@ -53,6 +54,9 @@ class Reading(Generic[Record]):
 
     records: Sequence[Record]
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    # Only for jobs, and only from a backend that can tell a known row without parsing it.
+    digests: Sequence[int] = ()  # of each record, but for its priority
+    unchanged: Mapping[int, int] = field(default_factory=dict)  # priorities, by known digest
 
 
 class Backend(Protocol):
@@ -96,10 +100,15 @@ class Backend(Protocol):
 
     def reservations(self) -> Reading[ReservationRecord]: ...
 
-    def jobs(self) -> Reading[JobRecord]:
-        """Every job that the controller knows, lately finished ones included."""
+    def jobs(self, known: Container[int] = ()) -> Reading[JobRecord]:
+        """Every job that the controller knows, lately finished ones included.
 
-    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+        One whose digest is `known` may be listed as unchanged instead.
+        """
+
+    def placements(
+        self, jobs: Sequence[AllocationRecord]
+    ) -> Mapping[int, Sequence[PlacementRecord]]:
         """Where these running jobs are, by job id. A job in doubt is left out."""
 
     def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:

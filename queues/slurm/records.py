@@ -268,6 +268,18 @@ class UsageRecord:
     peak_memory_mib: float | None  # of its largest step
 
 
+@dataclass(frozen=True, slots=True)
+class AllocationRecord:
+    """What the queue says that a running job holds. Its placement has to agree with it."""
+
+    job_id: int
+    display_id: str
+    submitted_at: datetime
+    nodelist: str
+    cpus: int
+    tres: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PlacementRecord:
     """What one job holds on one node."""

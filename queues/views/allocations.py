@@ -6,11 +6,11 @@ from queues.access import Access
 from queues.allocations import budgets, limits, precedence, shares
 from queues.charts import burn_down
 from queues.freshness import freshness
-from queues.views.pages import access_to, page, render_page
+from queues.views.pages import access_to, collected_page, render_page
 from queues.visibility import visible_jobs, visible_partitions, visible_qos
 
 
-@page
+@collected_page
 def allocations(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
     cluster, of_all = access.cluster, request.GET.get("budgets") == "all"
@@ -56,7 +56,7 @@ def _my_limits(request: HttpRequest, access: Access) -> dict[str, Any]:
     }
 
 
-@page
+@collected_page
 def budget_detail(request: HttpRequest, name: str, key: str) -> HttpResponse:
     access = access_to(request, name)
     budget = budgets.find(access, key)

@@ -4,17 +4,17 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from queues import occupancy, summaries, tasks
+from queues import summaries, tasks
 from queues.access import Access
 from queues.capacity import Use
 from queues.freshness import freshness
 from queues.identities import Viewer, identity
 from queues.models import Cluster
-from queues.views.pages import access_to, page, render_page, wants_fragment
+from queues.views.pages import access_to, collected_page, render_page, wants_fragment
 from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 
-@page
+@collected_page
 def overview(request: HttpRequest) -> HttpResponse:
     cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
     return render_page(request, "queues/overview.html", {"cards": cards, "legend": list(Use)})
@@ -23,7 +23,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
     jobs = visible_jobs(viewer).filter(cluster=cluster)
     me = identity(viewer, cluster)
-    views = occupancy.survey(Access(cluster, me), jobs)
+    access = Access(cluster, me)
     is_real = cluster.version and not cluster.settings.simulated
     about = (
         me.sees_all and cluster.settings.route,
@@ -36,11 +36,8 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         "is_open": bool(me.user or me.sees_all),
         "jobs_are_private": "jobs" in me.private,
         "freshness": freshness(cluster),
-        "models": summaries.gpus_by_model(views),
-        "cpus": summaries.cpus(views),
-        "memory": summaries.memory_mib(views),
-        "nodes": summaries.nodes(views),
-        "queue": summaries.queue(jobs),
+        **summaries.capacity(access),
+        "queue": summaries.last_queue(jobs, [cluster]),
         "mine": summaries.queue(jobs.filter(owned_by(viewer))),
     }
 

@@ -16,16 +16,16 @@ from queues.answers.scene import Scene
 from queues.freshness import freshness
 from queues.identities import identity
 from queues.slurm.values import hostlist
-from queues.views.pages import page, render_page
-from queues.visibility import visible_clusters, visible_jobs
+from queues.views.pages import collected_page, render_page
+from queues.visibility import visible_clusters
 
 _WITH_NEAR_MISSES = 6
 
 
-@page
+@collected_page
 def where_it_fits(request: HttpRequest) -> HttpResponse:
-    clusters, jobs = visible_clusters(request.user), visible_jobs(request.user)
-    scenes = [Scene(Access(one, identity(request.user, one)), jobs) for one in clusters]
+    clusters = visible_clusters(request.user)
+    scenes = [Scene(Access(one, identity(request.user, one))) for one in clusters]
     form = RequestForm(request.GET, label_suffix="")
     context: dict[str, Any] = {
         "form": form,

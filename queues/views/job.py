@@ -18,7 +18,7 @@ from queues.maps.drawing import Painter
 from queues.models import Excerpt, Job, Report
 from queues.nudges import nudge
 from queues.slurm.values import dependencies, tres
-from queues.views.pages import access_to, page, render_page
+from queues.views.pages import access_to, collected_page, page, render_page
 from queues.visibility import visible_jobs, visible_partitions
 
 _NODES_DRAWN = 64
@@ -34,7 +34,8 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     excerpt = _excerpt(request, job) if _is_in_my_hands(request, access, job) else None
     if excerpt and lookups.excerpt_is_due(excerpt):
         nudge(tasks.read_excerpt, excerpt.pk)
-    return _show(request, access, job, excerpt)
+    # Steps and output are read apart from any collection, and a waiting job has neither.
+    return (collected_page if job.is_waiting else page)(_show)(request, name, job, excerpt)
 
 
 def _jobs(request: HttpRequest, access: Access) -> QuerySet[Job]:
@@ -86,8 +87,8 @@ def _errors_are_apart(job: Job) -> bool:
     )
 
 
-@page
-def _show(request: HttpRequest, access: Access, job: Job, excerpt: Excerpt | None) -> HttpResponse:
+def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) -> HttpResponse:
+    access = access_to(request, name)  # as of this snapshot
     jobs = _jobs(request, access)
     report = Report.objects.filter(job=job).first()
     steps = report.steps if report else ()
@@ -115,8 +116,8 @@ def _show(request: HttpRequest, access: Access, job: Job, excerpt: Excerpt | Non
         "dependents": relatives.dependents(job, jobs),
         "parts": relatives.parts(job, jobs),
         "namesakes": relatives.namesakes(job, jobs),
-        **(_waiting(Scene(access, jobs), job) if job.is_waiting else {}),
-        **_placement(access, job, jobs),
+        **(_waiting(Scene(access), job) if job.is_waiting else {}),
+        **_placement(access, job),
         **(_output(job, excerpt) if excerpt else {}),
     }
     return render_page(request, "queues/job.html", context)
@@ -132,10 +133,10 @@ def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:
     return [(name, known.get(name)) for name in job.partition.split(",")]
 
 
-def _placement(access: Access, job: Job, jobs: QuerySet[Job]) -> dict[str, Any]:
+def _placement(access: Access, job: Job) -> dict[str, Any]:
     placements = list(job.placements.all()[:_NODES_DRAWN])
     names = [placement.node for placement in placements]
-    views = occupancy.survey(access, jobs, names) if job.is_holding else []
+    views = occupancy.survey(access, names) if job.is_holding else []
     by_name = {view.node.name: view for view in views}
     has_gpus = any(one.gpu_indices or one.shared_gpu_indices for one in placements)
     return {

@@ -6,12 +6,12 @@ from django.views.decorators.http import require_safe
 from queues import acting, summaries
 from queues.freshness import freshness
 from queues.identities import identity
-from queues.jobs import export, listing
+from queues.jobs import export, listing, paging
 from queues.jobs.columns import COLUMNS
 from queues.jobs.options import JobOptions
 from queues.models import Coverage, Job
 from queues.slurm.records import JOB_VERBS
-from queues.views.pages import forget, page, render_page
+from queues.views.pages import collected_page, forget, render_page
 from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 
@@ -20,21 +20,18 @@ def _matching(request: HttpRequest, options: JobOptions) -> QuerySet[Job]:
     return options.narrow(jobs if options.is_of_everyone else jobs.filter(owned_by(request.user)))
 
 
-@page
+@collected_page
 def job_list(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
     options = JobOptions(request.GET, request.user)
     if options.shown_columns == options.usual_columns:
         forget(request, "columns")
-    jobs, sort, number = (
-        _matching(request, options),
-        options.chosen("sort"),
-        request.GET.get("page"),
-    )
+    jobs, number = _matching(request, options), request.GET.get("page")
     if options.chosen("array"):
-        found, rows = listing.unfolded(jobs, sort, number)
+        found, rows = listing.unfolded(options.in_time(jobs), options.order, number)
     else:
-        found, rows = listing.folded(jobs, visible_jobs(request.user), sort, number)
+        among = visible_jobs(request.user)
+        found, rows = listing.folded(options.in_time(jobs), among, options.order, number)
     me = {
         cluster.pk: identity(request.user, cluster).user
         for cluster in clusters
@@ -45,7 +42,8 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "options": options,
         "columns": options.shown_columns,
         "all_columns": COLUMNS.values(),
-        "sort": sort,
+        "sort": options.order.sort,
+        "ended_sorted": paging.ENDED_SORTED,
         "page": found,
         "rows": rows,
         "selectable": {
@@ -59,7 +57,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
             (one, who) for one in clusters if "jobs" in (who := identity(request.user, one)).private
         ],
         "extents": [(one, Coverage.objects.filter(cluster=one).first()) for one in clusters],
-        "queue": summaries.queue(jobs),
+        "queue": summaries.last_queue(jobs, clusters),
         "cluster": only,
         "sources": [freshness(cluster, ["jobs"]) for cluster in ([only] if only else clusters)],
     }
@@ -71,9 +69,9 @@ def job_csv(request: HttpRequest) -> HttpResponseBase:
     options = JobOptions(request.GET, request.user)
     if options.errors:
         return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
-    jobs = listing.in_order(_matching(request, options), options.chosen("sort"))
+    jobs = paging.every(options.in_time(_matching(request, options)), options.order)
     return StreamingHttpResponse(
-        export.chunks(jobs.iterator(2000), options.shown_columns),
+        export.chunks(jobs, options.shown_columns),
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": 'attachment; filename="jobs.csv"'},
     )

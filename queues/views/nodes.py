@@ -9,17 +9,15 @@ from queues.maps import speeds
 from queues.maps.drawing import Painter
 from queues.maps.options import NodeFilter
 from queues.views.embedded import job_table
-from queues.views.pages import access_to, named, page, person, render_page
+from queues.views.pages import access_to, collected_page, named, person, render_page
 
 _PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
 
 
-@page
+@collected_page
 def node_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    options = NodeFilter(
-        request.GET, occupancy.survey(access, visibility.visible_jobs(request.user))
-    )
+    options = NodeFilter(request.GET, occupancy.survey(access))
     views = options.matching()
     context = {
         "cluster": access.cluster,
@@ -32,12 +30,12 @@ def node_list(request: HttpRequest, name: str) -> HttpResponse:
     return render_page(request, "queues/nodes.html", context)
 
 
-@page
+@collected_page
 def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse:
     access = access_to(request, name)
     cluster = access.cluster
     node = named(visibility.visible_nodes(access), node_name)
-    (view,) = occupancy.survey(access, visibility.visible_jobs(request.user), [node.name])
+    (view,) = occupancy.survey(access, [node.name])
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),

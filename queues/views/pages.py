@@ -1,7 +1,8 @@
 """What all pages share."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from django.conf import settings
@@ -18,8 +19,9 @@ from django_htmx.http import replace_url
 from queues.access import Access
 from queues.collector import schedule
 from queues.identities import identity
-from queues.models import Person
+from queues.models import Cluster, Person
 from queues.snapshots import snapshot
+from queues.views import polls
 from queues.visibility import visible_clusters
 
 Row = TypeVar("Row", bound=Model)
@@ -34,12 +36,46 @@ def page(view: View[Arguments]) -> View[Arguments]:
     def reading(
         request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> HttpResponse:
-        schedule.mark_watched(visible_clusters(request.user))
-        forget(request, *(name for name, values in request.GET.lists() if not any(values)))
-        with snapshot():
+        with _one_collection(request):
             return view(request, *args, **kwargs)
 
     return require_safe(reading)
+
+
+def collected_page(view: View[Arguments]) -> View[Arguments]:
+    """A page of what is collected. While that stays the same, its polls are answered with 204."""
+
+    @functools.wraps(view)
+    def reading(
+        request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> HttpResponse:
+        with contextlib.ExitStack() as stack:
+            clusters = stack.enter_context(_one_collection(request))
+            held, latest = request.headers.get(polls.HEADER, ""), polls.edition(request, clusters)
+            if polls.is_recent(held, latest) and (
+                polls.is_same(held, latest) or not stack.enter_context(polls.turns.taken())
+            ):
+                return HttpResponse(status=204)
+            vars(request)["edition"] = latest
+            response = view(request, *args, **kwargs)
+            response[polls.HEADER] = latest
+            return response
+
+    return require_safe(reading)
+
+
+@contextlib.contextmanager
+def _one_collection(request: HttpRequest) -> Iterator[QuerySet[Cluster]]:
+    viewer = person(request)
+    forget(request, *(name for name, values in request.GET.lists() if not any(values)))
+    if settings.PERSONAL:
+        schedule.mark_watched(visible_clusters(viewer))
+    with snapshot():
+        viewer.clusters = visible_clusters(viewer)
+        try:
+            yield viewer.clusters
+        finally:
+            viewer.clusters = None
 
 
 def forget(request: HttpRequest, *names: str) -> None:
@@ -56,7 +92,7 @@ def person(request: HttpRequest) -> Person:
 
 
 def access_to(request: HttpRequest, name: str) -> Access:
-    cluster = named(visible_clusters(request.user), name)
+    cluster = listed(visible_clusters(request.user), name)
     return Access(cluster, identity(request.user, cluster))
 
 

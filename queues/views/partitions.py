@@ -1,25 +1,25 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from queues import occupancy, summaries
 from queues.access import Access
 from queues.freshness import freshness
-from queues.jobs.options import in_partition
+from queues.jobs.terms import in_partition
 from queues.models import Job, Partition
 from queues.occupancy import NodeView
 from queues.views.embedded import job_table
-from queues.views.pages import access_to, listed, page, render_page
+from queues.views.pages import access_to, collected_page, listed, render_page
 from queues.visibility import visible_jobs, visible_partitions
 
 
-@page
+@collected_page
 def partition_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
     jobs = visible_jobs(request.user).filter(cluster=access.cluster)
-    views = occupancy.survey(access, jobs)
+    views = occupancy.survey(access)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
@@ -28,13 +28,13 @@ def partition_list(request: HttpRequest, name: str) -> HttpResponse:
     return render_page(request, "queues/partitions.html", context)
 
 
-@page
+@collected_page
 def partition_detail(request: HttpRequest, name: str, partition_name: str) -> HttpResponse:
     access = access_to(request, name)
     partition = listed(visible_partitions(access), partition_name)
-    views = occupancy.survey(access, visible_jobs(request.user))
+    views = occupancy.survey(access)
     members = occupancy.through(partition, access, views)
-    queued = in_partition(partition.name) & Q(left_queue_at=None) & ~Q(state__in=Job.OVER)
+    queued = in_partition(partition.name)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
@@ -46,7 +46,7 @@ def partition_detail(request: HttpRequest, name: str, partition_name: str) -> Ht
         "cpus": summaries.cpus(members),
         "memory": summaries.memory_mib(members),
         "kinds": summaries.kinds(members),
-        **job_table(request, access.cluster, queued, partition=partition.name),
+        **job_table(request, access.cluster, queued, with_ended=False, partition=partition.name),
     }
     return render_page(request, "queues/partition.html", context)
 
@@ -61,5 +61,5 @@ def _row(
         "nodes": summaries.nodes(members),
         "gpus": summaries.gpus(members),
         "cpus": summaries.cpus(members),
-        "queue": summaries.queue(jobs.filter(in_partition(partition.name))),
+        "queue": summaries.last_queue(jobs.filter(in_partition(partition.name)), [access.cluster]),
     }

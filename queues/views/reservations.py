@@ -1,14 +1,14 @@
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from queues import occupancy, summaries
 from queues.freshness import freshness
+from queues.jobs.options import in_reservation
 from queues.views.embedded import job_table
-from queues.views.pages import access_to, listed, page, render_page
-from queues.visibility import visible_jobs, visible_reservations
+from queues.views.pages import access_to, collected_page, listed, render_page
+from queues.visibility import visible_reservations
 
 
-@page
+@collected_page
 def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
     context = {
@@ -19,13 +19,13 @@ def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
     return render_page(request, "queues/reservations.html", context)
 
 
-@page
+@collected_page
 def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -> HttpResponse:
     access = access_to(request, name)
     reservation = listed(visible_reservations(access), reservation_name)
-    views = occupancy.survey(access, visible_jobs(request.user))
+    views = occupancy.survey(access)
     members = [view for view in views if view.node.name in reservation.node_names]
-    inside = Q(reservation=reservation.name)
+    inside = in_reservation(reservation.name)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["reservations", "nodes", "jobs"]),

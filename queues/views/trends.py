@@ -2,10 +2,10 @@ from django.http import HttpRequest, HttpResponse
 
 from queues.charts.trends import PERIODS, Trends
 from queues.freshness import freshness
-from queues.views.pages import access_to, page, render_page
+from queues.views.pages import access_to, collected_page, render_page
 
 
-@page
+@collected_page
 def trends(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
     cluster = access.cluster

@@ -48,6 +48,26 @@ document.addEventListener("htmx:beforeSwap", () => {
 document.addEventListener("htmx:afterSwap", follow);
 follow();
 
+// A poll names the edition that it has. While that stands, only the ages move on.
+const live = document.getElementById("live");
+let madeAt = performance.now();
+document.addEventListener("htmx:configRequest", ({ target, detail }) => {
+  if (target !== live || !live.dataset.edition) return;
+  if (detail.triggeringEvent?.type !== "refresh") detail.headers["X-Edition"] = live.dataset.edition;
+});
+document.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+  const edition = xhr.getResponseHeader("X-Edition");
+  if (edition && live) [live.dataset.edition, madeAt] = [edition, performance.now()];
+  if (xhr.status !== 204) return;
+  for (const age of document.querySelectorAll("[data-age]")) {
+    const seconds = Math.round(Number(age.dataset.age) + (performance.now() - madeAt) / 1000);
+    const [min, s] = [Math.floor(seconds / 60), seconds % 60];
+    if (seconds > 0 && min < 10) {
+      age.textContent = [min && `${min} min`, s && `${s} s`].filter(Boolean).join(" ");
+    }
+  }
+});
+
 // A hidden tab asks for nothing, which also lets the collector back off.
 document.addEventListener("htmx:beforeRequest", (event) => {
   if (document.hidden && event.target.id === "live") event.preventDefault();

@@ -12,7 +12,7 @@ from queues.identities import Identity
 def survey(cluster, collect):
     def make():
         collect()
-        return occupancy.survey(Access(cluster, Identity("ines")), cluster.jobs.all())
+        return occupancy.survey(Access(cluster, Identity("ines")))
 
     return make
 

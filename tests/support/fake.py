@@ -198,7 +198,7 @@ class FakeSlurm:
     def reservations(self):
         return self._reading("reservations", self.all_reservations)
 
-    def jobs(self):
+    def jobs(self, known=()):
         return self._reading("jobs", self.all_jobs.values())
 
     def placements(self, jobs):

@@ -57,7 +57,7 @@ class Replay:
     def run(self, command, *, timeout_s, stdin="", variables=None):
         self.asked.append(command)
         text = self.answers[_key(command)].replace(MARK, _mark_in(command, variables))
-        return Reply(1, "", text) if _key(command) in self.refused else Reply(0, text, "")
+        return Reply(1, b"", text) if _key(command) in self.refused else Reply(0, text.encode(), "")
 
     def edit(self, part_of_command, old, new):
         (key,) = (key for key in self.answers if part_of_command in key)

@@ -64,7 +64,7 @@ class Command(NodeglassCommand):
 
     def place(self, cluster: Cluster, user: str | None) -> tuple[Scene, Member]:
         self.check_freshness(cluster, "nodes")
-        scene = Scene(Access(cluster, of_the_collector(cluster)), cluster.jobs.all())
+        scene = Scene(Access(cluster, of_the_collector(cluster)))
         member = scene.member(user or cluster.login_user)
         if not member.access.open_partitions:
             self.stderr.write(printable(f"{member.user} may use no partition of {cluster}."))

@@ -18,7 +18,7 @@ from queues.snapshots import snapshot
 
 def _nodes(cluster: Cluster) -> list[Json]:
     access = Access(cluster, of_the_collector(cluster))
-    return [schema.node(view) for view in occupancy.survey(access, cluster.jobs.all())]
+    return [schema.node(view) for view in occupancy.survey(access)]
 
 
 def _jobs(cluster: Cluster) -> list[Json]:

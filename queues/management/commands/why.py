@@ -29,7 +29,7 @@ class Command(NodeglassCommand):
         with snapshot(), self.use_local_time():
             stored = self.stored_cluster(cluster)
             self.check_freshness(stored, "jobs")
-            scene = Scene(Access(stored, of_the_collector(stored)), stored.jobs.all())
+            scene = Scene(Access(stored, of_the_collector(stored)))
             answer = schema.why(Why(scene, _find(stored, job.strip())))
             lines = (
                 [msgspec.json.encode(answer).decode()] if json else map(printable, _lines(answer))

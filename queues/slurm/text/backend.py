@@ -5,12 +5,13 @@ import random
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from queues.slurm.backend import BackendError, NoAccounting, Reading, Unreachable
 from queues.slurm.records import (
+    AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
@@ -134,25 +135,27 @@ class TextBackend:
     def reservations(self) -> Reading[ReservationRecord]:
         return reservations.parse(self._ask(reservations.COMMAND))
 
-    def jobs(self, *filters: str) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = (), *filters: str) -> Reading[JobRecord]:
         delimiter = layouts.new_delimiter()
-        return jobs.parse(self._ask([*jobs.command(delimiter), *filters]), delimiter)
+        return jobs.parse(self._output([*jobs.command(delimiter), *filters]), delimiter, known)
 
-    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+    def placements(
+        self, jobs: Sequence[AllocationRecord]
+    ) -> Mapping[int, Sequence[PlacementRecord]]:
         mark = layouts.new_delimiter()
         marked = placements.time_format(mark)
         found = {}
         if len(jobs) > FEW_JOBS:
-            found = placements.parse_all(self._ask(placements.command(), marked), mark, jobs)
+            found = placements.parse_all(self._output(placements.command(), marked), mark, jobs)
         doubtful = [job for job in jobs if job.job_id not in found]
         for job in random.sample(doubtful, min(len(doubtful), MAX_REREADS)):
             try:
-                text = self._ask(placements.command(job), marked)
+                output = self._output(placements.command(job), marked)
             except Unreachable:
                 raise
             except BackendError:  # it has just left the queue
                 continue
-            if placed := placements.parse_one(text, mark, job):
+            if placed := placements.parse_one(output, mark, job):
                 found[job.job_id] = placed
         return found
 
@@ -214,7 +217,7 @@ class TextBackend:
         return sbatch.receipt(reply)
 
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
-        queued = self.jobs("--me", f"--name={name}")
+        queued = self.jobs((), "--me", f"--name={name}")
         if queued.unreadable:
             raise BackendError(f"Slurm's record of job {min(queued.unreadable)} made no sense.")
         if queued.records:
@@ -268,18 +271,21 @@ class TextBackend:
             variables={"SLURM_TIME_FORMAT": time_format, "SLURM_BITSTR_LEN": "0"},
         )
         # Some commands report a lost controller and still exit with 0.
-        if _NO_CONTROLLER.search(reply.stderr) and (reply.status or not reply.stdout):
+        if _NO_CONTROLLER.search(reply.stderr) and (reply.status or not reply.output):
             raise Unreachable(f"Slurm's controller does not answer: {_gist(reply.stderr)}")
         return reply
 
-    def _ask(
+    def _ask(self, command: Sequence[str], timeout_s: float | None = None) -> str:
+        return self._output(command, timeout_s=timeout_s).decode(errors="replace")
+
+    def _output(
         self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
-    ) -> str:
+    ) -> bytes:
         reply = self._run(command, time_format, timeout_s)
         if reply.status:
             said = _gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
             raise BackendError(said if said.startswith(command[0]) else f"{command[0]}: {said}")
-        return reply.stdout
+        return reply.output
 
     def _ask_accounting(self, command: Sequence[str]) -> str:
         try:

@@ -1,6 +1,7 @@
 """`squeue`."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from hashlib import blake2b
 
 from queues.slurm.backend import Reading
 from queues.slurm.records import JobRecord
@@ -8,6 +9,9 @@ from queues.slurm.text import layouts, shapes
 from queues.slurm.values import gres, job_ids, numbers, present, states, tres
 
 COLUMNS = (
+    # The first two are no part of a row's digest. Time used is kept only once it stands still.
+    "PriorityLong",
+    "TimeUsed",
     "JobID",
     "JobArrayID",
     "UserName",
@@ -16,13 +20,11 @@ COLUMNS = (
     "QOS",
     "State",
     "Reason",
-    "PriorityLong",
     "Nice",
     "SubmitTime",
     "EligibleTime",
     "StartTime",
     "EndTime",
-    "TimeUsed",
     "TimeLimit",
     "RestartCnt",
     "NumNodes",
@@ -51,8 +53,22 @@ def command(delimiter: str) -> list[str]:
     return ["squeue", "--all", "--local", "--noheader", "--states=all", f"--Format={columns}"]
 
 
-def parse(text: str, delimiter: str) -> Reading[JobRecord]:
-    return layouts.read_each(layouts.rows(text, delimiter, COLUMNS), _job, lambda row: row["JobID"])
+def parse(output: bytes, delimiter: str, known: Container[int] = ()) -> Reading[JobRecord]:
+    """Most of a long queue is as it was, and a row is much quicker to digest than to parse."""
+    records, digests, unchanged, unreadable = [], [], {}, {}
+    for line in layouts.packed_rows(output, delimiter, len(COLUMNS)):
+        priority, _, lasting = line.split(b"\0", 2)
+        digest = int.from_bytes(blake2b(lasting, digest_size=8).digest(), signed=True)
+        if digest in known and priority.isdigit():
+            unchanged[digest] = int(priority)
+            continue
+        row = dict(zip(COLUMNS, line.decode(errors="replace").split("\0"), strict=True))
+        try:
+            records.append(_job(row))
+            digests.append(digest)
+        except ValueError as error:
+            unreadable[row["JobID"]] = str(error)
+    return Reading(records, unreadable, digests, unchanged)
 
 
 def _job(row: Mapping[str, str]) -> JobRecord:

@@ -10,6 +10,7 @@ from queues.slurm.backend import BackendError, Reading, Record
 Raw = TypeVar("Raw")
 
 _PAIR = re.compile(r"(?<!\S)([\w/]+)=(\S*)")
+_CUT_SHORT = "Slurm's answer was cut short, or is not in the format asked for."
 
 
 def new_delimiter() -> str:
@@ -22,11 +23,28 @@ def rows(text: str, delimiter: str, columns: Sequence[str]) -> Iterator[dict[str
     *fields, rest = text.split(delimiter)
     width = len(columns)
     if rest.strip() or len(fields) % width:
-        raise BackendError("Slurm's answer was cut short, or is not in the format asked for.")
+        raise BackendError(_CUT_SHORT)
     # A row's first field starts with the line break, and any notices, that came before it.
     fields[::width] = [field.rpartition("\n")[2] for field in fields[::width]]
     starts = range(0, len(fields), width)
     return (dict(zip(columns, fields[at : at + width], strict=True)) for at in starts)
+
+
+def packed_rows(output: bytes, delimiter: str, width: int) -> Iterator[bytes]:
+    """Like `rows`, for a long answer. NUL, which Slurm cannot print, stands between the fields."""
+    mark, start, pending = delimiter.encode(), 0, b""
+    while start < len(output):
+        end = output.find(mark + b"\n", start)
+        end = len(output) if end < 0 else end + len(mark)
+        pending += output[start:end].replace(b"\0", b"").replace(mark, b"\0")
+        start = end
+        if (count := pending.count(0)) > width or (count == width and pending[-1]):
+            raise BackendError(_CUT_SHORT)
+        if count == width:  # or else a field merely begins with a line break
+            yield pending[pending.rfind(b"\n", 0, pending.index(0)) + 1 : -1]
+            pending = b""
+    if pending.strip():
+        raise BackendError(_CUT_SHORT)
 
 
 def blocks(text: str, key: str) -> list[str]:

@@ -16,17 +16,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from queues.slurm.records import JobRecord, PlacementRecord
+from queues.slurm.records import AllocationRecord, PlacementRecord
 from queues.slurm.values import gres, hostlist, numbers, tres
 
 Placements = tuple[PlacementRecord, ...]
 
-_HEADER = re.compile(r"^JobId=([0-9]{1,10}) ", re.MULTILINE)
+_HEADER = re.compile(rb"^JobId=([0-9]{1,10}) ", re.MULTILINE)
 _NODES = re.compile(r" +Nodes=(\S+) CPU_IDs=(\S*) Mem=([0-9]+) GRES=(\S*)")
 _BLOCK = re.compile(rf" JOB_GRES=\S*((?:{_NODES.pattern})+)")
 
 
-def command(job: JobRecord | None = None) -> list[str]:
+def command(job: AllocationRecord | None = None) -> list[str]:
     """The printed id, since the raw one of an array or heterogeneous job names all its parts."""
     which = ["job", job.display_id] if job else ["jobs"]
     return ["scontrol", "--all", "--local", "--details", "--oneliner", "show", *which]
@@ -36,13 +36,13 @@ def time_format(mark: str) -> str:
     return f"{mark}%s"
 
 
-def parse_all(text: str, mark: str, jobs: Sequence[JobRecord]) -> dict[int, Placements]:
+def parse_all(output: bytes, mark: str, jobs: Sequence[AllocationRecord]) -> dict[int, Placements]:
     """The placements of those jobs whose record is beyond doubt."""
     wanted = {(job.job_id, int(job.submitted_at.timestamp())): job for job in jobs}
     claims = []
-    for before, submitted, body in _records(text, mark):
-        ids = [int(job_id) for job_id in _HEADER.findall(before)]
-        claims.append(([i for i in ids if (i, submitted) in wanted], submitted, body))
+    for before, submitted, body in _records(output, mark):
+        if ids := [i for i in map(int, _HEADER.findall(before)) if (i, submitted) in wanted]:
+            claims.append((ids, submitted, body))
     # A job's own record is always there, so a forged claim to it makes two.
     claimed = Counter(job_id for ids, _, _ in claims for job_id in ids)
     found = {}
@@ -52,28 +52,34 @@ def parse_all(text: str, mark: str, jobs: Sequence[JobRecord]) -> dict[int, Plac
     return {job_id: placements for job_id, placements in found.items() if placements}
 
 
-def parse_one(text: str, mark: str, job: JobRecord) -> Placements:
+def parse_one(output: bytes, mark: str, job: AllocationRecord) -> Placements:
     """The job's placement from a reply about it alone, or nothing if it disagrees with squeue."""
-    for before, submitted, body in _records(text, mark):
-        is_ours = before.startswith(f"JobId={job.job_id} ")
+    for before, submitted, body in _records(output, mark):
+        is_ours = before.startswith(b"JobId=%d " % job.job_id)
         if is_ours and submitted == int(job.submitted_at.timestamp()):
             return _checked(body, job)
         break
     return ()
 
 
-def _records(text: str, mark: str) -> Iterator[tuple[str, int, str]]:
-    before, *bodies = text.split(f" SubmitTime={mark}")
-    for body in bodies:
-        submitted = body[:20].partition(" ")[0]
-        if submitted.isdecimal():
+def _records(output: bytes, mark: str) -> Iterator[tuple[bytes, int, bytes]]:
+    """One by one, since the whole can be hundreds of megabytes."""
+    sign = f" SubmitTime={mark}".encode()
+    end = output.find(sign)
+    before = output[:end]
+    while end >= 0:
+        start = end + len(sign)
+        end = output.find(sign, start)
+        body = output[start : end if end >= 0 else None]
+        submitted = body[:20].partition(b" ")[0]
+        if submitted.isdigit():
             yield before, int(submitted), body
         before = body
 
 
-def _checked(body: str, job: JobRecord) -> Placements:
+def _checked(body: bytes, job: AllocationRecord) -> Placements:
     # Free text starts at Features=, and only a job that holds nothing has no placement before it.
-    block = _BLOCK.search(body.partition(" MinCPUsNode=")[0])
+    block = _BLOCK.search(body.partition(b" MinCPUsNode=")[0].decode(errors="replace"))
     if not block:
         return ()
     try:

@@ -20,8 +20,12 @@ KEPT_VARIABLES = (
 @dataclass(frozen=True, slots=True)
 class Reply:
     status: int
-    stdout: str
+    output: bytes  # as text, one emoji would make a long answer four times its size
     stderr: str
+
+    @property
+    def stdout(self) -> str:
+        return self.output.decode(errors="replace")
 
 
 class Transport(Protocol):

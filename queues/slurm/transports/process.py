@@ -46,6 +46,4 @@ def run(
                 # The whole group, since many sites wrap Slurm's commands in scripts.
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
-    return Reply(
-        process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace")
-    )
+    return Reply(process.returncode, stdout, stderr.decode(errors="replace"))

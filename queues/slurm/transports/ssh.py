@@ -98,9 +98,9 @@ class SshTransport:
             stdin=framed,
             label=f"{label} on {where}",
         )
-        stdout, stderr = reply.stdout.split(mark), reply.stderr.split(mark)
+        stdout, stderr = reply.output.split(mark.encode()), reply.stderr.split(mark)
         if len(stdout) != 4 or len(stderr) != 3:
-            said = stderr[-1].strip()[-300:] or stdout[0].strip()[-300:]
+            said = stderr[-1].strip()[-300:] or stdout[0].strip()[-300:].decode(errors="replace")
             raise process.Interrupted(
                 f"The connection to {where} ended before the answer was complete. {said}".strip()
             )

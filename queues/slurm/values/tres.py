@@ -18,7 +18,8 @@ class Tres:
     gpu_types: Mapping[str, int]
 
 
-def amounts(text: str) -> dict[str, int]:
+@lru_cache(maxsize=4096)
+def amounts(text: str) -> Mapping[str, int]:
     """Every resource by name, with memory in MiB."""
     found = {}
     for entry in names(text.strip()):

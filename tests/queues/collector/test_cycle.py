@@ -5,8 +5,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from queues import leases
-from queues.collector import sync
+from queues import bulk, leases
 from queues.freshness import freshness
 from queues.models import Job, Lease
 from queues.slurm.backend import BackendError
@@ -136,10 +135,10 @@ def test_unknown_unlimited_and_zero_stay_three_values(cluster, slurm, collect):
 
 
 def test_more_rows_than_a_batch_come_and_go(cluster, slurm, collect):
-    for number in range(sync._BATCH + 1):
+    for number in range(bulk._BATCH + 1):
         slurm.add_node(f"n{number}")
     collect()
-    assert cluster.nodes.count() == sync._BATCH + 1
+    assert cluster.nodes.count() == bulk._BATCH + 1
     slurm.all_nodes.clear()
     collect()
     assert not cluster.nodes.exists()

@@ -16,18 +16,27 @@ def due(cluster, collect):
 def test_each_source_has_its_own_cadence(due, wait):
     assert due() == []
     wait(seconds=15)
-    assert due() == ["jobs", "nodes"]
+    assert due() == ["jobs", "nodes", "placements"]
     wait(seconds=45)
     assert {"partitions", "allocations"} < set(due())
     assert "settings" not in due()
 
 
 def test_a_slow_controller_is_asked_less_often(cluster, due, wait):
-    cluster.sources.filter(name="jobs").update(took_s=5)
+    cluster.sources.filter(name="jobs").update(took_s=16)
     wait(seconds=30)
     assert "jobs" not in due()
     wait(seconds=20)
     assert "jobs" in due()
+
+
+@pytest.mark.parametrize("took_s", [6, 50])
+def test_costly_placements_are_read_with_every_third_queue(cluster, due, wait, took_s):
+    cluster.sources.filter(name="placements").update(took_s=took_s)
+    wait(seconds=30)
+    assert "placements" not in due()
+    wait(seconds=15)
+    assert "placements" in due()
 
 
 def test_a_personal_instance_backs_off_until_someone_looks(due, wait, web):
@@ -54,7 +63,7 @@ def test_a_failed_source_is_tried_again_within_a_minute(slurm, collect, due, wai
 
 def test_refresh_is_granted_once_however_many_ask(cluster, due):
     assert [schedule.ask_for_refresh(cluster) for _ in range(3)] == [True, False, False]
-    assert due() == ["jobs", "nodes"]
+    assert due() == ["jobs", "nodes", "placements"]
 
 
 def test_data_goes_stale_when_the_collector_stops(cluster, due, wait):

@@ -30,4 +30,4 @@ def test_an_error_is_a_refusal_even_with_exit_status_zero():
         "scancel: Terminating job 3\nscancel: error: Kill job error on job id 3: Invalid job id\n"
     )
     with pytest.raises(BackendError, match=r"^scancel: error: Kill job error on job id 3"):
-        actions.answer(Reply(0, "", said))
+        actions.answer(Reply(0, b"", said))

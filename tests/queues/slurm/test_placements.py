@@ -25,7 +25,7 @@ def record(job, gpu, name="train", comment="", mark=MARK, cpu_ids="0-3"):
 
 
 def gpus_of(text, jobs):
-    found = placements.parse_all(text, MARK, jobs)
+    found = placements.parse_all(text.encode(), MARK, jobs)
     return {job_id: placed[0].gpu_indices[0] for job_id, placed in found.items()}
 
 
@@ -46,7 +46,7 @@ def test_a_job_cannot_claim_other_gpus_for_itself(jobs, field):
 def test_a_doubtful_job_is_believed_when_read_alone(jobs):
     text = record(jobs[1], 1, name="x\n" + record(jobs[0], 7, mark=""))
     assert gpus_of(text, jobs) == {}
-    assert placements.parse_one(text, MARK, jobs[1])[0].gpu_indices == (1,)
+    assert placements.parse_one(text.encode(), MARK, jobs[1])[0].gpu_indices == (1,)
 
 
 @pytest.mark.parametrize("change", [{"nodelist": "n2"}, {"tres": "gres/gpu=2"}])
@@ -55,4 +55,6 @@ def test_a_placement_that_disagrees_with_squeue_is_left_out(jobs, change):
 
 
 def test_threads_are_not_counted_where_slurm_counts_cores(jobs):
-    assert placements.parse_one(record(jobs[0], 0, cpu_ids="0-7"), MARK, jobs[0])[0].cpus == 4
+    assert (
+        placements.parse_one(record(jobs[0], 0, cpu_ids="0-7").encode(), MARK, jobs[0])[0].cpus == 4
+    )

@@ -150,7 +150,7 @@ def test_a_queue_cut_short_is_an_error(backend, replay):
 @pytest.mark.parametrize("status", [0, 1])
 def test_a_lost_controller_is_never_an_empty_queue(replay, status):
     said = "slurm_load_jobs error: Unable to contact slurm controller (connect failure)"
-    replay.run = lambda *_, **__: Reply(status, "", said)
+    replay.run = lambda *_, **__: Reply(status, b"", said)
     with pytest.raises(Unreachable, match="connect failure"):
         TextBackend(replay).jobs()
 

@@ -1,0 +1,37 @@
+from django.db import models
+
+from queues.models.clusters import Cluster
+
+
+class LedgerLine(models.Model):
+    """What the ended jobs of one user and account came to in one day or month of UTC."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="ledger", db_index=False)
+    is_month = models.BooleanField()
+    day = models.DateField()  # the first
+    user = models.TextField()
+    account = models.TextField(blank=True)
+
+    # The fields of ledger.Figures.
+    started = models.BigIntegerField()
+    carried = models.BigIntegerField()
+    waited_s = models.BigIntegerField()
+    gpu_s = models.BigIntegerField()
+    cpu_s = models.BigIntegerField()
+    node_s = models.BigIntegerField()
+    billing_s = models.BigIntegerField()
+    measured_cpu_s = models.BigIntegerField()
+    idle_cpu_s = models.BigIntegerField()
+    measured_mib_s = models.BigIntegerField()
+    unused_mib_s = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["is_month", "day", "cluster", "account", "user"], name="one_ledger_line"
+            )
+        ]
+        indexes = [models.Index(fields=["account", "day"])]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.account} on {self.day}"
