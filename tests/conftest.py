@@ -24,6 +24,15 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    if os.environ.get("NODEGLASS_POSTGRESQL"):  # the others would only repeat themselves
+        items[:] = [item for item in items if _uses_the_database(item)]
+
+
+def _uses_the_database(item):
+    return {"db", "transactional_db"} & {*item.fixturenames} or item.get_closest_marker("django_db")
+
+
 @pytest.fixture
 def add_cluster(db, settings):
     settings.CLUSTERS = {}

@@ -6,8 +6,9 @@ import shutil
 import tempfile
 
 for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
-    if name not in ("NODEGLASS_CORPUS", "NODEGLASS_LABS", "NODEGLASS_STREAM", "NODEGLASS_TORCH"):
+    if name.removeprefix("NODEGLASS_") not in ("CORPUS", "LABS", "POSTGRESQL", "STREAM", "TORCH"):
         del os.environ[name]
+os.environ["NODEGLASS_DATABASE_URL"] = os.environ.get("NODEGLASS_POSTGRESQL", "")
 os.environ["NODEGLASS_HOME"] = tempfile.mkdtemp(prefix="nodeglass-test-")
 atexit.register(shutil.rmtree, os.environ["NODEGLASS_HOME"], ignore_errors=True)
 # Playwright keeps an event loop running in the thread that the tests use.
