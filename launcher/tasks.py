@@ -1,5 +1,5 @@
 from celery import shared_task
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from launcher.models import Run, Sweep
@@ -20,8 +20,13 @@ def advance_run(run_id: int) -> None:
 
 @shared_task
 def feed_sweep(sweep_id: int) -> None:
-    for run_id in feeding.feed(sweep_id):
-        nudge(advance_run, run_id)
+    if released := feeding.feed(sweep_id):
+        _nudge_each(Run.objects.filter(pk__in=released))
+
+
+def _nudge_each(runs: QuerySet[Run]) -> None:
+    for run_id, cluster in runs.values_list("pk", "cluster__name"):
+        nudge(advance_run, run_id, near=cluster)
 
 
 @shared_task
@@ -34,8 +39,7 @@ def follow_runs() -> None:
     """Makes up for every lost message and every worker that died."""
     now, in_use = timezone.now(), Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
     schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))
-    for run_id in progress.active_runs().filter(due_at__lte=now).values_list("pk", flat=True):
-        nudge(advance_run, run_id)
+    _nudge_each(progress.active_runs().filter(due_at__lte=now))
     # The finished ones whose regressions have to be counted again come last, a few at a time.
     unfinished = Sweep.objects.filter(finished_at=None).values_list("pk", flat=True)
     uncounted = Sweep.objects.filter(regressions=None).exclude(finished_at=None)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import dj_database_url
 
 from portal import config
+from queues.backends import queue_name
 
 CONFIG = config.load(os.environ)
 HOME = CONFIG.home.path
@@ -46,7 +47,7 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 # Browsers share cookies between ports, so two instances on one machine need their own names.
-SESSION_COOKIE_NAME = f"nodeglass-{CONFIG.home.fingerprint}"
+SESSION_COOKIE_NAME = f"nodeglass-{CONFIG.home.fingerprint('secret-key')}"
 CSRF_COOKIE_NAME = f"{SESSION_COOKIE_NAME}-csrf"
 AUTH_USER_MODEL = "portal.User"
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
@@ -171,6 +172,9 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATABASES: dict[str, Any]
 if CONFIG.database_url:
     DATABASES = {"default": dj_database_url.parse(CONFIG.database_url, conn_health_checks=True)}
+    # Left to TCP, a server whose machine is gone would be waited for for hours.
+    _PATIENCE = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 60_000}
+    DATABASES["default"]["OPTIONS"] = _PATIENCE | DATABASES["default"].get("OPTIONS", {})
 else:
     # WAL needs shared memory, which a network file system cannot give.
     _JOURNAL = "TRUNCATE" if CONFIG.home.network_file_system() else "WAL; PRAGMA synchronous=NORMAL"
@@ -188,30 +192,43 @@ else:
 DATABASES["default"]["CONN_MAX_AGE"] = 600
 
 CELERY_BROKER_URL = CONFIG.broker.url
+REDIS_OPTIONS: dict[str, Any] = {
+    "global_keyprefix": "nodeglass:",
+    "socket_connect_timeout": 2,
+    "socket_timeout": 5,
+    "max_retries": 0,
+}
 if CONFIG.broker.kind != "sqlite":
-    CELERY_BROKER_TRANSPORT_OPTIONS = {
-        "global_keyprefix": "nodeglass:",
-        "socket_connect_timeout": 2,
-        "max_retries": 0,
-    }
+    CELERY_BROKER_TRANSPORT_OPTIONS = REDIS_OPTIONS
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "actions"
-CELERY_TASK_ROUTES = {"queues.tasks.collect": {"queue": "collect"}}
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 # A tick only asks a worker to see what is due. Ticks that queue up expire.
 TICK_S = 5
-_EVERY_TICK = {"schedule": TICK_S, "options": {"expires": 2 * TICK_S}}
+
+
+def _every_tick(task: str, queue: str, *arguments: str) -> dict[str, Any]:
+    options = {"queue": queue, "expires": 2 * TICK_S}
+    return {"task": task, "args": arguments, "schedule": TICK_S, "options": options}
+
+
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # it has nothing worth a file
 CELERY_BEAT_SCHEDULE = {
-    "tend errands": {"task": "queues.tasks.tend_errands", **_EVERY_TICK},
-    "follow runs": {"task": "launcher.tasks.follow_runs", **_EVERY_TICK},
+    "tend errands": _every_tick("queues.tasks.tend_errands", "actions"),
+    "follow runs": _every_tick("launcher.tasks.follow_runs", "actions"),
     **{
-        f"collect {name}": {"task": "queues.tasks.collect", "args": [name], **_EVERY_TICK}
-        for name in CLUSTERS
+        f"store calls {queue}": _every_tick("queues.tasks.store_calls", queue)
+        for queue in (queue_name("actions", one.workers) for one in CLUSTERS.values())
+    },
+    **{
+        f"collect {name}": _every_tick(
+            "queues.tasks.collect", queue_name("collect", one.workers), name
+        )
+        for name, one in CLUSTERS.items()
     },
 }
 

@@ -11,6 +11,11 @@ from typing import Any
 from queues.slurm.backend import Backend
 
 UNIX_NAME = r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}"  # it cannot pass for an option, a uid or a list
+KINDS_OF_WORK = ("actions", "collect")  # each has workers of its own
+
+
+def queue_name(kind: str, workers: str) -> str:
+    return f"{kind}.{workers}" if workers else kind
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class ClusterSettings:
     # By way to log in, the form of its names, with {user} in it; by "way:name", a Unix user.
     unix_users: Mapping[str, str] = field(default_factory=dict)
     simulated: bool = False  # every page says so
+    workers: str = ""  # the name of those that alone talk to it; blank for the main ones
 
     @property
     def acts_for_users(self) -> bool:

@@ -7,7 +7,7 @@ from queues.models import Cluster, Excerpt, Report
 from queues.nudges import nudge
 
 
-@shared_task
+@shared_task(queue="collect")
 def collect(cluster_name: str) -> None:
     cycle.collect_what_is_due(cluster_name)
 
@@ -15,7 +15,7 @@ def collect(cluster_name: str) -> None:
 def refresh(cluster: Cluster) -> None:
     """Has nodes and jobs read ahead of their time."""
     if schedule.ask_for_refresh(cluster):
-        nudge(collect, cluster.name)
+        nudge(collect, cluster.name, near=cluster.name)
 
 
 @shared_task
@@ -26,8 +26,8 @@ def send_actions(cluster_id: int) -> None:
 
 
 def nudge_actions() -> None:
-    for cluster_id in set(actions.unsent().values_list("cluster", flat=True)):
-        nudge(send_actions, cluster_id)
+    for cluster_id, name in set(actions.unsent().values_list("cluster", "cluster__name")):
+        nudge(send_actions, cluster_id, near=name)
 
 
 @shared_task
@@ -36,6 +36,11 @@ def tend_errands() -> None:
     nudge_actions()
     actions.expire()
     lookups.forget_old_excerpts()
+
+
+@shared_task
+def store_calls() -> None:
+    """Those that this process has made."""
     for cluster in Cluster.objects.filter(name__in=settings.CLUSTERS):
         extras.store_calls(cluster)
 

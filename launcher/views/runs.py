@@ -89,7 +89,7 @@ def change_run(request: HttpRequest, pk: int) -> HttpResponse:
         raise Http404
     if action == "cancel":
         sweeps.cancel_runs(Run.objects.filter(pk=pk))
-        nudge(tasks.advance_run, pk)
+        nudge(tasks.advance_run, pk, near=run.cluster.name if run.cluster else None)
     else:
         retries.rerun(run.sweep, Q(pk=pk))
         run = run.sweep.runs.get(point=run.point, repeat=run.repeat, is_latest=True)

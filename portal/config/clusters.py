@@ -3,13 +3,14 @@
 import re
 import shutil
 from collections.abc import Mapping
+from functools import partial
 
 from portal.config.home import Home
 from portal.config.site import Site
 from portal.config.tables import ConfigError, Table
 from queues.backends import UNIX_NAME, ClusterSettings
 
-_KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout")
+_KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
 _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DESTINATION = re.compile(r"(?!-)[\w.@%:/\[\]+\\-]{1,255}")
@@ -71,15 +72,20 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
     timeout_s = table.duration_s("timeout")
     if timeout_s is not None and not 1 <= timeout_s <= 600:
         table.fail("timeout", "must be between 1s and 10m.")
-    path = (lambda key: _remote_path(table, key)) if ssh else table.local_path
+    workers = table.text("workers") or ""
+    if workers and not _NAME.fullmatch(workers):
+        table.fail("workers", "must be a name: up to 64 letters, digits, - . or _.")
+    local_path = partial(table.local_path, must_exist=not workers)  # only their machine has it
+    path = partial(_remote_path, table) if ssh else local_path
     options = {
         "runtime_dir": home.runtime_dir,
         "ssh": ssh,
-        "ssh_config": table.local_path("ssh_config"),
+        "ssh_config": local_path("ssh_config"),
         "slurm_conf": path("slurm_conf"),
         "slurm_bin": path("slurm_bin"),
         "timeout_s": timeout_s,
-        **_acting(table),
+        "act_as": _act_as(table),
+        "ssh_ca": local_path("ssh_ca"),
     }
     return ClusterSettings(
         name,
@@ -87,16 +93,17 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
         options={key: value for key, value in options.items() if value is not None},
         run_directory=table.text("run_directory") or ClusterSettings.run_directory,
         unix_users=_unix_users(table.table("unix_users"), site),
+        workers=workers,
     )
 
 
-def _acting(table: Table) -> dict[str, str | None]:
+def _act_as(table: Table) -> str | None:
     act_as = table.choice("act_as", ("sudo", "ssh"))
     if act_as == "ssh" and not table.text("ssh"):
         table.fail("act_as", 'needs a host to log in to. Add ssh = "user@host".')
     if table.has("ssh_ca") and act_as != "ssh":
         table.fail("ssh_ca", 'has no use without act_as = "ssh". Add that, or remove this.')
-    return {"act_as": act_as, "ssh_ca": table.local_path("ssh_ca")}
+    return act_as
 
 
 def _unix_users(table: Table, site: Site) -> dict[str, str]:

@@ -13,6 +13,7 @@ import psutil
 
 from portal.config.tables import ConfigError
 
+SECRETS = ("secret-key", "login-token", "sealing-key")
 _NETWORK = (
     *("nfs", "lustre", "gpfs", "mmfs", "beegfs", "panfs", "ceph", "weka", "gluster", "quobyte"),
     *(
@@ -54,9 +55,9 @@ class Home:
     def template_folder(self) -> Path:
         return self.path / "templates"
 
-    @property
-    def fingerprint(self) -> str:
-        return _fingerprint(self.path)
+    def fingerprint(self, *secret_names: str) -> str:
+        """The same on every machine that has these secrets."""
+        return _fingerprint(" ".join(("fingerprint", *map(self.secret, secret_names))))
 
     def create(self) -> None:
         try:
@@ -97,5 +98,5 @@ class Home:
         return mount.fstype if mount and mount.fstype.startswith(_NETWORK) else None
 
 
-def _fingerprint(path: Path) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:10]
+def _fingerprint(of: Path | str) -> str:
+    return hashlib.sha256(os.fsencode(of)).hexdigest()[:10]

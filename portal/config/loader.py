@@ -34,6 +34,11 @@ class Config:
     database_url: str | None
     broker: Broker
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether other machines can take part."""
+        return bool(self.database_url) and self.broker.kind == "configured"
+
 
 def with_clusters(environ: Mapping[str, str], destinations: Sequence[str]) -> dict[str, str]:
     listed = ",".join([environ.get("NODEGLASS_CLUSTERS", ""), *destinations])
@@ -50,7 +55,7 @@ def load(environ: Mapping[str, str]) -> Config:
     if database_url and not importlib.util.find_spec("psycopg"):
         raise ConfigError("database_url needs the PostgreSQL driver: pip install '.[postgresql]'")
     the_site = site.declared(root, personal=personal)
-    return Config(
+    config = Config(
         home=home,
         personal=personal,
         clusters=clusters.declared(root, home, environ, the_site, personal=personal),
@@ -62,6 +67,11 @@ def load(environ: Mapping[str, str]) -> Config:
             _url(root, environ, "redis_url", ("redis", "rediss", "redis+socket")), home, environ
         ),
     )
+    for name, cluster in config.clusters.items():
+        if cluster.workers and not config.is_shared:
+            fix = "Set both database_url and redis_url, or remove it."
+            root.fail(f"clusters.{name}.workers", f"needs what other machines can reach. {fix}")
+    return config
 
 
 def _url(root: Table, environ: Mapping[str, str], key: str, schemes: tuple[str, ...]) -> str | None:

@@ -94,13 +94,13 @@ class Table:
         except ValueError as error:
             self.fail(key, f"cannot be read. {error}")
 
-    def local_path(self, key: str) -> str | None:
+    def local_path(self, key: str, *, must_exist: bool = True) -> str | None:
         """A file or folder on this machine, relative to the configuration file."""
         value = self.text(key)
         if value is None:
             return None
         path = self.file.parent / os.path.expanduser(value)  # noqa: PTH111 (keeps an unknown ~name)
-        if not os.access(path, os.R_OK):
+        if must_exist and not os.access(path, os.R_OK):
             self.fail(key, f"names {path}, which does not exist or cannot be read. Correct it.")
         return str(path)
 

@@ -74,7 +74,7 @@ def log_in(request: HttpRequest, user: User) -> None:
     user.unix_users.filter(uid=None).update(checked_at=None)
     audit.note(user, "log in", request=request)
     for cluster in link(user):
-        nudge(tasks.collect, cluster.name)
+        nudge(tasks.collect, cluster.name, near=cluster.name)
 
 
 def link(user: User) -> list[Cluster]:

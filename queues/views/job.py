@@ -30,10 +30,10 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     access = access_to(request, name)
     job = _record(request, _jobs(request, access).filter(job_id=job_id))
     if lookups.report_is_due(job):
-        nudge(tasks.read_report, job.pk)
+        nudge(tasks.read_report, job.pk, near=name)
     excerpt = _excerpt(request, job) if _is_in_my_hands(request, access, job) else None
     if excerpt and lookups.excerpt_is_due(excerpt):
-        nudge(tasks.read_excerpt, excerpt.pk)
+        nudge(tasks.read_excerpt, excerpt.pk, near=name)
     return _show(request, access, job, excerpt)
 
 
