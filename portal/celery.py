@@ -1,16 +1,34 @@
 """The Celery application."""
 
+import logging
 import os
 import warnings
+from typing import Any
 
-from celery import Celery
+from celery import Celery, Task
 from celery.exceptions import SecurityWarning
+from django.db import InterfaceError, OperationalError
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 # Its advice to root, --uid, is no flag of ours; `doctor` says what to do instead.
 warnings.filterwarnings("ignore", category=SecurityWarning)
 
-app = Celery("nodeglass")
+logger = logging.getLogger(__name__)
+
+
+class PatientTask(Task):  # type: ignore[type-arg]
+    """A database that is away or full gets a line in the log. The next tick tries again."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return self.run(*arguments, **options)
+        except (InterfaceError, OperationalError) as error:
+            if self.request.is_eager:
+                raise
+            logger.warning("The database failed in %s: %s", self.name, " ".join(str(error).split()))
+
+
+app = Celery("nodeglass", task_cls=PatientTask)
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.set_default()

@@ -3,20 +3,25 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, Literal
 
 from django.db import DatabaseError, connection
+from django.utils import timezone
 from kombu import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from launcher.core import catalog, trial
 from portal.config import Config
+from portal.config.home import SECRETS
+from queues import quantities
 from queues.backends import ClusterSettings
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
 from queues.slurm.records import ClusterRecord
 
 OLDEST, NEWEST = "22.05", "26.05"
+MACHINES_AGREE_WITHIN_S = 5  # a tick expires after ten, by its receiver's clock
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ def instance(config: Config) -> Iterator[Finding]:
     yield Finding("ok", f"Home: {home.path} ({'personal' if config.personal else 'site'} mode)")
     exists = home.config_file.exists()
     yield Finding("ok", f"Configuration: {home.config_file if exists else 'none; defaults apply'}")
-    for name in ("secret-key", "login-token", "sealing-key", "nodeglass.sqlite3"):
+    for name in (*SECRETS, "nodeglass.sqlite3"):
         if (path := home.path / name).stat().st_mode & 0o077:
             yield Finding("FIX", f"Other users can open {path}. Run: chmod 600 {path}")
     for path in (home.path, home.config_file):
@@ -38,6 +43,9 @@ def instance(config: Config) -> Iterator[Finding]:
             yield Finding("FIX", f"Other users can change {path}. Run: chmod o-w {path}")
     yield _database(config)
     yield _broker(config)
+    if config.is_shared:
+        mark = home.fingerprint(*SECRETS)
+        yield Finding("ok", f"Secrets: {mark}, which must be the same on every machine")
     yield from templates(config)
     if not config.personal:
         yield from _site(config)
@@ -98,6 +106,10 @@ def _database(config: Config) -> Finding:
     except DatabaseError as error:
         return Finding("FIX", f"The database cannot be opened: {error} Check database_url.")
     if config.database_url:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT clock_timestamp()")
+            if gap := _clock_gap(cursor.fetchone()[0], MACHINES_AGREE_WITHIN_S):
+                return Finding("FIX", f"The database's clock is {gap}. Run NTP on every machine.")
         return Finding("ok", "Database: PostgreSQL")
     if kind := config.home.network_file_system():
         return Finding(
@@ -106,6 +118,13 @@ def _database(config: Config) -> Finding:
             "For speed, set NODEGLASS_HOME to a folder on a local disk.",
         )
     return Finding("ok", "Database: SQLite")
+
+
+def _clock_gap(theirs: datetime, within_s: float) -> str:
+    ahead_s = (theirs - timezone.now()).total_seconds()
+    way = "ahead of" if ahead_s > 0 else "behind"
+    gap = f"{quantities.duration(abs(ahead_s))} {way} this machine's"
+    return gap if abs(ahead_s) > within_s else ""
 
 
 def _broker(config: Config) -> Finding:
@@ -137,6 +156,10 @@ def cluster(declared: ClusterSettings, *, personal: bool, interactive: bool) -> 
         yield Finding("FIX", f"{error} Check that `sinfo` works there ({declared.route}).")
     except BackendError as error:
         yield Finding("FIX", str(error))
+
+
+def elsewhere(role: str) -> Iterator[Finding]:
+    yield Finding("note", f"Check it where its workers run: nodeglass doctor --only {role}")
 
 
 def _about(about: ClusterRecord, personal: bool) -> Iterator[Finding]:

@@ -1,32 +1,39 @@
 """The command line of each process."""
 
+import socket
 import sys
 
 from portal.config import Config
+from portal.up.roles import Roles
 from portal.up.supervisor import Child
 from queues import slots
+from queues.backends import queue_name
 
 _CELERY = (sys.executable, "-m", "celery", "--app=portal.celery", "--quiet")
 
 
-def for_instance(config: Config, listener: int) -> list[Child]:
-    # A hung cluster holds at most one collecting thread and its own share of the acting ones.
-    clusters = len(config.clusters)
-    children = [
-        _web(listener),
-        _worker("collector", "collect", clusters + 1),
-        _worker("action worker", "actions", clusters * slots.PER_CLUSTER + 2),
-        Child("scheduler", [*_CELERY, "beat", "--loglevel=WARNING", "--max-interval=5"]),
-    ]
-    if config.broker.kind == "redis-server":
-        children.insert(0, _redis(config))
+def for_roles(
+    config: Config, roles: Roles, listener: socket.socket | None, web_processes: int
+) -> list[Child]:
+    children = [_redis(config)] if config.broker.kind == "redis-server" else []
+    if listener:
+        children.append(_web(listener.fileno(), web_processes))
+    for name, clusters in roles.workers.items():
+        # A hung cluster holds at most one collecting thread and its own share of the acting ones.
+        if clusters:
+            children.append(_worker("collector", queue_name("collect", name), len(clusters) + 1))
+        threads = len(clusters) * slots.PER_CLUSTER + 2
+        children.append(_worker("action worker", queue_name("actions", name), threads))
+    if roles.scheduler:
+        beat = [*_CELERY, "beat", "--loglevel=WARNING", "--max-interval=5"]
+        children.append(Child("scheduler", beat))
     return children
 
 
-def _web(listener: int) -> Child:
+def _web(listener: int, processes: int) -> Child:
     command = [
         *(sys.executable, "-m", "gunicorn", "portal.wsgi", f"--bind=fd://{listener}"),
-        *("--workers=1", "--threads=8", "--graceful-timeout=2", "--log-level=warning"),
+        *(f"--workers={processes}", "--threads=8", "--graceful-timeout=2", "--log-level=warning"),
         "--no-control-socket",
     ]
     return Child("web server", command, pass_fds=(listener,))

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import shutil
 import socket
 from collections.abc import Callable, Iterator
 from typing import TextIO
@@ -11,25 +12,32 @@ from typing import TextIO
 from django.core.management import CommandError
 
 from portal.config import Home
+from queues.slurm.backend import BackendError
+from queues.slurm.transports import ssh_master
+from queues.slurm.transports.sockets import make_private_directory
 
 
 @contextlib.contextmanager
-def home(instance: Home) -> Iterator[Callable[[int], None]]:
-    """Yields a function that leaves our port for a second `up` to read."""
+def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
+    """Yields a function that leaves word for a second `up`. The last one out clears up."""
     locks: list[TextIO] = []
 
-    def announce(port: int) -> None:
+    def announce(what: str) -> None:
         for lock in locks:
             lock.truncate(0)
-            lock.write(f"process {os.getpid()} on {socket.gethostname()}, port {port}")
+            lock.write(f"process {os.getpid()} on {socket.gethostname()}, {what}")
             lock.flush()
 
+    try:
+        make_private_directory(instance.runtime_dir)
+    except BackendError as error:
+        raise CommandError(str(error)) from error
     with contextlib.ExitStack() as stack:
         # The one in the home is seen from other login nodes, if its file system has locks.
-        for folder in (instance.runtime_dir, instance.path):
+        for folder in (instance.runtime_dir, instance.path) if alone else (instance.runtime_dir,):
             lock = stack.enter_context((folder / "up.lock").open("a+"))
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
             except BlockingIOError:
                 lock.seek(0)
                 raise CommandError(
@@ -39,7 +47,14 @@ def home(instance: Home) -> Iterator[Callable[[int], None]]:
             except OSError:
                 continue
             locks.append(lock)
-        yield announce
+        try:
+            yield announce
+        finally:
+            with contextlib.suppress(BlockingIOError):
+                for held in locks:
+                    fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                ssh_master.close_all(instance.runtime_dir)
+                shutil.rmtree(instance.runtime_dir, ignore_errors=True)
 
 
 def port(number: int) -> socket.socket:

@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any
@@ -39,7 +39,7 @@ class NodeglassCommand(BaseCommand):
     def prepare_database(self) -> None:
         """Creates or migrates it, unless another command is just doing so."""
         try:
-            with (settings.HOME / "migrate.lock").open("w") as lock:
+            with (settings.HOME / "migrate.lock").open("w") as lock, _alone_in_the_database():
                 with contextlib.suppress(OSError):  # some cluster file systems have no locks
                     fcntl.flock(lock, fcntl.LOCK_EX)
                 executor = MigrationExecutor(connection)
@@ -84,6 +84,18 @@ class NodeglassCommand(BaseCommand):
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for row in cells:
             self.stdout.write("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@contextlib.contextmanager
+def _alone_in_the_database() -> Iterator[None]:
+    """Machines that share a PostgreSQL share no file to lock."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(hashtext('nodeglass migrate'))")
+        yield
+        cursor.execute("SELECT pg_advisory_unlock(hashtext('nodeglass migrate'))")
 
 
 def no_such_cluster(name: str, known: Iterable[str]) -> CommandError:

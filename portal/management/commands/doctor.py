@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from portal import config, doctor
+from portal.up import roles
 from queues.management.base import NodeglassCommand, printable
 
 
@@ -22,16 +23,20 @@ class Command(NodeglassCommand):
             metavar="USER@HOST",
             help="check this one too, as given to `up`; may be repeated",
         )
+        roles.add_argument(parser)
 
-    def handle(self, *, destinations: list[str], **_: Any) -> None:
+    def handle(self, *, destinations: list[str], only: list[str], **_: Any) -> None:
         instance, clusters = settings.CONFIG, settings.CLUSTERS
         if destinations:
             instance = config.load(config.with_clusters(os.environ, destinations))
             clusters = instance.clusters
+        workers = roles.chosen(instance, only).workers
         problems = self.report("Nodeglass", doctor.instance(instance))
         for cluster in clusters.values():
-            findings = doctor.cluster(
-                cluster, personal=settings.PERSONAL, interactive=self.interactive
+            findings = (
+                doctor.cluster(cluster, personal=settings.PERSONAL, interactive=self.interactive)
+                if cluster.workers in workers
+                else doctor.elsewhere(roles.of_workers(cluster.workers))
             )
             problems += self.report(f"Cluster {cluster.name} ({cluster.route})", findings)
         if problems:

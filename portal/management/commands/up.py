@@ -1,13 +1,11 @@
 import contextlib
 import http.client
 import os
-import shutil
 import signal
 import socket
 import threading
 import time
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Iterator
 from typing import Any
 
 from django.conf import settings
@@ -17,14 +15,12 @@ from django.db import connection
 from portal import config
 from portal.config import Config
 from portal.logins import link, people
-from portal.up import broker, children, claims
+from portal.up import broker, children, claims, roles
 from portal.up.supervisor import Supervisor
 from queues.collector import cycle, schedule
 from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
 from queues.models import Cluster
 from queues.slurm.backend import BackendError
-from queues.slurm.transports import ssh_master
-from queues.slurm.transports.sockets import make_private_directory
 
 _PRUNE_EVERY_S = 60
 
@@ -32,6 +28,12 @@ _PRUNE_EVERY_S = 60
 def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise ArgumentTypeError(f"{text!r} is not a port: use a number up to 65535")
+    return int(text)
+
+
+def _processes(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 256:
+        raise ArgumentTypeError(f"{text!r} is not a number from 1 to 256")
     return int(text)
 
 
@@ -50,18 +52,38 @@ class Command(NodeglassCommand):
             help="add a cluster reached by ssh; may be repeated",
         )
         parser.add_argument("--demo", action="store_true", help="add a simulated cluster")
+        parser.add_argument(
+            "--web-processes", type=_processes, default=1, metavar="N", help="default 1"
+        )
+        roles.add_argument(parser)
 
-    def handle(self, *, port: int, cluster: list[str], demo: bool, **_: Any) -> None:
+    def handle(
+        self,
+        *,
+        port: int,
+        cluster: list[str],
+        demo: bool,
+        web_processes: int,
+        only: list[str],
+        **_: Any,
+    ) -> None:
         environ, instance = self.configure(cluster, demo)
-        with self.claim(instance, port) as listener:
+        here = roles.chosen(instance, only)
+        with (
+            claims.home(instance.home, alone=not only) as leave_word,
+            claims.port(port) if here.web else contextlib.nullcontext() as listener,
+        ):
+            bound = listener.getsockname()[1] if listener else None
+            leave_word(f"port {bound}" if bound else ", ".join(only))
             self.prepare_database()
             cycle.register_clusters(instance.clusters)
             people.link_everyone()
             call_command("clearsessions")
             schedule.mark_watched(Cluster.objects.all())
             connection.close()
-            with self.connections(instance):
-                self.serve(instance, environ, listener)
+            self.connect(instance, here)
+            wanted = children.for_roles(instance, here, listener, web_processes)
+            self.serve(instance, Supervisor(wanted, environ, self.say), bound)
         self.say("Stopped.")
 
     def configure(self, destinations: list[str], demo: bool) -> tuple[dict[str, str], Config]:
@@ -75,65 +97,44 @@ class Command(NodeglassCommand):
             raise CommandError(NO_CLUSTER.format(file=settings.CONFIG_FILE))
         return environ, instance
 
-    @contextlib.contextmanager
-    def claim(self, instance: Config, port: int) -> Iterator[socket.socket]:
-        runtime_dir = instance.home.runtime_dir
-        try:
-            make_private_directory(runtime_dir)
-        except BackendError as error:
-            raise CommandError(str(error)) from error
-        with claims.home(instance.home) as announce:
-            try:
-                with claims.port(port) as listener:
-                    announce(listener.getsockname()[1])
-                    yield listener
-            finally:
-                ssh_master.close_all(runtime_dir)
-                shutil.rmtree(runtime_dir, ignore_errors=True)
-
-    @contextlib.contextmanager
-    def connections(self, instance: Config) -> Iterator[None]:
+    def connect(self, instance: Config, here: roles.Roles) -> None:
         """Now is the one moment when ssh has a terminal to ask for a password on."""
-        try:
-            for cluster in instance.clusters.values():
-                self.say(f"Cluster {cluster.name}: {cluster.route}")
-                try:
-                    if self.interactive:
-                        cluster.backend.connect(interactive=True)
-                except BackendError as error:
-                    self.say(printable(f"  {error}"))
-            yield
-        finally:
-            for cluster in instance.clusters.values():
-                with contextlib.suppress(BackendError):
-                    cluster.backend.disconnect()
+        for cluster in instance.clusters.values():
+            if cluster not in here.clusters:
+                role = roles.of_workers(cluster.workers)
+                self.say(f"Cluster {cluster.name}: left to `up --only {role}`")
+                continue
+            self.say(f"Cluster {cluster.name}: {cluster.route}")
+            try:
+                if self.interactive:
+                    cluster.backend.connect(interactive=True)
+            except BackendError as error:
+                self.say(printable(f"  {error}"))
 
-    def serve(self, instance: Config, environ: dict[str, str], listener: socket.socket) -> None:
+    def serve(self, instance: Config, supervisor: Supervisor, port: int | None) -> None:
         stopping = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, lambda *_: stopping.set())
-        sqlite_broker = instance.broker.file if instance.broker.kind == "sqlite" else None
-        if sqlite_broker:
+        if instance.broker.kind == "sqlite":
             broker.create(instance.broker.url)
-        supervisor = Supervisor(
-            children.for_instance(instance, listener.fileno()), environ, self.say
-        )
-        port = listener.getsockname()[1]
         announced, pruned_at = False, time.monotonic()
         try:
             while not stopping.is_set():
                 supervisor.tend()
-                if not announced and (announced := _answers(port)):
+                if not announced and (announced := port is None or _answers(port)):
                     self.announce(instance, port)
-                if sqlite_broker and time.monotonic() - pruned_at > _PRUNE_EVERY_S:
-                    broker.prune(sqlite_broker)
+                if time.monotonic() - pruned_at > _PRUNE_EVERY_S:
+                    broker.prune(instance)
                     pruned_at = time.monotonic()
                 time.sleep(0.2)
         finally:
             supervisor.stop()
 
-    def announce(self, instance: Config, port: int) -> None:
+    def announce(self, instance: Config, port: int | None) -> None:
+        if port is None:
+            self.say("\nThis part of Nodeglass is running.")
+            return
         if list(instance.clusters) == ["demo"]:
             self.say("This is a demo. To see a real cluster, add --cluster you@login.example.org")
         if not instance.personal:

@@ -1,0 +1,55 @@
+"""Which parts of an instance one `up` runs."""
+
+from argparse import ArgumentParser
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from django.core.management import CommandError
+
+from portal.config import Config
+from queues.backends import ClusterSettings
+
+_USUAL = ("web", "scheduler", "workers")
+
+
+@dataclass(frozen=True)
+class Roles:
+    web: bool
+    scheduler: bool
+    workers: dict[str, list[ClusterSettings]]  # by their name; "" for the main ones
+
+    @property
+    def clusters(self) -> list[ClusterSettings]:
+        return [cluster for served in self.workers.values() for cluster in served]
+
+
+def add_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="ROLE",
+        help="this machine's part: web, scheduler, workers or workers:NAME; may be repeated",
+    )
+
+
+def chosen(config: Config, only: Collection[str]) -> Roles:
+    workers: dict[str, list[ClusterSettings]] = {"": []}
+    for cluster in config.clusters.values():
+        workers.setdefault(cluster.workers, []).append(cluster)
+    known = dict.fromkeys((*_USUAL, *map(of_workers, workers)))
+    for role in only:
+        if role not in known:
+            raise CommandError(f"There is no role {role!r}. Choose from: {', '.join(known)}.")
+    if only and not config.is_shared:
+        raise CommandError(
+            "--only needs a database and a broker that all the parts can reach. "
+            f"Set database_url and redis_url in {config.home.config_file}."
+        )
+    roles = only or _USUAL
+    here = {name: served for name, served in workers.items() if of_workers(name) in roles}
+    return Roles("web" in roles, "scheduler" in roles, here)
+
+
+def of_workers(name: str) -> str:
+    return f"workers:{name}" if name else "workers"

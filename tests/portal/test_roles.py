@@ -1,0 +1,85 @@
+"""Several machines: which parts each runs, and which workers hear of a cluster."""
+
+import contextlib
+
+import pytest
+from django.core.management import CommandError
+
+from portal import config
+from portal.up import broker, children, claims, roles
+from tests.support.redis import Redis
+
+SHARED = 'database_url = "postgresql:///nodeglass"\nredis_url = "{}"\n'
+CLUSTERS = """
+[clusters.alpha]
+[clusters.beta]
+ssh = "beta"
+ssh_config = "/only/in/the/east"
+workers = "east"
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loading(text=None, redis="redis+socket:///nowhere"):
+        (tmp_path / "nodeglass.toml").write_text(text or SHARED.format(redis) + CLUSTERS)
+        return config.load(
+            dict.fromkeys(("NODEGLASS_HOME", "NODEGLASS_RUNTIME_DIR"), str(tmp_path))
+        )
+
+    return loading
+
+
+@pytest.mark.parametrize(
+    ("only", "parts"),
+    [
+        ([], ["--queues=collect", "--queues=actions", "beat"]),
+        (["web"], []),
+        (["scheduler", "workers:east"], ["--queues=collect.east", "--queues=actions.east", "beat"]),
+    ],
+)
+def test_a_machine_runs_the_parts_that_it_is_given(load, only, parts):
+    here = roles.chosen(instance := load(), only)
+    words = [word for one in children.for_roles(instance, here, None, 1) for word in one.command]
+    assert [word for word in words if word.startswith(("--queues", "beat"))] == parts
+    assert here.web == (only in ([], ["web"]))
+
+
+def test_an_unknown_role_is_answered_with_those_that_there_are(load):
+    with pytest.raises(CommandError, match="Choose from: web, scheduler, workers, workers:east"):
+        roles.chosen(load(), ["workers:west"])
+
+
+def test_parts_need_a_database_and_a_broker_to_share(load):
+    with pytest.raises(CommandError, match="Set database_url and redis_url"):
+        roles.chosen(load("[clusters.alpha]"), ["web"])
+    with pytest.raises(config.ConfigError, match=r"beta\.workers needs .* redis_url"):
+        load(CLUSTERS)
+
+
+def test_a_name_that_would_be_two_queues_is_refused(load):
+    with pytest.raises(config.ConfigError, match="workers must be a name"):
+        load(CLUSTERS.replace('"east"', '"east,west"'))
+
+
+def test_parts_share_a_home_and_the_last_one_clears_up(load):
+    home = load().home
+    with claims.home(home, alone=False):
+        with claims.home(home, alone=False), pytest.raises(CommandError, match="already running"):
+            contextlib.ExitStack().enter_context(claims.home(home, alone=True))
+        assert home.runtime_dir.exists()
+    assert not home.runtime_dir.exists()
+
+
+def test_messages_for_absent_workers_do_not_pile_up(load, monkeypatch):
+    monkeypatch.setattr(broker, "MAX_MESSAGES", 2)
+    with Redis() as redis:
+        redis.client.lpush("nodeglass:actions.east", "oldest", "newer", "newest")
+        broker.prune(load(redis=redis.url))
+        assert redis.client.lrange("nodeglass:actions.east", 0, -1) == [b"newest", b"newer"]
+
+
+def test_doctor_leaves_a_cluster_to_the_machine_of_its_workers(add_cluster, slurm, command):
+    add_cluster("beta", slurm, workers="east")
+    assert "nodeglass doctor --only workers:east" in command("doctor")
+    assert not slurm.calls
