@@ -173,6 +173,8 @@ class Migration(migrations.Migration):
                 ("since", models.DateTimeField()),
                 ("until", models.DateTimeField()),
                 ("window_s", models.IntegerField()),
+                ("reread_from", models.DateTimeField(null=True)),
+                ("reread_at", models.DateTimeField(null=True)),
             ],
         ),
         migrations.CreateModel(

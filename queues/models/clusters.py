@@ -97,6 +97,8 @@ class Coverage(models.Model):
     since = models.DateTimeField()
     until = models.DateTimeField()
     window_s = models.IntegerField()  # how much to ask for at once
+    reread_from = models.DateTimeField(null=True)  # what was read after a gap is read once more,
+    reread_at = models.DateTimeField(null=True)  # when accounting has had time to catch up
 
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"
