@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from queues.demo import accounts, admission, control, reports, simulation, site
@@ -48,7 +48,7 @@ class DemoBackend:
     ) -> None:
         self._store = Store(state_dir.resolve(), seed, clock)
         self._home = self._store.directory / "home"
-        self._run_jobs = run_jobs
+        self._run_jobs, self._clock = run_jobs, clock
 
     def connect(self, *, interactive: bool = False) -> bool:
         return False
@@ -61,6 +61,9 @@ class DemoBackend:
 
     def take_calls(self) -> Sequence[CallRecord]:
         return ()
+
+    def clock(self) -> datetime:
+        return datetime.fromtimestamp(self._clock(), UTC)
 
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
         return [

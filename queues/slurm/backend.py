@@ -78,6 +78,9 @@ class Backend(Protocol):
 
     def describe(self) -> ClusterRecord: ...
 
+    def clock(self) -> datetime:
+        """The time there, by which its jobs are dated."""
+
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
         """Those of them that exist."""
 

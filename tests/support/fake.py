@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from django.utils import timezone
+
 from queues.slurm.backend import Reading, Unreachable
 from queues.slurm.records import (
     AssociationRecord,
@@ -47,6 +49,7 @@ class FakeSlurm:
         self.all_switches, self.reports, self.windows, self.acted = [], {}, [], []
         self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
         self.all_licenses, self.last_id = [], 100
+        self.clock_ahead = timedelta()
         self.add_partition("main", is_default=True)
         self.add_association("ml", is_default=True)
 
@@ -158,6 +161,9 @@ class FakeSlurm:
 
     def take_calls(self):
         return []
+
+    def clock(self):
+        return timezone.now() + self.clock_ahead
 
     def unix_users(self, names):
         self._call("unix_users")

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from queues.slurm.text.backend import TextBackend
+from queues.slurm.text.config import CLOCK_COMMAND
 from queues.slurm.transports import Reply
 from queues.slurm.transports.local import LocalTransport
 from queues.slurm.values import states
@@ -46,6 +47,7 @@ class Replay:
             key: (self.folder / name).read_bytes().decode() for name, key in index.items()
         }
         self.refused = {key for name, key in index.items() if name.endswith("-refused.txt")}
+        self.answers[_key(CLOCK_COMMAND)] = f"{time.time():.0f}\n"
         self.asked = []
 
     def connect(self, *, interactive=False):

@@ -56,7 +56,7 @@ from queues.slurm.text import (
     users,
 )
 from queues.slurm.transports import Reply, Transport
-from queues.slurm.transports.process import Interrupted
+from queues.slurm.transports.process import Interrupted, unless_killed
 
 # Up to this many new jobs are cheaper to read one by one than with all the others.
 FEW_JOBS = 3
@@ -109,6 +109,9 @@ class TextBackend:
 
     def describe(self) -> ClusterRecord:
         return config.parse(self._ask(config.COMMAND), self._ask(config.IDENTITY_COMMAND))
+
+    def clock(self) -> datetime:
+        return config.clock(self._ask(config.CLOCK_COMMAND))
 
     def unix_users(self, names: Sequence[str]) -> list[UnixUserRecord]:
         return users.parse(self._ask(users.command(names)), names)
@@ -196,7 +199,9 @@ class TextBackend:
 
     def submit(self, submission: Submission) -> Receipt:
         try:
-            self._ask(["mkdir", "-p", "--", submission.directory])
+            made = unless_killed(self._run(["mkdir", "-p", "--", submission.directory]), "mkdir")
+            if made.status:
+                raise BackendError(_gist(made.stderr) or f"mkdir: exit status {made.status}")
             if submission.files:
                 self._stage(submission)
         except Interrupted as error:
@@ -229,17 +234,18 @@ class TextBackend:
         self._ask(["scancel", f"--name={name}", str(job_id)])
 
     def act(self, verb: Verb, target: str, reason: str = "") -> str:
-        return actions.answer(self._run(actions.command(verb, target, reason)))
+        command = actions.command(verb, target, reason)
+        return actions.answer(unless_killed(self._run(command), command[0]))
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
         command = files.command(path, max_bytes, start, self._prefix)
-        return files.parse(self._transport.run(command, timeout_s=self._timeout_s))
+        return files.parse(self._transport.run(command, timeout_s=self._timeout_s), max_bytes)
 
     def _stage(self, submission: Submission) -> None:
         command = staging.command(submission.directory, self._prefix)
         packed = staging.packed(submission.files)
         reply = self._transport.run(command, timeout_s=self._timeout_s, stdin=packed)
-        if reply.status:
+        if unless_killed(reply, "tar").status:
             raise BackendError(f"The job's files could not be written: {_gist(reply.stderr)}")
 
     def _call(self, command: Sequence[str], **options: Any) -> Reply:

@@ -1,6 +1,7 @@
 """`scontrol show config`, and who we are."""
 
 import re
+from datetime import UTC, datetime
 
 from queues.slurm.backend import BackendError
 from queues.slurm.records import ClusterRecord
@@ -11,6 +12,14 @@ COMMAND = ("scontrol", "show", "config")
 ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
 # `id -Gn` fails on a group without a name, having printed the rest.
 IDENTITY_COMMAND = ("sh", "-c", 'id -un && printf "%s\\n" "$HOME" && { id -Gn || true; }')
+# munge keeps a login node within five minutes of the controller.
+CLOCK_COMMAND = ("sh", "-c", "date +%s")
+
+
+def clock(text: str) -> datetime:
+    if not re.fullmatch(r"[0-9]{1,10}\s*", text):
+        raise BackendError("The answer of `date` made no sense.")
+    return datetime.fromtimestamp(int(text), UTC)
 
 
 def parse(config: str, identity: str) -> ClusterRecord:

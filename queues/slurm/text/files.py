@@ -25,7 +25,7 @@ def command(path: str, max_bytes: int, start: int | None, prefix: Sequence[str])
     return ["sh", "-c", _SCRIPT, "sh", *arguments, *prefix]
 
 
-def parse(reply: Reply) -> FilePiece | None:
+def parse(reply: Reply, max_bytes: int) -> FilePiece | None:
     said = reply.stderr.strip()
     if reply.status and said.endswith(("No such file or directory", "Not a directory")):
         return None
@@ -33,6 +33,6 @@ def parse(reply: Reply) -> FilePiece | None:
         raise BackendError(said[-300:] or f"exit status {reply.status}")
     head, _, text = reply.stdout.partition("\n")
     size, start = map(int, head.split())
-    if said and size and not text:  # the pipe hides the status of tail
-        raise BackendError(said[-300:])
+    if len(text.encode()) < min(max_bytes, size - start):  # the pipe hides the status of tail
+        raise BackendError(said[-300:] or "Reading it was cut short.")
     return FilePiece(text=text, start=start, size_bytes=size)

@@ -31,6 +31,8 @@ def rows(text: str, delimiter: str, columns: Sequence[str]) -> Iterator[dict[str
 
 def blocks(text: str, key: str) -> list[str]:
     """Splits scontrol's output before each line that starts with `key=`."""
+    if text and not text.endswith("\n"):  # a site's wrapper may hide that its client was killed
+        raise BackendError("Slurm's answer was cut short.")
     return re.split(f"^(?={key}=)", text, flags=re.MULTILINE)[1:]
 
 

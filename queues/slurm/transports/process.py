@@ -18,6 +18,13 @@ class NotFound(BackendError):
     """There is no such program."""
 
 
+def unless_killed(reply: Reply, label: str) -> Reply:
+    """For a command that changes something, to which a signal or `timeout` (124) is no refusal."""
+    if reply.status < 0 or reply.status == 124 or 128 < reply.status <= 128 + signal.NSIG:
+        raise Interrupted(f"{label} was killed before it had finished.")
+    return reply
+
+
 def run(
     command: Sequence[str],
     *,
