@@ -22,6 +22,7 @@ from queues.slurm.records import ClusterRecord
 
 OLDEST, NEWEST = "22.05", "26.05"
 MACHINES_AGREE_WITHIN_S = 5  # a tick expires after ten, by its receiver's clock
+CLUSTERS_AGREE_WITHIN_S = 60
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ def cluster(declared: ClusterSettings, *, personal: bool, interactive: bool) -> 
                 both = {*about.private_data, *backend.accounting_private_data()}
                 about = replace(about, private_data=tuple(sorted(both)))
             yield from _about(about, personal)
+            if gap := _clock_gap(backend.clock(), CLUSTERS_AGREE_WITHIN_S):
+                yield Finding("note", f"Its clock is {gap}, so ages and waits are off by that.")
             yield from _readings(backend, about)
             if about.has_accounting and personal:
                 yield from _accounts(backend, about)

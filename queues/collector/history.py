@@ -15,7 +15,7 @@ from queues.slurm.backend import Backend, BackendError, Reading
 from queues.slurm.records import JobRecord
 from queues.slurm.values import states
 
-OVERLAP = timedelta(minutes=10)  # records reach accounting late, and clocks differ
+OVERLAP = timedelta(minutes=10)  # records reach accounting late
 MIN_WINDOW_S, FIRST_WINDOW_S, MAX_WINDOW_S = 60, 3600, 7 * 86400
 JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
 # One collection stops at either, and the next goes on.
@@ -30,9 +30,10 @@ _KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_pa
 
 def read(cluster: Cluster, backend: Backend) -> tuple[Reading[JobRecord], Coverage]:
     """Returns the jobs, and the coverage that holds once they are stored."""
-    now, deadline = timezone.now(), time.monotonic() + BUDGET_S
+    now, deadline = backend.clock(), time.monotonic() + BUDGET_S
     coverage = _coverage(cluster, now)
-    readings = [_recall(cluster, backend, now)]
+    _plan_second_reading(cluster, coverage, now)
+    readings = [_recall(cluster, backend, timezone.now())]
     while window := _next_window(coverage, now):
         start, end = window
         try:
@@ -63,6 +64,16 @@ def _coverage(cluster: Cluster, now: datetime) -> Coverage:
         )
     known.since, known.until = max(known.since, oldest), min(known.until, now)
     return known
+
+
+def _plan_second_reading(cluster: Cluster, coverage: Coverage, now: datetime) -> None:
+    """After a gap, accounting may itself be catching up, on more than the overlap covers."""
+    if coverage.reread_from and coverage.reread_at and coverage.reread_at <= now:
+        coverage.until, coverage.reread_from = min(coverage.until, coverage.reread_from), None
+    last = cluster.sources.filter(name="history").values_list("read_at", flat=True).first()
+    if last and (silence := timezone.now() - last) > OVERLAP / 2:
+        coverage.reread_from = max(coverage.since, coverage.reread_from or now - silence)
+        coverage.reread_at = now + OVERLAP
 
 
 def _next_window(coverage: Coverage, now: datetime) -> tuple[datetime, datetime] | None:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError
@@ -34,6 +35,12 @@ def test_private_data_says_what_a_sites_collector_needs(slurm, findings):
 def test_a_user_without_an_account_is_told(slurm, findings):
     slurm.associations.clear()
     assert "ines has no Slurm account" in findings()
+
+
+def test_a_clock_that_differs_is_named(slurm, findings):
+    assert "clock" not in findings()
+    slurm.clock_ahead = -timedelta(hours=2)
+    assert "Its clock is 2 h behind this machine's" in findings()
 
 
 def test_a_readable_secret_and_a_dead_redis_are_named_with_their_fixes(instance):

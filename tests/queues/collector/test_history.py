@@ -57,6 +57,30 @@ def test_a_record_that_reaches_accounting_late_is_not_missed(slurm, stored, wait
     assert stored("name") == ["late"]
 
 
+@pytest.mark.parametrize("hours", [-3, 3])
+def test_a_cluster_whose_clock_differs_has_no_hole(slurm, stored, wait, hours):
+    slurm.clock_ahead = timedelta(hours=hours)
+    stored("name")
+    slurm.add_past_job(name="just now", hours_ago=-hours)
+    wait(minutes=1)
+    assert stored("name") == ["just now"]
+
+
+def test_what_accounting_learns_only_after_its_outage_is_not_missed(slurm, stored, wait):
+    stored("name")
+    wait(hours=2)
+    stored("name")
+    slurm.add_past_job(name="from the controller's backlog", hours_ago=-1)
+    for _ in range(3):
+        wait(minutes=4)
+        names = stored("name")
+    assert names == ["from the controller's backlog"]
+    slurm.windows.clear()
+    wait(minutes=1)
+    stored("name")
+    assert len(slurm.windows) == 1
+
+
 def test_one_collection_reads_a_bounded_amount_and_the_next_goes_on(slurm, stored, monkeypatch):
     monkeypatch.setattr(history, "JOBS_PER_WINDOW", 4)
     monkeypatch.setattr(history, "MAX_JOBS", 10)
