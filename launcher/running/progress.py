@@ -4,6 +4,7 @@ import logging
 from datetime import timedelta
 
 from django.conf import settings
+from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -52,6 +53,8 @@ def _step(run: Run) -> None:
         # Whatever was missing has to be missed afresh once the cluster answers again.
         run.change(trouble=str(error), doubted_at=None, due_at=timezone.now() + SEARCH_EVERY)
         return
+    except (InterfaceError, OperationalError):  # the database's trouble, so the next tick goes on
+        raise
     except Exception as error:  # a fault of ours must show, and not come back every few seconds
         logger.exception("%s could not be moved on", run)
         run.change(trouble=f"Nodeglass failed: {error!r}", due_at=timezone.now() + AFTER_A_FAULT)

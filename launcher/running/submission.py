@@ -4,8 +4,9 @@ A run is claimed before sbatch starts, and stays unconfirmed unless Slurm answer
 timeout, a dropped connection and a worker's death all end in the same place: looking for the job.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -78,8 +79,12 @@ def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
     return (*(file for file in uploaded if file.path not in (*texts, LOG)), *ours)
 
 
+@transaction.atomic
 def _record(run: Run, receipt: Receipt) -> None:
     sweep, now = run.sweep, timezone.now()
+    # A job that comes so late that it was given up on is still the run's, until it is sent again.
+    if _has_moved_on(run, *(Run.UNSENT if receipt.outcome == Outcome.ACCEPTED else ())):
+        return
     # Somebody is watching a single run, and would rather know than have it start next week.
     if receipt.may_pass_later and not (sweep.is_single and run.attempt == 1):
         later = {"trouble": receipt.message, "due_at": now + PUT_OFF_FOR, "sends": run.sends - 1}
@@ -90,6 +95,7 @@ def _record(run: Run, receipt: Receipt) -> None:
             state=Run.State.QUEUED,
             job_id=receipt.job_id,
             remarks=receipt.message,
+            doubted_at=None,
             sent_at=now,
         )
         queue_tasks.refresh(run.site)
@@ -114,20 +120,45 @@ def _take_back(run: Run, **fields: object) -> None:
         run.change(state=Run.State.CANCELLED, ended_at=timezone.now(), message=message)
 
 
+def _has_moved_on(run: Run, *harmless: str) -> bool:
+    """Our lease may have run out while Slurm was slow. If it did no harm, the row is now locked."""
+    states = (Run.State.UNCONFIRMED, *harmless)
+    if Run.objects.filter(pk=run.pk, state__in=states, sends=run.sends).select_for_update():
+        return False
+    run.refresh_from_db()
+    return True
+
+
 def confirm(run: Run) -> None:
     """Adopts the job if there is any trace of it. Sends it again only if there can be none."""
     backend, now = run.backend, timezone.now()
     in_accounting = bool(run.site.has_accounting)
     sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)
-    if sighting or backend.read_file(run.log_path, 1):
-        job_id = sighting.job_id if sighting else None
-        run.change(state=Run.State.QUEUED, job_id=job_id, message="", doubted_at=None, sent_at=now)
-        queue_tasks.refresh(run.site)
-    elif run.doubted_at is None:
-        run.change(doubted_at=now)
-    elif now - run.doubted_at >= MISSING_FOR and now - (run.sent_at or now) >= RESEND_AFTER:
-        if run.sends >= MAX_SENDS:
+    is_traced = sighting or backend.read_file(run.log_path, 1)
+    with transaction.atomic():
+        if _has_moved_on(run):
+            return
+        if is_traced:
+            _adopt(run, sighting.job_id if sighting else None, now)
+        elif run.doubted_at is None:
+            run.change(doubted_at=now)
+        elif now - run.doubted_at < MISSING_FOR or now - (run.sent_at or now) < _resend_after(run):
+            return
+        elif run.sends >= MAX_SENDS:
             message = f"Slurm confirmed none of {run.sends} attempts, and has no such job."
             run.change(state=Run.State.REFUSED, message=message)
-            return
-        _take_back(run, doubted_at=None, due_at=now)
+        else:
+            _take_back(run, doubted_at=None, due_at=now)
+
+
+def _adopt(run: Run, job_id: int | None, now: datetime) -> None:
+    run.change(state=Run.State.QUEUED, job_id=job_id, message="", doubted_at=None, sent_at=now)
+    detail = f"{run}, {run.sweep.template_name}: found after an unclear answer"
+    audit.note(run.sweep.owner, "submit", job_id or "", detail, cluster=run.site)
+    queue_tasks.refresh(run.site)
+
+
+def _resend_after(run: Run) -> timedelta:
+    """A sender that we have lost sight of may take a few of the cluster's timeouts to finish."""
+    timeout_s = run.site.settings.options.get("timeout_s", 0)
+    return max(RESEND_AFTER, timedelta(seconds=5 * timeout_s))

@@ -102,12 +102,17 @@ def _queue_was_read_since_sending(run: Run) -> bool:
 def _look_further(run: Run) -> None:
     """With accounting, the collector is given time to find it, for all runs in one call."""
     in_accounting = bool(run.site.has_accounting)
+    if run.job_state == Job.UNKNOWN and not run.doubted_at:  # there has been an outage since
+        run.change(job_state="")
     if in_accounting and _is_still_patient(run):
         return
     if sighting := run.backend.find(
         run.job_name, since=run.created_at, in_accounting=in_accounting
     ):
         _adopt(run, sighting)
+    elif in_accounting and run.job_state != Job.UNKNOWN:
+        # Accounting that has only just come back has yet to hear from the controller.
+        run.change(job_state=Job.UNKNOWN, doubted_at=timezone.now())
     else:
         run.change(state=Run.State.ENDING, job_state=Job.UNKNOWN)
 

@@ -1,11 +1,13 @@
 from dataclasses import replace
 
 import pytest
+from django.db import OperationalError
 
 from launcher import tasks
 from launcher.models import Run
 from launcher.running import progress, submission
 from queues import leases, slots
+from queues.models import AuditEntry
 from queues.slurm.backend import Unreachable
 from queues.slurm.records import Outcome, Receipt
 
@@ -145,3 +147,53 @@ def test_cancelled_after_it_is_sent_it_leaves_no_job(run, advance, slurm, web, r
     assert [advance(minutes=6) for _ in range(3)][-1] == Run.State.CANCELLED
     assert {job.state for job in slurm.all_jobs.values()} <= {"CANCELLED"}
     assert len(slurm.submissions) == 1
+
+
+def test_a_database_that_fails_after_sbatch_delays_the_run_no_longer(run, advance, slurm):
+    submit = slurm.submit
+
+    def then_fails(sent):
+        submit(sent)
+        raise OperationalError("No space left on device")
+
+    slurm.submit = then_fails
+    with pytest.raises(OperationalError):
+        advance()
+    assert (advance(), run.trouble) == (Run.State.QUEUED, "")
+    assert AuditEntry.objects.get(action="submit").target == str(run.job_id)
+
+
+def test_a_sender_that_wakes_up_late_does_not_undo_what_happened_since(run, slurm):
+    def overtaken(sent):
+        Run.objects.update(state=Run.State.SUCCEEDED)
+        return Receipt(outcome=Outcome.REJECTED, may_pass_later=True)
+
+    slurm.submit = overtaken
+    progress.advance(run.pk)
+    assert Run.objects.get().state == Run.State.SUCCEEDED
+
+
+def test_a_job_that_is_accepted_after_it_was_given_up_on_is_kept(run, advance, slurm):
+    submit = slurm.submit
+    slurm.submit = lambda sent: Run.objects.update(state=Run.State.PLANNED) and submit(sent)
+    assert [advance(), advance()] == [Run.State.QUEUED] * 2
+    assert len(slurm.submissions) == 1
+
+
+def test_a_searcher_that_wakes_up_late_does_not_have_it_sent_a_third_time(advance, slurm):
+    slurm.receipts = [(TIMEOUT, False)]
+    advance()
+    advance()
+    late = Run.objects.get()
+    assert [advance(minutes=6), advance()][-1] == Run.State.QUEUED
+    slurm.find = lambda *_, **__: None  # what it had heard before it slept
+    submission.confirm(late)
+    advance()
+    assert len(slurm.all_jobs) == 1
+
+
+def test_a_cluster_with_a_long_timeout_is_waited_for_longer(cluster, advance, slurm):
+    cluster.settings.options["timeout_s"] = 600
+    slurm.receipts = [(TIMEOUT, False)]
+    assert {advance(minutes=10) for _ in range(5)} == {Run.State.UNCONFIRMED}
+    assert [advance(minutes=10) for _ in range(2)][-1] == Run.State.QUEUED

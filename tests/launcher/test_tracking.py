@@ -1,9 +1,10 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from launcher.models import Run
-from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.backend import BackendError, NoAccounting, Unreachable
 
 LOG = """\
 cpu_one: 1500.0 MB/s
@@ -126,8 +127,21 @@ def test_a_job_that_vanishes_is_not_called_finished(run, job, advance, slurm):
     slurm.all_jobs.clear()
     slurm.files[run.log_path] = LOG
     assert advance() == Run.State.QUEUED
-    assert advance(minutes=2) == Run.State.UNKNOWN
+    assert [advance(minutes=2) for _ in range(2)] == [Run.State.QUEUED, Run.State.UNKNOWN]
     assert run.figures["cpu_one"] == 1500
+
+
+def test_accounting_that_has_just_come_back_is_given_time_to_catch_up(run, job, advance, slurm):
+    ended = replace(slurm.all_jobs.pop(run.job_id), state="COMPLETED")
+    slurm.files[run.log_path] = LOG
+    advance()
+    advance(minutes=2)
+    slurm.failures["find"] = NoAccounting("It is down.")
+    advance(minutes=2)
+    slurm.come_back()
+    assert {advance(minutes=2) for _ in range(2)} == {Run.State.QUEUED}
+    slurm.forgotten.append(ended)
+    assert advance(minutes=2) == Run.State.SUCCEEDED
 
 
 def test_an_outage_does_not_end_a_run(job, advance, slurm):
