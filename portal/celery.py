@@ -25,7 +25,7 @@ class PatientTask(Task):  # type: ignore[type-arg]
         except (InterfaceError, OperationalError) as error:
             if self.request.is_eager:
                 raise
-            logger.warning("The database failed in %s: %s", self.name, " ".join(str(error).split()))
+            logger.error("The database failed in %s: %s", self.name, " ".join(str(error).split()))
 
 
 app = Celery("nodeglass", task_cls=PatientTask)

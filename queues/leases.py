@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Iterator
 from datetime import timedelta
 
-from django.db import DatabaseError, IntegrityError, connection
-from django.db.models import QuerySet
+from django.db import DatabaseError, IntegrityError, connection, transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from queues.models import Lease
@@ -24,6 +24,10 @@ class Held:
 
     def renew(self) -> bool:
         """False if it ran out and another took it. In a transaction, it holds to the commit."""
+        if connection.vendor == "postgresql" and connection.in_atomic_block:
+            # Should this machine vanish, its locks would stay until TCP gave up on it.
+            with connection.cursor() as cursor:
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         return self.row.update(expires_at=timezone.now() + LIFETIME) == 1
 
 
@@ -45,15 +49,34 @@ def hold(*names: str) -> Iterator[Held | None]:
 
 
 def _take(name: str) -> Held | None:
-    holder, now = uuid.uuid4(), timezone.now()
-    terms = {"holder": holder, "expires_at": now + LIFETIME}
+    holder = uuid.uuid4()
+    terms = {"holder": holder, "expires_at": timezone.now() + LIFETIME}
     try:
         _, created = Lease.objects.get_or_create(name=name, defaults=terms)
     except IntegrityError:  # another took it and gave it back, between our two queries
         return None
-    if created or Lease.objects.filter(name=name, expires_at__lt=now).update(**terms):
+    if created:
         return Held(name, holder)
+    if not _lapsed().filter(name=name).exists():  # the usual case, which needs no write lock
+        return None
+    with transaction.atomic():
+        # A holder that is still committing has the row locked, and is not waited for.
+        if _lapsed().filter(name=name).select_for_update(skip_locked=True):
+            Lease.objects.filter(name=name).update(**terms)
+            return Held(name, holder)
     return None
+
+
+def _lapsed() -> QuerySet[Lease]:
+    """One that ends too far ahead was taken before the clock was set back."""
+    now = timezone.now()
+    return Lease.objects.filter(Q(expires_at__lt=now) | Q(expires_at__gt=now + 3 * LIFETIME))
+
+
+def forget_abandoned() -> None:
+    """Nobody may ever ask again for what a dead worker held."""
+    if (old := Lease.objects.filter(expires_at__lt=timezone.now() - timedelta(hours=1))).exists():
+        old.delete()
 
 
 def _keep_alive(held: Held, done: threading.Event) -> None:

@@ -17,7 +17,7 @@ EXPIRES_S = 30
 def nudge(task: "Task[Any, Any]", *arguments: object, near: str | None = None) -> None:
     """A task that talks to a cluster is sent `near` it, by its name."""
     workers = settings.CLUSTERS[near].workers if near in settings.CLUSTERS else ""
-    queue = queue_name(getattr(task, "queue", "actions"), workers)
+    queue = queue_name("collect" if task.name == "queues.tasks.collect" else "actions", workers)
 
     def send() -> None:
         try:

@@ -1,13 +1,14 @@
 from celery import shared_task
 from django.conf import settings
 
+from queues import leases
 from queues.collector import cycle, extras, schedule
 from queues.jobs import actions, lookups
 from queues.models import Cluster, Excerpt, Report
 from queues.nudges import nudge
 
 
-@shared_task(queue="collect")
+@shared_task
 def collect(cluster_name: str) -> None:
     cycle.collect_what_is_due(cluster_name)
 
@@ -36,6 +37,7 @@ def tend_errands() -> None:
     nudge_actions()
     actions.expire()
     lookups.forget_old_excerpts()
+    leases.forget_abandoned()
 
 
 @shared_task
