@@ -5,8 +5,9 @@ import os
 import shutil
 import tempfile
 
+_FOR_TESTS = ("CORPUS", "LABS", "POSTGRESQL", "SEED", "STREAM", "TORCH")
 for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
-    if name.removeprefix("NODEGLASS_") not in ("CORPUS", "LABS", "POSTGRESQL", "STREAM", "TORCH"):
+    if name.removeprefix("NODEGLASS_") not in _FOR_TESTS:
         del os.environ[name]
 os.environ["NODEGLASS_DATABASE_URL"] = os.environ.get("NODEGLASS_POSTGRESQL", "")
 os.environ["NODEGLASS_HOME"] = tempfile.mkdtemp(prefix="nodeglass-test-")

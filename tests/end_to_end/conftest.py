@@ -11,14 +11,14 @@ from tests.support.machine import eventually, need, need_program
 # A change takes up to a collection and a refresh to show.
 expect.set_options(timeout=60_000)
 # These start first, so that no worker is left alone with one at the end.
-LONGEST = ("test_site", "test_sweeps", "test_collection", "test_benchmark", "test_map")
+LONGEST = ("faults", "site", "machines", "sweeps", "collection", "benchmark", "map")
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if "version" in item.fixturenames:
             item.add_marker(pytest.mark.lab)
-    items.sort(key=lambda item: item.path.stem not in LONGEST)
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
 
 
 @pytest.fixture(scope="session", params=VERSIONS)

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import urllib.parse
 import urllib.request
 from http.cookiejar import CookieJar
 from pathlib import Path
@@ -33,9 +34,10 @@ def _migrated_database():
 
 
 class Instance:
-    def __init__(self, folder):
-        self.home = folder / "home"
-        self.home.mkdir(parents=True)
+    def __init__(self, folder, home=None):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.home = home or folder / "home"
+        self.home.mkdir(exist_ok=True)
         self.log = folder / "up.log"
         self.process = None
         # A PATH of its own, so that this machine's Slurm and Redis are found only when wanted.
@@ -53,7 +55,8 @@ class Instance:
 
     def configure(self, text):
         (self.home / "nodeglass.toml").write_text(text)
-        if not (database := self.home / "nodeglass.sqlite3").exists():
+        database = self.home / "nodeglass.sqlite3"
+        if not database.exists() and not self.env.get("NODEGLASS_DATABASE_URL"):
             database.touch(0o600)
             database.write_bytes(_migrated_database())
         return self
@@ -84,8 +87,9 @@ class Instance:
     def show(self, kind, cluster="lab"):
         return json.loads(self.output("show", kind, "--cluster", cluster, "--json"))
 
-    def up(self, *arguments):
-        with self.log.open("w") as log:
+    def start(self, *arguments):
+        with self.log.open("a") as log:
+            self._logged_before = log.tell()
             self.process = subprocess.Popen(
                 self.argv("up", "--port", "0", *arguments),
                 env=self.env,
@@ -93,14 +97,16 @@ class Instance:
                 stdout=log,
                 stderr=log,
             )
-        self.use_link(eventually(self._printed_link, 90))
+        return self
+
+    def up(self, *arguments):
+        self.start(*arguments).use_link(eventually(self._printed_link, 90))
         return self
 
     def _printed_link(self):
         assert self.process.poll() is None, self.log.read_text()
-        found = re.search(
-            r"http://\S+token=\S+(?=\n)|http://\S+/(?=, as a site)", self.log.read_text()
-        )
+        said = self.log.read_bytes()[self._logged_before :].decode(errors="replace")
+        found = re.search(r"http://\S+token=\S+(?=\n)|http://\S+/(?=, as a site)", said)
         return found and found[0]
 
     def use_link(self, link):
@@ -113,6 +119,12 @@ class Instance:
     def get(self, path):
         with self._web.open(self.url + path, timeout=30) as response:
             return response.read().decode()
+
+    def post(self, path, **fields):
+        """Sends the form of this page."""
+        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', self.get(path))[1]
+        data = urllib.parse.urlencode({"csrfmiddlewaretoken": token, **fields}).encode()
+        self._web.open(self.url + path, data, timeout=60).close()
 
     def processes(self):
         """All that have this home in their environment, or its sockets in their title."""

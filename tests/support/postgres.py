@@ -64,10 +64,10 @@ class Postgres:
             self.process = subprocess.Popen(
                 [self._bin / "postgres", "-D", self.data, *flags], stderr=log, **self._as
             )
-        eventually(self._answers, 120)
-
-    def _answers(self):
+        eventually(lambda: self.process.poll() is not None or self.answers(), 120)
         assert self.process.poll() is None, (self.folder / "log").read_text()[-2000:]
+
+    def answers(self):
         with contextlib.suppress(psycopg.OperationalError), psycopg.connect(self.url):
             return True
 

@@ -1,0 +1,88 @@
+"""Watches the database all through the drill, and holds it against Slurm's own accounting."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections import Counter
+
+import psycopg
+
+_OVER = "SELECT job_id FROM queues_job WHERE left_queue_at IS NOT NULL OR ended_at IS NOT NULL"
+_RUNS = "SELECT tag, state, job_id, point, figures, sends, message FROM launcher_run"
+_OPEN = ("planned", "waiting", "unconfirmed", "queued", "running", "ending")
+
+
+class Witness:
+    def __init__(self, rig):
+        self._rig, self._done = rig, threading.Event()
+        self.node_counts, self.over_since = set(), {}
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._thread.join()
+
+    def _watch(self):
+        while not self._done.wait(1):
+            try:
+                self.node_counts.add(self._rig.rows("SELECT count(*) FROM queues_node")[0][0])
+                for (job_id,) in self._rig.rows(_OVER):
+                    self.over_since.setdefault(job_id, time.time())
+            except (psycopg.OperationalError, sqlite3.OperationalError):  # one of the faults
+                continue
+
+    def runs(self, *states):
+        return [run for run in self._rig.rows(_RUNS) if not states or run[1] in states]
+
+    def open_runs(self):
+        return self.runs(*_OPEN)
+
+    def accounted(self):
+        """Each job's name, state and end, by its id."""
+        command = (
+            "sacct",
+            "-XnP",
+            "--user=alice",
+            "--starttime=now-1day",
+            "-oJobID,JobName,State,End",
+        )
+        text = self._rig.lab.run("env", "SLURM_TIME_FORMAT=%s", *command)
+        rows = (line.split("|") for line in text.splitlines())
+        return {
+            int(job_id): (name, state.split()[0], int(end) if end.isdecimal() else None)
+            for job_id, name, state, end in rows
+        }
+
+    def holes(self):
+        """The ended jobs that Nodeglass lacks, or has another outcome for."""
+        ended = {(job_id, state) for job_id, (_, state, end) in self.accounted().items() if end}
+        return sorted(ended - set(self._rig.rows("SELECT job_id, state FROM queues_job")))
+
+    def wrongs(self):
+        jobs, runs = self.accounted(), self.runs()
+        names = Counter(name for name, _, _ in jobs.values() if name.startswith("custom-"))
+        ids = {name: job_id for job_id, (name, _, _) in jobs.items()}
+        return {
+            "duplicate jobs": [name for name, count in names.items() if count > 1],
+            "jobs without a run": sorted(set(names) - {f"custom-{run[0]}" for run in runs}),
+            "lost or stuck runs": [
+                (tag, state, message)
+                for tag, state, job_id, point, figures, _, message in runs
+                if (state, job_id) != ("succeeded", ids.get(f"custom-{tag}"))
+                or _read(figures) != {"answer": point}
+            ],
+            "jobs wrongly marked ended": [
+                job_id for job_id, at in self.over_since.items() if (jobs[job_id][2] or 2e9) > at
+            ],
+            "holes in history": self.holes(),
+            "smaller clusters": sorted(self.node_counts)[:-1],
+        }
+
+
+def _read(figures):
+    return json.loads(figures) if isinstance(figures, str) else figures
