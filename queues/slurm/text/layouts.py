@@ -49,6 +49,8 @@ def packed_rows(output: bytes, delimiter: str, width: int) -> Iterator[bytes]:
 
 def blocks(text: str, key: str) -> list[str]:
     """Splits scontrol's output before each line that starts with `key=`."""
+    if text and not text.endswith("\n"):  # a site's wrapper may hide that its client was killed
+        raise BackendError("Slurm's answer was cut short.")
     return re.split(f"^(?={key}=)", text, flags=re.MULTILINE)[1:]
 
 
