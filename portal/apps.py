@@ -1,3 +1,4 @@
+import gc
 from importlib import import_module
 
 from django.apps import AppConfig
@@ -8,3 +9,5 @@ class PortalConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("portal.celery")  # so that tasks sent from views find their broker
+        # A large cluster is a million lasting objects, which Python would keep going through.
+        gc.set_threshold(20_000, 20, 50)

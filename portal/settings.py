@@ -153,6 +153,7 @@ TEMPLATES = [
                 "queues.templatetags.answers",
                 "queues.templatetags.bars",
                 "queues.templatetags.formats",
+                "queues.templatetags.job_cells",
                 "queues.templatetags.seen",
                 "template_partials.templatetags.partials",
             ],

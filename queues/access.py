@@ -37,11 +37,11 @@ class Access:
 
     @cached_property
     def partitions(self) -> list[Partition]:
-        return list(self.cluster.partitions.all())
+        return self.cluster.shared(Partition, lambda: list(self.cluster.partitions.all()))
 
     @cached_property
     def reservations(self) -> list[Reservation]:
-        return list(self.cluster.reservations.all())
+        return self.cluster.shared(Reservation, lambda: list(self.cluster.reservations.all()))
 
     @cached_property
     def open_partitions(self) -> list[Partition]:

@@ -1,14 +1,32 @@
 """Forms whose state is a page's address. Blank is always the default."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from html import escape
 from typing import Any, cast
 
 from django import forms
+from django.forms.utils import flatatt
+from django.utils.safestring import SafeString
+
+
+class _Menu(forms.Select):
+    """Django renders a template for each option, which takes a third of a page's time."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        choices: Any = self.choices
+        chosen = {value or "": " selected"}
+        options = "".join(
+            f'<option value="{escape(key)}"{chosen.get(key, "")}>{escape(label)}</option>'
+            for key, label in choices
+        )
+        attributes = flatatt({"name": name, **self.build_attrs(self.attrs, attrs)})
+        return SafeString(f"<select{attributes}>{options}</select>")
 
 
 class Choice(forms.ChoiceField):
     """Read in any letter case. A choice without a label is another name for the default."""
 
+    widget = _Menu
     default_error_messages = {"invalid_choice": "There is no “%(value)s” to choose here."}
 
     def __init__(self, blank: str, options: Mapping[str, str] | None = None, **more: Any) -> None:

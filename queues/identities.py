@@ -83,8 +83,9 @@ def private_kinds(cluster: Cluster) -> frozenset[str]:
 
 
 def _coordinated(cluster: Cluster, user: str) -> frozenset[str]:
-    accounts = list(
-        cluster.associations.filter(user="").values_list("account", "ancestors", "coordinators")
-    )
+    rows = cluster.associations.filter(user="").values_list("account", "ancestors", "coordinators")
+    accounts = cluster.shared("coordinators", lambda: list(rows))
     direct = {account for account, _, coordinators in accounts if user in coordinators}
+    if not direct:
+        return frozenset()
     return frozenset(name for name, above, _ in accounts if not direct.isdisjoint((name, *above)))

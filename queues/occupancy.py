@@ -1,9 +1,13 @@
 """What every GPU is doing, as one person sees it. Each is in exactly one class."""
 
+import itertools
+import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
@@ -11,6 +15,7 @@ from queues import visibility
 from queues.access import Access
 from queues.capacity import OUT_OF_SERVICE, Resource, Use, Vacancy
 from queues.census import Census, Tenancy
+from queues.memos import Memo
 from queues.models import Job, Node, Partition, Placement
 from queues.slurm.records import GpuRecord
 from queues.vacancies import Rules
@@ -27,7 +32,6 @@ class Share:
     use: Use
     amount: int = 1
     jobs: tuple[Job, ...] = ()  # none if it is idle, or held by a job that we cannot see
-    model: str = ""  # of GPUs
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,19 +39,48 @@ class Cell(Share):
     gpu: GpuRecord
 
 
-class Load:
+class Part(NamedTuple):
+    """Like shares as one, with all that they are added up by."""
+
+    use: Use
+    model: str  # of GPUs
+    amount: int
+    jobs: tuple[Job, ...]
+    user: str  # these three: of its one holder, if it has one
+    account: str
+    lead_id: int
+    free_by_s: float  # when its jobs have to end, or infinity
+
+
+class Load(NamedTuple):
     """How one of a node's resources divides. Viewers to whom it looks the same share one."""
 
-    __slots__ = ("counts", "parts", "shares")
+    parts: tuple[Part, ...]
+    counts: Counts
 
-    def __init__(self, shares: Sequence[Share]) -> None:
-        self.shares = shares  # they add up to what the node has
-        self.counts: Counts = tuple(count(shares).items())
-        alike: Counter[tuple[Use, tuple[Job, ...], str]] = Counter()
-        for share in shares:
-            alike[share.use, share.jobs, share.model] += share.amount
-        # The same, with like cells as one.
-        self.parts = [Share(use=u, jobs=j, model=m, amount=n) for (u, j, m), n in alike.items()]
+
+def free_by_s(jobs: Iterable[Job]) -> float:
+    ends = (job.deadline.timestamp() if job.deadline else math.inf for job in jobs)
+    return max(ends, default=math.inf)
+
+
+def _part(use: Use, jobs: tuple[Job, ...], model: str, amount: int) -> Part:
+    holder = ("", "", 0)
+    if jobs and use != Use.SHARED:
+        holder = jobs[0].user, jobs[0].account, jobs[0].lead_id
+    return Part(use, model, amount, jobs, *holder, free_by_s(jobs))
+
+
+def parts_of(loads: Iterable[Load]) -> list[Part]:
+    return list(itertools.chain.from_iterable(map(attrgetter("parts"), loads)))
+
+
+def added_up(parts: Iterable[Part], *by: str) -> Counter[Any]:
+    """By one of their fields, or by a tuple of several. The long loop is left to C."""
+    totals: Counter[Any] = Counter()
+    for (*key, amount), times in Counter(map(attrgetter(*by, "amount"), parts)).items():
+        totals[tuple(key) if len(by) > 1 else key[0]] += amount * times
+    return totals
 
 
 class NodeView(NamedTuple):
@@ -62,15 +95,24 @@ class NodeView(NamedTuple):
         key = resource, vacancy.use, vacancy.cpus_reserved, me
         load: Load | None = tenancy.kept.get(key)
         if load is None:
-            load = tenancy.kept[key] = Load(self._shares(resource))
+            load = tenancy.kept[key] = self._load(resource)
         return load
 
     def shares(self, resource: Resource) -> Sequence[Share]:
-        return self.load(resource).shares
+        """They add up to what the node has."""
+        node = self.node
+        if resource == Resource.GPU:
+            return self.cells
+        if resource == Resource.MEMORY:
+            held = [(one.job, one.memory_mib) for one in self.placements]
+            return self._divide(node.memory_mib, node.memory_free_mib, held)
+        # A suspended job keeps its memory, but gives up its CPUs.
+        held = [(one.job, one.cpus) for one in self.placements if one.job.state != "SUSPENDED"]
+        return self._divide(node.cpus, node.cpus_free, held, self.vacancy.cpus_reserved)
 
     @property
     def cells(self) -> Sequence[Cell]:
-        return self.shares(Resource.GPU)  # type: ignore[return-value]
+        return [Cell(gpu=gpu, use=use, jobs=jobs) for gpu, use, jobs in self._gpus()]
 
     @property
     def placements(self) -> Sequence[Placement]:
@@ -78,11 +120,11 @@ class NodeView(NamedTuple):
 
     @property
     def cpus(self) -> Counter[Use]:
-        return count(self.shares(Resource.CPU))
+        return Counter(dict(self.load(Resource.CPU).counts))
 
     @property
     def memory_mib(self) -> Counter[Use]:
-        return count(self.shares(Resource.MEMORY))
+        return Counter(dict(self.load(Resource.MEMORY).counts))
 
     @property
     def is_out_of_service(self) -> bool:
@@ -98,29 +140,29 @@ class NodeView(NamedTuple):
     def is_idle(self) -> bool:
         return self.node.state == "IDLE" and self.is_available
 
-    def _shares(self, resource: Resource) -> Sequence[Share]:
-        node = self.node
+    def _load(self, resource: Resource) -> Load:
         if resource == Resource.GPU:
-            return tuple(map(self._cell, node.gpus))
-        if resource == Resource.MEMORY:
-            held = [(one.job, one.memory_mib) for one in self.placements]
-            return self._divide(node.memory_mib, node.memory_free_mib, held)
-        # A suspended job keeps its memory, but gives up its CPUs.
-        held = [(one.job, one.cpus) for one in self.placements if one.job.state != "SUSPENDED"]
-        return self._divide(node.cpus, node.cpus_free, held, self.vacancy.cpus_reserved)
-
-    def _cell(self, gpu: GpuRecord) -> Cell:
-        """The node decides which GPUs are busy; placements only say whose they are."""
-        jobs: tuple[Job, ...] = ()
-        if gpu.use == "idle":
-            use = self.vacancy.use
-        elif gpu.use == "shared":
-            use = Use.SHARED
-            jobs = tuple(one.job for one in self.placements if gpu.index in one.shared_gpu_indices)
+            alike = Counter((use, jobs, gpu.type or UNTYPED) for gpu, use, jobs in self._gpus())
+            parts = tuple(_part(*key, amount) for key, amount in alike.items())
         else:
-            jobs = tuple(one.job for one in self.placements if gpu.index in one.gpu_indices)
-            use = use_of(jobs, self.me)
-        return Cell(gpu=gpu, use=use, jobs=jobs, model=gpu.type or UNTYPED)
+            parts = tuple(_part(s.use, s.jobs, "", s.amount) for s in self.shares(resource))
+        return Load(parts, tuple(count(parts).items()))
+
+    def _gpus(self) -> Iterator[tuple[GpuRecord, Use, tuple[Job, ...]]]:
+        """The node decides which GPUs are busy; placements only say whose they are."""
+        held = self.placements
+        for gpu in self.node.gpus:
+            if gpu.use == "idle":
+                yield gpu, self.vacancy.use, ()
+            elif gpu.use == "shared":
+                yield (
+                    gpu,
+                    Use.SHARED,
+                    tuple(p.job for p in held if gpu.index in p.shared_gpu_indices),
+                )
+            else:
+                jobs = tuple(one.job for one in held if gpu.index in one.gpu_indices)
+                yield gpu, use_of(jobs, self.me), jobs
 
     def _divide(
         self, total: int, free: int, held: list[tuple[Job, int]], reserved: int = 0
@@ -136,27 +178,46 @@ class NodeView(NamedTuple):
         return [share for share in shares if share.amount]
 
 
-def survey(access: Access, only: Collection[str] | None = None) -> list[NodeView]:
-    """Every node that the viewer may see, or a few of them, in natural order."""
-    return views_of(visibility.visible_census(access, only), access)
+class Survey:
+    """The nodes as they look to all who are under the same rules and have no job on them."""
 
-
-def views_of(census: Census, access: Access) -> list[NodeView]:
-    rules, me = Rules(access, timezone.now()), access.identity.user
-
-    def look() -> dict[str, NodeView]:
+    def __init__(self, census: Census, rules: Rules) -> None:
+        self.memo, self._nodes_of = Memo(32), census.nodes_of
+        self.is_open: dict[str, bool] = {}  # by standing: but for its jobs and reservations
         standings: dict[str, tuple[Vacancy, tuple[str, ...]]] = {}
-        views = {}
-        for name, one in census.tenancies.items():
+        self.views = []
+        for one in census.tenancies.values():
             if (seen := standings.get(one.standing)) is None:
                 seen = rules.vacancy(one.node, one.placements), rules.partitions(one.node)
-                standings[one.standing] = seen
-            views[name] = NodeView(one.node, one, *seen, "")
-        return views
+                standings[one.standing], self.is_open[one.standing] = seen, rules.is_open(one.node)
+            self.views.append(NodeView(one.node, one, *seen, ""))
+        self._by_name = dict(zip(census.tenancies, self.views, strict=True))
+        self.partitions = sorted({name for _, names in standings.values() for name in names})
 
-    views = census.memo(("views", rules.key), look)
-    mine = {name: views[name]._replace(me=me) for name in census.nodes_of.get(me, ())}
-    return list((views | mine).values())
+    @classmethod
+    def of(cls, access: Access, only: Collection[str] | None = None) -> "Survey":
+        census, rules = visibility.visible_census(access, only), Rules(access, timezone.now())
+        return census.memo((cls, rules.key), lambda: cls(census, rules))
+
+    @cached_property
+    def features(self) -> list[str]:
+        return sorted(set().union(*{view.node.features for view in self.views}))
+
+    @cached_property
+    def has_gpus(self) -> bool:
+        return any(view.node.gpus for view in self.views)
+
+    def own(self, me: str) -> dict[str, NodeView]:
+        """Those that look otherwise to this user."""
+        return {name: self._by_name[name]._replace(me=me) for name in self._nodes_of.get(me, ())}
+
+    def seen_by(self, me: str) -> list[NodeView]:
+        return list((self._by_name | self.own(me)).values())
+
+
+def survey(access: Access, only: Collection[str] | None = None) -> list[NodeView]:
+    """Every node that the viewer may see, or a few of them, in natural order."""
+    return Survey.of(access, only).seen_by(access.identity.user)
 
 
 def use_of(holders: Sequence[Job], me: str) -> Use:
@@ -166,7 +227,7 @@ def use_of(holders: Sequence[Job], me: str) -> Use:
     return Use.MINE if any(job.user == me for job in active) else Use.OTHERS
 
 
-def count(shares: Iterable[Share]) -> Counter[Use]:
+def count(shares: Iterable[Share | Part]) -> Counter[Use]:
     counts: Counter[Use] = Counter()
     for share in shares:
         counts[share.use] += share.amount

@@ -3,21 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db.models import Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
-from django.utils import timezone
 
-from queues import occupancy, visibility
+from queues import occupancy
 from queues.access import Access
 from queues.capacity import Resource, Use
 from queues.memos import Memo
 from queues.models import Cluster, Job, Node, Phase
-from queues.occupancy import UNTYPED, NodeView
+from queues.occupancy import UNTYPED, Load, NodeView, Survey
 from queues.slurm.values import hostlist, states
-from queues.vacancies import Rules
 
 _NONE: Counter[Use] = Counter()
 _queues = Memo(1024)
@@ -47,8 +46,12 @@ class Tally:
 
 
 def tally(views: Iterable[NodeView], resource: Resource) -> Tally:
+    return tally_of([view.load(resource) for view in views])
+
+
+def tally_of(loads: Iterable[Load]) -> Tally:
     counts: Counter[Use] = Counter()
-    for alike, nodes in Counter([view.load(resource).counts for view in views]).items():
+    for alike, nodes in Counter(map(attrgetter("counts"), loads)).items():
         for use, amount in alike:
             counts[use] += amount * nodes
     return Tally(counts)
@@ -65,9 +68,9 @@ def gpus(views: Iterable[NodeView]) -> Tally:
 def gpus_by_model(views: Iterable[NodeView]) -> list[tuple[str, Tally]]:
     """The most numerous first."""
     counts: defaultdict[str, Counter[Use]] = defaultdict(Counter)
-    for view in views:
-        for part in view.load(Resource.GPU).parts:
-            counts[part.model][part.use] += part.amount
+    parts = occupancy.parts_of(view.load(Resource.GPU) for view in views)
+    for (model, use), amount in occupancy.added_up(parts, "model", "use").items():
+        counts[model][use] = amount
     tallies = [(model, Tally(count)) for model, count in counts.items()]
     return sorted(tallies, key=lambda pair: (-pair[1].total, pair[0]))
 
@@ -89,26 +92,23 @@ class NodeCounts:
 
 
 def nodes(views: Sequence[NodeView]) -> NodeCounts:
+    standings = [view.tenancy.standing for view in views]
+    samples = dict(zip(standings, views, strict=True))
+    alike = [(samples[standing], count) for standing, count in Counter(standings).items()]
     return NodeCounts(
         total=len(views),
-        available=sum(view.is_available for view in views),
-        idle=sum(view.is_idle for view in views),
-        out_of_service=sum(view.is_out_of_service for view in views),
+        available=sum(count for view, count in alike if view.is_available),
+        idle=sum(count for view, count in alike if view.is_idle),
+        out_of_service=sum(count for view, count in alike if view.is_out_of_service),
     )
 
 
 def capacity(access: Access) -> dict[str, Any]:
     """Of a whole cluster. It is added up once for all under the same rules, but for their own."""
-    census = visibility.visible_census(access)
-    views = occupancy.views_of(census, access)
-    mine = [view for view in views if view.me]
-
-    def as_a_stranger(some: Iterable[NodeView]) -> list[NodeView]:
-        return [view._replace(me="") if view.me else view for view in some]
-
-    key = "capacity", Rules(access, timezone.now()).key
-    counted, sums = census.memo(key, lambda: (nodes(views), _sums(as_a_stranger(views))))
-    gained, lost = _sums(mine), _sums(as_a_stranger(mine))
+    survey = Survey.of(access)
+    counted, sums = survey.memo("capacity", lambda: (nodes(survey.views), _sums(survey.views)))
+    mine = list(survey.own(access.identity.user).values())
+    gained, lost = _sums(mine), _sums([view._replace(me="") for view in mine])
     tallies = {k: Tally(sums[k] + gained.get(k, _NONE) - lost.get(k, _NONE)) for k in sums}
     return {
         "nodes": counted,

@@ -1,6 +1,7 @@
 """What a person may see: by default, no more than Slurm would show them. Every page starts here."""
 
 from collections.abc import Collection
+from functools import partial
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
@@ -58,9 +59,8 @@ def visible_census(access: Access, only: Collection[str] | None = None) -> Censu
         named = sorted(filter(found.tenancies.__contains__, only), key=census.natural_order)
         found = Census({name: found.tenancies[name] for name in named}, found.jobs)
     if "jobs" in private:
-        return found.with_only(
-            set(jobs_on(access).filter(Job.HOLDING).values_list("pk", flat=True))
-        )
+        shown = frozenset(jobs_on(access).filter(Job.HOLDING).values_list("pk", flat=True))
+        return found.memo(shown, partial(found.with_only, shown))
     return found
 
 

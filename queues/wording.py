@@ -24,8 +24,9 @@ def clock(moment: datetime | None) -> str:
     """In the viewer's zone, with no more of the date than is needed."""
     if moment is None:
         return "unknown"
-    local, today = timezone.localtime(moment), timezone.localdate()
-    days = (local.date() - today).days
+    zone = timezone.get_current_timezone()
+    local = moment.astimezone(zone)
+    days = (local.date() - timezone.now().astimezone(zone).date()).days
     if days == 0:
         return f"{local:%H:%M}"
     if days == -1:

@@ -19,7 +19,14 @@ _FIGURES = {"gres/gpu": "gpu_s", "cpu": "cpu_s", "node": "node_s", "billing": "b
 
 def accounts_under(cluster: Cluster, account: str) -> set[str]:
     rows = cluster.associations.filter(user="").values_list("account", "ancestors")
-    return {account, *(name for name, above in rows if account in above)}
+    return {
+        account,
+        *(
+            name
+            for name, above in cluster.shared("ancestors", lambda: list(rows))
+            if account in above
+        ),
+    }
 
 
 def budget_of(grant: Grant) -> Budget:

@@ -44,12 +44,16 @@ class Limits:
 
     @cached_property
     def _qos(self) -> dict[str, Qos]:
-        return {qos.name: qos for qos in self._access.cluster.qos.all()}
+        cluster = self._access.cluster
+        return cluster.shared(Qos, lambda: {qos.name: qos for qos in cluster.qos.all()})
 
     @cached_property
     def _accounts(self) -> dict[str, Association]:
-        visible = visibility.visible_associations(self._access).filter(user="")
-        return {one.account: one for one in visible}
+        me, visible = self._access.identity, visibility.visible_associations(self._access)
+        return self._access.cluster.shared(
+            (Association, me.private, me.private and me.coordinates),
+            lambda: {one.account: one for one in visible.filter(user="")},
+        )
 
     def of_another(self, access: Access) -> "Limits":
         """Theirs, as far as this viewer may see them."""

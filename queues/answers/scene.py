@@ -1,6 +1,6 @@
 """One cluster as one person may see it, read once for many questions."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, cached_property
@@ -17,8 +17,7 @@ from queues.answers.floor import Block, Floor, Room, Slot
 from queues.answers.line import COMPETING, Line
 from queues.census import Census
 from queues.memos import Memo
-from queues.models import Association, Job, Partition, Reservation
-from queues.slurm.values import hostlist
+from queues.models import Job, Partition, Reservation
 
 _TURNS = 64  # of a repeating reservation
 
@@ -148,9 +147,9 @@ class Scene:
 
     def hides_nodes_of(self, partition: str) -> bool:
         """By PrivateData; Slurm 22.05 also leaves out cloud nodes that are powered down."""
-        listed = self.partitions[partition].nodelist
+        listed = self.partitions[partition].node_names
         return not self.slots or self.floor.memo(
-            ("hidden", listed), lambda: not self.slots.keys() >= set(hostlist.expand(listed))
+            ("hidden", listed), lambda: not self.slots.keys() >= listed
         )
 
     def _totals_in(self, partition: str) -> Counter[str]:
@@ -170,19 +169,12 @@ class Scene:
         waiting = jobs.filter(Job.WAITING).order_by("pk") if with_waiting else ()
         return [*(running[pk] for pk in pks if pk in running), *waiting]
 
-    @cached_property
-    def _associations(self) -> dict[str, list[Association]]:
-        found = defaultdict(list)
-        visible = visibility.visible_associations(self.access).exclude(user="")
-        for one in visible.order_by("-is_default", "account", "partition"):
-            found[one.user].append(one)
-        return found
-
     def _member(self, user: str) -> Member:
         me = self.access.identity
         if user == me.user:
             return self.viewer
         groups = tuple(name for name, users in self.cluster.group_members.items() if user in users)
-        own = self._associations.get(user, [])
+        theirs = visibility.visible_associations(self.access).filter(user=user)
+        own = list(theirs.order_by("-is_default", "account", "partition"))
         access = self.access.of_another(replace(me, user=user, groups=groups), own)
         return Member(access, self.viewer.limits.of_another(access), bool(own))

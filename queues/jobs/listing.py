@@ -63,7 +63,7 @@ class Row:
 
 def unfolded(jobs: Selection, order: Order, number: str | None) -> tuple[Page, list[Row]]:
     page = paging.page_of(jobs, order, "pk", number)
-    found = Job.objects.select_related("cluster").in_bulk(page.keys)
+    found = Job.objects.prefetch_related("cluster").in_bulk(page.keys)
     return page, [Row(found[pk]) for pk in page.keys]
 
 
@@ -76,7 +76,7 @@ def folded(
 ) -> tuple[Page, list[Row]]:
     """Pages through whole submissions. Their other parts are looked up `among` these jobs."""
     page = paging.page_of(jobs, order, "family", number, per_page)
-    found = Job.objects.select_related("cluster").in_bulk(page.first_rows)
+    found = Job.objects.prefetch_related("cluster").in_bulk(page.first_rows)
     leads = [found[pk] for pk in page.first_rows]
     if unstarted := [job.family for job in leads if job.array_job_id and not job.started_at]:
         kin = Job.objects.filter(family__in=unstarted).values("family").annotate(lead=_LEAD)

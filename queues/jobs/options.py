@@ -113,8 +113,7 @@ class JobOptions(Options):
     def order(self) -> Order:
         return Order(self.chosen("sort"), bool(self.chosen("among")))
 
-    def narrow(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
-        """By all but their time, which leaves out no running or waiting job."""
+    def _narrow(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
         if cluster := self._clusters.get(self.chosen("cluster")):
             jobs = jobs.filter(cluster=cluster)
         selectors: dict[str, Callable[[Any], Q]] = {
@@ -133,7 +132,8 @@ class JobOptions(Options):
             jobs = jobs.filter(terms.with_name_holding(word) | of_user | with_id(word))
         return jobs
 
-    def in_time(self, jobs: QuerySet[Job]) -> Selection:
+    def select(self, jobs: QuerySet[Job]) -> Selection:
+        jobs = self._narrow(jobs)
         since, named = self.chosen("since"), states_named(self.chosen("state"))
         span = since and timedelta(seconds=quantities.read_duration_s(since))
         ended = Q(over_at__gte=timezone.now() - span) if span else Q(over_at__isnull=False)

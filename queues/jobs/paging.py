@@ -99,16 +99,17 @@ def _parts(jobs: Selection, order: Order) -> tuple[list[Any], bool]:
     active, ended = _halves(jobs)
     if not order.sort:
         return [half.values_list("pk", "family") for half in (active, ended)], False
-    beyond = ended.values_list("over_at", flat=True)[ENDED_SORTED : ENDED_SORTED + 1]
-    if oldest := [] if order.is_of_all_history else list(beyond):
-        ended = ended.filter(over_at__gt=oldest[0])
+    edge = ended.values_list("over_at", "job_id")[ENDED_SORTED : ENDED_SORTED + 1]
+    beyond = [] if order.is_of_all_history else list(edge)
+    for over_at, job_id in beyond:
+        ended = ended.filter(over_at__gte=over_at).exclude(over_at=over_at, job_id__lte=job_id)
     key: Any = COLUMNS[order.sort.lstrip("-")].sort
     active, ended = (
         half.order_by().annotate(key=key).values_list("pk", "family", "key", "job_id")
         for half in (active, ended)
     )
     both = active.union(ended, all=True).order_by(_directed(F("key"), order), "-job_id", "pk")
-    return [both], bool(oldest)
+    return [both], bool(beyond)
 
 
 def _halves(jobs: Selection) -> tuple[QuerySet[Any], QuerySet[Any]]:

@@ -136,10 +136,10 @@ def phases(job: Job) -> list[Phase]:
 
 def other_resources(requested: str, given: str) -> list[tuple[str, int | None, int | None]]:
     """Shards, licences and the like: the name, the request and the allocation."""
-    asked, got = dict(tres.amounts(requested)), tres.amounts(given)
+    asked, got = tres.amounts(requested), tres.amounts(given)
     return [
         (name.removeprefix("gres/").replace("/", " ").capitalize(), asked.get(name), got.get(name))
-        for name in asked | got
+        for name in {**asked, **got}
         if "/" in name and name.partition(":")[0] != "gres/gpu"
     ]
 

@@ -1,23 +1,19 @@
 """The colours of busy cells. Only the few largest holders get one of their own."""
 
+import heapq
 import zlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
+from queues import occupancy
 from queues.capacity import Use
-from queues.models import Job
-from queues.occupancy import Share
+from queues.occupancy import Part, Share
 
 HOLDERS_SHOWN = 5
 
-_WITHIN = {
-    "Within an hour": timedelta(hours=1),
-    "6 hours": timedelta(hours=6),
-    "A day": timedelta(days=1),
-    "3 days": timedelta(days=3),
-}
+_WITHIN = {"Within an hour": 3600, "6 hours": 6 * 3600, "A day": 86400, "3 days": 3 * 86400}
 _LATER = "Later or unknown"
 
 
@@ -39,32 +35,36 @@ class Palette:
             styles = {key: f"ends-{rank}" for rank, key in enumerate((*_WITHIN, _LATER), start=1)}
             order = [key for key in styles if amounts[key]]
         else:
-            order = sorted(amounts, key=lambda key: (-amounts[key], key))[:HOLDERS_SHOWN]
+            order = heapq.nsmallest(HOLDERS_SHOWN, amounts, key=lambda key: (-amounts[key], key))
             styles = _hues(order)
         self._styles = styles
         self.swatches = [Swatch(styles[key], key, amounts[key]) for key in order]
 
     def style(self, share: Share) -> str:
-        return self._styles.get(_key(self._by, share, self._now), "")
+        if not share.jobs or self._by == "speed":
+            return ""
+        if self._by == "time":
+            return self._styles.get(_time_left(occupancy.free_by_s(share.jobs), self._now), "")
+        if share.use == Use.SHARED:  # it has no one holder
+            return ""
+        job = share.jobs[0]
+        return self._styles.get(job.account if self._by == "account" else job.user, "")
 
 
-def amounts(by: str, shares: Iterable[Share], now: datetime) -> Counter[str]:
+def amounts(by: str, parts: Iterable[Part], now: datetime) -> Counter[str]:
     found: Counter[str] = Counter()
-    for share in shares:
-        if key := _key(by, share, now):
-            found[key] += share.amount
+    if by == "time":
+        for part in parts:
+            found[_time_left(part.free_by_s, now) if part.jobs else ""] += part.amount
+    elif by != "speed":
+        found = occupancy.added_up(parts, "account" if by == "account" else "user")
+    del found[""]
     return found
 
 
-def _key(by: str, share: Share, now: datetime) -> str:
-    if not share.jobs or by == "speed":
-        return ""
-    if by == "time":
-        end = free_by(share.jobs)
-        return next((label for label, span in _WITHIN.items() if end and end - now <= span), _LATER)
-    if share.use == Use.SHARED:  # it has no one holder
-        return ""
-    return share.jobs[0].account if by == "account" else share.jobs[0].user
+def _time_left(end_s: float, now: datetime) -> str:
+    left_s = end_s - now.timestamp()
+    return next((label for label, span_s in _WITHIN.items() if left_s <= span_s), _LATER)
 
 
 def _hues(names: Iterable[str]) -> dict[str, str]:
@@ -75,9 +75,3 @@ def _hues(names: Iterable[str]) -> dict[str, str]:
         free.remove(hue := wanted if wanted in free else free[0])
         styles[name] = f"hue-{hue + 1}"
     return styles
-
-
-def free_by(jobs: Iterable[Job]) -> datetime | None:
-    """When the last of them runs out of time, if each has such a time."""
-    ends = [job.deadline for job in jobs]
-    return max(filter(None, ends)) if ends and all(ends) else None

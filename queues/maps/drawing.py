@@ -4,23 +4,23 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
+from html import escape
+from urllib.parse import quote
 
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from queues import wording
-from queues.capacity import BUSY, OUT_OF_SERVICE, Resource, Use
+from queues.capacity import BUSY, Resource, Use
 from queues.maps.colours import Palette
 from queues.maps.groups import Group
 from queues.models import Job
-from queues.occupancy import Cell, Counts, NodeView, Share
+from queues.occupancy import Cell, NodeView, Share
 
 _MARK = 'class="{} tip" href="{}" aria-label="{}" data-job="{}" tabindex="-1"'
 _DOT = '<circle cx="{}" cy="50%" r="1.8"/>'
 _JOBS_NAMED = 5
 _TILES_ACROSS = 20
-# What a node's one tile shows, if the node has any of it.
-_HEADLINES = (Use.USABLE, Use.MINE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
 _SHAPES = {Use.DOWN: "l7 7m0-7l-7 7", Use.DRAINING: "m7 0l-7 7"}
 
 
@@ -39,10 +39,14 @@ class Painter:
     def draw(self, view: NodeView) -> SafeString:
         shares, url = view.shares(self._resource), view.node.get_absolute_url()
         if self._resource == Resource.GPU:
-            marks = (self._mark(view, share, "cell", url) for share in shares)
-            cells = format_html_join("", f"<a {_MARK}></a>", marks)
-            return format_html('<span class="cells">{}</span>', cells)
+            marks = (map(escape, self._mark(view, share, "cell", url)) for share in shares)
+            cells = "".join(f"<a {_MARK.format(*mark)}></a>" for mark in marks)
+            return SafeString(f'<span class="cells">{cells}</span>')
         return self._strip(view, shares, url)
+
+    def tiles(self, block: Group) -> SafeString:
+        """One small square for each node, and a path for each class."""
+        return _tiles(tuple(block.headlines))
 
     def _strip(self, view: NodeView, shares: Sequence[Share], url: str) -> SafeString:
         """What is idle shows through from behind, in the pattern of its class."""
@@ -102,20 +106,28 @@ class Painter:
         return self._jobs[job.pk]
 
 
-def tiles(block: Group) -> SafeString:
-    """One small square for each node, and a path for each class."""
-    squares: dict[str, list[str]] = defaultdict(list)
-    for number, view in enumerate(block.views):
-        use = view.vacancy.use
-        if use not in OUT_OF_SERVICE:
-            use = _headline(view.load(block.resource).counts)
-        squares[use].append(corner(number) + _SHAPES.get(use, "h7v7h-7z"))
-    return tiled(block, squares)
-
-
 @lru_cache(maxsize=4096)
-def _headline(counts: Counts) -> Use:
-    return next((use for use in _HEADLINES if use in dict(counts)), Use.OTHERS)
+def _tiles(uses: Sequence[Use]) -> SafeString:
+    squares: dict[str, list[str]] = defaultdict(list)
+    for number, use in enumerate(uses):
+        squares[use].append(corner(number) + _SHAPES.get(use, "h7v7h-7z"))
+    return tiled(len(uses), squares)
+
+
+def blocks(section: Group, address: str, painter: Painter) -> SafeString:
+    """A section of a compact map. `address` is the map's, ready for more of its query."""
+    found, figure, start = [], section.resource.figure, f"{address}section={quote(section.title)}"
+    for block in section.blocks:
+        first, last, tally = block.first, block.last, block.tally
+        link = escape(f"{start}&first={quote(first)}&last={quote(last)}")
+        names = escape(f"{first} – {last}")
+        free = ' class="free"' if tally.usable else ""
+        found.append(
+            f'<li><a href="{link}">{painter.tiles(block)}<span>{names}</span> '
+            f'<span class="quiet"><b{free}>{figure(tally.usable)}</b> of {figure(tally.total)} '
+            "usable now</span></a></li>"
+        )
+    return SafeString("".join(found))
 
 
 @cache
@@ -124,12 +136,8 @@ def corner(number: int) -> str:
     return f"M{column * 10 + 1} {row * 10 + 1}"
 
 
-def tiled(block: Group, squares: Mapping[str, list[str]]) -> SafeString:
-    paths = format_html_join(
-        "", '<path class="{}" d="{}"/>', ((use, "".join(found)) for use, found in squares.items())
-    )
-    height = 10 * math.ceil(len(block.views) / _TILES_ACROSS)
-    return format_html(
-        '<svg class="tiles" viewBox="0 0 {} {}" aria-hidden="true">{}</svg>',
-        *(10 * _TILES_ACROSS, height, paths),
-    )
+def tiled(count: int, squares: Mapping[str, list[str]]) -> SafeString:
+    """Classes and shapes are our own, so need no escaping."""
+    paths = "".join(f'<path class="{use}" d="{"".join(found)}"/>' for use, found in squares.items())
+    size = f"{10 * _TILES_ACROSS} {10 * math.ceil(count / _TILES_ACROSS)}"
+    return SafeString(f'<svg class="tiles" viewBox="0 0 {size}" aria-hidden="true">{paths}</svg>')

@@ -4,15 +4,15 @@ import bisect
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from queues import occupancy, summaries, wording
-from queues.capacity import Resource
+from queues.capacity import OUT_OF_SERVICE, Resource, Use
 from queues.census import natural_order
 from queues.models import Cluster
-from queues.occupancy import NodeView
+from queues.occupancy import Counts, Load, NodeView
 from queues.slurm.values import hostlist
 
 # A browser takes half a second to refresh 10,000 cells.
@@ -20,6 +20,8 @@ MAX_DETAILED_NODES = 1000
 NODES_PER_BLOCK = 100
 
 _NO_SWITCH = "On no switch that Slurm knows"
+# What a node's one tile shows, if the node has any of it.
+_HEADLINES = (Use.USABLE, Use.MINE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
 _NUMBER = re.compile(r"[-_.]*[0-9]+[^0-9]*$")
 
 
@@ -28,10 +30,52 @@ class Group:
     title: str
     views: Sequence[NodeView]
     resource: Resource
+    loads: Sequence[Load]  # of its views
+
+    @classmethod
+    def of(cls, title: str, views: Sequence[NodeView], resource: Resource) -> "Group":
+        return cls(title, views, resource, [view.load(resource) for view in views])
 
     @cached_property
     def tally(self) -> summaries.Tally:
-        return summaries.tally(self.views, self.resource)
+        return (
+            summaries.total(block.tally for block in self.blocks)
+            if self._is_long
+            else summaries.tally_of(self.loads)
+        )
+
+    @cached_property
+    def headlines(self) -> Sequence[Use]:
+        """The one class that each node's tile shows."""
+        return [
+            _headline(v.vacancy.use, load.counts)
+            for v, load in zip(self.views, self.loads, strict=True)
+        ]
+
+    def with_own(self, own: Mapping[str, NodeView]) -> "Group":
+        """The same, with these views in place. What is not theirs is not added up again."""
+        places = {self._places[name]: own[name] for name in self._places.keys() & own.keys()}
+        if not places:
+            return self
+        views, loads = list(self.views), list(self.loads)
+        for at, view in places.items():
+            views[at], loads[at] = view, view.load(self.resource)
+        group = Group(self.title, views, self.resource, loads)
+        if self._is_long:
+            vars(group)["blocks"] = [block.with_own(own) for block in self.blocks]
+        else:
+            headlines = vars(group)["headlines"] = list(self.headlines)
+            for at in places:
+                headlines[at] = _headline(views[at].vacancy.use, loads[at].counts)
+        return group
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {view.node.name: at for at, view in enumerate(self.views)}
+
+    @property
+    def _is_long(self) -> bool:
+        return len(self.views) > NODES_PER_BLOCK
 
     @property
     def first(self) -> str:
@@ -49,9 +93,13 @@ class Group:
         cells = f"gpus-{min(16, 4 * math.ceil(gpus / 4))}" if self.resource == Resource.GPU else ""
         return f"name-{min(20, 4 * math.ceil(name / 4))} {cells or 'strips'}"
 
-    def blocks(self) -> Iterator["Group"]:
-        for start in range(0, len(self.views), NODES_PER_BLOCK):
-            yield Group(self.title, self.views[start : start + NODES_PER_BLOCK], self.resource)
+    @cached_property
+    def blocks(self) -> list["Group"]:
+        starts = range(0, len(self.views), NODES_PER_BLOCK)
+        return [self._cut(at, at + NODES_PER_BLOCK) for at in starts]
+
+    def _cut(self, start: int, end: int) -> "Group":
+        return Group(self.title, self.views[start:end], self.resource, self.loads[start:end])
 
     def between(self, first: str, last: str) -> "Group":
         low, high = map(natural_order, (first, last))
@@ -60,8 +108,14 @@ class Group:
             return natural_order(view.node.name)
 
         start = bisect.bisect_left(self.views, low, key=order)
-        views = self.views[start : bisect.bisect_right(self.views, high, key=order)]
-        return Group(self.title, views, self.resource)
+        return self._cut(start, bisect.bisect_right(self.views, high, key=order))
+
+
+@lru_cache(maxsize=1 << 14)
+def _headline(vacancy: Use, counts: Counts) -> Use:
+    if vacancy in OUT_OF_SERVICE:
+        return vacancy
+    return next((use for use in _HEADLINES if use in dict(counts)), Use.OTHERS)
 
 
 def divide(cluster: Cluster, views: Sequence[NodeView], by: str, resource: Resource) -> list[Group]:
@@ -69,7 +123,7 @@ def divide(cluster: Cluster, views: Sequence[NodeView], by: str, resource: Resou
     members = defaultdict(list)
     for view in views:
         members[title_of(view)].append(view)
-    groups = [Group(title, found, resource) for title, found in members.items()]
+    groups = [Group.of(title, found, resource) for title, found in members.items()]
     if by in ("switch", "prefix"):
         return sorted(groups, key=lambda g: (g.title == _NO_SWITCH, natural_order(g.title)))
     return sorted(groups, key=lambda group: (-group.tally.total, group.title))

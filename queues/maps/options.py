@@ -9,7 +9,7 @@ from django.http import QueryDict
 from queues.capacity import Resource, Use
 from queues.filtering import Choice, Options, Text, node_matcher
 from queues.models import Job
-from queues.occupancy import NodeView
+from queues.occupancy import NodeView, Survey
 from queues.slurm.values import hostlist
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
@@ -27,11 +27,11 @@ class NodeFilter(Options):
     account = Text("Account")
     nodes = Text("Nodes", max_length=2000, example="Nodes: n[01-04] or n*")
 
-    def __init__(self, query: QueryDict, views: Sequence[NodeView]) -> None:
+    def __init__(self, query: QueryDict, survey: Survey) -> None:
         super().__init__(query)
-        self._views = views
-        self.offer("partition", sorted(set().union(*{view.partitions for view in views})))
-        self.offer("feature", sorted(set().union(*{view.node.features for view in views})))
+        self._survey = survey
+        self.offer("partition", survey.partitions)
+        self.offer("feature", survey.features)
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -51,7 +51,9 @@ class NodeFilter(Options):
         user, account = self._holder
         return user in ("", job.user.lower()) and account in ("", job.account.lower())
 
-    def matching(self, resource: Resource | None = None) -> list[NodeView]:
+    def matching(
+        self, views: Sequence[NodeView], resource: Resource | None = None
+    ) -> list[NodeView]:
         """A class matches by this resource, or without one by GPUs where a node has any."""
         partition, feature, names, state = map(
             self.chosen, ("partition", "feature", "nodes", "state")
@@ -60,7 +62,7 @@ class NodeFilter(Options):
         by_holder = self.chosen("user") or self.chosen("account")
         return [
             view
-            for view in self._views
+            for view in views
             if (not partition or partition in view.partitions)
             and (not feature or feature in view.node.features)
             and (not names or is_named(view.node.name))
@@ -100,7 +102,7 @@ class MapOptions(NodeFilter):
 
     @property
     def has_gpus(self) -> bool:
-        return any(view.node.gpus for view in self._views)
+        return self._survey.has_gpus
 
     @property
     def resource(self) -> Resource:

@@ -6,15 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
+from html import escape
 
-from queues import visibility, wording
+from django.utils.safestring import SafeString
+
+from queues import occupancy, visibility, wording
 from queues.access import Access
-from queues.capacity import BUSY, Resource, Use
+from queues.capacity import Resource, Use
 from queues.charts.axes import TimeAxis
-from queues.maps.colours import free_by
+from queues.maps.groups import Group
 from queues.models import Job, Reservation
-from queues.occupancy import NodeView, Share
-from queues.vacancies import Rules
+from queues.occupancy import Load, NodeView, Survey
 
 # For each horizon: the minutes in a step, and the number of steps.
 _STEPS = {"6h": (5, 72), "1d": (20, 72), "3d": (60, 72), "7d": (120, 84), "14d": (240, 84)}
@@ -30,18 +33,30 @@ class Step:
     tip: str
     job_ids: str
 
-    @property
-    def height(self) -> float:
-        return round(100 - self.top, 2)
+    def drawn(self, width: float) -> str:
+        bar = f'y="{self.top:g}%" width="100%"'
+        gain = f'<rect class="gain" {bar} height="{self.rise:g}%"/>' if self.rise else ""
+        return (
+            f'<svg class="tip step" x="{self.at:g}%" width="{width:g}%" role="img" '
+            f'aria-label="{escape(self.tip)}" data-job="{self.job_ids}" tabindex="-1">'
+            '<rect class="hit" width="100%" height="100%"/>'
+            f'<rect class="free" {bar} height="{100 - self.top:g}%"/>{gain}</svg>'
+        )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Lane:
     title: str
     total: int
     free_now: int
     steps: list[Step]
     shades: list["Span"]  # maintenance of any of its nodes
+
+    @cached_property
+    def drawn(self) -> SafeString:
+        """Without a template, since there are hundreds of steps."""
+        width = round(100 / len(self.steps), 4)
+        return SafeString("".join(step.drawn(width) for step in self.steps))
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +83,8 @@ class Outlook:
     def __init__(
         self,
         access: Access,
-        views: Sequence[NodeView],
+        survey: Survey,
+        sections: Sequence[Group],
         resource: Resource,
         horizon: str,
         now: datetime,
@@ -77,68 +93,71 @@ class Outlook:
         self._step, self._now, self._resource = timedelta(minutes=minutes), now, resource
         start = now - timedelta(seconds=now.timestamp() % self._step.total_seconds())
         self.axis = TimeAxis(start, start + self._count * self._step)
-        self.step_width = round(100 / self._count, 4)
 
         every = visibility.visible_reservations(access)
-        names = {view.node.name for view in views}
+        nodes = [pair for one in sections for pair in zip(one.views, one.loads, strict=True)]
+        names = [view.node.name for view, _ in nodes]
         coming = [
             one
             for one in every
-            if one.ends_at > now and one.starts_at < self.axis.end and one.node_names & names
+            if one.ends_at > now
+            and one.starts_at < self.axis.end
+            and not one.node_names.isdisjoint(names)
         ]
         self.bands = {one: list(self._spans(one)) for one in coming}
         barring = [one for one in coming if not access.may_use(one)]
-        self.lanes = list(self._lanes(views, Rules(access, now), barring))
+        self.lanes = list(self._lanes(self._accounts(nodes, survey, barring)))
 
     def _spans(self, reservation: Reservation) -> Iterator[Span]:
         for start, end in reservation.occurrences(self.axis.end):
             left, right = self.axis.place(start), self.axis.place(end)
             yield Span(start, end, left, round(max(0.3, right - left), 3))
 
-    def _lanes(
-        self, views: Sequence[NodeView], rules: Rules, barring: Sequence[Reservation]
-    ) -> Iterator[Lane]:
-        by_model: defaultdict[str, _Account] = defaultdict(_Account)
-        is_open: dict[str, bool] = {}
-        start, step_s = self.axis.start.timestamp(), self._step.total_seconds()
-        for view in views:
-            if (standing := view.tenancy.standing) not in is_open:
-                is_open[standing] = rules.is_open(view.node)
-            bars = self._bars(view, barring)
-            for share in view.load(self._resource).parts:
-                account = by_model[share.model]
-                account.total += share.amount
-                account.free_now += share.amount if share.use == Use.USABLE else 0
-                if is_open[standing] and (moment := self._free_at(view, share, bool(bars))):
-                    step = max(0, math.ceil((moment.timestamp() - start) / step_s) - 1)
-                    account.gains[bars][step] += share.amount
-                    if step < self._count:
-                        account.ending[step] += share.jobs
+    def _accounts(
+        self, nodes: Sequence[tuple[NodeView, Load]], survey: Survey, barring: Sequence[Reservation]
+    ) -> dict[str, _Account]:
+        """By model."""
+        accounts: defaultdict[str, _Account] = defaultdict(_Account)
+        everything = occupancy.parts_of(load for _, load in nodes)
+        for (model, use), amount in occupancy.added_up(everything, "model", "use").items():
+            accounts[model].total += amount
+            accounts[model].free_now += amount if use == Use.USABLE else 0
+        start_s, step_s, end_s = (
+            self.axis.start.timestamp(),
+            self._step.total_seconds(),
+            self.axis.end.timestamp(),
+        )
+        open_nodes = [pair for pair in nodes if survey.is_open[pair[0].tenancy.standing]]
+        for bars, alike in _by_bars(open_nodes, barring):
+            gains = {model: account.gains[bars] for model, account in accounts.items()}
+            for view, load in alike:
+                for use, model, amount, jobs, _, _, _, at_s in load.parts:
+                    at_s = at_s if jobs else _idle_from_s(view, use, bool(bars))
+                    if at_s <= end_s:
+                        step = max(0, math.ceil((at_s - start_s) / step_s) - 1)
+                        gains[model][step] += amount
+                        accounts[model].ending[step] += jobs
+        return accounts
+
+    def _lanes(self, by_model: dict[str, _Account]) -> Iterator[Lane]:
         accounts = {self._title(model): account for model, account in by_model.items()}
         for title, account in sorted(accounts.items(), key=lambda pair: (-pair[1].total, pair[0])):
-            works = {one for bars in account.gains for one in bars if one.is_maintenance}
+            works = {
+                one
+                for bars, gains in account.gains.items()
+                if gains
+                for one in bars
+                if one.is_maintenance
+            }
             shades = [span for one in works for span in self.bands[one]]
             yield Lane(
                 title, account.total, account.free_now, list(self._steps(title, account)), shades
             )
 
-    def _bars(self, view: NodeView, barring: Sequence[Reservation]) -> tuple[Reservation, ...]:
-        """A reservation of single cores leaves the node open."""
-        name = view.node.name
-        return tuple(one for one in barring if name in one.node_names and name not in one.cores_on)
-
     def _title(self, model: str) -> str:
         if model:
             return wording.model_name(model)
         return "CPUs" if self._resource == Resource.CPU else "Memory"
-
-    def _free_at(self, view: NodeView, share: Share, is_barred: bool) -> datetime | None:
-        if share.use in BUSY:
-            return free_by(share.jobs)
-        if share.use == Use.STRANDED:  # any job that ends gives back both CPUs and memory
-            return min(filter(None, (one.job.deadline for one in view.placements)), default=None)
-        is_idle = share.use == Use.USABLE or (share.use == Use.RESERVED and is_barred)
-        return self._now if is_idle else None
 
     def _steps(self, title: str, account: _Account) -> Iterator[Step]:
         totals = {
@@ -168,6 +187,27 @@ class Outlook:
                 tip=f"{title}: {figures} free by {wording.clock(end)}{_ending(jobs)}",
                 job_ids=" ".join(dict.fromkeys(str(job.lead_id) for job in jobs[:_JOBS_LIT])),
             )
+
+
+def _by_bars(
+    nodes: list[tuple[NodeView, Load]], barring: Sequence[Reservation]
+) -> list[tuple[tuple[Reservation, ...], list[tuple[NodeView, Load]]]]:
+    """A reservation of single cores leaves the node open."""
+    groups: list[tuple[tuple[Reservation, ...], list[tuple[NodeView, Load]]]] = [((), nodes)]
+    for one in barring:
+        whole, split = one.node_names - one.cores_on.keys(), []
+        for bars, alike in groups:
+            split.append(((*bars, one), [pair for pair in alike if pair[0].node.name in whole]))
+            split.append((bars, [pair for pair in alike if pair[0].node.name not in whole]))
+        groups = [group for group in split if group[1]]
+    return groups
+
+
+def _idle_from_s(view: NodeView, use: Use, is_barred: bool) -> float:
+    """Of a part that no job that we can see holds."""
+    if use == Use.STRANDED:  # any job that ends gives back both CPUs and memory
+        return min((occupancy.free_by_s([one.job]) for one in view.placements), default=math.inf)
+    return 0 if use == Use.USABLE or (use == Use.RESERVED and is_barred) else math.inf
 
 
 def _ending(jobs: Sequence[Job]) -> str:

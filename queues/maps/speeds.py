@@ -75,7 +75,7 @@ class SpeedPainter(drawing.Painter):
         for number, view in enumerate(block.views):
             state = self._state(view)
             shapes[f"speed-{state}"].append(drawing.corner(number) + _TILES.get(state, "h7v7h-7z"))
-        return drawing.tiled(block, shapes)
+        return drawing.tiled(len(block.views), shapes)
 
     def _mark(self, view: NodeView, share: Share, kind: str, url: str) -> tuple[str, ...]:
         styles, url, text, ids = super()._mark(view, share, kind, url)

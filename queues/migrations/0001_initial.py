@@ -495,7 +495,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("node", models.TextField(db_index=True)),
+                ("node", models.TextField()),
                 ("cpus", models.IntegerField()),
                 ("memory_mib", models.BigIntegerField()),
                 ("gpu_indices", queues.models.fields.IndicesField(default=tuple)),
@@ -945,8 +945,45 @@ class Migration(migrations.Migration):
             model_name="job",
             index=models.Index(
                 condition=models.Q(("left_queue_at", None)),
-                fields=["phase", "-submitted_at", "-job_id"],
+                fields=[
+                    "phase",
+                    "-submitted_at",
+                    "-job_id",
+                    "cluster",
+                    "left_queue_at",
+                    "over_at",
+                    "family",
+                    "state",
+                    "partition",
+                    "user",
+                    "account",
+                    "qos",
+                    "task_count",
+                    "stuck_on",
+                    "digest",
+                    "placed",
+                    "allocation",
+                    "name_key",
+                    "priority",
+                    "gpus",
+                    "cpus",
+                    "memory_mib",
+                    "node_count",
+                    "time_limit_s",
+                    "eligible_at",
+                    "started_at",
+                    "ends_by",
+                    "wait_counted",
+                ],
                 name="job_queue",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("left_queue_at", None), ("dependency__gt", "")),
+                fields=["job_id"],
+                name="job_dependent",
             ),
         ),
         migrations.AddIndex(
@@ -973,15 +1010,17 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["user", "over_at"], name="job_by_user"),
+            index=models.Index(fields=["name_key", "over_at", "job_id"], name="job_by_name_key"),
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["account", "over_at"], name="job_by_account"),
+            index=models.Index(
+                fields=["account", "over_at", "job_id", "user"], name="job_by_account"
+            ),
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["name_key", "over_at"], name="job_by_name_key"),
+            index=models.Index(fields=["user", "over_at", "job_id"], name="job_by_user"),
         ),
         migrations.AddIndex(
             model_name="job",
@@ -1058,6 +1097,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="partition",
             constraint=models.UniqueConstraint(fields=("cluster", "name"), name="one_partition"),
+        ),
+        migrations.AddIndex(
+            model_name="placement",
+            index=models.Index(fields=["node", "job"], name="placement_on_node"),
         ),
         migrations.AddConstraint(
             model_name="qos",

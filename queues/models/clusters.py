@@ -1,12 +1,18 @@
-from typing import ClassVar
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
 
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
 from queues.backends import ClusterSettings
+from queues.memos import Memo
 from queues.models.fields import LicensesField, NamesField, SchedulingField
 from queues.slurm.records import SchedulingRecord
+
+Value = TypeVar("Value")
+
+_shared = Memo(256)
 
 
 class Cluster(models.Model):
@@ -47,6 +53,10 @@ class Cluster(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("map", args=[self.name])
+
+    def shared(self, name: object, read: Callable[[], Value]) -> Value:
+        """Collected rows, read once per revision for all viewers. Nothing may change them."""
+        return _shared((self.pk, self.revision, name), read) if self.revision else read()
 
     @property
     def enforces_limits(self) -> bool:

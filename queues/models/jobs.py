@@ -11,6 +11,13 @@ from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 
 _IN_QUEUE = Q(left_queue_at=None)
+# With these in its index, filtering, sorting or adding up the whole queue needs none of its rows.
+_ASKED_OF_THE_QUEUE = (
+    *("cluster", "left_queue_at", "over_at", "family", "state", "partition", "user", "account"),
+    *("qos", "task_count", "stuck_on", "digest", "placed", "allocation", "name_key", "priority"),
+    *("gpus", "cpus", "memory_mib", "node_count", "time_limit_s", "eligible_at", "started_at"),
+    *("ends_by", "wait_counted"),
+)
 
 
 class Phase(models.IntegerChoices):
@@ -96,7 +103,12 @@ class Job(Collected):
         indexes = [
             # The queue is a small part of the table, so its indexes leave the rest out.
             models.Index(
-                fields=["phase", "-submitted_at", "-job_id"], condition=_IN_QUEUE, name="job_queue"
+                fields=["phase", "-submitted_at", "-job_id", *_ASKED_OF_THE_QUEUE],
+                condition=_IN_QUEUE,
+                name="job_queue",
+            ),
+            models.Index(
+                fields=["job_id"], condition=_IN_QUEUE & Q(dependency__gt=""), name="job_dependent"
             ),
             models.Index(fields=["over_at"], condition=Q(is_booked=False), name="job_unbooked"),
             models.Index(
@@ -111,8 +123,8 @@ class Job(Collected):
                 name="job_history",
             ),
             *(
-                models.Index(fields=[name, "over_at"], name=f"job_by_{name}")
-                for name in ("user", "account", "name_key")
+                models.Index(fields=[name, "over_at", "job_id", *more], name=f"job_by_{name}")
+                for name, *more in (("name_key",), ("account", "user"), ("user",))
             ),
             models.Index(
                 fields=["partition", "started_at", "gpus", "node_count", "cpus", "time_limit_s"],
@@ -187,7 +199,7 @@ class Job(Collected):
 
 class Placement(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="placements")
-    node = models.TextField(db_index=True)
+    node = models.TextField()
     cpus = models.IntegerField()
     memory_mib = models.BigIntegerField()
     gpu_indices = IndicesField()
@@ -195,6 +207,7 @@ class Placement(models.Model):
 
     class Meta:
         ordering = ["pk"]
+        indexes = [models.Index(fields=["node", "job"], name="placement_on_node")]
 
     def __str__(self) -> str:
         return self.node

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from django.db import models
 from django.urls import reverse
@@ -18,6 +18,11 @@ _REPEATS = {
     "WEEKEND": ("at weekends", timedelta(days=1), range(5, 7)),
     "WEEKLY": ("every week", timedelta(weeks=1), range(7)),
 }
+
+
+@lru_cache(maxsize=256)
+def _names_in(nodelist: str) -> frozenset[str]:
+    return frozenset(hostlist.expand(nodelist))
 
 
 class Node(Collected):
@@ -132,6 +137,10 @@ class Partition(Collected):
         return reverse("partition", args=[self.cluster.name, self.name])
 
     @property
+    def node_names(self) -> frozenset[str]:
+        return _names_in(self.nodelist)
+
+    @property
     def accepts_jobs(self) -> bool:
         return self.state in ("UP", "DOWN")  # one that is down queues them
 
@@ -162,7 +171,7 @@ class Reservation(Collected):
 
     @cached_property
     def node_names(self) -> frozenset[str]:
-        return frozenset(hostlist.expand(self.nodelist))
+        return _names_in(self.nodelist)
 
     @cached_property
     def cores_on(self) -> dict[str, int]:

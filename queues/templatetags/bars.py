@@ -42,12 +42,14 @@ def cells(painter: drawing.Painter, view: NodeView) -> SafeString:
     return painter.draw(view)
 
 
-register.simple_tag(drawing.tiles)
-
-
-@register.simple_tag
-def speed_tiles(painter: SpeedPainter, block: Group) -> SafeString:
-    return painter.tiles(block)
+@register.simple_tag(takes_context=True)
+def blocks(
+    context: template.RequestContext, painter: drawing.Painter, section: Group
+) -> SafeString:
+    query = context.request.GET.copy()
+    for name in ("section", "first", "last"):
+        query.pop(name, None)
+    return drawing.blocks(section, f"?{query.urlencode()}{'&' if query else ''}", painter)
 
 
 @register.simple_tag

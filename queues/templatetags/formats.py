@@ -7,7 +7,7 @@ from datetime import datetime
 
 from django import template
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
 from queues import quantities, wording
@@ -71,9 +71,8 @@ def when(moment: datetime | None) -> str:
         return "unknown"
     local = timezone.localtime(moment)
     exact = f"{local:%A} {local.day} {local:%B %Y, %H:%M:%S %Z}"
-    return format_html(
-        '<time datetime="{}" title="{}">{}</time>', local.isoformat(), exact, wording.clock(moment)
-    )
+    shown = wording.clock(local)
+    return mark_safe(f'<time datetime="{local.isoformat()}" title="{exact}">{shown}</time>')
 
 
 @register.filter

@@ -1,4 +1,3 @@
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.views.decorators.http import require_safe
@@ -9,15 +8,15 @@ from queues.identities import identity
 from queues.jobs import export, listing, paging
 from queues.jobs.columns import COLUMNS
 from queues.jobs.options import JobOptions
-from queues.models import Coverage, Job
+from queues.models import Coverage
 from queues.slurm.records import JOB_VERBS
 from queues.views.pages import collected_page, forget, render_page
 from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 
-def _matching(request: HttpRequest, options: JobOptions) -> QuerySet[Job]:
+def _matching(request: HttpRequest, options: JobOptions) -> paging.Selection:
     jobs = visible_jobs(request.user)
-    return options.narrow(jobs if options.is_of_everyone else jobs.filter(owned_by(request.user)))
+    return options.select(jobs if options.is_of_everyone else jobs.filter(owned_by(request.user)))
 
 
 @collected_page
@@ -28,10 +27,10 @@ def job_list(request: HttpRequest) -> HttpResponse:
         forget(request, "columns")
     jobs, number = _matching(request, options), request.GET.get("page")
     if options.chosen("array"):
-        found, rows = listing.unfolded(options.in_time(jobs), options.order, number)
+        found, rows = listing.unfolded(jobs, options.order, number)
     else:
         among = visible_jobs(request.user)
-        found, rows = listing.folded(options.in_time(jobs), among, options.order, number)
+        found, rows = listing.folded(jobs, among, options.order, number)
     me = {
         cluster.pk: identity(request.user, cluster).user
         for cluster in clusters
@@ -57,7 +56,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
             (one, who) for one in clusters if "jobs" in (who := identity(request.user, one)).private
         ],
         "extents": [(one, Coverage.objects.filter(cluster=one).first()) for one in clusters],
-        "queue": summaries.last_queue(jobs, clusters),
+        "queue": summaries.last_queue(jobs.active, clusters),
         "cluster": only,
         "sources": [freshness(cluster, ["jobs"]) for cluster in ([only] if only else clusters)],
     }
@@ -69,7 +68,7 @@ def job_csv(request: HttpRequest) -> HttpResponseBase:
     options = JobOptions(request.GET, request.user)
     if options.errors:
         return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
-    jobs = paging.every(options.in_time(_matching(request, options)), options.order)
+    jobs = paging.every(_matching(request, options), options.order)
     return StreamingHttpResponse(
         export.chunks(jobs, options.shown_columns),
         content_type="text/csv; charset=utf-8",

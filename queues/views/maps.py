@@ -39,5 +39,5 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         by_holder = options.chosen("user") or options.chosen("account")
         wanted = options.wants if by_holder else None
         painter = context["painter"] = speeds.SpeedPainter(picture.resource, results, wanted)
-        context["verdicts"] = painter.legend(picture.views)
+        context["verdicts"] = painter.legend(v for one in picture.sections for v in one.views)
     return render_page(request, "queues/map.html", context)

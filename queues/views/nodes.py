@@ -17,8 +17,9 @@ _PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
 @collected_page
 def node_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    options = NodeFilter(request.GET, occupancy.survey(access))
-    views = options.matching()
+    survey = occupancy.Survey.of(access)
+    options = NodeFilter(request.GET, survey)
+    views = options.matching(survey.seen_by(access.identity.user))
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster),

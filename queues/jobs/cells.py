@@ -1,0 +1,124 @@
+"""The cells of a job list as HTML, without a template, since a page has hundreds of them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from html import escape
+
+from django.utils.safestring import SafeString
+
+from queues import wording
+from queues.answers import reasons
+from queues.jobs.columns import Column
+from queues.jobs.listing import Row, Tasks
+from queues.models import Job
+from queues.templatetags.formats import duration, literal, model_names, size, state_tone, when
+
+
+def draw(row: Row, columns: Iterable[Column], array_link: Callable[[Job], str]) -> SafeString:
+    cells = _CELLS | {"id": partial(_id, array_link=array_link)}
+    return SafeString("".join(f'<td class="{c.style}">{cells[c.key](row)}</td>' for c in columns))
+
+
+def state(job: Job) -> SafeString:
+    if job.is_stuck:
+        return _span("state bad", "Cannot start")
+    return _span(f"state {state_tone(job.state)}", wording.state_name(job.state))
+
+
+def task_states(tasks: Tasks) -> SafeString:
+    each = (
+        _span(f"state {state_tone(name)}", f"{count:,} {wording.state_name(name).lower()}")
+        for name, count in tasks.by_state
+    )
+    return SafeString(" ".join(each))
+
+
+def gpus(job: Job) -> SafeString:
+    if not job.gpus:
+        return _span("quiet", "unknown") if job.gpus is None else SafeString("")
+    models = model_names(job.gpu_types) or f"GPU{'s' * (job.gpus != 1)}"
+    return SafeString(escape(f"{job.gpus:,} {f'({models})' if job.gpu_types[1:] else models}"))
+
+
+def _span(style: str, text: str, title: str = "") -> SafeString:
+    titled = f' title="{escape(title)}"' if title else ""
+    return SafeString(f'<span class="{style}"{titled}>{escape(text)}</span>')
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def _id(row: Row, array_link: Callable[[Job], str]) -> str:
+    job, tasks = row.job, row.tasks
+    if not tasks:
+        return f'<a href="{escape(job.get_absolute_url())}">{escape(_cut(job.display_id, 28))}</a>'
+    count = f"{'at least ' * row.may_lack_tasks}{tasks.total:,} task{'s' * (tasks.total != 1)}"
+    label = f"{job.array_job_id}{_span('unseen', ',')}{_span('tag', count)}"
+    return f'<a href="{escape(array_link(job))}">{label}</a>'
+
+
+def _state(row: Row) -> str:
+    return f'<span class="tasks">{task_states(row.tasks)}</span>' if row.tasks else state(row.job)
+
+
+def _started(row: Row) -> str:
+    moment = (row.tasks and row.tasks.started_at) or row.job.started_at
+    return when(moment) if moment else ""
+
+
+def _end(row: Row) -> str:
+    if ended_at := (row.tasks or row.job).ended_at:
+        return when(ended_at)
+    deadline = None if row.tasks else row.job.deadline
+    return f'<span class="quiet">by {when(deadline)}</span>' if deadline else ""
+
+
+def _exit(row: Row) -> str:
+    job = row.job
+    if row.tasks:
+        return ""
+    if job.exit_signal:
+        return f"signal {job.exit_signal}"
+    is_told = job.exit_code or (job.state == "COMPLETED" and job.exit_code is not None)
+    return str(job.exit_code) if is_told else ""
+
+
+def _where(row: Row) -> str:
+    job, tasks = row.job, row.tasks
+    if tasks and tasks.stuck_on:
+        return _span("reached", f"Cannot start: {tasks.stuck_on}")
+    if job.is_stuck:
+        why = job.stuck_on[0].upper() + job.stuck_on[1:]
+        return f"{_span('reached', why)} {_span('reason', _cut(job.reason, 70))}"
+    if tasks:
+        return _span("reason", _cut(tasks.reason, 70))
+    if job.is_waiting:
+        reason = reasons.explain(job.reason)
+        return _span("reason", _cut(job.reason, 70), reason.text if reason else job.reason)
+    return escape(_cut(job.nodelist, 60))
+
+
+_CELLS: dict[str, Callable[[Row], str]] = {
+    "name": lambda row: literal(row.job.name),
+    "state": _state,
+    "user": lambda row: escape(row.job.user),
+    "account": lambda row: escape(row.job.account),
+    "cluster": lambda row: escape(row.job.cluster.name),
+    "partition": lambda row: escape(row.job.partition),
+    "qos": lambda row: escape(row.job.qos),
+    "gpus": lambda row: gpus(row.job),
+    "cpus": lambda row: f"{row.job.cpus:,}" + (f" {_span('quiet', 'each')}" if row.tasks else ""),
+    "memory": lambda row: size(row.job.memory_mib),
+    "nodes": lambda row: f"{row.job.node_count:,}",
+    "priority": lambda row: "" if row.tasks else f"{row.job.priority:,}",
+    "submitted": lambda row: when((row.tasks or row.job).submitted_at),
+    "started": _started,
+    "elapsed": lambda row: (
+        duration(row.job.elapsed_s) if row.job.started_at and not row.tasks else ""
+    ),
+    "limit": lambda row: duration(row.job.time_limit_s),
+    "end": _end,
+    "exit": _exit,
+    "where": _where,
+}

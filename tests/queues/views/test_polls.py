@@ -1,0 +1,57 @@
+import pytest
+
+from queues.views import polls
+
+
+@pytest.fixture
+def poll(web, slurm, collect, monkeypatch):
+    """As an open page does."""
+    monkeypatch.setattr(polls, "turns", polls.Turns())
+    slurm.add_node("n1", gpus=1)
+    collect()
+
+    def ask(path="/", edition=None):
+        headers = {"HX-Request": "true", polls.HEADER: edition or ask.editions.get(path, "")}
+        response = web.get(path, headers=headers)
+        ask.editions[path] = response.get(polls.HEADER, headers[polls.HEADER])
+        return response
+
+    ask.editions = {}
+    return ask
+
+
+@pytest.mark.parametrize("path", ["/", "/jobs/?who=all", "/clusters/alpha/", "/fit/?gpus=1"])
+def test_a_page_is_sent_again_only_after_a_collection(poll, collect, path):
+    assert poll(path).status_code == 200
+    assert (poll(path).status_code, poll(path).content) == (204, b"")
+    collect()
+    assert [poll(path).status_code for _ in range(2)] == [200, 204]
+
+
+def test_the_first_poll_can_name_the_edition_of_the_whole_page(poll, visit):
+    edition = visit("/jobs/?q=").html.select_one("#live")["data-edition"]
+    assert poll("/jobs/?q=", edition).status_code == 204
+
+
+def test_a_page_learns_that_the_collector_has_stopped(poll, wait):
+    poll()
+    wait(seconds=polls.LONGEST_S + 5)
+    assert b"A new reading is due" in poll().content
+
+
+def test_an_edition_holds_for_one_address_alone(poll):
+    assert poll("/jobs/?who=all", poll("/jobs/")[polls.HEADER]).status_code == 200
+
+
+@pytest.mark.parametrize("edition", ["@", "x@y", "0@" + "9" * 5000, "0@²"])
+def test_an_edition_that_makes_no_sense_gets_the_page(poll, edition):
+    assert poll("/", edition).status_code == 200
+
+
+def test_in_a_crowd_a_page_waits_its_turn_but_not_for_long(poll, collect, wait):
+    poll()
+    collect()
+    with polls.turns.taken():
+        assert poll().status_code == 204
+        wait(seconds=polls.LONGEST_S)
+        assert poll().status_code == 200

@@ -1,0 +1,122 @@
+"""The collector against a big lab, over ssh."""
+
+import random
+import resource
+import statistics
+import subprocess
+import time
+
+import psutil
+from django.conf import settings
+from django.utils import timezone
+
+from queues.collector import cycle, schedule
+from queues.models import Cluster, Job
+from tests.support.lab import TOOL
+
+TIMED = ("jobs", "nodes", "placements")
+_FLOOR = ("squeue-fields", "scontrol-jobs", "scontrol-nodes")
+
+
+class BigLab:
+    def __init__(self, name):
+        self.name, self.draw = name, random.Random(1)
+        self.cluster, _ = Cluster.objects.get_or_create(name="big")
+
+    def tool(self, verb, *arguments):
+        return subprocess.check_output([TOOL, verb, self.name, *arguments], text=True)
+
+    def floor_s(self):
+        rows = self.tool("measure", *_FLOOR).splitlines()[1:]
+        return sum(float(row.split("\t")[2]) for row in rows)
+
+    def _set_partitions(self, settings):
+        names = self.cluster.partitions.values_list("name", flat=True)
+        script = "; ".join(f"scontrol update partitionname={name} {settings}" for name in names)
+        self.tool("run", "sh", "-c", script)
+
+    def change_a_hundredth(self):
+        """Half of that are cancelled, and waiting jobs start in their place."""
+        holding = self.cluster.jobs.filter(Job.HOLDING, node_count=1)
+        count = self.cluster.jobs.filter(left_queue_at=None).count() // 200
+        ids = self.draw.sample(list(holding.values_list("job_id", flat=True)), count)
+        self.tool("run", "scancel", *map(str, ids))
+        self._set_partitions("state=up")
+        time.sleep(6)
+        self._set_partitions("state=down")
+
+    def change_every_priority(self):
+        factor = self.draw.randrange(100, 60000)
+        self.tool("run", "sacctmgr", "-iQ", "modify", "qos", "normal", "set", f"priority={factor}")
+        time.sleep(75)  # for the next time that Slurm works them out
+
+    def collect(self, names):
+        began = time.monotonic()
+        assert cycle.collect(self.cluster, names)
+        errors = self.cluster.sources.filter(name__in=TIMED).exclude(error="")
+        assert not errors, list(errors.values_list("error"))
+        return time.monotonic() - began
+
+    def marks(self, *fields):
+        return set(self.cluster.jobs.filter(left_queue_at=None).values_list("pk", *fields))
+
+    def steady_cycle(self):
+        """On the collector's own schedule. Returns its time, and the jobs that it changed."""
+        before = self.marks("digest")
+        self.change_a_hundredth()
+        while "jobs" not in (due := schedule.due(self.cluster)):
+            time.sleep(settings.TICK_S - time.monotonic() % settings.TICK_S)
+        unplaced = set(self.cluster.jobs.filter(Job.HOLDING, placed=0).values_list("pk", flat=True))
+        unplaced |= set(self.cluster.jobs.filter(Job.WAITING).values_list("pk", flat=True))
+        took_s, now = self.collect([name for name in due if name in TIMED]), timezone.now()
+        placed = self.cluster.jobs.filter(Job.HOLDING).exclude(placed=0)
+        starts = [at for pk, at in placed.values_list("pk", "started_at") if pk in unplaced]
+        self.collect([name for name in due if name not in TIMED])
+        late_s = max(((now - at).total_seconds() for at in starts), default=0)
+        return took_s, len(self.marks("digest") - before), len(starts), late_s
+
+
+def measure(name):
+    lab = BigLab(name)
+    floors = [lab.floor_s()]
+    lab.collect(["settings", "partitions"])
+    first_s = lab.collect(TIMED)
+    lab.collect(schedule.due(lab.cluster))
+    times, changed, started, late = zip(*(lab.steady_cycle() for _ in range(10)), strict=True)
+    lab.collect(TIMED)
+    before = lab.marks("priority")
+    lab.change_every_priority()
+    priorities_s = lab.collect(TIMED)
+    moved = len(lab.marks("priority") - before)
+    floors += [lab.floor_s(), lab.floor_s()]
+    floor_s = statistics.median(floors)
+
+    def against_the_floor(seconds):
+        return f"{seconds / floor_s:.2f} x ({seconds:.1f} s)"
+
+    yield "The floor, the median of three", f"{floor_s:.1f} s"
+    yield "A steady cycle, the mean of ten", against_the_floor(statistics.mean(times))
+    yield "Jobs changed in each, and started", f"{sum(changed) // 10:,}, {sum(started) // 10:,}"
+    yield "The latest that GPU indices came", f"{max(late):.0f} s"
+    yield "The first cycle", against_the_floor(first_s)
+    yield "Every priority changed", f"{against_the_floor(priorities_s)}, {moved:,} jobs"
+    yield "The collector's peak memory", f"{_peak_mib()} MiB"
+
+
+def _peak_mib():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def measure_memory(name, cycles):
+    """Back to back. Every tenth follows a change, and reads every source."""
+    lab, held = BigLab(name), []
+    lab.collect(None)
+    for number in range(cycles):
+        if number % 10 == 0:
+            lab.change_a_hundredth()
+        lab.collect(("jobs", "nodes") if number % 10 else None)
+        held.append(psutil.Process().memory_info().rss >> 20)
+    size = max(1, cycles // 4)
+    quarters = (statistics.mean(held[at : at + size]) for at in range(0, cycles, size))
+    means = ", ".join(f"{mib:.0f}" for mib in quarters)
+    yield f"Memory over {cycles} cycles", f"peak {_peak_mib()} MiB; by quarter {means}"

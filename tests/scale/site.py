@@ -1,0 +1,73 @@
+"""The generated site: its people, their sessions, and the requests that they make."""
+
+import gzip
+import http.client
+import statistics
+import time
+from typing import NamedTuple
+
+from django.conf import settings
+from django.test import Client
+from django.utils import timezone
+
+from portal.logins import people
+from portal.models import User
+from queues import bulk
+from queues.allocations import ledger
+from queues.collector import cycle
+from queues.models import Cluster, Job, UnixUser
+from tests.scale.cluster import FIRST_ID
+
+
+class Answer(NamedTuple):
+    status: int
+    ms: float
+    size: int  # on the wire
+    edition: str
+    text: str
+
+
+def start_afresh():
+    """The queue of an earlier run has grown old, so it is made again."""
+    cluster = Cluster.objects.get(name="big")
+    earlier = list(Job.objects.filter(job_id__gte=FIRST_ID).values_list("pk", flat=True))
+    for jobs in bulk.in_batches(Job.objects.only("pk"), earlier):
+        ledger.withdraw(jobs)
+        jobs.delete()
+    cycle.collect(cluster)
+    errors = list(cluster.sources.exclude(error="").values_list("name", "error"))
+    assert not errors, errors
+    return cluster
+
+
+def log_in(cluster, name, role="user"):
+    """Returns the cookie."""
+    user, _ = User.objects.update_or_create(username=f"local:{name}", defaults={"role": role})
+    known = {"name": name, "uid": 5000, "checked_at": timezone.now()}
+    UnixUser.objects.update_or_create(person=user, cluster=cluster, defaults=known)
+    client, cookie = Client(), settings.SESSION_COOKIE_NAME
+    client.force_login(user, people.BACKEND)
+    return f"{cookie}={client.cookies[cookie].value}"
+
+
+def headers(cookie, edition=None):
+    """With an edition, even a blank one, they are those of a poll."""
+    usual = {"Host": "localhost", "Cookie": cookie, "Accept-Encoding": "gzip"}
+    return usual if edition is None else usual | {"HX-Request": "true", "X-Edition": edition}
+
+
+def get(port, path, cookie, edition=None):
+    web = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+    began = time.perf_counter()
+    web.request("GET", path, headers=headers(cookie, edition))
+    response = web.getresponse()
+    body = response.read()
+    ms = 1000 * (time.perf_counter() - began)
+    web.close()
+    text = gzip.decompress(body) if response.getheader("Content-Encoding") else body
+    assert response.status < 400, (path, response.status)
+    return Answer(response.status, ms, len(body), response.getheader("X-Edition"), text.decode())
+
+
+def p95(values):
+    return statistics.quantiles(values, n=20, method="inclusive")[-1]

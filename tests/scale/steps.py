@@ -1,0 +1,50 @@
+"""One step of the benchmark, in a process of its own. It prints its rows as lines of JSON."""
+
+import json
+import sys
+
+import django
+from django.core.management import call_command
+from django.db import connection
+
+
+def fill(nodes, finished):
+    from queues.models import Cluster
+    from tests.scale import filling
+
+    with filling.in_a_hurry():
+        filling.fill(Cluster.objects.create(name="big"), nodes, finished, _say)
+    return ()
+
+
+def copy(sqlite_file):
+    from tests.scale import filling
+
+    with filling.in_a_hurry():
+        filling.copy_to_postgresql(sqlite_file)
+    return ()
+
+
+def size(finished):
+    asked = {
+        "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+        "postgresql": "SELECT pg_database_size(current_database())",
+    }
+    (total,) = connection.cursor().execute(asked[connection.vendor]).fetchone()
+    yield "The database, for each million jobs", f"{total / finished / 1000:.2f} GB"
+
+
+def _say(text):
+    print(text, end="\r", file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    django.setup()
+    call_command("migrate", verbosity=0)
+    from tests.scale import crowd, cycles, pages
+
+    steps = {"fill": fill, "copy": copy, "size": size, "pages": pages.measure}
+    steps |= {"crowd": crowd.measure, "cycles": cycles.measure, "memory": cycles.measure_memory}
+    name, arguments = json.loads(sys.argv[1])
+    for row in steps[name](*arguments):
+        print(json.dumps(row), flush=True)
