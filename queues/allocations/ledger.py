@@ -11,12 +11,13 @@ from datetime import UTC, date, datetime, time, timedelta
 from operator import add
 from typing import Any, NamedTuple
 
-from django.db.models import F, FloatField, Func, Q, QuerySet, Sum
-from django.db.models.functions import Coalesce, Greatest
+from django.db.models import Count, F, FloatField, Q, QuerySet, Sum
+from django.db.models.functions import Coalesce, Greatest, Least
 from django.utils import timezone
 
 from queues import bulk
 from queues.models import Job, LedgerLine, Phase
+from queues.seconds import Seconds
 from queues.slurm.values import tres
 
 DAY_S = 86400
@@ -41,17 +42,6 @@ class Figures(NamedTuple):
 
     def plus(self, other: Iterable[int]) -> "Figures":
         return Figures._make(map(add, self, other))
-
-
-class _Seconds(Func):
-    """Since 1970. Numbers are much quicker to fetch than times."""
-
-    template = "round(date_part('epoch', %(expressions)s))"
-    output_field = FloatField()
-
-    def as_sqlite(self, *context: Any, **more: Any) -> Any:
-        template = "round((julianday(%(expressions)s) - 2440587.5) * 86400)"
-        return self.as_sql(*context, template=template, **more)  # type: ignore[misc]
 
 
 class _Life(NamedTuple):
@@ -96,7 +86,7 @@ class _Life(NamedTuple):
 
 
 def _lives(jobs: QuerySet[Job]) -> Iterator[_Life]:
-    times = (_Seconds(f"{name}_at") for name in _Life._fields[-4:])
+    times = (Seconds(f"{name}_at") for name in _Life._fields[-4:])
     return map(_Life._make, jobs.values_list(*_Life._fields[:-4], *times).iterator(5000))
 
 
@@ -200,15 +190,33 @@ def _each(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
 
 
 def _in_the_queue(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
-    """Those that wait are many, and simple enough for the database to add up."""
-    yield from _each(jobs.filter(phase=Phase.RUNNING), start, end)
-    since = Greatest(_Seconds("eligible_at"), start.timestamp())
-    waited = Sum(
-        (end.timestamp() - since) * Coalesce(F("task_count"), 1), output_field=FloatField()
-    )
+    """These are many, and simple enough for the database to add up. Billing is left out."""
+
+    def overlap(first: Any, last: Any) -> Any:
+        return Greatest(Least(last, end.timestamp()) - Greatest(first, start.timestamp()), 0.0)
+
+    def total(amount: Any) -> Any:
+        return Sum(amount, output_field=FloatField(), default=0)
+
     waiting = jobs.filter(phase=Phase.WAITING, eligible_at__lt=end).values_list(*_OWNER)
-    for cluster, user, account, seconds in waiting.annotate(waited=waited):
-        yield (cluster, user, account), Figures(waited_s=max(0, round(seconds)))
+    waited = overlap(Seconds("eligible_at"), end.timestamp()) * Coalesce("task_count", 1)
+    for row in waiting.annotate(waited=total(waited)):
+        yield row[:3], Figures(waited_s=round(row[3]))
+    begun, is_plain = jobs.filter(phase=Phase.RUNNING), Q(ran_s=None, started_at__lt=end)
+    odd = begun.exclude(is_plain).values_list("pk", flat=True)  # such as the suspended
+    for some in bulk.in_batches(Job.objects.all(), list(odd)):
+        yield from _each(some, start, end)
+    ran = overlap(Seconds("started_at"), end.timestamp())
+    sums = {
+        "started": Count("pk", filter=Q(started_at__gte=start)),
+        "carried": Count("pk", filter=Q(started_at__lt=start)),
+        "waited": total(
+            overlap(Seconds(Coalesce("eligible_at", "submitted_at")), Seconds("started_at"))
+        ),
+        **{f"{name}_s": total(ran * F(name)) for name in ("gpus", "cpus", "node_count")},
+    }
+    for row in begun.filter(is_plain).values_list(*_OWNER).annotate(**sums):
+        yield row[:3], Figures(*map(round, row[3:]))
 
 
 def _booked(

@@ -4,7 +4,7 @@ import bisect
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from queues.answers.answer import UNKNOWN
@@ -51,10 +51,16 @@ class Slot:
     def __init__(self, node: Node, placements: Sequence[Placement], now: float) -> None:
         self.node, condition = node, node.condition
         self.holders = [(end_of(one.job, now), one) for one in placements]
-        self._gpus = [(gpu.type or "", self._free_at(gpu.index, gpu.use)) for gpu in node.gpus]
+        ends: dict[int, float] = {}
+        for end, one in sorted(self.holders, key=itemgetter(0)):
+            ends |= dict.fromkeys((*one.gpu_indices, *one.shared_gpu_indices), end)
+        self._gpus = [
+            (gpu.type or "", 0 if gpu.use == "idle" else ends.get(gpu.index, UNKNOWN))
+            for gpu in node.gpus
+        ]
         self.changes = sorted({end for end, _ in self.holders} - {UNKNOWN})
         self._times, self._rooms = [0, *self.changes], dict[str, list[Room]]()
-        self.free = self._room(0, "")  # now
+        self.free = self.rooms("")[0]  # now
         self.is_restarting = not {"REBOOT_ISSUED", "POWERING_DOWN"}.isdisjoint(node.flags)
         # It takes no job now, but may come back by itself.
         self.is_away = self.is_restarting or condition.is_only_silent
@@ -91,9 +97,11 @@ class Slot:
     def rooms(self, model: str) -> list[Room]:
         """Now, and after each change. They only grow."""
         if model not in self._rooms:
-            if model and not any(model == kind for kind, _ in self._gpus):  # anyone can name one
-                return [room._replace(gpus=0) for room in self.rooms("")]
-            self._rooms[model] = [self._room(at, model) for at in self._times]
+            kinds = {kind for kind, _ in self._gpus}
+            if model and model not in kinds:  # not kept, since anyone can name one
+                return [Room(cpus, mib, 0, is_empty) for cpus, mib, _, is_empty in self.rooms("")]
+            is_all = model and len(kinds) == 1
+            self._rooms[model] = self.rooms("") if is_all else self._count_rooms(model)
         return self._rooms[model]
 
     def room(self, at: float, model: str) -> Room:
@@ -106,22 +114,17 @@ class Slot:
                 return self._times[step]
         return UNKNOWN
 
-    def _room(self, at: float, model: str) -> Room:
-        node = self.node
-        cpus, memory = node.cpus_free, node.memory_free_mib
-        for end, held in self.holders:
-            if end <= at:
-                cpus, memory = cpus + held.cpus, memory + held.memory_mib
-        gpus = sum(free <= at and model in ("", kind) for kind, free in self._gpus)
-        return Room(min(cpus, node.cpus), min(memory, node.memory_mib), gpus, cpus >= node.cpus)
-
-    def _free_at(self, index: int, use: str) -> float:
-        if use == "idle":
-            return 0
-        ends = (
-            e for e, one in self.holders if index in (*one.gpu_indices, *one.shared_gpu_indices)
-        )
-        return max(ends, default=UNKNOWN)
+    def _count_rooms(self, model: str) -> list[Room]:
+        node, rooms = self.node, []
+        gpus = sorted(free for kind, free in self._gpus if model in ("", kind))
+        for at in self._times:
+            cpus, memory = node.cpus_free, node.memory_free_mib
+            for end, held in self.holders:
+                if end <= at:
+                    cpus, memory = cpus + held.cpus, memory + held.memory_mib
+            free = min(cpus, node.cpus), min(memory, node.memory_mib), bisect.bisect_right(gpus, at)
+            rooms.append(Room(*free, cpus >= node.cpus))
+        return rooms
 
 
 class Floor:

@@ -18,6 +18,7 @@ from queues.answers.line import COMPETING, Line
 from queues.census import Census
 from queues.memos import Memo
 from queues.models import Job, Partition, Reservation
+from queues.slurm.values import states
 
 _TURNS = 64  # of a repeating reservation
 
@@ -164,9 +165,9 @@ class Scene:
 
     def counted(self, sharing: Q, *, with_waiting: bool) -> list[Job]:
         """The jobs that share a limit."""
-        jobs, running = self.jobs.filter(sharing), self.census.jobs
-        pks = sorted(jobs.filter(Job.HOLDING).values_list("pk", flat=True))
-        waiting = jobs.filter(Job.WAITING).order_by("pk") if with_waiting else ()
+        jobs, running = self.queue.filter(sharing), self.census.jobs
+        pks = sorted(jobs.filter(state__in=states.HOLDING).values_list("pk", flat=True))
+        waiting = jobs.filter(state__in=states.WAITING) if with_waiting else ()
         return [*(running[pk] for pk in pks if pk in running), *waiting]
 
     def _member(self, user: str) -> Member:

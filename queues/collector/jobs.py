@@ -13,10 +13,10 @@ from queues.allocations import ledger
 from queues.collector import sync
 from queues.digests import digest
 from queues.jobs import terms
-from queues.models import Cluster, Job, Phase, Placement
+from queues.models import Cluster, Job, Phase, Placement, Wait
 from queues.slurm.backend import Reading
 from queues.slurm.records import AllocationRecord, JobRecord, PlacementRecord
-from queues.slurm.values import states
+from queues.slurm.values import dependencies, states
 
 
 class Stored(NamedTuple):
@@ -89,6 +89,14 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
     pending = [row | {"requested_tres": row["tres"]} for row in rows if row["state"] == "PENDING"]
     sync.upsert(cluster, Job, pending)
     sync.upsert(cluster, Job, [row for row in rows if row["state"] != "PENDING"])
+    if any(job.dependency for job in records):
+        waits = [
+            {"job_id": pk, "for_id": entry.job_id}
+            for pk, text in same_ids.exclude(dependency="").values_list("pk", "dependency")
+            for entry in dependencies.parse(text)
+            if entry.job_id
+        ]
+        bulk.insert(Wait, waits, ["job_id", "for_id"])
     if any("%x" in job.output_path + job.error_path for job in records):
         by_name = Q(output_path__contains="%x") | Q(error_path__contains="%x")
         unnoted = same_ids.filter(by_name, name_at_start="", state__in=states.HOLDING)

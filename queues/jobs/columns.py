@@ -1,16 +1,16 @@
 """The columns of a job list: how each sorts, and what it puts in a spreadsheet."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
-from django.db.models import DateTimeField, DurationField, ExpressionWrapper, F, IntegerField
+from django.db.models import F, FloatField
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce, Lower, Now
 
+from queues.seconds import Seconds
+
 _LEAD_ID = Coalesce("array_job_id", "het_job_id", "job_id")
-_LAST_SEEN = Coalesce("ended_at", "left_queue_at", Now(), output_field=DateTimeField())
-_RAN = ExpressionWrapper(F("ran_s"), IntegerField()) * timedelta(seconds=1)
-_RUN_TIME = Coalesce(_RAN, _LAST_SEEN - F("started_at"), output_field=DurationField())
+_LAST_SEEN = Seconds(Coalesce("over_at", Now()))
+_RUN_TIME = Coalesce("ran_s", _LAST_SEEN - Seconds("started_at"), output_field=FloatField())
 
 
 @dataclass(frozen=True)

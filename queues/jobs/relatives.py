@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q, QuerySet
 
-from queues.models import Job
+from queues.models import Job, Phase, Wait
 from queues.slurm.values import dependencies
 
 _MOST = 20
@@ -47,14 +47,10 @@ def dependents(job: Job, jobs: QuerySet[Job]) -> list[Job]:
     if job.left_queue_at:
         return []
     ids = {job.job_id, job.lead_id}
-    mentioning = jobs.filter(
-        Q(dependency__contains=f":{job.job_id}") | Q(dependency__contains=f":{job.lead_id}"),
-        left_queue_at=None,
-        dependency__gt="",
-    )
+    mentioning = jobs.filter(pk__in=Wait.objects.filter(for_id__in=ids).values("job"))
     return [
         other
-        for other in sorted(mentioning[: 10 * _MOST], key=lambda one: one.job_id)
+        for other in mentioning.exclude(phase=Phase.OVER).order_by("pk")[: 10 * _MOST]
         if any(
             entry.display_id == job.display_id if entry.task.isdecimal() else entry.job_id in ids
             for entry in dependencies.parse(other.dependency)

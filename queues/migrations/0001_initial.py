@@ -732,6 +732,27 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Wait",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("for_id", models.BigIntegerField(db_index=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="waits",
+                        to="queues.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="BudgetReading",
             fields=[
                 (
@@ -973,6 +994,10 @@ class Migration(migrations.Migration):
                     "eligible_at",
                     "started_at",
                     "ends_by",
+                    "ended_at",
+                    "ran_s",
+                    "array_job_id",
+                    "het_job_id",
                     "wait_counted",
                 ],
                 name="job_queue",
@@ -981,9 +1006,7 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                condition=models.Q(("left_queue_at", None), ("dependency__gt", "")),
-                fields=["job_id"],
-                name="job_dependent",
+                condition=models.Q(("left_queue_at", None)), fields=["phase"], name="job_phase"
             ),
         ),
         migrations.AddIndex(
@@ -1015,12 +1038,16 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                fields=["account", "over_at", "job_id", "user"], name="job_by_account"
+                fields=["account", "over_at", "job_id", "user", "state", "partition"],
+                name="job_by_account",
             ),
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["user", "over_at", "job_id"], name="job_by_user"),
+            index=models.Index(
+                fields=["user", "over_at", "job_id", "account", "state", "partition"],
+                name="job_by_user",
+            ),
         ),
         migrations.AddIndex(
             model_name="job",
@@ -1127,5 +1154,9 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="unixuser",
             constraint=models.UniqueConstraint(fields=("person", "cluster"), name="one_unix_user"),
+        ),
+        migrations.AddConstraint(
+            model_name="wait",
+            constraint=models.UniqueConstraint(fields=("job", "for_id"), name="one_wait"),
         ),
     ]

@@ -1,7 +1,7 @@
 from queues.models.allocations import Association, BudgetReading, Grant, Qos
 from queues.models.clusters import Call, Cluster, Collected, Coverage, Source
 from queues.models.errands import Action, Excerpt, Lookup, Report
-from queues.models.jobs import Job, Phase, Placement, Term
+from queues.models.jobs import Job, Phase, Placement, Term, Wait
 from queues.models.leases import Lease
 from queues.models.ledger import LedgerLine
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
@@ -41,4 +41,5 @@ __all__ = [
     "Switch",
     "Term",
     "UnixUser",
+    "Wait",
 ]

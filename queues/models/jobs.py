@@ -16,7 +16,7 @@ _ASKED_OF_THE_QUEUE = (
     *("cluster", "left_queue_at", "over_at", "family", "state", "partition", "user", "account"),
     *("qos", "task_count", "stuck_on", "digest", "placed", "allocation", "name_key", "priority"),
     *("gpus", "cpus", "memory_mib", "node_count", "time_limit_s", "eligible_at", "started_at"),
-    *("ends_by", "wait_counted"),
+    *("ends_by", "ended_at", "ran_s", "array_job_id", "het_job_id", "wait_counted"),
 )
 
 
@@ -33,9 +33,10 @@ class Job(Collected):
     UNKNOWN = "UNKNOWN"  # the state of a job that left the queue before we saw it end
     OVER = states.ENDED | {UNKNOWN}
     # Each says more than it has to, so that whichever index is best can be used.
-    ACTIVE = Q(left_queue_at=None, over_at=None)
-    HOLDING = ACTIVE & Q(phase=Phase.RUNNING, state__in=sorted(states.HOLDING))
-    WAITING = ACTIVE & Q(phase=Phase.WAITING)
+    _ACTIVE = Q(left_queue_at=None, over_at=None)
+    ACTIVE = _ACTIVE & Q(phase__in=(Phase.RUNNING, Phase.WAITING))
+    HOLDING = _ACTIVE & Q(phase=Phase.RUNNING, state__in=sorted(states.HOLDING))
+    WAITING = _ACTIVE & Q(phase=Phase.WAITING)
 
     # No index begins with it. Most rows share one, and SQLite would take that for a short cut.
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="jobs", db_index=False)
@@ -107,9 +108,8 @@ class Job(Collected):
                 condition=_IN_QUEUE,
                 name="job_queue",
             ),
-            models.Index(
-                fields=["job_id"], condition=_IN_QUEUE & Q(dependency__gt=""), name="job_dependent"
-            ),
+            # For what does need the rows: this one takes them in the order that they are stored.
+            models.Index(fields=["phase"], condition=_IN_QUEUE, name="job_phase"),
             models.Index(fields=["over_at"], condition=Q(is_booked=False), name="job_unbooked"),
             models.Index(
                 fields=["ended_at"],
@@ -124,7 +124,11 @@ class Job(Collected):
             ),
             *(
                 models.Index(fields=[name, "over_at", "job_id", *more], name=f"job_by_{name}")
-                for name, *more in (("name_key",), ("account", "user"), ("user",))
+                for name, *more in (
+                    ("name_key",),
+                    ("account", "user", "state", "partition"),
+                    ("user", "account", "state", "partition"),
+                )
             ),
             models.Index(
                 fields=["partition", "started_at", "gpus", "node_count", "cpus", "time_limit_s"],
@@ -211,6 +215,19 @@ class Placement(models.Model):
 
     def __str__(self) -> str:
         return self.node
+
+
+class Wait(models.Model):
+    """A job's dependency has named this id."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="waits", db_index=False)
+    for_id = models.BigIntegerField(db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "for_id"], name="one_wait")]
+
+    def __str__(self) -> str:
+        return str(self.for_id)
 
 
 class Term(models.Model):

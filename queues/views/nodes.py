@@ -1,7 +1,9 @@
 from django.core.paginator import Paginator
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from queues import occupancy, summaries, visibility
+from queues.access import Access
 from queues.capacity import Resource
 from queues.freshness import freshness
 from queues.jobs.options import on_node
@@ -11,7 +13,7 @@ from queues.maps.options import NodeFilter
 from queues.views.embedded import job_table
 from queues.views.pages import access_to, collected_page, named, person, render_page
 
-_PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
+_PER_PAGE, _EVENTS, _RESULTS, _ENDED_JOBS = 100, 50, 5, 100
 
 
 @collected_page
@@ -61,6 +63,14 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "results": speeds.visible_results(person(request), access).filter(node=node.name)[
             :_RESULTS
         ],
-        **job_table(request, cluster, on_node(node.name), node=node.name),
+        **job_table(request, cluster, _lately_on(node.name, access), node=node.name),
     }
     return render_page(request, "queues/node.html", context)
+
+
+def _lately_on(name: str, access: Access) -> Q:
+    """A node has had hundreds of jobs, and the page asks about them three times."""
+    theirs = visibility.jobs_on(access).filter(on_node(name))
+    ends = theirs.order_by("-over_at").values_list("pk", "over_at")
+    ended = [pk for pk, over_at in ends if over_at]
+    return Q(pk__in=[*(pk for pk, over_at in ends if not over_at), *ended[:_ENDED_JOBS]])

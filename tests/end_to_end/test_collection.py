@@ -1,5 +1,7 @@
 """What we store, against what real Slurm says."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support import oracle
@@ -100,3 +102,19 @@ def test_gpus_beside_a_reservation_of_cores_are_usable_as_slurm_then_proves(inst
             pass
     finally:
         lab.run("scontrol", "delete", "reservationname=cores")
+
+
+def test_placements_asked_for_by_id_are_those_of_the_whole_list(lab, monkeypatch, tmp_path):
+    backend = lab.backend("portal", tmp_path)
+    running = [job for job in backend.jobs().records if job.state == "RUNNING"]
+    listed = backend.placements(running)
+    monkeypatch.setattr("queues.slurm.text.backend.BY_ID_SHARE", 2)
+    monkeypatch.setattr("queues.slurm.text.backend.MAX_REREADS", 0)
+    gone = replace(running[0], job_id=999_999, display_id="999999")
+    backend.take_calls()
+    assert backend.placements([gone, *running]) == listed
+    assert len(listed) == len(running) > 10
+    assert [call.failed for call in backend.take_calls()] == [
+        False,
+        True,
+    ]  # its settings, and those

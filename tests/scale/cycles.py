@@ -22,6 +22,7 @@ class BigLab:
     def __init__(self, name):
         self.name, self.draw = name, random.Random(1)
         self.cluster, _ = Cluster.objects.get_or_create(name="big")
+        self.open_a_partition()
 
     def tool(self, verb, *arguments):
         return subprocess.check_output([TOOL, verb, self.name, *arguments], text=True)
@@ -30,20 +31,19 @@ class BigLab:
         rows = self.tool("measure", *_FLOOR).splitlines()[1:]
         return sum(float(row.split("\t")[2]) for row in rows)
 
-    def _set_partitions(self, settings):
-        names = self.cluster.partitions.values_list("name", flat=True)
-        script = "; ".join(f"scontrol update partitionname={name} {settings}" for name in names)
-        self.tool("run", "sh", "-c", script)
+    def open_a_partition(self):
+        """The lab's own are down. To open one would change the reason of each job in it."""
+        if "fresh" not in self.tool("run", "sinfo", "--format=%R"):
+            self.tool("run", "scontrol", "create", "partitionname=fresh", "nodes=ALL")
 
     def change_a_hundredth(self):
-        """Half of that are cancelled, and waiting jobs start in their place."""
-        holding = self.cluster.jobs.filter(Job.HOLDING, node_count=1)
-        count = self.cluster.jobs.filter(left_queue_at=None).count() // 200
+        """Half of that are cancelled, and as many new jobs start on their GPUs."""
+        holding = self.cluster.jobs.filter(Job.HOLDING, node_count=1, gpus=4)
+        count = self.cluster.jobs.filter(Job.ACTIVE).count() // 200
         ids = self.draw.sample(list(holding.values_list("job_id", flat=True)), count)
         self.tool("run", "scancel", *map(str, ids))
-        self._set_partitions("state=up")
-        time.sleep(6)
-        self._set_partitions("state=down")
+        submit = "sbatch -p fresh --gres=gpu:h100:4 -c32 --mem=128000 -t1440 --wrap='sleep 1d'"
+        self.tool("run", "--as", "alice", "sh", "-c", f"seq {count} | xargs -P4 -I@ {submit}")
 
     def change_every_priority(self):
         factor = self.draw.randrange(100, 60000)
@@ -66,11 +66,10 @@ class BigLab:
         self.change_a_hundredth()
         while "jobs" not in (due := schedule.due(self.cluster)):
             time.sleep(settings.TICK_S - time.monotonic() % settings.TICK_S)
-        unplaced = set(self.cluster.jobs.filter(Job.HOLDING, placed=0).values_list("pk", flat=True))
-        unplaced |= set(self.cluster.jobs.filter(Job.WAITING).values_list("pk", flat=True))
-        took_s, now = self.collect([name for name in due if name in TIMED]), timezone.now()
         placed = self.cluster.jobs.filter(Job.HOLDING).exclude(placed=0)
-        starts = [at for pk, at in placed.values_list("pk", "started_at") if pk in unplaced]
+        known = set(placed.values_list("pk", flat=True))
+        took_s, now = self.collect([name for name in due if name in TIMED]), timezone.now()
+        starts = [at for pk, at in placed.values_list("pk", "started_at") if pk not in known]
         self.collect([name for name in due if name not in TIMED])
         late_s = max(((now - at).total_seconds() for at in starts), default=0)
         return took_s, len(self.marks("digest") - before), len(starts), late_s

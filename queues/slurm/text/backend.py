@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from queues.slurm.backend import BackendError, NoAccounting, Reading, Unreachable
@@ -61,6 +62,8 @@ from queues.slurm.transports.process import Interrupted, unless_killed
 
 # Up to this many new jobs are cheaper to read one by one than with all the others.
 FEW_JOBS = 3
+# Up to this share of the queue, asking by id costs the controller less than listing all of it.
+BY_ID_SHARE = 0.01
 # Doubtful jobs read again per collection, so that hostile names cannot flood the controller.
 MAX_REREADS = 25
 # slurmdbd's clients wait for a quarter of an hour, and the next collection waits for them.
@@ -85,6 +88,7 @@ class TextBackend:
         self._timeout_s = timeout_s
         self._delegation = delegation
         self._report_columns = steps.COLUMNS_WITH_PATHS
+        self._queue_length = 0
         self._calls: deque[CallRecord] = deque(maxlen=10_000)
 
     def as_user(self, user: str, private_key: str = "") -> "TextBackend":
@@ -140,7 +144,10 @@ class TextBackend:
 
     def jobs(self, known: Container[int] = (), *filters: str) -> Reading[JobRecord]:
         delimiter = layouts.new_delimiter()
-        return jobs.parse(self._output([*jobs.command(delimiter), *filters]), delimiter, known)
+        reading = jobs.parse(self._output([*jobs.command(delimiter), *filters]), delimiter, known)
+        if not filters:
+            self._queue_length = len(reading.records) + len(reading.unchanged)
+        return reading
 
     def placements(
         self, jobs: Sequence[AllocationRecord]
@@ -148,7 +155,11 @@ class TextBackend:
         mark = layouts.new_delimiter()
         marked = placements.time_format(mark)
         found = {}
-        if len(jobs) > FEW_JOBS:
+        if FEW_JOBS < len(jobs) <= self._queue_length * BY_ID_SHARE and not self._limits_calls:
+            # It fails if one of them has just left the queue, and tells of the others all the same.
+            reply = self._run(placements.COMMAND, marked, stdin=placements.questions(jobs))
+            found = placements.parse_all(reply.output, mark, jobs)
+        elif len(jobs) > FEW_JOBS:
             found = placements.parse_all(self._output(placements.command(), marked), mark, jobs)
         doubtful = [job for job in jobs if job.job_id not in found]
         for job in random.sample(doubtful, min(len(doubtful), MAX_REREADS)):
@@ -244,6 +255,10 @@ class TextBackend:
         command = files.command(path, max_bytes, start, self._prefix)
         return files.parse(self._transport.run(command, timeout_s=self._timeout_s), max_bytes)
 
+    @cached_property
+    def _limits_calls(self) -> bool:
+        return config.limits_calls(self._ask(config.COMMAND))
+
     def _stage(self, submission: Submission) -> None:
         command = staging.command(submission.directory, self._prefix)
         packed = staging.packed(submission.files)
@@ -268,11 +283,16 @@ class TextBackend:
         return history.parse(self._ask_accounting(history.command(filters, delimiter)), delimiter)
 
     def _run(
-        self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
+        self,
+        command: Sequence[str],
+        time_format: str = "%s",
+        timeout_s: float | None = None,
+        stdin: str = "",
     ) -> Reply:
         reply = self._call(
             command,
             timeout_s=timeout_s or self._timeout_s,
+            stdin=stdin,
             # Times as epoch seconds, and lists of array tasks uncut.
             variables={"SLURM_TIME_FORMAT": time_format, "SLURM_BITSTR_LEN": "0"},
         )

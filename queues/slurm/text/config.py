@@ -58,3 +58,8 @@ def accounting_private_data(text: str) -> tuple[str, ...]:
 
 def _options(text: str) -> tuple[str, ...]:
     return tuple(name for name in names(text.lower()) if name != "none")
+
+
+def limits_calls(text: str) -> bool:
+    """Whether the controller makes a client that asks often wait."""
+    return bool(re.search(r"^SlurmctldParameters *=.*\brl_enable", text, re.M | re.I))

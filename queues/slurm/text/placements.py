@@ -17,9 +17,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from queues.slurm.records import AllocationRecord, PlacementRecord
-from queues.slurm.values import gres, hostlist, numbers, tres
+from queues.slurm.values import gres, hostlist, job_ids, numbers, tres
 
 Placements = tuple[PlacementRecord, ...]
+
+COMMAND = ("scontrol", "--all", "--local", "--details", "--oneliner")
 
 _HEADER = re.compile(rb"^JobId=([0-9]{1,10}) ", re.MULTILINE)
 _NODES = re.compile(r" +Nodes=(\S+) CPU_IDs=(\S*) Mem=([0-9]+) GRES=(\S*)")
@@ -29,7 +31,13 @@ _BLOCK = re.compile(rf" JOB_GRES=\S*((?:{_NODES.pattern})+)")
 def command(job: AllocationRecord | None = None) -> list[str]:
     """The printed id, since the raw one of an array or heterogeneous job names all its parts."""
     which = ["job", job.display_id] if job else ["jobs"]
-    return ["scontrol", "--all", "--local", "--details", "--oneliner", "show", *which]
+    return [*COMMAND, "show", *which]
+
+
+def questions(jobs: Sequence[AllocationRecord]) -> str:
+    """For scontrol's standard input. One about an array is answered with all its tasks."""
+    ids = {job_ids.parse(job.display_id).job_id for job in jobs}
+    return "".join(f"show job {job_id}\n" for job_id in sorted(ids))
 
 
 def time_format(mark: str) -> str:
