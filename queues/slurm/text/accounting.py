@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from queues.slurm.backend import BackendError
 from queues.slurm.records import Sighting
 from queues.slurm.text import layouts
-from queues.slurm.values import numbers, present, states
+from queues.slurm.values import hostlist, numbers, states
 
 COLUMNS = ("JobIDRaw", "State", "NodeList", "Start", "End", "ExitCode")
 
@@ -37,10 +37,10 @@ def latest(text: str, delimiter: str) -> Sighting | None:
     if not rows:
         return None
     row = rows[-1]
-    found, nodelist = state(row["State"]), present(row["NodeList"])
     try:
+        found, nodelist = state(row["State"]), hostlist.checked(row["NodeList"])
         return Sighting(
-            job_id=int(row["JobIDRaw"]),
+            job_id=numbers.whole(row["JobIDRaw"]),
             state=found,
             nodelist=nodelist,
             started_at=numbers.timestamp(row["Start"]) if nodelist else None,

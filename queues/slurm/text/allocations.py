@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from queues.slurm.backend import Reading
-from queues.slurm.records import AssociationRecord, LimitRecord, QosRecord
+from queues.slurm.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
 from queues.slurm.text import layouts
-from queues.slurm.values import names, tres
+from queues.slurm.values import names, numbers, tres
 
 USAGE_COMMAND = ("scontrol", "show", "assoc_mgr", "flags=assoc,qos")
 ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
@@ -112,18 +112,18 @@ def _association(
         partition=fields["Partition"],
         ancestors=_ancestors(fields, parents),
         is_default=fields["DefAssoc"] == "Yes",
-        shares=None if int(shares) >= _SHARES_OF_PARENT else int(shares),
+        shares=numbers.counter(shares, _SHARES_OF_PARENT - 1),
         level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,
-        raw_usage=float(fields["UsageRaw/Norm/Efctv"].partition("/")[0]),
+        raw_usage=numbers.plausible(float(fields["UsageRaw/Norm/Efctv"].partition("/")[0])),
         coordinators=() if user else coordinators.get(fields["Account"], ()),
         fair_share=float(factor) if user and 0 <= float(factor) <= 1 else None,
         qos=names(row.get("QOS", "")),
         default_qos=row.get("DefaultQOS", ""),
-        running_jobs=_use(fields["GrpJobs"]).get(""),
+        running_jobs=_use(fields["GrpJobs"], numbers.MAX_SMALL).get(""),
         cpus_in_use=in_use.get("cpu"),
         gpus_in_use=in_use.get("gres/gpu"),
         memory_in_use_mib=in_use.get("mem"),
-        queued_jobs=_use(fields["GrpSubmitJobs"]).get(""),
+        queued_jobs=_use(fields["GrpSubmitJobs"], numbers.MAX_SMALL).get(""),
         minutes_used=tuple(pair for pair in _use(fields["GrpTRESMins"]).items() if pair[1]),
         limits=tuple(_limits(fields)),
     )
@@ -136,28 +136,36 @@ def _qos(block: str, rows: Mapping[str, Mapping[str, str]]) -> QosRecord:
     row = rows.get(name, {})
     return QosRecord(
         name=name,
-        priority=int(fields["Priority"]),
-        usage_factor=float(row.get("UsageFactor") or 1),
-        limit_factor=factor if (factor := float(row.get("LimitFactor") or 0)) > 0 else None,
+        priority=numbers.whole(fields["Priority"]),
+        usage_factor=_factor(row.get("UsageFactor") or "1"),
+        limit_factor=factor if (factor := _factor(row.get("LimitFactor") or "0")) > 0 else None,
         flags=names(row.get("Flags", "")),
         limits=(*_limits(fields), *_each(row, "PU", users), *_each(row, "PA", accounts)),
     )
 
 
-def _use(text: str) -> dict[str, int]:
-    return {resource: int(float(used)) for resource, _, used in _ENTRY.findall(text) if used}
+def _factor(text: str) -> float:
+    if (factor := numbers.plausible(float(text))) is None:
+        raise ValueError(f"{text[:40]} is not a factor")
+    return factor
+
+
+def _use(text: str, most: int = numbers.MAX_WHOLE) -> dict[str, int]:
+    """Without a counter that has run below zero and wrapped around."""
+    found = ((resource, float(used)) for resource, _, used in _ENTRY.findall(text) if used)
+    return {resource: int(used) for resource, used in found if used <= most}
 
 
 def _limits(fields: Mapping[str, str]) -> Iterator[LimitRecord]:
     for name in _LIMITS:
         booked = _use(fields.get("GrpTRESRunMins", "")) if name == "GrpTRESMins" else {}
         for resource, value, used in _ENTRY.findall(fields.get(name, "")):
-            if value != "N":
+            if value != "N" and numbers.limit(value) != UNLIMITED:
                 yield LimitRecord(
                     name=name,
                     resource=resource,
                     value=int(value),
-                    used=float(used) if used else None,
+                    used=numbers.plausible(float(used)) if used else None,
                     committed=booked.get(resource),
                 )
 
@@ -169,7 +177,7 @@ def _each(row: Mapping[str, str], suffix: str, text: str) -> Iterator[LimitRecor
         if not (setting := row.get(name)):
             continue
         uses = {holder: _use(fields.get(name, "")) for holder, fields in sorted(holders.items())}
-        values = tres.amounts(setting) if "TRES" in name else {"": int(setting)}
+        values = tres.amounts(setting) if "TRES" in name else {"": numbers.whole(setting)}
         for resource, value in values.items():
             used_by = tuple((who, use[resource]) for who, use in uses.items() if use.get(resource))
             yield LimitRecord(name=name, resource=resource, value=value, used_by=used_by)

@@ -5,7 +5,7 @@ import re
 from queues.slurm.backend import BackendError
 from queues.slurm.records import ClusterRecord
 from queues.slurm.text import policies
-from queues.slurm.values import names, numbers
+from queues.slurm.values import names
 
 COMMAND = ("scontrol", "show", "config")
 ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
@@ -19,7 +19,7 @@ def parse(config: str, identity: str) -> ClusterRecord:
         user, home, groups = identity.splitlines()
         version = settings["SLURM_VERSION"]
         scheduling = policies.scheduling(settings)
-        half_life = numbers.duration_s(settings.get("PriorityDecayHalfLife", ""))
+        half_life = policies.seconds(settings.get("PriorityDecayHalfLife", ""))
     except (KeyError, ValueError) as error:
         raise BackendError("The answer of `scontrol show config` or `id` made no sense.") from error
     return ClusterRecord(
@@ -30,7 +30,7 @@ def parse(config: str, identity: str) -> ClusterRecord:
         has_accounting="slurmdbd" in settings.get("AccountingStorageType", ""),
         enforces=_options(settings.get("AccountingStorageEnforce", "")),
         private_data=_options(settings.get("PrivateData", "")),
-        usage_half_life_s=None if half_life is None else int(half_life),
+        usage_half_life_s=half_life,
         counts_usage="multifactor" in settings.get("PriorityType", ""),
         usage_reset="".join(_options(settings.get("PriorityUsageResetPeriod", ""))),
         access_is_inherited=version >= "23.02",

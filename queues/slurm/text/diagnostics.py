@@ -8,13 +8,13 @@ COMMAND = ("sdiag",)
 
 _MAX_CHARACTERS = 50_000
 _COUNTS = {
-    "Server threads": r"Server thread count:\s*(\d+)",
-    "Messages waiting for nodes": r"(?m)^Agent queue size:\s*(\d+)",
-    "Messages waiting for accounting": r"DBD Agent queue size:\s*(\d+)",
+    "Server threads": r"Server thread count:\s*(\d{1,20})",
+    "Messages waiting for nodes": r"(?m)^Agent queue size:\s*(\d{1,20})",
+    "Messages waiting for accounting": r"DBD Agent queue size:\s*(\d{1,20})",
 }
 _MICROSECONDS = {
-    "Scheduling cycle, mean": r"(?s)Main schedule statistics.*?Mean cycle:\s*(\d+)",
-    "Backfill cycle, mean": r"(?s)Backfilling stats.*?Mean cycle:\s*(\d+)",
+    "Scheduling cycle, mean": r"(?s)Main schedule statistics.*?Mean cycle:\s*(\d{1,20})",
+    "Backfill cycle, mean": r"(?s)Backfilling stats.*?Mean cycle:\s*(\d{1,20})",
 }
 
 

@@ -3,6 +3,7 @@
 Only `stat` and `tail` touch the file, so they are all that a sudo rule has to allow.
 """
 
+import re
 from collections.abc import Sequence
 
 from queues.slurm.backend import BackendError
@@ -32,7 +33,9 @@ def parse(reply: Reply) -> FilePiece | None:
     if reply.status:
         raise BackendError(said[-300:] or f"exit status {reply.status}")
     head, _, text = reply.stdout.partition("\n")
-    size, start = map(int, head.split())
+    if not (found := re.fullmatch("([0-9]{1,18}) ([0-9]{1,18})", head)):
+        raise BackendError(f"The file's size was given as {head[:40]!r}.")
+    size, start = map(int, found.groups())
     if said and size and not text:  # the pipe hides the status of tail
         raise BackendError(said[-300:])
     return FilePiece(text=text, start=start, size_bytes=size)

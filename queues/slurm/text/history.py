@@ -6,7 +6,7 @@ from datetime import datetime
 from queues.slurm.backend import Reading
 from queues.slurm.records import JobRecord
 from queues.slurm.text import accounting, layouts
-from queues.slurm.values import job_ids, numbers, present, states, tres
+from queues.slurm.values import hostlist, job_ids, numbers, present, states, tres
 
 COLUMNS = (
     *("JobIDRaw", "JobID", "User", "Account", "Partition", "QOS", "State", "Priority"),
@@ -38,7 +38,7 @@ def parse(text: str, delimiter: str) -> Reading[JobRecord]:
 
 def _job(row: Mapping[str, str]) -> JobRecord:
     printed_id = job_ids.parse(row["JobID"])
-    state, nodelist = accounting.state(row["State"]), present(row["NodeList"])
+    state, nodelist = accounting.state(row["State"]), hostlist.checked(row["NodeList"])
     submitted_at = numbers.timestamp(row["Submit"])
     if submitted_at is None:
         raise ValueError("it has no submit time")
@@ -46,7 +46,7 @@ def _job(row: Mapping[str, str]) -> JobRecord:
     totals = tres.parse(resources)
     exit_code, exit_signal = numbers.exit_status(row["ExitCode"] if nodelist else "")
     return JobRecord(
-        job_id=int(row["JobIDRaw"]),
+        job_id=numbers.whole(row["JobIDRaw"]),
         display_id=row["JobID"],
         array_job_id=printed_id.job_id if printed_id.is_array else None,
         task_count=printed_id.task_count,
@@ -57,15 +57,15 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         partition=row["Partition"],
         qos=present(row["QOS"]),
         state=_RENAMED.get(state, state),
-        priority=int(row["Priority"] or 0),
+        priority=numbers.whole(row["Priority"] or 0),
         submitted_at=submitted_at,
         eligible_at=numbers.timestamp(row["Eligible"]),
         started_at=numbers.timestamp(row["Start"]) if nodelist else None,
         ended_at=numbers.timestamp(row["End"]),
-        ran_s=int(row["ElapsedRaw"]) if nodelist else None,
+        ran_s=numbers.counter(row["ElapsedRaw"]) if nodelist else None,
         time_limit_s=numbers.duration_s(row["Timelimit"]),
-        node_count=totals.nodes or int(row["NNodes"]),
-        cpus=totals.cpus or int(row["NCPUS"]),
+        node_count=totals.nodes or numbers.whole(row["NNodes"]),
+        cpus=totals.cpus or numbers.whole(row["NCPUS"]),
         memory_mib=totals.memory_mib,
         gpus=totals.gpus,
         gpu_types=tuple(totals.gpu_types),

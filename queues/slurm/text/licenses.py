@@ -2,6 +2,7 @@
 
 from queues.slurm.records import LicenseRecord
 from queues.slurm.text import layouts
+from queues.slurm.values import is_count
 
 COMMAND = ("scontrol", "show", "licenses")
 
@@ -12,6 +13,6 @@ def parse(text: str) -> list[LicenseRecord]:
     return [
         LicenseRecord(name=one["LicenseName"], total=int(one["Total"]), free=int(one["Free"]))
         for one in blocks
-        if one.get("Total", "").isdecimal() and one.get("Free", "").isdecimal()
+        if is_count(one.get("Total", "")) and is_count(one.get("Free", ""))
         if one.get("Nodes", "(null)") == "(null)"
     ]

@@ -3,7 +3,7 @@
 from queues.slurm.backend import Reading
 from queues.slurm.records import PartitionRecord
 from queues.slurm.text import layouts, policies
-from queues.slurm.values import names, numbers, present
+from queues.slurm.values import hostlist, names, numbers, present
 
 COMMAND = ("scontrol", "--all", "show", "partitions")
 
@@ -23,16 +23,16 @@ def _partition(block: str) -> PartitionRecord:
         state=fields["State"],
         is_default=fields["Default"] == "YES",
         hidden=fields["Hidden"] == "YES",
-        nodelist=present(fields["Nodes"]),
+        nodelist=hostlist.checked(fields["Nodes"]),
         default_time_s=numbers.duration_s(fields["DefaultTime"]),
         max_time_s=numbers.duration_s(fields["MaxTime"]),
-        min_nodes=int(fields["MinNodes"]),
+        min_nodes=numbers.small(fields["MinNodes"]),
         max_nodes=numbers.limit(fields["MaxNodes"]),
         max_cpus_per_node=numbers.limit(fields["MaxCPUsPerNode"]),
         # Slurm prints only the one of these two that applies.
         max_memory_per_node_mib=numbers.limit(fields.get("MaxMemPerNode", "UNLIMITED")),
         max_memory_per_cpu_mib=numbers.limit(fields.get("MaxMemPerCPU", "UNLIMITED")),
-        priority_tier=int(fields["PriorityTier"]),
+        priority_tier=numbers.small(fields["PriorityTier"]),
         qos=present(fields.get("QoS", "")),
         allow_groups=listed("AllowGroups"),
         allow_accounts=listed("AllowAccounts"),
@@ -41,6 +41,6 @@ def _partition(block: str) -> PartitionRecord:
         deny_qos=listed("DenyQos"),
         root_only=fields["RootOnly"] == "YES",
         needs_reservation=fields["ReqResv"] == "YES",
-        priority_factor=int(fields["PriorityJobFactor"]),
+        priority_factor=numbers.small(fields["PriorityJobFactor"]),
         policy=policies.policy(fields),
     )

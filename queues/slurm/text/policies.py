@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from queues.slurm.records import PolicyRecord, SchedulingRecord, Weights
-from queues.slurm.values import names, numbers
+from queues.slurm.records import UNLIMITED, PolicyRecord, SchedulingRecord, Weights
+from queues.slurm.values import is_count, names, numbers
 
 _FACTORS = ("Age", "FairShare", "JobSize", "Partition", "QOS")
 _PER_MIB = {"k": 1024.0, "m": 1.0, "g": 1 / 1024, "t": 1 / 1024**2, "p": 1 / 1024**3}
@@ -14,7 +14,7 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
     every = {**fields, **dict(re.findall(r"(\w+)=(\d+)", fields.get("JobDefaults", "")))}
 
     def number(key: str) -> int | None:
-        return int(every[key]) or None if every.get(key, "").isdecimal() else None
+        return int(every[key]) or None if is_count(every.get(key, "")) else None
 
     return PolicyRecord(
         memory_per_cpu_mib=number("DefMemPerCPU"),
@@ -44,14 +44,20 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
         backfills=settings.get("SchedulerType") != "sched/builtin",
         preempts=settings.get("PreemptMode", "OFF") != "OFF",
         priority_weights=(
-            *((name, float(weight)) for name, weight in factors if weight.isdecimal()),
+            *((name, float(weight)) for name, weight in factors if is_count(weight)),
             *_weights(settings.get("PriorityWeightTRES", "")),
         ),
         priority_flags=(*flags, *(["FAVOR_SMALL"] if favours_small else [])),
-        priority_max_age_s=int(numbers.duration_s(settings.get("PriorityMaxAge", "")) or 0),
+        priority_max_age_s=seconds(settings.get("PriorityMaxAge", "")) or 0,
     )
 
 
+def seconds(text: str) -> int | None:
+    """Of a setting that has no use for "unlimited"."""
+    found = numbers.duration_s(text)
+    return None if found is None or found == UNLIMITED else int(found)
+
+
 def _weights(text: str) -> Weights:
-    found = re.findall(r"([^=,]+)=(-?[0-9]*\.?[0-9]+)([kmgtp]?)", text.lower())
+    found = re.findall(r"([^=,]+)=(-?[0-9]{0,18}\.?[0-9]{1,18})([kmgtp]?)", text.lower())
     return tuple((name, float(weight) * _PER_MIB.get(unit, 1)) for name, weight, unit in found)

@@ -5,7 +5,7 @@ import re
 from queues.slurm.backend import Reading
 from queues.slurm.records import ReservationRecord
 from queues.slurm.text import layouts
-from queues.slurm.values import names, numbers, present
+from queues.slurm.values import hostlist, names, numbers, present
 
 COMMAND = ("scontrol", "show", "reservations")
 
@@ -31,7 +31,7 @@ def _reservation(block: str) -> ReservationRecord:
         name=_name(block),
         starts_at=starts_at,
         ends_at=ends_at,
-        nodelist=present(fields["Nodes"]),
+        nodelist=hostlist.checked(fields["Nodes"]),
         cores=tuple((node, len(numbers.indices(ids))) for node, ids in _CORES.findall(block)),
         partition=present(fields["PartitionName"]),
         flags=names(fields["Flags"]),

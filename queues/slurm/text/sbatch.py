@@ -6,7 +6,8 @@ from queues.slurm.records import Outcome, Receipt
 from queues.slurm.transports import Reply
 
 _ID = re.compile(
-    r"^(?:([0-9]+)(?:;(\S+))?|Submitted batch job ([0-9]+)(?: on cluster (\S+))?)\s*$", re.MULTILINE
+    r"^(?:([0-9]{1,10})(?:;(\S+))?|Submitted batch job ([0-9]{1,10})(?: on cluster (\S+))?)\s*$",
+    re.MULTILINE,
 )
 _TEST_ONLY = re.compile(r"Job [0-9]+ to start at")
 # The request may have reached the controller before any of these.

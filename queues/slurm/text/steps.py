@@ -7,7 +7,7 @@ from datetime import datetime
 from queues.slurm.backend import BackendError
 from queues.slurm.records import ReportRecord, StepRecord, UsageRecord
 from queues.slurm.text import accounting, history
-from queues.slurm.values import numbers, present, states
+from queues.slurm.values import hostlist, numbers, present, states
 
 COLUMNS: tuple[str, ...] = (
     *("JobIDRaw", "State", "Submit", "Start", "ElapsedRaw", "NodeList", "NTasks", "TotalCPU"),
@@ -15,7 +15,7 @@ COLUMNS: tuple[str, ...] = (
 )
 COLUMNS_WITH_PATHS = (*COLUMNS, "StdOut", "StdErr")  # from 24.05
 
-_MEMORY_BYTES = re.compile(r"(?:^|,)mem=([0-9]+)(?:,|$)")
+_MEMORY_BYTES = re.compile(r"(?:^|,)mem=([0-9]{1,18})(?:,|$)")
 
 Row = Mapping[str, str]
 
@@ -35,7 +35,7 @@ def _jobs(rows: Iterable[Row]) -> dict[tuple[int, datetime], tuple[Row, list[Ste
                 continue
             steps = []
             if submitted_at := numbers.timestamp(row["Submit"]):
-                jobs[int(row["JobIDRaw"]), submitted_at] = row, steps
+                jobs[numbers.whole(row["JobIDRaw"]), submitted_at] = row, steps
     except ValueError as error:
         raise BackendError(f"sacct's answer made no sense: {error}") from error
     return jobs
@@ -76,14 +76,15 @@ def _step(row: Row) -> StepRecord:
     # Where nothing gathers usage, Slurm prints a CPU time of zero and no memory.
     memory = _MEMORY_BYTES.search(row["TRESUsageInTot"])
     cpu_time_s = numbers.duration_s(row["TotalCPU"])
+    cpu_time_s = cpu_time_s and numbers.plausible(cpu_time_s)
     return StepRecord(
         step_id=row["JobIDRaw"].partition(".")[2],
         name=row["JobName"],
         state=state,
         started_at=numbers.timestamp(row["Start"]),
-        ran_s=int(row["ElapsedRaw"]),
-        nodelist=present(row["NodeList"]),
-        tasks=int(row["NTasks"]) if row["NTasks"] else None,
+        ran_s=numbers.counter(row["ElapsedRaw"]) or 0,
+        nodelist=hostlist.checked(row["NodeList"]),
+        tasks=numbers.whole(row["NTasks"]) if row["NTasks"] else None,
         cpu_time_s=cpu_time_s if ended and (memory or cpu_time_s) else None,
         memory_mib=int(memory[1]) / 1024**2 if memory and int(memory[1]) else None,
         exit_code=exit_code,

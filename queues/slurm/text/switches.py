@@ -3,7 +3,7 @@
 from queues.slurm.backend import Reading
 from queues.slurm.records import SwitchRecord
 from queues.slurm.text import layouts
-from queues.slurm.values import hostlist, present
+from queues.slurm.values import hostlist
 
 COMMAND = ("scontrol", "show", "topology")
 
@@ -20,6 +20,5 @@ def _is_leaf(line: str) -> bool:
 
 
 def _switch(line: str) -> SwitchRecord:
-    nodelist = present(layouts.pairs(line).get("Nodes", ""))
-    hostlist.expand(nodelist)
+    nodelist = hostlist.checked(layouts.pairs(line).get("Nodes", ""))
     return SwitchRecord(name=layouts.block_name(line), nodelist=nodelist)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from queues.slurm.records import UnixUserRecord
+from queues.slurm.values import is_count
 
 _SCRIPT = """for name; do
 entry=$(getent passwd "$name") || continue
@@ -25,7 +26,7 @@ def parse(text: str, names: Sequence[str]) -> list[UnixUserRecord]:
             groups=tuple(filter(None, fields[-1].split(","))),
         )
         for fields in entries
-        if len(fields) >= 8 and fields[0] in wanted and fields[2].isdecimal()
+        if len(fields) >= 8 and fields[0] in wanted and is_count(fields[2])
     ]
 
 

@@ -8,5 +8,10 @@ def present(text: str) -> str:
     return "" if text in _ABSENT else text
 
 
+def is_count(text: str) -> bool:
+    """Digits, and few enough for 64 bits."""
+    return text.isdecimal() and len(text) <= 18
+
+
 def names(text: str) -> tuple[str, ...]:
     return tuple(name for name in present(text).split(",") if name)

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 _ENTRY = re.compile(
-    r"(?P<kind>[a-z]+)(?::(?P<job>[0-9]{1,10})(?:_(?P<task>[0-9]+|\*))?(?:\+(?P<delay>[0-9]+))?)?"
+    r"(?P<kind>[a-z]+)"
+    r"(?::(?P<job>[0-9]{1,10})(?:_(?P<task>[0-9]{1,10}|\*))?(?:\+(?P<delay>[0-9]{1,10}))?)?"
     r"(?:\((?P<status>\w+)\))?"
 )
 

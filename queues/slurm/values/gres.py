@@ -8,11 +8,12 @@ from functools import lru_cache
 from queues.slurm.values import numbers, present
 
 SHARED = ("shard", "mps")
+_MAX_COUNT = 2**63 - 1  # some count bytes
 
 _ENTRY = re.compile(r"(?:[^,()]|\([^()]*\))+")
 _NOTE = re.compile(r"\(([^()]*)\)")
 _COUNT = re.compile(r"([0-9]+)([KMGTP]?)")
-_SHARES = re.compile(r"([0-9]+|-)/([0-9]+)")
+_SHARES = re.compile(r"([0-9]{1,20}|-)/([0-9]+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,8 @@ def _entry(entry: str) -> Gres:
             count = _count(note.removeprefix("CNT:"))
         elif _SHARES.match(note):
             # "-" stands for a GPU that was given out whole.
-            shares = tuple((int(a.replace("-", "0")), int(b)) for a, b in _SHARES.findall(note))
+            pairs = _SHARES.findall(note.replace("-", "0"))
+            shares = tuple((numbers.whole(used), numbers.whole(total)) for used, total in pairs)
     if count is None and fields and _COUNT.fullmatch(fields[-1]):
         count = _count(fields.pop())
     if not name or len(fields) > 1:
@@ -72,4 +74,6 @@ def _count(text: str) -> int:
     match = _COUNT.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not a count")
-    return int(match[1]) << 10 * " KMGTP".index(match[2] or " ")
+    if (count := int(match[1]) << 10 * " KMGTP".index(match[2] or " ")) > _MAX_COUNT:
+        raise ValueError(f"no cluster has so many as {text[:40]}")
+    return count

@@ -8,28 +8,57 @@ from collections.abc import Iterable
 from queues.slurm.values import present
 
 MAX_RANGE = 65_536  # Slurm's limit for one range
-MAX_HOSTS = 1_000_000
+MAX_HOSTS = 200_000
+MAX_NAME = 255  # as in DNS
+_MAX_DIGITS = 18
 
 _ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")  # Python 3.11.2 misreads a possessive ++
 _BRACKET = re.compile(r"\[([^\]]*)\]")
-_RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
+_RANGE = re.compile(rf"([0-9]{{1,{_MAX_DIGITS}}})(?:-([0-9]{{1,{_MAX_DIGITS}}}))?")
+
+
+Bracket = list[tuple[range, int]]  # each span with the width of its numbers
 
 
 def expand(text: str) -> list[str]:
+    return [host for item in _items(text) for host in _expand_item(*item)]
+
+
+def count(text: str) -> int:
+    """Without making the names."""
+    return sum(_size(brackets) for _, brackets in _items(text))
+
+
+def checked(text: str) -> str:
+    """The list, or "" for none, if whoever expands it later will not fail."""
+    _items(text)
+    return present(text)
+
+
+def _items(text: str) -> list[tuple[list[str], list[Bracket]]]:
     text = present(text.strip())
     if re.search(r"[\[\]]", _ITEM.sub("", text)):
-        raise ValueError(f"the brackets in {text!r} do not match")
-    hosts: list[str] = []
+        raise ValueError(f"the brackets in {text[:80]!r} do not match")
+    items, room = [], MAX_HOSTS
     for item in _ITEM.findall(text):
-        hosts += _expand_item(item, MAX_HOSTS - len(hosts))
-    return hosts
+        pieces = _BRACKET.split(item)
+        brackets = [[_range(entry) for entry in bracket.split(",")] for bracket in pieces[1::2]]
+        widths = (max(max(width, len(str(span[-1]))) for span, width in one) for one in brackets)
+        if sum(map(len, pieces[::2])) + sum(widths) > MAX_NAME:
+            raise ValueError(f"the name {item[:40]}… is longer than {MAX_NAME} characters")
+        if (room := room - _size(brackets)) < 0:
+            raise ValueError(f"the list names more than {MAX_HOSTS:,} hosts")
+        items.append((pieces, brackets))
+    return items
 
 
-def _expand_item(item: str, room: int) -> list[str]:
-    pieces = _BRACKET.split(item)
-    brackets = [[_range(entry) for entry in bracket.split(",")] for bracket in pieces[1::2]]
-    if math.prod(sum(len(span) for span, _ in bracket) for bracket in brackets) > room:
-        raise ValueError(f"the list names more than {MAX_HOSTS:,} hosts")
+def _size(brackets: list[Bracket]) -> int:
+    return math.prod(sum(len(span) for span, _ in bracket) for bracket in brackets)
+
+
+def _expand_item(pieces: list[str], brackets: list[Bracket]) -> list[str]:
+    if not brackets:
+        return pieces
     numbers = [[f"{n:0{width}}" for span, width in bracket for n in span] for bracket in brackets]
     # The last bracket changes fastest. Of the others, the rightmost changes slowest.
     hosts = []
@@ -42,7 +71,7 @@ def _expand_item(item: str, room: int) -> list[str]:
 def _range(entry: str) -> tuple[range, int]:
     match = _RANGE.fullmatch(entry.strip())
     if not match:
-        raise ValueError(f"{entry!r} is neither a number nor a range")
+        raise ValueError(f"{entry[:40]!r} is neither a number nor a range")
     span = range(int(match[1]), int(match[2] or match[1]) + 1)
     if not span:
         raise ValueError(f"the range {entry} runs backwards")
@@ -65,7 +94,7 @@ def compress(hosts: Iterable[str]) -> str:
 
 def _prefix(host: str) -> tuple[str, bool]:
     prefix = host.rstrip("0123456789")
-    return prefix, prefix != host
+    return prefix, 0 < len(host) - len(prefix) <= _MAX_DIGITS
 
 
 def _ranges(numbers: Iterable[str]) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from queues.slurm.values import numbers
 
 _ID = re.compile(
-    r"(?P<job>[0-9]+)"
-    r"(?:_(?P<task>[0-9]+)|_\[(?P<tasks>[^\]]+)(?P<closed>\])?|\+(?P<offset>[0-9]+))?"
+    r"(?P<job>[0-9]{1,10})"
+    r"(?:_(?P<task>[0-9]+)|_\[(?P<tasks>[^\]]+)(?P<closed>\])?|\+(?P<offset>[0-9]{1,10}))?"
     r"(?:\.(?P<step>[\w+]+))?"
 )
 
@@ -41,7 +41,7 @@ def parse(text: str) -> JobId:
     return JobId(
         job_id=int(match["job"]),
         tasks=tuple(numbers.index_ranges(expression)) if expression and not truncated else None,
-        throttle=int(throttle) if throttle else None,
+        throttle=numbers.whole(throttle) if throttle else None,
         het_offset=int(match["offset"]) if match["offset"] else None,
         step=match["step"],
         truncated=truncated,

@@ -1,4 +1,4 @@
-"""Memory, durations, times and lists of indices."""
+"""Counts, memory, durations, times and lists of indices. Each fits its column in the database."""
 
 import re
 from datetime import UTC, datetime
@@ -7,13 +7,38 @@ from queues.slurm.records import UNLIMITED
 from queues.slurm.values import present
 
 MAX_INDICES = 4_000_001  # the largest MaxArraySize
+MAX_DEVICES = 65_536  # CPUs or GPUs of one node
+# Slurm's own "no value", or a counter that has run below zero, is far above either.
+MAX_SMALL = 2**31 - 1
+MAX_WHOLE = 2**50  # with room for sums
 
 _MIB = {"K": 1 / 1024, "": 1, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 # Old releases append n or c (per node, per CPU); sinfo appends + to the least of a group.
-_MEMORY = re.compile(r"([0-9]+(?:\.[0-9]+)?)([KMGTP?]?)[nc]?\+?", re.IGNORECASE)
-_DURATION = re.compile(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})(\.[0-9]+)?")
-_INDICES = re.compile(r"([0-9]+)(?:-([0-9]+)(?::([1-9][0-9]*))?)?")
+_MEMORY = re.compile(r"([0-9]+(?:\.[0-9]+)?)([KMGTP?]?)[nc]?\+?", re.IGNORECASE | re.ASCII)
+_DURATION = re.compile(r"(?:([0-9]{1,20})-)?([0-9]{1,20}(?::[0-9]{1,20}){0,2})(\.[0-9]+)?")
+_INDICES = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 _NO_DURATION = frozenset({"", "NONE", "NOT_SET", "INVALID", "PARTITION_LIMIT", "UNKNOWN"})
+
+
+def whole(text: str | int, most: int = MAX_WHOLE) -> int:
+    if abs(number := int(text)) > most:
+        raise ValueError(f"{text!s:.40} is too large")
+    return number
+
+
+def small(text: str | int) -> int:
+    """For a column of 32 bits."""
+    return whole(text, MAX_SMALL)
+
+
+def counter(text: str, most: int = MAX_WHOLE) -> int | None:
+    """Unknown, if it has run below zero and wrapped around."""
+    return number if 0 <= (number := int(text)) <= most else None
+
+
+def plausible(amount: float) -> float | None:
+    """Unknown, if it is not a number or no cluster has so much."""
+    return amount if abs(amount) <= MAX_WHOLE else None
 
 
 def memory_mib(text: str) -> float | None:
@@ -24,7 +49,7 @@ def memory_mib(text: str) -> float | None:
         raise ValueError(f"{text!r} is not an amount of memory")
     if match[2] == "?":  # Slurm did not know the unit either
         return None
-    return float(match[1]) * _MIB[match[2].upper()]
+    return plausible(float(match[1]) * _MIB[match[2].upper()])
 
 
 def duration_s(text: str) -> float | None:
@@ -40,11 +65,11 @@ def duration_s(text: str) -> float | None:
     days, fields = match[1], [int(field) for field in match[2].split(":")]
     units = (3600, 60, 1) if days or len(fields) == 3 else (60, 1)
     seconds = int(days or 0) * 86400 + sum(a * b for a, b in zip(fields, units, strict=False))
-    return seconds + float(match[3]) if match[3] else seconds
+    return plausible(seconds + float(match[3]) if match[3] else seconds)
 
 
 def limit(text: str) -> float:
-    return UNLIMITED if text in ("UNLIMITED", "INFINITE") else int(text)
+    return UNLIMITED if text in ("UNLIMITED", "INFINITE") or int(text) > MAX_WHOLE else whole(text)
 
 
 def timestamp(text: str) -> datetime | None:
@@ -63,7 +88,7 @@ def exit_status(text: str) -> tuple[int | None, int | None]:
         return None, None
     code, colon, signal = text.partition(":")
     if colon:
-        return int(code), int(signal)
+        return small(code), small(signal)
     return int(code) >> 8 & 0xFF, int(code) & 0x7F  # older releases print the raw wait status
 
 
@@ -81,4 +106,7 @@ def index_ranges(text: str) -> list[range]:
 
 
 def indices(text: str) -> tuple[int, ...]:
-    return tuple(index for span in index_ranges(text) for index in span)
+    """Of a node's CPUs or GPUs."""
+    if sum(map(len, spans := index_ranges(text))) > MAX_DEVICES:
+        raise ValueError(f"there are more than {MAX_DEVICES:,} indices")
+    return tuple(index for span in spans for index in span)

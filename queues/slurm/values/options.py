@@ -12,6 +12,7 @@ from queues.slurm.records import UNLIMITED, ShapeRecord
 from queues.slurm.values import gres, hostlist, numbers
 
 MAX_CHARACTERS = 64 << 10
+MAX_OPTIONS = 200
 _MOST_HOSTS = 65_536
 
 _SHORT = {
@@ -89,6 +90,8 @@ def read(text: str) -> Request:
     options = dict(_options(text))
     if not options:
         raise ValueError("It holds no option. Paste an sbatch line, or a script's #SBATCH lines.")
+    if len(options) > MAX_OPTIONS:
+        raise ValueError(f"That is more than {MAX_OPTIONS} options.")
     if len(options.keys() & _MEMORY) > 1:
         raise ValueError("Slurm takes only one of --mem, --mem-per-cpu and --mem-per-gpu.")
     request = Request()
@@ -156,7 +159,7 @@ def _options(text: str) -> Iterator[tuple[str, str]]:
     header = [line[7:] for line in comments if line.startswith("#SBATCH")]
     # A script's own srun is a step within the job, and not the job.
     programs = "sbatch" if header else "sbatch|srun|salloc"
-    found = (re.match(rf"(?:(?:\S*/)?(?:{programs})\s|(?=-))(.*)", line) for line in lines)
+    found = (re.match(rf"(?:(?:\S*/)?(?:{programs})\s|(?='?-))(.*)", line) for line in lines)
     for line in (*header, *(match[1] for match in found if match)):
         try:
             words = shlex.split(line, comments=True)
@@ -212,7 +215,7 @@ def _changes(shape: ShapeRecord, name: str, value: str) -> dict[str, Any]:
         mib = math.ceil(int(found[1]) * 1024.0 ** ("KMGT".index(found[2] or "M") - 1))
         return {"memory_mib": mib, "memory_per": _MEMORY[name]}
     if name in _TEXTS:
-        if name != "constraint" and len(hostlist.expand(value)) > _MOST_HOSTS:
+        if name != "constraint" and hostlist.count(value) > _MOST_HOSTS:
             raise ValueError(f"it names more than {_MOST_HOSTS:,} nodes")
         return {_TEXTS[name]: value}
     if name == "exclusive" and not value:

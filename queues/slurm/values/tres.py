@@ -27,9 +27,10 @@ def amounts(text: str) -> dict[str, int]:
             raise ValueError(f"{entry!r} is not a resource with an amount")
         # Large counts carry the same binary suffixes as memory, whose base unit is M.
         amount = numbers.memory_mib(value)
+        if amount and name not in ("mem", "vmem", "gres/gpumem") and value[-1].isalpha():
+            amount = numbers.plausible(amount * 1024**2)
         if amount is not None:
-            scaled = name not in ("mem", "vmem", "gres/gpumem") and value[-1].isalpha()
-            found[name] = round(amount * 1024**2 if scaled else amount)
+            found[name] = round(amount)
     return found
 
 
