@@ -2,13 +2,11 @@
 
 import difflib
 import os
-import re
-import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from queues import quantities, texts
+from queues import quantities, texts, tomls
 
 MAX_BYTES = 1 << 20
 
@@ -137,30 +135,9 @@ def read(file: Path) -> Table:
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{file} is larger than 1 MiB, so is probably not the file you meant.")
     try:
-        text = texts.decode(data)
-        return Table(file, "", tomllib.loads(text))
+        return Table(file, "", tomls.load(texts.decode(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{file}: {error}.{_hint(text, str(error))}") from error
-    except RecursionError as error:
-        raise ConfigError(f"{file} is nested too deeply to be a configuration.") from error
-
-
-def _hint(text: str, error: str) -> str:
-    position = re.search(r"line (\d+)", error)
-    line = text.rstrip("\n").split("\n")[: int(position[1]) if position else None][-1].strip()
-    key, _, value = line.partition("=")
-    if re.search("[“”‘’]", line):
-        fix = 'Use straight quotes (") instead of curly ones.'
-    elif "\xa0" in line:
-        fix = "It holds a no-break space; type the line again."
-    elif "twice" in error or "overwrite" in error:
-        fix = "It repeats an earlier one; remove or rename either."
-    elif value.strip() and not re.search("[\"']", value):
-        fix = f"Put the value of {key.strip()} in double quotes."
-    else:
-        fix = 'A line is either a [section] or key = "value".'
-    # The value may be a URL with a password in it.
-    return f" See the line that starts `{key.strip()[:60]}`. {fix}"
+    except ValueError as error:
+        raise ConfigError(f"{file}: {error}.") from error

@@ -65,6 +65,11 @@ def test_a_file_as_people_save_it_means_the_same(load, saved):
         ('redis_url = "localhost"', "redis_url must be a URL like redis://"),
         (b"# gr\xf6\xdfe", "line 1 is not UTF-8"),
         pytest.param("#" * (1 << 21), "larger than 1 MiB", id="huge"),
+        pytest.param("a" + ".a" * 100_000 + " = 1", "nested too deeply", id="dotted"),
+        pytest.param("a = " + "[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param("a = " + "9" * 5000, "a number with thousands of digits", id="digits"),
+        ("[site]\nmin_uid = 0x" + "f" * 16, "site.min_uid is too large a number"),
+        ('[clusters.a.benchmarks]\nsetup = "\\u0000"', "benchmarks.setup holds a null character"),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_fix(load, tmp_path, content, message):
