@@ -1,7 +1,7 @@
 """What someone says of a log that was not made here: lines of name=value."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,18 +36,21 @@ def read(template: Template, pairs: Iterable[str]) -> Claims:
         parameter = spec.parameters.get(name) or Parameter(
             label="", type="text" if name in _WORDS else "integer"
         )
-        try:
-            if parameter.type not in SWEPT:
-                texts[name] = texts.get(name, "") + text + "\n"
-                inputs.read(parameter, texts[name])
-            elif single.setdefault(name, value := values.read(parameter, text)) != value:
-                raise ValueError("It is given twice.")
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from error
-    constants = {name: inputs.read(spec.parameters[name], text) for name, text in texts.items()}
+        if parameter.type not in SWEPT:
+            texts[name] = texts.get(name, "") + text + "\n"
+        elif single.setdefault(name, value := _named(name, values.read, parameter, text)) != value:
+            raise ValueError(f"{name}: It is given twice.")
+    constants = {n: _named(n, inputs.read, spec.parameters[n], text) for n, text in texts.items()}
     derived = points.derive(template, single | constants)
     known_values = {k: v for k, v in derived.items() if v is not None and k not in texts}
     return Claims(tuple(single), known_values, texts)
+
+
+def _named(name: str, reader: Callable[[Parameter, str], Any], one: Parameter, text: str) -> Any:
+    try:
+        return reader(one, text)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from error
 
 
 def unchecked(template: Template, claims: Claims, consulted: Collection[str]) -> list[str]:

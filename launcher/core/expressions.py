@@ -1,7 +1,7 @@
 """Jinja, in its sandbox, for a template's expressions, messages and files."""
 
 import functools
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sized
 from typing import Any
 
 import jinja2
@@ -10,8 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from launcher.core import formulas
 
-# What goes wrong in a template's own code, as opposed to a ValueError, which is meant.
-_SLIPS = (jinja2.TemplateError, ArithmeticError, TypeError, LookupError, RecursionError)
+_MOST_BITS, _LONGEST = 10_000, 1 << 20  # of what * or ** gives
 
 
 @jinja2.pass_context
@@ -21,6 +20,23 @@ def _written(context: jinja2.runtime.Context, value: Any) -> Any:
 
 
 class _Environment(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        """What is typed into a form can reach either side."""
+        if isinstance(left, int) and isinstance(right, int):
+            bits = max(0, left.bit_length() - 1)
+            if (bits * right if operator == "**" else bits + right.bit_length()) > _MOST_BITS:
+                raise OverflowError("the number is too large")
+        for items, times in ((left, right), (right, left)):
+            if (
+                isinstance(items, Sized)
+                and isinstance(times, int)
+                and len(items) * times > _LONGEST
+            ):
+                raise OverflowError("the result is too long")
+        return self.binop_table[operator](left, right)
+
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         """Jinja copies them for every evaluation, which its own ChainMap makes slow."""
         return {**self.globals, **(d or {})}
@@ -47,7 +63,9 @@ def evaluate(source: str, names: Mapping[str, Any]) -> Any:
         value = _expression(source, False)(names)
         if isinstance(value, jinja2.Undefined):
             str(value)  # which raises, and names it
-    except _SLIPS as error:
+    except formulas.Refusal:
+        raise
+    except Exception as error:  # whatever a template's own code raises
         raise ValueError(f"The template cannot work out `{source}`: {error}.") from error
     return value
 
@@ -56,8 +74,10 @@ def render(source: str, names: Mapping[str, Any], write: Callable[[Any], Any] | 
     """Every value goes through `write`."""
     try:
         return _text(source).render(names, _write=write)
-    except _SLIPS as error:
-        raise ValueError(f"The template cannot be filled in: {error}.") from error
+    except formulas.Refusal:
+        raise
+    except Exception as error:
+        raise ValueError(f"The template cannot be filled in: {str(error).rstrip('.')}.") from error
 
 
 @functools.lru_cache(4096)
@@ -70,6 +90,8 @@ def names_in(source: str) -> frozenset[str]:
         raise ValueError(f"{error.message}{line}") from error
     except RecursionError as error:
         raise ValueError("it is nested too deeply") from error
+    except Exception as error:  # Jinja works out what is constant as it reads
+        raise ValueError(f"it cannot be read: {error}") from error
 
 
 @functools.lru_cache(4096)

@@ -11,14 +11,13 @@ from typing import Any
 
 import regex
 
-from launcher.core import expressions, values
+from launcher.core import expressions, patterns, values
 from launcher.core.spec import Check, Figure, Spec
 from launcher.logs import verdict
 from launcher.logs.findings import Findings, Status
 from launcher.logs.readers import READERS
 
 MAX_OWN_FIGURES = 20
-PATTERN_TIMEOUT_S = 3
 
 _TAKES: dict[str, Callable[[list[float]], float]] = {
     "last": lambda found: found[-1],
@@ -52,7 +51,7 @@ def read_declarations(text: str) -> dict[str, Figure]:
             take=min(words & _TAKES.keys(), default="last"),  # type: ignore[arg-type]
             pattern=parts[4].strip(),
         )
-        if fault := _pattern_fault(found[key].pattern, needs_group=True):
+        if fault := patterns.fault(found[key].pattern, needs_group=True):
             raise ValueError(f"The pattern of {found[key].label} {fault}")
     return found
 
@@ -75,12 +74,12 @@ def faults(spec: Spec) -> Iterator[str]:
     for name, figure in spec.figures.items():
         if not figure.pattern and not spec.reader:
             yield f"the figure {name} needs a pattern."
-        if figure.pattern and (fault := _pattern_fault(figure.pattern, needs_group=True)):
+        if figure.pattern and (fault := patterns.fault(figure.pattern, needs_group=True)):
             yield f"the pattern of {name} {fault}"
     for number, check in enumerate(spec.checks, 1):
         if sum(map(bool, (check.require, check.present, check.absent))) != 1:
             yield f"check {number} needs exactly one of require, present and absent."
-        if fault := _pattern_fault(check.present or check.absent, needs_group=False):
+        if fault := patterns.fault(check.present or check.absent):
             yield f"the pattern of check {number} {fault}"
 
 
@@ -124,13 +123,13 @@ def _read(spec: Spec, log: str, asked: Mapping[str, Any]) -> Findings:
         problem = next(
             filter(None, (_fails(c, log, {**asked, **figures}) for c in spec.checks)), ""
         )
-    except TimeoutError:
-        problem = f"A pattern took over {PATTERN_TIMEOUT_S} s on this log. Make it simpler."
+    except (TimeoutError, MemoryError):
+        problem = f"A pattern took over {patterns.TIMEOUT_S} s on this log. Make it simpler."
     return replace(findings, status=Status.INVALID, message=problem) if problem else findings
 
 
 def _take(figure: Figure, log: str) -> float | None:
-    matches = regex.finditer(figure.pattern, log, regex.MULTILINE, timeout=PATTERN_TIMEOUT_S)
+    matches = regex.finditer(figure.pattern, log, regex.MULTILINE, timeout=patterns.TIMEOUT_S)
     found = [number for match in matches if (number := _number(match[1] or "")) is not None]
     return _TAKES[figure.take](found) if found else None
 
@@ -140,9 +139,16 @@ def _number(text: str) -> float | None:
     if re.fullmatch(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?", text):
         text = text.replace(",", "")
     try:
-        return number if abs(number := float(text)) < 1e100 else None
+        return _plottable(float(text))
     except ValueError:
         return None
+
+
+def _plottable(number: float) -> float | None:
+    """So that sums and ratios of figures stay finite."""
+    if not abs(number) < 1e100:
+        return None
+    return number if abs(number) > 1e-100 else 0.0
 
 
 def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
@@ -156,7 +162,7 @@ def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
             return str(error)
     else:
         pattern = check.present or check.absent
-        found = regex.search(pattern, log, regex.MULTILINE, timeout=PATTERN_TIMEOUT_S)
+        found = regex.search(pattern, log, regex.MULTILINE, timeout=patterns.TIMEOUT_S)
         is_met = bool(found) == bool(check.present)
     try:
         return (
@@ -166,29 +172,16 @@ def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
         return check.message
 
 
-def _pattern_fault(pattern: str, *, needs_group: bool) -> str:
-    # The library unrolls counted repeats as it compiles, with no time limit.
-    counts = re.findall(r"\{([0-9]+)", pattern)
-    if math.prod(max(1, int(count[:9])) for count in counts) > 100_000:
-        return "repeats too much. Use + or * instead of large counts."
-    try:
-        groups = regex.compile(pattern).groups
-    except (regex.error, RecursionError, OverflowError) as error:
-        return f"cannot be read: {error}."
-    return "needs brackets around the number, like (\\S+)." if needs_group and not groups else ""
-
-
 def _reader(name: str) -> Callable[[str, Mapping[str, Any]], Findings]:
     if name in READERS:
         return READERS[name]
 
     def own(log: str, asked: Mapping[str, Any]) -> Findings:
         try:
-            found = {
-                key: float(value) for key, value in resolve_name(name)(log, dict(asked)).items()
-            }
+            given = resolve_name(name)(log, dict(asked))
+            found = {key: _plottable(float(value)) for key, value in given.items()}
         except Exception as error:  # a site's own code must not leave a run unfinished
             return Findings(status=Status.INVALID, message=str(error) or repr(error))
-        return Findings(figures={k: v for k, v in found.items() if math.isfinite(v)})
+        return Findings(figures={k: v for k, v in found.items() if v is not None})
 
     return own

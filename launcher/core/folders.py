@@ -4,11 +4,14 @@ import bz2
 import codecs
 import gzip
 import io
+import itertools
 import lzma
+import struct
 import tarfile
+import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -18,15 +21,25 @@ from queues.slurm.records import StagedFile
 
 MAX_BYTES = 20 << 20  # unpacked
 MAX_FILES = 2000
+MAX_ENTRIES = 5 * MAX_FILES  # with folders, and what macOS adds
+MAX_HEADER_BYTES = 16 << 10
+MAX_S = 5
 
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_EXTENSIONS = (b"x", b"X", b"g", b"L", b"K")  # tar's headers for long names and attributes
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
-    *(OSError, EOFError, RuntimeError, UnicodeError),
+    *(OSError, EOFError, RuntimeError, ValueError, OverflowError, LookupError, struct.error),
+    MemoryError,  # xz sets aside as much as its header asks for
 )
+_TOO_MANY = f"That is more than {MAX_FILES:,} files."
 _TOO_LARGE = f"That is more than {MAX_BYTES >> 20} MiB unpacked. Keep data on the cluster."
 
 Entry = tuple[str, Any, int]  # its name, what opens it (None for a folder), and its mode
+
+
+class _Refusal(ValueError):
+    """As opposed to what the libraries raise for damage."""
 
 
 def read(uploads: Sequence[tuple[str, bytes]]) -> list[StagedFile]:
@@ -36,6 +49,8 @@ def read(uploads: Sequence[tuple[str, bytes]]) -> list[StagedFile]:
         return _gather((name, partial(io.BytesIO, data), 0) for name, data in uploads)
     try:
         files = _gather(_zip(data) if name.lower().endswith(".zip") else _tar(data))
+    except _Refusal:
+        raise
     except _DAMAGE as error:
         raise ValueError(f"{name} is damaged, encrypted or not an archive: {error}") from error
     if not files:
@@ -61,6 +76,9 @@ def unpack(packed: bytes) -> list[StagedFile]:
 
 
 def _zip(data: bytes) -> Iterator[Entry]:
+    # zipfile lists every entry before it gives the first.
+    if data.count(b"PK\1\2") > 5 * MAX_ENTRIES:
+        raise _Refusal(_TOO_MANY)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for entry in archive.infolist():
             mode, name = entry.external_attr >> 16, entry.filename.replace("\\", "/")
@@ -68,12 +86,23 @@ def _zip(data: bytes) -> Iterator[Entry]:
                 raise _link(name)
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 # The others are unpacked without a bound, however little is asked for.
-                raise ValueError(f"{name[:80]} is packed in an unusual way. Use a plain zip.")
+                raise _Refusal(f"{name[:80]} is packed in an unusual way. Use a plain zip.")
             yield name, None if name.endswith("/") else partial(archive.open, entry), mode
 
 
 def _tar(data: bytes) -> Iterator[Entry]:
-    with tarfile.open(fileobj=io.BytesIO(_uncompressed(data)), mode="r:") as archive:
+    deadline = time.thread_time() + MAX_S
+
+    class Header(tarfile.TarInfo):
+        def _proc_member(self, archive: tarfile.TarFile) -> Any:
+            """tarfile's hook. Before 3.11.10 it reads a header in the square of its length."""
+            if self.size < 0 or (self.type in _EXTENSIONS and self.size > MAX_HEADER_BYTES):
+                raise OverflowError(f"a header's size is {self.size:,}")
+            _in_time(deadline)
+            return super()._proc_member(archive)  # type: ignore[misc]
+
+    plain = io.BytesIO(_uncompressed(data, deadline))
+    with tarfile.open(fileobj=plain, mode="r:", tarinfo=Header) as archive:
         for entry in archive:
             if not (entry.isfile() or entry.isdir()):
                 raise _link(entry.name)
@@ -81,45 +110,75 @@ def _tar(data: bytes) -> Iterator[Entry]:
             yield entry.name, opener, entry.mode
 
 
-def _uncompressed(data: bytes) -> bytes:
+def _in_time(deadline: float) -> None:
+    if time.thread_time() > deadline:
+        raise _Refusal(f"It takes more than {MAX_S} s to unpack. Pack it again, as a zip.")
+
+
+class _Timed(io.BytesIO):
+    """A million empty streams in a row unpack to nothing, slowly."""
+
+    deadline: float
+
+    def read(self, size: int | None = -1) -> bytes:
+        _in_time(self.deadline)
+        return super().read(size)
+
+
+def _uncompressed(data: bytes, deadline: float) -> bytes:
     """Ahead of tarfile, which would read a header of any length."""
-    most = MAX_BYTES + 3072 * MAX_FILES
+    most, packed = MAX_BYTES + 3072 * MAX_FILES, _Timed(data)
+    packed.deadline = deadline
     for magic, module in ((b"\x1f\x8b", gzip), (b"BZh", bz2), (b"\xfd7zXZ", lzma)):
         if data.startswith(magic):
-            with module.open(io.BytesIO(data)) as stream:
+            with module.open(packed) as stream:
                 data = stream.read(most + 1)
             break
     if len(data) > most:
-        raise ValueError(_TOO_LARGE)
+        raise _Refusal(_TOO_LARGE)
     return data
 
 
 def _link(name: str) -> ValueError:
-    return ValueError(f"{name[:80]} is a link or a device. Pack plain files alone.")
+    return _Refusal(f"{name[:80]} is a link or a device. Pack plain files alone.")
 
 
 def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
     files: dict[str, StagedFile] = {}
     room = MAX_BYTES
     for count, (name, opener, mode) in enumerate(entries):
-        path = PurePosixPath(name)
-        if len(files) == MAX_FILES or count == 5 * MAX_FILES:
-            raise ValueError(f"That is more than {MAX_FILES:,} files.")
+        path = PurePosixPath(name.replace("\\", "/"))
+        if count == MAX_ENTRIES:
+            raise _Refusal(_TOO_MANY)
         if opener is None or "__MACOSX" in path.parts or path.name.startswith(("._", ".DS_S")):
             continue
+        if len(files) == MAX_FILES:
+            raise _Refusal(_TOO_MANY)
         if path.is_absolute() or ".." in path.parts or not path.parts:
-            raise ValueError(f"{name[:80]!r} would lie outside the run's directory.")
-        if not name.isprintable() or len(name) > 1000:
-            raise ValueError(f"The name {name[:80]!r} is too long, or has invisible characters.")
+            raise _Refusal(f"{name[:80]!r} would lie outside the run's directory.")
+        if not name.isprintable() or len(name) > 1000 or _longest_part(path) > 255:
+            raise _Refusal(f"The name {name[:80]!r} is too long, or has invisible characters.")
         stream: IO[bytes] = opener()
         data = stream.read(room + 1)
-        if (room := room - len(data)) < 0:
-            raise ValueError(_TOO_LARGE)
+        length = len(data)
         is_script = data.removeprefix(codecs.BOM_UTF8).startswith(b"#!")
         if is_script or path.suffix == ".sh":
             data = _for_unix(data)
+        if (room := room - max(length, len(data))) < 0:
+            raise _Refusal(_TOO_LARGE)
         files[str(path)] = StagedFile(str(path), data, is_script or bool(mode & 0o100))
+    if clash := _file_and_folder(files):
+        raise _Refusal(f"{clash[:80]} is both a file and a folder. Rename one.")
     return list(files.values())
+
+
+def _longest_part(path: PurePosixPath) -> int:
+    return max(len(part.encode()) for part in path.parts)
+
+
+def _file_and_folder(paths: Iterable[str]) -> str:
+    ordered = sorted(f"{path}/" for path in paths)
+    return next((a[:-1] for a, b in itertools.pairwise(ordered) if b.startswith(a)), "")
 
 
 def _for_unix(script: bytes) -> bytes:

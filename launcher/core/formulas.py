@@ -1,4 +1,4 @@
-"""The functions that a template's expressions can call. A ValueError refuses the point."""
+"""The functions that a template's expressions can call."""
 
 import itertools
 import math
@@ -7,27 +7,34 @@ from typing import Any
 from launcher.core import configs, values
 
 
+class Refusal(ValueError):
+    """Its message is for whoever fills in the form."""
+
+
 def node_count(world_size: int, gpus_per_node: int, tp: int = 1) -> int:
     """The fewest nodes that share the ranks evenly, with no tensor group across two."""
     if gpus_per_node < 1:
-        raise ValueError("These nodes have no GPUs. Choose another partition.")
-    for nodes in divisors(world_size):
-        ranks = world_size // nodes
-        if ranks <= gpus_per_node and ranks % tp == 0:
-            return nodes
-    raise ValueError(f"A tensor group of {tp} does not fit a node with {gpus_per_node} GPUs.")
+        raise Refusal("These nodes have no GPUs. Choose another partition.")
+    for ranks in range(min(world_size, gpus_per_node, 10_000), 0, -1):
+        if world_size % ranks == 0 and ranks % tp == 0:
+            return world_size // ranks
+    raise Refusal(f"A tensor group of {tp} does not fit a node with {gpus_per_node} GPUs.")
 
 
 def divisors(number: int) -> list[int]:
-    if number > 10**12:
-        raise ValueError(f"{number:,} is too large to divide up.")
-    low = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    low = [n for n in range(1, _root(number) + 1) if number % n == 0]
     return sorted({*low, *(number // n for n in low)})
 
 
 def grid_rows(count: int) -> int:
     """P of the most nearly square P x Q grid with P <= Q."""
-    return max(n for n in divisors(count) if n * n <= count)
+    return next(n for n in range(_root(count), 0, -1) if count % n == 0)
+
+
+def _root(number: int) -> int:
+    if not 0 < number <= 10**12:
+        raise Refusal(f"{number:,} cannot be divided up. It must be from 1 to a trillion.")
+    return math.isqrt(number)
 
 
 def stages_with_work(stages: int, layers: int, layer_cost: int, head_cost: int) -> int:
@@ -42,16 +49,19 @@ def stages_with_work(stages: int, layers: int, layer_cost: int, head_cost: int) 
 def setting(config: Any, key: str, default: Any = ...) -> Any:
     value = configs.get(config, key)
     if value is None and default is ...:
-        raise ValueError(f"The config has no {key}.")
+        raise Refusal(f"The config has no {key}.")
     if isinstance(value, dict | list):
-        raise ValueError(f"In the config, {key} must be a single value.")
+        raise Refusal(f"In the config, {key} must be a single value.")
     return default if value is None else value
 
 
 def whole(config: Any, key: str, default: Any = ...) -> Any:
     value = setting(config, key, default)
     if value is not None and (type(value) is not int or not 0 < value < 10**12):
-        raise ValueError(f"In the config, {key} must be a whole number above 0, not {value!r:.40}.")
+        fix = " Remove its quotes." if isinstance(value, str) and value.isdecimal() else ""
+        raise Refusal(
+            f"In the config, {key} must be a whole number above 0, not {value!r:.40}.{fix}"
+        )
     return value
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import regex
-
-from launcher.core import configs, figures, lists, values
+from launcher.core import configs, figures, lists, patterns, values
 from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
 from queues import texts
 
@@ -59,10 +57,8 @@ def check_declaration(parameter: Parameter) -> None:
     for end in (parameter.min, parameter.max):
         if end is not None and parameter.type in NUMERIC:
             values.read(parameter, end)
-    try:
-        regex.compile(parameter.pattern)
-    except regex.error as error:
-        raise ValueError(f"{error}.") from error
+    if fault := patterns.fault(parameter.pattern):
+        raise ValueError(f"it {fault}")
     if parameter.default is not None:
         read(parameter, as_typed(parameter))
 

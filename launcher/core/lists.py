@@ -9,6 +9,7 @@ from launcher.core import values
 from launcher.core.spec import NUMERIC, Parameter
 
 MAX_POINTS = 10_000
+MAX_VARIABLES = 500
 
 _STEP = re.compile(r"(step|by|\+|x|×|\*|times) ?(?=[0-9.])", re.I)
 _THROUGH = re.compile(r"\.{2,3}|…|–| to ", re.I)
@@ -37,7 +38,8 @@ def read_variables(text: str) -> dict[str, list[str]]:
 
     In single quotes, each $ is doubled, which makes it literal.
     """
-    found = {}
+    found: dict[str, list[str]] = {}
+    combinations = 1
     for line in filter(None, map(str.strip, text.split("\n"))):
         if line.startswith("#"):
             continue
@@ -48,7 +50,11 @@ def read_variables(text: str) -> dict[str, list[str]]:
             raise ValueError(f"bash would run what {name} holds. Use setup commands for that.")
         if name in found:
             raise ValueError(f"{name} is set twice. To try both, write {name}={{a,b}}.")
+        if len(found) == MAX_VARIABLES:
+            raise ValueError(f"That is more than {MAX_VARIABLES} variables.")
         found[name] = _alternatives(value)
+        if (combinations := combinations * len(found[name])) > MAX_POINTS:
+            raise ValueError(f"With {name} they make more than {MAX_POINTS:,} points.")
     return found
 
 
@@ -86,6 +92,8 @@ def _numbers(parameter: Parameter, text: str) -> Iterator[Any]:
 def _as_one_number(parameter: Parameter, text: str) -> Any:
     """A comma with no space after it may mark thousands or decimals."""
     takes_decimals = parameter.type != "integer"
+    if len(text) > 100:
+        return None
     if _GROUPED.fullmatch(text):
         joined = text.replace(",", "")
     elif takes_decimals and re.fullmatch(r"[0-9]+,[0-9]+ ?[A-Za-z]*", text):

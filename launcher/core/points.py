@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,8 +61,8 @@ def expand(template: Template, read: Mapping[str, Any], given: Given) -> Iterato
     spec = template.spec
     lists = dimensions(spec, read)
     fixed = {name: read[name] for name, one in spec.parameters.items() if one.type not in SWEPT}
-    steps = _steps(template, frozenset({*lists, *fixed}))
-    known = _Results(frozenset(fixed))
+    order = _order(template, frozenset({*lists, *fixed}))
+    steps = [_Step(template, one, fixed.keys()) for one in order]
     for combination in itertools.product(*lists.values()):
         typed = dict(zip(lists, combination, strict=True))
         try:
@@ -70,7 +70,7 @@ def expand(template: Template, read: Mapping[str, Any], given: Given) -> Iterato
         except ValueError as error:
             yield Point(typed, str(error))
         else:
-            yield from _complete(template, steps, Point(typed), around, known)
+            yield from _complete(steps, Point(typed), around)
 
 
 def derive(template: Template, known: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,8 +82,7 @@ def derive(template: Template, known: Mapping[str, Any]) -> dict[str, Any]:
     for name, source in template.formulas.items():
         if name not in found and (name not in parameters or parameters[name].key):
             with contextlib.suppress(ValueError):
-                if not isinstance(value := expressions.evaluate(source, blanks | found), list):
-                    found[name] = value
+                found[name] = values.plain(expressions.evaluate(source, blanks | found))
     return found
 
 
@@ -106,58 +105,82 @@ def setting(template: Template, typed: Mapping[str, str]) -> Callable[[Mapping[s
 
 
 @functools.lru_cache(256)
-def _steps(template: Template, known: frozenset[str]) -> tuple[str | Constraint, ...]:
+def _order(template: Template, known: frozenset[str]) -> tuple[str | Constraint, ...]:
     """Each constraint comes as early as it can, ahead of formulas that rely on it."""
     unknown = [name for name in template.formulas if name not in known]
     waiting, steps = list(template.spec.constraints), list[str | Constraint]()
     for at in range(len(unknown) + 1):
         for rule in list(waiting):
-            needs = expressions.names_in_expression(rule.require) | expressions.names_in(
-                rule.message
-            )
-            if needs.isdisjoint(unknown[at:]):
+            if _needs(template, rule).isdisjoint(unknown[at:]):
                 steps.append(rule)
                 waiting.remove(rule)
         steps.extend(unknown[at : at + 1])
     return tuple(steps)
 
 
-def _complete(
-    template: Template,
-    steps: tuple[str | Constraint, ...],
-    point: Point,
-    around: dict[str, Any],
-    known: "_Results",
-) -> Iterator[Point]:
+class _Step:
+    """Most need few of a point's values, and so come out alike for many points."""
+
+    def __init__(self, template: Template, what: str | Constraint, fixed: Set[str]) -> None:
+        self._template, self._what = template, what
+        self.name = what if isinstance(what, str) else ""
+        self._needs = tuple(_needs(template, what) - fixed)
+        self._found: dict[object, tuple[list[Any], str]] = {}
+
+    def of(self, names: Mapping[str, Any]) -> tuple[list[Any], str]:
+        """A formula's values or a constraint's warnings; or why the point is refused."""
+        key = tuple(map(names.get, self._needs))
+        if (found := self._found.get(key)) is None:
+            try:
+                found = self._take(names), ""
+            except ValueError as error:
+                found = [], str(error) or "A constraint of the template refuses it."
+            self._found[key] = found
+        return found
+
+    def _take(self, names: Mapping[str, Any]) -> list[Any]:
+        what = self._what
+        if isinstance(what, str):
+            return _work_out(self._template, what, _evaluate(self._template.formulas[what], names))
+        if _evaluate(what.require, names):
+            return []
+        message = expressions.render(what.message, names)
+        if not what.warn:
+            raise ValueError(message)
+        return [message]
+
+
+def _needs(template: Template, step: str | Constraint) -> frozenset[str]:
+    if isinstance(step, str):
+        return expressions.names_in_expression(template.formulas[step])
+    return expressions.names_in_expression(step.require) | expressions.names_in(step.message)
+
+
+def _complete(steps: list[_Step], point: Point, around: dict[str, Any]) -> Iterator[Point]:
     names = {**around, **point.values}
     for at, step in enumerate(steps):
-        try:
-            if isinstance(step, Constraint):
-                if not known.of(step.require, names):
-                    message = expressions.render(step.message, names)
-                    if not step.warn:
-                        raise ValueError(message)
-                    point.warnings += (message,)
-                continue
-            first, *others = _work_out(template, step, known.of(template.formulas[step], names))
-        except ValueError as error:
-            point.refusal = str(error)
+        found, point.refusal = step.of(names)
+        if point.refusal:
             break
-        if others:
-            for value in (first, *others):
-                branch = Point({**point.values, step: value}, warnings=point.warnings)
-                yield from _complete(template, steps[at + 1 :], branch, around, known)
+        if not step.name:
+            point.warnings += tuple(found)
+        elif len(found) == 1:
+            names[step.name] = point.values[step.name] = found[0]
+        else:
+            for value in found:
+                branch = Point({**point.values, step.name: value}, warnings=point.warnings)
+                yield from _complete(steps[at + 1 :], branch, around)
             return
-        names[step] = point.values[step] = first
     yield point
 
 
 def _work_out(template: Template, name: str, value: Any) -> list[Any]:
     parameter = template.spec.parameters.get(name)
     if parameter is None:
-        if not isinstance(value, bool | int | float | str | None) or value in (math.inf, -math.inf):
-            raise ValueError(f"The template's {name} must come to one number or text.")
-        return [value]
+        try:
+            return [values.plain(value)]
+        except ValueError as error:
+            raise ValueError(f"The template's {name} comes to {value!r:.40}. {error}") from error
     if value is None:
         return [None]
     if value == []:
@@ -168,21 +191,6 @@ def _work_out(template: Template, name: str, value: Any) -> list[Any]:
         ]
     except ValueError as error:
         raise ValueError(f"{parameter.label}: {error}") from error
-
-
-class _Results:
-    """Most formulas need few of a point's values, and so come out alike for many points."""
-
-    def __init__(self, fixed: frozenset[str]) -> None:
-        self._fixed = fixed
-        self._found: dict[object, Any] = {}
-
-    def of(self, source: str, names: Mapping[str, Any]) -> Any:
-        needed = expressions.names_in_expression(source)
-        key = source, *(names.get(name, ...) for name in needed if name not in self._fixed)
-        if key not in self._found:
-            self._found[key] = _evaluate(source, names)
-        return self._found[key]
 
 
 def _evaluate(source: str, names: Mapping[str, Any]) -> Any:

@@ -5,22 +5,23 @@ import graphlib
 import hashlib
 import json
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from launcher.core import expressions, figures, inputs
-from launcher.core.spec import SWEPT, Check, Constraint, Spec
+from launcher.core.spec import SWEPT, Check, Constraint, Figure, Parameter, Spec
+from queues import tomls
 
 SPEC, SCRIPT, LOG = "template.toml", "job.sh.j2", "output.log"
 COMMON = Path(__file__).parent.parent / "benchmarks" / "common.toml"
 KEPT_COMMON = ".common.toml"  # a copy among its files, so that an upgrade changes no sweep
 GIVEN = frozenset({"node", "program"})  # to every expression, by the place where it runs
 SHELL_NAMES = frozenset({"launch"})
+MAX_ENTRIES = 200  # of each of a spec's tables and lists
 
 
 class TemplateError(ValueError):
@@ -80,9 +81,9 @@ def restore(name: str, files: Mapping[str, str]) -> Template:
 def _parse(name: str, texts: tuple[tuple[str, str], ...]) -> Template:
     files = dict(texts)
     try:
-        declared = _with_common(tomllib.loads(files[SPEC]), tomllib.loads(files[KEPT_COMMON]))
+        declared = _with_common(tomls.load(files[SPEC]), tomls.load(files[KEPT_COMMON]))
         return Template(name, files, _spec(declared))
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise TemplateError(f"{SPEC}: {error}.") from error
 
 
@@ -93,14 +94,28 @@ def _first_fault(template: Template) -> str:
 
 def _spec(declared: dict[str, Any]) -> Spec:
     """msgspec does not say which key of a table is at fault, so each is tried alone."""
-    for table in ("parameters", "figures"):
+    for table, kind in (("parameters", Parameter), ("figures", Figure)):
         entries = declared.get(table)
         for key, entry in entries.items() if isinstance(entries, dict) else ():
+            if isinstance(entry, dict):
+                entry |= _keywords(entry, kind, f"{table}.{key}")
             try:
                 msgspec.convert({"title": "", "summary": "", table: {key: entry}}, Spec)
             except msgspec.ValidationError as error:
                 raise ValueError(str(error).replace("[...]", f".{key}")) from error
     return msgspec.convert(declared, Spec)
+
+
+def _keywords(entry: dict[str, Any], kind: type[Parameter | Figure], path: str) -> dict[str, str]:
+    """Those such as its type, from any letter case."""
+    found = {}
+    for key, hint in kind.__annotations__.items():
+        if key in ("type", "better", "scaling", "take") and key in entry:
+            found[key] = str(entry[key]).strip().lower()
+            if found[key] not in get_args(hint):
+                choices = ", ".join(get_args(hint))
+                raise ValueError(f"{path}.{key} is “{found[key][:40]}”. Use one of: {choices}")
+    return found
 
 
 def _with_common(declared: dict[str, Any], common: dict[str, Any]) -> dict[str, Any]:
@@ -122,6 +137,9 @@ def _with_common(declared: dict[str, Any], common: dict[str, Any]) -> dict[str, 
 
 def _faults(template: Template) -> Iterator[str]:
     spec = template.spec
+    for part in ("parameters", "derived", "constraints", "figures", "checks"):
+        if len(getattr(spec, part)) > MAX_ENTRIES:
+            yield f"{SPEC}: {part} has more than {MAX_ENTRIES} entries."
     known = {*spec.parameters, *spec.derived, *GIVEN}
     for where, source, is_text, more in _sources(template):
         try:

@@ -3,10 +3,12 @@
 import functools
 import math
 import re
+from fractions import Fraction
 from typing import Any
 
 import regex
 
+from launcher.core import patterns
 from launcher.core.spec import NUMERIC, Parameter, Scalar
 from queues import quantities
 
@@ -17,7 +19,7 @@ _FLAGS = {
     **dict.fromkeys(("no", "false", "off", "0"), False),
 }
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?", re.I)
-_BYTES = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b|bytes?)?", re.I)
+_BYTES = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,99})?) ?([kmgt]?)(?:i?b|bytes?)?", re.I)
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
@@ -64,11 +66,27 @@ def checked(parameter: Parameter, value: Any) -> Any:
                 return choice
         raise ValueError(f"There is no “{value!s:.40}”. Choose {', '.join(parameter.choices)}.")
     text = one_line(str(value))
-    if parameter.pattern and not regex.fullmatch(parameter.pattern, text):
+    if parameter.pattern and not _has_form(parameter.pattern, text):
         raise ValueError(f"“{text[:40]}” does not have the form that it needs. {parameter.help}")
     if parameter.type == "path" and text.startswith("-"):
         raise ValueError(f"“{text[:40]}” would pass for an option. Write it as ./{text[:40]}.")
     return text
+
+
+def _has_form(pattern: str, text: str) -> bool:
+    try:
+        return bool(regex.fullmatch(pattern, text, timeout=patterns.TIMEOUT_S))
+    except TimeoutError:
+        return False
+
+
+def plain(value: Any) -> Any:
+    """What was worked out for no parameter, if it can be stored with a run."""
+    if isinstance(value, str):
+        return one_line(value)
+    if value is None or (isinstance(value, int | float) and abs(value) < 1e100):
+        return value
+    raise ValueError("It is neither one number nor text.")
 
 
 def one_line(text: str) -> str:
@@ -100,24 +118,27 @@ def write_bytes(count: int) -> str:
 
 
 def _number(text: str, *, whole: bool) -> int | float:
-    plain = re.sub(r"(?<=[0-9])[_ \u00a0\u202f](?=[0-9]{3}\b)", "", text)
-    if not _NUMBER.fullmatch(plain):
+    digits = re.sub(r"(?<=[0-9])[_ \u00a0\u202f](?=[0-9]{3}\b)", "", text)
+    if len(digits) > 100 or not _NUMBER.fullmatch(digits):
         raise ValueError(f"“{text[:40]}” is not a number.")
-    if whole and not float(plain).is_integer():
+    exact = Fraction(digits)  # a float has only 15 digits
+    if whole and exact.denominator > 1:
         raise ValueError(f"{text} is not a whole number.")
-    return int(plain if plain.isdigit() else float(plain)) if whole else float(plain)
+    return int(exact) if whole else float(exact)
 
 
 def _bytes(text: str) -> int:
     found = _BYTES.fullmatch(text)
     if not found:
         raise ValueError(f"“{text[:40]}” is not a size. Write it like 8, 4 KB or 1G.")
-    return math.ceil(float(found[1]) * (1 << 10 * " kmgt".index(found[2].lower() or " ")))
+    return math.ceil(Fraction(found[1]) * (1 << 10 * " kmgt".index(found[2].lower() or " ")))
 
 
 def _in_range(parameter: Parameter, value: Any) -> int | float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e30:
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
         raise ValueError(f"“{value!s:.40}” is not a number.")
+    if abs(value) >= (1e30 if parameter.type == "number" else 10**18):
+        raise ValueError(f"{value!s:.40} is too large.")
     if parameter.type != "number" and value != int(value):
         raise ValueError(f"{value} is not a whole number.")
     number = value if parameter.type == "number" else int(value)

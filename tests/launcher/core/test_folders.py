@@ -1,3 +1,4 @@
+import gzip
 import io
 import tarfile
 import zipfile
@@ -56,3 +57,40 @@ def test_links_and_damage_are_refused():
         folders.read(tarred({"x": b""}, tarfile.SYMTYPE))
     with pytest.raises(ValueError, match="damaged"):
         folders.read([("a.tgz", tarred({"x": b"abc"})[0][1][:30])])
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a": b"", "a.txt": b"", "a/b": b""}, "a is both a file and a folder"),
+        ({"a\\..\\..\\x": b""}, "outside the run's directory"),
+        ({"é" * 128: b""}, "too long"),
+    ],
+)
+def test_what_could_not_be_written_on_the_cluster_is_refused_at_once(pack, files, message):
+    with pytest.raises(ValueError, match=message):
+        folders.read(pack(files))
+
+
+def test_a_script_counts_at_the_size_in_which_it_is_kept(monkeypatch):
+    monkeypatch.setattr(folders, "MAX_BYTES", 250)
+    with pytest.raises(ValueError, match="unpacked"):
+        folders.read([("a.sh", ("語" * 100).encode("utf-16"))])
+
+
+def test_an_archive_that_is_slow_to_list_is_refused(monkeypatch):
+    with pytest.raises(ValueError, match="a header's size is 2,000,000"):
+        folders.read(tarred({"x": b"1" * 2_000_000}, tarfile.XHDTYPE))
+    with pytest.raises(ValueError, match="more than 2,000 files"):
+        folders.read([("a.zip", b"PK\1\2" * 100_000)])
+    monkeypatch.setattr(folders, "MAX_S", -1)
+    for data in (gzip.compress(b""), tarfile.TarInfo("x").tobuf()):
+        with pytest.raises(ValueError, match="s to unpack"):
+            folders.read([("a.tgz", data)])
+
+
+def test_a_zip_that_points_before_its_start_is_called_damaged():
+    ((name, data),) = zipped({"x": b"abc"})
+    with pytest.raises(ValueError, match=r"a\.ZIP is damaged"):
+        folders.read([(name, data[:-6] + b"\xff\xff\xff\x7f" + data[-2:])])

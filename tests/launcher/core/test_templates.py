@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from launcher.core import catalog, figures, trial
+from launcher.core import catalog, figures, patterns, trial
 from launcher.core.template import TemplateError
 from tests.support.templates import expand, own, render
 
@@ -24,6 +24,9 @@ FIGURE = "[figures.rate]\nlabel = 'Rate'\npattern = 'rate (\\S+)'\n"
         (FIGURE.replace("(\\S+)", "x"), "", "needs brackets around the number"),
         ('reader = "nccl"', "", "the reader is none of nccl-tests"),
         ("[[", "", "template.toml: "),
+        ("version =\xa02", "", "See the line that starts `version`. It holds a no-break space"),
+        ("```", "", "Remove the lines of backticks"),
+        (NUMBER.replace("integer", "int"), "", "n.type is “int”. Use one of: integer, number"),
     ],
 )
 def test_a_fault_names_its_file_and_its_place(spec, job, message):
@@ -50,6 +53,11 @@ def test_a_folder_saved_on_windows_works_and_a_broken_one_spoils_no_other(tmp_pa
     found = catalog.load(tmp_path)
     assert "\necho 1\n" in render(found.templates["mine"]).script
     assert found.faults == {tmp_path / "broken": "It has no job.sh.j2."}
+
+
+def test_a_keyword_may_be_in_any_letter_case():
+    spec = own(NUMBER.replace("integer", "Integer") + FIGURE + 'better = "LOWER"').spec
+    assert (spec.parameters["n"].type, spec.figures["rate"].better) == ("integer", "lower")
 
 
 def test_its_version_changes_with_any_edit():
@@ -89,7 +97,7 @@ def test_a_site_can_bring_its_own_reader():
 
 
 def test_a_pattern_that_would_never_end_is_given_up(monkeypatch):
-    monkeypatch.setattr(figures, "PATTERN_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(patterns, "TIMEOUT_S", 0.05)
     spec = own(FIGURE.replace("rate (\\S+)", "((a|aa)+)+$x")).spec
     assert "A pattern took over" in figures.judge(spec, "a" * 200 + "b", {}, "COMPLETED").message
     with pytest.raises(ValueError, match="repeats too much"):
