@@ -58,7 +58,7 @@ class ParameterField(forms.Field):
             read = inputs.read(self.parameter, value or "")
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
-        if self.parameter.type == "folder" and read:
+        if self.parameter.type == "folder" and value:
             is_id = value.isdecimal() and len(value) < 18
             self.upload = self._uploads.filter(pk=value).first() if is_id else None
             if self.upload is None:

@@ -37,7 +37,7 @@ class Pool:
     in_service: Counter[NodeKind]
     names: frozenset[str]
 
-    @property
+    @functools.cached_property
     def usual(self) -> NodeKind | None:
         """The commonest kind, and of those the largest."""
         return max(self.kinds, key=lambda k: (self.kinds[k], k.gpus, k.cpus), default=None)
@@ -55,7 +55,8 @@ class Place:
         self.access, self.partition, self.account, self.qos = access, partition, account, qos
         self._known = nodes
         self._nodes = [node for node in nodes.values() if partition.name in node.partitions]
-        self._pool = functools.cache(self._find_pool)
+        self._pools: dict[tuple[Any, ...], Pool | str] = {}  # or why there is none
+        self.spelled = functools.cache(lambda typed: hostlist.compress(self.named(typed)))
 
     def __str__(self) -> str:
         return f"{self.access.cluster}/{self.partition}"
@@ -70,14 +71,22 @@ class Place:
 
     def pool(self, values: Mapping[str, Any], gpu_model: str) -> Pool:
         words = (values.get(name) or "" for name in ("nodelist", "exclude", "features"))
-        return self._pool(gpu_model, values.get("gpus_per_node") != 0, *words)
+        key: tuple[Any, ...] = (gpu_model, values.get("gpus_per_node") != 0, *words)
+        if key not in self._pools:
+            try:
+                self._pools[key] = self._find_pool(*key)
+            except ValueError as error:
+                self._pools[key] = str(error)
+        if isinstance(found := self._pools[key], str):
+            raise ValueError(found)
+        return found
 
     def named(self, typed: str) -> list[str]:
         """In Slurm's own letter case."""
         try:
             names = hostlist.expand(",".join(typed.replace(", ", ",").split()))
         except ValueError as error:
-            raise ValueError(f"“{typed}” is not a list of nodes: {error}") from error
+            raise ValueError(f"“{typed[:80]}” is not a list of nodes: {error}") from error
         if not self._known or all(name in self._known for name in names):
             return names
         alike = {name.lower(): name for name in self._known}

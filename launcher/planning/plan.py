@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +18,10 @@ from launcher.core.template import Template
 from launcher.planning.places import Place, Pool
 from launcher.running import directories
 from queues.allocations.demand import Demand
-from queues.slurm.values import hostlist
 
 MAX_RUNS = 2 * MAX_POINTS
+MAX_PLANNING_S = 20  # of CPU
+_ASKED = tuple(Resources.__dataclass_fields__)
 _TOO_MANY = f"points, and a sweep may have {MAX_POINTS:,}. Shorten a list."
 
 
@@ -51,7 +53,7 @@ class Plan:
             raise ValueError(f"That makes {typed:,} {_TOO_MANY}")
         _check_runs(typed * repeats)
         everywhere = (entry for place, model in pairs for entry in self._expand(place, model))
-        entries = list(itertools.islice(everywhere, MAX_POINTS + 1))
+        entries = list(itertools.islice(_in_time(everywhere), MAX_POINTS + 1))
         if len(entries) > MAX_POINTS:
             raise ValueError(f"That makes more than {MAX_POINTS:,} {_TOO_MANY}")
         self.valid = [entry for entry in entries if not entry.point.refusal]
@@ -82,31 +84,56 @@ class Plan:
         where = {"cluster": place.access.cluster.name, "partition": place.partition.name}
         where |= {"account": place.account, "qos": place.qos}
 
+        @functools.cache
+        def program(folder: str | None) -> Callable[[str], str]:
+            return functools.partial(software.program, folder=folder)
+
         def given(typed: Mapping[str, Any]) -> dict[str, Any]:
             node = place.pool(typed, gpu_model).usual
-            program = functools.partial(software.program, folder=typed.get("program_folder"))
-            return {"program": program, **({"node": node} if node else {})}
+            found = {"program": program(typed.get("program_folder"))}
+            return found | {"node": node} if node else found
 
+        alike: dict[object, Entry] = {}  # many points ask the same of Slurm
         for point in points.expand(self.template, self._read, given):
             point.values |= where | {"gpu_model": gpu_model}
-            try:
-                yield Entry(place, point) if point.refusal else _placed(place, point, gpu_model)
-            except ValueError as error:
-                point.refusal = str(error)
+            if point.refusal:
                 yield Entry(place, point)
+                continue
+            asked = tuple(map(point.values.get, _ASKED))
+            if asked not in alike:
+                alike[asked] = _placed(place, Point(dict(zip(_ASKED, asked, strict=True))))
+            found = alike[asked]
+            point.values |= found.point.values
+            point.refusal = found.point.refusal
+            point.warnings += found.point.warnings
+            yield Entry(place, point, found.pool, found.demand)
 
 
-def _placed(place: Place, point: Point, gpu_model: str) -> Entry:
-    pool = place.pool(point.values, gpu_model)
-    point.values["gpu_model"] = pool.gpu_model
-    for name in ("nodelist", "exclude"):
-        if point.values[name]:
-            point.values[name] = hostlist.compress(place.named(point.values[name]))
-    asked = Resources.of(point.values)
-    demand = place.demand(asked, pool)
-    if warning := place.check(asked, pool, demand):
-        point.warnings += (warning,)
+def _placed(place: Place, point: Point) -> Entry:
+    try:
+        pool = place.pool(point.values, point.values["gpu_model"])
+        point.values["gpu_model"] = pool.gpu_model
+        for name in ("nodelist", "exclude"):
+            if point.values[name]:
+                point.values[name] = place.spelled(point.values[name])
+        asked = Resources.of(point.values)
+        demand = place.demand(asked, pool)
+        if warning := place.check(asked, pool, demand):
+            point.warnings += (warning,)
+    except ValueError as error:
+        point.refusal = str(error)
+        return Entry(place, point)
     return Entry(place, point, pool, demand)
+
+
+def _in_time(entries: Iterator[Entry]) -> Iterator[Entry]:
+    deadline = time.thread_time() + MAX_PLANNING_S
+    for entry in entries:
+        if time.thread_time() > deadline:
+            raise ValueError(
+                f"Its points take over {MAX_PLANNING_S} s to work out. Shorten a list."
+            )
+        yield entry
 
 
 def _check_runs(count: int) -> None:

@@ -40,7 +40,7 @@ def of_parameters(spec: Spec) -> list[Column]:
 
 def telling(spec: Spec, points: Sequence[Mapping[str, Any]]) -> list[Column]:
     """Those that differ. One that merely follows from others, like the memory, is left out."""
-    variables = sorted({k for point in points for k in point if k.startswith(inputs.VARIABLE)})
+    variables = sorted(key for key in set().union(*points) if key.startswith(inputs.VARIABLE))
     places = [Column(key, label) for key, label in _PLACE.items()]
     first = [
         *places[:2],
@@ -55,15 +55,24 @@ def telling(spec: Spec, points: Sequence[Mapping[str, Any]]) -> list[Column]:
         ),
         *(Column(key, label) for key, label in _LAST_RESORT.items()),
     ]
-    chosen = [column for column in first if distinct(points, [column]) > 1]
-    for column in (one for one in second if distinct(points, [one]) > 1):
-        if distinct(points, [*chosen, column]) > distinct(points, chosen):
+    differing = [column for column in (*first, *second) if _differs(points, column)]
+    chosen = [column for column in differing if column in first]
+    told_apart = distinct(points, chosen)
+    for column in differing[len(chosen) :]:
+        if told_apart < len(points) and (more := distinct(points, [*chosen, column])) > told_apart:
             chosen.append(column)
+            told_apart = more
     return chosen
 
 
 def distinct(points: Sequence[Mapping[str, Any]], columns: Sequence[Column]) -> int:
-    return len({tuple(point.get(column.key) for column in columns) for point in points})
+    keys = [column.key for column in columns]
+    return len({tuple(map(point.get, keys)) for point in points})
+
+
+def _differs(points: Sequence[Mapping[str, Any]], column: Column) -> bool:
+    key = column.key
+    return len({point.get(key) for point in points}) > 1
 
 
 def shape(point: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Logs that were made elsewhere, kept as a sweep."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,8 @@ from launcher.running.sweeps import new_tag
 from queues import texts
 from queues.models import Person
 from queues.slurm.records import StagedFile
+
+MAX_S = 60  # of CPU, for all logs of one import
 
 
 def judge(template: Template, log: str, said: Claims) -> Findings:
@@ -36,9 +39,16 @@ def create(
     title: str,
     hardware: str,
 ) -> Sweep:
+    """Raises ValueError if they take too long to read."""
     values, typed = said.values, said.texts
     logs = {file.path: texts.decode(file.data, "replace") for file in files}
-    judged = {name: judge(template, logs[name], said) for name in sorted(logs)}
+    judged, deadline = {}, time.thread_time() + MAX_S
+    for name in sorted(logs):
+        if time.thread_time() > deadline:
+            raise ValueError(
+                f"They take over {MAX_S} s to read. Use simpler patterns, or fewer logs."
+            )
+        judged[name] = judge(template, logs[name], said)
     setting = points.setting(template, typed)(values)
     with transaction.atomic():
         sweep = Sweep.objects.create(

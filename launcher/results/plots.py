@@ -141,7 +141,8 @@ def _lines(
     count = columns.distinct(points, others)
     is_best_only = count > MOST_SERIES or count == len(ranked) > 1
     lines: dict[str, dict[Any, Row]] = defaultdict(dict)
-    for row in ranked if is_best_only else sorted(ranked, key=table.rows.index):
+    having = set(ranked)
+    for row in ranked if is_best_only else (one for one in table.rows if one in having):
         name = "" if is_best_only else table.label(row, others)
         lines[name].setdefault(row.values[column.key], row)
     return lines, is_best_only
@@ -198,4 +199,4 @@ def _size(count: float) -> str:
 
 
 def _in_a_sentence(label: str) -> str:
-    return label if label[1:2].isupper() else label[0].lower() + label[1:]
+    return label if label[1:2].isupper() else label[:1].lower() + label[1:]

@@ -102,7 +102,8 @@ def _cloned(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
 def _preview(plan: Plan, typed_point: str, jobs: QuerySet[Job]) -> dict[str, Any]:
     spec = plan.template.spec
     telling = columns.telling(spec, [e.point.values for e in plan.valid or plan.refused])
-    every = columns.telling(spec, [e.point.values for e in (*plan.valid, *plan.refused)])
+    both = [entry.point.values for entry in (*plan.valid, *plan.refused)]
+    every = columns.telling(spec, both) if plan.refused else telling
 
     def cells(values: dict[str, Any]) -> list[str]:
         return [column.write(values.get(column.key)) for column in telling]

@@ -14,6 +14,8 @@ from launcher.views import uploads
 from queues import audit
 from queues.views.pages import person
 
+_PAGE = "launcher/import.html"
+
 
 class ImportForm(forms.Form):
     template = forms.ChoiceField()
@@ -59,11 +61,15 @@ class ImportForm(forms.Form):
 def import_logs(request: HttpRequest) -> HttpResponse:
     form = ImportForm(request)
     if not form.is_valid():
-        return render(request, "launcher/import.html", {"form": form})
+        return render(request, _PAGE, {"form": form})
     read = form.cleaned_data
     about = {name: read[name] for name in ("title", "hardware")}
-    sweep = imports.create(
-        person(request), read["template"], read["files"], read["claims"], **about
-    )
+    try:
+        sweep = imports.create(
+            person(request), read["template"], read["files"], read["claims"], **about
+        )
+    except ValueError as error:
+        form.add_error(None, str(error))
+        return render(request, _PAGE, {"form": form})
     audit.note(request.user, "import logs", f"Sweep {sweep.pk}", request=request)
     return redirect(sweep.runs.get() if sweep.is_single else sweep)
