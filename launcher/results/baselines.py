@@ -83,6 +83,8 @@ def changes(viewer: Person, points: Sequence[Row]) -> dict[Row, Change]:
     pinned = {(h, s): pk for h, s, pk in own.values_list("hardware", "setting", "sweep")}
     of_pinned = {pk: _samples([pk]) for pk in set(pinned.values())}
     earlier = {sweep: _samples(_before(sweep, visible)) for sweep in {row.sweep for row in points}}
+    if not pinned and not any(earlier.values()):
+        return {}
     found = {}
     for row in points:
         by_hardware: dict[Key, Samples] = defaultdict(list)

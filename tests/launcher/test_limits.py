@@ -1,5 +1,7 @@
 """Forms that ask for more time than a page may take, and values at the ends of their ranges."""
 
+import re
+
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -46,4 +48,6 @@ def test_figures_at_the_ends_of_their_range_can_be_drawn(measure, visit, figures
         repeats=3,
     )
     assert sweep.runs.filter(state="succeeded").count() == 12
-    assert "Answer" in visit(sweep.get_absolute_url()).text("table")
+    page = visit(sweep.get_absolute_url())
+    assert page.html.select("svg")
+    assert not re.search(r"\b(inf|nan)\b", str(page.html))
