@@ -104,6 +104,8 @@ def write(parameter: Parameter | None, value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if kind == "size" and value == 0:
+        return "0 MiB"
     if kind in ("bytes", "size") and isinstance(value, int):
         return write_bytes(value << 20 if kind == "size" else value)
     if kind == "duration" and isinstance(value, int):

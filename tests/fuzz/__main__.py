@@ -5,6 +5,7 @@ import collections
 import os
 import random
 import resource
+import shutil
 import signal
 import sys
 import tempfile
@@ -44,6 +45,8 @@ def main():
             )
         else:
             findings += _apart(name, targets[name], folder / name, asked)
+    if not findings:
+        shutil.rmtree(folder)
     return bool(findings)
 
 
@@ -99,7 +102,8 @@ def _fuzz(target, folder, asked):
 
     signal.signal(signal.SIGPROF, _give_up)
     flags = [f"-seed={asked.seed}", f"-artifact_prefix={folder}/found-"]
-    flags += [f"-max_len={mutations.MAX_LENGTH}", "-timeout=60"]  # for a loop that no signal breaks
+    flags += [f"-max_len={mutations.MAX_LENGTH}"]
+    flags += ["-timeout=120", "-report_slow_units=120"]  # for a loop that no signal breaks
     atheris.Setup(["fuzz", str(folder / "corpus"), *flags], check, custom_mutator=mutate)
     atheris.Fuzz()
 

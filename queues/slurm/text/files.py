@@ -33,7 +33,8 @@ def parse(reply: Reply) -> FilePiece | None:
     if reply.status:
         raise BackendError(said[-300:] or f"exit status {reply.status}")
     head, _, text = reply.stdout.partition("\n")
-    if not (found := re.fullmatch("([0-9]{1,18}) ([0-9]{1,18})", head)):
+    found = re.fullmatch("([0-9]{1,18}) ([0-9]{1,18})", head)
+    if not found or int(found[2]) > int(found[1]):
         raise BackendError(f"The file's size was given as {head[:40]!r}.")
     size, start = map(int, found.groups())
     if said and size and not text:  # the pipe hides the status of tail

@@ -21,6 +21,10 @@ def test_large_whole_numbers_are_read_exactly_or_refused():
         typed("integer", "1e23")
 
 
+def test_a_size_of_nothing_is_written_so_that_it_reads_back():
+    assert typed("size", values.write(Parameter(label="", type="size"), 0)) == [0]
+
+
 @pytest.mark.parametrize(
     ("value", "count", "message"),
     [("{1..10000}", 9000, "With A1 they make more than 10,000"), ("1", 501, "more than 500")],

@@ -102,6 +102,7 @@ def test_endless_digits_are_no_number():
     )
 
 
-def test_a_file_without_its_size_is_a_failure_of_the_cluster():
-    with pytest.raises(BackendError, match="size was given as 'Welcome'"):
-        files.parse(Reply(0, "Welcome\n", ""))
+@pytest.mark.parametrize("head", ["Welcome", "4 9"])
+def test_a_file_without_a_sound_size_is_a_failure_of_the_cluster(head):
+    with pytest.raises(BackendError, match=f"size was given as '{head}'"):
+        files.parse(Reply(0, f"{head}\n", ""))
