@@ -1,20 +1,28 @@
 """What every GPU is doing, as one person sees it. Each is in exactly one class."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+import itertools
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues import visibility
 from queues.access import Access
 from queues.capacity import OUT_OF_SERVICE, Resource, Use, Vacancy
+from queues.census import Census, Tenancy
+from queues.memos import Memo
 from queues.models import Job, Node, Partition, Placement
 from queues.slurm.records import GpuRecord
-from queues.slurm.values import states
 from queues.vacancies import Rules
+
+UNTYPED = "GPU"
+
+Counts = tuple[tuple[Use, int], ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,19 +39,70 @@ class Cell(Share):
     gpu: GpuRecord
 
 
-@dataclass(frozen=True, slots=True)
-class NodeView:
+class Part(NamedTuple):
+    """Like shares as one, with all that they are added up by."""
+
+    use: Use
+    model: str  # of GPUs
+    amount: int
+    jobs: tuple[Job, ...]
+    user: str  # these three: of its one holder, if it has one
+    account: str
+    lead_id: int
+    free_by_s: float  # when its jobs have to end, or infinity
+
+
+class Load(NamedTuple):
+    """How one of a node's resources divides. Viewers to whom it looks the same share one."""
+
+    parts: tuple[Part, ...]
+    counts: Counts
+
+
+def free_by_s(jobs: Iterable[Job]) -> float:
+    ends = (job.deadline.timestamp() if job.deadline else math.inf for job in jobs)
+    return max(ends, default=math.inf)
+
+
+def _part(use: Use, jobs: tuple[Job, ...], model: str, amount: int) -> Part:
+    holder = ("", "", 0)
+    if jobs and use != Use.SHARED:
+        holder = jobs[0].user, jobs[0].account, jobs[0].lead_id
+    return Part(use, model, amount, jobs, *holder, free_by_s(jobs))
+
+
+def parts_of(loads: Iterable[Load]) -> list[Part]:
+    return list(itertools.chain.from_iterable(map(attrgetter("parts"), loads)))
+
+
+def added_up(parts: Iterable[Part], *by: str) -> Counter[Any]:
+    """By one of their fields, or by a tuple of several. The long loop is left to C."""
+    totals: Counter[Any] = Counter()
+    for (*key, amount), times in Counter(map(attrgetter(*by, "amount"), parts)).items():
+        totals[tuple(key) if len(by) > 1 else key[0]] += amount * times
+    return totals
+
+
+class NodeView(NamedTuple):
     node: Node
+    tenancy: Tenancy
     vacancy: Vacancy
-    cells: tuple[Cell, ...]
-    placements: Sequence[Placement]
-    me: str
+    partitions: tuple[str, ...]  # those of the node's that the viewer may see
+    me: str  # blank unless the viewer has a job here
+
+    def load(self, resource: Resource) -> Load:
+        _, tenancy, vacancy, _, me = self
+        key = resource, vacancy.use, vacancy.cpus_reserved, me
+        load: Load | None = tenancy.kept.get(key)
+        if load is None:
+            load = tenancy.kept[key] = self._load(resource)
+        return load
 
     def shares(self, resource: Resource) -> Sequence[Share]:
         """They add up to what the node has."""
+        node = self.node
         if resource == Resource.GPU:
             return self.cells
-        node = self.node
         if resource == Resource.MEMORY:
             held = [(one.job, one.memory_mib) for one in self.placements]
             return self._divide(node.memory_mib, node.memory_free_mib, held)
@@ -52,12 +111,20 @@ class NodeView:
         return self._divide(node.cpus, node.cpus_free, held, self.vacancy.cpus_reserved)
 
     @property
+    def cells(self) -> Sequence[Cell]:
+        return [Cell(gpu=gpu, use=use, jobs=jobs) for gpu, use, jobs in self._gpus()]
+
+    @property
+    def placements(self) -> Sequence[Placement]:
+        return self.tenancy.placements
+
+    @property
     def cpus(self) -> Counter[Use]:
-        return count(self.shares(Resource.CPU))
+        return Counter(dict(self.load(Resource.CPU).counts))
 
     @property
     def memory_mib(self) -> Counter[Use]:
-        return count(self.shares(Resource.MEMORY))
+        return Counter(dict(self.load(Resource.MEMORY).counts))
 
     @property
     def is_out_of_service(self) -> bool:
@@ -66,12 +133,36 @@ class NodeView:
     @property
     def is_available(self) -> bool:
         """In service, and not set aside for others."""
-        is_set_aside = self.node.condition.is_set_aside and self.vacancy.use == Use.RESERVED
+        is_set_aside = self.vacancy.use == Use.RESERVED and self.node.condition.is_set_aside
         return not self.is_out_of_service and not is_set_aside
 
     @property
     def is_idle(self) -> bool:
-        return self.is_available and self.node.state == "IDLE"
+        return self.node.state == "IDLE" and self.is_available
+
+    def _load(self, resource: Resource) -> Load:
+        if resource == Resource.GPU:
+            alike = Counter((use, jobs, gpu.type or UNTYPED) for gpu, use, jobs in self._gpus())
+            parts = tuple(_part(*key, amount) for key, amount in alike.items())
+        else:
+            parts = tuple(_part(s.use, s.jobs, "", s.amount) for s in self.shares(resource))
+        return Load(parts, tuple(count(parts).items()))
+
+    def _gpus(self) -> Iterator[tuple[GpuRecord, Use, tuple[Job, ...]]]:
+        """The node decides which GPUs are busy; placements only say whose they are."""
+        held = self.placements
+        for gpu in self.node.gpus:
+            if gpu.use == "idle":
+                yield gpu, self.vacancy.use, ()
+            elif gpu.use == "shared":
+                yield (
+                    gpu,
+                    Use.SHARED,
+                    tuple(p.job for p in held if gpu.index in p.shared_gpu_indices),
+                )
+            else:
+                jobs = tuple(one.job for one in held if gpu.index in one.gpu_indices)
+                yield gpu, use_of(jobs, self.me), jobs
 
     def _divide(
         self, total: int, free: int, held: list[tuple[Job, int]], reserved: int = 0
@@ -87,53 +178,46 @@ class NodeView:
         return [share for share in shares if share.amount]
 
 
-def survey(
-    access: Access, jobs: QuerySet[Job], only: Collection[str] | None = None
-) -> list[NodeView]:
-    """Every node of the cluster once, or a few, in natural order. Only these jobs are named."""
-    cluster = access.cluster
-    nodes = visibility.visible_nodes(access)
-    placements = Placement.objects.filter(job__cluster=cluster, job__state__in=states.HOLDING)
-    jobs = jobs.filter(cluster=cluster, state__in=states.HOLDING)
-    if only is not None:
-        nodes, placements = nodes.filter(name__in=only), placements.filter(node__in=only)
-        jobs = jobs.filter(pk__in=placements.values("job"))
-    holding = {job.pk: job for job in jobs}
-    on_node = defaultdict(list)
-    for placement in placements:
-        if job := holding.get(placement.job_id):
-            placement.job, job.cluster = job, cluster
-            on_node[placement.node].append(placement)
-    rules = Rules(access, timezone.now())
-    shown = {partition.name for partition in visibility.visible_partitions(access)}
-    views = []
-    for node in sorted(nodes, key=lambda node: natural_order(node.name)):
-        here = on_node[node.name]
-        views.append(view_of(node, rules.vacancy(node, here), here, access.identity.user))
-        if not access.identity.sees_all:
-            vars(node)["partitions"] = tuple(name for name in node.partitions if name in shown)
-    return views
+class Survey:
+    """The nodes as they look to all who are under the same rules and have no job on them."""
+
+    def __init__(self, census: Census, rules: Rules) -> None:
+        self.memo, self._nodes_of = Memo(32), census.nodes_of
+        self.is_open: dict[str, bool] = {}  # by standing: but for its jobs and reservations
+        standings: dict[str, tuple[Vacancy, tuple[str, ...]]] = {}
+        self.views = []
+        for one in census.tenancies.values():
+            if (seen := standings.get(one.standing)) is None:
+                seen = rules.vacancy(one.node, one.placements), rules.partitions(one.node)
+                standings[one.standing], self.is_open[one.standing] = seen, rules.is_open(one.node)
+            self.views.append(NodeView(one.node, one, *seen, ""))
+        self._by_name = dict(zip(census.tenancies, self.views, strict=True))
+        self.partitions = sorted({name for _, names in standings.values() for name in names})
+
+    @classmethod
+    def of(cls, access: Access, only: Collection[str] | None = None) -> "Survey":
+        census, rules = visibility.visible_census(access, only), Rules(access, timezone.now())
+        return census.memo((cls, rules.key), lambda: cls(census, rules))
+
+    @cached_property
+    def features(self) -> list[str]:
+        return sorted(set().union(*{view.node.features for view in self.views}))
+
+    @cached_property
+    def has_gpus(self) -> bool:
+        return any(view.node.gpus for view in self.views)
+
+    def own(self, me: str) -> dict[str, NodeView]:
+        """Those that look otherwise to this user."""
+        return {name: self._by_name[name]._replace(me=me) for name in self._nodes_of.get(me, ())}
+
+    def seen_by(self, me: str) -> list[NodeView]:
+        return list((self._by_name | self.own(me)).values())
 
 
-def natural_order(name: str) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
-
-
-def view_of(node: Node, vacancy: Vacancy, placements: Sequence[Placement], me: str) -> NodeView:
-    """The node decides which GPUs are busy; placements only say whose they are."""
-    cells = []
-    for gpu in node.gpus:
-        jobs: tuple[Job, ...] = ()
-        if gpu.use == "idle":
-            use = vacancy.use
-        elif gpu.use == "shared":
-            use = Use.SHARED
-            jobs = tuple(one.job for one in placements if gpu.index in one.shared_gpu_indices)
-        else:
-            jobs = tuple(one.job for one in placements if gpu.index in one.gpu_indices)
-            use = use_of(jobs, me)
-        cells.append(Cell(gpu=gpu, use=use, jobs=jobs))
-    return NodeView(node, vacancy, tuple(cells), placements, me)
+def survey(access: Access, only: Collection[str] | None = None) -> list[NodeView]:
+    """Every node that the viewer may see, or a few of them, in natural order."""
+    return Survey.of(access, only).seen_by(access.identity.user)
 
 
 def use_of(holders: Sequence[Job], me: str) -> Use:
@@ -143,7 +227,7 @@ def use_of(holders: Sequence[Job], me: str) -> Use:
     return Use.MINE if any(job.user == me for job in active) else Use.OTHERS
 
 
-def count(shares: Iterable[Share]) -> Counter[Use]:
+def count(shares: Iterable[Share | Part]) -> Counter[Use]:
     counts: Counter[Use] = Counter()
     for share in shares:
         counts[share.use] += share.amount
@@ -158,9 +242,7 @@ def through(partition: Partition, access: Access, views: Iterable[NodeView]) -> 
     elif barrier := access.barrier(partition):
         closed = Vacancy(Use.RESERVED, barrier)
     return [
-        view_of(view.node, closed, view.placements, view.me)
-        if closed and not view.is_out_of_service
-        else view
+        view._replace(vacancy=closed) if closed and not view.is_out_of_service else view
         for view in views
-        if partition.name in view.node.partitions
+        if partition.name in view.partitions
     ]

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from portal import celery
 from portal.logins import link, people
+from queues import census
 from queues.backends import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
@@ -24,9 +25,19 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    if os.environ.get("NODEGLASS_POSTGRESQL"):  # the others would only repeat themselves
+        items[:] = [item for item in items if _uses_the_database(item)]
+
+
+def _uses_the_database(item):
+    return {"db", "transactional_db"} & {*item.fixturenames} or item.get_closest_marker("django_db")
+
+
 @pytest.fixture
 def add_cluster(db, settings):
     settings.CLUSTERS = {}
+    census.forget()  # since rows of another test had the same ids
 
     def add(name, backend, **more):
         declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake", **more)

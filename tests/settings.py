@@ -5,9 +5,11 @@ import os
 import shutil
 import tempfile
 
+_FOR_TESTS = ("CORPUS", "LABS", "POSTGRESQL", "SEED", "STREAM", "TORCH")
 for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
-    if name not in ("NODEGLASS_CORPUS", "NODEGLASS_LABS", "NODEGLASS_STREAM", "NODEGLASS_TORCH"):
+    if name.removeprefix("NODEGLASS_") not in _FOR_TESTS:
         del os.environ[name]
+os.environ["NODEGLASS_DATABASE_URL"] = os.environ.get("NODEGLASS_POSTGRESQL", "")
 os.environ["NODEGLASS_HOME"] = tempfile.mkdtemp(prefix="nodeglass-test-")
 atexit.register(shutil.rmtree, os.environ["NODEGLASS_HOME"], ignore_errors=True)
 # Playwright keeps an event loop running in the thread that the tests use.

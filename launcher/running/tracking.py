@@ -12,6 +12,7 @@ from launcher.results import hardware, outcomes
 from launcher.running import retries
 from queues import audit
 from queues import tasks as queue_tasks
+from queues.jobs import terms
 from queues.models import Job
 from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import Sighting
@@ -25,7 +26,8 @@ UNREADABLE_FOR = timedelta(hours=6)  # a file system may be away for a while
 
 
 def job_of(run: Run) -> Job | None:
-    jobs = Job.objects.filter(cluster=run.cluster_id, user=run.unix_user, name=run.job_name)
+    named = Job.objects.filter(name_key=terms.name_key(run.job_name), name=run.job_name)
+    jobs = named.filter(cluster=run.cluster_id, user=run.unix_user)
     return jobs.order_by("submitted_at").last() if run.cluster_id and run.sent_at else None
 
 
@@ -102,12 +104,17 @@ def _queue_was_read_since_sending(run: Run) -> bool:
 def _look_further(run: Run) -> None:
     """With accounting, the collector is given time to find it, for all runs in one call."""
     in_accounting = bool(run.site.has_accounting)
+    if run.job_state == Job.UNKNOWN and not run.doubted_at:  # there has been an outage since
+        run.change(job_state="")
     if in_accounting and _is_still_patient(run):
         return
     if sighting := run.backend.find(
         run.job_name, since=run.created_at, in_accounting=in_accounting
     ):
         _adopt(run, sighting)
+    elif in_accounting and run.job_state != Job.UNKNOWN:
+        # Accounting that has only just come back has yet to hear from the controller.
+        run.change(job_state=Job.UNKNOWN, doubted_at=timezone.now())
     else:
         run.change(state=Run.State.ENDING, job_state=Job.UNKNOWN)
 

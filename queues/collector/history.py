@@ -6,23 +6,26 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from queues import bulk
+from queues.allocations import ledger
 from queues.collector import jobs, sync
-from queues.models import Cluster, Coverage, Job
+from queues.jobs import terms
+from queues.models import Cluster, Coverage, Job, Term
 from queues.slurm.backend import Backend, BackendError, Reading
 from queues.slurm.records import JobRecord
 from queues.slurm.values import states
 
-OVERLAP = timedelta(minutes=10)  # records reach accounting late, and clocks differ
+OVERLAP = timedelta(minutes=10)  # records reach accounting late
 MIN_WINDOW_S, FIRST_WINDOW_S, MAX_WINDOW_S = 60, 3600, 7 * 86400
 JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
 # One collection stops at either, and the next goes on.
 MAX_JOBS, BUDGET_S = 10_000, 10
 LATELY = timedelta(hours=1)
 MAX_RECALLED = 200
-MAX_DELETED = 5_000
+MAX_DELETED = MAX_BOOKED = 20_000
 
 # What accounting does not know, or knows less well than the queue did.
 _KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_path", "error_path")
@@ -30,9 +33,10 @@ _KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_pa
 
 def read(cluster: Cluster, backend: Backend) -> tuple[Reading[JobRecord], Coverage]:
     """Returns the jobs, and the coverage that holds once they are stored."""
-    now, deadline = timezone.now(), time.monotonic() + BUDGET_S
+    now, deadline = backend.clock(), time.monotonic() + BUDGET_S
     coverage = _coverage(cluster, now)
-    readings = [_recall(cluster, backend, now)]
+    _plan_second_reading(cluster, coverage, now)
+    readings = [_recall(cluster, backend, timezone.now())]
     while window := _next_window(coverage, now):
         start, end = window
         try:
@@ -65,6 +69,16 @@ def _coverage(cluster: Cluster, now: datetime) -> Coverage:
     return known
 
 
+def _plan_second_reading(cluster: Cluster, coverage: Coverage, now: datetime) -> None:
+    """After a gap, accounting may itself be catching up, on more than the overlap covers."""
+    if coverage.reread_from and coverage.reread_at and coverage.reread_at <= now:
+        coverage.until, coverage.reread_from = min(coverage.until, coverage.reread_from), None
+    last = cluster.sources.filter(name="history").values_list("read_at", flat=True).first()
+    if last and (silence := timezone.now() - last) > OVERLAP / 2:
+        coverage.reread_from = max(coverage.since, coverage.reread_from or now - silence)
+        coverage.reread_at = now + OVERLAP
+
+
 def _next_window(coverage: Coverage, now: datetime) -> tuple[datetime, datetime] | None:
     length, oldest = timedelta(seconds=coverage.window_s), now - settings.HISTORY.backfill
     if coverage.until < now:
@@ -89,6 +103,7 @@ def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRec
     unknown = cluster.jobs.filter(
         Q(state=Job.UNKNOWN) | Q(state=states.WAS_REQUEUED, ended_at=None),
         left_queue_at__gt=now - LATELY,
+        over_at__gt=now - LATELY,
     )
     wanted = set(
         unknown.order_by("-left_queue_at").values_list("job_id", "submitted_at")[:MAX_RECALLED]
@@ -102,29 +117,51 @@ def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRec
 def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
     """The queue knows better about the jobs that are still in it."""
     ended = {(job.job_id, job.submitted_at): job for job in records}
-    queue = cluster.jobs.filter(left_queue_at=None)
-    for queued in sync.in_batches(queue, list({job.job_id for job in records}), "job_id"):
-        for key in queued.values_list("job_id", "submitted_at"):
-            ended.pop(key, None)
+    for known in bulk.in_batches(cluster.jobs.all(), {job.job_id for job in records}, "job_id"):
+        ledger.withdraw(known)
+        for job_id, submitted_at, left in known.values_list(*Job.KEY, "left_queue_at"):
+            if left is None:
+                ended.pop((job_id, submitted_at), None)
     tracked = cluster.accounts_for_gpus
-    rows = (
-        jobs.columns_of(cluster, replace(job, gpus=job.gpus or 0) if tracked else job)
-        | {"left_queue_at": job.ended_at, "wait_counted": True}
-        for job in ended.values()
-    )
-    sync.upsert(cluster, Job, rows, keeping=_KEPT if tracked else (*_KEPT, "gpus", "gpu_types"))
+    for batch in bulk.batches(ended.values()):
+        rows = [
+            jobs.columns_of(cluster, replace(job, gpus=job.gpus or 0) if tracked else job)
+            | {"left_queue_at": job.ended_at, "wait_counted": True}
+            for job in batch
+        ]
+        terms.note(batch)
+        sync.upsert(cluster, Job, rows, _KEPT if tracked else (*_KEPT, "gpus", "gpu_types"))
+
+
+def _gone_for(cluster: Cluster, span: timedelta) -> QuerySet[Job]:
+    moment = timezone.now() - span
+    return cluster.jobs.filter(over_at__lte=moment, left_queue_at__lte=moment)
+
+
+def book(cluster: Cluster) -> None:
+    """Only the jobs that are kept, and once accounting has had time to tell of them."""
+    unbooked = _gone_for(cluster, 2 * OVERLAP).filter(is_booked=False)
+    if not settings.HISTORY.everyone:
+        unbooked = unbooked.filter(user=cluster.login_user)
+    for pks in bulk.batches(list(unbooked.values_list("pk", flat=True)[:MAX_BOOKED]), 5000):
+        ledger.book(Job.objects.filter(pk__in=pks))
 
 
 def prune(cluster: Cluster) -> None:
-    now = timezone.now()
-    oldest = now - settings.HISTORY.retention
-    expired = Q(left_queue_at__lt=oldest)
+    oldest = timezone.now() - settings.HISTORY.retention
+    _delete(_gone_for(cluster, settings.HISTORY.retention))
     if not settings.HISTORY.everyone:
         live = cluster.jobs.filter(left_queue_at=None).exclude(array_job_id=None).values("family")
         of_others = ~Q(user=cluster.login_user) & ~Q(family__in=live)  # an array stays whole
-        expired |= Q(left_queue_at__lt=now - LATELY) & of_others
-    ids = list(cluster.jobs.filter(expired).values_list("pk", flat=True)[:MAX_DELETED])
-    for batch in sync.in_batches(Job.objects.only("pk"), ids):
-        batch.delete()
+        _delete(_gone_for(cluster, LATELY).filter(of_others))
+    ledger.forget_empty_lines(oldest.date())
     # A node that has been down for longer keeps its reason, and loses only this line.
     cluster.node_events.filter(at__lt=oldest).delete()
+
+
+def _delete(expired: QuerySet[Job]) -> None:
+    deleted = list(expired.only("cluster", *Term.Kind.values)[:MAX_DELETED])
+    for batch in bulk.in_batches(Job.objects.only("pk"), (job.pk for job in deleted)):
+        ledger.withdraw(batch)
+        batch.delete()
+    terms.forget_unused(deleted)

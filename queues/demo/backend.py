@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Container, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from queues.demo import accounts, admission, control, reports, simulation, site
@@ -13,6 +13,7 @@ from queues.demo.world import World
 from queues.slurm.backend import BackendError, Reading
 from queues.slurm.records import (
     NODE_VERBS,
+    AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
@@ -48,7 +49,7 @@ class DemoBackend:
     ) -> None:
         self._store = Store(state_dir.resolve(), seed, clock)
         self._home = self._store.directory / "home"
-        self._run_jobs = run_jobs
+        self._run_jobs, self._clock = run_jobs, clock
 
     def connect(self, *, interactive: bool = False) -> bool:
         return False
@@ -61,6 +62,9 @@ class DemoBackend:
 
     def take_calls(self) -> Sequence[CallRecord]:
         return ()
+
+    def clock(self) -> datetime:
+        return datetime.fromtimestamp(self._clock(), UTC)
 
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
         return [
@@ -111,13 +115,15 @@ class DemoBackend:
     def reservations(self) -> Reading[ReservationRecord]:
         return Reading(site.reservations(self._world()))
 
-    def jobs(self) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = ()) -> Reading[JobRecord]:
         world = self._world()
         oldest = world.now - simulation.FINISHED_SHOWN_S
         shown = (job for job in world.jobs if not job.ended_at or job.ended_at >= oldest)
         return Reading([reports.job_record(job, world.now) for job in shown])
 
-    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+    def placements(
+        self, jobs: Sequence[AllocationRecord]
+    ) -> Mapping[int, Sequence[PlacementRecord]]:
         wanted = {job.job_id for job in jobs}
         running = self._world().in_state("RUNNING")
         return {job.id: job.placements for job in running if job.id in wanted}

@@ -139,7 +139,7 @@ def other_resources(requested: str, given: str) -> list[tuple[str, int | None, i
     asked, got = tres.amounts(requested), tres.amounts(given)
     return [
         (name.removeprefix("gres/").replace("/", " ").capitalize(), asked.get(name), got.get(name))
-        for name in asked | got
+        for name in {**asked, **got}
         if "/" in name and name.partition(":")[0] != "gres/gpu"
     ]
 

@@ -1,6 +1,7 @@
 """The choices in the address of a map or a list of nodes."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from django import forms
 from django.http import QueryDict
@@ -8,7 +9,7 @@ from django.http import QueryDict
 from queues.capacity import Resource, Use
 from queues.filtering import Choice, Options, Text, node_matcher
 from queues.models import Job
-from queues.occupancy import NodeView
+from queues.occupancy import NodeView, Survey
 from queues.slurm.values import hostlist
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
@@ -26,11 +27,11 @@ class NodeFilter(Options):
     account = Text("Account")
     nodes = Text("Nodes", max_length=2000, example="Nodes: n[01-04] or n*")
 
-    def __init__(self, query: QueryDict, views: Sequence[NodeView]) -> None:
+    def __init__(self, query: QueryDict, survey: Survey) -> None:
         super().__init__(query)
-        self._views = views
-        self.offer("partition", sorted({name for view in views for name in view.node.partitions}))
-        self.offer("feature", sorted({name for view in views for name in view.node.features}))
+        self._survey = survey
+        self.offer("partition", survey.partitions)
+        self.offer("feature", survey.features)
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -42,11 +43,17 @@ class NodeFilter(Options):
     def is_narrowed(self) -> bool:
         return any(self.chosen(field) for field in NodeFilter.base_fields)
 
+    @cached_property
+    def _holder(self) -> tuple[str, str]:
+        return self.chosen("user").lower(), self.chosen("account").lower()
+
     def wants(self, job: Job) -> bool:
-        user, account = self.chosen("user").lower(), self.chosen("account").lower()
+        user, account = self._holder
         return user in ("", job.user.lower()) and account in ("", job.account.lower())
 
-    def matching(self, resource: Resource | None = None) -> list[NodeView]:
+    def matching(
+        self, views: Sequence[NodeView], resource: Resource | None = None
+    ) -> list[NodeView]:
         """A class matches by this resource, or without one by GPUs where a node has any."""
         partition, feature, names, state = map(
             self.chosen, ("partition", "feature", "nodes", "state")
@@ -55,8 +62,8 @@ class NodeFilter(Options):
         by_holder = self.chosen("user") or self.chosen("account")
         return [
             view
-            for view in self._views
-            if (not partition or partition in view.node.partitions)
+            for view in views
+            if (not partition or partition in view.partitions)
             and (not feature or feature in view.node.features)
             and (not names or is_named(view.node.name))
             and (not state or _is_in(view, state, resource))
@@ -71,8 +78,8 @@ def _is_in(view: NodeView, state: str, resource: Resource | None) -> bool:
         return view.is_out_of_service
     if state == view.vacancy.use and view.is_out_of_service:  # even while jobs fill it
         return True
-    shares = view.shares(resource or (Resource.GPU if view.cells else Resource.CPU))
-    return any(share.use == state for share in shares)
+    load = view.load(resource or (Resource.GPU if view.node.gpus else Resource.CPU))
+    return state in dict(load.counts)
 
 
 class MapOptions(NodeFilter):
@@ -95,7 +102,7 @@ class MapOptions(NodeFilter):
 
     @property
     def has_gpus(self) -> bool:
-        return any(view.cells for view in self._views)
+        return self._survey.has_gpus
 
     @property
     def resource(self) -> Resource:

@@ -1,12 +1,18 @@
-from typing import ClassVar
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
 
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
 from queues.backends import ClusterSettings
+from queues.memos import Memo
 from queues.models.fields import LicensesField, NamesField, SchedulingField
 from queues.slurm.records import SchedulingRecord
+
+Value = TypeVar("Value")
+
+_shared = Memo(256)
 
 
 class Cluster(models.Model):
@@ -15,6 +21,9 @@ class Cluster(models.Model):
     name = models.TextField(unique=True)
     watched_at = models.DateTimeField(null=True)  # when someone last needed it to be fresh
     refresh_asked_at = models.DateTimeField(null=True)
+    # Random numbers, drawn anew when anything is collected, and when nodes or jobs are.
+    revision = models.BigIntegerField(default=0)
+    live_revision = models.BigIntegerField(default=0)
 
     # From its ClusterRecord; blank until the first collection.
     version = models.TextField(blank=True)
@@ -44,6 +53,10 @@ class Cluster(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("map", args=[self.name])
+
+    def shared(self, name: object, read: Callable[[], Value]) -> Value:
+        """Collected rows, read once per revision for all viewers. Nothing may change them."""
+        return _shared((self.pk, self.revision, name), read) if self.revision else read()
 
     @property
     def enforces_limits(self) -> bool:
@@ -97,6 +110,8 @@ class Coverage(models.Model):
     since = models.DateTimeField()
     until = models.DateTimeField()
     window_s = models.IntegerField()  # how much to ask for at once
+    reread_from = models.DateTimeField(null=True)  # what was read after a gap is read once more,
+    reread_at = models.DateTimeField(null=True)  # when accounting has had time to catch up
 
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"
@@ -108,7 +123,7 @@ class Collected(models.Model):
     KEY: ClassVar[tuple[str, ...]] = ("name",)  # what identifies it within its cluster
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="%(class)ss")
-    digest = models.BigIntegerField(default=0)  # of the record, to see whether it has changed
+    digest = models.BigIntegerField(default=0)  # of the record; 0 has it read and stored again
 
     class Meta:
         abstract = True

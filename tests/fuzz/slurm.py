@@ -68,11 +68,11 @@ def _values(text):
 def _replies(text):
     """Those that no recording has."""
     for status in (0, 1):
-        receipt = must(sbatch.receipt, Reply(status, text, text))
+        receipt = must(sbatch.receipt, Reply(status, text.encode(), text))
         assert (receipt.job_id or 0) < 2**63
     assert all(user.uid < 2**63 for user in must(users.parse, text, ["ines"]))
     must(users.parse_groups, text)
-    if piece := files.parse(Reply(0, text, "")):
+    if piece := files.parse(Reply(0, text.encode(), ""), 4):
         assert 0 <= piece.start <= piece.size_bytes < 2**63
 
 
@@ -118,7 +118,7 @@ class _Lenient:
         try:
             return self._replay.run(command, **options)
         except KeyError:
-            return Reply(1, "", "not recorded")
+            return Reply(1, b"", "not recorded")
 
 
 def _assert_fits(record, model):

@@ -5,12 +5,13 @@ import random
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from queues.slurm.backend import BackendError, NoAccounting, Reading, Unreachable
 from queues.slurm.records import (
+    AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
@@ -56,7 +57,7 @@ from queues.slurm.text import (
     users,
 )
 from queues.slurm.transports import Reply, Transport
-from queues.slurm.transports.process import Interrupted
+from queues.slurm.transports.process import Interrupted, unless_killed
 
 # Up to this many new jobs are cheaper to read one by one than with all the others.
 FEW_JOBS = 3
@@ -110,6 +111,9 @@ class TextBackend:
     def describe(self) -> ClusterRecord:
         return config.parse(self._ask(config.COMMAND), self._ask(config.IDENTITY_COMMAND))
 
+    def clock(self) -> datetime:
+        return config.clock(self._ask(config.CLOCK_COMMAND))
+
     def unix_users(self, names: Sequence[str]) -> list[UnixUserRecord]:
         return users.parse(self._ask(users.command(names)), names)
 
@@ -134,25 +138,27 @@ class TextBackend:
     def reservations(self) -> Reading[ReservationRecord]:
         return reservations.parse(self._ask(reservations.COMMAND))
 
-    def jobs(self, *filters: str) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = (), *filters: str) -> Reading[JobRecord]:
         delimiter = layouts.new_delimiter()
-        return jobs.parse(self._ask([*jobs.command(delimiter), *filters]), delimiter)
+        return jobs.parse(self._output([*jobs.command(delimiter), *filters]), delimiter, known)
 
-    def placements(self, jobs: Sequence[JobRecord]) -> Mapping[int, Sequence[PlacementRecord]]:
+    def placements(
+        self, jobs: Sequence[AllocationRecord]
+    ) -> Mapping[int, Sequence[PlacementRecord]]:
         mark = layouts.new_delimiter()
         marked = placements.time_format(mark)
         found = {}
         if len(jobs) > FEW_JOBS:
-            found = placements.parse_all(self._ask(placements.command(), marked), mark, jobs)
+            found = placements.parse_all(self._output(placements.command(), marked), mark, jobs)
         doubtful = [job for job in jobs if job.job_id not in found]
         for job in random.sample(doubtful, min(len(doubtful), MAX_REREADS)):
             try:
-                text = self._ask(placements.command(job), marked)
+                output = self._output(placements.command(job), marked)
             except Unreachable:
                 raise
             except BackendError:  # it has just left the queue
                 continue
-            if placed := placements.parse_one(text, mark, job):
+            if placed := placements.parse_one(output, mark, job):
                 found[job.job_id] = placed
         return found
 
@@ -196,7 +202,9 @@ class TextBackend:
 
     def submit(self, submission: Submission) -> Receipt:
         try:
-            self._ask(["mkdir", "-p", "--", submission.directory])
+            made = unless_killed(self._run(["mkdir", "-p", "--", submission.directory]), "mkdir")
+            if made.status:
+                raise BackendError(_gist(made.stderr) or f"mkdir: exit status {made.status}")
             if submission.files:
                 self._stage(submission)
         except Interrupted as error:
@@ -214,7 +222,7 @@ class TextBackend:
         return sbatch.receipt(reply)
 
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
-        queued = self.jobs("--me", f"--name={name}")
+        queued = self.jobs((), "--me", f"--name={name}")
         if queued.unreadable:
             raise BackendError(f"Slurm's record of job {min(queued.unreadable)} made no sense.")
         if queued.records:
@@ -229,17 +237,18 @@ class TextBackend:
         self._ask(["scancel", f"--name={name}", str(job_id)])
 
     def act(self, verb: Verb, target: str, reason: str = "") -> str:
-        return actions.answer(self._run(actions.command(verb, target, reason)))
+        command = actions.command(verb, target, reason)
+        return actions.answer(unless_killed(self._run(command), command[0]))
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
         command = files.command(path, max_bytes, start, self._prefix)
-        return files.parse(self._transport.run(command, timeout_s=self._timeout_s))
+        return files.parse(self._transport.run(command, timeout_s=self._timeout_s), max_bytes)
 
     def _stage(self, submission: Submission) -> None:
         command = staging.command(submission.directory, self._prefix)
         packed = staging.packed(submission.files)
         reply = self._transport.run(command, timeout_s=self._timeout_s, stdin=packed)
-        if reply.status:
+        if unless_killed(reply, "tar").status:
             raise BackendError(f"The job's files could not be written: {_gist(reply.stderr)}")
 
     def _call(self, command: Sequence[str], **options: Any) -> Reply:
@@ -268,18 +277,21 @@ class TextBackend:
             variables={"SLURM_TIME_FORMAT": time_format, "SLURM_BITSTR_LEN": "0"},
         )
         # Some commands report a lost controller and still exit with 0.
-        if _NO_CONTROLLER.search(reply.stderr) and (reply.status or not reply.stdout):
+        if _NO_CONTROLLER.search(reply.stderr) and (reply.status or not reply.output):
             raise Unreachable(f"Slurm's controller does not answer: {_gist(reply.stderr)}")
         return reply
 
-    def _ask(
+    def _ask(self, command: Sequence[str], timeout_s: float | None = None) -> str:
+        return self._output(command, timeout_s=timeout_s).decode(errors="replace")
+
+    def _output(
         self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
-    ) -> str:
+    ) -> bytes:
         reply = self._run(command, time_format, timeout_s)
         if reply.status:
             said = _gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
             raise BackendError(said if said.startswith(command[0]) else f"{command[0]}: {said}")
-        return reply.stdout
+        return reply.output
 
     def _ask_accounting(self, command: Sequence[str]) -> str:
         try:

@@ -26,7 +26,7 @@ def command(path: str, max_bytes: int, start: int | None, prefix: Sequence[str])
     return ["sh", "-c", _SCRIPT, "sh", *arguments, *prefix]
 
 
-def parse(reply: Reply) -> FilePiece | None:
+def parse(reply: Reply, max_bytes: int) -> FilePiece | None:
     said = reply.stderr.strip()
     if reply.status and said.endswith(("No such file or directory", "Not a directory")):
         return None
@@ -37,6 +37,6 @@ def parse(reply: Reply) -> FilePiece | None:
     if not found or int(found[2]) > int(found[1]):
         raise BackendError(f"The file's size was given as {head[:40]!r}.")
     size, start = map(int, found.groups())
-    if said and size and not text:  # the pipe hides the status of tail
-        raise BackendError(said[-300:])
+    if len(text.encode()) < min(max_bytes, size - start):  # the pipe hides the status of tail
+        raise BackendError(said[-300:] or "Reading it was cut short.")
     return FilePiece(text=text, start=start, size_bytes=size)

@@ -93,10 +93,10 @@ def test_a_half_life_without_end_is_unknown():
 
 
 def test_endless_digits_are_no_number():
-    assert licenses.parse(f"LicenseName=a Total={ENDLESS} Free=1") == []
+    assert licenses.parse(f"LicenseName=a Total={ENDLESS} Free=1\n") == []
     assert users.parse(f"ines:x:{ENDLESS}:1::/home:/bin/sh:ml", ["ines"]) == []
     assert dependencies.parse(f"after:1+{ENDLESS}")[0].job_id is None
-    assert sbatch.receipt(Reply(0, f"12\n{ENDLESS}\n", "")).job_id == 12
+    assert sbatch.receipt(Reply(0, f"12\n{ENDLESS}\n".encode(), "")).job_id == 12
     assert "Server threads" in dict(
         changed("sdiag", r"count: +\d+", f"count: {ENDLESS}").diagnostics().figures
     )
@@ -105,4 +105,4 @@ def test_endless_digits_are_no_number():
 @pytest.mark.parametrize("head", ["Welcome", "4 9"])
 def test_a_file_without_a_sound_size_is_a_failure_of_the_cluster(head):
     with pytest.raises(BackendError, match=f"size was given as '{head}'"):
-        files.parse(Reply(0, f"{head}\n", ""))
+        files.parse(Reply(0, f"{head}\n".encode(), ""), 100)
