@@ -3,6 +3,7 @@
 Only `stat` and `tail` touch the file, so they are all that a sudo rule has to allow.
 """
 
+import re
 from collections.abc import Sequence
 
 from queues.slurm.backend import BackendError
@@ -32,7 +33,10 @@ def parse(reply: Reply, max_bytes: int) -> FilePiece | None:
     if reply.status:
         raise BackendError(said[-300:] or f"exit status {reply.status}")
     head, _, text = reply.stdout.partition("\n")
-    size, start = map(int, head.split())
+    found = re.fullmatch("([0-9]{1,18}) ([0-9]{1,18})", head)
+    if not found or int(found[2]) > int(found[1]):
+        raise BackendError(f"The file's size was given as {head[:40]!r}.")
+    size, start = map(int, found.groups())
     if len(text.encode()) < min(max_bytes, size - start):  # the pipe hides the status of tail
         raise BackendError(said[-300:] or "Reading it was cut short.")
     return FilePiece(text=text, start=start, size_bytes=size)
