@@ -4,9 +4,11 @@ import gzip
 import http.client
 import statistics
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
+from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
@@ -37,7 +39,22 @@ def start_afresh():
     cycle.collect(cluster)
     errors = list(cluster.sources.exclude(error="").values_list("name", "error"))
     assert not errors, errors
+    warm()
     return cluster
+
+
+def warm():
+    """As on a server that has the memory for its database, and has been up for a while."""
+    if connection.vendor == "sqlite":
+        with Path(connection.settings_dict["NAME"]).open("rb") as file:
+            while file.read(1 << 24):
+                pass
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM ANALYZE")
+        cursor.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+        ours = "relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"
+        cursor.execute(f"SELECT pg_prewarm(oid, 'read') FROM pg_class WHERE {ours}")
 
 
 def log_in(cluster, name, role="user"):

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from queues.slurm.backend import Reading
 from queues.slurm.records import JobRecord
 from queues.slurm.text import layouts, shapes
-from queues.slurm.values import gres, job_ids, numbers, present, states, tres
+from queues.slurm.values import gres, hostlist, job_ids, numbers, present, states, tres
 
 COLUMNS = (
     # The first two are no part of a row's digest. Time used is kept only once it stands still.
@@ -59,7 +59,7 @@ def parse(output: bytes, delimiter: str, known: Container[int] = ()) -> Reading[
     for line in layouts.packed_rows(output, delimiter, len(COLUMNS)):
         priority, _, lasting = line.split(b"\0", 2)
         digest = int.from_bytes(blake2b(lasting, digest_size=8).digest(), signed=True)
-        if digest in known and priority.isdigit():
+        if digest in known and priority.isdigit() and len(priority) < 16:
             unchanged[digest] = int(priority)
             continue
         row = dict(zip(COLUMNS, line.decode(errors="replace").split("\0"), strict=True))
@@ -73,7 +73,7 @@ def parse(output: bytes, delimiter: str, known: Container[int] = ()) -> Reading[
 
 def _job(row: Mapping[str, str]) -> JobRecord:
     printed_id = job_ids.parse(row["JobArrayID"])
-    state, nodelist = row["State"], present(row["NodeList"])
+    state, nodelist = row["State"], hostlist.checked(row["NodeList"])
     waiting, ended = state in states.WAITING, state in states.ENDED
     submitted_at = numbers.timestamp(row["SubmitTime"])
     if submitted_at is None:
@@ -86,7 +86,7 @@ def _job(row: Mapping[str, str]) -> JobRecord:
     totals = tres.parse(row["tres-alloc"])
     gpus, gpu_types = _gpus(row, totals)
     return JobRecord(
-        job_id=int(row["JobID"]),
+        job_id=numbers.whole(row["JobID"]),
         display_id=row["JobArrayID"],
         array_job_id=printed_id.job_id if printed_id.is_array else None,
         task_count=printed_id.task_count,
@@ -98,8 +98,8 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         qos=present(row["QOS"]),
         state=state,
         reason="" if row["Reason"] == "None" else row["Reason"],
-        priority=int(row["PriorityLong"]),
-        nice=int(row["Nice"]),
+        priority=numbers.whole(row["PriorityLong"]),
+        nice=numbers.whole(row["Nice"]),
         submitted_at=submitted_at,
         eligible_at=numbers.timestamp(row["EligibleTime"]),
         expected_start_at=start if waiting else None,
@@ -107,10 +107,10 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         ends_by=end if state in states.HOLDING else None,
         ended_at=end if ended else None,
         ran_s=None if ran_s is None else int(ran_s),
-        restarts=int(row["RestartCnt"]),
+        restarts=numbers.small(row["RestartCnt"]),
         time_limit_s=numbers.duration_s(row["TimeLimit"]),
-        node_count=int(row["NumNodes"]),
-        cpus=totals.cpus or int(row["NumCPUs"]),
+        node_count=numbers.whole(row["NumNodes"]),
+        cpus=totals.cpus or numbers.whole(row["NumCPUs"]),
         memory_mib=totals.memory_mib,
         gpus=gpus,
         gpu_types=gpu_types,
@@ -125,7 +125,7 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         error_path=present(row["StdErr"]),
         licenses=present(row["Licenses"]),
         shape=shapes.parse(row) if waiting else None,
-        planned_nodes=present(row["SchedNodes"]) if waiting else "",
+        planned_nodes=hostlist.checked(row["SchedNodes"]) if waiting else "",
     )
 
 
@@ -144,4 +144,4 @@ def _gpus(row: Mapping[str, str], totals: tres.Tres) -> tuple[int, tuple[str, ..
             wanted = [item for item in gres.parse(row[column]) if item.name == "gpu"]
             count = max(count, gres.gpu_count(wanted) * (int(times) if times.isdigit() else 1))
             types |= {item.type: None for item in wanted if item.type}
-    return count if totals.gpus is None else totals.gpus, tuple(types)
+    return numbers.whole(count) if totals.gpus is None else totals.gpus, tuple(types)

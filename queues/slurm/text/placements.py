@@ -112,7 +112,7 @@ def _placements(nodes: str, cpu_ids: str, memory: str, used: str) -> list[Placem
         PlacementRecord(
             node=node,
             cpus=sum(map(len, numbers.index_ranges(cpu_ids))),
-            memory_mib=int(memory),
+            memory_mib=numbers.whole(memory),
             gpu_indices=gres.gpu_indices(items),
             shared_gpu_indices=tuple(sorted(shared)),
         )

@@ -35,10 +35,11 @@ def _parse(values: tuple[str, ...]) -> ShapeRecord | None:
 
 
 def _shape(row: Mapping[str, str]) -> ShapeRecord:
-    nodes, tasks, per_node = int(row["NumNodes"]), _count(row["NumTasks"]), _count(row["ntpernode"])
+    nodes = numbers.whole(row["NumNodes"])
+    tasks, per_node = _count(row["NumTasks"]), _count(row["ntpernode"])
     gpus = _gpus(row)
     for column in ("ReqNodes", "ExcNodes"):
-        hostlist.expand(present(row[column]))  # or whoever reads the shape would fail on it
+        hostlist.checked(row[column])  # or whoever reads the shape would fail on it
     # Slurm prints its own estimate as the least and the most nodes, where none were asked for.
     may_spread = gpus.get("gpus_per") == "job" or ((tasks or 0) > nodes and not per_node)
     return ShapeRecord(
@@ -65,7 +66,7 @@ def _is_exclusive(row: Mapping[str, str]) -> bool:
 
 
 def _count(text: str) -> int | None:
-    return int(text) or None if text.isdecimal() else None
+    return numbers.whole(text) or None if text.isdecimal() else None
 
 
 def _gpus(row: Mapping[str, str]) -> dict[str, Any]:

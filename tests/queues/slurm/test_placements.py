@@ -58,3 +58,7 @@ def test_threads_are_not_counted_where_slurm_counts_cores(jobs):
     assert (
         placements.parse_one(record(jobs[0], 0, cpu_ids="0-7").encode(), MARK, jobs[0])[0].cpus == 4
     )
+
+
+def test_memory_that_cannot_be_stored_is_left_out(jobs):
+    assert gpus_of(record(jobs[0], 0).replace("Mem=100", f"Mem={2**63}"), jobs) == {}

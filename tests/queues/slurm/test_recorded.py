@@ -10,6 +10,7 @@ from queues.collector import cycle
 from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import UNLIMITED, LimitRecord
 from queues.slurm.text.backend import TextBackend
+from queues.slurm.text.jobs import COLUMNS
 from queues.slurm.transports import Reply
 from queues.slurm.values import hostlist, states
 from tests.support import oracle
@@ -139,6 +140,27 @@ def test_one_unreadable_record_costs_only_itself(backend, replay):
     reading = backend.nodes()
     assert list(reading.unreadable) == ["cpu03"]
     assert len(reading.records) == 10
+
+
+@pytest.mark.parametrize("key", ["CPUAlloc", "CPUEfctv", "RealMemory", "AllocMem"])
+def test_a_nodes_number_that_has_wrapped_costs_only_its_record(backend, replay, key):
+    replay.edit("show nodes", f"{key}=", f"{key}={2**64 - 2} Was=")
+    assert len(backend.nodes().unreadable) == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        *((column, str(2**64 - 2)) for column in ("JobID", "PriorityLong", "Nice", "NumNodes")),
+        ("RestartCnt", str(2**32 - 2)),
+        ("NodeList", "n[2-"),
+    ],
+)
+def test_a_jobs_value_that_cannot_be_stored_costs_only_its_record(backend, replay, column, value):
+    fields = next(text for key, text in replay.answers.items() if "squeue" in key).split(MARK)
+    at = COLUMNS.index(column)
+    replay.edit("squeue", MARK.join(fields[: at + 1]), MARK.join([*fields[:at], value]))
+    assert len(backend.jobs().unreadable) == 1
 
 
 def test_a_queue_cut_short_is_an_error(backend, replay):
