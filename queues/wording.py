@@ -1,7 +1,7 @@
 """Times, states and GPU models in the words that every page uses."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 
 from django.utils import timezone
 
@@ -25,8 +25,11 @@ def clock(moment: datetime | None) -> str:
     if moment is None:
         return "unknown"
     zone = timezone.get_current_timezone()
-    local = moment.astimezone(zone)
-    days = (local.date() - timezone.now().astimezone(zone).date()).days
+    return clock_on(timezone.now().astimezone(zone).date(), moment.astimezone(zone))
+
+
+def clock_on(today: date, local: datetime) -> str:
+    days = (local.date() - today).days
     if days == 0:
         return f"{local:%H:%M}"
     if days == -1:

@@ -1,6 +1,7 @@
 """One cluster as one person may see it, read once for many questions."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, cached_property
@@ -17,9 +18,10 @@ from queues.answers.floor import Block, Floor, Room, Slot
 from queues.answers.line import COMPETING, Line
 from queues.census import Census
 from queues.memos import Memo
-from queues.models import Job, Partition, Reservation
+from queues.models import Association, Job, Partition, Reservation
 from queues.slurm.values import states
 
+_FEW_MEMBERS = 60
 _TURNS = 64  # of a repeating reservation
 
 
@@ -170,12 +172,26 @@ class Scene:
         waiting = jobs.filter(state__in=states.WAITING) if with_waiting else ()
         return [*(running[pk] for pk in pks if pk in running), *waiting]
 
+    def _associations(self, user: str) -> list[Association]:
+        """The first few are read alone, and then everyone's at once."""
+        visible = visibility.visible_associations(self.access)
+        ordered = visible.order_by("-is_default", "account", "partition")
+        if self.member.cache_info().currsize < _FEW_MEMBERS:
+            return list(ordered.filter(user=user))
+        return self.memo(Association, lambda: _by_user(ordered)).get(user, [])
+
     def _member(self, user: str) -> Member:
         me = self.access.identity
         if user == me.user:
             return self.viewer
         groups = tuple(name for name, users in self.cluster.group_members.items() if user in users)
-        theirs = visibility.visible_associations(self.access).filter(user=user)
-        own = list(theirs.order_by("-is_default", "account", "partition"))
+        own = self._associations(user)
         access = self.access.of_another(replace(me, user=user, groups=groups), own)
         return Member(access, self.viewer.limits.of_another(access), bool(own))
+
+
+def _by_user(associations: Iterable[Association]) -> dict[str, list[Association]]:
+    found: dict[str, list[Association]] = {}
+    for one in associations:
+        found.setdefault(one.user, []).append(one)
+    return found

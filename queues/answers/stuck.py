@@ -1,6 +1,8 @@
 """Marks the waiting jobs that cannot start as things stand, so that lists need not work it out."""
 
+import time
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from django.conf import settings
 
@@ -8,36 +10,30 @@ from queues import bulk, census
 from queues.access import Access
 from queues.answers import why
 from queues.answers.answer import Kind
+from queues.answers.cases import request_of
 from queues.answers.scene import Scene
-from queues.digests import digest
 from queues.identities import of_the_collector, private_kinds
 from queues.models import Cluster, Job
 from queues.slurm.values import dependencies
 
-_OWN = ("pk", "job_id", "display_id", "dependency", "stuck_on")
-# All else that a bar depends on.
-_LIKE = (
-    *("user", "account", "partition", "qos", "reservation", "state", "reason", "planned_nodes"),
-    *("shape", "time_limit_s", "licenses", "node_count", "cpus", "gpus", "gpu_types", "memory_mib"),
-)
+BUDGET_S = 2  # a longer queue is judged over several collections, its new jobs first
+
+# For each cluster, by the digest of a job: when it was judged, and what bars the job itself.
+_judged: defaultdict[int, dict[int, tuple[float, str]]] = defaultdict(dict)
 
 
 def changes(cluster: Cluster) -> dict[str, list[int]]:
     """By their new mark, the rows whose mark has to change."""
-    access = Access(cluster, of_the_collector(cluster))
-    scene = Scene(access, census.of_nodes(cluster.nodes.all()))  # running jobs bar nothing
-    # Every viewer of a job sees its mark.
-    hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(cluster)
-    secret = (Kind.SHAPE, Kind.OUTAGE) if hides_nodes else ()
-    known: dict[object, str] = {}
-    marks, old, awaiting = {}, {}, {}
-    ids: dict[str, int] = {}
-    rows = cluster.jobs.filter(Job.WAITING).values_list(*_OWN, *_LIKE)
-    for pk, job_id, display_id, dependency, old[pk], *like in rows.iterator(2000):
-        if (key := digest(like)) not in known:
-            job = Job(pk=pk, cluster=cluster, **dict(zip(_LIKE, like, strict=True)))
-            known[key] = next((str(k) for k in _bars(scene, job) if k not in secret), "")
-        marks[pk] = known[key]
+    fields = ("pk", "digest", "job_id", "display_id", "dependency", "stuck_on")
+    rows = list(cluster.jobs.filter(Job.WAITING).values_list(*fields))
+    known = _judged[cluster.pk]
+    known = _judged[cluster.pk] = {row[1]: known[row[1]] for row in rows if row[1] in known}
+    in_turn = sorted(rows, key=lambda row: known.get(row[1], (0, ""))[0])
+    known.update(_judge(cluster, (row[0] for row in in_turn)))
+
+    marks, ids, awaiting = {}, {}, {}
+    for pk, digest, job_id, display_id, dependency, old in rows:
+        marks[pk] = known.get(digest, (0, old))[1]
         ids[str(job_id)] = ids[display_id] = pk
         if dependency:
             awaiting[job_id] = dependency
@@ -49,10 +45,29 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
         if all(is_dead) if dependencies.one_is_enough(awaiting[job_id]) else any(is_dead):
             marks[ids[str(job_id)]] = Kind.DEPENDENCY
     changed = defaultdict(list)
-    for pk, mark in marks.items():
-        if mark != old[pk]:
-            changed[mark].append(pk)
+    for pk, *_, old in rows:
+        if marks[pk] != old:
+            changed[marks[pk]].append(pk)
     return changed
+
+
+def _judge(cluster: Cluster, pks: Iterable[int]) -> Iterator[tuple[int, tuple[float, str]]]:
+    access = Access(cluster, of_the_collector(cluster))
+    scene = Scene(access, census.of_nodes(cluster.nodes.all()))  # running jobs bar nothing
+    # Every viewer of a job sees its mark.
+    hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(cluster)
+    secret = (Kind.SHAPE, Kind.OUTAGE) if hides_nodes else ()
+    alike: dict[object, str] = {}
+    deadline = 0.0
+    for jobs in bulk.in_batches(cluster.jobs.all(), pks):
+        for job in jobs:
+            like = job.user, job.reason, bool(job.planned_nodes), request_of(job, job.partition)
+            if like not in alike:
+                alike[like] = next((str(k) for k in _bars(scene, job) if k not in secret), "")
+            yield job.digest, (time.monotonic(), alike[like])
+        deadline = deadline or time.monotonic() + BUDGET_S
+        if time.monotonic() >= deadline:
+            return
 
 
 def _bars(scene: Scene, job: Job) -> list[Kind]:

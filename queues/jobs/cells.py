@@ -1,6 +1,6 @@
 """The cells of a job list as HTML, without a template, since a page has hundreds of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from html import escape
 
@@ -14,9 +14,31 @@ from queues.models import Job
 from queues.templatetags.formats import duration, literal, model_names, size, state_tone, when
 
 
-def draw(row: Row, columns: Iterable[Column], array_link: Callable[[Job], str]) -> SafeString:
-    cells = _CELLS | {"id": partial(_id, array_link=array_link)}
-    return SafeString("".join(f'<td class="{c.style}">{cells[c.key](row)}</td>' for c in columns))
+def table_rows(
+    rows: Iterable[Row],
+    columns: Sequence[Column],
+    selectable: Collection[int],
+    array_link: Callable[[Job], str],
+) -> SafeString:
+    cells, found = _CELLS | {"id": partial(_id, array_link=array_link)}, []
+    for row in rows:
+        name = f"array-{row.job.family}" if row.tasks else f"job-{row.job.pk}"
+        found.append(
+            f'<tr id="{name}" class="continues">' if row.continues else f'<tr id="{name}">'
+        )
+        if selectable:
+            found.append(f'<td class="pick">{_box(row) if row.job.pk in selectable else ""}</td>')
+        found += (f'<td class="{one.style}">{cells[one.key](row)}</td>' for one in columns)
+        found.append("</tr>")
+    return SafeString("\n".join(found))
+
+
+def _box(row: Row) -> str:
+    kind, shown = ("array", row.job.array_job_id) if row.tasks else ("job", row.job.display_id)
+    return (
+        f'<input type="checkbox" form="selection" name="{kind}" value="{row.job.pk}" '
+        f'aria-label="Select {kind} {escape(str(shown))}">'
+    )
 
 
 def state(job: Job) -> SafeString:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
@@ -122,7 +122,6 @@ class JobOptions(Options):
             "array": lambda number: Q(array_job_id=number),
             "reservation": in_reservation,
             "partition": terms.in_partition,
-            "node": on_node,
             "state": _in_state,
         }
         for name, select in selectors.items():
@@ -137,8 +136,11 @@ class JobOptions(Options):
         since, named = self.chosen("since"), states_named(self.chosen("state"))
         span = since and timedelta(seconds=quantities.read_duration_s(since))
         ended = Q(over_at__gte=timezone.now() - span) if span else Q(over_at__isnull=False)
+        active = Job.ACTIVE
+        if node := self.chosen("node"):
+            active, ended = Q(pk__in=lately_on(node, ended=0)), ended & _on_node(node)
         return Selection(
-            jobs.none() if named and Job.OVER.issuperset(named) else jobs.filter(Job.ACTIVE),
+            jobs.none() if named and Job.OVER.issuperset(named) else jobs.filter(active),
             jobs.none() if named and Job.OVER.isdisjoint(named) else jobs.filter(ended),
         )
 
@@ -159,7 +161,15 @@ def in_reservation(name: str) -> Q:
     return Q(reservation=name, reservation__gt="")
 
 
-def on_node(name: str) -> Q:
+def lately_on(node: str, ended: int, among: QuerySet[Job] | None = None) -> list[int]:
+    """The rows of the jobs that are on it, and of the last few that ended there."""
+    theirs = (Job.objects if among is None else among).filter(_on_node(node))
+    ends = theirs.order_by(F("over_at").desc(nulls_first=True)).values_list("pk", "phase")
+    active = [pk for pk, phase in ends if phase != Phase.OVER]
+    return [pk for pk, _ in ends][: len(active) + ended]
+
+
+def _on_node(name: str) -> Q:
     """A job on several nodes is known to each only if we saw it run."""
     alone = Job.objects.filter(nodelist=name, node_count=1).values("pk")
     return Q(pk__in=alone.union(Placement.objects.filter(node=name).order_by().values("job")))

@@ -3,7 +3,8 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime, tzinfo
+from functools import lru_cache
 
 from django import template
 from django.utils import timezone
@@ -69,10 +70,16 @@ def until(moment: datetime) -> str:
 def when(moment: datetime | None) -> str:
     if moment is None:
         return "unknown"
-    local = timezone.localtime(moment)
-    exact = f"{local:%A} {local.day} {local:%B %Y, %H:%M:%S %Z}"
-    shown = wording.clock(local)
-    return mark_safe(f'<time datetime="{local.isoformat()}" title="{exact}">{shown}</time>')
+    zone = timezone.get_current_timezone()
+    return _time(moment, zone, timezone.now().astimezone(zone).date())
+
+
+@lru_cache(maxsize=8192)
+def _time(moment: datetime, zone: tzinfo, today: date) -> SafeString:
+    local = moment.astimezone(zone)
+    exact = local.strftime(f"%A {local.day} %B %Y, %H:%M:%S %Z")
+    shown = wording.clock_on(today, local)
+    return SafeString(f'<time datetime="{local.isoformat()}" title="{exact}">{shown}</time>')
 
 
 @register.filter

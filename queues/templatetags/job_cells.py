@@ -14,7 +14,7 @@ register.filter(cells.task_states)
 
 
 @register.simple_tag(takes_context=True)
-def job_cells(context: template.RequestContext, row: Row) -> SafeString:
+def job_rows(context: template.RequestContext, rows: list[Row]) -> SafeString:
     def array_link(job: Job) -> str:
         if not context.get("options"):  # the list is on another page
             return f"{context['all_jobs_url']}&array={job.array_job_id}"
@@ -23,4 +23,4 @@ def job_cells(context: template.RequestContext, row: Row) -> SafeString:
         query["cluster"], query["array"] = job.cluster.name, str(job.array_job_id)
         return f"?{query.urlencode()}"
 
-    return cells.draw(row, context["columns"], array_link)
+    return cells.table_rows(rows, context["columns"], context.get("selectable", ()), array_link)

@@ -3,10 +3,9 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from queues import occupancy, summaries, visibility
-from queues.access import Access
 from queues.capacity import Resource
 from queues.freshness import freshness
-from queues.jobs.options import on_node
+from queues.jobs.options import lately_on
 from queues.maps import speeds
 from queues.maps.drawing import Painter
 from queues.maps.options import NodeFilter
@@ -39,6 +38,7 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
     cluster = access.cluster
     node = named(visibility.visible_nodes(access), node_name)
     (view,) = occupancy.survey(access, [node.name])
+    lately = lately_on(node.name, _ENDED_JOBS, visibility.jobs_on(access))
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),
@@ -63,14 +63,6 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "results": speeds.visible_results(person(request), access).filter(node=node.name)[
             :_RESULTS
         ],
-        **job_table(request, cluster, _lately_on(node.name, access), node=node.name),
+        **job_table(request, cluster, Q(pk__in=lately), node=node.name),
     }
     return render_page(request, "queues/node.html", context)
-
-
-def _lately_on(name: str, access: Access) -> Q:
-    """A node has had hundreds of jobs, and the page asks about them three times."""
-    theirs = visibility.jobs_on(access).filter(on_node(name))
-    ends = theirs.order_by("-over_at").values_list("pk", "over_at")
-    ended = [pk for pk, over_at in ends if over_at]
-    return Q(pk__in=[*(pk for pk, over_at in ends if not over_at), *ended[:_ENDED_JOBS]])

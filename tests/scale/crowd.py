@@ -63,6 +63,7 @@ def measure(count, seconds):
     pages = [
         (getattr(asking, k)(), site.log_in(cluster, u)) for k, u in zip(kinds, users, strict=True)
     ]
+    del asking, vars(cluster.settings)["backend"]  # the collector makes its own
     with whole_instance("--web-processes=2") as port:
         up_at = timezone.now()
         eventually(lambda: cluster.sources.filter(name="jobs", read_at__gt=up_at).exists(), 120)

@@ -181,3 +181,15 @@ def test_waiting_for_a_running_task_of_a_stuck_array_is_fine(why, waiting, slurm
     assert [why(job)["will_start"] for job in (one, whole)] == [True, False]
     assert visit("/jobs/?state=stuck").column("Job")[0] == str(whole.job_id)
     assert str(one.job_id) not in visit("/jobs/?state=stuck").column("Job")
+
+
+def test_a_long_queue_is_judged_over_several_collections(slurm, cluster, collect, monkeypatch):
+    monkeypatch.setattr("queues.answers.stuck.BUDGET_S", 0)
+    slurm.add_node("n1")
+    for _ in range(510):
+        slurm.add_job(cpus=999, name="too large")
+    stuck = []
+    for _ in range(2):
+        collect()
+        stuck.append(cluster.jobs.exclude(stuck_on="").count())
+    assert stuck == [500, 510]

@@ -53,7 +53,9 @@ def test_rows_whose_digest_was_cleared_are_stored_again(cluster):
 
 def test_a_controller_that_limits_calls_is_not_asked_job_by_job(replay, monkeypatch):
     monkeypatch.setattr("queues.slurm.text.backend.BY_ID_SHARE", 1)
-    replay.edit("scontrol show config", "SlurmctldParameters     = ", "SlurmctldParameters     = rl_enable,")
+    replay.edit(
+        "scontrol show config", "SlurmctldParameters     = ", "SlurmctldParameters     = rl_enable,"
+    )
     backend = TextBackend(replay)
     running = [job for job in backend.jobs().records if job.state == "RUNNING"]
     assert len(backend.placements(running)) == len(running)
