@@ -14,7 +14,7 @@ from django.conf import settings
 
 from queues.allocations import budgets
 from queues.answers import stuck
-from queues.collector import extras, history, jobs, node_events, samples, sync
+from queues.collector import extras, history, jobs, losses, node_events, samples, sync
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
 from queues.slurm.records import DiagnosticsRecord
@@ -97,11 +97,13 @@ def _mirrored(cluster: Cluster, readings: dict[type[Collected], Reading[Any]]) -
 
 
 def _partitions(cluster: Cluster, backend: Backend) -> Update:
-    return _mirrored(cluster, {Partition: backend.partitions()})
+    reading = losses.read_named(cluster.partitions.all(), backend.partitions)
+    return _mirrored(cluster, {Partition: reading})
 
 
 def _reservations(cluster: Cluster, backend: Backend) -> Update:
-    return _mirrored(cluster, {Reservation: backend.reservations()})
+    reading = losses.read_named(cluster.reservations.all(), backend.reservations)
+    return _mirrored(cluster, {Reservation: reading})
 
 
 def _switches(cluster: Cluster, backend: Backend) -> Update:
@@ -109,7 +111,7 @@ def _switches(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _nodes(cluster: Cluster, backend: Backend) -> Update:
-    reading = backend.nodes()
+    reading = losses.read_named(cluster.nodes.all(), backend.nodes)
     return Update(
         [
             partial(node_events.note, cluster, reading.records),
@@ -147,7 +149,7 @@ def _allocations(cluster: Cluster, backend: Backend) -> Update:
 
 def _jobs(cluster: Cluster, backend: Backend) -> Update:
     before = jobs.stored(cluster)
-    reading = backend.jobs(before)
+    reading = losses.read_jobs(backend, before)
     return Update([partial(jobs.store, cluster, before, reading)], _warning(reading))
 
 

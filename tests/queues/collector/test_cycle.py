@@ -163,3 +163,23 @@ def test_a_worker_that_lost_its_turn_writes_nothing(cluster, slurm, collect):
     slurm.nodes = lambda: Lease.objects.all().delete() and read_nodes()
     assert not collect()
     assert not cluster.nodes.exists()
+
+
+@pytest.mark.parametrize("kind", ["nodes", "jobs", "partitions"])
+def test_a_list_that_ends_early_but_looks_whole_loses_nothing(cluster, slurm, collect, show, kind):
+    for name in ("one", "two"):
+        slurm.add_node(name)
+        slurm.add_job(on=name)
+        slurm.add_partition(name)
+    collect()
+    before, whole = show(kind), getattr(slurm, kind)
+
+    lengths = iter([1, None])
+
+    def cut_once(*known):
+        return replace(reading := whole(*known), records=reading.records[: next(lengths)])
+
+    setattr(slurm, kind, cut_once)
+    collect()
+    assert show(kind) == before
+    assert not freshness(cluster, [kind]).is_stale
