@@ -216,7 +216,7 @@ def _every_tick(task: str, queue: str, *arguments: str) -> dict[str, Any]:
     return {"task": task, "args": arguments, "schedule": TICK_S, "options": options}
 
 
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # it has nothing worth a file
+CELERY_BEAT_SCHEDULER = "portal.beat:Ticker"
 CELERY_BEAT_SCHEDULE = {
     "tend errands": _every_tick("queues.tasks.tend_errands", "actions"),
     "follow runs": _every_tick("launcher.tasks.follow_runs", "actions"),

@@ -25,7 +25,7 @@ def for_roles(
         threads = len(clusters) * slots.PER_CLUSTER + 2
         children.append(_worker("action worker", queue_name("actions", name), threads))
     if roles.scheduler:
-        beat = [*_CELERY, "beat", "--loglevel=WARNING", "--max-interval=5"]
+        beat = [*_CELERY, "beat", "--loglevel=WARNING"]
         children.append(Child("scheduler", beat))
     return children
 

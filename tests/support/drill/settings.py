@@ -8,7 +8,7 @@ import time_machine
 from django.apps import AppConfig
 
 from portal.settings import *  # noqa: F403
-from portal.settings import CELERY_BEAT_SCHEDULE, INSTALLED_APPS
+from portal.settings import INSTALLED_APPS
 
 time_machine.travel(time.time() + int(os.environ["DRILL_CLOCK_AHEAD_S"])).start()
 
@@ -34,5 +34,3 @@ class Hurry(AppConfig):
 if os.environ.get("DRILL_HURRIED"):
     INSTALLED_APPS.append(f"{__name__}.Hurry")
     TICK_S = 2
-    for entry in CELERY_BEAT_SCHEDULE.values():
-        entry["schedule"] = TICK_S
