@@ -11,6 +11,7 @@ from queues.answers import reasons
 from queues.jobs.columns import Column
 from queues.jobs.listing import Row, Tasks
 from queues.models import Job
+from queues.slurm.records import StepRecord
 from queues.templatetags.formats import duration, literal, model_names, size, state_tone, when
 
 
@@ -19,8 +20,8 @@ def draw(row: Row, columns: Iterable[Column], array_link: Callable[[Job], str]) 
     return SafeString("".join(f'<td class="{c.style}">{cells[c.key](row)}</td>' for c in columns))
 
 
-def state(job: Job) -> SafeString:
-    if job.is_stuck:
+def state(job: Job | StepRecord) -> SafeString:
+    if isinstance(job, Job) and job.is_stuck:
         return _span("state bad", "Cannot start")
     return _span(f"state {state_tone(job.state)}", wording.state_name(job.state))
 
