@@ -40,7 +40,7 @@ def test_a_sweep_comes_through_every_fault(rig):
     faults = Faults(rig, chance)
     lasting = [lab.submit("alice", *more) for more in ([], [], [], ["--hold"], ["--hold"])]
     rig.start()
-    began = time.monotonic()
+    began, others = time.monotonic(), []
 
     def say(text):
         print(f"{time.monotonic() - began:5.0f} s  {text}", flush=True)
@@ -51,13 +51,14 @@ def test_a_sweep_comes_through_every_fault(rig):
             if len(witness.runs("planned")) < 4:  # so that every fault meets a sweep
                 rig.sweep(12)
             # Not ours, and gone from the queue before long: only accounting may tell of it.
-            lab.submit("alice", body=f"exit {chance.randrange(2)}")
+            others.append(lab.submit("alice", body=f"exit {chance.randrange(2)}"))
             time.sleep(chance.uniform(0, 1 if plan.hurried else 10))
             say(f"{name}, with {len(witness.open_runs())} runs to go")
             fault()
         say("the last fault is over")
         settle(witness.open_runs, 240 if plan.hurried else 1200)
         say("the runs have settled")
+        eventually(lambda: not witness.unaccounted(others), 120)
         settle(witness.holes, 90 if plan.hurried else 900)
         say("history has settled")
 
@@ -72,6 +73,7 @@ def test_a_sweep_comes_through_every_fault(rig):
     eventually(lambda: not rig.rows("SELECT id FROM launcher_sweep WHERE finished_at IS NULL"), 60)
     eventually(lambda: not rig.rows("SELECT name FROM queues_source WHERE failures > 0"), 120)
     assert "Finished" in instance.get("/benchmarks/")
+    say("every source is read again")
 
     instance.stop()
     assert [process.cmdline() for process in instance.processes()] == []

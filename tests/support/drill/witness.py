@@ -58,6 +58,11 @@ class Witness:
             for job_id, name, state, end in rows
         }
 
+    def unaccounted(self, others):
+        """Accounting can be the oracle only once it has caught up on these and on the runs."""
+        ended = {job_id for job_id, (_, _, end) in self.accounted().items() if end}
+        return {*others, *(run[2] for run in self.runs("succeeded"))} - ended
+
     def holes(self):
         """The ended jobs that Nodeglass lacks, or has another outcome for."""
         ended = {(job_id, state) for job_id, (_, state, end) in self.accounted().items() if end}
