@@ -71,6 +71,13 @@ def test_parts_share_a_home_and_the_last_one_clears_up(load):
     assert not home.runtime_dir.exists()
 
 
+def test_homes_with_the_same_secrets_have_the_same_fingerprint(tmp_path):
+    one, two = (config.load({"NODEGLASS_HOME": str(tmp_path / name)}).home for name in "ab")
+    assert one.fingerprint("secret-key") != two.fingerprint("secret-key")
+    (two.path / "secret-key").write_text(one.secret("secret-key"))
+    assert one.fingerprint("secret-key") == two.fingerprint("secret-key")
+
+
 def test_messages_for_absent_workers_do_not_pile_up(load, monkeypatch):
     monkeypatch.setattr(broker, "MAX_MESSAGES", 2)
     with Redis() as redis:

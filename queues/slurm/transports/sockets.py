@@ -1,6 +1,8 @@
 """A place for Unix sockets."""
 
+import errno
 import os
+import socket
 import stat
 from pathlib import Path
 
@@ -16,3 +18,10 @@ def make_private_directory(path: Path) -> None:
             f"{path} is not a folder that only you can open. Remove it, or set "
             "NODEGLASS_RUNTIME_DIR to a short path on a local disk."
         )
+
+
+def is_listened_on(path: Path) -> bool:
+    """A full backlog counts, since somebody is there."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(str(path)) in (0, errno.EAGAIN)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from queues.slurm.backend import BackendError, NotConnected
 from queues.slurm.transports import process
-from queues.slurm.transports.sockets import make_private_directory
+from queues.slurm.transports.sockets import is_listened_on, make_private_directory
 from queues.slurm.transports.ssh_logins import UserLogin
 
 # Sites ban addresses that keep failing to log in.
@@ -84,7 +84,7 @@ class SshMaster:
 
     def _live_control(self) -> list[str] | None:
         """Our own master, or else one that the user's ssh config keeps open."""
-        if self._has_socket() and self._control("check", self._ours):
+        if self._has_socket() and is_listened_on(self._socket):
             return self._ours
         # That one could be the service's, so it never carries a user's commands.
         return [] if not self._login and self._control("check", []) else None

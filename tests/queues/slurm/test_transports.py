@@ -1,7 +1,9 @@
 """Both transports on this machine. A script stands in for ssh; the real one is tried on the lab."""
 
 import os
+import socket
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.transports.local import LocalTransport
 from queues.slurm.transports.process import Interrupted, NotFound
-from queues.slurm.transports.sockets import make_private_directory
+from queues.slurm.transports.sockets import is_listened_on, make_private_directory
 from queues.slurm.transports.ssh import SshTransport
 from tests.support.machine import eventually
 
@@ -107,3 +109,10 @@ def test_sockets_never_go_where_others_can_reach_them(tmp_path):
     tmp_path.chmod(0o755)
     with pytest.raises(BackendError, match="only you"):
         make_private_directory(tmp_path)
+
+
+def test_the_socket_of_a_dead_master_is_told_from_a_live_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a socket's path must be short
+    with socket.create_server("master", family=socket.AF_UNIX):
+        assert is_listened_on(Path("master"))
+    assert not is_listened_on(Path("master"))
