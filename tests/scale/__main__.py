@@ -46,13 +46,12 @@ class Home:
         self.path = path
         self.env = {name: v for name, v in os.environ.items() if not name.startswith("NODEGLASS_")}
         self.env |= {"NODEGLASS_HOME": str(path), "DJANGO_SETTINGS_MODULE": "tests.scale.settings"}
-        self.env |= variables
+        self.env |= {"GENERATED_AT": str(int(time.time())), **variables}
 
     def step(self, name, *arguments):
         print(f"{self.path.name}: {name}", file=sys.stderr)
         command = [sys.executable, "-m", "tests.scale.steps", json.dumps([name, arguments])]
-        env = self.env | {"GENERATED_AT": str(int(time.time()))}
-        return dict(map(json.loads, subprocess.check_output(command, env=env).splitlines()))
+        return dict(map(json.loads, subprocess.check_output(command, env=self.env).splitlines()))
 
     def once(self, name, *arguments):
         if not (done := self.path / f"{name}.done").exists():
@@ -70,6 +69,7 @@ def on_generated_data(options, database, folder):
             url = options.postgresql or stack.enter_context(Postgres(folder, **_TUNED))
             home = Home(folder / database, _GENERATED, url, **size)
             (home.once if options.postgresql else home.step)("copy", source)
+        home.step("afresh")
         rows = home.step("size", options.finished + 10 * options.nodes)
         if "pages" in options.parts:
             rows |= home.step("pages")

@@ -31,7 +31,7 @@ class Generated(FakeSlurm):
         super().__init__()
         self.size, self.began, self.work = nodes, began, workload.Workload(nodes, seed)
         self.random, self.reason = self.work.random, self.work.drawing(_REASONS)
-        self.digests, self.last_id, self.readings = {}, FIRST_ID, 0
+        self.digests, self.last_id = {}, FIRST_ID
         scheduling = SchedulingRecord(priority_weights=_WEIGHTS, priority_max_age_s=7 * 86400)
         self.about = replace(self.about, login_user="portal", scheduling=scheduling)
 
@@ -46,8 +46,7 @@ class Generated(FakeSlurm):
 
     def jobs(self, known=()):
         self._call("jobs")
-        self.readings += 1
-        if self.readings > 1:
+        if known:
             self._advance()
         new = [job for job_id, job in self.all_jobs.items() if self.digests[job_id] not in known]
         same = {d: self.all_jobs[i].priority for i, d in self.digests.items() if d in known}

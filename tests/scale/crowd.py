@@ -56,7 +56,7 @@ async def _watch(viewers, arriving_s, seconds):
 
 
 def measure(count, seconds):
-    cluster = site.start_afresh()
+    cluster = site.warm_cluster()
     asking = Asking(cluster)
     kinds = asking.draw.choices(list(_PAGES), list(_PAGES.values()), k=count)
     users = asking.draw.choices(asking.world.work.users, k=count)
@@ -70,7 +70,7 @@ def measure(count, seconds):
         for _ in range(6):  # each web process reads the nodes once
             site.get(port, "/clusters/big/", pages[0][1])
         began = timezone.now()
-        seen = asyncio.run(_watch([Viewer(port, *page) for page in pages], 60, seconds))
+        seen = asyncio.run(_watch([Viewer(port, *page) for page in pages], seconds / 5, seconds))
         span_s = (timezone.now() - began).total_seconds()
         calls = cluster.calls.filter(at__gte=began).values_list("command").annotate(n=Count("pk"))
         calls = dict(calls)

@@ -4,6 +4,7 @@ import collections
 import shutil
 import statistics
 import time
+from functools import partial
 
 import psutil
 from playwright.sync_api import sync_playwright
@@ -13,7 +14,7 @@ from tests.scale import site
 from tests.scale.asking import Asking
 from tests.scale.serving import web_server
 
-ROUNDS, VIEWERS = 5, 40  # each round follows a collection
+ROUNDS, VIEWERS = 4, 30  # each round follows a collection
 ROWS = {
     "job_list": "Job list: any filter or page",
     "sorted_job_list": "Job list: sorted by any column too",
@@ -32,10 +33,11 @@ _FEWER = ("thousandth_page", "years_use")
 
 
 def measure():
-    cluster = site.start_afresh()
+    cluster = site.warm_cluster()
     asking, answers = Asking(cluster), collections.defaultdict(list)
     cookies = [site.log_in(cluster, asking.user()) for _ in range(VIEWERS)]
     admin = site.log_in(cluster, "admin", "admin")
+    cycle.collect(cluster, ("jobs", "nodes"))
     with web_server() as port:
         site.get(port, "/profile/", admin)
         cold = site.get(port, "/clusters/big/", admin)
@@ -49,22 +51,26 @@ def measure():
             for number, cookie in enumerate(cookies):
                 for name in ROWS:
                     if name == "poll":
-                        edition = site.get(port, "/jobs/", cookie).edition
-                        answers[name].append(site.get(port, "/jobs/", cookie, edition))
-                    elif name not in _FEWER or number % 8 == 0:
+                        edition = answers["totals"][-1].edition
+                        answers[name].append(site.get(port, "/", cookie, edition))
+                    elif name not in _FEWER or number % 6 == 0:
                         viewer = admin if name == "years_use" else cookie
                         answers[name].append(site.get(port, getattr(asking, name)(), viewer))
         held = max(one.memory_info().rss for one in psutil.Process().children(True))
-        usable_ms = _in_a_browser(port, cookies, lambda: cycle.collect(cluster, ("jobs", "nodes")))
+        yield from _rows(answers)
+        yield "The map: the first viewer after a collection", f"{statistics.median(firsts):.0f} ms"
+        yield "The map: the first after the server starts", f"{cold.ms / 1000:.1f} s"
+        yield "A web process's memory", f"{held >> 20} MiB"
+        collect = partial(cycle.collect, cluster, ("jobs", "nodes"))
+        yield "The map: usable in Chromium", _in_a_browser(port, cookies, collect)
+
+
+def _rows(answers):
     assert {answer.status for answer in answers["poll"]} == {204}
     for name, title in ROWS.items():
         times, size = [one.ms for one in answers[name]], max(one.size for one in answers[name])
         sized = f"{size / 1000:.0f} KB" if size else "no body"
         yield title, f"{site.p95(times):.0f} ms ({statistics.median(times):.0f}), {sized}"
-    yield "The map: the first viewer after a collection", f"{statistics.median(firsts):.0f} ms"
-    yield "The map: the first after the server starts", f"{cold.ms / 1000:.1f} s"
-    yield "The map: usable in Chromium", usable_ms
-    yield "A web process's memory", f"{held >> 20} MiB"
 
 
 def _in_a_browser(port, cookies, collect):

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from portal.settings import *  # noqa: F403
 from portal.settings import CLUSTERS
 
+os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop running
+
 if nodes := os.environ.get("GENERATED_NODES"):
     began = datetime.fromtimestamp(int(os.environ["GENERATED_AT"]), UTC)
     CLUSTERS["big"] = replace(

@@ -39,11 +39,17 @@ def start_afresh():
     cycle.collect(cluster)
     errors = list(cluster.sources.exclude(error="").values_list("name", "error"))
     assert not errors, errors
-    warm()
+    return ()
+
+
+def warm_cluster():
+    cluster = Cluster.objects.get(name="big")
+    cluster.settings.backend.describe()
+    _warm()
     return cluster
 
 
-def warm():
+def _warm():
     """As on a server that has the memory for its database, and has been up for a while."""
     if connection.vendor == "sqlite":
         with Path(connection.settings_dict["NAME"]).open("rb") as file:

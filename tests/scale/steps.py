@@ -41,10 +41,17 @@ def _say(text):
 if __name__ == "__main__":
     django.setup()
     call_command("migrate", verbosity=0)
-    from tests.scale import crowd, cycles, pages
+    from tests.scale import crowd, cycles, pages, site
 
-    steps = {"fill": fill, "copy": copy, "size": size, "pages": pages.measure}
+    steps = {
+        "fill": fill,
+        "copy": copy,
+        "afresh": site.start_afresh,
+        "size": size,
+        "pages": pages.measure,
+    }
     steps |= {"crowd": crowd.measure, "cycles": cycles.measure, "memory": cycles.measure_memory}
     name, arguments = json.loads(sys.argv[1])
     for row in steps[name](*arguments):
-        print(json.dumps(row), flush=True)
+        print(json.dumps(row))
+        print(*row, sep=": ", file=sys.stderr)

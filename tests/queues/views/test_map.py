@@ -102,7 +102,7 @@ def test_filters_narrow_the_map(look, query, names):
     ("query", "message"),
     [
         ("nodes=g[1-", "the brackets in 'g[1-' do not match"),
-        ("nodes=n[1-60000][1-60000]", "more than 1,000,000 hosts"),
+        ("nodes=n[1-60000][1-60000]", "more than 200,000 hosts"),
         ("partition=gone", "There is no “gone”"),
         ("user=%00", "Null characters"),
     ],
