@@ -5,6 +5,7 @@ import resource
 import statistics
 import subprocess
 import time
+from collections import Counter
 
 import psutil
 from django.conf import settings
@@ -22,7 +23,7 @@ class BigLab:
     def __init__(self, name):
         self.name, self.draw = name, random.Random(1)
         self.cluster, _ = Cluster.objects.get_or_create(name="big")
-        self.open_a_partition()
+        self.open_partitions()
 
     def tool(self, verb, *arguments):
         return subprocess.check_output([TOOL, verb, self.name, *arguments], text=True)
@@ -31,19 +32,21 @@ class BigLab:
         rows = self.tool("measure", *_FLOOR).splitlines()[1:]
         return sum(float(row.split("\t")[2]) for row in rows)
 
-    def open_a_partition(self):
-        """The lab's own are down. To open one would change the reason of each job in it."""
-        if "fresh" not in self.tool("run", "sinfo", "--format=%R"):
-            self.tool("run", "scontrol", "create", "partitionname=fresh", "nodes=ALL")
+    def open_partitions(self):
+        """Only the three longest queues: with all open, Slurm does little but schedule."""
+        waiting = Counter(self.tool("run", "squeue", "-h", "-t", "pending", "-o", "%P").split())
+        self.open = [name for name, _ in waiting.most_common(3)]
+        for name in waiting:
+            state = "up" if name in self.open else "down"
+            self.tool("run", "scontrol", "update", f"partitionname={name}", f"state={state}")
+        time.sleep(15)  # for their jobs' reasons to settle
 
     def change_a_hundredth(self):
-        """Half of that are cancelled, and as many new jobs start on their GPUs."""
-        holding = self.cluster.jobs.filter(Job.HOLDING, node_count=1, gpus=4)
-        count = self.cluster.jobs.filter(Job.ACTIVE).count() // 200
-        ids = self.draw.sample(list(holding.values_list("job_id", flat=True)), count)
-        self.tool("run", "scancel", *map(str, ids))
-        submit = "sbatch -p fresh --gres=gpu:h100:4 -c32 --mem=128000 -t1440 --wrap='sleep 1d'"
-        self.tool("run", "--as", "alice", "sh", "-c", f"seq {count} | xargs -P4 -I@ {submit}")
+        """Half of that are cancelled, and waiting jobs start in their place."""
+        holding = self.cluster.jobs.filter(Job.HOLDING, node_count=1, partition__in=self.open)
+        ids = list(holding.values_list("job_id", flat=True))
+        count = min(len(ids), self.cluster.jobs.filter(left_queue_at=None).count() // 200)
+        self.tool("run", "scancel", "--ctld", *map(str, self.draw.sample(ids, count)))
 
     def change_every_priority(self):
         factor = self.draw.randrange(100, 60000)
