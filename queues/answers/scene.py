@@ -66,7 +66,9 @@ class Scene:
 
     @cached_property
     def line(self) -> Line:
-        return self.census.memo(Line, lambda: Line(self.jobs))
+        me = self.access.identity
+        whose = (me.user, me.coordinates) if "jobs" in me.private else None
+        return self.census.memo((Line, whose), lambda: Line(self.jobs))
 
     @cached_property
     def knows_plans(self) -> bool:

@@ -1,8 +1,9 @@
 from datetime import datetime
+from functools import cache
 
 from django.db import models
 from django.db.models import Q
-from django.urls import reverse
+from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
 from queues.models.clusters import Cluster, Collected
@@ -18,6 +19,12 @@ _ASKED_OF_THE_QUEUE = (
     *("gpus", "cpus", "memory_mib", "node_count", "time_limit_s", "eligible_at", "started_at"),
     *("ends_by", "ended_at", "ran_s", "array_job_id", "het_job_id", "wait_counted"),
 )
+
+
+@cache
+def _jobs_path(prefix: str, cluster: str) -> str:
+    """A map links to thousands of jobs, and `reverse` is slow."""
+    return reverse("job", args=[cluster, 0]).removesuffix("0/")
 
 
 class Phase(models.IntegerChoices):
@@ -154,7 +161,7 @@ class Job(Collected):
 
     def get_absolute_url(self) -> str:
         """An id alone means the latest job that has it."""
-        path = reverse("job", args=[self.cluster.name, self.job_id])
+        path = f"{_jobs_path(get_script_prefix(), self.cluster.name)}{self.job_id}/"
         past = f"?submitted={self.submitted_at.timestamp():.0f}" if self.left_queue_at else ""
         return path + past
 

@@ -3,7 +3,6 @@
 from collections import Counter
 
 from django import template
-from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from queues.allocations.budget import Budget
@@ -16,20 +15,22 @@ from queues.occupancy import NodeView
 
 register = template.Library()
 
+_USES = tuple(Use)
+
 
 def _bar(parts: list[tuple[str, float]], kind: str) -> SafeString:
+    """Its classes are our own, so need no escaping."""
     rects, x = [], 0.0
     for name, share in parts:
-        rects.append((name, f"{x:.1%}", f"{share:.1%}"))
+        rects.append(f'<rect class="{name}" x="{x:.1%}" width="{share:.1%}" height="100%"/>')
         x += share
-    inner = format_html_join("", '<rect class="{}" x="{}" width="{}" height="100%"/>', rects)
-    return format_html('<svg class="bar {}" aria-hidden="true">{}</svg>', kind, inner)
+    return SafeString(f'<svg class="bar {kind}" aria-hidden="true">{"".join(rects)}</svg>')
 
 
 @register.simple_tag
 def bar(counts: Counter[Use], kind: str = "") -> SafeString:
     total = counts.total()
-    return _bar([(use.value, counts[use] / total) for use in Use if counts[use]], kind)
+    return _bar([(use.value, counts[use] / total) for use in _USES if counts.get(use)], kind)
 
 
 @register.simple_tag

@@ -63,3 +63,13 @@ def test_times_are_in_the_browsers_zone(new_context, alices):
     page = new_context(timezone_id="Asia/Kolkata").new_page()
     page.goto(alices.link)
     expect(page.locator("time[datetime$='+05:30']").first).to_be_visible()
+
+
+def test_the_age_moves_on_while_nothing_new_is_sent(page, go):
+    page.clock.install()
+    go("/clusters/lab/")
+    page.reload()  # now that the time zone is known
+    page.route(lambda url: url.endswith("/clusters/lab/"), lambda poll: poll.fulfill(status=204))
+    with page.expect_request(lambda request: "x-edition" in request.headers):
+        page.clock.fast_forward(120_000)
+    expect(page.locator(".age")).to_contain_text("updated 2 min")

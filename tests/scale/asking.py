@@ -63,6 +63,11 @@ class Asking:
         usual = ("", "", "", "", "", "", "?mode=cpu", "?colour=account", "?partition=h100")
         return "/clusters/big/" + self.pick((*usual, "?group=partition"))
 
+    def block(self):
+        first = 100 * self.draw.randrange(max(1, self.world.size // 200))
+        edges = {"first": workload.node_name(first), "last": workload.node_name(first + 99)}
+        return "/clusters/big/?" + urlencode({"section": "H100", **edges})
+
     def fit(self):
         gpus = self.pick(("", "h100:", "a100:", "l40s:")) + self.pick("11248")
         asked = {"gpus": gpus, "cpus": self.pick((4, 16, 64)), "mem": self.pick(("32G", "256G"))}

@@ -23,13 +23,14 @@ ROWS = {
     "job_page": "A running or ended job",
     "node_page": "A node",
     "map": "The map",
+    "block": "The map: a block of 100 nodes, with its cells",
     "poll": "A poll when nothing changed",
     "fit": "Fit",
     "why": "Why a job waits",
     "history_search": "History search",
     "years_use": "A year's use",
 }
-_FEWER = ("thousandth_page", "years_use")
+_FEWER = ("thousandth_page", "block", "years_use")
 
 
 def measure():
