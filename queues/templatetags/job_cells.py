@@ -23,4 +23,4 @@ def job_rows(context: template.RequestContext, rows: list[Row]) -> SafeString:
         query["cluster"], query["array"] = job.cluster.name, str(job.array_job_id)
         return f"?{query.urlencode()}"
 
-    return cells.table_rows(rows, context["columns"], context.get("selectable", ()), array_link)
+    return cells.table_rows(rows, context["columns"], context.get("selectable") or (), array_link)
