@@ -11,7 +11,8 @@ from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues.allocations import ledger
+from queues.allocations import periods
+from queues.allocations.figures import Owner
 from queues.filtering import Choice, Options
 from queues.models import Cluster, Job
 
@@ -79,7 +80,7 @@ class UseOptions(Options):
         if not period:
             return None
         start = now - timedelta(days=int(period[:-1]))
-        return (start if period == "1d" else ledger.midnight(start.date())), now
+        return (start if period == "1d" else periods.midnight(start.date())), now
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +116,7 @@ def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
     return Report(by, columns, sort, [(*key, values(sums[key])) for key in order], values(total))
 
 
-def _now(which: Q) -> Iterator[tuple[ledger.Owner, dict[str, float]]]:
+def _now(which: Q) -> Iterator[tuple[Owner, dict[str, float]]]:
     now, tasks, owner = timezone.now(), Coalesce("task_count", 1), ("cluster", "user", "account")
     holding = Job.objects.filter(which, Job.HOLDING).values_list(*owner)
     for row in holding.annotate(
@@ -137,8 +138,8 @@ def _now(which: Q) -> Iterator[tuple[ledger.Owner, dict[str, float]]]:
 
 def _over_time(
     start: datetime, end: datetime, which: Q
-) -> Iterator[tuple[ledger.Owner, dict[str, float]]]:
-    for owner, one in ledger.between(start, end, which).items():
+) -> Iterator[tuple[Owner, dict[str, float]]]:
+    for owner, one in periods.between(start, end, which).items():
         figures = {
             "gpu_hours": one.gpu_s / 3600,
             "cpu_hours": one.cpu_s / 3600,

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from queues.allocations import charges, ledger
+from queues.allocations import charges, periods
 from queues.allocations.budget import Budget
 from queues.models import Cluster, Coverage, Grant, Job
 
@@ -32,12 +32,12 @@ def accounts_under(cluster: Cluster, account: str) -> set[str]:
 def budget_of(grant: Grant) -> Budget:
     cluster, now = grant.cluster, timezone.now()
     start, end = grant.period
-    since = max(start, ledger.midnight((now - settings.HISTORY.retention).date()))
+    since = max(start, periods.midnight((now - settings.HISTORY.retention).date()))
     until = min(end, now)
     which = Q(cluster=cluster, account__in=accounts_under(cluster, grant.account))
     days = max(0, math.ceil((until - since) / _DAY))
     daily, by_user = [0.0] * days, Counter[str]()
-    for day, user, seconds in ledger.daily(since.date(), days, which, _FIGURES[grant.resource]):
+    for day, user, seconds in periods.daily(since.date(), days, which, _FIGURES[grant.resource]):
         daily[(day - since.date()).days] += seconds / 3600
         by_user[user] += seconds
     committed = sum(

@@ -1,93 +1,17 @@
-"""What jobs came to, by user and account, in any period.
+"""Booking jobs that have left the queue: their figures are added to each day and month touched.
 
-A job that has left the queue is booked: its figures are added to those of each day and month that
-it touched. So a year is a few lines for each user, and only the rest is counted job by job. Whoever
-changes a booked job withdraws it first. Figures are whole numbers, so that this is exact.
+So a year is a few lines for each user. Whoever changes a booked job withdraws it first. Figures are
+whole numbers, so that this is exact.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime, time, timedelta
-from operator import add
-from typing import Any, NamedTuple
+from datetime import date
 
-from django.db.models import Count, F, FloatField, Q, QuerySet, Sum
-from django.db.models.functions import Coalesce, Greatest, Least
-from django.utils import timezone
+from django.db.models import QuerySet
 
 from queues import bulk
-from queues.models import Job, LedgerLine, Phase
-from queues.seconds import Seconds
-from queues.slurm.values import tres
-
-DAY_S = 86400
-_DAY, _EPOCH = timedelta(days=1), date(1970, 1, 1)
-_OWNER = ("cluster_id", "user", "account")
-
-Owner = tuple[int, str, str]
-
-
-class Figures(NamedTuple):
-    started: int = 0
-    carried: int = 0  # jobs that were running as the period began
-    waited_s: int = 0  # by each task, while it was eligible
-    gpu_s: int = 0
-    cpu_s: int = 0
-    node_s: int = 0
-    billing_s: int = 0
-    measured_cpu_s: int = 0  # these four: of the jobs that accounting measured
-    idle_cpu_s: int = 0
-    measured_mib_s: int = 0
-    unused_mib_s: int = 0
-
-    def plus(self, other: Iterable[int]) -> "Figures":
-        return Figures._make(map(add, self, other))
-
-
-class _Life(NamedTuple):
-    cluster_id: int
-    user: str
-    account: str
-    task_count: int | None
-    gpus: int | None
-    cpus: int
-    node_count: int
-    memory_mib: int | None
-    tres: str
-    ran_s: int | None
-    cpu_time_s: float | None
-    peak_memory_mib: float | None
-    submitted: float
-    eligible: float | None
-    started: float | None
-    over: float | None
-
-    def within(self, start: float, end: float, now: float) -> Figures:
-        began, last = self.started, self.over or now
-        first = self.eligible or (began and self.submitted)
-        waited = max(0, min(began or last, end) - max(first, start)) if first else 0
-        waited_s = round(waited * (self.task_count or 1))
-        if began is None or began >= end or (last <= start and began < start):
-            return Figures(waited_s=waited_s)
-        ran = max(0, min(last, end) - max(began, start))
-        if self.ran_s is not None and last > began:  # Slurm does not say when it was suspended
-            ran *= min(1, self.ran_s / (last - began))
-        cpu = ran * self.cpus
-        measured = idle = sized = unused = 0.0
-        if self.cpu_time_s is not None and self.ran_s and self.cpus:
-            measured, idle = cpu, cpu * max(0, 1 - self.cpu_time_s / (self.ran_s * self.cpus))
-        if self.peak_memory_mib is not None and self.memory_mib:
-            sized = ran * self.memory_mib
-            unused = ran * max(0, self.memory_mib - self.peak_memory_mib)
-        billed = ran * tres.amounts(self.tres).get("billing", self.cpus)
-        held = (ran * (self.gpus or 0), cpu, ran * self.node_count, billed)
-        amounts = map(round, (*held, measured, idle, sized, unused))
-        return Figures(int(began >= start), int(began < start), waited_s, *amounts)
-
-
-def _lives(jobs: QuerySet[Job]) -> Iterator[_Life]:
-    times = (Seconds(f"{name}_at") for name in _Life._fields[-4:])
-    return map(_Life._make, jobs.values_list(*_Life._fields[:-4], *times).iterator(5000))
+from queues.allocations.figures import OWNER, Figures, Owner, by_day
+from queues.models import Job, LedgerLine
 
 
 def book(jobs: QuerySet[Job]) -> None:
@@ -107,11 +31,11 @@ def forget_empty_lines(before: date) -> None:
 
 def _enter(jobs: QuerySet[Job], sign: int) -> bool:
     lines: defaultdict[tuple[bool, date, Owner], Figures] = defaultdict(Figures)
-    for (day, owner), figures in _by_day(jobs).items():
+    for (day, owner), figures in by_day(jobs).items():
         lines[False, day, owner] = figures
         key = True, day.replace(day=1), owner
         lines[key] = lines[key].plus(figures if day.day == 1 else figures._replace(carried=0))
-    names = ("is_month", "day", *_OWNER, *Figures._fields)
+    names = ("is_month", "day", *OWNER, *Figures._fields)
     rows = (
         dict(zip(names, (is_month, day, *owner, *(sign * n for n in figures)), strict=True))
         for (is_month, day, owner), figures in lines.items()
@@ -119,120 +43,3 @@ def _enter(jobs: QuerySet[Job], sign: int) -> bool:
     for batch in bulk.batches(rows):
         bulk.insert(LedgerLine, batch, names[:5], adding=Figures._fields)
     return bool(lines)
-
-
-def _by_day(jobs: QuerySet[Job]) -> dict[tuple[date, Owner], Figures]:
-    """Counted job by job."""
-    now = timezone.now().timestamp()
-    days: defaultdict[tuple[int, Owner], Figures] = defaultdict(Figures)
-    for life in _lives(jobs):
-        first = min(filter(None, (life.submitted, life.eligible, life.started)))
-        for day in range(int(first // DAY_S), int((life.over or now) // DAY_S) + 1):
-            key = day, life[:3]
-            days[key] = days[key].plus(life.within(day * DAY_S, (day + 1) * DAY_S, now))
-    return {(_EPOCH + day * _DAY, owner): figures for (day, owner), figures in days.items()}
-
-
-def daily(first: date, days: int, which: Q, figure: str) -> Iterator[tuple[date, str, int]]:
-    """One figure of what has run, by day and user. Each can come more than once."""
-    after = first + days * _DAY
-    lines = LedgerLine.objects.filter(which, is_month=False, day__gte=first, day__lt=after)
-    yield from lines.exclude(**{figure: 0}).values_list("day", "user", figure)
-    unbooked = Job.objects.filter(which, is_booked=False, over_at__gte=midnight(first))
-    for jobs in (unbooked, Job.objects.filter(which, Job.ACTIVE, phase=Phase.RUNNING)):
-        for (day, (_, user, _)), figures in _by_day(jobs).items():
-            if first <= day < after and (amount := getattr(figures, figure)):
-                yield day, user, amount
-
-
-def midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), UTC)
-
-
-def between(start: datetime, end: datetime, which: Q) -> dict[Owner, Figures]:
-    """`which` selects by cluster, user or account."""
-    now, jobs = timezone.now(), Job.objects.filter(which)
-    first = (start - timedelta(microseconds=1)).astimezone(UTC).date() + _DAY
-    after = end.astimezone(UTC).date()
-    if now - end < timedelta(seconds=1):  # no booked job is later than the present
-        after += _DAY
-    booked = jobs.filter(is_booked=True)
-    if first < after:
-        pieces = [
-            (start, _counted(booked, start, midnight(first))),
-            *_booked(LedgerLine.objects.filter(which), first, after),
-            (midnight(after), _counted(booked, midnight(after), end)),
-        ]
-    else:
-        pieces = [(start, _counted(booked, start, end))]
-    unbooked = jobs.filter(is_booked=False)
-    pieces.append((start, _counted(unbooked.filter(over_at__isnull=False), start, end)))
-    pieces.append((start, _in_the_queue(jobs.filter(Job.ACTIVE), start, end)))
-    found: defaultdict[Owner, Figures] = defaultdict(Figures)
-    for begins, piece in pieces:
-        for owner, figures in piece:
-            found[owner] = found[owner].plus(
-                figures if begins == start else figures._replace(carried=0)
-            )
-    return found
-
-
-Piece = Iterator[tuple[Owner, Figures]]
-
-
-def _counted(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
-    return _each(jobs.filter(over_at__gte=start), start, end) if start < end else iter(())
-
-
-def _each(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
-    span = start.timestamp(), end.timestamp(), timezone.now().timestamp()
-    return ((life[:3], life.within(*span)) for life in _lives(jobs.filter(submitted_at__lt=end)))
-
-
-def _in_the_queue(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
-    """These are many, and simple enough for the database to add up. Billing is left out."""
-
-    def overlap(first: Any, last: Any) -> Any:
-        return Greatest(Least(last, end.timestamp()) - Greatest(first, start.timestamp()), 0.0)
-
-    def total(amount: Any) -> Any:
-        return Sum(amount, output_field=FloatField(), default=0)
-
-    waiting = jobs.filter(phase=Phase.WAITING, eligible_at__lt=end).values_list(*_OWNER)
-    waited = overlap(Seconds("eligible_at"), end.timestamp()) * Coalesce("task_count", 1)
-    for row in waiting.annotate(waited=total(waited)):
-        yield row[:3], Figures(waited_s=round(row[3]))
-    begun, is_plain = jobs.filter(phase=Phase.RUNNING), Q(ran_s=None, started_at__lt=end)
-    odd = begun.exclude(is_plain).values_list("pk", flat=True)  # such as the suspended
-    for some in bulk.in_batches(Job.objects.all(), list(odd)):
-        yield from _each(some, start, end)
-    ran = overlap(Seconds("started_at"), end.timestamp())
-    sums = {
-        "started": Count("pk", filter=Q(started_at__gte=start)),
-        "carried": Count("pk", filter=Q(started_at__lt=start)),
-        "waited": total(
-            overlap(Seconds(Coalesce("eligible_at", "submitted_at")), Seconds("started_at"))
-        ),
-        **{f"{name}_s": total(ran * F(name)) for name in ("gpus", "cpus", "node_count")},
-    }
-    for row in begun.filter(is_plain).values_list(*_OWNER).annotate(**sums):
-        yield row[:3], Figures(*map(round, row[3:]))
-
-
-def _booked(
-    lines: QuerySet[LedgerLine], first: date, after: date
-) -> Iterator[tuple[datetime, Piece]]:
-    """Whole months where it can, and days at either end."""
-    months = (first - _DAY).replace(day=28) + 4 * _DAY, after
-    from_month, to_month = (day.replace(day=1) for day in months)
-    if after > timezone.now().astimezone(UTC).date():  # so the last month is all there is of it
-        to_month = after
-    spans = [(False, first, after)]
-    if from_month < to_month:
-        spans = [(False, first, from_month), (True, from_month, to_month), (False, to_month, after)]
-    for is_month, since, until in spans:
-        sums = {f"all_{name}": Sum(name) for name in Figures._fields}
-        sums["all_carried"] = Sum("carried", filter=Q(day=since), default=0)
-        within = lines.filter(is_month__in=[is_month], day__gte=since, day__lt=until)
-        rows = within.values_list(*_OWNER).annotate(**sums)
-        yield midnight(since), ((row[:3], Figures._make(map(int, row[3:]))) for row in rows)

@@ -6,7 +6,8 @@ import pytest
 from django.db.models import Q
 from django.utils import timezone
 
-from queues.allocations import ledger
+from queues.allocations import ledger, periods
+from queues.allocations.figures import Figures, of_each
 from queues.collector import history
 from queues.models import Job, LedgerLine, Term
 from queues.retention import History
@@ -27,14 +28,14 @@ def add(slurm, start, hours, waited_h=0, **fields):
 
 
 def total(start, end):
-    found = ledger.Figures()
-    for figures in ledger.between(start, end, Q()).values():
+    found = Figures()
+    for figures in periods.between(start, end, Q()).values():
         found = found.plus(figures)
     return found._replace(started=found.started + found.carried, carried=0)
 
 
 def test_a_job_is_split_between_the_days_that_it_touched(slurm, collect):
-    midnight = ledger.midnight(timezone.now().date() - timedelta(days=5))
+    midnight = periods.midnight(timezone.now().date() - timedelta(days=5))
     add(slurm, midnight - timedelta(hours=2), hours=5, waited_h=1, gpus=2)
     collect()
     days = LedgerLine.objects.filter(is_month=False).order_by("day")
@@ -55,12 +56,12 @@ def test_any_period_comes_to_the_same_whether_its_jobs_are_booked_or_not(slurm, 
     moments += [
         datetime(at.year, at.month, day, tzinfo=UTC) for at in moments[:4] for day in (1, 2)
     ]
-    periods = [sorted(draw.sample(moments, 2)) for _ in range(40)]
-    periods = [(start, end) for start, end in periods if start < end < now]
+    spans = [sorted(draw.sample(moments, 2)) for _ in range(40)]
+    spans = [(start, end) for start, end in spans if start < end < now]
 
     def totals():
         to_the_present = [total(start, timezone.now()) for start in moments if start < now]
-        return [total(*period) for period in periods], to_the_present
+        return [total(*period) for period in spans], to_the_present
 
     booked = totals()
     ledger.withdraw(Job.objects.all())
@@ -112,8 +113,8 @@ def test_live_jobs_come_to_the_same_added_up_as_one_by_one(slurm, collect, hours
         slurm.add_job(on="n1", gpus=2, **times | more, started_at=now - timedelta(hours=5))
     collect()
     start, end = (now - timedelta(hours=ago) for ago in hours)
-    one_by_one = ledger.Figures()
-    for _, figures in ledger._each(Job.objects.all(), start, end):
+    one_by_one = Figures()
+    for _, figures in of_each(Job.objects.all(), start, end):
         one_by_one = one_by_one.plus(figures)
     found = total(start, end)
     assert found.started == one_by_one.started + one_by_one.carried
