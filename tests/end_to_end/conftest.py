@@ -11,7 +11,7 @@ from tests.support.machine import eventually, need, need_program
 # A change takes up to a collection and a refresh to show.
 expect.set_options(timeout=60_000)
 # These start first, so that no worker is left alone with one at the end.
-LONGEST = ("faults", "site", "machines", "sweeps", "collection", "benchmark", "map")
+LONGEST = ("faults", "site", "sweeps", "collection", "benchmark", "map")
 
 
 def pytest_collection_modifyitems(items):

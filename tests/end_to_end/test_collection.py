@@ -77,6 +77,8 @@ def test_pages_stay_up_through_outages_and_recover_by_themselves(instance, lab):
         ("stop", "Unable to contact slurm controller"),
     ):
         with lab.outage(how):
+            # A lesser source may be the first to fail.
+            eventually(lambda: "lab cannot be read" in instance.get("/jobs/?cluster=lab"), 90)
             eventually(lambda said=said: said in instance.get("/clusters/lab/"), 90)
             for path, kept in (
                 ("/", "H100"),

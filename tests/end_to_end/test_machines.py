@@ -46,6 +46,7 @@ def machine(database, tmp_path):
         yield set_up
 
 
+@pytest.mark.long
 def test_all_of_a_clusters_work_is_done_by_the_workers_near_it(lab, machine, database):
     """The ssh config is in the east's home alone, so any task that strayed would fail."""
     text = '[clusters.lab]\nssh = "alice@lab"\nssh_config = "ssh"\nworkers = "east"'
@@ -78,6 +79,7 @@ def test_all_of_a_clusters_work_is_done_by_the_workers_near_it(lab, machine, dat
         assert (part.process.returncode, part.processes()) == (0, [])
 
 
+@pytest.mark.long
 def test_twenty_clusters_are_collected_on_schedule_while_one_hangs(
     lab, machine, database, tmp_path
 ):

@@ -126,6 +126,7 @@ def test_trends_show_what_was_collected_and_the_rest_as_a_gap(page, go):
     expect(page.locator("#tip")).to_contain_text("19 of 31 GPUs allocated")
 
 
+@pytest.mark.long
 def test_a_large_cluster_opens_compact_and_drills_down(page, instance, version):
     if version == "22.05":
         pytest.skip("the lab makes large clusters of 24.11 and later")
