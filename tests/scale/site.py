@@ -52,6 +52,7 @@ def warm_cluster():
 def _warm():
     """As on a server that has the memory for its database, and has been up for a while."""
     if connection.vendor == "sqlite":
+        connection.close()  # closing the file below would drop its locks
         with Path(connection.settings_dict["NAME"]).open("rb") as file:
             while file.read(1 << 24):
                 pass
