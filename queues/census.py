@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from queues import bulk
+from queues import bulk, frames
 from queues.memos import Memo
 from queues.models import Cluster, Job, Node, Placement
 
@@ -77,14 +77,18 @@ class _Keeper:
         self.revision: int | None = None
         self.census = Census({}, {})
         self._node_marks: set[tuple[str, int]] = set()
-        self._job_marks: set[tuple[int, int, int]] = set()
+        self._job_marks: set[tuple[int, ...]] = set()
         self._places: dict[int, list[str]] = {}  # of each job
         self._on_node: dict[str, list[Placement]] = {}
 
     def catch_up(self, cluster: Cluster) -> None:
         """All is read before anything is changed, so a failure leaves it as it was."""
+        holding = cluster.jobs.filter(Job.HOLDING)
         node_marks = set(cluster.nodes.values_list("name", "digest"))
-        job_marks = set(cluster.jobs.filter(Job.HOLDING).values_list("pk", "digest", "placed"))
+        job_marks = set(map(tuple, frames.numbers(holding, "pk", "digest", "placed").tolist()))
+        if (node_marks, job_marks) == (self._node_marks, self._job_marks):
+            self.revision = cluster.live_revision
+            return
         names = [name for name, _ in node_marks - self._node_marks]
         nodes = {node.name: node for node in _rows(cluster.nodes.all(), names, "name")}
         pks = sorted(pk for pk, *_ in job_marks - self._job_marks)

@@ -39,7 +39,7 @@ def find(viewer: Viewer, text: str) -> list[Hit]:
         *_by_id(jobs, text),
         *sorted(_places(viewer, clusters, text), key=lambda hit: len(hit.title)),
         *_users(jobs, text),
-        *_named(jobs, text),
+        *_named(jobs, clusters, text),
     ]
     return sorted(hits, key=lambda hit: not hit.is_exact)
 
@@ -72,11 +72,11 @@ def _waiting_tasks(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
                 yield _job(job, is_exact=True)
 
 
-def _named(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
+def _named(jobs: QuerySet[Job], clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
     named = jobs.filter(terms.with_name_holding(text))
-    page = paging.page_of(paging.Selection.of(named), paging.LATEST_FIRST, "family", None)
-    found = jobs.filter(array_job_id=None).in_bulk(page.first_rows)
-    latest = [found[pk] for pk in page.first_rows if pk in found][:_EACH]
+    page = paging.page_of(paging.Selection.of(named, clusters), paging.LATEST_FIRST, "family", None)
+    found = jobs.filter(array_job_id=None).in_bulk(page.rows)
+    latest = [found[pk] for pk in page.rows if pk in found][:_EACH]
     yield from (_job(job, is_exact=False) for job in latest)
     if page.found:
         yield Hit("Jobs", f"All with “{text}” in their name", "", job_list_url(q=text), False)

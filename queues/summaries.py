@@ -6,20 +6,19 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from django.core.exceptions import EmptyResultSet
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Q, Sum
 from django.db.models.functions import Coalesce
 
-from queues import occupancy
+from queues import occupancy, roll
 from queues.access import Access
 from queues.capacity import Resource, Use
-from queues.memos import Memo
+from queues.frames import Frame
 from queues.models import Cluster, Job, Node, Phase
 from queues.occupancy import UNTYPED, Load, NodeView, Survey
 from queues.slurm.values import hostlist, states
 
 _NONE: Counter[Use] = Counter()
-_queues = Memo(1024)
+_RUNS, _WAITS = Q(state__in=states.HOLDING), Q(phase=Phase.WAITING)
 
 
 @dataclass(frozen=True)
@@ -147,19 +146,16 @@ def kinds(views: Iterable[NodeView]) -> list[tuple[Hardware, str, NodeCounts]]:
     ]
 
 
-def queue(jobs: QuerySet[Job]) -> dict[str, int]:
-    """Running and waiting jobs, counting every task of an array."""
+def queue(jobs: Frame) -> dict[str, int]:
+    """Of some of the roll: running and waiting jobs, counting every task of an array."""
+    tasks = jobs.amounts("task_count", 1)
+    running, waiting = (int(tasks[roll.meets(jobs, q)].sum()) for q in (_RUNS, _WAITS))
+    return {"running": running, "waiting": waiting}
+
+
+def stored_queue(cluster: Cluster) -> dict[str, int]:
+    """The same for the collector, which keeps no roll."""
     tasks = Coalesce("task_count", 1)
-    return jobs.filter(Job.ACTIVE).aggregate(
-        running=Sum(tasks, filter=Q(state__in=states.HOLDING), default=0),
-        waiting=Sum(tasks, filter=Q(phase=Phase.WAITING), default=0),
+    return cluster.jobs.filter(Job.ACTIVE).aggregate(
+        running=Sum(tasks, filter=_RUNS, default=0), waiting=Sum(tasks, filter=_WAITS, default=0)
     )
-
-
-def last_queue(jobs: QuerySet[Job], clusters: Iterable[Cluster]) -> dict[str, int]:
-    """The same, counted once for each collection of these clusters."""
-    try:
-        asked = jobs.query.sql_with_params()
-    except EmptyResultSet:
-        return queue(jobs)
-    return _queues((asked, *(one.live_revision for one in clusters)), lambda: queue(jobs))

@@ -7,9 +7,10 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues import census
+from queues import census, roll
 from queues.access import Access
 from queues.census import Census
+from queues.frames import Frame
 from queues.identities import Identity, Viewer, identity
 from queues.models import (
     Association,
@@ -47,7 +48,11 @@ def _jobs_open_to(me: Identity, cluster: Cluster) -> Q:
 
 
 def jobs_on(access: Access) -> QuerySet[Job]:
-    return access.cluster.jobs.filter(_jobs_open_to(access.identity, access.cluster))
+    return Job.objects.filter(_jobs_open_to(access.identity, access.cluster))
+
+
+def queue_on(access: Access, *which: Q) -> Frame:
+    return roll.among(jobs_on(access).filter(*which), [access.cluster])
 
 
 def visible_census(access: Access, only: Collection[str] | None = None) -> Census:
@@ -59,7 +64,7 @@ def visible_census(access: Access, only: Collection[str] | None = None) -> Censu
         named = sorted(filter(found.tenancies.__contains__, only), key=census.natural_order)
         found = Census({name: found.tenancies[name] for name in named}, found.jobs)
     if "jobs" in private:
-        shown = frozenset(jobs_on(access).filter(Job.HOLDING).values_list("pk", flat=True))
+        shown = frozenset(queue_on(access, Job.HOLDING).values("id"))
         return found.memo(shown, partial(found.with_only, shown))
     return found
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from portal import celery
 from portal.logins import link, people
-from queues import census
+from queues import census, roll
 from queues.backends import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
@@ -38,6 +38,7 @@ def _uses_the_database(item):
 def add_cluster(db, settings):
     settings.CLUSTERS = {}
     census.forget()  # since rows of another test had the same ids
+    roll.forget()
 
     def add(name, backend, **more):
         declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake", **more)

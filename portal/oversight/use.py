@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from django import forms
-from django.db.models import Count, F, Min, Q, QuerySet, Sum
-from django.db.models.functions import Coalesce
+from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
+from queues import roll
 from queues.allocations import periods
-from queues.allocations.figures import Owner
+from queues.allocations.figures import OWNER, Owner
 from queues.filtering import Choice, Options
+from queues.frames import NULL
 from queues.models import Cluster, Job
 
 _PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
@@ -95,8 +96,8 @@ class Report:
 def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
     """Of all jobs. A name is the same person only within one cluster, so clusters stay apart."""
     by, span = options.chosen("by") or "user", options.span
-    names = {one.pk: one.name for one in clusters if options.chosen("cluster") in ("", one.name)}
-    which = Q(cluster__in=names)
+    which = [one for one in clusters if options.chosen("cluster") in ("", one.name)]
+    names = {one.pk: one.name for one in which}
     sums: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     total: dict[str, float] = {}
     for (cluster, user, account), figures in _over_time(*span, which) if span else _now(which):
@@ -116,28 +117,24 @@ def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
     return Report(by, columns, sort, [(*key, values(sums[key])) for key in order], values(total))
 
 
-def _now(which: Q) -> Iterator[tuple[Owner, dict[str, float]]]:
-    now, tasks, owner = timezone.now(), Coalesce("task_count", 1), ("cluster", "user", "account")
-    holding = Job.objects.filter(which, Job.HOLDING).values_list(*owner)
-    for row in holding.annotate(
-        held=Sum("gpus", default=0),
-        busy=Sum("cpus", filter=~Q(state="SUSPENDED"), default=0),
-        mib=Sum("memory_mib", default=0),
-        count=Count("pk"),
-    ):
-        gpus, cpus, mib, count = row[3:]
-        yield row[:3], {"gpus": gpus, "cpus": cpus, "memory_gib": mib / 1024, "running_jobs": count}
-    waiting = Job.objects.filter(which, Job.WAITING).values_list(*owner)
-    for row in waiting.annotate(
-        count=Sum(tasks), wanted=Sum(tasks * F("gpus"), default=0), since=Min("eligible_at")
-    ):
-        count, gpus, since = row[3:]
-        waited = max(0, (now - (since or now)) / timedelta(hours=1))
-        yield row[:3], {"waiting_jobs": count, "gpus_awaited": gpus, "longest_wait_hours": waited}
+def _now(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
+    jobs, now = Job.objects.filter(cluster__in=which), timezone.now().timestamp()
+    held = roll.among(jobs.filter(Job.HOLDING), which)
+    busy = held["cpus"] * ~roll.meets(held, Q(state="SUSPENDED"))
+    amounts = held.amounts("gpus", 0), busy, held.amounts("memory_mib", 0) / 1024, None
+    for owner, sums in held.sums(OWNER, *amounts):
+        yield owner, dict(zip(("gpus", "cpus", "memory_gib", "running_jobs"), sums, strict=True))
+    waiting = roll.among(jobs.filter(Job.WAITING), which)
+    tasks = waiting.amounts("task_count", 1)
+    for owner, (count, gpus) in waiting.sums(OWNER, tasks, tasks * waiting.amounts("gpus", 0)):
+        yield owner, {"waiting_jobs": count, "gpus_awaited": gpus}
+    eligible = waiting.take(waiting["eligible_s"] != NULL)
+    for owner, since in eligible.least(OWNER, "eligible_s"):
+        yield owner, {"longest_wait_hours": max(0, now - since) / 3600}
 
 
 def _over_time(
-    start: datetime, end: datetime, which: Q
+    start: datetime, end: datetime, which: list[Cluster]
 ) -> Iterator[tuple[Owner, dict[str, float]]]:
     for owner, one in periods.between(start, end, which).items():
         figures = {

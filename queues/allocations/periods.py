@@ -1,22 +1,22 @@
 """What jobs came to in any period: whole days from the ledger, and the rest job by job."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from django.db.models import Count, F, FloatField, Q, QuerySet, Sum
-from django.db.models.functions import Coalesce, Greatest, Least
+import numpy as np
+from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
-from queues import bulk
+from queues import bulk, roll
 from queues.allocations.figures import OWNER, Figures, Owner, by_day, of_each
-from queues.models import Job, LedgerLine, Phase
-from queues.seconds import Seconds
+from queues.frames import NULL, Frame
+from queues.models import Cluster, Job, LedgerLine, Phase
 
 _DAY = timedelta(days=1)
 
-Piece = Iterator[tuple[Owner, Figures]]
+Piece = Iterator[tuple[Owner, tuple[int, ...]]]  # in the order of Figures
 
 
 def daily(first: date, days: int, which: Q, figure: str) -> Iterator[tuple[date, str, int]]:
@@ -35,9 +35,8 @@ def midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
 
 
-def between(start: datetime, end: datetime, which: Q) -> dict[Owner, Figures]:
-    """`which` selects by cluster, user or account."""
-    now, jobs = timezone.now(), Job.objects.filter(which)
+def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> dict[Owner, Figures]:
+    now, jobs = timezone.now(), Job.objects.filter(cluster__in=list(clusters))
     first = (start - timedelta(microseconds=1)).astimezone(UTC).date() + _DAY
     after = end.astimezone(UTC).date()
     if now - end < timedelta(seconds=1):  # no booked job is later than the present
@@ -46,55 +45,47 @@ def between(start: datetime, end: datetime, which: Q) -> dict[Owner, Figures]:
     if first < after:
         pieces = [
             (start, _counted(booked, start, midnight(first))),
-            *_booked(LedgerLine.objects.filter(which), first, after),
+            *_booked(LedgerLine.objects.filter(cluster__in=list(clusters)), first, after),
             (midnight(after), _counted(booked, midnight(after), end)),
         ]
     else:
         pieces = [(start, _counted(booked, start, end))]
     unbooked = jobs.filter(is_booked=False)
     pieces.append((start, _counted(unbooked.filter(over_at__isnull=False), start, end)))
-    pieces.append((start, _in_the_queue(jobs.filter(Job.ACTIVE), start, end)))
-    found: defaultdict[Owner, Figures] = defaultdict(Figures)
+    pieces.append((start, _in_the_queue(roll.among(jobs, clusters), start, end)))
+    found = defaultdict(list)
     for begins, piece in pieces:
         for owner, figures in piece:
-            found[owner] = found[owner].plus(
-                figures if begins == start else figures._replace(carried=0)
-            )
-    return found
+            found[owner].append(figures if begins == start else (figures[0], 0, *figures[2:]))
+    return {owner: Figures(*map(sum, zip(*each, strict=True))) for owner, each in found.items()}
 
 
 def _counted(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
     return of_each(jobs.filter(over_at__gte=start), start, end) if start < end else iter(())
 
 
-def _in_the_queue(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
-    """These are many, and simple enough for the database to add up. Billing is left out."""
+def _in_the_queue(jobs: Frame, start: datetime, end: datetime) -> Piece:
+    """These are many, and simple enough to add up all at once. Billing is left out."""
+    since, until = start.timestamp(), end.timestamp()
 
     def overlap(first: Any, last: Any) -> Any:
-        return Greatest(Least(last, end.timestamp()) - Greatest(first, start.timestamp()), 0.0)
+        return (np.minimum(last, until) - np.maximum(first, since)).clip(min=0)
 
-    def total(amount: Any) -> Any:
-        return Sum(amount, output_field=FloatField(), default=0)
-
-    waiting = jobs.filter(phase=Phase.WAITING, eligible_at__lt=end).values_list(*OWNER)
-    waited = overlap(Seconds("eligible_at"), end.timestamp()) * Coalesce("task_count", 1)
-    for row in waiting.annotate(waited=total(waited)):
-        yield row[:3], Figures(waited_s=round(row[3]))
-    begun, is_plain = jobs.filter(phase=Phase.RUNNING), Q(ran_s=None, started_at__lt=end)
-    odd = begun.exclude(is_plain).values_list("pk", flat=True)  # such as the suspended
-    for some in bulk.in_batches(Job.objects.all(), list(odd)):
+    is_waiting = roll.meets(jobs, Job.WAITING)
+    is_plain = ~is_waiting & (jobs["ran_s"] == NULL) & (jobs.amounts("started_s", 1 << 62) < until)
+    odd = jobs.take(~is_waiting & ~is_plain).values("id")  # such as the suspended
+    for some in bulk.in_batches(Job.objects.all(), odd):
         yield from of_each(some, start, end)
-    ran = overlap(Seconds("started_at"), end.timestamp())
-    sums = {
-        "started": Count("pk", filter=Q(started_at__gte=start)),
-        "carried": Count("pk", filter=Q(started_at__lt=start)),
-        "waited": total(
-            overlap(Seconds(Coalesce("eligible_at", "submitted_at")), Seconds("started_at"))
-        ),
-        **{f"{name}_s": total(ran * F(name)) for name in ("gpus", "cpus", "node_count")},
-    }
-    for row in begun.filter(is_plain).values_list(*OWNER).annotate(**sums):
-        yield row[:3], Figures(*map(round, row[3:]))
+    eligible = np.where(
+        is_plain, jobs.amounts("eligible_s", jobs["submitted_s"]), jobs["eligible_s"]
+    )
+    has_waited = (is_waiting | is_plain) & (eligible != NULL)
+    began = np.where(is_plain, jobs["started_s"], until)
+    waited = has_waited * overlap(eligible, began) * jobs.amounts("task_count", 1)
+    held = (overlap(began, until) * jobs.amounts(n, 0) for n in ("gpus", "cpus", "node_count"))
+    amounts = is_plain & (began >= since), is_plain & (began < since), waited, *held
+    for owner, sums in jobs.sums(OWNER, *amounts):
+        yield owner, Figures(*map(round, sums))
 
 
 def _booked(
@@ -113,4 +104,4 @@ def _booked(
         sums["all_carried"] = Sum("carried", filter=Q(day=since), default=0)
         within = lines.filter(is_month__in=[is_month], day__gte=since, day__lt=until)
         rows = within.values_list(*OWNER).annotate(**sums)
-        yield midnight(since), ((row[:3], Figures._make(map(int, row[3:]))) for row in rows)
+        yield midnight(since), ((row[:3], row[3:]) for row in rows)

@@ -1,17 +1,17 @@
 """The waiting jobs that compete for nodes, in Slurm's order. They can be far too many to load."""
 
-import bisect
 import heapq
 import itertools
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import BooleanField, ExpressionWrapper, F, Q, QuerySet
-from django.db.models.functions import Coalesce
+import numpy as np
+from django.db.models import Q
 
-from queues import bulk
+from queues import bulk, roll, visibility
+from queues.access import Access
+from queues.frames import Frame
 from queues.models import Job
 
 # With any other reason a job is not in the race for nodes, unless Slurm has planned for it anyway:
@@ -40,44 +40,44 @@ class LaneKey(NamedTuple):
         return any(name in partitions for name in self.partitions.split(","))
 
 
+class Lane:
+    def __init__(self, jobs: Frame) -> None:
+        jobs = jobs.take(np.lexsort((jobs["job_id"], -jobs["priority"])))
+        self._ranks, self._ids, self.pks = -jobs["priority"], jobs["job_id"], jobs["id"]
+        self.tasks_before = np.cumulative_sum(jobs.amounts("task_count", 1), include_initial=True)
+
+    def before(self, place: Place) -> int:
+        """How many of its jobs are."""
+        low, high = (np.searchsorted(self._ranks, place[0], side) for side in ("left", "right"))
+        return int(low + np.searchsorted(self._ids[low:high], place[1]))
+
+    def front(self, length: int) -> Iterator[tuple[int, int, int]]:
+        return zip(self._ranks[:length], self._ids, map(int, self.pks), strict=False)
+
+
 class Line:
     """In lanes of jobs that are alike but for their priority."""
 
-    def __init__(self, jobs: QuerySet[Job]) -> None:
-        self._loaded: dict[int, Job] = {}
-        flags = (_PLANNED, ~Q(stuck_on=""), _UNTRIED)
-        rows = jobs.filter(Job.WAITING, COMPETING).values_list(
-            *(
-                -F("priority"),
-                "job_id",
-                "pk",
-                Coalesce("task_count", 1),
-                "partition",
-                "reservation",
-            ),
-            *(ExpressionWrapper(flag, BooleanField()) for flag in flags),
-        )
-        lanes = defaultdict(list)  # of each job: its place, its row and its tasks
-        for row in rows:
-            lanes[row[4:]].append(row[:4])
-        self.lanes = {LaneKey(*key): sorted(waiters) for key, waiters in lanes.items()}
-        self.totals = {
-            key: [0, *itertools.accumulate(waiter[3] for waiter in waiters)]
-            for key, waiters in self.lanes.items()
-        }
+    def __init__(self, access: Access) -> None:
+        self._cluster, self._loaded = access.cluster, dict[int, Job]()
+        jobs = visibility.queue_on(access, Job.WAITING, COMPETING)
+        flags = {"is_planned": _PLANNED, "is_stuck": ~Q(stuck_on=""), "is_untried": _UNTRIED}
+        jobs = jobs.having(**{name: roll.meets(jobs, flag) for name, flag in flags.items()})
+        keys, which = jobs.groups("partition", "reservation", *flags)
+        self.lanes = {LaneKey(*key): Lane(jobs.take(which == at)) for at, key in enumerate(keys)}
 
     def jobs(self, pks: Sequence[int]) -> list[Job]:
         missing = (pk for pk in pks if pk not in self._loaded)
-        for some in bulk.in_batches(Job.objects.select_related("cluster"), missing):
+        for some in bulk.in_batches(self._cluster.jobs.all(), missing):
             self._loaded.update({job.pk: job for job in some})
         return [self._loaded[pk] for pk in pks if pk in self._loaded]
 
     @cached_property
     def everyone(self) -> "Crowd":
-        return Crowd(self, {key: len(waiters) for key, waiters in self.lanes.items()})
+        return Crowd(self, {key: len(lane.pks) for key, lane in self.lanes.items()})
 
     def before(self, places: Mapping[LaneKey, Place], but: Job | None) -> "Crowd":
-        lengths = {key: bisect.bisect_left(self.lanes[key], at) for key, at in places.items()}
+        lengths = {key: self.lanes[key].before(at) for key, at in places.items()}
         return Crowd(self, lengths, but)
 
 
@@ -95,22 +95,18 @@ class Crowd(NamedTuple):
         return self.where(key for key in self.lengths if key.is_in([name]))
 
     def has(self, job: Job) -> bool:
-        for key, length in self.lengths.items():
-            waiters = self.line.lanes[key]
-            at = bisect.bisect_left(waiters, (-job.priority, job.job_id))
-            if at < length and waiters[at][2] == job.pk:
-                return True
-        return False
+        return any(job.pk in self.line.lanes[key].pks[:n] for key, n in self.lengths.items())
 
     @property
     def tasks(self) -> int:
         own = (self.but.task_count or 1) if self.but and self.has(self.but) else 0
-        return sum(self.line.totals[key][length] for key, length in self.lengths.items()) - own
+        lanes = self.line.lanes
+        return sum(int(lanes[key].tasks_before[n]) for key, n in self.lengths.items()) - own
 
     def first(self, most: int | None = None) -> list[Job]:
         """The highest priority first."""
         return self.line.jobs(list(itertools.islice(self._pks(), most)))
 
     def _pks(self) -> Iterator[int]:
-        fronts = (itertools.islice(self.line.lanes[key], n) for key, n in self.lengths.items())
-        return (pk for _, _, pk, _ in heapq.merge(*fronts) if not self.but or pk != self.but.pk)
+        fronts = (self.line.lanes[key].front(n) for key, n in self.lengths.items())
+        return (pk for _, _, pk in heapq.merge(*fronts) if not self.but or pk != self.but.pk)

@@ -68,7 +68,9 @@ class Scene:
     def line(self) -> Line:
         me = self.access.identity
         whose = (me.user, me.coordinates) if "jobs" in me.private else None
-        return self.census.memo((Line, whose), lambda: Line(self.jobs))
+        return self.census.memo(
+            (Line, self.cluster.live_revision, whose), lambda: Line(self.access)
+        )
 
     @cached_property
     def knows_plans(self) -> bool:
@@ -76,7 +78,7 @@ class Scene:
         untraced = self.jobs.filter(Job.WAITING, shape__isnull=True, planned_nodes="")
         untraced = untraced.exclude(expected_start_at=None)
         return self.sees_all_jobs and not self.census.memo(
-            "untraced", untraced.filter(COMPETING).exists
+            ("untraced", self.cluster.live_revision), untraced.filter(COMPETING).exists
         )
 
     @cached_property

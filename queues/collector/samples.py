@@ -38,7 +38,7 @@ def add(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
     now, last = timezone.now(), sources["nodes"].read_at
     silence_s = (now - last).total_seconds() if last else None
     unbroken_s = silence_s if silence_s and 0 < silence_s <= MAX_SILENCE_S else None
-    levels = {**_levels(nodes), **summaries.queue(cluster.jobs.all())}
+    levels = {**_levels(nodes), **summaries.stored_queue(cluster)}
     # After a gap, the jobs that are new to us did not start in this span.
     waits = _new_waits(cluster)
     waits = waits if unbroken_s else []

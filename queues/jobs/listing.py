@@ -15,9 +15,6 @@ from queues.jobs.paging import Order, Page, Selection
 from queues.models import Job
 from queues.slurm.values import states
 
-# A task that has started knows what each is given.
-_LEAD = Coalesce(Min("pk", filter=Q(started_at__isnull=False)), Min("pk"))
-
 
 @dataclass
 class Tasks:
@@ -30,6 +27,7 @@ class Tasks:
     reason: str = ""  # of those that wait
     stuck_on: str = ""
     is_queued: bool = False
+    lead: int = 0  # the row of its first task to have started, or else of its first
 
     @property
     def total(self) -> int:
@@ -62,9 +60,8 @@ class Row:
 
 
 def unfolded(jobs: Selection, order: Order, number: str | None) -> tuple[Page, list[Row]]:
-    page = paging.page_of(jobs, order, "pk", number)
-    found = Job.objects.prefetch_related("cluster").in_bulk(page.keys)
-    return page, [Row(found[pk]) for pk in page.keys]
+    page = paging.page_of(jobs, order, "id", number)
+    return page, [Row(job) for job in _shown(page, jobs)]
 
 
 def folded(
@@ -76,19 +73,32 @@ def folded(
 ) -> tuple[Page, list[Row]]:
     """Pages through whole submissions. Their other parts are looked up `among` these jobs."""
     page = paging.page_of(jobs, order, "family", number, per_page)
-    found = Job.objects.prefetch_related("cluster").in_bulk(page.first_rows)
-    leads = [found[pk] for pk in page.first_rows]
-    if unstarted := [job.family for job in leads if job.array_job_id and not job.started_at]:
-        kin = Job.objects.filter(family__in=unstarted).values("family").annotate(lead=_LEAD)
-        better = among.select_related("cluster").filter(pk__in=[one["lead"] for one in kin])
-        by_family = {job.family: job for job in better}
-        leads = [by_family.get(job.family, job) for job in leads]
-    arrays = tasks_of(among, [job.family for job in leads if job.array_job_id])
+    leads = _shown(page, jobs)
+    families = [job.family for job in leads if job.array_job_id]
+    arrays = tasks_of(among, families) if families else {}
+    # A task that has started knows what each is given.
+    unstarted = (arrays[job.family] for job in leads if job.family in arrays and not job.started_at)
+    if pks := {tasks.lead for tasks in unstarted} - set(page.rows):
+        better = {job.family: job for job in _read(Job.objects.filter(pk__in=pks), jobs)}
+        leads = [better.get(job.family, job) for job in leads]
     parts = defaultdict(list)
-    split = among.filter(family__in=[job.family for job in leads if job.het_job_id])
-    for job in split.select_related("cluster").order_by("-restarts", "job_id", "-submitted_at"):
-        parts[job.family].append(job)
+    if split := [job.family for job in leads if job.het_job_id]:
+        ordered = among.filter(family__in=split).order_by("-restarts", "job_id", "-submitted_at")
+        for job in _read(ordered, jobs):
+            parts[job.family].append(job)
     return page, list(_rows(leads, arrays, parts))
+
+
+def _shown(page: Page, jobs: Selection) -> list[Job]:
+    found = {job.pk: job for job in _read(Job.objects.filter(pk__in=page.rows), jobs)}
+    return [found[pk] for pk in page.rows]
+
+
+def _read(rows: QuerySet[Job], jobs: Selection) -> list[Job]:
+    found, clusters = list(rows), {cluster.pk: cluster for cluster in jobs.clusters}
+    for job in found:
+        job.cluster = clusters[job.cluster_id]
+    return found
 
 
 def _rows(
@@ -120,6 +130,8 @@ def tasks_of(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, Tasks]:
             why=Max("reason"),
             stuck=Max("stuck_on", filter=Q(state__in=states.WAITING)),
             queued=Max("pk", filter=Q(left_queue_at=None)),
+            first=Min("pk"),
+            first_started=Min("pk", filter=Q(started_at__isnull=False)),
         )
     )
     by_family = defaultdict(list)
@@ -141,4 +153,5 @@ def _tasks(tallies: Sequence[Mapping[str, Any]]) -> Tasks:
         reason=next((tally["why"] for tally in tallies if tally["state"] in states.WAITING), ""),
         stuck_on=max(known("stuck"), default=""),
         is_queued=bool(known("queued")),
+        lead=min(known("first_started") or known("first")),
     )

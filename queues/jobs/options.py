@@ -42,7 +42,7 @@ _SORTS = {
     f"{sign}{column.key}": column.label
     for column in columns.COLUMNS.values()
     for sign in ("", "-")
-    if column.sort is not None
+    if column.sort
 }
 
 
@@ -136,10 +136,11 @@ class JobOptions(Options):
         since, named = self.chosen("since"), states_named(self.chosen("state"))
         span = since and timedelta(seconds=quantities.read_duration_s(since))
         ended = Q(over_at__gte=timezone.now() - span) if span else Q(over_at__isnull=False)
-        active = Job.ACTIVE
+        active = Q()
         if node := self.chosen("node"):
             active, ended = Q(pk__in=lately_on(node, ended=0)), ended & _on_node(node)
         return Selection(
+            self._clusters.values(),
             jobs.none() if named and Job.OVER.issuperset(named) else jobs.filter(active),
             jobs.none() if named and Job.OVER.isdisjoint(named) else jobs.filter(ended),
         )
@@ -180,5 +181,6 @@ def with_id(text: str) -> Q:
         return Q(job_id=int(text)) | Q(array_job_id=int(text)) | Q(het_job_id=int(text))
     if lead := re.match(r"([0-9]{1,10})([_+])", text):
         field = "array_job_id" if lead[2] == "_" else "het_job_id"
-        return Q(**{field: int(lead[1])}, display_id=text)
+        named = Job.objects.filter(**{field: int(lead[1])}, display_id=text)
+        return Q(pk__in=list(named.values_list("pk", flat=True)))
     return Q(pk__in=())

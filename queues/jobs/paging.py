@@ -1,24 +1,44 @@
 """One page of jobs in some order, at a cost that does not grow with history.
 
-Nothing is counted or grouped in the database. The first jobs in order are read as bare ids, until
-they make enough rows.
+Nothing is counted or grouped in the database. The first jobs in order are taken as bare ids, from
+the roll and from history, until they make enough rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
-from django.db.models import F, QuerySet
+import numpy as np
+from django.db.models import FloatField, Func, QuerySet
+from django.db.models.functions import Coalesce, Now
 
+from queues import roll
+from queues.frames import Frame
 from queues.jobs.columns import COLUMNS
-from queues.models import Job
+from queues.models import Cluster, Job
+from queues.seconds import Seconds
 
 PER_PAGE = 50
 LAST_PAGE = 4000
-ENDED_SORTED = 5000  # no index has all of history in the order of every column
+ENDED_SORTED = 2000  # no index has all of history in the order of every column
 _COUNTED = 500  # a shorter list says how long it is
 
-Ids = tuple[int, int]  # of the row, and of its family
+_IDS = ("id", "family")
+_ELAPSED = Coalesce(
+    "ran_s", Seconds(Coalesce("over_at", Now())) - Seconds("started_at"), output_field=FloatField()
+)
+
+
+class _AsInPython(Func):
+    """PostgreSQL would order texts by the rules of some language."""
+
+    template = "%(expressions)s"
+
+    def as_postgresql(self, *context: Any, **more: Any) -> Any:
+        is_text = self.output_field.get_internal_type() == "TextField"
+        template = f'{self.template} COLLATE "C"' if is_text else None
+        return self.as_sql(*context, template=template, **more)  # type: ignore[misc]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,28 +46,57 @@ class Order:
     sort: str = ""  # a column, with "-" if it descends. Blank is live jobs, then the latest ended
     is_of_all_history: bool = False
 
+    @property
+    def field(self) -> str:
+        return COLUMNS[self.sort.lstrip("-")].sort
+
+    @property
+    def descends(self) -> bool:
+        return self.sort.startswith("-")
+
+    @property
+    def key(self) -> Any:
+        return roll.FIELDS.get(self.field, _ELAPSED)
+
+    def of(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
+        key = _AsInPython(self.key)
+        directed = key.desc(nulls_last=True) if self.descends else key.asc(nulls_last=True)
+        return jobs.order_by(directed, "-job_id", "pk")
+
 
 LATEST_FIRST = Order()
 
 
-class Selection(NamedTuple):
-    """In two halves, since each has indexes of its own."""
+@dataclass(frozen=True)
+class Selection:
+    """In two halves: the roll finds the first, and the database the second."""
 
+    clusters: Collection[Cluster]
     active: QuerySet[Job]
     ended: QuerySet[Job]
 
     @classmethod
-    def of(cls, jobs: QuerySet[Job], *, with_ended: bool = True) -> "Selection":
-        ended = jobs.filter(over_at__isnull=False) if with_ended else jobs.none()
-        return cls(jobs.filter(Job.ACTIVE), ended)
+    def of(
+        cls, jobs: QuerySet[Job], clusters: Collection[Cluster], *, with_ended: bool = True
+    ) -> "Selection":
+        return cls(
+            clusters, jobs, jobs.filter(over_at__isnull=False) if with_ended else jobs.none()
+        )
+
+    @cached_property
+    def queue(self) -> Frame:
+        return roll.among(self.active, self.clusters)
+
+    @property
+    def last_ended(self) -> QuerySet[Job]:
+        return self.ended.order_by("-over_at", "-job_id")
 
 
 @dataclass(frozen=True, slots=True)
 class Page:
     number: int
     start_index: int
-    keys: list[int]
-    first_rows: list[int]  # for each key
+    rows: list[int]  # of the first job of each
     found: int  # rows in the list, as far as it was read
     is_read_through: bool
     leaves_out_history: bool
@@ -63,7 +112,7 @@ class Page:
 
     @property
     def end_index(self) -> int:
-        return self.start_index + len(self.keys) - 1
+        return self.start_index + len(self.rows) - 1
 
     @property
     def has_next(self) -> bool:
@@ -73,59 +122,62 @@ class Page:
 def page_of(
     jobs: Selection, order: Order, by: str, typed: str | None, per_page: int = PER_PAGE
 ) -> Page:
-    """A row stands for each "pk", or for each "family". Past the end is the last page."""
+    """A row stands for each "id", or for each "family". Past the end is the last page."""
     is_number = typed and typed.isdecimal() and len(typed) < 10
     number = min(max(1, int(typed or 1)), LAST_PAGE) if is_number else 1
-    parts, leaves_out_history = _parts(jobs, order)
+    first, leaves_out_history = _sorted(jobs, order) if order.sort else (_latest(jobs), False)
     wanted = number * per_page + 1
-    most, at = max(_COUNTED + 1, 3 * wanted // 2), int(by == "family")
+    most = max(_COUNTED + 1, 3 * wanted // 2)
     while True:
-        ids: list[Ids] = []
-        for part in parts:
-            ids += part[: most - len(ids)]
-        first_rows = {row[at]: row[0] for row in reversed(ids)}
-        if len(ids) < most or len(first_rows) >= wanted:
+        ids = first(most)
+        _, leads = np.unique(ids[by], return_index=True)
+        if len(ids) < most or len(leads) >= wanted:
             break
         most *= 4
-    keys = list(dict.fromkeys(row[at] for row in ids))
-    number = max(1, min(number, -(-len(keys) // per_page)))
+    number = max(1, min(number, -(-len(leads) // per_page)))
     start = (number - 1) * per_page
-    here = keys[start : start + per_page]
-    firsts = [first_rows[key] for key in here]
-    return Page(number, start + 1, here, firsts, len(keys), len(ids) < most, leaves_out_history)
+    here = ids.take(np.sort(leads)[start : start + per_page]).values("id")
+    return Page(number, start + 1, here, len(leads), len(ids) < most, leaves_out_history)
 
 
-def _parts(jobs: Selection, order: Order) -> tuple[list[Any], bool]:
-    active, ended = _halves(jobs)
-    if not order.sort:
-        return [half.values_list("pk", "family") for half in (active, ended)], False
-    edge = ended.values_list("over_at", "job_id")[ENDED_SORTED : ENDED_SORTED + 1]
-    beyond = [] if order.is_of_all_history else list(edge)
-    for over_at, job_id in beyond:
-        ended = ended.filter(over_at__gte=over_at).exclude(over_at=over_at, job_id__lte=job_id)
-    key: Any = COLUMNS[order.sort.lstrip("-")].sort
-    active, ended = (
-        half.order_by().annotate(key=key).values_list("pk", "family", "key", "job_id")
-        for half in (active, ended)
-    )
-    both = active.union(ended, all=True).order_by(_directed(F("key"), order), "-job_id", "pk")
-    return [both], bool(beyond)
+def _latest(jobs: Selection) -> Callable[[int], Frame]:
+    queue = jobs.queue.having(place=(jobs.queue["phase"] << 48) - jobs.queue["submitted_s"])
+
+    def first(most: int) -> Frame:
+        active = queue.first(most, "place").only(*_IDS)
+        if len(active) == most:
+            return active
+        ended = jobs.last_ended.values_list(*_IDS)[: most - len(active)]
+        return Frame.joined([active, Frame.of(_IDS, list(ended))])
+
+    return first
 
 
-def _halves(jobs: Selection) -> tuple[QuerySet[Any], QuerySet[Any]]:
-    return (
-        jobs.active.order_by("phase", "-submitted_at", "-job_id"),
-        jobs.ended.order_by("-over_at", "-job_id"),
-    )
+def _sorted(jobs: Selection, order: Order) -> tuple[Callable[[int], Frame], bool]:
+    """And whether that leaves out some of history."""
+    names = (*_IDS, "job_id", order.field)
+    queue = roll.with_elapsed(jobs.queue).only(*names)
 
+    def read(ended: QuerySet[Job], most: int) -> list[tuple[Any, ...]]:
+        return list(ended.values_list(*names[:-1], order.key)[:most])
 
-def _directed(key: Any, order: Order) -> Any:
-    return key.desc(nulls_last=True) if order.sort.startswith("-") else key.asc(nulls_last=True)
+    last = read(jobs.last_ended, ENDED_SORTED + 1)
+    is_long = len(last) > ENDED_SORTED
+
+    def first(most: int) -> Frame:
+        is_wanted = is_long and order.is_of_all_history
+        ended = read(order.of(jobs.ended), most) if is_wanted else last[:ENDED_SORTED]
+        active = queue.first(most, order.field, descending=order.descends)
+        both = Frame.joined([active, Frame.of(names, ended)])
+        both = both.take(np.lexsort((both["id"], -both["job_id"])))
+        return both.first(most, order.field, descending=order.descends)
+
+    return first, is_long and not order.is_of_all_history
 
 
 def every(jobs: Selection, order: Order) -> Iterator[Job]:
     """All of them, however long that takes."""
-    parts = _halves(jobs) if not order.sort else None
-    key = order.sort and _directed(COLUMNS[order.sort.lstrip("-")].sort, order)
-    for part in parts or [(jobs.active | jobs.ended).order_by(key, "-job_id", "pk")]:
+    active = jobs.active.filter(Job.ACTIVE)
+    parts = [active.order_by("phase", "-submitted_at", "-job_id"), jobs.last_ended]
+    for part in [order.of(active | jobs.ended)] if order.sort else parts:
         yield from part.select_related("cluster").iterator(2000)

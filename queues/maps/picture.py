@@ -57,8 +57,9 @@ class Picture:
         me, survey = access.identity.user, self._survey
         whose = me if options.chosen("state") in ("mine", "others") else ""
         asked = [str(options.chosen(n)) for n in options.fields if n not in ("colour", "ahead")]
+        switches = options.chosen("group") == "switch" and access.cluster.live_revision
         self._layout = survey.memo(
-            (whose, *asked), lambda: _Layout(access.cluster, survey.seen_by(whose), options)
+            (whose, switches, *asked), lambda: _Layout(access.cluster, survey.seen_by(whose), options)
         )
         own = survey.own(me)
         self.resource = self._layout.resource

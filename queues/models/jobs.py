@@ -12,12 +12,10 @@ from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 
 _IN_QUEUE = Q(left_queue_at=None)
-# With these in its index, filtering, sorting or adding up the whole queue needs none of its rows.
+# With these in its index, finding what has changed in the queue, or counts to a limit, needs no row.
 _ASKED_OF_THE_QUEUE = (
-    *("cluster", "left_queue_at", "over_at", "family", "state", "partition", "user", "account"),
-    *("qos", "task_count", "stuck_on", "digest", "placed", "allocation", "name_key", "priority"),
-    *("gpus", "cpus", "memory_mib", "node_count", "time_limit_s", "eligible_at", "started_at"),
-    *("ends_by", "ended_at", "ran_s", "array_job_id", "het_job_id", "wait_counted"),
+    *("cluster", "left_queue_at", "over_at", "digest", "priority", "stuck_on", "placed", "state"),
+    *("allocation", "task_count", "wait_counted", "partition", "user", "account", "qos", "gpus"),
 )
 
 
@@ -111,7 +109,7 @@ class Job(Collected):
         indexes = [
             # The queue is a small part of the table, so its indexes leave the rest out.
             models.Index(
-                fields=["phase", "-submitted_at", "-job_id", *_ASKED_OF_THE_QUEUE],
+                fields=["phase", "job_id", *_ASKED_OF_THE_QUEUE],
                 condition=_IN_QUEUE,
                 name="job_queue",
             ),

@@ -7,7 +7,7 @@ from queues.allocations import budgets, limits, precedence, shares
 from queues.charts import burn_down
 from queues.freshness import freshness
 from queues.views.pages import access_to, collected_page, render_page
-from queues.visibility import visible_jobs, visible_partitions, visible_qos
+from queues.visibility import jobs_on, visible_partitions, visible_qos
 
 
 @collected_page
@@ -62,9 +62,7 @@ def budget_detail(request: HttpRequest, name: str, key: str) -> HttpResponse:
     budget = budgets.find(access, key)
     if budget is None:
         raise Http404
-    members = budgets.members(
-        access, budget, visible_jobs(request.user).filter(cluster=access.cluster)
-    )
+    members = budgets.members(access, budget, jobs_on(access))
     most = max((hours for _, hours in members), default=0) or 1
     context = {
         "cluster": access.cluster,

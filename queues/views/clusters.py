@@ -11,7 +11,7 @@ from queues.freshness import freshness
 from queues.identities import Viewer, identity
 from queues.models import Cluster
 from queues.views.pages import access_to, collected_page, render_page, wants_fragment
-from queues.visibility import owned_by, visible_clusters, visible_jobs
+from queues.visibility import owned_by, queue_on, visible_clusters
 
 
 @collected_page
@@ -21,7 +21,6 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
-    jobs = visible_jobs(viewer).filter(cluster=cluster)
     me = identity(viewer, cluster)
     access = Access(cluster, me)
     is_real = cluster.version and not cluster.settings.simulated
@@ -37,8 +36,8 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         "jobs_are_private": "jobs" in me.private,
         "freshness": freshness(cluster),
         **summaries.capacity(access),
-        "queue": summaries.last_queue(jobs, [cluster]),
-        "mine": summaries.queue(jobs.filter(owned_by(viewer))),
+        "queue": summaries.queue(queue_on(access)),
+        "mine": summaries.queue(queue_on(access, owned_by(viewer))),
     }
 
 

@@ -3,28 +3,27 @@
 from typing import Any
 
 from django.db.models import Q
-from django.http import HttpRequest
 
 from queues import search, summaries
+from queues.access import Access
 from queues.jobs import columns, listing
 from queues.jobs.paging import Selection
-from queues.models import Cluster
-from queues.visibility import visible_jobs
+from queues.visibility import jobs_on
 
 _ROWS = 20
 
 
 def job_table(
-    request: HttpRequest, cluster: Cluster, which: Q, *, with_ended: bool = True, **filters: str
+    access: Access, which: Q, *, with_ended: bool = True, **filters: str
 ) -> dict[str, Any]:
     """`filters` select the same jobs in the full list."""
-    visible = visible_jobs(request.user).filter(cluster=cluster)
-    jobs = visible.filter(which)
-    found, rows = listing.folded(Selection.of(jobs, with_ended=with_ended), visible, per_page=_ROWS)
+    visible, cluster = jobs_on(access), access.cluster
+    jobs = Selection.of(visible.filter(which), [cluster], with_ended=with_ended)
+    found, rows = listing.folded(jobs, visible, per_page=_ROWS)
     return {
         "rows": rows,
         "columns": [column for column in columns.usual() if column.key not in filters],
         "has_more": found.has_next,
-        "queue": summaries.last_queue(jobs, [cluster]),
+        "queue": summaries.queue(jobs.queue),
         "all_jobs_url": search.job_list_url(cluster=cluster.name, **filters),
     }

@@ -19,7 +19,7 @@ from queues.models import Excerpt, Job, Report
 from queues.nudges import nudge
 from queues.slurm.values import dependencies, tres
 from queues.views.pages import access_to, collected_page, page, render_page
-from queues.visibility import visible_jobs, visible_partitions
+from queues.visibility import jobs_on, visible_partitions
 
 _NODES_DRAWN = 64
 
@@ -28,7 +28,7 @@ _NODES_DRAWN = 64
 def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     """Asks workers for what only Slurm or the file system has, then shows what is stored."""
     access = access_to(request, name)
-    job = _record(request, _jobs(request, access).filter(job_id=job_id))
+    job = _record(request, _jobs(access).filter(job_id=job_id))
     if lookups.report_is_due(job):
         nudge(tasks.read_report, job.pk, near=name)
     excerpt = _excerpt(request, job) if _is_in_my_hands(request, access, job) else None
@@ -38,8 +38,8 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     return (collected_page if job.is_waiting else page)(_show)(request, name, job, excerpt)
 
 
-def _jobs(request: HttpRequest, access: Access) -> QuerySet[Job]:
-    return visible_jobs(request.user).filter(cluster=access.cluster).select_related("cluster")
+def _jobs(access: Access) -> QuerySet[Job]:
+    return jobs_on(access).select_related("cluster")
 
 
 def _is_in_my_hands(request: HttpRequest, access: Access, job: Job) -> bool:
@@ -89,7 +89,7 @@ def _errors_are_apart(job: Job) -> bool:
 
 def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) -> HttpResponse:
     access = access_to(request, name)  # as of this snapshot
-    jobs = _jobs(request, access)
+    jobs = _jobs(access)
     report = Report.objects.filter(job=job).first()
     steps = report.steps if report else ()
     noted = job.requested_tres or (report.requested_tres if report else "")

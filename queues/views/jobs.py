@@ -56,7 +56,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
             (one, who) for one in clusters if "jobs" in (who := identity(request.user, one)).private
         ],
         "extents": [(one, Coverage.objects.filter(cluster=one).first()) for one in clusters],
-        "queue": summaries.last_queue(jobs.active, clusters),
+        "queue": summaries.queue(jobs.queue),
         "cluster": only,
         "sources": [freshness(cluster, ["jobs"]) for cluster in ([only] if only else clusters)],
     }

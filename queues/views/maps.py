@@ -23,7 +23,8 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
     if request.GET.get("mode") == options.modes[0]:
         forget(request, "mode")
     mine = jobs_on(access).filter(owned_by(request.user))
-    my_page, my_rows = listing.folded(Selection.of(mine, with_ended=False), mine, per_page=_MY_JOBS)
+    queued = Selection.of(mine, [access.cluster], with_ended=False)
+    my_page, my_rows = listing.folded(queued, mine, per_page=_MY_JOBS)
     context: dict[str, Any] = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster),

@@ -63,6 +63,6 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "results": speeds.visible_results(person(request), access).filter(node=node.name)[
             :_RESULTS
         ],
-        **job_table(request, cluster, Q(pk__in=lately), node=node.name),
+        **job_table(access, Q(pk__in=lately), node=node.name),
     }
     return render_page(request, "queues/node.html", context)

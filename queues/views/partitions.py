@@ -1,29 +1,27 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from queues import occupancy, summaries
 from queues.access import Access
 from queues.freshness import freshness
 from queues.jobs.terms import in_partition
-from queues.models import Job, Partition
+from queues.models import Partition
 from queues.occupancy import NodeView
 from queues.views.embedded import job_table
 from queues.views.pages import access_to, collected_page, listed, render_page
-from queues.visibility import visible_jobs, visible_partitions
+from queues.visibility import queue_on, visible_partitions
 
 
 @collected_page
 def partition_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    jobs = visible_jobs(request.user).filter(cluster=access.cluster)
     views = occupancy.survey(access)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
-        "rows": [_row(access, partition, views, jobs) for partition in visible_partitions(access)],
+        "rows": [_row(access, partition, views) for partition in visible_partitions(access)],
     }
     return render_page(request, "queues/partitions.html", context)
 
@@ -46,14 +44,12 @@ def partition_detail(request: HttpRequest, name: str, partition_name: str) -> Ht
         "cpus": summaries.cpus(members),
         "memory": summaries.memory_mib(members),
         "kinds": summaries.kinds(members),
-        **job_table(request, access.cluster, queued, with_ended=False, partition=partition.name),
+        **job_table(access, queued, with_ended=False, partition=partition.name),
     }
     return render_page(request, "queues/partition.html", context)
 
 
-def _row(
-    access: Access, partition: Partition, views: Sequence[NodeView], jobs: QuerySet[Job]
-) -> dict[str, Any]:
+def _row(access: Access, partition: Partition, views: Sequence[NodeView]) -> dict[str, Any]:
     members = occupancy.through(partition, access, views)
     return {
         "partition": partition,
@@ -61,5 +57,5 @@ def _row(
         "nodes": summaries.nodes(members),
         "gpus": summaries.gpus(members),
         "cpus": summaries.cpus(members),
-        "queue": summaries.last_queue(jobs.filter(in_partition(partition.name)), [access.cluster]),
+        "queue": summaries.queue(queue_on(access, in_partition(partition.name))),
     }

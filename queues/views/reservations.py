@@ -35,6 +35,6 @@ def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -
         "cpus": summaries.cpus(members),
         "memory": summaries.memory_mib(members),
         "kinds": summaries.kinds(members),
-        **job_table(request, access.cluster, inside, reservation=reservation.name),
+        **job_table(access, inside, reservation=reservation.name),
     }
     return render_page(request, "queues/reservation.html", context)

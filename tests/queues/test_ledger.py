@@ -3,13 +3,12 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db.models import Q
 from django.utils import timezone
 
 from queues.allocations import ledger, periods
 from queues.allocations.figures import Figures, of_each
 from queues.collector import history
-from queues.models import Job, LedgerLine, Term
+from queues.models import Cluster, Job, LedgerLine, Term
 from queues.retention import History
 from queues.slurm.records import UsageRecord
 
@@ -29,7 +28,7 @@ def add(slurm, start, hours, waited_h=0, **fields):
 
 def total(start, end):
     found = Figures()
-    for figures in periods.between(start, end, Q()).values():
+    for figures in periods.between(start, end, Cluster.objects.all()).values():
         found = found.plus(figures)
     return found._replace(started=found.started + found.carried, carried=0)
 

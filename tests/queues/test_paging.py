@@ -6,9 +6,9 @@ from queues.models import Job
 
 
 @pytest.fixture
-def page_of(collect):
+def page_of(cluster):
     def get(number=None, order=paging.LATEST_FIRST):
-        return paging.page_of(Selection.of(Job.objects.all()), order, "family", number)
+        return paging.page_of(Selection.of(Job.objects.all(), [cluster]), order, "family", number)
 
     return get
 
@@ -21,7 +21,7 @@ def test_each_submission_is_on_one_page_however_long_its_array(slurm, collect, p
         (slurm.add_job if number % 2 else slurm.add_past_job)(cpus=number % 9, name=f"t{number}")
     collect()
     pages = [page_of(str(number), Order(sort)) for number in (1, 2, 3)]
-    families = [key for page in pages for key in page.keys]
+    families = [Job.objects.get(pk=pk).family for page in pages for pk in page.rows]
     assert sorted(families) == sorted(set(Job.objects.values_list("family", flat=True)))
     assert [page.has_next for page in pages] == [True, True, False]
     assert pages[-1].count == 121

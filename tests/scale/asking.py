@@ -42,7 +42,7 @@ class Asking:
         return "/jobs/?" + urlencode(self._filters() | {"page": self._page()})
 
     def sorted_job_list(self):
-        key = self.pick([key for key, column in COLUMNS.items() if column.sort is not None])
+        key = self.pick([key for key, column in COLUMNS.items() if column.sort])
         order = {"sort": self.pick(("", "-")) + key, "page": self._page()}
         return "/jobs/?" + urlencode(self._filters() | order)
 

@@ -78,7 +78,7 @@ def test_the_page_and_the_csv_filter_and_sort_alike(look, download, query, ids):
 
 
 @queue
-@pytest.mark.parametrize("key", [key for key, column in COLUMNS.items() if column.sort is not None])
+@pytest.mark.parametrize("key", [key for key, column in COLUMNS.items() if column.sort])
 def test_every_column_can_be_chosen_and_sorted_by(look, key):
     page = look(f"columns={key}&sort=-{key}")
     assert page.all("th[aria-sort=descending]") == [COLUMNS[key].label]
