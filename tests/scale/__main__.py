@@ -86,7 +86,7 @@ def on_real_slurm(options, database, lab):
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory()), database)
                 url = database == "postgresql" and stack.enter_context(Postgres(**_TUNED))
                 home = Home(folder, lab.over_ssh("portal", "big"), url)
-                rows |= home.step(name, lab.name, *arguments)
+                rows |= home.step(name, lab.name, 10 * options.nodes, *arguments)
     return rows
 
 

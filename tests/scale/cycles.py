@@ -20,9 +20,10 @@ _FLOOR = ("squeue-fields", "scontrol-jobs", "scontrol-nodes")
 
 
 class BigLab:
-    def __init__(self, name):
+    def __init__(self, name, jobs):
         self.name, self.draw = name, random.Random(1)
         self.cluster, _ = Cluster.objects.get_or_create(name="big")
+        self.tool("refill", str(jobs))
         self.open_partitions()
 
     def tool(self, verb, *arguments):
@@ -78,8 +79,8 @@ class BigLab:
         return took_s, len(self.marks("digest") - before), len(starts), late_s
 
 
-def measure(name):
-    lab = BigLab(name)
+def measure(name, jobs):
+    lab = BigLab(name, jobs)
     floors = [lab.floor_s()]
     lab.collect(["settings", "partitions"])
     first_s = lab.collect(TIMED)
@@ -109,9 +110,9 @@ def _peak_mib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 
-def measure_memory(name, cycles):
+def measure_memory(name, jobs, cycles):
     """Back to back. Every tenth follows a change, and reads every source."""
-    lab, held = BigLab(name), []
+    lab, held = BigLab(name, jobs), []
     lab.collect(None)
     for number in range(cycles):
         if number % 10 == 0:
