@@ -23,10 +23,20 @@ class _Menu(forms.Select):
         return SafeString(f"<select{attributes}>{options}</select>")
 
 
+class _Box(forms.SearchInput):
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        named = {"type": self.input_type, "name": name, "value": self.format_value(value)}
+        return SafeString(f"<input{flatatt(named | self.build_attrs(self.attrs, attrs))}>")
+
+
+class _Hidden(_Box):
+    input_type = "hidden"
+
+
 class Choice(forms.ChoiceField):
     """Read in any letter case. A choice without a label is another name for the default."""
 
-    widget = _Menu
+    widget, hidden_widget = _Menu, _Hidden
     default_error_messages = {"invalid_choice": "There is no “%(value)s” to choose here."}
 
     def __init__(self, blank: str, options: Mapping[str, str] | None = None, **more: Any) -> None:
@@ -50,10 +60,12 @@ class Choice(forms.ChoiceField):
 
 
 class Text(forms.CharField):
+    hidden_widget = _Hidden
+
     def __init__(self, label: str, max_length: int = 200, example: str = "") -> None:
         attributes = {"aria-label": label, "placeholder": example or label, "autocomplete": "off"}
         super().__init__(
-            label=label, max_length=max_length, required=False, widget=forms.SearchInput(attributes)
+            label=label, max_length=max_length, required=False, widget=_Box(attributes)
         )
 
 

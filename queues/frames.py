@@ -20,7 +20,7 @@ class Frame:
     """Nothing in it may be changed. A column of text holds each value's place in `texts`."""
 
     columns: Mapping[str, Numbers]
-    texts: Mapping[str, Sequence[str]]  # distinct and sorted, so that places sort as texts do
+    texts: Mapping[str, Sequence[str]]  # distinct; where we make them, also sorted
     rows: Numbers | None = None  # those of the columns that it has; None is all
 
     @classmethod
@@ -92,12 +92,18 @@ class Frame:
 
     def groups(self, *by: str) -> tuple[list[tuple[Any, ...]], Numbers]:
         """The distinct values of these columns, and for each row which of them it has."""
-        key = np.zeros(len(self), np.int64)
+        which, count = np.zeros(len(self), np.int64), 1
         for name in by:
-            distinct, places = np.unique(self[name], return_inverse=True)
-            key = key * len(distinct) + places
-        _, samples, which = np.unique(key, return_index=True, return_inverse=True)
+            places, more = _ranked(self[name])
+            which, count = _ranked(which * more + places)
+        samples = np.empty(count, np.int64)
+        samples[which] = np.arange(len(which))
         return list(zip(*(self.take(samples).values(name) for name in by), strict=True)), which
+
+    def by(self, *names: str) -> Iterator[tuple[tuple[Any, ...], "Frame"]]:
+        keys, which = self.groups(*names)
+        each = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum())
+        return zip(keys, map(self.take, each), strict=False)
 
     def sums(self, by: Sequence[str], *amounts: Any) -> Iterator[tuple[Any, Sequence[float]]]:
         """By group. Each amount has a number for each row, or is None and counts them."""
@@ -109,6 +115,15 @@ class Frame:
         keys, which = self.groups(*by)
         np.minimum.at(found := np.full(len(keys), _LAST), which, self[name])
         return zip(keys, found.tolist(), strict=True)
+
+
+def _ranked(values: Numbers) -> tuple[Numbers, int]:
+    """Each one's place among the distinct values, and how many those are."""
+    if len(values) and values.min() >= 0 and values.max() < 1 << 20:  # then no sort is needed
+        places = np.cumsum(np.bincount(values) > 0)
+        return places[values] - 1, int(places[-1])
+    distinct, places = np.unique(values, return_inverse=True)
+    return places, len(distinct)
 
 
 def _places(values: Sequence[str], among: Sequence[str]) -> Numbers:

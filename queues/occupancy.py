@@ -1,13 +1,10 @@
 """What every GPU is doing, as one person sees it. Each is in exactly one class."""
 
-import itertools
-import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -15,14 +12,13 @@ from queues import visibility
 from queues.access import Access
 from queues.capacity import OUT_OF_SERVICE, Resource, Use, Vacancy
 from queues.census import Census, Tenancy
+from queues.loads import NEVER, Load, Part, free_by_s
 from queues.memos import Memo
 from queues.models import Job, Node, Partition, Placement
 from queues.slurm.records import GpuRecord
 from queues.vacancies import Rules
 
 UNTYPED = "GPU"
-
-Counts = tuple[tuple[Use, int], ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,50 +33,6 @@ class Share:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cell(Share):
     gpu: GpuRecord
-
-
-class Part(NamedTuple):
-    """Like shares as one, with all that they are added up by."""
-
-    use: Use
-    model: str  # of GPUs
-    amount: int
-    jobs: tuple[Job, ...]
-    user: str  # these three: of its one holder, if it has one
-    account: str
-    lead_id: int
-    free_by_s: float  # when its jobs have to end, or infinity
-
-
-class Load(NamedTuple):
-    """How one of a node's resources divides. Viewers to whom it looks the same share one."""
-
-    parts: tuple[Part, ...]
-    counts: Counts
-
-
-def free_by_s(jobs: Iterable[Job]) -> float:
-    ends = (job.deadline.timestamp() if job.deadline else math.inf for job in jobs)
-    return max(ends, default=math.inf)
-
-
-def _part(use: Use, jobs: tuple[Job, ...], model: str, amount: int) -> Part:
-    holder = ("", "", 0)
-    if jobs and use != Use.SHARED:
-        holder = jobs[0].user, jobs[0].account, jobs[0].lead_id
-    return Part(use, model, amount, jobs, *holder, free_by_s(jobs))
-
-
-def parts_of(loads: Iterable[Load]) -> list[Part]:
-    return list(itertools.chain.from_iterable(map(attrgetter("parts"), loads)))
-
-
-def added_up(parts: Iterable[Part], *by: str) -> Counter[Any]:
-    """By one of their fields, or by a tuple of several. The long loop is left to C."""
-    totals: Counter[Any] = Counter()
-    for (*key, amount), times in Counter(map(attrgetter(*by, "amount"), parts)).items():
-        totals[tuple(key) if len(by) > 1 else key[0]] += amount * times
-    return totals
 
 
 class NodeView(NamedTuple):
@@ -142,11 +94,13 @@ class NodeView(NamedTuple):
 
     def _load(self, resource: Resource) -> Load:
         if resource == Resource.GPU:
-            alike = Counter((use, jobs, gpu.type or UNTYPED) for gpu, use, jobs in self._gpus())
-            parts = tuple(_part(*key, amount) for key, amount in alike.items())
+            alike = Counter((use, gpu.type or UNTYPED, jobs) for gpu, use, jobs in self._gpus())
+            parts = [Part(use, model, count, jobs) for (use, model, jobs), count in alike.items()]
         else:
-            parts = tuple(_part(s.use, s.jobs, "", s.amount) for s in self.shares(resource))
-        return Load(parts, tuple(count(parts).items()))
+            parts = [Part(one.use, "", one.amount, one.jobs) for one in self.shares(resource)]
+        # Any job that ends gives back both CPUs and memory.
+        ends = (free_by_s([one.job]) for one in self.placements if self.vacancy.use == Use.STRANDED)
+        return Load.of(parts, min(ends, default=NEVER))
 
     def _gpus(self) -> Iterator[tuple[GpuRecord, Use, tuple[Job, ...]]]:
         """The node decides which GPUs are busy; placements only say whose they are."""
@@ -227,7 +181,7 @@ def use_of(holders: Sequence[Job], me: str) -> Use:
     return Use.MINE if any(job.user == me for job in active) else Use.OTHERS
 
 
-def count(shares: Iterable[Share | Part]) -> Counter[Use]:
+def count(shares: Iterable[Share]) -> Counter[Use]:
     counts: Counter[Use] = Counter()
     for share in shares:
         counts[share.use] += share.amount

@@ -9,12 +9,13 @@ from typing import Any
 from django.db.models import Q, Sum
 from django.db.models.functions import Coalesce
 
-from queues import occupancy, roll
+from queues import roll
 from queues.access import Access
 from queues.capacity import Resource, Use
 from queues.frames import Frame
+from queues.loads import Holdings, Load
 from queues.models import Cluster, Job, Node, Phase
-from queues.occupancy import UNTYPED, Load, NodeView, Survey
+from queues.occupancy import UNTYPED, NodeView, Survey
 from queues.slurm.values import hostlist, states
 
 _NONE: Counter[Use] = Counter()
@@ -67,9 +68,9 @@ def gpus(views: Iterable[NodeView]) -> Tally:
 def gpus_by_model(views: Iterable[NodeView]) -> list[tuple[str, Tally]]:
     """The most numerous first."""
     counts: defaultdict[str, Counter[Use]] = defaultdict(Counter)
-    parts = occupancy.parts_of(view.load(Resource.GPU) for view in views)
-    for (model, use), amount in occupancy.added_up(parts, "model", "use").items():
-        counts[model][use] = amount
+    holdings = Holdings([view.load(Resource.GPU) for view in views])
+    for (model, use), amount in holdings.amounts("model", "use").items():
+        counts[model][Use(use)] = amount
     tallies = [(model, Tally(count)) for model, count in counts.items()]
     return sorted(tallies, key=lambda pair: (-pair[1].total, pair[0]))
 

@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, datetime
+from functools import lru_cache
 
 from django.utils import timezone
 
@@ -39,6 +40,7 @@ def clock_on(today: date, local: datetime) -> str:
     return f"{local.day} {local:%b %H:%M}" if abs(days) < 180 else f"{local.day} {local:%b %Y}"
 
 
+@lru_cache(maxsize=256)
 def model_name(gres_type: str) -> str:
     """`nvidia_a100` as NVIDIA A100; MIG profiles such as 1g.10gb stay as they are."""
     words = gres_type.replace("_", " ").split(" ")

@@ -63,8 +63,8 @@ class Line:
         jobs = visibility.queue_on(access, Job.WAITING, COMPETING)
         flags = {"is_planned": _PLANNED, "is_stuck": ~Q(stuck_on=""), "is_untried": _UNTRIED}
         jobs = jobs.having(**{name: roll.meets(jobs, flag) for name, flag in flags.items()})
-        keys, which = jobs.groups("partition", "reservation", *flags)
-        self.lanes = {LaneKey(*key): Lane(jobs.take(which == at)) for at, key in enumerate(keys)}
+        lanes = jobs.by("partition", "reservation", *flags)
+        self.lanes = {LaneKey(*key): Lane(alike) for key, alike in lanes}
 
     def jobs(self, pks: Sequence[int]) -> list[Job]:
         missing = (pk for pk in pks if pk not in self._loaded)

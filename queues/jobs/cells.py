@@ -1,7 +1,7 @@
 """The cells of a job list as HTML, without a template, since a page has hundreds of them."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from html import escape
 
 from django.utils.safestring import SafeString
@@ -13,6 +13,19 @@ from queues.jobs.listing import Row, Tasks
 from queues.models import Job
 from queues.slurm.records import StepRecord
 from queues.templatetags.formats import duration, literal, model_names, size, state_tone, when
+
+
+def headings(columns: Iterable[Column], sort: str, address: str | None) -> SafeString:
+    """`address` is the list's, ready for more of its query. Without one they do not sort."""
+    found = []
+    for column in columns:
+        key, down, label = column.key, f"-{column.key}", column.label
+        if address and column.sort:
+            wanted = down if sort == key or (sort != down and column.descends_first) else key
+            label = f'<a id="sort-{key}" href="{escape(address)}sort={wanted}">{label}</a>'
+        state = {key: ' aria-sort="ascending"', down: ' aria-sort="descending"'}.get(sort, "")
+        found.append(f'<th class="{column.style}"{state}>{label}</th>')
+    return SafeString("".join(found))
 
 
 def table_rows(
@@ -45,7 +58,12 @@ def _box(row: Row) -> str:
 def state(job: Job | StepRecord) -> SafeString:
     if isinstance(job, Job) and job.is_stuck:
         return _span("state bad", "Cannot start")
-    return _span(f"state {state_tone(job.state)}", wording.state_name(job.state))
+    return _badge(job.state)
+
+
+@lru_cache(maxsize=64)
+def _badge(state: str) -> SafeString:
+    return _span(f"state {state_tone(state)}", wording.state_name(state))
 
 
 def task_states(tasks: Tasks) -> SafeString:

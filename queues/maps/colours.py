@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from queues import occupancy
+import numpy as np
+
 from queues.capacity import Use
-from queues.occupancy import Part, Share
+from queues.loads import Holdings, free_by_s
+from queues.occupancy import Share
 
 HOLDERS_SHOWN = 5
 
@@ -44,22 +46,22 @@ class Palette:
         if not share.jobs or self._by == "speed":
             return ""
         if self._by == "time":
-            return self._styles.get(_time_left(occupancy.free_by_s(share.jobs), self._now), "")
+            return self._styles.get(_time_left(free_by_s(share.jobs), self._now), "")
         if share.use == Use.SHARED:  # it has no one holder
             return ""
         job = share.jobs[0]
         return self._styles.get(job.account if self._by == "account" else job.user, "")
 
 
-def amounts(by: str, parts: Iterable[Part], now: datetime) -> Counter[str]:
-    found: Counter[str] = Counter()
+def amounts(by: str, holdings: Holdings, now: datetime) -> Counter[str]:
     if by == "time":
-        for part in parts:
-            found[_time_left(part.free_by_s, now) if part.jobs else ""] += part.amount
-    elif by != "speed":
-        found = occupancy.added_up(parts, "account" if by == "account" else "user")
+        held, labels = holdings.frame.take(holdings.frame["is_held"] > 0), (*_WITHIN, _LATER)
+        spans = np.searchsorted([*_WITHIN.values()], held["free_by_s"] - now.timestamp())
+        sums = np.bincount(spans, held["amount"], len(labels))
+        return Counter(dict(zip(labels, map(round, sums), strict=True)))
+    found = holdings.amounts("account" if by == "account" else "user")
     del found[""]
-    return found
+    return Counter() if by == "speed" else +found
 
 
 def _time_left(end_s: float, now: datetime) -> str:

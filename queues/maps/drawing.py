@@ -1,7 +1,7 @@
 """A node's cells as HTML, without a template, since a map has thousands of them."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from html import escape
@@ -19,6 +19,7 @@ from queues.occupancy import Cell, NodeView, Share
 
 _MARK = 'class="{} tip" href="{}" aria-label="{}" data-job="{}" tabindex="-1"'
 _DOT = '<circle cx="{}" cy="50%" r="1.8"/>'
+_USES = tuple(Use)
 _JOBS_NAMED = 5
 _TILES_ACROSS = 20
 _SHAPES = {Use.DOWN: "l7 7m0-7l-7 7", Use.DRAINING: "m7 0l-7 7"}
@@ -104,6 +105,20 @@ class Painter:
             text = f"Job {job.display_id} {name} ({job.user}), {state}"
             self._jobs[job.pk] = job.get_absolute_url(), text
         return self._jobs[job.pk]
+
+
+def striped(parts: Sequence[tuple[str, float]], kind: str) -> SafeString:
+    """A bar. Its classes are our own, so need no escaping."""
+    rects, x = [], 0.0
+    for name, share in parts:
+        rects.append(f'<rect class="{name}" x="{x:.1%}" width="{share:.1%}" height="100%"/>')
+        x += share
+    return SafeString(f'<svg class="bar {kind}" aria-hidden="true">{"".join(rects)}</svg>')
+
+
+def bar(counts: Counter[Use], kind: str = "") -> SafeString:
+    total = counts.total()
+    return striped([(use, counts[use] / total) for use in _USES if counts.get(use)], kind)
 
 
 @lru_cache(maxsize=4096)

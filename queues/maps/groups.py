@@ -11,8 +11,9 @@ from functools import cached_property, lru_cache
 from queues import occupancy, summaries, wording
 from queues.capacity import OUT_OF_SERVICE, Resource, Use
 from queues.census import natural_order
+from queues.loads import Counts, Load
 from queues.models import Cluster
-from queues.occupancy import Counts, Load, NodeView
+from queues.occupancy import NodeView
 from queues.slurm.values import hostlist
 
 # A browser takes half a second to refresh 10,000 cells.

@@ -1,15 +1,16 @@
 """The list of jobs beside a map."""
 
-import heapq
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
-from operator import attrgetter
+
+import numpy as np
 
 from queues import occupancy
 from queues.capacity import Use
+from queues.loads import Holdings, Part
 from queues.maps.colours import Palette
 from queues.models import Job
-from queues.occupancy import Part, Share
+from queues.occupancy import Share
 
 
 @dataclass(slots=True)
@@ -28,24 +29,21 @@ class Holder:
 
 
 def largest(
-    parts: Sequence[Part], most: int, is_wanted: Callable[[Job], bool] | None
+    holdings: Holdings, most: int, is_wanted: Callable[[Job], bool] | None
 ) -> tuple[list[Holder], Set[int]]:
     """And the ids of them all."""
+    held = holdings.frame.take(holdings.frame["job_id"] > 0)
     if is_wanted:
-        parts = [part for part in parts if any(map(is_wanted, part.jobs))]
-    amounts: dict[int, int] = {}
-    for lead_id, amount in map(attrgetter("lead_id", "amount"), parts):
-        amounts[lead_id] = amounts.get(lead_id, 0) + amount
-    amounts.pop(0, None)
-    for job in (job for part in parts if not part.lead_id for job in part.jobs):
-        amounts.setdefault(job.lead_id, 0)
-    top = heapq.nlargest(most, sorted(amounts), key=amounts.__getitem__)
-    holders, chosen = dict[int, Holder](), {0, *top}
-    for part in (part for part in parts if part.lead_id in chosen):
-        for job in part.jobs:
-            holder = holders.setdefault(job.lead_id, Holder(job, part, amounts.get(job.lead_id, 0)))
-            holder.tasks.add(job.job_id)
-            if job.ends_by and holder.job.ends_by and job.ends_by > holder.job.ends_by:
-                holder.job = job
-    shown = (holders[lead_id] for lead_id in top)
-    return [one for one in shown if not is_wanted or is_wanted(one.job)], amounts.keys()
+        wanted = [is_wanted(holdings.holders[at][0]) for at in held.values("at")]
+        held = held.take(np.array(wanted, np.bool_))
+    ids, which = np.unique(held["lead_id"], return_inverse=True)
+    sums = np.bincount(which, held["amount"], len(ids))
+    top = {int(ids[at]): round(sums[at]) for at in np.argsort(-sums, kind="stable")[:most]}
+    holders: dict[int, Holder] = {}
+    for at in held.take(np.isin(held["lead_id"], [*top])).values("at"):
+        job, part = holdings.holders[at]
+        holder = holders.setdefault(job.lead_id, Holder(job, part, top[job.lead_id]))
+        holder.tasks.add(job.job_id)
+        if job.ends_by and holder.job.ends_by and job.ends_by > holder.job.ends_by:
+            holder.job = job
+    return [holders[lead_id] for lead_id in top], frozenset(ids.tolist())

@@ -1,28 +1,31 @@
 """What comes free when, if every job runs to its limit and no other starts."""
 
 import itertools
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from html import escape
 
+import numpy as np
 from django.utils.safestring import SafeString
 
-from queues import occupancy, visibility, wording
+from queues import visibility, wording
 from queues.access import Access
 from queues.capacity import Resource, Use
 from queues.charts.axes import TimeAxis
-from queues.maps.groups import Group
+from queues.frames import Mask
+from queues.loads import Holdings
 from queues.models import Job, Reservation
-from queues.occupancy import Load, NodeView, Survey
+from queues.occupancy import NodeView, Survey
 
 # For each horizon: the minutes in a step, and the number of steps.
 _STEPS = {"6h": (5, 72), "1d": (20, 72), "3d": (60, 72), "7d": (120, 84), "14d": (240, 84)}
 _JOBS_NAMED, _JOBS_LIT = 3, 50
 _LEAST_HEIGHT = 5  # percent, so that one GPU of many can be seen
+
+Bars = tuple[Reservation, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +76,8 @@ class _Account:
 
     total: int = 0
     free_now: int = 0
-    gains: defaultdict[tuple[Reservation, ...], Counter[int]] = field(
-        default_factory=lambda: defaultdict(Counter)
-    )
-    ending: defaultdict[int, list[Job]] = field(default_factory=lambda: defaultdict(list))
+    gains: defaultdict[Bars, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    ending: dict[int, tuple[int, list[Job]]] = field(default_factory=dict)  # how many, and some
 
 
 class Outlook:
@@ -84,7 +85,8 @@ class Outlook:
         self,
         access: Access,
         survey: Survey,
-        sections: Sequence[Group],
+        views: Sequence[NodeView],
+        holdings: Holdings,  # of those
         resource: Resource,
         horizon: str,
         now: datetime,
@@ -95,8 +97,7 @@ class Outlook:
         self.axis = TimeAxis(start, start + self._count * self._step)
 
         every = visibility.visible_reservations(access)
-        nodes = [pair for one in sections for pair in zip(one.views, one.loads, strict=True)]
-        names = [view.node.name for view, _ in nodes]
+        names = [view.node.name for view in views]
         coming = [
             one
             for one in every
@@ -106,37 +107,37 @@ class Outlook:
         ]
         self.bands = {one: list(self._spans(one)) for one in coming}
         barring = [one for one in coming if not access.may_use(one)]
-        self.lanes = list(self._lanes(self._accounts(nodes, survey, barring)))
+        is_open = np.array([survey.is_open[view.tenancy.standing] for view in views], np.bool_)
+        self.lanes = list(self._lanes(self._accounts(holdings, _by_bars(names, is_open, barring))))
 
     def _spans(self, reservation: Reservation) -> Iterator[Span]:
         for start, end in reservation.occurrences(self.axis.end):
             left, right = self.axis.place(start), self.axis.place(end)
             yield Span(start, end, left, round(max(0.3, right - left), 3))
 
-    def _accounts(
-        self, nodes: Sequence[tuple[NodeView, Load]], survey: Survey, barring: Sequence[Reservation]
-    ) -> dict[str, _Account]:
+    def _accounts(self, holdings: Holdings, by_bars: Mapping[Bars, Mask]) -> dict[str, _Account]:
         """By model."""
         accounts: defaultdict[str, _Account] = defaultdict(_Account)
-        everything = occupancy.parts_of(load for _, load in nodes)
-        for (model, use), amount in occupancy.added_up(everything, "model", "use").items():
+        for (model, use), amount in holdings.amounts("model", "use").items():
             accounts[model].total += amount
             accounts[model].free_now += amount if use == Use.USABLE else 0
-        start_s, step_s, end_s = (
-            self.axis.start.timestamp(),
-            self._step.total_seconds(),
-            self.axis.end.timestamp(),
-        )
-        open_nodes = [pair for pair in nodes if survey.is_open[pair[0].tenancy.standing]]
-        for bars, alike in _by_bars(open_nodes, barring):
-            gains = {model: account.gains[bars] for model, account in accounts.items()}
-            for view, load in alike:
-                for use, model, amount, jobs, _, _, _, at_s in load.parts:
-                    at_s = at_s if jobs else _idle_from_s(view, use, bool(bars))
-                    if at_s <= end_s:
-                        step = max(0, math.ceil((at_s - start_s) / step_s) - 1)
-                        gains[model][step] += amount
-                        accounts[model].ending[step] += jobs
+        frame, step_s = holdings.frame, self._step.total_seconds()
+        steps = np.ceil((frame["free_by_s"] - self.axis.start.timestamp()) / step_s) - 1
+        is_counted = np.zeros(len(frame), np.bool_)
+        for bars, nodes in by_bars.items():
+            is_here = nodes[frame["node"]]
+            steps[is_here & holdings.are(Use.RESERVED) & bool(bars)] = 0
+            is_counted |= (is_here := is_here & (steps < self._count))
+            here = frame.having(step=steps.clip(0, self._count)).take(is_here)
+            for (model, step), (amount,) in here.sums(("model", "step"), here["amount"]):
+                accounts[model].gains[bars][step] = round(amount)
+        ending = frame.having(step=steps.clip(0, self._count))
+        for (model, step), rows in ending.take(is_counted & (frame["job_id"] > 0)).by(
+            "model", "step"
+        ):
+            places = dict(zip(rows.values("job_id"), rows.values("at"), strict=True))
+            first = [holdings.holders[at][0] for at in itertools.islice(places.values(), _JOBS_LIT)]
+            accounts[model].ending[step] = len(places), first
         return accounts
 
     def _lanes(self, by_model: dict[str, _Account]) -> Iterator[Lane]:
@@ -175,7 +176,7 @@ class Outlook:
                     span.starts_at < end <= span.ends_at for one in bars for span in self.bands[one]
                 )
             )
-            jobs = list({job.job_id: job for job in account.ending[step]}.values())
+            count, jobs = account.ending.get(step, (0, []))
             figures = f"{self._resource.figure(free)} of {self._resource.figure(account.total)}"
             height = max(100 * free / account.total, _LEAST_HEIGHT) if free else 0
             rise = max(100 * (free - before) / account.total, _LEAST_HEIGHT) if free > before else 0
@@ -184,35 +185,29 @@ class Outlook:
                 at=self.axis.place(start),
                 top=round(100 - height, 2),
                 rise=round(rise, 2),
-                tip=f"{title}: {figures} free by {wording.clock(end)}{_ending(jobs)}",
-                job_ids=" ".join(dict.fromkeys(str(job.lead_id) for job in jobs[:_JOBS_LIT])),
+                tip=f"{title}: {figures} free by {wording.clock(end)}{_ending(jobs, count)}",
+                job_ids=" ".join(dict.fromkeys(str(job.lead_id) for job in jobs)),
             )
 
 
-def _by_bars(
-    nodes: list[tuple[NodeView, Load]], barring: Sequence[Reservation]
-) -> list[tuple[tuple[Reservation, ...], list[tuple[NodeView, Load]]]]:
-    """A reservation of single cores leaves the node open."""
-    groups: list[tuple[tuple[Reservation, ...], list[tuple[NodeView, Load]]]] = [((), nodes)]
+def _by_bars(names: Sequence[str], among: Mask, barring: Sequence[Reservation]) -> dict[Bars, Mask]:
+    """Divides the nodes. A reservation of single cores leaves a node open."""
+    groups: dict[Bars, Mask] = {(): among}
     for one in barring:
-        whole, split = one.node_names - one.cores_on.keys(), []
-        for bars, alike in groups:
-            split.append(((*bars, one), [pair for pair in alike if pair[0].node.name in whole]))
-            split.append((bars, [pair for pair in alike if pair[0].node.name not in whole]))
-        groups = [group for group in split if group[1]]
+        whole = one.node_names - one.cores_on.keys() if one.cores_on else one.node_names
+        is_in = np.fromiter(map(whole.__contains__, names), np.bool_, len(names))
+        groups = {
+            key: some
+            for bars, nodes in groups.items()
+            for key, some in (((*bars, one), nodes & is_in), (bars, nodes & ~is_in))
+            if some.any()
+        }
     return groups
 
 
-def _idle_from_s(view: NodeView, use: Use, is_barred: bool) -> float:
-    """Of a part that no job that we can see holds."""
-    if use == Use.STRANDED:  # any job that ends gives back both CPUs and memory
-        return min((occupancy.free_by_s([one.job]) for one in view.placements), default=math.inf)
-    return 0 if use == Use.USABLE or (use == Use.RESERVED and is_barred) else math.inf
-
-
-def _ending(jobs: Sequence[Job]) -> str:
+def _ending(jobs: Sequence[Job], count: int) -> str:
     if not jobs:
         return ""
     named = ", ".join(job.display_id for job in jobs[:_JOBS_NAMED])
-    more = f" and {len(jobs) - _JOBS_NAMED:,} more" if len(jobs) > _JOBS_NAMED else ""
-    return f"\nJob {named} ends" if len(jobs) == 1 else f"\nJobs {named}{more} end"
+    more = f" and {count - _JOBS_NAMED:,} more" if count > _JOBS_NAMED else ""
+    return f"\nJob {named} ends" if count == 1 else f"\nJobs {named}{more} end"

@@ -10,16 +10,17 @@ from typing import Any
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues import occupancy, summaries
+from queues import summaries
 from queues.access import Access
 from queues.capacity import Resource
+from queues.loads import Holdings
 from queues.maps import colours, groups, holders
 from queues.maps.drawing import Painter
 from queues.maps.options import MapOptions
 from queues.maps.outlook import Outlook
 from queues.memos import Memo
 from queues.models import Cluster
-from queues.occupancy import NodeView, Part, Survey
+from queues.occupancy import NodeView, Survey
 
 _JOBS_BESIDE_BLOCKS, _JOBS_BESIDE_CELLS = 12, 300
 _SHARED_FOR_S = 60  # what depends on the time; horizons move on in whole steps of this
@@ -46,8 +47,12 @@ class _Layout:
         self.is_compact = drawn > groups.MAX_DETAILED_NODES
 
     @cached_property
-    def parts(self) -> list[Part]:
-        return occupancy.parts_of(load for section in self.sections for load in section.loads)
+    def views(self) -> list[NodeView]:
+        return [view for section in self.sections for view in section.views]
+
+    @cached_property
+    def holdings(self) -> Holdings:
+        return Holdings([load for section in self.sections for load in section.loads])
 
 
 class Picture:
@@ -59,7 +64,8 @@ class Picture:
         asked = [str(options.chosen(n)) for n in options.fields if n not in ("colour", "ahead")]
         switches = options.chosen("group") == "switch" and access.cluster.live_revision
         self._layout = survey.memo(
-            (whose, switches, *asked), lambda: _Layout(access.cluster, survey.seen_by(whose), options)
+            (whose, switches, *asked),
+            lambda: _Layout(access.cluster, survey.seen_by(whose), options),
         )
         own = survey.own(me)
         self.resource = self._layout.resource
@@ -70,15 +76,16 @@ class Picture:
         options, layout, me = self.options, self._layout, self._access.identity.user
         now, by = timezone.now(), options.chosen("colour")
         minute = now.timestamp() // _SHARED_FOR_S
-        held = layout.memo(("held", by, minute), lambda: colours.amounts(by, layout.parts, now))
+        held = layout.memo(("held", by, minute), lambda: colours.amounts(by, layout.holdings, now))
         palette = colours.Palette(by, held, now, me)
         wants = options.wants if options.chosen("user") or options.chosen("account") else None
         most = _JOBS_BESIDE_BLOCKS if layout.is_compact else _JOBS_BESIDE_CELLS
         largest, ids = layout.memo(
-            "holders", lambda: holders.largest(layout.parts, 2 * most, wants)
+            "holders", lambda: holders.largest(layout.holdings, 2 * most, wants)
         )
         shown = [one for one in largest if one.job.lead_id not in listed][:most]
-        horizon = self._access, self._survey, layout.sections, self.resource, options.horizon, now
+        nodes = self._survey, layout.views, layout.holdings
+        horizon = self._access, *nodes, self.resource, options.horizon, now
         return {
             "resource": self.resource,
             "sections": self.sections,

@@ -1,8 +1,11 @@
 """Jobs in tables."""
 
+from urllib.parse import urlencode
+
 from django import template
 from django.utils.safestring import SafeString
 
+from queues import addresses
 from queues.jobs import cells
 from queues.jobs.listing import Row
 from queues.models import Job
@@ -14,13 +17,17 @@ register.filter(cells.task_states)
 
 
 @register.simple_tag(takes_context=True)
+def job_headings(context: template.RequestContext) -> SafeString:
+    address = context.get("options") and addresses.without(context.request, "page", "sort")
+    return cells.headings(context["columns"], context.get("sort") or "", address)
+
+
+@register.simple_tag(takes_context=True)
 def job_rows(context: template.RequestContext, rows: list[Row]) -> SafeString:
     def array_link(job: Job) -> str:
         if not context.get("options"):  # the list is on another page
             return f"{context['all_jobs_url']}&array={job.array_job_id}"
-        query = context.request.GET.copy()
-        query.pop("page", None)
-        query["cluster"], query["array"] = job.cluster.name, str(job.array_job_id)
-        return f"?{query.urlencode()}"
+        address = addresses.without(context.request, "page", "cluster", "array")
+        return address + urlencode({"cluster": job.cluster.name, "array": job.array_job_id})
 
     return cells.table_rows(rows, context["columns"], context.get("selectable") or (), array_link)

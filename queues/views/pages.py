@@ -51,10 +51,9 @@ def collected_page(view: View[Arguments]) -> View[Arguments]:
     ) -> HttpResponse:
         with contextlib.ExitStack() as stack:
             clusters = stack.enter_context(_one_collection(request))
-            held, latest = request.headers.get(polls.HEADER, ""), polls.edition(request, clusters)
-            if polls.is_recent(held, latest) and (
-                polls.is_same(held, latest) or not stack.enter_context(polls.turns.taken())
-            ):
+            held = request.headers.get(polls.HEADER, "")
+            latest = polls.edition(request, (cluster.revision for cluster in clusters))
+            if polls.is_recent(held, latest) and not stack.enter_context(polls.turns.taken()):
                 return HttpResponse(status=204)
             vars(request)["edition"] = latest
             response = view(request, *args, **kwargs)

@@ -6,9 +6,10 @@ A page carries an edition, which says what it was made from and when. Its polls 
 import contextlib
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from django.http import HttpRequest
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from queues.digests import digest
@@ -19,21 +20,32 @@ HEADER = "X-Edition"
 LONGEST_S = 60
 _BUSY_SHARE = 0.5  # of a process's time that may go to refreshing pages that are not that old
 
+View = Callable[[HttpRequest], HttpResponse]
 
-def edition(request: HttpRequest, clusters: Iterable[Cluster]) -> str:
-    viewer = request.user.pk, getattr(request.user, "role", "")
-    asked = request.path, request.GET.urlencode(), timezone.get_current_timezone_name()
-    made_from = digest((viewer, asked, [cluster.revision for cluster in clusters]))
-    return f"{made_from:x}@{timezone.now().timestamp():.0f}"
+
+def edition(request: HttpRequest, revisions: Iterable[int]) -> str:
+    viewer = [request.COOKIES.get(name) for name in (settings.SESSION_COOKIE_NAME, "zone")]
+    asked = request.path, [(name, values) for name, values in request.GET.lists() if any(values)]
+    return f"{digest((viewer, asked, [*revisions])):x}@{timezone.now().timestamp():.0f}"
+
+
+def unless_unchanged(get_response: View) -> View:
+    """Comes before the login is looked at. It tells whoever has a page only that it still holds."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.method == "GET" and (held := request.META.get("HTTP_X_EDITION")):
+            clusters = Cluster.objects.filter(name__in=settings.CLUSTERS)
+            latest = edition(request, clusters.values_list("revision", flat=True))
+            if is_recent(held, latest) and held.partition("@")[0] == latest.partition("@")[0]:
+                return HttpResponse(status=204)
+        return get_response(request)
+
+    return middleware
 
 
 def is_recent(held: str, latest: str) -> bool:
     then, now = (text.partition("@")[2] for text in (held, latest))
     return then.isdecimal() and len(then) < 12 and 0 <= int(now) - int(then) < LONGEST_S
-
-
-def is_same(held: str, latest: str) -> bool:
-    return held.partition("@")[0] == latest.partition("@")[0]
 
 
 class Turns:
