@@ -1,6 +1,8 @@
 """A node over time: what is free on it when, if every job runs to its limit."""
 
 import bisect
+import itertools
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from queues.memos import Memo
 from queues.models import Job, Node, Placement, Reservation
 
 _OVERDUE_S = 60  # how long a job that is past its limit is taken to go on
+_LACKING = "\0"  # no model's name
 
 
 class Room(NamedTuple):
@@ -60,6 +63,7 @@ class Slot:
         ]
         self.changes = sorted({end for end, _ in self.holders} - {UNKNOWN})
         self._times, self._rooms = [0, *self.changes], dict[str, list[Room]]()
+        self._models, self._packed = tuple({kind for kind, _ in self._gpus}), dict[str, bytes]()
         self.free = self.rooms("")[0]  # now
         self.is_restarting = not {"REBOOT_ISSUED", "POWERING_DOWN"}.isdisjoint(node.flags)
         # It takes no job now, but may come back by itself.
@@ -96,23 +100,29 @@ class Slot:
 
     def rooms(self, model: str) -> list[Room]:
         """Now, and after each change. They only grow."""
+        model = self._as_here(model)
         if model not in self._rooms:
-            kinds = {kind for kind, _ in self._gpus}
-            if model and model not in kinds:  # not kept, since anyone can name one
-                return [Room(cpus, mib, 0, is_empty) for cpus, mib, _, is_empty in self.rooms("")]
-            is_all = model and len(kinds) == 1
-            self._rooms[model] = self.rooms("") if is_all else self._count_rooms(model)
+            self._rooms[model] = self._count_rooms(model)
         return self._rooms[model]
+
+    def packed(self, model: str) -> bytes:
+        """The same as floats, four for each: from when, CPUs, memory and GPUs."""
+        model = self._as_here(model)
+        if model not in self._packed:
+            each = (
+                (at, *room[:3]) for at, room in zip(self._times, self.rooms(model), strict=True)
+            )
+            self._packed[model] = array("d", itertools.chain.from_iterable(each)).tobytes()
+        return self._packed[model]
+
+    def _as_here(self, model: str) -> str:
+        """Anyone can name a model, so all that it lacks count as one."""
+        if model not in self._models:
+            return model and _LACKING
+        return model if len(self._models) > 1 else ""
 
     def room(self, at: float, model: str) -> Room:
         return self.rooms(model)[bisect.bisect_right(self.changes, at)]
-
-    def ready_at(self, least: Room, model: str) -> float:
-        cpus, memory, gpus, _ = least
-        for step, room in enumerate(self.rooms(model)):
-            if room[2] >= gpus and room[0] >= cpus and room[1] >= memory:
-                return self._times[step]
-        return UNKNOWN
 
     def _count_rooms(self, model: str) -> list[Room]:
         node, rooms = self.node, []

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from operator import itemgetter
+from typing import Any
 
-from queues.answers.answer import UNKNOWN
+import numpy as np
+
 from queues.answers.floor import Room, Slot
 from queues.memos import Memo
 
@@ -45,7 +46,18 @@ class Pool:
         """When each has this much room, and its rank: the earliest first, if it ever has."""
 
         def find() -> list[tuple[float, int, Slot]]:
-            every = ((slot.ready_at(least, model), n, slot) for n, slot in enumerate(self.slots))
-            return sorted((one for one in every if one[0] != UNKNOWN), key=itemgetter(0))
+            ranks, rooms = self.memo(("rooms", model), lambda: self._rooms(model))
+            enough = np.flatnonzero((rooms[:, 1:] >= least[:3]).all(axis=1))
+            firsts = enough[np.unique(ranks[enough], return_index=True)[1]]
+            firsts = firsts[np.argsort(rooms[firsts, 0], kind="stable")]
+            found = ranks[firsts].tolist()
+            slots = map(self.slots.__getitem__, found)
+            return list(zip(rooms[firsts, 0].tolist(), found, slots, strict=True))
 
         return self.memo((least, model), find)
+
+    def _rooms(self, model: str) -> tuple[Any, Any]:
+        """A row for each change of each node, and the rank of that node."""
+        each = [slot.packed(model) for slot in self.slots]
+        ranks = np.repeat(np.arange(len(each)), np.array([*map(len, each)], np.int64) // 32)
+        return ranks, np.frombuffer(b"".join(each)).reshape(-1, 4)

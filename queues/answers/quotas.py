@@ -2,7 +2,8 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, cached_property, partial
+from operator import itemgetter
 
 from queues.allocations import demand as demands
 from queues.allocations.demand import A_YEAR_S, Demand
@@ -14,6 +15,33 @@ from queues.models import Association, Job
 from queues.slurm.values import hostlist, options, tres
 
 _SHARED_WITH_NOBODY = ("PJ", "PN")
+
+Meter = Callable[[Sequence[Job], float], float]  # what these jobs count for at a time
+
+
+class _Holders:
+    """The jobs that fill a limit. They can be thousands, and one page asks dozens of times."""
+
+    def __init__(self, jobs: Sequence[Job], use: Meter, now: float) -> None:
+        self._all, self._use, self._now = jobs, use, now
+        self.amount, self._left_after = use(jobs, now), cache(self._count_after)
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return [job for job in self._all if self._use([job], self._now)]
+
+    def down_to(self, most: float) -> tuple[float, list[Job]]:
+        """When enough of them have ended, and the one that ends then."""
+        known = range(bisect.bisect_left(self._ends, UNKNOWN, key=itemgetter(0)))
+        at = bisect.bisect_left(known, True, key=lambda n: self._left_after(n) <= most)
+        return (self._ends[at][0], [self._ends[at][1]]) if at in known else (UNKNOWN, [])
+
+    @cached_property
+    def _ends(self) -> list[tuple[float, Job]]:
+        return sorted(((end_of(job, self._now), job) for job in self.jobs), key=itemgetter(0))
+
+    def _count_after(self, at: int) -> float:
+        return self._use([job for _, job in self._ends[at + 1 :]], self._ends[at][0])
 
 
 def full(case: Case, demand: Demand, nodes: Sequence[str]) -> Iterator[Hindrance]:
@@ -60,21 +88,18 @@ def _shared(case: Case, quota: Quota, amount: float, nodes: Sequence[str]) -> It
     )
     sharing = partial(demands.sharing, quota, user, case.request.account)
     jobs = scene.memo(key, lambda: scene.counted(sharing(), with_waiting="Submit" in limit.name))
-    use = _meter(quota, scene.now)
+    holders = scene.memo((key, limit), lambda: _Holders(jobs, _meter(quota, scene.now), scene.now))
     if limit.resource == "node" and "Mins" not in limit.name:  # one that they hold counts once
-        amount -= len(set(nodes) & _nodes(jobs))
-    seen = use(jobs, scene.now)
+        amount -= len(scene.memo((key, "nodes"), lambda: _nodes(jobs)).intersection(nodes))
+    seen = holders.amount
     is_own = limit.name.endswith("PU") or (
         isinstance(quota.holder, Association) and quota.holder.user
     )
     hidden = 0 if scene.sees_all_jobs or is_own else max(0, (quota.used or 0) - seen)
     if not amount or seen + hidden + amount <= limit.value:
         return
-    holders = [job for job in jobs if use([job], scene.now)]
-    until, last = _room_at(
-        holders, scene.now, lambda left, at: use(left, at) + hidden + amount <= limit.value
-    )
-    by = [named(holders)] if holders else []
+    until, last = holders.down_to(limit.value - hidden - amount)
+    by = [named(holders.jobs)] if holders.jobs else []
     by += ["jobs that you cannot see"] if hidden else []
     text = quota.allowance
     text += f", with {quota.amount(seen + hidden)} in use by {' and '.join(by)}" if by else ""
@@ -88,12 +113,12 @@ def _shared(case: Case, quota: Quota, amount: float, nodes: Sequence[str]) -> It
         text,
         until,
         "Submit" in limit.name and amount > limit.value,
-        jobs=(*holders[:3], *last),
+        jobs=(*holders.jobs[:3], *last),
         topic=limit.resource,
     )
 
 
-def _meter(quota: Quota, now: float) -> Callable[[Sequence[Job], float], float]:
+def _meter(quota: Quota, now: float) -> Meter:
     name, resource = quota.limit.name, quota.limit.resource
 
     def held(job: Job) -> float:
@@ -117,18 +142,6 @@ def _nodes(jobs: Sequence[Job]) -> set[str]:
     return {name for job in jobs for name in hostlist.expand(job.nodelist)}
 
 
-def _room_at(
-    jobs: Sequence[Job], now: float, has_room: Callable[[Sequence[Job], float], bool]
-) -> tuple[float, list[Job]]:
-    """When enough of them have ended, and the one that ends then."""
-    ending = sorted(jobs, key=lambda job: end_of(job, now))
-    known = [end for job in ending if (end := end_of(job, now)) != UNKNOWN]
-    at = bisect.bisect_left(
-        range(len(known)), True, key=lambda n: has_room(ending[n + 1 :], known[n])
-    )
-    return (known[at], [ending[at]]) if at < len(known) else (UNKNOWN, [])
-
-
 def _makes_room(last: Sequence[Job], until: float) -> str:
     return f" There is room when {named(last)} ends, by {clock(until)}." if last else ""
 
@@ -149,7 +162,7 @@ def _licenses(case: Case) -> Iterator[Hindrance]:
         if (free := pool.total - elsewhere - sum(held.values())) >= count:
             continue
         most = pool.total - elsewhere - count
-        until, last = _room_at(list(held), scene.now, partial(_is_within, held, most))
+        until, last = _Holders(list(held), partial(_held_by, held), scene.now).down_to(most)
         by = f": {named(list(held))} {'holds' if len(held) == 1 else 'hold'} {sum(held.values())}"
         text = f"It needs {some(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
         text += (
@@ -158,5 +171,5 @@ def _licenses(case: Case) -> Iterator[Hindrance]:
         yield Hindrance(Kind.LICENSE, text, until, jobs=(*list(held)[:3], *last))
 
 
-def _is_within(held: dict[Job, int], most: int, left: Sequence[Job], _: float) -> bool:
-    return sum(held[job] for job in left) <= most
+def _held_by(held: dict[Job, int], jobs: Sequence[Job], _: float) -> float:
+    return sum(held[job] for job in jobs)

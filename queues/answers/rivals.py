@@ -29,7 +29,11 @@ def plans(case: Case, ahead: Crowd) -> dict[str, list[Block]]:
         _start_those_that_fit(scene, untried, found)
         return found
 
-    return scene.memo(("plans", *planned.lengths.items(), planned.but, *untried), plan)
+    key = "plans", *planned.lengths.items(), planned.but, *untried
+    if any("MAGNETIC" in one.flags for one in scene.reservations.values()):
+        return scene.memo(key, plan)
+    shared = key, scene.line, *(one.digest for one in scene.reservations.values())
+    return scene.memo(key, lambda: scene.floor.memo(shared, plan))
 
 
 def _blocks_of(scene: Scene, planned: Sequence[Job]) -> dict[str, list[Block]]:
