@@ -120,8 +120,8 @@ class Frame:
 def _ranked(values: Numbers) -> tuple[Numbers, int]:
     """Each one's place among the distinct values, and how many those are."""
     if len(values) and values.min() >= 0 and values.max() < 1 << 20:  # then no sort is needed
-        places = np.cumsum(np.bincount(values) > 0)
-        return places[values] - 1, int(places[-1])
+        up_to = np.cumsum(np.bincount(values) > 0, dtype=np.int64)
+        return up_to[values] - 1, int(up_to[-1])
     distinct, places = np.unique(values, return_inverse=True)
     return places, len(distinct)
 
@@ -143,7 +143,7 @@ class _Listed(Aggregate):
     output_field = TextField()
 
     def as_sqlite(self, *context: Any, **more: Any) -> Any:
-        return self.as_sql(*context, template="group_concat(%(expressions)s)", **more)  # type: ignore[misc]
+        return self.as_sql(*context, template="group_concat(%(expressions)s)", **more)
 
 
 def numbers(rows: QuerySet[Any], first: str, *more: Any) -> Numbers:

@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from django.db import transaction
 from django.utils import timezone
@@ -25,19 +25,20 @@ def register_clusters(names: Iterable[str]) -> None:
 def collect_what_is_due(name: str) -> None:
     cluster, _ = Cluster.objects.get_or_create(name=name)
     if schedule.due(cluster):
-        collect(cluster, only_due=True)
+        _collect_leased(cluster, schedule.due)
 
 
-def collect(
-    cluster: Cluster, names: Collection[str] | None = None, *, only_due: bool = False
-) -> bool:
+def collect(cluster: Cluster, names: Collection[str] = KINDS) -> bool:
     """False if another collection of this cluster is under way. Failures go to its sources."""
+    return _collect_leased(cluster, lambda _: names)
+
+
+def _collect_leased(cluster: Cluster, choose: Callable[[Cluster], Collection[str]]) -> bool:
     with leases.hold(f"collect {cluster.name}") as lease:
         if lease is None:
             return False
         cluster.refresh_from_db()
-        names = schedule.due(cluster) if only_due else KINDS if names is None else names
-        is_whole = _collect(cluster, names, lease)
+        is_whole = _collect(cluster, choose(cluster), lease)
         extras.store_calls(cluster)
         return is_whole
 

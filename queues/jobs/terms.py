@@ -32,17 +32,17 @@ def note(jobs: Sequence[JobRecord]) -> None:
 
 def forget_unused(deleted: Iterable[Job]) -> None:
     for terms in bulk.in_batches(Term.objects.all(), _terms_of(list(deleted))):
-        for kind in Kind.values:
+        # Partitions are few, and have no index of all their jobs.
+        for kind in (Kind.NAME, Kind.USER, Kind.ACCOUNT):
             use = {"name_key": OuterRef("key")} if kind == Kind.NAME else {kind: OuterRef("text")}
-            if kind != Kind.PARTITION:  # which are few, and have no index of all their jobs
-                terms.filter(~Exists(Job.objects.filter(**use)), kind=kind).delete()
+            terms.filter(~Exists(Job.objects.filter(**use)), kind=kind).delete()
 
 
 def _terms_of(jobs: Sequence[Job | JobRecord]) -> dict[int, tuple[str, str]]:
-    pairs = {("name", job.name.lower()) for job in jobs}
+    found = {name_key(name): ("name", name.lower()) for name in {job.name for job in jobs}}
     for kind in ("user", "account", "partition"):
-        pairs |= {(kind, getattr(job, kind)) for job in jobs}
-    return dict(sorted((digest(pair), pair) for pair in pairs))
+        found |= {digest(pair): pair for pair in {(kind, getattr(job, kind)) for job in jobs}}
+    return dict(sorted(found.items()))
 
 
 def of_kind(kind: Kind) -> QuerySet[Term, str]:

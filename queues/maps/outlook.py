@@ -129,8 +129,8 @@ class Outlook:
             steps[is_here & holdings.are(Use.RESERVED) & bool(bars)] = 0
             is_counted |= (is_here := is_here & (steps < self._count))
             here = frame.having(step=steps.clip(0, self._count)).take(is_here)
-            for (model, step), (amount,) in here.sums(("model", "step"), here["amount"]):
-                accounts[model].gains[bars][step] = round(amount)
+            for (model, step), (gain,) in here.sums(("model", "step"), here["amount"]):
+                accounts[model].gains[bars][step] = round(gain)
         ending = frame.having(step=steps.clip(0, self._count))
         for (model, step), rows in ending.take(is_counted & (frame["job_id"] > 0)).by(
             "model", "step"

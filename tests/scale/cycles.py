@@ -12,6 +12,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from queues.collector import cycle, schedule
+from queues.collector.sources import KINDS
 from queues.models import Cluster, Job
 from tests.support.lab import TOOL
 
@@ -113,11 +114,11 @@ def _peak_mib():
 def measure_memory(name, jobs, cycles):
     """Back to back. Every tenth follows a change, and reads every source."""
     lab, held = BigLab(name, jobs), []
-    lab.collect(None)
+    lab.collect(KINDS)
     for number in range(cycles):
         if number % 10 == 0:
             lab.change_a_hundredth()
-        lab.collect(("jobs", "nodes") if number % 10 else None)
+        lab.collect(("jobs", "nodes") if number % 10 else KINDS)
         held.append(psutil.Process().memory_info().rss >> 20)
     size = max(1, cycles // 4)
     quarters = (statistics.mean(held[at : at + size]) for at in range(0, cycles, size))

@@ -55,3 +55,22 @@ def test_in_a_crowd_a_page_waits_its_turn_but_not_for_long(poll, collect, wait):
         assert poll().status_code == 204
         wait(seconds=polls.LONGEST_S)
         assert poll().status_code == 200
+
+
+def test_an_unchanged_poll_costs_one_query(poll, django_assert_num_queries):
+    poll()
+    with django_assert_num_queries(1):
+        assert poll().status_code == 204
+
+
+def test_an_edition_is_of_no_use_to_whoever_is_not_logged_in(poll, web):
+    poll()
+    web.cookies.clear()
+    assert poll().status_code == 401
+
+
+def test_a_login_that_has_ended_gets_nothing_of_the_next_collection(poll, owner, collect):
+    poll()
+    owner.delete()
+    collect()
+    assert poll().status_code == 401
