@@ -163,7 +163,10 @@ class Survey:
 
     def own(self, me: str) -> dict[str, NodeView]:
         """Those that look otherwise to this user."""
-        return {name: self._by_name[name]._replace(me=me) for name in self._nodes_of.get(me, ())}
+        return {view.node.name: NodeView(*view[:-1], me) for view in self.with_jobs_of(me)}
+
+    def with_jobs_of(self, user: str) -> list[NodeView]:
+        return list(map(self._by_name.__getitem__, self._nodes_of.get(user, ())))
 
     def seen_by(self, me: str) -> list[NodeView]:
         return list((self._by_name | self.own(me)).values())

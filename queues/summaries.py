@@ -107,8 +107,8 @@ def capacity(access: Access) -> dict[str, Any]:
     """Of a whole cluster. It is added up once for all under the same rules, but for their own."""
     survey = Survey.of(access)
     counted, sums = survey.memo("capacity", lambda: (nodes(survey.views), _sums(survey.views)))
-    mine = list(survey.own(access.identity.user).values())
-    gained, lost = _sums(mine), _sums([view._replace(me="") for view in mine])
+    me = access.identity.user
+    gained, lost = _sums([*survey.own(me).values()]), _sums(survey.with_jobs_of(me))
     tallies = {k: Tally(sums[k] + gained.get(k, _NONE) - lost.get(k, _NONE)) for k in sums}
     return {
         "nodes": counted,

@@ -45,7 +45,7 @@ def _collect_leased(cluster: Cluster, choose: Callable[[Cluster], Collection[str
 
 def record_outage(cluster: Cluster, error: BackendError) -> None:
     for name in KINDS:
-        source, _ = Source.objects.get_or_create(cluster=cluster, name=name)
+        source = _source(cluster, name)
         source.tried_at = timezone.now()
         _store(source, error)
     _revise(cluster, ())
@@ -53,10 +53,11 @@ def record_outage(cluster: Cluster, error: BackendError) -> None:
 
 def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bool:
     outages: dict[str, BackendError] = {}  # what would only fail in the same way is not asked
+    sources = {source.name: source for source in cluster.sources.all()}
     for group in GROUPS:
         results = []
         for kind in (kind for kind in group if kind.name in names):
-            source, _ = Source.objects.get_or_create(cluster=cluster, name=kind.name)
+            source = sources.get(kind.name) or _source(cluster, kind.name)
             source.tried_at, began = timezone.now(), time.monotonic()
             result = outages.get(kind.name) or _read(kind, cluster)
             source.took_s = time.monotonic() - began
@@ -74,6 +75,10 @@ def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bo
                 _store(source, result)
             _revise(cluster, [source.name for source, _ in results])
     return True
+
+
+def _source(cluster: Cluster, name: str) -> Source:
+    return Source.objects.get_or_create(cluster=cluster, name=name)[0]
 
 
 def _revise(cluster: Cluster, names: Collection[str]) -> None:

@@ -17,6 +17,7 @@ _ASKED_OF_THE_QUEUE = (
     *("cluster", "left_queue_at", "over_at", "digest", "priority", "stuck_on", "placed", "state"),
     *("allocation", "task_count", "wait_counted", "partition", "user", "account", "qos", "gpus"),
 )
+_ASKED_OF_HISTORY = ("cluster", "state", "partition", "family", "id")
 
 
 @cache
@@ -123,7 +124,7 @@ class Job(Collected):
             ),
             # History is walked from its latest end. The further columns spare a look at the row.
             models.Index(
-                fields=["over_at", "job_id", "cluster", "state", "partition", "submitted_at"],
+                fields=["over_at", "job_id", "submitted_at", *_ASKED_OF_HISTORY],
                 condition=Q(over_at__isnull=False),
                 name="job_history",
             ),
@@ -131,8 +132,8 @@ class Job(Collected):
                 models.Index(fields=[name, "over_at", "job_id", *more], name=f"job_by_{name}")
                 for name, *more in (
                     ("name_key",),
-                    ("account", "user", "state", "partition"),
-                    ("user", "account", "state", "partition"),
+                    ("account", "user", *_ASKED_OF_HISTORY),
+                    ("user", "account", *_ASKED_OF_HISTORY),
                 )
             ),
             models.Index(
