@@ -7,7 +7,10 @@ from typing import Any
 
 from celery import Celery, Task
 from celery.exceptions import SecurityWarning
+from celery.signals import setup_logging
+from django.conf import settings
 from django.db import InterfaceError, OperationalError
+from django.urls import set_script_prefix
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 # Its advice to root, --uid, is no flag of ours; `doctor` says what to do instead.
@@ -20,12 +23,18 @@ class PatientTask(Task):  # type: ignore[type-arg]
     """A database that is away or full gets a line in the log. The next tick tries again."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")  # which each thread has its own of
         try:
             return self.run(*arguments, **options)
         except (InterfaceError, OperationalError) as error:
             if self.request.is_eager:
                 raise
             logger.error("The database failed in %s: %s", self.name, " ".join(str(error).split()))
+
+
+@setup_logging.connect
+def _leave_logging_to_django(**_: Any) -> None:
+    logging.captureWarnings(True)
 
 
 app = Celery("nodeglass", task_cls=PatientTask)

@@ -17,6 +17,11 @@ usage: nodeglass COMMAND [OPTIONS]
   fit       say where a request fits, now or later
   why       say why a job waits
   results   read a benchmark's log: its status and figures
+  submit    run a sweep from a YAML file, and wait for its outcome
+  token     make a token for the API
+  backup    write all that is stored to one file
+  restore   read such a file into an empty home
+  provision turn Debian or Ubuntu machines into a Slurm cluster
   connect   log in to a cluster again, after its connection has dropped
   user      add a person to a site, or change their role or password
 

@@ -1,15 +1,18 @@
-"""Who I am here and on each cluster, my keys, and my password."""
+"""Who I am here and on each cluster, my keys, my password and my tokens."""
 
 from typing import cast
 
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST
 
+from portal.logins.tokens import TokenForm
 from portal.models import User
 from queues import acting, audit, keys
 from queues.identities import identity
@@ -61,3 +64,20 @@ def password(request: HttpRequest) -> HttpResponse:
         audit.note(request.user, "change password", request=request)
         return redirect("profile")
     return render(request, "portal/password.html", {"form": form})
+
+
+@require_http_methods(["GET", "POST"])
+def tokens(request: HttpRequest) -> HttpResponse:
+    me = cast(User, request.user)
+    if "revoke" in request.POST:
+        for token in (one for one in me.tokens.all() if str(one.pk) == request.POST["revoke"]):
+            token.delete()
+            audit.note(me, "revoke token", me, token.name, request=request)
+            messages.success(request, f"“{token}” is revoked.")
+        return redirect("tokens")
+    form, secret = TokenForm(me, dict(request.POST.items()) or None), ""
+    if form.is_valid():
+        form, secret = TokenForm(me, None), form.save(me, request)
+    context = {"form": form, "secret": secret, "tokens": me.tokens.all()}
+    context["example"] = request.build_absolute_uri(reverse("api:list_clusters"))
+    return render(request, "portal/tokens.html", context)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import dj_database_url
 
-from portal import config
+from portal import config, logs
 from queues.backends import queue_name
 
 CONFIG = config.load(os.environ)
@@ -23,6 +23,8 @@ HISTORY = CONFIG.history
 SITE = CONFIG.site
 PRIVATE_DATA = SITE.private_data
 MIN_UID = SITE.min_uid
+CHANNELS = CONFIG.channels
+NAMES_USERS_IN_METRICS = CONFIG.names_users_in_metrics
 
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent
@@ -32,13 +34,16 @@ SECRET_KEY = CONFIG.home.secret("secret-key")
 LOGIN_TOKEN = CONFIG.home.secret("login-token")
 SEALING_KEY = CONFIG.home.secret("sealing-key")
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [urlsplit(SITE.url).hostname])]
-CSRF_TRUSTED_ORIGINS = [SITE.url] if SITE.url else []
+CSRF_TRUSTED_ORIGINS = [SITE.origin] if SITE.origin else []
+FORCE_SCRIPT_NAME = SITE.prefix or None
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{SITE.prefix}/"
 CSRF_COOKIE_HTTPONLY = True
 if SITE.url.startswith("https:"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")  # only a trusted proxy's is kept
-    SECURE_HSTS_SECONDS = 365 * 86400
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True  # of this one host
+    if not SITE.prefix:  # or else the host is not ours to decide for
+        SECURE_HSTS_SECONDS = 365 * 86400
+        SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         **{kind: ["'none'"] for kind in ("default-src", "base-uri", "frame-ancestors")},
@@ -109,12 +114,14 @@ INSTALLED_APPS = [
     "allauth.socialaccount.providers.openid_connect",
     "axes",
     "django_htmx",
+    "ninja",
     "template_partials",
     "portal",
     "launcher",
     "queues",
 ]
 MIDDLEWARE = [
+    "portal.health.probes",
     "portal.middleware.behind_the_proxy",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -161,7 +168,7 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "static/"
+STATIC_URL = f"{SITE.prefix}/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 
@@ -207,7 +214,6 @@ CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "actions"
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 # A tick only asks a worker to see what is due. Ticks that queue up expire.
 TICK_S = 5
@@ -222,6 +228,7 @@ CELERY_BEAT_SCHEDULER = "portal.beat:Ticker"
 CELERY_BEAT_SCHEDULE = {
     "tend errands": _every_tick("queues.tasks.tend_errands", "actions"),
     "follow runs": _every_tick("launcher.tasks.follow_runs", "actions"),
+    **({"notify": _every_tick("portal.tasks.notify", "actions")} if CHANNELS else {}),
     **{
         f"store calls {queue}": _every_tick("queues.tasks.store_calls", queue)
         for queue in (queue_name("actions", one.workers) for one in CLUSTERS.values())
@@ -234,11 +241,4 @@ CELERY_BEAT_SCHEDULE = {
     },
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}, "axes": {"level": "ERROR"}},
-}
+LOGGING = logs.configuration(CONFIG)

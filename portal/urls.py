@@ -1,7 +1,10 @@
 from django.urls import include, path
 
 from portal import admin, profile
+from portal.api import root as api
 from portal.logins import oidc, view_as, views
+from portal.metrics.views import metrics
+from portal.notifications.views import notifications
 from portal.oversight import views as oversight
 from portal.oversight import waiting
 
@@ -13,6 +16,10 @@ urlpatterns = [
     path("profile/", profile.profile, name="profile"),
     path("profile/password/", profile.password, name="password"),
     path("profile/keys/<name>/", profile.make_key, name="make_key"),
+    path("profile/tokens/", profile.tokens, name="tokens"),
+    path("profile/notifications/", notifications, name="notifications"),
+    path("api/v1/", api.routes),
+    path("metrics", metrics, name="metrics"),
     path("admin/", oversight.use, name="use"),
     path("admin/use.csv", oversight.use_csv, name="use_csv"),
     path("admin/outages/", oversight.broken_nodes, name="outages"),

@@ -77,7 +77,7 @@ class Holdings:
         columns = dict(zip(names, table.reshape(-1, len(names)).T.copy(), strict=True))
         columns["node"] = np.repeat(np.arange(len(each)), list(map(len, each)))
         columns["at"] = np.arange(len(self.holders))
-        self.frame = Frame(columns, dict.fromkeys(_TEXTS, list(_places)))
+        self.frame = Frame(columns, {name: list(_places) for name in _TEXTS})
 
     def are(self, use: Use) -> Any:
         return self.frame["use"] == _places[use]

@@ -184,13 +184,6 @@ def use_of(holders: Sequence[Job], me: str) -> Use:
     return Use.MINE if any(job.user == me for job in active) else Use.OTHERS
 
 
-def count(shares: Iterable[Share]) -> Counter[Use]:
-    counts: Counter[Use] = Counter()
-    for share in shares:
-        counts[share.use] += share.amount
-    return counts
-
-
 def through(partition: Partition, access: Access, views: Iterable[NodeView]) -> list[NodeView]:
     """Its nodes, for a job sent to it. Another partition's offer of them does not count."""
     closed = None

@@ -1,6 +1,6 @@
 """What a person may see: by default, no more than Slurm would show them. Every page starts here."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from django.conf import settings
@@ -118,6 +118,14 @@ def visible_associations(access: Access) -> QuerySet[Association]:
     return associations.filter(
         Q(user=me.user) | Q(account__in=me.coordinates) if me.user else _NOTHING
     )
+
+
+def visible_holders(access: Access) -> Callable[[str, str], bool]:
+    """Says of a QOS's limit per user or per account whether this one's use of it may be seen."""
+    me = access.identity
+    if not me.private & {"usage", "users", "accounts"}:
+        return lambda limit, holder: True
+    return lambda limit, holder: holder in ((me.user,) if limit.endswith("PU") else me.coordinates)
 
 
 def visible_qos(access: Access) -> QuerySet[Qos]:

@@ -12,8 +12,9 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from queues import texts
@@ -69,6 +70,20 @@ def pack(files: Sequence[StagedFile]) -> bytes:
             entry.external_attr = (0o100755 if file.is_program else 0o100644) << 16
             archive.writestr(entry, file.data, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def pack_folder(folder: Path) -> bytes:
+    """As a zip of that one folder, without git's files."""
+
+    def entries() -> Iterator[Entry]:
+        for path in folder.rglob("*"):
+            name = path.relative_to(folder)
+            if path.is_file() and ".git" not in name.parts:
+                with path.open("rb") as stream:
+                    yield str(name), lambda: stream, path.stat().st_mode
+
+    files = sorted(_gather(entries()), key=lambda file: file.path)
+    return pack([replace(file, path=f"top/{file.path}") for file in files])
 
 
 def unpack(packed: bytes) -> list[StagedFile]:

@@ -122,6 +122,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("key", models.TextField(unique=True)),
+                ("asked", models.TextField(blank=True)),
                 ("title", models.TextField()),
                 ("template_name", models.TextField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),

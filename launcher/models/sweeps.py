@@ -43,6 +43,7 @@ class Sweep(models.Model):
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sweeps")
     key = models.TextField(unique=True)  # so that a form sent twice makes one
+    asked = models.TextField(blank=True)  # by a program: a digest of its request
     title = models.TextField()
     template_name = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)

@@ -21,15 +21,24 @@ from queues.models import Person
 UPLOADS_KEPT_FOR = timedelta(days=1)  # unless a sweep has them
 
 
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
 @transaction.atomic
-def create(owner: Person, plan: Plan, typed: Mapping[str, str], retries: int, token: str) -> Sweep:
-    """The same form sent twice is one sweep; changed and sent again, it is another."""
+def create(
+    owner: Person, plan: Plan, typed: Mapping[str, str], retries: int, token: str, asked: str = ""
+) -> Sweep:
+    """The same form sent twice is one sweep; changed and sent again, it is another.
+
+    For what a program `asked`, its token alone decides.
+    """
     template = plan.template
-    key = json.dumps([owner.pk, template.name, token, typed], sort_keys=True)
     sweep, is_new = Sweep.objects.get_or_create(
-        key=hashlib.sha256(key.encode()).hexdigest(),
+        key=key_of(owner.pk, token) if asked else key_of(owner.pk, template.name, token, typed),
         defaults={
             "owner_id": owner.pk,
+            "asked": asked,
             "template_name": template.name,
             "template_files": template.files,
             "typed": typed,

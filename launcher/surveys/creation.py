@@ -1,3 +1,5 @@
+from django.urls import get_script_prefix
+
 from launcher.models import Survey, Sweep
 from launcher.planning.plan import Plan
 from launcher.surveys.plan import SurveyPlan
@@ -15,7 +17,7 @@ def attach(sweep: Sweep, plan: Plan) -> None:
         cluster=plan.places[0].access.cluster,
         owner_id=sweep.owner_id,
         benchmark=benchmark,
-        url=sweep.get_absolute_url(),
+        path=sweep.get_absolute_url().removeprefix(get_script_prefix()),
         figure=plan.figure,
         kinds={node: kind.name for kind in plan.kinds for node in kind.nodes},
         left_out=plan.left_out,

@@ -55,11 +55,7 @@ def new_sweep(
         return response if problems else trigger_client_event(response, "uploaded", after="settle")
     token = typed.get("token") or secrets.token_hex(16)
     if action == "submit" and form.is_valid() and not form.obstacle:
-        sweep = sweeps.create(me, form.plan, form.typed, form.cleaned_data["retries"], token)
-        detail = f"{name}, {form.plan.run_count} runs on {', '.join(map(str, form.places))}"
-        cluster = form.access.cluster
-        audit.note(me, "ask to run", f"Sweep {sweep.pk}", detail, cluster=cluster, request=request)
-        nudge(tasks.feed_sweep, sweep.pk)
+        sweep = submit(request, form, token)
         return redirect(sweep.runs.all()[0] if sweep.is_single else sweep)
 
     refused = (
@@ -73,6 +69,16 @@ def new_sweep(
         **(_preview(form.plan, typed.get("point", "")) if form.has_plan else {}),
     }
     return render(request, f"{_PAGE}#preview" if wants_fragment(request) else page, context)
+
+
+def submit(request: HttpRequest, form: SweepForm, token: str, asked: str = "") -> Sweep:
+    me, plan = person(request), form.plan
+    sweep = sweeps.create(me, plan, form.typed, form.cleaned_data["retries"], token, asked)
+    detail = f"{plan.template.name}, {plan.run_count} runs on {', '.join(map(str, form.places))}"
+    cluster = form.places[0].access.cluster
+    audit.note(me, "ask to run", f"Sweep {sweep.pk}", detail, cluster=cluster, request=request)
+    nudge(tasks.feed_sweep, sweep.pk)
+    return sweep
 
 
 def _typed(query: QueryDict) -> dict[str, str]:

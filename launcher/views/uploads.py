@@ -5,6 +5,7 @@ from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest
+from django.utils import timezone
 
 from launcher.core import folders, inputs
 from launcher.core.spec import Spec
@@ -22,7 +23,7 @@ def absorb(request: HttpRequest, spec: Spec, typed: dict[str, str]) -> dict[str,
             if not (files := request.FILES.getlist(f"{name}:file")):
                 continue
             if parameter.type == "folder":
-                typed[name] = str(_store(request, unpacked(files)).pk)
+                typed[name] = str(store(request, unpacked(files)).pk)
             else:
                 typed[name] = _text(files[0])
         except ValueError as error:
@@ -48,10 +49,13 @@ def _text(file: "UploadedFile[Any]") -> str:
     return text
 
 
-def _store(request: HttpRequest, files: list[StagedFile]) -> Upload:
+def store(request: HttpRequest, files: list[StagedFile]) -> Upload:
+    """The same files again are the same upload, so that a request that names it stays the same."""
     names = ", ".join(file.path for file in files[:3])
     more = f" and {len(files) - 3:,} more" if files[3:] else ""
     size = size_of_file(sum(len(file.data) for file in files))
-    return Upload.objects.create(
-        owner_id=request.user.pk or 0, summary=f"{names}{more} ({size})", packed=folders.pack(files)
-    )
+    same: dict[str, Any] = {"owner_id": request.user.pk or 0, "summary": f"{names}{more} ({size})"}
+    same["packed"] = folders.pack(files)
+    if Upload.objects.filter(**same).update(created_at=timezone.now()):
+        return Upload.objects.filter(**same).defer("packed").earliest("pk")
+    return Upload.objects.create(**same)

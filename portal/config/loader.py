@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from launcher.core.software import Software
-from portal.config import clusters, history, site, software, tables
-from portal.config.home import Home
+from portal.config import clusters, history, notifications, site, software, tables
+from portal.config.home import SECRETS, Home
 from portal.config.tables import ConfigError, Table
 from queues.backends import ClusterSettings
 from queues.retention import History
@@ -33,6 +33,19 @@ class Config:
     history: History
     database_url: str | None
     broker: Broker
+    channels: notifications.Channels
+    logs_json: bool
+    names_users_in_metrics: bool
+
+    @property
+    def secrets(self) -> set[str]:
+        """What no log may hold."""
+        urls = filter(None, (self.database_url, self.broker.url))
+        passwords = [urlsplit(url).password or "" for url in urls]
+        found = {*map(self.home.secret, SECRETS), *passwords, *map(unquote, passwords)}
+        found |= {login.secret for login in self.site.logins.values()}
+        found |= {hook.url for hook in self.channels.webhooks.values()}
+        return (found | {self.channels.mail.password if self.channels.mail else ""}) - {""}
 
     @property
     def is_shared(self) -> bool:
@@ -49,7 +62,9 @@ def load(environ: Mapping[str, str]) -> Config:
     home = Home.locate(environ)
     home.create()
     root = tables.read(home.config_file)
-    root.allow(("mode", "database_url", "redis_url", "site", "login", "history", "clusters"))
+    sections = ("site", "login", "history", "notifications", "metrics", "clusters")
+    root.allow(("mode", "database_url", "redis_url", "log_format", *sections))
+    root.table("metrics").allow(("user_names",))
     personal = root.choice("mode", ("personal", "site")) != "site"
     database_url = _url(root, environ, "database_url", ("postgresql", "postgres"))
     if database_url and not importlib.util.find_spec("psycopg"):
@@ -66,6 +81,9 @@ def load(environ: Mapping[str, str]) -> Config:
         broker=_broker(
             _url(root, environ, "redis_url", ("redis", "rediss", "redis+socket")), home, environ
         ),
+        channels=notifications.declared(root),
+        logs_json=root.choice("log_format", ("plain", "json")) == "json",
+        names_users_in_metrics=root.table("metrics").flag("user_names"),
     )
     for name, cluster in config.clusters.items():
         if cluster.workers and not config.is_shared:

@@ -5,7 +5,6 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from portal.config.tables import Table
@@ -51,11 +50,16 @@ class Login:
 
 @dataclass(frozen=True)
 class Site:
-    url: str = ""
+    origin: str = ""  # of its public address
+    prefix: str = ""  # the path that it is served under, with no slash at the end
     trusted_proxies: tuple[Network, ...] = ()
     private_data: tuple[str, ...] = ()
     min_uid: int = 1000
     logins: Mapping[str, Login] = field(default_factory=dict)
+
+    @property
+    def url(self) -> str:
+        return self.origin + self.prefix
 
 
 def declared(root: Table, *, personal: bool) -> Site:
@@ -67,9 +71,9 @@ def declared(root: Table, *, personal: bool) -> Site:
         return Site()
     table.allow(("url", "trusted_proxies", "private_data", "min_uid"))
     logins = {name: _login(root, name, section) for name, section in sections.items()}
-    proxies, url = _networks(table), _url(table)
+    proxies, (origin, prefix) = _networks(table), _url(table)
     if not proxies and (
-        url.startswith("https") or any(one.type == "header" for one in logins.values())
+        origin.startswith("https") or any(one.type == "header" for one in logins.values())
     ):
         table.fail("trusted_proxies", 'must name your reverse proxy, like ["127.0.0.1"].')
     for kind in ("local", "header"):
@@ -80,7 +84,8 @@ def declared(root: Table, *, personal: bool) -> Site:
         kinds = ", ".join(sorted(PRIVATE_KINDS))
         table.fail("private_data", f"holds {min(unknown)}. Use some of: {kinds}.")
     return Site(
-        url=url,
+        origin=origin,
+        prefix=prefix,
         trusted_proxies=proxies,
         private_data=private,
         min_uid=table.whole_number("min_uid", least=1) or Site.min_uid,
@@ -102,13 +107,16 @@ def _address(table: Table, key: str, secure: str, plain: str) -> str:
     return text
 
 
-def _url(table: Table) -> str:
+def _url(table: Table) -> tuple[str, str]:
     if not table.has("url"):
-        return ""
+        return "", ""
     parts = urlsplit(_address(table, "url", "https", "http"))
-    if parts.path.strip("/") or parts.query or parts.username:
-        table.fail("url", "must end after the host and port.")
-    return f"{parts.scheme}://{parts.netloc.lower()}"
+    prefix = parts.path.rstrip("/")
+    if not re.fullmatch(r"(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*", prefix):
+        table.fail("url", "may have only letters, digits, - . _ and ~ in its path.")
+    if parts.query or parts.fragment or parts.username:
+        table.fail("url", "must end after the host, the port and the path.")
+    return f"{parts.scheme}://{parts.netloc.lower()}", prefix
 
 
 def _networks(table: Table) -> tuple[Network, ...]:
@@ -142,7 +150,7 @@ def _login(root: Table, name: str, table: Table) -> Login:
         kind,
         table.text("label") or ("Local account" if kind == "local" else name.capitalize()),
         options,
-        _secret(table),
+        table.secret("secret_file"),
         table.texts("admin_groups"),
         table.texts("support_groups"),
     )
@@ -157,13 +165,3 @@ def _check_ldap(table: Table, options: dict[str, str]) -> None:
     if not re.fullmatch(r"\(.*\)", options["filter"]):
         table.fail("filter", "must stand in parentheses, like (objectClass=person).")
     options["ca_file"] = table.local_path("ca_file") or ""
-
-
-def _secret(table: Table) -> str:
-    if not (path := table.local_path("secret_file")):
-        return ""
-    try:
-        secret = Path(path).read_text("utf-8-sig").strip()
-    except (OSError, UnicodeDecodeError) as error:
-        table.fail("secret_file", f"cannot be read as text: {error}.")
-    return secret or table.fail("secret_file", f"names {path}, which is empty.")

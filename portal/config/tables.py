@@ -102,6 +102,22 @@ class Table:
             self.fail(key, f"names {path}, which does not exist or cannot be read. Correct it.")
         return str(path)
 
+    def secret(self, key: str) -> str:
+        """What is in the file that the key names; blank without the key."""
+        if not (path := self.local_path(key)):
+            return ""
+        try:
+            secret = Path(path).read_text("utf-8-sig").strip()
+        except (OSError, UnicodeDecodeError) as error:
+            self.fail(key, f"cannot be read as text: {error}.")
+        return secret or self.fail(key, f"names {path}, which is empty.")
+
+    def flag(self, key: str) -> bool:
+        value = self._get(key)
+        if not isinstance(value, bool | None):
+            self.fail(key, "must be true or false, without quotes.")
+        return bool(value)
+
     def table(self, key: str) -> "Table":
         values = self._get(key)
         if not isinstance(values, dict | None):
@@ -113,8 +129,10 @@ class Table:
         if group is None:
             return {}
         if not isinstance(group, dict) or not all(isinstance(v, dict) for v in group.values()):
-            self.fail(key, f"must hold named sections, each starting like [{key}.{example}].")
-        return {name: Table(self.file, f"{key}.{name}.", values) for name, values in group.items()}
+            like = f"[{self._path}{key}.{example}]"
+            self.fail(key, f"must hold named sections, each starting like {like}.")
+        path = self._path + key
+        return {name: Table(self.file, f"{path}.{name}.", values) for name, values in group.items()}
 
     def _get(self, key: str) -> Any:
         return next((value for typed, value in self._values.items() if _plain(typed) == key), None)

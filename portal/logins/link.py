@@ -5,9 +5,8 @@ from django.urls import reverse
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from portal.models import User
+from portal.models.users import LINK
 from queues.models import Role
-
-LOGIN = "link"
 
 
 def url(port: int) -> str:
@@ -19,7 +18,7 @@ def owner() -> User:
     # Sessions are tied to this field, and the leading ! means that no password matches it.
     password = "!" + salted_hmac("login-token", settings.LOGIN_TOKEN).hexdigest()
     user, _ = User.objects.update_or_create(
-        username=f"{LOGIN}:owner", defaults={"password": password, "role": Role.ADMIN}
+        username=f"{LINK}:owner", defaults={"password": password, "role": Role.ADMIN}
     )
     return user
 

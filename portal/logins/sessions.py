@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 
 from portal.config.site import Login
-from portal.logins import link, people, views
+from portal.logins import people, views
 from portal.middleware import TRUSTED
 from portal.models import User
 
@@ -21,7 +21,7 @@ def current_login(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         logins = settings.SITE.logins
         user = request.user if isinstance(request.user, User) else None
-        if user and user.login not in ((link.LOGIN,) if settings.PERSONAL else logins):
+        if user and not user.has_a_way_in:
             auth.logout(request)
             user = None
         by_header = next((one for one in logins.values() if one.type == "header"), None)

@@ -17,6 +17,7 @@ from queues.views.pages import person
 
 _KEY = "view_as"
 _ALWAYS_ALLOWED = ("login", "logout", "stop_viewing", "refresh")
+_OWN_SETTINGS = ("password", "tokens", "notifications")
 
 
 class ViewAs(MiddlewareMixin):
@@ -32,9 +33,9 @@ class ViewAs(MiddlewareMixin):
                 _note_page(request, admin, seen)
             else:
                 del request.session[_KEY]
-        is_own_password = route == "password" and request.user is admin
+        is_own = route in _OWN_SETTINGS and request.user is admin
         is_change = request.method not in ("GET", "HEAD") and route not in _ALWAYS_ALLOWED
-        if is_change and not person(request).may_change and not is_own_password:
+        if is_change and not person(request).may_change and not is_own:
             raise PermissionDenied("You may look, but not change anything.")
 
 

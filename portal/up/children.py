@@ -9,7 +9,8 @@ from portal.up.supervisor import Child
 from queues import slots
 from queues.backends import queue_name
 
-_CELERY = (sys.executable, "-m", "celery", "--app=portal.celery", "--quiet")
+# Django's checks would load every view, which a worker has no use for.
+_CELERY = (sys.executable, "-m", "celery", "--app=portal.celery", "--quiet", "--skip-checks")
 
 
 def for_roles(
@@ -25,16 +26,15 @@ def for_roles(
         threads = len(clusters) * slots.PER_CLUSTER + 2
         children.append(_worker("action worker", queue_name("actions", name), threads))
     if roles.scheduler:
-        beat = [*_CELERY, "beat", "--loglevel=WARNING"]
-        children.append(Child("scheduler", beat))
+        children.append(Child("scheduler", [*_CELERY, "beat"]))
     return children
 
 
 def _web(listener: int, processes: int) -> Child:
     command = [
         *(sys.executable, "-m", "gunicorn", "portal.wsgi", f"--bind=fd://{listener}"),
-        *(f"--workers={processes}", "--threads=8", "--graceful-timeout=2", "--log-level=warning"),
-        "--no-control-socket",
+        *(f"--workers={processes}", "--threads=8", "--graceful-timeout=2"),
+        *("--config=python:portal.up.gunicorn", "--log-level=warning", "--no-control-socket"),
     ]
     return Child("web server", command, pass_fds=(listener,))
 
@@ -43,7 +43,7 @@ def _worker(name: str, queue: str, threads: int) -> Child:
     """Threads, not processes: the work is waiting for Slurm, and login nodes ration memory."""
     command = [
         *(*_CELERY, "worker", f"--queues={queue}", f"--hostname={queue}@%h"),
-        *("--pool=threads", f"--concurrency={threads}", "--loglevel=ERROR"),
+        *("--pool=threads", f"--concurrency={threads}"),
         *("--without-gossip", "--without-mingle", "--without-heartbeat"),
     ]
     return Child(name, command)

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import re
 import shutil
 import socket
 from collections.abc import Callable, Iterator
@@ -55,6 +56,25 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
                     fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 ssh_master.close_all(instance.runtime_dir)
                 shutil.rmtree(instance.runtime_dir, ignore_errors=True)
+
+
+def running(instance: Home) -> str | None:
+    """The word that was left by an `up` on this machine, if one runs."""
+    try:
+        make_private_directory(instance.runtime_dir)  # or another user could have left it
+        with (instance.runtime_dir / "up.lock").open() as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return lock.read()
+    except (OSError, BackendError):
+        pass
+    return None
+
+
+def running_port(instance: Home) -> int | None:
+    found = re.search(r"port ([0-9]+)$", running(instance) or "")
+    return int(found[1]) if found else None
 
 
 def port(number: int) -> socket.socket:

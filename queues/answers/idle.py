@@ -38,8 +38,10 @@ _WANTING = {
 class Idleness:
     counts: Counter[str] = field(default_factory=Counter)
     nodes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by cause
+    models: Counter[tuple[str | None, Cause]] = field(default_factory=Counter)
 
-    def add(self, cause: Cause, node: str) -> None:
+    def add(self, cause: Cause, node: str, model: str | None) -> None:
+        self.models[model, cause] += 1
         self.counts[cause.value] += 1
         self.nodes[cause.value][node] += 1
 
@@ -64,7 +66,7 @@ def survey(cluster: Cluster, nodes: Sequence[Node | NodeRecord]) -> Idleness:
     for node, gpus in idle:
         cause = _of_node(node, bool(up.intersection(node.partitions)), node.name in in_part)
         for gpu in gpus:
-            found.add(cause or _wanted_by(wishes, node, gpu.type or ""), node.name)
+            found.add(cause or _wanted_by(wishes, node, gpu.type or ""), node.name, gpu.type)
     return found
 
 

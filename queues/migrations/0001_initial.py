@@ -383,7 +383,7 @@ class Migration(migrations.Migration):
                 ),
                 ("is_shared", models.BooleanField(default=False)),
                 ("benchmark", models.TextField()),
-                ("url", models.TextField()),
+                ("path", models.TextField()),
                 (
                     "cluster",
                     models.ForeignKey(

@@ -12,7 +12,7 @@ from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 
 _IN_QUEUE = Q(left_queue_at=None)
-# With these in its index, finding what has changed in the queue, or counts to a limit, needs no row.
+# With these in its index, finding what changed in the queue, or counts to a limit, needs no row.
 _ASKED_OF_THE_QUEUE = (
     *("cluster", "left_queue_at", "over_at", "digest", "priority", "stuck_on", "placed", "state"),
     *("allocation", "task_count", "wait_counted", "partition", "user", "account", "qos", "gpus"),

@@ -2,6 +2,7 @@
 
 from django.conf import settings
 from django.db import models
+from django.urls import get_script_prefix
 
 from queues.models.clusters import Cluster
 
@@ -13,10 +14,13 @@ class NodeSurvey(models.Model):
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="surveys")
     is_shared = models.BooleanField(default=False)
     benchmark = models.TextField()
-    url = models.TextField()
+    path = models.TextField()  # of its page, below wherever Nodeglass is served
 
     def __str__(self) -> str:
         return f"{self.benchmark} on {self.cluster}"
+
+    def get_absolute_url(self) -> str:
+        return get_script_prefix() + self.path
 
 
 class NodeResult(models.Model):

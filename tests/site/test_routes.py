@@ -16,6 +16,7 @@ SECRET = "s3cret"
 ALL = {"alice", "bob", "carol", "sam", "dana"}
 SEE_BOBS_JOBS, STAFF, ADMIN = ALL - {"carol"}, {"sam", "dana"}, {"dana"}
 OPEN = {"login", "openid_connect_login", "openid_connect_callback", "admin:login"}
+BY_TOKEN = ("api:", "metrics")  # see test_api_routes.py
 
 # The route, its arguments, and who gets more than a refusal. Those marked POST take nothing else.
 ROUTES = {
@@ -28,7 +29,8 @@ ROUTES = {
     "reservation": (("alpha", "r"), ALL),
     "new_sweep": (("node-check",), ALL),
     "new_survey": (("node-check",), ALL),
-    "password": ((), ALL),
+    **dict.fromkeys(("password", "tokens", "notifications"), ((), ALL)),
+    "metrics": ((), STAFF),
     "job": (("alpha", 987654), SEE_BOBS_JOBS),
     "budget": (("alpha", "account/ml/cpu"), {"alice", *STAFF}),
     "run": (("RUN",), {"bob", *STAFF}),
@@ -71,7 +73,7 @@ def any_url(pattern):
 
 
 def test_every_route_is_known():
-    ours = {name for name, _ in every_route() if not name.startswith("admin:")}
+    ours = {name for name, _ in every_route() if not name.startswith(("admin:", "api:"))}
     assert ours - OPEN == set(ROUTES)
 
 
@@ -79,7 +81,7 @@ def test_every_route_is_known():
 def test_without_a_login_nothing_else_is_open(stranger, settings, personal):
     settings.PERSONAL = personal
     for name, pattern in every_route():
-        if name not in OPEN:
+        if name not in OPEN and not name.startswith(BY_TOKEN):
             url, browser = any_url(pattern), stranger()
             for response in (browser.get(url), browser.post(url)):
                 assert "/login/" in response.url, url
@@ -185,7 +187,8 @@ def test_support_and_view_as_change_nothing(bobs, slurm, as_, who):
     browser = as_("sam" if who == "sam" else "dana")
     if who == "viewing":
         browser.post(reverse("view_as", args=[bobs["BOB"]]))
-    harmless = ("refresh", "stop_viewing", "logout", "password", *OPEN)
+    harmless = ("refresh", "stop_viewing", "logout", *OPEN)
+    harmless += ("password", "tokens", "notifications") if who == "sam" else ()
     for name, pattern in every_route():
         if name not in harmless:
             assert browser.post(any_url(pattern)).status_code == 403, name

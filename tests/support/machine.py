@@ -49,3 +49,13 @@ def eventually(check, seconds=30):
         assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
         time.sleep(0.25)
     return result
+
+
+def certificate(folder):
+    """For localhost, signed by itself. Returns it and its key."""
+    files = folder / "certificate.pem", folder / "key.pem"
+    command = [need_program("openssl"), "req", "-x509", "-nodes", "-subj", "/CN=localhost"]
+    command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-days", "2"]
+    command += ["-addext", "subjectAltName=DNS:localhost", "-out", files[0], "-keyout", files[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return files

@@ -1,5 +1,6 @@
 import contextlib
 import http.client
+import logging
 import os
 import signal
 import socket
@@ -23,6 +24,8 @@ from queues.models import Cluster
 from queues.slurm.backend import BackendError
 
 _PRUNE_EVERY_S = 60
+
+logger = logging.getLogger("portal.up")
 
 
 def _port(text: str) -> int:
@@ -141,7 +144,7 @@ class Command(NodeglassCommand):
             self.say(f"\nNodeglass is running on http://127.0.0.1:{port}/, as a site.")
             return
         self.say("\nNodeglass is running. Open this link, and keep it to yourself:\n")
-        self.say(f"  {link.url(port)}\n")
+        self.show(f"  {link.url(port)}\n")
         if "SSH_CONNECTION" in os.environ:
             self.say(
                 f"From your own computer, first: ssh -L {port}:127.0.0.1:{port} {socket.getfqdn()}"
@@ -149,6 +152,12 @@ class Command(NodeglassCommand):
         self.say("Ctrl-C stops it.")
 
     def say(self, text: str) -> None:
+        if settings.CONFIG.logs_json:
+            logger.info("%s", text.strip())
+        else:
+            self.show(text)
+
+    def show(self, text: str) -> None:
         with contextlib.suppress(OSError):  # the terminal may be gone
             self.stdout.write(text + "\n")
             self.stdout.flush()
@@ -157,7 +166,7 @@ class Command(NodeglassCommand):
 def _answers(port: int) -> bool:
     try:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=2)) as web:
-            web.request("HEAD", "/")
+            web.request("HEAD", "/healthz")
             web.getresponse()
     except OSError:
         return False

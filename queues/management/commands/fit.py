@@ -18,8 +18,6 @@ from queues.models import Cluster
 from queues.slurm.values import hostlist, options
 from queues.snapshots import snapshot
 
-_WITH_NEAR_MISSES = 10
-
 
 class Command(NodeglassCommand):
     help = "Say where a request fits, by what is stored. It does not ask Slurm; `collect` does."
@@ -50,11 +48,7 @@ class Command(NodeglassCommand):
             everywhere = [self.place(one, user) for one in self.clusters(cluster)]
             found = fit.ranked(everywhere, form.request)
             if json:
-                rows = [
-                    schema.option(one, with_near_misses=at < _WITH_NEAR_MISSES)
-                    for at, one in enumerate(found)
-                ]
-                self.stdout.write(msgspec.json.encode(rows).decode())
+                self.stdout.write(msgspec.json.encode(schema.options(found)).decode())
             else:
                 self.describe(found)
 

@@ -1,7 +1,10 @@
+from django.conf import settings
 from django.contrib.auth.base_user import BaseUserManager
 from django.db import models
 
 from queues.models import Person
+
+LINK = "link"  # the one way to log in to a personal instance
 
 
 class User(Person):
@@ -28,6 +31,11 @@ class User(Person):
     @property
     def name(self) -> str:
         return self.username.partition(":")[2]
+
+    @property
+    def has_a_way_in(self) -> bool:
+        """The configuration may no longer have the one that they came by."""
+        return self.login in ((LINK,) if settings.PERSONAL else settings.SITE.logins)
 
     # What Django's admin asks.
 

@@ -1,0 +1,86 @@
+"""What all operations share: filters, pages, and reading from one collection."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from pydantic import BaseModel, Field
+
+from portal.api.shapes import Problem
+from queues.schema import Json
+from queues.views.pages import page
+
+Operation = TypeVar("Operation", bound=Callable[..., Any])
+
+Id = Annotated[int, Field(ge=0, lt=10**18)]
+
+
+class Invalid(Exception):
+    def __init__(self, errors: Mapping[str, Sequence[object]]) -> None:
+        """By field; blank for the whole."""
+        self.errors = {
+            "" if name == "__all__" else name: [str(text)[:1000] for text in texts]
+            for name, texts in errors.items()
+        }
+
+
+class Paging(BaseModel):
+    page: int = Field(1, ge=1, le=10**6)
+    per_page: int = Field(100, ge=1, le=1000)
+
+
+def answers(shape: Any, *statuses: int, good: Iterable[int] = (200,)) -> dict[int, Any]:
+    return dict.fromkeys(good, shape) | dict.fromkeys((401, 403, 404, 422, *statuses), Problem)
+
+
+def reading(*parameters: str) -> Callable[[Operation], Operation]:
+    """A misspelt filter would pass for none, so only these parameters are let through."""
+
+    def decorate(operation: Operation) -> Any:
+        @functools.wraps(operation)
+        def checked(request: HttpRequest, **arguments: Any) -> Any:
+            known = (*parameters, *(Paging.model_fields if "paging" in arguments else ()))
+            if unknown := sorted(request.GET.keys() - known):
+                fix = f"Use: {', '.join(known)}." if known else "This takes none."
+                raise Invalid({unknown[0][:100]: [f"There is no such parameter. {fix}"]})
+            return operation(request, **arguments)
+
+        return page(checked)
+
+    return decorate
+
+
+def described(form: type[forms.Form], **about: str) -> dict[str, Any]:
+    """OpenAPI's entries for these fields of a page's form, which then reads them."""
+    entries = []
+    for name, text in about.items():
+        choices = [key for key, _ in getattr(form.base_fields[name], "choices", ()) if key]
+        schema = {"type": "string"} | ({"enum": choices} if choices else {})
+        entries.append({"in": "query", "name": name, "description": text, "schema": schema})
+    return {"parameters": entries}
+
+
+def check(form: forms.Form) -> None:
+    if form.errors:
+        raise Invalid(form.errors)
+
+
+def paged(
+    request: HttpRequest,
+    paging: Paging,
+    rows: Sequence[Any] | QuerySet[Any],
+    describe: Callable[[Any], Json],
+) -> Json:
+    count = rows.count() if isinstance(rows, QuerySet) else len(rows)
+    end = paging.page * paging.per_page
+    items = [describe(row) for row in rows[end - paging.per_page : end]]
+    return {"items": items, "count": count, "next": following(request, paging, end < count)}
+
+
+def following(request: HttpRequest, paging: Paging, has_more: bool) -> str | None:
+    query = request.GET.copy()
+    query["page"] = str(paging.page + 1)
+    return request.build_absolute_uri(f"?{query.urlencode()}") if has_more else None

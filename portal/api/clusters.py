@@ -1,0 +1,130 @@
+"""Clusters, and what each has."""
+
+from dataclasses import asdict
+from functools import partial
+
+from django.http import Http404, HttpRequest
+from ninja import Query, Router
+
+from portal.api import shapes
+from portal.api.asking import Paging, answers, check, described, paged, reading
+from portal.api.shapes import Page
+from queues import acting, occupancy, schema, summaries, visibility
+from queues.access import Access
+from queues.allocations import budgets
+from queues.freshness import freshness
+from queues.identities import identity
+from queues.maps.options import NodeFilter
+from queues.models import Cluster, Qos
+from queues.schema import Json
+from queues.views.pages import access_to
+
+router = Router(tags=["Clusters"])
+
+_NODE_FILTERS = {
+    "partition": "A partition that it is in",
+    "feature": "A feature that it has",
+    "state": "A class that some of its GPUs, or else its CPUs, are in",
+    "user": "Someone who has a job on it",
+    "account": "An account that has a job on it",
+    "nodes": "A list like n[01-04], or a prefix like n*",
+}
+
+
+def _cluster(request: HttpRequest, cluster: Cluster) -> Json:
+    access = Access(cluster, identity(request.user, cluster))
+    state, totals = freshness(cluster), summaries.capacity(access)
+    return {
+        "name": cluster.name,
+        "slurm_version": cluster.version or None,
+        "is_simulated": cluster.settings.simulated,
+        "read_at": state.read_at,
+        "is_stale": state.is_stale or state.read_at is None,
+        "user": access.identity.user or None,
+        "obstacle": acting.obstacle(request.user, cluster) or None,
+        "nodes": asdict(totals["nodes"]),
+        "gpus": {model: schema.classes(tally.counts) for model, tally in totals["models"]},
+        "cpus": schema.classes(totals["cpus"].counts),
+        "memory_mib": schema.classes(totals["memory"].counts),
+        "jobs": summaries.queue(visibility.queue_on(access)),
+    }
+
+
+@router.get("/clusters", response=answers(Page[shapes.Cluster]))
+@reading()
+def list_clusters(request: HttpRequest, paging: Query[Paging]) -> Json:
+    clusters = list(visibility.visible_clusters(request.user))
+    return paged(request, paging, clusters, partial(_cluster, request))
+
+
+@router.get("/clusters/{cluster}", response=answers(shapes.Cluster))
+@reading()
+def get_cluster(request: HttpRequest, cluster: str) -> Json:
+    return _cluster(request, access_to(request, cluster).cluster)
+
+
+@router.get(
+    "/clusters/{cluster}/nodes",
+    response=answers(Page[shapes.Node]),
+    openapi_extra=described(NodeFilter, **_NODE_FILTERS),
+)
+@reading(*_NODE_FILTERS)
+def list_nodes(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
+    access = access_to(request, cluster)
+    survey = occupancy.Survey.of(access)
+    check(options := NodeFilter(request.GET, survey))
+    views = options.matching(survey.seen_by(access.identity.user))
+    return paged(request, paging, views, schema.node)
+
+
+@router.get("/clusters/{cluster}/nodes/{node}", response=answers(shapes.Node))
+@reading()
+def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
+    for view in occupancy.survey(access_to(request, cluster), [node]):
+        return schema.node(view)
+    raise Http404
+
+
+@router.get("/clusters/{cluster}/partitions", response=answers(Page[shapes.Partition]))
+@reading()
+def list_partitions(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
+    partitions = visibility.visible_partitions(access_to(request, cluster))
+    return paged(request, paging, partitions, schema.partition)
+
+
+@router.get("/clusters/{cluster}/reservations", response=answers(Page[shapes.Reservation]))
+@reading()
+def list_reservations(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
+    reservations = visibility.visible_reservations(access_to(request, cluster))
+    return paged(request, paging, reservations, schema.reservation)
+
+
+@router.get(
+    "/clusters/{cluster}/allocations", response=answers(Page[shapes.Association | shapes.Qos])
+)
+@reading("account", "user")
+def list_allocations(
+    request: HttpRequest, cluster: str, paging: Query[Paging], account: str = "", user: str = ""
+) -> Json:
+    """Associations and QOS, with their limits. A filter leaves out the QOS."""
+    access = access_to(request, cluster)
+    associations = [
+        one
+        for one in visibility.visible_associations(access).order_by("account", "user", "partition")
+        if account.lower() in ("", one.account.lower()) and user.lower() in ("", one.user.lower())
+    ]
+    rows = [*associations, *(() if account or user else visibility.visible_qos(access))]
+    shown = visibility.visible_holders(access)
+    return paged(
+        request,
+        paging,
+        rows,
+        lambda row: schema.qos(row, shown) if isinstance(row, Qos) else schema.association(row),
+    )
+
+
+@router.get("/clusters/{cluster}/budgets", response=answers(Page[shapes.Budget]))
+@reading()
+def list_budgets(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
+    """Slurm's GrpTRESMins, and grants."""
+    return paged(request, paging, list(budgets.visible(access_to(request, cluster))), schema.budget)

@@ -1,0 +1,119 @@
+"""Who gets in, how errors look, and the routes."""
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+from csp.decorators import csp_update
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import SuspiciousOperation
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.urls import URLPattern, re_path
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI, Swagger
+from ninja.errors import HttpError, ValidationError
+from ninja.renderers import BaseRenderer
+from ninja.security import HttpBearer
+
+from portal.api import clusters, jobs, submitting
+from portal.api.asking import Invalid
+from portal.logins import people, tokens
+from portal.models import Token
+
+_ABOUT = """\
+Make a token on your profile page, and send it as `Authorization: Bearer TOKEN`. A browser that has
+logged in can read without one. Fields may be added; none is removed or changes its meaning. What is
+unknown or absent is `null`, a limit that is not set is `"unlimited"`, and times are in UTC."""
+
+
+class PersonalToken(HttpBearer):
+    def __call__(self, request: HttpRequest) -> Any:
+        return self.authenticate(request, request.headers.get(self.header, ""))
+
+    def authenticate(self, request: HttpRequest, token: str) -> Any:
+        only_reads = request.method == "GET"
+        if only_reads and request.user.is_authenticated and not token:
+            return request.user
+        try:
+            found = tokens.presented(request)
+        except people.Refused as refusal:
+            raise HttpError(401, str(refusal)) from refusal
+        if found.scope == Token.Scope.METRICS:
+            raise HttpError(403, "This token is for the metrics alone.")
+        if not only_reads and (found.scope != Token.Scope.WRITE or not found.owner.may_change):
+            raise HttpError(403, "This token may read, but not change anything.")
+        request.user = found.owner
+        return found.owner
+
+
+class AsTheCommandsDo(BaseRenderer):
+    media_type = "application/json"
+
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> bytes:
+        return msgspec.json.encode(data)
+
+
+api = NinjaAPI(
+    title="Nodeglass",
+    version="1",
+    description=_ABOUT,
+    urls_namespace="api",
+    auth=PersonalToken(),
+    renderer=AsTheCommandsDo(),
+    docs=Swagger({"validatorUrl": None}),  # which is on the internet
+)
+for part in (clusters, jobs, submitting):  # the last shares its router with `benchmarks`
+    api.add_router("", part.router)
+
+
+def _problem(status: int, detail: str, errors: dict[str, list[str]] | None = None) -> HttpResponse:
+    response = JsonResponse({"detail": detail, "errors": errors or {}}, status=status)
+    if status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(HttpError)
+def _refused(request: HttpRequest, error: HttpError) -> HttpResponse:
+    return _problem(error.status_code, error.message)
+
+
+@api.exception_handler(Http404)
+def _missing(request: HttpRequest, error: Exception | None = None) -> HttpResponse:
+    return _problem(404, "There is no such thing, or it is not open to you.")
+
+
+@api.exception_handler(SuspiciousOperation)
+def _too_large(request: HttpRequest, error: Exception) -> HttpResponse:
+    return _problem(400, f"The request is too large: {error}")
+
+
+@api.exception_handler(Invalid)
+def _invalid(request: HttpRequest, error: Invalid) -> HttpResponse:
+    lines = (f"{name}: {text}" for name, texts in error.errors.items() for text in texts)
+    return _problem(422, " ".join(line.removeprefix(": ") for line in lines), error.errors)
+
+
+@api.exception_handler(ValidationError)
+def _malformed(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    errors = defaultdict(list)
+    for one in error.errors:
+        where = one["loc"][2:4] if one["loc"][0] == "body" else one["loc"][-1:]
+        errors[".".join(map(str, where))].append(f"{one['msg']}.")
+    return _invalid(request, Invalid(errors))
+
+
+def _routes() -> tuple[list[Any], str, str]:
+    """Each checks its own token, but for the page, which takes a login like any other."""
+    patterns, app, namespace = api.urls
+    for one in patterns:
+        assert isinstance(one, URLPattern)
+        if one.name == "openapi-view":
+            one.callback = csp_update({"img-src": ["data:"]})(one.callback)
+        elif one.name != "api-root":
+            login_not_required(one.callback)
+    unknown = re_path(r"^.", login_not_required(csrf_exempt(_missing)), name="unknown")
+    return [*patterns, unknown], app, namespace
+
+
+routes = _routes()

@@ -1,0 +1,158 @@
+"""Submitting and cancelling sweeps. A request is read by the very form that the page has."""
+
+import difflib
+import secrets
+from collections.abc import Iterable
+from typing import Annotated
+
+from django.core.files.uploadedfile import UploadedFile as DjangosFile
+from django.http import HttpRequest
+from ninja import File, Header, Status, UploadedFile
+from ninja.errors import HttpError
+from pydantic import BaseModel, ConfigDict, Field
+
+from launcher import catalog, schema, tasks
+from launcher.core import values
+from launcher.core.spec import NUMERIC
+from launcher.forms import SweepForm
+from launcher.models import Run, Sweep
+from launcher.running import sweeps
+from launcher.views import compose, uploads
+from portal.api import shapes
+from portal.api.asking import Id, Invalid, answers, check
+from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
+from queues import audit, texts
+from queues.nudges import nudge
+from queues.schema import Json
+from queues.views.pages import person
+
+Value = str | int | float | bool
+Key = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class SweepRequest(BaseModel):
+    """What is left out gets the form's default."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        allow_inf_nan=False,
+        json_schema_extra={"examples": [{"template": "node-check", "parameters": {"seconds": 5}}]},
+    )
+
+    template: str
+    cluster: str = Field("", description="Needed if there are several")
+    partition: str = ""
+    account: str = ""
+    qos: str = ""
+    gpu_model: str | list[str] = ""
+    also: str | list[str] = Field("", description="Further places, each as CLUSTER/PARTITION")
+    title: str = ""
+    repeats: int | None = None
+    concurrency: int | None = None
+    retries: int | None = None
+    parameters: dict[str, Value | list[Value]] = Field(
+        {}, description="As typed in the form, like 1..8 x2 or 64 GB. A list is swept"
+    )
+
+
+def _typed(value: Value | list[Value], separator: str = ", ") -> str:
+    each = (values.write(None, one) for one in (value if isinstance(value, list) else [value]))
+    text = separator.join(each).replace("\0", "")
+    return texts.plain_lines(text.encode(errors="replace").decode())
+
+
+def _one_of(typed: str, known: Iterable[str], field: str, what: str) -> str:
+    """In any letter case, and with - for _."""
+    names = {name.lower().replace("-", "_"): name for name in known}
+    wanted = typed.strip().lower().replace("-", "_")
+    if wanted not in names:
+        close = [names[one] for one in difflib.get_close_matches(wanted[:100], names, n=1)]
+        fix = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(names.values())}."
+        raise Invalid({field: [f"There is no {what} {typed[:100]!r}. {fix}"]})
+    return typed if typed in known else names[wanted]
+
+
+def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
+    templates = catalog.templates()
+    template = templates[_one_of(asked.template, templates, "template", "template")]
+    given = asked.model_dump(exclude={"template", "parameters"}, exclude_none=True)
+    typed = {name: _typed(value) for name, value in given.items()}
+    parameters = template.spec.parameters
+    for key, value in asked.parameters.items():
+        name = _one_of(key, parameters, "parameters", "parameter")
+        is_one_line = parameters[name].type in (*NUMERIC, "choice", "flag")
+        typed[name] = _typed(value, ", " if is_one_line else "\n")
+    form = SweepForm(template, person(request), typed, exact=True)
+    errors = {
+        name: ["This place has no choice of that. Leave it out."]
+        for name in ("account", "qos", "gpu_model")
+        if typed[name] and name not in form.fields
+    }
+    clusters = [name for name, _ in form.fields["cluster"].choices]  # type: ignore[attr-defined]
+    if len(clusters) > 1 and not asked.cluster:
+        raise Invalid({"cluster": [f"Choose one of: {', '.join(clusters)}."]})
+    check(form)
+    if errors:
+        raise Invalid(errors)
+    return form
+
+
+@router.post("/sweeps/preview", response=answers(shapes.Plan, 400))
+def preview_sweep(request: HttpRequest, asked: SweepRequest) -> Json:
+    """Its points, its cost and a script. Nothing is submitted."""
+    form = _form(request, asked)
+    return schema.plan(form.plan) | {"obstacle": form.obstacle or None}
+
+
+@router.post("/sweeps", response=answers(shapes.Sweep, 400, 409, good=[200, 201]))
+def submit_sweep(
+    request: HttpRequest,
+    asked: SweepRequest,
+    key: Key | None = Header(None, alias="Idempotency-Key"),  # type: ignore[type-arg]  # noqa: B008
+) -> Status[Json]:
+    """Sent again with the same key, it answers 200 with the same sweep, and submits nothing."""
+    me, token, status = person(request), key or secrets.token_hex(16), 200
+    digest = sweeps.key_of(asked.model_dump(exclude_defaults=True))
+    sweep = Sweep.objects.filter(key=sweeps.key_of(me.pk, token)).first()
+    if sweep is None:
+        form = _form(request, asked)
+        if form.obstacle:
+            raise HttpError(403, form.obstacle)
+        sweep, status = compose.submit(request, form, token, digest), 201
+    if sweep.asked != digest:
+        raise HttpError(409, f"This key was used for another request, sweep {sweep.pk}.")
+    return Status(status, describe_sweep(request, sweep))
+
+
+@router.post("/uploads", response=answers(shapes.Upload, 400, good=[201]))
+def upload_files(request: HttpRequest, files: File[list[UploadedFile]]) -> Status[Json]:
+    """Files, or one zip or tar archive. Its id is the value for a parameter of the type folder."""
+    given: list[DjangosFile[bytes]] = [*files]
+    try:
+        upload = uploads.store(request, uploads.unpacked(given))
+    except ValueError as error:
+        raise Invalid({"files": [error]}) from error
+    return Status(201, {"id": upload.pk, "summary": upload.summary})
+
+
+def _check_owner(request: HttpRequest, sweep: Sweep) -> None:
+    if sweep.owner_id != request.user.pk:
+        raise HttpError(403, "Only its owner can cancel it.")
+
+
+@router.post("/sweeps/{int:sweep_id}/cancel", response=answers(shapes.Sweep, good=[202]))
+def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
+    _check_owner(request, sweep := find_sweep(request, sweep_id))
+    sweeps.cancel(sweep)
+    audit.note(request.user, "cancel sweep", f"Sweep {sweep_id}", request=request)
+    nudge(tasks.feed_sweep, sweep_id)
+    return Status(202, describe_sweep(request, find_sweep(request, sweep_id)))
+
+
+@router.post("/runs/{int:run_id}/cancel", response=answers(shapes.Run, good=[202]))
+def cancel_run(request: HttpRequest, run_id: Id) -> Status[Json]:
+    _check_owner(request, (run := find_run(request, run_id)).sweep)
+    sweeps.cancel_runs(Run.objects.filter(pk=run_id))
+    audit.note(request.user, "ask to cancel", run, cluster=run.cluster, request=request)
+    nudge(tasks.advance_run, run_id, near=run.cluster.name if run.cluster else None)
+    return Status(202, describe_run(request, find_run(request, run_id)))

@@ -1,0 +1,5 @@
+"""One file with all that an instance has stored, which any later release can read."""
+
+
+class BackupError(Exception):
+    """The message is for the person who ran the command."""

@@ -1,0 +1,100 @@
+"""The file itself: a .tar.gz of `rows.sqlite3` and `home/`. No Django."""
+
+import contextlib
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from portal.backup import BackupError
+from portal.config.home import SECRETS, Home
+from queues import texts, tomls
+
+ROWS, HOME = "rows.sqlite3", "home"
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    for one in value.values() if isinstance(value, dict) else ():
+        yield from _texts_in(one)
+
+
+def _files_of(home: Home) -> list[Path]:
+    """Its secrets, its templates, its configuration, and the files in it that this names."""
+    found = {home.config_file, *(home.path / name for name in SECRETS)}
+    for folder in home.template_folder.glob("*"):  # each may be a link
+        found.update(folder.rglob("*"))
+    if home.config_file.exists():
+        named = _texts_in(tomls.load(texts.decode(home.config_file.read_bytes())))
+        found.update(Path(os.path.normpath(home.path / text.strip())) for text in named)
+    is_file = os.path.isfile  # which, unlike Path's, does not raise for a text that is too long
+    return sorted(path for path in found if path.is_relative_to(home.path) and is_file(path))
+
+
+@contextlib.contextmanager
+def writing(file: Path, home: Home) -> Iterator[Path]:
+    """Yields where to put the rows. The file appears whole or not at all, for its owner alone."""
+    with tempfile.TemporaryDirectory(prefix=".nodeglass-", dir=file.parent) as folder:
+        rows, draft = Path(folder, ROWS), Path(folder, "draft")
+        yield rows
+        draft.touch(0o600)
+        with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as archive:
+            for path in _files_of(home):
+                archive.add(path, f"{HOME}/{path.relative_to(home.path)}")
+            archive.add(rows, ROWS)
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(file)
+
+
+@contextlib.contextmanager
+def unpacked(file: Path, within: Path) -> Iterator[Path]:
+    """Yields a folder with all of it, once its checksum is known to hold."""
+    with tempfile.TemporaryDirectory(prefix=".restoring-", dir=within) as name:
+        folder = Path(name)
+        try:
+            with tarfile.open(file, "r:gz") as archive:
+                for member in archive:
+                    _unpack(archive, member, folder)
+                while archive.fileobj.read(1 << 20):  # gzip checks itself at its end
+                    pass
+        except (tarfile.TarError, zlib.error, EOFError, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise BackupError(f"{file} is damaged, or is no backup: {error}.") from error
+        if not (folder / ROWS).exists():
+            raise BackupError(f"{file} is no backup of Nodeglass: it holds no {ROWS}.")
+        yield folder
+
+
+def _unpack(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    parts = PurePosixPath(member.name).parts
+    if member.isdir():
+        return
+    is_ours = parts == (ROWS,) or (len(parts) > 1 and parts[0] == HOME and ".." not in parts)
+    if not is_ours or not member.isfile() or not (source := archive.extractfile(member)):
+        raise tarfile.TarError(f"it holds {member.name[:80]!r}")
+    path = folder.joinpath(*parts)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600 | member.mode & 0o100)
+    with path.open("wb") as target:
+        shutil.copyfileobj(source, target)
+
+
+def put_back(folder: Path, home: Home) -> list[Path]:
+    """Secrets are replaced. Any other file that is there stays; those that differ are returned."""
+    kept = []
+    for source in sorted(path for path in (folder / HOME).rglob("*") if path.is_file()):
+        name = source.relative_to(folder / HOME)
+        target = home.path / name
+        if str(name) in SECRETS or not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+        elif target.read_bytes() != source.read_bytes():
+            kept.append(target)
+    return kept

@@ -1,0 +1,72 @@
+"""A sweep's YAML file. Its keys are those of the API's request, and it may name other files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from launcher.core import configs, folders
+from portal.client import ClientError
+from queues import texts
+
+Upload = Callable[[str, bytes], int]  # from a file's name and bytes to the id that it gets
+
+
+def _bytes(file: Path, most: int) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(most + 1)
+    except OSError as error:
+        raise ClientError(f"{file} cannot be read: {error.strerror}.") from error
+    if len(data) > most:
+        raise ClientError(f"{file} is larger than {most >> 10:,} KiB.")
+    return data
+
+
+def _text(file: Path) -> str:
+    try:
+        return texts.decode(_bytes(file, configs.MAX_CHARACTERS))
+    except UnicodeError as error:
+        raise ClientError(f"{file} is not text. Save it as UTF-8.") from error
+
+
+def read(file: Path) -> dict[str, Any]:
+    """Every value stays as it was typed: YAML would make 1:30:00 a number, and `no` false."""
+    try:
+        configs.load(text := _text(file))
+    except ValueError as error:
+        raise ClientError(f"{file}: {error}") from error
+    typed = yaml.load(text, yaml.BaseLoader)
+    asked = {key.lower().replace("-", "_"): value for key, value in typed.items() if value}
+    if not isinstance(asked.get("template"), str):
+        raise ClientError(f"{file} names no template. Add a line like `template: node-check`.")
+    if not isinstance(asked.get("parameters", {}), dict):
+        raise ClientError(f"{file}: under `parameters:` go indented lines like `nodes: [1, 2]`.")
+    return asked
+
+
+def with_files(asked: dict[str, Any], folder: Path, upload: Upload) -> dict[str, Any]:
+    """`{file: PATH}` becomes that file's text, and `{upload: PATH}` a working directory."""
+    parameters = dict(asked.get("parameters", {}))
+    for name, value in parameters.items():
+        match value:
+            case {"file": str(path)} if len(value) == 1:
+                parameters[name] = _text(folder / path)
+            case {"upload": str(path)} if len(value) == 1:
+                parameters[name] = upload(*_packed(folder / path))
+            case dict():
+                raise ClientError(
+                    f"{name} must be a value, a list, a block of text after `|`, "
+                    "{file: PATH} or {upload: PATH}."
+                )
+    return {**asked, "parameters": parameters}
+
+
+def _packed(path: Path) -> tuple[str, bytes]:
+    if not path.is_dir():
+        return path.name, _bytes(path, folders.MAX_BYTES)
+    try:
+        return "files.zip", folders.pack_folder(path)
+    except (ValueError, OSError) as error:
+        raise ClientError(f"{path}: {error}") from error

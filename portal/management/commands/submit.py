@@ -1,0 +1,168 @@
+import contextlib
+import json
+import os
+import re
+import secrets
+import time
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from django.conf import settings
+from django.core.management import CommandError
+from tqdm import tqdm
+
+from launcher.results.plots import with_unit
+from portal.client import ClientError, sweep_file
+from portal.client.session import Session
+from portal.config.site import LOOPBACK
+from portal.up import claims
+from queues.management.base import NodeglassCommand, printable
+from queues.schema import Json
+
+EVERY_S = 2
+FAILED, REGRESSED = 3, 4  # 1 is a sweep that was not submitted or followed, and 2 is argparse's
+_LISTED = 20
+
+
+class Command(NodeglassCommand):
+    help = (
+        "Submit a sweep from a YAML file to a running Nodeglass. A token goes in NODEGLASS_TOKEN."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("file", type=Path, metavar="FILE")
+        add("--url", help="by default NODEGLASS_URL, or else the `up` that runs here")
+        add("--key", help="with the same key again, it follows the same sweep and submits nothing")
+        add("--json", dest="as_json", action="store_true")
+        either = parser.add_mutually_exclusive_group().add_argument
+        either("--wait", action="store_true", help="exits with 3 on a failure, 4 on a regression")
+        either("--dry-run", action="store_true", help="only show its points, cost and first script")
+
+    def handle(self, *, file: Path, url: str | None, **how: Any) -> None:
+        try:
+            asked = sweep_file.read(file)
+            with contextlib.closing(Session(*_instance(url), self.warn)) as self.api:
+                self.api.ask("GET", "/templates", params={"per_page": 1})
+                asked = sweep_file.with_files(asked, file.parent, self.upload)
+                if how["dry_run"]:
+                    self.preview(asked, how["as_json"])
+                else:
+                    self.submit(asked, how["key"] or secrets.token_hex(16), how)
+        except ClientError as error:
+            raise CommandError(printable(str(error))) from error
+
+    def warn(self, text: str) -> None:
+        self.stderr.write(printable(text), style_func=str)
+
+    def upload(self, name: str, data: bytes) -> int:
+        return int(self.api.ask("POST", "/uploads", files={"files": (name, data)})["id"])
+
+    def preview(self, asked: Json, as_json: bool) -> None:
+        plan = self.api.ask("POST", "/sweeps/preview", json=asked)
+        if as_json:
+            self.stdout.write(json.dumps(plan))
+            return
+        cost = f"{plan['gpu_hours']:,.1f} GPU-hours and {plan['cpu_hours']:,.1f} CPU-hours"
+        refusals = [point["refusal"] for point in plan["points"] if point["refusal"]]
+        self.stdout.write(f"Runs: {plan['runs']:,}, of at most {cost} in all.")
+        remarks = [f"Refused ({refusals.count(why)}): {why}" for why in dict.fromkeys(refusals)]
+        remarks += dict.fromkeys(text for point in plan["points"] for text in point["warnings"])
+        for line in (*remarks[:_LISTED], plan["obstacle"] or "", *plan["script"].splitlines()):
+            self.stdout.write(printable(line))
+
+    def submit(self, asked: Json, key: str, how: dict[str, Any]) -> None:
+        sweep = self.api.ask("POST", "/sweeps", json=asked, headers={"Idempotency-Key": quote(key)})
+        self.warn(f"Sweep {sweep['id']}: {sweep['url']}")
+        for why, count in list(sweep["refused_points"].items())[:_LISTED]:
+            self.warn(f"Points left out ({count}): {why}")
+        if not how["wait"]:
+            self.stdout.write(json.dumps(sweep) if how["as_json"] else str(sweep["id"]))
+            return
+        sweep = self.follow(sweep)
+        results = list(self.api.items(f"/sweeps/{sweep['id']}/results"))
+        if how["as_json"]:
+            self.stdout.write(json.dumps({**sweep, "results": results}))
+        else:
+            self.describe(sweep, results)
+        self.judge(sweep, results)
+
+    def follow(self, sweep: Json) -> Json:
+        """To its end, or until it has paused itself. A log gets a line for each change."""
+        is_shown, said = self.stderr.isatty(), ""
+        with tqdm(unit="run", disable=not is_shown, leave=False) as bar:
+            while True:
+                bar.total = sum(sweep["runs"].values())
+                bar.n = bar.total - sweep["open_runs"]
+                counts = ", ".join(f"{n} {state}" for state, n in sorted(sweep["runs"].items()))
+                note = sweep["waits_for"] or ("paused" if sweep["state"] == "paused" else "")
+                bar.set_postfix_str(printable(status := f"{counts}; {note}".removesuffix("; ")))
+                if not is_shown and said != (said := status):
+                    self.warn(f"[{bar.n}/{bar.total}] {status}")
+                if sweep["finished_at"] or (sweep["state"] == "paused" and sweep["message"]):
+                    return sweep
+                try:
+                    time.sleep(EVERY_S)
+                    sweep = self.api.ask("GET", f"/sweeps/{sweep['id']}")
+                except KeyboardInterrupt:
+                    self.warn(f"The sweep goes on: {sweep['url']}")
+                    raise
+
+    def describe(self, sweep: Json, results: list[Json]) -> None:
+        figures = sweep["figures"]
+        shown = [key for key in figures if any(key in one["figures"] for one in results)][:4]
+        rows = []
+        for one in results:
+            status = ", ".join(f"{n} {name}" for name, n in one["statuses"].items())
+            found = one["figures"]
+            cells = (
+                with_unit(found[k], figures[k]["unit"] or "") if k in found else "" for k in shown
+            )
+            rows.append((one["label"] or one["point"], status, *cells, _change(one, figures)))
+        labels = (figures[key]["label"].upper() for key in shown)
+        self.write_table(("POINT", "RUNS", *labels, "AGAINST THE BASELINE"), rows)
+
+    def judge(self, sweep: Json, results: list[Json]) -> None:
+        total = sum(sweep["runs"].values())
+        if missing := total - sweep["runs"].get("succeeded", 0):
+            latest = (run for run in self.api.items("/runs", sweep=sweep["id"]) if run["is_latest"])
+            failed = [run for run in latest if run["state"] != "succeeded" and run["message"]]
+            for run in failed[:_LISTED]:
+                self.warn(f"Run {run['id']}, {run['cause'] or run['state']}: {run['message']}")
+            said = f"Runs that did not succeed: {missing} of {total}. {sweep['message'] or ''}"
+            raise CommandError(printable(said.strip()), returncode=FAILED)
+        changes = [one["change"] for one in results if one["change"]]
+        if worse := sum(change["is_regression"] for change in changes):
+            raise CommandError(
+                f"Points that regressed: {worse} of {len(results)}.", returncode=REGRESSED
+            )
+        if unjudged := len(results) - len(changes):
+            self.warn(f"Points without a baseline: {unjudged}. Pin one on a sweep's page.")
+
+
+def _change(result: Json, figures: Json) -> str:
+    if not (change := result["change"]):
+        return ""
+    verdict = ", a regression" if change["is_regression"] else ""
+    return f"{figures[change['figure']]['label']} {change['share']:+.1%}{verdict}"
+
+
+def _instance(url: str | None) -> tuple[str, str]:
+    """Its address and a token. A personal instance here needs neither to be given."""
+    url = (url or os.environ.get("NODEGLASS_URL", "")).strip().rstrip("/").removesuffix("/api/v1")
+    token = os.environ.get("NODEGLASS_TOKEN", "").strip()
+    if not url and not settings.SITE.url:
+        if not (port := claims.running_port(settings.CONFIG.home)):
+            raise ClientError("Nodeglass is not running here. Start `nodeglass up`, or give --url.")
+        url = f"http://127.0.0.1:{port}"
+        token = token or (settings.LOGIN_TOKEN if settings.PERSONAL else "")
+    url = url or settings.SITE.url
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w./~-]*)?", url):
+        raise ClientError("The address must be like https://nodeglass.example.org.")
+    if url.startswith("http:") and urlsplit(url).hostname not in LOOPBACK:
+        raise ClientError(f"{url} would get the token unencrypted. Use https.")
+    if not re.fullmatch(r"[!-~]+", token):
+        raise ClientError("Make a token on your profile page, and put it in NODEGLASS_TOKEN.")
+    return url, token

@@ -1,0 +1,1 @@
+"""Figures for Prometheus. They are the same for whoever asks."""

@@ -1,0 +1,53 @@
+"""The latest figures of each benchmark, for each setting and kind of hardware."""
+
+import statistics
+from collections import defaultdict
+
+from launcher.core.spec import NUMERIC
+from launcher.models import Run, Sweep
+from launcher.results import columns
+from portal.metrics.gauges import Gauges
+
+MAX_RUNS, MAX_SETTINGS = 5000, 500  # the latest
+
+
+def measure(gauges: Gauges) -> None:
+    runs = Run.objects.filter(state=Run.State.SUCCEEDED, is_latest=True, cluster__isnull=False)
+    repeats: dict[tuple[object, ...], list[Run]] = defaultdict(list)
+    for run in runs.order_by("-pk")[:MAX_RUNS]:
+        alike = repeats[run.cluster_id, run.hardware, run.setting]
+        if not alike or alike[0].sweep_id == run.sweep_id:
+            alike.append(run)
+    latest = list(repeats.values())[:MAX_SETTINGS]
+    sweeps = Sweep.objects.in_bulk({alike[0].sweep_id for alike in latest})
+    seen = set()
+    for alike in latest:
+        run, sweep = alike[0], sweeps[alike[0].sweep_id]
+        labels = {
+            "cluster": run.values["cluster"],
+            "template": sweep.template_name,
+            "hardware": run.hardware,
+            "setting": run.setting[:12],
+            "parameters": _parameters(run, sweep),
+        }
+        if (key := tuple(labels.values())) in seen:
+            continue
+        seen.add(key)
+        gauges.add(
+            "benchmark_timestamp_seconds", (run.ended_at or run.created_at).timestamp(), **labels
+        )
+        for name, figure in sweep.figures.items():
+            if samples := [one.figures[name] for one in alike if name in one.figures]:
+                median = statistics.median(samples)
+                gauges.add("benchmark_figure", median, **labels, figure=name, unit=figure.unit)
+
+
+def _parameters(run: Run, sweep: Sweep) -> str:
+    """Without free text, such as paths, which can name people."""
+    return ",".join(
+        f"{column.key}={text}"
+        for column in columns.of_parameters(sweep.template.spec)
+        if (one := column.parameter) and (one.compared or one.is_scale)
+        if one.type in (*NUMERIC, "choice", "flag")
+        if (text := column.write(run.values.get(column.key)))
+    )

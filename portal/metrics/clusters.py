@@ -1,0 +1,125 @@
+"""The metrics of one cluster."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+
+import numpy as np
+from django.conf import settings
+from django.db.models import Count
+from django.utils import timezone
+
+from portal.metrics.gauges import Gauges
+from queues import census, roll, visibility
+from queues.access import Access
+from queues.allocations import budgets
+from queues.answers import idle
+from queues.answers.idle import Cause
+from queues.collector.node_events import Service, service_of
+from queues.frames import NULL
+from queues.freshness import freshness
+from queues.identities import of_the_collector
+from queues.models import Cluster, Job, Node
+
+Add = Callable[..., None]
+
+_USABLE = (Cause.LIMITED, Cause.MISFIT, Cause.UNWANTED)
+_CLASSES = ("allocated", "shared", "usable", *(c.value for c in Cause if c not in _USABLE))
+
+
+def measure(gauges: Gauges, cluster: Cluster) -> None:
+    add, access = (
+        partial(gauges.add, cluster=cluster.name),
+        Access(cluster, of_the_collector(cluster)),
+    )
+    if _collector(add, cluster):  # or else all is unknown, which is not zero
+        nodes = [one.node for one in census.of(cluster).tenancies.values()]
+        _gpus(add, cluster, nodes)
+        _nodes(add, nodes)
+        _jobs(add, access)
+        _budgets(add, access)
+
+
+def _collector(add: Add, cluster: Cluster) -> bool:
+    state = freshness(cluster)
+    add("cluster_stale", state.is_stale or state.read_at is None)
+    for source in cluster.sources.all():
+        add("source_failures", source.failures, source=source.name)
+        add("source_duration_seconds", source.took_s, source=source.name)
+        if source.read_at:
+            add("source_read_timestamp_seconds", source.read_at.timestamp(), source=source.name)
+    calls = cluster.calls.filter(at__gt=timezone.now() - timedelta(minutes=5))
+    for command, failed, count in calls.values_list("command", "failed").annotate(Count("pk")):
+        add("slurm_recent_calls", count, command=command, outcome="failed" if failed else "ok")
+    return state.read_at is not None
+
+
+def _gpus(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
+    """As for someone who may use every partition and no reservation."""
+    counts = Counter[tuple[str | None, str]]((g.type, g.use) for node in nodes for g in node.gpus)
+    idleness = idle.survey(cluster, nodes)
+    for (model, cause), count in idleness.models.items():
+        counts[model, "usable" if cause in _USABLE else cause.value] += count
+    for model in sorted({model for model, _ in counts}, key=str):
+        for name in _CLASSES:
+            add("gpus", counts[model, name], model=model or "", **{"class": name})
+    for cause in Cause if counts else ():
+        add("idle_gpus", idleness.counts[cause.value], cause=cause.value)
+
+
+def _nodes(add: Add, nodes: Sequence[Node]) -> None:
+    services, cpus, memory = Counter[str](), Counter[str](), Counter[str]()
+    for node in nodes:
+        services[service := service_of(node.condition)] += 1
+        free = "idle" if service == Service.IN_SERVICE else "out_of_service"
+        cpus.update({free: node.cpus_free, "allocated": node.cpus - node.cpus_free})
+        memory[free] += node.memory_free_mib
+        memory["allocated"] += node.memory_mib - node.memory_free_mib
+    for state in Service.values:
+        add("nodes", services[state], state=state)
+    for state in ("allocated", "idle", "out_of_service"):
+        add("cpus", cpus[state], state=state)
+        add("memory_bytes", memory[state] << 20, state=state)
+
+
+def _jobs(add: Add, access: Access) -> None:
+    """A job that waits in several partitions counts in the first, so that the sums hold."""
+    queue, now = visibility.queue_on(access), timezone.now().timestamp()
+    for partition in access.partitions:
+        add("stuck_jobs", 0, partition=partition.name)
+        for state in ("running", "waiting"):
+            add("jobs", 0, partition=partition.name, state=state)
+    waits: dict[str, list[int]] = {}
+    for state, which in (("running", Job.HOLDING), ("waiting", Job.WAITING)):
+        jobs = queue.take(roll.meets(queue, which))
+        for (listed,), some in jobs.by("partition"):
+            name, tasks = listed.partition(",")[0], some.amounts("task_count", 1)
+            add("jobs", int(tasks.sum()), partition=name, state=state)
+            if state == "waiting":
+                add("stuck_jobs", int(tasks[some["stuck"] > 0].sum()), partition=name)
+                since = some["eligible_s"][(some["stuck"] == 0) & (some["priority"] > 0)]
+                waits.setdefault(name, []).extend(since[(since != NULL) & (since <= now)].tolist())
+        if settings.NAMES_USERS_IN_METRICS:
+            tasks = jobs.amounts("task_count", 1)
+            for (user,), (count, gpus) in jobs.sums(
+                ["user"], tasks, tasks * jobs.amounts("gpus", 0)
+            ):
+                add("user_jobs", count, user=user, state=state)
+                add("user_gpus", gpus, user=user, state=state)
+    for name, eligible in waits.items():
+        if eligible:
+            add("longest_wait_seconds", int(now) - min(eligible), partition=name)
+            add("median_wait_seconds", int(now) - float(np.median(eligible)), partition=name)
+
+
+def _budgets(add: Add, access: Access) -> None:
+    for budget in budgets.visible(access):
+        is_of_one_user = budget.key.startswith("account/") and not budget.account
+        if is_of_one_user and not settings.NAMES_USERS_IN_METRICS:
+            continue
+        labels = {"budget": budget.key, "account": budget.account, "resource": budget.resource}
+        for figure in ("allocated", "used", "committed"):
+            add(f"budget_{figure}_seconds", round(3600 * getattr(budget, figure)), **labels)
+        if budget.runs_out_at:
+            add("budget_end_timestamp_seconds", int(budget.runs_out_at.timestamp()), **labels)

@@ -1,0 +1,32 @@
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from portal.logins import people, tokens
+from portal.metrics import benchmarks, clusters
+from portal.metrics.gauges import Gauges
+from queues.views.pages import page, person
+from queues.visibility import visible_clusters
+
+_TEXT = "text/plain; charset=utf-8"
+
+
+@login_not_required
+def metrics(request: HttpRequest) -> HttpResponse:
+    if "Authorization" in request.headers or not request.user.is_authenticated:
+        try:
+            request.user = tokens.presented(request).owner
+        except people.Refused as refusal:
+            return HttpResponse(f"{refusal}\n", _TEXT, 401, headers={"WWW-Authenticate": "Bearer"})
+    if not person(request).sees_all:
+        return HttpResponse("Only admins and support may read the metrics.\n", _TEXT, 403)
+    return _measured(request)
+
+
+@page
+def _measured(request: HttpRequest) -> HttpResponse:
+    gauges = Gauges()
+    for cluster in visible_clusters(request.user):
+        clusters.measure(gauges, cluster)
+    benchmarks.measure(gauges)
+    return HttpResponse(generate_latest(gauges), CONTENT_TYPE_LATEST)

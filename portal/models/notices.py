@@ -1,0 +1,65 @@
+from django.db import models
+from django.utils import timezone
+
+from portal.models.users import User
+
+MAIL = "mail"
+WEBHOOK = "webhook:"  # before its name
+
+
+class Topic(models.TextChoices):
+    JOB_STARTED = "job_started", "A job of mine starts"
+    JOB_FAILED = "job_failed", "A job of mine fails"
+    JOB_STUCK = "job_stuck", "A job of mine cannot start"
+    SWEEP_ENDED = "sweep_ended", "A sweep of mine ends"
+    SWEEP_REGRESSED = "sweep_regressed", "A sweep of mine regresses"
+    BUDGET = "budget", "A budget of mine runs out soon"
+    NODE_DOWN = "node_down", "A node goes down"
+    STALE = "stale", "A cluster is no longer being read"
+
+    @property
+    def is_for_staff(self) -> bool:
+        return self in (Topic.NODE_DOWN, Topic.STALE)
+
+
+class Subscription(models.Model):
+    """What a person wants to be told, and where."""
+
+    owner = models.OneToOneField(User, models.CASCADE, primary_key=True)
+    topics = models.JSONField(default=dict)  # since when, in seconds of the epoch
+    channels = models.JSONField(default=list)  # MAIL, and webhooks
+    address = models.TextField(blank=True)
+    is_confirmed = models.BooleanField(default=False)  # that the address is theirs
+    looked_at = models.DateTimeField(null=True)
+    budgets_looked_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"notifications of {self.owner}"
+
+
+class Notice(models.Model):
+    """One thing to be told at one destination. The row is why it is told only once."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting", "Waiting"
+        UNCONFIRMED = "unconfirmed", "Not confirmed"  # being sent, or it may have arrived
+        SENT = "sent", "Sent"
+        FAILED = "failed", "Not sent"
+
+    owner = models.ForeignKey(User, models.CASCADE, related_name="notices")
+    destination = models.TextField()  # an address, or a webhook
+    key = models.TextField()  # of what happened
+    topic = models.TextField(choices=Topic, blank=True)  # blank for a test or a confirmation
+    text = models.TextField()
+    link = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    state = models.TextField(choices=State, default=State.WAITING, db_index=True)
+    due_at = models.DateTimeField(default=timezone.now)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["key", "destination"], name="one_notice")]
+
+    def __str__(self) -> str:
+        return self.text

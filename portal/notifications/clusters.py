@@ -1,0 +1,79 @@
+"""What has happened to a cluster, its nodes and its budgets."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.urls import reverse
+from django.utils import timezone
+
+from portal.models import Topic
+from portal.notifications import Event
+from queues import bulk, quantities
+from queues.access import Access
+from queues.allocations import budgets
+from queues.collector import schedule
+from queues.freshness import freshness
+from queues.models import Cluster, NodeEvent
+
+STALE_AFTER = timedelta(minutes=10)
+SOON, LOW_SHARE = timedelta(days=14), 0.1
+# By how often a budget's use starts again from zero.
+_PERIODS = {"daily": "%F", "weekly": "%Y %U", "monthly": "%Y-%m", "yearly": "%Y"}
+
+
+def of_budgets(access: Access) -> Iterator[Event]:
+    cluster, now = access.cluster, timezone.now()
+    for budget in budgets.visible(access, only_mine=True):
+        end, left = budget.runs_out_at, max(0, budget.allocated - budget.used)
+        is_soon = bool(end and end - now < SOON)
+        is_current = not budget.grant or budget.grant.period[0] <= now <= budget.grant.period[1]
+        if not is_current or not budget.allocated:
+            continue
+        if is_soon or left <= LOW_SHARE * budget.allocated:
+            period = (now.year, (now.month - 1) // 3) if budget.reset == "quarterly" else ""
+            period = now.strftime(_PERIODS.get(budget.reset, "")) or period
+            text = f"{budget.owner} has {left:,.0f} of {budget.allocated:,.0f} {budget.unit} left"
+            yield Event(
+                Topic.BUDGET,
+                f"budget {cluster} {budget.key} {budget.allocated} {period}",
+                f"{cluster}: {text}" + (f", until about {end.day} {end:%B}" if end else ""),
+                reverse("budget", args=[cluster.name, budget.key]),
+            )
+
+
+def of_nodes(cluster: Cluster, since: datetime) -> Iterator[tuple[datetime, Event]]:
+    """Those that are down now, each with the start of its outage. A new reason is no new outage."""
+    lately = cluster.node_events.filter(at__gte=since, service=NodeEvent.Service.DOWN)
+    for nodes in bulk.in_batches(
+        cluster.nodes.all(), set(lately.values_list("node", flat=True)), "name"
+    ):
+        down = {n.name: n for n in nodes if n.condition.is_down and not n.condition.is_only_silent}
+        firsts: dict[str, NodeEvent] = {}
+        for event in cluster.node_events.filter(node__in=down).order_by("pk"):
+            if event.service == NodeEvent.Service.DOWN:
+                firsts.setdefault(event.node, event)
+            else:
+                firsts.pop(event.node, None)
+        for name, event in firsts.items():
+            text = f"{cluster}: Node {name} is down: {down[name].reason[:200] or event.state}"
+            yield (
+                event.at,
+                Event(Topic.NODE_DOWN, f"node {event.pk}", text, down[name].get_absolute_url()),
+            )
+
+
+def of_staleness(cluster: Cluster) -> Iterator[Event]:
+    """A personal instance that nobody looks at is slow on purpose."""
+    state = freshness(cluster)
+    patience_s = STALE_AFTER.total_seconds() + (
+        schedule.UNWATCHED_EVERY_S if settings.PERSONAL else 0
+    )
+    if state.is_stale and state.read_at and (age_s := state.age_s or 0) > patience_s:
+        why = state.error[:300] or "No worker is reading it."
+        yield Event(
+            Topic.STALE,
+            f"stale {cluster} {state.read_at.timestamp()}",
+            f"{cluster}: It has not been read for {quantities.duration(age_s)}. {why}",
+            reverse("health"),
+        )

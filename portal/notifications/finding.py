@@ -1,0 +1,91 @@
+"""From events to notices: who wants which, and has not had it."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
+
+from portal.models import Notice, Subscription, Topic
+from portal.notifications import Event, channels, clusters, jobs
+from queues import bulk
+from queues.access import Access
+from queues.collector import schedule
+from queues.identities import identity
+from queues.models import Cluster, Job
+
+EVERY, BUDGETS_EVERY = timedelta(seconds=30), timedelta(hours=1)
+LOOK_BACK = timedelta(days=1)  # what is older is no news
+KEPT = timedelta(days=100)
+PEOPLE_AT_ONCE = 100
+
+_OF_JOBS = {Topic.JOB_STARTED, Topic.JOB_FAILED, Topic.JOB_STUCK}
+
+Outages = Callable[[Cluster], list[tuple[datetime, Event]]]
+
+
+def look() -> None:
+    now = timezone.now()
+    is_due = Q(looked_at=None) | ~Q(looked_at__range=(now - EVERY, now))
+    due = Subscription.objects.filter(is_due, owner__is_active=True).exclude(topics={})
+    known = Cluster.objects.filter(name__in=settings.CLUSTERS)
+    outages = functools.cache(lambda cluster: list(clusters.of_nodes(cluster, now - LOOK_BACK)))
+    for one in due.select_related("owner").order_by("looked_at")[:PEOPLE_AT_ONCE]:
+        done = {"looked_at": now}
+        with_budgets = not one.budgets_looked_at or now - one.budgets_looked_at >= BUDGETS_EVERY
+        try:
+            if one.owner.has_a_way_in and (destinations := channels.destinations(one)):
+                _note(one, destinations, _events(one, known, outages, with_budgets))
+                done |= {"budgets_looked_at": now} if with_budgets else {}
+        finally:  # so that a fault with one person does not hold up the rest
+            Subscription.objects.filter(pk=one.pk).update(**done)
+    if (old := Notice.objects.filter(created_at__lt=now - KEPT)).exists():
+        old.delete()
+
+
+def _events(
+    subscription: Subscription, known: Iterable[Cluster], outages: Outages, with_budgets: bool
+) -> Iterator[Event]:
+    owner, oldest = subscription.owner, timezone.now() - LOOK_BACK
+    since: dict[str, datetime] = {
+        topic: max(oldest, datetime.fromtimestamp(int(start), UTC))
+        for topic, start in subscription.topics.items()
+        if owner.sees_all or not Topic(topic).is_for_staff
+    }
+    yield from jobs.of_sweeps(owner, since)
+    for cluster in known:
+        me = identity(owner, cluster)
+        if me.user and not _OF_JOBS.isdisjoint(since):
+            yield from jobs.of_jobs(cluster, me.user, since)
+            if settings.PERSONAL and cluster.jobs.filter(Job.ACTIVE, user=me.user).exists():
+                schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))
+        if me.user and with_budgets and Topic.BUDGET in since:
+            yield from clusters.of_budgets(Access(cluster, me))
+        if start := since.get(Topic.NODE_DOWN):
+            yield from (event for at, event in outages(cluster) if at >= start)
+        if Topic.STALE in since:
+            yield from clusters.of_staleness(cluster)
+
+
+def _note(subscription: Subscription, destinations: list[str], events: Iterable[Event]) -> None:
+    for batch in bulk.batches(events):
+        of_these = Notice.objects.filter(
+            key__in=[e.key for e in batch], destination__in=destinations
+        )
+        told = set(of_these.values_list("key", "destination"))
+        new = [
+            Notice(
+                owner=subscription.owner,
+                destination=destination,
+                key=event.key,
+                topic=event.topic,
+                text=event.text,
+                link=settings.SITE.origin and settings.SITE.origin + event.path,
+            )
+            for event in batch
+            for destination in destinations
+            if (event.key, destination) not in told
+        ]
+        Notice.objects.bulk_create(new, ignore_conflicts=True)

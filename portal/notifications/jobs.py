@@ -1,0 +1,111 @@
+"""What has happened to a person's jobs and sweeps. An array, or a sweep's jobs, count as one."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from urllib.parse import urlencode
+
+from django.db.models import F
+from django.urls import reverse
+from django.utils import timezone
+
+from launcher.models import Run, Sweep
+from launcher.results import progress
+from portal.models import Topic, User
+from portal.notifications import Event
+from queues import bulk, wording
+from queues.jobs import listing
+from queues.models import Cluster, Job
+from queues.slurm.values import states
+
+# The first failure of an array is held back this long, to be told with those that follow.
+GATHER_FOR = timedelta(minutes=15)
+
+_NEEDED = (
+    *("cluster", "job_id", "display_id", "array_job_id", "het_job_id", "family", "name", "state"),
+    *("submitted_at", "left_queue_at", "over_at", "nodelist", "exit_code", "stuck_on"),
+)
+
+
+def of_jobs(cluster: Cluster, user: str, since: Mapping[str, datetime]) -> Iterator[Event]:
+    """`since` has the topics that are wanted."""
+    theirs = cluster.jobs.filter(user=user).only(*_NEEDED).order_by("over_at")
+    if start := since.get(Topic.JOB_STARTED):
+        running = theirs.filter(Job.HOLDING, started_at__gte=start)
+        over = theirs.filter(over_at__gte=start, started_at__gte=start)
+        for key, job in _firsts([*running, *over]).items():
+            where = f" on {job.nodelist[:80]}" if job.nodelist and not job.array_job_id else ""
+            yield _event(Topic.JOB_STARTED, key, job, f"has started{where}")
+    if since.get(Topic.JOB_STUCK):
+        for key, job in _firsts(theirs.filter(Job.WAITING, stuck_on__gt="")).items():
+            yield _event(Topic.JOB_STUCK, key, job, f"cannot start: {job.stuck_on}")
+    if start := since.get(Topic.JOB_FAILED):
+        failed = _firsts(theirs.filter(over_at__gte=start, state__in=states.FAILURES))
+        families = [job.family for job in failed.values() if job.array_job_id]
+        arrays = {}
+        for some in bulk.batches(families):
+            arrays |= listing.tasks_of(cluster.jobs.all(), some)
+        for key, job in failed.items():
+            if what := _failure(job, arrays.get(job.family)):
+                yield _event(Topic.JOB_FAILED, key, job, what)
+
+
+def _firsts(jobs: Iterable[Job]) -> dict[str, Job]:
+    """Of each submission, or of each sweep, by a name for that."""
+    by_tag = defaultdict(list)
+    for job in jobs:
+        by_tag[job.name.rpartition("-")[2][-20:]].append(job)
+    sweeps: dict[str, int] = {}
+    for runs in bulk.in_batches(Run.objects.all(), by_tag, "tag"):
+        sweeps.update(runs.values_list("tag", "sweep"))
+    found: dict[str, Job] = {}
+    for tag, some in by_tag.items():
+        for job in some:
+            found.setdefault(f"sweep {sweeps[tag]}" if tag in sweeps else str(job.family), job)
+    return found
+
+
+def _failure(job: Job, tasks: listing.Tasks | None) -> str:
+    if tasks is None:
+        code = f" with exit code {job.exit_code}" if job.exit_code else ""
+        how = wording.state_name(job.state).lower()
+        return f"has failed{code}" if job.state == "FAILED" else f"has failed: {how}"
+    is_over = Job.OVER.issuperset(tasks.counts)
+    if not is_over and job.over_at and timezone.now() - job.over_at < GATHER_FOR:
+        return ""
+    failures = [(state, count) for state, count in tasks.by_state if state in states.FAILURES]
+    how = ", ".join(f"{count:,} {wording.state_name(state).lower()}" for state, count in failures)
+    return how and f"has, of {tasks.total:,} tasks, {how}{'' if is_over else ' so far'}"
+
+
+def _event(topic: Topic, key: str, job: Job, what: str) -> Event:
+    subject, path = f"Job {job.display_id} ({job.name[:80]})", job.get_absolute_url()
+    if job.array_job_id:
+        subject = f"Array {job.array_job_id} ({job.name[:80]})"
+        query = urlencode({"cluster": job.cluster.name, "array": job.array_job_id})
+        path = f"{reverse('jobs')}?{query}"
+    elif key.startswith("sweep"):
+        subject = f"Job {job.display_id} of {key}"
+    return Event(topic, f"{topic} {key}", f"{job.cluster}: {subject} {what}", path)
+
+
+def of_sweeps(owner: User, since: Mapping[str, datetime]) -> Iterator[Event]:
+    """One that has regressed is told of once, under whichever of the two topics is wanted."""
+    wanted: Collection[Topic] = (Topic.SWEEP_REGRESSED, Topic.SWEEP_ENDED)
+    starts = {topic: since[topic] for topic in wanted if topic in since}
+    if not starts:
+        return
+    ended = Sweep.objects.filter(
+        owner=owner, is_import=False, finished_at__gte=min(starts.values()), regressions__gte=0
+    )
+    sweeps = list(ended.annotate(at=F("finished_at")).only("title", "regressions"))
+    parts = progress.of(sweeps)
+    for sweep in sweeps:
+        counts = ", ".join(f"{one.count:,} {one.name.lower()}" for one in parts.get(sweep.pk, ()))
+        worse = f". Points that regressed: {sweep.regressions}" if sweep.regressions else ""
+        for topic, start in starts.items():
+            if sweep.at >= start and (worse or topic == Topic.SWEEP_ENDED):
+                key = f"sweep {sweep.pk} {sweep.at.timestamp()}{' regressed' if worse else ''}"
+                text = f"Sweep {sweep.pk} ({sweep.title}) has ended: {counts}{worse}"
+                yield Event(topic, key, text, sweep.get_absolute_url())
+                break

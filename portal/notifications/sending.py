@@ -1,0 +1,93 @@
+"""Notices become messages. Each is claimed first, and tried again only if it certainly failed."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from portal.models import Notice, Topic
+from portal.notifications import channels
+from queues import bulk
+
+GIVE_UP_AFTER = timedelta(days=1)
+LEAST_PAUSE, LONGEST_PAUSE = timedelta(minutes=1), timedelta(hours=1)
+MAX_LINES, MAX_NOTICES = 30, 20_000
+BUDGET_S = 20
+
+_COUNTED = {
+    Topic.JOB_STARTED: "started",
+    Topic.JOB_FAILED: "failed",
+    Topic.JOB_STUCK: "cannot start",
+    Topic.SWEEP_ENDED: "ended",
+    Topic.SWEEP_REGRESSED: "regressed",
+    Topic.BUDGET: "running out",
+    Topic.NODE_DOWN: "down",
+    Topic.STALE: "not being read",
+}
+
+logger = logging.getLogger(__name__)
+
+
+def send_what_is_due() -> None:
+    """All that waits for one person at one destination makes one message."""
+    due = Notice.objects.filter(state=Notice.State.WAITING, due_at__lte=timezone.now())
+    deadline = time.monotonic() + BUDGET_S
+    while time.monotonic() < deadline and (first := due.order_by("due_at", "pk").first()):
+        together = due.filter(owner=first.owner, destination=first.destination).exclude(topic="")
+        with transaction.atomic():
+            chosen = together if first.topic else due.filter(pk=first.pk)
+            notices = list(chosen.select_for_update(skip_locked=True)[:MAX_NOTICES])
+            _mark(notices, state=Notice.State.UNCONFIRMED)
+        if notices:
+            _send(notices)
+
+
+def _mark(notices: Sequence[Notice], **fields: object) -> None:
+    for rows in bulk.in_batches(Notice.objects.all(), [one.pk for one in notices]):
+        rows.update(**fields)
+
+
+def _one_line(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def _subject(notices: Sequence[Notice]) -> str:
+    if len(notices) == 1:
+        return _one_line(notices[0].text)[:150]
+    counts = Counter(Topic(one.topic) for one in notices)
+    return ", ".join(
+        f"{count:,} {_noun(topic)}{'s' * (count > 1)} {_COUNTED[topic]}"
+        for topic, count in counts.items()
+    )
+
+
+def _noun(topic: Topic) -> str:
+    return "cluster" if topic == Topic.STALE else topic.partition("_")[0]
+
+
+def _send(notices: Sequence[Notice]) -> None:
+    first, now = notices[0], timezone.now()
+    lines = [(_one_line(one.text), one.link) for one in notices[:MAX_LINES]]
+    lines += [(f"And {len(notices) - MAX_LINES:,} more.", "")] if notices[MAX_LINES:] else []
+    is_own = any(not one.topic or not Topic(one.topic).is_for_staff for one in notices)
+    whose = first.owner.name if is_own and not settings.PERSONAL else ""
+    try:
+        if not first.owner.is_active:
+            raise channels.NotSent("The login has been disabled.", may_pass_later=False)
+        channels.send(first.destination, whose, _subject(notices), lines)
+    except channels.NotSent as error:
+        logger.warning("A notification was not sent: %s", error)
+        age = now - first.created_at
+        state = Notice.State.WAITING if error.may_pass_later and age < GIVE_UP_AFTER else "failed"
+        pause = min(max(age, LEAST_PAUSE), LONGEST_PAUSE)
+        _mark(notices, state=state, error=_one_line(str(error)), due_at=now + pause)
+    except channels.MayHaveArrived as error:
+        logger.warning("A notification may not have arrived: %s", error)
+        _mark(notices, error=_one_line(str(error)))
+    else:
+        _mark(notices, state=Notice.State.SENT, error="")

@@ -1,0 +1,128 @@
+"""Backup and restore, by the commands, between both kinds of database."""
+
+import contextlib
+import json
+import sqlite3
+import stat
+import tarfile
+
+import pytest
+
+from tests.support.instance import Instance
+from tests.support.postgres import Postgres
+
+# One row at least of all that Slurm cannot give back, with values that databases spell differently.
+FILL = """
+import uuid
+from django.utils import timezone
+from launcher.models import *
+from portal.logins import link
+from portal.models import *
+from queues import keys
+from queues.models import *
+from tests.support.api import token_of
+me, cluster, now = link.owner(), Cluster.objects.get(), timezone.now()
+token_of(me)
+Subscription.objects.create(owner=me, channels=["mail"], address="é@example.org")
+keys.make(UnixUser.objects.create(person=me, cluster=cluster, name="ines"))
+Grant.objects.create(cluster=cluster, account="ml", hours=9, resource="cpu",
+                     first_day=now.date(), last_day=now.date())
+Action.objects.create(batch=uuid.uuid4(), owner=me, cluster=cluster, asked_at=now, state="done")
+for key, state in enumerate(("succeeded", "planned")):
+    sweep = Sweep.objects.create(owner=me, key=key, title="a\\tb\\\\n ✓", typed={"x": "1"})
+    run = Run.objects.create(sweep=sweep, point=1, tag=key, state=state, figures={"f": 0.1 + 0.2})
+Transcript.objects.create(run=run, log="one\\r\\ntwo")
+sweep.uploads.add(Upload.objects.create(owner=me, packed=bytes(range(256))))
+Baseline.objects.create(owner=me, sweep=sweep)
+"""
+READ = """
+import hashlib, json
+from django.apps import apps
+from launcher.models import Sweep
+from queues import keys
+from queues.models import AuditEntry, UnixUser
+def plain(value):
+    if isinstance(value, dict):
+        return sorted((key, plain(one)) for key, one in value.items())
+    return bytes(value) if isinstance(value, memoryview) else value
+found = {"key": keys.private_key(UnixUser.objects.get())}
+found["states"] = list(Sweep.objects.values_list("state", flat=True))
+for model in apps.get_models(include_auto_created=True):
+    if model._meta.app_label in ("portal", "queues", "launcher") and model.__name__ != "Call":
+        rows = [plain(row) for row in model.objects.order_by("pk").values()]
+        if model is Sweep:
+            rows = [[pair for pair in row if pair[0] not in ("state", "message")] for row in rows]
+        found[model.__name__] = len(rows), hashlib.sha256(repr(rows).encode()).hexdigest()
+AuditEntry.objects.create(action="its ids go on").delete()
+print(json.dumps(found))
+"""
+
+
+def stored(instance):
+    return json.loads(instance.output("shell", "--no-imports", "-c", READ))
+
+
+@pytest.fixture(scope="module")
+def backed_up(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backup")
+    with contextlib.closing(Instance(folder)) as instance:
+        instance.configure(
+            '[notifications.webhooks.chat]\nurl_file = "hook"\n[history]\nbackfill = "1d"'
+        )
+        instance.env["NODEGLASS_DEMO"] = "1"
+        (instance.home / "hook").write_text("https://chat.example.org/x")
+        (instance.home / "templates/mine").mkdir(parents=True)
+        (instance.home / "templates/mine/job.sh.j2").write_text("true")
+        instance.output("collect")
+        instance.output("shell", "--no-imports", "-c", FILL)
+        instance.output("backup", str(folder / "first.tar.gz"))
+        yield instance, folder / "first.tar.gz", stored(instance)
+
+
+def test_all_comes_back_through_postgresql_and_sqlite(backed_up, tmp_path):
+    first, file, before = backed_up
+    assert before["Job"][0] > 100
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    second, third = Instance(tmp_path / "second"), Instance(tmp_path / "third")
+    with Postgres() as url:
+        second.env["NODEGLASS_DATABASE_URL"] = url
+        assert "are now paused: 1" in second.output("restore", str(file))
+        assert stored(second) == before | {"states": ["paused", "going"]}
+        second.output("backup", str(tmp_path / "second.tar.gz"))
+    third.configure("# mine")
+    assert "nodeglass.toml differs" in third.output("restore", str(tmp_path / "second.tar.gz"))
+    assert stored(third) == before | {"states": ["paused", "going"]}
+    for name in ("secret-key", "login-token", "hook", "templates/mine/job.sh.j2"):
+        assert (third.home / name).read_text() == (first.home / name).read_text()
+        assert not (third.home / name).stat().st_mode & 0o077
+
+
+def as_of(file, change, folder):
+    with tarfile.open(file) as archive:
+        archive.extractall(folder, filter="data")
+    with contextlib.closing(sqlite3.connect(folder / "rows.sqlite3")) as rows, rows:
+        rows.execute(change)
+    with tarfile.open(changed := folder / "changed.tar.gz", "w:gz", compresslevel=1) as archive:
+        for name in ("home", "rows.sqlite3"):
+            archive.add(folder / name, name)
+    return str(changed)
+
+
+def test_one_of_an_earlier_release_is_migrated_and_of_a_later_refused(
+    backed_up, instance, tmp_path
+):
+    _, file, before = backed_up
+    later = as_of(file, "INSERT INTO migrations VALUES ('queues', '9999_new')", tmp_path)
+    assert "later release" in instance.command("restore", later).stderr
+    earlier = as_of(file, "DELETE FROM migrations WHERE name = '0002_statistics'", tmp_path)
+    instance.output("restore", earlier)
+    assert stored(instance)["Job"] == before["Job"]
+
+
+def test_nothing_is_overwritten_and_a_damaged_file_changes_nothing(backed_up, instance, tmp_path):
+    first, file, _ = backed_up
+    assert "exists" in first.command("backup", str(file)).stderr
+    assert "is in use" in first.command("restore", str(file)).stderr
+    (cut := tmp_path / "cut.tar.gz").write_bytes(file.read_bytes()[:-4])
+    assert "is damaged" in instance.command("restore", str(cut)).stderr
+    assert not (instance.home / "hook").exists()

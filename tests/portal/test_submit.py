@@ -1,0 +1,122 @@
+"""`nodeglass submit`, with the API behind it and no network between."""
+
+import json
+import time
+
+import httpx
+import pytest
+from django.core.management import CommandError
+from django.test import Client
+
+from launcher.models import Run, Sweep
+from launcher.results import baselines
+from queues.slurm.records import Outcome, Receipt
+
+SWEEP = "template: custom\nrepeats: 3\nparameters:\n  time: 1:30:00\n  cpus_per_task: [1, 2]\n"
+
+
+@pytest.fixture
+def submit(api, slurm, collect, command, tmp_path, monkeypatch, tick, end):
+    def forward(_, request):
+        headers = {k: v for k, v in request.headers.items() if not k.startswith("content-")}
+        kind, path = request.headers.get("content-type"), request.url.raw_path.decode()
+        answer = Client().generic(request.method, path, request.read(), kind, headers=headers)
+        if request.method == "POST" and submitting.lost_answers:
+            submitting.lost_answers -= 1
+            raise httpx.ReadTimeout("timed out")
+        return httpx.Response(answer.status_code, content=answer.content)
+
+    def submitting(text, *arguments, log="answer: 100", state="COMPLETED"):
+        monkeypatch.setattr(time, "sleep", lambda _: (end(log, state), tick()))
+        (file := tmp_path / "sweep.yaml").write_bytes(
+            text.encode() if isinstance(text, str) else text
+        )
+        return command("submit", file, *arguments)
+
+    slurm.add_node("n1")
+    collect()
+    submitting.lost_answers = 0
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", forward)
+    monkeypatch.setenv("NODEGLASS_URL", "http://localhost/")
+    monkeypatch.setenv("NODEGLASS_TOKEN", f"{api.secret}\r\n")
+    return submitting
+
+
+def test_it_waits_and_prints_each_points_figures(submit):
+    said = submit(SWEEP, "--wait")
+    assert "[6/6] 6 succeeded" in said
+    assert "cpus per task 2 3 succeeded 100" in " ".join(said.split())
+    assert "Points without a baseline: 2" in said
+    assert Run.objects.first().values["time"] == 5400
+
+
+def test_a_failure_is_exit_status_3(submit):
+    with pytest.raises(CommandError, match="did not succeed: 6 of 6") as failure:
+        submit(SWEEP, "--wait", log="CUDA out of memory", state="FAILED")
+    assert failure.value.returncode == 3
+
+
+def test_a_sweep_that_pauses_itself_is_not_waited_for(submit, slurm):
+    slurm.receipts = [(Receipt(outcome=Outcome.REJECTED, message="no"), False)] * 20
+    with pytest.raises(CommandError, match="paused itself") as failure:
+        submit("template: custom\nrepeats: 20\n", "--wait")
+    assert failure.value.returncode == 3
+
+
+def test_a_regression_is_exit_status_4(submit, owner):
+    submit(SWEEP, "--wait")
+    baselines.pin(owner, Sweep.objects.get())
+    report = json.loads(submit(SWEEP, "--wait", "--json", log="answer: 99").splitlines()[-1])
+    assert [one["change"]["share"] for one in report["results"]] == [-0.01, -0.01]
+    with pytest.raises(CommandError, match="regressed: 2 of 2") as failure:
+        submit(SWEEP, "--wait", log="answer: 80")
+    assert failure.value.returncode == 4
+
+
+def test_a_lost_answer_or_the_same_key_submits_nothing_twice(submit):
+    submit.lost_answers = 1
+    assert "Trying again" in submit(SWEEP)
+    for _ in range(2):
+        submit(SWEEP, "--key", "build é")
+    assert Sweep.objects.count() == 2
+
+
+def test_a_dry_run_submits_nothing(submit):
+    assert "Runs: 6, of at most 0.0 GPU-hours and 13.5 CPU-hours" in submit(SWEEP, "--dry-run")
+    assert not Sweep.objects.exists()
+
+
+def test_files_beside_it_reach_the_job(submit, slurm, tmp_path):
+    (tmp_path / "run.sh").write_bytes(b"echo one\r\n")
+    (tmp_path / "work/src").mkdir(parents=True)
+    (tmp_path / "work/src/a.py").write_text("pass")
+    parameters = "parameters:\n  commands: {file: run.sh}\n  files: {upload: work}\n"
+    submit(f"template: custom\n{parameters}", "--wait")
+    files = {file.path: file.data for file in slurm.submissions[0].files}
+    assert (files["nodeglass-run.sh"], files["src/a.py"]) == (b"echo one\n", b"pass")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_is_the_same(submit, encoding):
+    saved = SWEEP.replace("\n", "\r\n").replace("template", "Template").encode(encoding)
+    assert submit(saved, "--dry-run", "--json") == submit(SWEEP, "--dry-run", "--json")
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "words"),
+    [
+        ("repeats: 2", (), "names no template"),
+        ("template: custom\n\tx: 1", (), "Indent with spaces"),
+        ("template: custom\nnodes: 2", (), "nodes: Extra inputs"),
+        ("template: custom\nparameters: {time: soon}", (), "time: "),
+        ("template: custom\nparameters: {commands: {file: gone}}", (), "gone cannot be read"),
+        ("template: custom\nparameters: {commands: {a: b}}", (), "commands must be a value"),
+        (SWEEP, ("--url", "http://example.org"), "unencrypted"),
+        (SWEEP, ("--url", "example.org"), "must be like https"),
+        (SWEEP, ("--url", "http://localhost/elsewhere"), "not as Nodeglass does"),
+    ],
+)
+def test_a_mistake_is_named(submit, text, arguments, words):
+    with pytest.raises(CommandError, match=words) as failure:
+        submit(text, *arguments)
+    assert (failure.value.returncode, Sweep.objects.count()) == (1, 0)
