@@ -41,7 +41,7 @@ def reading(*parameters: str) -> Callable[[Operation], Operation]:
 
     def decorate(operation: Operation) -> Any:
         @functools.wraps(operation)
-        def checked(request: HttpRequest, **arguments: Any) -> Any:
+        def checked(request: HttpRequest, /, **arguments: Any) -> Any:
             known = (*parameters, *(Paging.model_fields if "paging" in arguments else ()))
             if unknown := sorted(request.GET.keys() - known):
                 fix = f"Use: {', '.join(known)}." if known else "This takes none."

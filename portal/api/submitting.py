@@ -66,7 +66,7 @@ def _one_of(typed: str, known: Iterable[str], field: str, what: str) -> str:
     names = {name.lower().replace("-", "_"): name for name in known}
     wanted = typed.strip().lower().replace("-", "_")
     if wanted not in names:
-        close = [names[one] for one in difflib.get_close_matches(wanted[:100], names, n=1)]
+        close = [names[one] for one in difflib.get_close_matches(wanted[:100], names, 1, 0.7)]
         fix = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(names.values())}."
         raise Invalid({field: [f"There is no {what} {typed[:100]!r}. {fix}"]})
     return typed if typed in known else names[wanted]

@@ -42,7 +42,7 @@ def _models(migrations: Collection[Migration]) -> list[type[Model]]:
             f"It is of a later release of Nodeglass, with the migration {'.'.join(min(unknown))}. "
             "Upgrade first."
         )
-    apps = loader.project_state(sorted(migrations)).apps  # type: ignore[arg-type]
+    apps = loader.project_state(sorted(migrations)).apps
     every = apps.get_models(include_auto_created=True)
     return [model for model in every if not model._meta.label.startswith(_PASSING)]
 

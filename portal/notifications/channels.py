@@ -58,9 +58,11 @@ def _mail(address: str, subject: str, lines: Sequence[Line]) -> None:
     body = "\n\n".join("\n".join(filter(None, line)) for line in lines)
     body += f"\n\n-- \nChoose what Nodeglass tells you on your profile page.{profile}\n"
     headers = {"Auto-Submitted": "auto-generated"}
-    is_tls = {"use_tls": mail.scheme == "smtp+starttls", "use_ssl": mail.scheme == "smtps"}
     server = EmailBackend(
-        mail.host, mail.port, mail.user, mail.password, timeout=TIMEOUT_S, **is_tls
+        *(mail.host, mail.port, mail.user, mail.password),
+        use_tls=mail.scheme == "smtp+starttls",
+        use_ssl=mail.scheme == "smtps",
+        timeout=TIMEOUT_S,
     )
     message = EmailMessage(f"[Nodeglass] {subject}", body, mail.sender, [address], headers=headers)
     is_open = False

@@ -42,7 +42,7 @@ def of_jobs(cluster: Cluster, user: str, since: Mapping[str, datetime]) -> Itera
     if start := since.get(Topic.JOB_FAILED):
         failed = _firsts(theirs.filter(over_at__gte=start, state__in=states.FAILURES))
         families = [job.family for job in failed.values() if job.array_job_id]
-        arrays = {}
+        arrays: dict[int, listing.Tasks] = {}
         for some in bulk.batches(families):
             arrays |= listing.tasks_of(cluster.jobs.all(), some)
         for key, job in failed.items():

@@ -2,6 +2,7 @@
 
 import os
 
-from portal import config, logs
+from portal import logs
+from portal.config import load  # by its module's name, gunicorn would take it for a setting
 
-logconfig_dict = logs.configuration(config.load(os.environ))
+logconfig_dict = logs.configuration(load(os.environ))

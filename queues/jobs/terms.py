@@ -34,7 +34,8 @@ def forget_unused(deleted: Iterable[Job]) -> None:
     for terms in bulk.in_batches(Term.objects.all(), _terms_of(list(deleted))):
         # Partitions are few, and have no index of all their jobs.
         for kind in (Kind.NAME, Kind.USER, Kind.ACCOUNT):
-            use = {"name_key": OuterRef("key")} if kind == Kind.NAME else {kind: OuterRef("text")}
+            field, own = ("name_key", "key") if kind == Kind.NAME else (kind.value, "text")
+            use = {field: OuterRef(own)}
             terms.filter(~Exists(Job.objects.filter(**use)), kind=kind).delete()
 
 

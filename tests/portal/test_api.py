@@ -38,7 +38,7 @@ def test_it_has_the_json_of_the_command(api, busy, show, kind):
 def test_fit_and_why_have_the_json_of_their_commands(api, busy, command):
     fit = json.loads(command("fit", "--gpus", "h100:2", "--mem", "64 GB", "--json"))
     assert api.items("/fit", gpus="H100:2", mem="64 GB") == fit
-    assert (fit[0]["fits_now"], fit[0]["nodes"]) == (True, ["n1"])
+    assert (fit[0]["partition"], fit[0]["nodes"]) == ("main", ["n1"])
     why, printed = api.get("/clusters/alpha/jobs/2/why"), json.loads(command("why", "2", "--json"))
     assert (why.keys(), why["explanation"]) == (printed.keys(), printed["explanation"])
 
@@ -180,7 +180,7 @@ def test_the_same_key_submits_once_whatever_has_changed_since(api, busy, slurm, 
 @pytest.mark.parametrize(
     ("asked", "field", "words"),
     [
-        ({"template": "costum"}, "template", "Did you mean custom?"),
+        ({"template": "custon"}, "template", "Did you mean custom?"),
         ({"parameters": {"node": 2}}, "parameters", "Did you mean nodes?"),
         ({"parameters": {"time": "soon"}}, "time", "soon"),
         ({"parameters": {"nodes": 99}}, "", "99"),
