@@ -43,7 +43,7 @@ class Formatter(logging.Formatter):
 def configuration(config: Config) -> dict[str, Any]:
     """For `logging.config.dictConfig`."""
     formatter = {"()": Formatter, "secrets": config.secrets, "as_json": config.logs_json}
-    levels = dict.fromkeys(("django", "axes", "celery", "kombu"), "ERROR")
+    levels = dict.fromkeys(("django", "axes", "celery", "kombu", "gunicorn.http"), "ERROR")
     levels |= {"gunicorn.error": "WARNING", "gunicorn.access": "WARNING", "portal.up": "INFO"}
     return {
         "version": 1,

@@ -71,4 +71,5 @@ def presented(request: HttpRequest) -> Token:
     now = timezone.now()
     if token.used_at is None or now - token.used_at > timedelta(minutes=1):
         Token.objects.filter(pk=token.pk).update(used_at=now)
+        people.link(token.owner)  # who may never have logged in
     return token

@@ -85,7 +85,7 @@ def test_a_person_never_leaves_the_sub_path(site, page):
     page.get_by_label("Name").fill("ines")
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
-    page.get_by_label("State").select_option("running")
+    page.locator("#id_state").select_option("running")
     expect(page).to_have_url(re.compile(r"/nodeglass/jobs/\?.*state=running"))
     for name in ("Admin", "Benchmarks", "Clusters", "demo", "ines", "Notifications", "API tokens"):
         page.get_by_role("link", name=name, exact=True).first.click()

@@ -56,5 +56,5 @@ def test_it_serves_its_pages_and_runs_a_benchmark(venv, instance, tmp_path, monk
         f"/benchmarks/{name}/" in pages for name in catalog.load(tmp_path / "none").templates
     )
     if source == "wheel":
-        Path("sweep.yaml").write_text("template: node-check\nparameters: {seconds: 1, disk: 1 MB}")
+        Path("sweep.yaml").write_text("template: node-check\nparameters: {seconds: 1, disk: 8 MB}")
         assert "1 succeeded" in instance.output("submit", "sweep.yaml", "--wait")

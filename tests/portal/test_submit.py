@@ -18,7 +18,9 @@ SWEEP = "template: custom\nrepeats: 3\nparameters:\n  time: 1:30:00\n  cpus_per_
 @pytest.fixture
 def submit(api, slurm, collect, command, tmp_path, monkeypatch, tick, end):
     def forward(_, request):
-        headers = {k: v for k, v in request.headers.items() if not k.startswith(("content", "accept"))}
+        headers = {
+            k: v for k, v in request.headers.items() if not k.startswith(("content", "accept"))
+        }
         kind, path = request.headers.get("content-type"), request.url.raw_path.decode()
         answer = Client().generic(request.method, path, request.read(), kind, headers=headers)
         if request.method == "POST" and submitting.lost_answers:

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import time
 from argparse import ArgumentParser
 from pathlib import Path
@@ -24,6 +25,7 @@ from queues.schema import Json
 EVERY_S = 2
 FAILED, REGRESSED = 3, 4  # 1 is a sweep that was not submitted or followed, and 2 is argparse's
 _LISTED = 20
+_BAR = "{n}/{total} runs |{bar:20}| {elapsed}{postfix}"
 
 
 class Command(NodeglassCommand):
@@ -92,7 +94,10 @@ class Command(NodeglassCommand):
     def follow(self, sweep: Json) -> Json:
         """To its end, or until it has paused itself. A log gets a line for each change."""
         is_shown, said = self.stderr.isatty(), ""
-        with tqdm(unit="run", disable=not is_shown, leave=False) as bar:
+        width, height = shutil.get_terminal_size()  # tqdm would hide in a terminal without a size
+        with tqdm(
+            disable=not is_shown, leave=False, ncols=width, nrows=height, bar_format=_BAR
+        ) as bar:
             while True:
                 bar.total = sum(sweep["runs"].values())
                 bar.n = bar.total - sweep["open_runs"]
