@@ -33,7 +33,8 @@ class Paging(BaseModel):
 
 
 def answers(shape: Any, *statuses: int, good: Iterable[int] = (200,)) -> dict[int, Any]:
-    return dict.fromkeys(good, shape) | dict.fromkeys((401, 403, 404, 422, *statuses), Problem)
+    problems = dict.fromkeys((401, 403, 404, 422, *statuses), Problem)
+    return dict.fromkeys(good, shape) | problems | {414: None}  # which is the web server's
 
 
 def reading(*parameters: str) -> Callable[[Operation], Operation]:
@@ -46,6 +47,8 @@ def reading(*parameters: str) -> Callable[[Operation], Operation]:
             if unknown := sorted(request.GET.keys() - known):
                 fix = f"Use: {', '.join(known)}." if known else "This takes none."
                 raise Invalid({unknown[0][:100]: [f"There is no such parameter. {fix}"]})
+            for name in (name for name, values in request.GET.lists() if len(values) > 1):
+                raise Invalid({name: ["It is given twice. Give it once."]})
             return operation(request, **arguments)
 
         return page(checked)
@@ -57,8 +60,8 @@ def described(form: type[forms.Form], **about: str) -> dict[str, Any]:
     """OpenAPI's entries for these fields of a page's form, which then reads them."""
     entries = []
     for name, text in about.items():
-        choices = [key for key, _ in getattr(form.base_fields[name], "choices", ()) if key]
-        schema = {"type": "string"} | ({"enum": choices} if choices else {})
+        choices = [key for key, _ in getattr(form.base_fields[name], "choices", ())]
+        schema = {"type": "string"} | ({"enum": choices} if choices[1:] else {})
         entries.append({"in": "query", "name": name, "description": text, "schema": schema})
     return {"parameters": entries}
 

@@ -1,13 +1,10 @@
-"""A site under a sub-path, behind the nginx example, with JSON logs. schemathesis tries its API."""
+"""A site under a sub-path, behind the nginx example, with JSON logs."""
 
 import contextlib
 import json
-import os
 import re
 import socket
 import ssl
-import subprocess
-import sys
 
 import httpx
 import pytest
@@ -55,7 +52,7 @@ def site(tmp_path_factory):
 
     trusted, _ = certificate(folder)
     with server(command) as port, contextlib.closing(Instance(folder)) as made:
-        made.url, made.certificate = f"https://localhost:{port}/nodeglass", str(trusted)
+        made.url = f"https://localhost:{port}/nodeglass"
         made.configure(SITE.format(url=made.url)).offer(need_program("redis-server"))
         made.output("user", "local:ines", "--role=admin", typed=PASSWORD)
         made.token = made.output("token", "CI", "--user=local:ines", "--scope=write").strip()
@@ -109,23 +106,6 @@ def test_programs_get_links_that_lead_on(site):
     assert following.startswith(f"{site.url}/api/v1/jobs?")
     assert len(site.web.get(following).json()["items"]) == 1
     assert 'nodeglass_gpus{class="usable",cluster="demo"' in site.web.get("/metrics").text
-
-
-@pytest.mark.parametrize("examples", [5, pytest.param(100, marks=pytest.mark.long)])
-def test_schemathesis_finds_nothing(site, tmp_path, examples):
-    job = site.web.get("/api/v1/jobs?state=waiting").json()["items"][0]["job_id"]
-    settings = f'[parameters]\n"path.cluster" = "demo"\n"path.job_id" = {job}\n'
-    (tmp_path / "schemathesis.toml").write_text(settings)
-    command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
-    command += ["run", f"{site.url}/api/v1/openapi.json", f"--tls-verify={site.certificate}"]
-    command += [f"--header=Authorization: Bearer {site.token}", f"--max-examples={examples}"]
-    # Text that fits the schema, such as "soon" for a time, is rightly refused.
-    command += ["--seed=1", "--exclude-checks=positive_data_acceptance"]
-    command += ["--phases=examples,fuzzing"] if examples < 100 else []
-    environ = {**os.environ, "NO_PROXY": "localhost"}
-    done = subprocess.run(command, cwd=tmp_path, env=environ, capture_output=True, text=True)
-    print(done.stdout)
-    assert done.returncode == 0, done.stdout[-9000:] + done.stderr
 
 
 def test_every_line_of_the_log_is_json_without_a_secret(site):

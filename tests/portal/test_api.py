@@ -82,6 +82,7 @@ def test_pages_lead_to_each_other_and_end(api, slurm, collect, path):
         ("/jobs?stat=running", 422, "stat: There is no such parameter. Use: mine, cluster, state"),
         ("/jobs?state=sleepy", 422, "state: There is no “sleepy”"),
         ("/jobs?per_page=5000", 422, "per_page: Input should be less than or equal to 1000."),
+        ("/jobs?user=a&user=b", 422, "user: It is given twice."),
         ("/jobs?page=3000", 422, "A list ends at 200,000 jobs"),
         ("/fit?mem=lots", 422, "mem: "),
         ("/runs?state=fine", 422, "state: "),
