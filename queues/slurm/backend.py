@@ -1,6 +1,6 @@
 """The boundary between Nodeglass and a batch system."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Protocol, TypeVar
@@ -30,6 +30,7 @@ from queues.slurm.records import (
 )
 
 Record = TypeVar("Record")
+Raw = TypeVar("Raw")
 
 
 class BackendError(Exception):
@@ -57,6 +58,20 @@ class Reading(Generic[Record]):
     # Only for jobs, and only from a backend that can tell a known row without parsing it.
     digests: Sequence[int] = ()  # of each record, but for its priority
     unchanged: Mapping[int, int] = field(default_factory=dict)  # priorities, by known digest
+
+
+def read_each(
+    items: Iterable[Raw], parse: Callable[[Raw], Record], name_of: Callable[[Raw], str]
+) -> Reading[Record]:
+    records, unreadable = [], {}
+    for item in items:
+        try:
+            records.append(parse(item))
+        except KeyError as error:
+            unreadable[name_of(item)] = f"{error.args[0]} is missing"
+        except ValueError as error:
+            unreadable[name_of(item)] = str(error)
+    return Reading(records, unreadable)
 
 
 class Backend(Protocol):

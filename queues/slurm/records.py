@@ -4,6 +4,7 @@ Unknown is None, unlimited is UNLIMITED, and zero is zero. Times are aware and i
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -266,6 +267,17 @@ class UsageRecord:
     submitted_at: datetime
     cpu_time_s: float | None
     peak_memory_mib: float | None  # of its largest step
+
+    @classmethod
+    def of(cls, job_id: int, submitted_at: datetime, steps: Sequence[StepRecord]) -> "UsageRecord":
+        times = [step.cpu_time_s for step in steps if step.cpu_time_s is not None]
+        peaks = [step.memory_mib for step in steps if step.memory_mib is not None]
+        return cls(
+            job_id=job_id,
+            submitted_at=submitted_at,
+            cpu_time_s=sum(times) if times else None,
+            peak_memory_mib=max(peaks, default=None),
+        )
 
 
 @dataclass(frozen=True, slots=True)

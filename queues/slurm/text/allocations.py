@@ -8,7 +8,7 @@ come from sacctmgr.
 import re
 from collections.abc import Iterator, Mapping
 
-from queues.slurm.backend import Reading
+from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
 from queues.slurm.text import layouts
 from queues.slurm.values import names, numbers, tres
@@ -56,7 +56,7 @@ def parse_associations(usage: str, listed: str, accounts: str) -> Reading[Associ
     parents = dict(
         re.findall(r" Account=(\S+) UserName= .*\n.*\n.*\n +ParentAccount=([^\s(]+)", usage)
     )
-    return layouts.read_each(
+    return read_each(
         blocks, lambda block: _association(block, rows, parents, coordinators), _association_name
     )
 
@@ -68,7 +68,7 @@ def parse_qos(usage: str, listed: str) -> Reading[QosRecord]:
     users = {uid: name for name, uid in re.findall(r" UserName=(\S+)\(([0-9]+)\)", associations)}
     text = re.sub(r"(?m)^ {6}([0-9]+)$", lambda uid: f"      {users.get(uid[1], uid[1])}", text)
     blocks = layouts.blocks(text, "QOS")
-    return layouts.read_each(blocks, lambda block: _qos(block, rows), _qos_name)
+    return read_each(blocks, lambda block: _qos(block, rows), _qos_name)
 
 
 def _without_id(text: str) -> str:

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from queues.slurm.backend import BackendError
 from queues.slurm.records import ClusterRecord
-from queues.slurm.text import policies
-from queues.slurm.values import names
+from queues.slurm.values import policies
 
 COMMAND = ("scontrol", "show", "config")
 ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
@@ -26,26 +25,9 @@ def parse(config: str, identity: str) -> ClusterRecord:
     settings = dict(re.findall(r"^(\w+) *= *(.*?) *$", config, flags=re.MULTILINE))
     try:
         user, home, groups = identity.splitlines()
-        version = settings["SLURM_VERSION"]
-        scheduling = policies.scheduling(settings)
-        half_life = policies.seconds(settings.get("PriorityDecayHalfLife", ""))
+        return policies.cluster(settings, user, tuple(groups.split()), home)
     except (KeyError, ValueError) as error:
         raise BackendError("The answer of `scontrol show config` or `id` made no sense.") from error
-    return ClusterRecord(
-        version=version,
-        login_user=user,
-        login_groups=tuple(groups.split()),
-        login_home=home,
-        has_accounting="slurmdbd" in settings.get("AccountingStorageType", ""),
-        enforces=_options(settings.get("AccountingStorageEnforce", "")),
-        private_data=_options(settings.get("PrivateData", "")),
-        usage_half_life_s=half_life,
-        counts_usage="multifactor" in settings.get("PriorityType", ""),
-        usage_reset="".join(_options(settings.get("PriorityUsageResetPeriod", ""))),
-        access_is_inherited=version >= "23.02",
-        accounts_for_gpus="gres/gpu" in _options(settings.get("AccountingStorageTRES", "")),
-        scheduling=scheduling,
-    )
 
 
 def accounting_private_data(text: str) -> tuple[str, ...]:
@@ -53,11 +35,7 @@ def accounting_private_data(text: str) -> tuple[str, ...]:
     found = re.search(r"SlurmDBD configuration.*?^PrivateData *= *(\S*)", text, re.M | re.S)
     if not found:
         raise BackendError("sacctmgr did not tell slurmdbd's PrivateData.")
-    return _options(found[1])
-
-
-def _options(text: str) -> tuple[str, ...]:
-    return tuple(name for name in names(text.lower()) if name != "none")
+    return policies.options(found[1])
 
 
 def limits_calls(text: str) -> bool:

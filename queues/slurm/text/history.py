@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from queues.slurm.backend import Reading
+from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import JobRecord
 from queues.slurm.text import accounting, layouts
 from queues.slurm.values import hostlist, job_ids, numbers, present, states, tres
@@ -15,7 +15,6 @@ COLUMNS = (
 )
 # With these, a window selects by the time of the end, and takes in jobs that were never eligible.
 _FINAL_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
-_RENAMED = {"REQUEUED": states.WAS_REQUEUED, "RESIZING": states.WAS_RESIZED}
 
 
 def command(filters: Sequence[str], delimiter: str) -> list[str]:
@@ -33,7 +32,7 @@ def with_ids(ids: Sequence[int]) -> list[str]:
 
 def parse(text: str, delimiter: str) -> Reading[JobRecord]:
     ended = (row for row in layouts.rows(text, delimiter, COLUMNS) if row["End"].isdecimal())
-    return layouts.read_each(ended, _job, lambda row: row["JobIDRaw"])
+    return read_each(ended, _job, lambda row: row["JobIDRaw"])
 
 
 def _job(row: Mapping[str, str]) -> JobRecord:
@@ -56,7 +55,7 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         account=present(row["Account"]),
         partition=row["Partition"],
         qos=present(row["QOS"]),
-        state=_RENAMED.get(state, state),
+        state=states.IN_ACCOUNTING.get(state, state),
         priority=numbers.whole(row["Priority"] or 0),
         submitted_at=submitted_at,
         eligible_at=numbers.timestamp(row["Eligible"]),

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from queues.slurm.backend import Reading
 from queues.slurm.records import JobRecord
 from queues.slurm.text import layouts, shapes
-from queues.slurm.values import gres, hostlist, job_ids, numbers, present, states, tres
+from queues.slurm.values import hostlist, job_ids, numbers, present, requests, states, tres
 
 COLUMNS = (
     # The first two are no part of a row's digest. Time used is kept only once it stands still.
@@ -84,7 +84,8 @@ def _job(row: Mapping[str, str]) -> JobRecord:
     exit_code, exit_signal = numbers.exit_status(row["exit_code"] if ended and ran else "")
     ran_s = numbers.duration_s(row["TimeUsed"]) if ran and (ended or state == "SUSPENDED") else None
     totals = tres.parse(row["tres-alloc"])
-    gpus, gpu_types = _gpus(row, totals)
+    nodes, tasks = (int(n) if n.isdigit() else 1 for n in (row["NumNodes"], row["NumTasks"]))
+    gpus, gpu_types = requests.gpus(totals, shapes.wanted(row), nodes, tasks)
     return JobRecord(
         job_id=numbers.whole(row["JobID"]),
         display_id=row["JobArrayID"],
@@ -127,21 +128,3 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         shape=shapes.parse(row) if waiting else None,
         planned_nodes=hostlist.checked(row["SchedNodes"]) if waiting else "",
     )
-
-
-def _gpus(row: Mapping[str, str], totals: tres.Tres) -> tuple[int, tuple[str, ...]]:
-    """From TRES, or from the request where the site does not track GPUs or their models."""
-    if totals.gpus is not None and totals.gpu_types:
-        return totals.gpus, tuple(totals.gpu_types)
-    count = 0
-    types: dict[str, None] = {}
-    for column, times in (
-        ("tres-per-job", "1"),
-        ("tres-per-node", row["NumNodes"]),
-        ("tres-per-task", row["NumTasks"]),
-    ):
-        if "gpu" in row[column]:
-            wanted = [item for item in gres.parse(row[column]) if item.name == "gpu"]
-            count = max(count, gres.gpu_count(wanted) * (int(times) if times.isdigit() else 1))
-            types |= {item.type: None for item in wanted if item.type}
-    return numbers.whole(count) if totals.gpus is None else totals.gpus, tuple(types)

@@ -2,12 +2,9 @@
 
 import re
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
-from queues.slurm.backend import BackendError, Reading, Record
-
-Raw = TypeVar("Raw")
+from queues.slurm.backend import BackendError
 
 _PAIR = re.compile(r"(?<!\S)([\w/]+)=(\S*)")
 _CUT_SHORT = "Slurm's answer was cut short, or is not in the format asked for."
@@ -61,17 +58,3 @@ def pairs(block: str) -> dict[str, str]:
 
 def block_name(block: str) -> str:
     return block.split(maxsplit=1)[0].partition("=")[2]
-
-
-def read_each(
-    items: Iterable[Raw], parse: Callable[[Raw], Record], name_of: Callable[[Raw], str]
-) -> Reading[Record]:
-    records, unreadable = [], {}
-    for item in items:
-        try:
-            records.append(parse(item))
-        except KeyError as error:
-            unreadable[name_of(item)] = f"{error.args[0]} is missing"
-        except ValueError as error:
-            unreadable[name_of(item)] = str(error)
-    return Reading(records, unreadable)

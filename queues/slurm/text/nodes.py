@@ -1,12 +1,11 @@
 """`scontrol show nodes`."""
 
 import re
-from collections.abc import Mapping
 
-from queues.slurm.backend import BackendError, Reading
+from queues.slurm.backend import BackendError, Reading, read_each
 from queues.slurm.records import NodeRecord
-from queues.slurm.text import gpus, layouts
-from queues.slurm.values import names, numbers, present, states
+from queues.slurm.text import layouts
+from queues.slurm.values import gpus, names, numbers, present, states
 
 COMMAND = ("scontrol", "--all", "--details", "show", "nodes")
 
@@ -19,7 +18,7 @@ def parse(text: str) -> Reading[NodeRecord]:
     blocks = layouts.blocks(text, "NodeName")
     if not blocks and "No nodes in the system" not in text:
         raise BackendError("scontrol listed no nodes, and did not say that there are none.")
-    return layouts.read_each(blocks, _node, layouts.block_name)
+    return read_each(blocks, _node, layouts.block_name)
 
 
 def _node(block: str) -> NodeRecord:
@@ -37,15 +36,13 @@ def _node(block: str) -> NodeRecord:
         cpus_allocated=numbers.small(fields["CPUAlloc"]),
         memory_mib=numbers.whole(int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0))),
         memory_allocated_mib=numbers.whole(fields["AllocMem"]),
-        threads_per_core=_counted_threads(fields),
+        threads_per_core=numbers.counted_threads(
+            int(fields["CPUTot"]),
+            int(fields["Sockets"]) * int(fields["CoresPerSocket"]),
+            int(fields["ThreadsPerCore"]),
+        ),
         gpus=gpus.devices(fields["Gres"], fields.get("GresUsed", "")),
         gres=present(fields["Gres"]),
         features=names(fields.get("AvailableFeatures", "")),
         partitions=names(fields.get("Partitions", "")),
     )
-
-
-def _counted_threads(fields: Mapping[str, str]) -> int:
-    """A site may count a node's cores as its CPUs, whatever threads they have."""
-    cores = int(fields["Sockets"]) * int(fields["CoresPerSocket"])
-    return max(1, min(int(fields["ThreadsPerCore"]), int(fields["CPUTot"]) // max(1, cores)))

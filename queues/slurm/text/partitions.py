@@ -1,15 +1,15 @@
 """`scontrol show partitions`."""
 
-from queues.slurm.backend import Reading
+from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import PartitionRecord
-from queues.slurm.text import layouts, policies
-from queues.slurm.values import hostlist, names, numbers, present
+from queues.slurm.text import layouts
+from queues.slurm.values import hostlist, names, numbers, policies, present
 
 COMMAND = ("scontrol", "--all", "show", "partitions")
 
 
 def parse(text: str) -> Reading[PartitionRecord]:
-    return layouts.read_each(layouts.blocks(text, "PartitionName"), _partition, layouts.block_name)
+    return read_each(layouts.blocks(text, "PartitionName"), _partition, layouts.block_name)
 
 
 def _partition(block: str) -> PartitionRecord:

@@ -14,10 +14,9 @@ is believable, the job is read again alone.
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from queues.slurm.records import AllocationRecord, PlacementRecord
-from queues.slurm.values import gres, hostlist, job_ids, numbers, tres
+from queues.slurm.values import holdings, hostlist, job_ids, numbers, tres
 
 Placements = tuple[PlacementRecord, ...]
 
@@ -99,30 +98,9 @@ def _checked(body: bytes, job: AllocationRecord) -> Placements:
     gpus = sum(len(one.gpu_indices) for one in placements)
     if gpus and tres.parse(job.tres).gpus not in (None, gpus):
         return ()
-    return _in_the_jobs_cpus(placements, job.cpus)
+    return holdings.in_the_jobs_cpus(placements, job.cpus)
 
 
 def _placements(nodes: str, cpu_ids: str, memory: str, used: str) -> list[PlacementRecord]:
-    items = gres.parse(used)
-    shared: set[int] = set()
-    for item in items:
-        if item.name in gres.SHARED:
-            shared.update(item.indices, (i for i, (held, _) in enumerate(item.shares) if held))
-    return [
-        PlacementRecord(
-            node=node,
-            cpus=sum(map(len, numbers.index_ranges(cpu_ids))),
-            memory_mib=numbers.whole(memory),
-            gpu_indices=gres.gpu_indices(items),
-            shared_gpu_indices=tuple(sorted(shared)),
-        )
-        for node in hostlist.expand(nodes)
-    ]
-
-
-def _in_the_jobs_cpus(placements: Sequence[PlacementRecord], cpus: int) -> Placements:
-    """CPU_IDs lists every thread of each core, also where Slurm counts cores or single threads."""
-    listed = sum(one.cpus for one in placements)
-    if listed > cpus and all(one.cpus * cpus % listed == 0 for one in placements):
-        return tuple(replace(one, cpus=one.cpus * cpus // listed) for one in placements)
-    return tuple(placements)
+    cpus, memory_mib = sum(map(len, numbers.index_ranges(cpu_ids))), numbers.whole(memory)
+    return [holdings.on(node, cpus, memory_mib, used) for node in hostlist.expand(nodes)]

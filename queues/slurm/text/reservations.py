@@ -2,7 +2,7 @@
 
 import re
 
-from queues.slurm.backend import Reading
+from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import ReservationRecord
 from queues.slurm.text import layouts
 from queues.slurm.values import hostlist, names, numbers, present
@@ -13,7 +13,7 @@ _CORES = re.compile(r"^ +NodeName=(\S+) CoreIDs=([0-9][0-9,-]*)", re.MULTILINE)
 
 
 def parse(text: str) -> Reading[ReservationRecord]:
-    return layouts.read_each(layouts.blocks(text, "ReservationName"), _reservation, _name)
+    return read_each(layouts.blocks(text, "ReservationName"), _reservation, _name)
 
 
 def _name(block: str) -> str:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from queues.slurm.records import ShapeRecord
-from queues.slurm.values import gres, hostlist, numbers, present, tres
+from queues.slurm.values import numbers, present, requests, tres
 
 COLUMNS = (
     *("MaxNodes", "cpus-per-task", "ntpernode", "cpus-per-tres", "MinMemory", "mem-per-tres"),
@@ -34,26 +34,24 @@ def _parse(values: tuple[str, ...]) -> ShapeRecord | None:
         return None
 
 
+def wanted(row: Mapping[str, str]) -> requests.Wanted:
+    return {"node": row["tres-per-node"], "job": row["tres-per-job"], "task": row["tres-per-task"]}
+
+
 def _shape(row: Mapping[str, str]) -> ShapeRecord:
     nodes = numbers.whole(row["NumNodes"])
-    tasks, per_node = _count(row["NumTasks"]), _count(row["ntpernode"])
-    gpus = _gpus(row)
-    for column in ("ReqNodes", "ExcNodes"):
-        hostlist.checked(row[column])  # or whoever reads the shape would fail on it
-    # Slurm prints its own estimate as the least and the most nodes, where none were asked for.
-    may_spread = gpus.get("gpus_per") == "job" or ((tasks or 0) > nodes and not per_node)
-    return ShapeRecord(
-        min_nodes=nodes,
-        max_nodes=None if may_spread else max(nodes, _count(row["MaxNodes"]) or 0),
-        tasks=None if tasks == nodes and may_spread else tasks,
-        tasks_per_node=per_node,
-        cpus_per_task=_count(row["cpus-per-task"]),
-        cpus_per_gpu=_count(row["cpus-per-tres"].rpartition(":")[2]),
+    return requests.shape(
+        wanted(row),
+        nodes=nodes,
+        max_nodes=requests.count(row["MaxNodes"]),
+        tasks=requests.count(row["NumTasks"]),
+        tasks_per_node=requests.count(row["ntpernode"]),
+        cpus_per_task=requests.count(row["cpus-per-task"]),
+        cpus_per_gpu=requests.per_gpu(row["cpus-per-tres"]),
         exclusive=_is_exclusive(row),
         features=present(row["Feature"]),
-        nodelist=present(row["ReqNodes"]),
-        exclude=present(row["ExcNodes"]),
-        **gpus,
+        nodelist=row["ReqNodes"],
+        exclude=row["ExcNodes"],
         **_memory(row, nodes),
     )
 
@@ -65,25 +63,9 @@ def _is_exclusive(row: Mapping[str, str]) -> bool:
     return row["OverSubscribe"] == "NO"
 
 
-def _count(text: str) -> int | None:
-    return numbers.whole(text) or None if text.isdecimal() else None
-
-
-def _gpus(row: Mapping[str, str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    unread = []
-    for per in ("node", "task", "job"):
-        for item in gres.parse(row[f"tres-per-{per}"].replace("=", ":")):
-            if item.name == "gpu" and not found:
-                found = {"gpus": item.count, "gpus_per": per, "gpu_model": item.type or ""}
-            elif item.name != "cpu" and not item.name.startswith("license"):
-                unread.append(":".join(filter(None, (item.name, item.type, str(item.count)))))
-    return {**found, "unread": tuple(unread)}
-
-
 def _memory(row: Mapping[str, str], nodes: int) -> dict[str, Any]:
     """squeue does not say whether it is per node or per CPU, but the total does."""
-    if per_gpu := _count(row["mem-per-tres"].rpartition(":")[2]):
+    if per_gpu := requests.per_gpu(row["mem-per-tres"]):
         return {"memory_mib": per_gpu, "memory_per": "gpu"}
     each, total = numbers.memory_mib(row["MinMemory"]), tres.parse(row["tres-alloc"]).memory_mib
     if not each:

@@ -54,19 +54,7 @@ def parse(rows: Iterable[Row], job_id: int, submitted_at: datetime) -> ReportRec
 
 
 def parse_usage(rows: Iterable[Row]) -> list[UsageRecord]:
-    found = []
-    for (job_id, submitted_at), (_, steps) in _jobs(rows).items():
-        times = [step.cpu_time_s for step in steps if step.cpu_time_s is not None]
-        peaks = [step.memory_mib for step in steps if step.memory_mib is not None]
-        found.append(
-            UsageRecord(
-                job_id=job_id,
-                submitted_at=submitted_at,
-                cpu_time_s=sum(times) if times else None,
-                peak_memory_mib=max(peaks, default=None),
-            )
-        )
-    return found
+    return [UsageRecord.of(*key, steps) for key, (_, steps) in _jobs(rows).items()]
 
 
 def _step(row: Row) -> StepRecord:

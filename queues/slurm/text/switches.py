@@ -1,6 +1,6 @@
 """`scontrol show topology`."""
 
-from queues.slurm.backend import Reading
+from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import SwitchRecord
 from queues.slurm.text import layouts
 from queues.slurm.values import hostlist
@@ -10,7 +10,7 @@ COMMAND = ("scontrol", "show", "topology")
 
 def parse(text: str) -> Reading[SwitchRecord]:
     lines = (line for line in text.splitlines() if _is_leaf(line))
-    return layouts.read_each(lines, _switch, layouts.block_name)
+    return read_each(lines, _switch, layouts.block_name)
 
 
 def _is_leaf(line: str) -> bool:

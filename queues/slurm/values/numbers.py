@@ -110,3 +110,8 @@ def indices(text: str) -> tuple[int, ...]:
     if sum(map(len, spans := index_ranges(text))) > MAX_DEVICES:
         raise ValueError(f"there are more than {MAX_DEVICES:,} indices")
     return tuple(index for span in spans for index in span)
+
+
+def counted_threads(cpus: int, cores: int, threads_per_core: int) -> int:
+    """A site may count a node's cores as its CPUs, whatever threads they have."""
+    return max(1, min(threads_per_core, cpus // max(1, cores)))

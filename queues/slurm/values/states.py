@@ -15,6 +15,7 @@ FAILURES = frozenset(
 )
 # Our names for a record that ended because its job went on in a new one.
 WAS_REQUEUED, WAS_RESIZED = "WAS_REQUEUED", "WAS_RESIZED"
+IN_ACCOUNTING = {"REQUEUED": WAS_REQUEUED, "RESIZING": WAS_RESIZED}
 CONTINUED = frozenset({WAS_REQUEUED, WAS_RESIZED})
 ENDED = FAILURES | CONTINUED | {"COMPLETED", "CANCELLED", "REVOKED"}
 

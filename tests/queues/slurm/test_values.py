@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from queues.slurm.text import gpus
-from queues.slurm.values import gres, hostlist, job_ids, numbers, states, tres
+from queues.slurm.values import gpus, gres, hostlist, job_ids, numbers, states, tres
 
 NAMES = st.from_regex(r"[ab][ab-]?[0-9]{0,3}", fullmatch=True)
 PARSERS = [hostlist.expand, gres.parse, tres.parse, job_ids.parse, numbers.duration_s]

@@ -1,13 +1,38 @@
-"""Defaults and weights, which a partition and the whole cluster print alike."""
+"""Settings under slurm.conf's names. A partition and the whole cluster have many in common."""
 
 import re
 from collections.abc import Mapping
 
-from queues.slurm.records import UNLIMITED, PolicyRecord, SchedulingRecord, Weights
+from queues.slurm.records import UNLIMITED, ClusterRecord, PolicyRecord, SchedulingRecord, Weights
 from queues.slurm.values import is_count, names, numbers
 
 _FACTORS = ("Age", "FairShare", "JobSize", "Partition", "QOS")
 _PER_MIB = {"k": 1024.0, "m": 1.0, "g": 1 / 1024, "t": 1 / 1024**2, "p": 1 / 1024**3}
+
+
+def cluster(
+    settings: Mapping[str, str], user: str, groups: tuple[str, ...] = (), home: str = ""
+) -> ClusterRecord:
+    version = settings["SLURM_VERSION"]
+    return ClusterRecord(
+        version=version,
+        login_user=user,
+        login_groups=groups,
+        login_home=home,
+        has_accounting="slurmdbd" in settings.get("AccountingStorageType", ""),
+        enforces=options(settings.get("AccountingStorageEnforce", "")),
+        private_data=options(settings.get("PrivateData", "")),
+        usage_half_life_s=seconds(settings.get("PriorityDecayHalfLife", "")),
+        counts_usage="multifactor" in settings.get("PriorityType", ""),
+        usage_reset="".join(options(settings.get("PriorityUsageResetPeriod", ""))),
+        access_is_inherited=version >= "23.02",
+        accounts_for_gpus="gres/gpu" in options(settings.get("AccountingStorageTRES", "")),
+        scheduling=scheduling(settings),
+    )
+
+
+def options(text: str) -> tuple[str, ...]:
+    return tuple(name for name in names(text.lower()) if name != "none")
 
 
 def policy(fields: Mapping[str, str]) -> PolicyRecord:
