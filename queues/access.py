@@ -6,6 +6,7 @@ from functools import cached_property
 
 from queues.identities import Identity
 from queues.models import Association, Cluster, Partition, Reservation
+from queues.slurm.records import Untold
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,8 @@ class Access:
             return "only for root"
         groups = partition.allow_groups
         if groups and not is_root and set(groups).isdisjoint(self.identity.groups):
-            return f"only for the group {' or '.join(groups)}"
+            doubt = ", whose members are not known" if Untold.GROUPS in self.cluster.untold else ""
+            return f"only for the group {' or '.join(groups)}{doubt}"
         if self.charges(partition):
             return ""
         if partition.allow_accounts and not self._accounts(partition):
@@ -100,7 +102,9 @@ class Access:
     def _may_go_without_account(self, partition: Partition) -> bool:
         if not (self.cluster.has_accounting and self.identity.user and self._accounts_were_read):
             return True
-        return "associations" not in self.cluster.enforces and not partition.allow_accounts
+        is_known = Untold.SETTINGS not in self.cluster.untold
+        is_needed = is_known and "associations" in self.cluster.enforces
+        return not is_needed and not partition.allow_accounts
 
     @cached_property
     def _accounts_were_read(self) -> bool:

@@ -14,6 +14,8 @@ def obstacle(viewer: Viewer, cluster: Cluster) -> str:
         return "This login has been disabled."
     if not viewer.may_change:
         return "You may look, but not change anything."
+    if cluster.settings.read_only:
+        return f"{cluster} is read-only through slurmrestd: actions need a local or ssh route."
     if settings.PERSONAL:
         return ""
     if not cluster.settings.acts_for_users:

@@ -31,6 +31,7 @@ class ClusterSettings:
     unix_users: Mapping[str, str] = field(default_factory=dict)
     simulated: bool = False  # every page says so
     workers: str = ""  # the name of those that alone talk to it; blank for the main ones
+    read_only: bool = False  # it has slurmrestd, and no route for commands
 
     @property
     def acts_for_users(self) -> bool:

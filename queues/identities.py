@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
 
 from queues.models import Cluster, Person, UnixUser
-from queues.slurm.records import PRIVATE_KINDS
+from queues.slurm.records import PRIVATE_KINDS, UNTOLD_UID, Untold
 
 Viewer = Person | AnonymousUser
 
@@ -61,19 +61,22 @@ def refusal(unix: UnixUser | None, cluster: Cluster) -> str:
     """Why nobody may be this user, or "" if they may."""
     if unix is None:
         return f"Your login is not linked to a user of {cluster}."
-    if unix.checked_at is None:
+    is_untold = unix.uid == UNTOLD_UID  # which will do for looking, but never for acting
+    if unix.checked_at is None or (is_untold and not cluster.settings.read_only):
         return f"Nodeglass is looking up {unix.name} on {cluster}."
+    if unix.uid is None and cluster.settings.read_only:
+        return f"Slurm on {cluster} knows no account or job of {unix.name}."
     if unix.uid is None:
         return f"{cluster} has no user {unix.name}."
     is_ours = unix.name in ("root", "slurm", cluster.login_user)
-    if is_ours or unix.uid < settings.MIN_UID or unix.uid in _NOBODY:
+    if is_ours or (unix.uid < settings.MIN_UID and not is_untold) or unix.uid in _NOBODY:
         return f"{unix.name} is a system account on {cluster}, and nobody may use one here."
     return ""
 
 
 def private_kinds(cluster: Cluster) -> frozenset[str]:
     """What either of Slurm's two settings hides, or the site. Until they are read, everything."""
-    if not cluster.version:
+    if not cluster.version or Untold.PRIVACY in cluster.untold:
         return PRIVATE_KINDS
     kinds = {*cluster.private_data, *settings.PRIVATE_DATA}
     if cluster.has_accounting:

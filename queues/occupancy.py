@@ -194,7 +194,7 @@ def count(shares: Iterable[Share]) -> Counter[Use]:
 def through(partition: Partition, access: Access, views: Iterable[NodeView]) -> list[NodeView]:
     """Its nodes, for a job sent to it. Another partition's offer of them does not count."""
     closed = None
-    if partition.state != "UP":
+    if not partition.is_up:
         closed = Vacancy(Use.DRAINING, "the partition is not up")
     elif barrier := access.barrier(partition):
         closed = Vacancy(Use.RESERVED, barrier)

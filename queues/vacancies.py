@@ -17,7 +17,7 @@ class Rules:
         self._active = [one for one in access.reservations if one.is_active(now)]
         self._visible = visibility.visible_reservations(access)
         self._mine = {one.name for one in self._active if access.may_use(one)}
-        self._closed = {one.name for one in access.partitions if one.state != "UP"}
+        self._closed = {one.name for one in access.partitions if not one.is_up}
         self._barred = {one.name for one in access.partitions if access.barrier(one)}
         shown = {one.name for one in visibility.visible_partitions(access)}
         self._shown = None if access.identity.sees_all else frozenset(shown)

@@ -134,7 +134,7 @@ class Place:
         up = sum(count for kind, count in pool.in_service.items() if _holds(kind, asked))
         if self._known and counted and up < asked.nodes:
             return f"It needs {asked.nodes} such nodes in {self}, and {up} are in service."
-        return f"{self} is down, so its jobs will wait." if partition.state != "UP" else ""
+        return f"{self} is down, so its jobs will wait." if not partition.is_up else ""
 
     def _find_pool(
         self, gpu_model: str, wants_gpus: bool, nodelist: str, exclude: str, features: str

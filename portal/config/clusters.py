@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping
 from functools import partial
 
+from portal.config import rest
 from portal.config.home import Home
 from portal.config.site import Site
 from portal.config.tables import ConfigError, Table
@@ -12,6 +13,7 @@ from queues.backends import UNIX_NAME, ClusterSettings
 
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
 _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
+_ROUTE_KEYS = ("ssh", "slurm_conf", "slurm_bin", "act_as")  # beside rest, each asks for commands
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DESTINATION = re.compile(r"(?!-)[\w.@%:/\[\]+\\-]{1,255}")
 _DESTINATION_FIX = (
@@ -63,7 +65,7 @@ def _is_destination(text: str) -> bool:
 
 
 def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSettings:
-    table.allow((*_KEYS, *_SITE_KEYS, "benchmarks"))
+    table.allow((*_KEYS, *_SITE_KEYS, *rest.KEYS, "benchmarks"))
     ssh = table.text("ssh")
     if ssh and not _is_destination(ssh):
         table.fail("ssh", f"is not an ssh destination. {_DESTINATION_FIX}")
@@ -87,9 +89,20 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
         "act_as": _act_as(table),
         "ssh_ca": local_path("ssh_ca"),
     }
+    route, factory = f"ssh {ssh}" if ssh else "local commands", ClusterSettings.factory
+    read_only = False
+    if by_rest := rest.options(table, local_path):
+        read_only = not any(map(table.has, _ROUTE_KEYS))
+        if not read_only and table.has("private_data"):
+            table.fail("private_data", "has no use where Slurm's commands tell it. Remove it.")
+        options = {**({"timeout_s": timeout_s} if read_only else options), **by_rest}
+        route = f"slurmrestd at {by_rest['rest']}{'' if read_only else f', and {route}'}"
+        factory = "queues.slurm.rest.connect.rest_backend"
     return ClusterSettings(
         name,
-        route=f"ssh {ssh}" if ssh else "local commands",
+        route=route,
+        factory=factory,
+        read_only=read_only,
         options={key: value for key, value in options.items() if value is not None},
         run_directory=table.text("run_directory") or ClusterSettings.run_directory,
         unix_users=_unix_users(table.table("unix_users"), site),

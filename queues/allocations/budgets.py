@@ -29,7 +29,8 @@ def _in_slurm(
     for holder in holders:
         # Slurm ignores one on the root account.
         if isinstance(holder, Qos) or holder.user or holder.ancestors:
-            yield from ((holder, one) for one in holder.limits if one.name == "GrpTRESMins")
+            budgets = (one for one in holder.limits if one.name == "GrpTRESMins")
+            yield from ((holder, one) for one in budgets if one.used is not None)
 
 
 def note_readings(cluster: Cluster) -> None:

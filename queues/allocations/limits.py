@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from queues import quantities
 from queues.models import Association, Cluster, Qos
-from queues.slurm.records import LimitRecord
+from queues.slurm.records import LimitRecord, Untold
 
 _RESOURCES = {
     "cpu": "CPU",
@@ -109,6 +109,8 @@ def unit_of(resource: str) -> str:
 
 def _known(used: float | None, limit: LimitRecord, cluster: Cluster) -> float | None:
     """Where it enforces no limits, Slurm does not count what running jobs hold, and prints 0."""
+    if Untold.USE in cluster.untold:
+        return limit.used
     return used if cluster.enforces_limits or limit.name in ("GrpTRESMins", "GrpWall") else None
 
 

@@ -48,7 +48,7 @@ def _has_passed(case: Case, quota: Quota) -> bool:
 def _partition(case: Case) -> Iterator[Hindrance]:
     request, partition = case.request, case.partition
     where = f"Partition {partition}"
-    if partition.state != "UP" and not (case.job and partition.state == "DRAIN"):
+    if not partition.is_up and not (case.job and partition.state == "DRAIN"):
         state = partition.state.lower().replace("drain", "draining")
         yield fatal(Kind.PARTITION, f"{where} is {state}, so it starts no new job.")
     if partition.needs_reservation and not request.reservation:

@@ -14,6 +14,7 @@ from queues.answers.floor import Block, Slot
 from queues.answers.line import Crowd
 from queues.answers.timing import Search, Start
 from queues.memos import Memo
+from queues.slurm.records import Untold
 from queues.slurm.values import hostlist
 
 
@@ -213,6 +214,8 @@ class Judge:
                 yield "Preemption could make it sooner."
         if "reservations" in scene.access.identity.private:
             yield "Reservations and maintenance that you cannot see may be in its way."
+        if Untold.DEFAULT_MEMORY in scene.cluster.untold and case.need.shape.memory_mib is None:
+            yield "This cluster's default memory is not known, so none is counted."
         if not scene.sees_all_jobs:
             yield "Jobs that you cannot see may be ahead of it."
         own = (

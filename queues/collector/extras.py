@@ -9,7 +9,7 @@ from queues.allocations import ledger
 from queues.collector import sync
 from queues.models import Call, Cluster, Job, UnixUser
 from queues.slurm.backend import Backend, BackendError
-from queues.slurm.records import UnixUserRecord, UsageRecord
+from queues.slurm.records import UNTOLD_UID, UnixUserRecord, UsageRecord
 
 USERS_PER_CALL = 200
 JOBS_PER_CALL = 500
@@ -36,6 +36,19 @@ def look_up(backend: Backend, asked: Sequence[UnixUser]) -> Sequence[UnixUserRec
             f"The name service knows none of {len(known)} users that it knew before."
         )
     return found
+
+
+def known_to_slurm(
+    cluster: Cluster, backend: Backend, asked: Sequence[UnixUser]
+) -> Sequence[UnixUserRecord]:
+    """Without a name service, a user exists if accounting knows them or they have had a job."""
+    found = look_up(backend, asked) if cluster.has_accounting else []
+    missing = {unix.name for unix in asked} - {one.name for one in found}
+    with_jobs = (name for name in missing if cluster.jobs.filter(user=name).exists())
+    return [
+        *found,
+        *(UnixUserRecord(name=name, uid=UNTOLD_UID, groups=(), home="") for name in with_jobs),
+    ]
 
 
 def store_users(asked: Sequence[UnixUser], found: Sequence[UnixUserRecord]) -> None:

@@ -48,7 +48,7 @@ def read(cluster: Cluster, backend: Backend) -> tuple[Reading[JobRecord], Covera
             coverage.save()
             raise
         readings.append(reading)
-        _advance(coverage, start, end, len(reading.records))
+        _advance(coverage, start, end, len(reading.records) + reading.passed_over)
         if time.monotonic() > deadline or sum(len(one.records) for one in readings) > MAX_JOBS:
             break
     records = [job for one in readings for job in one.records]
@@ -122,15 +122,22 @@ def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
         for job_id, submitted_at, left in known.values_list(*Job.KEY, "left_queue_at"):
             if left is None:
                 ended.pop((job_id, submitted_at), None)
+    # Older versions of slurmrestd lose the exit code, which the queue may have told.
+    untold = {key for key, job in ended.items() if job.nodelist and job.exit_code is None}
+    _write(cluster, [job for key, job in ended.items() if key not in untold], _KEPT)
+    _write(cluster, [ended[key] for key in untold], (*_KEPT, "exit_code", "exit_signal"))
+
+
+def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]) -> None:
     tracked = cluster.accounts_for_gpus
-    for batch in bulk.batches(ended.values()):
+    for batch in bulk.batches(records):
         rows = [
             jobs.columns_of(cluster, replace(job, gpus=job.gpus or 0) if tracked else job)
             | {"left_queue_at": job.ended_at, "wait_counted": True}
             for job in batch
         ]
         terms.note(batch)
-        sync.upsert(cluster, Job, rows, _KEPT if tracked else (*_KEPT, "gpus", "gpu_types"))
+        sync.upsert(cluster, Job, rows, kept if tracked else (*kept, "gpus", "gpu_types"))
 
 
 def _gone_for(cluster: Cluster, span: timedelta) -> QuerySet[Job]:

@@ -80,7 +80,11 @@ def _stuck(cluster: Cluster, backend: Backend) -> Update:
 
 def _users(cluster: Cluster, backend: Backend) -> Update:
     asked = [] if settings.PERSONAL else extras.users_to_check(cluster)
-    return Update([partial(extras.store_users, asked, extras.look_up(backend, asked))])
+    if cluster.settings.read_only:
+        found = extras.known_to_slurm(cluster, backend, asked)
+    else:
+        found = extras.look_up(backend, asked)
+    return Update([partial(extras.store_users, asked, found)])
 
 
 def _usage(cluster: Cluster, backend: Backend) -> Update:

@@ -87,6 +87,9 @@ class DemoBackend:
     def accounting_private_data(self) -> tuple[str, ...]:
         return ()
 
+    def is_operator(self, user: str) -> bool:
+        return False
+
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
         return ()  # nothing measures a simulated job
 

@@ -14,6 +14,7 @@ from queues.census import natural_order
 from queues.loads import Counts, Load
 from queues.models import Cluster
 from queues.occupancy import NodeView
+from queues.slurm.records import Untold
 from queues.slurm.values import hostlist
 
 # A browser takes half a second to refresh 10,000 cells.
@@ -140,7 +141,8 @@ def _titles(cluster: Cluster, by: str) -> Callable[[NodeView], str]:
         for switch in cluster.switches.all():
             for name in hostlist.expand(switch.nodelist):
                 switches[name].append(switch.name)
-        return lambda view: " + ".join(switches[view.node.name]) or _NO_SWITCH
+        other = "Switch unknown" if Untold.TOPOLOGY in cluster.untold else _NO_SWITCH
+        return lambda view: " + ".join(switches[view.node.name]) or other
     return _models
 
 

@@ -70,6 +70,7 @@ class Migration(migrations.Migration):
                         default=queues.slurm.records.SchedulingRecord
                     ),
                 ),
+                ("untold", queues.models.fields.NamesField(default=tuple)),
                 (
                     "accounting_private_data",
                     queues.models.fields.NamesField(default=None, null=True),
@@ -452,8 +453,8 @@ class Migration(migrations.Migration):
                 ("digest", models.BigIntegerField(default=0)),
                 ("name", models.TextField()),
                 ("state", models.TextField()),
-                ("is_default", models.BooleanField()),
-                ("hidden", models.BooleanField()),
+                ("is_default", models.BooleanField(null=True)),
+                ("hidden", models.BooleanField(null=True)),
                 ("nodelist", models.TextField(blank=True)),
                 ("default_time_s", queues.models.fields.LimitField(null=True)),
                 ("max_time_s", queues.models.fields.LimitField(null=True)),
@@ -469,8 +470,8 @@ class Migration(migrations.Migration):
                 ("deny_accounts", queues.models.fields.NamesField(default=tuple)),
                 ("allow_qos", queues.models.fields.NamesField(default=tuple)),
                 ("deny_qos", queues.models.fields.NamesField(default=tuple)),
-                ("root_only", models.BooleanField()),
-                ("needs_reservation", models.BooleanField()),
+                ("root_only", models.BooleanField(null=True)),
+                ("needs_reservation", models.BooleanField(null=True)),
                 ("priority_factor", models.IntegerField()),
                 ("policy", queues.models.fields.PolicyField()),
                 (

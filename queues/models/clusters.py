@@ -39,8 +39,9 @@ class Cluster(models.Model):
     access_is_inherited = models.BooleanField(default=True)
     accounts_for_gpus = models.BooleanField(default=True)
     scheduling = SchedulingField(default=SchedulingRecord)
+    untold = NamesField()
 
-    accounting_private_data = NamesField(null=True, default=None)  # None: not read yet
+    accounting_private_data = NamesField(null=True, default=None)  # None: not known
     diagnostics = models.JSONField(default=dict)  # a DiagnosticsRecord
     licenses = LicensesField()
     group_members = models.JSONField(default=dict)  # of the groups that its rules name

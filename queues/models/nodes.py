@@ -104,8 +104,8 @@ class Switch(Collected):
 class Partition(Collected):
     name = models.TextField()
     state = models.TextField()
-    is_default = models.BooleanField()
-    hidden = models.BooleanField()
+    is_default = models.BooleanField(null=True)
+    hidden = models.BooleanField(null=True)
     nodelist = models.TextField(blank=True)
     default_time_s = LimitField(null=True)
     max_time_s = LimitField(null=True)
@@ -121,8 +121,8 @@ class Partition(Collected):
     deny_accounts = NamesField()
     allow_qos = NamesField()
     deny_qos = NamesField()
-    root_only = models.BooleanField()
-    needs_reservation = models.BooleanField()
+    root_only = models.BooleanField(null=True)
+    needs_reservation = models.BooleanField(null=True)
     priority_factor = models.IntegerField()
     policy = PolicyField()
 
@@ -142,7 +142,12 @@ class Partition(Collected):
 
     @property
     def accepts_jobs(self) -> bool:
-        return self.state in ("UP", "DOWN")  # one that is down queues them
+        return self.is_up or self.state == "DOWN"  # one that is down queues them
+
+    @property
+    def is_up(self) -> bool:
+        """As far as is known."""
+        return self.state in ("UP", "UNKNOWN")
 
 
 class Reservation(Collected):

@@ -58,6 +58,7 @@ class Reading(Generic[Record]):
     # Only for jobs, and only from a backend that can tell a known row without parsing it.
     digests: Sequence[int] = ()  # of each record, but for its priority
     unchanged: Mapping[int, int] = field(default_factory=dict)  # priorities, by known digest
+    passed_over: int = 0  # others' jobs, which came too because Slurm could not leave them out
 
 
 def read_each(
@@ -130,9 +131,13 @@ class Backend(Protocol):
         """Where these running jobs are, by job id. A job in doubt is left out."""
 
     def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
-        """Like the next five, only for a cluster that has accounting."""
+        """Like the next six, only for a cluster that has accounting."""
 
-    def accounting_private_data(self) -> tuple[str, ...]: ...
+    def accounting_private_data(self) -> tuple[str, ...] | None:
+        """None if it cannot be told."""
+
+    def is_operator(self, user: str) -> bool:
+        """Or an administrator. PrivateData hides nothing from either."""
 
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]: ...
 

@@ -15,6 +15,19 @@ UNLIMITED: Final = math.inf
 PRIVATE_KINDS: Final = frozenset(
     {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
 )
+UNTOLD_UID: Final = -1  # of a user who exists
+
+
+class Untold(StrEnum):
+    """What a backend may have no way to learn. The fields in question hold what is usual."""
+
+    ACCOUNTING = "accounting"  # there may be some, though `has_accounting` is false
+    DEFAULT_MEMORY = "default_memory"
+    GROUPS = "groups"  # Unix users' groups, numbers and homes
+    PRIVACY = "privacy"  # PrivateData
+    SETTINGS = "settings"  # what is enforced, and how jobs are scheduled and use decays
+    TOPOLOGY = "topology"
+    USE = "use"  # what counts against a limit at the moment
 
 
 Weights = tuple[tuple[str, float], ...]
@@ -63,6 +76,7 @@ class ClusterRecord:
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
     accounts_for_gpus: bool = True  # whether accounting records them
     scheduling: SchedulingRecord = SchedulingRecord()
+    untold: tuple[str, ...] = ()  # see Untold
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -139,9 +153,9 @@ class PartitionRecord:
     """An empty Allow list allows all."""
 
     name: str
-    state: str  # UP, DOWN, DRAIN or INACTIVE
-    is_default: bool = False
-    hidden: bool = False
+    state: str  # UP, DOWN, DRAIN, INACTIVE or UNKNOWN
+    is_default: bool | None = False
+    hidden: bool | None = False
     nodelist: str
     default_time_s: float | None = None
     max_time_s: float | None = UNLIMITED
@@ -157,8 +171,8 @@ class PartitionRecord:
     deny_accounts: tuple[str, ...] = ()
     allow_qos: tuple[str, ...] = ()
     deny_qos: tuple[str, ...] = ()
-    root_only: bool = False
-    needs_reservation: bool = False
+    root_only: bool | None = False
+    needs_reservation: bool | None = False
     priority_factor: int = 1
     policy: PolicyRecord = PolicyRecord()
 

@@ -49,7 +49,7 @@ class FakeSlurm:
         self.all_switches, self.reports, self.windows, self.acted = [], {}, [], []
         self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
         self.all_licenses, self.last_id = [], 100
-        self.clock_ahead = timedelta()
+        self.clock_ahead, self.operators = timedelta(), set()
         self.add_partition("main", is_default=True)
         self.add_association("ml", is_default=True)
 
@@ -183,6 +183,9 @@ class FakeSlurm:
     def accounting_private_data(self):
         self._call("accounting_private_data")
         return self.private_in_accounting
+
+    def is_operator(self, user):
+        return user in self.operators
 
     def usage(self, job_ids):
         self._call("usage")

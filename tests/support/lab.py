@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -132,6 +133,19 @@ class Lab:
 
     def over_ssh(self, user, name="lab"):
         return f'[clusters.{name}]\nssh = "{user}@lab"\nssh_config = "{self.ssh_config}"\n'
+
+    @property
+    def rest_url(self):
+        port = re.search(r"^REST_PORT=(\d+)", (self.state / "lab.env").read_text(), re.M)[1]
+        return f"http://127.0.0.1:{port}"
+
+    def token(self, user, lasts_s=3600):
+        return self.tool("token", user, str(lasts_s)).strip()
+
+    def by_rest(self, user, token_file, name="lab"):
+        token_file.touch(0o600)
+        token_file.write_text(self.run("scontrol", "token", user=user))
+        return f'[clusters.{name}]\nrest = "{self.rest_url}"\ntoken_file = "{token_file}"\n'
 
     def locally(self, user, name="lab"):
         return f'[clusters.{name}]\nslurm_bin = "{self.commands_of(user)}"\n'

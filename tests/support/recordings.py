@@ -70,7 +70,7 @@ class Replay:
         return json.loads((self.folder / "oracle.json").read_text())
 
 
-class _Recorder(LocalTransport):
+class Recorder(LocalTransport):
     def __init__(self, lab):
         super().__init__(slurm_bin=str(lab.commands_of("carol")))
         self.homes, self.answers = f"{lab.state}/home", {}
@@ -83,7 +83,7 @@ class _Recorder(LocalTransport):
         return reply
 
 
-def _add_to_the_workload(lab):
+def add_to_the_workload(lab):
     measured = lab.submit("carol", "-J", "measured", "--acctg-freq=1", body=MEASURED)
     lab.submit("carol", "-J", "whole-node", "--exclusive", "--hold", body="true")
     with lab.running_job("carol", "-J", "requeued", "--requeue") as job_id:
@@ -95,8 +95,8 @@ def _add_to_the_workload(lab):
 
 
 def record(lab):
-    _add_to_the_workload(lab)
-    recorder = _Recorder(lab)
+    add_to_the_workload(lab)
+    recorder = Recorder(lab)
     backend = TextBackend(recorder)
     for source in ("describe", "nodes", "partitions", "switches", "reservations", "allocations"):
         getattr(backend, source)()

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
 from queues.slurm.text import layouts
-from queues.slurm.values import names, numbers, tres
+from queues.slurm.values import lineage, names, numbers, tres
 
 USAGE_COMMAND = ("scontrol", "show", "assoc_mgr", "flags=assoc,qos")
 ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
@@ -84,17 +84,6 @@ def _qos_name(block: str) -> str:
     return _without_id(layouts.block_name(block))
 
 
-def _ancestors(fields: Mapping[str, str], parents: Mapping[str, str]) -> tuple[str, ...]:
-    account = fields["Account"]
-    if "Lineage" in fields:  # from 23.11, and there even where the accounts above are private
-        path = ["root", *fields["Lineage"].strip("/").split("/")]
-        return tuple(path[: path.index(account)])
-    found: list[str] = []
-    while (account := parents.get(account, "")) and account not in found:
-        found.insert(0, account)
-    return tuple(found)
-
-
 def _association(
     block: str,
     rows: Mapping[str, Mapping[str, str]],
@@ -110,7 +99,7 @@ def _association(
         account=fields["Account"],
         user=user,
         partition=fields["Partition"],
-        ancestors=_ancestors(fields, parents),
+        ancestors=lineage.ancestors(fields["Account"], fields.get("Lineage", ""), parents),
         is_default=fields["DefAssoc"] == "Yes",
         shares=numbers.counter(shares, _SHARES_OF_PARENT - 1),
         level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,

@@ -1,16 +1,15 @@
 """Which commands to run, and what their failures mean."""
 
-import contextlib
 import random
 import re
 import time
-from collections import deque
 from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 from queues.slurm.backend import BackendError, NoAccounting, Reading, Unreachable
+from queues.slurm.calls import Calls
 from queues.slurm.records import (
     AllocationRecord,
     AssociationRecord,
@@ -89,7 +88,7 @@ class TextBackend:
         self._delegation = delegation
         self._report_columns = steps.COLUMNS_WITH_PATHS
         self._queue_length = 0
-        self._calls: deque[CallRecord] = deque(maxlen=10_000)
+        self._calls = Calls()
 
     def as_user(self, user: str, private_key: str = "") -> "TextBackend":
         if self._delegation is None:
@@ -100,11 +99,7 @@ class TextBackend:
         return theirs
 
     def take_calls(self) -> list[CallRecord]:
-        taken = []
-        with contextlib.suppress(IndexError):
-            while True:
-                taken.append(self._calls.popleft())
-        return taken
+        return self._calls.take()
 
     def connect(self, *, interactive: bool = False) -> bool:
         return self._transport.connect(interactive=interactive)
@@ -188,6 +183,10 @@ class TextBackend:
 
     def accounting_private_data(self) -> tuple[str, ...]:
         return config.accounting_private_data(self._ask_accounting(config.ACCOUNTING_COMMAND))
+
+    def is_operator(self, user: str) -> bool:
+        command = allocations.sacctmgr_command("users", ("AdminLevel",), f"names={user}")
+        return self._ask_accounting(command).startswith(("Operator", "Admin"))
 
     def usage(self, job_ids: Sequence[int]) -> list[UsageRecord]:
         delimiter = layouts.new_delimiter()
@@ -273,10 +272,7 @@ class TextBackend:
             return reply
         finally:
             if command[0] not in ("sh", "mkdir"):
-                failed, took_s = reply is None or bool(reply.status), time.monotonic() - began
-                self._calls.append(
-                    CallRecord(at=at, command=command[0], took_s=took_s, failed=failed)
-                )
+                self._calls.note(command[0], at, began, failed=reply is None or bool(reply.status))
 
     def _past_jobs(self, filters: Sequence[str]) -> Reading[JobRecord]:
         delimiter = layouts.new_delimiter()

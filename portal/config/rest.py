@@ -1,0 +1,76 @@
+"""The keys of a cluster that is read through slurmrestd."""
+
+import ipaddress
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from portal.config.tables import Table
+from queues.slurm.records import PRIVATE_KINDS
+
+KEYS = ("rest", "token_file", "ca_file", "private_data")
+
+_FIX = 'Write it like "https://slurm.example.org:6820" or "unix:/run/slurmrestd.socket".'
+_MAX_SOCKET_PATH = 107
+
+
+def options(table: Table, local_path: Callable[[str], str | None]) -> dict[str, Any]:
+    """Nothing, for a cluster without `rest`."""
+    typed = table.text("rest")
+    if typed is None:
+        for key in filter(table.has, KEYS):
+            table.fail(key, 'has no use without slurmrestd. Add rest = "https://...".')
+        return {}
+    address = _address(table, typed)
+    token_file = table.local_path("token_file", must_exist=False)  # it may be made later
+    if token_file is None:
+        table.fail("rest", 'needs a token. Add token_file = "/path/to/token".')
+    if (table.text("token_file") or "").startswith(("eyJ", "SLURM_JWT=")):
+        table.fail("token_file", "holds a token. Put that in a file, and name the file here.")
+    if table.has("ca_file") and not address.startswith("https:"):
+        table.fail("ca_file", "has no use without https. Change rest, or remove this.")
+    return {
+        "rest": address,
+        "token_file": token_file,
+        "ca_file": local_path("ca_file"),
+        "private_data": _private_data(table),
+    }
+
+
+def sends_in_the_clear(address: str) -> bool:
+    """Whether the token would cross a network unencrypted."""
+    parts = urlsplit(address)
+    if parts.scheme != "http" or parts.hostname == "localhost":
+        return False
+    try:
+        return not ipaddress.ip_address(parts.hostname or "").is_loopback
+    except ValueError:
+        return True
+
+
+def _address(table: Table, typed: str) -> str:
+    if typed.lower().startswith(("unix:", "/")):
+        path = "/" + (typed if typed[0] == "/" else typed[5:]).lstrip("/")
+        if "/" not in typed[:6] or len(path.encode()) > _MAX_SOCKET_PATH:
+            table.fail("rest", f"needs the socket's full path, of up to {_MAX_SOCKET_PATH} bytes.")
+        return f"unix:{path}"
+    try:
+        parts = urlsplit(typed)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not is_whole or " " in typed or not typed.isascii():
+        table.fail("rest", f"is not an address. {_FIX}")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        table.fail("rest", f"may hold no user, password or query. {_FIX}")
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+
+
+def _private_data(table: Table) -> tuple[str, ...] | None:
+    kinds = {
+        kind.strip().lower() for text in table.texts("private_data") for kind in text.split(",")
+    }
+    if unknown := kinds - PRIVATE_KINDS:
+        choices = ", ".join(sorted(PRIVATE_KINDS))
+        table.fail("private_data", f"holds {min(unknown)}. Use [] for none, or some of: {choices}.")
+    return tuple(sorted(kinds)) if table.has("private_data") else None

@@ -1,0 +1,43 @@
+"""`/slurm/reservations`."""
+
+from queues.slurm.backend import Reading, read_each
+from queues.slurm.records import ReservationRecord
+from queues.slurm.rest import fields
+from queues.slurm.rest.fields import Json
+from queues.slurm.rest.replies import Reply
+from queues.slurm.values import hostlist, numbers
+
+
+def parse(reply: Reply) -> Reading[ReservationRecord]:
+    listed = reply.items("reservations")
+    return read_each(listed, _reservation, lambda one: fields.text(one, "name"))
+
+
+def _reservation(one: Json) -> ReservationRecord:
+    starts_at, ends_at = fields.moment(one, "start_time"), fields.moment(one, "end_time")
+    if starts_at is None or ends_at is None:
+        raise ValueError("it has no start or no end")
+    return ReservationRecord(
+        name=fields.name(one, "name"),
+        starts_at=starts_at,
+        ends_at=ends_at,
+        nodelist=hostlist.checked(fields.text(one, "node_list")),
+        cores=_cores(one),
+        partition=fields.text(one, "partition"),
+        flags=tuple(flag for flag in fields.words(one, "flags") if flag != "REOCCURRING"),
+        users=fields.words(one, "users"),
+        groups=fields.words(one, "groups"),
+        accounts=fields.words(one, "accounts"),
+        qos=fields.words(one, "qos"),
+        allowed_partitions=fields.words(one, "allowed_partitions"),
+    )
+
+
+def _cores(one: Json) -> tuple[tuple[str, int], ...]:
+    """v0.0.38 has only their sum, which will do for one node. Several count as held whole."""
+    if fields.count(one, "core_spec_cnt") == fields.count(one, "node_count") == 1:
+        return ((fields.name(one, "node_list"), fields.needed(one, "core_count")),)
+    return tuple(
+        (fields.name(part, "node"), len(numbers.indices(fields.text(part, "core"))))
+        for part in fields.each(one, "core_specializations")
+    )

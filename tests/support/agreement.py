@@ -1,0 +1,75 @@
+"""Where two backends' records of one cluster differ."""
+
+from dataclasses import fields, is_dataclass
+from datetime import UTC, datetime, timedelta
+
+from queues.slurm.values import states, tres
+
+
+def everything(backend):
+    """Each kind of record, by what identifies one."""
+    jobs, now = backend.jobs().records, datetime.now(UTC)
+    associations, qos = backend.allocations()
+    readings = {
+        "nodes": backend.nodes(),
+        "partitions": backend.partitions(),
+        "reservations": backend.reservations(),
+        "qos": qos,
+    }
+    past = {user: backend.history(now - timedelta(days=1), now, user) for user in (None, "carol")}
+    assert not any(one.unreadable for one in (*readings.values(), *past.values(), associations))
+    ended = [job for job in jobs if job.state in states.ENDED]
+    stepped = [job for job in ended if job.name in ("measured", "ends-completed")]
+    stepped = sorted(stepped, key=lambda job: job.job_id)[-1:]
+    return {
+        **{kind: {one.name: one for one in found.records} for kind, found in readings.items()},
+        "cluster": {"": backend.describe()},
+        "licenses": {one.name: one for one in backend.licenses()},
+        "diagnostics": {"": [label for label, _ in backend.diagnostics().figures][:4]},
+        "jobs": {job.job_id: job for job in jobs},
+        "placements": backend.placements([job for job in jobs if job.state in states.HOLDING]),
+        "associations": {(a.account, a.user, a.partition): a for a in associations.records},
+        "history": {
+            (user, job.job_id, job.submitted_at): job
+            for user, found in past.items()
+            for job in found.records
+        },
+        "reports": {job.job_id: backend.report(job.job_id, job.submitted_at) for job in stepped},
+        "usage": {one.job_id: one for one in backend.usage([job.job_id for job in stepped])},
+    }
+
+
+def steady(text, rest):
+    """Both backends' records, unless the scheduler changed something meanwhile."""
+    before, ours, theirs = everything(text), everything(rest), everything(text)
+    return before == theirs and (theirs, ours)
+
+
+def differences(theirs, ours):
+    """By kind and field, as in jobs.shape.gpus: the text backend's value and the other's."""
+    found = {}
+    for kind, records in theirs.items():
+        for key in {*records, *ours[kind]}:
+            for path, *values in _differing(kind, records.get(key), ours[kind].get(key)):
+                found.setdefault(path, []).append((key, *values))
+    return found
+
+
+def _differing(path, theirs, ours):
+    if is_dataclass(theirs) and is_dataclass(ours):
+        for name in (field.name for field in fields(theirs)):
+            yield from _differing(f"{path}.{name}", getattr(theirs, name), getattr(ours, name))
+    elif path.endswith((".limits", ".steps")) and len(theirs) == len(ours):
+        order = repr if path.endswith(".limits") else lambda step: step.step_id
+        for pair in zip(sorted(theirs, key=order), sorted(ours, key=order), strict=True):
+            yield from _differing(path, *pair)
+    elif _meaning(path, theirs) != _meaning(path, ours):
+        yield path, theirs, ours
+
+
+def _meaning(path, value):
+    if path.endswith("tres"):
+        return {name: amount for name, amount in tres.amounts(value).items() if amount}
+    if path.endswith((".flags", ".qos", "gpu_types", "minutes_used")) and isinstance(value, tuple):
+        return sorted(value)
+    return round(value, 2) if isinstance(value, float) else value
