@@ -49,7 +49,7 @@ def _identity(person: Person, cluster: Cluster) -> Identity:
     assert unix
     return Identity(
         unix.name,
-        unix.groups,
+        cluster.login_groups if unix.uid == UNTOLD_UID else unix.groups,  # those that all are in
         unix.home,
         coordinates=_coordinated(cluster, unix.name),
         private=frozenset() if person.sees_all else private_kinds(cluster),

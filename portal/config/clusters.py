@@ -93,8 +93,8 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
     read_only = False
     if by_rest := rest.options(table, local_path):
         read_only = not any(map(table.has, _ROUTE_KEYS))
-        if not read_only and table.has("private_data"):
-            table.fail("private_data", "has no use where Slurm's commands tell it. Remove it.")
+        for key in () if read_only else filter(table.has, ("private_data", "groups")):
+            table.fail(key, "has no use where Slurm's commands tell it. Remove it.")
         options = {**({"timeout_s": timeout_s} if read_only else options), **by_rest}
         route = f"slurmrestd at {by_rest['rest']}{'' if read_only else f', and {route}'}"
         factory = "queues.slurm.rest.connect.rest_backend"

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from portal.config.tables import Table
 from queues.slurm.records import PRIVATE_KINDS
 
-KEYS = ("rest", "token_file", "ca_file", "private_data")
+KEYS = ("rest", "token_file", "ca_file", "private_data", "groups")
 
 _FIX = 'Write it like "https://slurm.example.org:6820" or "unix:/run/slurmrestd.socket".'
 _MAX_SOCKET_PATH = 107
@@ -34,6 +34,7 @@ def options(table: Table, local_path: Callable[[str], str | None]) -> dict[str, 
         "token_file": token_file,
         "ca_file": local_path("ca_file"),
         "private_data": _private_data(table),
+        "groups": table.texts("groups"),
     }
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import oracle
+from queues.slurm.rest.connect import rest_backend
+from tests.support import agreement, oracle
 from tests.support.lab import HOSTILE_NAMES, Lab
 from tests.support.machine import eventually
 
@@ -30,6 +31,22 @@ def test_every_node_job_and_gpu_agrees_with_slurms_json(instance, lab, route):
     assert {job["name"] for job in jobs} >= HOSTILE_NAMES
     assert "to the user carol" in instance.output("doctor")
     assert instance.processes() == []
+
+
+def test_slurmrestd_gives_the_records_that_the_commands_give(instance, lab, tmp_path):
+    instance.configure(lab.by_rest("carol", tmp_path / "token"))
+    assert_agrees(instance, lab)
+    rest = rest_backend(rest=lab.rest_url, token_file=str(tmp_path / "token"))
+    text = lab.backend("carol", instance.runtime_dir)
+    try:
+        theirs, ours = eventually(lambda: agreement.steady(text, rest), 90)
+        assert [one.is_operator(u) for one in (text, rest) for u in ("portal", "bob")] == [
+            True,
+            False,
+        ] * 2
+    finally:
+        text.disconnect()
+    assert agreement.unexplained(theirs, ours, lab.version) == {}
 
 
 def test_a_job_that_imitates_another_changes_nothing_of_it(instance, lab):

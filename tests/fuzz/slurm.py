@@ -102,7 +102,7 @@ def _answers(pattern, read):
         replay.asked = []
         for model, found in read(TextBackend(_Lenient(replay)), jobs):
             for record in found.records if isinstance(found, Reading) else found:
-                _assert_fits(record, model)
+                assert_fits(record, model)
         return True
 
     return on_text(check, seeds, BackendError, for_people=False)
@@ -121,7 +121,7 @@ class _Lenient:
             return Reply(1, b"", "not recorded")
 
 
-def _assert_fits(record, model):
+def assert_fits(record, model):
     """Into PostgreSQL's columns, which are the narrower."""
     sync.digest(record)
     for field in model._meta.concrete_fields if model else ():

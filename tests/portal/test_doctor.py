@@ -30,6 +30,8 @@ def test_private_data_says_what_a_sites_collector_needs(slurm, findings):
     slurm.about = replace(slurm.about, private_data=("jobs",))
     assert "sacctmgr modify user ines set AdminLevel=Operator" in findings(personal=False)
     assert "shown as others'" in findings()
+    slurm.operators.add("ines")
+    assert "FIX" not in findings(personal=False)
 
 
 def test_a_user_without_an_account_is_told(slurm, findings):

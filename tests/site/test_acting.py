@@ -4,6 +4,7 @@ import pytest
 
 from launcher.models import Run, Sweep
 from launcher.running import feeding, progress
+from portal import doctor
 from queues import keys
 from queues.models import AuditEntry, UnixUser
 from queues.slurm.backend import BackendError
@@ -104,3 +105,18 @@ def test_a_site_never_submits_as_its_service_account(slurm, as_):
 def test_anothers_run_cannot_fill_my_form(as_):
     as_("bob").send(FORM, **FILLED)
     as_("carol").visit(f"{FORM}?again={Sweep.objects.get().pk}", status=404)
+
+
+def test_doctor_tries_to_act_as_somebody_who_has_logged_in(cluster, slurm, as_):
+    def last_finding():
+        *_, last = doctor.cluster(cluster.settings, personal=False, interactive=False)
+        return f"{last.level} {last.text}"
+
+    assert "once somebody has logged in" in last_finding()
+    as_("bob")
+    assert (last_finding(), slurm.acted_as) == (
+        "ok Acting as a user works: tried as bob",
+        [("bob", "")],
+    )
+    slurm.failures["find"] = BackendError("sudo: a password is required")
+    assert last_finding().startswith("FIX Nothing can be done as bob: sudo: a password")

@@ -73,3 +73,48 @@ def _meaning(path, value):
     if path.endswith((".flags", ".qos", "gpu_types", "minutes_used")) and isinstance(value, tuple):
         return sorted(value)
     return round(value, 2) if isinstance(value, float) else value
+
+
+# The gaps that docs/slurmrestd.md lists, each with the last release that has it.
+_UNKNOWN_TO_REST = {
+    "26.05": (
+        "associations.running_jobs associations.queued_jobs associations.cpus_in_use "
+        "associations.gpus_in_use associations.memory_in_use_mib associations.limits.used "
+        "qos.limits.used qos.limits.used_by cluster.login_groups cluster.login_home"
+    ),
+    "24.11": (
+        "partitions.is_default partitions.hidden partitions.root_only "
+        "partitions.needs_reservation cluster.usage_half_life_s cluster.scheduling.counts_memory "
+        "cluster.scheduling.policy.memory_per_cpu_mib cluster.scheduling.priority_max_age_s "
+        "cluster.scheduling.priority_weights"
+    ),
+    "22.05": (
+        "associations.fair_share associations.raw_usage associations.minutes_used "
+        "associations.limits.committed history.exit_code history.exit_signal"
+    ),
+}
+_SETTINGS = "cluster.scheduling."
+
+
+def unexplained(theirs, ours, version):
+    """The differences that are no known gap. In a gap, REST must say unknown and not zero."""
+    gaps = " ".join(paths for last, paths in _UNKNOWN_TO_REST.items() if version <= last).split()
+
+    def is_explained(path, key, text, rest):
+        if path in gaps:
+            return rest in (None, (), "") or path.startswith(_SETTINGS)
+        if path in ("jobs.output_path", "jobs.error_path"):  # as a pattern or filled in
+            return version < "26.05"
+        if path == "jobs.shape.memory_per":  # squeue cannot tell them apart
+            return theirs["jobs"][key].cpus == theirs["jobs"][key].node_count
+        if path == "jobs.shape.exclude":  # nor this, in 22.05
+            return not text
+        if path == "history":
+            return version == "22.05" and rest is None and text.state == states.WAS_REQUEUED
+        if path == "associations.raw_usage":
+            return abs(rest - text) <= 1
+        return path == "cluster.untold"
+
+    found = differences(theirs, ours).items()
+    left = {path: [one for one in each if not is_explained(path, *one)] for path, each in found}
+    return {path: each for path, each in left.items() if each}

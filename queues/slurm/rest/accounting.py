@@ -7,11 +7,10 @@ from typing import Any
 
 from queues.slurm.backend import NoAccounting
 from queues.slurm.rest.api import Api, Query
-from queues.slurm.rest.replies import Failed, NotOffered
+from queues.slurm.rest.replies import NotOffered
 
 IDS_PER_CALL = 100  # in one URL
 PROBE_TIMEOUT_S = 5
-_NO_STORAGE = 9000  # what older versions say of any query, where there is no accounting
 
 # With these, a window selects by the time of the end, and takes in jobs that were never eligible.
 _FINAL_STATES = (
@@ -28,9 +27,7 @@ def is_offered(api: Api) -> bool:
     try:
         api.accounting("qos", within_s=PROBE_TIMEOUT_S)
     except NoAccounting as error:
-        cause = error.__cause__
-        is_absent = isinstance(cause, Failed) and cause.numbers == (_NO_STORAGE,)
-        return not (is_absent or isinstance(cause, NotOffered))
+        return not isinstance(error.__cause__, NotOffered)
     return True
 
 

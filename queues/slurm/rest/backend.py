@@ -49,9 +49,11 @@ READ_ONLY = "This cluster is read through slurmrestd, and acting needs a local o
 
 
 class RestBackend:
-    def __init__(self, api: Api, private_data: Sequence[str] | None = None) -> None:
-        """`private_data` is what the site says that Slurm keeps private."""
-        self._api, self._private_data = api, private_data
+    def __init__(
+        self, api: Api, private_data: Sequence[str] | None = None, groups: Sequence[str] = ()
+    ) -> None:
+        """The configuration may say what Slurm keeps private, and which groups all are in."""
+        self._api, self._private_data, self._groups = api, private_data, tuple(groups)
         self._queue = live.Queue(lambda: controller.listing(api, "jobs"), self.nodes)
 
     def connect(self, *, interactive: bool = False) -> bool:
@@ -76,7 +78,12 @@ class RestBackend:
         if self._private_data is not None:
             untold.discard(Untold.PRIVACY)
         private = {*about.private_data, *(self._private_data or ())}
-        return replace(about, private_data=tuple(sorted(private)), untold=tuple(sorted(untold)))
+        return replace(
+            about,
+            login_groups=self._groups,
+            private_data=tuple(sorted(private)),
+            untold=tuple(sorted(untold)),
+        )
 
     def clock(self) -> datetime:
         try:

@@ -18,10 +18,11 @@ def rest_backend(
     token_file: str,
     ca_file: str | None = None,
     private_data: Sequence[str] | None = None,
+    groups: Sequence[str] = (),
     timeout_s: float = 60,
     **route: Any,
 ) -> Backend:
     """`route`, if there is one, is the options of the text backend."""
     api = Api(HttpWire(rest, ca_file), TokenFile(token_file), timeout_s)
-    backend = RestBackend(api, private_data)
+    backend = RestBackend(api, private_data, groups)
     return Combined(backend, text_backend(timeout_s=timeout_s, **route)) if route else backend

@@ -6,7 +6,7 @@ from typing import Any
 from queues.slurm.records import UNLIMITED, JobRecord, ShapeRecord
 from queues.slurm.rest import fields, outcomes
 from queues.slurm.rest.fields import Json
-from queues.slurm.values import hostlist, job_ids, numbers, present, requests, states, tres
+from queues.slurm.values import gres, hostlist, job_ids, numbers, present, requests, states, tres
 
 _NICE_OFFSET = 2**31
 
@@ -33,7 +33,7 @@ def parse(job: Json) -> JobRecord:
     resources = fields.text(job, "tres_alloc_str") or fields.text(job, "tres_req_str")
     totals = tres.parse(resources)
     nodes = fields.small(job, "node_count") or totals.nodes or 1
-    gpus, gpu_types = requests.gpus(totals, _wanted(job), nodes, fields.small(job, "tasks") or 1)
+    gpus, gpu_types = _gpus(job, totals, nodes)
     reason = fields.text(job, "state_description") or fields.text(job, "state_reason")
     return JobRecord(
         job_id=job_id,
@@ -78,6 +78,18 @@ def parse(job: Json) -> JobRecord:
         shape=_shape(job, nodes) if waiting else None,
         planned_nodes=hostlist.checked(fields.text(job, "scheduled_nodes")) if waiting else "",
     )
+
+
+def _gpus(job: Json, totals: tres.Tres, nodes: int) -> tuple[int | None, tuple[str, ...]]:
+    """Where the site does not track GPUs, what a job holds tells more than what it asked for."""
+    count, types = requests.gpus(totals, _wanted(job), nodes, fields.small(job, "tasks") or 1)
+    if totals.gpus is not None:
+        return count, types
+    held = [item for used in fields.words(job, "gres_detail") for item in gres.parse(used)]
+    if given := numbers.whole(gres.gpu_count(held)):
+        models = (item.type for item in held if item.name == "gpu" and item.type)
+        return given, tuple(dict.fromkeys(models))
+    return count or (None if "gpu" in fields.text(job, "tres_per_socket") else 0), types
 
 
 def _priority(job: Json) -> int:

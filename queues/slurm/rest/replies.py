@@ -26,9 +26,7 @@ class Refused(NotConnected):
 
 
 class Failed(BackendError):
-    def __init__(self, message: str, numbers: tuple[object, ...] = ()) -> None:
-        super().__init__(message)
-        self.numbers = numbers
+    """For a cause that the reply does not make plain."""
 
 
 class Reply:
@@ -47,7 +45,7 @@ class Reply:
 
     def items(self, key: str) -> Iterator[Any]:
         value = self._parts.get(key, self._parts.get(key.upper()))  # v0.0.38 has QOS
-        if isinstance(value, msgspec.Raw) and memoryview(value)[:1] == b"[":
+        if isinstance(value, msgspec.Raw) and memoryview(value)[0] == ord("["):
             return (_load(bytes(raw)) for raw in _ITEMS.decode(value))
         if isinstance(value, list):
             return iter(value)
@@ -91,7 +89,7 @@ def checked(status: int, body: bytes) -> Reply:
         raise Refused(f"slurmrestd refuses the token: {said}")
     if status == 502 or any(number in _NO_CONTROLLER for number in numbers):
         raise Unreachable(f"slurmrestd gets no answer: {said}")
-    raise Failed(f"slurmrestd says: {said}", numbers)
+    raise Failed(f"slurmrestd says: {said}")
 
 
 def _words(error: object) -> str:

@@ -61,11 +61,12 @@ def parse(data: bytes) -> Token | None:
         return None
     claims = _claims(found[2])
     user, expiry = claims.get("sun") or claims.get("username"), claims.get("exp")
-    is_time = isinstance(expiry, int | float) and 0 < expiry < 2**35
+    if not (isinstance(expiry, int | float) and 0 < expiry < 2**35):
+        expiry = None
     return Token(
         found[2],
         user if isinstance(user, str) and _USER.fullmatch(user) else "",
-        datetime.fromtimestamp(expiry, UTC) if is_time else None,
+        datetime.fromtimestamp(expiry, UTC) if expiry else None,
     )
 
 
