@@ -112,6 +112,20 @@ class _Recorder(HttpWire):
         return status, body
 
 
+def _add_to_the_workload(lab):
+    cores = "reservationname=cores users=bob nodes=gpu05 corecnt=2 starttime=now+5days duration=60"
+    lab.run("scontrol", "create", "reservation", *cores.split())
+    for options in (
+        "-J shaped --hold --nice=50 -N2-3 -n6 -c3 --mem=0 -C epyc -x cpu03",
+        "-J shaped-gpu --hold -p gpu --gpus=3 --cpus-per-gpu=2 --mem-per-gpu=8G",
+        "-J array-cancelled --hold --array=1-5,9",
+        "-J single-threads -N2 -c3 --threads-per-core=1",
+    ):
+        lab.submit("bob", *options.split())
+    lab.run("scancel", "--name=array-cancelled")
+    recordings.add_to_the_workload(lab)
+
+
 def record(lab):
     wire, commands = _Recorder(lab), recordings.Recorder(lab)
     rest, text = backend_on(wire, lab.token("carol")), TextBackend(commands)
@@ -128,5 +142,5 @@ if __name__ == "__main__":
     for name in sys.argv[1:]:
         with Lab(f"{name}-record").started() as started:
             started.load()
-            recordings.add_to_the_workload(started)
+            _add_to_the_workload(started)
             record(started)

@@ -112,7 +112,7 @@ def _association(
         user=user,
         partition=partition,
         ancestors=lineage.ancestors(account, fields.text(one, "lineage"), parents),
-        is_default=fields.at(one, "is_default") in (True, 1),
+        is_default=bool(user) and fields.at(one, "is_default") in (True, 1),
         shares=None if shares == _SHARES_OF_PARENT else shares,
         coordinators=() if user else coordinators.get(account, ()),
         qos=tuple(sorted(fields.words(one, "qos"))),

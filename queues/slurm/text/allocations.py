@@ -100,7 +100,7 @@ def _association(
         user=user,
         partition=fields["Partition"],
         ancestors=lineage.ancestors(fields["Account"], fields.get("Lineage", ""), parents),
-        is_default=fields["DefAssoc"] == "Yes",
+        is_default=bool(user) and fields["DefAssoc"] == "Yes",  # of an account, it is arbitrary
         shares=numbers.counter(shares, _SHARES_OF_PARENT - 1),
         level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,
         raw_usage=numbers.plausible(float(fields["UsageRaw/Norm/Efctv"].partition("/")[0])),
