@@ -4,6 +4,7 @@ Unknown is None, unlimited is UNLIMITED, and zero is zero. Times are aware and i
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -14,6 +15,19 @@ UNLIMITED: Final = math.inf
 PRIVATE_KINDS: Final = frozenset(
     {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
 )
+UNTOLD_UID: Final = -1  # of a user who exists
+
+
+class Untold(StrEnum):
+    """What a backend may have no way to learn. The fields in question hold what is usual."""
+
+    ACCOUNTING = "accounting"  # there may be some, though `has_accounting` is false
+    DEFAULT_MEMORY = "default_memory"
+    GROUPS = "groups"  # Unix users' groups, numbers and homes
+    PRIVACY = "privacy"  # PrivateData
+    SETTINGS = "settings"  # what is enforced, and how jobs are scheduled and use decays
+    TOPOLOGY = "topology"
+    USE = "use"  # what counts against a limit at the moment
 
 
 Weights = tuple[tuple[str, float], ...]
@@ -62,6 +76,7 @@ class ClusterRecord:
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
     accounts_for_gpus: bool = True  # whether accounting records them
     scheduling: SchedulingRecord = SchedulingRecord()
+    untold: tuple[str, ...] = ()  # see Untold
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -138,9 +153,9 @@ class PartitionRecord:
     """An empty Allow list allows all."""
 
     name: str
-    state: str  # UP, DOWN, DRAIN or INACTIVE
-    is_default: bool = False
-    hidden: bool = False
+    state: str  # UP, DOWN, DRAIN, INACTIVE or UNKNOWN
+    is_default: bool | None = False
+    hidden: bool | None = False
     nodelist: str
     default_time_s: float | None = None
     max_time_s: float | None = UNLIMITED
@@ -156,8 +171,8 @@ class PartitionRecord:
     deny_accounts: tuple[str, ...] = ()
     allow_qos: tuple[str, ...] = ()
     deny_qos: tuple[str, ...] = ()
-    root_only: bool = False
-    needs_reservation: bool = False
+    root_only: bool | None = False
+    needs_reservation: bool | None = False
     priority_factor: int = 1
     policy: PolicyRecord = PolicyRecord()
 
@@ -266,6 +281,17 @@ class UsageRecord:
     submitted_at: datetime
     cpu_time_s: float | None
     peak_memory_mib: float | None  # of its largest step
+
+    @classmethod
+    def of(cls, job_id: int, submitted_at: datetime, steps: Sequence[StepRecord]) -> "UsageRecord":
+        times = [step.cpu_time_s for step in steps if step.cpu_time_s is not None]
+        peaks = [step.memory_mib for step in steps if step.memory_mib is not None]
+        return cls(
+            job_id=job_id,
+            submitted_at=submitted_at,
+            cpu_time_s=sum(times) if times else None,
+            peak_memory_mib=max(peaks, default=None),
+        )
 
 
 @dataclass(frozen=True, slots=True)

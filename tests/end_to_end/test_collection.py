@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import oracle
+from queues.slurm.rest.connect import rest_backend
+from tests.support import agreement, oracle
 from tests.support.lab import HOSTILE_NAMES, Lab
 from tests.support.machine import eventually
 
@@ -30,6 +31,26 @@ def test_every_node_job_and_gpu_agrees_with_slurms_json(instance, lab, route):
     assert {job["name"] for job in jobs} >= HOSTILE_NAMES
     assert "to the user carol" in instance.output("doctor")
     assert instance.processes() == []
+
+
+def test_slurmrestd_gives_the_records_that_the_commands_give(instance, lab, tmp_path):
+    instance.configure(lab.by_rest("carol", tmp_path / "token"))
+    assert "lab: 11 nodes" in instance.output("collect")
+    rest = rest_backend(rest=lab.rest_url, token_file=str(tmp_path / "token"))
+    text = lab.backend("carol", instance.runtime_dir)
+    try:
+        theirs, ours = eventually(lambda: agreement.steady(text, rest), 90)
+        assert [one.is_operator(u) for one in (text, rest) for u in ("portal", "bob")] == [
+            True,
+            False,
+        ] * 2
+    finally:
+        text.disconnect()
+    last = lab.id_of("pending-array-sparse")  # later jobs are those of other tests
+    for records in (theirs, ours):
+        for kind in ("jobs", "history"):
+            records[kind] = {key: job for key, job in records[kind].items() if job.job_id <= last}
+    assert agreement.unexplained(theirs, ours, lab.version) == {}
 
 
 def test_a_job_that_imitates_another_changes_nothing_of_it(instance, lab):

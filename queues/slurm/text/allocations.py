@@ -8,10 +8,10 @@ come from sacctmgr.
 import re
 from collections.abc import Iterator, Mapping
 
-from queues.slurm.backend import Reading
+from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
 from queues.slurm.text import layouts
-from queues.slurm.values import names, numbers, tres
+from queues.slurm.values import lineage, names, numbers, tres
 
 USAGE_COMMAND = ("scontrol", "show", "assoc_mgr", "flags=assoc,qos")
 ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
@@ -56,7 +56,7 @@ def parse_associations(usage: str, listed: str, accounts: str) -> Reading[Associ
     parents = dict(
         re.findall(r" Account=(\S+) UserName= .*\n.*\n.*\n +ParentAccount=([^\s(]+)", usage)
     )
-    return layouts.read_each(
+    return read_each(
         blocks, lambda block: _association(block, rows, parents, coordinators), _association_name
     )
 
@@ -68,7 +68,7 @@ def parse_qos(usage: str, listed: str) -> Reading[QosRecord]:
     users = {uid: name for name, uid in re.findall(r" UserName=(\S+)\(([0-9]+)\)", associations)}
     text = re.sub(r"(?m)^ {6}([0-9]+)$", lambda uid: f"      {users.get(uid[1], uid[1])}", text)
     blocks = layouts.blocks(text, "QOS")
-    return layouts.read_each(blocks, lambda block: _qos(block, rows), _qos_name)
+    return read_each(blocks, lambda block: _qos(block, rows), _qos_name)
 
 
 def _without_id(text: str) -> str:
@@ -82,17 +82,6 @@ def _association_name(block: str) -> str:
 
 def _qos_name(block: str) -> str:
     return _without_id(layouts.block_name(block))
-
-
-def _ancestors(fields: Mapping[str, str], parents: Mapping[str, str]) -> tuple[str, ...]:
-    account = fields["Account"]
-    if "Lineage" in fields:  # from 23.11, and there even where the accounts above are private
-        path = ["root", *fields["Lineage"].strip("/").split("/")]
-        return tuple(path[: path.index(account)])
-    found: list[str] = []
-    while (account := parents.get(account, "")) and account not in found:
-        found.insert(0, account)
-    return tuple(found)
 
 
 def _association(
@@ -110,8 +99,8 @@ def _association(
         account=fields["Account"],
         user=user,
         partition=fields["Partition"],
-        ancestors=_ancestors(fields, parents),
-        is_default=fields["DefAssoc"] == "Yes",
+        ancestors=lineage.ancestors(fields["Account"], fields.get("Lineage", ""), parents),
+        is_default=bool(user) and fields["DefAssoc"] == "Yes",  # of an account, it is arbitrary
         shares=numbers.counter(shares, _SHARES_OF_PARENT - 1),
         level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,
         raw_usage=numbers.plausible(float(fields["UsageRaw/Norm/Efctv"].partition("/")[0])),
