@@ -1,0 +1,54 @@
+"""The files that we write, and telling them from those of others."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+
+SLURM_CONF = "/etc/slurm/slurm.conf"
+LOCAL_CONF = "/etc/slurm/slurm.local.conf"
+GRES_CONF = "/etc/slurm/gres.conf"
+CGROUP_CONF = "/etc/slurm/cgroup.conf"
+DBD_CONF = "/etc/slurm/slurmdbd.conf"
+PYXIS_CONF = "/etc/slurm/plugstack.conf.d/pyxis.conf"
+ENROOT_CONF = "/etc/enroot/enroot.conf.d/nodeglass.conf"
+RECORD = "/etc/slurm/nodeglass.json"
+MUNGE_KEY = "/etc/munge/munge.key"
+HOSTS = "/etc/hosts"
+READ = (
+    *(SLURM_CONF, LOCAL_CONF, GRES_CONF, CGROUP_CONF, DBD_CONF, PYXIS_CONF, ENROOT_CONF),
+    *(RECORD, MUNGE_KEY, HOSTS),
+)
+
+_HEADER = "# Written by `nodeglass provision`, which stops if this file is edited. Checksum: "
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    data: bytes = field(repr=False)
+    owner: str = "root"
+    mode: str = "644"
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
+    @property
+    def is_secret(self) -> bool:
+        return self.mode.endswith("00")
+
+    @property
+    def was_ours(self) -> bool:
+        return _HEADER in self.text
+
+    @property
+    def is_ours(self) -> bool:
+        return self.data == signed(body(self.text)).data
+
+
+def signed(text: str, owner: str = "root", mode: str = "644") -> File:
+    checksum = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return File(f"{_HEADER}{checksum}\n{text}".encode(), owner, mode)
+
+
+def body(text: str) -> str:
+    return re.sub(rf"\A{re.escape(_HEADER)}\w+\n", "", text)

@@ -1,0 +1,68 @@
+"""A host's processors, memory and GPUs, from the words of its own tools."""
+
+import re
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+_BRANDS = ("nvidia", "geforce", "tesla", "quadro", "generation")
+_DATA_CENTRE = re.compile(r"[a-z]{1,2}\d+[a-z]?")  # h100, l40s, gh200; the rest is its packaging
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    sockets: int
+    cores: int  # of each socket
+    threads: int  # of each core
+
+    @property
+    def cpus(self) -> int:
+        return self.sockets * self.cores * self.threads
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    minor: int  # of /dev/nvidiaN, which need not be its index
+    model: str
+
+
+def shape(lscpu: str, slurmd: str) -> Shape | None:
+    """Once installed, slurmd has the say: it counts cores of two kinds in its own way."""
+    said = {key: int(value) for key, value in re.findall(r"(\w+)=(\d+)\b", slurmd)}
+    keys = ("Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore")
+    if all(said.get(key) for key in keys):
+        boards, sockets, cores, threads = (said[key] for key in keys)
+        return Shape(boards * sockets, cores, threads)
+    cpus = re.findall(r"^(\d+),(\d*)$", lscpu, re.MULTILINE)
+    if not cpus:
+        return None
+    sockets, cores = len({socket for _, socket in cpus}), len(set(cpus))
+    return Shape(sockets, cores // sockets, len(cpus) // cores)
+
+
+def usable_mib(total_kib: int) -> int:
+    """Leaves the system a share. Slurm drains a node that has less than stated after a boot."""
+    total = total_kib // 1024
+    usable = total - min(total // 20, 8192)
+    return usable - usable % (256 if usable > 2048 else 16)
+
+
+def gpus(nvidia_smi_xml: str) -> tuple[tuple[Gpu, ...], int]:
+    """Those that can be given out whole, and how many others there are."""
+    try:
+        found = ElementTree.fromstring(nvidia_smi_xml).findall("gpu")
+    except ElementTree.ParseError:
+        return (), 0
+    whole = [
+        Gpu(int(minor), model(gpu.findtext("product_name", "")))
+        for gpu in found
+        if (minor := gpu.findtext("minor_number", "").strip()).isdecimal()
+        and gpu.findtext("mig_mode/current_mig") != "Enabled"
+    ]
+    return tuple(sorted(whole, key=lambda gpu: gpu.minor)), len(found) - len(whole)
+
+
+def model(product: str) -> str:
+    words = [word for word in re.findall("[a-z0-9]+", product.lower()) if word not in _BRANDS]
+    if words and _DATA_CENTRE.fullmatch(words[0]):
+        return words[0]
+    return "_".join(words)[:40] or "nvidia"

@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+# install PACKAGE...
+apt_get install --yes --no-install-recommends --no-remove --no-upgrade "$@"
