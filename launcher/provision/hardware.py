@@ -64,5 +64,5 @@ def gpus(nvidia_smi_xml: str) -> tuple[tuple[Gpu, ...], int]:
 def model(product: str) -> str:
     words = [word for word in re.findall("[a-z0-9]+", product.lower()) if word not in _BRANDS]
     if words and _DATA_CENTRE.fullmatch(words[0]):
-        return words[0]
+        return str(words[0])
     return "_".join(words)[:40] or "nvidia"

@@ -63,7 +63,7 @@ class Command(NodeglassCommand):
         self, hosts: list[Host], wishes: Wishes, declaration: Declaration, dry_run: bool
     ) -> None:
         declared = declaration.existing()
-        runs = settings.CLUSTERS.get(declared, ClusterSettings).run_directory
+        runs = settings.CLUSTERS.get(declared or "", ClusterSettings).run_directory
 
         def look(secrets: cluster.Secrets | None = None) -> plan.Plan:
             return plan.make(survey.take(hosts, runs), wishes, secrets)
