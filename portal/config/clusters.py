@@ -16,7 +16,7 @@ _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
 _ROUTE_KEYS = ("ssh", "slurm_conf", "slurm_bin", "act_as")  # beside rest, each asks for commands
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DESTINATION = re.compile(r"(?!-)[\w.@%:/\[\]+\\-]{1,255}")
-_DESTINATION_FIX = (
+DESTINATION_FIX = (
     "Write user@host, a Host of your ssh config, or ssh://user@host:port; "
     "other options go in the ssh config."
 )
@@ -38,10 +38,10 @@ def declared(
     for destination in filter(
         None, re.split(r"\s*,\s*", environ.get("NODEGLASS_CLUSTERS", "").strip())
     ):
-        if not _is_destination(destination):
+        if not is_destination(destination):
             raise ConfigError(
                 f"{destination!r}, from --cluster or NODEGLASS_CLUSTERS, is not an ssh "
-                f"destination. {_DESTINATION_FIX}"
+                f"destination. {DESTINATION_FIX}"
             )
         if all(cluster.options.get("ssh") != destination for cluster in clusters.values()):
             name = _name_for(destination, clusters)
@@ -57,7 +57,7 @@ def declared(
     return clusters
 
 
-def _is_destination(text: str) -> bool:
+def is_destination(text: str) -> bool:
     has_port_outside_url = re.fullmatch(r"[^:]*:[0-9]+", text)
     return (
         bool(_DESTINATION.fullmatch(text)) and not text.endswith("@") and not has_port_outside_url
@@ -67,8 +67,8 @@ def _is_destination(text: str) -> bool:
 def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSettings:
     table.allow((*_KEYS, *_SITE_KEYS, *rest.KEYS, "benchmarks"))
     ssh = table.text("ssh")
-    if ssh and not _is_destination(ssh):
-        table.fail("ssh", f"is not an ssh destination. {_DESTINATION_FIX}")
+    if ssh and not is_destination(ssh):
+        table.fail("ssh", f"is not an ssh destination. {DESTINATION_FIX}")
     if not ssh and table.text("ssh_config"):
         table.fail("ssh_config", 'has no use without a destination. Add ssh = "user@host".')
     timeout_s = table.duration_s("timeout")

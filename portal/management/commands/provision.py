@@ -13,7 +13,7 @@ from launcher.provision import ProvisionError, Wishes, cluster, plan, proof, que
 from launcher.provision.apply import Applier
 from launcher.provision.declaration import Declaration
 from launcher.provision.hosts import LOCALHOST, Host
-from portal.config.clusters import _DESTINATION_FIX, _is_destination
+from portal.config.clusters import DESTINATION_FIX, is_destination
 from queues.backends import ClusterSettings
 from queues.management.base import NodeglassCommand, printable
 from queues.slurm.backend import BackendError
@@ -48,8 +48,8 @@ class Command(NodeglassCommand):
         if wishes.name is not None and not cluster.NAME.fullmatch(wishes.name):
             raise CommandError("--name takes up to 40 letters, digits, - or _.")
         for destination in destinations:
-            if not _is_destination(destination):
-                raise CommandError(f"{destination!r} is not an ssh destination. {_DESTINATION_FIX}")
+            if not is_destination(destination):
+                raise CommandError(f"{destination!r} is not an ssh destination. {DESTINATION_FIX}")
         ssh_config = _ssh_config(options["ssh_config"])
         way = (None, None) if destinations[0] == LOCALHOST else (destinations[0], ssh_config)
         try:
