@@ -8,6 +8,7 @@ import re
 import shutil
 import socket
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TextIO
 
 from django.core.management import CommandError
@@ -34,6 +35,7 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
     except BackendError as error:
         raise CommandError(str(error)) from error
     with contextlib.ExitStack() as stack:
+        stack.enter_context(_spared_by_tmpfiles(instance.runtime_dir))
         # The one in the home is seen from other login nodes, if its file system has locks.
         for folder in (instance.runtime_dir, instance.path) if alone else (instance.runtime_dir,):
             lock = stack.enter_context((folder / "up.lock").open("a+"))
@@ -56,6 +58,18 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
                     fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 ssh_master.close_all(instance.runtime_dir)
                 shutil.rmtree(instance.runtime_dir, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _spared_by_tmpfiles(folder: Path) -> Iterator[None]:
+    """systemd clears old files out of /tmp, but not out of a folder that is locked."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):
+            fcntl.flock(handle, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(handle)
 
 
 def running(instance: Home) -> str | None:

@@ -5,16 +5,20 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 
-from tests.support.machine import eventually
+from tests.support.instance import MANAGE
+from tests.support.machine import eventually, need, need_program
 
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("NODEGLASS_HOSTS_CACHE", "/var/tmp/nodeglass-hosts"))
 NETWORK = "198.18.213"  # set aside for tests by RFC 2544
 SWITCH = "ngp-switch"
+# Shares with which a host of this machine's Debian release can run Nodeglass.
+OUR_PYTHON = [f"{p}:{p}:ro" for p in {sys.prefix, sys.base_prefix, str(MANAGE.parent)} - {"/usr"}]
 
 
 def call(*command, stdin=""):
@@ -127,6 +131,10 @@ class Network:
 
 @contextlib.contextmanager
 def network(folder):
+    need(os.geteuid() == 0, "the test hosts need root")
+    need(cgroup2(), "systemd needs cgroup v2 mounted")
+    for program in ("debootstrap", "ip", "ssh"):
+        need_program(program)
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock, contextlib.ExitStack() as undo:
         fcntl.flock(lock, fcntl.LOCK_EX)  # two at once would take the same addresses
