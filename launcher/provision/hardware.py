@@ -21,6 +21,7 @@ class Shape:
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
+    index: int  # by nvidia-smi, which follows the PCI bus
     minor: int  # of /dev/nvidiaN, which need not be its index
     model: str
 
@@ -47,18 +48,22 @@ def usable_mib(total_kib: int) -> int:
 
 
 def gpus(nvidia_smi_xml: str) -> tuple[tuple[Gpu, ...], int]:
-    """Those that can be given out whole, and how many others there are."""
+    """Those that can be given out whole, and how many others there are.
+
+    They come as Slurm will number them, which is model by model.
+    """
     try:
         found = ElementTree.fromstring(nvidia_smi_xml).findall("gpu")
     except ElementTree.ParseError:
         return (), 0
     whole = [
-        Gpu(int(minor), model(gpu.findtext("product_name", "")))
-        for gpu in found
+        Gpu(index, int(minor), model(gpu.findtext("product_name", "")))
+        for index, gpu in enumerate(found)
         if (minor := gpu.findtext("minor_number", "").strip()).isdecimal()
         and gpu.findtext("mig_mode/current_mig") != "Enabled"
     ]
-    return tuple(sorted(whole, key=lambda gpu: gpu.minor)), len(found) - len(whole)
+    models = [gpu.model for gpu in whole]
+    return tuple(sorted(whole, key=lambda gpu: models.index(gpu.model))), len(found) - len(whole)
 
 
 def model(product: str) -> str:

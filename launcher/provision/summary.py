@@ -88,6 +88,13 @@ def _notes(plan: Plan) -> Iterator[str]:
             "Jobs are not confined to their CPUs, memory and GPUs. That needs cgroup v1, "
             "or v2 with systemd, on every host."
         )
+        if mixed := _names(
+            n for n in cluster.nodes if any(at != gpu.index for at, gpu in enumerate(n.gpus))
+        ):
+            yield (
+                f"Slurm numbers the GPUs of {mixed} otherwise than nvidia-smi does, so there "
+                "CUDA_VISIBLE_DEVICES can name another GPU than the one that a job was given."
+            )
     if bare := _names(n for n in cluster.nodes if not n.systemd):
         yield f"There is no systemd on {bare}. After a reboot, run this again to start the daemons."
     if unusable := _names(n for n in cluster.nodes if n.unusable_gpus):

@@ -1,7 +1,6 @@
 """Bare hosts become a cluster. The tests are one story, and run in order."""
 
 import contextlib
-import os
 import shlex
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from playwright.sync_api import expect
 from tests.support import hosts
 from tests.support.hosts import gpus
 from tests.support.instance import MANAGE, Instance
-from tests.support.machine import eventually, need, need_program
+from tests.support.machine import eventually
 
 pytestmark = pytest.mark.long
 
@@ -25,10 +24,6 @@ COMMENT = b"\xef\xbb\xbf# mine\r\n"
 @pytest.fixture(scope="module")
 def network(tmp_path_factory):
     """head has systemd. sudo asks on gpu1. late has head's /home, but not yet its user."""
-    need(os.geteuid() == 0, "the test hosts need root")
-    need(hosts.cgroup2(), "systemd needs cgroup v2 mounted")
-    for program in ("debootstrap", "ip", "ssh"):
-        need_program(program)
     with hosts.network(tmp_path_factory.mktemp("hosts")) as made:
         (home := made.folder / "home").mkdir()
         made.add_user(made.add("head", systemd=True, shares=[f"{home}:/home:rw"]), "ada", 1500)
@@ -36,8 +31,7 @@ def network(tmp_path_factory):
         report = gpus.report(("NVIDIA H100 PCIe", 2), ("NVIDIA L40S", 1), ("NVIDIA H100 PCIe", 0))
         gpu1.write("/usr/bin/nvidia-smi", f"#!/bin/sh\necho {shlex.quote(report)}\n", "755")
         made.add("late", shares=[f"{home}:/home:rw"])
-        python = {sys.prefix, sys.base_prefix, MANAGE.parent} - {"/usr"}
-        desk = made.add("desk", suite="bookworm", shares=[f"{p}:{p}:ro" for p in python])
+        desk = made.add("desk", suite="bookworm", shares=hosts.OUR_PYTHON)
         made.add_user(desk, "ada", 1500, PASSWORD)
         yield made
 
@@ -100,7 +94,7 @@ def test_two_hosts_become_a_cluster(provision, network, head, adas):
     assert "root@head is the same machine as ada@head" in said
     assert "Running a job with all GPUs of gpu1" in said
     assert names_in_a_job(head, 2) == ["gpu1", "head"]
-    assert head.run("cd /tmp; srun -p all -G l40s:1 printenv SLURM_STEP_GPUS", "ada") == "1"
+    assert head.run("cd /tmp; srun -p all -G l40s:1 printenv SLURM_STEP_GPUS", "ada") == "2"
     key = "stat -c '%U:%G %a' /etc/munge/munge.key; sha256sum < /etc/munge/munge.key"
     assert head.run(key) == network.machines["gpu1"].run(key)
     assert head.run(key).startswith("munge:munge 600")

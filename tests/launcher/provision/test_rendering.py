@@ -42,12 +42,19 @@ def test_mixed_gpus_keep_their_own_devices():
     report = gpus.report(("NVIDIA L40S", 3), ("NVIDIA A100-PCIE-40GB", 0), ("NVIDIA L40S", 1))
     plan = planned(host("a", 1, gpus=report), accounting=True)
     assert lines(plan, files.GRES_CONF)[2:] == [
-        "Name=gpu Type=a100 File=/dev/nvidia0",
-        "Name=gpu Type=l40s File=/dev/nvidia1",
         "Name=gpu Type=l40s File=/dev/nvidia3",
+        "Name=gpu Type=l40s File=/dev/nvidia1",
+        "Name=gpu Type=a100 File=/dev/nvidia0",
     ]
-    assert any(line.endswith(" Gres=gpu:a100:1,gpu:l40s:2") for line in lines(plan))
+    assert any(line.endswith(" Gres=gpu:l40s:2,gpu:a100:1") for line in lines(plan))
     assert "AccountingStorageTRES=gres/gpu,gres/gpu:a100,gres/gpu:l40s" in lines(plan)
+
+
+@pytest.mark.parametrize(("models", "is_told"), [("L4 L4 A2", False), ("L4 A2 L4", True)])
+def test_unconfined_gpus_that_slurm_numbers_otherwise_are_told_of(models, is_told):
+    report = gpus.report(*zip(models.split(), (2, 0, 1), strict=True))
+    plan = planned(host("a", 1, gpus=report, cgroups=""))
+    assert ("numbers the GPUs of a otherwise" in " ".join(summary.describe(plan))) == is_told
 
 
 @pytest.mark.parametrize(
