@@ -49,12 +49,8 @@ def collected_page(view: View[Arguments]) -> View[Arguments]:
     def reading(
         request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> HttpResponse:
-        with contextlib.ExitStack() as stack:
-            clusters = stack.enter_context(_one_collection(request))
-            held = request.headers.get(polls.HEADER, "")
+        with _one_collection(request) as clusters:
             latest = polls.edition(request, (cluster.revision for cluster in clusters))
-            if polls.is_recent(held, latest) and not stack.enter_context(polls.turns.taken()):
-                return HttpResponse(status=204)
             vars(request)["edition"] = latest
             response = view(request, *args, **kwargs)
             response[polls.HEADER] = latest

@@ -19,33 +19,44 @@ HEADER = "X-Edition"
 # A page is made again after this long regardless, for its clocks and for what is not collected.
 LONGEST_S = 60
 _BUSY_SHARE = 0.5  # of a process's time that may go to refreshing pages that are not that old
+_BURST_S = 2  # so that a few tabs are all served at once
 
 View = Callable[[HttpRequest], HttpResponse]
 
 
 def edition(request: HttpRequest, revisions: Iterable[int]) -> str:
+    return f"{_page(request)}-{digest([*revisions]):x}@{timezone.now().timestamp():.0f}"
+
+
+def _page(request: HttpRequest) -> str:
     viewer = [request.COOKIES.get(name) for name in (settings.SESSION_COOKIE_NAME, "zone")]
     asked = request.path, [(name, values) for name, values in request.GET.lists() if any(values)]
-    return f"{digest((viewer, asked, [*revisions])):x}@{timezone.now().timestamp():.0f}"
+    return f"{digest((viewer, asked)):x}"
 
 
 def unless_unchanged(get_response: View) -> View:
-    """Comes before the login is looked at. It tells whoever has a page only that it still holds."""
+    """Comes before the login is looked at. It tells whoever has a page only to keep it."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        if request.method == "GET" and (held := request.META.get("HTTP_X_EDITION")):
-            clusters = Cluster.objects.filter(name__in=settings.CLUSTERS)
-            latest = edition(request, clusters.values_list("revision", flat=True))
-            if is_recent(held, latest) and held.partition("@")[0] == latest.partition("@")[0]:
-                return HttpResponse(status=204)
-        return get_response(request)
+        held, _, made_at = request.META.get("HTTP_X_EDITION", "").partition("@")
+        if request.method != "GET" or not held or not held.startswith(f"{_page(request)}-"):
+            return get_response(request)
+        if _is_recent(made_at) and (turns.are_taken or _stands(request, held)):
+            return HttpResponse(status=204)
+        with turns.taken():
+            return get_response(request)
 
     return middleware
 
 
-def is_recent(held: str, latest: str) -> bool:
-    then, now = (text.partition("@")[2] for text in (held, latest))
-    return then.isdecimal() and len(then) < 12 and 0 <= int(now) - int(then) < LONGEST_S
+def _is_recent(at: str) -> bool:
+    now = round(timezone.now().timestamp())
+    return at.isdecimal() and len(at) < 12 and 0 <= now - int(at) < LONGEST_S
+
+
+def _stands(request: HttpRequest, held: str) -> bool:
+    clusters = Cluster.objects.filter(name__in=settings.CLUSTERS)
+    return edition(request, clusters.values_list("revision", flat=True)).startswith(f"{held}@")
 
 
 class Turns:
@@ -55,21 +66,26 @@ class Turns:
     """
 
     def __init__(self) -> None:
-        self._one_at_a_time = threading.Lock()
-        self._owed_s, self._at = 0.0, 0.0
+        self._lock = threading.Lock()
+        self._takers, self._rested_at = 0, 0.0
+
+    @property
+    def are_taken(self) -> bool:
+        return self._takers > 0 or self._rested_at - time.monotonic() > _BURST_S
 
     @contextlib.contextmanager
-    def taken(self) -> Iterator[bool]:
-        if not self._one_at_a_time.acquire(blocking=False):
-            yield False
-            return
+    def taken(self) -> Iterator[None]:
         began = time.monotonic()
-        owed_s = max(0, self._owed_s - (began - self._at) * _BUSY_SHARE)
+        with self._lock:
+            self._takers += 1
         try:
-            yield owed_s < 1  # so that a few tabs are all served at once
+            yield
         finally:
-            self._owed_s, self._at = owed_s + min(1, time.monotonic() - began), began
-            self._one_at_a_time.release()
+            now = time.monotonic()
+            with self._lock:
+                self._takers -= 1
+                rested_at = max(self._rested_at, began) + (now - began) / _BUSY_SHARE
+                self._rested_at = min(rested_at, now + 2 * _BURST_S)
 
 
 turns = Turns()

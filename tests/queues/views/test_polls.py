@@ -57,6 +57,12 @@ def test_in_a_crowd_a_page_waits_its_turn_but_not_for_long(poll, collect, wait):
         assert poll().status_code == 200
 
 
+def test_a_changed_filter_does_not_wait_for_a_turn(poll):
+    edition = poll("/jobs/")[polls.HEADER]
+    with polls.turns.taken():
+        assert poll("/jobs/?q=train", edition).status_code == 200
+
+
 def test_an_unchanged_poll_costs_one_query(poll, django_assert_num_queries):
     poll()
     with django_assert_num_queries(1):
