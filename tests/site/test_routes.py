@@ -8,6 +8,7 @@ import pytest
 from django.urls import URLResolver, get_resolver, reverse
 
 from launcher.models import Run, Sweep, Transcript
+from portal.logins import people
 from queues.jobs import actions
 from queues.models import Action, AuditEntry, Grant
 from queues.slurm.records import LimitRecord, Verb
@@ -134,7 +135,12 @@ def ask(browser, name, bobs, query="", **headers):
 
 @pytest.mark.parametrize("who", sorted(ALL))
 def test_each_role_gets_what_it_should(bobs, as_, who):
-    got = {name for name in ROUTES if ask(as_(who), name, bobs)[0].status_code < 400}
+    browser, got = as_(who), set()
+    for name in ROUTES:
+        browser.logout()  # some routes change the session
+        browser.force_login(browser.user, people.BACKEND)
+        if ask(browser, name, bobs)[0].status_code < 400:
+            got.add(name)
     assert got == {name for name, (_, allowed, *_) in ROUTES.items() if who in allowed}
 
 
