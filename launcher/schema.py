@@ -41,16 +41,18 @@ def plan(one: Plan) -> Json:
     }
 
 
-def sweep(row: Sweep) -> Json:
+def sweep(row: Sweep, *, with_texts: bool) -> Json:
     latest = row.runs.filter(is_latest=True).order_by()
     counts = dict(latest.values_list("state").annotate(Count("pk")))
     return {
-        **pick(row, "id title state message waits_for created_at finished_at"),
+        **pick(row, "id title state created_at finished_at"),
+        "message": (row.message or None) if with_texts else None,
+        "waits_for": (row.waits_for or None) if with_texts else None,
         "template": row.template_name,
         "owner": str(row.owner),
         "runs": counts,
         "open_runs": sum(counts.get(state, 0) for state in Run.OPEN),
-        "refused_points": row.refused,
+        "refused_points": row.refused if with_texts else {},
         "figures": _figures(row.figures),
     }
 

@@ -37,8 +37,12 @@ def answers(shape: Any, *statuses: int, good: Iterable[int] = (200,)) -> dict[in
     return dict.fromkeys(good, shape) | problems | {414: None}  # which is the web server's
 
 
-def reading(*parameters: str) -> Callable[[Operation], Operation]:
-    """A misspelt filter would pass for none, so only these parameters are let through."""
+def reading(*parameters: str) -> Callable[[Operation], Any]:
+    return lambda operation: page(taking(*parameters)(operation))
+
+
+def taking(*parameters: str) -> Callable[[Operation], Any]:
+    """A misspelt parameter would pass for none, so only these are let through."""
 
     def decorate(operation: Operation) -> Any:
         @functools.wraps(operation)
@@ -51,7 +55,7 @@ def reading(*parameters: str) -> Callable[[Operation], Operation]:
                 raise Invalid({name: ["It is given twice. Give it once."]})
             return operation(request, **arguments)
 
-        return page(checked)
+        return checked
 
     return decorate
 

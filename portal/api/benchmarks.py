@@ -20,7 +20,8 @@ router = Router(tags=["Benchmarks"])
 
 
 def describe_sweep(request: HttpRequest, sweep: Sweep) -> Json:
-    return schema.sweep(sweep) | {"url": request.build_absolute_uri(sweep.get_absolute_url())}
+    about = schema.sweep(sweep, with_texts=visibility.may_read_texts(person(request), sweep))
+    return about | {"url": request.build_absolute_uri(sweep.get_absolute_url())}
 
 
 def describe_run(request: HttpRequest, run: Run) -> Json:

@@ -108,12 +108,10 @@ def list_allocations(
 ) -> Json:
     """Associations and QOS, with their limits. A filter leaves out the QOS."""
     access = access_to(request, cluster)
-    associations = [
-        one
-        for one in visibility.visible_associations(access).order_by("account", "user", "partition")
-        if account.lower() in ("", one.account.lower()) and user.lower() in ("", one.user.lower())
-    ]
-    rows = [*associations, *(() if account or user else visibility.visible_qos(access))]
+    typed = {"account__iexact": account, "user__iexact": user}
+    wanted = {lookup: text.replace("\0", " ") for lookup, text in typed.items() if text}
+    associations = visibility.visible_associations(access).filter(**wanted)
+    rows = [*associations, *(() if wanted else visibility.visible_qos(access))]
     shown = visibility.visible_holders(access)
     return paged(
         request,

@@ -18,6 +18,7 @@ from portal.api.asking import (
     following,
     paged,
     reading,
+    taking,
 )
 from portal.api.shapes import Page
 from queues import acting, audit, schema, tasks
@@ -123,6 +124,7 @@ def where_it_fits(request: HttpRequest, paging: Query[Paging], cluster: str = ""
 @router.post(
     "/clusters/{cluster}/jobs/{int:job_id}/cancel", response=answers(shapes.Action, 409, good=[202])
 )
+@taking("whole_array")
 def cancel_job(
     request: HttpRequest, cluster: str, job_id: Id, whole_array: bool = False
 ) -> Status[Json]:

@@ -1,6 +1,8 @@
 """Who gets in, how errors look, and the routes."""
 
+import functools
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -24,6 +26,10 @@ _ABOUT = """\
 Make a token on your profile page, and send it as `Authorization: Bearer TOKEN`. A browser that has
 logged in can read without one. Fields may be added; none is removed or changes its meaning. What is
 unknown or absent is `null`, a limit that is not set is `"unlimited"`, and times are in UTC."""
+_NO_SUCH_KEY = (
+    "There is no such key. A template's own go under parameters, and the others are: "
+    + ", ".join(name for name in submitting.SweepRequest.model_fields if name != "parameters")
+)
 
 
 class PersonalToken(HttpBearer):
@@ -32,7 +38,7 @@ class PersonalToken(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Any:
         only_reads = request.method == "GET"
-        if only_reads and request.user.is_authenticated and not token:
+        if only_reads and not tokens.is_meant(request):
             return request.user
         try:
             found = tokens.presented(request)
@@ -75,6 +81,8 @@ def _problem(status: int, detail: str, errors: dict[str, list[str]] | None = Non
 
 @api.exception_handler(HttpError)
 def _refused(request: HttpRequest, error: HttpError) -> HttpResponse:
+    if error.status_code == 400 and isinstance(error.__cause__, ValueError):
+        return _problem(400, f"The body is not JSON: {error.__cause__}.")
     return _problem(error.status_code, error.message)
 
 
@@ -96,11 +104,29 @@ def _invalid(request: HttpRequest, error: Invalid) -> HttpResponse:
 
 @api.exception_handler(ValidationError)
 def _malformed(request: HttpRequest, error: ValidationError) -> HttpResponse:
-    errors = defaultdict(list)
+    """A value that may be of several types fails once for each."""
+    found: dict[str, list[str]] = defaultdict(list)
     for one in error.errors:
-        where = one["loc"][2:4] if one["loc"][0] == "body" else one["loc"][-1:]
-        errors[".".join(map(str, where))].append(f"{one['msg']}.")
+        where = one["loc"][2:] if one["loc"][0] == "body" else one["loc"][-1:]
+        name = ".".join(map(str, where[: 2 if "parameters" in where[:1] else 1]))
+        found[name].append(_NO_SUCH_KEY if one["type"] == "extra_forbidden" else one["msg"])
+    errors = {
+        name: [" or ".join(dict.fromkeys(texts)).replace(" or Input should be", " or") + "."]
+        for name, texts in found.items()
+    }
     return _invalid(request, Invalid(errors))
+
+
+def _naming_its_methods(view: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(view)
+    def answering(request: HttpRequest, /, **arguments: Any) -> Any:
+        if (response := view(request, **arguments)).status_code != 405:
+            return response
+        problem = _problem(405, f"This route takes only {response['Allow']}.")
+        problem["Allow"] = response["Allow"]
+        return problem
+
+    return answering
 
 
 def _routes() -> tuple[list[Any], str, str]:
@@ -111,7 +137,7 @@ def _routes() -> tuple[list[Any], str, str]:
         if one.name == "openapi-view":
             one.callback = csp_update({"img-src": ["data:"]})(one.callback)
         elif one.name != "api-root":
-            login_not_required(one.callback)
+            one.callback = login_not_required(_naming_its_methods(one.callback))
     unknown = re_path(r"^.", login_not_required(csrf_exempt(_missing)), name="unknown")
     return [*patterns, unknown], app, namespace
 

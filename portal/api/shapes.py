@@ -9,6 +9,8 @@ Item = TypeVar("Item")
 Number = int | float
 Cap = Number | Literal["unlimited"] | None
 
+_WITH_LOGS = "Only for those who may read the logs"
+
 
 class Shape(BaseModel):
     model_config = ConfigDict(defer_build=True)
@@ -317,13 +319,13 @@ class Sweep(Shape):
     owner: str
     url: str = Field(description="Of its page")
     state: Literal["going", "paused", "cancelled"]
-    message: str | None
-    waits_for: str | None
+    message: str | None = Field(description=_WITH_LOGS)
+    waits_for: str | None = Field(description=_WITH_LOGS)
     created_at: datetime
     finished_at: datetime | None = Field(description="Null while any of its runs is open")
     runs: dict[str, int] = Field(description="By state, without attempts that were tried again")
     open_runs: int
-    refused_points: dict[str, int] = Field(description="By reason")
+    refused_points: dict[str, int] = Field(description=f"By reason. {_WITH_LOGS}")
     figures: dict[str, Figure]
 
 
@@ -336,7 +338,7 @@ class Run(Shape):
     is_latest: bool
     state: str
     cause: str | None
-    message: str | None = Field(description="Only for those who may read its log")
+    message: str | None = Field(description=_WITH_LOGS)
     cluster: str | None
     job_id: int | None
     nodelist: str | None

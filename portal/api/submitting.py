@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from django.core.files.uploadedfile import UploadedFile as DjangosFile
+from django.db import transaction
 from django.http import HttpRequest
 from ninja import File, Header, Status, UploadedFile
 from ninja.errors import HttpError
@@ -19,8 +20,9 @@ from launcher.models import Run, Sweep
 from launcher.running import sweeps
 from launcher.views import compose, uploads
 from portal.api import shapes
-from portal.api.asking import Id, Invalid, answers, check
+from portal.api.asking import Id, Invalid, answers, check, taking
 from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
+from portal.models import User
 from queues import audit, texts
 from queues.nudges import nudge
 from queues.schema import Json
@@ -80,6 +82,8 @@ def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
     parameters = template.spec.parameters
     for key, value in asked.parameters.items():
         name = _one_of(key, parameters, "parameters", "parameter")
+        if name in typed:
+            raise Invalid({name: ["It is given twice. Give it once."]})
         is_one_line = parameters[name].type in (*NUMERIC, "choice", "flag")
         typed[name] = _typed(value, ", " if is_one_line else "\n")
     form = SweepForm(template, person(request), typed, exact=True)
@@ -98,6 +102,7 @@ def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
 
 
 @router.post("/sweeps/preview", response=answers(shapes.Plan, 400))
+@taking()
 def preview_sweep(request: HttpRequest, asked: SweepRequest) -> Json:
     """Its points, its cost and a script. Nothing is submitted."""
     form = _form(request, asked)
@@ -105,6 +110,7 @@ def preview_sweep(request: HttpRequest, asked: SweepRequest) -> Json:
 
 
 @router.post("/sweeps", response=answers(shapes.Sweep, 400, 409, good=[200, 201]))
+@taking()
 def submit_sweep(
     request: HttpRequest,
     asked: SweepRequest,
@@ -113,18 +119,22 @@ def submit_sweep(
     """Sent again with the same key, it answers 200 with the same sweep, and submits nothing."""
     me, token, status = person(request), key or secrets.token_hex(16), 200
     digest = sweeps.key_of(asked.model_dump(exclude_defaults=True))
-    sweep = Sweep.objects.filter(key=sweeps.key_of(me.pk, token)).first()
-    if sweep is None:
+    earlier = Sweep.objects.filter(key=sweeps.key_of(me.pk, token))
+    if (sweep := earlier.first()) is None:
         form = _form(request, asked)
         if form.obstacle:
             raise HttpError(403, form.obstacle)
-        sweep, status = compose.submit(request, form, token, digest), 201
+        with transaction.atomic():  # of two requests at once, only one makes it
+            User.objects.select_for_update(no_key=True).get(pk=me.pk)
+            if (sweep := earlier.first()) is None:
+                sweep, status = compose.submit(request, form, token, digest), 201
     if sweep.asked != digest:
         raise HttpError(409, f"This key was used for another request, sweep {sweep.pk}.")
     return Status(status, describe_sweep(request, sweep))
 
 
 @router.post("/uploads", response=answers(shapes.Upload, 400, good=[201]))
+@taking()
 def upload_files(request: HttpRequest, files: File[list[UploadedFile]]) -> Status[Json]:
     """Files, or one zip or tar archive. Its id is the value for a parameter of the type folder."""
     given: list[DjangosFile[bytes]] = [*files]
@@ -141,6 +151,7 @@ def _check_owner(request: HttpRequest, sweep: Sweep) -> None:
 
 
 @router.post("/sweeps/{int:sweep_id}/cancel", response=answers(shapes.Sweep, good=[202]))
+@taking()
 def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
     _check_owner(request, sweep := find_sweep(request, sweep_id))
     sweeps.cancel(sweep)
@@ -150,6 +161,7 @@ def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
 
 
 @router.post("/runs/{int:run_id}/cancel", response=answers(shapes.Run, good=[202]))
+@taking()
 def cancel_run(request: HttpRequest, run_id: Id) -> Status[Json]:
     _check_owner(request, (run := find_run(request, run_id)).sweep)
     sweeps.cancel_runs(Run.objects.filter(pk=run_id))

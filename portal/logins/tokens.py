@@ -54,6 +54,12 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
+def is_meant(request: HttpRequest) -> bool:
+    """A browser behind a proxy that asks for a password sends that along, as Basic."""
+    scheme = request.headers.get("Authorization", "").strip().partition(" ")[0]
+    return scheme.lower() not in ("", "basic", "negotiate") or not request.user.is_authenticated
+
+
 def presented(request: HttpRequest) -> Token:
     """The token of the request's Authorization header. Raises Refused unless it holds."""
     scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")

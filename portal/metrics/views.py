@@ -13,7 +13,7 @@ _TEXT = "text/plain; charset=utf-8"
 
 @login_not_required
 def metrics(request: HttpRequest) -> HttpResponse:
-    if "Authorization" in request.headers or not request.user.is_authenticated:
+    if tokens.is_meant(request):
         try:
             request.user = tokens.presented(request).owner
         except people.Refused as refusal:

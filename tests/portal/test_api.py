@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
 
 from launcher.models import Run, Sweep, Upload
 from launcher.results import baselines
 from portal.models import Token
+from queues.models import Action
 from queues.slurm.records import LimitRecord
 from tests.support.api import Api
 from tests.support.pages import Page
@@ -58,6 +60,9 @@ def test_it_takes_the_filters_of_the_pages(api, busy):
         return [job["job_id"] for job in api.items("/jobs", **query)]
 
     assert (ids(), ids(sort="-id"), ids(mine="true")) == ([1, 2], [2, 1], [1])
+    assert {one["account"] for one in api.items("/clusters/alpha/allocations", account="ML")} == {
+        "ml"
+    }
     assert ids(state="Waiting") == ids(user="OMAR") == [2]
     assert api.items("/clusters/alpha/nodes", state="out") == [api.get("/clusters/alpha/nodes/n2")]
 
@@ -94,6 +99,23 @@ def test_pages_lead_to_each_other_and_end(api, slurm, collect, path):
 )
 def test_a_mistake_is_named(api, busy, path, status, words):
     assert words in api.get(path, status)["detail"]
+
+
+def test_a_wrong_method_or_body_is_named(api, busy):
+    assert api.post("/jobs", 405)["detail"] == "This route takes only GET."
+    assert "is not JSON" in api.post("/sweeps", 400, "template: custom")["detail"]
+
+
+@pytest.mark.parametrize("path", ["/sweeps?dry_run=1", "/clusters/alpha/jobs/1/cancel?whole=1"])
+def test_an_unknown_parameter_changes_nothing(api, busy, path):
+    assert "no such parameter" in api.post(path, 422, {"template": "custom"})["detail"]
+    assert (Sweep.objects.count(), Action.objects.count()) == (0, 0)
+
+
+@pytest.mark.parametrize("path", ["/api/v1/jobs", "/metrics"])
+def test_a_proxys_password_is_not_taken_for_a_token(web, cluster, path):
+    basic = {"Authorization": "Basic aW5lczpwdw=="}
+    assert [one.get(path, headers=basic).status_code for one in (web, Client())] == [200, 401]
 
 
 def test_a_token_is_shown_once_kept_hashed_and_can_be_revoked(web, client, cluster):
@@ -188,7 +210,10 @@ def test_the_same_key_submits_once_whatever_has_changed_since(api, busy, slurm, 
         ({"partition": "other"}, "partition", "cannot use other"),
         ({"cluster": "beta"}, "cluster", "cannot use beta"),
         ({"repeats": 0}, "repeats", "between 1 and"),
-        ({"repeat": 3}, "repeat", "not permitted"),
+        ({"repeat": 3}, "repeat", "no such key"),
+        ({"parameters": {"nodes": 1, "Nodes": 2}}, "nodes", "given twice"),
+        ({"parameters": {"nodes": None}}, "parameters.nodes", "valid string or a valid integer"),
+        ({"gpu_model": 3}, "gpu_model", "a valid string or a valid list."),
     ],
 )
 def test_a_bad_sweep_is_refused_by_field(api, busy, asked, field, words):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from django.test import Client
 
+from launcher.models import Sweep
 from portal.api.root import api
 from portal.models import User
 from queues.models import Action
@@ -35,6 +36,7 @@ def ask_all(bobs, slurm, tmp_path):  # noqa: F811
         "run_id": bobs["RUN"],
         "action_id": Action.objects.get().pk,
     }
+    Sweep.objects.update(message="hush", waits_for="hush", refused={"hush": 1})
     (file := tmp_path / "a.txt").write_text("a")
     limit = LimitRecord(name="MaxJobsPU", value=9, used_by=(("bob", 3), ("carol", 1)))
     slurm.qos = [QosRecord(name="normal", limits=(limit,))]
