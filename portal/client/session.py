@@ -16,8 +16,12 @@ _AWAY = (500, 502, 503, 504)
 class Session:
     def __init__(self, url: str, token: str, warn: Callable[[str], None]) -> None:
         self._url, self._warn, self._has_answered = url, warn, False
+        try:
+            base = httpx.URL(f"{url}/api/v1")
+        except httpx.InvalidURL as error:
+            raise ClientError(f"{url} cannot be used: {error}.") from error
         self._web = httpx.Client(
-            base_url=f"{url}/api/v1",
+            base_url=base,
             headers={"Authorization": f"Bearer {token}"},
             timeout=60,
             verify=ssl.create_default_context(),

@@ -13,6 +13,12 @@ from queues import texts
 Upload = Callable[[str, bytes], int]  # from a file's name and bytes to the id that it gets
 
 
+class _AsTyped(yaml.BaseLoader):
+    def construct_scalar(self, node: Any) -> Any:
+        is_null = not node.style and node.value in ("~", "null", "Null", "NULL")
+        return "" if is_null else super().construct_scalar(node)
+
+
 def _bytes(file: Path, most: int) -> bytes:
     try:
         with file.open("rb") as stream:
@@ -37,8 +43,12 @@ def read(file: Path) -> dict[str, Any]:
         configs.load(text := _text(file))
     except ValueError as error:
         raise ClientError(f"{file}: {error}") from error
-    typed = yaml.load(text, yaml.BaseLoader)
-    asked = {key.lower().replace("-", "_"): value for key, value in typed.items() if value}
+    asked = {}
+    for typed, value in yaml.load(text, _AsTyped).items():
+        if (key := typed.lower().replace("-", "_")) in asked:
+            raise ClientError(f"{file} sets {key[:40]} twice. Remove one.")
+        if value:
+            asked[key] = value
     if not isinstance(asked.get("template"), str):
         raise ClientError(f"{file} names no template. Add a line like `template: node-check`.")
     if not isinstance(asked.get("parameters", {}), dict):

@@ -1,11 +1,13 @@
 """`nodeglass submit`, with the API behind it and no network between."""
 
 import json
+import re
 import time
 
 import httpx
 import pytest
 from django.core.management import CommandError
+from django.core.management.base import OutputWrapper
 from django.test import Client
 
 from launcher.models import Run, Sweep
@@ -104,16 +106,31 @@ def test_a_file_from_windows_is_the_same(submit, encoding):
     assert submit(saved, "--dry-run", "--json") == submit(SWEEP, "--dry-run", "--json")
 
 
+def test_null_is_blank_unless_it_is_in_quotes(submit):
+    submit("template: custom\naccount: null\ntitle: 'null'\nparameters: {reservation: ~}")
+    assert (Sweep.objects.get().title, Sweep.objects.get().typed["reservation"]) == ("null", "")
+
+
+def test_a_terminal_gets_a_bar_instead_of_lines(submit, monkeypatch, capsys):
+    monkeypatch.setattr(OutputWrapper, "isatty", lambda _: True)
+    assert "[6/6]" not in submit(SWEEP, "--wait")
+    counts = re.findall(r"(\S+) runs \|", capsys.readouterr().err)
+    assert (counts[0], counts[-1]) == ("0/6", "6/6")
+
+
 @pytest.mark.parametrize(
     ("text", "arguments", "words"),
     [
         ("repeats: 2", (), "names no template"),
         ("template: custom\n\tx: 1", (), "Indent with spaces"),
-        ("template: custom\nnodes: 2", (), "nodes: Extra inputs"),
+        ("template: custom\nnodes: 2", (), "nodes: There is no such key.* under parameters"),
+        ("template: custom\nrepeats: 2\nRepeats: 3", (), "sets repeats twice"),
         ("template: custom\nparameters: {time: soon}", (), "time: "),
         ("template: custom\nparameters: {commands: {file: gone}}", (), "gone cannot be read"),
         ("template: custom\nparameters: {commands: {a: b}}", (), "commands must be a value"),
         (SWEEP, ("--url", "http://example.org"), "unencrypted"),
+        (SWEEP, ("--url", "http://localhost:99999"), "must be like https"),
+        (SWEEP, ("--url", "https://127.0.0.256"), "cannot be used"),
         (SWEEP, ("--url", "example.org"), "must be like https"),
         (SWEEP, ("--url", "http://localhost/elsewhere"), "not as Nodeglass does"),
     ],

@@ -26,6 +26,9 @@ EVERY_S = 2
 FAILED, REGRESSED = 3, 4  # 1 is a sweep that was not submitted or followed, and 2 is argparse's
 _LISTED = 20
 _BAR = "{n}/{total} runs |{bar:20}| {elapsed}{postfix}"
+_URL = re.compile(
+    r"https?://([\w-]+(\.[\w-]+)*\.?|\[[0-9a-f:]+\])(:(?P<port>[0-9]{1,5}))?(/[\w./~-]*)?"
+)
 
 
 class Command(NodeglassCommand):
@@ -95,9 +98,8 @@ class Command(NodeglassCommand):
         """To its end, or until it has paused itself. A log gets a line for each change."""
         is_shown, said = self.stderr.isatty(), ""
         width, height = shutil.get_terminal_size()  # tqdm would hide in a terminal without a size
-        with tqdm(
-            disable=not is_shown, leave=False, ncols=width, nrows=height, bar_format=_BAR
-        ) as bar:
+        looks: Json = {"leave": False, "ncols": width, "nrows": height, "bar_format": _BAR}
+        with tqdm(total=sum(sweep["runs"].values()), disable=not is_shown, **looks) as bar:
             while True:
                 bar.total = sum(sweep["runs"].values())
                 bar.n = bar.total - sweep["open_runs"]
@@ -164,7 +166,7 @@ def _instance(url: str | None) -> tuple[str, str]:
         url = f"http://127.0.0.1:{port}"
         token = token or (settings.LOGIN_TOKEN if settings.PERSONAL else "")
     url = url or settings.SITE.url
-    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w./~-]*)?", url):
+    if not (parts := _URL.fullmatch(url)) or int(parts["port"] or 0) > 65535:
         raise ClientError("The address must be like https://nodeglass.example.org.")
     if url.startswith("http:") and urlsplit(url).hostname not in LOOPBACK:
         raise ClientError(f"{url} would get the token unencrypted. Use https.")
