@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from email.utils import parseaddr
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from portal.config.site import LOOPBACK
 from portal.config.tables import Table
 
 _PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
+_ADDRESS = r"[\w.+=%'-]+@[\w-]+(\.[\w-]+)*"
+_SENDER = re.compile(rf'{_ADDRESS}|("[^"\\]*" *|[^<>@,:;"\\\[\]]*)<{_ADDRESS}>')
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def declared(root: Table) -> Channels:
 def _parts(url: str) -> SplitResult | None:
     try:
         parts = urlsplit(url)
-        return parts if parts.hostname and parts.port != 0 and not re.search(r"\s", url) else None
+        is_whole = (parts.hostname or "").encode("idna") and parts.port != 0
+        return parts if is_whole and url.isprintable() and " " not in url else None
     except ValueError:  # a bad host or port
         return None
 
@@ -66,11 +68,14 @@ def _mail(table: Table) -> Mail | None:
     password = table.secret("password_file")
     if bool(password) != bool(parts.username):
         table.fail("password_file", "goes with a user in the URL, like smtps://user@host.")
+    if not (password + unquote(parts.username or "")).isascii():
+        table.fail("password_file", "and the user may hold only ASCII, for SMTP's login.")
     if password and parts.scheme == "smtp" and parts.hostname not in LOOPBACK:
         table.fail("smtp", "would send the password unencrypted. Use smtp+starttls or smtps.")
     sender = table.text("sender") or ""
-    if not re.fullmatch(r"[^@\s]+@[^@\s]+", parseaddr(sender)[1]):
-        table.fail("sender", 'must be the address that mail comes from, like "hpc@example.org".')
+    if not _SENDER.fullmatch(sender):
+        like = '"hpc@example.org" or "Nodeglass <hpc@example.org>"'
+        table.fail("sender", f"must be the one address that mail comes from, like {like}.")
     port = parts.port or _PORTS[parts.scheme]
     return Mail(parts.scheme, parts.hostname, port, sender, unquote(parts.username or ""), password)
 

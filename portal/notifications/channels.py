@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+import re
 import smtplib
 import ssl
 from collections.abc import Sequence
@@ -57,6 +58,7 @@ def _mail(address: str, subject: str, lines: Sequence[Line]) -> None:
     profile = f" {settings.SITE.url}/profile/notifications/" if settings.SITE.url else ""
     body = "\n\n".join("\n".join(filter(None, line)) for line in lines)
     body += f"\n\n-- \nChoose what Nodeglass tells you on your profile page.{profile}\n"
+    subject = subject.replace("=?", "= ?")  # which a mail program would decode
     headers = {"Auto-Submitted": "auto-generated"}
     server = EmailBackend(
         *(mail.host, mail.port, mail.user, mail.password),
@@ -94,8 +96,8 @@ def _refusal(code: int, said: bytes | str) -> str:
 
 def _inert(text: str) -> str:
     """A job's name must not make a link, or call on a whole channel."""
-    text = html.escape(text, quote=False).replace("](", "]\N{ZERO WIDTH SPACE}(")
-    return text.replace("@", "@\N{ZERO WIDTH SPACE}")
+    signs = r"@|\](?=\()|:(?=//)|www(?=\.)"
+    return re.sub(signs, "\\g<0>\N{ZERO WIDTH SPACE}", html.escape(text, quote=False), flags=re.I)
 
 
 def _post(name: str, whose: str, subject: str, lines: Sequence[Line]) -> None:
@@ -110,6 +112,8 @@ def _post(name: str, whose: str, subject: str, lines: Sequence[Line]) -> None:
     try:
         with httpx.stream("POST", hook.url, json=message, timeout=TIMEOUT_S, **how) as response:  # type: ignore[arg-type]
             status = response.status_code
+    except httpx.InvalidURL as error:
+        raise NotSent(f"The URL of {hook.label} is not valid.", may_pass_later=False) from error
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         raise NotSent(f"{hook.label} cannot be reached: {error}") from error
     except httpx.RequestError as error:

@@ -37,7 +37,7 @@ def look() -> None:
         with_budgets = not one.budgets_looked_at or now - one.budgets_looked_at >= BUDGETS_EVERY
         try:
             if one.owner.has_a_way_in and (destinations := channels.destinations(one)):
-                _note(one, destinations, _events(one, known, outages, with_budgets))
+                _note(one, destinations, _events(one, destinations, known, outages, with_budgets))
                 done |= {"budgets_looked_at": now} if with_budgets else {}
         finally:  # so that a fault with one person does not hold up the rest
             Subscription.objects.filter(pk=one.pk).update(**done)
@@ -46,7 +46,11 @@ def look() -> None:
 
 
 def _events(
-    subscription: Subscription, known: Iterable[Cluster], outages: Outages, with_budgets: bool
+    subscription: Subscription,
+    destinations: list[str],
+    known: Iterable[Cluster],
+    outages: Outages,
+    with_budgets: bool,
 ) -> Iterator[Event]:
     owner, oldest = subscription.owner, timezone.now() - LOOK_BACK
     since: dict[str, datetime] = {
@@ -58,7 +62,9 @@ def _events(
     for cluster in known:
         me = identity(owner, cluster)
         if me.user and not _OF_JOBS.isdisjoint(since):
-            yield from jobs.of_jobs(cluster, me.user, since)
+            yield from jobs.of_jobs(
+                cluster, me.user, since, functools.partial(_untold, destinations)
+            )
             if settings.PERSONAL and cluster.jobs.filter(Job.ACTIVE, user=me.user).exists():
                 schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))
         if me.user and with_budgets and Topic.BUDGET in since:
@@ -69,12 +75,22 @@ def _events(
             yield from clusters.of_staleness(cluster)
 
 
+def _told(destinations: list[str], keys: list[str]) -> set[tuple[str, str]]:
+    notices = Notice.objects.filter(key__in=keys, destination__in=destinations)
+    return set(notices.values_list("key", "destination"))
+
+
+def _untold(destinations: list[str], keys: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for batch in bulk.batches(keys):
+        told = _told(destinations, batch)
+        found.update(key for key in batch for one in destinations if (key, one) not in told)
+    return found
+
+
 def _note(subscription: Subscription, destinations: list[str], events: Iterable[Event]) -> None:
     for batch in bulk.batches(events):
-        of_these = Notice.objects.filter(
-            key__in=[e.key for e in batch], destination__in=destinations
-        )
-        told = set(of_these.values_list("key", "destination"))
+        told = _told(destinations, [event.key for event in batch])
         new = [
             Notice(
                 owner=subscription.owner,

@@ -1,11 +1,10 @@
 """What has happened to a person's jobs and sweeps. An array, or a sweep's jobs, count as one."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
-from django.db.models import F
+from django.db.models import F, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -26,21 +25,34 @@ _NEEDED = (
     *("submitted_at", "left_queue_at", "over_at", "nodelist", "exit_code", "stuck_on"),
 )
 
+Untold = Callable[[Iterable[str]], set[str]]  # of these keys, those that are still to be told
 
-def of_jobs(cluster: Cluster, user: str, since: Mapping[str, datetime]) -> Iterator[Event]:
+
+def of_jobs(
+    cluster: Cluster, user: str, since: Mapping[str, datetime], untold: Untold
+) -> Iterator[Event]:
     """`since` has the topics that are wanted."""
-    theirs = cluster.jobs.filter(user=user).only(*_NEEDED).order_by("over_at")
+    theirs = cluster.jobs.filter(user=user).order_by("over_at")
+
+    def news(topic: Topic, *which: Q) -> dict[str, Job]:
+        firsts = _firsts(user, (theirs.filter(one) for one in which))
+        wanted = untold(f"{topic} {key}" for key in firsts)
+        keys = {pk: key for key, pk in firsts.items() if f"{topic} {key}" in wanted}
+        found = bulk.in_batches(Job.objects.only(*_NEEDED).prefetch_related("cluster"), keys)
+        return {keys[job.pk]: job for jobs in found for job in jobs.order_by("over_at")}
+
     if start := since.get(Topic.JOB_STARTED):
-        running = theirs.filter(Job.HOLDING, started_at__gte=start)
-        over = theirs.filter(over_at__gte=start, started_at__gte=start)
-        for key, job in _firsts([*running, *over]).items():
+        started = Q(started_at__gte=start)
+        running, over = started & Job.HOLDING, started & Q(over_at__gte=start)
+        for key, job in news(Topic.JOB_STARTED, running, over).items():
             where = f" on {job.nodelist[:80]}" if job.nodelist and not job.array_job_id else ""
             yield _event(Topic.JOB_STARTED, key, job, f"has started{where}")
     if since.get(Topic.JOB_STUCK):
-        for key, job in _firsts(theirs.filter(Job.WAITING, stuck_on__gt="")).items():
-            yield _event(Topic.JOB_STUCK, key, job, f"cannot start: {job.stuck_on}")
+        for key, job in news(Topic.JOB_STUCK, Job.WAITING & Q(stuck_on__gt="")).items():
+            if job.stuck_on:  # still
+                yield _event(Topic.JOB_STUCK, key, job, f"cannot start: {job.stuck_on}")
     if start := since.get(Topic.JOB_FAILED):
-        failed = _firsts(theirs.filter(over_at__gte=start, state__in=states.FAILURES))
+        failed = news(Topic.JOB_FAILED, Q(over_at__gte=start, state__in=states.FAILURES))
         families = [job.family for job in failed.values() if job.array_job_id]
         arrays: dict[int, listing.Tasks] = {}
         for some in bulk.batches(families):
@@ -50,18 +62,20 @@ def of_jobs(cluster: Cluster, user: str, since: Mapping[str, datetime]) -> Itera
                 yield _event(Topic.JOB_FAILED, key, job, what)
 
 
-def _firsts(jobs: Iterable[Job]) -> dict[str, Job]:
-    """Of each submission, or of each sweep, by a name for that."""
-    by_tag = defaultdict(list)
-    for job in jobs:
-        by_tag[job.name.rpartition("-")[2][-20:]].append(job)
+def _firsts(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
+    """The first row of each submission, or of each sweep, by a name for that."""
+    by_family: dict[int, tuple[int, str]] = {}
+    for jobs in lists:
+        for family, pk, name in jobs.values_list("family", "pk", "name"):
+            if family not in by_family:
+                by_family[family] = pk, name.rpartition("-")[2][-20:]
     sweeps: dict[str, int] = {}
-    for runs in bulk.in_batches(Run.objects.all(), by_tag, "tag"):
+    tags = {tag for _, tag in by_family.values()}
+    for runs in bulk.in_batches(Run.objects.filter(unix_user=user), tags, "tag"):
         sweeps.update(runs.values_list("tag", "sweep"))
-    found: dict[str, Job] = {}
-    for tag, some in by_tag.items():
-        for job in some:
-            found.setdefault(f"sweep {sweeps[tag]}" if tag in sweeps else str(job.family), job)
+    found: dict[str, int] = {}
+    for family, (pk, tag) in by_family.items():
+        found.setdefault(f"sweep {sweeps[tag]}" if tag in sweeps else str(family), pk)
     return found
 
 

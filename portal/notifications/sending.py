@@ -82,10 +82,12 @@ def _send(notices: Sequence[Notice]) -> None:
         channels.send(first.destination, whose, _subject(notices), lines)
     except channels.NotSent as error:
         logger.warning("A notification was not sent: %s", error)
-        age = now - first.created_at
-        state = Notice.State.WAITING if error.may_pass_later and age < GIVE_UP_AFTER else "failed"
-        pause = min(max(age, LEAST_PAUSE), LONGEST_PAUSE)
-        _mark(notices, state=state, error=_one_line(str(error)), due_at=now + pause)
+        pause = min(max(now - first.created_at, LEAST_PAUSE), LONGEST_PAUSE)
+        young = [one for one in notices if now - one.created_at < GIVE_UP_AFTER]
+        with transaction.atomic():
+            _mark(notices, state=Notice.State.FAILED, error=_one_line(str(error)))
+            if error.may_pass_later:
+                _mark(young, state=Notice.State.WAITING, due_at=now + pause)
     except channels.MayHaveArrived as error:
         logger.warning("A notification may not have arrived: %s", error)
         _mark(notices, error=_one_line(str(error)))

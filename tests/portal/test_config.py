@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from portal import config
+from portal.config.notifications import Mail, Webhook
 from queues.retention import History
 
 CLEAN = '[clusters.beta]\nssh = "alice@login.beta"\ntimeout = "90s"\n'
@@ -178,6 +179,73 @@ SITE = 'mode = "site"\n'
 def test_a_mistake_in_a_sites_settings_is_named(load, content, message):
     with pytest.raises(config.ConfigError, match=re.escape(message)):
         load(content)
+
+
+PROXIED = SITE + '[site]\ntrusted_proxies = "127.0.0.1"\n'
+MAIL = '[notifications]\nsmtp = "{}"\nsender = "{}"\n'
+LOGIN, HOOK = 'password_file = "secret"', "[notifications.webhooks.chat]\n"
+
+
+@pytest.mark.parametrize(
+    ("url", "origin", "prefix"),
+    [
+        ("https://a.org/", "https://a.org", ""),
+        ("HTTPS://A.org:8443/hpc/Node-glass/", "https://a.org:8443", "/hpc/Node-glass"),
+    ],
+)
+def test_a_sites_url_may_have_a_path(load, url, origin, prefix):
+    site = load(f'{PROXIED}url = "{url}"').site
+    assert (site.origin, site.prefix) == (origin, prefix)
+
+
+def test_channels_are_read_with_their_secrets_from_files(load, tmp_path):
+    (tmp_path / "secret").write_bytes(b"\xef\xbb\xbfpw\r\n")
+    (tmp_path / "hook").write_text(f"{(url := 'https://chat.a.org/h00k')}\n")
+    mail = MAIL.format("smtp+starttls://me%40a.org@mail.a.org", sender := "Zoë H. <hpc@a.org>")
+    found = load(f'{mail}{LOGIN}\n{HOOK}url_file = "hook"\nadmins_only = true')
+    assert found.channels.mail == Mail("smtp+starttls", "mail.a.org", 587, sender, "me@a.org", "pw")
+    assert found.channels.webhooks == {"chat": Webhook("chat", url, is_for_admins=True)}
+    assert {"pw", url} <= found.secrets
+
+
+def test_channels_json_logs_and_names_in_metrics_are_off_until_asked_for(load):
+    plain, asked = load(), load('log_format = "JSON"\n[metrics]\nuser-names = true')
+    assert not any((plain.channels, plain.logs_json, plain.names_users_in_metrics))
+    assert (asked.logs_json, asked.names_users_in_metrics) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('log_format = "xml"', "Use one of: plain, json"),
+        ('[metrics]\nuser_names = "yes"', "metrics.user_names must be true or false"),
+        ("[metrics]\nusernames = true", "Did you mean user_names?"),
+        (PROXIED + 'url = "https://a.org/a b"', "site.url may have only letters"),
+        (PROXIED + 'url = "https://a.org/a/../b"', "site.url may have only letters"),
+        (PROXIED + 'url = "https://a.org/a?b"', "site.url must end after"),
+        ('[notifications]\nsender = "a@a.org"', "sender has no use without a server"),
+        ('[notifications]\nsmtp = "smtp://a.org"', "sender must be the one address"),
+        (MAIL.format("smtp://a.org", "a@a.org, b@a.org"), "sender must be the one address"),
+        (MAIL.format("smtp://a.org", "HPC: ops <a@a.org>"), "sender must be the one address"),
+        (MAIL.format("a.org:25", "a@a.org"), "smtp must be a URL"),
+        (MAIL.format("smtp://a..org", "a@a.org"), "smtp must be a URL"),
+        (MAIL.format("smtps://me:hunter2@a.org", "a@a.org"), "smtp holds a password"),
+        (MAIL.format("smtps://me@a.org", "a@a.org"), "password_file goes with a user"),
+        (MAIL.format("smtp://me@a.org", "a@a.org") + LOGIN, "the password unencrypted"),
+        (MAIL.format("smtps://zoë@a.org", "a@a.org") + LOGIN, "only ASCII"),
+        (HOOK, "chat.url or else url_file is needed"),
+        (HOOK + 'url_file = "secret"', "chat.url_file must give a URL"),
+        (HOOK + 'url = "https://a..org/hunter2"', "chat.url must give a URL"),
+        (HOOK + 'url = "http://a.org/hunter2"', "would send messages unencrypted"),
+    ],
+)
+def test_a_mistake_in_fitting_into_a_site_is_named_without_its_secret(
+    load, tmp_path, content, message
+):
+    (tmp_path / "secret").write_text("hunter2")
+    with pytest.raises(config.ConfigError, match=re.escape(message)) as caught:
+        load(content)
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_site_passes_djangos_deployment_checks(instance):

@@ -5,6 +5,8 @@ from datetime import timedelta
 
 import pytest
 from aiosmtpd.smtp import AuthResult
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from launcher import tasks as runs
@@ -202,11 +204,12 @@ def test_a_stale_collector_is_told_once(subscribe, slurm, mail):
 
 def test_a_name_stays_text(subscribe, slurm, mail, chat, inbox):
     subscribe("bob", channels=["mail", "webhook:chat"])
-    fail(slurm, name="x\nBcc: eve@example.org <!channel> @all [a](b)")
+    fail(slurm, name="x\nBcc: eve@example.org <!channel> @all [a](b) ftp://c =?utf-8?q?d?=")
     mail()
     assert (inbox[-1]["Bcc"], inbox[-1]["To"]) == (None, "bob@example.org")
+    assert "?utf-8?q?d?=" in inbox[-1]["Subject"]
     assert chat[0].startswith("For bob: alpha: Job")
-    assert not re.search(r"<!|@all|\]\(|\n", chat[0])
+    assert not re.search(r"<!|@all|\]\(|ftp://|\n", chat[0])
 
 
 @pytest.mark.parametrize(
@@ -223,6 +226,35 @@ def test_mail_is_sent_again_only_if_it_certainly_did_not_arrive(
     inbox.answer = "250 OK"
     mail(minutes=5)
     assert (Notice.objects.last().state, len(inbox)) == (state, arrive)
+
+
+def test_each_notice_is_tried_for_a_day_of_its_own(subscribe, slurm, mail, inbox):
+    subscribe("bob")
+    inbox.answer = "451 Later"
+    for job_id in (7, 8):
+        fail(slurm, job_id=job_id)
+    mail()
+    Notice.objects.filter(text__contains="Job 7").update(created_at=timezone.now() - timedelta(1))
+    mail(minutes=5)
+    inbox.answer = "250 OK"
+    assert mail(hours=2) == ["alpha: Job 8 (train) has failed with exit code 2"]
+
+
+def test_jobs_that_were_told_are_not_loaded_again(subscribe, slurm, mail, wait):
+    subscribe("bob")
+    fail(slurm)
+    fail(slurm, array_job_id=5, display_id="5_0")
+    assert mail() != []
+    wait(seconds=31)
+    with CaptureQueriesContext(connection) as queries:
+        tasks.notify()
+    assert not [one for one in queries if re.search("display_id|task_count", one["sql"])]
+
+
+def test_a_webhook_whose_url_cannot_be_used_says_so(settings):
+    settings.CHANNELS = Channels(None, {"chat": Webhook("Chat", "http://127.0.0.256/t0ps3cret")})
+    with pytest.raises(channels.NotSent, match=r"^The URL of Chat is not valid\.$"):
+        channels.send("webhook:chat", "", "Hello", [("Hello", "")])
 
 
 def test_a_webhook_that_is_away_gets_it_later_and_its_url_shows_nowhere(
