@@ -14,7 +14,7 @@ _STRUCK = "[secret]"
 _SHAPES = (
     r"\bnodeglass_[\w-]{40,}",
     r"\beyJ[\w-]+\.[\w-]+\.[\w-]*",
-    r"(?:(?<=token=)|(?<=[?&]code=)|(?<=Bearer ))[^\s&'\"]+",
+    r"(?:(?<=token=)|(?<=password=)|(?<=[?&]code=)|(?<=Bearer ))[^\s&'\"]+",
 )
 _PASSWORD_IN_A_URL = re.compile(r"(://[^\s:/@]*:)[^\s/]+(?=@)")
 

@@ -31,7 +31,8 @@ def _files_of(home: Home) -> list[Path]:
         found.update(folder.rglob("*"))
     if home.config_file.exists():
         named = _texts_in(tomls.load(texts.decode(home.config_file.read_bytes())))
-        found.update(Path(os.path.normpath(home.path / text.strip())) for text in named)
+        paths = (home.path / os.path.expanduser(text.strip()) for text in named)  # noqa: PTH111
+        found.update(Path(os.path.normpath(path)) for path in paths)
     is_file = os.path.isfile  # which, unlike Path's, does not raise for a text that is too long
     return sorted(path for path in found if path.is_relative_to(home.path) and is_file(path))
 

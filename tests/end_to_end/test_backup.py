@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sqlite3
 import stat
 import tarfile
@@ -126,3 +127,20 @@ def test_nothing_is_overwritten_and_a_damaged_file_changes_nothing(backed_up, in
     (cut := tmp_path / "cut.tar.gz").write_bytes(file.read_bytes()[:-4])
     assert "is damaged" in instance.command("restore", str(cut)).stderr
     assert not (instance.home / "hook").exists()
+
+
+def test_a_named_file_is_kept_if_it_is_in_the_home_and_else_asked_for(instance, tmp_path):
+    instance.env["HOME"] = str(instance.home)
+    hooks = {"~/near": instance.home / "near", str(tmp_path / "far"): tmp_path / "far"}
+    section = '[notifications.webhooks.{}]\nurl_file = "{}"\n'
+    instance.configure("".join(section.format(path.name, typed) for typed, path in hooks.items()))
+    for path in hooks.values():
+        path.write_text("https://chat.example.org/x")
+    instance.output("token", "a row")
+    instance.output("backup", file := str(tmp_path / "b.tar.gz"))
+    (tmp_path / "far").unlink()
+    second = Instance(tmp_path / "second")
+    second.env["HOME"] = str(second.home)
+    assert re.search("far.url_file .* restore again", second.command("restore", file).stderr)
+    (tmp_path / "far").write_text("https://chat.example.org/x")
+    assert "Restored" in second.output("restore", file)

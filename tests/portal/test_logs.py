@@ -36,6 +36,7 @@ def logged(tmp_path):
         "p@ss-w0rd",
         "https://chat.example.org/hooks/h00k",
         "redis://:other-w0rd@host/0",
+        "postgresql://db/name?password=abcdef",
         "/login/?token=abcdef",
         "/callback/?state=1&code=abcdef",
         "Authorization: Bearer abcdef",

@@ -37,6 +37,8 @@ class Command(NodeglassCommand):
             self.restore(file)
         except BackupError as error:
             raise CommandError(str(error)) from error
+        except config.ConfigError as error:
+            raise CommandError(f"{error} Then restore again: no row is back yet.") from error
         except OSError as error:
             raise CommandError(f"{error.filename or file}: {error.strerror}.") from error
         except (Error, sqlite3.Error) as error:
