@@ -132,6 +132,16 @@ def test_a_partition_for_a_group_stays_closed_and_a_stranger_sees_nothing(as_):
     assert ("knows no account or job of mallory" in page, "gpu01" in page) == (True, False)
 
 
+@pytest.mark.parametrize("private_data", [("reservations",)])
+def test_a_reservation_whose_audience_is_not_told_is_nobodys(as_, replies):
+    def for_a_qos(reply):
+        next(one for one in reply["reservations"] if one["name"] == "alice_now").update(users="")
+
+    replies.edit("slurm/reservations", for_a_qos)
+    assert "alice_now" not in as_("bob").visit("/clusters/alpha/reservations/").text()
+    assert "(not told)" in as_("dana").visit("/clusters/alpha/reservations/").text()
+
+
 def test_a_group_that_all_are_said_to_be_in_opens_its_partition(as_, cluster, replies):
     (bench,) = (one for one in backend_on(replies).partitions().records if one.name == "bench")
     vars(cluster.settings)["backend"] = backend_on(

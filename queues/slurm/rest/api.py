@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from queues.slurm.backend import BackendError, NoAccounting, Unreachable
 from queues.slurm.calls import Calls
 from queues.slurm.rest import replies
-from queues.slurm.rest.replies import Failed, NotOffered, Refused, Reply
+from queues.slurm.rest.replies import Failed, NeedsDatabase, NotOffered, Refused, Reply
 from queues.slurm.rest.tokens import Token, TokenFile
 from queues.slurm.rest.wire import Wire
 
@@ -61,13 +61,12 @@ class Api:
         except BackendError as error:
             raise NoAccounting(f"Slurm's accounting database does not answer: {error}") from error
 
-    def silence(self) -> Unreachable:
+    def silence(self, of: str = "controller") -> Unreachable:
         """For a failed ping, which does not say why."""
         if (token := self.tokens.read()).has_expired:
             return self._expiry(token)
         return Unreachable(
-            "Slurm's controller does not answer slurmrestd, "
-            f"or refuses the token in {self.tokens.path}."
+            f"Slurm's {of} does not answer slurmrestd, or refuses the token in {self.tokens.path}."
         )
 
     def _expiry(self, token: Token) -> Refused:
@@ -76,14 +75,20 @@ class Api:
 
     def _discover(self) -> int:
         """By pings, since the specification takes megabytes and can be switched off."""
+        needs_database = False
         for version in VERSIONS:
             try:
                 self._get("slurm", version, "ping", {}, self._timeout_s)
             except NotOffered:
                 continue
+            except NeedsDatabase:
+                needs_database = True
+                continue
             except Failed as error:  # up to 23.02, the ping itself fails
                 raise self.silence() from error
             return version
+        if needs_database:
+            raise self.silence("accounting database")
         raise Unreachable(
             f"slurmrestd offers none of the versions v0.0.{VERSIONS[-1]} to v0.0.{VERSIONS[0]}. "
             "Check the address in rest, which ends before /slurm/."

@@ -5,7 +5,7 @@ import contextlib
 from queues.slurm.backend import BackendError, NotConnected, Unreachable
 from queues.slurm.rest import fields
 from queues.slurm.rest.api import ACCOUNTING_TIMEOUT_S, Api, Query
-from queues.slurm.rest.replies import Failed, NotOffered, Reply
+from queues.slurm.rest.replies import Failed, NeedsDatabase, NotOffered, Reply
 
 # Where a version lost something, the releases that bring it still offer one that has it.
 _BETTER = {
@@ -53,7 +53,7 @@ def _ask(api: Api, path: str) -> Reply:
             return _in_version(api, path, better)
     try:
         return _in_version(api, path, version)
-    except NotOffered:  # Slurm may have been upgraded
+    except (NotOffered, NeedsDatabase):  # Slurm may have been upgraded, or slurmdbd gone
         api.forget_version()
         if api.version == version:
             raise

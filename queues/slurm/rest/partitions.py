@@ -24,6 +24,7 @@ def _partition(one: Json) -> PartitionRecord:
         return () if (found := fields.words(one, *paths)) == ("ALL",) else found
 
     per_cpu, per_node = _memory(one, "maximums", "maximum")
+    otherwise = UNLIMITED if {"maximums", "maximum_memory_per_node"} & one.keys() else None
     return PartitionRecord(
         name=fields.name(one, "name"),
         state=next(iter(fields.words(one, "partition.state", "state")), "UNKNOWN"),
@@ -35,8 +36,8 @@ def _partition(one: Json) -> PartitionRecord:
         min_nodes=fields.small(one, "minimums.nodes", "min nodes per job") or 0,
         max_nodes=fields.limit(one, "maximums.nodes", "maximum_nodes_per_job"),
         max_cpus_per_node=fields.limit(one, "maximums.cpus_per_node", "maximum_cpus_per_node"),
-        max_memory_per_node_mib=per_node or UNLIMITED,
-        max_memory_per_cpu_mib=per_cpu or UNLIMITED,
+        max_memory_per_node_mib=per_node or otherwise,
+        max_memory_per_cpu_mib=per_cpu or otherwise,
         priority_tier=fields.needed(one, "priority.tier", "priority_tier"),
         qos=present(fields.text(one, "qos.assigned", "qos")),
         allow_groups=listed("groups.allowed", "allowed_groups"),

@@ -9,6 +9,7 @@ import msgspec
 from queues.slurm.backend import BackendError, NotConnected, Unreachable
 from queues.slurm.rest import fields
 
+_NO_DATABASE = 7000
 _NOTHING_FOUND = 9003  # up to 22.05 an empty list is an error
 _NOT_AUTHENTICATED = (1007, 6000, 6007)
 _NO_CONTROLLER = (*range(1001, 1005), *range(1800, 1804), 5004, 5005)
@@ -27,6 +28,10 @@ class Refused(NotConnected):
 
 class Failed(BackendError):
     """For a cause that the reply does not make plain."""
+
+
+class NeedsDatabase(Failed):
+    """In 23.02 and 23.11, only v0.0.38 answers anything without slurmdbd."""
 
 
 class Reply:
@@ -89,7 +94,7 @@ def checked(status: int, body: bytes) -> Reply:
         raise Refused(f"slurmrestd refuses the token: {said}")
     if status == 502 or any(number in _NO_CONTROLLER for number in numbers):
         raise Unreachable(f"slurmrestd gets no answer: {said}")
-    raise Failed(f"slurmrestd says: {said}")
+    raise (NeedsDatabase if _NO_DATABASE in numbers else Failed)(f"slurmrestd says: {said}")
 
 
 def _words(error: object) -> str:

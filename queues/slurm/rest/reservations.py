@@ -7,6 +7,10 @@ from queues.slurm.rest.fields import Json
 from queues.slurm.rest.replies import Reply
 from queues.slurm.values import hostlist, numbers
 
+_LISTS = ("users", "groups", "accounts", "qos", "allowed_partitions")
+# Slurm insists on one list, and slurmrestd drops the last two. With none, it would be everyone's.
+_NOBODY_KNOWN = ("(not told)",)
+
 
 def parse(reply: Reply) -> Reading[ReservationRecord]:
     listed = reply.items("reservations")
@@ -17,6 +21,7 @@ def _reservation(one: Json) -> ReservationRecord:
     starts_at, ends_at = fields.moment(one, "start_time"), fields.moment(one, "end_time")
     if starts_at is None or ends_at is None:
         raise ValueError("it has no start or no end")
+    is_told = any(fields.words(one, key) for key in _LISTS)
     return ReservationRecord(
         name=fields.name(one, "name"),
         starts_at=starts_at,
@@ -28,7 +33,7 @@ def _reservation(one: Json) -> ReservationRecord:
         users=fields.words(one, "users"),
         groups=fields.words(one, "groups"),
         accounts=fields.words(one, "accounts"),
-        qos=fields.words(one, "qos"),
+        qos=fields.words(one, "qos") if is_told else _NOBODY_KNOWN,
         allowed_partitions=fields.words(one, "allowed_partitions"),
     )
 

@@ -124,6 +124,7 @@ def test_a_limit_that_is_not_told_is_unknown(backend, replies):
     replies.edit("slurm/jobs", lambda reply: reply["jobs"][0].pop("time_limit"))
     partition = backend.partitions().records[0]
     assert (partition.max_time_s, partition.max_nodes, partition.is_default) == (None, None, None)
+    assert (partition.max_memory_per_node_mib, partition.max_memory_per_cpu_mib) == (None, None)
     assert backend.jobs().records[0].time_limit_s is None
 
 
@@ -201,6 +202,29 @@ def test_without_slurmdbd_there_are_still_settings_and_partitions(backend, repli
     assert (backend.describe().has_accounting, backend.partitions()) == (True, before)
     with pytest.raises(NoAccounting):
         backend.allocations()
+
+
+def needing_slurmdbd(replies):
+    """As 23.11's newer versions answer without it."""
+    for version in (39, 40):
+        for path in ("ping", "nodes"):
+            replies.answers[f"/slurm/v0.0.{version}/{path}"] = failure(7000, status=500)
+
+
+@on_the_oldest
+def test_the_map_outlasts_slurmdbd_where_only_an_old_version_does(backend, replies):
+    replies.answers["/slurm/v0.0.40/ping"] = replies.answers["/slurm/v0.0.38/ping"]
+    replies.answers["/slurm/v0.0.40/nodes"] = replies.answers["/slurm/v0.0.38/nodes"]
+    before = backend.nodes()
+    needing_slurmdbd(replies)
+    assert backend.nodes() == backend_on(replies).nodes() == before
+
+
+def test_the_controller_is_not_blamed_for_slurmdbd(backend, replies):
+    replies.answers.clear()
+    needing_slurmdbd(replies)
+    with pytest.raises(Unreachable, match="accounting database does not answer"):
+        backend.nodes()
 
 
 def test_partitions_that_wait_for_slurmdbd_are_no_outage(backend, replies):
