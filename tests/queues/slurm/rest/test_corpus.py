@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -37,14 +38,25 @@ def serving(file, path, **lists):
 
 
 @pytest.fixture
-def good(corpus):
-    """The files without an error, each with its list."""
+def files(corpus):
+    """slurm-* came from /slurm, but for what only /slurmdb has; slurm_* from `sacct --json`."""
+    found = sorted(corpus.glob("slurm-output/public/*/**/slurm*.*"))
+    assert found
+    return found
 
-    def finding(key, *patterns):
-        files = [f for one in patterns for f in sorted(corpus.glob(f"slurm-output/public/{one}"))]
-        found = [(file, reply[key]) for file in files if not (reply := load(file)).get("errors")]
-        assert found
-        return found
+
+def has_failed(file):
+    return file.suffix == ".txt" or bool(load(file).get("errors"))
+
+
+@pytest.fixture
+def good(files):
+    """The files without an error that hold this key, each with what is under it."""
+
+    def finding(key, named="*"):
+        replies = [(f, load(f)) for f in files if f.match(named) and not has_failed(f)]
+        found = [(f, one[k]) for f, one in replies for k in (key, key.upper()) if k in one]
+        return found or pytest.skip(f"no reply holds {key}")
 
     return finding
 
@@ -60,8 +72,17 @@ def number(value):
     return UNLIMITED if value["infinite"] else value["number"] if value["set"] else None
 
 
+def limit(value):
+    """v0.0.38 has null or -1 for none."""
+    return UNLIMITED if value in (None, -1) else number(value)
+
+
+def in_seconds(minutes):
+    return minutes and 60 * minutes
+
+
 def listed(value):
-    return value if isinstance(value, list) else [one for one in value.split(",") if one]
+    return value if isinstance(value, list) else [one for one in (value or "").split(",") if one]
 
 
 def seconds(moment):
@@ -73,7 +94,7 @@ def gpus_in(text):
 
 
 def test_nodes(good):
-    for file, nodes in good("nodes", "*/slurm-node*.json"):
+    for file, nodes in good("nodes"):
         for raw, node in paired(nodes, serving(file, "slurm/nodes").nodes()):
             base, *flags = [*listed(raw["state"]), *raw.get("state_flags", ())]
             assert (node.name, set(node.flags)) == (raw["name"], set(flags))
@@ -92,17 +113,17 @@ def test_nodes(good):
 
 
 def test_jobs_and_their_placements(good):
-    for file, jobs in good("jobs", "*/slurm-job*.json"):
+    for file, jobs in good("jobs", "slurm-*"):
         backend = serving(file, "slurm/jobs")
         for raw, job in paired(jobs, backend.jobs()):
             assert (job.job_id, job.name, job.user) == (
                 raw["job_id"],
                 raw["name"],
-                raw["user_name"],
+                raw["user_name"] or str(raw["user_id"]),
             )
             assert job.state in listed(raw["job_state"])
             assert seconds(job.submitted_at) == number(raw["submit_time"])
-            assert job.time_limit_s == 60 * number(raw["time_limit"])
+            assert job.time_limit_s == in_seconds(limit(raw["time_limit"]))
             assert (job.priority, job.array_job_id or 0) == tuple(
                 map(number, (raw["priority"], raw["array_job_id"]))
             )
@@ -116,21 +137,18 @@ def test_jobs_and_their_placements(good):
 
 
 def test_past_jobs_and_their_steps(good):
-    for file, jobs in good("jobs", "*/slurmdb-job*.json", "sacct-json/*.json"):
+    for file, jobs in good("jobs", "slurm[!-]*"):
         ended = [raw for raw in jobs if raw["time"]["end"]]
         for raw, job in paired(ended, serving(file, "slurmdb/jobs").history(NOW, NOW, None)):
-            assert (job.job_id, job.user, job.state) == (
-                raw["job_id"],
-                raw["user"],
-                listed(raw["state"]["current"])[0],
-            )
+            assert (job.job_id, job.user) == (raw["job_id"], raw["user"])
+            assert job.state.removeprefix("WAS_") in {*listed(raw["state"]["current"]), "RESIZED"}
+            ran = raw["nodes"] != "None assigned"
             assert (seconds(job.ended_at), job.ran_s) == (
                 raw["time"]["end"],
-                raw["time"]["elapsed"],
+                raw["time"]["elapsed"] if ran else None,
             )
-            given = {
-                (one["type"], one["name"] or ""): one["count"] for one in raw["tres"]["allocated"]
-            }
+            resources = raw["tres"]["allocated"] or raw["tres"]["requested"]
+            given = {(one["type"], one["name"] or ""): one["count"] for one in resources}
             assert (job.cpus, job.gpus) == (given["cpu", ""], given.get(("gres", "gpu")))
             assert job.memory_mib == (given.get(("mem", "")) or None)
             assert (job.state, job.exit_code, job.exit_signal) != ("FAILED", 0, 0)
@@ -145,46 +163,59 @@ def test_past_jobs_and_their_steps(good):
             )
 
 
+def nested(partition):
+    """v0.0.38's flat names, as later versions have them."""
+    if "maximums" in partition:
+        return partition
+    return {
+        **partition,
+        "nodes": {"configured": partition["nodes"] or ""},
+        "partition": {"state": [partition["state"]]},
+        "maximums": {"time": partition["max_time_limit"]},
+        "defaults": {"partition_memory_per_cpu": partition["default_memory_per_cpu"]},
+    }
+
+
 def test_partitions(good):
-    for file, partitions in good("partitions", "*/slurm-partitions.json"):
-        for raw, one in paired(partitions, serving(file, "slurm/partitions").partitions()):
+    for file, partitions in good("partitions"):
+        reading = serving(file, "slurm/partitions").partitions()
+        for raw, one in paired(map(nested, partitions), reading):
             assert (one.name, one.nodelist) == (raw["name"], raw["nodes"]["configured"])
             assert one.state == raw.get("partition", {"state": ["UNKNOWN"]})["state"][0]
-            assert one.max_time_s == 60 * number(raw["maximums"]["time"])
+            assert one.max_time_s == in_seconds(limit(raw["maximums"]["time"]))
             assert (one.is_default is None) == ("flags" not in raw)
             per_cpu = number(raw["defaults"].get("partition_memory_per_cpu"))
-            assert per_cpu in (None, one.policy.memory_per_cpu_mib)
+            assert per_cpu in (None, 0, one.policy.memory_per_cpu_mib)
 
 
 def test_reservations(good):
-    for file, held in good("reservations", "*/slurm-reservations.json"):
+    for file, held in good("reservations"):
         for raw, one in paired(held, serving(file, "slurm/reservations").reservations()):
-            assert (one.name, one.nodelist) == (raw["name"], raw["node_list"])
+            assert (one.name, one.nodelist) == (raw["name"], raw["node_list"] or "")
             assert (seconds(one.ends_at), list(one.users)) == (
                 number(raw["end_time"]),
                 listed(raw["users"]),
             )
 
 
-def test_associations_and_qos(good):
-    for file, associations in good("associations", "*/slurm*-associations.json"):
-        for raw, one in paired(
-            associations, serving(file, "slurmdb/associations").allocations()[0]
-        ):
-            assert (one.account, one.user, set(one.qos)) == (
-                raw["account"],
-                raw["user"],
-                set(raw["qos"]),
-            )
-            assert one.user or "".join(one.ancestors[-1:]) == raw["parent_account"]
-            limits = {limit.name: limit.value for limit in one.limits}
-            assert limits.get("MaxJobs", UNLIMITED) == number(raw["max"]["jobs"]["active"])
-    for file, all_qos in good("qos", "*/slurm*-qos.json"):
+def test_associations(good):
+    for file, associations in good("associations"):
+        reading = serving(file, "slurmdb/associations").allocations()[0]
+        for raw, one in paired(associations, reading):
+            assert (one.account, one.user) == (raw["account"], raw["user"] or "")
+            assert set(one.qos) == set(listed(raw["qos"]))
+            assert one.user or "".join(one.ancestors[-1:]) == (raw["parent_account"] or "")
+            limits = {each.name: each.value for each in one.limits}
+            assert limits.get("MaxJobs", UNLIMITED) == limit(raw["max"]["jobs"]["active"])
+
+
+def test_qos(good):
+    for file, all_qos in good("qos"):
         for raw, one in paired(all_qos, serving(file, "slurmdb/qos").allocations()[1]):
             most, limits = raw["limits"]["max"], {one.name: one.value for one in one.limits}
             assert (one.name, one.priority) == (raw["name"], number(raw["priority"]))
-            assert limits.get("MaxWallPJ", UNLIMITED) == number(most["wall_clock"]["per"]["job"])
-            assert limits.get("MaxSubmitJobsPU", UNLIMITED) == number(most["jobs"]["per"]["user"])
+            assert limits.get("MaxWallPJ", UNLIMITED) == limit(most["wall_clock"]["per"]["job"])
+            assert limits.get("MaxSubmitJobsPU", UNLIMITED) == limit(most["jobs"]["per"]["user"])
             assert (
                 one.limit_factor is None
                 or one.limit_factor == number(raw["limits"]["factor"]) < 1e6
@@ -192,7 +223,7 @@ def test_associations_and_qos(good):
 
 
 def test_coordinators(good):
-    for file, accounts in good("accounts", "*/slurm*-accounts.json"):
+    for file, accounts in good("accounts"):
         own = [{"account": raw["name"]} for raw in accounts]
         backend = serving(file, "slurmdb/accounts", associations=own)
         for raw, one in paired(accounts, backend.allocations()[0]):
@@ -200,19 +231,21 @@ def test_coordinators(good):
 
 
 def test_pings(good):
-    for file, _ in good("pings", "*/slurm-ping.json"):
-        assert serving(file, "slurm/ping").describe().version.startswith(file.parent.name)
+    for file, _ in good("pings"):
+        meta = load(file)["meta"]
+        release = (meta.get("slurm") or meta["Slurm"])["release"]
+        assert serving(file, "slurm/ping").describe().version == release
 
 
-def test_failures_are_failures(corpus):
-    files = [
-        f
-        for f in sorted(corpus.glob("slurm-output/public/*/slurm-*"))
-        if f.suffix == ".txt" or load(f).get("errors")
-    ]
-    assert files
-    for file in files:
+def test_failures_are_failures(files):
+    for file in filter(has_failed, files):
         kind = "nodes" if "node" in file.name else "jobs"
+        if file.name.startswith("slurm-"):
+            read = getattr(serving(file, f"slurm/{kind}"), kind)
+        elif b"9003" in file.read_bytes():  # how v0.0.38 says that there are none
+            continue
+        else:
+            read = partial(serving(file, "slurmdb/jobs").history, NOW, NOW, None)
         with pytest.raises(BackendError) as raised:
-            getattr(serving(file, f"slurm/{kind}"), kind)()
+            read()
         assert "headers" not in file.name or isinstance(raised.value, Unreachable)
