@@ -11,12 +11,13 @@ CGROUP_CONF = "/etc/slurm/cgroup.conf"
 DBD_CONF = "/etc/slurm/slurmdbd.conf"
 PYXIS_CONF = "/etc/slurm/plugstack.conf.d/pyxis.conf"
 ENROOT_CONF = "/etc/enroot/enroot.conf.d/nodeglass.conf"
+CONTROLLER_UNIT = "/etc/systemd/system/slurmctld.service.d/nodeglass.conf"
 RECORD = "/etc/slurm/nodeglass.json"
 MUNGE_KEY = "/etc/munge/munge.key"
 HOSTS = "/etc/hosts"
 READ = (
     *(SLURM_CONF, LOCAL_CONF, GRES_CONF, CGROUP_CONF, DBD_CONF, PYXIS_CONF, ENROOT_CONF),
-    *(RECORD, MUNGE_KEY, HOSTS),
+    *(CONTROLLER_UNIT, RECORD, MUNGE_KEY, HOSTS),
 )
 
 _HEADER = "# Written by `nodeglass provision`, which stops if this file is edited. Checksum: "

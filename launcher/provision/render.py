@@ -18,6 +18,8 @@ PORTS = f"6817-6819 and {SRUN_PORTS}"
 
 # enroot's own place is under /run, where a job's user cannot write.
 _ENROOT = "ENROOT_RUNTIME_PATH ${XDG_CACHE_HOME:-$(echo ~)/.cache}/enroot-run/$(uname -n)"
+# Until it has saved the kinds of GPU, the controller dies at a boot if slurmdbd is not yet there.
+_AFTER_ACCOUNTING = "[Unit]\nAfter=slurmdbd.service\n[Service]\nRestart=on-failure\nRestartSec=5\n"
 
 
 def configuration(cluster: Cluster, node: Facts, secrets: Secrets) -> dict[str, File]:
@@ -28,6 +30,8 @@ def configuration(cluster: Cluster, node: Facts, secrets: Secrets) -> dict[str, 
     }
     if cluster.accounting and node is cluster.controller:
         found[files.DBD_CONF] = signed(_lines(_dbd(cluster, secrets)), "slurm", "600")
+        if node.systemd:
+            found[files.CONTROLLER_UNIT] = signed(_AFTER_ACCOUNTING)
     if cluster.containers:
         found[files.PYXIS_CONF] = signed(f"required {containers.plugin(cluster.release)}\n")
         found[files.ENROOT_CONF] = signed(f"{_ENROOT}\n")

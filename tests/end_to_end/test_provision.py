@@ -158,7 +158,9 @@ def test_after_a_reboot_systemd_or_a_run_starts_the_daemons(provision, network, 
     for machine in (head, network.machines["gpu1"]):
         machine.boot()
     units = "systemctl is-active munge mariadb slurmdbd slurmctld slurmd | sort -u"
-    eventually(lambda: head.run(units) == "active", 120)
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: head.run(units) == "active", 60)
+    assert head.run(units) == "active", head.run("journalctl -n 60 -o cat -u 'slurm*'")
     assert "- start munge, slurmd" in provision(*THREE)
     assert names_in_a_job(head, 3) == ["gpu1", "head", "late"]
 
