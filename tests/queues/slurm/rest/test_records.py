@@ -8,6 +8,7 @@ import pytest
 from queues.slurm.backend import BackendError, NoAccounting, Unreachable
 from queues.slurm.records import UNLIMITED, Untold, Verb
 from queues.slurm.rest import fields, outcomes
+from queues.slurm.values import states
 from tests.support import agreement
 from tests.support.lab import HOSTILE_NAMES
 from tests.support.recordings import VERSIONS
@@ -249,3 +250,9 @@ def test_it_does_not_act(backend, replies):
     with pytest.raises(BackendError, match="local or ssh route"):
         backend.act(Verb.CANCEL, "1")
     assert replies.asked == []
+
+
+def test_a_job_that_is_requeued_in_haste_waits():
+    state = outcomes.state({"job_state": ["PENDING", "REQUEUED", "EXPEDITING"]}, "job_state")
+    assert state == "EXPEDITING"
+    assert state in states.WAITING
