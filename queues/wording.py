@@ -1,6 +1,7 @@
 """Times, states and GPU models in the words that every page uses."""
 
 import re
+from collections.abc import Callable
 from datetime import date, datetime
 from functools import lru_cache
 
@@ -23,10 +24,14 @@ _NODE_WORDS = {"MIXED": "partly busy", "ALLOCATED": "busy", "DRAIN": "draining",
 
 def clock(moment: datetime | None) -> str:
     """In the viewer's zone, with no more of the date than is needed."""
-    if moment is None:
-        return "unknown"
+    return "unknown" if moment is None else clocks()(moment)
+
+
+def clocks() -> Callable[[datetime], str]:
+    """The same for many moments, since it is slow to look the zone up."""
     zone = timezone.get_current_timezone()
-    return clock_on(timezone.now().astimezone(zone).date(), moment.astimezone(zone))
+    today = timezone.now().astimezone(zone).date()
+    return lambda moment: clock_on(today, moment.astimezone(zone))
 
 
 def clock_on(today: date, local: datetime) -> str:

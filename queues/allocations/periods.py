@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import BigIntegerField, Q, QuerySet, Sum
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from queues import bulk, roll
@@ -103,5 +104,7 @@ def _booked(
         sums = {f"all_{name}": Sum(name) for name in Figures._fields}
         sums["all_carried"] = Sum("carried", filter=Q(day=since), default=0)
         within = lines.filter(is_month__in=[is_month], day__gte=since, day__lt=until)
-        rows = within.values_list(*OWNER).annotate(**sums)
+        # PostgreSQL's sums are decimals, which are slow to read.
+        whole = {name: Cast(total, BigIntegerField()) for name, total in sums.items()}
+        rows = within.values_list(*OWNER).annotate(**whole)
         yield midnight(since), ((row[:3], row[3:]) for row in rows)

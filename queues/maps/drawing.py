@@ -36,6 +36,7 @@ class Painter:
     ) -> None:
         self._resource, self._palette, self._is_wanted = resource, palette, is_wanted
         self._jobs: dict[int, tuple[str, str]] = {}
+        self._clock = wording.clocks()
 
     def draw(self, view: NodeView) -> SafeString:
         shares, url = view.shares(self._resource), view.node.get_absolute_url()
@@ -99,7 +100,7 @@ class Painter:
 
     def _about(self, job: Job) -> tuple[str, str]:
         if job.pk not in self._jobs:
-            end = f"ends by {wording.clock(job.deadline)}" if job.deadline else "no time limit"
+            end = f"ends by {self._clock(job.deadline)}" if job.deadline else "no time limit"
             state = "suspended" if job.state == "SUSPENDED" else end
             name = " ".join(job.name[:60].split())  # a line break would pass for another job
             text = f"Job {job.display_id} {name} ({job.user}), {state}"

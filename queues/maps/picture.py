@@ -23,14 +23,17 @@ from queues.models import Cluster
 from queues.occupancy import NodeView, Survey
 
 _JOBS_BESIDE_BLOCKS, _JOBS_BESIDE_CELLS = 12, 300
+_BLOCK = ("section", "first", "last")
 _SHARED_FOR_S = 60  # what depends on the time; horizons move on in whole steps of this
 
 
-class _Layout:
+class _Division:
+    """The matching nodes, in sections."""
+
     def __init__(self, cluster: Cluster, views: list[NodeView], options: MapOptions) -> None:
-        self.memo, self.resource = Memo(8), options.resource
+        self.resource = options.resource
         matching = options.matching(views, self.resource) if options.is_narrowed else views
-        drawable, self.without_gpus = matching, {}
+        drawable, self.without_gpus, self.node_count = matching, {}, len(matching)
         if self.resource == Resource.GPU and (rest := [v for v in matching if not v.node.gpus]):
             if len(rest) == len(matching):
                 self.resource = Resource.CPU
@@ -38,12 +41,18 @@ class _Layout:
                 drawable = [view for view in matching if view.node.gpus]
                 self.without_gpus = {"nodes": summaries.nodes(rest), "cpus": summaries.cpus(rest)}
         self.sections = groups.divide(cluster, drawable, options.chosen("group"), self.resource)
-        if title := options.chosen("section"):
-            first, last = options.chosen("first"), options.chosen("last")
-            blocks = (one.between(first, last) for one in self.sections if one.title == title)
+
+
+class _Layout:
+    """All of a division, or one block of it."""
+
+    def __init__(self, whole: _Division, title: str, first: str, last: str) -> None:
+        self.memo, self.sections = Memo(8), whole.sections
+        if title:
+            blocks = (one.between(first, last) for one in whole.sections if one.title == title)
             self.sections = [block for block in blocks if block.views]
         drawn = sum(len(section.views) for section in self.sections)
-        self.node_count = drawn if title else len(matching)
+        self.node_count = drawn if title else whole.node_count
         self.is_compact = drawn > groups.MAX_DETAILED_NODES
 
     @cached_property
@@ -61,14 +70,16 @@ class Picture:
         self.options = options = MapOptions(query, self._survey)
         me, survey = access.identity.user, self._survey
         whose = me if options.chosen("state") in ("mine", "others") else ""
-        asked = [str(options.chosen(n)) for n in options.fields if n not in ("colour", "ahead")]
+        drawn_later = (*_BLOCK, "colour", "ahead")
+        asked = [str(options.chosen(name)) for name in options.fields if name not in drawn_later]
         switches = options.chosen("group") == "switch" and access.cluster.live_revision
-        self._layout = survey.memo(
-            (whose, switches, *asked),
-            lambda: _Layout(access.cluster, survey.seen_by(whose), options),
+        key, block = (whose, switches, *asked), [options.chosen(name) for name in _BLOCK]
+        self._whole = survey.memo(
+            key, lambda: _Division(access.cluster, survey.seen_by(whose), options)
         )
+        self._layout = survey.memo((key, *block), lambda: _Layout(self._whole, *block))
         own = survey.own(me)
-        self.resource = self._layout.resource
+        self.resource = self._whole.resource
         self.sections = [section.with_own(own) for section in self._layout.sections]
 
     def context(self, listed: set[int]) -> dict[str, Any]:
@@ -97,5 +108,5 @@ class Picture:
             "others": [(holder, holder.style(palette, me)) for holder in shown],
             "other_count": len(ids) - sum(lead_id in ids for lead_id in listed),
             "outlook": layout.memo((options.horizon, minute), lambda: Outlook(*horizon)),
-            "without_gpus": layout.without_gpus,
+            "without_gpus": self._whole.without_gpus,
         }

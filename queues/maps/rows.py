@@ -1,6 +1,7 @@
 """A map's nodes, and the jobs beside it, as HTML. There are too many of them for a template."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import datetime
 from html import escape
 
 from django.utils.safestring import SafeString
@@ -47,13 +48,16 @@ def _beside(view: NodeView, resource: Resource, painter: Painter) -> str:
 
 
 def holders(styled: Iterable[tuple[Holder, str]], resource: Resource) -> SafeString:
-    return SafeString("".join(_holder(holder, style, resource) for holder, style in styled))
+    clock = wording.clocks()
+    return SafeString("".join(_holder(holder, style, resource, clock) for holder, style in styled))
 
 
-def _holder(holder: Holder, style: str, resource: Resource) -> str:
+def _holder(
+    holder: Holder, style: str, resource: Resource, clock: Callable[[datetime], str]
+) -> str:
     job = holder.job
     tasks = [some(len(holder.tasks), "task")] if job.array_job_id else []
-    end = job.deadline and f"ends by {wording.clock(job.deadline)}"
+    end = job.deadline and f"ends by {clock(job.deadline)}"
     note = ", ".join((job.user, *tasks, end or wording.state_name(job.state).lower()))
     return (
         f'<li id="holder-{job.lead_id}"><a data-job="{job.lead_id}" '

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 
 from django.db import models
-from django.urls import reverse
+from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
 from queues.models.clusters import Cluster, Collected
@@ -49,7 +49,7 @@ class Node(Collected):
         return self.name
 
     def get_absolute_url(self) -> str:
-        return reverse("node", args=[self.cluster.name, self.name])
+        return _node_path(get_script_prefix(), self.cluster.name, self.name)
 
     @property
     def condition(self) -> NodeState:
@@ -221,3 +221,9 @@ class Reservation(Collected):
 
     def is_active(self, at: datetime) -> bool:
         return self.starts_at <= at < self.ends_at
+
+
+@lru_cache(maxsize=1 << 14)
+def _node_path(prefix: str, cluster: str, node: str) -> str:
+    """A map has hundreds. The prefix is only a key."""
+    return reverse("node", args=[cluster, node])
