@@ -14,11 +14,12 @@ from launcher.planning import places
 from launcher.planning.places import Place
 from launcher.planning.plan import Plan
 from launcher.running.retries import MAX_RETRIES
-from queues import acting, wording
-from queues.access import Access
-from queues.identities import identity
 from queues.models import Partition, Person
-from queues.visibility import visible_clusters
+from queues.notation import wording
+from queues.people import acting
+from queues.people.access import Access
+from queues.people.identities import identity
+from queues.people.visibility import visible_clusters
 
 MAX_CONCURRENCY = 200
 _FOLDED = ("Placement", "Software", "Container")

@@ -15,8 +15,8 @@ from django.utils.decorators import method_decorator
 
 from portal.logins import people, views
 from portal.models import User
-from queues import audit
 from queues.models import Cluster, Grant, UnixUser
+from queues.people import audit
 
 
 class Site(admin.AdminSite):

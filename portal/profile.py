@@ -14,10 +14,10 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from portal.logins.tokens import TokenForm
 from portal.models import User
-from queues import acting, audit, keys
-from queues.identities import identity
+from queues.people import acting, audit, keys
+from queues.people.identities import identity
+from queues.people.visibility import visible_clusters
 from queues.views.pages import access_to, page, render_page
-from queues.visibility import visible_clusters
 
 
 def _way(request: HttpRequest) -> str:

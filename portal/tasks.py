@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from portal.notifications import finding, sending
-from queues import leases
+from queues.storage import leases
 
 
 @shared_task

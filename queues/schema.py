@@ -9,9 +9,9 @@ from queues.answers import remedies, waits
 from queues.answers.answer import UNKNOWN, Hindrance, moment
 from queues.answers.fit import Option
 from queues.answers.why import Why
-from queues.capacity import Use
+from queues.capacity.classes import Use
+from queues.capacity.occupancy import Cell, NodeView
 from queues.models import Action, Association, Job, Partition, Qos, Reservation
-from queues.occupancy import Cell, NodeView
 from queues.slurm.records import UNLIMITED, LimitRecord
 
 Json = dict[str, Any]

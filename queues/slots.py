@@ -2,8 +2,8 @@
 
 from contextlib import AbstractContextManager
 
-from queues import leases
 from queues.models import Cluster
+from queues.storage import leases
 
 FOR_ACTING = 4
 FOR_READING = 2  # apart, so that a hung file system never holds up a cancellation

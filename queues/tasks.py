@@ -1,11 +1,11 @@
 from celery import shared_task
 from django.conf import settings
 
-from queues import leases
 from queues.collector import cycle, extras, schedule
 from queues.jobs import actions, lookups
 from queues.models import Cluster, Excerpt, Report
 from queues.nudges import nudge
+from queues.storage import leases
 
 
 @shared_task

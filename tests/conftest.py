@@ -13,9 +13,10 @@ from django.utils import timezone
 
 from portal import celery
 from portal.logins import link, people
-from queues import census, roll
 from queues.backends import ClusterSettings
+from queues.capacity import census
 from queues.collector import cycle
+from queues.jobs import roll
 from queues.models import Cluster
 from tests.support.fake import FakeSlurm
 from tests.support.instance import Instance

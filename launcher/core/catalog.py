@@ -7,7 +7,7 @@ from pathlib import Path
 
 from launcher.core import template
 from launcher.core.template import Template, TemplateError
-from queues import texts
+from queues.notation import texts
 
 BUILT_IN = template.COMMON.parent
 MAX_BYTES = 1 << 20  # of one folder

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from queues import texts
+from queues.notation import texts
 from queues.slurm.records import StagedFile
 
 MAX_BYTES = 20 << 20  # unpacked

@@ -5,7 +5,7 @@ from typing import Any
 
 from launcher.core import configs, figures, lists, patterns, values
 from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
-from queues import texts
+from queues.notation import texts
 
 MAX_CHARACTERS = 256 << 10
 VARIABLE = "$"  # before the name of an environment variable, among a point's values

@@ -14,7 +14,7 @@ import msgspec
 
 from launcher.core import expressions, figures, inputs
 from launcher.core.spec import SWEPT, Check, Constraint, Figure, Parameter, Spec
-from queues import tomls
+from queues.notation import tomls
 
 SPEC, SCRIPT, LOG = "template.toml", "job.sh.j2", "output.log"
 COMMON = Path(__file__).parent.parent / "benchmarks" / "common.toml"

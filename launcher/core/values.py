@@ -10,7 +10,7 @@ import regex
 
 from launcher.core import patterns
 from launcher.core.spec import NUMERIC, Parameter, Scalar
-from queues import quantities
+from queues.notation import quantities
 
 MAX_TEXT = 1000
 

@@ -6,12 +6,12 @@ from launcher.core.spec import Figure
 from launcher.core.template import LOG
 from launcher.logs.findings import Status
 from launcher.models.sweeps import Sweep
-from queues import acting
-from queues.access import Access
 from queues.allocations.limits import Quota
 from queues.allocations.precedence import Limits
-from queues.identities import identity
 from queues.models import Cluster
+from queues.people import acting
+from queues.people.access import Access
+from queues.people.identities import identity
 from queues.slurm.backend import Backend
 
 CAUSES: dict[str, str] = {

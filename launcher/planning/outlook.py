@@ -12,7 +12,6 @@ from launcher import catalog
 from launcher.core.resources import Resources
 from launcher.planning.places import Place
 from launcher.planning.plan import Entry, Plan
-from queues import quantities, visibility, wording
 from queues.allocations import budgets
 from queues.allocations.budget import Budget
 from queues.answers.answer import Answer
@@ -20,6 +19,8 @@ from queues.answers.cases import Case
 from queues.answers.judge import Judge
 from queues.answers.scene import Scene
 from queues.models import Cluster
+from queues.notation import quantities, wording
+from queues.people import visibility
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,14 +10,14 @@ from typing import Any
 
 from launcher.core.points import NodeKind
 from launcher.core.resources import Resources
-from queues import quantities, wording
-from queues.access import Access
 from queues.allocations.demand import Demand
 from queues.allocations.limits import Quota
 from queues.allocations.precedence import Limits
 from queues.models import Node, Partition
+from queues.notation import quantities, wording
+from queues.people.access import Access
+from queues.people.visibility import visible_nodes
 from queues.slurm.values import hostlist
-from queues.visibility import visible_nodes
 
 
 def usable_partitions(access: Access) -> list[Partition]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from launcher.provision import ProvisionError
-from queues import texts, tomls
+from queues.notation import texts, tomls
 
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 

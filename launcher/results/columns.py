@@ -6,7 +6,7 @@ from typing import Any
 
 from launcher.core import inputs, values
 from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
-from queues import wording
+from queues.notation import wording
 
 _PLACE = {"cluster": "Cluster", "partition": "Partition", "gpu_model": "GPU model"}
 _LAST_RESORT = {"hardware": "Hardware", "account": "Account", "qos": "QOS", "log_file": "Log"}

@@ -5,8 +5,8 @@ from collections import Counter
 
 from launcher.core import stamps
 from launcher.models import Run
-from queues import wording
 from queues.models import Node
+from queues.notation import wording
 from queues.slurm.values import hostlist
 
 

@@ -14,8 +14,8 @@ from launcher.logs.findings import Findings, Status
 from launcher.models import Run, Sweep
 from launcher.results import outcomes
 from launcher.running.sweeps import new_tag
-from queues import texts
 from queues.models import Person
+from queues.notation import texts
 from queues.slurm.records import StagedFile
 
 MAX_S = 60  # of CPU, for all logs of one import

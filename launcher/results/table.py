@@ -10,7 +10,7 @@ from launcher.models import Sweep
 from launcher.results import columns
 from launcher.results.columns import Column
 from launcher.results.rows import Row
-from queues import wording
+from queues.notation import wording
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,9 +11,9 @@ from launcher.models import Run, Sweep
 from launcher.results import baselines
 from launcher.running import sweeps
 from launcher.surveys import steering
-from queues import leases
 from queues.allocations import demand
 from queues.models import Cluster, Job
+from queues.storage import leases
 
 # So many refusals in a row mean that the rest would be refused too.
 PAUSE_AFTER_REFUSALS = 5

@@ -10,8 +10,9 @@ from django.utils import timezone
 
 from launcher.models import Run
 from launcher.running import submission, tracking
-from queues import leases, slots
+from queues import slots
 from queues.slurm.backend import BackendError
+from queues.storage import leases
 
 SEARCH_EVERY = timedelta(seconds=15)
 AFTER_A_FAULT = timedelta(minutes=5)

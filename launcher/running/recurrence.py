@@ -10,7 +10,7 @@ from launcher.forms import SweepForm
 from launcher.models import Sweep
 from launcher.running import sweeps
 from launcher.surveys.form import SurveyForm
-from queues import audit
+from queues.people import audit
 
 
 def schedule(sweep: Sweep, every_days: int | None) -> None:

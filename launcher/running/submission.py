@@ -15,9 +15,9 @@ from launcher.core import folders, script
 from launcher.core.template import LOG
 from launcher.models import Run, Transcript
 from launcher.running import feeding
-from queues import audit
 from queues import tasks as queue_tasks
-from queues.identities import identity
+from queues.people import audit
+from queues.people.identities import identity
 from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import Outcome, Receipt, StagedFile, Submission
 

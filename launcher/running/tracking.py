@@ -10,10 +10,10 @@ from launcher.logs.findings import Findings, Status
 from launcher.models import Run
 from launcher.results import hardware, outcomes
 from launcher.running import retries
-from queues import audit
 from queues import tasks as queue_tasks
 from queues.jobs import terms
 from queues.models import Job
+from queues.people import audit
 from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import Sighting
 from queues.slurm.values import states

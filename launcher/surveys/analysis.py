@@ -10,7 +10,7 @@ from django.db.models import F
 from launcher.core.outliers import Comparison, Purpose, Trial
 from launcher.logs.findings import Status
 from launcher.models import Run, Survey
-from queues import census
+from queues.capacity import census
 from queues.models import NodeResult
 from queues.slurm.values import hostlist
 

@@ -12,8 +12,9 @@ from launcher.core.template import Template
 from launcher.planning import outlook
 from launcher.planning.places import Place
 from launcher.planning.plan import Entry, Plan
-from queues import census, quantities, wording
+from queues.capacity import census
 from queues.models import Node
+from queues.notation import quantities, wording
 from queues.slurm.values import hostlist
 
 # Like nodes report slightly different amounts of memory.

@@ -8,7 +8,7 @@ from launcher.core.outliers import MOST_TOLERANCE, Purpose
 from launcher.models import Run, Survey
 from launcher.surveys.analysis import Analysis, Group
 from launcher.surveys.matrix import Matrix
-from queues import census
+from queues.capacity import census
 from queues.models import NodeResult
 from queues.slurm.values import hostlist
 

@@ -17,9 +17,9 @@ from launcher.planning.plan import Plan
 from launcher.results import columns
 from launcher.running import sweeps
 from launcher.views import uploads
-from queues import audit
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.nudges import nudge
+from queues.people import audit
 from queues.views.pages import person, wants_fragment
 
 MOST_LISTED = 200

@@ -11,7 +11,7 @@ from launcher import catalog
 from launcher.core import claims
 from launcher.results import imports
 from launcher.views import uploads
-from queues import audit
+from queues.people import audit
 from queues.views.pages import person
 
 _PAGE = "launcher/import.html"

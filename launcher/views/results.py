@@ -15,7 +15,7 @@ from launcher.models import Run, Sweep
 from launcher.results import baselines, columns, export, grids, plots, rows
 from launcher.results.columns import Column
 from launcher.results.table import Table
-from queues.filtering import Choice, Options
+from queues.navigation.filtering import Choice, Options
 from queues.views.pages import page, person, render_page
 
 MOST_COMPARED = 100

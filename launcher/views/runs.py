@@ -16,11 +16,11 @@ from launcher.models import Run, Transcript
 from launcher.results import baselines, columns, plots, rows
 from launcher.running import retries, sweeps, tracking
 from launcher.views.sweeps import keeping
-from queues import audit
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.nudges import nudge
+from queues.people import audit
+from queues.people.visibility import visible_clusters, visible_jobs
 from queues.views.pages import person, render_page, wants_fragment
-from queues.visibility import visible_clusters, visible_jobs
 
 SHOWN_CHARACTERS = 100_000
 

@@ -14,9 +14,9 @@ from launcher.surveys.form import SurveyForm
 from launcher.surveys.plan import suits
 from launcher.surveys.report import Report
 from launcher.views import compose
-from queues.identities import identity
+from queues.people.identities import identity
+from queues.people.visibility import visible_clusters
 from queues.views.pages import person
-from queues.visibility import visible_clusters
 
 _CARRIED_OVER = ("cluster", "partition", "account", "qos", "nodelist")
 

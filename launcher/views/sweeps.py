@@ -14,12 +14,12 @@ from launcher.models import Baseline, Run, Sweep
 from launcher.results import baselines, progress
 from launcher.running import recurrence, retries, sweeps
 from launcher.views import results, surveys
-from queues import audit
-from queues.filtering import Choice, Options, Text
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
+from queues.navigation.filtering import Choice, Options, Text
 from queues.nudges import nudge
+from queues.people import audit
+from queues.people.visibility import visible_clusters
 from queues.views.pages import on_this_site, page, person, render_page
-from queues.visibility import visible_clusters
 
 _RERUNS = {"failed": "failed", "timed-out": "timed out, with more time", "cancelled": "cancelled"}
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from launcher.core import folders, inputs
 from launcher.core.spec import Spec
 from launcher.models import Upload
-from queues import texts
+from queues.notation import texts
 from queues.slurm.records import StagedFile
 from queues.templatetags.formats import size_of_file
 

@@ -9,13 +9,15 @@ from ninja import Query, Router
 from portal.api import shapes
 from portal.api.asking import Paging, answers, check, described, paged, reading
 from portal.api.shapes import Page
-from queues import acting, occupancy, schema, summaries, visibility
-from queues.access import Access
+from queues import schema
 from queues.allocations import budgets
-from queues.freshness import freshness
-from queues.identities import identity
+from queues.capacity import occupancy, summaries
+from queues.collector.freshness import freshness
 from queues.maps.options import NodeFilter
 from queues.models import Cluster, Qos
+from queues.people import acting, visibility
+from queues.people.access import Access
+from queues.people.identities import identity
 from queues.schema import Json
 from queues.views.pages import access_to
 

@@ -21,21 +21,22 @@ from portal.api.asking import (
     taking,
 )
 from portal.api.shapes import Page
-from queues import acting, audit, schema, tasks
-from queues.access import Access
+from queues import schema, tasks
 from queues.answers import fit
 from queues.answers.asking import RequestForm
 from queues.answers.scene import Scene
 from queues.answers.why import Why
-from queues.identities import identity
 from queues.jobs import actions
 from queues.jobs import paging as pages
 from queues.jobs.options import JobOptions
 from queues.models import Action, Job
+from queues.people import acting, audit
+from queues.people.access import Access
+from queues.people.identities import identity
+from queues.people.visibility import jobs_on, owned_by, visible_clusters, visible_jobs
 from queues.schema import Json
 from queues.slurm.records import Verb
 from queues.views.pages import access_to, person
-from queues.visibility import jobs_on, owned_by, visible_clusters, visible_jobs
 
 router = Router(tags=["Jobs"])
 

@@ -23,8 +23,9 @@ from portal.api import shapes
 from portal.api.asking import Id, Invalid, answers, check, taking
 from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
 from portal.models import User
-from queues import audit, texts
+from queues.notation import texts
 from queues.nudges import nudge
+from queues.people import audit
 from queues.schema import Json
 from queues.views.pages import person
 

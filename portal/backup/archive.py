@@ -12,7 +12,7 @@ from typing import Any
 
 from portal.backup import BackupError
 from portal.config.home import SECRETS, Home
-from queues import texts, tomls
+from queues.notation import texts, tomls
 
 ROWS, HOME = "rows.sqlite3", "home"
 

@@ -17,7 +17,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
 from portal.backup import BackupError
-from queues.snapshots import snapshot
+from queues.storage.snapshots import snapshot
 
 Migration = tuple[str, str]
 

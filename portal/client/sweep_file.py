@@ -8,7 +8,7 @@ import yaml
 
 from launcher.core import configs, folders
 from portal.client import ClientError
-from queues import texts
+from queues.notation import texts
 
 Upload = Callable[[str, bytes], int]  # from a file's name and bytes to the id that it gets
 

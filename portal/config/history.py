@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from portal.config.tables import Table
-from queues.retention import History
+from queues.collector.retention import History
 
 _SHORTEST, _LONGEST = timedelta(hours=1), timedelta(days=50 * 365)
 

@@ -13,7 +13,7 @@ from portal.config import clusters, history, notifications, site, software, tabl
 from portal.config.home import SECRETS, Home
 from portal.config.tables import ConfigError, Table
 from queues.backends import ClusterSettings
-from queues.retention import History
+from queues.collector.retention import History
 
 
 @dataclass(frozen=True)

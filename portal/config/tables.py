@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from queues import quantities, texts, tomls
+from queues.notation import quantities, texts, tomls
 
 MAX_BYTES = 1 << 20
 

@@ -13,9 +13,10 @@ from django.utils import timezone
 
 from portal.config.site import Login
 from portal.models import User
-from queues import audit, tasks
+from queues import tasks
 from queues.models import Cluster, Role, UnixUser
 from queues.nudges import nudge
+from queues.people import audit
 
 BACKEND = "portal.logins.passwords.PasswordBackend"
 SESSION_LASTS = timedelta(hours=12)  # a provider's word on who someone is holds no longer

@@ -12,7 +12,7 @@ from django.utils.crypto import constant_time_compare
 
 from portal.logins import link, people
 from portal.models import Token, User
-from queues import audit
+from queues.people import audit
 
 MAX_DAYS, MAX_TOKENS = 366, 50
 

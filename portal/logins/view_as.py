@@ -11,8 +11,8 @@ from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.http import require_POST
 
 from portal.models import User
-from queues import audit
 from queues.models import AuditEntry
+from queues.people import audit
 from queues.views.pages import person
 
 _KEY = "view_as"

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from portal.logins import link, people
 from portal.models import User
-from queues import audit
+from queues.people import audit
 from queues.views.pages import on_this_site
 
 

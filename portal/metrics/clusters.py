@@ -11,16 +11,18 @@ from django.db.models import Count
 from django.utils import timezone
 
 from portal.metrics.gauges import Gauges
-from queues import census, roll, visibility
-from queues.access import Access
 from queues.allocations import budgets
 from queues.answers import idle
 from queues.answers.idle import Cause
+from queues.capacity import census
+from queues.collector.freshness import freshness
 from queues.collector.node_events import Service, service_of
-from queues.frames import NULL
-from queues.freshness import freshness
-from queues.identities import of_the_collector
+from queues.jobs import roll
 from queues.models import Cluster, Job, Node
+from queues.people import visibility
+from queues.people.access import Access
+from queues.people.identities import of_the_collector
+from queues.storage.frames import NULL
 
 Add = Callable[..., None]
 

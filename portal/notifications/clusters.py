@@ -9,12 +9,13 @@ from django.utils import timezone
 
 from portal.models import Topic
 from portal.notifications import Event
-from queues import bulk, quantities
-from queues.access import Access
 from queues.allocations import budgets
 from queues.collector import schedule
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.models import Cluster, NodeEvent
+from queues.notation import quantities
+from queues.people.access import Access
+from queues.storage import bulk
 
 STALE_AFTER = timedelta(minutes=10)
 SOON, LOW_SHARE = timedelta(days=14), 0.1

@@ -12,10 +12,11 @@ from launcher.models import Run, Sweep
 from launcher.results import progress
 from portal.models import Topic, User
 from portal.notifications import Event
-from queues import bulk, wording
 from queues.jobs import listing
 from queues.models import Cluster, Job
+from queues.notation import wording
 from queues.slurm.values import states
+from queues.storage import bulk
 
 # The first failure of an array is held back this long, to be told with those that follow.
 GATHER_FOR = timedelta(minutes=15)

@@ -18,8 +18,8 @@ from portal import tasks
 from portal.models import Notice, Subscription, Topic, User
 from portal.models.notices import MAIL, WEBHOOK
 from portal.notifications import channels
-from queues import audit
 from queues.nudges import nudge
+from queues.people import audit
 
 TESTS_AN_HOUR = 10
 _LINK_LASTS = timedelta(days=2)

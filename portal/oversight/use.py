@@ -10,12 +10,12 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues import roll
 from queues.allocations import periods
 from queues.allocations.figures import OWNER, Owner
-from queues.filtering import Choice, Options
-from queues.frames import NULL
+from queues.jobs import roll
 from queues.models import Cluster, Job
+from queues.navigation.filtering import Choice, Options
+from queues.storage.frames import NULL
 
 _PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
 _EARLIEST, _LATEST = date(2000, 1, 1), date(2999, 1, 1)

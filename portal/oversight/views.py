@@ -14,12 +14,12 @@ from portal.models import User
 from portal.oversight import outages
 from portal.oversight.use import UseOptions, report
 from queues.collector import extras, schedule
+from queues.collector.freshness import freshness
 from queues.collector.sources import KINDS
-from queues.freshness import freshness
 from queues.jobs import export
 from queues.models import AuditEntry, Cluster, Coverage
+from queues.people.visibility import visible_clusters
 from queues.views.pages import collected_page, page, person, render_page
-from queues.visibility import visible_clusters
 
 View = Callable[[HttpRequest], HttpResponse]
 

@@ -10,19 +10,19 @@ from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 
 from portal.oversight.views import overseeing
-from queues.access import Access
 from queues.answers import idle, reasons
 from queues.answers.answer import Kind
 from queues.answers.idle import Cause
 from queues.answers.scene import Scene
 from queues.answers.why import Why
 from queues.charts.trends import PERIODS, Trends
-from queues.freshness import freshness
-from queues.identities import identity
+from queues.collector.freshness import freshness
 from queues.models import Job
+from queues.people.access import Access
+from queues.people.identities import identity
+from queues.people.visibility import visible_clusters, visible_jobs
 from queues.slurm.values import hostlist
 from queues.views.pages import collected_page, render_page
-from queues.visibility import visible_clusters, visible_jobs
 
 _MOST = 15
 

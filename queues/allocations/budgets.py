@@ -8,11 +8,11 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from queues import visibility
-from queues.access import Access
 from queues.allocations import charges, grants, limits
 from queues.allocations.budget import PACE_OVER, Budget, Point
 from queues.models import Association, BudgetReading, Cluster, Job, Qos
+from queues.people import visibility
+from queues.people.access import Access
 from queues.slurm.records import LimitRecord
 
 

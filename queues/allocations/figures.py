@@ -10,8 +10,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues.models import Job
-from queues.seconds import Seconds
 from queues.slurm.values import tres
+from queues.storage.seconds import Seconds
 
 _DAY_S, _EPOCH = 86400, date(1970, 1, 1)
 OWNER = ("cluster_id", "user", "account")

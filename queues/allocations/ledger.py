@@ -9,9 +9,9 @@ from datetime import date
 
 from django.db.models import QuerySet
 
-from queues import bulk
 from queues.allocations.figures import OWNER, Figures, Owner, by_day
 from queues.models import Job, LedgerLine
+from queues.storage import bulk
 
 
 def book(jobs: QuerySet[Job]) -> None:

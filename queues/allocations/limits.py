@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from queues import quantities
 from queues.models import Association, Cluster, Qos
+from queues.notation import quantities
 from queues.slurm.records import LimitRecord, Untold
 
 _RESOURCES = {

@@ -10,10 +10,11 @@ from django.db.models import BigIntegerField, Q, QuerySet, Sum
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from queues import bulk, roll
 from queues.allocations.figures import OWNER, Figures, Owner, by_day, of_each
-from queues.frames import NULL, Frame
+from queues.jobs import roll
 from queues.models import Cluster, Job, LedgerLine, Phase
+from queues.storage import bulk
+from queues.storage.frames import NULL, Frame
 
 _DAY = timedelta(days=1)
 

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from queues import quantities, visibility
-from queues.access import Access
 from queues.allocations import limits
 from queues.allocations.limits import Quota
-from queues.capacity import Resource
+from queues.capacity.classes import Resource
 from queues.models import Association, Partition, Qos
+from queues.notation import quantities
+from queues.people import visibility
+from queues.people.access import Access
 from queues.slurm.records import UNLIMITED, LimitRecord
 
 # A QOS limit, and the association's that it displaces, where their names differ.

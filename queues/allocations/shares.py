@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from queues import visibility
-from queues.access import Access
 from queues.allocations import limits
 from queues.allocations.limits import Quota
 from queues.models import Association
+from queues.people import visibility
+from queues.people.access import Access
 
 _ABOUT_FAIR = (0.8, 1.25)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from queues import wording
 from queues.models import Job
+from queues.notation import wording
 
 UNKNOWN = math.inf
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 
-from queues import quantities
+from queues.notation import quantities
 from queues.slurm.records import ShapeRecord
 from queues.slurm.values import features, options
 from queues.slurm.values.options import Request

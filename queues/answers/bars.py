@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 
-from queues.access import passes
 from queues.allocations.demand import Demand
 from queues.allocations.limits import Quota
 from queues.answers import rivals, shortfall
@@ -15,6 +14,7 @@ from queues.answers.answer import UNKNOWN, Hindrance, Kind, fatal, some
 from queues.answers.cases import Case
 from queues.answers.floor import Room, Slot
 from queues.answers.needs import Share
+from queues.people.access import passes
 from queues.slurm.values import hostlist
 
 

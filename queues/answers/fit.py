@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from queues import quantities, wording
-from queues.access import Charge
 from queues.answers import bars, rivals
 from queues.answers.answer import Answer, Verdict, some
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
 from queues.answers.scene import Member, Scene
 from queues.models import Partition
+from queues.notation import quantities, wording
+from queues.people.access import Charge
+from queues.people.visibility import visible_partitions
 from queues.slurm.values import options
 from queues.slurm.values.options import Request
-from queues.visibility import visible_partitions
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from queues.answers.answer import UNKNOWN
-from queues.census import Census, Tenancy
-from queues.memos import Memo
+from queues.capacity.census import Census, Tenancy
 from queues.models import Job, Node, Placement, Reservation
+from queues.storage.memos import Memo
 
 _OVERDUE_S = 60  # how long a job that is past its limit is taken to go on
 _LACKING = "\0"  # no model's name

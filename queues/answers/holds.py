@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from queues import wording
 from queues.answers import reasons
 from queues.answers.answer import UNKNOWN, Hindrance, Kind, clock, named
 from queues.answers.floor import end_of
 from queues.answers.scene import Scene
 from queues.jobs import relatives
 from queues.models import Job
+from queues.notation import wording
 from queues.slurm.values import dependencies
 
 _DEEPEST = 6

@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from queues import quantities
 from queues.answers import bars, priority, quotas, rivals, shortfall
 from queues.answers.answer import UNKNOWN, Answer, Hindrance, Kind, clock, named, some
 from queues.answers.cases import Case
 from queues.answers.floor import Block, Slot
 from queues.answers.line import Crowd
 from queues.answers.timing import Search, Start
-from queues.memos import Memo
+from queues.notation import quantities
 from queues.slurm.records import Untold
 from queues.slurm.values import hostlist
+from queues.storage.memos import Memo
 
 
 class Judge:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from django.db.models import Q
 
-from queues import bulk, roll, visibility
-from queues.access import Access
-from queues.frames import Frame
+from queues.jobs import roll
 from queues.models import Job
+from queues.people import visibility
+from queues.people.access import Access
+from queues.storage import bulk
+from queues.storage.frames import Frame
 
 # With any other reason a job is not in the race for nodes, unless Slurm has planned for it anyway:
 # it does so even for one that its partition bars.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from queues.answers.floor import Room, Slot
-from queues.memos import Memo
+from queues.storage.memos import Memo
 
 
 class Pool:

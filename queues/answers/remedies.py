@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from queues import quantities
 from queues.answers.answer import Answer, Verdict
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
 from queues.answers.why import Why
+from queues.notation import quantities
 from queues.slurm.values import options
 from queues.slurm.values.options import Request
 

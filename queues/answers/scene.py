@@ -10,16 +10,16 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from queues import visibility
-from queues.access import Access
 from queues.allocations.precedence import Limits
 from queues.answers.answer import UNKNOWN
 from queues.answers.floor import Block, Floor, Room, Slot
 from queues.answers.line import COMPETING, Line
-from queues.census import Census
-from queues.memos import Memo
+from queues.capacity.census import Census
 from queues.models import Association, Job, Partition, Reservation
+from queues.people import visibility
+from queues.people.access import Access
 from queues.slurm.values import states
+from queues.storage.memos import Memo
 
 _FEW_MEMBERS = 60
 _TURNS = 64  # of a repeating reservation

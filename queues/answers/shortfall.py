@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from queues import quantities, wording
 from queues.answers.answer import some
 from queues.answers.floor import Room, Slot
 from queues.answers.needs import Need
+from queues.notation import quantities, wording
 
 
 def alike(slots: Iterable[Slot], key: Callable[[Slot], object]) -> Counter[Slot]:

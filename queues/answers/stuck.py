@@ -6,15 +6,16 @@ from collections.abc import Iterable, Iterator
 
 from django.conf import settings
 
-from queues import bulk, census
-from queues.access import Access
 from queues.answers import why
 from queues.answers.answer import Kind
 from queues.answers.cases import request_of
 from queues.answers.scene import Scene
-from queues.identities import of_the_collector, private_kinds
+from queues.capacity import census
 from queues.models import Cluster, Job
+from queues.people.access import Access
+from queues.people.identities import of_the_collector, private_kinds
 from queues.slurm.values import dependencies
+from queues.storage import bulk
 
 BUDGET_S = 2  # a longer queue is judged over several collections, its new jobs first
 

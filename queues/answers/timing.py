@@ -10,7 +10,7 @@ from queues.answers.answer import UNKNOWN
 from queues.answers.floor import Block, Room, Slot
 from queues.answers.needs import Need, Share
 from queues.answers.pools import Pool
-from queues.memos import Memo
+from queues.storage.memos import Memo
 
 Blocks = Callable[[Slot], Sequence[Block]]
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from queues import wording
 from queues.answers import bars, holds, priority, reasons
 from queues.answers.answer import Answer, Hindrance, Kind, named, some
 from queues.answers.cases import Case, request_of
 from queues.answers.judge import Judge
 from queues.answers.scene import Scene
 from queues.models import Job
+from queues.notation import wording
 
 _ON_THE_NODES = (Kind.RESOURCES, Kind.RESERVATION, Kind.QUEUE, Kind.OUTAGE, Kind.SHAPE)
 

@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
-from queues import wording
 from queues.allocations.budget import Budget, Point
 from queues.charts import axes
 from queues.charts.chart import Chart, Layer, Tip
+from queues.notation import wording
 
 _AT_MOST_AHEAD, _USUALLY_AHEAD = timedelta(days=730), timedelta(days=14)
 _UNBROKEN = timedelta(days=2)

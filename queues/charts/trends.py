@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from queues import quantities, wording
 from queues.answers.idle import Cause
-from queues.capacity import Resource
+from queues.capacity.classes import Resource
 from queues.charts import axes
 from queues.charts.chart import Chart, Layer, Tip
 from queues.collector import samples
 from queues.collector.samples import DAY, HOUR, MINUTE
 from queues.models import Cluster, Sample
+from queues.notation import quantities, wording
 
 Value = Callable[[Sample], float | None]
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection, Iterable
 from django.db import transaction
 from django.utils import timezone
 
-from queues import leases
 from queues.collector import extras, schedule
 from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_CENSUS, KINDS, Kind, Update
 from queues.models import Cluster, Source
 from queues.slurm.backend import BackendError, NoAccounting, Unreachable
+from queues.storage import leases
 
 logger = logging.getLogger(__name__)
 

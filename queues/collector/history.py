@@ -9,7 +9,6 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues import bulk
 from queues.allocations import ledger
 from queues.collector import jobs, sync
 from queues.jobs import terms
@@ -17,6 +16,7 @@ from queues.models import Cluster, Coverage, Job, Term
 from queues.slurm.backend import Backend, BackendError, Reading
 from queues.slurm.records import JobRecord
 from queues.slurm.values import states
+from queues.storage import bulk
 
 OVERLAP = timedelta(minutes=10)  # records reach accounting late
 MIN_WINDOW_S, FIRST_WINDOW_S, MAX_WINDOW_S = 60, 3600, 7 * 86400

@@ -8,15 +8,15 @@ from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from queues import bulk
 from queues.allocations import ledger
 from queues.collector import sync
-from queues.digests import digest
 from queues.jobs import terms
 from queues.models import Cluster, Job, Phase, Placement, Wait
 from queues.slurm.backend import Reading
 from queues.slurm.records import AllocationRecord, JobRecord, PlacementRecord
 from queues.slurm.values import dependencies, states
+from queues.storage import bulk
+from queues.storage.digests import digest
 
 
 class Stored(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from queues import bulk
 from queues.collector.jobs import Stored
 from queues.models import Job, Phase
 from queues.slurm.backend import Backend, Reading
 from queues.slurm.records import JobRecord
+from queues.storage import bulk
 
 
 def read_named(stored: QuerySet[Any], read: Callable[[], Reading[Any]]) -> Reading[Any]:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from queues import summaries
 from queues.answers import idle
+from queues.capacity import summaries
 from queues.models import Cluster, Phase, Sample
 from queues.slurm.records import NodeRecord
 from queues.slurm.values.states import NodeState

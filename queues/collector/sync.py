@@ -6,10 +6,10 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from queues import bulk
-from queues.digests import digest
 from queues.models import Cluster, Collected
 from queues.slurm.backend import Reading
+from queues.storage import bulk
+from queues.storage.digests import digest
 
 
 def fields_of(record: Any) -> dict[str, Any]:

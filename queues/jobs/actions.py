@@ -9,10 +9,11 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from queues import acting, audit, slots
-from queues.identities import identity
+from queues import slots
 from queues.jobs import listing
 from queues.models import Action, Cluster, Job, Node, Person
+from queues.people import acting, audit
+from queues.people.identities import identity
 from queues.slurm.backend import BackendError, NotConnected, Unreachable
 from queues.slurm.records import JOB_VERBS, Verb
 

@@ -6,11 +6,11 @@ from html import escape
 
 from django.utils.safestring import SafeString
 
-from queues import wording
 from queues.answers import reasons
 from queues.jobs.columns import Column
 from queues.jobs.listing import Row, Tasks
 from queues.models import Job
+from queues.notation import wording
 from queues.slurm.records import StepRecord
 from queues.templatetags.formats import duration, literal, model_names, size, state_tone, when
 

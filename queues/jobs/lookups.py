@@ -11,12 +11,14 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from queues import acting, leases, slots
+from queues import slots
 from queues.collector.sync import fields_of
 from queues.models import Excerpt, Job, Lookup, Report
+from queues.people import acting
 from queues.slurm.backend import BackendError
 from queues.slurm.records import FilePiece
 from queues.slurm.values import paths
+from queues.storage import leases
 
 PIECE_BYTES = 64 << 10
 FOLLOW_EVERY = timedelta(seconds=1.5)

@@ -11,13 +11,14 @@ from django.db.models import F, Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues import quantities, visibility, wording
-from queues.access import Access
-from queues.filtering import Choice, Options, Text
-from queues.identities import Viewer, identity
 from queues.jobs import columns, terms
 from queues.jobs.paging import Order, Selection
 from queues.models import Job, Phase, Placement, Term
+from queues.navigation.filtering import Choice, Options, Text
+from queues.notation import quantities, wording
+from queues.people import visibility
+from queues.people.access import Access
+from queues.people.identities import Viewer, identity
 from queues.slurm.values import states
 
 _GROUPS = {

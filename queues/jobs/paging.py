@@ -13,11 +13,11 @@ import numpy as np
 from django.db.models import FloatField, Func, QuerySet
 from django.db.models.functions import Coalesce, Now
 
-from queues import roll
-from queues.frames import Frame
+from queues.jobs import roll
 from queues.jobs.columns import COLUMNS
 from queues.models import Cluster, Job
-from queues.seconds import Seconds
+from queues.storage.frames import Frame
+from queues.storage.seconds import Seconds
 
 PER_PAGE = 50
 LAST_PAGE = 4000

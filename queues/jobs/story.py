@@ -6,8 +6,8 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from queues import quantities
 from queues.models import Job
+from queues.notation import quantities
 from queues.slurm.records import StepRecord
 from queues.slurm.values import states, tres
 

@@ -9,10 +9,10 @@ from functools import lru_cache
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from queues import bulk
-from queues.digests import digest
 from queues.models import Job, Term
 from queues.slurm.records import JobRecord
+from queues.storage import bulk
+from queues.storage.digests import digest
 
 Kind = Term.Kind
 

@@ -14,10 +14,10 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
-from queues import quantities
 from queues.backends import ClusterSettings
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.models import Cluster
+from queues.notation import quantities
 
 NO_CLUSTER = (
     "There is no cluster: Slurm is not on the PATH, and none is declared in {file} "

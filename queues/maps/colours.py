@@ -9,9 +9,9 @@ from datetime import datetime
 
 import numpy as np
 
-from queues.capacity import Use
-from queues.loads import Holdings, free_by_s
-from queues.occupancy import Share
+from queues.capacity.classes import Use
+from queues.capacity.loads import Holdings, free_by_s
+from queues.capacity.occupancy import Share
 
 HOLDERS_SHOWN = 5
 

@@ -10,12 +10,12 @@ from urllib.parse import quote
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from queues import wording
-from queues.capacity import BUSY, Resource, Use
+from queues.capacity.classes import BUSY, Resource, Use
+from queues.capacity.occupancy import Cell, NodeView, Share
 from queues.maps.colours import Palette
 from queues.maps.groups import Group
 from queues.models import Job
-from queues.occupancy import Cell, NodeView, Share
+from queues.notation import wording
 
 _MARK = 'class="{} tip" href="{}" aria-label="{}" data-job="{}" tabindex="-1"'
 _DOT = '<circle cx="{}" cy="50%" r="1.8"/>'

@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from queues import occupancy, summaries, wording
-from queues.capacity import OUT_OF_SERVICE, Resource, Use
-from queues.census import natural_order
-from queues.loads import Counts, Load
+from queues.capacity import occupancy, summaries
+from queues.capacity.census import natural_order
+from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use
+from queues.capacity.loads import Counts, Load
+from queues.capacity.occupancy import NodeView
 from queues.models import Cluster
-from queues.occupancy import NodeView
+from queues.notation import wording
 from queues.slurm.records import Untold
 from queues.slurm.values import hostlist
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from queues import occupancy
-from queues.capacity import Use
-from queues.loads import Holdings, Part
+from queues.capacity import occupancy
+from queues.capacity.classes import Use
+from queues.capacity.loads import Holdings, Part
+from queues.capacity.occupancy import Share
 from queues.maps.colours import Palette
 from queues.models import Job
-from queues.occupancy import Share
 
 
 @dataclass(slots=True)

@@ -6,10 +6,10 @@ from functools import cached_property
 from django import forms
 from django.http import QueryDict
 
-from queues.capacity import Resource, Use
-from queues.filtering import Choice, Options, Text, node_matcher
+from queues.capacity.classes import Resource, Use
+from queues.capacity.occupancy import NodeView, Survey
 from queues.models import Job
-from queues.occupancy import NodeView, Survey
+from queues.navigation.filtering import Choice, Options, Text, node_matcher
 from queues.slurm.values import hostlist
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}

@@ -11,14 +11,15 @@ from html import escape
 import numpy as np
 from django.utils.safestring import SafeString
 
-from queues import visibility, wording
-from queues.access import Access
-from queues.capacity import Resource, Use
+from queues.capacity.classes import Resource, Use
+from queues.capacity.loads import Holdings
+from queues.capacity.occupancy import NodeView, Survey
 from queues.charts.axes import TimeAxis
-from queues.frames import Mask
-from queues.loads import Holdings
 from queues.models import Job, Reservation
-from queues.occupancy import NodeView, Survey
+from queues.notation import wording
+from queues.people import visibility
+from queues.people.access import Access
+from queues.storage.frames import Mask
 
 # For each horizon: the minutes in a step, and the number of steps.
 _STEPS = {"6h": (5, 72), "1d": (20, 72), "3d": (60, 72), "7d": (120, 84), "14d": (240, 84)}

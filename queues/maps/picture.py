@@ -10,17 +10,17 @@ from typing import Any
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues import summaries
-from queues.access import Access
-from queues.capacity import Resource
-from queues.loads import Holdings
+from queues.capacity import summaries
+from queues.capacity.classes import Resource
+from queues.capacity.loads import Holdings
+from queues.capacity.occupancy import NodeView, Survey
 from queues.maps import colours, groups, holders
 from queues.maps.drawing import Painter
 from queues.maps.options import MapOptions
 from queues.maps.outlook import Outlook
-from queues.memos import Memo
 from queues.models import Cluster
-from queues.occupancy import NodeView, Survey
+from queues.people.access import Access
+from queues.storage.memos import Memo
 
 _JOBS_BESIDE_BLOCKS, _JOBS_BESIDE_CELLS = 12, 300
 _BLOCK = ("section", "first", "last")

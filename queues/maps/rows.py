@@ -6,14 +6,14 @@ from html import escape
 
 from django.utils.safestring import SafeString
 
-from queues import quantities, wording
 from queues.answers.answer import some
-from queues.capacity import Resource, Use
+from queues.capacity.classes import Resource, Use
+from queues.capacity.occupancy import NodeView
 from queues.maps.drawing import Painter, bar
 from queues.maps.groups import Group
 from queues.maps.holders import Holder
 from queues.maps.speeds import SpeedPainter
-from queues.occupancy import NodeView
+from queues.notation import quantities, wording
 from queues.templatetags.formats import literal, roughly_since
 
 

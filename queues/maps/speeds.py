@@ -8,13 +8,13 @@ from django.db.models.functions import RowNumber
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from queues import wording
-from queues.access import Access
-from queues.capacity import Resource
+from queues.capacity.classes import Resource
+from queues.capacity.occupancy import NodeView, Share
 from queues.maps import drawing
 from queues.maps.groups import Group
 from queues.models import Job, NodeResult, Person
-from queues.occupancy import NodeView, Share
+from queues.notation import wording
+from queues.people.access import Access
 
 _UNTESTED = "untested"
 _LABELS = {**dict(NodeResult.Verdict.choices), _UNTESTED: "Not tested"}

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import migrations, models
 
 import queues.models.fields
-import queues.slurm.records
+import queues.slurm.records.clusters
 
 
 class Migration(migrations.Migration):
@@ -67,7 +67,7 @@ class Migration(migrations.Migration):
                 (
                     "scheduling",
                     queues.models.fields.SchedulingField(
-                        default=queues.slurm.records.SchedulingRecord
+                        default=queues.slurm.records.clusters.SchedulingRecord
                     ),
                 ),
                 ("untold", queues.models.fields.NamesField(default=tuple)),

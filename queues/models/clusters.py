@@ -6,9 +6,9 @@ from django.db import models
 from django.urls import reverse
 
 from queues.backends import ClusterSettings
-from queues.memos import Memo
 from queues.models.fields import LicensesField, NamesField, SchedulingField
 from queues.slurm.records import SchedulingRecord
+from queues.storage.memos import Memo
 
 Value = TypeVar("Value")
 

@@ -42,7 +42,7 @@ class Person(AbstractBaseUser):
 
     @cached_property
     def identities(self) -> dict[int, Any]:
-        """Kept for one request by queues.identities."""
+        """Kept for one request by queues.people.identities."""
         return {}
 
 

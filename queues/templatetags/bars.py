@@ -3,12 +3,12 @@
 from django import template
 from django.utils.safestring import SafeString
 
-from queues import addresses
 from queues.allocations.budget import Budget
 from queues.allocations.limits import Quota
+from queues.capacity.occupancy import NodeView
 from queues.maps import drawing, rows
 from queues.maps.groups import Group
-from queues.occupancy import NodeView
+from queues.navigation import addresses
 
 register = template.Library()
 

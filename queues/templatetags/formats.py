@@ -11,8 +11,8 @@ from django.utils import timezone
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
-from queues import quantities, wording
-from queues.capacity import Resource
+from queues.capacity.classes import Resource
+from queues.notation import quantities, wording
 from queues.slurm.records import UNLIMITED
 from queues.slurm.values import states
 

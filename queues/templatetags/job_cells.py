@@ -5,10 +5,10 @@ from urllib.parse import urlencode
 from django import template
 from django.utils.safestring import SafeString
 
-from queues import addresses
 from queues.jobs import cells
 from queues.jobs.listing import Row
 from queues.models import Job
+from queues.navigation import addresses
 
 register = template.Library()
 register.filter("job_state", cells.state)

@@ -2,10 +2,10 @@
 
 from django import template
 
-from queues import visibility
-from queues.access import Access
-from queues.identities import Identity, Viewer, identity
 from queues.models import Cluster, Reservation
+from queues.people import visibility
+from queues.people.access import Access
+from queues.people.identities import Identity, Viewer, identity
 
 register = template.Library()
 

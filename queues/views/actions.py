@@ -11,10 +11,12 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST
 from django_htmx.http import HTMX_STOP_POLLING
 
-from queues import acting, audit, tasks
+from queues import tasks
 from queues.jobs import actions
 from queues.jobs.options import states_named
 from queues.models import Action
+from queues.people import acting, audit
+from queues.people.visibility import owned_by, visible_clusters, visible_jobs
 from queues.slurm.records import JOB_VERBS, NODE_VERBS, Verb
 from queues.views.pages import (
     access_to,
@@ -25,7 +27,6 @@ from queues.views.pages import (
     render_page,
     wants_fragment,
 )
-from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 _TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
 _SETTING = re.compile(r"(TimeLimit|Partition|QOS)=[\w.:+-]{1,100}|(Dependency|ReqNodeList)=")

@@ -2,12 +2,12 @@ from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 
-from queues.access import Access
 from queues.allocations import budgets, limits, precedence, shares
 from queues.charts import burn_down
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
+from queues.people.access import Access
+from queues.people.visibility import jobs_on, visible_partitions, visible_qos
 from queues.views.pages import access_to, collected_page, render_page
-from queues.visibility import jobs_on, visible_partitions, visible_qos
 
 
 @collected_page

@@ -4,14 +4,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from queues import summaries, tasks
-from queues.access import Access
-from queues.capacity import Use
-from queues.freshness import freshness
-from queues.identities import Viewer, identity
+from queues import tasks
+from queues.capacity import summaries
+from queues.capacity.classes import Use
+from queues.collector.freshness import freshness
 from queues.models import Cluster
+from queues.people.access import Access
+from queues.people.identities import Viewer, identity
+from queues.people.visibility import owned_by, queue_on, visible_clusters
 from queues.views.pages import access_to, collected_page, render_page, wants_fragment
-from queues.visibility import owned_by, queue_on, visible_clusters
 
 
 @collected_page

@@ -4,11 +4,12 @@ from typing import Any
 
 from django.db.models import Q
 
-from queues import search, summaries
-from queues.access import Access
+from queues.capacity import summaries
 from queues.jobs import columns, listing
 from queues.jobs.paging import Selection
-from queues.visibility import jobs_on
+from queues.navigation import search
+from queues.people.access import Access
+from queues.people.visibility import jobs_on
 
 _ROWS = 20
 

@@ -7,17 +7,17 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from queues.access import Access
 from queues.answers import fit
 from queues.answers.answer import Kind, Verdict
 from queues.answers.asking import RequestForm
 from queues.answers.fit import Option
 from queues.answers.scene import Scene
-from queues.freshness import freshness
-from queues.identities import identity
+from queues.collector.freshness import freshness
+from queues.people.access import Access
+from queues.people.identities import identity
+from queues.people.visibility import visible_clusters
 from queues.slurm.values import hostlist
 from queues.views.pages import collected_page, render_page
-from queues.visibility import visible_clusters
 
 _WITH_NEAR_MISSES = 6
 

@@ -6,20 +6,22 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from queues import acting, audit, occupancy, tasks
-from queues.access import Access
+from queues import tasks
 from queues.answers import remedies, waits
 from queues.answers.scene import Scene
 from queues.answers.why import Why
-from queues.capacity import Resource
-from queues.freshness import freshness
+from queues.capacity import occupancy
+from queues.capacity.classes import Resource
+from queues.collector.freshness import freshness
 from queues.jobs import actions, listing, lookups, relatives, story
 from queues.maps.drawing import Painter
 from queues.models import Excerpt, Job, Report
 from queues.nudges import nudge
+from queues.people import acting, audit
+from queues.people.access import Access
+from queues.people.visibility import jobs_on, visible_partitions
 from queues.slurm.values import dependencies, tres
 from queues.views.pages import access_to, collected_page, page, render_page
-from queues.visibility import jobs_on, visible_partitions
 
 _NODES_DRAWN = 64
 

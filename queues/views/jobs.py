@@ -2,16 +2,17 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, Strea
 from django.http.response import HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from queues import acting, summaries
-from queues.freshness import freshness
-from queues.identities import identity
+from queues.capacity import summaries
+from queues.collector.freshness import freshness
 from queues.jobs import export, listing, paging
 from queues.jobs.columns import COLUMNS
 from queues.jobs.options import JobOptions
 from queues.models import Coverage
+from queues.people import acting
+from queues.people.identities import identity
+from queues.people.visibility import owned_by, visible_clusters, visible_jobs
 from queues.slurm.records import JOB_VERBS
 from queues.views.pages import collected_page, forget, render_page
-from queues.visibility import owned_by, visible_clusters, visible_jobs
 
 
 def _matching(request: HttpRequest, options: JobOptions) -> paging.Selection:

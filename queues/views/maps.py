@@ -3,14 +3,14 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from queues.allocations.precedence import Limits
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.jobs import listing
 from queues.jobs.paging import Selection
 from queues.maps import speeds
 from queues.maps.options import HORIZONS
 from queues.maps.picture import Picture
+from queues.people.visibility import jobs_on, owned_by
 from queues.views.pages import access_to, collected_page, forget, person, render_page
-from queues.visibility import jobs_on, owned_by
 
 _MY_JOBS, _QUOTAS = 12, 3
 

@@ -2,13 +2,14 @@ from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
-from queues import occupancy, summaries, visibility
-from queues.capacity import Resource
-from queues.freshness import freshness
+from queues.capacity import occupancy, summaries
+from queues.capacity.classes import Resource
+from queues.collector.freshness import freshness
 from queues.jobs.options import lately_on
 from queues.maps import speeds
 from queues.maps.drawing import Painter
 from queues.maps.options import NodeFilter
+from queues.people import visibility
 from queues.views.embedded import job_table
 from queues.views.pages import access_to, collected_page, named, person, render_page
 

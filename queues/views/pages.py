@@ -16,13 +16,13 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_safe
 from django_htmx.http import replace_url
 
-from queues.access import Access
 from queues.collector import schedule
-from queues.identities import identity
 from queues.models import Cluster, Person
-from queues.snapshots import snapshot
+from queues.people.access import Access
+from queues.people.identities import identity
+from queues.people.visibility import visible_clusters
+from queues.storage.snapshots import snapshot
 from queues.views import polls
-from queues.visibility import visible_clusters
 
 Row = TypeVar("Row", bound=Model)
 Arguments = ParamSpec("Arguments")

@@ -3,15 +3,15 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from queues import occupancy, summaries
-from queues.access import Access
-from queues.freshness import freshness
+from queues.capacity import occupancy, summaries
+from queues.capacity.occupancy import NodeView
+from queues.collector.freshness import freshness
 from queues.jobs.terms import in_partition
 from queues.models import Partition
-from queues.occupancy import NodeView
+from queues.people.access import Access
+from queues.people.visibility import queue_on, visible_partitions
 from queues.views.embedded import job_table
 from queues.views.pages import access_to, collected_page, listed, render_page
-from queues.visibility import queue_on, visible_partitions
 
 
 @collected_page

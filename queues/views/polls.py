@@ -12,8 +12,8 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from queues.digests import digest
 from queues.models import Cluster
+from queues.storage.digests import digest
 
 HEADER = "X-Edition"
 # A page is made again after this long regardless, for its clocks and for what is not collected.

@@ -1,11 +1,11 @@
 from django.http import HttpRequest, HttpResponse
 
-from queues import occupancy, summaries
-from queues.freshness import freshness
+from queues.capacity import occupancy, summaries
+from queues.collector.freshness import freshness
 from queues.jobs.options import in_reservation
+from queues.people.visibility import visible_reservations
 from queues.views.embedded import job_table
 from queues.views.pages import access_to, collected_page, listed, render_page
-from queues.visibility import visible_reservations
 
 
 @collected_page

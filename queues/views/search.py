@@ -1,7 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from queues import search
+from queues.navigation import search
 from queues.views.pages import page, wants_fragment
 
 

@@ -1,7 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 
 from queues.charts.trends import PERIODS, Trends
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.views.pages import access_to, collected_page, render_page
 
 

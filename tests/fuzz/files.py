@@ -17,7 +17,7 @@ from launcher.core.spec import SWEPT
 from launcher.core.trial import NODE
 from portal.config import loader
 from portal.config.tables import ConfigError
-from queues import texts
+from queues.notation import texts
 from tests.fuzz.rules import ROOT, Target, assert_storable, must, on_bytes, on_text, outside
 from tests.launcher.logs.samples import GOOD
 from tests.support.templates import BUILT_IN

@@ -4,9 +4,9 @@ import itertools
 
 from launcher.core import claims, figures, inputs, lists, values
 from launcher.core.spec import NUMERIC, Parameter
-from queues import quantities
 from queues.answers.asking import RequestForm
 from queues.collector import sync
+from queues.notation import quantities
 from queues.slurm.values import options
 from tests.fuzz.rules import assert_storable, must, on_text, refusal
 from tests.support.templates import BUILT_IN

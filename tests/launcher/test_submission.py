@@ -6,10 +6,11 @@ from django.db import OperationalError
 from launcher import tasks
 from launcher.models import Run
 from launcher.running import progress, submission
-from queues import leases, slots
+from queues import slots
 from queues.models import AuditEntry
 from queues.slurm.backend import Unreachable
 from queues.slurm.records import Outcome, Receipt
+from queues.storage import leases
 
 TIMEOUT = Receipt(outcome=Outcome.UNKNOWN, message="Socket timed out on send/recv operation")
 

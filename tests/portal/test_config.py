@@ -8,7 +8,7 @@ import pytest
 
 from portal import config
 from portal.config.notifications import Mail, Webhook
-from queues.retention import History
+from queues.collector.retention import History
 
 CLEAN = '[clusters.beta]\nssh = "alice@login.beta"\ntimeout = "90s"\n'
 

@@ -4,13 +4,14 @@ from datetime import timedelta
 import pytest
 from django.core.management import CommandError
 
-from portal import config, doctor
+from portal import config
+from portal.doctor import clusters, installation
 
 
 @pytest.fixture
 def findings(cluster):
     def find(personal=True):
-        found = doctor.cluster(cluster.settings, personal=personal, interactive=False)
+        found = clusters.check(cluster.settings, personal=personal, interactive=False)
         return "\n".join(f"{finding.level} {finding.text}" for finding in found)
 
     return find
@@ -69,7 +70,7 @@ def test_a_template_that_cannot_work_is_named(tmp_path):
     (folder / "template.toml").write_text('title = "T"\nsummary = ""')
     (folder / "job.sh.j2").write_text("if true")
     (tmp_path / "nodeglass.toml").write_text('[clusters.a.benchmarks.templates.hlp]\nmpi = "pmix"')
-    found = doctor.templates(config.load({"NODEGLASS_HOME": str(tmp_path)}))
+    found = installation.templates(config.load({"NODEGLASS_HOME": str(tmp_path)}))
     broken, misnamed = (finding.text for finding in found if finding.level == "FIX")
     assert f"{folder}: bash cannot read" in broken
     assert "settings for hlp" in misnamed

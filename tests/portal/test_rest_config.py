@@ -1,7 +1,8 @@
 import pytest
 
-from portal import config, doctor
+from portal import config
 from portal.config import rest
+from portal.doctor import clusters
 from queues.slurm.rest.combined import Combined
 from tests.support.slurmrestd import Replies, backend_on, jwt
 
@@ -86,7 +87,7 @@ def test_doctor_says_what_is_lacking(load, tmp_path, personal):
     (tmp_path / "token").chmod(0o644)
     gamma = load(PLAIN.replace("127.0.0.1", "slurm.example.org"))
     vars(gamma)["backend"] = backend_on(Replies.of("24.11"))
-    found = list(doctor.cluster(gamma, personal=personal, interactive=False))
+    found = list(clusters.check(gamma, personal=personal, interactive=False))
     said = "\n".join(finding.text for finding in found)
     for part in ("unencrypted", "read-only", "chmod o=", "token expires in", "to the user carol"):
         assert part in said

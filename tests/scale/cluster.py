@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
-from queues.digests import digest
 from queues.slurm.backend import Reading
 from queues.slurm.records import (
     CallRecord,
@@ -16,6 +15,7 @@ from queues.slurm.records import (
     SchedulingRecord,
 )
 from queues.slurm.values import hostlist
+from queues.storage.digests import digest
 from tests.scale import workload
 from tests.scale.workload import CPUS, GPUS, MEMORY_MIB, node_name
 from tests.support.fake import FakeSlurm, now

@@ -8,11 +8,11 @@ from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.utils import timezone
 
-from queues import bulk
 from queues.allocations import ledger
 from queues.collector import jobs
 from queues.jobs import terms
 from queues.models import Cluster, Coverage, Job, LedgerLine, Placement, Term
+from queues.storage import bulk
 from tests.scale.workload import Workload, node_name
 
 YEAR = timedelta(days=365)

@@ -4,9 +4,9 @@ import pytest
 
 from launcher.models import Run, Sweep
 from launcher.running import feeding, progress
-from portal import doctor
-from queues import keys
+from portal.doctor import clusters
 from queues.models import AuditEntry, UnixUser
+from queues.people import keys
 from queues.slurm.backend import BackendError
 from tests.support.pages import Page
 
@@ -109,7 +109,7 @@ def test_anothers_run_cannot_fill_my_form(as_):
 
 def test_doctor_tries_to_act_as_somebody_who_has_logged_in(cluster, slurm, as_):
     def last_finding():
-        *_, last = doctor.cluster(cluster.settings, personal=False, interactive=False)
+        *_, last = clusters.check(cluster.settings, personal=False, interactive=False)
         return f"{last.level} {last.text}"
 
     assert "once somebody has logged in" in last_finding()

@@ -12,8 +12,8 @@ from launcher.core import claims, figures, inputs
 from launcher.core.template import Template
 from launcher.logs.findings import Findings
 from launcher.results import imports, outcomes, plots
-from queues import texts
 from queues.management.base import NodeglassCommand, printable
+from queues.notation import texts
 
 
 class Command(NodeglassCommand):

@@ -6,7 +6,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 
-from portal import config, doctor
+from portal import config
+from portal.doctor import Finding, clusters, installation
 from portal.up import roles
 from queues.management.base import NodeglassCommand, printable
 
@@ -26,24 +27,24 @@ class Command(NodeglassCommand):
         roles.add_argument(parser)
 
     def handle(self, *, destinations: list[str], only: list[str], **_: Any) -> None:
-        instance, clusters = settings.CONFIG, settings.CLUSTERS
+        instance, declared = settings.CONFIG, settings.CLUSTERS
         if destinations:
             instance = config.load(config.with_clusters(os.environ, destinations))
-            clusters = instance.clusters
+            declared = instance.clusters
         workers = roles.chosen(instance, only).workers
-        problems = self.report("Nodeglass", doctor.instance(instance))
-        for cluster in clusters.values():
+        problems = self.report("Nodeglass", installation.check(instance))
+        for cluster in declared.values():
             findings = (
-                doctor.cluster(cluster, personal=settings.PERSONAL, interactive=self.interactive)
+                clusters.check(cluster, personal=settings.PERSONAL, interactive=self.interactive)
                 if cluster.workers in workers
-                else doctor.elsewhere(roles.of_workers(cluster.workers))
+                else clusters.elsewhere(roles.of_workers(cluster.workers))
             )
             problems += self.report(f"Cluster {cluster.name} ({cluster.route})", findings)
         if problems:
             raise CommandError(f"{problems} {'thing' if problems == 1 else 'things'} to fix.")
         self.stdout.write("Nothing to fix.")
 
-    def report(self, title: str, findings: Iterable[doctor.Finding]) -> int:
+    def report(self, title: str, findings: Iterable[Finding]) -> int:
         styles = {"ok": self.style.SUCCESS, "note": self.style.WARNING, "FIX": self.style.ERROR}
         self.stdout.write(title)
         problems = 0

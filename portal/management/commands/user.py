@@ -11,9 +11,9 @@ from django.core.management import CommandError
 
 from portal.logins import people
 from portal.models import User
-from queues import audit
 from queues.management.base import NodeglassCommand
 from queues.models import Role
+from queues.people import audit
 
 
 class Command(NodeglassCommand):

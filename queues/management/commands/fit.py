@@ -8,15 +8,15 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from queues import schema
-from queues.access import Access
 from queues.answers import fit
 from queues.answers.asking import RequestForm
 from queues.answers.scene import Member, Scene
-from queues.identities import of_the_collector
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster
+from queues.people.access import Access
+from queues.people.identities import of_the_collector
 from queues.slurm.values import hostlist, options
-from queues.snapshots import snapshot
+from queues.storage.snapshots import snapshot
 
 
 class Command(NodeglassCommand):

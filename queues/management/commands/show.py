@@ -5,15 +5,17 @@ from typing import Any
 
 import msgspec
 
-from queues import occupancy, quantities, schema
-from queues.access import Access
+from queues import schema
 from queues.allocations import limits
-from queues.identities import of_the_collector
+from queues.capacity import occupancy
 from queues.management.base import NodeglassCommand
 from queues.models import Cluster
+from queues.notation import quantities
+from queues.people.access import Access
+from queues.people.identities import of_the_collector
 from queues.schema import Json
 from queues.slurm.records import LimitRecord
-from queues.snapshots import snapshot
+from queues.storage.snapshots import snapshot
 
 
 def _nodes(cluster: Cluster) -> list[Json]:

@@ -4,16 +4,17 @@ from typing import Any
 import msgspec
 from django.core.management import CommandError
 
-from queues import quantities, schema, wording
-from queues.access import Access
+from queues import schema
 from queues.answers.scene import Scene
 from queues.answers.why import Why
-from queues.identities import of_the_collector
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster, Job
+from queues.notation import quantities, wording
+from queues.people.access import Access
+from queues.people.identities import of_the_collector
 from queues.schema import Json
 from queues.slurm.values import job_ids
-from queues.snapshots import snapshot
+from queues.storage.snapshots import snapshot
 
 
 class Command(NodeglassCommand):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from queues import texts
+from queues.notation import texts
 from queues.slurm.backend import NotConnected
 
 MAX_BYTES = 64 << 10

@@ -3,14 +3,14 @@
 import random
 from dataclasses import replace
 
-from queues.access import Access
 from queues.answers import rivals
 from queues.answers.answer import UNKNOWN
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
 from queues.answers.scene import Scene
 from queues.collector import cycle
-from queues.identities import Identity
+from queues.people.access import Access
+from queues.people.identities import Identity
 from queues.slurm.records import ShapeRecord
 from queues.slurm.values.options import Request
 from tests.scale.cluster import Generated

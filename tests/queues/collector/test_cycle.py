@@ -5,11 +5,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from queues import bulk, leases
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.models import Job, Lease
 from queues.slurm.backend import BackendError
 from queues.slurm.records import UNLIMITED
+from queues.storage import bulk, leases
 
 
 def test_an_outage_keeps_the_last_known_state_and_says_so(cluster, slurm, collect):

@@ -5,9 +5,9 @@ import pytest
 from django.utils import timezone
 
 from queues.collector import history
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
+from queues.collector.retention import History
 from queues.models import Coverage, Job
-from queues.retention import History
 from queues.slurm.backend import NoAccounting
 from queues.slurm.values import states
 from tests.support.fake import now

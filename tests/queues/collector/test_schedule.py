@@ -2,7 +2,7 @@ import pytest
 from django.conf import settings as django_settings
 
 from queues.collector import schedule
-from queues.freshness import freshness
+from queues.collector.freshness import freshness
 from queues.models import Cluster
 
 

@@ -5,8 +5,8 @@ import pytest
 from django.utils import timezone
 
 from queues.allocations.budget import Budget
+from queues.collector.retention import History
 from queues.models import Grant
-from queues.retention import History
 from queues.slurm.records import LimitRecord, QosRecord
 from tests.support.fake import now
 

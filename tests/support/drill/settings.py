@@ -19,8 +19,8 @@ class Hurry(AppConfig):
     def ready(self):
         from launcher.running import progress, submission
         from portal.up import supervisor
-        from queues import leases
         from queues.collector import schedule, sources
+        from queues.storage import leases
 
         leases.LIFETIME = timedelta(seconds=6)
         progress.SEARCH_EVERY = submission.PUT_OFF_FOR = timedelta(seconds=2)

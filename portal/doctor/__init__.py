@@ -1,0 +1,22 @@
+"""The checks of `nodeglass doctor`."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from django.utils import timezone
+
+from queues.notation import quantities
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "FIX"]
+    text: str
+
+
+def clock_gap(theirs: datetime, within_s: float) -> str:
+    ahead_s = (theirs - timezone.now()).total_seconds()
+    way = "ahead of" if ahead_s > 0 else "behind"
+    gap = f"{quantities.duration(abs(ahead_s))} {way} this machine's"
+    return gap if abs(ahead_s) > within_s else ""

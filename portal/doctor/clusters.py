@@ -1,0 +1,182 @@
+"""Whether a cluster can be read and acted on."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from django.db import DatabaseError
+from django.utils import timezone
+
+from portal.config import rest
+from portal.doctor import Finding, clock_gap
+from queues.backends import ClusterSettings
+from queues.models import UnixUser
+from queues.notation import quantities
+from queues.people import identities
+from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
+from queues.slurm.records import ClusterRecord, Untold
+from queues.slurm.rest.tokens import TokenFile
+
+OLDEST, NEWEST = "22.05", "26.05"
+CLUSTERS_AGREE_WITHIN_S = 60
+MANY_JOBS_FOR_REST = 5_000
+
+
+def check(declared: ClusterSettings, *, personal: bool, interactive: bool) -> Iterator[Finding]:
+    if "rest" in declared.options:
+        yield from _slurmrestd(declared)
+    try:
+        with declared.connected(interactive=interactive) as backend:
+            about = backend.describe()
+            if about.has_accounting and not personal:
+                theirs = backend.accounting_private_data()
+                both = {*about.private_data, *(theirs or ())}
+                if theirs is None:
+                    about = replace(about, untold=(*about.untold, Untold.PRIVACY))
+                about = replace(about, private_data=tuple(sorted(both)))
+            yield from _about(about, read_only=declared.read_only)
+            yield from _privacy(backend, about, personal)
+            if gap := clock_gap(backend.clock(), CLUSTERS_AGREE_WITHIN_S):
+                yield Finding("note", f"Its clock is {gap}, so ages and waits are off by that.")
+            yield from _readings(backend, is_by_rest="rest" in declared.options)
+            if about.has_accounting and personal:
+                yield from _accounts(backend, about)
+            if declared.acts_for_users and not personal:
+                yield _acting(declared)
+    except Unreachable as error:
+        advice = f" Check that `sinfo` works there ({declared.route})."
+        yield Finding("FIX", f"{error}{'' if declared.read_only else advice}")
+    except BackendError as error:
+        yield Finding("FIX", str(error))
+
+
+def elsewhere(role: str) -> Iterator[Finding]:
+    yield Finding("note", f"Check it where its workers run: nodeglass doctor --only {role}")
+
+
+def _slurmrestd(declared: ClusterSettings) -> Iterator[Finding]:
+    address, path = declared.options["rest"], Path(declared.options["token_file"])
+    if rest.sends_in_the_clear(address):
+        yield Finding(
+            "note",
+            "The token crosses the network unencrypted. Use https, a socket or an ssh tunnel.",
+        )
+    if declared.read_only:
+        yield Finding("note", "It is read-only: actions need a local or ssh route.")
+    with contextlib.suppress(BackendError, OSError):  # the first request will say what is wrong
+        token = TokenFile(str(path)).read()
+        if path.stat().st_mode & 0o007:
+            yield Finding(
+                "note", f"Other users may be able to open the token. Run: chmod o= {path}"
+            )
+        if not token.user:
+            yield Finding("note", "The token names no user (sun or username), so no job is yours.")
+        if token.expires_at and not token.has_expired:
+            left = quantities.duration((token.expires_at - timezone.now()).total_seconds())
+            yield Finding(
+                "ok", f"The token expires in {left}; a new one in its file counts at once"
+            )
+
+
+def _about(about: ClusterRecord, *, read_only: bool) -> Iterator[Finding]:
+    yield Finding(
+        "ok", f"Slurm {about.version} answers, to the user {about.login_user or 'unknown'}"
+    )
+    release = re.match(r"\d\d\.\d\d", about.version)
+    if release and not OLDEST <= release[0] <= NEWEST:
+        yield Finding("note", f"Nodeglass is tested with Slurm {OLDEST} to {NEWEST}.")
+    if about.login_user in ("root", "slurm") and read_only:
+        yield Finding("note", "This token can act as anyone. Use an ordinary user's instead.")
+    elif about.login_user == "root":
+        yield Finding("note", "Jobs would run as root. Connect as an ordinary user instead.")
+    if Untold.ACCOUNTING in about.untold:
+        yield Finding("note", "slurmrestd offers no accounting, so no accounts, limits or history.")
+    elif not about.has_accounting:
+        yield Finding("note", "It has no accounting database, so no accounts, QOS or limits.")
+    if Untold.SETTINGS in about.untold:
+        yield Finding(
+            "note",
+            "Before 26.05, slurmrestd tells no settings. Limits are taken to be enforced.",
+        )
+
+
+def _privacy(backend: Backend, about: ClusterRecord, personal: bool) -> Iterator[Finding]:
+    if Untold.PRIVACY in about.untold and not personal:
+        yield Finding(
+            "FIX",
+            "slurmrestd does not tell all of PrivateData, so users are shown only what is their "
+            "own. Give the cluster a private_data: what slurm.conf and slurmdbd.conf name, or [].",
+        )
+    if not set(about.private_data) - {"cloud"}:
+        return
+    has, user = f"Slurm has PrivateData={','.join(about.private_data)}", about.login_user
+    if personal:
+        yield Finding("note", f"{has}. GPUs held by jobs that you cannot see are shown as others'.")
+    elif user in ("root", "slurm") or (about.has_accounting and backend.is_operator(user)):
+        yield Finding("ok", f"{has}, which hides nothing from {user}")
+    else:
+        yield Finding(
+            "FIX" if about.has_accounting else "note",
+            f"{has}. To see everything, the collector must be an operator: "
+            f"sacctmgr modify user {user} set AdminLevel=Operator",
+        )
+
+
+def _acting(declared: ClusterSettings) -> Finding:
+    """Asks for a job that does not exist, as one who has logged in."""
+    if declared.needs_user_keys:
+        return Finding("ok", "Acting: with the key that each user installs")
+    linked = UnixUser.objects.filter(cluster__name=declared.name, person__is_active=True)
+    try:
+        some = list(linked.exclude(uid=None).select_related("cluster").order_by("pk")[:100])
+    except DatabaseError:  # it has not been created yet
+        some = []
+    unix = next((one for one in some if not identities.refusal(one, one.cluster)), None)
+    if unix is None:
+        return Finding("note", "act_as can be tried once somebody has logged in.")
+    try:
+        theirs = declared.backend.as_user(unix.name)
+        theirs.find("nodeglass-doctor", since=timezone.now(), in_accounting=False)
+    except BackendError as error:
+        return Finding("FIX", f"Nothing can be done as {unix.name}: {error} Check act_as.")
+    return Finding("ok", f"Acting as a user works: tried as {unix.name}")
+
+
+def _readings(backend: Backend, *, is_by_rest: bool) -> Iterator[Finding]:
+    readers: dict[str, Callable[[], Reading[Any]]] = {
+        "nodes": backend.nodes,
+        "partitions": backend.partitions,
+        "reservations": backend.reservations,
+        "jobs": backend.jobs,
+    }
+    for name, read in readers.items():
+        try:
+            reading = read()
+        except Unreachable:
+            raise
+        except BackendError as error:
+            yield Finding("FIX", f"Its {name} cannot be read: {error}")
+            continue
+        yield Finding("ok", f"{name.capitalize()}: {len(reading.records):,}")
+        for key, why in list(reading.unreadable.items())[:5]:
+            yield Finding("FIX", f"The record of {key} cannot be read: {why}. Please report this.")
+        if name == "jobs" and is_by_rest and len(reading.records) > MANY_JOBS_FOR_REST:
+            yield Finding(
+                "note", "So many jobs are costly for slurmrestd. Prefer ssh or local commands."
+            )
+
+
+def _accounts(backend: Backend, about: ClusterRecord) -> Iterator[Finding]:
+    own = [one for one in backend.allocations()[0].records if one.user == about.login_user]
+    if own or "associations" not in about.enforces:
+        accounts = ", ".join(sorted({one.account for one in own})) or "none needed"
+        yield Finding("ok", f"Accounts of {about.login_user}: {accounts}")
+    else:
+        yield Finding(
+            "note",
+            f"{about.login_user} has no Slurm account, so cannot submit jobs. "
+            "Ask the cluster's administrators for one.",
+        )

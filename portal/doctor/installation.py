@@ -1,0 +1,119 @@
+"""Its home, database, broker, templates and logins."""
+
+from collections.abc import Iterator
+
+from django.db import DatabaseError, connection
+from kombu import Connection
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from launcher.core import catalog, trial
+from portal.config import Config
+from portal.config.home import SECRETS
+from portal.doctor import Finding, clock_gap
+
+MACHINES_AGREE_WITHIN_S = 5  # a tick expires after ten, by its receiver's clock
+
+
+def check(config: Config) -> Iterator[Finding]:
+    home = config.home
+    yield Finding("ok", f"Home: {home.path} ({'personal' if config.personal else 'site'} mode)")
+    exists = home.config_file.exists()
+    yield Finding("ok", f"Configuration: {home.config_file if exists else 'none; defaults apply'}")
+    for name in (*SECRETS, "nodeglass.sqlite3"):
+        if (path := home.path / name).stat().st_mode & 0o077:
+            yield Finding("FIX", f"Other users can open {path}. Run: chmod 600 {path}")
+    for path in (home.path, home.config_file):
+        if path.exists() and path.stat().st_mode & 0o002:
+            yield Finding("FIX", f"Other users can change {path}. Run: chmod o-w {path}")
+    yield _database(config)
+    yield _broker(config)
+    if config.is_shared:
+        mark = home.fingerprint(*SECRETS)
+        yield Finding("ok", f"Secrets: {mark}, which must be the same on every machine")
+    yield from templates(config)
+    if not config.personal:
+        yield from _site(config)
+    if not config.clusters:
+        yield Finding(
+            "note" if config.personal else "FIX",
+            "No cluster is declared and Slurm is not on the PATH"
+            f"{', so `up` shows the demo' if config.personal else ''}. "
+            "Name one with --cluster you@host, or "
+            f'add to {home.config_file}:  [clusters.NAME]  ssh = "you@login.example.org"',
+        )
+
+
+def templates(config: Config) -> Iterator[Finding]:
+    found = catalog.load(config.home.template_folder)
+    faults = dict(found.faults)
+    for name, template in found.templates.items():
+        if fault := trial.fault(template):
+            faults[config.home.template_folder / name] = fault
+    yield Finding("ok", f"Templates: {', '.join(found.templates)}")
+    for folder, fault in faults.items():
+        yield Finding("FIX", f"The template in {folder}: {fault}")
+    for cluster, by_template in config.software.items():
+        for name in by_template.keys() - {"", *found.templates, *(f.name for f in faults)}:
+            yield Finding(
+                "FIX", f"{cluster} has settings for {name}, but there is no such template."
+            )
+
+
+def _site(config: Config) -> Iterator[Finding]:
+    site = config.site
+    if not site.url.startswith("https:"):
+        yield Finding(
+            "note", 'It answers only on this machine. For others, set [site] url = "https://...".'
+        )
+    for login in site.logins.values():
+        yield Finding("ok", f"Login: {login.name} ({login.type})")
+        if login.type == "header" and not login.secret:
+            yield Finding(
+                "note",
+                f"Any user of a trusted proxy's machine can claim any name of {login.name}. "
+                "Unless only admins can log in there, give it a secret_file.",
+            )
+    for declared in config.clusters.values():
+        if not declared.unix_users:
+            yield Finding(
+                "note", f"Nobody is linked to a user of {declared.name}. Add its unix_users."
+            )
+        if not declared.acts_for_users and not declared.read_only:
+            yield Finding(
+                "note", f"Nobody can submit or change anything on {declared.name}. Set its act_as."
+            )
+
+
+def _database(config: Config) -> Finding:
+    try:
+        connection.ensure_connection()
+    except DatabaseError as error:
+        return Finding("FIX", f"The database cannot be opened: {error} Check database_url.")
+    if config.database_url:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT clock_timestamp()")
+            if gap := clock_gap(cursor.fetchone()[0], MACHINES_AGREE_WITHIN_S):
+                return Finding("FIX", f"The database's clock is {gap}. Run NTP on every machine.")
+        return Finding("ok", "Database: PostgreSQL")
+    if kind := config.home.network_file_system():
+        return Finding(
+            "note",
+            f"Database: SQLite on {kind}, with the slower journal that is safe there. "
+            "For speed, set NODEGLASS_HOME to a folder on a local disk.",
+        )
+    return Finding("ok", "Database: SQLite")
+
+
+def _broker(config: Config) -> Finding:
+    if config.broker.kind == "sqlite":
+        return Finding("ok", "Broker: SQLite (with redis-server on the PATH, actions start sooner)")
+    if config.broker.kind == "redis-server":
+        return Finding("ok", "Broker: a private redis-server, started by `up`")
+    options = {"socket_connect_timeout": 5}
+    try:
+        with Connection(config.broker.url, transport_options=options) as redis:
+            redis.ensure_connection(max_retries=0)
+    except (OperationalError, RedisError) as error:
+        return Finding("FIX", f"Redis does not answer: {error} Start it, or correct redis_url.")
+    return Finding("ok", "Broker: the configured Redis")

@@ -1,0 +1,1 @@
+"""The class of every GPU, CPU and byte of memory, and their totals."""

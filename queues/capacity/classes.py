@@ -1,0 +1,67 @@
+"""The classes of capacity, and the resources that they divide."""
+
+from dataclasses import dataclass
+
+from django.db import models
+
+from queues.notation import quantities
+
+
+class Use(models.TextChoices):
+    MINE = "mine", "Mine"
+    OTHERS = "others", "Others’"
+    SUSPENDED = "suspended", "Suspended"
+    SHARED = "shared", "Shared"
+    USABLE = "usable", "Usable now"
+    STRANDED = "stranded", "Stranded"
+    PLANNED = "planned", "Planned"
+    RESERVED = "reserved", "Reserved"
+    POWERED_DOWN = "powered_down", "Powered down"
+    DRAINING = "draining", "Draining"
+    DOWN = "down", "Down"
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self]
+
+
+_MEANINGS = {
+    Use.MINE: "Held by a job of mine",
+    Use.OTHERS: "Held by someone else’s job",
+    Use.SUSPENDED: "Held by a job that is suspended",
+    Use.SHARED: "Lent to jobs in shards or by MPS, so not to be had whole",
+    Use.USABLE: "Idle, on a node that I may use and that has CPUs and memory left",
+    Use.STRANDED: "Idle, but its node has no CPU or no memory left",
+    Use.PLANNED: "Idle, but kept for a waiting job",
+    Use.RESERVED: "Idle, in a reservation or a partition that is closed to me",
+    Use.POWERED_DOWN: "On a node that Slurm starts when a job needs it",
+    Use.DRAINING: "Idle, on a node that takes no new jobs",
+    Use.DOWN: "On a node that is down or does not respond",
+}
+
+
+class Resource(models.TextChoices):
+    GPU = "gpu", "GPU"
+    CPU = "cpu", "CPU"
+    MEMORY = "memory", "Memory"
+
+    def figure(self, amount: float) -> str:
+        return quantities.size(amount) if self == Resource.MEMORY else f"{amount:,.0f}"
+
+    def words(self, amount: float) -> str:
+        if self == Resource.MEMORY:
+            return self.figure(amount)
+        return f"{self.figure(amount)} {self.label}{'' if amount == 1 else 's'}"
+
+
+BUSY = frozenset({Use.MINE, Use.OTHERS, Use.SUSPENDED, Use.SHARED})
+OUT_OF_SERVICE = frozenset({Use.DRAINING, Use.DOWN})
+
+
+@dataclass(frozen=True, slots=True)
+class Vacancy:
+    """The class of whatever is idle on a node, and why."""
+
+    use: Use
+    why: str = ""
+    cpus_reserved: int = 0  # idle ones in others' reservations of single cores

@@ -1,0 +1,1 @@
+"""Filters, links and the search box."""

@@ -1,0 +1,128 @@
+"""The search box: jobs, nodes, partitions, reservations and users, by name or id."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.db.models.functions import Length
+from django.urls import reverse
+
+from queues.jobs import paging, terms
+from queues.jobs.options import with_id
+from queues.models import Cluster, Job, Node, Partition, Reservation, Term
+from queues.navigation.filtering import node_matcher
+from queues.notation import wording
+from queues.people import visibility
+from queues.people.access import Access
+from queues.people.identities import Viewer, identity
+from queues.people.visibility import visible_clusters, visible_jobs
+from queues.slurm.values import hostlist, job_ids
+
+MAX_LENGTH = 200
+_EACH = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    kind: str
+    title: str
+    note: str
+    url: str
+    is_exact: bool
+
+
+def find(viewer: Viewer, text: str) -> list[Hit]:
+    """Exact matches come first."""
+    clusters, jobs = visible_clusters(viewer), visible_jobs(viewer).select_related("cluster")
+    hits = [
+        *_by_id(jobs, text),
+        *sorted(_places(viewer, clusters, text), key=lambda hit: len(hit.title)),
+        *_users(jobs, text),
+        *_named(jobs, clusters, text),
+    ]
+    return sorted(hits, key=lambda hit: not hit.is_exact)
+
+
+def job_list_url(**filters: object) -> str:
+    return f"{reverse('jobs')}?{urlencode({'who': 'all', **filters})}"
+
+
+def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
+    """On each cluster, the latest submission that has this id."""
+    text = re.sub(r"^([0-9_+]+)\.\w+$", r"\1", text)  # a step is on its job's page
+    matching = jobs.filter(with_id(text))
+    if not matching.exists():
+        yield from _waiting_tasks(jobs, text)
+    for latest in matching.values("cluster").annotate(at=Max("submitted_at")):
+        there = matching.filter(cluster=latest["cluster"])
+        job = there.filter(submitted_at=latest["at"]).order_by("job_id")[0]
+        if text.isdecimal() and job.array_job_id == int(text):
+            url = job_list_url(cluster=job.cluster.name, array=job.array_job_id)
+            yield Hit("Array", f"{job.array_job_id} {job.name}", _note(job), url, True)
+        else:
+            yield _job(job, is_exact=True)
+
+
+def _waiting_tasks(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
+    """They share one record."""
+    if found := re.fullmatch(r"([0-9]{1,10})_([0-9]{1,10})", text):
+        for job in jobs.filter(array_job_id=int(found[1]), display_id__contains="["):
+            if any(int(found[2]) in span for span in job_ids.parse(job.display_id).tasks or ()):
+                yield _job(job, is_exact=True)
+
+
+def _named(jobs: QuerySet[Job], clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
+    named = jobs.filter(terms.with_name_holding(text))
+    page = paging.page_of(paging.Selection.of(named, clusters), paging.LATEST_FIRST, "family", None)
+    found = jobs.filter(array_job_id=None).in_bulk(page.rows)
+    latest = [found[pk] for pk in page.rows if pk in found][:_EACH]
+    yield from (_job(job, is_exact=False) for job in latest)
+    if page.found:
+        yield Hit("Jobs", f"All with “{text}” in their name", "", job_list_url(q=text), False)
+
+
+def _job(job: Job, *, is_exact: bool) -> Hit:
+    note = f"{wording.state_name(job.state).lower()}, {_note(job)}"
+    return Hit("Job", f"{job.display_id} {job.name}", note, job.get_absolute_url(), is_exact)
+
+
+def _note(job: Job) -> str:
+    return f"{job.user}, on {job.cluster}"
+
+
+def _places(viewer: Viewer, clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
+    wanted = text.lower()
+    for cluster in clusters:
+        access = Access(cluster, identity(viewer, cluster))
+        nodes = visibility.visible_nodes(access).filter(name__icontains=text)
+        if any(mark in text for mark in "[,*") and _names_any(access, wanted):
+            url = f"{reverse('nodes', args=[cluster.name])}?{urlencode({'nodes': text})}"
+            yield Hit("Nodes", text, f"on {cluster}", url, True)
+        kinds: dict[str, Iterable[Cluster | Partition | Node | Reservation]] = {
+            "Cluster": [cluster],
+            "Partition": visibility.visible_partitions(access),
+            "Node": nodes.order_by(Length("name"), "name")[:_EACH],
+            "Reservation": visibility.visible_reservations(access),
+        }
+        for kind, rows in kinds.items():
+            matching = (row for row in rows if wanted in row.name.lower())
+            for row in sorted(matching, key=lambda row: len(row.name))[:_EACH]:
+                note = "" if row is cluster else f"on {cluster}"
+                yield Hit(kind, row.name, note, row.get_absolute_url(), row.name.lower() == wanted)
+
+
+def _names_any(access: Access, pattern: str) -> bool:
+    try:
+        names = set(hostlist.expand(pattern))
+    except ValueError:
+        return False
+    known = visibility.visible_nodes(access).values_list("name", flat=True)
+    return any(map(node_matcher(names), known))
+
+
+def _users(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
+    alike = terms.of_kind(Term.Kind.USER).filter(text__istartswith=text).order_by("text")
+    for name in alike.filter(Exists(jobs.filter(user=OuterRef("text"))))[:_EACH]:
+        yield Hit("User", name, "their jobs", job_list_url(user=name), name.lower() == text.lower())

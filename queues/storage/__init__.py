@@ -1,0 +1,1 @@
+"""What the ORM does not do, or not quickly enough."""

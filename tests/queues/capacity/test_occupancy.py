@@ -1,0 +1,145 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from queues.capacity import occupancy, summaries
+from queues.capacity.classes import Resource, Use
+from queues.people.access import Access
+from queues.people.identities import Identity
+
+
+@pytest.fixture
+def survey(cluster, collect):
+    def make():
+        collect()
+        return occupancy.survey(Access(cluster, Identity("ines")))
+
+    return make
+
+
+@pytest.fixture
+def uses(survey):
+    return lambda: [cell.use for view in survey() for cell in view.cells]
+
+
+def test_gpus_are_mine_others_suspended_or_usable(slurm, uses):
+    slurm.add_node("n1", gpus=4)
+    slurm.add_job(on="n1", gpu_indices=[0])
+    slurm.add_job(on="n1", gpu_indices=[1], user="bob")
+    slurm.add_job(on="n1", gpu_indices=[2], state="SUSPENDED")
+    assert uses() == [Use.MINE, Use.OTHERS, Use.SUSPENDED, Use.USABLE]
+
+
+def test_a_gpu_whose_job_is_hidden_is_others(slurm, uses):
+    slurm.add_node("n1", gpus=1)
+    slurm.add_job(on="n1", gpu_indices=[0])
+    slurm.all_jobs.clear()
+    assert uses() == [Use.OTHERS]
+
+
+def test_a_job_cannot_hold_a_gpu_that_its_node_calls_idle(slurm, uses):
+    slurm.add_node("n1", gpus=1)
+    slurm.add_job(on="n1", gpu_indices=[0])
+    slurm.add_node("n1", gpus=1)
+    assert uses() == [Use.USABLE]
+
+
+@pytest.mark.parametrize(
+    ("node", "use"),
+    [
+        ({"cpus_allocated": 32}, Use.STRANDED),
+        ({"memory_allocated_mib": 262144}, Use.STRANDED),
+        ({"flags": ("PLANNED",)}, Use.PLANNED),
+        ({"flags": ("CLOUD", "POWERED_DOWN")}, Use.POWERED_DOWN),
+        ({"flags": ("CLOUD", "POWERING_DOWN")}, Use.POWERED_DOWN),
+        ({"flags": ("DRAIN",)}, Use.DRAINING),
+        ({"flags": ("DRAIN", "POWERED_DOWN")}, Use.DRAINING),
+        ({"flags": ("NOT_RESPONDING",)}, Use.DOWN),
+        ({"state": "DOWN", "flags": ("DRAIN",)}, Use.DOWN),
+        ({"flags": ("RESERVED",)}, Use.RESERVED),
+        ({"partitions": ()}, Use.DRAINING),
+    ],
+)
+def test_an_idle_gpu_is_usable_only_if_nothing_is_in_the_way(slurm, uses, node, use):
+    slurm.add_node("n1", gpus=1, **node)
+    assert uses() == [use]
+
+
+@pytest.mark.parametrize(("user", "use"), [("ines", Use.USABLE), ("bob", Use.RESERVED)])
+def test_a_reservation_that_i_may_use_is_usable_for_me(slurm, uses, user, use):
+    slurm.add_node("n1", gpus=1, flags=("RESERVED",))
+    slurm.add_reservation("r", "n1", users=(user,))
+    assert uses() == [use]
+
+
+@pytest.mark.parametrize(("qos", "use"), [("normal", Use.USABLE), ("vip", Use.RESERVED)])
+def test_a_reservation_for_a_qos_is_for_those_who_have_it(slurm, uses, qos, use):
+    slurm.add_node("n1", gpus=1, flags=("RESERVED",))
+    slurm.add_reservation("r", "n1", qos=(qos,))
+    assert uses() == [use]
+
+
+def test_maintenance_overrides_my_reservation(slurm, uses):
+    slurm.add_node("n1", gpus=1, flags=("MAINTENANCE", "RESERVED"))
+    slurm.add_reservation("r", "n1", users=("ines",))
+    slurm.add_reservation("work", "n1", users=("root",), flags=("MAINT",))
+    assert uses() == [Use.RESERVED]
+
+
+def test_a_node_whose_partitions_bar_me_is_not_usable(slurm, uses):
+    slurm.add_partition("main", allow_accounts=("bio",))
+    slurm.add_node("n1", gpus=1)
+    assert uses() == [Use.RESERVED]
+
+
+def test_nodes_are_in_natural_order(slurm, survey):
+    for name in ("n10", "n9", "m1"):
+        slurm.add_node(name)
+    assert [view.node.name for view in survey()] == ["m1", "n9", "n10"]
+
+
+FLAGS = ["DRAIN", "RESERVED", "MAINTENANCE", "PLANNED", "POWERED_DOWN", "NOT_RESPONDING", "NEW"]
+NODES = st.fixed_dictionaries(
+    {
+        "gpus": st.integers(0, 8),
+        "state": st.sampled_from(["IDLE", "MIXED", "DOWN", "FUTURE"]),
+        "flags": st.sets(st.sampled_from(FLAGS), max_size=2).map(
+            lambda flags: tuple(sorted(flags))
+        ),
+        "partitions": st.sampled_from([(), ("main",), ("main", "second")]),
+    }
+)
+JOBS = st.fixed_dictionaries(
+    {
+        "gpu_indices": st.sets(st.integers(0, 7), max_size=4).map(sorted),
+        "user": st.sampled_from(["ines", "bob"]),
+        "state": st.sampled_from(["RUNNING", "SUSPENDED", "COMPLETED"]),
+        "cpus": st.integers(1, 40),
+    }
+)
+
+
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(NODES, st.lists(JOBS, max_size=3)), max_size=5))
+def test_the_classes_partition_the_total(slurm, survey, nodes):
+    slurm.all_nodes.clear()
+    slurm.all_jobs.clear()
+    slurm.add_partition("second")
+    for number, (node, jobs) in enumerate(nodes):
+        slurm.add_node(f"n{number}", **node)
+        for job in jobs:
+            slurm.add_job(on=f"n{number}", **job)
+    views = survey()
+    gpus = [gpu for node in slurm.all_nodes.values() for gpu in node.gpus]
+    counts = summaries.gpus(views).counts
+    assert counts.total() == len(gpus)
+    busy = counts[Use.MINE] + counts[Use.OTHERS] + counts[Use.SUSPENDED]
+    assert busy == sum(gpu.use == "allocated" for gpu in gpus)
+    assert sum(tally.total for _, tally in summaries.gpus_by_model(views)) == len(gpus)
+    assert summaries.cpus(views).total == 32 * len(nodes)
+    assert summaries.memory_mib(views).total == 262144 * len(nodes)
+    for view in views:
+        assert all(share.amount > 0 for resource in Resource for share in view.shares(resource))
+        if view.vacancy.use == Use.USABLE:
+            assert view.node.condition.schedulable
+            assert view.node.cpus_free
