@@ -11,7 +11,7 @@ from tests.support.machine import eventually, need, need_program
 # A change takes up to a collection and a refresh to show.
 expect.set_options(timeout=60_000)
 # These start first, so that no worker is left alone with one at the end.
-LONGEST = ("faults", "site", "sweeps", "collection", "benchmark", "map")
+LONGEST = ("faults", "site", "sweeps", "collection", "benchmark", "access_for_all", "install")
 
 
 def pytest_collection_modifyitems(items):
@@ -38,12 +38,13 @@ def lab(version, worker_id):
 
 
 @pytest.fixture(scope="module")
-def alices(lab, tmp_path_factory):
-    """Alice's running instance, with the lab and the demo."""
+def alices(lab, tmp_path_factory, request):
+    """Alice's running instance, with the lab and, if the module sets WITH_DEMO, the demo."""
+    demo = ["--demo"] if getattr(request.module, "WITH_DEMO", False) else []
     with contextlib.closing(Instance(tmp_path_factory.mktemp("alice"))) as instance:
         instance.offer(need_program("redis-server"))
-        instance.configure(lab.over_ssh("alice")).up("--demo")
-        eventually(lambda: instance.get("/jobs/").count("reaches back to") == 2, 60)
+        instance.configure(lab.over_ssh("alice")).up(*demo)
+        eventually(lambda: instance.get("/jobs/").count("reaches back to") > len(demo), 60)
         yield instance
 
 
@@ -73,5 +74,5 @@ def page(page):
 @pytest.fixture
 def go(page, alices):
     """Opens a path of Alice's instance, logged in."""
-    page.goto(alices.link)
+    page.request.get(alices.link, max_redirects=0)
     return lambda path: page.goto(alices.url + path)

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.browsing import flaws
 
+WITH_DEMO = True
 PATHS = [
     "/",
     "/jobs/?who=all&cluster=lab",

@@ -33,7 +33,7 @@ def node_checks(lab):
     return {tuple(line.split()[:2]) for line in lines if " node-check-" in line}
 
 
-@pytest.mark.parametrize("broker", ["redis", "sqlite"])
+@pytest.mark.parametrize("broker", ["redis", pytest.param("sqlite", marks=pytest.mark.long)])
 def test_log_in_see_the_map_change_and_run_a_benchmark(page, instance, lab, broker):
     if broker == "redis":
         instance.offer(need_program("redis-server"))
@@ -93,6 +93,7 @@ def test_an_sbatch_that_times_out_makes_one_job(page, instance, lab):
     assert len(node_checks(lab) - before) == 1
 
 
+@pytest.mark.long
 def test_the_demo_really_measures_this_machine(page, instance):
     instance.up()
     page.goto(instance.link)

@@ -90,6 +90,7 @@ def test_without_slurmdbd_the_map_is_still_read(instance, lab, how):
     assert len(instance.show("nodes")) == 11
 
 
+@pytest.mark.long
 def test_pages_stay_up_through_outages_and_recover_by_themselves(instance, lab):
     instance.use_lab(lab.over_ssh("carol")).up("--demo")
     eventually(lambda: "gpu01" in instance.get("/clusters/lab/"))

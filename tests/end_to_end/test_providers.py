@@ -67,8 +67,8 @@ class Visitor:
 @pytest.mark.parametrize(
     ("name", "password", "said"),
     [
-        ("Bob", password_of("bob"), "user logged in as staff:bob"),
-        ("dana", password_of("dana"), "admin logged in as staff:dana"),
+        ("Bob", password_of("bob"), "bob user Clusters .* logged in as staff:bob"),
+        ("dana", password_of("dana"), "dana admin Clusters .* logged in as staff:dana"),
         ("bob", "wrong", "do not match"),
         ("bob", "", "do not match"),
         ("b*", password_of("bob"), "do not match"),
@@ -76,7 +76,7 @@ class Visitor:
     ],
 )
 def test_the_directory_decides(site, name, password, said):
-    assert said in Visitor(site).by_password("staff", name, password)
+    assert re.search(said, Visitor(site).by_password("staff", name, password))
 
 
 def test_a_directory_with_another_hosts_certificate_gets_no_password(site):
@@ -89,7 +89,8 @@ def test_guessing_at_the_directory_is_throttled(site):
 
 
 def test_the_provider_gives_name_and_role_and_a_name_belongs_to_one_subject(site):
-    assert "support logged in as campus:alice@example.org" in Visitor(site).by_provider(sub="1")
+    said = Visitor(site).by_provider(sub="1")
+    assert re.search("support Clusters .* logged in as campus:alice@example.org", said)
     assert "to another person" in Visitor(site).by_provider(sub="2")
 
 

@@ -13,7 +13,7 @@ def children(instance):
     return {child.pid for child in psutil.Process(instance.process.pid).children()}
 
 
-@pytest.mark.parametrize("broker", ["sqlite", "redis-server"])
+@pytest.mark.parametrize("broker", ["sqlite", pytest.param("redis-server", marks=pytest.mark.long)])
 def test_it_starts_the_demo_survives_its_children_and_leaves_nothing(instance, broker):
     if broker == "redis-server":
         instance.offer(need_program("redis-server"))
@@ -50,7 +50,7 @@ def test_it_starts_the_demo_survives_its_children_and_leaves_nothing(instance, b
 
 
 def test_its_children_end_with_it_even_when_it_is_killed(instance):
-    instance.up()
+    instance.configure("").up()
     instance.process.kill()
     instance.process.wait()
     assert eventually(lambda: instance.processes() == [])

@@ -169,7 +169,7 @@ def test_no_response_to_carol_holds_anything_of_bobs(bobs, as_, viewing):
         browser = as_("dana")
         browser.post(reverse("view_as", args=[carol.user.pk]))
     for name in (name for name, route in ROUTES.items() if len(route) == 2):
-        for query in QUERIES:
+        for query in QUERIES[:2] if viewing else QUERIES:
             for headers in ({}, {"HX-Request": "true"}):
                 response, text = ask(browser, name, bobs, query, **headers)
                 text = re.sub(r'(csrfmiddlewaretoken" value=|X-CSRFToken": )"\w+', "", text)

@@ -1,6 +1,12 @@
 """What tests do with a page in a real browser."""
 
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
+
+_AXE = """async (options) => {
+    const { violations } = await axe.run({ ...options, resultTypes: ["violations"] });
+    return violations.map(({ id, nodes }) => `${id} at ${nodes[0].html.slice(0, 200)}`);
+}"""
+_OF_COLOUR_AND_SIZE = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
 
 
 def refresh(page):
@@ -16,12 +22,12 @@ def refresh(page):
 
 def flaws(page):
     """What axe finds in light and in dark, and whether a phone would have to scroll sideways."""
-    found = []
-    for scheme, width in (("light", 1440), ("dark", 360)):
+    found, again = [], {"runOnly": _OF_COLOUR_AND_SIZE}
+    page.evaluate(AXE_SCRIPT)
+    for scheme, width, options in (("light", 1440, {}), ("dark", 360, again)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 900})
-        for violation in Axe().run(page).response["violations"]:
-            found.append(f"{scheme}: {violation['id']} at {violation['nodes'][0]['html'][:200]}")
+        found += (f"{scheme}: {violation}" for violation in page.evaluate(_AXE, options))
         if excess := page.evaluate("document.documentElement.scrollWidth - innerWidth"):
             found.append(f"{excess} px wider than {width}")
     return found

@@ -16,7 +16,7 @@ print(Cluster.objects.count())
 
 
 def test_a_page_neither_sees_nor_delays_a_commit_made_meanwhile(instance):
-    instance.output("migrate")
+    instance.configure("")
     assert instance.output("shell", "--no-imports", "-c", PROGRAM).split() == [
         "0",
         "False",
