@@ -1,11 +1,20 @@
 """One step of the benchmark, in a process of its own. It prints its rows as lines of JSON."""
 
 import json
+import pkgutil
 import sys
 
 import django
 from django.core.management import call_command
 from django.db import connection
+
+_ELSEWHERE = {
+    "afresh": "site:start_afresh",
+    "pages": "pages:measure",
+    "crowd": "crowd:measure",
+    "cycles": "cycles:measure",
+    "memory": "cycles:measure_memory",
+}
 
 
 def fill(nodes, finished):
@@ -41,17 +50,9 @@ def _say(text):
 if __name__ == "__main__":
     django.setup()
     call_command("migrate", verbosity=0)
-    from tests.scale import crowd, cycles, pages, site
-
-    steps = {
-        "fill": fill,
-        "copy": copy,
-        "afresh": site.start_afresh,
-        "size": size,
-        "pages": pages.measure,
-    }
-    steps |= {"crowd": crowd.measure, "cycles": cycles.measure, "memory": cycles.measure_memory}
     name, arguments = json.loads(sys.argv[1])
-    for row in steps[name](*arguments):
+    # Only this step's module is loaded, since the others would count as the collector's memory.
+    step = pkgutil.resolve_name(f"tests.scale.{_ELSEWHERE[name]}") if name in _ELSEWHERE else None
+    for row in (step or {"fill": fill, "copy": copy, "size": size}[name])(*arguments):
         print(json.dumps(row))
         print(*row, sep=": ", file=sys.stderr)

@@ -302,7 +302,7 @@ class TextBackend:
 
     def _output(
         self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
-    ) -> bytes:
+    ) -> bytearray:
         reply = self._run(command, time_format, timeout_s)
         if reply.status:
             said = _gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"

@@ -53,7 +53,7 @@ def command(delimiter: str) -> list[str]:
     return ["squeue", "--all", "--local", "--noheader", "--states=all", f"--Format={columns}"]
 
 
-def parse(output: bytes, delimiter: str, known: Container[int] = ()) -> Reading[JobRecord]:
+def parse(output: bytearray, delimiter: str, known: Container[int] = ()) -> Reading[JobRecord]:
     """Most of a long queue is as it was, and a row is much quicker to digest than to parse."""
     records, digests, unchanged, unreadable = [], [], {}, {}
     for line in layouts.packed_rows(output, delimiter, len(COLUMNS)):

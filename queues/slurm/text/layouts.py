@@ -27,7 +27,7 @@ def rows(text: str, delimiter: str, columns: Sequence[str]) -> Iterator[dict[str
     return (dict(zip(columns, fields[at : at + width], strict=True)) for at in starts)
 
 
-def packed_rows(output: bytes, delimiter: str, width: int) -> Iterator[bytes]:
+def packed_rows(output: bytearray, delimiter: str, width: int) -> Iterator[bytes]:
     """Like `rows`, for a long answer. NUL, which Slurm cannot print, stands between the fields."""
     mark, start, pending = delimiter.encode(), 0, b""
     while start < len(output):

@@ -43,7 +43,9 @@ def time_format(mark: str) -> str:
     return f"{mark}%s"
 
 
-def parse_all(output: bytes, mark: str, jobs: Sequence[AllocationRecord]) -> dict[int, Placements]:
+def parse_all(
+    output: bytearray, mark: str, jobs: Sequence[AllocationRecord]
+) -> dict[int, Placements]:
     """The placements of those jobs whose record is beyond doubt."""
     wanted = {(job.job_id, int(job.submitted_at.timestamp())): job for job in jobs}
     claims = []
@@ -59,7 +61,7 @@ def parse_all(output: bytes, mark: str, jobs: Sequence[AllocationRecord]) -> dic
     return {job_id: placements for job_id, placements in found.items() if placements}
 
 
-def parse_one(output: bytes, mark: str, job: AllocationRecord) -> Placements:
+def parse_one(output: bytearray, mark: str, job: AllocationRecord) -> Placements:
     """The job's placement from a reply about it alone, or nothing if it disagrees with squeue."""
     for before, submitted, body in _records(output, mark):
         is_ours = before.startswith(b"JobId=%d " % job.job_id)
@@ -69,7 +71,7 @@ def parse_one(output: bytes, mark: str, job: AllocationRecord) -> Placements:
     return ()
 
 
-def _records(output: bytes, mark: str) -> Iterator[tuple[bytes, int, bytes]]:
+def _records(output: bytearray, mark: str) -> Iterator[tuple[bytearray, int, bytearray]]:
     """One by one, since the whole can be hundreds of megabytes."""
     sign = f" SubmitTime={mark}".encode()
     end = output.find(sign)
@@ -84,7 +86,7 @@ def _records(output: bytes, mark: str) -> Iterator[tuple[bytes, int, bytes]]:
         before = body
 
 
-def _checked(body: bytes, job: AllocationRecord) -> Placements:
+def _checked(body: bytearray, job: AllocationRecord) -> Placements:
     # Free text starts at Features=, and only a job that holds nothing has no placement before it.
     block = _BLOCK.search(body.partition(b" MinCPUsNode=")[0].decode(errors="replace"))
     if not block:

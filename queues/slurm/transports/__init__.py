@@ -20,7 +20,7 @@ KEPT_VARIABLES = (
 @dataclass(frozen=True, slots=True)
 class Reply:
     status: int
-    output: bytes  # as text, one emoji would make a long answer four times its size
+    output: bytearray  # it can be 150 MB, so is not copied; as text, an emoji would quadruple it
     stderr: str
 
     @property

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import selectors
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 
 from queues.slurm.backend import BackendError, Unreachable
@@ -44,7 +46,7 @@ def run(
         raise BackendError(f"{command[0]} could not be started: {error.strerror}.") from error
     with process:
         try:
-            stdout, stderr = process.communicate(stdin.encode(), timeout=timeout_s)
+            stdout, stderr = _communicate(process, stdin.encode(), timeout_s)
         except subprocess.TimeoutExpired as error:
             message = f"{label or command[0]} gave no answer within {timeout_s:g} s."
             raise Interrupted(message) from error
@@ -54,3 +56,41 @@ def run(
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
     return Reply(process.returncode, stdout, stderr.decode(errors="replace"))
+
+
+def _communicate(
+    process: subprocess.Popen[bytes], stdin: bytes, timeout_s: float
+) -> tuple[bytearray, bytearray]:
+    """Like Popen's own, which would hold a long answer twice."""
+    assert process.stdin and process.stdout and process.stderr
+    deadline, unsent = time.monotonic() + timeout_s, memoryview(stdin)
+    stdout, stderr = bytearray(), bytearray()
+    os.set_blocking(process.stdin.fileno(), False)
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdin, selectors.EVENT_WRITE)
+        pipes.register(process.stdout, selectors.EVENT_READ, stdout)
+        pipes.register(process.stderr, selectors.EVENT_READ, stderr)
+        while pipes.get_map() and (left_s := deadline - time.monotonic()) > 0:
+            for pipe, _ in pipes.select(left_s):
+                if pipe.fileobj is process.stdin:
+                    if not (unsent := _send(pipe.fd, unsent)):
+                        pipes.unregister(process.stdin)
+                        process.stdin.close()
+                elif data := os.read(pipe.fd, 1 << 16):
+                    pipe.data.extend(data)
+                else:
+                    pipes.unregister(pipe.fileobj)
+        if pipes.get_map():
+            raise subprocess.TimeoutExpired(process.args, timeout_s)
+    process.wait(max(0, deadline - time.monotonic()))
+    return stdout, stderr
+
+
+def _send(pipe: int, data: memoryview) -> memoryview:
+    """Returns what is still to be sent."""
+    try:
+        return data[os.write(pipe, data) :]
+    except BlockingIOError:
+        return data
+    except BrokenPipeError:
+        return data[:0]

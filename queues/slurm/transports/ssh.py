@@ -7,6 +7,7 @@ start-up noise and proves that it arrived whole.
 
 import math
 import os
+import re
 import secrets
 import shlex
 from collections.abc import Mapping, Sequence
@@ -98,10 +99,15 @@ class SshTransport:
             stdin=framed,
             label=f"{label} on {where}",
         )
-        stdout, stderr = reply.output.split(mark.encode()), reply.stderr.split(mark)
-        if len(stdout) != 4 or len(stderr) != 3:
-            said = stderr[-1].strip()[-300:] or stdout[0].strip()[-300:].decode(errors="replace")
+        stdout, stderr = reply.output, reply.stderr.split(mark)
+        marks = [found.span() for found in re.finditer(mark.encode(), stdout)]
+        if len(marks) != 3 or len(stderr) != 3:
+            noise = stdout[: marks[0][0]] if marks else stdout
+            said = stderr[-1].strip()[-300:] or noise.strip()[-300:].decode(errors="replace")
             raise process.Interrupted(
                 f"The connection to {where} ended before the answer was complete. {said}".strip()
             )
-        return Reply(int(stdout[2]), stdout[1], stderr[1])
+        (_, start), (end, after_end), (last, _) = marks
+        status = int(stdout[after_end:last])
+        del stdout[end:], stdout[:start]
+        return Reply(status, stdout, stderr[1])

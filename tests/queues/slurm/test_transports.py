@@ -54,6 +54,12 @@ def test_arguments_and_input_stay_text(transport):
     assert transport.run(["cat"], stdin=text, timeout_s=10).stdout == text
 
 
+def test_more_than_a_pipe_holds_goes_in_and_out_or_is_left_unread(transport):
+    text = "0123456789\n" * 30_000
+    assert transport.run(["cat"], stdin=text, timeout_s=20).stdout == text
+    assert transport.run(["true"], stdin=text, timeout_s=20).status == 0
+
+
 def test_commands_inherit_none_of_our_variables(transport):
     lines = transport.run(["env"], variables={"A": "b c"}, timeout_s=10).stdout.splitlines()
     assert {"A=b c", "TZ=UTC"} <= set(lines)
