@@ -51,7 +51,9 @@ class BigLab:
         self.tool("run", "scancel", "--ctld", *map(str, self.draw.sample(ids, count)))
 
     def change_every_priority(self):
-        factor = self.draw.randrange(100, 60000)
+        """A QOS's priority counts against the highest, which is 100."""
+        listed = self.tool("run", "sacctmgr", "-nP", "show", "qos", "normal", "format=priority")
+        factor = 0 if int(listed) else 60
         self.tool("run", "sacctmgr", "-iQ", "modify", "qos", "normal", "set", f"priority={factor}")
         time.sleep(75)  # for the next time that Slurm works them out
 
@@ -92,6 +94,7 @@ def measure(name, jobs):
     lab.change_every_priority()
     priorities_s = lab.collect(TIMED)
     moved = len(lab.marks("priority") - before)
+    assert moved > jobs / 2, f"only {moved} priorities changed"
     floors += [lab.floor_s(), lab.floor_s()]
     floor_s = statistics.median(floors)
 

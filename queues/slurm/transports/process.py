@@ -62,7 +62,9 @@ def _communicate(
     process: subprocess.Popen[bytes], stdin: bytes, timeout_s: float
 ) -> tuple[bytearray, bytearray]:
     """Like Popen's own, which would hold a long answer twice."""
-    assert process.stdin and process.stdout and process.stderr
+    assert process.stdin
+    assert process.stdout
+    assert process.stderr
     deadline, unsent = time.monotonic() + timeout_s, memoryview(stdin)
     stdout, stderr = bytearray(), bytearray()
     os.set_blocking(process.stdin.fileno(), False)
