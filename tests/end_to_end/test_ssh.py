@@ -8,20 +8,27 @@ import select
 import shutil
 import signal
 import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from queues.slurm.transports.ssh import SshTransport
+from queues.slurm.transports.ssh_logins import UserLogin
+from queues.slurm.transports.ssh_master import close_all
 from tests.support.machine import eventually
 
 
 @pytest.fixture
 def gateway(lab):
-    """The port of a second sshd in the lab, which shows a banner and may be jumped through."""
+    """The port of a second sshd, with a banner and one session. It may be jumped through."""
     config = (lab.state / "ssh" / "sshd_config").read_text()
     port = int(re.search(r"ListenAddress \S+:(\d+)", config)[1]) + 1
     config = re.sub(r"(ListenAddress \S+:)\d+", rf"\g<1>{port}", config)
     config = config.replace("DisableForwarding yes", "Banner /etc/issue\nPidFile /run/gateway.pid")
-    (lab.state / "ssh" / "gateway").write_text(config)
+    (lab.state / "ssh" / "gateway").write_text(f"{config}MaxSessions 1\n")
+    (lab.state / "log" / "gateway.log").unlink(missing_ok=True)
     lab.run("/usr/sbin/sshd", "-f", "/lab/ssh/gateway", "-E", "/lab/log/gateway.log")
     yield port
     lab.run("sh", "-c", "kill $(cat /run/gateway.pid)")
@@ -54,6 +61,45 @@ def test_a_jump_host_a_banner_noise_and_a_login_only_path(
     assert len(instance.show("nodes")) == 11
     assert (lab.state / "log" / "gateway.log").read_text().count("Accepted publickey") == 1
     assert eventually(lambda: instance.processes() == [])
+
+
+@pytest.fixture
+def sockets():
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        yield Path(folder)
+        close_all(Path(folder))
+
+
+@pytest.mark.parametrize("is_the_users_own", [False, True])
+def test_commands_take_turns_where_sshd_allows_one_session(lab, gateway, sockets, is_the_users_own):
+    usual = re.sub(r"Port \d+", f"Port {gateway}", lab.ssh_config.read_text())
+    config = sockets / "config"
+    config.write_text(
+        f"{usual}HostKeyAlias [127.0.0.1]:{gateway - 1}\nControlPath {sockets}/ssh-%C\n"
+    )
+    if is_the_users_own:
+        subprocess.run(["ssh", "-F", config, "-fNM", "bob@lab"], check=True, timeout=30)
+    transport = SshTransport("bob@lab", runtime_dir=sockets, ssh_config=str(config))
+
+    def echo(text):
+        return transport.run(["sh", "-c", "sleep 0.1; cat"], stdin=text, timeout_s=60).stdout
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(echo, "abcd")) == list("abcd")
+    log = (lab.state / "log" / "gateway.log").read_text()
+    assert "no more sessions" in log
+    assert log.count("Accepted publickey") == 1
+
+
+def test_a_users_certificate_counts_whatever_the_config_says_for_the_service(lab, sockets):
+    usual = lab.ssh_config.read_text().replace("%r", "portal")
+    theirs = f"CertificateFile {sockets}/portal-cert.pub\nPubkeyAuthentication no\nStdinNull yes\n"
+    (sockets / "config").write_text(usual + theirs)
+    login = UserLogin("bob", ca_file=str(lab.state / "ssh" / "ca"))
+    transport = SshTransport(
+        "portal@lab", runtime_dir=sockets, ssh_config=str(sockets / "config"), login=login
+    )
+    assert transport.run(["id", "-un"], timeout_s=30).stdout == "bob\n"
 
 
 @contextlib.contextmanager

@@ -7,18 +7,21 @@ start-up noise and proves that it arrived whole.
 
 import math
 import os
+import random
 import re
 import secrets
 import shlex
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from queues.slurm.backend import Unreachable
+from queues.slurm.backend import NotConnected
 from queues.slurm.transports import KEPT_VARIABLES, Reply, clean_environment, process
 from queues.slurm.transports.ssh_logins import UserLogin
 from queues.slurm.transports.ssh_master import SshMaster
 
 _NOT_FOUND = 127
+_NO_SESSION = "session request failed: Session open refused by peer"
 
 
 class SshTransport:
@@ -78,7 +81,7 @@ class SshTransport:
         try:
             output = self._shell(script, 30, "The login shell").stdout
         except process.Interrupted as error:
-            raise Unreachable(str(error)) from error
+            raise NotConnected(str(error)) from error
         lines = [line.removeprefix(mark) for line in output.split("\n") if line.startswith(mark)]
         # The last report is the login shell's, if it made one.
         inherited = dict(zip(KEPT_VARIABLES, lines[-len(KEPT_VARIABLES) :], strict=False))
@@ -92,13 +95,7 @@ class SshTransport:
             f"printf {mark}%s{mark} $?; printf {mark} >&2; exit 0; }}\n"
         )
         where = self._master.destination
-        reply = process.run(
-            [*self._master.session(), "/bin/sh"],
-            environment=os.environ,
-            timeout_s=timeout_s,
-            stdin=framed,
-            label=f"{label} on {where}",
-        )
+        reply = self._in_a_session(framed, timeout_s, f"{label} on {where}")
         stdout, stderr = reply.output, reply.stderr.split(mark)
         marks = [found.span() for found in re.finditer(mark.encode(), stdout)]
         if len(marks) != 3 or len(stderr) != 3:
@@ -111,3 +108,21 @@ class SshTransport:
         status = int(stdout[after_end:last])
         del stdout[end:], stdout[:start]
         return Reply(status, stdout, stderr[1])
+
+    def _in_a_session(self, script: str, timeout_s: float, label: str) -> Reply:
+        """sshd refuses those beyond its MaxSessions, and then nothing has run. So wait for one."""
+        command = [*self._master.session(), "/bin/sh"]
+        began, waited_s = time.monotonic(), 0.0
+        while waited_s < timeout_s / 2:
+            left_s = timeout_s - int(waited_s)
+            reply = process.run(
+                command, environment=os.environ, timeout_s=left_s, stdin=script, label=label
+            )
+            if reply.status != 255 or reply.output or _NO_SESSION not in reply.stderr:
+                return reply
+            time.sleep(random.uniform(0.05, min(0.2 + waited_s / 2, 2)))
+            waited_s = time.monotonic() - began
+        raise NotConnected(
+            f"{label} was not started: sshd allowed no further session (MaxSessions) "
+            f"for {timeout_s / 2:g} s."
+        )

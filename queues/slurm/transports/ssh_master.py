@@ -9,12 +9,13 @@ import shlex
 import subprocess
 import tempfile
 import time
+from functools import cached_property
 from pathlib import Path
 
 from queues.slurm.backend import BackendError, NotConnected
-from queues.slurm.transports import process
+from queues.slurm.transports import Reply, process
 from queues.slurm.transports.sockets import is_listened_on, make_private_directory
-from queues.slurm.transports.ssh_logins import UserLogin
+from queues.slurm.transports.ssh_logins import UserLogin, without_askpass
 
 # Sites ban addresses that keep failing to log in.
 RETRY_LOGIN_AFTER_S = 600
@@ -23,7 +24,6 @@ RETRY_USERS_LOGIN_AFTER_S = 30  # they are waiting, and may just have installed 
 # These undo what an ssh config may set for interactive use. All else in it is honoured.
 _OPTIONS = (
     "RequestTTY=no",
-    "RemoteCommand=none",
     "ClearAllForwardings=yes",
     "ForwardX11=no",
     "PermitLocalCommand=no",
@@ -31,6 +31,11 @@ _OPTIONS = (
     "ConnectTimeout=20",
     "ServerAliveInterval=15",
 )
+# An ssh that is older than an option stops at it. IgnoreUnknown would replace the config's own.
+_SINCE_7_6 = ("-oRemoteCommand=none",)
+_SINCE_8_7 = ("-oSessionType=default", "-oStdinNull=no", "-oForkAfterAuthentication=no")
+# Should the master die or refuse the session, fail rather than log in afresh.
+_NO_OTHER_WAY = ("-oControlMaster=no", "-oBatchMode=yes", "-oProxyCommand=false")
 _REFUSED = re.compile("Permission denied|Host key verification failed|Too many authentication")
 
 
@@ -48,19 +53,34 @@ class SshMaster:
         self._socket = runtime_dir / f"ssh-{key}"
         self._refusal = self._socket.with_suffix(".refused")
         self._ours = ["-S", str(self._socket)]
-        self._ssh = ["ssh", *(["-F", config] if config else []), *(f"-o{o}" for o in _OPTIONS)]
-        if login:  # -l wins over a user in the destination; the agent is the service's
-            self._ssh += ["-l", login.user, "-oForwardAgent=no"]
+        self._options = [*(["-F", config] if config else []), *(f"-o{o}" for o in _OPTIONS)]
+        self._host = destination
+        if login:  # the agent is the service's
+            self._options += ["-l", login.user, "-oForwardAgent=no", "-oAddKeysToAgent=no"]
+            # Before 7.7, the destination's user wins over -l.
+            self._host = re.sub(r"^(ssh://)?.*@", r"\1", destination)
+
+    @cached_property
+    def _version(self) -> tuple[int, int]:
+        said = process.run(["ssh", "-V"], environment=os.environ, timeout_s=10).stderr
+        found = re.search(r"OpenSSH\D*([0-9]+)\.([0-9]+)", said)
+        return (int(found[1]), int(found[2])) if found else (0, 0)
+
+    @property
+    def _ssh(self) -> list[str]:
+        return ["ssh", *self._options, *(_SINCE_7_6 if self._version >= (7, 6) else ())]
 
     def session(self) -> list[str]:
         """The ssh command that reaches the host through a live master."""
-        control = self._live_control()
-        if control is None:
-            self.open()
-            control = self._ours
-        # Should the master die this instant, fail rather than log in afresh.
-        direct = ["-oControlMaster=no", "-oBatchMode=yes", "-oProxyCommand=false"]
-        return [*self._ssh, *control, *(direct if control else direct[:2]), "--", self.destination]
+        try:
+            control = self._live_control()
+            if control is None:
+                self.open()
+                control = self._ours
+            plain = _SINCE_8_7 if self._version >= (8, 7) else ()
+        except process.Interrupted as error:
+            raise NotConnected(str(error)) from error
+        return [*self._ssh, *control, *plain, *_NO_OTHER_WAY, "--", self._host]
 
     def open(self, *, interactive: bool = False) -> bool:
         make_private_directory(self._socket.parent)
@@ -77,7 +97,7 @@ class SshMaster:
 
     def close(self) -> None:
         if self._has_socket():
-            self._control("exit", self._ours)
+            self._ask(*self._ours, "-O", "exit")
 
     def _has_socket(self) -> bool:
         return self._socket.exists() and self._socket.stat().st_uid == os.getuid()
@@ -87,11 +107,15 @@ class SshMaster:
         if self._has_socket() and is_listened_on(self._socket):
             return self._ours
         # That one could be the service's, so it never carries a user's commands.
-        return [] if not self._login and self._control("check", []) else None
+        if self._login or self._ask("-O", "check").status:
+            return None
+        # By its path, since our ProxyCommand would change a name that is made with %C.
+        found = re.search("^controlpath (.+)", self._ask("-G").stdout, re.MULTILINE)
+        return ["-S", found[1].replace("%", "%%")] if found else None
 
-    def _control(self, request: str, control: list[str]) -> bool:
-        command = [*self._ssh, *control, "-O", request, "--", self.destination]
-        return process.run(command, environment=os.environ, timeout_s=10).status == 0
+    def _ask(self, *request: str) -> Reply:
+        command = [*self._ssh, *request, "--", self._host]
+        return process.run(command, environment=os.environ, timeout_s=10)
 
     def _refused_lately(self) -> bool:
         pause_s = RETRY_USERS_LOGIN_AFTER_S if self._login else RETRY_LOGIN_AFTER_S
@@ -113,12 +137,12 @@ class SshMaster:
         with tempfile.TemporaryFile("w+", errors="replace") as errors, self._credentials() as keys:
             try:
                 status = subprocess.run(
-                    [*self._ssh, *master, *keys, "--", self.destination],
+                    [*self._ssh, *master, *keys, "--", self._host],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=errors,
                     # A jump host's ssh ignores BatchMode, so leave it no way to ask.
-                    env=os.environ | ({} if interactive else {"SSH_ASKPASS_REQUIRE": "never"}),
+                    env=os.environ if interactive else without_askpass(),
                     start_new_session=not interactive,
                     timeout=None if interactive else 45,
                 ).returncode

@@ -8,12 +8,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.backend import BackendError, NotConnected, Unreachable
 from queues.slurm.transports.local import LocalTransport
 from queues.slurm.transports.process import Interrupted, NotFound
 from queues.slurm.transports.sockets import is_listened_on, make_private_directory
 from queues.slurm.transports.ssh import SshTransport
+from queues.slurm.transports.ssh_logins import UserLogin
 from tests.support.machine import eventually
+
+NO_SESSION = (
+    "echo 'mux_client_request_session: session request failed: Session open refused by peer' >&2"
+)
 
 
 def script(path, body):
@@ -29,9 +34,13 @@ def ssh_that(tmp_path, monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/sh")
     monkeypatch.setenv("HOME", str(tmp_path))
 
-    def make(does, check="exit 0"):
-        script(tmp_path / "bin" / "ssh", f'case "$*" in *"-O check"*) {check};; esac\n{does}')
-        return SshTransport("ines@login", runtime_dir=tmp_path / "run")
+    def make(does, check="exit 0", version="9.2", destination="ines@login", login=None):
+        questions = (
+            f"-V) echo OpenSSH_{version}p1, OpenSSL 3.0.2 >&2; exit;; "
+            f'*"-O check"*) {check};; *" -G "*) echo controlpath /theirs; exit;;'
+        )
+        script(tmp_path / "bin" / "ssh", f'case "$*" in {questions} esac\n{does}')
+        return SshTransport(destination, runtime_dir=tmp_path / "run", login=login)
 
     return make
 
@@ -109,6 +118,54 @@ def test_a_refused_login_says_how_to_renew_it_and_is_not_repeated(ssh_that, tmp_
         with pytest.raises(Unreachable, match="nodeglass connect ines@login"):
             transport.run(["true"], timeout_s=10)
     assert (tmp_path / "logins").read_text() == "x\n"
+
+
+def test_a_command_that_gets_no_session_is_known_not_to_have_run(ssh_that):
+    transport = ssh_that("/bin/sh")
+    transport.run(["true"], timeout_s=10)
+    ssh_that(f"{NO_SESSION}; exit 255")
+    with pytest.raises(NotConnected, match="MaxSessions"):
+        transport.run(["true"], timeout_s=1)
+
+
+def test_a_command_that_began_is_never_sent_again(ssh_that, tmp_path):
+    transport = ssh_that("/bin/sh")
+    transport.run(["true"], timeout_s=10)
+    ssh_that(f"/bin/sh | head -c 16; {NO_SESSION}; exit 255")
+    with pytest.raises(Interrupted):
+        transport.run(["sh", "-c", f"echo x >> {tmp_path}/runs"], timeout_s=10)
+    assert (tmp_path / "runs").read_text() == "x\n"
+
+
+def test_a_connection_lost_before_the_command_leaves_no_doubt(ssh_that):
+    with pytest.raises(NotConnected):
+        ssh_that("exit 255").run(["true"], timeout_s=10)
+
+
+def test_a_master_of_the_users_own_never_gives_way_to_a_new_login(ssh_that):
+    transport = ssh_that('case "$*" in *"-S /theirs "*ProxyCommand=false*) /bin/sh;; esac')
+    assert transport.run(["true"], timeout_s=10).status == 0
+
+
+@pytest.mark.parametrize(
+    ("version", "known"),
+    [("7.4", []), ("8.0", ["RemoteCommand"]), ("10.0", ["RemoteCommand", "StdinNull"])],
+)
+def test_ssh_gets_only_the_options_of_its_version(ssh_that, tmp_path, version, known):
+    ssh_that(f'echo "$*" > {tmp_path}/got; /bin/sh', version=version).run(["true"], timeout_s=10)
+    got = (tmp_path / "got").read_text()
+    assert [option for option in ("RemoteCommand", "StdinNull") if option in got] == known
+
+
+@pytest.mark.parametrize("destination", ["portal@login", "ssh://portal@login:2222"])
+def test_a_users_login_has_nothing_of_the_services(ssh_that, tmp_path, monkeypatch, destination):
+    monkeypatch.setenv("DISPLAY", ":0")
+    noting = f'echo "$*$DISPLAY" > {tmp_path}/got'
+    ssh_that(noting, destination=destination, login=UserLogin("bob", "key")).connect()
+    got = (tmp_path / "got").read_text()
+    assert got.endswith(f" -- {destination.replace('portal@', '')}\n")
+    assert " -l bob " in got
+    assert "AddKeysToAgent=no" in got
 
 
 def test_sockets_never_go_where_others_can_reach_them(tmp_path):
