@@ -13,6 +13,9 @@ from django.db import InterfaceError, OperationalError
 from django.urls import set_script_prefix
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+# Celery puts these before its settings, and in a person's shell they are another project's.
+for _name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+    os.environ.pop(f"CELERY_{_name}", None)
 # Its advice to root, --uid, is no flag of ours; `doctor` says what to do instead.
 warnings.filterwarnings("ignore", category=SecurityWarning)
 

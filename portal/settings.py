@@ -206,6 +206,8 @@ REDIS_OPTIONS: dict[str, Any] = {
     "socket_connect_timeout": 2,
     "socket_timeout": 5,
     "max_retries": 0,
+    # It would bring back a dead worker's messages long after they expired, and needs Redis 6.2.
+    "ack_emulation": False,
 }
 if CONFIG.broker.kind != "sqlite":
     CELERY_BROKER_TRANSPORT_OPTIONS = REDIS_OPTIONS

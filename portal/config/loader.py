@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from launcher.core.software import Software
 from portal.config import clusters, history, notifications, site, software, tables
@@ -109,9 +109,17 @@ def _url(root: Table, environ: Mapping[str, str], key: str, schemes: tuple[str, 
 
 def _broker(redis_url: str | None, home: Home, environ: Mapping[str, str]) -> Broker:
     if redis_url:
-        return Broker("configured", redis_url)
+        return Broker("configured", _verified(redis_url))
     if shutil.which("redis-server", path=environ.get("PATH")):
         socket = home.runtime_dir / "redis.sock"
         return Broker("redis-server", f"redis+socket://{socket}", socket)
     database = home.runtime_dir / "broker.sqlite3"
     return Broker("sqlite", f"sqla+sqlite:///{database}", database)
+
+
+def _verified(url: str) -> str:
+    """Unless it is told to, kombu checks no certificate."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(parts.query):
+        return url
+    return parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&")).geturl()
