@@ -1,13 +1,16 @@
 """LDAP and Active Directory: find the person, then bind as them."""
 
+import contextlib
 import logging
 import ssl
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 import ldap3
-from ldap3.core.exceptions import LDAPException, LDAPInvalidCredentialsResult, LDAPSASLPrepError
+from ldap3.core import results
+from ldap3.core.exceptions import LDAPBindError, LDAPException, LDAPOperationResult
 from ldap3.utils.conv import escape_filter_chars
 
 from portal.config.site import LOOPBACK, Login
@@ -16,6 +19,13 @@ from portal.logins.people import Refused
 logger = logging.getLogger(__name__)
 
 _TIMEOUT_S = 10
+# 389 Directory Server has the last three for an account with no password, locked or disabled.
+_NOT_LET_IN = (
+    results.RESULT_INVALID_CREDENTIALS,
+    results.RESULT_INAPPROPRIATE_AUTHENTICATION,
+    results.RESULT_CONSTRAINT_VIOLATION,
+    results.RESULT_UNWILLING_TO_PERFORM,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +40,7 @@ def check(login: Login, name: str, password: str) -> Entry | None:
     try:
         with _bound(login, login.options["bind_dn"], login.secret) as service:
             found = _find(service, login, name)
-        if found is None:
-            return None
-        try:
-            _bound(login, found[0], password).unbind()
-        except (LDAPInvalidCredentialsResult, LDAPSASLPrepError):
+        if found is None or not _lets_in(login, found[0], password):
             return None
     except LDAPException as error:
         logger.error("The directory of the login %s failed: %s", login.name, error)
@@ -42,7 +48,19 @@ def check(login: Login, name: str, password: str) -> Entry | None:
     return found[1]
 
 
-def _bound(login: Login, dn: str, password: str) -> Any:
+def _lets_in(login: Login, dn: str, password: str) -> bool:
+    try:
+        with _bound(login, dn, password):
+            return True
+    except LDAPOperationResult as error:
+        if error.type == "bindResponse" and error.result in _NOT_LET_IN:
+            return False
+        raise
+
+
+@contextlib.contextmanager
+def _bound(login: Login, dn: str, password: str) -> Iterator[Any]:
+    """ldap3 itself closes no connection that it has bound, or failed to."""
     parts, ca_file = urlsplit(login.options["url"]), login.options["ca_file"] or None
     tls = ldap3.Tls(validate=ssl.CERT_REQUIRED, ca_certs_file=ca_file)
     server = ldap3.Server(
@@ -54,21 +72,33 @@ def _bound(login: Login, dn: str, password: str) -> Any:
         connect_timeout=_TIMEOUT_S,
     )
     needs_start_tls = parts.scheme == "ldap" and (parts.hostname not in LOOPBACK or ca_file)
-    return ldap3.Connection(
+    connection = ldap3.Connection(
         server,
         dn or None,
         password.encode() or None,
-        auto_bind=ldap3.AUTO_BIND_TLS_BEFORE_BIND if needs_start_tls else ldap3.AUTO_BIND_NO_TLS,
         auto_referrals=False,  # which would send the password to another server
         raise_exceptions=True,
         read_only=True,
         receive_timeout=_TIMEOUT_S,
     )
+    try:
+        connection.open()
+        if (needs_start_tls and not connection.start_tls()) or not connection.bind():
+            raise LDAPBindError(connection.last_error)
+        yield connection
+    finally:
+        with contextlib.suppress(LDAPException):
+            connection.unbind()
 
 
 def _search(connection: Any, base: str, query: str, attributes: list[str]) -> list[Any]:
     connection.search(base, query, attributes=attributes)
     return [row for row in connection.response if row["type"] == "searchResEntry"]
+
+
+def _cut_short_by(connection: Any) -> str:
+    """ldap3 raises nothing for a referral, or for a limit on size or time."""
+    return str(connection.result["description"]) if connection.result["result"] else ""
 
 
 def _find(connection: Any, login: Login, name: str) -> tuple[str, Entry] | None:
@@ -77,17 +107,26 @@ def _find(connection: Any, login: Login, name: str) -> tuple[str, Entry] | None:
     query = f"(&{options['filter']}({attribute}={escape_filter_chars(name)}))"
     wanted = [attribute, "memberOf", "entryUUID", "objectGUID"]
     rows = _search(connection, options["base"], query, wanted)
+    if why := _cut_short_by(connection):
+        raise LDAPException(f"The search of {options['base']} ended with {why}.")
     if len(rows) != 1:
         return None
     dn, values = rows[0]["dn"], rows[0]["raw_attributes"]
-    if name not in (value.decode().lower() for value in values.get(attribute, ())):
+    spellings = {value.decode().lower(): value.decode() for value in values.get(attribute, ())}
+    if name not in spellings:
         return None
     groups = [value.decode() for value in values.get("memberOf", ())]
     if options["group_base"]:
-        member = escape_filter_chars(dn)
-        query = (
-            f"(|(member={member})(uniqueMember={member})(memberUid={escape_filter_chars(name)}))"
-        )
-        groups += (row["dn"] for row in _search(connection, options["group_base"], query, []))
+        groups += _groups(connection, options["group_base"], dn, spellings[name])
     ids = values.get("entryUUID") or values.get("objectGUID") or [dn.lower().encode()]
     return dn, Entry(name, ids[0].hex(), groups)
+
+
+def _groups(connection: Any, base: str, dn: str, name: str) -> list[str]:
+    """memberUid, unlike a name, is matched in its letter case."""
+    member, uid = escape_filter_chars(dn), escape_filter_chars(name)
+    query = f"(|(member={member})(uniqueMember={member})(memberUid={uid}))"
+    rows = _search(connection, base, query, [])
+    if why := _cut_short_by(connection):
+        logger.warning("Groups of %s may be missing: the search ended with %s.", dn, why)
+    return [row["dn"] for row in rows]

@@ -13,6 +13,7 @@ ADMINS = f"cn=hpc-admins,ou=groups,{BASE}"
 _SLAPD = """
 include /etc/ldap/schema/core.schema
 include /etc/ldap/schema/cosine.schema
+include /etc/ldap/schema/nis.schema
 modulepath /usr/lib/ldap
 moduleload back_mdb
 allow bind_anon_dn
@@ -41,16 +42,17 @@ def _entries(names):
 
 
 @contextlib.contextmanager
-def directory(folder, *names):
+def directory(folder, *names, entries=(), settings=""):
     """Yields the keys of a [login] section. It refuses a password that is not encrypted."""
     slapd, slapadd = (need_program(name, f"/usr/sbin/{name}") for name in ("slapd", "slapadd"))
     config = folder / "slapd.conf"
-    config.write_text(_SLAPD.format(folder=folder, base=BASE))
+    config.write_text(_SLAPD.format(folder=folder, base=BASE) + settings)
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out ca.pem"
     subprocess.run(
         [need_program("openssl"), *request.split()], cwd=folder, check=True, capture_output=True
     )
-    subprocess.run([slapadd, "-f", config], input="\n\n".join(_entries(names)).encode(), check=True)
+    ldif = "\n\n".join([*_entries(names), *entries]).encode()
+    subprocess.run([slapadd, "-f", config], input=ldif, check=True)
     (folder / "reader").write_text(password_of("reader") + "\n")
     with server(
         lambda port: [slapd, "-d0", "-f", config, "-h", f"ldap://127.0.0.1:{port}"]
