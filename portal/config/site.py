@@ -145,6 +145,9 @@ def _login(root: Table, name: str, table: Table) -> Login:
         options["issuer"] = _address(table, "issuer", "https", "http").rstrip("/")
     if kind == "ldap":
         _check_ldap(table, options)
+    for key in ("header", "groups_header"):
+        if "_" in options.get(key, ""):
+            table.fail(key, "has a _, and the web server drops such headers. Name it like X-User.")
     return Login(
         name,
         kind,

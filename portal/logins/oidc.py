@@ -19,6 +19,8 @@ from portal.models import User
 
 logger = logging.getLogger(__name__)
 
+_GOOGLE = "https://accounts.google.com"
+
 
 def _guarded(view: Any) -> Any:
     @login_not_required
@@ -72,8 +74,18 @@ def _admit(login: Login, subject: str, claims: Mapping[str, Any]) -> User:
     name, groups = claims.get(claim), claims.get(login.options["groups_claim"]) or []
     if not isinstance(name, str):
         raise people.Refused(f"{login.label} did not tell your {claim}.")
-    if claim == "email" and claims.get("email_verified") not in (True, "true"):
+    if claim == "email" and not _vouches_for_email(claims):
         raise people.Refused(f"{login.label} has not verified your e-mail address.")
+    if login.decides_roles and login.options["groups_claim"] in (claims.get("_claim_names") or ()):
+        logger.warning("The login %s left out the groups of %r, as too many.", login.name, name)
     return people.admit(
         login, name, subject, map(str, groups if isinstance(groups, list) else [groups])
     )
+
+
+def _vouches_for_email(claims: Mapping[str, Any]) -> bool:
+    """Google also calls an address elsewhere verified, though it may have changed hands since."""
+    is_elsewhere = not (claims.get("hd") or claims["email"].lower().endswith("@gmail.com"))
+    if claims.get("iss") == _GOOGLE and is_elsewhere:
+        return False
+    return claims.get("email_verified") in (True, "true")

@@ -171,6 +171,7 @@ SITE = 'mode = "site"\n'
         (SITE + '[login.a]\ntype = "saml"', "Use one of: local, header, oidc, ldap"),
         (SITE + '[login.a]\ntype = "oidc"', "login.a.issuer is needed"),
         (SITE + '[login.a]\ntype = "header"\nheader = "X-User"', "must name your reverse proxy"),
+        (SITE + '[login.a]\ntype = "header"\nheader = "REMOTE_USER"', "drops such headers"),
         (SITE + '[clusters.a]\nact_as = "ssh"', "needs a host"),
         (SITE + '[clusters.a.unix_users]\ncampus = "{user}"', "names no way to log in"),
         (SITE + '[clusters.a.unix_users]\nlocal = "bob"', "must hold {user} once"),

@@ -7,7 +7,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from portal.config.site import Login
-from portal.logins import link, people
+from portal.logins import link, oidc, people
 from portal.models import User
 from queues.backends import ClusterSettings
 from queues.models import AuditEntry
@@ -17,6 +17,9 @@ PASSWORD = "correct horse battery"
 PROXY = Login(
     "sso", "header", "SSO", {"header": "X-User", "groups_header": "X-Groups"}, admin_groups=("ops",)
 )
+
+CLAIMS = {"name_claim": "email", "groups_claim": "groups"}
+CAMPUS = Login("campus", "oidc", "Campus", CLAIMS, admin_groups=("ops",))
 
 
 @pytest.fixture
@@ -152,6 +155,21 @@ def test_the_same_name_from_another_provider_is_another_person(bob, offer, stran
     page = Page(stranger().get("/profile/", HTTP_X_USER="bob", REMOTE_ADDR="10.0.0.1"))
     assert "not linked" in page.text("#on-alpha")
     assert User.objects.count() == 2
+
+
+def test_google_vouches_only_for_the_addresses_that_it_hosts(cluster):
+    said = {"iss": "https://accounts.google.com", "email_verified": True}
+    with pytest.raises(people.Refused, match="has not verified"):
+        oidc._admit(CAMPUS, "1", {**said, "email": "bob@example.org"})
+    assert oidc._admit(CAMPUS, "2", {**said, "email": "bob@example.org", "hd": "example.org"})
+    assert oidc._admit(CAMPUS, "3", {**said, "email": "bob@gmail.com"})
+
+
+def test_too_many_groups_for_the_token_give_no_role_and_are_logged(cluster, caplog):
+    said = {"email": "bob@example.org", "email_verified": True}
+    assert oidc._admit(CAMPUS, "1", {**said, "groups": ["ops"]}).role == "admin"
+    assert oidc._admit(CAMPUS, "1", {**said, "_claim_names": {"groups": "src1"}}).role == "user"
+    assert "left out the groups of 'bob@example.org'" in caplog.text
 
 
 def test_nobody_takes_over_a_name_or_changes_their_own(cluster):
