@@ -156,7 +156,7 @@ class Backend(Protocol):
         """Our latest job of this name. None means that every place asked has answered."""
 
     def cancel(self, job_id: int, name: str) -> None:
-        """Cancel our job of this id, unless the id now belongs to a job of another name."""
+        """Cancel our job of this id, unless it has ended or the id is now another job's."""
 
     def act(self, verb: Verb, target: str, reason: str = "") -> str:
         """Acts on a node, a job, or all of an array by its bare id. Returns what Slurm said.

@@ -10,7 +10,7 @@ from queues.slurm.values import hostlist, numbers, states
 
 COLUMNS = ("JobIDRaw", "State", "NodeList", "Start", "End", "ExitCode")
 
-_CLOCK_SKEW = timedelta(days=1)
+CLOCK_SKEW = timedelta(days=1)
 
 
 def sacct(columns: Sequence[str], delimiter: str) -> list[str]:
@@ -27,9 +27,12 @@ def state(text: str) -> str:
     return text.partition(" ")[0]  # CANCELLED by 12
 
 
-def command(name: str, since: datetime, delimiter: str) -> list[str]:
-    filters = (f"--name={name}", f"--starttime={moment(since - _CLOCK_SKEW)}")
-    return [*sacct(COLUMNS, delimiter), "--allocations", *filters]
+def window(start: datetime, end: datetime | None) -> list[str]:
+    return [f"--starttime={moment(start)}", *([f"--endtime={moment(end)}"] if end else [])]
+
+
+def command(name: str, delimiter: str, start: datetime, end: datetime | None) -> list[str]:
+    return [*sacct(COLUMNS, delimiter), "--allocations", f"--name={name}", *window(start, end)]
 
 
 def latest(text: str, delimiter: str) -> Sighting | None:

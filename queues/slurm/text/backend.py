@@ -1,11 +1,10 @@
 """Which commands to run, and what their failures mean."""
 
 import random
-import re
 import time
 from collections.abc import Callable, Container, Mapping, Sequence
-from datetime import UTC, datetime
-from functools import cached_property
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
 from typing import Any
 
 from queues.slurm.backend import BackendError, NoAccounting, Reading, Unreachable
@@ -40,6 +39,7 @@ from queues.slurm.text import (
     allocations,
     config,
     diagnostics,
+    failures,
     files,
     history,
     jobs,
@@ -67,8 +67,8 @@ BY_ID_SHARE = 0.01
 MAX_REREADS = 25
 # slurmdbd's clients wait for a quarter of an hour, and the next collection waits for them.
 ACCOUNTING_TIMEOUT_S = 20
-
-_NO_CONTROLLER = re.compile("Unable to contact slurm controller|Socket timed out|Zero Bytes")
+# A window that accounting finds too wide is halved down to this, so a week takes 63 calls at most.
+NARROWEST_WINDOW = timedelta(hours=6)
 
 
 # For a user and their key: a transport, and what to put before each command on it.
@@ -189,15 +189,23 @@ class TextBackend:
         return self._ask_accounting(command).startswith(("Operator", "Admin"))
 
     def usage(self, job_ids: Sequence[int]) -> list[UsageRecord]:
+        if not job_ids:  # to sacct, no ids mean all of today's jobs
+            return []
         delimiter = layouts.new_delimiter()
         text = self._ask_accounting(steps.command(job_ids, steps.COLUMNS, delimiter))
         return steps.parse_usage(layouts.rows(text, delimiter, steps.COLUMNS))
 
     def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
-        return self._past_jobs(history.ended_between(start, end, user))
+        delimiter = layouts.new_delimiter()
+        text = self._ask_in_windows(partial(history.ended, user, delimiter), start, end)
+        return history.parse(text, delimiter)
 
     def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
-        return self._past_jobs(history.with_ids(job_ids))
+        if not job_ids:
+            return Reading([])
+        delimiter = layouts.new_delimiter()
+        text = self._ask_accounting(history.command(history.with_ids(job_ids), delimiter))
+        return history.parse(text, delimiter)
 
     def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
         delimiter, columns = layouts.new_delimiter(), self._report_columns
@@ -240,11 +248,16 @@ class TextBackend:
         if not in_accounting:
             return None
         delimiter = layouts.new_delimiter()
-        text = self._ask_accounting(accounting.command(name, since, delimiter))
+        command = partial(accounting.command, name, delimiter)
+        text = self._ask_in_windows(command, since - accounting.CLOCK_SKEW, None)
         return accounting.latest(text, delimiter)
 
     def cancel(self, job_id: int, name: str) -> None:
-        self._ask(["scancel", f"--name={name}", str(job_id)])
+        try:
+            self._ask(["scancel", f"--name={name}", str(job_id)])
+        except BackendError as error:
+            if failures.NO_SUCH_JOB not in str(error):
+                raise
 
     def act(self, verb: Verb, target: str, reason: str = "") -> str:
         command = actions.command(verb, target, reason)
@@ -274,10 +287,6 @@ class TextBackend:
             if command[0] not in ("sh", "mkdir"):
                 self._calls.note(command[0], at, began, failed=reply is None or bool(reply.status))
 
-    def _past_jobs(self, filters: Sequence[str]) -> Reading[JobRecord]:
-        delimiter = layouts.new_delimiter()
-        return history.parse(self._ask_accounting(history.command(filters, delimiter)), delimiter)
-
     def _run(
         self,
         command: Sequence[str],
@@ -293,7 +302,7 @@ class TextBackend:
             variables={"SLURM_TIME_FORMAT": time_format, "SLURM_BITSTR_LEN": "0"},
         )
         # Some commands report a lost controller and still exit with 0.
-        if _NO_CONTROLLER.search(reply.stderr) and (reply.status or not reply.output):
+        if (reply.status or not reply.output) and failures.is_outage(command[0], reply.stderr):
             raise Unreachable(f"Slurm's controller does not answer: {_gist(reply.stderr)}")
         return reply
 
@@ -304,7 +313,7 @@ class TextBackend:
         self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
     ) -> bytes:
         reply = self._run(command, time_format, timeout_s)
-        if reply.status:
+        if reply.status or failures.NO_JOBS_READ in reply.stderr:
             said = _gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
             raise BackendError(said if said.startswith(command[0]) else f"{command[0]}: {said}")
         return reply.output
@@ -315,6 +324,23 @@ class TextBackend:
         except BackendError as error:
             raise NoAccounting(f"Slurm's accounting database does not answer: {error}") from error
 
+    def _ask_in_windows(
+        self,
+        command: Callable[[datetime, datetime | None], list[str]],
+        start: datetime,
+        end: datetime | None,
+    ) -> str:
+        """A job that touches two windows is listed twice."""
+        try:
+            return self._ask_accounting(command(start, end))
+        except NoAccounting as error:
+            if failures.TOO_WIDE not in str(error):
+                raise
+            if (span := (end or self.clock()) - start) <= NARROWEST_WINDOW:
+                raise
+        earlier = self._ask_in_windows(command, start, start + span / 2)
+        return earlier + self._ask_in_windows(command, start + span / 2, end)
+
 
 def _gist(output: str) -> str:
-    return " ".join(output.replace(shapes.HARMLESS, "").strip().splitlines()[-2:])[:500]
+    return " ".join(shapes.HARMLESS.sub("", output).strip().splitlines()[-2:])[:500]

@@ -21,9 +21,9 @@ def command(filters: Sequence[str], delimiter: str) -> list[str]:
     return [*accounting.sacct(COLUMNS, delimiter), "--allocations", "--duplicates", *filters]
 
 
-def ended_between(start: datetime, end: datetime, user: str | None) -> list[str]:
-    window = [f"--starttime={accounting.moment(start)}", f"--endtime={accounting.moment(end)}"]
-    return [*window, f"--state={_FINAL_STATES}", f"--user={user}" if user else "--allusers"]
+def ended(user: str | None, delimiter: str, start: datetime, end: datetime | None) -> list[str]:
+    whose = f"--user={user}" if user else "--allusers"
+    return command([*accounting.window(start, end), f"--state={_FINAL_STATES}", whose], delimiter)
 
 
 def with_ids(ids: Sequence[int]) -> list[str]:
@@ -31,8 +31,8 @@ def with_ids(ids: Sequence[int]) -> list[str]:
 
 
 def parse(text: str, delimiter: str) -> Reading[JobRecord]:
-    ended = (row for row in layouts.rows(text, delimiter, COLUMNS) if row["End"].isdecimal())
-    return read_each(ended, _job, lambda row: row["JobIDRaw"])
+    over = (row for row in layouts.rows(text, delimiter, COLUMNS) if row["End"].isdecimal())
+    return read_each(over, _job, lambda row: row["JobIDRaw"])
 
 
 def _job(row: Mapping[str, str]) -> JobRecord:

@@ -3,6 +3,7 @@
 import re
 
 from queues.slurm.records import Outcome, Receipt
+from queues.slurm.text import failures
 from queues.slurm.transports import Reply
 
 _ID = re.compile(
@@ -10,15 +11,9 @@ _ID = re.compile(
     re.MULTILINE,
 )
 _TEST_ONLY = re.compile(r"Job [0-9]+ to start at")
-# The request may have reached the controller before any of these.
-_IN_DOUBT = re.compile(
-    r"timed out|Zero Bytes|(send|receive|shutdown) failure|Unexpected message|Insane message"
-    r"|Connection (reset|closed)|Broken pipe|missing socket",
-    re.IGNORECASE,
-)
 _FOR_THE_MOMENT = re.compile(
-    r"(Max|Grp)Submit|Unable to contact slurm controller|temporarily un|submissions disabled"
-    r"|in standby mode"
+    r"(Max|Grp)Submit|job queue full|temporarily (un|disabled)|submissions disabled"
+    rf"|{failures.TURNED_AWAY.pattern}"
 )
 
 
@@ -34,7 +29,7 @@ def receipt(reply: Reply) -> Receipt:
         )
     if reply.status == 0:
         outcome = Outcome.TEST_ONLY if _TEST_ONLY.search(message) else Outcome.ACCEPTED
-    elif message and not _IN_DOUBT.search(message) and _exited_by_itself(reply):
+    elif message and not failures.IN_DOUBT.search(message) and _exited_by_itself(reply):
         may_pass_later = bool(_FOR_THE_MOMENT.search(message))
         return Receipt(outcome=Outcome.REJECTED, message=message, may_pass_later=may_pass_later)
     else:

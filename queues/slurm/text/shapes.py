@@ -1,5 +1,6 @@
 """What a waiting job asks for, as far as squeue tells it."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -11,8 +12,8 @@ COLUMNS = (
     *("MaxNodes", "cpus-per-task", "ntpernode", "cpus-per-tres", "MinMemory", "mem-per-tres"),
     *("OverSubscribe", "Exclusive", "Feature", "ReqNodes", "ExcNodes"),
 )
-# A squeue without that column says so, leaves it empty, and goes on.
-HARMLESS = "squeue: error: Invalid job format specification: Exclusive"
+# Before 26.05 and 24.05, squeue says that it has no such column, leaves it empty, and goes on.
+HARMLESS = re.compile("squeue: error: Invalid job format specification: (Exclusive|ExcNodes)\n?")
 _USED = (
     *COLUMNS,
     *("NumNodes", "NumCPUs", "NumTasks", "tres-alloc"),
