@@ -100,9 +100,8 @@ def _record(run: Run, receipt: Receipt) -> None:
         )
         queue_tasks.refresh(run.site)
     elif receipt.outcome == Outcome.UNKNOWN:
-        run.change(
-            message=f"Slurm did not confirm it, so we are looking for the job. {receipt.message}"
-        )
+        message = f"Slurm did not confirm it, so we are looking for the job. {receipt.message}"
+        run.change(message=message, sent_at=now)  # sbatch may have been trying until now
     else:
         run.change(state=Run.State.REFUSED, message=receipt.message)
         feeding.pause_if_all_are_refused(sweep)

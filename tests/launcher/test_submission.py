@@ -75,6 +75,12 @@ def test_it_is_sent_again_only_once_no_copy_can_arrive(advance, slurm):
     assert len(slurm.all_jobs) == 1
 
 
+def test_the_wait_begins_when_sbatch_has_stopped_trying(advance, slurm, wait):
+    submit, slurm.receipts = slurm.submit, [(TIMEOUT, False)]
+    slurm.submit = lambda sent: (wait(minutes=2), submit(sent))[1]
+    assert {advance(minutes=1) for _ in range(5)} == {Run.State.UNCONFIRMED}
+
+
 def test_it_is_never_sent_again_while_slurm_cannot_be_asked(run, advance, slurm):
     slurm.receipts = [(TIMEOUT, False)]
     advance()
