@@ -24,6 +24,22 @@ def test_every_reason_code_has_plain_words():
     assert not reasons.explain("MaxCpuRunMinsPerUser").is_fatal
 
 
+@pytest.mark.parametrize(
+    ("sentence", "kind"),
+    [
+        ("job requeued in special exit state", "HOLD"),
+        ("launch failure limit exceeded requeued held", "HOLD"),
+        ("License request 'ansys:4' is no longer valid, holding job", "HOLD"),
+        ("Job's account not known, so it can't use this partition (a allows b)", "ACCESS"),
+        ("Job's QOS not known, so it can't use this partition (a allows b)", "ACCESS"),
+        ("Reservation gpu_course was deleted", "RESERVATION"),
+        ("Reservation gpu_course is invalid", "RESERVATION"),
+    ],
+)
+def test_a_sentence_in_place_of_a_code_has_plain_words(sentence, kind):
+    assert reasons.explain(sentence).kind.name == kind
+
+
 def test_an_unknown_code_is_shown_as_it_is(why, waiting):
     answer = why(waiting("Gremlins"))
     assert (answer["explanation"], answer["will_start"]) == ("Slurm says: Gremlins", None)
