@@ -20,6 +20,7 @@ from queues.slurm.values import hostlist
 
 def of(case: Case) -> list[Hindrance]:
     found = [*_partition(case), *_membership(case), *_reservation(case), *_licenses(case)]
+    found += _names(case)
     given = placed(case) or None
     if given is None and not case.scene.hides_nodes_of(case.partition.name):
         given = _on_empty(case, _samples(case, in_service=False))
@@ -96,6 +97,13 @@ def _licenses(case: Case) -> Iterator[Hindrance]:
                 f"It needs {some(count, f'{name} licence')}, and {cluster} has {total or 'none'}."
             )
             yield fatal(Kind.LICENSE, text)
+
+
+def _names(case: Case) -> Iterator[Hindrance]:
+    most, named = case.request.shape.max_nodes, len(case.need.named)
+    if most and named > most and not case.scene.cluster.scheduling.picks_among_named:
+        text = f"It names {named} nodes and asks for {most}; this Slurm cannot choose among them."
+        yield fatal(Kind.SHAPE, text)
 
 
 def _samples(case: Case, *, in_service: bool) -> list[Slot]:

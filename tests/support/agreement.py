@@ -90,7 +90,8 @@ _UNKNOWN_TO_REST = {
     ),
     "22.05": (
         "associations.fair_share associations.raw_usage associations.minutes_used "
-        "associations.limits.committed history.exit_code history.exit_signal"
+        "associations.limits.committed history.exit_code history.exit_signal "
+        "cluster.scheduling.picks_among_named"
     ),
 }
 _SETTINGS = "cluster.scheduling."

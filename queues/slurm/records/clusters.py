@@ -48,6 +48,7 @@ class SchedulingRecord:
     counts_memory: bool = True
     backfills: bool = True
     preempts: bool = False
+    picks_among_named: bool = True  # whether a job may name more nodes than it asks for
     priority_weights: Weights = ()  # age, fairshare, jobsize, partition, qos, and by resource
     priority_flags: tuple[str, ...] = ()
     priority_max_age_s: int = 0

@@ -68,6 +68,7 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
         counts_memory="MEMORY" in select,
         backfills=settings.get("SchedulerType") != "sched/builtin",
         preempts=settings.get("PreemptMode", "OFF") != "OFF",
+        picks_among_named=settings["SLURM_VERSION"] >= "23.02",
         priority_weights=(
             *((name, float(weight)) for name, weight in factors if is_count(weight)),
             *_weights(settings.get("PriorityWeightTRES", "")),

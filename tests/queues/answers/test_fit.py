@@ -5,6 +5,7 @@ import pytest
 from django.core.management import CommandError
 
 from queues.slurm.records import LicenseRecord, LimitRecord, PolicyRecord, SchedulingRecord
+from queues.slurm.values import policies
 from tests.support.fake import now
 
 
@@ -44,6 +45,18 @@ def test_a_silent_node_is_given_up_only_when_slurm_does(fit, slurm, state, is_ho
     assert (option["fits_now"], option["starts_by"]) == (False, None)
     assert (option["verdict"] == "never") is is_hopeless
     assert said in option["explanation"]
+
+
+def test_an_external_node_takes_no_ordinary_job(fit, slurm):
+    slurm.add_node("g3", gpus=1, model="a100", flags=("EXTERNAL",))
+    assert not fit("--gres=gpu:a100:1")[0]["fits_now"]
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("22.05.8", "never"), ("23.02.0", "now")])
+def test_more_names_than_nodes_are_a_choice_only_in_later_releases(fit, slurm, version, verdict):
+    slurm.about = replace(slurm.about, scheduling=policies.scheduling({"SLURM_VERSION": version}))
+    assert fit("-N1 -w g[1-2]")[0]["verdict"] == verdict
+    assert fit("-w g[1-2]")[0]["verdict"] == "now"
 
 
 def test_gpus_need_cpus_and_memory_on_their_own_node(fit, hold):
