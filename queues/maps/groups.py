@@ -18,8 +18,8 @@ from queues.notation import wording
 from queues.slurm.records import Untold
 from queues.slurm.values import hostlist
 
-# A browser takes half a second to refresh 10,000 cells.
-MAX_DETAILED_NODES = 1000
+# The cells of 1,000 nodes take half a second to draw, and a browser as long again to show.
+MAX_DETAILED_NODES = 300
 NODES_PER_BLOCK = 100
 
 _NO_SWITCH = "On no switch that Slurm knows"

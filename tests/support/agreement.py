@@ -90,8 +90,7 @@ _UNKNOWN_TO_REST = {
     ),
     "22.05": (
         "associations.fair_share associations.raw_usage associations.minutes_used "
-        "associations.limits.committed history.exit_code history.exit_signal "
-        "cluster.scheduling.picks_among_named"
+        "associations.limits.committed history.exit_code history.exit_signal"
     ),
 }
 _SETTINGS = "cluster.scheduling."

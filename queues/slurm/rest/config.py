@@ -40,7 +40,7 @@ def assumed(ping: Reply, user: str, *, tracks_gpus: bool) -> ClusterRecord:
         enforces=("associations", "limits", "qos") if has_accounting else (),
         access_is_inherited=version >= "23.02",
         accounts_for_gpus=tracks_gpus,
-        scheduling=SchedulingRecord(counts_memory=False),
+        scheduling=SchedulingRecord(counts_memory=False, picks_among_named=version >= "23.02"),
         untold=(*_NEVER_TOLD, Untold.DEFAULT_MEMORY, Untold.SETTINGS, Untold.PRIVACY),
     )
 

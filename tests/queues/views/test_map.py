@@ -164,7 +164,7 @@ def test_a_large_cluster_opens_compact_and_drills_down(slurm, look, visit):
     page = look()
     assert not page.all(".node")
     assert page.all(".blocks a")[1] == "n100 – n199 100 of 100 usable now"
-    assert len(page.all(".blocks a")) == 11
+    assert len(page.all(".blocks a")) == 4
     block = visit(page.link(".blocks li:nth-child(2) a"))
     assert block.all(".node .name") == [f"n{number}" for number in range(100, 200)]
     assert visit(block.link("#zoom-out")).all(".blocks a") == page.all(".blocks a")
