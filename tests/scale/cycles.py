@@ -45,10 +45,12 @@ class BigLab:
 
     def change_a_hundredth(self):
         """Half of that are cancelled, and waiting jobs start in their place."""
-        holding = self.cluster.jobs.filter(Job.HOLDING, node_count=1, partition__in=self.open)
-        ids = list(holding.values_list("job_id", flat=True))
-        count = min(len(ids), self.cluster.jobs.filter(left_queue_at=None).count() // 200)
-        self.tool("run", "scancel", "--ctld", *map(str, self.draw.sample(ids, count)))
+        holding = self.cluster.jobs.filter(Job.HOLDING, partition__in=self.open)
+        count = self.cluster.jobs.filter(left_queue_at=None).count() // 200
+        small = holding.filter(node_count=1)  # which run out in a long measurement
+        ids = list((small if small.count() >= count else holding).values_list("job_id", flat=True))
+        if chosen := self.draw.sample(ids, min(len(ids), count)):
+            self.tool("run", "scancel", "--ctld", *map(str, chosen))
 
     def change_every_priority(self):
         """A QOS's priority counts against the highest, which is 100."""
@@ -123,6 +125,7 @@ def measure_memory(name, jobs, cycles):
             lab.change_a_hundredth()
         lab.collect(("jobs", "nodes") if number % 10 else KINDS)
         held.append(psutil.Process().memory_info().rss >> 20)
+        print(f"{number + 1}: {held[-1]} MiB, peak {_peak_mib()}", end="\r", file=sys.stderr)
     size = max(1, cycles // 4)
     quarters = (statistics.mean(held[at : at + size]) for at in range(0, cycles, size))
     means = ", ".join(f"{mib:.0f}" for mib in quarters)
