@@ -4,6 +4,7 @@ import random
 import resource
 import statistics
 import subprocess
+import sys
 import time
 from collections import Counter
 
