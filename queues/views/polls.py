@@ -25,7 +25,11 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def edition(request: HttpRequest, revisions: Iterable[int]) -> str:
-    return f"{_page(request)}-{digest([*revisions]):x}@{timezone.now().timestamp():.0f}"
+    return f"{_page(request)}-{_state(revisions)}@{timezone.now().timestamp():.0f}"
+
+
+def _state(revisions: Iterable[int]) -> str:
+    return f"{digest([*revisions]):x}"
 
 
 def _page(request: HttpRequest) -> str:
@@ -39,9 +43,11 @@ def unless_unchanged(get_response: View) -> View:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         held, _, made_at = request.META.get("HTTP_X_EDITION", "").partition("@")
-        if request.method != "GET" or not held or not held.startswith(f"{_page(request)}-"):
+        if request.method != "GET" or not held:
             return get_response(request)
-        if _is_recent(made_at) and (turns.are_taken or _stands(request, held)):
+        if (state := held.removeprefix(f"{_page(request)}-")) == held:  # of another page
+            return get_response(request)
+        if _is_recent(made_at) and (turns.are_taken or state == _latest_state()):
             return HttpResponse(status=204)
         with turns.taken():
             return get_response(request)
@@ -54,9 +60,9 @@ def _is_recent(at: str) -> bool:
     return at.isdecimal() and len(at) < 12 and 0 <= now - int(at) < LONGEST_S
 
 
-def _stands(request: HttpRequest, held: str) -> bool:
+def _latest_state() -> str:
     clusters = Cluster.objects.filter(name__in=settings.CLUSTERS)
-    return edition(request, clusters.values_list("revision", flat=True)).startswith(f"{held}@")
+    return _state(clusters.values_list("revision", flat=True))
 
 
 class Turns:
