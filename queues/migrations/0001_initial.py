@@ -70,11 +70,15 @@ class Migration(migrations.Migration):
                         default=queues.slurm.records.clusters.SchedulingRecord
                     ),
                 ),
+                ("utc_offset_s", models.IntegerField(null=True)),
                 ("untold", queues.models.fields.NamesField(default=tuple)),
                 (
                     "accounting_private_data",
                     queues.models.fields.NamesField(default=None, null=True),
                 ),
+                ("is_read_by_operator", models.BooleanField(default=False)),
+                ("refusals", models.JSONField(default=dict)),
+                ("lacks_gpus", models.BooleanField(default=False)),
                 ("diagnostics", models.JSONField(default=dict)),
                 ("licenses", queues.models.fields.LicensesField(default=tuple)),
                 ("group_members", models.JSONField(default=dict)),

@@ -7,12 +7,14 @@ from django.urls import reverse
 
 from queues.backends import ClusterSettings
 from queues.models.fields import LicensesField, NamesField, SchedulingField
-from queues.slurm.records import SchedulingRecord
+from queues.slurm.records import SchedulingRecord, Untold
 from queues.storage.memos import Memo
 
 Value = TypeVar("Value")
 
 _shared = Memo(256)
+# Under PrivateData, Slurm leaves others' out of these without a word.
+_THINNED = frozenset({"accounts", "jobs", "reservations", "usage", "users"})
 
 
 class Cluster(models.Model):
@@ -39,9 +41,13 @@ class Cluster(models.Model):
     access_is_inherited = models.BooleanField(default=True)
     accounts_for_gpus = models.BooleanField(default=True)
     scheduling = SchedulingField(default=SchedulingRecord)
+    utc_offset_s = models.IntegerField(null=True)
     untold = NamesField()
 
     accounting_private_data = NamesField(null=True, default=None)  # None: not known
+    is_read_by_operator = models.BooleanField(default=False)  # asked only by a personal instance
+    refusals = models.JSONField(default=dict)  # when Slurm last denied us its nodes or partitions
+    lacks_gpus = models.BooleanField(default=False)  # it shows nodes, and none has any
     diagnostics = models.JSONField(default=dict)  # a DiagnosticsRecord
     licenses = LicensesField()
     group_members = models.JSONField(default=dict)  # of the groups that its rules name
@@ -62,6 +68,18 @@ class Cluster(models.Model):
     @property
     def enforces_limits(self) -> bool:
         return "limits" in self.enforces or "safe" in self.enforces
+
+    @property
+    def allots_memory(self) -> bool:
+        """Otherwise Slurm does not count what jobs take of it. In doubt, it does."""
+        return self.scheduling.counts_memory or Untold.DEFAULT_MEMORY in self.untold
+
+    @property
+    def withheld(self) -> frozenset[str]:
+        """The kinds of PrivateData that Slurm keeps from the owner of a personal instance."""
+        if not settings.PERSONAL or self.is_read_by_operator:
+            return frozenset()
+        return _THINNED.intersection(self.private_data).union(self.refusals)
 
     @property
     def settings(self) -> ClusterSettings:
