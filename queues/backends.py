@@ -34,6 +34,11 @@ class ClusterSettings:
     read_only: bool = False  # it has slurmrestd, and no route for commands
 
     @property
+    def timeout_s(self) -> float:
+        """Of one command."""
+        return float(self.options.get("timeout_s", 60))
+
+    @property
     def acts_for_users(self) -> bool:
         return "act_as" in self.options
 

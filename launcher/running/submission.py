@@ -22,7 +22,9 @@ from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import Outcome, Receipt, StagedFile, Submission
 
 MAX_SENDS = 3
-# By then no copy of the request can arrive: munge's credentials expire after five minutes.
+# A sender that we have lost sight of may still log in, stage its files and run sbatch.
+TIMEOUTS_TO_GIVE_UP = 5
+# So long after that, no copy of the request can arrive: munge's credentials have expired.
 RESEND_AFTER = timedelta(minutes=5)
 # A controller that has just woken may answer our question before it reads the request.
 MISSING_FOR = timedelta(seconds=30)
@@ -141,7 +143,7 @@ def confirm(run: Run) -> None:
             _adopt(run, sighting.job_id if sighting else None, now)
         elif run.doubted_at is None:
             run.change(doubted_at=now)
-        elif now - run.doubted_at < MISSING_FOR or now - (run.sent_at or now) < _resend_after(run):
+        elif now - run.doubted_at < MISSING_FOR or _may_still_arrive(run, now):
             return
         elif run.sends >= MAX_SENDS:
             message = f"Slurm confirmed none of {run.sends} attempts, and has no such job."
@@ -157,7 +159,7 @@ def _adopt(run: Run, job_id: int | None, now: datetime) -> None:
     queue_tasks.refresh(run.site)
 
 
-def _resend_after(run: Run) -> timedelta:
-    """A sender that we have lost sight of may take a few of the cluster's timeouts to finish."""
-    timeout_s = run.site.settings.options.get("timeout_s", 0)
-    return max(RESEND_AFTER, timedelta(seconds=5 * timeout_s))
+def _may_still_arrive(run: Run, now: datetime) -> bool:
+    """An sbatch can outlive its worker or its connection, so the wait begins at its time limit."""
+    giving_up = timedelta(seconds=TIMEOUTS_TO_GIVE_UP * run.site.settings.timeout_s)
+    return now < (run.sent_at or now) + giving_up + RESEND_AFTER

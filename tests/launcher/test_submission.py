@@ -68,7 +68,7 @@ def test_without_accounting_its_log_proves_that_it_ran(run, advance, slurm):
 
 def test_it_is_sent_again_only_once_no_copy_can_arrive(advance, slurm):
     slurm.receipts = [(TIMEOUT, False)]
-    for _ in range(5):
+    for _ in range(10):
         advance(minutes=1)
     assert len(slurm.submissions) == 1
     assert [advance(minutes=1) for _ in range(2)][-1] == Run.State.QUEUED
@@ -78,7 +78,25 @@ def test_it_is_sent_again_only_once_no_copy_can_arrive(advance, slurm):
 def test_the_wait_begins_when_sbatch_has_stopped_trying(advance, slurm, wait):
     submit, slurm.receipts = slurm.submit, [(TIMEOUT, False)]
     slurm.submit = lambda sent: (wait(minutes=2), submit(sent))[1]
-    assert {advance(minutes=1) for _ in range(5)} == {Run.State.UNCONFIRMED}
+    assert {advance(minutes=1) for _ in range(10)} == {Run.State.UNCONFIRMED}
+
+
+def test_an_sbatch_that_outlives_its_worker_is_waited_for_until_its_credential_expires(
+    run, advance, slurm
+):
+    submit = slurm.submit
+
+    def dies(sent):
+        slurm.submit = submit
+        raise SystemExit
+
+    slurm.submit = dies
+    with pytest.raises(SystemExit):
+        advance()
+    for _ in range(7):  # three commands of a minute each, and most of the credential's five
+        advance(minutes=1)
+    late = slurm.add_job(name=run.job_name)
+    assert (advance(), run.job_id, slurm.submissions) == (Run.State.QUEUED, late.job_id, [])
 
 
 def test_it_is_never_sent_again_while_slurm_cannot_be_asked(run, advance, slurm):
@@ -192,7 +210,7 @@ def test_a_searcher_that_wakes_up_late_does_not_have_it_sent_a_third_time(advanc
     advance()
     advance()
     late = Run.objects.get()
-    assert [advance(minutes=6), advance()][-1] == Run.State.QUEUED
+    assert [advance(minutes=11), advance()][-1] == Run.State.QUEUED
     slurm.find = lambda *_, **__: None  # what it had heard before it slept
     submission.confirm(late)
     advance()
@@ -202,5 +220,5 @@ def test_a_searcher_that_wakes_up_late_does_not_have_it_sent_a_third_time(advanc
 def test_a_cluster_with_a_long_timeout_is_waited_for_longer(cluster, advance, slurm):
     cluster.settings.options["timeout_s"] = 600
     slurm.receipts = [(TIMEOUT, False)]
-    assert {advance(minutes=10) for _ in range(5)} == {Run.State.UNCONFIRMED}
+    assert {advance(minutes=10) for _ in range(6)} == {Run.State.UNCONFIRMED}
     assert [advance(minutes=10) for _ in range(2)][-1] == Run.State.QUEUED
