@@ -76,6 +76,13 @@ class Sweep(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("sweep", args=[self.pk])
 
+    @property
+    def stage(self) -> str:
+        """Going, paused, cancelling, cancelled or finished. `state` is only its owner's wish."""
+        if self.state == self.State.CANCELLED:
+            return "cancelled" if self.finished_at else "cancelling"
+        return "finished" if self.finished_at else str(self.state)
+
     @cached_property
     def template(self) -> template.Template:
         return template.restore(self.template_name, self.template_files)

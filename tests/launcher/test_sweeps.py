@@ -47,7 +47,7 @@ def test_runs_go_out_as_others_end_and_each_goes_once(start, slurm, end, tick):
         end(OK)
         tick()
     sweep.refresh_from_db()
-    assert (seen, states(), bool(sweep.finished_at)) == ([2, 2, 1], {"succeeded": 5}, True)
+    assert (seen, states(), sweep.stage) == ([2, 2, 1], {"succeeded": 5}, "finished")
     assert len({sent.directory for sent in slurm.submissions}) == len(slurm.submissions) == 5
     assert "find" not in slurm.calls
 
@@ -105,6 +105,14 @@ def test_pause_resume_and_cancel(start, act, slurm, end, tick):
     sweep.refresh_from_db()
     assert (states(), in_queue(slurm)) == ({"succeeded": 2, "cancelled": 3}, 0)
     assert sweep.finished_at
+
+
+def test_a_sweep_is_cancelling_until_its_jobs_have_ended(start, act, tick):
+    stages = [start().stage]
+    for step in (lambda: act("pause"), lambda: act("cancel"), lambda: (tick(), tick())):
+        step()
+        stages.append(Sweep.objects.get().stage)
+    assert stages == ["going", "paused", "cancelling", "cancelled"]
 
 
 @pytest.mark.parametrize(
