@@ -9,11 +9,10 @@ from django.db.models import QuerySet
 
 from launcher import fields
 from launcher.core.template import Template
-from launcher.models import Upload
+from launcher.models import Sweep, Upload
 from launcher.planning import places
 from launcher.planning.places import Place
 from launcher.planning.plan import Plan
-from launcher.running.retries import MAX_RETRIES
 from queues.models import Partition, Person
 from queues.notation import wording
 from queues.people import acting
@@ -32,7 +31,7 @@ class SweepForm(forms.Form):
     repeats = fields.count_field(1, 1000, initial=1, help_text="Three or more show the noise.")
     concurrency = fields.count_field(1, MAX_CONCURRENCY, initial=4, label="Runs at a time")
     retries = fields.count_field(
-        0, MAX_RETRIES, initial=2, help_text="After a node failure, preemption or the like."
+        0, Sweep.MAX_RETRIES, initial=2, help_text="After a node failure, preemption or the like."
     )
     title = forms.CharField(required=False, max_length=100)
 

@@ -1,3 +1,5 @@
+import secrets
+
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
@@ -185,6 +187,10 @@ class Transcript(models.Model):
 
     def __str__(self) -> str:
         return f"Transcript of run {self.pk}"
+
+
+def new_tag() -> str:
+    return secrets.token_hex(6)
 
 
 def status_name(state: str, cause: str) -> str:

@@ -41,6 +41,8 @@ class Sweep(models.Model):
         WEEK = 7, "Every week"
         FOUR_WEEKS = 28, "Every four weeks"
 
+    MAX_RETRIES = 3
+
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sweeps")
     key = models.TextField(unique=True)  # so that a form sent twice makes one
     asked = models.TextField(blank=True)  # by a program: a digest of its request

@@ -15,8 +15,8 @@ from launcher.core.points import Point
 from launcher.core.resources import Resources
 from launcher.core.spec import SWEPT
 from launcher.core.template import Template
+from launcher.planning import directories
 from launcher.planning.places import Place, Pool
-from launcher.running import directories
 from queues.allocations.demand import Demand
 
 MAX_RUNS = 2 * MAX_POINTS

@@ -12,8 +12,8 @@ from launcher.core.claims import Claims
 from launcher.core.template import Template
 from launcher.logs.findings import Findings, Status
 from launcher.models import Run, Sweep
+from launcher.models.runs import new_tag
 from launcher.results import outcomes
-from launcher.running.sweeps import new_tag
 from queues.models import Person
 from queues.notation import texts
 from queues.slurm.records import StagedFile

@@ -1,6 +1,5 @@
 """Trying a run again. The earlier attempt is kept, with its directory and its log."""
 
-import posixpath
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,17 +11,14 @@ from launcher.models import Run, Sweep
 from launcher.running import sweeps
 from queues.slurm.values import hostlist
 
-MAX_RETRIES = 3
 # How often each cause that may well pass is retried, within the sweep's own bound.
 _TRANSIENT: dict[str, int] = {
-    **dict.fromkeys((Status.NODE_FAIL, Status.PREEMPTED), MAX_RETRIES),
+    **dict.fromkeys((Status.NODE_FAIL, Status.PREEMPTED), Sweep.MAX_RETRIES),
     **dict.fromkeys((Status.NCCL_TIMEOUT, Status.NCCL_ERROR, Status.RENDEZVOUS_ERROR), 1),
 }
 # Running out of memory is a finding, and the same run would find it again.
 _FINDINGS = (Status.GPU_OOM, Status.HOST_OOM)
 _UNSUCCESSFUL = (Run.State.FAILED, Run.State.REFUSED, Run.State.INVALID, Run.State.UNKNOWN)
-_WHERE = ("cluster_id", "unix_user", "partition", "account", "qos")
-_INHERITED = ("sweep_id", "point", "repeat", "setting", *_WHERE)
 KINDS = {
     "failed": Q(state__in=_UNSUCCESSFUL) & ~Q(cause__in=(*_FINDINGS, Status.TIME_LIMIT)),
     "timed-out": Q(cause=Status.TIME_LIMIT),
@@ -77,15 +73,12 @@ def _more_time(run: Run) -> int:
 def _follow_up(run: Run, changes: Mapping[str, Any], retried_for: list[str]) -> bool:
     if not Run.objects.filter(pk=run.pk, is_latest=True).update(is_latest=False):
         return False
-    tag = sweeps.new_tag()
-    Run.objects.create(
-        **{name: getattr(run, name) for name in _INHERITED},
+    sweeps.add_run_like(
+        run,
+        point=run.point,
+        repeat=run.repeat,
         attempt=run.attempt + 1,
         retried_for=retried_for,
         values={**run.values, **changes},
-        tag=tag,
-        directory=posixpath.join(
-            posixpath.dirname(run.directory), f"{run.sweep.template_name}-{tag}"
-        ),
     )
     return True

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import secrets
 from collections.abc import Mapping
 from datetime import timedelta
 
@@ -13,12 +12,14 @@ from django.utils import timezone
 
 from launcher.core import points
 from launcher.models import Run, Sweep, Upload
+from launcher.models.runs import new_tag
+from launcher.planning import directories
 from launcher.planning.plan import Plan
-from launcher.running import directories
 from launcher.surveys import creation
 from queues.models import Person
 
 UPLOADS_KEPT_FOR = timedelta(days=1)  # unless a sweep has them
+_INHERITED = ("sweep", "setting", "cluster_id", "unix_user", "partition", "account", "qos")
 
 
 def key_of(*parts: object) -> str:
@@ -80,8 +81,15 @@ def create(
     return sweep
 
 
-def new_tag() -> str:
-    return secrets.token_hex(6)
+def add_run_like(model: Run, **fields: object) -> None:
+    """In the same sweep and place, with a tag and a directory of its own."""
+    tag = new_tag()
+    Run.objects.create(
+        **{name: getattr(model, name) for name in _INHERITED},
+        tag=tag,
+        directory=directories.beside(model.directory, model.sweep.template_name, tag),
+        **fields,
+    )
 
 
 @transaction.atomic

@@ -1,7 +1,6 @@
 """What feeding does for a search: it keeps runs apart, adds retests and records the verdicts."""
 
 import itertools
-import posixpath
 from collections.abc import Sequence
 
 from django.db.models import Max, QuerySet
@@ -13,8 +12,6 @@ from launcher.surveys.analysis import Analysis
 from launcher.surveys.plan import is_out_of_service
 from queues.models import NodeResult
 from queues.slurm.values import hostlist
-
-_INHERITED = ("setting", "cluster_id", "unix_user", "partition", "account", "qos")
 
 
 def next_run(sweep: Sweep, planned: QuerySet[Run]) -> Run | None:
@@ -76,14 +73,8 @@ def _add(analysis: Analysis, trials: Sequence[Trial]) -> None:
     models = {kind: runs.get(point=point, attempt=1) for kind, point in first.items()}
     last = runs.aggregate(point=Max("point"))["point"]
     for point, trial in enumerate(trials, last + 1):
-        model, tag = models[survey.kinds[trial.nodes[0]]], sweeps.new_tag()
-        folder = posixpath.dirname(model.directory)
-        runs.create(
-            **{name: getattr(model, name) for name in _INHERITED},
-            point=point,
-            values=model.values | {"nodelist": hostlist.compress(sorted(trial.nodes))},
-            tag=tag,
-            directory=posixpath.join(folder, f"{survey.sweep.template_name}-{tag}"),
-        )
+        model = models[survey.kinds[trial.nodes[0]]]
+        values = model.values | {"nodelist": hostlist.compress(sorted(trial.nodes))}
+        sweeps.add_run_like(model, point=point, values=values)
         survey.later[str(point)] = [trial.purpose, trial.nodes]
     survey.save(update_fields=["later"])
