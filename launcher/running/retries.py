@@ -9,6 +9,7 @@ from django.db.models import Q
 from launcher.logs.findings import Status
 from launcher.models import Run, Sweep
 from launcher.running import sweeps
+from queues.allocations import limits
 from queues.slurm.values import hostlist
 
 # How often each cause that may well pass is retried, within the sweep's own bound.
@@ -66,8 +67,7 @@ def rerun(sweep: Sweep, which: Q) -> int:
 
 
 def _more_time(run: Run) -> int:
-    caps = (60 * quota.limit.value for quota in run.quotas if quota.limit.name == "MaxWallPJ")
-    return int(min([2 * run.values["time"], *caps]))
+    return int(min(2 * run.values["time"], limits.longest_time_s(run.quotas)))
 
 
 def _follow_up(run: Run, changes: Mapping[str, Any], retried_for: list[str]) -> bool:

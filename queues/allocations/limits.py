@@ -1,12 +1,12 @@
 """Slurm's limits in plain words and familiar units."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from queues.models import Association, Cluster, Qos
 from queues.notation import quantities
-from queues.slurm.records import LimitRecord, Untold
+from queues.slurm.records import UNLIMITED, LimitRecord, Untold
 
 _RESOURCES = {
     "cpu": "CPU",
@@ -95,6 +95,12 @@ class Quota:
         if "Wall" in name:
             return quantities.duration(value * 60)
         return quantities.size(value) if is_memory else f"{value:,.0f}"
+
+
+def longest_time_s(quotas: Iterable[Quota]) -> float:
+    """The longest time limit that all of them allow."""
+    caps = (60 * quota.limit.value for quota in quotas if quota.limit.name == "MaxWallPJ")
+    return min(caps, default=UNLIMITED)
 
 
 def unit_of(resource: str) -> str:

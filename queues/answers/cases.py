@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from queues.allocations.demand import A_YEAR_S, Demand
-from queues.allocations.limits import Quota
+from queues.allocations.limits import Quota, longest_time_s
 from queues.answers.floor import Slot
 from queues.answers.needs import Need, Share
 from queues.answers.pools import Pool
@@ -47,8 +47,8 @@ class Case:
     @cached_property
     def time_s(self) -> float:
         """Unless it is given: the partition's default, cut to what the limits allow."""
-        caps = (60 * quota.limit.value for quota in self.quotas if quota.limit.name == "MaxWallPJ")
-        return self.request.time_s or min([self.partition.default_time_s or UNLIMITED, *caps])
+        usual = self.partition.default_time_s or UNLIMITED
+        return self.request.time_s or min(usual, longest_time_s(self.quotas))
 
     @property
     def duration_s(self) -> float:

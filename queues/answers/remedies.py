@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from queues.allocations import limits
 from queues.answers.answer import Answer, Verdict
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
@@ -46,11 +47,10 @@ def of(why: Why) -> list[Remedy]:
 
 def _changes(judge: Judge, case: Case) -> Iterator[tuple[str, str, Request]]:
     request, access = case.request, case.member.access
-    caps = [60 * quota.limit.value for quota in case.quotas if quota.limit.name == "MaxWallPJ"]
     window_s = judge.longest_time_s()
     step = 3600 if window_s > 4 * 3600 else _MARGIN_S
     fitting = (window_s - _MARGIN_S) // step * step if window_s < case.duration_s else 0
-    for seconds in sorted({fitting, min(caps, default=0)}, reverse=True):
+    for seconds in sorted({fitting, limits.longest_time_s(case.quotas)}, reverse=True):
         if 0 < seconds < case.time_s:
             label = f"Lower its time limit to {quantities.duration(seconds)}"
             yield (
