@@ -158,11 +158,10 @@ class Place:
             raise ValueError(f"{self} has no {wording.model_name(gpu_model)} for this.")
         model = gpu_model or next(iter(_models(nodes)), None) if wants_gpus else None
         nodes = [node for node in nodes if model is None or _gpus(node, model)]
-        in_service = (n for n in nodes if not (n.condition.is_down or n.condition.is_withdrawn))
         return Pool(
             model or "",
             Counter(self._kind(node, model) for node in nodes),
-            Counter(self._kind(node, model) for node in in_service),
+            Counter(self._kind(node, model) for node in nodes if node.is_in_service),
             frozenset(node.name for node in nodes),
         )
 

@@ -43,10 +43,6 @@ def suits(template: Template) -> bool:
     return is_sized and "nodelist" in spec.parameters
 
 
-def is_out_of_service(node: Node) -> bool:
-    return node.condition.is_down or node.condition.is_withdrawn
-
-
 class SurveyPlan(Plan):
     def __init__(
         self,
@@ -102,7 +98,7 @@ class SurveyPlan(Plan):
         named = (one for one in self.places[0].access.reservations if one.name == reservation)
         within = next((one.node_names for one in named), None)
         for node in sorted(nodes, key=lambda node: census.natural_order(node.name)):
-            if is_out_of_service(node):
+            if not node.is_in_service:
                 self._left_out["Out of service."].append(node.name)
             elif within is not None and node.name not in within:
                 self._left_out["Not in the reservation."].append(node.name)

@@ -9,7 +9,6 @@ from launcher.core.outliers import Trial
 from launcher.models import Run, Survey, Sweep
 from launcher.running import sweeps
 from launcher.surveys.analysis import Analysis
-from launcher.surveys.plan import is_out_of_service
 from queues.models import NodeResult
 from queues.slurm.values import hostlist
 
@@ -33,7 +32,7 @@ def review(sweep: Sweep) -> None:
     if survey is None:
         return
     nodes = survey.cluster.nodes.only("cluster", "name", "state", "flags")
-    present = {node.name for node in nodes if not is_out_of_service(node)}
+    present = {node.name for node in nodes if node.is_in_service}
     absent = set(survey.kinds) - present
     if absent:
         _drop_runs_on(sweep, absent)

@@ -68,8 +68,7 @@ class Rules:
 
     def is_open(self, node: Node) -> bool:
         """Whether they could use it but for its jobs and reservations."""
-        in_service = not (node.condition.is_down or node.condition.is_withdrawn)
-        return in_service and bool(set(node.partitions) - self._closed - self._barred)
+        return node.is_in_service and bool(set(node.partitions) - self._closed - self._barred)
 
     def _foremost(self, reservations: Sequence[Reservation]) -> Reservation | None:
         """Maintenance overrides the others; of those, one of mine is enough."""

@@ -56,6 +56,12 @@ class Node(Collected):
         return NodeState(self.state, self.flags)
 
     @property
+    def is_in_service(self) -> bool:
+        """Neither down nor drained, though it may be busy, reserved or asleep."""
+        condition = self.condition
+        return not (condition.is_down or condition.is_withdrawn)
+
+    @property
     def cpus_free(self) -> int:
         return max(0, self.cpus - self.cpus_allocated)
 
