@@ -41,7 +41,7 @@ class Migration(migrations.Migration):
                     models.TextField(
                         choices=[
                             ("planned", "Planned"),
-                            ("waiting", "Sending"),
+                            ("ready", "Sending"),
                             ("unconfirmed", "Sending"),
                             ("queued", "Waiting"),
                             ("running", "Running"),

@@ -38,7 +38,7 @@ class Run(models.Model):
 
     class State(models.TextChoices):
         PLANNED = "planned", "Planned"  # its sweep has not let it go yet
-        WAITING = "waiting", "Sending"  # certainly not with Slurm yet
+        READY = "ready", "Sending"  # let go, and certainly not with Slurm yet
         UNCONFIRMED = "unconfirmed", "Sending"  # sent, or being sent; the job may exist
         QUEUED = "queued", "Waiting"
         RUNNING = "running", "Running"
@@ -50,8 +50,8 @@ class Run(models.Model):
         CANCELLED = "cancelled", "Cancelled"
         UNKNOWN = "unknown", "Outcome unknown"
 
-    UNSENT = (State.PLANNED, State.WAITING)
-    UNDER_WAY = (State.WAITING, State.UNCONFIRMED, State.QUEUED, State.RUNNING)
+    UNSENT = (State.PLANNED, State.READY)
+    UNDER_WAY = (State.READY, State.UNCONFIRMED, State.QUEUED, State.RUNNING)
     ACTIVE = (*UNDER_WAY, State.ENDING)
     OPEN = (State.PLANNED, *ACTIVE)
     CANCELLABLE = (State.PLANNED, *UNDER_WAY)

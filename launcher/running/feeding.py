@@ -70,7 +70,7 @@ def _release(sweep: Sweep) -> Iterator[int]:
             planned, waits_for = planned.exclude(_place_of(run)), limit
             continue
         going = Run.objects.filter(pk=run.pk, sweep__state=Sweep.State.GOING)
-        if not going.filter(state=Run.State.PLANNED).update(state=Run.State.WAITING):
+        if not going.filter(state=Run.State.PLANNED).update(state=Run.State.READY):
             break
         room -= 1
         yield run.pk

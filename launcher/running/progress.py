@@ -39,7 +39,7 @@ def advance(run_id: int) -> Run | None:
 
 def _step(run: Run) -> None:
     try:
-        if run.state == Run.State.WAITING:
+        if run.state == Run.State.READY:
             submission.send(run)
         elif run.state == Run.State.UNCONFIRMED:
             submission.confirm(run)

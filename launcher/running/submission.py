@@ -46,8 +46,8 @@ def send(run: Run) -> None:
     try:
         made = rendered(run)
     except ValueError as error:
-        waiting = Run.objects.filter(pk=run.pk, state=Run.State.WAITING)
-        waiting.update(state=Run.State.REFUSED, message=str(error), sent_at=timezone.now())
+        ready = Run.objects.filter(pk=run.pk, state=Run.State.READY)
+        ready.update(state=Run.State.REFUSED, message=str(error), sent_at=timezone.now())
         feeding.pause_if_all_are_refused(run.sweep)
         return
     Transcript.objects.update_or_create(
@@ -61,8 +61,8 @@ def send(run: Run) -> None:
         files=_files(run, made),
     )
     claim = {"state": Run.State.UNCONFIRMED, "sent_at": timezone.now(), "doubted_at": None}
-    waiting = Run.objects.filter(pk=run.pk, state=Run.State.WAITING)
-    if not waiting.update(sends=F("sends") + 1, message="", trouble="", **claim):
+    ready = Run.objects.filter(pk=run.pk, state=Run.State.READY)
+    if not ready.update(sends=F("sends") + 1, message="", trouble="", **claim):
         return
     run.refresh_from_db(fields=[*claim, "sends", "cancel_asked_at"])
     try:

@@ -97,7 +97,7 @@ def pause(sweep: Sweep, why: str = "") -> None:
     """Jobs that Slurm already has go on."""
     going = Sweep.objects.filter(pk=sweep.pk, state=Sweep.State.GOING, finished_at=None)
     if going.update(state=Sweep.State.PAUSED, message=why):
-        sweep.runs.filter(state=Run.State.WAITING).update(state=Run.State.PLANNED)
+        sweep.runs.filter(state=Run.State.READY).update(state=Run.State.PLANNED)
 
 
 def resume(sweep: Sweep) -> None:

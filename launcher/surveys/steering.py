@@ -54,10 +54,10 @@ def _placed(runs: QuerySet[Run]) -> list[tuple[int, str]]:
 
 def _drop_runs_on(sweep: Sweep, absent: set[str]) -> None:
     """They would wait for good, and the retests with them."""
-    waiting = sweep.runs.filter(
+    unstarted = sweep.runs.filter(
         state__in=(Run.State.PLANNED, Run.State.QUEUED), cancel_asked_at=None
     )
-    stuck = [pk for pk, named in _placed(waiting) if absent.intersection(hostlist.expand(named))]
+    stuck = [pk for pk, named in _placed(unstarted) if absent.intersection(hostlist.expand(named))]
     runs = sweep.runs.filter(pk__in=stuck)
     runs.update(message="One of its nodes went out of service.")
     sweeps.cancel_runs(runs)

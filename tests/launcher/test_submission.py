@@ -29,7 +29,7 @@ def test_a_repeated_message_makes_no_second_job(advance, slurm):
     assert len(slurm.submissions) == 1
 
 
-def test_two_workers_that_both_read_a_waiting_run_send_it_once(run, slurm):
+def test_two_workers_that_both_read_a_ready_run_send_it_once(run, slurm):
     for copy in (Run.objects.get(), Run.objects.get()):
         submission.send(copy)
     assert len(slurm.submissions) == 1

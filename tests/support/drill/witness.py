@@ -10,7 +10,7 @@ import psycopg
 
 _OVER = "SELECT job_id FROM queues_job WHERE left_queue_at IS NOT NULL OR ended_at IS NOT NULL"
 _RUNS = "SELECT tag, state, job_id, point, figures, sends, message FROM launcher_run"
-_OPEN = ("planned", "waiting", "unconfirmed", "queued", "running", "ending")
+_OPEN = ("planned", "ready", "unconfirmed", "queued", "running", "ending")
 
 
 class Witness:
