@@ -1,5 +1,6 @@
 """Django's admin, for people, their roles and grants. All that it changes is audited."""
 
+import sys
 from typing import Any
 
 from django import forms
@@ -9,20 +10,23 @@ from django.contrib.auth.admin import UserAdmin
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import BaseUserCreationForm
 from django.core.exceptions import PermissionDenied
+from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.decorators import method_decorator
 
 from portal.logins import people, views
 from portal.models import User
-from queues.models import Cluster, Grant, UnixUser
+from queues.models import Cluster, Grant
 from queues.people import audit
 
 
 class Site(admin.AdminSite):
-    site_header = site_title = "Nodeglass"
-    index_title = "People and grants"
-    enable_nav_sidebar = False
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("admin:queues_grant_changelist")
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        return self.index(request)
 
     @method_decorator(login_not_required)
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -55,7 +59,7 @@ class Audited(admin.ModelAdmin):  # type: ignore[type-arg]
         super().delete_model(request, obj)
 
 
-def _local_login() -> str | None:
+def local_login() -> str | None:
     return next((one.name for one in settings.SITE.logins.values() if one.type == "local"), None)
 
 
@@ -67,34 +71,34 @@ class NewLocalAccount(BaseUserCreationForm):  # type: ignore[type-arg]
 
     def clean_username(self) -> str:
         try:
-            return people.username(_local_login() or "", self.cleaned_data["username"])
+            return people.username(local_login() or "", self.cleaned_data["username"])
         except people.Refused as refusal:
             raise forms.ValidationError(str(refusal)) from refusal
 
 
-class UnixUsers(admin.TabularInline):  # type: ignore[type-arg]
-    """Only the configuration links a login to a Unix user."""
-
-    model = UnixUser
-    fields = readonly_fields = ("cluster", "name", "uid", "checked_at")
-    can_delete, max_num = False, 0
-
-
 @admin.register(User, site=site)
 class People(Audited, UserAdmin):  # type: ignore[type-arg]
-    add_form = NewLocalAccount
+    """Only the configuration links a login to a Unix user."""
+
+    form, add_form = forms.ModelForm, NewLocalAccount
+    add_form_template = change_form_template = "admin/person.html"
+    change_user_password_template = "admin/password.html"
     add_fieldsets = ((None, {"fields": ("username", "role", "password1", "password2")}),)
-    list_display = ("username", "role", "is_active", "last_login")
-    list_filter = ("role", "is_active")
-    search_fields = ("username",)
-    filter_horizontal = ()
-    inlines = (UnixUsers,)
+    list_display = ("username",)
+    list_filter = filter_horizontal = ()
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect("people")
+
+    def render_change_form(self, request: HttpRequest, context: Any, **more: Any) -> Any:  # type: ignore[override]
+        context["has_password"] = more["obj"] and more["obj"].login == local_login()
+        return super().render_change_form(request, context, **more)
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         if obj is None:
             return self.add_fieldsets
-        secret = "password" if obj.login == _local_login() else "subject"
-        return ((None, {"fields": ("username", "role", "is_active", secret, "last_login")}),)
+        subject = () if obj.login == local_login() else ("subject",)
+        return ((None, {"fields": ("role", "is_active", *subject)}),)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         if obj is None:
@@ -102,10 +106,10 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
         login = settings.SITE.logins.get(obj.login)
         is_me = obj == request.user  # so that the last admin cannot lock themselves out
         fixed = ["role"] if is_me or (login and login.decides_roles) else []
-        return ["username", "last_login", *fixed, *(["is_active"] if is_me else [])]
+        return [*fixed, *(["is_active"] if is_me else [])]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return _local_login() is not None and super().has_add_permission(request)
+        return local_login() is not None and super().has_add_permission(request)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # their runs stay theirs; disable them instead
@@ -118,8 +122,11 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
 
 @admin.register(Grant, site=site)
 class Grants(Audited):
-    list_display = ("account", "cluster", "hours", "resource", "first_day", "last_day", "title")
-    search_fields = ("account", "title")
+    change_list_template, change_form_template = "admin/grants.html", "admin/grant.html"
+    list_select_related = ("cluster",)
+    list_per_page = sys.maxsize  # they are entered by hand, so are few
+    fields = ("cluster", "account", "hours", "resource", "first_day", "last_day", "title")
+    formfield_overrides = {models.DateField: {"widget": forms.DateInput({"type": "date"}, "%F")}}
 
     def formfield_for_foreignkey(self, db_field: Any, request: Any, **options: Any) -> Any:
         declared = Cluster.objects.filter(name__in=settings.CLUSTERS)

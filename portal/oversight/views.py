@@ -10,6 +10,7 @@ from django.db.models import Avg, Count, Max, Min, Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.utils import timezone
 
+from portal.admin import local_login
 from portal.models import User
 from portal.oversight import outages
 from portal.oversight.use import UseOptions, report
@@ -147,5 +148,8 @@ def audit_log(request: HttpRequest) -> HttpResponse:
 def people(request: HttpRequest) -> HttpResponse:
     users = User.objects.filter(_matching(request, "username", "role", "unix_users__name"))
     users = users.distinct().order_by("username").prefetch_related("unix_users__cluster")
-    context = {"page": Paginator(users, _PER_PAGE).get_page(request.GET.get("page"))}
+    context = {
+        "page": Paginator(users, _PER_PAGE).get_page(request.GET.get("page")),
+        "may_add": person(request).may_administer and local_login() is not None,
+    }
     return render_page(request, "portal/oversight/people.html", context)
