@@ -86,11 +86,6 @@ for (const failure of ["htmx:sendError", "htmx:timeout"]) {
   document.addEventListener(failure, () => (document.getElementById("lost-server").hidden = false));
 }
 
-document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});
-
 document.addEventListener("change", ({ target }) => {
   if (target.id !== "pick-all") return;
   for (const box of document.querySelectorAll("[form=selection]")) box.checked = target.checked;

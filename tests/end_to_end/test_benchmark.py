@@ -75,8 +75,8 @@ def test_a_refusal_comes_back_to_the_form_and_a_run_can_be_cancelled(page, insta
     page.get_by_label("Seconds per test").fill("60")
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("#log")).to_contain_text("using: 2 CPUs", timeout=SLOW)
-    page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Cancel run").click()
+    page.get_by_role("button", name="Yes, cancel it").click()
     expect(page.locator("#run-state")).to_have_text("Cancelled", timeout=SLOW)
     assert lab.state_of(page.locator("#job-id").inner_text()) == "CANCELLED"
 

@@ -95,8 +95,11 @@ def test_an_offered_change_lets_the_job_start(page, go, lab):
             lambda: go(f"/clusters/lab/jobs/{job_id}/").ok and page.locator("#remedies").count(), 60
         )
         assert flaws(page) == []
-        page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Lower its time limit to 30 min").click()
+        assert flaws(page) == []
+        page.get_by_role("button", name="No, go back").click()
+        page.get_by_role("button", name="Lower its time limit to 30 min").click()
+        page.get_by_role("button", name="Yes, change it").click()
         expect(page.locator("h1")).to_have_text("Change: done")
         eventually(lambda: lab.state_of(job_id) == "COMPLETED", 60)
     finally:
