@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from queues.answers.answer import Kind
 
@@ -12,10 +13,40 @@ class Reason:
     text: str
     is_fatal: bool = False  # whatever else ends, it stays
     topic: str = ""
+    label: str = ""  # in a few words, where the text is too long for a list
+
+
+_LABELS = {
+    "None": "not looked at yet",
+    "SchedDefer": "not looked at yet",
+    "Priority": "jobs ahead of it",
+    "Resources": "its nodes are busy",
+    "Constraints": "its nodes are busy",
+    "Nodes required for job": "its nodes are not available",
+    "ReqNodeNotAvail": "its nodes are not available",
+    "JobHeldUser": "held by its owner",
+    "JobHeldAdmin": "held by an admin",
+    "JobHoldMaxRequeue": "held after too many requeues",
+    "job requeued in held state": "requeued and held",
+    "launch failed requeued held": "held after a failed start",
+    "BeginTime": "told to start later",
+    "Dependency": "needs another job first",
+    "JobArrayTaskLimit": "its array's limit on running tasks",
+    "Licenses": "its licences are in use",
+    "Reservation": "a reservation",
+    "ReqNodeNotAvail, Reserved for maintenance": "would run into maintenance",
+    "PartitionTimeLimit": "too long for its partition",
+    "PartitionNodeLimit": "its partition's limit on nodes",
+    "PartitionConfig": "breaks a rule of its partition",
+    "MaxMemPerLimit": "more memory than is allowed",
+}
 
 
 def _each(kind: Kind, texts: dict[str, str], *, is_fatal: bool = False) -> dict[str, Reason]:
-    return {code: Reason(kind, text, is_fatal) for code, text in texts.items()}
+    return {
+        code: Reason(kind, text, is_fatal, label=_LABELS.get(code, ""))
+        for code, text in texts.items()
+    }
 
 
 _PLAIN = {
@@ -161,12 +192,13 @@ _DESCRIBED = {
     r"Reservation .+ was deleted": "ReservationDeleted",
     r"Reservation .+ (is invalid|has ended)": "ReservationInvalid",
 }
+_DEVICES = "GPUs or other devices"
 _THINGS = {
     "cpu": ("CPUs", "cpu"),
     "mem": ("memory", "mem"),
     "memory": ("memory", "mem"),
     "node": ("nodes", "node"),
-    "gres": ("GPUs or other devices", "gres"),
+    "gres": (_DEVICES, "gres"),
     "billing": ("billing units", "billing"),
     "license": ("licences", "license"),
     "energy": ("energy", "energy"),
@@ -194,18 +226,27 @@ def explain(code: str) -> Reason | None:
     return _limit(parts) if (parts := _LIMIT.fullmatch(code.lower())) else None
 
 
+@lru_cache(maxsize=1024)
+def briefly(code: str, *, has_gpus: bool) -> str:
+    """A phrase for a list, in lower case. A code that we do not know stays as it is."""
+    if (reason := explain(code)) is None:
+        return code
+    phrase = reason.label or reason.text[0].lower() + reason.text[1:-1]
+    return phrase.replace(_DEVICES, "GPUs" if has_gpus else "devices")
+
+
 def _limit(parts: re.Match[str]) -> Reason:
     (things, topic), per = _THINGS[parts["thing"]], parts["per"]
     owner = "account" if parts["owner"] == "assoc" else "QOS"
     if parts["time"]:
         things = f"time of {things}" + (" booked by running jobs" if "run" in parts["time"] else "")
+    label = f"its {owner}'s limit on {things}" + (f" per {per}" if per else "")
     if parts["kind"] == "min":
-        return Reason(
-            Kind.LIMIT, f"It asks for less than its QOS requires of {things}.", True, topic
-        )
+        text = f"It asks for less than its QOS requires of {things}."
+        return Reason(Kind.LIMIT, text, True, topic, f"under its QOS's minimum of {things}")
     if per in ("job", "node"):
         text = f"It is over the limit that its {owner} sets per {per} on {things}."
-        return Reason(Kind.LIMIT, text, True, topic)
+        return Reason(Kind.LIMIT, text, True, topic, f"over {label}")
     whose = f" for each {per}" if per else " for each user" if parts["kind"] == "max" else ""
     text = f"The limit that its {owner} sets{whose} on {things} has no room for it."
-    return Reason(Kind.LIMIT, text, False, topic)
+    return Reason(Kind.LIMIT, text, False, topic, label)

@@ -127,17 +127,28 @@ def _exit(row: Row) -> str:
 
 def _where(row: Row) -> str:
     job, tasks = row.job, row.tasks
-    if tasks and tasks.stuck_on:
-        return _span("reached", f"Cannot start: {tasks.stuck_on}")
-    if job.is_stuck:
-        why = job.stuck_on[0].upper() + job.stuck_on[1:]
-        return f"{_span('reached', why)} {_span('reason', _cut(job.reason, 70))}"
-    if tasks:
-        return _span("reason", _cut(tasks.reason, 70))
-    if job.is_waiting:
-        reason = reasons.explain(job.reason)
-        return _span("reason", _cut(job.reason, 70), reason.text if reason else job.reason)
-    return escape(_cut(job.nodelist, 60))
+    if why := _cut(why_not(row), 70):
+        why = f"cannot start: {why}" if tasks and tasks.stuck_on else why
+        style = "reached" if (tasks or job).stuck_on else "reason"
+        return _span(style, why[0].upper() + why[1:], f"Slurm says {(tasks or job).reason}")
+    if tasks or job.is_waiting:
+        return ""
+    nodes, status = escape(_cut(job.nodelist, 60)), job.state == "FAILED" and _exit(row)
+    if not status:
+        return nodes
+    cause = _span("reached", status.capitalize() if job.exit_signal else f"Exit code {status}")
+    return f"{cause} on {nodes}" if nodes else cause
+
+
+def why_not(row: Row) -> str:
+    """Why it waits or cannot start, in a few words; blank if it does not wait."""
+    if not row.tasks and not row.job.is_waiting:
+        return ""
+    code, stuck_on = (row.tasks or row.job).reason, (row.tasks or row.job).stuck_on
+    reason = reasons.explain(code) if stuck_on else None
+    if stuck_on and not (reason and reason.kind == stuck_on and reason.label and reason.is_fatal):
+        return stuck_on
+    return code and reasons.briefly(code, has_gpus=bool(row.job.gpus))
 
 
 _CELLS: dict[str, Callable[[Row], str]] = {

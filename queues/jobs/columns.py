@@ -43,7 +43,7 @@ COLUMNS = {
         _column("limit", "Time limit", "limit_s", "number", "time_limit_s"),
         _column("end", "End", "end_s", "", "ended_at", "deadline"),
         _column("exit", "Exit", "exit_code", "", "exit_code", "exit_signal"),
-        _column("where", "Where, or why not", "", "text", "nodelist", "reason"),
+        _column("where", "Where, or why", "", "text", "nodelist", "reason"),
     )
 }
 _USUAL = "id name state user cluster partition gpus cpus memory submitted elapsed end where"

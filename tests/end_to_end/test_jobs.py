@@ -41,10 +41,9 @@ def test_a_selection_is_held_released_and_cancelled(page, go, lab):
     later = ("--begin=now+1day", "-J", "chosen")
     ids = [lab.submit("alice", *later), lab.submit("alice", *later, "--array=1,3,10-20:5%2")]
     go("/jobs/?cluster=lab&q=chosen")
-    for verb, shown in (("Hold", "BeginTime"), ("Release", "JobHeldUser"), ("Cancel", "BeginTime")):
-        expect(page.locator(".reason")).to_have_text(
-            [re.compile(f"{shown}|^$")] * 2 if shown == "BeginTime" else [shown] * 2
-        )
+    for verb in ("Hold", "Release", "Cancel"):
+        shown = "Held by its owner" if verb == "Release" else re.compile("Told to start later|^$")
+        expect(page.locator("#job-table td:last-child")).to_have_text([shown] * 2)
         page.get_by_label("Select all").check()
         act(page, verb)
         expect(page.locator("h1")).to_have_text(f"{verb}: done")

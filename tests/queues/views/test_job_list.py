@@ -210,3 +210,28 @@ def test_run_time_sorts_by_what_it_shows(slurm, look):
     slurm.add_past_job(job_id=2, ran_s=300, started_at=now() - timedelta(minutes=65))
     slurm.add_job(job_id=3, state="RUNNING", started_at=now() - timedelta(minutes=3))
     assert look("sort=-elapsed").column("Job") == ["2", "3", "1"]
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("Priority", "jobs ahead of it"),
+        ("QOSMaxGRESPerUser", "its QOS's limit on GPUs per user"),
+        ("AssocGrpCpuLimit", "its account's limit on CPUs"),
+        ("Prolog", "its nodes are being prepared"),
+        ("Gremlins", "Gremlins"),
+    ],
+)
+def test_lists_say_why_a_job_waits_in_words_and_not_in_codes(slurm, look, visit, code, words):
+    slurm.add_node("n1", gpus=2)
+    slurm.add_job(reason=code, gpus=1, priority=5, qos="normal")
+    assert look().column("Where, or why") == [words[0].upper() + words[1:]]
+    assert look().attributes(".reason", "title") == [f"Slurm says {code}"]
+    assert visit("/clusters/alpha/").text("#my-jobs .note") == f"waits: {words}"
+
+
+def test_a_failed_job_shows_its_exit_beside_its_nodes(slurm, look):
+    slurm.add_past_job(hours_ago=1, state="FAILED", exit_code=127)
+    slurm.add_past_job(hours_ago=2, state="FAILED", exit_signal=11)
+    slurm.add_past_job(hours_ago=3)
+    assert look().column("Where, or why") == ["Exit code 127 on n1", "Signal 11 on n1", "n1"]
