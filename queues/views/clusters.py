@@ -1,7 +1,10 @@
+from datetime import timedelta
 from typing import Any
 
+from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from queues import tasks
@@ -11,7 +14,8 @@ from queues.collector.freshness import freshness
 from queues.models import Cluster
 from queues.people.access import Access
 from queues.people.identities import Viewer, identity
-from queues.people.visibility import owned_by, queue_on, visible_clusters
+from queues.people.visibility import jobs_on, owned_by, queue_on, visible_clusters
+from queues.slurm.values import states
 from queues.views.pages import access_to, collected_page, render_page, wants_fragment
 
 
@@ -39,7 +43,18 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         **summaries.capacity(access),
         "queue": summaries.queue(queue_on(access)),
         "mine": summaries.queue(queue_on(access, owned_by(viewer))),
+        "last_day": _last_day(access),
     }
+
+
+def _last_day(access: Access) -> dict[str, int]:
+    """How the viewer's own jobs ended."""
+    since = timezone.now() - timedelta(days=1)
+    ended = jobs_on(access).filter(user=access.identity.user, over_at__gte=since)
+    return ended.aggregate(
+        completed=Count("pk", filter=Q(state="COMPLETED")),
+        failed=Count("pk", filter=Q(state__in=sorted(states.FAILURES))),
+    )
 
 
 @require_POST

@@ -235,3 +235,14 @@ def test_a_failed_job_shows_its_exit_beside_its_nodes(slurm, look):
     slurm.add_past_job(hours_ago=2, state="FAILED", exit_signal=11)
     slurm.add_past_job(hours_ago=3)
     assert look().column("Where, or why") == ["Exit code 127 on n1", "Signal 11 on n1", "n1"]
+
+
+def test_the_overview_leads_to_my_failures_of_the_last_day(slurm, collect, visit):
+    slurm.add_past_job(job_id=1, hours_ago=8, state="OUT_OF_MEMORY")
+    slurm.add_past_job(job_id=2, hours_ago=9)
+    slurm.add_past_job(job_id=3, hours_ago=30, state="FAILED")
+    slurm.add_job(job_id=4, user="bob", state="FAILED", ended_at=now())
+    collect()
+    page = visit("/")
+    assert page.text("#last-day-alpha") == "1 completed, 1 failed"
+    assert visit(page.link("#last-day-alpha .reached")).column("Job") == ["1"]
