@@ -27,7 +27,7 @@ _RERUNS = {"failed": "failed", "timed-out": "timed out, with more time", "cancel
 class Filters(Options):
     q = Text("Title")
     template = Choice("Any template", label="Template")
-    only = Choice("All", {"baselines": "Baselines", "recurring": "Recurring"}, label="Only")
+    only = Choice("Any kind", {"baselines": "Baselines", "recurring": "Recurring"}, label="Only")
 
 
 @page

@@ -51,7 +51,7 @@ class UseOptions(Options):
     period = Choice("Now", _PERIODS, label="Period")
     first = _day("First day")
     last = _day("Last day")
-    cluster = Choice("All clusters", label="Cluster")
+    cluster = Choice("Any cluster", label="Cluster")
     sort = Choice("", NOW | OVER_TIME, label="Sort by")
 
     def __init__(self, query: QueryDict, clusters: QuerySet[Cluster]) -> None:
