@@ -9,14 +9,15 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from django.apps.registry import Apps
 from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
-from portal.backup import BackupError
+from portal.backup import BackupError, unsent
 from queues.storage.snapshots import snapshot
 
 Migration = tuple[str, str]
@@ -31,18 +32,26 @@ _SPELLINGS: dict[str, Callable[[Any], object]] = {
 }
 
 
+class Loaded(NamedTuple):
+    rows: int
+    paused_sweeps: int
+
+
 def _in_utc(at: datetime) -> datetime:
     return at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at
 
 
-def _models(migrations: Collection[Migration]) -> list[type[Model]]:
+def _as_of(migrations: Collection[Migration]) -> Apps:
     loader = MigrationExecutor(connection).loader
     if unknown := set(migrations) - loader.graph.nodes.keys():
         raise BackupError(
             f"It is of a later release of Nodeglass, with the migration {'.'.join(min(unknown))}. "
             "Upgrade first."
         )
-    apps = loader.project_state(sorted(migrations)).apps
+    return loader.project_state(sorted(migrations)).apps
+
+
+def _models(apps: Apps) -> list[type[Model]]:
     every = apps.get_models(include_auto_created=True)
     return [model for model in every if not model._meta.label.startswith(_PASSING)]
 
@@ -72,7 +81,7 @@ def dump(file: Path) -> int:
         migrations = _applied()
         copy.execute("CREATE TABLE migrations (app, name)")
         copy.executemany("INSERT INTO migrations VALUES (?, ?)", sorted(migrations))
-        for model in _models(migrations):
+        for model in _models(_as_of(migrations)):
             (table, columns), width = _table(model), len(model._meta.local_concrete_fields)
             copy.execute(f"CREATE TABLE {table} ({columns})")
             copy.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * width)})", _read(model))
@@ -92,11 +101,12 @@ def _read(model: type[Model]) -> Iterator[list[Any]]:
                 yield row
 
 
-def load(file: Path) -> int:
-    """Into an empty database, all or nothing. Returns the number of rows."""
+def load(file: Path) -> Loaded:
+    """Into an empty database, all or nothing: no row is there without what is held back."""
     with contextlib.closing(sqlite3.connect(file)) as copy:
         migrations: set[Migration] = set(copy.execute("SELECT app, name FROM migrations"))
-        models = _models(migrations)
+        apps = _as_of(migrations)
+        models = _models(apps)
         _migrate_to(migrations)
         with transaction.atomic(), connection.cursor() as cursor:
             for model in models:  # migrating fills some, such as the content types
@@ -104,7 +114,7 @@ def load(file: Path) -> int:
             count = sum(_write(cursor, model, copy) for model in models)
             for statement in connection.ops.sequence_reset_sql(no_style(), models):
                 cursor.execute(statement)
-    return count
+            return Loaded(count, unsent.hold_back(apps))
 
 
 def _migrate_to(migrations: set[Migration]) -> None:

@@ -9,21 +9,11 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 from django.db import Error
-from django.utils import timezone
 
-from launcher.models import Run, Sweep
-from launcher.running import sweeps
 from portal import config
 from portal.backup import BackupError, archive, rows
-from portal.models import Notice, Subscription
 from portal.up import claims
 from queues.management.base import NodeglassCommand
-from queues.models import Action
-
-_PAUSED = (
-    "It was restored from a backup, so some of its planned runs may have been sent since. "
-    "Resume it to send them all the same."
-)
 
 
 class Command(NodeglassCommand):
@@ -34,7 +24,7 @@ class Command(NodeglassCommand):
 
     def handle(self, *, file: Path, **_: Any) -> None:
         try:
-            self.restore(file)
+            loaded = self.restore(file)
         except BackupError as error:
             raise CommandError(str(error)) from error
         except config.ConfigError as error:
@@ -43,8 +33,12 @@ class Command(NodeglassCommand):
             raise CommandError(f"{error.filename or file}: {error.strerror}.") from error
         except (Error, sqlite3.Error) as error:
             raise CommandError(f"No row was restored: {error}") from error
+        self.stdout.write(f"Restored {loaded.rows:,} rows into {settings.HOME}.")
+        if paused := loaded.paused_sweeps:
+            self.stdout.write(f"Sweeps that were under way, and are now paused: {paused}.")
+        self.prepare_database()  # if this is cut short, `up` does the rest
 
-    def restore(self, file: Path) -> None:
+    def restore(self, file: Path) -> rows.Loaded:
         home = settings.CONFIG.home
         if word := claims.running(home):
             raise BackupError(f"Nodeglass is running ({word}). Stop it first.")
@@ -56,24 +50,9 @@ class Command(NodeglassCommand):
         with archive.unpacked(file, home.path) as folder:
             for path in archive.put_back(folder, home):
                 self.stdout.write(f"{path} differs from the backup's, and was kept.")
-            is_for_this_one = config.load(os.environ).database_url == settings.CONFIG.database_url
-            count = rows.load(folder / archive.ROWS) if is_for_this_one else 0
-        if not is_for_this_one:  # the configuration that has just come back names a database
-            sys.exit(subprocess.call([sys.executable, "-m", "portal", "restore", str(file)]))
-        self.prepare_database()
-        self.stdout.write(f"Restored {count:,} rows into {home.path}.")
-        if paused := _repeat_nothing():
-            self.stdout.write(f"Sweeps that were under way, and are now paused: {paused}.")
-
-
-def _repeat_nothing() -> int:
-    """What was still to be sent at the backup may have been sent since."""
-    Action.objects.filter(state=Action.State.WAITING).update(state=Action.State.SENT)
-    Notice.objects.filter(state=Notice.State.WAITING).update(state=Notice.State.UNCONFIRMED)
-    for subscription in Subscription.objects.all():
-        subscription.topics = dict.fromkeys(subscription.topics, timezone.now().timestamp())
-        subscription.save()
-    going = Sweep.objects.filter(state=Sweep.State.GOING, runs__state__in=Run.UNSENT).distinct()
-    for sweep in (unsent := list(going)):
-        sweeps.pause(sweep, _PAUSED)
-    return len(unsent)
+            if config.load(os.environ).database_url == settings.CONFIG.database_url:
+                return rows.load(folder / archive.ROWS)
+        # The configuration that has just come back names a database, so begin again with that.
+        again = [sys.executable, "-m", "portal", "restore", str(file.absolute())]
+        environ = {**os.environ, "NODEGLASS_HOME": str(home.path)}
+        sys.exit(subprocess.call(again, env=environ, cwd=Path(__file__).parents[3]))
