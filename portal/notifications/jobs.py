@@ -1,10 +1,13 @@
-"""What has happened to a person's jobs and sweeps. An array, or a sweep's jobs, count as one."""
+"""What has happened to a person's jobs and sweeps. An array, or a sweep's jobs, count as one.
+
+A requeued job starts once, and has failed only if its latest run has.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -20,6 +23,23 @@ from queues.storage import bulk
 
 # The first failure of an array is held back this long, to be told with those that follow.
 GATHER_FOR = timedelta(minutes=15)
+
+# Records with one id that follow each other within this are runs of one job, not a reuse of the id.
+_REQUEUED_WITHIN = timedelta(days=1)
+_SAME_ID = Job.objects.filter(cluster=OuterRef("cluster"), job_id=OuterRef("job_id"))
+_HAS_RUN_BEFORE = Exists(
+    _SAME_ID.filter(
+        submitted_at__lt=OuterRef("submitted_at"),
+        started_at__isnull=False,
+        over_at__gte=OuterRef("submitted_at") - _REQUEUED_WITHIN,
+    )
+)
+_WENT_ON = Exists(
+    _SAME_ID.filter(
+        submitted_at__gt=OuterRef("submitted_at"),
+        submitted_at__lte=OuterRef("over_at") + _REQUEUED_WITHIN,
+    )
+)
 
 _NEEDED = (
     *("cluster", "job_id", "display_id", "array_job_id", "het_job_id", "family", "name", "state"),
@@ -43,7 +63,7 @@ def of_jobs(
         return {keys[job.pk]: job for jobs in found for job in jobs.order_by("over_at")}
 
     if start := since.get(Topic.JOB_STARTED):
-        started = Q(started_at__gte=start)
+        started = Q(~_HAS_RUN_BEFORE, started_at__gte=start)
         running, over = started & Job.HOLDING, started & Q(over_at__gte=start)
         for key, job in news(Topic.JOB_STARTED, running, over).items():
             where = f" on {job.nodelist[:80]}" if job.nodelist and not job.array_job_id else ""
@@ -53,7 +73,7 @@ def of_jobs(
             if job.stuck_on:  # still
                 yield _event(Topic.JOB_STUCK, key, job, f"cannot start: {job.stuck_on}")
     if start := since.get(Topic.JOB_FAILED):
-        failed = news(Topic.JOB_FAILED, Q(over_at__gte=start, state__in=states.FAILURES))
+        failed = news(Topic.JOB_FAILED, Q(~_WENT_ON, over_at__gte=start, state__in=states.FAILURES))
         families = [job.family for job in failed.values() if job.array_job_id]
         arrays: dict[int, listing.Tasks] = {}
         for some in bulk.batches(families):

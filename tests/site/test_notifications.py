@@ -95,6 +95,36 @@ def test_each_thing_about_my_job_is_told_once(subscribe, slurm, mail, inbox):
     assert mail(hours=30) == []
 
 
+def requeue(slurm, accounted_as, **fields):
+    slurm.forget_job(7, state=accounted_as, ended_at=timezone.now())
+    slurm.add_job(user="bob", job_id=7, restarts=1, submitted_at=timezone.now(), **fields)
+
+
+@pytest.mark.parametrize("accounted_as", ["WAS_REQUEUED", "NODE_FAIL", "PREEMPTED"])
+def test_a_requeued_job_neither_starts_again_nor_fails(subscribe, slurm, mail, accounted_as):
+    subscribe("bob")
+    slurm.add_job(user="bob", on="n1", job_id=7)
+    assert mail() == ["alpha: Job 7 (train) has started on n1"]
+    requeue(slurm, accounted_as, on="n1")
+    assert mail(minutes=2) == []
+
+
+def test_a_failed_job_that_is_requeued_and_fails_again_is_told_again(subscribe, slurm, mail):
+    subscribe("bob", [Topic.JOB_FAILED])
+    slurm.add_job(user="bob", job_id=7, state="FAILED", exit_code=1, ended_at=timezone.now())
+    assert mail() == ["alpha: Job 7 (train) has failed with exit code 1"]
+    requeue(slurm, "FAILED", state="FAILED", exit_code=2, ended_at=timezone.now())
+    assert mail() == ["alpha: Job 7 (train) has failed with exit code 2"]
+
+
+def test_a_new_job_with_an_old_id_is_news(subscribe, slurm, mail):
+    slurm.add_past_job(48, user="bob", job_id=7)
+    subscribe("bob")
+    assert mail() == []
+    slurm.add_job(user="bob", on="n1", job_id=7)
+    assert mail() == ["alpha: Job 7 (train) has started on n1"]
+
+
 def test_nobody_is_told_who_has_not_asked(as_, slurm, mail):
     as_("bob")
     fail(slurm)
