@@ -91,6 +91,16 @@ def running_port(instance: Home) -> int | None:
     return int(found[1]) if found else None
 
 
+def note_destinations(instance: Home, destinations: str) -> None:
+    """Those that `up` was given as --cluster are declared nowhere else."""
+    (instance.runtime_dir / "destinations").write_text(destinations)
+
+
+def running_destinations(instance: Home) -> list[str]:
+    file = instance.runtime_dir / "destinations"
+    return file.read_text().split(",") if running(instance) and file.exists() else []
+
+
 def port(number: int) -> socket.socket:
     """The supervisor holds the socket, so that requests wait while the web server restarts."""
     try:

@@ -1,10 +1,13 @@
+import io
 import json
 import logging
+from dataclasses import replace
 
 import pytest
 from django.db import OperationalError, connection
 
 from portal import config, logs
+from portal.management.commands import up
 
 TOML = """
 log_format = "{}"
@@ -55,6 +58,16 @@ def test_an_entry_cannot_be_forged(logged):
     assert (json.loads(line)["message"], json.loads(line)["level"]) == (forged, "ERROR")
     line, _ = logged("plain", forged)
     assert all(rest.startswith("  ") and rest.isprintable() for rest in line.split("\n")[1:])
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_with_json_the_login_link_goes_only_to_a_terminal(settings, caplog, is_terminal):
+    settings.CONFIG, stdout = replace(settings.CONFIG, logs_json=True), io.StringIO()
+    stdout.isatty = lambda: is_terminal
+    up.Command(stdout=stdout).announce(settings.CONFIG, 8000)
+    assert (settings.LOGIN_TOKEN in stdout.getvalue()) == bool(stdout.getvalue()) == is_terminal
+    assert (f"{settings.HOME}/login-token" in caplog.text) != is_terminal
+    assert settings.LOGIN_TOKEN not in caplog.text
 
 
 def test_probes_need_no_login_or_host_and_readiness_needs_the_database(client, db):

@@ -78,6 +78,7 @@ class Command(NodeglassCommand):
         ):
             bound = listener.getsockname()[1] if listener else None
             leave_word(f"port {bound}" if bound else ", ".join(only))
+            claims.note_destinations(instance.home, environ["NODEGLASS_CLUSTERS"])
             self.prepare_database()
             cycle.register_clusters(instance.clusters)
             people.link_everyone()
@@ -142,6 +143,12 @@ class Command(NodeglassCommand):
             self.say("This is a demo. To see a real cluster, add --cluster you@login.example.org")
         if not instance.personal:
             self.say(f"\nNodeglass is running on http://127.0.0.1:{port}/, as a site.")
+            return
+        if instance.logs_json and not self.stdout.isatty():  # a log, which may hold no secret
+            self.say(
+                f"Nodeglass is running on http://127.0.0.1:{port}/. "
+                f"To log in, paste what is in {instance.home.path / 'login-token'}."
+            )
             return
         self.say("\nNodeglass is running. Open this link, and keep it to yourself:\n")
         self.show(f"  {link.url(port)}\n")

@@ -1,0 +1,32 @@
+import os
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from portal import config
+from portal.up import claims
+from queues.management.base import NodeglassCommand, no_such_cluster
+from queues.slurm.backend import BackendError
+
+
+class Command(NodeglassCommand):
+    help = "Log in to a cluster again, after a connection that needs a password has dropped."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("cluster", metavar="CLUSTER", help="its name, or its ssh destination")
+
+    def handle(self, *, cluster: str, **_: Any) -> None:
+        given_to_up = claims.running_destinations(settings.CONFIG.home)
+        known = config.load(config.with_clusters(os.environ, given_to_up)).clusters
+        meant = [one for one in known.values() if cluster in (one.name, one.options.get("ssh"))]
+        if not meant:
+            raise no_such_cluster(cluster, known)
+        try:
+            opened = [one.backend.connect(interactive=True) for one in meant]
+        except BackendError as error:
+            raise CommandError(str(error)) from error
+        self.stdout.write(
+            "Connected. Pages catch up within a minute." if any(opened) else "Already connected."
+        )
