@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from pydantic import BaseModel, Field
 
-from portal.api.shapes import Problem
+from portal.api.shapes.common import Problem
 from queues.schema import Json
 from queues.views.pages import page
 

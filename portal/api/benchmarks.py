@@ -10,9 +10,9 @@ from launcher import catalog, schema, visibility
 from launcher.models import Run, Sweep, Transcript
 from launcher.results import baselines, rows
 from launcher.results.table import Table
-from portal.api import shapes
 from portal.api.asking import Id, Paging, answers, paged, reading
-from portal.api.shapes import Page
+from portal.api.shapes import benchmarks as shapes
+from portal.api.shapes.common import Page
 from queues.schema import Json
 from queues.views.pages import person
 

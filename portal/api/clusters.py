@@ -6,9 +6,9 @@ from functools import partial
 from django.http import Http404, HttpRequest
 from ninja import Query, Router
 
-from portal.api import shapes
 from portal.api.asking import Paging, answers, check, described, paged, reading
-from portal.api.shapes import Page
+from portal.api.shapes import clusters as shapes
+from portal.api.shapes.common import Page
 from queues import schema
 from queues.allocations import budgets
 from queues.capacity import occupancy, summaries

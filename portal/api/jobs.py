@@ -7,7 +7,6 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Status
 from ninja.errors import HttpError
 
-from portal.api import shapes
 from portal.api.asking import (
     Id,
     Invalid,
@@ -20,7 +19,8 @@ from portal.api.asking import (
     reading,
     taking,
 )
-from portal.api.shapes import Page
+from portal.api.shapes import jobs as shapes
+from portal.api.shapes.common import Page
 from queues import schema, tasks
 from queues.answers import fit
 from queues.answers.asking import RequestForm

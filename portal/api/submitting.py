@@ -19,9 +19,9 @@ from launcher.forms import SweepForm
 from launcher.models import Run, Sweep
 from launcher.running import sweeps
 from launcher.views import compose, uploads
-from portal.api import shapes
 from portal.api.asking import Id, Invalid, answers, check, taking
 from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
+from portal.api.shapes import benchmarks as shapes
 from portal.models import User
 from queues.notation import texts
 from queues.nudges import nudge

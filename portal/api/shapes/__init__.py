@@ -1,0 +1,1 @@
+"""The shapes of the API's answers, from which its OpenAPI document is made."""
