@@ -62,7 +62,7 @@ def load(environ: Mapping[str, str]) -> Config:
     home = Home.locate(environ)
     home.create()
     root = tables.read(home.config_file)
-    sections = ("site", "login", "history", "notifications", "metrics", "clusters")
+    sections = ("site", "logins", "history", "notifications", "metrics", "clusters")
     root.allow(("mode", "database_url", "redis_url", "log_format", *sections))
     root.table("metrics").allow(("user_names",))
     personal = root.choice("mode", ("personal", "site")) != "site"

@@ -1,4 +1,4 @@
-"""The [site] and [login.NAME] sections."""
+"""The [site] and [logins.NAME] sections."""
 
 import importlib.util
 import ipaddress
@@ -63,9 +63,9 @@ class Site:
 
 
 def declared(root: Table, *, personal: bool) -> Site:
-    table, sections = root.table("site"), root.tables("login", "campus")
+    table, sections = root.table("site"), root.tables("logins", "campus")
     if personal:
-        for key in ("site", "login"):
+        for key in ("site", "logins"):
             if root.has(key):
                 root.fail(key, 'has no use in personal mode. Add mode = "site" at the top.')
         return Site()
@@ -78,7 +78,7 @@ def declared(root: Table, *, personal: bool) -> Site:
         table.fail("trusted_proxies", 'must name your reverse proxy, like ["127.0.0.1"].')
     for kind in ("local", "header"):
         if sum(one.type == kind for one in logins.values()) > 1:
-            root.fail("login", f'has two sections of type "{kind}". Remove one.')
+            root.fail("logins", f'has two sections of type "{kind}". Remove one.')
     private = tuple(kind.lower() for kind in table.texts("private_data"))
     if unknown := set(private) - PRIVATE_KINDS:
         kinds = ", ".join(sorted(PRIVATE_KINDS))
@@ -133,7 +133,7 @@ def _networks(table: Table) -> tuple[Network, ...]:
 
 def _login(root: Table, name: str, table: Table) -> Login:
     if not re.fullmatch(r"[a-z0-9_-]{1,30}", name) or name == "link":
-        root.fail(f"login.{name}", "needs another name: up to 30 small letters, digits, - or _.")
+        root.fail(f"logins.{name}", "needs another name: up to 30 small letters, digits, - or _.")
     kind = table.choice("type", _KEYS) or table.fail(
         "type", f"is missing. Use one of: {', '.join(_KEYS)}."
     )

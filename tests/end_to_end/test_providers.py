@@ -34,7 +34,7 @@ def site(tmp_path_factory):
             "unverified": {**ldap, "url": ldap["url"].replace("localhost", "127.0.0.1")},
             "campus": oidc,
         }
-        sections = "".join(section(f"login.{name}", keys) for name, keys in logins.items())
+        sections = "".join(section(f"logins.{name}", keys) for name, keys in logins.items())
         yield instance.configure(f'mode = "site"\n{sections}').up("--demo")
 
 

@@ -56,7 +56,7 @@ def site(private, tmp_path_factory):
         contextlib.closing(Instance(folder)) as instance,
     ):
         need_program("redis-server")
-        sections = {"login.campus": oidc, "login.staff": ldap, "login.local": {"type": "local"}}
+        sections = {"logins.campus": oidc, "logins.staff": ldap, "logins.local": {"type": "local"}}
         for name, keys in clusters.items():
             sections |= {f"clusters.{name}": keys, f"clusters.{name}.unix_users": rules}
         instance.use_lab('mode = "site"\n' + "".join(section(*pair) for pair in sections.items()))
@@ -255,7 +255,7 @@ def test_the_sites_pages_pass_axe_and_fit_a_phone(page, site, log_in):
     assert flaws(page) == []
     go = log_in("dana")
     cluster = ("budgets/account/ml/cpu/", "change/drain/gpu01/", "allocations/?budgets=all")
-    admin = ("", "?period=1d", "outages/", "health/", "audit/", "people/")
+    admin = ("", "?period=1d", "outages/", "collectors/", "audit/", "people/")
     for path in (
         "/profile/",
         *(f"/clusters/ssh-sudo/{p}" for p in cluster),

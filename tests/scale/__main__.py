@@ -14,7 +14,7 @@ from tests.support.lab import TOOL, Lab
 from tests.support.postgres import Postgres
 
 PARTS, DATABASES = ("pages", "crowd", "cycles", "memory"), ("sqlite", "postgresql")
-_SITE = 'mode = "site"\n[login.local]\ntype = "local"\n'
+_SITE = 'mode = "site"\n[logins.local]\ntype = "local"\n'
 _GENERATED = '[clusters.big]\nact_as = "sudo"\n[clusters.big.unix_users]\nlocal = "{user}"\n'
 # What any guide to PostgreSQL sets for a machine with 8 GB and a solid-state disk.
 _TUNED = {"fsync": "on", "shared_buffers": "2GB", "random_page_cost": 1.1, "max_wal_size": "8GB"}

@@ -112,4 +112,4 @@ def test_a_collectors_last_error_outlives_its_recovery(slurm, collect, as_):
     slurm.failures["nodes"] = BackendError("munge is unwell")
     collect()
     slurm.come_back()
-    assert "munge is unwell" in as_("sam").visit("/admin/health/").text()
+    assert "munge is unwell" in as_("sam").visit("/admin/collectors/").text()

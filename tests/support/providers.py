@@ -43,7 +43,7 @@ def _entries(names):
 
 @contextlib.contextmanager
 def directory(folder, *names, entries=(), settings=""):
-    """Yields the keys of a [login] section. It refuses a password that is not encrypted."""
+    """Yields the keys of a [logins.NAME] section. It refuses a password that is not encrypted."""
     slapd, slapadd = (need_program(name, f"/usr/sbin/{name}") for name in ("slapd", "slapadd"))
     config = folder / "slapd.conf"
     config.write_text(_SLAPD.format(folder=folder, base=BASE) + settings)
