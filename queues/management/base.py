@@ -32,6 +32,16 @@ class NodeglassCommand(BaseCommand):
         *("--no-color", "--force-color"),
     }
 
+    def execute(self, *args: Any, **options: Any) -> Any:
+        """Django would put the name of the exception's class before the message."""
+        try:
+            return super().execute(*args, **options)
+        except CommandError as error:
+            if not self._called_from_command_line or options["traceback"]:  # type: ignore[attr-defined]
+                raise
+            self.stderr.write(str(error))
+            sys.exit(error.returncode)
+
     @property
     def interactive(self) -> bool:
         return sys.stdin.isatty()

@@ -74,3 +74,8 @@ def test_a_template_that_cannot_work_is_named(tmp_path):
     broken, misnamed = (finding.text for finding in found if finding.level == "FIX")
     assert f"{folder}: bash cannot read" in broken
     assert "settings for hlp" in misnamed
+
+
+def test_a_refusal_is_a_plain_sentence(instance):
+    done = instance.command("results", "-", "--template", "nosuch")
+    assert (done.returncode, done.stderr[:20]) == (1, "There is no template")

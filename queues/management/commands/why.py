@@ -23,7 +23,7 @@ class Command(NodeglassCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("job", metavar="JOB", help="its id, such as 811 or 811_3")
         parser.add_argument("--cluster", metavar="NAME", help="needed if there are several")
-        parser.add_argument("--json", action="store_true")
+        parser.add_argument("--json", action="store_true", help="a JSON object instead of text")
 
     def handle(self, *, job: str, cluster: str | None, json: bool, **_: Any) -> None:
         self.prepare_database()
