@@ -32,7 +32,7 @@ class Parameter(Part, frozen=True, kw_only=True):
     file: str = ""  # of a script or YAML: its name in the run's directory
     key: str = ""  # where it is written in the template's YAML parameter
     compared: bool = True  # a baseline holds only for runs with the same value
-    is_scale: bool = False  # more of it should give more speed
+    scales: bool = False  # more of it should give more speed
 
 
 class Constraint(Part, frozen=True, kw_only=True):

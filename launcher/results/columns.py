@@ -89,4 +89,4 @@ def shape(point: Mapping[str, Any]) -> str:
 def _is_chosen(column: Column) -> bool:
     one = column.parameter
     assert one
-    return (one.compared or one.is_scale) and not (one.auto and one.group == "Resources")
+    return (one.compared or one.scales) and not (one.auto and one.group == "Resources")

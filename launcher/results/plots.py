@@ -149,7 +149,7 @@ def _lines(
 
 
 def _ideal(figure: Figure, column: Column) -> Callable[[float, float, float], float] | None:
-    if not (column.parameter and column.parameter.is_scale) or figure.scaling == "none":
+    if not (column.parameter and column.parameter.scales) or figure.scaling == "none":
         return None
     return lambda x0, y0, x: y0 * x / x0 if figure.scaling == "linear" and x0 else y0
 

@@ -52,7 +52,7 @@ class Axes(Options):
 
 
 def _as_an_axis(column: Column) -> tuple[bool, bool, bool]:
-    is_scale = bool(column.parameter and column.parameter.is_scale)
+    is_scale = bool(column.parameter and column.parameter.scales)
     return column.key != "sweep", not is_scale, not column.is_numeric
 
 

@@ -47,7 +47,7 @@ def _parameters(run: Run, sweep: Sweep) -> str:
     return ",".join(
         f"{column.key}={text}"
         for column in columns.of_parameters(sweep.template.spec)
-        if (one := column.parameter) and (one.compared or one.is_scale)
+        if (one := column.parameter) and (one.compared or one.scales)
         if one.type in (*NUMERIC, "choice", "flag")
         if (text := column.write(run.values.get(column.key)))
     )

@@ -43,7 +43,7 @@ def test_the_log_is_followed_while_someone_watches(run, job, advance, slurm, web
     slurm.files[run.log_path] = "cpu_one: 7.0 MB/s\n"
     web.get(run.get_absolute_url())
     advance()
-    assert run.figures == {"cpu_one": 7.0}
+    assert run.figures == {"cpu_one_mb_s": 7.0}
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_only_the_last_start_of_a_requeued_job_counts(run, job, advance, slurm):
     job(state="COMPLETED")
     start = "nodeglass: job 101 starts on n1\n"
     slurm.files[run.log_path] = f"{start}{LOG}{start}cpu_one: 7.0 MB/s\nnodeglass: done\n"
-    assert (advance(), run.figures) == (Run.State.INVALID, {"cpu_one": 7.0})
+    assert (advance(), run.figures) == (Run.State.INVALID, {"cpu_one_mb_s": 7.0})
 
 
 def test_a_late_log_is_waited_for(run, job, advance, slurm):
@@ -128,7 +128,7 @@ def test_a_job_that_vanishes_is_not_called_finished(run, job, advance, slurm):
     slurm.files[run.log_path] = LOG
     assert advance() == Run.State.QUEUED
     assert [advance(minutes=2) for _ in range(2)] == [Run.State.QUEUED, Run.State.UNKNOWN]
-    assert run.figures["cpu_one"] == 1500
+    assert run.figures["cpu_one_mb_s"] == 1500
 
 
 def test_accounting_that_has_just_come_back_is_given_time_to_catch_up(run, job, advance, slurm):
