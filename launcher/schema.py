@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import asdict
 
 from django.db.models import Count
 
 from launcher.core import inputs
 from launcher.core.spec import Figure
 from launcher.core.template import Template
+from launcher.logs.findings import Findings
 from launcher.models import Run, Sweep
 from launcher.planning import outlook
 from launcher.planning.plan import Plan
@@ -33,7 +35,7 @@ def template(one: Template) -> Json:
 def plan(one: Plan) -> Json:
     points = (entry.point for entry in (*one.valid, *one.refused))
     return {
-        "runs": one.run_count,
+        "run_count": one.run_count,
         "gpu_hours": outlook.hours(one, "gres/gpu"),
         "cpu_hours": outlook.hours(one, "cpu"),
         "points": [{"parameters": p.values, **pick(p, "refusal warnings")} for p in points],
@@ -45,13 +47,14 @@ def sweep(row: Sweep, *, with_texts: bool) -> Json:
     latest = row.runs.filter(is_latest=True).order_by()
     counts = dict(latest.values_list("state").annotate(Count("pk")))
     return {
-        **pick(row, "id title state created_at finished_at"),
+        **pick(row, "id title created_at finished_at"),
+        "state": row.stage,
         "message": (row.message or None) if with_texts else None,
         "waits_for": (row.waits_for or None) if with_texts else None,
         "template": row.template_name,
         "owner": str(row.owner),
         "runs": counts,
-        "open_runs": sum(counts.get(state, 0) for state in Run.OPEN),
+        "open_run_count": sum(counts.get(state, 0) for state in Run.OPEN),
         "refused_points": row.refused if with_texts else {},
         "figures": _figures(row.figures),
     }
@@ -60,8 +63,7 @@ def sweep(row: Sweep, *, with_texts: bool) -> Json:
 def run(row: Run, *, with_texts: bool) -> Json:
     return {
         **pick(row, "id point repeat attempt is_latest state cause job_id nodelist hardware"),
-        **pick(row, "started_at ended_at figures"),
-        "sweep": row.sweep_id,
+        **pick(row, "sweep_id started_at ended_at figures"),
         "cluster": row.cluster and row.cluster.name,
         "message": (row.message or row.trouble or None) if with_texts else None,
         "parameters": row.values,
@@ -71,10 +73,10 @@ def run(row: Run, *, with_texts: bool) -> Json:
 def result(row: Row, label: str, change: Change | None) -> Json:
     return {
         "point": row.runs[0].point,
-        "label": label,
+        "label": label or None,
         "parameters": row.runs[0].values,
-        "runs": [one.pk for one in row.runs],
-        "statuses": Counter(one.cause or one.state for one in row.runs),
+        "run_ids": [one.pk for one in row.runs],
+        "outcomes": Counter(one.cause or one.state for one in row.runs),
         "figures": row.figures,
         "change": change and _change(change, row.sweep),
     }
@@ -83,3 +85,11 @@ def result(row: Row, label: str, change: Change | None) -> Json:
 def _change(change: Change, sweep: Sweep) -> Json:
     key = next(key for key, figure in sweep.figures.items() if figure is change.figure)
     return {"figure": key, **pick(change, "reference share tolerance is_regression")}
+
+
+def findings(read_as: Template, found: Findings) -> Json:
+    return {
+        "template": read_as.name,
+        **pick(found, "status message lines failed_node figures notes details"),
+        "curves": [asdict(curve) for curve in found.curves],
+    }

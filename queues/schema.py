@@ -71,10 +71,12 @@ def job(row: Job) -> Json:
 
 def partition(row: Partition) -> Json:
     return {
-        **pick(row, "name state is_default hidden nodelist default_time_s max_time_s"),
+        **pick(row, "name state is_default nodelist default_time_s max_time_s"),
         **pick(row, "min_nodes max_nodes max_cpus_per_node max_memory_per_node_mib"),
         **pick(row, "max_memory_per_cpu_mib priority_tier qos allow_groups allow_accounts"),
-        **pick(row, "deny_accounts allow_qos deny_qos root_only needs_reservation"),
+        **pick(row, "deny_accounts allow_qos deny_qos needs_reservation"),
+        "is_hidden": row.hidden,
+        "is_root_only": row.root_only,
     }
 
 
@@ -132,7 +134,7 @@ def _option(one: Option, *, with_near_misses: bool) -> Json:
     misses = one.near_misses if with_near_misses else []
     return {
         "cluster": one.case.scene.cluster.name,
-        **{name: getattr(request, name) for name in ("partition", "account", "qos", "reservation")},
+        **pick(request, "partition account qos reservation"),
         "fits_now": answer.verdict == "now",
         "verdict": answer.verdict.value,
         "starts_by": answer.starts_by,
@@ -166,6 +168,6 @@ def _hindrance(one: Hindrance) -> Json:
         "kind": one.kind.name.lower(),
         "text": one.text,
         "is_fatal": one.is_fatal,
-        "until": None if one.until == UNKNOWN else moment(one.until),
+        "ends_by": None if one.until == UNKNOWN else moment(one.until),
         "job_ids": list(dict.fromkeys(job.job_id for job in one.jobs)),
     }

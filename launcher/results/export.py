@@ -12,20 +12,19 @@ from django.db.models import QuerySet
 from launcher.core.template import LOG
 from launcher.models import Run, Sweep, Transcript
 from queues.jobs.export import as_text
-
-_FACTS = ("point", "repeat", "attempt", "is_latest", "state", "cause", "job_id", "nodelist")
-_SETTING = ("hardware", "gpu_model", "slurm_version")
+from queues.schema import pick
 
 
 def record(run: Run, sweep: Sweep) -> dict[str, Any]:
     times = {name: getattr(run, name) for name in ("started_at", "ended_at")}
     return {
-        "run": run.pk,
-        "sweep": sweep.pk,
+        "run_id": run.pk,
+        "sweep_id": sweep.pk,
         "title": sweep.title,
         "template": sweep.template_name,
         "template_version": sweep.template.version,
-        **{name: getattr(run, name) for name in (*_FACTS, *_SETTING)},
+        **pick(run, "point repeat attempt is_latest state cause job_id nodelist"),
+        **pick(run, "hardware gpu_model slurm_version"),
         **{name: moment and moment.isoformat() for name, moment in times.items()},
         "parameters": run.values,
         "figures": run.figures,
@@ -44,7 +43,7 @@ def as_csv(sweeps: Sequence[Sweep], runs: QuerySet[Run]) -> str:
         parameters, measured = one.pop("parameters"), one.pop("figures")
         figures = {
             f"{figure.label} [{figure.unit}]".removesuffix(" []"): measured.get(key)
-            for key, figure in by_id[one["sweep"]].figures.items()
+            for key, figure in by_id[one["sweep_id"]].figures.items()
         }
         own = {f"parameter {k}" if k in one else k: v for k, v in parameters.items()}
         lines.append(

@@ -82,7 +82,7 @@ def test_fio_sums_two_nodes_and_leaves_no_file(page, go, idle, alices):
     go(f"/benchmarks/fio/?{SMALL}&nodes=2&size=4M&numjobs=1&runtime=1s&directory=~")
     submit(page)
     (run,) = runs_of(page, alices)
-    log = alices.get(f"/runs/{run['run']}/log.txt")
+    log = alices.get(f"/runs/{run['run_id']}/log.txt")
     each = [float(text) for text in re.findall(r'"read" : \{[^}]*?"iops" : ([\d.]+)', log)]
     assert len(each) == 2
     assert run["figures"]["iops"] == pytest.approx(sum(each))
@@ -96,7 +96,7 @@ def test_stream_measures_each_of_two_nodes(page, go, idle, alices):
     go(f"/benchmarks/stream/?{SMALL}&nodes=2")
     submit(page)
     (run,) = runs_of(page, alices)
-    log = alices.get(f"/runs/{run['run']}/log.txt")
+    log = alices.get(f"/runs/{run['run_id']}/log.txt")
     each = [float(text) for text in re.findall(r"Triad: +([\d.]+)", log)]
     assert len(each) == 2
     assert run["figures"]["slowest_triad_mb_s"] == min(each)
@@ -130,7 +130,7 @@ def check_training(page, go, alices, more=""):
     expect(page.locator("#count")).to_have_text("2 runs")
     submit(page, "Finished", "#sweep-state")
     for run, nodes in zip(runs_of(page, alices), (1, 2), strict=True):
-        log = alices.get(f"/runs/{run['run']}/log.txt")
+        log = alices.get(f"/runs/{run['run_id']}/log.txt")
         placed = re.findall(r"placed (\d+) (\d+) (\S+) (\S+)", log)
         assert (run["state"], run["gpu_model"]) == ("succeeded", "h100"), log
         assert sorted(int(rank) for rank, *_ in placed) == list(range(6 * nodes))

@@ -63,7 +63,7 @@ def test_scaling_is_drawn_against_the_ideal(post, tick, end, visit):
         )
     )
     tick()
-    page = visit(f"{Sweep.objects.get().get_absolute_url()}?figure=cpu_all")
+    page = visit(f"{Sweep.objects.get().get_absolute_url()}?figure=cpu_all_mb_s")
     assert page.attributes(".mark", "aria-label")[-1] == "cpus per task 4: 250 MB/s, 62% of ideal"
     assert page.attributes("path.ahead", "d") == ["M4.0,75.00 34.67,50.00 96.0,0.00"]
 
@@ -82,7 +82,7 @@ def test_sweeps_and_single_points_can_be_compared(measure, post, visit):
         "different things"
         in visit(f"/results/?sweep={first.pk}&sweep={Sweep.objects.first().pk}").text()
     )
-    assert "Tick the sweeps" in visit("/results/?sweep=x&point=.&point=1.2.3").text()
+    assert "Select the sweeps" in visit("/results/?sweep=x&point=.&point=1.2.3").text()
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_exports_hold_every_run_and_no_formula(measure, web):
     listed = web.get(f"/results.json{query}").json()
     assert (listed[1]["parameters"]["$N"], listed[1]["figures"]) == ("x", {"answer": -1.5})
     archive = zipfile.ZipFile(io.BytesIO(web.get(f"/results.zip{query}").getvalue()))
-    folder = f"sweep-{sweep.pk}/run-{listed[1]['run']}"
+    folder = f"sweep-{sweep.pk}/run-{listed[1]['run_id']}"
     assert b"export N=x" in archive.read(f"{folder}/job.sh")
     assert archive.read(f"{folder}/output.log").startswith(b"answer: -1.5")
     assert f"{folder}/nodeglass-run.sh" in archive.namelist()

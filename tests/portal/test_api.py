@@ -171,7 +171,7 @@ def test_a_job_is_cancelled_through_a_worker(api, busy, slurm, workers):
 def test_a_sweep_from_request_to_results(api, busy, tick, end, owner):
     asked = {"template": "Custom", "repeats": 2, "parameters": {"cpus-per-task": [1, "2"]}}
     plan = api.post("/sweeps/preview", 200, asked)
-    assert (plan["runs"], "#SBATCH" in plan["script"], Sweep.objects.count()) == (4, True, 0)
+    assert (plan["run_count"], "#SBATCH" in plan["script"], Sweep.objects.count()) == (4, True, 0)
 
     def measured(answer):
         sweep = api.post("/sweeps", 201, asked)
@@ -182,7 +182,8 @@ def test_a_sweep_from_request_to_results(api, busy, tick, end, owner):
         return api.get(f"/sweeps/{sweep['id']}")
 
     first = measured(100)
-    assert (first["runs"], first["open_runs"]) == ({"succeeded": 4}, 0)
+    assert (first["runs"], first["open_run_count"]) == ({"succeeded": 4}, 0)
+    assert first["state"] == "finished"
     run = api.items("/runs", sweep=first["id"], state="succeeded")[0]
     assert "answer: 100" in api.get(f"/runs/{run['id']}/log")["text"]
     baselines.pin(owner, Sweep.objects.get())

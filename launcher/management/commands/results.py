@@ -1,13 +1,12 @@
 import json
 import sys
 from argparse import ArgumentParser
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
 
-from launcher import catalog
+from launcher import catalog, schema
 from launcher.core import claims, figures, inputs
 from launcher.core.template import Template
 from launcher.logs.findings import Findings
@@ -20,8 +19,8 @@ class Command(NodeglassCommand):
     help = "Read a benchmark's log: whether it is valid, and its figures."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("file", help="the log, or - for standard input")
-        parser.add_argument("--template", required=True, metavar="NAME")
+        parser.add_argument("file", metavar="FILE", help="the log, or - for standard input")
+        parser.add_argument("--template", required=True, metavar="NAME", help="such as nccl-tests")
         parser.add_argument(
             "--param",
             dest="pairs",
@@ -30,7 +29,9 @@ class Command(NodeglassCommand):
             metavar="K=V",
             help="what was asked for, to check the log against; may be repeated",
         )
-        parser.add_argument("--json", dest="as_json", action="store_true")
+        parser.add_argument(
+            "--json", dest="as_json", action="store_true", help="a JSON object instead of text"
+        )
 
     def handle(
         self, *, file: str, template: str, pairs: list[str], as_json: bool, **_: Any
@@ -42,7 +43,7 @@ class Command(NodeglassCommand):
             raise CommandError(printable(str(error))) from error
         findings = imports.judge(chosen, _read(file), said)
         if as_json:
-            self.stdout.write(json.dumps({"template": chosen.name, **asdict(findings)}, indent=2))
+            self.stdout.write(json.dumps(schema.findings(chosen, findings)))
         else:
             self.describe(findings, chosen, said.texts)
 

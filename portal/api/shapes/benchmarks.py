@@ -41,7 +41,7 @@ class Point(Shape):
 
 
 class Plan(Shape):
-    runs: int
+    run_count: int
     gpu_hours: Number = Field(description="If every run takes its whole time limit")
     cpu_hours: Number
     points: list[Point]
@@ -60,20 +60,20 @@ class Sweep(Shape):
     template: str
     owner: str
     url: str = Field(description="Of its page")
-    state: Literal["going", "paused", "cancelled"]
+    state: Literal["going", "paused", "cancelling", "cancelled", "finished"]
     message: str | None = Field(description=_WITH_LOGS)
     waits_for: str | None = Field(description=_WITH_LOGS)
     created_at: datetime
     finished_at: datetime | None = Field(description="Null while any of its runs is open")
     runs: dict[str, int] = Field(description="By state, without attempts that were tried again")
-    open_runs: int
+    open_run_count: int
     refused_points: dict[str, int] = Field(description=f"By reason. {_WITH_LOGS}")
     figures: dict[str, Figure]
 
 
 class Run(Shape):
     id: int
-    sweep: int
+    sweep_id: int
     point: int
     repeat: int
     attempt: int
@@ -105,9 +105,9 @@ class Change(Shape):
 
 class Result(Shape):
     point: int
-    label: str
+    label: str | None
     parameters: dict[str, Any]
-    runs: list[int]
-    statuses: dict[str, int]
+    run_ids: list[int]
+    outcomes: dict[str, int] = Field(description="Its runs by cause, or else by state")
     figures: dict[str, Number] = Field(description="Medians of the runs that succeeded")
     change: Change | None = Field(description="Against your baseline")

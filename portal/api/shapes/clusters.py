@@ -25,8 +25,8 @@ class Cluster(Shape):
 
 class Gpu(Shape):
     index: int
-    type: str | None
-    status: str
+    type: str | None = Field(description="Its model, as Slurm names it")
+    status: str = Field(description="Its class")
     job_id: int | None
     shared_by: list[int]
     shares: int | None
@@ -53,7 +53,7 @@ class Partition(Shape):
     name: str
     state: str | None
     is_default: bool | None
-    hidden: bool | None
+    is_hidden: bool | None
     nodelist: str | None
     default_time_s: Cap
     max_time_s: Cap
@@ -69,7 +69,7 @@ class Partition(Shape):
     deny_accounts: list[str]
     allow_qos: list[str]
     deny_qos: list[str]
-    root_only: bool | None
+    is_root_only: bool | None
     needs_reservation: bool | None
 
 

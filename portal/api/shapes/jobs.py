@@ -70,9 +70,9 @@ class NearMiss(Shape):
 class Option(Shape):
     cluster: str
     partition: str
-    account: str
-    qos: str
-    reservation: str
+    account: str | None
+    qos: str | None
+    reservation: str | None
     fits_now: bool
     verdict: Literal["now", "later", "unknown", "never"]
     starts_by: datetime | None
@@ -87,7 +87,7 @@ class Hindrance(Shape):
     kind: str
     text: str
     is_fatal: bool
-    until: datetime | None
+    ends_by: datetime | None
     job_ids: list[int]
 
 

@@ -41,7 +41,7 @@ class Command(NodeglassCommand):
         add("file", type=Path, metavar="FILE")
         add("--url", help="by default NODEGLASS_URL, or else the `up` that runs here")
         add("--key", help="with the same key again, it follows the same sweep and submits nothing")
-        add("--json", dest="as_json", action="store_true")
+        add("--json", dest="as_json", action="store_true", help="a JSON object instead of text")
         either = parser.add_mutually_exclusive_group().add_argument
         either("--wait", action="store_true", help="exits with 3 on a failure, 4 on a regression")
         either("--dry-run", action="store_true", help="only show its points, cost and first script")
@@ -72,7 +72,7 @@ class Command(NodeglassCommand):
             return
         cost = f"{plan['gpu_hours']:,.1f} GPU-hours and {plan['cpu_hours']:,.1f} CPU-hours"
         refusals = [point["refusal"] for point in plan["points"] if point["refusal"]]
-        self.stdout.write(f"Runs: {plan['runs']:,}, of at most {cost} in all.")
+        self.stdout.write(f"Runs: {plan['run_count']:,}, of at most {cost} in all.")
         remarks = [f"Refused ({refusals.count(why)}): {why}" for why in dict.fromkeys(refusals)]
         remarks += dict.fromkeys(text for point in plan["points"] for text in point["warnings"])
         for line in (*remarks[:_LISTED], plan["obstacle"] or "", *plan["script"].splitlines()):
@@ -102,7 +102,7 @@ class Command(NodeglassCommand):
         with tqdm(total=sum(sweep["runs"].values()), disable=not is_shown, **looks) as bar:
             while True:
                 bar.total = sum(sweep["runs"].values())
-                bar.n = bar.total - sweep["open_runs"]
+                bar.n = bar.total - sweep["open_run_count"]
                 counts = ", ".join(f"{n} {state}" for state, n in sorted(sweep["runs"].items()))
                 note = sweep["waits_for"] or ("paused" if sweep["state"] == "paused" else "")
                 bar.set_postfix_str(printable(status := f"{counts}; {note}".removesuffix("; ")))
@@ -122,7 +122,7 @@ class Command(NodeglassCommand):
         shown = [key for key in figures if any(key in one["figures"] for one in results)][:4]
         rows = []
         for one in results:
-            status = ", ".join(f"{n} {name}" for name, n in one["statuses"].items())
+            status = ", ".join(f"{n} {name}" for name, n in one["outcomes"].items())
             found = one["figures"]
             cells = (
                 with_unit(found[k], figures[k]["unit"] or "") if k in found else "" for k in shown

@@ -165,7 +165,7 @@ def test_my_reservation_is_an_option_and_anothers_is_in_the_way(fit, slurm):
     slurm.add_reservation("theirs", "g2", users=("bob",))
     assert [(one["reservation"], one["verdict"]) for one in fit("-t 10")] == [
         ("mine", "now"),
-        ("", "later"),
+        (None, "later"),
     ]
 
 
@@ -275,7 +275,7 @@ def test_where_nothing_is_enforced_any_account_will_do(fit, slurm):
 
 def test_without_accounting_there_is_one_option_a_partition(fit, slurm):
     slurm.about = replace(slurm.about, has_accounting=False, enforces=())
-    assert [(one["account"], one["fits_now"]) for one in fit("--gres=gpu:1")] == [("", True)]
+    assert [(one["account"], one["fits_now"]) for one in fit("--gres=gpu:1")] == [(None, True)]
 
 
 def test_nodes_that_slurm_does_not_list_rule_nothing_out(fit, slurm):
