@@ -5,13 +5,14 @@ import uuid
 from dataclasses import replace
 
 import pytest
-from django.urls import URLResolver, get_resolver, reverse
+from django.urls import reverse
 
 from launcher.models import Run, Sweep, Transcript
 from portal.logins import people
 from queues.jobs import actions
 from queues.models import Action, AuditEntry, Grant
 from queues.slurm.records import LimitRecord, Verb
+from tests.support.pages import every_route
 
 SECRET = "s3cret"
 ALL = {"alice", "bob", "carol", "sam", "dana"}
@@ -53,17 +54,6 @@ ROUTES = {
     "make_key": (("alpha",), set(), "POST"),  # this cluster uses sudo
     "view_as": (("BOB",), ADMIN, "POST"),
 }
-
-
-def every_route(patterns=None, prefix="/", space=""):
-    for one in get_resolver().url_patterns if patterns is None else patterns:
-        path = prefix + str(one.pattern)
-        if isinstance(one, URLResolver):
-            yield from every_route(
-                one.url_patterns, path, f"{one.namespace}:" if one.namespace else space
-            )
-        else:
-            yield f"{space}{one.name}", path
 
 
 def any_url(pattern):

@@ -1,6 +1,7 @@
-"""A page as its reader sees it."""
+"""The pages that there are, and each as its reader sees it."""
 
 from bs4 import BeautifulSoup
+from django.urls import URLResolver, get_resolver
 
 
 class Page:
@@ -25,3 +26,14 @@ class Page:
     def column(self, heading, table="#job-table"):
         at = self.all(f"{table} thead th").index(heading) + 1
         return self.all(f"{table} tbody tr > :nth-child({at})")
+
+
+def every_route(patterns=None, prefix="/", space=""):
+    for one in get_resolver().url_patterns if patterns is None else patterns:
+        path = prefix + str(one.pattern)
+        if isinstance(one, URLResolver):
+            yield from every_route(
+                one.url_patterns, path, f"{one.namespace}:" if one.namespace else space
+            )
+        else:
+            yield f"{space}{one.name}", path
