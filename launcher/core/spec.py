@@ -1,4 +1,4 @@
-"""What a `template.toml` may hold. docs/templates.md describes it."""
+"""What a `template.toml` may hold. docs/reference/templates.md describes it."""
 
 from typing import Literal, get_args
 

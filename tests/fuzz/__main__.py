@@ -1,4 +1,4 @@
-"""python -m tests.fuzz [TARGET]... Needs the `fuzz` extra; see docs/limits.md."""
+"""python -m tests.fuzz [TARGET]... Needs the `fuzz` extra; see docs/reference/limits.md."""
 
 import argparse
 import collections

@@ -1,1 +1,1 @@
-"""Faults at random moments of a sweep on real Slurm; see docs/operations.md."""
+"""Faults at random moments of a sweep on real Slurm; see docs/reference/operations.md."""
