@@ -3,7 +3,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from launcher.models import Run, Sweep
-from launcher.running import feeding, progress, recurrence, sweeps
+from launcher.running import advancing, feeding, recurrence, sweeps
 from queues.collector import schedule
 from queues.models import Cluster
 from queues.nudges import nudge
@@ -13,7 +13,7 @@ _PAUSED = Q(state=Run.State.PLANNED, sweep__state=Sweep.State.PAUSED)
 
 @shared_task
 def advance_run(run_id: int) -> None:
-    run = progress.advance(run_id)
+    run = advancing.advance(run_id)
     if run and run.state not in (Run.State.PLANNED, *Run.UNDER_WAY):
         nudge(feed_sweep, run.sweep_id)
 
@@ -39,7 +39,7 @@ def follow_runs() -> None:
     """Makes up for every lost message and every worker that died."""
     now, in_use = timezone.now(), Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
     schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))
-    _nudge_each(progress.active_runs().filter(due_at__lte=now))
+    _nudge_each(advancing.active_runs().filter(due_at__lte=now))
     # The finished ones whose regressions have to be counted again come last, a few at a time.
     unfinished = Sweep.objects.filter(finished_at=None).values_list("pk", flat=True)
     uncounted = Sweep.objects.filter(regressions=None).exclude(finished_at=None)

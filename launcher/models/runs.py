@@ -116,19 +116,19 @@ class Run(models.Model):
         return reverse("run", args=[self.pk])
 
     @property
-    def site(self) -> Cluster:
-        """Its cluster, which only an imported run lacks."""
+    def its_cluster(self) -> Cluster:
+        """Only an imported run lacks one."""
         assert self.cluster
         return self.cluster
 
     @property
     def backend(self) -> Backend:
-        return acting.backend_for(self.sweep.owner, self.site, self.unix_user)
+        return acting.backend_for(self.sweep.owner, self.its_cluster, self.unix_user)
 
     @property
     def quotas(self) -> list[Quota]:
         """The limits that hold for its job today."""
-        access = Access(self.site, identity(self.sweep.owner, self.site))
+        access = Access(self.its_cluster, identity(self.sweep.owner, self.its_cluster))
         named = (one for one in access.partitions if one.name == self.partition)
         return [q for one in named for q in Limits(access).binding(self.account, self.qos, one)]
 

@@ -12,7 +12,7 @@ from queues.slurm.values import hostlist
 
 def describe(run: Run, log: str) -> dict[str, str]:
     """The fields of the run."""
-    nodes = list(run.site.nodes.filter(name__in=hostlist.expand(run.nodelist)))
+    nodes = list(run.its_cluster.nodes.filter(name__in=hostlist.expand(run.nodelist)))
     asked, uses_gpus = run.values["gpu_model"], run.values["gpus_per_node"] > 0
     # The driver's name tells a PCIe card from an SXM one, but not a MIG slice from its card.
     seen = "" if re.search(r"\dg\.\d+gb", asked) else stamps.model(log, "gpu")

@@ -36,7 +36,11 @@ def retry_if_transient(run: Run, failed_node: str) -> None:
     if earlier.count(run.cause) >= _TRANSIENT.get(run.cause, 0):
         return
     changes = {}
-    if failed_node and not run.values["nodelist"] and run.site.nodes.filter(name=failed_node):
+    if (
+        failed_node
+        and not run.values["nodelist"]
+        and run.its_cluster.nodes.filter(name=failed_node)
+    ):
         left_out = {*hostlist.expand(run.values["exclude"] or ""), failed_node}
         changes["exclude"] = hostlist.compress(sorted(left_out))
     _follow_up(run, changes, [*earlier, run.cause])

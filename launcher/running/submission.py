@@ -36,9 +36,9 @@ def rendered(run: Run) -> script.Rendered:
     return script.render(
         sweep.template,
         sweep.constants | run.values,
-        catalog.software(run.site.name, sweep.template_name),
+        catalog.software(run.its_cluster.name, sweep.template_name),
         run.directory,
-        identity(sweep.owner, run.site).home,
+        identity(sweep.owner, run.its_cluster).home,
     )
 
 
@@ -100,7 +100,7 @@ def _record(run: Run, receipt: Receipt) -> None:
             doubted_at=None,
             sent_at=now,
         )
-        queue_tasks.refresh(run.site)
+        queue_tasks.refresh(run.its_cluster)
     elif receipt.outcome == Outcome.UNKNOWN:
         message = f"Slurm did not confirm it, so we are looking for the job. {receipt.message}"
         run.change(message=message, sent_at=now)  # sbatch may have been trying until now
@@ -108,7 +108,7 @@ def _record(run: Run, receipt: Receipt) -> None:
         run.change(state=Run.State.REFUSED, message=receipt.message)
         feeding.pause_if_all_are_refused(sweep)
     detail = f"{run}, {sweep.template_name}: {receipt.outcome} {receipt.message}".strip()
-    audit.note(sweep.owner, "submit", receipt.job_id or "", detail, cluster=run.site)
+    audit.note(sweep.owner, "submit", receipt.job_id or "", detail, cluster=run.its_cluster)
 
 
 def _take_back(run: Run, **fields: object) -> None:
@@ -133,7 +133,7 @@ def _has_moved_on(run: Run, *harmless: str) -> bool:
 def confirm(run: Run) -> None:
     """Adopts the job if there is any trace of it. Sends it again only if there can be none."""
     backend, now = run.backend, timezone.now()
-    in_accounting = bool(run.site.has_accounting)
+    in_accounting = bool(run.its_cluster.has_accounting)
     sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)
     is_traced = sighting or backend.read_file(run.log_path, 1)
     with transaction.atomic():
@@ -155,11 +155,11 @@ def confirm(run: Run) -> None:
 def _adopt(run: Run, job_id: int | None, now: datetime) -> None:
     run.change(state=Run.State.QUEUED, job_id=job_id, message="", doubted_at=None, sent_at=now)
     detail = f"{run}, {run.sweep.template_name}: found after an unclear answer"
-    audit.note(run.sweep.owner, "submit", job_id or "", detail, cluster=run.site)
-    queue_tasks.refresh(run.site)
+    audit.note(run.sweep.owner, "submit", job_id or "", detail, cluster=run.its_cluster)
+    queue_tasks.refresh(run.its_cluster)
 
 
 def _may_still_arrive(run: Run, now: datetime) -> bool:
     """An sbatch can outlive its worker or its connection, so the wait begins at its time limit."""
-    giving_up = timedelta(seconds=TIMEOUTS_TO_GIVE_UP * run.site.settings.timeout_s)
+    giving_up = timedelta(seconds=TIMEOUTS_TO_GIVE_UP * run.its_cluster.settings.timeout_s)
     return now < (run.sent_at or now) + giving_up + RESEND_AFTER

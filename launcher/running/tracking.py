@@ -47,8 +47,8 @@ def cancel(run: Run) -> None:
     if run.job_id is not None:
         run.backend.cancel(run.job_id, run.job_name)
         run.change(cancel_sent_at=timezone.now())
-        audit.note(run.sweep.owner, "cancel", run.job_id, str(run), cluster=run.site)
-        queue_tasks.refresh(run.site)
+        audit.note(run.sweep.owner, "cancel", run.job_id, str(run), cluster=run.its_cluster)
+        queue_tasks.refresh(run.its_cluster)
 
 
 def finish(run: Run) -> None:
@@ -76,7 +76,7 @@ def finish(run: Run) -> None:
     outcome["message"] = f"{outcome['message']}{unreadable}".strip()
     with transaction.atomic():
         outcomes.keep(run, log, findings)
-        run.change(**outcome, **described, slurm_version=run.site.version, doubted_at=None)
+        run.change(**outcome, **described, slurm_version=run.its_cluster.version, doubted_at=None)
         retries.retry_if_transient(run, findings.failed_node)
 
 
@@ -98,12 +98,12 @@ def _adopt(run: Run, job: Job | Sighting) -> None:
 
 
 def _queue_was_read_since_sending(run: Run) -> bool:
-    return run.site.sources.filter(name="jobs", read_at__gt=run.sent_at, failures=0).exists()
+    return run.its_cluster.sources.filter(name="jobs", read_at__gt=run.sent_at, failures=0).exists()
 
 
 def _look_further(run: Run) -> None:
     """With accounting, the collector is given time to find it, for all runs in one call."""
-    in_accounting = bool(run.site.has_accounting)
+    in_accounting = bool(run.its_cluster.has_accounting)
     if run.job_state == Job.UNKNOWN and not run.doubted_at:  # there has been an outage since
         run.change(job_state="")
     if in_accounting and _is_still_patient(run):
@@ -131,7 +131,7 @@ def _peek(run: Run) -> None:
         outcomes.keep(run, tail.text, Findings(curves=findings.curves))
         run.change(figures=findings.figures)
         if stamps.has_end(tail.text):
-            queue_tasks.refresh(run.site)
+            queue_tasks.refresh(run.its_cluster)
 
 
 def _whole_log(run: Run) -> str:

@@ -2,7 +2,7 @@ import pytest
 
 from launcher import tasks
 from launcher.models import Run, Sweep
-from launcher.running import feeding, progress
+from launcher.running import advancing, feeding
 from tests.support.pages import Page
 
 FORM = "/benchmarks/node-check/"
@@ -43,7 +43,7 @@ def advance(run, collect, wait):
         wait(**(span or {"seconds": 16}))
         collect()
         feeding.feed(run.sweep_id)
-        progress.advance(run.pk)
+        advancing.advance(run.pk)
         run.refresh_from_db()
         return run.state
 

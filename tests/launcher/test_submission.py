@@ -5,7 +5,7 @@ from django.db import OperationalError
 
 from launcher import tasks
 from launcher.models import Run
-from launcher.running import progress, submission
+from launcher.running import advancing, submission
 from queues import slots
 from queues.models import AuditEntry
 from queues.slurm.backend import Unreachable
@@ -154,7 +154,7 @@ def test_a_cluster_that_cannot_be_reached_refuses(run, advance, slurm):
 def test_a_hung_cluster_holds_only_its_share_of_the_workers(run, slurm):
     for slot in range(slots.FOR_ACTING):
         leases._take(f"act alpha {slot}")
-    progress.advance(run.pk)
+    advancing.advance(run.pk)
     assert not slurm.submissions
 
 
@@ -194,7 +194,7 @@ def test_a_sender_that_wakes_up_late_does_not_undo_what_happened_since(run, slur
         return Receipt(outcome=Outcome.REJECTED, may_pass_later=True)
 
     slurm.submit = overtaken
-    progress.advance(run.pk)
+    advancing.advance(run.pk)
     assert Run.objects.get().state == Run.State.SUCCEEDED
 
 

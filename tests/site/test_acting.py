@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from launcher.models import Run, Sweep
-from launcher.running import feeding, progress
+from launcher.running import advancing, feeding
 from portal.doctor import clusters
 from queues.models import AuditEntry, UnixUser
 from queues.people import keys
@@ -52,7 +52,7 @@ def test_a_right_taken_away_stops_what_was_not_yet_sent(slurm, as_, change):
             "support" if change == "support" else "user",
         )
         bob.user.save()
-    progress.advance(*feeding.feed(Sweep.objects.get().pk))
+    advancing.advance(*feeding.feed(Sweep.objects.get().pk))
     assert (Run.objects.get().state, slurm.submissions) == ("refused", [])
 
 

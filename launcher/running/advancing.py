@@ -31,7 +31,7 @@ def advance(run_id: int) -> Run | None:
         run = runs.filter(pk=run_id, due_at__lte=timezone.now()).first() if lease else None
         if run is None:
             return None
-        with slots.to_act(run.site) as slot:
+        with slots.to_act(run.its_cluster) as slot:
             if slot:
                 _step(run)
     return run
