@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from launcher.models import Run
-from launcher.running import submission, tracking
+from launcher.running import judging, submission, tracking
 from queues import slots
 from queues.slurm.backend import BackendError
 from queues.storage import leases
@@ -45,11 +45,13 @@ def _step(run: Run) -> None:
             submission.confirm(run)
         elif run.state != Run.State.ENDING:
             tracking.follow(run)
+            if run.state == Run.State.RUNNING:
+                judging.peek(run)
         is_in_queue = run.state in (Run.State.QUEUED, Run.State.RUNNING)
         if is_in_queue and run.cancel_asked_at and not run.cancel_sent_at:
             tracking.cancel(run)
         if run.state == Run.State.ENDING:
-            tracking.finish(run)
+            judging.finish(run)
     except BackendError as error:
         # Whatever was missing has to be missed afresh once the cluster answers again.
         run.change(trouble=str(error), doubted_at=None, due_at=timezone.now() + SEARCH_EVERY)
