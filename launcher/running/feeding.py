@@ -9,8 +9,7 @@ from django.utils import timezone
 
 from launcher.models import Run, Sweep
 from launcher.results import baselines
-from launcher.running import sweeps
-from launcher.surveys import steering
+from launcher.running import steering, sweeps
 from queues.allocations import demand
 from queues.models import Cluster, Job
 from queues.storage import leases

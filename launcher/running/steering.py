@@ -1,4 +1,4 @@
-"""What feeding does for a search: it keeps runs apart, adds retests and records the verdicts."""
+"""What feeding does for a search for slow nodes: it keeps runs apart, retests and concludes."""
 
 import itertools
 from collections.abc import Sequence
