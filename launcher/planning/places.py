@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from queues.models import Node, Partition
 from queues.notation import quantities, wording
 from queues.people.access import Access
 from queues.people.visibility import visible_nodes
-from queues.slurm.values import hostlist
+from queues.slurm.values import features, hostlist
 
 
 def usable_partitions(access: Access) -> list[Partition]:
@@ -66,8 +65,12 @@ class Place:
         return [model for model in _models(self._nodes) if model]
 
     @functools.cached_property
+    def _limits(self) -> Limits:
+        return Limits(self.access)
+
+    @functools.cached_property
     def quotas(self) -> list[Quota]:
-        return Limits(self.access).binding(self.account, self.qos, self.partition)
+        return self._limits.binding(self.account, self.qos, self.partition)
 
     def pool(self, values: Mapping[str, Any], gpu_model: str) -> Pool:
         words = (values.get(name) or "" for name in ("nodelist", "exclude", "features"))
@@ -117,8 +120,8 @@ class Place:
         partition, where = self.partition, f"Partition {self.partition}"
         if partition.needs_reservation and not asked.reservation:
             raise ValueError(f"{where} takes jobs only in a reservation. Name one.")
-        if asked.nodes < partition.min_nodes:
-            raise ValueError(f"{where} needs at least {partition.min_nodes} nodes per job.")
+        if why := partition.finds_too_few(asked.nodes, self._limits.qos_named(self.qos)):
+            raise ValueError(why)
         if len(named := self.named(asked.nodelist)) > asked.nodes:
             raise ValueError(f"It names {len(named)} nodes, and asks for {asked.nodes}.")
         counted = pool if len(named) in (0, asked.nodes) else None
@@ -137,7 +140,7 @@ class Place:
         return f"{self} is down, so its jobs will wait." if not partition.is_up else ""
 
     def _find_pool(
-        self, gpu_model: str, wants_gpus: bool, nodelist: str, exclude: str, features: str
+        self, gpu_model: str, wants_gpus: bool, nodelist: str, exclude: str, constraint: str
     ) -> Pool:
         nodes = self._nodes
         if named := self.named(nodelist) if self._known else []:
@@ -150,8 +153,9 @@ class Place:
         nodes = [node for node in nodes if node.name not in left_out]
         if self._known and not nodes:
             raise ValueError(f"Partition {self.partition} has no node left to run it on.")
-        if features:  # if none has them, Slurm says so in its own words
-            nodes = [node for node in nodes if _has(node, features)] or nodes
+        if constraint and (matches := features.matcher(constraint)):
+            # If none has them, Slurm says so in its own words.
+            nodes = [node for node in nodes if matches(node.features)] or nodes
         if gpu_model and not wants_gpus:
             raise ValueError("A GPU model means nothing without GPUs. Ask for at least one.")
         if gpu_model and self._known and gpu_model not in _models(nodes):
@@ -182,10 +186,6 @@ def _models(nodes: Sequence[Node]) -> list[str]:
 
 def _gpus(node: Node, model: str) -> int:
     return sum((gpu.type or "") == model for gpu in node.gpus)
-
-
-def _has(node: Node, features: str) -> bool:
-    return any(set(re.split("[&,]", one)) <= set(node.features) for one in features.split("|"))
 
 
 def _holds(kind: NodeKind, asked: Resources) -> bool:

@@ -55,8 +55,7 @@ def _partition(case: Case) -> Iterator[Hindrance]:
     if partition.needs_reservation and not request.reservation:
         yield fatal(Kind.ACCESS, f"{where} takes only jobs that name a reservation.")
     qos = case.member.limits.qos_named(request.qos)
-    if case.need.max_nodes < partition.min_nodes and not (qos and "PartitionMinNodes" in qos.flags):
-        text = f"{where} needs at least {partition.min_nodes} nodes per job."
+    if text := partition.finds_too_few(case.need.max_nodes, qos):
         yield fatal(Kind.LIMIT, text, "node")
     if request.qos and not passes([request.qos], partition.allow_qos, partition.deny_qos):
         yield fatal(Kind.ACCESS, f"{where} does not take QOS {request.qos}.")

@@ -6,6 +6,7 @@ from django.db import models
 from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
+from queues.models.allocations import Qos
 from queues.models.clusters import Cluster, Collected
 from queues.models.fields import AmountsField, GpusField, LimitField, NamesField, PolicyField
 from queues.slurm.values import hostlist
@@ -154,6 +155,12 @@ class Partition(Collected):
     def is_up(self) -> bool:
         """As far as is known."""
         return self.state in ("UP", "UNKNOWN")
+
+    def finds_too_few(self, nodes: float, qos: Qos | None) -> str:
+        """Why a job of so few nodes cannot start here, or blank if it can."""
+        if nodes >= self.min_nodes or (qos and "PartitionMinNodes" in qos.flags):
+            return ""
+        return f"Partition {self} needs at least {self.min_nodes} nodes per job."
 
 
 class Reservation(Collected):

@@ -123,6 +123,21 @@ def test_limits_refuse_what_could_never_start_and_warn_of_the_rest(preview, slur
     ]
 
 
+def test_features_are_read_from_left_to_right_as_slurm_does(preview, slurm):
+    slurm.add_node("a1", features=("a",))
+    slurm.add_node("b1", features=("b", "c"))
+    page = preview("custom", nodes="1, 2", features="a|b&c")
+    assert page.text("#count") == "1 run, 1 point refused"
+
+
+@pytest.mark.parametrize(("flags", "is_refused"), [((), True), (("PartitionMinNodes",), False)])
+def test_a_partitions_least_nodes_hold_unless_the_qos_lifts_them(post, slurm, flags, is_refused):
+    slurm.add_partition("main", min_nodes=2)
+    slurm.qos = [QosRecord(name="normal", flags=flags)]
+    assert ("Partition main needs at least 2 nodes per job." in post().text) == is_refused
+    assert Run.objects.exists() != is_refused
+
+
 def test_maintenance_in_the_way_is_named(preview, slurm):
     slurm.add_reservation("m", "n1", starts_in_h=3.01, flags=("MAINT",), users=("root",))
     assert "Runs with a time limit over 3 h wait until" in preview(time="4h").text("#clashes")
