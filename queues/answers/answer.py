@@ -102,10 +102,6 @@ def clock(seconds: float) -> str:
     return wording.clock(moment(seconds))
 
 
-def some(count: float, thing: str) -> str:
-    return f"{count:,.0f} {thing}{'s' * (count != 1)}"
-
-
 def named(jobs: Sequence[Job], of: int | None = None) -> str:
     """Like "jobs 7, 8, 9 and 4 more". They may be only the first `of` so many."""
     ids = [job.display_id for job in jobs[:3]]

@@ -10,10 +10,11 @@ from operator import attrgetter
 from queues.allocations.demand import Demand
 from queues.allocations.limits import Quota
 from queues.answers import rivals, shortfall
-from queues.answers.answer import UNKNOWN, Hindrance, Kind, fatal, some
+from queues.answers.answer import UNKNOWN, Hindrance, Kind, fatal
 from queues.answers.cases import Case
 from queues.answers.floor import Room, Slot
 from queues.answers.needs import Share
+from queues.notation.quantities import counted
 from queues.people.access import passes
 from queues.slurm.values import hostlist
 
@@ -92,10 +93,8 @@ def _licenses(case: Case) -> Iterator[Hindrance]:
     for name, count in case.licenses.items():
         total = totals.get(name.lower(), None if case.job or not totals else 0)
         if total is not None and count > total:
-            text = (
-                f"It needs {some(count, f'{name} licence')}, and {cluster} has {total or 'none'}."
-            )
-            yield fatal(Kind.LICENSE, text)
+            needed = counted(count, f"{name} licence")
+            yield fatal(Kind.LICENSE, f"It needs {needed}, and {cluster} has {total or 'none'}.")
 
 
 def _names(case: Case) -> Iterator[Hindrance]:

@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from queues.answers import bars, rivals
-from queues.answers.answer import Answer, Verdict, some
+from queues.answers.answer import Answer, Verdict
 from queues.answers.cases import Case
 from queues.answers.judge import Judge
 from queues.answers.scene import Member, Scene
 from queues.models import Partition
 from queues.notation import quantities, wording
+from queues.notation.quantities import counted
 from queues.people.access import Charge
 from queues.people.visibility import visible_partitions
 from queues.slurm.values import options
@@ -144,11 +145,11 @@ def _dimensions(
         return change
 
     model = wording.model_name(shape.gpu_model)
-    yield shape.gpus, 1, setting("gpus"), lambda n: f"{n} {model}" if model else some(n, "GPU")
+    yield shape.gpus, 1, setting("gpus"), lambda n: f"{n} {model}" if model else counted(n, "GPU")
     if not shape.nodelist:
-        yield shape.min_nodes, 1, setting("min_nodes", "max_nodes"), lambda n: some(n, "node")
-    yield shape.tasks or 0, 1, setting("tasks"), lambda n: some(n, "task")
-    yield shape.cpus_per_task or 0, 1, setting("cpus_per_task"), lambda n: some(n, "CPU")
+        yield shape.min_nodes, 1, setting("min_nodes", "max_nodes"), lambda n: counted(n, "node")
+    yield shape.tasks or 0, 1, setting("tasks"), lambda n: counted(n, "task")
+    yield shape.cpus_per_task or 0, 1, setting("cpus_per_task"), lambda n: counted(n, "CPU")
     if request.shape.memory_mib:
         yield request.shape.memory_mib, 1024, setting("memory_mib"), quantities.size
     step = 3600 if case.duration_s > 4 * 3600 else 300

@@ -7,12 +7,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from queues.answers import bars, priority, quotas, rivals, shortfall
-from queues.answers.answer import UNKNOWN, Answer, Hindrance, Kind, clock, named, some
+from queues.answers.answer import UNKNOWN, Answer, Hindrance, Kind, clock, named
 from queues.answers.cases import Case
 from queues.answers.floor import Block, Slot
 from queues.answers.line import Crowd
 from queues.answers.timing import Search, Start
 from queues.notation import quantities
+from queues.notation.quantities import counted
 from queues.slurm.records import Untold
 from queues.slurm.values import hostlist
 from queues.storage.memos import Memo
@@ -209,7 +210,7 @@ class Judge:
             yield f"It would be stopped with its reservation, {clock(held.ends_at.timestamp())}."
         if start.given and start.at > self._now and not self._full.at(self._now):
             if count := rivals.unplanned(case, self.ahead).tasks:
-                yield f"{some(count, 'job')} ahead without a planned start could make it later."
+                yield f"{counted(count, 'job')} ahead without a planned start could make it later."
             if scene.cluster.scheduling.preempts:
                 yield "Preemption could make it sooner."
         if "reservations" in scene.access.identity.private:

@@ -8,10 +8,11 @@ from operator import itemgetter
 from queues.allocations import demand as demands
 from queues.allocations.demand import A_YEAR_S, Demand
 from queues.allocations.limits import Quota
-from queues.answers.answer import UNKNOWN, Hindrance, Kind, clock, named, some
+from queues.answers.answer import UNKNOWN, Hindrance, Kind, clock, named
 from queues.answers.cases import Case
 from queues.answers.floor import end_of
 from queues.models import Association, Job
+from queues.notation.quantities import counted
 from queues.slurm.values import hostlist, options, tres
 
 _SHARED_WITH_NOBODY = ("PJ", "PN")
@@ -164,7 +165,7 @@ def _licenses(case: Case) -> Iterator[Hindrance]:
         most = pool.total - elsewhere - count
         until, last = _Holders(list(held), partial(_held_by, held), scene.now).down_to(most)
         by = f": {named(list(held))} {'holds' if len(held) == 1 else 'hold'} {sum(held.values())}"
-        text = f"It needs {some(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
+        text = f"It needs {counted(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
         text += (
             f"{'is' if free == 1 else 'are'} free{by if held else ''}.{_makes_room(last, until)}"
         )

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from queues.answers.answer import some
 from queues.answers.floor import Room, Slot
 from queues.answers.needs import Need
 from queues.notation import quantities, wording
+from queues.notation.quantities import counted
 
 
 def alike(slots: Iterable[Slot], key: Callable[[Slot], object]) -> Counter[Slot]:
@@ -19,16 +19,18 @@ def describe(need: Need, slots: Counter[Slot], room_of: Callable[[Slot], Room], 
     """`free` is " free" where the rooms are what is free, and "" where they are whole nodes."""
     count, rooms = need.min_nodes, {slot: room_of(slot) for slot in slots}
     if slots.total() < count:
-        return f"It needs {some(count, 'node')}, and {_there_are(slots.total())} that it could use."
+        return (
+            f"It needs {counted(count, 'node')}, and {_there_are(slots.total())} that it could use."
+        )
     where = "on one node" if count == 1 else f"on each of {count} nodes"
     model = wording.model_name(need.model)
 
     def gpus(amount: int) -> str:
-        return f"{amount} {model}" if model else some(amount, "GPU")
+        return f"{amount} {model}" if model else counted(amount, "GPU")
 
     writers: list[tuple[int, Callable[[int], str], float]] = [
         (2, gpus, float("inf")),
-        (0, lambda amount: some(amount, "CPU"), need.most_cpus),
+        (0, lambda amount: counted(amount, "CPU"), need.most_cpus),
         (1, quantities.size, need.most_memory),
     ]
     among = ""
@@ -38,7 +40,7 @@ def describe(need: Need, slots: Counter[Slot], room_of: Callable[[Slot], Room], 
         enough = {slot: room for slot, room in rooms.items() if has[slot] >= wanted[slot]}
         found = sum(slots[slot] for slot in enough)
         if found < count and at == 0 and need.is_exclusive and free:
-            return f"It needs {some(count, 'whole node')}, and {_idle(found)}{among}."
+            return f"It needs {counted(count, 'whole node')}, and {_idle(found)}{among}."
         if found < count:
             best = max((slot for slot in rooms if slot not in enough), key=has.__getitem__)
             needs = f"It needs {write(wanted[best])} {where}"
@@ -52,7 +54,7 @@ def describe(need: Need, slots: Counter[Slot], room_of: Callable[[Slot], Room], 
     each = ((need.offer(slot.node, room), slots[slot]) for slot, room in rooms.items())
     offers = [offer for offer, nodes in each if offer for _ in range(nodes)]
     most = len(offers) if need.max_nodes > len(offers) else int(need.max_nodes)
-    within = f" on {some(most, 'node')}" if most < len(offers) else ""
+    within = f" on {counted(most, 'node')}" if most < len(offers) else ""
     tasks, found = (sum(sorted((o[at] for o in offers), reverse=True)[:most]) for at in (0, 1))
     if found < need.gpus:
         return f"It needs {gpus(need.gpus)}, and {_there_are(found)}{free}{within}."

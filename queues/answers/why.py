@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from queues.answers import bars, holds, priority, reasons
-from queues.answers.answer import Answer, Hindrance, Kind, named, some
+from queues.answers.answer import Answer, Hindrance, Kind, named
 from queues.answers.cases import Case, request_of
 from queues.answers.judge import Judge
 from queues.answers.scene import Scene
 from queues.models import Job
 from queues.notation import wording
+from queues.notation.quantities import counted
 
 _ON_THE_NODES = (Kind.RESOURCES, Kind.RESERVATION, Kind.QUEUE, Kind.OUTAGE, Kind.SHAPE)
 
@@ -160,6 +161,6 @@ class Why:
         ahead = self.judge.ahead.in_partition(name).first(1)
         if not ahead:
             return plain
-        text = f"In partition {name}, {some(place - 1, 'job')} of higher priority "
+        text = f"In partition {name}, {counted(place - 1, 'job')} of higher priority "
         text += f"{'is' if place == 2 else 'are'} ahead of it, led by {named(ahead[:1])}."
         return replace(plain, text=text, jobs=(ahead[0],))

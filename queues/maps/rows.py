@@ -6,7 +6,6 @@ from html import escape
 
 from django.utils.safestring import SafeString
 
-from queues.answers.answer import some
 from queues.capacity.classes import Resource, Use
 from queues.capacity.occupancy import NodeView
 from queues.maps.drawing import Painter, bar
@@ -14,6 +13,7 @@ from queues.maps.groups import Group
 from queues.maps.holders import Holder
 from queues.maps.speeds import SpeedPainter
 from queues.notation import quantities, wording
+from queues.notation.quantities import counted
 from queues.templatetags.formats import literal, roughly_since
 
 
@@ -39,7 +39,7 @@ def _beside(view: NodeView, resource: Resource, painter: Painter) -> str:
         return f'<span class="why draining">{why}</span>'
     memory = quantities.size(node.memory_free_mib)
     if resource == Resource.GPU:
-        rooms = [some(node.cpus_free, "CPU") + bar(view.cpus), memory + bar(view.memory_mib)]
+        rooms = [counted(node.cpus_free, "CPU") + bar(view.cpus), memory + bar(view.memory_mib)]
     elif resource == Resource.CPU:
         rooms = [f"{node.cpus_free} of {node.cpus} free"]
     else:
@@ -56,7 +56,7 @@ def _holder(
     holder: Holder, style: str, resource: Resource, clock: Callable[[datetime], str]
 ) -> str:
     job = holder.job
-    tasks = [some(len(holder.tasks), "task")] if job.array_job_id else []
+    tasks = [counted(len(holder.tasks), "task")] if job.array_job_id else []
     end = job.deadline and f"ends by {clock(job.deadline)}"
     note = ", ".join((job.user, *tasks, end or wording.state_name(job.state).lower()))
     return (

@@ -1,4 +1,4 @@
-"""Sizes and durations, as people type them and as we write them. No Django."""
+"""Counts, sizes and durations, as people type them and as we write them. No Django."""
 
 import math
 import re
@@ -56,6 +56,10 @@ def read_duration_s(text: str) -> int:
     if not parts or _PART.sub("", spelled) or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError(f"“{text}” is not a duration. Write it like 30m, 2h30m or 1-12:00:00.")
     return math.ceil(round(sum(float(number) * _SECONDS[unit] for number, unit in parts), 6))
+
+
+def counted(count: float, thing: str) -> str:
+    return f"{count:,.0f} {thing}{'s' * (count != 1)}"
 
 
 def size(mib: float) -> str:
