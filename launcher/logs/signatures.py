@@ -1,11 +1,8 @@
-"""Why a job failed, as far as its log tells, whatever the program."""
+"""The lines by which a failure is known, whatever the program."""
 
-import re
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from itertools import islice
 
-from launcher.logs import text
 from launcher.logs.findings import Status
 
 
@@ -23,20 +20,8 @@ class Rank(IntEnum):
     CANCELLED = auto()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Cause:
-    status: Status
-    rank: Rank
-    message: str
-    lines: tuple[str, ...]
-    offset: int
-    survivable: bool  # programs print it and carry on
-    only_at_start: bool  # it explains nothing once the benchmark runs
-    failed_node: str = ""
-
-
 @dataclass(frozen=True, slots=True)
-class _Signature:
+class Signature:
     status: Status
     rank: Rank
     message: str  # {} stands for what `pattern` captures
@@ -54,8 +39,8 @@ _SECOND_HAND = (
     r"|by peer|Broken ?pipe|Address already|Timed out|Connection (?:refused|reset|closed)"
 )
 
-_SIGNATURES = (
-    _Signature(
+FAILURES = (
+    Signature(
         Status.NODE_FAIL,
         Rank.NODE_LOST,
         "Node {} failed.",
@@ -63,27 +48,27 @@ _SIGNATURES = (
         r"Node failure on ([\w.\[\],-]{0,200}[\w\]])",
     ),
     # The node after ON in this line is the one that reports it, not the one that failed.
-    _Signature(Status.NODE_FAIL, Rank.ENDED_BY_SLURM, "A node failed.", ("DUE TO NODE FAILURE",)),
-    _Signature(
+    Signature(Status.NODE_FAIL, Rank.ENDED_BY_SLURM, "A node failed.", ("DUE TO NODE FAILURE",)),
+    Signature(
         Status.PREEMPTED,
         Rank.ENDED_BY_SLURM,
         "Slurm preempted or requeued the job.",
         ("DUE TO PREEMPTION", "DUE TO JOB REQUEUE"),
     ),
-    _Signature(
+    Signature(
         Status.TIME_LIMIT,
         Rank.ENDED_BY_SLURM,
         "The job reached its time limit.",
         ("DUE TO TIME LIMIT",),
     ),
-    _Signature(
+    Signature(
         Status.HOST_OOM,
         Rank.HOST_MEMORY,
         "A task was killed for using more memory than the job was given.",
         ("oom_kill event", "oom-kill event", ": Out Of Memory", "Exceeded job memory limit"),
         unless=r"Detected 0 ",
     ),
-    _Signature(
+    Signature(
         Status.GPU_OOM,
         Rank.GPU_MEMORY,
         "A GPU ran out of memory.",
@@ -97,14 +82,14 @@ _SIGNATURES = (
         ),
         unless=r"java\.lang",
     ),
-    _Signature(
+    Signature(
         Status.GPU_OOM,
         Rank.GPU_MEMORY,
         "A GPU ran out of memory.",
         ("out of memory'",),
         r"(?i)(?:cuda|hip) failure",
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "srun does not know the container options, so pyxis is not installed on this cluster. "
@@ -112,7 +97,7 @@ _SIGNATURES = (
         ("unrecognized option",),
         r"unrecognized option ['\"`‘]?--container-",
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "Slurm does not have the MPI plugin that was asked for. Choose one from `srun --mpi=list`.",
@@ -126,7 +111,7 @@ _SIGNATURES = (
         survivable=True,
         only_at_start=True,
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "The module {} does not exist on this cluster. Look for its name with `module avail`.",
@@ -136,7 +121,7 @@ _SIGNATURES = (
         only_at_start=True,
     ),
     # Lmod wraps its messages to the terminal's width.
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "A module could not be loaded. Look for its name with `module spider`.",
@@ -145,14 +130,14 @@ _SIGNATURES = (
         survivable=True,
         only_at_start=True,
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "The program {} was not found on the node. Give its full path, or load its module.",
         ("execve(): ",),
         r"execve\(\): (.{1,200}?): No such file",
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "The program {} was not found on the node. Give its full path, or load its module.",
@@ -162,7 +147,7 @@ _SIGNATURES = (
         survivable=True,
         only_at_start=True,
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "The job's script could not find {} on the node. Check the path.",
@@ -172,7 +157,7 @@ _SIGNATURES = (
         survivable=True,
         only_at_start=True,
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "The library {} was not found on the node. Load the modules the program was built with.",
@@ -180,7 +165,7 @@ _SIGNATURES = (
         r"shared libraries: ([^\s:]{1,200})",
         survivable=True,
     ),
-    _Signature(
+    Signature(
         Status.CONFIG_ERROR,
         Rank.SETUP,
         "The Python module {} is not installed. Use an environment or an image that has it.",
@@ -188,14 +173,14 @@ _SIGNATURES = (
         r"(?:^ModuleNotFoundError|python[0-9.]{0,5}):.{0,200}?No module named '?([\w.]{1,100})",
         survivable=True,
     ),
-    _Signature(
+    Signature(
         Status.CRASHED,
         Rank.OWN_ERROR,
         "The program crashed: {}.",
         ("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exception"),
         r"(Segmentation fault|Bus error|Illegal instruction|Floating point exception)",
     ),
-    _Signature(
+    Signature(
         Status.CRASHED,
         Rank.OWN_ERROR,
         "The program crashed: {}.",
@@ -203,7 +188,7 @@ _SIGNATURES = (
         r"(SIGSEGV|SIGBUS|SIGILL|illegal memory access)",
         unless="Test (?:CUDA|HIP) failure|NCCL WARN",
     ),
-    _Signature(
+    Signature(
         Status.CRASHED,
         Rank.OWN_ERROR,
         "The program stopped with {}",
@@ -212,7 +197,7 @@ _SIGNATURES = (
         unless=_SECOND_HAND + "|^Error: |ModuleNotFound|OutOfMemory",
         survivable=True,
     ),
-    _Signature(
+    Signature(
         Status.NCCL_ERROR,
         Rank.OWN_ERROR,
         "NCCL failed. NCCL_DEBUG=INFO makes it say more.",
@@ -227,20 +212,20 @@ _SIGNATURES = (
         ),
         unless="remote process exited|NCCL (?:INFO|WARN)",
     ),
-    _Signature(
+    Signature(
         Status.NCCL_ERROR,
         Rank.PEER_LOST,
         "NCCL lost a rank: its process ended, or the network failed.",
         ("remote process exited", "ncclRemoteError"),
         unless="NCCL (?:INFO|WARN)",
     ),
-    _Signature(
+    Signature(
         Status.NCCL_TIMEOUT,
         Rank.PEER_LOST,
         "A collective operation timed out, waiting for a rank that never joined it.",
         ("Watchdog caught collective operation timeout", ": Test timeout ("),
     ),
-    _Signature(
+    Signature(
         Status.RENDEZVOUS_ERROR,
         Rank.PEER_LOST,
         "The ranks could not reach each other at the head node's address.",
@@ -253,7 +238,7 @@ _SIGNATURES = (
         # Agents also lose the head when it is simply the first to finish.
         survivable=True,
     ),
-    _Signature(
+    Signature(
         Status.RENDEZVOUS_ERROR,
         Rank.PEER_LOST,
         "The port on which the ranks meet is already in use.",
@@ -261,21 +246,21 @@ _SIGNATURES = (
         survivable=True,
         only_at_start=True,
     ),
-    _Signature(
+    Signature(
         Status.CRASHED,
         Rank.VAGUE,
         "The program stopped with a Python traceback.",
         ("Traceback (most recent call last)",),
         survivable=True,
     ),
-    _Signature(
+    Signature(
         Status.CRASHED,
         Rank.VAGUE,
         "A task ended with exit status {}.",
         ("Exited with exit code",),
         r"srun: error: .{0,300}Exited with exit code ([0-9]{1,3})",
     ),
-    _Signature(
+    Signature(
         Status.CRASHED,
         Rank.VAGUE,
         "A task failed, and the others were stopped.",
@@ -292,50 +277,10 @@ _SIGNATURES = (
         ),
     ),
 )
-_CANCELLED = _Signature(
+CANCELLATION = Signature(
     Status.CANCELLED,
     Rank.CANCELLED,
     "The job was cancelled.",
     (" CANCELLED AT ",),
     unless=" DUE TO (?!SIGNAL)",
 )
-
-
-def causes(log: str) -> list[Cause]:
-    """All that the log shows, with the one that best explains the rest first."""
-    found = [cause for signature in _SIGNATURES if (cause := _find(signature, log))]
-    if cancelled := _find(_CANCELLED, log):
-        # Only a whole job's cancellation is someone's doing: a step's also follows a crash.
-        if any("JOB " in line for _, line in text.lines_with(log, " CANCELLED AT ")):
-            signalled = [log.find(word) for word in ("Job step aborted", "death signal")]
-            since = min([cancelled.offset, *(at for at in signalled if at >= 0)])
-            found = [one for one in found if one.rank < Rank.OWN_ERROR or one.offset < since]
-        found.append(cancelled)
-    return sorted(found, key=lambda cause: (cause.rank, cause.offset))
-
-
-def _find(signature: _Signature, log: str) -> Cause | None:
-    pattern = re.compile(signature.pattern)
-    unless = re.compile(signature.unless or "(?!)")
-    hits: list[tuple[int, str, tuple[str, ...]]] = []
-    for needle in signature.needles:
-        telling = (
-            (offset, line, match.groups())
-            for offset, line in text.lines_with(log, needle)
-            if (match := pattern.search(line)) and not unless.search(line)
-        )
-        hits += islice(telling, text.MAX_LINES)
-    if not hits:
-        return None
-    hits.sort()
-    offset, _, captured = hits[0]
-    return Cause(
-        status=signature.status,
-        rank=signature.rank,
-        message=text.clip(signature.message.format(*captured)),
-        lines=tuple(dict.fromkeys(text.clip(line) for _, line, _ in hits))[: text.MAX_LINES],
-        offset=offset,
-        survivable=signature.survivable,
-        only_at_start=signature.only_at_start,
-        failed_node=captured[0] if signature.rank is Rank.NODE_LOST else "",
-    )

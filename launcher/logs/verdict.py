@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from launcher.logs import prefixes, signatures, text
+from launcher.logs import prefixes, text
+from launcher.logs.causes import Cause, causes_in
 from launcher.logs.findings import Findings, Reader, Status
-from launcher.logs.signatures import Cause, Rank
+from launcher.logs.signatures import Rank
 
 _DECIDED_BY_SLURM = {
     "TIMEOUT": (Status.TIME_LIMIT, "The job reached its time limit."),
@@ -33,7 +34,7 @@ def judge(
     """Without a final `slurm_state`, the log alone decides."""
     found = reader(prefixes.strip(raw_log), asked)
     log = prefixes.strip(raw_log, regroup=False)
-    causes = signatures.causes(log)
+    causes = causes_in(log)
     if (found.figures or found.details) and exit_code != _COMMAND_NOT_FOUND:
         causes = [cause for cause in causes if not cause.only_at_start]
 

@@ -1,0 +1,61 @@
+"""Why a job failed, as far as the signatures in its log tell."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from launcher.logs import text
+from launcher.logs.findings import Status
+from launcher.logs.signatures import CANCELLATION, FAILURES, Rank, Signature
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cause:
+    status: Status
+    rank: Rank
+    message: str
+    lines: tuple[str, ...]
+    offset: int
+    survivable: bool  # programs print it and carry on
+    only_at_start: bool  # it explains nothing once the benchmark runs
+    failed_node: str = ""
+
+
+def causes_in(log: str) -> list[Cause]:
+    """All that the log shows, with the one that best explains the rest first."""
+    found = [cause for signature in FAILURES if (cause := _find(signature, log))]
+    if cancelled := _find(CANCELLATION, log):
+        # Only a whole job's cancellation is someone's doing: a step's also follows a crash.
+        if any("JOB " in line for _, line in text.lines_with(log, " CANCELLED AT ")):
+            signalled = [log.find(word) for word in ("Job step aborted", "death signal")]
+            since = min([cancelled.offset, *(at for at in signalled if at >= 0)])
+            found = [one for one in found if one.rank < Rank.OWN_ERROR or one.offset < since]
+        found.append(cancelled)
+    return sorted(found, key=lambda cause: (cause.rank, cause.offset))
+
+
+def _find(signature: Signature, log: str) -> Cause | None:
+    pattern = re.compile(signature.pattern)
+    unless = re.compile(signature.unless or "(?!)")
+    hits: list[tuple[int, str, tuple[str, ...]]] = []
+    for needle in signature.needles:
+        telling = (
+            (offset, line, match.groups())
+            for offset, line in text.lines_with(log, needle)
+            if (match := pattern.search(line)) and not unless.search(line)
+        )
+        hits += islice(telling, text.MAX_LINES)
+    if not hits:
+        return None
+    hits.sort()
+    offset, _, captured = hits[0]
+    return Cause(
+        status=signature.status,
+        rank=signature.rank,
+        message=text.clip(signature.message.format(*captured)),
+        lines=tuple(dict.fromkeys(text.clip(line) for _, line, _ in hits))[: text.MAX_LINES],
+        offset=offset,
+        survivable=signature.survivable,
+        only_at_start=signature.only_at_start,
+        failed_node=captured[0] if signature.rank is Rank.NODE_LOST else "",
+    )
