@@ -1,7 +1,6 @@
-"""The form of a new sweep, and the preview that follows the typing."""
+"""The form of a new sweep, and sending it."""
 
 import secrets
-from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
@@ -12,17 +11,13 @@ from launcher import catalog, tasks, visibility
 from launcher.core.spec import Spec
 from launcher.forms import SweepForm
 from launcher.models import Run, Sweep
-from launcher.planning import outlook
-from launcher.planning.plan import Plan
-from launcher.results import columns
 from launcher.running import sweeps
-from launcher.views import uploads
+from launcher.views import preview, uploads
 from queues.collector.freshness import freshness
 from queues.nudges import nudge
 from queues.people import audit
 from queues.views.pages import person, wants_fragment
 
-MOST_LISTED = 200
 _PAGE = "launcher/new.html"
 
 
@@ -66,7 +61,7 @@ def new_sweep(
         "token": token,
         "freshness": freshness(form.access.cluster, ["settings", "partitions"]),
         "refused": refused,
-        **(_preview(form.plan, typed.get("point", "")) if form.has_plan else {}),
+        **(preview.context_of(form.plan, typed.get("point", "")) if form.has_plan else {}),
     }
     return render(request, f"{_PAGE}#preview" if wants_fragment(request) else page, context)
 
@@ -100,44 +95,3 @@ def _cloned(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
     """Another person's files and account are not ours to use."""
     theirs = ("account", "qos", *(n for n, one in spec.parameters.items() if one.type == "folder"))
     return {name: text for name, text in sweep.typed.items() if is_own or name not in theirs}
-
-
-def _preview(plan: Plan, typed_point: str) -> dict[str, Any]:
-    spec = plan.template.spec
-    telling = columns.telling(spec, [e.point.values for e in plan.valid or plan.refused])
-    both = [entry.point.values for entry in (*plan.valid, *plan.refused)]
-    every = columns.telling(spec, both) if plan.refused else telling
-
-    def cells(values: dict[str, Any]) -> list[str]:
-        return [column.write(values.get(column.key)) for column in telling]
-
-    def label(values: dict[str, Any]) -> str:
-        known = (column for column in every if values.get(column.key) not in (None, ""))
-        return ", ".join(column.named(values[column.key]) for column in known)
-
-    examples: dict[str, list[str]] = {}
-    for entry in plan.refused:
-        examples.setdefault(entry.point.refusal, []).append(label(entry.point.values))
-    number = int(typed_point) if typed_point.isdecimal() and len(typed_point) < 9 else 1
-    number = number if 1 <= number <= len(plan.valid) else 1
-    context = {
-        "plan": plan,
-        "columns": telling,
-        "points": [
-            (cells(entry.point.values), columns.shape(entry.point.values), entry.demand)
-            for entry in plan.valid[:MOST_LISTED]
-        ],
-        "refusals": list(examples.items())[:MOST_LISTED],
-        "gpu_hours": outlook.hours(plan, "gres/gpu"),
-        "cpu_hours": outlook.hours(plan, "cpu"),
-        "costs": outlook.costs(plan),
-        "clashes": outlook.clashes(plan),
-        "number": number,
-    }
-    if plan.valid:
-        context["start"] = outlook.start_of(plan.valid[number - 1])
-        try:
-            context["rendered"] = plan.render(plan.valid[number - 1])
-        except ValueError as error:
-            context["unrendered"] = str(error)
-    return context

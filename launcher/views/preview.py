@@ -1,0 +1,50 @@
+"""What the form of a sweep shows of its plan."""
+
+from typing import Any
+
+from launcher.planning import outlook
+from launcher.planning.plan import Plan
+from launcher.results import columns
+
+MOST_LISTED = 200
+
+
+def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
+    spec = plan.template.spec
+    telling = columns.telling(spec, [e.point.values for e in plan.valid or plan.refused])
+    both = [entry.point.values for entry in (*plan.valid, *plan.refused)]
+    every = columns.telling(spec, both) if plan.refused else telling
+
+    def cells(values: dict[str, Any]) -> list[str]:
+        return [column.write(values.get(column.key)) for column in telling]
+
+    def label(values: dict[str, Any]) -> str:
+        known = (column for column in every if values.get(column.key) not in (None, ""))
+        return ", ".join(column.named(values[column.key]) for column in known)
+
+    examples: dict[str, list[str]] = {}
+    for entry in plan.refused:
+        examples.setdefault(entry.point.refusal, []).append(label(entry.point.values))
+    number = int(typed_point) if typed_point.isdecimal() and len(typed_point) < 9 else 1
+    number = number if 1 <= number <= len(plan.valid) else 1
+    context = {
+        "plan": plan,
+        "columns": telling,
+        "points": [
+            (cells(entry.point.values), columns.shape(entry.point.values), entry.demand)
+            for entry in plan.valid[:MOST_LISTED]
+        ],
+        "refusals": list(examples.items())[:MOST_LISTED],
+        "gpu_hours": outlook.hours(plan, "gres/gpu"),
+        "cpu_hours": outlook.hours(plan, "cpu"),
+        "costs": outlook.costs(plan),
+        "clashes": outlook.clashes(plan),
+        "number": number,
+    }
+    if plan.valid:
+        context["start"] = outlook.start_of(plan.valid[number - 1])
+        try:
+            context["rendered"] = plan.render(plan.valid[number - 1])
+        except ValueError as error:
+            context["unrendered"] = str(error)
+    return context
