@@ -8,15 +8,16 @@ from launcher.logs import prefixes, text
 from launcher.logs.causes import Cause, causes_in
 from launcher.logs.findings import Findings, Reader, Status
 from launcher.logs.signatures import Rank
+from queues.slurm.values import states
 
 _DECIDED_BY_SLURM = {
-    "TIMEOUT": (Status.TIME_LIMIT, "The job reached its time limit."),
-    "DEADLINE": (Status.TIME_LIMIT, "The job could not finish before its deadline."),
-    "OUT_OF_MEMORY": (Status.HOST_OOM, "The job used more memory than it was given."),
-    "NODE_FAIL": (Status.NODE_FAIL, "A node failed."),
-    "BOOT_FAIL": (Status.NODE_FAIL, "A node failed to boot."),
-    "PREEMPTED": (Status.PREEMPTED, "Slurm preempted the job."),
-    "CANCELLED": (Status.CANCELLED, "The job was cancelled."),
+    "TIMEOUT": Status.TIME_LIMIT,
+    "DEADLINE": Status.TIME_LIMIT,
+    "OUT_OF_MEMORY": Status.HOST_OOM,
+    "NODE_FAIL": Status.NODE_FAIL,
+    "BOOT_FAIL": Status.NODE_FAIL,
+    "PREEMPTED": Status.PREEMPTED,
+    "CANCELLED": Status.CANCELLED,
 }
 _NO_FAILURE = (Status.OK, Status.INCOMPLETE, Status.INVALID)
 # A reader knows these from the program's own words; the crash that follows adds nothing.
@@ -51,7 +52,7 @@ def judge(
 
 
 def _ended_by_slurm(found: Findings, causes: list[Cause], state: str) -> Findings:
-    status, message = _DECIDED_BY_SLURM[state]
+    status, message = _DECIDED_BY_SLURM[state], states.STOPPED_BECAUSE[state]
     if status is Status.CANCELLED and causes and causes[0].rank <= Rank.ENDED_BY_SLURM:
         status = causes[0].status
     # A rank that died is often why the others waited until Slurm ended them.

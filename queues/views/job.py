@@ -13,7 +13,7 @@ from queues.answers.why import Why
 from queues.capacity import occupancy
 from queues.capacity.classes import Resource
 from queues.collector.freshness import freshness
-from queues.jobs import actions, listing, lookups, relatives, story
+from queues.jobs import actions, endings, listing, lookups, relatives, resources, timeline
 from queues.maps.drawing import Painter
 from queues.models import Excerpt, Job, Report
 from queues.nudges import nudge
@@ -104,14 +104,14 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) ->
         "obstacle": job.user == access.identity.user and acting.obstacle(request.user, job.cluster),
         "verbs": actions.verbs_for(job) if _is_in_my_hands(request, access, job) else (),
         "partitions": _partitions(access, job),
-        "ending": story.ending(job),
-        "moments": list(story.moments(job)),
-        "phases": story.phases(job),
+        "ending": endings.of(job),
+        "moments": list(timeline.moments(job)),
+        "phases": timeline.phases(job),
         "requested": tres.parse(requested),
-        "other_resources": story.other_resources(requested, job.tres),
+        "other_resources": resources.others(requested, job.tres),
         "report": report,
-        "steps": [(step, story.exit_words(step.exit_code, step.exit_signal)) for step in steps],
-        "efficiencies": list(story.efficiencies(job, steps)),
+        "steps": [(step, endings.exit_words(step.exit_code, step.exit_signal)) for step in steps],
+        "efficiencies": list(resources.efficiencies(job, steps)),
         "tasks": listing.tasks_of(jobs, [job.family]).get(job.family) if job.array_job_id else None,
         "awaited": relatives.awaited(job, jobs),
         "one_is_enough": dependencies.one_is_enough(job.dependency),

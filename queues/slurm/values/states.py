@@ -19,6 +19,17 @@ WAS_REQUEUED, WAS_RESIZED = "WAS_REQUEUED", "WAS_RESIZED"
 IN_ACCOUNTING = {"REQUEUED": WAS_REQUEUED, "RESIZING": WAS_RESIZED}
 CONTINUED = frozenset({WAS_REQUEUED, WAS_RESIZED})
 ENDED = FAILURES | CONTINUED | {"COMPLETED", "CANCELLED", "REVOKED"}
+STOPPED_BECAUSE = {
+    "CANCELLED": "The job was cancelled.",
+    "TIMEOUT": "The job reached its time limit.",
+    "DEADLINE": "The job could not finish before its deadline.",
+    "OUT_OF_MEMORY": "The job used more memory than it was given.",
+    "NODE_FAIL": "A node failed.",
+    "BOOT_FAIL": "A node failed to boot.",
+    "PREEMPTED": "Slurm preempted the job.",
+    WAS_REQUEUED: "The job was requeued, and goes on as a new record.",
+    WAS_RESIZED: "The job was resized, and goes on as a new record.",
+}
 
 _IN_SERVICE = frozenset({"IDLE", "MIXED", "ALLOCATED"})
 _DRAINING = frozenset({"DRAIN", "FAIL", "POWER_DOWN", "POWERING_DOWN"})

@@ -47,14 +47,15 @@ def step(name, **fields):
             "It exited with code 139 (a command was ended by SIGSEGV, a segmentation fault).",
         ),
         ("FAILED", 0, 11, "It was ended by signal 11 (SIGSEGV, a segmentation fault)."),
-        ("CANCELLED", 0, 0, "It was cancelled."),
+        ("CANCELLED", 0, 0, "The job was cancelled."),
         (
             "TIMEOUT",
             0,
             15,
-            "It reached its time limit. It was ended by signal 15 (SIGTERM, a request to stop).",
+            "The job reached its time limit. "
+            "It was ended by signal 15 (SIGTERM, a request to stop).",
         ),
-        ("OUT_OF_MEMORY", 0, 125, "It ran out of memory."),
+        ("OUT_OF_MEMORY", 0, 125, "The job used more memory than it was given."),
     ],
 )
 def test_its_end_is_told_in_words(slurm, look, state, code, signal, words):

@@ -1,0 +1,55 @@
+"""How a job or a step ended, in words."""
+
+from queues.models import Job
+from queues.slurm.values import states
+
+# Linux's numbers, whatever system Nodeglass itself runs on.
+_SIGNALS = {
+    1: "SIGHUP, a hang-up",
+    2: "SIGINT, an interrupt",
+    3: "SIGQUIT, a request to quit",
+    4: "SIGILL, an illegal instruction: was it built for another CPU?",
+    6: "SIGABRT, an abort by the program itself",
+    7: "SIGBUS, a bus error",
+    8: "SIGFPE, an arithmetic error",
+    9: "SIGKILL, often for want of memory",
+    10: "SIGUSR1",
+    11: "SIGSEGV, a segmentation fault",
+    12: "SIGUSR2",
+    13: "SIGPIPE, a broken pipe",
+    14: "SIGALRM, an alarm",
+    15: "SIGTERM, a request to stop",
+    24: "SIGXCPU, a limit on CPU time",
+    25: "SIGXFSZ, a limit on file size",
+}
+_NOT_SIGNALS = {53: "It could not be launched: check that its output's folder exists.", 125: ""}
+_CODES = {126: "a command could not be executed", 127: "a command was not found"}
+
+
+def exit_words(code: int | None, signal: int | None) -> str:
+    if signal in _NOT_SIGNALS:  # Slurm's own error numbers, where the signal should be
+        return _NOT_SIGNALS[signal]
+    if signal:
+        return f"It was ended by signal {signal}{_aside(_SIGNALS.get(signal))}."
+    if not code:
+        return "" if code is None else "It ended normally, with exit code 0."
+    meaning = _CODES.get(code)
+    if code - 128 in _SIGNALS:
+        meaning = f"a command was ended by {_SIGNALS[code - 128]}"
+    return f"It exited with code {code}{_aside(meaning)}."
+
+
+def _aside(text: str | None) -> str:
+    return f" ({text})" if text else ""
+
+
+def of(job: Job) -> str:
+    if job.state == Job.UNKNOWN:
+        why = "Accounting has no record of" if job.cluster.has_accounting else "Nothing records"
+        return f"It left the queue before Nodeglass saw it end. {why} its outcome."
+    if not job.has_ended:
+        return ""
+    cause = states.STOPPED_BECAUSE.get(job.state, "")
+    # Slurm gives a job that it stopped an exit code of 0, which would read as success.
+    status = job.exit_code or job.exit_signal or job.state == "COMPLETED"
+    return f"{cause} {exit_words(job.exit_code, job.exit_signal) if status else ''}".strip()
