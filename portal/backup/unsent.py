@@ -29,5 +29,5 @@ def hold_back(apps: Apps) -> int:
         subscription.save()
     unsent = runs.filter(state__in=Run.UNSENT)
     going = sweeps.filter(state=Sweep.State.GOING, finished_at=None, pk__in=unsent.values("sweep"))
-    runs.filter(state=Run.State.WAITING, sweep__in=going).update(state=Run.State.PLANNED)
+    runs.filter(state=Run.State.READY, sweep__in=going).update(state=Run.State.PLANNED)
     return int(going.update(state=Sweep.State.PAUSED, message=_PAUSED))

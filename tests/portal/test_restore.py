@@ -10,7 +10,7 @@ from portal.models import Notice
 
 @pytest.fixture
 def backup(transactional_db, owner, command, tmp_path):
-    for state in (Run.State.SUCCEEDED, Run.State.WAITING):
+    for state in (Run.State.SUCCEEDED, Run.State.READY):
         sweep = Sweep.objects.create(owner=owner, key=state, title=state, typed={})
         Run.objects.create(sweep=sweep, point=1, tag=state, state=state)
     Notice.objects.create(owner=owner, destination="ines@example.org", key="k", text="Hello")
