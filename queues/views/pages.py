@@ -28,6 +28,8 @@ Row = TypeVar("Row", bound=Model)
 Arguments = ParamSpec("Arguments")
 View = Callable[Concatenate[HttpRequest, Arguments], HttpResponse]
 
+_AREAS = {"": "clusters", "sweeps": "benchmarks", "runs": "benchmarks", "results": "benchmarks"}
+
 
 def page(view: View[Arguments]) -> View[Arguments]:
     """A view that only reads. It sees one collection, and keeps the collector awake."""
@@ -130,6 +132,13 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     user = getattr(request, "user", None)
     return {
         "all_clusters": visible_clusters(user) if user else (),
+        "area": _area(request.path_info),
         "is_site": not settings.PERSONAL,
         "has_demo": any(cluster.simulated for cluster in settings.CLUSTERS.values()),
     }
+
+
+def _area(path: str) -> str:
+    """The link of the top bar that a page comes under."""
+    first, *rest = path.removeprefix("/").split("/")
+    return "jobs" if first == "clusters" and rest[1:2] == ["jobs"] else _AREAS.get(first, first)

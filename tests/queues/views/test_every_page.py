@@ -112,3 +112,19 @@ def test_a_cluster_that_left_the_configuration_is_not_shown(collect, settings, v
     collect()
     settings.CLUSTERS = {}
     assert "nothing at this address" in visit("/clusters/alpha/", status=404).text()
+
+
+@pytest.mark.usefixtures("_full")
+def test_the_top_bar_marks_one_link_at_most(visit):
+    under = {
+        "/": "Clusters",
+        "/clusters/alpha/nodes/n1/": "Clusters",
+        "/clusters/alpha/jobs/1/": "Jobs",
+        "/jobs/?cluster=alpha": "Jobs",
+        "/results/import/": "Benchmarks",
+        "/admin/idle/": "Admin",
+        "/profile/": "",
+    }
+    marked = ".top-bar [aria-current]"
+    assert {path: ", ".join(visit(path).all(marked)) for path in under} == under
+    assert not visit("/nowhere/", status=404).all(marked)
