@@ -34,6 +34,7 @@ class Budget:
     account: str = ""  # if its members are those of an account
     grant: Grant | None = None
     by_user: Counter[str] = field(default_factory=Counter)  # of a grant, in seconds
+    held: int = 0  # how much of the resource its running jobs have
     known_since: datetime | None = None  # of a grant that is older than the history
 
     @property
@@ -77,18 +78,28 @@ class Budget:
         return (1 - self._left_after(seconds)) * self.half_life_s / math.log(2)
 
     def used_after(self, seconds: float) -> float:
-        return self.used * self._left_after(seconds) + (self._pace or 0) * self._weighted(seconds)
+        return self._used_after(seconds, self._pace or 0)
+
+    def _used_after(self, seconds: float, pace: float) -> float:
+        return self.used * self._left_after(seconds) + pace * self._weighted(seconds)
 
     @cached_property
     def runs_out_at(self) -> datetime | None:
         """At the recent pace. None if it never does, or a grant's period ends first."""
+        return self._end(self._pace or 0)
+
+    @cached_property
+    def would_run_out_at(self) -> datetime | None:
+        """If as much were held from now on as is now: a first guess, until there is a pace."""
+        return self._end(self.held / 3600)
+
+    def _end(self, pace: float) -> datetime | None:
         low, high = 0.0, _FORESIGHT.total_seconds()
-        if self.is_spent or not self._pace or self.used_after(high) < self.allocated:
+        if self.is_spent or not pace or self._used_after(high, pace) < self.allocated:
             return None
         while high - low > 60:
             middle = (low + high) / 2
-            low, high = (
-                (low, middle) if self.used_after(middle) >= self.allocated else (middle, high)
-            )
+            is_out = self._used_after(middle, pace) >= self.allocated
+            low, high = (low, middle) if is_out else (middle, high)
         moment = self.course[-1][0] + timedelta(seconds=high)
         return None if self.grant and moment >= self.grant.period[1] else moment

@@ -118,7 +118,14 @@ def _from_slurm(
         half_life_s=(cluster.usage_half_life_s or 0) if decays else 0,
         reset=cluster.usage_reset if decays else "",
         account=account,
+        held=_held(holder, resource),
     )
+
+
+def _held(holder: Association | Qos, resource: str) -> int:
+    if isinstance(holder, Qos):
+        return 0
+    return {"cpu": holder.cpus_in_use, "gres/gpu": holder.gpus_in_use}.get(resource) or 0
 
 
 def members(access: Access, budget: Budget, jobs: QuerySet[Job]) -> list[tuple[str, float]]:

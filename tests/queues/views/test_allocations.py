@@ -131,6 +131,15 @@ def test_a_budget_burns_down_to_its_date_and_shows_its_members(slurm, look, wait
     assert detail.attributes(".tip", "aria-label")[0].endswith("950 GPU-hours unspent")
 
 
+def test_a_budget_that_was_read_once_is_dated_by_what_is_held_now(slurm, look):
+    minutes = gpus("GrpTRESMins", 60 * 1000, used=60 * 16)
+    slurm.add_account("ml", gpus_in_use=4, limits=(minutes,))
+    slurm.add_association("ml")
+    told = look().text("#budgets .help")
+    assert told.startswith("If jobs went on holding as much as now, it would run out")
+    assert "in 10 d" in told
+
+
 def budget(*used, allocated=1000, half_life_days=0):
     course = [(now() + timedelta(days=day), hours) for day, hours in enumerate(used)]
     return Budget("", "", "cpu", allocated, used[-1], 0, course, half_life_days * 86400)
