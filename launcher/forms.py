@@ -1,6 +1,7 @@
 """The form of a sweep, made from a template's spec and what the user may use."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -82,6 +83,8 @@ class SweepForm(forms.Form):
                 return why
             if not access.identity.user:
                 return f"Nodeglass has yet to learn who you are on {access.cluster}."
+            if access.cluster.settings.simulated and self.template.name != "node-check":
+                return "The demo has no real cluster behind it, and runs only Node check."
         return ""
 
     @property
@@ -139,8 +142,9 @@ class SweepForm(forms.Form):
         here = [partition.name for access, partition in usable.values() if access is self.access]
         if self.access and self._data.get("partition") not in here and self._wants_gpus:
             nodes = self._nodes(self.access).values()
-            with_gpus = {name for node in nodes if node.gpus for name in node.partitions}
-            here.sort(key=lambda name: name not in with_gpus)
+            gpus = Counter(name for node in nodes for _ in node.gpus for name in node.partitions)
+            if here and not gpus[here[0]]:
+                here.sort(key=lambda name: -gpus[name])
         name = self._offer("partition", "Partition", here)
         if self.access is None or not name:
             return []
