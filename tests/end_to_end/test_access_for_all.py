@@ -20,6 +20,7 @@ PATHS = [
     "/fit/?gpus=h100:4&time=2d",
     "/admin/idle/",
     "/admin/stuck/",
+    "/admin/manage/queues/grant/add/",
     "/nowhere/",
     "/clusters/demo/",
     *(

@@ -256,9 +256,11 @@ def test_the_sites_pages_pass_axe_and_fit_a_phone(page, site, log_in):
     go = log_in("dana")
     cluster = ("budgets/account/ml/cpu/", "change/drain/gpu01/", "allocations/?budgets=all")
     admin = ("", "?period=1d", "outages/", "collectors/", "audit/", "people/")
+    managing = ("queues/grant/", "portal/user/add/", "portal/user/1/change/")
     for path in (
         "/profile/",
         *(f"/clusters/ssh-sudo/{p}" for p in cluster),
+        *(f"/admin/manage/{p}" for p in managing),
         *(f"/admin/{p}" for p in admin),
     ):
         go(path)
