@@ -130,4 +130,8 @@ class Grants(Audited):
 
     def formfield_for_foreignkey(self, db_field: Any, request: Any, **options: Any) -> Any:
         declared = Cluster.objects.filter(name__in=settings.CLUSTERS)
-        return super().formfield_for_foreignkey(db_field, request, queryset=declared, **options)
+        options |= {"queryset": declared, "empty_label": None}
+        return db_field.formfield(**options)
+
+    def formfield_for_choice_field(self, db_field: Any, request: Any, **options: Any) -> Any:
+        return db_field.formfield(choices=db_field.choices, **options)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from queues.models import Association, Cluster, Qos
-from queues.notation import quantities
+from queues.notation import quantities, wording
 from queues.slurm.records import UNLIMITED, LimitRecord, Untold
 
 _RESOURCES = {
@@ -107,7 +107,7 @@ def unit_of(resource: str) -> str:
     if resource in _RESOURCES:
         return _RESOURCES[resource]
     if resource.startswith("gres/gpu:"):
-        return f"{resource.removeprefix('gres/gpu:')} GPU"
+        return f"{wording.model_name(resource.removeprefix('gres/gpu:'))} GPU"
     if resource.startswith("license/"):
         return f"{resource.removeprefix('license/')} licence"
     return resource.removeprefix("gres/")

@@ -18,7 +18,7 @@ from queues.slurm.values.states import NodeState
 
 class Cause(models.TextChoices):
     STRANDED = "stranded", "Stranded"
-    PLANNED = "planned", "Kept for a waiting job"
+    PLANNED = "planned", "Planned for a waiting job"
     LIMITED = "limited", "Wanted, but limits hold the jobs back"
     MISFIT = "misfit", "Wanted, but the jobs do not fit"
     UNWANTED = "unwanted", "No job is ready for them"

@@ -28,7 +28,7 @@ EXPECTED = {
         True,
         "onegpu allows 1 GPU per user, with 1 in use by job {gpu-one}, and this asks for 1",
     ),
-    "pending-qos-group-limit": (False, "QOS pool allows 2 h100 GPUs at once, and this asks for 3"),
+    "pending-qos-group-limit": (False, "QOS pool allows 2 H100 GPUs at once, and this asks for 3"),
     "pending-begin-time": (True, "may not start before"),
     "pending-licenses": (
         True,
