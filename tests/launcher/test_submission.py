@@ -107,14 +107,14 @@ def test_it_is_never_sent_again_while_slurm_cannot_be_asked(run, advance, slurm)
     assert "does not answer" in run.trouble
 
 
-def test_one_look_after_an_outage_is_not_enough_to_send_again(advance, slurm):
+def test_after_an_outage_it_has_to_be_missing_for_a_while_to_be_sent_again(advance, slurm):
     slurm.receipts = [(TIMEOUT, False)]
     advance()
     advance()
     slurm.go_down()
     advance(hours=1)
     slurm.come_back()
-    assert advance() == Run.State.UNCONFIRMED
+    assert [advance(), advance()] == [Run.State.UNCONFIRMED] * 2
 
 
 def test_sending_again_is_bounded(advance, slurm):
@@ -215,6 +215,16 @@ def test_a_searcher_that_wakes_up_late_does_not_have_it_sent_a_third_time(advanc
     submission.confirm(late)
     advance()
     assert len(slurm.all_jobs) == 1
+
+
+def test_a_searcher_that_wakes_up_late_does_not_give_up_on_the_next_sbatch(advance, slurm):
+    slurm.receipts = [(TIMEOUT, False)] * 2
+    advance()
+    advance()
+    late = Run.objects.get()
+    assert [advance(minutes=11), advance()] == [Run.State.PLANNED, Run.State.UNCONFIRMED]
+    submission.confirm(late)
+    assert (advance(), len(slurm.submissions)) == (Run.State.UNCONFIRMED, 2)
 
 
 def test_a_cluster_with_a_long_timeout_is_waited_for_longer(cluster, advance, slurm):

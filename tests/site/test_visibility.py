@@ -4,8 +4,13 @@ from datetime import date
 
 import pytest
 
+from portal.models import User
+from queues.collector import cycle
+from queues.models import Job
+from queues.people.visibility import visible_jobs
 from queues.slurm.backend import NoAccounting
 from queues.slurm.records import LimitRecord
+from tests.support.fake import FakeSlurm
 
 
 @pytest.fixture
@@ -40,6 +45,17 @@ def test_jobs_are_made_private(slurm, settings, make_private, names, by):
     assert names("carol") == {"carols"}
     assert names("alice") == {"bobs", "below ml"}
     assert names("nobody") == set()
+
+
+def test_a_namesake_on_another_cluster_is_somebody_else(add_cluster, make_private, names):
+    make_private("jobs")
+    other = FakeSlurm()
+    other.add_job(name="another carols", user="carol")
+    cycle.collect(add_cluster("beta", other))
+    assert Job.objects.filter(name="another carols").exists()
+    assert names("carol") == {"carols"}
+    carol = User.objects.get(username="local:carol")
+    assert [job.name for job in visible_jobs(carol)] == ["carols"]
 
 
 def test_a_user_sees_the_partitions_that_all_rules_together_let_them_use(slurm, as_):

@@ -92,6 +92,19 @@ def test_a_node_whose_partitions_bar_me_is_not_usable(slurm, uses):
     assert uses() == [Use.RESERVED]
 
 
+def test_one_partition_that_is_open_to_me_is_enough(slurm, uses):
+    slurm.add_partition("bio", allow_accounts=("bio",))
+    slurm.add_node("n1", gpus=1, partitions=("bio", "main"))
+    assert uses() == [Use.USABLE]
+
+
+@pytest.mark.parametrize("full", [{"cpus_allocated": 32}, {"memory_allocated_mib": 262144}])
+def test_a_full_node_strands_only_its_own_gpus(slurm, uses, full):
+    slurm.add_node("n1", gpus=1, state="MIXED", **full)
+    slurm.add_node("n2", gpus=1, state="MIXED", cpus_allocated=1)
+    assert uses() == [Use.STRANDED, Use.USABLE]
+
+
 def test_nodes_are_in_natural_order(slurm, survey):
     for name in ("n10", "n9", "m1"):
         slurm.add_node(name)
