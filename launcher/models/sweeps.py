@@ -85,6 +85,10 @@ class Sweep(models.Model):
             return "cancelled" if self.finished_at else "cancelling"
         return "finished" if self.finished_at else str(self.state)
 
+    @property
+    def can_be_steered(self) -> bool:
+        return self.stage in (self.State.GOING, self.State.PAUSED)
+
     @cached_property
     def template(self) -> template.Template:
         return template.restore(self.template_name, self.template_files)
