@@ -89,6 +89,19 @@ def needed(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
     return found
 
 
+def told(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
+    """For a field that is zero where Slurm says it is not set, and not where it says nothing."""
+    if not any(_is_there(item, path) for path in paths):
+        raise KeyError(paths[0])
+    return count(item, *paths, most=most) or 0
+
+
+def _is_there(item: object, path: str) -> bool:
+    above, _, key = path.rpartition(".")
+    holder = at(item, above) if above else item
+    return isinstance(holder, dict) and key in holder
+
+
 def limit(item: object, *paths: str) -> float | None:
     found = amount(item, *paths)
     return found if found is None or found == UNLIMITED else int(found)

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import JobRecord
-from queues.slurm.rest import fields, jobs, outcomes
+from queues.slurm.rest import fields, outcomes
 from queues.slurm.rest.fields import Json
-from queues.slurm.values import hostlist, job_ids, numbers, states, tres
+from queues.slurm.values import hostlist, states, tres
+
+_ARRAY = "array.job_id", "array.task_id", "array.task"
+_HET = "het.job_id", "het.job_offset"
 
 
 def parse(items: Iterable[Json], user: str | None = None) -> Reading[JobRecord]:
@@ -18,7 +21,7 @@ def parse(items: Iterable[Json], user: str | None = None) -> Reading[JobRecord]:
         others += is_anothers
         return not is_anothers and bool(fields.amount(job, "time.end"))
 
-    reading = read_each(filter(is_wanted, items), _job, jobs.name_of)
+    reading = read_each(filter(is_wanted, items), _job, outcomes.name_of)
     return Reading(reading.records, reading.unreadable, passed_over=others)
 
 
@@ -33,11 +36,6 @@ def _user(job: Json) -> str:
 
 
 def _job(job: Json) -> JobRecord:
-    job_id = fields.needed(job, "job_id", most=numbers.MAX_WHOLE)
-    array = fields.count(job, "array.job_id"), fields.count(job, "array.task_id")
-    het = fields.count(job, "het.job_id"), fields.count(job, "het.job_offset")
-    display_id = outcomes.display_id(job_id, (*array, fields.text(job, "array.task")), het)
-    printed_id = job_ids.parse(display_id)
     state = outcomes.state(job, "state.current")
     nodelist = hostlist.checked(fields.text(job, "nodes"))
     submitted_at = fields.moment(job, "time.submission")
@@ -47,18 +45,14 @@ def _job(job: Json) -> JobRecord:
     totals = tres.parse(given)
     exit_code, exit_signal = outcomes.exit_status(job if nodelist else None, state)
     return JobRecord(
-        job_id=job_id,
-        display_id=display_id,
-        array_job_id=printed_id.job_id if printed_id.is_array else None,
-        task_count=printed_id.task_count,
-        het_job_id=het[0] or None,
+        **outcomes.ids(job, _ARRAY, _HET),
         name=fields.text(job, "name"),
         user=_user(job),
         account=fields.text(job, "account"),
         partition=fields.text(job, "partition"),
         qos=fields.text(job, "qos"),
         state=states.IN_ACCOUNTING.get(state, state),
-        priority=fields.count(job, "priority") or 0,
+        priority=fields.told(job, "priority", most=2**32),
         submitted_at=submitted_at,
         eligible_at=fields.moment(job, "time.eligible"),
         started_at=fields.moment(job, "time.start") if nodelist else None,

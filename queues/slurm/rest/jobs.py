@@ -6,21 +6,14 @@ from typing import Any
 from queues.slurm.records import UNLIMITED, JobRecord, ShapeRecord
 from queues.slurm.rest import fields, outcomes
 from queues.slurm.rest.fields import Json
-from queues.slurm.values import gres, hostlist, job_ids, numbers, present, requests, states, tres
+from queues.slurm.values import gres, hostlist, numbers, present, requests, states, tres
 
 _NICE_OFFSET = 2**31
-
-
-def name_of(job: Json) -> str:
-    return str(fields.count(job, "job_id"))
+_ARRAY = "array_job_id", "array_task_id", "array_task_string"
+_HET = "het_job_id", "het_job_offset"
 
 
 def parse(job: Json) -> JobRecord:
-    job_id = fields.needed(job, "job_id", most=numbers.MAX_WHOLE)
-    array = fields.count(job, "array_job_id"), fields.count(job, "array_task_id")
-    het = fields.count(job, "het_job_id"), fields.count(job, "het_job_offset")
-    display_id = outcomes.display_id(job_id, (*array, fields.text(job, "array_task_string")), het)
-    printed_id = job_ids.parse(display_id)
     state, nodelist = outcomes.state(job, "job_state"), hostlist.checked(fields.text(job, "nodes"))
     waiting, ended = state in states.WAITING, state in states.ENDED
     submitted_at = fields.moment(job, "submit_time")
@@ -36,11 +29,7 @@ def parse(job: Json) -> JobRecord:
     gpus, gpu_types = _gpus(job, totals, nodes)
     reason = fields.text(job, "state_description") or fields.text(job, "state_reason")
     return JobRecord(
-        job_id=job_id,
-        display_id=display_id,
-        array_job_id=printed_id.job_id if printed_id.is_array else None,
-        task_count=printed_id.task_count,
-        het_job_id=het[0] or None,
+        **outcomes.ids(job, _ARRAY, _HET),
         name=fields.text(job, "name"),
         # slurmrestd's machine may not know the user.
         user=fields.text(job, "user_name") or str(fields.needed(job, "user_id", most=2**32)),
@@ -49,7 +38,7 @@ def parse(job: Json) -> JobRecord:
         qos=fields.text(job, "qos"),
         state=state,
         reason="" if reason == "None" else reason,
-        priority=_priority(job),
+        priority=outcomes.priority(job),
         nice=_nice(job),
         submitted_at=submitted_at,
         eligible_at=fields.moment(job, "eligible_time"),
@@ -58,7 +47,7 @@ def parse(job: Json) -> JobRecord:
         ends_by=end if state in states.HOLDING else None,
         ended_at=end if ended else None,
         ran_s=_ran_s(job, state, start, end) if ran else None,
-        restarts=fields.small(job, "restart_cnt") or 0,
+        restarts=fields.told(job, "restart_cnt"),
         time_limit_s=_time_limit_s(job),
         node_count=nodes,
         cpus=totals.cpus or fields.needed(job, "cpus"),
@@ -92,18 +81,9 @@ def _gpus(job: Json, totals: tres.Tres, nodes: int) -> tuple[int | None, tuple[s
     return count or (None if "gpu" in fields.text(job, "tres_per_socket") else 0), types
 
 
-def _priority(job: Json) -> int:
-    """Zero would say that it is held. Without multifactor, they count down from nearly 2**32."""
-    found = fields.amount(job, "priority")
-    if found is None and fields.at(job, "priority") is None:
-        raise KeyError("priority")
-    return int(min(2**32 - 1, found or 0))
-
-
 def _nice(job: Json) -> int:
-    nice = fields.at(job, "nice")
-    if not isinstance(nice, int):
-        return 0
+    if not isinstance(nice := fields.at(job, "nice"), int):
+        return fields.told(job, "nice")
     return numbers.whole(nice - _NICE_OFFSET if nice > _NICE_OFFSET // 2 else nice)
 
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from queues.slurm.backend import Reading, read_each
 from queues.slurm.records import AllocationRecord, JobRecord, NodeRecord
-from queues.slurm.rest import fields, jobs, placements
+from queues.slurm.rest import fields, jobs, outcomes, placements
 from queues.slurm.rest.fields import Json
 from queues.slurm.rest.placements import Placements
 from queues.slurm.rest.replies import Reply
@@ -32,7 +32,7 @@ class Queue:
                 placed[_key(job)] = placements.parse(item, job, lambda name: threads().get(name, 1))
             return job
 
-        reading = read_each(self._ask().items("jobs"), read, jobs.name_of)
+        reading = read_each(self._ask().items("jobs"), read, outcomes.name_of)
         self._placed = placed
         return reading
 

@@ -1,9 +1,10 @@
-"""What live and past jobs have in common: their ids, states and exit codes."""
+"""What live and past jobs have in common: their ids, states, priorities and exit codes."""
 
 import re
+from typing import Any
 
 from queues.slurm.rest import fields
-from queues.slurm.values import numbers
+from queues.slurm.values import job_ids, numbers
 
 # As in Slurm's own text, the first of these flags takes the place of the base state.
 _FLAGS = (
@@ -17,6 +18,33 @@ def state(item: object, path: str) -> str:
     if not (words := fields.words(item, path)):
         raise KeyError(path)
     return next((flag for flag in _FLAGS if flag in words), words[0])
+
+
+def name_of(job: object) -> str:
+    return str(fields.count(job, "job_id"))
+
+
+def ids(job: object, array: tuple[str, str, str], het: tuple[str, str]) -> dict[str, Any]:
+    """The fields of its record that name it, from where `display_id`'s arguments are."""
+    job_id = fields.needed(job, "job_id", most=numbers.MAX_WHOLE)
+    tasks = fields.count(job, array[0]), fields.count(job, array[1]), fields.text(job, array[2])
+    parts = fields.count(job, het[0]), fields.count(job, het[1])
+    printed_id = job_ids.parse(shown := display_id(job_id, tasks, parts))
+    return {
+        "job_id": job_id,
+        "display_id": shown,
+        "array_job_id": printed_id.job_id if printed_id.is_array else None,
+        "task_count": printed_id.task_count,
+        "het_job_id": parts[0] or None,
+    }
+
+
+def priority(job: object) -> int:
+    """Zero would say that it is held. Without multifactor, they count down from nearly 2**32."""
+    found = fields.amount(job, "priority")
+    if found is None and fields.at(job, "priority") is None:
+        raise KeyError("priority")
+    return int(min(2**32 - 1, found or 0))
 
 
 def display_id(

@@ -33,7 +33,7 @@ def _partition(one: Json) -> PartitionRecord:
         nodelist=hostlist.checked(fields.text(one, "nodes.configured", "nodes")),
         default_time_s=fields.minutes_s(one, "defaults.time", "default_time_limit"),
         max_time_s=fields.minutes_s(one, "maximums.time", "max_time_limit"),
-        min_nodes=fields.small(one, "minimums.nodes", "min nodes per job") or 0,
+        min_nodes=fields.told(one, "minimums.nodes", "min nodes per job"),
         max_nodes=fields.limit(one, "maximums.nodes", "maximum_nodes_per_job"),
         max_cpus_per_node=fields.limit(one, "maximums.cpus_per_node", "maximum_cpus_per_node"),
         max_memory_per_node_mib=per_node or otherwise,

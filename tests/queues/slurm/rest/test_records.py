@@ -120,6 +120,21 @@ def test_a_record_without_a_figure_is_unreadable_and_costs_only_itself(backend, 
     assert list(jobs.unreadable.values()) == ["it has no submit time"]
 
 
+@pytest.mark.parametrize(
+    ("path", "field", "read"),
+    [
+        ("slurm/jobs", "nice", lambda slurm: slurm.jobs()),
+        ("slurm/jobs", "restart_cnt", lambda slurm: slurm.jobs()),
+        ("slurm/partitions", "minimums", lambda slurm: slurm.partitions()),
+        ("slurmdb/qos", "priority", lambda slurm: slurm.allocations()[1]),
+    ],
+)
+def test_a_figure_that_is_left_out_is_not_read_as_zero(backend, replies, path, field, read):
+    replies.edit(path, lambda reply: reply[path.partition("/")[2]][0].pop(field))
+    (why,) = read(backend).unreadable.values()
+    assert why.startswith(field)
+
+
 def test_a_limit_that_is_not_told_is_unknown(backend, replies):
     replies.edit("slurm/partitions", lambda reply: reply["partitions"][0].pop("maximums"))
     replies.edit("slurm/jobs", lambda reply: reply["jobs"][0].pop("time_limit"))
