@@ -4,14 +4,13 @@ import bisect
 import itertools
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from queues.answers.answer import UNKNOWN
 from queues.capacity.census import Census, Tenancy
-from queues.models import Job, Node, Placement, Reservation
+from queues.models import Job, Reservation
 from queues.storage.memos import Memo
 
 _OVERDUE_S = 60  # how long a job that is past its limit is taken to go on
@@ -51,7 +50,8 @@ def end_of(job: Job, now: float) -> float:
 class Slot:
     """What the node says is in use, but no job that we can see accounts for, never frees."""
 
-    def __init__(self, node: Node, placements: Sequence[Placement], now: float) -> None:
+    def __init__(self, tenancy: Tenancy, now: float) -> None:
+        node, placements = tenancy.node, tenancy.placements
         self.node, condition = node, node.condition
         self.holders = [(end_of(one.job, now), one) for one in placements]
         ends: dict[int, float] = {}
@@ -59,7 +59,7 @@ class Slot:
             ends |= dict.fromkeys((*one.gpu_indices, *one.shared_gpu_indices), end)
         self._gpus = [
             (gpu.type or "", 0 if gpu.use == "idle" else ends.get(gpu.index, UNKNOWN))
-            for gpu in node.gpus
+            for gpu in tenancy.gpus
         ]
         self.changes = sorted({end for end, _ in self.holders} - {UNKNOWN})
         self._times, self._rooms = [0, *self.changes], dict[str, list[Room]]()
@@ -81,7 +81,7 @@ class Slot:
         """The one that was made before serves until a job on it is about to be overdue."""
         slot: Slot | None = tenancy.kept.get(cls)
         if slot is None or (slot.changes and slot.changes[0] < now + _OVERDUE_S):
-            slot = cls(tenancy.node, tenancy.placements, now)
+            slot = cls(tenancy, now)
             if not slot.changes or slot.changes[0] > now + _OVERDUE_S:
                 tenancy.kept[cls] = slot
         return slot

@@ -7,12 +7,14 @@ all viewers and threads: nothing in it may be changed, and pages take it through
 
 import re
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from queues.models import Cluster, Job, Node, Placement
+from queues.slurm.records import GpuRecord
 from queues.storage import bulk, frames
 from queues.storage.memos import Memo
 
@@ -24,10 +26,11 @@ def natural_order(name: str) -> str:
 class Tenancy:
     """A node, and the jobs on it."""
 
-    __slots__ = ("kept", "node", "placements", "standing", "users")
+    __slots__ = ("gpus", "kept", "node", "placements", "standing", "users")
 
     def __init__(self, node: Node, placements: Sequence[Placement] = ()) -> None:
         self.node, self.placements = node, placements
+        self.gpus = _as_placed(node.gpus, placements)
         self.users = {one.job.user for one in placements}
         self.kept: dict[object, Any] = {}  # what others have worked out from it alone
         # Whoever may use one node of a standing may use them all.
@@ -43,6 +46,19 @@ class Tenancy:
             self.kept[shown] = Tenancy(self.node, shown)
         narrowed: Tenancy = self.kept[shown]
         return narrowed
+
+
+def _as_placed(gpus: Sequence[GpuRecord], placements: Sequence[Placement]) -> Sequence[GpuRecord]:
+    """Where a node only counts its busy GPUs, they are first of all those that its jobs name."""
+    if not any(gpu.is_guessed for gpu in gpus):
+        return gpus
+    named = {index for one in placements for index in one.gpu_indices}
+    left, found = Counter(gpu.type for gpu in gpus if gpu.is_guessed), list(gpus)
+    for gpu in sorted(gpus, key=lambda gpu: gpu.index not in named):
+        if gpu.is_guessed or gpu.use == "idle":
+            found[gpu.index] = replace(gpu, use="allocated" if left[gpu.type] > 0 else "idle")
+            left[gpu.type] -= 1
+    return found
 
 
 class Census:

@@ -103,9 +103,9 @@ class NodeView(NamedTuple):
         return Load.of(parts, min(ends, default=NEVER))
 
     def _gpus(self) -> Iterator[tuple[GpuRecord, Use, tuple[Job, ...]]]:
-        """The node decides which GPUs are busy; placements only say whose they are."""
+        """The node decides which GPUs are busy, or how many; placements only say whose they are."""
         held = self.placements
-        for gpu in self.node.gpus:
+        for gpu in self.tenancy.gpus:
             if gpu.use == "idle":
                 yield gpu, self.vacancy.use, ()
             elif gpu.use == "shared":

@@ -17,6 +17,7 @@ class GpuRecord:
     use: Literal["idle", "allocated", "shared"] = "idle"  # shared: lent to shard or MPS jobs
     shares: int | None = None  # the shards or MPS units that it is split into
     shares_used: int | None = None
+    is_guessed: bool = False  # the node tells how many are allocated, but not that this is one
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -40,10 +40,10 @@ def _whole(configured: Sequence[gres.Gres], used: Sequence[gres.Gres]) -> list[G
     gpus = [busy.get(index) or GpuRecord(index=index, type=next(idle)) for index in range(total)]
 
     for item in used:
-        if not item.indices:  # without device files, Slurm only counts
+        if not item.indices:  # where they have no model or no device file, Slurm only counts
             free = [gpu for gpu in gpus if gpu.use == "idle" and item.type in (None, gpu.type)]
             for gpu in free[: item.count]:
-                gpus[gpu.index] = replace(gpu, use="allocated")
+                gpus[gpu.index] = replace(gpu, use="allocated", is_guessed=True)
     return gpus
 
 
