@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import dj_database_url
 
 from portal import config, logs
+from portal.config import zone
 from queues.backends import queue_name
 
 CONFIG = config.load(os.environ)
@@ -176,6 +177,7 @@ DATA_UPLOAD_MAX_NUMBER_FILES = 200  # a working directory, or logs to import
 
 USE_I18N = False
 TIME_ZONE = "UTC"  # until the viewer's browser has named its own
+LOCAL_TIME_ZONE = zone.local(os.environ)  # for what commands print
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 DATABASES: dict[str, Any]

@@ -5,7 +5,6 @@ import fcntl
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -85,9 +84,11 @@ class NodeglassCommand(BaseCommand):
         if state.is_stale:
             age = quantities.duration((timezone.now() - state.read_at).total_seconds())
             self.stderr.write(printable(f"This was read {age} ago. {state.error}".strip()))
+        if kind in cluster.withheld:
+            self.stderr.write(f"{cluster} keeps its {kind} private, so you see less than there is.")
 
     def use_local_time(self) -> AbstractContextManager[object]:
-        return timezone.override(datetime.now().astimezone().tzinfo)
+        return timezone.override(settings.LOCAL_TIME_ZONE)
 
     def write_table(self, headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         cells = [[printable(str(value)) for value in row] for row in (headings, *rows)]

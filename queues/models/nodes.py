@@ -200,12 +200,13 @@ class Reservation(Collected):
         return next((_REPEATS[flag][0] for flag in self.flags if flag in _REPEATS), "")
 
     def occurrences(self, until: datetime) -> Iterator[tuple[datetime, datetime]]:
-        """Slurm lists only the next. The cluster's zone is not known, so days are those of UTC."""
+        """Slurm lists only the next. Days are the cluster's, or UTC's if its zone is not known."""
         yield self.starts_at, self.ends_at
         for flag in (flag for flag in self.flags if flag in _REPEATS):
             _, step, weekdays = _REPEATS[flag]
+            offset = timedelta(seconds=self.cluster.utc_offset_s or 0)
             for count in range(1, (until - self.starts_at) // step + 1):
-                if (start := self.starts_at + count * step).weekday() in weekdays:
+                if ((start := self.starts_at + count * step) + offset).weekday() in weekdays:
                     yield start, self.ends_at + count * step
 
     @property

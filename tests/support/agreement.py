@@ -80,7 +80,8 @@ _UNKNOWN_TO_REST = {
     "26.05": (
         "associations.running_jobs associations.queued_jobs associations.cpus_in_use "
         "associations.gpus_in_use associations.memory_in_use_mib associations.limits.used "
-        "qos.limits.used qos.limits.used_by cluster.login_groups cluster.login_home"
+        "qos.limits.used qos.limits.used_by cluster.login_groups cluster.login_home "
+        "cluster.utc_offset_s"
     ),
     "24.11": (
         "partitions.is_default partitions.hidden partitions.root_only "

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from queues.slurm.text.backend import TextBackend
-from queues.slurm.text.config import CLOCK_COMMAND
+from queues.slurm.text.config import CLOCK_COMMAND, OFFSET_COMMAND
 from queues.slurm.transports import Reply
 from queues.slurm.transports.local import LocalTransport
 from queues.slurm.values import states
@@ -48,6 +48,7 @@ class Replay:
         }
         self.refused = {key for name, key in index.items() if name.endswith("-refused.txt")}
         self.answers[_key(CLOCK_COMMAND)] = f"{time.time():.0f}\n"
+        self.answers[_key(OFFSET_COMMAND)] = "+0000\n"
         self.asked = []
 
     def connect(self, *, interactive=False):
@@ -112,6 +113,7 @@ def record(lab):
     backend.report(measured.job_id, measured.submitted_at)
     backend.usage([measured.job_id])
 
+    del recorder.answers[_key(OFFSET_COMMAND)]  # not Slurm's answer, but this machine's
     folder, index = FOLDER / lab.version, {}
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.iterdir():

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+from django.conf import settings
 
 from queues import schema
 from queues.allocations import limits
@@ -121,10 +122,17 @@ _KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
 }
 
 
+def _for(cluster: Cluster, columns: dict[str, Column]) -> dict[str, Column]:
+    """Less those about what it does not have, or does not count."""
+    lacking = {"GPUS", "GPUS USABLE"} if cluster.lacks_gpus else set()
+    lacking |= set() if cluster.allots_memory else {"MEMORY USED"}
+    return {heading: column for heading, column in columns.items() if heading not in lacking}
+
+
 def _cell(row: Json, column: Column) -> str:
     value = row.get(column) if isinstance(column, str) else column(row)
     if isinstance(value, datetime):
-        return f"{value.astimezone():%Y-%m-%d %H:%M %Z}"
+        return f"{value.astimezone(settings.LOCAL_TIME_ZONE):%Y-%m-%d %H:%M %Z}"
     if isinstance(value, tuple | list):
         return ",".join(value)
     return "" if value is None else str(value)
@@ -148,5 +156,6 @@ class Command(NodeglassCommand):
         if json:
             self.stdout.write(msgspec.json.encode(rows).decode())
         else:
+            columns = _for(stored, columns)
             cells = ([_cell(row, column) for column in columns.values()] for row in rows)
             self.write_table(list(columns), cells)

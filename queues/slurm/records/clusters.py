@@ -71,6 +71,7 @@ class ClusterRecord:
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
     accounts_for_gpus: bool = True  # whether accounting records them
     scheduling: SchedulingRecord = SchedulingRecord()
+    utc_offset_s: int | None = None  # of its own time zone, at present
     untold: tuple[str, ...] = ()  # see Untold
 
 

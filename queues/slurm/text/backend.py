@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 
@@ -98,9 +99,9 @@ class TextBackend:
         self._runner.transport.disconnect()
 
     def describe(self) -> ClusterRecord:
-        return config.parse(
-            self._runner.ask(config.COMMAND), self._runner.ask(config.IDENTITY_COMMAND)
-        )
+        ask = self._runner.ask
+        about = config.parse(ask(config.COMMAND), ask(config.IDENTITY_COMMAND))
+        return replace(about, utc_offset_s=config.utc_offset_s(ask(config.OFFSET_COMMAND)))
 
     def clock(self) -> datetime:
         return self._runner.clock()

@@ -1,4 +1,4 @@
-"""`scontrol show config`, and who we are."""
+"""`scontrol show config`, who we are, and the time there."""
 
 import re
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
 IDENTITY_COMMAND = ("sh", "-c", 'id -un && printf "%s\\n" "$HOME" && { id -Gn || true; }')
 # munge keeps a login node within five minutes of the controller.
 CLOCK_COMMAND = ("sh", "-c", "date +%s")
+OFFSET_COMMAND = ("sh", "-c", "unset TZ; date +%z")
 
 
 def clock(text: str) -> datetime:
@@ -28,6 +29,11 @@ def parse(config: str, identity: str) -> ClusterRecord:
         return policies.cluster(settings, user, tuple(groups.split()), home)
     except (KeyError, ValueError) as error:
         raise BackendError("The answer of `scontrol show config` or `id` made no sense.") from error
+
+
+def utc_offset_s(text: str) -> int | None:
+    found = re.fullmatch(r"([+-])([01][0-9])([0-5][0-9])", text.strip())
+    return int(f"{found[1]}60") * (60 * int(found[2]) + int(found[3])) if found else None
 
 
 def accounting_private_data(text: str) -> tuple[str, ...]:
