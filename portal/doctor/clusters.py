@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from django.utils import timezone
 from portal.config import rest
 from portal.doctor import Finding, clock_gap
 from queues.backends import ClusterSettings
+from queues.collector import privacy
 from queues.models import UnixUser
 from queues.notation import quantities
 from queues.people import identities
-from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
-from queues.slurm.records import ClusterRecord, Untold
+from queues.slurm.backend import Backend, BackendError, Denied, Reading, Unreachable
+from queues.slurm.records import ClusterRecord, NodeRecord, Untold
 from queues.slurm.rest.tokens import TokenFile
 
 OLDEST, NEWEST = "22.05", "26.05"
@@ -41,7 +42,7 @@ def check(declared: ClusterSettings, *, personal: bool, interactive: bool) -> It
             yield from _privacy(backend, about, personal)
             if gap := clock_gap(backend.clock(), CLUSTERS_AGREE_WITHIN_S):
                 yield Finding("note", f"Its clock is {gap}, so ages and waits are off by that.")
-            yield from _readings(backend, is_by_rest="rest" in declared.options)
+            yield from _readings(backend, about, personal, is_by_rest="rest" in declared.options)
             if about.has_accounting and personal:
                 yield from _accounts(backend, about)
             if declared.acts_for_users and not personal:
@@ -113,10 +114,11 @@ def _privacy(backend: Backend, about: ClusterRecord, personal: bool) -> Iterator
     if not set(about.private_data) - {"cloud"}:
         return
     has, user = f"Slurm has PrivateData={','.join(about.private_data)}", about.login_user
-    if personal:
-        yield Finding("note", f"{has}. GPUs held by jobs that you cannot see are shown as others'.")
-    elif user in ("root", "slurm") or (about.has_accounting and backend.is_operator(user)):
+    if privacy.hides_nothing_from(user, backend, has_accounting=about.has_accounting):
         yield Finding("ok", f"{has}, which hides nothing from {user}")
+    elif personal:
+        held = " What hidden jobs hold is shown as others'." * ("jobs" in about.private_data)
+        yield Finding("note", f"{has}, so you see less than there is.{held}")
     else:
         yield Finding(
             "FIX" if about.has_accounting else "note",
@@ -145,7 +147,18 @@ def _acting(declared: ClusterSettings) -> Finding:
     return Finding("ok", f"Acting as a user works: tried as {unix.name}")
 
 
-def _readings(backend: Backend, *, is_by_rest: bool) -> Iterator[Finding]:
+def _gpus(about: ClusterRecord, nodes: Sequence[NodeRecord]) -> Iterator[Finding]:
+    if about.has_accounting and not about.accounts_for_gpus and any(node.gpus for node in nodes):
+        yield Finding(
+            "note",
+            "AccountingStorageTRES lacks gres/gpu, so a past job's GPUs are known only if "
+            "Nodeglass saw it in the queue.",
+        )
+
+
+def _readings(
+    backend: Backend, about: ClusterRecord, personal: bool, *, is_by_rest: bool
+) -> Iterator[Finding]:
     readers: dict[str, Callable[[], Reading[Any]]] = {
         "nodes": backend.nodes,
         "partitions": backend.partitions,
@@ -158,9 +171,18 @@ def _readings(backend: Backend, *, is_by_rest: bool) -> Iterator[Finding]:
         except Unreachable:
             raise
         except BackendError as error:
-            yield Finding("FIX", f"Its {name} cannot be read: {error}")
+            if (
+                isinstance(error, Denied)
+                and personal
+                and privacy.may_be_denied(name, about.private_data)
+            ):
+                yield Finding("note", f"Its {name} are private, so pages show none.")
+            else:
+                yield Finding("FIX", f"Its {name} cannot be read: {error}")
             continue
         yield Finding("ok", f"{name.capitalize()}: {len(reading.records):,}")
+        if name == "nodes":
+            yield from _gpus(about, reading.records)
         for key, why in list(reading.unreadable.items())[:5]:
             yield Finding("FIX", f"The record of {key} cannot be read: {why}. Please report this.")
         if name == "jobs" and is_by_rest and len(reading.records) > MANY_JOBS_FOR_REST:

@@ -37,8 +37,9 @@ def measure(gauges: Gauges, cluster: Cluster) -> None:
     )
     if _collector(add, cluster):  # or else all is unknown, which is not zero
         nodes = [one.node for one in census.of(cluster).tenancies.values()]
-        _gpus(add, cluster, nodes)
-        _nodes(add, nodes)
+        if "nodes" not in cluster.withheld:
+            _gpus(add, cluster, nodes)
+            _nodes(add, cluster, nodes)
         _jobs(add, access)
         _budgets(add, access)
 
@@ -70,7 +71,7 @@ def _gpus(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
         add("idle_gpus", idleness.counts[cause.value], cause=cause.value)
 
 
-def _nodes(add: Add, nodes: Sequence[Node]) -> None:
+def _nodes(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
     services, cpus, memory = Counter[str](), Counter[str](), Counter[str]()
     for node in nodes:
         services[service := service_of(node.condition)] += 1
@@ -82,7 +83,8 @@ def _nodes(add: Add, nodes: Sequence[Node]) -> None:
         add("nodes", services[state], state=state)
     for state in ("allocated", "idle", "out_of_service"):
         add("cpus", cpus[state], state=state)
-        add("memory_bytes", memory[state] << 20, state=state)
+        if cluster.allots_memory:
+            add("memory_bytes", memory[state] << 20, state=state)
 
 
 def _jobs(add: Add, access: Access) -> None:

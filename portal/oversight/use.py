@@ -38,6 +38,7 @@ OVER_TIME = {
     "idle_cpu_hours": "Of those, idle",
     "unused_gib_hours": "Unused GiB-hours",
 }
+_OF_GPUS = ("gpus", "gpus_awaited", "gpu_hours")
 _ONLY_IF_MEASURED = ("measured_cpu_hours", "idle_cpu_hours", "unused_gib_hours")
 
 
@@ -105,7 +106,9 @@ def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
             for key, value in figures.items():
                 so_far = into.get(key, 0)
                 into[key] = max(so_far, value) if key.startswith("longest") else so_far + value
-    columns = OVER_TIME if span else NOW
+    lacking = set(_OF_GPUS if which and all(one.lacks_gpus for one in which) else ())
+    lacking |= {"memory_gib"} if which and not any(one.allots_memory for one in which) else set()
+    columns = {k: label for k, label in (OVER_TIME if span else NOW).items() if k not in lacking}
     sort = options.chosen("sort") if options.chosen("sort") in columns else next(iter(columns))
     order = sorted(
         sums, key=lambda key: (*(-sums[key].get(one, 0) for one in (sort, *columns)), key)

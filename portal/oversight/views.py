@@ -50,6 +50,7 @@ def use(request: HttpRequest) -> HttpResponse:
         "report": found,
         "page": Paginator(found.rows, _PER_PAGE).get_page(request.GET.get("page")),
         "span": span,
+        "untracked": [cluster for cluster in clusters if span and cluster.has_untracked_gpus],
         "short": [
             (cluster, covered.get(cluster.pk))
             for cluster in clusters
@@ -84,6 +85,7 @@ def broken_nodes(request: HttpRequest) -> HttpResponse:
     found = [record for cluster in clusters for record in outages.records(cluster)]
     repeating = (record for record in found if record.count > 1)
     context = {
+        "has_gpus": not all(cluster.lacks_gpus for cluster in clusters),
         "causes": outages.by_reason(found),
         "offenders": sorted(repeating, key=lambda record: (-record.count, -record.lost))[:50],
         "sources": [freshness(cluster, ["nodes"]) for cluster in clusters],

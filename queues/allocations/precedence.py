@@ -52,7 +52,7 @@ class Limits:
     def _accounts(self) -> dict[str, Association]:
         me, visible = self._access.identity, visibility.visible_associations(self._access)
         return self._access.cluster.shared(
-            (Association, me.private, me.private and me.coordinates),
+            (Association, me.filtered, me.filtered and me.coordinates),
             lambda: {one.account: one for one in visible.filter(user="")},
         )
 
@@ -165,7 +165,7 @@ def topic_of(quota: Quota) -> str:
 
 
 def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
-    """The usual six are always there, so that "no limit" is said too."""
+    """The usual ones are there even without a limit, so that "no limit" is said too."""
 
     def count(value: int | None) -> str:
         return "unknown" if value is None else f"{value:,}"
@@ -184,4 +184,5 @@ def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
         Topic(title, use, [q for q in quotas if topic_of(q) == title])
         for title, use in mine.items()
     )
-    return [topic for topic in topics if topic.quotas or topic.title != "Other"]
+    unusual = ("Other", "GPUs") if own.cluster.lacks_gpus else ("Other",)
+    return [topic for topic in topics if topic.quotas or topic.title not in unusual]

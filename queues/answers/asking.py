@@ -100,7 +100,7 @@ class RequestForm(forms.Form):
         pasted: Request = read["sbatch"]
         changes = {"exclusive": True} if read["exclusive"] else {}
         for name in ("gpus", "cpus", "mem", "nodes", "features"):
-            changes |= read[name]
+            changes |= read.get(name, {})
         shape = replace(pasted.shape, **changes)  # type: ignore[arg-type]
         return replace(pasted, shape=shape, time_s=read["time"] or pasted.time_s)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, cached_property
 
-from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
@@ -57,8 +56,7 @@ class Scene:
 
     @property
     def sees_all_jobs(self) -> bool:
-        by_slurm = settings.PERSONAL and "jobs" in self.cluster.private_data
-        return not by_slurm and "jobs" not in self.access.identity.private
+        return "jobs" not in self.access.identity.private
 
     @cached_property
     def partitions(self) -> dict[str, Partition]:
@@ -67,7 +65,7 @@ class Scene:
     @cached_property
     def line(self) -> Line:
         me = self.access.identity
-        whose = (me.user, me.coordinates) if "jobs" in me.private else None
+        whose = (me.user, me.coordinates) if "jobs" in me.filtered else None
         return self.census.memo(
             (Line, self.cluster.live_revision, whose), lambda: Line(self.access)
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from django.db import models
 
+from queues.models import Cluster
 from queues.notation import quantities
 
 
@@ -44,6 +45,11 @@ class Resource(models.TextChoices):
     GPU = "gpu", "GPU"
     CPU = "cpu", "CPU"
     MEMORY = "memory", "Memory"
+
+    @classmethod
+    def allotted_on(cls, cluster: Cluster) -> list["Resource"]:
+        """Slurm can leave memory to whoever takes it, and then reports none in use."""
+        return [one for one in cls if one != cls.MEMORY or cluster.allots_memory]
 
     def figure(self, amount: float) -> str:
         return quantities.size(amount) if self == Resource.MEMORY else f"{amount:,.0f}"

@@ -38,6 +38,7 @@ PERIODS = {
 
 class Trends:
     def __init__(self, cluster: Cluster, period: Period) -> None:
+        self._cluster = cluster
         self._span = span = timedelta(seconds=period.span_s)
         end = samples.start_of(timezone.now(), period.span_s) + span
         self.axis = axes.TimeAxis(end - span * period.spans, end)
@@ -54,7 +55,8 @@ class Trends:
             if any(sample.gpus for sample in self.samples):
                 found.append(self._allocation("GPUs", "gpus", Resource.GPU))
             found.append(self._allocation("CPUs", "cpus", Resource.CPU))
-            found.append(self._allocation("Memory", "memory_mib", Resource.MEMORY))
+            if self._cluster.allots_memory:
+                found.append(self._allocation("Memory", "memory_mib", Resource.MEMORY))
         if self.samples and "jobs" not in private:
             found += [self._queue(), self._waits()]
         return found

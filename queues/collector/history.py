@@ -130,14 +130,26 @@ def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
 
 def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]) -> None:
     tracked = cluster.accounts_for_gpus
+    without = () if tracked or not records else _partitions_without_gpus(cluster)
+
+    def counted(job: JobRecord) -> JobRecord:
+        is_told = tracked or cluster.lacks_gpus or job.partition in without
+        return replace(job, gpus=job.gpus or 0) if is_told else job
+
     for batch in bulk.batches(records):
         rows = [
-            jobs.columns_of(cluster, replace(job, gpus=job.gpus or 0) if tracked else job)
+            jobs.columns_of(cluster, counted(job))
             | {"left_queue_at": job.ended_at, "wait_counted": True}
             for job in batch
         ]
         terms.note(batch)
         sync.upsert(cluster, Job, rows, kept if tracked else (*kept, "gpus", "gpu_types"))
+
+
+def _partitions_without_gpus(cluster: Cluster) -> set[str]:
+    kinds = list(cluster.nodes.values_list("partitions", "gpus").distinct())
+    with_gpus = {name for names, gpus in kinds if gpus for name in names}
+    return {name for names, _ in kinds for name in names} - with_gpus
 
 
 def _gone_for(cluster: Cluster, span: timedelta) -> QuerySet[Job]:

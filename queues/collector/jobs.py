@@ -1,7 +1,9 @@
 """The queue, and where its jobs run."""
 
 import secrets
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import F, Q, QuerySet
@@ -85,6 +87,10 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
     ledger.withdraw(same_ids)  # a job can come back
     terms.note(records)
     rows = [{**columns_of(cluster, job), "digest": new} for new, job in batch]
+    if not cluster.accounts_for_gpus:
+        placed = _gpus_placed(same_ids)
+        for row in rows:
+            row["gpus"] = placed.get((row["job_id"], row["submitted_at"]), row["gpus"])
     # Once a job starts, the queue tells only what it was given.
     pending = [row | {"requested_tres": row["tres"]} for row in rows if row["state"] == "PENDING"]
     sync.upsert(cluster, Job, pending)
@@ -101,6 +107,15 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
         by_name = Q(output_path__contains="%x") | Q(error_path__contains="%x")
         unnoted = same_ids.filter(by_name, name_at_start="", state__in=states.HOLDING)
         unnoted.update(name_at_start=F("name"))
+
+
+def _gpus_placed(jobs: QuerySet[Job]) -> Counter[tuple[int, datetime]]:
+    """Where GPUs are no TRES, the queue tells only the request. Whole nodes come with more."""
+    found = Counter[tuple[int, datetime]]()
+    fields = "job__job_id", "job__submitted_at", "gpu_indices"
+    for job_id, at, indices in Placement.objects.filter(job__in=jobs).values_list(*fields):
+        found[job_id, at] += len(indices)
+    return +found
 
 
 def _note_departures(cluster: Cluster, pks: Sequence[int]) -> None:
@@ -124,7 +139,9 @@ def unplaced(cluster: Cluster) -> dict[int, AllocationRecord]:
 
 
 def store_placements(
-    asked: Mapping[int, AllocationRecord], found: Mapping[int, Sequence[PlacementRecord]]
+    cluster: Cluster,
+    asked: Mapping[int, AllocationRecord],
+    found: Mapping[int, Sequence[PlacementRecord]],
 ) -> None:
     for pks in bulk.batches(asked):
         Placement.objects.filter(job__in=pks).delete()
@@ -135,3 +152,12 @@ def store_placements(
         ]
         bulk.insert(Placement, rows)
         Job.objects.filter(pk__in={row["job_id"] for row in rows}).update(placed=F("allocation"))
+        if not cluster.accounts_for_gpus:
+            _count_gpus(Job.objects.filter(pk__in=pks))
+
+
+def _count_gpus(jobs: QuerySet[Job]) -> None:
+    placed = _gpus_placed(jobs)
+    for pk, job_id, submitted_at, asked in list(jobs.values_list("pk", *Job.KEY, "gpus")):
+        if (held := placed[job_id, submitted_at]) and held != asked:
+            jobs.filter(pk=pk).update(gpus=held, digest=0)  # so that it is read again everywhere

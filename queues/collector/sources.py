@@ -14,7 +14,7 @@ from django.conf import settings
 
 from queues.allocations import budgets
 from queues.answers import stuck
-from queues.collector import extras, history, jobs, losses, node_events, samples, sync
+from queues.collector import extras, history, jobs, losses, node_events, privacy, samples, sync
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
 from queues.slurm.records import DiagnosticsRecord
@@ -44,12 +44,23 @@ def _about(cluster: Cluster, **fields: object) -> Update:
     return Update([partial(cluster.save, update_fields=fields)])
 
 
+def _if_changed(cluster: Cluster, **fields: object) -> list[Callable[[], object]]:
+    is_same = all(getattr(cluster, name) == value for name, value in fields.items())
+    return [] if is_same else _about(cluster, **fields).writes
+
+
 def _settings(cluster: Cluster, backend: Backend) -> Update:
     return _about(cluster, **sync.fields_of(backend.describe()))
 
 
 def _privacy(cluster: Cluster, backend: Backend) -> Update:
-    if settings.PERSONAL or not _has_accounting(cluster):
+    has_accounting = _has_accounting(cluster)
+    if settings.PERSONAL:
+        is_operator = bool(cluster.private_data) and privacy.hides_nothing_from(
+            cluster.login_user, backend, has_accounting=has_accounting
+        )
+        return _about(cluster, is_read_by_operator=is_operator)
+    if not has_accounting:
         return Update([])
     return _about(cluster, accounting_private_data=backend.accounting_private_data())
 
@@ -101,8 +112,10 @@ def _mirrored(cluster: Cluster, readings: dict[type[Collected], Reading[Any]]) -
 
 
 def _partitions(cluster: Cluster, backend: Backend) -> Update:
-    reading = losses.read_named(cluster.partitions.all(), backend.partitions)
-    return _mirrored(cluster, {Partition: reading})
+    read = partial(losses.read_named, cluster.partitions.all(), backend.partitions)
+    reading, refusals = privacy.unless_denied(cluster, "partitions", read)
+    update = _mirrored(cluster, {Partition: reading})
+    return Update([*update.writes, *_if_changed(cluster, refusals=refusals)], update.warning)
 
 
 def _reservations(cluster: Cluster, backend: Backend) -> Update:
@@ -115,9 +128,12 @@ def _switches(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _nodes(cluster: Cluster, backend: Backend) -> Update:
-    reading = losses.read_named(cluster.nodes.all(), backend.nodes)
+    read = partial(losses.read_named, cluster.nodes.all(), backend.nodes)
+    reading, refusals = privacy.unless_denied(cluster, "nodes", read)
+    lacks_gpus = bool(reading.records) and not any(node.gpus for node in reading.records)
     return Update(
         [
+            *_if_changed(cluster, refusals=refusals, lacks_gpus=lacks_gpus),
             partial(node_events.note, cluster, reading.records),
             partial(sync.mirror, cluster, Node, reading),
             partial(samples.add, cluster, reading.records),
@@ -160,7 +176,7 @@ def _jobs(cluster: Cluster, backend: Backend) -> Update:
 def _placements(cluster: Cluster, backend: Backend) -> Update:
     asked = jobs.unplaced(cluster)
     found = backend.placements(list(asked.values()))
-    return Update([partial(jobs.store_placements, asked, found)])
+    return Update([partial(jobs.store_placements, cluster, asked, found)])
 
 
 def _ledger(cluster: Cluster, backend: Backend) -> Update:

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from queues.jobs import columns, terms
 from queues.jobs.paging import Order, Selection
-from queues.models import Job, Phase, Placement, Term
+from queues.models import Cluster, Job, Phase, Placement, Term
 from queues.navigation.filtering import Choice, Options, Text
 from queues.notation import quantities, wording
 from queues.people import visibility
@@ -82,7 +82,7 @@ class JobOptions(Options):
         if (typed := query.get("partition", "").strip()).lower() not in map(str.lower, names):
             names |= {typed} if typed.isprintable() and 0 < len(typed) <= 200 else set()
         self.offer("partition", sorted(names))
-        self.usual_columns = columns.usual(several_clusters=len(clusters) > 1)
+        self.usual_columns = usual_columns(clusters)
 
     @property
     def is_of_everyone(self) -> bool:
@@ -145,6 +145,12 @@ class JobOptions(Options):
             jobs.none() if named and Job.OVER.issuperset(named) else jobs.filter(active),
             jobs.none() if named and Job.OVER.isdisjoint(named) else jobs.filter(ended),
         )
+
+
+def usual_columns(clusters: Collection[Cluster]) -> list[columns.Column]:
+    usual = columns.usual(several_clusters=len(clusters) > 1)
+    has_gpus = not all(one.lacks_gpus for one in clusters)
+    return [column for column in usual if column.key != "gpus" or has_gpus]
 
 
 def _in_state(choice: str) -> Q:

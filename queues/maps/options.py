@@ -8,11 +8,12 @@ from django.http import QueryDict
 
 from queues.capacity.classes import Resource, Use
 from queues.capacity.occupancy import NodeView, Survey
-from queues.models import Job
+from queues.models import Cluster, Job
 from queues.navigation.filtering import Choice, Options, Text, node_matcher
 from queues.slurm.values import hostlist
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
+_GROUPS = {"partition": "Partition", "switch": "Switch", "prefix": "Name prefix"}
 
 
 class NodeFilter(Options):
@@ -84,11 +85,7 @@ def _is_in(view: NodeView, state: str, resource: Resource | None) -> bool:
 
 class MapOptions(NodeFilter):
     mode = Choice("", dict(Resource.choices), label="Show")
-    group = Choice(
-        "GPU model",
-        {"model": "", "partition": "Partition", "switch": "Switch", "prefix": "Name prefix"},
-        label="Group by",
-    )
+    group = Choice("GPU model", {"model": "", **_GROUPS}, label="Group by")
     colour = Choice(
         "Owner",
         {"owner": "", "account": "Account", "time": "Time until free", "speed": "Node speed"},
@@ -100,18 +97,25 @@ class MapOptions(NodeFilter):
     first = Text("First node")
     last = Text("Last node")
 
+    def __init__(self, query: QueryDict, survey: Survey, cluster: Cluster) -> None:
+        super().__init__(query, survey)
+        allotted = Resource.allotted_on(cluster)
+        self.modes = [one for one in allotted if one != Resource.GPU or survey.has_gpus]
+        if not survey.has_gpus:
+            groups = {**_GROUPS, "model": "", "partition": ""}
+            self.fields["group"] = Choice("Partition", groups, label="Group by")
+
+    @property
+    def grouping(self) -> str:
+        return self.chosen("group") or ("model" if self.has_gpus else "partition")
+
     @property
     def has_gpus(self) -> bool:
         return self._survey.has_gpus
 
     @property
     def resource(self) -> Resource:
-        chosen = Resource(self.chosen("mode") or Resource.GPU)
-        return Resource.CPU if chosen == Resource.GPU and not self.has_gpus else chosen
-
-    @property
-    def modes(self) -> list[Resource]:
-        return list(Resource)[0 if self.has_gpus else 1 :]
+        return next((one for one in self.modes if one == self.chosen("mode")), self.modes[0])
 
     @property
     def horizon(self) -> str:

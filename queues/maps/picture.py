@@ -40,7 +40,7 @@ class _Division:
             else:
                 drawable = [view for view in matching if view.node.gpus]
                 self.without_gpus = {"nodes": summaries.nodes(rest), "cpus": summaries.cpus(rest)}
-        self.sections = groups.divide(cluster, drawable, options.chosen("group"), self.resource)
+        self.sections = groups.divide(cluster, drawable, options.grouping, self.resource)
 
 
 class _Layout:
@@ -67,7 +67,7 @@ class _Layout:
 class Picture:
     def __init__(self, access: Access, query: QueryDict) -> None:
         self._access, self._survey = access, Survey.of(access)
-        self.options = options = MapOptions(query, self._survey)
+        self.options = options = MapOptions(query, self._survey, access.cluster)
         me, survey = access.identity.user, self._survey
         whose = me if options.chosen("state") in ("mine", "others") else ""
         drawn_later = (*_BLOCK, "colour", "ahead")

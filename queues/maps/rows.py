@@ -12,23 +12,24 @@ from queues.maps.drawing import Painter, bar
 from queues.maps.groups import Group
 from queues.maps.holders import Holder
 from queues.maps.speeds import SpeedPainter
+from queues.models import Cluster
 from queues.notation import quantities, wording
 from queues.notation.quantities import counted
 from queues.templatetags.formats import literal, roughly_since
 
 
-def nodes(section: Group, painter: Painter) -> SafeString:
+def nodes(section: Group, painter: Painter, cluster: Cluster) -> SafeString:
     return SafeString(
         "".join(
             f'<li class="node" id="node-{(name := escape(view.node.name))}"><a class="name" '
             f'href="{escape(view.node.get_absolute_url())}" tabindex="-1">{name}</a>'
-            f"{painter.draw(view)}{_beside(view, section.resource, painter)}</li>"
+            f"{painter.draw(view)}{_beside(view, section.resource, painter, cluster)}</li>"
             for view in section.views
         )
     )
 
 
-def _beside(view: NodeView, resource: Resource, painter: Painter) -> str:
+def _beside(view: NodeView, resource: Resource, painter: Painter, cluster: Cluster) -> str:
     node, use, why = view.node, view.vacancy.use, escape(view.vacancy.why)
     if view.is_out_of_service:
         since = f"{roughly_since(node.reason_at)}: " if node.reason_at else ""
@@ -39,7 +40,8 @@ def _beside(view: NodeView, resource: Resource, painter: Painter) -> str:
         return f'<span class="why draining">{why}</span>'
     memory = quantities.size(node.memory_free_mib)
     if resource == Resource.GPU:
-        rooms = [counted(node.cpus_free, "CPU") + bar(view.cpus), memory + bar(view.memory_mib)]
+        rooms = [counted(node.cpus_free, "CPU") + bar(view.cpus)]
+        rooms += [memory + bar(view.memory_mib)] if cluster.allots_memory else []
     elif resource == Resource.CPU:
         rooms = [f"{node.cpus_free} of {node.cpus} free"]
     else:

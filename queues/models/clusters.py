@@ -70,6 +70,11 @@ class Cluster(models.Model):
         return "limits" in self.enforces or "safe" in self.enforces
 
     @property
+    def has_untracked_gpus(self) -> bool:
+        """Then a job that only accounting knows may have held some."""
+        return bool(self.has_accounting) and not (self.accounts_for_gpus or self.lacks_gpus)
+
+    @property
     def allots_memory(self) -> bool:
         """Otherwise Slurm does not count what jobs take of it. In doubt, it does."""
         return self.scheduling.counts_memory or Untold.DEFAULT_MEMORY in self.untold

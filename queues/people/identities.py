@@ -24,6 +24,11 @@ class Identity:
     private: frozenset[str] = frozenset()  # the kinds of PrivateData that hold for them
     sees_all: bool = True
 
+    @property
+    def filtered(self) -> frozenset[str]:
+        """The private kinds that we have to leave out. Of the others, Slurm already has."""
+        return frozenset() if self.sees_all else self.private
+
 
 def identity(viewer: Viewer, cluster: Cluster) -> Identity:
     if not isinstance(viewer, Person):
@@ -35,11 +40,13 @@ def identity(viewer: Viewer, cluster: Cluster) -> Identity:
 
 
 def of_the_collector(cluster: Cluster) -> Identity:
-    return Identity(cluster.login_user, cluster.login_groups, cluster.login_home)
+    return Identity(
+        cluster.login_user, cluster.login_groups, cluster.login_home, private=cluster.withheld
+    )
 
 
 def _identity(person: Person, cluster: Cluster) -> Identity:
-    if settings.PERSONAL:  # Slurm itself has already left out what they may not see
+    if settings.PERSONAL:
         return of_the_collector(cluster)
     unix = cluster.unix_users.filter(person_id=person.pk).first()
     if why := refusal(unix, cluster):

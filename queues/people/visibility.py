@@ -42,7 +42,7 @@ def visible_jobs(viewer: Viewer) -> QuerySet[Job]:
 
 
 def _jobs_open_to(me: Identity, cluster: Cluster) -> Q:
-    if "jobs" not in me.private:
+    if "jobs" not in me.filtered:
         return Q(cluster=cluster)
     theirs = Q(user=me.user) | Q(account__in=sorted(me.coordinates))
     return Q(theirs, cluster=cluster) if me.user else _NOTHING
@@ -58,7 +58,7 @@ def queue_on(access: Access, *which: Q) -> Frame:
 
 def visible_census(access: Access, only: Collection[str] | None = None) -> Census:
     """Of all nodes, or of those named."""
-    found, private = census.of(access.cluster), access.identity.private
+    found, private = census.of(access.cluster), access.identity.filtered
     if "nodes" in private:
         found = Census({}, found.jobs)
     if only is not None:
@@ -80,22 +80,22 @@ def owned_by(viewer: Viewer) -> Q:
 
 
 def visible_nodes(access: Access) -> QuerySet[Node]:
-    return access.cluster.nodes.filter(_NOTHING if "nodes" in access.identity.private else Q())
+    return access.cluster.nodes.filter(_NOTHING if "nodes" in access.identity.filtered else Q())
 
 
 def visible_events(access: Access) -> QuerySet[NodeEvent]:
-    is_private = access.identity.private & {"nodes", "events"}
+    is_private = access.identity.filtered & {"nodes", "events"}
     return access.cluster.node_events.filter(_NOTHING if is_private else Q())
 
 
 def visible_partitions(access: Access) -> list[Partition]:
     if access.identity.sees_all:
         return access.partitions
-    return [] if "partitions" in access.identity.private else access.open_partitions
+    return [] if "partitions" in access.identity.filtered else access.open_partitions
 
 
 def visible_reservations(access: Access) -> list[Reservation]:
-    is_private = "reservations" in access.identity.private
+    is_private = "reservations" in access.identity.filtered
     return [one for one in access.reservations if not is_private or access.may_use(one)]
 
 
@@ -114,7 +114,7 @@ def visible_maintenance(access: Access) -> list[Reservation]:
 def visible_associations(access: Access) -> QuerySet[Association]:
     """Where use is private, Slurm hides even the accounts above one's own."""
     me, associations = access.identity, access.cluster.associations.all()
-    if not me.private & {"usage", "users", "accounts"}:
+    if not me.filtered & {"usage", "users", "accounts"}:
         return associations
     return associations.filter(
         Q(user=me.user) | Q(account__in=me.coordinates) if me.user else _NOTHING
@@ -124,7 +124,7 @@ def visible_associations(access: Access) -> QuerySet[Association]:
 def visible_holders(access: Access) -> Callable[[str, str], bool]:
     """Says of a QOS's limit per user or per account whether this one's use of it may be seen."""
     me = access.identity
-    if not me.private & {"usage", "users", "accounts"}:
+    if not me.filtered & {"usage", "users", "accounts"}:
         return lambda limit, holder: True
     return lambda limit, holder: holder in ((me.user,) if limit.endswith("PU") else me.coordinates)
 

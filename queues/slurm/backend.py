@@ -45,6 +45,10 @@ class NotConnected(Unreachable):
     """There was no way in, so nothing was sent."""
 
 
+class Denied(BackendError):
+    """The controller answers, but not this question from this user."""
+
+
 class NoAccounting(BackendError):
     """The accounting database does not answer, though the controller may."""
 

@@ -1,5 +1,7 @@
 """What parts of pages may show their viewer."""
 
+from collections.abc import Iterable
+
 from django import template
 
 from queues.models import Cluster, Reservation
@@ -13,6 +15,11 @@ register = template.Library()
 @register.filter
 def maintenance_for(cluster: Cluster, viewer: Viewer) -> list[Reservation]:
     return visibility.visible_maintenance(Access(cluster, identity(viewer, cluster)))
+
+
+@register.filter
+def may_have_gpus(clusters: Iterable[Cluster]) -> bool:
+    return not all(one.lacks_gpus for one in clusters)
 
 
 @register.filter

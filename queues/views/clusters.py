@@ -22,7 +22,10 @@ from queues.views.pages import access_to, collected_page, render_page, wants_fra
 @collected_page
 def overview(request: HttpRequest) -> HttpResponse:
     cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
-    return render_page(request, "queues/overview.html", {"cards": cards, "legend": list(Use)})
+    has_bars = not all(card["nodes_are_private"] for card in cards)
+    has_gpus = any(card["models"] for card in cards)
+    legend = [use for use in Use if has_bars and (has_gpus or use != Use.SHARED)]
+    return render_page(request, "queues/overview.html", {"cards": cards, "legend": legend})
 
 
 def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
@@ -39,6 +42,7 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         "about": [words for words in about if words],
         "is_open": bool(me.user or me.sees_all),
         "jobs_are_private": "jobs" in me.private,
+        "nodes_are_private": "nodes" in me.private,
         "freshness": freshness(cluster),
         **summaries.capacity(access),
         "queue": summaries.queue(queue_on(access)),

@@ -5,7 +5,8 @@ from typing import Any
 from django.db.models import Q
 
 from queues.capacity import summaries
-from queues.jobs import columns, listing
+from queues.jobs import listing
+from queues.jobs.options import usual_columns
 from queues.jobs.paging import Selection
 from queues.navigation import search
 from queues.people.access import Access
@@ -23,7 +24,8 @@ def job_table(
     found, rows = listing.folded(jobs, visible, per_page=_ROWS)
     return {
         "rows": rows,
-        "columns": [column for column in columns.usual() if column.key not in filters],
+        "columns": [column for column in usual_columns([cluster]) if column.key not in filters],
+        "jobs_are_private": "jobs" in access.identity.private,
         "has_more": found.has_next,
         "queue": summaries.queue(jobs.queue),
         "all_jobs_url": search.job_list_url(cluster=cluster.name, **filters),

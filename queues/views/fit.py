@@ -27,6 +27,8 @@ def where_it_fits(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
     scenes = [Scene(Access(one, identity(request.user, one))) for one in clusters]
     form = RequestForm(request.GET, label_suffix="")
+    if all(one.lacks_gpus for one in clusters) and "gpus" not in request.GET:
+        del form.fields["gpus"]
     context: dict[str, Any] = {
         "form": form,
         "sources": [freshness(cluster) for cluster in clusters],

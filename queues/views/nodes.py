@@ -26,6 +26,7 @@ def node_list(request: HttpRequest, name: str) -> HttpResponse:
         "cluster": access.cluster,
         "freshness": freshness(access.cluster),
         "options": options,
+        "are_private": "nodes" in access.identity.private,
         "counts": summaries.nodes(views),
         "page": Paginator(views, _PER_PAGE).get_page(request.GET.get("page")),
         "painter": Painter(Resource.GPU),
@@ -49,7 +50,7 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "hardware": summaries.hardware(node),
         "resources": [
             (resource, Painter(resource), tally)
-            for resource in Resource
+            for resource in Resource.allotted_on(cluster)
             if (tally := summaries.tally([view], resource)).total
         ],
         "partitions": [

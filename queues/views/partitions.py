@@ -21,6 +21,8 @@ def partition_list(request: HttpRequest, name: str) -> HttpResponse:
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
+        "jobs_are_private": "jobs" in access.identity.private,
+        "nodes_are_private": "nodes" in access.identity.private,
         "rows": [_row(access, partition, views) for partition in visible_partitions(access)],
     }
     return render_page(request, "queues/partitions.html", context)
@@ -38,6 +40,7 @@ def partition_detail(request: HttpRequest, name: str, partition_name: str) -> Ht
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
         "partition": partition,
         "barrier": access.barrier(partition),
+        "nodes_are_private": "nodes" in access.identity.private,
         "charges": access.charges(partition),
         "nodes": summaries.nodes(members),
         "models": summaries.gpus_by_model(members),

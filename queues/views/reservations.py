@@ -14,6 +14,7 @@ def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["reservations"]),
+        "are_private": "reservations" in access.identity.private,
         "rows": [(one, access.may_use(one)) for one in visible_reservations(access)],
     }
     return render_page(request, "queues/reservations.html", context)

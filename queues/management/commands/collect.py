@@ -9,6 +9,7 @@ from queues.backends import ClusterSettings
 from queues.collector import cycle
 from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
 from queues.models import Cluster
+from queues.notation.quantities import counted
 from queues.slurm.backend import BackendError
 
 _WAIT_S = 300
@@ -54,9 +55,10 @@ class Command(NodeglassCommand):
         for problem, names in problems.items():
             self.stderr.write(printable(f"{cluster} ({', '.join(names)}): {problem}"))
         if not all(source.error for source in sources):
-            jobs = cluster.jobs.filter(left_queue_at=None).count()
+            nodes = counted(cluster.nodes.count(), "node")
+            jobs = counted(cluster.jobs.filter(left_queue_at=None).count(), "job")
             self.stdout.write(
-                f"{cluster}: {cluster.nodes.count():,} nodes and {jobs:,} jobs, "
+                f"{cluster}: {jobs if 'nodes' in cluster.withheld else f'{nodes} and {jobs}'}, "
                 f"read in {sum(source.took_s for source in sources):.1f} s"
             )
         return not any(source.error for source in sources)

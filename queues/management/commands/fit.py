@@ -60,7 +60,9 @@ class Command(NodeglassCommand):
         self.check_freshness(cluster, "nodes")
         scene = Scene(Access(cluster, of_the_collector(cluster)))
         member = scene.member(user or cluster.login_user)
-        if not member.access.open_partitions:
+        if "partitions" in cluster.withheld:
+            self.stderr.write(f"{cluster} keeps its partitions private, so nothing can be said.")
+        elif not member.access.open_partitions:
             self.stderr.write(printable(f"{member.user} may use no partition of {cluster}."))
         return scene, member
 

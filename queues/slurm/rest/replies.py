@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from queues.slurm.backend import BackendError, NotConnected, Unreachable
+from queues.slurm.backend import BackendError, Denied, NotConnected, Unreachable
 from queues.slurm.rest import fields
 
+_DENIED = 2002
 _NO_DATABASE = 7000
 _NOTHING_FOUND = 9003  # up to 22.05 an empty list is an error
 _NOT_AUTHENTICATED = (1007, 6000, 6007)
@@ -94,6 +95,8 @@ def checked(status: int, body: bytes) -> Reply:
         raise Refused(f"slurmrestd refuses the token: {said}")
     if status == 502 or any(number in _NO_CONTROLLER for number in numbers):
         raise Unreachable(f"slurmrestd gets no answer: {said}")
+    if _DENIED in numbers:
+        raise Denied(f"slurmrestd says: {said}")
     raise (NeedsDatabase if _NO_DATABASE in numbers else Failed)(f"slurmrestd says: {said}")
 
 

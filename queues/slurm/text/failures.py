@@ -15,6 +15,7 @@ TURNED_AWAY = re.compile("Unable to contact slurm controller|in standby mode|Rat
 # Before 23.11, sacct's exit status after this is whatever errno holds, which may be 0.
 NO_JOBS_READ = "DBD_GET_JOBS_COND failure"
 TOO_WIDE = "Too wide of a date range"  # for slurmdbd's MaxQueryTimeRange
+DENIED = "Access/permission denied"
 NO_SUCH_JOB = "Invalid job id specified"  # or, to scancel, one that has ended
 
 _SILENCE = re.compile("Socket timed out|Zero Bytes")

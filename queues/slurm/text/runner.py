@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from queues.slurm.backend import BackendError, NoAccounting, Unreachable
+from queues.slurm.backend import BackendError, Denied, NoAccounting, Unreachable
 from queues.slurm.calls import Calls
 from queues.slurm.text import config, failures, shapes
 from queues.slurm.transports import Reply, Transport
@@ -55,7 +55,8 @@ class Runner:
         reply = self.run(command, time_format, timeout_s)
         if reply.status or failures.NO_JOBS_READ in reply.stderr:
             said = gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
-            raise BackendError(said if said.startswith(command[0]) else f"{command[0]}: {said}")
+            kind = Denied if failures.DENIED in said else BackendError
+            raise kind(said if said.startswith(command[0]) else f"{command[0]}: {said}")
         return reply.output
 
     def ask(self, command: Sequence[str], timeout_s: float | None = None) -> str:
