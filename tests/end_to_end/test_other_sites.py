@@ -2,30 +2,20 @@
 
 import csv
 import io
-import re
+from functools import partial
 
 import pytest
 
 from tests.support.lab import Lab
 from tests.support.machine import eventually
+from tests.support.variants import NO_ACCOUNTING, reconfigure
 
 
 @pytest.fixture
 def site(version):
     """A function that starts a lab of its own, and changes its slurm.conf."""
     with Lab(f"{version}-testsite").started() as lab:
-
-        def reconfigure(**settings):
-            with lab.outage("stop"):
-                for name in ("slurm.conf", "nodes.conf"):
-                    file = lab.state / "etc" / "slurm" / name
-                    text = re.sub(rf"\b({'|'.join(settings)})=\S*", "", file.read_text())
-                    added = [f"{key}={value}\n" for key, value in settings.items() if value]
-                    file.write_text(text + "".join(added if name == "slurm.conf" else ()))
-            eventually(lambda: "gpu01" in lab.run("sh", "-c", "sinfo -N || true"))
-            return lab
-
-        yield reconfigure
+        yield partial(reconfigure, lab)
 
 
 def listed(instance):
@@ -47,13 +37,7 @@ def test_history_holds_what_the_controller_forgot_before_we_came(site, instance)
 
 
 def test_no_accounting_no_topology_and_private_jobs(site, instance):
-    lab = site(
-        **dict.fromkeys(("AccountingStorageEnforce", "AccountingStorageTRES", "TopologyPlugin")),
-        **dict.fromkeys(("AccountingStoreFlags", "PriorityType", "PriorityWeightTRES")),
-        TRESBillingWeights=None,
-        AccountingStorageType="accounting_storage/none",
-        PrivateData="jobs,usage",
-    )
+    lab = site(**NO_ACCOUNTING, TopologyPlugin=None, PrivateData="jobs,usage")
     instance.configure(lab.over_ssh("carol"))
     gpus = ("-p", "gpu", "-w", "gpu01", "--gres=gpu:h100:2")
     with lab.running_job("bob", *gpus), lab.running_job("carol", "-J", "mine", *gpus):
