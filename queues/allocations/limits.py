@@ -61,7 +61,7 @@ class Quota:
         owner = self.owner
         if isinstance(self.holder, Association) and self.holder.user:
             owner = f"the membership of {owner}"
-        words = label if label[1].isupper() else label[0].lower() + label[1:]
+        words = label[0].lower() + label[1:] if label[1].islower() else label
         words = (
             words.removeprefix("time ")
             .removeprefix("fewest ")

@@ -12,6 +12,7 @@ from queues.answers.cases import Case
 from queues.answers.floor import Block, Slot
 from queues.answers.line import Crowd
 from queues.answers.timing import Search, Start
+from queues.capacity.census import natural_order
 from queues.notation import quantities
 from queues.notation.quantities import counted
 from queues.slurm.records import Untold
@@ -139,7 +140,8 @@ class Judge:
         text = self._bare.memo("shortfall", describe)
         last = [p.job for slot in start.given for end, p in slot.holders if end == start.at][:1]
         if last:
-            nodes = hostlist.compress(slot.node.name for slot in start.given)
+            names = sorted((slot.node.name for slot in start.given), key=natural_order)
+            nodes = hostlist.compress(names)
             where = f" on {nodes}" if len(nodes) < 60 else ""
             text += f" There is room{where} when {named(last)} ends, by {clock(start.at)}."
         else:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 from queues.answers import bars, holds, priority, reasons
-from queues.answers.answer import Answer, Hindrance, Kind, named
+from queues.answers.answer import UNKNOWN, Answer, Hindrance, Kind, named
 from queues.answers.cases import Case, request_of
 from queues.answers.judge import Judge
 from queues.answers.scene import Scene
@@ -75,6 +76,12 @@ class Why:
             return False
         awaits_a_hand = any(other.is_held for one in self._holds for other in one.jobs)
         return None if self.job.is_held or awaits_a_hand or self._reason is None else True
+
+    @property
+    def starts_by(self) -> datetime | None:
+        """If every job ahead runs to its limit. None unless we can date what Slurm names."""
+        is_dated = self.will_start and self.hindrances[0].until != UNKNOWN
+        return self._answer.starts_by if is_dated else None
 
     @property
     def notes(self) -> Sequence[str]:

@@ -59,6 +59,22 @@ def test_slurms_reason_leads_and_the_others_follow(why, waiting, hold, limit, sl
     assert answer["will_start"] is True
 
 
+def test_a_jobs_page_dates_its_start_only_where_its_wait_has_an_end(waiting, hold, collect, visit):
+    hold("g1", 2, gpus=range(8), user="bob")
+    jobs = [waiting(reason, gpus=4) for reason in ("Resources", "Gremlins")]
+    collect()
+    dated, unknown = (visit(f"/clusters/alpha/jobs/{job.job_id}/") for job in jobs)
+    room_at = dated.text("#explanation").rpartition(" by ")[2].rstrip(".")
+    assert dated.text("#starts-by b") == f"By about {room_at}"
+    assert unknown.text("#starts-by") == "Not known."
+
+
+def test_a_limit_names_its_gpu_model_as_the_pages_do(why, waiting, limit):
+    limit("MaxTRESPU", 2, "gres/gpu:h100")
+    job = waiting("QOSMaxGRESPerUser", gpus=3, gpu_types=("h100",), tres="gres/gpu:h100=3")
+    assert "allows 2 H100 GPUs per user" in why(job)["explanation"]
+
+
 def test_a_chain_of_dependencies_is_followed_to_its_dead_end(why, waiting, slurm, visit):
     failed = slurm.add_past_job(state="FAILED")
     dead = waiting("DependencyNeverSatisfied", dependency=f"afterok:{failed.job_id}(failed)")
