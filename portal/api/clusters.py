@@ -73,16 +73,16 @@ def get_cluster(request: HttpRequest, cluster: str) -> Json:
 @reading(*_NODE_FILTERS)
 def list_nodes(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     access = access_to(request, cluster)
-    survey = occupancy.Survey.of(access)
-    check(options := NodeFilter(request.GET, survey))
-    views = options.matching(survey.seen_by(access.identity.user))
+    panorama = occupancy.Panorama.of(access)
+    check(options := NodeFilter(request.GET, panorama))
+    views = options.matching(panorama.seen_by(access.identity.user))
     return paged(request, paging, views, schema.node)
 
 
 @router.get("/clusters/{cluster}/nodes/{node}", response=answers(shapes.Node))
 @reading()
 def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
-    for view in occupancy.survey(access_to(request, cluster), [node]):
+    for view in occupancy.node_views(access_to(request, cluster), [node]):
         return schema.node(view)
     raise Http404
 

@@ -61,7 +61,7 @@ def _collector(add: Add, cluster: Cluster) -> bool:
 def _gpus(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
     """As for someone who may use every partition and no reservation."""
     counts = Counter[tuple[str | None, str]]((g.type, g.use) for node in nodes for g in node.gpus)
-    idleness = idle.survey(cluster, nodes)
+    idleness = idle.explain(cluster, nodes)
     for (model, cause), count in idleness.models.items():
         counts[model, "usable" if cause in _USABLE else cause.value] += count
     for model in sorted({model for model, _ in counts}, key=str):

@@ -57,7 +57,7 @@ def idle_gpus(request: HttpRequest) -> HttpResponse:
 
 
 def _report(scene: Scene, period: str) -> dict[str, Any]:
-    now = idle.survey(scene.cluster, [slot.node for slot in scene.slots.values()])
+    now = idle.explain(scene.cluster, [slot.node for slot in scene.slots.values()])
     trends = Trends(scene.cluster, PERIODS[period])
     rows = [
         (cause, now.counts[cause], hours, hostlist.compress(now.nodes[cause]))

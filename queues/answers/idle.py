@@ -54,7 +54,7 @@ class _Wish:
     gpus: int
 
 
-def survey(cluster: Cluster, nodes: Sequence[Node | NodeRecord]) -> Idleness:
+def explain(cluster: Cluster, nodes: Sequence[Node | NodeRecord]) -> Idleness:
     """No more GPUs count as wanted than the waiting jobs ask for."""
     found, now = Idleness(), timezone.now()
     idle = [(node, gpus) for node in nodes if (gpus := [g for g in node.gpus if g.use == "idle"])]

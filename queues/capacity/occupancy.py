@@ -132,7 +132,7 @@ class NodeView(NamedTuple):
         return [share for share in shares if share.amount]
 
 
-class Survey:
+class Panorama:
     """The nodes as they look to all who are under the same rules and have no job on them."""
 
     def __init__(self, census: Census, rules: Rules) -> None:
@@ -149,7 +149,7 @@ class Survey:
         self.partitions = sorted({name for _, names in standings.values() for name in names})
 
     @classmethod
-    def of(cls, access: Access, only: Collection[str] | None = None) -> "Survey":
+    def of(cls, access: Access, only: Collection[str] | None = None) -> "Panorama":
         census, rules = visibility.visible_census(access, only), Rules(access, timezone.now())
         return census.memo((cls, rules.key), lambda: cls(census, rules))
 
@@ -172,9 +172,9 @@ class Survey:
         return list((self._by_name | self.own(me)).values())
 
 
-def survey(access: Access, only: Collection[str] | None = None) -> list[NodeView]:
+def node_views(access: Access, only: Collection[str] | None = None) -> list[NodeView]:
     """Every node that the viewer may see, or a few of them, in natural order."""
-    return Survey.of(access, only).seen_by(access.identity.user)
+    return Panorama.of(access, only).seen_by(access.identity.user)
 
 
 def use_of(holders: Sequence[Job], me: str) -> Use:

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 
 from queues.capacity.classes import Resource, Use
 from queues.capacity.loads import Holdings, Load
-from queues.capacity.occupancy import UNTYPED, NodeView, Survey
+from queues.capacity.occupancy import UNTYPED, NodeView, Panorama
 from queues.jobs import roll
 from queues.models import Cluster, Job, Node, Phase
 from queues.people.access import Access
@@ -105,10 +105,12 @@ def nodes(views: Sequence[NodeView]) -> NodeCounts:
 
 def capacity(access: Access) -> dict[str, Any]:
     """Of a whole cluster. It is added up once for all under the same rules, but for their own."""
-    survey = Survey.of(access)
-    counted, sums = survey.memo("capacity", lambda: (nodes(survey.views), _sums(survey.views)))
+    panorama = Panorama.of(access)
+    counted, sums = panorama.memo(
+        "capacity", lambda: (nodes(panorama.views), _sums(panorama.views))
+    )
     me = access.identity.user
-    gained, lost = _sums([*survey.own(me).values()]), _sums(survey.with_jobs_of(me))
+    gained, lost = _sums([*panorama.own(me).values()]), _sums(panorama.with_jobs_of(me))
     tallies = {k: Tally(sums[k] + gained.get(k, _NONE) - lost.get(k, _NONE)) for k in sums}
     return {
         "nodes": counted,

@@ -42,7 +42,7 @@ def add(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
     # After a gap, the jobs that are new to us did not start in this span.
     waits = _new_waits(cluster)
     waits = waits if unbroken_s else []
-    causes = idle.survey(cluster, nodes).counts
+    causes = idle.explain(cluster, nodes).counts
     for span_s, kept_s in SPANS.items():
         tier = cluster.samples.filter(span_s=span_s)
         sample, is_new = cluster.samples.get_or_create(

@@ -7,7 +7,7 @@ from django import forms
 from django.http import QueryDict
 
 from queues.capacity.classes import Resource, Use
-from queues.capacity.occupancy import NodeView, Survey
+from queues.capacity.occupancy import NodeView, Panorama
 from queues.models import Cluster, Job
 from queues.navigation.filtering import Choice, Options, Text, node_matcher
 from queues.slurm.values import hostlist
@@ -28,11 +28,11 @@ class NodeFilter(Options):
     account = Text("Account")
     nodes = Text("Nodes", max_length=2000, example="Nodes: n[01-04] or n*")
 
-    def __init__(self, query: QueryDict, survey: Survey) -> None:
+    def __init__(self, query: QueryDict, panorama: Panorama) -> None:
         super().__init__(query)
-        self._survey = survey
-        self.offer("partition", survey.partitions)
-        self.offer("feature", survey.features)
+        self._panorama = panorama
+        self.offer("partition", panorama.partitions)
+        self.offer("feature", panorama.features)
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -97,11 +97,11 @@ class MapOptions(NodeFilter):
     first = Text("First node")
     last = Text("Last node")
 
-    def __init__(self, query: QueryDict, survey: Survey, cluster: Cluster) -> None:
-        super().__init__(query, survey)
+    def __init__(self, query: QueryDict, panorama: Panorama, cluster: Cluster) -> None:
+        super().__init__(query, panorama)
         allotted = Resource.allotted_on(cluster)
-        self.modes = [one for one in allotted if one != Resource.GPU or survey.has_gpus]
-        if not survey.has_gpus:
+        self.modes = [one for one in allotted if one != Resource.GPU or panorama.has_gpus]
+        if not panorama.has_gpus:
             groups = {**_GROUPS, "model": "", "partition": ""}
             self.fields["group"] = Choice("Partition", groups, label="Group by")
 
@@ -111,7 +111,7 @@ class MapOptions(NodeFilter):
 
     @property
     def has_gpus(self) -> bool:
-        return self._survey.has_gpus
+        return self._panorama.has_gpus
 
     @property
     def resource(self) -> Resource:

@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString
 
 from queues.capacity.classes import Resource, Use
 from queues.capacity.loads import Holdings
-from queues.capacity.occupancy import NodeView, Survey
+from queues.capacity.occupancy import NodeView, Panorama
 from queues.charts.axes import TimeAxis
 from queues.models import Job, Reservation
 from queues.notation import wording
@@ -85,7 +85,7 @@ class Outlook:
     def __init__(
         self,
         access: Access,
-        survey: Survey,
+        panorama: Panorama,
         views: Sequence[NodeView],
         holdings: Holdings,  # of those
         resource: Resource,
@@ -108,7 +108,7 @@ class Outlook:
         ]
         self.bands = {one: list(self._spans(one)) for one in coming}
         barring = [one for one in coming if not access.may_use(one)]
-        is_open = np.array([survey.is_open[view.tenancy.standing] for view in views], np.bool_)
+        is_open = np.array([panorama.is_open[view.tenancy.standing] for view in views], np.bool_)
         self.lanes = list(self._lanes(self._accounts(holdings, _by_bars(names, is_open, barring))))
 
     def _spans(self, reservation: Reservation) -> Iterator[Span]:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from queues.capacity import summaries
 from queues.capacity.classes import Resource
 from queues.capacity.loads import Holdings
-from queues.capacity.occupancy import NodeView, Survey
+from queues.capacity.occupancy import NodeView, Panorama
 from queues.maps import colours, groups, holders
 from queues.maps.drawing import Painter
 from queues.maps.options import MapOptions
@@ -66,19 +66,19 @@ class _Layout:
 
 class Picture:
     def __init__(self, access: Access, query: QueryDict) -> None:
-        self._access, self._survey = access, Survey.of(access)
-        self.options = options = MapOptions(query, self._survey, access.cluster)
-        me, survey = access.identity.user, self._survey
+        self._access, self._panorama = access, Panorama.of(access)
+        self.options = options = MapOptions(query, self._panorama, access.cluster)
+        me, panorama = access.identity.user, self._panorama
         whose = me if options.chosen("state") in ("mine", "others") else ""
         drawn_later = (*_BLOCK, "colour", "ahead")
         asked = [str(options.chosen(name)) for name in options.fields if name not in drawn_later]
         switches = options.chosen("group") == "switch" and access.cluster.live_revision
         key, block = (whose, switches, *asked), [options.chosen(name) for name in _BLOCK]
-        self._whole = survey.memo(
-            key, lambda: _Division(access.cluster, survey.seen_by(whose), options)
+        self._whole = panorama.memo(
+            key, lambda: _Division(access.cluster, panorama.seen_by(whose), options)
         )
-        self._layout = survey.memo((key, *block), lambda: _Layout(self._whole, *block))
-        own = survey.own(me)
+        self._layout = panorama.memo((key, *block), lambda: _Layout(self._whole, *block))
+        own = panorama.own(me)
         self.resource = self._whole.resource
         self.sections = [section.with_own(own) for section in self._layout.sections]
 
@@ -95,7 +95,7 @@ class Picture:
             "holders", lambda: holders.largest(layout.holdings, 2 * most, wants)
         )
         shown = [one for one in largest if one.job.lead_id not in listed][:most]
-        nodes = self._survey, layout.views, layout.holdings
+        nodes = self._panorama, layout.views, layout.holdings
         horizon = self._access, *nodes, self.resource, options.horizon, now
         return {
             "resource": self.resource,

@@ -138,7 +138,7 @@ def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:
 def _placement(access: Access, job: Job) -> dict[str, Any]:
     placements = list(job.placements.all()[:_NODES_DRAWN])
     names = [placement.node for placement in placements]
-    views = occupancy.survey(access, names) if job.is_holding else []
+    views = occupancy.node_views(access, names) if job.is_holding else []
     by_name = {view.node.name: view for view in views}
     has_gpus = any(one.gpu_indices or one.shared_gpu_indices for one in placements)
     return {

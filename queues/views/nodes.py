@@ -19,9 +19,9 @@ _PER_PAGE, _EVENTS, _RESULTS, _ENDED_JOBS = 100, 50, 5, 100
 @collected_page
 def node_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    survey = occupancy.Survey.of(access)
-    options = NodeFilter(request.GET, survey)
-    views = options.matching(survey.seen_by(access.identity.user))
+    panorama = occupancy.Panorama.of(access)
+    options = NodeFilter(request.GET, panorama)
+    views = options.matching(panorama.seen_by(access.identity.user))
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster),
@@ -39,7 +39,7 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
     access = access_to(request, name)
     cluster = access.cluster
     node = named(visibility.visible_nodes(access), node_name)
-    (view,) = occupancy.survey(access, [node.name])
+    (view,) = occupancy.node_views(access, [node.name])
     lately = lately_on(node.name, _ENDED_JOBS, visibility.jobs_on(access))
     context = {
         "cluster": cluster,

@@ -17,7 +17,7 @@ from queues.views.pages import access_to, collected_page, listed, render_page
 @collected_page
 def partition_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    views = occupancy.survey(access)
+    views = occupancy.node_views(access)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
@@ -32,7 +32,7 @@ def partition_list(request: HttpRequest, name: str) -> HttpResponse:
 def partition_detail(request: HttpRequest, name: str, partition_name: str) -> HttpResponse:
     access = access_to(request, name)
     partition = listed(visible_partitions(access), partition_name)
-    views = occupancy.survey(access)
+    views = occupancy.node_views(access)
     members = occupancy.through(partition, access, views)
     queued = in_partition(partition.name)
     context = {

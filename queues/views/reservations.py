@@ -24,7 +24,7 @@ def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
 def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -> HttpResponse:
     access = access_to(request, name)
     reservation = listed(visible_reservations(access), reservation_name)
-    views = occupancy.survey(access)
+    views = occupancy.node_views(access)
     members = [view for view in views if view.node.name in reservation.node_names]
     inside = in_reservation(reservation.name)
     context = {

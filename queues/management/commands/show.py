@@ -21,7 +21,7 @@ from queues.storage.snapshots import snapshot
 
 def _nodes(cluster: Cluster) -> list[Json]:
     access = Access(cluster, of_the_collector(cluster))
-    return [schema.node(view) for view in occupancy.survey(access)]
+    return [schema.node(view) for view in occupancy.node_views(access)]
 
 
 def _jobs(cluster: Cluster) -> list[Json]:

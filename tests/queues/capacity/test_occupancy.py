@@ -9,17 +9,17 @@ from queues.people.identities import Identity
 
 
 @pytest.fixture
-def survey(cluster, collect):
+def node_views(cluster, collect):
     def make():
         collect()
-        return occupancy.survey(Access(cluster, Identity("ines")))
+        return occupancy.node_views(Access(cluster, Identity("ines")))
 
     return make
 
 
 @pytest.fixture
-def uses(survey):
-    return lambda: [cell.use for view in survey() for cell in view.cells]
+def uses(node_views):
+    return lambda: [cell.use for view in node_views() for cell in view.cells]
 
 
 def test_gpus_are_mine_others_suspended_or_usable(slurm, uses):
@@ -105,10 +105,10 @@ def test_a_full_node_strands_only_its_own_gpus(slurm, uses, full):
     assert uses() == [Use.STRANDED, Use.USABLE]
 
 
-def test_nodes_are_in_natural_order(slurm, survey):
+def test_nodes_are_in_natural_order(slurm, node_views):
     for name in ("n10", "n9", "m1"):
         slurm.add_node(name)
-    assert [view.node.name for view in survey()] == ["m1", "n9", "n10"]
+    assert [view.node.name for view in node_views()] == ["m1", "n9", "n10"]
 
 
 FLAGS = ["DRAIN", "RESERVED", "MAINTENANCE", "PLANNED", "POWERED_DOWN", "NOT_RESPONDING", "NEW"]
@@ -134,7 +134,7 @@ JOBS = st.fixed_dictionaries(
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(NODES, st.lists(JOBS, max_size=3)), max_size=5))
-def test_the_classes_partition_the_total(slurm, survey, nodes):
+def test_the_classes_partition_the_total(slurm, node_views, nodes):
     slurm.all_nodes.clear()
     slurm.all_jobs.clear()
     slurm.add_partition("second")
@@ -142,7 +142,7 @@ def test_the_classes_partition_the_total(slurm, survey, nodes):
         slurm.add_node(f"n{number}", **node)
         for job in jobs:
             slurm.add_job(on=f"n{number}", **job)
-    views = survey()
+    views = node_views()
     gpus = [gpu for node in slurm.all_nodes.values() for gpu in node.gpus]
     counts = summaries.gpus(views).counts
     assert counts.total() == len(gpus)
