@@ -1,6 +1,7 @@
 import csv
 import functools
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -18,7 +19,7 @@ from queues.collector import extras, schedule
 from queues.collector.freshness import freshness
 from queues.collector.sources import KINDS
 from queues.jobs import export
-from queues.models import AuditEntry, Cluster, Coverage
+from queues.models import AuditEntry, Cluster, Coverage, Source
 from queues.people.visibility import visible_clusters
 from queues.views.pages import collected_page, page, person, render_page
 
@@ -120,12 +121,23 @@ def _health(cluster: Cluster) -> dict[str, Any]:
             for name in KINDS
             if name in sources
         ],
+        "troubles": _troubles(sources[name] for name in KINDS if name in sources),
         "commands": [
             {**row, "rate": row["count"] / minutes} for row in commands.order_by("-count")
         ],
         "rate": calls.count() / minutes,
         "seconds": minutes * 60,
     }
+
+
+def _troubles(sources: Iterable[Source]) -> list[tuple[str, str, list[Source]]]:
+    """Each message once, with its tone and its sources: an outage fails most of them alike."""
+    found = defaultdict(list)
+    for source in sources:
+        told = (("bad", source.error), ("warn", source.warning), ("past", source.last_error))
+        if first := next((pair for pair in told if pair[1]), None):
+            found[first].append(source)
+    return [(tone, message, alike) for (tone, message), alike in found.items()]
 
 
 def _matching(request: HttpRequest, *fields: str) -> Q:

@@ -108,6 +108,14 @@ def test_broken_nodes_are_grouped_by_reason_with_repeat_offenders_first(slurm, c
     assert page.all("#offender-table td")[:3] == ["flaky on alpha", "2", "124"]
 
 
+def test_an_error_that_several_sources_share_is_told_once(slurm, collect, as_):
+    sam = as_("sam")
+    slurm.failures["partitions"] = slurm.failures["licenses"] = BackendError("munge is unwell")
+    collect()
+    told = sam.visit("/admin/collectors/").all(".trouble.bad")
+    assert told == ["Partitions, licenses: munge is unwell"]
+
+
 def test_a_collectors_last_error_outlives_its_recovery(slurm, collect, as_):
     slurm.failures["nodes"] = BackendError("munge is unwell")
     collect()
