@@ -30,7 +30,7 @@ def _field(label: str, example: str, max_length: int = 100) -> forms.CharField:
 class RequestForm(forms.Form):
     """What is typed goes before what is pasted."""
 
-    gpus = _field("GPUs per node", "4 or h100:4")
+    gpus = _field("GPUs per node", "4, or 4 H100")
     cpus = _field("CPUs per node", "1")
     mem = _field("Memory per node", "the default")
     nodes = _field("Nodes", "1")

@@ -144,8 +144,7 @@ def _dimensions(
 
         return change
 
-    model = wording.model_name(shape.gpu_model)
-    yield shape.gpus, 1, setting("gpus"), lambda n: f"{n} {model}" if model else counted(n, "GPU")
+    yield shape.gpus, 1, setting("gpus"), lambda n: wording.gpus(n, shape.gpu_model)
     if not shape.nodelist:
         yield shape.min_nodes, 1, setting("min_nodes", "max_nodes"), lambda n: counted(n, "node")
     yield shape.tasks or 0, 1, setting("tasks"), lambda n: counted(n, "task")

@@ -23,10 +23,9 @@ def describe(need: Need, slots: Counter[Slot], room_of: Callable[[Slot], Room], 
             f"It needs {counted(count, 'node')}, and {_there_are(slots.total())} that it could use."
         )
     where = "on one node" if count == 1 else f"on each of {count} nodes"
-    model = wording.model_name(need.model)
 
     def gpus(amount: int) -> str:
-        return f"{amount} {model}" if model else counted(amount, "GPU")
+        return wording.gpus(amount, need.model)
 
     writers: list[tuple[int, Callable[[int], str], float]] = [
         (2, gpus, float("inf")),

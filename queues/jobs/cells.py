@@ -77,8 +77,9 @@ def task_states(tasks: Tasks) -> SafeString:
 def gpus(job: Job) -> SafeString:
     if not job.gpus:
         return _span("quiet", "unknown") if job.gpus is None else SafeString("")
-    models = model_names(job.gpu_types) or f"GPU{'s' * (job.gpus != 1)}"
-    return SafeString(escape(f"{job.gpus:,} {f'({models})' if job.gpu_types[1:] else models}"))
+    if job.gpu_types[1:]:
+        return SafeString(escape(f"{job.gpus:,} ({model_names(job.gpu_types)})"))
+    return SafeString(escape(wording.gpus(job.gpus, "".join(job.gpu_types))))
 
 
 def _span(style: str, text: str, title: str = "") -> SafeString:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from django.utils import timezone
 
+from queues.notation.quantities import counted
 from queues.slurm.values import states
 
 _STATES = {
@@ -50,6 +51,13 @@ def model_name(gres_type: str) -> str:
     """`nvidia_a100` as NVIDIA A100; MIG profiles such as 1g.10gb stay as they are."""
     words = gres_type.replace("_", " ").split(" ")
     return " ".join(word if re.fullmatch(r"\d+[gc]\..*", word) else word.upper() for word in words)
+
+
+def gpus(count: int, gres_type: str) -> str:
+    """Like 4 H100. A sign parts the count from a model that begins with a digit."""
+    if not (model := model_name(gres_type)):
+        return counted(count, "GPU")
+    return f"{count:,} {'× ' * model[0].isdigit()}{model}"
 
 
 def state_name(state: str) -> str:

@@ -21,6 +21,7 @@ register.filter("quoted", shlex.quote)
 register.filter(quantities.hours)
 register.filter(wording.clock)
 register.filter(wording.model_name)
+register.filter("of_model", wording.gpus)
 register.filter(wording.state_name)
 register.filter(wording.node_state_name)
 

@@ -99,3 +99,12 @@ def test_a_closed_partition_offers_nothing_even_of_nodes_that_it_shares(
         "4 of 4",
         "0 of 4",
     ]
+
+
+def test_a_count_stands_apart_from_a_model_that_begins_with_a_digit(slurm, collect, visit):
+    slurm.add_node("n1", gpus=4, model="1g.10gb")
+    slurm.add_job(on="n1", gpu_indices=[0, 1], gpu_types=("1g.10gb",))
+    collect()
+    page = visit("/clusters/alpha/nodes/n1/")
+    assert "4 × 1g.10gb" in page.all(".facts dd")
+    assert page.column("GPUs") == ["2 × 1g.10gb"]
