@@ -203,4 +203,4 @@ def test_a_limit_factor_scales_the_associations_limits(slurm, look):
 def test_where_slurm_counts_nothing_use_is_unknown_and_not_zero(slurm, look):
     slurm.about = replace(slurm.about, enforces=("associations",))
     slurm.add_association("ml", gpus_in_use=0, limits=(gpus("GrpTRES", 8, used=0),))
-    assert look().text("#topic-gpus") == "GPUsmine in ml: unknown GPUs at once · ines in ml 8"
+    assert look().text("#topic-gpus") == "GPUsall mine in ml: unknown GPUs at once · ines in ml 8"
