@@ -174,7 +174,7 @@ def _readings(
             if (
                 isinstance(error, Denied)
                 and personal
-                and privacy.may_be_denied(name, about.private_data)
+                and privacy.may_be_denied(name, about)
             ):
                 yield Finding("note", f"Its {name} are private, so pages show none.")
             else:

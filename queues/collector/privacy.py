@@ -1,6 +1,6 @@
 """What PrivateData keeps from the user that a cluster is read as."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from queues.models import Cluster
 from queues.slurm.backend import Backend, Denied, Reading
+from queues.slurm.records import ClusterRecord, Untold
 
 # The controller logs each denied request as a security violation.
 ASK_AGAIN_AFTER = timedelta(minutes=10)
@@ -18,9 +19,9 @@ def hides_nothing_from(user: str, backend: Backend, *, has_accounting: bool) -> 
     return user in ("root", "slurm") or (has_accounting and backend.is_operator(user))
 
 
-def may_be_denied(kind: str, private_data: Collection[str]) -> bool:
+def may_be_denied(kind: str, about: Cluster | ClusterRecord) -> bool:
     """Slurm needs the partitions to list the nodes."""
-    return kind in private_data or (kind == "nodes" and "partitions" in private_data)
+    return Untold.PRIVACY in about.untold or not {kind, "partitions"}.isdisjoint(about.private_data)
 
 
 def unless_denied(
@@ -28,7 +29,7 @@ def unless_denied(
 ) -> tuple[Reading[Any], dict[str, float]]:
     """Also returns the cluster's refusals. For a site, which must see all, one is a failure."""
     now, refusals = timezone.now().timestamp(), dict(cluster.refusals)
-    is_private = settings.PERSONAL and may_be_denied(kind, cluster.private_data)
+    is_private = settings.PERSONAL and may_be_denied(kind, cluster)
     if is_private and 0 <= now - refusals.get(kind, 0) < ASK_AGAIN_AFTER.total_seconds():
         return Reading([]), cluster.refusals
     refusals.pop(kind, None)

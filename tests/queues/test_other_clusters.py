@@ -1,5 +1,6 @@
 """Clusters that lack GPUs, count less than is usual, keep things private or lie far away."""
 
+import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -8,6 +9,7 @@ import pytest
 
 from portal.config import zone
 from portal.doctor import clusters as doctor
+from queues.collector import cycle
 from queues.slurm.backend import Denied
 from queues.slurm.records import SchedulingRecord
 from queues.slurm.text import config
@@ -15,6 +17,7 @@ from queues.slurm.text.backend import TextBackend
 from queues.slurm.transports import Reply
 from queues.slurm.values import gpus
 from tests.support.api import Api
+from tests.support.slurmrestd import Replies, backend_on
 
 TABS = ("", "nodes/", "partitions/", "partitions/main/", "allocations/", "trends/", "jobs/1/")
 PAGES = [
@@ -146,6 +149,16 @@ def test_private_nodes_are_no_error_and_no_zeros(slurm, cluster, visit, command,
         assert "alpha keeps its nodes private" in said
     assert "FIX" not in findings(cluster)
     assert "nodeglass_nodes{" not in Api(owner, "metrics").client.get("/metrics").text
+
+
+def test_slurmrestd_denying_nodes_costs_nothing_else(add_cluster):
+    replies = Replies.of("24.11")
+    error = {"error_number": 2002, "error": "Access/permission denied"}
+    replies.say("slurm/nodes", (500, json.dumps({"errors": [error]}).encode()))
+    cluster = add_cluster("beta", backend_on(replies))
+    cycle.collect(cluster, ("settings", "partitions", "jobs", "nodes"))
+    assert not cluster.sources.exclude(error="").exists()
+    assert (cluster.version, cluster.withheld) == ("24.11.5", {"nodes"})
 
 
 def test_private_partitions_are_not_taken_for_closed_ones(slurm, cluster, visit, command):

@@ -31,6 +31,10 @@ class Failed(BackendError):
     """For a cause that the reply does not make plain."""
 
 
+class Forbidden(Failed, Denied):
+    """As for private nodes."""
+
+
 class NeedsDatabase(Failed):
     """In 23.02 and 23.11, only v0.0.38 answers anything without slurmdbd."""
 
@@ -96,7 +100,7 @@ def checked(status: int, body: bytes) -> Reply:
     if status == 502 or any(number in _NO_CONTROLLER for number in numbers):
         raise Unreachable(f"slurmrestd gets no answer: {said}")
     if _DENIED in numbers:
-        raise Denied(f"slurmrestd says: {said}")
+        raise Forbidden(f"slurmrestd says: {said}")
     raise (NeedsDatabase if _NO_DATABASE in numbers else Failed)(f"slurmrestd says: {said}")
 
 
