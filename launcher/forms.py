@@ -94,7 +94,10 @@ class SweepForm(forms.Form):
     @property
     def groups(self) -> list[tuple[str, list[forms.BoundField], bool | None]]:
         """Each with whether it starts open, or None if it cannot be folded."""
-        parameters = self.template.spec.parameters
+        parameters = dict(self.template.spec.parameters)
+        has_gpus = not all(access.cluster.lacks_gpus for access in self._accesses.values())
+        if "gpus_per_node" in parameters and not (has_gpus or _is_used([self["gpus_per_node"]])):
+            del parameters["gpus_per_node"]
         titles = dict.fromkeys(one.group for one in parameters.values())
         found = {t: [self[n] for n, one in parameters.items() if one.group == t] for t in titles}
         ordered = [t for t in titles if t not in (*_FOLDED, "Sweep")]

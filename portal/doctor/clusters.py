@@ -171,11 +171,7 @@ def _readings(
         except Unreachable:
             raise
         except BackendError as error:
-            if (
-                isinstance(error, Denied)
-                and personal
-                and privacy.may_be_denied(name, about)
-            ):
+            if isinstance(error, Denied) and personal and privacy.may_be_denied(name, about):
                 yield Finding("note", f"Its {name} are private, so pages show none.")
             else:
                 yield Finding("FIX", f"Its {name} cannot be read: {error}")

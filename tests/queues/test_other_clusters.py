@@ -24,7 +24,7 @@ PAGES = [
     *("/", "/jobs/?who=all", "/fit/", "/fit/?cpus=2", "/admin/", "/admin/?period=1d"),
     *("/admin/outages/", *(f"/clusters/alpha/{tab}" for tab in TABS)),
 ]
-NODE = "/clusters/alpha/nodes/n1/"
+NODE, FORM = "/clusters/alpha/nodes/n1/", "/benchmarks/node-check/"
 
 
 def findings(cluster, personal=True):
@@ -50,8 +50,9 @@ def test_without_gpus_nothing_speaks_of_them(slurm, collect, visit, command):
     slurm.add_node("n2", state="DOWN", reason="fan")
     slurm.add_job(job_id=1, on="n1")
     collect()
-    assert [path for path in (*PAGES, NODE) if "GPU" in shown(visit(path))] == []
+    assert [path for path in (*PAGES, NODE, FORM) if "GPU" in shown(visit(path))] == []
     assert "GPU" not in command("show", "nodes") + command("show", "jobs")
+    assert visit(f"{FORM}?gpus_per_node=2").attributes("[name=gpus_per_node]", "value") == ["2"]
 
 
 def shown(page):
