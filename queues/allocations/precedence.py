@@ -184,5 +184,9 @@ def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
         Topic(title, use, [q for q in quotas if topic_of(q) == title])
         for title, use in mine.items()
     )
-    unusual = ("Other", "GPUs") if own.cluster.lacks_gpus else ("Other",)
-    return [topic for topic in topics if topic.quotas or topic.title not in unusual]
+    usual = {
+        "GPUs": not own.cluster.lacks_gpus,
+        "Memory": own.cluster.allots_memory,
+        "Other": False,
+    }
+    return [topic for topic in topics if topic.quotas or usual.get(topic.title, True)]

@@ -74,7 +74,8 @@ def test_memory_that_slurm_does_not_count_is_not_shown_as_free(
         text = visit(path).text()
         assert not [one for one in (" 0 MiB", "of 256 GiB", "GiB free", "GiB held") if one in text]
     assert "GiB" not in visit("/clusters/alpha/").text("#node-n1")
-    assert "Memory" not in visit("/clusters/alpha/trends/").text()
+    for tab in ("trends", "allocations"):
+        assert "Memory" not in visit(f"/clusters/alpha/{tab}/").text()
     assert "MEMORY USED" not in command("show", "nodes")
     assert "nodeglass_memory_bytes{" not in Api(owner, "metrics").client.get("/metrics").text
 
