@@ -89,12 +89,20 @@ def _database(config: Config) -> Finding:
     try:
         connection.ensure_connection()
     except DatabaseError as error:
-        return Finding("FIX", f"The database cannot be opened: {error} Check database_url.")
+        why = " ".join(str(error).split())
+        return Finding("FIX", f"The database cannot be opened: {why} Check database_url.")
     if config.database_url:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT clock_timestamp()")
-            if gap := clock_gap(cursor.fetchone()[0], MACHINES_AGREE_WITHIN_S):
-                return Finding("FIX", f"The database's clock is {gap}. Run NTP on every machine.")
+            cursor.execute("SELECT clock_timestamp(), current_setting('server_encoding')")
+            now, encoding = cursor.fetchone()
+        if encoding != "UTF8":
+            return Finding(
+                "FIX",
+                f"The database is in {encoding}, which cannot hold every name and log. "
+                "Make one with: createdb --encoding UTF8 --template template0",
+            )
+        if gap := clock_gap(now, MACHINES_AGREE_WITHIN_S):
+            return Finding("FIX", f"The database's clock is {gap}. Run NTP on every machine.")
         return Finding("ok", "Database: PostgreSQL")
     if kind := config.home.network_file_system():
         return Finding(

@@ -1,11 +1,13 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import psycopg
 import pytest
 from django.core.management import CommandError
 
 from portal import config
 from portal.doctor import clusters, installation
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture
@@ -53,6 +55,14 @@ def test_a_readable_secret_and_a_dead_redis_are_named_with_their_fixes(instance)
     assert done.returncode == 1
     assert f"chmod 600 {instance.home}/secret-key" in done.stdout
     assert "correct redis_url" in done.stdout
+
+
+def test_a_database_that_is_not_in_utf8_is_named(instance):
+    with Postgres() as url:
+        with psycopg.connect(url, autocommit=True) as server:
+            server.execute("CREATE DATABASE bare ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+        instance.env["NODEGLASS_DATABASE_URL"] = url.removesuffix("postgres") + "bare"
+        assert "The database is in SQL_ASCII" in instance.command("doctor").stdout
 
 
 @pytest.mark.parametrize("name", ["doctor", "collect", "up"])
