@@ -165,7 +165,8 @@ class SshMaster:
 
     def _how_to_renew(self) -> str:
         return (
-            f"To log in again, run `nodeglass connect {shlex.quote(self.destination)}`"
+            f"It is tried again only every {RETRY_LOGIN_AFTER_S // 60} minutes."
+            f" To log in now, run `nodeglass connect {shlex.quote(self.destination)}`"
             " in a terminal on the machine where Nodeglass runs."
         )
 

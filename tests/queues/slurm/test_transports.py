@@ -115,7 +115,7 @@ def test_a_refused_login_says_how_to_renew_it_and_is_not_repeated(ssh_that, tmp_
     refuse = f"echo x >> {tmp_path}/logins; echo 'Permission denied (password).' >&2; exit 255"
     transport = ssh_that(refuse, check="exit 255")
     for _ in range(3):
-        with pytest.raises(Unreachable, match="nodeglass connect ines@login"):
+        with pytest.raises(Unreachable, match=r"10 minutes.*nodeglass connect ines@login"):
             transport.run(["true"], timeout_s=10)
     assert (tmp_path / "logins").read_text() == "x\n"
 
