@@ -43,13 +43,13 @@ def test_the_check_can_fail(page, go):
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_a_page(page, go, path):
+def test_a_page_has_no_flaw(page, go, path):
     go(path)
     assert flaws(page) == []
 
 
 @pytest.mark.parametrize("name", ["ends-completed", "gpu-uneven-cpus", "pending-dependency"])
-def test_a_jobs_page(page, go, lab, name):
+def test_a_jobs_page_has_no_flaw(page, go, lab, name):
     go(f"/clusters/lab/jobs/{lab.id_of(name)}/")
     expect(page.locator("main")).not_to_contain_text(re.compile("Asking Slurm|Reading it"))
     assert flaws(page) == []

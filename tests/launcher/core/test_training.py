@@ -23,7 +23,7 @@ CONFIG = BUILT_IN["training"].spec.parameters["config"].default
         (16, 16, 1, 1),
     ],
 )
-def test_the_node_shape(world, per_node, tp, nodes):
+def test_ranks_are_spread_evenly_over_the_nodes(world, per_node, tp, nodes):
     (point,) = expand("training", gpus=per_node, dp=world // tp, tp=tp)
     assert (point.values["nodes"], point.values["gpus_per_node"]) == (nodes, world // nodes)
 

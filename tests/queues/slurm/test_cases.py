@@ -92,11 +92,11 @@ def check(case):
 
 
 @pytest.mark.parametrize("case", cases(Path(__file__).with_name("cases.jsonl")))
-def test_our_case(case):
+def test_our_tricky_values_are_read_as_labelled(case):
     check(case)
 
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("case", corpus_cases())
-def test_corpus_case(case):
+def test_the_corpus_values_are_read_as_labelled(case):
     check(case)

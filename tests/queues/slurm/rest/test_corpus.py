@@ -93,7 +93,7 @@ def gpus_in(text):
     return sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,]+)?:(\d+)(?=[(,]|$)", text)))
 
 
-def test_nodes(good):
+def test_nodes_are_read_as_the_reply_has_them(good):
     for file, nodes in good("nodes"):
         for raw, node in paired(nodes, serving(file, "slurm/nodes").nodes()):
             base, *flags = [*listed(raw["state"]), *raw.get("state_flags", ())]
@@ -176,7 +176,7 @@ def nested(partition):
     }
 
 
-def test_partitions(good):
+def test_partitions_are_read_as_the_reply_has_them(good):
     for file, partitions in good("partitions"):
         reading = serving(file, "slurm/partitions").partitions()
         for raw, one in paired(map(nested, partitions), reading):
@@ -188,7 +188,7 @@ def test_partitions(good):
             assert per_cpu in (None, 0, one.policy.memory_per_cpu_mib)
 
 
-def test_reservations(good):
+def test_reservations_are_read_as_the_reply_has_them(good):
     for file, held in good("reservations"):
         for raw, one in paired(held, serving(file, "slurm/reservations").reservations()):
             assert (one.name, one.nodelist) == (raw["name"], raw["node_list"] or "")
@@ -198,7 +198,7 @@ def test_reservations(good):
             )
 
 
-def test_associations(good):
+def test_associations_are_read_as_the_reply_has_them(good):
     for file, associations in good("associations"):
         reading = serving(file, "slurmdb/associations").allocations()[0]
         for raw, one in paired(associations, reading):
@@ -209,7 +209,7 @@ def test_associations(good):
             assert limits.get("MaxJobs", UNLIMITED) == limit(raw["max"]["jobs"]["active"])
 
 
-def test_qos(good):
+def test_qos_are_read_as_the_reply_has_them(good):
     for file, all_qos in good("qos"):
         for raw, one in paired(all_qos, serving(file, "slurmdb/qos").allocations()[1]):
             most, limits = raw["limits"]["max"], {one.name: one.value for one in one.limits}
@@ -222,7 +222,7 @@ def test_qos(good):
             )
 
 
-def test_coordinators(good):
+def test_coordinators_are_read_as_the_reply_has_them(good):
     for file, accounts in good("accounts"):
         own = [{"account": raw["name"]} for raw in accounts]
         backend = serving(file, "slurmdb/accounts", associations=own)
@@ -230,7 +230,7 @@ def test_coordinators(good):
             assert set(one.coordinators) == {who["name"] for who in raw["coordinators"]}
 
 
-def test_pings(good):
+def test_a_ping_tells_the_release(good):
     for file, _ in good("pings"):
         meta = load(file)["meta"]
         release = (meta.get("slurm") or meta["Slurm"])["release"]
