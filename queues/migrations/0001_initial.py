@@ -1,3 +1,5 @@
+from typing import Any
+
 import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
@@ -6,6 +8,16 @@ from django.db import migrations, models
 
 import queues.models.fields
 import queues.slurm.records.clusters
+
+
+def create_statistics(apps: Any, editor: Any) -> None:
+    """PostgreSQL takes columns to be independent. These three are not, and it would plan for a
+    queue of a few rows."""
+    if editor.connection.vendor == "postgresql":
+        editor.execute(
+            "CREATE STATISTICS IF NOT EXISTS job_activity (mcv) "
+            "ON phase, left_queue_at, over_at FROM queues_job"
+        )
 
 
 class Migration(migrations.Migration):
@@ -1179,4 +1191,5 @@ class Migration(migrations.Migration):
             model_name="wait",
             constraint=models.UniqueConstraint(fields=("job", "for_id"), name="one_wait"),
         ),
+        migrations.RunPython(create_statistics, migrations.RunPython.noop),
     ]

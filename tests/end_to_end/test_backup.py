@@ -102,7 +102,7 @@ def as_of(file, change, folder):
     with tarfile.open(file) as archive:
         archive.extractall(folder, filter="data")
     with contextlib.closing(sqlite3.connect(folder / "rows.sqlite3")) as rows, rows:
-        rows.execute(change)
+        assert rows.execute(change).rowcount == 1
     with tarfile.open(changed := folder / "changed.tar.gz", "w:gz", compresslevel=1) as archive:
         for name in ("home", "rows.sqlite3"):
             archive.add(folder / name, name)
@@ -115,7 +115,8 @@ def test_one_of_an_earlier_release_is_migrated_and_of_a_later_refused(
     _, file, before = backed_up
     later = as_of(file, "INSERT INTO migrations VALUES ('queues', '9999_new')", tmp_path)
     assert "later release" in instance.command("restore", later).stderr
-    earlier = as_of(file, "DELETE FROM migrations WHERE name = '0002_statistics'", tmp_path)
+    last = "app = 'admin' AND name LIKE '0003%'"
+    earlier = as_of(file, f"DELETE FROM migrations WHERE {last}", tmp_path)
     instance.output("restore", earlier)
     assert stored(instance)["Job"] == before["Job"]
 

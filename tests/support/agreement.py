@@ -75,7 +75,7 @@ def _meaning(path, value):
     return round(value, 2) if isinstance(value, float) else value
 
 
-# The gaps that docs/slurmrestd.md lists, each with the last release that has it.
+# The gaps that docs/reference/slurmrestd.md lists, each with the last release that has it.
 _UNKNOWN_TO_REST = {
     "26.05": (
         "associations.running_jobs associations.queued_jobs associations.cpus_in_use "
