@@ -203,7 +203,7 @@ GROUPS = (
         Kind("jobs", 15, _jobs, busy_share=1 / 3),
         Kind("nodes", 15, _nodes),
     ),
-    (Kind("placements", 0, _placements, longest_s=35),),  # only ever after the jobs
+    (Kind("placements", 0, _placements, longest_s=20),),  # only ever after the jobs
     (
         Kind("licenses", 60, _licenses),
         Kind("users", 120, _users),

@@ -31,9 +31,9 @@ def test_a_slow_controller_is_asked_less_often(cluster, due, wait):
 
 
 @pytest.mark.parametrize("took_s", [6, 50])
-def test_costly_placements_are_read_with_every_third_queue(cluster, due, wait, took_s):
+def test_costly_placements_are_read_with_every_second_queue(cluster, due, wait, took_s):
     cluster.sources.filter(name="placements").update(took_s=took_s)
-    wait(seconds=30)
+    wait(seconds=15)
     assert "placements" not in due()
     wait(seconds=15)
     assert "placements" in due()
