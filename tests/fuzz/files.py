@@ -50,7 +50,8 @@ def _configuration(data):
 
 
 def _examples():
-    pages = ((ROOT / "docs" / name).read_text() for name in ("configuration.md", "site.md"))
+    names = ("configuration.md", "reference/logins.md")
+    pages = ((ROOT / "docs" / name).read_text() for name in names)
     found = (block for page in pages for block in re.findall(r"(?s)```toml\n(.*?)```", page))
     return [re.sub(r'(?<=_file = )".*"', '"secret"', block).encode() for block in found]
 

@@ -63,6 +63,9 @@ def _differing(path, theirs, ours):
         order = repr if path.endswith(".limits") else lambda step: step.step_id
         for pair in zip(sorted(theirs, key=order), sorted(ours, key=order), strict=True):
             yield from _differing(path, *pair)
+    elif isinstance(theirs, float) and isinstance(ours, float):
+        if abs(theirs - ours) > 0.01:  # sacct cuts each step's time to milliseconds
+            yield path, theirs, ours
     elif _meaning(path, theirs) != _meaning(path, ours):
         yield path, theirs, ours
 
@@ -72,7 +75,7 @@ def _meaning(path, value):
         return {name: amount for name, amount in tres.amounts(value).items() if amount}
     if path.endswith((".flags", ".qos", "gpu_types", "minutes_used")) and isinstance(value, tuple):
         return sorted(value)
-    return round(value, 2) if isinstance(value, float) else value
+    return value
 
 
 # The gaps that docs/reference/slurmrestd.md lists, each with the last release that has it.
