@@ -11,6 +11,7 @@ from typing import Any
 from queues.slurm.backend import Backend
 
 UNIX_NAME = r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}"  # it cannot pass for an option, a uid or a list
+DEMO = "demo"  # the simulated cluster's name
 KINDS_OF_WORK = ("actions", "collect")  # each has workers of its own
 
 

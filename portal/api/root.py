@@ -47,7 +47,7 @@ class PersonalToken(HttpBearer):
         if found.scope == Token.Scope.METRICS:
             raise HttpError(403, "This token is for the metrics alone.")
         if not only_reads and (found.scope != Token.Scope.WRITE or not found.owner.may_change):
-            raise HttpError(403, "This token may read, but not change anything.")
+            raise HttpError(403, "This token may only read. Changes need the scope write.")
         request.user = found.owner
         return found.owner
 

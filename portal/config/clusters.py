@@ -9,7 +9,7 @@ from portal.config import rest
 from portal.config.home import Home
 from portal.config.site import Site
 from portal.config.tables import ConfigError, Table
-from queues.backends import UNIX_NAME, ClusterSettings
+from queues.backends import DEMO, UNIX_NAME, ClusterSettings
 
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
 _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
@@ -49,7 +49,7 @@ def declared(
             clusters[name] = ClusterSettings(name, f"ssh {destination}", options=options)
 
     if environ.get("NODEGLASS_DEMO") == "1":
-        clusters.setdefault("demo", _demo(home, site, personal))
+        clusters.setdefault(DEMO, _demo(home, site, personal))
     if not clusters and all(
         shutil.which(c, path=environ.get("PATH")) for c in ("squeue", "scontrol")
     ):
@@ -151,7 +151,7 @@ def _name_for(destination: str, taken: Mapping[str, object]) -> str:
 
 def _demo(home: Home, site: Site, personal: bool) -> ClusterSettings:
     return ClusterSettings(
-        "demo",
+        DEMO,
         "simulation",
         "queues.demo.DemoBackend",
         {"state_dir": home.path / "demo", "run_jobs": personal},

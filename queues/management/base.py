@@ -13,7 +13,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
-from queues.backends import ClusterSettings
+from queues.backends import DEMO, ClusterSettings
 from queues.collector.freshness import freshness
 from queues.models import Cluster
 from queues.notation import quantities
@@ -64,17 +64,23 @@ class NodeglassCommand(BaseCommand):
         declared: ClusterSettings = settings.CLUSTERS[name]
         return declared
 
-    def stored_cluster(self, name: str | None) -> Cluster:
+    def stored_clusters(self, name: str | None) -> list[Cluster]:
+        """Without a name: those declared, else all but a demo that was tried before them."""
         known = {cluster.name: cluster for cluster in Cluster.objects.all()}
         if name in known:
-            return known[name]
+            return [known[name]]
         if not known or name in settings.CLUSTERS:
             raise CommandError("Nothing has been collected yet. Run `nodeglass collect` first.")
         if name is not None:
             raise no_such_cluster(name, known)
-        if len(known) > 1:
-            raise CommandError(f"Choose one with --cluster: {', '.join(known)}.")
-        return next(iter(known.values()))
+        declared = [one for one in known.values() if one.name in settings.CLUSTERS]
+        return declared or [one for one in known.values() if one.name != DEMO] or [known[DEMO]]
+
+    def stored_cluster(self, name: str | None) -> Cluster:
+        first, *others = meant = self.stored_clusters(name)
+        if others:
+            raise CommandError(f"Choose one with --cluster: {', '.join(map(str, meant))}.")
+        return first
 
     def check_freshness(self, cluster: Cluster, kind: str) -> None:
         state = freshness(cluster, [kind])

@@ -18,6 +18,7 @@ from portal.config import Config
 from portal.logins import link, people
 from portal.up import broker, children, claims, roles
 from portal.up.supervisor import Supervisor
+from queues.backends import DEMO
 from queues.collector import cycle, schedule
 from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
 from queues.models import Cluster
@@ -139,7 +140,7 @@ class Command(NodeglassCommand):
         if port is None:
             self.say("\nThis part of Nodeglass is running.")
             return
-        if list(instance.clusters) == ["demo"]:
+        if list(instance.clusters) == [DEMO]:
             self.say("This is a demo. To see a real cluster, add --cluster you@login.example.org")
         if not instance.personal:
             self.say(f"\nNodeglass is running on http://127.0.0.1:{port}/, as a site.")

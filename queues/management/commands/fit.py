@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from django.conf import settings
 from django.core.management import CommandError
 
 from queues import schema
@@ -45,16 +44,12 @@ class Command(NodeglassCommand):
             raise CommandError(printable(f"--{name}: {errors[0]}"))
         self.prepare_database()
         with snapshot(), self.use_local_time():
-            everywhere = [self.place(one, user) for one in self.clusters(cluster)]
+            everywhere = [self.place(one, user) for one in self.stored_clusters(cluster)]
             found = fit.ranked(everywhere, form.request)
             if json:
                 self.stdout.write(msgspec.json.encode(schema.options(found)).decode())
             else:
                 self.describe(found)
-
-    def clusters(self, name: str | None) -> list[Cluster]:
-        declared = list(Cluster.objects.filter(name__in=settings.CLUSTERS))
-        return declared if name is None and declared else [self.stored_cluster(name)]
 
     def place(self, cluster: Cluster, user: str | None) -> tuple[Scene, Member]:
         self.check_freshness(cluster, "nodes")

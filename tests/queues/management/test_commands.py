@@ -1,6 +1,7 @@
 import pytest
 from django.core.management import CommandError
 
+from queues.models import Cluster
 from queues.slurm.backend import BackendError
 from queues.slurm.records import UNLIMITED, LimitRecord
 from tests.support.fake import FakeSlurm
@@ -73,6 +74,26 @@ def test_collect_fails_if_anything_did_but_reads_the_other_clusters(
     with pytest.raises(CommandError, match=r"from alpha\."):
         command("collect")
     assert beta.partitions.exists()
+
+
+def test_a_demo_that_was_tried_first_need_not_be_told_from_the_real_cluster(
+    cluster, command, settings
+):
+    command("collect")
+    shown = command("show", "nodes")
+    Cluster.objects.create(name="demo")
+    settings.CLUSTERS = {}
+    assert command("show", "nodes") == shown
+    Cluster.objects.create(name="beta")
+    with pytest.raises(CommandError, match=r"--cluster: alpha, beta\.$"):
+        command("show", "nodes")
+
+
+def test_a_cluster_that_is_declared_no_more_is_not_offered(cluster, command):
+    command("collect")
+    shown = command("show", "nodes")
+    Cluster.objects.create(name="gone")
+    assert command("show", "nodes") == shown
 
 
 @pytest.mark.parametrize("arguments", [("collect", "alfa"), ("show", "jobs", "--cluster", "alfa")])
