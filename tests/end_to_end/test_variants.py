@@ -103,7 +103,8 @@ def assert_agrees(instance, lab, private):
         for index in indices
     }
     for job in (job for job in jobs if job["state"] == "RUNNING"):
-        assert job["gpus"] == [*holders.values()].count(job["job_id"])
+        if holders or not job["gpus"]:  # select/linear names no GPUs
+            assert job["gpus"] == [*holders.values()].count(job["job_id"])
     nodes, figures = instance.show("nodes"), ("cpus", "cpus_allocated", "memory_allocated_mib")
     if "nodes" in private:
         assert nodes == []
@@ -144,15 +145,20 @@ def test_it_works_there(page, instance, other, variant):
     mine, waiting = fill(other, variant)
     eventually(lambda: other.run("squeue", "-h", "-j", str(waiting), "-o", "%r") != "None\n")
     assert_agrees(instance, other, private)
-    (ends_by,) = (job["ends_by"] for job in instance.show("jobs") if job["job_id"] == mine)
-    ends_by = datetime.fromisoformat(ends_by)
+    jobs = {job["job_id"]: job for job in instance.show("jobs") if job["state"] == "RUNNING"}
+    assert jobs[mine]["gpus"] == (2 if "gres" in variant else 0)
+    if "SelectType" in variant:
+        statuses = {gpu["status"] for node in instance.show("nodes") for gpu in node["gpus"]}
+        assert statuses == {"stranded"}
+    ends = {job_id: datetime.fromisoformat(job["ends_by"]) for job_id, job in jobs.items()}
+    ends_by = ends[mine]
     assert abs(ends_by - datetime.now(UTC) - timedelta(hours=1)) < timedelta(minutes=5)
     why = json.loads(instance.output("why", str(waiting), "--json"))
     assert (why["reason"], why["will_start"]) in (("Resources", True), ("Resources", None))
     sees_places = "nodes" not in private
     if sees_places:
-        there = f"{ends_by.astimezone(ZoneInfo(SERVER_ZONE)):%H:%M}"
-        assert there in why["explanation"]
+        there = (f"{end.astimezone(ZoneInfo(SERVER_ZONE)):%H:%M}" for end in ends.values())
+        assert any(time in why["explanation"] for time in there)
     fits = json.loads(instance.output("fit", "--cpus=2", "--time=5", "--json"))
     assert any(one["fits_now"] for one in fits) == (sees_places and "SelectType" not in variant)
     assert not any(one["verdict"] == "never" for one in fits)
