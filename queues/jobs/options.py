@@ -47,10 +47,20 @@ _SORTS = {
 }
 
 
+class _StateChoice(Choice):
+    """Slurm's own word for waiting is understood too."""
+
+    def prepare_value(self, value: Any) -> str:
+        name = super().prepare_value(value)
+        return "waiting" if name.lower() == "pending" else name
+
+
 class JobOptions(Options):
     who = Choice("Mine", {"mine": "", "all": "All users"}, label="Whose")
     q = Text("Search jobs", example="Name, id or user")
-    state = Choice("Any state", {key: label for key, (label, _) in _STATES.items()}, label="State")
+    state = _StateChoice(
+        "Any state", {key: pair[0] for key, pair in _STATES.items()}, label="State"
+    )
     since = Choice("Any time", {key: f"Last {span}" for key, span in _SINCE.items()}, label="Time")
     cluster = Choice("Any cluster", label="Cluster")
     partition = Choice("Any partition", label="Partition")

@@ -58,6 +58,8 @@ queue = pytest.mark.usefixtures("_queue")
         ("q=bob+bobs&who=all", "5"),
         ("q=" + "9" * 30, ""),
         ("state=Running", "4"),
+        ("state=waiting", "3"),
+        ("state=PENDING", "3"),
         ("state=ended", "2 1"),
         ("state=unsuccessful", "2"),
         ("since=1d", "4 3 2"),
