@@ -50,6 +50,10 @@ class Scene:
         if census:
             self.census = census
 
+    def close(self) -> None:
+        """Its caches refer back to it, and would keep its nodes until a full garbage collection."""
+        vars(self).clear()
+
     @cached_property
     def census(self) -> Census:
         return visibility.visible_census(self.access)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 from django.conf import settings
 
@@ -30,7 +31,10 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     known = _judged[cluster.pk]
     known = _judged[cluster.pk] = {row[1]: known[row[1]] for row in rows if row[1] in known}
     in_turn = sorted(rows, key=lambda row: known.get(row[1], (0, ""))[0])
-    known.update(_judge(cluster, (row[0] for row in in_turn)))
+    access = Access(cluster, of_the_collector(cluster))
+    # Running jobs bar nothing.
+    with closing(Scene(access, census.of_nodes(cluster.nodes.all()))) as scene:
+        known.update(_judge(scene, (row[0] for row in in_turn)))
 
     marks, ids, awaiting = {}, {}, {}
     for pk, digest, job_id, display_id, dependency, old in rows:
@@ -52,9 +56,8 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     return changed
 
 
-def _judge(cluster: Cluster, pks: Iterable[int]) -> Iterator[tuple[int, tuple[float, str]]]:
-    access = Access(cluster, of_the_collector(cluster))
-    scene = Scene(access, census.of_nodes(cluster.nodes.all()))  # running jobs bar nothing
+def _judge(scene: Scene, pks: Iterable[int]) -> Iterator[tuple[int, tuple[float, str]]]:
+    cluster = scene.cluster
     # Every viewer of a job sees its mark.
     hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(cluster)
     secret = (Kind.SHAPE, Kind.OUTAGE) if hides_nodes else ()

@@ -118,13 +118,14 @@ def _peak_mib():
 
 
 def measure_memory(name, jobs, cycles):
-    """Back to back. Every tenth follows a change, and reads every source."""
+    """Back to back, each source as often as on schedule or more. Every tenth follows a change."""
     lab, held = BigLab(name, jobs), []
     lab.collect(KINDS)
     for number in range(cycles):
         if number % 10 == 0:
             lab.change_a_hundredth()
-        lab.collect(("jobs", "nodes") if number % 10 else KINDS)
+        usual = ("jobs", "nodes") if number % 2 else (*TIMED, "verdicts")
+        lab.collect(usual if number % 10 else KINDS)
         held.append(psutil.Process().memory_info().rss >> 20)
         print(f"{number + 1}: {held[-1]} MiB, peak {_peak_mib()}", end="\r", file=sys.stderr)
     size = max(1, cycles // 4)

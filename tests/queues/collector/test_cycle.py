@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 from datetime import timedelta
 
@@ -6,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from queues.collector.freshness import freshness
-from queues.models import Job, Lease
+from queues.models import Job, Lease, Node
 from queues.slurm.backend import BackendError
 from queues.slurm.records import UNLIMITED
 from queues.storage import bulk, leases
@@ -183,3 +184,22 @@ def test_a_list_that_ends_early_but_looks_whole_loses_nothing(cluster, slurm, co
     collect()
     assert show(kind) == before
     assert not freshness(cluster, [kind]).is_stale
+
+
+def test_a_collection_leaves_no_node_or_job_to_the_garbage_collector(slurm, collect):
+    def held():
+        return sum(type(one) in (Node, Job) for one in gc.get_objects())
+
+    slurm.add_node("n1")
+    slurm.add_job(on="n1")
+    for wish in ({}, {"cpus": 999}, {"reason": "ReqNodeNotAvail"}, {"reason": "QOSGrpCpuLimit"}):
+        slurm.add_job(**wish)
+    gc.collect()
+    gc.disable()
+    try:
+        collect()
+        before = held()
+        gc.collect()
+        assert held() == before
+    finally:
+        gc.enable()
