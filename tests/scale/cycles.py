@@ -118,7 +118,7 @@ def _peak_mib():
 
 
 def measure_memory(name, jobs, cycles):
-    """Back to back, each source as often as on schedule or more. Every tenth follows a change."""
+    """Back to back. Every tenth follows a change, and reads every source."""
     lab, held = BigLab(name, jobs), []
     lab.collect(KINDS)
     for number in range(cycles):
