@@ -59,7 +59,7 @@ class JobOptions(Options):
     who = Choice("Mine", {"mine": "", "all": "All users"}, label="Whose")
     q = Text("Search jobs", example="Name, id or user")
     state = _StateChoice(
-        "Any state", {key: pair[0] for key, pair in _STATES.items()}, label="State"
+        "Any state", {key: label for key, (label, _) in _STATES.items()}, label="State"
     )
     since = Choice("Any time", {key: f"Last {span}" for key, span in _SINCE.items()}, label="Time")
     cluster = Choice("Any cluster", label="Cluster")
