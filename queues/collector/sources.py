@@ -14,7 +14,17 @@ from django.conf import settings
 
 from queues.allocations import budgets
 from queues.answers import stuck
-from queues.collector import extras, history, jobs, losses, node_events, privacy, samples, sync
+from queues.collector import (
+    extras,
+    history,
+    jobs,
+    losses,
+    node_events,
+    privacy,
+    pruning,
+    samples,
+    sync,
+)
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
 from queues.slurm.records import DiagnosticsRecord
@@ -149,7 +159,7 @@ def _has_accounting(cluster: Cluster) -> bool:
 
 
 def _history(cluster: Cluster, backend: Backend) -> Update:
-    prune = partial(history.prune, cluster)
+    prune = partial(pruning.prune, cluster)
     if not _has_accounting(cluster):
         return Update([prune])
     reading, coverage = history.read(cluster, backend)
@@ -180,7 +190,7 @@ def _placements(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _ledger(cluster: Cluster, backend: Backend) -> Update:
-    return Update([partial(history.book, cluster)])
+    return Update([partial(pruning.book, cluster)])
 
 
 def _warning(reading: Reading[Any]) -> str:

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from queues.allocations import ledger, periods
 from queues.allocations.figures import Figures, of_each
-from queues.collector import history
+from queues.collector import pruning
 from queues.collector.retention import History
 from queues.models import Cluster, Job, LedgerLine, Term
 from queues.slurm.records import UsageRecord
@@ -73,7 +73,7 @@ def test_a_booked_job_that_accounting_tells_of_again_counts_once(slurm, cluster,
     job = add(slurm, since, hours=2, gpus=1)
     collect()
     history.store(cluster, [replace(job, gpus=4)])
-    history.book(cluster)
+    pruning.book(cluster)
     assert total(since - timedelta(days=40), timezone.now()).gpu_s == 8 * HOUR
 
 

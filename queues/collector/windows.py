@@ -1,0 +1,54 @@
+"""Which stretches of time have been read from accounting, and which to ask for next."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from queues.models import Cluster, Coverage
+
+OVERLAP = timedelta(minutes=10)  # records reach accounting late
+MIN_WINDOW_S, FIRST_WINDOW_S, MAX_WINDOW_S = 60, 3600, 7 * 86400
+JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
+
+
+def coverage_of(cluster: Cluster, now: datetime) -> Coverage:
+    user = "" if settings.HISTORY.everyone else cluster.login_user
+    oldest = now - settings.HISTORY.retention
+    known = Coverage.objects.filter(cluster=cluster, user=user, until__gt=oldest).first()
+    if known is None:
+        start = now - timedelta(seconds=1)
+        return Coverage(
+            cluster=cluster, user=user, since=start, until=start, window_s=FIRST_WINDOW_S
+        )
+    known.since, known.until = max(known.since, oldest), min(known.until, now)
+    return known
+
+
+def plan_second_reading(cluster: Cluster, coverage: Coverage, now: datetime) -> None:
+    """After a gap, accounting may itself be catching up, on more than the overlap covers."""
+    if coverage.reread_from and coverage.reread_at and coverage.reread_at <= now:
+        coverage.until, coverage.reread_from = min(coverage.until, coverage.reread_from), None
+    last = cluster.sources.filter(name="history").values_list("read_at", flat=True).first()
+    if last and (silence := timezone.now() - last) > OVERLAP / 2:
+        coverage.reread_from = max(coverage.since, coverage.reread_from or now - silence)
+        coverage.reread_at = now + OVERLAP
+
+
+def next_window(coverage: Coverage, now: datetime) -> tuple[datetime, datetime] | None:
+    length, oldest = timedelta(seconds=coverage.window_s), now - settings.HISTORY.backfill
+    if coverage.until < now:
+        end = min(now, coverage.until + length)
+        # Only the present needs reading twice, and an overlap would swamp a short window.
+        return coverage.until - (OVERLAP if length > OVERLAP or end == now else length), end
+    if coverage.since > oldest:
+        return max(oldest, coverage.since - length), coverage.since
+    return None
+
+
+def advance(coverage: Coverage, start: datetime, end: datetime, found: int) -> None:
+    coverage.since, coverage.until = min(coverage.since, start), max(coverage.until, end)
+    if found > JOBS_PER_WINDOW:
+        coverage.window_s = max(MIN_WINDOW_S, coverage.window_s // 2)
+    elif found < JOBS_PER_WINDOW / 4 and (end - start).total_seconds() >= coverage.window_s:
+        coverage.window_s = min(MAX_WINDOW_S, coverage.window_s * 4)
