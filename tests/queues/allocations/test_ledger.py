@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from queues.allocations import ledger, periods
 from queues.allocations.figures import Figures, of_each
-from queues.collector import pruning
+from queues.collector import history, pruning
 from queues.collector.retention import History
 from queues.models import Cluster, Job, LedgerLine, Term
 from queues.slurm.records import UsageRecord
