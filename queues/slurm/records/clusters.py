@@ -1,6 +1,6 @@
 """A cluster as a whole: its settings, its users, and the calls made to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Final
@@ -52,6 +52,22 @@ class SchedulingRecord:
     priority_weights: Weights = ()  # age, fairshare, jobsize, partition, qos, and by resource
     priority_flags: tuple[str, ...] = ()
     priority_max_age_s: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IdentityRecord:
+    """What a controller says about which cluster it is. slurmrestd tells only a part of it."""
+
+    name: str = ""  # ClusterName, in lower case as in accounting
+    hosts: tuple[str, ...] = ()  # each SlurmctldHost, without its domain
+    port: str = ""  # SlurmctldPort, which may be a range
+    booted_at: str = ""  # when the controller was started, as it prints that
+    next_job_id: int | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        controller = ":".join(filter(None, (*self.hosts[:1], self.port)))
+        named = f"ClusterName={self.name}" if self.name else "a cluster"
+        return f"{named} with its controller at {controller}" if controller else named
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -15,6 +15,7 @@ from queues.slurm.records import (
     CallRecord,
     ClusterRecord,
     DiagnosticsRecord,
+    IdentityRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
@@ -64,6 +65,9 @@ class RestBackend:
 
     def take_calls(self) -> Sequence[CallRecord]:
         return self._api.calls.take()
+
+    def identify(self) -> IdentityRecord:
+        return controller.identify(self._api)
 
     def describe(self) -> ClusterRecord:
         self._api.forget_version()  # Slurm may have been upgraded

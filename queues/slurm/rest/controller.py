@@ -3,9 +3,11 @@
 import contextlib
 
 from queues.slurm.backend import BackendError, NotConnected, Unreachable
+from queues.slurm.records import IdentityRecord
 from queues.slurm.rest import fields
 from queues.slurm.rest.api import ACCOUNTING_TIMEOUT_S, Api, Query
 from queues.slurm.rest.replies import Failed, NeedsDatabase, NotOffered, Reply
+from queues.slurm.values.policies import short_host_name
 
 # Where a version lost something, the releases that bring it still offer one that has it.
 _BETTER = {
@@ -22,6 +24,13 @@ def ping(api: Api) -> Reply:
             return reply
         api.controller("licenses")  # a ping fails for a bad token too, but only this says so
     raise api.silence()
+
+
+def identify(api: Api) -> IdentityRecord:
+    """Before v0.0.40, a ping does not name the cluster."""
+    reply = ping(api)
+    hosts = filter(None, (fields.text(one, "hostname") for one in reply.items("pings")))
+    return IdentityRecord(name=reply.cluster.lower(), hosts=tuple(map(short_host_name, hosts)))
 
 
 def listing(api: Api, kind: str) -> Reply:

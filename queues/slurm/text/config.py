@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime
 
 from queues.slurm.backend import BackendError
-from queues.slurm.records import ClusterRecord
-from queues.slurm.values import policies
+from queues.slurm.records import ClusterRecord, IdentityRecord
+from queues.slurm.values import is_count, policies
 
 COMMAND = ("scontrol", "show", "config")
 ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
@@ -22,8 +22,27 @@ def clock(text: str) -> datetime:
     return datetime.fromtimestamp(int(text), UTC)
 
 
+def _settings(config: str) -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) *= *(.*?) *$", config, flags=re.MULTILINE))
+
+
+def identify(config: str) -> IdentityRecord:
+    settings = _settings(config)
+    if not settings.get("ClusterName"):
+        raise BackendError("The answer of `scontrol show config` has no ClusterName.")
+    hosts = re.findall(r"^SlurmctldHost\[\d+\] *= *([^\s(]+)", config, flags=re.MULTILINE)
+    next_id = settings.get("NEXT_JOB_ID", "")
+    return IdentityRecord(
+        name=settings["ClusterName"].lower(),
+        hosts=tuple(map(policies.short_host_name, hosts)),
+        port=settings.get("SlurmctldPort", ""),
+        booted_at=settings.get("BOOT_TIME", ""),
+        next_job_id=int(next_id) if is_count(next_id) else None,
+    )
+
+
 def parse(config: str, identity: str) -> ClusterRecord:
-    settings = dict(re.findall(r"^(\w+) *= *(.*?) *$", config, flags=re.MULTILINE))
+    settings = _settings(config)
     try:
         user, home, groups = identity.splitlines()
         return policies.cluster(settings, user, tuple(groups.split()), home)

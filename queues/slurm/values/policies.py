@@ -31,6 +31,11 @@ def cluster(
     )
 
 
+def short_host_name(host: str) -> str:
+    """A numeric address stays whole."""
+    return host if re.fullmatch(r"[0-9.]+", host) else host.lower().partition(".")[0]
+
+
 def options(text: str) -> tuple[str, ...]:
     return tuple(name for name in names(text.lower()) if name != "none")
 
