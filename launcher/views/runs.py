@@ -17,6 +17,7 @@ from launcher.results import baselines, columns, plots, rows
 from launcher.running import retries, sweeps, tracking
 from launcher.views.sweeps import keeping
 from queues.collector.freshness import freshness
+from queues.notation import texts
 from queues.nudges import nudge
 from queues.people import audit
 from queues.people.visibility import visible_clusters, visible_jobs
@@ -46,11 +47,13 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     job = tracking.job_of(run) if cluster else None
     point = sweep.runs.filter(point=run.point)
     changes = baselines.changes(person(request), rows.of([sweep], point))
+    log = texts.without_escapes(transcript.log)
     context = {
         **about,
         "run": run,
         "transcript": transcript,
-        "log": transcript.log[-SHOWN_CHARACTERS:],
+        "log": log[-SHOWN_CHARACTERS:],
+        "log_is_cut": len(log) > SHOWN_CHARACTERS,
         "plots": list(plots.of_curves([("", transcript)])),
         "settings": _settings(run, with_texts=about["may_read_texts"]),
         "shape": columns.shape(run.values),
@@ -79,7 +82,8 @@ def run_log(request: HttpRequest, pk: int) -> HttpResponse:
     run = _run(request, pk)
     if not visibility.may_read_texts(person(request), run.sweep):
         raise Http404
-    return HttpResponse(get_object_or_404(Transcript, run=run).log, "text/plain; charset=utf-8")
+    log = get_object_or_404(Transcript, run=run).log
+    return HttpResponse(texts.without_escapes(log), "text/plain; charset=utf-8")
 
 
 @require_POST

@@ -3,6 +3,8 @@
 import codecs
 import re
 
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
+
 
 def decode(data: bytes, errors: str = "strict") -> str:
     """UTF-8 or UTF-16, with or without a byte order mark, and with any kind of line end."""
@@ -12,3 +14,8 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
 def plain_lines(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text.removeprefix("\N{BYTE ORDER MARK}"))
+
+
+def without_escapes(text: str) -> str:
+    """Removes the sequences with which a program colours a terminal or moves its cursor."""
+    return _ESCAPE.sub("", text)
