@@ -19,6 +19,7 @@ from queues.slurm.records import (
     ClusterRecord,
     DiagnosticsRecord,
     FilePiece,
+    IdentityRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
@@ -92,6 +93,9 @@ class DemoBackend:
 
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
         return ()  # nothing measures a simulated job
+
+    def identify(self) -> IdentityRecord:
+        return IdentityRecord(name="demo")
 
     def describe(self) -> ClusterRecord:
         with self._store.present():

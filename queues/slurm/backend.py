@@ -12,6 +12,7 @@ from queues.slurm.records import (
     ClusterRecord,
     DiagnosticsRecord,
     FilePiece,
+    IdentityRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
@@ -99,6 +100,9 @@ class Backend(Protocol):
 
     def take_calls(self) -> Sequence[CallRecord]:
         """What this process has asked since the last time, also as other users."""
+
+    def identify(self) -> IdentityRecord:
+        """Which cluster this is. It is asked before each collection and each action."""
 
     def describe(self) -> ClusterRecord: ...
 

@@ -12,6 +12,7 @@ from queues.slurm.records import (
     DiagnosticsRecord,
     FilePiece,
     GpuRecord,
+    IdentityRecord,
     JobRecord,
     NodeRecord,
     Outcome,
@@ -41,6 +42,7 @@ class FakeSlurm:
             has_accounting=True,
             enforces=("associations", "limits", "qos"),
         )
+        self.identity = IdentityRecord(name="alpha", hosts=("head",), port="6817", booted_at="1")
         self.all_nodes, self.all_jobs, self.all_partitions, self.placed = {}, {}, {}, {}
         self.all_reservations, self.associations, self.qos = [], [], [QosRecord(name="normal")]
         self.forgotten = []  # jobs that only accounting remembers
@@ -190,6 +192,11 @@ class FakeSlurm:
     def usage(self, job_ids):
         self._call("usage")
         return [record for record in self.used if record.job_id in job_ids]
+
+    def identify(self):
+        if error := self.failures.get("identify") or self.failures.get("*"):
+            raise error
+        return self.identity
 
     def describe(self):
         self._call("describe")

@@ -14,6 +14,7 @@ from queues.slurm.records import (
     ClusterRecord,
     DiagnosticsRecord,
     FilePiece,
+    IdentityRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
@@ -97,6 +98,9 @@ class TextBackend:
 
     def disconnect(self) -> None:
         self._runner.transport.disconnect()
+
+    def identify(self) -> IdentityRecord:
+        return config.identify(self._runner.ask(config.COMMAND))
 
     def describe(self) -> ClusterRecord:
         ask = self._runner.ask
