@@ -1,0 +1,11 @@
+"""The stored values that a migration changes or drops on purpose. All others must survive it.
+
+Each table has the columns, or "*" for its rows, with the reason.
+"""
+
+REWRITTEN = {
+    # These three follow from the runs. The tests check that the baselines still hold.
+    "launcher_run": {"setting": "It is a digest of whatever tells points apart."},
+    "launcher_baseline": {"*": "There is one for each setting of the pinned sweep."},
+    "launcher_sweep": {"regressions": "They are counted again when the settings change."},
+}
