@@ -9,3 +9,8 @@ REWRITTEN = {
     "launcher_baseline": {"*": "There is one for each setting of the pinned sweep."},
     "launcher_sweep": {"regressions": "They are counted again when the settings change."},
 }
+
+
+def may_be_deleted(table, row, stored):
+    """The tokens of a disabled login are revoked, so that enabling it does not revive them."""
+    return table == "portal_token" and not stored["portal_user"][row["owner_id"]]["is_active"]

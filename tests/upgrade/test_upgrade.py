@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.instance import MANAGE, Instance
 from tests.support.postgres import Postgres
-from tests.upgrade.rewritten import REWRITTEN
+from tests.upgrade.rewritten import REWRITTEN, may_be_deleted
 
 HERE = Path(__file__).parent
 # The personal instance was written on SQLite and the site on PostgreSQL, so each backup moves.
@@ -105,6 +105,8 @@ def test_every_row_and_value_is_still_there(upgraded):
         spared = {*REWRITTEN.get(table, ()), *held_back.get(table, ())}
         for key, row in rows.items():
             now = upgraded.after.get(table, {}).get(key, {})
+            if not now and may_be_deleted(table, row, upgraded.before):
+                continue
             changed += [
                 f"{table} {key}: {column} was {value!r:.80}, is {now.get(column, 'gone')!r:.80}"
                 for column, value in row.items()
