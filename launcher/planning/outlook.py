@@ -33,6 +33,16 @@ class Cost:
     def is_over(self) -> bool:
         return self.hours > self.budget.remaining
 
+    @property
+    def against(self) -> str:
+        """What it is compared with, like "the 40 GPU-hours left to account ml"."""
+        budget = self.budget
+        if budget.is_private:
+            whole = f"{quantities.hours(budget.allocated)} {budget.unit}"
+            return f"what is left of the {whole} granted to {budget.owner}"
+        left = f"{quantities.hours(budget.remaining)} {budget.unit}"
+        return f"the {left}{' at most' if budget.known_since else ''} left to {budget.owner}"
+
 
 def hours(plan: Plan, resource: str, entries: Sequence[Entry] | None = None) -> float:
     demands = (entry.demand for entry in (plan.valid if entries is None else entries))

@@ -123,7 +123,7 @@ def _budgets(add: Add, access: Access) -> None:
         if is_of_one_user and not settings.NAMES_USERS_IN_METRICS:
             continue
         labels = {"budget": budget.key, "account": budget.account, "resource": budget.resource}
-        for figure in ("allocated", "used", "committed"):
+        for figure in ("allocated", *(() if budget.is_private else ("used", "committed"))):
             add(f"budget_{figure}_seconds", round(3600 * getattr(budget, figure)), **labels)
         if budget.runs_out_at:
             add("budget_end_timestamp_seconds", int(budget.runs_out_at.timestamp()), **labels)

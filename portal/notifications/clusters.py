@@ -10,6 +10,7 @@ from django.utils import timezone
 from portal.models import Topic
 from portal.notifications import Event
 from queues.allocations import budgets
+from queues.allocations.budget import Budget
 from queues.collector import schedule
 from queues.collector.freshness import freshness
 from queues.models import Cluster, NodeEvent
@@ -27,20 +28,29 @@ def of_budgets(access: Access) -> Iterator[Event]:
     cluster, now = access.cluster, timezone.now()
     for budget in budgets.visible(access, only_mine=True):
         end, left = budget.runs_out_at, max(0, budget.allocated - budget.used)
-        is_soon = bool(end and end - now < SOON)
-        is_current = not budget.grant or budget.grant.period[0] <= now <= budget.grant.period[1]
-        if not is_current or not budget.allocated:
+        is_soon = end - now < SOON if end else budget.ends_by_running_jobs
+        if not budget.is_current or budget.is_private or not budget.allocated:
             continue
         if is_soon or left <= LOW_SHARE * budget.allocated:
             period = (now.year, (now.month - 1) // 3) if budget.reset == "quarterly" else ""
             period = now.strftime(_PERIODS.get(budget.reset, "")) or period
-            text = f"{budget.owner} has {left:,.0f} of {budget.allocated:,.0f} {budget.unit} left"
             yield Event(
                 Topic.BUDGET,
                 f"budget {cluster} {budget.key} {budget.allocated} {period}",
-                f"{cluster}: {text}" + (f", until about {end.day} {end:%B}" if end else ""),
+                f"{cluster}: {_what_is_left(budget, left)}",
                 reverse("budget", args=[cluster.name, budget.key]),
             )
+
+
+def _what_is_left(budget: Budget, left: float) -> str:
+    title = f" ({budget.grant.title})" if budget.grant and budget.grant.title else ""
+    amount = f"{'at most ' if budget.known_since else ''}{left:,.0f} of {budget.allocated:,.0f}"
+    text = f"{budget.owner}{title} has {amount} {budget.unit} left"
+    if end := budget.runs_out_at:
+        text += f", until about {end.day} {end:%B}"
+    if left and budget.ends_by_running_jobs:
+        text += f"; its running jobs may use {budget.committed:,.0f}"
+    return text
 
 
 def of_nodes(cluster: Cluster, since: datetime) -> Iterator[tuple[datetime, Event]]:

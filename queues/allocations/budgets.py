@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 
-from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from queues.allocations import charges, grants, limits
+from queues.allocations import charges, commitments, demand, grants, limits
 from queues.allocations.budget import PACE_OVER, Budget, Point
+from queues.allocations.commitments import Commitment
+from queues.allocations.limits import Quota
 from queues.models import Association, BudgetReading, Cluster, Job, Qos
 from queues.people import visibility
 from queues.people.access import Access
@@ -49,7 +51,6 @@ def note_readings(cluster: Cluster) -> None:
     ]
     if new:
         BudgetReading.objects.bulk_create(new)
-        cluster.budget_readings.filter(at__lt=now - settings.HISTORY.retention).delete()
 
 
 def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
@@ -72,11 +73,28 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
     ):
         courses.setdefault(reading.budget, []).append(reading)
     for holder, limit in _in_slurm([*associations, *all_qos]):
-        yield _from_slurm(cluster, holder, limit, courses.get(key_of(holder, limit.resource), []))
-    # Slurm knows nothing of grants, so PrivateData is no guide: they are their members' business.
-    for grant in cluster.grants.all():
+        readings = courses.get(key_of(holder, limit.resource), [])
+        budget = _from_slurm(cluster, holder, limit, readings)
+        if budget.is_overcommitted and not budget.is_spent:
+            budget = replace(budget, commitments=_commitments(access, holder, limit))
+        yield budget
+    for grant in sorted(cluster.grants.all(), key=lambda one: (one.has_ended, not one.has_begun)):
         if grant.account in mine or (me.sees_all and not only_mine):
-            yield grants.budget_of(grant)
+            is_open = visibility.sees_use_of(me, grant.account)
+            yield grants.budget_of(grant, only_of=None if is_open else me.user)
+
+
+def _commitments(access: Access, holder: Association | Qos, limit: LimitRecord) -> list[Commitment]:
+    """There are none unless the viewer may see all the jobs that are charged to it."""
+    me, now = access.identity, timezone.now()
+    is_theirs = isinstance(holder, Association) and (
+        holder.user == me.user or holder.account in me.coordinates
+    )
+    if "jobs" in me.private and not is_theirs:
+        return []
+    jobs = visibility.jobs_on(access).filter(demand.sharing(Quota(limit, "", None, holder), "", ""))
+    found = commitments.of(jobs, limit.resource, now, now + timedelta(seconds=demand.A_YEAR_S))
+    return commitments.scaled_to(found, _hours(limit.committed, limit.resource))
 
 
 def find(access: Access, key: str) -> Budget | None:
@@ -131,24 +149,19 @@ def _held(holder: Association | Qos, resource: str) -> int:
 def members(access: Access, budget: Budget, jobs: QuerySet[Job]) -> list[tuple[str, float]]:
     """Hours by user, of those that the viewer may see. A QOS's come from recent jobs."""
     hours: dict[str, float] = defaultdict(float)
-    below = grants.accounts_under(access.cluster, budget.account)
+    me, below = access.identity, grants.accounts_under(access.cluster, budget.account)
     visible_ones = (
         visibility.visible_associations(access).filter(account__in=below).exclude(user="")
     )
     if budget.grant:
-        # These are made from jobs, so both rules apply.
-        me = access.identity
-        may_see_jobs = "jobs" not in me.private or budget.account in me.coordinates
-        names = set(visible_ones.values_list("user", flat=True)) if may_see_jobs else {me.user}
-        hours.update(
-            (user, s / 3600) for user, s in budget.by_user.items() if me.sees_all or user in names
-        )
+        hours.update((user, seconds / 3600) for user, seconds in budget.by_user.items())
     elif budget.account:
         for one in visible_ones:
             hours[one.user] += _hours(dict(one.minutes_used).get(budget.resource), budget.resource)
     elif budget.key.startswith("qos/"):
         now, of_qos = timezone.now(), jobs.filter(qos=budget.key.split("/")[1])
         for job in charges.present_between(of_qos, now - PACE_OVER, now):
-            run = charges.hours_run(job, now - PACE_OVER, now, now)
-            hours[job.user] += run * charges.amount(job, budget.resource)
+            if job.user == me.user or visibility.sees_use_of(me, job.account):
+                run = charges.hours_run(job, now - PACE_OVER, now, now)
+                hours[job.user] += run * charges.amount(job, budget.resource)
     return sorted(hours.items(), key=lambda pair: (-pair[1], pair[0]))

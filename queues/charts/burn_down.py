@@ -34,10 +34,15 @@ def chart(budget: Budget) -> Chart:
 
     past = list(budget.course)
     layers = [Layer("line left", "Unspent", path(past, gaps=True))]
-    if budget.has_pace and end > now:
+    if (budget.has_pace or budget.runs_out_at) and end > now and budget.is_current:
         spans = ((end - now) * n / _FORECAST_POINTS for n in range(_FORECAST_POINTS + 1))
         ahead = [(now + span, budget.used_after(span.total_seconds())) for span in spans]
-        layers.insert(0, Layer("line ahead", "At the recent pace", path(ahead, gaps=False)))
+        label = (
+            "By running jobs"
+            if budget.runs_out_at and budget.ends_by_running_jobs
+            else "At the recent pace"
+        )
+        layers.insert(0, Layer("line ahead", label, path(ahead, gaps=False)))
     width = max(0.3, axis.place(start + timedelta(days=1)) / 2)
     tips = [
         Tip(axis.place(at), width, f"{wording.clock(at)}\n{left(used):,.0f} {budget.unit} unspent")

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, time
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.utils import timezone
 
 from queues.models.clusters import Cluster, Collected
 from queues.models.fields import AmountsField, LimitsField, NamesField
@@ -121,3 +122,15 @@ class Grant(models.Model):
     def period(self) -> tuple[datetime, datetime]:
         first, last = self.first_day, self.last_day
         return datetime.combine(first, time.min, UTC), datetime.combine(last, time.max, UTC)
+
+    @property
+    def has_begun(self) -> bool:
+        return self.period[0] <= timezone.now()
+
+    @property
+    def has_ended(self) -> bool:
+        return self.period[1] < timezone.now()
+
+    @property
+    def is_current(self) -> bool:
+        return self.has_begun and not self.has_ended

@@ -121,6 +121,12 @@ def visible_associations(access: Access) -> QuerySet[Association]:
     )
 
 
+def sees_use_of(me: Identity, account: str) -> bool:
+    """Whether they may know what others' jobs in this account come to, even as a total."""
+    is_private = "jobs" in me.private or me.filtered & {"usage", "users", "accounts"}
+    return not is_private or account in me.coordinates
+
+
 def visible_holders(access: Access) -> Callable[[str, str], bool]:
     """Says of a QOS's limit per user or per account whether this one's use of it may be seen."""
     me = access.identity

@@ -63,12 +63,15 @@ def budget_detail(request: HttpRequest, name: str, key: str) -> HttpResponse:
     if budget is None:
         raise Http404
     members = budgets.members(access, budget, jobs_on(access))
+    is_drawn = not budget.is_private and (
+        budget.grant.has_begun if budget.grant else budget.has_pace
+    )
     most = max((hours for _, hours in members), default=0) or 1
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["allocations"]),
         "budget": budget,
-        "chart": burn_down.chart(budget),
+        "chart": burn_down.chart(budget) if is_drawn else None,
         "members": [(user, hours, hours / most) for user, hours in members],
     }
     return render_page(request, "queues/budget.html", context)

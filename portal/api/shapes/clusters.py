@@ -127,7 +127,7 @@ class Budget(Shape):
     resource: str
     unit: str
     allocated: Number
-    used: Number
-    committed: Number
-    remaining: Number
+    used: Number | None = Field(description="Null for a grant whose use is private")
+    committed: Number | None
+    remaining: Number | None
     runs_out_at: datetime | None
