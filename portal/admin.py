@@ -1,21 +1,21 @@
 """Django's admin, for people, their roles and grants. All that it changes is audited."""
 
 import sys
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.conf import settings
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth.admin import UserAdmin
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import BaseUserCreationForm
 from django.core.exceptions import PermissionDenied
-from django.db import models
-from django.http import HttpRequest, HttpResponse
+from django.db import models, transaction
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.decorators import method_decorator
 
-from portal.logins import people, views
+from portal.logins import people, revoking, views
 from portal.models import User
 from queues.models import Cluster, Grant
 from queues.people import audit
@@ -71,7 +71,9 @@ class NewLocalAccount(BaseUserCreationForm):  # type: ignore[type-arg]
 
     def clean_username(self) -> str:
         try:
-            return people.username(local_login() or "", self.cleaned_data["username"])
+            return people.new_username(
+                settings.SITE.logins[local_login() or ""], self.cleaned_data["username"]
+            )
         except people.Refused as refusal:
             raise forms.ValidationError(str(refusal)) from refusal
 
@@ -112,11 +114,29 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
         return local_login() is not None and super().has_add_permission(request)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False  # their runs stay theirs; disable them instead
+        """Sweeps stay their owner's, and a provider would let a deleted person in again."""
+        is_unused = obj and obj.login == local_login() and not obj.sweeps.exists()
+        return bool(is_unused) and obj != request.user and super().has_delete_permission(request)
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        people.link(obj)
+        me = cast(User, request.user)
+        if "is_active" in form.changed_data:
+            messages.success(request, revoking.after_disabling_or_enabling(obj, me, request))
+        elif "subject" in form.changed_data and form.initial["subject"]:
+            messages.success(request, revoking.end_access(obj, me, request))
+
+    @method_decorator(transaction.atomic)
+    def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:
+        if (user := self.get_object(request, id)) and user.login != local_login():
+            raise Http404
+        return super().user_change_password(request, id, form_url)
 
     def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         if request.path.endswith("/password/"):
-            audit.note(request.user, "set password", obj, request=request)
+            ended = revoking.after_password_reset(obj, cast(User, request.user), request)
+            messages.success(request, ended)
         return super().log_change(request, obj, message)
 
 

@@ -12,7 +12,8 @@ from django.urls import reverse
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST
 
-from portal.logins.tokens import TokenForm
+from portal.logins import revoking
+from portal.logins.tokens import TokenForm, numbered
 from portal.models import User
 from queues.people import acting, audit, keys
 from queues.people.identities import identity
@@ -60,8 +61,12 @@ def password(request: HttpRequest) -> HttpResponse:
     form = PasswordChangeForm(cast(User, request.user), request.POST or None, label_suffix="")
     form.fields["new_password1"].help_text = "At least 12 characters, and not a common one."
     if form.is_valid():
-        update_session_auth_hash(request, form.save())
-        audit.note(request.user, "change password", request=request)
+        me = form.save(commit=False)
+        me.save(update_fields=["password"])  # an admin may be disabling them just now
+        update_session_auth_hash(request, me)
+        audit.note(me, "change password", request=request)
+        kept = " Your API tokens still work." if me.tokens.exists() else ""
+        messages.success(request, f"Your password is changed, and other sessions have ended.{kept}")
         return redirect("profile")
     return render(request, "portal/password.html", {"form": form})
 
@@ -70,14 +75,21 @@ def password(request: HttpRequest) -> HttpResponse:
 def tokens(request: HttpRequest) -> HttpResponse:
     me = cast(User, request.user)
     if "revoke" in request.POST:
-        for token in (one for one in me.tokens.all() if str(one.pk) == request.POST["revoke"]):
-            token.delete()
-            audit.note(me, "revoke token", me, token.name, request=request)
+        if token := numbered(me.tokens.all(), request.POST["revoke"]):
+            revoking.revoke([token], me, request)
             messages.success(request, f"“{token}” is revoked.")
         return redirect("tokens")
     form, secret = TokenForm(me, dict(request.POST.items()) or None), ""
     if form.is_valid():
-        form, secret = TokenForm(me, None), form.save(me, request)
+        if not (secret := form.save_once(request)):
+            messages.warning(
+                request,
+                f"“{form.cleaned_data['name']}” was made already, and a token is shown only once. "
+                "If you have not copied it, revoke it and make another.",
+            )
+            return redirect("tokens")
+        form = TokenForm(me, None)
     context = {"form": form, "secret": secret, "tokens": me.tokens.all()}
+    context["may_revoke"] = me.viewed_by is None
     context["example"] = request.build_absolute_uri(reverse("api:list_clusters"))
     return render(request, "portal/tokens.html", context)

@@ -72,7 +72,7 @@ AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = AXES_VERBOSE = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_LOCKOUT_CALLABLE = "portal.logins.views.locked_out"
-AXES_USERNAME_CALLABLE = "portal.logins.passwords.lockout_name"
+AXES_USERNAME_CALLABLE = "portal.logins.lockouts.lockout_name"
 AXES_SENSITIVE_PARAMETERS = ["name", "username", "ip_address"]
 
 # allauth speaks OpenID Connect, and stores nothing: its adapter hands the claims over to us.

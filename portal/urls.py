@@ -5,8 +5,8 @@ from portal.api import root as api
 from portal.logins import oidc, view_as, views
 from portal.metrics.views import metrics
 from portal.notifications.views import notifications
+from portal.oversight import logins, waiting
 from portal.oversight import views as oversight
-from portal.oversight import waiting
 
 urlpatterns = [
     path("login/", views.log_in, name="login"),
@@ -27,7 +27,9 @@ urlpatterns = [
     path("admin/stuck/", waiting.stuck_jobs, name="stuck"),
     path("admin/collectors/", oversight.collectors, name="health"),
     path("admin/audit/", oversight.audit_log, name="audit"),
-    path("admin/people/", oversight.people, name="people"),
+    path("admin/people/", logins.people, name="people"),
+    path("admin/people/<int:pk>/unlock/", logins.unlock, name="unlock"),
+    path("admin/tokens/", logins.tokens, name="all_tokens"),
     path("admin/people/<int:pk>/view-as/", view_as.start, name="view_as"),
     path("admin/stop-viewing/", view_as.stop, name="stop_viewing"),
     path("admin/manage/", admin.site.urls),

@@ -1,9 +1,11 @@
 """The secret link. Loopback alone is no protection: on a login node it is open to all its users."""
 
 from django.conf import settings
+from django.db import transaction
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare, salted_hmac
 
+from portal.logins import revoking
 from portal.models import User
 from portal.models.users import LINK
 from queues.models import Role
@@ -14,12 +16,20 @@ def url(port: int) -> str:
 
 
 def owner() -> User:
-    """The one user of a personal instance. A new token ends the sessions that the old one began."""
-    # Sessions are tied to this field, and the leading ! means that no password matches it.
+    """The one user of a personal instance.
+
+    A new link ends the sessions and the API tokens that whoever had the old one could have made.
+    """
+    # This field says which link it was. The leading ! means that no password matches it.
     password = "!" + salted_hmac("login-token", settings.LOGIN_TOKEN).hexdigest()
-    user, _ = User.objects.update_or_create(
-        username=f"{LINK}:owner", defaults={"password": password, "role": Role.ADMIN}
-    )
+    wanted = {"password": password, "role": Role.ADMIN}
+    user, _ = User.objects.get_or_create(username=f"{LINK}:owner", defaults=wanted)
+    if (user.password, user.role) != (password, Role.ADMIN):
+        with transaction.atomic():
+            if user.password != password:
+                revoking.end_access(user, "new login link")
+            user.password, user.role = password, Role.ADMIN
+            user.save()
     return user
 
 

@@ -56,7 +56,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             user = _admit(settings.SITE.logins[account.provider], account.uid, claims)
         except people.Refused as refusal:
             raise ImmediateHttpResponse(
-                views.refuse(request, str(refusal), account.uid)
+                views.refuse(request, str(refusal), refusal.who or account.uid)
             ) from refusal
         people.log_in(request, user)
         raise ImmediateHttpResponse(redirect(views.ours(sociallogin.state.get("next") or "")))

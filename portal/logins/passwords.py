@@ -1,21 +1,14 @@
 """Local accounts and directories. django-axes throttles both."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.backends import BaseBackend
 from django.contrib.auth.hashers import make_password
 from django.http import HttpRequest
-from django.utils.crypto import salted_hmac
 
 from portal.logins import people
 from portal.models import User
-
-
-def lockout_name(request: HttpRequest, credentials: Mapping[str, str] | None) -> str:
-    """Hashed, since people type their password into the wrong box."""
-    return salted_hmac("lockout", (credentials or {}).get("username", "")).hexdigest()
 
 
 class PasswordBackend(BaseBackend):
@@ -32,11 +25,15 @@ class PasswordBackend(BaseBackend):
 
             entry = directory.check(login, name, password)
             return people.admit(login, entry.name, entry.subject, entry.groups) if entry else None
-        user = User.objects.filter(username=username, is_active=True).first()
+        user = User.objects.filter(username=username).first()
         if login.type != "local" or user is None:
             make_password(password)  # so that the time taken does not tell who exists
             return None
-        return user if user.check_password(password) else None
+        if not user.check_password(password):
+            return None
+        if not user.is_active:
+            raise people.Refused(people.DISABLED, user.username)
+        return user
 
     def get_user(self, user_id: Any) -> User | None:
         return User.objects.filter(pk=user_id, is_active=True).first()

@@ -1,5 +1,6 @@
 """From a provider's word to a person, their role, and their Unix users."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 from datetime import timedelta
@@ -12,18 +13,23 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from portal.config.site import Login
-from portal.models import User
+from portal.models import UnlinkedKey, User
 from queues import tasks
 from queues.models import Cluster, Role, UnixUser
 from queues.nudges import nudge
 from queues.people import audit
 
 BACKEND = "portal.logins.passwords.PasswordBackend"
+DISABLED = "This login has been disabled. Ask an admin."
 SESSION_LASTS = timedelta(hours=12)  # a provider's word on who someone is holds no longer
 
 
 class Refused(Exception):
     """The message is for the person who tried."""
+
+    def __init__(self, message: str, who: str = "") -> None:
+        super().__init__(message)
+        self.who = who  # their login, for the audit log, if it is known
 
 
 def username(login: str, name: str) -> str:
@@ -31,6 +37,27 @@ def username(login: str, name: str) -> str:
     if not re.fullmatch(r"[!-~]{1,254}", name := name.strip()):
         raise Refused("A login name is up to 254 ASCII characters, without spaces.")
     return f"{login}:{name.lower()}"
+
+
+def typed_username(login: str, name: str) -> str:
+    """People type a name alone, or as pages show it, with the way in front."""
+    return username(login, re.sub(rf"(?i)^(\s*{re.escape(login)}\s*:)+", "", name))
+
+
+def new_username(login: Login, name: str) -> str:
+    wanted = typed_username(login.name, name)
+    if login.type == "local" and wanted.count(":") > 1:
+        raise Refused("The name of a local account cannot hold a colon.")
+    return wanted
+
+
+def find(typed: str) -> User | None:
+    """The person whose whole login, like local:alice, an admin has typed."""
+    names = [typed.strip().lower()]
+    with contextlib.suppress(Refused):
+        names.append(typed_username(names[0].partition(":")[0].strip(), typed))
+    found = User.objects.in_bulk(names, field_name="username")
+    return next((found[name] for name in names if name in found), None)
 
 
 @transaction.atomic
@@ -46,14 +73,15 @@ def admit(login: Login, name: str, subject: str = "", groups: Iterable[str] = ()
     if user.subject != subject or user.username != wanted:
         raise Refused(
             f"{login.label} now gives the name {name} to another person than before, or you a "
-            "new name. An admin can allow that, by clearing the old login's provider id."
+            "new name. An admin can allow that, by clearing the old login's provider id.",
+            wanted,
         )
     if not user.is_active:
-        raise Refused("This login has been disabled. Ask an admin.")
+        raise Refused(DISABLED, user.username)
     if login.decides_roles and (role := _role(login, groups)) != user.role:
         audit.note(login.name, "set role", user, f"{user.role} to {role}, by groups")
         user.role = role
-    user.save()
+    user.save(update_fields=["subject", "role"])
     return user
 
 
@@ -84,10 +112,30 @@ def link(user: User) -> list[Cluster]:
     for cluster in Cluster.objects.filter(name__in=settings.CLUSTERS):
         name = cluster.settings.unix_user_of(user.login, user.name)
         rows = UnixUser.objects.filter(person=user, cluster=cluster)
-        rows.exclude(name=name or "").delete()
-        if name and UnixUser.objects.get_or_create(person=user, cluster=cluster, name=name)[1]:
+        for unix in rows.exclude(name=name or ""):
+            _unlink(unix)
+        if name and not rows.exists():
+            _link_to(user, cluster, name)
             new.append(cluster)
     return new
+
+
+@transaction.atomic
+def _unlink(unix: UnixUser) -> None:
+    if unix.sealed_key:
+        key = {"public_key": unix.public_key, "sealed_key": unix.sealed_key}
+        UnlinkedKey.objects.update_or_create(
+            key, person_id=unix.person_id, cluster=unix.cluster, name=unix.name
+        )
+    unix.delete()
+
+
+@transaction.atomic
+def _link_to(user: User, cluster: Cluster, name: str) -> None:
+    earlier = user.unlinked_keys.filter(cluster=cluster, name=name)
+    key = earlier.values("public_key", "sealed_key").first()
+    UnixUser.objects.get_or_create(dict(key or {}), person=user, cluster=cluster, name=name)
+    earlier.delete()
 
 
 def link_everyone() -> None:

@@ -11,6 +11,7 @@ from portal.config.site import Login
 from portal.logins import people, views
 from portal.middleware import TRUSTED
 from portal.models import User
+from queues.people import keys
 
 SECRET_HEADER = "X-Nodeglass-Secret"
 
@@ -30,7 +31,9 @@ def current_login(get_response: View) -> View:
                 _follow_the_proxy(request, by_header, user)
         except people.Refused as refusal:
             auth.logout(request)
-            return views.refuse(request, str(refusal))
+            return views.refuse(request, str(refusal), refusal.who)
+        if user and request.method == "POST":
+            keys.allow_retry(user)
         return get_response(request)
 
     return middleware

@@ -1,18 +1,21 @@
 """Personal tokens, for the API and the metrics."""
 
 import hashlib
+import re
 import secrets
 from datetime import timedelta
 
 from django import forms
 from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
 from portal.logins import link, people
 from portal.models import Token, User
-from queues.people import audit
+from queues.people import audit, keys
 
 MAX_DAYS, MAX_TOKENS = 366, 50
 
@@ -21,6 +24,8 @@ class TokenForm(forms.Form):
     name = forms.CharField(label="What it is for", max_length=100)
     scope = forms.ChoiceField(label="It may", initial=Token.Scope.READ)
     days = forms.IntegerField(label="Days it lasts", min_value=1, max_value=MAX_DAYS, initial=90)
+    # It is new each time that the form is shown, which tells a reload from a second request.
+    key = forms.CharField(widget=forms.HiddenInput, required=False, initial=secrets.token_hex)
 
     def __init__(self, owner: User, typed: dict[str, object] | None) -> None:
         super().__init__(typed, label_suffix="")
@@ -35,13 +40,24 @@ class TokenForm(forms.Form):
             raise forms.ValidationError(f"There are {MAX_TOKENS} tokens already. Revoke one.")
         return " ".join(self.cleaned_data["name"].split())
 
-    def save(self, actor: User | str, request: HttpRequest | None = None) -> str:
+    def save_once(self, request: HttpRequest) -> str:
+        """Returns "" if this very form has made its token already."""
+        try:
+            with transaction.atomic():
+                return self.save(self._owner, request, _digest(repr(self.cleaned_data)))
+        except IntegrityError:
+            return ""
+
+    def save(
+        self, actor: User | str, request: HttpRequest | None = None, form_key: str = ""
+    ) -> str:
         """Returns the secret, which nothing keeps."""
         secret, read = f"nodeglass_{secrets.token_urlsafe(32)}", self.cleaned_data
         self._owner.tokens.create(
             name=read["name"],
             scope=read["scope"],
             digest=_digest(secret),
+            form_key=form_key,
             expires_at=timezone.now() + timedelta(days=read["days"]),
         )
         detail = f"{read['name']}: {read['scope']}, {read['days']} days"
@@ -52,6 +68,11 @@ class TokenForm(forms.Form):
 def _digest(secret: str) -> str:
     """A plain hash will do for 256 random bits."""
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def numbered(tokens: QuerySet[Token], typed: str) -> Token | None:
+    is_a_number = re.fullmatch("[0-9]{1,18}", typed.strip())
+    return tokens.filter(pk=int(typed)).first() if is_a_number else None
 
 
 def is_meant(request: HttpRequest) -> bool:
@@ -78,4 +99,6 @@ def presented(request: HttpRequest) -> Token:
     if token.used_at is None or now - token.used_at > timedelta(minutes=1):
         Token.objects.filter(pk=token.pk).update(used_at=now)
         people.link(token.owner)  # who may never have logged in
+    if request.method == "POST":
+        keys.allow_retry(token.owner)
     return token

@@ -1,5 +1,6 @@
 from typing import Any
 
+from axes.handlers.proxy import AxesProxyHandler
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
@@ -8,10 +9,14 @@ from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST
 
+from portal.config.site import Login
 from portal.logins import link, people
 from portal.models import User
 from queues.people import audit
 from queues.views.pages import on_this_site
+
+_NO_MATCH = "That name and password do not match."
+_LOCKED_OUT = "Locked out after too many wrong passwords."
 
 
 def ours(wanted: str) -> str:
@@ -41,20 +46,32 @@ def _by_link(request: HttpRequest) -> HttpResponse:
 
 
 def _by_password(request: HttpRequest) -> HttpResponse:
-    way, name = request.POST.get("way", ""), request.POST.get("name", "")
     try:
-        username = people.username(way if way in settings.SITE.logins else "", name)
+        username = _typed_username(request.POST.get("way", ""), request.POST.get("name", ""))
+        was_locked_out = AxesProxyHandler.is_locked(request, {"username": username})
         user = auth.authenticate(
             request, username=username, password=request.POST.get("password", "")
         )
     except people.Refused as refusal:
-        return refuse(request, str(refusal))
+        return refuse(request, str(refusal), refusal.who)
     if not isinstance(user, User):
         # A name that nobody has may be a password in the wrong box.
         known = username if User.objects.filter(username=username).exists() else ""
-        return refuse(request, "That name and password do not match.", known)
+        return refuse(request, _LOCKED_OUT if was_locked_out else _NO_MATCH, known)
     people.log_in(request, user)
     return redirect(ours(request.GET.get("next", "")))
+
+
+def _typed_username(chosen: str, name: str) -> str:
+    """A way in front of the name wins over the one that was chosen."""
+    named, colon, _rest = name.lower().partition(":")
+    ways = [one.name for one in _with_password()]
+    way = named.strip() if colon and named.strip() in ways else chosen
+    return people.typed_username(way if way in ways else "", name)
+
+
+def _with_password() -> list[Login]:
+    return [one for one in settings.SITE.logins.values() if one.type in ("ldap", "local")]
 
 
 def refuse(request: HttpRequest, why: str, who: str = "") -> HttpResponse:
@@ -71,7 +88,7 @@ def _page(request: HttpRequest, refusal: str = "", status: int = 200) -> HttpRes
     context = {
         "refusal": refusal,
         "providers": [one for one in logins if one.type == "oidc"],
-        "with_password": [one for one in logins if one.type in ("ldap", "local")],
+        "with_password": _with_password(),
         "next": ours(request.GET.get("next", "")),
     }
     return render(request, "portal/site_login.html", context, status=status)

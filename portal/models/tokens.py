@@ -19,9 +19,15 @@ class Token(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     used_at = models.DateTimeField(null=True)
+    form_key = models.TextField(blank=True)  # of the form that made it, which may be sent twice
 
     class Meta:
         ordering = ["-pk"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["owner", "form_key"], condition=~models.Q(form_key=""), name="one_token"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name

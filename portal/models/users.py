@@ -1,6 +1,7 @@
 from django.conf import settings
 from django.contrib.auth.base_user import BaseUserManager
 from django.db import models
+from django.utils.crypto import salted_hmac
 
 from queues.models import Person
 
@@ -18,9 +19,15 @@ class User(Person):
         "provider id",
         max_length=500,
         blank=True,
-        help_text="Clear it if the provider has renamed them, or given their name to another.",
+        help_text="Clear it if the provider has renamed them, or given their name to another. "
+        "That ends their sessions and tokens.",
     )
-    is_active = models.BooleanField("may log in", default=True)
+    is_active = models.BooleanField(
+        "may log in",
+        default=True,
+        help_text="Disabling it ends their sessions and tokens for good, and pauses their sweeps.",
+    )
+    session_salt = models.TextField(blank=True, editable=False)  # a new one ends all sessions
 
     objects = BaseUserManager["User"]()
 
@@ -36,6 +43,13 @@ class User(Person):
     def has_a_way_in(self) -> bool:
         """The configuration may no longer have the one that they came by."""
         return self.login in ((LINK,) if settings.PERSONAL else settings.SITE.logins)
+
+    def get_session_auth_hash(self) -> str:
+        """Django's own, which a session must match, depends on the password alone."""
+        purpose = "django.contrib.auth.models.AbstractBaseUser.get_session_auth_hash"
+        return salted_hmac(
+            purpose, self.password + self.session_salt, algorithm="sha256"
+        ).hexdigest()
 
     # What Django's admin asks.
 

@@ -64,7 +64,9 @@ class UseOptions(Options):
             if (day := self.cleaned_data.get(name)) and not _EARLIEST <= day < _LATEST:
                 self.add_error(name, "Choose a day from the year 2000 on.")
         first, last = self.cleaned_data.get("first"), self.cleaned_data.get("last")
-        if first and last and last < first:
+        if first and first > timezone.localdate():
+            self.add_error("first", "It is in the future. Choose today or an earlier day.")
+        elif first and last and last < first:
             self.add_error("last", "It is before the first day.")
 
     @property

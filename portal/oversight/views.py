@@ -11,8 +11,6 @@ from django.db.models import Avg, Count, Max, Min, Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.utils import timezone
 
-from portal.admin import local_login
-from portal.models import User
 from portal.oversight import outages
 from portal.oversight.use import UseOptions, report
 from queues.collector import extras, schedule
@@ -25,7 +23,7 @@ from queues.views.pages import collected_page, page, person, render_page
 
 View = Callable[[HttpRequest], HttpResponse]
 
-_PER_PAGE = 100
+PER_PAGE = 100
 _MAX_WORDS = 10
 
 
@@ -44,12 +42,14 @@ def overseeing(view: View) -> View:
 def use(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
     options = UseOptions(request.GET, clusters)
+    if options.has_error("first") or options.has_error("last"):  # any other period would mislead
+        return render_page(request, "portal/oversight/use.html", {"options": options})
     found, span = report(clusters, options), options.span
     covered = {one.cluster_id: one.since for one in Coverage.objects.filter(user="")}
     context = {
         "options": options,
         "report": found,
-        "page": Paginator(found.rows, _PER_PAGE).get_page(request.GET.get("page")),
+        "page": Paginator(found.rows, PER_PAGE).get_page(request.GET.get("page")),
         "span": span,
         "untracked": [cluster for cluster in clusters if span and cluster.has_untracked_gpus],
         "short": [
@@ -140,7 +140,7 @@ def _troubles(sources: Iterable[Source]) -> list[tuple[str, str, list[Source]]]:
     return [(tone, message, alike) for (tone, message), alike in found.items()]
 
 
-def _matching(request: HttpRequest, *fields: str) -> Q:
+def matching(request: HttpRequest, *fields: str) -> Q:
     """Every word that was searched for is in one of these fields."""
     found = Q()
     for word in request.GET.get("q", "").replace("\0", " ").split()[:_MAX_WORDS]:
@@ -152,18 +152,6 @@ def _matching(request: HttpRequest, *fields: str) -> Q:
 @overseeing
 def audit_log(request: HttpRequest) -> HttpResponse:
     fields = ("actor", "action", "cluster", "unix_user", "target", "detail", "address")
-    entries = AuditEntry.objects.filter(_matching(request, *fields))
-    context = {"page": Paginator(entries, _PER_PAGE).get_page(request.GET.get("page"))}
+    entries = AuditEntry.objects.filter(matching(request, *fields))
+    context = {"page": Paginator(entries, PER_PAGE).get_page(request.GET.get("page"))}
     return render_page(request, "portal/oversight/audit.html", context)
-
-
-@page
-@overseeing
-def people(request: HttpRequest) -> HttpResponse:
-    users = User.objects.filter(_matching(request, "username", "role", "unix_users__name"))
-    users = users.distinct().order_by("username").prefetch_related("unix_users__cluster")
-    context = {
-        "page": Paginator(users, _PER_PAGE).get_page(request.GET.get("page")),
-        "may_add": person(request).may_administer and local_login() is not None,
-    }
-    return render_page(request, "portal/oversight/people.html", context)

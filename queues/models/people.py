@@ -61,6 +61,7 @@ class UnixUser(models.Model):
 
     public_key = models.TextField(blank=True)
     sealed_key = models.TextField(blank=True)  # the private one, encrypted
+    may_retry_login = models.BooleanField(default=False)  # see queues.people.keys
 
     class Meta:
         verbose_name = "Unix user"

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from django.conf import settings
 
-from queues.models import UnixUser
-from queues.slurm.backend import BackendError
+from queues.models import Person, UnixUser
+from queues.slurm.backend import Backend, BackendError
 
 
 def _seal() -> Fernet:
@@ -38,3 +38,19 @@ def private_key(unix: UnixUser) -> str:
         raise BackendError(
             "Your key cannot be opened. Make a new one on your profile page."
         ) from error
+
+
+def allow_retry(person: Person) -> None:
+    """Called when they ask for something, since they may just have installed their key."""
+    if any(cluster.needs_user_keys for cluster in settings.CLUSTERS.values()):
+        with_keys = UnixUser.objects.filter(person_id=person.pk).exclude(sealed_key="")
+        with_keys.filter(may_retry_login=False).update(may_retry_login=True)
+
+
+def backend_with(unix: UnixUser) -> Backend:
+    """After a refused login, workers pause before the next. Each request of theirs ends a pause."""
+    backend = unix.cluster.settings.backend.as_user(unix.name, private_key(unix))
+    allowed = UnixUser.objects.filter(pk=unix.pk, may_retry_login=True)
+    if unix.may_retry_login and allowed.update(may_retry_login=False):
+        backend.connect(interactive=True)
+    return backend

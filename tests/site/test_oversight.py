@@ -121,3 +121,14 @@ def test_a_collectors_last_error_outlives_its_recovery(slurm, collect, as_):
     collect()
     slurm.come_back()
     assert "munge is unwell" in as_("sam").visit("/admin/collectors/").text()
+
+
+@pytest.mark.parametrize("query", ["first={0}", "first={0}&last={0}", "first=soon&last={0}"])
+def test_use_from_a_future_or_unreadable_day_is_refused(slurm, as_, query):
+    slurm.add_node("n1")
+    slurm.add_job(on="n1", user="bob")
+    dana, query = as_("dana"), query.format(f"{ago(-48):%Y-%m-%d}")
+    page = dana.visit(f"/admin/?{query}")
+    assert not page.all("#use-table, #list-head")
+    assert page.text(".notice.bad").startswith("First day:")
+    assert dana.get(f"/admin/use.csv?{query}").status_code == 400

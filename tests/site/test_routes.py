@@ -44,7 +44,7 @@ ROUTES = {
     "answers": (("BATCH",), {"bob"}),
     "change_node": (("alpha", "drain", "n1"), ADMIN),
     **dict.fromkeys(("use", "use_csv", "outages", "health", "audit", "people"), ((), STAFF)),
-    **dict.fromkeys(("idle", "stuck"), ((), STAFF)),
+    **dict.fromkeys(("idle", "stuck", "all_tokens"), ((), STAFF)),
     "change_job": (("alpha", 987655), {"bob"}, "POST"),
     "refresh": (("alpha",), ALL, "POST"),
     "stop_viewing": ((), ALL, "POST"),
@@ -52,6 +52,7 @@ ROUTES = {
     "change_run": (("RUN",), {"bob"}, "POST"),
     "change_sweep": (("SWEEP",), {"bob"}, "POST"),
     "make_key": (("alpha",), set(), "POST"),  # this cluster uses sudo
+    "unlock": (("BOB",), ADMIN, "POST"),
     "view_as": (("BOB",), ADMIN, "POST"),
 }
 

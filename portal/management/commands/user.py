@@ -8,50 +8,107 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
+from django.db import transaction
 
-from portal.logins import people
+from portal.config.site import Login
+from portal.logins import lockouts, people, revoking
 from portal.models import User
 from queues.management.base import NodeglassCommand
 from queues.models import Role
+from queues.notation import wording
 from queues.people import audit
 
 
 class Command(NodeglassCommand):
-    help = "Add a person to a site, or change their role or password. This makes the first admin."
+    help = "Add a person to a site, or change their login. This makes the first admin."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("login", metavar="WAY:NAME", help="like local:alice")
         parser.add_argument("--role", choices=Role.values, type=str.lower)
-        parser.add_argument("--password", action="store_true", help="ask for a new one")
+        parser.add_argument(
+            "--password", action="store_true", help="ask for a new one; ends sessions and tokens"
+        )
+        either = parser.add_mutually_exclusive_group()
+        either.add_argument(
+            "--disable", action="store_true", help="refuse their login; ends sessions and tokens"
+        )
+        either.add_argument("--enable", action="store_true", help="let them log in again")
+        parser.add_argument(
+            "--unlock", action="store_true", help="lift a lockout after wrong passwords"
+        )
 
-    def handle(self, *, login: str, role: str | None, password: bool, **_: Any) -> None:
-        ways = settings.SITE.logins
+    def handle(
+        self,
+        *,
+        login: str,
+        role: str | None,
+        password: bool,
+        disable: bool,
+        enable: bool,
+        unlock: bool,
+        **_: Any,
+    ) -> None:
+        way = self.way_of(login)
+        if role and way.decides_roles:
+            raise CommandError(f"Roles of {way.name} follow its groups. Change those instead.")
+        if password and way.type != "local":
+            raise CommandError(f"Passwords of {way.name} are not kept here.")
+        self.prepare_database()
+        user = people.find(login)
+        if user is None and (disable or enable or unlock):
+            raise CommandError(f"There is no login {login.strip()}.")
+        user = user or self.new_user(way, login)
+        is_new, actor = not user.pk, f"command line ({getpass.getuser()})"
+        typed = self.new_password() if password or (is_new and way.type == "local") else None
+        with transaction.atomic():
+            if not is_new:  # an admin may have disabled them while the password was typed
+                user.refresh_from_db()
+            was_active, ended = user.is_active, ""
+            user.role, user.is_active = role or user.role, enable or (was_active and not disable)
+            if typed:
+                user.set_password(typed)
+            user.save()
+            people.link(user)
+            detail = f"role: {user.role}{'' if user.is_active else ', disabled'}"
+            audit.note(actor, "set up user", user, detail)
+            if was_active != user.is_active:
+                ended = revoking.after_disabling_or_enabling(user, actor)
+            if password and not is_new:
+                said = revoking.after_password_reset(user, actor)
+                ended = ended or said
+            if unlock:
+                lockouts.lift(user, actor)
+        self.stdout.write(f"{self.standing(user)} {ended}".strip())
+
+    def way_of(self, login: str) -> Login:
+        ways: dict[str, Login] = settings.SITE.logins
         way, _colon, name = login.partition(":")
         if settings.PERSONAL:
             raise CommandError(
                 f'Only a site has users. Set mode = "site" in {settings.CONFIG_FILE}.'
             )
-        if (way := way.lower()) not in ways or not name:
+        if (way := way.strip().lower()) not in ways or not name:
             raise CommandError(
                 f"Start with the way that they log in: {' or '.join(f'{w}:NAME' for w in ways)}."
             )
-        if role and ways[way].decides_roles:
-            raise CommandError(f"Roles of {way} follow its groups. Change those instead.")
-        if password and ways[way].type != "local":
-            raise CommandError(f"Passwords of {way} are not kept here.")
+        return ways[way]
+
+    def new_user(self, way: Login, login: str) -> User:
         try:
-            username = people.username(way, name)
+            return User(username=people.new_username(way, login), password=make_password(None))
         except people.Refused as refusal:
             raise CommandError(str(refusal)) from refusal
-        self.prepare_database()
-        user = User.objects.filter(username=username).first()
-        user = user or User(username=username, password=make_password(None))
-        if password or (ways[way].type == "local" and not user.pk):
-            user.set_password(self.new_password())
-        user.role = role or user.role
-        user.save()
-        audit.note(f"command line ({getpass.getuser()})", "set up user", user, f"role: {user.role}")
-        self.stdout.write(f"{user} can log in, as {user.role}.")
+
+    def standing(self, user: User) -> str:
+        if not user.is_active:
+            return f"{user} is disabled. --enable lets them log in again, as {user.role}."
+        if locked := lockouts.of(user.username).get(user.username):
+            with self.use_local_time():
+                until = wording.clock(max(locked.values()))
+            return (
+                f"{user} is locked out from {', '.join(locked)} until {until}. --unlock lifts that."
+            )
+        return f"{user} can log in, as {user.role}."
 
     def new_password(self) -> str:
         if not self.interactive:

@@ -19,7 +19,7 @@ from queues.slurm.transports.ssh_logins import UserLogin, without_askpass
 
 # Sites ban addresses that keep failing to log in.
 RETRY_LOGIN_AFTER_S = 600
-RETRY_USERS_LOGIN_AFTER_S = 30  # they are waiting, and may just have installed their key
+RETRY_USERS_LOGIN_AFTER_S = 30  # for workers; a request of the user's own is tried at once
 
 # These undo what an ssh config may set for interactive use. All else in it is honoured.
 _OPTIONS = (
@@ -91,7 +91,7 @@ class SshMaster:
             if not interactive and self._refused_lately():
                 raise NotConnected(self._refusal.read_text())
             self._socket.unlink(missing_ok=True)
-            self._log_in(interactive)
+            self._log_in(interactive and not self._login)  # a user has no terminal here
             self._refusal.unlink(missing_ok=True)
             return True
 
