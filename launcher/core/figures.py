@@ -1,33 +1,23 @@
 """A log's figures: by the template's reader and patterns, and checked by its rules."""
 
-import math
 import re
-import statistics
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_args
 
-import regex
-
-from launcher.core import expressions, patterns, values
-from launcher.core.spec import Check, Figure, Spec
+from launcher.core import expressions, matches, numbers, patterns, stamps, takes, values
+from launcher.core.spec import Check, Figure, Spec, Take
 from launcher.logs import verdict
-from launcher.logs.findings import Findings, Status
+from launcher.logs.findings import Findings, Reader, Status
+from launcher.logs.log import Log
+from launcher.logs.prefixes import Output
 from launcher.logs.readers import READERS
 
 MAX_OWN_FIGURES = 20
 
-_TAKES: dict[str, Callable[[list[float]], float]] = {
-    "last": lambda found: found[-1],
-    "first": lambda found: found[0],
-    "max": max,
-    "min": min,
-    "median": statistics.median,
-    "mean": statistics.fmean,
-    "sum": math.fsum,
-}
+_TAKES = get_args(Take)
 _DECLARATION = re.compile(r"([^\[\]()=]{1,60})(?:\[([^\]]{0,20})\] *)?(?:\(([a-z, ]*)\) *)?=(.+)")
 
 
@@ -48,7 +38,7 @@ def read_declarations(text: str) -> dict[str, Figure]:
             label=parts[1].strip(),
             unit=parts[2] or "",
             better="lower" if "lower" in words else "higher",
-            take=min(words & _TAKES.keys(), default="last"),  # type: ignore[arg-type]
+            take=min(words & set(_TAKES), default="last"),  # type: ignore[arg-type]
             pattern=parts[4].strip(),
         )
         if fault := patterns.fault(found[key].pattern, needs_group=True):
@@ -93,7 +83,7 @@ class _Watched(dict[str, Any]):
 
 def judge(
     spec: Spec,
-    log: str,
+    log: str | Log,
     asked: Mapping[str, Any],
     slurm_state: str | None = None,
     exit_code: int | None = None,
@@ -104,54 +94,63 @@ def judge(
     known.consulted = set() if consulted is None else consulted
     for check in spec.checks:
         known.consulted |= expressions.names_in_expression(check.require or "0")
+    log = stamps.last_start(Log.of(log))
     return verdict.judge(log, partial(_read, spec), known, slurm_state, exit_code)
 
 
-def _read(spec: Spec, log: str, asked: Mapping[str, Any]) -> Findings:
-    findings = _reader(spec.reader)(log, asked) if spec.reader else Findings()
-    by_pattern = {key: one for key, one in declared(spec, asked).items() if one.pattern}
+def judge_end(spec: Spec, end: str, asked: Mapping[str, Any]) -> Findings:
+    """Returns only what the end of a log shows for certain: the last values, and the curves."""
+    found = judge(spec, end, asked)
+    last = {key for key, one in declared(spec, asked).items() if one.pattern and one.take == "last"}
+    figures = {key: value for key, value in found.figures.items() if key in last}
+    return Findings(figures=figures, curves=found.curves)
+
+
+def _read(spec: Spec, output: Output, asked: Mapping[str, Any]) -> Findings:
+    findings = _reader(spec.reader)(output, asked) if spec.reader else Findings()
     try:
-        found = {key: _take(figure, log) for key, figure in by_pattern.items()}
-        figures = {**findings.figures, **{k: v for k, v in found.items() if v is not None}}
-        findings = replace(findings, figures=figures)
+        findings = _with_patterns(findings, declared(spec, asked), output)
         if findings.status != Status.OK:
             return findings
-        needed = (one for key, one in by_pattern.items() if key not in figures)
-        if missing := [one.label for one in needed if not one.optional]:
-            message = f"Its log has no figure for: {'; '.join(missing)}."
-            return replace(findings, status=Status.INCOMPLETE, message=message)
-        problem = next(
-            filter(None, (_fails(c, log, {**asked, **figures}) for c in spec.checks)), ""
-        )
+        names = {**asked, **findings.figures}
+        problem = next(filter(None, (_fails(check, output, names) for check in spec.checks)), "")
     except (TimeoutError, MemoryError):
         problem = f"A pattern took over {patterns.TIMEOUT_S} s on this log. Make it simpler."
+    except matches.TooLong as error:
+        problem = str(error)
     return replace(findings, status=Status.INVALID, message=problem) if problem else findings
 
 
-def _take(figure: Figure, log: str) -> float | None:
-    matches = regex.finditer(figure.pattern, log, regex.MULTILINE, timeout=patterns.TIMEOUT_S)
-    found = [number for match in matches if (number := _number(match[1] or "")) is not None]
-    return _TAKES[figure.take](found) if found else None
+def _with_patterns(findings: Findings, wanted: dict[str, Figure], output: Output) -> Findings:
+    figures, notes = dict(findings.figures), list(findings.notes)
+    problem, missing = None, []
+    for key, figure in wanted.items():
+        if not figure.pattern:
+            continue
+        taken = takes.take(figure, output)
+        notes += filter(None, [taken.note])
+        if taken.value is not None:
+            figures[key] = taken.value
+        elif taken.problem:
+            figures.pop(key, None)
+            if figure.optional or problem or findings.status != Status.OK:
+                notes.append(f"{taken.problem.message} {' '.join(taken.problem.lines)}".strip())
+            else:
+                problem = taken.problem
+        elif key not in figures and not figure.optional:
+            missing.append(figure.label)
+    findings = replace(findings, figures=figures, notes=tuple(notes))
+    if problem:
+        return replace(
+            findings, status=problem.status, message=problem.message, lines=problem.lines
+        )
+    if missing and findings.status == Status.OK:
+        message = f"Its log has no figure for: {'; '.join(missing)}."
+        return replace(findings, status=Status.INCOMPLETE, message=message)
+    return findings
 
 
-def _number(text: str) -> float | None:
-    text = text.strip().rstrip(",;")
-    if re.fullmatch(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?", text):
-        text = text.replace(",", "")
-    try:
-        return _plottable(float(text))
-    except ValueError:
-        return None
-
-
-def _plottable(number: float) -> float | None:
-    """So that sums and ratios of figures stay finite."""
-    if not abs(number) < 1e100:
-        return None
-    return number if abs(number) > 1e-100 else 0.0
-
-
-def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
+def _fails(check: Check, output: Output, names: Mapping[str, Any]) -> str:
     """Its message. A rule about a value that is not known cannot fail."""
     if not expressions.names_in_expression(check.require or "0") <= names.keys():
         return ""
@@ -162,8 +161,9 @@ def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
             return str(error)
     else:
         pattern = check.present or check.absent
-        found = regex.search(pattern, log, regex.MULTILINE, timeout=patterns.TIMEOUT_S)
-        is_met = bool(found) == bool(check.present)
+        forms = {output.in_order, output.with_prefixes}
+        found = any(matches.occurs(pattern, log) for log in forms)
+        is_met = found == bool(check.present)
     try:
         return (
             "" if is_met else expressions.render(check.message, names, partial(values.write, None))
@@ -172,14 +172,19 @@ def _fails(check: Check, log: str, names: Mapping[str, Any]) -> str:
         return check.message
 
 
-def _reader(name: str) -> Callable[[str, Mapping[str, Any]], Findings]:
+def _reader(name: str) -> Reader:
     if name in READERS:
         return READERS[name]
 
-    def own(log: str, asked: Mapping[str, Any]) -> Findings:
+    def own(output: Output, asked: Mapping[str, Any]) -> Findings:
+        log = output.with_prefixes if output.counts_steps else output.by_task
+        if len(log) > matches.MAX_AT_ONCE:
+            most = f"{matches.MAX_AT_ONCE >> 20} MiB"
+            message = f"{name} takes a log as one text, and this one has over {most}. Use patterns."
+            return Findings(status=Status.INVALID, message=message)
         try:
-            given = resolve_name(name)(log, dict(asked))
-            found = {key: _plottable(float(value)) for key, value in given.items()}
+            given = resolve_name(name)(log.read(), dict(asked))
+            found = {key: numbers.plottable(float(value)) for key, value in given.items()}
         except Exception as error:  # a site's own code must not leave a run unfinished
             return Findings(status=Status.INVALID, message=str(error) or repr(error))
         return Findings(figures={k: v for k, v in found.items() if v is not None})

@@ -7,6 +7,7 @@ import msgspec
 Scalar = bool | int | float | str
 Swept = Literal["integer", "number", "bytes", "size", "duration", "choice", "flag", "text", "path"]
 Kind = Literal[Swept, "script", "yaml", "folder", "variables", "figures"]
+Take = Literal["last", "first", "max", "min", "median", "mean", "sum"]
 NUMERIC = ("integer", "number", "bytes", "size", "duration")
 SWEPT = get_args(Swept)
 
@@ -48,7 +49,7 @@ class Figure(Part, frozen=True, kw_only=True):
     better: Literal["higher", "lower", "neither"] = "higher"
     scaling: Literal["linear", "flat", "none"] = "none"  # its ideal, as the job grows
     pattern: str = ""  # its first group is the number; without one, the reader gives it
-    take: Literal["last", "first", "max", "min", "median", "mean", "sum"] = "last"
+    take: Take = "last"
     optional: bool = False
 
 

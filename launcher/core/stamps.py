@@ -1,9 +1,13 @@
 """The lines with which every job says what it runs on, and that it is done."""
 
 import re
+from itertools import chain
+
+from launcher.logs.log import Log
 
 _START = "nodeglass: job"
 _END = "nodeglass: done"
+HEAD = 20_000  # characters in which a job has said what it runs on
 LAST_COMMAND = f"echo {_END}"
 
 
@@ -17,14 +21,25 @@ def commands(*, with_gpus: bool) -> list[str]:
     ]
 
 
-def has_end(log: str) -> bool:
-    """If it has, a network file system has delivered all that came before."""
+def has_end(log: str | Log) -> bool:
+    """If it has, every command succeeded, and a network file system has delivered all before it."""
     return f"{_END}\n" in log
 
 
-def last_start(log: str) -> str:
-    """An admin can still requeue a job, which then appends to its log."""
-    return log[log.rfind(f"\n{_START} ") + 1 :]
+def last_start(log: Log) -> Log:
+    """An admin can still requeue a job, which then appends to its log.
+
+    The last stamp gets a line of its own, so that it does not stick to a program's last number.
+    """
+    start, end = log.rfind(f"\n{_START} ") + 1, log.rfind(f"{_END}\n")
+    if end > start and log.read(end - 1, end) != "\n":
+        return Log(chain(log.between(start, end), ["\n"], log.between(end, len(log))))
+    return Log(log.between(start, len(log))) if start else log
+
+
+def nodelist(log: str) -> str:
+    found = re.search(rf"^{_START} [0-9]+ starts on ([\w.,\[\]-]+)\n", log, re.MULTILINE)
+    return found[1] if found else ""
 
 
 def model(log: str, kind: str) -> str:

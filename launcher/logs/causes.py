@@ -1,12 +1,16 @@
 """Why a job failed, as far as the signatures in its log tell."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
 from launcher.logs import text
 from launcher.logs.findings import Status
+from launcher.logs.log import Log
 from launcher.logs.signatures import CANCELLATION, FAILURES, Rank, Signature
+
+_Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pattern captured
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,10 +25,11 @@ class Cause:
     failed_node: str = ""
 
 
-def causes_in(log: str) -> list[Cause]:
+def causes_in(log: Log) -> list[Cause]:
     """All that the log shows, with the one that best explains the rest first."""
-    found = [cause for signature in FAILURES if (cause := _find(signature, log))]
-    if cancelled := _find(CANCELLATION, log):
+    hits = _hits(log)
+    found = [cause for signature in FAILURES if (cause := _cause(signature, hits[signature]))]
+    if cancelled := _cause(CANCELLATION, hits[CANCELLATION]):
         # Only a whole job's cancellation is someone's doing: a step's also follows a crash.
         if any("JOB " in line for _, line in text.lines_with(log, " CANCELLED AT ")):
             signalled = [log.find(word) for word in ("Job step aborted", "death signal")]
@@ -34,17 +39,28 @@ def causes_in(log: str) -> list[Cause]:
     return sorted(found, key=lambda cause: (cause.rank, cause.offset))
 
 
-def _find(signature: Signature, log: str) -> Cause | None:
-    pattern = re.compile(signature.pattern)
-    unless = re.compile(signature.unless or "(?!)")
-    hits: list[tuple[int, str, tuple[str, ...]]] = []
-    for needle in signature.needles:
-        telling = (
-            (offset, line, match.groups())
-            for offset, line in text.lines_with(log, needle)
-            if (match := pattern.search(line)) and not unless.search(line)
-        )
-        hits += islice(telling, text.MAX_LINES)
+def _hits(log: Log) -> dict[Signature, list[_Hit]]:
+    """Finds the first few lines of every signature, in one pass."""
+    hits: dict[Signature, list[_Hit]] = defaultdict(list)
+    start = 0
+    for block in log:
+        for signature in (*FAILURES, CANCELLATION):
+            if len(hits[signature]) >= text.MAX_LINES:
+                continue
+            pattern = re.compile(signature.pattern)
+            unless = re.compile(signature.unless or "(?!)")
+            for needle in signature.needles:
+                telling = (
+                    (offset, line, match.groups())
+                    for offset, line in text.lines_with([block], needle, start)
+                    if (match := pattern.search(line)) and not unless.search(line)
+                )
+                hits[signature] += islice(telling, text.MAX_LINES)
+        start += len(block)
+    return hits
+
+
+def _cause(signature: Signature, hits: list[_Hit]) -> Cause | None:
     if not hits:
         return None
     hits.sort()

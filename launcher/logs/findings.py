@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from launcher.logs.prefixes import Output
+
 
 class Status(StrEnum):
     OK = "ok"
@@ -47,7 +49,10 @@ class Findings:
     notes: tuple[str, ...] = ()  # caveats that leave the status as it is
     curves: tuple[Curve, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)  # all that was read, as plain JSON
+    # What tells the test behind `figures` from others, whatever its speed. Keys are named as the
+    # templates' parameters are, and what the log does not say is left out.
+    traits: Mapping[str, int | str] = field(default_factory=dict)
 
 
-# A log without prefixes, and whichever of the run's values are known.
-Reader = Callable[[str, Mapping[str, Any]], Findings]
+# It takes a log, and whichever of the run's values are known.
+Reader = Callable[[Output, Mapping[str, Any]], Findings]

@@ -1,57 +1,159 @@
-"""What terminals and launchers add to a program's output."""
+"""What terminals and launchers add to a program's output. Nothing else knows their formats."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
-_TERMINAL = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|[\ufeff\x00]")
+from launcher.logs import scratch
+from launcher.logs.log import BLOCK, Log
+from queues.notation import texts
+
+_MAX_TASKS = 100_000  # the lines of any further ones stay where they are
+
 _TORCHRUN = re.compile(r"\[(?:default|rank)[0-9]{1,7}\]:")
-_MPIRUN = re.compile(r"\[[\w.@-]{1,80},([0-9]{1,7})\]<std(?:out|err|diag)>:")
-# The part that starts with P is the component of a heterogeneous job.
-_LABEL = re.compile(r"^((?:P[0-9]{1,3} )? {0,6}[0-9]{1,7}):(?: |$)", re.MULTILINE)
+# srun --label. The part that starts with P is the component of a heterogeneous job.
+_SRUN = re.compile(r"^((?:P[0-9]{1,3} )? {0,6}[0-9]{1,7}):(?: |$)", re.MULTILINE)
+# mpiexec -prepend-rank of MPICH and Intel MPI, whose launcher is Hydra.
+_HYDRA = re.compile(r"\[([0-9]{1,7})\](?: |$)", re.MULTILINE)
+# Open MPI's mpirun gives the time, the rank or both, and from version 5 on the host too.
+_CTIME = r"[A-Z][a-z]{2} [A-Z][a-z]{2} {1,2}[0-9]{1,2} [0-9]{2}:[0-9]{2}:[0-9]{2} [0-9]{4}"
+_RANK = r"\[(?:[\w.@-]{1,80},)?([0-9]{1,7})\](?:\[[\w.-]{1,80}:\w{1,10}\])?"
+_MPIRUN = re.compile(rf"(?=[A-Z\[])(?:{_CTIME}|\[{_CTIME}\])?(?:{_RANK})?<std(out|err|diag)>:")
+_WITHOUT_SPACE = re.compile(r"<std(?:out|err|diag)>:[^ \n]")
+
+_NUMBERED = re.compile(rf"{_SRUN.pattern}|^{_HYDRA.pattern}", re.MULTILINE)
+# The same after a newline, which is many times faster to look for than the start of a line.
+_NUMBERED_LINE = re.compile(rf"\n(?:{_NUMBERED.pattern})", re.MULTILINE)
+_ANY = re.compile("|".join(one.pattern for one in (_NUMBERED, _MPIRUN, _TORCHRUN)), re.MULTILINE)
+# NCCL's own messages are full of numbers in brackets, from this point on.
+_NCCL_SAYS = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] | NCCL (?:INFO|WARN) |$")
+_AFTER_A_CELL = re.compile(r"(?<= )(?:-?[0-9.]+(?:e[-+][0-9]+)?|N/A)$")
+
+_Line = tuple[str, str]  # the task that wrote it, if that is known, and its text with the newline
+_Write = tuple[tuple[str, str], str]  # a rank and its stream, and what it wrote there
 
 
-def strip(log: str, *, regroup: bool = True) -> str:
-    """The log as the programs wrote it.
+class Output:
+    """The forms in which a log is read. None of them has colour codes or carriage returns."""
 
-    Tasks write at the same time, so with `regroup` the lines of each task that `srun --label` or
-    mpirun names are moved up to its first one. Without it, lines keep their order in time.
-    """
-    log = _TERMINAL.sub("", log).replace("\r\n", "\n").replace("\r", "\n")
-    log = _TORCHRUN.sub("", log)
-    if not _LABEL.search(log) and not _MPIRUN.search(log):
-        return log
-    if not regroup:
-        return "".join(f"{line}\n" for _, line in _by_task(log))
-    untagged: list[str] = []
-    blocks = [untagged]
-    tasks: dict[str, list[str]] = {}
-    for task, line in _by_task(log):
-        if not task:
-            untagged.append(line)
-        elif task in tasks:
-            tasks[task].append(line)
-        else:
-            tasks[task], untagged = [line], []
-            blocks += [tasks[task], untagged]
-    return "".join("\n".join(block) + "\n" for block in blocks if block)
+    def __init__(self, log: str | Log) -> None:
+        self.with_prefixes = Log(map(_plain, Log.of(log)))
+
+    @cached_property
+    def has_prefixes(self) -> bool:
+        return any(map(_has_prefix, self.with_prefixes))
+
+    @cached_property
+    def in_order(self) -> Log:
+        """The lines without their prefixes, in the order in which they were written."""
+        if not self.has_prefixes:
+            return self.with_prefixes
+        return Log("".join(line for _, line in lines) for lines in self._lines())
+
+    @cached_property
+    def by_task(self) -> Log:
+        """The lines without their prefixes, with those of each task moved up to its first one."""
+        return Log(self._regrouped()) if self.has_prefixes else self.with_prefixes
+
+    @cached_property
+    def counts_steps(self) -> bool:
+        """Whether lines start with several numbers that are no ranks, since none of them is 0."""
+        numbers: set[int] = set()
+        for block in self.with_prefixes:
+            numbers |= {
+                int((srun or hydra).split()[-1]) for srun, hydra in _NUMBERED.findall(block)
+            }
+            numbers = set(sorted(numbers)[:2])
+        return len(numbers) > 1 and 0 not in numbers
+
+    def _regrouped(self) -> Iterator[str]:
+        store = scratch.database(self, "lines (place, text)")
+        store.execute("CREATE INDEX by_place ON lines (place)")
+        places: dict[str, int] = {}
+        for lines in self._lines():
+            gathered = defaultdict(list)
+            for task, line in lines:
+                if task and task not in places and len(places) < _MAX_TASKS:
+                    places[task] = 2 * len(places) + 1
+                gathered[places.get(task, 2 * len(places))].append(line)
+            rows = ((place, "".join(some)) for place, some in gathered.items())
+            store.executemany("INSERT INTO lines VALUES (?, ?)", rows)
+        for (text,) in store.execute("SELECT text FROM lines ORDER BY place, rowid"):
+            yield text
+        store.close()
+
+    def _lines(self) -> Iterator[list[_Line]]:
+        """Yields the lines of each block."""
+        # From version 5 on, Open MPI ends every tag with a space.
+        is_spaced = not any(map(_WITHOUT_SPACE.search, self.with_prefixes))
+        begun: dict[tuple[str, str], str] = {}
+        for block in self.with_prefixes:
+            if _has_prefix(block):
+                yield [
+                    (task, _TORCHRUN.sub("", text))
+                    for line in re.findall(r".*\n|.+", block)
+                    for task, text in _mended(line, begun, is_spaced)
+                ]
+            else:
+                yield [("", block)]
+            if sum(map(len, begun.values())) > BLOCK:
+                yield _abandoned(begun)
+        yield _abandoned(begun)
 
 
-def _by_task(log: str) -> Iterator[tuple[str, str]]:
-    """mpirun tags each write, not each line, so another rank's may come in the middle of a row."""
-    begun: dict[str, list[str]] = {}
-    for line in log.removesuffix("\n").split("\n"):
-        task = ""
-        if label := _LABEL.match(line):
-            task, line = label[1].strip(), line[label.end() :]
-        if ">:" not in line:
-            yield task, line
-            continue
-        before, *pieces = _MPIRUN.split(line)
-        if before or not pieces:
-            yield task, before
-        for rank, piece in zip(pieces[::2], pieces[1::2], strict=True):
-            begun.setdefault(rank, []).append(piece)
-        if pieces:
-            yield pieces[-2], "".join(begun.pop(pieces[-2]))
-    for rank, rest in begun.items():
-        yield rank, "".join(rest)
+def spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yields where each prefix in the text starts and ends."""
+    return (match.span() for match in _ANY.finditer(text))
+
+
+def _plain(block: str) -> str:
+    block = texts.without_escapes(block).replace("\0", "").replace("\N{BYTE ORDER MARK}", "")
+    return block.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _has_prefix(block: str) -> bool:
+    is_tagged = "<std" in block and _MPIRUN.search(block)
+    return bool(is_tagged or _TORCHRUN.search(block) or _NUMBERED_LINE.search(f"\n{block}"))
+
+
+def _mended(line: str, begun: dict[tuple[str, str], str], is_spaced: bool) -> Iterator[_Line]:
+    """mpirun and Hydra tag each write, so a tag, or another rank's line, may interrupt a row."""
+    task = ""
+    if label := _SRUN.match(line):
+        task, line = label[1].strip(), line[label.end() :]
+    if "<std" in line and _MPIRUN.search(line):
+        before, *parts = _MPIRUN.split(line)
+        if before:
+            yield task, f"{before}\n"
+        writes = [
+            ((rank or "", stream), text.removeprefix(" " * is_spaced))
+            for rank, stream, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+        ]
+    elif tag := _HYDRA.match(line):
+        writes = list(_hydra_writes(tag[1], line[tag.end() :]))
+    else:
+        yield task, line
+        return
+    for source, text in writes:
+        begun[source] = begun.get(source, "") + text
+    if line.endswith("\n"):
+        source = writes[-1][0]
+        yield source[0] or task, begun.pop(source)
+
+
+def _hydra_writes(rank: str, line: str) -> Iterator[_Write]:
+    """Programs print `[3] ` too, so it starts another rank's write only right after a number."""
+    start = 0
+    said = _NCCL_SAYS.search(line)
+    for tag in _HYDRA.finditer(line, 0, said.start() if said else 0):
+        if tag[1] == rank or _AFTER_A_CELL.search(line, max(tag.start() - 30, 0), tag.start()):
+            yield (rank, ""), line[start : tag.start()]
+            rank, start = tag[1], tag.end()
+    yield (rank, ""), line[start:]
+
+
+def _abandoned(begun: dict[tuple[str, str], str]) -> list[_Line]:
+    lines = [(rank, f"{_TORCHRUN.sub('', text)}\n") for (rank, _), text in begun.items()]
+    begun.clear()
+    return lines

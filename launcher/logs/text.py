@@ -1,7 +1,9 @@
 """Lines and numbers out of text that may hold anything."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from launcher.logs.log import Log
 
 MAX_LINES = 5
 _SHOWN = 400
@@ -9,29 +11,42 @@ _READ = 2000
 _LINE = re.compile(r"\S[^\n]*")
 
 
-def lines(log: str) -> Iterator[str]:
+def lines(log: Log) -> Iterator[str]:
     """Without blank ones and indentation, and cut, so that no pattern meets an endless line."""
-    for match in _LINE.finditer(log):
-        yield match[0][:_READ].rstrip()
+    for block in log:
+        yield from map(_cut, _LINE.findall(block))
 
 
-def lines_with(log: str, needle: str) -> Iterator[tuple[int, str]]:
+def lines_with(blocks: Iterable[str], needle: str, offset: int = 0) -> Iterator[tuple[int, str]]:
     """Each line that holds `needle`, with its offset; of a long line, the part around it."""
-    at = log.find(needle)
-    while at >= 0:
-        start = log.rfind("\n", 0, at) + 1
-        end = log.find("\n", at)
-        if end < 0:
-            end = len(log)
-        if at + len(needle) - start > _SHOWN:
-            start = at - _SHOWN // 4
-        yield at, log[start : min(end, start + _READ)].strip()
-        at = log.find(needle, end)
+    for block in blocks:
+        at = block.find(needle)
+        while at >= 0:
+            start = block.rfind("\n", 0, at) + 1
+            end = block.find("\n", at)
+            if end < 0:
+                end = len(block)
+            if at + len(needle) - start > _SHOWN:
+                start = at - _SHOWN // 4
+            yield offset + at, _cut(block[start:end]).lstrip()
+            at = block.find(needle, end)
+        offset += len(block)
 
 
-def last_lines(log: str) -> tuple[str, ...]:
-    tail = log.rstrip()[-MAX_LINES * _READ :]
-    return tuple(clip(line) for line in list(lines(tail))[-MAX_LINES:])
+def last_lines(log: Log, before: int | None = None) -> tuple[str, ...]:
+    """Returns the end of the log, or the lines above the one that holds the offset `before`."""
+    end = len(log) if before is None else before
+    tail = log.read(end - 4 * MAX_LINES * _READ, end)
+    if before is not None:
+        tail = tail.rpartition("\n")[0]
+    return tuple(clip(line.rstrip()) for line in _LINE.findall(tail)[-MAX_LINES:])
+
+
+def _cut(line: str) -> str:
+    """A number is kept whole or left out."""
+    if len(line) > _READ:
+        line = line[: _READ + 1].rstrip("0123456789.,+-eE")[:_READ] or "…"
+    return line.rstrip()
 
 
 def clip(text: str, length: int = _SHOWN) -> str:

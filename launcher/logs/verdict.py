@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from launcher.logs import prefixes, text
+from launcher.logs import text
 from launcher.logs.causes import Cause, causes_in
 from launcher.logs.findings import Findings, Reader, Status
+from launcher.logs.log import Log
+from launcher.logs.prefixes import Output
 from launcher.logs.signatures import Rank
 from queues.slurm.values import states
 
@@ -26,15 +28,16 @@ _COMMAND_NOT_FOUND = 127
 
 
 def judge(
-    raw_log: str,
+    raw_log: str | Log,
     reader: Reader,
     asked: Mapping[str, Any],
     slurm_state: str | None = None,
     exit_code: int | None = None,
 ) -> Findings:
     """Without a final `slurm_state`, the log alone decides."""
-    found = reader(prefixes.strip(raw_log), asked)
-    log = prefixes.strip(raw_log, regroup=False)
+    output = Output(raw_log)
+    found = reader(output, asked)
+    log = output.in_order
     causes = causes_in(log)
     if (found.figures or found.details) and exit_code != _COMMAND_NOT_FOUND:
         causes = [cause for cause in causes if not cause.only_at_start]
@@ -81,7 +84,7 @@ def _completed(found: Findings, causes: list[Cause]) -> Findings:
     return found
 
 
-def _failed(found: Findings, causes: list[Cause], exit_code: int | None, log: str) -> Findings:
+def _failed(found: Findings, causes: list[Cause], exit_code: int | None, log: Log) -> Findings:
     if found.status is Status.INVALID and found.figures:
         found = _noting(found, found.message)
     explained = _explained(found, causes)
@@ -92,7 +95,7 @@ def _failed(found: Findings, causes: list[Cause], exit_code: int | None, log: st
     if vague and not exit_code:
         message = explained.message
     # srun's own report of the exit would otherwise crowd out the program's last words.
-    last = text.last_lines(log[: causes[0].offset].rpartition("\n")[0]) if causes else ()
+    last = text.last_lines(log, causes[0].offset) if causes else ()
     if not causes or causes[0].survivable:
         lines = text.last_lines(log)
     else:

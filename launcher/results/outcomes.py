@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.models import Run, Transcript
 
 MAX_JUDGED_BYTES = 32 << 20
@@ -29,18 +30,23 @@ def of(findings: Findings) -> dict[str, Any]:
     }
 
 
-def keep(run: Run, log: str, findings: Findings) -> None:
-    if len(log) > MAX_KEPT_CHARACTERS:
-        quarter = MAX_KEPT_CHARACTERS // 4
-        log = log[:quarter] + GAP + log[-3 * quarter :]
+def keep(run: Run, log: str | Log, findings: Findings) -> None:
     kept = {
-        "log": log,
+        "log": ends(Log.of(log)),
         "curves": [asdict(curve) for curve in findings.curves],
         "notes": findings.notes,
         "lines": findings.lines,
         "details": dict(findings.details),
     }
     Transcript.objects.update_or_create(run=run, defaults=_storable(kept))
+
+
+def ends(log: Log) -> str:
+    """Returns as much of a log as is kept."""
+    if len(log) <= MAX_KEPT_CHARACTERS:
+        return log.read()
+    quarter = MAX_KEPT_CHARACTERS // 4
+    return log.read(0, quarter) + GAP + log.read(len(log) - 3 * quarter)
 
 
 def _storable(value: Any) -> Any:

@@ -1,29 +1,43 @@
 """Reading a run's log from its cluster, and storing what it says."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from launcher.core import figures, stamps
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.models import Run
 from launcher.results import hardware, outcomes
 from launcher.running import retries, tracking
 from queues import tasks as queue_tasks
 from queues.models import Job
-from queues.slurm.backend import BackendError, Unreachable
+from queues.slurm.backend import Backend, BackendError, Unreachable
+from queues.slurm.records import FilePiece
 
 LIVE_BYTES = 256 << 10
+PIECE_BYTES = 4 << 20
 WATCHED_FOR = timedelta(seconds=30)
 UNREADABLE_FOR = timedelta(hours=6)  # a file system may be away for a while
+_NO_END = "The log lacks the job script's last line: the script left early, or the end is lost."
 
 
 def peek(run: Run) -> None:
     """The figures so far, while somebody is watching."""
     is_watched = run.watched_at and timezone.now() - run.watched_at < WATCHED_FOR
     if is_watched and (tail := run.backend.read_file(run.log_path, LIVE_BYTES)):
-        findings = _judge(run, tail.text, {"gpu_model": run.values["gpu_model"]}, None)
+        lines = tail.text[
+            : max(map(tail.text.rfind, "\r\n")) + 1
+        ]  # the last is still being written
+        spec, asked = run.sweep.template.spec, _asked(run, run.values["gpu_model"])
+        if tail.start:
+            findings = figures.judge_end(spec, lines.partition("\n")[2], asked)
+        else:
+            findings = figures.judge(spec, lines, asked)
         outcomes.keep(run, tail.text, Findings(curves=findings.curves))
         run.change(figures=findings.figures)
         if stamps.has_end(tail.text):
@@ -32,44 +46,78 @@ def peek(run: Run) -> None:
 
 def finish(run: Run) -> None:
     """Slurm's final state decides, and the log says why, and whether it measured what was asked."""
-    unreadable = log = ""
-    try:
-        log = _whole_log(run)
-    except BackendError as error:
-        since = run.ended_at or run.sent_at or run.created_at
-        if isinstance(error, Unreachable) or timezone.now() - since < UNREADABLE_FOR:
-            raise
-        unreadable = f" Its log could not be read: {error}"
-    described = hardware.describe(run, stamps.last_start(log))
-    asked = {"gpu_model": described["gpu_model"]}
-    findings = _judge(run, log, asked, None if run.job_state == Job.UNKNOWN else run.job_state)
-    is_unfinished = findings.status == Status.INVALID and not stamps.has_end(log)
-    if run.job_state == "COMPLETED" and is_unfinished and tracking.is_still_patient(run):
-        return
+    log, unread = _fetch(run)
+    attempt = stamps.last_start(Log([]) if log is None else log)
+    is_done, head = stamps.has_end(attempt), attempt.read(0, stamps.HEAD)
+    if is_done and run.job_state == Job.UNKNOWN:  # the script stops at any command that fails
+        run.change(job_state="COMPLETED", exit_code=0)
+    if not run.nodelist:  # it was never seen running
+        run.change(nodelist=stamps.nodelist(head))
+    described = hardware.describe(run, head)
+    findings = figures.judge(
+        run.sweep.template.spec,
+        attempt,
+        _asked(run, described["gpu_model"]),
+        None if run.job_state == Job.UNKNOWN else run.job_state,
+        run.exit_code,
+    )
+    may_be_late = not is_done and (stamps.nodelist(head) or findings.status == Status.INVALID)
+    if run.job_state == "COMPLETED" and may_be_late:
+        if tracking.is_still_patient(run):
+            return
+        findings = replace(findings, notes=(*findings.notes, _NO_END))
     outcome = outcomes.of(findings)
     if run.job_state == Job.UNKNOWN and outcome["state"] != Run.State.FAILED:
         lost = "The job left the queue, and Slurm has no record of its end."
         outcome |= {"state": Run.State.UNKNOWN, "cause": "", "message": lost}
-    elif unreadable and outcome["state"] == Run.State.INVALID:
+    elif unread and outcome["state"] == Run.State.INVALID:
         outcome |= {"state": Run.State.UNKNOWN, "cause": "", "message": "It ended normally."}
-    outcome["message"] = f"{outcome['message']}{unreadable}".strip()
+    outcome["message"] = f"{outcome['message']} {unread}".strip()
     with transaction.atomic():
-        outcomes.keep(run, log, findings)
+        if log is not None:  # otherwise what was seen while it ran is all that there is
+            outcomes.keep(run, log, findings)
         run.change(**outcome, **described, slurm_version=run.its_cluster.version, doubted_at=None)
         retries.retry_if_transient(run, findings.failed_node)
 
 
-def _whole_log(run: Run) -> str:
-    """Of one that is too large to judge, its two ends."""
-    backend, half = run.backend, outcomes.MAX_JUDGED_BYTES // 2
-    end = backend.read_file(run.log_path, half)
-    if end is None or not end.start:
-        return end.text if end else ""
-    start = backend.read_file(run.log_path, min(half, end.start), 0)
-    return f"{start.text if start else ''}{outcomes.GAP * (end.start > half)}{end.text}"
+def _fetch(run: Run) -> tuple[Log | None, str]:
+    """Returns the run's log, or else a sentence that says why there is none."""
+    backend = run.backend
+    try:
+        if first := _piece(backend, run.log_path, 0):
+            return Log(_texts(backend, run.log_path, *first)), ""
+        if backend.read_file(f"{run.directory}/job.sh", 1):
+            return None, "" if run.job_state != "COMPLETED" else f"Its log is gone: {run.log_path}"
+        return None, f"Its folder is gone, and its log with it: {run.directory}"
+    except BackendError as error:
+        since = run.ended_at or run.sent_at or run.created_at
+        if isinstance(error, Unreachable) or timezone.now() - since < UNREADABLE_FOR:
+            raise
+        return None, f"Its log could not be read: {error}"
 
 
-def _judge(run: Run, log: str, more: dict[str, str], state: str | None) -> Findings:
-    asked = run.sweep.constants | run.values | more
-    spec = run.sweep.template.spec
-    return figures.judge(spec, stamps.last_start(log), asked, state, run.exit_code)
+def _texts(backend: Backend, path: str, piece: FilePiece, end: int) -> Iterator[str]:
+    """Yields the file from its first piece on, up to the size that it had then."""
+    size = piece.size_bytes
+    yield piece.text
+    while end < size:
+        following = _piece(backend, path, end)
+        if not following or following[0].size_bytes < size:
+            raise BackendError("The log was removed or cut short while it was being read.")
+        piece, end = following
+        yield piece.text
+
+
+def _piece(backend: Backend, path: str, start: int) -> tuple[FilePiece, int] | None:
+    """Returns a piece and where it ends. It is read again if that is inside a character."""
+    for length in range(PIECE_BYTES, PIECE_BYTES + 4):
+        piece = backend.read_file(path, length, start)
+        if piece is None:
+            return None
+        if not piece.text.endswith("\N{REPLACEMENT CHARACTER}"):
+            break
+    return piece, start + length
+
+
+def _asked(run: Run, gpu_model: str) -> dict[str, Any]:
+    return {**run.sweep.constants, **run.values, "gpu_model": gpu_model}

@@ -1,6 +1,11 @@
 """One reader for each program's output."""
 
-from launcher.logs.findings import Reader
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from launcher.logs.findings import Findings, Reader, Status
+from launcher.logs.log import Log
+from launcher.logs.prefixes import Output
 from launcher.logs.readers import (
     fio,
     hpl,
@@ -11,14 +16,28 @@ from launcher.logs.readers import (
     stream,
     torch_collectives,
 )
+from launcher.logs.readers.common import TooManyResults
+
+
+def _by_task(read: Callable[[Log, Mapping[str, Any]], Findings]) -> Reader:
+    """Tasks print at the same time, and a reader needs the lines of each one together."""
+
+    def reader(output: Output, asked: Mapping[str, Any]) -> Findings:
+        try:
+            return read(output.by_task, asked)
+        except TooManyResults as error:
+            return Findings(status=Status.INVALID, message=str(error))
+
+    return reader
+
 
 READERS: dict[str, Reader] = {
-    "nccl-tests": nccl_tests.read,
-    "osu": osu.read,
-    "hpl": hpl.read,
-    "stream": stream.read,
-    "fio": fio.read,
-    "ior": ior.read,
-    "torch-collectives": torch_collectives.read,
-    "nanotron": nanotron.read,
+    "nccl-tests": _by_task(nccl_tests.read),
+    "osu": _by_task(osu.read),
+    "hpl": _by_task(hpl.read),
+    "stream": _by_task(stream.read),
+    "fio": _by_task(fio.read),
+    "ior": _by_task(ior.read),
+    "torch-collectives": _by_task(torch_collectives.read),
+    "nanotron": _by_task(nanotron.read),
 }

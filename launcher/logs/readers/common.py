@@ -10,6 +10,7 @@ from launcher.logs.findings import Curve, Findings, Status
 
 MAX_LISTED = 32  # of a log's tests, jobs or results, in `details` and as curves
 MAX_POINTS = 300
+MAX_RESULTS = 100_000  # rows, tests or jobs that a reader holds in memory
 _MILDEST_FIRST = (Status.INCOMPLETE, Status.INVALID)
 
 
@@ -20,6 +21,35 @@ class Problem:
     lines: tuple[str, ...] = ()
 
 
+class TooManyResults(Exception):
+    """The reader gives no figure, since one from only some of the results would be wrong."""
+
+
+class Results:
+    """Counts what a reader keeps of a log. All other lines cost it no memory."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self, count: int = 1) -> None:
+        self._count += count
+        if self._count > MAX_RESULTS:
+            raise TooManyResults(
+                f"The log holds more than {MAX_RESULTS:,} results. Give each test a log of its own."
+            )
+
+
+def quote(lines: list[str], line: str) -> None:
+    """Keeps the line, unless there are enough to show."""
+    if len(lines) < text.MAX_LINES:
+        lines.append(line)
+
+
+def unreadable(lines: list[str]) -> Problem | None:
+    message = "A row of results holds something other than finite numbers."
+    return Problem(Status.INVALID, message, tuple(lines)) if lines else None
+
+
 def conclude(
     problems: Iterable[Problem | None],
     *,
@@ -27,6 +57,7 @@ def conclude(
     notes: Iterable[str] = (),
     curves: Iterable[Curve] = (),
     details: Mapping[str, Any] | None = None,
+    traits: Mapping[str, int | str | None] | None = None,
 ) -> Findings:
     """The worst problem decides; of equally bad ones, the first that has lines to show."""
     worst = max(filter(None, problems), key=_severity, default=Problem(Status.OK, ""))
@@ -42,6 +73,7 @@ def conclude(
         notes=tuple(text.clip(note) for note in list(dict.fromkeys(notes))[:MAX_LISTED]),
         curves=tuple(curve for curve in curves if curve.points),
         details=details or {},
+        traits={name: value for name, value in known(traits or {}).items() if value != ""},
     )
 
 
@@ -66,12 +98,30 @@ def known(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def thinned(points: list[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
-    """Evenly, keeping the first and the last."""
-    if len(points) <= MAX_POINTS:
-        return tuple(points)
-    last = len(points) - 1
-    return tuple(points[n * last // (MAX_POINTS - 1)] for n in range(MAX_POINTS))
+def joined(values: Iterable[int | str | None]) -> int | str | None:
+    """Returns the value that they all have, or else a list of the different ones, as text."""
+    found = sorted({value for value in values if value not in (None, "")}, key=str)
+    return ", ".join(map(str, found)) if len(found) > 1 else next(iter(found), None)
+
+
+def size_traits(sizes: Iterable[float]) -> dict[str, int | None]:
+    measured = {int(size) for size in sizes if size > 0}
+    return {
+        "min_size": min(measured, default=None),
+        "max_size": max(measured, default=None),
+        "size_count": len(measured) or None,
+    }
+
+
+def host_traits(hosts: Iterable[str]) -> dict[str, int | str | None]:
+    names = sorted({text.clip(host, 100) for host in hosts})
+    return {"nodes": len(names) or None, "hosts": ",".join(names)}
+
+
+def thinned(points: Iterable[tuple[float, float]], count: int) -> tuple[tuple[float, float], ...]:
+    """Picks evenly among the `count` points, keeping the first and the last."""
+    kept = {n * (count - 1) // (MAX_POINTS - 1) for n in range(MAX_POINTS)}
+    return tuple(point for n, point in enumerate(points) if n in kept)
 
 
 def size_curve(name: str, label: str, unit: str, points: Iterable[tuple[float, float]]) -> Curve:
@@ -86,5 +136,5 @@ def size_curve(name: str, label: str, unit: str, points: Iterable[tuple[float, f
         x_unit="B",
         y_label=label,
         y_unit=unit,
-        points=thinned(sorted(by_size.items())),
+        points=thinned(sorted(by_size.items()), len(by_size)),
     )

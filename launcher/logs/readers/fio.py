@@ -8,6 +8,7 @@ from typing import Any
 
 from launcher.logs import text
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 from launcher.logs.readers.fio_output import Job, parse
@@ -18,7 +19,7 @@ _IO_FAILURE = re.compile(r"\berr=[0-9]|io_u error|No space left|Permission denie
 _REFUSAL = re.compile(r"not loadable|failed parsing|unrecognized option|failed to load engine")
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     output = parse(log)
     jobs = [job for node in output.nodes for job in node]
     problems = list(_failures(log, jobs))
@@ -43,13 +44,14 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
     }
     return common.conclude(
         problems,
-        figures=_figures(jobs),
+        figures={} if output.broken else _figures(jobs),  # a sum needs every node
         notes=_notes(log, jobs),
         details=details if output.nodes else {},
+        traits={"nodes": len(output.nodes) or None, **_traits(jobs)},
     )
 
 
-def _failures(log: str, jobs: list[Job]) -> Iterator[Problem | None]:
+def _failures(log: Log, jobs: list[Job]) -> Iterator[Problem | None]:
     def said(pattern: re.Pattern[str]) -> tuple[str, ...]:
         lines = (line for _, line in text.lines_with(log, "fio: ") if pattern.search(line))
         return tuple(islice(lines, text.MAX_LINES))
@@ -79,14 +81,39 @@ def _pattern(rw: str) -> str:
 
 
 def _block_size(options: dict[str, str]) -> int | str:
+    return _bytes(
+        options.get("bssplit") or options.get("bsrange") or options.get("bs", "4k"), options
+    )
+
+
+def _bytes(written: str, options: dict[str, str]) -> int | str:
     """As written, if it is not one size."""
-    written = options.get("bssplit") or options.get("bsrange") or options.get("bs", "4k")
     size = _SIZE.fullmatch(written.lower())
     if not size:
         return written
     # Unless kb_base is 1000, fio takes k for 1024 and, against custom, Ki for 1000.
     base = 1000 if bool(size[3]) != (options.get("kb_base") == "1000") else 1024
     return int(int(size[1]) * base ** ["", "k", "m", "g"].index(size[2]))
+
+
+def _traits(jobs: list[Job]) -> dict[str, int | str | None]:
+    """Old versions print no options, and then only the directions are known."""
+    each: list[dict[str, Any]] = [
+        {
+            "rw": _pattern(options.get("rw", "read")),
+            "bs": _block_size(options),
+            "numjobs": text.whole(options.get("numjobs", 1)),
+            "iodepth": text.whole(options.get("iodepth", 1)),
+            "ioengine": options.get("ioengine"),
+            "direct": options.get("direct", "0") != "0",
+            "size": _bytes(options.get("size", ""), options),
+        }
+        if (options := job.options)
+        else {"directions": " and ".join(job.flows)}
+        for job in jobs
+    ]
+    names = dict.fromkeys(name for one in each for name in one)
+    return {name: common.joined(one.get(name) for one in each) for name in names}
 
 
 def _figures(jobs: list[Job]) -> dict[str, float | None]:
@@ -105,7 +132,7 @@ def _figures(jobs: list[Job]) -> dict[str, float | None]:
     return best | {"p99_us": max(tails, default=None)}
 
 
-def _notes(log: str, jobs: list[Job]) -> Iterator[str]:
+def _notes(log: Log, jobs: list[Job]) -> Iterator[str]:
     if (groups := len({job.group for job in jobs})) > 1:
         yield f"{groups} groups of jobs ran one after another. Each rate is the best group's."
     if any(job.options and job.options.get("direct", "0") == "0" for job in jobs):

@@ -2,13 +2,30 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from launcher.logs import text
+from launcher.logs.log import Log
+from launcher.logs.readers.common import Results
 
 _START = re.compile(r'\{\s{0,40}"fio version"')
+_LONGEST_START = 60
+_MAX_DOCUMENT = 32 << 20  # characters
+_OPTIONS = (
+    "name",
+    "rw",
+    "bs",
+    "bsrange",
+    "bssplit",
+    "kb_base",
+    "numjobs",
+    "direct",
+    "iodepth",
+    "ioengine",
+    "size",
+)
 _DIRECTIONS = ("read", "write", "trim")
 # 2.x counts microseconds; lat_percentiles=1 moves the percentiles from clat to lat.
 _NS_PER_UNIT = {"clat_ns": 1, "lat_ns": 1, "clat": 1000, "lat": 1000}
@@ -39,19 +56,40 @@ class Output:
     broken: int  # documents that are cut off or garbled
 
 
-def parse(log: str) -> Output:
-    starts = [match.start() for match in _START.finditer(log)]
-    version, broken = "", 0
+def parse(log: Log) -> Output:
+    version, broken, results = "", 0, Results()
     nodes: list[list[Job]] = []
-    for start, end in pairwise([*starts, len(log)]):
+    for written in _documents(log):
         try:
-            document, _ = json.JSONDecoder(strict=False).raw_decode(log[start:end])
+            document, _ = json.JSONDecoder(strict=False).raw_decode(written)
         except (ValueError, RecursionError):
             broken += 1
             continue
         version = _word(document["fio version"])
-        nodes += _nodes(document)
+        for jobs in _nodes(document):
+            results.add(len(jobs) or 1)
+            nodes.append(jobs)
     return Output(version=version, nodes=nodes, broken=broken)
+
+
+def _documents(log: Log) -> Iterator[str]:
+    """Yields the text from the start of each document to that of the next."""
+    start = None
+    for following in _starts(log):
+        if start is not None:
+            yield log.read(start, min(following, start + _MAX_DOCUMENT))
+        start = following
+    if start is not None:
+        yield log.read(start, start + _MAX_DOCUMENT)
+
+
+def _starts(log: Log) -> Iterator[int]:
+    at, before = 0, ""
+    for block in log:
+        for match in _START.finditer(before + block):
+            if match.end() > len(before):
+                yield at - len(before) + match.start()
+        at, before = at + len(block), block[-_LONGEST_START:]
 
 
 def _nodes(document: dict[str, Any]) -> list[list[Job]]:
@@ -94,8 +132,7 @@ def _flow(stats: dict[str, Any]) -> Flow | None:
 def _options(value: object) -> dict[str, str]:
     aliases = {"readwrite": "rw", "blocksize": "bs"}
     given = {aliases.get(name, name): option for name, option in _object(value).items()}
-    wanted = ("name", "rw", "bs", "bsrange", "bssplit", "kb_base", "numjobs", "direct")
-    return {name: _word(given[name]) for name in wanted if name in given}
+    return {name: _word(given[name]) for name in _OPTIONS if name in given}
 
 
 def _object(value: object) -> dict[str, Any]:

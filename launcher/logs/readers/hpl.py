@@ -1,4 +1,4 @@
-"""HPL, on its own or as a part of hpcc."""
+"""HPL, on its own or as a part of hpcc, and NVIDIA's mixed-precision HPL-MxP."""
 
 import math
 import re
@@ -8,6 +8,7 @@ from typing import Any
 
 from launcher.logs import text
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -18,6 +19,13 @@ _PARAMETER = re.compile(r"(N|NB|P) +:([ 0-9]+)$")
 _SUMMARY = re.compile(
     r"(Success|CommWorldProcs|HPL_Tflops|HPL_N|S(?:tar|ingle)STREAM_Triad|MemProc|MemSpec)=(\S+)"
 )
+_MXP_BANNER = "****** HPL MxP Result"
+_MXP_SIZES = re.compile(
+    r"N = *(?P<N>[0-9]+), NB = *(?P<NB>[0-9]+), NPROW = *(?P<P>[0-9]+), NPCOL = *(?P<Q>[0-9]+)"
+    r"(?:, SLOPPY-TYPE = *(?P<precision>\w{1,20}))?"
+)
+# The line below it, LU GFLOPS, leaves out the iterative solver and is not the result.
+_MXP_RATE = re.compile(r"GFLOPS = *(\S+),")
 _SIZES = {"n": "N", "nb": "NB", "p": "P", "q": "Q"}
 _COLUMNS = ("T/V", "N", "NB", "P", "Q", "Time", "Gflops")
 
@@ -25,7 +33,7 @@ _COLUMNS = ("T/V", "N", "NB", "P", "Q", "Time", "Gflops")
 @dataclass(slots=True)
 class _Result:
     sizes: dict[str, int]
-    seconds: float
+    seconds: float | None  # HPL-MxP gives none
     gflops: float
     check: str = ""
 
@@ -37,10 +45,11 @@ class _Output:
     summary: dict[str, float] = field(default_factory=dict)  # hpcc's
     failed_lines: list[str] = field(default_factory=list)
     error_lines: list[str] = field(default_factory=list)
+    variant: dict[str, str] = field(default_factory=dict)
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
-    output = _parse(log)
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+    output = _parse_mxp(log) if _MXP_BANNER in log else _parse(log)
     if output == _Output() and "HPLinpack" not in log and "HPC Challenge" not in log:
         return common.nothing_from("HPL")
     results = output.results
@@ -56,27 +65,32 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
             if (triad := output.summary.get("StarSTREAM_Triad", 0)) > 0
             else None,
         },
-        notes=[f"The figures are the best of {len(results)} results."] if len(results) > 1 else [],
+        notes=_notes(output),
         details={
             "results": [r.sizes | {"seconds": r.seconds, "gflops": r.gflops} for r in listed],
             "residual_checks": [result.check for result in listed if result.check],
             **output.summary,
+            **output.variant,
         },
+        traits={**best.sizes, "ranks": best.sizes["p"] * best.sizes["q"], **output.variant}
+        if best
+        else {},
     )
 
 
-def _parse(log: str) -> _Output:
+def _parse(log: Log) -> _Output:
     output = _Output()
-    columns = list(_COLUMNS)
+    columns, results = list(_COLUMNS), common.Results()
     for line in text.lines(log):
         if line.startswith("T/V") and set(_COLUMNS) <= set(line.split()):
             columns = line.split()
         elif _RESULT.match(line):
             if result := _result(dict(zip(columns, line.split(), strict=False))):
+                results.add()
                 output.results.append(result)
         elif line.endswith("ED") and (residual := _RESIDUAL.search(line)):
             if residual[1] == "FAILED":
-                output.failed_lines.append(line)
+                common.quote(output.failed_lines, line)
             # HPL 1.0 makes three checks of each result.
             if output.results and output.results[-1].check != "FAILED":
                 output.results[-1].check = residual[1]
@@ -85,8 +99,35 @@ def _parse(log: str) -> _Output:
         elif (pair := _SUMMARY.match(line)) and (value := text.number(pair[2])) is not None:
             output.summary[pair[1]] = value
         elif line.startswith(">>> ") and line.endswith("<<<"):
-            output.error_lines.append(line)
+            common.quote(output.error_lines, line)
     return output
+
+
+def _parse_mxp(log: Log) -> _Output:
+    """HPL-MxP prints the residual check first, then the sizes, and then the rate."""
+    output, results = _Output(variant={"variant": "HPL-MxP"}), common.Results()
+    check, sizes = "", {}
+    for line in text.lines(log):
+        if line.startswith("||Ax-b||") and (residual := _RESIDUAL.search(line)):
+            check = residual[1]
+            if check == "FAILED":
+                common.quote(output.failed_lines, line)
+        elif given := _MXP_SIZES.match(line):
+            sizes = common.known({key: text.whole(given[name]) for key, name in _SIZES.items()})
+            output.variant |= common.known({"precision": given["precision"]})
+        elif rate := _MXP_RATE.match(line):
+            if len(sizes) == len(_SIZES) and (gflops := text.number(rate[1])) is not None:
+                results.add()
+                output.results.append(_Result(sizes, None, gflops, check))
+            check, sizes = "", {}
+    return output
+
+
+def _notes(output: _Output) -> Iterator[str]:
+    if output.variant:
+        yield "This is HPL-MxP, whose rate in mixed precision is not comparable to HPL's."
+    if len(output.results) > 1:
+        yield f"The figures are the best of {len(output.results)} results."
 
 
 def _result(cells: dict[str, str]) -> _Result | None:
@@ -107,7 +148,7 @@ def _mismatches(output: _Output, asked: Mapping[str, Any]) -> Iterator[Problem |
     yield differs("The number of ranks", ranks, asked.get("tasks"))
 
 
-def _faults(output: _Output, log: str) -> Iterator[Problem | None]:
+def _faults(output: _Output, log: Log) -> Iterator[Problem | None]:
     results, summary = output.results, output.summary
     ended = "tests with the following results" in log or "End of Tests" in log
     if output.failed_lines:

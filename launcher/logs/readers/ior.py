@@ -7,6 +7,7 @@ from typing import Any
 
 from launcher.logs import text
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -26,6 +27,7 @@ _Row = dict[str, str]
 @dataclass(slots=True)
 class _Output:
     version: str = ""
+    starts: int = 0
     options: dict[str, int] = field(default_factory=dict)
     summary: list[_Row] = field(default_factory=list)
     iterations: list[_Row] = field(default_factory=list)
@@ -33,7 +35,7 @@ class _Output:
     corrupt_lines: list[str] = field(default_factory=list)
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     output = _parse(log)
     if not (output.version or output.summary or output.iterations or output.error_lines):
         return common.nothing_from("IOR")
@@ -57,12 +59,14 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
         figures=figures,
         notes=_notes(log, output, figures["write_mib_s"], figures["read_mib_s"]),
         details=common.known(details),
+        traits=_traits(output),
     )
 
 
-def _parse(log: str) -> _Output:
+def _parse(log: Log) -> _Output:
     output = _Output()
     columns: list[str] = []
+    results = common.Results()
     for line in text.lines(log):
         if line.startswith(("Operation ", "access ")) and "(MiB" in line:
             # 2.10 has spaces within its headings, and two words that head no column.
@@ -71,19 +75,22 @@ def _parse(log: str) -> _Output:
         elif line.startswith(("write ", "read ")):
             row = dict(zip(columns, line.split(), strict=False))
             if "Operation" in row and "Mean(s)" in row and _is_rate(row.get("Max(MiB)")):
+                results.add()
                 output.summary.append(row)
             elif "access" in row and "total(s)" in row and _is_rate(row.get("bw(MiB/s)")):
+                results.add()
                 output.iterations.append(row)
         elif version := _VERSION.match(line):
             output.version = text.clip(version[1])
+            output.starts += 1
         elif count := _COUNT.match(line):
             output.options[count[1].replace("clients", "tasks")] = int(count[2])
         elif size := _SIZE.match(line):
             output.options[size[1]] = int(size[2]) * 1024 ** _UNITS.index(size[3])
         elif _ERROR.match(line):
-            output.error_lines.append(line)
+            common.quote(output.error_lines, line)
         elif _CORRUPT.match(line):
-            output.corrupt_lines.append(line)
+            common.quote(output.corrupt_lines, line)
     return output
 
 
@@ -122,16 +129,37 @@ def _mismatches(output: _Output, asked: Mapping[str, Any]) -> Iterator[Problem |
         ):
             yield differs(what, _setting(output, row, column, option), asked.get(key))
     yield differs("The number of nodes", output.options.get("nodes"), asked.get("nodes"))
-    done = {row.get("Operation") or row["access"] for row in output.summary + output.iterations}
     if output.summary:
-        phases = " and ".join(phase for phase in ("write", "read") if phase in done)
-        yield differs("The test", phases, asked.get("phases"))
+        yield differs("The test", _phases(output), asked.get("phases"))
 
 
-def _notes(log: str, output: _Output, write: float | None, read: float | None) -> Iterator[str]:
+def _traits(output: _Output) -> dict[str, int | str | None]:
+    rows = output.summary or [{}]
+
+    def setting(column: str, option: str = "") -> int | str | None:
+        return common.joined(_setting(output, row, column, option) for row in rows)
+
+    return {
+        "ranks": setting("#Tasks", "tasks"),
+        "nodes": output.options.get("nodes"),
+        "phases": _phases(output),
+        "api": common.joined(text.clip(row.get("API", ""), 20) for row in rows),
+        "transfer_size": setting("xsize", "xfersize"),
+        "block_size": setting("blksiz", "blocksize"),
+        "segments": setting("segcnt"),
+        "file_per_rank": common.joined(row["fPP"] == "1" for row in rows if "fPP" in row),
+    }
+
+
+def _phases(output: _Output) -> str:
+    done = {row.get("Operation") or row["access"] for row in output.summary + output.iterations}
+    return " and ".join(phase for phase in ("write", "read") if phase in done)
+
+
+def _notes(log: Log, output: _Output, write: float | None, read: float | None) -> Iterator[str]:
     if write and read and read > _CACHED_RATIO * write:
         yield f"Reads were {read / write:.1f} times as fast as writes, which usually means a cache."
-    if len({row.get("Test#") for row in output.summary}) > 1 or log.count("MPI Coordinated") > 1:
+    if len({row.get("Test#") for row in output.summary}) > 1 or output.starts > 1:
         yield "The log holds several tests. The figures are the best of each phase."
     if "WARNING: Expected aggregate file size" in log:
         yield "The files do not have the size that IOR expected."

@@ -3,17 +3,18 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from statistics import median
+from functools import partial
 from typing import Any
 
-from launcher.logs import peaks, text
+from launcher.logs import peaks, scratch, text
 from launcher.logs.findings import Curve, Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
 _ITERATION = re.compile(r"\biteration: ([0-9]{1,12}) ?/ ?([0-9]{1,12}) \|")
 _RESERVED = re.compile(r"Peak reserved:? ([0-9.]{1,20}) ?MiB")
+_RESERVED_BYTES = re.compile(r"cuda_max_memory_reserved: (\S{1,20})")
 _REFUSAL = re.compile(
     r"(?:Assertion|Value)Error: (.{0,200}?(?:must be|should be|divisible|WORLD_SIZE).{0,200})"
     r"|dacite\.exceptions\.\w{1,40}: (.{1,200})"
@@ -22,36 +23,62 @@ _SUFFIXES = {"K": "e3", "M": "e6", "G": "e9", "B": "e9", "T": "e12", "P": "e15"}
 _PER_GPU, _TOTAL, _TFLOPS = "tokens_per_sec_per_gpu", "tokens_per_sec", "model_tflops_per_gpu"
 _TIMES = ("time_per_iteration_ms", "elapsed_time_per_iteration_ms")
 _KEPT = {_PER_GPU, _TOTAL, _TFLOPS, *_TIMES, "lm_loss", "consumed_tokens", "global_batch_size"}
+_COLUMNS = (_PER_GPU, _TOTAL, _TFLOPS, *_TIMES)
+_MAX_SETTLED_RANKS = 48
 _DEFAULT_WARMUP = 3
 _DEFAULT_DTYPE = "bfloat16"  # nanotron's own
 
 _Step = dict[str, float]
 
 
-@dataclass(slots=True)
 class _Attempt:
-    planned: int = 0
-    steps: dict[int, _Step] = field(default_factory=dict)  # several ranks may log the same one
-    diverged: Problem | None = None
+    """The steps of a log's last attempt. They are kept on disk, since there may be millions."""
+
+    def __init__(self) -> None:
+        columns = ", ".join(_COLUMNS)
+        self._store = scratch.database(self, f"steps (number INTEGER PRIMARY KEY, {columns})")
+        self.restart(0, 0)
+
+    def restart(self, planned: int, first: int) -> None:
+        self.planned, self.first, self.reached = planned, first, first
+        self.last: _Step = {}
+        self.diverged: Problem | None = None
+        self._store.execute("DELETE FROM steps")
+
+    def add(self, number: int, step: _Step) -> None:
+        """Several ranks may log the same step."""
+        row = (number, *map(step.get, _COLUMNS))
+        self._store.execute(f"REPLACE INTO steps VALUES (?{', ?' * len(_COLUMNS)})", row)
+        if number >= self.reached:
+            self.reached, self.last = number, step
+
+    def count(self, column: str = "number") -> int:
+        return int(self._store.execute(f"SELECT count({column}) FROM steps").fetchone()[0])
+
+    def median(self, after: int, *columns: str) -> float | None:
+        query = f"SELECT coalesce({', '.join(columns)}, NULL) AS value FROM steps WHERE number > ?"
+        return scratch.median(self._store, query, after)
+
+    def rates(self) -> tuple[tuple[float, float], ...]:
+        query = f"SELECT number, {_PER_GPU} FROM steps WHERE {_PER_GPU} NOT NULL ORDER BY number"
+        return common.thinned(self._store.execute(query), self.count(_PER_GPU))
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     attempt = _last_attempt(log)
-    if not attempt.steps:
+    if not attempt.last:
         return _without_steps(log)
-    steps = dict(sorted(attempt.steps.items()))
-    reached = max(steps)
+    reached = attempt.reached
     warmup = asked.get("warmup")
     if warmup is None:
         warmup = min(_DEFAULT_WARMUP, reached - 1)
-    steady = [step for number, step in steps.items() if number > warmup]
-    figures = _figures(steady, asked) | {
+    figures = _figures(attempt, warmup, asked) | {
         "peak_memory_mib": _peak_memory_mib(log),
-        "loss": steps[reached].get("lm_loss"),
+        "loss": attempt.last.get("lm_loss"),
     }
     figures["mfu_percent"], note = _mfu(figures["tflops_per_gpu"], asked)
 
-    problems = [attempt.diverged, *_mismatches(attempt, steps[reached], asked)]
+    problems = [attempt.diverged, *_mismatches(attempt, attempt.last, asked)]
     if reached < attempt.planned:
         message = f"Training stops at step {reached} of {attempt.planned}."
         problems.append(Problem(Status.INCOMPLETE, message))
@@ -62,7 +89,7 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
         message = f"An MFU of {mfu:.0f}% is impossible: the GPU or its count of FLOPs is wrong."
         problems.append(Problem(Status.INVALID, message))
 
-    points = common.thinned([(n, step[_PER_GPU]) for n, step in steps.items() if _PER_GPU in step])
+    points = attempt.rates()
     curve = Curve(
         name="",
         x_label="Step",
@@ -72,10 +99,10 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
         points=points,
     )
     details = {
-        "iterations": len(steps),
+        "iterations": attempt.count(),
         "last_iteration": f"{reached} / {attempt.planned}",
         "tokens_per_sec_per_gpu": [rate for _, rate in points],
-        "last": steps[reached],
+        "last": attempt.last,
         "peak_reserved_mib": figures["peak_memory_mib"],
     }
     return common.conclude(
@@ -84,11 +111,12 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
         notes=[note] if note else [],
         curves=[curve],
         details=common.known(details),
+        traits=_traits(attempt),
     )
 
 
-def _last_attempt(log: str) -> _Attempt:
-    attempt, first = _Attempt(), 0
+def _last_attempt(log: Log) -> _Attempt:
+    attempt = _Attempt()
     for _, line in text.lines_with(log, "iteration: "):
         match = _ITERATION.search(line)
         if not match:
@@ -99,9 +127,9 @@ def _last_attempt(log: str) -> _Attempt:
         step = common.known({key: _number(value) for key, value in written.items() if key in _KEPT})
         if not step:
             continue
-        if planned != attempt.planned or number <= first:
-            attempt, first = _Attempt(planned), number
-        attempt.steps[number] = step
+        if planned != attempt.planned or number <= attempt.first:
+            attempt.restart(planned, number)
+        attempt.add(number, step)
         if not attempt.diverged and re.match(r"-?(nan|inf)", written.get("lm_loss", "")):
             message = f"The loss is not finite at step {number}."
             attempt.diverged = Problem(Status.WRONG_RESULT, message, (line,))
@@ -114,7 +142,7 @@ def _number(written: str) -> float | None:
     return text.number(written)
 
 
-def _without_steps(log: str) -> Findings:
+def _without_steps(log: Log) -> Findings:
     for _, line in text.lines_with(log, "Error: "):
         if refusal := _REFUSAL.match(line):
             message = f"nanotron refused the configuration: {refusal[1] or refusal[2]}"
@@ -126,13 +154,9 @@ def _without_steps(log: str) -> Findings:
     return common.nothing_from("nanotron")
 
 
-def _figures(steps: list[_Step], asked: Mapping[str, Any]) -> dict[str, float | None]:
+def _figures(attempt: _Attempt, warmup: int, asked: Mapping[str, Any]) -> dict[str, float | None]:
     """Medians, since a checkpoint or a new data stage stalls single steps."""
-
-    def typical(*keys: str) -> float | None:
-        values = [step[key] for step in steps for key in keys if key in step]
-        return median(values) if values else None
-
+    typical = partial(attempt.median, warmup)
     per_gpu, tflops = typical(_PER_GPU), typical(_TFLOPS)
     if not tflops and per_gpu and asked.get("flops_per_token"):
         tflops = per_gpu * asked["flops_per_token"] / 1e12
@@ -144,12 +168,10 @@ def _figures(steps: list[_Step], asked: Mapping[str, Any]) -> dict[str, float | 
     }
 
 
-def _peak_memory_mib(log: str) -> float | None:
-    reserved = [text.number(value) or 0 for value in _RESERVED.findall(log)]
-    if not reserved:
-        in_bytes = re.findall(r"cuda_max_memory_reserved: (\S{1,20})", log)
-        reserved = [(_number(value) or 0) / 2**20 for value in in_bytes]
-    return max(reserved, default=0) or None
+def _peak_memory_mib(log: Log) -> float | None:
+    reserved = (text.number(value) or 0 for block in log for value in _RESERVED.findall(block))
+    in_bytes = (_number(value) or 0 for block in log for value in _RESERVED_BYTES.findall(block))
+    return max(reserved, default=0) or max(in_bytes, default=0) / 2**20 or None
 
 
 def _mfu(tflops: float | None, asked: Mapping[str, Any]) -> tuple[float | None, str]:
@@ -175,6 +197,19 @@ def _mismatches(
         yield _outside("The world size", total / per_gpu, size, total, per_gpu)
     if total > 0 and step_ms > 0 and (batch := _batch_tokens(asked)):
         yield _outside("The batch in tokens", total * step_ms / 1000, batch, total, step_ms)
+
+
+def _traits(attempt: _Attempt) -> dict[str, int | str | None]:
+    """Rates have three digits, which settle the world size only up to about 50 ranks.
+
+    Beyond that, whether they settle it would depend on the speed, so it is left out.
+    """
+    total, per_gpu = attempt.last.get(_TOTAL, 0), attempt.last.get(_PER_GPU, 0)
+    ranks = round(total / per_gpu) if total > 0 and per_gpu > 0 else 0
+    return {
+        "ranks": ranks if 0 < ranks <= _MAX_SETTLED_RANKS else None,
+        "global_batch_size": text.whole(attempt.last.get("global_batch_size")),
+    }
 
 
 def _world_size(asked: Mapping[str, Any]) -> int:

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from launcher.logs import text
+from launcher.logs.log import Log
+from launcher.logs.readers import common
 from launcher.logs.readers.collectives import Row
 
 _NAME = re.compile(r"# *Collective test starting: (\S{1,60})")
@@ -15,6 +17,7 @@ _DEVICE = re.compile(
 _FOOTER = re.compile(r"#? *(Out of bounds values|Avg bus bandwidth) *: *(\S+) *(FAILED)?")
 _FAILURE = re.compile(r"Test (?:[A-Z]{3,4} failure|failure|timeout) |Invalid number of GPUs")
 _NCCL_SAYS = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] ")
+_MAX_FAILURES = 1000  # every rank reports one, and the telling one need not be the first
 _ROW_START = re.compile(r"[0-9]+ +[0-9]+ +[A-Za-z]")
 
 
@@ -28,6 +31,8 @@ class Test:
     rows: list[Row] = field(default_factory=list)  # out-of-place
     in_place: list[Row] = field(default_factory=list)
     wrong_lines: list[str] = field(default_factory=list)
+    cells: dict[str, set[str]] = field(default_factory=dict)  # of the type, redop and root columns
+    unreadable_lines: list[str] = field(default_factory=list)
     failure_lines: list[str] = field(default_factory=list)
     reduced_to_bytes: int | None = None
     out_of_bounds: int | None = None
@@ -35,21 +40,26 @@ class Test:
     finished: bool = False
 
 
-def parse(log: str) -> list[Test]:
+def parse(log: Log) -> list[Test]:
     tests = [Test()]
     begun: list[str] = []
+    results = common.Results()
     for line in text.lines(log):
         test = tests[-1]
+        held = len(test.rows) + len(test.in_place) + len(test.hosts_by_rank)
         if _FAILURE.search(line):
-            test.failure_lines.append(line)
+            if len(test.failure_lines) < _MAX_FAILURES:
+                test.failure_lines.append(line)
         elif line[0].isdigit() or line.startswith(("N/A", "-")):
             begun = _continue_row(test, begun, line)
         elif _starts_another(test, line):
+            results.add()
             tests.append(Test())
             begun = []
             _read_comment(tests[-1], line)
         else:
             _read_comment(test, line)
+        results.add(len(test.rows) + len(test.in_place) + len(test.hosts_by_rank) - held)
     return [t for t in tests if t.name or t.settings or t.columns or t.failure_lines or t.finished]
 
 
@@ -84,7 +94,7 @@ def _read_comment(test: Test, line: str) -> None:
         else:
             test.out_of_bounds = text.whole(footer[2])
             if test.out_of_bounds or footer[3]:
-                test.wrong_lines.insert(0, line)
+                test.wrong_lines = [line, *test.wrong_lines[: text.MAX_LINES]]
 
 
 def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
@@ -108,12 +118,17 @@ def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
     if len(cells) < min(halves[-1] + 2, len(test.columns)):
         return cells
     size = text.whole(cells[0])
+    for column, cell in zip(test.columns[2:5], cells[2:], strict=False):
+        if column in ("type", "redop", "root") and len(test.cells.get(column, ())) < 20:
+            test.cells.setdefault(column, set()).add(text.clip(cell, 20))
     for at, rows in zip(halves, (test.rows, test.in_place), strict=False):
         time, algbw, busbw = (text.number(cell) for cell in cells[at - 2 : at + 1])
         if size is not None and time is not None and algbw is not None and busbw is not None:
             rows.append(Row(size_bytes=size, time_us=time, algbw_gb_s=algbw, busbw_gb_s=busbw))
+        elif size and rows is test.rows:
+            common.quote(test.unreadable_lines, line)
     # The older column, "error", is a rounding error and proves nothing.
     by_column = zip(test.columns, cells, strict=False)
     if any(column == "#wrong" and text.number(cell) for column, cell in by_column):
-        test.wrong_lines.append(line)
+        common.quote(test.wrong_lines, line)
     return []

@@ -6,6 +6,7 @@ from typing import Any
 
 from launcher.logs import peaks, text
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import collectives, common
 from launcher.logs.readers.common import Problem, differs
 from launcher.logs.readers.nccl_output import Test, parse
@@ -22,7 +23,7 @@ _FAILURES = (
 _ALIGNMENT_BYTES = 16
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     tests = parse(log)
     if not tests:
         return common.nothing_from("nccl-tests")
@@ -33,16 +34,18 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
     if not matching:
         problems.append(differs("The collective", _collective(tests[0]), wanted))
     shown = next((test for test in matching + tests if test.rows), tests[0])
+    figures = collectives.figures(shown.rows) | {"avg_busbw_gb_s": shown.avg_busbw_gb_s}
     listed = tests[: common.MAX_LISTED]
     return common.conclude(
         problems,
-        figures=collectives.figures(shown.rows) | {"avg_busbw_gb_s": shown.avg_busbw_gb_s},
+        figures={} if shown.unreadable_lines else figures,
         notes=_notes(shown, len(tests), asked),
         curves=(
             collectives.curve(name, test.rows)
             for name, test in zip(_curve_names(listed), listed, strict=True)
         ),
         details={"tests": [_details(test) for test in listed]},
+        traits=_traits(shown, wanted),
     )
 
 
@@ -59,6 +62,7 @@ def _faults(test: Test) -> Iterator[Problem | None]:
     if test.wrong_lines:
         message = f"{name} received values other than those it expected."
         yield Problem(Status.WRONG_RESULT, message, tuple(test.wrong_lines))
+    yield common.unreadable(test.unreadable_lines)
     alone = any(row.algbw_gb_s >= 1 and not row.busbw_gb_s for row in test.rows)
     if test.rows and (alone or len(test.hosts_by_rank) == 1):
         hint = " A build without MPI runs each task as a test of its own."
@@ -115,9 +119,7 @@ def _other_collective(test: Test, wanted: str) -> Problem | None:
     ranks, row = len(test.hosts_by_rank), collectives.largest(test.rows)
     if ranks < 2 or row.algbw_gb_s < 1:
         return None
-    share = (ranks - 1) / ranks
-    ratios = {"all_reduce": 2 * share, "broadcast": 1, "reduce": 1, "sendrecv": 1}
-    ratios |= dict.fromkeys(("all_gather", "reduce_scatter", "alltoall"), share)
+    ratios = _ratios(ranks)
     ratio = row.busbw_gb_s / row.algbw_gb_s
     if wanted not in ratios or abs(ratio - ratios[wanted]) < 0.03:
         return None
@@ -126,6 +128,44 @@ def _other_collective(test: Test, wanted: str) -> Problem | None:
         f"The log is not of {wanted}: its bus bandwidth is {ratio:.2f} times the algorithm's, "
         f"and with {ranks} ranks it would be {ratios[wanted]:.2f} times.",
     )
+
+
+def _ratios(ranks: int) -> dict[str, float]:
+    """Returns the ratio of busbw to algbw for each collective."""
+    share = (ranks - 1) / ranks
+    ratios = {"all_reduce": 2 * share, "broadcast": 1, "reduce": 1, "sendrecv": 1}
+    return ratios | dict.fromkeys(("all_gather", "reduce_scatter", "alltoall"), share)
+
+
+def _possible_collectives(test: Test) -> str:
+    """Names those that fit a test which prints no name, by its ratio, operation and root."""
+    ranks, row = len(test.hosts_by_rank), max(test.rows, key=lambda row: row.algbw_gb_s)
+    if ranks < 2 or row.algbw_gb_s <= 0:
+        return ""
+    reduces = bool(test.cells.get("redop", set()) - {"", "none"})
+    has_root = bool(test.cells.get("root", set()) - {"-1"})
+    slack = 0.015 / row.algbw_gb_s  # both rates are printed with two decimals
+    return " or ".join(
+        name
+        for name, ratio in _ratios(ranks).items()
+        if abs(row.busbw_gb_s / row.algbw_gb_s - ratio) <= slack
+        and has_root == (name in ("broadcast", "reduce"))
+        and (reduces == ("reduce" in name) or name == "sendrecv")  # which prints "sum" too
+    )
+
+
+def _traits(test: Test, wanted: str | None) -> dict[str, int | str | None]:
+    if not test.rows:
+        return {}
+    return {
+        "collective": _collective(test) or wanted or _possible_collectives(test),
+        "ranks": len(test.hosts_by_rank) or None,
+        **common.host_traits(test.hosts_by_rank.values()),
+        **common.size_traits(row.size_bytes for row in test.rows),
+        "factor": test.settings.get("factor"),
+        "datatype": common.joined(test.cells.get("type", ())),
+        "gpu_model": text.clip(test.gpu_model),
+    }
 
 
 def _notes(test: Test, count: int, asked: Mapping[str, Any]) -> Iterator[str]:

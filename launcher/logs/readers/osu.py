@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 from launcher.logs import text
 from launcher.logs.findings import Curve, Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
 _TITLE = re.compile(r"# ?(OSU .{1,100}?Test)(?: v?(\S{1,20}))?")
 _TITLE_FILLER = re.compile(r"^osu [a-z]+(?:-\w+)?|personalized exchange|latency|test")
+_ACCELERATOR = re.compile(r"OSU [A-Za-z]+-(\w+) ")
+_BUFFERS = re.compile(r"# Send Buffer on \w+ \((\w{1,2})\) and Receive Buffer on \w+ \((\w{1,2})\)")
+_DATATYPE = re.compile(r"# Datatype: (\w{1,40})")
 _PAIRS = re.compile(r"# \[ pairs: ([0-9]{1,7}) ")
 # The longest headings leave only one space between them.
 _BETWEEN_HEADINGS = re.compile(r"\s{2,}|\t|(?<=\))\s|(?<=Size)\s|(?<=MB/s)\s")
@@ -37,6 +41,7 @@ _TESTS = {
         "scatter",
     )
 }
+_NOT_FINITE = re.compile(r"[0-9.\s]+-?(?:nan|inf)\b.*")
 _WIDEST_ELEMENT_BYTES = 16
 
 _Cell = float | str
@@ -47,8 +52,11 @@ class _Table:
     title: str = ""
     version: str = ""
     pairs: int | None = None
+    datatype: str = ""
+    buffers: str = ""  # where the sender and the receiver have theirs, as in "D to H"
     header: list[str] = field(default_factory=list)
     rows: list[list[_Cell]] = field(default_factory=list)
+    unreadable_lines: list[str] = field(default_factory=list)
 
     @property
     def test(self) -> str:
@@ -63,7 +71,7 @@ class _Table:
         return []
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     tables = _tables(log)
     problems = list(_complaints(log))
     if not tables:
@@ -77,28 +85,40 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
     shown = next((table for table in matching + tables if table.rows), tables[0])
     return common.conclude(
         problems,
-        figures=_figures(shown),
+        figures={} if shown.unreadable_lines else _figures(shown),
         notes=_notes(log, shown, len(tables)),
         curves=_curves(tables[: common.MAX_LISTED]),
         details=_details(shown),
+        traits=_traits(shown),
     )
 
 
-def _tables(log: str) -> list[_Table]:
-    tables = [_Table()]
+def _tables(log: Log) -> list[_Table]:
+    tables, results, datatype = [_Table()], common.Results(), ""
     for line in text.lines(log):
         table = tables[-1]
         if line[0].isdigit():
             if row := _row(table.header, line.split()):
+                results.add()
                 table.rows.append(row)
+            elif table.header and _NOT_FINITE.fullmatch(line):
+                common.quote(table.unreadable_lines, line)
         elif title := _TITLE.search(line):  # a warning without a newline may come before it
+            results.add()
             tables.append(_Table(text.clip(title[1]), text.clip(title[2] or "")))
+            datatype = ""
+        elif named := _DATATYPE.match(line):
+            datatype = named[1]
+        elif buffers := _BUFFERS.match(line):
+            table.buffers = f"{buffers[1]} to {buffers[2]}"
         elif pairs := _PAIRS.match(line):
             table.pairs = int(pairs[1])
         elif _is_header(line):
             header = [part for part in _BETWEEN_HEADINGS.split(line.lstrip("# ")) if part.strip()]
             if table.header:  # 7.x prints a table for each data type under one title
-                tables.append(table := _Table(table.title, table.version, table.pairs))
+                results.add()
+                tables.append(table := replace(table, rows=[], unreadable_lines=[]))
+            table.datatype = datatype
             table.header = [heading.strip() for heading in header[: common.MAX_LISTED]]
     return [table for table in tables if table.title or table.rows]
 
@@ -121,7 +141,7 @@ def _row(header: list[str], cells: list[str]) -> list[_Cell]:
     return row
 
 
-def _complaints(log: str) -> Iterator[Problem | None]:
+def _complaints(log: Log) -> Iterator[Problem | None]:
     for _, line in islice(text.lines_with(log, "This test requires "), 1):
         message = "The test cannot run with this number of tasks."
         yield Problem(Status.CONFIG_ERROR, message, (line,))
@@ -137,6 +157,7 @@ def _may_be(table: _Table, wanted: str | None) -> bool:
 
 
 def _faults(table: _Table) -> Iterator[Problem | None]:
+    yield common.unreadable(table.unreadable_lines)
     if not table.rows:
         yield Problem(Status.INCOMPLETE, f"{table.title} stops before its first result.")
     if failed := sum("Fail" in row for row in table.rows):
@@ -161,7 +182,7 @@ def _mismatches(table: _Table, asked: Mapping[str, Any]) -> Iterator[Problem | N
         yield Problem(Status.INCOMPLETE, message)
 
 
-def _notes(log: str, table: _Table, count: int) -> Iterator[str]:
+def _notes(log: Log, table: _Table, count: int) -> Iterator[str]:
     if count > 1:
         yield f"The log holds {count} tables. The figures are of {table.title or 'the first'}."
     if "Limiting max message size" in log:
@@ -198,3 +219,18 @@ def _details(table: _Table) -> dict[str, Any]:
             "peak_mb_s": max(table.column("MB/s"), default=None),
         }
     )
+
+
+def _traits(table: _Table) -> dict[str, int | str | None]:
+    accelerator = _ACCELERATOR.match(table.title)
+    buffers = accelerator[1].lower() if accelerator and table.buffers != "H to H" else "host"
+    if table.buffers not in ("", "H to H", "D to D"):
+        buffers += f", {table.buffers}"
+    pairs = table.pairs or int(table.test in ("latency", "bw", "bibw"))
+    return {
+        "test": table.test,
+        "buffers": buffers if table.title else None,
+        "datatype": table.datatype,
+        "ranks": 2 * pairs or None,
+        **common.size_traits(table.column("Size")),
+    }

@@ -1,13 +1,15 @@
-"""STREAM, run once on each node."""
+"""STREAM, run once on each node, and its CUDA version, run once on each GPU."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
 from launcher.logs import text
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -20,39 +22,91 @@ _SETTINGS = {
     "requested": re.compile(r"Number of Threads(?: requested[^=]{0,30})? *= *([0-9]{1,7})"),
     "cache": re.compile(r"last-level cache: ([0-9]{1,18}) bytes"),  # printed by our job
 }
+_CUDA_BANNER = "STREAM Benchmark implementation in CUDA"
+_CUDA_DEVICE = re.compile(r'Device (?:Selected [0-9]+|name): "?([^"]{1,100})')
+_CUDA_ARRAY = re.compile(r"Array size \((single|float|double)[ a-z]*\) *=.*?([0-9.]{1,20}) MB")
+_MB_PER_UNIT = {"GB/s": 1000, "GiB/s": 2**30 / 1e6, "MiB/s": 2**20 / 1e6}
 _CACHE_MULTIPLE = 4
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
-    # Lists over all nodes, so that lines which interleave without labels are read as well.
-    rates: dict[str, list[float]] = {kernel: [] for kernel in _KERNELS}
-    settings: dict[str, list[int]] = defaultdict(list)
-    failed: list[str] = []
-    validated, to_mb = 0, 1
+@dataclass(slots=True)
+class _Output:
+    """Lists over all nodes, so that lines which interleave without labels are read as well."""
+
+    rates: dict[str, list[float]] = field(default_factory=lambda: {k: [] for k in _KERNELS})
+    settings: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    failed: list[str] = field(default_factory=list)
+    validated: int = 0
+    cuda_starts: int = 0
+    cuda: dict[str, Any] = field(default_factory=dict)
+
+
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+    output = _parse(log)
+    if output.cuda_starts:
+        return _on_gpus(output)
+    if any(output.rates.values()) or output.settings["elements"] or output.failed:
+        return _on_cpus(output, asked)
+    return common.nothing_from("STREAM")
+
+
+def _parse(log: Log) -> _Output:
+    output, results, to_mb = _Output(), common.Results(), 1.0
     for line in text.lines(log):
         if rate := _RATE.match(line):
             if (value := text.number(rate[2])) is not None:
-                rates[rate[1]].append(value * to_mb)
+                results.add()
+                output.rates[rate[1]].append(value * to_mb)
         elif line.startswith("Function"):
-            to_mb = 1000 if "GB/s" in line else 1
+            to_mb = next((mb for unit, mb in _MB_PER_UNIT.items() if unit in line), 1)
         elif line.startswith("Solution Validates"):
-            validated += 1
+            output.validated += 1
         elif line.startswith("Failed Validation"):
-            failed.append(line)
+            common.quote(output.failed, line)
+        elif line.startswith(_CUDA_BANNER):
+            output.cuda_starts += 1
+        elif device := _CUDA_DEVICE.match(line):
+            output.cuda["gpu_model"] = text.clip(device[1])
+        elif array := _CUDA_ARRAY.search(line):
+            output.cuda |= {"precision": array[1], "array_mb": round(text.number(array[2]) or 0)}
         elif line.startswith(("This", "Total", "Array", "Number", "last")):
             for name, pattern in _SETTINGS.items():
                 if setting := pattern.match(line):
-                    settings[name].append(int(setting[1]))
-    if not any(rates.values()) and not settings["elements"] and not failed:
-        return common.nothing_from("STREAM")
+                    results.add()
+                    output.settings[name].append(int(setting[1]))
+    return output
 
-    triads = rates["Triad"]
-    medians = {f"{name.lower()}_mb_s": median(values) for name, values in rates.items() if values}
+
+def _medians(output: _Output) -> dict[str, float]:
+    return {f"{name.lower()}_mb_s": median(some) for name, some in output.rates.items() if some}
+
+
+def _on_gpus(output: _Output) -> Findings:
+    """The CUDA version has no threads and no validation, and ends with its Triad."""
+    triads, medians, problems = output.rates["Triad"], _medians(output), []
+    if output.failed:
+        message = "The arrays failed validation."
+        problems.append(Problem(Status.WRONG_RESULT, message, tuple(output.failed)))
+    if len(triads) < output.cuda_starts:
+        message = f"STREAM finished on {len(triads)} of the {output.cuda_starts} GPUs it began on."
+        problems.append(Problem(Status.INCOMPLETE, message))
+    return common.conclude(
+        problems,
+        figures=medians | {"slowest_triad_mb_s": min(triads) if len(triads) > 1 else None},
+        notes=["This is STREAM for CUDA, so the rates are those of one GPU's memory."],
+        details=common.known({**medians, "outputs": len(triads), "variant": "CUDA", **output.cuda}),
+        traits={"variant": "CUDA", "ranks": output.cuda_starts, **output.cuda},
+    )
+
+
+def _on_cpus(output: _Output, asked: Mapping[str, Any]) -> Findings:
+    rates, settings, failed = output.rates, output.settings, output.failed
+    triads, medians = rates["Triad"], _medians(output)
     started = max(len(settings["elements"]), *map(len, rates.values()))
     problems = list(_mismatches(settings, bool(triads), asked))
     if failed:
         problems.append(Problem(Status.WRONG_RESULT, "The arrays failed validation.", (*failed,)))
-    if (finished := min(validated, *map(len, rates.values()))) < started:
+    if (finished := min(output.validated, *map(len, rates.values()))) < started:
         message = f"STREAM reached its validation on {finished} of the {started} nodes it began on."
         problems.append(Problem(Status.INCOMPLETE, message))
     else:
@@ -71,6 +125,11 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
                 "validates": not failed and finished == started,
             }
         ),
+        traits={
+            "nodes": started,
+            "cpus_per_task": common.joined(settings["counted"] or settings["requested"]),
+            "elements": common.joined(settings["elements"]),
+        },
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from launcher.logs import text
 from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
 from launcher.logs.readers import collectives, common
 from launcher.logs.readers.collectives import Row
 from launcher.logs.readers.common import Problem, differs
@@ -14,7 +15,7 @@ _TAG = "nodeglass-collective "
 _ELEMENT_BYTES = 4
 
 
-def read(log: str, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     events = _last_attempt(log)
     if not events:
         return common.nothing_from("the PyTorch collective benchmark")
@@ -49,20 +50,27 @@ def read(log: str, asked: Mapping[str, Any]) -> Findings:
         figures=collectives.figures(rows),
         curves=[collectives.curve(details.get("collective", ""), rows)],
         details=details,
+        traits={
+            **{name: details.get(name) for name in ("collective", "backend", "ranks")},
+            **common.host_traits(map(str, hosts) if isinstance(hosts, list) else ()),
+            **common.size_traits(row.size_bytes for row in rows),
+        },
     )
 
 
-def _last_attempt(log: str) -> list[dict[str, Any]]:
+def _last_attempt(log: Log) -> list[dict[str, Any]]:
     events: list[dict[str, Any]] = []
+    results = common.Results()
     # Not through text.lines: the list of hosts makes the first line as long as the job is large.
-    for piece in log.split(_TAG)[1:]:
+    for piece in (piece for block in log for piece in block.split(_TAG)[1:]):
         try:
             event, _ = json.JSONDecoder().raw_decode(piece.partition("\n")[0])
         except (ValueError, RecursionError):
             continue
         if isinstance(event, dict):
             if event.get("event") == "start":
-                events = []
+                events, results = [], common.Results()
+            results.add()
             events.append(event)
     return events
 

@@ -98,7 +98,7 @@ def test_a_site_can_bring_its_own_reader():
 
 def test_a_pattern_that_would_never_end_is_given_up(monkeypatch):
     monkeypatch.setattr(patterns, "TIMEOUT_S", 0.05)
-    spec = own(FIGURE.replace("rate (\\S+)", "((a|aa)+)+$x")).spec
+    spec = own(FIGURE.replace("rate (\\S+)", "((a|aa)+)+$")).spec
     assert "A pattern took over" in figures.judge(spec, "a" * 200 + "b", {}, "COMPLETED").message
     with pytest.raises(ValueError, match="repeats too much"):
         figures.read_declarations("X = ((a{9999}){9999})")

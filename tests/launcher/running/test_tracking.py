@@ -98,8 +98,9 @@ def test_a_late_log_is_waited_for(run, job, advance, slurm):
     assert advance() == Run.State.SUCCEEDED
 
 
-def test_exiting_with_0_without_figures_is_no_success(run, job, advance):
+def test_exiting_with_0_without_figures_is_no_success(run, job, advance, slurm):
     job(state="COMPLETED")
+    slurm.files[run.log_path] = "hello\n"
     advance()
     assert advance(minutes=2) == Run.State.INVALID
     assert "no figure for: CPU, one core" in run.message

@@ -1,0 +1,140 @@
+"""The whole number that a figure's pattern points at, however little of it the group matches."""
+
+import math
+import re
+from enum import Enum, auto
+
+import regex
+
+_NEAR = 80  # characters on each side of a group that may belong to its number
+
+_SIGN = r"(?:(?<![\w.)\]+-])[-+−])?"  # the dash of `3-5` or `run-5` is none
+_EXPONENT = r"(?:[eE][-+]?[0-9]+|[dD][-+][0-9]+)"
+_SEPARATORS = ",_'’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+_GROUPED = rf"[1-9][0-9]{{0,2}}(?:[{_SEPARATORS}][0-9]{{3}})+"
+_NOT_FINITE = r"[-+]?(?i:(?:1\.\#)?(?:[qs]?nan|inf(?:inity)?)|1\.\#ind)"
+
+_NUMBER = re.compile(rf"[-+−]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}?")
+_TO_PYTHON = str.maketrans("−dD", "-ee", _SEPARATORS)
+# Digits with whatever may stand between them in one value, and with decimal points alone.
+_RUNS = [
+    re.compile(rf"{_SIGN}(?:(?<![\w.])\.)?[0-9](?:[{between}]?[0-9])*(?:\.?{_EXPONENT})?")
+    for between in (f".:{_SEPARATORS}", ".")
+]
+# A decimal comma, Indian grouping or a time: reading one side of the mark would be wrong.
+_AMBIGUOUS = re.compile(
+    rf"[-+−]?(?:[0-9]+(?:\.[0-9]{{3}})*,[0-9]+{_EXPONENT}?"
+    r"|[0-9]{1,2}(?:,[0-9]{2})+,[0-9]{3}(?:\.[0-9]+)?|[0-9]{1,3}(?::[0-9]{2})+(?:[.,][0-9]+)?)"
+)
+# What `(\S+)` takes along: quotes, brackets, punctuation, or the `tensor(` of PyTorch.
+_WRAPPED = re.compile(r"""\s*(?:[A-Za-z][\w.]*\()?[(\[{"'$]*(.*?)[\s,;.:)\]}"'%|]*""", re.DOTALL)
+_STARTS_AS_NUMBER = re.compile(r"[-+−]?\.?[0-9]")
+_IS_NOT_FINITE = re.compile(rf"({_NOT_FINITE})(?:\(\w*|0*)")
+_BLANKS = ("n/a", "none", "null")
+
+_PIECE = re.compile(
+    r"\\.|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]])*\]|\(\?#[^)]*\)"
+    r"|(?P<group>\((?:\?P?<\w+>|(?![?*])))|[()]",
+    re.DOTALL,
+)
+_BACKREFERENCE = re.compile(r"\\[1-9]|\\g<|\(\?\(")
+
+
+class NoNumber(Enum):
+    WORD = auto()  # the pattern has met a line of prose
+    BLANK = auto()  # the program says that it has no value
+    UNREADABLE = auto()
+
+
+class Finder:
+    """A figure's pattern, made to see every value in the place of its group.
+
+    `loss ([\\d.]+)` as written would pass over `loss nan` and `loss -2`, and an earlier value would
+    be taken for the last.
+    """
+
+    def __init__(self, pattern: str) -> None:
+        before, group, after = _split(pattern)
+        # A separator that the pattern spells out, as in `\d+,(\d+)`, is where the number ends.
+        self._stops_left = bool(re.search(r"(?:[,:_-]|\\\.)\((?:\?P?<\w+>)?$", before))
+        is_a_field = before.endswith(",(") or bool(re.match(r"\),(?! |\\s|\?|$)", after))
+        self._stops_right = bool(
+            (is_a_field and after.startswith("),"))
+            or re.match(r"\)(?:[:_](?!\?)|\\\.\(?(?:\\d|\[0))", after)
+        )
+        self._ends_in_comma = after == "),"
+        if group and not _BACKREFERENCE.search(pattern):
+            pattern = f"{before}{group}|{_other_values(group, is_a_field)}{after}"
+        self.pattern = regex.compile(pattern, regex.MULTILINE)
+
+    def read(self, text: str, start: int, end: int) -> float | NoNumber:
+        """Reads the value whose group has this span. It may be nan or infinite."""
+        if start >= end:
+            return NoNumber.WORD
+        if end - start > 10 * _NEAR:
+            return NoNumber.UNREADABLE if text[start].isdigit() else NoNumber.WORD
+        is_alone = text[start - 1 : start].isspace() and text[end : end + 1].isspace()
+        if is_alone and _NUMBER.fullmatch(text, start, end):
+            return _value(text[start:end])
+        wrapped = _WRAPPED.fullmatch(text, start, end)
+        start, end = wrapped.span(1) if wrapped else (start, end)
+        if odd := _IS_NOT_FINITE.fullmatch(text, start, end):
+            return float(f"{odd[1][0].strip('1iI')}inf") if "inf" in odd[1].lower() else math.nan
+        if not _STARTS_AS_NUMBER.match(text, start, end):
+            return NoNumber.BLANK if text[start:end].lower() in _BLANKS else NoNumber.WORD
+        return self._widened(text, start, end)
+
+    def _widened(self, text: str, start: int, end: int) -> float | NoNumber:
+        first = start if self._stops_left else max(start - _NEAR, 0)
+        last = end if self._stops_right else end + _NEAR
+        digit = start + (text[start] in "-+−")
+        for run in _RUNS:
+            around = (one for one in run.finditer(text, first, last) if one.end() >= end)
+            whole = next(around, None)
+            if not whole or whole.start() > digit:
+                break
+            written = text[min(whole.start(), start) : whole.end()]
+            is_cut_at_comma = self._ends_in_comma and text[end : whole.end()].startswith(",")
+            if _NUMBER.fullmatch(written):
+                return NoNumber.UNREADABLE if is_cut_at_comma else _value(written)
+            if _AMBIGUOUS.fullmatch(written) and not is_cut_at_comma:
+                break
+        return NoNumber.UNREADABLE
+
+
+def plottable(number: float) -> float | None:
+    """So that sums and ratios of figures stay finite."""
+    if not abs(number) < 1e100:
+        return None
+    return number if abs(number) > 1e-100 else 0.0
+
+
+def _value(written: str) -> float:
+    number = float(written.translate(_TO_PYTHON))
+    return math.copysign(math.inf, number) if (small := plottable(number)) is None else small
+
+
+def _split(pattern: str) -> tuple[str, str, str]:
+    """Returns what is before the contents of the first group, those contents, and the rest."""
+    start = depth = 0
+    # In verbose mode a comment may hold brackets, so such a pattern is left as it is.
+    for piece in _PIECE.finditer("" if re.search(r"\(\?\w*x(?s:.*)#", pattern) else pattern):
+        if not start:
+            start = piece.end() if piece["group"] else 0
+        elif piece["group"] or piece[0] == "(":
+            depth += 1
+        elif piece[0] == ")" and (depth := depth - 1) < 0:
+            return pattern[:start], pattern[start : piece.start()], pattern[piece.start() :]
+    return pattern, "", ""
+
+
+def _other_values(group: str, is_a_field: bool) -> str:
+    """Returns a pattern for nan, for exponents, and for any number of which `group` fits a part."""
+    digits = "[0-9]+" if is_a_field else f"(?:{_GROUPED}|[0-9]+)"
+    marks = "." if is_a_field else ".,"
+    return (
+        rf"[ ]{{0,30}}(?<![A-Za-z]){_NOT_FINITE}(?![A-Za-z])"
+        rf"|(?<![0-9]|[0-9][{marks}]){_SIGN}"
+        rf"(?:[0-9]+(?:\.[0-9]*)?[eEdD][-+][0-9]+|(?=[0-9,]{{0,30}}?(?:{group})){digits}(?:\.[0-9]+)?)"
+        rf"(?![0-9]|[{marks}][0-9])"
+    )

@@ -1,0 +1,130 @@
+"""A figure from the values that its pattern finds: the last, the sum, and so on."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from launcher.core import matches
+from launcher.core.numbers import Finder, NoNumber
+from launcher.core.spec import Figure
+from launcher.logs import prefixes, scratch, text
+from launcher.logs.findings import Status
+from launcher.logs.log import Log
+from launcher.logs.prefixes import Output
+from launcher.logs.readers.common import Problem
+
+_Found = tuple[float | NoNumber, str, int]  # a value, a part of the log, and its place in that
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    value: float | None = None
+    problem: Problem | None = None  # why there is no value, though the pattern matched
+    note: str = ""
+
+
+def take(figure: Figure, output: Output) -> Taken:
+    """A pattern may be written for the lines with their prefixes or without them.
+
+    Nothing tells the label `3: ` of srun from step 3 of a program, except what the pattern expects.
+    """
+    finder = Finder(figure.pattern)
+    tally = _Tally(figure, _values(finder, output.in_order))
+    if output.has_prefixes:
+        whole_lines = _values(finder, output.with_prefixes, skip_prefixes=bool(tally.count))
+        tally = max(tally, _Tally(figure, whole_lines), key=lambda one: one.count)
+    return tally.result()
+
+
+def _values(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterator[_Found]:
+    for part, spans in matches.spans(finder.pattern, log):
+        edges = [at for span in prefixes.spans(part) for at in span] if skip_prefixes else []
+        for start, end in spans:
+            if bisect_right(edges, start) % 2 == 0:
+                value = finder.read(part, start, end)
+                if value is not NoNumber.WORD:
+                    yield value, part, start
+
+
+class _Tally:
+    def __init__(self, figure: Figure, values: Iterator[_Found]) -> None:
+        self._figure = figure
+        self.count = self._usable = self._nans = 0
+        self._first: _Found | None = None
+        self._last: _Found | None = None
+        self._spoiler: _Found | None = None
+        self._min, self._max = math.inf, -math.inf
+        self._sum = 0.0
+        self._store = scratch.database(self, "found (value)")
+        batch: list[float] = []
+        for found in values:
+            self.count += 1
+            self._last = found
+            value = found[0]
+            if value is NoNumber.BLANK:
+                continue
+            self._first = self._first or found
+            if not self._spoiler and self._spoils(value):
+                self._spoiler = found
+            if isinstance(value, float) and not math.isnan(value):
+                batch.append(value)
+            else:
+                self._nans += 1
+            if len(batch) == 10_000:
+                self._add(batch)
+        self._add(batch)
+
+    def _spoils(self, value: float | NoNumber) -> bool:
+        """A run can recover from a nan, but no sum can."""
+        if isinstance(value, NoNumber):
+            return self._figure.take not in ("first", "last")
+        if self._figure.take in ("sum", "mean"):
+            return not math.isfinite(value)
+        return value == {"max": math.inf, "min": -math.inf}.get(self._figure.take)
+
+    def _add(self, batch: list[float]) -> None:
+        self._usable += len(batch)
+        self._min, self._max = min([self._min, *batch]), max([self._max, *batch])
+        self._sum = math.fsum([self._sum, *filter(math.isfinite, batch)])
+        if self._figure.take == "median":
+            self._store.executemany("INSERT INTO found VALUES (?)", zip(batch))
+        batch.clear()
+
+    def result(self) -> Taken:
+        take = self._figure.take
+        if not self._first or not self._last:
+            return Taken()
+        end = self._first if take == "first" else self._last
+        if not isinstance(end[0], float):
+            if take in ("first", "last") or self._spoiler:
+                return Taken(problem=self._problem(self._spoiler or end))
+        elif not math.isfinite(end[0]):
+            return Taken(problem=self._problem(end))
+        elif take in ("first", "last"):
+            return Taken(end[0])
+        if self._spoiler or not self._usable:
+            return Taken(problem=self._problem(self._spoiler or self._first))
+        value = {
+            "min": self._min,
+            "max": self._max,
+            "sum": self._sum,
+            "mean": self._sum / self._usable,
+            "median": scratch.median(self._store, "SELECT value FROM found"),
+        }[take]
+        if value is None or not math.isfinite(value):
+            message = f"{self._figure.label} has no figure, since its {take} is not finite."
+            return Taken(problem=Problem(Status.WRONG_RESULT, message))
+        note = f"{self._figure.label} leaves out {self._nans:,} of its values for being nan."
+        return Taken(value, note=note if self._nans else "")
+
+    def _problem(self, found: _Found) -> Problem:
+        value, part, at = found
+        start = max(part.rfind("\n", 0, at) + 1, at - 200)
+        line = text.clip(part[start : at + 200].partition("\n")[0].strip())
+        if isinstance(value, float):
+            status, what = Status.WRONG_RESULT, "nan" if math.isnan(value) else "infinite"
+        else:
+            status, what = Status.INVALID, "not a number that can be read with certainty"
+        message = f"{self._figure.label} has no figure, since its value in this line is {what}."
+        return Problem(status, message, (line,))

@@ -1,0 +1,93 @@
+"""A log of any size, of which only a block at a time is in memory."""
+
+import codecs
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Protocol
+
+from launcher.logs import scratch
+
+BLOCK = 256 << 10  # characters
+
+
+class _Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class Log:
+    """Takes its text once, keeps it compressed on disk, and yields it in blocks any time after.
+
+    A block ends with a line, unless that line is itself longer than a block.
+    """
+
+    def __init__(self, pieces: Iterable[str]) -> None:
+        self._store = scratch.database(self, "blocks (start INTEGER PRIMARY KEY, packed)")
+        self._length = 0
+        for block in _blocks(pieces):
+            packed = zlib.compress(block.encode(errors="replace"), 1)
+            self._store.execute("INSERT INTO blocks VALUES (?, ?)", (self._length, packed))
+            self._length += len(block)
+
+    @classmethod
+    def of(cls, log: "str | Log") -> "Log":
+        return log if isinstance(log, Log) else cls([log])
+
+    @classmethod
+    def from_file(cls, file: _Readable) -> "Log":
+        """Reads UTF-8, or UTF-16 that starts with a byte order mark."""
+        first = file.read(BLOCK)
+        is_utf16 = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        pieces = chain([first], iter(partial(file.read, BLOCK), b""))
+        return cls(codecs.iterdecode(pieces, "utf-16" if is_utf16 else "utf-8-sig", "replace"))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[str]:
+        return self.between(0, self._length)
+
+    def __contains__(self, needle: str) -> bool:
+        return self.find(needle) >= 0
+
+    def between(self, start: int, end: int) -> Iterator[str]:
+        rows = self._store.execute(
+            "SELECT start, packed FROM blocks WHERE start < ? "
+            "AND start >= (SELECT max(start) FROM blocks WHERE start <= ?) ORDER BY start",
+            (end, max(start, 0)),
+        )
+        for at, packed in rows:
+            yield zlib.decompress(packed).decode()[max(start - at, 0) : end - at]
+
+    def read(self, start: int = 0, end: int | None = None) -> str:
+        return "".join(self.between(start, self._length if end is None else end))
+
+    def find(self, needle: str) -> int:
+        found = (at + text.find(needle) for at, text in self._joined(needle) if needle in text)
+        return next(found, -1)
+
+    def rfind(self, needle: str) -> int:
+        found = (at + text.rfind(needle) for at, text in self._joined(needle) if needle in text)
+        return max(found, default=-1)
+
+    def _joined(self, needle: str) -> Iterator[tuple[int, str]]:
+        """Yields each block with enough of the one before it to hold the needle, and its offset."""
+        at, before = 0, ""
+        for block in self:
+            yield at - len(before), before + block
+            at, before = at + len(block), block[-len(needle) :]
+
+
+def _blocks(pieces: Iterable[str]) -> Iterator[str]:
+    rest = ""
+    for piece in pieces:
+        for start in range(0, len(piece), BLOCK):
+            rest += piece[start : start + BLOCK]
+            while len(rest) > BLOCK:
+                ends = (rest.rfind(mark, 0, BLOCK) + 1 for mark in "\n\r ")
+                end = next(filter(None, ends), BLOCK)
+                yield rest[:end]
+                rest = rest[end:]
+    if rest:
+        yield rest
