@@ -13,10 +13,11 @@ def collect(cluster_name: str) -> None:
     cycle.collect_what_is_due(cluster_name)
 
 
-def refresh(cluster: Cluster) -> None:
-    """Has nodes and jobs read ahead of their time."""
-    if schedule.ask_for_refresh(cluster):
+def refresh(cluster: Cluster) -> bool:
+    """Has nodes and jobs read ahead of their time. False if that was asked for a moment ago."""
+    if is_granted := schedule.ask_for_refresh(cluster):
         nudge(collect, cluster.name, near=cluster.name)
+    return is_granted
 
 
 @shared_task

@@ -1,6 +1,9 @@
 """Jobs, and the answers about them."""
 
+import functools
 import uuid
+from collections.abc import Callable
+from typing import Any
 
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
@@ -26,7 +29,7 @@ from queues.answers import fit
 from queues.answers.asking import RequestForm
 from queues.answers.scene import Scene
 from queues.answers.why import Why
-from queues.jobs import actions
+from queues.jobs import actions, targets
 from queues.jobs import paging as pages
 from queues.jobs.options import JobOptions
 from queues.models import Action, Job
@@ -36,6 +39,7 @@ from queues.people.identities import identity
 from queues.people.visibility import jobs_on, owned_by, visible_clusters, visible_jobs
 from queues.schema import Json
 from queues.slurm.records import Verb
+from queues.views import new_jobs
 from queues.views.pages import access_to, person
 
 router = Router(tags=["Jobs"])
@@ -95,7 +99,19 @@ def _job(access: Access, job_id: int) -> Job:
     raise Http404
 
 
+def _if_new(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """A script asks for its job right after sbatch, before the queue has been read again."""
+
+    @functools.wraps(operation)
+    def waiting(request: HttpRequest, /, **arguments: Any) -> Any:
+        new_jobs.wait_for(access_to(request, arguments["cluster"]), arguments["job_id"])
+        return operation(request, **arguments)
+
+    return waiting
+
+
 @router.get("/clusters/{cluster}/jobs/{int:job_id}", response=answers(shapes.Job))
+@_if_new
 @reading()
 def get_job(request: HttpRequest, cluster: str, job_id: Id) -> Json:
     """The latest that has had this id."""
@@ -103,6 +119,7 @@ def get_job(request: HttpRequest, cluster: str, job_id: Id) -> Json:
 
 
 @router.get("/clusters/{cluster}/jobs/{int:job_id}/why", response=answers(shapes.Why))
+@_if_new
 @reading()
 def why_it_waits(request: HttpRequest, cluster: str, job_id: Id) -> Json:
     access = access_to(request, cluster)
@@ -125,11 +142,12 @@ def where_it_fits(request: HttpRequest, paging: Query[Paging], cluster: str = ""
 @router.post(
     "/clusters/{cluster}/jobs/{int:job_id}/cancel", response=answers(shapes.Action, 409, good=[202])
 )
+@_if_new
 @taking("whole_array")
 def cancel_job(
     request: HttpRequest, cluster: str, job_id: Id, whole_array: bool = False
 ) -> Status[Json]:
-    """One of your own. A worker sends it, and the action then has Slurm's answer."""
+    """One of your own. A worker sends it, and the action then says what came of it."""
     access, me = access_to(request, cluster), person(request)
     job = _job(access, job_id)
     if why := acting.obstacle(me, access.cluster):
@@ -137,10 +155,10 @@ def cancel_job(
     if job.user != access.identity.user:
         raise HttpError(403, "You can cancel only your own jobs.")
     jobs, arrays = ([], [job]) if whole_array and job.array_job_id else ([job], [])
-    targets, skipped = actions.plan(Verb.CANCEL, jobs, arrays)
+    planned, skipped = targets.plan(Verb.CANCEL, jobs, arrays)
     if skipped:
         raise HttpError(409, f"It cannot be cancelled: {skipped[0][1]}.")
-    actions.order(me, batch := uuid.uuid4(), Verb.CANCEL, targets)
+    actions.order(me, batch := uuid.uuid4(), Verb.CANCEL, planned)
     action = Action.objects.get(batch=batch)
     audit.note(me, "ask to cancel", action.target, cluster=access.cluster, request=request)
     tasks.nudge_actions()

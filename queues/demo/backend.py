@@ -181,7 +181,11 @@ class DemoBackend:
             jobs = [job for job in control.select(world, str(job_id)) if job.name == name]
             control.apply(world, Verb.CANCEL, jobs, self._store.now())
 
-    def act(self, verb: Verb, target: str, reason: str = "") -> str:
+    def queued(self, job_id: int) -> Sequence[JobRecord]:
+        records = self.jobs().records
+        return [job for job in records if job_id in (job.job_id, job.array_job_id, job.het_job_id)]
+
+    def act(self, verb: Verb, target: str, reason: str = "", state: str = "") -> str:
         if verb == Verb.CHANGE:
             raise BackendError(
                 "The demo's jobs cannot be changed. On a real cluster this one would."
@@ -189,7 +193,8 @@ class DemoBackend:
         if verb in NODE_VERBS:
             raise BackendError("You are not an administrator of the demo's cluster.")
         with self._store.present() as world:
-            if not control.apply(world, verb, control.select(world, target), self._store.now()):
+            jobs = [job for job in control.select(world, target) if state in ("", job.state)]
+            if not control.apply(world, verb, jobs, self._store.now()):
                 raise BackendError(f"The state of job {target} does not allow that.")
         return ""
 

@@ -1,22 +1,26 @@
 """Cancelling, holding, releasing and requeueing the viewer's jobs."""
 
-from queues.demo import accounts, reports, simulation
+from queues.demo import accounts, simulation
 from queues.demo.world import Job, World
 from queues.slurm.backend import BackendError
 from queues.slurm.records import Verb
+from queues.slurm.values import job_ids
 
 
 def select(world: World, display_id: str) -> list[Job]:
-    """A bare id names all of an array or of a heterogeneous job."""
-    jobs = [
-        job
-        for job in world.jobs
-        if display_id in (reports.display_id(job), *map(str, (job.id, job.array_id, job.het_id)))
-    ]
+    """A bare id names all of an array or of a heterogeneous job. Waiting tasks go together."""
+    named = job_ids.parse(display_id)
+    jobs = [job for job in world.jobs if _is_named(job, named)]
     for job in jobs:
         if job.user != accounts.VIEWER:
             raise BackendError(f"Job {display_id} is {job.user}'s, so you cannot change it.")
     return jobs
+
+
+def _is_named(job: Job, named: job_ids.JobId) -> bool:
+    if named.tasks is None:
+        return named.job_id in (job.id, job.array_id, job.het_id)
+    return job.array_id == named.job_id and any(job.tasks[0] in span for span in named.tasks)
 
 
 def apply(world: World, verb: Verb, jobs: list[Job], now: int) -> bool:

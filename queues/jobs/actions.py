@@ -1,8 +1,7 @@
 """Changing jobs and nodes. Each change is sent at most once, and soon or never."""
 
 import uuid
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.conf import settings
@@ -10,12 +9,13 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues import slots
-from queues.jobs import listing
-from queues.models import Action, Cluster, Job, Node, Person
+from queues.jobs import job_actions, node_actions
+from queues.jobs.targets import Target
+from queues.models import Action, Cluster, Node, Person
 from queues.people import acting, audit
 from queues.people.identities import identity
 from queues.slurm.backend import BackendError, NotConnected, Unreachable
-from queues.slurm.records import JOB_VERBS, Verb
+from queues.slurm.records import NODE_VERBS, Verb
 
 MAX_AT_ONCE = 200
 # Later, the job may no longer be in the state that its owner saw.
@@ -25,106 +25,61 @@ _KEPT = timedelta(days=30)
 _CHECK = "Check whether it took effect."
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
-    job: Job
-    whole_array: bool = False
-
-    @property
-    def job_id(self) -> int:
-        """Slurm acts on all the parts of a heterogeneous job at once."""
-        return self.job.lead_id if self.whole_array or self.job.het_job_id else self.job.job_id
-
-    @property
-    def tasks(self) -> listing.Tasks:
-        return listing.tasks_of(Job.objects.all(), [self.job.family])[self.job.family]
-
-    @property
-    def display_id(self) -> str:
-        return str(self.job_id) if self.whole_array or self.job.het_job_id else self.job.display_id
-
-
-def obstacle(job: Job, verb: Verb) -> str:
-    """Why this cannot be done to the job, or "" if it can."""
-    if job.left_queue_at:
-        return "it has left the queue"
-    if verb == Verb.CANCEL:
-        return "it has ended" if job.has_ended else ""
-    if verb == Verb.REQUEUE:
-        return "" if job.started_at else "it has not run"
-    if not job.is_waiting:
-        return "it is not waiting"
-    if verb == Verb.HOLD:
-        return "it is already held" if job.is_held else ""
-    return "" if job.is_held else "it is not held"
-
-
-def verbs_for(job: Job) -> list[Verb]:
-    return [verb for verb in reversed(JOB_VERBS) if not obstacle(job, verb)]
-
-
-def plan(
-    verb: Verb, jobs: Iterable[Job], arrays: Iterable[Job], only: Collection[str] = ()
-) -> tuple[list[Target], list[tuple[Target, str]]]:
-    """What to send, and what is left out and why.
-
-    An array is given by any of its records. It means its tasks, or `only` those in these states.
-    """
-    targets, skipped = {}, []
-    for chosen in (*map(Target, jobs), *(Target(job, whole_array=True) for job in arrays)):
-        found = list(_targets(chosen, verb, only))
-        targets.update({(target.job.cluster_id, target.job_id): target for target in found})
-        if not found:
-            why = "it fits none of its tasks" if chosen.whole_array else obstacle(chosen.job, verb)
-            skipped.append((chosen, why))
-    return list(targets.values()), skipped
-
-
-def _targets(chosen: Target, verb: Verb, only: Collection[str]) -> Iterator[Target]:
-    if not chosen.whole_array:
-        yield from () if obstacle(chosen.job, verb) else (chosen,)
-        return
-    tasks = Job.objects.filter(family=chosen.job.family, left_queue_at=None).order_by("job_id")
-    for task in tasks.select_related("cluster").iterator():
-        if obstacle(task, verb) or (only and task.state not in only):
-            continue
-        if verb == Verb.CANCEL and not only:  # in one call, so that no task starts meanwhile
-            yield chosen
-            return
-        yield Target(task)
-
-
 def order(
-    owner: Person, batch: uuid.UUID, verb: Verb, targets: Iterable[Target], setting: str = ""
+    owner: Person,
+    batch: uuid.UUID,
+    verb: Verb,
+    targets: Iterable[Target],
+    setting: str = "",
+    question: int | None = None,
 ) -> None:
-    _order(
-        owner,
-        batch,
-        verb,
-        (
-            Action(
-                cluster=one.job.cluster,
-                target=one.display_id,
-                job_id=one.job_id,
-                job_name=one.job.name,
-                reason=setting,
-            )
-            for one in targets
-        ),
-    )
+    rows = [
+        Action(
+            cluster=one.job.cluster,
+            target=one.display_id,
+            job_id=one.job_id,
+            job_name=one.job.name,
+            job_submitted_at=one.submitted_at,
+            only=one.only,
+            reason=setting,
+            question=question,
+        )
+        for one in targets
+    ]
+    _order(owner, batch, verb, rows)
 
 
-def order_for_node(owner: Person, batch: uuid.UUID, verb: Verb, node: Node, reason: str) -> None:
-    _order(owner, batch, verb, [Action(cluster=node.cluster, target=node.name, reason=reason)])
+def order_for_node(
+    owner: Person,
+    batch: uuid.UUID,
+    verb: Verb,
+    node: Node,
+    reason: str,
+    shown_reason: str = "",
+    question: int | None = None,
+) -> None:
+    row = Action(cluster=node.cluster, target=node.name, reason=reason, question=question)
+    row.node_reason = shown_reason
+    _order(owner, batch, verb, [row])
 
 
-def _order(owner: Person, batch: uuid.UUID, verb: Verb, actions: Iterable[Action]) -> None:
+def _order(owner: Person, batch: uuid.UUID, verb: Verb, rows: list[Action]) -> None:
     """The same confirmation sent twice orders nothing twice."""
-    rows = list(actions)
     for row in rows:
         row.owner_id, row.unix_user = owner.pk, identity(owner, row.cluster).user
         row.batch, row.verb, row.asked_at = batch, verb.value, timezone.now()
     Action.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def is_uncollected(action: Action) -> bool:
+    """Whether the stored jobs and nodes may not yet show what this action did or found."""
+    if action.state in Action.OPEN:
+        return True
+    if action.state not in (Action.State.DONE, Action.State.PARTIAL, Action.State.SKIPPED):
+        return False
+    source = "nodes" if action.verb in NODE_VERBS else "jobs"
+    since = action.answered_at or action.asked_at
+    return not action.cluster.sources.filter(name=source, read_at__gte=since).exists()
 
 
 def unsent() -> QuerySet[Action]:
@@ -149,8 +104,8 @@ def send_all(cluster: Cluster) -> bool:
 def _send(cluster: Cluster, action: Action) -> None:
     try:
         backend = acting.backend_for(action.owner, cluster, action.unix_user)
-        answer = backend.act(Verb(action.verb), action.target, action.reason)
-        state = Action.State.DONE
+        perform = node_actions.perform if action.verb in NODE_VERBS else job_actions.perform
+        state, answer = perform(backend, action)
     except Unreachable as error:
         state, answer = Action.State.UNCONFIRMED, f"{error} {_CHECK}"
         if isinstance(error, NotConnected):
@@ -163,8 +118,9 @@ def _send(cluster: Cluster, action: Action) -> None:
 
 
 def _close(actions: QuerySet[Action], state: Action.State, answer: str) -> None:
+    now = timezone.now()
     for action in list(actions):
-        if actions.filter(pk=action.pk).update(state=state, answer=answer):
+        if actions.filter(pk=action.pk).update(state=state, answer=answer, answered_at=now):
             detail = ": ".join(filter(None, (str(state.label), action.reason, answer)))
             audit.note(action.owner, action.verb, action.target, detail, cluster=action.cluster)
 

@@ -51,7 +51,19 @@ def excerpt_is_due(excerpt: Excerpt) -> bool:
         or excerpt.read_at < job.ended_at + _UNANSWERED_AFTER
     )
     is_followed = excerpt.wanted_start == Excerpt.END and is_growing and job.state != Job.UNKNOWN
+    if is_of_another_path(excerpt):
+        return _ask(excerpt, FOLLOW_EVERY)
     return _claim(excerpt, FOLLOW_EVERY if is_followed or not excerpt.path else AGAIN_AFTER)
+
+
+def is_of_another_path(excerpt: Excerpt) -> bool:
+    """True if it was read from a guessed path, and accounting has since told the real one."""
+    return bool(excerpt.path) and excerpt.path not in _candidates(excerpt)
+
+
+def _candidates(excerpt: Excerpt) -> list[str]:
+    pattern = pattern_of(excerpt.job, of_errors=excerpt.of_errors)
+    return paths.candidates(pattern, excerpt.job, excerpt.job.name_at_start)
 
 
 def _claim(lookup: Lookup, every: timedelta) -> bool:
@@ -60,6 +72,11 @@ def _claim(lookup: Lookup, every: timedelta) -> bool:
         every = AGAIN_AFTER
     if lookup.read_at and now - lookup.read_at < every:
         return False
+    return _ask(lookup, every)
+
+
+def _ask(lookup: Lookup, every: timedelta) -> bool:
+    now = timezone.now()
     row = type(lookup)._default_manager.filter(pk=lookup.pk)
     free = Q(asked_at=None) | Q(asked_at__lt=now - min(every, _UNANSWERED_AFTER))
     return row.filter(free).update(asked_at=now) == 1
@@ -101,15 +118,15 @@ def read_excerpt(excerpt: Excerpt) -> None:
     with _answering(excerpt) as fields:
         if not fields:
             return
-        pattern = pattern_of(job, of_errors=excerpt.of_errors)
-        candidates = paths.candidates(pattern, job, job.name_at_start)
-        fields["path"] = candidates[0]
+        candidates = _candidates(excerpt)
+        if excerpt.path not in candidates:  # what was read elsewhere must not outlast an error
+            fields |= {"path": candidates[0], "size_bytes": None, "text": "", "start": 0}
         backend = acting.backend_for(excerpt.viewer, job.cluster, job.user)
         for path in candidates:
             if piece := backend.read_file(path, PIECE_BYTES, start):
                 fields |= {"path": path, **_shown(piece)}
                 return
-        fields |= {"size_bytes": None, "text": ""}
+        fields |= {"path": candidates[0], "size_bytes": None, "text": ""}
 
 
 def _shown(piece: FilePiece) -> dict[str, object]:

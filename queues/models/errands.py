@@ -63,6 +63,8 @@ class Action(models.Model):
         WAITING = "waiting", "Waiting to be sent"
         SENT = "sent", "Sent"
         DONE = "done", "Done"
+        PARTIAL = "partial", "Partly done"
+        SKIPPED = "skipped", "Not done"  # the job or node was no longer as it had been shown
         REFUSED = "refused", "Refused"
         UNCONFIRMED = "unconfirmed", "Not confirmed"
         EXPIRED = "expired", "Not sent"
@@ -70,6 +72,7 @@ class Action(models.Model):
     OPEN = (State.WAITING, State.SENT)
 
     batch = models.UUIDField()  # the confirmation that it came from
+    question = models.BigIntegerField(null=True)  # a digest of that confirmation's address
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="actions")
     unix_user = models.TextField()
@@ -78,9 +81,13 @@ class Action(models.Model):
     reason = models.TextField(blank=True)
     job_id = models.BigIntegerField(null=True)
     job_name = models.TextField(blank=True)
+    job_submitted_at = models.DateTimeField(null=True)  # tells it from a job that reuses its id
+    only = models.TextField(blank=True, default="")  # the state that the job must still be in
+    node_reason = models.TextField(blank=True, default="")  # as the confirmation showed it
     state = models.TextField(choices=State, default=State.WAITING, db_index=True)
     answer = models.TextField(blank=True)
     asked_at = models.DateTimeField()
+    answered_at = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ["pk"]

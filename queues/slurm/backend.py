@@ -166,10 +166,16 @@ class Backend(Protocol):
     def cancel(self, job_id: int, name: str) -> None:
         """Cancel our job of this id, unless it has ended or the id is now another job's."""
 
-    def act(self, verb: Verb, target: str, reason: str = "") -> str:
+    def queued(self, job_id: int) -> Sequence[JobRecord]:
+        """The controller's records of this id now, with all parts if the id is that of a whole."""
+
+    def act(self, verb: Verb, target: str, reason: str = "", state: str = "") -> str:
         """Acts on a node, a job, or all of an array by its bare id. Returns what Slurm said.
 
-        After Unreachable it may have happened all the same; any other error is a refusal.
+        With a `state` of PENDING, RUNNING or SUSPENDED, a cancel reaches only jobs in that state,
+        and a requeue only those that have not ended. Slurm may pass over the others in silence.
+        After Unreachable it may have happened all the same. Any other error is a refusal, though
+        perhaps for only some of an array's tasks.
         """
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_safe
 
 from queues import tasks
@@ -13,7 +14,7 @@ from queues.answers.why import Why
 from queues.capacity import occupancy
 from queues.capacity.classes import Resource
 from queues.collector.freshness import freshness
-from queues.jobs import actions, endings, listing, lookups, relatives, resources, timeline
+from queues.jobs import endings, listing, lookups, relatives, resources, targets, timeline
 from queues.maps.drawing import Painter
 from queues.models import Excerpt, Job, Report
 from queues.nudges import nudge
@@ -21,6 +22,7 @@ from queues.people import acting, audit
 from queues.people.access import Access
 from queues.people.visibility import jobs_on, visible_partitions
 from queues.slurm.values import dependencies, tres
+from queues.views import new_jobs
 from queues.views.pages import access_to, collected_page, page, render_page
 
 _NODES_DRAWN = 64
@@ -30,7 +32,12 @@ _NODES_DRAWN = 64
 def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     """Asks workers for what only Slurm or the file system has, then shows what is stored."""
     access = access_to(request, name)
-    job = _record(request, _jobs(access).filter(job_id=job_id))
+    records = _jobs(access).filter(job_id=job_id)
+    job = _record(request, records)
+    if job is None or "looking" in request.GET:
+        if looking := new_jobs.unless_known(request, access, job_id):
+            return looking
+        job = records.latest("submitted_at")
     if lookups.report_is_due(job):
         nudge(tasks.read_report, job.pk, near=name)
     excerpt = _excerpt(request, job) if _is_in_my_hands(request, access, job) else None
@@ -55,13 +62,10 @@ def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
     return int(text) if text else None
 
 
-def _record(request: HttpRequest, records: QuerySet[Job]) -> Job:
-    if (submitted := _whole_number(request, "submitted", 11)) is not None:
-        records = records.filter(submitted_at=datetime.fromtimestamp(submitted, UTC))
-    job = records.order_by("submitted_at").last()
-    if job is None:
-        raise Http404
-    return job
+def _record(request: HttpRequest, records: QuerySet[Job]) -> Job | None:
+    if (submitted := _whole_number(request, "submitted", 11)) is None:
+        return records.order_by("submitted_at").last()
+    return get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
 
 
 def _excerpt(request: HttpRequest, job: Job) -> Excerpt | None:
@@ -102,7 +106,7 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) ->
         "job": job,
         "me": access.identity,
         "obstacle": job.user == access.identity.user and acting.obstacle(request.user, job.cluster),
-        "verbs": actions.verbs_for(job) if _is_in_my_hands(request, access, job) else (),
+        "verbs": targets.verbs_for(job) if _is_in_my_hands(request, access, job) else (),
         "partitions": _partitions(access, job),
         "ending": endings.of(job),
         "moments": list(timeline.moments(job)),
@@ -120,7 +124,7 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) ->
         "namesakes": relatives.namesakes(job, jobs),
         **(_waiting(Scene(access), job) if job.is_waiting else {}),
         **_placement(access, job),
-        **(_output(job, excerpt) if excerpt else {}),
+        **(_output(job, excerpt, report) if excerpt else {}),
     }
     return render_page(request, "queues/job.html", context)
 
@@ -148,12 +152,15 @@ def _placement(access: Access, job: Job) -> dict[str, Any]:
     }
 
 
-def _output(job: Job, excerpt: Excerpt) -> dict[str, Any]:
+def _output(job: Job, excerpt: Excerpt, report: Report | None) -> dict[str, Any]:
+    is_guessed = not lookups.pattern_of(job, of_errors=False)
+    awaits_path = is_guessed and job.cluster.has_accounting and not (report and report.read_at)
     end = min(excerpt.start + lookups.PIECE_BYTES, excerpt.size_bytes or 0)
     return {
         "excerpt": excerpt,
         "errors_are_apart": _errors_are_apart(job),
-        "path_is_guessed": not lookups.pattern_of(job, of_errors=False),
+        "path_is_guessed": is_guessed,
+        "is_looking": awaits_path or lookups.is_of_another_path(excerpt),
         "is_at_end": excerpt.wanted_start == Excerpt.END,
         "earlier": max(0, excerpt.start - lookups.PIECE_BYTES),
         "later": end if end < (excerpt.size_bytes or 0) else None,

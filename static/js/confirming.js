@@ -19,3 +19,8 @@ document.addEventListener("submit", (event) => {
 });
 
 addEventListener("pagehide", () => question.close());
+
+// Back can restore a confirmation from the browser's memory. The server knows if it was answered.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted && document.querySelector("[data-once]")) location.reload();
+});

@@ -114,3 +114,13 @@ def test_a_huge_log_a_binary_one_and_a_measured_step(page, go, alices, lab):
     go(f"/clusters/lab/jobs/{binary}/")
     expect(page.locator("#output")).to_contain_text("is not text")
     expect(page.locator("#file")).to_contain_text(f"slurm-{binary}_7.out")
+
+
+def test_a_job_submitted_a_moment_ago_opens_and_back_shows_its_cancel(page, go, lab):
+    job_id = lab.submit("alice", "-J", "fresh", "--begin=now+1day")
+    go(f"/clusters/lab/jobs/{job_id}/")
+    expect(page.locator("h1")).to_have_text(f"Job {job_id} fresh")
+    act(page, "Cancel")
+    page.go_back()
+    expect(page.locator("#asked")).to_contain_text("It has not been sent again.")
+    expect(page.locator("#answers")).to_contain_text("It was cancelled.")

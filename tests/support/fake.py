@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from queues.slurm.backend import Reading, Unreachable
 from queues.slurm.records import (
+    NODE_VERBS,
     AssociationRecord,
     ClusterRecord,
     DiagnosticsRecord,
@@ -24,6 +25,7 @@ from queues.slurm.records import (
     Sighting,
     UnixUserRecord,
 )
+from queues.slurm.values import job_ids
 
 
 def now():
@@ -52,6 +54,7 @@ class FakeSlurm:
         self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
         self.all_licenses, self.last_id = [], 100
         self.clock_ahead, self.operators = timedelta(), set()
+        self.at_the_last_moment = []  # functions to call just before an action takes effect
         self.add_partition("main", is_default=True)
         self.add_association("ml", is_default=True)
 
@@ -115,6 +118,22 @@ class FakeSlurm:
 
     def change_job(self, job_id, **fields):
         self.all_jobs[job_id] = replace(self.all_jobs[job_id], **fields)
+
+    def requeue(self, job_id):
+        job = self.all_jobs[job_id]
+        again = {
+            "restarts": job.restarts + 1,
+            "submitted_at": job.submitted_at + timedelta(seconds=1),
+        }
+        self.change_job(
+            job_id,
+            state="PENDING",
+            started_at=None,
+            ended_at=None,
+            nodelist="",
+            priority=1,
+            **again,
+        )
 
     def add_past_job(self, hours_ago=1, **fields):
         """One that only accounting remembers."""
@@ -261,10 +280,39 @@ class FakeSlurm:
         if self.all_jobs[job_id].name == name:
             self.change_job(job_id, state="CANCELLED", ended_at=now())
 
-    def act(self, verb, target, reason=""):
+    def queued(self, job_id):
+        self._call("queued")
+        return self._with_id(job_id)
+
+    def _with_id(self, job_id):
+        jobs = self.all_jobs.values()
+        return [job for job in jobs if job_id in (job.job_id, job.array_job_id, job.het_job_id)]
+
+    def act(self, verb, target, reason="", state=""):
+        """Like Slurm, it holds a running job too, and passes over one in another state."""
         self._call("act")
+        while self.at_the_last_moment:
+            self.at_the_last_moment.pop()()
         self.acted.append(f"{verb} {target} {reason}".strip())
+        for job in [] if verb in NODE_VERBS else self._named(target):
+            if verb == "cancel" and not job.ended_at and state in ("", job.state):
+                self.change_job(job.job_id, state="CANCELLED", ended_at=now())
+            elif verb == "hold":
+                self.change_job(job.job_id, priority=0, reason="JobHeldUser")
+            elif verb == "release":
+                self.change_job(job.job_id, priority=1, reason="")
+            elif verb == "requeue" and not (state and job.ended_at):
+                self.requeue(job.job_id)
         return ""
+
+    def _named(self, target):
+        """Waiting tasks that share a record are acted on together."""
+        named = job_ids.parse(target)
+        jobs = self._with_id(named.job_id)
+        if named.tasks is None:
+            return jobs
+        first_tasks = ((job, job_ids.parse(job.display_id).tasks[0][0]) for job in jobs)
+        return [job for job, first in first_tasks if any(first in span for span in named.tasks)]
 
     def read_file(self, path, max_bytes, start=None):
         self._call("read_file")

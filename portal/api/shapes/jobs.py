@@ -57,7 +57,9 @@ class Action(Shape):
     cluster: str
     verb: str
     target: str
-    state: Literal["waiting", "sent", "done", "refused", "unconfirmed", "expired"]
+    state: Literal[
+        "waiting", "sent", "done", "partial", "skipped", "refused", "unconfirmed", "expired"
+    ]
     answer: str | None
     asked_at: datetime
 

@@ -1,10 +1,11 @@
 """`scancel` and `scontrol`, to change a job or a node."""
 
-from queues.slurm.backend import BackendError
+from queues.slurm.backend import BackendError, Denied
 from queues.slurm.records import Verb
 from queues.slurm.transports import Reply
 from queues.slurm.values import job_ids
 
+_NOT_AN_ADMINISTRATOR = "slurm_update error: Invalid user id"
 _COMMANDS = {
     # Unless it is verbose, scancel says nothing about a job that has ended or does not exist.
     Verb.CANCEL: ("scancel", "--verbose"),
@@ -15,15 +16,23 @@ _COMMANDS = {
 }
 
 
-def command(verb: Verb, target: str, reason: str = "") -> list[str]:
+def command(verb: Verb, target: str, reason: str = "", state: str = "") -> list[str]:
     if verb == Verb.DRAIN:
         # scontrol takes off one pair of quotes, which would otherwise be the reason's own.
         return ["scontrol", "update", "State=DRAIN", f"NodeName={target}", f'Reason="{reason}"']
     if verb == Verb.RESUME:
         return ["scontrol", "update", "State=RESUME", f"NodeName={target}"]
+    job = job_ids.parse(target)
     if verb == Verb.CHANGE:
-        return ["scontrol", "update", f"JobId={_argument(job_ids.parse(target))}", reason]
-    return [*_COMMANDS[verb], _argument(job_ids.parse(target))]
+        component = "" if job.het_offset is None else f"+{job.het_offset}"
+        return ["scontrol", "update", f"JobId={_argument(job)}{component}", reason]
+    condition = []
+    if state and verb == Verb.CANCEL:
+        # From 24.05, --ctld has the controller test the state and cancel under one lock.
+        condition = ["--ctld", f"--state={state}"]
+    elif state and verb == Verb.REQUEUE:
+        condition = ["Incomplete"]
+    return [*_COMMANDS[verb], *condition, _argument(job)]
 
 
 def _argument(job: job_ids.JobId) -> str:
@@ -44,6 +53,8 @@ def _argument(job: job_ids.JobId) -> str:
 def answer(reply: Reply) -> str:
     lines = (reply.stdout + reply.stderr).strip().splitlines()
     errors = [line for line in lines if "error:" in line]
+    if reply.status and _NOT_AN_ADMINISTRATOR in lines:
+        raise Denied(_NOT_AN_ADMINISTRATOR)
     if reply.status or errors:
         raise BackendError("\n".join((errors or lines)[:20]) or f"exit status {reply.status}")
     return "\n".join(line for line in lines if "Terminating" in line)

@@ -268,8 +268,19 @@ class TextBackend:
             if failures.NO_SUCH_JOB not in str(error):
                 raise
 
-    def act(self, verb: Verb, target: str, reason: str = "") -> str:
-        command = actions.command(verb, target, reason)
+    def queued(self, job_id: int) -> Sequence[JobRecord]:
+        try:
+            reading = self.jobs((), f"--jobs={job_id}")
+        except BackendError as error:
+            if failures.NO_SUCH_JOB not in str(error):
+                raise
+            return []
+        if reading.unreadable:
+            raise BackendError(f"Slurm's record of job {min(reading.unreadable)} made no sense.")
+        return reading.records
+
+    def act(self, verb: Verb, target: str, reason: str = "", state: str = "") -> str:
+        command = actions.command(verb, target, reason, state)
         return actions.answer(unless_killed(self._runner.run(command), command[0]))
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:

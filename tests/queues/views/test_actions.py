@@ -6,7 +6,6 @@ from queues import tasks
 from queues.jobs import actions
 from queues.models import Action
 from queues.slurm.backend import BackendError, NotConnected, Unreachable
-from tests.support.pages import Page
 
 URL = "/jobs/actions/"
 
@@ -117,15 +116,6 @@ def test_after_a_timeout_it_is_not_repeated_and_the_rest_is_not_tried(slurm, ask
     slurm.failures["act"] = Unreachable("Socket timed out.")
     assert confirm(ask("cancel")).all("#answers .state") == ["Not confirmed", "Not sent"]
     assert slurm.calls.count("act") == 1
-
-
-def test_a_job_that_ended_before_the_confirmation_is_left_alone(slurm, ask, collect, web):
-    job = slurm.add_job()
-    question = ask("cancel")
-    slurm.change_job(job.job_id, state="COMPLETED")
-    collect()
-    assert "it has ended" in Page(web.post(URL, form_of(question))).text("#skipped")
-    assert not Action.objects.exists()
 
 
 def test_a_job_that_is_not_mine_is_refused(cluster, slurm, collect, web):

@@ -31,3 +31,10 @@ def test_an_error_is_a_refusal_even_with_exit_status_zero():
     )
     with pytest.raises(BackendError, match=r"^scancel: error: Kill job error on job id 3"):
         actions.answer(Reply(0, b"", said))
+
+
+def test_slurm_is_given_the_condition_on_the_state():
+    cancel = actions.command(Verb.CANCEL, "12", state="PENDING")
+    assert cancel == ["scancel", "--verbose", "--ctld", "--state=PENDING", "12"]
+    requeue = actions.command(Verb.REQUEUE, "12", state="RUNNING")
+    assert requeue == ["scontrol", "requeue", "Incomplete", "12"]

@@ -1,0 +1,219 @@
+"""Carries out an action on a job as it is now, and finds out what came of it.
+
+The stored queue is some seconds old, so the job is read just before the command and just after.
+Slurm applies the condition on the job's state where it can, which covers the moment in between.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, groupby
+
+from queues.jobs.targets import is_held, obstacle
+from queues.models import Action
+from queues.slurm.backend import Backend, BackendError, NotConnected, Unreachable
+from queues.slurm.records import JobRecord, Verb
+from queues.slurm.values import job_ids, states
+
+_PAST = {
+    Verb.CANCEL: "cancelled",
+    Verb.HOLD: "held",
+    Verb.RELEASE: "released",
+    Verb.REQUEUE: "requeued",
+    Verb.CHANGE: "changed",
+}
+_PLURAL = {"is": "are", "has": "have", "was": "were"}
+_ONE_JOB = -1  # in place of a task's index, for a target that is not a list of tasks
+_LONGEST_LIST = 60  # characters; past that, tasks are counted and not named
+
+# By the task's index. None stands for one that is not in the queue.
+Tasks = Mapping[int, JobRecord | None]
+
+
+def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
+    verb = Verb(action.verb)
+    try:
+        records = _read(backend, action)
+    except Unreachable as error:
+        raise NotConnected(str(error)) from error
+    if records and not any(_is_the_same_job(record, action) for record in records):
+        return Action.State.SKIPPED, f"Its id is now another job’s, which was not {_PAST[verb]}."
+    before = _tasks(records, action)
+    spared = {index: why for index, job in before.items() if (why := _obstacle(job, action))}
+    sent = {index: job for index, job in before.items() if job and index not in spared}
+    if not sent:
+        return Action.State.SKIPPED, _sentences(_left_out(spared, verb))
+    refusal = ""
+    try:
+        state = _state_for_slurm(action, next(iter(sent.values())))
+        backend.act(verb, _argument(action, sent, records, state), action.reason, state)
+    except Unreachable:
+        raise
+    except BackendError as error:
+        refusal = str(error)
+    try:
+        after = _tasks(_read(backend, action), action, sent)
+        if verb == Verb.HOLD:
+            _release_started(backend, action, after)
+    except BackendError as error:
+        if refusal and _ONE_JOB in sent:
+            return Action.State.REFUSED, refusal
+        raise Unreachable(f"It was sent, but then this failed: {error}") from error
+    return _outcome(action, sent, after, spared, refusal)
+
+
+def _read(backend: Backend, action: Action) -> Sequence[JobRecord]:
+    return backend.queued(action.job_id or job_ids.parse(action.target).job_id)
+
+
+def _is_the_same_job(job: JobRecord, action: Action) -> bool:
+    """A job with a later submit time either has been requeued or has reused the id."""
+    if job.user != action.unix_user:
+        return False
+    was_requeued = job.restarts > 0 and job.name == action.job_name
+    return was_requeued or job.submitted_at == (action.job_submitted_at or job.submitted_at)
+
+
+def _tasks(records: Sequence[JobRecord], action: Action, among: Collection[int] = ()) -> Tasks:
+    named = job_ids.parse(action.target)
+    if not named.is_array:
+        if named.het_offset is not None:
+            records = [job for job in records if job.job_id == action.job_id]
+        return {_ONE_JOB: min(records, key=_liveliness, default=None)}
+    found: dict[int, JobRecord] = {}
+    for job in (job for job in records if job.array_job_id == named.job_id):
+        if (spans := job_ids.parse(job.display_id).tasks) is None:
+            raise BackendError("Slurm did not list all of these tasks. Act on the whole array.")
+        found |= dict.fromkeys(chain(*spans), job)
+    if not among:
+        shared = (index for index, job in found.items() if job.job_id == action.job_id)
+        among = list(shared if named.tasks is None else chain(*named.tasks)) or [_ONE_JOB]
+    return {index: found.get(index) for index in among}
+
+
+def _liveliness(job: JobRecord) -> tuple[bool, bool, bool]:
+    """A whole array or heterogeneous job is in the state of its part that sorts first."""
+    return job.state in states.ENDED, job.state == "COMPLETING", job.state != "CANCELLED"
+
+
+def _obstacle(job: JobRecord | None, action: Action) -> str:
+    if job and action.verb == Verb.REQUEUE and _was_requeued(job, action):
+        return "has already been requeued"
+    return obstacle(job, Verb(action.verb), action.only)
+
+
+def _was_requeued(job: JobRecord, action: Action) -> bool:
+    seen = action.job_submitted_at or job.submitted_at
+    return job.restarts > 0 and (job.state in states.WAITING or job.submitted_at > seen)
+
+
+def _state_for_slurm(action: Action, job: JobRecord) -> str:
+    if not action.only:
+        return ""
+    if action.only == "waiting":
+        return "PENDING"
+    return "SUSPENDED" if job.state == "SUSPENDED" else "RUNNING"
+
+
+def _argument(
+    action: Action, sent: Mapping[int, JobRecord], records: Sequence[JobRecord], state: str
+) -> str:
+    if _ONE_JOB in sent:
+        return action.target
+    array_id = job_ids.parse(action.target).job_id
+    if action.verb == Verb.CANCEL and state == "PENDING" and action.job_id == array_id:
+        # Slurm's queue forgets which tasks a record had if they are cancelled by their indices.
+        waiting = (job.task_count or 1 for job in records if job.state in states.WAITING)
+        if sum(waiting) == len(sent):
+            return str(array_id)
+    return _with_tasks(array_id, sent)
+
+
+def _with_tasks(array_id: int, indices: Collection[int]) -> str:
+    listed = _ranges(indices)
+    return f"{array_id}_{listed}" if len(indices) == 1 else f"{array_id}_[{listed}]"
+
+
+def _release_started(backend: Backend, action: Action, after: Tasks) -> None:
+    """Slurm has no way to hold only what waits. It marks a job that runs, to hold on a requeue."""
+    marked = [i for i, job in after.items() if job and job.state in states.HOLDING and is_held(job)]
+    if marked == [_ONE_JOB]:
+        backend.act(Verb.RELEASE, action.target)
+    elif marked:
+        backend.act(Verb.RELEASE, _with_tasks(job_ids.parse(action.target).job_id, marked))
+
+
+def _outcome(
+    action: Action,
+    sent: Mapping[int, JobRecord],
+    after: Tasks,
+    spared: Mapping[int, str],
+    refusal: str,
+) -> tuple[Action.State, str]:
+    verb, done, left, unexplained = Verb(action.verb), {}, dict(spared), {}
+    for index, before in sent.items():
+        now = after[index]
+        # For an array, Slurm also complains of the tasks that it rightly passed over.
+        is_refused = refusal and (index == _ONE_JOB or verb == Verb.CHANGE)
+        if not is_refused and _took_effect(verb, before, now):
+            done[index] = _effect(action, now)
+        elif why := _obstacle(now, action):
+            left[index] = why
+        else:
+            unexplained[index] = f"was not {_PAST[verb]}"
+    if len(unexplained) == len(sent) and not left and refusal:
+        return Action.State.REFUSED, refusal
+    answer = _sentences(done | _left_out(left, verb) | unexplained)
+    if unexplained:
+        answer += f"\n{refusal}" if refusal else " Slurm gave no reason."
+    if done:
+        return (Action.State.PARTIAL if left or unexplained else Action.State.DONE), answer
+    return (Action.State.REFUSED if unexplained else Action.State.SKIPPED), answer
+
+
+def _took_effect(verb: Verb, before: JobRecord, now: JobRecord | None) -> bool:
+    if verb == Verb.CANCEL:  # waiting tasks that are cancelled can vanish from the queue
+        return now is None or now.state in ("CANCELLED", "COMPLETING")
+    if now is None:
+        return False
+    if verb == Verb.HOLD:
+        return now.state in states.WAITING and is_held(now)
+    if verb == Verb.RELEASE:
+        return now.state not in states.WAITING or not is_held(now)
+    return verb == Verb.CHANGE or now.restarts > before.restarts
+
+
+def _effect(action: Action, now: JobRecord | None) -> str:
+    past = _PAST[Verb(action.verb)]
+    # Before 24.05 scancel tests the state itself, a moment before it acts.
+    if action.only == "waiting" and action.verb == Verb.CANCEL and now and now.started_at:
+        return f"has started at the last moment, and was {past} all the same"
+    return f"was {past}"
+
+
+def _left_out(reasons: Mapping[int, str], verb: Verb) -> dict[int, str]:
+    needs_no_more = ("is already held", "is not held", "has already been requeued")
+    return {
+        index: why if why in needs_no_more else f"{why}, and was not {_PAST[verb]}"
+        for index, why in reasons.items()
+    }
+
+
+def _sentences(by_task: Mapping[int, str]) -> str:
+    alike = defaultdict(list)
+    for index, words in by_task.items():
+        alike[words].append(index)
+    return " ".join(_sentence(indices, words) for words, indices in alike.items())
+
+
+def _sentence(indices: Sequence[int], words: str) -> str:
+    if len(indices) == 1:
+        return f"It {words}." if indices[0] == _ONE_JOB else f"Task {indices[0]} {words}."
+    listed = _ranges(indices)
+    subject = f"Tasks {listed}" if len(listed) <= _LONGEST_LIST else f"{len(indices):,} tasks"
+    return f"{subject} {' '.join(_PLURAL.get(word, word) for word in words.split())}."
+
+
+def _ranges(indices: Collection[int]) -> str:
+    runs = groupby(enumerate(sorted(indices)), key=lambda pair: pair[1] - pair[0])
+    spans = ([index for _, index in run] for _, run in runs)
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

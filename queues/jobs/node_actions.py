@@ -1,0 +1,57 @@
+"""Drains or resumes a node, unless it has gone out of service for a reason that nobody saw."""
+
+from queues.models import Action
+from queues.slurm.backend import Backend, Denied, NotConnected, Unreachable
+from queues.slurm.records import NodeRecord, Verb
+from queues.slurm.values import states
+
+_PAST = {Verb.DRAIN: "drained", Verb.RESUME: "resumed"}
+
+
+def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
+    verb, node = Verb(action.verb), _read(action)
+    if node and (why := _obstacle(node, action)):
+        return Action.State.SKIPPED, why
+    try:
+        return Action.State.DONE, backend.act(verb, action.target, action.reason)
+    except Denied:
+        return Action.State.REFUSED, _not_an_administrator(action)
+
+
+def _read(action: Action) -> NodeRecord | None:
+    """It asks as the collector does, since sudo lets the admin's user run only the change."""
+    try:
+        nodes = action.cluster.settings.backend.nodes().records
+    except Unreachable as error:
+        raise NotConnected(str(error)) from error
+    return next((node for node in nodes if node.name == action.target), None)
+
+
+def _obstacle(node: NodeRecord, action: Action) -> str:
+    if node.reason and node.reason.split() != action.node_reason.split():
+        return (
+            f"It was not {_PAST[Verb(action.verb)]}, because its reason changed after you were "
+            f"asked. The reason is now: {node.reason}"
+        )
+    if action.verb == Verb.RESUME and is_in_service(states.NodeState(node.state, node.flags)):
+        return "It is already in service."
+    return ""
+
+
+def is_in_service(condition: states.NodeState) -> bool:
+    return not condition.is_draining and (not condition.is_down or condition.is_only_silent)
+
+
+def _not_an_administrator(action: Action) -> str:
+    user, cluster = action.unix_user, action.cluster
+    cause = (
+        f"Only a Slurm administrator can {action.verb} a node, and {user} is not one on {cluster}."
+    )
+    if not cluster.has_accounting:
+        return (
+            f"{cause} Without accounting only root and SlurmUser are, so ask one of them to do it."
+        )
+    return (
+        f"{cause} Ask one to do it, or to make you one with: "
+        f"sacctmgr modify user {user} set AdminLevel=Administrator"
+    )

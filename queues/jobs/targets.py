@@ -1,0 +1,134 @@
+"""Works out which of the selected jobs an action applies to, and on what condition."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Min
+
+from queues.jobs import listing
+from queues.jobs.options import JobOptions, states_named
+from queues.models import Job
+from queues.slurm.records import JOB_VERBS, JobRecord, Verb
+from queues.slurm.values import states
+
+# An action can be limited to jobs in one of these, which are also filters of the job list.
+CONDITIONS = ("waiting", "running", "suspended")
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    job: Job
+    whole_array: bool = False
+    only: str = ""  # one of CONDITIONS, or blank for a job in any state
+    shown_id: str = ""  # as confirmed; the record of an array's waiting tasks changes its id
+    one_component: bool = False  # and not all of its heterogeneous job
+
+    @property
+    def is_whole(self) -> bool:
+        return self.whole_array or bool(self.job.het_job_id and not self.one_component)
+
+    @property
+    def job_id(self) -> int:
+        return self.job.lead_id if self.is_whole else self.job.job_id
+
+    @property
+    def display_id(self) -> str:
+        return str(self.job_id) if self.is_whole else self.shown_id or self.job.display_id
+
+    @property
+    def submitted_at(self) -> datetime:
+        if not self.whole_array:
+            return self.job.submitted_at
+        first: datetime = Job.objects.filter(family=self.job.family).aggregate(
+            first=Min("submitted_at")
+        )["first"]
+        return first
+
+    @property
+    def tasks(self) -> listing.Tasks:
+        return listing.tasks_of(Job.objects.all(), [self.job.family])[self.job.family]
+
+
+def is_held(job: Job | JobRecord) -> bool:
+    return job.priority == 0 or job.reason.startswith("JobHeld")
+
+
+def obstacle(job: Job | JobRecord | None, verb: Verb, only: str = "") -> str:
+    """Says why this cannot be done to the job, in words that follow "it", or "" if it can."""
+    if job and job.state in states.CONTINUED:
+        return "has been requeued or resized"
+    if job is None or (isinstance(job, Job) and job.left_queue_at):
+        return "has left the queue"
+    is_waiting = job.state in states.WAITING
+    if verb == Verb.REQUEUE and not job.started_at:
+        return "has not run"
+    if verb == Verb.REQUEUE and not only:
+        return ""
+    if job.state in states.ENDED:
+        return "has ended"
+    needed = only if verb in (Verb.CANCEL, Verb.REQUEUE) else "waiting"
+    # Slurm also calls a job COMPLETING while it is on its way back into the queue.
+    if job.state == "COMPLETING" and (needed or not job.restarts):
+        return "is ending"
+    if needed and job.state not in states_named(needed):
+        return "has started" if needed == "waiting" else f"is no longer {needed}"
+    if verb == Verb.HOLD and is_waiting and is_held(job):
+        return "is already held"
+    return "is not held" if verb == Verb.RELEASE and not is_held(job) else ""
+
+
+def verbs_for(job: Job) -> list[Verb]:
+    return [verb for verb in reversed(JOB_VERBS) if not obstacle(job, verb)]
+
+
+def condition(job: Job, verb: Verb, state_filter: str = "") -> str:
+    """The state that the job must still be in when the action reaches it."""
+    if verb == Verb.REQUEUE:  # a job that finishes meanwhile should not be run again
+        return "running" if job.is_holding else ""
+    if verb != Verb.CANCEL or state_filter == "stuck" or "[" in job.display_id:
+        return "waiting"
+    return state_filter if state_filter in CONDITIONS else ""
+
+
+def plan(
+    verb: Verb, jobs: Iterable[Job], arrays: Iterable[Job], filters: JobOptions | None = None
+) -> tuple[list[Target], list[tuple[Target, str]]]:
+    """Returns what to send, and what is left out with the reason.
+
+    An array is given by any of its records. It means those of its tasks that match the filters.
+    """
+    state_filter = filters.state_chosen if filters else ""
+    targets, skipped = [], []
+    for job in jobs:
+        target = Target(job, only=condition(job, verb, state_filter))
+        if why := obstacle(job, verb, target.only):
+            skipped.append((target, f"it {why}"))
+        else:
+            targets.append(target)
+    for job in arrays:
+        targets += (found := list(_tasks(job, verb, filters)))
+        if not found:
+            skipped.append((Target(job, whole_array=True), "it fits none of its tasks"))
+    return distinct(targets), skipped
+
+
+def distinct(targets: Iterable[Target]) -> list[Target]:
+    return list({(one.job.cluster_id, one.display_id): one for one in targets}.values())
+
+
+def _tasks(job: Job, verb: Verb, filters: JobOptions | None) -> Iterator[Target]:
+    queued = Job.objects.filter(family=job.family, left_queue_at=None)
+    tasks = queued.select_related("cluster").order_by("job_id")
+    fitting = matching = [task for task in tasks if not obstacle(task, verb)]
+    state_filter = ""
+    if filters:
+        state_filter, selected = filters.state_chosen, filters.select(queued)
+        halves = (selected.active.filter(over_at=None), selected.ended)
+        pks = {pk for half in halves for pk in half.values_list("pk", flat=True)}
+        matching = [task for task in fitting if task.pk in pks]
+    is_whole = len(matching) == len(fitting) > 0 and state_filter in ("", "live")
+    if verb == Verb.CANCEL and is_whole:  # in one call, so that no task starts meanwhile
+        yield Target(job, whole_array=True)
+    else:
+        yield from (Target(task, only=condition(task, verb, state_filter)) for task in matching)

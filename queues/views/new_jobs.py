@@ -1,0 +1,74 @@
+"""Answers a request for a job that may have been submitted since the queue was last read."""
+
+import re
+import time
+from datetime import UTC, datetime
+
+from django.db import connection
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRefresh
+
+from queues import tasks
+from queues.collector.freshness import freshness
+from queues.models import Cluster
+from queues.people.access import Access
+from queues.people.visibility import jobs_on
+from queues.views.pages import wants_fragment
+
+_WAIT_S = 3.0
+_LOOK_EVERY_S = 0.1
+_LARGEST_ID = 2**32
+
+
+def wait_for(access: Access, job_id: int) -> None:
+    """Has the queue read now if this job is unknown, and waits briefly if its id looks new.
+
+    Only the request that gets the reading waits, so at most one does for each cluster.
+    """
+    cluster, asked_at = access.cluster, timezone.now()
+    if job_id >= _LARGEST_ID or jobs_on(access).filter(job_id=job_id).exists():
+        return
+    # Within a transaction, the message would not be sent until the wait was over.
+    if not tasks.refresh(cluster) or connection.in_atomic_block:
+        return
+    if cluster.jobs.filter(job_id__gte=job_id).exists():
+        return
+    deadline, sources = time.monotonic() + _WAIT_S, cluster.sources.filter(name="jobs")
+    while time.monotonic() < deadline and not sources.filter(tried_at__gte=asked_at).exists():
+        time.sleep(_LOOK_EVERY_S)
+
+
+def _is_looking(request: HttpRequest) -> bool:
+    return wants_fragment(request) and "looking" in request.GET
+
+
+def unless_known(request: HttpRequest, access: Access, job_id: int) -> HttpResponse | None:
+    """The answer for a job that is not known, which is the same as for one that is hidden."""
+    cluster, asked_at = access.cluster, timezone.now()
+    if not wants_fragment(request):
+        wait_for(access, job_id)
+    if _is_looking(request) and re.fullmatch(r"[0-9]{1,11}\.[0-9]+", request.GET["looking"]):
+        asked_at = datetime.fromtimestamp(float(request.GET["looking"]), UTC)
+    is_absent = job_id >= _LARGEST_ID or _was_read(cluster, asked_at)
+    # This comes second, so that a reading that lands in between is not taken to lack the job.
+    if jobs_on(access).filter(job_id=job_id).exists():
+        return HttpResponseClientRefresh() if _is_looking(request) else None
+    if not is_absent:
+        tasks.refresh(cluster)
+    context = {
+        "cluster": cluster,
+        "job_id": str(job_id),
+        "is_absent": is_absent,
+        "looking": f"{asked_at.timestamp():f}",
+        "freshness": freshness(cluster, ["jobs"]),
+    }
+    if not wants_fragment(request):
+        return render(request, "queues/new_job.html", context, status=404)
+    status = (HTMX_STOP_POLLING if is_absent else 200) if _is_looking(request) else 404
+    return render(request, "queues/new_job.html#looking", context, status=status)
+
+
+def _was_read(cluster: Cluster, since: datetime) -> bool:
+    return cluster.sources.filter(name="jobs", read_at__gte=since).exists()

@@ -1,0 +1,56 @@
+"""A job that was submitted after the queue was last read."""
+
+import pytest
+
+from queues import tasks
+from queues.views import new_jobs
+from tests.support.api import Api
+
+URL = "/clusters/alpha/jobs/5/"
+
+
+@pytest.fixture
+def poll(visit):
+    def polling(page, status=200):
+        (query,) = page.attributes("#looking", "hx-get")
+        return visit(URL + query, status, **{"HX-Request": "true"})
+
+    return polling
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("by_api", [False, True])
+def test_it_is_there_on_the_first_request(slurm, collect, web, owner, monkeypatch, by_api):
+    collect()
+    slurm.add_job(job_id=5, name="fresh")
+    monkeypatch.setattr(tasks, "nudge", lambda *_, **__: None)
+    monkeypatch.setattr(new_jobs.time, "sleep", lambda _: collect())  # a worker, meanwhile
+    if by_api:
+        assert Api(owner).get(URL.rstrip("/"))["name"] == "fresh"
+    else:
+        assert b"fresh" in web.get(URL).content
+
+
+def test_the_page_looks_for_it_and_then_becomes_the_job(slurm, collect, visit, poll):
+    collect()
+    slurm.add_job(job_id=5, name="fresh")
+    page = visit(URL, 404)
+    assert page.text("h1") == "Looking for job 5…"
+    assert poll(page).response["HX-Refresh"] == "true"
+    assert visit(URL).text("h1") == "Job 5 fresh"
+
+
+def test_it_is_said_to_be_absent_only_after_a_new_reading(slurm, collect, visit, poll):
+    collect()
+    slurm.go_down()
+    page = visit(URL, 404)
+    assert poll(page).text("h1") == "Looking for job 5…"
+    assert "cannot be read" in poll(page).text(".notice")
+    slurm.come_back()
+    collect()
+    assert poll(page, 286).text("h1") == "There is nothing at this address"
+
+
+def test_a_search_for_its_id_leads_there(collect, visit):
+    collect()
+    assert visit("/search/?q=5").link("#just-submitted a") == URL
