@@ -113,7 +113,10 @@ def _limits(
 
 
 def budget(one: Budget) -> Json:
-    return pick(one, "key owner resource unit allocated used committed remaining runs_out_at")
+    use = pick(one, "used committed remaining runs_out_at")
+    return pick(one, "key owner resource unit allocated") | (
+        dict.fromkeys(use) if one.is_private else use
+    )
 
 
 def classes(counts: Mapping[Use, int]) -> dict[str, int]:
