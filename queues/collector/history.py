@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from queues.allocations import ledger
-from queues.collector import jobs, sync, windows
+from queues.collector import arrays, jobs, sync, windows
 from queues.jobs import terms
 from queues.models import Cluster, Coverage, Job
 from queues.slurm.backend import Backend, BackendError, Reading
@@ -61,24 +61,36 @@ def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRec
     wanted = set(
         unknown.order_by("-left_queue_at").values_list("job_id", "submitted_at")[:MAX_RECALLED]
     )
+    wanted.update(_due_for_recall(cluster).values_list("job_id", "submitted_at"))
     if not wanted:
         return Reading([])
     found = backend.recall(sorted({job_id for job_id, _ in wanted})).records
     return Reading([job for job in found if (job.job_id, job.submitted_at) in wanted])
 
 
+def _due_for_recall(cluster: Cluster) -> QuerySet[Job]:
+    due = cluster.jobs.filter(recall_at__lte=timezone.now())
+    return due.order_by("-recall_at")[:MAX_RECALLED]
+
+
 def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
     """The queue knows better about the jobs that are still in it."""
+    recalled = list(_due_for_recall(cluster).values_list("pk", flat=True))
+    Job.objects.filter(pk__in=recalled).update(recall_at=None)
+    records = arrays.with_known_tasks(cluster, records)
     ended = {(job.job_id, job.submitted_at): job for job in records}
+    queued = []
     for known in bulk.in_batches(cluster.jobs.all(), {job.job_id for job in records}, "job_id"):
         ledger.withdraw(known)
         for job_id, submitted_at, left in known.values_list(*Job.KEY, "left_queue_at"):
-            if left is None:
-                ended.pop((job_id, submitted_at), None)
+            if left is None and (job := ended.pop((job_id, submitted_at), None)):
+                queued.append(job)
+    arrays.name_cancelled_tasks(cluster, queued)
     # Older versions of slurmrestd lose the exit code, which the queue may have told.
     untold = {key for key, job in ended.items() if job.nodelist and job.exit_code is None}
     _write(cluster, [job for key, job in ended.items() if key not in untold], _KEPT)
     _write(cluster, [ended[key] for key in untold], (*_KEPT, "exit_code", "exit_signal"))
+    arrays.settle(cluster, records)
 
 
 def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]) -> None:

@@ -11,12 +11,12 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from queues.allocations import ledger
-from queues.collector import sync
+from queues.collector import arrays, sync
 from queues.jobs import terms
 from queues.models import Cluster, Job, Phase, Placement, Wait
 from queues.slurm.backend import Reading
 from queues.slurm.records import AllocationRecord, JobRecord, PlacementRecord
-from queues.slurm.values import dependencies, states
+from queues.slurm.values import dependencies, job_ids, states
 from queues.storage import bulk
 from queues.storage.digests import digest
 
@@ -46,6 +46,7 @@ def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
         "phase": int(Phase.OVER if is_over else phase),
         "over_at": (job.ended_at or job.started_at or job.submitted_at) if is_over else None,
         "family": digest((cluster.pk, *kin)),
+        "task_id": job_ids.parse(job.display_id).first_task if job.array_job_id else None,
         "name_key": terms.name_key(job.name),
         "allocation": digest((job.started_at, job.nodelist, job.tres)),
     }
@@ -67,10 +68,13 @@ def store(cluster: Cluster, before: Mapping[int, Stored], reading: Reading[JobRe
     moved = {before[old].pk: now for old, now in kept.items() if before[old].priority != now}
     bulk.assign(Job, "priority", moved)
     changed = {(job.job_id, job.submitted_at): (new, job) for new, job in read.items()}
-    for batch in bulk.batches(pair for pair in changed.values() if pair[0] not in before):
+    fresh = {new: job for new, job in changed.values() if new not in before}
+    written = arrays.with_known_tasks(cluster, list(fresh.values()))
+    replaced = arrays.waiting_ranges(cluster, written) if cluster.has_accounting is False else []
+    for batch in bulk.batches(zip(fresh, written, strict=True)):
         _write(cluster, batch)
     unmatched = (row.pk for old, row in before.items() if old not in kept)
-    _note_departures(
+    departed = _note_departures(
         cluster,
         [
             pk
@@ -79,6 +83,8 @@ def store(cluster: Cluster, before: Mapping[int, Stored], reading: Reading[JobRe
             if (job_id, submitted_at) not in changed and str(job_id) not in reading.unreadable
         ],
     )
+    arrays.keep_unseen_tasks(cluster, replaced)
+    arrays.settle(cluster, [*written, *departed])
 
 
 def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
@@ -93,8 +99,8 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
             row["gpus"] = placed.get((row["job_id"], row["submitted_at"]), row["gpus"])
     # Once a job starts, the queue tells only what it was given.
     pending = [row | {"requested_tres": row["tres"]} for row in rows if row["state"] == "PENDING"]
-    sync.upsert(cluster, Job, pending)
-    sync.upsert(cluster, Job, [row for row in rows if row["state"] != "PENDING"])
+    sync.upsert(cluster, Job, pending, ["family"])
+    sync.upsert(cluster, Job, [row for row in rows if row["state"] != "PENDING"], ["family"])
     if any(job.dependency for job in records):
         waits = [
             {"job_id": pk, "for_id": entry.job_id}
@@ -118,15 +124,19 @@ def _gpus_placed(jobs: QuerySet[Job]) -> Counter[tuple[int, datetime]]:
     return +found
 
 
-def _note_departures(cluster: Cluster, pks: Sequence[int]) -> None:
+def _note_departures(cluster: Cluster, pks: Sequence[int]) -> list[Job]:
+    """Returns the tasks of arrays that left before they had ended."""
     now = timezone.now()
+    tasks: list[Job] = []
     for jobs in bulk.in_batches(Job.objects.all(), pks):
         jobs.update(left_queue_at=now, phase=Phase.OVER, over_at=Coalesce("over_at", now))
         cut_short = jobs.exclude(state__in=states.ENDED)
         cut_short.update(state=Job.UNKNOWN, reason="", ends_by=None, expected_start_at=None)
+        tasks += cut_short.exclude(array_job_id=None).only("job_id", "array_job_id")
         ids = list(cut_short.values_list("job_id", flat=True))
         restarted = _queue(cluster).filter(job_id__in=ids, restarts__gt=0)
         cut_short.filter(job_id__in=restarted.values("job_id")).update(state=states.WAS_REQUEUED)
+    return tasks
 
 
 def unplaced(cluster: Cluster) -> dict[int, AllocationRecord]:

@@ -95,8 +95,7 @@ def _id(row: Row, array_link: Callable[[Job], str]) -> str:
     job, tasks = row.job, row.tasks
     if not tasks:
         return f'<a href="{escape(job.get_absolute_url())}">{escape(_cut(job.display_id, 28))}</a>'
-    count = f"{'at least ' * row.may_lack_tasks}{tasks.total:,} task{'s' * (tasks.total != 1)}"
-    label = f"{job.array_job_id}{_span('unseen', ',')}{_span('tag', count)}"
+    label = f"{job.array_job_id}{_span('unseen', ',')}{_span('tag', tasks.size)}"
     return f'<a href="{escape(array_link(job))}">{label}</a>'
 
 

@@ -21,6 +21,7 @@ def _column(key: str, label: str, sort: str, style: str, *exported: str) -> Colu
     return Column(key, label, sort, style, exported)
 
 
+_EXIT = "exit_code", "exit_signal"
 COLUMNS = {
     column.key: column
     for column in (
@@ -42,8 +43,8 @@ COLUMNS = {
         _column("elapsed", "Run time", "elapsed_s", "number", "elapsed_s"),
         _column("limit", "Time limit", "limit_s", "number", "time_limit_s"),
         _column("end", "End", "end_s", "", "ended_at", "deadline"),
-        _column("exit", "Exit", "exit_code", "", "exit_code", "exit_signal"),
-        _column("where", "Where, or why", "", "text", "nodelist", "reason"),
+        _column("exit", "Exit", "exit_code", "", *_EXIT),
+        _column("where", "Where, or why", "", "text", "nodelist", "reason", *_EXIT),
     )
 }
 _USUAL = "id name state user cluster partition gpus cpus memory submitted elapsed end where"

@@ -17,7 +17,7 @@ _CHUNK = 64 << 10
 def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
     """Times are in the zone that is current at the call, which ends before the streaming does."""
     zone = timezone.get_current_timezone()
-    names = [name for column in columns for name in column.exported]
+    names = list(dict.fromkeys(name for column in columns for name in column.exported))
 
     def stream() -> Iterator[str]:
         text = io.StringIO()

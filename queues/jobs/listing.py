@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from django.conf import settings
-from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from queues.jobs import paging
 from queues.jobs.paging import Order, Page, Selection
-from queues.models import Job
+from queues.models import Cluster, Job
+from queues.notation import quantities
 from queues.slurm.values import states
 
 
@@ -28,10 +28,16 @@ class Tasks:
     stuck_on: str = ""
     is_queued: bool = False
     lead: int = 0  # the row of its first task to have started, or else of its first
+    is_complete: bool = True  # False if it may have tasks that are not stored
 
     @property
     def total(self) -> int:
         return self.counts.total()
+
+    @property
+    def size(self) -> str:
+        """Its number of tasks, in the words that every page and message uses."""
+        return ("" if self.is_complete else "at least ") + quantities.counted(self.total, "task")
 
     @property
     def is_running(self) -> bool:
@@ -50,13 +56,6 @@ class Row:
     job: Job
     tasks: Tasks | None = None  # if it stands for an array
     continues: bool = False  # a further part of a heterogeneous job
-
-    @property
-    def may_lack_tasks(self) -> bool:
-        """Those that ended before we looked are known only from history."""
-        cluster = self.job.cluster
-        is_kept = settings.HISTORY.everyone or self.job.user == cluster.login_user
-        return not (cluster.has_accounting and is_kept)
 
 
 def unfolded(jobs: Selection, order: Order, number: str | None) -> tuple[Page, list[Row]]:
@@ -112,18 +111,13 @@ def _rows(
 
 
 def tasks_of(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, Tasks]:
-    """A task that was requeued counts once, by its latest record."""
-    later = Job.objects.filter(
-        cluster=OuterRef("cluster"),
-        job_id=OuterRef("job_id"),
-        family=OuterRef("family"),
-        submitted_at__gt=OuterRef("submitted_at"),
-    )
+    """The collector sees to it that each task is in the `task_count` of one row."""
     tallies = (
-        jobs.filter(~Exists(later), family__in=families)
-        .values("family", "state")
+        jobs.filter(family__in=families)
+        .values("family", "state", "cluster", "user")
         .annotate(
             tasks=Sum(Coalesce("task_count", 1)),
+            unnamed=Count("pk", filter=Q(task_count=None)),
             submitted=Min("submitted_at"),
             started=Min("started_at"),
             ended=Max("ended_at"),
@@ -137,17 +131,35 @@ def tasks_of(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, Tasks]:
     by_family = defaultdict(list)
     for tally in tallies:
         by_family[tally["family"]].append(tally)
-    return {family: _tasks(found) for family, found in by_family.items()}
+    named = {found[0]["cluster"] for found in by_family.values()}
+    read = Cluster.objects.filter(pk__in=named, has_accounting=True, coverage__isnull=False)
+    covered = {
+        pk: (user, since)
+        for pk, user, since in read.values_list("pk", "coverage__user", "coverage__since")
+    }
+    return {family: _tasks(found, covered) for family, found in by_family.items()}
 
 
-def _tasks(tallies: Sequence[Mapping[str, Any]]) -> Tasks:
+def _tasks(
+    tallies: Sequence[Mapping[str, Any]], covered: Mapping[int, tuple[str, datetime]]
+) -> Tasks:
+    """`covered` has, by cluster, whose history is stored and since when."""
+
     def known(key: str) -> list[Any]:
         return [tally[key] for tally in tallies if tally[key]]
 
     all_ended = all(tally["state"] in Job.OVER for tally in tallies)
+    counts = Counter[str]()
+    for tally in tallies:
+        counts[tally["state"]] += tally["tasks"]
+    submitted_at = min(known("submitted"))
+    # Tasks that ended before we looked are known only from history.
+    whose, since = covered.get(tallies[0]["cluster"], (None, submitted_at))
+    is_in_history = whose in ("", *known("user")) and since <= submitted_at
     return Tasks(
-        counts=Counter({tally["state"]: tally["tasks"] for tally in tallies}),
-        submitted_at=min(known("submitted")),
+        counts=+counts,
+        is_complete=is_in_history and not known("unnamed"),
+        submitted_at=submitted_at,
         started_at=min(known("started"), default=None),
         ended_at=max(known("ended"), default=None) if all_ended else None,
         reason=next((tally["why"] for tally in tallies if tally["state"] in states.WAITING), ""),

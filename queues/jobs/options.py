@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from django import forms
-from django.db.models import F, Q, QuerySet
+from django.db.models import Case, F, Q, QuerySet, When
 from django.http import QueryDict
 from django.utils import timezone
 
@@ -19,7 +19,7 @@ from queues.notation import quantities, wording
 from queues.people import visibility
 from queues.people.access import Access
 from queues.people.identities import Viewer, identity
-from queues.slurm.values import states
+from queues.slurm.values import job_ids, states
 
 _GROUPS = {
     "live": ("Running or waiting", states.HOLDING | states.WAITING),
@@ -154,6 +154,7 @@ class JobOptions(Options):
             self._clusters.values(),
             jobs.none() if named and Job.OVER.issuperset(named) else jobs.filter(active),
             jobs.none() if named and Job.OVER.isdisjoint(named) else jobs.filter(ended),
+            is_of_one_array=bool(self.chosen("array")),
         )
 
 
@@ -196,8 +197,30 @@ def _on_node(name: str) -> Q:
 def with_id(text: str) -> Q:
     if re.fullmatch(r"[0-9]{1,10}", text):
         return Q(job_id=int(text)) | Q(array_job_id=int(text)) | Q(het_job_id=int(text))
+    if task := re.fullmatch(r"([0-9]{1,10})_([0-9]{1,9})", text):
+        return Q(pk__in=_records_of_task(int(task[1]), int(task[2])))
     if lead := re.match(r"([0-9]{1,10})([_+])", text):
         field = "array_job_id" if lead[2] == "_" else "het_job_id"
         named = Job.objects.filter(**{field: int(lead[1])}, display_id=text)
         return Q(pk__in=list(named.values_list("pk", flat=True)))
     return Q(pk__in=())
+
+
+def latest_first(jobs: QuerySet[Job]) -> QuerySet[Job]:
+    """A requeued task can wait in a range that was submitted before its last run."""
+    is_superseded = Case(When(task_count=0, then=1), default=0)
+    return jobs.order_by(is_superseded, "-submitted_at", "job_id")
+
+
+def _records_of_task(array_id: int, task: int) -> list[int]:
+    """Its own records, and the range that holds it if it waits or was cancelled before it ran."""
+    array = Job.objects.filter(array_job_id=array_id)
+    rows = array.filter(Q(task_id=task) | Q(display_id__contains="["))
+    named = [
+        row
+        for row in rows.only("display_id", "family", "task_count")
+        if job_ids.parse(row.display_id).has_task(task)
+    ]
+    own = [row for row in named if "[" not in row.display_id]
+    counted = {row.family for row in own if row.task_count}
+    return [row.pk for row in named if row in own or row.family not in counted]

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from django.db.models import FloatField, Func, QuerySet
+from django.db.models import F, FloatField, Func, QuerySet
 from django.db.models.functions import Coalesce, Now
 
 from queues.jobs import roll
@@ -74,6 +74,7 @@ class Selection:
     clusters: Collection[Cluster]
     active: QuerySet[Job]
     ended: QuerySet[Job]
+    is_of_one_array: bool = False
 
     @classmethod
     def of(
@@ -90,6 +91,14 @@ class Selection:
     @property
     def last_ended(self) -> QuerySet[Job]:
         return self.ended.order_by("-over_at", "-job_id")
+
+    def in_task_order(self, order: Order) -> QuerySet[Job] | None:
+        """An array's records go by their task, unless they are sorted by some other column."""
+        if not self.is_of_one_array or order.sort not in ("", "id", "-id"):
+            return None
+        task = F("task_id").desc if order.descends else F("task_id").asc
+        both = self.active.filter(Job.ACTIVE) | self.ended
+        return both.order_by("cluster", task(nulls_last=True), "submitted_at", "job_id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +134,7 @@ def page_of(
     """A row stands for each "id", or for each "family". Past the end is the last page."""
     is_number = typed and typed.isdecimal() and len(typed) < 10
     number = min(max(1, int(typed or 1)), LAST_PAGE) if is_number else 1
-    first, leaves_out_history = _sorted(jobs, order) if order.sort else (_latest(jobs), False)
+    first, leaves_out_history = _ordered(jobs, order)
     wanted = number * per_page + 1
     most = max(_COUNTED + 1, 3 * wanted // 2)
     while True:
@@ -138,6 +147,13 @@ def page_of(
     start = (number - 1) * per_page
     here = ids.take(np.sort(leads)[start : start + per_page]).values("id")
     return Page(number, start + 1, here, len(leads), len(ids) < most, leaves_out_history)
+
+
+def _ordered(jobs: Selection, order: Order) -> tuple[Callable[[int], Frame], bool]:
+    """Returns a reader of the first so many jobs, and whether it leaves out some of history."""
+    if (tasks := jobs.in_task_order(order)) is not None:
+        return lambda most: Frame.of(_IDS, list(tasks.values_list(*_IDS)[:most])), False
+    return _sorted(jobs, order) if order.sort else (_latest(jobs), False)
 
 
 def _latest(jobs: Selection) -> Callable[[int], Frame]:
@@ -179,5 +195,9 @@ def every(jobs: Selection, order: Order) -> Iterator[Job]:
     """All of them, however long that takes."""
     active = jobs.active.filter(Job.ACTIVE)
     parts = [active.order_by("phase", "-submitted_at", "-job_id"), jobs.last_ended]
-    for part in [order.of(active | jobs.ended)] if order.sort else parts:
+    if (tasks := jobs.in_task_order(order)) is not None:
+        parts = [tasks]
+    elif order.sort:
+        parts = [order.of(active | jobs.ended)]
+    for part in parts:
         yield from part.select_related("cluster").iterator(2000)

@@ -49,6 +49,7 @@ class Job(Collected):
     job_id = models.BigIntegerField()
     display_id = models.TextField()
     array_job_id = models.BigIntegerField(null=True)
+    # In an array: how many tasks this is the latest record of. None if Slurm did not name them.
     task_count = models.IntegerField(null=True)
     het_job_id = models.BigIntegerField(null=True)
     name = models.TextField(blank=True)
@@ -91,6 +92,8 @@ class Job(Collected):
     phase = models.SmallIntegerField(choices=Phase)
     over_at = models.DateTimeField(null=True)  # its end, or else when it left the queue
     family = models.BigIntegerField(db_index=True)  # shared by the parts of one submission
+    task_id = models.IntegerField(null=True)  # its index in its array; of a range, the first
+    recall_at = models.DateTimeField(null=True)  # when to ask accounting about it once more
     name_key = models.BigIntegerField()  # of its Term; a name can be too long for an index
     allocation = models.BigIntegerField()  # a digest of what it was given
     placed = models.BigIntegerField(default=0)  # the allocation that its placements were read for
@@ -121,6 +124,9 @@ class Job(Collected):
                 fields=["ended_at"],
                 condition=Q(usage_asked=False, ended_at__isnull=False),
                 name="job_unmeasured",
+            ),
+            models.Index(
+                fields=["recall_at"], condition=Q(recall_at__isnull=False), name="job_to_recall"
             ),
             # History is walked from its latest end. The further columns spare a look at the row.
             models.Index(

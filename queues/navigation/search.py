@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Length
 from django.urls import reverse
 
-from queues.jobs import paging, terms
-from queues.jobs.options import with_id
+from queues.jobs import listing, paging, terms
+from queues.jobs.options import latest_first, with_id
 from queues.models import Cluster, Job, Node, Partition, Reservation, Term
 from queues.navigation.filtering import node_matcher
 from queues.notation import wording
@@ -18,7 +18,7 @@ from queues.people import visibility
 from queues.people.access import Access
 from queues.people.identities import Viewer, identity
 from queues.people.visibility import visible_clusters, visible_jobs
-from queues.slurm.values import hostlist, job_ids
+from queues.slurm.values import hostlist
 
 MAX_LENGTH = 200
 _EACH = 5
@@ -53,34 +53,28 @@ def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
     """On each cluster, the latest submission that has this id."""
     text = re.sub(r"^([0-9_+]+)\.\w+$", r"\1", text)  # a step is on its job's page
     matching = jobs.filter(with_id(text))
-    if not matching.exists():
-        yield from _waiting_tasks(jobs, text)
-    for latest in matching.values("cluster").annotate(at=Max("submitted_at")):
-        there = matching.filter(cluster=latest["cluster"])
-        job = there.filter(submitted_at=latest["at"]).order_by("job_id")[0]
+    for cluster in matching.values_list("cluster", flat=True).distinct():
+        job = latest_first(matching.filter(cluster=cluster))[0]
         if text.isdecimal() and job.array_job_id == int(text):
-            url = job_list_url(cluster=job.cluster.name, array=job.array_job_id)
-            yield Hit("Array", f"{job.array_job_id} {job.name}", _note(job), url, True)
+            yield _array(job, listing.tasks_of(jobs, [job.family])[job.family], is_exact=True)
         else:
             yield _job(job, is_exact=True)
 
 
-def _waiting_tasks(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
-    """They share one record."""
-    if found := re.fullmatch(r"([0-9]{1,10})_([0-9]{1,10})", text):
-        for job in jobs.filter(array_job_id=int(found[1]), display_id__contains="["):
-            if any(int(found[2]) in span for span in job_ids.parse(job.display_id).tasks or ()):
-                yield _job(job, is_exact=True)
-
-
 def _named(jobs: QuerySet[Job], clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
-    named = jobs.filter(terms.with_name_holding(text))
-    page = paging.page_of(paging.Selection.of(named, clusters), paging.LATEST_FIRST, "family", None)
-    found = jobs.filter(array_job_id=None).in_bulk(page.rows)
-    latest = [found[pk] for pk in page.rows if pk in found][:_EACH]
-    yield from (_job(job, is_exact=False) for job in latest)
+    named = paging.Selection.of(jobs.filter(terms.with_name_holding(text)), clusters)
+    page, rows = listing.folded(named, jobs, per_page=_EACH)
+    for row in rows[:_EACH]:
+        job = row.job
+        yield _array(job, row.tasks, is_exact=False) if row.tasks else _job(job, is_exact=False)
     if page.found:
         yield Hit("Jobs", f"All with “{text}” in their name", "", job_list_url(q=text), False)
+
+
+def _array(job: Job, tasks: listing.Tasks, *, is_exact: bool) -> Hit:
+    url = job_list_url(cluster=job.cluster.name, array=job.array_job_id)
+    note = f"{tasks.size}, {_note(job)}"
+    return Hit("Array", f"{job.array_job_id} {job.name}", note, url, is_exact)
 
 
 def _job(job: Job, *, is_exact: bool) -> Hit:

@@ -7,6 +7,7 @@ from django.core.management import CommandError
 from queues import schema
 from queues.answers.scene import Scene
 from queues.answers.why import Why
+from queues.jobs.options import latest_first, with_id
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster, Job
 from queues.notation import quantities, wording
@@ -44,15 +45,14 @@ def _find(cluster: Cluster, typed: str) -> Job:
         wanted = job_ids.parse(typed)
     except ValueError as error:
         raise CommandError(f"{typed!r} is not a job's id. Write it like 811 or 811_3.") from error
-    jobs = cluster.jobs.order_by("submitted_at")
+    jobs = cluster.jobs.filter(with_id(typed))
     if typed.isdecimal():
-        found = jobs.filter(job_id=wanted.job_id).last() if len(typed) < 12 else None
+        found = jobs.filter(job_id=wanted.job_id).order_by("submitted_at").last()
     else:
-        found = jobs.filter(display_id=typed).last()
+        found = latest_first(jobs).first()
     if found is None and wanted.tasks:
-        for row in jobs.filter(array_job_id=wanted.job_id, state="PENDING"):
-            spans = job_ids.parse(row.display_id).tasks or ()
-            found = row if any(wanted.tasks[0][0] in span for span in spans) else found
+        first = with_id(f"{wanted.job_id}_{wanted.first_task}")
+        found = latest_first(cluster.jobs.filter(first)).first()
     if found is None:
         raise CommandError(
             f"No job {typed} is stored for {cluster}. If it is new, run `nodeglass collect`."

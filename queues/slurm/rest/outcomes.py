@@ -63,10 +63,7 @@ def _ranges(tasks: str) -> str:
     """Accounting may give them as a mask."""
     if not tasks.startswith("0x"):
         return tasks
-    runs = re.finditer("1+", f"{int(tasks, 16):b}"[::-1])
-    return ",".join(
-        f"{run.start()}-{run.end() - 1}" if len(run[0]) > 1 else str(run.start()) for run in runs
-    )
+    return job_ids.expression(bit.start() for bit in re.finditer("1", f"{int(tasks, 16):b}"[::-1]))
 
 
 def exit_status(item: object, ended_as: str) -> tuple[int | None, int | None]:

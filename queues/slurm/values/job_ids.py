@@ -1,6 +1,8 @@
 """Job ids as printed: `12`, `12_3`, `12_[4-9%2]`, `12+1`, `12.batch`."""
 
+import itertools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from queues.slurm.values import numbers
@@ -31,16 +33,30 @@ class JobId:
             return None
         return 1 if self.tasks is None else sum(map(len, self.tasks))
 
+    @property
+    def first_task(self) -> int | None:
+        return self.tasks[0][0] if self.tasks else None
+
+    def has_task(self, task: int) -> bool:
+        return any(task in span for span in self.tasks or ())
+
+
+def expression(tasks: Iterable[int]) -> str:
+    """Writes task indices as Slurm does: `1-3,7`."""
+    runs = itertools.groupby(enumerate(sorted(tasks)), lambda pair: pair[1] - pair[0])
+    spans = ([task for _, task in run] for _, run in runs)
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+
 
 def parse(text: str) -> JobId:
     match = _ID.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text!r} is not a job id")
-    expression, _, throttle = (match["tasks"] or match["task"] or "").partition("%")
-    truncated = bool(match["tasks"]) and (expression.endswith("...") or not match["closed"])
+    listed, _, throttle = (match["tasks"] or match["task"] or "").partition("%")
+    truncated = bool(match["tasks"]) and (listed.endswith("...") or not match["closed"])
     return JobId(
         job_id=int(match["job"]),
-        tasks=tuple(numbers.index_ranges(expression)) if expression and not truncated else None,
+        tasks=tuple(numbers.index_ranges(listed)) if listed and not truncated else None,
         throttle=numbers.whole(throttle) if throttle else None,
         het_offset=int(match["offset"]) if match["offset"] else None,
         step=match["step"],
