@@ -3,6 +3,7 @@
 A requeued job starts once, and has failed only if its latest run has.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
@@ -16,7 +17,7 @@ from launcher.results import progress
 from portal.models import Topic, User
 from portal.notifications import Event
 from queues.jobs import listing
-from queues.models import Cluster, Job
+from queues.models import Cluster, Coverage, Job
 from queues.notation import wording
 from queues.slurm.values import states
 from queues.storage import bulk
@@ -60,7 +61,8 @@ def of_jobs(
         wanted = untold(f"{topic} {key}" for key in firsts)
         keys = {pk: key for key, pk in firsts.items() if f"{topic} {key}" in wanted}
         found = bulk.in_batches(Job.objects.only(*_NEEDED).prefetch_related("cluster"), keys)
-        return {keys[job.pk]: job for jobs in found for job in jobs.order_by("over_at")}
+        new = {keys[job.pk]: job for jobs in found for job in jobs.order_by("over_at")}
+        return _not_told_of_another_run(cluster, topic, new, untold)
 
     if start := since.get(Topic.JOB_STARTED):
         started = Q(~_HAS_RUN_BEFORE, started_at__gte=start)
@@ -73,14 +75,61 @@ def of_jobs(
             if job.stuck_on:  # still
                 yield _event(Topic.JOB_STUCK, key, job, f"cannot start: {job.stuck_on}")
     if start := since.get(Topic.JOB_FAILED):
-        failed = news(Topic.JOB_FAILED, Q(~_WENT_ON, over_at__gte=start, state__in=states.FAILURES))
+        is_latest = Q(~_WENT_ON) & ~Q(task_count=0)
+        failed = news(
+            Topic.JOB_FAILED, is_latest & Q(over_at__gte=start, state__in=states.FAILURES)
+        )
         families = [job.family for job in failed.values() if job.array_job_id]
         arrays: dict[int, listing.Tasks] = {}
         for some in bulk.batches(families):
             arrays |= listing.tasks_of(cluster.jobs.all(), some)
+        read_until = _history_read_until(cluster) if arrays else None
         for key, job in failed.items():
-            if what := _failure(job, arrays.get(job.family)):
+            if what := _failure(job, arrays.get(job.family), read_until):
                 yield _event(Topic.JOB_FAILED, key, job, what)
+
+
+def _not_told_of_another_run(
+    cluster: Cluster, topic: Topic, new: dict[str, Job], untold: Untold
+) -> dict[str, Job]:
+    """Each run of a requeued job has a key of its own, and they can be stored in any order."""
+    plain = {
+        key: job for key, job in new.items() if key == str(job.family) and not job.array_job_id
+    }
+    runs = defaultdict(list)
+    for rows in bulk.in_batches(cluster.jobs.all(), {j.job_id for j in plain.values()}, "job_id"):
+        for run in rows.only("cluster", "job_id", "family", "submitted_at", "over_at"):
+            runs[run.job_id].append(run)
+    keys = {
+        key: {f"{topic} {run.family}" for run in runs[job.job_id] if _is_same_news(topic, job, run)}
+        for key, job in plain.items()
+    }
+    wanted = untold(set().union(*keys.values()))
+    found, seen = {}, set[str]()
+    for key, job in new.items():
+        same = keys.get(key, set())
+        if same <= wanted and seen.isdisjoint(same):
+            found[key] = job
+            seen |= same
+    return found
+
+
+def _is_same_news(topic: Topic, job: Job, run: Job) -> bool:
+    """A job that was requeued after it failed can fail again. A resized one has two records."""
+    if topic == Topic.JOB_FAILED:
+        return run.over_at == job.over_at
+    earlier, later = sorted((job, run), key=lambda one: one.submitted_at)
+    return not earlier.over_at or later.submitted_at <= earlier.over_at + _REQUEUED_WITHIN
+
+
+def _history_read_until(cluster: Cluster) -> datetime | None:
+    """Is None where no more can be expected of accounting."""
+    if (
+        not cluster.has_accounting
+        or cluster.sources.filter(name="history", failures__gt=0).exists()
+    ):
+        return None
+    return Coverage.objects.filter(cluster=cluster).values_list("until", flat=True).first()
 
 
 def _firsts(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
@@ -100,17 +149,23 @@ def _firsts(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
     return found
 
 
-def _failure(job: Job, tasks: listing.Tasks | None) -> str:
+def _failure(job: Job, tasks: listing.Tasks | None, read_until: datetime | None) -> str:
     if tasks is None:
         code = f" with exit code {job.exit_code}" if job.exit_code else ""
         how = wording.state_name(job.state).lower()
         return f"has failed{code}" if job.state == "FAILED" else f"has failed: {how}"
     is_over = Job.OVER.issuperset(tasks.counts)
-    if not is_over and job.over_at and timezone.now() - job.over_at < GATHER_FOR:
+    gathered_at = (job.over_at or job.submitted_at) + GATHER_FOR
+    if not is_over and timezone.now() < gathered_at:
+        return ""
+    # Tasks that were purged before the queue was read are counted only once history has them.
+    if read_until and read_until < (
+        (tasks.ended_at or job.submitted_at) if is_over else gathered_at
+    ):
         return ""
     failures = [(state, count) for state, count in tasks.by_state if state in states.FAILURES]
     how = ", ".join(f"{count:,} {wording.state_name(state).lower()}" for state, count in failures)
-    return how and f"has, of {tasks.total:,} tasks, {how}{'' if is_over else ' so far'}"
+    return how and f"has, of {tasks.size}, {how}{'' if is_over else ' so far'}"
 
 
 def _event(topic: Topic, key: str, job: Job, what: str) -> Event:

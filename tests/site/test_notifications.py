@@ -16,6 +16,7 @@ from portal import tasks
 from portal.config.notifications import Channels, Mail, Webhook
 from portal.models import Notice, Subscription, Topic, User
 from portal.notifications import channels
+from queues.collector import cycle
 from queues.slurm.records import LimitRecord
 from tests.support.listeners import mail_server, webhook
 from tests.support.machine import certificate
@@ -117,6 +118,45 @@ def test_a_failed_job_that_is_requeued_and_fails_again_is_told_again(subscribe, 
     assert mail() == ["alpha: Job 7 (train) has failed with exit code 2"]
 
 
+def test_a_requeued_job_starts_once_though_its_first_run_is_stored_last(subscribe, slurm, mail):
+    subscribe("bob")
+    first = timezone.now()
+    second = first + timedelta(seconds=1)
+    slurm.add_job(user="bob", on="n1", job_id=7, restarts=1, submitted_at=second, started_at=second)
+    assert mail() == ["alpha: Job 7 (train) has started on n1"]
+    run = {"submitted_at": first, "started_at": first, "ended_at": second}
+    slurm.forgotten.append(replace(slurm.all_jobs[7], state="WAS_REQUEUED", **run))
+    assert mail() == []
+
+
+def test_a_requeued_job_starts_once_though_its_first_record_lost_its_start(subscribe, slurm, mail):
+    slurm.about = replace(slurm.about, has_accounting=False)
+    subscribe("bob")
+    slurm.add_job(user="bob", on="n1", job_id=7)
+    assert mail() == ["alpha: Job 7 (train) has started on n1"]
+    slurm.change_job(7, state="REQUEUED", started_at=None, nodelist="")
+    assert mail() == []
+    requeue(slurm, "WAS_REQUEUED", on="n1")
+    assert mail() == []
+
+
+def test_a_requeued_job_that_cannot_start_is_told_of_once(subscribe, slurm, mail):
+    subscribe("bob", [Topic.JOB_STUCK])
+    stuck = {"reason": "DependencyNeverSatisfied", "priority": 5}
+    slurm.add_job(user="bob", job_id=7, **stuck)
+    assert len(mail()) == 1
+    requeue(slurm, "WAS_REQUEUED", **stuck)
+    assert mail() == []
+
+
+def test_a_resized_job_fails_once(subscribe, slurm, mail):
+    subscribe("bob", [Topic.JOB_FAILED])
+    job = slurm.add_job(user="bob", job_id=7, state="FAILED", ended_at=timezone.now())
+    assert mail() == ["alpha: Job 7 (train) has failed"]
+    slurm.forgotten.append(replace(job, submitted_at=job.submitted_at + timedelta(seconds=1)))
+    assert mail() == []
+
+
 def test_a_new_job_with_an_old_id_is_news(subscribe, slurm, mail):
     slurm.add_past_job(48, user="bob", job_id=7)
     subscribe("bob")
@@ -148,6 +188,36 @@ def test_an_array_of_a_thousand_makes_one_message(subscribe, slurm, mail):
         )
     assert mail() == ["alpha: Array 5 (train) has, of 1,000 tasks, 400 failed, 300 timed out"]
     assert mail(hours=1) == []
+
+
+def test_the_failure_of_an_array_counts_the_tasks_that_were_cancelled(subscribe, slurm, mail):
+    subscribe("bob", [Topic.JOB_FAILED])
+    rest = slurm.add_task(5, "[2-20%2]", job_id=5, user="bob", task_count=19)
+    assert mail() == []
+    fail(slurm, array_job_id=5, display_id="5_1", submitted_at=rest.submitted_at)
+    plain = {"display_id": "5", "array_job_id": None, "task_count": 1}
+    slurm.change_job(5, state="CANCELLED", ended_at=timezone.now(), **plain)
+    assert mail() == ["alpha: Array 5 (train) has, of 20 tasks, 1 failed"]
+
+
+def test_a_task_that_waits_again_after_its_node_failed_is_no_failure(subscribe, slurm, mail):
+    subscribe("bob", [Topic.JOB_FAILED])
+    slurm.add_task(5, "[1-9]", job_id=5, user="bob", task_count=9)
+    fail(slurm, array_job_id=5, display_id="5_1", state="NODE_FAIL")
+    assert mail(minutes=20) == []
+
+
+def test_the_failure_of_an_array_waits_for_its_purged_tasks(
+    subscribe, cluster, slurm, mail, wait, inbox
+):
+    subscribe("bob", [Topic.JOB_FAILED])
+    wait(minutes=1)
+    fail(slurm, array_job_id=5, display_id="5_1", ended_at=timezone.now())
+    slurm.add_task(5, 2, user="bob", state="FAILED", ended_at=timezone.now())
+    cycle.collect(cluster, ["jobs"])
+    tasks.notify()
+    assert not inbox
+    assert mail() == ["alpha: Array 5 (train) has, of 2 tasks, 2 failed"]
 
 
 def test_a_long_array_is_told_of_while_it_runs_and_not_again(subscribe, slurm, mail):
@@ -278,7 +348,7 @@ def test_jobs_that_were_told_are_not_loaded_again(subscribe, slurm, mail, wait):
     wait(seconds=31)
     with CaptureQueriesContext(connection) as queries:
         tasks.notify()
-    assert not [one for one in queries if re.search("display_id|task_count", one["sql"])]
+    assert not [one for one in queries if re.search(r"display_id|SUM\(", one["sql"])]
 
 
 def test_a_webhook_whose_url_cannot_be_used_says_so(settings):
