@@ -1,6 +1,5 @@
 from celery import shared_task
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from launcher.models import Run, Sweep
 from launcher.running import advancing, feeding, recurrence, sweeps
@@ -37,14 +36,14 @@ def recur_sweep(sweep_id: int) -> None:
 @shared_task
 def follow_runs() -> None:
     """Makes up for every lost message and every worker that died."""
-    now, in_use = timezone.now(), Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
+    in_use = Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
     schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))
-    _nudge_each(advancing.active_runs().filter(due_at__lte=now))
+    _nudge_each(advancing.due_runs())
     # The finished ones whose regressions have to be counted again come last, a few at a time.
     unfinished = Sweep.objects.filter(finished_at=None).values_list("pk", flat=True)
     uncounted = Sweep.objects.filter(regressions=None).exclude(finished_at=None)
     for sweep_id in (*unfinished, *uncounted.values_list("pk", flat=True)[:10]):
         nudge(feed_sweep, sweep_id)
-    for sweep_id in Sweep.objects.filter(next_at__lte=now).values_list("pk", flat=True):
+    for sweep_id in recurrence.due().values_list("pk", flat=True):
         nudge(recur_sweep, sweep_id)
     sweeps.forget_unused_uploads()

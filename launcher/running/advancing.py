@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from launcher.models import Run
-from launcher.running import judging, submission, tracking
+from launcher.running import feeding, judging, submission, tracking
 from queues import slots
 from queues.slurm.backend import BackendError
 from queues.storage import leases
@@ -24,11 +24,16 @@ def active_runs() -> QuerySet[Run]:
     return Run.objects.filter(state__in=Run.ACTIVE, cluster__name__in=settings.CLUSTERS)
 
 
+def due_runs() -> QuerySet[Run]:
+    now = timezone.now()
+    return active_runs().exclude(due_at__gt=now, due_at__lte=now + feeding.LONGEST_DELAY)
+
+
 def advance(run_id: int) -> Run | None:
     """Returns the run, if it was looked at."""
-    runs = active_runs().select_related("cluster", "sweep__owner")
+    runs = due_runs().select_related("cluster", "sweep__owner")
     with leases.hold(f"run {run_id}") as lease:
-        run = runs.filter(pk=run_id, due_at__lte=timezone.now()).first() if lease else None
+        run = runs.filter(pk=run_id).first() if lease else None
         if run is None:
             return None
         with slots.to_act(run.its_cluster) as slot:

@@ -1,6 +1,7 @@
 """Lets a sweep's runs go to Slurm, within its concurrency and its owner's submit limits."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
@@ -16,6 +17,8 @@ from queues.storage import leases
 
 # So many refusals in a row mean that the rest would be refused too.
 PAUSE_AFTER_REFUSALS = 5
+# No run is put off for so long, so a later time was set by a clock that was ahead.
+LONGEST_DELAY = timedelta(minutes=10)
 
 
 def feed(sweep_id: int) -> list[int]:
@@ -62,7 +65,7 @@ def _release(sweep: Sweep) -> Iterator[int]:
         return
     now, waits_for = timezone.now(), ""
     # A place that is full, or has put a run off, is sent no other and holds up no other place.
-    for put_off in planned.filter(due_at__gt=now):
+    for put_off in planned.filter(due_at__gt=now, due_at__lte=now + LONGEST_DELAY):
         planned, waits_for = planned.exclude(_place_of(put_off)), put_off.trouble
     while room > 0 and (run := steering.next_run(sweep, planned)):
         if limit := _full_limit(run):

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from launcher import catalog
@@ -15,19 +16,29 @@ from queues.people import audit
 
 def schedule(sweep: Sweep, every_days: int | None) -> None:
     """At the time of day at which it was first sent."""
-    next_at = _next(sweep.created_at, every_days) if every_days else None
+    next_at = next_turn(sweep.created_at, every_days) if every_days else None
     sweep.change(every_days=every_days, next_at=next_at, message="")
+
+
+def due() -> QuerySet[Sweep]:
+    """Those whose turn has come, and those whose turn was set by a clock that was far ahead."""
+    now = timezone.now()
+    which = Q(next_at__lte=now)
+    for days in Sweep.Every.values:
+        which |= Q(every_days=days, next_at__gt=now + timedelta(days=days + 1))
+    return Sweep.objects.filter(which)
 
 
 @transaction.atomic
 def recur(sweep_id: int) -> Sweep | None:
     """It is planned afresh, with today's template, nodes and limits. Missed turns make one."""
-    due = Sweep.objects.filter(pk=sweep_id, next_at__lte=timezone.now())
-    origin = due.select_for_update().first()
-    if origin is None or not origin.every_days:
+    origin = due().filter(pk=sweep_id).select_for_update().first()
+    if origin is None or not origin.every_days or not origin.next_at:
         return None
-    turn = str(origin.next_at)
+    turn, has_come = str(origin.next_at), origin.next_at <= timezone.now()
     schedule(origin, origin.every_days)
+    if not has_come:
+        return None
     template = catalog.templates().get(origin.template_name)
     kind = SurveyForm if hasattr(origin, "survey") else SweepForm
     form = kind(template, origin.owner, origin.typed, exact=True) if template else None
@@ -44,6 +55,6 @@ def recur(sweep_id: int) -> Sweep | None:
     return None
 
 
-def _next(start: datetime, every_days: int) -> datetime:
+def next_turn(start: datetime, every_days: int) -> datetime:
     step = timedelta(days=every_days)
     return start + ((timezone.now() - start) // step + 1) * step

@@ -2,8 +2,10 @@
 
 A run is claimed before sbatch starts, and stays unconfirmed unless Slurm answers plainly. So a
 timeout, a dropped connection and a worker's death all end in the same place: looking for the job.
+A restore leads there too, with runs that have no time of sending.
 """
 
+import contextlib
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -14,6 +16,8 @@ from launcher import catalog
 from launcher.core import folders, script
 from launcher.core.template import LOG
 from launcher.models import Run, Transcript
+from launcher.models.runs import new_tag
+from launcher.planning import directories
 from launcher.running import feeding
 from queues import tasks as queue_tasks
 from queues.people import audit
@@ -50,9 +54,7 @@ def send(run: Run) -> None:
         ready.update(state=Run.State.REFUSED, message=str(error), sent_at=timezone.now())
         feeding.pause_if_all_are_refused(run.sweep)
         return
-    Transcript.objects.update_or_create(
-        run=run, defaults={"script": made.script, "files": made.files}
-    )
+    _keep_script(run, made)
     submission = Submission(
         name=run.job_name,
         script=made.script,
@@ -141,6 +143,8 @@ def confirm(run: Run) -> None:
             return
         if is_traced:
             _adopt(run, sighting.job_id if sighting else None, now)
+        elif run.sent_at is None:
+            _plan_again(run)
         elif run.doubted_at is None:
             run.change(doubted_at=now)
         elif now - run.doubted_at < MISSING_FOR or _may_still_arrive(run, now):
@@ -152,9 +156,26 @@ def confirm(run: Run) -> None:
             _take_back(run, doubted_at=None, due_at=now)
 
 
+def _plan_again(run: Run) -> None:
+    """It gets a new tag, in case the instance that was backed up still uses the old one."""
+    tag = new_tag()
+    directory = directories.beside(run.directory, run.sweep.template_name, tag)
+    _take_back(run, tag=tag, directory=directory, trouble="", due_at=timezone.now())
+
+
+def _keep_script(run: Run, made: script.Rendered) -> None:
+    Transcript.objects.update_or_create(
+        run=run, defaults={"script": made.script, "files": made.files}
+    )
+
+
 def _adopt(run: Run, job_id: int | None, now: datetime) -> None:
+    after = "an unclear answer" if run.sent_at else "a restore"
+    if run.sent_at is None:
+        with contextlib.suppress(ValueError):  # its job matters more than the copy of its script
+            _keep_script(run, rendered(run))
     run.change(state=Run.State.QUEUED, job_id=job_id, message="", doubted_at=None, sent_at=now)
-    detail = f"{run}, {run.sweep.template_name}: found after an unclear answer"
+    detail = f"{run}, {run.sweep.template_name}: found after {after}"
     audit.note(run.sweep.owner, "submit", job_id or "", detail, cluster=run.its_cluster)
     queue_tasks.refresh(run.its_cluster)
 

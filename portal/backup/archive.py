@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sqlite3
 import tarfile
 import tempfile
 import zlib
@@ -15,6 +16,7 @@ from portal.config.home import SECRETS, Home
 from queues.notation import texts, tomls
 
 ROWS, HOME = "rows.sqlite3", "home"
+REVOKED = "revoked"  # a folder of the home that is left out, since it has to outlive a restore
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -27,6 +29,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 def _files_of(home: Home) -> list[Path]:
     """Its secrets, its templates, its configuration, and the files in it that this names."""
     found = {home.config_file, *(home.path / name for name in SECRETS)}
+    found.update((home.path / "cluster-names").glob("*"))
     for folder in home.template_folder.glob("*"):  # each may be a link
         found.update(folder.rglob("*"))
     if home.config_file.exists():
@@ -43,6 +46,8 @@ def writing(file: Path, home: Home) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".nodeglass-", dir=file.parent) as folder:
         rows, draft = Path(folder, ROWS), Path(folder, "draft")
         yield rows
+        with contextlib.closing(sqlite3.connect(rows)) as database, database:
+            database.execute("CREATE TABLE origin AS SELECT ? AS home", [os.fsencode(home.path)])
         draft.touch(0o600)
         with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as archive:
             for path in _files_of(home):
@@ -87,15 +92,10 @@ def _unpack(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> 
         shutil.copyfileobj(source, target)
 
 
-def put_back(folder: Path, home: Home) -> list[Path]:
-    """Secrets are replaced. Any other file that is there stays; those that differ are returned."""
-    kept = []
-    for source in sorted(path for path in (folder / HOME).rglob("*") if path.is_file()):
-        name = source.relative_to(folder / HOME)
-        target = home.path / name
-        if str(name) in SECRETS or not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.replace(target)
-        elif target.read_bytes() != source.read_bytes():
-            kept.append(target)
-    return kept
+def origin(folder: Path) -> Path | None:
+    """The home that an unpacked backup was made of. Release 0.1.0 did not note it."""
+    with contextlib.closing(sqlite3.connect(folder / ROWS)) as rows:
+        try:
+            return Path(os.fsdecode(rows.execute("SELECT home FROM origin").fetchone()[0]))
+        except sqlite3.Error:
+            return None

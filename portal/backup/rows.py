@@ -9,15 +9,16 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.apps.registry import Apps
 from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
+from django.db.utils import ConnectionHandler
 
-from portal.backup import BackupError, unsent
+from portal.backup import BackupError, revoked, unsent
 from queues.storage.snapshots import snapshot
 
 Migration = tuple[str, str]
@@ -30,11 +31,6 @@ _SPELLINGS: dict[str, Callable[[Any], object]] = {
     "DateField": date.isoformat,
     "UUIDField": lambda value: str(value).replace("-", ""),
 }
-
-
-class Loaded(NamedTuple):
-    rows: int
-    paused_sweeps: int
 
 
 def _in_utc(at: datetime) -> datetime:
@@ -65,9 +61,18 @@ def _applied() -> set[Migration]:
     return set(MigrationExecutor(connection).loader.applied_migrations)
 
 
-def is_empty() -> bool:
-    tables = set(_OF_VALUE).intersection(connection.introspection.table_names())
-    with connection.cursor() as cursor:
+def is_empty(sqlite_file: Path | None = None) -> bool:
+    """Whether the configured database, or else this file, holds nothing of value."""
+    if sqlite_file is None:
+        return _is_empty(connection)
+    about = {"ENGINE": "django.db.backends.sqlite3", "NAME": sqlite_file}
+    with contextlib.closing(ConnectionHandler({"default": about})["default"]) as other:
+        return _is_empty(other)
+
+
+def _is_empty(database: Any) -> bool:
+    tables = set(_OF_VALUE).intersection(database.introspection.table_names())
+    with database.cursor() as cursor:
         for table in tables:
             cursor.execute(f"SELECT 1 FROM {table} LIMIT 1")
             if cursor.fetchone():
@@ -101,8 +106,11 @@ def _read(model: type[Model]) -> Iterator[list[Any]]:
                 yield row
 
 
-def load(file: Path) -> Loaded:
-    """Into an empty database, all or nothing: no row is there without what is held back."""
+def load(file: Path) -> tuple[int, list[str]]:
+    """Into an empty database, all or nothing: no row is there without what is held back.
+
+    Returns the number of rows, and what to tell the user.
+    """
     with contextlib.closing(sqlite3.connect(file)) as copy:
         migrations: set[Migration] = set(copy.execute("SELECT app, name FROM migrations"))
         apps = _as_of(migrations)
@@ -114,15 +122,24 @@ def load(file: Path) -> Loaded:
             count = sum(_write(cursor, model, copy) for model in models)
             for statement in connection.ops.sequence_reset_sql(no_style(), models):
                 cursor.execute(statement)
-            return Loaded(count, unsent.hold_back(apps))
+            return count, [*unsent.hold_back(apps), *revoked.revoke_again(apps)]
 
 
 def _migrate_to(migrations: set[Migration]) -> None:
-    if later := {app for app, _ in _applied() - migrations}:
-        MigrationExecutor(connection).migrate([(app, None) for app in sorted(later)])
-    for migration in sorted(migrations - _applied()):
-        if migration not in (executor := MigrationExecutor(connection)).loader.applied_migrations:
-            executor.migrate([migration])
+    if _applied() - migrations:
+        _drop_tables()
+    executor = MigrationExecutor(connection)
+    nodes = executor.loader.graph.node_map
+    last = [one for one in migrations if not any(c.key in migrations for c in nodes[one].children)]
+    executor.migrate(sorted(last))
+
+
+def _drop_tables() -> None:
+    """They hold nothing, and not every migration can be undone."""
+    ours = _as_of(_applied()).get_models(include_auto_created=True)
+    with connection.schema_editor() as editor:
+        for table in (*(model._meta.db_table for model in ours), "django_migrations"):
+            editor.execute(editor.sql_delete_table % {"table": editor.quote_name(table)})
 
 
 def _write(cursor: Any, model: type[Model], copy: sqlite3.Connection) -> int:

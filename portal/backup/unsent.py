@@ -1,20 +1,26 @@
 """What was still to be sent at a backup may have been sent since, so it is not sent unasked."""
 
+from collections.abc import Iterator
+
 from django.apps.registry import Apps
 from django.utils import timezone
 
 from launcher.models import Run, Sweep
+from launcher.running import recurrence
 from portal.models import Notice
 from queues.models import Action
 
 _PAUSED = (
-    "It was restored from a backup, so some of its planned runs may have been sent since. "
-    "Resume it to send them all the same."
+    "It was restored from a backup. Runs that were sent after the backup get their jobs back. "
+    "Resume it to send the others."
+)
+_LOOKING = (
+    "It may have been sent after the backup that was restored, so we are looking for its job."
 )
 
 
-def hold_back(apps: Apps) -> int:
-    """On the models of the backup's release. Returns the number of sweeps that it paused."""
+def hold_back(apps: Apps) -> Iterator[str]:
+    """Works on the models of the backup's release, and yields what to tell the user."""
     actions, notices, subscriptions, sweeps, runs = (
         apps.get_model(label)._default_manager
         for label in (
@@ -22,12 +28,24 @@ def hold_back(apps: Apps) -> int:
             *("launcher.Sweep", "launcher.Run"),
         )
     )
+    now = timezone.now()
     actions.filter(state=Action.State.WAITING).update(state=Action.State.SENT)
     notices.filter(state=Notice.State.WAITING).update(state=Notice.State.UNCONFIRMED)
     for subscription in subscriptions.all():
-        subscription.topics = dict.fromkeys(subscription.topics, timezone.now().timestamp())
+        subscription.topics = dict.fromkeys(subscription.topics, now.timestamp())
         subscription.save()
-    unsent = runs.filter(state__in=Run.UNSENT)
+
+    # One that is unconfirmed goes back among the unsent if it has no job.
+    unsent = runs.filter(state__in=(*Run.UNSENT, Run.State.UNCONFIRMED))
     going = sweeps.filter(state=Sweep.State.GOING, finished_at=None, pk__in=unsent.values("sweep"))
-    runs.filter(state=Run.State.READY, sweep__in=going).update(state=Run.State.PLANNED)
-    return int(going.update(state=Sweep.State.PAUSED, message=_PAUSED))
+    if paused := going.update(state=Sweep.State.PAUSED, message=_PAUSED):
+        yield f"Sweeps that were under way, and are now paused: {paused}."
+    # With no time of sending, a run is looked for as after an unclear answer, but not waited for.
+    runs.filter(state__in=Run.UNSENT).update(
+        state=Run.State.UNCONFIRMED, sent_at=None, doubted_at=None, message=_LOOKING
+    )
+
+    for sweep in sweeps.exclude(every_days=None).order_by("pk"):
+        next_at = recurrence.next_turn(sweep.created_at, sweep.every_days)
+        sweeps.filter(pk=sweep.pk).update(next_at=next_at)
+        yield f"Sweep {sweep.pk}, {sweep.title!r}, recurs next on {next_at:%Y-%m-%d at %H:%M} UTC."

@@ -120,11 +120,11 @@ class Instance:
         with self._web.open(self.url + path, timeout=30) as response:
             return response.read().decode()
 
-    def post(self, path, **fields):
-        """Sends the form of this page."""
+    def post(self, path, to=None, **fields):
+        """Sends a form of this page."""
         token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', self.get(path))[1]
         data = urllib.parse.urlencode({"csrfmiddlewaretoken": token, **fields}).encode()
-        self._web.open(self.url + path, data, timeout=60).close()
+        self._web.open(self.url + (to or path), data, timeout=60).close()
 
     def processes(self):
         """All that have this home in their environment, or its sockets in their title."""

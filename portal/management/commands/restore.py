@@ -1,58 +1,49 @@
-import os
-import sqlite3
-import subprocess
+import signal
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
-from django.core.management import CommandError
-from django.db import Error
+from django.core.management import BaseCommand, CommandError
 
-from portal import config
-from portal.backup import BackupError, archive, rows
-from portal.up import claims
-from queues.management.base import NodeglassCommand
+from portal.backup import BackupError, restoring
 
 
-class Command(NodeglassCommand):
+class Command(BaseCommand):
+    """portal.cli runs it before Django has started, so it imports no models at the top."""
+
     help = "Read a backup into this home, whose database has to be empty."
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback"),
+        *("--no-color", "--force-color"),
+    }
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path, metavar="FILE")
 
     def handle(self, *, file: Path, **_: Any) -> None:
         try:
-            loaded = self.restore(file)
+            said = restoring.restore(file)
         except BackupError as error:
-            raise CommandError(str(error)) from error
-        except config.ConfigError as error:
-            raise CommandError(f"{error} Then restore again: no row is back yet.") from error
+            raise CommandError(f"{error} Nothing was restored.") from error
         except OSError as error:
-            raise CommandError(f"{error.filename or file}: {error.strerror}.") from error
-        except (Error, sqlite3.Error) as error:
-            raise CommandError(f"No row was restored: {error}") from error
-        self.stdout.write(f"Restored {loaded.rows:,} rows into {settings.HOME}.")
-        if paused := loaded.paused_sweeps:
-            self.stdout.write(f"Sweeps that were under way, and are now paused: {paused}.")
-        self.prepare_database()  # if this is cut short, `up` does the rest
+            why = f"{error.filename or file}: {error.strerror}."
+            raise CommandError(f"{why} Nothing was restored.") from error
+        from queues.management.base import NodeglassCommand, printable
 
-    def restore(self, file: Path) -> rows.Loaded:
-        home = settings.CONFIG.home
-        if word := claims.running(home):
-            raise BackupError(f"Nodeglass is running ({word}). Stop it first.")
-        if not rows.is_empty():
-            raise BackupError(
-                "This database is in use, and nothing is overwritten. Set NODEGLASS_HOME to a "
-                "new folder or, with PostgreSQL, database_url to an empty database."
-            )
-        with archive.unpacked(file, home.path) as folder:
-            for path in archive.put_back(folder, home):
-                self.stdout.write(f"{path} differs from the backup's, and was kept.")
-            if config.load(os.environ).database_url == settings.CONFIG.database_url:
-                return rows.load(folder / archive.ROWS)
-        # The configuration that has just come back names a database, so begin again with that.
-        again = [sys.executable, "-m", "portal", "restore", str(file.absolute())]
-        environ = {**os.environ, "NODEGLASS_HOME": str(home.path)}
-        sys.exit(subprocess.call(again, env=environ, cwd=Path(__file__).parents[3]))
+        self.stdout.write("\n".join(map(printable, said)))
+        NodeglassCommand().prepare_database()  # if this is cut short, `up` does the rest
+
+
+def main(arguments: list[str]) -> None:
+    """Django's own runner would first read the settings, which puts keys in the home."""
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that these too undo what was begun
+        signal.signal(number, signal.default_int_handler)
+    command = Command()
+    parser = command.create_parser("nodeglass", "restore")
+    parser.called_from_command_line = True
+    try:
+        command.execute(**vars(parser.parse_args(arguments)), skip_checks=True)
+    except CommandError as error:
+        sys.exit(str(error))
