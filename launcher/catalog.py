@@ -20,6 +20,17 @@ def templates() -> dict[str, Template]:
     return {name: found[name] for name in sorted(found, key=lambda n: (n != _FIRST, n == _LAST, n))}
 
 
+def fault(name: str) -> str:
+    """What is wrong with the template of this name, if it is there but cannot be read."""
+    return next((why for folder, why in load().faults.items() if folder.name == name), "")
+
+
+def why_missing(name: str) -> str:
+    if why := fault(name):
+        return f"The template {name} is broken. {why}"
+    return f"There is no template {name} any more."
+
+
 def software(cluster: str, template_name: str) -> Software:
     by_template: dict[str, Software] = settings.SOFTWARE.get(cluster, {})
     return by_template.get(template_name) or by_template.get("") or Software()

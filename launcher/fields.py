@@ -71,7 +71,7 @@ def _widget(parameter: Parameter) -> forms.Widget:
         return Ticks(choices=[(one, one) for one in parameter.choices or ("yes", "no")])
     if parameter.type == "folder":
         return forms.HiddenInput()
-    attributes = {"placeholder": parameter.blank, "autocomplete": "off", "spellcheck": "false"}
+    attributes = {"placeholder": parameter.blank, "spellcheck": "false"}
     if parameter.type in NUMERIC:
         return forms.TextInput(attributes)
     rows = {"yaml": 14, "script": 4, "variables": 2, "figures": 2}.get(parameter.type, 1)

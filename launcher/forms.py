@@ -1,6 +1,8 @@
 """The form of a sweep, made from a template's spec and what the user may use."""
 
 import functools
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,11 +11,12 @@ from django import forms
 from django.db.models import QuerySet
 
 from launcher import fields
+from launcher.core.spec import SWEPT
 from launcher.core.template import Template
 from launcher.models import Sweep, Upload
 from launcher.planning import places
 from launcher.planning.places import Place
-from launcher.planning.plan import Plan
+from launcher.planning.plan import Entry, Plan
 from queues.models import Partition, Person
 from queues.notation import wording
 from queues.people import acting
@@ -22,6 +25,7 @@ from queues.people.identities import identity
 from queues.people.visibility import visible_clusters
 
 MAX_CONCURRENCY = 200
+_PLACES = ("also", "gpu_model")  # which are among the values of each point
 _FOLDED = ("Placement", "Software", "Container")
 
 
@@ -69,6 +73,27 @@ class SweepForm(forms.Form):
     def has_plan(self) -> bool:
         self.is_valid()
         return "plan" in self.cleaned_data
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Tells one plan from another by all that its runs would be given. Blank without a plan."""
+        if not self.has_plan or self.errors:
+            return ""
+        plan, parameters = self.plan, self.template.spec.parameters
+        texts = (name for name, one in parameters.items() if one.type not in SWEPT)
+        by_place = {id(entry.place): entry for entry in plan.valid}.values()
+        parts = [
+            self.template.files,
+            [self.typed[name].splitlines() for name in texts],
+            [
+                self.cleaned_data[name]
+                for name in self.fields
+                if name not in (*parameters, *_PLACES)
+            ],
+            [entry.point.values for entry in plan.valid],
+            [(e.place.access.identity.user, _script(plan, e)) for e in by_place],
+        ]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     @property
     def problems(self) -> list[str]:
@@ -200,6 +225,14 @@ class SweepForm(forms.Form):
         if choices or self._data.get(name):
             self.fields[name] = fields.SeveralField(choices, label=label, help_text=help_text)
         return chosen
+
+
+def _script(plan: Plan, entry: Entry) -> str:
+    """It shows what the cluster's settings add."""
+    try:
+        return plan.render(entry).script
+    except ValueError as error:
+        return str(error)
 
 
 def _is_used(group: Sequence[forms.BoundField]) -> bool:

@@ -47,3 +47,4 @@ def follow_runs() -> None:
     for sweep_id in recurrence.due().values_list("pk", flat=True):
         nudge(recur_sweep, sweep_id)
     sweeps.forget_unused_uploads()
+    sweeps.forget_old_drafts()

@@ -45,7 +45,7 @@ def recur(sweep_id: int) -> Sweep | None:
     if origin.finished_at is None or origin.recurrences.filter(finished_at=None).exists():
         why = "The one before was still going."
     elif form is None:
-        why = f"There is no template {origin.template_name} any more."
+        why = catalog.why_missing(origin.template_name)
     elif not (why := " ".join(form.problems) or form.obstacle):
         sweep = sweeps.create(origin.owner, form.plan, form.typed, origin.retries, turn)
         sweep.change(origin_id=origin.pk, sharing=origin.sharing, is_single=False)

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from launcher.core import points
-from launcher.models import Run, Sweep, Upload
+from launcher.models import Draft, Run, Sweep, Upload
 from launcher.models.runs import new_tag
 from launcher.planning import directories
 from launcher.planning.plan import Plan
@@ -19,11 +19,19 @@ from launcher.surveys import creation
 from queues.models import Person
 
 UPLOADS_KEPT_FOR = timedelta(days=1)  # unless a sweep has them
+DRAFTS_KEPT_FOR = timedelta(days=7)
 _INHERITED = ("sweep", "setting", "cluster_id", "unix_user", "partition", "account", "qos")
 
 
 def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def sent_before(
+    owner: Person, template_name: str, token: str, typed: Mapping[str, str]
+) -> Sweep | None:
+    """The sweep that this very form has made, as when Submit is clicked twice."""
+    return Sweep.objects.filter(key=key_of(owner.pk, template_name, token, typed)).first()
 
 
 @transaction.atomic
@@ -135,3 +143,7 @@ def delete(sweep: Sweep) -> bool:
 def forget_unused_uploads() -> None:
     old = Upload.objects.filter(sweeps=None, created_at__lt=timezone.now() - UPLOADS_KEPT_FOR)
     old.only("pk").delete()
+
+
+def forget_old_drafts() -> None:
+    Draft.objects.filter(saved_at__lt=timezone.now() - DRAFTS_KEPT_FOR).delete()

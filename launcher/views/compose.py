@@ -3,43 +3,50 @@
 import secrets
 
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
-from django_htmx.http import trigger_client_event
+from django_htmx.http import replace_url, trigger_client_event
 
-from launcher import catalog, tasks, visibility
-from launcher.core.spec import Spec
+from launcher import catalog, tasks
 from launcher.forms import SweepForm
-from launcher.models import Run, Sweep
+from launcher.models import Sweep
 from launcher.running import sweeps
-from launcher.views import preview, uploads
+from launcher.surveys.form import SurveyForm
+from launcher.surveys.plan import suits
+from launcher.views import cloning, drafts, preview, uploads
 from queues.collector.freshness import freshness
 from queues.nudges import nudge
 from queues.people import audit
+from queues.people.visibility import visible_clusters
 from queues.views.pages import person, wants_fragment
 
 _PAGE = "launcher/new.html"
+# No parameter's name has a hyphen.
+_SHOWN_PLAN, _HELD_BACK = "shown-plan", "held-back"
 
 
 @require_http_methods(["GET", "POST"])
 def new_sweep(
     request: HttpRequest, name: str, kind: type[SweepForm] = SweepForm, page: str = _PAGE
 ) -> HttpResponse:
-    """GET fills the form from its query, or from an earlier sweep."""
-    template, me = catalog.templates().get(name), person(request)
-    if template is None:
-        raise Http404
-    typed = _typed(request.POST if request.method == "POST" else request.GET)
-    earlier = _earlier(request, typed.get("again", ""))
+    """GET fills the form from its query, from a draft, or from an earlier sweep."""
+    is_post, me = request.method == "POST", person(request)
+    typed = _typed(request.POST if is_post else request.GET)
+    draft, earlier = drafts.key_of(typed), cloning.earlier(request, typed.get("again", ""))
+    template = catalog.templates().get(name)
+    if template is None or (kind is SurveyForm and not suits(template)):
+        return _unavailable(request, name, typed, earlier)
     if earlier:
-        typed = _cloned(earlier, template.spec, is_own=earlier.owner_id == me.pk)
-    action = typed.get("action", "") if request.method == "POST" else ""
+        typed = cloning.typed(earlier, template.spec, is_own=earlier.owner_id == me.pk)
+    elif not is_post and "draft-key" in typed:
+        typed = drafts.load(request, draft) or typed
+    action = typed.get("action", "") if is_post else ""
     if action.startswith("remove "):
         typed[action.removeprefix("remove ")] = ""
     problems = uploads.absorb(request, template.spec, typed)
     form = kind(template, me, typed, exact=action == "submit")
     if form.access is None:
-        raise Http404
+        return _unavailable(request, name, typed, earlier)
     for field, problem in problems.items():
         form.add_error(field, problem)
     uploaded = request.headers.get("HX-Trigger", "").removeprefix("file-")
@@ -48,22 +55,41 @@ def new_sweep(
         form.is_valid()
         response = render(request, "launcher/parts/field.html", {"field": form[uploaded]})
         return response if problems else trigger_client_event(response, "uploaded", after="settle")
-    token = typed.get("token") or secrets.token_hex(16)
-    if action == "submit" and form.is_valid() and not form.obstacle:
-        sweep = submit(request, form, token)
-        return redirect(sweep.runs.all()[0] if sweep.is_single else sweep)
 
-    refused = (
-        earlier.runs.filter(state=Run.State.REFUSED, is_latest=True).first() if earlier else None
-    )
+    token = typed.get("token") or secrets.token_hex(16)
+    sweep = _submit_if_shown(request, form, token, typed) if action == "submit" else None
+    if action == "submit" and not sweep:
+        typed[_HELD_BACK] = "yes"
+    address = drafts.save(request, draft, typed) if is_post and "draft-key" in typed else ""
+    if sweep:
+        return redirect(sweep.runs.all()[0] if sweep.is_single else sweep)
+    if address and not wants_fragment(request) and not problems:
+        return redirect(address)  # so that Back never has to send the form again
+
     context = {
         "form": form,
         "token": token,
+        "draft": draft,
+        "is_held_back": _HELD_BACK in typed,
         "freshness": freshness(form.access.cluster, ["settings", "partitions"]),
-        "refused": refused,
+        **cloning.context_of(request, earlier),
         **(preview.context_of(form.plan, typed.get("point", "")) if form.has_plan else {}),
     }
-    return render(request, f"{_PAGE}#preview" if wants_fragment(request) else page, context)
+    if not wants_fragment(request):
+        return render(request, page, context)
+    response = render(request, f"{_PAGE}#preview", context)
+    return replace_url(response, address) if address else response
+
+
+def _submit_if_shown(
+    request: HttpRequest, form: SweepForm, token: str, typed: dict[str, str]
+) -> Sweep | None:
+    """The page names the plan that it showed. A program that posts the form was shown none."""
+    if sent := sweeps.sent_before(person(request), form.template.name, token, form.typed):
+        return sent
+    if form.is_valid() and not form.obstacle and typed.get(_SHOWN_PLAN, form.digest) == form.digest:
+        return submit(request, form, token)
+    return None
 
 
 def submit(request: HttpRequest, form: SweepForm, token: str, asked: str = "") -> Sweep:
@@ -76,22 +102,30 @@ def submit(request: HttpRequest, form: SweepForm, token: str, asked: str = "") -
     return sweep
 
 
+def _unavailable(
+    request: HttpRequest, name: str, typed: dict[str, str], earlier: Sweep | None
+) -> HttpResponse:
+    """Says why there is no form, unless nothing ever had this address."""
+    template, is_filled = catalog.templates().get(name), "draft-key" in typed
+    if not (earlier or is_filled or catalog.fault(name)):
+        raise Http404
+    if template is None:
+        why = catalog.why_missing(name)
+    elif visible_clusters(request.user).exists():
+        why = f"The runs of the template {name} can no longer be put on one or two named nodes."
+    else:
+        why = "No cluster is open to you."
+    context = {"why": why, "is_filled": is_filled, **cloning.context_of(request, earlier)}
+    page = "launcher/unavailable.html"
+    if request.method == "POST" and is_filled:
+        address = drafts.save(request, drafts.key_of(typed), typed)
+        if not wants_fragment(request):
+            return redirect(address)
+        return replace_url(render(request, f"{page}#preview", context), address)
+    return render(request, f"{page}#preview" if wants_fragment(request) else page, context)
+
+
 def _typed(query: QueryDict) -> dict[str, str]:
     """Ticked boxes become a list, as it would be typed."""
     joined = {name: ", ".join(filter(None, values)) for name, values in query.lists()}
     return {name: text.replace("\0", "").replace("\r\n", "\n") for name, text in joined.items()}
-
-
-def _earlier(request: HttpRequest, pk: str) -> Sweep | None:
-    if not pk.isdecimal() or len(pk) > 18:
-        return None
-    sweep = get_object_or_404(visibility.visible_sweeps(person(request)), pk=pk)
-    if not visibility.may_read_texts(person(request), sweep):
-        raise Http404
-    return sweep
-
-
-def _cloned(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
-    """Another person's files and account are not ours to use."""
-    theirs = ("account", "qos", *(n for n, one in spec.parameters.items() if one.type == "folder"))
-    return {name: text for name, text in sweep.typed.items() if is_own or name not in theirs}

@@ -23,11 +23,10 @@ _CARRIED_OVER = ("cluster", "partition", "account", "qos", "nodelist")
 
 @require_http_methods(["GET", "POST"])
 def new_survey(request: HttpRequest, name: str) -> HttpResponse:
-    other = request.POST.get("other-template")
-    template = catalog.templates().get(other or name)
-    if template is None or not suits(template):
-        raise Http404
-    if other:
+    if other := request.POST.get("other-template"):
+        template = catalog.templates().get(other)
+        if template is None or not suits(template):
+            raise Http404
         kept = {key: value for key in _CARRIED_OVER if (value := request.POST.get(key))}
         return redirect(f"{reverse('new_survey', args=[other])}?{urlencode(kept)}")
     return compose.new_sweep(request, name, SurveyForm, "launcher/survey/new.html")

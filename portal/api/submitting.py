@@ -77,6 +77,8 @@ def _one_of(typed: str, known: Iterable[str], field: str, what: str) -> str:
 
 def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
     templates = catalog.templates()
+    if asked.template not in templates and catalog.fault(asked.template):
+        raise Invalid({"template": [catalog.why_missing(asked.template)]})
     template = templates[_one_of(asked.template, templates, "template", "template")]
     given = asked.model_dump(exclude={"template", "parameters"}, exclude_none=True)
     typed = {name: _typed(value) for name, value in given.items()}

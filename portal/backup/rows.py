@@ -23,8 +23,8 @@ from queues.storage.snapshots import snapshot
 
 Migration = tuple[str, str]
 
-# Logins, locks, and what is read again within minutes.
-_PASSING = ("sessions.", "axes.", "queues.Lease", "queues.Call", "queues.Excerpt")
+# Logins, locks, unsent forms, and what is read again within minutes.
+_PASSING = ("sessions.", "axes.", "launcher.Draft", "queues.Lease", "queues.Call", "queues.Excerpt")
 _OF_VALUE = ("portal_user", "queues_cluster", "queues_auditentry")  # all else hangs on these
 _SPELLINGS: dict[str, Callable[[Any], object]] = {
     "DateTimeField": lambda at: _in_utc(at).isoformat(" "),

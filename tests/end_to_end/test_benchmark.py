@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browsing import await_preview
 from tests.support.machine import eventually, need_program
 
 SLOW = 90_000
@@ -65,6 +66,7 @@ def test_a_refusal_comes_back_to_the_form_and_a_run_can_be_cancelled(page, insta
     open_form(page, instance)
     page.get_by_text("Placement").click()
     page.get_by_label("Node features").fill("quantum")
+    await_preview(page)
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("main").get_by_role("alert")).to_contain_text(
         "Invalid feature specification", timeout=SLOW
@@ -73,6 +75,7 @@ def test_a_refusal_comes_back_to_the_form_and_a_run_can_be_cancelled(page, insta
 
     page.get_by_label("Node features").fill("")
     page.get_by_label("Seconds per test").fill("60")
+    await_preview(page)
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("#log")).to_contain_text("using: 2 CPUs", timeout=SLOW)
     page.get_by_role("button", name="Cancel run").click()

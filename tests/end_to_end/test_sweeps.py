@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browsing import flaws
+from tests.support.browsing import await_preview, flaws
 from tests.support.instance import Instance
 from tests.support.lab import Lab
 from tests.support.machine import eventually, need, need_program
@@ -57,6 +57,7 @@ def alices(idle, tmp_path_factory):
 
 
 def submit(page, outcome="Succeeded", state="#run-state"):
+    await_preview(page)
     page.get_by_role("button", name="Submit").click()
     expect(page.locator(state)).to_have_text(outcome, timeout=SLOW)
 

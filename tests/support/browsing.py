@@ -20,6 +20,16 @@ def refresh(page):
     )
 
 
+def await_preview(page):
+    """Returns once a sweep's form shows the preview of all that has been typed."""
+    page.evaluate(
+        """() => new Promise((done) => {
+            document.addEventListener("htmx:afterSettle", () => done(), { once: true });
+            htmx.trigger(document.body, "restored");
+        })"""
+    )
+
+
 def flaws(page):
     """What axe finds in light and in dark, and whether a phone would have to scroll sideways."""
     found, again = [], {"runOnly": _OF_COLOUR_AND_SIZE}

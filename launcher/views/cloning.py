@@ -1,0 +1,37 @@
+"""Filling a sweep's form from an earlier sweep."""
+
+from typing import Any
+
+from django.http import Http404, HttpRequest
+from django.shortcuts import get_object_or_404
+
+from launcher import visibility
+from launcher.core.spec import Spec
+from launcher.models import Run, Sweep
+from queues.views.pages import person
+
+
+def earlier(request: HttpRequest, pk: str) -> Sweep | None:
+    if not pk.isdecimal() or len(pk) > 18:
+        return None
+    sweep = get_object_or_404(visibility.visible_sweeps(person(request)), pk=pk)
+    if not visibility.may_read_texts(person(request), sweep):
+        raise Http404
+    return sweep
+
+
+def typed(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
+    """Another person's files and account are not ours to use."""
+    theirs = ("account", "qos", *(n for n, one in spec.parameters.items() if one.type == "folder"))
+    return {name: text for name, text in sweep.typed.items() if is_own or name not in theirs}
+
+
+def context_of(request: HttpRequest, sweep: Sweep | None) -> dict[str, Any]:
+    """A single run that Slurm refused has this page in place of its own, so is deleted here."""
+    if sweep is None:
+        return {}
+    me = person(request)
+    return {
+        "refused": sweep.runs.filter(state=Run.State.REFUSED, is_latest=True).first(),
+        "can_delete_refused": sweep.is_single and sweep.owner_id == me.pk and me.may_change,
+    }

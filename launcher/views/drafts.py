@@ -1,0 +1,30 @@
+"""Keeps what was typed in a sweep's form under an address, since no browser may store the page."""
+
+import re
+import secrets
+from collections.abc import Mapping
+
+from django.http import HttpRequest
+
+from launcher.models import Draft
+from queues.views.pages import person
+
+_NOT_TYPED = ("csrfmiddlewaretoken", "token", "action", "again", "draft-key", "shown-plan")
+
+
+def key_of(typed: Mapping[str, str]) -> str:
+    key = typed.get("draft-key", "")
+    return key if re.fullmatch(r"[0-9a-f]{16}", key) else secrets.token_hex(8)
+
+
+def load(request: HttpRequest, key: str) -> dict[str, str] | None:
+    me = person(request)
+    draft = Draft.objects.filter(owner_id=me.pk, key=key).first() if me.may_change else None
+    return draft.typed if draft else None
+
+
+def save(request: HttpRequest, key: str, typed: Mapping[str, str]) -> str:
+    """Returns the address that shows it."""
+    kept = {name: text for name, text in typed.items() if name not in _NOT_TYPED}
+    Draft.objects.update_or_create(owner_id=person(request).pk, key=key, defaults={"typed": kept})
+    return f"{request.path}?draft-key={key}"
