@@ -31,10 +31,14 @@ def take(figure: Figure, output: Output) -> Taken:
     """
     finder = Finder(figure.pattern)
     tally = _Tally(figure, _values(finder, output.in_order))
-    if output.has_prefixes:
+    if output.has_prefixes and _count(finder, output.with_prefixes) > tally.count:
         whole_lines = _values(finder, output.with_prefixes, skip_prefixes=bool(tally.count))
         tally = max(tally, _Tally(figure, whole_lines), key=lambda one: one.count)
     return tally.result()
+
+
+def _count(finder: Finder, log: Log) -> int:
+    return sum(len(spans) for _, spans in matches.spans(finder.pattern, log))
 
 
 def _values(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterator[_Found]:

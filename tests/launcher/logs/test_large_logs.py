@@ -81,8 +81,11 @@ def test_more_results_than_a_reader_holds_give_no_figure(reader, monkeypatch):
     assert "more than 20 results" in found.message
 
 
-def test_memory_does_not_grow_with_the_log():
-    noise = ("0: " + "." * 996 + "\n") * 1000
+def test_memory_does_not_grow_with_the_log(monkeypatch):
+    monkeypatch.setattr(logs, "BLOCK", 16 << 10)
+    monkeypatch.setattr(matches, "_OVERLAP", 1 << 10)
+    figure(r"Peak reserved: ([\d.]+)", "")  # compiling takes memory too
+    noise = ("0: " + "." * 996 + "\n") * 150
     steps = samples.nanotron().splitlines(keepends=True)
     tracemalloc.start()
     try:
