@@ -68,11 +68,13 @@ def _user_saved(instance: User, update_fields: Collection[str] | None, **_: Any)
 def revoke_again(apps: Apps) -> Iterator[str]:
     """Works on the models of the backup's release, and yields a sentence for each change."""
     users, tokens = (apps.get_model("portal", name)._default_manager for name in ("User", "Token"))
+    sweeps = apps.get_model("launcher", "Sweep")._default_manager
     for user in users.order_by("username"):
         name, row = user.username, users.filter(pk=user.pk)
         if user.is_active and _note("login", name).exists():
             row.update(is_active=False)
             tokens.filter(owner=user).delete()
+            sweeps.filter(owner=user).update(every_days=None, next_at=None)
             yield f"{name} was disabled or deleted after the backup, and is disabled."
         if _note("role", name, user.role).exists():
             row.update(role=Role.USER)

@@ -122,7 +122,7 @@ def load(file: Path) -> tuple[int, list[str]]:
             count = sum(_write(cursor, model, copy) for model in models)
             for statement in connection.ops.sequence_reset_sql(no_style(), models):
                 cursor.execute(statement)
-            return count, [*unsent.hold_back(apps), *revoked.revoke_again(apps)]
+            return count, [*revoked.revoke_again(apps), *unsent.hold_back(apps)]
 
 
 def _migrate_to(migrations: set[Migration]) -> None:

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import re
+import shutil
 import sqlite3
 import stat
 import tarfile
 
+import psycopg
 import pytest
 
 from tests.support.instance import Instance
@@ -39,7 +41,7 @@ Baseline.objects.create(owner=me, sweep=sweep)
 READ = """
 import hashlib, json
 from django.apps import apps
-from launcher.models import Sweep
+from launcher.models import Run, Sweep
 from queues.people import keys
 from queues.models import AuditEntry, UnixUser
 def plain(value):
@@ -51,7 +53,7 @@ found["states"] = list(Sweep.objects.values_list("state", flat=True))
 for model in apps.get_models(include_auto_created=True):
     if model._meta.app_label in ("portal", "queues", "launcher") and model.__name__ != "Call":
         rows = [plain(row) for row in model.objects.order_by("pk").values()]
-        if model is Sweep:
+        if model in (Run, Sweep):
             rows = [[pair for pair in row if pair[0] not in ("state", "message")] for row in rows]
         found[model.__name__] = len(rows), hashlib.sha256(repr(rows).encode()).hexdigest()
 AuditEntry.objects.create(action="its ids go on").delete()
@@ -61,6 +63,21 @@ print(json.dumps(found))
 
 def stored(instance):
     return json.loads(instance.output("shell", "--no-imports", "-c", READ))
+
+
+def refusal(instance, file):
+    """What a restore says as it fails, which it must do without a trace in the home."""
+
+    def contents():
+        paths = [instance.home, *instance.home.rglob("*")]
+        return {path: path.is_file() and path.read_bytes() for path in paths if path.exists()}
+
+    before, done = contents(), instance.command("restore", str(file))
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    assert sorted(contents()) == sorted(before)
+    assert [path for path, data in contents().items() if data != before[path]] == []
+    return done.stderr
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +131,7 @@ def test_one_of_an_earlier_release_is_migrated_and_of_a_later_refused(
 ):
     _, file, before = backed_up
     later = as_of(file, "INSERT INTO migrations VALUES ('queues', '9999_new')", tmp_path)
-    assert "later release" in instance.command("restore", later).stderr
+    assert "later release" in refusal(instance, later)
     last = "app = 'admin' AND name LIKE '0003%'"
     earlier = as_of(file, f"DELETE FROM migrations WHERE {last}", tmp_path)
     instance.output("restore", earlier)
@@ -124,10 +141,51 @@ def test_one_of_an_earlier_release_is_migrated_and_of_a_later_refused(
 def test_nothing_is_overwritten_and_a_damaged_file_changes_nothing(backed_up, instance, tmp_path):
     first, file, _ = backed_up
     assert "exists" in first.command("backup", str(file)).stderr
-    assert "is in use" in first.command("restore", str(file)).stderr
+    assert "is in use" in refusal(first, file)
     (cut := tmp_path / "cut.tar.gz").write_bytes(file.read_bytes()[:-4])
-    assert "is damaged" in instance.command("restore", str(cut)).stderr
-    assert not (instance.home / "hook").exists()
+    instance.home.rmdir()
+    assert "is damaged" in refusal(instance, cut)
+    assert "No such file" in refusal(instance, tmp_path / "missing.tar.gz")
+
+
+def test_rows_that_cannot_be_read_leave_the_home_and_its_keys_as_they_were(
+    backed_up, instance, tmp_path
+):
+    broken = as_of(backed_up[1], "UPDATE queues_grant SET cluster_id = 999", tmp_path)
+    instance.configure("# mine")
+    (instance.home / "secret-key").write_text("x" * 40)
+    assert "could not be restored" in refusal(instance, broken)
+
+
+def test_a_sites_backup_is_not_restored_over_its_database_and_the_way_out_works(tmp_path):
+    old, new = Instance(tmp_path / "old"), Instance(tmp_path / "new")
+    file = str(tmp_path / "backup.tar.gz")
+    with Postgres() as url, psycopg.connect(url, autocommit=True) as server:
+        site = f'mode = "site"\ndatabase_url = "{url}"\n[logins.local]\ntype = "local"\n'
+        (old.home / "nodeglass.toml").write_text(site)
+        old.output("user", "local:bob", typed="a long first phrase")
+        old.output("backup", file)
+        old.output("user", "local:bob", "--disable")
+        said = refusal(new, file)
+        assert "The nodeglass.toml in the backup names the database postgres on" in said
+        assert "restore with NODEGLASS_DATABASE_URL set" in said
+
+        server.execute("CREATE DATABASE restored")
+        empty = new.env["NODEGLASS_DATABASE_URL"] = url.removesuffix("postgres") + "restored"
+        assert "local:bob was disabled or deleted after the backup" in new.output("restore", file)
+        assert (new.home / "nodeglass.toml").read_text() == site.replace(url, empty)
+    assert "cannot be reached" in refusal(Instance(tmp_path / "third"), file)
+
+
+def test_a_login_link_that_was_replaced_after_the_backup_stays_dead(backed_up, tmp_path):
+    first, file, _ = backed_up
+    second = Instance(tmp_path)
+    second.configure("")
+    shutil.copy(first.home / "secret-key", second.home)
+    (second.home / "login-token").write_text("a new link " * 4)
+    assert "the new one is kept" in second.output("restore", str(file))
+    assert (second.home / "login-token").read_text() == "a new link " * 4
+    assert (second.home / "sealing-key").read_text() == (first.home / "sealing-key").read_text()
 
 
 def test_a_named_file_is_kept_if_it_is_in_the_home_and_else_asked_for(instance, tmp_path):
@@ -142,6 +200,6 @@ def test_a_named_file_is_kept_if_it_is_in_the_home_and_else_asked_for(instance, 
     (tmp_path / "far").unlink()
     second = Instance(tmp_path / "second")
     second.env["HOME"] = str(second.home)
-    assert re.search("far.url_file .* restore again", second.command("restore", file).stderr)
+    assert re.search("far.url_file .* restore again", refusal(second, file))
     (tmp_path / "far").write_text("https://chat.example.org/x")
     assert "Restored" in second.output("restore", file)
