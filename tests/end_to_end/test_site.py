@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import re
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from tests.support.providers import password_of, section
 
 SUDOERS = Path(__file__).parents[2] / "deploy" / "sudoers"
 METHODS = ("local-sudo", "ssh-sudo", "user-key", "certificate")
+INSTALL_KEY = "mkdir -p ~/.ssh && cat >> ~/.ssh/authorized_keys"
 ALICE = {"sub": "a-1", "email": "alice@example.org", "email_verified": True}
 
 
@@ -99,8 +101,9 @@ def submit(page, go, cluster):
 def test_each_person_submits_as_themselves_by_every_method(page, private, log_in, name):
     go = log_in(name)
     page.get_by_role("button", name="Make my key").click()
-    install = "mkdir -p ~/.ssh && cat >> ~/.ssh/authorized_keys"
-    private.run("sh", "-c", install, user=name, stdin=page.locator("#key-user-key").inner_text())
+    private.run(
+        "sh", "-c", INSTALL_KEY, user=name, stdin=page.locator("#key-user-key").inner_text()
+    )
     runs = []
     for cluster in METHODS:
         submit(page, go, cluster)
@@ -117,13 +120,20 @@ def test_each_person_submits_as_themselves_by_every_method(page, private, log_in
         )
 
 
-def test_a_key_that_is_not_installed_gets_advice_and_root_gets_nothing(page, log_in):
+def test_a_key_that_is_not_installed_gets_advice_and_works_as_soon_as_it_is(page, private, log_in):
     go = log_in("dana")
     page.get_by_role("button", name="Make my key").click()
+    key = page.locator("#key-user-key").inner_text()
     submit(page, go, "user-key")
     expect(page.locator("main").get_by_role("alert")).to_contain_text(
         "Install the key from your profile"
     )
+    private.run("sh", "-c", INSTALL_KEY, user="dana", stdin=key)
+    submit(page, go, "user-key")
+    expect(page.locator("#job-id")).to_be_visible()
+
+
+def test_root_gets_nothing(log_in):
     log_in("root", shown="root is a system account")
 
 
@@ -250,12 +260,43 @@ def test_limits_and_budgets_agree_with_slurms_own_commands(page, site, private, 
     expect(page.locator("#budget-accountmlgresgpu dd").first).to_have_text("50,000")
 
 
+def test_a_grant_runs_out_by_a_real_job_and_tells_a_member_no_more_than_slurm(
+    page, site, private, log_in
+):
+    def grant():
+        listed = page.request.get(f"{site.url}/api/v1/clusters/ssh-sudo/budgets").json()["items"]
+        return next(one for one in listed if one["key"].startswith("grant/"))
+
+    log_in("dana")("/admin/manage/queues/grant/add/")
+    page.get_by_label("Cluster", exact=True).select_option(label="ssh-sudo")
+    page.get_by_label("Unit").select_option("cpu")
+    today = datetime.now(UTC).date()
+    days = {"First day": today - timedelta(20), "Last day": today + timedelta(100)}
+    for label, value in {"Account": "physics", "Hours": 200, **days}.items():
+        page.get_by_label(label, exact=True).fill(str(value))
+    page.get_by_role("button", name="Save").click()
+    with private.running_job("bob", "-A", "physics", "-c20", "--mem=1G", "-t", "20:00:00"):
+        eventually(lambda: grant()["committed"] > 390, 60)
+        left = datetime.fromisoformat(grant()["runs_out_at"]) - datetime.now(UTC)
+        assert left / timedelta(hours=1) == pytest.approx(10, abs=0.5)
+
+        assert private.run("sshare", "-anP", "-o", "User", user="carol").split() == ["carol"]
+        log_in("carol")("/clusters/ssh-sudo/allocations/")
+        expect(page.locator("#budgets dt")).to_have_text(["In all", re.compile("Used by me")])
+        assert [grant()[name] for name in ("used", "committed", "runs_out_at")] == [None] * 3
+        # The totals of a QOS are shown to her, since Slurm tells them to everyone.
+        of_qos = private.run(
+            "scontrol", "show", "assoc_mgr", "flags=qos", "qos=normal", user="carol"
+        )
+        assert int(re.search(r"GrpTRES=cpu=N\((\d+)\)", of_qos)[1]) >= 20
+
+
 def test_the_sites_pages_pass_axe_and_fit_a_phone(page, site, log_in):
     page.goto(f"{site.url}/login/")
     assert flaws(page) == []
     go = log_in("dana")
     cluster = ("budgets/account/ml/cpu/", "change/drain/gpu01/", "allocations/?budgets=all")
-    admin = ("", "?period=1d", "outages/", "collectors/", "audit/", "people/")
+    admin = ("", "?period=1d", "outages/", "collectors/", "audit/", "tokens/", "people/")
     managing = ("queues/grant/", "portal/user/add/", "portal/user/1/change/")
     for path in (
         "/profile/",

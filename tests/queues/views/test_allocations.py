@@ -111,6 +111,7 @@ def test_fair_share_is_told_in_words(slurm, look):
         "Over its share",
         "Low: goes behind most",
     ]
+    assert page.column("Shares", "#account-table") == ["parent’s", "20", "1"]
     assert page.column("Part of use", "#account-table") == ["", "90%", "10%"]
 
 
