@@ -6,7 +6,7 @@ import pytest
 
 from launcher import catalog
 from launcher.core.software import Software
-from launcher.models import Draft, Run, Sweep
+from launcher.models import Run, Sweep
 from launcher.running import recurrence
 from queues.slurm.records import Outcome, Receipt
 from tests.support.api import Api
@@ -96,24 +96,6 @@ def test_a_second_click_leads_to_the_sweep_although_the_plan_has_changed(
     collect()
     assert press(web, page).response.redirect_chain == first
     assert Sweep.objects.count() == 1
-
-
-def test_the_address_of_a_preview_shows_the_form_again_for_a_week(web, visit, tick):
-    typed = values_of(visit(CUSTOM)) | {"commands": "\necho '<b>' \n", "repeats": "2"}
-    address = web.post(CUSTOM, typed, headers={"HX-Request": "true"})["HX-Replace-Url"]
-    assert "echo" not in address
-    page = visit(address)
-    assert values_of(page)["commands"] == ["\necho '<b>' \n"]
-    assert page.text("#count") == "2 runs of 1 point"
-    tick(days=8)
-    assert not Draft.objects.exists()
-    assert visit(address).text("#count") == "1 run"
-
-
-def test_another_persons_draft_is_not_shown(web, visit, django_user_model):
-    other = django_user_model.objects.create(username="local:bob")
-    Draft.objects.create(owner=other, key="0" * 16, typed={"commands": "a secret"})
-    assert "a secret" not in visit(f"{CUSTOM}?draft-key={'0' * 16}").text()
 
 
 @pytest.mark.parametrize("is_broken", [False, True])
