@@ -18,12 +18,14 @@ usage: nodeglass COMMAND [OPTIONS]
   why       say why a job waits
   results   read a benchmark's log: its status and figures
   submit    run a sweep from a YAML file, and wait for its outcome
-  token     make a token for the API
+  token     make, list or revoke tokens for the API
+  cluster   list the stored clusters; rename, accept or forget one
+  prune     put a shorter retention in force
   backup    write all that is stored to one file
   restore   read such a file into an empty home
   provision turn Debian or Ubuntu machines into a Slurm cluster
   connect   log in to a cluster again, after its connection has dropped
-  user      add a person to a site, or change their role or password
+  user      add a person to a site, change their role or password, or disable them
 
 `nodeglass COMMAND --help` says more. Django's own commands work too: `nodeglass help`."""
 
@@ -40,7 +42,12 @@ def main() -> None:
     from django.core.management import execute_from_command_line
 
     try:
-        execute_from_command_line(["nodeglass", *sys.argv[1:]])
+        if sys.argv[1:2] == ["restore"]:  # it starts Django once the backup's files are in place
+            from portal.management.commands import restore
+
+            restore.main(sys.argv[2:])
+        else:
+            execute_from_command_line(["nodeglass", *sys.argv[1:]])
     except ConfigError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -33,6 +34,19 @@ class ClusterSettings:
     simulated: bool = False  # every page says so
     workers: str = ""  # the name of those that alone talk to it; blank for the main ones
     read_only: bool = False  # it has slurmrestd, and no route for commands
+    name_file: Path | None = None  # keeps the name that was made up for an ssh destination
+
+    @property
+    def address(self) -> str:
+        """The options that decide which cluster is reached."""
+        keys = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "rest")
+        return " ".join(f"{key}={self.options[key]}" for key in keys if key in self.options)
+
+    def keep_name(self) -> None:
+        """For once it has answered, so that a mistyped destination takes no name."""
+        if self.name_file:
+            self.name_file.parent.mkdir(exist_ok=True)
+            self.name_file.write_text(self.options["ssh"])
 
     @property
     def timeout_s(self) -> float:

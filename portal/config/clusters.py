@@ -1,5 +1,6 @@
 """Which clusters there are."""
 
+import itertools
 import re
 import shutil
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from queues.backends import DEMO, UNIX_NAME, ClusterSettings
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
 _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
 _ROUTE_KEYS = ("ssh", "slurm_conf", "slurm_bin", "act_as")  # beside rest, each asks for commands
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DESTINATION = re.compile(r"(?!-)[\w.@%:/\[\]+\\-]{1,255}")
 DESTINATION_FIX = (
     "Write user@host, a Host of your ssh config, or ssh://user@host:port; "
@@ -28,7 +29,7 @@ def declared(
     """Those of the file and of the environment; failing both, Slurm on the PATH."""
     clusters = {}
     for name, table in root.tables("clusters", "alpha").items():
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             root.fail(f"clusters.{name}", "needs another name: up to 64 letters, digits, - . or _.")
         for key in _SITE_KEYS:
             if personal and table.has(key):
@@ -44,9 +45,11 @@ def declared(
                 f"destination. {DESTINATION_FIX}"
             )
         if all(cluster.options.get("ssh") != destination for cluster in clusters.values()):
-            name = _name_for(destination, clusters)
+            name = _name_for(destination, clusters, home)
             options = {"ssh": destination, "runtime_dir": home.runtime_dir}
-            clusters[name] = ClusterSettings(name, f"ssh {destination}", options=options)
+            clusters[name] = ClusterSettings(
+                name, f"ssh {destination}", options=options, name_file=home.cluster_names / name
+            )
 
     if environ.get("NODEGLASS_DEMO") == "1":
         clusters.setdefault(DEMO, _demo(home, site, personal))
@@ -75,7 +78,7 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
     if timeout_s is not None and not 1 <= timeout_s <= 600:
         table.fail("timeout", "must be between 1s and 10m.")
     workers = table.text("workers") or ""
-    if workers and not _NAME.fullmatch(workers):
+    if workers and not NAME.fullmatch(workers):
         table.fail("workers", "must be a name: up to 64 letters, digits, - . or _.")
     local_path = partial(table.local_path, must_exist=not workers)  # only their machine has it
     path = partial(_remote_path, table) if ssh else local_path
@@ -139,14 +142,18 @@ def _remote_path(table: Table, key: str) -> str | None:
     return path
 
 
-def _name_for(destination: str, taken: Mapping[str, object]) -> str:
-    """The host, or where that is taken, the whole destination."""
+def _name_for(destination: str, taken: Mapping[str, object], home: Home) -> str:
+    """The name that it had before; else the host, or where that is taken, the whole destination."""
+    given = {file.name: file.read_text() for file in home.cluster_names.glob("*")}
     bare = destination.removeprefix("ssh://")
-    for wanted in (re.sub(r":[0-9]+$", "", bare.rpartition("@")[2]), bare):
-        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", wanted).strip("-._")[:64]
-        if name and name not in taken:
-            return name
-    raise ConfigError(f"The name for {destination} is taken. Declare it in nodeglass.toml instead.")
+    host, whole = (
+        re.sub(r"[^A-Za-z0-9_.-]+", "-", wanted).strip("-._")[:64]
+        for wanted in (re.sub(r":[0-9]+$", "", bare.rpartition("@")[2]), bare)
+    )
+    own = (name for name, to in given.items() if to.removeprefix("ssh://") == bare)
+    numbered = (f"{whole[:60] or 'cluster'}-{number}" for number in itertools.count(2))
+    new = (name for name in itertools.chain((host, whole), numbered) if name not in given)
+    return next(name for name in itertools.chain(own, new) if name and name not in taken)
 
 
 def _demo(home: Home, site: Site, personal: bool) -> ClusterSettings:

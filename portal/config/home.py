@@ -55,6 +55,11 @@ class Home:
     def template_folder(self) -> Path:
         return self.path / "templates"
 
+    @property
+    def cluster_names(self) -> Path:
+        """Holds a file for each `--cluster` destination, under the name that it was given."""
+        return self.path / "cluster-names"
+
     def fingerprint(self, *secret_names: str) -> str:
         """The same on every machine that has these secrets."""
         return _fingerprint(" ".join(("fingerprint", *map(self.secret, secret_names))))

@@ -4,11 +4,12 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
 
 from django.db import transaction
 from django.utils import timezone
 
-from queues.collector import extras, schedule
+from queues.collector import extras, recognition, renaming, schedule
 from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_CENSUS, KINDS, Kind, Update
 from queues.models import Cluster, Source
 from queues.slurm.backend import BackendError, NoAccounting, Unreachable
@@ -20,6 +21,11 @@ logger = logging.getLogger(__name__)
 def register_clusters(names: Iterable[str]) -> None:
     for name in names:
         Cluster.objects.get_or_create(name=name)
+
+
+def hold(name: str) -> AbstractContextManager[leases.Held | None]:
+    """The right to collect this cluster, or None while another has it."""
+    return leases.hold(f"collect {name}")
 
 
 def collect_what_is_due(name: str) -> None:
@@ -34,13 +40,35 @@ def collect(cluster: Cluster, names: Collection[str] = KINDS) -> bool:
 
 
 def _collect_leased(cluster: Cluster, choose: Callable[[Cluster], Collection[str]]) -> bool:
-    with leases.hold(f"collect {cluster.name}") as lease:
+    with hold(cluster.name) as lease:
         if lease is None:
             return False
-        cluster.refresh_from_db()
-        is_whole = _collect(cluster, choose(cluster), lease)
+        _reload(cluster)
+        if not choose(cluster):
+            return True
+        outage = _recognise(cluster)
+        is_whole = _collect(cluster, choose(cluster), lease, outage)
         extras.store_calls(cluster)
         return is_whole
+
+
+def _reload(cluster: Cluster) -> None:
+    """By its name, which a rename gives to another row."""
+    cluster.pk = Cluster.objects.get_or_create(name=cluster.name)[0].pk
+    cluster.refresh_from_db()
+
+
+def _recognise(cluster: Cluster) -> BackendError | None:
+    """Returns why nothing may be read, unless the name is known to lead to the stored cluster."""
+    try:
+        found = cluster.settings.backend.identify()
+        if renaming.is_new(cluster) and (old := renaming.predecessor(cluster, found)):
+            renaming.rename(old, cluster.name, "configuration")
+            _reload(cluster)
+        recognition.verify(cluster, found)
+    except BackendError as error:
+        return error
+    return None
 
 
 def record_outage(cluster: Cluster, error: BackendError) -> None:
@@ -48,11 +76,14 @@ def record_outage(cluster: Cluster, error: BackendError) -> None:
         source = _source(cluster, name)
         source.tried_at = timezone.now()
         _store(source, error)
-    _revise(cluster, ())
+    revise(cluster)
 
 
-def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bool:
-    outages: dict[str, BackendError] = {}  # what would only fail in the same way is not asked
+def _collect(
+    cluster: Cluster, names: Collection[str], lease: leases.Held, outage: BackendError | None
+) -> bool:
+    # What would only fail in the same way is not asked.
+    outages = dict.fromkeys(KINDS, outage) if outage else {}
     sources = {source.name: source for source in cluster.sources.all()}
     for group in GROUPS:
         results = []
@@ -64,7 +95,7 @@ def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bo
             if isinstance(result, Unreachable):
                 outages = dict.fromkeys(KINDS, result)
             elif isinstance(result, NoAccounting):
-                outages = dict.fromkeys(ACCOUNTING, result)
+                outages |= dict.fromkeys(ACCOUNTING, result)
             results.append((source, result))
         if not results:
             continue
@@ -73,7 +104,7 @@ def _collect(cluster: Cluster, names: Collection[str], lease: leases.Held) -> bo
                 return False
             for source, result in results:
                 _store(source, result)
-            _revise(cluster, [source.name for source, _ in results])
+            revise(cluster, [source.name for source, _ in results])
     return True
 
 
@@ -81,7 +112,7 @@ def _source(cluster: Cluster, name: str) -> Source:
     return Source.objects.get_or_create(cluster=cluster, name=name)[0]
 
 
-def _revise(cluster: Cluster, names: Collection[str]) -> None:
+def revise(cluster: Cluster, names: Collection[str] = ()) -> None:
     """Tells pages that what they have is out of date."""
     revised = {"revision": secrets.randbits(63)}
     if not set(names).isdisjoint(IN_THE_CENSUS):

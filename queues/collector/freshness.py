@@ -13,7 +13,17 @@ from queues.models import Cluster
 
 _MISSED_READS = 4
 # Only the page on health reports these.
-_MINOR = ("diagnostics", "groups", "ledger", "licenses", "privacy", "usage", "users", "verdicts")
+_MINOR = (
+    "diagnostics",
+    "groups",
+    "ledger",
+    "licenses",
+    "privacy",
+    "retention",
+    "usage",
+    "users",
+    "verdicts",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +49,10 @@ def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
     now = timezone.now()
     sources = sorted(cluster.sources.all(), key=lambda source: source.name)
     needed = [source for source in sources if source.name in needs]
+    told = {*needs, "retention"}
     times = [source.read_at for source in needed if source.read_at]
     error = next((source.error for source in needed if source.error), "")
-    warnings = [source.warning for source in needed if source.warning]
+    warnings = [source.warning for source in sources if source.warning and source.name in told]
     if not error:
         failed = defaultdict(list)
         for source in (source for source in sources if source.error and source.name not in _MINOR):

@@ -1,50 +1,113 @@
-"""Booking ended jobs in the ledger, and deleting what is older than the retention."""
+"""Which of a cluster's history is kept, and deleting the rest."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from queues.allocations import ledger
-from queues.collector.history import LATELY
+from queues.collector import samples, trusted_clock
 from queues.collector.windows import OVERLAP
 from queues.jobs import terms
-from queues.models import Cluster, Job, Term
+from queues.models import BudgetReading, Cluster, Coverage, Job, NodeEvent, Retention, Term
+from queues.notation import quantities
 from queues.storage import bulk
 
 MAX_DELETED = MAX_BOOKED = 20_000
+OTHERS_KEPT_FOR = timedelta(hours=1)
+# A retention below this is more often a slip, such as "120m" for months, than a wish.
+SHORTEST_UNCONFIRMED = timedelta(days=1)
 
 
-def _gone_for(cluster: Cluster, span: timedelta) -> QuerySet[Job]:
-    moment = timezone.now() - span
-    return cluster.jobs.filter(over_at__lte=moment, left_queue_at__lte=moment)
+def review(cluster: Cluster, cluster_time: datetime) -> Retention:
+    """Returns the retention as it now stands, unsaved. A shorter one must delete nothing yet."""
+    now, wanted = min(timezone.now(), cluster_time), settings.HISTORY.retention
+    first = Retention(cluster=cluster, read_at=now, trusted_at=now, proposed_at=now)
+    retention = Retention.objects.filter(cluster=cluster).first() or first
+    is_no_shorter = retention.period is not None and wanted >= retention.period
+    if is_no_shorter or (
+        wanted >= SHORTEST_UNCONFIRMED
+        and not any(rows.exists() for rows in older_than(cluster, cutoff(retention, wanted)))
+    ):
+        retention.period = wanted
+    trusted_clock.advance(retention, now)
+    retention.users = tuple(sorted({*retention.users, cluster.login_user}))
+    if settings.HISTORY.everyone:
+        retention.everyone_until = max(cluster_time, retention.everyone_until or cluster_time)
+    return retention
 
 
-def book(cluster: Cluster) -> None:
-    """Only the jobs that are kept, and once accounting has had time to tell of them."""
-    unbooked = _gone_for(cluster, 2 * OVERLAP).filter(is_booked=False)
-    if not settings.HISTORY.everyone:
-        unbooked = unbooked.filter(user=cluster.login_user)
-    for pks in bulk.batches(list(unbooked.values_list("pk", flat=True)[:MAX_BOOKED]), 5000):
-        ledger.book(Job.objects.filter(pk__in=pks))
+def cutoff(retention: Retention, period: timedelta) -> datetime:
+    return min(retention.trusted_at, timezone.now()) - period
 
 
-def prune(cluster: Cluster) -> None:
-    oldest = timezone.now() - settings.HISTORY.retention
-    _delete(_gone_for(cluster, settings.HISTORY.retention))
+def warning(retention: Retention) -> str:
+    if retention.period == settings.HISTORY.retention:
+        return ""
+    return (
+        f"The retention is set to {quantities.duration(settings.HISTORY.retention.total_seconds())}"
+        ", which would delete history, so it is not in force. Correct it in nodeglass.toml, or "
+        "run `nodeglass prune` to see how much would go and to confirm it."
+    )
+
+
+def older_than(
+    cluster: Cluster, moment: datetime
+) -> tuple[QuerySet[Job], QuerySet[NodeEvent], QuerySet[BudgetReading]]:
+    """A job's submit time is Slurm's, so it holds even if our clock dated the job's end wrongly."""
+    return (
+        _gone_by(cluster, moment).filter(submitted_at__lte=moment),
+        # A node that has been down for longer keeps its reason, and loses only this line.
+        cluster.node_events.filter(at__lt=moment),
+        cluster.budget_readings.filter(at__lt=moment),
+    )
+
+
+def prune(retention: Retention) -> None:
+    """Deletes a bounded number of jobs; the next collection goes on."""
+    cluster = retention.cluster
+    retention.save()
     if not settings.HISTORY.everyone:
         live = cluster.jobs.filter(left_queue_at=None).exclude(array_job_id=None).values("family")
-        of_others = ~Q(user=cluster.login_user) & ~Q(family__in=live)  # an array stays whole
-        _delete(_gone_for(cluster, LATELY).filter(of_others))
-    ledger.forget_empty_lines(oldest.date())
-    # A node that has been down for longer keeps its reason, and loses only this line.
-    cluster.node_events.filter(at__lt=oldest).delete()
+        passing = _gone_by(cluster, timezone.now() - OTHERS_KEPT_FOR).exclude(_kept(retention))
+        delete_jobs(passing.exclude(family__in=live))  # an array stays whole
+    samples.forget_old(cluster, retention.trusted_at)
+    if retention.period is not None:
+        oldest = cutoff(retention, retention.period)
+        jobs, events, readings = older_than(cluster, oldest)
+        delete_jobs(jobs)
+        events.delete()
+        readings.delete()
+        ledger.forget_empty_lines(oldest.date())
+        Coverage.objects.filter(cluster=cluster, since__lt=oldest).update(since=oldest)
 
 
-def _delete(expired: QuerySet[Job]) -> None:
-    deleted = list(expired.only("cluster", *Term.Kind.values)[:MAX_DELETED])
+def delete_jobs(jobs: QuerySet[Job]) -> int:
+    """Deletes up to MAX_DELETED of them, and returns how many."""
+    deleted = list(jobs.only("cluster", *Term.Kind.values)[:MAX_DELETED])
     for batch in bulk.in_batches(Job.objects.only("pk"), (job.pk for job in deleted)):
         ledger.withdraw(batch)
         batch.delete()
     terms.forget_unused(deleted)
+    return len(deleted)
+
+
+def book(cluster: Cluster) -> None:
+    """Only the jobs that are kept, and once accounting has had time to tell of them."""
+    unbooked = _gone_by(cluster, timezone.now() - 2 * OVERLAP).filter(is_booked=False)
+    if not settings.HISTORY.everyone:
+        retention = Retention.objects.filter(cluster=cluster).first()
+        unbooked = unbooked.filter(_kept(retention) if retention else Q(user=cluster.login_user))
+    for pks in bulk.batches(list(unbooked.values_list("pk", flat=True)[:MAX_BOOKED]), 5000):
+        ledger.book(Job.objects.filter(pk__in=pks))
+
+
+def _kept(retention: Retention) -> Q:
+    """Other jobs were only seen in the queue, and are no part of the history."""
+    theirs = Q(user__in=retention.users)
+    return theirs | Q(over_at__lte=retention.everyone_until) if retention.everyone_until else theirs
+
+
+def _gone_by(cluster: Cluster, moment: datetime) -> QuerySet[Job]:
+    return cluster.jobs.filter(over_at__lte=moment, left_queue_at__lte=moment)

@@ -43,14 +43,15 @@ def add(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
     waits = _new_waits(cluster)
     waits = waits if unbroken_s else []
     causes = idle.explain(cluster, nodes).counts
-    for span_s, kept_s in SPANS.items():
-        tier = cluster.samples.filter(span_s=span_s)
-        sample, is_new = cluster.samples.get_or_create(
-            span_s=span_s, starts_at=start_of(now, span_s)
-        )
-        if is_new:
-            tier.filter(starts_at__lt=now - timedelta(seconds=kept_s)).delete()
+    for span_s in SPANS:
+        sample, _ = cluster.samples.get_or_create(span_s=span_s, starts_at=start_of(now, span_s))
         _fold(sample, levels, causes, waits, min(unbroken_s or _FIRST_WEIGHT_S, span_s))
+
+
+def forget_old(cluster: Cluster, now: datetime) -> None:
+    for span_s, kept_s in SPANS.items():
+        oldest = now - timedelta(seconds=kept_s)
+        cluster.samples.filter(span_s=span_s, starts_at__lt=oldest).delete()
 
 
 def _fold(

@@ -26,7 +26,7 @@ def is_due(cluster: Cluster, source: Source, now: datetime) -> bool:
     if source.tried_at is None or source.tried_at > now:  # or the clock was set back
         return True
     asked = cluster.refresh_asked_at
-    if asked and asked > source.tried_at and (source.name in LIVE or source.failures):
+    if asked and now >= asked > source.tried_at and (source.name in LIVE or source.failures):
         return True
     interval_s = usual_interval_s(source)
     unwatched = cluster.watched_at is None or now - cluster.watched_at > UNWATCHED_AFTER
@@ -67,5 +67,7 @@ def mark_watched(clusters: QuerySet[Cluster]) -> None:
 def ask_for_refresh(cluster: Cluster) -> bool:
     """False if one was asked for a moment ago, by anyone."""
     now = timezone.now()
-    allowed = Q(refresh_asked_at=None) | Q(refresh_asked_at__lt=now - REFRESH_AT_MOST_EVERY)
+    allowed = Q(refresh_asked_at=None) | ~Q(
+        refresh_asked_at__range=(now - REFRESH_AT_MOST_EVERY, now)
+    )
     return Cluster.objects.filter(allowed, pk=cluster.pk).update(refresh_asked_at=now) == 1

@@ -159,12 +159,16 @@ def _has_accounting(cluster: Cluster) -> bool:
 
 
 def _history(cluster: Cluster, backend: Backend) -> Update:
-    prune = partial(pruning.prune, cluster)
     if not _has_accounting(cluster):
-        return Update([prune])
+        return Update([])
     reading, coverage = history.read(cluster, backend)
     store = partial(history.store, cluster, reading.records)
-    return Update([store, coverage.save, prune], _warning(reading))
+    return Update([store, coverage.save], _warning(reading))
+
+
+def _retention(cluster: Cluster, backend: Backend) -> Update:
+    retention = pruning.review(cluster, backend.clock())
+    return Update([partial(pruning.prune, retention)], pruning.warning(retention))
 
 
 def _allocations(cluster: Cluster, backend: Backend) -> Update:
@@ -223,6 +227,7 @@ GROUPS = (
     (Kind("allocations", 60, _allocations), Kind("privacy", 600, _privacy)),
     (Kind("verdicts", 30, _stuck),),  # asks Slurm nothing
     (Kind("history", 60, _history),),
+    (Kind("retention", 60, _retention),),
     (Kind("usage", 60, _usage),),
     (Kind("ledger", 60, _ledger),),  # asks Slurm nothing
 )

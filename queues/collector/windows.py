@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from queues.collector.retention import History
 from queues.models import Cluster, Coverage
 
 OVERLAP = timedelta(minutes=10)  # records reach accounting late
@@ -14,15 +15,23 @@ JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
 
 def coverage_of(cluster: Cluster, now: datetime) -> Coverage:
     user = "" if settings.HISTORY.everyone else cluster.login_user
-    oldest = now - settings.HISTORY.retention
-    known = Coverage.objects.filter(cluster=cluster, user=user, until__gt=oldest).first()
+    known = Coverage.objects.filter(cluster=cluster, user=user, since__lt=now).first()
     if known is None:
         start = now - timedelta(seconds=1)
         return Coverage(
             cluster=cluster, user=user, since=start, until=start, window_s=FIRST_WINDOW_S
         )
-    known.since, known.until = max(known.since, oldest), min(known.until, now)
+    if known.until > now + OVERLAP:  # the clock was ahead, and nobody knows since when
+        known.check_before, known.reread_from = now, None
+    if known.check_before and known.check_before <= known.since:
+        known.check_before = None
+    known.until = min(max(known.since, known.until, now - _longest_gap()), now)
     return known
+
+
+def _longest_gap() -> timedelta:
+    """The configured retention may be a slip, which is not in force."""
+    return max(settings.HISTORY.retention, History.retention)
 
 
 def plan_second_reading(cluster: Cluster, coverage: Coverage, now: datetime) -> None:
@@ -43,11 +52,15 @@ def next_window(coverage: Coverage, now: datetime) -> tuple[datetime, datetime] 
         return coverage.until - (OVERLAP if length > OVERLAP or end == now else length), end
     if coverage.since > oldest:
         return max(oldest, coverage.since - length), coverage.since
+    if coverage.check_before:
+        return max(coverage.since, coverage.check_before - length), coverage.check_before
     return None
 
 
 def advance(coverage: Coverage, start: datetime, end: datetime, found: int) -> None:
     coverage.since, coverage.until = min(coverage.since, start), max(coverage.until, end)
+    if coverage.check_before and start <= coverage.check_before <= end:
+        coverage.check_before = start if start > coverage.since else None
     if found > JOBS_PER_WINDOW:
         coverage.window_s = max(MIN_WINDOW_S, coverage.window_s // 2)
     elif found < JOBS_PER_WINDOW / 4 and (end - start).total_seconds() >= coverage.window_s:

@@ -2,7 +2,9 @@
 
 import contextlib
 import fcntl
+import getpass
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -14,9 +16,12 @@ from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from queues.backends import DEMO, ClusterSettings
+from queues.collector import cycle
 from queues.collector.freshness import freshness
 from queues.models import Cluster
 from queues.notation import quantities
+
+WAIT_S = 300  # for a collection that is under way
 
 NO_CLUSTER = (
     "There is no cluster: Slurm is not on the PATH, and none is declared in {file} "
@@ -44,6 +49,31 @@ class NodeglassCommand(BaseCommand):
     @property
     def interactive(self) -> bool:
         return sys.stdin.isatty()
+
+    @property
+    def actor(self) -> str:
+        """Who runs the command, for the audit log."""
+        return f"command line ({getpass.getuser()})"
+
+    def confirm(self, question: str, *, yes: bool) -> None:
+        if yes:
+            return
+        if not self.interactive:
+            raise CommandError("Nothing was changed. To go ahead, run it again with --yes.")
+        if input(f"{question} [y/N] ").strip().lower() not in ("y", "yes"):
+            raise CommandError("Nothing was changed.")
+
+    @contextlib.contextmanager
+    def between_collections(self, name: str) -> Iterator[None]:
+        """Waits for the cluster's collection, if one is under way, and holds off the next."""
+        deadline = time.monotonic() + WAIT_S
+        while time.monotonic() < deadline:
+            with cycle.hold(name) as lease:
+                if lease:
+                    yield
+                    return
+            time.sleep(0.5)
+        raise CommandError(f"Another collection of {name} has run for {WAIT_S} s.")
 
     def prepare_database(self) -> None:
         """Creates or migrates it, unless another command is just doing so."""

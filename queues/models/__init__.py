@@ -6,6 +6,7 @@ from queues.models.leases import Lease
 from queues.models.ledger import LedgerLine
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
 from queues.models.people import AuditEntry, Person, Role, UnixUser
+from queues.models.retention import Retention
 from queues.models.samples import Sample
 from queues.models.surveys import NodeResult, NodeSurvey
 
@@ -35,6 +36,7 @@ __all__ = [
     "Qos",
     "Report",
     "Reservation",
+    "Retention",
     "Role",
     "Sample",
     "Source",

@@ -6,7 +6,7 @@ from django.db import models
 from django.urls import reverse
 
 from queues.backends import ClusterSettings
-from queues.models.fields import LicensesField, NamesField, SchedulingField
+from queues.models.fields import IdentityField, LicensesField, NamesField, SchedulingField
 from queues.slurm.records import SchedulingRecord, Untold
 from queues.storage.memos import Memo
 
@@ -18,7 +18,9 @@ _THINNED = frozenset({"accounts", "jobs", "reservations", "usage", "users"})
 
 
 class Cluster(models.Model):
-    """Declared in the configuration. The row outlives its declaration, for its runs' sake."""
+    """Declared in the configuration. The row stays until `nodeglass cluster forget`."""
+
+    FORGOTTEN = " (forgotten)"  # ends the name of a row that only holds benchmark runs
 
     name = models.TextField(unique=True)
     watched_at = models.DateTimeField(null=True)  # when someone last needed it to be fresh
@@ -26,6 +28,11 @@ class Cluster(models.Model):
     # Random numbers, drawn anew when anything is collected, and when nodes or jobs are.
     revision = models.BigIntegerField(default=0)
     live_revision = models.BigIntegerField(default=0)
+
+    # Which cluster it is; see queues.collector.recognition.
+    slurm_identity = IdentityField(null=True)
+    address = models.TextField(blank=True)  # at which it was last recognised
+    mismatch = models.TextField(blank=True)  # a message, while its name leads to another cluster
 
     # From its ClusterRecord; blank until the first collection.
     version = models.TextField(blank=True)
@@ -136,6 +143,7 @@ class Coverage(models.Model):
     window_s = models.IntegerField()  # how much to ask for at once
     reread_from = models.DateTimeField(null=True)  # what was read after a gap is read once more,
     reread_at = models.DateTimeField(null=True)  # when accounting has had time to catch up
+    check_before = models.DateTimeField(null=True)  # all before this is being read again
 
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"

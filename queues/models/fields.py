@@ -8,6 +8,7 @@ from django.db import models
 from queues.slurm.records import (
     UNLIMITED,
     GpuRecord,
+    IdentityRecord,
     LicenseRecord,
     LimitRecord,
     PolicyRecord,
@@ -47,6 +48,10 @@ class RecordField(models.JSONField, Generic[Item]):
 
     def get_prep_value(self, value: Any) -> Any:
         return msgspec.to_builtins(value)
+
+
+class IdentityField(RecordField[IdentityRecord | None]):
+    reader = msgspec.json.Decoder(IdentityRecord | None)
 
 
 class PolicyField(RecordField[PolicyRecord]):

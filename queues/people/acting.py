@@ -1,11 +1,14 @@
 """All that is done for a person is done as their own Unix user."""
 
+from typing import Any, cast
+
 from django.conf import settings
 
+from queues.collector import recognition
 from queues.models import Cluster, Person
 from queues.people import keys
 from queues.people.identities import Viewer, identity
-from queues.slurm.backend import Backend, BackendError
+from queues.slurm.backend import Backend, BackendError, NotConnected
 
 
 def obstacle(viewer: Viewer, cluster: Cluster) -> str:
@@ -14,6 +17,8 @@ def obstacle(viewer: Viewer, cluster: Cluster) -> str:
         return "This login has been disabled."
     if not viewer.may_change:
         return "You may look, but not change anything."
+    if cluster.mismatch:
+        return _elsewhere(cluster)
     if cluster.settings.read_only:
         return f"{cluster} is read-only through slurmrestd: actions need a local or ssh route."
     if settings.PERSONAL:
@@ -30,13 +35,39 @@ def obstacle(viewer: Viewer, cluster: Cluster) -> str:
 
 def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
     """Workers ask again each time, so a right that was taken away holds for work under way."""
+    if cluster.mismatch:  # work waits, as in an outage
+        raise recognition.OtherCluster(_elsewhere(cluster))
     if why := obstacle(person, cluster):
         raise BackendError(why)
     if unix_user != identity(person, cluster).user:
         raise BackendError(f"Your login is no longer linked to {unix_user} on {cluster}.")
-    backend = cluster.settings.backend
     if settings.PERSONAL:
-        return backend
-    if not cluster.settings.needs_user_keys:
-        return backend.as_user(unix_user)
-    return backend.as_user(unix_user, keys.private_key(cluster.unix_users.get(person_id=person.pk)))
+        backend = cluster.settings.backend
+    elif cluster.settings.needs_user_keys:
+        backend = keys.backend_with(cluster.unix_users.get(person_id=person.pk))
+    else:
+        backend = cluster.settings.backend.as_user(unix_user)
+    return cast(Backend, _Verified(backend, cluster))
+
+
+class _Verified:
+    """A backend that first makes sure that the cluster's name still leads to the same cluster."""
+
+    def __init__(self, backend: Backend, cluster: Cluster) -> None:
+        self._backend, self._cluster = backend, cluster
+
+    def __getattr__(self, name: str) -> Any:
+        cluster = self._cluster
+        # Logs are read every few seconds, and also while the controller is down.
+        if not name.startswith("read_") or cluster.address != cluster.settings.address:
+            try:
+                recognition.verify(cluster, cluster.settings.backend.identify())
+            except recognition.OtherCluster as error:
+                raise recognition.OtherCluster(_elsewhere(cluster)) from error
+            except BackendError as error:
+                raise NotConnected(str(error)) from error
+        return getattr(self._backend, name)
+
+
+def _elsewhere(cluster: Cluster) -> str:
+    return f"The name {cluster} leads to another cluster than before, so nothing is sent there."

@@ -56,7 +56,7 @@ class Lab:
         return self.tool("run", "--as", user, *command, stdin=stdin)
 
     @contextlib.contextmanager
-    def started(self, conf="", big=(), share=""):
+    def started(self, conf="", big=(), share="", cluster_name="lab"):
         """`big` is the number of nodes and of jobs."""
         self.tool("down")
         try:
@@ -66,7 +66,11 @@ class Lab:
                 self.tool(
                     "big" if big else "up",
                     *map(str, big),
-                    env={"SLURM_LAB_CONF": conf, "SLURM_LAB_SHARE": share},
+                    env={
+                        "SLURM_LAB_CONF": conf,
+                        "SLURM_LAB_SHARE": share,
+                        "SLURM_LAB_CLUSTER": cluster_name,
+                    },
                 )
             yield self
         finally:

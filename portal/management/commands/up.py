@@ -83,6 +83,8 @@ class Command(NodeglassCommand):
             self.prepare_database()
             cycle.register_clusters(instance.clusters)
             people.link_everyone()
+            if settings.PERSONAL and here.web:
+                link.owner()  # so that a new login-token ends what the old one began
             call_command("clearsessions")
             schedule.mark_watched(Cluster.objects.all())
             connection.close()

@@ -7,12 +7,10 @@ from django.core.management import CommandError
 
 from queues.backends import ClusterSettings
 from queues.collector import cycle
-from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
+from queues.management.base import NO_CLUSTER, WAIT_S, NodeglassCommand, printable
 from queues.models import Cluster
 from queues.notation.quantities import counted
 from queues.slurm.backend import BackendError
-
-_WAIT_S = 300
 
 
 class Command(NodeglassCommand):
@@ -40,13 +38,16 @@ class Command(NodeglassCommand):
         return self.report(cluster)
 
     def take_turn(self, cluster: Cluster) -> None:
-        deadline = time.monotonic() + _WAIT_S
+        deadline = time.monotonic() + WAIT_S
         while not cycle.collect(cluster):
             if time.monotonic() > deadline:
-                raise CommandError(f"Another collection of {cluster} has run for {_WAIT_S} s.")
+                raise CommandError(f"Another collection of {cluster} has run for {WAIT_S} s.")
             time.sleep(0.5)
 
     def report(self, cluster: Cluster) -> bool:
+        if cluster.mismatch:
+            self.stderr.write(printable(cluster.mismatch))
+            return False
         problems: dict[str, list[str]] = {}
         sources = list(cluster.sources.order_by("pk"))
         for source in sources:

@@ -90,6 +90,20 @@ def test_the_environment_adds_clusters_named_for_their_hosts(load):
     assert list(found.clusters) == ["beta", "one", "b-one", "two"]
 
 
+def test_destinations_on_one_host_keep_names_of_their_own_from_start_to_start(load):
+    def name_of(destination, answers=True):
+        (cluster,) = load(NODEGLASS_CLUSTERS=destination).clusters.values()
+        if answers:
+            cluster.keep_name()
+        return cluster.name
+
+    assert name_of("mistyped@one", answers=False) == "one"
+    destinations = ["a@one", "ssh://a@one:2222", "b@one", "b-one"]
+    names = ["one", "a-one-2222", "b-one", "b-one-2"]
+    assert list(map(name_of, destinations)) == names
+    assert list(map(name_of, destinations[::-1])) == names[::-1]
+
+
 def test_slurm_on_the_path_is_used_when_nothing_is_declared(load, install):
     assert load().clusters == {}
     install("squeue", "scontrol")

@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from queues.collector.freshness import freshness
 from queues.models import Job, Lease, Node
-from queues.slurm.backend import BackendError
+from queues.slurm.backend import BackendError, Unreachable
 from queues.slurm.records import UNLIMITED
 from queues.storage import bulk, leases
 
@@ -27,6 +27,9 @@ def test_an_outage_keeps_the_last_known_state_and_says_so(cluster, slurm, collec
 
 
 def test_a_silent_controller_is_asked_once_not_once_per_source(slurm, collect):
+    slurm.failures["describe"] = Unreachable("It went down after it had said which it is.")
+    collect()
+    assert slurm.calls == ["describe"]
     slurm.go_down()
     collect()
     assert slurm.calls == ["describe"]

@@ -160,7 +160,7 @@ def test_gpus_seen_in_the_queue_are_kept_there(slurm, stored):
     assert stored("state", "gpus") == [("COMPLETED", 4)]
 
 
-def test_others_jobs_are_kept_for_an_hour_and_mine_for_the_retention(slurm, stored, wait):
+def test_others_jobs_are_kept_for_an_hour_and_mine_stay(slurm, stored, wait):
     slurm.add_job(state="FAILED")
     slurm.add_job(state="FAILED", user="bob")
     stored("user")
@@ -168,8 +168,6 @@ def test_others_jobs_are_kept_for_an_hour_and_mine_for_the_retention(slurm, stor
     assert sorted(stored("user")) == ["bob", "ines"]
     wait(hours=2)
     assert stored("user") == ["ines"]
-    wait(days=400)
-    assert stored("user") == []
 
 
 def test_asking_for_everyone_or_for_more_reads_what_is_missing(slurm, stored, settings):

@@ -80,9 +80,11 @@ def test_each_wait_counts_once_and_from_when_the_job_was_eligible(slurm, collect
 
 def test_fine_samples_are_dropped_and_coarse_ones_stay(cluster, collect, wait):
     collect()
-    wait(days=300)
-    collect()
-    assert [cluster.samples.filter(span_s=span).count() for span in (60, 86400)] == [1, 2]
+    first = {span: cluster.samples.filter(span_s=span).get().pk for span in (60, 86400)}
+    for _ in range(22):
+        wait(minutes=20)
+        collect()
+    assert [span for span, pk in first.items() if cluster.samples.filter(pk=pk)] == [86400]
 
 
 def test_without_samples_or_with_a_wrong_period_it_says_so(cluster, visit):

@@ -1,0 +1,183 @@
+"""A cluster is known by what Slurm says it is, not by its name in the configuration."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from django.core.management import CommandError
+
+from queues.backends import ClusterSettings
+from queues.collector import cycle
+from queues.models import Cluster
+from queues.slurm.backend import NoAccounting
+from tests.support.fake import FakeSlurm, now
+
+MOVED = {"hosts": ("head2",), "booted_at": "2"}
+
+
+def make(nodes="n", **identity):
+    slurm = FakeSlurm()
+    slurm.identity = replace(slurm.identity, **identity)
+    for number in range(4):
+        slurm.add_node(f"{nodes}{number}")
+    return slurm
+
+
+@pytest.fixture
+def slurm():
+    slurm = make()
+    slurm.add_past_job(name="old", hours_ago=5)
+    return slurm
+
+
+@pytest.fixture
+def declare(settings, cluster, collect):
+    """Replaces the configuration, after one collection under the name alpha."""
+    collect()
+
+    def declaring(backend, name="alpha", **options):
+        settings.CLUSTERS = {name: ClusterSettings(name, "a fake", options=options)}
+        vars(settings.CLUSTERS[name])["backend"] = backend
+        row = Cluster.objects.get_or_create(name=name)[0]
+        cycle.collect(row)
+        return row
+
+    return declaring
+
+
+def names(cluster):
+    return sorted(cluster.jobs.values_list("name", flat=True))
+
+
+@pytest.mark.parametrize(
+    ("other", "options"),
+    [
+        ({"name": "beta"}, {}),
+        ({**MOVED, "nodes": "other"}, {}),
+        (MOVED, {}),
+        ({"booted_at": "2", "nodes": "other"}, {}),
+        ({"booted_at": "2"}, {"ssh": "elsewhere"}),
+    ],
+    ids=["name", "nodes", "only jobs", "same controller name", "twin at another address"],
+)
+@pytest.mark.parametrize("has_accounting", [True, False])
+def test_another_cluster_is_refused_and_nothing_is_mixed(declare, other, options, has_accounting):
+    theirs = make(**other)
+    theirs.about = replace(theirs.about, has_accounting=has_accounting)
+    theirs.add_job(name="theirs")
+    cluster = declare(theirs, **options)
+    assert "leads to another cluster" in cluster.mismatch
+    assert names(cluster) == ["old"]
+    assert cluster.nodes.filter(name="n0").exists()
+
+
+@pytest.mark.parametrize("has_jobs", [True, False])
+@pytest.mark.parametrize("options", [{}, {"ssh": "elsewhere"}])
+def test_a_controller_that_moved_is_not_refused(cluster, slurm, declare, options, has_jobs):
+    if not has_jobs:
+        cluster.jobs.all().delete()
+    slurm.identity = replace(slurm.identity, **MOVED)
+    slurm.add_job(name="new")
+    assert "new" in names(declare(slurm, **options))
+
+
+def test_a_cluster_with_all_new_machines_is_known_by_its_jobs(slurm, declare):
+    rebuilt = make("other", **MOVED)
+    rebuilt.forgotten = slurm.forgotten
+    assert not declare(rebuilt, ssh="elsewhere").mismatch
+
+
+def test_a_move_is_not_judged_while_accounting_is_down(slurm, declare):
+    slurm.identity = replace(slurm.identity, **MOVED)
+    slurm.failures["recall"] = NoAccounting("It is down.")
+    slurm.add_job(name="new")
+    cluster = declare(slurm)
+    assert (cluster.mismatch, names(cluster)) == ("", ["old"])
+    slurm.come_back()
+    assert names(declare(slurm)) == ["new", "old"]
+
+
+def test_another_login_that_is_shown_none_of_the_jobs_is_not_refused(slurm, declare):
+    bobs = make(booted_at="2")
+    bobs.about = replace(slurm.about, login_user="bob", private_data=("jobs",))
+    assert not declare(bobs, ssh="bob@alpha").mismatch
+
+
+def test_the_message_names_both_and_its_command_settles_it(declare, command, visit):
+    beta = make(name="beta")
+    beta.add_job(name="theirs")
+    said = declare(beta).mismatch
+    assert re.search("ClusterName=alpha.*ClusterName=beta", said)
+    assert said in visit("/clusters/alpha/").text()
+    with pytest.raises(CommandError, match="alpha"):
+        command("collect")
+    command(*re.search("`nodeglass (.*?)`", said)[1].split())
+    command("collect")
+    assert {one.name: names(one) for one in Cluster.objects.all()} == {
+        "alpha": ["theirs"],
+        "alpha-old": ["old"],
+    }
+    assert re.search(r"alpha-old +alpha +not declared +1", command("cluster", "list"))
+
+
+def test_pointing_the_name_back_settles_it_too(slurm, declare):
+    declare(make(name="beta"))
+    cluster = declare(slurm)
+    assert not cluster.mismatch
+    assert not cluster.sources.exclude(error="").exists()
+
+
+def test_a_cluster_whose_clustername_changed_can_be_accepted(slurm, declare, command):
+    slurm.identity = replace(slurm.identity, name="renamed")
+    slurm.add_job(name="new")
+    assert declare(slurm).mismatch
+    assert "ClusterName=renamed" in command("cluster", "accept", "alpha")
+    assert names(declare(slurm)) == ["new", "old"]
+
+
+@pytest.mark.parametrize("identity", [{}, MOVED])
+def test_a_renamed_cluster_keeps_its_history(cluster, slurm, declare, identity):
+    cluster.grants.create(
+        account="ml", resource="cpu", hours=1, first_day=now().date(), last_day=now().date()
+    )
+    slurm.identity = replace(slurm.identity, **identity)
+    declare(slurm, "gamma", ssh="elsewhere")
+    (only,) = Cluster.objects.all()
+    assert (only.pk, only.name, names(only), only.grants.count()) == (
+        cluster.pk,
+        "gamma",
+        ["old"],
+        1,
+    )
+
+
+def test_a_new_name_takes_no_history_of_another_cluster_or_login(slurm, declare):
+    declare(make(**MOVED), "twin")
+    slurm.about = replace(slurm.about, login_user="bob")
+    declare(slurm, "bobs")
+    assert [one.name for one in Cluster.objects.all()] == ["alpha", "bobs", "twin"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("forget", "beta", "--yes"), "still declared"),
+        (("forget", "alpha"), "Nothing was changed"),
+        (("forget", "nowhere", "--yes"), "These are: alpha, beta"),
+        (("rename", "alpha", "beta"), "has a history of its own"),
+        (("rename", "alpha", "a/b"), "is no name"),
+        (("rename", "alpha", "alpha"), "has that name already"),
+        (("accept", "alpha"), "is not declared"),
+    ],
+)
+def test_what_would_lose_something_unasked_is_refused(cluster, declare, command, arguments, said):
+    declare(make(name="beta"), "beta")
+    with pytest.raises(CommandError, match=said):
+        command("cluster", *arguments)
+    assert names(Cluster.objects.get(name="alpha")) == ["old"]
+
+
+def test_one_that_left_the_configuration_is_forgotten_on_purpose(declare, command):
+    declare(make(name="beta"), "beta")
+    assert "deletes 1 job, 0 grants" in command("cluster", "forget", "alpha", "--yes")
+    assert [one.name for one in Cluster.objects.all()] == ["beta"]

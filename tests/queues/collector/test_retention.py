@@ -1,0 +1,169 @@
+"""History goes only by age, judged by a clock that can be trusted."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError
+from django.utils import timezone
+
+from queues.collector import cycle
+from queues.collector.retention import History
+from queues.models import AuditEntry, BudgetReading, Coverage, LedgerLine, NodeEvent
+
+
+@pytest.fixture
+def stored(cluster, collect):
+    def read():
+        collect()
+        return sorted(cluster.jobs.values_list("name", flat=True))
+
+    return read
+
+
+@pytest.fixture
+def past(cluster, slurm, stored):
+    """Two jobs that accounting has since purged, so that a loss would be for good."""
+    slurm.add_node("n1", state="DOWN", reason="fan")
+    slurm.add_past_job(name="a", hours_ago=20 * 24)
+    slurm.add_past_job(name="b", hours_ago=5)
+    assert stored() == ["a", "b"]
+    slurm.forgotten.clear()
+
+
+@pytest.fixture
+def watch(cluster, wait):
+    """Lets days pass under the collector's eyes."""
+
+    def watching(days):
+        for _ in range(int(days * 72)):
+            wait(minutes=20)
+            cycle.collect(cluster, ["retention"])
+
+    return watching
+
+
+def keep(settings, **span):
+    settings.HISTORY = History(False, timedelta(**span), timedelta(**span))
+
+
+@pytest.mark.parametrize("login", ["bob", ""])
+def test_another_login_deletes_nothing(slurm, past, stored, wait, login):
+    slurm.about = replace(slurm.about, login_user=login)
+    for _ in range(2):
+        wait(hours=2)
+        assert stored() == ["a", "b"]
+
+
+def test_going_back_to_my_own_jobs_keeps_those_of_others(slurm, stored, settings, wait):
+    settings.HISTORY = History(everyone=True)
+    slurm.add_past_job(name="kept", user="bob", hours_ago=5)
+    stored()
+    settings.HISTORY = History(everyone=False)
+    wait(minutes=1)
+    slurm.add_job(name="only seen in the queue", user="bob", state="RUNNING")
+    stored()
+    slurm.all_jobs.clear()
+    stored()
+    wait(hours=2)
+    assert stored() == ["kept"]
+
+
+@pytest.mark.parametrize("is_shared", [True, False], ids=["both clocks", "only ours"])
+@pytest.mark.parametrize("days", [390, 4000, -4000])
+def test_a_clock_that_jumps_deletes_nothing(cluster, slurm, past, stored, wait, days, is_shared):
+    now = timezone.now()
+    BudgetReading.objects.create(cluster=cluster, budget="b", day=now.date(), at=now, used_min=1)
+    kinds = cluster.samples, NodeEvent.objects, BudgetReading.objects, LedgerLine.objects
+    before = [set(rows.values_list("pk")) for rows in kinds]
+    assert all(before)
+    for jump in (days, -days):
+        wait(days=jump)
+        slurm.clock_ahead -= timedelta(days=0 if is_shared else jump)
+        for _ in range(3):
+            wait(minutes=1)
+            assert stored() == ["a", "b"]
+    assert all(old <= set(rows.values_list("pk")) for old, rows in zip(before, kinds, strict=True))
+
+
+def test_what_ended_while_the_clock_was_ahead_is_read_once_it_is_right(slurm, stored, wait):
+    stored()
+    wait(days=100)
+    stored()
+    slurm.add_past_job(name="meanwhile", hours_ago=-1)
+    wait(days=-100, hours=5)
+    assert stored() == ["meanwhile"]
+    assert Coverage.objects.get().check_before is None
+
+
+def test_history_goes_as_it_grows_old(slurm, stored, settings, watch):
+    keep(settings, days=2)
+    slurm.add_past_job(name="a", hours_ago=40)
+    slurm.add_past_job(name="b", hours_ago=5)
+    assert stored() == ["a", "b"]
+    watch(days=0.5)
+    assert stored() == ["b"]
+    assert timezone.now() - Coverage.objects.get().since < timedelta(days=2, minutes=1)
+
+
+def test_a_gap_counts_once_the_clock_has_kept_to_it(cluster, past, wait, watch, monkeypatch):
+    monkeypatch.setattr("queues.collector.trusted_clock.BELIEVED_AFTER", timedelta(hours=6))
+    wait(days=390)
+    watch(days=0.25)
+    assert cluster.jobs.count() == 2
+    watch(days=0.25)
+    assert [job.name for job in cluster.jobs.all()] == ["b"]
+
+
+@pytest.mark.parametrize("span", [{"minutes": 120}, {"days": 4}])
+def test_a_slip_in_the_retention_deletes_nothing_and_is_pointed_out(
+    past, stored, settings, visit, span
+):
+    keep(settings, **span)
+    assert stored() == stored() == ["a", "b"]
+    assert "so it is not in force" in visit("/jobs/").text()
+    settings.HISTORY = History(False)
+    stored()
+    assert "in force" not in visit("/jobs/").text()
+
+
+def test_hours_are_not_in_force_unasked_even_in_a_new_home(slurm, stored, settings, watch):
+    keep(settings, minutes=120)
+    slurm.add_past_job(name="a", hours_ago=1)
+    stored()
+    watch(days=0.25)
+    assert stored() == ["a"]
+
+
+def test_a_shorter_retention_that_deletes_nothing_is_in_force_at_once(
+    past, stored, settings, watch
+):
+    keep(settings, days=20, hours=3)
+    assert stored() == ["a", "b"]
+    watch(days=0.25)
+    assert stored() == ["b"]
+
+
+def test_prune_says_how_much_would_go_and_deletes_only_when_told(
+    cluster, past, stored, settings, command, watch
+):
+    assert "needs no confirmation" in command("prune")
+    keep(settings, days=1)
+    with pytest.raises(CommandError, match="Nothing was changed"):
+        command("prune")
+    assert stored() == ["a", "b"]
+    assert "alpha: 1 of 2 ended jobs, 0 node events" in command("prune", "--yes")
+    assert [job.name for job in cluster.jobs.all()] == ["b"]
+    assert AuditEntry.objects.get(action="prune").detail.startswith("1 of 2")
+    watch(days=1)
+    assert stored() == []
+
+
+def test_empty_answers_delete_no_history(cluster, slurm, past, stored, wait):
+    slurm.all_nodes.clear()
+    slurm.all_partitions.clear()
+    slurm.associations.clear()
+    for _ in range(2):
+        wait(hours=2)
+        assert stored() == ["a", "b"]
+    assert cluster.node_events.count() == 1
