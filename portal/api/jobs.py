@@ -75,7 +75,10 @@ _REQUEST = {
 )
 @reading("mine", *_FILTERS)
 def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -> Json:
-    """Running jobs, then waiting ones, then the latest ended. An array's waiting tasks are one."""
+    """Running jobs, then waiting ones, then the latest ended. An array's waiting tasks are one.
+
+    With `array`, they are in task order, and their `task_count` adds up to the array's tasks.
+    """
     check(options := JobOptions(request.GET, request.user))
     if paging.page > pages.LAST_PAGE or paging.page * paging.per_page > _DEEPEST:
         raise Invalid({"page": [f"A list ends at {_DEEPEST:,} jobs or 4,000 pages. Narrow it."]})

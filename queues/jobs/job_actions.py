@@ -6,7 +6,7 @@ Slurm applies the condition on the job's state where it can, which covers the mo
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, groupby
+from itertools import chain
 
 from queues.jobs.targets import is_held, obstacle
 from queues.models import Action
@@ -129,7 +129,7 @@ def _argument(
 
 
 def _with_tasks(array_id: int, indices: Collection[int]) -> str:
-    listed = _ranges(indices)
+    listed = job_ids.expression(indices)
     return f"{array_id}_{listed}" if len(indices) == 1 else f"{array_id}_[{listed}]"
 
 
@@ -187,6 +187,8 @@ def _effect(action: Action, now: JobRecord | None) -> str:
     # Before 24.05 scancel tests the state itself, a moment before it acts.
     if action.only == "waiting" and action.verb == Verb.CANCEL and now and now.started_at:
         return f"has started at the last moment, and was {past} all the same"
+    if action.verb == Verb.CHANGE and now and now.started_at:
+        return f"was {past}, and has started"
     return f"was {past}"
 
 
@@ -208,12 +210,6 @@ def _sentences(by_task: Mapping[int, str]) -> str:
 def _sentence(indices: Sequence[int], words: str) -> str:
     if len(indices) == 1:
         return f"It {words}." if indices[0] == _ONE_JOB else f"Task {indices[0]} {words}."
-    listed = _ranges(indices)
+    listed = job_ids.expression(indices)
     subject = f"Tasks {listed}" if len(listed) <= _LONGEST_LIST else f"{len(indices):,} tasks"
     return f"{subject} {' '.join(_PLURAL.get(word, word) for word in words.split())}."
-
-
-def _ranges(indices: Collection[int]) -> str:
-    runs = groupby(enumerate(sorted(indices)), key=lambda pair: pair[1] - pair[0])
-    spans = ([index for _, index in run] for _, run in runs)
-    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

@@ -14,6 +14,7 @@ from django.utils import timezone
 from queues import slots
 from queues.collector.sync import fields_of
 from queues.models import Excerpt, Job, Lookup, Report
+from queues.notation import texts
 from queues.people import acting
 from queues.slurm.backend import BackendError
 from queues.slurm.records import FilePiece
@@ -27,7 +28,6 @@ _UNANSWERED_AFTER = timedelta(seconds=3)
 _SETTLED_AFTER = timedelta(minutes=2)  # by then accounting has a job's last step
 _EXCERPTS_KEPT = timedelta(minutes=10)
 
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 _JUNK = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 
 
@@ -142,7 +142,7 @@ def _shown(piece: FilePiece) -> dict[str, object]:
 def legible(raw: str) -> str | None:
     """As a terminal would leave it, without the colours. None if it is not text."""
     text = re.sub(r"\x00{16,}", lambda run: f"[{len(run[0]):,} zero bytes]", raw)
-    text = _ESCAPE.sub("", text)
+    text = texts.without_escapes(text)
     if len(_JUNK.findall(text.replace("\b", ""))) > 0.3 * len(text) > 8:
         return None
     # A progress bar redraws its line after a carriage return or backspaces.

@@ -40,10 +40,8 @@ class Target:
     def submitted_at(self) -> datetime:
         if not self.whole_array:
             return self.job.submitted_at
-        first: datetime = Job.objects.filter(family=self.job.family).aggregate(
-            first=Min("submitted_at")
-        )["first"]
-        return first
+        queued = Job.objects.filter(family=self.job.family, left_queue_at=None)
+        return queued.aggregate(first=Min("submitted_at"))["first"] or self.job.submitted_at
 
     @property
     def tasks(self) -> listing.Tasks:
@@ -60,7 +58,6 @@ def obstacle(job: Job | JobRecord | None, verb: Verb, only: str = "") -> str:
         return "has been requeued or resized"
     if job is None or (isinstance(job, Job) and job.left_queue_at):
         return "has left the queue"
-    is_waiting = job.state in states.WAITING
     if verb == Verb.REQUEUE and not job.started_at:
         return "has not run"
     if verb == Verb.REQUEUE and not only:
@@ -73,7 +70,9 @@ def obstacle(job: Job | JobRecord | None, verb: Verb, only: str = "") -> str:
         return "is ending"
     if needed and job.state not in states_named(needed):
         return "has started" if needed == "waiting" else f"is no longer {needed}"
-    if verb == Verb.HOLD and is_waiting and is_held(job):
+    if "[" in job.display_id and "JobHeld" in job.reason and "," in job.reason:
+        return ""  # squeue joins the reasons of a range in which only some tasks are held
+    if verb == Verb.HOLD and is_held(job):
         return "is already held"
     return "is not held" if verb == Verb.RELEASE and not is_held(job) else ""
 

@@ -191,8 +191,12 @@ def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
         raise Http404
     shown_id = shown_id if _names_tasks_of(job, shown_id) else ""
     target = Target(job, only="waiting", shown_id=shown_id, one_component=True)
-    actions.order(person(request), batch := uuid.uuid4(), Verb.CHANGE, [target], setting)
-    _send(request, batch)
+    # A double click sends the same form twice, and one page has a form for each setting.
+    page_key = request.POST.get("batch") or uuid.uuid4()
+    batch = uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {page_key} {setting}")
+    if not _own(request).filter(batch=batch).exists():
+        actions.order(person(request), batch, Verb.CHANGE, [target], setting)
+        _send(request, batch)
     return _to_answers(batch, job.get_absolute_url())
 
 

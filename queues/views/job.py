@@ -1,5 +1,8 @@
 import re
+import shlex
+import uuid
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from django.db.models import QuerySet
@@ -21,7 +24,7 @@ from queues.nudges import nudge
 from queues.people import acting, audit
 from queues.people.access import Access
 from queues.people.visibility import jobs_on, visible_partitions
-from queues.slurm.values import dependencies, tres
+from queues.slurm.values import dependencies, job_ids, tres
 from queues.views import new_jobs
 from queues.views.pages import access_to, collected_page, page, render_page
 
@@ -131,7 +134,20 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) ->
 
 def _waiting(scene: Scene, job: Job) -> dict[str, Any]:
     why = Why(scene, job)
-    return {"why": why, "remedies": remedies.of(why), "waits": waits.like(job, scene.jobs)}
+    return {
+        "why": why,
+        "remedies": remedies.of(why),
+        "waits": waits.like(job, scene.jobs),
+        "batch": uuid.uuid4(),
+        "id_for_scontrol": _id_for_scontrol(job),
+    }
+
+
+def _id_for_scontrol(job: Job) -> str:
+    """The raw id of an array's waiting tasks would name its running ones too."""
+    if not (spans := job_ids.parse(job.display_id).tasks) or "[" not in job.display_id:
+        return shlex.quote(job.display_id)
+    return shlex.quote(f"{job.array_job_id}_[{job_ids.expression(chain(*spans))}]")
 
 
 def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:

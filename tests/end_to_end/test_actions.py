@@ -138,6 +138,17 @@ def test_one_task_is_requeued_held_released_and_cancelled_by_itself(lab, ask):
     assert queue(lab, array) == [f"{array}_1 RUNNING"]
 
 
+def test_tasks_of_one_range_are_held_and_released_each_as_it_is(lab, ask):
+    array = lab.submit("alice", *SMALL, "--begin=now+1day", "--array=1-6")
+    lab.run("scontrol", "hold", f"{array}_2", user="alice")
+    answer = ask("release", array).confirm()
+    assert said(answer) == "Task 2 was released. Tasks 1,3-6 are not held."
+    lab.run("scontrol", "hold", f"{array}_2", user="alice")
+    assert said(ask("hold", array).confirm()) == "Tasks 1,3-6 were held. Task 2 is already held."
+    assert said(ask("cancel", array, "waiting").confirm()) == "Tasks 1-6 were cancelled."
+    assert queue(lab, array) == []
+
+
 def test_a_heterogeneous_job_is_one_but_for_a_change_to_a_component(lab, ask, web, workers):
     job = lab.submit("alice", *SMALL, "--begin=now+1day", ":", *SMALL)
     assert said(ask("hold", job).confirm()) == "It was held."
@@ -159,8 +170,7 @@ def test_the_log_of_a_job_known_only_from_accounting(lab, cluster, collect, web,
     job = lab.submit("alice", *SMALL, "--array=3", "-o", "logs/%x_%A_%a.out", body="echo loss 0.3")
     collect()
     cluster.jobs.filter(job_id=job).delete()  # as if the controller had forgotten it
-    eventually(lambda: cluster.settings.backend.recall([job]).records)
-    cycle.collect(cluster, ["history"])
+    eventually(lambda: cycle.collect(cluster, ["history"]) and cluster.jobs.filter(job_id=job))
     url, stored = f"/clusters/alpha/jobs/{job}/", cluster.jobs.get(job_id=job)
     web.get(url)
     tasks.read_excerpt(stored.excerpt_set.get().pk)  # it beats the worker that asks accounting

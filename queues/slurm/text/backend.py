@@ -271,6 +271,9 @@ class TextBackend:
     def queued(self, job_id: int) -> Sequence[JobRecord]:
         try:
             reading = self.jobs((), f"--jobs={job_id}")
+            # squeue folds waiting tasks into one range, held or not, and joins their reasons.
+            if any("[" in job.display_id and "," in job.reason for job in reading.records):
+                reading = self.jobs((), f"--jobs={job_id}", "--array")
         except BackendError as error:
             if failures.NO_SUCH_JOB not in str(error):
                 raise

@@ -10,6 +10,7 @@ from queues.collector import cycle
 from queues.demo import DemoBackend
 from queues.models import Action, AuditEntry
 from queues.slurm.backend import BackendError, Denied, Unreachable
+from queues.slurm.records import ShapeRecord
 from tests.support.api import Api
 from tests.support.confirming import URL, Question
 from tests.support.fake import now
@@ -146,6 +147,14 @@ def test_an_array_whose_tasks_all_match_is_cancelled_whole(slurm, ask, meanwhile
     assert set(states(slurm).values()) == {"CANCELLED"}
 
 
+def test_an_array_of_which_tasks_went_unseen_is_still_the_same_array(slurm, ask, collect):
+    slurm.about = replace(slurm.about, has_accounting=False)
+    array(slurm)
+    collect()
+    slurm.change_job(7, display_id="7_[9-20%2]", task_count=12)
+    assert ask("cancel").confirm().text("h1") == "Cancel: done"
+
+
 def test_a_job_that_has_started_is_not_held(slurm, ask, meanwhile):
     slurm.add_job(job_id=1, priority=5)
     question = ask("hold")
@@ -243,12 +252,26 @@ def test_the_time_limit_of_a_task_that_has_started_is_not_lowered(
     assert slurm.acted == ["change 7_[4-20] TimeLimit=5"]
 
 
-def test_a_change_to_one_component_leaves_the_others(slurm, collect, web, workers, visit):
+def test_a_change_to_one_component_is_sent_once_and_leaves_the_others(
+    slurm, collect, web, workers, visit
+):
     for offset in (0, 1):
         slurm.add_job(job_id=1 + offset, het_job_id=1, display_id=f"1+{offset}", priority=5)
     collect()
-    change(web, workers, visit, 1)
+    for _ in range(2):  # a double click
+        change(web, workers, visit, 1, batch="of the page")
     assert slurm.acted == ["change 1+0 TimeLimit=5"]
+
+
+def test_the_command_to_copy_names_only_the_waiting_tasks(
+    cluster, slurm, collect, visit, monkeypatch
+):
+    monkeypatch.setattr(type(cluster.settings), "read_only", True)
+    waits = {"reason": "DependencyNeverSatisfied", "dependency": "afterok:1(failed)", "priority": 5}
+    slurm.add_task(7, "[3-9:3%2]", job_id=7, task_count=3, shape=ShapeRecord(), **waits)
+    collect()
+    command = visit("/clusters/alpha/jobs/7/").text("code.copy")
+    assert command == "scontrol update JobId='7_[3,6,9]' Dependency="
 
 
 def test_nothing_is_sent_if_the_job_cannot_be_read_first(slurm, ask):
