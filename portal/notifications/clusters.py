@@ -31,12 +31,15 @@ def of_budgets(access: Access) -> Iterator[Event]:
         is_soon = end - now < SOON if end else budget.ends_by_running_jobs
         if not budget.is_current or budget.is_private or not budget.allocated:
             continue
-        if is_soon or left <= LOW_SHARE * budget.allocated:
+        is_low = left <= LOW_SHARE * budget.allocated
+        if is_soon or is_low:
+            # Jobs often end early, so a warning about them must not take the place of a later one.
+            cause = " running jobs" if budget.ends_by_running_jobs and not is_low else ""
             period = (now.year, (now.month - 1) // 3) if budget.reset == "quarterly" else ""
             period = now.strftime(_PERIODS.get(budget.reset, "")) or period
             yield Event(
                 Topic.BUDGET,
-                f"budget {cluster} {budget.key} {budget.allocated} {period}",
+                f"budget {cluster} {budget.key} {budget.allocated} {period}{cause}",
                 f"{cluster}: {_what_is_left(budget, left)}",
                 reverse("budget", args=[cluster.name, budget.key]),
             )

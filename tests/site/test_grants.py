@@ -105,6 +105,9 @@ def test_members_are_mailed_when_running_jobs_will_exhaust_a_grant(grant, slurm,
     subscribe("bob", [Topic.BUDGET])
     (subject,) = mail()
     assert re.search(r"Protein folding.* of 5,000 CPU-hours left, until about", subject)
+    assert mail(hours=2) == []
+    (later,) = mail(hours=56)
+    assert re.search(r"has \d{3} of 5,000", later)
 
 
 def test_grants_are_marked_as_ended_or_not_begun_and_have_their_titles(grant, slurm, as_):

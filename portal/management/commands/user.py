@@ -81,7 +81,7 @@ class Command(NodeglassCommand):
         self.stdout.write(f"{self.standing(user)} {ended}".strip())
 
     def way_of(self, login: str) -> Login:
-        ways: dict[str, Login] = settings.SITE.logins
+        ways = settings.SITE.logins
         way, _colon, name = login.partition(":")
         if settings.PERSONAL:
             raise CommandError(
