@@ -38,7 +38,7 @@ def test_nothing_that_bob_is_shown_changes_with_the_jobs_and_use_of_another_memb
     bob, alice = as_("bob"), as_("alice")
 
     def shown(browser):
-        random = r'data-edition="[^"]*"|\b[0-9a-zA-Z]{32,}\b|[0-9a-f-]{36}'
+        random = r'(data-edition|"draft-key" value)="[^"]*"|\b[0-9a-zA-Z]{32,}\b|[0-9a-f-]{36}'
         texts = (browser.get(path, follow=True).getvalue().decode() for path in paths)
         return {path: re.sub(random, "", text) for path, text in zip(paths, texts, strict=True)}
 
@@ -51,5 +51,6 @@ def test_nothing_that_bob_is_shown_changes_with_the_jobs_and_use_of_another_memb
         slurm.add_past_job(hours_ago, user="alice", cpus=64, gpus=2, state="FAILED")
         slurm.add_job(user="alice", gpus=2, reason="Resources", qos="normal", priority=9)
     as_("bob")  # which reads Slurm again
-    assert shown(bob) == before[0]
+    for path, text in shown(bob).items():
+        assert text == before[0][path], path
     assert sum(text != before[1][path] for path, text in shown(alice).items()) > 8
