@@ -13,8 +13,8 @@ from django.utils import timezone
 from portal.config import rest
 from portal.doctor import Finding, clock_gap
 from queues.backends import ClusterSettings
-from queues.collector import privacy
-from queues.models import UnixUser
+from queues.collector import privacy, recognition
+from queues.models import Cluster, UnixUser
 from queues.notation import quantities
 from queues.people import identities
 from queues.slurm.backend import Backend, BackendError, Denied, Reading, Unreachable
@@ -39,6 +39,7 @@ def check(declared: ClusterSettings, *, personal: bool, interactive: bool) -> It
                     about = replace(about, untold=(*about.untold, Untold.PRIVACY))
                 about = replace(about, private_data=tuple(sorted(both)))
             yield from _about(about, read_only=declared.read_only)
+            yield from _identity(declared)
             yield from _privacy(backend, about, personal)
             if gap := clock_gap(backend.clock(), CLUSTERS_AGREE_WITHIN_S):
                 yield Finding("note", f"Its clock is {gap}, so ages and waits are off by that.")
@@ -102,6 +103,20 @@ def _about(about: ClusterRecord, *, read_only: bool) -> Iterator[Finding]:
             "note",
             "Before 26.05, slurmrestd tells no settings. Limits are taken to be enforced.",
         )
+
+
+def _identity(declared: ClusterSettings) -> Iterator[Finding]:
+    found = declared.backend.identify()
+    try:
+        stored = Cluster.objects.filter(name=declared.name).first()
+    except DatabaseError:  # it has not been created or migrated yet
+        stored = None
+    if stored and not recognition.is_same(stored, found, declared, in_doubt=True):
+        yield Finding("FIX", recognition.mismatch(stored, found))
+    else:
+        yield Finding("ok", f"It is {found}")
+    for source in stored.sources.filter(name="retention").exclude(warning="") if stored else ():
+        yield Finding("FIX", source.warning)
 
 
 def _privacy(backend: Backend, about: ClusterRecord, personal: bool) -> Iterator[Finding]:

@@ -22,7 +22,7 @@ def verify(cluster: Cluster, found: IdentityRecord) -> None:
     """Stores what has changed about the same cluster, and raises OtherCluster for another."""
     declared = cluster.settings
     if not is_same(cluster, found, declared, in_doubt=True):
-        _change(cluster, mismatch=_mismatch(cluster, found))
+        _change(cluster, mismatch=mismatch(cluster, found))
         raise OtherCluster(cluster.mismatch)
     if (cluster.slurm_identity, cluster.address, cluster.mismatch) != (found, declared.address, ""):
         accept(cluster, declared, found)
@@ -97,7 +97,7 @@ def _knows_its_jobs(cluster: Cluster, found: IdentityRecord, backend: Backend) -
     return False if gave_an_id_again or counts_anew else None
 
 
-def _mismatch(cluster: Cluster, found: IdentityRecord) -> str:
+def mismatch(cluster: Cluster, found: IdentityRecord) -> str:
     known = cluster.slurm_identity
     was = f"It was {known}, and is now" if known else "It is now"
     has_other_name = known and known.name and found.name and known.name != found.name

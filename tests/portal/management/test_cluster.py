@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from django.core.management import CommandError
 
+from portal.doctor import clusters
 from queues.backends import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
@@ -181,3 +182,9 @@ def test_one_that_left_the_configuration_is_forgotten_on_purpose(declare, comman
     declare(make(name="beta"), "beta")
     assert "deletes 1 job, 0 grants" in command("cluster", "forget", "alpha", "--yes")
     assert [one.name for one in Cluster.objects.all()] == ["beta"]
+
+
+def test_doctor_names_it_too(declare, settings):
+    said = declare(make(name="beta")).mismatch
+    found = clusters.check(settings.CLUSTERS["alpha"], personal=True, interactive=False)
+    assert [one.text for one in found if one.level == "FIX"] == [said]

@@ -89,11 +89,13 @@ def test_use_that_is_measured_after_booking_counts(slurm, collect):
     assert (found.cpu_s, found.idle_cpu_s) == (4 * HOUR, 3 * HOUR)
 
 
-def test_jobs_past_their_retention_leave_nothing_behind(slurm, collect, wait):
+def test_jobs_past_their_retention_leave_nothing_behind(slurm, collect, wait, monkeypatch):
+    monkeypatch.setattr("queues.collector.trusted_clock.BELIEVED_AFTER", timedelta())
     add(slurm, timezone.now().replace(microsecond=0) - timedelta(days=3), hours=1)
     collect()
     slurm.forgotten.clear()
     wait(days=410)
+    collect()
     collect()
     assert not Job.objects.exists()
     assert not LedgerLine.objects.exists()
