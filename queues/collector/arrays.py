@@ -34,7 +34,10 @@ from queues.storage.digests import digest
 _REUSED_AFTER = timedelta(days=1)
 _ARRAYS_AT_ONCE = 100
 _IS_RANGE = Q(display_id__contains="[")
-_COUNTED = ("job_id", "display_id", "family", "task_count", "state", "submitted_at", "started_at")
+_COUNTED = (
+    *("cluster", "job_id", "display_id", "array_job_id", "family", "task_count"),
+    *("submitted_at", "over_at"),
+)
 
 
 def with_known_tasks(cluster: Cluster, records: Sequence[JobRecord]) -> list[JobRecord]:
@@ -43,7 +46,7 @@ def with_known_tasks(cluster: Cluster, records: Sequence[JobRecord]) -> list[Job
     known = {
         (row.job_id, row.submitted_at): row
         for rows in bulk.in_batches(cluster.jobs.filter(_IS_RANGE), unnamed, "job_id")
-        for row in rows.exclude(task_count=None).only("array_job_id", "cluster", *_COUNTED)
+        for row in rows.exclude(task_count=None).only(*_COUNTED)
     }
 
     def completed(job: JobRecord) -> JobRecord:
@@ -132,9 +135,8 @@ def settle(cluster: Cluster, written: Iterable[JobRecord | Job]) -> None:
             changed[array_id].add(array_id)
     for ids in bulk.batches(changed, _ARRAYS_AT_ONCE):
         _adopt(cluster, ids)
-        rows = cluster.jobs.filter(array_job_id__in=ids)
-        requeued = _unite(rows)
-        _recount(rows, {job_id for one in requeued for job_id in changed[one]})
+        requeued = _unite(cluster.jobs.filter(array_job_id__in=ids))
+        _recount(cluster, ids, {job_id for one in requeued for job_id in changed[one]})
 
 
 def _adopt(cluster: Cluster, array_ids: Collection[int]) -> None:
@@ -205,9 +207,12 @@ def _unite(rows: QuerySet[Job]) -> set[int]:
     return requeued
 
 
-def _recount(rows: QuerySet[Job], job_ids_changed: Collection[int]) -> None:
+def _recount(
+    cluster: Cluster, array_ids: Collection[int], job_ids_changed: Collection[int]
+) -> None:
     """Reads only the rows that may name the same task, since an array can have very many."""
-    rows = rows.only("cluster", "array_job_id", "over_at", *_COUNTED)
+    jobs = cluster.jobs.only(*_COUNTED)
+    rows = jobs.filter(array_job_id__in=array_ids)
     ranges = list(rows.filter(_IS_RANGE))
     found = {row.pk: row for row in ranges}
     within = [
@@ -219,8 +224,8 @@ def _recount(rows: QuerySet[Job], job_ids_changed: Collection[int]) -> None:
         found |= {row.pk: row for row in rows.filter(reduce(or_, some))}
     # All runs of a task have the same job id.
     wanted = {*job_ids_changed, *(row.job_id for row in found.values() if row.task_count == 0)}
-    for runs in bulk.in_batches(rows, wanted, "job_id"):
-        found |= {row.pk: row for row in runs}
+    for runs in bulk.in_batches(jobs, wanted, "job_id"):
+        found |= {row.pk: row for row in runs if row.array_job_id in array_ids}
     by_family = defaultdict(list)
     for row in found.values():
         by_family[row.family].append(row)
