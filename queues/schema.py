@@ -114,9 +114,11 @@ def _limits(
 
 def budget(one: Budget) -> Json:
     use = pick(one, "used committed remaining runs_out_at")
-    return pick(one, "key owner resource unit allocated") | (
-        dict.fromkeys(use) if one.is_private else use
-    )
+    return {
+        **pick(one, "key owner resource unit allocated"),
+        **(dict.fromkeys(use) if one.is_private else use),
+        "grant": one.grant and pick(one.grant, "title first_day last_day is_current"),
+    }
 
 
 def classes(counts: Mapping[Use, int]) -> dict[str, int]:

@@ -126,6 +126,8 @@ def test_grants_are_marked_as_ended_or_not_begun_and_have_their_titles(grant, sl
     )
     listed = as_("dana").visit("/admin/manage/queues/grant/")
     assert listed.all("#grant-table .tag") == ["ended", "not begun"]
+    told = [one["grant"] for one in Api(as_("bob").user).items("/clusters/alpha/budgets")]
+    assert [one["is_current"] for one in told] == [True, False, False]
 
 
 def test_a_grant_older_than_the_history_promises_nothing(grant, slurm, as_, settings):

@@ -1,6 +1,6 @@
 """A cluster, and what it has. `queues.schema` makes what is in them."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from pydantic import Field
@@ -121,6 +121,13 @@ class Qos(Shape):
     limits: list[Limit]
 
 
+class Grant(Shape):
+    title: str | None
+    first_day: date
+    last_day: date
+    is_current: bool
+
+
 class Budget(Shape):
     key: str
     owner: str
@@ -131,3 +138,4 @@ class Budget(Shape):
     committed: Number | None
     remaining: Number | None
     runs_out_at: datetime | None
+    grant: Grant | None
