@@ -13,7 +13,7 @@ from launcher.logs.findings import Findings
 from launcher.models import Run, Sweep
 from launcher.planning import outlook
 from launcher.planning.plan import Plan
-from launcher.results.baselines import Change
+from launcher.results.comparison import Change, Comparison
 from launcher.results.rows import Row
 from queues.schema import Json, pick
 
@@ -66,19 +66,22 @@ def run(row: Run, *, with_texts: bool) -> Json:
         **pick(row, "sweep_id started_at ended_at figures"),
         "cluster": row.cluster and row.cluster.name,
         "message": (row.message or row.trouble or None) if with_texts else None,
-        "parameters": row.values,
+        "parameters": row.parameters,
     }
 
 
-def result(row: Row, label: str, change: Change | None) -> Json:
+def result(row: Row, label: str, comparison: Comparison) -> Json:
+    change = comparison.changes.get(row)
     return {
         "point": row.runs[0].point,
         "label": label or None,
-        "parameters": row.runs[0].values,
+        "parameters": row.runs[0].parameters,
+        "hardware": row.hardware or None,
         "run_ids": [one.pk for one in row.runs],
         "outcomes": Counter(one.cause or one.state for one in row.runs),
         "figures": row.figures,
         "change": change and _change(change, row.sweep),
+        "why_no_baseline": comparison.why_not(row) or None,
     }
 
 

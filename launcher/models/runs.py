@@ -1,9 +1,11 @@
 import secrets
+from typing import Any
 
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from launcher.core.identity import HOSTS, LOG_FILE
 from launcher.core.spec import Figure
 from launcher.core.template import LOG
 from launcher.logs.findings import Status
@@ -64,6 +66,7 @@ class Run(models.Model):
     retried_for = models.JSONField(default=list)  # the causes of its automatic retries so far
     values = models.JSONField(default=dict)
     setting = models.TextField()  # a digest of the values by which runs are alike
+    traits = models.JSONField(default=dict)  # what else tells it apart; see core/identity.py
 
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="runs")
     unix_user = models.TextField(blank=True)
@@ -131,6 +134,12 @@ class Run(models.Model):
         access = Access(self.its_cluster, identity(self.sweep.owner, self.its_cluster))
         named = (one for one in access.partitions if one.name == self.partition)
         return [q for one in named for q in Limits(access).binding(self.account, self.qos, one)]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Its values. Those of an imported log include what its reader found."""
+        found = self.traits if LOG_FILE in self.values else {}
+        return {**self.values, **{name: found[name] for name in found if name != HOSTS}}
 
     @property
     def job_name(self) -> str:

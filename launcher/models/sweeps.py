@@ -3,6 +3,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -112,19 +113,28 @@ class Sweep(models.Model):
         if "sharing" in fields:  # the pages of nodes know nothing of sweeps
             surveys = NodeSurvey.objects.filter(survey__sweep=self.pk)
             surveys.update(is_shared=self.sharing != self.Sharing.PRIVATE)
+            self.recount_others()
+
+    def recount_others(self) -> None:
+        """Has the regressions of the sweeps that may be compared with this one counted again."""
+        origin = self.origin_id or self.pk
+        pinning = Q(owner__in=self.baselines.values("owner"), template_name=self.template_name)
+        Sweep.objects.filter(pinning | Q(origin=origin, pk__gt=self.pk)).update(regressions=None)
 
 
 class Baseline(models.Model):
-    """The sweep that a person compares others with, for one setting on one kind of hardware."""
+    """A point that a person compares like ones with, as it ran on one kind of hardware."""
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="baselines")
-    hardware = models.TextField()
-    setting = models.TextField()  # see Run.setting
     sweep = models.ForeignKey(Sweep, models.CASCADE, related_name="baselines")
+    point = models.PositiveIntegerField()
+    hardware = models.TextField()
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["owner", "hardware", "setting"], name="one_baseline")
+            models.UniqueConstraint(
+                fields=["owner", "sweep", "point", "hardware"], name="one_baseline"
+            )
         ]
 
     def __str__(self) -> str:

@@ -1,6 +1,6 @@
 """The values that tell points apart, and how they are written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,18 @@ from queues.notation import wording
 
 _PLACE = {"cluster": "Cluster", "partition": "Partition", "gpu_model": "GPU model"}
 _LAST_RESORT = {"hardware": "Hardware", "account": "Account", "qos": "QOS", "log_file": "Log"}
+# What readers find in imported logs, and a template may have no parameter for.
+_FOUND = {
+    "variant": Parameter(label="Variant", type="text"),
+    "precision": Parameter(label="Precision", type="text"),
+    "backend": Parameter(label="Backend", type="text"),
+    "ranks": Parameter(label="Ranks", type="integer"),
+    "size_count": Parameter(label="Sizes", type="integer"),
+    "datatype": Parameter(label="Data type", type="text"),
+    "q": Parameter(label="Grid columns Q", type="integer"),
+    "elements": Parameter(label="Array elements", type="integer"),
+    "global_batch_size": Parameter(label="Global batch as logged", type="integer"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +50,26 @@ def of_parameters(spec: Spec) -> list[Column]:
     return [Column(n, one.label, one) for n, one in spec.parameters.items() if one.type in SWEPT]
 
 
-def telling(spec: Spec, points: Sequence[Mapping[str, Any]]) -> list[Column]:
-    """Those that differ. One that merely follows from others, like the memory, is left out."""
+def named(spec: Spec, keys: Collection[str]) -> list[Column]:
+    """The columns of these values, in the order of the form. Scripts and the like have none."""
+    known = {column.key: column for column in of_parameters(spec)}
+    for key, one in _FOUND.items():
+        known.setdefault(key, Column(key, one.label, one))
+    known |= {key: Column(key, label) for key, label in (_PLACE | _LAST_RESORT).items()}
+    rest = sorted(key for key in keys if key not in known and key not in spec.parameters)
+    return [
+        *(column for key, column in known.items() if key in keys),
+        *(Column(key, key.replace("_", " ").capitalize()) for key in rest),
+    ]
+
+
+def telling(
+    spec: Spec, points: Sequence[Mapping[str, Any]], traits: Collection[str] = ()
+) -> list[Column]:
+    """Those that differ. One that merely follows from others, like the memory, is left out.
+
+    The `traits` are never left out.
+    """
     variables = sorted(key for key in set().union(*points) if key.startswith(inputs.VARIABLE))
     places = [Column(key, label) for key, label in _PLACE.items()]
     first = [
@@ -47,6 +77,7 @@ def telling(spec: Spec, points: Sequence[Mapping[str, Any]]) -> list[Column]:
         *(column for column in of_parameters(spec) if _is_chosen(column)),
         *(Column(key, key.removeprefix(inputs.VARIABLE)) for key in variables),
     ]
+    first += [column for column in named(spec, traits) if column not in first]
     second = [
         *places[2:],
         *sorted(
@@ -55,6 +86,7 @@ def telling(spec: Spec, points: Sequence[Mapping[str, Any]]) -> list[Column]:
         ),
         *(Column(key, label) for key, label in _LAST_RESORT.items()),
     ]
+    second = [column for column in second if column not in first]
     differing = [column for column in (*first, *second) if _differs(points, column)]
     chosen = [column for column in differing if column in first]
     told_apart = distinct(points, chosen)

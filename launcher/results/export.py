@@ -26,7 +26,7 @@ def record(run: Run, sweep: Sweep) -> dict[str, Any]:
         **pick(run, "point repeat attempt is_latest state cause job_id nodelist"),
         **pick(run, "hardware gpu_model slurm_version"),
         **{name: moment and moment.isoformat() for name, moment in times.items()},
-        "parameters": run.values,
+        "parameters": run.parameters,
         "figures": run.figures,
     }
 

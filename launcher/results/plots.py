@@ -79,10 +79,12 @@ def of_curves(labelled: Sequence[tuple[str, Transcript]], summary: str = "") -> 
 
 
 def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
-    ranked = table.ranked(key)
+    ranked, which = table.ranked(key), "best"
+    if not table.can_rank(key):
+        ranked, which = [row for row in table.rows if key in row.figures], "first"
     shown = sorted(ranked[:MOST_SERIES], key=table.rows.index)
     transcripts = Transcript.objects.only("curves").in_bulk([_typical(row, key) for row in shown])
-    summary = f"the best {len(shown)} of {len(ranked):,} points" if ranked[MOST_SERIES:] else ""
+    summary = f"the {which} {len(shown)} of {len(ranked):,} points" if ranked[MOST_SERIES:] else ""
     labelled = ((table.label(row), transcripts.get(_typical(row, key))) for row in shown)
     return of_curves([(label, one) for label, one in labelled if one], summary)
 

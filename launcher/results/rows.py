@@ -1,14 +1,15 @@
-"""A point with all its repeats. Only runs that succeeded count towards its figures."""
+"""A point with its repeats on one kind of hardware. Only those that succeeded give its figures."""
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
 
+from launcher.core.identity import LOG_FILE
 from launcher.models import Run, Sweep
 
 _NEEDED = ("sweep", "point", "repeat", "attempt", "values", "setting", "state", "cause", "figures")
@@ -19,6 +20,7 @@ class Row:
     sweep: Sweep
     runs: list[Run]  # the latest attempt of each repeat
     with_texts: bool = False  # whether the viewer may read its fixed variables
+    part: int = 0  # counts the rows of a point whose repeats ran on different hardware
 
     @property
     def key(self) -> str:
@@ -29,10 +31,36 @@ class Row:
         return [run for run in self.runs if run.state == Run.State.SUCCEEDED]
 
     @cached_property
+    def hardware(self) -> str:
+        return next((run.hardware for run in self.valid or self.runs if run.hardware), "")
+
+    @property
+    def place(self) -> tuple[int, int, str]:
+        """What a `Baseline` names it by."""
+        return self.sweep.pk, self.runs[0].point, self.hardware
+
+    @property
+    def setting(self) -> str:
+        return self.runs[0].setting
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        return self.runs[0].traits
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """The values that are held against another point's traits."""
+        values = self.runs[0].values
+        if self.sweep.is_import:
+            return {LOG_FILE: values[LOG_FILE], **self.traits}
+        # A retry changes a run's values but not its traits, and renaming a cluster does too.
+        return {**values, **self.traits, "cluster": values["cluster"]}
+
+    @cached_property
     def values(self) -> dict[str, Any]:
-        kinds = " / ".join(sorted({run.hardware for run in self.runs} - {""}))
         fixed = self.sweep.fixed_variables if self.with_texts else {}
-        return {**fixed, **self.runs[0].values, "hardware": kinds, "sweep": self.sweep.pk}
+        about = {"hardware": self.hardware, "sweep": self.sweep.pk}
+        return {**fixed, **self.runs[0].parameters, **about}
 
     @cached_property
     def figures(self) -> dict[str, float]:
@@ -65,6 +93,24 @@ class Row:
 def of(sweeps: Iterable[Sweep], runs: QuerySet[Run], *, with_texts: bool = False) -> list[Row]:
     by_id, grouped = {sweep.pk: sweep for sweep in sweeps}, defaultdict(list)
     latest = runs.filter(is_latest=True).order_by("sweep_id", "point", "repeat")
-    for run in latest.only(*_NEEDED, "hardware", "cancel_asked_at"):
+    for run in latest.only(*_NEEDED, "traits", "hardware", "cancel_asked_at"):
         grouped[run.sweep_id, run.point].append(run)
-    return [Row(by_id[sweep_id], some, with_texts) for (sweep_id, _), some in grouped.items()]
+    return [
+        Row(by_id[sweep_id], some, with_texts, part)
+        for (sweep_id, _), repeats in grouped.items()
+        for part, some in enumerate(_by_hardware(repeats))
+    ]
+
+
+def succeeded(sweeps: Collection[Sweep], settings: Collection[str] | None = None) -> list[Row]:
+    """The points of these sweeps that have figures, and one of these settings if any are given."""
+    runs = Run.objects.filter(sweep__in=sweeps, state=Run.State.SUCCEEDED)
+    return of(sweeps, runs if settings is None else runs.filter(setting__in=settings))
+
+
+def _by_hardware(repeats: list[Run]) -> Iterator[list[Run]]:
+    """A repeat without figures joins those of its hardware, or else the first."""
+    kinds = list(dict.fromkeys(r.hardware for r in repeats if r.state == Run.State.SUCCEEDED))
+    yield [run for run in repeats if run.hardware not in kinds[1:]]
+    for kind in kinds[1:]:
+        yield [run for run in repeats if run.hardware == kind]

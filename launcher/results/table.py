@@ -1,16 +1,23 @@
 """Points side by side: which columns, in what order, and which is best."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from launcher.core.identity import HOSTS, LOG_FILE
 from launcher.core.spec import Figure
 from launcher.models import Sweep
 from launcher.results import columns
 from launcher.results.columns import Column
 from launcher.results.rows import Row
 from queues.notation import wording
+
+_WHAT_IS_MEASURED = (
+    *("collective", "test", "min_size", "max_size"),
+    *("rw", "phases", "variant", "precision"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +36,46 @@ class Table:
     @cached_property
     def columns(self) -> list[Column]:
         spec = self.sweeps[-1].template.spec
-        own = columns.telling(spec, [row.values for row in self.rows])
+        own = columns.telling(spec, [row.values for row in self.rows], self._traits)
+        own.sort(key=lambda column: column.key != LOG_FILE)
         return [Column("sweep", "Sweep"), *own] if len(self.sweeps) > 1 else own
+
+    @cached_property
+    def unlike(self) -> list[str]:
+        """The labels of what makes imported logs measurements of different things."""
+        if not any(sweep.is_import for sweep in self.sweeps):
+            return []
+        measured = [row.values for row in self.rows if row.valid]
+        return [
+            column.label
+            for column in columns.named(self.sweeps[-1].template.spec, _WHAT_IS_MEASURED)
+            if len({values.get(column.key) for values in measured}) > 1
+        ]
+
+    def can_rank(self, key: str) -> bool:
+        return not self.unlike and key not in self._mixed
+
+    @cached_property
+    def _traits(self) -> set[str]:
+        """What tells points apart even where other values do as well."""
+        found = {name for row in self.rows for name in row.traits} - {HOSTS}
+        if any(sweep.is_import for sweep in self.sweeps):
+            found.add(LOG_FILE)
+        if len({row.hardware for row in self.rows if row.valid}) > 1:
+            found.add("hardware")
+        for column in columns.of_parameters(self.sweeps[-1].template.spec):
+            if len({sweep.typed.get(column.key, "").strip() for sweep in self.sweeps}) > 1:
+                found.add(column.key)
+        return found
+
+    @cached_property
+    def _mixed(self) -> set[str]:
+        """The figures that the sweeps define in different ways."""
+        ways = defaultdict(set)
+        for sweep in self.sweeps:
+            for key, figure in sweep.figures.items():
+                ways[key].add((figure.unit, figure.take, figure.better))
+        return {key for key, some in ways.items() if len(some) > 1}
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
@@ -48,7 +93,7 @@ class Table:
         found = {}
         for key, figure in self.figures.items():
             every = [row.figures[key] for row in self.rows if key in row.figures]
-            if figure.better != "neither" and len(set(every)) > 1:
+            if figure.better != "neither" and self.can_rank(key) and len(set(every)) > 1:
                 found[key] = max(every) if figure.better == "higher" else min(every)
         return found
 
@@ -56,9 +101,12 @@ class Table:
         return self._titles[value] if column.key == "sweep" else column.write(value)
 
     def label(self, row: Row, among: Sequence[Column] | None = None) -> str:
+        among = self.columns if among is None else among
+        if row.sweep.is_import and any(one.key == LOG_FILE for one in among):
+            among = [one for one in among if one.key in ("sweep", LOG_FILE)]  # which says it all
         parts = (
             self._titles[row.sweep.pk] if one.key == "sweep" else one.named(row.values.get(one.key))
-            for one in (self.columns if among is None else among)
+            for one in among
         )
         return ", ".join(filter(None, parts))
 
@@ -101,5 +149,9 @@ def in_order(value: Any) -> tuple[bool, float, str]:
 
 
 def _name(sweep: Sweep, among: Sequence[Sweep]) -> str:
-    is_unique = sum(other.title == sweep.title for other in among) == 1
-    return sweep.title if is_unique else f"{sweep.title}, {wording.clock(sweep.created_at)}"
+    """No two have the same, or their lines in a plot would become one."""
+    times = [wording.clock(other.created_at) for other in among if other.title == sweep.title]
+    if len(times) == 1:
+        return sweep.title
+    time = wording.clock(sweep.created_at)
+    return f"{sweep.title}, {time if times.count(time) == 1 else f'sweep {sweep.pk}'}"

@@ -74,6 +74,7 @@ def _add(analysis: Analysis, trials: Sequence[Trial]) -> None:
     for point, trial in enumerate(trials, last + 1):
         model = models[survey.kinds[trial.nodes[0]]]
         values = model.values | {"nodelist": hostlist.compress(sorted(trial.nodes))}
-        sweeps.add_run_like(model, point=point, values=values)
+        traits = model.traits | {"nodelist": values["nodelist"]}
+        sweeps.add_run_like(model, point=point, values=values, traits=traits)
         survey.later[str(point)] = [trial.purpose, trial.nodes]
     survey.save(update_fields=["later"])

@@ -1,20 +1,31 @@
 """The page for importing logs."""
 
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from launcher import catalog
-from launcher.core import claims
-from launcher.results import imports
+from launcher.core import claims, folders
+from launcher.core.claims import Claims
+from launcher.core.template import Template
+from launcher.logs.findings import Status
+from launcher.results import imports, recognition
 from launcher.views import uploads
 from queues.people import audit
+from queues.slurm.records import StagedFile
 from queues.views.pages import person
 
 _PAGE = "launcher/import.html"
+_TOO_LARGE = f"That is more than {folders.MAX_BYTES >> 20} MiB. Compress each log with gzip."
 
 
 class ImportForm(forms.Form):
@@ -22,8 +33,9 @@ class ImportForm(forms.Form):
     title = forms.CharField(required=False, max_length=100)
     hardware = forms.CharField(
         required=False,
-        max_length=200,
-        help_text="An imported baseline holds for other imports with the same hardware.",
+        max_length=imports.MAX_HARDWARE,
+        help_text="Imports are compared if they name the same hardware. If it is blank, only logs "
+        "that show the same hosts are.",
     )
     parameters = forms.CharField(
         label="What was asked for",
@@ -36,40 +48,105 @@ class ImportForm(forms.Form):
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.POST if request.method == "POST" else None, label_suffix="")
         self._templates, self._logs = catalog.templates(), request.FILES.getlist("logs")
-        titles = [(name, one.spec.title) for name, one in self._templates.items()]
-        self.fields["template"] = forms.ChoiceField(label="Read them as", choices=titles)
+        titles = {name: one.spec.title for name, one in self._templates.items()}
+        self.fields["template"] = forms.ChoiceField(
+            label="Read them as", required=False, choices={"": "Recognise from the logs", **titles}
+        )
 
     def clean(self) -> dict[str, Any]:
         read = self.cleaned_data
         if self.errors:
             return read
-        read["template"] = self._templates[read["template"]]
-        try:
-            read["claims"] = claims.read(read["template"], read["parameters"].splitlines())
-        except ValueError as error:
-            self.add_error("parameters", f"{error} Choose the files again, too.")
+        chosen = self._templates.get(read["template"])
+        said = self._claims(chosen) if chosen else None
         if not self._logs:
             raise forms.ValidationError("Choose the logs to import.")
         try:
-            read["files"] = uploads.unpacked(self._logs)
+            files = read["files"] = list(_numbered(_unpacked(self._logs)))
+            samples = imports.samples(files)
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
-        return read
+        if chosen is None:
+            chosen = self._recognise(samples)
+            said = self._claims(chosen) if chosen else None
+        elif said:
+            self._check_choice(chosen, said, samples)
+        return read | {"template": chosen, "claims": said}
+
+    def _claims(self, template: Template) -> Claims | None:
+        try:
+            return claims.read(template, self.cleaned_data["parameters"].splitlines())
+        except ValueError as error:
+            self.add_error("parameters", str(error))
+            return None
+
+    def _recognise(self, samples: dict[str, str]) -> Template | None:
+        found = recognition.of(self._templates.values(), samples)
+        if len(found) == 1:
+            return next(iter(found))
+        if found:
+            problem = f"{_told(found)} Import each kind by itself, or choose how to read them."
+        else:
+            problem = "No template’s output was recognised in them. Choose how to read them."
+        self.add_error("template", problem)
+        return None
+
+    def _check_choice(self, chosen: Template, said: Claims, samples: dict[str, str]) -> None:
+        """Logs in which no template finds anything are let in, since a run may fail that early."""
+        judged = (imports.judge(chosen, log, said) for log in samples.values())
+        if any(one.figures or one.details or one.status == Status.OK for one in judged):
+            return
+        if found := recognition.of(self._templates.values(), samples):
+            self.add_error("template", f"{chosen.spec.title} finds nothing in them. {_told(found)}")
+
+
+def _told(found: dict[Template, str]) -> str:
+    return " ".join(f"{name} looks like {one.spec.title}." for one, name in found.items())
+
+
+def _unpacked(logs: Sequence["UploadedFile[Any]"]) -> Iterator[StagedFile]:
+    size, count, deadline = 0, 0, time.thread_time() + folders.MAX_S
+    for log in logs:
+        if time.thread_time() > deadline:
+            raise ValueError(f"They take over {folders.MAX_S} s to unpack. Import fewer at a time.")
+        if (log.size or 0) > folders.MAX_BYTES:
+            raise ValueError(_TOO_LARGE)
+        files = uploads.unpacked([log])
+        size, count = size + sum(len(file.data) for file in files), count + len(files)
+        if size > folders.MAX_BYTES:
+            raise ValueError(_TOO_LARGE)
+        if count > folders.MAX_FILES:
+            raise ValueError(f"That is more than {folders.MAX_FILES:,} files.")
+        yield from files
+
+
+def _numbered(files: Iterator[StagedFile]) -> Iterator[StagedFile]:
+    """Files of one name, as from several folders, would replace each other."""
+    counts = Counter[str]()
+    for file in files:
+        name = file.path
+        while counts[name]:
+            counts[file.path] += 1
+            name = f"{file.path} ({counts[file.path]})"
+        counts[name] += 1
+        yield replace(file, path=name)
 
 
 @require_http_methods(["GET", "POST"])
 def import_logs(request: HttpRequest) -> HttpResponse:
     form = ImportForm(request)
+    context = {"form": form, "token": secrets.token_hex(16)}
     if not form.is_valid():
-        return render(request, _PAGE, {"form": form})
+        return render(request, _PAGE, context)
     read = form.cleaned_data
     about = {name: read[name] for name in ("title", "hardware")}
+    about["token"] = request.POST.get("token", "")
     try:
         sweep = imports.create(
             person(request), read["template"], read["files"], read["claims"], **about
         )
     except ValueError as error:
         form.add_error(None, str(error))
-        return render(request, _PAGE, {"form": form})
+        return render(request, _PAGE, context)
     audit.note(request.user, "import logs", f"Sweep {sweep.pk}", request=request)
     return redirect(sweep.runs.get() if sweep.is_single else sweep)

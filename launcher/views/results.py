@@ -12,8 +12,9 @@ from django.views.decorators.http import require_safe
 
 from launcher import visibility
 from launcher.models import Run, Sweep
-from launcher.results import baselines, columns, export, grids, plots, rows
+from launcher.results import columns, export, grids, likeness, plots, rows
 from launcher.results.columns import Column
+from launcher.results.comparison import Comparison
 from launcher.results.table import Table
 from queues.navigation.filtering import Choice, Options
 from queues.views.pages import page, person, render_page
@@ -61,7 +62,7 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
     table = Table(
         selection.sweeps, rows.of(selection.sweeps, selection.runs, with_texts=with_texts)
     )
-    axes, changes = Axes(request, table), baselines.changes(person(request), table.rows)
+    axes, comparison = Axes(request, table), Comparison(person(request), table.rows)
     listed, status = table.sorted(request.GET.get("sort", "")), request.GET.get("status")
     if status:
         listed = [row for row in listed if any(run.status == status for run in row.runs)]
@@ -72,10 +73,13 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
             "texts": [(c, table.write(c, row.values.get(c.key))) for c in table.columns],
             "shape": columns.shape(row.values),
             "cells": table.cells(row),
-            "change": changes.get(row),
+            "change": comparison.changes.get(row),
+            "is_baseline": comparison.is_baseline(row),
+            "why_not": comparison.why_not(row) if comparison.has_baselines else "",
         }
         for row in shown
     ]
+    unmatched = comparison.unmatched if comparison.has_baselines else 0
     return {
         "table": table,
         "headings": _headings(table, request.GET.get("sort", "")),
@@ -83,8 +87,11 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
         "page": shown,
         "lines": lines,
         "has_shapes": any(line["shape"] for line in lines),
-        "has_changes": bool(changes),
-        "regressions": sum(change.is_regression for change in changes.values()),
+        "has_changes": bool(comparison.changes or unmatched),
+        "regressions": comparison.regressions,
+        "unmatched": unmatched,
+        "reasons": list(dict.fromkeys(line["why_not"] for line in lines if line["why_not"])),
+        "differing_texts": likeness.differing_texts(selection.sweeps),
         "may_read_texts": with_texts,
         **(_pictures(table, axes) if axes.figure else {}),
     }
@@ -97,8 +104,10 @@ def _may_read_texts(request: HttpRequest, sweeps: Sequence[Sweep]) -> bool:
 def _pictures(table: Table, axes: Axes) -> dict[str, Any]:
     key, across, down, ranked = axes.figure, axes.across, axes.down, table.ranked(axes.figure)
     figure = table.figures[key]
+    if not table.can_rank(key):
+        across = None
     along = plots.against(table, key, across) if across else None
-    has_winner = len(ranked) > 1 and figure.better != "neither"
+    has_winner = len(ranked) > 1 and figure.better != "neither" and table.can_rank(key)
     return {
         "figure": figure,
         "best": (ranked[0], table.label(ranked[0]), ranked[0].figures[key]) if has_winner else None,

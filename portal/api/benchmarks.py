@@ -8,7 +8,8 @@ from ninja import Query, Router
 
 from launcher import catalog, schema, visibility
 from launcher.models import Run, Sweep, Transcript
-from launcher.results import baselines, rows
+from launcher.results import rows
+from launcher.results.comparison import Comparison
 from launcher.results.table import Table
 from portal.api.asking import Id, Paging, answers, paged, reading
 from portal.api.shapes import benchmarks as shapes
@@ -71,12 +72,12 @@ def get_sweep(request: HttpRequest, sweep_id: Id) -> Json:
 @router.get("/sweeps/{int:sweep_id}/results", response=answers(Page[shapes.Result]))
 @reading()
 def list_results(request: HttpRequest, sweep_id: Id, paging: Query[Paging]) -> Json:
-    """One for each point, over its repeats."""
+    """One for each point, over its repeats on one kind of hardware."""
     sweep = find_sweep(request, sweep_id)
     points = rows.of([sweep], sweep.runs.all())
-    table, changes = Table([sweep], points), baselines.changes(person(request), points)
+    table, comparison = Table([sweep], points), Comparison(person(request), points)
     return paged(
-        request, paging, points, lambda row: schema.result(row, table.label(row), changes.get(row))
+        request, paging, points, lambda row: schema.result(row, table.label(row), comparison)
     )
 
 

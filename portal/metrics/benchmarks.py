@@ -3,8 +3,9 @@
 import statistics
 from collections import defaultdict
 
+from launcher.core import identity
 from launcher.core.spec import NUMERIC
-from launcher.models import Run, Sweep
+from launcher.models import Run, Survey, Sweep
 from launcher.results import columns
 from portal.metrics.gauges import Gauges
 
@@ -13,9 +14,10 @@ MAX_RUNS, MAX_SETTINGS = 5000, 500  # the latest
 
 def measure(gauges: Gauges) -> None:
     runs = Run.objects.filter(state=Run.State.SUCCEEDED, is_latest=True, cluster__isnull=False)
+    searches = set(Survey.objects.values_list("sweep", flat=True))
     repeats: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs.order_by("-pk")[:MAX_RUNS]:
-        alike = repeats[run.cluster_id, run.hardware, run.setting]
+        alike = repeats[run.cluster_id, run.hardware, _setting(run, searches)]
         if not alike or alike[0].sweep_id == run.sweep_id:
             alike.append(run)
     latest = list(repeats.values())[:MAX_SETTINGS]
@@ -27,7 +29,7 @@ def measure(gauges: Gauges) -> None:
             "cluster": run.values["cluster"],
             "template": sweep.template_name,
             "hardware": run.hardware,
-            "setting": run.setting[:12],
+            "setting": _setting(run, searches)[:12],
             "parameters": _parameters(run, sweep),
         }
         if (key := tuple(labels.values())) in seen:
@@ -42,12 +44,19 @@ def measure(gauges: Gauges) -> None:
                 gauges.add("benchmark_figure", median, **labels, figure=name, unit=figure.unit)
 
 
+def _setting(run: Run, searches: set[int]) -> str:
+    """The cluster has a label of its own, and a search's like nodes share one series."""
+    traits = {name: value for name, value in run.traits.items() if name != "cluster"}
+    is_varied = traits and run.sweep_id not in searches
+    return identity.digest([run.setting, traits]) if is_varied else run.setting
+
+
 def _parameters(run: Run, sweep: Sweep) -> str:
     """Without free text, such as paths, which can name people."""
     return ",".join(
         f"{column.key}={text}"
         for column in columns.of_parameters(sweep.template.spec)
-        if (one := column.parameter) and (one.compared or one.scales)
+        if (one := column.parameter) and (one.compared or one.scales or column.key in run.traits)
         if one.type in (*NUMERIC, "choice", "flag")
         if (text := column.write(run.values.get(column.key)))
     )

@@ -1,4 +1,4 @@
-"""The latest result of each node in a search for slow ones, as a colouring of the map."""
+"""What searches for slow nodes have found about each node, as a colouring of the map."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -31,9 +31,28 @@ def visible_results(viewer: Person, access: Access) -> QuerySet[NodeResult]:
     return found.select_related("survey").order_by(*_NEWEST_FIRST)
 
 
-def latest(results: QuerySet[NodeResult]) -> dict[str, NodeResult]:
-    ranked = results.annotate(age=Window(RowNumber(), partition_by="node", order_by=_NEWEST_FIRST))
-    return {result.node: result for result in ranked.filter(age=1)}
+def standing(results: QuerySet[NodeResult]) -> dict[str, NodeResult]:
+    """Each node's latest result, unless an earlier one blames it and has not been refuted.
+
+    Only a clear verdict by the same benchmark and figure refutes one. A search that cannot tell
+    does not, and neither does a test of the disk on a node whose network was slow.
+    """
+    clear = results.exclude(verdict=NodeResult.Verdict.UNCLEAR)
+    by_figure = _latest(clear, "node", "survey__benchmark", "label")
+    blaming = [result for result in by_figure if result.is_blamed]
+    return {result.node: result for result in (*_latest(results, "node"), *reversed(blaming))}
+
+
+def of_node(results: QuerySet[NodeResult], node: str, most: int) -> list[NodeResult]:
+    """The result that stands, and then the others from the newest."""
+    own = results.filter(node=node)
+    first = list(standing(own).values())
+    return [*first, *(result for result in own[:most] if result not in first)][:most]
+
+
+def _latest(results: QuerySet[NodeResult], *by: str) -> QuerySet[NodeResult]:
+    ranked = results.annotate(age=Window(RowNumber(), partition_by=by, order_by=_NEWEST_FIRST))
+    return ranked.filter(age=1)
 
 
 class SpeedPainter(drawing.Painter):

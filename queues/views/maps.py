@@ -36,7 +36,7 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         **picture.context({row.job.lead_id for row in my_rows}),
     }
     if options.chosen("colour") == "speed":
-        results = speeds.latest(speeds.visible_results(person(request), access))
+        results = speeds.standing(speeds.visible_results(person(request), access))
         by_holder = options.chosen("user") or options.chosen("account")
         wanted = options.wants if by_holder else None
         painter = context["painter"] = speeds.SpeedPainter(picture.resource, results, wanted)

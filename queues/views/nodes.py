@@ -62,9 +62,9 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "events": visibility.visible_events(access)
         .filter(node=node.name)
         .order_by("-pk")[:_EVENTS],
-        "results": speeds.visible_results(person(request), access).filter(node=node.name)[
-            :_RESULTS
-        ],
+        "results": speeds.of_node(
+            speeds.visible_results(person(request), access), node.name, _RESULTS
+        ),
         **job_table(access, Q(pk__in=lately), node=node.name),
     }
     return render_page(request, "queues/node.html", context)

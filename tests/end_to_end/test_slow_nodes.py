@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browsing import flaws
+from tests.support.browsing import await_preview, flaws
 from tests.support.instance import Instance
 from tests.support.lab import Lab
 from tests.support.machine import eventually, need_program
@@ -76,6 +76,7 @@ def search(page, go, alices):
 
 
 def blamed(page, alices, count):
+    await_preview(page)
     page.get_by_role("button", name=f"Submit {count} runs").click()
     expect(page.locator("#sweep-state")).to_have_text("Finished", timeout=600_000)
     runs = json.loads(alices.get(page.get_by_role("link", name="JSON").get_attribute("href")))
@@ -109,3 +110,21 @@ def test_a_throttled_node_is_told_from_its_partners(page, go, alices, four_alike
     with throttled(four_alike, "cpu03", "ticks += 1"):
         assert blamed(page, alices, 6) == ["cpu03"]
     assert flaws(page) == []
+
+
+def test_a_slow_node_stays_slow_when_a_clone_is_cancelled_early(page, go, alices):
+    commands = 'if [ "$SLURMD_NODENAME" = cpu01 ]; then echo answer: 40; else echo answer: 100; fi'
+    go("/benchmarks/custom/slow-nodes/?partition=cpu&concurrency=1")
+    page.get_by_label("Commands, or a whole script", exact=True).fill(commands)
+    expect(page.locator("#preview")).to_contain_text("answer: 40")
+    assert blamed(page, alices, 4) == ["cpu01"]
+    page.get_by_role("link", name="Clone").click()
+    await_preview(page)
+    page.get_by_role("button", name="Submit 4 runs").click()
+    expect(page.locator("#progress")).to_contain_text("Succeeded")
+    page.get_by_role("button", name="Cancel", exact=True).click()
+    page.get_by_role("button", name="Yes, cancel it").click()
+    expect(page.locator("#sweep-state")).to_have_text("Cancelled")
+    go("/clusters/lab/nodes/cpu01/")
+    expect(page.locator("#speed .verdict").nth(0)).to_have_text("Slow")
+    expect(page.locator("#speed .verdict").nth(1)).to_have_text("Cannot tell")

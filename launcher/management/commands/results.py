@@ -7,12 +7,12 @@ from typing import Any
 from django.core.management import CommandError
 
 from launcher import catalog, schema
-from launcher.core import claims, figures, inputs
+from launcher.core import claims, figures, inputs, log_files
 from launcher.core.template import Template
 from launcher.logs.findings import Findings
-from launcher.results import imports, outcomes, plots
+from launcher.logs.log import Log
+from launcher.results import imports, plots
 from queues.management.base import NodeglassCommand, printable
-from queues.notation import texts
 
 
 class Command(NodeglassCommand):
@@ -76,15 +76,11 @@ def _template(name: str) -> Template:
     raise CommandError(f"There is no template {name!r}. Choose from: {', '.join(found.templates)}.")
 
 
-def _read(name: str) -> str:
-    most = outcomes.MAX_JUDGED_BYTES
+def _read(name: str) -> Log:
     try:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as stream:
-            data = stream.read(most + 1)
+            return log_files.read(name, stream)
     except OSError as error:
         raise CommandError(f"{name} cannot be read: {error.strerror}.") from error
-    if len(data) > most:
-        raise CommandError(f"{name} is larger than {most >> 20} MiB. Leave out its debug lines.")
-    if data.startswith((b"\x1f\x8b", b"PK\x03\x04")):
-        raise CommandError(f"{name} is compressed. Unpack it first.")
-    return texts.decode(data, "replace")
+    except ValueError as error:
+        raise CommandError(printable(str(error))) from error

@@ -107,7 +107,9 @@ class Result(Shape):
     point: int
     label: str | None
     parameters: dict[str, Any]
+    hardware: str | None
     run_ids: list[int]
     outcomes: dict[str, int] = Field(description="Its runs by cause, or else by state")
     figures: dict[str, Number] = Field(description="Medians of the runs that succeeded")
     change: Change | None = Field(description="Against your baseline")
+    why_no_baseline: str | None = Field(description="If it has figures but no `change`")

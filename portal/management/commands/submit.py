@@ -141,12 +141,15 @@ class Command(NodeglassCommand):
             said = f"Runs that did not succeed: {missing} of {total}. {sweep['message'] or ''}"
             raise CommandError(printable(said.strip()), returncode=FAILED)
         changes = [one["change"] for one in results if one["change"]]
+        reasons = [one.get("why_no_baseline") for one in results if not one["change"]]
+        if reasons:
+            self.warn(f"Points without a baseline: {len(reasons)}. Pin one on a sweep's page.")
+        for reason in list(dict.fromkeys(filter(None, reasons)))[:_LISTED]:
+            self.warn(reason)
         if worse := sum(change["is_regression"] for change in changes):
             raise CommandError(
                 f"Points that regressed: {worse} of {len(results)}.", returncode=REGRESSED
             )
-        if unjudged := len(results) - len(changes):
-            self.warn(f"Points without a baseline: {unjudged}. Pin one on a sweep's page.")
 
 
 def _change(result: Json, figures: Json) -> str:

@@ -77,6 +77,14 @@ def test_a_regression_is_exit_status_4(submit, owner):
     assert failure.value.returncode == 4
 
 
+def test_a_point_without_a_baseline_is_told_of_with_the_reason(submit, owner):
+    submit("template: custom\nparameters: {memory: [1G, 2G]}\n", "--wait")
+    baselines.pin(owner, Sweep.objects.get())
+    said = submit("template: custom\nparameters: {memory: 4G}\n", "--wait", log="answer: 1")
+    assert "Points without a baseline: 1." in said
+    assert "differs in Memory per node (1 GiB there, 4 GiB here)." in said
+
+
 def test_a_lost_answer_or_the_same_key_submits_nothing_twice(submit):
     submit.lost_answers = 1
     assert "Trying again" in submit(SWEEP)

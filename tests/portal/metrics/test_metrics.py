@@ -83,6 +83,15 @@ def test_a_benchmarks_latest_median(scrape, measure):
     assert scrape("benchmark_figure", "template", "figure") == {"custom answer": 4}
 
 
+def test_each_value_of_a_sweep_has_its_own_series(scrape, measure):
+    measure(lambda run: run.values["memory"], memory="1G, 2G")
+    found = scrape("benchmark_figure", "parameters")
+    assert {key.partition("memory=")[2][:5]: found[key] for key in found} == {
+        "1 GiB": 1024,
+        "2 GiB": 2048,
+    }
+
+
 def test_promtool_finds_nothing(scrape, busy, measure, settings, slurm, collect, wait, cluster):
     settings.NAMES_USERS_IN_METRICS = True
     measure(lambda run: 10)

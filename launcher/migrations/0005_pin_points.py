@@ -1,0 +1,16 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [("launcher", "0004_find_traits")]
+
+    operations = [
+        migrations.RemoveField("baseline", "setting"),
+        migrations.AlterField("baseline", "point", models.PositiveIntegerField()),
+        migrations.AddConstraint(
+            "baseline",
+            models.UniqueConstraint(
+                fields=("owner", "sweep", "point", "hardware"), name="one_baseline"
+            ),
+        ),
+    ]

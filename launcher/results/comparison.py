@@ -1,0 +1,203 @@
+"""Whether a point is slower than its baseline, by more than its noise."""
+
+import itertools
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import Q, QuerySet
+from django.utils.text import get_text_list
+
+from launcher import visibility
+from launcher.core.spec import Figure
+from launcher.models import Baseline, Run, Sweep
+from launcher.results import likeness, rows
+from launcher.results.likeness import Index
+from launcher.results.rows import Row
+from queues.models import Person
+
+DEVIATIONS = 3
+LEAST_TOLERANCE = 0.03
+ASSUMED_TOLERANCE = 0.10  # with too few repeats to know the noise
+ENOUGH = 3
+HISTORY = 20  # earlier turns of a recurring sweep
+MOST_SEARCHED = 200  # points of baselines, for the nearest to one that none matches
+MOST_DIFFERENCES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    figure: Figure
+    reference: float
+    share: float  # above 0 if the figure has risen
+    tolerance: float
+    is_noise_known: bool
+    is_pinned: bool  # or else the reference is the earlier turns
+
+    @property
+    def worsening(self) -> float:
+        return -self.share if self.figure.better == "higher" else self.share
+
+    @property
+    def is_regression(self) -> bool:
+        return self.worsening > self.tolerance
+
+    @property
+    def text(self) -> str:
+        return f"{self.share:+.1%}".replace("-", "−")
+
+
+class Comparison:
+    """Points against the viewer's baselines, or else against the earlier turns of their sweeps."""
+
+    def __init__(self, viewer: Person, points: Sequence[Row]) -> None:
+        self._viewer, visible = viewer, visibility.visible_sweeps(viewer)
+        measured = [row for row in points if row.valid]
+        names = {row.sweep.template_name for row in points}
+        self._own = Baseline.objects.filter(owner_id=viewer.pk, sweep__template_name__in=names)
+        self._visible = self._own.filter(sweep__in=visible)
+        self._pins = pins(self._visible)
+        self._unmatched = {row for row in measured if not self.is_baseline(row)}
+        self._without_figures: dict[Row, Sweep] = {}
+        # Of each point that has a reference: its worst regression, or else its headline figure.
+        self.changes: dict[Row, Change] = {}
+
+        settings = {row.setting for row in self._unmatched}
+        self._candidates = self._pinned(rows.succeeded(self._sweeps, settings))
+        pinned = Index(self._candidates)
+        earlier = {
+            sweep: Index(rows.succeeded(_before(sweep, visible), settings))
+            for sweep in {row.sweep for row in self._unmatched}
+        }
+        for row in measured:
+            if row in self._unmatched:
+                self._judge(row, self._chosen(row, pinned.like(row)), earlier[row.sweep].like(row))
+
+    @property
+    def regressions(self) -> int:
+        return sum(change.is_regression for change in self.changes.values())
+
+    @cached_property
+    def has_baselines(self) -> bool:
+        return self._own.exists()
+
+    @property
+    def unmatched(self) -> int:
+        """How many points have figures but nothing to be compared with."""
+        return len(self._unmatched)
+
+    def is_baseline(self, row: Row) -> bool:
+        return row.place in self._pins
+
+    def why_not(self, row: Row) -> str:
+        """Why a point that has figures was compared with nothing. Blank for any other."""
+        if row not in self._unmatched:
+            return ""
+        if not self.has_baselines:
+            return f"You have pinned no baseline for {row.sweep.template.spec.title}."
+        if not self._sweeps:
+            return "The sweep that you pinned is no longer shared with you."
+        if sweep := self._without_figures.get(row):
+            return f"The baseline “{sweep}” has no figure of the same name, unit and kind."
+        if all(sweep.is_import != row.sweep.is_import for sweep in self._sweeps):
+            return "Imported logs are compared only with other imported logs."
+        if likeness.is_hardware_unknown(row):
+            return "Its hardware is not named, and the log does not say on which hosts it ran."
+        return self._nearest(row)
+
+    def _judge(self, row: Row, baseline: list[Row], history: list[Row]) -> None:
+        if each := list(_compare(row, baseline, history)):
+            regressions = [change for change in each if change.is_regression]
+            self.changes[row] = max(regressions, key=lambda one: one.worsening, default=each[0])
+            self._unmatched.remove(row)
+        elif baseline:
+            self._without_figures[row] = baseline[0].sweep
+
+    def _chosen(self, row: Row, alike: list[Row]) -> list[Row]:
+        """The like points of one sweep: the one that shares the most traits, or the last pinned."""
+        near = likeness.closest(row, alike)
+        best = max(near, key=lambda one: (len(one.traits), self._pins[one.place]), default=None)
+        return [other for other in near if best and other.sweep == best.sweep]
+
+    def _nearest(self, row: Row) -> str:
+        def explained(other: Row) -> tuple[list[str], Row]:
+            sweeps = (row.sweep, other.sweep)
+            with_texts = all(visibility.may_read_texts(self._viewer, one) for one in sweeps)
+            return likeness.differences(row, other, with_texts=with_texts), other
+
+        alike = [other for other in self._candidates if other.setting == row.setting]
+        searched = (*alike[:MOST_SEARCHED], *self._sample)
+        found = [explained(one) for one in searched if one.sweep.is_import == row.sweep.is_import]
+        if not (found := [pair for pair in found if pair[0]]):
+            return "No point of your baselines has the same values and hardware."
+        differences, nearest = min(found, key=lambda pair: len(pair[0]))
+        if more := len(differences[MOST_DIFFERENCES:]):
+            differences[MOST_DIFFERENCES:] = [f"{more} more"]
+        return f"The baseline “{nearest.sweep}” differs in {get_text_list([*differences], 'and')}."
+
+    @cached_property
+    def _sweeps(self) -> list[Sweep]:
+        return list(Sweep.objects.filter(pk__in=self._visible.values("sweep")))
+
+    @cached_property
+    def _sample(self) -> list[Row]:
+        """The first points of each baseline, whatever their setting."""
+        each = max(1, MOST_SEARCHED // len(self._sweeps))
+        by_sweep = itertools.groupby(sorted(self._pins), key=lambda place: place[0])
+        last = [Q(sweep=pk, point__lte=list(some)[:each][-1][1]) for pk, some in by_sweep]
+        runs = Run.objects.filter(Q(*last[-MOST_SEARCHED:], _connector=Q.OR))
+        return self._pinned(rows.of(self._sweeps, runs.filter(state=Run.State.SUCCEEDED)))
+
+    def _pinned(self, points: Iterable[Row]) -> list[Row]:
+        return [row for row in points if self.is_baseline(row)]
+
+
+def pins(baselines: QuerySet[Baseline]) -> dict[tuple[int, int, str], int]:
+    """Their ids, which grow with time, by `Row.place`."""
+    listed = baselines.values_list("sweep", "point", "hardware", "pk")
+    return {(sweep, point, hardware): pk for sweep, point, hardware, pk in listed}
+
+
+def _compare(row: Row, baseline: list[Row], history: list[Row]) -> Iterator[Change]:
+    for key, figure in row.sweep.figures.items():
+        own, pinned, past = (_samples(some, key, figure) for some in ([row], baseline, history))
+        if figure.better == "neither" or not own or not (pinned or past):
+            continue
+        nearest = _samples(likeness.namesakes(row, baseline), key, figure)
+        if reference := statistics.median(nearest or pinned or past):
+            noises = [_deviation(some) for some in (own, pinned, past) if len(some) >= ENOUGH]
+            measured = max(LEAST_TOLERANCE, DEVIATIONS * max(noises or [0]) / abs(reference))
+            yield Change(
+                figure,
+                reference,
+                (statistics.median(own) - reference) / abs(reference),
+                measured if noises else ASSUMED_TOLERANCE,
+                bool(noises),
+                bool(pinned),
+            )
+
+
+def _samples(points: Iterable[Row], key: str, figure: Figure) -> list[float]:
+    return [
+        sample
+        for row in points
+        if (theirs := row.sweep.figures.get(key))
+        if (theirs.unit, theirs.take) == (figure.unit, figure.take)
+        for sample in row.samples(key)
+    ]
+
+
+def _deviation(samples: Sequence[float]) -> float:
+    """From five on by the median, so that one bad night does not hide the next."""
+    if len(samples) < 5:
+        return statistics.stdev(samples)
+    middle = statistics.median(samples)
+    return 1.4826 * statistics.median(abs(sample - middle) for sample in samples)
+
+
+def _before(sweep: Sweep, visible: QuerySet[Sweep]) -> list[Sweep]:
+    if sweep.origin_id is None:
+        return []
+    series = visible.filter(Q(pk=sweep.origin_id) | Q(origin=sweep.origin_id), pk__lt=sweep.pk)
+    return list(series[:HISTORY])

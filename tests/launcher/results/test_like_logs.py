@@ -1,0 +1,147 @@
+"""An imported log is compared only with logs of the same test on the same hardware."""
+
+import csv
+import io
+
+import pytest
+
+from tests.launcher.logs import samples
+from tests.support.nccl_logs import nccl, three
+
+HALF, SAME, NONE = "−50.0%", "+0.0%", "no baseline"
+
+
+def collective(latency):
+    return samples.osu("Allreduce Latency", rows=(f"4  {latency}", f"8  {latency}"))
+
+
+@pytest.mark.parametrize("hardware", ["", "DGX"])
+def test_each_of_three_tests_is_held_against_its_own(imported, pin, against, tick, hardware):
+    pin(imported(three(), hardware=hardware))
+    copies = {f"slow-{name}": log for name, log in three(0.5).items()}
+    slower, same = imported(copies, hardware=hardware), imported(three(), hardware=hardware)
+    assert (against(slower), against(same)) == ([HALF] * 3, [SAME] * 3)
+    tick()
+    slower.refresh_from_db()
+    same.refresh_from_db()
+    assert (slower.regressions, same.regressions) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        ({"collective": "reduce"}, "Collective (all_reduce there, reduce here)"),
+        ({"hosts": "aaaabbbb"}, "Ranks (4 there, 8 here)"),
+        ({"hosts": "abcd"}, "Nodes (2 there, 4 here)"),
+        ({"top": 8}, "Largest message (4 MiB there, 8 MiB here)"),
+        ({"datatype": "half"}, "Data type (float there, half here)"),
+        ({"gpu": "A100"}, "A100 here)"),
+    ],
+)
+def test_an_unlike_log_is_not_compared_and_says_why(imported, pin, against, visit, other, reason):
+    pin(imported({"a.log": nccl()}, hardware="DGX", title="First"))
+    sweep = imported({"a.log": nccl(speed=50, **other)}, hardware="DGX")
+    assert against(sweep) == [NONE]
+    said = visit(sweep.get_absolute_url()).text("#unmatched")
+    assert "The baseline “First” differs in" in said
+    assert reason in said
+    assert reason in visit(sweep.runs.get().get_absolute_url()).text("#no-baseline")
+
+
+def test_without_hardware_logs_of_other_hosts_are_not_compared(imported, pin, against, visit):
+    pin(imported({"a.log": nccl()}))
+    sweep = imported({"a.log": nccl(hosts="ccdd", speed=50)})
+    assert against(sweep) == [NONE]
+    assert "differs in its hosts" in visit(sweep.get_absolute_url()).text("#unmatched")
+
+
+def test_logs_that_name_no_host_are_compared_once_their_hardware_is_named(
+    imported, pin, change, against, visit
+):
+    first = pin(imported({"a.log": collective(1)}, "osu"))
+    sweep = imported({"a.log": collective(2)}, "osu")
+    assert against(sweep) == [NONE]
+    assert "hardware is not named" in visit(sweep.get_absolute_url()).text("#unmatched")
+    change(sweep, "hardware", " Rome ")
+    assert "Hardware (not named there, Rome here)" in visit(sweep.get_absolute_url()).text()
+    change(first, "hardware", "rome")
+    assert against(sweep) == ["+100.0%"]
+
+
+@pytest.mark.parametrize("typed", ["Pairs of H100", " PAIRS  of\u00a0h100"])
+def test_the_case_and_spacing_of_hardware_do_not_matter(imported, pin, against, typed):
+    pin(imported({"a.log": nccl()}, hardware="pairs of h100"))
+    assert against(imported({"b.log": nccl(hosts="ccdd", speed=50)}, hardware=typed)) == [HALF]
+
+
+def test_a_pair_is_held_against_the_same_pair_or_else_against_all(imported, pin, against):
+    speeds = {"ab": 100, "ac": 101, "ad": 99, "bc": 100, "bd": 40}
+    pin(imported({p: nccl(hosts=p, speed=n) for p, n in speeds.items()}, hardware="pairs"))
+    again = {"1": nccl(hosts="bd", speed=40), "2": nccl(hosts="cd", speed=50)}
+    assert against(imported(again, hardware="pairs")) == [SAME, HALF]
+
+
+def test_repeats_give_the_noise_and_unchanged_files_do_not_change(imported, pin, against, visit):
+    repeats = {f"{n}.log": nccl(speed=n) for n in (99, 100, 101)}
+    pin(imported(repeats))
+    assert against(imported(repeats)) == [SAME] * 3
+    assert visit(imported({"new.log": nccl(speed=95)}).get_absolute_url()).all("#regressions")
+
+
+def test_logs_that_may_be_of_any_job_are_told_apart_by_name(imported, pin, against):
+    pin(imported({"8.log": collective(10), "64.log": collective(40)}, "osu", hardware="x"))
+    later = {"64.log": collective(60), "8.log": collective(10), "9.log": collective(99)}
+    assert against(imported(later, "osu", hardware="x")) == ["+50.0%", SAME, NONE]
+
+
+def test_stating_what_a_log_shows_anyway_changes_nothing(imported, pin, against):
+    pin(imported({"a.log": nccl()}, parameters="nodes=2\ngpus_per_node=2\nmax_size=4M\ntime=1h"))
+    assert against(imported({"a.log": nccl(speed=50)})) == [HALF]
+
+
+def test_what_is_stated_tells_logs_apart_where_they_do_not_show_it(imported, pin, against):
+    pin(imported({"a.log": collective(10)}, "osu", hardware="x", parameters="tasks=8"))
+    for stated, cell in (("tasks=8", "+100.0%"), ("tasks=64", NONE), ("", NONE)):
+        sweep = imported({"b.log": collective(20)}, "osu", hardware="x", parameters=stated)
+        assert against(sweep) == [cell]
+
+
+@pytest.mark.parametrize(
+    ("template", "first", "other"),
+    [
+        ("osu", samples.osu(), samples.osu("Allreduce Latency")),
+        ("hpl", samples.hpl_result(), samples.hpl_result(n=2000)),
+        ("stream", samples.stream(), samples.stream(threads=2)),
+        ("fio", samples.fio(), samples.fio(bs="1m")),
+        ("ior", samples.ior(), samples.ior().replace("POSIX", "MPIIO")),
+        ("torch-collectives", samples.torch(), samples.torch(ranks=4)),
+        ("training", samples.nanotron(), samples.nanotron().replace("261K", "8.16K")),
+    ],
+    ids=lambda value: value[:17] if "\n" not in value else "",
+)
+def test_every_reader_tells_its_tests_apart(imported, pin, against, template, first, other):
+    pin(imported({"a": first}, template, hardware="x"))
+    assert against(imported({"a": first}, template, hardware="x")) == [SAME]
+    assert against(imported({"a": other}, template, hardware="x")) == [NONE]
+
+
+def test_an_import_is_not_compared_with_a_run(measure, imported, pin, visit):
+    pin(measure(lambda run: 100))
+    page = visit(imported({"a": "answer: 50"}, "custom").get_absolute_url())
+    assert "only with other imported logs" in page.text("#unmatched")
+
+
+def test_different_tests_have_no_winner_and_show_what_they_are(imported, visit, web):
+    sweep = imported(three())
+    page = visit(sweep.get_absolute_url())
+    assert page.all("#best, .best") == []
+    assert "collective" in page.text("#unlike")
+    assert {"Collective", "Ranks", "Nodes"} < set(page.all("#point-table thead th"))
+    text = web.get(f"/results.csv?sweep={sweep.pk}").content.decode("utf-8-sig")
+    assert [(row["collective"], row["ranks"]) for row in csv.DictReader(io.StringIO(text))] == [
+        ("all_gather", "4"),
+        ("all_reduce", "4"),
+        ("alltoall", "2"),
+    ]
+    alike = imported({"a": nccl(speed=1), "b": nccl(speed=2)})
+    assert visit(alike.get_absolute_url()).text("#best").startswith("Best: b,")
