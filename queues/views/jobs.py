@@ -27,10 +27,12 @@ def job_list(request: HttpRequest) -> HttpResponse:
     if options.shown_columns == options.usual_columns:
         forget(request, "columns")
     jobs, number = _matching(request, options), request.GET.get("page")
+    among, array = visible_jobs(request.user), None
     if options.chosen("array"):
         found, rows = listing.unfolded(jobs, options.order, number)
+        if len(families := {row.job.family for row in rows}) == 1:
+            (array,) = listing.tasks_of(among, [*families]).values()
     else:
-        among = visible_jobs(request.user)
         found, rows = listing.folded(jobs, among, options.order, number)
     me = {
         cluster.pk: identity(request.user, cluster).user
@@ -46,6 +48,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "ended_sorted": paging.ENDED_SORTED,
         "page": found,
         "rows": rows,
+        "array": array,
         "selectable": {
             row.job.pk
             for row in rows
