@@ -11,7 +11,9 @@ from launcher.logs.log import Log
 MAX_AT_ONCE = 32 << 20  # characters, for what cannot be read a block at a time
 _OVERLAP = 32 << 10
 # How far such a pattern reaches can depend on the log's last line.
-_CROSSES_ANY_LINE = re.compile(r"\(\?[a-zA-Z01]*s|\[(?:\\[sSdDwW]){2}\]|\.\|\\n|\\n\|\.|\\n\)[*+]")
+_CROSSES_ANY_LINE = re.compile(
+    r"\(\?[a-zA-Z01]*[rs]|\[(?:\\[sSdDwW]){2}\]|\.\|\\n|\\n\|\.|\\n\)[*+]"
+)
 
 
 class TooLong(Exception):

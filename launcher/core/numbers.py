@@ -37,6 +37,8 @@ _PIECE = re.compile(
     r"|(?P<group>\((?:\?P?<\w+>|(?![?*])))|[()]",
     re.DOTALL,
 )
+_PIECE_OR_COMMENT = re.compile(rf"{_PIECE.pattern}|#[^\n]*", re.DOTALL)
+_VERBOSE = re.compile(r"\(\?[\w-]*x[\w-]*([):])")
 _BACKREFERENCE = re.compile(r"\\[1-9]|\\g<|\(\?\(")
 
 
@@ -117,8 +119,11 @@ def _value(written: str) -> float:
 def _split(pattern: str) -> tuple[str, str, str]:
     """Returns what is before the contents of the first group, those contents, and the rest."""
     start = depth = 0
-    # In verbose mode a comment may hold brackets, so such a pattern is left as it is.
-    for piece in _PIECE.finditer("" if re.search(r"\(\?\w*x(?s:.*)#", pattern) else pattern):
+    verbose = _VERBOSE.match(pattern)
+    # Where only a part of a pattern is verbose, its comments cannot be told from its text.
+    if _VERBOSE.search(pattern, int(bool(verbose and verbose[1] == ")"))):
+        return pattern, "", ""
+    for piece in (_PIECE_OR_COMMENT if verbose else _PIECE).finditer(pattern):
         if not start:
             start = piece.end() if piece["group"] else 0
         elif piece["group"] or piece[0] == "(":

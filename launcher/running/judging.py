@@ -28,20 +28,23 @@ _NO_END = "The log lacks the job script's last line: the script left early, or t
 
 def peek(run: Run) -> None:
     """The figures so far, while somebody is watching."""
-    is_watched = run.watched_at and timezone.now() - run.watched_at < WATCHED_FOR
-    if is_watched and (tail := run.backend.read_file(run.log_path, LIVE_BYTES)):
-        lines = tail.text[
-            : max(map(tail.text.rfind, "\r\n")) + 1
-        ]  # the last is still being written
-        spec, asked = run.sweep.template.spec, _asked(run, run.values["gpu_model"])
-        if tail.start:
-            findings = figures.judge_end(spec, lines.partition("\n")[2], asked)
-        else:
-            findings = figures.judge(spec, lines, asked)
-        outcomes.keep(run, tail.text, Findings(curves=findings.curves))
-        run.change(figures=findings.figures)
-        if stamps.has_end(tail.text):
-            queue_tasks.refresh(run.its_cluster)
+    if not run.watched_at or timezone.now() - run.watched_at >= WATCHED_FOR:
+        return
+    tail = run.backend.read_file(run.log_path, LIVE_BYTES)
+    if tail is None:
+        run.change(message=_folder_is_gone(run))
+        return
+    # The last line may still be being written, and end in half a number.
+    lines = tail.text[: max(map(tail.text.rfind, "\r\n")) + 1]
+    spec, asked = run.sweep.template.spec, _asked(run, run.values["gpu_model"])
+    if tail.start:
+        findings = figures.judge_end(spec, lines.partition("\n")[2], asked)
+    else:
+        findings = figures.judge(spec, lines, asked)
+    outcomes.keep(run, tail.text, Findings(curves=findings.curves))
+    run.change(figures=findings.figures, message="")
+    if stamps.has_end(tail.text):
+        queue_tasks.refresh(run.its_cluster)
 
 
 def finish(run: Run) -> None:
@@ -86,14 +89,20 @@ def _fetch(run: Run) -> tuple[Log | None, str]:
     try:
         if first := _piece(backend, run.log_path, 0):
             return Log(_texts(backend, run.log_path, *first)), ""
-        if backend.read_file(f"{run.directory}/job.sh", 1):
-            return None, "" if run.job_state != "COMPLETED" else f"Its log is gone: {run.log_path}"
-        return None, f"Its folder is gone, and its log with it: {run.directory}"
+        missing = f"Its log is gone: {run.log_path}" if run.job_state == "COMPLETED" else ""
+        return None, _folder_is_gone(run) or missing
     except BackendError as error:
         since = run.ended_at or run.sent_at or run.created_at
         if isinstance(error, Unreachable) or timezone.now() - since < UNREADABLE_FOR:
             raise
         return None, f"Its log could not be read: {error}"
+
+
+def _folder_is_gone(run: Run) -> str:
+    """Returns a sentence that says so, or nothing. Every run's folder is made with its script."""
+    if run.backend.read_file(f"{run.directory}/job.sh", 1):
+        return ""
+    return f"Its folder is gone, and its log with it: {run.directory}"
 
 
 def _texts(backend: Backend, path: str, piece: FilePiece, end: int) -> Iterator[str]:
@@ -110,13 +119,12 @@ def _texts(backend: Backend, path: str, piece: FilePiece, end: int) -> Iterator[
 
 def _piece(backend: Backend, path: str, start: int) -> tuple[FilePiece, int] | None:
     """Returns a piece and where it ends. It is read again if that is inside a character."""
-    for length in range(PIECE_BYTES, PIECE_BYTES + 4):
-        piece = backend.read_file(path, length, start)
-        if piece is None:
-            return None
-        if not piece.text.endswith("\N{REPLACEMENT CHARACTER}"):
-            break
-    return piece, start + length
+    length = PIECE_BYTES
+    while piece := backend.read_file(path, length, start):
+        if not piece.text.endswith("\N{REPLACEMENT CHARACTER}") or length == PIECE_BYTES + 3:
+            return piece, start + length
+        length += 1
+    return None
 
 
 def _asked(run: Run, gpu_model: str) -> dict[str, Any]:

@@ -91,6 +91,13 @@ def test_a_run_that_ends_without_a_finite_value_has_no_figure(pattern, written, 
     assert found.lines == (f"loss {written} lr",)
 
 
+def test_a_pattern_with_comments_sees_nan_too():
+    pattern = "'''(?x) loss \\s  # the (training) loss\n ([\\d.]+  # a number :)\n)'''"
+    spec = own(f"[figures.x]\nlabel = 'X'\npattern = {pattern}").spec
+    assert figures.judge(spec, "loss 1\nloss 2\n", {}).figures == {"x": 2}
+    assert figures.judge(spec, "loss 1\nloss nan\n", {}).figures == {}
+
+
 def test_a_nan_that_the_run_recovered_from_spoils_only_sums():
     log = "loss 3\nloss nan\nloss 1\n"
     takes = {"first": 3, "last": 1, "min": 1, "max": 3, "median": 2, "mean": None, "sum": None}

@@ -128,8 +128,10 @@ def test_a_deleted_folder_is_named_and_what_was_seen_of_the_log_stays(
     job(START + LINE, state="RUNNING")
     visit(run.get_absolute_url())
     advance()
-    job(state=ending)
     slurm.files.clear()
+    visit(run.get_absolute_url())
+    assert (advance(), "folder is gone" in run.message) == ("running", True)
+    job(state=ending)
     assert [advance(), advance(minutes=2)][-1] == state
     page = visit(run.get_absolute_url())
     assert f"folder is gone, and its log with it: {run.directory}" in page.text("#cause")
