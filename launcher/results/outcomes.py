@@ -7,7 +7,6 @@ from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
 from launcher.models import Run, Transcript
 
-MAX_JUDGED_BYTES = 32 << 20
 MAX_KEPT_CHARACTERS = 1 << 20
 GAP = "\n\n[The middle of this log is left out.]\n\n"
 

@@ -13,7 +13,8 @@ from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRedirect
 from launcher import tasks, visibility
 from launcher.core import inputs
 from launcher.models import Run, Transcript
-from launcher.results import baselines, columns, plots, rows
+from launcher.results import columns, plots, rows
+from launcher.results.comparison import Comparison
 from launcher.running import retries, sweeps, tracking
 from launcher.views.sweeps import keeping
 from queues.collector.freshness import freshness
@@ -46,7 +47,8 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     cluster = visible_clusters(request.user).filter(pk=run.cluster_id or 0).first()
     job = tracking.job_of(run) if cluster else None
     point = sweep.runs.filter(point=run.point)
-    changes = baselines.changes(person(request), rows.of([sweep], point))
+    own = [row for row in rows.of([sweep], point) if run in row.valid]
+    comparison = Comparison(person(request), own)
     log = texts.without_escapes(transcript.log)
     context = {
         **about,
@@ -58,7 +60,8 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "settings": _settings(run, with_texts=about["may_read_texts"]),
         "shape": columns.shape(run.values),
         "siblings": list(point.order_by("repeat", "attempt")[:200]),
-        "change": next(iter(changes.values()), None) if run.is_latest else None,
+        "change": next(iter(comparison.changes.values()), None),
+        "why_no_baseline": next(map(comparison.why_not, own), ""),
         "cluster": cluster,
         "job": job if job and visible_jobs(request.user).filter(pk=job.pk).exists() else None,
         "freshness": freshness(cluster) if cluster else None,
@@ -70,9 +73,11 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _settings(run: Run, *, with_texts: bool) -> list[tuple[str, str]]:
-    spec, values = run.sweep.template.spec, run.values
+    spec, values = run.sweep.template.spec, run.parameters
     values = {**run.sweep.fixed_variables, **values} if with_texts else values
-    written = ((c.label, c.write(values.get(c.key))) for c in columns.of_parameters(spec))
+    found = run.traits.keys() - {"gpu_model"} if run.sweep.is_import else ()
+    shown = columns.named(spec, {*spec.parameters, *found} - {"log_file"})
+    written = ((column.label, column.write(values.get(column.key))) for column in shown)
     variables = ((k[1:], v) for k, v in values.items() if k.startswith(inputs.VARIABLE))
     return [(label, text) for label, text in (*written, *variables) if text]
 
