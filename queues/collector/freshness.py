@@ -34,6 +34,7 @@ class Freshness:
     overdue: bool
     warnings: tuple[str, ...]
     failing: str  # which sources, unless the queue itself cannot be read
+    retention: str  # why the configured one is not in force
 
     @property
     def age_s(self) -> int | None:
@@ -49,10 +50,9 @@ def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
     now = timezone.now()
     sources = sorted(cluster.sources.all(), key=lambda source: source.name)
     needed = [source for source in sources if source.name in needs]
-    told = {*needs, "retention"}
     times = [source.read_at for source in needed if source.read_at]
     error = next((source.error for source in needed if source.error), "")
-    warnings = [source.warning for source in sources if source.warning and source.name in told]
+    warnings = [source.warning for source in needed if source.warning]
     if not error:
         failed = defaultdict(list)
         for source in (source for source in sources if source.error and source.name not in _MINOR):
@@ -68,4 +68,5 @@ def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
     read_at = min(times) if len(times) == len(needs) else None
     is_down = any(source.error for source in sources if source.name in LIVE)
     failing = "" if is_down else " and ".join(source.name for source in needed if source.error)
-    return Freshness(cluster, read_at, error, overdue, tuple(warnings), failing)
+    retention = "".join(source.warning for source in sources if source.name == "retention")
+    return Freshness(cluster, read_at, error, overdue, tuple(warnings), failing, retention)

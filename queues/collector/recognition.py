@@ -99,16 +99,16 @@ def _knows_its_jobs(cluster: Cluster, found: IdentityRecord, backend: Backend) -
 
 def mismatch(cluster: Cluster, found: IdentityRecord) -> str:
     known = cluster.slurm_identity
-    was = f"It was {known}, and is now" if known else "It is now"
+    was = f"{cluster} was {known}, and is now" if known else f"{cluster} is now"
     has_other_name = known and known.name and found.name and known.name != found.name
     why = "" if has_other_name else ", which does not have the jobs or the nodes that are stored"
     taken = {*Cluster.objects.values_list("name", flat=True), *settings.CLUSTERS}
     names = (f"{cluster.name[:56]}-old{number or ''}" for number in range(len(taken) + 1))
     return (
-        f"The name {cluster} leads to another cluster. {was} {found}{why}. Nothing is read from "
-        "it or sent to it. To keep the stored history under another name and begin anew, run "
+        f"{was} {found}{why}. So nothing is read from it or sent to it. "
+        "To keep the stored history under another name and begin anew, run "
         f"`nodeglass cluster rename {cluster} {next(n for n in names if n not in taken)}`. "
-        "If it is the same cluster after all, that command's --help says what to do."
+        "If it is the same cluster after all, that command's help says what to do."
     )
 
 

@@ -129,3 +129,9 @@ def state_tone(state: str) -> str:
 def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
     """For keys that people chose: `mapping.items` would find one named "items" first."""
     return list(mapping.items())
+
+
+@register.filter
+def with_code(message: str) -> SafeString:
+    """Shows as code what a message of ours, which commands print too, has in backticks."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))

@@ -67,7 +67,7 @@ def test_another_cluster_is_refused_and_nothing_is_mixed(declare, other, options
     theirs.about = replace(theirs.about, has_accounting=has_accounting)
     theirs.add_job(name="theirs")
     cluster = declare(theirs, **options)
-    assert "leads to another cluster" in cluster.mismatch
+    assert "So nothing is read from it" in cluster.mismatch
     assert names(cluster) == ["old"]
     assert cluster.nodes.filter(name="n0").exists()
 
@@ -109,7 +109,7 @@ def test_the_message_names_both_and_its_command_settles_it(declare, command, vis
     beta.add_job(name="theirs")
     said = declare(beta).mismatch
     assert re.search("ClusterName=alpha.*ClusterName=beta", said)
-    assert said in visit("/clusters/alpha/").text()
+    assert said[: said.index("`")] in visit("/clusters/alpha/").text()
     with pytest.raises(CommandError, match="alpha"):
         command("collect")
     command(*re.search("`nodeglass (.*?)`", said)[1].split())
