@@ -16,9 +16,10 @@ _FOUND = {
     "precision": Parameter(label="Precision", type="text"),
     "backend": Parameter(label="Backend", type="text"),
     "ranks": Parameter(label="Ranks", type="integer"),
-    "size_count": Parameter(label="Sizes", type="integer"),
+    "size_count": Parameter(label="Number of sizes", type="integer"),
     "datatype": Parameter(label="Data type", type="text"),
     "q": Parameter(label="Grid columns Q", type="integer"),
+    "array_mb": Parameter(label="Array size in MB", type="number"),
     "elements": Parameter(label="Array elements", type="integer"),
     "global_batch_size": Parameter(label="Global batch as logged", type="integer"),
 }
@@ -112,7 +113,7 @@ def shape(point: Mapping[str, Any]) -> str:
     nodes, gpus = point.get("nodes"), point.get("gpus_per_node")
     if nodes and gpus:
         return f"{nodes} × {gpus} {wording.model_name(point.get('gpu_model', '')) or 'GPU'}"
-    if nodes and point.get("cpus_per_task") and point.get("tasks_per_node"):
+    if nodes and isinstance(point.get("cpus_per_task"), int) and point.get("tasks_per_node"):
         cpus = point["cpus_per_task"] * point["tasks_per_node"]
         return f"{nodes} × {cpus} CPU{'s' * (cpus > 1)}"
     return ""

@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ ASSUMED_TOLERANCE = 0.10  # with too few repeats to know the noise
 ENOUGH = 3
 HISTORY = 20  # earlier turns of a recurring sweep
 MOST_SEARCHED = 200  # points of baselines, for the nearest to one that none matches
+MOST_EXPLAINED = 6  # of those, the ones whose differences are put into words
 MOST_DIFFERENCES = 4
 
 
@@ -64,8 +66,11 @@ class Comparison:
         self.changes: dict[Row, Change] = {}
 
         settings = {row.setting for row in self._unmatched}
-        self._candidates = self._pinned(rows.succeeded(self._sweeps, settings))
-        pinned = Index(self._candidates)
+        candidates = self._pinned(rows.succeeded(self._sweeps, settings))
+        self._by_setting: dict[str, list[Row]] = defaultdict(list)
+        for row in candidates:
+            self._by_setting[row.setting].append(row)
+        pinned = Index(candidates)
         earlier = {
             sweep: Index(rows.succeeded(_before(sweep, visible), settings))
             for sweep in {row.sweep for row in self._unmatched}
@@ -126,9 +131,10 @@ class Comparison:
             with_texts = all(visibility.may_read_texts(self._viewer, one) for one in sweeps)
             return likeness.differences(row, other, with_texts=with_texts), other
 
-        alike = [other for other in self._candidates if other.setting == row.setting]
-        searched = (*alike[:MOST_SEARCHED], *self._sample)
-        found = [explained(one) for one in searched if one.sweep.is_import == row.sweep.is_import]
+        searched = (*self._by_setting[row.setting][:MOST_SEARCHED], *self._sample)
+        near = [one for one in searched if one.sweep.is_import == row.sweep.is_import]
+        near.sort(key=lambda other: likeness.distance(row, other))
+        found = [explained(other) for other in near[:MOST_EXPLAINED]]
         if not (found := [pair for pair in found if pair[0]]):
             return "No point of your baselines has the same values and hardware."
         differences, nearest = min(found, key=lambda pair: len(pair[0]))

@@ -48,6 +48,12 @@ def is_hardware_unknown(row: Row) -> bool:
     return _hardware(row) is None
 
 
+def distance(one: Row, other: Row) -> int:
+    """A quick estimate of how many `differences` there are."""
+    values = sum(other.identity.get(name) != value for name, value in one.identity.items())
+    return values + (one.setting != other.setting) + (one.hardware != other.hardware)
+
+
 def differences(own: Row, other: Row, *, with_texts: bool) -> list[str]:
     """Why two points are not alike, each as "Nodes (2 there, 4 here)"."""
     found = []

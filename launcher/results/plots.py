@@ -101,7 +101,9 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
     def write(value: Any) -> str:
         return table.write(column, value)
 
-    ideal = _ideal(figure, column)
+    # A log with several jobs may have a list of sizes where another has one.
+    is_numeric = column.is_numeric and not any(isinstance(x, str) for x in xs)
+    ideal = _ideal(figure, column) if is_numeric else None
     series: dict[str, Points] = {}
     for name, by_x in lines.items():
         ordered = sorted(by_x.items(), key=lambda pair: in_order(pair[0]))
@@ -117,7 +119,7 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
         series[name] = points
     starts = [(points[0][0], points[0][1], points) for points in series.values()]
     ideals = [[(x, ideal(x0, y0, x)) for x, _, _ in some] for x0, y0, some in starts if ideal]
-    across = scales.at_values(xs, write) if column.is_numeric else scales.categories(xs, write)
+    across = scales.at_values(xs, write) if is_numeric else scales.categories(xs, write)
     measured = [y for some in series.values() for _, y, _ in some]
     up = scales.linear([*measured, *(y for some in ideals for _, y in some)])
     about = (figure.unit, "the best point at each" if is_best_only else "")

@@ -1,5 +1,6 @@
 """The table and plots of one sweep or of several, and their export."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +35,8 @@ class Axes(Options):
         super().__init__(request.GET)
         labels = {key: figure.label for key, figure in table.figures.items()}
         self.figure = self._pick("figure", "Figure", labels)
-        by_key = {column.key: column for column in sorted(table.columns, key=_as_an_axis)}
+        offered = table.columns if table.can_rank(self.figure) else []
+        by_key = {column.key: column for column in sorted(offered, key=_as_an_axis)}
         self.across = by_key.get(self._pick("x", "Across", {k: c.label for k, c in by_key.items()}))
         others = [column for column in by_key.values() if column != self.across]
         if across := self.across:  # one that follows from it would give a diagonal
@@ -67,7 +69,7 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
     if status:
         listed = [row for row in listed if any(run.status == status for run in row.runs)]
     shown = Paginator(listed, PER_PAGE).get_page(request.GET.get("page"))
-    lines = [
+    lines: list[dict[str, Any]] = [
         {
             "row": row,
             "texts": [(c, table.write(c, row.values.get(c.key))) for c in table.columns],
@@ -79,6 +81,9 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
         }
         for row in shown
     ]
+    reasons = defaultdict(list)
+    for line in (line for line in lines if line["why_not"]):
+        reasons[line["why_not"]].append(line["row"].shown.point)
     unmatched = comparison.unmatched if comparison.has_baselines else 0
     return {
         "table": table,
@@ -90,7 +95,7 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
         "has_changes": bool(comparison.changes or unmatched),
         "regressions": comparison.regressions,
         "unmatched": unmatched,
-        "reasons": list(dict.fromkeys(line["why_not"] for line in lines if line["why_not"])),
+        "reasons": list(reasons.items()),
         "differing_texts": likeness.differing_texts(selection.sweeps),
         "may_read_texts": with_texts,
         **(_pictures(table, axes) if axes.figure else {}),
@@ -104,8 +109,6 @@ def _may_read_texts(request: HttpRequest, sweeps: Sequence[Sweep]) -> bool:
 def _pictures(table: Table, axes: Axes) -> dict[str, Any]:
     key, across, down, ranked = axes.figure, axes.across, axes.down, table.ranked(axes.figure)
     figure = table.figures[key]
-    if not table.can_rank(key):
-        across = None
     along = plots.against(table, key, across) if across else None
     has_winner = len(ranked) > 1 and figure.better != "neither" and table.can_rank(key)
     return {

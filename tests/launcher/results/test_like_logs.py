@@ -145,3 +145,20 @@ def test_different_tests_have_no_winner_and_show_what_they_are(imported, visit, 
     ]
     alike = imported({"a": nccl(speed=1), "b": nccl(speed=2)})
     assert visit(alike.get_absolute_url()).text("#best").startswith("Best: b,")
+
+
+def test_logs_with_a_list_where_others_have_a_number_are_drawn(imported, visit):
+    jobs = [samples.fio_job(**{"job options": {"bs": size}}) for size in ("4k", "8k")]
+    sweep = imported({"one": samples.fio(), "two": samples.fio(*jobs)}, "fio")
+    assert len(visit(f"{sweep.get_absolute_url()}?x=bs").all(".mark")) == 2
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize(
+    "name", ["fio", "hpl", "ior", "nanotron", "nccl-tests", "nccl-pairwise", "osu", "stream"]
+)
+def test_other_peoples_logs_do_not_differ_from_themselves(corpus, imported, pin, against, name):
+    paths = (corpus / "benchmark-output" / name).iterdir()
+    logs = {path.name: path.read_bytes() for path in paths if path.name != "expected.json"}
+    pin(imported(logs, "", hardware="x"))
+    assert set(against(imported(logs, "", hardware="X"))) - {""} == {SAME}
