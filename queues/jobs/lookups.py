@@ -101,6 +101,8 @@ def _answering(lookup: Report | Excerpt) -> Iterator[dict[str, object] | None]:
 def read_report(report: Report) -> None:
     job = report.job
     with _answering(report) as fields:
+        if job.cluster.mismatch:
+            raise BackendError(f"The name {job.cluster} now leads to another cluster.")
         if fields and (found := job.cluster.settings.backend.report(job.job_id, job.submitted_at)):
             fields |= fields_of(found)
 

@@ -52,6 +52,6 @@ def _not_an_administrator(action: Action) -> str:
             f"{cause} Without accounting only root and SlurmUser are, so ask one of them to do it."
         )
     return (
-        f"{cause} Ask one to do it, or to make you one with: "
+        f"{cause} Ask one to do it, or to make you one with:\n"
         f"sacctmgr modify user {user} set AdminLevel=Administrator"
     )

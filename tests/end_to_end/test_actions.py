@@ -127,6 +127,7 @@ def test_back_after_a_cancel_shows_what_was_done(lab, ask, collect):
     assert question.back().text("h1") == "Cancel: done"
 
 
+@pytest.mark.long
 def test_one_task_is_requeued_held_released_and_cancelled_by_itself(lab, ask):
     array = lab.submit("alice", *SMALL, "--requeue", "--array=1-2")
     eventually(lambda: len(running(lab, array)) == 2)

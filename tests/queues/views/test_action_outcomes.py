@@ -263,10 +263,8 @@ def test_a_change_to_one_component_is_sent_once_and_leaves_the_others(
     assert slurm.acted == ["change 1+0 TimeLimit=5"]
 
 
-def test_the_command_to_copy_names_only_the_waiting_tasks(
-    cluster, slurm, collect, visit, monkeypatch
-):
-    monkeypatch.setattr(type(cluster.settings), "read_only", True)
+def test_the_command_to_copy_names_only_the_waiting_tasks(cluster, slurm, collect, visit):
+    vars(cluster.settings)["read_only"] = True
     waits = {"reason": "DependencyNeverSatisfied", "dependency": "afterok:1(failed)", "priority": 5}
     slurm.add_task(7, "[3-9:3%2]", job_id=7, task_count=3, shape=ShapeRecord(), **waits)
     collect()

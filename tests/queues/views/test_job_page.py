@@ -223,7 +223,7 @@ def test_while_the_clusters_readers_are_busy_nothing_more_is_started(
     with slots.to_read(cluster), slots.to_read(cluster):
         assert "Reading it" in look().text("#output")
     wait(seconds=4)
-    assert "no such file" in look().text("#output")
+    assert "none under its default name" in look().text("#output")
 
 
 def test_pieces_of_output_are_not_kept(running, look, wait):

@@ -34,3 +34,16 @@ def test_while_accounting_is_down_the_path_is_said_to_be_unknown(job, slurm, vis
     slurm.failures["report"] = NoAccounting("It does not answer.")
     visit(URL)
     assert "not known where the output went" in visit(URL).text("#output")
+
+
+def test_another_cluster_under_the_same_name_is_not_asked(job, cluster, slurm, visit):
+    cluster.mismatch = "It is now beta."
+    cluster.save()
+    visit(URL)
+    assert "report" not in slurm.calls
+
+
+def test_an_earlier_run_says_that_the_file_may_be_a_later_runs(job, cluster, visit):
+    cluster.jobs.update(state="WAS_REQUEUED")
+    visit(URL)
+    assert "A later run" in visit(URL).text("#later-run")
