@@ -64,7 +64,7 @@ def new_sweep(
     if sweep:
         return redirect(sweep.runs.all()[0] if sweep.is_single else sweep)
     if address and not wants_fragment(request) and not problems:
-        return redirect(address)  # so that Back never has to send the form again
+        return redirect(f"{address}#preview")  # so that Back never has to send the form again
 
     context = {
         "form": form,

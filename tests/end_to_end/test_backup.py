@@ -165,11 +165,11 @@ def test_a_sites_backup_is_not_restored_over_its_database_and_the_way_out_works(
         (old.home / "nodeglass.toml").write_text(site)
         old.output("user", "local:bob", typed="a long first phrase")
         old.output("backup", file)
-        old.output("user", "local:bob", "--disable")
         said = refusal(new, file)
         assert "The nodeglass.toml in the backup names the database postgres on" in said
         assert "restore with NODEGLASS_DATABASE_URL set" in said
 
+        old.output("user", "local:bob", "--disable")
         server.execute("CREATE DATABASE restored")
         empty = new.env["NODEGLASS_DATABASE_URL"] = url.removesuffix("postgres") + "restored"
         assert "local:bob was disabled or deleted after the backup" in new.output("restore", file)

@@ -1,12 +1,15 @@
-"""A restore in the middle of a sweep, on real Slurm."""
+"""A restore in the middle of a sweep, on real Slurm. tests/portal/backup has the quick one."""
 
 import contextlib
 import json
+
+import pytest
 
 from tests.support.instance import Instance
 from tests.support.machine import eventually, need_program
 
 
+@pytest.mark.long
 def test_each_run_has_its_own_job_once_after_a_restore_mid_sweep(lab, instance, tmp_path):
     def runs(of):
         return json.loads(of.get("/results.json?sweep=1"))
