@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from launcher.core import points
+from launcher.core import identity, points
 from launcher.models import Draft, Run, Sweep, Upload
 from launcher.models.runs import new_tag
 from launcher.planning import directories
@@ -63,6 +63,7 @@ def create(
     folders = (n for n, one in template.spec.parameters.items() if one.type == "folder")
     sweep.uploads.set(int(typed[name]) for name in folders if typed[name])
     setting = points.setting(template, typed)
+    varied = identity.varied(template, typed, [entry.point.values for entry in plan.valid])
     runs = []
     # Repeats go round by round, so that a passing disturbance does not hit all of one point's.
     for repeat in range(1, plan.repeats + 1):
@@ -75,6 +76,7 @@ def create(
                     repeat=repeat,
                     values=entry.point.values,
                     setting=setting(entry.point.values),
+                    traits={name: entry.point.values.get(name) for name in varied},
                     cluster=cluster,
                     unix_user=me.user,
                     partition=entry.place.partition.name,
@@ -96,7 +98,7 @@ def add_run_like(model: Run, **fields: object) -> None:
         **{name: getattr(model, name) for name in _INHERITED},
         tag=tag,
         directory=directories.beside(model.directory, model.sweep.template_name, tag),
-        **fields,
+        **{"traits": model.traits, **fields},
     )
 
 

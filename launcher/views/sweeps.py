@@ -11,7 +11,7 @@ from django_htmx.http import HTMX_STOP_POLLING
 
 from launcher import catalog, tasks, visibility
 from launcher.models import Baseline, Run, Sweep
-from launcher.results import baselines, progress
+from launcher.results import baselines, imports, progress
 from launcher.running import recurrence, retries, sweeps
 from launcher.views import results, surveys
 from queues.collector.freshness import freshness
@@ -89,13 +89,11 @@ def keeping(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
     """For the panel on sharing, baselines and recurrence."""
     me, origin = person(request), sweep.origin_id or sweep.pk
     series = visibility.visible_sweeps(me).filter(Q(pk=origin) | Q(origin=origin))
-    pinned = sweep.baselines.filter(owner_id=me.pk).values_list("hardware", flat=True)
     return {
         "sweep": sweep,
         "is_mine": sweep.owner_id == me.pk and me.may_change,
         "may_read_texts": visibility.may_read_texts(me, sweep),
-        "pinned_for": sorted(set(pinned)),
-        "can_be_pinned": me.may_change and sweep.runs.filter(state=Run.State.SUCCEEDED).exists(),
+        **baselines.summary(me, sweep),
         "turns": list(series.values_list("pk", flat=True)[: results.MOST_COMPARED]),
         "sharings": Sweep.Sharing.choices,
         "intervals": Sweep.Every.choices,
@@ -126,6 +124,8 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
             baselines.pin(me, sweep)
         case "unpin":
             baselines.unpin(me, sweep)
+        case "hardware" if sweep.is_import:
+            imports.name_hardware(sweep, value)
         case "delete":
             if sweeps.delete(sweep):
                 audit.note(me, "delete sweep", f"Sweep {pk}", request=request)
