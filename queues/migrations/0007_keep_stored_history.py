@@ -1,8 +1,9 @@
+from django.apps.registry import Apps
 from django.db import migrations
 from django.db.models import F, Max
 
 
-def keep_stored_history(apps, schema_editor):
+def keep_stored_history(apps: Apps, _: object) -> None:
     """Notes whose jobs are kept, and up to when history has aged."""
     for cluster in apps.get_model("queues", "Cluster").objects.exclude(login_user=""):
         read_at = cluster.sources.aggregate(at=Max("read_at"))["at"]
@@ -24,7 +25,7 @@ def keep_stored_history(apps, schema_editor):
         )
 
 
-def read_history_again(apps, schema_editor):
+def read_history_again(apps: Apps, _: object) -> None:
     """Jobs may have been deleted from a stretch of time that counts as read."""
     apps.get_model("queues", "Coverage").objects.update(check_before=F("until"))
 
