@@ -47,10 +47,6 @@ def count_regressions(sweep: Sweep) -> int:
     return comparison.Comparison(sweep.owner, rows.of([sweep], sweep.runs.all())).regressions
 
 
-def changes(viewer: Person, points: list[rows.Row]) -> dict[rows.Row, comparison.Change]:
-    return comparison.Comparison(viewer, points).changes
-
-
 def summary(person: Person, sweep: Sweep) -> dict[str, Any]:
     """For the panels on baselines and on deletion."""
     own = sweep.baselines.filter(owner_id=person.pk)

@@ -45,7 +45,8 @@ class Row:
 
     @property
     def traits(self) -> dict[str, Any]:
-        return self.runs[0].traits
+        traits: dict[str, Any] = self.runs[0].traits
+        return traits
 
     @cached_property
     def identity(self) -> dict[str, Any]:

@@ -23,6 +23,7 @@ def test_a_clone_of_a_sweep_over_memory_is_held_against_the_same_memory(page, go
     page.get_by_role("button", name="Pin as baseline").click()
     expect(page.locator("#deletion")).to_contain_text("It is your baseline")
     page.get_by_role("link", name="Clone").click()
+    page.wait_for_load_state()
     page.get_by_label("Memory per node").fill("128M, 96M")
     expect(page.locator("#script")).to_contain_text("--mem=128M")
     submit(page)

@@ -119,6 +119,7 @@ def test_a_slow_node_stays_slow_when_a_clone_is_cancelled_early(page, go, alices
     expect(page.locator("#preview")).to_contain_text("answer: 40")
     assert blamed(page, alices, 4) == ["cpu01"]
     page.get_by_role("link", name="Clone").click()
+    page.wait_for_load_state()
     await_preview(page)
     page.get_by_role("button", name="Submit 4 runs").click()
     expect(page.locator("#progress")).to_contain_text("Succeeded")
