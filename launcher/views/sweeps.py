@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
@@ -114,6 +115,13 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
         case "cancel":
             sweeps.cancel(sweep)
         case "rerun" if value in retries.KINDS:
+            count = str(sweep.runs.filter(retries.KINDS[value], is_latest=True).count())
+            if count == "0":  # as after a double click
+                return redirect(sweep)
+            if (shown := request.POST.get(f"shown-{value}", count)) != count:
+                why = f"The button said {shown[:10]}, but there are {count} now. Check them first."
+                messages.warning(request, f"Nothing was submitted. {why}")
+                return redirect(sweep)
             retries.rerun(sweep, retries.KINDS[value])
         case "share" if value in Sweep.Sharing.values:
             sweep.change(sharing=value)
@@ -130,6 +138,8 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
             if sweeps.delete(sweep):
                 audit.note(me, "delete sweep", f"Sweep {pk}", request=request)
                 return redirect("sweeps")
+            messages.warning(request, "It was not deleted, since some of its runs have not ended.")
+            return redirect(sweep)
         case _:
             raise Http404
     audit.note(me, f"{action} sweep", f"Sweep {pk}", value, request=request)

@@ -146,7 +146,7 @@ class _Restore:
         """Otherwise a start without the variable would use the database that was backed up."""
         file, url = self.home.config_file, settings.CONFIG.database_url
         named = tables.read(file).text("database_url")
-        if not named or named == url:
+        if not named or not url or named == url:
             return
         if self.has_own_config:
             yield f"{file} names another database, so keep {VARIABLE} set, or change that."

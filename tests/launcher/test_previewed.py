@@ -8,6 +8,7 @@ from launcher import catalog
 from launcher.core.software import Software
 from launcher.models import Run, Sweep
 from launcher.running import recurrence
+from queues.models import AuditEntry
 from queues.slurm.records import Outcome, Receipt
 from tests.support.api import Api
 from tests.support.forms import press, submit, values_of
@@ -145,3 +146,33 @@ def test_the_api_and_a_recurrence_name_a_broken_templates_error(web, owner, mine
     wait(days=1)
     recurrence.recur(sweep.pk)
     assert "colour" in Sweep.objects.get().message
+
+
+def test_a_rerun_sends_as_many_runs_as_its_button_said(web, visit, tick, end):
+    def rerun(page):
+        hidden = page.html.select("#reruns [type=hidden]")
+        typed = {field["name"]: field["value"] for field in hidden} | {"action": "rerun failed"}
+        return Page(web.post(f"/sweeps/{sweep.pk}/change/", typed, follow=True))
+
+    submit(web, CUSTOM, repeats=3)
+    sweep = Sweep.objects.get()
+    tick()
+    end(state="FAILED", runs=sweep.runs.all()[:1], exit_code=1)
+    tick()
+    page = visit(sweep.get_absolute_url())
+    assert page.all("#reruns button") == ["Rerun the 1 failed"]
+    end(state="FAILED", exit_code=1)
+    tick()
+    page = rerun(page)
+    assert Run.objects.count() == 3
+    assert "The button said 1, but there are 3 now." in page.text()
+    rerun(page)
+    assert "Nothing was submitted" not in rerun(page).text()
+    assert Run.objects.count() == 6
+
+
+def test_deleting_a_sweep_that_has_begun_again_says_why_it_stays(web):
+    submit(web, CUSTOM, repeats=2)
+    path = f"/sweeps/{Sweep.objects.get().pk}/change/"
+    assert "It was not deleted" in Page(web.post(path, {"action": "delete"}, follow=True)).text()
+    assert not AuditEntry.objects.filter(action="delete sweep").exists()

@@ -148,8 +148,8 @@ def test_the_password_or_link_opens_every_page_with_what_was_stored(upgraded):
 
 def test_collection_goes_on_and_keeps_the_history(upgraded):
     assert upgraded.errors == []
-    ours = [job for job in upgraded.before["queues_job"].values() if job["user"] == "ines"]
-    assert all(upgraded.job_ids.count(job["job_id"]) == 1 for job in ours)
+    stored = [job["job_id"] for job in upgraded.before["queues_job"].values()]
+    assert sorted(job_id for job_id in upgraded.job_ids if job_id <= 1000) == sorted(stored)
     assert max(upgraded.job_ids) > 1000
 
 
