@@ -59,7 +59,6 @@ def unless_known(request: HttpRequest, access: Access, job_id: int) -> HttpRespo
         tasks.refresh(cluster)
     context = {
         "cluster": cluster,
-        "job_id": str(job_id),
         "is_absent": is_absent,
         "looking": f"{asked_at.timestamp():f}",
         "freshness": freshness(cluster, ["jobs"]),

@@ -35,7 +35,7 @@ def test_the_page_looks_for_it_and_then_becomes_the_job(slurm, collect, visit, p
     collect()
     slurm.add_job(job_id=5, name="fresh")
     page = visit(URL, 404)
-    assert page.text("h1") == "Looking for job 5…"
+    assert page.text("h1") == "Looking for this job…"
     assert poll(page).response["HX-Refresh"] == "true"
     assert visit(URL).text("h1") == "Job 5 fresh"
 
@@ -44,7 +44,7 @@ def test_it_is_said_to_be_absent_only_after_a_new_reading(slurm, collect, visit,
     collect()
     slurm.go_down()
     page = visit(URL, 404)
-    assert poll(page).text("h1") == "Looking for job 5…"
+    assert poll(page).text("h1") == "Looking for this job…"
     assert "cannot be read" in poll(page).text(".notice")
     slurm.come_back()
     collect()
