@@ -7,7 +7,7 @@ migrated like any database of an earlier release.
 import contextlib
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,11 @@ Migration = tuple[str, str]
 # Logins, locks, unsent forms, and what is read again within minutes.
 _PASSING = ("sessions.", "axes.", "launcher.Draft", "queues.Lease", "queues.Call", "queues.Excerpt")
 _OF_VALUE = ("portal_user", "queues_cluster", "queues_auditentry")  # all else hangs on these
+_MICROSECOND = timedelta(microseconds=1)  # SQLite's unit for a duration
 _SPELLINGS: dict[str, Callable[[Any], object]] = {
     "DateTimeField": lambda at: _in_utc(at).isoformat(" "),
     "DateField": date.isoformat,
+    "DurationField": lambda span: span if isinstance(span, int) else span // _MICROSECOND,
     "UUIDField": lambda value: str(value).replace("-", ""),
 }
 
@@ -102,7 +104,7 @@ def _read(model: type[Model]) -> Iterator[list[Any]]:
         while batch := cursor.fetchmany(500):
             for row in map(list, batch):
                 for at, spell in respelled:
-                    row[at] = row[at] and spell(row[at])
+                    row[at] = None if row[at] is None else spell(row[at])
                 yield row
 
 
@@ -146,8 +148,12 @@ def _write(cursor: Any, model: type[Model], copy: sqlite3.Connection) -> int:
     (table, columns), width = _table(model), len(model._meta.local_concrete_fields)
     rows = copy.execute(f"SELECT {columns} FROM {table}")
     if connection.vendor == "postgresql":
+        fields = enumerate(model._meta.local_concrete_fields)
+        spans = [at for at, field in fields if field.get_internal_type() == "DurationField"]
         with cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as stream:
-            for row in rows:
+            for row in map(list, rows):
+                for at in spans:
+                    row[at] = None if row[at] is None else row[at] * _MICROSECOND
                 stream.write_row(row)
     else:
         marks = ", ".join(["%s"] * width)

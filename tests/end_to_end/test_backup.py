@@ -36,7 +36,7 @@ for key, state in enumerate(("succeeded", "planned")):
     run = Run.objects.create(sweep=sweep, point=1, tag=key, state=state, figures={"f": 0.1 + 0.2})
 Transcript.objects.create(run=run, log="one\\r\\ntwo")
 sweep.uploads.add(Upload.objects.create(owner=me, packed=bytes(range(256))))
-Baseline.objects.create(owner=me, sweep=sweep)
+Baseline.objects.create(owner=me, sweep=sweep, point=1)
 """
 READ = """
 import hashlib, json
