@@ -8,6 +8,10 @@ class PortalConfig(AppConfig):
     name = "portal"
 
     def ready(self) -> None:
+        from portal.logins import people  # which needs the models
+        from queues.collector import renaming
+
+        renaming.renamed.connect(lambda **_: people.link_everyone(), weak=False)
         import_module("portal.celery")  # so that tasks sent from views find their broker
         import_module("portal.backup.revoked")  # which listens for revocations
         # A large cluster is a million lasting objects, which Python would keep going through.

@@ -63,7 +63,10 @@ def _recognise(cluster: Cluster) -> BackendError | None:
     try:
         found = cluster.settings.backend.identify()
         if renaming.is_new(cluster) and (old := renaming.predecessor(cluster, found)):
-            renaming.rename(old, cluster.name, "configuration")
+            with hold(old.name) as lease:
+                if lease is None:
+                    raise BackendError(f"Its history is that of {old}, which is in use just now.")
+                renaming.rename(old, cluster.name, "configuration")
             _reload(cluster)
         recognition.verify(cluster, found)
     except BackendError as error:

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import transaction
 from django.dispatch import Signal
 
+from queues.backends import ClusterSettings
 from queues.collector import recognition
 from queues.models import Cluster
 from queues.people import audit
@@ -19,15 +20,24 @@ def is_new(cluster: Cluster) -> bool:
 
 
 def predecessor(new: Cluster, found: IdentityRecord) -> Cluster | None:
-    """The stored cluster, no longer declared, that was this same one under the same login."""
+    """The stored cluster that was this same one, and whose name is gone or has been given away."""
     declared = new.settings
-    undeclared = Cluster.objects.exclude(name__in=settings.CLUSTERS)
-    if not undeclared.exists():
+    others = Cluster.objects.exclude(pk=new.pk).exclude(name__endswith=Cluster.FORGOTTEN)
+    if not (left := [old for old in others.order_by("-pk") if _is_left(old, declared)]):
         return None
-    for old in undeclared.filter(login_user=declared.backend.describe().login_user).order_by("-pk"):
-        if recognition.is_same(old, found, declared, in_doubt=False):
-            return old
-    return None
+    user = declared.backend.describe().login_user
+    candidates = [old for old in left if old.login_user == user]
+    if not declared.name_file:  # to --cluster, another login is another cluster
+        addresses = {one.address for one in settings.CLUSTERS.values() if one.name != new.name}
+        candidates += [o for o in left if o.login_user != user and o.address not in addresses]
+    same = (old for old in candidates if recognition.is_same(old, found, declared, in_doubt=False))
+    return next(same, None)
+
+
+def _is_left(old: Cluster, successor: ClusterSettings) -> bool:
+    if old.name not in settings.CLUSTERS:
+        return True
+    return bool(old.slurm_identity) and old.settings.address != old.address == successor.address
 
 
 @transaction.atomic
@@ -44,5 +54,7 @@ def rename(cluster: Cluster, name: str, actor: str) -> None:
     old_name, cluster.name, cluster.mismatch = cluster.name, name, ""
     cluster.save(update_fields=["name", "mismatch", "watched_at"])
     cluster.sources.update(tried_at=None)
+    if old_name in settings.CLUSTERS:
+        Cluster.objects.get_or_create(name=old_name)
     renamed.send(Cluster, cluster=cluster, old_name=old_name)
     audit.note(actor, "rename cluster", old_name, f"to {name}", cluster=cluster)

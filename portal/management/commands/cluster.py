@@ -11,7 +11,6 @@ from django.db.models import Max, QuerySet
 from launcher.running import clusters
 from portal import config
 from portal.config.clusters import NAME
-from portal.logins import people
 from portal.up import claims
 from queues.backends import ClusterSettings
 from queues.collector import cycle, pruning, recognition, renaming
@@ -105,10 +104,7 @@ class Command(NodeglassCommand):
                 )
             renaming.rename(cluster, name, self.actor)
             cycle.revise(cluster)
-        if old_name in self.declared:
-            cycle.register_clusters([old_name])
-            people.link_everyone()
-        else:
+        if old_name not in self.declared:
             (settings.CONFIG.home.cluster_names / old_name).unlink(missing_ok=True)
         self.stdout.write(f"The history of {old_name} is now that of {name}.")
         if name not in self.declared:

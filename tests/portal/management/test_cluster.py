@@ -1,5 +1,6 @@
 """A cluster is known by what Slurm says it is, not by its name in the configuration."""
 
+import copy
 import re
 from dataclasses import replace
 
@@ -152,11 +153,71 @@ def test_a_renamed_cluster_keeps_its_history(cluster, slurm, declare, identity):
     )
 
 
-def test_a_new_name_takes_no_history_of_another_cluster_or_login(slurm, declare):
+def test_a_new_name_takes_no_history_of_another_cluster(declare):
     declare(make(**MOVED), "twin")
-    slurm.about = replace(slurm.about, login_user="bob")
-    declare(slurm, "bobs")
-    assert [one.name for one in Cluster.objects.all()] == ["alpha", "bobs", "twin"]
+    assert [one.name for one in Cluster.objects.all()] == ["alpha", "twin"]
+
+
+def section(name, backend, ssh, **more):
+    declared = ClusterSettings(name, "a fake", options={"ssh": ssh}, **more)
+    vars(declared)["backend"] = backend
+    return declared
+
+
+@pytest.fixture
+def configure(settings, db):
+    """Declares these and collects them in this order. Returns the jobs stored under each name."""
+
+    def configuring(*sections):
+        settings.CLUSTERS = {one.name: one for one in sections}
+        for one in sections:
+            cycle.collect(Cluster.objects.get_or_create(name=one.name)[0])
+        return {one.name: names(one) for one in Cluster.objects.all()}
+
+    return configuring
+
+
+def as_bob(slurm):
+    bobs = copy.copy(slurm)
+    bobs.about = replace(slurm.about, login_user="bob")
+    return bobs
+
+
+def test_a_section_keeps_its_history_if_its_name_and_its_login_change_at_once(slurm, configure):
+    configure(section("a", slurm, "ines@a"))
+    assert configure(section("b", as_bob(slurm), "bob@a")) == {"b": ["old"]}
+
+
+def test_a_destination_with_another_login_is_another_cluster(slurm, configure, tmp_path):
+    configure(section("a", slurm, "ines@a"))
+    bobs = section("b", as_bob(slurm), "bob@a", name_file=tmp_path / "b")
+    assert configure(bobs) == {"a": ["old"], "b": []}
+
+
+def test_a_further_login_does_not_take_the_history_of_a_renamed_one(slurm, configure):
+    configure(section("a", slurm, "ines@a"))
+    both = section("bobs", as_bob(slurm), "bob@a"), section("b", slurm, "ines@a")
+    assert configure(*both) == {"b": ["old"], "bobs": []}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_history_follows_a_rename_whose_old_name_goes_to_another_cluster(slurm, configure, order):
+    beta = make(name="beta")
+    beta.add_job(name="theirs")
+    configure(section("a", slurm, "one"))
+    both = (section("a", beta, "two"), section("retired", slurm, "one"))[::order]
+    configure(*both)
+    assert configure(*both) == {"a": ["theirs"], "retired": ["old"]}
+
+
+def test_two_names_that_were_swapped_are_settled_by_the_command(slurm, configure, command):
+    beta = make(name="beta")
+    beta.add_job(name="theirs")
+    configure(section("a", slurm, "one"), section("b", beta, "two"))
+    swapped = section("a", beta, "two"), section("b", slurm, "one")
+    assert configure(*swapped) == {"a": ["old"], "b": ["theirs"]}
+    command(*re.search("`nodeglass (.*?)`", Cluster.objects.get(name="a").mismatch)[1].split())
+    assert configure(*swapped) == {"a": ["theirs"], "b": ["old"]}
 
 
 @pytest.mark.parametrize(
