@@ -59,7 +59,8 @@ def _spells(events: Iterable[NodeEvent]) -> Iterator[Spell]:
         if event.service in _OUT:
             start = start or event.at
         elif start:
-            yield start, event.at
+            # An end that was dated by a clock that ran ahead says nothing about the length.
+            yield start, event.at if event.at <= timezone.now() else start
             start = None
     if start:
         yield start, None

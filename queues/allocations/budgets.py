@@ -68,9 +68,7 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
     ]
     all_qos = [one for one in visibility.visible_qos(access) if not only_mine or one.name in my_qos]
     courses: dict[str, list[BudgetReading]] = {}
-    for reading in cluster.budget_readings.filter(at__gte=timezone.now() - PACE_OVER).order_by(
-        "at"
-    ):
+    for reading in _readings(cluster).filter(at__gte=timezone.now() - PACE_OVER):
         courses.setdefault(reading.budget, []).append(reading)
     for holder, limit in _in_slurm([*associations, *all_qos]):
         readings = courses.get(key_of(holder, limit.resource), [])
@@ -101,8 +99,13 @@ def find(access: Access, key: str) -> Budget | None:
     budget = next((one for one in visible(access) if one.key == key), None)
     if budget is None or budget.grant:
         return budget
-    readings = access.cluster.budget_readings.filter(budget=key).order_by("at")
+    readings = _readings(access.cluster).filter(budget=key)
     return replace(budget, course=[*_points(list(readings), budget.resource), budget.course[-1]])
+
+
+def _readings(cluster: Cluster) -> QuerySet[BudgetReading]:
+    """Without those that were dated by a clock that ran ahead."""
+    return cluster.budget_readings.filter(at__lte=timezone.now()).order_by("at")
 
 
 def _hours(minutes: float | None, resource: str) -> float:

@@ -25,10 +25,16 @@ def review(cluster: Cluster, cluster_time: datetime) -> Retention:
     now, wanted = min(timezone.now(), cluster_time), settings.HISTORY.retention
     first = Retention(cluster=cluster, read_at=now, trusted_at=now, proposed_at=now)
     retention = Retention.objects.filter(cluster=cluster).first() or first
-    is_no_shorter = retention.period is not None and wanted >= retention.period
+    if retention.period is None:  # nothing has been deleted since the trusted time
+        is_no_shorter, latest = False, retention.trusted_at
+    else:  # the trusted clock may lag, and will catch up
+        is_no_shorter, latest = wanted >= retention.period, max(timezone.now(), cluster_time)
     if is_no_shorter or (
         wanted >= SHORTEST_UNCONFIRMED
-        and not any(rows.exists() for rows in older_than(cluster, cutoff(retention, wanted)))
+        and (
+            retention is first
+            or not any(rows.exists() for rows in older_than(cluster, latest - wanted))
+        )
     ):
         retention.period = wanted
     trusted_clock.advance(retention, now)

@@ -24,6 +24,7 @@ from queues.collector import (
     pruning,
     samples,
     sync,
+    windows,
 )
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
 from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
@@ -60,7 +61,11 @@ def _if_changed(cluster: Cluster, **fields: object) -> list[Callable[[], object]
 
 
 def _settings(cluster: Cluster, backend: Backend) -> Update:
-    return _about(cluster, **sync.fields_of(backend.describe()))
+    about = backend.describe()
+    is_same_login = about.login_user == cluster.login_user
+    update = _about(cluster, **sync.fields_of(about))
+    # PrivateData may have hidden jobs from the earlier login.
+    return update if is_same_login else Update([*update.writes, partial(windows.reopen, cluster)])
 
 
 def _privacy(cluster: Cluster, backend: Backend) -> Update:

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db.models import F
 from django.utils import timezone
 
 from queues.collector.retention import History
@@ -27,6 +28,11 @@ def coverage_of(cluster: Cluster, now: datetime) -> Coverage:
         known.check_before = None
     known.until = min(max(known.since, known.until, now - _longest_gap()), now)
     return known
+
+
+def reopen(cluster: Cluster) -> None:
+    """Has all that is covered read again."""
+    Coverage.objects.filter(cluster=cluster).update(check_before=F("until"))
 
 
 def _longest_gap() -> timedelta:

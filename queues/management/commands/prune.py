@@ -3,6 +3,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.utils import timezone
 
 from queues.collector import cycle, pruning
 from queues.management.base import NodeglassCommand
@@ -37,7 +38,7 @@ class Command(NodeglassCommand):
 
     def loss(self, retention: Retention) -> str:
         cluster = retention.cluster
-        oldest = pruning.cutoff(retention, settings.HISTORY.retention)
+        oldest = timezone.now() - settings.HISTORY.retention
         jobs, events, readings = (rows.count() for rows in pruning.older_than(cluster, oldest))
         stored = cluster.jobs.exclude(left_queue_at=None).count()
         return (
@@ -58,3 +59,8 @@ class Command(NodeglassCommand):
                     break
             cluster.sources.filter(name="retention").update(warning="")
             cycle.revise(cluster)
+        if left := pruning.older_than(cluster, timezone.now() - period)[0].count():
+            self.stdout.write(
+                f"{cluster}: {counted(left, 'job')} will go later, because a time without "
+                "collections counts only once the clock has kept to it."
+            )

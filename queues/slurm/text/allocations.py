@@ -8,7 +8,7 @@ come from sacctmgr.
 import re
 from collections.abc import Iterator, Mapping
 
-from queues.slurm.backend import Reading, read_each
+from queues.slurm.backend import BackendError, Reading, read_each
 from queues.slurm.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
 from queues.slurm.text import layouts
 from queues.slurm.values import lineage, names, numbers, tres
@@ -47,6 +47,8 @@ def cluster_name(usage: str) -> str | None:
 
 
 def parse_associations(usage: str, listed: str, accounts: str) -> Reading[AssociationRecord]:
+    if not usage.strip():
+        raise BackendError("scontrol listed no associations, and did not say that there are none.")
     coordinators = {
         row["Account"]: names(row["Names"])
         for row in layouts.rows(accounts, "|", ("Account", "Names"))

@@ -7,9 +7,15 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
+from portal.logins import link
+from portal.oversight import outages
+from queues.allocations import budgets
 from queues.collector import cycle
 from queues.collector.retention import History
 from queues.models import AuditEntry, BudgetReading, Coverage, LedgerLine, NodeEvent
+from queues.people.access import Access
+from queues.people.identities import identity
+from queues.slurm.records import LimitRecord
 
 
 @pytest.fixture
@@ -167,3 +173,48 @@ def test_empty_answers_delete_no_history(cluster, slurm, past, stored, wait):
         wait(hours=2)
         assert stored() == ["a", "b"]
     assert cluster.node_events.count() == 1
+
+
+def test_a_shorter_retention_is_judged_by_all_that_it_will_delete(
+    cluster, past, stored, settings, wait, command
+):
+    """After a holiday, the trusted clock lags, and catches up later."""
+    wait(days=30)
+    keep(settings, days=25)
+    assert stored() == ["a", "b"]
+    assert "so it is not in force" in cluster.sources.get(name="retention").warning
+    said = command("prune", "--yes")
+    assert "alpha: 2 of 2 ended jobs, 1 node event" in said
+    assert "2 jobs will go later" in said
+
+
+def test_a_new_home_needs_no_confirmation_for_a_node_that_is_long_down(cluster, slurm, stored):
+    slurm.add_node("n1", state="DOWN", reason="fan", reason_at=timezone.now() - timedelta(days=500))
+    stored()
+    assert not cluster.sources.get(name="retention").warning
+
+
+def test_the_past_is_read_again_as_another_login(slurm, stored, settings):
+    """PrivateData may have hidden jobs from the earlier one."""
+    settings.HISTORY = History(everyone=True)
+    stored()
+    slurm.about = replace(slurm.about, login_user="bob")
+    slurm.add_past_job(name="was hidden", user="bob", hours_ago=50)
+    assert stored() == ["was hidden"]
+
+
+def test_what_was_dated_by_a_clock_that_ran_ahead_counts_in_no_figure(cluster, slurm, stored, wait):
+    limit = LimitRecord(name="GrpTRESMins", resource="cpu", value=6000, used=60)
+    slurm.add_association("lab", limits=(limit,))
+    slurm.add_node("n1", gpus=8, state="DOWN", reason="fan")
+    stored()
+    wait(days=100)
+    slurm.add_node("n1", gpus=8)
+    stored()
+    wait(days=-100, hours=1)
+    stored()
+    assert [record.lost for record in outages.records(cluster)] == [0]
+    access = Access(cluster, identity(link.owner(), cluster))
+    (budget,) = budgets.visible(access)
+    for course in (budget.course, budgets.find(access, budget.key).course):
+        assert max(at for at, _ in course) <= timezone.now()

@@ -92,6 +92,11 @@ def test_a_failed_query_is_no_empty_history_even_with_exit_status_zero():
         backend.history(NOW - timedelta(hours=1), NOW, None)
 
 
+def test_an_empty_answer_is_no_cluster_without_associations():
+    with pytest.raises(BackendError, match="listed no associations"):
+        TextBackend(Says(0, "")).allocations()
+
+
 def test_no_ids_ask_for_no_jobs():
     backend = TextBackend(Says(1, "It was asked."))
     assert (backend.usage([]), backend.recall([]).records) == ([], [])
