@@ -176,7 +176,8 @@ class _Array:
 
 def _unite(rows: QuerySet[Job]) -> set[int]:
     """Gives each array one family. Returns the ids of those with more than one submit time."""
-    groups = rows.values("array_job_id", "family", "submitted_at", "user", "directory").annotate(
+    alike = rows.values("array_job_id", "family", "submitted_at", "user", "directory")
+    groups: Iterable[Mapping[str, Any]] = alike.annotate(
         first=Min("pk"),
         over=Max("over_at"),
         active=Count("pk", filter=Q(over_at=None)),

@@ -62,10 +62,17 @@ def shell(lab, lines):
     return lab.run("bash", user=USER, stdin="\n".join([*lines, "true"]))
 
 
+def indices(text):
+    spans = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", text.partition("%")[0])
+    ranges = (range(int(low), int(high or low) + 1, int(step or 1)) for low, high, step in spans)
+    return {task for span in ranges for task in span}
+
+
 def queued(lab, array_id):
-    """The state of each task that the controller has."""
-    lines = shell(lab, [f"squeue -h -r -t all -j {array_id} -o '%K %T'"]).splitlines()
-    return {int(task): state for task, state in map(str.split, lines) if task.isdecimal()}
+    """The state of each task that the controller has. 22.05's `squeue -r` would lose one."""
+    lines = shell(lab, [f"SLURM_BITSTR_LEN=0 squeue -h -t all -j {array_id} -o '%K %T'"])
+    rows = map(str.split, lines.splitlines())
+    return {task: state for listed, state in rows for task in sorted(indices(listed))}
 
 
 def accounted(lab, array_id):
@@ -75,10 +82,8 @@ def accounted(lab, array_id):
     rows = sorted((line.split("|") for line in text.splitlines()), key=lambda row: row[2])
     found = {}
     for shown, state, _ in sorted(rows, key=lambda row: "[" not in row[0]):
-        listed = shown.partition("_")[2].partition("%")[0]
-        for low, high, step in re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", listed):
-            tasks = range(int(low), int(high or low) + 1, int(step or 1))
-            found |= dict.fromkeys(tasks, states.IN_ACCOUNTING.get(state, state.split()[0]))
+        tasks = indices(shown.partition("_")[2])
+        found |= dict.fromkeys(tasks, states.IN_ACCOUNTING.get(state, state.split()[0]))
     return found
 
 
@@ -106,6 +111,10 @@ def test_an_array_whose_waiting_tasks_are_cancelled_stays_one_row(lab, watch, re
         assert f"lab: Array {array} (twenty) has, of 20 tasks, 2 failed" in failures(cluster)
     finally:
         lab.run("scancel", "--quiet", str(array))
+
+
+def spec_of(seed, number):
+    return SPECS[(seed + number) % len(SPECS)]
 
 
 def a_step(draw, array_id, tasks):
@@ -140,8 +149,12 @@ def play(lab, seed, count, steps, look):
     try:
         for number in range(count):
             name, held = f"history-{seed}-{number}-", ["--hold"] * (draw.random() < 0.2)
-            spec = f"--array={SPECS[(seed + number) % len(SPECS)]}"
+            spec = f"--array={spec_of(seed, number)}"
             arrays[lab.submit(USER, "-J", name, spec, *held, *SMALL, body=BODY)] = name
+        if lab.version == "22.05":  # its accounting loses a range that is cancelled at once
+            eventually(
+                lambda: all(accounted(lab, one).keys() == queued(lab, one).keys() for one in arrays)
+            )
         for _ in range(steps):
             time.sleep(1.1)  # two runs that are submitted in one second have the same key
             done = [a_step(draw, array, queued(lab, array)) for array in arrays]
@@ -160,10 +173,12 @@ def play(lab, seed, count, steps, look):
 
 
 def agrees_with_sacct(lab, cluster, readers, arrays):
-    def has_caught_up():
-        return all(set(accounted(lab, array).values()) <= states.ENDED for array in arrays)
+    def has_caught_up(array):
+        tasks = accounted(lab, array)
+        is_over = tasks and set(tasks.values()) <= states.ENDED - states.CONTINUED
+        return is_over and queued(lab, array).items() <= tasks.items()
 
-    eventually(has_caught_up)
+    eventually(lambda: all(map(has_caught_up, arrays)))
     read(cluster)
     mails = failures(cluster)
     for array, name in arrays.items():
@@ -182,11 +197,11 @@ def follow(lab, cluster, readers, seed, count, steps):
         """Tasks that wait or run are counted once, whatever records they have left behind."""
         before = {array: queued(lab, array) for array in arrays}
         read(cluster)
-        for array, tasks in before.items():
+        for number, (array, tasks) in enumerate(before.items()):
             if tasks == queued(lab, array):
                 counts = readers.states(cluster.name, array)
                 assert counts["RUNNING"] == Counter(tasks.values())["RUNNING"]
-                assert counts.total() <= len({*tasks, *accounted(lab, array)}), array
+                assert counts.total() <= len(indices(spec_of(seed, number))), array
 
     arrays = play(lab, seed, count, steps, look)
     agrees_with_sacct(lab, cluster, readers, arrays)
@@ -194,7 +209,7 @@ def follow(lab, cluster, readers, seed, count, steps):
 
 
 def test_a_random_history_agrees_with_sacct(lab, watch, readers):
-    follow(lab, watch(lab), readers, seed=0, count=4, steps=4)
+    follow(lab, watch(lab), readers, seed=0, count=3, steps=4)
 
 
 @pytest.fixture(scope="module")

@@ -82,6 +82,20 @@ def test_a_cancelled_range_is_of_unknown_size_until_accounting_names_it(slurm, a
     assert size() == "at least 2 tasks"
 
 
+@pytest.mark.parametrize(("was_seen", "told"), [(True, "20 tasks"), (False, "at least 2 tasks")])
+def test_a_range_that_accounting_has_lost_too_is_not_asked_about_for_ever(
+    slurm, add, size, collect, was_seen, told
+):
+    add(1, "RUNNING"), add("[2-20]")
+    if was_seen:
+        collect()
+    slurm.forget_job(127, state="CANCELLED", ended_at=now(), **PLAIN)
+    assert size() == told
+    slurm.calls.clear()
+    assert size() == told
+    assert "recall" not in slurm.calls
+
+
 def test_accounting_is_asked_about_the_cancelled_range_of_another_user(slurm, add, size):
     add(1, "RUNNING", user="bob"), add("[2-20]", user="bob")
     cancel_the_range(slurm)
