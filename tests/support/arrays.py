@@ -43,6 +43,8 @@ class Readers:
         hit = f"Array {array_id} {name} {size}, "
         hits = self.page("/search/", q=name).all(".hits a")
         assert [one for one in hits if one.startswith(hit) and one.endswith(f" on {cluster}")]
+        unfolded = self.page("/jobs/", who="all", cluster=cluster, array=array_id)
+        assert unfolded.text("#list-head .tag") == f"Array {array_id}, of {size}"
         job = self.page(f"/clusters/{cluster}/jobs/{array_id}/")
         assert f"Part of array {array_id}, of {size}" in job.all("#relatives h2")
         assert job.all("#relatives .tasks .state") == listed.all(".tasks .state")
