@@ -1,9 +1,12 @@
 """Pinning a sweep and cloning it, on real Slurm."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import await_preview, flaws
 from tests.support.machine import eventually
+
+pytestmark = pytest.mark.long
 
 FORM = (
     "/benchmarks/custom/?partition=debug&memory=64M,128M&commands=echo answer: $SLURM_MEM_PER_NODE"

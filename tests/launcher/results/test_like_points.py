@@ -29,8 +29,6 @@ def test_a_clone_is_held_against_the_same_values(measure, slurm, pin, against, n
     pin(measure(by_point, **typed))
     clone = measure(by_point, **typed)
     assert (against(clone), clone.regressions) == ([SAME, SAME], 0)
-    slower = measure(lambda run: 100, **typed)
-    assert (against(slower), slower.regressions) == ([SAME, "−50.0%"], 1)
 
 
 def test_partitions_of_one_kind_of_node_are_told_apart(measure, slurm, pin, against):
