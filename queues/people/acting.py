@@ -51,21 +51,23 @@ def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
 
 
 class _Verified:
-    """A backend that first makes sure that the cluster's name still leads to the same cluster."""
+    """A backend for one step of work. It first makes sure that it leads to the stored cluster."""
 
     def __init__(self, backend: Backend, cluster: Cluster) -> None:
-        self._backend, self._cluster = backend, cluster
+        self._backend, self._cluster, self._is_verified = backend, cluster, False
 
     def __getattr__(self, name: str) -> Any:
         cluster = self._cluster
         # Logs are read every few seconds, and also while the controller is down.
-        if not name.startswith("read_") or cluster.address != cluster.settings.address:
+        only_reads = name == "read_file" and cluster.address == cluster.settings.address
+        if not (self._is_verified or only_reads):
             try:
                 recognition.verify(cluster, cluster.settings.backend.identify())
             except recognition.OtherCluster as error:
                 raise recognition.OtherCluster(_elsewhere(cluster)) from error
             except BackendError as error:
                 raise NotConnected(str(error)) from error
+            self._is_verified = True
         return getattr(self._backend, name)
 
 
