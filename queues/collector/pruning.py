@@ -53,8 +53,8 @@ def warning(retention: Retention) -> str:
         return ""
     return (
         f"The retention is set to {quantities.duration(settings.HISTORY.retention.total_seconds())}"
-        ", which would delete history, so it is not in force. Correct it in nodeglass.toml, or "
-        "run `nodeglass prune` to see how much would go and to confirm it."
+        ", which would delete history, so it is not in force. Correct it in nodeglass.toml and "
+        "restart, or run `nodeglass prune` to see how much would go and to confirm it."
     )
 
 

@@ -51,6 +51,8 @@ def rename(cluster: Cluster, name: str, actor: str) -> None:
         new.grants.update(cluster=cluster)
         cluster.watched_at = new.watched_at
         new.delete()
+    if cluster.mismatch:  # whose advice has now been taken
+        cluster.sources.filter(error=cluster.mismatch).update(error="", failures=0)
     old_name, cluster.name, cluster.mismatch = cluster.name, name, ""
     cluster.save(update_fields=["name", "mismatch", "watched_at"])
     cluster.sources.update(tried_at=None)

@@ -96,7 +96,8 @@ class NodeglassCommand(BaseCommand):
 
     def stored_clusters(self, name: str | None) -> list[Cluster]:
         """Without a name: those declared, else all but a demo that was tried before them."""
-        known = {cluster.name: cluster for cluster in Cluster.objects.all()}
+        stored = Cluster.objects.exclude(name__endswith=Cluster.FORGOTTEN)
+        known = {cluster.name: cluster for cluster in stored}
         if name in known:
             return [known[name]]
         if not known or name in settings.CLUSTERS:

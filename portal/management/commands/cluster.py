@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from django.db import transaction
 from django.db.models import Max, QuerySet
 
+from launcher.models import Run
 from launcher.running import clusters
 from portal import config
 from portal.config.clusters import NAME
@@ -137,6 +138,11 @@ class Command(NodeglassCommand):
             "and its trends and node history"
         )
         self.stdout.write(f"Forgetting {cluster} deletes {loss}. Benchmark results stay.")
+        if unfinished := cluster.runs.filter(state__in=Run.OPEN).count():
+            self.stdout.write(
+                f"It also gives up {counted(unfinished, 'unfinished run')}. "
+                "Jobs that were sent stay in Slurm's queue."
+            )
         self.confirm("Delete these?", yes=yes)
         while cluster.jobs.exists():
             with transaction.atomic():

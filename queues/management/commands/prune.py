@@ -3,11 +3,12 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from queues.collector import cycle, pruning
 from queues.management.base import NodeglassCommand
-from queues.models import Cluster, Retention
+from queues.models import Cluster, Retention, Source
 from queues.notation import quantities
 from queues.notation.quantities import counted
 from queues.people import audit
@@ -23,7 +24,11 @@ class Command(NodeglassCommand):
         self.prepare_database()
         period = settings.HISTORY.retention
         written = quantities.duration(period.total_seconds())
-        declared = Retention.objects.filter(cluster__name__in=settings.CLUSTERS)
+        # One that only `up` is given, as --cluster, is known by the warning on its pages.
+        warned = Source.objects.filter(name="retention").exclude(warning="").values("cluster")
+        declared = Retention.objects.filter(
+            Q(cluster__name__in=settings.CLUSTERS) | Q(cluster__in=warned)
+        )
         longer = list(declared.exclude(period__lte=period).order_by("cluster__name"))
         if not longer:
             self.stdout.write(f"A retention of {written} needs no confirmation.")

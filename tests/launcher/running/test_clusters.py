@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from django.core.management import CommandError
 
 from launcher.models import Run, Sweep
 from launcher.running import advancing
@@ -54,8 +55,11 @@ def test_results_outlive_a_cluster_that_is_forgotten(
     if not is_finished:
         post(token="another", repeats=2)
     settings.CLUSTERS = {}
-    command("cluster", "forget", "alpha", "--yes")
+    said = command("cluster", "forget", "alpha", "--yes")
+    assert ("gives up 2 unfinished runs" in said) != is_finished
     assert not Cluster.objects.filter(name="alpha").exists()
     assert not Run.objects.filter(state__in=Run.OPEN).exists()
     assert "42" in visit(sweep.runs.get().get_absolute_url()).text()
     assert "alpha" not in command("cluster", "list")
+    with pytest.raises(CommandError, match="Nothing has been collected"):
+        command("show", "nodes")

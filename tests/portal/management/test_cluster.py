@@ -120,6 +120,7 @@ def test_the_message_names_both_and_its_command_settles_it(declare, command, vis
         "alpha-old": ["old"],
     }
     assert re.search(r"alpha-old +alpha +not declared +1", command("cluster", "list"))
+    assert not Cluster.objects.get(name="alpha-old").sources.exclude(error="").exists()
 
 
 def test_pointing_the_name_back_settles_it_too(slurm, declare):

@@ -165,6 +165,14 @@ def test_prune_says_how_much_would_go_and_deletes_only_when_told(
     assert stored() == []
 
 
+def test_prune_covers_a_cluster_that_only_up_was_given(cluster, past, stored, settings, command):
+    keep(settings, days=1)
+    stored()
+    settings.CLUSTERS = {}
+    assert "alpha: 1 of 2 ended jobs" in command("prune", "--yes")
+    assert cluster.jobs.count() == 1
+
+
 def test_empty_answers_delete_no_history(cluster, slurm, past, stored, wait):
     slurm.all_nodes.clear()
     slurm.all_partitions.clear()
