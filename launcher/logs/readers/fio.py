@@ -21,33 +21,42 @@ _REFUSAL = re.compile(r"not loadable|failed parsing|unrecognized option|failed t
 
 def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     output = parse(log)
-    jobs = [job for node in output.nodes for job in node]
-    problems = list(_failures(log, jobs))
-    if output.broken:
+    nodes, notes = output.nodes, []
+    problems = list(_failures(log, [job for node in nodes for job in node]))
+    if len(output.runs) > 1 and len(nodes) != asked.get("nodes"):
+        nodes = [nodes[at] for at in output.runs[0]]
+        notes.append(f"The log holds {len(output.runs)} runs. The figures are of the first.")
+    jobs = [job for node in nodes for job in node]
+    if output.unfinished:
+        message = f"{output.unfinished} of fio's processes printed only interim reports."
+        problems.append(Problem(Status.INCOMPLETE, message))
+    elif output.broken:
         message = f"{output.broken} of fio's JSON documents cannot be read to the end."
         problems.append(Problem(Status.INCOMPLETE, message))
-    elif output.nodes:
-        problems.append(differs("The number of nodes", len(output.nodes), asked.get("nodes")))
+    elif nodes:
+        problems.append(differs("The number of nodes", len(nodes), asked.get("nodes")))
     elif "(groupid=" in log or "Run status group" in log:
         message = "This is fio's plain text. Run it with --output-format=json."
         problems.append(Problem(Status.INVALID, message))
     elif not problems:
         return common.nothing_from("fio")
-    if idle := sum(not any(job.flows for job in node) for node in output.nodes):
-        message = f"fio moved no data on {idle} of {len(output.nodes)} nodes."
+    if idle := sum(not any(job.flows for job in node) for node in nodes):
+        message = f"fio moved no data on {idle} of {len(nodes)} nodes."
         problems.append(Problem(Status.INVALID, message))
     problems += [problem for job in jobs for problem in _mismatches(job, asked) if problem]
     details = {
         "version": output.version,
-        "nodes": len(output.nodes),
+        "nodes": len(nodes),
         "jobs": [_details(job) for job in jobs[: common.MAX_LISTED]],
     }
     return common.conclude(
         problems,
-        figures={} if output.broken else _figures(jobs),  # a sum needs every node
-        notes=_notes(log, jobs),
-        details=details if output.nodes else {},
-        traits={"nodes": len(output.nodes) or None, **_traits(jobs)},
+        figures={}
+        if output.broken or output.unfinished
+        else _figures(jobs),  # a sum needs every node
+        notes=[*notes, *_notes(log, jobs)],
+        details=details if nodes else {},
+        traits={"nodes": len(nodes) or None, **_traits(jobs)},
     )
 
 

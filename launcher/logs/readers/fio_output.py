@@ -2,13 +2,16 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from launcher.logs import text
 from launcher.logs.log import Log
+from launcher.logs.readers import fio_reports
 from launcher.logs.readers.common import Results
+from launcher.logs.readers.fio_reports import Progress
 
 _START = re.compile(r'\{\s{0,40}"fio version"')
 _LONGEST_START = 60
@@ -29,6 +32,8 @@ _OPTIONS = (
 _DIRECTIONS = ("read", "write", "trim")
 # 2.x counts microseconds; lat_percentiles=1 moves the percentiles from clat to lat.
 _NS_PER_UNIT = {"clat_ns": 1, "lat_ns": 1, "clat": 1000, "lat": 1000}
+
+_Entry = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,11 +59,13 @@ class Output:
     version: str
     nodes: list[list[Job]]
     broken: int  # documents that are cut off or garbled
+    unfinished: int  # processes that printed only interim reports
+    runs: list[list[int]]  # the places in `nodes` of those that ran at the same time
 
 
 def parse(log: Log) -> Output:
     version, broken, results = "", 0, Results()
-    nodes: list[list[Job]] = []
+    reports: list[tuple[list[Job], Progress]] = []
     for written in _documents(log):
         try:
             document, _ = json.JSONDecoder(strict=False).raw_decode(written)
@@ -66,10 +73,19 @@ def parse(log: Log) -> Output:
             broken += 1
             continue
         version = _word(document["fio version"])
-        for jobs in _nodes(document):
-            results.add(len(jobs) or 1)
-            nodes.append(jobs)
-    return Output(version=version, nodes=nodes, broken=broken)
+        shared = document.get("global options")
+        for entries in _nodes(document):
+            results.add(len(entries) or 1)
+            jobs = [_job(entry, _options(shared)) for entry in entries]
+            reports.append((jobs, _progress(document, entries)))
+    places, unfinished = fio_reports.final([progress for _, progress in reports])
+    return Output(
+        version=version,
+        nodes=[reports[at][0] for at in places],
+        broken=broken,
+        unfinished=unfinished,
+        runs=fio_reports.together([reports[at][1] for at in places]),
+    )
 
 
 def _documents(log: Log) -> Iterator[str]:
@@ -92,15 +108,55 @@ def _starts(log: Log) -> Iterator[int]:
         at, before = at + len(block), block[-_LONGEST_START:]
 
 
-def _nodes(document: dict[str, Any]) -> list[list[Job]]:
+def _nodes(document: dict[str, Any]) -> list[list[_Entry]]:
     """One, unless fio ran as the client of several servers."""
     listed = document.get("jobs") or document.get("client_stats")
-    shared = _options(document.get("global options"))
-    by_host: dict[str, list[Job]] = {}
+    by_host: dict[str, list[_Entry]] = {}
     for entry in listed if isinstance(listed, list) else []:
         if isinstance(entry, dict) and entry.get("jobname") != "All clients":
-            by_host.setdefault(_word(entry.get("hostname")), []).append(_job(entry, shared))
+            by_host.setdefault(_word(entry.get("hostname")), []).append(entry)
+    if "client_stats" in document:
+        shared = _object(document.get("global options"))
+        return [_latest(entries, shared) for entries in by_host.values()] or [[]]
     return list(by_host.values()) or [[]]
+
+
+def _latest(entries: list[_Entry], shared: dict[str, Any]) -> list[_Entry]:
+    """A client prints one document, which lists a job again for each interim report."""
+    by_job: dict[str, list[_Entry]] = defaultdict(list)
+    for entry in entries:
+        by_job[repr([entry.get(key) for key in ("port", "groupid", "jobname")])].append(entry)
+    kept = []
+    for some in by_job.values():
+        options = shared | _object(some[-1].get("job options"))
+        is_grouped = options.get("group_reporting", "0") != "0"
+        count = 1 if is_grouped else text.whole(options.get("numjobs")) or 1
+        last, before = some[-count:], some[-2 * count : -count]
+        kept += last if _progress({}, last).can_follow(_progress({}, before)) else some
+    return kept
+
+
+def _progress(document: dict[str, Any], entries: list[_Entry]) -> Progress:
+    def most(key: str, among: list[_Entry] = entries) -> int:
+        return max((text.whole(one.get(key)) or 0 for one in among), default=0)
+
+    def each(key: str, among: list[_Entry]) -> tuple[float, ...]:
+        return tuple(text.number(one.get(key)) or 0 for one in among)
+
+    flows = [_object(one.get(name)) for one in entries for name in (*_DIRECTIONS, "mixed")]
+    latencies = [_object(flow.get("lat_ns") or flow.get("lat")) for flow in flows]
+    options = [document.get("global options"), *(one.get("job options") for one in entries)]
+    return Progress(
+        workload=hash(repr(options)),
+        written_ms=most("timestamp_ms", [document]) or 1000 * most("timestamp", [document]),
+        elapsed_s=most("elapsed"),
+        eta_s=most("eta"),
+        job_start_ms=most("job_start", entries[:1]),
+        runtime_ms=most("runtime", flows),
+        moved=each("io_bytes", flows),
+        min_latencies=each("min", latencies),
+        max_latencies=each("max", latencies),
+    )
 
 
 def _job(entry: dict[str, Any], shared: dict[str, str]) -> Job:
