@@ -12,7 +12,11 @@ _SIGN = r"(?:(?<![\w.)\]+-])[-+−])?"  # the dash of `3-5` or `run-5` is none
 _EXPONENT = r"(?:[eE][-+]?[0-9]+|[dD][-+][0-9]+)"
 _SEPARATORS = ",_'’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _GROUPED = rf"[1-9][0-9]{{0,2}}(?:[{_SEPARATORS}][0-9]{{3}})+"
-_NOT_FINITE = r"[-+]?(?i:(?:1\.\#)?(?:[qs]?nan|inf(?:inity)?)|1\.\#ind)"
+_NOT_FINITE = r"[-+]?(?i:(?:1\.\#|\.)?(?:[qs]?nan|inf(?:inity)?)|1\.\#ind|∞)"
+_UNIT = re.compile(r"(?:[kKMGT]i?[Bb]?|B|[mµμun]?s)(?![A-Za-z0-9])")
+_WITH_UNIT = re.compile(rf"[-+]?[0-9.]{{1,30}}(?:,[0-9.]{{3,30}})*({_UNIT.pattern})")
+# Hours, minutes and seconds, as the shell's `time` prints them.
+_DURATION = re.compile(r"(?<![\w.])(?:[0-9]+[hm]){1,2}[0-9]+(?:\.[0-9]+)?[ms]\b")
 
 _NUMBER = re.compile(rf"[-+−]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}?")
 _TO_PYTHON = str.maketrans("−dD", "-ee", _SEPARATORS)
@@ -30,7 +34,7 @@ _AMBIGUOUS = re.compile(
 _WRAPPED = re.compile(r"""\s*(?:[A-Za-z][\w.]*\()?[(\[{"'$]*(.*?)[\s,;.:)\]}"'%|]*""", re.DOTALL)
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?\.?[0-9]")
 _IS_NOT_FINITE = re.compile(rf"({_NOT_FINITE})(?:\(\w*|0*)")
-_BLANKS = ("n/a", "none", "null")
+_BLANKS = ("n/a", "na", "none", "null")
 
 _PIECE = re.compile(
     r"\\.|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]])*\]|\(\?#[^)]*\)"
@@ -38,6 +42,7 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _PIECE_OR_COMMENT = re.compile(rf"{_PIECE.pattern}|#[^\n]*", re.DOTALL)
+_SKIPS_TO_A_DIGIT = re.compile(r"(\\D|\[\^(?:\\d|0-9)[-.]{0,2}\])(?=[*+]\((?:\?P?<\w+>)?$)")
 _VERBOSE = re.compile(r"\(\?[\w-]*x[\w-]*([):])")
 _BACKREFERENCE = re.compile(r"\\[1-9]|\\g<|\(\?\(")
 
@@ -65,8 +70,14 @@ class Finder:
             or re.match(r"\)(?:[:_](?!\?)|\\\.\(?(?:\\d|\[0))", after)
         )
         self._ends_in_comma = after == "),"
+        self._splits_duration = bool(
+            re.search(r"[hm]\([^(]*$", before) or re.match(r"\)[hm]", after)
+        )
         if group and not _BACKREFERENCE.search(pattern):
-            pattern = f"{before}{group}|{_other_values(group, is_a_field)}{after}"
+            # `loss\D+([\d.]+)` would skip a nan, and take whatever number comes next.
+            stop = rf"(?:(?!(?<![A-Za-z]){_NOT_FINITE}(?![A-Za-z]))"
+            before = _SKIPS_TO_A_DIGIT.sub(lambda skip: f"{stop}{skip[1]})", before)
+            pattern = f"{before}{group}|{_other_values(group, is_a_field, after)}{after}"
         self.pattern = regex.compile(pattern, regex.MULTILINE)
 
     def read(self, text: str, start: int, end: int) -> float | NoNumber:
@@ -75,15 +86,21 @@ class Finder:
             return NoNumber.WORD
         if end - start > 10 * _NEAR:
             return NoNumber.UNREADABLE if text[start].isdigit() else NoNumber.WORD
+        if text[start:end] == "." and text.startswith(("nan", "inf"), end):  # as YAML writes them
+            end += 3
         is_alone = text[start - 1 : start].isspace() and text[end : end + 1].isspace()
         if is_alone and _NUMBER.fullmatch(text, start, end):
             return _value(text[start:end])
         wrapped = _WRAPPED.fullmatch(text, start, end)
         start, end = wrapped.span(1) if wrapped else (start, end)
         if odd := _IS_NOT_FINITE.fullmatch(text, start, end):
-            return float(f"{odd[1][0].strip('1iI')}inf") if "inf" in odd[1].lower() else math.nan
+            if not re.search("(?i)inf|∞", odd[1]):
+                return math.nan
+            return -math.inf if odd[1].startswith("-") else math.inf
         if not _STARTS_AS_NUMBER.match(text, start, end):
             return NoNumber.BLANK if text[start:end].lower() in _BLANKS else NoNumber.WORD
+        if not self._splits_duration and _is_part_of_duration(text, start, end):
+            return NoNumber.UNREADABLE
         return self._widened(text, start, end)
 
     def _widened(self, text: str, start: int, end: int) -> float | NoNumber:
@@ -102,6 +119,23 @@ class Finder:
             if _AMBIGUOUS.fullmatch(written) and not is_cut_at_comma:
                 break
         return NoNumber.UNREADABLE
+
+
+def unit_of(text: str, start: int) -> str:
+    """Returns the multiplier or unit that is joined to the number which starts here."""
+    found = _WITH_UNIT.match(text, start)
+    return found[1] if found else ""
+
+
+def _is_part_of_duration(text: str, start: int, end: int) -> bool:
+    """The seconds of `0m30.5s` are all of it, and those of `1m30.5s` are not."""
+    if not re.search("[hm]", text[max(start - 1, 0) : end + 1]):
+        return False
+    near = _DURATION.finditer(text, max(start - _NEAR, 0), end + _NEAR)
+    whole = next((one for one in near if one.start() <= start and end <= one.end()), None)
+    if not whole:
+        return False
+    return bool(re.search("[1-9]", text[whole.start() : start] + text[end : whole.end()]))
 
 
 def plottable(number: float) -> float | None:
@@ -133,12 +167,16 @@ def _split(pattern: str) -> tuple[str, str, str]:
     return pattern, "", ""
 
 
-def _other_values(group: str, is_a_field: bool) -> str:
+def _other_values(group: str, is_a_field: bool, after: str) -> str:
     """Returns a pattern for nan, for exponents, and for any number of which `group` fits a part."""
     digits = "[0-9]+" if is_a_field else f"(?:{_GROUPED}|[0-9]+)"
     marks = "." if is_a_field else ".,"
+    # A unit may be joined to it, as in `nanms`, but `info` is a word.
+    ends = "" if re.match(r"\)[A-Za-zµμ]", after) else f"(?:(?![A-Za-z])|(?={_UNIT.pattern}))"
     return (
-        rf"[ ]{{0,30}}(?<![A-Za-z]){_NOT_FINITE}(?![A-Za-z])"
+        rf"[ ]{{0,30}}(?<![A-Za-z])(?:[\"']|tensor\()?{_NOT_FINITE}{ends}[\"']?"
+        r"|(?<![A-Za-z])null(?![A-Za-z])"
+        rf"|(?<![\w.,])(?=(?:{group}))[0-9]+(?:\.[0-9]+)?[kKMG](?![A-Za-z0-9])"
         rf"|(?<![0-9]|[0-9][{marks}]){_SIGN}"
         rf"(?:[0-9]+(?:\.[0-9]*)?[eEdD][-+][0-9]+|(?=[0-9,]{{0,30}}?(?:{group})){digits}(?:\.[0-9]+)?)"
         rf"(?![0-9]|[{marks}][0-9])"

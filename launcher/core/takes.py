@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from launcher.core import matches
-from launcher.core.numbers import Finder, NoNumber
+from launcher.core.numbers import Finder, NoNumber, unit_of
 from launcher.core.spec import Figure
 from launcher.logs import prefixes, scratch, text
 from launcher.logs.findings import Status
@@ -58,6 +58,7 @@ class _Tally:
         self._first: _Found | None = None
         self._last: _Found | None = None
         self._spoiler: _Found | None = None
+        self._by_unit: dict[str, _Found] = {}
         self._min, self._max = math.inf, -math.inf
         self._sum = 0.0
         self._store = scratch.database(self, "found (value)")
@@ -73,6 +74,8 @@ class _Tally:
                 self._spoiler = found
             if isinstance(value, float) and not math.isnan(value):
                 batch.append(value)
+                if math.isfinite(value):
+                    self._by_unit[unit_of(found[1], found[2])] = found
             else:
                 self._nans += 1
             if len(batch) == 10_000:
@@ -99,6 +102,10 @@ class _Tally:
         take = self._figure.take
         if not self._first or not self._last:
             return Taken()
+        if len(self._by_unit) > 1:
+            message = f"{self._figure.label} has no figure, since its values differ in their units."
+            lines = tuple(map(_line, self._by_unit.values()))[: text.MAX_LINES]
+            return Taken(problem=Problem(Status.INVALID, message, lines))
         end = self._first if take == "first" else self._last
         if not isinstance(end[0], float):
             if take in ("first", "last") or self._spoiler:
@@ -123,12 +130,16 @@ class _Tally:
         return Taken(value, note=note if self._nans else "")
 
     def _problem(self, found: _Found) -> Problem:
-        value, part, at = found
-        start = max(part.rfind("\n", 0, at) + 1, at - 200)
-        line = text.clip(part[start : at + 200].partition("\n")[0].strip())
+        value = found[0]
         if isinstance(value, float):
             status, what = Status.WRONG_RESULT, "nan" if math.isnan(value) else "infinite"
         else:
             status, what = Status.INVALID, "not a number that can be read with certainty"
         message = f"{self._figure.label} has no figure, since its value in this line is {what}."
-        return Problem(status, message, (line,))
+        return Problem(status, message, (_line(found),))
+
+
+def _line(found: _Found) -> str:
+    _, part, at = found
+    start = max(part.rfind("\n", 0, at) + 1, at - 200)
+    return text.clip(part[start : at + 200].partition("\n")[0].strip())

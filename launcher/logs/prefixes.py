@@ -28,6 +28,7 @@ _NUMBERED_LINE = re.compile(rf"\n(?:{_NUMBERED.pattern})", re.MULTILINE)
 _ANY = re.compile("|".join(one.pattern for one in (_NUMBERED, _MPIRUN, _TORCHRUN)), re.MULTILINE)
 # NCCL's own messages are full of numbers in brackets, from this point on.
 _NCCL_SAYS = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] | NCCL (?:INFO|WARN) |$")
+_NO_BREAK_SPACE = re.compile(r"(?<![0-9])\xa0|\xa0(?![0-9])")  # unless it groups digits
 _AFTER_A_CELL = re.compile(r"(?<= )(?:-?[0-9.]+(?:e[-+][0-9]+)?|N/A)$")
 
 _Line = tuple[str, str]  # the task that wrote it, if that is known, and its text with the newline
@@ -109,6 +110,8 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
 
 def _plain(block: str) -> str:
     block = texts.without_escapes(block).replace("\0", "").replace("\N{BYTE ORDER MARK}", "")
+    if "\N{NO-BREAK SPACE}" in block:  # as in a log that was copied from a web page or a mail
+        block = _NO_BREAK_SPACE.sub(" ", block)
     return block.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -12,9 +12,9 @@ _LINE = re.compile(r"\S[^\n]*")
 
 
 def lines(log: Log) -> Iterator[str]:
-    """Without blank ones and indentation, and cut, so that no pattern meets an endless line."""
+    """Without blank ones, indentation and tabs, and cut, so that no pattern meets endless ones."""
     for block in log:
-        yield from map(_cut, _LINE.findall(block))
+        yield from map(_cut, _LINE.findall(block.replace("\t", "  ")))
 
 
 def lines_with(blocks: Iterable[str], needle: str, offset: int = 0) -> Iterator[tuple[int, str]]:

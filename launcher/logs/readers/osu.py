@@ -19,7 +19,7 @@ _BUFFERS = re.compile(r"# Send Buffer on \w+ \((\w{1,2})\) and Receive Buffer on
 _DATATYPE = re.compile(r"# Datatype: (\w{1,40})")
 _PAIRS = re.compile(r"# \[ pairs: ([0-9]{1,7}) ")
 # The longest headings leave only one space between them.
-_BETWEEN_HEADINGS = re.compile(r"\s{2,}|\t|(?<=\))\s|(?<=Size)\s|(?<=MB/s)\s")
+_BETWEEN_HEADINGS = re.compile(r"\s{2,}|(?<=\))\s|(?<=Size)\s|(?<=MB/s)\s")
 _TESTS = {
     "": "latency",
     "bandwidth": "bw",
@@ -76,6 +76,9 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     problems = list(_complaints(log))
     if not tables:
         return common.conclude(problems) if problems else common.nothing_from("an OSU benchmark")
+    is_cut = _ends_inside_a_row(log, tables[-1])
+    if is_cut:
+        problems.append(Problem(Status.INCOMPLETE, "The log ends in the middle of a row."))
     wanted = asked.get("test")
     matching = [table for table in tables if _may_be(table, wanted)]
     problems += [problem for table in tables for problem in _faults(table)]
@@ -85,7 +88,9 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
     shown = next((table for table in matching + tables if table.rows), tables[0])
     return common.conclude(
         problems,
-        figures={} if shown.unreadable_lines else _figures(shown),
+        figures={}
+        if shown.unreadable_lines or (is_cut and shown is tables[-1])
+        else _figures(shown),
         notes=_notes(log, shown, len(tables)),
         curves=_curves(tables[: common.MAX_LISTED]),
         details=_details(shown),
@@ -121,6 +126,14 @@ def _tables(log: Log) -> list[_Table]:
             table.datatype = datatype
             table.header = [heading.strip() for heading in header[: common.MAX_LISTED]]
     return [table for table in tables if table.title or table.rows]
+
+
+def _ends_inside_a_row(log: Log, table: _Table) -> bool:
+    """A test prints nothing at its end, but every rate and time has two decimals."""
+    cells = log.read(len(log) - 500).rpartition("\n")[2].split()
+    if not table.header or not cells or any(text.number(cell) is None for cell in cells):
+        return False
+    return len(cells) < len(table.header) or len(cells[-1].partition(".")[2]) < 2
 
 
 def _is_header(line: str) -> bool:

@@ -151,3 +151,41 @@ def last_word(log, asked):
 def test_a_sites_own_reader_gets_numbered_lines_in_their_order():
     spec = own(f'reader = "{__name__}:last_word"\n[figures.x]\nlabel = "X"').spec
     assert figures.judge(spec, (FILES / "labels.log").read_text(), {}).figures == {"x": 0.7}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "log", "status"),
+    [
+        (r"took ([\d.]+)ms", "took 1.5ms\ntook nanms\n", "wrong_result"),
+        (r"took ([\d.]+)", "took 1.5s\ntook infs\n", "wrong_result"),
+        (r"loss\D+([\d.]+)", "loss: 1.5 lr 3\nloss: nan lr 3\n", "wrong_result"),
+        (r"loss[^0-9]*([\d.]+)", "loss: 1.5\nloss: nan\nstep 7\n", "wrong_result"),
+        (r"loss: ([\d.]+),", 'loss: 1.5,\nloss: "NaN",\n', "wrong_result"),
+        (r"loss: ([\d.]+)", "loss: 1.5\nloss: .nan\n", "wrong_result"),
+        (r"loss: (\S+)", "loss: 1.5\nloss: -∞\n", "wrong_result"),
+        (r"loss: ([\d.]+)", "loss: 1.5\nloss: null\n", "invalid"),
+        (r"real\s+([\d.]+)", "real\t1m30.5s\n", "invalid"),
+        (r"([\d.]+)s$", "real\t1m30.5s\n", "invalid"),
+        (r"([\d.]+) images/s", "900 images/s\n1.2k images/s\n", "invalid"),
+        (r"tokens ([\d.]+)", "tokens 900\ntokens 1.2K\n", "invalid"),
+        (r"took ([\d.]+)", "took 900ms\ntook 1.2s\n", "invalid"),
+    ],
+)
+def test_neither_an_earlier_value_nor_a_part_stands_in_for_the_last(pattern, log, status):
+    found = judged(pattern, log)
+    assert (found.status, found.figures) == (status, {})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "log", "number"),
+    [
+        (r"([\d.]+)s$", "real\t0m30.5s\n", 30.5),
+        (r"real\s+\d+m([\d.]+)s", "real\t1m30.5s\n", 30.5),
+        (r"real\s+(\d+)m", "real\t1m30.5s\n", 1),
+        (r"used ([\d.]+)", "used 10G\nused 12G\n", 12),
+        (r"loss\D+([\d.]+)", "loss info, in nanoseconds: 1.5\n", 1.5),
+        (r"took ([\d.]+)", "took 2s\ntook inference off\n", 2),
+    ],
+)
+def test_units_and_words_that_mislead_nobody_leave_the_figure(pattern, log, number):
+    assert figure(pattern, log) == number

@@ -375,3 +375,19 @@ def test_a_long_training_curve_is_thinned_to_its_ends():
 def test_a_peak_is_known_only_for_the_very_model(model, tflops):
     assert getattr(peaks.dense(model, "bfloat16"), "tflops", None) == tflops
     assert peaks.dense(model, "float32") is None
+
+
+@pytest.mark.parametrize("reader", GOOD)
+@pytest.mark.parametrize("gap", ["\t", " \N{NO-BREAK SPACE}"])
+def test_a_log_reads_the_same_after_an_editor_or_a_web_page_changed_its_spaces(reader, gap):
+    found = read(reader, GOOD[reader].replace("  ", gap))
+    assert (found.status, found.figures) == ("ok", read(reader, GOOD[reader]).figures)
+
+
+@pytest.mark.parametrize(
+    ("last", "figures"),
+    [("2", {}), ("2  31", {}), ("2  3160.2", {}), ("2  3160.25", {"bandwidth_mb_s": 3160.25})],
+)
+def test_osu_gives_no_figure_from_a_log_that_ends_inside_a_row(last, figures):
+    log = samples.osu("Bandwidth", "Size  Bandwidth (MB/s)", ["1  1500.75"]) + last
+    assert read("osu", log).figures == figures
