@@ -78,11 +78,29 @@ class NewLocalAccount(BaseUserCreationForm):  # type: ignore[type-arg]
             raise forms.ValidationError(str(refusal)) from refusal
 
 
+class ChangedPerson(forms.ModelForm):  # type: ignore[type-arg]
+    """Saving a page that has long been open must not enable someone who was disabled since."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        user = self.instance
+        self.stored = f"{user.role} {user.is_active} {user.subject}".strip()
+        self.shown = self.data.get("shown", self.stored)
+
+    def clean(self) -> dict[str, Any] | None:
+        if self.shown != self.stored:
+            raise forms.ValidationError(
+                f"{self.instance} was changed after you opened this page, so nothing was saved. "
+                "Open it again from People."
+            )
+        return super().clean()
+
+
 @admin.register(User, site=site)
 class People(Audited, UserAdmin):  # type: ignore[type-arg]
     """Only the configuration links a login to a Unix user."""
 
-    form, add_form = forms.ModelForm, NewLocalAccount
+    form, add_form = ChangedPerson, NewLocalAccount
     add_form_template = change_form_template = "admin/person.html"
     change_user_password_template = "admin/password.html"
     add_fieldsets = ((None, {"fields": ("username", "role", "password1", "password2")}),)

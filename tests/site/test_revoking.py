@@ -1,6 +1,7 @@
 """What has been revoked stays dead."""
 
 import io
+import re
 import uuid
 
 import pytest
@@ -207,3 +208,19 @@ def test_a_new_login_link_ends_the_tokens_of_a_personal_instance(settings, stran
     settings.LOGIN_TOKEN = "x" * 40
     stranger().get("/login/", {"token": settings.LOGIN_TOKEN})
     program.get("/jobs", 401)
+
+
+def test_saving_a_page_that_was_open_does_not_enable_a_login_disabled_since(as_, command):
+    bob, dana = as_("bob").user, as_("dana")
+    path = f"/admin/manage/portal/user/{bob.pk}/change/"
+
+    def opened():
+        return re.search(r'name="shown" value="([^"]*)"', dana.get(path).text)[1]
+
+    shown = opened()
+    command("user", "local:bob", "--disable")
+    refusal = dana.send(path, role="support", is_active="on", shown=shown)
+    assert "was changed after you opened this page" in refusal.text
+    assert not User.objects.get(pk=bob.pk).is_active
+    edit(dana, bob, is_active="on", shown=opened())
+    assert User.objects.get(pk=bob.pk).is_active
