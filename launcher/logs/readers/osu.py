@@ -133,7 +133,8 @@ def _ends_inside_a_row(log: Log, table: _Table) -> bool:
     cells = log.read(len(log) - 500).rpartition("\n")[2].split()
     if not table.header or not cells or any(text.number(cell) is None for cell in cells):
         return False
-    return len(cells) < len(table.header) or len(cells[-1].partition(".")[2]) < 2
+    lacks_decimals = table.header[-1] != "Iterations" and len(cells[-1].partition(".")[2]) < 2
+    return len(cells) < len(table.header) or lacks_decimals
 
 
 def _is_header(line: str) -> bool:

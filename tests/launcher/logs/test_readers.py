@@ -391,3 +391,8 @@ def test_a_log_reads_the_same_after_an_editor_or_a_web_page_changed_its_spaces(r
 def test_osu_gives_no_figure_from_a_log_that_ends_inside_a_row(last, figures):
     log = samples.osu("Bandwidth", "Size  Bandwidth (MB/s)", ["1  1500.75"]) + last
     assert read("osu", log).figures == figures
+
+
+def test_osu_may_end_with_a_count_and_no_newline():
+    log = samples.osu("Allreduce Latency", "Size  Avg Latency(us)  Iterations", ["4  1.25  1000"])
+    assert read("osu", log.rstrip()).figures == {"latency_us": 1.25}
