@@ -10,7 +10,7 @@ def keep_stored_history(apps: Apps, _: object) -> None:
         history = cluster.sources.filter(name="history").exclude(read_at=None).first()
         if read_at is None:
             continue
-        aged_at = history.read_at if history else read_at
+        aged_at = (history.read_at if history else None) or read_at
         coverage = apps.get_model("queues", "Coverage").objects.filter(cluster=cluster).first()
         # Only the jobs that are kept are booked.
         of_others = cluster.jobs.filter(is_booked=True).exclude(user=cluster.login_user)
