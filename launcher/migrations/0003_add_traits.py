@@ -6,6 +6,7 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField("run", "traits", models.JSONField(default=dict)),
+        migrations.AddField("sweep", "needs_traits", models.BooleanField(default=False)),
         migrations.RemoveConstraint("baseline", "one_baseline"),
         migrations.AddField("baseline", "point", models.PositiveIntegerField(null=True)),
     ]

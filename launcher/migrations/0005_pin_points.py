@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("launcher", "0004_find_traits")]
+    dependencies = [("launcher", "0004_mark_sweeps")]
 
     operations = [
         migrations.RemoveField("baseline", "setting"),

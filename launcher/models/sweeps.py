@@ -58,6 +58,7 @@ class Sweep(models.Model):
     retries = models.PositiveIntegerField(default=0)
     is_single = models.BooleanField(default=False)  # of one point, run once
     is_import = models.BooleanField(default=False)
+    needs_traits = models.BooleanField(default=False)  # see results/stored_traits.py
     sharing = models.TextField(choices=Sharing, default=Sharing.PRIVATE)
     regressions = models.PositiveIntegerField(null=True)  # by its owner's baselines; None: to count
 

@@ -13,6 +13,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.dispatch import Signal
 from django.utils import timezone
 
 from queues.backends import DEMO, ClusterSettings
@@ -22,6 +23,9 @@ from queues.models import Cluster
 from queues.notation import quantities
 
 WAIT_S = 300  # for a collection that is under way
+
+# For work on stored rows that needs today's code, which a migration must not import.
+database_prepared = Signal()
 
 NO_CLUSTER = (
     "There is no cluster: Slurm is not on the PATH, and none is declared in {file} "
@@ -84,6 +88,7 @@ class NodeglassCommand(BaseCommand):
                 executor = MigrationExecutor(connection)
                 if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                     call_command("migrate", verbosity=0, interactive=False)
+                database_prepared.send(type(self))
         except OperationalError as error:
             name = connection.settings_dict["NAME"]
             raise CommandError(f"The database {name} cannot be used: {error}") from error

@@ -10,6 +10,8 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from launcher.models import Sweep
+from launcher.results import stored_traits
+from queues.management.base import NodeglassCommand
 from tests.support.nccl_logs import nccl, three
 
 STORED = Path(__file__).parent / "stored" / "0.1.0.json.xz"
@@ -41,7 +43,19 @@ def stored(transactional_db, owner, cluster):
     return {sweep.title: sweep for sweep in Sweep.objects.all()}
 
 
-def test_stored_sweeps_and_new_ones_are_compared_like_with_like(stored, against, imported, measure):
+def test_stored_sweeps_and_new_ones_are_compared_like_with_like(
+    stored, against, imported, measure, monkeypatch
+):
+    def interrupt(sweep):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stored_traits, "_of_sweep", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            NodeglassCommand().prepare_database()
+    NodeglassCommand().prepare_database()  # which carries on
+    assert not Sweep.objects.filter(needs_traits=True)
+
     wanted = {
         "Three at half speed": [HALF] * 3,
         "Three again": [SAME] * 3,
