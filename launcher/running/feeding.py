@@ -53,6 +53,10 @@ def _close(sweep: Sweep) -> bool:
         if sweep.runs.filter(state__in=Run.OPEN).exists():
             return False
         sweep.change(finished_at=row.finished_at or timezone.now(), waits_for="")
+        if not row.finished_at:
+            sweep.recount_others()  # it may be a baseline or an earlier turn, with new figures
+            if row.state == Sweep.State.PAUSED:  # nothing is left to resume
+                sweep.change(message="")
     sweep.change(regressions=baselines.count_regressions(sweep))
     return True
 

@@ -124,8 +124,8 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
                 return redirect(sweep)
             retries.rerun(sweep, retries.KINDS[value])
         case "share" if value in Sweep.Sharing.values:
-            sweep.change(sharing=value)
-            sweep.recurrences.update(sharing=value)
+            for one in (sweep, *sweep.recurrences.all()):
+                one.change(sharing=value)
         case "recur" if value in ("", *map(str, Sweep.Every.values)) and not sweep.is_import:
             recurrence.schedule(sweep, int(value) if value else None)
         case "pin":

@@ -163,3 +163,15 @@ def test_one_that_is_cut_short_in_its_last_migration_sends_nothing_again(
         ("unconfirmed", "paused"),
     }
     assert Notice.objects.get().state == Notice.State.UNCONFIRMED
+
+
+def test_a_restored_sweep_that_had_finished_does_not_ask_to_be_resumed(
+    sweep, back_up, end_next, tick
+):
+    restore = back_up()
+    for _ in range(4):
+        end_next()
+    restore()
+    tick(3)
+    sweep.refresh_from_db()
+    assert (sweep.stage, sweep.message) == ("finished", "")
