@@ -50,13 +50,15 @@ def of_logs(
     """The traits of logs that are imported together, given what was found in each, by file name.
 
     Logs that look alike are repeats only if the size of their job is known. Otherwise they may be
-    of any two jobs, and their names are all that tells them apart.
+    of any two jobs, and their names are all that tells them apart. So it is with a log that may be
+    of one collective or another.
     """
     said = _stated(template, stated)
     traits = {name: _of_log(said, one) for name, one in found.items()}
     counts = Counter(digest(one) for name, one in traits.items() if name in succeeded)
     for name, one in traits.items():
-        if counts[digest(one)] > 1 and one.keys().isdisjoint(_JOB_SIZES):
+        is_unsized = counts[digest(one)] > 1 and one.keys().isdisjoint(_JOB_SIZES)
+        if is_unsized or (name in succeeded and _is_collective_unknown(template, one)):
             one[LOG_FILE] = name
     return traits
 
@@ -86,6 +88,11 @@ def _of_log(stated: Traits, found: Mapping[str, Any]) -> Traits:
     if HOSTS in traits:
         traits[HOSTS] = digest(traits[HOSTS])
     return traits
+
+
+def _is_collective_unknown(template: Template, traits: Traits) -> bool:
+    named = str(traits.get("collective", ""))
+    return template.spec.reader == "nccl-tests" and (not named or " or " in named)
 
 
 def _distinct(every: Sequence[Mapping[str, Any]], names: Sequence[str]) -> int:

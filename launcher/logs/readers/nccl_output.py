@@ -32,6 +32,7 @@ class Test:
     in_place: list[Row] = field(default_factory=list)
     wrong_lines: list[str] = field(default_factory=list)
     cells: dict[str, set[str]] = field(default_factory=dict)  # of the type, redop and root columns
+    checked: set[str] = field(default_factory=set)  # "out-of-place" and "in-place"
     unreadable_lines: list[str] = field(default_factory=list)
     failure_lines: list[str] = field(default_factory=list)
     reduced_to_bytes: int | None = None
@@ -127,6 +128,9 @@ def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
             rows.append(Row(size_bytes=size, time_us=time, algbw_gb_s=algbw, busbw_gb_s=busbw))
         elif size and rows is test.rows:
             common.quote(test.unreadable_lines, line)
+    for at, half in zip(halves, ("out-of-place", "in-place"), strict=False):
+        if cells[at + 1 :] and text.number(cells[at + 1]) is not None:
+            test.checked.add(half)
     # The older column, "error", is a rounding error and proves nothing.
     by_column = zip(test.columns, cells, strict=False)
     if any(column == "#wrong" and text.number(cell) for column, cell in by_column):

@@ -138,17 +138,21 @@ def _ratios(ranks: int) -> dict[str, float]:
 
 
 def _possible_collectives(test: Test) -> str:
-    """Names those that fit a test which prints no name, by its ratio, operation and root."""
+    """Names those that fit a test without a name, by its ratio, operation, root and checks."""
     ranks, row = len(test.hosts_by_rank), max(test.rows, key=lambda row: row.algbw_gb_s)
     if ranks < 2 or row.algbw_gb_s <= 0:
         return ""
     reduces = bool(test.cells.get("redop", set()) - {"", "none"})
     has_root = bool(test.cells.get("root", set()) - {"-1"})
     slack = 0.015 / row.algbw_gb_s  # both rates are printed with two decimals
+    ruled_out = ""
+    if "out-of-place" in test.checked:  # alltoall never checks the values received in place
+        ruled_out = "alltoall" if "in-place" in test.checked else "all_gather"
     return " or ".join(
         name
         for name, ratio in _ratios(ranks).items()
-        if abs(row.busbw_gb_s / row.algbw_gb_s - ratio) <= slack
+        if name != ruled_out
+        and abs(row.busbw_gb_s / row.algbw_gb_s - ratio) <= slack
         and has_root == (name in ("broadcast", "reduce"))
         and (reduces == ("reduce" in name) or name == "sendrecv")  # which prints "sum" too
     )

@@ -58,7 +58,7 @@ def test_a_reader_says_which_test_it_read(reader):
 def test_an_nccl_test_without_a_name_is_known_by_its_rows():
     assert read("nccl-tests", samples.nccl(name="")).traits["collective"] == "all_reduce"
     gathering = samples.nccl(name="").replace("sum", "none").replace("60.00", "30.00")
-    assert read("nccl-tests", gathering).traits["collective"] == "all_gather or alltoall"
+    assert read("nccl-tests", gathering).traits["collective"] == "all_gather"
 
 
 def test_osu_tells_gpu_buffers_from_the_hosts():
