@@ -1,6 +1,6 @@
 """Lines through measured values: what templates/launcher/parts/plot.html draws."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -82,9 +82,13 @@ def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
     ranked, which = table.ranked(key), "best"
     if not table.can_rank(key):
         ranked, which = [row for row in table.rows if key in row.figures], "first"
-    shown = sorted(ranked[:MOST_SERIES], key=table.rows.index)
+    shown = ranked[:MOST_SERIES]
     transcripts = Transcript.objects.only("curves").in_bulk([_typical(row, key) for row in shown])
-    summary = f"the {which} {len(shown)} of {len(ranked):,} points" if ranked[MOST_SERIES:] else ""
+    # A log with several tests has a curve for each in one plot, which leaves room for fewer points.
+    each = (Counter(curve["y_label"] for curve in one.curves) for one in transcripts.values())
+    most = max((count for counts in each for count in counts.values()), default=1)
+    shown = sorted(shown[: max(1, MOST_SERIES // most)], key=table.rows.index)
+    summary = f"the {which} {len(shown)} of {len(ranked):,} points" if ranked[len(shown) :] else ""
     labelled = ((table.label(row), transcripts.get(_typical(row, key))) for row in shown)
     return of_curves([(label, one) for label, one in labelled if one], summary)
 

@@ -110,6 +110,11 @@ class Table:
         )
         return ", ".join(filter(None, parts))
 
+    def number(self, row: Row) -> str:
+        """Every sweep counts its points from 1."""
+        of = f" of “{self._titles[row.sweep.pk]}”" if len(self.sweeps) > 1 else ""
+        return f"{row.shown.point}{of}"
+
     def cells(self, row: Row) -> list[Cell]:
         return [
             Cell(value, row.spread(key), value is not None and value == self._best.get(key))

@@ -83,7 +83,7 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
     ]
     reasons = defaultdict(list)
     for line in (line for line in lines if line["why_not"]):
-        reasons[line["why_not"]].append(line["row"].shown.point)
+        reasons[line["why_not"]].append(table.number(line["row"]))
     unmatched = comparison.unmatched if comparison.has_baselines else 0
     return {
         "table": table,
@@ -96,6 +96,7 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
         "regressions": comparison.regressions,
         "unmatched": unmatched,
         "reasons": list(reasons.items()),
+        "are_points_named": len(reasons) > 1 or unmatched < len(table.rows),
         "differing_texts": likeness.differing_texts(selection.sweeps),
         "may_read_texts": with_texts,
         **(_pictures(table, axes) if axes.figure else {}),

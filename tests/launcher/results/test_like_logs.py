@@ -162,3 +162,39 @@ def test_other_peoples_logs_do_not_differ_from_themselves(corpus, imported, pin,
     logs = {path.name: path.read_bytes() for path in paths if path.name != "expected.json"}
     pin(imported(logs, "", hardware="x"))
     assert set(against(imported(logs, "", hardware="X"))) - {""} == {SAME}
+
+
+def nameless(speed, checks):
+    """As all_gather and alltoall print it on two ranks in versions that name no test."""
+    half = f"50.0  {speed:.2f}  {speed:.2f}  0"
+    halves = "  ".join(f"50.0  {2 * speed:.2f}  {speed:.2f}  {check}" for check in checks)
+    log = nccl(hosts="ab", speed=speed).partition("\n")[2]
+    return log.replace("sum", "none").replace(f"{half}  {half}", halves)
+
+
+def test_all_gather_and_alltoall_are_told_apart_without_their_names(imported, pin, against):
+    gather, toall = ("0", "0"), ("0", "N/A")
+    pin(imported({"a.log": nameless(40, gather), "b.log": nameless(8, toall)}))
+    slower = imported({"c.log": nameless(20, gather), "d.log": nameless(4, toall)})
+    assert against(slower) == [HALF, HALF]
+
+
+def test_a_log_that_may_be_of_either_is_held_only_against_its_namesake(imported, pin, against):
+    unchecked = ("N/A", "N/A")
+    pin(imported({"gather.log": nameless(40, unchecked)}))
+    assert against(imported({"toall.log": nameless(8, unchecked)})) == [NONE]
+    assert against(imported({"gather.log": nameless(20, unchecked)})) == [HALF]
+
+
+def test_a_comparison_says_of_which_sweep_an_unmatched_point_is(imported, pin, visit):
+    first = pin(imported({"a.log": nccl()}))
+    second = imported({"a.log": nccl(top=8)}, title="Larger")
+    said = visit(f"/results/?sweep={first.pk}&sweep={second.pk}").text("#unmatched")
+    assert "Point 1 of “Larger”: The baseline" in said
+
+
+def test_a_plot_counts_the_points_that_it_draws_and_has_the_best(imported, visit):
+    logs = {f"{n}.log": nccl(speed=10 * n) + nccl("reduce", speed=n) for n in range(1, 5)}
+    drawn = visit(imported(logs).get_absolute_url()).text("#plots")
+    assert "the best 3 of 4 points" in drawn
+    assert "4.log" in drawn
