@@ -107,7 +107,8 @@ def _if_new(operation: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(operation)
     def waiting(request: HttpRequest, /, **arguments: Any) -> Any:
-        new_jobs.wait_for(access_to(request, arguments["cluster"]), arguments["job_id"])
+        access = access_to(request, arguments["cluster"])
+        new_jobs.wait_for(access, arguments["job_id"], new_jobs.API_WAITS_S)
         return operation(request, **arguments)
 
     return waiting

@@ -1,6 +1,7 @@
 """Answers a request for a job that may have been submitted since the queue was last read."""
 
 import re
+import threading
 import time
 from datetime import UTC, datetime
 
@@ -17,27 +18,33 @@ from queues.people.access import Access
 from queues.people.visibility import jobs_on
 from queues.views.pages import wants_fragment
 
-_WAIT_S = 3.0
-_LOOK_EVERY_S = 0.1
+_PAGE_WAITS_S = 3.0  # after which it goes on looking by itself
+API_WAITS_S = 15.0
+_LOOK_EVERY_S = 0.2
 _LARGEST_ID = 2**32
+_MAY_WAIT = threading.BoundedSemaphore(3)  # of the eight threads of a web process
 
 
-def wait_for(access: Access, job_id: int) -> None:
-    """Has the queue read now if this job is unknown, and waits briefly if its id looks new.
-
-    Only the request that gets the reading waits, so at most one does for each cluster.
-    """
+def wait_for(access: Access, job_id: int, longest_s: float = _PAGE_WAITS_S) -> None:
+    """Has the queue read if this job is unknown, and waits for that if its id looks new."""
     cluster, asked_at = access.cluster, timezone.now()
     if job_id >= _LARGEST_ID or jobs_on(access).filter(job_id=job_id).exists():
         return
+    is_granted = tasks.refresh(cluster)
     # Within a transaction, the message would not be sent until the wait was over.
-    if not tasks.refresh(cluster) or connection.in_atomic_block:
+    if connection.in_atomic_block or cluster.jobs.filter(job_id__gte=job_id).exists():
         return
-    if cluster.jobs.filter(job_id__gte=job_id).exists():
+    if not _MAY_WAIT.acquire(blocking=False):
         return
-    deadline, sources = time.monotonic() + _WAIT_S, cluster.sources.filter(name="jobs")
-    while time.monotonic() < deadline and not sources.filter(tried_at__gte=asked_at).exists():
-        time.sleep(_LOOK_EVERY_S)
+    try:
+        tried = cluster.sources.filter(name="jobs", tried_at__gte=asked_at)
+        deadline = time.monotonic() + longest_s
+        while time.monotonic() < deadline and not tried.exists():
+            time.sleep(_LOOK_EVERY_S)
+            # The reading that was asked for a moment ago may have begun before the job existed.
+            is_granted = is_granted or tasks.refresh(cluster)
+    finally:
+        _MAY_WAIT.release()
 
 
 def _is_looking(request: HttpRequest) -> bool:

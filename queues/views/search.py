@@ -1,3 +1,5 @@
+import re
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
@@ -12,6 +14,8 @@ def results(request: HttpRequest) -> HttpResponse:
     is_too_long = len(text) > search.MAX_LENGTH
     hits = search.find(request.user, text) if text and not is_too_long else []
     context = {"searched": text, "hits": hits, "too_long": is_too_long and search.MAX_LENGTH}
+    if job := re.fullmatch(r"([0-9]{1,10})([_+][0-9]+)?", text):
+        context["job_id"] = job[1]  # of the whole submission, for a task or a component
     if wants_fragment(request):
         return render(request, "queues/search.html#hits", context)
     meant = [hit for hit in hits if hit.is_exact] or hits

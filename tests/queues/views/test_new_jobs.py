@@ -1,8 +1,12 @@
 """A job that was submitted after the queue was last read."""
 
+from datetime import timedelta
+
 import pytest
+from django.db.models import F
 
 from queues import tasks
+from queues.models import Cluster
 from queues.views import new_jobs
 from tests.support.api import Api
 
@@ -31,6 +35,25 @@ def test_it_is_there_on_the_first_request(slurm, collect, web, owner, monkeypatc
         assert b"fresh" in web.get(URL).content
 
 
+@pytest.mark.django_db(transaction=True)
+def test_a_script_gets_it_just_after_another_refresh(slurm, cluster, collect, owner, monkeypatch):
+    nudges = []
+    monkeypatch.setattr(tasks, "nudge", lambda *_, **__: nudges.append(True))
+    assert tasks.refresh(cluster)
+    collect()
+    nudges.clear()
+    slurm.add_job(job_id=5, name="fresh")
+
+    def pass_time(_):
+        if nudges:
+            collect()
+        Cluster.objects.update(refresh_asked_at=F("refresh_asked_at") - timedelta(seconds=2))
+
+    monkeypatch.setattr(new_jobs.time, "sleep", pass_time)
+    assert Api(owner).get(URL.rstrip("/"))["name"] == "fresh"
+    assert len(nudges) == 1
+
+
 def test_the_page_looks_for_it_and_then_becomes_the_job(slurm, collect, visit, poll):
     collect()
     slurm.add_job(job_id=5, name="fresh")
@@ -51,6 +74,7 @@ def test_it_is_said_to_be_absent_only_after_a_new_reading(slurm, collect, visit,
     assert poll(page, 286).text("h1") == "There is nothing at this address"
 
 
-def test_a_search_for_its_id_leads_there(collect, visit):
+@pytest.mark.parametrize("typed", ["5", "5_2", "5%2B1"])
+def test_a_search_for_its_id_leads_there(collect, visit, typed):
     collect()
-    assert visit("/search/?q=5").link("#just-submitted a") == URL
+    assert visit(f"/search/?q={typed}").link("#just-submitted a") == URL
