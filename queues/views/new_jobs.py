@@ -3,8 +3,9 @@
 import re
 import threading
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+from django.conf import settings
 from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -12,6 +13,7 @@ from django.utils import timezone
 from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRefresh
 
 from queues import tasks
+from queues.collector import schedule
 from queues.collector.freshness import freshness
 from queues.models import Cluster
 from queues.people.access import Access
@@ -22,6 +24,7 @@ _PAGE_WAITS_S = 3.0  # after which it goes on looking by itself
 API_WAITS_S = 15.0
 _LOOK_EVERY_S = 0.2
 _LARGEST_ID = 2**32
+_HISTORY_LAG = timedelta(minutes=2)  # twice its interval; MinJobAge is 5 minutes by default
 _MAY_WAIT = threading.BoundedSemaphore(3)  # of the eight threads of a web process
 
 
@@ -30,6 +33,8 @@ def wait_for(access: Access, job_id: int, longest_s: float = _PAGE_WAITS_S) -> N
     cluster, asked_at = access.cluster, timezone.now()
     if job_id >= _LARGEST_ID or jobs_on(access).filter(job_id=job_id).exists():
         return
+    if settings.PERSONAL:  # so that history is read too, if nobody has looked for a while
+        schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))
     is_granted = tasks.refresh(cluster)
     # Within a transaction, the message would not be sent until the wait was over.
     if connection.in_atomic_block or cluster.jobs.filter(job_id__gte=job_id).exists():
@@ -39,7 +44,9 @@ def wait_for(access: Access, job_id: int, longest_s: float = _PAGE_WAITS_S) -> N
     try:
         tried = cluster.sources.filter(name="jobs", tried_at__gte=asked_at)
         deadline = time.monotonic() + longest_s
-        while time.monotonic() < deadline and not tried.exists():
+        while time.monotonic() < deadline and (
+            not tried.exists() or _history_lags(cluster, asked_at)
+        ):
             time.sleep(_LOOK_EVERY_S)
             # The reading that was asked for a moment ago may have begun before the job existed.
             is_granted = is_granted or tasks.refresh(cluster)
@@ -77,4 +84,10 @@ def unless_known(request: HttpRequest, access: Access, job_id: int) -> HttpRespo
 
 
 def _was_read(cluster: Cluster, since: datetime) -> bool:
-    return cluster.sources.filter(name="jobs", read_at__gte=since).exists()
+    has_queue = cluster.sources.filter(name="jobs", read_at__gte=since).exists()
+    return has_queue and not _history_lags(cluster, since)
+
+
+def _history_lags(cluster: Cluster, now: datetime) -> bool:
+    """Whether the job may have ended and been purged from the queue since history was read."""
+    return cluster.sources.filter(name="history", tried_at__lt=now - _HISTORY_LAG).exists()

@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import pytest
 from django.db.models import F
+from django.utils import timezone
 
 from queues import tasks
+from queues.collector import cycle
 from queues.models import Cluster
 from queues.views import new_jobs
 from tests.support.api import Api
@@ -71,6 +73,28 @@ def test_it_is_said_to_be_absent_only_after_a_new_reading(slurm, collect, visit,
     assert "cannot be read" in poll(page).text(".notice")
     slurm.come_back()
     collect()
+    assert poll(page, 286).text("h1") == "There is nothing at this address"
+
+
+def test_one_that_came_and_went_while_nobody_looked(slurm, cluster, collect, visit, poll):
+    collect()
+    earlier = timezone.now() - timedelta(minutes=10)
+    cluster.sources.update(tried_at=earlier)
+    Cluster.objects.update(watched_at=earlier)
+    slurm.add_past_job(job_id=5, hours_ago=0.1, name="brief")
+    page = visit(URL, 404)
+    assert poll(page).response["HX-Refresh"] == "true"
+    assert visit(URL).text("h1") == "Job 5 brief"
+
+
+def test_it_is_not_said_to_be_absent_while_history_lags(cluster, collect, visit, poll, monkeypatch):
+    collect()
+    monkeypatch.setattr(tasks, "nudge", lambda *_, **__: None)
+    cluster.sources.update(tried_at=timezone.now() - timedelta(minutes=10))
+    page = visit(URL, 404)
+    cycle.collect(cluster, ["jobs"])
+    assert poll(page).text("h1") == "Looking for this job…"
+    cycle.collect(cluster, ["history"])
     assert poll(page, 286).text("h1") == "There is nothing at this address"
 
 
