@@ -37,6 +37,11 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         raise NotConnected(str(error)) from error
     if records and not any(_is_the_same_job(record, action) for record in records):
         return Action.State.SKIPPED, f"Its id is now another job’s, which was not {_PAST[verb]}."
+    if _would_reach_other_tasks(records, action):
+        return Action.State.SKIPPED, (
+            f"It was not {_PAST[verb]}. Slurm knows it only by its array’s id, which would reach "
+            "its other tasks too. Cancel the whole array, or wait until they have ended."
+        )
     before = _tasks(records, action)
     spared = {index: why for index, job in before.items() if (why := _obstacle(job, action))}
     sent = {index: job for index, job in before.items() if job and index not in spared}
@@ -71,6 +76,15 @@ def _is_the_same_job(job: JobRecord, action: Action) -> bool:
         return False
     was_requeued = job.restarts > 0 and job.name == action.job_name
     return was_requeued or job.submitted_at == (action.job_submitted_at or job.submitted_at)
+
+
+def _would_reach_other_tasks(records: Sequence[JobRecord], action: Action) -> bool:
+    """A range that is cancelled by naming its tasks, and then requeued, looks like a plain job."""
+    is_meant_for_all = action.verb == Verb.CANCEL and not action.only
+    if is_meant_for_all or job_ids.parse(action.target).is_array:
+        return False
+    others = (job for job in records if job.array_job_id and job.job_id != action.job_id)
+    return any(action.verb == Verb.REQUEUE or job.state not in states.ENDED for job in others)
 
 
 def _tasks(records: Sequence[JobRecord], action: Action, among: Collection[int] = ()) -> Tasks:

@@ -87,6 +87,8 @@ def condition(job: Job, verb: Verb, state_filter: str = "") -> str:
         return "running" if job.is_holding else ""
     if verb != Verb.CANCEL or state_filter == "stuck" or "[" in job.display_id:
         return "waiting"
+    if job.array_job_id and "_" not in job.display_id:  # or it would mean the whole array
+        return "waiting" if job.is_waiting else "running"
     return state_filter if state_filter in CONDITIONS else ""
 
 

@@ -398,3 +398,26 @@ def test_every_verb_works_on_the_demo(add_cluster, tmp_path, web, workers):
         cycle.collect(demo, ["settings", "partitions", "nodes", "jobs"])
         answer = Question.from_list(web, workers, verb, f"state={state}").confirm()
         assert answer.text("h1") == f"{verb.capitalize()}: done"
+
+
+@pytest.mark.parametrize("verb", ["cancel", "hold"])
+@pytest.mark.parametrize("has_others", [True, False])
+def test_a_record_with_only_its_arrays_id_does_not_take_the_array_along(
+    slurm, cluster, collect, web, workers, verb, has_others
+):
+    """Slurm leaves one when a range is cancelled by naming its tasks, and then requeued."""
+    array(slurm)
+    collect()
+    slurm.change_job(7, display_id="7", array_job_id=None, task_count=1)
+    slurm.requeue(7)
+    if not has_others:
+        finish(slurm, 8)
+        finish(slurm, 9)
+    collect()
+    row = cluster.jobs.get(job_id=7, left_queue_at=None)
+    page = Question(web, workers, f"{URL}?verb={verb}&job={row.pk}").confirm()
+    if has_others:
+        assert slurm.acted == []
+        assert "would reach its other tasks too" in page.text("#answers")
+    else:
+        assert slurm.acted == [f"{verb} 7"]
