@@ -46,8 +46,8 @@ def is_same(
     has_same_controller = known is not None and _share_a_controller(known, found)
     has_other_nodes = _has_other_nodes(cluster, backend)
     # A cluster that is installed anew in the same place knows none of its old jobs.
-    is_unmoved = has_same_controller and address == cluster.address if known else in_doubt
-    if is_unmoved and not has_other_nodes:
+    is_unmoved = has_same_controller and address == cluster.address
+    if (is_unmoved or (declared.simulated and in_doubt)) and not has_other_nodes:
         return True
     if (knows := _knows_its_jobs(cluster, found, backend)) is not None:
         return knows

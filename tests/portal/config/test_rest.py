@@ -82,6 +82,7 @@ def test_only_plain_http_to_another_machine_exposes_the_token(address, is_expose
 
 
 @pytest.mark.parametrize("personal", [True, False])
+@pytest.mark.django_db
 def test_doctor_says_what_is_lacking(load, tmp_path, personal):
     (tmp_path / "token").write_text(secret := jwt())
     (tmp_path / "token").chmod(0o644)

@@ -83,6 +83,13 @@ def test_a_controller_that_moved_is_not_refused(cluster, slurm, declare, options
     assert "new" in names(declare(slurm, **options))
 
 
+def test_one_that_was_stored_without_an_identity_is_known_by_its_jobs(slurm, declare):
+    Cluster.objects.update(slurm_identity=None, address="")
+    assert declare(make(name="beta")).mismatch
+    cluster = declare(slurm)
+    assert (cluster.mismatch, cluster.slurm_identity) == ("", slurm.identity)
+
+
 def test_a_cluster_with_all_new_machines_is_known_by_its_jobs(slurm, declare):
     rebuilt = make("other", **MOVED)
     rebuilt.forgotten = slurm.forgotten
