@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from launcher.models import Run
-from queues.views import new_jobs
 
 SETTINGS = """
 [dictionaries.templates]
@@ -24,10 +23,7 @@ values = ["custom", "node-check", "training", "hpl"]
 
 
 @pytest.mark.parametrize("examples", [5, pytest.param(100, marks=pytest.mark.long)])
-def test_schemathesis_finds_nothing(
-    live_server, api, slurm, measure, tmp_path, monkeypatch, examples
-):
-    monkeypatch.setattr(new_jobs, "API_WAITS_S", 0)  # or each unknown id waits for a reading
+def test_schemathesis_finds_nothing(live_server, api, slurm, measure, tmp_path, examples):
     slurm.add_node("n2", gpus=4)
     slurm.add_job(job_id=1, on="n2", gpu_indices=[0])
     slurm.add_job(job_id=2, reason="Resources")
