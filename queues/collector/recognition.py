@@ -4,14 +4,18 @@ ClusterName decides if it differs. Many clusters share a default one, and a cont
 where the controller or the way to it has changed, its jobs and nodes decide.
 """
 
+from datetime import timedelta
+
 from django.conf import settings
+from django.utils import timezone
 
 from queues.backends import ClusterSettings
 from queues.models import Cluster
-from queues.slurm.backend import Backend, Denied, NotConnected
+from queues.slurm.backend import Backend, Denied, NotConnected, Unreachable
 from queues.slurm.records import IdentityRecord
 
 JOBS_COMPARED = 50
+LATELY = timedelta(minutes=2)
 
 
 class OtherCluster(NotConnected):
@@ -26,6 +30,20 @@ def verify(cluster: Cluster, found: IdentityRecord) -> None:
         raise OtherCluster(cluster.mismatch)
     if (cluster.slurm_identity, cluster.address, cluster.mismatch) != (found, declared.address, ""):
         accept(cluster, declared, found)
+
+
+def verify_before_acting(cluster: Cluster) -> None:
+    """A busy controller drops questions, so one that was recognised lately need not answer."""
+    declared, now = cluster.settings, timezone.now()
+    try:
+        found = declared.backend.identify()
+    except Unreachable as error:
+        read_lately = cluster.sources.filter(name="jobs", read_at__range=(now - LATELY, now))
+        is_known = cluster.address == declared.address and read_lately.exists()
+        if isinstance(error, NotConnected) or not is_known:
+            raise
+    else:
+        verify(cluster, found)
 
 
 def accept(cluster: Cluster, declared: ClusterSettings, found: IdentityRecord) -> None:

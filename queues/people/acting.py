@@ -62,7 +62,7 @@ class _Verified:
         only_reads = name == "read_file" and cluster.address == cluster.settings.address
         if not (self._is_verified or only_reads):
             try:
-                recognition.verify(cluster, cluster.settings.backend.identify())
+                recognition.verify_before_acting(cluster)
             except recognition.OtherCluster as error:
                 raise recognition.OtherCluster(_elsewhere(cluster)) from error
             except BackendError as error:

@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from launcher.models import Run, Sweep
 from launcher.running import advancing
 from queues.models import Cluster
+from queues.slurm.backend import Unreachable
 
 
 def point_elsewhere(slurm):
@@ -37,6 +38,16 @@ def test_nothing_is_sent_even_before_a_collection_has_noticed(slurm, run):
     run.refresh_from_db()
     assert not slurm.submissions
     assert "leads to another cluster" in run.message
+
+
+@pytest.mark.parametrize(("minutes", "sent"), [(0, 1), (3, 0)])
+def test_a_busy_controller_gets_a_job_only_if_it_was_recognised_lately(
+    slurm, run, wait, minutes, sent
+):
+    slurm.failures["identify"] = Unreachable("Socket timed out")
+    wait(minutes=minutes)
+    advancing.advance(run.pk)
+    assert len(slurm.submissions) == sent
 
 
 def test_a_clone_or_recurrence_follows_its_cluster_and_not_the_old_name(run, command):
