@@ -1,4 +1,3 @@
-import getpass
 from argparse import ArgumentParser
 from datetime import datetime
 from typing import Any
@@ -30,7 +29,7 @@ class Command(NodeglassCommand):
         self, *, user: str | None, revoke: str | None, revoke_all: bool, **typed: Any
     ) -> None:
         self.prepare_database()
-        actor = f"command line ({getpass.getuser()})"
+        actor = self.actor
         if typed["list"]:
             self.write_list(self.tokens_of(user))
         elif revoke is not None:

@@ -58,7 +58,7 @@ class Command(NodeglassCommand):
         if user is None and (disable or enable or unlock):
             raise CommandError(f"There is no login {login.strip()}.")
         user = user or self.new_user(way, login)
-        is_new, actor = not user.pk, f"command line ({getpass.getuser()})"
+        is_new, actor = not user.pk, self.actor
         typed = self.new_password() if password or (is_new and way.type == "local") else None
         with transaction.atomic():
             if not is_new:  # an admin may have disabled them while the password was typed
