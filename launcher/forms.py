@@ -17,12 +17,12 @@ from launcher.models import Sweep, Upload
 from launcher.planning import places
 from launcher.planning.places import Place
 from launcher.planning.plan import Entry, Plan
+from queues import formatting
+from queues.access import acting
+from queues.access.identities import identity
+from queues.access.permissions import Access
+from queues.access.visibility import visible_clusters
 from queues.models import Partition, Person
-from queues.notation import wording
-from queues.people import acting
-from queues.people.access import Access
-from queues.people.identities import identity
-from queues.people.visibility import visible_clusters
 
 MAX_CONCURRENCY = 200
 _PLACES = ("also", "gpu_model")  # which are among the values of each point
@@ -188,7 +188,7 @@ class SweepForm(forms.Form):
         )
         further = [usable[key] for key in self._offer_several("also", "Partitions", short)]
         chosen = [self._place(*one, account, qos) for one in ((self.access, partition), *further)]
-        models = {m: wording.model_name(m) for place in chosen for m in place.gpu_models}
+        models = {m: formatting.model_name(m) for place in chosen for m in place.gpu_models}
         if len(models) > 1 or fields.chosen(self._data.get("gpu_model")):
             self._offer_several("gpu_model", "GPU model", models, "If none, the commonest.")
         return chosen

@@ -2,10 +2,10 @@ from celery import shared_task
 from django.db.models import Q, QuerySet
 
 from launcher.models import Run, Sweep
-from launcher.running import advancing, feeding, recurrence, sweeps
+from launcher.running import advancing, dispatch, recurrence, sweeps
 from queues.collector import schedule
+from queues.enqueue import enqueue
 from queues.models import Cluster
-from queues.nudges import nudge
 
 _PAUSED = Q(state=Run.State.PLANNED, sweep__state=Sweep.State.PAUSED)
 
@@ -14,18 +14,18 @@ _PAUSED = Q(state=Run.State.PLANNED, sweep__state=Sweep.State.PAUSED)
 def advance_run(run_id: int) -> None:
     run = advancing.advance(run_id)
     if run and run.state not in (Run.State.PLANNED, *Run.UNDER_WAY):
-        nudge(feed_sweep, run.sweep_id)
+        enqueue(feed_sweep, run.sweep_id)
 
 
 @shared_task
 def feed_sweep(sweep_id: int) -> None:
-    if released := feeding.feed(sweep_id):
-        _nudge_each(Run.objects.filter(pk__in=released))
+    if released := dispatch.feed(sweep_id):
+        _enqueue_each(Run.objects.filter(pk__in=released))
 
 
-def _nudge_each(runs: QuerySet[Run]) -> None:
+def _enqueue_each(runs: QuerySet[Run]) -> None:
     for run_id, cluster in runs.values_list("pk", "cluster__name"):
-        nudge(advance_run, run_id, near=cluster)
+        enqueue(advance_run, run_id, near=cluster)
 
 
 @shared_task
@@ -38,13 +38,13 @@ def follow_runs() -> None:
     """Makes up for every lost message and every worker that died."""
     in_use = Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
     schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))
-    _nudge_each(advancing.due_runs())
+    _enqueue_each(advancing.due_runs())
     # The finished ones whose regressions have to be counted again come last, a few at a time.
     unfinished = Sweep.objects.filter(finished_at=None).values_list("pk", flat=True)
     uncounted = Sweep.objects.filter(regressions=None).exclude(finished_at=None)
     for sweep_id in (*unfinished, *uncounted.values_list("pk", flat=True)[:10]):
-        nudge(feed_sweep, sweep_id)
+        enqueue(feed_sweep, sweep_id)
     for sweep_id in recurrence.due().values_list("pk", flat=True):
-        nudge(recur_sweep, sweep_id)
+        enqueue(recur_sweep, sweep_id)
     sweeps.forget_unused_uploads()
     sweeps.forget_old_drafts()

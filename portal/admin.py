@@ -17,8 +17,8 @@ from django.utils.decorators import method_decorator
 
 from portal.logins import people, revoking, views
 from portal.models import User
+from queues.access import audit
 from queues.models import Cluster, Grant
-from queues.people import audit
 
 
 class Site(admin.AdminSite):

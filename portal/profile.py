@@ -15,10 +15,10 @@ from django.views.decorators.http import require_http_methods, require_POST
 from portal.logins import revoking
 from portal.logins.tokens import TokenForm, numbered
 from portal.models import User
-from queues.people import acting, audit, keys
-from queues.people.identities import identity
-from queues.people.visibility import visible_clusters
-from queues.views.pages import access_to, page, render_page
+from queues.access import acting, audit, keys
+from queues.access.identities import identity
+from queues.access.visibility import visible_clusters
+from queues.web.views.pages import access_to, page, render_page
 
 
 def _way(request: HttpRequest) -> str:

@@ -10,7 +10,7 @@ import dj_database_url
 
 from portal import config, logs
 from portal.config import zone
-from queues.backends import queue_name
+from queues.backends.settings import queue_name
 
 CONFIG = config.load(os.environ)
 HOME = CONFIG.home.path
@@ -129,7 +129,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "portal.middleware.never_stored",
-    "queues.views.polls.unless_unchanged",
+    "queues.web.views.polls.unless_unchanged",
     "django.middleware.gzip.GZipMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -155,15 +155,15 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "queues.views.pages.navigation",
+                "queues.web.views.pages.navigation",
             ],
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
-                "queues.templatetags.answers",
-                "queues.templatetags.bars",
-                "queues.templatetags.formats",
-                "queues.templatetags.job_cells",
-                "queues.templatetags.seen",
+                "queues.web.templatetags.answers",
+                "queues.web.templatetags.bars",
+                "queues.web.formats",
+                "queues.web.templatetags.job_cells",
+                "queues.web.templatetags.seen",
                 "template_partials.templatetags.partials",
             ],
         },

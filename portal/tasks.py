@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from portal.notifications import finding, sending
-from queues.storage import leases
+from queues.db import leases
 
 
 @shared_task

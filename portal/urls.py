@@ -5,8 +5,8 @@ from portal.api import root as api
 from portal.logins import oidc, view_as, views
 from portal.metrics.views import metrics
 from portal.notifications.views import notifications
-from portal.oversight import logins, waiting
-from portal.oversight import views as oversight
+from portal.reports import logins, waiting
+from portal.reports import views as oversight
 
 urlpatterns = [
     path("login/", views.log_in, name="login"),

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from queues.allocations.budget import Budget
-from queues.answers import remedies, waits
-from queues.answers.answer import UNKNOWN, Hindrance, moment
-from queues.answers.fit import Option
-from queues.answers.why import Why
 from queues.capacity.classes import Use
 from queues.capacity.occupancy import Cell, NodeView
+from queues.forecast import suggestions, wait_times
+from queues.forecast.answer import UNKNOWN, Hindrance, moment
+from queues.forecast.fit import Option
+from queues.forecast.why import Why
+from queues.limits.budget import Budget
 from queues.models import Action, Association, Job, Partition, Qos, Reservation
-from queues.slurm.records import UNLIMITED, LimitRecord
+from queues.scheduler.records import UNLIMITED, LimitRecord
 
 Json = dict[str, Any]
 
@@ -163,8 +163,8 @@ def why(answer: Why) -> Json:
         "rank": place,
         "rank_of": among,
         "priority_factors": dict(answer.factors),
-        "recent_waits": asdict(waits.like(answer.job, answer.scene.jobs)),
-        "remedies": [asdict(remedy) for remedy in remedies.of(answer)],
+        "recent_waits": asdict(wait_times.like(answer.job, answer.scene.jobs)),
+        "remedies": [asdict(remedy) for remedy in suggestions.of(answer)],
     }
 
 

@@ -2,10 +2,10 @@ from celery import shared_task
 from django.conf import settings
 
 from queues.collector import cycle, extras, schedule
-from queues.jobs import actions, lookups
+from queues.db import leases
+from queues.enqueue import enqueue
+from queues.jobs import actions, remote_reads
 from queues.models import Cluster, Excerpt, Report
-from queues.nudges import nudge
-from queues.storage import leases
 
 
 @shared_task
@@ -16,7 +16,7 @@ def collect(cluster_name: str) -> None:
 def refresh(cluster: Cluster) -> bool:
     """Has nodes and jobs read ahead of their time. False if that was asked for a moment ago."""
     if is_granted := schedule.ask_for_refresh(cluster):
-        nudge(collect, cluster.name, near=cluster.name)
+        enqueue(collect, cluster.name, near=cluster.name)
     return is_granted
 
 
@@ -27,17 +27,17 @@ def send_actions(cluster_id: int) -> None:
         refresh(cluster)
 
 
-def nudge_actions() -> None:
+def enqueue_actions() -> None:
     for cluster_id, name in set(actions.unsent().values_list("cluster", "cluster__name")):
-        nudge(send_actions, cluster_id, near=name)
+        enqueue(send_actions, cluster_id, near=name)
 
 
 @shared_task
 def tend_errands() -> None:
     """Makes up for every lost message and every worker that died."""
-    nudge_actions()
+    enqueue_actions()
     actions.expire()
-    lookups.forget_old_excerpts()
+    remote_reads.forget_old_excerpts()
     leases.forget_abandoned()
 
 
@@ -51,10 +51,10 @@ def store_calls() -> None:
 @shared_task
 def read_report(job_pk: int) -> None:
     for report in Report.objects.filter(pk=job_pk, job__cluster__name__in=settings.CLUSTERS):
-        lookups.read_report(report)
+        remote_reads.read_report(report)
 
 
 @shared_task
 def read_excerpt(excerpt_id: int) -> None:
     for excerpt in Excerpt.objects.filter(pk=excerpt_id, job__cluster__name__in=settings.CLUSTERS):
-        lookups.read_excerpt(excerpt)
+        remote_reads.read_excerpt(excerpt)

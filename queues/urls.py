@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from queues.views import (
+from queues.web.views import (
     actions,
     allocations,
     clusters,

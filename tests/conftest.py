@@ -13,11 +13,10 @@ from django.utils import timezone
 
 from portal import celery
 from portal.logins import link, people
-from queues.backends import ClusterSettings
-from queues.capacity import census
+from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
-from queues.jobs import roll
 from queues.models import Cluster
+from queues.snapshot import census, roll
 from tests.support.fake import FakeSlurm
 from tests.support.instance import Instance
 from tests.support.pages import Page

@@ -6,8 +6,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 APPS = ("portal", "launcher", "queues")
 FIELDS = "queues.models.fields"
-# For the default of one field. It was released before this rule, so the class has to stay there.
-RELEASED = {("queues/migrations/0001_initial.py", "queues.slurm.records.clusters")}
+# For the default of one field. It was released before this rule, so that module has to stay.
+RELEASED = {("queues/migrations/0001_initial.py", "queues.scheduler.records.clusters")}
 
 
 def imported(path):

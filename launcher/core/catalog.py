@@ -7,7 +7,7 @@ from pathlib import Path
 
 from launcher.core import template
 from launcher.core.template import Template, TemplateError
-from queues.notation import texts
+from queues import text_files
 
 BUILT_IN = template.COMMON.parent
 MAX_BYTES = 1 << 20  # of one folder
@@ -41,7 +41,7 @@ def read(folder: Path) -> Template:
         try:
             if (room := room - file.stat().st_size) < 0:
                 raise TemplateError(f"It is larger than {MAX_BYTES >> 20} MiB.")
-            files[name] = texts.decode(file.read_bytes())
+            files[name] = text_files.decode(file.read_bytes())
         except OSError as error:
             raise TemplateError(f"{name} cannot be read: {error.strerror}.") from error
         except UnicodeError as error:

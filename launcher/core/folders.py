@@ -17,8 +17,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from queues.notation import texts
-from queues.slurm.records import StagedFile
+from queues import text_files
+from queues.scheduler.records import StagedFile
 
 MAX_BYTES = 20 << 20  # unpacked
 MAX_FILES = 2000
@@ -199,6 +199,6 @@ def _file_and_folder(paths: Iterable[str]) -> str:
 def _for_unix(script: bytes) -> bytes:
     """The shell cannot run one that was saved on Windows."""
     try:
-        return texts.decode(script).encode()
+        return text_files.decode(script).encode()
     except UnicodeError:  # it carries binary data
         return script

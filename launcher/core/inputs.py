@@ -5,7 +5,7 @@ from typing import Any
 
 from launcher.core import configs, figures, lists, patterns, values
 from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
-from queues.notation import texts
+from queues import text_files
 
 MAX_CHARACTERS = 256 << 10
 VARIABLE = "$"  # before the name of an environment variable, among a point's values
@@ -35,7 +35,7 @@ def read(parameter: Parameter, text: str) -> Any:
     """For a type that can be swept a list, which is empty if it is to be worked out."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"It is larger than {MAX_CHARACTERS >> 10} KiB.")
-    text = texts.plain_lines(text)
+    text = text_files.plain_lines(text)
     if parameter.type in SWEPT:
         found = lists.read(parameter, text)
         if not found and not parameter.auto and not parameter.optional:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from queues.slurm.records import ShapeRecord
-from queues.slurm.values.options import Request
+from queues.scheduler.records import ShapeRecord
+from queues.scheduler.sbatch_options import Request
 
 _WORD = re.compile(r"[\w.,:@+/&|\[\]-]+")
 _OF_THE_SHAPE = (

@@ -14,7 +14,7 @@ import msgspec
 
 from launcher.core import expressions, figures, inputs
 from launcher.core.spec import SWEPT, Check, Constraint, Figure, Parameter, Spec
-from queues.notation import tomls
+from queues import toml
 
 SPEC, SCRIPT, LOG = "template.toml", "job.sh.j2", "output.log"
 COMMON = Path(__file__).parent.parent / "benchmarks" / "common.toml"
@@ -81,7 +81,7 @@ def restore(name: str, files: Mapping[str, str]) -> Template:
 def _parse(name: str, texts: tuple[tuple[str, str], ...]) -> Template:
     files = dict(texts)
     try:
-        declared = _with_common(tomls.load(files[SPEC]), tomls.load(files[KEPT_COMMON]))
+        declared = _with_common(toml.load(files[SPEC]), toml.load(files[KEPT_COMMON]))
         return Template(name, files, _spec(declared))
     except ValueError as error:
         raise TemplateError(f"{SPEC}: {error}.") from error

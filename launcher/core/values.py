@@ -10,7 +10,7 @@ import regex
 
 from launcher.core import patterns
 from launcher.core.spec import NUMERIC, Parameter, Scalar
-from queues.notation import quantities
+from queues import units
 
 MAX_TEXT = 1000
 
@@ -44,9 +44,9 @@ def parse(parameter: Parameter, text: str) -> Any:
         case "bytes":
             return _bytes(text)
         case "size":
-            return quantities.read_size_mib(text)
+            return units.read_size_mib(text)
         case "duration":
-            return quantities.read_duration_s(text)
+            return units.read_duration_s(text)
         case "flag" if text.lower() in _FLAGS:
             return _FLAGS[text.lower()]
         case "flag":

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from launcher.logs import scratch
 from launcher.logs.log import BLOCK, Log
-from queues.notation import texts
+from queues import text_files
 
 _MAX_TASKS = 100_000  # the lines of any further ones stay where they are
 
@@ -109,7 +109,7 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _plain(block: str) -> str:
-    block = texts.without_escapes(block).replace("\0", "").replace("\N{BYTE ORDER MARK}", "")
+    block = text_files.without_escapes(block).replace("\0", "").replace("\N{BYTE ORDER MARK}", "")
     if "\N{NO-BREAK SPACE}" in block:  # as in a log that was copied from a web page or a mail
         block = _NO_BREAK_SPACE.sub(" ", block)
     return block.replace("\r\n", "\n").replace("\r", "\n")

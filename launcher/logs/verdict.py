@@ -10,7 +10,7 @@ from launcher.logs.findings import Findings, Reader, Status
 from launcher.logs.log import Log
 from launcher.logs.prefixes import Output
 from launcher.logs.signatures import Rank
-from queues.slurm.values import states
+from queues.scheduler import states
 
 _DECIDED_BY_SLURM = {
     "TIMEOUT": Status.TIME_LIMIT,

@@ -10,13 +10,13 @@ from launcher.core.spec import Figure
 from launcher.core.template import LOG
 from launcher.logs.findings import Status
 from launcher.models.sweeps import Sweep
-from queues.allocations.limits import Quota
-from queues.allocations.precedence import Limits
+from queues.access import acting
+from queues.access.identities import identity
+from queues.access.permissions import Access
+from queues.limits.descriptions import Quota
+from queues.limits.precedence import Limits
 from queues.models import Cluster
-from queues.people import acting
-from queues.people.access import Access
-from queues.people.identities import identity
-from queues.slurm.backend import Backend
+from queues.scheduler.backend import Backend
 
 CAUSES: dict[str, str] = {
     Status.INCOMPLETE: "Incomplete",

@@ -12,15 +12,15 @@ from launcher import catalog
 from launcher.core.resources import Resources
 from launcher.planning.places import Place
 from launcher.planning.plan import Entry, Plan
-from queues.allocations import budgets
-from queues.allocations.budget import Budget
-from queues.answers.answer import Answer
-from queues.answers.cases import Case
-from queues.answers.judge import Judge
-from queues.answers.scene import Scene
+from queues import formatting, units
+from queues.access import visibility
+from queues.forecast.answer import Answer
+from queues.forecast.candidates import Case
+from queues.forecast.cluster_view import Scene
+from queues.forecast.start_estimator import Judge
+from queues.limits import budgets
+from queues.limits.budget import Budget
 from queues.models import Cluster
-from queues.notation import quantities, wording
-from queues.people import visibility
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +38,9 @@ class Cost:
         """What it is compared with, like "the 40 GPU-hours left to account ml"."""
         budget = self.budget
         if budget.is_private:
-            whole = f"{quantities.hours(budget.allocated)} {budget.unit}"
+            whole = f"{units.hours(budget.allocated)} {budget.unit}"
             return f"what is left of the {whole} granted to {budget.owner}"
-        left = f"{quantities.hours(budget.remaining)} {budget.unit}"
+        left = f"{units.hours(budget.remaining)} {budget.unit}"
         return f"the {left}{' at most' if budget.known_since else ''} left to {budget.owner}"
 
 
@@ -129,12 +129,12 @@ def _maintenance(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator
         before = window.starts_at - timezone.now()
         is_all = all(names <= window.node_names for names in pools)
         nodes = f"{'its' if is_all else 'some of its'} nodes in {place}"
-        begins = f"Maintenance takes {nodes} at {wording.clock(window.starts_at)}."
-        waits = f"{'wait' if is_all else 'may wait'} until {wording.clock(window.ends_at)}"
+        begins = f"Maintenance takes {nodes} at {formatting.clock(window.starts_at)}."
+        waits = f"{'wait' if is_all else 'may wait'} until {formatting.clock(window.ends_at)}"
         if before <= timedelta():
             yield f"Maintenance holds {nodes}, so runs {waits}."
         elif longest_s > before.total_seconds():
-            fits = quantities.duration(before.total_seconds())
+            fits = units.duration(before.total_seconds())
             yield f"{begins} Runs with a time limit over {fits} {waits}."
         elif whole_s > before.total_seconds():
             yield f"{begins} Runs that cannot end by then {waits}."

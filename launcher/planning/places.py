@@ -9,14 +9,14 @@ from typing import Any
 
 from launcher.core.points import NodeKind
 from launcher.core.resources import Resources
-from queues.allocations.demand import Demand
-from queues.allocations.limits import Quota
-from queues.allocations.precedence import Limits
+from queues import formatting, units
+from queues.access.permissions import Access
+from queues.access.visibility import visible_nodes
+from queues.limits.demand import Demand
+from queues.limits.descriptions import Quota
+from queues.limits.precedence import Limits
 from queues.models import Node, Partition
-from queues.notation import quantities, wording
-from queues.people.access import Access
-from queues.people.visibility import visible_nodes
-from queues.slurm.values import features, hostlist
+from queues.scheduler import features, hostlist
 
 
 def usable_partitions(access: Access) -> list[Partition]:
@@ -159,7 +159,7 @@ class Place:
         if gpu_model and not wants_gpus:
             raise ValueError("A GPU model means nothing without GPUs. Ask for at least one.")
         if gpu_model and self._known and gpu_model not in _models(nodes):
-            raise ValueError(f"{self} has no {wording.model_name(gpu_model)} for this.")
+            raise ValueError(f"{self} has no {formatting.model_name(gpu_model)} for this.")
         model = gpu_model or next(iter(_models(nodes)), None) if wants_gpus else None
         nodes = [node for node in nodes if model is None or _gpus(node, model)]
         return Pool(
@@ -198,11 +198,11 @@ def _holds(kind: NodeKind, asked: Resources) -> bool:
 
 def _needs(asked: Resources, pool: Pool) -> str:
     """What is short on every node, or else all of it."""
-    model = wording.model_name(pool.gpu_model) or "GPUs"
+    model = formatting.model_name(pool.gpu_model) or "GPUs"
     parts = {
         "gpus": (asked.gpus_per_node, f"{asked.gpus_per_node} {model}"),
         "cpus": (asked.cpus_per_node, f"{asked.cpus_per_node} CPUs"),
-        "memory_mib": (asked.memory, quantities.size(asked.memory)),
+        "memory_mib": (asked.memory, units.size(asked.memory)),
     }
     short = [
         t for k, (n, t) in parts.items() if all(getattr(one, k) < n for one in pool.kinds) and n

@@ -17,7 +17,7 @@ from launcher.core.spec import SWEPT
 from launcher.core.template import Template
 from launcher.planning import directories
 from launcher.planning.places import Place, Pool
-from queues.allocations.demand import Demand
+from queues.limits.demand import Demand
 
 MAX_RUNS = 2 * MAX_POINTS
 MAX_PLANNING_S = 20  # of CPU

@@ -6,7 +6,7 @@ from typing import Any
 
 from launcher.core import inputs, values
 from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
-from queues.notation import wording
+from queues import formatting
 
 _PLACE = {"cluster": "Cluster", "partition": "Partition", "gpu_model": "GPU model"}
 _LAST_RESORT = {"hardware": "Hardware", "account": "Account", "qos": "QOS", "log_file": "Log"}
@@ -37,7 +37,7 @@ class Column:
 
     def write(self, value: Any) -> str:
         text = values.write(self.parameter, value)
-        return wording.model_name(text) if self.key == "gpu_model" else text
+        return formatting.model_name(text) if self.key == "gpu_model" else text
 
     def named(self, value: Any) -> str:
         """With its name, unless it speaks for itself: "dp 4", but "all_reduce"."""
@@ -112,7 +112,7 @@ def shape(point: Mapping[str, Any]) -> str:
     """The nodes, and what each gives."""
     nodes, gpus = point.get("nodes"), point.get("gpus_per_node")
     if nodes and gpus:
-        return f"{nodes} × {gpus} {wording.model_name(point.get('gpu_model', '')) or 'GPU'}"
+        return f"{nodes} × {gpus} {formatting.model_name(point.get('gpu_model', '')) or 'GPU'}"
     if nodes and isinstance(point.get("cpus_per_task"), int) and point.get("tasks_per_node"):
         cpus = point["cpus_per_task"] * point["tasks_per_node"]
         return f"{nodes} × {cpus} CPU{'s' * (cpus > 1)}"

@@ -11,8 +11,8 @@ from django.db.models import QuerySet
 
 from launcher.core.template import LOG
 from launcher.models import Run, Sweep, Transcript
-from queues.jobs.export import as_text
 from queues.schema import pick
+from queues.web.jobs.export import as_text
 
 
 def record(run: Run, sweep: Sweep) -> dict[str, Any]:

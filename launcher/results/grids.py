@@ -9,7 +9,7 @@ from launcher.results.columns import Column
 from launcher.results.plots import Mark
 from launcher.results.rows import Row
 from launcher.results.table import Table, in_order
-from queues.charts.axes import Tick
+from queues.web.charts.axes import Tick
 
 MOST_ACROSS = 32
 MOST_SPREADS = 12

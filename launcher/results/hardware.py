@@ -5,9 +5,9 @@ from collections import Counter
 
 from launcher.core import stamps
 from launcher.models import Run
+from queues import formatting
 from queues.models import Node
-from queues.notation import wording
-from queues.slurm.values import hostlist
+from queues.scheduler import hostlist
 
 
 def describe(run: Run, log: str) -> dict[str, str]:
@@ -28,5 +28,5 @@ def _kind(node: Node, used: str) -> str:
     models = Counter(gpu.type or "" for gpu in node.gpus)
     if used in models:
         models = Counter({used: models[used]})
-    gpus = (f"{n} × {wording.model_name(m) or used or 'GPU'}" for m, n in sorted(models.items()))
+    gpus = (f"{n} × {formatting.model_name(m) or used or 'GPU'}" for m, n in sorted(models.items()))
     return ", ".join([*gpus, f"{node.cpus} CPUs"])

@@ -17,7 +17,7 @@ from launcher.models import Run, Sweep
 from launcher.models.runs import new_tag
 from launcher.results import outcomes
 from queues.models import Person
-from queues.slurm.records import StagedFile
+from queues.scheduler.records import StagedFile
 
 MAX_S = 60  # of CPU, for all logs of one import
 MAX_BYTES = 256 << 20  # of all logs of one import, once those that are compressed are unpacked

@@ -13,8 +13,8 @@ from launcher.results.columns import Column
 from launcher.results.rows import Row
 from launcher.results.scales import Scale
 from launcher.results.table import Table, in_order
-from queues.charts.axes import Tick
-from queues.templatetags.formats import figure as written
+from queues.web.charts.axes import Tick
+from queues.web.formats import figure as written
 
 MOST_SERIES = 6
 MOST_MARKS = 60  # of one series; past it, they show only when pointed at

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from queues.charts.axes import Tick
+from queues.web.charts.axes import Tick
 
 _MOST_TICKS = 8
 _MARGIN = 4  # so that a mark at either end is drawn whole

@@ -12,7 +12,7 @@ from launcher.models import Sweep
 from launcher.results import columns
 from launcher.results.columns import Column
 from launcher.results.rows import Row
-from queues.notation import wording
+from queues import formatting
 
 _WHAT_IS_MEASURED = (
     *("collective", "test", "min_size", "max_size"),
@@ -155,8 +155,8 @@ def in_order(value: Any) -> tuple[bool, float, str]:
 
 def _name(sweep: Sweep, among: Sequence[Sweep]) -> str:
     """No two have the same, or their lines in a plot would become one."""
-    times = [wording.clock(other.created_at) for other in among if other.title == sweep.title]
+    times = [formatting.clock(other.created_at) for other in among if other.title == sweep.title]
     if len(times) == 1:
         return sweep.title
-    time = wording.clock(sweep.created_at)
+    time = formatting.clock(sweep.created_at)
     return f"{sweep.title}, {time if times.count(time) == 1 else f'sweep {sweep.pk}'}"

@@ -9,10 +9,10 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from launcher.models import Run
-from launcher.running import feeding, judging, submission, tracking
-from queues import slots
-from queues.slurm.backend import BackendError
-from queues.storage import leases
+from launcher.running import dispatch, result_parsing, submission, tracking
+from queues.clusters import worker_slots
+from queues.db import leases
+from queues.scheduler.backend import BackendError
 
 SEARCH_EVERY = timedelta(seconds=15)
 AFTER_A_FAULT = timedelta(minutes=5)
@@ -26,7 +26,7 @@ def active_runs() -> QuerySet[Run]:
 
 def due_runs() -> QuerySet[Run]:
     now = timezone.now()
-    return active_runs().exclude(due_at__gt=now, due_at__lte=now + feeding.LONGEST_DELAY)
+    return active_runs().exclude(due_at__gt=now, due_at__lte=now + dispatch.LONGEST_DELAY)
 
 
 def advance(run_id: int) -> Run | None:
@@ -36,7 +36,7 @@ def advance(run_id: int) -> Run | None:
         run = runs.filter(pk=run_id).first() if lease else None
         if run is None:
             return None
-        with slots.to_act(run.its_cluster) as slot:
+        with worker_slots.to_act(run.its_cluster) as slot:
             if slot:
                 _step(run)
     return run
@@ -51,12 +51,12 @@ def _step(run: Run) -> None:
         elif run.state != Run.State.ENDING:
             tracking.follow(run)
             if run.state == Run.State.RUNNING:
-                judging.peek(run)
+                result_parsing.peek(run)
         is_in_queue = run.state in (Run.State.QUEUED, Run.State.RUNNING)
         if is_in_queue and run.cancel_asked_at and not run.cancel_sent_at:
             tracking.cancel(run)
         if run.state == Run.State.ENDING:
-            judging.finish(run)
+            result_parsing.finish(run)
     except BackendError as error:
         # Whatever was missing has to be missed afresh once the cluster answers again.
         run.change(trouble=str(error), doubted_at=None, due_at=timezone.now() + SEARCH_EVERY)

@@ -3,8 +3,8 @@
 from launcher import fields
 from launcher.models import Run, Sweep
 from launcher.running import sweeps
+from queues.db import bulk
 from queues.models import Cluster
-from queues.storage import bulk
 
 
 def follow_rename(*, cluster: Cluster, old_name: str, **_: object) -> None:

@@ -9,9 +9,9 @@ from django.utils import timezone
 from launcher import catalog
 from launcher.forms import SweepForm
 from launcher.models import Sweep
+from launcher.node_checks.form import SurveyForm
 from launcher.running import sweeps
-from launcher.surveys.form import SurveyForm
-from queues.people import audit
+from queues.access import audit
 
 
 def schedule(sweep: Sweep, every_days: int | None) -> None:

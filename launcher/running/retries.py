@@ -9,8 +9,8 @@ from django.db.models import Q
 from launcher.logs.findings import Status
 from launcher.models import Run, Sweep
 from launcher.running import sweeps
-from queues.allocations import limits
-from queues.slurm.values import hostlist
+from queues.limits import descriptions
+from queues.scheduler import hostlist
 
 # How often each cause that may well pass is retried, within the sweep's own bound.
 _TRANSIENT: dict[str, int] = {
@@ -71,7 +71,7 @@ def rerun(sweep: Sweep, which: Q) -> int:
 
 
 def _more_time(run: Run) -> int:
-    return int(min(2 * run.values["time"], limits.longest_time_s(run.quotas)))
+    return int(min(2 * run.values["time"], descriptions.longest_time_s(run.quotas)))
 
 
 def _follow_up(run: Run, changes: Mapping[str, Any], retried_for: list[str]) -> bool:

@@ -18,12 +18,12 @@ from launcher.core.template import LOG
 from launcher.models import Run, Transcript
 from launcher.models.runs import new_tag
 from launcher.planning import directories
-from launcher.running import feeding
+from launcher.running import dispatch
 from queues import tasks as queue_tasks
-from queues.people import audit
-from queues.people.identities import identity
-from queues.slurm.backend import BackendError, Unreachable
-from queues.slurm.records import Outcome, Receipt, StagedFile, Submission
+from queues.access import audit
+from queues.access.identities import identity
+from queues.scheduler.backend import BackendError, Unreachable
+from queues.scheduler.records import Outcome, Receipt, StagedFile, Submission
 
 MAX_SENDS = 3
 # A sender that we have lost sight of may still log in, stage its files and run sbatch.
@@ -52,7 +52,7 @@ def send(run: Run) -> None:
     except ValueError as error:
         ready = Run.objects.filter(pk=run.pk, state=Run.State.READY)
         ready.update(state=Run.State.REFUSED, message=str(error), sent_at=timezone.now())
-        feeding.pause_if_all_are_refused(run.sweep)
+        dispatch.pause_if_all_are_refused(run.sweep)
         return
     _keep_script(run, made)
     submission = Submission(
@@ -108,7 +108,7 @@ def _record(run: Run, receipt: Receipt) -> None:
         run.change(message=message, sent_at=now)  # sbatch may have been trying until now
     else:
         run.change(state=Run.State.REFUSED, message=receipt.message)
-        feeding.pause_if_all_are_refused(sweep)
+        dispatch.pause_if_all_are_refused(sweep)
     detail = f"{run}, {sweep.template_name}: {receipt.outcome} {receipt.message}".strip()
     audit.note(sweep.owner, "submit", receipt.job_id or "", detail, cluster=run.its_cluster)
 

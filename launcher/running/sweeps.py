@@ -13,9 +13,9 @@ from django.utils import timezone
 from launcher.core import identity, points
 from launcher.models import Draft, Run, Sweep, Upload
 from launcher.models.runs import new_tag
+from launcher.node_checks import creation
 from launcher.planning import directories
 from launcher.planning.plan import Plan
-from launcher.surveys import creation
 from queues.models import Person
 
 UPLOADS_KEPT_FOR = timedelta(days=1)  # unless a sweep has them

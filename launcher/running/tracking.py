@@ -6,18 +6,18 @@ from django.utils import timezone
 
 from launcher.models import Run
 from queues import tasks as queue_tasks
-from queues.jobs import terms
+from queues.access import audit
+from queues.jobs import search_index
 from queues.models import Job
-from queues.people import audit
-from queues.slurm.records import Sighting
-from queues.slurm.values import states
+from queues.scheduler import states
+from queues.scheduler.records import Sighting
 
 # Accounting, and a network file system, can each be this late.
 PATIENCE = timedelta(seconds=90)
 
 
 def job_of(run: Run) -> Job | None:
-    named = Job.objects.filter(name_key=terms.name_key(run.job_name), name=run.job_name)
+    named = Job.objects.filter(name_key=search_index.name_key(run.job_name), name=run.job_name)
     jobs = named.filter(cluster=run.cluster_id, user=run.unix_user)
     return jobs.order_by("submitted_at").last() if run.cluster_id and run.sent_at else None
 

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 from launcher import visibility
 from launcher.core.spec import Spec
 from launcher.models import Run, Sweep
-from queues.views.pages import person
+from queues.web.views.pages import person
 
 
 def earlier(request: HttpRequest, pk: str) -> Sweep | None:

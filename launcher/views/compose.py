@@ -10,15 +10,15 @@ from django_htmx.http import replace_url, trigger_client_event
 from launcher import catalog, tasks
 from launcher.forms import SweepForm
 from launcher.models import Sweep
+from launcher.node_checks.form import SurveyForm
+from launcher.node_checks.plan import suits
 from launcher.running import sweeps
-from launcher.surveys.form import SurveyForm
-from launcher.surveys.plan import suits
 from launcher.views import cloning, drafts, preview, uploads
+from queues.access import audit
+from queues.access.visibility import visible_clusters
 from queues.collector.freshness import freshness
-from queues.nudges import nudge
-from queues.people import audit
-from queues.people.visibility import visible_clusters
-from queues.views.pages import person, wants_fragment
+from queues.enqueue import enqueue
+from queues.web.views.pages import person, wants_fragment
 
 _PAGE = "launcher/new.html"
 # No parameter's name has a hyphen.
@@ -98,7 +98,7 @@ def submit(request: HttpRequest, form: SweepForm, token: str, asked: str = "") -
     detail = f"{plan.template.name}, {plan.run_count} runs on {', '.join(map(str, form.places))}"
     cluster = form.places[0].access.cluster
     audit.note(me, "ask to run", f"Sweep {sweep.pk}", detail, cluster=cluster, request=request)
-    nudge(tasks.feed_sweep, sweep.pk)
+    enqueue(tasks.feed_sweep, sweep.pk)
     return sweep
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from django.http import HttpRequest
 
 from launcher.models import Draft
-from queues.views.pages import person
+from queues.web.views.pages import person
 
 _NOT_TYPED = ("csrfmiddlewaretoken", "token", "action", "again", "draft-key", "shown-plan")
 

@@ -20,9 +20,9 @@ from launcher.core.template import Template
 from launcher.logs.findings import Status
 from launcher.results import imports, recognition
 from launcher.views import uploads
-from queues.people import audit
-from queues.slurm.records import StagedFile
-from queues.views.pages import person
+from queues.access import audit
+from queues.scheduler.records import StagedFile
+from queues.web.views.pages import person
 
 _PAGE = "launcher/import.html"
 _TOO_LARGE = f"That is more than {folders.MAX_BYTES >> 20} MiB. Compress each log with gzip."

@@ -17,8 +17,8 @@ from launcher.results import columns, export, grids, likeness, plots, rows
 from launcher.results.columns import Column
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
-from queues.navigation.filtering import Choice, Options
-from queues.views.pages import page, person, render_page
+from queues.filter_forms import Choice, Options
+from queues.web.views.pages import page, person, render_page
 
 MOST_COMPARED = 100
 PER_PAGE = 100

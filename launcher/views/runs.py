@@ -17,12 +17,12 @@ from launcher.results import columns, plots, rows
 from launcher.results.comparison import Comparison
 from launcher.running import retries, sweeps, tracking
 from launcher.views.sweeps import keeping
+from queues import text_files
+from queues.access import audit
+from queues.access.visibility import visible_clusters, visible_jobs
 from queues.collector.freshness import freshness
-from queues.notation import texts
-from queues.nudges import nudge
-from queues.people import audit
-from queues.people.visibility import visible_clusters, visible_jobs
-from queues.views.pages import person, render_page, wants_fragment
+from queues.enqueue import enqueue
+from queues.web.views.pages import person, render_page, wants_fragment
 
 SHOWN_CHARACTERS = 100_000
 
@@ -49,7 +49,7 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     point = sweep.runs.filter(point=run.point)
     own = [row for row in rows.of([sweep], point) if run in row.valid]
     comparison = Comparison(person(request), own)
-    log = texts.without_escapes(transcript.log)
+    log = text_files.without_escapes(transcript.log)
     context = {
         **about,
         "run": run,
@@ -88,7 +88,7 @@ def run_log(request: HttpRequest, pk: int) -> HttpResponse:
     if not visibility.may_read_texts(person(request), run.sweep):
         raise Http404
     log = get_object_or_404(Transcript, run=run).log
-    return HttpResponse(texts.without_escapes(log), "text/plain; charset=utf-8")
+    return HttpResponse(text_files.without_escapes(log), "text/plain; charset=utf-8")
 
 
 @require_POST
@@ -98,10 +98,10 @@ def change_run(request: HttpRequest, pk: int) -> HttpResponse:
         raise Http404
     if action == "cancel":
         sweeps.cancel_runs(Run.objects.filter(pk=pk))
-        nudge(tasks.advance_run, pk, near=run.cluster.name if run.cluster else None)
+        enqueue(tasks.advance_run, pk, near=run.cluster.name if run.cluster else None)
     else:
         retries.rerun(run.sweep, Q(pk=pk))
         run = run.sweep.runs.get(point=run.point, repeat=run.repeat, is_latest=True)
     audit.note(request.user, f"ask to {action}", run, cluster=run.cluster, request=request)
-    nudge(tasks.feed_sweep, run.sweep_id)
+    enqueue(tasks.feed_sweep, run.sweep_id)
     return redirect(run)

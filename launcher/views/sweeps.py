@@ -14,13 +14,13 @@ from launcher import catalog, tasks, visibility
 from launcher.models import Baseline, Run, Sweep
 from launcher.results import baselines, imports, progress
 from launcher.running import recurrence, retries, sweeps
-from launcher.views import results, surveys
+from launcher.views import node_checks, results
+from queues.access import audit
+from queues.access.visibility import visible_clusters
 from queues.collector.freshness import freshness
-from queues.navigation.filtering import Choice, Options, Text
-from queues.nudges import nudge
-from queues.people import audit
-from queues.people.visibility import visible_clusters
-from queues.views.pages import on_this_site, page, person, render_page
+from queues.enqueue import enqueue
+from queues.filter_forms import Choice, Options, Text
+from queues.web.views.pages import on_this_site, page, person, render_page
 
 _RERUNS = {"failed": "failed", "timed-out": "timed out, with more time", "cancelled": "cancelled"}
 
@@ -70,7 +70,7 @@ def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
     clusters = visible_clusters(request.user).filter(pk__in=in_use.values("cluster"))
     context = {
         **results.context_of(request, results.Selection([sweep], sweep.runs.all())),
-        **surveys.context_of(request, sweep),
+        **node_checks.context_of(request, sweep),
         **about,
         "parts": progress.of([sweep]).get(sweep.pk, []),
         "selection": f"sweep={sweep.pk}",
@@ -143,6 +143,6 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
         case _:
             raise Http404
     audit.note(me, f"{action} sweep", f"Sweep {pk}", value, request=request)
-    nudge(tasks.feed_sweep, pk)
+    enqueue(tasks.feed_sweep, pk)
     back = request.POST.get("next")
     return redirect(on_this_site(back, "sweeps") if back else sweep)

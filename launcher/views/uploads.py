@@ -10,9 +10,9 @@ from django.utils import timezone
 from launcher.core import folders, inputs
 from launcher.core.spec import Spec
 from launcher.models import Upload
-from queues.notation import texts
-from queues.slurm.records import StagedFile
-from queues.templatetags.formats import size_of_file
+from queues import text_files
+from queues.scheduler.records import StagedFile
+from queues.web.formats import size_of_file
 
 
 def absorb(request: HttpRequest, spec: Spec, typed: dict[str, str]) -> dict[str, str]:
@@ -41,7 +41,7 @@ def _text(file: "UploadedFile[Any]") -> str:
     if (file.size or 0) > inputs.MAX_CHARACTERS:
         raise ValueError(f"{file.name} is larger than {inputs.MAX_CHARACTERS >> 10} KiB.")
     try:
-        text = texts.decode(file.read())
+        text = text_files.decode(file.read())
     except UnicodeError:
         text = "\0"
     if "\0" in text:

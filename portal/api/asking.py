@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from portal.api.shapes.common import Problem
 from queues.schema import Json
-from queues.views.pages import page
+from queues.web.views.pages import page
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])
 

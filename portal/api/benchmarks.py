@@ -15,7 +15,7 @@ from portal.api.asking import Id, Paging, answers, paged, reading
 from portal.api.shapes import benchmarks as shapes
 from portal.api.shapes.common import Page
 from queues.schema import Json
-from queues.views.pages import person
+from queues.web.views.pages import person
 
 router = Router(tags=["Benchmarks"])
 

@@ -10,16 +10,16 @@ from portal.api.asking import Paging, answers, check, described, paged, reading
 from portal.api.shapes import clusters as shapes
 from portal.api.shapes.common import Page
 from queues import schema
-from queues.allocations import budgets
+from queues.access import acting, visibility
+from queues.access.identities import identity
+from queues.access.permissions import Access
 from queues.capacity import occupancy, summaries
 from queues.collector.freshness import freshness
-from queues.maps.options import NodeFilter
+from queues.limits import budgets
 from queues.models import Cluster, Qos
-from queues.people import acting, visibility
-from queues.people.access import Access
-from queues.people.identities import identity
 from queues.schema import Json
-from queues.views.pages import access_to
+from queues.web.maps.options import NodeFilter
+from queues.web.views.pages import access_to
 
 router = Router(tags=["Clusters"])
 

@@ -25,22 +25,22 @@ from portal.api.asking import (
 from portal.api.shapes import jobs as shapes
 from portal.api.shapes.common import Page
 from queues import schema, tasks
-from queues.answers import fit
-from queues.answers.asking import RequestForm
-from queues.answers.scene import Scene
-from queues.answers.why import Why
+from queues.access import acting, audit
+from queues.access.identities import identity
+from queues.access.permissions import Access
+from queues.access.visibility import jobs_on, owned_by, visible_clusters, visible_jobs
+from queues.forecast import fit
+from queues.forecast.cluster_view import Scene
+from queues.forecast.forms import RequestForm
+from queues.forecast.why import Why
 from queues.jobs import actions, targets
 from queues.jobs import paging as pages
-from queues.jobs.options import JobOptions
+from queues.jobs.forms import JobOptions
 from queues.models import Action, Job
-from queues.people import acting, audit
-from queues.people.access import Access
-from queues.people.identities import identity
-from queues.people.visibility import jobs_on, owned_by, visible_clusters, visible_jobs
+from queues.scheduler.records import Verb
 from queues.schema import Json
-from queues.slurm.records import Verb
-from queues.views import new_jobs
-from queues.views.pages import access_to, person
+from queues.web.views import new_jobs
+from queues.web.views.pages import access_to, person
 
 router = Router(tags=["Jobs"])
 
@@ -165,7 +165,7 @@ def cancel_job(
     actions.order(me, batch := uuid.uuid4(), Verb.CANCEL, planned)
     action = Action.objects.get(batch=batch)
     audit.note(me, "ask to cancel", action.target, cluster=access.cluster, request=request)
-    tasks.nudge_actions()
+    tasks.enqueue_actions()
     return Status(202, schema.action(action))
 
 

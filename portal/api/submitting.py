@@ -23,11 +23,11 @@ from portal.api.asking import Id, Invalid, answers, check, taking
 from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
 from portal.api.shapes import benchmarks as shapes
 from portal.models import User
-from queues.notation import texts
-from queues.nudges import nudge
-from queues.people import audit
+from queues import text_files
+from queues.access import audit
+from queues.enqueue import enqueue
 from queues.schema import Json
-from queues.views.pages import person
+from queues.web.views.pages import person
 
 Value = str | int | float | bool
 Key = Annotated[str, Field(min_length=1, max_length=200)]
@@ -61,7 +61,7 @@ class SweepRequest(BaseModel):
 def _typed(value: Value | list[Value], separator: str = ", ") -> str:
     each = (values.write(None, one) for one in (value if isinstance(value, list) else [value]))
     text = separator.join(each).replace("\0", "")
-    return texts.plain_lines(text.encode(errors="replace").decode())
+    return text_files.plain_lines(text.encode(errors="replace").decode())
 
 
 def _one_of(typed: str, known: Iterable[str], field: str, what: str) -> str:
@@ -159,7 +159,7 @@ def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
     _check_owner(request, sweep := find_sweep(request, sweep_id))
     sweeps.cancel(sweep)
     audit.note(request.user, "cancel sweep", f"Sweep {sweep_id}", request=request)
-    nudge(tasks.feed_sweep, sweep_id)
+    enqueue(tasks.feed_sweep, sweep_id)
     return Status(202, describe_sweep(request, find_sweep(request, sweep_id)))
 
 
@@ -169,5 +169,5 @@ def cancel_run(request: HttpRequest, run_id: Id) -> Status[Json]:
     _check_owner(request, (run := find_run(request, run_id)).sweep)
     sweeps.cancel_runs(Run.objects.filter(pk=run_id))
     audit.note(request.user, "ask to cancel", run, cluster=run.cluster, request=request)
-    nudge(tasks.advance_run, run_id, near=run.cluster.name if run.cluster else None)
+    enqueue(tasks.advance_run, run_id, near=run.cluster.name if run.cluster else None)
     return Status(202, describe_run(request, find_run(request, run_id)))

@@ -13,7 +13,7 @@ from typing import Any
 
 from portal.backup import BackupError
 from portal.config.home import SECRETS, Home
-from queues.notation import texts, tomls
+from queues import text_files, toml
 
 ROWS, HOME = "rows.sqlite3", "home"
 REVOKED = "revoked"  # a folder of the home that is left out, since it has to outlive a restore
@@ -33,7 +33,7 @@ def _files_of(home: Home) -> list[Path]:
     for folder in home.template_folder.glob("*"):  # each may be a link
         found.update(folder.rglob("*"))
     if home.config_file.exists():
-        named = _texts_in(tomls.load(texts.decode(home.config_file.read_bytes())))
+        named = _texts_in(toml.load(text_files.decode(home.config_file.read_bytes())))
         paths = (home.path / os.path.expanduser(text.strip()) for text in named)  # noqa: PTH111
         found.update(Path(os.path.normpath(path)) for path in paths)
     is_file = os.path.isfile  # which, unlike Path's, does not raise for a text that is too long

@@ -17,7 +17,7 @@ from portal.backup import BackupError, archive, undo
 from portal.config import ConfigError, Home, tables
 from portal.config.home import SECRETS
 from portal.up import claims
-from queues.notation import texts
+from queues import text_files
 
 VARIABLE = "NODEGLASS_DATABASE_URL"
 
@@ -153,7 +153,7 @@ class _Restore:
             return
         line = re.compile(r"""^[ \t]*["']?database[-_]url["']?[ \t]*=.*$""", re.I | re.M)
         text = line.sub(
-            lambda _: f"database_url = {json.dumps(url)}", texts.decode(file.read_bytes()), 1
+            lambda _: f"database_url = {json.dumps(url)}", text_files.decode(file.read_bytes()), 1
         )
         file.write_text(text, encoding="utf-8")
         yield f"database_url in {file} now names {_without_login(url)}."

@@ -19,7 +19,7 @@ from django.db.models import Model
 from django.db.utils import ConnectionHandler
 
 from portal.backup import BackupError, revoked, unsent
-from queues.storage.snapshots import snapshot
+from queues.db.transactions import consistent_read
 
 Migration = tuple[str, str]
 
@@ -84,7 +84,7 @@ def _is_empty(database: Any) -> bool:
 
 def dump(file: Path) -> int:
     """Of one moment, while Nodeglass runs on. Returns the number of rows."""
-    with contextlib.closing(sqlite3.connect(file)) as copy, snapshot(), copy:
+    with contextlib.closing(sqlite3.connect(file)) as copy, consistent_read(), copy:
         migrations = _applied()
         copy.execute("CREATE TABLE migrations (app, name)")
         copy.executemany("INSERT INTO migrations VALUES (?, ?)", sorted(migrations))

@@ -8,7 +8,7 @@ import yaml
 
 from launcher.core import configs, folders
 from portal.client import ClientError
-from queues.notation import texts
+from queues import text_files
 
 Upload = Callable[[str, bytes], int]  # from a file's name and bytes to the id that it gets
 
@@ -32,7 +32,7 @@ def _bytes(file: Path, most: int) -> bytes:
 
 def _text(file: Path) -> str:
     try:
-        return texts.decode(_bytes(file, configs.MAX_CHARACTERS))
+        return text_files.decode(_bytes(file, configs.MAX_CHARACTERS))
     except UnicodeError as error:
         raise ClientError(f"{file} is not text. Save it as UTF-8.") from error
 

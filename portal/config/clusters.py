@@ -10,7 +10,7 @@ from portal.config import rest
 from portal.config.home import Home
 from portal.config.site import Site
 from portal.config.tables import ConfigError, Table
-from queues.backends import DEMO, UNIX_NAME, ClusterSettings
+from queues.backends.settings import DEMO, UNIX_NAME, ClusterSettings
 
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
 _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
@@ -100,7 +100,7 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
             table.fail(key, "has no use where Slurm's commands tell it. Remove it.")
         options = {**({"timeout_s": timeout_s} if read_only else options), **by_rest}
         route = f"slurmrestd at {by_rest['rest']}{'' if read_only else f', and {route}'}"
-        factory = "queues.slurm.rest.connect.rest_backend"
+        factory = "queues.backends.slurm.rest.connect.rest_backend"
     return ClusterSettings(
         name,
         route=route,
@@ -160,7 +160,7 @@ def _demo(home: Home, site: Site, personal: bool) -> ClusterSettings:
     return ClusterSettings(
         DEMO,
         "simulation",
-        "queues.demo.DemoBackend",
+        "queues.backends.demo.DemoBackend",
         {"state_dir": home.path / "demo", "run_jobs": personal},
         unix_users=dict.fromkeys(site.logins, "{user}"),
         simulated=True,

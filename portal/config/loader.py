@@ -12,7 +12,7 @@ from launcher.core.software import Software
 from portal.config import clusters, history, notifications, site, software, tables
 from portal.config.home import SECRETS, Home
 from portal.config.tables import ConfigError, Table
-from queues.backends import ClusterSettings
+from queues.backends.settings import ClusterSettings
 from queues.collector.retention import History
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from portal.config.tables import Table
-from queues.slurm.records import PRIVATE_KINDS
+from queues.scheduler.records import PRIVATE_KINDS
 
 KEYS = ("rest", "token_file", "ca_file", "private_data", "groups")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from portal.config.tables import Table
-from queues.slurm.records import PRIVATE_KINDS
+from queues.scheduler.records import PRIVATE_KINDS
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from queues.notation import quantities, texts, tomls
+from queues import text_files, toml, units
 
 MAX_BYTES = 1 << 20
 
@@ -88,7 +88,7 @@ class Table:
         if not isinstance(value, str) or value.strip().isdigit():
             self.fail(key, f'needs a unit, like {key} = "90s" or "2h".')
         try:
-            return quantities.read_duration_s(value)
+            return units.read_duration_s(value)
         except ValueError as error:
             self.fail(key, f"cannot be read. {error}")
 
@@ -153,7 +153,7 @@ def read(file: Path) -> Table:
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{file} is larger than 1 MiB, so is probably not the file you meant.")
     try:
-        return Table(file, "", tomls.load(texts.decode(data)))
+        return Table(file, "", toml.load(text_files.decode(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from error

@@ -6,7 +6,7 @@ from typing import Literal
 
 from django.utils import timezone
 
-from queues.notation import quantities
+from queues import units
 
 
 @dataclass(frozen=True)
@@ -18,5 +18,5 @@ class Finding:
 def clock_gap(theirs: datetime, within_s: float) -> str:
     ahead_s = (theirs - timezone.now()).total_seconds()
     way = "ahead of" if ahead_s > 0 else "behind"
-    gap = f"{quantities.duration(abs(ahead_s))} {way} this machine's"
+    gap = f"{units.duration(abs(ahead_s))} {way} this machine's"
     return gap if abs(ahead_s) > within_s else ""

@@ -12,14 +12,15 @@ from django.utils import timezone
 
 from portal.config import rest
 from portal.doctor import Finding, clock_gap
-from queues.backends import ClusterSettings
-from queues.collector import privacy, recognition
+from queues import units
+from queues.access import identities
+from queues.backends.settings import ClusterSettings
+from queues.backends.slurm.rest.tokens import TokenFile
+from queues.clusters import identity_check
+from queues.collector import privacy
 from queues.models import Cluster, UnixUser
-from queues.notation import quantities
-from queues.people import identities
-from queues.slurm.backend import Backend, BackendError, Denied, Reading, Unreachable
-from queues.slurm.records import ClusterRecord, NodeRecord, Untold
-from queues.slurm.rest.tokens import TokenFile
+from queues.scheduler.backend import Backend, BackendError, Denied, Reading, Unreachable
+from queues.scheduler.records import ClusterRecord, NodeRecord, Untold
 
 OLDEST, NEWEST = "22.05", "26.05"
 CLUSTERS_AGREE_WITHIN_S = 60
@@ -77,7 +78,7 @@ def _slurmrestd(declared: ClusterSettings) -> Iterator[Finding]:
         if not token.user:
             yield Finding("note", "The token names no user (sun or username), so no job is yours.")
         if token.expires_at and not token.has_expired:
-            left = quantities.duration((token.expires_at - timezone.now()).total_seconds())
+            left = units.duration((token.expires_at - timezone.now()).total_seconds())
             yield Finding(
                 "ok", f"The token expires in {left}; a new one in its file counts at once"
             )
@@ -111,8 +112,8 @@ def _identity(declared: ClusterSettings) -> Iterator[Finding]:
         stored = Cluster.objects.filter(name=declared.name).first()
     except DatabaseError:  # it has not been created or migrated yet
         stored = None
-    if stored and not recognition.is_same(stored, found, declared, in_doubt=True):
-        yield Finding("FIX", recognition.mismatch(stored, found))
+    if stored and not identity_check.is_same(stored, found, declared, in_doubt=True):
+        yield Finding("FIX", identity_check.mismatch(stored, found))
     else:
         yield Finding("ok", f"It is {found}")
     for source in stored.sources.filter(name="retention").exclude(warning="") if stored else ():

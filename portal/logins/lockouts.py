@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from portal.models import User
-from queues.people import audit
+from queues.access import audit
 
 
 def lockout_name(request: HttpRequest | None, credentials: Mapping[str, str] | None) -> str:

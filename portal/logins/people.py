@@ -15,9 +15,9 @@ from django.utils import timezone
 from portal.config.site import Login
 from portal.models import UnlinkedKey, User
 from queues import tasks
+from queues.access import audit
+from queues.enqueue import enqueue
 from queues.models import Cluster, Role, UnixUser
-from queues.nudges import nudge
-from queues.people import audit
 
 BACKEND = "portal.logins.passwords.PasswordBackend"
 DISABLED = "This login has been disabled. Ask an admin."
@@ -103,7 +103,7 @@ def log_in(request: HttpRequest, user: User) -> None:
     user.unix_users.filter(uid=None).update(checked_at=None)
     audit.note(user, "log in", request=request)
     for cluster in link(user):
-        nudge(tasks.collect, cluster.name, near=cluster.name)
+        enqueue(tasks.collect, cluster.name, near=cluster.name)
 
 
 def link(user: User) -> list[Cluster]:

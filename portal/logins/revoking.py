@@ -10,9 +10,9 @@ from launcher.models import Sweep
 from launcher.running import recurrence, sweeps
 from portal.logins import lockouts
 from portal.models import Token, User
+from queues.access import audit
 from queues.models import Action
-from queues.notation.quantities import counted
-from queues.people import audit
+from queues.units import counted
 
 _DISABLED = "its owner's login was disabled."
 

@@ -11,7 +11,7 @@ from portal.config.site import Login
 from portal.logins import people, views
 from portal.middleware import TRUSTED
 from portal.models import User
-from queues.people import keys
+from queues.access import keys
 
 SECRET_HEADER = "X-Nodeglass-Secret"
 

@@ -15,7 +15,7 @@ from django.utils.crypto import constant_time_compare
 
 from portal.logins import link, people
 from portal.models import Token, User
-from queues.people import audit, keys
+from queues.access import audit, keys
 
 MAX_DAYS, MAX_TOKENS = 366, 50
 

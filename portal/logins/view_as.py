@@ -11,9 +11,9 @@ from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.http import require_POST
 
 from portal.models import User
+from queues.access import audit
 from queues.models import AuditEntry
-from queues.people import audit
-from queues.views.pages import person
+from queues.web.views.pages import person
 
 _KEY = "view_as"
 _ALWAYS_ALLOWED = ("login", "logout", "stop_viewing", "refresh")

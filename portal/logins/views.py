@@ -12,8 +12,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 from portal.config.site import Login
 from portal.logins import link, people
 from portal.models import User
-from queues.people import audit
-from queues.views.pages import on_this_site
+from queues.access import audit
+from queues.web.views.pages import on_this_site
 
 _NO_MATCH = "That name and password do not match."
 _LOCKED_OUT = "Locked out after too many wrong passwords."

@@ -11,18 +11,17 @@ from django.db.models import Count
 from django.utils import timezone
 
 from portal.metrics.gauges import Gauges
-from queues.allocations import budgets
-from queues.answers import idle
-from queues.answers.idle import Cause
-from queues.capacity import census
+from queues.access import visibility
+from queues.access.identities import of_the_collector
+from queues.access.permissions import Access
 from queues.collector.freshness import freshness
 from queues.collector.node_events import Service, service_of
-from queues.jobs import roll
+from queues.forecast import idle_gpus
+from queues.forecast.idle_gpus import Cause
+from queues.limits import budgets
 from queues.models import Cluster, Job, Node
-from queues.people import visibility
-from queues.people.access import Access
-from queues.people.identities import of_the_collector
-from queues.storage.frames import NULL
+from queues.snapshot import census, roll
+from queues.snapshot.frames import NULL
 
 Add = Callable[..., None]
 
@@ -61,7 +60,7 @@ def _collector(add: Add, cluster: Cluster) -> bool:
 def _gpus(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
     """As for someone who may use every partition and no reservation."""
     counts = Counter[tuple[str | None, str]]((g.type, g.use) for node in nodes for g in node.gpus)
-    idleness = idle.explain(cluster, nodes)
+    idleness = idle_gpus.explain(cluster, nodes)
     for (model, cause), count in idleness.models.items():
         counts[model, "usable" if cause in _USABLE else cause.value] += count
     for model in sorted({model for model, _ in counts}, key=str):

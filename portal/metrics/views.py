@@ -5,8 +5,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from portal.logins import people, tokens
 from portal.metrics import benchmarks, clusters
 from portal.metrics.gauges import Gauges
-from queues.people.visibility import visible_clusters
-from queues.views.pages import page, person
+from queues.access.visibility import visible_clusters
+from queues.web.views.pages import page, person
 
 _TEXT = "text/plain; charset=utf-8"
 

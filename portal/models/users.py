@@ -9,7 +9,7 @@ LINK = "link"  # the one way to log in to a personal instance
 
 
 class User(Person):
-    """Someone who can log in. Who they are on a cluster is decided by queues.people.identities."""
+    """Someone who can log in. Who they are on a cluster is decided by queues.access.identities."""
 
     USERNAME_FIELD = "username"
 

@@ -9,14 +9,14 @@ from django.utils import timezone
 
 from portal.models import Topic
 from portal.notifications import Event
-from queues.allocations import budgets
-from queues.allocations.budget import Budget
+from queues import units
+from queues.access.permissions import Access
 from queues.collector import schedule
 from queues.collector.freshness import freshness
+from queues.db import bulk
+from queues.limits import budgets
+from queues.limits.budget import Budget
 from queues.models import Cluster, NodeEvent
-from queues.notation import quantities
-from queues.people.access import Access
-from queues.storage import bulk
 
 STALE_AFTER = timedelta(minutes=10)
 SOON, LOW_SHARE = timedelta(days=14), 0.1
@@ -88,6 +88,6 @@ def of_staleness(cluster: Cluster) -> Iterator[Event]:
         yield Event(
             Topic.STALE,
             f"stale {cluster} {state.read_at.timestamp()}",
-            f"{cluster}: It has not been read for {quantities.duration(age_s)}. {why}",
+            f"{cluster}: It has not been read for {units.duration(age_s)}. {why}",
             reverse("health"),
         )

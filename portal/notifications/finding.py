@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from portal.models import Notice, Subscription, Topic
 from portal.notifications import Event, channels, clusters, jobs
+from queues.access.identities import identity
+from queues.access.permissions import Access
 from queues.collector import schedule
+from queues.db import bulk
 from queues.models import Cluster, Job
-from queues.people.access import Access
-from queues.people.identities import identity
-from queues.storage import bulk
 
 EVERY, BUDGETS_EVERY = timedelta(seconds=30), timedelta(hours=1)
 LOOK_BACK = timedelta(days=1)  # what is older is no news

@@ -16,11 +16,11 @@ from launcher.models import Run, Sweep
 from launcher.results import progress
 from portal.models import Topic, User
 from portal.notifications import Event
+from queues import formatting
+from queues.db import bulk
 from queues.jobs import listing
 from queues.models import Cluster, Coverage, Job
-from queues.notation import wording
-from queues.slurm.values import states
-from queues.storage import bulk
+from queues.scheduler import states
 
 # The first failure of an array is held back this long, to be told with those that follow.
 GATHER_FOR = timedelta(minutes=15)
@@ -152,7 +152,7 @@ def _firsts(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
 def _failure(job: Job, tasks: listing.Tasks | None, read_until: datetime | None) -> str:
     if tasks is None:
         code = f" with exit code {job.exit_code}" if job.exit_code else ""
-        how = wording.state_name(job.state).lower()
+        how = formatting.state_name(job.state).lower()
         return f"has failed{code}" if job.state == "FAILED" else f"has failed: {how}"
     is_over = Job.OVER.issuperset(tasks.counts)
     gathered_at = (job.over_at or job.submitted_at) + GATHER_FOR
@@ -164,7 +164,9 @@ def _failure(job: Job, tasks: listing.Tasks | None, read_until: datetime | None)
     ):
         return ""
     failures = [(state, count) for state, count in tasks.by_state if state in states.FAILURES]
-    how = ", ".join(f"{count:,} {wording.state_name(state).lower()}" for state, count in failures)
+    how = ", ".join(
+        f"{count:,} {formatting.state_name(state).lower()}" for state, count in failures
+    )
     return how and f"has, of {tasks.size}, {how}{'' if is_over else ' so far'}"
 
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from portal.models import Notice, Topic
 from portal.notifications import channels
-from queues.storage import bulk
+from queues.db import bulk
 
 GIVE_UP_AFTER = timedelta(days=1)
 LEAST_PAUSE, LONGEST_PAUSE = timedelta(minutes=1), timedelta(hours=1)

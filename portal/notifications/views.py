@@ -18,8 +18,8 @@ from portal import tasks
 from portal.models import Notice, Subscription, Topic, User
 from portal.models.notices import MAIL, WEBHOOK
 from portal.notifications import channels
-from queues.nudges import nudge
-from queues.people import audit
+from queues.access import audit
+from queues.enqueue import enqueue
 
 TESTS_AN_HOUR = 10
 _LINK_LASTS = timedelta(days=2)
@@ -111,7 +111,7 @@ def _try_out(request: HttpRequest, subscription: Subscription, *, everywhere: bo
         sent.append((subscription.address, text, link))
     for destination, text, link in sent:
         me.notices.create(destination=destination, key=secrets.token_hex(16), text=text, link=link)
-    nudge(tasks.notify)
+    enqueue(tasks.notify)
 
 
 def _confirm(request: HttpRequest, subscription: Subscription) -> None:

@@ -11,7 +11,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from portal.config import Config
-from queues.backends import KINDS_OF_WORK, queue_name
+from queues.backends.settings import KINDS_OF_WORK, queue_name
 
 # For each queue. Far more than a worker takes before they expire, and about 20 MB.
 MAX_MESSAGES = 20_000

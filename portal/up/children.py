@@ -6,8 +6,8 @@ import sys
 from portal.config import Config
 from portal.up.roles import Roles
 from portal.up.supervisor import Child
-from queues import slots
-from queues.backends import queue_name
+from queues.backends.settings import queue_name
+from queues.clusters import worker_slots
 
 # Django's checks would load every view, which a worker has no use for.
 _CELERY = (sys.executable, "-m", "celery", "--app=portal.celery", "--quiet", "--skip-checks")
@@ -23,7 +23,7 @@ def for_roles(
         # A hung cluster holds at most one collecting thread and its own share of the acting ones.
         if clusters:
             children.append(_worker("collector", queue_name("collect", name), len(clusters) + 1))
-        threads = len(clusters) * slots.PER_CLUSTER + 2
+        threads = len(clusters) * worker_slots.PER_CLUSTER + 2
         children.append(_worker("action worker", queue_name("actions", name), threads))
     if roles.scheduler:
         children.append(Child("scheduler", [*_CELERY, "beat"]))

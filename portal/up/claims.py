@@ -14,9 +14,9 @@ from typing import TextIO
 from django.core.management import CommandError
 
 from portal.config import Home
-from queues.slurm.backend import BackendError
-from queues.slurm.transports import ssh_master
-from queues.slurm.transports.sockets import make_private_directory
+from queues.scheduler.backend import BackendError
+from queues.scheduler.transports import ssh_master
+from queues.scheduler.transports.sockets import make_private_directory
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.core.management import CommandError
 
 from portal.config import Config
-from queues.backends import ClusterSettings
+from queues.backends.settings import ClusterSettings
 
 _USUAL = ("web", "scheduler", "workers")
 

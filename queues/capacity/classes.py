@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from django.db import models
 
+from queues import units
 from queues.models import Cluster
-from queues.notation import quantities
 
 
 class Use(models.TextChoices):
@@ -52,7 +52,7 @@ class Resource(models.TextChoices):
         return [one for one in cls if one != cls.MEMORY or cluster.allots_memory]
 
     def figure(self, amount: float) -> str:
-        return quantities.size(amount) if self == Resource.MEMORY else f"{amount:,.0f}"
+        return units.size(amount) if self == Resource.MEMORY else f"{amount:,.0f}"
 
     def words(self, amount: float) -> str:
         if self == Resource.MEMORY:

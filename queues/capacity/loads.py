@@ -12,7 +12,7 @@ import numpy as np
 
 from queues.capacity.classes import Use
 from queues.models import Job
-from queues.storage.frames import Frame
+from queues.snapshot.frames import Frame
 
 NEVER = 1 << 62
 

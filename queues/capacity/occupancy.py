@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from queues.capacity.census import Census, Tenancy
+from queues.access import visibility
+from queues.access.permissions import Access
+from queues.cache import Memo
 from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use, Vacancy
 from queues.capacity.loads import NEVER, Load, Part, free_by_s
 from queues.capacity.vacancies import Rules
 from queues.models import Job, Node, Partition, Placement
-from queues.people import visibility
-from queues.people.access import Access
-from queues.slurm.records import GpuRecord
-from queues.storage.memos import Memo
+from queues.scheduler.records import GpuRecord
+from queues.snapshot.census import Census, Tenancy
 
 UNTYPED = "GPU"
 

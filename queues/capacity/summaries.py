@@ -9,14 +9,14 @@ from typing import Any
 from django.db.models import Q, Sum
 from django.db.models.functions import Coalesce
 
+from queues.access.permissions import Access
 from queues.capacity.classes import Resource, Use
 from queues.capacity.loads import Holdings, Load
 from queues.capacity.occupancy import UNTYPED, NodeView, Panorama
-from queues.jobs import roll
 from queues.models import Cluster, Job, Node, Phase
-from queues.people.access import Access
-from queues.slurm.values import hostlist, states
-from queues.storage.frames import Frame
+from queues.scheduler import hostlist, states
+from queues.snapshot import roll
+from queues.snapshot.frames import Frame
 
 _NONE: Counter[Use] = Counter()
 _RUNS, _WAITS = Q(state__in=states.HOLDING), Q(phase=Phase.WAITING)

@@ -6,11 +6,11 @@ from functools import cache
 
 from django.utils import timezone
 
+from queues import formatting
+from queues.access import visibility
+from queues.access.permissions import Access
 from queues.capacity.classes import Use, Vacancy
 from queues.models import Node, Placement, Reservation
-from queues.notation import wording
-from queues.people import visibility
-from queues.people.access import Access
 
 
 class Rules:
@@ -80,7 +80,7 @@ class Rules:
         if reservation is None or reservation not in self._visible:
             return ""
         holder = "for maintenance" if reservation.is_maintenance else f"by {reservation}"
-        return f"{holder} until {wording.clock(reservation.ends_at)}"
+        return f"{holder} until {formatting.clock(reservation.ends_at)}"
 
     def _cpus_reserved(
         self, node: Node, covering: Sequence[Reservation], placements: Sequence[Placement]

@@ -23,12 +23,12 @@ from typing import Any
 from django.db.models import Count, Max, Min, Q, QuerySet
 from django.utils import timezone
 
-from queues.allocations import ledger
+from queues.db import bulk
+from queues.db.digests import digest
+from queues.limits import ledger
 from queues.models import Cluster, Job, Phase
-from queues.slurm.records import JobRecord
-from queues.slurm.values import job_ids, states
-from queues.storage import bulk
-from queues.storage.digests import digest
+from queues.scheduler import job_ids, states
+from queues.scheduler.records import JobRecord
 
 # Records of one array id that are further apart than this belong to two uses of the id.
 _REUSED_AFTER = timedelta(days=1)

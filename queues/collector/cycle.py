@@ -9,11 +9,12 @@ from contextlib import AbstractContextManager
 from django.db import transaction
 from django.utils import timezone
 
-from queues.collector import extras, recognition, renaming, schedule
+from queues.clusters import identity_check
+from queues.collector import extras, renaming, schedule
 from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_CENSUS, KINDS, Kind, Update
+from queues.db import leases
 from queues.models import Cluster, Source
-from queues.slurm.backend import BackendError, NoAccounting, Unreachable
-from queues.storage import leases
+from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ def _recognise(cluster: Cluster) -> BackendError | None:
                     raise BackendError(f"Its history is that of {old}, which is in use just now.")
                 renaming.rename(old, cluster.name, "configuration")
             _reload(cluster)
-        recognition.verify(cluster, found)
+        identity_check.verify(cluster, found)
     except BackendError as error:
         return error
     return None

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from queues.allocations import ledger
-from queues.collector import sync
+from queues.db import sync
+from queues.limits import ledger
 from queues.models import Call, Cluster, Job, UnixUser
-from queues.slurm.backend import Backend, BackendError
-from queues.slurm.records import UNTOLD_UID, UnixUserRecord, UsageRecord
+from queues.scheduler.backend import Backend, BackendError
+from queues.scheduler.records import UNTOLD_UID, UnixUserRecord, UsageRecord
 
 USERS_PER_CALL = 200
 JOBS_PER_CALL = 500

@@ -8,14 +8,14 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues.allocations import ledger
-from queues.collector import arrays, jobs, sync, windows
-from queues.jobs import terms
+from queues.collector import arrays, jobs, windows
+from queues.db import bulk, sync
+from queues.jobs import search_index
+from queues.limits import ledger
 from queues.models import Cluster, Coverage, Job
-from queues.slurm.backend import Backend, BackendError, Reading
-from queues.slurm.records import JobRecord
-from queues.slurm.values import states
-from queues.storage import bulk
+from queues.scheduler import states
+from queues.scheduler.backend import Backend, BackendError, Reading
+from queues.scheduler.records import JobRecord
 
 # One collection stops at either, and the next goes on.
 MAX_JOBS, BUDGET_S = 10_000, 10
@@ -107,7 +107,7 @@ def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]
             | {"left_queue_at": job.ended_at, "wait_counted": True}
             for job in batch
         ]
-        terms.note(batch)
+        search_index.note(batch)
         sync.upsert(cluster, Job, rows, kept if tracked else (*kept, "gpus", "gpu_types"))
 
 

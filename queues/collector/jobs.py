@@ -10,15 +10,15 @@ from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from queues.allocations import ledger
-from queues.collector import arrays, sync
-from queues.jobs import terms
+from queues.collector import arrays
+from queues.db import bulk, sync
+from queues.db.digests import digest
+from queues.jobs import search_index
+from queues.limits import ledger
 from queues.models import Cluster, Job, Phase, Placement, Wait
-from queues.slurm.backend import Reading
-from queues.slurm.records import AllocationRecord, JobRecord, PlacementRecord
-from queues.slurm.values import dependencies, job_ids, states
-from queues.storage import bulk
-from queues.storage.digests import digest
+from queues.scheduler import dependencies, job_ids, states
+from queues.scheduler.backend import Reading
+from queues.scheduler.records import AllocationRecord, JobRecord, PlacementRecord
 
 
 class Stored(NamedTuple):
@@ -47,7 +47,7 @@ def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
         "over_at": (job.ended_at or job.started_at or job.submitted_at) if is_over else None,
         "family": digest((cluster.pk, *kin)),
         "task_id": job_ids.parse(job.display_id).first_task if job.array_job_id else None,
-        "name_key": terms.name_key(job.name),
+        "name_key": search_index.name_key(job.name),
         "allocation": digest((job.started_at, job.nodelist, job.tres)),
     }
 
@@ -91,7 +91,7 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
     records = [job for _, job in batch]
     same_ids = cluster.jobs.filter(job_id__in=[job.job_id for job in records])
     ledger.withdraw(same_ids)  # a job can come back
-    terms.note(records)
+    search_index.note(records)
     rows = [{**columns_of(cluster, job), "digest": new} for new, job in batch]
     if not cluster.accounts_for_gpus:
         placed = _gpus_placed(same_ids)

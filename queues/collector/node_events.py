@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from django.utils import timezone
 
 from queues.models import Cluster, NodeEvent
-from queues.slurm.records import NodeRecord
-from queues.slurm.values.states import NodeState
+from queues.scheduler.records import NodeRecord
+from queues.scheduler.states import NodeState
 
 Service = NodeEvent.Service
 

@@ -8,8 +8,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from queues.models import Cluster
-from queues.slurm.backend import Backend, Denied, Reading
-from queues.slurm.records import ClusterRecord, Untold
+from queues.scheduler.backend import Backend, Denied, Reading
+from queues.scheduler.records import ClusterRecord, Untold
 
 # The controller logs each denied request as a security violation.
 ASK_AGAIN_AFTER = timedelta(minutes=10)

@@ -6,13 +6,13 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues.allocations import ledger
+from queues import units
 from queues.collector import samples, trusted_clock
 from queues.collector.windows import OVERLAP
-from queues.jobs import terms
+from queues.db import bulk
+from queues.jobs import search_index
+from queues.limits import ledger
 from queues.models import BudgetReading, Cluster, Coverage, Job, NodeEvent, Retention, Term
-from queues.notation import quantities
-from queues.storage import bulk
 
 MAX_DELETED = MAX_BOOKED = 20_000
 OTHERS_KEPT_FOR = timedelta(hours=1)
@@ -52,7 +52,7 @@ def warning(retention: Retention) -> str:
     if retention.period == settings.HISTORY.retention:
         return ""
     return (
-        f"The retention is set to {quantities.duration(settings.HISTORY.retention.total_seconds())}"
+        f"The retention is set to {units.duration(settings.HISTORY.retention.total_seconds())}"
         ", which would delete history, so it is not in force. Correct it in nodeglass.toml and "
         "restart, or run `nodeglass prune` to see how much would go and to confirm it."
     )
@@ -95,7 +95,7 @@ def delete_jobs(jobs: QuerySet[Job]) -> int:
     for batch in bulk.in_batches(Job.objects.only("pk"), (job.pk for job in deleted)):
         ledger.withdraw(batch)
         batch.delete()
-    terms.forget_unused(deleted)
+    search_index.forget_unused(deleted)
     return len(deleted)
 
 

@@ -4,11 +4,11 @@ from django.conf import settings
 from django.db import transaction
 from django.dispatch import Signal
 
-from queues.backends import ClusterSettings
-from queues.collector import recognition
+from queues.access import audit
+from queues.backends.settings import ClusterSettings
+from queues.clusters import identity_check
 from queues.models import Cluster
-from queues.people import audit
-from queues.slurm.records import IdentityRecord
+from queues.scheduler.records import IdentityRecord
 
 # For the apps above this one that store a cluster's name. It gives `cluster` and `old_name`.
 renamed = Signal()
@@ -30,7 +30,9 @@ def predecessor(new: Cluster, found: IdentityRecord) -> Cluster | None:
     if not declared.name_file:  # to --cluster, another login is another cluster
         addresses = {one.address for one in settings.CLUSTERS.values() if one.name != new.name}
         candidates += [o for o in left if o.login_user != user and o.address not in addresses]
-    same = (old for old in candidates if recognition.is_same(old, found, declared, in_doubt=False))
+    same = (
+        old for old in candidates if identity_check.is_same(old, found, declared, in_doubt=False)
+    )
     return next(same, None)
 
 

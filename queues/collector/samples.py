@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from queues.answers import idle
 from queues.capacity import summaries
+from queues.forecast import idle_gpus
 from queues.models import Cluster, Phase, Sample
-from queues.slurm.records import NodeRecord
-from queues.slurm.values.states import NodeState
+from queues.scheduler.records import NodeRecord
+from queues.scheduler.states import NodeState
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 # Each span, and for how long its samples are kept.
@@ -42,7 +42,7 @@ def add(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
     # After a gap, the jobs that are new to us did not start in this span.
     waits = _new_waits(cluster)
     waits = waits if unbroken_s else []
-    causes = idle.explain(cluster, nodes).counts
+    causes = idle_gpus.explain(cluster, nodes).counts
     for span_s in SPANS:
         sample, _ = cluster.samples.get_or_create(span_s=span_s, starts_at=start_of(now, span_s))
         _fold(sample, levels, causes, waits, min(unbroken_s or _FIRST_WEIGHT_S, span_s))

@@ -12,23 +12,23 @@ from typing import Any
 
 from django.conf import settings
 
-from queues.allocations import budgets
-from queues.answers import stuck
 from queues.collector import (
     extras,
     history,
     jobs,
-    losses,
+    missing_records,
     node_events,
     privacy,
     pruning,
     samples,
-    sync,
     windows,
 )
+from queues.db import sync
+from queues.forecast import stuck
+from queues.limits import budgets
 from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
-from queues.slurm.backend import Backend, BackendError, Reading, Unreachable
-from queues.slurm.records import DiagnosticsRecord
+from queues.scheduler.backend import Backend, BackendError, Reading, Unreachable
+from queues.scheduler.records import DiagnosticsRecord
 
 _UNCOUNTED: dict[str, Any] = dict.fromkeys(
     ("running_jobs", "queued_jobs", "cpus_in_use", "gpus_in_use", "memory_in_use_mib")
@@ -127,14 +127,14 @@ def _mirrored(cluster: Cluster, readings: dict[type[Collected], Reading[Any]]) -
 
 
 def _partitions(cluster: Cluster, backend: Backend) -> Update:
-    read = partial(losses.read_named, cluster.partitions.all(), backend.partitions)
+    read = partial(missing_records.read_named, cluster.partitions.all(), backend.partitions)
     reading, refusals = privacy.unless_denied(cluster, "partitions", read)
     update = _mirrored(cluster, {Partition: reading})
     return Update([*update.writes, *_if_changed(cluster, refusals=refusals)], update.warning)
 
 
 def _reservations(cluster: Cluster, backend: Backend) -> Update:
-    reading = losses.read_named(cluster.reservations.all(), backend.reservations)
+    reading = missing_records.read_named(cluster.reservations.all(), backend.reservations)
     return _mirrored(cluster, {Reservation: reading})
 
 
@@ -143,7 +143,7 @@ def _switches(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _nodes(cluster: Cluster, backend: Backend) -> Update:
-    read = partial(losses.read_named, cluster.nodes.all(), backend.nodes)
+    read = partial(missing_records.read_named, cluster.nodes.all(), backend.nodes)
     reading, refusals = privacy.unless_denied(cluster, "nodes", read)
     lacks_gpus = bool(reading.records) and not any(node.gpus for node in reading.records)
     return Update(
@@ -188,7 +188,7 @@ def _allocations(cluster: Cluster, backend: Backend) -> Update:
 
 def _jobs(cluster: Cluster, backend: Backend) -> Update:
     before = jobs.stored(cluster)
-    reading = losses.read_jobs(backend, before)
+    reading = missing_records.read_jobs(backend, before)
     return Update([partial(jobs.store, cluster, before, reading)], _warning(reading))
 
 

@@ -8,14 +8,14 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from queues import slots
+from queues.access import acting, audit
+from queues.access.identities import identity
+from queues.clusters import worker_slots
 from queues.jobs import job_actions, node_actions
 from queues.jobs.targets import Target
 from queues.models import Action, Cluster, Node, Person
-from queues.people import acting, audit
-from queues.people.identities import identity
-from queues.slurm.backend import BackendError, NotConnected, Unreachable
-from queues.slurm.records import NODE_VERBS, Verb
+from queues.scheduler.backend import BackendError, NotConnected, Unreachable
+from queues.scheduler.records import NODE_VERBS, Verb
 
 MAX_AT_ONCE = 200
 # Later, the job may no longer be in the state that its owner saw.
@@ -93,7 +93,7 @@ def unsent() -> QuerySet[Action]:
 def send_all(cluster: Cluster) -> bool:
     """False if there was nothing for this worker to send."""
     sent = False
-    with slots.to_act(cluster) as slot:
+    with worker_slots.to_act(cluster) as slot:
         while slot and (action := unsent().filter(cluster=cluster).first()):
             if unsent().filter(pk=action.pk).update(state=Action.State.SENT):
                 sent = True

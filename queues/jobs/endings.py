@@ -1,7 +1,7 @@
 """How a job or a step ended, in words."""
 
 from queues.models import Job
-from queues.slurm.values import states
+from queues.scheduler import states
 
 # Linux's numbers, whatever system Nodeglass itself runs on.
 _SIGNALS = {

@@ -10,9 +10,9 @@ from itertools import chain
 
 from queues.jobs.targets import is_held, obstacle
 from queues.models import Action
-from queues.slurm.backend import Backend, BackendError, NotConnected, Unreachable
-from queues.slurm.records import JobRecord, Verb
-from queues.slurm.values import job_ids, states
+from queues.scheduler import job_ids, states
+from queues.scheduler.backend import Backend, BackendError, NotConnected, Unreachable
+from queues.scheduler.records import JobRecord, Verb
 
 _PAST = {
     Verb.CANCEL: "cancelled",

@@ -9,11 +9,11 @@ from typing import Any
 from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
+from queues import units
 from queues.jobs import paging
 from queues.jobs.paging import Order, Page, Selection
 from queues.models import Cluster, Job
-from queues.notation import quantities
-from queues.slurm.values import states
+from queues.scheduler import states
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Tasks:
     @property
     def size(self) -> str:
         """Its number of tasks, in the words that every page and message uses."""
-        return ("" if self.is_complete else "at least ") + quantities.counted(self.total, "task")
+        return ("" if self.is_complete else "at least ") + units.counted(self.total, "task")
 
     @property
     def is_running(self) -> bool:

@@ -1,9 +1,9 @@
 """Drains or resumes a node, unless it has gone out of service for a reason that nobody saw."""
 
 from queues.models import Action
-from queues.slurm.backend import Backend, Denied, NotConnected, Unreachable
-from queues.slurm.records import NodeRecord, Verb
-from queues.slurm.values import states
+from queues.scheduler import states
+from queues.scheduler.backend import Backend, Denied, NotConnected, Unreachable
+from queues.scheduler.records import NodeRecord, Verb
 
 _PAST = {Verb.DRAIN: "drained", Verb.RESUME: "resumed"}
 

@@ -13,11 +13,11 @@ import numpy as np
 from django.db.models import F, FloatField, Func, QuerySet
 from django.db.models.functions import Coalesce, Now
 
-from queues.jobs import roll
+from queues.db.seconds import Seconds
 from queues.jobs.columns import COLUMNS
 from queues.models import Cluster, Job
-from queues.storage.frames import Frame
-from queues.storage.seconds import Seconds
+from queues.snapshot import roll
+from queues.snapshot.frames import Frame
 
 PER_PAGE = 50
 LAST_PAGE = 4000

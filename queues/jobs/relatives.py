@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Q, QuerySet
 
 from queues.models import Job, Phase, Wait
-from queues.slurm.values import dependencies
+from queues.scheduler import dependencies
 
 _MOST = 20
 _CONDITIONS = {

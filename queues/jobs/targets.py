@@ -7,10 +7,10 @@ from datetime import datetime
 from django.db.models import Min
 
 from queues.jobs import listing
-from queues.jobs.options import JobOptions, states_named
+from queues.jobs.forms import JobOptions, states_named
 from queues.models import Job
-from queues.slurm.records import JOB_VERBS, JobRecord, Verb
-from queues.slurm.values import states
+from queues.scheduler import states
+from queues.scheduler.records import JOB_VERBS, JobRecord, Verb
 
 # An action can be limited to jobs in one of these, which are also filters of the job list.
 CONDITIONS = ("waiting", "running", "suspended")

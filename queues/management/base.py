@@ -16,11 +16,11 @@ from django.db.migrations.executor import MigrationExecutor
 from django.dispatch import Signal
 from django.utils import timezone
 
-from queues.backends import DEMO, ClusterSettings
+from queues import units
+from queues.backends.settings import DEMO, ClusterSettings
 from queues.collector import cycle
 from queues.collector.freshness import freshness
 from queues.models import Cluster
-from queues.notation import quantities
 
 WAIT_S = 300  # for a collection that is under way
 
@@ -124,7 +124,7 @@ class NodeglassCommand(BaseCommand):
             why = state.error or "Run `nodeglass collect` first."
             raise CommandError(printable(f"The {kind} of {cluster} have never been read. {why}"))
         if state.is_stale:
-            age = quantities.duration((timezone.now() - state.read_at).total_seconds())
+            age = units.duration((timezone.now() - state.read_at).total_seconds())
             self.stderr.write(printable(f"This was read {age} ago. {state.error}".strip()))
         if kind in cluster.withheld:
             self.stderr.write(f"{cluster} keeps its {kind} private, so you see less than there is.")

@@ -1,14 +1,14 @@
 from queues.models.allocations import Association, BudgetReading, Grant, Qos
 from queues.models.clusters import Call, Cluster, Collected, Coverage, Source
-from queues.models.errands import Action, Excerpt, Lookup, Report
 from queues.models.jobs import Job, Phase, Placement, Term, Wait
 from queues.models.leases import Lease
 from queues.models.ledger import LedgerLine
+from queues.models.node_checks import NodeResult, NodeSurvey
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
 from queues.models.people import AuditEntry, Person, Role, UnixUser
+from queues.models.remote_requests import Action, Excerpt, Lookup, Report
 from queues.models.retention import Retention
 from queues.models.samples import Sample
-from queues.models.surveys import NodeResult, NodeSurvey
 
 __all__ = [
     "Action",

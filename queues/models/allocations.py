@@ -66,7 +66,7 @@ class BudgetReading(models.Model):
     """How much of a budget was used at a day's first reading."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="budget_readings")
-    budget = models.TextField()  # see queues.allocations.budgets.key_of
+    budget = models.TextField()  # see queues.limits.budgets.key_of
     day = models.DateField()
     at = models.DateTimeField()
     used_min = models.FloatField()

@@ -5,10 +5,10 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from queues.backends import ClusterSettings
+from queues.backends.settings import ClusterSettings
+from queues.cache import Memo
 from queues.models.fields import IdentityField, LicensesField, NamesField, SchedulingField
-from queues.slurm.records import SchedulingRecord, Untold
-from queues.storage.memos import Memo
+from queues.scheduler.records import Untold
 
 Value = TypeVar("Value")
 
@@ -29,7 +29,7 @@ class Cluster(models.Model):
     revision = models.BigIntegerField(default=0)
     live_revision = models.BigIntegerField(default=0)
 
-    # Which cluster it is; see queues.collector.recognition.
+    # Which cluster it is; see queues.clusters.identity_check.
     slurm_identity = IdentityField(null=True)
     address = models.TextField(blank=True)  # at which it was last recognised
     mismatch = models.TextField(blank=True)  # a message, while its name leads to another cluster
@@ -47,7 +47,7 @@ class Cluster(models.Model):
     usage_reset = models.TextField(blank=True)
     access_is_inherited = models.BooleanField(default=True)
     accounts_for_gpus = models.BooleanField(default=True)
-    scheduling = SchedulingField(default=SchedulingRecord)
+    scheduling = SchedulingField()
     utc_offset_s = models.IntegerField(null=True)
     untold = NamesField()
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 from django.db import models
 
-from queues.slurm.records import (
+from queues.scheduler.records import (
     UNLIMITED,
     GpuRecord,
     IdentityRecord,
@@ -60,6 +60,10 @@ class PolicyField(RecordField[PolicyRecord]):
 
 class SchedulingField(RecordField[SchedulingRecord]):
     reader = msgspec.json.Decoder(SchedulingRecord)
+
+    def get_default(self) -> SchedulingRecord:
+        """The default is not an argument, so that migrations need not import its class."""
+        return SchedulingRecord()
 
 
 class ShapeField(RecordField[ShapeRecord | None]):

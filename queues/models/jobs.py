@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from queues.models.clusters import Cluster, Collected
 from queues.models.fields import IndicesField, LimitField, NamesField, ShapeField
-from queues.slurm.records import UNLIMITED
-from queues.slurm.values import states
+from queues.scheduler import states
+from queues.scheduler.records import UNLIMITED
 
 _IN_QUEUE = Q(left_queue_at=None)
 # With these in its index, finding what changed in the queue, or counts to a limit, needs no row.

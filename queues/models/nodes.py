@@ -9,8 +9,8 @@ from django.utils import timezone
 from queues.models.allocations import Qos
 from queues.models.clusters import Cluster, Collected
 from queues.models.fields import AmountsField, GpusField, LimitField, NamesField, PolicyField
-from queues.slurm.values import hostlist
-from queues.slurm.values.states import NodeState
+from queues.scheduler import hostlist
+from queues.scheduler.states import NodeState
 
 _REPEATS = {
     "HOURLY": ("every hour", timedelta(hours=1), range(7)),

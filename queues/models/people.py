@@ -42,7 +42,7 @@ class Person(AbstractBaseUser):
 
     @cached_property
     def identities(self) -> dict[int, Any]:
-        """Kept for one request by queues.people.identities."""
+        """Kept for one request by queues.access.identities."""
         return {}
 
 
@@ -61,7 +61,7 @@ class UnixUser(models.Model):
 
     public_key = models.TextField(blank=True)
     sealed_key = models.TextField(blank=True)  # the private one, encrypted
-    may_retry_login = models.BooleanField(default=False)  # see queues.people.keys
+    may_retry_login = models.BooleanField(default=False)  # see queues.access.keys
 
     class Meta:
         verbose_name = "Unix user"

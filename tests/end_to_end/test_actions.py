@@ -6,8 +6,8 @@ import pytest
 from django.utils import timezone
 
 from queues import tasks
+from queues.backends.slurm.text import actions
 from queues.collector import cycle
-from queues.slurm.text import actions
 from tests.support.confirming import Question
 from tests.support.machine import eventually
 from tests.support.pages import Page

@@ -12,9 +12,9 @@ from django.utils import timezone
 
 from portal.models import Topic
 from portal.notifications import jobs as notices
+from queues.backends.slurm.rest.connect import rest_backend
 from queues.collector import cycle
-from queues.slurm.rest.connect import rest_backend
-from queues.slurm.values import states
+from queues.scheduler import states
 from tests.support.arrays import Readers
 from tests.support.lab import Lab
 from tests.support.machine import eventually

@@ -21,7 +21,7 @@ from django.utils import timezone
 from launcher.models import *
 from portal.logins import link
 from portal.models import *
-from queues.people import keys
+from queues.access import keys
 from queues.models import *
 from tests.support.api import token_of
 me, cluster, now = link.owner(), Cluster.objects.get(), timezone.now()
@@ -42,7 +42,7 @@ READ = """
 import hashlib, json
 from django.apps import apps
 from launcher.models import Run, Sweep
-from queues.people import keys
+from queues.access import keys
 from queues.models import AuditEntry, UnixUser
 def plain(value):
     if isinstance(value, dict):

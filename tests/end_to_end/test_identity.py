@@ -7,11 +7,11 @@ from datetime import timedelta
 import pytest
 from django.core.management import CommandError
 
-from queues.backends import ClusterSettings
+from queues.access import acting
+from queues.backends.settings import ClusterSettings
 from queues.collector.retention import History
 from queues.models import Cluster, Job
-from queues.people import acting
-from queues.slurm.backend import NotConnected
+from queues.scheduler.backend import NotConnected
 from tests.support.lab import Lab
 from tests.support.machine import eventually
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from queues.slurm.transports.ssh import SshTransport
-from queues.slurm.transports.ssh_logins import UserLogin
-from queues.slurm.transports.ssh_master import close_all
+from queues.scheduler.transports.ssh import SshTransport
+from queues.scheduler.transports.ssh_logins import UserLogin
+from queues.scheduler.transports.ssh_master import close_all
 from tests.support.machine import eventually
 
 

@@ -17,7 +17,7 @@ from launcher.core.spec import SWEPT
 from launcher.core.trial import NODE
 from portal.config import loader
 from portal.config.tables import ConfigError
-from queues.notation import texts
+from queues import text_files
 from tests.fuzz.rules import ROOT, Target, assert_storable, must, on_bytes, on_text, outside
 from tests.launcher.logs.samples import GOOD
 from tests.support.templates import BUILT_IN
@@ -107,7 +107,7 @@ def _logs(reader):
     spec = next(one.spec for one in BUILT_IN.values() if one.spec.reader == reader)
 
     def check(data):
-        log = texts.decode(data, "replace")
+        log = text_files.decode(data, "replace")
         asked, state = ((_ASKED, "COMPLETED"), ({}, "FAILED"), ({}, None))[len(data) % 3]
         assert_storable(asdict(figures.judge(spec, log, asked, state)))
         return True

@@ -10,24 +10,24 @@ from types import SimpleNamespace
 import msgspec
 from django.db import models
 
-from queues.collector import sync
+from queues.backends.slurm.text import files, sbatch, users
+from queues.backends.slurm.text.backend import TextBackend
+from queues.db import sync
 from queues.models import Association, Cluster, Job, Node, Partition, Placement, Qos, Reservation
-from queues.slurm.backend import BackendError, Reading
-from queues.slurm.records import UNLIMITED
-from queues.slurm.text import files, sbatch, users
-from queues.slurm.text.backend import TextBackend
-from queues.slurm.transports import Reply
-from queues.slurm.values import (
+from queues.scheduler import (
     dependencies,
     features,
     gres,
     hostlist,
     job_ids,
     numbers,
-    paths,
+    output_paths,
     states,
     tres,
 )
+from queues.scheduler.backend import BackendError, Reading
+from queues.scheduler.records import UNLIMITED
+from queues.scheduler.transports import Reply
 from tests.fuzz.rules import ROOT, assert_storable, must, on_text, outside, refusal
 from tests.support.recordings import FOLDER, VERSIONS, Replay
 
@@ -35,7 +35,7 @@ _NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def _cases(*kinds):
-    found = [ROOT / "tests/queues/slurm/cases.jsonl", *outside("slurm-output/cases.jsonl")]
+    found = [ROOT / "tests/queues/backends/slurm/cases.jsonl", *outside("slurm-output/cases.jsonl")]
     cases = [json.loads(line) for file in found for line in file.read_text().splitlines()]
     wanted = (case for case in cases if not kinds or case["kind"] in kinds)
     return [case["input"] for case in wanted if isinstance(case["input"], str)]
@@ -62,7 +62,7 @@ def _values(text):
         assert matches({"a"}) in (True, False)
     job = SimpleNamespace(job_id=1, display_id="1_2", array_job_id=1, name="n", user="u")
     vars(job).update(nodelist="n[1-2]", restarts=0, directory="/")
-    assert all(path.startswith("/") for path in must(paths.candidates, text, job))
+    assert all(path.startswith("/") for path in must(output_paths.candidates, text, job))
 
 
 def _replies(text):

@@ -4,9 +4,9 @@ import functools
 import json
 from datetime import UTC, datetime
 
+from queues.backends.slurm.rest import tokens
 from queues.models import Association, Cluster, Job, Node, Partition, Placement, Qos, Reservation
-from queues.slurm.backend import BackendError, Reading
-from queues.slurm.rest import tokens
+from queues.scheduler.backend import BackendError, Reading
 from tests.fuzz.rules import on_bytes
 from tests.fuzz.slurm import assert_fits
 from tests.support.recordings import VERSIONS

@@ -4,10 +4,10 @@ import itertools
 
 from launcher.core import claims, figures, inputs, lists, values
 from launcher.core.spec import NUMERIC, Parameter
-from queues.answers.asking import RequestForm
-from queues.collector import sync
-from queues.notation import quantities
-from queues.slurm.values import options
+from queues import units
+from queues.db import sync
+from queues.forecast.forms import RequestForm
+from queues.scheduler import sbatch_options
 from tests.fuzz.rules import assert_storable, must, on_text, refusal
 from tests.support.templates import BUILT_IN
 
@@ -22,12 +22,10 @@ _SBATCH = (
 
 def _quantities(text):
     with refusal():
-        assert 0 <= quantities.read_size_mib(text) < 2**63
+        assert 0 <= units.read_size_mib(text) < 2**63
     with refusal():
-        seconds = quantities.read_duration_s(text)
-        assert (
-            0 <= must(quantities.read_duration_s, quantities.duration(seconds % 10**9)) <= seconds
-        )
+        seconds = units.read_duration_s(text)
+        assert 0 <= must(units.read_duration_s, units.duration(seconds % 10**9)) <= seconds
 
 
 def _ranges(text):
@@ -46,10 +44,10 @@ def _variables(text):
 
 
 def _sbatch(text):
-    request = options.read(text)
-    written = must(options.write, request)
+    request = sbatch_options.read(text)
+    written = must(sbatch_options.write, request)
     if written and not request.shape.unread:
-        assert must(options.write, must(options.read, written)) == written
+        assert must(sbatch_options.write, must(sbatch_options.read, written)) == written
 
 
 def _request(text):
@@ -57,7 +55,7 @@ def _request(text):
     form = RequestForm(typed)
     if form.is_valid():
         sync.digest(form.request.shape)  # which takes no number of more than 64 bits
-        must(options.write, form.request)
+        must(sbatch_options.write, form.request)
     return form.is_valid()
 
 

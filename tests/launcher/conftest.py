@@ -2,7 +2,7 @@ import pytest
 
 from launcher import tasks
 from launcher.models import Run, Sweep
-from launcher.running import advancing, feeding
+from launcher.running import advancing, dispatch
 from tests.support.pages import Page
 
 FORM = "/benchmarks/node-check/"
@@ -31,7 +31,7 @@ def preview(post):
 @pytest.fixture
 def run(post):
     post(seconds="1", disk="8 MB")
-    feeding.feed(Sweep.objects.get().pk)
+    dispatch.feed(Sweep.objects.get().pk)
     return Run.objects.get()
 
 
@@ -42,7 +42,7 @@ def advance(run, collect, wait):
     def step(**span):
         wait(**(span or {"seconds": 16}))
         collect()
-        feeding.feed(run.sweep_id)
+        dispatch.feed(run.sweep_id)
         advancing.advance(run.pk)
         run.refresh_from_db()
         return run.state

@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from launcher.models import Run, Sweep, Upload
 from queues.collector import cycle
-from queues.slurm.records import LimitRecord, QosRecord
+from queues.scheduler.records import LimitRecord, QosRecord
 from tests.support.pages import Page
 
 FORM = "/benchmarks/node-check/"

@@ -9,7 +9,7 @@ from launcher.core.software import Software
 from launcher.models import Run, Sweep
 from launcher.running import recurrence
 from queues.models import AuditEntry
-from queues.slurm.records import Outcome, Receipt
+from queues.scheduler.records import Outcome, Receipt
 from tests.support.api import Api
 from tests.support.forms import press, submit, values_of
 from tests.support.pages import Page

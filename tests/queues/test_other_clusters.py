@@ -9,13 +9,13 @@ import pytest
 
 from portal.config import zone
 from portal.doctor import clusters as doctor
+from queues.backends.slurm.text import config
+from queues.backends.slurm.text.backend import TextBackend
+from queues.backends.slurm.values import gpus
 from queues.collector import cycle
-from queues.slurm.backend import Denied
-from queues.slurm.records import SchedulingRecord
-from queues.slurm.text import config
-from queues.slurm.text.backend import TextBackend
-from queues.slurm.transports import Reply
-from queues.slurm.values import gpus
+from queues.scheduler.backend import Denied
+from queues.scheduler.records import SchedulingRecord
+from queues.scheduler.transports import Reply
 from tests.support.api import Api
 from tests.support.slurmrestd import Replies, backend_on
 

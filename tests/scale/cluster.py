@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
-from queues.slurm.backend import Reading
-from queues.slurm.records import (
+from queues.db.digests import digest
+from queues.scheduler import hostlist
+from queues.scheduler.backend import Reading
+from queues.scheduler.records import (
     CallRecord,
     GpuRecord,
     JobRecord,
@@ -14,8 +16,6 @@ from queues.slurm.records import (
     QosRecord,
     SchedulingRecord,
 )
-from queues.slurm.values import hostlist
-from queues.storage.digests import digest
 from tests.scale import workload
 from tests.scale.workload import CPUS, GPUS, MEMORY_MIB, node_name
 from tests.support.fake import FakeSlurm, now

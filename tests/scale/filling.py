@@ -8,11 +8,11 @@ from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.utils import timezone
 
-from queues.allocations import ledger
 from queues.collector import jobs
-from queues.jobs import terms
+from queues.db import bulk
+from queues.jobs import search_index
+from queues.limits import ledger
 from queues.models import Cluster, Coverage, Job, LedgerLine, Placement, Term
-from queues.storage import bulk
 from tests.scale.workload import Workload, node_name
 
 YEAR = timedelta(days=365)
@@ -30,7 +30,7 @@ def fill(cluster, nodes, count, say=lambda text: None):
 
 def _store(cluster, batch):
     """As the collector leaves a job that it saw run, and whose use it has read."""
-    terms.note([job for job, _ in batch])
+    search_index.note([job for job, _ in batch])
     usual = {"cluster_id": cluster.pk, "wait_counted": True, "usage_asked": True}
     rows = (
         jobs.columns_of(cluster, job)

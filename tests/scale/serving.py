@@ -12,7 +12,7 @@ from django.conf import settings
 from portal.up import children
 from portal.up.roles import Roles
 from portal.up.supervisor import Supervisor
-from queues.slurm.transports.sockets import make_private_directory
+from queues.scheduler.transports.sockets import make_private_directory
 from tests.support.instance import MANAGE
 from tests.support.machine import eventually
 

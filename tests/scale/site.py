@@ -14,10 +14,10 @@ from django.utils import timezone
 
 from portal.logins import people
 from portal.models import User
-from queues.allocations import ledger
 from queues.collector import cycle
+from queues.db import bulk
+from queues.limits import ledger
 from queues.models import Cluster, Job, UnixUser
-from queues.storage import bulk
 from tests.scale.cluster import FIRST_ID
 
 

@@ -4,7 +4,7 @@ import itertools
 import random
 from datetime import timedelta
 
-from queues.slurm.records import JobRecord, ShapeRecord
+from queues.scheduler.records import JobRecord, ShapeRecord
 
 GPUS, CPUS, MEMORY_MIB = 8, 128, 1 << 20  # of each node
 MODELS = {"h100": 0.5, "a100": 0.3, "l40s": 0.2}  # each is also a partition

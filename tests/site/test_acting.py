@@ -3,11 +3,11 @@ import uuid
 import pytest
 
 from launcher.models import Run, Sweep
-from launcher.running import advancing, feeding
+from launcher.running import advancing, dispatch
 from portal.doctor import clusters
+from queues.access import keys
 from queues.models import AuditEntry, UnixUser
-from queues.people import keys
-from queues.slurm.backend import BackendError
+from queues.scheduler.backend import BackendError
 from tests.support.pages import Page
 
 FORM = "/benchmarks/node-check/"
@@ -52,7 +52,7 @@ def test_a_right_taken_away_stops_what_was_not_yet_sent(slurm, as_, change):
             "support" if change == "support" else "user",
         )
         bob.user.save()
-    advancing.advance(*feeding.feed(Sweep.objects.get().pk))
+    advancing.advance(*dispatch.feed(Sweep.objects.get().pk))
     assert (Run.objects.get().state, slurm.submissions) == ("refused", [])
 
 

@@ -10,7 +10,7 @@ from launcher.models import Sweep
 from portal.api.root import api
 from portal.models import User
 from queues.models import Action
-from queues.slurm.records import LimitRecord, QosRecord
+from queues.scheduler.records import LimitRecord, QosRecord
 from tests.site.test_routes import ALL, SECRET, SEE_BOBS_JOBS, STAFF, bobs  # noqa: F401
 from tests.support.api import Api
 

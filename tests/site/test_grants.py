@@ -8,7 +8,7 @@ import pytest
 from django.utils import timezone
 
 from portal.models import Topic
-from queues.slurm.records import UNLIMITED, LimitRecord
+from queues.scheduler.records import UNLIMITED, LimitRecord
 from tests.site.test_notifications import inbox, mail, subscribe  # noqa: F401
 from tests.support.api import Api
 from tests.support.fake import now

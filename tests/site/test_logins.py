@@ -9,7 +9,7 @@ from django.utils import timezone
 from portal.config.site import Login
 from portal.logins import link, oidc, people
 from portal.models import User
-from queues.backends import ClusterSettings
+from queues.backends.settings import ClusterSettings
 from queues.models import AuditEntry
 from tests.support.pages import Page
 

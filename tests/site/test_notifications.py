@@ -17,7 +17,7 @@ from portal.config.notifications import Channels, Mail, Webhook
 from portal.models import Notice, Subscription, Topic, User
 from portal.notifications import channels
 from queues.collector import cycle
-from queues.slurm.records import LimitRecord
+from queues.scheduler.records import LimitRecord
 from tests.support.listeners import mail_server, webhook
 from tests.support.machine import certificate
 from tests.support.pages import Page

@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.urls import reverse
 from django.utils import timezone
 
-from queues.slurm.records import LimitRecord
+from queues.scheduler.records import LimitRecord
 from tests.site.test_routes import ROUTES
 from tests.support.fake import now
 

@@ -8,7 +8,7 @@ import pytest
 from django.core.management import CommandError
 
 from launcher.models import Run, Sweep
-from launcher.running import feeding, recurrence
+from launcher.running import dispatch, recurrence
 from portal.config.site import Login
 from portal.logins import people
 from portal.models import Token, User
@@ -130,7 +130,7 @@ def test_nothing_is_sent_for_a_disabled_login_nor_once_it_is_enabled(as_, cluste
     edit(dana, bob.user)
     edit(dana, bob.user, is_active="on")
     actions.send_all(cluster)
-    assert (feeding.feed(sweep.pk), slurm.acted) == ([], [])
+    assert (dispatch.feed(sweep.pk), slurm.acted) == ([], [])
     assert set(Run.objects.values_list("state", flat=True)) == {"planned"}
     sweep.refresh_from_db()
     assert (sweep.state, sweep.next_at) == ("paused", None)

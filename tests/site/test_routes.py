@@ -11,7 +11,7 @@ from launcher.models import Run, Sweep, Transcript
 from portal.logins import people
 from queues.jobs import actions
 from queues.models import Action, AuditEntry, Grant
-from queues.slurm.records import LimitRecord, Verb
+from queues.scheduler.records import LimitRecord, Verb
 from tests.support.pages import every_route
 
 SECRET = "s3cret"

@@ -7,10 +7,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from queues.access import acting
+from queues.access.identities import identity
 from queues.collector import cycle, history
 from queues.models import Job
-from queues.people import acting
-from queues.people.identities import identity
 from tests.support.slurmrestd import NOT_FOUND, Replies, backend_on, jwt
 
 TABS = ("", "nodes/", "nodes/gpu01/", "partitions/", "partitions/gpu/", "reservations/")

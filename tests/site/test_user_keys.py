@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from portal.logins import people
+from queues.access import acting
+from queues.backends.slurm.connect import text_backend
 from queues.collector import cycle
-from queues.people import acting
-from queues.slurm.backend import NotConnected
-from queues.slurm.connect import text_backend
-from tests.queues.slurm.test_transports import ssh_that  # noqa: F401
+from queues.scheduler.backend import NotConnected
+from tests.queues.scheduler.test_transports import ssh_that  # noqa: F401
 from tests.support.api import Api
 
 

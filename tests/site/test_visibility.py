@@ -5,11 +5,11 @@ from datetime import date
 import pytest
 
 from portal.models import User
+from queues.access.visibility import visible_jobs
 from queues.collector import cycle
 from queues.models import Job
-from queues.people.visibility import visible_jobs
-from queues.slurm.backend import NoAccounting
-from queues.slurm.records import LimitRecord
+from queues.scheduler.backend import NoAccounting
+from queues.scheduler.records import LimitRecord
 from tests.support.fake import FakeSlurm
 
 

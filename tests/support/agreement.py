@@ -3,7 +3,7 @@
 from dataclasses import fields, is_dataclass
 from datetime import UTC, datetime, timedelta
 
-from queues.slurm.values import states, tres
+from queues.scheduler import states, tres
 
 
 def everything(backend):

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from queues.slurm.backend import Reading, Unreachable
-from queues.slurm.records import (
+from queues.scheduler import job_ids
+from queues.scheduler.backend import Reading, Unreachable
+from queues.scheduler.records import (
     NODE_VERBS,
     AssociationRecord,
     ClusterRecord,
@@ -25,7 +26,6 @@ from queues.slurm.records import (
     Sighting,
     UnixUserRecord,
 )
-from queues.slurm.values import job_ids
 
 
 def now():

@@ -8,7 +8,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from queues.slurm.connect import text_backend
+from queues.backends.slurm.connect import text_backend
 from tests.support.machine import eventually
 
 TOOL = Path(__file__).parents[1] / "lab" / "slurm-lab"

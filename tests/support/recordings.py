@@ -10,11 +10,11 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from queues.slurm.text.backend import TextBackend
-from queues.slurm.text.config import CLOCK_COMMAND, OFFSET_COMMAND
-from queues.slurm.transports import Reply
-from queues.slurm.transports.local import LocalTransport
-from queues.slurm.values import states
+from queues.backends.slurm.text.backend import TextBackend
+from queues.backends.slurm.text.config import CLOCK_COMMAND, OFFSET_COMMAND
+from queues.scheduler import states
+from queues.scheduler.transports import Reply
+from queues.scheduler.transports.local import LocalTransport
 from tests.support import oracle
 from tests.support.lab import MEASURED, Lab
 from tests.support.machine import eventually

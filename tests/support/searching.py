@@ -3,8 +3,8 @@
 from django.utils import timezone
 
 from launcher.models import Run, Sweep
-from launcher.running import feeding
-from queues.slurm.values import hostlist
+from launcher.running import dispatch
+from queues.scheduler import hostlist
 
 SEARCH = "/benchmarks/custom/slow-nodes/"
 
@@ -20,7 +20,7 @@ def settle(slow=""):
         for run in runs:
             figures = {"answer": 40 if slow in nodes_of(run) else 100}
             run.change(state="succeeded", figures=figures, ended_at=timezone.now())
-        feeding.feed(sweep.pk)
+        dispatch.feed(sweep.pk)
     return Sweep.objects.first()
 
 

@@ -12,11 +12,11 @@ import sys
 import time
 from urllib.parse import unquote
 
-from queues.slurm.rest.api import Api
-from queues.slurm.rest.backend import RestBackend
-from queues.slurm.rest.tokens import parse
-from queues.slurm.rest.wire import HttpWire
-from queues.slurm.text.backend import TextBackend
+from queues.backends.slurm.rest.api import Api
+from queues.backends.slurm.rest.backend import RestBackend
+from queues.backends.slurm.rest.tokens import parse
+from queues.backends.slurm.rest.wire import HttpWire
+from queues.backends.slurm.text.backend import TextBackend
 from tests.support import agreement, recordings
 from tests.support.lab import Lab
 from tests.support.machine import eventually

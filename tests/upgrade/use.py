@@ -50,8 +50,8 @@ def main(folder, rows_file):
 def log_in(notes):
     from django.test import Client
 
+    from queues.access import keys
     from queues.models import UnixUser
-    from queues.people import keys
 
     def status(token):
         headers = {"Authorization": f"Bearer {token}"}

@@ -103,9 +103,9 @@ def fill(folder):
     from launcher.models import Run, Sweep
     from portal.logins import link
     from portal.models import Subscription, User
+    from queues.access import keys
     from queues.collector import cycle
     from queues.models import Cluster, Grant, UnixUser
-    from queues.people import keys
     from tests.launcher.logs import samples
 
     def command(*arguments, typed=""):

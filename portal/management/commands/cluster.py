@@ -13,14 +13,15 @@ from launcher.running import clusters
 from portal import config
 from portal.config.clusters import NAME
 from portal.up import claims
-from queues.backends import ClusterSettings
-from queues.collector import cycle, pruning, recognition, renaming
+from queues import formatting
+from queues.access import audit
+from queues.backends.settings import ClusterSettings
+from queues.clusters import identity_check
+from queues.collector import cycle, pruning, renaming
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster
-from queues.notation import wording
-from queues.notation.quantities import counted
-from queues.people import audit
-from queues.slurm.backend import BackendError
+from queues.scheduler.backend import BackendError
+from queues.units import counted
 
 _RENAME = (
     "give a stored cluster another name, with all its history. If Slurm's cluster is still the "
@@ -80,7 +81,7 @@ class Command(NodeglassCommand):
                     self.state(one),
                     f"{one.jobs.count():,}",
                     f"{one.runs.count():,}",
-                    wording.clock(one.read_at) if one.read_at else "never",
+                    formatting.clock(one.read_at) if one.read_at else "never",
                 )
                 for one in _stored().annotate(read_at=Max("sources__read_at"))
             ]
@@ -123,7 +124,7 @@ class Command(NodeglassCommand):
                 found = backend.identify()
         except BackendError as error:
             raise CommandError(printable(str(error))) from error
-        recognition.accept(cluster, declared, found)
+        identity_check.accept(cluster, declared, found)
         cluster.sources.update(tried_at=None)
         audit.note(self.actor, "accept cluster", cluster, str(found), cluster=cluster)
         self.stdout.write(printable(f"{cluster} is now {found}, and keeps its history."))

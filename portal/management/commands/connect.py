@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from portal import config
 from portal.up import claims
 from queues.management.base import NodeglassCommand, no_such_cluster
-from queues.slurm.backend import BackendError
+from queues.scheduler.backend import BackendError
 
 
 class Command(NodeglassCommand):

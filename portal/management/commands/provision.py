@@ -9,17 +9,17 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 
-from launcher.provision import ProvisionError, Wishes, cluster, plan, proof, queue, summary, survey
-from launcher.provision.apply import Applier
-from launcher.provision.declaration import Declaration
-from launcher.provision.hosts import LOCALHOST, Host
 from portal.config.clusters import DESTINATION_FIX, is_destination
-from queues.backends import ClusterSettings
+from portal.provision import ProvisionError, Wishes, cluster, plan, probing, proof, queue, summary
+from portal.provision.apply import Applier
+from portal.provision.declaration import Declaration
+from portal.provision.hosts import LOCALHOST, Host
+from queues.backends.settings import ClusterSettings
 from queues.management.base import NodeglassCommand, printable
-from queues.slurm.backend import BackendError
-from queues.slurm.transports import Transport
-from queues.slurm.transports.local import LocalTransport
-from queues.slurm.transports.ssh import SshTransport
+from queues.scheduler.backend import BackendError
+from queues.scheduler.transports import Transport
+from queues.scheduler.transports.local import LocalTransport
+from queues.scheduler.transports.ssh import SshTransport
 
 
 class Command(NodeglassCommand):
@@ -66,7 +66,7 @@ class Command(NodeglassCommand):
         runs = settings.CLUSTERS.get(declared or "", ClusterSettings).run_directory
 
         def look(secrets: cluster.Secrets | None = None) -> plan.Plan:
-            return plan.make(survey.take(hosts, runs), wishes, secrets)
+            return plan.make(probing.take(hosts, runs), wishes, secrets)
 
         planned = look()
         name = planned.cluster.name

@@ -18,11 +18,11 @@ from portal.config import Config
 from portal.logins import link, people
 from portal.up import broker, children, claims, roles
 from portal.up.supervisor import Supervisor
-from queues.backends import DEMO
+from queues.backends.settings import DEMO
 from queues.collector import cycle, schedule
 from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
 from queues.models import Cluster
-from queues.slurm.backend import BackendError
+from queues.scheduler.backend import BackendError
 
 _PRUNE_EVERY_S = 60
 

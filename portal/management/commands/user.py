@@ -13,10 +13,10 @@ from django.db import transaction
 from portal.config.site import Login
 from portal.logins import lockouts, people, revoking
 from portal.models import User
+from queues import formatting
+from queues.access import audit
 from queues.management.base import NodeglassCommand
 from queues.models import Role
-from queues.notation import wording
-from queues.people import audit
 
 
 class Command(NodeglassCommand):
@@ -104,7 +104,7 @@ class Command(NodeglassCommand):
             return f"{user} is disabled. --enable lets them log in again, as {user.role}."
         if locked := lockouts.of(user.username).get(user.username):
             with self.use_local_time():
-                until = wording.clock(max(locked.values()))
+                until = formatting.clock(max(locked.values()))
             return (
                 f"{user} is locked out from {', '.join(locked)} until {until}. --unlock lifts that."
             )

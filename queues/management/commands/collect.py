@@ -5,12 +5,12 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 
-from queues.backends import ClusterSettings
+from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
 from queues.management.base import NO_CLUSTER, WAIT_S, NodeglassCommand, printable
 from queues.models import Cluster
-from queues.notation.quantities import counted
-from queues.slurm.backend import BackendError
+from queues.scheduler.backend import BackendError
+from queues.units import counted
 
 
 class Command(NodeglassCommand):

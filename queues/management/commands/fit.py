@@ -7,15 +7,15 @@ import msgspec
 from django.core.management import CommandError
 
 from queues import schema
-from queues.answers import fit
-from queues.answers.asking import RequestForm
-from queues.answers.scene import Member, Scene
+from queues.access.identities import of_the_collector
+from queues.access.permissions import Access
+from queues.db.transactions import consistent_read
+from queues.forecast import fit
+from queues.forecast.cluster_view import Member, Scene
+from queues.forecast.forms import RequestForm
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster
-from queues.people.access import Access
-from queues.people.identities import of_the_collector
-from queues.slurm.values import hostlist, options
-from queues.storage.snapshots import snapshot
+from queues.scheduler import hostlist, sbatch_options
 
 
 class Command(NodeglassCommand):
@@ -38,12 +38,12 @@ class Command(NodeglassCommand):
 
     def handle(self, *, cluster: str | None, user: str | None, json: bool, **typed: Any) -> None:
         if typed["sbatch"] == "-":
-            typed["sbatch"] = sys.stdin.read(options.MAX_CHARACTERS + 1)
+            typed["sbatch"] = sys.stdin.read(sbatch_options.MAX_CHARACTERS + 1)
         form = RequestForm({name: typed[name] for name in RequestForm.base_fields})
         for name, errors in form.errors.items():
             raise CommandError(printable(f"--{name}: {errors[0]}"))
         self.prepare_database()
-        with snapshot(), self.use_local_time():
+        with consistent_read(), self.use_local_time():
             everywhere = [self.place(one, user) for one in self.stored_clusters(cluster)]
             found = fit.ranked(everywhere, form.request)
             if json:

@@ -6,12 +6,12 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from queues import units
+from queues.access import audit
 from queues.collector import cycle, pruning
 from queues.management.base import NodeglassCommand
 from queues.models import Cluster, Retention, Source
-from queues.notation import quantities
-from queues.notation.quantities import counted
-from queues.people import audit
+from queues.units import counted
 
 
 class Command(NodeglassCommand):
@@ -23,7 +23,7 @@ class Command(NodeglassCommand):
     def handle(self, *, yes: bool, **_: Any) -> None:
         self.prepare_database()
         period = settings.HISTORY.retention
-        written = quantities.duration(period.total_seconds())
+        written = units.duration(period.total_seconds())
         # One that only `up` is given, as --cluster, is known by the warning on its pages.
         warned = Source.objects.filter(name="retention").exclude(warning="").values("cluster")
         declared = Retention.objects.filter(

@@ -6,17 +6,16 @@ from typing import Any
 import msgspec
 from django.conf import settings
 
-from queues import schema
-from queues.allocations import limits
+from queues import schema, units
+from queues.access.identities import of_the_collector
+from queues.access.permissions import Access
 from queues.capacity import occupancy
+from queues.db.transactions import consistent_read
+from queues.limits import descriptions
 from queues.management.base import NodeglassCommand
 from queues.models import Cluster
-from queues.notation import quantities
-from queues.people.access import Access
-from queues.people.identities import of_the_collector
+from queues.scheduler.records import LimitRecord
 from queues.schema import Json
-from queues.slurm.records import LimitRecord
-from queues.storage.snapshots import snapshot
 
 
 def _nodes(cluster: Cluster) -> list[Json]:
@@ -43,12 +42,12 @@ def _gpus(node: Json) -> str:
 
 
 def _memory(node: Json) -> str:
-    return "/".join(quantities.size(node[key]) for key in ("memory_allocated_mib", "memory_mib"))
+    return "/".join(units.size(node[key]) for key in ("memory_allocated_mib", "memory_mib"))
 
 
 def _limits(row: Json) -> str:
     quotas = [
-        limits.Quota(
+        descriptions.Quota(
             LimitRecord(name=one["name"], resource=one["resource"] or "", value=one["value"]),
             "",
             one["used"],
@@ -93,7 +92,7 @@ _KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
             "STATE": "state",
             "DEFAULT": lambda row: "yes" if row["is_default"] else "",
             "TIME LIMIT": lambda row: (
-                quantities.duration(limit) if isinstance(limit := row["max_time_s"], int) else limit
+                units.duration(limit) if isinstance(limit := row["max_time_s"], int) else limit
             ),
             "NODES": "nodelist",
         },
@@ -149,7 +148,7 @@ class Command(NodeglassCommand):
     def handle(self, *, kind: str, cluster: str | None, json: bool, **_: Any) -> None:
         self.prepare_database()
         select, columns = _KINDS[kind]
-        with snapshot():
+        with consistent_read():
             stored = self.stored_cluster(cluster)
             self.check_freshness(stored, kind)
             rows = select(stored)

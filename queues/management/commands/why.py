@@ -4,18 +4,17 @@ from typing import Any
 import msgspec
 from django.core.management import CommandError
 
-from queues import schema
-from queues.answers.scene import Scene
-from queues.answers.why import Why
-from queues.jobs.options import latest_first, with_id
+from queues import formatting, schema, units
+from queues.access.identities import of_the_collector
+from queues.access.permissions import Access
+from queues.db.transactions import consistent_read
+from queues.forecast.cluster_view import Scene
+from queues.forecast.why import Why
+from queues.jobs.forms import latest_first, with_id
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster, Job
-from queues.notation import quantities, wording
-from queues.people.access import Access
-from queues.people.identities import of_the_collector
+from queues.scheduler import job_ids
 from queues.schema import Json
-from queues.slurm.values import job_ids
-from queues.storage.snapshots import snapshot
 
 
 class Command(NodeglassCommand):
@@ -28,7 +27,7 @@ class Command(NodeglassCommand):
 
     def handle(self, *, job: str, cluster: str | None, json: bool, **_: Any) -> None:
         self.prepare_database()
-        with snapshot(), self.use_local_time():
+        with consistent_read(), self.use_local_time():
             stored = self.stored_cluster(cluster)
             self.check_freshness(stored, "jobs")
             scene = Scene(Access(stored, of_the_collector(stored)))
@@ -70,11 +69,9 @@ def _lines(answer: Json) -> list[str]:
     if answer["rank"]:
         lines.append(f"In its partition's queue: {answer['rank']} of {answer['rank_of']}")
     if answer["expected_start_at"]:
-        lines.append(f"Slurm expects it to start: {wording.clock(answer['expected_start_at'])}")
+        lines.append(f"Slurm expects it to start: {formatting.clock(answer['expected_start_at'])}")
     if (recent := answer["recent_waits"])["median_s"] is not None:
-        low, middle, high = (
-            quantities.duration(recent[f"{k}_s"]) for k in ("low", "median", "high")
-        )
+        low, middle, high = (units.duration(recent[f"{k}_s"]) for k in ("low", "median", "high"))
         lines.append(f"{recent['count']} like jobs waited {middle}; most, {low} to {high}")
     for remedy in answer["remedies"]:
         command = f"scontrol update JobId={answer['job_id']} {remedy['setting']}"

@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from launcher.models import Run, Sweep
 from launcher.running import advancing
 from queues.models import Cluster
-from queues.slurm.backend import Unreachable
+from queues.scheduler.backend import Unreachable
 
 
 def point_elsewhere(slurm):

@@ -6,11 +6,11 @@ from django.db import OperationalError
 from launcher import tasks
 from launcher.models import Run
 from launcher.running import advancing, submission
-from queues import slots
+from queues.clusters import worker_slots
+from queues.db import leases
 from queues.models import AuditEntry
-from queues.slurm.backend import Unreachable
-from queues.slurm.records import Outcome, Receipt
-from queues.storage import leases
+from queues.scheduler.backend import Unreachable
+from queues.scheduler.records import Outcome, Receipt
 
 TIMEOUT = Receipt(outcome=Outcome.UNKNOWN, message="Socket timed out on send/recv operation")
 
@@ -152,7 +152,7 @@ def test_a_cluster_that_cannot_be_reached_refuses(run, advance, slurm):
 
 
 def test_a_hung_cluster_holds_only_its_share_of_the_workers(run, slurm):
-    for slot in range(slots.FOR_ACTING):
+    for slot in range(worker_slots.FOR_ACTING):
         leases._take(f"act alpha {slot}")
     advancing.advance(run.pk)
     assert not slurm.submissions

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from launcher.models import Run, Sweep
-from queues.slurm.backend import NotConnected
-from queues.slurm.records import LimitRecord, Outcome, QosRecord, Receipt
+from queues.scheduler.backend import NotConnected
+from queues.scheduler.records import LimitRecord, Outcome, QosRecord, Receipt
 from tests.support.fake import now
 
 OK = "answer: 1"

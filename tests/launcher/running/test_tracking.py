@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from launcher.models import Run
-from queues.slurm.backend import BackendError, NoAccounting, Unreachable
+from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
 
 LOG = """\
 cpu_one: 1500.0 MB/s

@@ -11,7 +11,7 @@ from launcher.models import Run, Sweep, Upload
 from launcher.results import baselines
 from portal.models import Token
 from queues.models import Action
-from queues.slurm.records import LimitRecord
+from queues.scheduler.records import LimitRecord
 from tests.support.api import Api
 from tests.support.pages import Page
 

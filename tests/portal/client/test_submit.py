@@ -12,7 +12,7 @@ from django.test import Client
 
 from launcher.models import Run, Sweep
 from launcher.results import baselines
-from queues.slurm.records import Outcome, Receipt
+from queues.scheduler.records import Outcome, Receipt
 
 SWEEP = "template: custom\nrepeats: 3\nparameters:\n  time: 1:30:00\n  cpus_per_task: [1, 2]\n"
 

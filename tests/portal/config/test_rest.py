@@ -3,7 +3,7 @@ import pytest
 from portal import config
 from portal.config import rest
 from portal.doctor import clusters
-from queues.slurm.rest.combined import Combined
+from queues.backends.slurm.rest.combined import Combined
 from tests.support.slurmrestd import Replies, backend_on, jwt
 
 PLAIN = 'rest = "http://127.0.0.1:6820"\ntoken_file = "token"\n'

@@ -8,10 +8,10 @@ import pytest
 from django.core.management import CommandError
 
 from portal.doctor import clusters
-from queues.backends import ClusterSettings
+from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
-from queues.slurm.backend import NoAccounting
+from queues.scheduler.backend import NoAccounting
 from tests.support.fake import FakeSlurm, now
 
 MOVED = {"hosts": ("head2",), "booted_at": "2"}

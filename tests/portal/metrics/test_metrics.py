@@ -7,7 +7,7 @@ from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
 from portal.metrics.gauges import MEANINGS
-from queues.slurm.records import LimitRecord
+from queues.scheduler.records import LimitRecord
 from tests.support.api import Api
 from tests.support.fake import now
 from tests.support.machine import need_program

@@ -1,7 +1,7 @@
 import pytest
 
-from queues.capacity import census
 from queues.collector import cycle
+from queues.snapshot import census
 from tests.scale.cluster import Generated
 from tests.support.fake import now
 

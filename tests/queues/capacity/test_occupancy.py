@@ -2,10 +2,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from queues.access.identities import Identity
+from queues.access.permissions import Access
 from queues.capacity import occupancy, summaries
 from queues.capacity.classes import Resource, Use
-from queues.people.access import Access
-from queues.people.identities import Identity
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from queues.collector.freshness import freshness
+from queues.db import bulk, leases
 from queues.models import Job, Lease, Node
-from queues.slurm.backend import BackendError, Unreachable
-from queues.slurm.records import UNLIMITED
-from queues.storage import bulk, leases
+from queues.scheduler.backend import BackendError, Unreachable
+from queues.scheduler.records import UNLIMITED
 
 
 def test_an_outage_keeps_the_last_known_state_and_says_so(cluster, slurm, collect):

@@ -8,8 +8,8 @@ from queues.collector import history, windows
 from queues.collector.freshness import freshness
 from queues.collector.retention import History
 from queues.models import Coverage, Job
-from queues.slurm.backend import NoAccounting
-from queues.slurm.values import states
+from queues.scheduler import states
+from queues.scheduler.backend import NoAccounting
 from tests.support.fake import now
 
 

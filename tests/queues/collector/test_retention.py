@@ -8,14 +8,14 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from portal.logins import link
-from portal.oversight import outages
-from queues.allocations import budgets
+from portal.reports import outages
+from queues.access.identities import identity
+from queues.access.permissions import Access
 from queues.collector import cycle
 from queues.collector.retention import History
+from queues.limits import budgets
 from queues.models import AuditEntry, BudgetReading, Coverage, LedgerLine, NodeEvent
-from queues.people.access import Access
-from queues.people.identities import identity
-from queues.slurm.records import LimitRecord
+from queues.scheduler.records import LimitRecord
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from queues.backends.slurm.text.backend import TextBackend
 from queues.collector import cycle, jobs
-from queues.slurm.text.backend import TextBackend
 from tests.support.recordings import MARK, Replay
 
 
@@ -52,7 +52,7 @@ def test_rows_whose_digest_was_cleared_are_stored_again(cluster):
 
 
 def test_a_controller_that_limits_calls_is_not_asked_job_by_job(replay, monkeypatch):
-    monkeypatch.setattr("queues.slurm.text.backend.BY_ID_SHARE", 1)
+    monkeypatch.setattr("queues.backends.slurm.text.backend.BY_ID_SHARE", 1)
     replay.edit(
         "scontrol show config", "SlurmctldParameters     = ", "SlurmctldParameters     = rl_enable,"
     )

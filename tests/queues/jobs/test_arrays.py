@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 from django.db.migrations.loader import MigrationLoader
 
-from queues.allocations import figures
+from queues.limits import usage_totals
 from queues.models import Job, LedgerLine
-from queues.slurm.values import job_ids, states
+from queues.scheduler import job_ids, states
 from tests.support.arrays import Readers
 from tests.support.fake import now
 
@@ -214,7 +214,9 @@ def test_the_ledger_follows_a_range_whose_count_is_corrected(cluster, add, colle
     wait(hours=1)
     collect()
     booked = LedgerLine.objects.filter(is_month=False).values_list("waited_s", flat=True)
-    assert sum(booked) == sum(one.waited_s for one in figures.by_day(cluster.jobs.all()).values())
+    assert sum(booked) == sum(
+        one.waited_s for one in usage_totals.by_day(cluster.jobs.all()).values()
+    )
 
 
 @pytest.mark.parametrize("sort", ["", "id", "-id"])

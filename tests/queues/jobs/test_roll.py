@@ -5,13 +5,14 @@ from django.db import connection
 from django.db.models import Q
 from django.test.utils import CaptureQueriesContext
 
-from queues.answers.line import COMPETING
 from queues.capacity import summaries
 from queues.collector import cycle
-from queues.jobs import paging, roll
+from queues.forecast.pending_queue import COMPETING
+from queues.jobs import paging
 from queues.jobs.columns import COLUMNS
 from queues.jobs.paging import Order, Selection
 from queues.models import Job
+from queues.snapshot import roll
 from tests.scale.cluster import Generated
 from tests.support.fake import FakeSlurm, now
 

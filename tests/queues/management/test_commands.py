@@ -2,8 +2,8 @@ import pytest
 from django.core.management import CommandError
 
 from queues.models import Cluster
-from queues.slurm.backend import BackendError
-from queues.slurm.records import UNLIMITED, LimitRecord
+from queues.scheduler.backend import BackendError
+from queues.scheduler.records import UNLIMITED, LimitRecord
 from tests.support.fake import FakeSlurm
 
 

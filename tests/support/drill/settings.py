@@ -20,7 +20,7 @@ class Hurry(AppConfig):
         from launcher.running import advancing, submission
         from portal.up import supervisor
         from queues.collector import schedule, sources
-        from queues.storage import leases
+        from queues.db import leases
 
         leases.LIFETIME = timedelta(seconds=6)
         advancing.SEARCH_EVERY = submission.PUT_OFF_FOR = timedelta(seconds=2)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from launcher.provision import Wishes, facts, plan
-from launcher.provision.facts import Login, Peers
-from launcher.provision.survey import Survey
+from portal.provision import Wishes, facts, plan
+from portal.provision.facts import Login, Peers
+from portal.provision.probing import Survey
 
 ADA = Login("ada", 1000, "ada", 1000, "/home/ada")
 

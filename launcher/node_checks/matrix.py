@@ -1,0 +1,85 @@
+"""The first runs of a group's pairs, as squares."""
+
+import math
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from launcher.core.outliers import Purpose, Trial
+from launcher.core.spec import Figure
+from launcher.models import Run
+from launcher.node_checks.analysis import Group
+from queues.web import formats
+
+# More cannot be read, so of a larger group it shows those that matter most.
+MOST_NODES = 32
+
+_STEP, _FONT, _LONGEST_LABEL = 10, 6, 24
+_OUTLINES = {
+    "normal": "m.5 .5h9v9h-9z",
+    "slow": "m.5 .5h9l-4.5 9z",
+    "failing": "m1.5 1.5l7 7m0-7l-7 7",
+    "unclear": "m4 4h2v2h-2z",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Square:
+    x: int
+    y: int
+    state: str
+    url: str
+    text: str
+
+    @property
+    def path(self) -> str:
+        return f"M{self.x} {self.y}{_OUTLINES[self.state]}"
+
+
+class Matrix:
+    def __init__(self, group: Group, figure: Figure, blamed: Collection[str]) -> None:
+        self._comparison, self._figure = group.comparison, figure
+        pairs = [(trial, run) for trial, run in group.trials if trial.purpose == Purpose.FIRST]
+        chosen = self._telling([trial for trial, _ in pairs], blamed)
+        nodes = [node for node in group.nodes if node in chosen]
+        at = {node: _STEP * number for number, node in enumerate(nodes)}
+        states = Counter(self._state(trial) for trial, _ in pairs)
+        self.counts = {state: states[state] for state in _OUTLINES if states[state]}
+        self.squares = [
+            Square(at[x], at[y], self._state(trial), run.get_absolute_url(), self._text(trial, run))
+            for trial, run in pairs
+            if chosen.issuperset(trial.nodes)
+            for x, y in (trial.nodes, trial.nodes[::-1])
+        ]
+        self.squares.sort(key=lambda square: (square.y, square.x))
+        self.labels = [(_shortened(node), at[node] + _STEP // 2, node in blamed) for node in nodes]
+        self.is_whole = len(nodes) == len(group.nodes)
+        self.side = _STEP * len(nodes)
+        margin = math.ceil(_FONT * (0.66 * max(len(text) for text, *_ in self.labels) + 1))
+        whole = margin + self.side + 1
+        self.box, self.pixels = f"{-margin} {-margin} {whole} {whole}", round(1.8 * whole)
+
+    def _telling(self, pairs: list[Trial], blamed: Collection[str]) -> set[str]:
+        """The blamed, those with the most bad pairs, and then their other partners."""
+        bad = Counter(node for t in pairs if self._comparison.is_bad(t) for node in t.nodes)
+        near = sorted(pairs, key=lambda trial: -max(bad[node] for node in trial.nodes))
+        worst = sorted(bad, key=lambda node: (node not in blamed, -bad[node]))
+        ranked = dict.fromkeys([*worst, *(node for trial in near for node in trial.nodes)])
+        return set(list(ranked)[:MOST_NODES])
+
+    def _state(self, trial: Trial) -> str:
+        if self._comparison.is_bad(trial):
+            return "failing" if trial.has_failed else "slow"
+        return "unclear" if self._comparison.speed(trial.figure) is None else "normal"
+
+    def _text(self, trial: Trial, run: Run) -> str:
+        said = run.status
+        if trial.figure is not None:
+            said = f"{formats.figure(trial.figure)} {self._figure.unit}".strip()
+        if (speed := self._comparison.speed(trial.figure)) is not None:
+            said += f", {speed:.0%} of the usual speed"
+        return f"{' and '.join(trial.nodes)}\n{said}"
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_LABEL else f"…{name[1 - _LONGEST_LABEL :]}"

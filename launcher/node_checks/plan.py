@@ -1,0 +1,154 @@
+"""The first runs of a search: the same point on every node, or pair, of a kind."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from launcher.core import outliers, pairing, points
+from launcher.core.lists import MAX_POINTS
+from launcher.core.template import Template
+from launcher.planning import outlook
+from launcher.planning.places import Place
+from launcher.planning.plan import Entry, Plan
+from queues import formatting, units
+from queues.models import Node
+from queues.scheduler import hostlist
+from queues.snapshot import census
+
+# Like nodes report slightly different amounts of memory.
+_MEMORY_SPREAD = 1.05
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    nodes: list[str]
+    entry: Entry
+
+    @property
+    def hosts(self) -> str:
+        return hostlist.compress(self.nodes)
+
+    @property
+    def is_too_small(self) -> bool:
+        return len(self.nodes) < outliers.ENOUGH
+
+
+def suits(template: Template) -> bool:
+    """Whether its runs can be put on one or two named nodes."""
+    spec = template.spec
+    is_sized = "nodes" in spec.parameters or spec.derived.get("nodes") == "1"
+    return is_sized and "nodelist" in spec.parameters
+
+
+class SurveyPlan(Plan):
+    def __init__(
+        self,
+        template: Template,
+        read: Mapping[str, Any],
+        place: Place,
+        nodes: Sequence[Node],
+        *,
+        rounds: int | None,
+        figure: str,
+    ) -> None:
+        """Raises ValueError if there is nothing to run, or too much."""
+        super().__init__(template, read, [], (), 1, read["concurrency"])
+        self.places, self.figure = [place], figure
+        self.in_pairs = read.get("nodes") == [2]
+        self.kinds: list[Kind] = []
+        self._left_out: dict[str, list[str]] = defaultdict(list)
+        for name, alike in _by_kind(self._available(nodes)).items():
+            self._add_kind(name, alike)
+        if not self.kinds:
+            reasons = " ".join(f"{hosts}: {why}" for hosts, why in self.left_out[:3])
+            raise ValueError(f"No node can be tested. {reasons}".strip())
+        sizes = (len(kind.nodes) for kind in self.kinds)
+        count = sum(pairing.count(n, rounds) if self.in_pairs else n for n in sizes)
+        if count > MAX_POINTS:
+            fewer = "rounds or nodes" if self.in_pairs else "nodes"
+            raise ValueError(
+                f"That makes {count:,} runs, and a search may have {MAX_POINTS:,}. "
+                f"Choose fewer {fewer}."
+            )
+        by_round = itertools.zip_longest(*(self._rounds(kind, rounds) for kind in self.kinds))
+        self.valid = [entry for turn in by_round for some in turn for entry in some or ()]
+
+    @property
+    def left_out(self) -> list[tuple[str, str]]:
+        return [(hostlist.compress(names), why) for why, names in self._left_out.items()]
+
+    @property
+    def retests(self) -> dict[str, float]:
+        """The most that could follow: every node's retests, and a control for each kind."""
+        entries = [
+            kind.entry
+            for kind in self.kinds
+            if not kind.is_too_small
+            for _ in range(outliers.RETESTS * len(kind.nodes) + 1)
+        ]
+        hours = {name: outlook.hours(self, name, entries) for name in ("cpu", "gres/gpu")}
+        return {"runs": len(entries), "cpu_hours": hours["cpu"], "gpu_hours": hours["gres/gpu"]}
+
+    def _available(self, nodes: Iterable[Node]) -> Iterable[Node]:
+        """A job that names any other would wait for good."""
+        reservation = self._read.get("reservation", [None])[0]
+        named = (one for one in self.places[0].access.reservations if one.name == reservation)
+        within = next((one.node_names for one in named), None)
+        for node in sorted(nodes, key=lambda node: census.natural_order(node.name)):
+            if not node.is_in_service:
+                self._left_out["Out of service."].append(node.name)
+            elif within is not None and node.name not in within:
+                self._left_out["Not in the reservation."].append(node.name)
+            elif not reservation and node.condition.is_set_aside:
+                self._left_out["Reserved. Name the reservation under Placement."].append(node.name)
+            else:
+                yield node
+
+    def _add_kind(self, name: str, nodes: Sequence[Node]) -> None:
+        """Blank resources are worked out for its smallest node, so that all get the same."""
+        names, smallest = [node.name for node in nodes], min(nodes, key=lambda n: n.memory_mib)
+        read = {**self._read, "nodelist": [smallest.name]}
+        if several := [
+            key for key, some in points.dimensions(self.template.spec, read).items() if some[1:]
+        ]:
+            parameter = self.template.spec.parameters.get(several[0])
+            label = parameter.label if parameter else several[0]
+            raise ValueError(f"{label}: give one value, since every node must run the same.")
+        plan = Plan(self.template, read, self.places, (), 1, 1)
+        if not plan.valid:
+            self._left_out[plan.refused[0].point.refusal] += names
+        elif self.in_pairs and len(nodes) == 1:
+            self._left_out["No like node to pair it with."] += names
+        else:
+            entry = plan.valid[0]
+            pool = entry.pool and replace(entry.pool, names=frozenset(names))
+            self.kinds.append(Kind(name, names, replace(entry, pool=pool)))
+
+    def _rounds(self, kind: Kind, most: int | None) -> Iterable[list[Entry]]:
+        turns: Iterable[Sequence[Sequence[str]]] = [[[name] for name in kind.nodes]]
+        if self.in_pairs:
+            turns = itertools.islice(pairing.rounds(kind.nodes), most)
+        point = kind.entry.point
+        for turn in turns:
+            placed = (point.values | {"nodelist": hostlist.compress(names)} for names in turn)
+            yield [replace(kind.entry, point=replace(point, values=values)) for values in placed]
+
+
+def _by_kind(nodes: Iterable[Node]) -> dict[str, list[Node]]:
+    shapes = defaultdict(list)
+    for node in nodes:
+        models = sorted(Counter(gpu.type or "" for gpu in node.gpus).items())
+        gpus = (f"{count} × {formatting.model_name(model) or 'GPU'}" for model, count in models)
+        threads = f" ({node.threads_per_core} per core)" * (node.threads_per_core > 1)
+        shapes[", ".join([*gpus, f"{node.cpus} CPUs{threads}"])].append(node)
+    kinds = defaultdict(list)
+    for shape, alike in shapes.items():
+        least, steps = 0, {}
+        for memory in sorted({node.memory_mib for node in alike}):
+            least = steps[memory] = memory if memory > least * _MEMORY_SPREAD else least
+        for node in alike:
+            kinds[f"{shape}, {units.size(steps[node.memory_mib])}"].append(node)
+    return kinds

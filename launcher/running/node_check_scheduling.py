@@ -1,0 +1,80 @@
+"""What feeding does for a search for slow nodes: it keeps runs apart, retests and concludes."""
+
+import itertools
+from collections.abc import Sequence
+
+from django.db.models import Max, QuerySet
+
+from launcher.core.outliers import Trial
+from launcher.models import Run, Survey, Sweep
+from launcher.node_checks.analysis import Analysis
+from launcher.running import sweeps
+from queues.models import NodeResult
+from queues.scheduler import hostlist
+
+
+def next_run(sweep: Sweep, planned: QuerySet[Run]) -> Run | None:
+    """Of a search, the first whose nodes are in no job of its owner's searches."""
+    if survey := Survey.objects.filter(sweep=sweep).first():
+        ours = Run.objects.filter(
+            sweep__survey__owner=survey.owner_id, cluster=survey.cluster_id, state__in=Run.UNDER_WAY
+        )
+        busy = {node for _, named in _placed(ours) for node in hostlist.expand(named)}
+        in_order = (one for some in (planned[:100], planned[100:]) for one in _placed(some))
+        free = (pk for pk, named in in_order if busy.isdisjoint(hostlist.expand(named)))
+        planned = planned.filter(pk__in=list(itertools.islice(free, 1)))
+    return planned.select_related("cluster").first()
+
+
+def review(sweep: Sweep) -> None:
+    """In the transaction that would finish the sweep."""
+    survey = Survey.objects.filter(sweep=sweep).first()
+    if survey is None:
+        return
+    nodes = survey.cluster.nodes.only("cluster", "name", "state", "flags")
+    present = {node.name for node in nodes if node.is_in_service}
+    absent = set(survey.kinds) - present
+    if absent:
+        _drop_runs_on(sweep, absent)
+    if sweep.runs.filter(state__in=Run.OPEN).exists():
+        return
+    analysis = Analysis(survey)
+    wanted = [trial for group in analysis.groups for trial in group.comparison.wanted(absent)]
+    if wanted and sweep.state != Sweep.State.CANCELLED and not sweep.finished_at:
+        _add(analysis, wanted)
+        return
+    survey.results.all().delete()
+    results = [result for group in analysis.groups for result in analysis.results(group)]
+    NodeResult.objects.bulk_create(results, 500)
+
+
+def _placed(runs: QuerySet[Run]) -> list[tuple[int, str]]:
+    return list(runs.values_list("pk", "values__nodelist"))
+
+
+def _drop_runs_on(sweep: Sweep, absent: set[str]) -> None:
+    """They would wait for good, and the retests with them."""
+    unstarted = sweep.runs.filter(
+        state__in=(Run.State.PLANNED, Run.State.QUEUED), cancel_asked_at=None
+    )
+    stuck = [pk for pk, named in _placed(unstarted) if absent.intersection(hostlist.expand(named))]
+    runs = sweep.runs.filter(pk__in=stuck)
+    runs.update(message="One of its nodes went out of service.")
+    sweeps.cancel_runs(runs)
+
+
+def _add(analysis: Analysis, trials: Sequence[Trial]) -> None:
+    survey = analysis.survey
+    runs = survey.sweep.runs
+    first = {
+        survey.kinds[t.nodes[0]]: run.point for g in analysis.groups for t, run in g.trials[:1]
+    }
+    models = {kind: runs.get(point=point, attempt=1) for kind, point in first.items()}
+    last = runs.aggregate(point=Max("point"))["point"]
+    for point, trial in enumerate(trials, last + 1):
+        model = models[survey.kinds[trial.nodes[0]]]
+        values = model.values | {"nodelist": hostlist.compress(sorted(trial.nodes))}
+        traits = model.traits | {"nodelist": values["nodelist"]}
+        sweeps.add_run_like(model, point=point, values=values, traits=traits)
+        survey.later[str(point)] = [trial.purpose, trial.nodes]
+    survey.save(update_fields=["later"])

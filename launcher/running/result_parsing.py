@@ -1,0 +1,131 @@
+"""Reading a run's log from its cluster, and storing what it says."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from launcher.core import figures, stamps
+from launcher.logs.findings import Findings, Status
+from launcher.logs.log import Log
+from launcher.models import Run
+from launcher.results import hardware, outcomes
+from launcher.running import retries, tracking
+from queues import tasks as queue_tasks
+from queues.models import Job
+from queues.scheduler.backend import Backend, BackendError, Unreachable
+from queues.scheduler.records import FilePiece
+
+LIVE_BYTES = 256 << 10
+PIECE_BYTES = 4 << 20
+WATCHED_FOR = timedelta(seconds=30)
+UNREADABLE_FOR = timedelta(hours=6)  # a file system may be away for a while
+_NO_END = "The log lacks the job script's last line: the script left early, or the end is lost."
+
+
+def peek(run: Run) -> None:
+    """The figures so far, while somebody is watching."""
+    if not run.watched_at or timezone.now() - run.watched_at >= WATCHED_FOR:
+        return
+    tail = run.backend.read_file(run.log_path, LIVE_BYTES)
+    if tail is None:
+        run.change(message=_folder_is_gone(run))
+        return
+    # The last line may still be being written, and end in half a number.
+    lines = tail.text[: max(map(tail.text.rfind, "\r\n")) + 1]
+    spec, asked = run.sweep.template.spec, _asked(run, run.values["gpu_model"])
+    if tail.start:
+        findings = figures.judge_end(spec, lines.partition("\n")[2], asked)
+    else:
+        findings = figures.judge(spec, lines, asked)
+    outcomes.keep(run, tail.text, Findings(curves=findings.curves))
+    run.change(figures=findings.figures, message="")
+    if stamps.has_end(tail.text):
+        queue_tasks.refresh(run.its_cluster)
+
+
+def finish(run: Run) -> None:
+    """Slurm's final state decides, and the log says why, and whether it measured what was asked."""
+    log, unread = _fetch(run)
+    attempt = stamps.last_start(Log([]) if log is None else log)
+    is_done, head = stamps.has_end(attempt), attempt.read(0, stamps.HEAD)
+    if is_done and run.job_state == Job.UNKNOWN:  # the script stops at any command that fails
+        run.change(job_state="COMPLETED", exit_code=0)
+    if not run.nodelist:  # it was never seen running
+        run.change(nodelist=stamps.nodelist(head))
+    described = hardware.describe(run, head)
+    findings = figures.judge(
+        run.sweep.template.spec,
+        attempt,
+        _asked(run, described["gpu_model"]),
+        None if run.job_state == Job.UNKNOWN else run.job_state,
+        run.exit_code,
+    )
+    may_be_late = not is_done and (stamps.nodelist(head) or findings.status == Status.INVALID)
+    if run.job_state == "COMPLETED" and may_be_late:
+        if tracking.is_still_patient(run):
+            return
+        findings = replace(findings, notes=(*findings.notes, _NO_END))
+    outcome = outcomes.of(findings)
+    if run.job_state == Job.UNKNOWN and outcome["state"] != Run.State.FAILED:
+        lost = "The job left the queue, and Slurm has no record of its end."
+        outcome |= {"state": Run.State.UNKNOWN, "cause": "", "message": lost}
+    elif unread and outcome["state"] == Run.State.INVALID:
+        outcome |= {"state": Run.State.UNKNOWN, "cause": "", "message": "It ended normally."}
+    outcome["message"] = f"{outcome['message']} {unread}".strip()
+    with transaction.atomic():
+        if log is not None:  # otherwise what was seen while it ran is all that there is
+            outcomes.keep(run, log, findings)
+        run.change(**outcome, **described, slurm_version=run.its_cluster.version, doubted_at=None)
+        retries.retry_if_transient(run, findings.failed_node)
+
+
+def _fetch(run: Run) -> tuple[Log | None, str]:
+    """Returns the run's log, or else a sentence that says why there is none."""
+    backend = run.backend
+    try:
+        if first := _piece(backend, run.log_path, 0):
+            return Log(_texts(backend, run.log_path, *first)), ""
+        missing = f"Its log is gone: {run.log_path}" if run.job_state == "COMPLETED" else ""
+        return None, _folder_is_gone(run) or missing
+    except BackendError as error:
+        since = run.ended_at or run.sent_at or run.created_at
+        if isinstance(error, Unreachable) or timezone.now() - since < UNREADABLE_FOR:
+            raise
+        return None, f"Its log could not be read: {error}"
+
+
+def _folder_is_gone(run: Run) -> str:
+    """Returns a sentence that says so, or nothing. Every run's folder is made with its script."""
+    if run.backend.read_file(f"{run.directory}/job.sh", 1):
+        return ""
+    return f"Its folder is gone, and its log with it: {run.directory}"
+
+
+def _texts(backend: Backend, path: str, piece: FilePiece, end: int) -> Iterator[str]:
+    """Yields the file from its first piece on, up to the size that it had then."""
+    size = piece.size_bytes
+    yield piece.text
+    while end < size:
+        following = _piece(backend, path, end)
+        if not following or following[0].size_bytes < size:
+            raise BackendError("The log was removed or cut short while it was being read.")
+        piece, end = following
+        yield piece.text
+
+
+def _piece(backend: Backend, path: str, start: int) -> tuple[FilePiece, int] | None:
+    """Returns a piece and where it ends. It is read again if that is inside a character."""
+    length = PIECE_BYTES
+    while piece := backend.read_file(path, length, start):
+        if not piece.text.endswith("\N{REPLACEMENT CHARACTER}") or length == PIECE_BYTES + 3:
+            return piece, start + length
+        length += 1
+    return None
+
+
+def _asked(run: Run, gpu_model: str) -> dict[str, Any]:
+    return {**run.sweep.constants, **run.values, "gpu_model": gpu_model}

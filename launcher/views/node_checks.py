@@ -1,0 +1,42 @@
+"""Asking which node is slow, and the answer's part of a sweep's page."""
+
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.http import urlencode
+from django.views.decorators.http import require_http_methods
+
+from launcher import catalog
+from launcher.models import Survey, Sweep
+from launcher.node_checks.form import SurveyForm
+from launcher.node_checks.plan import suits
+from launcher.node_checks.report import Report
+from launcher.views import compose
+from queues.access.identities import identity
+from queues.access.visibility import visible_clusters
+from queues.web.views.pages import person
+
+_CARRIED_OVER = ("cluster", "partition", "account", "qos", "nodelist")
+
+
+@require_http_methods(["GET", "POST"])
+def new_survey(request: HttpRequest, name: str) -> HttpResponse:
+    if other := request.POST.get("other-template"):
+        template = catalog.templates().get(other)
+        if template is None or not suits(template):
+            raise Http404
+        kept = {key: value for key in _CARRIED_OVER if (value := request.POST.get(key))}
+        return redirect(f"{reverse('new_survey', args=[other])}?{urlencode(kept)}")
+    return compose.new_sweep(request, name, SurveyForm, "launcher/survey/new.html")
+
+
+def context_of(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
+    """Its report takes the place of the plots."""
+    surveys = Survey.objects.filter(sweep=sweep, cluster__in=visible_clusters(request.user))
+    survey = surveys.select_related("cluster", "sweep").first()
+    if survey is None:
+        return {}
+    is_hidden = "nodes" in identity(person(request), survey.cluster).private
+    return {"survey": survey, "report": None if is_hidden else Report(survey), "figure": None}

@@ -1,0 +1,157 @@
+"""Who holds, who waits and who wastes: now, or over a period."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.http import QueryDict
+from django.utils import timezone
+
+from queues.filter_forms import Choice, Options
+from queues.limits import periods
+from queues.limits.usage_totals import OWNER, Owner
+from queues.models import Cluster, Job
+from queues.snapshot import roll
+from queues.snapshot.frames import NULL
+
+_PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
+_EARLIEST, _LATEST = date(2000, 1, 1), date(2999, 1, 1)
+
+NOW = {
+    "gpus": "GPUs held",
+    "cpus": "CPUs held",
+    "memory_gib": "GiB held",
+    "running_jobs": "Running jobs",
+    "waiting_jobs": "Waiting jobs",
+    "gpus_awaited": "GPUs awaited",
+    "longest_wait_hours": "Longest wait, h",
+}
+OVER_TIME = {
+    "gpu_hours": "GPU-hours",
+    "cpu_hours": "CPU-hours",
+    "jobs_run": "Jobs run",
+    "hours_waited": "Hours waited",
+    "measured_cpu_hours": "CPU-hours measured",
+    "idle_cpu_hours": "Of those, idle",
+    "unused_gib_hours": "Unused GiB-hours",
+}
+_OF_GPUS = ("gpus", "gpus_awaited", "gpu_hours")
+_ONLY_IF_MEASURED = ("measured_cpu_hours", "idle_cpu_hours", "unused_gib_hours")
+
+
+def _day(label: str) -> forms.DateField:
+    widget = forms.DateInput({"type": "date", "aria-label": label})
+    return forms.DateField(label=label, required=False, widget=widget, input_formats=["%Y-%m-%d"])
+
+
+class UseOptions(Options):
+    by = Choice("By user", {"user": "", "account": "By account"}, label="Group")
+    period = Choice("Now", _PERIODS, label="Period")
+    first = _day("First day")
+    last = _day("Last day")
+    cluster = Choice("Any cluster", label="Cluster")
+    sort = Choice("", NOW | OVER_TIME, label="Sort by")
+
+    def __init__(self, query: QueryDict, clusters: QuerySet[Cluster]) -> None:
+        super().__init__(query)
+        self.offer("cluster", (cluster.name for cluster in clusters))
+
+    def clean(self) -> None:
+        for name in ("first", "last"):
+            if (day := self.cleaned_data.get(name)) and not _EARLIEST <= day < _LATEST:
+                self.add_error(name, "Choose a day from the year 2000 on.")
+        first, last = self.cleaned_data.get("first"), self.cleaned_data.get("last")
+        if first and first > timezone.localdate():
+            self.add_error("first", "It is in the future. Choose today or an earlier day.")
+        elif first and last and last < first:
+            self.add_error("last", "It is before the first day.")
+
+    @property
+    def span(self) -> tuple[datetime, datetime] | None:
+        """None for now. Days are the viewer's, and win over a period.
+
+        A longer period begins at midnight UTC, like the ledger's days.
+        """
+        now, zone = timezone.now(), timezone.get_current_timezone()
+        first, last = self.chosen("first"), self.chosen("last")
+        if first or last:
+            end = datetime.combine(last + timedelta(days=1), time(), zone) if last else now
+            return datetime.combine(first or _EARLIEST, time(), zone), min(end, now)
+        period = self.chosen("period")
+        if not period:
+            return None
+        start = now - timedelta(days=int(period[:-1]))
+        return (start if period == "1d" else periods.midnight(start.date())), now
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    by: str
+    columns: dict[str, str]
+    sort: str
+    rows: list[tuple[str, str, list[float | None]]]  # cluster, user or account, figures
+    totals: list[float | None]
+
+
+def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
+    """Of all jobs. A name is the same person only within one cluster, so clusters stay apart."""
+    by, span = options.chosen("by") or "user", options.span
+    which = [one for one in clusters if options.chosen("cluster") in ("", one.name)]
+    names = {one.pk: one.name for one in which}
+    sums: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    total: dict[str, float] = {}
+    for (cluster, user, account), figures in _over_time(*span, which) if span else _now(which):
+        for into in (sums[names[cluster], user if by == "user" else account], total):
+            for key, value in figures.items():
+                so_far = into.get(key, 0)
+                into[key] = max(so_far, value) if key.startswith("longest") else so_far + value
+    lacking = set(_OF_GPUS if which and all(one.lacks_gpus for one in which) else ())
+    lacking |= {"memory_gib"} if which and not any(one.allots_memory for one in which) else set()
+    columns = {k: label for k, label in (OVER_TIME if span else NOW).items() if k not in lacking}
+    sort = options.chosen("sort") if options.chosen("sort") in columns else next(iter(columns))
+    order = sorted(
+        sums, key=lambda key: (*(-sums[key].get(one, 0) for one in (sort, *columns)), key)
+    )
+
+    def values(found: dict[str, float]) -> list[float | None]:
+        return [found.get(key, None if key in _ONLY_IF_MEASURED else 0) for key in columns]
+
+    return Report(by, columns, sort, [(*key, values(sums[key])) for key in order], values(total))
+
+
+def _now(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
+    jobs, now = Job.objects.filter(cluster__in=which), timezone.now().timestamp()
+    held = roll.among(jobs.filter(Job.HOLDING), which)
+    busy = held["cpus"] * ~roll.meets(held, Q(state="SUSPENDED"))
+    amounts = held.amounts("gpus", 0), busy, held.amounts("memory_mib", 0) / 1024, None
+    for owner, sums in held.sums(OWNER, *amounts):
+        yield owner, dict(zip(("gpus", "cpus", "memory_gib", "running_jobs"), sums, strict=True))
+    waiting = roll.among(jobs.filter(Job.WAITING), which)
+    tasks = waiting.amounts("task_count", 1)
+    for owner, (count, gpus) in waiting.sums(OWNER, tasks, tasks * waiting.amounts("gpus", 0)):
+        yield owner, {"waiting_jobs": count, "gpus_awaited": gpus}
+    eligible = waiting.take(waiting["eligible_s"] != NULL)
+    for owner, since in eligible.least(OWNER, "eligible_s"):
+        yield owner, {"longest_wait_hours": max(0, now - since) / 3600}
+
+
+def _over_time(
+    start: datetime, end: datetime, which: list[Cluster]
+) -> Iterator[tuple[Owner, dict[str, float]]]:
+    for owner, one in periods.between(start, end, which).items():
+        figures = {
+            "gpu_hours": one.gpu_s / 3600,
+            "cpu_hours": one.cpu_s / 3600,
+            "jobs_run": one.started + one.carried,
+            "hours_waited": one.waited_s / 3600,
+        }
+        if one.measured_cpu_s:
+            figures["measured_cpu_hours"] = one.measured_cpu_s / 3600
+            figures["idle_cpu_hours"] = one.idle_cpu_s / 3600
+        if one.measured_mib_s:
+            figures["unused_gib_hours"] = one.unused_mib_s / 3600 / 1024
+        if figures["jobs_run"] or one.waited_s:
+            yield owner, figures

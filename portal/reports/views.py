@@ -1,0 +1,157 @@
+import csv
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Avg, Count, Max, Min, Q
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.utils import timezone
+
+from portal.reports import outages
+from portal.reports.usage import UseOptions, report
+from queues.access.visibility import visible_clusters
+from queues.collector import extras, schedule
+from queues.collector.freshness import freshness
+from queues.collector.sources import KINDS
+from queues.models import AuditEntry, Cluster, Coverage, Source
+from queues.web.jobs import export
+from queues.web.views.pages import collected_page, page, person, render_page
+
+View = Callable[[HttpRequest], HttpResponse]
+
+PER_PAGE = 100
+_MAX_WORDS = 10
+
+
+def overseeing(view: View) -> View:
+    @functools.wraps(view)
+    def guarded(request: HttpRequest) -> HttpResponse:
+        if not person(request).sees_all:
+            raise PermissionDenied("These pages are for admins and support staff.")
+        return view(request)
+
+    return guarded
+
+
+@collected_page
+@overseeing
+def use(request: HttpRequest) -> HttpResponse:
+    clusters = visible_clusters(request.user)
+    options = UseOptions(request.GET, clusters)
+    if options.has_error("first") or options.has_error("last"):  # any other period would mislead
+        return render_page(request, "portal/oversight/use.html", {"options": options})
+    found, span = report(clusters, options), options.span
+    covered = {one.cluster_id: one.since for one in Coverage.objects.filter(user="")}
+    context = {
+        "options": options,
+        "report": found,
+        "page": Paginator(found.rows, PER_PAGE).get_page(request.GET.get("page")),
+        "span": span,
+        "untracked": [cluster for cluster in clusters if span and cluster.has_untracked_gpus],
+        "short": [
+            (cluster, covered.get(cluster.pk))
+            for cluster in clusters
+            if span and covered.get(cluster.pk, span[1]) > span[0]
+        ],
+        "sources": [freshness(cluster, ["jobs"]) for cluster in clusters],
+    }
+    return render_page(request, "portal/oversight/use.html", context)
+
+
+@page
+@overseeing
+def use_csv(request: HttpRequest) -> HttpResponse:
+    options = UseOptions(request.GET, visible_clusters(request.user))
+    if options.errors:
+        return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
+    found = report(visible_clusters(request.user), options)
+    response = HttpResponse("\N{BYTE ORDER MARK}", "text/csv; charset=utf-8")
+    response["Content-Disposition"] = 'attachment; filename="use.csv"'
+    writer = csv.writer(response)
+    writer.writerow(["cluster", found.by, *found.columns])
+    for cluster, name, figures in found.rows:
+        numbers = ("" if value is None else f"{round(value, 3):.15g}" for value in figures)
+        writer.writerow([export.as_text(cluster), export.as_text(name), *numbers])
+    return response
+
+
+@collected_page
+@overseeing
+def broken_nodes(request: HttpRequest) -> HttpResponse:
+    clusters = visible_clusters(request.user)
+    found = [record for cluster in clusters for record in outages.records(cluster)]
+    repeating = (record for record in found if record.count > 1)
+    context = {
+        "has_gpus": not all(cluster.lacks_gpus for cluster in clusters),
+        "causes": outages.by_reason(found),
+        "offenders": sorted(repeating, key=lambda record: (-record.count, -record.lost))[:50],
+        "sources": [freshness(cluster, ["nodes"]) for cluster in clusters],
+    }
+    return render_page(request, "portal/oversight/outages.html", context)
+
+
+@page
+@overseeing
+def collectors(request: HttpRequest) -> HttpResponse:
+    context = {"rows": [_health(cluster) for cluster in visible_clusters(request.user)]}
+    return render_page(request, "portal/oversight/health.html", context)
+
+
+def _health(cluster: Cluster) -> dict[str, Any]:
+    now = timezone.now()
+    calls = cluster.calls.filter(at__gte=now - extras.CALLS_KEPT)
+    first = calls.aggregate(at=Min("at"))["at"] or now
+    minutes = max(1, (now - first) / timedelta(minutes=1))
+    commands = calls.values("command").annotate(
+        count=Count("pk"),
+        mean_s=Avg("took_s"),
+        longest_s=Max("took_s"),
+        failures=Count("pk", filter=Q(failed=True)),
+    )
+    sources = {source.name: source for source in cluster.sources.all()}
+    return {
+        "cluster": cluster,
+        "freshness": freshness(cluster),
+        "sources": [
+            (sources[name], schedule.usual_interval_s(sources[name]))
+            for name in KINDS
+            if name in sources
+        ],
+        "troubles": _troubles(sources[name] for name in KINDS if name in sources),
+        "commands": [
+            {**row, "rate": row["count"] / minutes} for row in commands.order_by("-count")
+        ],
+        "rate": calls.count() / minutes,
+        "seconds": minutes * 60,
+    }
+
+
+def _troubles(sources: Iterable[Source]) -> list[tuple[str, str, list[Source]]]:
+    """Each message once, with its tone and its sources: an outage fails most of them alike."""
+    found = defaultdict(list)
+    for source in sources:
+        told = (("bad", source.error), ("warn", source.warning), ("past", source.last_error))
+        if first := next((pair for pair in told if pair[1]), None):
+            found[first].append(source)
+    return [(tone, message, alike) for (tone, message), alike in found.items()]
+
+
+def matching(request: HttpRequest, *fields: str) -> Q:
+    """Every word that was searched for is in one of these fields."""
+    found = Q()
+    for word in request.GET.get("q", "").replace("\0", " ").split()[:_MAX_WORDS]:
+        found &= Q(*(Q(**{f"{name}__icontains": word[:200]}) for name in fields), _connector=Q.OR)
+    return found
+
+
+@page
+@overseeing
+def audit_log(request: HttpRequest) -> HttpResponse:
+    fields = ("actor", "action", "cluster", "unix_user", "target", "detail", "address")
+    entries = AuditEntry.objects.filter(matching(request, *fields))
+    context = {"page": Paginator(entries, PER_PAGE).get_page(request.GET.get("page"))}
+    return render_page(request, "portal/oversight/audit.html", context)

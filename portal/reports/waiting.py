@@ -1,0 +1,124 @@
+"""Why GPUs are idle while people wait, and the jobs that cannot start."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import F, Sum
+from django.db.models.functions import Coalesce
+from django.http import HttpRequest, HttpResponse
+
+from portal.reports.views import overseeing
+from queues.access.identities import identity
+from queues.access.permissions import Access
+from queues.access.visibility import visible_clusters, visible_jobs
+from queues.collector.freshness import freshness
+from queues.forecast import reasons
+from queues.forecast.answer import Kind
+from queues.forecast.cluster_view import Scene
+from queues.forecast.idle_gpus import Cause, explain
+from queues.forecast.why import Why
+from queues.models import Job
+from queues.scheduler import hostlist
+from queues.web.charts.trends import PERIODS, Trends
+from queues.web.views.pages import collected_page, render_page
+
+_MOST = 15
+
+
+@dataclass
+class Held:
+    """The waiting jobs of one user that Slurm holds for the same limit."""
+
+    why: Why  # of the first
+    jobs: int
+    gpus: int
+
+
+def _scenes(request: HttpRequest) -> list[Scene]:
+    clusters = visible_clusters(request.user)
+    return [Scene(Access(one, identity(request.user, one))) for one in clusters]
+
+
+@collected_page
+@overseeing
+def idle_gpus(request: HttpRequest) -> HttpResponse:
+    period = request.GET.get("period", "").lower()
+    period = period if period in PERIODS else "day"
+    scenes = _scenes(request)
+    context = {
+        "periods": PERIODS,
+        "chosen": period,
+        "reports": [_report(scene, period) for scene in scenes if scene.totals_in("")["gres/gpu"]],
+        "sources": [freshness(scene.cluster) for scene in scenes],
+    }
+    return render_page(request, "portal/oversight/idle.html", context)
+
+
+def _report(scene: Scene, period: str) -> dict[str, Any]:
+    now = explain(scene.cluster, [slot.node for slot in scene.slots.values()])
+    trends = Trends(scene.cluster, PERIODS[period])
+    rows = [
+        (cause, now.counts[cause], hours, hostlist.compress(now.nodes[cause]))
+        for cause in Cause
+        if (hours := trends.idle_hours(cause)) or now.counts[cause]
+    ]
+    return {
+        "cluster": scene.cluster,
+        "rows": rows,
+        "idle": now.counts.total(),
+        "total": scene.totals_in("")["gres/gpu"],
+        "hours": sum(row[2] for row in rows),
+        "chart": trends.idleness() if trends.samples else None,
+        "collected": trends.collected,
+        "stranders": _stranders(scene, now.nodes[Cause.STRANDED]),
+        "held": _held(scene),
+    }
+
+
+def _stranders(scene: Scene, stranded: Counter[str]) -> list[dict[str, Any]]:
+    """On each node, the job that is furthest over its GPUs' share of what has run out."""
+    found = []
+    for name, gpus in stranded.most_common(_MOST):
+        node, held = scene.slots[name].node, [one for _, one in scene.slots[name].holders]
+        lacks, total = (
+            ("cpus", node.cpus) if not node.cpus_free else ("memory_mib", node.memory_mib)
+        )
+        excess = {
+            one: getattr(one, lacks) / total - len(one.gpu_indices) / len(node.gpus) for one in held
+        }
+        culprit = max(excess, key=excess.__getitem__, default=None)
+        found.append({"node": node, "gpus": gpus, "lacks": lacks, "placement": culprit})
+    return found
+
+
+def _held(scene: Scene) -> list[Held]:
+    waiting = scene.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
+    codes = set(waiting.values_list("reason", flat=True).distinct())
+    limits = [code for code in codes if (one := reasons.explain(code)) and one.kind == Kind.LIMIT]
+    tasks = Coalesce("task_count", 1)
+    alike = ("reason", "user", "account", "qos")
+    groups = waiting.filter(reason__in=limits).values_list(*alike)
+    groups = groups.annotate(count=Sum(tasks), wanted=Sum(tasks * F("gpus")))
+    found = []
+    for *values, jobs, gpus in groups.order_by("-wanted")[:_MOST]:
+        theirs = waiting.filter(**dict(zip(alike, values, strict=True)))
+        first = theirs.select_related("cluster").order_by("-priority")[0]
+        found.append(Held(Why(scene, first), jobs, gpus))
+    return found
+
+
+@collected_page
+@overseeing
+def stuck_jobs(request: HttpRequest) -> HttpResponse:
+    scenes = {scene.cluster.pk: scene for scene in _scenes(request)}
+    waiting = visible_jobs(request.user).filter(Job.WAITING)
+    stuck = waiting.exclude(stuck_on="").select_related("cluster").order_by("submitted_at", "pk")
+    shown = Paginator(stuck, 50).get_page(request.GET.get("page"))
+    context = {
+        "page": shown,
+        "answers": [Why(scenes[job.cluster_id], job) for job in shown],
+        "sources": [freshness(scene.cluster, ["jobs"]) for scene in scenes.values()],
+    }
+    return render_page(request, "portal/oversight/stuck.html", context)

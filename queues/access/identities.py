@@ -1,0 +1,101 @@
+"""Who a person is on a cluster, and what that cluster keeps from them."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser
+
+from queues.models import Cluster, Person, UnixUser
+from queues.scheduler.records import PRIVATE_KINDS, UNTOLD_UID, Untold
+
+Viewer = Person | AnonymousUser
+
+_ONLY_IN_ACCOUNTING = frozenset({"accounts", "events", "jobs", "reservations", "usage", "users"})
+_NOBODY = (65534, 65535, 4294967294, 4294967295)
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    user: str = ""  # blank for a person who is nobody there
+    groups: tuple[str, ...] = ()
+    home: str = ""
+    why_nobody: str = ""
+    coordinates: frozenset[str] = frozenset()  # accounts, with all those below them
+    private: frozenset[str] = frozenset()  # the kinds of PrivateData that hold for them
+    sees_all: bool = True
+
+    @property
+    def filtered(self) -> frozenset[str]:
+        """The private kinds that we have to leave out. Of the others, Slurm already has."""
+        return frozenset() if self.sees_all else self.private
+
+
+def identity(viewer: Viewer, cluster: Cluster) -> Identity:
+    if not isinstance(viewer, Person):
+        return Identity(private=PRIVATE_KINDS, sees_all=False)
+    if cluster.pk not in viewer.identities:
+        viewer.identities[cluster.pk] = _identity(viewer, cluster)
+    found: Identity = viewer.identities[cluster.pk]
+    return found
+
+
+def of_the_collector(cluster: Cluster) -> Identity:
+    return Identity(
+        cluster.login_user, cluster.login_groups, cluster.login_home, private=cluster.withheld
+    )
+
+
+def _identity(person: Person, cluster: Cluster) -> Identity:
+    if settings.PERSONAL:
+        return of_the_collector(cluster)
+    unix = cluster.unix_users.filter(person_id=person.pk).first()
+    if why := refusal(unix, cluster):
+        # Slurm would show them nothing, since they could not ask it.
+        private = frozenset() if person.sees_all else PRIVATE_KINDS
+        return Identity(why_nobody=why, private=private, sees_all=person.sees_all)
+    assert unix
+    return Identity(
+        unix.name,
+        cluster.login_groups if unix.uid == UNTOLD_UID else unix.groups,  # those that all are in
+        unix.home,
+        coordinates=_coordinated(cluster, unix.name),
+        private=frozenset() if person.sees_all else private_kinds(cluster),
+        sees_all=person.sees_all,
+    )
+
+
+def refusal(unix: UnixUser | None, cluster: Cluster) -> str:
+    """Why nobody may be this user, or "" if they may."""
+    if unix is None:
+        return f"Your login is not linked to a user of {cluster}."
+    is_untold = unix.uid == UNTOLD_UID  # which will do for looking, but never for acting
+    if unix.checked_at is None or (is_untold and not cluster.settings.read_only):
+        return f"Nodeglass is looking up {unix.name} on {cluster}."
+    if unix.uid is None and cluster.settings.read_only:
+        return f"Slurm on {cluster} knows no account or job of {unix.name}."
+    if unix.uid is None:
+        return f"{cluster} has no user {unix.name}."
+    is_ours = unix.name in ("root", "slurm", cluster.login_user)
+    if is_ours or (unix.uid < settings.MIN_UID and not is_untold) or unix.uid in _NOBODY:
+        return f"{unix.name} is a system account on {cluster}, and nobody may use one here."
+    return ""
+
+
+def private_kinds(cluster: Cluster) -> frozenset[str]:
+    """What either of Slurm's two settings hides, or the site. Until they are read, everything."""
+    if not cluster.version or Untold.PRIVACY in cluster.untold:
+        return PRIVATE_KINDS
+    kinds = {*cluster.private_data, *settings.PRIVATE_DATA}
+    if cluster.has_accounting:
+        theirs = cluster.accounting_private_data
+        kinds.update(_ONLY_IN_ACCOUNTING if theirs is None else theirs)
+    return frozenset(kinds)
+
+
+def _coordinated(cluster: Cluster, user: str) -> frozenset[str]:
+    rows = cluster.associations.filter(user="").values_list("account", "ancestors", "coordinators")
+    accounts = cluster.shared("coordinators", lambda: list(rows))
+    direct = {account for account, _, coordinators in accounts if user in coordinators}
+    if not direct:
+        return frozenset()
+    return frozenset(name for name, above, _ in accounts if not direct.isdisjoint((name, *above)))

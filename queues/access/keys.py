@@ -1,0 +1,56 @@
+"""The ssh key that Nodeglass holds for each user. A copy of the database alone reveals none."""
+
+import base64
+import hashlib
+
+from cryptography.fernet import Fernet, InvalidToken
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
+from django.conf import settings
+
+from queues.models import Person, UnixUser
+from queues.scheduler.backend import Backend, BackendError
+
+
+def _seal() -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(settings.SEALING_KEY.encode()).digest()))
+
+
+def make(unix: UnixUser) -> None:
+    """Replaces any that they had."""
+    key = Ed25519PrivateKey.generate()
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    unix.public_key = f"restrict {public} nodeglass"  # no terminal, and no forwarding
+    unix.sealed_key = _seal().encrypt(private).decode()
+    unix.save(update_fields=["public_key", "sealed_key"])
+
+
+def private_key(unix: UnixUser) -> str:
+    try:
+        return _seal().decrypt(unix.sealed_key).decode()
+    except InvalidToken as error:
+        raise BackendError(
+            "Your key cannot be opened. Make a new one on your profile page."
+        ) from error
+
+
+def allow_retry(person: Person) -> None:
+    """Called when they ask for something, since they may just have installed their key."""
+    if any(cluster.needs_user_keys for cluster in settings.CLUSTERS.values()):
+        with_keys = UnixUser.objects.filter(person_id=person.pk).exclude(sealed_key="")
+        with_keys.filter(may_retry_login=False).update(may_retry_login=True)
+
+
+def backend_with(unix: UnixUser) -> Backend:
+    """After a refused login, workers pause before the next. Each request of theirs ends a pause."""
+    backend = unix.cluster.settings.backend.as_user(unix.name, private_key(unix))
+    allowed = UnixUser.objects.filter(pk=unix.pk, may_retry_login=True)
+    if unix.may_retry_login and allowed.update(may_retry_login=False):
+        backend.connect(interactive=True)
+    return backend

@@ -1,0 +1,142 @@
+"""Which partitions, accounts, QOS and reservations a Unix user may use."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from queues.access.identities import Identity
+from queues.models import Association, Cluster, Partition, Reservation
+from queues.scheduler.records import Untold
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """An account to run under, and its QOS for one partition. Defaults come first."""
+
+    account: str  # blank where the cluster needs none
+    qos: tuple[str, ...]
+
+
+class Access:
+    def __init__(self, cluster: Cluster, identity: Identity) -> None:
+        self.cluster = cluster
+        self.identity = identity
+
+    def of_another(self, identity: Identity, associations: list[Association]) -> "Access":
+        """Shares what has been read, for judging the jobs of many users at once."""
+        other = Access(self.cluster, identity)
+        other.partitions, other.reservations = self.partitions, self.reservations
+        other.associations, other._accounts_were_read = associations, self._accounts_were_read
+        return other
+
+    @cached_property
+    def associations(self) -> list[Association]:
+        if not self.identity.user:
+            return []
+        own = self.cluster.associations.filter(user=self.identity.user)
+        return list(own.order_by("-is_default", "account", "partition"))
+
+    @cached_property
+    def partitions(self) -> list[Partition]:
+        return self.cluster.shared(Partition, lambda: list(self.cluster.partitions.all()))
+
+    @cached_property
+    def reservations(self) -> list[Reservation]:
+        return self.cluster.shared(Reservation, lambda: list(self.cluster.reservations.all()))
+
+    @cached_property
+    def open_partitions(self) -> list[Partition]:
+        return [partition for partition in self.partitions if not self.barrier(partition)]
+
+    def barrier(self, partition: Partition) -> str:
+        """Why the user cannot use the partition, or "" if they can."""
+        if not self.identity.user and not self.identity.sees_all:
+            return "you have no user on this cluster"
+        is_root = self.identity.user == "root"
+        if partition.root_only and not is_root:
+            return "only for root"
+        groups = partition.allow_groups
+        if groups and not is_root and set(groups).isdisjoint(self.identity.groups):
+            doubt = ", whose members are not known" if Untold.GROUPS in self.cluster.untold else ""
+            return f"only for the group {' or '.join(groups)}{doubt}"
+        if self.charges(partition):
+            return ""
+        if partition.allow_accounts and not self._accounts(partition):
+            return f"only for the account {' or '.join(partition.allow_accounts)}"
+        if self._accounts(partition):
+            return "it allows none of your QOS"
+        return "it allows none of your accounts" if self.associations else "you have no account"
+
+    def charges(self, partition: Partition) -> list[Charge]:
+        if not self.associations:
+            return [Charge("", ())] if self._may_go_without_account(partition) else []
+        return [charge for _, charge in self.ways(partition)]
+
+    def ways(self, partition: Partition) -> list[tuple[Association, Charge]]:
+        """Each charge, with the association that it would go to."""
+        ways = []
+        for association in self._accounts(partition):
+            default = association.default_qos or "normal"
+            qos = [
+                name
+                for name in sorted(association.qos, key=lambda name: name != default)
+                if passes([name], partition.allow_qos, partition.deny_qos)
+            ]
+            if qos or not association.qos:
+                ways.append((association, Charge(association.account, tuple(qos))))
+        return ways
+
+    def may_use(self, reservation: Reservation) -> bool:
+        """Each list that is set must let the user in."""
+        accounts = [(*one.ancestors, one.account) for one in self.associations]
+        groups = reservation.groups
+        return (
+            bool(self.identity.user)
+            and _on_list([self.identity.user], reservation.users)
+            and (not groups or not set(groups).isdisjoint(self.identity.groups))
+            and any(_on_list(names, reservation.accounts) for names in accounts or [()])
+            and _has_any((name for one in self.associations for name in one.qos), reservation.qos)
+            and _has_any((one.name for one in self.open_partitions), reservation.allowed_partitions)
+        )
+
+    def _may_go_without_account(self, partition: Partition) -> bool:
+        if not (self.cluster.has_accounting and self.identity.user and self._accounts_were_read):
+            return True
+        is_known = Untold.SETTINGS not in self.cluster.untold
+        is_needed = is_known and "associations" in self.cluster.enforces
+        return not is_needed and not partition.allow_accounts
+
+    @cached_property
+    def _accounts_were_read(self) -> bool:
+        return self.cluster.sources.filter(name="allocations").exclude(read_at=None).exists()
+
+    def _accounts(self, partition: Partition) -> list[Association]:
+        """Of each account, the association for this partition, or else the general one."""
+        chosen: dict[str, Association] = {}
+        for association in self.associations:
+            if association.partition == partition.name:
+                chosen[association.account] = association
+            elif not association.partition:
+                chosen.setdefault(association.account, association)
+        return [one for one in chosen.values() if self.takes_account(partition, one)]
+
+    def takes_account(self, partition: Partition, association: Association) -> bool:
+        above = association.ancestors if self.cluster.access_is_inherited else ()
+        names = [association.account, *above]
+        return passes(names, partition.allow_accounts, partition.deny_accounts)
+
+
+def passes(names: Iterable[str], allowed: Collection[str], denied: Collection[str]) -> bool:
+    """An Allow list disables the Deny list."""
+    if allowed:
+        return any(name in allowed for name in names)
+    return not any(name in denied for name in names)
+
+
+def _on_list(names: Iterable[str], entries: Sequence[str]) -> bool:
+    allowed = [entry for entry in entries if not entry.startswith("-")]
+    return passes(names, allowed, [entry[1:] for entry in entries if entry.startswith("-")])
+
+
+def _has_any(choices: Iterable[str], entries: Sequence[str]) -> bool:
+    return not entries or any(_on_list([choice], entries) for choice in choices)

@@ -1,0 +1,1 @@
+"""Each backend implements the scheduler protocol for one kind of cluster. No Django."""

@@ -1,0 +1,5 @@
+"""A simulated cluster, for trying Nodeglass without one."""
+
+from queues.backends.demo.backend import DemoBackend
+
+__all__ = ["DemoBackend"]

@@ -1,0 +1,93 @@
+"""Who holds what on each node, and where another job would fit."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from queues.backends.demo import site
+from queues.backends.demo.world import Job, Shape, World
+from queues.scheduler.records import PlacementRecord
+
+
+class Room:
+    """What is free on one node."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.hardware = site.NODES[name]
+        self.cpus, self.memory_mib = self.hardware.cpus, self.hardware.memory_mib
+        self.whole_gpus: set[int] = set()
+        self.shards: Counter[int] = Counter()  # in use, by GPU
+        self.tenants: list[tuple[Job, PlacementRecord]] = []
+
+    def add(self, job: Job, placement: PlacementRecord) -> None:
+        self.tenants.append((job, placement))
+        self.cpus -= placement.cpus
+        self.memory_mib -= placement.memory_mib
+        self.whole_gpus.update(placement.gpu_indices)
+        for index in placement.shared_gpu_indices:
+            self.shards[index] += job.shape.shards
+
+    def offer(self, shape: Shape) -> PlacementRecord | None:
+        if shape.cpus > self.cpus or shape.memory_mib > self.memory_mib:
+            return None
+        models = self.hardware.gpus
+        free = [i for i in range(len(models)) if i not in self.whole_gpus]
+        whole = [i for i in free if models[i] == shape.gpu_type and not self.shards[i]]
+        split = [i for i in free if 0 < shape.shards <= self.hardware.shards - self.shards[i]]
+        if len(whole) < shape.gpus or (shape.shards and not split):
+            return None
+        return PlacementRecord(
+            node=self.name,
+            cpus=shape.cpus,
+            memory_mib=shape.memory_mib,
+            gpu_indices=tuple(whole[: shape.gpus]),
+            shared_gpu_indices=tuple(split[:1]),
+        )
+
+    def free_by(self, shape: Shape, now: int) -> int | None:
+        """When this would fit, if every tenant ran to its time limit."""
+        later = Room(self.name)
+        if not later.offer(shape):
+            return None
+        for job, placement in sorted(self.tenants, key=lambda tenant: -tenant[0].ends_by):
+            later.add(job, placement)
+            if not later.offer(shape):
+                return job.ends_by
+        return now
+
+
+class Floor:
+    def __init__(self, world: World) -> None:
+        self.rooms = {name: Room(name) for name in site.NODES}
+        self._closed = site.ASLEEP.union(site.outages(world))
+        for job in world.in_state("RUNNING"):
+            self.add(job)
+
+    def add(self, job: Job) -> None:
+        for placement in job.placements:
+            self.rooms[placement.node].add(job, placement)
+
+    def open_to(self, shape: Shape) -> list[Room]:
+        return [
+            self.rooms[name]
+            for name in site.MEMBERS[shape.partition]
+            if name not in self._closed
+            and site.RESERVED.get(name, "") == shape.reservation
+            and shape.named_node in ("", name)
+            and (not shape.gpus or shape.gpu_type in site.NODES[name].gpus)
+        ]
+
+    def place(self, shape: Shape, avoid: Collection[str] = ()) -> tuple[PlacementRecord, ...]:
+        """Empty if it does not fit now."""
+        found = []
+        for room in sorted(self.open_to(shape), key=_preference):
+            if room.name not in avoid and (placement := room.offer(shape)):
+                found.append(placement)
+                if len(found) == shape.nodes:
+                    return tuple(sorted(found, key=lambda placement: placement.node))
+        return ()
+
+
+def _preference(room: Room) -> tuple[bool, int]:
+    """Large jobs' nodes come last, and full nodes first, which keeps whole ones free."""
+    return room.name in site.MEMBERS["large"], room.cpus

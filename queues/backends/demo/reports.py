@@ -1,0 +1,165 @@
+"""The world's nodes and jobs as a backend's records."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from queues.backends.demo import accounts, site
+from queues.backends.demo.nodes import Floor, Room
+from queues.backends.demo.world import GIB, Job, World
+from queues.scheduler.hostlist import compress
+from queues.scheduler.records import GpuRecord, JobRecord, NodeRecord, ReportRecord, StepRecord
+
+SIMULATED_HOMES = "/simulated/home/"
+
+
+def nodes(world: World) -> Iterator[NodeRecord]:
+    outages = site.outages(world)
+    for name, room in Floor(world).rooms.items():
+        hardware, outage = room.hardware, outages.get(name)
+        down = bool(outage and outage.down)
+        busy = "MIXED" if room.cpus else "ALLOCATED"
+        flags = {
+            "CLOUD": name in site.ASLEEP,
+            "DRAIN": outage and not down,
+            "NOT_RESPONDING": down,
+            # Nodes promised to a job are marked only while some part of them stands idle for it.
+            "PLANNED": name in world.planned and _has_spare(room),
+            "POWERED_DOWN": name in site.ASLEEP,
+            "RESERVED": name in site.RESERVED,
+        }
+        yield NodeRecord(
+            name=name,
+            state="DOWN" if down else busy if room.tenants else "IDLE",
+            flags=tuple(flag for flag, is_set in flags.items() if is_set),
+            reason=outage.reason if outage else "",
+            reason_user=outage.user if outage else "",
+            reason_at=site.moment(outage.since) if outage else None,
+            cpus=hardware.cpus,
+            cpus_allocated=hardware.cpus - room.cpus,
+            memory_mib=hardware.memory_mib,
+            memory_allocated_mib=hardware.memory_mib - room.memory_mib,
+            gpus=tuple(_gpus(room)),
+            gres=_gres(hardware),
+            features=hardware.features,
+            partitions=tuple(p for p, members in site.MEMBERS.items() if name in members),
+        )
+
+
+def _has_spare(room: Room) -> bool:
+    gpus = len(room.hardware.gpus)
+    return room.cpus > 0 and (not gpus or len(room.whole_gpus) < gpus)
+
+
+def _gpus(room: Room) -> Iterator[GpuRecord]:
+    shards = room.hardware.shards
+    for index, model in enumerate(room.hardware.gpus):
+        lent = room.shards[index]
+        yield GpuRecord(
+            index=index,
+            type=model,
+            use="allocated" if index in room.whole_gpus else "shared" if lent else "idle",
+            shares=shards or None,
+            shares_used=lent if shards else None,
+        )
+
+
+def _gres(hardware: site.Hardware) -> str:
+    entries = [f"gpu:{model}:{count}" for model, count in Counter(hardware.gpus).items()]
+    if hardware.shards:
+        entries.append(f"shard:{hardware.gpus[0]}:{hardware.shards * len(hardware.gpus)}")
+    return ",".join(entries)
+
+
+def job_record(job: Job, now: int) -> JobRecord:
+    shape = job.shape
+    exit_code, exit_signal = job.exit or (None, None)
+    return JobRecord(
+        job_id=job.id,
+        display_id=display_id(job),
+        array_job_id=job.array_id,
+        task_count=job.tasks[1] - job.tasks[0] + 1,
+        het_job_id=job.het_id,
+        name=job.name,
+        user=job.user,
+        account=job.account,
+        partition=shape.partition,
+        qos=job.qos,
+        state=job.state,
+        reason=job.reason,
+        priority=accounts.priority(job, now),
+        submitted_at=site.moment(job.submitted_at),
+        eligible_at=None if job.held or job.after else site.moment(job.submitted_at),
+        expected_start_at=_moment(job.expected_start_at),
+        started_at=_moment(job.started_at),
+        ends_by=site.moment(job.ends_by) if job.state == "RUNNING" else None,
+        ended_at=_moment(job.ended_at),
+        ran_s=job.ended_at - job.started_at if job.started_at and job.ended_at else None,
+        restarts=job.restarts,
+        time_limit_s=job.limit_s,
+        node_count=shape.nodes,
+        cpus=shape.cpus * shape.nodes,
+        memory_mib=shape.memory_mib * shape.nodes,
+        gpus=shape.gpus * shape.nodes,
+        gpu_types=(shape.gpu_type,) if shape.gpus else (),
+        tres=_tres(job),
+        nodelist=compress(placement.node for placement in job.placements),
+        dependency=_dependency(job),
+        reservation=shape.reservation,
+        exit_code=exit_code,
+        exit_signal=exit_signal,
+        directory=job.log.rpartition("/")[0] or SIMULATED_HOMES + job.user,
+        output_path=job.log.replace("%", "%%"),
+    )
+
+
+def report_record(job: Job, now: int) -> ReportRecord:
+    """It claims no use of CPUs or memory, since nothing measured any."""
+    if not job.started_at:
+        return ReportRecord(requested_tres=_tres(job))
+    exit_code, exit_signal = job.exit or (None, None)
+    batch = StepRecord(
+        step_id="batch",
+        name="batch",
+        state=job.state,
+        started_at=site.moment(job.started_at),
+        ran_s=max(0, (job.ended_at or now) - job.started_at),
+        nodelist=job.placements[0].node,
+        tasks=1,
+        exit_code=exit_code,
+        exit_signal=exit_signal,
+    )
+    return ReportRecord(requested_tres=_tres(job), steps=(batch,))
+
+
+def _moment(seconds: int | None) -> datetime | None:
+    return site.moment(seconds) if seconds else None
+
+
+def display_id(job: Job) -> str:
+    if job.het_id:
+        return f"{job.het_id}+{job.id - job.het_id}"
+    if not job.array_id:
+        return str(job.id)
+    first, last = job.tasks
+    if job.started_at or job.restarts:
+        return f"{job.array_id}_{first}"
+    span = f"{first}-{last}" if first < last else str(first)
+    return f"{job.array_id}_[{span}%{job.throttle}]"
+
+
+def _tres(job: Job) -> str:
+    shape = job.shape
+    cpus, gpus = job.amounts.values()
+    mib = shape.memory_mib * shape.nodes
+    memory = f"{mib}M" if mib % GIB else f"{mib // GIB}G"
+    text = f"cpu={cpus},mem={memory},node={shape.nodes},billing={cpus}"
+    if gpus:
+        text += f",gres/gpu={gpus},gres/gpu:{shape.gpu_type}={gpus}"
+    return f"{text},gres/shard={shape.shards}" if shape.shards else text
+
+
+def _dependency(job: Job) -> str:
+    kind = "afterany" if job.script else "afterok"
+    status = "failed" if job.doomed_at else "unfulfilled"
+    return ",".join(f"{kind}:{job_id}({status})" for job_id in job.after)

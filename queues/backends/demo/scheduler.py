@@ -1,0 +1,97 @@
+"""One pass of a backfill scheduler: start what can start, and say why the rest cannot."""
+
+from collections import Counter
+from random import Random
+
+from msgspec.structs import replace
+
+from queues.backends.demo import accounts, site, workload
+from queues.backends.demo.nodes import Floor
+from queues.backends.demo.world import Job, World
+
+
+def schedule(world: World, rng: Random, now: int) -> None:
+    _Pass(world, rng, now).run()
+
+
+class _Pass:
+    def __init__(self, world: World, rng: Random, now: int) -> None:
+        self.world, self.rng, self.now = world, rng, now
+        self.floor, self.usage = Floor(world), accounts.Usage(world)
+        self.running_tasks = Counter(job.array_id for job in world.in_state("RUNNING"))
+        self.promised: dict[str, int] = {}  # nodes kept for a waiting job, and from when
+        self.lines: set[tuple[str, str]] = set()  # partitions and GPU types that a job waits for
+
+    def run(self) -> None:
+        waiting = sorted(self.world.in_state("PENDING"), key=self._rank)
+        for job in waiting:
+            if job.het_id in (None, job.id):
+                parts = [part for part in waiting if part.het_id == job.id] if job.het_id else [job]
+                self._consider(parts)
+        self.world.planned = tuple(self.promised)
+
+    def _rank(self, job: Job) -> tuple[bool, int, int, int]:
+        tier = site.PARTITIONS[job.shape.partition].priority_tier
+        return not job.script, -tier, -accounts.priority(job, self.now), job.id
+
+    def _consider(self, parts: list[Job]) -> None:
+        """The parts of a heterogeneous job start together. They are in partitions apart."""
+        for part in parts:
+            part.reason, part.expected_start_at = "", None
+        # An array's row goes on waiting after each task that it starts.
+        while parts[0].state == "PENDING":
+            if reason := next(filter(None, map(self._objection, parts)), ""):
+                break
+            until = self.now + parts[0].limit_s
+            avoid = {node for node, since in self.promised.items() if since < until}
+            places = [self.floor.place(part.shape, avoid) for part in parts]
+            if not all(places):
+                reason = self._queue(parts[places.index(())])
+                break
+            for part, placements in zip(parts, places, strict=True):
+                job = self._next_task(part) if part.array_id else part
+                job.state, job.started_at, job.placements = "RUNNING", self.now, placements
+                self.floor.add(job)
+                self.usage.add(job)
+        else:
+            return
+        for part in parts:
+            part.reason = reason
+
+    def _objection(self, job: Job) -> str:
+        if job.held:
+            return "JobHeldUser"
+        if job.after:
+            return "DependencyNeverSatisfied" if job.doomed_at else "Dependency"
+        if job.array_id and self.running_tasks[job.array_id] >= job.throttle:
+            return "JobArrayTaskLimit"
+        if self.now + job.limit_s > site.maintenance_at(self.now):
+            return "ReqNodeNotAvail, Reserved for maintenance"
+        return self.usage.objection(job)
+
+    def _queue(self, job: Job) -> str:
+        """The first in each line is promised the nodes that come free soonest."""
+        shape = job.shape
+        line = shape.partition, shape.gpu_type
+        if line in self.lines:
+            return "Priority"
+        self.lines.add(line)
+        rooms = [room for room in self.floor.open_to(shape) if room.name not in self.promised]
+        times = ((room.free_by(shape, self.now), room.name) for room in rooms)
+        soonest = sorted((at, node) for at, node in times if at)[: shape.nodes]
+        if len(soonest) == shape.nodes:
+            job.expected_start_at = start = soonest[-1][0]
+            self.promised |= {node: start for _, node in soonest}
+        return "Priority" if self.floor.place(shape) else "Resources"
+
+    def _next_task(self, row: Job) -> Job:
+        """As in Slurm, the last task keeps the array's own id."""
+        first, last = row.tasks
+        task = row
+        if first < last:
+            task = replace(row, id=self.world.new_id(), tasks=(first, first))
+            row.tasks = first + 1, last
+            self.world.jobs.append(task)
+        task.runs_s, task.fate = workload.draw_end(self.rng, task.limit_s)
+        self.running_tasks[task.array_id] += 1
+        return task

@@ -1,0 +1,93 @@
+"""Moves the world forward in time."""
+
+import math
+from random import Random
+
+from queues.backends.demo import accounts, site, workload
+from queues.backends.demo.scheduler import schedule
+from queues.backends.demo.world import DAY, HOUR, MINUTE, World
+
+TICK_S = 10
+FINISHED_SHOWN_S = 30 * MINUTE
+
+_MAX_STEPS = 20  # per call: a longer gap is crossed in longer strides
+_MAX_GAP_S = HOUR
+_MAX_AGE_S = 14 * DAY  # before any budget runs out
+_REAL_JOBS_KEPT_S = 30 * DAY
+_FIRST_ID = 48_200
+
+
+def bring_up_to(world: World | None, seed: int, now: int) -> World:
+    now -= now % TICK_S
+    if (
+        world is None
+        or not -MINUTE <= now - world.now <= _MAX_GAP_S
+        or now - world.began_at > _MAX_AGE_S
+    ):
+        world = _begin(world, Random(seed), now - FINISHED_SHOWN_S)
+    stride = TICK_S * math.ceil((now - world.now) / TICK_S / _MAX_STEPS)
+    while world.now < now:
+        _step(world, seed, min(now, world.now + stride))
+    return world
+
+
+def reschedule(world: World, now: int) -> None:
+    """Between ticks, after something that a person did."""
+    schedule(world, Random(world.last_id), max(now, world.now))
+
+
+def _begin(old: World | None, rng: Random, now: int) -> World:
+    """A full cluster, whose jobs are back-dated: simulating days would take seconds."""
+    world = World(began_at=now, now=now, last_id=old.last_id if old else _FIRST_ID)
+    ages = [
+        (round(min(habit.minutes, 1440) * MINUTE * rng.uniform(0.02, 0.6)), habit)
+        for habit in workload.due(world)
+    ]
+    for age, habit in sorted(ages, key=lambda pair: -pair[0]):
+        workload.submit(world, habit, rng, now - age)
+    schedule(world, rng, now)
+    for job in world.in_state("RUNNING"):
+        job.started_at = max(job.submitted_at + 2, now - job.runs_s * 9 // 10)
+    if old:
+        for job in old.jobs:
+            if job.script:
+                old.end(job, "NODE_FAIL", old.now)
+                world.jobs.append(job)
+    return world
+
+
+def _step(world: World, seed: int, now: int) -> None:
+    rng = Random(f"{seed}:{now}")
+    before, world.now = world.now, now
+    for job in world.in_state("RUNNING"):
+        end = job.started_at + job.runs_s
+        accounts.charge(world, job, max(0, min(now, end) - max(before, job.started_at)))
+        if end <= now:
+            world.end(job, job.fate, end)
+    for job in world.in_state("PENDING"):
+        if job.doomed_at and now - job.doomed_at > HOUR:  # its owner has noticed
+            world.end(job, "CANCELLED", now)
+    world.jobs = [
+        job
+        for job in world.jobs
+        if not job.ended_at
+        or now - job.ended_at <= (_REAL_JOBS_KEPT_S if job.script else FINISHED_SHOWN_S)
+    ]
+    _roll_update(world, rng)
+    for habit in list(workload.due(world)):
+        workload.submit(world, habit, rng, now)
+    schedule(world, rng, now)
+
+
+def _roll_update(world: World, rng: Random) -> None:
+    """When the draining node has emptied, it returns to service and another takes its turn."""
+    holders = {place.node: job for job in world.in_state("RUNNING") for place in job.placements}
+    if world.draining not in holders:
+        # A job on several nodes would find no room for its successor.
+        candidates = [
+            node
+            for node, job in holders.items()
+            if "a100" in site.NODES[node].gpus and job.shape.nodes == 1
+        ]
+        world.draining = rng.choice(candidates) if candidates else ""
+        world.draining_since = world.now

@@ -1,0 +1,86 @@
+"""How a configured cluster is reached. No Django."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from queues.scheduler.backend import Backend
+
+UNIX_NAME = r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}"  # it cannot pass for an option, a uid or a list
+DEMO = "demo"  # the simulated cluster's name
+KINDS_OF_WORK = ("actions", "collect")  # each has workers of its own
+
+
+def queue_name(kind: str, workers: str) -> str:
+    return f"{kind}.{workers}" if workers else kind
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    """An entry of settings.CLUSTERS."""
+
+    name: str
+    route: str  # how it is reached, for people
+    factory: str = "queues.backends.slurm.connect.text_backend"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    run_directory: str = "nodeglass/runs"  # on the cluster; relative to the user's home there
+    # By way to log in, the form of its names, with {user} in it; by "way:name", a Unix user.
+    unix_users: Mapping[str, str] = field(default_factory=dict)
+    simulated: bool = False  # every page says so
+    workers: str = ""  # the name of those that alone talk to it; blank for the main ones
+    read_only: bool = False  # it has slurmrestd, and no route for commands
+    name_file: Path | None = None  # keeps the name that was made up for an ssh destination
+
+    @property
+    def address(self) -> str:
+        """The options that decide which cluster is reached."""
+        keys = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "rest")
+        return " ".join(f"{key}={self.options[key]}" for key in keys if key in self.options)
+
+    def keep_name(self) -> None:
+        """For once it has answered, so that a mistyped destination takes no name."""
+        if self.name_file:
+            self.name_file.parent.mkdir(exist_ok=True)
+            self.name_file.write_text(self.options["ssh"])
+
+    @property
+    def timeout_s(self) -> float:
+        """Of one command."""
+        return float(self.options.get("timeout_s", 60))
+
+    @property
+    def acts_for_users(self) -> bool:
+        return "act_as" in self.options
+
+    @property
+    def needs_user_keys(self) -> bool:
+        return self.options.get("act_as") == "ssh" and "ssh_ca" not in self.options
+
+    def unix_user_of(self, login: str, name: str) -> str | None:
+        if exception := self.unix_users.get(f"{login}:{name}"):
+            return exception
+        if login not in self.unix_users:
+            return None
+        before, after = map(re.escape, self.unix_users[login].lower().split("{user}"))
+        found = re.fullmatch(f"{before}({UNIX_NAME}){after}", name)
+        return found[1] if found else None
+
+    @cached_property
+    def backend(self) -> Backend:
+        backend: Backend = resolve_name(self.factory)(**self.options)
+        return backend
+
+    @contextlib.contextmanager
+    def connected(self, *, interactive: bool) -> Iterator[Backend]:
+        """For commands: leaves the connection as it was found."""
+        opened = self.backend.connect(interactive=interactive)
+        try:
+            yield self.backend
+        finally:
+            if opened:
+                self.backend.disconnect()

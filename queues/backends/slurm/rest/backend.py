@@ -1,0 +1,213 @@
+"""Which paths to ask for. It only reads."""
+
+import contextlib
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, NoReturn
+from urllib.parse import quote
+
+from queues.backends.slurm.rest import (
+    accounting,
+    allocations,
+    config,
+    controller,
+    diagnostics,
+    fields,
+    history,
+    live,
+    nodes,
+    partitions,
+    reservations,
+    steps,
+)
+from queues.backends.slurm.rest.api import Api
+from queues.backends.slurm.rest.replies import Failed, NotOffered, Reply
+from queues.scheduler.backend import BackendError, Reading, Unreachable
+from queues.scheduler.records import (
+    UNTOLD_UID,
+    AllocationRecord,
+    AssociationRecord,
+    CallRecord,
+    ClusterRecord,
+    DiagnosticsRecord,
+    IdentityRecord,
+    JobRecord,
+    LicenseRecord,
+    NodeRecord,
+    PartitionRecord,
+    PlacementRecord,
+    QosRecord,
+    ReportRecord,
+    ReservationRecord,
+    SwitchRecord,
+    UnixUserRecord,
+    Untold,
+    UsageRecord,
+)
+
+READ_ONLY = "This cluster is read through slurmrestd, and acting needs a local or ssh route."
+
+
+class RestBackend:
+    def __init__(
+        self, api: Api, private_data: Sequence[str] | None = None, groups: Sequence[str] = ()
+    ) -> None:
+        """The configuration may say what Slurm keeps private, and which groups all are in."""
+        self._api, self._private_data, self._groups = api, private_data, tuple(groups)
+        self._queue = live.Queue(lambda: controller.listing(api, "jobs"), self.nodes)
+
+    def connect(self, *, interactive: bool = False) -> bool:
+        return False
+
+    def disconnect(self) -> None:
+        pass
+
+    def take_calls(self) -> Sequence[CallRecord]:
+        return self._api.calls.take()
+
+    def identify(self) -> IdentityRecord:
+        return controller.identify(self._api)
+
+    def describe(self) -> ClusterRecord:
+        self._api.forget_version()  # Slurm may have been upgraded
+        ping, user = controller.ping(self._api), self._api.tokens.read().user
+        if not ping.release:
+            raise BackendError("slurmrestd did not tell Slurm's version.")
+        about = self._settings(ping, user)
+        untold = set(about.untold)
+        if about.has_accounting and not accounting.is_offered(self._api):
+            about = replace(about, has_accounting=False, enforces=())
+            untold.add(Untold.ACCOUNTING)
+        if self._private_data is not None:
+            untold.discard(Untold.PRIVACY)
+        private = {*about.private_data, *(self._private_data or ())}
+        return replace(
+            about,
+            login_groups=self._groups,
+            private_data=tuple(sorted(private)),
+            untold=tuple(sorted(untold)),
+        )
+
+    def clock(self) -> datetime:
+        try:
+            return diagnostics.clock(self._api.controller("diag"))
+        except Unreachable:
+            raise
+        except BackendError:  # some sites keep it from users
+            return datetime.now(UTC).replace(microsecond=0)
+
+    def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
+        """Those that accounting knows. Their numbers, groups and homes are not told."""
+        known = {fields.text(one, "name") for one in self._api.accounting("users").items("users")}
+        return [
+            UnixUserRecord(name=name, uid=UNTOLD_UID, groups=(), home="")
+            for name in names
+            if name in known
+        ]
+
+    def group_members(self, groups: Sequence[str]) -> Mapping[str, Sequence[str]]:
+        return {}
+
+    def licenses(self) -> Sequence[LicenseRecord]:
+        """Those of 25.05 and later that belong to nodes are left out."""
+        try:
+            listed = controller.listing(self._api, "licenses").items("licenses")
+        except NotOffered:
+            return []
+        return [
+            LicenseRecord(name=name, total=total, free=free)
+            for one in listed
+            if (name := fields.text(one, "LicenseName")) and not fields.text(one, "Nodes")
+            if (total := fields.count(one, "Total")) is not None
+            if (free := fields.count(one, "Free")) is not None
+        ]
+
+    def diagnostics(self) -> DiagnosticsRecord:
+        return diagnostics.parse(self._api.controller("diag"))
+
+    def nodes(self) -> Reading[NodeRecord]:
+        return nodes.parse(controller.listing(self._api, "nodes"))
+
+    def partitions(self) -> Reading[PartitionRecord]:
+        return partitions.parse(controller.partitions(self._api))
+
+    def switches(self) -> Reading[SwitchRecord]:
+        return Reading([])  # see Untold.TOPOLOGY
+
+    def reservations(self) -> Reading[ReservationRecord]:
+        return reservations.parse(controller.listing(self._api, "reservations"))
+
+    def jobs(self, known: Container[int] = ()) -> Reading[JobRecord]:
+        return self._queue.jobs()
+
+    def placements(
+        self, jobs: Sequence[AllocationRecord]
+    ) -> Mapping[int, Sequence[PlacementRecord]]:
+        return self._queue.placements(jobs)
+
+    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+        listed = self._associations()
+        qos = allocations.parse_qos(self._api.accounting("qos").items("qos"))
+        accounts = accounting.accounts(self._api)
+        return allocations.parse_associations(listed, accounts, self._shares()), qos
+
+    def accounting_private_data(self) -> tuple[str, ...] | None:
+        return None if self._private_data is None else tuple(self._private_data)
+
+    def is_operator(self, user: str) -> bool:
+        found = self._api.accounting(f"user/{quote(user, safe='')}").items("users")
+        levels = {level for one in found for level in fields.words(one, "administrator_level")}
+        return not levels.isdisjoint(("Operator", "Administrator"))
+
+    def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
+        found = steps.reports(accounting.with_ids(self._api, job_ids, steps=True))
+        return [UsageRecord.of(job_id, at, report.steps) for job_id, at, report in found]
+
+    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+        return history.parse(accounting.ended_between(self._api, start, end, user), user)
+
+    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+        return history.parse(accounting.with_ids(self._api, job_ids, steps=False))
+
+    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
+        found = steps.reports(self._api.accounting(f"job/{job_id}").items("jobs"))
+        return next((one for *key, one in found if key == [job_id, submitted_at]), None)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise BackendError(READ_ONLY)
+
+    as_user = submit = find = cancel = queued = act = read_file = _refuse
+
+    def _settings(self, ping: Reply, user: str) -> ClusterRecord:
+        if self._api.version >= 45:
+            with contextlib.suppress(NotOffered):
+                return config.parse(self._api.controller("conf"), user)
+        try:
+            tracks_gpus = nodes.track_gpus(self._api.controller("nodes"))
+        except (Failed, NotOffered):  # they may be private
+            tracks_gpus = False
+        return config.assumed(ping, user, tracks_gpus=tracks_gpus)
+
+    def _associations(self) -> list[Any]:
+        """One database may serve several clusters. Before v0.0.40, only a job names this one."""
+        reply = self._api.accounting("associations")
+        listed, name = list(reply.items("associations")), reply.cluster or self._queue.cluster
+        if len({fields.text(one, "cluster") for one in listed}) <= 1:
+            return listed
+        if not name:
+            raise BackendError(
+                "The accounting database serves several clusters, and this version of slurmrestd "
+                "tells which this is only while it has a job in its queue."
+            )
+        return [one for one in listed if fields.text(one, "cluster") == name]
+
+    def _shares(self) -> list[Any]:
+        if self._api.version < 40:
+            return []
+        try:
+            return fields.each(self._api.controller("shares").part("shares"), "shares")
+        except Unreachable:
+            raise
+        except BackendError:  # then use is unknown, and the limits still hold
+            return []

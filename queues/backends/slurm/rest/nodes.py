@@ -1,0 +1,50 @@
+"""`/slurm/nodes`."""
+
+from queues.backends.slurm.rest import fields
+from queues.backends.slurm.rest.fields import Json
+from queues.backends.slurm.rest.replies import Reply
+from queues.backends.slurm.values import gpus
+from queues.scheduler import numbers, states
+from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.records import NodeRecord
+from queues.scheduler.strings import present
+
+
+def parse(reply: Reply) -> Reading[NodeRecord]:
+    return read_each(reply.items("nodes"), _node, lambda node: fields.text(node, "name"))
+
+
+def track_gpus(reply: Reply) -> bool:
+    """Whether GPUs are among the cluster's TRES."""
+    return any("gres/gpu=" in fields.text(node, "tres") for node in reply.items("nodes"))
+
+
+def _node(node: Json) -> NodeRecord:
+    state = states.node_state_of([*fields.words(node, "state"), *fields.words(node, "state_flags")])
+    cpus, allocated = fields.needed(node, "cpus"), fields.needed(node, "alloc_cpus")
+    usable = fields.small(node, "effective_cpus") or cpus
+    base = state.base or "UNKNOWN"
+    if base in ("IDLE", "ALLOCATED") and 0 < allocated < usable:  # some versions never say so
+        base = "MIXED"
+    memory_mib = fields.needed(node, "real_memory", most=numbers.MAX_WHOLE)
+    cores = (fields.small(node, "sockets") or 1) * (fields.small(node, "cores") or 1)
+    reason, gres = fields.text(node, "reason"), fields.text(node, "gres")
+    if "gpu" in gres and fields.at(node, "gres_used") is None and allocated:
+        raise KeyError("gres_used")  # or its GPUs would all look idle
+    return NodeRecord(
+        name=fields.name(node, "name"),
+        state=base,
+        flags=state.flags,
+        reason=reason,
+        reason_user=fields.text(node, "reason_set_by_user") if reason else "",
+        reason_at=fields.moment(node, "reason_changed_at") if reason else None,
+        cpus=usable,
+        cpus_allocated=allocated,
+        memory_mib=memory_mib - (fields.count(node, "specialized_memory") or 0),
+        memory_allocated_mib=fields.needed(node, "alloc_memory", most=numbers.MAX_WHOLE),
+        threads_per_core=numbers.counted_threads(cpus, cores, fields.small(node, "threads") or 1),
+        gpus=gpus.devices(gres, fields.text(node, "gres_used")),
+        gres=present(gres),
+        features=fields.words(node, "features"),
+        partitions=fields.words(node, "partitions"),
+    )

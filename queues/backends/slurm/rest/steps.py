@@ -1,0 +1,66 @@
+"""`/slurmdb/jobs`, for jobs' steps and what they used."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from queues.backends.slurm.rest import fields, history, outcomes
+from queues.backends.slurm.rest.fields import Json
+from queues.scheduler import hostlist, states
+from queues.scheduler.backend import BackendError
+from queues.scheduler.records import ReportRecord, StepRecord
+
+
+def reports(items: Iterable[Json]) -> Iterator[tuple[int, datetime, ReportRecord]]:
+    """Each with its job's id and submit time. The reply also holds an id's other runs."""
+    try:
+        for job in items:
+            job_id, submitted_at = (
+                fields.count(job, "job_id"),
+                fields.moment(job, "time.submission"),
+            )
+            if job_id and submitted_at:
+                yield job_id, submitted_at, _report(job)
+    except (KeyError, ValueError) as error:
+        raise BackendError(f"slurmrestd's record of a step made no sense: {error}") from error
+
+
+def _report(job: Json) -> ReportRecord:
+    return ReportRecord(
+        requested_tres=history.resources(job, "requested"),
+        steps=tuple(map(_step, fields.each(job, "steps"))),
+        output_path=fields.text(job, "stdout"),
+        error_path=fields.text(job, "stderr"),
+    )
+
+
+def _step(step: Json) -> StepRecord:
+    state = outcomes.state(step, "state")
+    ended = state in states.ENDED
+    exit_code, exit_signal = outcomes.exit_status(step if ended else None, state)
+    used = fields.resources(step, "tres.requested.total")  # despite its name
+    cpu_time_s = sum(
+        (fields.count(step, f"time.total.{unit}") or 0) / per_second
+        for unit, per_second in (("seconds", 1), ("microseconds", 10**6))
+    )
+    return StepRecord(
+        step_id=_id(step),
+        name=fields.text(step, "step.name"),
+        state=state,
+        started_at=fields.moment(step, "time.start"),
+        ran_s=fields.count(step, "time.elapsed") or 0,
+        nodelist=hostlist.checked(fields.text(step, "nodes.range")),
+        tasks=fields.small(step, "tasks.count"),
+        # Where nothing gathers usage, the CPU time is zero and there is no memory.
+        cpu_time_s=cpu_time_s if ended and ("mem" in used or cpu_time_s) else None,
+        memory_mib=used["mem"] / 1024**2 if used.get("mem") else None,
+        exit_code=exit_code,
+        exit_signal=exit_signal,
+    )
+
+
+def _id(step: Json) -> str:
+    """From 12.batch, batch or 0."""
+    paths = "step.id.step_id", "step.id"
+    if (number := fields.count(step, *paths)) is not None:
+        return str(number)
+    return fields.name(step, *paths).rpartition(".")[2]

@@ -1,0 +1,54 @@
+"""`sacct`: what its uses share, and finding a job that the controller has forgotten."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from queues.backends.slurm.text import layouts
+from queues.scheduler import hostlist, numbers, states
+from queues.scheduler.backend import BackendError
+from queues.scheduler.records import Sighting
+
+COLUMNS = ("JobIDRaw", "State", "NodeList", "Start", "End", "ExitCode")
+
+CLOCK_SKEW = timedelta(days=1)
+
+
+def sacct(columns: Sequence[str], delimiter: str) -> list[str]:
+    layout = ("--noheader", "--noconvert", "--parsable", f"--delimiter={delimiter}")
+    return ["sacct", "--local", *layout, f"--format={','.join(columns)}"]
+
+
+def moment(at: datetime) -> str:
+    """Commands run with TZ=UTC."""
+    return at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")
+
+
+def state(text: str) -> str:
+    return text.partition(" ")[0]  # CANCELLED by 12
+
+
+def window(start: datetime, end: datetime | None) -> list[str]:
+    return [f"--starttime={moment(start)}", *([f"--endtime={moment(end)}"] if end else [])]
+
+
+def command(name: str, delimiter: str, start: datetime, end: datetime | None) -> list[str]:
+    return [*sacct(COLUMNS, delimiter), "--allocations", f"--name={name}", *window(start, end)]
+
+
+def latest(text: str, delimiter: str) -> Sighting | None:
+    rows = list(layouts.rows(text, delimiter, COLUMNS))
+    if not rows:
+        return None
+    row = rows[-1]
+    try:
+        found, nodelist = state(row["State"]), hostlist.checked(row["NodeList"])
+        return Sighting(
+            job_id=numbers.whole(row["JobIDRaw"]),
+            state=found,
+            nodelist=nodelist,
+            started_at=numbers.timestamp(row["Start"]) if nodelist else None,
+            ended_at=numbers.timestamp(row["End"]),
+            exit_code=numbers.exit_status(row["ExitCode"])[0] if found in states.ENDED else None,
+        )
+    except ValueError as error:
+        raise BackendError(f"sacct's answer made no sense: {error}") from error

@@ -1,0 +1,60 @@
+"""`scancel` and `scontrol`, to change a job or a node."""
+
+from queues.scheduler import job_ids
+from queues.scheduler.backend import BackendError, Denied
+from queues.scheduler.records import Verb
+from queues.scheduler.transports import Reply
+
+_NOT_AN_ADMINISTRATOR = "slurm_update error: Invalid user id"
+_COMMANDS = {
+    # Unless it is verbose, scancel says nothing about a job that has ended or does not exist.
+    Verb.CANCEL: ("scancel", "--verbose"),
+    # Plain `hold`, from an operator, would make a hold that only an administrator can lift.
+    Verb.HOLD: ("scontrol", "uhold"),
+    Verb.RELEASE: ("scontrol", "release"),
+    Verb.REQUEUE: ("scontrol", "requeue"),
+}
+
+
+def command(verb: Verb, target: str, reason: str = "", state: str = "") -> list[str]:
+    if verb == Verb.DRAIN:
+        # scontrol takes off one pair of quotes, which would otherwise be the reason's own.
+        return ["scontrol", "update", "State=DRAIN", f"NodeName={target}", f'Reason="{reason}"']
+    if verb == Verb.RESUME:
+        return ["scontrol", "update", "State=RESUME", f"NodeName={target}"]
+    job = job_ids.parse(target)
+    if verb == Verb.CHANGE:
+        component = "" if job.het_offset is None else f"+{job.het_offset}"
+        return ["scontrol", "update", f"JobId={_argument(job)}{component}", reason]
+    condition = []
+    if state and verb == Verb.CANCEL:
+        # From 24.05, --ctld has the controller test the state and cancel under one lock.
+        condition = ["--ctld", f"--state={state}"]
+    elif state and verb == Verb.REQUEUE:
+        condition = ["Incomplete"]
+    return [*_COMMANDS[verb], *condition, _argument(job)]
+
+
+def _argument(job: job_ids.JobId) -> str:
+    """Slurm does not read all that it prints: no throttle, no stride, no single component."""
+    if job.truncated:
+        raise BackendError("Slurm did not list all of these tasks. Act on the whole array instead.")
+    if job.tasks is None:
+        return str(job.job_id)
+    if job.task_count == 1:
+        return f"{job.job_id}_{job.tasks[0][0]}"
+    spans = (
+        f"{span[0]}-{span[-1]}" if span.step == 1 and len(span) > 1 else ",".join(map(str, span))
+        for span in job.tasks
+    )
+    return f"{job.job_id}_[{','.join(spans)}]"
+
+
+def answer(reply: Reply) -> str:
+    lines = (reply.stdout + reply.stderr).strip().splitlines()
+    errors = [line for line in lines if "error:" in line]
+    if reply.status and _NOT_AN_ADMINISTRATOR in lines:
+        raise Denied(_NOT_AN_ADMINISTRATOR)
+    if reply.status or errors:
+        raise BackendError("\n".join((errors or lines)[:20]) or f"exit status {reply.status}")
+    return "\n".join(line for line in lines if "Terminating" in line)

@@ -1,0 +1,176 @@
+"""Associations and QOS.
+
+`scontrol show assoc_mgr` has each limit with its use, as the scheduler sees it. It lacks who may
+use which QOS, a QOS's flags, and its limits per user and account until somebody uses them; those
+come from sacctmgr.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from queues.backends.slurm.text import layouts
+from queues.backends.slurm.values import lineage
+from queues.scheduler import numbers, tres
+from queues.scheduler.backend import BackendError, Reading, read_each
+from queues.scheduler.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
+from queues.scheduler.strings import names
+
+USAGE_COMMAND = ("scontrol", "show", "assoc_mgr", "flags=assoc,qos")
+ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
+QOS_COLUMNS = (
+    *("Name", "Flags", "UsageFactor", "LimitFactor"),
+    *("MaxTRESPU", "MaxJobsPU", "MaxSubmitJobsPU", "MaxTRESPA", "MaxJobsPA", "MaxSubmitJobsPA"),
+)
+
+_LIMITS = (
+    *("GrpTRES", "GrpTRESMins", "GrpTRESRunMins", "GrpJobs", "GrpSubmitJobs", "GrpWall"),
+    *("MaxJobs", "MaxSubmitJobs", "MaxWallPJ", "MaxTRESPJ", "MaxTRESPN", "MaxTRESMinsPJ"),
+    "MinTRESPJ",
+)
+# [resource=]limit[(used)], where the limit N means none.
+_ENTRY = re.compile(r"(?:([^=,]+)=)?(N|[0-9]+)(?:\(([0-9.]+)\))?(?:,|$)")
+_HOLDER = re.compile(r"^ {6}([^\s(]+).*((?:\n {8}.*)*)", re.MULTILINE)
+_SHARES_OF_PARENT = 0x7FFFFFFF
+
+
+def sacctmgr_command(entity: str, columns: tuple[str, ...], *conditions: str) -> list[str]:
+    """No column is free text, so sacctmgr's fixed delimiter will do."""
+    fields = f"format={','.join(columns)}"
+    return ["sacctmgr", "--noheader", "--parsable", "show", entity, *conditions, fields]
+
+
+COORDINATORS_COMMAND = sacctmgr_command("accounts", ("Account", "Coordinators"), "withcoord")
+
+
+def cluster_name(usage: str) -> str | None:
+    """One database may serve several clusters, and their associations' ids overlap."""
+    match = re.search(r"^ClusterName=(\S+)", usage, re.MULTILINE)
+    return match[1] if match else None
+
+
+def parse_associations(usage: str, listed: str, accounts: str) -> Reading[AssociationRecord]:
+    if not usage.strip():
+        raise BackendError("scontrol listed no associations, and did not say that there are none.")
+    coordinators = {
+        row["Account"]: names(row["Names"])
+        for row in layouts.rows(accounts, "|", ("Account", "Names"))
+    }
+    rows = {row["ID"]: row for row in layouts.rows(listed, "|", ASSOCIATION_COLUMNS)}
+    blocks = layouts.blocks(usage.partition("\nQOS Records")[0], "ClusterName")
+    parents = dict(
+        re.findall(r" Account=(\S+) UserName= .*\n.*\n.*\n +ParentAccount=([^\s(]+)", usage)
+    )
+    return read_each(
+        blocks, lambda block: _association(block, rows, parents, coordinators), _association_name
+    )
+
+
+def parse_qos(usage: str, listed: str) -> Reading[QosRecord]:
+    rows = {row["Name"]: row for row in layouts.rows(listed, "|", QOS_COLUMNS)}
+    associations, _, text = usage.rpartition("\nQOS Records")
+    # Older releases list a QOS's users by id alone.
+    users = {uid: name for name, uid in re.findall(r" UserName=(\S+)\(([0-9]+)\)", associations)}
+    text = re.sub(r"(?m)^ {6}([0-9]+)$", lambda uid: f"      {users.get(uid[1], uid[1])}", text)
+    blocks = layouts.blocks(text, "QOS")
+    return read_each(blocks, lambda block: _qos(block, rows), _qos_name)
+
+
+def _without_id(text: str) -> str:
+    return text.partition("(")[0]
+
+
+def _association_name(block: str) -> str:
+    fields = layouts.pairs(block)
+    return "/".join(_without_id(fields.get(k, "")) for k in ("Account", "UserName", "Partition"))
+
+
+def _qos_name(block: str) -> str:
+    return _without_id(layouts.block_name(block))
+
+
+def _association(
+    block: str,
+    rows: Mapping[str, Mapping[str, str]],
+    parents: Mapping[str, str],
+    coordinators: Mapping[str, tuple[str, ...]],
+) -> AssociationRecord:
+    fields = layouts.pairs(block)
+    row = rows.get(fields["ID"], {})
+    user = _without_id(fields["UserName"])
+    shares, _, level, factor = fields["SharesRaw/Norm/Level/Factor"].split("/")
+    in_use = _use(fields["GrpTRES"])
+    return AssociationRecord(
+        account=fields["Account"],
+        user=user,
+        partition=fields["Partition"],
+        ancestors=lineage.ancestors(fields["Account"], fields.get("Lineage", ""), parents),
+        is_default=bool(user) and fields["DefAssoc"] == "Yes",  # of an account, it is arbitrary
+        shares=numbers.counter(shares, _SHARES_OF_PARENT - 1),
+        level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,
+        raw_usage=numbers.plausible(float(fields["UsageRaw/Norm/Efctv"].partition("/")[0])),
+        coordinators=() if user else coordinators.get(fields["Account"], ()),
+        fair_share=float(factor) if user and 0 <= float(factor) <= 1 else None,
+        qos=names(row.get("QOS", "")),
+        default_qos=row.get("DefaultQOS", ""),
+        running_jobs=_use(fields["GrpJobs"], numbers.MAX_SMALL).get(""),
+        cpus_in_use=in_use.get("cpu"),
+        gpus_in_use=in_use.get("gres/gpu"),
+        memory_in_use_mib=in_use.get("mem"),
+        queued_jobs=_use(fields["GrpSubmitJobs"], numbers.MAX_SMALL).get(""),
+        minutes_used=tuple(pair for pair in _use(fields["GrpTRESMins"]).items() if pair[1]),
+        limits=tuple(_limits(fields)),
+    )
+
+
+def _qos(block: str, rows: Mapping[str, Mapping[str, str]]) -> QosRecord:
+    own, _, holders = block.partition("Account Limits")
+    accounts, _, users = holders.partition("User Limits")
+    fields, name = layouts.pairs(own), _qos_name(block)
+    row = rows.get(name, {})
+    return QosRecord(
+        name=name,
+        priority=numbers.whole(fields["Priority"]),
+        usage_factor=_factor(row.get("UsageFactor") or "1"),
+        limit_factor=factor if (factor := _factor(row.get("LimitFactor") or "0")) > 0 else None,
+        flags=names(row.get("Flags", "")),
+        limits=(*_limits(fields), *_each(row, "PU", users), *_each(row, "PA", accounts)),
+    )
+
+
+def _factor(text: str) -> float:
+    if (factor := numbers.plausible(float(text))) is None:
+        raise ValueError(f"{text[:40]} is not a factor")
+    return factor
+
+
+def _use(text: str, most: int = numbers.MAX_WHOLE) -> dict[str, int]:
+    """Without a counter that has run below zero and wrapped around."""
+    found = ((resource, float(used)) for resource, _, used in _ENTRY.findall(text) if used)
+    return {resource: int(used) for resource, used in found if used <= most}
+
+
+def _limits(fields: Mapping[str, str]) -> Iterator[LimitRecord]:
+    for name in _LIMITS:
+        booked = _use(fields.get("GrpTRESRunMins", "")) if name == "GrpTRESMins" else {}
+        for resource, value, used in _ENTRY.findall(fields.get(name, "")):
+            if value != "N" and numbers.limit(value) != UNLIMITED:
+                yield LimitRecord(
+                    name=name,
+                    resource=resource,
+                    value=int(value),
+                    used=numbers.plausible(float(used)) if used else None,
+                    committed=booked.get(resource),
+                )
+
+
+def _each(row: Mapping[str, str], suffix: str, text: str) -> Iterator[LimitRecord]:
+    """The limits per user (PU) or per account (PA), with what each is using."""
+    holders = {holder: layouts.pairs(lines) for holder, lines in _HOLDER.findall(text)}
+    for name in (f"MaxTRES{suffix}", f"MaxJobs{suffix}", f"MaxSubmitJobs{suffix}"):
+        if not (setting := row.get(name)):
+            continue
+        uses = {holder: _use(fields.get(name, "")) for holder, fields in sorted(holders.items())}
+        values = tres.amounts(setting) if "TRES" in name else {"": numbers.whole(setting)}
+        for resource, value in values.items():
+            used_by = tuple((who, use[resource]) for who, use in uses.items() if use.get(resource))
+            yield LimitRecord(name=name, resource=resource, value=value, used_by=used_by)

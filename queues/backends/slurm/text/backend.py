@@ -1,0 +1,304 @@
+"""Which commands answer each question."""
+
+import random
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property, partial
+
+from queues.backends.slurm.text import (
+    accounting,
+    actions,
+    allocations,
+    config,
+    diagnostics,
+    failures,
+    files,
+    history,
+    jobs,
+    layouts,
+    licenses,
+    nodes,
+    partitions,
+    placements,
+    reservations,
+    sbatch,
+    staging,
+    steps,
+    switches,
+    users,
+)
+from queues.backends.slurm.text.runner import Runner, gist
+from queues.scheduler.backend import BackendError, NoAccounting, Reading, Unreachable
+from queues.scheduler.records import (
+    AllocationRecord,
+    AssociationRecord,
+    CallRecord,
+    ClusterRecord,
+    DiagnosticsRecord,
+    FilePiece,
+    IdentityRecord,
+    JobRecord,
+    LicenseRecord,
+    NodeRecord,
+    Outcome,
+    PartitionRecord,
+    PlacementRecord,
+    QosRecord,
+    Receipt,
+    ReportRecord,
+    ReservationRecord,
+    Sighting,
+    Submission,
+    SwitchRecord,
+    UnixUserRecord,
+    UsageRecord,
+    Verb,
+)
+from queues.scheduler.transports import Transport
+from queues.scheduler.transports.process import Interrupted, unless_killed
+
+# Up to this many new jobs are cheaper to read one by one than with all the others.
+FEW_JOBS = 3
+# Up to this share of the queue, asking by id costs the controller less than listing all of it.
+BY_ID_SHARE = 0.01
+# Doubtful jobs read again per collection, so that hostile names cannot flood the controller.
+MAX_REREADS = 25
+
+# For a user and their key: a transport, and what to put before each command on it.
+Delegation = Callable[[str, str], tuple[Transport, Sequence[str]]]
+
+
+class TextBackend:
+    def __init__(
+        self,
+        transport: Transport,
+        timeout_s: float = 60,
+        delegation: Delegation | None = None,
+        prefix: Sequence[str] = (),
+    ) -> None:
+        self._runner = Runner(transport, timeout_s, prefix)
+        self._delegation = delegation
+        self._report_columns = steps.COLUMNS_WITH_PATHS
+        self._queue_length = 0
+
+    def as_user(self, user: str, private_key: str = "") -> "TextBackend":
+        if self._delegation is None:
+            raise BackendError("This cluster is not set up for acting as its users.")
+        transport, prefix = self._delegation(user, private_key)
+        theirs = TextBackend(transport, self._runner.timeout_s, prefix=prefix)
+        theirs._runner.calls = self._runner.calls
+        return theirs
+
+    def take_calls(self) -> list[CallRecord]:
+        return self._runner.calls.take()
+
+    def connect(self, *, interactive: bool = False) -> bool:
+        return self._runner.transport.connect(interactive=interactive)
+
+    def disconnect(self) -> None:
+        self._runner.transport.disconnect()
+
+    def identify(self) -> IdentityRecord:
+        return config.identify(self._runner.ask(config.COMMAND))
+
+    def describe(self) -> ClusterRecord:
+        ask = self._runner.ask
+        about = config.parse(ask(config.COMMAND), ask(config.IDENTITY_COMMAND))
+        return replace(about, utc_offset_s=config.utc_offset_s(ask(config.OFFSET_COMMAND)))
+
+    def clock(self) -> datetime:
+        return self._runner.clock()
+
+    def unix_users(self, names: Sequence[str]) -> list[UnixUserRecord]:
+        return users.parse(self._runner.ask(users.command(names)), names)
+
+    def group_members(self, groups: Sequence[str]) -> dict[str, list[str]]:
+        return users.parse_groups(self._runner.ask(users.groups_command(groups)))
+
+    def licenses(self) -> list[LicenseRecord]:
+        return licenses.parse(self._runner.ask(licenses.COMMAND))
+
+    def diagnostics(self) -> DiagnosticsRecord:
+        return diagnostics.parse(self._runner.ask(diagnostics.COMMAND))
+
+    def nodes(self) -> Reading[NodeRecord]:
+        return nodes.parse(self._runner.ask(nodes.COMMAND))
+
+    def partitions(self) -> Reading[PartitionRecord]:
+        return partitions.parse(self._runner.ask(partitions.COMMAND))
+
+    def switches(self) -> Reading[SwitchRecord]:
+        return switches.parse(self._runner.ask(switches.COMMAND))
+
+    def reservations(self) -> Reading[ReservationRecord]:
+        return reservations.parse(self._runner.ask(reservations.COMMAND))
+
+    def jobs(self, known: Container[int] = (), *filters: str) -> Reading[JobRecord]:
+        delimiter = layouts.new_delimiter()
+        reading = jobs.parse(
+            self._runner.output([*jobs.command(delimiter), *filters]), delimiter, known
+        )
+        if not filters:
+            self._queue_length = len(reading.records) + len(reading.unchanged)
+        return reading
+
+    def placements(
+        self, jobs: Sequence[AllocationRecord]
+    ) -> Mapping[int, Sequence[PlacementRecord]]:
+        mark = layouts.new_delimiter()
+        marked = placements.time_format(mark)
+        found = {}
+        if FEW_JOBS < len(jobs) <= self._queue_length * BY_ID_SHARE and not self._limits_calls:
+            # It fails if one of them has just left the queue, and tells of the others all the same.
+            reply = self._runner.run(placements.COMMAND, marked, stdin=placements.questions(jobs))
+            found = placements.parse_all(reply.output, mark, jobs)
+        elif len(jobs) > FEW_JOBS:
+            found = placements.parse_all(
+                self._runner.output(placements.command(), marked), mark, jobs
+            )
+        doubtful = [job for job in jobs if job.job_id not in found]
+        for job in random.sample(doubtful, min(len(doubtful), MAX_REREADS)):
+            try:
+                output = self._runner.output(placements.command(job), marked)
+            except Unreachable:
+                raise
+            except BackendError:  # it has just left the queue
+                continue
+            if placed := placements.parse_one(output, mark, job):
+                found[job.job_id] = placed
+        return found
+
+    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+        usage = self._runner.ask(allocations.USAGE_COMMAND)
+        cluster = allocations.cluster_name(usage)
+        listed = ""
+        if cluster:
+            columns = allocations.ASSOCIATION_COLUMNS
+            command = allocations.sacctmgr_command("associations", columns, f"cluster={cluster}")
+            listed = self._runner.ask_accounting(command)
+        qos = self._runner.ask_accounting(
+            allocations.sacctmgr_command("qos", allocations.QOS_COLUMNS)
+        )
+        accounts = self._runner.ask_accounting(allocations.COORDINATORS_COMMAND)
+        associations = allocations.parse_associations(usage, listed, accounts)
+        return associations, allocations.parse_qos(usage, qos)
+
+    def accounting_private_data(self) -> tuple[str, ...]:
+        return config.accounting_private_data(
+            self._runner.ask_accounting(config.ACCOUNTING_COMMAND)
+        )
+
+    def is_operator(self, user: str) -> bool:
+        command = allocations.sacctmgr_command("users", ("AdminLevel",), f"names={user}")
+        return self._runner.ask_accounting(command).startswith(("Operator", "Admin"))
+
+    def usage(self, job_ids: Sequence[int]) -> list[UsageRecord]:
+        if not job_ids:  # to sacct, no ids mean all of today's jobs
+            return []
+        delimiter = layouts.new_delimiter()
+        text = self._runner.ask_accounting(steps.command(job_ids, steps.COLUMNS, delimiter))
+        return steps.parse_usage(layouts.rows(text, delimiter, steps.COLUMNS))
+
+    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+        delimiter = layouts.new_delimiter()
+        text = self._runner.ask_in_windows(partial(history.ended, user, delimiter), start, end)
+        return history.parse(text, delimiter)
+
+    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+        if not job_ids:
+            return Reading([])
+        delimiter = layouts.new_delimiter()
+        text = self._runner.ask_accounting(history.command(history.with_ids(job_ids), delimiter))
+        return history.parse(text, delimiter)
+
+    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
+        delimiter, columns = layouts.new_delimiter(), self._report_columns
+        try:
+            text = self._runner.ask_accounting(steps.command([job_id], columns, delimiter))
+        except NoAccounting as error:
+            if columns == steps.COLUMNS or "Invalid field" not in str(error):
+                raise
+            self._report_columns = steps.COLUMNS
+            return self.report(job_id, submitted_at)
+        return steps.parse(layouts.rows(text, delimiter, columns), job_id, submitted_at)
+
+    def submit(self, submission: Submission) -> Receipt:
+        try:
+            made = unless_killed(
+                self._runner.run(["mkdir", "-p", "--", submission.directory]), "mkdir"
+            )
+            if made.status:
+                raise BackendError(gist(made.stderr) or f"mkdir: exit status {made.status}")
+            if submission.files:
+                self._stage(submission)
+        except Interrupted as error:
+            raise Unreachable(str(error)) from error
+        command = [
+            *("sbatch", "--parsable", "--export=NONE", "--ignore-pbs", "--open-mode=append"),
+            f"--job-name={submission.name}",
+            f"--chdir={submission.directory}",
+            f"--output={submission.log_path.replace('%', '%%')}",
+        ]
+        try:
+            reply = self._runner.call(
+                command, timeout_s=self._runner.timeout_s, stdin=submission.script
+            )
+        except Interrupted as error:
+            return Receipt(outcome=Outcome.UNKNOWN, message=str(error))
+        return sbatch.receipt(reply)
+
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
+        queued = self.jobs((), "--me", f"--name={name}")
+        if queued.unreadable:
+            raise BackendError(f"Slurm's record of job {min(queued.unreadable)} made no sense.")
+        if queued.records:
+            return Sighting.of(max(queued.records, key=lambda job: job.submitted_at))
+        if not in_accounting:
+            return None
+        delimiter = layouts.new_delimiter()
+        command = partial(accounting.command, name, delimiter)
+        text = self._runner.ask_in_windows(command, since - accounting.CLOCK_SKEW, None)
+        return accounting.latest(text, delimiter)
+
+    def cancel(self, job_id: int, name: str) -> None:
+        try:
+            self._runner.ask(["scancel", f"--name={name}", str(job_id)])
+        except BackendError as error:
+            if failures.NO_SUCH_JOB not in str(error):
+                raise
+
+    def queued(self, job_id: int) -> Sequence[JobRecord]:
+        try:
+            reading = self.jobs((), f"--jobs={job_id}")
+            # squeue folds waiting tasks into one range, held or not, and joins their reasons.
+            if any("[" in job.display_id and "," in job.reason for job in reading.records):
+                reading = self.jobs((), f"--jobs={job_id}", "--array")
+        except BackendError as error:
+            if failures.NO_SUCH_JOB not in str(error):
+                raise
+            return []
+        if reading.unreadable:
+            raise BackendError(f"Slurm's record of job {min(reading.unreadable)} made no sense.")
+        return reading.records
+
+    def act(self, verb: Verb, target: str, reason: str = "", state: str = "") -> str:
+        command = actions.command(verb, target, reason, state)
+        return actions.answer(unless_killed(self._runner.run(command), command[0]))
+
+    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
+        command = files.command(path, max_bytes, start, self._runner.prefix)
+        return files.parse(
+            self._runner.transport.run(command, timeout_s=self._runner.timeout_s), max_bytes
+        )
+
+    @cached_property
+    def _limits_calls(self) -> bool:
+        return config.limits_calls(self._runner.ask(config.COMMAND))
+
+    def _stage(self, submission: Submission) -> None:
+        command = staging.command(submission.directory, self._runner.prefix)
+        packed = staging.packed(submission.files)
+        reply = self._runner.transport.run(command, timeout_s=self._runner.timeout_s, stdin=packed)
+        if unless_killed(reply, "tar").status:
+            raise BackendError(f"The job's files could not be written: {gist(reply.stderr)}")

@@ -1,0 +1,50 @@
+"""`scontrol show nodes`."""
+
+import re
+
+from queues.backends.slurm.text import layouts
+from queues.backends.slurm.values import gpus
+from queues.scheduler import numbers, states
+from queues.scheduler.backend import BackendError, Reading, read_each
+from queues.scheduler.records import NodeRecord
+from queues.scheduler.strings import names, present
+
+COMMAND = ("scontrol", "--all", "--details", "show", "nodes")
+
+_FREE_TEXT = re.compile(r"\n   (?:Reason|Comment|Extra)=")
+# Further lines of a reason are indented past the keys.
+_REASON = re.compile(r"^   Reason=(.*?)(?: \[([^\[\]]*)@([^\[\]@]*)\])?$((?:\n {10}.*)*)", re.M)
+
+
+def parse(text: str) -> Reading[NodeRecord]:
+    blocks = layouts.blocks(text, "NodeName")
+    if not blocks and "No nodes in the system" not in text:
+        raise BackendError("scontrol listed no nodes, and did not say that there are none.")
+    return read_each(blocks, _node, layouts.block_name)
+
+
+def _node(block: str) -> NodeRecord:
+    fields = layouts.pairs(_FREE_TEXT.split(block, maxsplit=1)[0])
+    state = states.node_state(fields["State"])
+    reason = _REASON.search(block)
+    return NodeRecord(
+        name=fields["NodeName"],
+        state=state.base or "UNKNOWN",
+        flags=state.flags,
+        reason=reason[1] + reason[4].replace("\n" + " " * 10, "\n") if reason else "",
+        reason_user=(reason[2] or "") if reason else "",
+        reason_at=numbers.timestamp(reason[3] or "") if reason else None,
+        cpus=numbers.small(fields.get("CPUEfctv") or fields["CPUTot"]),
+        cpus_allocated=numbers.small(fields["CPUAlloc"]),
+        memory_mib=numbers.whole(int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0))),
+        memory_allocated_mib=numbers.whole(fields["AllocMem"]),
+        threads_per_core=numbers.counted_threads(
+            int(fields["CPUTot"]),
+            int(fields["Sockets"]) * int(fields["CoresPerSocket"]),
+            int(fields["ThreadsPerCore"]),
+        ),
+        gpus=gpus.devices(fields["Gres"], fields.get("GresUsed", "")),
+        gres=present(fields["Gres"]),
+        features=names(fields.get("AvailableFeatures", "")),
+        partitions=names(fields.get("Partitions", "")),
+    )

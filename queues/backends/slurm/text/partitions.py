@@ -1,0 +1,48 @@
+"""`scontrol show partitions`."""
+
+from queues.backends.slurm.text import layouts
+from queues.backends.slurm.values import policies
+from queues.scheduler import hostlist, numbers
+from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.records import PartitionRecord
+from queues.scheduler.strings import names, present
+
+COMMAND = ("scontrol", "--all", "show", "partitions")
+
+
+def parse(text: str) -> Reading[PartitionRecord]:
+    return read_each(layouts.blocks(text, "PartitionName"), _partition, layouts.block_name)
+
+
+def _partition(block: str) -> PartitionRecord:
+    fields = layouts.pairs(block)
+
+    def listed(key: str) -> tuple[str, ...]:
+        return () if fields.get(key) == "ALL" else names(fields.get(key, ""))
+
+    return PartitionRecord(
+        name=fields["PartitionName"],
+        state=fields["State"],
+        is_default=fields["Default"] == "YES",
+        hidden=fields["Hidden"] == "YES",
+        nodelist=hostlist.checked(fields["Nodes"]),
+        default_time_s=numbers.duration_s(fields["DefaultTime"]),
+        max_time_s=numbers.duration_s(fields["MaxTime"]),
+        min_nodes=numbers.small(fields["MinNodes"]),
+        max_nodes=numbers.limit(fields["MaxNodes"]),
+        max_cpus_per_node=numbers.limit(fields["MaxCPUsPerNode"]),
+        # Slurm prints only the one of these two that applies.
+        max_memory_per_node_mib=numbers.limit(fields.get("MaxMemPerNode", "UNLIMITED")),
+        max_memory_per_cpu_mib=numbers.limit(fields.get("MaxMemPerCPU", "UNLIMITED")),
+        priority_tier=numbers.small(fields["PriorityTier"]),
+        qos=present(fields.get("QoS", "")),
+        allow_groups=listed("AllowGroups"),
+        allow_accounts=listed("AllowAccounts"),
+        deny_accounts=listed("DenyAccounts"),
+        allow_qos=listed("AllowQos"),
+        deny_qos=listed("DenyQos"),
+        root_only=fields["RootOnly"] == "YES",
+        needs_reservation=fields["ReqResv"] == "YES",
+        priority_factor=numbers.small(fields["PriorityJobFactor"]),
+        policy=policies.policy(fields),
+    )

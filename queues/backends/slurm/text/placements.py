@@ -1,0 +1,109 @@
+"""`scontrol --details show jobs`, the only source of CPUs, memory and GPU indices per node.
+
+It has no delimiter, and a job's name, comment or directory can imitate any part of it. But it
+prints times in a format of our choosing, so a random mark in that format shows where each real
+record is:
+
+    JobId=<id> JobName=<free text> ... SubmitTime=<mark> ... <placement> ... <free text>
+
+Between the mark and the placement there is no free text. Between the free text of one record and
+the mark of the next is the real `JobId=` line and perhaps forged ones; if more than one of them
+is believable, the job is read again alone.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from queues.backends.slurm.values import holdings
+from queues.scheduler import hostlist, job_ids, numbers, tres
+from queues.scheduler.records import AllocationRecord, PlacementRecord
+
+Placements = tuple[PlacementRecord, ...]
+
+COMMAND = ("scontrol", "--all", "--local", "--details", "--oneliner")
+
+_HEADER = re.compile(rb"^JobId=([0-9]{1,10}) ", re.MULTILINE)
+_NODES = re.compile(r" +Nodes=(\S+) CPU_IDs=(\S*) Mem=([0-9]+) GRES=(\S*)")
+_BLOCK = re.compile(rf" JOB_GRES=\S*((?:{_NODES.pattern})+)")
+
+
+def command(job: AllocationRecord | None = None) -> list[str]:
+    """The printed id, since the raw one of an array or heterogeneous job names all its parts."""
+    which = ["job", job.display_id] if job else ["jobs"]
+    return [*COMMAND, "show", *which]
+
+
+def questions(jobs: Sequence[AllocationRecord]) -> str:
+    """For scontrol's standard input. One about an array is answered with all its tasks."""
+    ids = {job_ids.parse(job.display_id).job_id for job in jobs}
+    return "".join(f"show job {job_id}\n" for job_id in sorted(ids))
+
+
+def time_format(mark: str) -> str:
+    return f"{mark}%s"
+
+
+def parse_all(
+    output: bytearray, mark: str, jobs: Sequence[AllocationRecord]
+) -> dict[int, Placements]:
+    """The placements of those jobs whose record is beyond doubt."""
+    wanted = {(job.job_id, int(job.submitted_at.timestamp())): job for job in jobs}
+    claims = []
+    for before, submitted, body in _records(output, mark):
+        if ids := [i for i in map(int, _HEADER.findall(before)) if (i, submitted) in wanted]:
+            claims.append((ids, submitted, body))
+    # A job's own record is always there, so a forged claim to it makes two.
+    claimed = Counter(job_id for ids, _, _ in claims for job_id in ids)
+    found = {}
+    for ids, submitted, body in claims:
+        if len(ids) == 1 and claimed[ids[0]] == 1:
+            found[ids[0]] = _checked(body, wanted[ids[0], submitted])
+    return {job_id: placements for job_id, placements in found.items() if placements}
+
+
+def parse_one(output: bytearray, mark: str, job: AllocationRecord) -> Placements:
+    """The job's placement from a reply about it alone, or nothing if it disagrees with squeue."""
+    for before, submitted, body in _records(output, mark):
+        is_ours = before.startswith(b"JobId=%d " % job.job_id)
+        if is_ours and submitted == int(job.submitted_at.timestamp()):
+            return _checked(body, job)
+        break
+    return ()
+
+
+def _records(output: bytearray, mark: str) -> Iterator[tuple[bytearray, int, bytearray]]:
+    """One by one, since the whole can be hundreds of megabytes."""
+    sign = f" SubmitTime={mark}".encode()
+    end = output.find(sign)
+    before = output[:end]
+    while end >= 0:
+        start = end + len(sign)
+        end = output.find(sign, start)
+        body = output[start : end if end >= 0 else None]
+        submitted = body[:20].partition(b" ")[0]
+        if submitted.isdigit():
+            yield before, int(submitted), body
+        before = body
+
+
+def _checked(body: bytearray, job: AllocationRecord) -> Placements:
+    # Free text starts at Features=, and only a job that holds nothing has no placement before it.
+    block = _BLOCK.search(body.partition(b" MinCPUsNode=")[0].decode(errors="replace"))
+    if not block:
+        return ()
+    try:
+        placements = [one for line in _NODES.findall(block[1]) for one in _placements(*line)]
+        if sorted(one.node for one in placements) != sorted(hostlist.expand(job.nodelist)):
+            return ()
+    except ValueError:
+        return ()
+    gpus = sum(len(one.gpu_indices) for one in placements)
+    if gpus and tres.parse(job.tres).gpus not in (None, gpus):
+        return ()
+    return holdings.in_the_jobs_cpus(placements, job.cpus)
+
+
+def _placements(nodes: str, cpu_ids: str, memory: str, used: str) -> list[PlacementRecord]:
+    cpus, memory_mib = sum(map(len, numbers.index_ranges(cpu_ids))), numbers.whole(memory)
+    return [holdings.on(node, cpus, memory_mib, used) for node in hostlist.expand(nodes)]

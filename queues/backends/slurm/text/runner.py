@@ -1,0 +1,93 @@
+"""Running a command as one user, and what its failure means."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from queues.backends.slurm.text import config, failures, shapes
+from queues.scheduler.backend import BackendError, Denied, NoAccounting, Unreachable
+from queues.scheduler.calls import Calls
+from queues.scheduler.transports import Reply, Transport
+
+# slurmdbd's clients wait for a quarter of an hour, and the next collection waits for them.
+ACCOUNTING_TIMEOUT_S = 20
+# A window that accounting finds too wide is halved down to this, so a week takes 63 calls at most.
+NARROWEST_WINDOW = timedelta(hours=6)
+
+
+class Runner:
+    def __init__(self, transport: Transport, timeout_s: float, prefix: Sequence[str]) -> None:
+        self.transport, self.timeout_s, self.prefix = transport, timeout_s, prefix
+        self.calls = Calls()
+
+    def call(self, command: Sequence[str], **options: Any) -> Reply:
+        at, began, reply = datetime.now(UTC), time.monotonic(), None
+        try:
+            reply = self.transport.run([*self.prefix, *command], **options)
+            return reply
+        finally:
+            if command[0] not in ("sh", "mkdir"):
+                self.calls.note(command[0], at, began, failed=reply is None or bool(reply.status))
+
+    def run(
+        self,
+        command: Sequence[str],
+        time_format: str = "%s",
+        timeout_s: float | None = None,
+        stdin: str = "",
+    ) -> Reply:
+        reply = self.call(
+            command,
+            timeout_s=timeout_s or self.timeout_s,
+            stdin=stdin,
+            # Times as epoch seconds, and lists of array tasks uncut.
+            variables={"SLURM_TIME_FORMAT": time_format, "SLURM_BITSTR_LEN": "0"},
+        )
+        # Some commands report a lost controller and still exit with 0.
+        if (reply.status or not reply.output) and failures.is_outage(command[0], reply.stderr):
+            raise Unreachable(f"Slurm's controller does not answer: {gist(reply.stderr)}")
+        return reply
+
+    def output(
+        self, command: Sequence[str], time_format: str = "%s", timeout_s: float | None = None
+    ) -> bytearray:
+        reply = self.run(command, time_format, timeout_s)
+        if reply.status or failures.NO_JOBS_READ in reply.stderr:
+            said = gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
+            kind = Denied if failures.DENIED in said else BackendError
+            raise kind(said if said.startswith(command[0]) else f"{command[0]}: {said}")
+        return reply.output
+
+    def ask(self, command: Sequence[str], timeout_s: float | None = None) -> str:
+        return self.output(command, timeout_s=timeout_s).decode(errors="replace")
+
+    def ask_accounting(self, command: Sequence[str]) -> str:
+        try:
+            return self.ask(command, timeout_s=min(self.timeout_s, ACCOUNTING_TIMEOUT_S))
+        except BackendError as error:
+            raise NoAccounting(f"Slurm's accounting database does not answer: {error}") from error
+
+    def ask_in_windows(
+        self,
+        command: Callable[[datetime, datetime | None], list[str]],
+        start: datetime,
+        end: datetime | None,
+    ) -> str:
+        """A job that touches two windows is listed twice."""
+        try:
+            return self.ask_accounting(command(start, end))
+        except NoAccounting as error:
+            if failures.TOO_WIDE not in str(error):
+                raise
+            if (span := (end or self.clock()) - start) <= NARROWEST_WINDOW:
+                raise
+        earlier = self.ask_in_windows(command, start, start + span / 2)
+        return earlier + self.ask_in_windows(command, start + span / 2, end)
+
+    def clock(self) -> datetime:
+        return config.clock(self.ask(config.CLOCK_COMMAND))
+
+
+def gist(output: str) -> str:
+    return " ".join(shapes.HARMLESS.sub("", output).strip().splitlines()[-2:])[:500]

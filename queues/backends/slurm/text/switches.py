@@ -1,0 +1,24 @@
+"""`scontrol show topology`."""
+
+from queues.backends.slurm.text import layouts
+from queues.scheduler import hostlist
+from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.records import SwitchRecord
+
+COMMAND = ("scontrol", "show", "topology")
+
+
+def parse(text: str) -> Reading[SwitchRecord]:
+    lines = (line for line in text.splitlines() if _is_leaf(line))
+    return read_each(lines, _switch, layouts.block_name)
+
+
+def _is_leaf(line: str) -> bool:
+    if line.startswith("SwitchName="):
+        return layouts.pairs(line).get("Level") == "0"
+    return line.startswith(("BlockName=", "RingName=", "TorusName="))
+
+
+def _switch(line: str) -> SwitchRecord:
+    nodelist = hostlist.checked(layouts.pairs(line).get("Nodes", ""))
+    return SwitchRecord(name=layouts.block_name(line), nodelist=nodelist)

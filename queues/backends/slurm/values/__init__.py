@@ -1,0 +1,1 @@
+"""These parsers read values that the text and REST backends share."""

@@ -1,0 +1,101 @@
+"""Settings under slurm.conf's names. A partition and the whole cluster have many in common."""
+
+import re
+from collections.abc import Mapping
+
+from queues.scheduler import numbers
+from queues.scheduler.records import (
+    UNLIMITED,
+    ClusterRecord,
+    PolicyRecord,
+    SchedulingRecord,
+    Weights,
+)
+from queues.scheduler.strings import is_count, names
+
+_FACTORS = ("Age", "FairShare", "JobSize", "Partition", "QOS")
+_PER_MIB = {"k": 1024.0, "m": 1.0, "g": 1 / 1024, "t": 1 / 1024**2, "p": 1 / 1024**3}
+
+
+def cluster(
+    settings: Mapping[str, str], user: str, groups: tuple[str, ...] = (), home: str = ""
+) -> ClusterRecord:
+    version = settings["SLURM_VERSION"]
+    return ClusterRecord(
+        version=version,
+        login_user=user,
+        login_groups=groups,
+        login_home=home,
+        has_accounting="slurmdbd" in settings.get("AccountingStorageType", ""),
+        enforces=options(settings.get("AccountingStorageEnforce", "")),
+        private_data=options(settings.get("PrivateData", "")),
+        usage_half_life_s=seconds(settings.get("PriorityDecayHalfLife", "")),
+        counts_usage="multifactor" in settings.get("PriorityType", ""),
+        usage_reset="".join(options(settings.get("PriorityUsageResetPeriod", ""))),
+        access_is_inherited=version >= "23.02",
+        accounts_for_gpus="gres/gpu" in options(settings.get("AccountingStorageTRES", "")),
+        scheduling=scheduling(settings),
+    )
+
+
+def short_host_name(host: str) -> str:
+    """A numeric address stays whole."""
+    return host if re.fullmatch(r"[0-9.]+", host) else host.lower().partition(".")[0]
+
+
+def options(text: str) -> tuple[str, ...]:
+    return tuple(name for name in names(text.lower()) if name != "none")
+
+
+def policy(fields: Mapping[str, str]) -> PolicyRecord:
+    every = {**fields, **dict(re.findall(r"(\w+)=(\d+)", fields.get("JobDefaults", "")))}
+
+    def number(key: str) -> int | None:
+        return int(every[key]) or None if is_count(every.get(key, "")) else None
+
+    return PolicyRecord(
+        memory_per_cpu_mib=number("DefMemPerCPU"),
+        memory_per_node_mib=number("DefMemPerNode"),
+        memory_per_gpu_mib=number("DefMemPerGPU"),
+        cpus_per_gpu=number("DefCpuPerGPU"),
+        most_memory_per_cpu_mib=number("MaxMemPerCPU"),
+        most_memory_per_node_mib=number("MaxMemPerNode"),
+        whole_nodes=(
+            fields.get("OverSubscribe") == "EXCLUSIVE"
+            or fields.get("Exclusive") in ("NODE", "TOPO")
+            or fields.get("SelectType") == "select/linear"
+        ),
+        billing=_weights(fields.get("TRESBillingWeights", "")),
+    )
+
+
+def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
+    select = settings.get("SelectTypeParameters", "").upper()
+    factors = ((name.lower(), settings.get(f"PriorityWeight{name}", "")) for name in _FACTORS)
+    flags = names(settings.get("PriorityFlags", ""))
+    favours_small = settings.get("PriorityFavorSmall", "").lower() == "yes"
+    return SchedulingRecord(
+        policy=policy(settings),
+        whole_cores="CR_CPU" not in select,
+        counts_memory="MEMORY" in select,
+        backfills=settings.get("SchedulerType") != "sched/builtin",
+        preempts=settings.get("PreemptMode", "OFF") != "OFF",
+        picks_among_named=settings["SLURM_VERSION"] >= "23.02",
+        priority_weights=(
+            *((name, float(weight)) for name, weight in factors if is_count(weight)),
+            *_weights(settings.get("PriorityWeightTRES", "")),
+        ),
+        priority_flags=(*flags, *(["FAVOR_SMALL"] if favours_small else [])),
+        priority_max_age_s=seconds(settings.get("PriorityMaxAge", "")) or 0,
+    )
+
+
+def seconds(text: str) -> int | None:
+    """Of a setting that has no use for "unlimited"."""
+    found = numbers.duration_s(text)
+    return None if found is None or found == UNLIMITED else int(found)
+
+
+def _weights(text: str) -> Weights:
+    found = re.findall(r"([^=,]+)=(-?[0-9]{0,18}\.?[0-9]{1,18})([kmgtp]?)", text.lower())
+    return tuple((name, float(weight) * _PER_MIB.get(unit, 1)) for name, weight, unit in found)

@@ -1,0 +1,18 @@
+"""Each cluster's share of the action workers, so that a hung one cannot take them all."""
+
+from contextlib import AbstractContextManager
+
+from queues.db import leases
+from queues.models import Cluster
+
+FOR_ACTING = 4
+FOR_READING = 2  # apart, so that a hung file system never holds up a cancellation
+PER_CLUSTER = FOR_ACTING + FOR_READING
+
+
+def to_act(cluster: Cluster) -> AbstractContextManager[leases.Held | None]:
+    return leases.hold(*(f"act {cluster} {n}" for n in range(FOR_ACTING)))
+
+
+def to_read(cluster: Cluster) -> AbstractContextManager[leases.Held | None]:
+    return leases.hold(*(f"read {cluster} {n}" for n in range(FOR_READING)))

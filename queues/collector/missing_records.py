@@ -1,0 +1,37 @@
+"""What is missing from an answer is believed at the second asking.
+
+A site's wrapper can hide that Slurm's client was killed, and a list that ends at the end of a
+record looks whole.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from django.db.models import QuerySet
+
+from queues.collector.jobs import Stored
+from queues.db import bulk
+from queues.models import Job, Phase
+from queues.scheduler.backend import Backend, Reading
+from queues.scheduler.records import JobRecord
+
+
+def read_named(stored: QuerySet[Any], read: Callable[[], Reading[Any]]) -> Reading[Any]:
+    reading = read()
+    listed = {*(record.name for record in reading.records), *reading.unreadable}
+    return reading if listed.issuperset(stored.values_list("name", flat=True)) else read()
+
+
+def read_jobs(backend: Backend, before: Mapping[int, Stored]) -> Reading[JobRecord]:
+    """Slurm lists an ended job for minutes, so one seldom vanishes unfinished."""
+    reading = backend.jobs(before)
+    listed = {*(str(job.job_id) for job in reading.records), *reading.unreadable}
+    unmatched = (before[old].pk for old in before.keys() - reading.unchanged.keys())
+    if any(
+        str(job_id) not in listed and phase != Phase.OVER
+        for rows in bulk.in_batches(Job.objects.all(), unmatched)
+        for job_id, phase in rows.values_list("job_id", "phase")
+    ):
+        del reading  # which can be large
+        return backend.jobs(before)
+    return reading

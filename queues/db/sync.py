@@ -1,0 +1,61 @@
+"""Writing only what has changed."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+from queues.db import bulk
+from queues.db.digests import digest
+from queues.models import Cluster, Collected
+from queues.scheduler.backend import Reading
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in _names(record.__class__)}
+
+
+@cache
+def _names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+def mirror(cluster: Cluster, model: type[Collected], reading: Reading[Any]) -> None:
+    """Makes the cluster's rows match the reading. One whose record was unreadable stays."""
+    rows = model._default_manager.filter(cluster=cluster)
+    stored = {
+        tuple(key): (pk, old) for pk, old, *key in rows.values_list("pk", "digest", *model.KEY)
+    }
+    getters = [attrgetter(name) for name in model.KEY]
+    records = {tuple(get(record) for get in getters): record for record in reading.records}
+    changed = (
+        {**fields_of(record), "digest": new}
+        for key, record in records.items()
+        if (new := digest(record)) != stored.pop(key, (None, None))[1]
+    )
+    for batch in bulk.batches(changed):
+        upsert(cluster, model, batch)
+    gone = [pk for key, (pk, _) in stored.items() if not _is_among(key, reading.unreadable)]
+    for some in bulk.in_batches(rows, gone):
+        some.delete()
+
+
+def upsert(
+    cluster: Cluster,
+    model: type[Collected],
+    rows: Sequence[Mapping[str, Any]],
+    keeping: Collection[str] = (),
+) -> None:
+    """Where a row exists, the columns in `keeping` stay as they are."""
+    if rows:
+        bulk.insert(
+            model,
+            [{**row, "cluster_id": cluster.pk} for row in rows],
+            ["cluster_id", *model.KEY],
+            replacing=[name for name in rows[0] if name not in (*model.KEY, *keeping)],
+        )
+
+
+def _is_among(key: tuple[object, ...], names: Iterable[str]) -> bool:
+    return str(key[0]) in names or "/".join(map(str, key)) in names

@@ -1,0 +1,110 @@
+"""What the reasoning returns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from queues import formatting
+from queues.models import Job
+
+UNKNOWN = math.inf
+
+
+class Kind(StrEnum):
+    """What stands in a job's way. For one that bars it, lists show these words."""
+
+    HOLD = "held"
+    BEGIN = "a later start"
+    DEPENDENCY = "what it waits for cannot happen"
+    THROTTLE = "its array's throttle"
+    ACCESS = "not allowed there"
+    PARTITION = "its partition is closed"
+    LIMIT = "over a limit"
+    LICENSE = "too few licences"
+    SHAPE = "no such nodes"
+    OUTAGE = "its nodes are out of service"
+    RESERVATION = "its reservation"
+    RESOURCES = "busy nodes"
+    QUEUE = "jobs ahead"
+    OTHER = "see Slurm's reason"
+
+
+class Verdict(StrEnum):
+    NOW = "now"
+    LATER = "later"
+    UNKNOWN = "unknown"
+    NEVER = "never"  # as things stand
+
+
+@dataclass(frozen=True, slots=True)
+class Hindrance:
+    kind: Kind
+    text: str
+    until: float = UNKNOWN  # at the latest
+    is_fatal: bool = False
+    jobs: tuple[Job, ...] = ()  # that the text names
+    topic: str = ""  # of a limit: its resource
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    hindrances: tuple[Hindrance, ...] = ()
+    start: float = UNKNOWN
+    nodes: tuple[str, ...] = ()
+    is_now: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.bars:
+            return Verdict.NEVER
+        if self.start == UNKNOWN:
+            return Verdict.UNKNOWN
+        return Verdict.NOW if self.is_now else Verdict.LATER
+
+    @property
+    def bars(self) -> list[Hindrance]:
+        return [one for one in self.hindrances if one.is_fatal]
+
+    @property
+    def starts_by(self) -> datetime | None:
+        return moment(self.start) if self.verdict == Verdict.LATER else None
+
+    @property
+    def headline(self) -> str:
+        words = {
+            Verdict.NOW: "Fits now",
+            Verdict.UNKNOWN: "Not known when",
+            Verdict.NEVER: "Cannot",
+        }
+        return words.get(self.verdict) or f"By about {clock(self.start)}"
+
+    @property
+    def explanation(self) -> str:
+        return " ".join(one.text for one in self.bars or self.hindrances)
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        return list(Verdict).index(self.verdict), self.start
+
+
+def fatal(kind: Kind, text: str, topic: str = "") -> Hindrance:
+    return Hindrance(kind, text, is_fatal=True, topic=topic)
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def clock(seconds: float) -> str:
+    return formatting.clock(moment(seconds))
+
+
+def named(jobs: Sequence[Job], of: int | None = None) -> str:
+    """Like "jobs 7, 8, 9 and 4 more". They may be only the first `of` so many."""
+    ids = [job.display_id for job in jobs[:3]]
+    if more := (len(jobs) - len(ids) if of is None else of - sum(j.task_count or 1 for j in jobs)):
+        ids.append(f"{more:,} more")
+    return f"job {ids[0]}" if len(ids) == 1 else f"jobs {', '.join(ids[:-1])} and {ids[-1]}"

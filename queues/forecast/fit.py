@@ -1,0 +1,159 @@
+"""Where a request fits: every partition, account and QOS that a user has, the best first."""
+
+import bisect
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from queues import formatting, units
+from queues.access.permissions import Charge
+from queues.access.visibility import visible_partitions
+from queues.forecast import blockers, jobs_ahead
+from queues.forecast.answer import Answer, Verdict
+from queues.forecast.candidates import Case
+from queues.forecast.cluster_view import Member, Scene
+from queues.forecast.start_estimator import Judge
+from queues.models import Partition
+from queues.scheduler import sbatch_options
+from queues.scheduler.sbatch_options import Request
+from queues.units import counted
+
+
+@dataclass(frozen=True, slots=True)
+class NearMiss:
+    text: str  # "3 GPUs"
+    request: Request
+
+    @property
+    def flags(self) -> str:
+        return sbatch_options.write(self.request)
+
+
+@dataclass(frozen=True)
+class Option:
+    case: Case
+    answer: Answer
+
+    @property
+    def flags(self) -> str:
+        return sbatch_options.write(self.case.request)
+
+    @cached_property
+    def near_misses(self) -> list[NearMiss]:
+        """Each is one change with which it fits now."""
+        if self.answer.verdict == Verdict.NOW:
+            return []
+        return list(_smaller(self.case, lambda case: Judge(case).starts_now()))
+
+    @cached_property
+    def possible(self) -> list[NearMiss]:
+        """Failing those, each is one change with which it is no longer barred."""
+        if self.answer.verdict != Verdict.NEVER or self.near_misses:
+            return []
+        return list(_smaller(self.case, lambda case: not blockers.of(case)))
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """Then what needs no reservation, no boot and the least budget; then as they came."""
+        qos = self.case.member.limits.qos_named(self.case.request.qos)
+        is_asleep = any("boot" in note for note in self.answer.notes)
+        wrongs = len(self.answer.bars), any(one.kind.name == "SHAPE" for one in self.answer.bars)
+        extras = bool(self.case.reservation), is_asleep, qos.usage_factor if qos else 1
+        return *self.answer.rank, *wrongs[::-1], *extras
+
+
+def ranked(everywhere: Iterable[tuple[Scene, Member]], request: Request) -> list[Option]:
+    cases = (case for scene, member in everywhere for case in _cases(scene, member, request))
+    return sorted((Option(case, Judge(case).answer()) for case in cases), key=lambda one: one.rank)
+
+
+def _cases(scene: Scene, member: Member, request: Request) -> Iterator[Case]:
+    if request.cluster and scene.cluster.name.lower() not in request.cluster.lower().split(","):
+        return
+    access = member.access
+    wanted = request.partition.lower().split(",")
+    shown = [
+        *access.open_partitions,
+        *(visible_partitions(scene.access) if request.partition else ()),
+    ]
+    for partition in dict.fromkeys(shown):
+        if request.partition and partition.name.lower() not in wanted:
+            continue
+        for account, qos in _charges(access.charges(partition), request):
+            for model in _models(scene, partition, request.shape.gpu_model):
+                shape = replace(request.shape, gpu_model=model)
+                here = replace(
+                    request, shape=shape, partition=partition.name, account=account, qos=qos
+                )
+                yield Case(scene, member, here)
+                if not request.reservation:
+                    yield from _in_my_reservations(Case(scene, member, here))
+
+
+def _charges(charges: list[Charge], request: Request) -> list[tuple[str, str]]:
+    """What was named stays, even if it is not allowed, so that the answer can say so."""
+    every = [(charge.account, qos) for charge in charges for qos in charge.qos or ("",)]
+    account, qos = request.account.lower(), request.qos.lower()
+    found = [(a, q) for a, q in every if account in ("", a.lower()) and qos in ("", q.lower())]
+    usual = every[0] if every else ("", "")
+    return found or [(account or usual[0], qos or usual[1])]
+
+
+def _models(scene: Scene, partition: Partition, typed: str) -> list[str]:
+    """`a100` also finds `nvidia_a100_80gb`, where Slurm has no model of just that name."""
+    if not typed:
+        return [""]
+    if exact := [model for model in scene.gpu_models if model.lower() == typed.lower()]:
+        return exact
+    here = {g.type for slot, _ in scene.kinds_in(partition.name) for g in slot.node.gpus if g.type}
+    word = re.compile(rf"(?<![a-z0-9]){re.escape(typed.lower())}(?![a-z0-9])")
+    return sorted(model for model in here if word.search(model.lower())) or [typed]
+
+
+def _in_my_reservations(case: Case) -> Iterator[Case]:
+    for held in case.scene.reservations.values():
+        if jobs_ahead.may_use(case, held) and not held.is_maintenance:
+            within = replace(case, request=replace(case.request, reservation=held.name))
+            if held.is_under_way and blockers.placed(within):
+                yield within
+
+
+def _smaller(case: Case, is_good: Callable[[Case], bool]) -> Iterator[NearMiss]:
+    for amount, step, change, write in _dimensions(case):
+
+        def is_bad(steps: int, step: int = step, change: Callable[[int], Request] = change) -> bool:
+            return not is_good(replace(case, request=change(steps * step)))
+
+        smaller = range(1, -(-amount // step))
+        if smaller and not is_bad(1) and (most := bisect.bisect_left(smaller, True, key=is_bad)):
+            yield NearMiss(f"{write(most * step)} instead of {write(amount)}", change(most * step))
+
+
+def _dimensions(
+    case: Case,
+) -> Iterator[tuple[int, int, Callable[[int], Request], Callable[[int], str]]]:
+    """What it has of each, in what steps that can shrink, the request with less, and the words."""
+    request, shape = case.request, case.need.shape
+
+    def setting(*fields: str) -> Callable[[int], Request]:
+        def change(amount: int) -> Request:
+            changes: dict[str, Any] = dict.fromkeys(fields, amount)
+            return replace(request, shape=replace(request.shape, **changes))
+
+        return change
+
+    yield shape.gpus, 1, setting("gpus"), lambda n: formatting.gpus(n, shape.gpu_model)
+    if not shape.nodelist:
+        yield shape.min_nodes, 1, setting("min_nodes", "max_nodes"), lambda n: counted(n, "node")
+    yield shape.tasks or 0, 1, setting("tasks"), lambda n: counted(n, "task")
+    yield shape.cpus_per_task or 0, 1, setting("cpus_per_task"), lambda n: counted(n, "CPU")
+    if request.shape.memory_mib:
+        yield request.shape.memory_mib, 1024, setting("memory_mib"), units.size
+    step = 3600 if case.duration_s > 4 * 3600 else 300
+
+    def lasting(seconds: int) -> str:
+        return "no limit" if seconds == case.duration_s < case.time_s else units.duration(seconds)
+
+    yield int(case.duration_s), step, lambda seconds: replace(request, time_s=seconds), lasting

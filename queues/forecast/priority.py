@@ -1,0 +1,92 @@
+"""A job's priority by its factors, as Slurm's multifactor plugin weighs them."""
+
+import math
+
+from queues.forecast.candidates import Case
+from queues.forecast.pending_queue import Crowd, LaneKey, Place
+from queues.limits.demand import Demand
+from queues.models import Job
+from queues.scheduler import tres
+
+LABELS = {
+    "fairshare": "Fair share",
+    "age": "Time waited",
+    "qos": "QOS",
+    "partition": "Partition",
+    "jobsize": "Job size",
+    "tres": "Resources",
+}
+# What fair share and rounding may have moved since they were read.
+_SLACK = 0.02
+
+
+def factors(case: Case, demand: Demand) -> dict[str, float] | None:
+    """None where priorities go by the order of submission, or by what we cannot see."""
+    scene, request = case.scene, case.request
+    scheduling, own = scene.cluster.scheduling, case.association
+    weights, flags = dict(scheduling.priority_weights), scheduling.priority_flags
+    if not scene.cluster.counts_usage or not any(weights.values()):
+        return None
+    if weights.get("fairshare") and (own is None or own.fair_share is None):
+        return None
+
+    def normal(kind: str, value: float, most: float) -> float:
+        is_raw = {"NO_NORMAL_ALL", f"NO_NORMAL_{kind}"} & set(flags)
+        return value if is_raw else value / most if most else 0
+
+    since = case.job and (
+        case.job.eligible_at or ("ACCRUE_ALWAYS" in flags and case.job.submitted_at)
+    )
+    waited_s = max(0, scene.now - since.timestamp()) if since else 0
+    qos, partitions = case.member.limits.qos_named(request.qos), scene.partitions.values()
+    everywhere, here = scene.totals_in(""), scene.totals_in(case.partition.name)
+    size = sum(min(1, (demand.of(r) or 0) / max(1, everywhere[r])) for r in ("node", "cpu")) / 2
+    shares = {
+        "fairshare": (own and own.fair_share) or 0,
+        "age": min(1, waited_s / (scheduling.priority_max_age_s or 1)),
+        "qos": normal("QOS", qos.priority, case.member.limits.top_priority) if qos else 0,
+        "partition": normal(
+            "PART", case.partition.priority_factor, max(p.priority_factor for p in partitions)
+        ),
+        "jobsize": 1 - size if "FAVOR_SMALL" in flags else size,
+    }
+    found = {name: weights[name] * share for name, share in shares.items() if weights.get(name)}
+    by_resource = [
+        w * normal("TRES", demand.of(r) or 0, here[r])
+        for r, w in weights.items()
+        if r not in shares
+    ]
+    return found | ({"tres": sum(by_resource)} if by_resource else {})
+
+
+def demand_of(job: Job) -> Demand:
+    """What Slurm has on record for it, which is not rounded to cores."""
+    typed = tres.parse(job.tres).gpu_types
+    return Demand(
+        nodes=job.node_count,
+        cpus=job.cpus,
+        memory_mib=job.memory_mib or 0,
+        gpus=job.gpus or 0,
+        gpu_model=next(iter(typed), ""),
+        time_s=job.time_limit_s or 0,
+    )
+
+
+def ahead(case: Case, demand: Demand) -> Crowd:
+    """The competing jobs that Slurm would serve first. In doubt, a job is ahead of a new one."""
+    scene, job = case.scene, case.job
+    if job:
+        mine: float = job.priority
+    else:
+        mine = (1 - _SLACK) * sum((factors(case, demand) or {}).values())
+    # A job in a reservation goes before any that is in none, and then the partition's tier counts.
+    own = bool(case.request.reservation), case.partition.priority_tier
+
+    def place(lane: LaneKey) -> Place:
+        names = lane.partitions.split(",")
+        tiers = (scene.partitions[name].priority_tier for name in names if name in scene.partitions)
+        if (theirs := (bool(lane.reservation), max(tiers, default=0))) != own:
+            return (math.inf if theirs > own else -math.inf), 0
+        return -mine, job.job_id if job else math.inf
+
+    return scene.line.before({lane: place(lane) for lane in scene.line.lanes}, but=job)

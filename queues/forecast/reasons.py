@@ -1,0 +1,252 @@
+"""Slurm's reason codes in plain words."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from queues.forecast.answer import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    kind: Kind
+    text: str
+    is_fatal: bool = False  # whatever else ends, it stays
+    topic: str = ""
+    label: str = ""  # in a few words, where the text is too long for a list
+
+
+_LABELS = {
+    "None": "not looked at yet",
+    "SchedDefer": "not looked at yet",
+    "Priority": "jobs ahead of it",
+    "Resources": "its nodes are busy",
+    "Constraints": "its nodes are busy",
+    "Nodes required for job": "its nodes are not available",
+    "ReqNodeNotAvail": "its nodes are not available",
+    "JobHeldUser": "held by its owner",
+    "JobHeldAdmin": "held by an admin",
+    "JobHoldMaxRequeue": "held after too many requeues",
+    "job requeued in held state": "requeued and held",
+    "launch failed requeued held": "held after a failed start",
+    "BeginTime": "told to start later",
+    "Dependency": "needs another job first",
+    "JobArrayTaskLimit": "its array's limit on running tasks",
+    "Licenses": "its licences are in use",
+    "Reservation": "a reservation",
+    "ReqNodeNotAvail, Reserved for maintenance": "would run into maintenance",
+    "PartitionTimeLimit": "too long for its partition",
+    "PartitionNodeLimit": "its partition's limit on nodes",
+    "PartitionConfig": "breaks a rule of its partition",
+    "MaxMemPerLimit": "more memory than is allowed",
+}
+
+
+def _each(kind: Kind, texts: dict[str, str], *, is_fatal: bool = False) -> dict[str, Reason]:
+    return {
+        code: Reason(kind, text, is_fatal, label=_LABELS.get(code, ""))
+        for code, text in texts.items()
+    }
+
+
+_PLAIN = {
+    **_each(
+        Kind.QUEUE,
+        {
+            "None": "Slurm has not looked at it yet.",
+            "SchedDefer": "Slurm has put off looking at it until its next pass.",
+            "Priority": "Jobs of higher priority are ahead of it.",
+        },
+    ),
+    **_each(
+        Kind.RESOURCES,
+        {
+            "Resources": "It waits for running jobs to free its nodes.",
+            "Constraints": "The nodes with its features are not free.",
+            "Nodes required for job": "Its nodes are out of service, or kept for others.",
+            "ReqNodeNotAvail": "A node that it needs is out of service, reserved or spoken for.",
+        },
+    ),
+    **_each(
+        Kind.HOLD,
+        {
+            "JobHeldUser": "It is held, and waits until its owner releases it.",
+            "JobHeldAdmin": "An administrator holds it, and only one can release it.",
+            "JobHoldMaxRequeue": "It was requeued too often, and is held until it is released.",
+            "job requeued in held state": "It was requeued, and is held until it is released.",
+            "job requeued in special exit state": "Its exit code has it held until it is released.",
+            "launch failed requeued held": "It failed to start, and is held until released.",
+            "invalid licenses": "It is held, since the licences that it asks for no longer exist.",
+            "user env retrieval failed requeued held": "It is held, since its login shell failed.",
+        },
+    ),
+    **_each(Kind.BEGIN, {"BeginTime": "It was told not to start before a later time."}),
+    **_each(Kind.DEPENDENCY, {"Dependency": "It waits for another job."}),
+    **_each(Kind.THROTTLE, {"JobArrayTaskLimit": "As many of its array's tasks run as it allows."}),
+    **_each(Kind.LICENSE, {"Licenses": "The licences that it needs are in use."}),
+    **_each(
+        Kind.RESERVATION,
+        {
+            "Reservation": "Its reservation has not begun, or others reserve its nodes.",
+            "ReqNodeNotAvail, Reserved for maintenance": "Its time limit runs into maintenance.",
+        },
+    ),
+    **_each(
+        Kind.LIMIT,
+        {
+            "AccountingPolicy": "A limit of its account or QOS holds it back.",
+            "AssociationJobLimit": "Its account runs as many jobs as it may.",
+            "AssociationResourceLimit": "Its account holds as many resources as it may.",
+            "AssociationTimeLimit": "Its account has used up its time.",
+            "QOSJobLimit": "Its QOS runs as many jobs as it may.",
+            "QOSResourceLimit": "Its QOS holds as many resources as it may.",
+            "QOSTimeLimit": "Its QOS has used up its time.",
+            "QOSUsageThreshold": "Its account's fair share is below what its QOS requires.",
+        },
+    ),
+    **_each(
+        Kind.LIMIT,
+        {
+            "PartitionTimeLimit": "Its time limit is longer than its partition allows.",
+            "PartitionNodeLimit": "It asks for more or fewer nodes than its partition can give.",
+            "PartitionConfig": "It breaks a rule of its partition on time, nodes or memory.",
+            "MaxMemPerLimit": "It asks for more memory per CPU or per node than is allowed.",
+        },
+        is_fatal=True,
+    ),
+    **_each(
+        Kind.DEPENDENCY,
+        {"DependencyNeverSatisfied": "What it waits for can no longer happen."},
+        is_fatal=True,
+    ),
+    **_each(
+        Kind.PARTITION,
+        {
+            "PartitionDown": "Its partition is down, so it starts no job.",
+            "PartitionInactive": "Its partition is inactive, so it starts no job.",
+        },
+        is_fatal=True,
+    ),
+    **_each(
+        Kind.ACCESS,
+        {
+            "InvalidAccount": "Its account no longer exists, or its owner has left it.",
+            "InvalidQOS": "Its QOS no longer exists, or its owner may no longer use it.",
+            "AccountNotAllowed": "Its partition does not take its account.",
+            "not in group": "Its partition is only for a group that its owner is not in.",
+            "QOSNotAllowed": "Its partition does not take its QOS.",
+        },
+        is_fatal=True,
+    ),
+    **_each(
+        Kind.SHAPE, {"BadConstraints": "No set of nodes can give what it asks for."}, is_fatal=True
+    ),
+    **_each(
+        Kind.RESERVATION,
+        {
+            "ReservationDeleted": "Its reservation was deleted.",
+            "ReservationInvalid": "Its reservation is no longer valid for it.",
+        },
+        is_fatal=True,
+    ),
+    **_each(
+        Kind.OTHER,
+        {
+            "Prolog": "Its nodes are being prepared.",
+            "Cleaning": "Its earlier run is still being cleared away.",
+            "FrontEndDown": "No front-end node is available to start it.",
+            "NodeDown": "A node that it had went down.",
+            "SystemFailure": "Slurm, a file system or the network failed as it started.",
+            "JobLaunchFailure": "It could not be launched.",
+            "NonZeroExitCode": "It exited with an error.",
+            "RaisedSignal": "It was ended by a signal.",
+            "TimeLimit": "It reached its time limit.",
+            "InactiveLimit": "It was inactive for too long.",
+            "OutOfMemory": "It ran out of memory.",
+            "DeadLine": "It can no longer end before its deadline.",
+            "BurstBufferResources": "It waits for room in the burst buffer.",
+            "BurstBufferStageIn": "Its files are being copied to the burst buffer.",
+            "BurstBufferOperation": "An operation on its burst buffer failed.",
+            "FedJobLock": "Another cluster of the federation is trying to start it.",
+            "MaxPoweredUpNodes": "As many nodes are powered up as the cluster allows.",
+            "MpiPortsBusy": "The ports that it needs for MPI are in use.",
+            "NvidiaImexChannels": "The IMEX channels that it needs are in use.",
+            "PowerNotAvail": "The cluster's power budget has no room for it.",
+            "PowerReserved": "The power that it needs is reserved.",
+            "BlockFreeAction": "Its block of nodes is being freed.",
+            "BlockMaxError": "Its block of nodes has too many errors.",
+        },
+    ),
+}
+# Sentences that Slurm prints in place of a code.
+_DESCRIBED = {
+    r"ReqNodeNotAvail, Reserved for maint": "ReqNodeNotAvail, Reserved for maintenance",
+    r"ReqNodeNotAvail": "ReqNodeNotAvail",
+    r"Nodes required for job": "Nodes required for job",
+    r"RaisedSignal": "RaisedSignal",
+    r"launch failure limit exceeded": "JobHoldMaxRequeue",
+    r"License request .* is no longer valid": "invalid licenses",
+    r"Job's account not (permitted|known)": "AccountNotAllowed",
+    r"uid \d+ not in group": "not in group",
+    r"Job's QOS not (permitted|known)": "QOSNotAllowed",
+    r"Reservation .+ was deleted": "ReservationDeleted",
+    r"Reservation .+ (is invalid|has ended)": "ReservationInvalid",
+}
+_DEVICES = "GPUs or other devices"
+_THINGS = {
+    "cpu": ("CPUs", "cpu"),
+    "mem": ("memory", "mem"),
+    "memory": ("memory", "mem"),
+    "node": ("nodes", "node"),
+    "gres": (_DEVICES, "gres"),
+    "billing": ("billing units", "billing"),
+    "license": ("licences", "license"),
+    "energy": ("energy", "energy"),
+    "bb": ("burst buffer", "bb"),
+    "unknown": ("a resource", ""),
+    **dict.fromkeys(("job", "jobs"), ("running jobs", "")),
+    **dict.fromkeys(("submitjob", "submitjobs"), ("jobs in the queue", "")),
+    **dict.fromkeys(("wall", "wallduration"), ("run time", "")),
+}
+_THING = "|".join(sorted(_THINGS, key=len, reverse=True))
+# The two hundred codes for limits are all made in this way.
+_LIMIT = re.compile(
+    rf"(?P<owner>qos|assoc|)(?P<kind>grp|max|min)(?P<thing>{_THING})"
+    r"(?P<time>runminutes|runmins|minutes|)(?:per(?P<per>job|node|user|account))?"
+    r"(?:limit|notsatisfied)?"
+)
+
+
+def explain(code: str) -> Reason | None:
+    """None for a code that we do not know."""
+    code = code.replace("_", " ") or "None"
+    described = (key for pattern, key in _DESCRIBED.items() if re.match(pattern, code))
+    if found := _PLAIN.get(code) or _PLAIN.get(next(described, "")):
+        return found
+    return _limit(parts) if (parts := _LIMIT.fullmatch(code.lower())) else None
+
+
+@lru_cache(maxsize=1024)
+def briefly(code: str, *, has_gpus: bool) -> str:
+    """A phrase for a list, in lower case. A code that we do not know stays as it is."""
+    if (reason := explain(code)) is None:
+        return code
+    phrase = reason.label or reason.text[0].lower() + reason.text[1:-1]
+    return phrase.replace(_DEVICES, "GPUs" if has_gpus else "devices")
+
+
+def _limit(parts: re.Match[str]) -> Reason:
+    (things, topic), per = _THINGS[parts["thing"]], parts["per"]
+    owner = "account" if parts["owner"] == "assoc" else "QOS"
+    if parts["time"]:
+        things = f"time of {things}" + (" booked by running jobs" if "run" in parts["time"] else "")
+    label = f"its {owner}'s limit on {things}" + (f" per {per}" if per else "")
+    if parts["kind"] == "min":
+        text = f"It asks for less than its QOS requires of {things}."
+        return Reason(Kind.LIMIT, text, True, topic, f"under its QOS's minimum of {things}")
+    if per in ("job", "node"):
+        text = f"It is over the limit that its {owner} sets per {per} on {things}."
+        return Reason(Kind.LIMIT, text, True, topic, f"over {label}")
+    whose = f" for each {per}" if per else " for each user" if parts["kind"] == "max" else ""
+    text = f"The limit that its {owner} sets{whose} on {things} has no room for it."
+    return Reason(Kind.LIMIT, text, False, topic, label)

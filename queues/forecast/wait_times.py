@@ -1,0 +1,50 @@
+"""How long jobs like this one have lately waited."""
+
+import statistics
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from queues.models import Job
+from queues.scheduler.records import UNLIMITED
+
+DAYS = 14
+FEWEST, _MOST = 5, 500
+
+
+@dataclass(frozen=True, slots=True)
+class Waits:
+    count: int
+    median_s: float | None = None  # these three only if there are enough
+    low_s: float | None = None  # eight in ten lie between these two
+    high_s: float | None = None
+
+
+def like(job: Job, jobs: QuerySet[Job]) -> Waits:
+    """In its partition, with its GPU model, and half to twice its size and time limit.
+
+    An array counts once, and a wait begins when no hold or dependency is left.
+    """
+    alike = Q(partition__in=job.partition.split(",")) & _near("node_count", job.node_count)
+    alike &= _near("gpus", job.gpus) if job.gpus else Q(gpus=0) & _near("cpus", job.cpus)
+    if job.time_limit_s and job.time_limit_s != UNLIMITED:
+        alike &= _near("time_limit_s", job.time_limit_s)
+    recent = jobs.filter(alike, started_at__gte=timezone.now() - timedelta(days=DAYS))
+    fields = ("family", "gpu_types", "started_at", "eligible_at", "submitted_at")
+    by_family = {
+        family: max(0, (started - (eligible or submitted)).total_seconds())
+        for family, types, started, eligible, submitted in recent.order_by(
+            "-started_at"
+        ).values_list(*fields)[:_MOST]
+        if started and set(job.gpu_types) <= set(types)
+    }
+    if len(by_family) < FEWEST:
+        return Waits(len(by_family))
+    tenths = statistics.quantiles(by_family.values(), n=10, method="inclusive")
+    return Waits(len(by_family), tenths[4], tenths[0], tenths[8])
+
+
+def _near(field: str, amount: float) -> Q:
+    return Q(**{f"{field}__gte": -(-amount // 2), f"{field}__lte": 2 * amount})

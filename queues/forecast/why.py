@@ -1,0 +1,173 @@
+"""Why a job waits. Slurm's own reason leads; we add the numbers, and what will hold it next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from queues import formatting
+from queues.forecast import blockers, holds, priority, reasons
+from queues.forecast.answer import UNKNOWN, Answer, Hindrance, Kind, named
+from queues.forecast.candidates import Case, request_of
+from queues.forecast.cluster_view import Scene
+from queues.forecast.start_estimator import Judge
+from queues.models import Job
+from queues.units import counted
+
+_ON_THE_NODES = (Kind.RESOURCES, Kind.RESERVATION, Kind.QUEUE, Kind.OUTAGE, Kind.SHAPE)
+
+
+def cases_of(scene: Scene, job: Job) -> list[Case]:
+    known = (n for n in job.partition.split(",") if n in scene.partitions and job.is_waiting)
+    return [Case(scene, scene.member(job.user), request_of(job, name), job) for name in known]
+
+
+def barred_by(scene: Scene, job: Job) -> list[Hindrance]:
+    """But for its dependencies. One that Slurm has planned is not: an admin may have let it by."""
+    each = [] if job.planned_nodes else [blockers.of(case) for case in cases_of(scene, job)]
+    if each and all(each):
+        return min(each, key=len)
+    reason = reasons.explain(job.reason)
+    # In several partitions, its reason is only that of the last one tried.
+    if reason and reason.is_fatal and ("," not in job.partition or reason.kind == Kind.DEPENDENCY):
+        return [Hindrance(reason.kind, reason.text, is_fatal=True, topic=reason.topic)]
+    return []
+
+
+@dataclass(frozen=True)
+class Why:
+    scene: Scene
+    job: Job
+
+    @cached_property
+    def hindrances(self) -> list[Hindrance]:
+        """What bars it, or else what Slurm names, comes first."""
+        if not self.job.is_waiting:
+            state = formatting.state_name(self.job.state).lower()
+            return [Hindrance(Kind.OTHER, f"It is not waiting: its state is “{state}”.")]
+        reason, found = self._reason, [*self._holds, *self._answer.hindrances]
+        barred = barred_by(self.scene, self.job)
+        found = [one for one in found if not one.is_fatal or barred or one.kind == Kind.DEPENDENCY]
+        if barred and not any(one.is_fatal for one in found):
+            found = [*barred, *found]
+        if reason and not any(map(self._is_named, found)) and not any(h.is_fatal for h in found):
+            found.insert(0, self._in_slurms_words(reason))
+        elif reason is None:
+            found.insert(0, Hindrance(Kind.OTHER, f"Slurm says: {self.job.reason}"))
+        return sorted(
+            found,
+            key=lambda one: (
+                not one.is_fatal,
+                not self._is_named(one),
+                one.kind != Kind.OTHER or bool(reason),
+            ),
+        )
+
+    @property
+    def explanation(self) -> str:
+        return self.hindrances[0].text
+
+    @property
+    def will_start(self) -> bool | None:
+        """None where somebody has to act first, or we cannot tell."""
+        if not self.job.is_waiting:
+            return bool(self.job.started_at)
+        if any(one.is_fatal for one in self.hindrances):
+            return False
+        awaits_a_hand = any(other.is_held for one in self._holds for other in one.jobs)
+        return None if self.job.is_held or awaits_a_hand or self._reason is None else True
+
+    @property
+    def starts_by(self) -> datetime | None:
+        """If every job ahead runs to its limit. None unless we can date what Slurm names."""
+        is_dated = self.will_start and self.hindrances[0].until != UNKNOWN
+        return self._answer.starts_by if is_dated else None
+
+    @property
+    def notes(self) -> Sequence[str]:
+        hidden = (
+            self.scene.cluster.enforces_limits and not self.scene.member(self.job.user).is_known
+        )
+        return (
+            *self._answer.notes,
+            *(["Its owner's limits are hidden from you."] if hidden else []),
+        )
+
+    @cached_property
+    def judge(self) -> Judge | None:
+        return self._best[0] if self._best else None
+
+    @cached_property
+    def rank(self) -> tuple[int, int] | None:
+        """Its place among the jobs that compete in its partition, and how many those are."""
+        if self.judge is None or not self.scene.line.everyone.has(self.job):
+            return None
+        name, everyone = self.judge.case.partition.name, self.scene.line.everyone
+        return self.judge.ahead.in_partition(name).tasks + 1, everyone.in_partition(name).tasks
+
+    @cached_property
+    def factors(self) -> list[tuple[str, int]]:
+        """They add up to its priority. None are given if ours do not come close to that."""
+        job = self.job
+        each = (
+            priority.factors(case, priority.demand_of(job)) for case in cases_of(self.scene, job)
+        )
+        wanted = job.priority + job.nice
+        closest = min(
+            filter(None, each), key=lambda one: abs(sum(one.values()) - wanted), default={}
+        )
+        found = [(priority.LABELS[name], int(value)) for name, value in closest.items()]
+        rest = wanted - sum(value for _, value in found)
+        if not found or job.is_held or abs(rest) > max(5, 0.1 * wanted):
+            return []
+        found.sort(key=lambda pair: -pair[1])
+        return [*found, *((label, n) for label, n in (("Nice", -job.nice), ("Other", rest)) if n)]
+
+    @cached_property
+    def _reason(self) -> reasons.Reason | None:
+        return reasons.explain(self.job.reason)
+
+    @cached_property
+    def _holds(self) -> list[Hindrance]:
+        return list(holds.of(self.scene, self.job, lambda job: bool(barred_by(self.scene, job))))
+
+    @cached_property
+    def _best(self) -> tuple[Judge, Answer] | None:
+        after = max((one.until for one in self._holds), default=0)
+        judges = map(Judge, cases_of(self.scene, self.job))
+        answers = ((judge, judge.answer(after)) for judge in judges)
+        return min(answers, key=lambda pair: pair[1].rank, default=None)
+
+    @property
+    def _answer(self) -> Answer:
+        return self._best[1] if self._best else Answer()
+
+    def _is_named(self, hindrance: Hindrance) -> bool:
+        reason = self._reason
+        if reason is None or hindrance.kind == Kind.OTHER:
+            return bool(reason and hindrance.text == reason.text)
+        if reason.kind == Kind.RESOURCES or self.job.reason == "Reservation":
+            return hindrance.kind in _ON_THE_NODES
+        return hindrance.kind == reason.kind and hindrance.topic.startswith(reason.topic)
+
+    def _in_slurms_words(self, reason: reasons.Reason) -> Hindrance:
+        plain = Hindrance(reason.kind, reason.text, topic=reason.topic)
+        if reason.kind == Kind.LIMIT and reason.topic and self.judge:
+            # Slurm's count and ours differ, perhaps only in their age.
+            is_by_time = "minutes" in self.job.reason.lower()
+            read = (
+                f" {one.allowance}; {one.used_text} is used."
+                for one in self.judge.case.quotas
+                if one.used and one.limit.resource.startswith(reason.topic)
+                if ("Mins" in one.limit.name) == is_by_time
+            )
+            return replace(plain, text=plain.text + "".join(read))
+        if self.job.reason != "Priority" or self.judge is None or not self.rank:
+            return plain
+        name, (place, _) = self.judge.case.partition.name, self.rank
+        ahead = self.judge.ahead.in_partition(name).first(1)
+        if not ahead:
+            return plain
+        text = f"In partition {name}, {counted(place - 1, 'job')} of higher priority "
+        text += f"{'is' if place == 2 else 'are'} ahead of it, led by {named(ahead[:1])}."
+        return replace(plain, text=text, jobs=(ahead[0],))

@@ -1,0 +1,157 @@
+"""What is read only while someone has a job's page open: its steps, and its output.
+
+The page asks again each time it refreshes, so a lost message or a busy worker only costs time.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from queues import text_files
+from queues.access import acting
+from queues.clusters import worker_slots
+from queues.db import leases
+from queues.db.sync import fields_of
+from queues.models import Excerpt, Job, Lookup, Report
+from queues.scheduler import output_paths
+from queues.scheduler.backend import BackendError
+from queues.scheduler.records import FilePiece
+
+PIECE_BYTES = 64 << 10
+FOLLOW_EVERY = timedelta(seconds=1.5)
+AGAIN_AFTER = timedelta(seconds=30)
+_UNANSWERED_AFTER = timedelta(seconds=3)
+_SETTLED_AFTER = timedelta(minutes=2)  # by then accounting has a job's last step
+_EXCERPTS_KEPT = timedelta(minutes=10)
+
+_JUNK = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
+
+
+def report_is_due(job: Job) -> bool:
+    """True for the one caller that should send a worker."""
+    if not job.cluster.has_accounting or job.is_waiting:
+        return False
+    report, _ = Report.objects.get_or_create(job=job)
+    ended = job.ended_at or job.left_queue_at
+    if ended and report.read_at and not report.error and report.read_at > ended + _SETTLED_AFTER:
+        return False
+    has_just_ended = ended and report.read_at and report.read_at < ended + _UNANSWERED_AFTER
+    return _claim(report, _UNANSWERED_AFTER if has_just_ended else AGAIN_AFTER)
+
+
+def excerpt_is_due(excerpt: Excerpt) -> bool:
+    job = excerpt.job
+    is_growing = (
+        not job.ended_at
+        or not excerpt.read_at
+        or excerpt.read_at < job.ended_at + _UNANSWERED_AFTER
+    )
+    is_followed = excerpt.wanted_start == Excerpt.END and is_growing and job.state != Job.UNKNOWN
+    if is_of_another_path(excerpt):
+        return _ask(excerpt, FOLLOW_EVERY)
+    return _claim(excerpt, FOLLOW_EVERY if is_followed or not excerpt.path else AGAIN_AFTER)
+
+
+def is_of_another_path(excerpt: Excerpt) -> bool:
+    """True if it was read from a guessed path, and accounting has since told the real one."""
+    return bool(excerpt.path) and excerpt.path not in _candidates(excerpt)
+
+
+def _candidates(excerpt: Excerpt) -> list[str]:
+    pattern = pattern_of(excerpt.job, of_errors=excerpt.of_errors)
+    return output_paths.candidates(pattern, excerpt.job, excerpt.job.name_at_start)
+
+
+def _claim(lookup: Lookup, every: timedelta) -> bool:
+    now = timezone.now()
+    if lookup.error:
+        every = AGAIN_AFTER
+    if lookup.read_at and now - lookup.read_at < every:
+        return False
+    return _ask(lookup, every)
+
+
+def _ask(lookup: Lookup, every: timedelta) -> bool:
+    now = timezone.now()
+    row = type(lookup)._default_manager.filter(pk=lookup.pk)
+    free = Q(asked_at=None) | Q(asked_at__lt=now - min(every, _UNANSWERED_AFTER))
+    return row.filter(free).update(asked_at=now) == 1
+
+
+@contextlib.contextmanager
+def _answering(lookup: Report | Excerpt) -> Iterator[dict[str, object] | None]:
+    """Yields the fields to fill in, or None if another worker has it or the cluster is busy."""
+    with (
+        leases.hold(f"{lookup._meta.model_name} {lookup.pk}") as lease,
+        worker_slots.to_read(lookup.job.cluster) if lease else contextlib.nullcontext() as slot,
+    ):
+        fields: dict[str, object] = {"read_at": timezone.now(), "error": ""}
+        try:
+            yield fields if slot else None
+        except BackendError as error:
+            fields |= {"read_at": timezone.now(), "error": str(error)}
+        if slot:
+            type(lookup).objects.filter(pk=lookup.pk).update(**fields)
+
+
+def read_report(report: Report) -> None:
+    job = report.job
+    with _answering(report) as fields:
+        if job.cluster.mismatch:
+            raise BackendError(f"The name {job.cluster} now leads to another cluster.")
+        if fields and (found := job.cluster.settings.backend.report(job.job_id, job.submitted_at)):
+            fields |= fields_of(found)
+
+
+def pattern_of(job: Job, *, of_errors: bool) -> str:
+    """Blank where Slurm has not told us, which also means its default."""
+    report = Report.objects.filter(job=job).first()
+    if of_errors:
+        return job.error_path or (report.error_path if report else "")
+    return job.output_path or (report.output_path if report else "")
+
+
+def read_excerpt(excerpt: Excerpt) -> None:
+    job, start = excerpt.job, None if excerpt.wanted_start == Excerpt.END else excerpt.wanted_start
+    with _answering(excerpt) as fields:
+        if not fields:
+            return
+        candidates = _candidates(excerpt)
+        if excerpt.path not in candidates:  # what was read elsewhere must not outlast an error
+            fields |= {"path": candidates[0], "size_bytes": None, "text": "", "start": 0}
+        backend = acting.backend_for(excerpt.viewer, job.cluster, job.user)
+        for path in candidates:
+            if piece := backend.read_file(path, PIECE_BYTES, start):
+                fields |= {"path": path, **_shown(piece)}
+                return
+        fields |= {"path": candidates[0], "size_bytes": None, "text": ""}
+
+
+def _shown(piece: FilePiece) -> dict[str, object]:
+    text = legible(piece.text)
+    return {
+        "text": text or "",
+        "is_binary": text is None,
+        "start": piece.start,
+        "size_bytes": piece.size_bytes,
+    }
+
+
+def legible(raw: str) -> str | None:
+    """As a terminal would leave it, without the colours. None if it is not text."""
+    text = re.sub(r"\x00{16,}", lambda run: f"[{len(run[0]):,} zero bytes]", raw)
+    text = text_files.without_escapes(text)
+    if len(_JUNK.findall(text.replace("\b", ""))) > 0.3 * len(text) > 8:
+        return None
+    # A progress bar redraws its line after a carriage return or backspaces.
+    lines = (re.split(r"[\r\x08]", line.rstrip("\r\b"))[-1] for line in text.split("\n"))
+    return _JUNK.sub("\N{REPLACEMENT CHARACTER}", "\n".join(lines))
+
+
+def forget_old_excerpts() -> None:
+    if (old := Excerpt.objects.filter(asked_at__lt=timezone.now() - _EXCERPTS_KEPT)).exists():
+        old.delete()

@@ -1,0 +1,152 @@
+"""One budget, and when it runs out."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from queues.limits import descriptions
+from queues.limits.commitments import Commitment
+from queues.models import Grant
+
+PACE_OVER = timedelta(days=14)
+_LEAST_FOR_A_PACE = timedelta(hours=6)
+_FORESIGHT_S = timedelta(days=3650).total_seconds()
+
+Point = tuple[datetime, float]  # a time, and the hours used by then
+Stretch = tuple[float, float]  # a number of seconds, and the hours used in each
+
+
+@dataclass(frozen=True)
+class Budget:
+    """All amounts are hours of its resource."""
+
+    key: str
+    owner: str
+    resource: str
+    allocated: float
+    used: float
+    committed: float  # what running jobs may still use
+    course: Sequence[Point] = ()  # up to now
+    half_life_s: int = 0
+    reset: str = ""  # how often its use starts again from zero
+    account: str = ""  # if its members are those of an account
+    grant: Grant | None = None
+    by_user: Counter[str] = field(default_factory=Counter)  # of a grant, in seconds
+    held: int = 0  # how much of the resource its running jobs have
+    known_since: datetime | None = None  # of a grant that is older than the history
+    commitments: Sequence[Commitment] = ()  # job by job, where they are known and matter
+    is_private: bool = False  # if so, all that is used or committed is the viewer's own alone
+
+    @property
+    def unit(self) -> str:
+        return f"{descriptions.unit_of(self.resource).removesuffix(' unit')}-hours"
+
+    @property
+    def remaining(self) -> float:
+        return max(0, self.allocated - self.used - self.committed)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.used >= self.allocated
+
+    @property
+    def is_overcommitted(self) -> bool:
+        return self.used + self.committed >= self.allocated
+
+    @property
+    def is_current(self) -> bool:
+        return not self.grant or self.grant.is_current
+
+    @property
+    def has_pace(self) -> bool:
+        return self._pace is not None
+
+    @cached_property
+    def _pace(self) -> float | None:
+        """New use per second, lately. Decay hides some of it, and a reset all before it."""
+        recent = [point for point in self.course if point[0] >= self.course[-1][0] - PACE_OVER]
+        spent = seconds = 0.0
+        for (before, was), (after, used) in itertools.pairwise(recent):
+            span_s = (after - before).total_seconds()
+            new = used - was * self._left_after(span_s)
+            if new < -0.01 * was - 1:
+                spent = seconds = 0
+            else:
+                spent, seconds = spent + new, seconds + self._weighted(span_s)
+        is_enough = seconds >= self._weighted(_LEAST_FOR_A_PACE.total_seconds())
+        return max(0, spent / seconds) if is_enough else None
+
+    def _left_after(self, seconds: float) -> float:
+        return 0.5 ** (seconds / self.half_life_s) if self.half_life_s else 1
+
+    def _weighted(self, seconds: float) -> float:
+        """What is left, at the end of this time, of steady use at a rate of one."""
+        if not self.half_life_s:
+            return seconds
+        return (1 - self._left_after(seconds)) * self.half_life_s / math.log(2)
+
+    def used_after(self, seconds: float) -> float:
+        """At the recent pace, or by the jobs that are running if that is more."""
+        used = self.used
+        for span_s, pace in self._stretches(seconds):
+            used = self._grown(used, span_s, pace)
+        return max(used, self._grown(self.used, seconds, self._pace or 0))
+
+    def _grown(self, used: float, seconds: float, pace: float) -> float:
+        return used * self._left_after(seconds) + pace * self._weighted(seconds)
+
+    def _stretches(self, seconds: float) -> Iterator[Stretch]:
+        """The coming seconds, divided wherever a running job reaches its time limit."""
+        held, passed = sum(one.amount for one in self.commitments), 0.0
+        for one in itertools.takewhile(lambda one: one.seconds < seconds, self.commitments):
+            yield one.seconds - passed, held / 3600
+            held, passed = held - one.amount, one.seconds
+        yield seconds - passed, held / 3600
+
+    @cached_property
+    def runs_out_at(self) -> datetime | None:
+        """At the recent pace, or sooner by the jobs that are running.
+
+        None if it never does, or a grant's period ends first.
+        """
+        by_pace = self._end([(_FORESIGHT_S, self._pace or 0)])
+        return min(filter(None, (by_pace, self._end_by_running_jobs)), default=None)
+
+    @property
+    def ends_by_running_jobs(self) -> bool:
+        """Whether they decide its end. Of hidden jobs, Slurm tells only the sum, so no date."""
+        if self.runs_out_at is None:
+            return self.is_overcommitted and not self.commitments
+        return self.runs_out_at == self._end_by_running_jobs
+
+    @cached_property
+    def _end_by_running_jobs(self) -> datetime | None:
+        return self._end(self._stretches(_FORESIGHT_S))
+
+    @cached_property
+    def would_run_out_at(self) -> datetime | None:
+        """If as much were held from now on as is now: a first guess, until there is a pace."""
+        return self._end([(_FORESIGHT_S, self.held / 3600)])
+
+    def _end(self, stretches: Iterable[Stretch]) -> datetime | None:
+        if self.is_spent or self.is_private or not self.is_current:
+            return None
+        used, start = self.used, self.course[-1][0]
+        for span_s, pace in stretches:
+            if self._grown(used, span_s, pace) >= self.allocated:
+                moment = start + timedelta(seconds=self._seconds_to_spend(used, span_s, pace))
+                return None if self.grant and moment >= self.grant.period[1] else moment
+            used, start = self._grown(used, span_s, pace), start + timedelta(seconds=span_s)
+        return None
+
+    def _seconds_to_spend(self, used: float, most_s: float, pace: float) -> float:
+        low, high = 0.0, most_s
+        while high - low > 60:
+            middle = (low + high) / 2
+            is_out = self._grown(used, middle, pace) >= self.allocated
+            low, high = (low, middle) if is_out else (middle, high)
+        return high

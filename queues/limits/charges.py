@@ -1,0 +1,44 @@
+"""What jobs held, and for how long, within a period."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+
+from queues.models import Job
+from queues.scheduler import tres
+
+_NEEDED = (
+    *("cluster", "user", "account", "state", "task_count", "tres", "gpus", "cpus", "memory_mib"),
+    *("node_count", "submitted_at", "eligible_at", "started_at", "ended_at", "left_queue_at"),
+    *("ran_s", "ends_by", "time_limit_s", "cpu_time_s", "peak_memory_mib"),
+)
+
+
+def present_between(jobs: QuerySet[Job], start: datetime, end: datetime) -> Iterator[Job]:
+    present = jobs.filter(Q(over_at__gt=start) | Job.ACTIVE, submitted_at__lt=end)
+    return present.only(*_NEEDED).iterator(5000)
+
+
+def _overlap_s(first: datetime, last: datetime, start: datetime, end: datetime) -> float:
+    return max(0, (min(last, end) - max(first, start)).total_seconds())
+
+
+def hours_run(job: Job, start: datetime, end: datetime, now: datetime) -> float:
+    """Slurm does not say when a job was suspended, so that time comes off evenly."""
+    if job.started_at is None:
+        return 0
+    last = job.ended_at or job.left_queue_at or now
+    whole_s = (last - job.started_at).total_seconds()
+    active = min(1, job.ran_s / whole_s) if job.ran_s is not None and whole_s > 0 else 1
+    return _overlap_s(job.started_at, last, start, end) * active / 3600
+
+
+def amount(job: Job, resource: str) -> float:
+    """In the unit that budgets count hours of."""
+    known = {"gres/gpu": job.gpus, "cpu": job.cpus, "node": job.node_count}
+    if resource in known:
+        return known[resource] or 0
+    if resource == "mem":
+        return (job.memory_mib or 0) / 1024
+    return tres.amounts(job.tres).get(resource, job.cpus if resource == "billing" else 0)

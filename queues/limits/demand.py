@@ -1,0 +1,82 @@
+"""How much a job counts against a limit, and which other jobs count against it too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from django.db.models import Q
+
+from queues.limits import grants
+from queues.limits.descriptions import Quota
+from queues.models import Association, Qos
+from queues.scheduler.records import UNLIMITED
+
+BUDGETS = ("GrpTRESMins", "GrpWall")
+A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Demand:
+    """A job's totals."""
+
+    nodes: int
+    cpus: int
+    memory_mib: int
+    gpus: int
+    gpu_model: str
+    time_s: float
+    others: Mapping[str, float] = field(default_factory=dict)  # billing, license/NAME
+
+    def of(self, resource: str) -> float | None:
+        """None for a resource that we cannot count."""
+        if resource.startswith("gres/gpu:"):
+            return self.gpus if resource == f"gres/gpu:{self.gpu_model}" else 0
+        known = {
+            "node": self.nodes,
+            "cpu": self.cpus,
+            "mem": self.memory_mib,
+            "gres/gpu": self.gpus,
+        }
+        return known.get(resource, self.others.get(resource))
+
+    def against(self, quota: Quota) -> float | None:
+        name, minutes = quota.limit.name, -(-min(self.time_s, A_YEAR_S) // 60)
+        if "Jobs" in name:
+            return 1
+        if "Wall" in name:
+            return minutes
+        amount = self.of(quota.limit.resource)
+        if amount is None:
+            return None
+        return amount * minutes if "Mins" in name else amount / (self.nodes if "PN" in name else 1)
+
+    def bar(self, quota: Quota) -> str:
+        """Why this limit would never let it start, whatever else runs; or ""."""
+        amount, limit = self.against(quota), quota.limit
+        # Without `safe`, a job may start on the last minute of a budget.
+        is_safe = quota.holder and "safe" in quota.holder.cluster.enforces
+        if amount is None or (limit.name in BUDGETS and not is_safe):
+            return ""
+        is_barred = amount < limit.value if limit.name == "MinTRESPJ" else amount > limit.value
+        is_endless = self.time_s == UNLIMITED and ("Wall" in limit.name or "Mins" in limit.name)
+        asked = "no time limit" if is_endless else quota.amount(amount)
+        return f"{quota.allowance}, and this asks for {asked}." if is_barred else ""
+
+
+def sharing(quota: Quota, user: str, account: str) -> Q:
+    """Selects the jobs of its cluster that count against this limit, as that user's would."""
+    holder = quota.holder
+    if isinstance(holder, Qos):
+        partitions = holder.cluster.partitions.filter(qos=holder.name).values_list(
+            "name", flat=True
+        )
+        own = {"PU": Q(user=user), "PA": Q(account=account)}.get(quota.limit.name[-2:], Q())
+        return (Q(qos=holder.name) | Q(partition__in=list(partitions))) & own
+    if isinstance(holder, Association) and holder.user:
+        theirs = Q(user=holder.user, account=holder.account)
+        if holder.partition:
+            return theirs & Q(partition=holder.partition)
+        apart = holder.cluster.associations.filter(theirs).values_list("partition", flat=True)
+        return theirs & ~Q(partition__in=list(apart))
+    if isinstance(holder, Association):
+        return Q(account__in=grants.accounts_under(holder.cluster, holder.account))
+    return Q(pk__in=())

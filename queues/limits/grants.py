@@ -1,0 +1,63 @@
+"""Budgets that an admin has entered, charged from the job history."""
+
+import itertools
+import math
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from queues.limits import commitments, periods
+from queues.limits.budget import Budget
+from queues.models import Cluster, Coverage, Grant, Job
+
+_DAY = timedelta(days=1)
+_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)  # no history is older, whatever a first day says
+_FIGURES = {"gres/gpu": "gpu_s", "cpu": "cpu_s", "node": "node_s", "billing": "billing_s"}
+
+
+def accounts_under(cluster: Cluster, account: str) -> set[str]:
+    rows = cluster.associations.filter(user="").values_list("account", "ancestors")
+    return {
+        account,
+        *(
+            name
+            for name, above in cluster.shared("ancestors", lambda: list(rows))
+            if account in above
+        ),
+    }
+
+
+def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
+    """With `only_of`, no job but that user's is counted."""
+    cluster, now = grant.cluster, timezone.now()
+    start, end = grant.period
+    since, until = max(start, _EARLIEST), min(end, now)
+    which = Q(cluster=cluster, account__in=accounts_under(cluster, grant.account))
+    which &= Q() if only_of is None else Q(user=only_of)
+    days = max(0, math.ceil((until - since) / _DAY))
+    daily, by_user = [0.0] * days, Counter[str]()
+    for day, user, seconds in periods.daily(since.date(), days, which, _FIGURES[grant.resource]):
+        daily[(day - since.date()).days] += seconds / 3600
+        by_user[user] += seconds
+    running = commitments.of(Job.objects.filter(which), grant.resource, max(now, start), end)
+    ends = (min(since + (day + 1) * _DAY, until) for day in range(days))
+    covered = Coverage.objects.filter(cluster=cluster, user__in={"", only_of or ""})
+    known_since = min(covered.values_list("since", flat=True), default=now)
+    return Budget(
+        key=f"grant/{grant.pk}",
+        owner=f"account {grant.account}",
+        resource=grant.resource,
+        allocated=grant.hours,
+        used=sum(daily),
+        committed=commitments.hours(running),
+        course=[(min(since, now), 0), *zip(ends, itertools.accumulate(daily), strict=True)],
+        account=grant.account,
+        grant=grant,
+        by_user=by_user,
+        held=round(sum(one.amount for one in running)),
+        known_since=known_since if known_since > start else None,
+        commitments=running,
+        is_private=only_of is not None,
+    )

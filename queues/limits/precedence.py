@@ -1,0 +1,194 @@
+"""Which limits hold for a job, as Slurm's acct_policy.c decides it.
+
+The first that is set wins, not the smallest: the partition's QOS, then the job's (swapped by
+OverPartQOS), then the association. Group limits hold at every account above the user, unless a QOS
+sets the same one. The partition's own time and node limits cap the rest.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from queues import units
+from queues.access import visibility
+from queues.access.permissions import Access
+from queues.capacity.classes import Resource
+from queues.limits import descriptions
+from queues.limits.descriptions import Quota
+from queues.models import Association, Partition, Qos
+from queues.scheduler.records import UNLIMITED, LimitRecord
+
+# A QOS limit, and the association's that it displaces, where their names differ.
+_DISPLACES = {
+    **dict.fromkeys(("MaxJobsPU", "MaxJobsPA"), "MaxJobs"),
+    **dict.fromkeys(("MaxSubmitJobsPU", "MaxSubmitJobsPA"), "MaxSubmitJobs"),
+}
+_TOPICS = {Resource.GPU: "GPUs", Resource.CPU: "CPUs", Resource.MEMORY: "Memory"}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    in_force: list[Quota]
+    overridden: list[Quota]
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    title: str
+    mine: str  # what I am using under this account
+    quotas: list[Quota]
+
+
+class Limits:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    @cached_property
+    def _qos(self) -> dict[str, Qos]:
+        cluster = self._access.cluster
+        return cluster.shared(Qos, lambda: {qos.name: qos for qos in cluster.qos.all()})
+
+    @cached_property
+    def _accounts(self) -> dict[str, Association]:
+        me, visible = self._access.identity, visibility.visible_associations(self._access)
+        return self._access.cluster.shared(
+            (Association, me.filtered, me.filtered and me.coordinates),
+            lambda: {one.account: one for one in visible.filter(user="")},
+        )
+
+    def of_another(self, access: Access) -> "Limits":
+        """Theirs, as far as this viewer may see them."""
+        other = Limits(access)
+        other._qos, other._accounts = self._qos, self._accounts
+        return other
+
+    def qos_named(self, name: str) -> Qos | None:
+        return self._qos.get(name)
+
+    @property
+    def top_priority(self) -> int:
+        return max((qos.priority for qos in self._qos.values()), default=0)
+
+    def hidden_above(self, own: Association) -> bool:
+        return any(name not in self._accounts for name in (own.account, *own.ancestors[1:]))
+
+    def of(
+        self, own: Association, qos_name: str, partition: Partition, *, with_caps: bool = True
+    ) -> Verdict:
+        verdict, taken = Verdict([], []), set()
+        for qos in self._in_order(qos_name, partition):
+            for quota in descriptions.of_qos(qos, own.user, own.account):
+                key = quota.limit.name, quota.limit.resource
+                (verdict.overridden if key in taken else verdict.in_force).append(quota)
+                taken.add(key)
+        displaced = {(_DISPLACES.get(name, name), resource) for name, resource in taken}
+        factors = (qos.limit_factor for qos in self._in_order(qos_name, partition))
+        factor = next(filter(None, factors), None)
+        for quota in (_scaled(one, factor) for one in self._of_associations(own)):
+            is_displaced = (quota.limit.name, quota.limit.resource) in displaced
+            (verdict.overridden if is_displaced else verdict.in_force).append(quota)
+        flags = self._qos[qos_name].flags if qos_name in self._qos else ()
+        for cap, lifting_flag in _caps(partition) if with_caps else ():
+            _apply_cap(verdict, cap, is_lifted=lifting_flag in flags)
+        return verdict
+
+    def binding(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
+        """Those that Slurm will really hold a job to."""
+        own = next((a for a, _ in self._access.ways(partition) if a.account == account), None)
+        if own and self._access.cluster.enforces_limits:
+            return self.of(own, qos_name, partition).in_force
+        flags = self._qos[qos_name].flags if qos_name in self._qos else ()
+        return [cap for cap, lifting_flag in _caps(partition) if lifting_flag not in flags]
+
+    def _in_order(self, qos_name: str, partition: Partition) -> list[Qos]:
+        own = self._qos.get(qos_name)
+        names = [partition.qos, qos_name][:: -1 if own and "OverPartQOS" in own.flags else 1]
+        return [self._qos[name] for name in dict.fromkeys(names) if name in self._qos]
+
+    def _of_associations(self, own: Association) -> Iterator[Quota]:
+        yield from descriptions.of_association(own)
+        for name in (own.account, *reversed(own.ancestors)):
+            # An account's other limits are only defaults, which Slurm has copied to its users.
+            above = (
+                descriptions.of_association(self._accounts[name]) if name in self._accounts else []
+            )
+            yield from (quota for quota in above if quota.limit.name.startswith("Grp"))
+
+    def tightest(self, resource: Resource, most: int) -> list[Quota]:
+        """Of the limits on this resource that any job of mine could meet, the nearest to full."""
+        access = self._access
+        found = {
+            quota: None
+            for partition in access.open_partitions
+            for own, charge in access.ways(partition)
+            for qos in charge.qos or ("",)
+            for quota in self.of(own, qos, partition).in_force
+            if topic_of(quota) == _TOPICS[resource] and quota.used is not None
+        }
+        return sorted(found, key=lambda quota: -(quota.used or 0) / max(1, quota.limit.value))[
+            :most
+        ]
+
+
+def _scaled(quota: Quota, factor: float | None) -> Quota:
+    if not factor or quota.limit.name not in ("GrpTRES", "MaxTRESPJ"):
+        return quota
+    limit = replace(quota.limit, value=int(quota.limit.value * factor))
+    return replace(quota, limit=limit, owner=f"{quota.owner} (× {factor:g} by QOS)")
+
+
+def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:
+    owner = f"partition {partition}"
+    if partition.max_time_s and partition.max_time_s != UNLIMITED:
+        limit = LimitRecord(name="MaxWallPJ", value=int(partition.max_time_s // 60))
+        yield Quota(limit, owner, None), "PartitionTimeLimit"
+    if partition.max_nodes and partition.max_nodes != UNLIMITED:
+        limit = LimitRecord(name="MaxTRESPJ", resource="node", value=int(partition.max_nodes))
+        yield Quota(limit, owner, None), "PartitionMaxNodes"
+
+
+def _apply_cap(verdict: Verdict, cap: Quota, *, is_lifted: bool) -> None:
+    kind = cap.limit.name, cap.limit.resource
+    rival = next((q for q in verdict.in_force if (q.limit.name, q.limit.resource) == kind), None)
+    if is_lifted or (rival and rival.limit.value <= cap.limit.value):
+        verdict.overridden.append(cap)
+        return
+    if rival:
+        verdict.in_force.remove(rival)
+        verdict.overridden.append(rival)
+    verdict.in_force.append(cap)
+
+
+def topic_of(quota: Quota) -> str:
+    name, resource = quota.limit.name, quota.limit.resource.partition(":")[0]
+    if resource:
+        return {"gres/gpu": "GPUs", "cpu": "CPUs", "mem": "Memory"}.get(resource, "Other")
+    return "Time" if "Wall" in name else "Jobs in the queue" if "Submit" in name else "Running jobs"
+
+
+def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
+    """The usual ones are there even without a limit, so that "no limit" is said too."""
+
+    def count(value: int | None) -> str:
+        return "unknown" if value is None else f"{value:,}"
+
+    memory = own.memory_in_use_mib
+    mine = {
+        "GPUs": count(own.gpus_in_use),
+        "CPUs": count(own.cpus_in_use),
+        "Memory": "unknown" if memory is None else units.size(memory),
+        "Running jobs": count(own.running_jobs),
+        "Jobs in the queue": count(own.queued_jobs),
+        "Time": "",
+        "Other": "",
+    }
+    topics = (
+        Topic(title, use, [q for q in quotas if topic_of(q) == title])
+        for title, use in mine.items()
+    )
+    usual = {
+        "GPUs": not own.cluster.lacks_gpus,
+        "Memory": own.cluster.allots_memory,
+        "Other": False,
+    }
+    return [topic for topic in topics if topic.quotas or usual.get(topic.title, True)]

@@ -1,0 +1,101 @@
+"""What jobs come to within a period, counted one by one."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, timedelta
+from operator import add
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from queues.db.seconds import Seconds
+from queues.models import Job
+from queues.scheduler import tres
+
+_DAY_S, _EPOCH = 86400, date(1970, 1, 1)
+OWNER = ("cluster_id", "user", "account")
+
+Owner = tuple[int, str, str]
+
+
+class Figures(NamedTuple):
+    started: int = 0
+    carried: int = 0  # jobs that were running as the period began
+    waited_s: int = 0  # by each task, while it was eligible
+    gpu_s: int = 0
+    cpu_s: int = 0
+    node_s: int = 0
+    billing_s: int = 0
+    measured_cpu_s: int = 0  # these four: of the jobs that accounting measured
+    idle_cpu_s: int = 0
+    measured_mib_s: int = 0
+    unused_mib_s: int = 0
+
+    def plus(self, other: Iterable[int]) -> "Figures":
+        return Figures._make(map(add, self, other))
+
+
+class _Life(NamedTuple):
+    cluster_id: int
+    user: str
+    account: str
+    task_count: int | None
+    gpus: int | None
+    cpus: int
+    node_count: int
+    memory_mib: int | None
+    tres: str
+    ran_s: int | None
+    cpu_time_s: float | None
+    peak_memory_mib: float | None
+    submitted: float
+    eligible: float | None
+    started: float | None
+    over: float | None
+
+    def within(self, start: float, end: float, now: float) -> Figures:
+        began, last = self.started, self.over or now
+        first = self.eligible or (began and self.submitted)
+        waited = max(0, min(began or last, end) - max(first, start)) if first else 0
+        waited_s = round(waited * (self.task_count or 1))
+        if began is None or began >= end or (last <= start and began < start):
+            return Figures(waited_s=waited_s)
+        ran = max(0, min(last, end) - max(began, start))
+        if self.ran_s is not None and last > began:  # Slurm does not say when it was suspended
+            ran *= min(1, self.ran_s / (last - began))
+        cpu = ran * self.cpus
+        measured = idle = sized = unused = 0.0
+        if self.cpu_time_s is not None and self.ran_s and self.cpus:
+            measured, idle = cpu, cpu * max(0, 1 - self.cpu_time_s / (self.ran_s * self.cpus))
+        if self.peak_memory_mib is not None and self.memory_mib:
+            sized = ran * self.memory_mib
+            unused = ran * max(0, self.memory_mib - self.peak_memory_mib)
+        billed = ran * tres.amounts(self.tres).get("billing", self.cpus)
+        held = (ran * (self.gpus or 0), cpu, ran * self.node_count, billed)
+        amounts = map(round, (*held, measured, idle, sized, unused))
+        return Figures(int(began >= start), int(began < start), waited_s, *amounts)
+
+
+def _lives(jobs: QuerySet[Job]) -> Iterator[_Life]:
+    times = (Seconds(f"{name}_at") for name in _Life._fields[-4:])
+    return map(_Life._make, jobs.values_list(*_Life._fields[:-4], *times).iterator(5000))
+
+
+def by_day(jobs: QuerySet[Job]) -> dict[tuple[date, Owner], Figures]:
+    """Counted job by job."""
+    now = timezone.now().timestamp()
+    days: defaultdict[tuple[int, Owner], Figures] = defaultdict(Figures)
+    for life in _lives(jobs):
+        first = min(filter(None, (life.submitted, life.eligible, life.started)))
+        for day in range(int(first // _DAY_S), int((life.over or now) // _DAY_S) + 1):
+            key = day, life[:3]
+            days[key] = days[key].plus(life.within(day * _DAY_S, (day + 1) * _DAY_S, now))
+    return {
+        (_EPOCH + timedelta(days=day), owner): figures for (day, owner), figures in days.items()
+    }
+
+
+def of_each(jobs: QuerySet[Job], start: datetime, end: datetime) -> Iterator[tuple[Owner, Figures]]:
+    span = start.timestamp(), end.timestamp(), timezone.now().timestamp()
+    return ((life[:3], life.within(*span)) for life in _lives(jobs.filter(submitted_at__lt=end)))

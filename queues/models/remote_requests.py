@@ -1,0 +1,101 @@
+"""What a page has asked a worker to read or do, and the answer."""
+
+from django.conf import settings
+from django.db import models
+
+from queues.models.clusters import Cluster
+from queues.models.fields import StepsField
+from queues.models.jobs import Job
+from queues.scheduler.records import Verb
+
+
+class Lookup(models.Model):
+    asked_at = models.DateTimeField(null=True)
+    read_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        abstract = True
+
+
+class Report(Lookup):
+    """Mirrors a ReportRecord."""
+
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
+    requested_tres = models.TextField(blank=True)
+    steps = StepsField()
+    output_path = models.TextField(blank=True)
+    error_path = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"report on {self.job}"
+
+
+class Excerpt(Lookup):
+    """A piece of a job's output. It was read as its viewer, so it is theirs alone."""
+
+    END = -1
+
+    job = models.ForeignKey(Job, models.CASCADE)
+    viewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
+    of_errors = models.BooleanField()
+    wanted_start = models.BigIntegerField()
+
+    path = models.TextField(blank=True)
+    text = models.TextField(blank=True)
+    is_binary = models.BooleanField(default=False)
+    start = models.BigIntegerField(default=0)
+    size_bytes = models.BigIntegerField(null=True)  # None: there is no such file
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["job", "viewer", "of_errors", "wanted_start"], name="one_excerpt"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Action(models.Model):
+    class State(models.TextChoices):
+        WAITING = "waiting", "Waiting to be sent"
+        SENT = "sent", "Sent"
+        DONE = "done", "Done"
+        PARTIAL = "partial", "Partly done"
+        SKIPPED = "skipped", "Not done"  # the job or node was no longer as it had been shown
+        REFUSED = "refused", "Refused"
+        UNCONFIRMED = "unconfirmed", "Not confirmed"
+        EXPIRED = "expired", "Not sent"
+
+    OPEN = (State.WAITING, State.SENT)
+
+    batch = models.UUIDField()  # the confirmation that it came from
+    question = models.BigIntegerField(null=True)  # a digest of that confirmation's address
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="actions")
+    unix_user = models.TextField()
+    verb = models.TextField(choices=[(verb.value, verb.value) for verb in Verb])
+    target = models.TextField()  # a job's id as printed, or a node
+    reason = models.TextField(blank=True)
+    job_id = models.BigIntegerField(null=True)
+    job_name = models.TextField(blank=True)
+    job_submitted_at = models.DateTimeField(null=True)  # tells it from a job that reuses its id
+    only = models.TextField(blank=True, default="")  # the state that the job must still be in
+    node_reason = models.TextField(blank=True, default="")  # as the confirmation showed it
+    state = models.TextField(choices=State, default=State.WAITING, db_index=True)
+    answer = models.TextField(blank=True)
+    asked_at = models.DateTimeField()
+    answered_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["batch", "cluster", "verb", "target"], name="one_action"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.target}"

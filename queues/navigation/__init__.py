@@ -1,1 +1,0 @@
-"""Filters, links and the search box."""

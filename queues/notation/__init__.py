@@ -1,1 +1,0 @@
-"""Values as people type and read them."""

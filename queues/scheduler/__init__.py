@@ -1,0 +1,1 @@
+"""This is the boundary to a batch system: the protocol, its records and transports. No Django."""

@@ -1,0 +1,1 @@
+"""This package holds the views, and the maps, charts and tables that they draw."""

@@ -1,0 +1,55 @@
+"""What is left of a budget, over time and ahead."""
+
+from datetime import timedelta
+
+from queues import formatting
+from queues.limits.budget import Budget, Point
+from queues.web.charts import axes
+from queues.web.charts.chart import Chart, Layer, Tip
+
+_AT_MOST_AHEAD, _USUALLY_AHEAD = timedelta(days=730), timedelta(days=14)
+_UNBROKEN = timedelta(days=2)
+_FORECAST_POINTS = 24
+
+
+def chart(budget: Budget) -> Chart:
+    start, now = budget.course[0][0], budget.course[-1][0]
+    end = budget.runs_out_at or (budget.grant.period[1] if budget.grant else now + _USUALLY_AHEAD)
+    end = max(min(end, now + _AT_MOST_AHEAD), start + timedelta(days=1))
+    axis = axes.TimeAxis(start, end + (end - start) / 20)
+    top, ticks = axes.scale(budget.allocated, axes.round_numbers(), "{:,.0f}".format)
+
+    def left(used: float) -> float:
+        return max(0, budget.allocated - used)
+
+    def path(points: list[Point], *, gaps: bool) -> str:
+        parts: list[str] = []
+        before = points[0][0]
+        for at, used in points:
+            is_joined = bool(parts) and (not gaps or at - before <= _UNBROKEN)
+            place = f"{axis.place(at)} {100 - 100 * left(used) / top:.2f}"
+            parts.append(f"L{place}" if is_joined else f"M{place}h0")
+            before = at
+        return "".join(parts)
+
+    past = list(budget.course)
+    layers = [Layer("line left", "Unspent", path(past, gaps=True))]
+    if (budget.has_pace or budget.runs_out_at) and end > now and budget.is_current:
+        spans = ((end - now) * n / _FORECAST_POINTS for n in range(_FORECAST_POINTS + 1))
+        ahead = [(now + span, budget.used_after(span.total_seconds())) for span in spans]
+        label = (
+            "By running jobs"
+            if budget.runs_out_at and budget.ends_by_running_jobs
+            else "At the recent pace"
+        )
+        layers.insert(0, Layer("line ahead", label, path(ahead, gaps=False)))
+    width = max(0.3, axis.place(start + timedelta(days=1)) / 2)
+    tips = [
+        Tip(
+            axis.place(at),
+            width,
+            f"{formatting.clock(at)}\n{left(used):,.0f} {budget.unit} unspent",
+        )
+        for at, used in past
+    ]
+    return Chart("Burn-down", budget.unit, axis, ticks, layers, tips)

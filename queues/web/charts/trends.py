@@ -1,0 +1,203 @@
+"""A cluster's samples as charts."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from queues import formatting, units
+from queues.capacity.classes import Resource
+from queues.collector import samples
+from queues.collector.samples import DAY, HOUR, MINUTE
+from queues.forecast.idle_gpus import Cause
+from queues.models import Cluster, Sample
+from queues.web.charts import axes
+from queues.web.charts.chart import Chart, Layer, Tip
+
+Value = Callable[[Sample], float | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    label: str
+    span_s: int
+    spans: int
+
+
+PERIODS = {
+    "hour": Period("Hour", MINUTE, 60),
+    "6h": Period("6 hours", MINUTE, 360),
+    "day": Period("Day", 20 * MINUTE, 72),
+    "week": Period("Week", HOUR, 168),
+    "month": Period("Month", 6 * HOUR, 120),
+    "year": Period("Year", DAY, 365),
+}
+
+
+class Trends:
+    def __init__(self, cluster: Cluster, period: Period) -> None:
+        self._cluster = cluster
+        self._span = span = timedelta(seconds=period.span_s)
+        end = samples.start_of(timezone.now(), period.span_s) + span
+        self.axis = axes.TimeAxis(end - span * period.spans, end)
+        self._span_width = round(100 / period.spans, 4)
+        stored = cluster.samples.filter(
+            span_s=period.span_s, starts_at__gte=self.axis.start, starts_at__lt=end
+        )
+        self.samples = list(stored.order_by("starts_at"))
+
+    def charts(self, private: Collection[str]) -> list[Chart]:
+        """They sum over everyone, so a kind that is private has none."""
+        found = []
+        if self.samples and "nodes" not in private:
+            if any(sample.gpus for sample in self.samples):
+                found.append(self._allocation("GPUs", "gpus", Resource.GPU))
+            found.append(self._allocation("CPUs", "cpus", Resource.CPU))
+            if self._cluster.allots_memory:
+                found.append(self._allocation("Memory", "memory_mib", Resource.MEMORY))
+        if self.samples and "jobs" not in private:
+            found += [self._queue(), self._waits()]
+        return found
+
+    def _allocation(self, title: str, field: str, resource: Resource) -> Chart:
+        def total(sample: Sample) -> float:
+            return float(getattr(sample, field))
+
+        def allocated(sample: Sample) -> float:
+            return float(getattr(sample, f"{field}_allocated"))
+
+        def out(sample: Sample) -> float:
+            return float(getattr(sample, f"{field}_out"))
+
+        def tip(sample: Sample) -> str:
+            text = f"{resource.figure(allocated(sample))} of {resource.words(total(sample))}"
+            return f"{text} allocated, {resource.figure(out(sample))} out of service"
+
+        steps = axes.round_sizes_mib() if resource == Resource.MEMORY else axes.round_numbers()
+        top, ticks = axes.scale(max(map(total, self.samples)), steps, resource.figure)
+        layers = [
+            Layer("out", "Out of service", self._area(total, top)),
+            Layer("idle", "Idle", self._area(lambda sample: total(sample) - out(sample), top)),
+            Layer("busy", "Allocated", self._area(allocated, top)),
+        ]
+        share = self._mean(allocated) / (self._mean(total) or 1)
+        return Chart(
+            title, f"{share:.0%} allocated on average", self.axis, ticks, layers, self._tips(tip)
+        )
+
+    def idleness(self) -> Chart:
+        """Idle GPUs, stacked by cause."""
+
+        def up_to(causes: Sequence[Cause]) -> Value:
+            return lambda sample: sum(sample.idle_gpus.get(cause, 0) for cause in causes)
+
+        def tip(sample: Sample) -> str:
+            means = ((cause.label, sample.idle_gpus.get(cause, 0)) for cause in seen)
+            return "\n".join(f"{label}: {n:,.0f}" for label, n in means if n >= 0.5) or "none"
+
+        seen = [cause for cause in Cause if self.idle_hours(cause)]
+        totals = [sum(sample.idle_gpus.values()) for sample in self.samples]
+        top, ticks = axes.scale(max(totals, default=0), axes.round_numbers(), "{:,.0f}".format)
+        layers = [
+            Layer(f"cause {cause.value}", str(cause.label), self._area(up_to(seen[: at + 1]), top))
+            for at, cause in enumerate(seen)
+        ]
+        return Chart("Idle GPUs", "", self.axis, ticks, layers[::-1], self._tips(tip))
+
+    def idle_hours(self, cause: Cause) -> float:
+        return float(sum(one.idle_gpus.get(cause, 0) * one.weight_s for one in self.samples) / 3600)
+
+    def _queue(self) -> Chart:
+        highest = max(max(sample.running, sample.waiting) for sample in self.samples)
+        top, ticks = axes.scale(highest * 1.1, axes.round_numbers(), "{:,.0f}".format)
+        layers = [
+            Layer("busy", "Running", self._area(lambda sample: sample.running, top)),
+            Layer("line", "Waiting", self._line(lambda sample: sample.waiting, top)),
+        ]
+        tips = self._tips(lambda one: f"{one.running:,.0f} running, {one.waiting:,.0f} waiting")
+        summary = f"{self._mean(lambda sample: sample.waiting):,.0f} waiting on average"
+        return Chart("Jobs", summary, self.axis, ticks, layers, tips)
+
+    def _waits(self) -> Chart:
+        def mean(sample: Sample) -> float | None:
+            return sample.total_wait_s / sample.started if sample.started else None
+
+        def longest(sample: Sample) -> float | None:
+            return sample.longest_wait_s if sample.started else None
+
+        def tip(sample: Sample) -> str:
+            said = _waited(sample.started, sample.total_wait_s)
+            most = f", at most {units.duration(sample.longest_wait_s)}"
+            return said + most if sample.started > 1 else said
+
+        highest = max(sample.longest_wait_s for sample in self.samples)
+        top, ticks = axes.scale(highest * 1.1, axes.round_durations_s(), units.duration)
+        layers = [
+            Layer("busy", "Mean", self._area(mean, top)),
+            Layer("line", "Longest", self._line(longest, top)),
+        ]
+        started = sum(sample.started for sample in self.samples)
+        summary = _waited(started, sum(sample.total_wait_s for sample in self.samples))
+        return Chart("Waits", summary, self.axis, ticks, layers, self._tips(tip))
+
+    @property
+    def collected(self) -> str:
+        """The outline of all that is not a gap."""
+        return self._area(lambda _: 1, 1)
+
+    def _mean(self, value: Callable[[Sample], float]) -> float:
+        weighted = sum(value(sample) * sample.weight_s for sample in self.samples)
+        return weighted / sum(sample.weight_s for sample in self.samples)
+
+    def _tips(self, tip: Callable[[Sample], str]) -> list[Tip]:
+        return [
+            Tip(
+                self.axis.place(sample.starts_at),
+                self._span_width,
+                f"{self._when(sample)}\n{tip(sample)}",
+            )
+            for sample in self.samples
+        ]
+
+    def _when(self, sample: Sample) -> str:
+        when = f"{units.duration(sample.span_s)} from {formatting.clock(sample.starts_at)}"
+        is_partial = sample.span_s >= HOUR and sample.weight_s < 0.9 * sample.span_s
+        return f"{when}, read for {units.duration(sample.weight_s)}" if is_partial else when
+
+    def _area(self, value: Value, top: float) -> str:
+        return "".join(f"M{run[0][0]} 100{_steps(run)}V100Z" for run in self._runs(value, top))
+
+    def _line(self, value: Value, top: float) -> str:
+        return "".join(f"M{run[0][0]} {run[0][2]}{_steps(run)}" for run in self._runs(value, top))
+
+    def _runs(self, value: Value, top: float) -> Iterator[list[tuple[float, float, float]]]:
+        """Unbroken stretches of (left, right, y). Nothing is drawn across a gap."""
+        known = [
+            (one.starts_at, found) for one in self.samples if (found := value(one)) is not None
+        ]
+
+        def origin(item: tuple[int, tuple[datetime, float]]) -> datetime:
+            return item[1][0] - item[0] * self._span
+
+        for _, run in itertools.groupby(enumerate(known), origin):
+            yield [
+                (
+                    self.axis.place(at),
+                    self.axis.place(at + self._span),
+                    round(100 - 100 * y / top, 2),
+                )
+                for _, (at, y) in run
+            ]
+
+
+def _steps(run: Sequence[tuple[float, float, float]]) -> str:
+    return "".join(f"V{y}H{right}" for _, right, y in run)
+
+
+def _waited(started: int, total_s: int) -> str:
+    if not started:
+        return "no job started"
+    wait = units.duration(total_s / started)
+    return f"1 job waited {wait}" if started == 1 else f"{started:,} jobs waited {wait} on average"

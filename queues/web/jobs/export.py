@@ -1,0 +1,53 @@
+"""Jobs as CSV, one line for each record."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from django.utils import timezone
+
+from queues.jobs.columns import Column
+from queues.models import Job
+from queues.scheduler.records import UNLIMITED
+
+_CHUNK = 64 << 10
+
+
+def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
+    """Times are in the zone that is current at the call, which ends before the streaming does."""
+    zone = timezone.get_current_timezone()
+    names = list(dict.fromkeys(name for column in columns for name in column.exported))
+
+    def stream() -> Iterator[str]:
+        text = io.StringIO()
+        text.write("\N{BYTE ORDER MARK}")  # or Excel reads it in a local code page
+        writer = csv.writer(text)
+        writer.writerow(names)
+        for job in jobs:
+            values = (getattr(job, name) for name in names)
+            writer.writerow(
+                value.astimezone(zone).isoformat() if isinstance(value, datetime) else _cell(value)
+                for value in values
+            )
+            if text.tell() > _CHUNK:
+                yield text.getvalue()
+                text.seek(0)
+                text.truncate()
+        yield text.getvalue()
+
+    return stream()
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, int | float):
+        return "unlimited" if value == UNLIMITED else f"{value:.0f}"
+    return as_text(",".join(value) if isinstance(value, tuple) else str(value))
+
+
+def as_text(text: str) -> str:
+    """So that a spreadsheet does not run it as a formula."""
+    is_risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_risky else text

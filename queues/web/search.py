@@ -1,0 +1,122 @@
+"""The search box: jobs, nodes, partitions, reservations and users, by name or id."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models.functions import Length
+from django.urls import reverse
+
+from queues import formatting
+from queues.access import visibility
+from queues.access.identities import Viewer, identity
+from queues.access.permissions import Access
+from queues.access.visibility import visible_clusters, visible_jobs
+from queues.filter_forms import node_matcher
+from queues.jobs import listing, paging, search_index
+from queues.jobs.forms import latest_first, with_id
+from queues.models import Cluster, Job, Node, Partition, Reservation, Term
+from queues.scheduler import hostlist
+
+MAX_LENGTH = 200
+_EACH = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    kind: str
+    title: str
+    note: str
+    url: str
+    is_exact: bool
+
+
+def find(viewer: Viewer, text: str) -> list[Hit]:
+    """Exact matches come first."""
+    clusters, jobs = visible_clusters(viewer), visible_jobs(viewer).select_related("cluster")
+    hits = [
+        *_by_id(jobs, text),
+        *sorted(_places(viewer, clusters, text), key=lambda hit: len(hit.title)),
+        *_users(jobs, text),
+        *_named(jobs, clusters, text),
+    ]
+    return sorted(hits, key=lambda hit: not hit.is_exact)
+
+
+def job_list_url(**filters: object) -> str:
+    return f"{reverse('jobs')}?{urlencode({'who': 'all', **filters})}"
+
+
+def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
+    """On each cluster, the latest submission that has this id."""
+    text = re.sub(r"^([0-9_+]+)\.\w+$", r"\1", text)  # a step is on its job's page
+    matching = jobs.filter(with_id(text))
+    for cluster in matching.values_list("cluster", flat=True).distinct():
+        job = latest_first(matching.filter(cluster=cluster))[0]
+        if text.isdecimal() and job.array_job_id == int(text):
+            yield _array(job, listing.tasks_of(jobs, [job.family])[job.family], is_exact=True)
+        else:
+            yield _job(job, is_exact=True)
+
+
+def _named(jobs: QuerySet[Job], clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
+    named = paging.Selection.of(jobs.filter(search_index.with_name_holding(text)), clusters)
+    page, rows = listing.folded(named, jobs, per_page=_EACH)
+    for row in rows[:_EACH]:
+        job = row.job
+        yield _array(job, row.tasks, is_exact=False) if row.tasks else _job(job, is_exact=False)
+    if page.found:
+        yield Hit("Jobs", f"All with “{text}” in their name", "", job_list_url(q=text), False)
+
+
+def _array(job: Job, tasks: listing.Tasks, *, is_exact: bool) -> Hit:
+    url = job_list_url(cluster=job.cluster.name, array=job.array_job_id)
+    note = f"{tasks.size}, {_note(job)}"
+    return Hit("Array", f"{job.array_job_id} {job.name}", note, url, is_exact)
+
+
+def _job(job: Job, *, is_exact: bool) -> Hit:
+    note = f"{formatting.state_name(job.state).lower()}, {_note(job)}"
+    return Hit("Job", f"{job.display_id} {job.name}", note, job.get_absolute_url(), is_exact)
+
+
+def _note(job: Job) -> str:
+    return f"{job.user}, on {job.cluster}"
+
+
+def _places(viewer: Viewer, clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
+    wanted = text.lower()
+    for cluster in clusters:
+        access = Access(cluster, identity(viewer, cluster))
+        nodes = visibility.visible_nodes(access).filter(name__icontains=text)
+        if any(mark in text for mark in "[,*") and _names_any(access, wanted):
+            url = f"{reverse('nodes', args=[cluster.name])}?{urlencode({'nodes': text})}"
+            yield Hit("Nodes", text, f"on {cluster}", url, True)
+        kinds: dict[str, Iterable[Cluster | Partition | Node | Reservation]] = {
+            "Cluster": [cluster],
+            "Partition": visibility.visible_partitions(access),
+            "Node": nodes.order_by(Length("name"), "name")[:_EACH],
+            "Reservation": visibility.visible_reservations(access),
+        }
+        for kind, rows in kinds.items():
+            matching = (row for row in rows if wanted in row.name.lower())
+            for row in sorted(matching, key=lambda row: len(row.name))[:_EACH]:
+                note = "" if row is cluster else f"on {cluster}"
+                yield Hit(kind, row.name, note, row.get_absolute_url(), row.name.lower() == wanted)
+
+
+def _names_any(access: Access, pattern: str) -> bool:
+    try:
+        names = set(hostlist.expand(pattern))
+    except ValueError:
+        return False
+    known = visibility.visible_nodes(access).values_list("name", flat=True)
+    return any(map(node_matcher(names), known))
+
+
+def _users(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
+    alike = search_index.of_kind(Term.Kind.USER).filter(text__istartswith=text).order_by("text")
+    for name in alike.filter(Exists(jobs.filter(user=OuterRef("text"))))[:_EACH]:
+        yield Hit("User", name, "their jobs", job_list_url(user=name), name.lower() == text.lower())

@@ -1,0 +1,273 @@
+import re
+import uuid
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.http import urlencode
+from django.views.decorators.http import require_http_methods, require_POST
+from django_htmx.http import HTMX_STOP_POLLING
+
+from queues import tasks
+from queues.access import acting, audit
+from queues.access.visibility import owned_by, visible_clusters, visible_jobs
+from queues.db.digests import digest
+from queues.jobs import actions, node_actions, targets
+from queues.jobs.forms import JobOptions
+from queues.jobs.targets import Target
+from queues.models import Action, Job
+from queues.scheduler import job_ids
+from queues.scheduler.records import JOB_VERBS, NODE_VERBS, Verb
+from queues.web.views.pages import (
+    access_to,
+    named,
+    on_this_site,
+    page,
+    person,
+    render_page,
+    wants_fragment,
+)
+
+_TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
+_SETTING = re.compile(r"(TimeLimit|Partition|QOS)=[\w.:+-]{1,100}|(Dependency|ReqNodeList)=")
+_MENTIONED_FOR = timedelta(hours=1)  # an earlier answer, above the same question asked again
+
+
+class Jobs(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
+    def clean(self, value: Any) -> Any:
+        if any(len(pk) > 18 for pk in value):  # more than the database can compare
+            raise forms.ValidationError("There is no such job.")
+        return super().clean(value)
+
+
+class Selection(forms.Form):
+    verb = forms.TypedChoiceField(
+        choices=[(verb.value, verb.value) for verb in JOB_VERBS], coerce=Verb
+    )
+    batch = forms.UUIDField(required=False)
+    question = forms.IntegerField(required=False, min_value=-(2**63), max_value=2**63 - 1)
+    state = forms.CharField(required=False)  # that the list was filtered by
+    filters = forms.CharField(required=False)  # the query of the list's address
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.POST or request.GET)
+        self.viewer = request.user
+        own = visible_jobs(request.user).filter(owned_by(request.user)).select_related("cluster")
+        self.fields["job"] = Jobs(own, required=False)
+        self.fields["array"] = Jobs(own.exclude(array_job_id=None), required=False)
+
+    def plan(self) -> tuple[list[Target], list[tuple[Target, str]]]:
+        chosen = self.cleaned_data
+        return targets.plan(chosen["verb"], chosen["job"], chosen["array"], self._filters())
+
+    def confirmed(self) -> list[Target]:
+        """The targets as the confirmation showed them. The worker sees what has become of them."""
+        verb, filters = self.cleaned_data["verb"], self._filters()
+        shown = [self._as_shown(job, filters) for job in self.cleaned_data["job"]]
+        arrays, ended = targets.plan(verb, [], self.cleaned_data["array"], filters)
+        if verb == Verb.CANCEL and not filters.is_narrowed:
+            arrays += [target for target, _ in ended]
+        return targets.distinct([*shown, *arrays])
+
+    def _as_shown(self, job: Job, filters: JobOptions) -> Target:
+        only = self.data.get(f"only-{job.pk}")
+        if only not in ("", *targets.CONDITIONS):
+            only = targets.condition(job, self.cleaned_data["verb"], filters.state_chosen)
+        shown_id = self.data.get(f"id-{job.pk}", "")
+        return Target(job, only=only, shown_id=shown_id if _names_tasks_of(job, shown_id) else "")
+
+    def _filters(self) -> JobOptions:
+        query = QueryDict(self.cleaned_data["filters"], mutable=True)
+        query.setdefault("state", self.cleaned_data["state"])
+        return JobOptions(query, self.viewer)
+
+
+def _names_tasks_of(job: Job, text: str) -> bool:
+    try:
+        parsed = job_ids.parse(text)
+    except ValueError:
+        return False
+    return parsed.is_array and parsed.job_id == job.job_id and text.isprintable()
+
+
+def _back(request: HttpRequest) -> str:
+    wanted = request.POST.get("back") or request.GET.get("back", "")
+    return on_this_site(wanted, "jobs")
+
+
+def _own(request: HttpRequest) -> QuerySet[Action]:
+    clusters = visible_clusters(request.user)
+    own = Action.objects.filter(owner_id=request.user.pk, cluster__in=clusters)
+    return own.select_related("cluster")
+
+
+def _question(request: HttpRequest) -> int:
+    """Back and reload ask for the same address again, which is how its answer is found."""
+    return digest((request.path_info, sorted(request.GET.lists())))
+
+
+def _earlier(request: HttpRequest) -> list[Action]:
+    """What this person last ordered from the confirmation at this address."""
+    if request.method != "GET":
+        return []
+    last = _own(request).filter(question=_question(request)).last()
+    return list(_own(request).filter(batch=last.batch)) if last else []
+
+
+def _stands(request: HttpRequest, earlier: Sequence[Action], *, can_repeat: bool) -> bool:
+    """Whether to show the earlier answer, since there is nothing new to ask."""
+    if not earlier:
+        return False
+    return not can_repeat or wants_fragment(request) or any(map(actions.is_uncollected, earlier))
+
+
+def _mention(earlier: Sequence[Action]) -> dict[str, Any]:
+    if not earlier or timezone.now() - earlier[0].asked_at > _MENTIONED_FOR:
+        return {}
+    return {"earlier": earlier[0], "earlier_outcome": _outcome(earlier)}
+
+
+@require_http_methods(["GET", "POST"])
+def confirm(request: HttpRequest) -> HttpResponse:
+    """GET shows what would be sent, or what came of it if it has been; POST sends it."""
+    form, back, earlier = Selection(request), _back(request), _earlier(request)
+    is_valid = form.is_valid()
+    if request.method == "POST" and (batch := form.cleaned_data.get("batch")):
+        if _own(request).filter(batch=batch).exists():
+            return _to_answers(batch, back)
+        if is_valid and 0 < len(confirmed := form.confirmed()) <= actions.MAX_AT_ONCE:
+            verb, question = form.cleaned_data["verb"], form.cleaned_data["question"]
+            actions.order(person(request), batch, verb, confirmed, question=question)
+            _send(request, batch)
+            return _to_answers(batch, back)
+    planned, skipped = form.plan() if is_valid else ([], [])
+    if _stands(request, earlier, can_repeat=bool(planned)):
+        return _show_answers(request, earlier, back, is_repeat=True)
+    if not is_valid or len(planned) > actions.MAX_AT_ONCE:
+        problem = "You can act only on your own jobs, and only on those that Nodeglass still has."
+        if "verb" in form.errors:
+            problem = "Choose to cancel, hold, release or requeue."
+        refusal = {"problem": _TOO_MANY if is_valid else problem, "back": back}
+        return render(request, "queues/confirm.html", refusal, status=400)
+    context = {
+        "verb": form.cleaned_data["verb"],
+        "targets": planned,
+        "is_conditional": all(target.only for target in planned),
+        "skipped": skipped,
+        "batch": uuid.uuid4(),
+        "question": _question(request),
+        "back": back,
+        **_mention(earlier),
+    }
+    return render(request, "queues/confirm.html", context)
+
+
+def _send(request: HttpRequest, batch: uuid.UUID) -> None:
+    for one in _own(request).filter(batch=batch):
+        audit.note(
+            request.user, f"ask to {one.verb}", one.target, cluster=one.cluster, request=request
+        )
+    tasks.enqueue_actions()
+
+
+def _to_answers(batch: uuid.UUID, back: str) -> HttpResponse:
+    return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
+
+
+@require_POST
+def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    """Only the kinds of change that a job's page offers, and only while it waits."""
+    own = visible_jobs(request.user).filter(owned_by(request.user), job_id=job_id)
+    job = own.filter(cluster=access_to(request, name).cluster).order_by("submitted_at").last()
+    setting, shown_id = request.POST.get("setting", ""), request.POST.get("id", "")
+    if job is None or not _SETTING.fullmatch(setting):
+        raise Http404
+    shown_id = shown_id if _names_tasks_of(job, shown_id) else ""
+    target = Target(job, only="waiting", shown_id=shown_id, one_component=True)
+    # A double click sends the same form twice, and one page has a form for each setting.
+    page_key = request.POST.get("batch") or uuid.uuid4()
+    batch = uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {page_key} {setting}")
+    if not _own(request).filter(batch=batch).exists():
+        actions.order(person(request), batch, Verb.CHANGE, [target], setting)
+        _send(request, batch)
+    return _to_answers(batch, job.get_absolute_url())
+
+
+class NodeChange(forms.Form):
+    reason = forms.CharField(max_length=200, widget=forms.TextInput({"autofocus": True}))
+    batch = forms.UUIDField(widget=forms.HiddenInput, initial=uuid.uuid4)
+    shown_reason = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def clean_reason(self) -> str:
+        reason = " ".join(self.cleaned_data["reason"].split())
+        if not reason.isprintable():
+            raise forms.ValidationError("It holds an invisible character. Type it again.")
+        return reason
+
+
+@require_http_methods(["GET", "POST"])
+def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> HttpResponse:
+    if not person(request).may_administer:
+        raise PermissionDenied("Only an admin can drain and resume nodes.")
+    if verb not in NODE_VERBS:
+        raise Http404
+    cluster = access_to(request, name).cluster
+    node, obstacle = named(cluster.nodes.all(), node_name), acting.obstacle(request.user, cluster)
+    back, earlier = node.get_absolute_url(), _earlier(request)
+    can_repeat = verb == Verb.DRAIN or not node_actions.is_in_service(node.condition)
+    if _stands(request, earlier, can_repeat=can_repeat):
+        return _show_answers(request, earlier, back, is_repeat=True)
+    form = NodeChange(
+        request.POST or None, initial={"reason": request.GET.get("reason", "")}, label_suffix=""
+    )
+    if form.is_valid() and not obstacle:
+        batch, typed = form.cleaned_data["batch"], form.cleaned_data
+        if not _own(request).filter(batch=batch).exists():
+            shown = typed["shown_reason"] if "shown_reason" in request.POST else node.reason
+            actions.order_for_node(
+                person(request), batch, Verb(verb), node, typed["reason"], shown, _question(request)
+            )
+            _send(request, batch)
+        return _to_answers(batch, back)
+    context = {"cluster": cluster, "node": node, "verb": verb, "form": form, "obstacle": obstacle}
+    return render(request, "queues/change_node.html", context | _mention(earlier))
+
+
+@page
+def answers(request: HttpRequest, batch: uuid.UUID) -> HttpResponse:
+    if not (ordered := list(_own(request).filter(batch=batch))):
+        raise Http404
+    return _show_answers(request, ordered, _back(request))
+
+
+def _show_answers(
+    request: HttpRequest, ordered: Sequence[Action], back: str, *, is_repeat: bool = False
+) -> HttpResponse:
+    context = {
+        "actions": ordered,
+        "outcome": _outcome(ordered),
+        "is_repeat": is_repeat,
+        "back": back,
+    }
+    response = render_page(request, "queues/answers.html", context)
+    if wants_fragment(request) and not any(action.state in Action.OPEN for action in ordered):
+        response.status_code = HTMX_STOP_POLLING
+    return response
+
+
+def _outcome(ordered: Sequence[Action]) -> str:
+    found = [Action.State(action.state) for action in ordered]
+    if any(state in Action.OPEN for state in found):
+        return "asking Slurm…"
+    if len(set(found)) == 1:
+        return str(found[0].label).lower()
+    partly = found.count(Action.State.PARTIAL)
+    done = f"{found.count(Action.State.DONE)} of {len(found)} done"
+    return f"{done}, {partly} partly" if partly else done

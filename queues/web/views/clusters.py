@@ -1,0 +1,68 @@
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Count, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from queues import tasks
+from queues.access.identities import Viewer, identity
+from queues.access.permissions import Access
+from queues.access.visibility import jobs_on, owned_by, queue_on, visible_clusters
+from queues.capacity import summaries
+from queues.capacity.classes import Use
+from queues.collector.freshness import freshness
+from queues.models import Cluster
+from queues.scheduler import states
+from queues.web.views.pages import access_to, collected_page, render_page, wants_fragment
+
+
+@collected_page
+def overview(request: HttpRequest) -> HttpResponse:
+    cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
+    has_bars = not all(card["nodes_are_private"] for card in cards)
+    has_gpus = any(card["models"] for card in cards)
+    legend = [use for use in Use if has_bars and (has_gpus or use != Use.SHARED)]
+    return render_page(request, "queues/overview.html", {"cards": cards, "legend": legend})
+
+
+def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
+    me = identity(viewer, cluster)
+    access = Access(cluster, me)
+    is_real = cluster.version and not cluster.settings.simulated
+    about = (
+        me.sees_all and cluster.settings.route,
+        is_real and f"Slurm {cluster.version}",
+        is_real and me.user and f"as {me.user}",
+    )
+    return {
+        "cluster": cluster,
+        "about": [words for words in about if words],
+        "is_open": bool(me.user or me.sees_all),
+        "jobs_are_private": "jobs" in me.private,
+        "nodes_are_private": "nodes" in me.private,
+        "freshness": freshness(cluster),
+        **summaries.capacity(access),
+        "queue": summaries.queue(queue_on(access)),
+        "mine": summaries.queue(queue_on(access, owned_by(viewer))),
+        "last_day": _last_day(access),
+    }
+
+
+def _last_day(access: Access) -> dict[str, int]:
+    """How the viewer's own jobs ended."""
+    since = timezone.now() - timedelta(days=1)
+    ended = jobs_on(access).filter(user=access.identity.user, over_at__gte=since)
+    return ended.aggregate(
+        completed=Count("pk", filter=Q(state="COMPLETED")),
+        failed=Count("pk", filter=Q(state__in=sorted(states.FAILURES))),
+    )
+
+
+@require_POST
+def refresh(request: HttpRequest, name: str) -> HttpResponse:
+    cluster = access_to(request, name).cluster
+    tasks.refresh(cluster)
+    return HttpResponse(status=204) if wants_fragment(request) else redirect(cluster)

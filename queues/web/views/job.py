@@ -1,0 +1,185 @@
+import re
+import shlex
+import uuid
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.views.decorators.http import require_safe
+
+from queues import tasks
+from queues.access import acting, audit
+from queues.access.permissions import Access
+from queues.access.visibility import jobs_on, visible_partitions
+from queues.capacity import occupancy
+from queues.capacity.classes import Resource
+from queues.collector.freshness import freshness
+from queues.enqueue import enqueue
+from queues.forecast import suggestions, wait_times
+from queues.forecast.cluster_view import Scene
+from queues.forecast.why import Why
+from queues.jobs import endings, listing, relatives, remote_reads, targets
+from queues.models import Excerpt, Job, Report
+from queues.scheduler import dependencies, job_ids, tres
+from queues.web.jobs import resources, timeline
+from queues.web.maps.drawing import Painter
+from queues.web.views import new_jobs
+from queues.web.views.pages import access_to, collected_page, page, render_page
+
+_NODES_DRAWN = 64
+
+
+@require_safe
+def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    """Asks workers for what only Slurm or the file system has, then shows what is stored."""
+    access = access_to(request, name)
+    records = _jobs(access).filter(job_id=job_id)
+    job = _record(request, records)
+    if job is None or "looking" in request.GET:
+        if looking := new_jobs.unless_known(request, access, job_id):
+            return looking
+        job = records.latest("submitted_at")
+    if remote_reads.report_is_due(job):
+        enqueue(tasks.read_report, job.pk, near=name)
+    excerpt = _excerpt(request, job) if _is_in_my_hands(request, access, job) else None
+    if excerpt and remote_reads.excerpt_is_due(excerpt):
+        enqueue(tasks.read_excerpt, excerpt.pk, near=name)
+    # Steps and output are read apart from any collection, and a waiting job has neither.
+    return (collected_page if job.is_waiting else page)(_show)(request, name, job, excerpt)
+
+
+def _jobs(access: Access) -> QuerySet[Job]:
+    return jobs_on(access).select_related("cluster")
+
+
+def _is_in_my_hands(request: HttpRequest, access: Access, job: Job) -> bool:
+    return job.user == access.identity.user and not acting.obstacle(request.user, access.cluster)
+
+
+def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
+    text = request.GET.get(name, "")
+    if text and not re.fullmatch(f"[0-9]{{1,{digits}}}", text):
+        raise Http404
+    return int(text) if text else None
+
+
+def _record(request: HttpRequest, records: QuerySet[Job]) -> Job | None:
+    if (submitted := _whole_number(request, "submitted", 11)) is None:
+        return records.order_by("submitted_at").last()
+    return get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
+
+
+def _excerpt(request: HttpRequest, job: Job) -> Excerpt | None:
+    if not job.started_at or not job.directory:
+        return None
+    start = _whole_number(request, "from", 18)
+    is_first = not Excerpt.objects.filter(job=job, viewer_id=request.user.pk).exists()
+    if is_first:
+        audit.note(
+            request.user, "read output", job.display_id, cluster=job.cluster, request=request
+        )
+    excerpt, _ = Excerpt.objects.get_or_create(
+        job=job,
+        viewer_id=request.user.pk,
+        of_errors=request.GET.get("stream") == "errors" and _errors_are_apart(job),
+        wanted_start=Excerpt.END if start is None else start,
+    )
+    return excerpt
+
+
+def _errors_are_apart(job: Job) -> bool:
+    return remote_reads.pattern_of(job, of_errors=True) not in (
+        "",
+        remote_reads.pattern_of(job, of_errors=False),
+    )
+
+
+def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) -> HttpResponse:
+    access = access_to(request, name)  # as of this snapshot
+    jobs = _jobs(access)
+    report = Report.objects.filter(job=job).first()
+    steps = report.steps if report else ()
+    noted = job.requested_tres or (report.requested_tres if report else "")
+    requested = noted if job.started_at else job.tres
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["jobs"]),
+        "job": job,
+        "me": access.identity,
+        "obstacle": job.user == access.identity.user and acting.obstacle(request.user, job.cluster),
+        "verbs": targets.verbs_for(job) if _is_in_my_hands(request, access, job) else (),
+        "partitions": _partitions(access, job),
+        "ending": endings.of(job),
+        "moments": list(timeline.moments(job)),
+        "phases": timeline.phases(job),
+        "requested": tres.parse(requested),
+        "other_resources": resources.others(requested, job.tres),
+        "report": report,
+        "steps": [(step, endings.exit_words(step.exit_code, step.exit_signal)) for step in steps],
+        "efficiencies": list(resources.efficiencies(job, steps)),
+        "tasks": listing.tasks_of(jobs, [job.family]).get(job.family) if job.array_job_id else None,
+        "awaited": relatives.awaited(job, jobs),
+        "one_is_enough": dependencies.one_is_enough(job.dependency),
+        "dependents": relatives.dependents(job, jobs),
+        "parts": relatives.parts(job, jobs),
+        "namesakes": relatives.namesakes(job, jobs),
+        **(_waiting(Scene(access), job) if job.is_waiting else {}),
+        **_placement(access, job),
+        **(_output(job, excerpt, report) if excerpt else {}),
+    }
+    return render_page(request, "queues/job.html", context)
+
+
+def _waiting(scene: Scene, job: Job) -> dict[str, Any]:
+    why = Why(scene, job)
+    return {
+        "why": why,
+        "remedies": suggestions.of(why),
+        "waits": wait_times.like(job, scene.jobs),
+        "batch": uuid.uuid4(),
+        "id_for_scontrol": _id_for_scontrol(job),
+    }
+
+
+def _id_for_scontrol(job: Job) -> str:
+    """The raw id of an array's waiting tasks would name its running ones too."""
+    if not (spans := job_ids.parse(job.display_id).tasks) or "[" not in job.display_id:
+        return shlex.quote(job.display_id)
+    return shlex.quote(f"{job.array_job_id}_[{job_ids.expression(chain(*spans))}]")
+
+
+def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:
+    known = {partition.name: partition for partition in visible_partitions(access)}
+    return [(name, known.get(name)) for name in job.partition.split(",")]
+
+
+def _placement(access: Access, job: Job) -> dict[str, Any]:
+    placements = list(job.placements.all()[:_NODES_DRAWN])
+    names = [placement.node for placement in placements]
+    views = occupancy.node_views(access, names) if job.is_holding else []
+    by_name = {view.node.name: view for view in views}
+    has_gpus = any(one.gpu_indices or one.shared_gpu_indices for one in placements)
+    return {
+        "placements": [(placement, by_name.get(placement.node)) for placement in placements],
+        "undrawn": max(0, job.node_count - _NODES_DRAWN),
+        "painter": Painter(Resource.GPU if has_gpus else Resource.CPU, is_wanted=job.__eq__),
+    }
+
+
+def _output(job: Job, excerpt: Excerpt, report: Report | None) -> dict[str, Any]:
+    is_guessed = not remote_reads.pattern_of(job, of_errors=False)
+    awaits_path = is_guessed and job.cluster.has_accounting and not (report and report.read_at)
+    end = min(excerpt.start + remote_reads.PIECE_BYTES, excerpt.size_bytes or 0)
+    return {
+        "excerpt": excerpt,
+        "errors_are_apart": _errors_are_apart(job),
+        "path_is_guessed": is_guessed,
+        "is_looking": awaits_path or remote_reads.is_of_another_path(excerpt),
+        "is_at_end": excerpt.wanted_start == Excerpt.END,
+        "earlier": max(0, excerpt.start - remote_reads.PIECE_BYTES),
+        "later": end if end < (excerpt.size_bytes or 0) else None,
+        "piece_end": end,
+    }

@@ -1,0 +1,144 @@
+"""What all pages share."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from django.conf import settings
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+from django.utils.cache import patch_vary_headers
+from django.utils.encoding import escape_uri_path
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_safe
+from django_htmx.http import replace_url
+
+from queues.access.identities import identity
+from queues.access.permissions import Access
+from queues.access.visibility import visible_clusters
+from queues.collector import schedule
+from queues.db.transactions import consistent_read
+from queues.models import Cluster, Person
+from queues.web.views import polls
+
+Row = TypeVar("Row", bound=Model)
+Arguments = ParamSpec("Arguments")
+View = Callable[Concatenate[HttpRequest, Arguments], HttpResponse]
+
+_AREAS = {"": "clusters", "sweeps": "benchmarks", "runs": "benchmarks", "results": "benchmarks"}
+
+
+def page(view: View[Arguments]) -> View[Arguments]:
+    """A view that only reads. It sees one collection, and keeps the collector awake."""
+
+    @functools.wraps(view)
+    def reading(
+        request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> HttpResponse:
+        with _one_collection(request):
+            return view(request, *args, **kwargs)
+
+    return require_safe(reading)
+
+
+def collected_page(view: View[Arguments]) -> View[Arguments]:
+    """A page of what is collected. While that stays the same, its polls are answered with 204."""
+
+    @functools.wraps(view)
+    def reading(
+        request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> HttpResponse:
+        with _one_collection(request) as clusters:
+            latest = polls.edition(request, (cluster.revision for cluster in clusters))
+            vars(request)["edition"] = latest
+            response = view(request, *args, **kwargs)
+            response[polls.HEADER] = latest
+            return response
+
+    return require_safe(reading)
+
+
+@contextlib.contextmanager
+def _one_collection(request: HttpRequest) -> Iterator[QuerySet[Cluster]]:
+    viewer = person(request)
+    forget(request, *(name for name, values in request.GET.lists() if not any(values)))
+    if settings.PERSONAL:
+        schedule.mark_watched(visible_clusters(viewer))
+    with consistent_read():
+        viewer.clusters = visible_clusters(viewer)
+        try:
+            yield viewer.clusters
+        finally:
+            viewer.clusters = None
+
+
+def forget(request: HttpRequest, *names: str) -> None:
+    """Keeps parameters that say nothing out of the page's links and out of the address bar."""
+    query = request.GET.copy()
+    for name in names:
+        query.pop(name, None)
+    vars(request)["GET"] = query
+
+
+def person(request: HttpRequest) -> Person:
+    """Middleware has turned away anyone who is not logged in."""
+    return cast(Person, request.user)
+
+
+def access_to(request: HttpRequest, name: str) -> Access:
+    cluster = listed(visible_clusters(request.user), name)
+    return Access(cluster, identity(request.user, cluster))
+
+
+def listed(rows: Iterable[Row], name: str) -> Row:
+    for row in rows:
+        if str(row) == name:
+            return row
+    raise Http404
+
+
+def named(rows: QuerySet[Row], name: str) -> Row:
+    if "\0" in name:  # which PostgreSQL refuses to compare
+        raise Http404
+    return get_object_or_404(rows, name=name)
+
+
+def on_this_site(wanted: str, fallback_route: str) -> str:
+    """For an address to go on to, which came with the request."""
+    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
+    return wanted if is_ours else reverse(fallback_route)
+
+
+def wants_fragment(request: HttpRequest) -> bool:
+    htmx = request.htmx  # type: ignore[attr-defined]
+    return bool(htmx) and not htmx.boosted and not htmx.history_restore_request
+
+
+def render_page(request: HttpRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
+    """The whole page, or for htmx the part of it that refreshes."""
+    response = render(request, f"{template}#live" if wants_fragment(request) else template, context)
+    if request.headers.get("HX-Trigger") == "filters":
+        replace_url(
+            response, f"{escape_uri_path(request.path)}?{request.GET.urlencode()}".rstrip("?")
+        )
+    patch_vary_headers(response, ["HX-Request"])
+    return response
+
+
+def navigation(request: HttpRequest) -> dict[str, Any]:
+    user = getattr(request, "user", None)
+    return {
+        "all_clusters": visible_clusters(user) if user else (),
+        "area": _area(request.path_info),
+        "is_site": not settings.PERSONAL,
+        "has_demo": any(cluster.simulated for cluster in settings.CLUSTERS.values()),
+    }
+
+
+def _area(path: str) -> str:
+    """The link of the top bar that a page comes under."""
+    first, *rest = path.removeprefix("/").split("/")
+    return "jobs" if first == "clusters" and rest[1:2] == ["jobs"] else _AREAS.get(first, first)

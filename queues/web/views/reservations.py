@@ -1,0 +1,41 @@
+from django.http import HttpRequest, HttpResponse
+
+from queues.access.visibility import visible_reservations
+from queues.capacity import occupancy, summaries
+from queues.collector.freshness import freshness
+from queues.jobs.forms import in_reservation
+from queues.web.views.embedded import job_table
+from queues.web.views.pages import access_to, collected_page, listed, render_page
+
+
+@collected_page
+def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
+    access = access_to(request, name)
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["reservations"]),
+        "are_private": "reservations" in access.identity.private,
+        "rows": [(one, access.may_use(one)) for one in visible_reservations(access)],
+    }
+    return render_page(request, "queues/reservations.html", context)
+
+
+@collected_page
+def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -> HttpResponse:
+    access = access_to(request, name)
+    reservation = listed(visible_reservations(access), reservation_name)
+    views = occupancy.node_views(access)
+    members = [view for view in views if view.node.name in reservation.node_names]
+    inside = in_reservation(reservation.name)
+    context = {
+        "cluster": access.cluster,
+        "freshness": freshness(access.cluster, ["reservations", "nodes", "jobs"]),
+        "reservation": reservation,
+        "may_use": access.may_use(reservation),
+        "models": summaries.gpus_by_model(members),
+        "cpus": summaries.cpus(members),
+        "memory": summaries.memory_mib(members),
+        "kinds": summaries.kinds(members),
+        **job_table(access, inside, reservation=reservation.name),
+    }
+    return render_page(request, "queues/reservation.html", context)

@@ -1,0 +1,293 @@
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import pytest
+from django.core.management import CommandError
+
+from queues.backends.slurm.values import policies
+from queues.scheduler.records import LicenseRecord, LimitRecord, PolicyRecord, SchedulingRecord
+from tests.support.fake import now
+
+
+@pytest.fixture(autouse=True)
+def two_nodes(slurm):
+    policy = PolicyRecord(memory_per_cpu_mib=4096)
+    slurm.about = replace(slurm.about, scheduling=SchedulingRecord(policy=policy))
+    for name in ("g1", "g2"):
+        slurm.add_node(name, gpus=8, threads_per_core=2, features=("ib", name))
+
+
+def hours_until(option):
+    return round((datetime.fromisoformat(option["starts_by"]) - now()) / timedelta(hours=1))
+
+
+def misses(option):
+    return [miss["change"] for miss in option["near_misses"]]
+
+
+def test_what_is_free_fits_now_and_costs_slurm_no_call(fit, command, slurm):
+    (option,) = fit("--gres=gpu:H100:4 -t 90")
+    assert (option["fits_now"], option["nodes"], option["account"]) == (True, ["g1"], "ml")
+    assert option["flags"] == (
+        "--partition=main --account=ml --qos=normal --gpus-per-node=h100:4 --time=01:30:00"
+    )
+    slurm.calls.clear()
+    assert "Fits now" in command("fit", "--gpus", "4 x h100", "--mem", "64 GB", "--time", "2h30m")
+    assert slurm.calls == []
+
+
+@pytest.mark.parametrize(
+    ("state", "is_hopeless", "said"), [("IDLE", False, "not respond"), ("DOWN", True, "is down")]
+)
+def test_a_silent_node_is_given_up_only_when_slurm_does(fit, slurm, state, is_hopeless, said):
+    slurm.add_node("g3", gpus=1, model="a100", state=state, flags=("NOT_RESPONDING",))
+    (option,) = fit("--gres=gpu:a100:1")
+    assert (option["fits_now"], option["starts_by"]) == (False, None)
+    assert (option["verdict"] == "never") is is_hopeless
+    assert said in option["explanation"]
+
+
+def test_an_external_node_takes_no_ordinary_job(fit, slurm):
+    slurm.add_node("g3", gpus=1, model="a100", flags=("EXTERNAL",))
+    assert not fit("--gres=gpu:a100:1")[0]["fits_now"]
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("22.05.8", "never"), ("23.02.0", "now")])
+def test_more_names_than_nodes_are_a_choice_only_in_later_releases(fit, slurm, version, verdict):
+    slurm.about = replace(slurm.about, scheduling=policies.scheduling({"SLURM_VERSION": version}))
+    assert fit("-N1 -w g[1-2]")[0]["verdict"] == verdict
+    assert fit("-w g[1-2]")[0]["verdict"] == "now"
+
+
+def test_gpus_need_cpus_and_memory_on_their_own_node(fit, hold):
+    first = hold("g1", 3, cpus=30)
+    hold("g2", 5, gpus=range(6))
+    (option,) = fit("--gres=gpu:4 -c 4")
+    assert hours_until(option) == 3
+    assert (
+        "4 CPUs on one node, and the most free of those with the GPUs is 2" in option["explanation"]
+    )
+    assert f"when job {first.job_id} ends" in option["explanation"]
+    assert misses(option) == ["2 GPUs instead of 4 GPUs", "2 CPUs instead of 4 CPUs"]
+
+
+@pytest.mark.parametrize(
+    ("line", "fits"),
+    [
+        ("-c2", True),
+        ("-c3", False),  # two cores, so four times the default
+        ("-c3 --mem=12G", True),
+        ("--mem=0", False),
+        ("--exclusive --mem=1G", False),
+    ],
+)
+def test_default_memory_and_whole_cores_count(fit, hold, line, fits):
+    for node in ("g1", "g2"):
+        hold(node, memory_mib=262144 - 12288)
+    assert fit(line)[0]["fits_now"] == fits
+
+
+@pytest.mark.parametrize(
+    ("line", "nodes"),
+    [
+        ("-n 40", 2),
+        ("-n 32", 1),
+        ("--gpus=10", 2),
+        ("--gpus-per-task=1 -n 9", 2),
+        ("-C 'ib&g2'", 1),
+    ],
+)
+def test_tasks_and_gpus_spread_over_as_few_nodes_as_will_do(fit, line, nodes):
+    assert len(fit(line)[0]["nodes"]) == nodes
+
+
+@pytest.mark.parametrize(
+    ("line", "because"),
+    [
+        ("-N1 --gres=gpu:9", "It needs 9 GPUs on one node, and the most is 8 GPUs"),
+        ("--gres=gpu:a100:1", "none has any"),
+        ("-N1 --gpus=10", "10 GPUs on one node"),
+        ("-n 65", "room for 64"),
+        ("-N3", "It needs 3 nodes, and there are 2"),
+        ("-C nvme", "has the features nvme"),
+        ("-w g9", "has no node g9"),
+        ("-A physics", "not a member of account physics"),
+        ("-q high", "QOS high cannot be used there; normal can"),
+        ("--reservation=none", "no reservation none for"),
+    ],
+)
+def test_what_can_never_start_says_why(fit, line, because):
+    (option,) = fit(line)
+    assert (option["verdict"], option["nodes"]) == ("never", [])
+    assert because in option["explanation"]
+
+
+def test_a_limit_counts_my_running_jobs_and_says_when_it_has_room(fit, hold, limit):
+    limit("MaxTRESPU", 8, "gres/gpu")
+    hold("g1", 9, gpus=[0, 1], user="ines")
+    soon = hold("g1", 4, gpus=[2, 3, 4, 5], user="ines")
+    hold("g2", 1, gpus=[0, 1])
+    (option,) = fit("--gres=gpu:4")
+    assert option["explanation"].startswith("QOS normal allows 8 GPUs per user, with 6 in use by")
+    assert f"when job {soon.job_id} ends" in option["explanation"]
+    assert (hours_until(option), misses(option)) == (4, ["2 GPUs instead of 4 GPUs"])
+    assert fit("-N2 --gres=gpu:5")[0]["verdict"] == "never"
+
+
+@pytest.mark.parametrize(
+    ("enforces", "half_life_s", "used", "verdict"),
+    [
+        ("limits", 0, 600, "never"),
+        ("limits", 9, 600, "unknown"),
+        ("limits", 0, 599, "now"),
+        ("safe", 0, 599, "never"),
+    ],
+)
+def test_a_budget_stops_a_job_as_the_cluster_enforces_it(
+    fit, slurm, enforces, half_life_s, used, verdict
+):
+    slurm.about = replace(slurm.about, enforces=(enforces,), usage_half_life_s=half_life_s)
+    budget = LimitRecord(name="GrpTRESMins", resource="cpu", value=600, used=used)
+    slurm.add_account("ml", limits=(budget,))
+    assert fit("-t 60")[0]["verdict"] == verdict
+
+
+def test_maintenance_puts_a_long_job_off_and_a_shorter_one_fits(fit, slurm):
+    slurm.add_reservation("m", "g[1-2]", starts_in_h=31.5, flags=("MAINT",), users=("root",))
+    (option,) = fit("-t 48:00:00")
+    assert (hours_until(option), misses(option)) in [
+        (h, ["1 d 7 h instead of 2 d"]) for h in (39, 40)
+    ]
+
+
+def test_my_reservation_is_an_option_and_anothers_is_in_the_way(fit, slurm):
+    slurm.add_reservation("mine", "g1", users=("ines",))
+    slurm.add_reservation("theirs", "g2", users=("bob",))
+    assert [(one["reservation"], one["verdict"]) for one in fit("-t 10")] == [
+        ("mine", "now"),
+        (None, "later"),
+    ]
+
+
+def test_a_job_that_fits_no_gap_of_a_daily_reservation_gets_no_time(fit, slurm):
+    slurm.add_reservation("r", "g[1-2]", starts_in_h=5, lasts_h=1, flags=("DAILY",), users=("bob",))
+    assert [fit(f"-t {hours}:00:00")[0]["verdict"] for hours in (4, 20, 30)] == [
+        "now",
+        "later",
+        "unknown",
+    ]
+
+
+def test_a_job_ahead_keeps_its_nodes_unless_mine_ends_before_it(fit, slurm, hold):
+    hold("g1", 3, gpus=range(4))
+    hold("g2", 9, gpus=range(8))
+    plan = {"planned_nodes": "g1", "expected_start_at": now() + timedelta(hours=3)}
+    ahead = slurm.add_job(user="bob", gpus=8, reason="Resources", priority=9, **plan)
+    assert fit("--gres=gpu:1 -t 2:00:00")[0]["fits_now"]
+    (option,) = fit("--gres=gpu:1 -t 4:00:00")
+    assert hours_until(option) == 5
+    assert f"for job {ahead.job_id}, which is ahead of it" in option["explanation"]
+
+
+def test_jobs_that_slurm_has_not_come_to_yet_take_the_room_first(fit, slurm):
+    slurm.add_task(7, "[1-2]", user="bob", gpus=8, priority=9, task_count=2, reason="Priority")
+    assert [fit(line)[0]["fits_now"] for line in ("--gres=gpu:1", "-c2")] == [False, True]
+
+
+def test_licences_count(fit, slurm, hold):
+    slurm.all_licenses = [LicenseRecord(name="ansys", total=10, free=2)]
+    hold("g1", licenses="ansys:8")
+    assert [fit(f"-L ansys:{n}")[0]["verdict"] for n in (2, 3, 11)] == ["now", "later", "never"]
+
+
+@pytest.mark.parametrize("line", ["--gres=shard:1", "-C '[a|b]'", "--switches=1", "--begin=noon"])
+def test_what_it_cannot_judge_is_never_called_a_fit(fit, line):
+    assert fit(line)[0]["verdict"] == "unknown"
+
+
+def test_nodes_held_by_hidden_jobs_free_at_no_known_time(fit, slurm, hold):
+    for node in ("g1", "g2"):
+        del slurm.all_jobs[hold(node, gpus=range(8)).job_id]
+    assert fit("--gres=gpu:1")[0]["verdict"] == "unknown"
+
+
+def test_another_user_has_their_own_accounts_and_groups(fit, slurm):
+    slurm.add_partition("club", allow_groups=("chess",))
+    slurm.add_node("c1", partitions=("club",))
+    slurm.add_user("bob", groups=("chess",))
+    slurm.add_association("physics", user="bob")
+    assert {(one["partition"], one["account"]) for one in fit("-c1", "--user=bob")} == {
+        ("main", "physics"),
+        ("club", "physics"),
+    }
+    assert "only for the group chess" in fit("-p club")[0]["explanation"]
+
+
+def test_the_page_ranks_links_its_near_misses_and_fills_the_form(visit, collect, hold):
+    hold("g1", gpus=range(5))
+    hold("g2", gpus=range(8))
+    collect()
+    page = visit("/fit/?gpus=h100:4&cpus=3&time=1h")
+    assert page.text(".verdict").startswith("By about")
+    nearer = visit(page.link(".near a"))
+    assert nearer.text(".verdict") == "Fits now"
+    form = visit(nearer.link(".command a"))
+    assert form.text("#start") == "Fits now."
+    assert "--gpus-per-node=h100:3 #SBATCH --mem=16384M #SBATCH --time=60" in form.text("#script")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--mem=64", "64 MB or 64 GB"), ("--gpus=h100:x", "like h100:4"), ("--nodes=0", "from 1")],
+)
+def test_a_bad_value_is_named(command, option, message):
+    with pytest.raises(CommandError, match=message):
+        command("fit", option)
+
+
+def test_slurm_keeps_nodes_even_for_a_job_that_its_partition_bars(fit, slurm):
+    plan = {"planned_nodes": "g[1-2]", "expected_start_at": now() + timedelta(minutes=5)}
+    slurm.add_job(user="bob", reason="Job's account not permitted to use", priority=9, **plan)
+    assert fit("-t 10")[0]["verdict"] == "later"
+
+
+def test_a_whole_node_is_the_smallest_that_will_do(fit, slurm, limit):
+    limit("MaxTRESPU", 1, "gres/gpu")
+    slurm.add_node("c1", flags=("PLANNED",))
+    assert fit("--exclusive")[0]["nodes"] == ["c1"]
+
+
+def test_shares_of_a_node_are_shared_with_their_jobs(fit, slurm, hold):
+    slurm.add_reservation("few", "g1", users=("ines",), cores=(("g1", 4),))
+    hold("g1", cpus=6, reservation="few")
+    verdicts = [fit(f"--reservation=few -t9 -c{cpus}")[0]["verdict"] for cpus in (2, 4, 10)]
+    assert verdicts == ["now", "later", "never"]
+    assert fit("-w g1 -t9 -c24")[0]["fits_now"]
+    slurm.add_partition("main", max_cpus_per_node=16)
+    hold("g2", cpus=12)
+    assert [fit(f"-w g2 -c{cpus}")[0]["verdict"] for cpus in (4, 6)] == ["now", "later"]
+
+
+def test_where_nothing_is_enforced_any_account_will_do(fit, slurm):
+    slurm.about = replace(slurm.about, enforces=())
+    assert fit("-A other -q high")[0]["fits_now"]
+
+
+def test_without_accounting_there_is_one_option_a_partition(fit, slurm):
+    slurm.about = replace(slurm.about, has_accounting=False, enforces=())
+    assert [(one["account"], one["fits_now"]) for one in fit("--gres=gpu:1")] == [(None, True)]
+
+
+def test_nodes_that_slurm_does_not_list_rule_nothing_out(fit, slurm):
+    slurm.add_partition("cloud", nodelist="c[1-4]")
+    slurm.add_partition("main", max_time_s=3600)
+    assert (
+        fit("-p cloud")[0]["verdict"]
+        == fit("-p main -t 2-0 --time-min=9")[0]["verdict"]
+        == "unknown"
+    )
+
+
+def test_an_array_counts_against_a_submit_limit(fit, limit):
+    limit("MaxSubmitJobsPU", 10)
+    assert [fit(f"--array=1-{n}%2")[0]["verdict"] for n in (10, 11)] == ["now", "never"]

@@ -1,0 +1,65 @@
+"""The search skips most nodes and moments. One that skips none has to agree with it."""
+
+import random
+from dataclasses import replace
+
+from queues.access.identities import Identity
+from queues.access.permissions import Access
+from queues.collector import cycle
+from queues.forecast import jobs_ahead
+from queues.forecast.answer import UNKNOWN
+from queues.forecast.candidates import Case
+from queues.forecast.cluster_view import Scene
+from queues.forecast.start_estimator import Judge
+from queues.scheduler.records import ShapeRecord
+from queues.scheduler.sbatch_options import Request
+from tests.scale.cluster import Generated
+from tests.support.fake import now
+
+
+def earliest_by_trying_everything(case, blocks_on):
+    need, slots, duration_s = case.need, case.pool.slots, case.duration_s
+    moments = {case.scene.now, *(at for slot in slots for at in slot.changes)}
+    moments |= {block.end for slot in slots for block in blocks_on(slot)} - {UNKNOWN}
+    for at in sorted(moments):
+        offers = {}
+        for slot in slots:
+            room = slot.room(at, need.model)
+            for block in (one for one in blocks_on(slot) if one.meets(at, duration_s)):
+                room = room.less(block.part or slot.whole(""))
+            if room.cpus > 0 and (offer := need.offer(slot.node, room)):
+                offers[slot] = offer
+        if need.pack(offers):
+            return at
+    return UNKNOWN
+
+
+def test_the_start_is_the_first_moment_with_room(add_cluster):
+    draw, slurm = random.Random(5), Generated(40, now())
+    slurm.describe()
+    slurm.add_reservation("course", "n[00000-00012]", 3, 5, users=("others",))
+    slurm.add_reservation("soon", "n[00000-00039]", 20, 2, flags=("MAINT",), users=("root",))
+    cluster = add_cluster("big", slurm)
+    cycle.collect(cluster)
+    scene, starts = Scene(Access(cluster, Identity("u0001"))), set()
+    for _ in range(120):
+        nodes = draw.choice((1, 1, 2, 5, 12))
+        shape = ShapeRecord(
+            min_nodes=nodes, max_nodes=nodes, memory_mib=1024 * draw.choice((8, 600))
+        )
+        shape = replace(shape, gpus=draw.choice((0, 1, 4, 8)), exclusive=draw.random() < 0.15)
+        if draw.random() < 0.3:
+            shape = replace(shape, gpus=draw.choice((3, 20, 60)), gpus_per="job", max_nodes=None)
+        partition, hours = draw.choice(("h100", "spare")), draw.choice((1, 4, 12, 22))
+        request = Request(
+            shape=shape, time_s=3600 * hours, partition=partition, account="acct000", qos="normal"
+        )
+        judge = Judge(Case(scene, scene.viewer, request))
+        plans = jobs_ahead.plans(judge.case, judge.ahead)
+        expected = earliest_by_trying_everything(
+            judge.case,
+            lambda slot, plans=plans: [*scene.blocks_on(slot), *plans.get(slot.node.name, ())],
+        )
+        assert judge.answer().start == expected, request
+        starts.add(expected)
+    assert len(starts) > 15
