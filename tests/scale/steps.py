@@ -20,9 +20,11 @@ _ELSEWHERE = {
 def fill(nodes, finished):
     from queues.models import Cluster
     from tests.scale import filling
+    from tests.support.fake import FakeSlurm
 
+    cluster = Cluster.objects.create(name="big", slurm_identity=FakeSlurm().identity)
     with filling.in_a_hurry():
-        filling.fill(Cluster.objects.create(name="big"), nodes, finished, _say)
+        filling.fill(cluster, nodes, finished, _say)
     return ()
 
 
