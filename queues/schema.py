@@ -7,7 +7,7 @@ from typing import Any
 from queues.capacity.classes import Use
 from queues.capacity.occupancy import Cell, NodeView
 from queues.forecast import suggestions, wait_times
-from queues.forecast.answer import UNKNOWN, Hindrance, moment
+from queues.forecast.answer import UNKNOWN, Obstacle, moment
 from queues.forecast.fit import Option
 from queues.forecast.why import Why
 from queues.limits.budget import Budget
@@ -135,10 +135,10 @@ def options(ranked: Iterable[Option]) -> list[Json]:
 
 
 def _option(one: Option, *, with_near_misses: bool) -> Json:
-    request, answer = one.case.request, one.answer
+    request, answer = one.candidate.request, one.answer
     misses = one.near_misses if with_near_misses else []
     return {
-        "cluster": one.case.scene.cluster.name,
+        "cluster": one.candidate.view.cluster.name,
         **pick(request, "partition account qos reservation"),
         "fits_now": answer.verdict == "now",
         "verdict": answer.verdict.value,
@@ -158,17 +158,17 @@ def why(answer: Why) -> Json:
         "reason": (answer.job.reason or "None") if answer.job.is_waiting else None,
         "explanation": answer.explanation,
         "will_start": answer.will_start,
-        "hindrances": [_hindrance(one) for one in answer.hindrances],
+        "hindrances": [_obstacle(one) for one in answer.obstacles],
         "notes": answer.notes,
         "rank": place,
         "rank_of": among,
         "priority_factors": dict(answer.factors),
-        "recent_waits": asdict(wait_times.like(answer.job, answer.scene.jobs)),
+        "recent_waits": asdict(wait_times.like(answer.job, answer.view.jobs)),
         "remedies": [asdict(remedy) for remedy in suggestions.of(answer)],
     }
 
 
-def _hindrance(one: Hindrance) -> Json:
+def _obstacle(one: Obstacle) -> Json:
     return {
         "kind": one.kind.name.lower(),
         "text": one.text,

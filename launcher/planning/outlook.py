@@ -15,9 +15,9 @@ from launcher.planning.plan import Entry, Plan
 from queues import formatting, units
 from queues.access import visibility
 from queues.forecast.answer import Answer
-from queues.forecast.candidates import Case
-from queues.forecast.cluster_view import Scene
-from queues.forecast.start_estimator import Judge
+from queues.forecast.candidates import Candidate
+from queues.forecast.cluster_view import ClusterView
+from queues.forecast.start_estimator import StartEstimator
 from queues.limits import budgets
 from queues.limits.budget import Budget
 from queues.models import Cluster
@@ -65,8 +65,10 @@ def costs(plan: Plan) -> list[Cost]:
 
 def start_of(entry: Entry) -> Answer:
     """If it were sent now, and alone."""
-    scene = Scene(entry.place.access)
-    return Judge(Case(scene, scene.viewer, Resources.of(entry.point.values).request)).answer()
+    view = ClusterView(entry.place.access)
+    return StartEstimator(
+        Candidate(view, view.viewer, Resources.of(entry.point.values).request)
+    ).answer()
 
 
 def clashes(plan: Plan) -> list[str]:

@@ -30,7 +30,7 @@ from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, owned_by, visible_clusters, visible_jobs
 from queues.forecast import fit
-from queues.forecast.cluster_view import Scene
+from queues.forecast.cluster_view import ClusterView
 from queues.forecast.forms import RequestForm
 from queues.forecast.why import Why
 from queues.jobs import actions, targets
@@ -127,7 +127,7 @@ def get_job(request: HttpRequest, cluster: str, job_id: Id) -> Json:
 @reading()
 def why_it_waits(request: HttpRequest, cluster: str, job_id: Id) -> Json:
     access = access_to(request, cluster)
-    return schema.why(Why(Scene(access), _job(access, job_id)))
+    return schema.why(Why(ClusterView(access), _job(access, job_id)))
 
 
 @router.get(
@@ -138,8 +138,8 @@ def where_it_fits(request: HttpRequest, paging: Query[Paging], cluster: str = ""
     """For your accounts and limits, the best first."""
     check(form := RequestForm(request.GET))
     everywhere = (Access(c, identity(request.user, c)) for c in visible_clusters(request.user))
-    scenes = map(Scene, [access_to(request, cluster)] if cluster else everywhere)
-    ranked = fit.ranked([(scene, scene.viewer) for scene in scenes], form.request)
+    views = map(ClusterView, [access_to(request, cluster)] if cluster else everywhere)
+    ranked = fit.ranked([(view, view.viewer) for view in views], form.request)
     return paged(request, paging, schema.options(ranked), dict)
 
 

@@ -15,8 +15,8 @@ from queues.access.permissions import Access
 from queues.access.visibility import visible_clusters, visible_jobs
 from queues.collector.freshness import freshness
 from queues.forecast import reasons
-from queues.forecast.answer import Kind
-from queues.forecast.cluster_view import Scene
+from queues.forecast.answer import ObstacleType
+from queues.forecast.cluster_view import ClusterView
 from queues.forecast.idle_gpus import Cause, explain
 from queues.forecast.why import Why
 from queues.models import Job
@@ -36,9 +36,9 @@ class Held:
     gpus: int
 
 
-def _scenes(request: HttpRequest) -> list[Scene]:
+def _views(request: HttpRequest) -> list[ClusterView]:
     clusters = visible_clusters(request.user)
-    return [Scene(Access(one, identity(request.user, one))) for one in clusters]
+    return [ClusterView(Access(one, identity(request.user, one))) for one in clusters]
 
 
 @collected_page
@@ -46,42 +46,42 @@ def _scenes(request: HttpRequest) -> list[Scene]:
 def idle_gpus(request: HttpRequest) -> HttpResponse:
     period = request.GET.get("period", "").lower()
     period = period if period in PERIODS else "day"
-    scenes = _scenes(request)
+    views = _views(request)
     context = {
         "periods": PERIODS,
         "chosen": period,
-        "reports": [_report(scene, period) for scene in scenes if scene.totals_in("")["gres/gpu"]],
-        "sources": [freshness(scene.cluster) for scene in scenes],
+        "reports": [_report(view, period) for view in views if view.totals_in("")["gres/gpu"]],
+        "sources": [freshness(view.cluster) for view in views],
     }
     return render_page(request, "portal/oversight/idle.html", context)
 
 
-def _report(scene: Scene, period: str) -> dict[str, Any]:
-    now = explain(scene.cluster, [slot.node for slot in scene.slots.values()])
-    trends = Trends(scene.cluster, PERIODS[period])
+def _report(view: ClusterView, period: str) -> dict[str, Any]:
+    now = explain(view.cluster, [slot.node for slot in view.slots.values()])
+    trends = Trends(view.cluster, PERIODS[period])
     rows = [
         (cause, now.counts[cause], hours, hostlist.compress(now.nodes[cause]))
         for cause in Cause
         if (hours := trends.idle_hours(cause)) or now.counts[cause]
     ]
     return {
-        "cluster": scene.cluster,
+        "cluster": view.cluster,
         "rows": rows,
         "idle": now.counts.total(),
-        "total": scene.totals_in("")["gres/gpu"],
+        "total": view.totals_in("")["gres/gpu"],
         "hours": sum(row[2] for row in rows),
         "chart": trends.idleness() if trends.samples else None,
         "collected": trends.collected,
-        "stranders": _stranders(scene, now.nodes[Cause.STRANDED]),
-        "held": _held(scene),
+        "stranders": _stranders(view, now.nodes[Cause.STRANDED]),
+        "held": _held(view),
     }
 
 
-def _stranders(scene: Scene, stranded: Counter[str]) -> list[dict[str, Any]]:
+def _stranders(view: ClusterView, stranded: Counter[str]) -> list[dict[str, Any]]:
     """On each node, the job that is furthest over its GPUs' share of what has run out."""
     found = []
     for name, gpus in stranded.most_common(_MOST):
-        node, held = scene.slots[name].node, [one for _, one in scene.slots[name].holders]
+        node, held = view.slots[name].node, [one for _, one in view.slots[name].holders]
         lacks, total = (
             ("cpus", node.cpus) if not node.cpus_free else ("memory_mib", node.memory_mib)
         )
@@ -93,10 +93,12 @@ def _stranders(scene: Scene, stranded: Counter[str]) -> list[dict[str, Any]]:
     return found
 
 
-def _held(scene: Scene) -> list[Held]:
-    waiting = scene.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
+def _held(view: ClusterView) -> list[Held]:
+    waiting = view.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
     codes = set(waiting.values_list("reason", flat=True).distinct())
-    limits = [code for code in codes if (one := reasons.explain(code)) and one.kind == Kind.LIMIT]
+    limits = [
+        code for code in codes if (one := reasons.explain(code)) and one.kind == ObstacleType.LIMIT
+    ]
     tasks = Coalesce("task_count", 1)
     alike = ("reason", "user", "account", "qos")
     groups = waiting.filter(reason__in=limits).values_list(*alike)
@@ -105,20 +107,20 @@ def _held(scene: Scene) -> list[Held]:
     for *values, jobs, gpus in groups.order_by("-wanted")[:_MOST]:
         theirs = waiting.filter(**dict(zip(alike, values, strict=True)))
         first = theirs.select_related("cluster").order_by("-priority")[0]
-        found.append(Held(Why(scene, first), jobs, gpus))
+        found.append(Held(Why(view, first), jobs, gpus))
     return found
 
 
 @collected_page
 @overseeing
 def stuck_jobs(request: HttpRequest) -> HttpResponse:
-    scenes = {scene.cluster.pk: scene for scene in _scenes(request)}
+    views = {view.cluster.pk: view for view in _views(request)}
     waiting = visible_jobs(request.user).filter(Job.WAITING)
     stuck = waiting.exclude(stuck_on="").select_related("cluster").order_by("submitted_at", "pk")
     shown = Paginator(stuck, 50).get_page(request.GET.get("page"))
     context = {
         "page": shown,
-        "answers": [Why(scenes[job.cluster_id], job) for job in shown],
-        "sources": [freshness(scene.cluster, ["jobs"]) for scene in scenes.values()],
+        "answers": [Why(views[job.cluster_id], job) for job in shown],
+        "sources": [freshness(view.cluster, ["jobs"]) for view in views.values()],
     }
     return render_page(request, "portal/oversight/stuck.html", context)

@@ -12,7 +12,7 @@ from queues.models import Job
 UNKNOWN = math.inf
 
 
-class Kind(StrEnum):
+class ObstacleType(StrEnum):
     """What stands in a job's way. For one that bars it, lists show these words."""
 
     HOLD = "held"
@@ -31,7 +31,7 @@ class Kind(StrEnum):
     OTHER = "see Slurm's reason"
 
 
-class Verdict(StrEnum):
+class StartVerdict(StrEnum):
     NOW = "now"
     LATER = "later"
     UNKNOWN = "unknown"
@@ -39,8 +39,8 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Hindrance:
-    kind: Kind
+class Obstacle:
+    kind: ObstacleType
     text: str
     until: float = UNKNOWN  # at the latest
     is_fatal: bool = False
@@ -50,48 +50,48 @@ class Hindrance:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    hindrances: tuple[Hindrance, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
     start: float = UNKNOWN
     nodes: tuple[str, ...] = ()
     is_now: bool = False
     notes: tuple[str, ...] = ()
 
     @property
-    def verdict(self) -> Verdict:
-        if self.bars:
-            return Verdict.NEVER
+    def verdict(self) -> StartVerdict:
+        if self.blockers:
+            return StartVerdict.NEVER
         if self.start == UNKNOWN:
-            return Verdict.UNKNOWN
-        return Verdict.NOW if self.is_now else Verdict.LATER
+            return StartVerdict.UNKNOWN
+        return StartVerdict.NOW if self.is_now else StartVerdict.LATER
 
     @property
-    def bars(self) -> list[Hindrance]:
-        return [one for one in self.hindrances if one.is_fatal]
+    def blockers(self) -> list[Obstacle]:
+        return [one for one in self.obstacles if one.is_fatal]
 
     @property
     def starts_by(self) -> datetime | None:
-        return moment(self.start) if self.verdict == Verdict.LATER else None
+        return moment(self.start) if self.verdict == StartVerdict.LATER else None
 
     @property
     def headline(self) -> str:
         words = {
-            Verdict.NOW: "Fits now",
-            Verdict.UNKNOWN: "Not known when",
-            Verdict.NEVER: "Cannot",
+            StartVerdict.NOW: "Fits now",
+            StartVerdict.UNKNOWN: "Not known when",
+            StartVerdict.NEVER: "Cannot",
         }
         return words.get(self.verdict) or f"By about {clock(self.start)}"
 
     @property
     def explanation(self) -> str:
-        return " ".join(one.text for one in self.bars or self.hindrances)
+        return " ".join(one.text for one in self.blockers or self.obstacles)
 
     @property
     def rank(self) -> tuple[int, float]:
-        return list(Verdict).index(self.verdict), self.start
+        return list(StartVerdict).index(self.verdict), self.start
 
 
-def fatal(kind: Kind, text: str, topic: str = "") -> Hindrance:
-    return Hindrance(kind, text, is_fatal=True, topic=topic)
+def fatal(kind: ObstacleType, text: str, topic: str = "") -> Obstacle:
+    return Obstacle(kind, text, is_fatal=True, topic=topic)
 
 
 def moment(seconds: float) -> datetime:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from queues.forecast.cluster_view import Member, Scene
+from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.node_pools import Pool
-from queues.forecast.node_timeline import Slot
-from queues.forecast.requirements import Need, Share
+from queues.forecast.node_timeline import NodeTimeline
+from queues.forecast.requirements import NodeShare, Requirements
 from queues.limits.demand import A_YEAR_S, Demand
 from queues.limits.descriptions import Quota, longest_time_s
 from queues.models import Association, Job, Partition, Reservation
@@ -16,33 +16,34 @@ from queues.scheduler.sbatch_options import Request
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
-    scene: Scene
-    member: Member
+class Candidate:
+    view: ClusterView
+    submitter: Submitter
     request: Request  # with its partition, account and QOS
     job: Job | None = None  # if it is in the queue already
 
     @cached_property
     def partition(self) -> Partition:
-        return self.scene.partitions[self.request.partition]
+        return self.view.partitions[self.request.partition]
 
     @cached_property
-    def need(self) -> Need:
-        shape, scheduling = self.request.shape, self.scene.cluster.scheduling
-        return self.scene.memo(
-            ("need", shape, self.partition.name), lambda: Need(shape, self.partition, scheduling)
+    def needs(self) -> Requirements:
+        shape, scheduling = self.request.shape, self.view.cluster.scheduling
+        return self.view.memo(
+            ("need", shape, self.partition.name),
+            lambda: Requirements(shape, self.partition, scheduling),
         )
 
     @cached_property
     def association(self) -> Association | None:
         """The one for this partition, or else the general one."""
-        own = (a for a in self.member.access.associations if a.account == self.request.account)
+        own = (a for a in self.submitter.access.associations if a.account == self.request.account)
         fitting = (one for one in own if one.partition in ("", self.partition.name))
         return max(fitting, key=lambda one: one.partition, default=None)
 
     @cached_property
     def quotas(self) -> list[Quota]:
-        return self.member.limits.binding(self.request.account, self.request.qos, self.partition)
+        return self.submitter.limits.binding(self.request.account, self.request.qos, self.partition)
 
     @cached_property
     def time_s(self) -> float:
@@ -60,7 +61,7 @@ class Case:
 
     @cached_property
     def reservation(self) -> Reservation | None:
-        return self.scene.reservations.get(self.request.reservation)
+        return self.view.reservations.get(self.request.reservation)
 
     @cached_property
     def unread(self) -> tuple[str, ...]:
@@ -75,15 +76,15 @@ class Case:
 
     @cached_property
     def pool(self) -> Pool:
-        shape, need, scene, held = self.request.shape, self.need, self.scene, self.reservation
-        named = shape.nodelist if not need.required or len(need.named) == need.max_nodes else ""
+        shape, needs, view, held = self.request.shape, self.needs, self.view, self.reservation
+        named = shape.nodelist if not needs.required or len(needs.named) == needs.max_nodes else ""
         key = self.partition.name, named, shape.exclude, shape.features, held and held.digest
-        return scene.floor.memo((*key, scene.lost), lambda: Pool(self._eligible(named), scene.lost))
+        return view.nodes.memo((*key, view.lost), lambda: Pool(self._eligible(named), view.lost))
 
-    def _eligible(self, only_named: str) -> list[Slot]:
-        need, slots = self.need, self.scene.slots_in(self.partition.name)
+    def _eligible(self, only_named: str) -> list[NodeTimeline]:
+        needs, slots = self.needs, self.view.slots_in(self.partition.name)
         if only_named:
-            slots = [slot for slot in slots if slot.node.name in need.named]
+            slots = [slot for slot in slots if slot.node.name in needs.named]
         if left_out := set(hostlist.expand(self.request.shape.exclude)):
             slots = [slot for slot in slots if slot.node.name not in left_out]
         held = self.reservation
@@ -91,25 +92,25 @@ class Case:
             slots = [slot for slot in slots if slot.node.name in held.node_names]
         return self.with_features(slots)
 
-    def with_features(self, slots: list[Slot]) -> list[Slot]:
+    def with_features(self, slots: list[NodeTimeline]) -> list[NodeTimeline]:
         matches = self.request.shape.features and features.matcher(self.request.shape.features)
         if not matches:
             return slots
         has_them = cache(matches)
         return [slot for slot in slots if has_them(slot.node.features)]
 
-    def most_cpus(self, slot: Slot, at: float) -> float:
+    def most_cpus(self, slot: NodeTimeline, at: float) -> float:
         """Its partition's share of a node, and its reservation's, are shared with their jobs."""
-        most, held = self.need.most_cpus, self.reservation
+        most, held = self.needs.most_cpus, self.reservation
         if most != UNLIMITED:
             most -= slot.cpus_of(self.partition.name, at)
         if held and "FLEX" not in held.flags and (cores := held.cores_on.get(slot.node.name)):
             most = min(most, cores * slot.node.threads_per_core - slot.cpus_in(held, at))
         return most
 
-    def demand(self, given: dict[Slot, Share]) -> Demand:
+    def demand(self, given: dict[NodeTimeline, NodeShare]) -> Demand:
         shares = [(slot.node, share) for slot, share in given.items()]
-        return self.need.demand(shares, self.time_s, self.licenses)
+        return self.needs.demand(shares, self.time_s, self.licenses)
 
 
 def request_of(job: Job, partition: str) -> Request:

@@ -13,8 +13,8 @@ from queues.access import visibility
 from queues.access.permissions import Access
 from queues.cache import Memo
 from queues.forecast.answer import UNKNOWN
-from queues.forecast.node_timeline import Block, Floor, Room, Slot
-from queues.forecast.pending_queue import COMPETING, Line
+from queues.forecast.node_timeline import Booking, Capacity, NodeTable, NodeTimeline
+from queues.forecast.pending_queue import COMPETING, PendingQueue
 from queues.limits.precedence import Limits
 from queues.models import Association, Job, Partition, Reservation
 from queues.scheduler import states
@@ -25,7 +25,7 @@ _TURNS = 64  # of a repeating reservation
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Member:
+class Submitter:
     """The user whose job it is."""
 
     access: Access
@@ -37,14 +37,14 @@ class Member:
         return self.access.identity.user
 
 
-class Scene:
+class ClusterView:
     def __init__(self, access: Access, census: Census | None = None) -> None:
         self.access, self.cluster = access, access.cluster
         self.now = timezone.now().timestamp()
         self.jobs = visibility.jobs_on(access)
         self.queue = self.jobs.filter(Job.ACTIVE)
-        self.viewer = Member(access, Limits(access))
-        self.member, self.blocks_on = cache(self._member), cache(self._blocks_on)
+        self.viewer = Submitter(access, Limits(access))
+        self.submitter, self.blocks_on = cache(self._submitter), cache(self._blocks_on)
         self.kinds_in, self.totals_in = cache(self._kinds_in), cache(self._totals_in)
         self.memo = Memo()  # what one question has worked out, for those that follow
         if census:
@@ -67,11 +67,11 @@ class Scene:
         return {partition.name: partition for partition in self.access.partitions}
 
     @cached_property
-    def line(self) -> Line:
+    def line(self) -> PendingQueue:
         me = self.access.identity
         whose = (me.user, me.coordinates) if "jobs" in me.filtered else None
         return self.census.memo(
-            (Line, self.cluster.live_revision, whose), lambda: Line(self.access)
+            (PendingQueue, self.cluster.live_revision, whose), lambda: PendingQueue(self.access)
         )
 
     @cached_property
@@ -84,15 +84,15 @@ class Scene:
         )
 
     @cached_property
-    def floor(self) -> Floor:
-        return Floor.of(self.census, self.now)
+    def nodes(self) -> NodeTable:
+        return NodeTable.of(self.census, self.now)
 
     @property
-    def slots(self) -> dict[str, Slot]:
-        return self.floor.slots
+    def slots(self) -> dict[str, NodeTimeline]:
+        return self.nodes.slots
 
-    def slots_in(self, partition: str) -> list[Slot]:
-        return self.floor.slots_in(partition)
+    def slots_in(self, partition: str) -> list[NodeTimeline]:
+        return self.nodes.slots_in(partition)
 
     @cached_property
     def gpu_models(self) -> list[str]:
@@ -104,32 +104,32 @@ class Scene:
         return {one.name: one for one in shown if one.ends_at.timestamp() > self.now}
 
     @cached_property
-    def turns(self) -> dict[str, list[Block]]:
+    def turns(self) -> dict[str, list[Booking]]:
         """Of each reservation."""
         return {
-            name: [Block(start, end, one) for start, end in self._turns(one)]
+            name: [Booking(start, end, one) for start, end in self._turns(one)]
             for name, one in self.reservations.items()
         }
 
-    def _blocks_on(self, slot: Slot) -> list[Block]:
+    def _blocks_on(self, slot: NodeTimeline) -> list[Booking]:
         """One that is set aside for something that we may not see has no known end."""
-        node, found = slot.node, list[Block]()
+        node, found = slot.node, list[Booking]()
         for name, one in self.reservations.items():
             if cores := one.cores_on.get(node.name):
-                part = Room(max(0, cores * node.threads_per_core - slot.cpus_in(one)), 0, 0)
+                part = Capacity(max(0, cores * node.threads_per_core - slot.cpus_in(one)), 0, 0)
                 found += (replace(block, part=part) for block in self.turns[name])
             elif node.name in one.node_names:
                 found += self.turns[name]
         if slot.is_away or (slot.is_set_aside and not any(b.meets(self.now, 1) for b in found)):
-            found.append(Block(0, UNKNOWN))
+            found.append(Booking(0, UNKNOWN))
         return found
 
     @cached_property
-    def lost(self) -> frozenset[Slot]:
+    def lost(self) -> frozenset[NodeTimeline]:
         """Out of service, other than for a maintenance that has an end."""
         return frozenset(
             slot
-            for slot in self.floor.out
+            for slot in self.nodes.out
             if not any(
                 one.reservation and one.reservation.is_maintenance and one.meets(self.now, 1)
                 for one in self.blocks_on(slot)
@@ -144,20 +144,20 @@ class Scene:
             turns.append((start.timestamp(), end.timestamp()))
         return turns
 
-    def kind_of(self, slot: Slot) -> object:
+    def kind_of(self, slot: NodeTimeline) -> object:
         return slot.kind, slot in self.lost
 
-    def _kinds_in(self, partition: str) -> list[tuple[Slot, int]]:
+    def _kinds_in(self, partition: str) -> list[tuple[NodeTimeline, int]]:
         """One node of each kind, and how many are like it. Blank is the whole cluster."""
-        alike, counts = dict[object, Slot](), Counter[Slot]()
-        for slot, count in self.floor.kinds_in(partition):
+        alike, counts = dict[object, NodeTimeline](), Counter[NodeTimeline]()
+        for slot, count in self.nodes.kinds_in(partition):
             counts[alike.setdefault(self.kind_of(slot), slot)] += count
         return list(counts.items())
 
     def hides_nodes_of(self, partition: str) -> bool:
         """By PrivateData; Slurm 22.05 also leaves out cloud nodes that are powered down."""
         listed = self.partitions[partition].node_names
-        return not self.slots or self.floor.memo(
+        return not self.slots or self.nodes.memo(
             ("hidden", listed), lambda: not self.slots.keys() >= listed
         )
 
@@ -182,18 +182,18 @@ class Scene:
         """The first few are read alone, and then everyone's at once."""
         visible = visibility.visible_associations(self.access)
         ordered = visible.order_by("-is_default", "account", "partition")
-        if self.member.cache_info().currsize < _FEW_MEMBERS:
+        if self.submitter.cache_info().currsize < _FEW_MEMBERS:
             return list(ordered.filter(user=user))
         return self.memo(Association, lambda: _by_user(ordered)).get(user, [])
 
-    def _member(self, user: str) -> Member:
+    def _submitter(self, user: str) -> Submitter:
         me = self.access.identity
         if user == me.user:
             return self.viewer
         groups = tuple(name for name, users in self.cluster.group_members.items() if user in users)
         own = self._associations(user)
         access = self.access.of_another(replace(me, user=user, groups=groups), own)
-        return Member(access, self.viewer.limits.of_another(access), bool(own))
+        return Submitter(access, self.viewer.limits.of_another(access), bool(own))
 
 
 def _by_user(associations: Iterable[Association]) -> dict[str, list[Association]]:

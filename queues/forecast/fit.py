@@ -11,10 +11,10 @@ from queues import formatting, units
 from queues.access.permissions import Charge
 from queues.access.visibility import visible_partitions
 from queues.forecast import blockers, jobs_ahead
-from queues.forecast.answer import Answer, Verdict
-from queues.forecast.candidates import Case
-from queues.forecast.cluster_view import Member, Scene
-from queues.forecast.start_estimator import Judge
+from queues.forecast.answer import Answer, StartVerdict
+from queues.forecast.candidates import Candidate
+from queues.forecast.cluster_view import ClusterView, Submitter
+from queues.forecast.start_estimator import StartEstimator
 from queues.models import Partition
 from queues.scheduler import sbatch_options
 from queues.scheduler.sbatch_options import Request
@@ -33,63 +33,75 @@ class NearMiss:
 
 @dataclass(frozen=True)
 class Option:
-    case: Case
+    candidate: Candidate
     answer: Answer
 
     @property
     def flags(self) -> str:
-        return sbatch_options.write(self.case.request)
+        return sbatch_options.write(self.candidate.request)
 
     @cached_property
     def near_misses(self) -> list[NearMiss]:
         """Each is one change with which it fits now."""
-        if self.answer.verdict == Verdict.NOW:
+        if self.answer.verdict == StartVerdict.NOW:
             return []
-        return list(_smaller(self.case, lambda case: Judge(case).starts_now()))
+        return list(
+            _smaller(self.candidate, lambda candidate: StartEstimator(candidate).starts_now())
+        )
 
     @cached_property
     def possible(self) -> list[NearMiss]:
         """Failing those, each is one change with which it is no longer barred."""
-        if self.answer.verdict != Verdict.NEVER or self.near_misses:
+        if self.answer.verdict != StartVerdict.NEVER or self.near_misses:
             return []
-        return list(_smaller(self.case, lambda case: not blockers.of(case)))
+        return list(_smaller(self.candidate, lambda candidate: not blockers.of(candidate)))
 
     @property
     def rank(self) -> tuple[object, ...]:
         """Then what needs no reservation, no boot and the least budget; then as they came."""
-        qos = self.case.member.limits.qos_named(self.case.request.qos)
+        qos = self.candidate.submitter.limits.qos_named(self.candidate.request.qos)
         is_asleep = any("boot" in note for note in self.answer.notes)
-        wrongs = len(self.answer.bars), any(one.kind.name == "SHAPE" for one in self.answer.bars)
-        extras = bool(self.case.reservation), is_asleep, qos.usage_factor if qos else 1
+        wrongs = (
+            len(self.answer.blockers),
+            any(one.kind.name == "SHAPE" for one in self.answer.blockers),
+        )
+        extras = bool(self.candidate.reservation), is_asleep, qos.usage_factor if qos else 1
         return *self.answer.rank, *wrongs[::-1], *extras
 
 
-def ranked(everywhere: Iterable[tuple[Scene, Member]], request: Request) -> list[Option]:
-    cases = (case for scene, member in everywhere for case in _cases(scene, member, request))
-    return sorted((Option(case, Judge(case).answer()) for case in cases), key=lambda one: one.rank)
+def ranked(everywhere: Iterable[tuple[ClusterView, Submitter]], request: Request) -> list[Option]:
+    candidates = (
+        candidate
+        for view, submitter in everywhere
+        for candidate in _candidates(view, submitter, request)
+    )
+    return sorted(
+        (Option(candidate, StartEstimator(candidate).answer()) for candidate in candidates),
+        key=lambda one: one.rank,
+    )
 
 
-def _cases(scene: Scene, member: Member, request: Request) -> Iterator[Case]:
-    if request.cluster and scene.cluster.name.lower() not in request.cluster.lower().split(","):
+def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> Iterator[Candidate]:
+    if request.cluster and view.cluster.name.lower() not in request.cluster.lower().split(","):
         return
-    access = member.access
+    access = submitter.access
     wanted = request.partition.lower().split(",")
     shown = [
         *access.open_partitions,
-        *(visible_partitions(scene.access) if request.partition else ()),
+        *(visible_partitions(view.access) if request.partition else ()),
     ]
     for partition in dict.fromkeys(shown):
         if request.partition and partition.name.lower() not in wanted:
             continue
         for account, qos in _charges(access.charges(partition), request):
-            for model in _models(scene, partition, request.shape.gpu_model):
+            for model in _models(view, partition, request.shape.gpu_model):
                 shape = replace(request.shape, gpu_model=model)
                 here = replace(
                     request, shape=shape, partition=partition.name, account=account, qos=qos
                 )
-                yield Case(scene, member, here)
+                yield Candidate(view, submitter, here)
                 if not request.reservation:
-                    yield from _in_my_reservations(Case(scene, member, here))
+                    yield from _in_my_reservations(Candidate(view, submitter, here))
 
 
 def _charges(charges: list[Charge], request: Request) -> list[tuple[str, str]]:
@@ -101,30 +113,30 @@ def _charges(charges: list[Charge], request: Request) -> list[tuple[str, str]]:
     return found or [(account or usual[0], qos or usual[1])]
 
 
-def _models(scene: Scene, partition: Partition, typed: str) -> list[str]:
+def _models(view: ClusterView, partition: Partition, typed: str) -> list[str]:
     """`a100` also finds `nvidia_a100_80gb`, where Slurm has no model of just that name."""
     if not typed:
         return [""]
-    if exact := [model for model in scene.gpu_models if model.lower() == typed.lower()]:
+    if exact := [model for model in view.gpu_models if model.lower() == typed.lower()]:
         return exact
-    here = {g.type for slot, _ in scene.kinds_in(partition.name) for g in slot.node.gpus if g.type}
+    here = {g.type for slot, _ in view.kinds_in(partition.name) for g in slot.node.gpus if g.type}
     word = re.compile(rf"(?<![a-z0-9]){re.escape(typed.lower())}(?![a-z0-9])")
     return sorted(model for model in here if word.search(model.lower())) or [typed]
 
 
-def _in_my_reservations(case: Case) -> Iterator[Case]:
-    for held in case.scene.reservations.values():
-        if jobs_ahead.may_use(case, held) and not held.is_maintenance:
-            within = replace(case, request=replace(case.request, reservation=held.name))
+def _in_my_reservations(candidate: Candidate) -> Iterator[Candidate]:
+    for held in candidate.view.reservations.values():
+        if jobs_ahead.may_use(candidate, held) and not held.is_maintenance:
+            within = replace(candidate, request=replace(candidate.request, reservation=held.name))
             if held.is_under_way and blockers.placed(within):
                 yield within
 
 
-def _smaller(case: Case, is_good: Callable[[Case], bool]) -> Iterator[NearMiss]:
-    for amount, step, change, write in _dimensions(case):
+def _smaller(candidate: Candidate, is_good: Callable[[Candidate], bool]) -> Iterator[NearMiss]:
+    for amount, step, change, write in _dimensions(candidate):
 
         def is_bad(steps: int, step: int = step, change: Callable[[int], Request] = change) -> bool:
-            return not is_good(replace(case, request=change(steps * step)))
+            return not is_good(replace(candidate, request=change(steps * step)))
 
         smaller = range(1, -(-amount // step))
         if smaller and not is_bad(1) and (most := bisect.bisect_left(smaller, True, key=is_bad)):
@@ -132,10 +144,10 @@ def _smaller(case: Case, is_good: Callable[[Case], bool]) -> Iterator[NearMiss]:
 
 
 def _dimensions(
-    case: Case,
+    candidate: Candidate,
 ) -> Iterator[tuple[int, int, Callable[[int], Request], Callable[[int], str]]]:
     """What it has of each, in what steps that can shrink, the request with less, and the words."""
-    request, shape = case.request, case.need.shape
+    request, shape = candidate.request, candidate.needs.shape
 
     def setting(*fields: str) -> Callable[[int], Request]:
         def change(amount: int) -> Request:
@@ -151,9 +163,13 @@ def _dimensions(
     yield shape.cpus_per_task or 0, 1, setting("cpus_per_task"), lambda n: counted(n, "CPU")
     if request.shape.memory_mib:
         yield request.shape.memory_mib, 1024, setting("memory_mib"), units.size
-    step = 3600 if case.duration_s > 4 * 3600 else 300
+    step = 3600 if candidate.duration_s > 4 * 3600 else 300
 
     def lasting(seconds: int) -> str:
-        return "no limit" if seconds == case.duration_s < case.time_s else units.duration(seconds)
+        return (
+            "no limit"
+            if seconds == candidate.duration_s < candidate.time_s
+            else units.duration(seconds)
+        )
 
-    yield int(case.duration_s), step, lambda seconds: replace(request, time_s=seconds), lasting
+    yield int(candidate.duration_s), step, lambda seconds: replace(request, time_s=seconds), lasting

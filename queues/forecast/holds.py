@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from queues import formatting
 from queues.forecast import reasons
-from queues.forecast.answer import UNKNOWN, Hindrance, Kind, clock, named
-from queues.forecast.cluster_view import Scene
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, named
+from queues.forecast.cluster_view import ClusterView
 from queues.forecast.node_timeline import end_of
 from queues.jobs import relatives
 from queues.models import Job
@@ -18,47 +18,50 @@ _DEEPEST = 6
 IsBarred = Callable[[Job], bool]
 
 
-def of(scene: Scene, job: Job, is_barred: IsBarred) -> Iterator[Hindrance]:
+def of(view: ClusterView, job: Job, is_barred: IsBarred) -> Iterator[Obstacle]:
     reason = reasons.explain(job.reason)
     if job.is_held and not (reason and reason.is_fatal):
-        is_hold = reason and reason.kind == Kind.HOLD
-        yield Hindrance(
-            Kind.HOLD, reason.text if reason and is_hold else "It is held until it is released."
+        is_hold = reason and reason.kind == ObstacleType.HOLD
+        yield Obstacle(
+            ObstacleType.HOLD,
+            reason.text if reason and is_hold else "It is held until it is released.",
         )
     begin = job.eligible_at or (job.expected_start_at if job.reason == "BeginTime" else None)
-    if begin and begin.timestamp() > scene.now and not job.dependency:
-        yield Hindrance(
-            Kind.BEGIN, f"It may not start before {formatting.clock(begin)}.", begin.timestamp()
+    if begin and begin.timestamp() > view.now and not job.dependency:
+        yield Obstacle(
+            ObstacleType.BEGIN,
+            f"It may not start before {formatting.clock(begin)}.",
+            begin.timestamp(),
         )
     if job.dependency:
-        yield from _dependencies(scene, job, is_barred, (job,))
+        yield from _dependencies(view, job, is_barred, (job,))
     if job.array_job_id and (throttle := re.search(r"%([0-9]+)\]", job.display_id)):
-        yield from _throttle(scene, job, int(throttle[1]))
+        yield from _throttle(view, job, int(throttle[1]))
 
 
-def _throttle(scene: Scene, job: Job, most: int) -> Iterator[Hindrance]:
-    tasks = (one for one in scene.census.jobs.values() if one.array_job_id == job.array_job_id)
-    running = sorted(tasks, key=lambda one: end_of(one, scene.now))
+def _throttle(view: ClusterView, job: Job, most: int) -> Iterator[Obstacle]:
+    tasks = (one for one in view.census.jobs.values() if one.array_job_id == job.array_job_id)
+    running = sorted(tasks, key=lambda one: end_of(one, view.now))
     if 0 < most <= len(running):
-        first, until = running[len(running) - most], end_of(running[len(running) - most], scene.now)
+        first, until = running[len(running) - most], end_of(running[len(running) - most], view.now)
         ends = (
             ""
             if until == UNKNOWN
             else f" The next goes when {named([first])} ends, by {clock(until)}."
         )
         text = f"Its array may run {most} at once, and runs {len(running)}.{ends}"
-        yield Hindrance(Kind.THROTTLE, text, until, jobs=(first,))
+        yield Obstacle(ObstacleType.THROTTLE, text, until, jobs=(first,))
 
 
 def _dependencies(
-    scene: Scene, job: Job, is_barred: IsBarred, chain: tuple[Job, ...]
-) -> list[Hindrance]:
+    view: ClusterView, job: Job, is_barred: IsBarred, chain: tuple[Job, ...]
+) -> list[Obstacle]:
     # In a pipeline, many jobs wait for the same few.
-    def each() -> list[Hindrance]:
-        awaited = relatives.awaited(job, scene.jobs)[:20]
-        return [_one(scene, job, one, is_barred, chain) for one in awaited]
+    def each() -> list[Obstacle]:
+        awaited = relatives.awaited(job, view.jobs)[:20]
+        return [_one(view, job, one, is_barred, chain) for one in awaited]
 
-    found = scene.memo(("awaited", job, len(chain)), each)
+    found = view.memo(("awaited", job, len(chain)), each)
     if dependencies.one_is_enough(job.dependency) and len(found) > 1:
         best = min(found, key=lambda one: (one.is_fatal, one.until))
         return [
@@ -68,11 +71,15 @@ def _dependencies(
 
 
 def _one(
-    scene: Scene, job: Job, awaited: relatives.Awaited, is_barred: IsBarred, chain: tuple[Job, ...]
-) -> Hindrance:
+    view: ClusterView,
+    job: Job,
+    awaited: relatives.Awaited,
+    is_barred: IsBarred,
+    chain: tuple[Job, ...],
+) -> Obstacle:
     entry, other = awaited.dependency, awaited.job
     if entry.kind == "singleton":
-        same = scene.queue.filter(user=job.user, name=job.name, job_id__lt=job.job_id)
+        same = view.queue.filter(user=job.user, name=job.name, job_id__lt=job.job_id)
         other = same.order_by("job_id").last()
         wanted = (
             f"{named([other])} of the same name to end" if other else "earlier jobs of its name"
@@ -86,26 +93,34 @@ def _one(
             if other and other.has_ended
             else ""
         )
-        return Hindrance(
-            Kind.DEPENDENCY, f"{text}, which can no longer happen{ended}.", is_fatal=True, jobs=jobs
+        return Obstacle(
+            ObstacleType.DEPENDENCY,
+            f"{text}, which can no longer happen{ended}.",
+            is_fatal=True,
+            jobs=jobs,
         )
     if other and other.is_waiting and is_barred(other) and not other.dependency:
         text += ", and that cannot start."
-        return Hindrance(Kind.DEPENDENCY, text, is_fatal=True, jobs=jobs)
+        return Obstacle(ObstacleType.DEPENDENCY, text, is_fatal=True, jobs=jobs)
     # Of a whole array, one record says too little.
     if other is None or other.has_ended or (other.array_job_id and not entry.task.isdecimal()):
-        return Hindrance(Kind.DEPENDENCY, f"{text}.", jobs=jobs)
+        return Obstacle(ObstacleType.DEPENDENCY, f"{text}.", jobs=jobs)
     if other.is_holding:
         since = other.started_at.timestamp() if other.started_at and entry.kind == "after" else None
-        end = end_of(other, scene.now)
+        end = end_of(other, view.now)
         ends = "" if since or end == UNKNOWN else f", and ends by {clock(end)}"
         until = (since or end) + 60 * entry.delay_min
-        return Hindrance(Kind.DEPENDENCY, f"{text}. That is running{ends}.", until, jobs=jobs)
+        return Obstacle(
+            ObstacleType.DEPENDENCY, f"{text}. That is running{ends}.", until, jobs=jobs
+        )
     if other.dependency and other not in chain and len(chain) < _DEEPEST:
-        (link, *_) = _dependencies(scene, other, is_barred, (*chain, other))
+        (link, *_) = _dependencies(view, other, is_barred, (*chain, other))
         more = link.text.replace("It waits", "That in turn waits", 1)
-        return Hindrance(
-            Kind.DEPENDENCY, f"{text}. {more}", is_fatal=link.is_fatal, jobs=(*jobs, *link.jobs)
+        return Obstacle(
+            ObstacleType.DEPENDENCY,
+            f"{text}. {more}",
+            is_fatal=link.is_fatal,
+            jobs=(*jobs, *link.jobs),
         )
     state = "held" if other.is_held else "waiting too"
-    return Hindrance(Kind.DEPENDENCY, f"{text}. That is {state}.", jobs=jobs)
+    return Obstacle(ObstacleType.DEPENDENCY, f"{text}. That is {state}.", jobs=jobs)

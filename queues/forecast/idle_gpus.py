@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from queues.forecast import reasons
-from queues.forecast.answer import Kind
+from queues.forecast.answer import ObstacleType
 from queues.models import Cluster, Job, Node
 from queues.scheduler.records import NodeRecord
 from queues.scheduler.states import NodeState
@@ -29,8 +29,10 @@ class Cause(models.TextChoices):
 
 
 _WANTING = {
-    Kind.LIMIT: Cause.LIMITED,
-    **dict.fromkeys((Kind.RESOURCES, Kind.QUEUE, Kind.RESERVATION), Cause.MISFIT),
+    ObstacleType.LIMIT: Cause.LIMITED,
+    **dict.fromkeys(
+        (ObstacleType.RESOURCES, ObstacleType.QUEUE, ObstacleType.RESERVATION), Cause.MISFIT
+    ),
 }
 
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from queues.cache import Memo
-from queues.forecast.node_timeline import Room, Slot
+from queues.forecast.node_timeline import Capacity, NodeTimeline
 
 
 class Pool:
-    def __init__(self, members: list[Slot], lost: Collection[Slot]) -> None:
+    def __init__(self, members: list[NodeTimeline], lost: Collection[NodeTimeline]) -> None:
         self.members = members  # the preferred first
         self.slots = [slot for slot in members if slot not in lost]  # those in service
         self.memo = Memo(64)
 
     @cached_property
-    def sizes(self) -> list[Slot]:
+    def sizes(self) -> list[NodeTimeline]:
         """One node of each size."""
         return list({slot.size: slot for slot in self.slots}.values())
 
@@ -30,10 +30,10 @@ class Pool:
         return frozenset().union(*{slot.node.partitions for slot in self.members})
 
     @cached_property
-    def _with_idle_gpus(self) -> list[Slot]:
+    def _with_idle_gpus(self) -> list[NodeTimeline]:
         return [slot for slot in self.slots if slot.free.gpus]
 
-    def with_room_now(self, least: Room) -> list[Slot]:
+    def with_room_now(self, least: Capacity) -> list[NodeTimeline]:
         """For GPUs of any model."""
         cpus, memory, gpus, _ = least
         return [
@@ -42,10 +42,10 @@ class Pool:
             if (free := slot.free)[2] >= gpus and free[0] >= cpus and free[1] >= memory
         ]
 
-    def ready(self, least: Room, model: str) -> list[tuple[float, int, Slot]]:
+    def ready(self, least: Capacity, model: str) -> list[tuple[float, int, NodeTimeline]]:
         """When each has this much room, and its rank: the earliest first, if it ever has."""
 
-        def find() -> list[tuple[float, int, Slot]]:
+        def find() -> list[tuple[float, int, NodeTimeline]]:
             ranks, rooms = self.memo(("rooms", model), lambda: self._rooms(model))
             enough = np.flatnonzero((rooms[:, 1:] >= least[:3]).all(axis=1))
             firsts = enough[np.unique(ranks[enough], return_index=True)[1]]

@@ -17,27 +17,27 @@ _OVERDUE_S = 60  # how long a job that is past its limit is taken to go on
 _LACKING = "\0"  # no model's name
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     cpus: int
     memory_mib: int
     gpus: int  # of the model in question
     is_empty: bool = False
 
-    def less(self, taken: "Room") -> "Room":
-        return Room(
+    def less(self, taken: "Capacity") -> "Capacity":
+        return Capacity(
             self.cpus - taken.cpus, self.memory_mib - taken.memory_mib, self.gpus - taken.gpus
         )
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class Booking:
     """A time in which a node, or this much of it, is kept for a reservation or a waiting job."""
 
     start: float
     end: float
     reservation: Reservation | None = None
     job: Job | None = None
-    part: Room | None = None
+    part: Capacity | None = None
 
     def meets(self, start: float, duration_s: float) -> bool:
         return self.start < start + duration_s and start < self.end
@@ -47,7 +47,7 @@ def end_of(job: Job, now: float) -> float:
     return max(job.deadline.timestamp(), now + _OVERDUE_S) if job.deadline else UNKNOWN
 
 
-class Slot:
+class NodeTimeline:
     """What the node says is in use, but no job that we can see accounts for, never frees."""
 
     def __init__(self, tenancy: Tenancy, now: float) -> None:
@@ -62,7 +62,7 @@ class Slot:
             for gpu in tenancy.gpus
         ]
         self.changes = sorted({end for end, _ in self.holders} - {UNKNOWN})
-        self._times, self._rooms = [0, *self.changes], dict[str, list[Room]]()
+        self._times, self._rooms = [0, *self.changes], dict[str, list[Capacity]]()
         self._models, self._packed = tuple({kind for kind, _ in self._gpus}), dict[str, bytes]()
         self.free = self.rooms("")[0]  # now
         self.is_restarting = not {"REBOOT_ISSUED", "POWERING_DOWN"}.isdisjoint(node.flags)
@@ -77,9 +77,9 @@ class Slot:
         self.preference = (*flags, len(node.gpus), node.cpus)
 
     @classmethod
-    def of(cls, tenancy: Tenancy, now: float) -> "Slot":
+    def of(cls, tenancy: Tenancy, now: float) -> "NodeTimeline":
         """The one that was made before serves until a job on it is about to be overdue."""
-        slot: Slot | None = tenancy.kept.get(cls)
+        slot: NodeTimeline | None = tenancy.kept.get(cls)
         if slot is None or (slot.changes and slot.changes[0] < now + _OVERDUE_S):
             slot = cls(tenancy, now)
             if not slot.changes or slot.changes[0] > now + _OVERDUE_S:
@@ -94,11 +94,11 @@ class Slot:
         held = (one for end, one in self.holders if end > after)
         return sum(one.cpus for one in held if one.job.partition.partition(",")[0] == partition)
 
-    def whole(self, model: str) -> Room:
+    def whole(self, model: str) -> Capacity:
         gpus = sum(model in ("", kind) for kind, _ in self._gpus)
-        return Room(self.node.cpus, self.node.memory_mib, gpus, is_empty=True)
+        return Capacity(self.node.cpus, self.node.memory_mib, gpus, is_empty=True)
 
-    def rooms(self, model: str) -> list[Room]:
+    def rooms(self, model: str) -> list[Capacity]:
         """Now, and after each change. They only grow."""
         model = self._as_here(model)
         if model not in self._rooms:
@@ -121,10 +121,10 @@ class Slot:
             return model and _LACKING
         return model if len(self._models) > 1 else ""
 
-    def room(self, at: float, model: str) -> Room:
+    def room(self, at: float, model: str) -> Capacity:
         return self.rooms(model)[bisect.bisect_right(self.changes, at)]
 
-    def _count_rooms(self, model: str) -> list[Room]:
+    def _count_rooms(self, model: str) -> list[Capacity]:
         node, rooms = self.node, []
         gpus = sorted(free for kind, free in self._gpus if model in ("", kind))
         for at in self._times:
@@ -133,17 +133,19 @@ class Slot:
                 if end <= at:
                     cpus, memory = cpus + held.cpus, memory + held.memory_mib
             free = min(cpus, node.cpus), min(memory, node.memory_mib), bisect.bisect_right(gpus, at)
-            rooms.append(Room(*free, cpus >= node.cpus))
+            rooms.append(Capacity(*free, cpus >= node.cpus))
         return rooms
 
 
-class Floor:
+class NodeTable:
     """All the nodes. It is shared by whoever sees the same jobs, for half a minute."""
 
     def __init__(self, census: Census, now: float) -> None:
-        self.slots = {name: Slot.of(tenancy, now) for name, tenancy in census.tenancies.items()}
+        self.slots = {
+            name: NodeTimeline.of(tenancy, now) for name, tenancy in census.tenancies.items()
+        }
         self.memo = Memo(256)
-        members: dict[str, list[Slot]] = defaultdict(list)
+        members: dict[str, list[NodeTimeline]] = defaultdict(list)
         for slot in sorted(self.slots.values(), key=attrgetter("preference")):
             for partition in ("", *slot.node.partitions):
                 members[partition].append(slot)
@@ -151,18 +153,18 @@ class Floor:
         self.out = [slot for slot in self.slots.values() if slot.is_out]
 
     @classmethod
-    def of(cls, census: Census, now: float) -> "Floor":
+    def of(cls, census: Census, now: float) -> "NodeTable":
         return census.memo((cls, now // (_OVERDUE_S / 2)), lambda: cls(census, now))
 
-    def slots_in(self, partition: str) -> list[Slot]:
+    def slots_in(self, partition: str) -> list[NodeTimeline]:
         """The preferred first. Blank is the whole cluster."""
         return self._members.get(partition, [])
 
-    def kinds_in(self, partition: str) -> list[tuple[Slot, int]]:
+    def kinds_in(self, partition: str) -> list[tuple[NodeTimeline, int]]:
         """One node of each kind and how many are like it. Each that is out stands alone."""
 
-        def count() -> list[tuple[Slot, int]]:
-            alike: dict[str, Slot] = {}
+        def count() -> list[tuple[NodeTimeline, int]]:
+            alike: dict[str, NodeTimeline] = {}
             slots = self.slots_in(partition)
             return [*Counter(s if s.is_out else alike.setdefault(s.kind, s) for s in slots).items()]
 

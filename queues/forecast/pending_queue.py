@@ -31,7 +31,7 @@ COMPETING = Q(state="PENDING", priority__gt=0) & (
 Place = tuple[float, float]  # in a lane: the negative of a priority, and a job's id
 
 
-class LaneKey(NamedTuple):
+class GroupKey(NamedTuple):
     partitions: str
     reservation: str
     is_planned: bool
@@ -42,7 +42,7 @@ class LaneKey(NamedTuple):
         return any(name in partitions for name in self.partitions.split(","))
 
 
-class Lane:
+class QueueGroup:
     def __init__(self, jobs: Frame) -> None:
         jobs = jobs.take(np.lexsort((jobs["job_id"], -jobs["priority"])))
         self._ranks, self._ids, self.pks = -jobs["priority"], jobs["job_id"], jobs["id"]
@@ -57,7 +57,7 @@ class Lane:
         return zip(self._ranks[:length], self._ids, map(int, self.pks), strict=False)
 
 
-class Line:
+class PendingQueue:
     """In lanes of jobs that are alike but for their priority."""
 
     def __init__(self, access: Access) -> None:
@@ -66,7 +66,7 @@ class Line:
         flags = {"is_planned": _PLANNED, "is_stuck": ~Q(stuck_on=""), "is_untried": _UNTRIED}
         jobs = jobs.having(**{name: roll.meets(jobs, flag) for name, flag in flags.items()})
         lanes = jobs.by("partition", "reservation", *flags)
-        self.lanes = {LaneKey(*key): Lane(alike) for key, alike in lanes}
+        self.lanes = {GroupKey(*key): QueueGroup(alike) for key, alike in lanes}
 
     def jobs(self, pks: Sequence[int]) -> list[Job]:
         missing = (pk for pk in pks if pk not in self._loaded)
@@ -75,25 +75,25 @@ class Line:
         return [self._loaded[pk] for pk in pks if pk in self._loaded]
 
     @cached_property
-    def everyone(self) -> "Crowd":
-        return Crowd(self, {key: len(lane.pks) for key, lane in self.lanes.items()})
+    def everyone(self) -> "QueueFront":
+        return QueueFront(self, {key: len(lane.pks) for key, lane in self.lanes.items()})
 
-    def before(self, places: Mapping[LaneKey, Place], but: Job | None) -> "Crowd":
+    def before(self, places: Mapping[GroupKey, Place], but: Job | None) -> "QueueFront":
         lengths = {key: self.lanes[key].before(at) for key, at in places.items()}
-        return Crowd(self, lengths, but)
+        return QueueFront(self, lengths, but)
 
 
-class Crowd(NamedTuple):
+class QueueFront(NamedTuple):
     """The front of some lanes."""
 
-    line: Line
-    lengths: Mapping[LaneKey, int]
+    line: PendingQueue
+    lengths: Mapping[GroupKey, int]
     but: Job | None = None
 
-    def where(self, keys: Iterable[LaneKey]) -> "Crowd":
+    def where(self, keys: Iterable[GroupKey]) -> "QueueFront":
         return self._replace(lengths={key: self.lengths[key] for key in keys})
 
-    def in_partition(self, name: str) -> "Crowd":
+    def in_partition(self, name: str) -> "QueueFront":
         return self.where(key for key in self.lengths if key.is_in([name]))
 
     def has(self, job: Job) -> bool:

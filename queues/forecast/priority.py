@@ -2,8 +2,8 @@
 
 import math
 
-from queues.forecast.candidates import Case
-from queues.forecast.pending_queue import Crowd, LaneKey, Place
+from queues.forecast.candidates import Candidate
+from queues.forecast.pending_queue import GroupKey, Place, QueueFront
 from queues.limits.demand import Demand
 from queues.models import Job
 from queues.scheduler import tres
@@ -20,12 +20,12 @@ LABELS = {
 _SLACK = 0.02
 
 
-def factors(case: Case, demand: Demand) -> dict[str, float] | None:
+def factors(candidate: Candidate, demand: Demand) -> dict[str, float] | None:
     """None where priorities go by the order of submission, or by what we cannot see."""
-    scene, request = case.scene, case.request
-    scheduling, own = scene.cluster.scheduling, case.association
+    view, request = candidate.view, candidate.request
+    scheduling, own = view.cluster.scheduling, candidate.association
     weights, flags = dict(scheduling.priority_weights), scheduling.priority_flags
-    if not scene.cluster.counts_usage or not any(weights.values()):
+    if not view.cluster.counts_usage or not any(weights.values()):
         return None
     if weights.get("fairshare") and (own is None or own.fair_share is None):
         return None
@@ -34,19 +34,19 @@ def factors(case: Case, demand: Demand) -> dict[str, float] | None:
         is_raw = {"NO_NORMAL_ALL", f"NO_NORMAL_{kind}"} & set(flags)
         return value if is_raw else value / most if most else 0
 
-    since = case.job and (
-        case.job.eligible_at or ("ACCRUE_ALWAYS" in flags and case.job.submitted_at)
+    since = candidate.job and (
+        candidate.job.eligible_at or ("ACCRUE_ALWAYS" in flags and candidate.job.submitted_at)
     )
-    waited_s = max(0, scene.now - since.timestamp()) if since else 0
-    qos, partitions = case.member.limits.qos_named(request.qos), scene.partitions.values()
-    everywhere, here = scene.totals_in(""), scene.totals_in(case.partition.name)
+    waited_s = max(0, view.now - since.timestamp()) if since else 0
+    qos, partitions = candidate.submitter.limits.qos_named(request.qos), view.partitions.values()
+    everywhere, here = view.totals_in(""), view.totals_in(candidate.partition.name)
     size = sum(min(1, (demand.of(r) or 0) / max(1, everywhere[r])) for r in ("node", "cpu")) / 2
     shares = {
         "fairshare": (own and own.fair_share) or 0,
         "age": min(1, waited_s / (scheduling.priority_max_age_s or 1)),
-        "qos": normal("QOS", qos.priority, case.member.limits.top_priority) if qos else 0,
+        "qos": normal("QOS", qos.priority, candidate.submitter.limits.top_priority) if qos else 0,
         "partition": normal(
-            "PART", case.partition.priority_factor, max(p.priority_factor for p in partitions)
+            "PART", candidate.partition.priority_factor, max(p.priority_factor for p in partitions)
         ),
         "jobsize": 1 - size if "FAVOR_SMALL" in flags else size,
     }
@@ -72,21 +72,21 @@ def demand_of(job: Job) -> Demand:
     )
 
 
-def ahead(case: Case, demand: Demand) -> Crowd:
+def ahead(candidate: Candidate, demand: Demand) -> QueueFront:
     """The competing jobs that Slurm would serve first. In doubt, a job is ahead of a new one."""
-    scene, job = case.scene, case.job
+    view, job = candidate.view, candidate.job
     if job:
         mine: float = job.priority
     else:
-        mine = (1 - _SLACK) * sum((factors(case, demand) or {}).values())
+        mine = (1 - _SLACK) * sum((factors(candidate, demand) or {}).values())
     # A job in a reservation goes before any that is in none, and then the partition's tier counts.
-    own = bool(case.request.reservation), case.partition.priority_tier
+    own = bool(candidate.request.reservation), candidate.partition.priority_tier
 
-    def place(lane: LaneKey) -> Place:
+    def place(lane: GroupKey) -> Place:
         names = lane.partitions.split(",")
-        tiers = (scene.partitions[name].priority_tier for name in names if name in scene.partitions)
+        tiers = (view.partitions[name].priority_tier for name in names if name in view.partitions)
         if (theirs := (bool(lane.reservation), max(tiers, default=0))) != own:
             return (math.inf if theirs > own else -math.inf), 0
         return -mine, job.job_id if job else math.inf
 
-    return scene.line.before({lane: place(lane) for lane in scene.line.lanes}, but=job)
+    return view.line.before({lane: place(lane) for lane in view.line.lanes}, but=job)

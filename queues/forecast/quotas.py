@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from operator import itemgetter
 
-from queues.forecast.answer import UNKNOWN, Hindrance, Kind, clock, named
-from queues.forecast.candidates import Case
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, named
+from queues.forecast.candidates import Candidate
 from queues.forecast.node_timeline import end_of
 from queues.limits import demand as demands
 from queues.limits.demand import A_YEAR_S, Demand
@@ -45,58 +45,62 @@ class _Holders:
         return self._use([job for _, job in self._ends[at + 1 :]], self._ends[at][0])
 
 
-def full(case: Case, demand: Demand, nodes: Sequence[str]) -> Iterator[Hindrance]:
-    for quota in case.quotas:
+def full(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
+    for quota in candidate.quotas:
         name, amount = quota.limit.name, demand.against(quota)
-        if amount is None or (case.job and "Submit" in name):
+        if amount is None or (candidate.job and "Submit" in name):
             continue
-        amount *= sbatch_options.task_count(case.request.array) if "Submit" in name else 1
+        amount *= sbatch_options.task_count(candidate.request.array) if "Submit" in name else 1
         if name.endswith(_SHARED_WITH_NOBODY):
             if name != "MaxWallPJ" and (text := demand.bar(quota)):  # on these nodes, if not on all
-                yield Hindrance(Kind.LIMIT, text, topic=quota.limit.resource)
+                yield Obstacle(ObstacleType.LIMIT, text, topic=quota.limit.resource)
         elif name in demands.BUDGETS:
-            yield from _budget(case, quota, amount)
+            yield from _budget(candidate, quota, amount)
         else:
-            yield from _shared(case, quota, amount, nodes)
-    yield from _licenses(case)
+            yield from _shared(candidate, quota, amount, nodes)
+    yield from _licenses(candidate)
 
 
-def _budget(case: Case, quota: Quota, amount: float) -> Iterator[Hindrance]:
-    cluster, limit, used = case.scene.cluster, quota.limit, quota.used or 0
+def _budget(candidate: Candidate, quota: Quota, amount: float) -> Iterator[Obstacle]:
+    cluster, limit, used = candidate.view.cluster, quota.limit, quota.used or 0
     spent = f"{quota.label} of {quota.owner}: {quota.used_text} of {quota.cap_text} is used"
     recovers = bool(cluster.usage_half_life_s or cluster.usage_reset)
     then = " It waits until that use has decayed or is reset." if recovers else ""
     booked = limit.committed or 0
     if used >= limit.value:
-        yield Hindrance(Kind.LIMIT, f"{spent}.{then}", is_fatal=not recovers, topic=limit.resource)
+        yield Obstacle(
+            ObstacleType.LIMIT, f"{spent}.{then}", is_fatal=not recovers, topic=limit.resource
+        )
     elif "safe" in cluster.enforces and used + booked + amount > limit.value:
         more = f"; running jobs may use {quota.amount(booked)} more" if booked else ""
         text = f"{spent}{more}. This could use {quota.amount(amount)}."
         is_fatal = not recovers and used + amount > limit.value
-        yield Hindrance(Kind.LIMIT, text, is_fatal=is_fatal, topic=limit.resource)
+        yield Obstacle(ObstacleType.LIMIT, text, is_fatal=is_fatal, topic=limit.resource)
 
 
-def _shared(case: Case, quota: Quota, amount: float, nodes: Sequence[str]) -> Iterator[Hindrance]:
+def _shared(
+    candidate: Candidate, quota: Quota, amount: float, nodes: Sequence[str]
+) -> Iterator[Obstacle]:
     """Use is counted in the queue, which is newer than Slurm's count. That adds hidden jobs."""
-    scene, limit, user = case.scene, quota.limit, case.member.user
+    view, limit, user = candidate.view, quota.limit, candidate.submitter.user
     key = (
         "counted",
         quota.holder,
         limit.name[-2:],
         "Submit" in limit.name,
         user,
-        case.request.account,
+        candidate.request.account,
     )
-    sharing = partial(demands.sharing, quota, user, case.request.account)
-    jobs = scene.memo(key, lambda: scene.counted(sharing(), with_waiting="Submit" in limit.name))
-    holders = scene.memo((key, limit), lambda: _Holders(jobs, _meter(quota, scene.now), scene.now))
+    sharing = partial(demands.sharing, quota, user, candidate.request.account)
+    jobs = view.memo(key, lambda: view.counted(sharing(), with_waiting="Submit" in limit.name))
+    holders = view.memo((key, limit), lambda: _Holders(jobs, _meter(quota, view.now), view.now))
     if limit.resource == "node" and "Mins" not in limit.name:  # one that they hold counts once
-        amount -= len(scene.memo((key, "nodes"), lambda: _nodes(jobs)).intersection(nodes))
+        amount -= len(view.memo((key, "nodes"), lambda: _nodes(jobs)).intersection(nodes))
     seen = holders.amount
     is_own = limit.name.endswith("PU") or (
         isinstance(quota.holder, Association) and quota.holder.user
     )
-    hidden = 0 if scene.sees_all_jobs or is_own else max(0, (quota.used or 0) - seen)
+    hidden = 0 if view.sees_all_jobs or is_own else max(0, (quota.used or 0) - seen)
     if not amount or seen + hidden + amount <= limit.value:
         return
     until, last = holders.down_to(limit.value - hidden - amount)
@@ -109,8 +113,8 @@ def _shared(case: Case, quota: Quota, amount: float, nodes: Sequence[str]) -> It
     else:
         text += "." if "Jobs" in limit.name else f", and this asks for {quota.amount(amount)}."
     text += _makes_room(last, until)
-    yield Hindrance(
-        Kind.LIMIT,
+    yield Obstacle(
+        ObstacleType.LIMIT,
         text,
         until,
         "Submit" in limit.name and amount > limit.value,
@@ -147,15 +151,15 @@ def _makes_room(last: Sequence[Job], until: float) -> str:
     return f" There is room when {named(last)} ends, by {clock(until)}." if last else ""
 
 
-def _licenses(case: Case) -> Iterator[Hindrance]:
-    scene = case.scene
-    known = {one.name.lower(): one for one in scene.cluster.licenses}
-    for name, count in case.licenses.items():
+def _licenses(candidate: Candidate) -> Iterator[Obstacle]:
+    view = candidate.view
+    known = {one.name.lower(): one for one in view.cluster.licenses}
+    for name, count in candidate.licenses.items():
         if (pool := known.get(name.lower())) is None:
             continue
         held = {
             job: amount
-            for job in scene.census.jobs.values()
+            for job in view.census.jobs.values()
             if job.licenses
             and (amount := sbatch_options.licenses(job.licenses.lower()).get(name.lower()))
         }
@@ -164,13 +168,13 @@ def _licenses(case: Case) -> Iterator[Hindrance]:
         if (free := pool.total - elsewhere - sum(held.values())) >= count:
             continue
         most = pool.total - elsewhere - count
-        until, last = _Holders(list(held), partial(_held_by, held), scene.now).down_to(most)
+        until, last = _Holders(list(held), partial(_held_by, held), view.now).down_to(most)
         by = f": {named(list(held))} {'holds' if len(held) == 1 else 'hold'} {sum(held.values())}"
         text = f"It needs {counted(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
         text += (
             f"{'is' if free == 1 else 'are'} free{by if held else ''}.{_makes_room(last, until)}"
         )
-        yield Hindrance(Kind.LICENSE, text, until, jobs=(*list(held)[:3], *last))
+        yield Obstacle(ObstacleType.LICENSE, text, until, jobs=(*list(held)[:3], *last))
 
 
 def _held_by(held: dict[Job, int], jobs: Sequence[Job], _: float) -> float:

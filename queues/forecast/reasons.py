@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from queues.forecast.answer import Kind
+from queues.forecast.answer import ObstacleType
 
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    kind: Kind
+    kind: ObstacleType
     text: str
     is_fatal: bool = False  # whatever else ends, it stays
     topic: str = ""
@@ -42,7 +42,9 @@ _LABELS = {
 }
 
 
-def _each(kind: Kind, texts: dict[str, str], *, is_fatal: bool = False) -> dict[str, Reason]:
+def _each(
+    kind: ObstacleType, texts: dict[str, str], *, is_fatal: bool = False
+) -> dict[str, Reason]:
     return {
         code: Reason(kind, text, is_fatal, label=_LABELS.get(code, ""))
         for code, text in texts.items()
@@ -51,7 +53,7 @@ def _each(kind: Kind, texts: dict[str, str], *, is_fatal: bool = False) -> dict[
 
 _PLAIN = {
     **_each(
-        Kind.QUEUE,
+        ObstacleType.QUEUE,
         {
             "None": "Slurm has not looked at it yet.",
             "SchedDefer": "Slurm has put off looking at it until its next pass.",
@@ -59,7 +61,7 @@ _PLAIN = {
         },
     ),
     **_each(
-        Kind.RESOURCES,
+        ObstacleType.RESOURCES,
         {
             "Resources": "It waits for running jobs to free its nodes.",
             "Constraints": "The nodes with its features are not free.",
@@ -68,7 +70,7 @@ _PLAIN = {
         },
     ),
     **_each(
-        Kind.HOLD,
+        ObstacleType.HOLD,
         {
             "JobHeldUser": "It is held, and waits until its owner releases it.",
             "JobHeldAdmin": "An administrator holds it, and only one can release it.",
@@ -80,19 +82,22 @@ _PLAIN = {
             "user env retrieval failed requeued held": "It is held, since its login shell failed.",
         },
     ),
-    **_each(Kind.BEGIN, {"BeginTime": "It was told not to start before a later time."}),
-    **_each(Kind.DEPENDENCY, {"Dependency": "It waits for another job."}),
-    **_each(Kind.THROTTLE, {"JobArrayTaskLimit": "As many of its array's tasks run as it allows."}),
-    **_each(Kind.LICENSE, {"Licenses": "The licences that it needs are in use."}),
+    **_each(ObstacleType.BEGIN, {"BeginTime": "It was told not to start before a later time."}),
+    **_each(ObstacleType.DEPENDENCY, {"Dependency": "It waits for another job."}),
     **_each(
-        Kind.RESERVATION,
+        ObstacleType.THROTTLE,
+        {"JobArrayTaskLimit": "As many of its array's tasks run as it allows."},
+    ),
+    **_each(ObstacleType.LICENSE, {"Licenses": "The licences that it needs are in use."}),
+    **_each(
+        ObstacleType.RESERVATION,
         {
             "Reservation": "Its reservation has not begun, or others reserve its nodes.",
             "ReqNodeNotAvail, Reserved for maintenance": "Its time limit runs into maintenance.",
         },
     ),
     **_each(
-        Kind.LIMIT,
+        ObstacleType.LIMIT,
         {
             "AccountingPolicy": "A limit of its account or QOS holds it back.",
             "AssociationJobLimit": "Its account runs as many jobs as it may.",
@@ -105,7 +110,7 @@ _PLAIN = {
         },
     ),
     **_each(
-        Kind.LIMIT,
+        ObstacleType.LIMIT,
         {
             "PartitionTimeLimit": "Its time limit is longer than its partition allows.",
             "PartitionNodeLimit": "It asks for more or fewer nodes than its partition can give.",
@@ -115,12 +120,12 @@ _PLAIN = {
         is_fatal=True,
     ),
     **_each(
-        Kind.DEPENDENCY,
+        ObstacleType.DEPENDENCY,
         {"DependencyNeverSatisfied": "What it waits for can no longer happen."},
         is_fatal=True,
     ),
     **_each(
-        Kind.PARTITION,
+        ObstacleType.PARTITION,
         {
             "PartitionDown": "Its partition is down, so it starts no job.",
             "PartitionInactive": "Its partition is inactive, so it starts no job.",
@@ -128,7 +133,7 @@ _PLAIN = {
         is_fatal=True,
     ),
     **_each(
-        Kind.ACCESS,
+        ObstacleType.ACCESS,
         {
             "InvalidAccount": "Its account no longer exists, or its owner has left it.",
             "InvalidQOS": "Its QOS no longer exists, or its owner may no longer use it.",
@@ -139,10 +144,12 @@ _PLAIN = {
         is_fatal=True,
     ),
     **_each(
-        Kind.SHAPE, {"BadConstraints": "No set of nodes can give what it asks for."}, is_fatal=True
+        ObstacleType.SHAPE,
+        {"BadConstraints": "No set of nodes can give what it asks for."},
+        is_fatal=True,
     ),
     **_each(
-        Kind.RESERVATION,
+        ObstacleType.RESERVATION,
         {
             "ReservationDeleted": "Its reservation was deleted.",
             "ReservationInvalid": "Its reservation is no longer valid for it.",
@@ -150,7 +157,7 @@ _PLAIN = {
         is_fatal=True,
     ),
     **_each(
-        Kind.OTHER,
+        ObstacleType.OTHER,
         {
             "Prolog": "Its nodes are being prepared.",
             "Cleaning": "Its earlier run is still being cleared away.",
@@ -243,10 +250,10 @@ def _limit(parts: re.Match[str]) -> Reason:
     label = f"its {owner}'s limit on {things}" + (f" per {per}" if per else "")
     if parts["kind"] == "min":
         text = f"It asks for less than its QOS requires of {things}."
-        return Reason(Kind.LIMIT, text, True, topic, f"under its QOS's minimum of {things}")
+        return Reason(ObstacleType.LIMIT, text, True, topic, f"under its QOS's minimum of {things}")
     if per in ("job", "node"):
         text = f"It is over the limit that its {owner} sets per {per} on {things}."
-        return Reason(Kind.LIMIT, text, True, topic, f"over {label}")
+        return Reason(ObstacleType.LIMIT, text, True, topic, f"over {label}")
     whose = f" for each {per}" if per else " for each user" if parts["kind"] == "max" else ""
     text = f"The limit that its {owner} sets{whose} on {things} has no room for it."
-    return Reason(Kind.LIMIT, text, False, topic, label)
+    return Reason(ObstacleType.LIMIT, text, False, topic, label)

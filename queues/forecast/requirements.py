@@ -7,30 +7,30 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from queues.forecast.node_timeline import Room, Slot
+from queues.forecast.node_timeline import Capacity, NodeTimeline
 from queues.limits.demand import Demand
 from queues.models import Node, Partition
 from queues.scheduler import hostlist
 from queues.scheduler.records import UNLIMITED, SchedulingRecord, ShapeRecord
 
 
-class Share(NamedTuple):
+class NodeShare(NamedTuple):
     """The most that a node offers, or what it is given."""
 
     tasks: int
     gpus: int
 
 
-Offers = Mapping[Slot, Share]
+Offers = Mapping[NodeTimeline, NodeShare]
 
 
-class Need:
+class Requirements:
     def __init__(
         self, shape: ShapeRecord, partition: Partition, scheduling: SchedulingRecord
     ) -> None:
         own, usual = partition.policy, scheduling.policy
         self._partition, self._scheduling = partition, scheduling
-        self._taken, self._offered = dict[object, Room](), dict[object, Share | None]()
+        self._taken, self._offered = dict[object, Capacity](), dict[object, NodeShare | None]()
         self.shape = shape = _with_defaults(shape, partition, scheduling)
         self.is_exclusive = shape.exclusive or own.whole_nodes or usual.whole_nodes
         self.model = shape.gpu_model if shape.gpus else ""
@@ -72,21 +72,21 @@ class Need:
         """Whether any nodes with room will do, so that the preferred ones are taken."""
         return self.is_even and not self.required
 
-    def preference(self, slot: Slot) -> tuple[int, ...]:
+    def preference(self, slot: NodeTimeline) -> tuple[int, ...]:
         """Of whole nodes, their size comes first."""
         return (*slot.preference[2:], *slot.preference) if self.is_exclusive else slot.preference
 
-    def takes(self, node: Node, share: Share) -> Room:
+    def takes(self, node: Node, share: NodeShare) -> Capacity:
         if (key := (node.cpus, node.threads_per_core, node.memory_mib, share)) not in self._taken:
             self._taken[key] = self._takes(node, share)
         return self._taken[key]
 
-    def offer(self, node: Node, room: Room) -> Share | None:
+    def offer(self, node: Node, room: Capacity) -> NodeShare | None:
         if (key := (node.cpus, node.threads_per_core, node.memory_mib, room)) not in self._offered:
             self._offered[key] = self._offer(node, room)
         return self._offered[key]
 
-    def _takes(self, node: Node, share: Share) -> Room:
+    def _takes(self, node: Node, share: NodeShare) -> Capacity:
         shape = self.shape
         cpus = max(share.tasks * (shape.cpus_per_task or 1), share.gpus * (shape.cpus_per_gpu or 0))
         memory, per = shape.memory_mib or 0, shape.memory_per
@@ -100,10 +100,10 @@ class Need:
         memory *= {"node": 1, "cpu": cpus, "gpu": share.gpus}[per]
         if shape.memory_mib == 0:
             memory = int(min(node.memory_mib, self.most_memory))
-        return Room(cpus, memory, share.gpus)
+        return Capacity(cpus, memory, share.gpus)
 
-    def _offer(self, node: Node, room: Room) -> Share | None:
-        def fits(share: Share) -> bool:
+    def _offer(self, node: Node, room: Capacity) -> NodeShare | None:
+        def fits(share: NodeShare) -> bool:
             taken = self.takes(node, share)
             return (
                 taken.gpus <= room.gpus
@@ -117,7 +117,9 @@ class Need:
             return None
         if self.gpus:
             most = min(self.gpus, room.gpus)
-            share = Share(share.tasks, _largest(most, lambda n: fits(Share(share.tasks, n))))
+            share = NodeShare(
+                share.tasks, _largest(most, lambda n: fits(NodeShare(share.tasks, n)))
+            )
         if self.tasks:
             most = min(self.tasks, self.shape.tasks_per_node or self.tasks, room.cpus)
             tasks = _largest(most, lambda n: fits(self._share(n, share.gpus)))
@@ -127,7 +129,7 @@ class Need:
     def could_do(self, nodes: int, tasks: int, gpus: int) -> bool:
         return nodes >= self.min_nodes and tasks >= (self.tasks or 0) and gpus >= self.gpus
 
-    def pack(self, offers: Offers) -> dict[Slot, Share] | None:
+    def pack(self, offers: Offers) -> dict[NodeTimeline, NodeShare] | None:
         """As few nodes as will do; of those that are alike, the smaller and the awake."""
         if len(self.required) > sum(slot.node.name in self.required for slot in offers):
             return None
@@ -148,7 +150,7 @@ class Need:
         return None
 
     def demand(
-        self, given: Sequence[tuple[Node, Share]], time_s: float, licenses: Mapping[str, int]
+        self, given: Sequence[tuple[Node, NodeShare]], time_s: float, licenses: Mapping[str, int]
     ) -> Demand:
         taken = [self.takes(node, share) for node, share in given]
         cpus, memory, gpus = (sum(room[at] for room in taken) for at in range(3))
@@ -175,13 +177,13 @@ class Need:
             return int(max(of_nodes, default=0) + sum(weighted.values()))
         return int(sum(weighted.values()))
 
-    def _share(self, tasks: int, spread_gpus: int) -> Share:
+    def _share(self, tasks: int, spread_gpus: int) -> NodeShare:
         each = self.shape.gpus
-        return Share(
+        return NodeShare(
             tasks, {"node": each, "task": each * tasks, "job": spread_gpus}[self.shape.gpus_per]
         )
 
-    def _spread(self, offers: Offers) -> dict[Slot, Share]:
+    def _spread(self, offers: Offers) -> dict[NodeTimeline, NodeShare]:
         tasks = max(0, (self.tasks or 0) - len(offers) * self.least.tasks)
         gpus = max(0, self.gpus - len(offers) * self.least.gpus)
         given = {}

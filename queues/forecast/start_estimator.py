@@ -9,46 +9,52 @@ from typing import Any
 from queues import units
 from queues.cache import Memo
 from queues.forecast import blockers, jobs_ahead, priority, quotas, shortages
-from queues.forecast.answer import UNKNOWN, Answer, Hindrance, Kind, clock, named
-from queues.forecast.candidates import Case
+from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, clock, named
+from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Search, Start
-from queues.forecast.node_timeline import Block, Slot
-from queues.forecast.pending_queue import Crowd
+from queues.forecast.node_timeline import Booking, NodeTimeline
+from queues.forecast.pending_queue import QueueFront
 from queues.scheduler import hostlist
 from queues.scheduler.records import Untold
 from queues.snapshot.census import natural_order
 from queues.units import counted
 
 
-class Judge:
+class StartEstimator:
     """It searches three times: among running jobs, then with reservations, then with the queue.
 
     Whichever step puts the start off is a hindrance.
     """
 
-    def __init__(self, case: Case) -> None:
-        self.case, self._now = case, case.scene.now
-        self._let_in = jobs_ahead.open_to(case)
+    def __init__(self, candidate: Candidate) -> None:
+        self.candidate, self._now = candidate, candidate.view.now
+        self._let_in = jobs_ahead.open_to(candidate)
         self._bare = self._search("bare")
 
     def answer(self, after: float = 0) -> Answer:
         """`after` is when whatever else holds the job has passed."""
-        case = self.case
-        if found := blockers.of(case):
+        candidate = self.candidate
+        if found := blockers.of(candidate):
             # An option such as --time-min or --overcommit may be just what gets it by.
-            is_sure = not any(one.startswith("--") for one in case.unread)
-            if is_sure or any(one.kind not in (Kind.LIMIT, Kind.SHAPE) for one in found):
+            is_sure = not any(one.startswith("--") for one in candidate.unread)
+            if is_sure or any(
+                one.kind not in (ObstacleType.LIMIT, ObstacleType.SHAPE) for one in found
+            ):
                 return Answer(tuple(found))
             return Answer(
                 (*(replace(one, is_fatal=False) for one in found), *self._doubts(Start()))
             )
-        if not blockers.placed(case):
-            text = f"Some or all of the nodes of partition {case.partition} are hidden."
-            return Answer((Hindrance(Kind.OTHER, text),))
+        if not blockers.placed(candidate):
+            text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
+            return Answer((Obstacle(ObstacleType.OTHER, text),))
         held = list(self._own_reservation())
         opens = max([self._now, *(one.until for one in held)])
-        likely = self._reserved.earliest(opens).given or self._free.given or blockers.placed(case)
-        held += quotas.full(case, case.demand(likely), [slot.node.name for slot in likely])
+        likely = (
+            self._reserved.earliest(opens).given or self._free.given or blockers.placed(candidate)
+        )
+        held += quotas.full(
+            candidate, candidate.demand(likely), [slot.node.name for slot in likely]
+        )
         begin = max([self._now, after, *(one.until for one in held)])
         # If that is not known, what would stand in the way today is still worth saying.
         start = self._full.earliest(opens if begin == UNKNOWN else begin)
@@ -73,50 +79,59 @@ class Judge:
         def is_too_long(minutes: int) -> bool:
             return not replace(self._full, duration_s=60 * minutes).at(at)
 
-        minutes = range(1, int(self.case.duration_s // 60) + 1)
+        minutes = range(1, int(self.candidate.duration_s // 60) + 1)
         return 60 * bisect.bisect_left(minutes, True, key=is_too_long)
 
     def _search(self, *differing: object, **more: Any) -> Search:
         """Cases that differ only in account, QOS or time have most answers in common."""
-        case = self.case
-        memo = case.scene.memo((case.need, case.request.reservation, *differing), Memo)
-        usual = case.need, case.pool, self._now, case.duration_s, case.most_cpus
+        candidate = self.candidate
+        memo = candidate.view.memo(
+            (candidate.needs, candidate.request.reservation, *differing), Memo
+        )
+        usual = (
+            candidate.needs,
+            candidate.pool,
+            self._now,
+            candidate.duration_s,
+            candidate.most_cpus,
+        )
         return Search(*usual, memo=memo, **more)
 
     @cached_property
     def _reserved(self) -> Search:
-        blocks = partial(jobs_ahead.reserved, self.case.scene, self._let_in)
-        closures = jobs_ahead.closures(self.case, self._let_in)
+        blocks = partial(jobs_ahead.reserved, self.candidate.view, self._let_in)
+        closures = jobs_ahead.closures(self.candidate, self._let_in)
         return self._search(self._let_in, blocks=blocks, closures=closures)
 
     @cached_property
     def _full(self) -> Search:
-        plans, reserved = jobs_ahead.plans(self.case, self.ahead), self._reserved
+        plans, reserved = jobs_ahead.plans(self.candidate, self.ahead), self._reserved
 
-        def blocks(slot: Slot) -> Sequence[Block]:
+        def blocks(slot: NodeTimeline) -> Sequence[Booking]:
             planned = plans.get(slot.node.name)
             return [*reserved.blocks(slot), *planned] if planned else reserved.blocks(slot)
 
         return self._search(self._let_in, id(plans), blocks=blocks, closures=reserved.closures)
 
     @cached_property
-    def ahead(self) -> Crowd:
+    def ahead(self) -> QueueFront:
         return priority.ahead(
-            self.case, self.case.demand(self._free.given or blockers.placed(self.case))
+            self.candidate,
+            self.candidate.demand(self._free.given or blockers.placed(self.candidate)),
         )
 
     @cached_property
     def _free(self) -> Start:
         return self._bare.earliest(self._now)
 
-    def _own_reservation(self) -> Iterator[Hindrance]:
-        held = self.case.reservation
+    def _own_reservation(self) -> Iterator[Obstacle]:
+        held = self.candidate.reservation
         if held and "FLEX" not in held.flags and (start := held.starts_at.timestamp()) > self._now:
-            yield Hindrance(
-                Kind.RESERVATION, f"Its reservation {held} opens at {clock(start)}.", start
+            yield Obstacle(
+                ObstacleType.RESERVATION, f"Its reservation {held} opens at {clock(start)}.", start
             )
 
-    def _on_the_nodes(self, begin: float, start: Start) -> Iterator[Hindrance]:
+    def _on_the_nodes(self, begin: float, start: Start) -> Iterator[Obstacle]:
         if self._free.at > self._now:
             yield self._busy(self._free)
         free = self._bare.earliest(begin)
@@ -128,14 +143,14 @@ class Judge:
         if start.at > clear.at:
             yield from self._kept(self._full, clear, start)
 
-    def _busy(self, start: Start) -> Hindrance:
-        need, pool = self.case.need, self.case.pool
+    def _busy(self, start: Start) -> Obstacle:
+        needs, pool = self.candidate.needs, self.candidate.pool
         alike = pool.memo(
-            ("free", need.model),
-            lambda: shortages.alike(pool.slots, lambda s: (s.size, s.rooms(need.model)[0])),
+            ("free", needs.model),
+            lambda: shortages.alike(pool.slots, lambda s: (s.size, s.rooms(needs.model)[0])),
         )
         describe = partial(
-            shortages.describe, need, alike, lambda s: s.rooms(need.model)[0], " free"
+            shortages.describe, needs, alike, lambda s: s.rooms(needs.model)[0], " free"
         )
         text = self._bare.memo("shortfall", describe)
         last = [p.job for slot in start.given for end, p in slot.holders if end == start.at][:1]
@@ -146,11 +161,11 @@ class Judge:
             text += f" There is room{where} when {named(last)} ends, by {clock(start.at)}."
         else:
             text += " The jobs that hold them have no time limit, or are hidden from you."
-        return Hindrance(Kind.RESOURCES, text, start.at, jobs=tuple(last))
+        return Obstacle(ObstacleType.RESOURCES, text, start.at, jobs=tuple(last))
 
-    def _kept(self, search: Search, wanted: Start, later: Start) -> Iterator[Hindrance]:
+    def _kept(self, search: Search, wanted: Start, later: Start) -> Iterator[Obstacle]:
         """What keeps the nodes that it would otherwise have had, and then keeps the others."""
-        duration_s = self.case.duration_s
+        duration_s = self.candidate.duration_s
         blocks = [
             (block, slot)
             for slot in wanted.given
@@ -176,57 +191,66 @@ class Judge:
             then = "now" if wanted.at <= self._now else f"at {clock(wanted.at)}"
             text += f" A time limit of {units.duration(fits_s)} would fit {then}"
             text += (
-                f"; it has {units.duration(duration_s)}." if self.case.time_s == duration_s else "."
+                f"; it has {units.duration(duration_s)}."
+                if self.candidate.time_s == duration_s
+                else "."
             )
-        kind = Kind.QUEUE if block.job else Kind.RESERVATION
-        yield Hindrance(kind, text, later.at, jobs=tuple(filter(None, (first.job, block.job))))
+        kind = ObstacleType.QUEUE if block.job else ObstacleType.RESERVATION
+        yield Obstacle(kind, text, later.at, jobs=tuple(filter(None, (first.job, block.job))))
         ending = [p.job for slot in later.given for end, p in slot.holders if end == later.at]
         if ending and not decisive:
             text = f"After that there is room when {named(ending[:1])} ends, by {clock(later.at)}."
-            yield Hindrance(Kind.RESOURCES, text, later.at, jobs=(ending[0],))
+            yield Obstacle(ObstacleType.RESOURCES, text, later.at, jobs=(ending[0],))
 
-    def _doubts(self, start: Start) -> Iterator[Hindrance]:
-        case, scene = self.case, self.case.scene
-        if case.unread:
-            yield Hindrance(Kind.OTHER, f"Nodeglass cannot judge {', '.join(case.unread)}.")
+    def _doubts(self, start: Start) -> Iterator[Obstacle]:
+        candidate, view = self.candidate, self.candidate.view
+        if candidate.unread:
+            yield Obstacle(
+                ObstacleType.OTHER, f"Nodeglass cannot judge {', '.join(candidate.unread)}."
+            )
         if start.at > self._now:
             return
-        if any("PLANNED" in slot.node.flags for slot in start.given) and not scene.knows_plans:
+        if any("PLANNED" in slot.node.flags for slot in start.given) and not view.knows_plans:
             text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
-            yield Hindrance(Kind.QUEUE, text)
-        if scene.cluster.scheduling.backfills:
+            yield Obstacle(ObstacleType.QUEUE, text)
+        if view.cluster.scheduling.backfills:
             return
-        if first := (loose := jobs_ahead.unplanned(case, self.ahead)).first(3):
+        if first := (loose := jobs_ahead.unplanned(candidate, self.ahead)).first(3):
             who = named(first, loose.tasks)
             text = f"This cluster starts jobs in strict order, and {who} would go first."
-            yield Hindrance(Kind.QUEUE, text, jobs=tuple(first))
+            yield Obstacle(ObstacleType.QUEUE, text, jobs=tuple(first))
 
     def _notes(self, start: Start) -> Iterator[str]:
-        case, scene = self.case, self.case.scene
+        candidate, view = self.candidate, self.candidate.view
         if any("POWERED_DOWN" in slot.node.flags for slot in start.given):
             yield "Its nodes have to boot first."
-        held = case.reservation
-        if held and start.given and start.at + case.duration_s > held.ends_at.timestamp():
+        held = candidate.reservation
+        if held and start.given and start.at + candidate.duration_s > held.ends_at.timestamp():
             yield f"It would be stopped with its reservation, {clock(held.ends_at.timestamp())}."
         if start.given and start.at > self._now and not self._full.at(self._now):
-            if count := jobs_ahead.unplanned(case, self.ahead).tasks:
+            if count := jobs_ahead.unplanned(candidate, self.ahead).tasks:
                 yield f"{counted(count, 'job')} ahead without a planned start could make it later."
-            if scene.cluster.scheduling.preempts:
+            if view.cluster.scheduling.preempts:
                 yield "Preemption could make it sooner."
-        if "reservations" in scene.access.identity.private:
+        if "reservations" in view.access.identity.private:
             yield "Reservations and maintenance that you cannot see may be in its way."
-        if Untold.DEFAULT_MEMORY in scene.cluster.untold and case.need.shape.memory_mib is None:
+        if (
+            Untold.DEFAULT_MEMORY in view.cluster.untold
+            and candidate.needs.shape.memory_mib is None
+        ):
             yield "This cluster's default memory is not known, so none is counted."
-        if not scene.sees_all_jobs:
+        if not view.sees_all_jobs:
             yield "Jobs that you cannot see may be ahead of it."
         own = (
-            one for one in case.member.access.associations if one.account == case.request.account
+            one
+            for one in candidate.submitter.access.associations
+            if one.account == candidate.request.account
         )
-        if any(map(case.member.limits.hidden_above, own)) and scene.cluster.enforces_limits:
+        if any(map(candidate.submitter.limits.hidden_above, own)) and view.cluster.enforces_limits:
             yield "The limits of the accounts above are hidden from you."
 
 
-def _keeps(block: Block, slot: Slot, now: float) -> str:
+def _keeps(block: Booking, slot: NodeTimeline, now: float) -> str:
     held, until = block.reservation, "" if block.end == UNKNOWN else f" until {clock(block.end)}"
     if block.job:
         when = "" if block.start <= now else f" from {clock(block.start)}"
@@ -240,7 +264,7 @@ def _keeps(block: Block, slot: Slot, now: float) -> str:
     return f"{name} takes {slot.node} from {clock(block.start)}{until}{turns}."
 
 
-def _absence(slot: Slot) -> str:
+def _absence(slot: NodeTimeline) -> str:
     if slot.is_restarting:
         return "is restarting"
     return "does not respond at the moment" if slot.is_away else "is set aside for others"

@@ -11,9 +11,9 @@ from queues.access.identities import of_the_collector, private_kinds
 from queues.access.permissions import Access
 from queues.db import bulk
 from queues.forecast import why
-from queues.forecast.answer import Kind
+from queues.forecast.answer import ObstacleType
 from queues.forecast.candidates import request_of
-from queues.forecast.cluster_view import Scene
+from queues.forecast.cluster_view import ClusterView
 from queues.models import Cluster, Job
 from queues.scheduler import dependencies
 from queues.snapshot import census
@@ -33,8 +33,8 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     in_turn = sorted(rows, key=lambda row: known.get(row[1], (0, ""))[0])
     access = Access(cluster, of_the_collector(cluster))
     # Running jobs bar nothing.
-    with closing(Scene(access, census.of_nodes(cluster.nodes.all()))) as scene:
-        known.update(_judge(scene, (row[0] for row in in_turn)))
+    with closing(ClusterView(access, census.of_nodes(cluster.nodes.all()))) as view:
+        known.update(_judge(view, (row[0] for row in in_turn)))
 
     marks, ids, awaiting = {}, {}, {}
     for pk, digest, job_id, display_id, dependency, old in rows:
@@ -48,7 +48,7 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
             for entry in dependencies.parse(awaiting[job_id])
         ]
         if all(is_dead) if dependencies.one_is_enough(awaiting[job_id]) else any(is_dead):
-            marks[ids[str(job_id)]] = Kind.DEPENDENCY
+            marks[ids[str(job_id)]] = ObstacleType.DEPENDENCY
     changed = defaultdict(list)
     for pk, *_, old in rows:
         if marks[pk] != old:
@@ -56,27 +56,27 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     return changed
 
 
-def _judge(scene: Scene, pks: Iterable[int]) -> Iterator[tuple[int, tuple[float, str]]]:
-    cluster = scene.cluster
+def _judge(view: ClusterView, pks: Iterable[int]) -> Iterator[tuple[int, tuple[float, str]]]:
+    cluster = view.cluster
     # Every viewer of a job sees its mark.
     hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(cluster)
-    secret = (Kind.SHAPE, Kind.OUTAGE) if hides_nodes else ()
+    secret = (ObstacleType.SHAPE, ObstacleType.OUTAGE) if hides_nodes else ()
     alike: dict[object, str] = {}
     deadline = 0.0
     for jobs in bulk.in_batches(cluster.jobs.all(), pks):
         for job in jobs:
             like = job.user, job.reason, bool(job.planned_nodes), request_of(job, job.partition)
             if like not in alike:
-                alike[like] = next((str(k) for k in _bars(scene, job) if k not in secret), "")
+                alike[like] = next((str(k) for k in _bars(view, job) if k not in secret), "")
             yield job.digest, (time.monotonic(), alike[like])
         deadline = deadline or time.monotonic() + BUDGET_S
         if time.monotonic() >= deadline:
             return
 
 
-def _bars(scene: Scene, job: Job) -> list[Kind]:
+def _bars(view: ClusterView, job: Job) -> list[ObstacleType]:
     try:
-        return [one.kind for one in why.barred_by(scene, job)]
+        return [one.kind for one in why.blockers_of(view, job)]
     except ValueError:  # one odd job must not cost the others their marks
         return []
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from queues import units
-from queues.forecast.answer import Answer, Verdict
-from queues.forecast.candidates import Case
-from queues.forecast.start_estimator import Judge
+from queues.forecast.answer import Answer, StartVerdict
+from queues.forecast.candidates import Candidate
+from queues.forecast.start_estimator import StartEstimator
 from queues.forecast.why import Why
 from queues.limits import descriptions
 from queues.scheduler import sbatch_options
@@ -19,39 +19,41 @@ _MARGIN_S = 300
 
 
 @dataclass(frozen=True, slots=True)
-class Remedy:
+class Suggestion:
     label: str
     setting: str  # for `scontrol update`
     outcome: str
 
 
-def of(why: Why) -> list[Remedy]:
+def of(why: Why) -> list[Suggestion]:
     """They can name partitions and QOS that are only its owner's business."""
-    viewer = why.scene.access.identity
-    if why.judge is None or not (viewer.sees_all or viewer.user == why.job.user):
+    viewer = why.view.access.identity
+    if why.estimator is None or not (viewer.sees_all or viewer.user == why.job.user):
         return []
     if why.job.reason == "DependencyNeverSatisfied":
         return [
-            Remedy("Drop its dependencies", "Dependency=", "It then runs whatever became of them.")
+            Suggestion(
+                "Drop its dependencies", "Dependency=", "It then runs whatever became of them."
+            )
         ]
-    case, before = why.judge.case, why.judge.answer()
-    if before.verdict == Verdict.NOW:
+    candidate, before = why.estimator.candidate, why.estimator.answer()
+    if before.verdict == StartVerdict.NOW:
         return []
     better = []
-    for label, setting, request in _changes(why.judge, case):
-        after = Judge(replace(case, request=request)).answer()
+    for label, setting, request in _changes(why.estimator, candidate):
+        after = StartEstimator(replace(candidate, request=request)).answer()
         if _is_better(after, before):
-            better.append((after.rank, Remedy(label, setting, _outcome(after, why))))
-    return [remedy for _, remedy in sorted(better, key=lambda pair: pair[0])[:_MOST]]
+            better.append((after.rank, Suggestion(label, setting, _outcome(after, why))))
+    return [suggestion for _, suggestion in sorted(better, key=lambda pair: pair[0])[:_MOST]]
 
 
-def _changes(judge: Judge, case: Case) -> Iterator[tuple[str, str, Request]]:
-    request, access = case.request, case.member.access
-    window_s = judge.longest_time_s()
+def _changes(estimator: StartEstimator, candidate: Candidate) -> Iterator[tuple[str, str, Request]]:
+    request, access = candidate.request, candidate.submitter.access
+    window_s = estimator.longest_time_s()
     step = 3600 if window_s > 4 * 3600 else _MARGIN_S
-    fitting = (window_s - _MARGIN_S) // step * step if window_s < case.duration_s else 0
-    for seconds in sorted({fitting, descriptions.longest_time_s(case.quotas)}, reverse=True):
-        if 0 < seconds < case.time_s:
+    fitting = (window_s - _MARGIN_S) // step * step if window_s < candidate.duration_s else 0
+    for seconds in sorted({fitting, descriptions.longest_time_s(candidate.quotas)}, reverse=True):
+        if 0 < seconds < candidate.time_s:
             label = f"Lower its time limit to {units.duration(seconds)}"
             yield (
                 label,
@@ -63,25 +65,25 @@ def _changes(judge: Judge, case: Case) -> Iterator[tuple[str, str, Request]]:
         yield "Let it run on any node", "ReqNodeList=", anywhere
     for partition in access.open_partitions:
         allowed = {one.account: one.qos for one in access.charges(partition)}.get(request.account)
-        if partition == case.partition:
+        if partition == candidate.partition:
             for qos in (one for one in allowed or () if one != request.qos):
                 yield f"Move it to QOS {qos}", f"QOS={qos}", replace(request, qos=qos)
         elif allowed is not None and (not allowed or request.qos in allowed):
             moved = replace(request, partition=partition.name)
-            if request.shape.gpus or not case.scene.totals_in(partition.name)["gres/gpu"]:
+            if request.shape.gpus or not candidate.view.totals_in(partition.name)["gres/gpu"]:
                 yield f"Move it to partition {partition}", f"Partition={partition}", moved
 
 
 def _is_better(after: Answer, before: Answer) -> bool:
-    if before.verdict == Verdict.NEVER:
-        return after.verdict != Verdict.NEVER
-    return after.verdict == Verdict.NOW or after.start + _WORTH_IT_S < before.start
+    if before.verdict == StartVerdict.NEVER:
+        return after.verdict != StartVerdict.NEVER
+    return after.verdict == StartVerdict.NOW or after.start + _WORTH_IT_S < before.start
 
 
 def _outcome(answer: Answer, why: Why) -> str:
     if why.job.is_held or why.job.dependency or why.job.reason == "BeginTime":
         return "That is one thing fewer in its way."
-    if answer.verdict == Verdict.UNKNOWN:
+    if answer.verdict == StartVerdict.UNKNOWN:
         return "It could then start, though it is not known when."
     return (
         "It then fits now."

@@ -7,72 +7,90 @@ from functools import cached_property
 
 from queues import formatting
 from queues.forecast import blockers, holds, priority, reasons
-from queues.forecast.answer import UNKNOWN, Answer, Hindrance, Kind, named
-from queues.forecast.candidates import Case, request_of
-from queues.forecast.cluster_view import Scene
-from queues.forecast.start_estimator import Judge
+from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, named
+from queues.forecast.candidates import Candidate, request_of
+from queues.forecast.cluster_view import ClusterView
+from queues.forecast.start_estimator import StartEstimator
 from queues.models import Job
 from queues.units import counted
 
-_ON_THE_NODES = (Kind.RESOURCES, Kind.RESERVATION, Kind.QUEUE, Kind.OUTAGE, Kind.SHAPE)
+_ON_THE_NODES = (
+    ObstacleType.RESOURCES,
+    ObstacleType.RESERVATION,
+    ObstacleType.QUEUE,
+    ObstacleType.OUTAGE,
+    ObstacleType.SHAPE,
+)
 
 
-def cases_of(scene: Scene, job: Job) -> list[Case]:
-    known = (n for n in job.partition.split(",") if n in scene.partitions and job.is_waiting)
-    return [Case(scene, scene.member(job.user), request_of(job, name), job) for name in known]
+def candidates_of(view: ClusterView, job: Job) -> list[Candidate]:
+    known = (n for n in job.partition.split(",") if n in view.partitions and job.is_waiting)
+    return [Candidate(view, view.submitter(job.user), request_of(job, name), job) for name in known]
 
 
-def barred_by(scene: Scene, job: Job) -> list[Hindrance]:
+def blockers_of(view: ClusterView, job: Job) -> list[Obstacle]:
     """But for its dependencies. One that Slurm has planned is not: an admin may have let it by."""
-    each = [] if job.planned_nodes else [blockers.of(case) for case in cases_of(scene, job)]
+    each = (
+        []
+        if job.planned_nodes
+        else [blockers.of(candidate) for candidate in candidates_of(view, job)]
+    )
     if each and all(each):
         return min(each, key=len)
     reason = reasons.explain(job.reason)
     # In several partitions, its reason is only that of the last one tried.
-    if reason and reason.is_fatal and ("," not in job.partition or reason.kind == Kind.DEPENDENCY):
-        return [Hindrance(reason.kind, reason.text, is_fatal=True, topic=reason.topic)]
+    if (
+        reason
+        and reason.is_fatal
+        and ("," not in job.partition or reason.kind == ObstacleType.DEPENDENCY)
+    ):
+        return [Obstacle(reason.kind, reason.text, is_fatal=True, topic=reason.topic)]
     return []
 
 
 @dataclass(frozen=True)
 class Why:
-    scene: Scene
+    view: ClusterView
     job: Job
 
     @cached_property
-    def hindrances(self) -> list[Hindrance]:
+    def obstacles(self) -> list[Obstacle]:
         """What bars it, or else what Slurm names, comes first."""
         if not self.job.is_waiting:
             state = formatting.state_name(self.job.state).lower()
-            return [Hindrance(Kind.OTHER, f"It is not waiting: its state is “{state}”.")]
-        reason, found = self._reason, [*self._holds, *self._answer.hindrances]
-        barred = barred_by(self.scene, self.job)
-        found = [one for one in found if not one.is_fatal or barred or one.kind == Kind.DEPENDENCY]
+            return [Obstacle(ObstacleType.OTHER, f"It is not waiting: its state is “{state}”.")]
+        reason, found = self._reason, [*self._holds, *self._answer.obstacles]
+        barred = blockers_of(self.view, self.job)
+        found = [
+            one
+            for one in found
+            if not one.is_fatal or barred or one.kind == ObstacleType.DEPENDENCY
+        ]
         if barred and not any(one.is_fatal for one in found):
             found = [*barred, *found]
         if reason and not any(map(self._is_named, found)) and not any(h.is_fatal for h in found):
             found.insert(0, self._in_slurms_words(reason))
         elif reason is None:
-            found.insert(0, Hindrance(Kind.OTHER, f"Slurm says: {self.job.reason}"))
+            found.insert(0, Obstacle(ObstacleType.OTHER, f"Slurm says: {self.job.reason}"))
         return sorted(
             found,
             key=lambda one: (
                 not one.is_fatal,
                 not self._is_named(one),
-                one.kind != Kind.OTHER or bool(reason),
+                one.kind != ObstacleType.OTHER or bool(reason),
             ),
         )
 
     @property
     def explanation(self) -> str:
-        return self.hindrances[0].text
+        return self.obstacles[0].text
 
     @property
     def will_start(self) -> bool | None:
         """None where somebody has to act first, or we cannot tell."""
         if not self.job.is_waiting:
             return bool(self.job.started_at)
-        if any(one.is_fatal for one in self.hindrances):
+        if any(one.is_fatal for one in self.obstacles):
             return False
         awaits_a_hand = any(other.is_held for one in self._holds for other in one.jobs)
         return None if self.job.is_held or awaits_a_hand or self._reason is None else True
@@ -80,13 +98,13 @@ class Why:
     @property
     def starts_by(self) -> datetime | None:
         """If every job ahead runs to its limit. None unless we can date what Slurm names."""
-        is_dated = self.will_start and self.hindrances[0].until != UNKNOWN
+        is_dated = self.will_start and self.obstacles[0].until != UNKNOWN
         return self._answer.starts_by if is_dated else None
 
     @property
     def notes(self) -> Sequence[str]:
         hidden = (
-            self.scene.cluster.enforces_limits and not self.scene.member(self.job.user).is_known
+            self.view.cluster.enforces_limits and not self.view.submitter(self.job.user).is_known
         )
         return (
             *self._answer.notes,
@@ -94,23 +112,24 @@ class Why:
         )
 
     @cached_property
-    def judge(self) -> Judge | None:
+    def estimator(self) -> StartEstimator | None:
         return self._best[0] if self._best else None
 
     @cached_property
     def rank(self) -> tuple[int, int] | None:
         """Its place among the jobs that compete in its partition, and how many those are."""
-        if self.judge is None or not self.scene.line.everyone.has(self.job):
+        if self.estimator is None or not self.view.line.everyone.has(self.job):
             return None
-        name, everyone = self.judge.case.partition.name, self.scene.line.everyone
-        return self.judge.ahead.in_partition(name).tasks + 1, everyone.in_partition(name).tasks
+        name, everyone = self.estimator.candidate.partition.name, self.view.line.everyone
+        return self.estimator.ahead.in_partition(name).tasks + 1, everyone.in_partition(name).tasks
 
     @cached_property
     def factors(self) -> list[tuple[str, int]]:
         """They add up to its priority. None are given if ours do not come close to that."""
         job = self.job
         each = (
-            priority.factors(case, priority.demand_of(job)) for case in cases_of(self.scene, job)
+            priority.factors(candidate, priority.demand_of(job))
+            for candidate in candidates_of(self.view, job)
         )
         wanted = job.priority + job.nice
         closest = min(
@@ -128,44 +147,44 @@ class Why:
         return reasons.explain(self.job.reason)
 
     @cached_property
-    def _holds(self) -> list[Hindrance]:
-        return list(holds.of(self.scene, self.job, lambda job: bool(barred_by(self.scene, job))))
+    def _holds(self) -> list[Obstacle]:
+        return list(holds.of(self.view, self.job, lambda job: bool(blockers_of(self.view, job))))
 
     @cached_property
-    def _best(self) -> tuple[Judge, Answer] | None:
+    def _best(self) -> tuple[StartEstimator, Answer] | None:
         after = max((one.until for one in self._holds), default=0)
-        judges = map(Judge, cases_of(self.scene, self.job))
-        answers = ((judge, judge.answer(after)) for judge in judges)
+        estimators = map(StartEstimator, candidates_of(self.view, self.job))
+        answers = ((estimator, estimator.answer(after)) for estimator in estimators)
         return min(answers, key=lambda pair: pair[1].rank, default=None)
 
     @property
     def _answer(self) -> Answer:
         return self._best[1] if self._best else Answer()
 
-    def _is_named(self, hindrance: Hindrance) -> bool:
+    def _is_named(self, obstacle: Obstacle) -> bool:
         reason = self._reason
-        if reason is None or hindrance.kind == Kind.OTHER:
-            return bool(reason and hindrance.text == reason.text)
-        if reason.kind == Kind.RESOURCES or self.job.reason == "Reservation":
-            return hindrance.kind in _ON_THE_NODES
-        return hindrance.kind == reason.kind and hindrance.topic.startswith(reason.topic)
+        if reason is None or obstacle.kind == ObstacleType.OTHER:
+            return bool(reason and obstacle.text == reason.text)
+        if reason.kind == ObstacleType.RESOURCES or self.job.reason == "Reservation":
+            return obstacle.kind in _ON_THE_NODES
+        return obstacle.kind == reason.kind and obstacle.topic.startswith(reason.topic)
 
-    def _in_slurms_words(self, reason: reasons.Reason) -> Hindrance:
-        plain = Hindrance(reason.kind, reason.text, topic=reason.topic)
-        if reason.kind == Kind.LIMIT and reason.topic and self.judge:
+    def _in_slurms_words(self, reason: reasons.Reason) -> Obstacle:
+        plain = Obstacle(reason.kind, reason.text, topic=reason.topic)
+        if reason.kind == ObstacleType.LIMIT and reason.topic and self.estimator:
             # Slurm's count and ours differ, perhaps only in their age.
             is_by_time = "minutes" in self.job.reason.lower()
             read = (
                 f" {one.allowance}; {one.used_text} is used."
-                for one in self.judge.case.quotas
+                for one in self.estimator.candidate.quotas
                 if one.used and one.limit.resource.startswith(reason.topic)
                 if ("Mins" in one.limit.name) == is_by_time
             )
             return replace(plain, text=plain.text + "".join(read))
-        if self.job.reason != "Priority" or self.judge is None or not self.rank:
+        if self.job.reason != "Priority" or self.estimator is None or not self.rank:
             return plain
-        name, (place, _) = self.judge.case.partition.name, self.rank
-        ahead = self.judge.ahead.in_partition(name).first(1)
+        name, (place, _) = self.estimator.candidate.partition.name, self.rank
+        ahead = self.estimator.ahead.in_partition(name).first(1)
         if not ahead:
             return plain
         text = f"In partition {name}, {counted(place - 1, 'job')} of higher priority "

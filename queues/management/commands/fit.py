@@ -11,7 +11,7 @@ from queues.access.identities import of_the_collector
 from queues.access.permissions import Access
 from queues.db.transactions import consistent_read
 from queues.forecast import fit
-from queues.forecast.cluster_view import Member, Scene
+from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.forms import RequestForm
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster
@@ -51,21 +51,21 @@ class Command(NodeglassCommand):
             else:
                 self.describe(found)
 
-    def place(self, cluster: Cluster, user: str | None) -> tuple[Scene, Member]:
+    def place(self, cluster: Cluster, user: str | None) -> tuple[ClusterView, Submitter]:
         self.check_freshness(cluster, "nodes")
-        scene = Scene(Access(cluster, of_the_collector(cluster)))
-        member = scene.member(user or cluster.login_user)
+        view = ClusterView(Access(cluster, of_the_collector(cluster)))
+        submitter = view.submitter(user or cluster.login_user)
         if "partitions" in cluster.withheld:
             self.stderr.write(f"{cluster} keeps its partitions private, so nothing can be said.")
-        elif not member.access.open_partitions:
-            self.stderr.write(printable(f"{member.user} may use no partition of {cluster}."))
-        return scene, member
+        elif not submitter.access.open_partitions:
+            self.stderr.write(printable(f"{submitter.user} may use no partition of {cluster}."))
+        return view, submitter
 
     def describe(self, found: Sequence[fit.Option]) -> None:
         rows = []
         for one in found:
-            request, answer = one.case.request, one.answer
-            where = f"{one.case.scene.cluster}/{request.partition}"
+            request, answer = one.candidate.request, one.answer
+            where = f"{one.candidate.view.cluster}/{request.partition}"
             where += f" in {request.reservation}" if request.reservation else ""
             detail = answer.explanation or hostlist.compress(answer.nodes)
             rows.append((where, request.account, request.qos, answer.headline, detail))

@@ -8,7 +8,7 @@ from queues import formatting, schema, units
 from queues.access.identities import of_the_collector
 from queues.access.permissions import Access
 from queues.db.transactions import consistent_read
-from queues.forecast.cluster_view import Scene
+from queues.forecast.cluster_view import ClusterView
 from queues.forecast.why import Why
 from queues.jobs.forms import latest_first, with_id
 from queues.management.base import NodeglassCommand, printable
@@ -30,8 +30,8 @@ class Command(NodeglassCommand):
         with consistent_read(), self.use_local_time():
             stored = self.stored_cluster(cluster)
             self.check_freshness(stored, "jobs")
-            scene = Scene(Access(stored, of_the_collector(stored)))
-            answer = schema.why(Why(scene, _find(stored, job.strip())))
+            view = ClusterView(Access(stored, of_the_collector(stored)))
+            answer = schema.why(Why(view, _find(stored, job.strip())))
             lines = (
                 [msgspec.json.encode(answer).decode()] if json else map(printable, _lines(answer))
             )

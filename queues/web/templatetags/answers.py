@@ -7,7 +7,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from queues.forecast import reasons
-from queues.forecast.answer import Hindrance
+from queues.forecast.answer import Obstacle
 
 register = template.Library()
 
@@ -16,14 +16,14 @@ _JOBS = re.compile(rf"\bjobs? {_ID}(?:(?:, | and ){_ID}(?![0-9,]* more))*")
 
 
 @register.filter
-def linked(hindrance: Hindrance) -> SafeString:
-    urls = {job.display_id: job.get_absolute_url() for job in hindrance.jobs}
+def linked(obstacle: Obstacle) -> SafeString:
+    urls = {job.display_id: job.get_absolute_url() for job in obstacle.jobs}
 
     def link(found: re.Match[str]) -> str:
         url = urls.get(found[0])
         return format_html('<a href="{}">{}</a>', url, found[0]) if url else found[0]
 
-    return mark_safe(_JOBS.sub(lambda jobs: re.sub(_ID, link, jobs[0]), escape(hindrance.text)))
+    return mark_safe(_JOBS.sub(lambda jobs: re.sub(_ID, link, jobs[0]), escape(obstacle.text)))
 
 
 @register.filter

@@ -12,8 +12,8 @@ from queues.access.permissions import Access
 from queues.access.visibility import visible_clusters
 from queues.collector.freshness import freshness
 from queues.forecast import fit
-from queues.forecast.answer import Kind, Verdict
-from queues.forecast.cluster_view import Scene
+from queues.forecast.answer import ObstacleType, StartVerdict
+from queues.forecast.cluster_view import ClusterView
 from queues.forecast.fit import Option
 from queues.forecast.forms import RequestForm
 from queues.scheduler import hostlist
@@ -25,7 +25,7 @@ _WITH_NEAR_MISSES = 6
 @collected_page
 def where_it_fits(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
-    scenes = [Scene(Access(one, identity(request.user, one))) for one in clusters]
+    views = [ClusterView(Access(one, identity(request.user, one))) for one in clusters]
     form = RequestForm(request.GET, label_suffix="")
     if all(one.lacks_gpus for one in clusters) and "gpus" not in request.GET:
         del form.fields["gpus"]
@@ -35,9 +35,9 @@ def where_it_fits(request: HttpRequest) -> HttpResponse:
         "is_asked": any(name in request.GET for name in form.fields),
     }
     if not context["is_asked"]:
-        context["models"] = sorted({model for scene in scenes for model in scene.gpu_models})[:8]
+        context["models"] = sorted({model for view in views for model in view.gpu_models})[:8]
     elif form.is_valid():
-        context |= _by_place(fit.ranked([(scene, scene.viewer) for scene in scenes], form.request))
+        context |= _by_place(fit.ranked([(view, view.viewer) for view in views], form.request))
     return render_page(request, "queues/fit.html", context)
 
 
@@ -45,13 +45,13 @@ def _by_place(options: list[Option]) -> dict[str, Any]:
     """Each partition once, under its best account and QOS."""
     grouped = defaultdict(list)
     for option in options:
-        asked = option.case.request
-        grouped[option.case.scene, asked.partition, asked.reservation].append(option)
+        asked = option.candidate.request
+        grouped[option.candidate.view, asked.partition, asked.reservation].append(option)
     places: list[dict[str, Any]] = []
     unsuited = []
     for best, *others in grouped.values():
-        has_no_nodes = any(one.kind == Kind.SHAPE for one in best.answer.bars)
-        if has_no_nodes and options[0].answer.verdict != Verdict.NEVER:
+        has_no_nodes = any(one.kind == ObstacleType.SHAPE for one in best.answer.blockers)
+        if has_no_nodes and options[0].answer.verdict != StartVerdict.NEVER:
             unsuited.append(best)
             continue
         is_near_the_top = len(places) < _WITH_NEAR_MISSES
@@ -70,22 +70,22 @@ def _by_place(options: list[Option]) -> dict[str, Any]:
 
 def _form_url(option: Option) -> str:
     """The form asks for the same on every node, so it cannot take every request."""
-    case, need = option.case, option.case.need
-    if not option.answer.nodes or not need.is_even or case.unread or case.licenses:
+    candidate, needs = option.candidate, option.candidate.needs
+    if not option.answer.nodes or not needs.is_even or candidate.unread or candidate.licenses:
         return ""
-    request, shape = case.request, case.request.shape
-    taken = need.takes(case.scene.slots[option.answer.nodes[0]].node, need.least)
-    by_gpus = need.least.gpus * (need.shape.cpus_per_gpu or 0) // need.least.tasks
+    request, shape = candidate.request, candidate.request.shape
+    taken = needs.takes(candidate.view.slots[option.answer.nodes[0]].node, needs.least)
+    by_gpus = needs.least.gpus * (needs.shape.cpus_per_gpu or 0) // needs.least.tasks
     values = {
-        "cluster": case.scene.cluster.name,
+        "cluster": candidate.view.cluster.name,
         **{name: getattr(request, name) for name in ("partition", "account", "qos", "reservation")},
         **{name: getattr(shape, name) for name in ("gpu_model", "features", "nodelist", "exclude")},
-        "nodes": need.min_nodes,
-        "tasks_per_node": need.least.tasks,
+        "nodes": needs.min_nodes,
+        "tasks_per_node": needs.least.tasks,
         "cpus_per_task": shape.cpus_per_task or by_gpus or 1,
-        "gpus_per_node": need.least.gpus,
+        "gpus_per_node": needs.least.gpus,
         "memory": taken.memory_mib and f"{taken.memory_mib}M",
-        "time": f"{case.duration_s // 60:.0f}m",
+        "time": f"{candidate.duration_s // 60:.0f}m",
         "exclusive": "yes" if shape.exclusive else "no",
     }
     query = urlencode({name: value for name, value in values.items() if value})

@@ -19,7 +19,7 @@ from queues.capacity.classes import Resource
 from queues.collector.freshness import freshness
 from queues.enqueue import enqueue
 from queues.forecast import suggestions, wait_times
-from queues.forecast.cluster_view import Scene
+from queues.forecast.cluster_view import ClusterView
 from queues.forecast.why import Why
 from queues.jobs import endings, listing, relatives, remote_reads, targets
 from queues.models import Excerpt, Job, Report
@@ -126,19 +126,19 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) ->
         "dependents": relatives.dependents(job, jobs),
         "parts": relatives.parts(job, jobs),
         "namesakes": relatives.namesakes(job, jobs),
-        **(_waiting(Scene(access), job) if job.is_waiting else {}),
+        **(_waiting(ClusterView(access), job) if job.is_waiting else {}),
         **_placement(access, job),
         **(_output(job, excerpt, report) if excerpt else {}),
     }
     return render_page(request, "queues/job.html", context)
 
 
-def _waiting(scene: Scene, job: Job) -> dict[str, Any]:
-    why = Why(scene, job)
+def _waiting(view: ClusterView, job: Job) -> dict[str, Any]:
+    why = Why(view, job)
     return {
         "why": why,
         "remedies": suggestions.of(why),
-        "waits": wait_times.like(job, scene.jobs),
+        "waits": wait_times.like(job, view.jobs),
         "batch": uuid.uuid4(),
         "id_for_scontrol": _id_for_scontrol(job),
     }

@@ -8,28 +8,28 @@ from queues.access.permissions import Access
 from queues.collector import cycle
 from queues.forecast import jobs_ahead
 from queues.forecast.answer import UNKNOWN
-from queues.forecast.candidates import Case
-from queues.forecast.cluster_view import Scene
-from queues.forecast.start_estimator import Judge
+from queues.forecast.candidates import Candidate
+from queues.forecast.cluster_view import ClusterView
+from queues.forecast.start_estimator import StartEstimator
 from queues.scheduler.records import ShapeRecord
 from queues.scheduler.sbatch_options import Request
 from tests.scale.cluster import Generated
 from tests.support.fake import now
 
 
-def earliest_by_trying_everything(case, blocks_on):
-    need, slots, duration_s = case.need, case.pool.slots, case.duration_s
-    moments = {case.scene.now, *(at for slot in slots for at in slot.changes)}
+def earliest_by_trying_everything(candidate, blocks_on):
+    needs, slots, duration_s = candidate.needs, candidate.pool.slots, candidate.duration_s
+    moments = {candidate.view.now, *(at for slot in slots for at in slot.changes)}
     moments |= {block.end for slot in slots for block in blocks_on(slot)} - {UNKNOWN}
     for at in sorted(moments):
         offers = {}
         for slot in slots:
-            room = slot.room(at, need.model)
+            room = slot.room(at, needs.model)
             for block in (one for one in blocks_on(slot) if one.meets(at, duration_s)):
                 room = room.less(block.part or slot.whole(""))
-            if room.cpus > 0 and (offer := need.offer(slot.node, room)):
+            if room.cpus > 0 and (offer := needs.offer(slot.node, room)):
                 offers[slot] = offer
-        if need.pack(offers):
+        if needs.pack(offers):
             return at
     return UNKNOWN
 
@@ -41,7 +41,7 @@ def test_the_start_is_the_first_moment_with_room(add_cluster):
     slurm.add_reservation("soon", "n[00000-00039]", 20, 2, flags=("MAINT",), users=("root",))
     cluster = add_cluster("big", slurm)
     cycle.collect(cluster)
-    scene, starts = Scene(Access(cluster, Identity("u0001"))), set()
+    view, starts = ClusterView(Access(cluster, Identity("u0001"))), set()
     for _ in range(120):
         nodes = draw.choice((1, 1, 2, 5, 12))
         shape = ShapeRecord(
@@ -54,12 +54,12 @@ def test_the_start_is_the_first_moment_with_room(add_cluster):
         request = Request(
             shape=shape, time_s=3600 * hours, partition=partition, account="acct000", qos="normal"
         )
-        judge = Judge(Case(scene, scene.viewer, request))
-        plans = jobs_ahead.plans(judge.case, judge.ahead)
+        estimator = StartEstimator(Candidate(view, view.viewer, request))
+        plans = jobs_ahead.plans(estimator.candidate, estimator.ahead)
         expected = earliest_by_trying_everything(
-            judge.case,
-            lambda slot, plans=plans: [*scene.blocks_on(slot), *plans.get(slot.node.name, ())],
+            estimator.candidate,
+            lambda slot, plans=plans: [*view.blocks_on(slot), *plans.get(slot.node.name, ())],
         )
-        assert judge.answer().start == expected, request
+        assert estimator.answer().start == expected, request
         starts.add(expected)
     assert len(starts) > 15
