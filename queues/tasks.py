@@ -5,7 +5,7 @@ from queues.collector import cycle, extras, schedule
 from queues.db import leases
 from queues.enqueue import enqueue
 from queues.jobs import actions, remote_reads
-from queues.models import Cluster, Excerpt, Report
+from queues.models import Cluster, JobDetails, OutputChunk
 
 
 @shared_task
@@ -50,11 +50,13 @@ def store_calls() -> None:
 
 @shared_task
 def read_report(job_pk: int) -> None:
-    for report in Report.objects.filter(pk=job_pk, job__cluster__name__in=settings.CLUSTERS):
+    for report in JobDetails.objects.filter(pk=job_pk, job__cluster__name__in=settings.CLUSTERS):
         remote_reads.read_report(report)
 
 
 @shared_task
 def read_excerpt(excerpt_id: int) -> None:
-    for excerpt in Excerpt.objects.filter(pk=excerpt_id, job__cluster__name__in=settings.CLUSTERS):
+    for excerpt in OutputChunk.objects.filter(
+        pk=excerpt_id, job__cluster__name__in=settings.CLUSTERS
+    ):
         remote_reads.read_excerpt(excerpt)

@@ -17,7 +17,7 @@ from launcher.running import retries, tracking
 from queues import tasks as queue_tasks
 from queues.models import Job
 from queues.scheduler.backend import Backend, BackendError, Unreachable
-from queues.scheduler.records import FilePiece
+from queues.scheduler.records import FileChunk
 
 LIVE_BYTES = 256 << 10
 PIECE_BYTES = 4 << 20
@@ -105,7 +105,7 @@ def _folder_is_gone(run: Run) -> str:
     return f"Its folder is gone, and its log with it: {run.directory}"
 
 
-def _texts(backend: Backend, path: str, piece: FilePiece, end: int) -> Iterator[str]:
+def _texts(backend: Backend, path: str, piece: FileChunk, end: int) -> Iterator[str]:
     """Yields the file from its first piece on, up to the size that it had then."""
     size = piece.size_bytes
     yield piece.text
@@ -117,7 +117,7 @@ def _texts(backend: Backend, path: str, piece: FilePiece, end: int) -> Iterator[
         yield piece.text
 
 
-def _piece(backend: Backend, path: str, start: int) -> tuple[FilePiece, int] | None:
+def _piece(backend: Backend, path: str, start: int) -> tuple[FileChunk, int] | None:
     """Returns a piece and where it ends. It is read again if that is inside a character."""
     length = PIECE_BYTES
     while piece := backend.read_file(path, length, start):

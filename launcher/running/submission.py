@@ -23,7 +23,7 @@ from queues import tasks as queue_tasks
 from queues.access import audit
 from queues.access.identities import identity
 from queues.scheduler.backend import BackendError, Unreachable
-from queues.scheduler.records import Outcome, Receipt, StagedFile, Submission
+from queues.scheduler.records import Outcome, StagedFile, Submission, SubmitResult
 
 MAX_SENDS = 3
 # A sender that we have lost sight of may still log in, stage its files and run sbatch.
@@ -71,7 +71,9 @@ def send(run: Run) -> None:
         receipt = run.backend.submit(submission)
     except BackendError as error:
         is_passing = isinstance(error, Unreachable)
-        receipt = Receipt(outcome=Outcome.REJECTED, message=str(error), may_pass_later=is_passing)
+        receipt = SubmitResult(
+            outcome=Outcome.REJECTED, message=str(error), may_pass_later=is_passing
+        )
     _record(run, receipt)
 
 
@@ -84,7 +86,7 @@ def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
 
 
 @transaction.atomic
-def _record(run: Run, receipt: Receipt) -> None:
+def _record(run: Run, receipt: SubmitResult) -> None:
     sweep, now = run.sweep, timezone.now()
     # A job that comes so late that it was given up on is still the run's, until it is sent again.
     if _has_moved_on(run, *(Run.UNSENT if receipt.outcome == Outcome.ACCEPTED else ())):

@@ -10,7 +10,7 @@ from queues.access import audit
 from queues.jobs import search_index
 from queues.models import Job
 from queues.scheduler import states
-from queues.scheduler.records import Sighting
+from queues.scheduler.records import FoundJob
 
 # Accounting, and a network file system, can each be this late.
 PATIENCE = timedelta(seconds=90)
@@ -38,7 +38,7 @@ def cancel(run: Run) -> None:
         queue_tasks.refresh(run.its_cluster)
 
 
-def _adopt(run: Run, job: Job | Sighting) -> None:
+def _adopt(run: Run, job: Job | FoundJob) -> None:
     if job.state in states.ENDED:
         state = Run.State.ENDING
     else:

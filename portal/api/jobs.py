@@ -37,7 +37,7 @@ from queues.jobs import actions, targets
 from queues.jobs import paging as pages
 from queues.jobs.forms import JobOptions
 from queues.models import Action, Job
-from queues.scheduler.records import Verb
+from queues.scheduler.records import ActionType
 from queues.schema import Json
 from queues.web.views import new_jobs
 from queues.web.views.pages import access_to, person
@@ -159,10 +159,10 @@ def cancel_job(
     if job.user != access.identity.user:
         raise HttpError(403, "You can cancel only your own jobs.")
     jobs, arrays = ([], [job]) if whole_array and job.array_job_id else ([job], [])
-    planned, skipped = targets.plan(Verb.CANCEL, jobs, arrays)
+    planned, skipped = targets.plan(ActionType.CANCEL, jobs, arrays)
     if skipped:
         raise HttpError(409, f"It cannot be cancelled: {skipped[0][1]}.")
-    actions.order(me, batch := uuid.uuid4(), Verb.CANCEL, planned)
+    actions.order(me, batch := uuid.uuid4(), ActionType.CANCEL, planned)
     action = Action.objects.get(batch=batch)
     audit.note(me, "ask to cancel", action.target, cluster=access.cluster, request=request)
     tasks.enqueue_actions()

@@ -24,7 +24,10 @@ from queues.db.transactions import consistent_read
 Migration = tuple[str, str]
 
 # Logins, locks, unsent forms, and what is read again within minutes.
-_PASSING = ("sessions.", "axes.", "launcher.Draft", "queues.Lease", "queues.Call", "queues.Excerpt")
+_PASSING = (
+    *("django_session", "axes_", "launcher_draft"),
+    *("queues_lease", "queues_call", "queues_excerpt"),
+)
 _OF_VALUE = ("portal_user", "queues_cluster", "queues_auditentry")  # all else hangs on these
 _MICROSECOND = timedelta(microseconds=1)  # SQLite's unit for a duration
 _SPELLINGS: dict[str, Callable[[Any], object]] = {
@@ -51,7 +54,7 @@ def _as_of(migrations: Collection[Migration]) -> Apps:
 
 def _models(apps: Apps) -> list[type[Model]]:
     every = apps.get_models(include_auto_created=True)
-    return [model for model in every if not model._meta.label.startswith(_PASSING)]
+    return [model for model in every if not model._meta.db_table.startswith(_PASSING)]
 
 
 def _table(model: type[Model]) -> tuple[str, str]:

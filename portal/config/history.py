@@ -3,12 +3,12 @@
 from datetime import timedelta
 
 from portal.config.tables import Table
-from queues.collector.retention import History
+from queues.collector.history_settings import HistorySettings
 
 _SHORTEST, _LONGEST = timedelta(hours=1), timedelta(days=50 * 365)
 
 
-def declared(root: Table, *, personal: bool) -> History:
+def declared(root: Table, *, personal: bool) -> HistorySettings:
     table = root.table("history")
     table.allow(("backfill", "retention", "users"))
     users = table.choice("users", ("mine", "all")) or ("mine" if personal else "all")
@@ -17,13 +17,13 @@ def declared(root: Table, *, personal: bool) -> History:
     retention = _span(table, "retention")
     if retention is not None and not retention:
         table.fail("retention", "must be at least 1h.")
-    retention = retention or History.retention
+    retention = retention or HistorySettings.retention
     backfill = _span(table, "backfill")
     if backfill is None:
-        backfill = min(History.backfill, retention)
+        backfill = min(HistorySettings.backfill, retention)
     if backfill > retention:
         table.fail("backfill", "is longer than the retention. Shorten it, or raise retention.")
-    return History(users == "all", backfill, retention)
+    return HistorySettings(users == "all", backfill, retention)
 
 
 def _span(table: Table, key: str) -> timedelta | None:

@@ -13,7 +13,7 @@ from portal.config import clusters, history, notifications, site, software, tabl
 from portal.config.home import SECRETS, Home
 from portal.config.tables import ConfigError, Table
 from queues.backends.settings import ClusterSettings
-from queues.collector.retention import History
+from queues.collector.history_settings import HistorySettings
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Config:
     clusters: dict[str, ClusterSettings]
     software: dict[str, dict[str, Software]]
     site: site.Site
-    history: History
+    history: HistorySettings
     database_url: str | None
     broker: Broker
     channels: notifications.Channels

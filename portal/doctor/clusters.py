@@ -19,8 +19,8 @@ from queues.backends.slurm.rest.tokens import TokenFile
 from queues.clusters import identity_check
 from queues.collector import privacy
 from queues.models import Cluster, UnixUser
-from queues.scheduler.backend import Backend, BackendError, Denied, Reading, Unreachable
-from queues.scheduler.records import ClusterRecord, NodeRecord, Untold
+from queues.scheduler.backend import Backend, BackendError, Denied, ReadResult, Unreachable
+from queues.scheduler.records import ClusterRecord, NodeRecord, Unreported
 
 OLDEST, NEWEST = "22.05", "26.05"
 CLUSTERS_AGREE_WITHIN_S = 60
@@ -37,7 +37,7 @@ def check(declared: ClusterSettings, *, personal: bool, interactive: bool) -> It
                 theirs = backend.accounting_private_data()
                 both = {*about.private_data, *(theirs or ())}
                 if theirs is None:
-                    about = replace(about, untold=(*about.untold, Untold.PRIVACY))
+                    about = replace(about, untold=(*about.untold, Unreported.PRIVACY))
                 about = replace(about, private_data=tuple(sorted(both)))
             yield from _about(about, read_only=declared.read_only)
             yield from _identity(declared)
@@ -95,11 +95,11 @@ def _about(about: ClusterRecord, *, read_only: bool) -> Iterator[Finding]:
         yield Finding("note", "This token can act as anyone. Use an ordinary user's instead.")
     elif about.login_user == "root":
         yield Finding("note", "Jobs would run as root. Connect as an ordinary user instead.")
-    if Untold.ACCOUNTING in about.untold:
+    if Unreported.ACCOUNTING in about.untold:
         yield Finding("note", "slurmrestd offers no accounting, so no accounts, limits or history.")
     elif not about.has_accounting:
         yield Finding("note", "It has no accounting database, so no accounts, QOS or limits.")
-    if Untold.SETTINGS in about.untold:
+    if Unreported.SETTINGS in about.untold:
         yield Finding(
             "note",
             "Before 26.05, slurmrestd tells no settings. Limits are taken to be enforced.",
@@ -121,7 +121,7 @@ def _identity(declared: ClusterSettings) -> Iterator[Finding]:
 
 
 def _privacy(backend: Backend, about: ClusterRecord, personal: bool) -> Iterator[Finding]:
-    if Untold.PRIVACY in about.untold and not personal:
+    if Unreported.PRIVACY in about.untold and not personal:
         yield Finding(
             "FIX",
             "slurmrestd does not tell all of PrivateData, so users are shown only what is their "
@@ -175,7 +175,7 @@ def _gpus(about: ClusterRecord, nodes: Sequence[NodeRecord]) -> Iterator[Finding
 def _readings(
     backend: Backend, about: ClusterRecord, personal: bool, *, is_by_rest: bool
 ) -> Iterator[Finding]:
-    readers: dict[str, Callable[[], Reading[Any]]] = {
+    readers: dict[str, Callable[[], ReadResult[Any]]] = {
         "nodes": backend.nodes,
         "partitions": backend.partitions,
         "reservations": backend.reservations,

@@ -19,7 +19,7 @@ from portal.notifications import Event
 from queues import formatting
 from queues.db import bulk
 from queues.jobs import listing
-from queues.models import Cluster, Coverage, Job
+from queues.models import Cluster, HistoryCoverage, Job
 from queues.scheduler import states
 
 # The first failure of an array is held back this long, to be told with those that follow.
@@ -129,7 +129,7 @@ def _history_read_until(cluster: Cluster) -> datetime | None:
         or cluster.sources.filter(name="history", failures__gt=0).exists()
     ):
         return None
-    return Coverage.objects.filter(cluster=cluster).values_list("until", flat=True).first()
+    return HistoryCoverage.objects.filter(cluster=cluster).values_list("until", flat=True).first()
 
 
 def _firsts(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:

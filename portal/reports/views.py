@@ -16,8 +16,8 @@ from portal.reports.usage import UseOptions, report
 from queues.access.visibility import visible_clusters
 from queues.collector import extras, schedule
 from queues.collector.freshness import freshness
-from queues.collector.sources import KINDS
-from queues.models import AuditEntry, Cluster, Coverage, Source
+from queues.collector.sources import SOURCES
+from queues.models import AuditEntry, Cluster, HistoryCoverage, SourceStatus
 from queues.web.jobs import export
 from queues.web.views.pages import collected_page, page, person, render_page
 
@@ -45,7 +45,7 @@ def use(request: HttpRequest) -> HttpResponse:
     if options.has_error("first") or options.has_error("last"):  # any other period would mislead
         return render_page(request, "portal/oversight/use.html", {"options": options})
     found, span = report(clusters, options), options.span
-    covered = {one.cluster_id: one.since for one in Coverage.objects.filter(user="")}
+    covered = {one.cluster_id: one.since for one in HistoryCoverage.objects.filter(user="")}
     context = {
         "options": options,
         "report": found,
@@ -118,10 +118,10 @@ def _health(cluster: Cluster) -> dict[str, Any]:
         "freshness": freshness(cluster),
         "sources": [
             (sources[name], schedule.usual_interval_s(sources[name]))
-            for name in KINDS
+            for name in SOURCES
             if name in sources
         ],
-        "troubles": _troubles(sources[name] for name in KINDS if name in sources),
+        "troubles": _troubles(sources[name] for name in SOURCES if name in sources),
         "commands": [
             {**row, "rate": row["count"] / minutes} for row in commands.order_by("-count")
         ],
@@ -130,7 +130,7 @@ def _health(cluster: Cluster) -> dict[str, Any]:
     }
 
 
-def _troubles(sources: Iterable[Source]) -> list[tuple[str, str, list[Source]]]:
+def _troubles(sources: Iterable[SourceStatus]) -> list[tuple[str, str, list[SourceStatus]]]:
     """Each message once, with its tone and its sources: an outage fails most of them alike."""
     found = defaultdict(list)
     for source in sources:

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
 
 from queues.models import Cluster, Person, UnixUser
-from queues.scheduler.records import PRIVATE_KINDS, UNTOLD_UID, Untold
+from queues.scheduler.records import PRIVATE_KINDS, UNKNOWN_UID, Unreported
 
 Viewer = Person | AnonymousUser
 
@@ -56,7 +56,7 @@ def _identity(person: Person, cluster: Cluster) -> Identity:
     assert unix
     return Identity(
         unix.name,
-        cluster.login_groups if unix.uid == UNTOLD_UID else unix.groups,  # those that all are in
+        cluster.login_groups if unix.uid == UNKNOWN_UID else unix.groups,  # those that all are in
         unix.home,
         coordinates=_coordinated(cluster, unix.name),
         private=frozenset() if person.sees_all else private_kinds(cluster),
@@ -68,7 +68,7 @@ def refusal(unix: UnixUser | None, cluster: Cluster) -> str:
     """Why nobody may be this user, or "" if they may."""
     if unix is None:
         return f"Your login is not linked to a user of {cluster}."
-    is_untold = unix.uid == UNTOLD_UID  # which will do for looking, but never for acting
+    is_untold = unix.uid == UNKNOWN_UID  # which will do for looking, but never for acting
     if unix.checked_at is None or (is_untold and not cluster.settings.read_only):
         return f"Nodeglass is looking up {unix.name} on {cluster}."
     if unix.uid is None and cluster.settings.read_only:
@@ -83,7 +83,7 @@ def refusal(unix: UnixUser | None, cluster: Cluster) -> str:
 
 def private_kinds(cluster: Cluster) -> frozenset[str]:
     """What either of Slurm's two settings hides, or the site. Until they are read, everything."""
-    if not cluster.version or Untold.PRIVACY in cluster.untold:
+    if not cluster.version or Unreported.PRIVACY in cluster.untold:
         return PRIVATE_KINDS
     kinds = {*cluster.private_data, *settings.PRIVATE_DATA}
     if cluster.has_accounting:

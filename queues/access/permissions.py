@@ -6,7 +6,7 @@ from functools import cached_property
 
 from queues.access.identities import Identity
 from queues.models import Association, Cluster, Partition, Reservation
-from queues.scheduler.records import Untold
+from queues.scheduler.records import Unreported
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,9 @@ class Access:
             return "only for root"
         groups = partition.allow_groups
         if groups and not is_root and set(groups).isdisjoint(self.identity.groups):
-            doubt = ", whose members are not known" if Untold.GROUPS in self.cluster.untold else ""
+            doubt = (
+                ", whose members are not known" if Unreported.GROUPS in self.cluster.untold else ""
+            )
             return f"only for the group {' or '.join(groups)}{doubt}"
         if self.charges(partition):
             return ""
@@ -102,7 +104,7 @@ class Access:
     def _may_go_without_account(self, partition: Partition) -> bool:
         if not (self.cluster.has_accounting and self.identity.user and self._accounts_were_read):
             return True
-        is_known = Untold.SETTINGS not in self.cluster.untold
+        is_known = Unreported.SETTINGS not in self.cluster.untold
         is_needed = is_known and "associations" in self.cluster.enforces
         return not is_needed and not partition.allow_accounts
 

@@ -10,9 +10,9 @@ FOR_READING = 2  # apart, so that a hung file system never holds up a cancellati
 PER_CLUSTER = FOR_ACTING + FOR_READING
 
 
-def to_act(cluster: Cluster) -> AbstractContextManager[leases.Held | None]:
+def to_act(cluster: Cluster) -> AbstractContextManager[leases.HeldLease | None]:
     return leases.hold(*(f"act {cluster} {n}" for n in range(FOR_ACTING)))
 
 
-def to_read(cluster: Cluster) -> AbstractContextManager[leases.Held | None]:
+def to_read(cluster: Cluster) -> AbstractContextManager[leases.HeldLease | None]:
     return leases.hold(*(f"read {cluster} {n}" for n in range(FOR_READING)))

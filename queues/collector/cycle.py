@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from queues.clusters import identity_check
 from queues.collector import extras, renaming, schedule
-from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_CENSUS, KINDS, Kind, Update
+from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_CENSUS, SOURCES, Source, Update
 from queues.db import leases
-from queues.models import Cluster, Source
+from queues.models import Cluster, SourceStatus
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def register_clusters(names: Iterable[str]) -> None:
         Cluster.objects.get_or_create(name=name)
 
 
-def hold(name: str) -> AbstractContextManager[leases.Held | None]:
+def hold(name: str) -> AbstractContextManager[leases.HeldLease | None]:
     """The right to collect this cluster, or None while another has it."""
     return leases.hold(f"collect {name}")
 
@@ -35,7 +35,7 @@ def collect_what_is_due(name: str) -> None:
         _collect_leased(cluster, schedule.due)
 
 
-def collect(cluster: Cluster, names: Collection[str] = KINDS) -> bool:
+def collect(cluster: Cluster, names: Collection[str] = SOURCES) -> bool:
     """False if another collection of this cluster is under way. Failures go to its sources."""
     return _collect_leased(cluster, lambda _: names)
 
@@ -76,7 +76,7 @@ def _recognise(cluster: Cluster) -> BackendError | None:
 
 
 def record_outage(cluster: Cluster, error: BackendError) -> None:
-    for name in KINDS:
+    for name in SOURCES:
         source = _source(cluster, name)
         source.tried_at = timezone.now()
         _store(source, error)
@@ -84,10 +84,10 @@ def record_outage(cluster: Cluster, error: BackendError) -> None:
 
 
 def _collect(
-    cluster: Cluster, names: Collection[str], lease: leases.Held, outage: BackendError | None
+    cluster: Cluster, names: Collection[str], lease: leases.HeldLease, outage: BackendError | None
 ) -> bool:
     # What would only fail in the same way is not asked.
-    outages = dict.fromkeys(KINDS, outage) if outage else {}
+    outages = dict.fromkeys(SOURCES, outage) if outage else {}
     sources = {source.name: source for source in cluster.sources.all()}
     for group in GROUPS:
         results = []
@@ -97,7 +97,7 @@ def _collect(
             result = outages.get(kind.name) or _read(kind, cluster)
             source.took_s = time.monotonic() - began
             if isinstance(result, Unreachable):
-                outages = dict.fromkeys(KINDS, result)
+                outages = dict.fromkeys(SOURCES, result)
             elif isinstance(result, NoAccounting):
                 outages |= dict.fromkeys(ACCOUNTING, result)
             results.append((source, result))
@@ -112,8 +112,8 @@ def _collect(
     return True
 
 
-def _source(cluster: Cluster, name: str) -> Source:
-    return Source.objects.get_or_create(cluster=cluster, name=name)[0]
+def _source(cluster: Cluster, name: str) -> SourceStatus:
+    return SourceStatus.objects.get_or_create(cluster=cluster, name=name)[0]
 
 
 def revise(cluster: Cluster, names: Collection[str] = ()) -> None:
@@ -125,7 +125,7 @@ def revise(cluster: Cluster, names: Collection[str] = ()) -> None:
     cluster.save(update_fields=revised)
 
 
-def _read(kind: Kind, cluster: Cluster) -> Update | BackendError:
+def _read(kind: Source, cluster: Cluster) -> Update | BackendError:
     try:
         return kind.read(cluster, cluster.settings.backend)
     except BackendError as error:
@@ -135,7 +135,7 @@ def _read(kind: Kind, cluster: Cluster) -> Update | BackendError:
         return BackendError(f"Nodeglass failed to read them: {error!r}")
 
 
-def _store(source: Source, result: Update | BackendError) -> None:
+def _store(source: SourceStatus, result: Update | BackendError) -> None:
     if isinstance(result, Update):
         for write in result.writes:
             write()

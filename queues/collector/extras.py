@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from queues.db import sync
 from queues.limits import ledger
-from queues.models import Call, Cluster, Job, UnixUser
+from queues.models import Cluster, Job, SlurmCall, UnixUser
 from queues.scheduler.backend import Backend, BackendError
-from queues.scheduler.records import UNTOLD_UID, UnixUserRecord, UsageRecord
+from queues.scheduler.records import UNKNOWN_UID, UnixUserRecord, UsageRecord
 
 USERS_PER_CALL = 200
 JOBS_PER_CALL = 500
@@ -47,7 +47,7 @@ def known_to_slurm(
     with_jobs = (name for name in missing if cluster.jobs.filter(user=name).exists())
     return [
         *found,
-        *(UnixUserRecord(name=name, uid=UNTOLD_UID, groups=(), home="") for name in with_jobs),
+        *(UnixUserRecord(name=name, uid=UNKNOWN_UID, groups=(), home="") for name in with_jobs),
     ]
 
 
@@ -82,5 +82,7 @@ def store_usage(asked: Sequence[Job], found: Sequence[UsageRecord]) -> None:
 
 def store_calls(cluster: Cluster) -> None:
     if calls := cluster.settings.backend.take_calls():
-        Call.objects.bulk_create(Call(cluster=cluster, **sync.fields_of(call)) for call in calls)
+        SlurmCall.objects.bulk_create(
+            SlurmCall(cluster=cluster, **sync.fields_of(call)) for call in calls
+        )
         cluster.calls.filter(at__lt=timezone.now() - CALLS_KEPT).delete()

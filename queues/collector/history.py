@@ -12,9 +12,9 @@ from queues.collector import arrays, jobs, windows
 from queues.db import bulk, sync
 from queues.jobs import search_index
 from queues.limits import ledger
-from queues.models import Cluster, Coverage, Job
+from queues.models import Cluster, HistoryCoverage, Job
 from queues.scheduler import states
-from queues.scheduler.backend import Backend, BackendError, Reading
+from queues.scheduler.backend import Backend, BackendError, ReadResult
 from queues.scheduler.records import JobRecord
 
 # One collection stops at either, and the next goes on.
@@ -26,7 +26,7 @@ MAX_RECALLED = 200
 _KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_path", "error_path")
 
 
-def read(cluster: Cluster, backend: Backend) -> tuple[Reading[JobRecord], Coverage]:
+def read(cluster: Cluster, backend: Backend) -> tuple[ReadResult[JobRecord], HistoryCoverage]:
     """Returns the jobs, and the coverage that holds once they are stored."""
     now, deadline = backend.clock(), time.monotonic() + BUDGET_S
     coverage = windows.coverage_of(cluster, now)
@@ -48,10 +48,10 @@ def read(cluster: Cluster, backend: Backend) -> tuple[Reading[JobRecord], Covera
             break
     records = [job for one in readings for job in one.records]
     unreadable = {name: why for one in readings for name, why in one.unreadable.items()}
-    return Reading(records, unreadable), coverage
+    return ReadResult(records, unreadable), coverage
 
 
-def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRecord]:
+def _recall(cluster: Cluster, backend: Backend, now: datetime) -> ReadResult[JobRecord]:
     """Jobs that left the queue unseen. A window may have passed them, or be of another user."""
     unknown = cluster.jobs.filter(
         Q(state=Job.UNKNOWN) | Q(state=states.WAS_REQUEUED, ended_at=None),
@@ -63,9 +63,9 @@ def _recall(cluster: Cluster, backend: Backend, now: datetime) -> Reading[JobRec
     )
     wanted.update(_due_for_recall(cluster).values_list("job_id", "submitted_at"))
     if not wanted:
-        return Reading([])
+        return ReadResult([])
     found = backend.recall(sorted({job_id for job_id, _ in wanted})).records
-    return Reading([job for job in found if (job.job_id, job.submitted_at) in wanted])
+    return ReadResult([job for job in found if (job.job_id, job.submitted_at) in wanted])
 
 
 def _due_for_recall(cluster: Cluster) -> QuerySet[Job]:

@@ -15,9 +15,9 @@ from queues.db import bulk, sync
 from queues.db.digests import digest
 from queues.jobs import search_index
 from queues.limits import ledger
-from queues.models import Cluster, Job, Phase, Placement, Wait
+from queues.models import Cluster, Job, JobDependency, Phase, Placement
 from queues.scheduler import dependencies, job_ids, states
-from queues.scheduler.backend import Reading
+from queues.scheduler.backend import ReadResult
 from queues.scheduler.records import AllocationRecord, JobRecord, PlacementRecord
 
 
@@ -58,7 +58,7 @@ def stored(cluster: Cluster) -> dict[int, Stored]:
     return {old or secrets.randbits(63): Stored(pk, priority) for old, pk, priority in rows}
 
 
-def store(cluster: Cluster, before: Mapping[int, Stored], reading: Reading[JobRecord]) -> None:
+def store(cluster: Cluster, before: Mapping[int, Stored], reading: ReadResult[JobRecord]) -> None:
     digests = reading.digests or [digest(job) for job in reading.records]
     read = dict(zip(digests, reading.records, strict=True))
     kept = {
@@ -108,7 +108,7 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
             for entry in dependencies.parse(text)
             if entry.job_id
         ]
-        bulk.insert(Wait, waits, ["job_id", "for_id"])
+        bulk.insert(JobDependency, waits, ["job_id", "for_id"])
     if any("%x" in job.output_path + job.error_path for job in records):
         by_name = Q(output_path__contains="%x") | Q(error_path__contains="%x")
         unnoted = same_ids.filter(by_name, name_at_start="", state__in=states.HOLDING)

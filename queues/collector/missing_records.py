@@ -12,17 +12,17 @@ from django.db.models import QuerySet
 from queues.collector.jobs import Stored
 from queues.db import bulk
 from queues.models import Job, Phase
-from queues.scheduler.backend import Backend, Reading
+from queues.scheduler.backend import Backend, ReadResult
 from queues.scheduler.records import JobRecord
 
 
-def read_named(stored: QuerySet[Any], read: Callable[[], Reading[Any]]) -> Reading[Any]:
+def read_named(stored: QuerySet[Any], read: Callable[[], ReadResult[Any]]) -> ReadResult[Any]:
     reading = read()
     listed = {*(record.name for record in reading.records), *reading.unreadable}
     return reading if listed.issuperset(stored.values_list("name", flat=True)) else read()
 
 
-def read_jobs(backend: Backend, before: Mapping[int, Stored]) -> Reading[JobRecord]:
+def read_jobs(backend: Backend, before: Mapping[int, Stored]) -> ReadResult[JobRecord]:
     """Slurm lists an ended job for minutes, so one seldom vanishes unfinished."""
     reading = backend.jobs(before)
     listed = {*(str(job.job_id) for job in reading.records), *reading.unreadable}

@@ -8,8 +8,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from queues.models import Cluster
-from queues.scheduler.backend import Backend, Denied, Reading
-from queues.scheduler.records import ClusterRecord, Untold
+from queues.scheduler.backend import Backend, Denied, ReadResult
+from queues.scheduler.records import ClusterRecord, Unreported
 
 # The controller logs each denied request as a security violation.
 ASK_AGAIN_AFTER = timedelta(minutes=10)
@@ -21,21 +21,23 @@ def hides_nothing_from(user: str, backend: Backend, *, has_accounting: bool) -> 
 
 def may_be_denied(kind: str, about: Cluster | ClusterRecord) -> bool:
     """Slurm needs the partitions to list the nodes."""
-    return Untold.PRIVACY in about.untold or not {kind, "partitions"}.isdisjoint(about.private_data)
+    return Unreported.PRIVACY in about.untold or not {kind, "partitions"}.isdisjoint(
+        about.private_data
+    )
 
 
 def unless_denied(
-    cluster: Cluster, kind: str, read: Callable[[], Reading[Any]]
-) -> tuple[Reading[Any], dict[str, float]]:
+    cluster: Cluster, kind: str, read: Callable[[], ReadResult[Any]]
+) -> tuple[ReadResult[Any], dict[str, float]]:
     """Also returns the cluster's refusals. For a site, which must see all, one is a failure."""
     now, refusals = timezone.now().timestamp(), dict(cluster.refusals)
     is_private = settings.PERSONAL and may_be_denied(kind, cluster)
     if is_private and 0 <= now - refusals.get(kind, 0) < ASK_AGAIN_AFTER.total_seconds():
-        return Reading([]), cluster.refusals
+        return ReadResult([]), cluster.refusals
     refusals.pop(kind, None)
     try:
         return read(), refusals
     except Denied:
         if not is_private:
             raise
-        return Reading([]), refusals | {kind: now}
+        return ReadResult([]), refusals | {kind: now}

@@ -12,7 +12,15 @@ from queues.collector.windows import OVERLAP
 from queues.db import bulk
 from queues.jobs import search_index
 from queues.limits import ledger
-from queues.models import BudgetReading, Cluster, Coverage, Job, NodeEvent, Retention, Term
+from queues.models import (
+    BudgetReading,
+    Cluster,
+    HistoryCoverage,
+    Job,
+    NodeEvent,
+    Retention,
+    SearchTerm,
+)
 
 MAX_DELETED = MAX_BOOKED = 20_000
 OTHERS_KEPT_FOR = timedelta(hours=1)
@@ -86,12 +94,12 @@ def prune(retention: Retention) -> None:
         events.delete()
         readings.delete()
         ledger.forget_empty_lines(oldest.date())
-        Coverage.objects.filter(cluster=cluster, since__lt=oldest).update(since=oldest)
+        HistoryCoverage.objects.filter(cluster=cluster, since__lt=oldest).update(since=oldest)
 
 
 def delete_jobs(jobs: QuerySet[Job]) -> int:
     """Deletes up to MAX_DELETED of them, and returns how many."""
-    deleted = list(jobs.only("cluster", *Term.Kind.values)[:MAX_DELETED])
+    deleted = list(jobs.only("cluster", *SearchTerm.JobField.values)[:MAX_DELETED])
     for batch in bulk.in_batches(Job.objects.only("pk"), (job.pk for job in deleted)):
         ledger.withdraw(batch)
         batch.delete()

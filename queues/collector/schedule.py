@@ -6,8 +6,8 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues.collector.sources import ACCOUNTING, KINDS, LIVE
-from queues.models import Cluster, Source
+from queues.collector.sources import ACCOUNTING, LIVE, SOURCES
+from queues.models import Cluster, SourceStatus
 
 MAX_RETRY_S = 60
 UNWATCHED_AFTER = timedelta(minutes=5)
@@ -15,14 +15,14 @@ UNWATCHED_EVERY_S = 900
 REFRESH_AT_MOST_EVERY = timedelta(seconds=5)
 
 
-def usual_interval_s(source: Source) -> float:
-    kind = KINDS[source.name]
+def usual_interval_s(source: SourceStatus) -> float:
+    kind = SOURCES[source.name]
     if source.failures:
         return min(settings.TICK_S * 2 ** min(source.failures, 10), MAX_RETRY_S) + source.took_s
     return min(kind.longest_s, max(kind.every_s, source.took_s / kind.busy_share))
 
 
-def is_due(cluster: Cluster, source: Source, now: datetime) -> bool:
+def is_due(cluster: Cluster, source: SourceStatus, now: datetime) -> bool:
     if source.tried_at is None or source.tried_at > now:  # or the clock was set back
         return True
     asked = cluster.refresh_asked_at
@@ -38,7 +38,7 @@ def is_due(cluster: Cluster, source: Source, now: datetime) -> bool:
 def due(cluster: Cluster) -> list[str]:
     now = timezone.now()
     known = {source.name: source for source in cluster.sources.all()}
-    names = {name for name in KINDS if name not in known or is_due(cluster, known[name], now)}
+    names = {name for name in SOURCES if name not in known or is_due(cluster, known[name], now)}
     if "jobs" in names:  # the nodes decide which GPUs are busy, so are never the older
         names.add("nodes")
     else:
@@ -53,7 +53,7 @@ def due(cluster: Cluster) -> list[str]:
         and is_new.exists()
     ):
         names.add("users")
-    return [name for name in KINDS if name in names]
+    return [name for name in SOURCES if name in names]
 
 
 def mark_watched(clusters: QuerySet[Cluster]) -> None:

@@ -26,8 +26,17 @@ from queues.collector import (
 from queues.db import sync
 from queues.forecast import stuck
 from queues.limits import budgets
-from queues.models import Association, Cluster, Collected, Node, Partition, Qos, Reservation, Switch
-from queues.scheduler.backend import Backend, BackendError, Reading, Unreachable
+from queues.models import (
+    Association,
+    Cluster,
+    Node,
+    Partition,
+    Qos,
+    Reservation,
+    Switch,
+    SyncedModel,
+)
+from queues.scheduler.backend import Backend, BackendError, ReadResult, Unreachable
 from queues.scheduler.records import DiagnosticsRecord
 
 _UNCOUNTED: dict[str, Any] = dict.fromkeys(
@@ -42,7 +51,7 @@ class Update:
 
 
 @dataclass(frozen=True)
-class Kind:
+class Source:
     name: str
     every_s: int
     read: Callable[[Cluster, Backend], Update]
@@ -119,7 +128,7 @@ def _usage(cluster: Cluster, backend: Backend) -> Update:
     return Update([partial(extras.store_usage, asked, found)])
 
 
-def _mirrored(cluster: Cluster, readings: dict[type[Collected], Reading[Any]]) -> Update:
+def _mirrored(cluster: Cluster, readings: dict[type[SyncedModel], ReadResult[Any]]) -> Update:
     return Update(
         [partial(sync.mirror, cluster, model, reading) for model, reading in readings.items()],
         " ".join(filter(None, map(_warning, readings.values()))),
@@ -177,7 +186,7 @@ def _retention(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _allocations(cluster: Cluster, backend: Backend) -> Update:
-    none: Reading[Any] = Reading([])
+    none: ReadResult[Any] = ReadResult([])
     associations, qos = backend.allocations() if _has_accounting(cluster) else (none, none)
     if not cluster.enforces_limits:  # then Slurm does not count these
         uncounted = [replace(one, **_UNCOUNTED) for one in associations.records]
@@ -202,7 +211,7 @@ def _ledger(cluster: Cluster, backend: Backend) -> Update:
     return Update([partial(pruning.book, cluster)])
 
 
-def _warning(reading: Reading[Any]) -> str:
+def _warning(reading: ReadResult[Any]) -> str:
     if not reading.unreadable:
         return ""
     name, why = next(iter(reading.unreadable.items()))
@@ -215,28 +224,28 @@ def _warning(reading: Reading[Any]) -> str:
 # busy, so should be the newer; accounting stands apart so that the map never waits for it.
 GROUPS = (
     (
-        Kind("settings", 600, _settings),
-        Kind("partitions", 60, _partitions),
-        Kind("switches", 600, _switches),
-        Kind("reservations", 60, _reservations),
-        Kind("jobs", 15, _jobs, busy_share=1 / 3),
-        Kind("nodes", 15, _nodes),
+        Source("settings", 600, _settings),
+        Source("partitions", 60, _partitions),
+        Source("switches", 600, _switches),
+        Source("reservations", 60, _reservations),
+        Source("jobs", 15, _jobs, busy_share=1 / 3),
+        Source("nodes", 15, _nodes),
     ),
-    (Kind("placements", 0, _placements, longest_s=20),),  # only ever after the jobs
+    (Source("placements", 0, _placements, longest_s=20),),  # only ever after the jobs
     (
-        Kind("licenses", 60, _licenses),
-        Kind("users", 120, _users),
-        Kind("groups", 600, _groups),
-        Kind("diagnostics", 300, _diagnostics),
+        Source("licenses", 60, _licenses),
+        Source("users", 120, _users),
+        Source("groups", 600, _groups),
+        Source("diagnostics", 300, _diagnostics),
     ),
-    (Kind("allocations", 60, _allocations), Kind("privacy", 600, _privacy)),
-    (Kind("verdicts", 30, _stuck),),  # asks Slurm nothing
-    (Kind("history", 60, _history),),
-    (Kind("retention", 60, _retention),),
-    (Kind("usage", 60, _usage),),
-    (Kind("ledger", 60, _ledger),),  # asks Slurm nothing
+    (Source("allocations", 60, _allocations), Source("privacy", 600, _privacy)),
+    (Source("verdicts", 30, _stuck),),  # asks Slurm nothing
+    (Source("history", 60, _history),),
+    (Source("retention", 60, _retention),),
+    (Source("usage", 60, _usage),),
+    (Source("ledger", 60, _ledger),),  # asks Slurm nothing
 )
-KINDS = {kind.name: kind for group in GROUPS for kind in group}
+SOURCES = {kind.name: kind for group in GROUPS for kind in group}
 LIVE = ("jobs", "nodes")
 IN_THE_CENSUS = (*LIVE, "placements", "verdicts")
 ACCOUNTING = ("allocations", "privacy", "history", "usage")

@@ -6,20 +6,20 @@ from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
-from queues.collector.retention import History
-from queues.models import Cluster, Coverage
+from queues.collector.history_settings import HistorySettings
+from queues.models import Cluster, HistoryCoverage
 
 OVERLAP = timedelta(minutes=10)  # records reach accounting late
 MIN_WINDOW_S, FIRST_WINDOW_S, MAX_WINDOW_S = 60, 3600, 7 * 86400
 JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
 
 
-def coverage_of(cluster: Cluster, now: datetime) -> Coverage:
+def coverage_of(cluster: Cluster, now: datetime) -> HistoryCoverage:
     user = "" if settings.HISTORY.everyone else cluster.login_user
-    known = Coverage.objects.filter(cluster=cluster, user=user, since__lt=now).first()
+    known = HistoryCoverage.objects.filter(cluster=cluster, user=user, since__lt=now).first()
     if known is None:
         start = now - timedelta(seconds=1)
-        return Coverage(
+        return HistoryCoverage(
             cluster=cluster, user=user, since=start, until=start, window_s=FIRST_WINDOW_S
         )
     if known.until > now + OVERLAP:  # the clock was ahead, and nobody knows since when
@@ -32,15 +32,15 @@ def coverage_of(cluster: Cluster, now: datetime) -> Coverage:
 
 def reopen(cluster: Cluster) -> None:
     """Has all that is covered read again."""
-    Coverage.objects.filter(cluster=cluster).update(check_before=F("until"))
+    HistoryCoverage.objects.filter(cluster=cluster).update(check_before=F("until"))
 
 
 def _longest_gap() -> timedelta:
     """The configured retention may be a slip, which is not in force."""
-    return max(settings.HISTORY.retention, History.retention)
+    return max(settings.HISTORY.retention, HistorySettings.retention)
 
 
-def plan_second_reading(cluster: Cluster, coverage: Coverage, now: datetime) -> None:
+def plan_second_reading(cluster: Cluster, coverage: HistoryCoverage, now: datetime) -> None:
     """After a gap, accounting may itself be catching up, on more than the overlap covers."""
     if coverage.reread_from and coverage.reread_at and coverage.reread_at <= now:
         coverage.until, coverage.reread_from = min(coverage.until, coverage.reread_from), None
@@ -50,7 +50,7 @@ def plan_second_reading(cluster: Cluster, coverage: Coverage, now: datetime) -> 
         coverage.reread_at = now + OVERLAP
 
 
-def next_window(coverage: Coverage, now: datetime) -> tuple[datetime, datetime] | None:
+def next_window(coverage: HistoryCoverage, now: datetime) -> tuple[datetime, datetime] | None:
     length, oldest = timedelta(seconds=coverage.window_s), now - settings.HISTORY.backfill
     if coverage.until < now:
         end = min(now, coverage.until + length)
@@ -63,7 +63,7 @@ def next_window(coverage: Coverage, now: datetime) -> tuple[datetime, datetime] 
     return None
 
 
-def advance(coverage: Coverage, start: datetime, end: datetime, found: int) -> None:
+def advance(coverage: HistoryCoverage, start: datetime, end: datetime, found: int) -> None:
     coverage.since, coverage.until = min(coverage.since, start), max(coverage.until, end)
     if coverage.check_before and start <= coverage.check_before <= end:
         coverage.check_before = start if start > coverage.since else None

@@ -18,7 +18,7 @@ LIFETIME = timedelta(seconds=30)
 logger = logging.getLogger(__name__)
 
 
-class Held:
+class HeldLease:
     def __init__(self, name: str, holder: uuid.UUID) -> None:
         self.row: QuerySet[Lease] = Lease.objects.filter(name=name, holder=holder)
 
@@ -32,7 +32,7 @@ class Held:
 
 
 @contextlib.contextmanager
-def hold(*names: str) -> Iterator[Held | None]:
+def hold(*names: str) -> Iterator[HeldLease | None]:
     """Holds the first of these leases that is free. Yields None at once if none is."""
     held = next(filter(None, map(_take, names)), None)
     if held is None:
@@ -48,7 +48,7 @@ def hold(*names: str) -> Iterator[Held | None]:
         held.row.delete()
 
 
-def _take(name: str) -> Held | None:
+def _take(name: str) -> HeldLease | None:
     holder = uuid.uuid4()
     terms = {"holder": holder, "expires_at": timezone.now() + LIFETIME}
     try:
@@ -56,14 +56,14 @@ def _take(name: str) -> Held | None:
     except IntegrityError:  # another took it and gave it back, between our two queries
         return None
     if created:
-        return Held(name, holder)
+        return HeldLease(name, holder)
     if not _lapsed().filter(name=name).exists():  # the usual case, which needs no write lock
         return None
     with transaction.atomic():
         # A holder that is still committing has the row locked, and is not waited for.
         if _lapsed().filter(name=name).select_for_update(skip_locked=True):
             Lease.objects.filter(name=name).update(**terms)
-            return Held(name, holder)
+            return HeldLease(name, holder)
     return None
 
 
@@ -79,7 +79,7 @@ def forget_abandoned() -> None:
         old.delete()
 
 
-def _keep_alive(held: Held, done: threading.Event) -> None:
+def _keep_alive(held: HeldLease, done: threading.Event) -> None:
     while not done.wait(LIFETIME.total_seconds() / 3):
         try:
             held.renew()

@@ -8,8 +8,8 @@ from typing import Any
 
 from queues.db import bulk
 from queues.db.digests import digest
-from queues.models import Cluster, Collected
-from queues.scheduler.backend import Reading
+from queues.models import Cluster, SyncedModel
+from queues.scheduler.backend import ReadResult
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def _names(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)]
 
 
-def mirror(cluster: Cluster, model: type[Collected], reading: Reading[Any]) -> None:
+def mirror(cluster: Cluster, model: type[SyncedModel], reading: ReadResult[Any]) -> None:
     """Makes the cluster's rows match the reading. One whose record was unreadable stays."""
     rows = model._default_manager.filter(cluster=cluster)
     stored = {
@@ -43,7 +43,7 @@ def mirror(cluster: Cluster, model: type[Collected], reading: Reading[Any]) -> N
 
 def upsert(
     cluster: Cluster,
-    model: type[Collected],
+    model: type[SyncedModel],
     rows: Sequence[Mapping[str, Any]],
     keeping: Collection[str] = (),
 ) -> None:

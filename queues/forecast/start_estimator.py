@@ -15,7 +15,7 @@ from queues.forecast.earliest_start import Search, Start
 from queues.forecast.node_timeline import Booking, NodeTimeline
 from queues.forecast.pending_queue import QueueFront
 from queues.scheduler import hostlist
-from queues.scheduler.records import Untold
+from queues.scheduler.records import Unreported
 from queues.snapshot.census import natural_order
 from queues.units import counted
 
@@ -235,7 +235,7 @@ class StartEstimator:
         if "reservations" in view.access.identity.private:
             yield "Reservations and maintenance that you cannot see may be in its way."
         if (
-            Untold.DEFAULT_MEMORY in view.cluster.untold
+            Unreported.DEFAULT_MEMORY in view.cluster.untold
             and candidate.needs.shape.memory_mib is None
         ):
             yield "This cluster's default memory is not known, so none is counted."

@@ -15,7 +15,7 @@ from queues.jobs import job_actions, node_actions
 from queues.jobs.targets import Target
 from queues.models import Action, Cluster, Node, Person
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
-from queues.scheduler.records import NODE_VERBS, Verb
+from queues.scheduler.records import NODE_VERBS, ActionType
 
 MAX_AT_ONCE = 200
 # Later, the job may no longer be in the state that its owner saw.
@@ -28,7 +28,7 @@ _CHECK = "Check whether it took effect."
 def order(
     owner: Person,
     batch: uuid.UUID,
-    verb: Verb,
+    verb: ActionType,
     targets: Iterable[Target],
     setting: str = "",
     question: int | None = None,
@@ -52,7 +52,7 @@ def order(
 def order_for_node(
     owner: Person,
     batch: uuid.UUID,
-    verb: Verb,
+    verb: ActionType,
     node: Node,
     reason: str,
     shown_reason: str = "",
@@ -63,7 +63,7 @@ def order_for_node(
     _order(owner, batch, verb, [row])
 
 
-def _order(owner: Person, batch: uuid.UUID, verb: Verb, rows: list[Action]) -> None:
+def _order(owner: Person, batch: uuid.UUID, verb: ActionType, rows: list[Action]) -> None:
     """The same confirmation sent twice orders nothing twice."""
     for row in rows:
         row.owner_id, row.unix_user = owner.pk, identity(owner, row.cluster).user

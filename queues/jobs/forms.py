@@ -18,7 +18,7 @@ from queues.access.permissions import Access
 from queues.filter_forms import Choice, Options, Text
 from queues.jobs import columns, search_index
 from queues.jobs.paging import Order, Selection
-from queues.models import Cluster, Job, Phase, Placement, Term
+from queues.models import Cluster, Job, Phase, Placement, SearchTerm
 from queues.scheduler import job_ids, states
 
 _GROUPS = {
@@ -128,8 +128,8 @@ class JobOptions(Options):
         if cluster := self._clusters.get(self.chosen("cluster")):
             jobs = jobs.filter(cluster=cluster)
         selectors: dict[str, Callable[[Any], Q]] = {
-            "user": partial(search_index.called, Term.Kind.USER),
-            "account": partial(search_index.called, Term.Kind.ACCOUNT),
+            "user": partial(search_index.called, SearchTerm.JobField.USER),
+            "account": partial(search_index.called, SearchTerm.JobField.ACCOUNT),
             "array": lambda number: Q(array_job_id=number),
             "reservation": in_reservation,
             "partition": search_index.in_partition,
@@ -138,7 +138,7 @@ class JobOptions(Options):
         for name, select in selectors.items():
             jobs = jobs.filter(select(self.chosen(name))) if self.chosen(name) else jobs
         for word in self.chosen("q").split():
-            of_user = search_index.called(Term.Kind.USER, word)
+            of_user = search_index.called(SearchTerm.JobField.USER, word)
             jobs = jobs.filter(search_index.with_name_holding(word) | of_user | with_id(word))
         return jobs
 

@@ -12,14 +12,14 @@ from queues.jobs.targets import is_held, obstacle
 from queues.models import Action
 from queues.scheduler import job_ids, states
 from queues.scheduler.backend import Backend, BackendError, NotConnected, Unreachable
-from queues.scheduler.records import JobRecord, Verb
+from queues.scheduler.records import ActionType, JobRecord
 
 _PAST = {
-    Verb.CANCEL: "cancelled",
-    Verb.HOLD: "held",
-    Verb.RELEASE: "released",
-    Verb.REQUEUE: "requeued",
-    Verb.CHANGE: "changed",
+    ActionType.CANCEL: "cancelled",
+    ActionType.HOLD: "held",
+    ActionType.RELEASE: "released",
+    ActionType.REQUEUE: "requeued",
+    ActionType.CHANGE: "changed",
 }
 _PLURAL = {"is": "are", "has": "have", "was": "were"}
 _ONE_JOB = -1  # in place of a task's index, for a target that is not a list of tasks
@@ -30,7 +30,7 @@ Tasks = Mapping[int, JobRecord | None]
 
 
 def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
-    verb = Verb(action.verb)
+    verb = ActionType(action.verb)
     try:
         records = _read(backend, action)
     except Unreachable as error:
@@ -57,7 +57,7 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         refusal = str(error)
     try:
         after = _tasks(_read(backend, action), action, sent)
-        if verb == Verb.HOLD:
+        if verb == ActionType.HOLD:
             _release_started(backend, action, after)
     except BackendError as error:
         if refusal and _ONE_JOB in sent:
@@ -80,11 +80,11 @@ def _is_the_same_job(job: JobRecord, action: Action) -> bool:
 
 def _would_reach_other_tasks(records: Sequence[JobRecord], action: Action) -> bool:
     """A range that is cancelled by naming its tasks, and then requeued, looks like a plain job."""
-    is_meant_for_all = action.verb == Verb.CANCEL and not action.only
+    is_meant_for_all = action.verb == ActionType.CANCEL and not action.only
     if is_meant_for_all or job_ids.parse(action.target).is_array:
         return False
     others = (job for job in records if job.array_job_id and job.job_id != action.job_id)
-    return any(action.verb == Verb.REQUEUE or job.state not in states.ENDED for job in others)
+    return any(action.verb == ActionType.REQUEUE or job.state not in states.ENDED for job in others)
 
 
 def _tasks(records: Sequence[JobRecord], action: Action, among: Collection[int] = ()) -> Tasks:
@@ -110,9 +110,9 @@ def _liveliness(job: JobRecord) -> tuple[bool, bool, bool]:
 
 
 def _obstacle(job: JobRecord | None, action: Action) -> str:
-    if job and action.verb == Verb.REQUEUE and _was_requeued(job, action):
+    if job and action.verb == ActionType.REQUEUE and _was_requeued(job, action):
         return "has already been requeued"
-    return obstacle(job, Verb(action.verb), action.only)
+    return obstacle(job, ActionType(action.verb), action.only)
 
 
 def _was_requeued(job: JobRecord, action: Action) -> bool:
@@ -134,7 +134,7 @@ def _argument(
     if _ONE_JOB in sent:
         return action.target
     array_id = job_ids.parse(action.target).job_id
-    if action.verb == Verb.CANCEL and state == "PENDING" and action.job_id == array_id:
+    if action.verb == ActionType.CANCEL and state == "PENDING" and action.job_id == array_id:
         # Slurm's queue forgets which tasks a record had if they are cancelled by their indices.
         waiting = (job.task_count or 1 for job in records if job.state in states.WAITING)
         if sum(waiting) == len(sent):
@@ -151,9 +151,9 @@ def _release_started(backend: Backend, action: Action, after: Tasks) -> None:
     """Slurm has no way to hold only what waits. It marks a job that runs, to hold on a requeue."""
     marked = [i for i, job in after.items() if job and job.state in states.HOLDING and is_held(job)]
     if marked == [_ONE_JOB]:
-        backend.act(Verb.RELEASE, action.target)
+        backend.act(ActionType.RELEASE, action.target)
     elif marked:
-        backend.act(Verb.RELEASE, _with_tasks(job_ids.parse(action.target).job_id, marked))
+        backend.act(ActionType.RELEASE, _with_tasks(job_ids.parse(action.target).job_id, marked))
 
 
 def _outcome(
@@ -163,11 +163,11 @@ def _outcome(
     spared: Mapping[int, str],
     refusal: str,
 ) -> tuple[Action.State, str]:
-    verb, done, left, unexplained = Verb(action.verb), {}, dict(spared), {}
+    verb, done, left, unexplained = ActionType(action.verb), {}, dict(spared), {}
     for index, before in sent.items():
         now = after[index]
         # For an array, Slurm also complains of the tasks that it rightly passed over.
-        is_refused = refusal and (index == _ONE_JOB or verb == Verb.CHANGE)
+        is_refused = refusal and (index == _ONE_JOB or verb == ActionType.CHANGE)
         if not is_refused and _took_effect(verb, before, now):
             done[index] = _effect(action, now)
         elif why := _obstacle(now, action):
@@ -184,29 +184,29 @@ def _outcome(
     return (Action.State.REFUSED if unexplained else Action.State.SKIPPED), answer
 
 
-def _took_effect(verb: Verb, before: JobRecord, now: JobRecord | None) -> bool:
-    if verb == Verb.CANCEL:  # waiting tasks that are cancelled can vanish from the queue
+def _took_effect(verb: ActionType, before: JobRecord, now: JobRecord | None) -> bool:
+    if verb == ActionType.CANCEL:  # waiting tasks that are cancelled can vanish from the queue
         return now is None or now.state in ("CANCELLED", "COMPLETING")
     if now is None:
         return False
-    if verb == Verb.HOLD:
+    if verb == ActionType.HOLD:
         return now.state in states.WAITING and is_held(now)
-    if verb == Verb.RELEASE:
+    if verb == ActionType.RELEASE:
         return now.state not in states.WAITING or not is_held(now)
-    return verb == Verb.CHANGE or now.restarts > before.restarts
+    return verb == ActionType.CHANGE or now.restarts > before.restarts
 
 
 def _effect(action: Action, now: JobRecord | None) -> str:
-    past = _PAST[Verb(action.verb)]
+    past = _PAST[ActionType(action.verb)]
     # Before 24.05 scancel tests the state itself, a moment before it acts.
-    if action.only == "waiting" and action.verb == Verb.CANCEL and now and now.started_at:
+    if action.only == "waiting" and action.verb == ActionType.CANCEL and now and now.started_at:
         return f"has started at the last moment, and was {past} all the same"
-    if action.verb == Verb.CHANGE and now and now.started_at:
+    if action.verb == ActionType.CHANGE and now and now.started_at:
         return f"was {past}, and has started"
     return f"was {past}"
 
 
-def _left_out(reasons: Mapping[int, str], verb: Verb) -> dict[int, str]:
+def _left_out(reasons: Mapping[int, str], verb: ActionType) -> dict[int, str]:
     needs_no_more = ("is already held", "is not held", "has already been requeued")
     return {
         index: why if why in needs_no_more else f"{why}, and was not {_PAST[verb]}"

@@ -132,10 +132,12 @@ def tasks_of(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, Tasks]:
     for tally in tallies:
         by_family[tally["family"]].append(tally)
     named = {found[0]["cluster"] for found in by_family.values()}
-    read = Cluster.objects.filter(pk__in=named, has_accounting=True, coverage__isnull=False)
+    read = Cluster.objects.filter(pk__in=named, has_accounting=True, historycoverage__isnull=False)
     covered = {
         pk: (user, since)
-        for pk, user, since in read.values_list("pk", "coverage__user", "coverage__since")
+        for pk, user, since in read.values_list(
+            "pk", "historycoverage__user", "historycoverage__since"
+        )
     }
     return {family: _tasks(found, covered) for family, found in by_family.items()}
 

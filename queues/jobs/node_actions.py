@@ -3,13 +3,13 @@
 from queues.models import Action
 from queues.scheduler import states
 from queues.scheduler.backend import Backend, Denied, NotConnected, Unreachable
-from queues.scheduler.records import NodeRecord, Verb
+from queues.scheduler.records import ActionType, NodeRecord
 
-_PAST = {Verb.DRAIN: "drained", Verb.RESUME: "resumed"}
+_PAST = {ActionType.DRAIN: "drained", ActionType.RESUME: "resumed"}
 
 
 def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
-    verb, node = Verb(action.verb), _read(action)
+    verb, node = ActionType(action.verb), _read(action)
     if node and (why := _obstacle(node, action)):
         return Action.State.SKIPPED, why
     try:
@@ -29,11 +29,12 @@ def _read(action: Action) -> NodeRecord | None:
 
 def _obstacle(node: NodeRecord, action: Action) -> str:
     if node.reason and node.reason.split() != action.node_reason.split():
+        past = _PAST[ActionType(action.verb)]
         return (
-            f"It was not {_PAST[Verb(action.verb)]}, because its reason changed after you were "
+            f"It was not {past}, because its reason changed after you were "
             f"asked. The reason is now: {node.reason}"
         )
-    if action.verb == Verb.RESUME and is_in_service(states.NodeState(node.state, node.flags)):
+    if action.verb == ActionType.RESUME and is_in_service(states.NodeState(node.state, node.flags)):
         return "It is already in service."
     return ""
 

@@ -13,7 +13,7 @@ import numpy as np
 from django.db.models import F, FloatField, Func, QuerySet
 from django.db.models.functions import Coalesce, Now
 
-from queues.db.seconds import Seconds
+from queues.db.functions import EpochSeconds
 from queues.jobs.columns import COLUMNS
 from queues.models import Cluster, Job
 from queues.snapshot import roll
@@ -26,7 +26,9 @@ _COUNTED = 500  # a shorter list says how long it is
 
 _IDS = ("id", "family")
 _ELAPSED = Coalesce(
-    "ran_s", Seconds(Coalesce("over_at", Now())) - Seconds("started_at"), output_field=FloatField()
+    "ran_s",
+    EpochSeconds(Coalesce("over_at", Now())) - EpochSeconds("started_at"),
+    output_field=FloatField(),
 )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q, QuerySet
 
-from queues.models import Job, Phase, Wait
+from queues.models import Job, JobDependency, Phase
 from queues.scheduler import dependencies
 
 _MOST = 20
@@ -47,7 +47,7 @@ def dependents(job: Job, jobs: QuerySet[Job]) -> list[Job]:
     if job.left_queue_at:
         return []
     ids = {job.job_id, job.lead_id}
-    mentioning = jobs.filter(pk__in=Wait.objects.filter(for_id__in=ids).values("job"))
+    mentioning = jobs.filter(pk__in=JobDependency.objects.filter(for_id__in=ids).values("job"))
     return [
         other
         for other in mentioning.exclude(phase=Phase.OVER).order_by("pk")[: 10 * _MOST]

@@ -16,10 +16,10 @@ from queues.access import acting
 from queues.clusters import worker_slots
 from queues.db import leases
 from queues.db.sync import fields_of
-from queues.models import Excerpt, Job, Lookup, Report
+from queues.models import Job, JobDetails, OutputChunk, RemoteRead
 from queues.scheduler import output_paths
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import FilePiece
+from queues.scheduler.records import FileChunk
 
 PIECE_BYTES = 64 << 10
 FOLLOW_EVERY = timedelta(seconds=1.5)
@@ -35,7 +35,7 @@ def report_is_due(job: Job) -> bool:
     """True for the one caller that should send a worker."""
     if not job.cluster.has_accounting or job.is_waiting:
         return False
-    report, _ = Report.objects.get_or_create(job=job)
+    report, _ = JobDetails.objects.get_or_create(job=job)
     ended = job.ended_at or job.left_queue_at
     if ended and report.read_at and not report.error and report.read_at > ended + _SETTLED_AFTER:
         return False
@@ -43,30 +43,32 @@ def report_is_due(job: Job) -> bool:
     return _claim(report, _UNANSWERED_AFTER if has_just_ended else AGAIN_AFTER)
 
 
-def excerpt_is_due(excerpt: Excerpt) -> bool:
+def excerpt_is_due(excerpt: OutputChunk) -> bool:
     job = excerpt.job
     is_growing = (
         not job.ended_at
         or not excerpt.read_at
         or excerpt.read_at < job.ended_at + _UNANSWERED_AFTER
     )
-    is_followed = excerpt.wanted_start == Excerpt.END and is_growing and job.state != Job.UNKNOWN
+    is_followed = (
+        excerpt.wanted_start == OutputChunk.END and is_growing and job.state != Job.UNKNOWN
+    )
     if is_of_another_path(excerpt):
         return _ask(excerpt, FOLLOW_EVERY)
     return _claim(excerpt, FOLLOW_EVERY if is_followed or not excerpt.path else AGAIN_AFTER)
 
 
-def is_of_another_path(excerpt: Excerpt) -> bool:
+def is_of_another_path(excerpt: OutputChunk) -> bool:
     """True if it was read from a guessed path, and accounting has since told the real one."""
     return bool(excerpt.path) and excerpt.path not in _candidates(excerpt)
 
 
-def _candidates(excerpt: Excerpt) -> list[str]:
+def _candidates(excerpt: OutputChunk) -> list[str]:
     pattern = pattern_of(excerpt.job, of_errors=excerpt.of_errors)
     return output_paths.candidates(pattern, excerpt.job, excerpt.job.name_at_start)
 
 
-def _claim(lookup: Lookup, every: timedelta) -> bool:
+def _claim(lookup: RemoteRead, every: timedelta) -> bool:
     now = timezone.now()
     if lookup.error:
         every = AGAIN_AFTER
@@ -75,7 +77,7 @@ def _claim(lookup: Lookup, every: timedelta) -> bool:
     return _ask(lookup, every)
 
 
-def _ask(lookup: Lookup, every: timedelta) -> bool:
+def _ask(lookup: RemoteRead, every: timedelta) -> bool:
     now = timezone.now()
     row = type(lookup)._default_manager.filter(pk=lookup.pk)
     free = Q(asked_at=None) | Q(asked_at__lt=now - min(every, _UNANSWERED_AFTER))
@@ -83,7 +85,7 @@ def _ask(lookup: Lookup, every: timedelta) -> bool:
 
 
 @contextlib.contextmanager
-def _answering(lookup: Report | Excerpt) -> Iterator[dict[str, object] | None]:
+def _answering(lookup: JobDetails | OutputChunk) -> Iterator[dict[str, object] | None]:
     """Yields the fields to fill in, or None if another worker has it or the cluster is busy."""
     with (
         leases.hold(f"{lookup._meta.model_name} {lookup.pk}") as lease,
@@ -98,7 +100,7 @@ def _answering(lookup: Report | Excerpt) -> Iterator[dict[str, object] | None]:
             type(lookup).objects.filter(pk=lookup.pk).update(**fields)
 
 
-def read_report(report: Report) -> None:
+def read_report(report: JobDetails) -> None:
     job = report.job
     with _answering(report) as fields:
         if job.cluster.mismatch:
@@ -109,14 +111,17 @@ def read_report(report: Report) -> None:
 
 def pattern_of(job: Job, *, of_errors: bool) -> str:
     """Blank where Slurm has not told us, which also means its default."""
-    report = Report.objects.filter(job=job).first()
+    report = JobDetails.objects.filter(job=job).first()
     if of_errors:
         return job.error_path or (report.error_path if report else "")
     return job.output_path or (report.output_path if report else "")
 
 
-def read_excerpt(excerpt: Excerpt) -> None:
-    job, start = excerpt.job, None if excerpt.wanted_start == Excerpt.END else excerpt.wanted_start
+def read_excerpt(excerpt: OutputChunk) -> None:
+    job, start = (
+        excerpt.job,
+        None if excerpt.wanted_start == OutputChunk.END else excerpt.wanted_start,
+    )
     with _answering(excerpt) as fields:
         if not fields:
             return
@@ -131,7 +136,7 @@ def read_excerpt(excerpt: Excerpt) -> None:
         fields |= {"path": candidates[0], "size_bytes": None, "text": ""}
 
 
-def _shown(piece: FilePiece) -> dict[str, object]:
+def _shown(piece: FileChunk) -> dict[str, object]:
     text = legible(piece.text)
     return {
         "text": text or "",
@@ -153,5 +158,5 @@ def legible(raw: str) -> str | None:
 
 
 def forget_old_excerpts() -> None:
-    if (old := Excerpt.objects.filter(asked_at__lt=timezone.now() - _EXCERPTS_KEPT)).exists():
+    if (old := OutputChunk.objects.filter(asked_at__lt=timezone.now() - _EXCERPTS_KEPT)).exists():
         old.delete()

@@ -11,10 +11,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from queues.db import bulk
 from queues.db.digests import digest
-from queues.models import Job, Term
+from queues.models import Job, SearchTerm
 from queues.scheduler.records import JobRecord
 
-Kind = Term.Kind
+JobField = SearchTerm.JobField
 
 # With more matching names than this, the latest jobs soon yield a page of them.
 _MOST_NAMES = 5000
@@ -27,14 +27,14 @@ def name_key(name: str) -> int:
 
 def note(jobs: Sequence[JobRecord]) -> None:
     rows = [{"key": key, "kind": k, "text": text} for key, (k, text) in _terms_of(jobs).items()]
-    bulk.insert(Term, rows, ["key"])
+    bulk.insert(SearchTerm, rows, ["key"])
 
 
 def forget_unused(deleted: Iterable[Job]) -> None:
-    for terms in bulk.in_batches(Term.objects.all(), _terms_of(list(deleted))):
+    for terms in bulk.in_batches(SearchTerm.objects.all(), _terms_of(list(deleted))):
         # Partitions are few, and have no index of all their jobs.
-        for kind in (Kind.NAME, Kind.USER, Kind.ACCOUNT):
-            field, own = ("name_key", "key") if kind == Kind.NAME else (kind.value, "text")
+        for kind in (JobField.NAME, JobField.USER, JobField.ACCOUNT):
+            field, own = ("name_key", "key") if kind == JobField.NAME else (kind.value, "text")
             use = {field: OuterRef(own)}
             terms.filter(~Exists(Job.objects.filter(**use)), kind=kind).delete()
 
@@ -46,22 +46,28 @@ def _terms_of(jobs: Sequence[Job | JobRecord]) -> dict[int, tuple[str, str]]:
     return dict(sorted(found.items()))
 
 
-def of_kind(kind: Kind) -> QuerySet[Term, str]:
+def of_kind(kind: JobField) -> QuerySet[SearchTerm, str]:
     """Not for names. The first condition lets the database use its index."""
-    return Term.objects.exclude(kind=Kind.NAME).filter(kind=kind).values_list("text", flat=True)
+    return (
+        SearchTerm.objects.exclude(kind=JobField.NAME)
+        .filter(kind=kind)
+        .values_list("text", flat=True)
+    )
 
 
-def called(kind: Kind, text: str) -> Q:
+def called(kind: JobField, text: str) -> Q:
     """Selects the jobs of this user or account, in any letter case."""
     return Q(**{f"{kind}__in": list(of_kind(kind).filter(text__iexact=text))})
 
 
 def in_partition(name: str) -> Q:
     """A job may wait in several."""
-    return Q(partition__in=[text for text in of_kind(Kind.PARTITION) if name in text.split(",")])
+    return Q(
+        partition__in=[text for text in of_kind(JobField.PARTITION) if name in text.split(",")]
+    )
 
 
 def with_name_holding(text: str) -> Q:
-    names = Term.objects.filter(kind=Kind.NAME, text__contains=text.lower())
+    names = SearchTerm.objects.filter(kind=JobField.NAME, text__contains=text.lower())
     keys = list(names.values_list("key", flat=True)[:_MOST_NAMES])
     return Q(name_key__in=keys) if len(keys) < _MOST_NAMES else Q(name__icontains=text)

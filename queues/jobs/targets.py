@@ -10,7 +10,7 @@ from queues.jobs import listing
 from queues.jobs.forms import JobOptions, states_named
 from queues.models import Job
 from queues.scheduler import states
-from queues.scheduler.records import JOB_VERBS, JobRecord, Verb
+from queues.scheduler.records import JOB_VERBS, ActionType, JobRecord
 
 # An action can be limited to jobs in one of these, which are also filters of the job list.
 CONDITIONS = ("waiting", "running", "suspended")
@@ -52,19 +52,19 @@ def is_held(job: Job | JobRecord) -> bool:
     return job.priority == 0 or job.reason.startswith("JobHeld")
 
 
-def obstacle(job: Job | JobRecord | None, verb: Verb, only: str = "") -> str:
+def obstacle(job: Job | JobRecord | None, verb: ActionType, only: str = "") -> str:
     """Says why this cannot be done to the job, in words that follow "it", or "" if it can."""
     if job and job.state in states.CONTINUED:
         return "has been requeued or resized"
     if job is None or (isinstance(job, Job) and job.left_queue_at):
         return "has left the queue"
-    if verb == Verb.REQUEUE and not job.started_at:
+    if verb == ActionType.REQUEUE and not job.started_at:
         return "has not run"
-    if verb == Verb.REQUEUE and not only:
+    if verb == ActionType.REQUEUE and not only:
         return ""
     if job.state in states.ENDED:
         return "has ended"
-    needed = only if verb in (Verb.CANCEL, Verb.REQUEUE) else "waiting"
+    needed = only if verb in (ActionType.CANCEL, ActionType.REQUEUE) else "waiting"
     # Slurm also calls a job COMPLETING while it is on its way back into the queue.
     if job.state == "COMPLETING" and (needed or not job.restarts):
         return "is ending"
@@ -72,20 +72,20 @@ def obstacle(job: Job | JobRecord | None, verb: Verb, only: str = "") -> str:
         return "has started" if needed == "waiting" else f"is no longer {needed}"
     if "[" in job.display_id and "JobHeld" in job.reason and "," in job.reason:
         return ""  # squeue joins the reasons of a range in which only some tasks are held
-    if verb == Verb.HOLD and is_held(job):
+    if verb == ActionType.HOLD and is_held(job):
         return "is already held"
-    return "is not held" if verb == Verb.RELEASE and not is_held(job) else ""
+    return "is not held" if verb == ActionType.RELEASE and not is_held(job) else ""
 
 
-def verbs_for(job: Job) -> list[Verb]:
+def verbs_for(job: Job) -> list[ActionType]:
     return [verb for verb in reversed(JOB_VERBS) if not obstacle(job, verb)]
 
 
-def condition(job: Job, verb: Verb, state_filter: str = "") -> str:
+def condition(job: Job, verb: ActionType, state_filter: str = "") -> str:
     """The state that the job must still be in when the action reaches it."""
-    if verb == Verb.REQUEUE:  # a job that finishes meanwhile should not be run again
+    if verb == ActionType.REQUEUE:  # a job that finishes meanwhile should not be run again
         return "running" if job.is_holding else ""
-    if verb != Verb.CANCEL or state_filter == "stuck" or "[" in job.display_id:
+    if verb != ActionType.CANCEL or state_filter == "stuck" or "[" in job.display_id:
         return "waiting"
     if job.array_job_id and "_" not in job.display_id:  # or it would mean the whole array
         return "waiting" if job.is_waiting else "running"
@@ -93,7 +93,7 @@ def condition(job: Job, verb: Verb, state_filter: str = "") -> str:
 
 
 def plan(
-    verb: Verb, jobs: Iterable[Job], arrays: Iterable[Job], filters: JobOptions | None = None
+    verb: ActionType, jobs: Iterable[Job], arrays: Iterable[Job], filters: JobOptions | None = None
 ) -> tuple[list[Target], list[tuple[Target, str]]]:
     """Returns what to send, and what is left out with the reason.
 
@@ -118,7 +118,7 @@ def distinct(targets: Iterable[Target]) -> list[Target]:
     return list({(one.job.cluster_id, one.display_id): one for one in targets}.values())
 
 
-def _tasks(job: Job, verb: Verb, filters: JobOptions | None) -> Iterator[Target]:
+def _tasks(job: Job, verb: ActionType, filters: JobOptions | None) -> Iterator[Target]:
     queued = Job.objects.filter(family=job.family, left_queue_at=None)
     tasks = queued.select_related("cluster").order_by("job_id")
     fitting = matching = [task for task in tasks if not obstacle(task, verb)]
@@ -129,7 +129,7 @@ def _tasks(job: Job, verb: Verb, filters: JobOptions | None) -> Iterator[Target]
         pks = {pk for half in halves for pk in half.values_list("pk", flat=True)}
         matching = [task for task in fitting if task.pk in pks]
     is_whole = len(matching) == len(fitting) > 0 and state_filter in ("", "live")
-    if verb == Verb.CANCEL and is_whole:  # in one call, so that no task starts meanwhile
+    if verb == ActionType.CANCEL and is_whole:  # in one call, so that no task starts meanwhile
         yield Target(job, whole_array=True)
     else:
         yield from (Target(task, only=condition(task, verb, state_filter)) for task in matching)

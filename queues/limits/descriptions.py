@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from queues import formatting, units
 from queues.models import Association, Cluster, Qos
-from queues.scheduler.records import UNLIMITED, LimitRecord, Untold
+from queues.scheduler.records import UNLIMITED, LimitRecord, Unreported
 
 _RESOURCES = {
     "cpu": "CPU",
@@ -115,7 +115,7 @@ def unit_of(resource: str) -> str:
 
 def _known(used: float | None, limit: LimitRecord, cluster: Cluster) -> float | None:
     """Where it enforces no limits, Slurm does not count what running jobs hold, and prints 0."""
-    if Untold.USE in cluster.untold:
+    if Unreported.USE in cluster.untold:
         return limit.used
     return used if cluster.enforces_limits or limit.name in ("GrpTRESMins", "GrpWall") else None
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from queues.limits import commitments, periods
 from queues.limits.budget import Budget
-from queues.models import Cluster, Coverage, Grant, Job
+from queues.models import Cluster, Grant, HistoryCoverage, Job
 
 _DAY = timedelta(days=1)
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)  # no history is older, whatever a first day says
@@ -43,7 +43,7 @@ def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
         by_user[user] += seconds
     running = commitments.of(Job.objects.filter(which), grant.resource, max(now, start), end)
     ends = (min(since + (day + 1) * _DAY, until) for day in range(days))
-    covered = Coverage.objects.filter(cluster=cluster, user__in={"", only_of or ""})
+    covered = HistoryCoverage.objects.filter(cluster=cluster, user__in={"", only_of or ""})
     known_since = min(covered.values_list("since", flat=True), default=now)
     return Budget(
         key=f"grant/{grant.pk}",

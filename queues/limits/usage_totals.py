@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from queues.db.seconds import Seconds
+from queues.db.functions import EpochSeconds
 from queues.models import Job
 from queues.scheduler import tres
 
@@ -78,7 +78,7 @@ class _Life(NamedTuple):
 
 
 def _lives(jobs: QuerySet[Job]) -> Iterator[_Life]:
-    times = (Seconds(f"{name}_at") for name in _Life._fields[-4:])
+    times = (EpochSeconds(f"{name}_at") for name in _Life._fields[-4:])
     return map(_Life._make, jobs.values_list(*_Life._fields[:-4], *times).iterator(5000))
 
 

@@ -1,12 +1,12 @@
 from queues.models.allocations import Association, BudgetReading, Grant, Qos
-from queues.models.clusters import Call, Cluster, Collected, Coverage, Source
-from queues.models.jobs import Job, Phase, Placement, Term, Wait
+from queues.models.clusters import Cluster, HistoryCoverage, SlurmCall, SourceStatus, SyncedModel
+from queues.models.jobs import Job, JobDependency, Phase, Placement, SearchTerm
 from queues.models.leases import Lease
 from queues.models.ledger import LedgerLine
 from queues.models.node_checks import NodeResult, NodeSurvey
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
 from queues.models.people import AuditEntry, Person, Role, UnixUser
-from queues.models.remote_requests import Action, Excerpt, Lookup, Report
+from queues.models.remote_requests import Action, JobDetails, OutputChunk, RemoteRead
 from queues.models.retention import Retention
 from queues.models.samples import Sample
 
@@ -15,33 +15,33 @@ __all__ = [
     "Association",
     "AuditEntry",
     "BudgetReading",
-    "Call",
     "Cluster",
-    "Collected",
-    "Coverage",
-    "Excerpt",
     "Grant",
+    "HistoryCoverage",
     "Job",
+    "JobDependency",
+    "JobDetails",
     "Lease",
     "LedgerLine",
-    "Lookup",
     "Node",
     "NodeEvent",
     "NodeResult",
     "NodeSurvey",
+    "OutputChunk",
     "Partition",
     "Person",
     "Phase",
     "Placement",
     "Qos",
-    "Report",
+    "RemoteRead",
     "Reservation",
     "Retention",
     "Role",
     "Sample",
-    "Source",
+    "SearchTerm",
+    "SlurmCall",
+    "SourceStatus",
     "Switch",
-    "Term",
+    "SyncedModel",
     "UnixUser",
-    "Wait",
 ]

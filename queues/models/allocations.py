@@ -5,11 +5,11 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from queues.models.clusters import Cluster, Collected
+from queues.models.clusters import Cluster, SyncedModel
 from queues.models.fields import AmountsField, LimitsField, NamesField
 
 
-class Association(Collected):
+class Association(SyncedModel):
     KEY = ("account", "user", "partition")
 
     account = models.TextField()
@@ -45,7 +45,7 @@ class Association(Collected):
         return f"{self.account}/{self.user}/{self.partition}"
 
 
-class Qos(Collected):
+class Qos(SyncedModel):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="qos")
     name = models.TextField()
     priority = models.BigIntegerField()

@@ -8,7 +8,7 @@ from django.urls import reverse
 from queues.backends.settings import ClusterSettings
 from queues.cache import Memo
 from queues.models.fields import IdentityField, LicensesField, NamesField, SchedulingField
-from queues.scheduler.records import Untold
+from queues.scheduler.records import Unreported
 
 Value = TypeVar("Value")
 
@@ -84,7 +84,7 @@ class Cluster(models.Model):
     @property
     def allots_memory(self) -> bool:
         """Otherwise Slurm does not count what jobs take of it. In doubt, it does."""
-        return self.scheduling.counts_memory or Untold.DEFAULT_MEMORY in self.untold
+        return self.scheduling.counts_memory or Unreported.DEFAULT_MEMORY in self.untold
 
     @property
     def withheld(self) -> frozenset[str]:
@@ -99,7 +99,7 @@ class Cluster(models.Model):
         return declared
 
 
-class Source(models.Model):
+class SourceStatus(models.Model):
     """How the reading of one kind of record from one cluster has gone."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="sources")
@@ -114,13 +114,14 @@ class Source(models.Model):
     failed_at = models.DateTimeField(null=True)
 
     class Meta:
+        db_table = "queues_source"
         constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_source")]
 
     def __str__(self) -> str:
         return self.name
 
 
-class Call(models.Model):
+class SlurmCall(models.Model):
     """One command that was sent to Slurm in the last hour."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="calls")
@@ -129,11 +130,14 @@ class Call(models.Model):
     took_s = models.FloatField()
     failed = models.BooleanField()
 
+    class Meta:
+        db_table = "queues_call"
+
     def __str__(self) -> str:
         return self.command
 
 
-class Coverage(models.Model):
+class HistoryCoverage(models.Model):
     """The stretch of time whose ended jobs have been read from accounting."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
@@ -145,11 +149,14 @@ class Coverage(models.Model):
     reread_at = models.DateTimeField(null=True)  # when accounting has had time to catch up
     check_before = models.DateTimeField(null=True)  # all before this is being read again
 
+    class Meta:
+        db_table = "queues_coverage"
+
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"
 
 
-class Collected(models.Model):
+class SyncedModel(models.Model):
     """A row that mirrors a record, field for field."""
 
     KEY: ClassVar[tuple[str, ...]] = ("name",)  # what identifies it within its cluster

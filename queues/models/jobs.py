@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
-from queues.models.clusters import Cluster, Collected
+from queues.models.clusters import Cluster, SyncedModel
 from queues.models.fields import IndicesField, LimitField, NamesField, ShapeField
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
@@ -34,7 +34,7 @@ class Phase(models.IntegerChoices):
     OVER = 2
 
 
-class Job(Collected):
+class Job(SyncedModel):
     KEY = ("job_id", "submitted_at")  # ids are reused, and a requeue resets the submit time
     UNKNOWN = "UNKNOWN"  # the state of a job that left the queue before we saw it end
     OVER = states.ENDED | {UNKNOWN}
@@ -229,33 +229,35 @@ class Placement(models.Model):
         return self.node
 
 
-class Wait(models.Model):
+class JobDependency(models.Model):
     """A job's dependency has named this id."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="waits", db_index=False)
     for_id = models.BigIntegerField(db_index=True)
 
     class Meta:
+        db_table = "queues_wait"
         constraints = [models.UniqueConstraint(fields=["job", "for_id"], name="one_wait")]
 
     def __str__(self) -> str:
         return str(self.for_id)
 
 
-class Term(models.Model):
+class SearchTerm(models.Model):
     """A name, user, account or partition that some job has. Searches try these, not every job."""
 
-    class Kind(models.TextChoices):
+    class JobField(models.TextChoices):
         NAME = "name"
         USER = "user"
         ACCOUNT = "account"
         PARTITION = "partition"
 
     key = models.BigIntegerField(primary_key=True)  # a digest of the other two
-    kind = models.TextField(choices=Kind)
+    kind = models.TextField(choices=JobField)
     text = models.TextField()  # a job's name is folded to lower case
 
     class Meta:
+        db_table = "queues_term"
         indexes = [models.Index(fields=["kind"], condition=~Q(kind="name"), name="term_kinds")]
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
 from queues.models.allocations import Qos
-from queues.models.clusters import Cluster, Collected
+from queues.models.clusters import Cluster, SyncedModel
 from queues.models.fields import AmountsField, GpusField, LimitField, NamesField, PolicyField
 from queues.scheduler import hostlist
 from queues.scheduler.states import NodeState
@@ -26,7 +26,7 @@ def _names_in(nodelist: str) -> frozenset[str]:
     return frozenset(hostlist.expand(nodelist))
 
 
-class Node(Collected):
+class Node(SyncedModel):
     name = models.TextField()
     state = models.TextField()
     flags = NamesField()
@@ -95,7 +95,7 @@ class NodeEvent(models.Model):
         return f"{self.node} {self.service}"
 
 
-class Switch(Collected):
+class Switch(SyncedModel):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="switches")
     name = models.TextField()
     nodelist = models.TextField(blank=True)
@@ -108,7 +108,7 @@ class Switch(Collected):
         return self.name
 
 
-class Partition(Collected):
+class Partition(SyncedModel):
     name = models.TextField()
     state = models.TextField()
     is_default = models.BooleanField(null=True)
@@ -163,7 +163,7 @@ class Partition(Collected):
         return f"Partition {self} needs at least {self.min_nodes} nodes per job."
 
 
-class Reservation(Collected):
+class Reservation(SyncedModel):
     name = models.TextField()
     starts_at = models.DateTimeField()
     ends_at = models.DateTimeField()

@@ -6,10 +6,10 @@ from django.db import models
 from queues.models.clusters import Cluster
 from queues.models.fields import StepsField
 from queues.models.jobs import Job
-from queues.scheduler.records import Verb
+from queues.scheduler.records import ActionType
 
 
-class Lookup(models.Model):
+class RemoteRead(models.Model):
     asked_at = models.DateTimeField(null=True)
     read_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
@@ -18,7 +18,7 @@ class Lookup(models.Model):
         abstract = True
 
 
-class Report(Lookup):
+class JobDetails(RemoteRead):
     """Mirrors a ReportRecord."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
@@ -27,11 +27,14 @@ class Report(Lookup):
     output_path = models.TextField(blank=True)
     error_path = models.TextField(blank=True)
 
+    class Meta:
+        db_table = "queues_report"
+
     def __str__(self) -> str:
         return f"report on {self.job}"
 
 
-class Excerpt(Lookup):
+class OutputChunk(RemoteRead):
     """A piece of a job's output. It was read as its viewer, so it is theirs alone."""
 
     END = -1
@@ -48,6 +51,7 @@ class Excerpt(Lookup):
     size_bytes = models.BigIntegerField(null=True)  # None: there is no such file
 
     class Meta:
+        db_table = "queues_excerpt"
         constraints = [
             models.UniqueConstraint(
                 fields=["job", "viewer", "of_errors", "wanted_start"], name="one_excerpt"
@@ -76,7 +80,7 @@ class Action(models.Model):
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="actions")
     unix_user = models.TextField()
-    verb = models.TextField(choices=[(verb.value, verb.value) for verb in Verb])
+    verb = models.TextField(choices=[(verb.value, verb.value) for verb in ActionType])
     target = models.TextField()  # a job's id as printed, or a node
     reason = models.TextField(blank=True)
     job_id = models.BigIntegerField(null=True)

@@ -6,28 +6,28 @@ from datetime import datetime
 from typing import Generic, Protocol, TypeVar
 
 from queues.scheduler.records import (
+    ActionType,
     AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
     DiagnosticsRecord,
-    FilePiece,
+    FileChunk,
+    FoundJob,
     IdentityRecord,
+    JobDetailsRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
     PartitionRecord,
     PlacementRecord,
     QosRecord,
-    Receipt,
-    ReportRecord,
     ReservationRecord,
-    Sighting,
     Submission,
+    SubmitResult,
     SwitchRecord,
     UnixUserRecord,
     UsageRecord,
-    Verb,
 )
 
 Record = TypeVar("Record")
@@ -55,7 +55,7 @@ class NoAccounting(BackendError):
 
 
 @dataclass(frozen=True, slots=True)
-class Reading(Generic[Record]):
+class ReadResult(Generic[Record]):
     """The records of one reply, and for those that made no sense, their name or id and why."""
 
     records: Sequence[Record]
@@ -68,7 +68,7 @@ class Reading(Generic[Record]):
 
 def read_each(
     items: Iterable[Raw], parse: Callable[[Raw], Record], name_of: Callable[[Raw], str]
-) -> Reading[Record]:
+) -> ReadResult[Record]:
     records, unreadable = [], {}
     for item in items:
         try:
@@ -77,7 +77,7 @@ def read_each(
             unreadable[name_of(item)] = f"{error.args[0]} is missing"
         except ValueError as error:
             unreadable[name_of(item)] = str(error)
-    return Reading(records, unreadable)
+    return ReadResult(records, unreadable)
 
 
 class Backend(Protocol):
@@ -119,15 +119,15 @@ class Backend(Protocol):
 
     def diagnostics(self) -> DiagnosticsRecord: ...
 
-    def nodes(self) -> Reading[NodeRecord]: ...
+    def nodes(self) -> ReadResult[NodeRecord]: ...
 
-    def partitions(self) -> Reading[PartitionRecord]: ...
+    def partitions(self) -> ReadResult[PartitionRecord]: ...
 
-    def switches(self) -> Reading[SwitchRecord]: ...
+    def switches(self) -> ReadResult[SwitchRecord]: ...
 
-    def reservations(self) -> Reading[ReservationRecord]: ...
+    def reservations(self) -> ReadResult[ReservationRecord]: ...
 
-    def jobs(self, known: Container[int] = ()) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = ()) -> ReadResult[JobRecord]:
         """Every job that the controller knows, lately finished ones included.
 
         One whose digest is `known` may be listed as unchanged instead.
@@ -138,7 +138,7 @@ class Backend(Protocol):
     ) -> Mapping[int, Sequence[PlacementRecord]]:
         """Where these running jobs are, by job id. A job in doubt is left out."""
 
-    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+    def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
         """Like the next six, only for a cluster that has accounting."""
 
     def accounting_private_data(self) -> tuple[str, ...] | None:
@@ -149,18 +149,18 @@ class Backend(Protocol):
 
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]: ...
 
-    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+    def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
         """The jobs of this user, or of all, that ended in this time. Each requeue ended one."""
 
-    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+    def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
         """The ended jobs that have had these ids, and perhaps their siblings."""
 
-    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None: ...
+    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None: ...
 
-    def submit(self, submission: Submission) -> Receipt:
+    def submit(self, submission: Submission) -> SubmitResult:
         """Send a job, once. Raises only if it was certainly not sent."""
 
-    def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> FoundJob | None:
         """Our latest job of this name. None means that every place asked has answered."""
 
     def cancel(self, job_id: int, name: str) -> None:
@@ -169,7 +169,7 @@ class Backend(Protocol):
     def queued(self, job_id: int) -> Sequence[JobRecord]:
         """The controller's records of this id now, with all parts if the id is that of a whole."""
 
-    def act(self, verb: Verb, target: str, reason: str = "", state: str = "") -> str:
+    def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
         """Acts on a node, a job, or all of an array by its bare id. Returns what Slurm said.
 
         With a `state` of PENDING, RUNNING or SUSPENDED, a cancel reaches only jobs in that state,
@@ -178,5 +178,5 @@ class Backend(Protocol):
         perhaps for only some of an array's tasks.
         """
 
-    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
+    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
         """A piece of a file on the cluster, by default its end. None if there is no such file."""

@@ -15,7 +15,7 @@ from django.db.models.sql.where import OR, NothingNode, WhereNode
 from django.utils import timezone
 
 from queues.db import bulk
-from queues.db.seconds import Seconds
+from queues.db.functions import EpochSeconds
 from queues.models import Cluster, Job
 from queues.snapshot import frames
 from queues.snapshot.frames import NULL, Frame, Mask
@@ -28,8 +28,8 @@ _AS_STORED = (
 )
 FIELDS: dict[str, Any] = {
     **{name: F(name) for name in _AS_STORED},
-    **{f"{name}_s": Seconds(f"{name}_at") for name in ("submitted", "eligible", "started")},
-    "end_s": Seconds(Coalesce("ended_at", "ends_by")),
+    **{f"{name}_s": EpochSeconds(f"{name}_at") for name in ("submitted", "eligible", "started")},
+    "end_s": EpochSeconds(Coalesce("ended_at", "ends_by")),
     "limit_s": Cast("time_limit_s", BigIntegerField()),
     "lead_id": Coalesce("array_job_id", "het_job_id", "job_id"),
     "name": Lower("name"),

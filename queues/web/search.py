@@ -17,7 +17,7 @@ from queues.access.visibility import visible_clusters, visible_jobs
 from queues.filter_forms import node_matcher
 from queues.jobs import listing, paging, search_index
 from queues.jobs.forms import latest_first, with_id
-from queues.models import Cluster, Job, Node, Partition, Reservation, Term
+from queues.models import Cluster, Job, Node, Partition, Reservation, SearchTerm
 from queues.scheduler import hostlist
 
 MAX_LENGTH = 200
@@ -117,6 +117,10 @@ def _names_any(access: Access, pattern: str) -> bool:
 
 
 def _users(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
-    alike = search_index.of_kind(Term.Kind.USER).filter(text__istartswith=text).order_by("text")
+    alike = (
+        search_index.of_kind(SearchTerm.JobField.USER)
+        .filter(text__istartswith=text)
+        .order_by("text")
+    )
     for name in alike.filter(Exists(jobs.filter(user=OuterRef("text"))))[:_EACH]:
         yield Hit("User", name, "their jobs", job_list_url(user=name), name.lower() == text.lower())

@@ -51,7 +51,7 @@ def plain(value):
 found = {"key": keys.private_key(UnixUser.objects.get())}
 found["states"] = list(Sweep.objects.values_list("state", flat=True))
 for model in apps.get_models(include_auto_created=True):
-    if model._meta.app_label in ("portal", "queues", "launcher") and model.__name__ != "Call":
+    if model._meta.app_label in ("portal", "queues", "launcher") and model.__name__ != "SlurmCall":
         rows = [plain(row) for row in model.objects.order_by("pk").values()]
         if model in (Run, Sweep):
             rows = [[pair for pair in row if pair[0] not in ("state", "message")] for row in rows]

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 
 from queues.access import acting
 from queues.backends.settings import ClusterSettings
-from queues.collector.retention import History
+from queues.collector.history_settings import HistorySettings
 from queues.models import Cluster, Job
 from queues.scheduler.backend import NotConnected
 from tests.support.lab import Lab
@@ -105,6 +105,6 @@ def test_history_survives_a_rename_another_login_a_wrong_clock_and_a_slip(
     for days in (1000, -1000):
         wait(days=days)
         declare(lab, name="beta")
-    settings.HISTORY = History(False, timedelta(hours=2), timedelta(hours=2))
+    settings.HISTORY = HistorySettings(False, timedelta(hours=2), timedelta(hours=2))
     assert "not in force" in declare(lab, name="beta")
     assert set(history.values_list("pk")) >= before

@@ -25,7 +25,7 @@ from queues.scheduler import (
     states,
     tres,
 )
-from queues.scheduler.backend import BackendError, Reading
+from queues.scheduler.backend import BackendError, ReadResult
 from queues.scheduler.records import UNLIMITED
 from queues.scheduler.transports import Reply
 from tests.fuzz.rules import ROOT, assert_storable, must, on_text, outside, refusal
@@ -101,7 +101,7 @@ def _answers(pattern, read):
         replay.answers = original.answers | {commands[name]: answer.replace("\0", "")}
         replay.asked = []
         for model, found in read(TextBackend(_Lenient(replay)), jobs):
-            for record in found.records if isinstance(found, Reading) else found:
+            for record in found.records if isinstance(found, ReadResult) else found:
                 assert_fits(record, model)
         return True
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from queues.backends.slurm.rest import tokens
 from queues.models import Association, Cluster, Job, Node, Partition, Placement, Qos, Reservation
-from queues.scheduler.backend import BackendError, Reading
+from queues.scheduler.backend import BackendError, ReadResult
 from tests.fuzz.rules import on_bytes
 from tests.fuzz.slurm import assert_fits
 from tests.support.recordings import VERSIONS
@@ -67,7 +67,7 @@ def _reply(data):
     replies = Replies(_recorded(version).answers)
     replies.say(path, (200, body))
     for model, found in _READERS[path](backend_on(replies)):
-        for record in found.records if isinstance(found, Reading) else found:
+        for record in found.records if isinstance(found, ReadResult) else found:
             assert_fits(record, model)
     return True
 

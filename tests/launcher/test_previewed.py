@@ -9,7 +9,7 @@ from launcher.core.software import Software
 from launcher.models import Run, Sweep
 from launcher.running import recurrence
 from queues.models import AuditEntry
-from queues.scheduler.records import Outcome, Receipt
+from queues.scheduler.records import Outcome, SubmitResult
 from tests.support.api import Api
 from tests.support.forms import press, submit, values_of
 from tests.support.pages import Page
@@ -101,7 +101,7 @@ def test_a_second_click_leads_to_the_sweep_although_the_plan_has_changed(
 
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_a_single_run_that_slurm_refused_can_be_deleted(web, slurm, tick, mine, is_broken):
-    slurm.receipts = [(Receipt(outcome=Outcome.REJECTED, message="Invalid account"), False)]
+    slurm.receipts = [(SubmitResult(outcome=Outcome.REJECTED, message="Invalid account"), False)]
     submit(web, MINE)
     tick()
     if is_broken:

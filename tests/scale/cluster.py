@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from queues.db.digests import digest
 from queues.scheduler import hostlist
-from queues.scheduler.backend import Reading
+from queues.scheduler.backend import ReadResult
 from queues.scheduler.records import (
     CallRecord,
     GpuRecord,
@@ -50,7 +50,7 @@ class Generated(FakeSlurm):
             self._advance()
         new = [job for job_id, job in self.all_jobs.items() if self.digests[job_id] not in known]
         same = {d: self.all_jobs[i].priority for i, d in self.digests.items() if d in known}
-        return Reading(new, {}, [self.digests[job.job_id] for job in new], same)
+        return ReadResult(new, {}, [self.digests[job.job_id] for job in new], same)
 
     def _build(self):
         self._build_nodes()

@@ -7,7 +7,7 @@ import time
 from django.db.models import Count
 from django.utils import timezone
 
-from queues.collector.sources import KINDS
+from queues.collector.sources import SOURCES
 from tests.scale import site
 from tests.scale.asking import Asking
 from tests.scale.serving import whole_instance
@@ -89,6 +89,6 @@ def _unscheduled(calls, span_s):
     sources |= {"recall": "history", "clock": "history"}
     allowed = {
         name: span_s // (kind.every_s - 2.5 if kind.every_s else 12.5) + 1
-        for name, kind in KINDS.items()
+        for name, kind in SOURCES.items()
     }
     return int(sum(max(0, n - allowed.get(sources.get(c, c), 0)) for c, n in calls.items()))

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from queues.collector import cycle, schedule
-from queues.collector.sources import KINDS
+from queues.collector.sources import SOURCES
 from queues.models import Cluster, Job
 from tests.support.lab import TOOL
 
@@ -120,12 +120,12 @@ def _peak_mib():
 def measure_memory(name, jobs, cycles):
     """Back to back. Every tenth follows a change, and reads every source."""
     lab, held = BigLab(name, jobs), []
-    lab.collect(KINDS)
+    lab.collect(SOURCES)
     for number in range(cycles):
         if number % 10 == 0:
             lab.change_a_hundredth()
         usual = ("jobs", "nodes") if number % 2 else (*TIMED, "verdicts")
-        lab.collect(usual if number % 10 else KINDS)
+        lab.collect(usual if number % 10 else SOURCES)
         held.append(psutil.Process().memory_info().rss >> 20)
         print(f"{number + 1}: {held[-1]} MiB, peak {_peak_mib()}", end="\r", file=sys.stderr)
     size = max(1, cycles // 4)

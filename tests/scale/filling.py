@@ -12,7 +12,7 @@ from queues.collector import jobs
 from queues.db import bulk
 from queues.jobs import search_index
 from queues.limits import ledger
-from queues.models import Cluster, Coverage, Job, LedgerLine, Placement, Term
+from queues.models import Cluster, HistoryCoverage, Job, LedgerLine, Placement, SearchTerm
 from tests.scale.workload import Workload, node_name
 
 YEAR = timedelta(days=365)
@@ -25,7 +25,7 @@ def fill(cluster, nodes, count, say=lambda text: None):
         with transaction.atomic():
             _store(cluster, batch)
         say(f"{batch[-1][0].job_id:,} of {count:,} finished jobs")
-    Coverage.objects.create(cluster=cluster, since=end - YEAR, until=end, window_s=3600)
+    HistoryCoverage.objects.create(cluster=cluster, since=end - YEAR, until=end, window_s=3600)
 
 
 def _store(cluster, batch):
@@ -58,7 +58,7 @@ def copy_to_postgresql(sqlite_file):
     """Several times quicker than making them again."""
     source = sqlite3.connect(sqlite_file)
     with contextlib.closing(source), transaction.atomic(), connection.cursor() as cursor:
-        models = (Cluster, Coverage, Job, Placement, Term, LedgerLine)
+        models = (Cluster, HistoryCoverage, Job, Placement, SearchTerm, LedgerLine)
         for model in models:
             table = model._meta.db_table
             columns = ", ".join(f'"{one.column}"' for one in model._meta.concrete_fields)

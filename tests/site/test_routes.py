@@ -11,7 +11,7 @@ from launcher.models import Run, Sweep, Transcript
 from portal.logins import people
 from queues.jobs import actions
 from queues.models import Action, AuditEntry, Grant
-from queues.scheduler.records import LimitRecord, Verb
+from queues.scheduler.records import ActionType, LimitRecord
 from tests.support.pages import every_route
 
 SECRET = "s3cret"
@@ -96,7 +96,7 @@ def bobs(cluster, slurm, as_, make_private):
     slurm.unreadable["jobs"] = {"987657": f"{SECRET} is not a time"}
     bob = as_("bob").user
     job, batch = cluster.jobs.get(job_id=987654), uuid.uuid4()
-    actions.order(bob, batch, Verb.CANCEL, [actions.Target(job)])
+    actions.order(bob, batch, ActionType.CANCEL, [actions.Target(job)])
     as_("bob").post(
         "/benchmarks/custom/", {"action": "submit", "title": SECRET, "variables": "KEY=hush"}
     )

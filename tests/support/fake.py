@@ -6,13 +6,14 @@ from datetime import UTC, datetime, timedelta
 from django.utils import timezone
 
 from queues.scheduler import job_ids
-from queues.scheduler.backend import Reading, Unreachable
+from queues.scheduler.backend import ReadResult, Unreachable
 from queues.scheduler.records import (
     NODE_VERBS,
     AssociationRecord,
     ClusterRecord,
     DiagnosticsRecord,
-    FilePiece,
+    FileChunk,
+    FoundJob,
     GpuRecord,
     IdentityRecord,
     JobRecord,
@@ -21,9 +22,8 @@ from queues.scheduler.records import (
     PartitionRecord,
     PlacementRecord,
     QosRecord,
-    Receipt,
     ReservationRecord,
-    Sighting,
+    SubmitResult,
     UnixUserRecord,
 )
 
@@ -165,7 +165,7 @@ class FakeSlurm:
 
     def _reading(self, name, records):
         self._call(name)
-        return Reading(list(records), self.unreadable.get(name, {}))
+        return ReadResult(list(records), self.unreadable.get(name, {}))
 
     # The protocol
 
@@ -242,7 +242,7 @@ class FakeSlurm:
         return {job.job_id: self.placed[job.job_id] for job in jobs if job.job_id in self.placed}
 
     def allocations(self):
-        return self._reading("allocations", self.associations), Reading(self.qos)
+        return self._reading("allocations", self.associations), ReadResult(self.qos)
 
     def history(self, start, end, user):
         self.windows.append((start, end))
@@ -265,14 +265,14 @@ class FakeSlurm:
         self.submissions.append(submission)
         receipt, makes_job = self.receipts.pop(0) if self.receipts else (None, True)
         job = self.add_job(name=submission.name) if makes_job else None
-        return receipt or Receipt(outcome=Outcome.ACCEPTED, job_id=job.job_id)
+        return receipt or SubmitResult(outcome=Outcome.ACCEPTED, job_id=job.job_id)
 
     def find(self, name, *, since, in_accounting):
         self._call("find")
         known = [*(self.forgotten if in_accounting else ()), *self.all_jobs.values()]
         for job in reversed(known):
             if job.name == name:
-                return Sighting(job_id=job.job_id, state=job.state, exit_code=job.exit_code)
+                return FoundJob(job_id=job.job_id, state=job.state, exit_code=job.exit_code)
         return None
 
     def cancel(self, job_id, name):
@@ -319,4 +319,4 @@ class FakeSlurm:
         if (text := self.files.get(path)) is None:
             return None
         start = max(0, len(text) - max_bytes) if start is None or start >= len(text) else start
-        return FilePiece(text=text[start : start + max_bytes], start=start, size_bytes=len(text))
+        return FileChunk(text=text[start : start + max_bytes], start=start, size_bytes=len(text))

@@ -89,7 +89,7 @@ def open_pages(web):
 def go_on(slurm, clock, web):
     """Finishes the sweep that was under way, and waits for a turn of the one that recurs."""
     from launcher.models import Run, Sweep
-    from queues.models import Job, Source
+    from queues.models import Job, SourceStatus
 
     going, pinned = (Sweep.objects.get(title=title) for title in ("Under way", "Pinned"))
     found = {"sweeps": dict(Sweep.objects.values_list("title", "pk"))}
@@ -114,7 +114,7 @@ def go_on(slurm, clock, web):
     )
     found["regressions"] = turn.regressions
     found["last_script"] = slurm.submissions[-1].script
-    found["errors"] = list(Source.objects.exclude(error="").values_list("name", "error"))
+    found["errors"] = list(SourceStatus.objects.exclude(error="").values_list("name", "error"))
     found["job_ids"] = list(Job.objects.values_list("job_id", flat=True))
     return found
 

@@ -10,16 +10,19 @@ from queues.backends.demo import accounts, admission, control, reports, simulati
 from queues.backends.demo.runner import Runner
 from queues.backends.demo.store import Store
 from queues.backends.demo.world import World
-from queues.scheduler.backend import BackendError, Reading
+from queues.scheduler.backend import BackendError, ReadResult
 from queues.scheduler.records import (
     NODE_VERBS,
+    ActionType,
     AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
     DiagnosticsRecord,
-    FilePiece,
+    FileChunk,
+    FoundJob,
     IdentityRecord,
+    JobDetailsRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
@@ -27,15 +30,12 @@ from queues.scheduler.records import (
     PartitionRecord,
     PlacementRecord,
     QosRecord,
-    Receipt,
-    ReportRecord,
     ReservationRecord,
-    Sighting,
     Submission,
+    SubmitResult,
     SwitchRecord,
     UnixUserRecord,
     UsageRecord,
-    Verb,
 )
 
 
@@ -110,23 +110,23 @@ class DemoBackend:
             usage_half_life_s=0,
         )
 
-    def nodes(self) -> Reading[NodeRecord]:
-        return Reading(list(reports.nodes(self._world())))
+    def nodes(self) -> ReadResult[NodeRecord]:
+        return ReadResult(list(reports.nodes(self._world())))
 
-    def partitions(self) -> Reading[PartitionRecord]:
-        return Reading(list(site.PARTITIONS.values()))
+    def partitions(self) -> ReadResult[PartitionRecord]:
+        return ReadResult(list(site.PARTITIONS.values()))
 
-    def switches(self) -> Reading[SwitchRecord]:
-        return Reading(site.SWITCHES)
+    def switches(self) -> ReadResult[SwitchRecord]:
+        return ReadResult(site.SWITCHES)
 
-    def reservations(self) -> Reading[ReservationRecord]:
-        return Reading(site.reservations(self._world()))
+    def reservations(self) -> ReadResult[ReservationRecord]:
+        return ReadResult(site.reservations(self._world()))
 
-    def jobs(self, known: Container[int] = ()) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = ()) -> ReadResult[JobRecord]:
         world = self._world()
         oldest = world.now - simulation.FINISHED_SHOWN_S
         shown = (job for job in world.jobs if not job.ended_at or job.ended_at >= oldest)
-        return Reading([reports.job_record(job, world.now) for job in shown])
+        return ReadResult([reports.job_record(job, world.now) for job in shown])
 
     def placements(
         self, jobs: Sequence[AllocationRecord]
@@ -135,33 +135,33 @@ class DemoBackend:
         running = self._world().in_state("RUNNING")
         return {job.id: job.placements for job in running if job.id in wanted}
 
-    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+    def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
         usage = accounts.Usage(self._world())
-        return Reading(list(usage.associations())), Reading(list(usage.qos()))
+        return ReadResult(list(usage.associations())), ReadResult(list(usage.qos()))
 
-    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+    def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
         ended = (job for job in self._ended() if user in (None, job.user))
-        return Reading([job for job in ended if job.ended_at and start <= job.ended_at <= end])
+        return ReadResult([job for job in ended if job.ended_at and start <= job.ended_at <= end])
 
-    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
-        return Reading([job for job in self._ended() if job.job_id in job_ids])
+    def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
+        return ReadResult([job for job in self._ended() if job.job_id in job_ids])
 
-    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
+    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
         world = self._world()
         for job in world.jobs:
             if (job.id, site.moment(job.submitted_at)) == (job_id, submitted_at):
                 return reports.report_record(job, world.now)
         return None
 
-    def submit(self, submission: Submission) -> Receipt:
+    def submit(self, submission: Submission) -> SubmitResult:
         try:
             job_id = self._start(submission)
         except admission.Refusal as refusal:
-            return Receipt(outcome=Outcome.REJECTED, message=str(refusal))
+            return SubmitResult(outcome=Outcome.REJECTED, message=str(refusal))
         message = "The node is simulated: this job runs on, and measures, your own machine."
-        return Receipt(outcome=Outcome.ACCEPTED, job_id=job_id, message=message)
+        return SubmitResult(outcome=Outcome.ACCEPTED, job_id=job_id, message=message)
 
-    def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> FoundJob | None:
         world = self._world()
         oldest = world.now - simulation.FINISHED_SHOWN_S
         if in_accounting:
@@ -174,19 +174,19 @@ class DemoBackend:
         ]
         if not named:
             return None
-        return Sighting.of(reports.job_record(max(named, key=lambda job: job.id), world.now))
+        return FoundJob.of(reports.job_record(max(named, key=lambda job: job.id), world.now))
 
     def cancel(self, job_id: int, name: str) -> None:
         with self._store.present() as world:
             jobs = [job for job in control.select(world, str(job_id)) if job.name == name]
-            control.apply(world, Verb.CANCEL, jobs, self._store.now())
+            control.apply(world, ActionType.CANCEL, jobs, self._store.now())
 
     def queued(self, job_id: int) -> Sequence[JobRecord]:
         records = self.jobs().records
         return [job for job in records if job_id in (job.job_id, job.array_job_id, job.het_job_id)]
 
-    def act(self, verb: Verb, target: str, reason: str = "", state: str = "") -> str:
-        if verb == Verb.CHANGE:
+    def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
+        if verb == ActionType.CHANGE:
             raise BackendError(
                 "The demo's jobs cannot be changed. On a real cluster this one would."
             )
@@ -198,10 +198,10 @@ class DemoBackend:
                 raise BackendError(f"The state of job {target} does not allow that.")
         return ""
 
-    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
+    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
         if path.startswith(reports.SIMULATED_HOMES):
             text = "This job is simulated, so it prints nothing. A node check really runs.\n"
-            return FilePiece(text=text, start=0, size_bytes=len(text))
+            return FileChunk(text=text, start=0, size_bytes=len(text))
         inside = self._under_home(path)
         if inside is None:
             raise BackendError(f"The demo reads only files under {self._home}.")
@@ -215,7 +215,7 @@ class DemoBackend:
             return None
         except OSError as error:
             raise BackendError(f"The demo cannot read {path}: {error.strerror}.") from error
-        return FilePiece(text=text, start=start, size_bytes=size)
+        return FileChunk(text=text, start=start, size_bytes=size)
 
     def _ended(self) -> list[JobRecord]:
         world = self._world()

@@ -4,7 +4,7 @@ from queues.backends.demo import accounts, simulation
 from queues.backends.demo.world import Job, World
 from queues.scheduler import job_ids
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import Verb
+from queues.scheduler.records import ActionType
 
 
 def select(world: World, display_id: str) -> list[Job]:
@@ -23,19 +23,19 @@ def _is_named(job: Job, named: job_ids.JobId) -> bool:
     return job.array_id == named.job_id and any(job.tasks[0] in span for span in named.tasks)
 
 
-def apply(world: World, verb: Verb, jobs: list[Job], now: int) -> bool:
+def apply(world: World, verb: ActionType, jobs: list[Job], now: int) -> bool:
     """False if it applies to none of them."""
     changed = [job for job in jobs if _apply(world, verb, job, now)]
     simulation.reschedule(world, now)
     return bool(changed)
 
 
-def _apply(world: World, verb: Verb, job: Job, now: int) -> bool:
-    if verb == Verb.CANCEL and not job.ended_at:
+def _apply(world: World, verb: ActionType, job: Job, now: int) -> bool:
+    if verb == ActionType.CANCEL and not job.ended_at:
         world.end(job, "CANCELLED", now)
-    elif verb in (Verb.HOLD, Verb.RELEASE) and job.state == "PENDING":
-        job.held = verb == Verb.HOLD
-    elif verb == Verb.REQUEUE and job.started_at and not job.script:
+    elif verb in (ActionType.HOLD, ActionType.RELEASE) and job.state == "PENDING":
+        job.held = verb == ActionType.HOLD
+    elif verb == ActionType.REQUEUE and job.started_at and not job.script:
         job.submitted_at = max(now, job.submitted_at + 1)
         job.state, job.restarts = "PENDING", job.restarts + 1
         job.started_at, job.ended_at, job.exit, job.placements = 0, 0, None, ()

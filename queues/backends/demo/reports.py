@@ -8,7 +8,7 @@ from queues.backends.demo import accounts, site
 from queues.backends.demo.nodes import Floor, Room
 from queues.backends.demo.world import GIB, Job, World
 from queues.scheduler.hostlist import compress
-from queues.scheduler.records import GpuRecord, JobRecord, NodeRecord, ReportRecord, StepRecord
+from queues.scheduler.records import GpuRecord, JobDetailsRecord, JobRecord, NodeRecord, StepRecord
 
 SIMULATED_HOMES = "/simulated/home/"
 
@@ -113,10 +113,10 @@ def job_record(job: Job, now: int) -> JobRecord:
     )
 
 
-def report_record(job: Job, now: int) -> ReportRecord:
+def report_record(job: Job, now: int) -> JobDetailsRecord:
     """It claims no use of CPUs or memory, since nothing measured any."""
     if not job.started_at:
-        return ReportRecord(requested_tres=_tres(job))
+        return JobDetailsRecord(requested_tres=_tres(job))
     exit_code, exit_signal = job.exit or (None, None)
     batch = StepRecord(
         step_id="batch",
@@ -129,7 +129,7 @@ def report_record(job: Job, now: int) -> ReportRecord:
         exit_code=exit_code,
         exit_signal=exit_signal,
     )
-    return ReportRecord(requested_tres=_tres(job), steps=(batch,))
+    return JobDetailsRecord(requested_tres=_tres(job), steps=(batch,))
 
 
 def _moment(seconds: int | None) -> datetime | None:

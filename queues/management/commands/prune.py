@@ -10,7 +10,7 @@ from queues import units
 from queues.access import audit
 from queues.collector import cycle, pruning
 from queues.management.base import NodeglassCommand
-from queues.models import Cluster, Retention, Source
+from queues.models import Cluster, Retention, SourceStatus
 from queues.units import counted
 
 
@@ -25,7 +25,7 @@ class Command(NodeglassCommand):
         period = settings.HISTORY.retention
         written = units.duration(period.total_seconds())
         # One that only `up` is given, as --cluster, is known by the warning on its pages.
-        warned = Source.objects.filter(name="retention").exclude(warning="").values("cluster")
+        warned = SourceStatus.objects.filter(name="retention").exclude(warning="").values("cluster")
         declared = Retention.objects.filter(
             Q(cluster__name__in=settings.CLUSTERS) | Q(cluster__in=warned)
         )

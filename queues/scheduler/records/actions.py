@@ -31,7 +31,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Receipt:
+class SubmitResult:
     """The answer to a submission."""
 
     outcome: Outcome
@@ -42,7 +42,7 @@ class Receipt:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sighting:
+class FoundJob:
     """A job found by its name, in the queue or in accounting."""
 
     job_id: int
@@ -53,7 +53,7 @@ class Sighting:
     exit_code: int | None = None
 
     @classmethod
-    def of(cls, job: JobRecord) -> "Sighting":
+    def of(cls, job: JobRecord) -> "FoundJob":
         return cls(
             job_id=job.job_id,
             state=job.state,
@@ -65,13 +65,13 @@ class Sighting:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FilePiece:
+class FileChunk:
     text: str
     start: int  # in bytes
     size_bytes: int  # of the whole file
 
 
-class Verb(StrEnum):
+class ActionType(StrEnum):
     CANCEL = "cancel"
     HOLD = "hold"
     RELEASE = "release"
@@ -81,5 +81,5 @@ class Verb(StrEnum):
     RESUME = "resume"
 
 
-JOB_VERBS = (Verb.CANCEL, Verb.HOLD, Verb.RELEASE, Verb.REQUEUE)
-NODE_VERBS = (Verb.DRAIN, Verb.RESUME)
+JOB_VERBS = (ActionType.CANCEL, ActionType.HOLD, ActionType.RELEASE, ActionType.REQUEUE)
+NODE_VERBS = (ActionType.DRAIN, ActionType.RESUME)

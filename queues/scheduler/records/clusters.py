@@ -9,10 +9,10 @@ from typing import Final
 PRIVATE_KINDS: Final = frozenset(
     {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
 )
-UNTOLD_UID: Final = -1  # of a user who exists
+UNKNOWN_UID: Final = -1  # of a user who exists
 
 
-class Untold(StrEnum):
+class Unreported(StrEnum):
     """What a backend may have no way to learn. The fields in question hold what is usual."""
 
     ACCOUNTING = "accounting"  # there may be some, though `has_accounting` is false

@@ -93,7 +93,7 @@ class StepRecord:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ReportRecord:
+class JobDetailsRecord:
     """What only accounting knows of one job."""
 
     requested_tres: str

@@ -15,7 +15,7 @@ from queues.capacity.loads import Counts, Load
 from queues.capacity.occupancy import NodeView
 from queues.models import Cluster
 from queues.scheduler import hostlist
-from queues.scheduler.records import Untold
+from queues.scheduler.records import Unreported
 from queues.snapshot.census import natural_order
 
 # The cells of 1,000 nodes take half a second to draw, and a browser as long again to show.
@@ -142,7 +142,7 @@ def _titles(cluster: Cluster, by: str) -> Callable[[NodeView], str]:
         for switch in cluster.switches.all():
             for name in hostlist.expand(switch.nodelist):
                 switches[name].append(switch.name)
-        other = "Switch unknown" if Untold.TOPOLOGY in cluster.untold else _NO_SWITCH
+        other = "Switch unknown" if Unreported.TOPOLOGY in cluster.untold else _NO_SWITCH
         return lambda view: " + ".join(switches[view.node.name]) or other
     return _models
 

@@ -24,7 +24,7 @@ from queues.jobs.forms import JobOptions
 from queues.jobs.targets import Target
 from queues.models import Action, Job
 from queues.scheduler import job_ids
-from queues.scheduler.records import JOB_VERBS, NODE_VERBS, Verb
+from queues.scheduler.records import JOB_VERBS, NODE_VERBS, ActionType
 from queues.web.views.pages import (
     access_to,
     named,
@@ -49,7 +49,7 @@ class Jobs(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
 
 class Selection(forms.Form):
     verb = forms.TypedChoiceField(
-        choices=[(verb.value, verb.value) for verb in JOB_VERBS], coerce=Verb
+        choices=[(verb.value, verb.value) for verb in JOB_VERBS], coerce=ActionType
     )
     batch = forms.UUIDField(required=False)
     question = forms.IntegerField(required=False, min_value=-(2**63), max_value=2**63 - 1)
@@ -72,7 +72,7 @@ class Selection(forms.Form):
         verb, filters = self.cleaned_data["verb"], self._filters()
         shown = [self._as_shown(job, filters) for job in self.cleaned_data["job"]]
         arrays, ended = targets.plan(verb, [], self.cleaned_data["array"], filters)
-        if verb == Verb.CANCEL and not filters.is_narrowed:
+        if verb == ActionType.CANCEL and not filters.is_narrowed:
             arrays += [target for target, _ in ended]
         return targets.distinct([*shown, *arrays])
 
@@ -195,7 +195,7 @@ def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     page_key = request.POST.get("batch") or uuid.uuid4()
     batch = uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {page_key} {setting}")
     if not _own(request).filter(batch=batch).exists():
-        actions.order(person(request), batch, Verb.CHANGE, [target], setting)
+        actions.order(person(request), batch, ActionType.CHANGE, [target], setting)
         _send(request, batch)
     return _to_answers(batch, job.get_absolute_url())
 
@@ -221,7 +221,7 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
     cluster = access_to(request, name).cluster
     node, obstacle = named(cluster.nodes.all(), node_name), acting.obstacle(request.user, cluster)
     back, earlier = node.get_absolute_url(), _earlier(request)
-    can_repeat = verb == Verb.DRAIN or not node_actions.is_in_service(node.condition)
+    can_repeat = verb == ActionType.DRAIN or not node_actions.is_in_service(node.condition)
     if _stands(request, earlier, can_repeat=can_repeat):
         return _show_answers(request, earlier, back, is_repeat=True)
     form = NodeChange(
@@ -232,7 +232,13 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
         if not _own(request).filter(batch=batch).exists():
             shown = typed["shown_reason"] if "shown_reason" in request.POST else node.reason
             actions.order_for_node(
-                person(request), batch, Verb(verb), node, typed["reason"], shown, _question(request)
+                person(request),
+                batch,
+                ActionType(verb),
+                node,
+                typed["reason"],
+                shown,
+                _question(request),
             )
             _send(request, batch)
         return _to_answers(batch, back)

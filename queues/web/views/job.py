@@ -22,7 +22,7 @@ from queues.forecast import suggestions, wait_times
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.why import Why
 from queues.jobs import endings, listing, relatives, remote_reads, targets
-from queues.models import Excerpt, Job, Report
+from queues.models import Job, JobDetails, OutputChunk
 from queues.scheduler import dependencies, job_ids, tres
 from queues.web.jobs import resources, timeline
 from queues.web.maps.drawing import Painter
@@ -72,20 +72,20 @@ def _record(request: HttpRequest, records: QuerySet[Job]) -> Job | None:
     return get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
 
 
-def _excerpt(request: HttpRequest, job: Job) -> Excerpt | None:
+def _excerpt(request: HttpRequest, job: Job) -> OutputChunk | None:
     if not job.started_at or not job.directory:
         return None
     start = _whole_number(request, "from", 18)
-    is_first = not Excerpt.objects.filter(job=job, viewer_id=request.user.pk).exists()
+    is_first = not OutputChunk.objects.filter(job=job, viewer_id=request.user.pk).exists()
     if is_first:
         audit.note(
             request.user, "read output", job.display_id, cluster=job.cluster, request=request
         )
-    excerpt, _ = Excerpt.objects.get_or_create(
+    excerpt, _ = OutputChunk.objects.get_or_create(
         job=job,
         viewer_id=request.user.pk,
         of_errors=request.GET.get("stream") == "errors" and _errors_are_apart(job),
-        wanted_start=Excerpt.END if start is None else start,
+        wanted_start=OutputChunk.END if start is None else start,
     )
     return excerpt
 
@@ -97,10 +97,10 @@ def _errors_are_apart(job: Job) -> bool:
     )
 
 
-def _show(request: HttpRequest, name: str, job: Job, excerpt: Excerpt | None) -> HttpResponse:
+def _show(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None) -> HttpResponse:
     access = access_to(request, name)  # as of this snapshot
     jobs = _jobs(access)
-    report = Report.objects.filter(job=job).first()
+    report = JobDetails.objects.filter(job=job).first()
     steps = report.steps if report else ()
     noted = job.requested_tres or (report.requested_tres if report else "")
     requested = noted if job.started_at else job.tres
@@ -169,7 +169,7 @@ def _placement(access: Access, job: Job) -> dict[str, Any]:
     }
 
 
-def _output(job: Job, excerpt: Excerpt, report: Report | None) -> dict[str, Any]:
+def _output(job: Job, excerpt: OutputChunk, report: JobDetails | None) -> dict[str, Any]:
     is_guessed = not remote_reads.pattern_of(job, of_errors=False)
     awaits_path = is_guessed and job.cluster.has_accounting and not (report and report.read_at)
     end = min(excerpt.start + remote_reads.PIECE_BYTES, excerpt.size_bytes or 0)
@@ -178,7 +178,7 @@ def _output(job: Job, excerpt: Excerpt, report: Report | None) -> dict[str, Any]
         "errors_are_apart": _errors_are_apart(job),
         "path_is_guessed": is_guessed,
         "is_looking": awaits_path or remote_reads.is_of_another_path(excerpt),
-        "is_at_end": excerpt.wanted_start == Excerpt.END,
+        "is_at_end": excerpt.wanted_start == OutputChunk.END,
         "earlier": max(0, excerpt.start - remote_reads.PIECE_BYTES),
         "later": end if end < (excerpt.size_bytes or 0) else None,
         "piece_end": end,

@@ -10,7 +10,7 @@ from queues.collector.freshness import freshness
 from queues.jobs import listing, paging
 from queues.jobs.columns import COLUMNS
 from queues.jobs.forms import JobOptions
-from queues.models import Coverage
+from queues.models import HistoryCoverage
 from queues.scheduler.records import JOB_VERBS
 from queues.web.jobs import export
 from queues.web.views.pages import collected_page, forget, render_page
@@ -60,7 +60,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "private": [
             (one, who) for one in clusters if "jobs" in (who := identity(request.user, one)).private
         ],
-        "extents": [(one, Coverage.objects.filter(cluster=one).first()) for one in clusters],
+        "extents": [(one, HistoryCoverage.objects.filter(cluster=one).first()) for one in clusters],
         "queue": summaries.queue(jobs.queue),
         "cluster": only,
         "sources": [freshness(cluster, ["jobs"]) for cluster in ([only] if only else clusters)],

@@ -10,9 +10,9 @@ from queues.clusters import worker_slots
 from queues.db import leases
 from queues.models import AuditEntry
 from queues.scheduler.backend import Unreachable
-from queues.scheduler.records import Outcome, Receipt
+from queues.scheduler.records import Outcome, SubmitResult
 
-TIMEOUT = Receipt(outcome=Outcome.UNKNOWN, message="Socket timed out on send/recv operation")
+TIMEOUT = SubmitResult(outcome=Outcome.UNKNOWN, message="Socket timed out on send/recv operation")
 
 
 def test_a_run_becomes_a_job_in_its_own_directory(run, advance, slurm):
@@ -138,7 +138,9 @@ def test_a_worker_that_dies_after_sbatch_leaves_one_job(advance, slurm):
 
 
 def test_slurms_refusal_is_on_the_form_with_what_was_typed(run, advance, slurm, web):
-    slurm.receipts = [(Receipt(outcome=Outcome.REJECTED, message="sbatch: error: <QOSMax>"), False)]
+    slurm.receipts = [
+        (SubmitResult(outcome=Outcome.REJECTED, message="sbatch: error: <QOSMax>"), False)
+    ]
     advance()
     page = web.get(run.get_absolute_url(), follow=True).text
     assert "sbatch: error: &lt;QOSMax&gt;" in page
@@ -191,7 +193,7 @@ def test_a_database_that_fails_after_sbatch_delays_the_run_no_longer(run, advanc
 def test_a_sender_that_wakes_up_late_does_not_undo_what_happened_since(run, slurm):
     def overtaken(sent):
         Run.objects.update(state=Run.State.SUCCEEDED)
-        return Receipt(outcome=Outcome.REJECTED, may_pass_later=True)
+        return SubmitResult(outcome=Outcome.REJECTED, may_pass_later=True)
 
     slurm.submit = overtaken
     advancing.advance(run.pk)

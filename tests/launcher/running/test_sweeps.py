@@ -6,7 +6,7 @@ import pytest
 
 from launcher.models import Run, Sweep
 from queues.scheduler.backend import NotConnected
-from queues.scheduler.records import LimitRecord, Outcome, QosRecord, Receipt
+from queues.scheduler.records import LimitRecord, Outcome, QosRecord, SubmitResult
 from tests.support.fake import now
 
 OK = "answer: 1"
@@ -66,7 +66,9 @@ def test_a_submit_limit_counts_my_other_jobs_and_sweeps(start, slurm, tick, visi
 
 
 def test_a_queue_that_turns_out_to_be_full_loses_no_run(start, slurm, tick):
-    full = Receipt(outcome=Outcome.REJECTED, message="AssocGrpSubmitJobsLimit", may_pass_later=True)
+    full = SubmitResult(
+        outcome=Outcome.REJECTED, message="AssocGrpSubmitJobsLimit", may_pass_later=True
+    )
     slurm.receipts = [(full, False)] * 10
     start(concurrency=1)
     for _ in range(10):
@@ -84,7 +86,9 @@ def test_it_carries_on_after_an_outage(start, slurm, tick):
 
 
 def test_it_pauses_itself_when_all_is_refused(start, slurm, tick, visit):
-    slurm.receipts = [(Receipt(outcome=Outcome.REJECTED, message="No such account"), False)] * 99
+    slurm.receipts = [
+        (SubmitResult(outcome=Outcome.REJECTED, message="No such account"), False)
+    ] * 99
     sweep = start(50)
     tick()
     assert states() == {"refused": 5, "planned": 45}

@@ -12,7 +12,7 @@ from django.test import Client
 
 from launcher.models import Run, Sweep
 from launcher.results import baselines
-from queues.scheduler.records import Outcome, Receipt
+from queues.scheduler.records import Outcome, SubmitResult
 
 SWEEP = "template: custom\nrepeats: 3\nparameters:\n  time: 1:30:00\n  cpus_per_task: [1, 2]\n"
 
@@ -61,7 +61,7 @@ def test_a_failure_is_exit_status_3(submit):
 
 
 def test_a_sweep_that_pauses_itself_is_not_waited_for(submit, slurm):
-    slurm.receipts = [(Receipt(outcome=Outcome.REJECTED, message="no"), False)] * 20
+    slurm.receipts = [(SubmitResult(outcome=Outcome.REJECTED, message="no"), False)] * 20
     with pytest.raises(CommandError, match="paused itself") as failure:
         submit("template: custom\nrepeats: 20\n", "--wait")
     assert failure.value.returncode == 3

@@ -8,7 +8,7 @@ import pytest
 
 from portal import config
 from portal.config.notifications import Mail, Webhook
-from queues.collector.retention import History
+from queues.collector.history_settings import HistorySettings
 
 CLEAN = '[clusters.beta]\nssh = "alice@login.beta"\ntimeout = "90s"\n'
 
@@ -141,13 +141,13 @@ def test_a_home_on_a_network_file_system_is_noticed(load, tmp_path, monkeypatch,
 
 
 def test_a_person_keeps_their_own_history_and_a_site_everyones(load):
-    assert load().history == History(False, timedelta(days=30), timedelta(days=400))
+    assert load().history == HistorySettings(False, timedelta(days=30), timedelta(days=400))
     assert load('mode = "site"').history.everyone
 
 
 def test_history_is_read_as_people_write_it(load):
     found = load('[History]\nUsers = "All"\nbackfill = "0d"\nretention = "2 Years"').history
-    assert found == History(True, timedelta(), timedelta(days=730))
+    assert found == HistorySettings(True, timedelta(), timedelta(days=730))
     assert load('[history]\nretention = "1w"').history.backfill == timedelta(days=7)
 
 

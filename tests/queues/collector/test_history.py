@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from queues.collector import history, windows
 from queues.collector.freshness import freshness
-from queues.collector.retention import History
-from queues.models import Coverage, Job
+from queues.collector.history_settings import HistorySettings
+from queues.models import HistoryCoverage, Job
 from queues.scheduler import states
 from queues.scheduler.backend import NoAccounting
 from tests.support.fake import now
@@ -95,7 +95,7 @@ def test_a_window_that_fails_is_halved_and_nothing_is_skipped(cluster, slurm, st
     slurm.add_past_job(hours_ago=0.1)
     slurm.failures["history"] = NoAccounting("sacct gave no answer within 20 s.")
     assert stored("state") == []
-    assert Coverage.objects.get().window_s == windows.FIRST_WINDOW_S / 2
+    assert HistoryCoverage.objects.get().window_s == windows.FIRST_WINDOW_S / 2
     assert not freshness(cluster).is_stale
     slurm.come_back()
     assert stored("state") == ["COMPLETED"]
@@ -174,8 +174,8 @@ def test_asking_for_everyone_or_for_more_reads_what_is_missing(slurm, stored, se
     slurm.add_past_job(user="bob", hours_ago=48)
     slurm.add_past_job(user="carol", hours_ago=60 * 24)
     assert stored("user") == []
-    settings.HISTORY = History(everyone=True)
+    settings.HISTORY = HistorySettings(everyone=True)
     assert stored("user") == ["bob"]
-    settings.HISTORY = History(everyone=True, backfill=timedelta(days=90))
+    settings.HISTORY = HistorySettings(everyone=True, backfill=timedelta(days=90))
     assert stored("user") == ["carol", "bob"]
-    assert timezone.now() - Coverage.objects.get().since >= timedelta(days=90)
+    assert timezone.now() - HistoryCoverage.objects.get().since >= timedelta(days=90)

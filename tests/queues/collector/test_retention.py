@@ -12,9 +12,9 @@ from portal.reports import outages
 from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.collector import cycle
-from queues.collector.retention import History
+from queues.collector.history_settings import HistorySettings
 from queues.limits import budgets
-from queues.models import AuditEntry, BudgetReading, Coverage, LedgerLine, NodeEvent
+from queues.models import AuditEntry, BudgetReading, HistoryCoverage, LedgerLine, NodeEvent
 from queues.scheduler.records import LimitRecord
 
 
@@ -50,7 +50,7 @@ def watch(cluster, wait):
 
 
 def keep(settings, **span):
-    settings.HISTORY = History(False, timedelta(**span), timedelta(**span))
+    settings.HISTORY = HistorySettings(False, timedelta(**span), timedelta(**span))
 
 
 @pytest.mark.parametrize("login", ["bob", ""])
@@ -62,10 +62,10 @@ def test_another_login_deletes_nothing(slurm, past, stored, wait, login):
 
 
 def test_going_back_to_my_own_jobs_keeps_those_of_others(slurm, stored, settings, wait):
-    settings.HISTORY = History(everyone=True)
+    settings.HISTORY = HistorySettings(everyone=True)
     slurm.add_past_job(name="kept", user="bob", hours_ago=5)
     stored()
-    settings.HISTORY = History(everyone=False)
+    settings.HISTORY = HistorySettings(everyone=False)
     wait(minutes=1)
     slurm.add_job(name="only seen in the queue", user="bob", state="RUNNING")
     stored()
@@ -99,7 +99,7 @@ def test_what_ended_while_the_clock_was_ahead_is_read_once_it_is_right(slurm, st
     slurm.add_past_job(name="meanwhile", hours_ago=-1)
     wait(days=-100, hours=5)
     assert stored() == ["meanwhile"]
-    assert Coverage.objects.get().check_before is None
+    assert HistoryCoverage.objects.get().check_before is None
 
 
 def test_history_goes_as_it_grows_old(slurm, stored, settings, watch):
@@ -109,7 +109,7 @@ def test_history_goes_as_it_grows_old(slurm, stored, settings, watch):
     assert stored() == ["a", "b"]
     watch(days=0.5)
     assert stored() == ["b"]
-    assert timezone.now() - Coverage.objects.get().since < timedelta(days=2, minutes=1)
+    assert timezone.now() - HistoryCoverage.objects.get().since < timedelta(days=2, minutes=1)
 
 
 def test_a_gap_counts_once_the_clock_has_kept_to_it(cluster, past, wait, watch, monkeypatch):
@@ -128,7 +128,7 @@ def test_a_slip_in_the_retention_deletes_nothing_and_is_pointed_out(
     keep(settings, **span)
     assert stored() == stored() == ["a", "b"]
     assert "so it is not in force" in visit("/jobs/").text()
-    settings.HISTORY = History(False)
+    settings.HISTORY = HistorySettings(False)
     stored()
     assert "in force" not in visit("/jobs/").text()
 
@@ -204,7 +204,7 @@ def test_a_new_home_needs_no_confirmation_for_a_node_that_is_long_down(cluster, 
 
 def test_the_past_is_read_again_as_another_login(slurm, stored, settings):
     """PrivateData may have hidden jobs from the earlier one."""
-    settings.HISTORY = History(everyone=True)
+    settings.HISTORY = HistorySettings(everyone=True)
     stored()
     slurm.about = replace(slurm.about, login_user="bob")
     slurm.add_past_job(name="was hidden", user="bob", hours_ago=50)

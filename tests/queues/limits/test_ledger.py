@@ -6,10 +6,10 @@ import pytest
 from django.utils import timezone
 
 from queues.collector import history, pruning
-from queues.collector.retention import History
+from queues.collector.history_settings import HistorySettings
 from queues.limits import ledger, periods
 from queues.limits.usage_totals import Figures, of_each
-from queues.models import Cluster, Job, LedgerLine, Term
+from queues.models import Cluster, Job, LedgerLine, SearchTerm
 from queues.scheduler.records import UsageRecord
 
 HOUR = 3600
@@ -17,7 +17,7 @@ HOUR = 3600
 
 @pytest.fixture(autouse=True)
 def _everyones_history(settings):
-    settings.HISTORY = History(everyone=True, backfill=timedelta(days=120))
+    settings.HISTORY = HistorySettings(everyone=True, backfill=timedelta(days=120))
 
 
 def add(slurm, start, hours, waited_h=0, **fields):
@@ -99,7 +99,7 @@ def test_jobs_past_their_retention_leave_nothing_behind(slurm, collect, wait, mo
     collect()
     assert not Job.objects.exists()
     assert not LedgerLine.objects.exists()
-    assert list(Term.objects.values_list("kind", flat=True)) == ["partition"]
+    assert list(SearchTerm.objects.values_list("kind", flat=True)) == ["partition"]
 
 
 @pytest.mark.parametrize("hours", [(30, 0), (4, 0), (7, 2), (7, 5.5)])

@@ -4,7 +4,7 @@ import pytest
 
 from queues.backends.slurm.text.backend import TextBackend
 from queues.scheduler.backend import BackendError, Unreachable
-from queues.scheduler.records import StagedFile, Submission, Verb
+from queues.scheduler.records import ActionType, StagedFile, Submission
 from queues.scheduler.transports.local import LocalTransport
 from tests.support.recordings import FOLDER
 
@@ -54,4 +54,4 @@ def test_a_run_is_not_refused_for_it(where, tmp_path, program):
 
 def test_an_action_may_have_happened(where):
     with pytest.raises(Unreachable, match="scancel was killed"):
-        where("scancel", "kill -TERM $$").act(Verb.CANCEL, "12")
+        where("scancel", "kill -TERM $$").act(ActionType.CANCEL, "12")

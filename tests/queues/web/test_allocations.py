@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from queues.collector.retention import History
+from queues.collector.history_settings import HistorySettings
 from queues.limits.budget import Budget
 from queues.models import Grant
 from queues.scheduler.records import LimitRecord, QosRecord
@@ -166,7 +166,7 @@ def test_a_reset_starts_the_pace_afresh_and_one_reading_has_none():
 def test_a_grant_is_charged_from_the_history_of_its_accounts_within_its_period(
     cluster, slurm, look, settings
 ):
-    settings.HISTORY = History(everyone=True)
+    settings.HISTORY = HistorySettings(everyone=True)
     slurm.add_account("ml")
     slurm.add_account("vision", "ml")
     slurm.add_association("ml")

@@ -5,9 +5,9 @@ import pytest
 
 from queues.clusters import worker_slots
 from queues.jobs import remote_reads
-from queues.models import Excerpt
+from queues.models import OutputChunk
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import ReportRecord, StepRecord
+from queues.scheduler.records import JobDetailsRecord, StepRecord
 from tests.support.fake import now
 
 URL = "/clusters/alpha/jobs/1/"
@@ -134,7 +134,7 @@ def test_efficiency_comes_from_what_the_steps_measured(slurm, look):
         step("batch", cpu_time_s=60, memory_mib=100),
         step("0", cpu_time_s=540, memory_mib=4096),
     )
-    slurm.reports[1] = ReportRecord(requested_tres="cpu=4", steps=steps)
+    slurm.reports[1] = JobDetailsRecord(requested_tres="cpu=4", steps=steps)
     page = look()
     assert page.all("#efficiency strong") == ["25%", "50%"]
     assert page.column("Step", "#steps") == ["batch", "0"]
@@ -142,7 +142,7 @@ def test_efficiency_comes_from_what_the_steps_measured(slurm, look):
 
 def test_what_was_not_measured_has_no_efficiency(slurm, look):
     slurm.add_past_job(job_id=1)
-    slurm.reports[1] = ReportRecord(requested_tres="", steps=(step("batch"),))
+    slurm.reports[1] = JobDetailsRecord(requested_tres="", steps=(step("batch"),))
     assert "Accounting measured no use" in look().text("#resources")
 
 
@@ -233,7 +233,7 @@ def test_pieces_of_output_are_not_kept(running, look, wait):
     look()
     wait(minutes=11)
     remote_reads.forget_old_excerpts()
-    assert not Excerpt.objects.exists()
+    assert not OutputChunk.objects.exists()
 
 
 @pytest.mark.parametrize(

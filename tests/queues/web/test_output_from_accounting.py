@@ -4,7 +4,7 @@ import pytest
 
 from queues import tasks
 from queues.scheduler.backend import NoAccounting
-from queues.scheduler.records import ReportRecord
+from queues.scheduler.records import JobDetailsRecord
 
 URL = "/clusters/alpha/jobs/8/"
 
@@ -13,7 +13,7 @@ URL = "/clusters/alpha/jobs/8/"
 def job(cluster, slurm, collect):
     slurm.add_task(7, 3, past=True, job_id=8, directory="/scratch")
     slurm.files["/scratch/logs/train_7_3.out"] = "loss 0.3"
-    slurm.reports[8] = ReportRecord(requested_tres="", output_path="logs/%x_%A_%a.out")
+    slurm.reports[8] = JobDetailsRecord(requested_tres="", output_path="logs/%x_%A_%a.out")
     collect()
     return cluster.jobs.get()
 
@@ -22,7 +22,7 @@ def job(cluster, slurm, collect):
 def test_no_guess_is_shown_while_accounting_is_asked(job, slurm, web, visit, wait, default_file):
     slurm.files |= default_file
     web.get(URL)
-    tasks.read_excerpt(job.excerpt_set.get().pk)  # it beats the worker that asks accounting
+    tasks.read_excerpt(job.outputchunk_set.get().pk)  # it beats the worker that asks accounting
     assert visit(URL).text("#output") == "Output Looking for it…"
     tasks.read_report(job.pk)
     wait(seconds=2)

@@ -28,7 +28,7 @@ class Hurry(AppConfig):
         submission.RESEND_AFTER = timedelta(seconds=30)
         schedule.MAX_RETRY_S, supervisor.MAX_DELAY_S = 4, 1
         for name, every_s in {"jobs": 4, "nodes": 4, "history": 8}.items():
-            vars(sources.KINDS[name])["every_s"] = every_s
+            vars(sources.SOURCES[name])["every_s"] = every_s
 
 
 if os.environ.get("DRILL_HURRIED"):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.values import lineage
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import AssociationRecord, LimitRecord, QosRecord
 
 _OF_ASSOCIATIONS = {
@@ -68,7 +68,7 @@ Key = tuple[str, str, str]  # account, user, partition
 
 def parse_associations(
     listed: Sequence[Json], accounts: Iterable[Json], shares: Iterable[Json]
-) -> Reading[AssociationRecord]:
+) -> ReadResult[AssociationRecord]:
     coordinators = {
         fields.text(one, "name"): tuple(
             sorted({fields.text(who, "name") for who in fields.each(one, "coordinators")} - {""})
@@ -85,10 +85,10 @@ def parse_associations(
         return _with_use(record, share) if (share := spent.get(_key(one))) else record
 
     reading = read_each(listed, read, lambda one: "/".join(_key(one)))
-    return Reading(_with_level_shares(reading.records), reading.unreadable)
+    return ReadResult(_with_level_shares(reading.records), reading.unreadable)
 
 
-def parse_qos(listed: Iterable[Json]) -> Reading[QosRecord]:
+def parse_qos(listed: Iterable[Json]) -> ReadResult[QosRecord]:
     return read_each(listed, _qos, lambda one: fields.text(one, "name"))
 
 

@@ -23,26 +23,26 @@ from queues.backends.slurm.rest import (
 )
 from queues.backends.slurm.rest.api import Api
 from queues.backends.slurm.rest.replies import Failed, NotOffered, Reply
-from queues.scheduler.backend import BackendError, Reading, Unreachable
+from queues.scheduler.backend import BackendError, ReadResult, Unreachable
 from queues.scheduler.records import (
-    UNTOLD_UID,
+    UNKNOWN_UID,
     AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
     DiagnosticsRecord,
     IdentityRecord,
+    JobDetailsRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
     PartitionRecord,
     PlacementRecord,
     QosRecord,
-    ReportRecord,
     ReservationRecord,
     SwitchRecord,
     UnixUserRecord,
-    Untold,
+    Unreported,
     UsageRecord,
 )
 
@@ -78,9 +78,9 @@ class RestBackend:
         untold = set(about.untold)
         if about.has_accounting and not accounting.is_offered(self._api):
             about = replace(about, has_accounting=False, enforces=())
-            untold.add(Untold.ACCOUNTING)
+            untold.add(Unreported.ACCOUNTING)
         if self._private_data is not None:
-            untold.discard(Untold.PRIVACY)
+            untold.discard(Unreported.PRIVACY)
         private = {*about.private_data, *(self._private_data or ())}
         return replace(
             about,
@@ -101,7 +101,7 @@ class RestBackend:
         """Those that accounting knows. Their numbers, groups and homes are not told."""
         known = {fields.text(one, "name") for one in self._api.accounting("users").items("users")}
         return [
-            UnixUserRecord(name=name, uid=UNTOLD_UID, groups=(), home="")
+            UnixUserRecord(name=name, uid=UNKNOWN_UID, groups=(), home="")
             for name in names
             if name in known
         ]
@@ -126,19 +126,19 @@ class RestBackend:
     def diagnostics(self) -> DiagnosticsRecord:
         return diagnostics.parse(self._api.controller("diag"))
 
-    def nodes(self) -> Reading[NodeRecord]:
+    def nodes(self) -> ReadResult[NodeRecord]:
         return nodes.parse(controller.listing(self._api, "nodes"))
 
-    def partitions(self) -> Reading[PartitionRecord]:
+    def partitions(self) -> ReadResult[PartitionRecord]:
         return partitions.parse(controller.partitions(self._api))
 
-    def switches(self) -> Reading[SwitchRecord]:
-        return Reading([])  # see Untold.TOPOLOGY
+    def switches(self) -> ReadResult[SwitchRecord]:
+        return ReadResult([])  # see Untold.TOPOLOGY
 
-    def reservations(self) -> Reading[ReservationRecord]:
+    def reservations(self) -> ReadResult[ReservationRecord]:
         return reservations.parse(controller.listing(self._api, "reservations"))
 
-    def jobs(self, known: Container[int] = ()) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = ()) -> ReadResult[JobRecord]:
         return self._queue.jobs()
 
     def placements(
@@ -146,7 +146,7 @@ class RestBackend:
     ) -> Mapping[int, Sequence[PlacementRecord]]:
         return self._queue.placements(jobs)
 
-    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+    def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
         listed = self._associations()
         qos = allocations.parse_qos(self._api.accounting("qos").items("qos"))
         accounts = accounting.accounts(self._api)
@@ -164,13 +164,13 @@ class RestBackend:
         found = steps.reports(accounting.with_ids(self._api, job_ids, steps=True))
         return [UsageRecord.of(job_id, at, report.steps) for job_id, at, report in found]
 
-    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+    def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
         return history.parse(accounting.ended_between(self._api, start, end, user), user)
 
-    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+    def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
         return history.parse(accounting.with_ids(self._api, job_ids, steps=False))
 
-    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
+    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
         found = steps.reports(self._api.accounting(f"job/{job_id}").items("jobs"))
         return next((one for *key, one in found if key == [job_id, submitted_at]), None)
 

@@ -6,9 +6,9 @@ from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.replies import Reply
 from queues.backends.slurm.values import policies
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import ClusterRecord, SchedulingRecord, Untold
+from queues.scheduler.records import ClusterRecord, SchedulingRecord, Unreported
 
-_NEVER_TOLD = (Untold.GROUPS, Untold.USE, Untold.TOPOLOGY)
+_NEVER_TOLD = (Unreported.GROUPS, Unreported.USE, Unreported.TOPOLOGY)
 
 
 def parse(reply: Reply, user: str) -> ClusterRecord:
@@ -24,7 +24,7 @@ def parse(reply: Reply, user: str) -> ClusterRecord:
         return replace(about, untold=_NEVER_TOLD)
     # DefMemPerNode is not listed, so no default does not mean all of a node.
     scheduling = replace(about.scheduling, counts_memory=False)
-    return replace(about, scheduling=scheduling, untold=(*_NEVER_TOLD, Untold.DEFAULT_MEMORY))
+    return replace(about, scheduling=scheduling, untold=(*_NEVER_TOLD, Unreported.DEFAULT_MEMORY))
 
 
 def assumed(ping: Reply, user: str, *, tracks_gpus: bool) -> ClusterRecord:
@@ -41,7 +41,7 @@ def assumed(ping: Reply, user: str, *, tracks_gpus: bool) -> ClusterRecord:
         access_is_inherited=version >= "23.02",
         accounts_for_gpus=tracks_gpus,
         scheduling=SchedulingRecord(counts_memory=False, picks_among_named=version >= "23.02"),
-        untold=(*_NEVER_TOLD, Untold.DEFAULT_MEMORY, Untold.SETTINGS, Untold.PRIVACY),
+        untold=(*_NEVER_TOLD, Unreported.DEFAULT_MEMORY, Unreported.SETTINGS, Unreported.PRIVACY),
     )
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from queues.backends.slurm.rest import fields, outcomes
 from queues.backends.slurm.rest.fields import Json
 from queues.scheduler import hostlist, states, tres
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import JobRecord
 
 _ARRAY = "array.job_id", "array.task_id", "array.task"
 _HET = "het.job_id", "het.job_offset"
 
 
-def parse(items: Iterable[Json], user: str | None = None) -> Reading[JobRecord]:
+def parse(items: Iterable[Json], user: str | None = None) -> ReadResult[JobRecord]:
     others = 0
 
     def is_wanted(job: Json) -> bool:
@@ -22,7 +22,7 @@ def parse(items: Iterable[Json], user: str | None = None) -> Reading[JobRecord]:
         return not is_anothers and bool(fields.amount(job, "time.end"))
 
     reading = read_each(filter(is_wanted, items), _job, outcomes.name_of)
-    return Reading(reading.records, reading.unreadable, passed_over=others)
+    return ReadResult(reading.records, reading.unreadable, passed_over=others)
 
 
 def resources(job: Json, which: str) -> str:

@@ -8,17 +8,19 @@ from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.placements import Placements
 from queues.backends.slurm.rest.replies import Reply
 from queues.scheduler import states
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import AllocationRecord, JobRecord, NodeRecord
 
 
 class Queue:
-    def __init__(self, ask: Callable[[], Reply], nodes: Callable[[], Reading[NodeRecord]]) -> None:
+    def __init__(
+        self, ask: Callable[[], Reply], nodes: Callable[[], ReadResult[NodeRecord]]
+    ) -> None:
         self._ask, self._nodes = ask, nodes
         self._placed: dict[object, Placements] | None = None  # as of the last reading
         self.cluster = ""  # its name, once a job has told it
 
-    def jobs(self) -> Reading[JobRecord]:
+    def jobs(self) -> ReadResult[JobRecord]:
         placed: dict[object, Placements] = {}
 
         @cache

@@ -5,12 +5,12 @@ from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
 from queues.backends.slurm.values import gpus
 from queues.scheduler import numbers, states
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import NodeRecord
 from queues.scheduler.strings import present
 
 
-def parse(reply: Reply) -> Reading[NodeRecord]:
+def parse(reply: Reply) -> ReadResult[NodeRecord]:
     return read_each(reply.items("nodes"), _node, lambda node: fields.text(node, "name"))
 
 

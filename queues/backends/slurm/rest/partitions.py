@@ -5,14 +5,14 @@ from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
 from queues.backends.slurm.values import policies
 from queues.scheduler import hostlist
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import UNLIMITED, PartitionRecord, PolicyRecord
 from queues.scheduler.strings import present
 
 _PER_CPU = 2**63  # the top bit of an amount of memory
 
 
-def parse(reply: Reply) -> Reading[PartitionRecord]:
+def parse(reply: Reply) -> ReadResult[PartitionRecord]:
     return read_each(reply.items("partitions"), _partition, lambda one: fields.text(one, "name"))
 
 

@@ -4,7 +4,7 @@ from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
 from queues.scheduler import hostlist, numbers
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import ReservationRecord
 
 _LISTS = ("users", "groups", "accounts", "qos", "allowed_partitions")
@@ -12,7 +12,7 @@ _LISTS = ("users", "groups", "accounts", "qos", "allowed_partitions")
 _NOBODY_KNOWN = ("(not told)",)
 
 
-def parse(reply: Reply) -> Reading[ReservationRecord]:
+def parse(reply: Reply) -> ReadResult[ReservationRecord]:
     listed = reply.items("reservations")
     return read_each(listed, _reservation, lambda one: fields.text(one, "name"))
 

@@ -7,10 +7,10 @@ from queues.backends.slurm.rest import fields, history, outcomes
 from queues.backends.slurm.rest.fields import Json
 from queues.scheduler import hostlist, states
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import ReportRecord, StepRecord
+from queues.scheduler.records import JobDetailsRecord, StepRecord
 
 
-def reports(items: Iterable[Json]) -> Iterator[tuple[int, datetime, ReportRecord]]:
+def reports(items: Iterable[Json]) -> Iterator[tuple[int, datetime, JobDetailsRecord]]:
     """Each with its job's id and submit time. The reply also holds an id's other runs."""
     try:
         for job in items:
@@ -24,8 +24,8 @@ def reports(items: Iterable[Json]) -> Iterator[tuple[int, datetime, ReportRecord
         raise BackendError(f"slurmrestd's record of a step made no sense: {error}") from error
 
 
-def _report(job: Json) -> ReportRecord:
-    return ReportRecord(
+def _report(job: Json) -> JobDetailsRecord:
+    return JobDetailsRecord(
         requested_tres=history.resources(job, "requested"),
         steps=tuple(map(_step, fields.each(job, "steps"))),
         output_path=fields.text(job, "stdout"),

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from queues.backends.slurm.text import layouts
 from queues.scheduler import hostlist, numbers, states
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import Sighting
+from queues.scheduler.records import FoundJob
 
 COLUMNS = ("JobIDRaw", "State", "NodeList", "Start", "End", "ExitCode")
 
@@ -35,14 +35,14 @@ def command(name: str, delimiter: str, start: datetime, end: datetime | None) ->
     return [*sacct(COLUMNS, delimiter), "--allocations", f"--name={name}", *window(start, end)]
 
 
-def latest(text: str, delimiter: str) -> Sighting | None:
+def latest(text: str, delimiter: str) -> FoundJob | None:
     rows = list(layouts.rows(text, delimiter, COLUMNS))
     if not rows:
         return None
     row = rows[-1]
     try:
         found, nodelist = state(row["State"]), hostlist.checked(row["NodeList"])
-        return Sighting(
+        return FoundJob(
             job_id=numbers.whole(row["JobIDRaw"]),
             state=found,
             nodelist=nodelist,

@@ -2,35 +2,35 @@
 
 from queues.scheduler import job_ids
 from queues.scheduler.backend import BackendError, Denied
-from queues.scheduler.records import Verb
+from queues.scheduler.records import ActionType
 from queues.scheduler.transports import Reply
 
 _NOT_AN_ADMINISTRATOR = "slurm_update error: Invalid user id"
 _COMMANDS = {
     # Unless it is verbose, scancel says nothing about a job that has ended or does not exist.
-    Verb.CANCEL: ("scancel", "--verbose"),
+    ActionType.CANCEL: ("scancel", "--verbose"),
     # Plain `hold`, from an operator, would make a hold that only an administrator can lift.
-    Verb.HOLD: ("scontrol", "uhold"),
-    Verb.RELEASE: ("scontrol", "release"),
-    Verb.REQUEUE: ("scontrol", "requeue"),
+    ActionType.HOLD: ("scontrol", "uhold"),
+    ActionType.RELEASE: ("scontrol", "release"),
+    ActionType.REQUEUE: ("scontrol", "requeue"),
 }
 
 
-def command(verb: Verb, target: str, reason: str = "", state: str = "") -> list[str]:
-    if verb == Verb.DRAIN:
+def command(verb: ActionType, target: str, reason: str = "", state: str = "") -> list[str]:
+    if verb == ActionType.DRAIN:
         # scontrol takes off one pair of quotes, which would otherwise be the reason's own.
         return ["scontrol", "update", "State=DRAIN", f"NodeName={target}", f'Reason="{reason}"']
-    if verb == Verb.RESUME:
+    if verb == ActionType.RESUME:
         return ["scontrol", "update", "State=RESUME", f"NodeName={target}"]
     job = job_ids.parse(target)
-    if verb == Verb.CHANGE:
+    if verb == ActionType.CHANGE:
         component = "" if job.het_offset is None else f"+{job.het_offset}"
         return ["scontrol", "update", f"JobId={_argument(job)}{component}", reason]
     condition = []
-    if state and verb == Verb.CANCEL:
+    if state and verb == ActionType.CANCEL:
         # From 24.05, --ctld has the controller test the state and cancel under one lock.
         condition = ["--ctld", f"--state={state}"]
-    elif state and verb == Verb.REQUEUE:
+    elif state and verb == ActionType.REQUEUE:
         condition = ["Incomplete"]
     return [*_COMMANDS[verb], *condition, _argument(job)]
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from queues.backends.slurm.text import layouts
 from queues.backends.slurm.values import lineage
 from queues.scheduler import numbers, tres
-from queues.scheduler.backend import BackendError, Reading, read_each
+from queues.scheduler.backend import BackendError, ReadResult, read_each
 from queues.scheduler.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
 from queues.scheduler.strings import names
 
@@ -48,7 +48,7 @@ def cluster_name(usage: str) -> str | None:
     return match[1] if match else None
 
 
-def parse_associations(usage: str, listed: str, accounts: str) -> Reading[AssociationRecord]:
+def parse_associations(usage: str, listed: str, accounts: str) -> ReadResult[AssociationRecord]:
     if not usage.strip():
         raise BackendError("scontrol listed no associations, and did not say that there are none.")
     coordinators = {
@@ -65,7 +65,7 @@ def parse_associations(usage: str, listed: str, accounts: str) -> Reading[Associ
     )
 
 
-def parse_qos(usage: str, listed: str) -> Reading[QosRecord]:
+def parse_qos(usage: str, listed: str) -> ReadResult[QosRecord]:
     rows = {row["Name"]: row for row in layouts.rows(listed, "|", QOS_COLUMNS)}
     associations, _, text = usage.rpartition("\nQOS Records")
     # Older releases list a QOS's users by id alone.

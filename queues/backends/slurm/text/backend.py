@@ -29,15 +29,18 @@ from queues.backends.slurm.text import (
     users,
 )
 from queues.backends.slurm.text.runner import Runner, gist
-from queues.scheduler.backend import BackendError, NoAccounting, Reading, Unreachable
+from queues.scheduler.backend import BackendError, NoAccounting, ReadResult, Unreachable
 from queues.scheduler.records import (
+    ActionType,
     AllocationRecord,
     AssociationRecord,
     CallRecord,
     ClusterRecord,
     DiagnosticsRecord,
-    FilePiece,
+    FileChunk,
+    FoundJob,
     IdentityRecord,
+    JobDetailsRecord,
     JobRecord,
     LicenseRecord,
     NodeRecord,
@@ -45,15 +48,12 @@ from queues.scheduler.records import (
     PartitionRecord,
     PlacementRecord,
     QosRecord,
-    Receipt,
-    ReportRecord,
     ReservationRecord,
-    Sighting,
     Submission,
+    SubmitResult,
     SwitchRecord,
     UnixUserRecord,
     UsageRecord,
-    Verb,
 )
 from queues.scheduler.transports import Transport
 from queues.scheduler.transports.process import Interrupted, unless_killed
@@ -122,19 +122,19 @@ class TextBackend:
     def diagnostics(self) -> DiagnosticsRecord:
         return diagnostics.parse(self._runner.ask(diagnostics.COMMAND))
 
-    def nodes(self) -> Reading[NodeRecord]:
+    def nodes(self) -> ReadResult[NodeRecord]:
         return nodes.parse(self._runner.ask(nodes.COMMAND))
 
-    def partitions(self) -> Reading[PartitionRecord]:
+    def partitions(self) -> ReadResult[PartitionRecord]:
         return partitions.parse(self._runner.ask(partitions.COMMAND))
 
-    def switches(self) -> Reading[SwitchRecord]:
+    def switches(self) -> ReadResult[SwitchRecord]:
         return switches.parse(self._runner.ask(switches.COMMAND))
 
-    def reservations(self) -> Reading[ReservationRecord]:
+    def reservations(self) -> ReadResult[ReservationRecord]:
         return reservations.parse(self._runner.ask(reservations.COMMAND))
 
-    def jobs(self, known: Container[int] = (), *filters: str) -> Reading[JobRecord]:
+    def jobs(self, known: Container[int] = (), *filters: str) -> ReadResult[JobRecord]:
         delimiter = layouts.new_delimiter()
         reading = jobs.parse(
             self._runner.output([*jobs.command(delimiter), *filters]), delimiter, known
@@ -169,7 +169,7 @@ class TextBackend:
                 found[job.job_id] = placed
         return found
 
-    def allocations(self) -> tuple[Reading[AssociationRecord], Reading[QosRecord]]:
+    def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
         usage = self._runner.ask(allocations.USAGE_COMMAND)
         cluster = allocations.cluster_name(usage)
         listed = ""
@@ -200,19 +200,19 @@ class TextBackend:
         text = self._runner.ask_accounting(steps.command(job_ids, steps.COLUMNS, delimiter))
         return steps.parse_usage(layouts.rows(text, delimiter, steps.COLUMNS))
 
-    def history(self, start: datetime, end: datetime, user: str | None) -> Reading[JobRecord]:
+    def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
         delimiter = layouts.new_delimiter()
         text = self._runner.ask_in_windows(partial(history.ended, user, delimiter), start, end)
         return history.parse(text, delimiter)
 
-    def recall(self, job_ids: Sequence[int]) -> Reading[JobRecord]:
+    def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
         if not job_ids:
-            return Reading([])
+            return ReadResult([])
         delimiter = layouts.new_delimiter()
         text = self._runner.ask_accounting(history.command(history.with_ids(job_ids), delimiter))
         return history.parse(text, delimiter)
 
-    def report(self, job_id: int, submitted_at: datetime) -> ReportRecord | None:
+    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
         delimiter, columns = layouts.new_delimiter(), self._report_columns
         try:
             text = self._runner.ask_accounting(steps.command([job_id], columns, delimiter))
@@ -223,7 +223,7 @@ class TextBackend:
             return self.report(job_id, submitted_at)
         return steps.parse(layouts.rows(text, delimiter, columns), job_id, submitted_at)
 
-    def submit(self, submission: Submission) -> Receipt:
+    def submit(self, submission: Submission) -> SubmitResult:
         try:
             made = unless_killed(
                 self._runner.run(["mkdir", "-p", "--", submission.directory]), "mkdir"
@@ -245,15 +245,15 @@ class TextBackend:
                 command, timeout_s=self._runner.timeout_s, stdin=submission.script
             )
         except Interrupted as error:
-            return Receipt(outcome=Outcome.UNKNOWN, message=str(error))
+            return SubmitResult(outcome=Outcome.UNKNOWN, message=str(error))
         return sbatch.receipt(reply)
 
-    def find(self, name: str, *, since: datetime, in_accounting: bool) -> Sighting | None:
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> FoundJob | None:
         queued = self.jobs((), "--me", f"--name={name}")
         if queued.unreadable:
             raise BackendError(f"Slurm's record of job {min(queued.unreadable)} made no sense.")
         if queued.records:
-            return Sighting.of(max(queued.records, key=lambda job: job.submitted_at))
+            return FoundJob.of(max(queued.records, key=lambda job: job.submitted_at))
         if not in_accounting:
             return None
         delimiter = layouts.new_delimiter()
@@ -282,11 +282,11 @@ class TextBackend:
             raise BackendError(f"Slurm's record of job {min(reading.unreadable)} made no sense.")
         return reading.records
 
-    def act(self, verb: Verb, target: str, reason: str = "", state: str = "") -> str:
+    def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
         command = actions.command(verb, target, reason, state)
         return actions.answer(unless_killed(self._runner.run(command), command[0]))
 
-    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FilePiece | None:
+    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
         command = files.command(path, max_bytes, start, self._runner.prefix)
         return files.parse(
             self._runner.transport.run(command, timeout_s=self._runner.timeout_s), max_bytes

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import FilePiece
+from queues.scheduler.records import FileChunk
 from queues.scheduler.transports import Reply
 
 # A pipe or a device could block, or give its data to us instead of its reader.
@@ -26,7 +26,7 @@ def command(path: str, max_bytes: int, start: int | None, prefix: Sequence[str])
     return ["sh", "-c", _SCRIPT, "sh", *arguments, *prefix]
 
 
-def parse(reply: Reply, max_bytes: int) -> FilePiece | None:
+def parse(reply: Reply, max_bytes: int) -> FileChunk | None:
     said = reply.stderr.strip()
     if reply.status and said.endswith(("No such file or directory", "Not a directory")):
         return None
@@ -39,4 +39,4 @@ def parse(reply: Reply, max_bytes: int) -> FilePiece | None:
     size, start = map(int, found.groups())
     if len(text.encode()) < min(max_bytes, size - start):  # the pipe hides the status of tail
         raise BackendError(said[-300:] or "Reading it was cut short.")
-    return FilePiece(text=text, start=start, size_bytes=size)
+    return FileChunk(text=text, start=start, size_bytes=size)

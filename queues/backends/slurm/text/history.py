@@ -5,7 +5,7 @@ from datetime import datetime
 
 from queues.backends.slurm.text import accounting, layouts
 from queues.scheduler import hostlist, job_ids, numbers, states, tres
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import JobRecord
 from queues.scheduler.strings import present
 
@@ -31,7 +31,7 @@ def with_ids(ids: Sequence[int]) -> list[str]:
     return ["--allusers", f"--jobs={','.join(map(str, ids))}"]
 
 
-def parse(text: str, delimiter: str) -> Reading[JobRecord]:
+def parse(text: str, delimiter: str) -> ReadResult[JobRecord]:
     over = (row for row in layouts.rows(text, delimiter, COLUMNS) if row["End"].isdecimal())
     return read_each(over, _job, lambda row: row["JobIDRaw"])
 

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from queues.backends.slurm.text import layouts, shapes
 from queues.backends.slurm.values import requests
 from queues.scheduler import hostlist, job_ids, numbers, states, tres
-from queues.scheduler.backend import Reading
+from queues.scheduler.backend import ReadResult
 from queues.scheduler.records import JobRecord
 from queues.scheduler.strings import present
 
@@ -55,7 +55,7 @@ def command(delimiter: str) -> list[str]:
     return ["squeue", "--all", "--local", "--noheader", "--states=all", f"--Format={columns}"]
 
 
-def parse(output: bytearray, delimiter: str, known: Container[int] = ()) -> Reading[JobRecord]:
+def parse(output: bytearray, delimiter: str, known: Container[int] = ()) -> ReadResult[JobRecord]:
     """Most of a long queue is as it was, and a row is much quicker to digest than to parse."""
     records, digests, unchanged, unreadable = [], [], {}, {}
     for line in layouts.packed_rows(output, delimiter, len(COLUMNS)):
@@ -70,7 +70,7 @@ def parse(output: bytearray, delimiter: str, known: Container[int] = ()) -> Read
             digests.append(digest)
         except ValueError as error:
             unreadable[row["JobID"]] = str(error)
-    return Reading(records, unreadable, digests, unchanged)
+    return ReadResult(records, unreadable, digests, unchanged)
 
 
 def _job(row: Mapping[str, str]) -> JobRecord:

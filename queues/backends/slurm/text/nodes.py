@@ -5,7 +5,7 @@ import re
 from queues.backends.slurm.text import layouts
 from queues.backends.slurm.values import gpus
 from queues.scheduler import numbers, states
-from queues.scheduler.backend import BackendError, Reading, read_each
+from queues.scheduler.backend import BackendError, ReadResult, read_each
 from queues.scheduler.records import NodeRecord
 from queues.scheduler.strings import names, present
 
@@ -16,7 +16,7 @@ _FREE_TEXT = re.compile(r"\n   (?:Reason|Comment|Extra)=")
 _REASON = re.compile(r"^   Reason=(.*?)(?: \[([^\[\]]*)@([^\[\]@]*)\])?$((?:\n {10}.*)*)", re.M)
 
 
-def parse(text: str) -> Reading[NodeRecord]:
+def parse(text: str) -> ReadResult[NodeRecord]:
     blocks = layouts.blocks(text, "NodeName")
     if not blocks and "No nodes in the system" not in text:
         raise BackendError("scontrol listed no nodes, and did not say that there are none.")

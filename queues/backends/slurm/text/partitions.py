@@ -3,14 +3,14 @@
 from queues.backends.slurm.text import layouts
 from queues.backends.slurm.values import policies
 from queues.scheduler import hostlist, numbers
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import PartitionRecord
 from queues.scheduler.strings import names, present
 
 COMMAND = ("scontrol", "--all", "show", "partitions")
 
 
-def parse(text: str) -> Reading[PartitionRecord]:
+def parse(text: str) -> ReadResult[PartitionRecord]:
     return read_each(layouts.blocks(text, "PartitionName"), _partition, layouts.block_name)
 
 

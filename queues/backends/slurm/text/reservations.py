@@ -4,7 +4,7 @@ import re
 
 from queues.backends.slurm.text import layouts
 from queues.scheduler import hostlist, numbers
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import ReservationRecord
 from queues.scheduler.strings import names, present
 
@@ -13,7 +13,7 @@ COMMAND = ("scontrol", "show", "reservations")
 _CORES = re.compile(r"^ +NodeName=(\S+) CoreIDs=([0-9][0-9,-]*)", re.MULTILINE)
 
 
-def parse(text: str) -> Reading[ReservationRecord]:
+def parse(text: str) -> ReadResult[ReservationRecord]:
     return read_each(layouts.blocks(text, "ReservationName"), _reservation, _name)
 
 

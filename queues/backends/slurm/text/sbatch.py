@@ -3,7 +3,7 @@
 import re
 
 from queues.backends.slurm.text import failures
-from queues.scheduler.records import Outcome, Receipt
+from queues.scheduler.records import Outcome, SubmitResult
 from queues.scheduler.transports import Reply
 
 _ID = re.compile(
@@ -17,11 +17,11 @@ _FOR_THE_MOMENT = re.compile(
 )
 
 
-def receipt(reply: Reply) -> Receipt:
+def receipt(reply: Reply) -> SubmitResult:
     message = reply.stderr.strip()
     if ids := _ID.findall(reply.stdout):
         bare_id, bare_cluster, job_id, cluster = ids[-1]
-        return Receipt(
+        return SubmitResult(
             outcome=Outcome.ACCEPTED,
             job_id=int(bare_id or job_id),
             cluster=bare_cluster or cluster or None,
@@ -31,10 +31,12 @@ def receipt(reply: Reply) -> Receipt:
         outcome = Outcome.TEST_ONLY if _TEST_ONLY.search(message) else Outcome.ACCEPTED
     elif message and not failures.IN_DOUBT.search(message) and _exited_by_itself(reply):
         may_pass_later = bool(_FOR_THE_MOMENT.search(message))
-        return Receipt(outcome=Outcome.REJECTED, message=message, may_pass_later=may_pass_later)
+        return SubmitResult(
+            outcome=Outcome.REJECTED, message=message, may_pass_later=may_pass_later
+        )
     else:
         outcome = Outcome.UNKNOWN
-    return Receipt(outcome=outcome, message=message)
+    return SubmitResult(outcome=outcome, message=message)
 
 
 def _exited_by_itself(reply: Reply) -> bool:

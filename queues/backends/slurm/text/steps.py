@@ -7,7 +7,7 @@ from datetime import datetime
 from queues.backends.slurm.text import accounting, history
 from queues.scheduler import hostlist, numbers, states
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import ReportRecord, StepRecord, UsageRecord
+from queues.scheduler.records import JobDetailsRecord, StepRecord, UsageRecord
 from queues.scheduler.strings import present
 
 COLUMNS: tuple[str, ...] = (
@@ -42,11 +42,11 @@ def _jobs(rows: Iterable[Row]) -> dict[tuple[int, datetime], tuple[Row, list[Ste
     return jobs
 
 
-def parse(rows: Iterable[Row], job_id: int, submitted_at: datetime) -> ReportRecord | None:
+def parse(rows: Iterable[Row], job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
     if not (found := _jobs(rows).get((job_id, submitted_at))):
         return None
     job, steps = found
-    return ReportRecord(
+    return JobDetailsRecord(
         requested_tres=present(job["ReqTRES"]),
         steps=tuple(steps),
         output_path=present(job.get("StdOut", "")),

@@ -2,13 +2,13 @@
 
 from queues.backends.slurm.text import layouts
 from queues.scheduler import hostlist
-from queues.scheduler.backend import Reading, read_each
+from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import SwitchRecord
 
 COMMAND = ("scontrol", "show", "topology")
 
 
-def parse(text: str) -> Reading[SwitchRecord]:
+def parse(text: str) -> ReadResult[SwitchRecord]:
     lines = (line for line in text.splitlines() if _is_leaf(line))
     return read_each(lines, _switch, layouts.block_name)
 

@@ -8,7 +8,7 @@ import pytest
 from queues.backends.demo import DemoBackend
 from queues.scheduler import gres, hostlist, job_ids, tres
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import Verb
+from queues.scheduler.records import ActionType
 
 START = 1_800_000_000
 
@@ -296,12 +296,12 @@ def test_others_jobs_cannot_be_cancelled(tmp_path, clock):
 def test_the_viewers_job_can_be_requeued_held_and_released(tmp_path, clock):
     backend = demo(tmp_path, clock)
     job = job_of(backend, "you", "RUNNING", name="jupyter")
-    backend.act(Verb.REQUEUE, job.display_id)
+    backend.act(ActionType.REQUEUE, job.display_id)
     assert job_of(backend, "you", "RUNNING", job_id=job.job_id).restarts == 1
     waiting = job_of(backend, "you", "PENDING", name="finetune-8b")
-    backend.act(Verb.HOLD, waiting.display_id)
+    backend.act(ActionType.HOLD, waiting.display_id)
     assert job_of(backend, "you", "PENDING", job_id=waiting.job_id).reason == "JobHeldUser"
-    backend.act(Verb.RELEASE, waiting.display_id)
+    backend.act(ActionType.RELEASE, waiting.display_id)
     assert job_of(backend, "you", "PENDING", job_id=waiting.job_id).reason == waiting.reason
 
 

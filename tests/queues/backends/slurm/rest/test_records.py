@@ -8,7 +8,7 @@ import pytest
 from queues.backends.slurm.rest import fields, outcomes
 from queues.scheduler import states
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
-from queues.scheduler.records import UNLIMITED, Untold, Verb
+from queues.scheduler.records import UNLIMITED, ActionType, Unreported
 from tests.support import agreement
 from tests.support.lab import HOSTILE_NAMES
 from tests.support.recordings import VERSIONS
@@ -253,7 +253,7 @@ def test_partitions_that_wait_for_slurmdbd_are_no_outage(backend, replies):
 def test_accounting_that_is_not_offered_is_unknown_and_no_error(backend, replies):
     replies.say("slurmdb/qos", NOT_FOUND)
     about = backend.describe()
-    assert (about.has_accounting, Untold.ACCOUNTING in about.untold) == (False, True)
+    assert (about.has_accounting, Unreported.ACCOUNTING in about.untold) == (False, True)
 
 
 @on_every_version
@@ -263,7 +263,7 @@ def test_an_operator_is_recognised(backend):
 
 def test_it_does_not_act(backend, replies):
     with pytest.raises(BackendError, match="local or ssh route"):
-        backend.act(Verb.CANCEL, "1")
+        backend.act(ActionType.CANCEL, "1")
     assert replies.asked == []
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from queues.backends.slurm.text import actions
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import Verb
+from queues.scheduler.records import ActionType
 from queues.scheduler.transports import Reply
 
 
@@ -17,12 +17,12 @@ from queues.scheduler.transports import Reply
     ],
 )
 def test_ids_are_given_in_a_form_that_slurm_reads(printed, argument):
-    assert actions.command(Verb.HOLD, printed) == ["scontrol", "uhold", argument]
+    assert actions.command(ActionType.HOLD, printed) == ["scontrol", "uhold", argument]
 
 
 def test_tasks_that_slurm_did_not_list_are_not_widened_to_the_array():
     with pytest.raises(BackendError, match="whole array"):
-        actions.command(Verb.CANCEL, "12_[1,3,5...]")
+        actions.command(ActionType.CANCEL, "12_[1,3,5...]")
 
 
 def test_an_error_is_a_refusal_even_with_exit_status_zero():
@@ -34,7 +34,7 @@ def test_an_error_is_a_refusal_even_with_exit_status_zero():
 
 
 def test_slurm_is_given_the_condition_on_the_state():
-    cancel = actions.command(Verb.CANCEL, "12", state="PENDING")
+    cancel = actions.command(ActionType.CANCEL, "12", state="PENDING")
     assert cancel == ["scancel", "--verbose", "--ctld", "--state=PENDING", "12"]
-    requeue = actions.command(Verb.REQUEUE, "12", state="RUNNING")
+    requeue = actions.command(ActionType.REQUEUE, "12", state="RUNNING")
     assert requeue == ["scontrol", "requeue", "Incomplete", "12"]

@@ -7,7 +7,7 @@ import pytest
 from queues.backends.slurm.text import sbatch
 from queues.backends.slurm.text.backend import TextBackend
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
-from queues.scheduler.records import Outcome, Verb
+from queues.scheduler.records import ActionType, Outcome
 from queues.scheduler.transports import Reply
 
 NOW = datetime(2026, 3, 9, tzinfo=UTC)
@@ -77,7 +77,7 @@ def test_a_busy_controller_has_not_refused_the_job_for_good(said, may_pass_later
 @pytest.mark.parametrize("said", ["Connection reset by peer", "Unexpected missing socket error"])
 def test_an_action_whose_answer_was_lost_is_not_called_refused(said):
     with pytest.raises(Unreachable):
-        TextBackend(Says(1, f"{said} for job 12\n")).act(Verb.REQUEUE, "12")
+        TextBackend(Says(1, f"{said} for job 12\n")).act(ActionType.REQUEUE, "12")
 
 
 def test_a_controller_in_standby_has_not_said_that_there_are_no_switches():

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 
 @dataclass(frozen=True)
-class History:
+class HistorySettings:
     everyone: bool  # or only the user that the cluster is read as
     backfill: timedelta = timedelta(days=30)
     retention: timedelta = timedelta(days=400)

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import FloatField, Func
 
 
-class Seconds(Func):
+class EpochSeconds(Func):
     """Since 1970, and whole, like Slurm's."""
 
     template = "round(date_part('epoch', %(expressions)s))"
