@@ -13,6 +13,6 @@ class PortalConfig(AppConfig):
 
         renaming.renamed.connect(lambda **_: people.link_everyone(), weak=False)
         import_module("portal.celery")  # so that tasks sent from views find their broker
-        import_module("portal.backup.revoked")  # which listens for revocations
+        import_module("portal.backup.revocations")  # which listens for revocations
         # A large cluster is a million lasting objects, which Python would keep going through.
         gc.set_threshold(20_000, 20, 50)

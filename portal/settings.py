@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import dj_database_url
 
 from portal import config, logs
-from portal.config import zone
+from portal.config import time_zone
 from queues.backends.settings import queue_name
 
 CONFIG = config.load(os.environ)
@@ -177,7 +177,7 @@ DATA_UPLOAD_MAX_NUMBER_FILES = 200  # a working directory, or logs to import
 
 USE_I18N = False
 TIME_ZONE = "UTC"  # until the viewer's browser has named its own
-LOCAL_TIME_ZONE = zone.local(os.environ)  # for what commands print
+LOCAL_TIME_ZONE = time_zone.local(os.environ)  # for what commands print
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 DATABASES: dict[str, Any]
@@ -230,7 +230,7 @@ def _every_tick(task: str, queue: str, *arguments: str) -> dict[str, Any]:
 
 CELERY_BEAT_SCHEDULER = "portal.beat:Ticker"
 CELERY_BEAT_SCHEDULE = {
-    "tend errands": _every_tick("queues.tasks.tend_errands", "actions"),
+    "recover lost work": _every_tick("queues.tasks.tend_errands", "actions"),
     "follow runs": _every_tick("launcher.tasks.follow_runs", "actions"),
     **({"notify": _every_tick("portal.tasks.notify", "actions")} if CHANNELS else {}),
     **{

@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from portal.notifications import finding, sending
+from portal.notifications import detection, sending
 from queues.db import leases
 
 
@@ -9,6 +9,6 @@ def notify() -> None:
     with leases.hold("notify") as lease:
         if lease:
             try:
-                finding.look()
+                detection.look()
             finally:
                 sending.send_what_is_due()

@@ -1,12 +1,13 @@
 from django.urls import include, path
 
-from portal import admin, profile
+from portal import admin
 from portal.api import root as api
 from portal.logins import oidc, view_as, views
 from portal.metrics.views import metrics
-from portal.notifications.views import notifications
-from portal.reports import logins, waiting
-from portal.reports import views as oversight
+from portal.reports import people, waiting
+from portal.reports import views as reports
+from portal.views import profile
+from portal.views.notifications import notifications
 
 urlpatterns = [
     path("login/", views.log_in, name="login"),
@@ -20,16 +21,16 @@ urlpatterns = [
     path("profile/notifications/", notifications, name="notifications"),
     path("api/v1/", api.routes),
     path("metrics", metrics, name="metrics"),
-    path("admin/", oversight.use, name="use"),
-    path("admin/use.csv", oversight.use_csv, name="use_csv"),
-    path("admin/outages/", oversight.broken_nodes, name="outages"),
+    path("admin/", reports.usage, name="use"),
+    path("admin/use.csv", reports.usage_csv, name="use_csv"),
+    path("admin/outages/", reports.node_outages, name="outages"),
     path("admin/idle/", waiting.idle_gpus, name="idle"),
     path("admin/stuck/", waiting.stuck_jobs, name="stuck"),
-    path("admin/collectors/", oversight.collectors, name="health"),
-    path("admin/audit/", oversight.audit_log, name="audit"),
-    path("admin/people/", logins.people, name="people"),
-    path("admin/people/<int:pk>/unlock/", logins.unlock, name="unlock"),
-    path("admin/tokens/", logins.tokens, name="all_tokens"),
+    path("admin/collectors/", reports.collector_health, name="health"),
+    path("admin/audit/", reports.audit_log, name="audit"),
+    path("admin/people/", people.people_list, name="people"),
+    path("admin/people/<int:pk>/unlock/", people.unlock, name="unlock"),
+    path("admin/tokens/", people.tokens, name="all_tokens"),
     path("admin/people/<int:pk>/view-as/", view_as.start, name="view_as"),
     path("admin/stop-viewing/", view_as.stop, name="stop_viewing"),
     path("admin/manage/", admin.site.urls),

@@ -1,4 +1,4 @@
-"""Messages to workers. The database holds the truth, so a lost one only costs time."""
+"""This module sends tasks to workers. The database holds the truth, so losing one is harmless."""
 
 import logging
 from typing import Any
@@ -15,7 +15,7 @@ EXPIRES_S = 30
 
 
 def enqueue(task: "Task[Any, Any]", *arguments: object, near: str | None = None) -> None:
-    """A task that talks to a cluster is sent `near` it, by its name."""
+    """Queues the task after the commit. `near` names the cluster whose workers must run it."""
     workers = settings.CLUSTERS[near].workers if near in settings.CLUSTERS else ""
     queue = queue_name("collect" if task.name == "queues.tasks.collect" else "actions", workers)
 

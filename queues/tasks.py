@@ -1,3 +1,5 @@
+"""These Celery tasks collect clusters and carry out what people have asked of them."""
+
 from celery import shared_task
 from django.conf import settings
 
@@ -14,7 +16,7 @@ def collect(cluster_name: str) -> None:
 
 
 def refresh(cluster: Cluster) -> bool:
-    """Has nodes and jobs read ahead of their time. False if that was asked for a moment ago."""
+    """Has nodes and jobs read early. Returns False if that was already asked for a moment ago."""
     if is_granted := schedule.ask_for_refresh(cluster):
         enqueue(collect, cluster.name, near=cluster.name)
     return is_granted
@@ -32,9 +34,9 @@ def enqueue_actions() -> None:
         enqueue(send_actions, cluster_id, near=name)
 
 
-@shared_task
-def tend_errands() -> None:
-    """Makes up for every lost message and every worker that died."""
+@shared_task(name="queues.tasks.tend_errands")  # Messages that 0.1.0 queued carry this name.
+def recover_lost_work() -> None:
+    """Queues again or expires what a lost message or a dead worker has left undone."""
     enqueue_actions()
     actions.expire()
     remote_reads.forget_old_excerpts()
@@ -43,7 +45,7 @@ def tend_errands() -> None:
 
 @shared_task
 def store_calls() -> None:
-    """Those that this process has made."""
+    """Stores the timings of the calls to Slurm that this worker process has made."""
     for cluster in Cluster.objects.filter(name__in=settings.CLUSTERS):
         extras.store_calls(cluster)
 

@@ -1,1 +1,1 @@
-"""The JSON API. It starts from the same selectors and the same visibility rule as the pages."""
+"""The JSON API starts from the same selectors and the same visibility rules as the pages."""

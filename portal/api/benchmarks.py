@@ -1,4 +1,4 @@
-"""Templates, sweeps, runs and their results."""
+"""These operations read templates, sweeps, runs and their results."""
 
 from functools import partial
 
@@ -11,9 +11,9 @@ from launcher.models import Run, Sweep, Transcript
 from launcher.results import rows
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
-from portal.api.asking import Id, Paging, answers, paged, reading
 from portal.api.shapes import benchmarks as shapes
 from portal.api.shapes.common import Page
+from portal.api.validation import Id, Paging, paginate, read_only, responses
 from queues.schema import Json
 from queues.web.views.pages import person
 
@@ -37,75 +37,77 @@ def find_run(request: HttpRequest, run_id: int) -> Run:
     return get_object_or_404(visibility.visible_runs(person(request)), pk=run_id)
 
 
-@router.get("/templates", response=answers(Page[shapes.Template]))
-@reading()
+@router.get("/templates", response=responses(Page[shapes.Template]))
+@read_only()
 def list_templates(request: HttpRequest, paging: Query[Paging]) -> Json:
-    return paged(request, paging, list(catalog.templates().values()), schema.template)
+    return paginate(request, paging, list(catalog.templates().values()), schema.template)
 
 
-@router.get("/templates/{name}", response=answers(shapes.Template))
-@reading()
+@router.get("/templates/{name}", response=responses(shapes.Template))
+@read_only()
 def get_template(request: HttpRequest, name: str) -> Json:
     if template := catalog.templates().get(name):
         return schema.template(template)
     raise Http404
 
 
-@router.get("/sweeps", response=answers(Page[shapes.Sweep]))
-@reading("mine", "template")
+@router.get("/sweeps", response=responses(Page[shapes.Sweep]))
+@read_only("mine", "template")
 def list_sweeps(
     request: HttpRequest, paging: Query[Paging], mine: bool = False, template: str = ""
 ) -> Json:
-    """The newest first."""
+    """The newest sweep comes first."""
     sweeps = (visibility.own_sweeps if mine else visibility.visible_sweeps)(person(request))
     if template:
         sweeps = sweeps.filter(template_name__iexact=template.replace("\0", " "))
-    return paged(request, paging, sweeps.select_related("owner"), partial(describe_sweep, request))
+    return paginate(
+        request, paging, sweeps.select_related("owner"), partial(describe_sweep, request)
+    )
 
 
-@router.get("/sweeps/{int:sweep_id}", response=answers(shapes.Sweep))
-@reading()
+@router.get("/sweeps/{int:sweep_id}", response=responses(shapes.Sweep))
+@read_only()
 def get_sweep(request: HttpRequest, sweep_id: Id) -> Json:
     return describe_sweep(request, find_sweep(request, sweep_id))
 
 
-@router.get("/sweeps/{int:sweep_id}/results", response=answers(Page[shapes.Result]))
-@reading()
+@router.get("/sweeps/{int:sweep_id}/results", response=responses(Page[shapes.Result]))
+@read_only()
 def list_results(request: HttpRequest, sweep_id: Id, paging: Query[Paging]) -> Json:
-    """One for each point, over its repeats on one kind of hardware."""
+    """Each point has one result for each kind of hardware, which covers its repeats."""
     sweep = find_sweep(request, sweep_id)
     points = rows.of([sweep], sweep.runs.all())
     table, comparison = Table([sweep], points), Comparison(person(request), points)
-    return paged(
+    return paginate(
         request, paging, points, lambda row: schema.result(row, table.label(row), comparison)
     )
 
 
-@router.get("/runs", response=answers(Page[shapes.Run]))
-@reading("sweep", "state")
+@router.get("/runs", response=responses(Page[shapes.Run]))
+@read_only("sweep", "state")
 def list_runs(
     request: HttpRequest,
     paging: Query[Paging],
     sweep: Id | None = None,
     state: Run.State | None = None,
 ) -> Json:
-    """Every attempt, the oldest first."""
+    """Every attempt is listed, and the oldest comes first."""
     runs = visibility.visible_runs(person(request)).prefetch_related("sweep", "cluster")
     runs = runs if sweep is None else runs.filter(sweep=sweep)
     runs = runs if state is None else runs.filter(state=state)
-    return paged(request, paging, runs, partial(describe_run, request))
+    return paginate(request, paging, runs, partial(describe_run, request))
 
 
-@router.get("/runs/{int:run_id}", response=answers(shapes.Run))
-@reading()
+@router.get("/runs/{int:run_id}", response=responses(shapes.Run))
+@read_only()
 def get_run(request: HttpRequest, run_id: Id) -> Json:
     return describe_run(request, find_run(request, run_id))
 
 
-@router.get("/runs/{int:run_id}/log", response=answers(shapes.Log))
-@reading()
+@router.get("/runs/{int:run_id}/log", response=responses(shapes.Log))
+@read_only()
 def get_log(request: HttpRequest, run_id: Id) -> Json:
-    """What has been kept of it. It is whole once the run has ended, up to 1 MiB."""
+    """Returns as much of the log as is stored. Once the run has ended that is all, up to 1 MiB."""
     run = find_run(request, run_id)
     if not visibility.may_read_texts(person(request), run.sweep):
         raise Http404

@@ -1,4 +1,4 @@
-"""Clusters, and what each has."""
+"""These operations read clusters and their nodes, partitions, reservations and allocations."""
 
 from dataclasses import asdict
 from functools import partial
@@ -6,9 +6,9 @@ from functools import partial
 from django.http import Http404, HttpRequest
 from ninja import Query, Router
 
-from portal.api.asking import Paging, answers, check, described, paged, reading
 from portal.api.shapes import clusters as shapes
 from portal.api.shapes.common import Page
+from portal.api.validation import Paging, form_parameters, paginate, read_only, responses, validate
 from queues import schema
 from queues.access import acting, visibility
 from queues.access.identities import identity
@@ -52,70 +52,70 @@ def _cluster(request: HttpRequest, cluster: Cluster) -> Json:
     }
 
 
-@router.get("/clusters", response=answers(Page[shapes.Cluster]))
-@reading()
+@router.get("/clusters", response=responses(Page[shapes.Cluster]))
+@read_only()
 def list_clusters(request: HttpRequest, paging: Query[Paging]) -> Json:
     clusters = list(visibility.visible_clusters(request.user))
-    return paged(request, paging, clusters, partial(_cluster, request))
+    return paginate(request, paging, clusters, partial(_cluster, request))
 
 
-@router.get("/clusters/{cluster}", response=answers(shapes.Cluster))
-@reading()
+@router.get("/clusters/{cluster}", response=responses(shapes.Cluster))
+@read_only()
 def get_cluster(request: HttpRequest, cluster: str) -> Json:
     return _cluster(request, access_to(request, cluster).cluster)
 
 
 @router.get(
     "/clusters/{cluster}/nodes",
-    response=answers(Page[shapes.Node]),
-    openapi_extra=described(NodeFilter, **_NODE_FILTERS),
+    response=responses(Page[shapes.Node]),
+    openapi_extra=form_parameters(NodeFilter, **_NODE_FILTERS),
 )
-@reading(*_NODE_FILTERS)
+@read_only(*_NODE_FILTERS)
 def list_nodes(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     access = access_to(request, cluster)
     panorama = occupancy.Panorama.of(access)
-    check(options := NodeFilter(request.GET, panorama))
+    validate(options := NodeFilter(request.GET, panorama))
     views = options.matching(panorama.seen_by(access.identity.user))
-    return paged(request, paging, views, schema.node)
+    return paginate(request, paging, views, schema.node)
 
 
-@router.get("/clusters/{cluster}/nodes/{node}", response=answers(shapes.Node))
-@reading()
+@router.get("/clusters/{cluster}/nodes/{node}", response=responses(shapes.Node))
+@read_only()
 def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
     for view in occupancy.node_views(access_to(request, cluster), [node]):
         return schema.node(view)
     raise Http404
 
 
-@router.get("/clusters/{cluster}/partitions", response=answers(Page[shapes.Partition]))
-@reading()
+@router.get("/clusters/{cluster}/partitions", response=responses(Page[shapes.Partition]))
+@read_only()
 def list_partitions(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     partitions = visibility.visible_partitions(access_to(request, cluster))
-    return paged(request, paging, partitions, schema.partition)
+    return paginate(request, paging, partitions, schema.partition)
 
 
-@router.get("/clusters/{cluster}/reservations", response=answers(Page[shapes.Reservation]))
-@reading()
+@router.get("/clusters/{cluster}/reservations", response=responses(Page[shapes.Reservation]))
+@read_only()
 def list_reservations(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     reservations = visibility.visible_reservations(access_to(request, cluster))
-    return paged(request, paging, reservations, schema.reservation)
+    return paginate(request, paging, reservations, schema.reservation)
 
 
 @router.get(
-    "/clusters/{cluster}/allocations", response=answers(Page[shapes.Association | shapes.Qos])
+    "/clusters/{cluster}/allocations", response=responses(Page[shapes.Association | shapes.Qos])
 )
-@reading("account", "user")
+@read_only("account", "user")
 def list_allocations(
     request: HttpRequest, cluster: str, paging: Query[Paging], account: str = "", user: str = ""
 ) -> Json:
-    """Associations and QOS, with their limits. A filter leaves out the QOS."""
+    """Lists associations and QOS with their limits. A filter leaves out the QOS."""
     access = access_to(request, cluster)
     typed = {"account__iexact": account, "user__iexact": user}
     wanted = {lookup: text.replace("\0", " ") for lookup, text in typed.items() if text}
     associations = visibility.visible_associations(access).filter(**wanted)
     rows = [*associations, *(() if wanted else visibility.visible_qos(access))]
     shown = visibility.visible_holders(access)
-    return paged(
+    return paginate(
         request,
         paging,
         rows,
@@ -123,8 +123,10 @@ def list_allocations(
     )
 
 
-@router.get("/clusters/{cluster}/budgets", response=answers(Page[shapes.Budget]))
-@reading()
+@router.get("/clusters/{cluster}/budgets", response=responses(Page[shapes.Budget]))
+@read_only()
 def list_budgets(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
-    """Slurm's GrpTRESMins, and grants."""
-    return paged(request, paging, list(budgets.visible(access_to(request, cluster))), schema.budget)
+    """Lists the budgets that come from Slurm's GrpTRESMins and from grants."""
+    return paginate(
+        request, paging, list(budgets.visible(access_to(request, cluster))), schema.budget
+    )

@@ -1,4 +1,4 @@
-"""Jobs, and the answers about them."""
+"""These operations list and cancel jobs, and say why one waits and where a request fits."""
 
 import functools
 import uuid
@@ -10,20 +10,20 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Status
 from ninja.errors import HttpError
 
-from portal.api.asking import (
+from portal.api.shapes import jobs as shapes
+from portal.api.shapes.common import Page
+from portal.api.validation import (
     Id,
     Invalid,
     Paging,
-    answers,
-    check,
-    described,
-    following,
-    paged,
-    reading,
-    taking,
+    form_parameters,
+    next_page_url,
+    paginate,
+    query_parameters,
+    read_only,
+    responses,
+    validate,
 )
-from portal.api.shapes import jobs as shapes
-from portal.api.shapes.common import Page
 from queues import schema, tasks
 from queues.access import acting, audit
 from queues.access.identities import identity
@@ -44,7 +44,7 @@ from queues.web.views.pages import access_to, person
 
 router = Router(tags=["Jobs"])
 
-_DEEPEST = pages.LAST_PAGE * pages.PER_PAGE
+_MAX_JOBS = pages.LAST_PAGE * pages.PER_PAGE
 _FILTERS = {
     "cluster": "Its name",
     "state": "A state, or a group of them",
@@ -71,17 +71,20 @@ _REQUEST = {
 
 
 @router.get(
-    "/jobs", response=answers(Page[shapes.Job]), openapi_extra=described(JobOptions, **_FILTERS)
+    "/jobs",
+    response=responses(Page[shapes.Job]),
+    openapi_extra=form_parameters(JobOptions, **_FILTERS),
 )
-@reading("mine", *_FILTERS)
+@read_only("mine", *_FILTERS)
 def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -> Json:
-    """Running jobs, then waiting ones, then the latest ended. An array's waiting tasks are one.
+    """Lists running jobs, then waiting ones, then the latest ended.
 
-    With `array`, they are in task order, and their `task_count` adds up to the array's tasks.
+    An array's waiting tasks are one item. With `array`, the items are in task order, and their
+    `task_count` adds up to the array's tasks.
     """
-    check(options := JobOptions(request.GET, request.user))
-    if paging.page > pages.LAST_PAGE or paging.page * paging.per_page > _DEEPEST:
-        raise Invalid({"page": [f"A list ends at {_DEEPEST:,} jobs or 4,000 pages. Narrow it."]})
+    validate(options := JobOptions(request.GET, request.user))
+    if paging.page > pages.LAST_PAGE or paging.page * paging.per_page > _MAX_JOBS:
+        raise Invalid({"page": [f"A list ends at {_MAX_JOBS:,} jobs or 4,000 pages. Narrow it."]})
     jobs = visible_jobs(request.user)
     selection = options.select(jobs.filter(owned_by(request.user)) if mine else jobs)
     order = pages.Order(options.order.sort, is_of_all_history=True)
@@ -91,7 +94,7 @@ def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -
     return {
         "items": [schema.job(rows[pk]) for pk in pks],
         "count": found.count,
-        "next": following(request, paging, found.found > found.end_index),
+        "next": next_page_url(request, paging, found.found > found.end_index),
     }
 
 
@@ -102,56 +105,59 @@ def _job(access: Access, job_id: int) -> Job:
     raise Http404
 
 
-def _if_new(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """A script asks for its job right after sbatch, before the queue has been read again."""
+def _waits_for_new_job(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Waits briefly for a job that is not stored yet, since scripts ask right after sbatch."""
 
     @functools.wraps(operation)
-    def waiting(request: HttpRequest, /, **arguments: Any) -> Any:
+    def wrapper(request: HttpRequest, /, **arguments: Any) -> Any:
         access = access_to(request, arguments["cluster"])
         new_jobs.wait_for(access, arguments["job_id"], new_jobs.API_WAITS_S)
         return operation(request, **arguments)
 
-    return waiting
+    return wrapper
 
 
-@router.get("/clusters/{cluster}/jobs/{int:job_id}", response=answers(shapes.Job))
-@_if_new
-@reading()
+@router.get("/clusters/{cluster}/jobs/{int:job_id}", response=responses(shapes.Job))
+@_waits_for_new_job
+@read_only()
 def get_job(request: HttpRequest, cluster: str, job_id: Id) -> Json:
-    """The latest that has had this id."""
+    """Returns the latest job that has had this id."""
     return schema.job(_job(access_to(request, cluster), job_id))
 
 
-@router.get("/clusters/{cluster}/jobs/{int:job_id}/why", response=answers(shapes.Why))
-@_if_new
-@reading()
+@router.get("/clusters/{cluster}/jobs/{int:job_id}/why", response=responses(shapes.Why))
+@_waits_for_new_job
+@read_only()
 def why_it_waits(request: HttpRequest, cluster: str, job_id: Id) -> Json:
     access = access_to(request, cluster)
     return schema.why(Why(ClusterView(access), _job(access, job_id)))
 
 
 @router.get(
-    "/fit", response=answers(Page[shapes.Option]), openapi_extra=described(RequestForm, **_REQUEST)
+    "/fit",
+    response=responses(Page[shapes.Option]),
+    openapi_extra=form_parameters(RequestForm, **_REQUEST),
 )
-@reading("cluster", *_REQUEST)
+@read_only("cluster", *_REQUEST)
 def where_it_fits(request: HttpRequest, paging: Query[Paging], cluster: str = "") -> Json:
-    """For your accounts and limits, the best first."""
-    check(form := RequestForm(request.GET))
+    """Lists where the request fits under your accounts and limits, with the best place first."""
+    validate(form := RequestForm(request.GET))
     everywhere = (Access(c, identity(request.user, c)) for c in visible_clusters(request.user))
     views = map(ClusterView, [access_to(request, cluster)] if cluster else everywhere)
     ranked = fit.ranked([(view, view.viewer) for view in views], form.request)
-    return paged(request, paging, schema.options(ranked), dict)
+    return paginate(request, paging, schema.options(ranked), dict)
 
 
 @router.post(
-    "/clusters/{cluster}/jobs/{int:job_id}/cancel", response=answers(shapes.Action, 409, good=[202])
+    "/clusters/{cluster}/jobs/{int:job_id}/cancel",
+    response=responses(shapes.Action, 409, good=[202]),
 )
-@_if_new
-@taking("whole_array")
+@_waits_for_new_job
+@query_parameters("whole_array")
 def cancel_job(
     request: HttpRequest, cluster: str, job_id: Id, whole_array: bool = False
 ) -> Status[Json]:
-    """One of your own. A worker sends it, and the action then says what came of it."""
+    """Cancels one of your own jobs. A worker sends that, and the action then has the outcome."""
     access, me = access_to(request, cluster), person(request)
     job = _job(access, job_id)
     if why := acting.obstacle(me, access.cluster):
@@ -169,7 +175,7 @@ def cancel_job(
     return Status(202, schema.action(action))
 
 
-@router.get("/actions/{int:action_id}", response=answers(shapes.Action))
-@reading()
+@router.get("/actions/{int:action_id}", response=responses(shapes.Action))
+@read_only()
 def get_action(request: HttpRequest, action_id: Id) -> Json:
     return schema.action(get_object_or_404(Action, pk=action_id, owner_id=request.user.pk))

@@ -1,4 +1,4 @@
-"""Who gets in, how errors look, and the routes."""
+"""This module sets up the API's authentication, error responses and routes."""
 
 import functools
 from collections import defaultdict
@@ -18,11 +18,11 @@ from ninja.renderers import BaseRenderer
 from ninja.security import HttpBearer
 
 from portal.api import clusters, jobs, submitting
-from portal.api.asking import Invalid
+from portal.api.validation import Invalid
 from portal.logins import people, tokens
 from portal.models import Token
 
-_ABOUT = """\
+_DESCRIPTION = """\
 Make a token on your profile page, and send it as `Authorization: Bearer TOKEN`. A browser that has
 logged in can read without one. Fields may be added; none is removed or changes its meaning. What is
 unknown or absent is `null`, a limit that is not set is `"unlimited"`, and times are in UTC."""
@@ -38,10 +38,10 @@ class PersonalToken(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Any:
         only_reads = request.method == "GET"
-        if only_reads and not tokens.is_meant(request):
+        if only_reads and not tokens.wants_token_auth(request):
             return request.user
         try:
-            found = tokens.presented(request)
+            found = tokens.from_request(request)
         except people.Refused as refusal:
             raise HttpError(401, str(refusal)) from refusal
         if found.scope == Token.Scope.METRICS:
@@ -52,7 +52,7 @@ class PersonalToken(HttpBearer):
         return found.owner
 
 
-class AsTheCommandsDo(BaseRenderer):
+class MsgspecRenderer(BaseRenderer):
     media_type = "application/json"
 
     def render(self, request: HttpRequest, data: Any, *, response_status: int) -> bytes:
@@ -62,13 +62,13 @@ class AsTheCommandsDo(BaseRenderer):
 api = NinjaAPI(
     title="Nodeglass",
     version="1",
-    description=_ABOUT,
+    description=_DESCRIPTION,
     urls_namespace="api",
     auth=PersonalToken(),
-    renderer=AsTheCommandsDo(),
-    docs=Swagger({"validatorUrl": None}),  # which is on the internet
+    renderer=MsgspecRenderer(),
+    docs=Swagger({"validatorUrl": None}),  # The validator is on the internet.
 )
-for part in (clusters, jobs, submitting):  # the last shares its router with `benchmarks`
+for part in (clusters, jobs, submitting):  # `submitting` adds to the router of `benchmarks`.
     api.add_router("", part.router)
 
 
@@ -104,7 +104,7 @@ def _invalid(request: HttpRequest, error: Invalid) -> HttpResponse:
 
 @api.exception_handler(ValidationError)
 def _malformed(request: HttpRequest, error: ValidationError) -> HttpResponse:
-    """A value that may be of several types fails once for each."""
+    """Joins pydantic's errors by field, since a value of several types fails once for each."""
     found: dict[str, list[str]] = defaultdict(list)
     for one in error.errors:
         where = one["loc"][2:] if one["loc"][0] == "body" else one["loc"][-1:]
@@ -117,27 +117,27 @@ def _malformed(request: HttpRequest, error: ValidationError) -> HttpResponse:
     return _invalid(request, Invalid(errors))
 
 
-def _naming_its_methods(view: Callable[..., Any]) -> Callable[..., Any]:
+def _with_json_405(view: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(view)
-    def answering(request: HttpRequest, /, **arguments: Any) -> Any:
+    def wrapper(request: HttpRequest, /, **arguments: Any) -> Any:
         if (response := view(request, **arguments)).status_code != 405:
             return response
         problem = _problem(405, f"This route takes only {response['Allow']}.")
         problem["Allow"] = response["Allow"]
         return problem
 
-    return answering
+    return wrapper
 
 
 def _routes() -> tuple[list[Any], str, str]:
-    """Each checks its own token, but for the page, which takes a login like any other."""
+    """Exempts the operations, which check tokens themselves, from the login that pages need."""
     patterns, app, namespace = api.urls
     for one in patterns:
         assert isinstance(one, URLPattern)
         if one.name == "openapi-view":
             one.callback = csp_update({"img-src": ["data:"]})(one.callback)
         elif one.name != "api-root":
-            one.callback = login_not_required(_naming_its_methods(one.callback))
+            one.callback = login_not_required(_with_json_405(one.callback))
     unknown = re_path(r"^.", login_not_required(csrf_exempt(_missing)), name="unknown")
     return [*patterns, unknown], app, namespace
 

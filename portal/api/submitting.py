@@ -1,4 +1,4 @@
-"""Submitting and cancelling sweeps. A request is read by the very form that the page has."""
+"""These operations submit and cancel sweeps. The form of the sweep page validates each request."""
 
 import difflib
 import secrets
@@ -19,9 +19,9 @@ from launcher.forms import SweepForm
 from launcher.models import Run, Sweep
 from launcher.running import sweeps
 from launcher.views import compose, uploads
-from portal.api.asking import Id, Invalid, answers, check, taking
 from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
 from portal.api.shapes import benchmarks as shapes
+from portal.api.validation import Id, Invalid, query_parameters, responses, validate
 from portal.models import User
 from queues import text_files
 from queues.access import audit
@@ -34,7 +34,7 @@ Key = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class SweepRequest(BaseModel):
-    """What is left out gets the form's default."""
+    """A key that is left out gets the form's default."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -58,14 +58,14 @@ class SweepRequest(BaseModel):
     )
 
 
-def _typed(value: Value | list[Value], separator: str = ", ") -> str:
+def _as_form_text(value: Value | list[Value], separator: str = ", ") -> str:
     each = (values.write(None, one) for one in (value if isinstance(value, list) else [value]))
     text = separator.join(each).replace("\0", "")
     return text_files.plain_lines(text.encode(errors="replace").decode())
 
 
 def _one_of(typed: str, known: Iterable[str], field: str, what: str) -> str:
-    """In any letter case, and with - for _."""
+    """Returns the known name that was meant, ignoring letter case and taking - for _."""
     names = {name.lower().replace("-", "_"): name for name in known}
     wanted = typed.strip().lower().replace("-", "_")
     if wanted not in names:
@@ -81,14 +81,14 @@ def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
         raise Invalid({"template": [catalog.why_missing(asked.template)]})
     template = templates[_one_of(asked.template, templates, "template", "template")]
     given = asked.model_dump(exclude={"template", "parameters"}, exclude_none=True)
-    typed = {name: _typed(value) for name, value in given.items()}
+    typed = {name: _as_form_text(value) for name, value in given.items()}
     parameters = template.spec.parameters
     for key, value in asked.parameters.items():
         name = _one_of(key, parameters, "parameters", "parameter")
         if name in typed:
             raise Invalid({name: ["It is given twice. Give it once."]})
         is_one_line = parameters[name].type in (*NUMERIC, "choice", "flag")
-        typed[name] = _typed(value, ", " if is_one_line else "\n")
+        typed[name] = _as_form_text(value, ", " if is_one_line else "\n")
     form = SweepForm(template, person(request), typed, exact=True)
     errors = {
         name: ["This place has no choice of that. Leave it out."]
@@ -98,28 +98,28 @@ def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
     clusters = [name for name, _ in form.fields["cluster"].choices]  # type: ignore[attr-defined]
     if len(clusters) > 1 and not asked.cluster:
         raise Invalid({"cluster": [f"Choose one of: {', '.join(clusters)}."]})
-    check(form)
+    validate(form)
     if errors:
         raise Invalid(errors)
     return form
 
 
-@router.post("/sweeps/preview", response=answers(shapes.Plan, 400))
-@taking()
+@router.post("/sweeps/preview", response=responses(shapes.Plan, 400))
+@query_parameters()
 def preview_sweep(request: HttpRequest, asked: SweepRequest) -> Json:
-    """Its points, its cost and a script. Nothing is submitted."""
+    """Returns the sweep's points, its cost and a script. Nothing is submitted."""
     form = _form(request, asked)
     return schema.plan(form.plan) | {"obstacle": form.obstacle or None}
 
 
-@router.post("/sweeps", response=answers(shapes.Sweep, 400, 409, good=[200, 201]))
-@taking()
+@router.post("/sweeps", response=responses(shapes.Sweep, 400, 409, good=[200, 201]))
+@query_parameters()
 def submit_sweep(
     request: HttpRequest,
     asked: SweepRequest,
     key: Key | None = Header(None, alias="Idempotency-Key"),  # type: ignore[type-arg]  # noqa: B008
 ) -> Status[Json]:
-    """Sent again with the same key, it answers 200 with the same sweep, and submits nothing."""
+    """A request with a key that was used before answers 200 with that sweep and submits nothing."""
     me, token, status = person(request), key or secrets.token_hex(16), 200
     digest = sweeps.key_of(asked.model_dump(exclude_defaults=True))
     earlier = Sweep.objects.filter(key=sweeps.key_of(me.pk, token))
@@ -136,10 +136,10 @@ def submit_sweep(
     return Status(status, describe_sweep(request, sweep))
 
 
-@router.post("/uploads", response=answers(shapes.Upload, 400, good=[201]))
-@taking()
+@router.post("/uploads", response=responses(shapes.Upload, 400, good=[201]))
+@query_parameters()
 def upload_files(request: HttpRequest, files: File[list[UploadedFile]]) -> Status[Json]:
-    """Files, or one zip or tar archive. Its id is the value for a parameter of the type folder."""
+    """Stores files, or one zip or tar archive. Give its id to a parameter of the type folder."""
     given: list[DjangosFile[bytes]] = [*files]
     try:
         upload = uploads.store(request, uploads.unpacked(given))
@@ -153,8 +153,8 @@ def _check_owner(request: HttpRequest, sweep: Sweep) -> None:
         raise HttpError(403, "Only its owner can cancel it.")
 
 
-@router.post("/sweeps/{int:sweep_id}/cancel", response=answers(shapes.Sweep, good=[202]))
-@taking()
+@router.post("/sweeps/{int:sweep_id}/cancel", response=responses(shapes.Sweep, good=[202]))
+@query_parameters()
 def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
     _check_owner(request, sweep := find_sweep(request, sweep_id))
     sweeps.cancel(sweep)
@@ -163,8 +163,8 @@ def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
     return Status(202, describe_sweep(request, find_sweep(request, sweep_id)))
 
 
-@router.post("/runs/{int:run_id}/cancel", response=answers(shapes.Run, good=[202]))
-@taking()
+@router.post("/runs/{int:run_id}/cancel", response=responses(shapes.Run, good=[202]))
+@query_parameters()
 def cancel_run(request: HttpRequest, run_id: Id) -> Status[Json]:
     _check_owner(request, (run := find_run(request, run_id)).sweep)
     sweeps.cancel_runs(Run.objects.filter(pk=run_id))

@@ -16,7 +16,7 @@ from django.db import Error, connection
 from portal.backup import BackupError, archive, undo
 from portal.config import ConfigError, Home, tables
 from portal.config.home import SECRETS
-from portal.up import claims
+from portal.up import locks
 from queues import text_files
 
 VARIABLE = "NODEGLASS_DATABASE_URL"
@@ -25,7 +25,7 @@ VARIABLE = "NODEGLASS_DATABASE_URL"
 def restore(file: Path) -> list[str]:
     """Returns what to tell the user. If it fails, the home is left as it was."""
     home = Home.locate(os.environ)
-    if word := claims.running(home):
+    if word := locks.running(home):
         raise BackupError(f"Nodeglass is running ({word}). Stop it first.")
     with undo.on_failure() as changes:
         changes.note(home.path)

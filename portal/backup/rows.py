@@ -18,7 +18,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 from django.db.utils import ConnectionHandler
 
-from portal.backup import BackupError, revoked, unsent
+from portal.backup import BackupError, revocations, unsent
 from queues.db.transactions import consistent_read
 
 Migration = tuple[str, str]
@@ -127,7 +127,7 @@ def load(file: Path) -> tuple[int, list[str]]:
             count = sum(_write(cursor, model, copy) for model in models)
             for statement in connection.ops.sequence_reset_sql(no_style(), models):
                 cursor.execute(statement)
-            return count, [*revoked.revoke_again(apps), *unsent.hold_back(apps)]
+            return count, [*revocations.revoke_again(apps), *unsent.hold_back(apps)]
 
 
 def _migrate_to(migrations: set[Migration]) -> None:

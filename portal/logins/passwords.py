@@ -21,9 +21,9 @@ class PasswordBackend(BaseBackend):
         if login is None or not password:
             return None
         if login.type == "ldap":
-            from portal.logins import directory  # its library is optional
+            from portal.logins import ldap  # Its library is optional.
 
-            entry = directory.check(login, name, password)
+            entry = ldap.check(login, name, password)
             return people.admit(login, entry.name, entry.subject, entry.groups) if entry else None
         user = User.objects.filter(username=username).first()
         if login.type != "local" or user is None:

@@ -75,13 +75,13 @@ def numbered(tokens: QuerySet[Token], typed: str) -> Token | None:
     return tokens.filter(pk=int(typed)).first() if is_a_number else None
 
 
-def is_meant(request: HttpRequest) -> bool:
+def wants_token_auth(request: HttpRequest) -> bool:
     """A browser behind a proxy that asks for a password sends that along, as Basic."""
     scheme = request.headers.get("Authorization", "").strip().partition(" ")[0]
     return scheme.lower() not in ("", "basic", "negotiate") or not request.user.is_authenticated
 
 
-def presented(request: HttpRequest) -> Token:
+def from_request(request: HttpRequest) -> Token:
     """The token of the request's Authorization header. Raises Refused unless it holds."""
     scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):

@@ -1,1 +1,1 @@
-"""Figures for Prometheus. They are the same for whoever asks."""
+"""This package exports metrics for Prometheus. They are the same for whoever asks."""

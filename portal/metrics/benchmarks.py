@@ -1,4 +1,4 @@
-"""The latest figures of each benchmark, for each setting and kind of hardware."""
+"""These metrics give the latest figures of each benchmark, by setting and kind of hardware."""
 
 import statistics
 from collections import defaultdict
@@ -9,15 +9,15 @@ from launcher.models import Run, Survey, Sweep
 from launcher.results import columns
 from portal.metrics.gauges import Gauges
 
-MAX_RUNS, MAX_SETTINGS = 5000, 500  # the latest
+MAX_RUNS, MAX_SETTINGS = 5000, 500  # Only the latest are exported.
 
 
-def measure(gauges: Gauges) -> None:
+def add_metrics(gauges: Gauges) -> None:
     runs = Run.objects.filter(state=Run.State.SUCCEEDED, is_latest=True, cluster__isnull=False)
-    searches = set(Survey.objects.values_list("sweep", flat=True))
+    node_checks = set(Survey.objects.values_list("sweep", flat=True))
     repeats: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs.order_by("-pk")[:MAX_RUNS]:
-        alike = repeats[run.cluster_id, run.hardware, _setting(run, searches)]
+        alike = repeats[run.cluster_id, run.hardware, _setting_label(run, node_checks)]
         if not alike or alike[0].sweep_id == run.sweep_id:
             alike.append(run)
     latest = list(repeats.values())[:MAX_SETTINGS]
@@ -29,8 +29,8 @@ def measure(gauges: Gauges) -> None:
             "cluster": run.values["cluster"],
             "template": sweep.template_name,
             "hardware": run.hardware,
-            "setting": _setting(run, searches)[:12],
-            "parameters": _parameters(run, sweep),
+            "setting": _setting_label(run, node_checks)[:12],
+            "parameters": _parameters_label(run, sweep),
         }
         if (key := tuple(labels.values())) in seen:
             continue
@@ -44,15 +44,18 @@ def measure(gauges: Gauges) -> None:
                 gauges.add("benchmark_figure", median, **labels, figure=name, unit=figure.unit)
 
 
-def _setting(run: Run, searches: set[int]) -> str:
-    """The cluster has a label of its own, and a search's like nodes share one series."""
+def _setting_label(run: Run, node_checks: set[int]) -> str:
+    """Identifies a run's settings apart from its cluster, which has a label of its own.
+
+    All like nodes of a node check share one series.
+    """
     traits = {name: value for name, value in run.traits.items() if name != "cluster"}
-    is_varied = traits and run.sweep_id not in searches
+    is_varied = traits and run.sweep_id not in node_checks
     return identity.digest([run.setting, traits]) if is_varied else run.setting
 
 
-def _parameters(run: Run, sweep: Sweep) -> str:
-    """Without free text, such as paths, which can name people."""
+def _parameters_label(run: Run, sweep: Sweep) -> str:
+    """Lists a run's parameters, leaving out free text such as paths, which can name people."""
     return ",".join(
         f"{column.key}={text}"
         for column in columns.of_parameters(sweep.template.spec)

@@ -1,4 +1,4 @@
-"""The metrics of one cluster."""
+"""These metrics describe one cluster: its collection, hardware, jobs and budgets."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -29,12 +29,12 @@ _USABLE = (Cause.LIMITED, Cause.MISFIT, Cause.UNWANTED)
 _CLASSES = ("allocated", "shared", "usable", *(c.value for c in Cause if c not in _USABLE))
 
 
-def measure(gauges: Gauges, cluster: Cluster) -> None:
+def add_metrics(gauges: Gauges, cluster: Cluster) -> None:
     add, access = (
         partial(gauges.add, cluster=cluster.name),
         Access(cluster, of_the_collector(cluster)),
     )
-    if _collector(add, cluster):  # or else all is unknown, which is not zero
+    if _collector(add, cluster):  # A cluster that was never read has no figures, not zeros.
         nodes = [one.node for one in census.of(cluster).tenancies.values()]
         if "nodes" not in cluster.withheld:
             _gpus(add, cluster, nodes)
@@ -58,7 +58,7 @@ def _collector(add: Add, cluster: Cluster) -> bool:
 
 
 def _gpus(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
-    """As for someone who may use every partition and no reservation."""
+    """Counts GPUs as they look to someone who may use every partition and no reservation."""
     counts = Counter[tuple[str | None, str]]((g.type, g.use) for node in nodes for g in node.gpus)
     idleness = idle_gpus.explain(cluster, nodes)
     for (model, cause), count in idleness.models.items():

@@ -1,11 +1,11 @@
-"""Every metric's name and meaning. Each is a gauge, in base units."""
+"""This module names and describes every metric. Each is a gauge, in base units."""
 
 from collections.abc import Iterable
 
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
-MEANINGS = {
+HELP_TEXTS = {
     "gpus": "GPUs by model and class. Each is in exactly one",
     "idle_gpus": "Idle GPUs by why they are idle",
     "cpus": "CPUs, allocated, idle or out of service",
@@ -36,13 +36,13 @@ class Gauges(Collector):
         self._samples: dict[str, dict[tuple[tuple[str, str], ...], float]] = {}
 
     def add(self, name: str, value: float, /, **labels: str) -> None:
-        """To what those labels already have."""
+        """Adds the value to the sample that has these labels, which starts at zero."""
         samples, key = self._samples.setdefault(name, {}), tuple(labels.items())
         samples[key] = samples.get(key, 0) + value
 
     def collect(self) -> Iterable[Metric]:
         for name, samples in self._samples.items():
-            metric = Metric(f"nodeglass_{name}", MEANINGS[name], "gauge")
+            metric = Metric(f"nodeglass_{name}", HELP_TEXTS[name], "gauge")
             for labels, value in samples.items():
                 metric.add_sample(metric.name, dict(labels), value)
             yield metric

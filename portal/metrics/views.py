@@ -13,20 +13,20 @@ _TEXT = "text/plain; charset=utf-8"
 
 @login_not_required
 def metrics(request: HttpRequest) -> HttpResponse:
-    if tokens.is_meant(request):
+    if tokens.wants_token_auth(request):
         try:
-            request.user = tokens.presented(request).owner
+            request.user = tokens.from_request(request).owner
         except people.Refused as refusal:
             return HttpResponse(f"{refusal}\n", _TEXT, 401, headers={"WWW-Authenticate": "Bearer"})
     if not person(request).sees_all:
         return HttpResponse("Only admins and support may read the metrics.\n", _TEXT, 403)
-    return _measured(request)
+    return _metrics_response(request)
 
 
 @page
-def _measured(request: HttpRequest) -> HttpResponse:
+def _metrics_response(request: HttpRequest) -> HttpResponse:
     gauges = Gauges()
     for cluster in visible_clusters(request.user):
-        clusters.measure(gauges, cluster)
-    benchmarks.measure(gauges)
+        clusters.add_metrics(gauges, cluster)
+    benchmarks.add_metrics(gauges)
     return HttpResponse(generate_latest(gauges), CONTENT_TYPE_LATEST)

@@ -1,1 +1,1 @@
-"""The admin view: use, outages, the collectors' health and the audit log, across all users."""
+"""These reports show staff the usage, outages, health and audit log of a site."""

@@ -1,4 +1,4 @@
-"""Nodes that are out of service, what that has cost, and which ones keep failing."""
+"""This report finds the nodes that are out of service or keep failing, and what that has cost."""
 
 import itertools
 from collections import defaultdict
@@ -15,48 +15,46 @@ from queues.models import Cluster, Node, NodeEvent, Placement
 
 LOOK_BACK = timedelta(days=90)
 
-_OUT = (NodeEvent.Service.DOWN, NodeEvent.Service.DRAINING)
+_OUT_OF_SERVICE = (NodeEvent.Service.DOWN, NodeEvent.Service.DRAINING)
 
-Spell = tuple[datetime, datetime | None]
+Interval = tuple[datetime, datetime | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
-    """One node's outages."""
-
+class NodeOutages:
     node: Node
     count: int
-    since: datetime | None  # of the present one
-    lost_now: float  # GPU-hours, in the present one
-    lost: float  # and in all
+    since: datetime | None  # when the current outage began
+    lost_now: float  # GPU-hours lost in the current outage
+    lost: float  # GPU-hours lost in all outages
 
 
 @dataclass(frozen=True, slots=True)
-class Cause:
+class ReasonGroup:
     reason: str
-    records: list[Record]
+    records: list[NodeOutages]
 
     @property
     def lost(self) -> float:
         return sum(record.lost_now for record in self.records)
 
 
-def records(cluster: Cluster) -> Iterator[Record]:
+def records(cluster: Cluster) -> Iterator[NodeOutages]:
     now = timezone.now()
     events = cluster.node_events.order_by("node", "pk")
     nodes = {node.name: node for node in cluster.nodes.filter(name__in=events.values("node"))}
     for name, own in itertools.groupby(events, attrgetter("node")):
-        spells = [one for one in _spells(own) if (one[1] or now) > now - LOOK_BACK]
-        if spells and name in nodes:
-            lost = _lost(nodes[name], spells, now)
-            since = spells[-1][0] if spells[-1][1] is None else None
-            yield Record(nodes[name], len(spells), since, lost[-1] if since else 0, sum(lost))
+        outages = [one for one in _outage_intervals(own) if (one[1] or now) > now - LOOK_BACK]
+        if outages and name in nodes:
+            lost = _lost_gpu_hours(nodes[name], outages, now)
+            since = outages[-1][0] if outages[-1][1] is None else None
+            yield NodeOutages(nodes[name], len(outages), since, lost[-1] if since else 0, sum(lost))
 
 
-def _spells(events: Iterable[NodeEvent]) -> Iterator[Spell]:
+def _outage_intervals(events: Iterable[NodeEvent]) -> Iterator[Interval]:
     start = None
     for event in events:
-        if event.service in _OUT:
+        if event.service in _OUT_OF_SERVICE:
             start = start or event.at
         elif start:
             # An end that was dated by a clock that ran ahead says nothing about the length.
@@ -66,17 +64,17 @@ def _spells(events: Iterable[NodeEvent]) -> Iterator[Spell]:
         yield start, None
 
 
-def _lost(node: Node, spells: list[Spell], now: datetime) -> list[float]:
-    """Jobs run on while a node drains, and what they hold is not lost."""
+def _lost_gpu_hours(node: Node, outages: list[Interval], now: datetime) -> list[float]:
+    """Returns the GPU-hours lost in each outage, less those that jobs held during a drain."""
     if not node.gpus:
-        return [0] * len(spells)
+        return [0] * len(outages)
     placements = Placement.objects.filter(
-        Q(job__ended_at=None) | Q(job__ended_at__gt=spells[0][0]),
+        Q(job__ended_at=None) | Q(job__ended_at__gt=outages[0][0]),
         node=node.name,
         job__cluster=node.cluster,
     ).select_related("job")
     lost = []
-    for start, end in ((start, end or now) for start, end in spells):
+    for start, end in ((start, end or now) for start, end in outages):
         held = sum(
             len(one.gpu_indices) * charges.hours_run(one.job, start, end, now) for one in placements
         )
@@ -84,11 +82,11 @@ def _lost(node: Node, spells: list[Spell], now: datetime) -> list[float]:
     return lost
 
 
-def by_reason(found: Iterable[Record]) -> list[Cause]:
-    """Reasons that a repeat offender has come first, then the costliest."""
-    alike = defaultdict(list)
+def by_reason(found: Iterable[NodeOutages]) -> list[ReasonGroup]:
+    """Groups current outages by reason: those of the most often failing nodes come first."""
+    by_text = defaultdict(list)
     for record in sorted(found, key=lambda record: (-record.count, -record.lost_now)):
         if record.since:
-            alike[record.node.reason or str(record.node.condition)].append(record)
-    causes = [Cause(reason, members) for reason, members in alike.items()]
-    return sorted(causes, key=lambda cause: (-cause.records[0].count, -cause.lost, cause.reason))
+            by_text[record.node.reason or str(record.node.condition)].append(record)
+    groups = [ReasonGroup(reason, members) for reason, members in by_text.items()]
+    return sorted(groups, key=lambda group: (-group.records[0].count, -group.lost, group.reason))

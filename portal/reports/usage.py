@@ -1,4 +1,4 @@
-"""Who holds, who waits and who wastes: now, or over a period."""
+"""This report adds up what each user or account holds, waits for and wastes, now or in a period."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ from queues.snapshot.frames import NULL
 _PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
 _EARLIEST, _LATEST = date(2000, 1, 1), date(2999, 1, 1)
 
-NOW = {
+CURRENT_COLUMNS = {
     "gpus": "GPUs held",
     "cpus": "CPUs held",
     "memory_gib": "GiB held",
@@ -29,7 +29,7 @@ NOW = {
     "gpus_awaited": "GPUs awaited",
     "longest_wait_hours": "Longest wait, h",
 }
-OVER_TIME = {
+PERIOD_COLUMNS = {
     "gpu_hours": "GPU-hours",
     "cpu_hours": "CPU-hours",
     "jobs_run": "Jobs run",
@@ -38,7 +38,7 @@ OVER_TIME = {
     "idle_cpu_hours": "Of those, idle",
     "unused_gib_hours": "Unused GiB-hours",
 }
-_OF_GPUS = ("gpus", "gpus_awaited", "gpu_hours")
+_GPU_COLUMNS = ("gpus", "gpus_awaited", "gpu_hours")
 _ONLY_IF_MEASURED = ("measured_cpu_hours", "idle_cpu_hours", "unused_gib_hours")
 
 
@@ -47,13 +47,13 @@ def _day(label: str) -> forms.DateField:
     return forms.DateField(label=label, required=False, widget=widget, input_formats=["%Y-%m-%d"])
 
 
-class UseOptions(Options):
+class UsageFilter(Options):
     by = Choice("By user", {"user": "", "account": "By account"}, label="Group")
     period = Choice("Now", _PERIODS, label="Period")
     first = _day("First day")
     last = _day("Last day")
     cluster = Choice("Any cluster", label="Cluster")
-    sort = Choice("", NOW | OVER_TIME, label="Sort by")
+    sort = Choice("", CURRENT_COLUMNS | PERIOD_COLUMNS, label="Sort by")
 
     def __init__(self, query: QueryDict, clusters: QuerySet[Cluster]) -> None:
         super().__init__(query)
@@ -71,9 +71,10 @@ class UseOptions(Options):
 
     @property
     def span(self) -> tuple[datetime, datetime] | None:
-        """None for now. Days are the viewer's, and win over a period.
+        """Returns the chosen period, or None for the present moment.
 
-        A longer period begins at midnight UTC, like the ledger's days.
+        Chosen days are in the viewer's time zone and win over a preset period. A preset of more
+        than a day begins at midnight UTC, as the days of the usage ledger do.
         """
         now, zone = timezone.now(), timezone.get_current_timezone()
         first, last = self.chosen("first"), self.chosen("last")
@@ -96,21 +97,27 @@ class Report:
     totals: list[float | None]
 
 
-def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
-    """Of all jobs. A name is the same person only within one cluster, so clusters stay apart."""
+def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
+    """Adds up all jobs by cluster, since a name means one person only within a cluster."""
     by, span = options.chosen("by") or "user", options.span
     which = [one for one in clusters if options.chosen("cluster") in ("", one.name)]
     names = {one.pk: one.name for one in which}
     sums: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     total: dict[str, float] = {}
-    for (cluster, user, account), figures in _over_time(*span, which) if span else _now(which):
+    for (cluster, user, account), figures in (
+        _usage_between(*span, which) if span else _current_usage(which)
+    ):
         for into in (sums[names[cluster], user if by == "user" else account], total):
             for key, value in figures.items():
                 so_far = into.get(key, 0)
                 into[key] = max(so_far, value) if key.startswith("longest") else so_far + value
-    lacking = set(_OF_GPUS if which and all(one.lacks_gpus for one in which) else ())
+    lacking = set(_GPU_COLUMNS if which and all(one.lacks_gpus for one in which) else ())
     lacking |= {"memory_gib"} if which and not any(one.allots_memory for one in which) else set()
-    columns = {k: label for k, label in (OVER_TIME if span else NOW).items() if k not in lacking}
+    columns = {
+        k: label
+        for k, label in (PERIOD_COLUMNS if span else CURRENT_COLUMNS).items()
+        if k not in lacking
+    }
     sort = options.chosen("sort") if options.chosen("sort") in columns else next(iter(columns))
     order = sorted(
         sums, key=lambda key: (*(-sums[key].get(one, 0) for one in (sort, *columns)), key)
@@ -122,7 +129,7 @@ def report(clusters: Iterable[Cluster], options: UseOptions) -> Report:
     return Report(by, columns, sort, [(*key, values(sums[key])) for key in order], values(total))
 
 
-def _now(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
+def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
     jobs, now = Job.objects.filter(cluster__in=which), timezone.now().timestamp()
     held = roll.among(jobs.filter(Job.HOLDING), which)
     busy = held["cpus"] * ~roll.meets(held, Q(state="SUSPENDED"))
@@ -138,7 +145,7 @@ def _now(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
         yield owner, {"longest_wait_hours": max(0, now - since) / 3600}
 
 
-def _over_time(
+def _usage_between(
     start: datetime, end: datetime, which: list[Cluster]
 ) -> Iterator[tuple[Owner, dict[str, float]]]:
     for owner, one in periods.between(start, end, which).items():

@@ -1,3 +1,5 @@
+"""These views draw the reports on usage, outages, the collectors' health and the audit log."""
+
 import csv
 import functools
 from collections import defaultdict
@@ -12,7 +14,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.utils import timezone
 
 from portal.reports import outages
-from portal.reports.usage import UseOptions, report
+from portal.reports.usage import UsageFilter, report
 from queues.access.visibility import visible_clusters
 from queues.collector import extras, schedule
 from queues.collector.freshness import freshness
@@ -27,23 +29,23 @@ PER_PAGE = 100
 _MAX_WORDS = 10
 
 
-def overseeing(view: View) -> View:
+def staff_required(view: View) -> View:
     @functools.wraps(view)
-    def guarded(request: HttpRequest) -> HttpResponse:
+    def wrapper(request: HttpRequest) -> HttpResponse:
         if not person(request).sees_all:
             raise PermissionDenied("These pages are for admins and support staff.")
         return view(request)
 
-    return guarded
+    return wrapper
 
 
 @collected_page
-@overseeing
-def use(request: HttpRequest) -> HttpResponse:
+@staff_required
+def usage(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
-    options = UseOptions(request.GET, clusters)
+    options = UsageFilter(request.GET, clusters)
     if options.has_error("first") or options.has_error("last"):  # any other period would mislead
-        return render_page(request, "portal/oversight/use.html", {"options": options})
+        return render_page(request, "portal/reports/usage.html", {"options": options})
     found, span = report(clusters, options), options.span
     covered = {one.cluster_id: one.since for one in HistoryCoverage.objects.filter(user="")}
     context = {
@@ -59,13 +61,13 @@ def use(request: HttpRequest) -> HttpResponse:
         ],
         "sources": [freshness(cluster, ["jobs"]) for cluster in clusters],
     }
-    return render_page(request, "portal/oversight/use.html", context)
+    return render_page(request, "portal/reports/usage.html", context)
 
 
 @page
-@overseeing
-def use_csv(request: HttpRequest) -> HttpResponse:
-    options = UseOptions(request.GET, visible_clusters(request.user))
+@staff_required
+def usage_csv(request: HttpRequest) -> HttpResponse:
+    options = UsageFilter(request.GET, visible_clusters(request.user))
     if options.errors:
         return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
     found = report(visible_clusters(request.user), options)
@@ -80,8 +82,8 @@ def use_csv(request: HttpRequest) -> HttpResponse:
 
 
 @collected_page
-@overseeing
-def broken_nodes(request: HttpRequest) -> HttpResponse:
+@staff_required
+def node_outages(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
     found = [record for cluster in clusters for record in outages.records(cluster)]
     repeating = (record for record in found if record.count > 1)
@@ -91,17 +93,17 @@ def broken_nodes(request: HttpRequest) -> HttpResponse:
         "offenders": sorted(repeating, key=lambda record: (-record.count, -record.lost))[:50],
         "sources": [freshness(cluster, ["nodes"]) for cluster in clusters],
     }
-    return render_page(request, "portal/oversight/outages.html", context)
+    return render_page(request, "portal/reports/outages.html", context)
 
 
 @page
-@overseeing
-def collectors(request: HttpRequest) -> HttpResponse:
-    context = {"rows": [_health(cluster) for cluster in visible_clusters(request.user)]}
-    return render_page(request, "portal/oversight/health.html", context)
+@staff_required
+def collector_health(request: HttpRequest) -> HttpResponse:
+    context = {"rows": [_cluster_health(cluster) for cluster in visible_clusters(request.user)]}
+    return render_page(request, "portal/reports/health.html", context)
 
 
-def _health(cluster: Cluster) -> dict[str, Any]:
+def _cluster_health(cluster: Cluster) -> dict[str, Any]:
     now = timezone.now()
     calls = cluster.calls.filter(at__gte=now - extras.CALLS_KEPT)
     first = calls.aggregate(at=Min("at"))["at"] or now
@@ -121,7 +123,7 @@ def _health(cluster: Cluster) -> dict[str, Any]:
             for name in SOURCES
             if name in sources
         ],
-        "troubles": _troubles(sources[name] for name in SOURCES if name in sources),
+        "troubles": _source_problems(sources[name] for name in SOURCES if name in sources),
         "commands": [
             {**row, "rate": row["count"] / minutes} for row in commands.order_by("-count")
         ],
@@ -130,8 +132,8 @@ def _health(cluster: Cluster) -> dict[str, Any]:
     }
 
 
-def _troubles(sources: Iterable[SourceStatus]) -> list[tuple[str, str, list[SourceStatus]]]:
-    """Each message once, with its tone and its sources: an outage fails most of them alike."""
+def _source_problems(sources: Iterable[SourceStatus]) -> list[tuple[str, str, list[SourceStatus]]]:
+    """Groups the sources by their message and its severity, since an outage fails many alike."""
     found = defaultdict(list)
     for source in sources:
         told = (("bad", source.error), ("warn", source.warning), ("past", source.last_error))
@@ -140,8 +142,8 @@ def _troubles(sources: Iterable[SourceStatus]) -> list[tuple[str, str, list[Sour
     return [(tone, message, alike) for (tone, message), alike in found.items()]
 
 
-def matching(request: HttpRequest, *fields: str) -> Q:
-    """Every word that was searched for is in one of these fields."""
+def search_filter(request: HttpRequest, *fields: str) -> Q:
+    """Returns a filter for rows that have each word of the `q` parameter in one of the fields."""
     found = Q()
     for word in request.GET.get("q", "").replace("\0", " ").split()[:_MAX_WORDS]:
         found &= Q(*(Q(**{f"{name}__icontains": word[:200]}) for name in fields), _connector=Q.OR)
@@ -149,9 +151,9 @@ def matching(request: HttpRequest, *fields: str) -> Q:
 
 
 @page
-@overseeing
+@staff_required
 def audit_log(request: HttpRequest) -> HttpResponse:
     fields = ("actor", "action", "cluster", "unix_user", "target", "detail", "address")
-    entries = AuditEntry.objects.filter(matching(request, *fields))
+    entries = AuditEntry.objects.filter(search_filter(request, *fields))
     context = {"page": Paginator(entries, PER_PAGE).get_page(request.GET.get("page"))}
-    return render_page(request, "portal/oversight/audit.html", context)
+    return render_page(request, "portal/reports/audit.html", context)

@@ -1,4 +1,4 @@
-"""Why GPUs are idle while people wait, and the jobs that cannot start."""
+"""These reports say why GPUs are idle while people wait, and which jobs cannot start."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from django.db.models import F, Sum
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 
-from portal.reports.views import overseeing
+from portal.reports.views import staff_required
 from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.access.visibility import visible_clusters, visible_jobs
@@ -24,12 +24,12 @@ from queues.scheduler import hostlist
 from queues.web.charts.trends import PERIODS, Trends
 from queues.web.views.pages import collected_page, render_page
 
-_MOST = 15
+_MAX_ROWS = 15
 
 
 @dataclass
-class Held:
-    """The waiting jobs of one user that Slurm holds for the same limit."""
+class LimitedJobs:
+    """These are the waiting jobs of one user that Slurm holds back for the same limit."""
 
     why: Why  # of the first
     jobs: int
@@ -42,7 +42,7 @@ def _views(request: HttpRequest) -> list[ClusterView]:
 
 
 @collected_page
-@overseeing
+@staff_required
 def idle_gpus(request: HttpRequest) -> HttpResponse:
     period = request.GET.get("period", "").lower()
     period = period if period in PERIODS else "day"
@@ -53,7 +53,7 @@ def idle_gpus(request: HttpRequest) -> HttpResponse:
         "reports": [_report(view, period) for view in views if view.totals_in("")["gres/gpu"]],
         "sources": [freshness(view.cluster) for view in views],
     }
-    return render_page(request, "portal/oversight/idle.html", context)
+    return render_page(request, "portal/reports/idle.html", context)
 
 
 def _report(view: ClusterView, period: str) -> dict[str, Any]:
@@ -72,15 +72,15 @@ def _report(view: ClusterView, period: str) -> dict[str, Any]:
         "hours": sum(row[2] for row in rows),
         "chart": trends.idleness() if trends.samples else None,
         "collected": trends.collected,
-        "stranders": _stranders(view, now.nodes[Cause.STRANDED]),
-        "held": _held(view),
+        "stranders": _stranding_jobs(view, now.nodes[Cause.STRANDED]),
+        "held": _limited_jobs(view),
     }
 
 
-def _stranders(view: ClusterView, stranded: Counter[str]) -> list[dict[str, Any]]:
-    """On each node, the job that is furthest over its GPUs' share of what has run out."""
+def _stranding_jobs(view: ClusterView, stranded: Counter[str]) -> list[dict[str, Any]]:
+    """Finds the job on each node that most exceeds its GPUs' share of the exhausted resource."""
     found = []
-    for name, gpus in stranded.most_common(_MOST):
+    for name, gpus in stranded.most_common(_MAX_ROWS):
         node, held = view.slots[name].node, [one for _, one in view.slots[name].holders]
         lacks, total = (
             ("cpus", node.cpus) if not node.cpus_free else ("memory_mib", node.memory_mib)
@@ -93,7 +93,7 @@ def _stranders(view: ClusterView, stranded: Counter[str]) -> list[dict[str, Any]
     return found
 
 
-def _held(view: ClusterView) -> list[Held]:
+def _limited_jobs(view: ClusterView) -> list[LimitedJobs]:
     waiting = view.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
     codes = set(waiting.values_list("reason", flat=True).distinct())
     limits = [
@@ -104,15 +104,15 @@ def _held(view: ClusterView) -> list[Held]:
     groups = waiting.filter(reason__in=limits).values_list(*alike)
     groups = groups.annotate(count=Sum(tasks), wanted=Sum(tasks * F("gpus")))
     found = []
-    for *values, jobs, gpus in groups.order_by("-wanted")[:_MOST]:
+    for *values, jobs, gpus in groups.order_by("-wanted")[:_MAX_ROWS]:
         theirs = waiting.filter(**dict(zip(alike, values, strict=True)))
         first = theirs.select_related("cluster").order_by("-priority")[0]
-        found.append(Held(Why(view, first), jobs, gpus))
+        found.append(LimitedJobs(Why(view, first), jobs, gpus))
     return found
 
 
 @collected_page
-@overseeing
+@staff_required
 def stuck_jobs(request: HttpRequest) -> HttpResponse:
     views = {view.cluster.pk: view for view in _views(request)}
     waiting = visible_jobs(request.user).filter(Job.WAITING)
@@ -123,4 +123,4 @@ def stuck_jobs(request: HttpRequest) -> HttpResponse:
         "answers": [Why(views[job.cluster_id], job) for job in shown],
         "sources": [freshness(view.cluster, ["jobs"]) for view in views.values()],
     }
-    return render_page(request, "portal/oversight/stuck.html", context)
+    return render_page(request, "portal/reports/stuck.html", context)

@@ -23,10 +23,10 @@ class Use(models.TextChoices):
 
     @property
     def meaning(self) -> str:
-        return _MEANINGS[self]
+        return _HELP_TEXTS[self]
 
 
-_MEANINGS = {
+_HELP_TEXTS = {
     Use.MINE: "Held by a job of mine",
     Use.OTHERS: "Held by someone else’s job",
     Use.SUSPENDED: "Held by a job that is suspended",

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from portal.config import zone
+from portal.config import time_zone
 from portal.doctor import clusters as doctor
 from queues.backends.slurm.text import config
 from queues.backends.slurm.text.backend import TextBackend
@@ -225,7 +225,7 @@ def test_weekdays_are_those_of_the_cluster(slurm, cluster, collect):
 
 @pytest.mark.parametrize("name", ["Europe/Oslo", ":Europe/Oslo"])
 def test_this_machines_zone_keeps_its_seasons(name):
-    found = zone.local({"TZ": name})
+    found = time_zone.local({"TZ": name})
     assert [datetime(2027, month, 1, tzinfo=found).strftime("%z") for month in (1, 7)] == [
         "+0100",
         "+0200",

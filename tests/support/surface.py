@@ -95,14 +95,14 @@ def _exports():
     from launcher.models import Run, Sweep
     from launcher.results import export
     from portal.api.shapes.common import Page
-    from portal.metrics.gauges import MEANINGS
+    from portal.metrics.gauges import HELP_TEXTS
 
     template = catalog.templates()["custom"]
     sweep = Sweep(template_name=template.name, template_files=template.files)
     yield from (f"json Page.{field}" for field in Page.model_fields)
     yield from (f"json Findings.{field}" for field in schema.findings(template, Findings()))
     yield from (f"json Export.{field}" for field in export.record(Run(), sweep))
-    yield from (f"metric nodeglass_{name}" for name in MEANINGS)
+    yield from (f"metric nodeglass_{name}" for name in HELP_TEXTS)
 
 
 def _values():

@@ -12,7 +12,7 @@ from launcher.models import Run
 from launcher.running import clusters
 from portal import config
 from portal.config.clusters import NAME
-from portal.up import claims
+from portal.up import locks
 from queues import formatting
 from queues.access import audit
 from queues.backends.settings import ClusterSettings
@@ -69,7 +69,7 @@ class Command(NodeglassCommand):
     @cached_property
     def declared(self) -> dict[str, ClusterSettings]:
         """With those that a running `up` was given as --cluster."""
-        running = claims.running_destinations(settings.CONFIG.home)
+        running = locks.running_destinations(settings.CONFIG.home)
         return config.load(config.with_clusters(os.environ, running)).clusters | settings.CLUSTERS
 
     def show_all(self) -> None:

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from portal import config
-from portal.up import claims
+from portal.up import locks
 from queues.management.base import NodeglassCommand, no_such_cluster
 from queues.scheduler.backend import BackendError
 
@@ -18,7 +18,7 @@ class Command(NodeglassCommand):
         parser.add_argument("cluster", metavar="CLUSTER", help="its name, or its ssh destination")
 
     def handle(self, *, cluster: str, **_: Any) -> None:
-        given_to_up = claims.running_destinations(settings.CONFIG.home)
+        given_to_up = locks.running_destinations(settings.CONFIG.home)
         known = config.load(config.with_clusters(os.environ, given_to_up)).clusters
         meant = [one for one in known.values() if cluster in (one.name, one.options.get("ssh"))]
         if not meant:

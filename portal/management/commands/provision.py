@@ -10,9 +10,18 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from portal.config.clusters import DESTINATION_FIX, is_destination
-from portal.provision import ProvisionError, Wishes, cluster, plan, probing, proof, queue, summary
+from portal.provision import (
+    ProvisionError,
+    Wishes,
+    cluster,
+    plan,
+    probing,
+    queue,
+    smoke_test,
+    summary,
+)
 from portal.provision.apply import Applier
-from portal.provision.declaration import Declaration
+from portal.provision.config_section import Declaration
 from portal.provision.hosts import LOCALHOST, Host
 from queues.backends.settings import ClusterSettings
 from queues.management.base import NodeglassCommand, printable
@@ -83,7 +92,7 @@ class Command(NodeglassCommand):
             raise CommandError("Nothing was changed.")
         try:
             done = Applier(hosts, planned, look, self.say).apply()
-            proof.prove(hosts[0], done.cluster, self.say)
+            smoke_test.prove(hosts[0], done.cluster, self.say)
         except ProvisionError as error:
             advice = "When that is mended, run the same command again: it goes on from here."
             raise ProvisionError(*error.args, advice) from error

@@ -18,7 +18,7 @@ from launcher.results.plots import with_unit
 from portal.client import ClientError, sweep_file
 from portal.client.session import Session
 from portal.config.site import LOOPBACK
-from portal.up import claims
+from portal.up import locks
 from queues.management.base import NodeglassCommand, printable
 from queues.schema import Json
 
@@ -164,7 +164,7 @@ def _instance(url: str | None) -> tuple[str, str]:
     url = (url or os.environ.get("NODEGLASS_URL", "")).strip().rstrip("/").removesuffix("/api/v1")
     token = os.environ.get("NODEGLASS_TOKEN", "").strip()
     if not url and not settings.SITE.url:
-        if not (port := claims.running_port(settings.CONFIG.home)):
+        if not (port := locks.running_port(settings.CONFIG.home)):
             raise ClientError("Nodeglass is not running here. Start `nodeglass up`, or give --url.")
         url = f"http://127.0.0.1:{port}"
         token = token or (settings.LOGIN_TOKEN if settings.PERSONAL else "")

@@ -16,7 +16,7 @@ from django.db import connection
 from portal import config
 from portal.config import Config
 from portal.logins import link, people
-from portal.up import broker, children, claims, roles
+from portal.up import broker, children, locks, roles
 from portal.up.supervisor import Supervisor
 from queues.backends.settings import DEMO
 from queues.collector import cycle, schedule
@@ -74,12 +74,12 @@ class Command(NodeglassCommand):
         environ, instance = self.configure(cluster, demo)
         here = roles.chosen(instance, only)
         with (
-            claims.home(instance.home, alone=not only) as leave_word,
-            claims.port(port) if here.web else contextlib.nullcontext() as listener,
+            locks.home(instance.home, alone=not only) as leave_word,
+            locks.port(port) if here.web else contextlib.nullcontext() as listener,
         ):
             bound = listener.getsockname()[1] if listener else None
             leave_word(f"port {bound}" if bound else ", ".join(only))
-            claims.note_destinations(instance.home, environ["NODEGLASS_CLUSTERS"])
+            locks.note_destinations(instance.home, environ["NODEGLASS_CLUSTERS"])
             self.prepare_database()
             cycle.register_clusters(instance.clusters)
             people.link_everyone()

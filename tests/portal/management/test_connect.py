@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import CommandError
 
-from portal.up import claims
+from portal.up import locks
 
 SSH = '#!/bin/sh\ncase "$*" in *-fN*) echo "$*" >> {logins};; *check*) exit 255;; esac\n'
 
@@ -13,9 +13,9 @@ def logins(settings, tmp_path, monkeypatch):
     (tmp_path / "ssh").write_text(SSH.format(logins=file))
     (tmp_path / "ssh").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with claims.home(settings.CONFIG.home, alone=True) as leave_word:
+    with locks.home(settings.CONFIG.home, alone=True) as leave_word:
         leave_word("port 8000")
-        claims.note_destinations(settings.CONFIG.home, ",ines@login.example.org")
+        locks.note_destinations(settings.CONFIG.home, ",ines@login.example.org")
         yield lambda: [line.split()[-1] for line in file.read_text().splitlines()]
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from portal.metrics.gauges import MEANINGS
+from portal.metrics.gauges import HELP_TEXTS
 from queues.scheduler.records import LimitRecord
 from tests.support.api import Api
 from tests.support.fake import now
@@ -101,7 +101,7 @@ def test_promtool_finds_nothing(scrape, busy, measure, settings, slurm, collect,
     collect()
     cluster.calls.create(at=now() + timedelta(days=1), command="squeue", took_s=1, failed=False)
     text = scrape()
-    assert [name for name in MEANINGS if f"nodeglass_{name}{{" not in text] == []
+    assert [name for name in HELP_TEXTS if f"nodeglass_{name}{{" not in text] == []
     check = [need_program("promtool"), "check", "metrics"]
     done = subprocess.run(check, input=text, text=True, capture_output=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")

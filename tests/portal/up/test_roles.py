@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError
 
 from portal import config
-from portal.up import broker, children, claims, roles
+from portal.up import broker, children, locks, roles
 from tests.support.redis import Redis
 
 SHARED = 'database_url = "postgresql:///nodeglass"\nredis_url = "{}"\n'
@@ -64,9 +64,9 @@ def test_a_name_that_would_be_two_queues_is_refused(load):
 
 def test_parts_share_a_home_and_the_last_one_clears_up(load):
     home = load().home
-    with claims.home(home, alone=False):
-        with claims.home(home, alone=False), pytest.raises(CommandError, match="already running"):
-            contextlib.ExitStack().enter_context(claims.home(home, alone=True))
+    with locks.home(home, alone=False):
+        with locks.home(home, alone=False), pytest.raises(CommandError, match="already running"):
+            contextlib.ExitStack().enter_context(locks.home(home, alone=True))
         assert home.runtime_dir.exists()
     assert not home.runtime_dir.exists()
 

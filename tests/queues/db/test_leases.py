@@ -21,7 +21,7 @@ def test_one_taken_before_the_clock_was_set_back_does_not_last_for_it(db, wait):
 def test_what_a_dead_worker_held_is_forgotten(db, wait):
     leases._take("run 1")
     wait(hours=2)
-    tasks.tend_errands()
+    tasks.recover_lost_work()
     assert not Lease.objects.exists()
 
 

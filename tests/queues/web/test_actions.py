@@ -89,7 +89,7 @@ def test_a_lost_message_is_made_up_for(slurm, ask, web, workers):
     slurm.add_job()
     web.post(URL, form_of(ask("cancel")))
     with workers():
-        tasks.tend_errands()
+        tasks.recover_lost_work()
     assert Action.objects.get().state == "done"
 
 
@@ -98,7 +98,7 @@ def test_what_was_not_sent_soon_is_never_sent(slurm, ask, web, workers, wait):
     web.post(URL, form_of(ask("cancel")))
     wait(minutes=6)
     with workers():
-        tasks.tend_errands()
+        tasks.recover_lost_work()
     assert (Action.objects.get().state, slurm.acted) == ("expired", [])
 
 

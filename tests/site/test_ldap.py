@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from portal.config.site import Login
-from portal.logins import directory, people
+from portal.logins import ldap, people
 from tests.support import providers
 from tests.support.providers import BASE, password_of
 
@@ -39,11 +39,11 @@ def login(tmp_path_factory):
 
 
 def test_a_group_that_lists_a_name_with_capitals_is_found(login):
-    assert directory.check(login, "jdoe", password_of("JDoe")).groups == [f"cn=staff,{GROUPS}"]
+    assert ldap.check(login, "jdoe", password_of("JDoe")).groups == [f"cn=staff,{GROUPS}"]
 
 
 def test_groups_that_are_cut_short_are_logged(login, caplog):
-    assert len(directory.check(login, "dana", password_of("dana")).groups) == 1
+    assert len(ldap.check(login, "dana", password_of("dana")).groups) == 1
     assert "sizeLimitExceeded" in caplog.text
 
 
@@ -53,16 +53,16 @@ def test_groups_that_are_cut_short_are_logged(login, caplog):
 def test_an_unfinished_search_decides_nothing(login, caplog, base, why):
     login = replace(login, options={**login.options, "base": base})
     with pytest.raises(people.Refused):
-        directory.check(login, "twin", password_of("twin"))
+        ldap.check(login, "twin", password_of("twin"))
     assert why in caplog.text
 
 
 def test_an_account_that_may_not_bind_is_no_outage(login):
-    assert not directory._lets_in(login, "uid=bob,dc=closed", "any")
+    assert not ldap._lets_in(login, "uid=bob,dc=closed", "any")
 
 
 def test_no_connection_is_left_open(login):
     gc.collect()
     before = psutil.Process().num_fds()
-    assert directory.check(login, "dana", "wrong") is None
+    assert ldap.check(login, "dana", "wrong") is None
     assert psutil.Process().num_fds() == before

@@ -1,4 +1,4 @@
-"""What all operations share: filters, pages, and reading from one collection."""
+"""These helpers check the parameters of the API's operations and paginate their answers."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,8 +19,9 @@ Id = Annotated[int, Field(ge=0, lt=10**18)]
 
 
 class Invalid(Exception):
+    """This error becomes a 422. Its messages are by field, with "" for the whole request."""
+
     def __init__(self, errors: Mapping[str, Sequence[object]]) -> None:
-        """By field; blank for the whole."""
         self.errors = {
             "" if name == "__all__" else name: [str(text)[:1000] for text in texts]
             for name, texts in errors.items()
@@ -32,21 +33,23 @@ class Paging(BaseModel):
     per_page: int = Field(100, ge=1, le=1000)
 
 
-def answers(shape: Any, *statuses: int, good: Iterable[int] = (200,)) -> dict[int, Any]:
+def responses(shape: Any, *statuses: int, good: Iterable[int] = (200,)) -> dict[int, Any]:
+    """Returns an operation's schemas by status, with the errors that every operation can give."""
     problems = dict.fromkeys((401, 403, 404, 422, *statuses), Problem)
-    return dict.fromkeys(good, shape) | problems | {414: None}  # which is the web server's
+    return dict.fromkeys(good, shape) | problems | {414: None}  # gunicorn sends 414 itself
 
 
-def reading(*parameters: str) -> Callable[[Operation], Any]:
-    return lambda operation: page(taking(*parameters)(operation))
+def read_only(*parameters: str) -> Callable[[Operation], Any]:
+    """Makes a GET operation that takes these parameters and reads one state of the database."""
+    return lambda operation: page(query_parameters(*parameters)(operation))
 
 
-def taking(*parameters: str) -> Callable[[Operation], Any]:
-    """A misspelt parameter would pass for none, so only these are let through."""
+def query_parameters(*parameters: str) -> Callable[[Operation], Any]:
+    """Refuses any other query parameter, since a misspelt one would be ignored silently."""
 
     def decorate(operation: Operation) -> Any:
         @functools.wraps(operation)
-        def checked(request: HttpRequest, /, **arguments: Any) -> Any:
+        def wrapper(request: HttpRequest, /, **arguments: Any) -> Any:
             known = (*parameters, *(Paging.model_fields if "paging" in arguments else ()))
             if unknown := sorted(request.GET.keys() - known):
                 fix = f"Use: {', '.join(known)}." if known else "This takes none."
@@ -55,13 +58,13 @@ def taking(*parameters: str) -> Callable[[Operation], Any]:
                 raise Invalid({name: ["It is given twice. Give it once."]})
             return operation(request, **arguments)
 
-        return checked
+        return wrapper
 
     return decorate
 
 
-def described(form: type[forms.Form], **about: str) -> dict[str, Any]:
-    """OpenAPI's entries for these fields of a page's form, which then reads them."""
+def form_parameters(form: type[forms.Form], **about: str) -> dict[str, Any]:
+    """Describes these fields of a page's form in OpenAPI. The form itself reads their values."""
     entries = []
     for name, text in about.items():
         choices = [key for key, _ in getattr(form.base_fields[name], "choices", ())]
@@ -70,12 +73,12 @@ def described(form: type[forms.Form], **about: str) -> dict[str, Any]:
     return {"parameters": entries}
 
 
-def check(form: forms.Form) -> None:
+def validate(form: forms.Form) -> None:
     if form.errors:
         raise Invalid(form.errors)
 
 
-def paged(
+def paginate(
     request: HttpRequest,
     paging: Paging,
     rows: Sequence[Any] | QuerySet[Any],
@@ -84,10 +87,10 @@ def paged(
     count = rows.count() if isinstance(rows, QuerySet) else len(rows)
     end = paging.page * paging.per_page
     items = [describe(row) for row in rows[end - paging.per_page : end]]
-    return {"items": items, "count": count, "next": following(request, paging, end < count)}
+    return {"items": items, "count": count, "next": next_page_url(request, paging, end < count)}
 
 
-def following(request: HttpRequest, paging: Paging, has_more: bool) -> str | None:
+def next_page_url(request: HttpRequest, paging: Paging, has_more: bool) -> str | None:
     query = request.GET.copy()
     query["page"] = str(paging.page + 1)
     return request.build_absolute_uri(f"?{query.urlencode()}") if has_more else None

@@ -4,7 +4,7 @@ import pytest
 
 from portal import config
 from portal.provision import ProvisionError
-from portal.provision.declaration import Declaration
+from portal.provision.config_section import Declaration
 
 
 @pytest.fixture
