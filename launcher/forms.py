@@ -104,7 +104,7 @@ class SweepForm(forms.Form):
     def obstacle(self) -> str:
         """Why it can only be previewed."""
         for access in filter(None, (self.access, *(place.access for place in self.places))):
-            if why := acting.obstacle(self._person, access.cluster):
+            if why := acting.why_denied(self._person, access.cluster):
                 return why
             if not access.identity.user:
                 return f"Nodeglass has yet to learn who you are on {access.cluster}."
@@ -177,7 +177,7 @@ class SweepForm(forms.Form):
         if self.access is None or not name:
             return []
         _, partition = usable.pop(f"{self.access.cluster}/{name}")
-        by_account = {c.account: c.qos for c in self.access.charges(partition) if c.account}
+        by_account = {c.account: c.qos for c in self.access.account_choices(partition) if c.account}
         account = self._offer("account", "Account", list(by_account))
         qos = self._offer("qos", "QOS", by_account.get(account, ()))
         short = {key: key.partition("/")[2] if len(self._accesses) == 1 else key for key in usable}
@@ -195,7 +195,7 @@ class SweepForm(forms.Form):
 
     def _place(self, access: Access, partition: Partition, account: str, qos: str) -> Place:
         """With this account and QOS if it allows them, and else with its defaults."""
-        charges = access.charges(partition)
+        charges = access.account_choices(partition)
         charge = next((one for one in charges if one.account == account), charges[0])
         qos = qos if qos in charge.qos else next(iter(charge.qos), "")
         return Place(access, self._nodes(access), partition, charge.account, qos)

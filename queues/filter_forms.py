@@ -69,7 +69,7 @@ class Text(forms.CharField):
         )
 
 
-class Options(forms.Form):
+class FilterForm(forms.Form):
     def offer(self, field: str, names: Iterable[str]) -> None:
         cast(Choice, self.fields[field]).offer({name: name for name in names})
 

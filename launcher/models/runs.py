@@ -133,7 +133,7 @@ class Run(models.Model):
         """The limits that hold for its job today."""
         access = Access(self.its_cluster, identity(self.sweep.owner, self.its_cluster))
         named = (one for one in access.partitions if one.name == self.partition)
-        return [q for one in named for q in Limits(access).binding(self.account, self.qos, one)]
+        return [q for one in named for q in Limits(access).enforced(self.account, self.qos, one)]
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -111,7 +111,7 @@ def _limits(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator[str]
     for quota in place.quotas:
         if quota.used is None or quota.limit.name in ("GrpTRESMins", "GrpWall"):
             continue
-        largest = max(entry.demand.against(quota) or 0 for entry in entries if entry.demand)
+        largest = max(entry.demand.charged_to(quota) or 0 for entry in entries if entry.demand)
         room = int((quota.limit.value - quota.used) // largest) if largest else at_once
         in_use = f", with {quota.used_text} in use" if quota.used else ""
         if room < at_once:

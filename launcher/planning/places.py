@@ -70,7 +70,7 @@ class Place:
 
     @functools.cached_property
     def quotas(self) -> list[Quota]:
-        return self._limits.binding(self.account, self.qos, self.partition)
+        return self._limits.enforced(self.account, self.qos, self.partition)
 
     def pool(self, values: Mapping[str, Any], gpu_model: str) -> Pool:
         words = (values.get(name) or "" for name in ("nodelist", "exclude", "features"))
@@ -132,7 +132,7 @@ class Place:
                 f"{among} {'are' if named else 'has'} {able or 'no'} node{'s' * (able != 1)} with "
                 f"{_needs(asked, pool)}, and this needs {asked.nodes}."
             )
-        if bar := next(filter(None, map(demand.bar, self.quotas)), ""):
+        if bar := next(filter(None, map(demand.why_never_allowed, self.quotas)), ""):
             raise ValueError(bar)
         up = sum(count for kind, count in pool.in_service.items() if _holds(kind, asked))
         if self._known and counted and up < asked.nodes:

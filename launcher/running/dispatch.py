@@ -91,7 +91,7 @@ def _place_of(run: Run) -> Q:
 def _full_limit(run: Run) -> str:
     """The submit limit that leaves no room for this run, if there is one."""
     for quota in (one for one in run.quotas if "Submit" in one.limit.name):
-        shared = demand.sharing(quota, run.unix_user, run.account)
+        shared = demand.jobs_counted(quota, run.unix_user, run.account)
         if _queued(run.its_cluster, run.unix_user, shared) >= quota.limit.value:
             return f"{quota.allowance}."
     return ""

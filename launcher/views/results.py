@@ -17,7 +17,7 @@ from launcher.results import columns, export, grids, likeness, plots, rows
 from launcher.results.columns import Column
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
-from queues.filter_forms import Choice, Options
+from queues.filter_forms import Choice, FilterForm
 from queues.web.views.pages import page, person, render_page
 
 MOST_COMPARED = 100
@@ -30,7 +30,7 @@ class Selection:
     runs: QuerySet[Run]
 
 
-class Axes(Options):
+class Axes(FilterForm):
     def __init__(self, request: HttpRequest, table: Table) -> None:
         super().__init__(request.GET)
         labels = {key: figure.label for key, figure in table.figures.items()}

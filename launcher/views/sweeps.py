@@ -19,13 +19,13 @@ from queues.access import audit
 from queues.access.visibility import visible_clusters
 from queues.collector.freshness import freshness
 from queues.enqueue import enqueue
-from queues.filter_forms import Choice, Options, Text
+from queues.filter_forms import Choice, FilterForm, Text
 from queues.web.views.pages import on_this_site, page, person, render_page
 
 _RERUNS = {"failed": "failed", "timed-out": "timed out, with more time", "cancelled": "cancelled"}
 
 
-class Filters(Options):
+class Filters(FilterForm):
     q = Text("Title")
     template = Choice("Any template", label="Template")
     only = Choice("Any kind", {"baselines": "Baselines", "recurring": "Recurring"}, label="Only")

@@ -43,7 +43,7 @@ def _cluster(request: HttpRequest, cluster: Cluster) -> Json:
         "read_at": state.read_at,
         "is_stale": state.is_stale or state.read_at is None,
         "user": access.identity.user or None,
-        "obstacle": acting.obstacle(request.user, cluster) or None,
+        "obstacle": acting.why_denied(request.user, cluster) or None,
         "nodes": asdict(totals["nodes"]),
         "gpus": {model: schema.classes(tally.counts) for model, tally in totals["models"]},
         "cpus": schema.classes(totals["cpus"].counts),

@@ -160,7 +160,7 @@ def cancel_job(
     """Cancels one of your own jobs. A worker sends that, and the action then has the outcome."""
     access, me = access_to(request, cluster), person(request)
     job = _job(access, job_id)
-    if why := acting.obstacle(me, access.cluster):
+    if why := acting.why_denied(me, access.cluster):
         raise HttpError(403, why)
     if job.user != access.identity.user:
         raise HttpError(403, "You can cancel only your own jobs.")

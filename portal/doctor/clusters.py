@@ -152,7 +152,7 @@ def _acting(declared: ClusterSettings) -> Finding:
         some = list(linked.exclude(uid=None).select_related("cluster").order_by("pk")[:100])
     except DatabaseError:  # it has not been created yet
         some = []
-    unix = next((one for one in some if not identities.refusal(one, one.cluster)), None)
+    unix = next((one for one in some if not identities.why_unusable(one, one.cluster)), None)
     if unix is None:
         return Finding("note", "act_as can be tried once somebody has logged in.")
     try:

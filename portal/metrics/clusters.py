@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from portal.metrics.gauges import Gauges
 from queues.access import visibility
-from queues.access.identities import of_the_collector
+from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.collector.freshness import freshness
 from queues.collector.node_events import Service, service_of
@@ -32,7 +32,7 @@ _CLASSES = ("allocated", "shared", "usable", *(c.value for c in Cause if c not i
 def add_metrics(gauges: Gauges, cluster: Cluster) -> None:
     add, access = (
         partial(gauges.add, cluster=cluster.name),
-        Access(cluster, of_the_collector(cluster)),
+        Access(cluster, collector_identity(cluster)),
     )
     if _collector(add, cluster):  # A cluster that was never read has no figures, not zeros.
         nodes = [one.node for one in census.of(cluster).tenancies.values()]

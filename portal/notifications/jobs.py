@@ -80,9 +80,9 @@ def of_jobs(
             Topic.JOB_FAILED, is_latest & Q(over_at__gte=start, state__in=states.FAILURES)
         )
         families = [job.family for job in failed.values() if job.array_job_id]
-        arrays: dict[int, listing.Tasks] = {}
+        arrays: dict[int, listing.ArraySummary] = {}
         for some in bulk.batches(families):
-            arrays |= listing.tasks_of(cluster.jobs.all(), some)
+            arrays |= listing.array_summaries(cluster.jobs.all(), some)
         read_until = _history_read_until(cluster) if arrays else None
         for key, job in failed.items():
             if what := _failure(job, arrays.get(job.family), read_until):
@@ -149,7 +149,7 @@ def _firsts(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
     return found
 
 
-def _failure(job: Job, tasks: listing.Tasks | None, read_until: datetime | None) -> str:
+def _failure(job: Job, tasks: listing.ArraySummary | None, read_until: datetime | None) -> str:
     if tasks is None:
         code = f" with exit code {job.exit_code}" if job.exit_code else ""
         how = formatting.state_name(job.state).lower()

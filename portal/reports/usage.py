@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues.filter_forms import Choice, Options
+from queues.filter_forms import Choice, FilterForm
 from queues.limits import periods
 from queues.limits.usage_totals import OWNER, Owner
 from queues.models import Cluster, Job
@@ -47,7 +47,7 @@ def _day(label: str) -> forms.DateField:
     return forms.DateField(label=label, required=False, widget=widget, input_formats=["%Y-%m-%d"])
 
 
-class UsageFilter(Options):
+class UsageFilter(FilterForm):
     by = Choice("By user", {"user": "", "account": "By account"}, label="Group")
     period = Choice("Now", _PERIODS, label="Period")
     first = _day("First day")

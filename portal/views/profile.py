@@ -32,7 +32,7 @@ def profile(request: HttpRequest) -> HttpResponse:
         {
             "cluster": cluster,
             "me": identity(request.user, cluster),
-            "obstacle": acting.obstacle(request.user, cluster),
+            "obstacle": acting.why_denied(request.user, cluster),
             "unix": cluster.unix_users.filter(person_id=request.user.pk).first(),
         }
         for cluster in visible_clusters(request.user)

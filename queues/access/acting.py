@@ -11,7 +11,7 @@ from queues.models import Cluster, Person
 from queues.scheduler.backend import Backend, BackendError, NotConnected
 
 
-def obstacle(viewer: Viewer, cluster: Cluster) -> str:
+def why_denied(viewer: Viewer, cluster: Cluster) -> str:
     """Why nothing can be done for them there, or "" if it can."""
     if not isinstance(viewer, Person) or not viewer.is_active:
         return "This login has been disabled."
@@ -25,7 +25,7 @@ def obstacle(viewer: Viewer, cluster: Cluster) -> str:
         return ""
     if not cluster.settings.acts_for_users:
         return f"Nodeglass is not set up to act for the users of {cluster}."
-    if why := identity(viewer, cluster).why_nobody:
+    if why := identity(viewer, cluster).why_no_user:
         return why
     own = cluster.unix_users.filter(person_id=viewer.pk)
     if cluster.settings.needs_user_keys and own.filter(sealed_key="").exists():
@@ -37,7 +37,7 @@ def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
     """Workers ask again each time, so a right that was taken away holds for work under way."""
     if cluster.mismatch:  # work waits, as in an outage
         raise identity_check.OtherCluster(_elsewhere(cluster))
-    if why := obstacle(person, cluster):
+    if why := why_denied(person, cluster):
         raise BackendError(why)
     if unix_user != identity(person, cluster).user:
         raise BackendError(f"Your login is no longer linked to {unix_user} on {cluster}.")

@@ -19,7 +19,7 @@ class Identity:
     user: str = ""  # blank for a person who is nobody there
     groups: tuple[str, ...] = ()
     home: str = ""
-    why_nobody: str = ""
+    why_no_user: str = ""
     coordinates: frozenset[str] = frozenset()  # accounts, with all those below them
     private: frozenset[str] = frozenset()  # the kinds of PrivateData that hold for them
     sees_all: bool = True
@@ -39,7 +39,7 @@ def identity(viewer: Viewer, cluster: Cluster) -> Identity:
     return found
 
 
-def of_the_collector(cluster: Cluster) -> Identity:
+def collector_identity(cluster: Cluster) -> Identity:
     return Identity(
         cluster.login_user, cluster.login_groups, cluster.login_home, private=cluster.withheld
     )
@@ -47,12 +47,12 @@ def of_the_collector(cluster: Cluster) -> Identity:
 
 def _identity(person: Person, cluster: Cluster) -> Identity:
     if settings.PERSONAL:
-        return of_the_collector(cluster)
+        return collector_identity(cluster)
     unix = cluster.unix_users.filter(person_id=person.pk).first()
-    if why := refusal(unix, cluster):
+    if why := why_unusable(unix, cluster):
         # Slurm would show them nothing, since they could not ask it.
         private = frozenset() if person.sees_all else PRIVATE_KINDS
-        return Identity(why_nobody=why, private=private, sees_all=person.sees_all)
+        return Identity(why_no_user=why, private=private, sees_all=person.sees_all)
     assert unix
     return Identity(
         unix.name,
@@ -64,7 +64,7 @@ def _identity(person: Person, cluster: Cluster) -> Identity:
     )
 
 
-def refusal(unix: UnixUser | None, cluster: Cluster) -> str:
+def why_unusable(unix: UnixUser | None, cluster: Cluster) -> str:
     """Why nobody may be this user, or "" if they may."""
     if unix is None:
         return f"Your login is not linked to a user of {cluster}."

@@ -10,7 +10,7 @@ from queues.scheduler.records import Unreported
 
 
 @dataclass(frozen=True, slots=True)
-class Charge:
+class AccountChoice:
     """An account to run under, and its QOS for one partition. Defaults come first."""
 
     account: str  # blank where the cluster needs none
@@ -22,7 +22,7 @@ class Access:
         self.cluster = cluster
         self.identity = identity
 
-    def of_another(self, identity: Identity, associations: list[Association]) -> "Access":
+    def for_user(self, identity: Identity, associations: list[Association]) -> "Access":
         """Shares what has been read, for judging the jobs of many users at once."""
         other = Access(self.cluster, identity)
         other.partitions, other.reservations = self.partitions, self.reservations
@@ -46,9 +46,9 @@ class Access:
 
     @cached_property
     def open_partitions(self) -> list[Partition]:
-        return [partition for partition in self.partitions if not self.barrier(partition)]
+        return [partition for partition in self.partitions if not self.why_denied(partition)]
 
-    def barrier(self, partition: Partition) -> str:
+    def why_denied(self, partition: Partition) -> str:
         """Why the user cannot use the partition, or "" if they can."""
         if not self.identity.user and not self.identity.sees_all:
             return "you have no user on this cluster"
@@ -61,7 +61,7 @@ class Access:
                 ", whose members are not known" if Unreported.GROUPS in self.cluster.untold else ""
             )
             return f"only for the group {' or '.join(groups)}{doubt}"
-        if self.charges(partition):
+        if self.account_choices(partition):
             return ""
         if partition.allow_accounts and not self._accounts(partition):
             return f"only for the account {' or '.join(partition.allow_accounts)}"
@@ -69,12 +69,12 @@ class Access:
             return "it allows none of your QOS"
         return "it allows none of your accounts" if self.associations else "you have no account"
 
-    def charges(self, partition: Partition) -> list[Charge]:
+    def account_choices(self, partition: Partition) -> list[AccountChoice]:
         if not self.associations:
-            return [Charge("", ())] if self._may_go_without_account(partition) else []
-        return [charge for _, charge in self.ways(partition)]
+            return [AccountChoice("", ())] if self._may_go_without_account(partition) else []
+        return [charge for _, charge in self.usable_associations(partition)]
 
-    def ways(self, partition: Partition) -> list[tuple[Association, Charge]]:
+    def usable_associations(self, partition: Partition) -> list[tuple[Association, AccountChoice]]:
         """Each charge, with the association that it would go to."""
         ways = []
         for association in self._accounts(partition):
@@ -85,7 +85,7 @@ class Access:
                 if passes([name], partition.allow_qos, partition.deny_qos)
             ]
             if qos or not association.qos:
-                ways.append((association, Charge(association.account, tuple(qos))))
+                ways.append((association, AccountChoice(association.account, tuple(qos))))
         return ways
 
     def may_use(self, reservation: Reservation) -> bool:

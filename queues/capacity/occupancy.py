@@ -189,7 +189,7 @@ def through(partition: Partition, access: Access, views: Iterable[NodeView]) -> 
     closed = None
     if not partition.is_up:
         closed = Vacancy(Use.DRAINING, "the partition is not up")
-    elif barrier := access.barrier(partition):
+    elif barrier := access.why_denied(partition):
         closed = Vacancy(Use.RESERVED, barrier)
     return [
         view._replace(vacancy=closed) if closed and not view.is_out_of_service else view

@@ -19,7 +19,7 @@ class Rules:
         self._visible = visibility.visible_reservations(access)
         self._mine = {one.name for one in self._active if access.may_use(one)}
         self._closed = {one.name for one in access.partitions if not one.is_up}
-        self._barred = {one.name for one in access.partitions if access.barrier(one)}
+        self._barred = {one.name for one in access.partitions if access.why_denied(one)}
         shown = {one.name for one in visibility.visible_partitions(access)}
         self._shown = None if access.identity.sees_all else frozenset(shown)
         self._words = cache(self._describe)

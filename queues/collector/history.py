@@ -107,7 +107,7 @@ def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]
             | {"left_queue_at": job.ended_at, "wait_counted": True}
             for job in batch
         ]
-        search_index.note(batch)
+        search_index.add(batch)
         sync.upsert(cluster, Job, rows, kept if tracked else (*kept, "gpus", "gpu_types"))
 
 

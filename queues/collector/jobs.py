@@ -91,7 +91,7 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
     records = [job for _, job in batch]
     same_ids = cluster.jobs.filter(job_id__in=[job.job_id for job in records])
     ledger.withdraw(same_ids)  # a job can come back
-    search_index.note(records)
+    search_index.add(records)
     rows = [{**columns_of(cluster, job), "digest": new} for new, job in batch]
     if not cluster.accounts_for_gpus:
         placed = _gpus_placed(same_ids)

@@ -192,7 +192,7 @@ def _allocations(cluster: Cluster, backend: Backend) -> Update:
         uncounted = [replace(one, **_UNCOUNTED) for one in associations.records]
         associations = replace(associations, records=uncounted)
     update = _mirrored(cluster, {Association: associations, Qos: qos})
-    return Update([*update.writes, partial(budgets.note_readings, cluster)], update.warning)
+    return Update([*update.writes, partial(budgets.record_readings, cluster)], update.warning)
 
 
 def _jobs(cluster: Cluster, backend: Backend) -> Update:

@@ -38,7 +38,7 @@ def of(candidate: Candidate) -> list[Obstacle]:
         )
     demand = _least_demand(candidate, given)
     for quota in candidate.quotas:
-        if not _has_passed(candidate, quota) and (text := demand.bar(quota)):
+        if not _has_passed(candidate, quota) and (text := demand.why_never_allowed(quota)):
             found.append(fatal(ObstacleType.LIMIT, text, quota.limit.resource))
     return sorted(found, key=lambda one: one.kind in (ObstacleType.SHAPE, ObstacleType.OUTAGE))
 
@@ -76,7 +76,7 @@ def _partition(candidate: Candidate) -> Iterator[Obstacle]:
     ):
         yield fatal(ObstacleType.ACCESS, f"{where} does not take account {request.account}.")
     # We may not know all the groups of a queued job's owner; Slurm's reason tells of those.
-    elif not candidate.job and (why := candidate.submitter.access.barrier(partition)):
+    elif not candidate.job and (why := candidate.submitter.access.why_denied(partition)):
         yield fatal(ObstacleType.ACCESS, f"{where} is closed to this user: {why}.")
 
 

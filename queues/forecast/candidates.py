@@ -43,7 +43,9 @@ class Candidate:
 
     @cached_property
     def quotas(self) -> list[Quota]:
-        return self.submitter.limits.binding(self.request.account, self.request.qos, self.partition)
+        return self.submitter.limits.enforced(
+            self.request.account, self.request.qos, self.partition
+        )
 
     @cached_property
     def time_s(self) -> float:

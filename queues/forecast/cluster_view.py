@@ -192,8 +192,8 @@ class ClusterView:
             return self.viewer
         groups = tuple(name for name, users in self.cluster.group_members.items() if user in users)
         own = self._associations(user)
-        access = self.access.of_another(replace(me, user=user, groups=groups), own)
-        return Submitter(access, self.viewer.limits.of_another(access), bool(own))
+        access = self.access.for_user(replace(me, user=user, groups=groups), own)
+        return Submitter(access, self.viewer.limits.for_user(access), bool(own))
 
 
 def _by_user(associations: Iterable[Association]) -> dict[str, list[Association]]:

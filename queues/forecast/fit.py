@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from queues import formatting, units
-from queues.access.permissions import Charge
+from queues.access.permissions import AccountChoice
 from queues.access.visibility import visible_partitions
 from queues.forecast import blockers, jobs_ahead
 from queues.forecast.answer import Answer, StartVerdict
@@ -93,7 +93,7 @@ def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> It
     for partition in dict.fromkeys(shown):
         if request.partition and partition.name.lower() not in wanted:
             continue
-        for account, qos in _charges(access.charges(partition), request):
+        for account, qos in _charges(access.account_choices(partition), request):
             for model in _models(view, partition, request.shape.gpu_model):
                 shape = replace(request.shape, gpu_model=model)
                 here = replace(
@@ -104,7 +104,7 @@ def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> It
                     yield from _in_my_reservations(Candidate(view, submitter, here))
 
 
-def _charges(charges: list[Charge], request: Request) -> list[tuple[str, str]]:
+def _charges(charges: list[AccountChoice], request: Request) -> list[tuple[str, str]]:
     """What was named stays, even if it is not allowed, so that the answer can say so."""
     every = [(charge.account, qos) for charge in charges for qos in charge.qos or ("",)]
     account, qos = request.account.lower(), request.qos.lower()

@@ -96,7 +96,7 @@ def may_use(candidate: Candidate, reservation: Reservation) -> bool:
     """Under the account that it is charged to."""
     access = candidate.submitter.access
     own = [one for one in access.associations if one.account == candidate.request.account]
-    return access.of_another(access.identity, own).may_use(reservation)
+    return access.for_user(access.identity, own).may_use(reservation)
 
 
 def _start_those_that_fit(

@@ -47,12 +47,14 @@ class _Holders:
 
 def full(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
     for quota in candidate.quotas:
-        name, amount = quota.limit.name, demand.against(quota)
+        name, amount = quota.limit.name, demand.charged_to(quota)
         if amount is None or (candidate.job and "Submit" in name):
             continue
         amount *= sbatch_options.task_count(candidate.request.array) if "Submit" in name else 1
         if name.endswith(_SHARED_WITH_NOBODY):
-            if name != "MaxWallPJ" and (text := demand.bar(quota)):  # on these nodes, if not on all
+            if name != "MaxWallPJ" and (
+                text := demand.why_never_allowed(quota)
+            ):  # on these nodes, if not on all
                 yield Obstacle(ObstacleType.LIMIT, text, topic=quota.limit.resource)
         elif name in demands.BUDGETS:
             yield from _budget(candidate, quota, amount)
@@ -91,7 +93,7 @@ def _shared(
         user,
         candidate.request.account,
     )
-    sharing = partial(demands.sharing, quota, user, candidate.request.account)
+    sharing = partial(demands.jobs_counted, quota, user, candidate.request.account)
     jobs = view.memo(key, lambda: view.counted(sharing(), with_waiting="Submit" in limit.name))
     holders = view.memo((key, limit), lambda: _Holders(jobs, _meter(quota, view.now), view.now))
     if limit.resource == "node" and "Mins" not in limit.name:  # one that they hold counts once

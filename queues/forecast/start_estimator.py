@@ -246,7 +246,10 @@ class StartEstimator:
             for one in candidate.submitter.access.associations
             if one.account == candidate.request.account
         )
-        if any(map(candidate.submitter.limits.hidden_above, own)) and view.cluster.enforces_limits:
+        if (
+            any(map(candidate.submitter.limits.has_hidden_parents, own))
+            and view.cluster.enforces_limits
+        ):
             yield "The limits of the accounts above are hidden from you."
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from django.conf import settings
 
-from queues.access.identities import of_the_collector, private_kinds
+from queues.access.identities import collector_identity, private_kinds
 from queues.access.permissions import Access
 from queues.db import bulk
 from queues.forecast import why
@@ -31,7 +31,7 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     known = _judged[cluster.pk]
     known = _judged[cluster.pk] = {row[1]: known[row[1]] for row in rows if row[1] in known}
     in_turn = sorted(rows, key=lambda row: known.get(row[1], (0, ""))[0])
-    access = Access(cluster, of_the_collector(cluster))
+    access = Access(cluster, collector_identity(cluster))
     # Running jobs bar nothing.
     with closing(ClusterView(access, census.of_nodes(cluster.nodes.all()))) as view:
         known.update(_judge(view, (row[0] for row in in_turn)))

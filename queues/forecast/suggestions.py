@@ -64,7 +64,9 @@ def _changes(estimator: StartEstimator, candidate: Candidate) -> Iterator[tuple[
         anywhere = replace(request, shape=replace(request.shape, nodelist=""))
         yield "Let it run on any node", "ReqNodeList=", anywhere
     for partition in access.open_partitions:
-        allowed = {one.account: one.qos for one in access.charges(partition)}.get(request.account)
+        allowed = {one.account: one.qos for one in access.account_choices(partition)}.get(
+            request.account
+        )
         if partition == candidate.partition:
             for qos in (one for one in allowed or () if one != request.qos):
                 yield f"Move it to QOS {qos}", f"QOS={qos}", replace(request, qos=qos)

@@ -15,7 +15,7 @@ from queues import formatting, units
 from queues.access import visibility
 from queues.access.identities import Viewer, identity
 from queues.access.permissions import Access
-from queues.filter_forms import Choice, Options, Text
+from queues.filter_forms import Choice, FilterForm, Text
 from queues.jobs import columns, search_index
 from queues.jobs.paging import Order, Selection
 from queues.models import Cluster, Job, Phase, Placement, SearchTerm
@@ -55,7 +55,7 @@ class _StateChoice(Choice):
         return "waiting" if name.lower() == "pending" else name
 
 
-class JobOptions(Options):
+class JobOptions(FilterForm):
     who = Choice("Mine", {"mine": "", "all": "All users"}, label="Whose")
     q = Text("Search jobs", example="Name, id or user")
     state = _StateChoice(

@@ -17,7 +17,7 @@ from queues.scheduler import states
 
 
 @dataclass
-class Tasks:
+class ArraySummary:
     """All of an array, whatever the list is filtered by."""
 
     counts: Counter[str] = field(default_factory=Counter)  # by state
@@ -54,7 +54,7 @@ class Tasks:
 @dataclass(frozen=True, slots=True)
 class Row:
     job: Job
-    tasks: Tasks | None = None  # if it stands for an array
+    tasks: ArraySummary | None = None  # if it stands for an array
     continues: bool = False  # a further part of a heterogeneous job
 
 
@@ -74,7 +74,7 @@ def folded(
     page = paging.page_of(jobs, order, "family", number, per_page)
     leads = _shown(page, jobs)
     families = [job.family for job in leads if job.array_job_id]
-    arrays = tasks_of(among, families) if families else {}
+    arrays = array_summaries(among, families) if families else {}
     # A task that has started knows what each is given.
     unstarted = (arrays[job.family] for job in leads if job.family in arrays and not job.started_at)
     if pks := {tasks.lead for tasks in unstarted} - set(page.rows):
@@ -101,7 +101,7 @@ def _read(rows: QuerySet[Job], jobs: Selection) -> list[Job]:
 
 
 def _rows(
-    leads: Iterable[Job], arrays: Mapping[int, Tasks], parts: Mapping[int, Sequence[Job]]
+    leads: Iterable[Job], arrays: Mapping[int, ArraySummary], parts: Mapping[int, Sequence[Job]]
 ) -> Iterator[Row]:
     for lead in leads:
         if lead.het_job_id:
@@ -110,7 +110,7 @@ def _rows(
             yield Row(lead, arrays.get(lead.family))
 
 
-def tasks_of(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, Tasks]:
+def array_summaries(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, ArraySummary]:
     """The collector sees to it that each task is in the `task_count` of one row."""
     tallies = (
         jobs.filter(family__in=families)
@@ -144,7 +144,7 @@ def tasks_of(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, Tasks]:
 
 def _tasks(
     tallies: Sequence[Mapping[str, Any]], covered: Mapping[int, tuple[str, datetime]]
-) -> Tasks:
+) -> ArraySummary:
     """`covered` has, by cluster, whose history is stored and since when."""
 
     def known(key: str) -> list[Any]:
@@ -158,7 +158,7 @@ def _tasks(
     # Tasks that ended before we looked are known only from history.
     whose, since = covered.get(tallies[0]["cluster"], (None, submitted_at))
     is_in_history = whose in ("", *known("user")) and since <= submitted_at
-    return Tasks(
+    return ArraySummary(
         counts=+counts,
         is_complete=is_in_history and not known("unnamed"),
         submitted_at=submitted_at,

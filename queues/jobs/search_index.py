@@ -25,7 +25,7 @@ def name_key(name: str) -> int:
     return digest(("name", name.lower()))
 
 
-def note(jobs: Sequence[JobRecord]) -> None:
+def add(jobs: Sequence[JobRecord]) -> None:
     rows = [{"key": key, "kind": k, "text": text} for key, (k, text) in _terms_of(jobs).items()]
     bulk.insert(SearchTerm, rows, ["key"])
 

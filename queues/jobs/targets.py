@@ -44,8 +44,8 @@ class Target:
         return queued.aggregate(first=Min("submitted_at"))["first"] or self.job.submitted_at
 
     @property
-    def tasks(self) -> listing.Tasks:
-        return listing.tasks_of(Job.objects.all(), [self.job.family])[self.job.family]
+    def tasks(self) -> listing.ArraySummary:
+        return listing.array_summaries(Job.objects.all(), [self.job.family])[self.job.family]
 
 
 def is_held(job: Job | JobRecord) -> bool:

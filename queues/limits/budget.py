@@ -30,7 +30,7 @@ class Budget:
     allocated: float
     used: float
     committed: float  # what running jobs may still use
-    course: Sequence[Point] = ()  # up to now
+    history: Sequence[Point] = ()  # up to now
     half_life_s: int = 0
     reset: str = ""  # how often its use starts again from zero
     account: str = ""  # if its members are those of an account
@@ -68,7 +68,7 @@ class Budget:
     @cached_property
     def _pace(self) -> float | None:
         """New use per second, lately. Decay hides some of it, and a reset all before it."""
-        recent = [point for point in self.course if point[0] >= self.course[-1][0] - PACE_OVER]
+        recent = [point for point in self.history if point[0] >= self.history[-1][0] - PACE_OVER]
         spent = seconds = 0.0
         for (before, was), (after, used) in itertools.pairwise(recent):
             span_s = (after - before).total_seconds()
@@ -135,7 +135,7 @@ class Budget:
     def _end(self, stretches: Iterable[Stretch]) -> datetime | None:
         if self.is_spent or self.is_private or not self.is_current:
             return None
-        used, start = self.used, self.course[-1][0]
+        used, start = self.used, self.history[-1][0]
         for span_s, pace in stretches:
             if self._grown(used, span_s, pace) >= self.allocated:
                 moment = start + timedelta(seconds=self._seconds_to_spend(used, span_s, pace))

@@ -35,7 +35,7 @@ def _in_slurm(
             yield from ((holder, one) for one in budgets if one.used is not None)
 
 
-def note_readings(cluster: Cluster) -> None:
+def record_readings(cluster: Cluster) -> None:
     now = timezone.now()
     noted = set(cluster.budget_readings.filter(day=now.date()).values_list("budget", flat=True))
     new = [
@@ -54,7 +54,7 @@ def note_readings(cluster: Cluster) -> None:
 
 
 def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
-    """Their courses reach back only as far as a pace needs; `find` gives a whole one."""
+    """Their histories reach back only as far as a pace needs; `find` gives a whole one."""
     cluster, me = access.cluster, access.identity
     mine = {name for own in access.associations for name in (*own.ancestors, own.account)}
     mine |= me.coordinates
@@ -67,11 +67,11 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
         or (one.account in mine and one.user in ("", me.user))
     ]
     all_qos = [one for one in visibility.visible_qos(access) if not only_mine or one.name in my_qos]
-    courses: dict[str, list[BudgetReading]] = {}
+    histories: dict[str, list[BudgetReading]] = {}
     for reading in _readings(cluster).filter(at__gte=timezone.now() - PACE_OVER):
-        courses.setdefault(reading.budget, []).append(reading)
+        histories.setdefault(reading.budget, []).append(reading)
     for holder, limit in _in_slurm([*associations, *all_qos]):
-        readings = courses.get(key_of(holder, limit.resource), [])
+        readings = histories.get(key_of(holder, limit.resource), [])
         budget = _from_slurm(cluster, holder, limit, readings)
         if budget.is_overcommitted and not budget.is_spent:
             budget = replace(budget, commitments=_commitments(access, holder, limit))
@@ -90,7 +90,9 @@ def _commitments(access: Access, holder: Association | Qos, limit: LimitRecord) 
     )
     if "jobs" in me.private and not is_theirs:
         return []
-    jobs = visibility.jobs_on(access).filter(demand.sharing(Quota(limit, "", None, holder), "", ""))
+    jobs = visibility.jobs_on(access).filter(
+        demand.jobs_counted(Quota(limit, "", None, holder), "", "")
+    )
     found = commitments.of(jobs, limit.resource, now, now + timedelta(seconds=demand.A_YEAR_S))
     return commitments.scaled_to(found, _hours(limit.committed, limit.resource))
 
@@ -100,7 +102,7 @@ def find(access: Access, key: str) -> Budget | None:
     if budget is None or budget.grant:
         return budget
     readings = _readings(access.cluster).filter(budget=key)
-    return replace(budget, course=[*_points(list(readings), budget.resource), budget.course[-1]])
+    return replace(budget, history=[*_points(list(readings), budget.resource), budget.history[-1]])
 
 
 def _readings(cluster: Cluster) -> QuerySet[BudgetReading]:
@@ -135,7 +137,7 @@ def _from_slurm(
         allocated=_hours(limit.value, resource),
         used=used,
         committed=_hours(limit.committed, resource),
-        course=[*_points(readings, resource), (timezone.now(), used)],
+        history=[*_points(readings, resource), (timezone.now(), used)],
         half_life_s=(cluster.usage_half_life_s or 0) if decays else 0,
         reset=cluster.usage_reset if decays else "",
         account=account,

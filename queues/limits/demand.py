@@ -38,7 +38,7 @@ class Demand:
         }
         return known.get(resource, self.others.get(resource))
 
-    def against(self, quota: Quota) -> float | None:
+    def charged_to(self, quota: Quota) -> float | None:
         name, minutes = quota.limit.name, -(-min(self.time_s, A_YEAR_S) // 60)
         if "Jobs" in name:
             return 1
@@ -49,9 +49,9 @@ class Demand:
             return None
         return amount * minutes if "Mins" in name else amount / (self.nodes if "PN" in name else 1)
 
-    def bar(self, quota: Quota) -> str:
+    def why_never_allowed(self, quota: Quota) -> str:
         """Why this limit would never let it start, whatever else runs; or ""."""
-        amount, limit = self.against(quota), quota.limit
+        amount, limit = self.charged_to(quota), quota.limit
         # Without `safe`, a job may start on the last minute of a budget.
         is_safe = quota.holder and "safe" in quota.holder.cluster.enforces
         if amount is None or (limit.name in BUDGETS and not is_safe):
@@ -62,7 +62,7 @@ class Demand:
         return f"{quota.allowance}, and this asks for {asked}." if is_barred else ""
 
 
-def sharing(quota: Quota, user: str, account: str) -> Q:
+def jobs_counted(quota: Quota, user: str, account: str) -> Q:
     """Selects the jobs of its cluster that count against this limit, as that user's would."""
     holder = quota.holder
     if isinstance(holder, Qos):

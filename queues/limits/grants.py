@@ -52,7 +52,7 @@ def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
         allocated=grant.hours,
         used=sum(daily),
         committed=commitments.hours(running),
-        course=[(min(since, now), 0), *zip(ends, itertools.accumulate(daily), strict=True)],
+        history=[(min(since, now), 0), *zip(ends, itertools.accumulate(daily), strict=True)],
         account=grant.account,
         grant=grant,
         by_user=by_user,

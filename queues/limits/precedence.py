@@ -27,7 +27,7 @@ _TOPICS = {Resource.GPU: "GPUs", Resource.CPU: "CPUs", Resource.MEMORY: "Memory"
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ResolvedLimits:
     in_force: list[Quota]
     overridden: list[Quota]
 
@@ -56,7 +56,7 @@ class Limits:
             lambda: {one.account: one for one in visible.filter(user="")},
         )
 
-    def of_another(self, access: Access) -> "Limits":
+    def for_user(self, access: Access) -> "Limits":
         """Theirs, as far as this viewer may see them."""
         other = Limits(access)
         other._qos, other._accounts = self._qos, self._accounts
@@ -69,32 +69,35 @@ class Limits:
     def top_priority(self) -> int:
         return max((qos.priority for qos in self._qos.values()), default=0)
 
-    def hidden_above(self, own: Association) -> bool:
+    def has_hidden_parents(self, own: Association) -> bool:
         return any(name not in self._accounts for name in (own.account, *own.ancestors[1:]))
 
     def of(
         self, own: Association, qos_name: str, partition: Partition, *, with_caps: bool = True
-    ) -> Verdict:
-        verdict, taken = Verdict([], []), set()
+    ) -> ResolvedLimits:
+        resolved, taken = ResolvedLimits([], []), set()
         for qos in self._in_order(qos_name, partition):
             for quota in descriptions.of_qos(qos, own.user, own.account):
                 key = quota.limit.name, quota.limit.resource
-                (verdict.overridden if key in taken else verdict.in_force).append(quota)
+                (resolved.overridden if key in taken else resolved.in_force).append(quota)
                 taken.add(key)
         displaced = {(_DISPLACES.get(name, name), resource) for name, resource in taken}
         factors = (qos.limit_factor for qos in self._in_order(qos_name, partition))
         factor = next(filter(None, factors), None)
         for quota in (_scaled(one, factor) for one in self._of_associations(own)):
             is_displaced = (quota.limit.name, quota.limit.resource) in displaced
-            (verdict.overridden if is_displaced else verdict.in_force).append(quota)
+            (resolved.overridden if is_displaced else resolved.in_force).append(quota)
         flags = self._qos[qos_name].flags if qos_name in self._qos else ()
         for cap, lifting_flag in _caps(partition) if with_caps else ():
-            _apply_cap(verdict, cap, is_lifted=lifting_flag in flags)
-        return verdict
+            _apply_cap(resolved, cap, is_lifted=lifting_flag in flags)
+        return resolved
 
-    def binding(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
+    def enforced(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
         """Those that Slurm will really hold a job to."""
-        own = next((a for a, _ in self._access.ways(partition) if a.account == account), None)
+        own = next(
+            (a for a, _ in self._access.usable_associations(partition) if a.account == account),
+            None,
+        )
         if own and self._access.cluster.enforces_limits:
             return self.of(own, qos_name, partition).in_force
         flags = self._qos[qos_name].flags if qos_name in self._qos else ()
@@ -120,7 +123,7 @@ class Limits:
         found = {
             quota: None
             for partition in access.open_partitions
-            for own, charge in access.ways(partition)
+            for own, charge in access.usable_associations(partition)
             for qos in charge.qos or ("",)
             for quota in self.of(own, qos, partition).in_force
             if topic_of(quota) == _TOPICS[resource] and quota.used is not None
@@ -147,16 +150,16 @@ def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:
         yield Quota(limit, owner, None), "PartitionMaxNodes"
 
 
-def _apply_cap(verdict: Verdict, cap: Quota, *, is_lifted: bool) -> None:
+def _apply_cap(resolved: ResolvedLimits, cap: Quota, *, is_lifted: bool) -> None:
     kind = cap.limit.name, cap.limit.resource
-    rival = next((q for q in verdict.in_force if (q.limit.name, q.limit.resource) == kind), None)
+    rival = next((q for q in resolved.in_force if (q.limit.name, q.limit.resource) == kind), None)
     if is_lifted or (rival and rival.limit.value <= cap.limit.value):
-        verdict.overridden.append(cap)
+        resolved.overridden.append(cap)
         return
     if rival:
-        verdict.in_force.remove(rival)
-        verdict.overridden.append(rival)
-    verdict.in_force.append(cap)
+        resolved.in_force.remove(rival)
+        resolved.overridden.append(rival)
+    resolved.in_force.append(cap)
 
 
 def topic_of(quota: Quota) -> str:

@@ -56,7 +56,9 @@ def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
     for cluster in matching.values_list("cluster", flat=True).distinct():
         job = latest_first(matching.filter(cluster=cluster))[0]
         if text.isdecimal() and job.array_job_id == int(text):
-            yield _array(job, listing.tasks_of(jobs, [job.family])[job.family], is_exact=True)
+            yield _array(
+                job, listing.array_summaries(jobs, [job.family])[job.family], is_exact=True
+            )
         else:
             yield _job(job, is_exact=True)
 
@@ -71,7 +73,7 @@ def _named(jobs: QuerySet[Job], clusters: QuerySet[Cluster], text: str) -> Itera
         yield Hit("Jobs", f"All with “{text}” in their name", "", job_list_url(q=text), False)
 
 
-def _array(job: Job, tasks: listing.Tasks, *, is_exact: bool) -> Hit:
+def _array(job: Job, tasks: listing.ArraySummary, *, is_exact: bool) -> Hit:
     url = job_list_url(cluster=job.cluster.name, array=job.array_job_id)
     note = f"{tasks.size}, {_note(job)}"
     return Hit("Array", f"{job.array_job_id} {job.name}", note, url, is_exact)

@@ -30,7 +30,7 @@ def fill(cluster, nodes, count, say=lambda text: None):
 
 def _store(cluster, batch):
     """As the collector leaves a job that it saw run, and whose use it has read."""
-    search_index.note([job for job, _ in batch])
+    search_index.add([job for job, _ in batch])
     usual = {"cluster_id": cluster.pk, "wait_counted": True, "usage_asked": True}
     rows = (
         jobs.columns_of(cluster, job)

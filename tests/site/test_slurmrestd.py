@@ -160,4 +160,4 @@ def test_without_accounting_a_user_is_known_by_their_jobs(as_, cluster, replies)
 def test_a_user_whose_number_is_unknown_is_never_acted_for(as_, cluster):
     bob = as_("bob").user
     vars(cluster.settings).update(read_only=False, options={"act_as": "sudo"})
-    assert "looking up bob" in acting.obstacle(bob, cluster)
+    assert "looking up bob" in acting.why_denied(bob, cluster)

@@ -7,7 +7,7 @@ import msgspec
 from django.core.management import CommandError
 
 from queues import schema
-from queues.access.identities import of_the_collector
+from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.db.transactions import consistent_read
 from queues.forecast import fit
@@ -53,7 +53,7 @@ class Command(NodeglassCommand):
 
     def place(self, cluster: Cluster, user: str | None) -> tuple[ClusterView, Submitter]:
         self.check_freshness(cluster, "nodes")
-        view = ClusterView(Access(cluster, of_the_collector(cluster)))
+        view = ClusterView(Access(cluster, collector_identity(cluster)))
         submitter = view.submitter(user or cluster.login_user)
         if "partitions" in cluster.withheld:
             self.stderr.write(f"{cluster} keeps its partitions private, so nothing can be said.")

@@ -7,7 +7,7 @@ import msgspec
 from django.conf import settings
 
 from queues import schema, units
-from queues.access.identities import of_the_collector
+from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.capacity import occupancy
 from queues.db.transactions import consistent_read
@@ -19,7 +19,7 @@ from queues.schema import Json
 
 
 def _nodes(cluster: Cluster) -> list[Json]:
-    access = Access(cluster, of_the_collector(cluster))
+    access = Access(cluster, collector_identity(cluster))
     return [schema.node(view) for view in occupancy.node_views(access)]
 
 

@@ -5,7 +5,7 @@ import msgspec
 from django.core.management import CommandError
 
 from queues import formatting, schema, units
-from queues.access.identities import of_the_collector
+from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.db.transactions import consistent_read
 from queues.forecast.cluster_view import ClusterView
@@ -30,7 +30,7 @@ class Command(NodeglassCommand):
         with consistent_read(), self.use_local_time():
             stored = self.stored_cluster(cluster)
             self.check_freshness(stored, "jobs")
-            view = ClusterView(Access(stored, of_the_collector(stored)))
+            view = ClusterView(Access(stored, collector_identity(stored)))
             answer = schema.why(Why(view, _find(stored, job.strip())))
             lines = (
                 [msgspec.json.encode(answer).decode()] if json else map(printable, _lines(answer))

@@ -13,7 +13,7 @@ _FORECAST_POINTS = 24
 
 
 def chart(budget: Budget) -> Chart:
-    start, now = budget.course[0][0], budget.course[-1][0]
+    start, now = budget.history[0][0], budget.history[-1][0]
     end = budget.runs_out_at or (budget.grant.period[1] if budget.grant else now + _USUALLY_AHEAD)
     end = max(min(end, now + _AT_MOST_AHEAD), start + timedelta(days=1))
     axis = axes.TimeAxis(start, end + (end - start) / 20)
@@ -32,7 +32,7 @@ def chart(budget: Budget) -> Chart:
             before = at
         return "".join(parts)
 
-    past = list(budget.course)
+    past = list(budget.history)
     layers = [Layer("line left", "Unspent", path(past, gaps=True))]
     if (budget.has_pace or budget.runs_out_at) and end > now and budget.is_current:
         spans = ((end - now) * n / _FORECAST_POINTS for n in range(_FORECAST_POINTS + 1))

@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 from queues import formatting
 from queues.forecast import reasons
 from queues.jobs.columns import Column
-from queues.jobs.listing import Row, Tasks
+from queues.jobs.listing import ArraySummary, Row
 from queues.models import Job
 from queues.scheduler.records import StepRecord
 from queues.web.formats import duration, literal, model_names, size, state_tone, when
@@ -66,7 +66,7 @@ def _badge(state: str) -> SafeString:
     return _span(f"state {state_tone(state)}", formatting.state_name(state))
 
 
-def task_states(tasks: Tasks) -> SafeString:
+def task_states(tasks: ArraySummary) -> SafeString:
     each = (
         _span(f"state {state_tone(name)}", f"{count:,} {formatting.state_name(name).lower()}")
         for name, count in tasks.by_state

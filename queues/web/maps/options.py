@@ -8,7 +8,7 @@ from django.http import QueryDict
 
 from queues.capacity.classes import Resource, Use
 from queues.capacity.occupancy import NodeView, Panorama
-from queues.filter_forms import Choice, Options, Text, node_matcher
+from queues.filter_forms import Choice, FilterForm, Text, node_matcher
 from queues.models import Cluster, Job
 from queues.scheduler import hostlist
 
@@ -16,7 +16,7 @@ HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d
 _GROUPS = {"partition": "Partition", "switch": "Switch", "prefix": "Name prefix"}
 
 
-class NodeFilter(Options):
+class NodeFilter(FilterForm):
     partition = Choice("Any partition", label="Partition")
     feature = Choice("Any feature", label="Feature")
     state = Choice(

@@ -219,7 +219,7 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
     if verb not in NODE_VERBS:
         raise Http404
     cluster = access_to(request, name).cluster
-    node, obstacle = named(cluster.nodes.all(), node_name), acting.obstacle(request.user, cluster)
+    node, obstacle = named(cluster.nodes.all(), node_name), acting.why_denied(request.user, cluster)
     back, earlier = node.get_absolute_url(), _earlier(request)
     can_repeat = verb == ActionType.DRAIN or not node_actions.is_in_service(node.condition)
     if _stands(request, earlier, can_repeat=can_repeat):

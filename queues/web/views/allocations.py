@@ -33,15 +33,19 @@ def _pick(wanted: str | None, offered: list[str]) -> str:
 
 def _my_limits(request: HttpRequest, access: Access) -> dict[str, Any]:
     """Each choice narrows the next, and falls back to its default."""
-    partitions = {one.name: one for one in access.open_partitions if access.ways(one)}
+    partitions = {
+        one.name: one for one in access.open_partitions if access.usable_associations(one)
+    }
     if not partitions:
         return {}
     partition = partitions[_pick(request.GET.get("partition"), list(partitions))]
-    ways = {charge.account: (own, charge.qos) for own, charge in access.ways(partition)}
+    ways = {
+        charge.account: (own, charge.qos) for own, charge in access.usable_associations(partition)
+    }
     own, all_qos = ways[_pick(request.GET.get("account"), list(ways))]
     qos = _pick(request.GET.get("qos"), list(all_qos))
     rules, is_shown = precedence.Limits(access), partition in visible_partitions(access)
-    verdict = rules.of(own, qos, partition, with_caps=is_shown)
+    resolved = rules.of(own, qos, partition, with_caps=is_shown)
     return {
         "choices": [
             ("partition", "Partition", list(partitions) if is_shown else [], partition.name),
@@ -50,9 +54,9 @@ def _my_limits(request: HttpRequest, access: Access) -> dict[str, Any]:
         ],
         "own": own,
         "standing": "" if own.fair_share is None else fair_share.standing(own.fair_share),
-        "topics": precedence.by_topic(own, verdict.in_force),
-        "overridden": verdict.overridden,
-        "hidden_above": rules.hidden_above(own),
+        "topics": precedence.by_topic(own, resolved.in_force),
+        "overridden": resolved.overridden,
+        "has_hidden_parents": rules.has_hidden_parents(own),
     }
 
 

@@ -56,7 +56,7 @@ def _jobs(access: Access) -> QuerySet[Job]:
 
 
 def _is_in_my_hands(request: HttpRequest, access: Access, job: Job) -> bool:
-    return job.user == access.identity.user and not acting.obstacle(request.user, access.cluster)
+    return job.user == access.identity.user and not acting.why_denied(request.user, access.cluster)
 
 
 def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
@@ -109,7 +109,8 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None
         "freshness": freshness(access.cluster, ["jobs"]),
         "job": job,
         "me": access.identity,
-        "obstacle": job.user == access.identity.user and acting.obstacle(request.user, job.cluster),
+        "obstacle": job.user == access.identity.user
+        and acting.why_denied(request.user, job.cluster),
         "verbs": targets.verbs_for(job) if _is_in_my_hands(request, access, job) else (),
         "partitions": _partitions(access, job),
         "ending": endings.of(job),
@@ -120,7 +121,9 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None
         "report": report,
         "steps": [(step, endings.exit_words(step.exit_code, step.exit_signal)) for step in steps],
         "efficiencies": list(resources.efficiencies(job, steps)),
-        "tasks": listing.tasks_of(jobs, [job.family]).get(job.family) if job.array_job_id else None,
+        "tasks": listing.array_summaries(jobs, [job.family]).get(job.family)
+        if job.array_job_id
+        else None,
         "awaited": relatives.awaited(job, jobs),
         "one_is_enough": dependencies.one_is_enough(job.dependency),
         "dependents": relatives.dependents(job, jobs),

@@ -32,13 +32,13 @@ def job_list(request: HttpRequest) -> HttpResponse:
     if options.chosen("array"):
         found, rows = listing.unfolded(jobs, options.order, number)
         if len(families := {row.job.family for row in rows}) == 1:
-            (array,) = listing.tasks_of(among, [*families]).values()
+            (array,) = listing.array_summaries(among, [*families]).values()
     else:
         found, rows = listing.folded(jobs, among, options.order, number)
     me = {
         cluster.pk: identity(request.user, cluster).user
         for cluster in clusters
-        if not acting.obstacle(request.user, cluster)
+        if not acting.why_denied(request.user, cluster)
     }
     only = next((one for one in clusters if one.name == options.chosen("cluster")), None)
     context = {

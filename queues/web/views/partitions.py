@@ -39,9 +39,9 @@ def partition_detail(request: HttpRequest, name: str, partition_name: str) -> Ht
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
         "partition": partition,
-        "barrier": access.barrier(partition),
+        "barrier": access.why_denied(partition),
         "nodes_are_private": "nodes" in access.identity.private,
-        "charges": access.charges(partition),
+        "charges": access.account_choices(partition),
         "nodes": summaries.nodes(members),
         "models": summaries.gpus_by_model(members),
         "cpus": summaries.cpus(members),
@@ -56,7 +56,7 @@ def _row(access: Access, partition: Partition, views: Sequence[NodeView]) -> dic
     members = occupancy.through(partition, access, views)
     return {
         "partition": partition,
-        "barrier": access.barrier(partition),
+        "barrier": access.why_denied(partition),
         "nodes": summaries.nodes(members),
         "gpus": summaries.gpus(members),
         "cpus": summaries.cpus(members),

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from queues.access.identities import Identity
-from queues.access.permissions import Access, Charge
+from queues.access.permissions import Access, AccountChoice
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def access(cluster, collect):
 def test_a_partition_needs_all_of_its_rules_passed(slurm, access, rules, barrier):
     slurm.add_partition("main", **rules)
     made = access()
-    assert made.barrier(made.partitions[0]) == barrier
+    assert made.why_denied(made.partitions[0]) == barrier
 
 
 def test_before_23_02_a_list_of_accounts_covers_none_below_them(slurm, access):
@@ -48,8 +48,11 @@ def test_an_association_for_one_partition_wins_there_and_counts_nowhere_else(slu
     slurm.add_association("vision", partition="special")
     made = access()
     main, special = made.partitions
-    assert made.charges(main) == [Charge("ml", ("normal",))]
-    assert made.charges(special) == [Charge("ml", ("low", "high")), Charge("vision", ("normal",))]
+    assert made.account_choices(main) == [AccountChoice("ml", ("normal",))]
+    assert made.account_choices(special) == [
+        AccountChoice("ml", ("low", "high")),
+        AccountChoice("vision", ("normal",)),
+    ]
 
 
 @pytest.mark.parametrize(("enforces", "is_open"), [(("associations",), False), ((), True)])

@@ -224,5 +224,5 @@ def test_what_was_dated_by_a_clock_that_ran_ahead_counts_in_no_figure(cluster, s
     assert [record.lost for record in outages.records(cluster)] == [0]
     access = Access(cluster, identity(link.owner(), cluster))
     (budget,) = budgets.visible(access)
-    for course in (budget.course, budgets.find(access, budget.key).course):
-        assert max(at for at, _ in course) <= timezone.now()
+    for points in (budget.history, budgets.find(access, budget.key).history):
+        assert max(at for at, _ in points) <= timezone.now()

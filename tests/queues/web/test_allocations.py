@@ -147,7 +147,7 @@ def budget(*used, allocated=1000, half_life_days=0):
 
 
 def days_left(one):
-    return one.runs_out_at and (one.runs_out_at - one.course[-1][0]) / timedelta(days=1)
+    return one.runs_out_at and (one.runs_out_at - one.history[-1][0]) / timedelta(days=1)
 
 
 def test_decay_is_taken_into_the_pace_and_the_forecast():
