@@ -6,10 +6,10 @@ class LauncherConfig(AppConfig):
 
     def ready(self) -> None:
         # These need the models.
-        from launcher.results import stored_traits
-        from launcher.running import clusters
+        from launcher.results import trait_backfill
+        from launcher.running import cluster_changes
         from queues.collector import renaming
         from queues.management.base import database_prepared
 
-        renaming.renamed.connect(clusters.follow_rename)
-        database_prepared.connect(stored_traits.find)
+        renaming.renamed.connect(cluster_changes.follow_rename)
+        database_prepared.connect(trait_backfill.backfill)

@@ -10,14 +10,14 @@ from launcher.core import inputs
 from launcher.core.spec import NUMERIC, SWEPT, Parameter
 from launcher.models import Upload
 
-NOT_ON_OFFER = "You cannot use %(value)s here. Choose another."
+INVALID_CHOICE = "You cannot use %(value)s here. Choose another."
 
 
 def chosen(text: str | None) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, (text or "").split(",")))))
 
 
-class Ticks(forms.CheckboxSelectMultiple):
+class CommaSeparatedCheckboxes(forms.CheckboxSelectMultiple):
     """Its value is the ticked ones with commas between them, as they would be typed."""
 
     def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Any:
@@ -28,11 +28,11 @@ class Ticks(forms.CheckboxSelectMultiple):
         return [str(key) for key, _ in self.choices if str(key).lower() in typed]
 
 
-class SeveralField(forms.MultipleChoiceField):
-    default_error_messages = {"invalid_choice": NOT_ON_OFFER}
+class CommaSeparatedChoiceField(forms.MultipleChoiceField):
+    default_error_messages = {"invalid_choice": INVALID_CHOICE}
 
     def __init__(self, choices: Mapping[str, str], **more: Any) -> None:
-        super().__init__(choices=choices, widget=Ticks, required=False, **more)
+        super().__init__(choices=choices, widget=CommaSeparatedCheckboxes, required=False, **more)
 
     def to_python(self, value: Any) -> list[str]:
         return chosen(value)
@@ -68,7 +68,9 @@ class ParameterField(forms.Field):
 
 def _widget(parameter: Parameter) -> forms.Widget:
     if parameter.type in ("choice", "flag"):
-        return Ticks(choices=[(one, one) for one in parameter.choices or ("yes", "no")])
+        return CommaSeparatedCheckboxes(
+            choices=[(one, one) for one in parameter.choices or ("yes", "no")]
+        )
     if parameter.type == "folder":
         return forms.HiddenInput()
     attributes = {"placeholder": parameter.blank, "spellcheck": "false"}

@@ -56,8 +56,10 @@ class SweepForm(forms.Form):
             for cluster in sorted(visible_clusters(person), key=lambda c: c.settings.simulated)
         }
         self._nodes = functools.cache(places.nodes_by_name)
-        self.access = self._accesses.get(self._offer("cluster", "Cluster", list(self._accesses)))
-        self.places = self._offer_places()
+        self.access = self._accesses.get(
+            self._add_choice("cluster", "Cluster", list(self._accesses))
+        )
+        self.places = self._add_place_fields()
 
     @property
     def typed(self) -> dict[str, str]:
@@ -161,7 +163,7 @@ class SweepForm(forms.Form):
     def _wants_gpus(self) -> bool:
         return "gpus_per_node" in self.template.formulas
 
-    def _offer_places(self) -> list[Place]:
+    def _add_place_fields(self) -> list[Place]:
         usable = {
             f"{name}/{partition}": (access, partition)
             for name, access in self._accesses.items()
@@ -173,24 +175,24 @@ class SweepForm(forms.Form):
             gpus = Counter(name for node in nodes for _ in node.gpus for name in node.partitions)
             if here and not gpus[here[0]]:
                 here.sort(key=lambda name: -gpus[name])
-        name = self._offer("partition", "Partition", here)
+        name = self._add_choice("partition", "Partition", here)
         if self.access is None or not name:
             return []
         _, partition = usable.pop(f"{self.access.cluster}/{name}")
         by_account = {c.account: c.qos for c in self.access.account_choices(partition) if c.account}
-        account = self._offer("account", "Account", list(by_account))
-        qos = self._offer("qos", "QOS", by_account.get(account, ()))
+        account = self._add_choice("account", "Account", list(by_account))
+        qos = self._add_choice("qos", "QOS", by_account.get(account, ()))
         short = {key: key.partition("/")[2] if len(self._accesses) == 1 else key for key in usable}
         self._data["also"] = ", ".join(
             key
             for key in fields.chosen(self._data.get("also"))
             if key != f"{self.access.cluster}/{name}"
         )
-        further = [usable[key] for key in self._offer_several("also", "Partitions", short)]
+        further = [usable[key] for key in self._add_multiple_choice("also", "Partitions", short)]
         chosen = [self._place(*one, account, qos) for one in ((self.access, partition), *further)]
         models = {m: formatting.model_name(m) for place in chosen for m in place.gpu_models}
         if len(models) > 1 or fields.chosen(self._data.get("gpu_model")):
-            self._offer_several("gpu_model", "GPU model", models, "If none, the commonest.")
+            self._add_multiple_choice("gpu_model", "GPU model", models, "If none, the commonest.")
         return chosen
 
     def _place(self, access: Access, partition: Partition, account: str, qos: str) -> Place:
@@ -200,13 +202,13 @@ class SweepForm(forms.Form):
         qos = qos if qos in charge.qos else next(iter(charge.qos), "")
         return Place(access, self._nodes(access), partition, charge.account, qos)
 
-    def _offer(self, name: str, label: str, choices: Sequence[str]) -> str:
+    def _add_choice(self, name: str, label: str, choices: Sequence[str]) -> str:
         if not choices and name in ("account", "qos"):
             return ""
         self.fields[name] = forms.ChoiceField(
             label=label,
             choices=[(choice, choice) for choice in choices],
-            error_messages={"invalid_choice": fields.NOT_ON_OFFER},
+            error_messages={"invalid_choice": fields.INVALID_CHOICE},
         )
         chosen = self._data.get(name, "")
         if chosen not in choices:
@@ -216,14 +218,16 @@ class SweepForm(forms.Form):
                 self._data[name] = chosen
         return chosen
 
-    def _offer_several(
+    def _add_multiple_choice(
         self, name: str, label: str, choices: Mapping[str, str], help_text: str = ""
     ) -> list[str]:
         chosen = [one for one in fields.chosen(self._data.get(name)) if one in choices]
         if not self._exact:
             self._data[name] = ", ".join(chosen)
         if choices or self._data.get(name):
-            self.fields[name] = fields.SeveralField(choices, label=label, help_text=help_text)
+            self.fields[name] = fields.CommaSeparatedChoiceField(
+                choices, label=label, help_text=help_text
+            )
         return chosen
 
 

@@ -9,7 +9,7 @@ from django.db.models import Count
 from launcher.core import inputs
 from launcher.core.spec import Figure
 from launcher.core.template import Template
-from launcher.logs.findings import Findings
+from launcher.logs.log_result import LogResult
 from launcher.models import Run, Sweep
 from launcher.planning import outlook
 from launcher.planning.plan import Plan
@@ -90,7 +90,7 @@ def _change(change: Change, sweep: Sweep) -> Json:
     return {"figure": key, **pick(change, "reference share tolerance is_regression")}
 
 
-def findings(read_as: Template, found: Findings) -> Json:
+def findings(read_as: Template, found: LogResult) -> Json:
     return {
         "template": read_as.name,
         **pick(found, "status message lines failed_node figures notes details"),

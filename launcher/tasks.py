@@ -2,7 +2,7 @@ from celery import shared_task
 from django.db.models import Q, QuerySet
 
 from launcher.models import Run, Sweep
-from launcher.running import advancing, dispatch, recurrence, sweeps
+from launcher.running import dispatch, lifecycle, recurrence, sweeps
 from queues.collector import schedule
 from queues.enqueue import enqueue
 from queues.models import Cluster
@@ -12,14 +12,14 @@ _PAUSED = Q(state=Run.State.PLANNED, sweep__state=Sweep.State.PAUSED)
 
 @shared_task
 def advance_run(run_id: int) -> None:
-    run = advancing.advance(run_id)
+    run = lifecycle.advance(run_id)
     if run and run.state not in (Run.State.PLANNED, *Run.UNDER_WAY):
-        enqueue(feed_sweep, run.sweep_id)
+        enqueue(dispatch_sweep, run.sweep_id)
 
 
-@shared_task
-def feed_sweep(sweep_id: int) -> None:
-    if released := dispatch.feed(sweep_id):
+@shared_task(name="launcher.tasks.feed_sweep")  # queued messages have this name
+def dispatch_sweep(sweep_id: int) -> None:
+    if released := dispatch.release_runs(sweep_id):
         _enqueue_each(Run.objects.filter(pk__in=released))
 
 
@@ -38,13 +38,13 @@ def follow_runs() -> None:
     """Makes up for every lost message and every worker that died."""
     in_use = Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
     schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))
-    _enqueue_each(advancing.due_runs())
+    _enqueue_each(lifecycle.due_runs())
     # The finished ones whose regressions have to be counted again come last, a few at a time.
     unfinished = Sweep.objects.filter(finished_at=None).values_list("pk", flat=True)
     uncounted = Sweep.objects.filter(regressions=None).exclude(finished_at=None)
     for sweep_id in (*unfinished, *uncounted.values_list("pk", flat=True)[:10]):
-        enqueue(feed_sweep, sweep_id)
+        enqueue(dispatch_sweep, sweep_id)
     for sweep_id in recurrence.due().values_list("pk", flat=True):
         enqueue(recur_sweep, sweep_id)
-    sweeps.forget_unused_uploads()
-    sweeps.forget_old_drafts()
+    sweeps.delete_unused_uploads()
+    sweeps.delete_old_drafts()

@@ -1,11 +1,11 @@
 from django.urls import path
 
-from launcher.views import compose, imports, node_checks, results, runs, sweeps
+from launcher.views import imports, node_checks, results, runs, sweep_form, sweeps
 
 urlpatterns = [
     path("benchmarks/", sweeps.sweep_list, name="sweeps"),
-    path("benchmarks/<slug:name>/", compose.new_sweep, name="new_sweep"),
-    path("benchmarks/<slug:name>/slow-nodes/", node_checks.new_survey, name="new_survey"),
+    path("benchmarks/<slug:name>/", sweep_form.new_sweep, name="new_sweep"),
+    path("benchmarks/<slug:name>/slow-nodes/", node_checks.new_node_check, name="new_survey"),
     path("sweeps/<int:pk>/", sweeps.sweep_detail, name="sweep"),
     path("sweeps/<int:pk>/change/", sweeps.change_sweep, name="change_sweep"),
     path("runs/<int:pk>/", runs.run_detail, name="run"),

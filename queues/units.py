@@ -70,6 +70,15 @@ def size(mib: float) -> str:
     return f"{mib:.0f} MiB"
 
 
+def figure(value: float) -> str:
+    """Writes a measured value with at least three significant digits."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def with_unit(value: float, unit: str) -> str:
+    return f"{figure(value)} {unit}".strip()
+
+
 def hours(amount: float) -> str:
     return f"{amount:,.0f}" if amount >= 10 else f"{round(amount, 1):g}"
 

@@ -8,9 +8,9 @@ import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from launcher.core import formulas
+from launcher.core import expression_functions
 
-_MOST_BITS, _LONGEST = 10_000, 1 << 20  # of what * or ** gives
+_MAX_BITS, _LONGEST = 10_000, 1 << 20  # of what * or ** gives
 
 
 @jinja2.pass_context
@@ -26,7 +26,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         """What is typed into a form can reach either side."""
         if isinstance(left, int) and isinstance(right, int):
             bits = max(0, left.bit_length() - 1)
-            if (bits * right if operator == "**" else bits + right.bit_length()) > _MOST_BITS:
+            if (bits * right if operator == "**" else bits + right.bit_length()) > _MAX_BITS:
                 raise OverflowError("the number is too large")
         for items, times in ((left, right), (right, left)):
             if (
@@ -52,7 +52,7 @@ _JINJA = _Environment(
     comment_start_string="{##",
     comment_end_string="##}",
 )
-_JINJA.globals.update(formulas.FUNCTIONS)
+_JINJA.globals.update(expression_functions.FUNCTIONS)
 FUNCTION_NAMES = frozenset(_JINJA.globals)
 _expression = functools.lru_cache(4096)(_JINJA.compile_expression)
 _text = functools.lru_cache(1024)(_JINJA.from_string)
@@ -63,7 +63,7 @@ def evaluate(source: str, names: Mapping[str, Any]) -> Any:
         value = _expression(source, False)(names)
         if isinstance(value, jinja2.Undefined):
             str(value)  # which raises, and names it
-    except formulas.Refusal:
+    except expression_functions.PointRefused:
         raise
     except Exception as error:  # whatever a template's own code raises
         raise ValueError(f"The template cannot work out `{source}`: {error}.") from error
@@ -74,7 +74,7 @@ def render(source: str, names: Mapping[str, Any], write: Callable[[Any], Any] | 
     """Every value goes through `write`."""
     try:
         return _text(source).render(names, _write=write)
-    except formulas.Refusal:
+    except expression_functions.PointRefused:
         raise
     except Exception as error:
         raise ValueError(f"The template cannot be filled in: {str(error).rstrip('.')}.") from error

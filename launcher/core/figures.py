@@ -7,17 +7,25 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any, get_args
 
-from launcher.core import expressions, matches, numbers, patterns, stamps, takes, values
-from launcher.core.spec import Check, Figure, Spec, Take
-from launcher.logs import verdict
-from launcher.logs.findings import Findings, Reader, Status
+from launcher.core import (
+    aggregation,
+    expressions,
+    log_markers,
+    log_search,
+    number_finder,
+    patterns,
+    values,
+)
+from launcher.core.spec import Aggregation, Check, Figure, Spec
+from launcher.logs import diagnosis
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Reader, Status
 from launcher.logs.prefixes import Output
 from launcher.logs.readers import READERS
 
 MAX_OWN_FIGURES = 20
 
-_TAKES = get_args(Take)
+_AGGREGATIONS = get_args(Aggregation)
 _DECLARATION = re.compile(r"([^\[\]()=]{1,60})(?:\[([^\]]{0,20})\] *)?(?:\(([a-z, ]*)\) *)?=(.+)")
 
 
@@ -30,15 +38,17 @@ def read_declarations(text: str) -> dict[str, Figure]:
         if not parts or not key:
             raise ValueError(f"“{line[:40]}” is not of the form: Name [unit] = pattern")
         words = set((parts[3] or "").replace(",", " ").split())
-        if unknown := words - {"lower", "higher", *_TAKES}:
-            raise ValueError(f"“{min(unknown)}” is none of: lower, higher, {', '.join(_TAKES)}.")
+        if unknown := words - {"lower", "higher", *_AGGREGATIONS}:
+            raise ValueError(
+                f"“{min(unknown)}” is none of: lower, higher, {', '.join(_AGGREGATIONS)}."
+            )
         if key in found or len(found) == MAX_OWN_FIGURES:
             raise ValueError(f"Give at most {MAX_OWN_FIGURES} figures, each with its own name.")
         found[key] = Figure(
             label=parts[1].strip(),
             unit=parts[2] or "",
             better="lower" if "lower" in words else "higher",
-            take=min(words & set(_TAKES), default="last"),  # type: ignore[arg-type]
+            take=min(words & set(_AGGREGATIONS), default="last"),  # type: ignore[arg-type]
             pattern=parts[4].strip(),
         )
         if fault := patterns.fault(found[key].pattern, needs_group=True):
@@ -55,7 +65,7 @@ def declared(spec: Spec, constants: Mapping[str, Any]) -> dict[str, Figure]:
     return found
 
 
-def faults(spec: Spec) -> Iterator[str]:
+def spec_errors(spec: Spec) -> Iterator[str]:
     if spec.reader and spec.reader not in READERS:
         try:
             resolve_name(spec.reader)
@@ -73,7 +83,7 @@ def faults(spec: Spec) -> Iterator[str]:
             yield f"the pattern of check {number} {fault}"
 
 
-class _Watched(dict[str, Any]):
+class _AccessRecorder(dict[str, Any]):
     consulted: set[str]
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -81,76 +91,80 @@ class _Watched(dict[str, Any]):
         return super().get(key, default)
 
 
-def judge(
+def parse_log(
     spec: Spec,
     log: str | Log,
-    asked: Mapping[str, Any],
+    requested: Mapping[str, Any],
     slurm_state: str | None = None,
     exit_code: int | None = None,
     consulted: set[str] | None = None,
-) -> Findings:
+) -> LogResult:
     """The names of the values that the log was checked against are added to `consulted`."""
-    known = _Watched({name: value for name, value in asked.items() if value is not None})
+    known = _AccessRecorder({name: value for name, value in requested.items() if value is not None})
     known.consulted = set() if consulted is None else consulted
     for check in spec.checks:
         known.consulted |= expressions.names_in_expression(check.require or "0")
-    log = stamps.last_start(Log.of(log))
-    return verdict.judge(log, partial(_read, spec), known, slurm_state, exit_code)
+    log = log_markers.last_start(Log.of(log))
+    return diagnosis.diagnose(log, partial(_read, spec), known, slurm_state, exit_code)
 
 
-def judge_end(spec: Spec, end: str, asked: Mapping[str, Any]) -> Findings:
+def parse_log_tail(spec: Spec, end: str, requested: Mapping[str, Any]) -> LogResult:
     """Returns only what the end of a log shows for certain: the last values, and the curves."""
-    found = judge(spec, end, asked)
-    last = {key for key, one in declared(spec, asked).items() if one.pattern and one.take == "last"}
+    found = parse_log(spec, end, requested)
+    last = {
+        key for key, one in declared(spec, requested).items() if one.pattern and one.take == "last"
+    }
     figures = {key: value for key, value in found.figures.items() if key in last}
-    return Findings(figures=figures, curves=found.curves)
+    return LogResult(figures=figures, curves=found.curves)
 
 
-def _read(spec: Spec, output: Output, asked: Mapping[str, Any]) -> Findings:
-    findings = _reader(spec.reader)(output, asked) if spec.reader else Findings()
+def _read(spec: Spec, output: Output, requested: Mapping[str, Any]) -> LogResult:
+    result = _reader(spec.reader)(output, requested) if spec.reader else LogResult()
     try:
-        findings = _with_patterns(findings, declared(spec, asked), output)
-        if findings.status != Status.OK:
-            return findings
-        names = {**asked, **findings.figures}
-        problem = next(filter(None, (_fails(check, output, names) for check in spec.checks)), "")
+        result = _with_patterns(result, declared(spec, requested), output)
+        if result.status != Status.OK:
+            return result
+        names = {**requested, **result.figures}
+        problem = next(
+            filter(None, (_failure_message(check, output, names) for check in spec.checks)), ""
+        )
     except (TimeoutError, MemoryError):
         problem = f"A pattern took over {patterns.TIMEOUT_S} s on this log. Make it simpler."
-    except matches.TooLong as error:
+    except log_search.TooLong as error:
         problem = str(error)
-    return replace(findings, status=Status.INVALID, message=problem) if problem else findings
+    return replace(result, status=Status.INVALID, message=problem) if problem else result
 
 
-def _with_patterns(findings: Findings, wanted: dict[str, Figure], output: Output) -> Findings:
-    figures, notes = dict(findings.figures), list(findings.notes)
+def _with_patterns(result: LogResult, wanted: dict[str, Figure], output: Output) -> LogResult:
+    figures, notes = dict(result.figures), list(result.notes)
     problem, missing = None, []
     for key, figure in wanted.items():
         if not figure.pattern:
             continue
-        taken = takes.take(figure, output)
-        notes += filter(None, [taken.note])
-        if taken.value is not None:
-            figures[key] = taken.value
-        elif taken.problem:
+        aggregate = aggregation.aggregate(figure, output)
+        notes += filter(None, [aggregate.note])
+        if aggregate.value is not None:
+            figures[key] = aggregate.value
+        elif aggregate.problem:
             figures.pop(key, None)
-            if figure.optional or problem or findings.status != Status.OK:
-                notes.append(f"{taken.problem.message} {' '.join(taken.problem.lines)}".strip())
+            if figure.optional or problem or result.status != Status.OK:
+                notes.append(
+                    f"{aggregate.problem.message} {' '.join(aggregate.problem.lines)}".strip()
+                )
             else:
-                problem = taken.problem
+                problem = aggregate.problem
         elif key not in figures and not figure.optional:
             missing.append(figure.label)
-    findings = replace(findings, figures=figures, notes=tuple(notes))
+    result = replace(result, figures=figures, notes=tuple(notes))
     if problem:
-        return replace(
-            findings, status=problem.status, message=problem.message, lines=problem.lines
-        )
-    if missing and findings.status == Status.OK:
+        return replace(result, status=problem.status, message=problem.message, lines=problem.lines)
+    if missing and result.status == Status.OK:
         message = f"Its log has no figure for: {'; '.join(missing)}."
-        return replace(findings, status=Status.INCOMPLETE, message=message)
-    return findings
+        return replace(result, status=Status.INCOMPLETE, message=message)
+    return result
 
 
-def _fails(check: Check, output: Output, names: Mapping[str, Any]) -> str:
+def _failure_message(check: Check, output: Output, names: Mapping[str, Any]) -> str:
     """Its message. A rule about a value that is not known cannot fail."""
     if not expressions.names_in_expression(check.require or "0") <= names.keys():
         return ""
@@ -162,7 +176,7 @@ def _fails(check: Check, output: Output, names: Mapping[str, Any]) -> str:
     else:
         pattern = check.present or check.absent
         forms = {output.in_order, output.with_prefixes}
-        found = any(matches.occurs(pattern, log) for log in forms)
+        found = any(log_search.occurs(pattern, log) for log in forms)
         is_met = found == bool(check.present)
     try:
         return (
@@ -176,17 +190,17 @@ def _reader(name: str) -> Reader:
     if name in READERS:
         return READERS[name]
 
-    def own(output: Output, asked: Mapping[str, Any]) -> Findings:
+    def site_reader(output: Output, requested: Mapping[str, Any]) -> LogResult:
         log = output.with_prefixes if output.counts_steps else output.by_task
-        if len(log) > matches.MAX_AT_ONCE:
-            most = f"{matches.MAX_AT_ONCE >> 20} MiB"
+        if len(log) > log_search.MAX_AT_ONCE:
+            most = f"{log_search.MAX_AT_ONCE >> 20} MiB"
             message = f"{name} takes a log as one text, and this one has over {most}. Use patterns."
-            return Findings(status=Status.INVALID, message=message)
+            return LogResult(status=Status.INVALID, message=message)
         try:
-            given = resolve_name(name)(log.read(), dict(asked))
-            found = {key: numbers.plottable(float(value)) for key, value in given.items()}
+            given = resolve_name(name)(log.read(), dict(requested))
+            found = {key: number_finder.plottable(float(value)) for key, value in given.items()}
         except Exception as error:  # a site's own code must not leave a run unfinished
-            return Findings(status=Status.INVALID, message=str(error) or repr(error))
-        return Findings(figures={k: v for k, v in found.items() if v is not None})
+            return LogResult(status=Status.INVALID, message=str(error) or repr(error))
+        return LogResult(figures={k: v for k, v in found.items() if v is not None})
 
-    return own
+    return site_reader

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from launcher.core import configs, figures, lists, patterns, values
+from launcher.core import figures, patterns, value_lists, values, yaml_configs
 from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
 from queues import text_files
 
@@ -37,17 +37,17 @@ def read(parameter: Parameter, text: str) -> Any:
         raise ValueError(f"It is larger than {MAX_CHARACTERS >> 10} KiB.")
     text = text_files.plain_lines(text)
     if parameter.type in SWEPT:
-        found = lists.read(parameter, text)
+        found = value_lists.read(parameter, text)
         if not found and not parameter.auto and not parameter.optional:
-            found = lists.read(parameter, as_typed(parameter))
+            found = value_lists.read(parameter, as_typed(parameter))
         if found or parameter.auto or parameter.optional:
             return found or ([] if parameter.auto else [None])
     elif parameter.type == "variables":
-        return lists.read_variables(text)
+        return value_lists.read_variables(text)
     elif parameter.type == "figures":
         return figures.read_declarations(text)
     elif text.strip():
-        return configs.load(text) if parameter.type == "yaml" else text.rstrip("\n") + "\n"
+        return yaml_configs.load(text) if parameter.type == "yaml" else text.rstrip("\n") + "\n"
     elif parameter.optional or parameter.type == "folder":
         return None
     raise ValueError("Fill this in.")

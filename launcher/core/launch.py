@@ -30,14 +30,14 @@ class Launch:
         return [*words, *map(Path, self._apptainer(mounts))] if self.image else words
 
     def _srun(self, mpi: bool, label: bool, once: bool) -> list[str]:
-        asked = self.resources
-        nodes, tasks = (1, 1) if once else (asked.nodes, asked.tasks_per_node)
+        requested = self.resources
+        nodes, tasks = (1, 1) if once else (requested.nodes, requested.tasks_per_node)
         return [
             # Or the survivors of a crash wait in a collective, and hold the nodes.
             *("srun", "--kill-on-bad-exit=1"),
             *(f"--nodes={nodes}", f"--ntasks={nodes * tasks}", f"--ntasks-per-node={tasks}"),
             # Slurm 22.05 does not pass this on to srun.
-            f"--cpus-per-task={asked.cpus_per_node // tasks}",
+            f"--cpus-per-task={requested.cpus_per_node // tasks}",
             *([f"--mpi={self.mpi_plugin}"] if mpi and self.mpi_plugin else []),
             *(["--label"] if label else []),
         ]

@@ -11,7 +11,7 @@ from typing import IO, Any
 from launcher.logs.log import Log
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, MemoryError)
+_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, MemoryError)
 _SAMPLE = 4096  # characters
 
 
@@ -22,7 +22,7 @@ def read(name: str, file: IO[bytes], check: Callable[[int], None] | None = None)
     unpacker = next((one for magic, one in _UNPACKERS.items() if start.startswith(magic)), None)
     try:
         log = Log.from_file(_Checked(unpacker.open(file) if unpacker else file, check))
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise ValueError(f"{name} is damaged or cannot be read: {error}") from error
     if _is_binary(log.read(0, _SAMPLE)):
         raise ValueError(f"{name} is not text. A log may be compressed with gzip, bzip2 or xz.")

@@ -6,7 +6,7 @@ import re
 import regex
 
 TIMEOUT_S = 3  # for one pattern on one text
-_MOST_UNROLLED = 100_000
+_MAX_UNROLLED = 100_000
 _REPEAT = re.compile(r"(\)?)(?:\{0*([0-9]{1,9})|\+)")
 _RECURSION = re.compile(r"\(\?(?:R|[-+]?[0-9]|&|P[>&])")
 
@@ -14,7 +14,7 @@ _RECURSION = re.compile(r"\(\?(?:R|[-+]?[0-9]|&|P[>&])")
 def fault(pattern: str, *, needs_group: bool = False) -> str:
     """It goes after "The pattern"."""
     compact = re.sub(r"\s+|(?<!\\)\(\?#[^)]*\)", "", pattern)  # as (?x) would read it
-    if _unrolled(compact) > _MOST_UNROLLED:
+    if _unrolled(compact) > _MAX_UNROLLED:
         return "repeats too much. Use * instead of large counts and nested repeats."
     if _RECURSION.search(re.sub(r"\\.", "", compact)):
         return "calls a group or itself. Write that part out."

@@ -16,7 +16,7 @@ from launcher.core.template import Template
 
 
 @dataclass(frozen=True, slots=True)
-class NodeKind:
+class NodeHardware:
     """What expressions know as `node`."""
 
     cpus: int

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from launcher.core import configs, expressions, inputs, shell, stamps
+from launcher.core import expressions, inputs, log_markers, shell, yaml_configs
 from launcher.core.launch import Launch
 from launcher.core.resources import Resources
 from launcher.core.software import Software
@@ -48,7 +48,7 @@ def render(
         "#!/bin/bash -l" if modules or software.setup else "#!/bin/bash",  # `module` needs -l
         *resources.directives,
         "",
-        *stamps.commands(with_gpus=resources.gpus_per_node > 0),
+        *log_markers.commands(with_gpus=resources.gpus_per_node > 0),
         "set -eo pipefail",
         # The job is sent with --export=NONE, which srun would otherwise inherit.
         "export SLURM_EXPORT_ENV=ALL",
@@ -58,7 +58,7 @@ def render(
         "",
         shell.render(template.files[SCRIPT], names).rstrip("\n"),
         "",
-        stamps.LAST_COMMAND + "\n",
+        log_markers.LAST_COMMAND + "\n",
     ]
     copies = {
         name: text
@@ -91,4 +91,4 @@ def _files(template: Template, names: Mapping[str, Any]) -> Iterator[tuple[str, 
     for name, parameter in parameters.items():
         if parameter.file and (content := names[name]) is not None:
             is_yaml = parameter.type == "yaml"
-            yield parameter.file, configs.dump(content, keyed) if is_yaml else content
+            yield parameter.file, yaml_configs.dump(content, keyed) if is_yaml else content

@@ -5,20 +5,22 @@ from typing import Literal, get_args
 import msgspec
 
 Scalar = bool | int | float | str
-Swept = Literal["integer", "number", "bytes", "size", "duration", "choice", "flag", "text", "path"]
-Kind = Literal[Swept, "script", "yaml", "folder", "variables", "figures"]
-Take = Literal["last", "first", "max", "min", "median", "mean", "sum"]
+SweptType = Literal[
+    "integer", "number", "bytes", "size", "duration", "choice", "flag", "text", "path"
+]
+ParameterType = Literal[SweptType, "script", "yaml", "folder", "variables", "figures"]
+Aggregation = Literal["last", "first", "max", "min", "median", "mean", "sum"]
 NUMERIC = ("integer", "number", "bytes", "size", "duration")
-SWEPT = get_args(Swept)
+SWEPT = get_args(SweptType)
 
 
-class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Parameter(Part, frozen=True, kw_only=True):
+class Parameter(Section, frozen=True, kw_only=True):
     label: str
-    type: Kind
+    type: ParameterType
     help: str = ""
     unit: str = ""
     group: str = "Benchmark"
@@ -36,24 +38,24 @@ class Parameter(Part, frozen=True, kw_only=True):
     scales: bool = False  # more of it should give more speed
 
 
-class Constraint(Part, frozen=True, kw_only=True):
+class Constraint(Section, frozen=True, kw_only=True):
     require: str
     message: str
     warn: bool = False  # the point runs all the same
 
 
-class Figure(Part, frozen=True, kw_only=True):
+class Figure(Section, frozen=True, kw_only=True):
     label: str
     unit: str = ""
     help: str = ""
     better: Literal["higher", "lower", "neither"] = "higher"
     scaling: Literal["linear", "flat", "none"] = "none"  # its ideal, as the job grows
     pattern: str = ""  # its first group is the number; without one, the reader gives it
-    take: Take = "last"
+    take: Aggregation = "last"
     optional: bool = False
 
 
-class Check(Part, frozen=True, kw_only=True):
+class Check(Section, frozen=True, kw_only=True):
     """What a valid run must meet."""
 
     message: str
@@ -62,7 +64,7 @@ class Check(Part, frozen=True, kw_only=True):
     absent: str = ""
 
 
-class Spec(Part, frozen=True, kw_only=True):
+class Spec(Section, frozen=True, kw_only=True):
     title: str
     summary: str
     version: int = 1

@@ -152,7 +152,9 @@ def _faults(template: Template) -> Iterator[str]:
         _ = template.formulas
     except graphlib.CycleError as error:
         yield f"{SPEC}: these need each other: {', '.join(error.args[1][1:])}."
-    yield from (f"{SPEC}: {fault}" for fault in (*_parameter_faults(spec), *figures.faults(spec)))
+    yield from (
+        f"{SPEC}: {fault}" for fault in (*_parameter_faults(spec), *figures.spec_errors(spec))
+    )
 
 
 def _sources(template: Template) -> Iterator[tuple[str, str, bool, frozenset[str]]]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from launcher.logs import text
-from launcher.logs.findings import Status
 from launcher.logs.log import Log
-from launcher.logs.signatures import CANCELLATION, FAILURES, Rank, Signature
+from launcher.logs.log_result import Status
+from launcher.logs.signatures import CANCELLATION, FAILURES, Precedence, Signature
 
 _Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pattern captured
 
@@ -16,7 +16,7 @@ _Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pa
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cause:
     status: Status
-    rank: Rank
+    precedence: Precedence
     message: str
     lines: tuple[str, ...]
     offset: int
@@ -34,9 +34,11 @@ def causes_in(log: Log) -> list[Cause]:
         if any("JOB " in line for _, line in text.lines_with(log, " CANCELLED AT ")):
             signalled = [log.find(word) for word in ("Job step aborted", "death signal")]
             since = min([cancelled.offset, *(at for at in signalled if at >= 0)])
-            found = [one for one in found if one.rank < Rank.OWN_ERROR or one.offset < since]
+            found = [
+                one for one in found if one.precedence < Precedence.OWN_ERROR or one.offset < since
+            ]
         found.append(cancelled)
-    return sorted(found, key=lambda cause: (cause.rank, cause.offset))
+    return sorted(found, key=lambda cause: (cause.precedence, cause.offset))
 
 
 def _hits(log: Log) -> dict[Signature, list[_Hit]]:
@@ -50,12 +52,12 @@ def _hits(log: Log) -> dict[Signature, list[_Hit]]:
             pattern = re.compile(signature.pattern)
             unless = re.compile(signature.unless or "(?!)")
             for needle in signature.needles:
-                telling = (
+                matching = (
                     (offset, line, match.groups())
                     for offset, line in text.lines_with([block], needle, start)
                     if (match := pattern.search(line)) and not unless.search(line)
                 )
-                hits[signature] += islice(telling, text.MAX_LINES)
+                hits[signature] += islice(matching, text.MAX_LINES)
         start += len(block)
     return hits
 
@@ -67,11 +69,11 @@ def _cause(signature: Signature, hits: list[_Hit]) -> Cause | None:
     offset, _, captured = hits[0]
     return Cause(
         status=signature.status,
-        rank=signature.rank,
+        precedence=signature.precedence,
         message=text.clip(signature.message.format(*captured)),
         lines=tuple(dict.fromkeys(text.clip(line) for _, line, _ in hits))[: text.MAX_LINES],
         offset=offset,
         survivable=signature.survivable,
         only_at_start=signature.only_at_start,
-        failed_node=captured[0] if signature.rank is Rank.NODE_LOST else "",
+        failed_node=captured[0] if signature.precedence is Precedence.NODE_LOST else "",
     )

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Protocol
 
-from launcher.logs import scratch
+from launcher.logs import temp_database
 
 BLOCK = 256 << 10  # characters
 
@@ -23,7 +23,7 @@ class Log:
     """
 
     def __init__(self, pieces: Iterable[str]) -> None:
-        self._store = scratch.database(self, "blocks (start INTEGER PRIMARY KEY, packed)")
+        self._store = temp_database.database(self, "blocks (start INTEGER PRIMARY KEY, packed)")
         self._length = 0
         for block in _blocks(pieces):
             packed = zlib.compress(block.encode(errors="replace"), 1)

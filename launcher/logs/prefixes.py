@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from launcher.logs import scratch
+from launcher.logs import temp_database
 from launcher.logs.log import BLOCK, Log
 from queues import text_files
 
@@ -27,7 +27,7 @@ _NUMBERED = re.compile(rf"{_SRUN.pattern}|^{_HYDRA.pattern}", re.MULTILINE)
 _NUMBERED_LINE = re.compile(rf"\n(?:{_NUMBERED.pattern})", re.MULTILINE)
 _ANY = re.compile("|".join(one.pattern for one in (_NUMBERED, _MPIRUN, _TORCHRUN)), re.MULTILINE)
 # NCCL's own messages are full of numbers in brackets, from this point on.
-_NCCL_SAYS = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] | NCCL (?:INFO|WARN) |$")
+_NCCL_MESSAGE = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] | NCCL (?:INFO|WARN) |$")
 _NO_BREAK_SPACE = re.compile(r"(?<![0-9])\xa0|\xa0(?![0-9])")  # unless it groups digits
 _AFTER_A_CELL = re.compile(r"(?<= )(?:-?[0-9.]+(?:e[-+][0-9]+)?|N/A)$")
 
@@ -69,7 +69,7 @@ class Output:
         return len(numbers) > 1 and 0 not in numbers
 
     def _regrouped(self) -> Iterator[str]:
-        store = scratch.database(self, "lines (place, text)")
+        store = temp_database.database(self, "lines (place, text)")
         store.execute("CREATE INDEX by_place ON lines (place)")
         places: dict[str, int] = {}
         for lines in self._lines():
@@ -88,19 +88,19 @@ class Output:
         """Yields the lines of each block."""
         # From version 5 on, Open MPI ends every tag with a space.
         is_spaced = not any(map(_WITHOUT_SPACE.search, self.with_prefixes))
-        begun: dict[tuple[str, str], str] = {}
+        partial_lines: dict[tuple[str, str], str] = {}
         for block in self.with_prefixes:
             if _has_prefix(block):
                 yield [
                     (task, _TORCHRUN.sub("", text))
                     for line in re.findall(r".*\n|.+", block)
-                    for task, text in _mended(line, begun, is_spaced)
+                    for task, text in _joined_writes(line, partial_lines, is_spaced)
                 ]
             else:
                 yield [("", block)]
-            if sum(map(len, begun.values())) > BLOCK:
-                yield _abandoned(begun)
-        yield _abandoned(begun)
+            if sum(map(len, partial_lines.values())) > BLOCK:
+                yield _flush(partial_lines)
+        yield _flush(partial_lines)
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
@@ -120,7 +120,9 @@ def _has_prefix(block: str) -> bool:
     return bool(is_tagged or _TORCHRUN.search(block) or _NUMBERED_LINE.search(f"\n{block}"))
 
 
-def _mended(line: str, begun: dict[tuple[str, str], str], is_spaced: bool) -> Iterator[_Line]:
+def _joined_writes(
+    line: str, partial_lines: dict[tuple[str, str], str], is_spaced: bool
+) -> Iterator[_Line]:
     """mpirun and Hydra tag each write, so a tag, or another rank's line, may interrupt a row."""
     task = ""
     if label := _SRUN.match(line):
@@ -139,24 +141,24 @@ def _mended(line: str, begun: dict[tuple[str, str], str], is_spaced: bool) -> It
         yield task, line
         return
     for source, text in writes:
-        begun[source] = begun.get(source, "") + text
+        partial_lines[source] = partial_lines.get(source, "") + text
     if line.endswith("\n"):
         source = writes[-1][0]
-        yield source[0] or task, begun.pop(source)
+        yield source[0] or task, partial_lines.pop(source)
 
 
 def _hydra_writes(rank: str, line: str) -> Iterator[_Write]:
     """Programs print `[3] ` too, so it starts another rank's write only right after a number."""
     start = 0
-    said = _NCCL_SAYS.search(line)
-    for tag in _HYDRA.finditer(line, 0, said.start() if said else 0):
+    message = _NCCL_MESSAGE.search(line)
+    for tag in _HYDRA.finditer(line, 0, message.start() if message else 0):
         if tag[1] == rank or _AFTER_A_CELL.search(line, max(tag.start() - 30, 0), tag.start()):
             yield (rank, ""), line[start : tag.start()]
             rank, start = tag[1], tag.end()
     yield (rank, ""), line[start:]
 
 
-def _abandoned(begun: dict[tuple[str, str], str]) -> list[_Line]:
-    lines = [(rank, f"{_TORCHRUN.sub('', text)}\n") for (rank, _), text in begun.items()]
-    begun.clear()
+def _flush(partial_lines: dict[tuple[str, str], str]) -> list[_Line]:
+    lines = [(rank, f"{_TORCHRUN.sub('', text)}\n") for (rank, _), text in partial_lines.items()]
+    partial_lines.clear()
     return lines

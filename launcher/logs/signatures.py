@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
-from launcher.logs.findings import Status
+from launcher.logs.log_result import Status
 
 
-class Rank(IntEnum):
+class Precedence(IntEnum):
     """The lowest explains the others. Within a rank, the first in the log does."""
 
     NODE_LOST = auto()
@@ -23,7 +23,7 @@ class Rank(IntEnum):
 @dataclass(frozen=True, slots=True)
 class Signature:
     status: Status
-    rank: Rank
+    precedence: Precedence
     message: str  # {} stands for what `pattern` captures
     needles: tuple[str, ...]  # plain text, which is many times faster to look for than a pattern
     pattern: str = ""
@@ -34,7 +34,7 @@ class Signature:
 
 _EXCEPTION = r"^((?:[\w.]{0,100}(?:Error|Exception)): .{0,200})"
 # Exceptions that only pass on a signal, or the loss of another rank.
-_SECOND_HAND = (
+_SECONDARY_ERRORS = (
     r"(?i)ChildFailed|SignalException|Rendezvous|Dist[a-z]{1,10}Error|nccl|socket|watchdog"
     r"|by peer|Broken ?pipe|Address already|Timed out|Connection (?:refused|reset|closed)"
 )
@@ -42,35 +42,37 @@ _SECOND_HAND = (
 FAILURES = (
     Signature(
         Status.NODE_FAIL,
-        Rank.NODE_LOST,
+        Precedence.NODE_LOST,
         "Node {} failed.",
         ("Node failure on ",),
         r"Node failure on ([\w.\[\],-]{0,200}[\w\]])",
     ),
     # The node after ON in this line is the one that reports it, not the one that failed.
-    Signature(Status.NODE_FAIL, Rank.ENDED_BY_SLURM, "A node failed.", ("DUE TO NODE FAILURE",)),
+    Signature(
+        Status.NODE_FAIL, Precedence.ENDED_BY_SLURM, "A node failed.", ("DUE TO NODE FAILURE",)
+    ),
     Signature(
         Status.PREEMPTED,
-        Rank.ENDED_BY_SLURM,
+        Precedence.ENDED_BY_SLURM,
         "Slurm preempted or requeued the job.",
         ("DUE TO PREEMPTION", "DUE TO JOB REQUEUE"),
     ),
     Signature(
         Status.TIME_LIMIT,
-        Rank.ENDED_BY_SLURM,
+        Precedence.ENDED_BY_SLURM,
         "The job reached its time limit.",
         ("DUE TO TIME LIMIT",),
     ),
     Signature(
         Status.HOST_OOM,
-        Rank.HOST_MEMORY,
+        Precedence.HOST_MEMORY,
         "A task was killed for using more memory than the job was given.",
         ("oom_kill event", "oom-kill event", ": Out Of Memory", "Exceeded job memory limit"),
         unless=r"Detected 0 ",
     ),
     Signature(
         Status.GPU_OOM,
-        Rank.GPU_MEMORY,
+        Precedence.GPU_MEMORY,
         "A GPU ran out of memory.",
         (
             "CUDA out of memory",
@@ -84,14 +86,14 @@ FAILURES = (
     ),
     Signature(
         Status.GPU_OOM,
-        Rank.GPU_MEMORY,
+        Precedence.GPU_MEMORY,
         "A GPU ran out of memory.",
         ("out of memory'",),
         r"(?i)(?:cuda|hip) failure",
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "srun does not know the container options, so pyxis is not installed on this cluster. "
         "Use Apptainer, or no container.",
         ("unrecognized option",),
@@ -99,7 +101,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "Slurm does not have the MPI plugin that was asked for. Choose one from `srun --mpi=list`.",
         (
             "plugin name for mpi/",
@@ -113,7 +115,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "The module {} does not exist on this cluster. Look for its name with `module avail`.",
         ("module(s) are unknown", "Unable to locate a modulefile"),
         r"(?:unknown:|modulefile for) ['\"]?([^\s'\"]{1,100})",
@@ -123,7 +125,7 @@ FAILURES = (
     # Lmod wraps its messages to the terminal's width.
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "A module could not be loaded. Look for its name with `module spider`.",
         ("Lmod has detected the following error",),
         unless=r"unknown: \S",
@@ -132,14 +134,14 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "The program {} was not found on the node. Give its full path, or load its module.",
         ("execve(): ",),
         r"execve\(\): (.{1,200}?): No such file",
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "The program {} was not found on the node. Give its full path, or load its module.",
         (": command not found", ": not found"),
         r"(?:^|: )([^\s:]{1,200}): (?:command )?not found$",
@@ -149,7 +151,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "The job's script could not find {} on the node. Check the path.",
         (": No such file or directory",),
         r": line [0-9]{1,6}: (?:exec: )?([^\s:]{1,200}): No such file",
@@ -159,7 +161,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "The library {} was not found on the node. Load the modules the program was built with.",
         ("error while loading shared libraries",),
         r"shared libraries: ([^\s:]{1,200})",
@@ -167,7 +169,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Rank.SETUP,
+        Precedence.SETUP,
         "The Python module {} is not installed. Use an environment or an image that has it.",
         ("No module named ",),
         r"(?:^ModuleNotFoundError|python[0-9.]{0,5}):.{0,200}?No module named '?([\w.]{1,100})",
@@ -175,14 +177,14 @@ FAILURES = (
     ),
     Signature(
         Status.CRASHED,
-        Rank.OWN_ERROR,
+        Precedence.OWN_ERROR,
         "The program crashed: {}.",
         ("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exception"),
         r"(Segmentation fault|Bus error|Illegal instruction|Floating point exception)",
     ),
     Signature(
         Status.CRASHED,
-        Rank.OWN_ERROR,
+        Precedence.OWN_ERROR,
         "The program crashed: {}.",
         ("(SIGSEGV)", "(SIGBUS)", "(SIGILL)", "illegal memory access"),
         r"(SIGSEGV|SIGBUS|SIGILL|illegal memory access)",
@@ -190,16 +192,16 @@ FAILURES = (
     ),
     Signature(
         Status.CRASHED,
-        Rank.OWN_ERROR,
+        Precedence.OWN_ERROR,
         "The program stopped with {}",
         ("Error: ", "Exception: "),
         _EXCEPTION,
-        unless=_SECOND_HAND + "|^Error: |ModuleNotFound|OutOfMemory",
+        unless=_SECONDARY_ERRORS + "|^Error: |ModuleNotFound|OutOfMemory",
         survivable=True,
     ),
     Signature(
         Status.NCCL_ERROR,
-        Rank.OWN_ERROR,
+        Precedence.OWN_ERROR,
         "NCCL failed. NCCL_DEBUG=INFO makes it say more.",
         (
             "Test NCCL failure",
@@ -214,20 +216,20 @@ FAILURES = (
     ),
     Signature(
         Status.NCCL_ERROR,
-        Rank.PEER_LOST,
+        Precedence.PEER_LOST,
         "NCCL lost a rank: its process ended, or the network failed.",
         ("remote process exited", "ncclRemoteError"),
         unless="NCCL (?:INFO|WARN)",
     ),
     Signature(
         Status.NCCL_TIMEOUT,
-        Rank.PEER_LOST,
+        Precedence.PEER_LOST,
         "A collective operation timed out, waiting for a rank that never joined it.",
         ("Watchdog caught collective operation timeout", ": Test timeout ("),
     ),
     Signature(
         Status.RENDEZVOUS_ERROR,
-        Rank.PEER_LOST,
+        Precedence.PEER_LOST,
         "The ranks could not reach each other at the head node's address.",
         (
             "RendezvousConnectionError",
@@ -240,7 +242,7 @@ FAILURES = (
     ),
     Signature(
         Status.RENDEZVOUS_ERROR,
-        Rank.PEER_LOST,
+        Precedence.PEER_LOST,
         "The port on which the ranks meet is already in use.",
         ("Address already in use", "EADDRINUSE"),
         survivable=True,
@@ -248,21 +250,21 @@ FAILURES = (
     ),
     Signature(
         Status.CRASHED,
-        Rank.VAGUE,
+        Precedence.VAGUE,
         "The program stopped with a Python traceback.",
         ("Traceback (most recent call last)",),
         survivable=True,
     ),
     Signature(
         Status.CRASHED,
-        Rank.VAGUE,
+        Precedence.VAGUE,
         "A task ended with exit status {}.",
         ("Exited with exit code",),
         r"srun: error: .{0,300}Exited with exit code ([0-9]{1,3})",
     ),
     Signature(
         Status.CRASHED,
-        Rank.VAGUE,
+        Precedence.VAGUE,
         "A task failed, and the others were stopped.",
         (
             "DUE TO TASK FAILURE",
@@ -279,7 +281,7 @@ FAILURES = (
 )
 CANCELLATION = Signature(
     Status.CANCELLED,
-    Rank.CANCELLED,
+    Precedence.CANCELLED,
     "The job was cancelled.",
     (" CANCELLED AT ",),
     unless=" DUE TO (?!SIGNAL)",

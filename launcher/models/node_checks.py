@@ -1,14 +1,24 @@
 from django.db import models
 
 from launcher.models.sweeps import Sweep
-from queues.models import NodeSurvey
+from queues.models import NodeCheckSummary
 
 
-class Survey(NodeSurvey):
+class NodeCheck(NodeCheckSummary):
     """What makes a sweep a search for slow nodes. Its nodes' results are deleted with it."""
 
-    sweep = models.OneToOneField(Sweep, models.CASCADE, related_name="survey")
+    summary = models.OneToOneField(
+        NodeCheckSummary,
+        models.CASCADE,
+        parent_link=True,
+        primary_key=True,
+        db_column="nodesurvey_ptr_id",
+    )
+    sweep = models.OneToOneField(Sweep, models.CASCADE, related_name="node_check")
     figure = models.TextField(blank=True)  # to judge by; if blank, the first that runs report
     kinds = models.JSONField(default=dict)  # the hardware of each node
     left_out = models.JSONField(default=list)  # hostlists, each with its reason
     later = models.JSONField(default=dict)  # the purpose and nodes of each added point
+
+    class Meta:
+        db_table = "launcher_survey"

@@ -5,10 +5,10 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from launcher.core.identity import HOSTS, LOG_FILE
+from launcher.core.run_traits import HOSTS, LOG_FILE
 from launcher.core.spec import Figure
 from launcher.core.template import LOG
-from launcher.logs.findings import Status
+from launcher.logs.log_result import Status
 from launcher.models.sweeps import Sweep
 from queues.access import acting
 from queues.access.identities import identity
@@ -119,19 +119,19 @@ class Run(models.Model):
         return reverse("run", args=[self.pk])
 
     @property
-    def its_cluster(self) -> Cluster:
+    def required_cluster(self) -> Cluster:
         """Only an imported run lacks one."""
         assert self.cluster
         return self.cluster
 
     @property
     def backend(self) -> Backend:
-        return acting.backend_for(self.sweep.owner, self.its_cluster, self.unix_user)
+        return acting.backend_for(self.sweep.owner, self.required_cluster, self.unix_user)
 
     @property
     def quotas(self) -> list[Quota]:
         """The limits that hold for its job today."""
-        access = Access(self.its_cluster, identity(self.sweep.owner, self.its_cluster))
+        access = Access(self.required_cluster, identity(self.sweep.owner, self.required_cluster))
         named = (one for one in access.partitions if one.name == self.partition)
         return [q for one in named for q in Limits(access).enforced(self.account, self.qos, one)]
 
@@ -182,10 +182,10 @@ class Run(models.Model):
         vars(self).update(fields)
 
 
-class Transcript(models.Model):
+class RunOutput(models.Model):
     """The bulky part of a run, kept here so that it outlives the cluster's scratch space."""
 
-    run = models.OneToOneField(Run, models.CASCADE, primary_key=True)
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="output")
     curves = models.JSONField(default=list)
     notes = models.JSONField(default=list)
     lines = models.JSONField(default=list)  # those of the log that tell its cause
@@ -194,8 +194,11 @@ class Transcript(models.Model):
     files = models.JSONField(default=dict)  # those made for this run
     log = models.TextField(blank=True)
 
+    class Meta:
+        db_table = "launcher_transcript"
+
     def __str__(self) -> str:
-        return f"Transcript of run {self.pk}"
+        return f"Output of run {self.pk}"
 
 
 def new_tag() -> str:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from launcher.core import figures, inputs, template
 from launcher.core.spec import Figure
-from queues.models import NodeSurvey
+from queues.models import NodeCheckSummary
 
 
 class Upload(models.Model):
@@ -88,7 +88,7 @@ class Sweep(models.Model):
         return "finished" if self.finished_at else str(self.state)
 
     @property
-    def can_be_steered(self) -> bool:
+    def is_in_progress(self) -> bool:
         return self.stage in (self.State.GOING, self.State.PAUSED)
 
     @cached_property
@@ -112,8 +112,8 @@ class Sweep(models.Model):
         Sweep.objects.filter(pk=self.pk).update(**fields)
         vars(self).update(fields)
         if "sharing" in fields:  # the pages of nodes know nothing of sweeps
-            surveys = NodeSurvey.objects.filter(survey__sweep=self.pk)
-            surveys.update(is_shared=self.sharing != self.Sharing.PRIVATE)
+            node_checks = NodeCheckSummary.objects.filter(nodecheck__sweep=self.pk)
+            node_checks.update(is_shared=self.sharing != self.Sharing.PRIVATE)
             self.recount_others()
 
     def recount_others(self) -> None:

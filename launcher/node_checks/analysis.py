@@ -7,9 +7,9 @@ from datetime import datetime
 
 from django.db.models import F
 
-from launcher.core.outliers import Comparison, Purpose, Trial
-from launcher.logs.findings import Status
-from launcher.models import Run, Survey
+from launcher.logs.log_result import Status
+from launcher.models import NodeCheck, Run
+from launcher.node_checks.outliers import Measurement, PeerComparison, Purpose
 from queues.models import NodeResult
 from queues.scheduler import hostlist
 from queues.snapshot import census
@@ -22,8 +22,8 @@ class Group:
     """Like nodes."""
 
     name: str
-    trials: list[tuple[Trial, Run]]
-    comparison: Comparison
+    measurements: list[tuple[Measurement, Run]]
+    comparison: PeerComparison
 
     @property
     def nodes(self) -> list[str]:
@@ -31,54 +31,64 @@ class Group:
 
 
 class Analysis:
-    def __init__(self, survey: Survey) -> None:
-        self.survey, sweep = survey, survey.sweep
+    def __init__(self, node_check: NodeCheck) -> None:
+        self.node_check, sweep = node_check, node_check.sweep
         latest = (
             sweep.runs.filter(is_latest=True).only(*_NEEDED, "cancel_asked_at").order_by("point")
         )
         runs = list(latest.annotate(named=F("values__nodelist")))
         reported = {key for run in runs if run.state == Run.State.SUCCEEDED for key in run.figures}
-        judged = [key for key, figure in sweep.figures.items() if figure.better != "neither"]
-        self._key = survey.figure or next((key for key in judged if key in reported), judged[0])
+        comparable = [key for key, figure in sweep.figures.items() if figure.better != "neither"]
+        self._key = node_check.figure or next(
+            (key for key in comparable if key in reported), comparable[0]
+        )
         self.figure = sweep.figures[self._key]
-        trials: list[tuple[Trial, Run]] = [(self._trial(run, run.named), run) for run in runs]
-        kinds, by_kind = _refined(survey.kinds, trials), defaultdict(list)
-        for trial, run in trials:
-            by_kind[kinds[trial.nodes[0]]].append((trial, run))
+        measurements: list[tuple[Measurement, Run]] = [
+            (self._measurement(run, run.named), run) for run in runs
+        ]
+        kinds, by_kind = _split_by_model(node_check.kinds, measurements), defaultdict(list)
+        for measurement, run in measurements:
+            by_kind[kinds[measurement.nodes[0]]].append((measurement, run))
         is_lower = self.figure.better == "lower"
         self.groups = [
-            Group(name, own, Comparison([trial for trial, _ in own], lower_is_better=is_lower))
+            Group(
+                name,
+                own,
+                PeerComparison([measurement for measurement, _ in own], lower_is_better=is_lower),
+            )
             for name, own in by_kind.items()
         ]
 
     def results(self, group: Group) -> list[NodeResult]:
         """Not saved. A node on which nothing ran has none."""
         ended: dict[str, datetime] = {}
-        for trial, run in group.trials:
-            if trial.has_failed or trial.figure is not None:
-                at = run.ended_at or self.survey.sweep.created_at
-                ended |= {node: max(at, ended.get(node, at)) for node in trial.nodes}
-        findings = {node: group.comparison.finding(node) for node in group.nodes if node in ended}
+        for measurement, run in group.measurements:
+            if measurement.has_failed or measurement.figure is not None:
+                at = run.ended_at or self.node_check.sweep.created_at
+                ended |= {node: max(at, ended.get(node, at)) for node in measurement.nodes}
+        assessments = {
+            node: group.comparison.assessment(node) for node in group.nodes if node in ended
+        }
         return [
             NodeResult(
-                survey=self.survey,
+                node_check=self.node_check,
                 node=node,
                 measured_at=ended[node],
-                verdict=finding.verdict.value,
-                why=finding.why,
+                verdict=assessment.verdict.value,
+                why=assessment.why,
                 label=self.figure.label,
                 unit=self.figure.unit,
-                figure=finding.figure,
-                speed=finding.speed,
+                figure=assessment.figure,
+                speed=assessment.speed,
             )
-            for node, finding in findings.items()
+            for node, assessment in assessments.items()
         ]
 
-    def _trial(self, run: Run, named: str) -> Trial:
-        later = self.survey.later.get(str(run.point))
+    def _measurement(self, run: Run, named: str) -> Measurement:
+        later = self.node_check.later.get(str(run.point))
         purpose, nodes = later or (Purpose.FIRST, hostlist.expand(named))
         has_failed = run.state in (Run.State.FAILED, Run.State.INVALID)
-        return Trial(
+        return Measurement(
             tuple(nodes),
             Purpose(purpose),
             run.figures.get(self._key) if run.state == Run.State.SUCCEEDED else None,
@@ -86,13 +96,19 @@ class Analysis:
         )
 
 
-def _refined(kinds: dict[str, str], trials: list[tuple[Trial, Run]]) -> dict[str, str]:
+def _split_by_model(
+    kinds: dict[str, str], measurements: list[tuple[Measurement, Run]]
+) -> dict[str, str]:
     """Slurm does not know a node's CPU model, or PCIe from SXM, but a run on it alone does."""
     models = {}
-    for trial, run in trials:
-        if len(trial.nodes) == 1 and trial.purpose == Purpose.FIRST and trial.figure is not None:
+    for measurement, run in measurements:
+        if (
+            len(measurement.nodes) == 1
+            and measurement.purpose == Purpose.FIRST
+            and measurement.figure is not None
+        ):
             cpu = re.findall(r"CPUs \((.*)\)$", run.hardware)
-            models[trial.nodes[0]] = ", ".join(filter(None, [run.gpu_model, *cpu]))
+            models[measurement.nodes[0]] = ", ".join(filter(None, [run.gpu_model, *cpu]))
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for node, model in models.items():
         seen[kinds[node]][model] += 1

@@ -1,18 +1,18 @@
 from django.urls import get_script_prefix
 
-from launcher.models import Survey, Sweep
-from launcher.node_checks.plan import SurveyPlan
+from launcher.models import NodeCheck, Sweep
+from launcher.node_checks.plan import NodeCheckPlan
 from launcher.planning.plan import Plan
 
 
 def attach(sweep: Sweep, plan: Plan) -> None:
     """Makes a new sweep a search, if it was planned as one."""
-    if not isinstance(plan, SurveyPlan):
+    if not isinstance(plan, NodeCheckPlan):
         return
     benchmark = plan.template.spec.title
     title = sweep.typed["title"].strip() or f"Slow-node search {sweep.pk}"
     sweep.change(title=title, is_single=False)
-    Survey.objects.create(
+    NodeCheck.objects.create(
         sweep=sweep,
         cluster=plan.places[0].access.cluster,
         owner_id=sweep.owner_id,

@@ -10,7 +10,7 @@ from launcher import catalog, fields
 from launcher.core import figures, inputs
 from launcher.core.template import Template
 from launcher.forms import SweepForm
-from launcher.node_checks.plan import SurveyPlan, suits
+from launcher.node_checks.plan import NodeCheckPlan, supports_node_check
 from queues.models import Person
 
 # No parameter's name has a hyphen.
@@ -18,7 +18,7 @@ ROUNDS, FIGURE = "pair-rounds", "judged-by"
 _OWN = ("nodelist", "nodes", ROUNDS, FIGURE)
 
 
-class SurveyForm(SweepForm):
+class NodeCheckForm(SweepForm):
     SWEEP = ("concurrency", "retries", "title")  # type: ignore[assignment]
 
     def __init__(
@@ -45,12 +45,12 @@ class SurveyForm(SweepForm):
             label="Judge by",
             required=False,
             choices={"": "Its first figure", **self._figures()},
-            error_messages={"invalid_choice": fields.NOT_ON_OFFER},
+            error_messages={"invalid_choice": fields.INVALID_CHOICE},
         )
 
     @property
     def benchmarks(self) -> list[Template]:
-        return list(filter(suits, catalog.templates().values()))
+        return list(filter(supports_node_check, catalog.templates().values()))
 
     @property
     def groups(self) -> list[tuple[str, list[forms.BoundField], bool | None]]:
@@ -81,7 +81,7 @@ class SurveyForm(SweepForm):
         limits = {name: read[name][0] for name in ("exclude", "features") if read.get(name)}
         try:
             pool = place.pool({**limits, "nodelist": read["nodelist"], "gpus_per_node": 0}, "")
-            plan = SurveyPlan(
+            plan = NodeCheckPlan(
                 self.template,
                 values,
                 place,

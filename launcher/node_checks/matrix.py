@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from launcher.core.outliers import Purpose, Trial
 from launcher.core.spec import Figure
 from launcher.models import Run
 from launcher.node_checks.analysis import Group
-from queues.web import formats
+from launcher.node_checks.outliers import Measurement, Purpose
+from queues.units import with_unit
 
 # More cannot be read, so of a larger group it shows those that matter most.
-MOST_NODES = 32
+MAX_NODES = 32
 
 _STEP, _FONT, _LONGEST_LABEL = 10, 6, 24
 _OUTLINES = {
@@ -39,17 +39,27 @@ class Square:
 class Matrix:
     def __init__(self, group: Group, figure: Figure, blamed: Collection[str]) -> None:
         self._comparison, self._figure = group.comparison, figure
-        pairs = [(trial, run) for trial, run in group.trials if trial.purpose == Purpose.FIRST]
-        chosen = self._telling([trial for trial, _ in pairs], blamed)
+        pairs = [
+            (measurement, run)
+            for measurement, run in group.measurements
+            if measurement.purpose == Purpose.FIRST
+        ]
+        chosen = self._nodes_to_show([measurement for measurement, _ in pairs], blamed)
         nodes = [node for node in group.nodes if node in chosen]
         at = {node: _STEP * number for number, node in enumerate(nodes)}
-        states = Counter(self._state(trial) for trial, _ in pairs)
+        states = Counter(self._state(measurement) for measurement, _ in pairs)
         self.counts = {state: states[state] for state in _OUTLINES if states[state]}
         self.squares = [
-            Square(at[x], at[y], self._state(trial), run.get_absolute_url(), self._text(trial, run))
-            for trial, run in pairs
-            if chosen.issuperset(trial.nodes)
-            for x, y in (trial.nodes, trial.nodes[::-1])
+            Square(
+                at[x],
+                at[y],
+                self._state(measurement),
+                run.get_absolute_url(),
+                self._text(measurement, run),
+            )
+            for measurement, run in pairs
+            if chosen.issuperset(measurement.nodes)
+            for x, y in (measurement.nodes, measurement.nodes[::-1])
         ]
         self.squares.sort(key=lambda square: (square.y, square.x))
         self.labels = [(_shortened(node), at[node] + _STEP // 2, node in blamed) for node in nodes]
@@ -59,26 +69,28 @@ class Matrix:
         whole = margin + self.side + 1
         self.box, self.pixels = f"{-margin} {-margin} {whole} {whole}", round(1.8 * whole)
 
-    def _telling(self, pairs: list[Trial], blamed: Collection[str]) -> set[str]:
+    def _nodes_to_show(self, pairs: list[Measurement], blamed: Collection[str]) -> set[str]:
         """The blamed, those with the most bad pairs, and then their other partners."""
         bad = Counter(node for t in pairs if self._comparison.is_bad(t) for node in t.nodes)
-        near = sorted(pairs, key=lambda trial: -max(bad[node] for node in trial.nodes))
+        near = sorted(pairs, key=lambda measurement: -max(bad[node] for node in measurement.nodes))
         worst = sorted(bad, key=lambda node: (node not in blamed, -bad[node]))
-        ranked = dict.fromkeys([*worst, *(node for trial in near for node in trial.nodes)])
-        return set(list(ranked)[:MOST_NODES])
+        ranked = dict.fromkeys(
+            [*worst, *(node for measurement in near for node in measurement.nodes)]
+        )
+        return set(list(ranked)[:MAX_NODES])
 
-    def _state(self, trial: Trial) -> str:
-        if self._comparison.is_bad(trial):
-            return "failing" if trial.has_failed else "slow"
-        return "unclear" if self._comparison.speed(trial.figure) is None else "normal"
+    def _state(self, measurement: Measurement) -> str:
+        if self._comparison.is_bad(measurement):
+            return "failing" if measurement.has_failed else "slow"
+        return "unclear" if self._comparison.speed(measurement.figure) is None else "normal"
 
-    def _text(self, trial: Trial, run: Run) -> str:
+    def _text(self, measurement: Measurement, run: Run) -> str:
         said = run.status
-        if trial.figure is not None:
-            said = f"{formats.figure(trial.figure)} {self._figure.unit}".strip()
-        if (speed := self._comparison.speed(trial.figure)) is not None:
+        if measurement.figure is not None:
+            said = with_unit(measurement.figure, self._figure.unit)
+        if (speed := self._comparison.speed(measurement.figure)) is not None:
             said += f", {speed:.0%} of the usual speed"
-        return f"{' and '.join(trial.nodes)}\n{said}"
+        return f"{' and '.join(measurement.nodes)}\n{said}"
 
 
 def _shortened(name: str) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from launcher.core import outliers, pairing, points
-from launcher.core.lists import MAX_POINTS
+from launcher.core import points
 from launcher.core.template import Template
+from launcher.core.value_lists import MAX_POINTS
+from launcher.node_checks import outliers, pairing
 from launcher.planning import outlook
 from launcher.planning.places import Place
 from launcher.planning.plan import Entry, Plan
@@ -22,7 +23,7 @@ _MEMORY_SPREAD = 1.05
 
 
 @dataclass(frozen=True)
-class Kind:
+class PlannedGroup:
     name: str
     nodes: list[str]
     entry: Entry
@@ -33,17 +34,17 @@ class Kind:
 
     @property
     def is_too_small(self) -> bool:
-        return len(self.nodes) < outliers.ENOUGH
+        return len(self.nodes) < outliers.MIN_SAMPLES
 
 
-def suits(template: Template) -> bool:
+def supports_node_check(template: Template) -> bool:
     """Whether its runs can be put on one or two named nodes."""
     spec = template.spec
     is_sized = "nodes" in spec.parameters or spec.derived.get("nodes") == "1"
     return is_sized and "nodelist" in spec.parameters
 
 
-class SurveyPlan(Plan):
+class NodeCheckPlan(Plan):
     def __init__(
         self,
         template: Template,
@@ -58,7 +59,7 @@ class SurveyPlan(Plan):
         super().__init__(template, read, [], (), 1, read["concurrency"])
         self.places, self.figure = [place], figure
         self.in_pairs = read.get("nodes") == [2]
-        self.kinds: list[Kind] = []
+        self.kinds: list[PlannedGroup] = []
         self._left_out: dict[str, list[str]] = defaultdict(list)
         for name, alike in _by_kind(self._available(nodes)).items():
             self._add_kind(name, alike)
@@ -74,7 +75,7 @@ class SurveyPlan(Plan):
                 f"Choose fewer {fewer}."
             )
         by_round = itertools.zip_longest(*(self._rounds(kind, rounds) for kind in self.kinds))
-        self.valid = [entry for turn in by_round for some in turn for entry in some or ()]
+        self.valid = [entry for one_round in by_round for some in one_round for entry in some or ()]
 
     @property
     def left_out(self) -> list[tuple[str, str]]:
@@ -125,15 +126,15 @@ class SurveyPlan(Plan):
         else:
             entry = plan.valid[0]
             pool = entry.pool and replace(entry.pool, names=frozenset(names))
-            self.kinds.append(Kind(name, names, replace(entry, pool=pool)))
+            self.kinds.append(PlannedGroup(name, names, replace(entry, pool=pool)))
 
-    def _rounds(self, kind: Kind, most: int | None) -> Iterable[list[Entry]]:
-        turns: Iterable[Sequence[Sequence[str]]] = [[[name] for name in kind.nodes]]
+    def _rounds(self, kind: PlannedGroup, most: int | None) -> Iterable[list[Entry]]:
+        rounds: Iterable[Sequence[Sequence[str]]] = [[[name] for name in kind.nodes]]
         if self.in_pairs:
-            turns = itertools.islice(pairing.rounds(kind.nodes), most)
+            rounds = itertools.islice(pairing.rounds(kind.nodes), most)
         point = kind.entry.point
-        for turn in turns:
-            placed = (point.values | {"nodelist": hostlist.compress(names)} for names in turn)
+        for one_round in rounds:
+            placed = (point.values | {"nodelist": hostlist.compress(names)} for names in one_round)
             yield [replace(kind.entry, point=replace(point, values=values)) for values in placed]
 
 

@@ -4,17 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from launcher.core.outliers import MOST_TOLERANCE, Purpose
-from launcher.models import Run, Survey
+from launcher.models import NodeCheck, Run
 from launcher.node_checks.analysis import Analysis, Group
 from launcher.node_checks.matrix import Matrix
+from launcher.node_checks.outliers import MAX_TOLERANCE, Purpose
 from queues.models import NodeResult
 from queues.scheduler import hostlist
 from queues.snapshot import census
 
 Verdict = NodeResult.Verdict
 # Beyond so many nodes, those without a fault are folded away.
-MOST_UNFOLDED = 24
+MAX_UNFOLDED = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,21 +36,21 @@ class Section:
 
     @property
     def is_noisy(self) -> bool:
-        return self.group.comparison.tolerance == MOST_TOLERANCE
+        return self.group.comparison.tolerance == MAX_TOLERANCE
 
 
 class Report:
-    def __init__(self, survey: Survey) -> None:
-        self.survey, self._analysis = survey, Analysis(survey)
+    def __init__(self, node_check: NodeCheck) -> None:
+        self.node_check, self._analysis = node_check, Analysis(node_check)
         self.figure = self._analysis.figure
         self.sections = [self._section(group) for group in self._analysis.groups]
         self._results = [line.result for s in self.sections for line in (*s.lines, *s.folded)]
         self._counts = Counter(result.verdict for result in self._results)
-        self.untested = _hosts(list(set(survey.kinds) - {one.node for one in self._results}))
+        self.untested = _hosts(list(set(node_check.kinds) - {one.node for one in self._results}))
 
     @property
     def tone(self) -> str:
-        if not self.survey.sweep.finished_at:
+        if not self.node_check.sweep.finished_at:
             return ""
         if any(result.is_blamed for result in self._results):
             return "bad"
@@ -59,9 +59,11 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        if not self.survey.sweep.finished_at:
+        if not self.node_check.sweep.finished_at:
             return (
-                "No verdict yet: retests are under way." if self.survey.later else "No verdict yet."
+                "No verdict yet: retests are under way."
+                if self.node_check.later
+                else "No verdict yet."
             )
         said = [*self._blame(Verdict.SLOW, "is slow", "are slow")]
         said += self._blame(Verdict.FAILING, "keeps failing", "keep failing")
@@ -69,12 +71,12 @@ class Report:
             return f"{', and '.join(said)}."
         if not (passed := self._counts[Verdict.NORMAL] + self._counts[Verdict.CLEARED]):
             return "Cannot tell whether a node is slow."
-        is_all = passed == len(self.survey.kinds)
+        is_all = passed == len(self.node_check.kinds)
         return f"None of the {passed:,} nodes{'' if is_all else ' that could be judged'} is slow."
 
     @property
     def remarks(self) -> list[str]:
-        if not self.survey.sweep.finished_at:
+        if not self.node_check.sweep.finished_at:
             return []
         counted = {
             Verdict.CLEARED: "had a slow or failed run, but passed a retest",
@@ -96,18 +98,18 @@ class Report:
 
     def _section(self, group: Group) -> Section:
         own = defaultdict(list)
-        for trial, run in group.trials:
-            node, *partner = trial.nodes
-            if trial.purpose == Purpose.RETEST:
+        for measurement, run in group.measurements:
+            node, *partner = measurement.nodes
+            if measurement.purpose == Purpose.RETEST:
                 own[node].append((f"Retest with {partner[0]}" if partner else "Retest", run))
             elif not partner:
-                own[node].append((f"{trial.purpose.capitalize()} run", run))
+                own[node].append((f"{measurement.purpose.capitalize()} run", run))
         results = sorted(self._analysis.results(group), key=_worst_first)
         lines = [Line(result, own[result.node]) for result in results]
         doubtful = sum(one.is_blamed or one.verdict == Verdict.UNCLEAR for one in results)
-        shown = len(lines) if len(lines) <= MOST_UNFOLDED else max(doubtful, MOST_UNFOLDED // 2)
+        shown = len(lines) if len(lines) <= MAX_UNFOLDED else max(doubtful, MAX_UNFOLDED // 2)
         blamed = {result.node for result in results if result.is_blamed}
-        in_pairs = len(group.trials[0][0].nodes) > 1
+        in_pairs = len(group.measurements[0][0].nodes) > 1
         matrix = Matrix(group, self.figure, blamed) if in_pairs and len(group.nodes) > 2 else None
         return Section(group, lines[:shown], lines[shown:], matrix)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from launcher.core.points import NodeKind
+from launcher.core.points import NodeHardware
 from launcher.core.resources import Resources
 from queues import formatting, units
 from queues.access.permissions import Access
@@ -32,12 +32,12 @@ class Pool:
     """The nodes that a point may be given."""
 
     gpu_model: str
-    kinds: Counter[NodeKind]
-    in_service: Counter[NodeKind]
+    kinds: Counter[NodeHardware]
+    in_service: Counter[NodeHardware]
     names: frozenset[str]
 
     @functools.cached_property
-    def usual(self) -> NodeKind | None:
+    def usual(self) -> NodeHardware | None:
         """The commonest kind, and of those the largest."""
         return max(self.kinds, key=lambda k: (self.kinds[k], k.gpus, k.cpus), default=None)
 
@@ -169,13 +169,13 @@ class Place:
             frozenset(node.name for node in nodes),
         )
 
-    def _kind(self, node: Node, model: str | None) -> NodeKind:
+    def _kind(self, node: Node, model: str | None) -> NodeHardware:
         partition = self.partition
         cpus = int(min(node.cpus, partition.max_cpus_per_node or math.inf))
         caps = (partition.max_memory_per_node_mib, (partition.max_memory_per_cpu_mib or 0) * cpus)
         memory = int(min([node.memory_mib, *filter(None, caps)]))
         gpus = len(node.gpus) if model is None else _gpus(node, model)
-        return NodeKind(cpus, node.threads_per_core, memory, gpus)
+        return NodeHardware(cpus, node.threads_per_core, memory, gpus)
 
 
 def _models(nodes: Sequence[Node]) -> list[str]:
@@ -188,7 +188,7 @@ def _gpus(node: Node, model: str) -> int:
     return sum((gpu.type or "") == model for gpu in node.gpus)
 
 
-def _holds(kind: NodeKind, asked: Resources) -> bool:
+def _holds(kind: NodeHardware, asked: Resources) -> bool:
     return (
         kind.gpus >= asked.gpus_per_node
         and kind.cpus >= asked.cpus_per_node

@@ -10,11 +10,11 @@ from typing import Any
 
 from launcher import catalog
 from launcher.core import points, script
-from launcher.core.lists import MAX_POINTS
 from launcher.core.points import Point
 from launcher.core.resources import Resources
 from launcher.core.spec import SWEPT
 from launcher.core.template import Template
+from launcher.core.value_lists import MAX_POINTS
 from launcher.planning import directories
 from launcher.planning.places import Place, Pool
 from queues.limits.demand import Demand

@@ -6,8 +6,8 @@ from django.db import transaction
 
 from launcher import visibility
 from launcher.models import Baseline, Run, Sweep
-from launcher.results import comparison, likeness, rows
-from launcher.results.likeness import Index
+from launcher.results import comparison, matching, rows
+from launcher.results.matching import Index
 from queues.models import Person
 
 
@@ -23,7 +23,7 @@ def pin(person: Person, sweep: Sweep) -> None:
     replaced = [
         pins[old.place]
         for old in rows.succeeded(sweeps, {row.setting for row in points})
-        if old.place in pins and any(likeness.has_same_hosts(old, row) for row in new.like(old))
+        if old.place in pins and any(matching.has_same_hosts(old, row) for row in new.like(old))
     ]
     others.filter(pk__in=replaced).delete()
     Baseline.objects.bulk_create(

@@ -64,7 +64,7 @@ def named(spec: Spec, keys: Collection[str]) -> list[Column]:
     ]
 
 
-def telling(
+def distinguishing(
     spec: Spec, points: Sequence[Mapping[str, Any]], traits: Collection[str] = ()
 ) -> list[Column]:
     """Those that differ. One that merely follows from others, like the memory, is left out.

@@ -13,19 +13,19 @@ from django.utils.text import get_text_list
 from launcher import visibility
 from launcher.core.spec import Figure
 from launcher.models import Baseline, Run, Sweep
-from launcher.results import likeness, rows
-from launcher.results.likeness import Index
+from launcher.results import matching, rows
+from launcher.results.matching import Index
 from launcher.results.rows import Row
 from queues.models import Person
 
 DEVIATIONS = 3
-LEAST_TOLERANCE = 0.03
+MIN_TOLERANCE = 0.03
 ASSUMED_TOLERANCE = 0.10  # with too few repeats to know the noise
-ENOUGH = 3
+MIN_SAMPLES = 3
 HISTORY = 20  # earlier turns of a recurring sweep
-MOST_SEARCHED = 200  # points of baselines, for the nearest to one that none matches
-MOST_EXPLAINED = 6  # of those, the ones whose differences are put into words
-MOST_DIFFERENCES = 4
+MAX_SEARCHED = 200  # points of baselines, for the nearest to one that none matches
+MAX_EXPLAINED = 6  # of those, the ones whose differences are put into words
+MAX_DIFFERENCES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +72,14 @@ class Comparison:
             self._by_setting[row.setting].append(row)
         pinned = Index(candidates)
         earlier = {
-            sweep: Index(rows.succeeded(_before(sweep, visible), settings))
+            sweep: Index(rows.succeeded(_earlier_occurrences(sweep, visible), settings))
             for sweep in {row.sweep for row in self._unmatched}
         }
         for row in measured:
             if row in self._unmatched:
-                self._judge(row, self._chosen(row, pinned.like(row)), earlier[row.sweep].like(row))
+                self._compare_row(
+                    row, self._chosen(row, pinned.like(row)), earlier[row.sweep].like(row)
+                )
 
     @property
     def regressions(self) -> int:
@@ -107,11 +109,11 @@ class Comparison:
             return f"The baseline “{sweep}” has no figure of the same name, unit and kind."
         if all(sweep.is_import != row.sweep.is_import for sweep in self._sweeps):
             return "Imported logs are compared only with other imported logs."
-        if likeness.is_hardware_unknown(row):
+        if matching.is_hardware_unknown(row):
             return "Its hardware is not named, and the log does not say on which hosts it ran."
         return self._nearest(row)
 
-    def _judge(self, row: Row, baseline: list[Row], history: list[Row]) -> None:
+    def _compare_row(self, row: Row, baseline: list[Row], history: list[Row]) -> None:
         if each := list(_compare(row, baseline, history)):
             regressions = [change for change in each if change.is_regression]
             self.changes[row] = max(regressions, key=lambda one: one.worsening, default=each[0])
@@ -121,7 +123,7 @@ class Comparison:
 
     def _chosen(self, row: Row, alike: list[Row]) -> list[Row]:
         """The like points of one sweep: the one that shares the most traits, or the last pinned."""
-        near = likeness.closest(row, alike)
+        near = matching.closest(row, alike)
         best = max(near, key=lambda one: (len(one.traits), self._pins[one.place]), default=None)
         return [other for other in near if best and other.sweep == best.sweep]
 
@@ -129,17 +131,17 @@ class Comparison:
         def explained(other: Row) -> tuple[list[str], Row]:
             sweeps = (row.sweep, other.sweep)
             with_texts = all(visibility.may_read_texts(self._viewer, one) for one in sweeps)
-            return likeness.differences(row, other, with_texts=with_texts), other
+            return matching.differences(row, other, with_texts=with_texts), other
 
-        searched = (*self._by_setting[row.setting][:MOST_SEARCHED], *self._sample)
+        searched = (*self._by_setting[row.setting][:MAX_SEARCHED], *self._sample)
         near = [one for one in searched if one.sweep.is_import == row.sweep.is_import]
-        near.sort(key=lambda other: likeness.distance(row, other))
-        found = [explained(other) for other in near[:MOST_EXPLAINED]]
+        near.sort(key=lambda other: matching.distance(row, other))
+        found = [explained(other) for other in near[:MAX_EXPLAINED]]
         if not (found := [pair for pair in found if pair[0]]):
             return "No point of your baselines has the same values and hardware."
         differences, nearest = min(found, key=lambda pair: len(pair[0]))
-        if more := len(differences[MOST_DIFFERENCES:]):
-            differences[MOST_DIFFERENCES:] = [f"{more} more"]
+        if more := len(differences[MAX_DIFFERENCES:]):
+            differences[MAX_DIFFERENCES:] = [f"{more} more"]
         return f"The baseline “{nearest.sweep}” differs in {get_text_list([*differences], 'and')}."
 
     @cached_property
@@ -149,10 +151,10 @@ class Comparison:
     @cached_property
     def _sample(self) -> list[Row]:
         """The first points of each baseline, whatever their setting."""
-        each = max(1, MOST_SEARCHED // len(self._sweeps))
+        each = max(1, MAX_SEARCHED // len(self._sweeps))
         by_sweep = itertools.groupby(sorted(self._pins), key=lambda place: place[0])
         last = [Q(sweep=pk, point__lte=list(some)[:each][-1][1]) for pk, some in by_sweep]
-        runs = Run.objects.filter(Q(*last[-MOST_SEARCHED:], _connector=Q.OR))
+        runs = Run.objects.filter(Q(*last[-MAX_SEARCHED:], _connector=Q.OR))
         return self._pinned(rows.of(self._sweeps, runs.filter(state=Run.State.SUCCEEDED)))
 
     def _pinned(self, points: Iterable[Row]) -> list[Row]:
@@ -170,10 +172,10 @@ def _compare(row: Row, baseline: list[Row], history: list[Row]) -> Iterator[Chan
         own, pinned, past = (_samples(some, key, figure) for some in ([row], baseline, history))
         if figure.better == "neither" or not own or not (pinned or past):
             continue
-        nearest = _samples(likeness.namesakes(row, baseline), key, figure)
+        nearest = _samples(matching.same_file_name(row, baseline), key, figure)
         if reference := statistics.median(nearest or pinned or past):
-            noises = [_deviation(some) for some in (own, pinned, past) if len(some) >= ENOUGH]
-            measured = max(LEAST_TOLERANCE, DEVIATIONS * max(noises or [0]) / abs(reference))
+            noises = [_deviation(some) for some in (own, pinned, past) if len(some) >= MIN_SAMPLES]
+            measured = max(MIN_TOLERANCE, DEVIATIONS * max(noises or [0]) / abs(reference))
             yield Change(
                 figure,
                 reference,
@@ -202,7 +204,7 @@ def _deviation(samples: Sequence[float]) -> float:
     return 1.4826 * statistics.median(abs(sample - middle) for sample in samples)
 
 
-def _before(sweep: Sweep, visible: QuerySet[Sweep]) -> list[Sweep]:
+def _earlier_occurrences(sweep: Sweep, visible: QuerySet[Sweep]) -> list[Sweep]:
     if sweep.origin_id is None:
         return []
     series = visible.filter(Q(pk=sweep.origin_id) | Q(origin=sweep.origin_id), pk__lt=sweep.pk)

@@ -10,7 +10,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from launcher.core.template import LOG
-from launcher.models import Run, Sweep, Transcript
+from launcher.models import Run, RunOutput, Sweep
 from queues.schema import pick
 from queues.web.jobs.export import as_text
 
@@ -79,7 +79,7 @@ def _files(sweeps: Sequence[Sweep], runs: QuerySet[Run]) -> Iterator[tuple[str, 
         for upload in sweep.uploads.all():
             yield f"{folder}/files-{upload.pk}.zip", bytes(upload.packed)
         for run in _ordered(runs.filter(sweep=sweep)):
-            kept = Transcript.objects.filter(run=run).first() or Transcript()
+            kept = RunOutput.objects.filter(run=run).first() or RunOutput()
             about = {**record(run, sweep), "message": run.message, "details": kept.details}
             texts = {**kept.files, "job.sh": kept.script, LOG: kept.log, "run.json": _json(about)}
             yield from ((f"{folder}/run-{run.pk}/{n}", text) for n, text in texts.items() if text)

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from launcher.core.spec import Figure
-from launcher.results import plots, scales
+from launcher.results import scales
 from launcher.results.columns import Column
 from launcher.results.plots import Mark
 from launcher.results.rows import Row
 from launcher.results.table import Table, in_order
+from queues.units import with_unit
 from queues.web.charts.axes import Tick
 
-MOST_ACROSS = 32
-MOST_SPREADS = 12
+MAX_ACROSS = 32
+MAX_SPREADS = 12
 SHADES = 5
 
 
@@ -49,7 +50,7 @@ def heat_map(table: Table, key: str, across: Column, down: Column) -> HeatMap | 
     for row in (*ranked, *table.rows):
         chosen.setdefault((row.values.get(across.key), row.values.get(down.key)), row)
     xs, ys = (sorted({place[n] for place in chosen}, key=in_order) for n in (0, 1))
-    if len(chosen) <= max(len(xs), len(ys)) or max(len(xs), len(ys)) > MOST_ACROSS:
+    if len(chosen) <= max(len(xs), len(ys)) or max(len(xs), len(ys)) > MAX_ACROSS:
         return None
     figure = table.figures[key]
     shown = [row.figures[key] for row in chosen.values() if key in row.figures]
@@ -60,7 +61,7 @@ def heat_map(table: Table, key: str, across: Column, down: Column) -> HeatMap | 
         if value is None:
             return Tile(row, None, 0, f"{table.label(row)}: {row.shown.status}")
         share = (value - worst) / (best - worst) if best != worst else 0.5
-        text = f"{table.label(row)}: {plots.with_unit(value, figure.unit)}"
+        text = f"{table.label(row)}: {with_unit(value, figure.unit)}"
         return Tile(row, value, min(SHADES, 1 + int(share * SHADES)), text)
 
     lines = [
@@ -76,7 +77,7 @@ def spread(table: Table, key: str) -> Spread | None:
     repeated = [row for row in table.rows if row.spread(key) is not None]
     if not repeated:
         return None
-    widest = sorted(repeated, key=lambda row: -(row.spread(key) or 0))[:MOST_SPREADS]
+    widest = sorted(repeated, key=lambda row: -(row.spread(key) or 0))[:MAX_SPREADS]
     figure = table.figures[key]
 
     def off(row: Row, value: float) -> float:
@@ -89,12 +90,12 @@ def spread(table: Table, key: str) -> Spread | None:
             table.label(row) or "All repeats",
             scale.place(0),
             [
-                Mark(scale.place(off(row, value)), 50, plots.with_unit(value, figure.unit))
+                Mark(scale.place(off(row, value)), 50, with_unit(value, figure.unit))
                 for value in sorted(row.samples(key))[:: 1 + len(row.valid) // 100]
             ],
         )
         for row in sorted(widest, key=repeated.index)
     ]
-    summary = f", the widest {len(widest)} of {len(repeated):,}" if repeated[MOST_SPREADS:] else ""
+    summary = f", the widest {len(widest)} of {len(repeated):,}" if repeated[MAX_SPREADS:] else ""
     ticks = [Tick(tick.at, f"{tick.label}%".replace("-", "−")) for tick in scale.ticks]
     return Spread(figure, f"around each median{summary}", ticks, lanes)

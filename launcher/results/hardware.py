@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from launcher.core import stamps
+from launcher.core import log_markers
 from launcher.models import Run
 from queues import formatting
 from queues.models import Node
@@ -12,15 +12,19 @@ from queues.scheduler import hostlist
 
 def describe(run: Run, log: str) -> dict[str, str]:
     """The fields of the run."""
-    nodes = list(run.its_cluster.nodes.filter(name__in=hostlist.expand(run.nodelist)))
-    asked, uses_gpus = run.values["gpu_model"], run.values["gpus_per_node"] > 0
+    nodes = list(run.required_cluster.nodes.filter(name__in=hostlist.expand(run.nodelist)))
+    requested, uses_gpus = run.values["gpu_model"], run.values["gpus_per_node"] > 0
     # The driver's name tells a PCIe card from an SXM one, but not a MIG slice from its card.
-    seen = "" if re.search(r"\dg\.\d+gb", asked) else stamps.model(log, "gpu")
-    cpu = re.sub(r"\((R|TM)\)| CPU\b| Processor| \d+-Cores?| @.*", "", stamps.model(log, "cpu"))
-    kinds = " + ".join(sorted({_kind(node, asked or seen if uses_gpus else "") for node in nodes}))
+    seen = "" if re.search(r"\dg\.\d+gb", requested) else log_markers.model(log, "gpu")
+    cpu = re.sub(
+        r"\((R|TM)\)| CPU\b| Processor| \d+-Cores?| @.*", "", log_markers.model(log, "cpu")
+    )
+    kinds = " + ".join(
+        sorted({_kind(node, requested or seen if uses_gpus else "") for node in nodes})
+    )
     return {
         "hardware": f"{kinds} ({cpu})" if kinds and cpu else kinds,
-        "gpu_model": seen or asked,
+        "gpu_model": seen or requested,
     }
 
 

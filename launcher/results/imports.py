@@ -8,14 +8,14 @@ from dataclasses import replace
 from django.db import transaction
 from django.utils import timezone
 
-from launcher.core import claims, figures, identity, inputs, log_files, points
-from launcher.core.claims import Claims
+from launcher.core import figures, inputs, log_files, points, run_traits, stated_parameters
+from launcher.core.stated_parameters import StatedParameters
 from launcher.core.template import Template
-from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.models import Run, Sweep
 from launcher.models.runs import new_tag
-from launcher.results import outcomes
+from launcher.results import storage
 from queues.models import Person
 from queues.scheduler.records import StagedFile
 
@@ -25,26 +25,28 @@ MAX_HARDWARE = 200  # characters
 SAMPLES = 12  # how many logs of an import are looked at to recognise their template
 
 
-def judge(template: Template, log: str | Log, said: Claims) -> Findings:
-    patterns, consulted = inputs.constants(template.spec, said.texts, only="figures"), set[str]()
-    findings = figures.judge(template.spec, log, patterns | said.values, consulted=consulted)
-    if findings.status == Status.OK and (left := claims.unchecked(template, said, consulted)):
+def parse_log(template: Template, log: str | Log, stated: StatedParameters) -> LogResult:
+    patterns, consulted = inputs.constants(template.spec, stated.texts, only="figures"), set[str]()
+    result = figures.parse_log(template.spec, log, patterns | stated.values, consulted=consulted)
+    if result.status == Status.OK and (
+        left := stated_parameters.unchecked(template, stated, consulted)
+    ):
         note = f"The log was not checked against: {', '.join(left)}."
-        return replace(findings, notes=(*findings.notes, note))
-    return findings
+        return replace(result, notes=(*result.notes, note))
+    return result
 
 
 def samples(files: Sequence[StagedFile]) -> dict[str, str]:
     """The ends of some of the logs, by name. Raises ValueError as `create` does."""
-    read, step = _reader(), -(-len(files) // SAMPLES)
-    return {file.path: outcomes.ends(read(file)) for file in files[::step]}
+    read, step = _log_opener(), -(-len(files) // SAMPLES)
+    return {file.path: storage.shortened(read(file)) for file in files[::step]}
 
 
 def create(
     owner: Person,
     template: Template,
     files: Sequence[StagedFile],
-    said: Claims,
+    stated: StatedParameters,
     *,
     title: str,
     hardware: str,
@@ -54,16 +56,27 @@ def create(
 
     Raises ValueError if a file is not a log, or if they are too much to read.
     """
-    read, judged, texts = _reader(), {}, {}
+    read, parsed, texts = _log_opener(), {}, {}
     for file in sorted(files, key=lambda file: file.path):
         log = read(file)
-        judged[file.path], texts[file.path] = judge(template, log, said), outcomes.ends(log)
-    found = {name: findings.traits for name, findings in judged.items()}
-    succeeded = {name for name, findings in judged.items() if findings.status == Status.OK}
-    traits = identity.of_logs(template, said.values, found, succeeded)
-    setting = points.setting(template, said.texts)({})
-    sent = [owner.pk, token or new_tag(), template.name, title, hardware, said.values, said.texts]
-    key = identity.digest([sent, {name: identity.digest(text) for name, text in texts.items()}])
+        parsed[file.path], texts[file.path] = (
+            parse_log(template, log, stated),
+            storage.shortened(log),
+        )
+    found = {name: result.traits for name, result in parsed.items()}
+    succeeded = {name for name, result in parsed.items() if result.status == Status.OK}
+    traits = run_traits.of_logs(template, stated.values, found, succeeded)
+    setting = points.setting(template, stated.texts)({})
+    sent = [
+        owner.pk,
+        token or new_tag(),
+        template.name,
+        title,
+        hardware,
+        stated.values,
+        stated.texts,
+    ]
+    key = run_traits.digest([sent, {name: run_traits.digest(text) for name, text in texts.items()}])
     with transaction.atomic():
         sweep, is_new = Sweep.objects.get_or_create(
             key=key,
@@ -72,25 +85,25 @@ def create(
                 "title": title or (f"{len(files)} imported logs" if files[1:] else files[0].path),
                 "template_name": template.name,
                 "template_files": template.files,
-                "typed": said.texts,
+                "typed": stated.texts,
                 "is_import": True,
                 "is_single": len(files) == 1,
                 "finished_at": timezone.now(),
             },
         )
-        for number, (name, findings) in enumerate(judged.items() if is_new else (), 1):
+        for number, (name, result) in enumerate(parsed.items() if is_new else (), 1):
             run = Run.objects.create(
                 sweep=sweep,
                 point=number,
                 tag=new_tag(),
-                values={**said.values, identity.LOG_FILE: name},
+                values={**stated.values, run_traits.LOG_FILE: name},
                 setting=setting,
                 traits=traits[name],
                 hardware=hardware,
-                gpu_model=said.values.get("gpu_model", ""),
-                **outcomes.of(findings),
+                gpu_model=stated.values.get("gpu_model", ""),
+                **storage.run_fields(result),
             )
-            outcomes.keep(run, texts[name], findings)
+            storage.save_output(run, texts[name], result)
     return sweep
 
 
@@ -104,7 +117,7 @@ def name_hardware(sweep: Sweep, hardware: str) -> None:
     sweep.recount_others()
 
 
-def _reader() -> Callable[[StagedFile], Log]:
+def _log_opener() -> Callable[[StagedFile], Log]:
     """Opens the logs of one import, which share its limits."""
     deadline, total = time.thread_time() + MAX_S, 0
 

@@ -7,17 +7,17 @@ from typing import Any
 
 from launcher.core import values
 from launcher.core.spec import Figure
-from launcher.models import Transcript
+from launcher.models import RunOutput
 from launcher.results import columns, scales
 from launcher.results.columns import Column
 from launcher.results.rows import Row
 from launcher.results.scales import Scale
 from launcher.results.table import Table, in_order
+from queues.units import with_unit
 from queues.web.charts.axes import Tick
-from queues.web.formats import figure as written
 
-MOST_SERIES = 6
-MOST_MARKS = 60  # of one series; past it, they show only when pointed at
+MAX_SERIES = 6
+MAX_MARKS = 60  # of one series; past it, they show only when pointed at
 
 Points = Sequence[tuple[Any, float, str]]  # x, y, and what pointing at it says
 
@@ -48,17 +48,13 @@ class Plot:
     ideal: str = ""  # a path
 
 
-def with_unit(value: float, unit: str) -> str:
-    return f"{written(value)} {unit}".strip()
-
-
-def of_curves(labelled: Sequence[tuple[str, Transcript]], summary: str = "") -> Iterator[Plot]:
+def of_curves(labelled: Sequence[tuple[str, RunOutput]], summary: str = "") -> Iterator[Plot]:
     """One plot for each thing that was measured along sizes or steps."""
     kinds: dict[tuple[str, str, str, str], dict[str, Any]] = defaultdict(dict)
-    for label, transcript in labelled:
-        for curve in transcript.curves:
+    for label, output in labelled:
+        for curve in output.curves:
             kind = curve["x_label"], curve["x_unit"], curve["y_label"], curve["y_unit"]
-            is_named = sum(one["y_label"] == curve["y_label"] for one in transcript.curves) > 1
+            is_named = sum(one["y_label"] == curve["y_label"] for one in output.curves) > 1
             name = ", ".join(filter(None, (label, curve["name"] if is_named else "")))
             if points := [(x, y) for x, y in curve["points"] if x > 0]:
                 kinds[kind][name] = points
@@ -66,7 +62,7 @@ def of_curves(labelled: Sequence[tuple[str, Transcript]], summary: str = "") -> 
         write = _size if x_unit == "B" else scales.short
         series = {
             name: [(x, y, f"{x_label} {write(x)}: {with_unit(y, y_unit)}") for x, y in points]
-            for name, points in list(curves.items())[:MOST_SERIES]
+            for name, points in list(curves.items())[:MAX_SERIES]
         }
         xs = [x for some in series.values() for x, _, _ in some]
         ys = [y for some in series.values() for _, y, _ in some]
@@ -82,14 +78,14 @@ def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
     ranked, which = table.ranked(key), "best"
     if not table.can_rank(key):
         ranked, which = [row for row in table.rows if key in row.figures], "first"
-    shown = ranked[:MOST_SERIES]
-    transcripts = Transcript.objects.only("curves").in_bulk([_typical(row, key) for row in shown])
+    shown = ranked[:MAX_SERIES]
+    outputs = RunOutput.objects.only("curves").in_bulk([_typical(row, key) for row in shown])
     # A log with several tests has a curve for each in one plot, which leaves room for fewer points.
-    each = (Counter(curve["y_label"] for curve in one.curves) for one in transcripts.values())
+    each = (Counter(curve["y_label"] for curve in one.curves) for one in outputs.values())
     most = max((count for counts in each for count in counts.values()), default=1)
-    shown = sorted(shown[: max(1, MOST_SERIES // most)], key=table.rows.index)
+    shown = sorted(shown[: max(1, MAX_SERIES // most)], key=table.rows.index)
     summary = f"the {which} {len(shown)} of {len(ranked):,} points" if ranked[len(shown) :] else ""
-    labelled = ((table.label(row), transcripts.get(_typical(row, key))) for row in shown)
+    labelled = ((table.label(row), outputs.get(_typical(row, key))) for row in shown)
     return of_curves([(label, one) for label, one in labelled if one], summary)
 
 
@@ -147,7 +143,7 @@ def _lines(
     along = columns.distinct(points, [column])
     others = [one for one in table.columns if columns.distinct(points, [column, one]) > along]
     count = columns.distinct(points, others)
-    is_best_only = count > MOST_SERIES or count == len(ranked) > 1
+    is_best_only = count > MAX_SERIES or count == len(ranked) > 1
     lines: dict[str, dict[Any, Row]] = defaultdict(dict)
     having = set(ranked)
     for row in ranked if is_best_only else (one for one in table.rows if one in having):
@@ -187,7 +183,7 @@ def _plot(
                 Mark(across.place(x), round(100 - up.place(y), 2), f"{name}. {text}".lstrip(". "))
                 for x, y, text in points[:: 1 + len(points) // 500]
             ],
-            len(points) > MOST_MARKS,
+            len(points) > MAX_MARKS,
         )
         for name, points in series.items()
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from queues.web.charts.axes import Tick
 
-_MOST_TICKS = 8
+_MAX_TICKS = 8
 _MARGIN = 4  # so that a mark at either end is drawn whole
 
 
@@ -54,7 +54,7 @@ def at_values(values: Sequence[float], write: Callable[[Any], str]) -> Scale:
 
 def categories(values: Sequence[Any], write: Callable[[Any], str]) -> Scale:
     places = {value: round(100 * (n + 0.5) / len(values), 2) for n, value in enumerate(values)}
-    longest = max(8, 64 // min(len(values), _MOST_TICKS))
+    longest = max(8, 64 // min(len(values), _MAX_TICKS))
     labels = {value: write(value) or "none" for value in values}
     cut = {
         v: text if len(text) <= longest else f"…{text[1 - longest :]}" for v, text in labels.items()
@@ -71,6 +71,6 @@ def _between(low: float, high: float, margin: float) -> Callable[[float], float]
 def _thinned(ticks: list[Tick]) -> list[Tick]:
     kept = ticks[:1]
     for tick in ticks[1:]:
-        if tick.at - kept[-1].at >= 88 / _MOST_TICKS:
+        if tick.at - kept[-1].at >= 88 / _MAX_TICKS:
             kept.append(tick)
     return kept

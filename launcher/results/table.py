@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from launcher.core.identity import HOSTS, LOG_FILE
+from launcher.core.run_traits import HOSTS, LOG_FILE
 from launcher.core.spec import Figure
 from launcher.models import Sweep
 from launcher.results import columns
@@ -36,7 +36,7 @@ class Table:
     @cached_property
     def columns(self) -> list[Column]:
         spec = self.sweeps[-1].template.spec
-        own = columns.telling(spec, [row.values for row in self.rows], self._traits)
+        own = columns.distinguishing(spec, [row.values for row in self.rows], self._traits)
         own.sort(key=lambda column: column.key != LOG_FILE)
         return [Column("sweep", "Sweep"), *own] if len(self.sweeps) > 1 else own
 

@@ -21,28 +21,28 @@ PAUSE_AFTER_REFUSALS = 5
 LONGEST_DELAY = timedelta(minutes=10)
 
 
-def feed(sweep_id: int) -> list[int]:
+def release_runs(sweep_id: int) -> list[int]:
     """Returns the runs to send. One person's sweeps share limits, so are fed one at a time."""
     sweep = Sweep.objects.filter(pk=sweep_id).select_related("owner").first()
     if sweep is None:
         return []
-    with leases.hold(f"feed {sweep.owner_id}") as lease:
+    with leases.hold(f"dispatch {sweep.owner_id}") as lease:
         if not lease:
             return []
-        if not _close(sweep) and sweep.state == Sweep.State.GOING:
-            return list(_release(sweep))
+        if not _finish_if_done(sweep) and sweep.state == Sweep.State.GOING:
+            return list(_mark_ready(sweep))
     return []
 
 
 def pause_if_all_are_refused(sweep: Sweep) -> None:
     answered = sweep.runs.exclude(state__in=(*Run.UNSENT, Run.State.UNCONFIRMED))
     last = list(answered.exclude(sent_at=None).order_by("-sent_at")[:PAUSE_AFTER_REFUSALS])
-    is_hopeless = [run.state for run in last] == [Run.State.REFUSED] * PAUSE_AFTER_REFUSALS
-    if is_hopeless and sweep.runs.filter(state__in=Run.UNSENT).exists():
+    are_all_refused = [run.state for run in last] == [Run.State.REFUSED] * PAUSE_AFTER_REFUSALS
+    if are_all_refused and sweep.runs.filter(state__in=Run.UNSENT).exists():
         sweeps.pause(sweep, f"It paused itself after {len(last)} refusals in a row.")
 
 
-def _close(sweep: Sweep) -> bool:
+def _finish_if_done(sweep: Sweep) -> bool:
     with transaction.atomic():
         # Locked, so that a rerun that is asked for just now is not overlooked.
         row = Sweep.objects.select_for_update().get(pk=sweep.pk)
@@ -61,7 +61,7 @@ def _close(sweep: Sweep) -> bool:
     return True
 
 
-def _release(sweep: Sweep) -> Iterator[int]:
+def _mark_ready(sweep: Sweep) -> Iterator[int]:
     runs = sweep.runs.filter(cluster__name__in=settings.CLUSTERS)
     planned = runs.filter(state=Run.State.PLANNED)
     room = sweep.concurrency - runs.filter(state__in=Run.UNDER_WAY).count()
@@ -69,8 +69,8 @@ def _release(sweep: Sweep) -> Iterator[int]:
         return
     now, waits_for = timezone.now(), ""
     # A place that is full, or has put a run off, is sent no other and holds up no other place.
-    for put_off in planned.filter(due_at__gt=now, due_at__lte=now + LONGEST_DELAY):
-        planned, waits_for = planned.exclude(_place_of(put_off)), put_off.trouble
+    for postponed in planned.filter(due_at__gt=now, due_at__lte=now + LONGEST_DELAY):
+        planned, waits_for = planned.exclude(_place_of(postponed)), postponed.trouble
     while room > 0 and (run := node_check_scheduling.next_run(sweep, planned)):
         if limit := _full_limit(run):
             planned, waits_for = planned.exclude(_place_of(run)), limit
@@ -92,12 +92,12 @@ def _full_limit(run: Run) -> str:
     """The submit limit that leaves no room for this run, if there is one."""
     for quota in (one for one in run.quotas if "Submit" in one.limit.name):
         shared = demand.jobs_counted(quota, run.unix_user, run.account)
-        if _queued(run.its_cluster, run.unix_user, shared) >= quota.limit.value:
+        if _submitted_count(run.required_cluster, run.unix_user, shared) >= quota.limit.value:
             return f"{quota.allowance}."
     return ""
 
 
-def _queued(cluster: Cluster, user: str, shared: Q) -> int:
+def _submitted_count(cluster: Cluster, user: str, shared: Q) -> int:
     """The queue as it was last read, with our own runs as they are now."""
     ours = Run.objects.filter(cluster=cluster, unix_user=user, state__in=Run.UNDER_WAY)
     known = ours.exclude(job_id=None).values("job_id")

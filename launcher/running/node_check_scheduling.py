@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from django.db.models import Max, QuerySet
 
-from launcher.core.outliers import Trial
-from launcher.models import Run, Survey, Sweep
+from launcher.models import NodeCheck, Run, Sweep
 from launcher.node_checks.analysis import Analysis
+from launcher.node_checks.outliers import Measurement
 from launcher.running import sweeps
 from queues.models import NodeResult
 from queues.scheduler import hostlist
@@ -15,9 +15,11 @@ from queues.scheduler import hostlist
 
 def next_run(sweep: Sweep, planned: QuerySet[Run]) -> Run | None:
     """Of a search, the first whose nodes are in no job of its owner's searches."""
-    if survey := Survey.objects.filter(sweep=sweep).first():
+    if node_check := NodeCheck.objects.filter(sweep=sweep).first():
         ours = Run.objects.filter(
-            sweep__survey__owner=survey.owner_id, cluster=survey.cluster_id, state__in=Run.UNDER_WAY
+            sweep__node_check__owner=node_check.owner_id,
+            cluster=node_check.cluster_id,
+            state__in=Run.UNDER_WAY,
         )
         busy = {node for _, named in _placed(ours) for node in hostlist.expand(named)}
         in_order = (one for some in (planned[:100], planned[100:]) for one in _placed(some))
@@ -28,22 +30,26 @@ def next_run(sweep: Sweep, planned: QuerySet[Run]) -> Run | None:
 
 def review(sweep: Sweep) -> None:
     """In the transaction that would finish the sweep."""
-    survey = Survey.objects.filter(sweep=sweep).first()
-    if survey is None:
+    node_check = NodeCheck.objects.filter(sweep=sweep).first()
+    if node_check is None:
         return
-    nodes = survey.cluster.nodes.only("cluster", "name", "state", "flags")
+    nodes = node_check.cluster.nodes.only("cluster", "name", "state", "flags")
     present = {node.name for node in nodes if node.is_in_service}
-    absent = set(survey.kinds) - present
+    absent = set(node_check.kinds) - present
     if absent:
         _drop_runs_on(sweep, absent)
     if sweep.runs.filter(state__in=Run.OPEN).exists():
         return
-    analysis = Analysis(survey)
-    wanted = [trial for group in analysis.groups for trial in group.comparison.wanted(absent)]
-    if wanted and sweep.state != Sweep.State.CANCELLED and not sweep.finished_at:
-        _add(analysis, wanted)
+    analysis = Analysis(node_check)
+    next_measurements = [
+        measurement
+        for group in analysis.groups
+        for measurement in group.comparison.next_measurements(absent)
+    ]
+    if next_measurements and sweep.state != Sweep.State.CANCELLED and not sweep.finished_at:
+        _add(analysis, next_measurements)
         return
-    survey.results.all().delete()
+    node_check.results.all().delete()
     results = [result for group in analysis.groups for result in analysis.results(group)]
     NodeResult.objects.bulk_create(results, 500)
 
@@ -63,18 +69,20 @@ def _drop_runs_on(sweep: Sweep, absent: set[str]) -> None:
     sweeps.cancel_runs(runs)
 
 
-def _add(analysis: Analysis, trials: Sequence[Trial]) -> None:
-    survey = analysis.survey
-    runs = survey.sweep.runs
+def _add(analysis: Analysis, measurements: Sequence[Measurement]) -> None:
+    node_check = analysis.node_check
+    runs = node_check.sweep.runs
     first = {
-        survey.kinds[t.nodes[0]]: run.point for g in analysis.groups for t, run in g.trials[:1]
+        node_check.kinds[t.nodes[0]]: run.point
+        for g in analysis.groups
+        for t, run in g.measurements[:1]
     }
     models = {kind: runs.get(point=point, attempt=1) for kind, point in first.items()}
     last = runs.aggregate(point=Max("point"))["point"]
-    for point, trial in enumerate(trials, last + 1):
-        model = models[survey.kinds[trial.nodes[0]]]
-        values = model.values | {"nodelist": hostlist.compress(sorted(trial.nodes))}
+    for point, measurement in enumerate(measurements, last + 1):
+        model = models[node_check.kinds[measurement.nodes[0]]]
+        values = model.values | {"nodelist": hostlist.compress(sorted(measurement.nodes))}
         traits = model.traits | {"nodelist": values["nodelist"]}
         sweeps.add_run_like(model, point=point, values=values, traits=traits)
-        survey.later[str(point)] = [trial.purpose, trial.nodes]
-    survey.save(update_fields=["later"])
+        node_check.later[str(point)] = [measurement.purpose, measurement.nodes]
+    node_check.save(update_fields=["later"])

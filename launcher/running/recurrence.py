@@ -9,14 +9,14 @@ from django.utils import timezone
 from launcher import catalog
 from launcher.forms import SweepForm
 from launcher.models import Sweep
-from launcher.node_checks.form import SurveyForm
+from launcher.node_checks.form import NodeCheckForm
 from launcher.running import sweeps
 from queues.access import audit
 
 
 def schedule(sweep: Sweep, every_days: int | None) -> None:
     """At the time of day at which it was first sent."""
-    next_at = next_turn(sweep.created_at, every_days) if every_days else None
+    next_at = next_occurrence(sweep.created_at, every_days) if every_days else None
     sweep.change(every_days=every_days, next_at=next_at, message="")
 
 
@@ -35,19 +35,19 @@ def recur(sweep_id: int) -> Sweep | None:
     origin = due().filter(pk=sweep_id).select_for_update().first()
     if origin is None or not origin.every_days or not origin.next_at:
         return None
-    turn, has_come = str(origin.next_at), origin.next_at <= timezone.now()
+    occurrence, has_come = str(origin.next_at), origin.next_at <= timezone.now()
     schedule(origin, origin.every_days)
     if not has_come:
         return None
     template = catalog.templates().get(origin.template_name)
-    kind = SurveyForm if hasattr(origin, "survey") else SweepForm
+    kind = NodeCheckForm if hasattr(origin, "node_check") else SweepForm
     form = kind(template, origin.owner, origin.typed, exact=True) if template else None
     if origin.finished_at is None or origin.recurrences.filter(finished_at=None).exists():
         why = "The one before was still going."
     elif form is None:
         why = catalog.why_missing(origin.template_name)
     elif not (why := " ".join(form.problems) or form.obstacle):
-        sweep = sweeps.create(origin.owner, form.plan, form.typed, origin.retries, turn)
+        sweep = sweeps.create(origin.owner, form.plan, form.typed, origin.retries, occurrence)
         sweep.change(origin_id=origin.pk, sharing=origin.sharing, is_single=False)
         audit.note(origin.owner, "recur", f"Sweep {sweep.pk}", f"of sweep {origin.pk}")
         return sweep
@@ -55,6 +55,6 @@ def recur(sweep_id: int) -> Sweep | None:
     return None
 
 
-def next_turn(start: datetime, every_days: int) -> datetime:
+def next_occurrence(start: datetime, every_days: int) -> datetime:
     step = timedelta(days=every_days)
     return start + ((timezone.now() - start) // step + 1) * step

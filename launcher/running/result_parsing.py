@@ -8,11 +8,11 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from launcher.core import figures, stamps
-from launcher.logs.findings import Findings, Status
+from launcher.core import figures, log_markers
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.models import Run
-from launcher.results import hardware, outcomes
+from launcher.results import hardware, storage
 from launcher.running import retries, tracking
 from queues import tasks as queue_tasks
 from queues.models import Job
@@ -26,7 +26,7 @@ UNREADABLE_FOR = timedelta(hours=6)  # a file system may be away for a while
 _NO_END = "The log lacks the job script's last line: the script left early, or the end is lost."
 
 
-def peek(run: Run) -> None:
+def parse_live_log(run: Run) -> None:
     """The figures so far, while somebody is watching."""
     if not run.watched_at or timezone.now() - run.watched_at >= WATCHED_FOR:
         return
@@ -36,40 +36,40 @@ def peek(run: Run) -> None:
         return
     # The last line may still be being written, and end in half a number.
     lines = tail.text[: max(map(tail.text.rfind, "\r\n")) + 1]
-    spec, asked = run.sweep.template.spec, _asked(run, run.values["gpu_model"])
+    spec, requested = run.sweep.template.spec, _requested_values(run, run.values["gpu_model"])
     if tail.start:
-        findings = figures.judge_end(spec, lines.partition("\n")[2], asked)
+        result = figures.parse_log_tail(spec, lines.partition("\n")[2], requested)
     else:
-        findings = figures.judge(spec, lines, asked)
-    outcomes.keep(run, tail.text, Findings(curves=findings.curves))
-    run.change(figures=findings.figures, message="")
-    if stamps.has_end(tail.text):
-        queue_tasks.refresh(run.its_cluster)
+        result = figures.parse_log(spec, lines, requested)
+    storage.save_output(run, tail.text, LogResult(curves=result.curves))
+    run.change(figures=result.figures, message="")
+    if log_markers.has_end(tail.text):
+        queue_tasks.refresh(run.required_cluster)
 
 
 def finish(run: Run) -> None:
     """Slurm's final state decides, and the log says why, and whether it measured what was asked."""
     log, unread = _fetch(run)
-    attempt = stamps.last_start(Log([]) if log is None else log)
-    is_done, head = stamps.has_end(attempt), attempt.read(0, stamps.HEAD)
+    attempt = log_markers.last_start(Log([]) if log is None else log)
+    is_done, head = log_markers.has_end(attempt), attempt.read(0, log_markers.HEAD)
     if is_done and run.job_state == Job.UNKNOWN:  # the script stops at any command that fails
         run.change(job_state="COMPLETED", exit_code=0)
     if not run.nodelist:  # it was never seen running
-        run.change(nodelist=stamps.nodelist(head))
+        run.change(nodelist=log_markers.nodelist(head))
     described = hardware.describe(run, head)
-    findings = figures.judge(
+    result = figures.parse_log(
         run.sweep.template.spec,
         attempt,
-        _asked(run, described["gpu_model"]),
+        _requested_values(run, described["gpu_model"]),
         None if run.job_state == Job.UNKNOWN else run.job_state,
         run.exit_code,
     )
-    may_be_late = not is_done and (stamps.nodelist(head) or findings.status == Status.INVALID)
+    may_be_late = not is_done and (log_markers.nodelist(head) or result.status == Status.INVALID)
     if run.job_state == "COMPLETED" and may_be_late:
-        if tracking.is_still_patient(run):
+        if tracking.is_in_grace_period(run):
             return
-        findings = replace(findings, notes=(*findings.notes, _NO_END))
-    outcome = outcomes.of(findings)
+        result = replace(result, notes=(*result.notes, _NO_END))
+    outcome = storage.run_fields(result)
     if run.job_state == Job.UNKNOWN and outcome["state"] != Run.State.FAILED:
         lost = "The job left the queue, and Slurm has no record of its end."
         outcome |= {"state": Run.State.UNKNOWN, "cause": "", "message": lost}
@@ -78,9 +78,11 @@ def finish(run: Run) -> None:
     outcome["message"] = f"{outcome['message']} {unread}".strip()
     with transaction.atomic():
         if log is not None:  # otherwise what was seen while it ran is all that there is
-            outcomes.keep(run, log, findings)
-        run.change(**outcome, **described, slurm_version=run.its_cluster.version, doubted_at=None)
-        retries.retry_if_transient(run, findings.failed_node)
+            storage.save_output(run, log, result)
+        run.change(
+            **outcome, **described, slurm_version=run.required_cluster.version, doubted_at=None
+        )
+        retries.retry_if_transient(run, result.failed_node)
 
 
 def _fetch(run: Run) -> tuple[Log | None, str]:
@@ -127,5 +129,5 @@ def _piece(backend: Backend, path: str, start: int) -> tuple[FileChunk, int] | N
     return None
 
 
-def _asked(run: Run, gpu_model: str) -> dict[str, Any]:
+def _requested_values(run: Run, gpu_model: str) -> dict[str, Any]:
     return {**run.sweep.constants, **run.values, "gpu_model": gpu_model}

@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from launcher.logs.findings import Status
+from launcher.logs.log_result import Status
 from launcher.models import Run, Sweep
 from launcher.running import sweeps
 from queues.limits import descriptions
@@ -18,10 +18,10 @@ _TRANSIENT: dict[str, int] = {
     **dict.fromkeys((Status.NCCL_TIMEOUT, Status.NCCL_ERROR, Status.RENDEZVOUS_ERROR), 1),
 }
 # Running out of memory is a finding, and the same run would find it again.
-_FINDINGS = (Status.GPU_OOM, Status.HOST_OOM)
+_OUT_OF_MEMORY = (Status.GPU_OOM, Status.HOST_OOM)
 _UNSUCCESSFUL = (Run.State.FAILED, Run.State.REFUSED, Run.State.INVALID, Run.State.UNKNOWN)
-KINDS = {
-    "failed": Q(state__in=_UNSUCCESSFUL) & ~Q(cause__in=(*_FINDINGS, Status.TIME_LIMIT)),
+RERUN_FILTERS = {
+    "failed": Q(state__in=_UNSUCCESSFUL) & ~Q(cause__in=(*_OUT_OF_MEMORY, Status.TIME_LIMIT)),
     "timed-out": Q(cause=Status.TIME_LIMIT),
     "cancelled": Q(state=Run.State.CANCELLED),
 }
@@ -39,11 +39,11 @@ def retry_if_transient(run: Run, failed_node: str) -> None:
     if (
         failed_node
         and not run.values["nodelist"]
-        and run.its_cluster.nodes.filter(name=failed_node)
+        and run.required_cluster.nodes.filter(name=failed_node)
     ):
         left_out = {*hostlist.expand(run.values["exclude"] or ""), failed_node}
         changes["exclude"] = hostlist.compress(sorted(left_out))
-    _follow_up(run, changes, [*earlier, run.cause])
+    _add_attempt(run, changes, [*earlier, run.cause])
 
 
 @transaction.atomic
@@ -58,7 +58,7 @@ def rerun(sweep: Sweep, which: Q) -> int:
         if changes and changes["time"] <= run.values["time"]:
             at_the_limit += 1
         else:
-            count += _follow_up(run, changes, [])
+            count += _add_attempt(run, changes, [])
     if count:
         is_paused = sweep.state == Sweep.State.PAUSED and not sweep.finished_at
         state = Sweep.State.PAUSED if is_paused else Sweep.State.GOING
@@ -74,7 +74,7 @@ def _more_time(run: Run) -> int:
     return int(min(2 * run.values["time"], descriptions.longest_time_s(run.quotas)))
 
 
-def _follow_up(run: Run, changes: Mapping[str, Any], retried_for: list[str]) -> bool:
+def _add_attempt(run: Run, changes: Mapping[str, Any], retried_for: list[str]) -> bool:
     if not Run.objects.filter(pk=run.pk, is_latest=True).update(is_latest=False):
         return False
     sweeps.add_run_like(

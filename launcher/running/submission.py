@@ -13,9 +13,9 @@ from django.db.models import F
 from django.utils import timezone
 
 from launcher import catalog
-from launcher.core import folders, script
+from launcher.core import archives, script
 from launcher.core.template import LOG
-from launcher.models import Run, Transcript
+from launcher.models import Run, RunOutput
 from launcher.models.runs import new_tag
 from launcher.planning import directories
 from launcher.running import dispatch
@@ -32,7 +32,7 @@ TIMEOUTS_TO_GIVE_UP = 5
 RESEND_AFTER = timedelta(minutes=5)
 # A controller that has just woken may answer our question before it reads the request.
 MISSING_FOR = timedelta(seconds=30)
-PUT_OFF_FOR = timedelta(seconds=30)
+POSTPONE_FOR = timedelta(seconds=30)
 
 
 def rendered(run: Run) -> script.Rendered:
@@ -40,9 +40,9 @@ def rendered(run: Run) -> script.Rendered:
     return script.render(
         sweep.template,
         sweep.constants | run.values,
-        catalog.software(run.its_cluster.name, sweep.template_name),
+        catalog.software(run.required_cluster.name, sweep.template_name),
         run.directory,
-        identity(sweep.owner, run.its_cluster).home,
+        identity(sweep.owner, run.required_cluster).home,
     )
 
 
@@ -79,7 +79,7 @@ def send(run: Run) -> None:
 
 def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
     """Ours come last, and so replace an uploaded one of the same name."""
-    uploaded = [f for one in run.sweep.uploads.all() for f in folders.unpack(bytes(one.packed))]
+    uploaded = [f for one in run.sweep.uploads.all() for f in archives.unpack(bytes(one.packed))]
     texts = {**made.copies, **made.files, "job.sh": made.script}
     ours = [StagedFile(name, text.encode(), text.startswith("#!")) for name, text in texts.items()]
     return (*(file for file in uploaded if file.path not in (*texts, LOG)), *ours)
@@ -89,12 +89,12 @@ def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
 def _record(run: Run, receipt: SubmitResult) -> None:
     sweep, now = run.sweep, timezone.now()
     # A job that comes so late that it was given up on is still the run's, until it is sent again.
-    if _has_moved_on(run, *(Run.UNSENT if receipt.outcome == Outcome.ACCEPTED else ())):
+    if _was_superseded(run, *(Run.UNSENT if receipt.outcome == Outcome.ACCEPTED else ())):
         return
     # Somebody is watching a single run, and would rather know than have it start next week.
     if receipt.may_pass_later and not (sweep.is_single and run.attempt == 1):
-        later = {"trouble": receipt.message, "due_at": now + PUT_OFF_FOR, "sends": run.sends - 1}
-        _take_back(run, **later)
+        later = {"trouble": receipt.message, "due_at": now + POSTPONE_FOR, "sends": run.sends - 1}
+        _return_to_planned(run, **later)
         return
     if receipt.outcome == Outcome.ACCEPTED:
         run.change(
@@ -104,7 +104,7 @@ def _record(run: Run, receipt: SubmitResult) -> None:
             doubted_at=None,
             sent_at=now,
         )
-        queue_tasks.refresh(run.its_cluster)
+        queue_tasks.refresh(run.required_cluster)
     elif receipt.outcome == Outcome.UNKNOWN:
         message = f"Slurm did not confirm it, so we are looking for the job. {receipt.message}"
         run.change(message=message, sent_at=now)  # sbatch may have been trying until now
@@ -112,10 +112,10 @@ def _record(run: Run, receipt: SubmitResult) -> None:
         run.change(state=Run.State.REFUSED, message=receipt.message)
         dispatch.pause_if_all_are_refused(sweep)
     detail = f"{run}, {sweep.template_name}: {receipt.outcome} {receipt.message}".strip()
-    audit.note(sweep.owner, "submit", receipt.job_id or "", detail, cluster=run.its_cluster)
+    audit.note(sweep.owner, "submit", receipt.job_id or "", detail, cluster=run.required_cluster)
 
 
-def _take_back(run: Run, **fields: object) -> None:
+def _return_to_planned(run: Run, **fields: object) -> None:
     """For a run that certainly has no job."""
     wanted = Run.objects.filter(pk=run.pk, cancel_asked_at=None)
     if wanted.update(state=Run.State.PLANNED, message="", **fields):
@@ -125,7 +125,7 @@ def _take_back(run: Run, **fields: object) -> None:
         run.change(state=Run.State.CANCELLED, ended_at=timezone.now(), message=message)
 
 
-def _has_moved_on(run: Run, *harmless: str) -> bool:
+def _was_superseded(run: Run, *harmless: str) -> bool:
     """Our lease may have run out while Slurm was slow. If it did no harm, the row is now locked."""
     states = (Run.State.UNCONFIRMED, *harmless)
     if Run.objects.filter(pk=run.pk, state__in=states, sends=run.sends).select_for_update():
@@ -137,11 +137,11 @@ def _has_moved_on(run: Run, *harmless: str) -> bool:
 def confirm(run: Run) -> None:
     """Adopts the job if there is any trace of it. Sends it again only if there can be none."""
     backend, now = run.backend, timezone.now()
-    in_accounting = bool(run.its_cluster.has_accounting)
+    in_accounting = bool(run.required_cluster.has_accounting)
     sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)
     is_traced = sighting or backend.read_file(run.log_path, 1)
     with transaction.atomic():
-        if _has_moved_on(run):
+        if _was_superseded(run):
             return
         if is_traced:
             _adopt(run, sighting.job_id if sighting else None, now)
@@ -155,18 +155,18 @@ def confirm(run: Run) -> None:
             message = f"Slurm confirmed none of {run.sends} attempts, and has no such job."
             run.change(state=Run.State.REFUSED, message=message)
         else:
-            _take_back(run, doubted_at=None, due_at=now)
+            _return_to_planned(run, doubted_at=None, due_at=now)
 
 
 def _plan_again(run: Run) -> None:
     """It gets a new tag, in case the instance that was backed up still uses the old one."""
     tag = new_tag()
     directory = directories.beside(run.directory, run.sweep.template_name, tag)
-    _take_back(run, tag=tag, directory=directory, trouble="", due_at=timezone.now())
+    _return_to_planned(run, tag=tag, directory=directory, trouble="", due_at=timezone.now())
 
 
 def _keep_script(run: Run, made: script.Rendered) -> None:
-    Transcript.objects.update_or_create(
+    RunOutput.objects.update_or_create(
         run=run, defaults={"script": made.script, "files": made.files}
     )
 
@@ -178,11 +178,11 @@ def _adopt(run: Run, job_id: int | None, now: datetime) -> None:
             _keep_script(run, rendered(run))
     run.change(state=Run.State.QUEUED, job_id=job_id, message="", doubted_at=None, sent_at=now)
     detail = f"{run}, {run.sweep.template_name}: found after {after}"
-    audit.note(run.sweep.owner, "submit", job_id or "", detail, cluster=run.its_cluster)
-    queue_tasks.refresh(run.its_cluster)
+    audit.note(run.sweep.owner, "submit", job_id or "", detail, cluster=run.required_cluster)
+    queue_tasks.refresh(run.required_cluster)
 
 
 def _may_still_arrive(run: Run, now: datetime) -> bool:
     """An sbatch can outlive its worker or its connection, so the wait begins at its time limit."""
-    giving_up = timedelta(seconds=TIMEOUTS_TO_GIVE_UP * run.its_cluster.settings.timeout_s)
+    giving_up = timedelta(seconds=TIMEOUTS_TO_GIVE_UP * run.required_cluster.settings.timeout_s)
     return now < (run.sent_at or now) + giving_up + RESEND_AFTER

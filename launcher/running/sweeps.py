@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from launcher.core import identity, points
+from launcher.core import points, run_traits
 from launcher.models import Draft, Run, Sweep, Upload
 from launcher.models.runs import new_tag
 from launcher.node_checks import creation
@@ -63,7 +63,7 @@ def create(
     folders = (n for n, one in template.spec.parameters.items() if one.type == "folder")
     sweep.uploads.set(int(typed[name]) for name in folders if typed[name])
     setting = points.setting(template, typed)
-    varied = identity.varied(template, typed, [entry.point.values for entry in plan.valid])
+    varied = run_traits.varied(template, typed, [entry.point.values for entry in plan.valid])
     runs = []
     # Repeats go round by round, so that a passing disturbance does not hit all of one point's.
     for repeat in range(1, plan.repeats + 1):
@@ -142,10 +142,10 @@ def delete(sweep: Sweep) -> bool:
     return True
 
 
-def forget_unused_uploads() -> None:
+def delete_unused_uploads() -> None:
     old = Upload.objects.filter(sweeps=None, created_at__lt=timezone.now() - UPLOADS_KEPT_FOR)
     old.only("pk").delete()
 
 
-def forget_old_drafts() -> None:
+def delete_old_drafts() -> None:
     Draft.objects.filter(saved_at__lt=timezone.now() - DRAFTS_KEPT_FOR).delete()

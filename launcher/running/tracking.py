@@ -13,7 +13,7 @@ from queues.scheduler import states
 from queues.scheduler.records import FoundJob
 
 # Accounting, and a network file system, can each be this late.
-PATIENCE = timedelta(seconds=90)
+GRACE_PERIOD = timedelta(seconds=90)
 
 
 def job_of(run: Run) -> Job | None:
@@ -27,15 +27,15 @@ def follow(run: Run) -> None:
     if job and job.state not in (Job.UNKNOWN, *states.CONTINUED):
         _adopt(run, job)
     elif _queue_was_read_since_sending(run):
-        _look_further(run)
+        _search_for_job(run)
 
 
 def cancel(run: Run) -> None:
     if run.job_id is not None:
         run.backend.cancel(run.job_id, run.job_name)
         run.change(cancel_sent_at=timezone.now())
-        audit.note(run.sweep.owner, "cancel", run.job_id, str(run), cluster=run.its_cluster)
-        queue_tasks.refresh(run.its_cluster)
+        audit.note(run.sweep.owner, "cancel", run.job_id, str(run), cluster=run.required_cluster)
+        queue_tasks.refresh(run.required_cluster)
 
 
 def _adopt(run: Run, job: Job | FoundJob) -> None:
@@ -56,15 +56,17 @@ def _adopt(run: Run, job: Job | FoundJob) -> None:
 
 
 def _queue_was_read_since_sending(run: Run) -> bool:
-    return run.its_cluster.sources.filter(name="jobs", read_at__gt=run.sent_at, failures=0).exists()
+    return run.required_cluster.sources.filter(
+        name="jobs", read_at__gt=run.sent_at, failures=0
+    ).exists()
 
 
-def _look_further(run: Run) -> None:
+def _search_for_job(run: Run) -> None:
     """With accounting, the collector is given time to find it, for all runs in one call."""
-    in_accounting = bool(run.its_cluster.has_accounting)
+    in_accounting = bool(run.required_cluster.has_accounting)
     if run.job_state == Job.UNKNOWN and not run.doubted_at:  # there has been an outage since
         run.change(job_state="")
-    if in_accounting and is_still_patient(run):
+    if in_accounting and is_in_grace_period(run):
         return
     if sighting := run.backend.find(
         run.job_name, since=run.created_at, in_accounting=in_accounting
@@ -77,7 +79,7 @@ def _look_further(run: Run) -> None:
         run.change(state=Run.State.ENDING, job_state=Job.UNKNOWN)
 
 
-def is_still_patient(run: Run) -> bool:
+def is_in_grace_period(run: Run) -> bool:
     now = timezone.now()
     run.change(doubted_at=run.doubted_at or now)
-    return now - (run.doubted_at or now) < PATIENCE
+    return now - (run.doubted_at or now) < GRACE_PERIOD

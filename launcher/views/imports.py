@@ -14,18 +14,18 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from launcher import catalog
-from launcher.core import claims, folders
-from launcher.core.claims import Claims
+from launcher.core import archives, stated_parameters
+from launcher.core.stated_parameters import StatedParameters
 from launcher.core.template import Template
-from launcher.logs.findings import Status
-from launcher.results import imports, recognition
+from launcher.logs.log_result import Status
+from launcher.results import imports, template_detection
 from launcher.views import uploads
 from queues.access import audit
 from queues.scheduler.records import StagedFile
 from queues.web.views.pages import person
 
 _PAGE = "launcher/import.html"
-_TOO_LARGE = f"That is more than {folders.MAX_BYTES >> 20} MiB. Compress each log with gzip."
+_TOO_LARGE = f"That is more than {archives.MAX_BYTES >> 20} MiB. Compress each log with gzip."
 
 
 class ImportForm(forms.Form):
@@ -58,7 +58,7 @@ class ImportForm(forms.Form):
         if self.errors:
             return read
         chosen = self._templates.get(read["template"])
-        said = self._claims(chosen) if chosen else None
+        stated = self._stated_parameters(chosen) if chosen else None
         if not self._logs:
             raise forms.ValidationError("Choose the logs to import.")
         try:
@@ -67,56 +67,62 @@ class ImportForm(forms.Form):
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
         if chosen is None:
-            chosen = self._recognise(samples)
-            said = self._claims(chosen) if chosen else None
-        elif said:
-            self._check_choice(chosen, said, samples)
-        return read | {"template": chosen, "claims": said}
+            chosen = self._detect_template(samples)
+            stated = self._stated_parameters(chosen) if chosen else None
+        elif stated:
+            self._check_choice(chosen, stated, samples)
+        return read | {"template": chosen, "stated": stated}
 
-    def _claims(self, template: Template) -> Claims | None:
+    def _stated_parameters(self, template: Template) -> StatedParameters | None:
         try:
-            return claims.read(template, self.cleaned_data["parameters"].splitlines())
+            return stated_parameters.read(template, self.cleaned_data["parameters"].splitlines())
         except ValueError as error:
             self.add_error("parameters", str(error))
             return None
 
-    def _recognise(self, samples: dict[str, str]) -> Template | None:
-        found = recognition.of(self._templates.values(), samples)
+    def _detect_template(self, samples: dict[str, str]) -> Template | None:
+        found = template_detection.detect(self._templates.values(), samples)
         if len(found) == 1:
             return next(iter(found))
         if found:
-            problem = f"{_told(found)} Import each kind by itself, or choose how to read them."
+            problem = f"{_describe(found)} Import each kind by itself, or choose how to read them."
         else:
             problem = "No template’s output was recognised in them. Choose how to read them."
         self.add_error("template", problem)
         return None
 
-    def _check_choice(self, chosen: Template, said: Claims, samples: dict[str, str]) -> None:
+    def _check_choice(
+        self, chosen: Template, stated: StatedParameters, samples: dict[str, str]
+    ) -> None:
         """Logs in which no template finds anything are let in, since a run may fail that early."""
-        judged = (imports.judge(chosen, log, said) for log in samples.values())
-        if any(one.figures or one.details or one.status == Status.OK for one in judged):
+        parsed = (imports.parse_log(chosen, log, stated) for log in samples.values())
+        if any(one.figures or one.details or one.status == Status.OK for one in parsed):
             return
-        if found := recognition.of(self._templates.values(), samples):
-            self.add_error("template", f"{chosen.spec.title} finds nothing in them. {_told(found)}")
+        if found := template_detection.detect(self._templates.values(), samples):
+            self.add_error(
+                "template", f"{chosen.spec.title} finds nothing in them. {_describe(found)}"
+            )
 
 
-def _told(found: dict[Template, str]) -> str:
+def _describe(found: dict[Template, str]) -> str:
     return " ".join(f"{name} looks like {one.spec.title}." for one, name in found.items())
 
 
 def _unpacked(logs: Sequence["UploadedFile[Any]"]) -> Iterator[StagedFile]:
-    size, count, deadline = 0, 0, time.thread_time() + folders.MAX_S
+    size, count, deadline = 0, 0, time.thread_time() + archives.MAX_S
     for log in logs:
         if time.thread_time() > deadline:
-            raise ValueError(f"They take over {folders.MAX_S} s to unpack. Import fewer at a time.")
-        if (log.size or 0) > folders.MAX_BYTES:
+            raise ValueError(
+                f"They take over {archives.MAX_S} s to unpack. Import fewer at a time."
+            )
+        if (log.size or 0) > archives.MAX_BYTES:
             raise ValueError(_TOO_LARGE)
         files = uploads.unpacked([log])
         size, count = size + sum(len(file.data) for file in files), count + len(files)
-        if size > folders.MAX_BYTES:
+        if size > archives.MAX_BYTES:
             raise ValueError(_TOO_LARGE)
-        if count > folders.MAX_FILES:
-            raise ValueError(f"That is more than {folders.MAX_FILES:,} files.")
+        if count > archives.MAX_FILES:
+            raise ValueError(f"That is more than {archives.MAX_FILES:,} files.")
         yield from files
 
 
@@ -143,7 +149,7 @@ def import_logs(request: HttpRequest) -> HttpResponse:
     about["token"] = request.POST.get("token", "")
     try:
         sweep = imports.create(
-            person(request), read["template"], read["files"], read["claims"], **about
+            person(request), read["template"], read["files"], read["stated"], **about
         )
     except ValueError as error:
         form.add_error(None, str(error))

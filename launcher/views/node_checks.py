@@ -9,11 +9,11 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods
 
 from launcher import catalog
-from launcher.models import Survey, Sweep
-from launcher.node_checks.form import SurveyForm
-from launcher.node_checks.plan import suits
+from launcher.models import NodeCheck, Sweep
+from launcher.node_checks.form import NodeCheckForm
+from launcher.node_checks.plan import supports_node_check
 from launcher.node_checks.report import Report
-from launcher.views import compose
+from launcher.views import sweep_form
 from queues.access.identities import identity
 from queues.access.visibility import visible_clusters
 from queues.web.views.pages import person
@@ -22,21 +22,25 @@ _CARRIED_OVER = ("cluster", "partition", "account", "qos", "nodelist")
 
 
 @require_http_methods(["GET", "POST"])
-def new_survey(request: HttpRequest, name: str) -> HttpResponse:
+def new_node_check(request: HttpRequest, name: str) -> HttpResponse:
     if other := request.POST.get("other-template"):
         template = catalog.templates().get(other)
-        if template is None or not suits(template):
+        if template is None or not supports_node_check(template):
             raise Http404
         kept = {key: value for key in _CARRIED_OVER if (value := request.POST.get(key))}
         return redirect(f"{reverse('new_survey', args=[other])}?{urlencode(kept)}")
-    return compose.new_sweep(request, name, SurveyForm, "launcher/survey/new.html")
+    return sweep_form.new_sweep(request, name, NodeCheckForm, "launcher/node_check/new.html")
 
 
 def context_of(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
     """Its report takes the place of the plots."""
-    surveys = Survey.objects.filter(sweep=sweep, cluster__in=visible_clusters(request.user))
-    survey = surveys.select_related("cluster", "sweep").first()
-    if survey is None:
+    node_checks = NodeCheck.objects.filter(sweep=sweep, cluster__in=visible_clusters(request.user))
+    node_check = node_checks.select_related("cluster", "sweep").first()
+    if node_check is None:
         return {}
-    is_hidden = "nodes" in identity(person(request), survey.cluster).private
-    return {"survey": survey, "report": None if is_hidden else Report(survey), "figure": None}
+    is_hidden = "nodes" in identity(person(request), node_check.cluster).private
+    return {
+        "node_check": node_check,
+        "report": None if is_hidden else Report(node_check),
+        "figure": None,
+    }

@@ -6,17 +6,19 @@ from launcher.planning import outlook
 from launcher.planning.plan import Plan
 from launcher.results import columns
 
-MOST_LISTED = 200
+MAX_LISTED = 200
 
 
 def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
     spec = plan.template.spec
-    telling = columns.telling(spec, [e.point.values for e in plan.valid or plan.refused])
+    distinguishing = columns.distinguishing(
+        spec, [e.point.values for e in plan.valid or plan.refused]
+    )
     both = [entry.point.values for entry in (*plan.valid, *plan.refused)]
-    every = columns.telling(spec, both) if plan.refused else telling
+    every = columns.distinguishing(spec, both) if plan.refused else distinguishing
 
     def cells(values: dict[str, Any]) -> list[str]:
-        return [column.write(values.get(column.key)) for column in telling]
+        return [column.write(values.get(column.key)) for column in distinguishing]
 
     def label(values: dict[str, Any]) -> str:
         known = (column for column in every if values.get(column.key) not in (None, ""))
@@ -29,12 +31,12 @@ def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
     number = number if 1 <= number <= len(plan.valid) else 1
     context = {
         "plan": plan,
-        "columns": telling,
+        "columns": distinguishing,
         "points": [
             (cells(entry.point.values), columns.shape(entry.point.values), entry.demand)
-            for entry in plan.valid[:MOST_LISTED]
+            for entry in plan.valid[:MAX_LISTED]
         ],
-        "refusals": list(examples.items())[:MOST_LISTED],
+        "refusals": list(examples.items())[:MAX_LISTED],
         "gpu_hours": outlook.hours(plan, "gres/gpu"),
         "cpu_hours": outlook.hours(plan, "cpu"),
         "costs": outlook.costs(plan),

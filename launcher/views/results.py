@@ -13,14 +13,14 @@ from django.views.decorators.http import require_safe
 
 from launcher import visibility
 from launcher.models import Run, Sweep
-from launcher.results import columns, export, grids, likeness, plots, rows
+from launcher.results import columns, export, grids, matching, plots, rows
 from launcher.results.columns import Column
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
 from queues.filter_forms import Choice, FilterForm
 from queues.web.views.pages import page, person, render_page
 
-MOST_COMPARED = 100
+MAX_COMPARED = 100
 PER_PAGE = 100
 
 
@@ -97,9 +97,9 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
         "unmatched": unmatched,
         "reasons": list(reasons.items()),
         "are_points_named": len(reasons) > 1 or unmatched < len(table.rows),
-        "differing_texts": likeness.differing_texts(selection.sweeps),
+        "differing_texts": matching.differing_texts(selection.sweeps),
         "may_read_texts": with_texts,
-        **(_pictures(table, axes) if axes.figure else {}),
+        **(_charts(table, axes) if axes.figure else {}),
     }
 
 
@@ -107,7 +107,7 @@ def _may_read_texts(request: HttpRequest, sweeps: Sequence[Sweep]) -> bool:
     return all(visibility.may_read_texts(person(request), sweep) for sweep in sweeps)
 
 
-def _pictures(table: Table, axes: Axes) -> dict[str, Any]:
+def _charts(table: Table, axes: Axes) -> dict[str, Any]:
     key, across, down, ranked = axes.figure, axes.across, axes.down, table.ranked(axes.figure)
     figure = table.figures[key]
     along = plots.against(table, key, across) if across else None
@@ -153,7 +153,7 @@ def _selected(request: HttpRequest) -> Selection:
         wanted |= Q(sweep=sweep_id, point__in=[p[-1] for p in points if p[:-1] == [sweep_id]])
     runs = visibility.visible_runs(person(request)).filter(wanted)
     found = visibility.visible_sweeps(person(request)).filter(pk__in=runs.values("sweep"))
-    sweeps = list(found[:MOST_COMPARED])[::-1]
+    sweeps = list(found[:MAX_COMPARED])[::-1]
     return Selection(sweeps, runs.filter(sweep__in=sweeps))
 
 

@@ -12,11 +12,11 @@ from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRedirect
 
 from launcher import tasks, visibility
 from launcher.core import inputs
-from launcher.models import Run, Transcript
+from launcher.models import Run, RunOutput
 from launcher.results import columns, plots, rows
 from launcher.results.comparison import Comparison
 from launcher.running import retries, sweeps, tracking
-from launcher.views.sweeps import keeping
+from launcher.views.sweeps import settings_context
 from queues import text_files
 from queues.access import audit
 from queues.access.visibility import visible_clusters, visible_jobs
@@ -35,7 +35,7 @@ def _run(request: HttpRequest, pk: int) -> Run:
 @require_GET
 def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     run = _run(request, pk)
-    sweep, about = run.sweep, keeping(request, run.sweep)
+    sweep, about = run.sweep, settings_context(request, run.sweep)
     if about["is_mine"] and sweep.is_single and run.state == Run.State.REFUSED and run.attempt == 1:
         form = (
             f"{reverse('new_sweep', args=[sweep.template_name])}?{urlencode({'again': sweep.pk})}"
@@ -43,20 +43,20 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         return HttpResponseClientRedirect(form) if wants_fragment(request) else redirect(form)
     if about["is_mine"] and run.is_open:
         run.change(watched_at=timezone.now())
-    transcript = Transcript.objects.filter(run=run).first() or Transcript()
+    output = RunOutput.objects.filter(run=run).first() or RunOutput()
     cluster = visible_clusters(request.user).filter(pk=run.cluster_id or 0).first()
     job = tracking.job_of(run) if cluster else None
     point = sweep.runs.filter(point=run.point)
     own = [row for row in rows.of([sweep], point) if run in row.valid]
     comparison = Comparison(person(request), own)
-    log = text_files.without_escapes(transcript.log)
+    log = text_files.without_escapes(output.log)
     context = {
         **about,
         "run": run,
-        "transcript": transcript,
+        "output": output,
         "log": log[-SHOWN_CHARACTERS:],
         "log_is_cut": len(log) > SHOWN_CHARACTERS,
-        "plots": list(plots.of_curves([("", transcript)])),
+        "plots": list(plots.of_curves([("", output)])),
         "settings": _settings(run, with_texts=about["may_read_texts"]),
         "shape": columns.shape(run.values),
         "siblings": list(point.order_by("repeat", "attempt")[:200]),
@@ -87,7 +87,7 @@ def run_log(request: HttpRequest, pk: int) -> HttpResponse:
     run = _run(request, pk)
     if not visibility.may_read_texts(person(request), run.sweep):
         raise Http404
-    log = get_object_or_404(Transcript, run=run).log
+    log = get_object_or_404(RunOutput, run=run).log
     return HttpResponse(text_files.without_escapes(log), "text/plain; charset=utf-8")
 
 
@@ -103,5 +103,5 @@ def change_run(request: HttpRequest, pk: int) -> HttpResponse:
         retries.rerun(run.sweep, Q(pk=pk))
         run = run.sweep.runs.get(point=run.point, repeat=run.repeat, is_latest=True)
     audit.note(request.user, f"ask to {action}", run, cluster=run.cluster, request=request)
-    enqueue(tasks.feed_sweep, run.sweep_id)
+    enqueue(tasks.dispatch_sweep, run.sweep_id)
     return redirect(run)

@@ -64,9 +64,9 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
 @page
 def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = get_object_or_404(visibility.visible_sweeps(person(request)), pk=pk)
-    latest, about = sweep.runs.filter(is_latest=True), keeping(request, sweep)
+    latest, about = sweep.runs.filter(is_latest=True), settings_context(request, sweep)
     in_use = sweep.runs.filter(state__in=Run.OPEN)
-    counts = ((kind, latest.filter(which).count()) for kind, which in retries.KINDS.items())
+    counts = ((kind, latest.filter(which).count()) for kind, which in retries.RERUN_FILTERS.items())
     clusters = visible_clusters(request.user).filter(pk__in=in_use.values("cluster"))
     context = {
         **results.context_of(request, results.Selection([sweep], sweep.runs.all())),
@@ -86,7 +86,7 @@ def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
     return response
 
 
-def keeping(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
+def settings_context(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
     """For the panel on sharing, baselines and recurrence."""
     me, origin = person(request), sweep.origin_id or sweep.pk
     series = visibility.visible_sweeps(me).filter(Q(pk=origin) | Q(origin=origin))
@@ -95,7 +95,7 @@ def keeping(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
         "is_mine": sweep.owner_id == me.pk and me.may_change,
         "may_read_texts": visibility.may_read_texts(me, sweep),
         **baselines.summary(me, sweep),
-        "turns": list(series.values_list("pk", flat=True)[: results.MOST_COMPARED]),
+        "occurrences": list(series.values_list("pk", flat=True)[: results.MAX_COMPARED]),
         "sharings": Sweep.Sharing.choices,
         "intervals": Sweep.Every.choices,
     }
@@ -114,15 +114,15 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
             sweeps.resume(sweep)
         case "cancel":
             sweeps.cancel(sweep)
-        case "rerun" if value in retries.KINDS:
-            count = str(sweep.runs.filter(retries.KINDS[value], is_latest=True).count())
+        case "rerun" if value in retries.RERUN_FILTERS:
+            count = str(sweep.runs.filter(retries.RERUN_FILTERS[value], is_latest=True).count())
             if count == "0":  # as after a double click
                 return redirect(sweep)
             if (shown := request.POST.get(f"shown-{value}", count)) != count:
                 why = f"The button said {shown[:10]}, but there are {count} now. Check them first."
                 messages.warning(request, f"Nothing was submitted. {why}")
                 return redirect(sweep)
-            retries.rerun(sweep, retries.KINDS[value])
+            retries.rerun(sweep, retries.RERUN_FILTERS[value])
         case "share" if value in Sweep.Sharing.values:
             for one in (sweep, *sweep.recurrences.all()):
                 one.change(sharing=value)
@@ -143,6 +143,6 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
         case _:
             raise Http404
     audit.note(me, f"{action} sweep", f"Sweep {pk}", value, request=request)
-    enqueue(tasks.feed_sweep, pk)
+    enqueue(tasks.dispatch_sweep, pk)
     back = request.POST.get("next")
     return redirect(on_this_site(back, "sweeps") if back else sweep)

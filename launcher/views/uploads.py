@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest
 from django.utils import timezone
 
-from launcher.core import folders, inputs
+from launcher.core import archives, inputs
 from launcher.core.spec import Spec
 from launcher.models import Upload
 from queues import text_files
@@ -15,7 +15,7 @@ from queues.scheduler.records import StagedFile
 from queues.web.formats import size_of_file
 
 
-def absorb(request: HttpRequest, spec: Spec, typed: dict[str, str]) -> dict[str, str]:
+def read_files(request: HttpRequest, spec: Spec, typed: dict[str, str]) -> dict[str, str]:
     """Changes `typed`, and returns what was wrong with a file, by field."""
     problems = {}
     for name, parameter in spec.parameters.items():
@@ -32,9 +32,9 @@ def absorb(request: HttpRequest, spec: Spec, typed: dict[str, str]) -> dict[str,
 
 
 def unpacked(files: Sequence["UploadedFile[Any]"]) -> list[StagedFile]:
-    if sum(file.size or 0 for file in files) > folders.MAX_BYTES:
-        raise ValueError(f"That is more than {folders.MAX_BYTES >> 20} MiB.")
-    return folders.read([(file.name or "file", file.read()) for file in files])
+    if sum(file.size or 0 for file in files) > archives.MAX_BYTES:
+        raise ValueError(f"That is more than {archives.MAX_BYTES >> 20} MiB.")
+    return archives.read([(file.name or "file", file.read()) for file in files])
 
 
 def _text(file: "UploadedFile[Any]") -> str:
@@ -55,7 +55,7 @@ def store(request: HttpRequest, files: list[StagedFile]) -> Upload:
     more = f" and {len(files) - 3:,} more" if files[3:] else ""
     size = size_of_file(sum(len(file.data) for file in files))
     same: dict[str, Any] = {"owner_id": request.user.pk or 0, "summary": f"{names}{more} ({size})"}
-    same["packed"] = folders.pack(files)
+    same["packed"] = archives.pack(files)
     if Upload.objects.filter(**same).update(created_at=timezone.now()):
         return Upload.objects.filter(**same).defer("packed").earliest("pk")
     return Upload.objects.create(**same)

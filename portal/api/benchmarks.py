@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 
 from launcher import catalog, schema, visibility
-from launcher.models import Run, Sweep, Transcript
+from launcher.models import Run, RunOutput, Sweep
 from launcher.results import rows
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
@@ -111,4 +111,4 @@ def get_log(request: HttpRequest, run_id: Id) -> Json:
     run = find_run(request, run_id)
     if not visibility.may_read_texts(person(request), run.sweep):
         raise Http404
-    return {"text": (Transcript.objects.filter(run=run).first() or Transcript()).log}
+    return {"text": (RunOutput.objects.filter(run=run).first() or RunOutput()).log}

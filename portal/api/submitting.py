@@ -18,7 +18,7 @@ from launcher.core.spec import NUMERIC
 from launcher.forms import SweepForm
 from launcher.models import Run, Sweep
 from launcher.running import sweeps
-from launcher.views import compose, uploads
+from launcher.views import sweep_form, uploads
 from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
 from portal.api.shapes import benchmarks as shapes
 from portal.api.validation import Id, Invalid, query_parameters, responses, validate
@@ -130,7 +130,7 @@ def submit_sweep(
         with transaction.atomic():  # of two requests at once, only one makes it
             User.objects.select_for_update(no_key=True).get(pk=me.pk)
             if (sweep := earlier.first()) is None:
-                sweep, status = compose.submit(request, form, token, digest), 201
+                sweep, status = sweep_form.submit(request, form, token, digest), 201
     if sweep.asked != digest:
         raise HttpError(409, f"This key was used for another request, sweep {sweep.pk}.")
     return Status(status, describe_sweep(request, sweep))
@@ -159,7 +159,7 @@ def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
     _check_owner(request, sweep := find_sweep(request, sweep_id))
     sweeps.cancel(sweep)
     audit.note(request.user, "cancel sweep", f"Sweep {sweep_id}", request=request)
-    enqueue(tasks.feed_sweep, sweep_id)
+    enqueue(tasks.dispatch_sweep, sweep_id)
     return Status(202, describe_sweep(request, find_sweep(request, sweep_id)))
 
 

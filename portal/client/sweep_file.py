@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from launcher.core import configs, folders
+from launcher.core import archives, yaml_configs
 from portal.client import ClientError
 from queues import text_files
 
@@ -32,7 +32,7 @@ def _bytes(file: Path, most: int) -> bytes:
 
 def _text(file: Path) -> str:
     try:
-        return text_files.decode(_bytes(file, configs.MAX_CHARACTERS))
+        return text_files.decode(_bytes(file, yaml_configs.MAX_CHARACTERS))
     except UnicodeError as error:
         raise ClientError(f"{file} is not text. Save it as UTF-8.") from error
 
@@ -40,7 +40,7 @@ def _text(file: Path) -> str:
 def read(file: Path) -> dict[str, Any]:
     """Every value stays as it was typed: YAML would make 1:30:00 a number, and `no` false."""
     try:
-        configs.load(text := _text(file))
+        yaml_configs.load(text := _text(file))
     except ValueError as error:
         raise ClientError(f"{file}: {error}") from error
     asked = {}
@@ -75,8 +75,8 @@ def with_files(asked: dict[str, Any], folder: Path, upload: Upload) -> dict[str,
 
 def _packed(path: Path) -> tuple[str, bytes]:
     if not path.is_dir():
-        return path.name, _bytes(path, folders.MAX_BYTES)
+        return path.name, _bytes(path, archives.MAX_BYTES)
     try:
-        return "files.zip", folders.pack_folder(path)
+        return "files.zip", archives.pack_folder(path)
     except (ValueError, OSError) as error:
         raise ClientError(f"{path}: {error}") from error

@@ -7,7 +7,7 @@ from kombu import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from launcher.core import catalog, trial
+from launcher.core import catalog, dry_run
 from portal.config import Config
 from portal.config.home import SECRETS
 from portal.doctor import Finding, clock_gap
@@ -48,7 +48,7 @@ def templates(config: Config) -> Iterator[Finding]:
     found = catalog.load(config.home.template_folder)
     faults = dict(found.faults)
     for name, template in found.templates.items():
-        if fault := trial.fault(template):
+        if fault := dry_run.fault(template):
             faults[config.home.template_folder / name] = fault
     yield Finding("ok", f"Templates: {', '.join(found.templates)}")
     for folder, fault in faults.items():

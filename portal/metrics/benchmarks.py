@@ -3,9 +3,9 @@
 import statistics
 from collections import defaultdict
 
-from launcher.core import identity
+from launcher.core import run_traits
 from launcher.core.spec import NUMERIC
-from launcher.models import Run, Survey, Sweep
+from launcher.models import NodeCheck, Run, Sweep
 from launcher.results import columns
 from portal.metrics.gauges import Gauges
 
@@ -14,7 +14,7 @@ MAX_RUNS, MAX_SETTINGS = 5000, 500  # Only the latest are exported.
 
 def add_metrics(gauges: Gauges) -> None:
     runs = Run.objects.filter(state=Run.State.SUCCEEDED, is_latest=True, cluster__isnull=False)
-    node_checks = set(Survey.objects.values_list("sweep", flat=True))
+    node_checks = set(NodeCheck.objects.values_list("sweep", flat=True))
     repeats: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs.order_by("-pk")[:MAX_RUNS]:
         alike = repeats[run.cluster_id, run.hardware, _setting_label(run, node_checks)]
@@ -51,7 +51,7 @@ def _setting_label(run: Run, node_checks: set[int]) -> str:
     """
     traits = {name: value for name, value in run.traits.items() if name != "cluster"}
     is_varied = traits and run.sweep_id not in node_checks
-    return identity.digest([run.setting, traits]) if is_varied else run.setting
+    return run_traits.digest([run.setting, traits]) if is_varied else run.setting
 
 
 def _parameters_label(run: Run, sweep: Sweep) -> str:

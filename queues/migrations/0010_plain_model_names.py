@@ -14,7 +14,7 @@ NAMES = {
 
 
 class Migration(migrations.Migration):
-    dependencies = [("queues", "0008_scheduling_default")]
+    dependencies = [("queues", "0009_rename_node_checks")]
 
     operations = [
         *(migrations.AlterModelTable(old, f"queues_{old.lower()}") for old in NAMES),

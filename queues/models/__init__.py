@@ -3,7 +3,7 @@ from queues.models.clusters import Cluster, HistoryCoverage, SlurmCall, SourceSt
 from queues.models.jobs import Job, JobDependency, Phase, Placement, SearchTerm
 from queues.models.leases import Lease
 from queues.models.ledger import LedgerLine
-from queues.models.node_checks import NodeResult, NodeSurvey
+from queues.models.node_checks import NodeCheckSummary, NodeResult
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
 from queues.models.people import AuditEntry, Person, Role, UnixUser
 from queues.models.remote_requests import Action, JobDetails, OutputChunk, RemoteRead
@@ -24,9 +24,9 @@ __all__ = [
     "Lease",
     "LedgerLine",
     "Node",
+    "NodeCheckSummary",
     "NodeEvent",
     "NodeResult",
-    "NodeSurvey",
     "OutputChunk",
     "Partition",
     "Person",

@@ -1,4 +1,4 @@
-"""What searches for slow nodes have found. The launcher writes it."""
+"""The launcher stores here the results of node checks, which search for slow nodes."""
 
 from django.conf import settings
 from django.db import models
@@ -7,14 +7,17 @@ from django.urls import get_script_prefix
 from queues.models.clusters import Cluster
 
 
-class NodeSurvey(models.Model):
-    """As much of a search as the pages of nodes need, to name it and to know who may see it."""
+class NodeCheckSummary(models.Model):
+    """Holds what the node pages need of a node check: its name, and who may see it."""
 
-    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="surveys")
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="surveys")
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="node_checks")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="node_checks")
     is_shared = models.BooleanField(default=False)
     benchmark = models.TextField()
     path = models.TextField()  # of its page, below wherever Nodeglass is served
+
+    class Meta:
+        db_table = "queues_nodesurvey"
 
     def __str__(self) -> str:
         return f"{self.benchmark} on {self.cluster}"
@@ -33,7 +36,9 @@ class NodeResult(models.Model):
 
     BLAMED = (Verdict.SLOW, Verdict.FAILING)
 
-    survey = models.ForeignKey(NodeSurvey, models.CASCADE, related_name="results")
+    node_check = models.ForeignKey(
+        NodeCheckSummary, models.CASCADE, related_name="results", db_column="survey_id"
+    )
     node = models.TextField(db_index=True)
     measured_at = models.DateTimeField()
     verdict = models.TextField(choices=Verdict)
@@ -44,7 +49,9 @@ class NodeResult(models.Model):
     speed = models.FloatField(null=True)  # as a share of that of like nodes
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["survey", "node"], name="one_node_result")]
+        constraints = [
+            models.UniqueConstraint(fields=["node_check", "node"], name="one_node_result")
+        ]
 
     def __str__(self) -> str:
         return f"{self.node} {self.verdict}"
@@ -60,4 +67,4 @@ class NodeResult(models.Model):
 
     @property
     def drain_reason(self) -> str:
-        return f"{self.summary} ({self.survey.benchmark[:80]}, confirmed by retests)"
+        return f"{self.summary} ({self.node_check.benchmark[:80]}, confirmed by retests)"

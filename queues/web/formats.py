@@ -19,6 +19,7 @@ from queues.scheduler.records import UNLIMITED
 register = template.Library()
 register.filter("quoted", shlex.quote)
 register.filter(units.hours)
+register.filter(units.figure)
 register.filter(formatting.clock)
 register.filter(formatting.model_name)
 register.filter("of_model", formatting.gpus)
@@ -43,12 +44,6 @@ def duration(seconds: float | None) -> str:
 @register.filter
 def amount(value: float | None) -> str:
     return "unknown" if value is None else "unlimited" if value == UNLIMITED else f"{value:,.0f}"
-
-
-@register.filter
-def figure(value: float) -> str:
-    """At least three significant digits."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 @register.filter

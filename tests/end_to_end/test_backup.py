@@ -34,7 +34,7 @@ Action.objects.create(batch=uuid.uuid4(), owner=me, cluster=cluster, asked_at=no
 for key, state in enumerate(("succeeded", "planned")):
     sweep = Sweep.objects.create(owner=me, key=key, title="a\\tb\\\\n ✓", typed={"x": "1"})
     run = Run.objects.create(sweep=sweep, point=1, tag=key, state=state, figures={"f": 0.1 + 0.2})
-Transcript.objects.create(run=run, log="one\\r\\ntwo")
+RunOutput.objects.create(run=run, log="one\\r\\ntwo")
 sweep.uploads.add(Upload.objects.create(owner=me, packed=bytes(range(256))))
 Baseline.objects.create(owner=me, sweep=sweep, point=1)
 """

@@ -11,10 +11,19 @@ import zipfile
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
-from launcher.core import configs, expressions, figures, folders, inputs, points, script, template
+from launcher.core import (
+    archives,
+    expressions,
+    figures,
+    inputs,
+    points,
+    script,
+    template,
+    yaml_configs,
+)
+from launcher.core.dry_run import NODE
 from launcher.core.software import Software
 from launcher.core.spec import SWEPT
-from launcher.core.trial import NODE
 from portal.config import loader
 from portal.config.tables import ConfigError
 from queues import text_files
@@ -90,9 +99,9 @@ def _formula(text):
 
 
 def _yaml(text):
-    config = configs.load(text)
-    written = must(configs.dump, config, {})
-    assert len(written) < 40 * configs.MAX_CHARACTERS
+    config = yaml_configs.load(text)
+    written = must(yaml_configs.dump, config, {})
+    assert len(written) < 40 * yaml_configs.MAX_CHARACTERS
     return _run(_TRAINING, {"config": text})
 
 
@@ -109,7 +118,7 @@ def _logs(reader):
     def check(data):
         log = text_files.decode(data, "replace")
         asked, state = ((_ASKED, "COMPLETED"), ({}, "FAILED"), ({}, None))[len(data) % 3]
-        assert_storable(asdict(figures.judge(spec, log, asked, state)))
+        assert_storable(asdict(figures.parse_log(spec, log, asked, state)))
         return True
 
     def seeds():
@@ -123,12 +132,12 @@ def _logs(reader):
 def _archive(data):
     if not data.startswith(b"PK"):
         data = _with_checksums(data)
-    files = folders.read([("a.zip" if data.startswith(b"PK") else "a.tar", data)])
+    files = archives.read([("a.zip" if data.startswith(b"PK") else "a.tar", data)])
     paths = {PurePosixPath(file.path) for file in files}
-    assert sum(len(file.data) for file in files) <= folders.MAX_BYTES
+    assert sum(len(file.data) for file in files) <= archives.MAX_BYTES
     assert not any(path.is_absolute() or ".." in path.parts for path in paths)
     assert paths.isdisjoint(parent for path in paths for parent in path.parents)
-    again = must(folders.unpack, must(folders.pack, files))
+    again = must(archives.unpack, must(archives.pack, files))
     assert [file.path for file in again] == [file.path for file in files]
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 
-from launcher.core import claims, figures, inputs, lists, values
+from launcher.core import figures, inputs, stated_parameters, value_lists, values
 from launcher.core.spec import NUMERIC, Parameter
 from queues import units
 from queues.db import sync
@@ -32,8 +32,8 @@ def _ranges(text):
     for kind in (*NUMERIC, "flag", "path"):
         parameter = Parameter(label="", type=kind)
         with refusal():
-            found = lists.read(parameter, text)
-            assert len(found) <= lists.MAX_POINTS
+            found = value_lists.read(parameter, text)
+            assert len(found) <= value_lists.MAX_POINTS
             for value in found[:3] if kind != "number" else ():
                 assert must(values.read, parameter, values.write(parameter, value)) == value
 
@@ -62,7 +62,7 @@ def _request(text):
 def _patterns(text):
     declared = figures.read_declarations(text)
     log = "answer: 42\ntook 1,500.5 ms\n" + "a" * 12
-    found = must(figures.judge, BUILT_IN["custom"].spec, log, {"figures": declared})
+    found = must(figures.parse_log, BUILT_IN["custom"].spec, log, {"figures": declared})
     assert_storable(dict(found.figures))
 
 
@@ -70,7 +70,7 @@ def _claims(text):
     name, *pairs = text.split("\n")
     if name not in BUILT_IN:
         return False
-    assert_storable(claims.read(BUILT_IN[name], pairs).values)
+    assert_storable(stated_parameters.read(BUILT_IN[name], pairs).values)
     return True
 
 

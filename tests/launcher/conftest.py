@@ -2,7 +2,7 @@ import pytest
 
 from launcher import tasks
 from launcher.models import Run, Sweep
-from launcher.running import advancing, dispatch
+from launcher.running import dispatch, lifecycle
 from tests.support.pages import Page
 
 FORM = "/benchmarks/node-check/"
@@ -31,7 +31,7 @@ def preview(post):
 @pytest.fixture
 def run(post):
     post(seconds="1", disk="8 MB")
-    dispatch.feed(Sweep.objects.get().pk)
+    dispatch.release_runs(Sweep.objects.get().pk)
     return Run.objects.get()
 
 
@@ -42,8 +42,8 @@ def advance(run, collect, wait):
     def step(**span):
         wait(**(span or {"seconds": 16}))
         collect()
-        dispatch.feed(run.sweep_id)
-        advancing.advance(run.pk)
+        dispatch.release_runs(run.sweep_id)
+        lifecycle.advance(run.pk)
         run.refresh_from_db()
         return run.state
 

@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from launcher.models import Run, Sweep
-from launcher.running import advancing, dispatch
+from launcher.running import dispatch, lifecycle
 from portal.doctor import clusters
 from queues.access import keys
 from queues.models import AuditEntry, UnixUser
@@ -52,7 +52,7 @@ def test_a_right_taken_away_stops_what_was_not_yet_sent(slurm, as_, change):
             "support" if change == "support" else "user",
         )
         bob.user.save()
-    advancing.advance(*dispatch.feed(Sweep.objects.get().pk))
+    lifecycle.advance(*dispatch.release_runs(Sweep.objects.get().pk))
     assert (Run.objects.get().state, slurm.submissions) == ("refused", [])
 
 

@@ -130,7 +130,7 @@ def test_nothing_is_sent_for_a_disabled_login_nor_once_it_is_enabled(as_, cluste
     edit(dana, bob.user)
     edit(dana, bob.user, is_active="on")
     actions.send_all(cluster)
-    assert (dispatch.feed(sweep.pk), slurm.acted) == ([], [])
+    assert (dispatch.release_runs(sweep.pk), slurm.acted) == ([], [])
     assert set(Run.objects.values_list("state", flat=True)) == {"planned"}
     sweep.refresh_from_db()
     assert (sweep.state, sweep.next_at) == ("paused", None)

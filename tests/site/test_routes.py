@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from django.urls import reverse
 
-from launcher.models import Run, Sweep, Transcript
+from launcher.models import Run, RunOutput, Sweep
 from portal.logins import people
 from queues.jobs import actions
 from queues.models import Action, AuditEntry, Grant
@@ -102,7 +102,7 @@ def bobs(cluster, slurm, as_, make_private):
     )
     run = Run.objects.get()
     run.change(message="hush", remarks="hush", figures={"answer": 1})
-    Transcript.objects.create(
+    RunOutput.objects.create(
         run=run, log="hush", script="hush", lines=["hush"], notes=["hush"], files={"a": "hush"}
     )
     return {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}

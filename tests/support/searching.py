@@ -20,7 +20,7 @@ def settle(slow=""):
         for run in runs:
             figures = {"answer": 40 if slow in nodes_of(run) else 100}
             run.change(state="succeeded", figures=figures, ended_at=timezone.now())
-        dispatch.feed(sweep.pk)
+        dispatch.release_runs(sweep.pk)
     return Sweep.objects.first()
 
 

@@ -91,7 +91,7 @@ def _api():
 
 def _exports():
     from launcher import catalog, schema
-    from launcher.logs.findings import Findings
+    from launcher.logs.log_result import LogResult
     from launcher.models import Run, Sweep
     from launcher.results import export
     from portal.api.shapes.common import Page
@@ -100,13 +100,13 @@ def _exports():
     template = catalog.templates()["custom"]
     sweep = Sweep(template_name=template.name, template_files=template.files)
     yield from (f"json Page.{field}" for field in Page.model_fields)
-    yield from (f"json Findings.{field}" for field in schema.findings(template, Findings()))
+    yield from (f"json Findings.{field}" for field in schema.findings(template, LogResult()))
     yield from (f"json Export.{field}" for field in export.record(Run(), sweep))
     yield from (f"metric nodeglass_{name}" for name in HELP_TEXTS)
 
 
 def _values():
-    from launcher.logs.findings import Status
+    from launcher.logs.log_result import Status
     from launcher.models import Run
     from queues import schema
 
@@ -116,14 +116,14 @@ def _values():
 
 def _templates():
     from launcher import catalog
-    from launcher.core import formulas, spec
+    from launcher.core import expression_functions, spec
     from launcher.logs.readers import READERS
 
-    for part in spec.Part.__subclasses__():
+    for part in spec.Section.__subclasses__():
         for key, kind in get_type_hints(part).items():
             yield (line := f"spec {part.__name__}.{key}")
             yield from (f"{line} {word}" for word in get_args(kind) if isinstance(word, str))
-    yield from (f"spec function {name}" for name in formulas.FUNCTIONS)
+    yield from (f"spec function {name}" for name in expression_functions.FUNCTIONS)
     yield from (f"spec reader {name}" for name in READERS)
     for name, one in catalog.templates().items():
         yield from (f"template {name} parameter {key}" for key in one.spec.parameters)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from launcher.core import catalog, inputs, points, script, template
-from launcher.core.points import NodeKind
+from launcher.core.points import NodeHardware
 from launcher.core.software import Software
 
 BUILT_IN = catalog.load(Path("/nonexistent")).templates
@@ -20,7 +20,7 @@ def expand(chosen, gpus=8, **typed):
         name: inputs.read(one, str(typed.get(name, inputs.as_typed(one))))
         for name, one in chosen.spec.parameters.items()
     }
-    given = {"node": NodeKind(64, 2, 256 << 10, gpus), "program": Software().program}
+    given = {"node": NodeHardware(64, 2, 256 << 10, gpus), "program": Software().program}
     return list(points.expand(chosen, read, lambda _: given))
 
 

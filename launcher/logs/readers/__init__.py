@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from launcher.logs.findings import Findings, Reader, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Reader, Status
 from launcher.logs.prefixes import Output
 from launcher.logs.readers import (
     fio,
@@ -19,14 +19,14 @@ from launcher.logs.readers import (
 from launcher.logs.readers.common import TooManyResults
 
 
-def _by_task(read: Callable[[Log, Mapping[str, Any]], Findings]) -> Reader:
+def _by_task(read: Callable[[Log, Mapping[str, Any]], LogResult]) -> Reader:
     """Tasks print at the same time, and a reader needs the lines of each one together."""
 
-    def reader(output: Output, asked: Mapping[str, Any]) -> Findings:
+    def reader(output: Output, requested: Mapping[str, Any]) -> LogResult:
         try:
-            return read(output.by_task, asked)
+            return read(output.by_task, requested)
         except TooManyResults as error:
-            return Findings(status=Status.INVALID, message=str(error))
+            return LogResult(status=Status.INVALID, message=str(error))
 
     return reader
 

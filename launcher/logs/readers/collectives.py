@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from launcher.logs.findings import Curve, Status
+from launcher.logs.log_result import Curve, Status
 from launcher.logs.readers.common import Problem, size_curve
 
 ONE_RANK = Problem(Status.INVALID, "The test ran with 1 rank, so it measured no link.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from launcher.logs import text
-from launcher.logs.findings import Curve, Findings, Status
+from launcher.logs.log_result import Curve, LogResult, Status
 
 MAX_LISTED = 32  # of a log's tests, jobs or results, in `details` and as curves
 MAX_POINTS = 300
@@ -25,7 +25,7 @@ class TooManyResults(Exception):
     """The reader gives no figure, since one from only some of the results would be wrong."""
 
 
-class Results:
+class ResultCounter:
     """Counts what a reader keeps of a log. All other lines cost it no memory."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ def unreadable(lines: list[str]) -> Problem | None:
     return Problem(Status.INVALID, message, tuple(lines)) if lines else None
 
 
-def conclude(
+def build_result(
     problems: Iterable[Problem | None],
     *,
     figures: Mapping[str, float | None] | None = None,
@@ -58,10 +58,10 @@ def conclude(
     curves: Iterable[Curve] = (),
     details: Mapping[str, Any] | None = None,
     traits: Mapping[str, int | str | None] | None = None,
-) -> Findings:
+) -> LogResult:
     """The worst problem decides; of equally bad ones, the first that has lines to show."""
     worst = max(filter(None, problems), key=_severity, default=Problem(Status.OK, ""))
-    return Findings(
+    return LogResult(
         status=worst.status,
         message=text.clip(worst.message),
         lines=tuple(text.clip(line) for line in worst.lines[: text.MAX_LINES]),
@@ -83,15 +83,15 @@ def _severity(problem: Problem) -> int:
     return len(_MILDEST_FIRST) + bool(problem.lines)
 
 
-def nothing_from(program: str) -> Findings:
-    return Findings(status=Status.INVALID, message=f"The log holds no output of {program}.")
+def no_output_of(program: str) -> LogResult:
+    return LogResult(status=Status.INVALID, message=f"The log holds no output of {program}.")
 
 
-def differs(what: str, logged: object, asked: object) -> Problem | None:
+def differs(what: str, logged: object, requested: object) -> Problem | None:
     """No problem where either is unknown."""
-    if logged is None or asked is None or logged == asked:
+    if logged is None or requested is None or logged == requested:
         return None
-    return Problem(Status.INVALID, f"{what} was {logged}, but {asked} was asked for.")
+    return Problem(Status.INVALID, f"{what} was {logged}, but {requested} was asked for.")
 
 
 def known(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from launcher.logs import text
-from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 from launcher.logs.readers.fio_output import Job, parse
@@ -19,11 +19,11 @@ _IO_FAILURE = re.compile(r"\berr=[0-9]|io_u error|No space left|Permission denie
 _REFUSAL = re.compile(r"not loadable|failed parsing|unrecognized option|failed to load engine")
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     output = parse(log)
     nodes, notes = output.nodes, []
     problems = list(_failures(log, [job for node in nodes for job in node]))
-    if len(output.runs) > 1 and len(nodes) != asked.get("nodes"):
+    if len(output.runs) > 1 and len(nodes) != requested.get("nodes"):
         nodes = [nodes[at] for at in output.runs[0]]
         notes.append(f"The log holds {len(output.runs)} runs. The figures are of the first.")
     jobs = [job for node in nodes for job in node]
@@ -34,22 +34,22 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
         message = f"{output.broken} of fio's JSON documents cannot be read to the end."
         problems.append(Problem(Status.INCOMPLETE, message))
     elif nodes:
-        problems.append(differs("The number of nodes", len(nodes), asked.get("nodes")))
+        problems.append(differs("The number of nodes", len(nodes), requested.get("nodes")))
     elif "(groupid=" in log or "Run status group" in log:
         message = "This is fio's plain text. Run it with --output-format=json."
         problems.append(Problem(Status.INVALID, message))
     elif not problems:
-        return common.nothing_from("fio")
+        return common.no_output_of("fio")
     if idle := sum(not any(job.flows for job in node) for node in nodes):
         message = f"fio moved no data on {idle} of {len(nodes)} nodes."
         problems.append(Problem(Status.INVALID, message))
-    problems += [problem for job in jobs for problem in _mismatches(job, asked) if problem]
+    problems += [problem for job in jobs for problem in _mismatches(job, requested) if problem]
     details = {
         "version": output.version,
         "nodes": len(nodes),
         "jobs": [_details(job) for job in jobs[: common.MAX_LISTED]],
     }
-    return common.conclude(
+    return common.build_result(
         problems,
         figures={}
         if output.broken or output.unfinished
@@ -75,14 +75,16 @@ def _failures(log: Log, jobs: list[Job]) -> Iterator[Problem | None]:
         yield Problem(Status.CONFIG_ERROR, "This fio does not accept an option or engine.", lines)
 
 
-def _mismatches(job: Job, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+def _mismatches(job: Job, requested: Mapping[str, Any]) -> Iterator[Problem | None]:
     options = job.options
     if not options:
         return
     pattern = _pattern(options.get("rw", "read"))
-    yield differs("The access pattern", pattern, asked.get("rw") and _pattern(asked["rw"]))
-    yield differs("The block size", _block_size(options), asked.get("bs"))
-    yield differs("The number of jobs", text.whole(options.get("numjobs", 1)), asked.get("numjobs"))
+    yield differs("The access pattern", pattern, requested.get("rw") and _pattern(requested["rw"]))
+    yield differs("The block size", _block_size(options), requested.get("bs"))
+    yield differs(
+        "The number of jobs", text.whole(options.get("numjobs", 1)), requested.get("numjobs")
+    )
 
 
 def _pattern(rw: str) -> str:

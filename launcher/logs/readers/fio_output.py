@@ -10,7 +10,7 @@ from typing import Any
 from launcher.logs import text
 from launcher.logs.log import Log
 from launcher.logs.readers import fio_reports
-from launcher.logs.readers.common import Results
+from launcher.logs.readers.common import ResultCounter
 from launcher.logs.readers.fio_reports import Progress
 
 _START = re.compile(r'\{\s{0,40}"fio version"')
@@ -64,7 +64,7 @@ class Output:
 
 
 def parse(log: Log) -> Output:
-    version, broken, results = "", 0, Results()
+    version, broken, results = "", 0, ResultCounter()
     reports: list[tuple[list[Job], Progress]] = []
     for written in _documents(log):
         try:

@@ -79,7 +79,7 @@ def _replaced(reports: list[Progress], *, is_periodic: bool) -> set[int]:
     later: dict[Hashable, Progress] = {}
     found = set()
     for at, one in sorted(enumerate(reports), key=lambda pair: -pair[1].written_ms):
-        for mark in _marks(one, is_periodic):
+        for mark in _process_keys(one, is_periodic):
             other = later.get(key := (one.workload, one.job_start_ms, mark))
             was_running = other and other.began_ms < one.written_ms < other.written_ms
             if other and was_running and other.can_follow(one):
@@ -88,7 +88,7 @@ def _replaced(reports: list[Progress], *, is_periodic: bool) -> set[int]:
     return found
 
 
-def _marks(one: Progress, is_periodic: bool) -> Iterator[Hashable]:
+def _process_keys(one: Progress, is_periodic: bool) -> Iterator[Hashable]:
     """Two nodes all but never share a longest latency, and seldom a shortest one or a start."""
     if any(one.max_latencies):
         yield "max", one.max_latencies

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from launcher.logs import text
-from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -48,16 +48,16 @@ class _Output:
     variant: dict[str, str] = field(default_factory=dict)
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     output = _parse_mxp(log) if _MXP_BANNER in log else _parse(log)
     if output == _Output() and "HPLinpack" not in log and "HPC Challenge" not in log:
-        return common.nothing_from("HPL")
+        return common.no_output_of("HPL")
     results = output.results
     passed = [result for result in results if result.check == "PASSED"]
     best = max(passed or results, key=lambda result: result.gflops, default=None)
     listed = results[: common.MAX_LISTED]
-    return common.conclude(
-        [*_mismatches(output, asked), *_faults(output, log)],
+    return common.build_result(
+        [*_mismatches(output, requested), *_problems(output, log)],
         figures={
             "gflops": best.gflops if best else None,
             "seconds": best.seconds if best else None,
@@ -80,7 +80,7 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
 
 def _parse(log: Log) -> _Output:
     output = _Output()
-    columns, results = list(_COLUMNS), common.Results()
+    columns, results = list(_COLUMNS), common.ResultCounter()
     for line in text.lines(log):
         if line.startswith("T/V") and set(_COLUMNS) <= set(line.split()):
             columns = line.split()
@@ -105,7 +105,7 @@ def _parse(log: Log) -> _Output:
 
 def _parse_mxp(log: Log) -> _Output:
     """HPL-MxP prints the residual check first, then the sizes, and then the rate."""
-    output, results = _Output(variant={"variant": "HPL-MxP"}), common.Results()
+    output, results = _Output(variant={"variant": "HPL-MxP"}), common.ResultCounter()
     check, sizes = "", {}
     for line in text.lines(log):
         if line.startswith("||Ax-b||") and (residual := _RESIDUAL.search(line)):
@@ -138,17 +138,17 @@ def _result(cells: dict[str, str]) -> _Result | None:
     return _Result(sizes, seconds, gflops)
 
 
-def _mismatches(output: _Output, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+def _mismatches(output: _Output, requested: Mapping[str, Any]) -> Iterator[Problem | None]:
     for result in output.results:
         for key, name in _SIZES.items():
-            yield differs(name, result.sizes[key], asked.get(key))
+            yield differs(name, result.sizes[key], requested.get(key))
     ranks = text.whole(output.summary.get("CommWorldProcs"))
     grids = [result.sizes["p"] * result.sizes["q"] for result in output.results]
     ranks = ranks or max(grids, default=None)
-    yield differs("The number of ranks", ranks, asked.get("tasks"))
+    yield differs("The number of ranks", ranks, requested.get("tasks"))
 
 
-def _faults(output: _Output, log: Log) -> Iterator[Problem | None]:
+def _problems(output: _Output, log: Log) -> Iterator[Problem | None]:
     results, summary = output.results, output.summary
     ended = "tests with the following results" in log or "End of Tests" in log
     if output.failed_lines:

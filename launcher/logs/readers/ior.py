@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from launcher.logs import text
-from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -35,10 +35,10 @@ class _Output:
     corrupt_lines: list[str] = field(default_factory=list)
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     output = _parse(log)
     if not (output.version or output.summary or output.iterations or output.error_lines):
-        return common.nothing_from("IOR")
+        return common.no_output_of("IOR")
     figures: dict[str, float | None] = {}
     for phase in ("write", "read"):
         rows = [row for row in output.summary if row["Operation"] == phase]
@@ -54,8 +54,8 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
         "max_write_mib_s": figures["write_mib_s"],
         "max_read_mib_s": figures["read_mib_s"],
     }
-    return common.conclude(
-        [*_faults(output), *_mismatches(output, asked)],
+    return common.build_result(
+        [*_problems(output), *_mismatches(output, requested)],
         figures=figures,
         notes=_notes(log, output, figures["write_mib_s"], figures["read_mib_s"]),
         details=common.known(details),
@@ -66,7 +66,7 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
 def _parse(log: Log) -> _Output:
     output = _Output()
     columns: list[str] = []
-    results = common.Results()
+    results = common.ResultCounter()
     for line in text.lines(log):
         if line.startswith(("Operation ", "access ")) and "(MiB" in line:
             # 2.10 has spaces within its headings, and two words that head no column.
@@ -102,7 +102,7 @@ def _setting(output: _Output, row: _Row, column: str, option: str) -> int | None
     return text.whole(row.get(column)) or output.options.get(option)
 
 
-def _faults(output: _Output) -> Iterator[Problem | None]:
+def _problems(output: _Output) -> Iterator[Problem | None]:
     if errors := tuple(output.error_lines):
         if _REFUSED.search(errors[0]) and "errno" not in errors[0].replace("errno 0", ""):
             yield Problem(Status.CONFIG_ERROR, "IOR does not accept these options.", errors)
@@ -119,7 +119,7 @@ def _faults(output: _Output) -> Iterator[Problem | None]:
         yield Problem(Status.INVALID, "IOR moved no data in one of its phases.")
 
 
-def _mismatches(output: _Output, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+def _mismatches(output: _Output, requested: Mapping[str, Any]) -> Iterator[Problem | None]:
     for row in output.summary:
         for what, column, option, key in (
             ("The number of tasks", "#Tasks", "tasks", "tasks"),
@@ -127,10 +127,10 @@ def _mismatches(output: _Output, asked: Mapping[str, Any]) -> Iterator[Problem |
             ("The transfer size", "xsize", "xfersize", "transfer_size"),
             ("The block size", "blksiz", "blocksize", "block_size"),
         ):
-            yield differs(what, _setting(output, row, column, option), asked.get(key))
-    yield differs("The number of nodes", output.options.get("nodes"), asked.get("nodes"))
+            yield differs(what, _setting(output, row, column, option), requested.get(key))
+    yield differs("The number of nodes", output.options.get("nodes"), requested.get("nodes"))
     if output.summary:
-        yield differs("The test", _phases(output), asked.get("phases"))
+        yield differs("The test", _phases(output), requested.get("phases"))
 
 
 def _traits(output: _Output) -> dict[str, int | str | None]:

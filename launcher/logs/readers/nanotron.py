@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from launcher.logs import peaks, scratch, text
-from launcher.logs.findings import Curve, Findings, Status
+from launcher.logs import peak_flops, temp_database, text
 from launcher.logs.log import Log
+from launcher.logs.log_result import Curve, LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -36,7 +36,7 @@ class _Attempt:
 
     def __init__(self) -> None:
         columns = ", ".join(_COLUMNS)
-        self._store = scratch.database(self, f"steps (number INTEGER PRIMARY KEY, {columns})")
+        self._store = temp_database.database(self, f"steps (number INTEGER PRIMARY KEY, {columns})")
         self.restart(0, 0)
 
     def restart(self, planned: int, first: int) -> None:
@@ -57,28 +57,28 @@ class _Attempt:
 
     def median(self, after: int, *columns: str) -> float | None:
         query = f"SELECT coalesce({', '.join(columns)}, NULL) AS value FROM steps WHERE number > ?"
-        return scratch.median(self._store, query, after)
+        return temp_database.median(self._store, query, after)
 
     def rates(self) -> tuple[tuple[float, float], ...]:
         query = f"SELECT number, {_PER_GPU} FROM steps WHERE {_PER_GPU} NOT NULL ORDER BY number"
         return common.thinned(self._store.execute(query), self.count(_PER_GPU))
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     attempt = _last_attempt(log)
     if not attempt.last:
         return _without_steps(log)
     reached = attempt.reached
-    warmup = asked.get("warmup")
+    warmup = requested.get("warmup")
     if warmup is None:
         warmup = min(_DEFAULT_WARMUP, reached - 1)
-    figures = _figures(attempt, warmup, asked) | {
+    figures = _figures(attempt, warmup, requested) | {
         "peak_memory_mib": _peak_memory_mib(log),
         "loss": attempt.last.get("lm_loss"),
     }
-    figures["mfu_percent"], note = _mfu(figures["tflops_per_gpu"], asked)
+    figures["mfu_percent"], note = _mfu(figures["tflops_per_gpu"], requested)
 
-    problems = [attempt.diverged, *_mismatches(attempt, attempt.last, asked)]
+    problems = [attempt.diverged, *_mismatches(attempt, attempt.last, requested)]
     if reached < attempt.planned:
         message = f"Training stops at step {reached} of {attempt.planned}."
         problems.append(Problem(Status.INCOMPLETE, message))
@@ -105,7 +105,7 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
         "last": attempt.last,
         "peak_reserved_mib": figures["peak_memory_mib"],
     }
-    return common.conclude(
+    return common.build_result(
         problems,
         figures=figures,
         notes=[note] if note else [],
@@ -142,24 +142,26 @@ def _number(written: str) -> float | None:
     return text.number(written)
 
 
-def _without_steps(log: Log) -> Findings:
+def _without_steps(log: Log) -> LogResult:
     for _, line in text.lines_with(log, "Error: "):
         if refusal := _REFUSAL.match(line):
             message = f"nanotron refused the configuration: {refusal[1] or refusal[2]}"
-            return common.conclude([Problem(Status.CONFIG_ERROR, message, (line,))])
+            return common.build_result([Problem(Status.CONFIG_ERROR, message, (line,))])
     if "|DP=" in log or "|PP=" in log:
-        return common.conclude(
+        return common.build_result(
             [Problem(Status.INCOMPLETE, "Training stops before its first step.")]
         )
-    return common.nothing_from("nanotron")
+    return common.no_output_of("nanotron")
 
 
-def _figures(attempt: _Attempt, warmup: int, asked: Mapping[str, Any]) -> dict[str, float | None]:
+def _figures(
+    attempt: _Attempt, warmup: int, requested: Mapping[str, Any]
+) -> dict[str, float | None]:
     """Medians, since a checkpoint or a new data stage stalls single steps."""
     typical = partial(attempt.median, warmup)
     per_gpu, tflops = typical(_PER_GPU), typical(_TFLOPS)
-    if not tflops and per_gpu and asked.get("flops_per_token"):
-        tflops = per_gpu * asked["flops_per_token"] / 1e12
+    if not tflops and per_gpu and requested.get("flops_per_token"):
+        tflops = per_gpu * requested["flops_per_token"] / 1e12
     return {
         "tokens_per_s_per_gpu": per_gpu,
         "tokens_per_s": typical(_TOTAL),
@@ -174,13 +176,13 @@ def _peak_memory_mib(log: Log) -> float | None:
     return max(reserved, default=0) or max(in_bytes, default=0) / 2**20 or None
 
 
-def _mfu(tflops: float | None, asked: Mapping[str, Any]) -> tuple[float | None, str]:
-    gpu, dtype = asked.get("gpu_model"), asked.get("dtype") or _DEFAULT_DTYPE
+def _mfu(tflops: float | None, requested: Mapping[str, Any]) -> tuple[float | None, str]:
+    gpu, dtype = requested.get("gpu_model"), requested.get("dtype") or _DEFAULT_DTYPE
     if not tflops:
         return None, ""
     if not gpu:
         return None, "There is no MFU, since the GPU's model is unknown."
-    peak = peaks.dense(gpu, dtype)
+    peak = peak_flops.dense(gpu, dtype)
     if not peak:
         return None, f"There is no MFU, since the peak of {gpu} in {dtype} is unknown."
     note = f"MFU is relative to {peak.tflops} TFLOP/s, the dense {dtype} peak of the {peak.gpu}."
@@ -188,14 +190,14 @@ def _mfu(tflops: float | None, asked: Mapping[str, Any]) -> tuple[float | None, 
 
 
 def _mismatches(
-    attempt: _Attempt, step: _Step, asked: Mapping[str, Any]
+    attempt: _Attempt, step: _Step, requested: Mapping[str, Any]
 ) -> Iterator[Problem | None]:
-    yield differs("The number of steps", attempt.planned, asked.get("steps"))
+    yield differs("The number of steps", attempt.planned, requested.get("steps"))
     total, per_gpu = step.get(_TOTAL, 0), step.get(_PER_GPU, 0)
     step_ms = max(step.get(key, 0) for key in _TIMES)
-    if total > 0 and per_gpu > 0 and (size := _world_size(asked)):
+    if total > 0 and per_gpu > 0 and (size := _world_size(requested)):
         yield _outside("The world size", total / per_gpu, size, total, per_gpu)
-    if total > 0 and step_ms > 0 and (batch := _batch_tokens(asked)):
+    if total > 0 and step_ms > 0 and (batch := _batch_tokens(requested)):
         yield _outside("The batch in tokens", total * step_ms / 1000, batch, total, step_ms)
 
 
@@ -212,19 +214,19 @@ def _traits(attempt: _Attempt) -> dict[str, int | str | None]:
     }
 
 
-def _world_size(asked: Mapping[str, Any]) -> int:
-    size: int = asked.get("world_size") or asked.get("total_gpus", 0)
-    return size or asked.get("nodes", 0) * asked.get("gpus_per_node", 0)
+def _world_size(requested: Mapping[str, Any]) -> int:
+    size: int = requested.get("world_size") or requested.get("total_gpus", 0)
+    return size or requested.get("nodes", 0) * requested.get("gpus_per_node", 0)
 
 
-def _batch_tokens(asked: Mapping[str, Any]) -> int:
-    tokens: int = asked.get("batch_tokens", 0)
-    return tokens or asked.get("global_batch", 0) * asked.get("sequence_length", 0)
+def _batch_tokens(requested: Mapping[str, Any]) -> int:
+    tokens: int = requested.get("batch_tokens", 0)
+    return tokens or requested.get("global_batch", 0) * requested.get("sequence_length", 0)
 
 
-def _outside(what: str, implied: float, asked: int, *printed: float) -> Problem | None:
+def _outside(what: str, implied: float, requested: int, *printed: float) -> Problem | None:
     """`implied` is a product or quotient of numbers that were `printed` with three digits."""
     slack = sum(0.005 * 10 ** math.floor(math.log10(value)) / value for value in printed)
-    if abs(implied - asked) <= 1.02 * slack * implied:
+    if abs(implied - requested) <= 1.02 * slack * implied:
         return None
-    return differs(what, f"about {implied:.0f}", asked)
+    return differs(what, f"about {implied:.0f}", requested)

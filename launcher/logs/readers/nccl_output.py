@@ -16,7 +16,7 @@ _DEVICE = re.compile(
 )
 _FOOTER = re.compile(r"#? *(Out of bounds values|Avg bus bandwidth) *: *(\S+) *(FAILED)?")
 _FAILURE = re.compile(r"Test (?:[A-Z]{3,4} failure|failure|timeout) |Invalid number of GPUs")
-_NCCL_SAYS = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] ")
+_NCCL_MESSAGE = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] ")
 _MAX_FAILURES = 1000  # every rank reports one, and the telling one need not be the first
 _ROW_START = re.compile(r"[0-9]+ +[0-9]+ +[A-Za-z]")
 
@@ -44,7 +44,7 @@ class Test:
 def parse(log: Log) -> list[Test]:
     tests = [Test()]
     begun: list[str] = []
-    results = common.Results()
+    results = common.ResultCounter()
     for line in text.lines(log):
         test = tests[-1]
         held = len(test.rows) + len(test.in_place) + len(test.hosts_by_rank)
@@ -100,7 +100,7 @@ def _read_comment(test: Test, line: str) -> None:
 
 def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
     """A row is written in three parts, and NCCL's own messages may come between them."""
-    message = _NCCL_SAYS.search(line)
+    message = _NCCL_MESSAGE.search(line)
     cells = (line[: message.start()] if message else line).split()
     if message and len(cells) < 2:
         return begun

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from launcher.logs import peaks, text
-from launcher.logs.findings import Findings, Status
+from launcher.logs import peak_flops, text
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import collectives, common
 from launcher.logs.readers.common import Problem, differs
 from launcher.logs.readers.nccl_output import Test, parse
@@ -23,23 +23,23 @@ _FAILURES = (
 _ALIGNMENT_BYTES = 16
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     tests = parse(log)
     if not tests:
-        return common.nothing_from("nccl-tests")
-    wanted = asked.get("collective")
+        return common.no_output_of("nccl-tests")
+    wanted = requested.get("collective")
     matching = [test for test in tests if not wanted or _collective(test) in (wanted, "")]
-    problems = [problem for test in tests for problem in _faults(test)]
-    problems += [problem for test in matching for problem in _mismatches(test, asked)]
+    problems = [problem for test in tests for problem in _problems(test)]
+    problems += [problem for test in matching for problem in _mismatches(test, requested)]
     if not matching:
         problems.append(differs("The collective", _collective(tests[0]), wanted))
     shown = next((test for test in matching + tests if test.rows), tests[0])
     figures = collectives.figures(shown.rows) | {"avg_busbw_gb_s": shown.avg_busbw_gb_s}
     listed = tests[: common.MAX_LISTED]
-    return common.conclude(
+    return common.build_result(
         problems,
         figures={} if shown.unreadable_lines else figures,
-        notes=_notes(shown, len(tests), asked),
+        notes=_notes(shown, len(tests), requested),
         curves=(
             collectives.curve(name, test.rows)
             for name, test in zip(_curve_names(listed), listed, strict=True)
@@ -53,7 +53,7 @@ def _collective(test: Test) -> str:
     return test.name.partition("_perf")[0]
 
 
-def _faults(test: Test) -> Iterator[Problem | None]:
+def _problems(test: Test) -> Iterator[Problem | None]:
     name = test.name or "The test"
     if test.failure_lines:
         said = "\n".join(test.failure_lines)
@@ -77,36 +77,36 @@ def _faults(test: Test) -> Iterator[Problem | None]:
         yield Problem(Status.INCOMPLETE, f"{name} stops after {len(test.rows)} sizes.")
 
 
-def _mismatches(test: Test, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+def _mismatches(test: Test, requested: Mapping[str, Any]) -> Iterator[Problem | None]:
     if test.hosts_by_rank and test.columns:
         per_host = Counter(test.hosts_by_rank.values())
         ranks = len(test.hosts_by_rank)
-        if problem := differs("The number of ranks", ranks, asked.get("tasks")):
+        if problem := differs("The number of ranks", ranks, requested.get("tasks")):
             hint = " Was nccl-tests built with MPI?" if ranks == 1 else ""
             yield Problem(problem.status, problem.message + hint)
-        yield differs("The number of nodes", len(per_host), asked.get("nodes"))
+        yield differs("The number of nodes", len(per_host), requested.get("nodes"))
         for count in per_host.values():
-            yield differs("The number of ranks on a node", count, asked.get("tasks_per_node"))
-    yield differs("The smallest size", test.settings.get("minBytes"), asked.get("min_size"))
-    yield differs("The largest size", test.settings.get("maxBytes"), asked.get("max_size"))
-    yield differs("The factor between sizes", test.settings.get("factor"), asked.get("factor"))
-    if test.rows and test.finished and asked.get("max_size"):
-        yield _missed_size(test, asked)
-    if test.rows and not test.name and asked.get("collective"):
-        yield _other_collective(test, asked["collective"])
+            yield differs("The number of ranks on a node", count, requested.get("tasks_per_node"))
+    yield differs("The smallest size", test.settings.get("minBytes"), requested.get("min_size"))
+    yield differs("The largest size", test.settings.get("maxBytes"), requested.get("max_size"))
+    yield differs("The factor between sizes", test.settings.get("factor"), requested.get("factor"))
+    if test.rows and test.finished and requested.get("max_size"):
+        yield _missed_size(test, requested)
+    if test.rows and not test.name and requested.get("collective"):
+        yield _other_collective(test, requested["collective"])
 
 
-def _missed_size(test: Test, asked: Mapping[str, Any]) -> Problem | None:
+def _missed_size(test: Test, requested: Mapping[str, Any]) -> Problem | None:
     """The last size is the last step that fits under the maximum, which it need not equal."""
-    reached, limit = collectives.largest(test.rows).size_bytes, asked["max_size"]
-    last = test.settings.get("minBytes") or asked.get("min_size") or reached or 1
+    reached, limit = collectives.largest(test.rows).size_bytes, requested["max_size"]
+    last = test.settings.get("minBytes") or requested.get("min_size") or reached or 1
     if step := test.settings.get("step"):
         last += (limit - last) // step * step
     else:
-        factor = max(test.settings.get("factor") or asked.get("factor") or 2, 2)
+        factor = max(test.settings.get("factor") or requested.get("factor") or 2, 2)
         while last * factor <= limit:
             last *= factor
-    ranks = len(test.hosts_by_rank) or asked.get("tasks") or 1
+    ranks = len(test.hosts_by_rank) or requested.get("tasks") or 1
     if last - _ALIGNMENT_BYTES * ranks < reached <= limit:
         return None
     why = " The GPUs have too little memory for more." if test.reduced_to_bytes else ""
@@ -172,7 +172,7 @@ def _traits(test: Test, wanted: str | None) -> dict[str, int | str | None]:
     }
 
 
-def _notes(test: Test, count: int, asked: Mapping[str, Any]) -> Iterator[str]:
+def _notes(test: Test, count: int, requested: Mapping[str, Any]) -> Iterator[str]:
     if count > 1 and test.rows:
         yield f"The log holds {count} tests. The figures are of {test.name or 'the first'}."
     if test.reduced_to_bytes:
@@ -182,9 +182,12 @@ def _notes(test: Test, count: int, asked: Mapping[str, Any]) -> Iterator[str]:
     if "cputime" in test.columns:
         yield "Times are those of the CPU's calls, not of the collective."
     # Only a note, since a site may name its GPU types as it likes.
-    logged, wanted = peaks.family(test.gpu_model), peaks.family(asked.get("gpu_model") or "")
+    logged, wanted = (
+        peak_flops.family(test.gpu_model),
+        peak_flops.family(requested.get("gpu_model") or ""),
+    )
     if logged and wanted and logged != wanted:
-        yield f"The GPUs are {test.gpu_model}, though {asked['gpu_model']} was asked for."
+        yield f"The GPUs are {test.gpu_model}, though {requested['gpu_model']} was asked for."
 
 
 def _curve_names(tests: list[Test]) -> list[str]:

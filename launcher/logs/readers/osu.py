@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from launcher.logs import text
-from launcher.logs.findings import Curve, Findings, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import Curve, LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -71,22 +71,24 @@ class _Table:
         return []
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     tables = _tables(log)
-    problems = list(_complaints(log))
+    problems = list(_error_messages(log))
     if not tables:
-        return common.conclude(problems) if problems else common.nothing_from("an OSU benchmark")
+        return (
+            common.build_result(problems) if problems else common.no_output_of("an OSU benchmark")
+        )
     is_cut = _ends_inside_a_row(log, tables[-1])
     if is_cut:
         problems.append(Problem(Status.INCOMPLETE, "The log ends in the middle of a row."))
-    wanted = asked.get("test")
+    wanted = requested.get("test")
     matching = [table for table in tables if _may_be(table, wanted)]
-    problems += [problem for table in tables for problem in _faults(table)]
-    problems += [problem for table in matching for problem in _mismatches(table, asked)]
+    problems += [problem for table in tables for problem in _problems(table)]
+    problems += [problem for table in matching for problem in _mismatches(table, requested)]
     if not matching:
         problems.append(differs("The test", tables[0].test, wanted))
     shown = next((table for table in matching + tables if table.rows), tables[0])
-    return common.conclude(
+    return common.build_result(
         problems,
         figures={}
         if shown.unreadable_lines or (is_cut and shown is tables[-1])
@@ -99,7 +101,7 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
 
 
 def _tables(log: Log) -> list[_Table]:
-    tables, results, datatype = [_Table()], common.Results(), ""
+    tables, results, datatype = [_Table()], common.ResultCounter(), ""
     for line in text.lines(log):
         table = tables[-1]
         if line[0].isdigit():
@@ -155,7 +157,7 @@ def _row(header: list[str], cells: list[str]) -> list[_Cell]:
     return row
 
 
-def _complaints(log: Log) -> Iterator[Problem | None]:
+def _error_messages(log: Log) -> Iterator[Problem | None]:
     for _, line in islice(text.lines_with(log, "This test requires "), 1):
         message = "The test cannot run with this number of tasks."
         yield Problem(Status.CONFIG_ERROR, message, (line,))
@@ -170,7 +172,7 @@ def _may_be(table: _Table, wanted: str | None) -> bool:
     return wanted not in _TESTS.values() and table.test not in _TESTS.values()
 
 
-def _faults(table: _Table) -> Iterator[Problem | None]:
+def _problems(table: _Table) -> Iterator[Problem | None]:
     yield common.unreadable(table.unreadable_lines)
     if not table.rows:
         yield Problem(Status.INCOMPLETE, f"{table.title} stops before its first result.")
@@ -178,18 +180,18 @@ def _faults(table: _Table) -> Iterator[Problem | None]:
         yield Problem(Status.WRONG_RESULT, f"Validation failed at {failed} of the sizes.")
 
 
-def _mismatches(table: _Table, asked: Mapping[str, Any]) -> Iterator[Problem | None]:
+def _mismatches(table: _Table, requested: Mapping[str, Any]) -> Iterator[Problem | None]:
     if table.pairs:
-        yield differs("The number of tasks", 2 * table.pairs, asked.get("tasks"))
+        yield differs("The number of tasks", 2 * table.pairs, requested.get("tasks"))
     sizes = [int(size) for size in table.column("Size") if size]
     if not sizes:
         return
     # Reductions start no lower than one element.
-    if (low := asked.get("min_size")) and not low // 2 < min(sizes) <= max(
+    if (low := requested.get("min_size")) and not low // 2 < min(sizes) <= max(
         low, _WIDEST_ELEMENT_BYTES
     ):
         yield differs("The smallest size", min(sizes), low)
-    if (high := asked.get("max_size")) and max(sizes) > high:
+    if (high := requested.get("max_size")) and max(sizes) > high:
         yield differs("The largest size", max(sizes), high)
     elif high and 2 * max(sizes) <= high:
         message = f"The results stop at {max(sizes)} bytes, but {high} was asked for."

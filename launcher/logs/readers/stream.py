@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 from launcher.logs import text
-from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
@@ -41,17 +41,17 @@ class _Output:
     cuda: dict[str, Any] = field(default_factory=dict)
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     output = _parse(log)
     if output.cuda_starts:
         return _on_gpus(output)
     if any(output.rates.values()) or output.settings["elements"] or output.failed:
-        return _on_cpus(output, asked)
-    return common.nothing_from("STREAM")
+        return _on_cpus(output, requested)
+    return common.no_output_of("STREAM")
 
 
 def _parse(log: Log) -> _Output:
-    output, results, to_mb = _Output(), common.Results(), 1.0
+    output, results, to_mb = _Output(), common.ResultCounter(), 1.0
     for line in text.lines(log):
         if rate := _RATE.match(line):
             if (value := text.number(rate[2])) is not None:
@@ -81,7 +81,7 @@ def _medians(output: _Output) -> dict[str, float]:
     return {f"{name.lower()}_mb_s": median(some) for name, some in output.rates.items() if some}
 
 
-def _on_gpus(output: _Output) -> Findings:
+def _on_gpus(output: _Output) -> LogResult:
     """The CUDA version has no threads and no validation, and ends with its Triad."""
     triads, medians, problems = output.rates["Triad"], _medians(output), []
     if output.failed:
@@ -90,7 +90,7 @@ def _on_gpus(output: _Output) -> Findings:
     if len(triads) < output.cuda_starts:
         message = f"STREAM finished on {len(triads)} of the {output.cuda_starts} GPUs it began on."
         problems.append(Problem(Status.INCOMPLETE, message))
-    return common.conclude(
+    return common.build_result(
         problems,
         figures=medians | {"slowest_triad_mb_s": min(triads) if len(triads) > 1 else None},
         notes=["This is STREAM for CUDA, so the rates are those of one GPU's memory."],
@@ -99,23 +99,23 @@ def _on_gpus(output: _Output) -> Findings:
     )
 
 
-def _on_cpus(output: _Output, asked: Mapping[str, Any]) -> Findings:
+def _on_cpus(output: _Output, requested: Mapping[str, Any]) -> LogResult:
     rates, settings, failed = output.rates, output.settings, output.failed
     triads, medians = rates["Triad"], _medians(output)
     started = max(len(settings["elements"]), *map(len, rates.values()))
-    problems = list(_mismatches(settings, bool(triads), asked))
+    problems = list(_mismatches(settings, bool(triads), requested))
     if failed:
         problems.append(Problem(Status.WRONG_RESULT, "The arrays failed validation.", (*failed,)))
     if (finished := min(output.validated, *map(len, rates.values()))) < started:
         message = f"STREAM reached its validation on {finished} of the {started} nodes it began on."
         problems.append(Problem(Status.INCOMPLETE, message))
     else:
-        problems.append(differs("The number of nodes", started, asked.get("nodes")))
+        problems.append(differs("The number of nodes", started, requested.get("nodes")))
     unsized = "The cache's size is unknown, so the arrays may be too small to measure memory."
-    return common.conclude(
+    return common.build_result(
         problems,
         figures=medians | {"slowest_triad_mb_s": min(triads) if len(triads) > 1 else None},
-        notes=[] if asked.get("cache") or any(settings["cache"]) else [unsized],
+        notes=[] if requested.get("cache") or any(settings["cache"]) else [unsized],
         details=common.known(
             {
                 **medians,
@@ -134,16 +134,16 @@ def _on_cpus(output: _Output, asked: Mapping[str, Any]) -> Findings:
 
 
 def _mismatches(
-    settings: dict[str, list[int]], measured: bool, asked: Mapping[str, Any]
+    settings: dict[str, list[int]], measured: bool, requested: Mapping[str, Any]
 ) -> Iterator[Problem | None]:
-    threads, cpus = settings["counted"] or settings["requested"], asked.get("cpus_per_task")
+    threads, cpus = settings["counted"] or settings["requested"], requested.get("cpus_per_task")
     for count in dict.fromkeys(threads):
         yield differs("The number of threads", count, cpus)
     if not settings["elements"]:
         return
     if measured and not threads and (problem := differs("The number of threads", 1, cpus)):
         yield Problem(problem.status, f"{problem.message} Build STREAM with OpenMP.")
-    cache = asked.get("cache") or max(settings["cache"], default=0)
+    cache = requested.get("cache") or max(settings["cache"], default=0)
     array = min(settings["elements"]) * min(settings["element_bytes"], default=8)
     if array < _CACHE_MULTIPLE * cache:
         yield Problem(

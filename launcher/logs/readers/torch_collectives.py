@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from launcher.logs import text
-from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import collectives, common
 from launcher.logs.readers.collectives import Row
 from launcher.logs.readers.common import Problem, differs
@@ -15,10 +15,10 @@ _TAG = "nodeglass-collective "
 _ELEMENT_BYTES = 4
 
 
-def read(log: Log, asked: Mapping[str, Any]) -> Findings:
+def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     events = _last_attempt(log)
     if not events:
-        return common.nothing_from("the PyTorch collective benchmark")
+        return common.no_output_of("the PyTorch collective benchmark")
     start = events[0] if events[0].get("event") == "start" else {}
     sizes = [event for event in events if event.get("event") == "size"]
     rows = [row for event in sizes if (row := _row(event))]
@@ -34,7 +34,7 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
             "rows": len(rows),
         }
     )
-    problems = list(_mismatches(details, asked))
+    problems = list(_mismatches(details, requested))
     if wrong := [event for event in sizes if event.get("correct") is False]:
         size = text.whole(wrong[0].get("bytes"))
         message = f"The collective gave wrong values at {size} bytes."
@@ -43,9 +43,9 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
         problems.append(Problem(Status.INCOMPLETE, f"The test stops after {len(rows)} sizes."))
     elif not start or not rows or len(rows) < len(sizes):
         problems.append(Problem(Status.INVALID, "The test ended, but some of its lines are lost."))
-    elif asked.get("max_size"):
-        problems.append(_missed_size(rows, details.get("ranks") or 1, asked["max_size"]))
-    return common.conclude(
+    elif requested.get("max_size"):
+        problems.append(_missed_size(rows, details.get("ranks") or 1, requested["max_size"]))
+    return common.build_result(
         problems,
         figures=collectives.figures(rows),
         curves=[collectives.curve(details.get("collective", ""), rows)],
@@ -60,7 +60,7 @@ def read(log: Log, asked: Mapping[str, Any]) -> Findings:
 
 def _last_attempt(log: Log) -> list[dict[str, Any]]:
     events: list[dict[str, Any]] = []
-    results = common.Results()
+    results = common.ResultCounter()
     # Not through text.lines: the list of hosts makes the first line as long as the job is large.
     for piece in (piece for block in log for piece in block.split(_TAG)[1:]):
         try:
@@ -69,7 +69,7 @@ def _last_attempt(log: Log) -> list[dict[str, Any]]:
             continue
         if isinstance(event, dict):
             if event.get("event") == "start":
-                events, results = [], common.Results()
+                events, results = [], common.ResultCounter()
             results.add()
             events.append(event)
     return events
@@ -85,10 +85,10 @@ def _row(event: dict[str, Any]) -> Row | None:
     return Row(size_bytes=size, time_us=time, algbw_gb_s=algbw, busbw_gb_s=busbw)
 
 
-def _mismatches(details: dict[str, Any], asked: Mapping[str, Any]) -> Iterator[Problem | None]:
-    yield differs("The collective", details.get("collective"), asked.get("collective"))
-    yield differs("The number of ranks", details.get("ranks"), asked.get("ranks"))
-    yield differs("The number of nodes", details.get("hosts"), asked.get("nodes"))
+def _mismatches(details: dict[str, Any], requested: Mapping[str, Any]) -> Iterator[Problem | None]:
+    yield differs("The collective", details.get("collective"), requested.get("collective"))
+    yield differs("The number of ranks", details.get("ranks"), requested.get("ranks"))
+    yield differs("The number of nodes", details.get("hosts"), requested.get("nodes"))
     if details.get("ranks") == 1:
         yield collectives.ONE_RANK
 

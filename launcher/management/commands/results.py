@@ -7,12 +7,13 @@ from typing import Any
 from django.core.management import CommandError
 
 from launcher import catalog, schema
-from launcher.core import claims, figures, inputs, log_files
+from launcher.core import figures, inputs, log_files, stated_parameters
 from launcher.core.template import Template
-from launcher.logs.findings import Findings
 from launcher.logs.log import Log
-from launcher.results import imports, plots
+from launcher.logs.log_result import LogResult
+from launcher.results import imports
 from queues.management.base import NodeglassCommand, printable
+from queues.units import with_unit
 
 
 class Command(NodeglassCommand):
@@ -38,23 +39,23 @@ class Command(NodeglassCommand):
     ) -> None:
         chosen = _template(template)
         try:
-            said = claims.read(chosen, pairs)
+            said = stated_parameters.read(chosen, pairs)
         except ValueError as error:
             raise CommandError(printable(str(error))) from error
-        findings = imports.judge(chosen, _read(file), said)
+        findings = imports.parse_log(chosen, _read(file), said)
         if as_json:
             self.stdout.write(json.dumps(schema.findings(chosen, findings)))
         else:
             self.describe(findings, chosen, said.texts)
 
-    def describe(self, findings: Findings, template: Template, typed: dict[str, str]) -> None:
+    def describe(self, findings: LogResult, template: Template, typed: dict[str, str]) -> None:
         for line in (f"{findings.status}: {findings.message}".removesuffix(": "), *findings.notes):
             self.stdout.write(printable(line))
         for line in findings.lines:
             self.stdout.write(f"  > {printable(line)}")
         spec = template.spec
         rows = [
-            (figure.label, plots.with_unit(findings.figures[key], figure.unit))
+            (figure.label, with_unit(findings.figures[key], figure.unit))
             for key, figure in figures.declared(
                 spec, inputs.constants(spec, typed, "figures")
             ).items()

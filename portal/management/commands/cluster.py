@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Max, QuerySet
 
 from launcher.models import Run
-from launcher.running import clusters
+from launcher.running import cluster_changes
 from portal import config
 from portal.config.clusters import NAME
 from portal.up import locks
@@ -150,7 +150,7 @@ class Command(NodeglassCommand):
                 pruning.delete_jobs(cluster.jobs.all())
         with transaction.atomic():
             audit.note(self.actor, "forget cluster", cluster, loss, cluster=cluster)
-            clusters.set_aside(cluster)
+            cluster_changes.archive_runs(cluster)
             cluster.delete()
         (settings.CONFIG.home.cluster_names / cluster.name).unlink(missing_ok=True)
         self.stdout.write(f"{cluster} is forgotten.")

@@ -14,13 +14,13 @@ from django.conf import settings
 from django.core.management import CommandError
 from tqdm import tqdm
 
-from launcher.results.plots import with_unit
 from portal.client import ClientError, sweep_file
 from portal.client.session import Session
 from portal.config.site import LOOPBACK
 from portal.up import locks
 from queues.management.base import NodeglassCommand, printable
 from queues.schema import Json
+from queues.units import with_unit
 
 EVERY_S = 2
 FAILED, REGRESSED = 3, 4  # 1 is a sweep that was not submitted or followed, and 2 is argparse's

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-_MOST_TIME_TICKS = 8
+_MAX_TIME_TICKS = 8
 _MINUTES = (10, 60, 180, 360, 720)
 _DAYS = (1, 2, 5, 14)
 
@@ -36,7 +36,7 @@ class TimeAxis:
     def _round_times(self) -> Iterator[tuple[datetime, str]]:
         midnight = timezone.localtime(self.start).replace(hour=0, minute=0, second=0, microsecond=0)
         steps = [timedelta(minutes=n) for n in _MINUTES] + [timedelta(days=n) for n in _DAYS]
-        step = next((one for one in steps if self.end - self.start <= one * _MOST_TIME_TICKS), None)
+        step = next((one for one in steps if self.end - self.start <= one * _MAX_TIME_TICKS), None)
         months = next((n for n in (1, 2, 3, 6) if (self.end - self.start).days <= n * 250), 12)
         # Short steps are of real time, so that an hour that is skipped or repeated shows as such.
         origin = midnight.astimezone(UTC) if step and step <= timedelta(hours=1) else midnight

@@ -26,9 +26,11 @@ def visible_results(viewer: Person, access: Access) -> QuerySet[NodeResult]:
     """Newest first. They are as private as the sweeps that they come from."""
     if "nodes" in access.identity.private:
         return NodeResult.objects.none()
-    allowed = Q() if viewer.sees_all else Q(survey__owner=viewer.pk) | Q(survey__is_shared=True)
-    found = NodeResult.objects.filter(allowed, survey__cluster=access.cluster)
-    return found.select_related("survey").order_by(*_NEWEST_FIRST)
+    allowed = (
+        Q() if viewer.sees_all else Q(node_check__owner=viewer.pk) | Q(node_check__is_shared=True)
+    )
+    found = NodeResult.objects.filter(allowed, node_check__cluster=access.cluster)
+    return found.select_related("node_check").order_by(*_NEWEST_FIRST)
 
 
 def standing(results: QuerySet[NodeResult]) -> dict[str, NodeResult]:
@@ -38,7 +40,7 @@ def standing(results: QuerySet[NodeResult]) -> dict[str, NodeResult]:
     does not, and neither does a test of the disk on a node whose network was slow.
     """
     clear = results.exclude(verdict=NodeResult.Verdict.UNCLEAR)
-    by_figure = _latest(clear, "node", "survey__benchmark", "label")
+    by_figure = _latest(clear, "node", "node_check__benchmark", "label")
     blaming = [result for result in by_figure if result.is_blamed]
     return {result.node: result for result in (*_latest(results, "node"), *reversed(blaming))}
 
@@ -108,6 +110,5 @@ class SpeedPainter(drawing.Painter):
     def _said(self, view: NodeView) -> str:
         if not (result := self.results.get(view.node.name)):
             return _LABELS[_UNTESTED]
-        return (
-            f"{result.summary} ({result.survey.benchmark}, {formatting.clock(result.measured_at)})"
-        )
+        when = formatting.clock(result.measured_at)
+        return f"{result.summary} ({result.node_check.benchmark}, {when})"

@@ -2,7 +2,16 @@
 
 import pytest
 
-from launcher.core import claims, configs, expressions, figures, inputs, lists, patterns, values
+from launcher.core import (
+    expressions,
+    figures,
+    inputs,
+    patterns,
+    stated_parameters,
+    value_lists,
+    values,
+    yaml_configs,
+)
 from launcher.core.spec import Parameter
 from launcher.core.template import TemplateError
 from tests.support.templates import BUILT_IN, expand, own
@@ -31,7 +40,7 @@ def test_a_size_of_nothing_is_written_so_that_it_reads_back():
 )
 def test_variables_are_refused_before_all_are_written_out(value, count, message):
     with pytest.raises(ValueError, match=message):
-        lists.read_variables("".join(f"A{n}={value}\n" for n in range(count)))
+        value_lists.read_variables("".join(f"A{n}={value}\n" for n in range(count)))
 
 
 @pytest.mark.parametrize(
@@ -51,14 +60,14 @@ def test_variables_are_refused_before_all_are_written_out(value, count, message)
 )
 def test_a_config_that_would_be_misread_or_could_not_be_written_again_is_refused(text, message):
     with pytest.raises(ValueError, match=message):
-        configs.load(text)
+        yaml_configs.load(text)
 
 
 @pytest.mark.parametrize("dtype", [".nan", '"a\\0"', "x" * 1001, "2025-01-01"], ids=range(4))
 def test_what_cannot_be_stored_does_not_get_from_a_config_into_a_run(dtype):
     (point,) = expand("training", config=CONFIG.replace("bfloat16", dtype))
     assert point.refusal.startswith("The template's dtype comes to")
-    said = claims.read(BUILT_IN["training"], [f"config=model: {{dtype: {dtype}}}"])
+    said = stated_parameters.read(BUILT_IN["training"], [f"config=model: {{dtype: {dtype}}}"])
     assert "dtype" not in said.values
 
 
@@ -93,7 +102,7 @@ def test_a_value_on_which_its_pattern_would_never_end_is_refused(monkeypatch):
 
 def test_a_figure_too_small_to_divide_by_is_zero():
     asked = {"figures": figures.read_declarations(r"X = (\S+)")}
-    assert figures.judge(BUILT_IN["custom"].spec, "1e-320", asked).figures == {"x": 0}
+    assert figures.parse_log(BUILT_IN["custom"].spec, "1e-320", asked).figures == {"x": 0}
 
 
 @pytest.mark.parametrize("source", ["2 ** n", "'a' * n", "n * [1]", "1e999 * n", "divisors(-n)"])

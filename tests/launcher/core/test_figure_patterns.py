@@ -7,13 +7,13 @@ from tests.launcher.logs.test_launchers import FILES, OF_LINES, OF_WRITES
 from tests.support.templates import BUILT_IN, own
 
 
-def judged(pattern, log, take="last"):
+def parsed(pattern, log, take="last"):
     asked = {"figures": figures.read_declarations(f"X ({take}) = {pattern}")}
-    return figures.judge(BUILT_IN["custom"].spec, log, asked, "COMPLETED")
+    return figures.parse_log(BUILT_IN["custom"].spec, log, asked, "COMPLETED")
 
 
 def figure(pattern, log, take="last"):
-    return judged(pattern, log, take).figures.get("x")
+    return parsed(pattern, log, take).figures.get("x")
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_what_stands_next_to_a_number_is_not_taken_for_a_part_of_it(pattern, lin
 @pytest.mark.parametrize("written", ["12,5", "1.234,5", "1,23,456", "1:23.5", "1.2.3"])
 @pytest.mark.parametrize("take", ["last", "max"])
 def test_a_value_that_can_be_read_in_two_ways_gives_a_message(written, take):
-    found = judged(r"([\d.]+) s", f"7 s\n{written} s\n", take)
+    found = parsed(r"([\d.]+) s", f"7 s\n{written} s\n", take)
     assert (found.status, found.figures, found.lines) == ("invalid", {}, (f"{written} s",))
     assert "not a number that can be read" in found.message
 
@@ -86,7 +86,7 @@ def test_a_value_that_can_be_read_in_two_ways_gives_a_message(written, take):
 @pytest.mark.parametrize("written", ["nan", "NaN", "-nan", "inf", "-Infinity", "   nan", "1e+999"])
 @pytest.mark.parametrize("take", ["last", "min", "max", "mean", "median", "sum"])
 def test_a_run_that_ends_without_a_finite_value_has_no_figure(pattern, written, take):
-    found = judged(pattern, f"loss 2.9 lr\nloss 0.4 lr\nloss {written} lr\n", take)
+    found = parsed(pattern, f"loss 2.9 lr\nloss 0.4 lr\nloss {written} lr\n", take)
     assert (found.status, found.figures) == ("wrong_result", {})
     assert found.lines == (f"loss {written} lr",)
 
@@ -94,15 +94,15 @@ def test_a_run_that_ends_without_a_finite_value_has_no_figure(pattern, written, 
 def test_a_pattern_with_comments_sees_nan_too():
     pattern = "'''(?x) loss \\s  # the (training) loss\n ([\\d.]+  # a number :)\n)'''"
     spec = own(f"[figures.x]\nlabel = 'X'\npattern = {pattern}").spec
-    assert figures.judge(spec, "loss 1\nloss 2\n", {}).figures == {"x": 2}
-    assert figures.judge(spec, "loss 1\nloss nan\n", {}).figures == {}
+    assert figures.parse_log(spec, "loss 1\nloss 2\n", {}).figures == {"x": 2}
+    assert figures.parse_log(spec, "loss 1\nloss nan\n", {}).figures == {}
 
 
 def test_a_nan_that_the_run_recovered_from_spoils_only_sums():
     log = "loss 3\nloss nan\nloss 1\n"
     takes = {"first": 3, "last": 1, "min": 1, "max": 3, "median": 2, "mean": None, "sum": None}
     assert {take: figure(r"loss (\S+)", log, take) for take in takes} == takes
-    assert "leaves out 1 of its values" in judged(r"loss (\S+)", log, "min").notes[0]
+    assert "leaves out 1 of its values" in parsed(r"loss (\S+)", log, "min").notes[0]
     assert figure(r"loss (\S+)", log.replace("nan", "inf"), "max") is None
 
 
@@ -113,7 +113,7 @@ def test_a_last_value_that_is_blank_is_not_replaced_by_an_earlier_one():
 
 def test_an_optional_figure_that_ends_in_nan_is_noted():
     spec = own("[figures.x]\nlabel = 'X'\npattern = 'x (\\S+)'\noptional = true").spec
-    found = figures.judge(spec, "x 1\nx nan\n", {}, "COMPLETED")
+    found = figures.parse_log(spec, "x 1\nx nan\n", {}, "COMPLETED")
     assert (found.status, found.figures) == ("ok", {})
     assert found.notes[0].endswith("is nan. x nan")
 
@@ -141,7 +141,7 @@ def test_a_check_sees_numbered_lines_with_and_without_their_numbers():
     checks = "".join(
         f"[[checks]]\npresent = '{pattern}'\nmessage = 'No.'\n" for pattern in ("^200: ", "^loss")
     )
-    assert figures.judge(own(checks).spec, (FILES / "steps.log").read_text(), {}).status == "ok"
+    assert figures.parse_log(own(checks).spec, (FILES / "steps.log").read_text(), {}).status == "ok"
 
 
 def last_word(log, asked):
@@ -150,7 +150,7 @@ def last_word(log, asked):
 
 def test_a_sites_own_reader_gets_numbered_lines_in_their_order():
     spec = own(f'reader = "{__name__}:last_word"\n[figures.x]\nlabel = "X"').spec
-    assert figures.judge(spec, (FILES / "labels.log").read_text(), {}).figures == {"x": 0.7}
+    assert figures.parse_log(spec, (FILES / "labels.log").read_text(), {}).figures == {"x": 0.7}
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_sites_own_reader_gets_numbered_lines_in_their_order():
     ],
 )
 def test_neither_an_earlier_value_nor_a_part_stands_in_for_the_last(pattern, log, status):
-    found = judged(pattern, log)
+    found = parsed(pattern, log)
     assert (found.status, found.figures) == (status, {})
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from launcher.core import figures, trial
+from launcher.core import dry_run, figures
 from launcher.core.software import Software
 from tests.support.templates import BUILT_IN, expand, own, render
 
@@ -35,15 +35,15 @@ def launched(tmp_path, name, software=None, **typed):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_template_renders_a_script_that_bash_reads(name):
-    assert trial.fault(BUILT_IN[name]) == ""
+    assert dry_run.fault(BUILT_IN[name]) == ""
     assert "#SBATCH --no-requeue" in render(name).script
 
 
 def test_node_check_measures_every_figure_and_leaves_no_file(tmp_path):
     log = "\n".join(run(render("node-check", seconds=1, disk="8M", memory="128M"), tmp_path))
-    findings = figures.judge(BUILT_IN["node-check"].spec, log, {})
-    assert (findings.status, len(findings.figures)) == ("ok", 5)
-    assert min(findings.figures.values()) > 0
+    result = figures.parse_log(BUILT_IN["node-check"].spec, log, {})
+    assert (result.status, len(result.figures)) == ("ok", 5)
+    assert min(result.figures.values()) > 0
     assert [file.name for file in tmp_path.iterdir()] == ["node_check.py"]
 
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from launcher.core import catalog, figures, patterns, trial
+from launcher.core import catalog, dry_run, figures, patterns
 from launcher.core.template import TemplateError
 from tests.support.templates import expand, own, render
 
@@ -42,7 +42,7 @@ def test_a_fault_names_its_file_and_its_place(spec, job, message):
     ],
 )
 def test_a_trial_finds_what_only_use_shows(spec, job, message):
-    assert message in trial.fault(own(spec, job))
+    assert message in dry_run.fault(own(spec, job))
 
 
 def test_a_folder_saved_on_windows_works_and_a_broken_one_spoils_no_other(tmp_path):
@@ -74,14 +74,14 @@ def test_checks_tell_a_valid_run_from_a_finished_one():
     checks += '[[checks]]\nrequire = "rate > n"\nmessage = "Only {{ rate }}."\n'
     spec = own(NUMBER + FIGURE + 'take = "median"\n' + checks).spec
 
-    def judged(log, **asked):
-        findings = figures.judge(spec, log, asked, "COMPLETED")
-        return findings.status, findings.message, findings.figures
+    def parsed(log, **asked):
+        result = figures.parse_log(spec, log, asked, "COMPLETED")
+        return result.status, result.message, result.figures
 
-    assert judged("rate 1\r\nrate nan\r\nrate 1,500\r\nrate 3", n=2) == ("ok", "", {"rate": 3})
-    assert judged("rate 1", n=2)[:2] == ("invalid", "Only 1.")
-    assert judged("rate 1")[0] == "ok"
-    assert judged("fallback\nrate 9")[:2] == ("invalid", "It fell back.")
+    assert parsed("rate 1\r\nrate nan\r\nrate 1,500\r\nrate 3", n=2) == ("ok", "", {"rate": 3})
+    assert parsed("rate 1", n=2)[:2] == ("invalid", "Only 1.")
+    assert parsed("rate 1")[0] == "ok"
+    assert parsed("fallback\nrate 9")[:2] == ("invalid", "It fell back.")
 
 
 def words(log, asked):
@@ -92,13 +92,15 @@ def words(log, asked):
 
 def test_a_site_can_bring_its_own_reader():
     spec = own(f'reader = "{__name__}:words"\n[figures.words]\nlabel = "W"').spec
-    assert figures.judge(spec, "a b", {}).figures == {"words": 2}
-    assert figures.judge(spec, " ", {}, "COMPLETED").status == "invalid"
+    assert figures.parse_log(spec, "a b", {}).figures == {"words": 2}
+    assert figures.parse_log(spec, " ", {}, "COMPLETED").status == "invalid"
 
 
 def test_a_pattern_that_would_never_end_is_given_up(monkeypatch):
     monkeypatch.setattr(patterns, "TIMEOUT_S", 0.05)
     spec = own(FIGURE.replace("rate (\\S+)", "((a|aa)+)+$")).spec
-    assert "A pattern took over" in figures.judge(spec, "a" * 200 + "b", {}, "COMPLETED").message
+    assert (
+        "A pattern took over" in figures.parse_log(spec, "a" * 200 + "b", {}, "COMPLETED").message
+    )
     with pytest.raises(ValueError, match="repeats too much"):
         figures.read_declarations("X = ((a{9999}){9999})")

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from launcher.core import configs, formulas
+from launcher.core import expression_functions, yaml_configs
 from tests.support.templates import BUILT_IN, expand, render
 
 CONFIG = BUILT_IN["training"].spec.parameters["config"].default
@@ -31,7 +31,7 @@ def test_ranks_are_spread_evenly_over_the_nodes(world, per_node, tp, nodes):
 @given(st.integers(1, 200), st.integers(1, 16), st.integers(1, 16))
 def test_a_shape_loses_no_rank_and_splits_no_tensor_group(groups, tp, per_node):
     tp = min(tp, per_node)
-    ranks, rest = divmod(groups * tp, formulas.node_count(groups * tp, per_node, tp))
+    ranks, rest = divmod(groups * tp, expression_functions.node_count(groups * tp, per_node, tp))
     assert (rest, ranks % tp, ranks <= per_node) == (0, 0, True)
 
 
@@ -109,7 +109,7 @@ LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
 )
 def test_a_config_that_is_broken_or_boundless_is_refused(text, message):
     with pytest.raises(ValueError, match=message):
-        configs.load(text)
+        yaml_configs.load(text)
 
 
 @pytest.mark.corpus

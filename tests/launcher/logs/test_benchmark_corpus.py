@@ -7,8 +7,8 @@ from statistics import median
 
 import pytest
 
+from launcher.logs.diagnosis import diagnose
 from launcher.logs.readers import READERS
-from launcher.logs.verdict import judge
 
 pytestmark = pytest.mark.corpus
 
@@ -64,7 +64,7 @@ def assert_holds(found, expected, where):
 def test_real_log_gives_its_status_and_figures(file, reader, case):
     assert set(case) <= {"source", "taken", "status", "figures", "note"}
     log = read(file)
-    found = judge(log, READERS[reader], {})
+    found = diagnose(log, READERS[reader], {})
     if reader == "torch-collectives" and case["status"] == "ok" and "nodeglass-" not in log:
         assert (found.status, found.figures) == ("invalid", {}), "it is another script's table"
         return
@@ -80,7 +80,7 @@ def test_real_log_reads_the_same_with_labels_and_crlf(file, reader, case):
     dressed = "\ufeff" + "".join(f" 3: {line}\r\n" for line in log.split("\n"))
     if log.lstrip().startswith("0: "):
         dressed = log.replace("\n", "\r\n")
-    plain, other = (judge(one, READERS[reader], {}) for one in (log, dressed))
+    plain, other = (diagnose(one, READERS[reader], {}) for one in (log, dressed))
     assert (other.status, other.figures) == (plain.status, plain.figures)
 
 
@@ -89,7 +89,7 @@ def test_pairwise_logs_give_each_host_its_median():
     expected = json.loads((FOLDER / "nccl-pairwise" / "per-host.json").read_text())
     by_host, failed = {}, []
     for file in sorted((FOLDER / "nccl-pairwise").glob("*.txt")):
-        found = judge(read(file), READERS["nccl-tests"], {"collective": "sendrecv"})
+        found = diagnose(read(file), READERS["nccl-tests"], {"collective": "sendrecv"})
         hosts = found.details["tests"][0]["host_names"]
         if found.status != "ok":
             failed.append(hosts)

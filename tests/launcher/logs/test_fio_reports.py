@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from launcher.logs.diagnosis import diagnose
 from launcher.logs.readers import READERS
-from launcher.logs.verdict import judge
 from tests.launcher.logs.samples import fio, fio_job
 
 UNKNOWN = 2**31 - 1
@@ -32,7 +32,7 @@ def reports(mib, delay=0, has_start=True):
 
 
 def read(documents, **asked):
-    return judge("".join(documents), READERS["fio"], asked)
+    return diagnose("".join(documents), READERS["fio"], asked)
 
 
 @pytest.mark.parametrize("has_start", [True, False])

@@ -9,12 +9,12 @@ from itertools import chain
 
 import pytest
 
-from launcher.core import figures, matches
+from launcher.core import figures, log_search
 from launcher.logs import log as logs
+from launcher.logs.diagnosis import diagnose
 from launcher.logs.log import Log
 from launcher.logs.readers import READERS, common
-from launcher.logs.verdict import judge
-from tests.launcher.core.test_figure_patterns import figure, judged
+from tests.launcher.core.test_figure_patterns import figure, parsed
 from tests.launcher.logs import samples
 from tests.launcher.logs.samples import GOOD
 from tests.support.templates import own
@@ -23,16 +23,16 @@ from tests.support.templates import own
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(logs, "BLOCK", 300)
-    monkeypatch.setattr(matches, "_OVERLAP", 40)
+    monkeypatch.setattr(log_search, "_OVERLAP", 40)
 
 
 @pytest.mark.parametrize("reader", READERS)
 def test_a_reader_finds_the_same_wherever_the_blocks_end(reader, small_blocks, monkeypatch):
     log = GOOD[reader] + "CUDA out of memory\n"
     shifted = ["." * shift + "\n" + log for shift in range(0, 300, 13)]
-    found = [judge(one, READERS[reader], {}, "FAILED") for one in shifted]
+    found = [diagnose(one, READERS[reader], {}, "FAILED") for one in shifted]
     monkeypatch.undo()
-    assert found == [judge(log, READERS[reader], {}, "FAILED")] * len(found)
+    assert found == [diagnose(log, READERS[reader], {}, "FAILED")] * len(found)
 
 
 @pytest.mark.parametrize(
@@ -61,13 +61,13 @@ def test_a_line_longer_than_a_block_loses_no_number(small_blocks):
 
 
 def test_what_needs_all_of_a_large_log_at_once_gives_no_figure(small_blocks, monkeypatch):
-    monkeypatch.setattr(matches, "MAX_AT_ONCE", 1000)
+    monkeypatch.setattr(log_search, "MAX_AT_ONCE", 1000)
     log = "a 1\n" + "b 2\n" * 1000 + "c 3\n"
     spec = own('reader = "tests.launcher.core.test_figure_patterns:last_word"').spec
     for found in (
-        judged(r"(?s)a.*b (\d+)", log),
-        judged(r"a[^c]*c (\d+)", log),
-        figures.judge(spec, log, {}),
+        parsed(r"(?s)a.*b (\d+)", log),
+        parsed(r"a[^c]*c (\d+)", log),
+        figures.parse_log(spec, log, {}),
     ):
         assert (found.status, found.figures) == ("invalid", {})
         assert "MiB" in found.message
@@ -76,21 +76,21 @@ def test_what_needs_all_of_a_large_log_at_once_gives_no_figure(small_blocks, mon
 @pytest.mark.parametrize("reader", sorted(READERS.keys() - {"nanotron", "torch-collectives"}))
 def test_more_results_than_a_reader_holds_give_no_figure(reader, monkeypatch):
     monkeypatch.setattr(common, "MAX_RESULTS", 20)
-    found = judge(GOOD[reader] * 21, READERS[reader], {})
+    found = diagnose(GOOD[reader] * 21, READERS[reader], {})
     assert (found.status, found.figures) == ("invalid", {})
     assert "more than 20 results" in found.message
 
 
 def test_memory_does_not_grow_with_the_log(monkeypatch):
     monkeypatch.setattr(logs, "BLOCK", 16 << 10)
-    monkeypatch.setattr(matches, "_OVERLAP", 1 << 10)
+    monkeypatch.setattr(log_search, "_OVERLAP", 1 << 10)
     figure(r"Peak reserved: ([\d.]+)", "")  # compiling takes memory too
     noise = ("0: " + "." * 996 + "\n") * 150
     steps = samples.nanotron().splitlines(keepends=True)
     tracemalloc.start()
     try:
         log = Log(chain.from_iterable([f"0: {line}", noise] for line in steps))
-        found = judge(log, READERS["nanotron"], {})
+        found = diagnose(log, READERS["nanotron"], {})
         most = figure(r"Peak reserved: ([\d.]+)", log, "sum")
         peak = tracemalloc.get_traced_memory()[1]
     finally:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from launcher.logs.diagnosis import diagnose
 from launcher.logs.readers import READERS
-from launcher.logs.verdict import judge
 from tests.launcher.logs import samples
 from tests.launcher.logs.samples import GOOD
 
@@ -28,7 +28,7 @@ OF_LINES = [
 
 
 def read(reader, log):
-    return judge(log, READERS[reader], {})
+    return diagnose(log, READERS[reader], {})
 
 
 def read_file(reader, name):
@@ -93,7 +93,7 @@ def test_hpl_mxp_is_checked_as_hpl_is():
     log = (FILES / "hpl-mxp-a.log").read_text()
     assert read("hpl", log.replace("PASSED", "FAILED")).status == "wrong_result"
     assert read("hpl", log.partition("GFLOPS")[0]).status == "incomplete"
-    assert "N was 204800" in judge(log, READERS["hpl"], {"n": 1000}).message
+    assert "N was 204800" in diagnose(log, READERS["hpl"], {"n": 1000}).message
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from launcher.logs.diagnosis import diagnose
 from launcher.logs.readers import READERS
-from launcher.logs.verdict import judge
 from tests.launcher.logs.samples import GOOD
 
 JUNK = ["", "\n", "nan", "-inf", "1e999", "1e-320", "0", "-1", "9" * 5000, "²", "\x00", "{", "null"]
@@ -35,7 +35,7 @@ def test_a_mutilated_log_still_gives_findings_that_can_be_stored(reader, edits, 
     pieces = re.split(r"([\s,]+)", GOOD[reader])
     for at, junk in edits:
         pieces[at % len(pieces)] = junk
-    assert_storable(judge("".join(pieces)[:kept], READERS[reader], asked, state))
+    assert_storable(diagnose("".join(pieces)[:kept], READERS[reader], asked, state))
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -45,5 +45,5 @@ def test_endless_lines_and_deep_json_are_read_quickly(reader):
     log = "\n".join(part * (100_000 // len(part)) for part in parts)
     log += f'\n{{"fio version": {deep}\nnodeglass-collective {deep}\n'
     began = time.process_time()
-    assert_storable(judge(log, READERS[reader], ASKED))
+    assert_storable(diagnose(log, READERS[reader], ASKED))
     assert time.process_time() - began < 3

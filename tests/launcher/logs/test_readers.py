@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from launcher.logs import peaks
+from launcher.logs import peak_flops
+from launcher.logs.diagnosis import diagnose
 from launcher.logs.readers import READERS
-from launcher.logs.verdict import judge
 from tests.launcher.logs import samples
 from tests.launcher.logs.samples import GOOD, MIB, NCCL_HEADER, fio, fio_job, hpl_result, nccl
 
@@ -63,7 +63,7 @@ FIGURES = {
 
 
 def read(reader, log, **asked):
-    return judge(log, READERS[reader], asked)
+    return diagnose(log, READERS[reader], asked)
 
 
 def without_last_lines(log, count):
@@ -81,7 +81,7 @@ def interleaved(*logs, label="{}: "):
 )
 def test_a_good_log_gives_its_figures_however_it_was_launched(reader, form):
     log = "".join(form.format(line) for line in GOOD[reader].splitlines())
-    found = judge(log, READERS[reader], ASKED[reader], "COMPLETED", 0)
+    found = diagnose(log, READERS[reader], ASKED[reader], "COMPLETED", 0)
     assert (found.status, found.message) == ("ok", "")
     assert found.figures == FIGURES[reader]
 
@@ -95,7 +95,7 @@ def test_unknown_values_are_not_checked(reader):
 def test_a_log_of_something_else_is_invalid_and_says_what_was_asked(reader, key):
     words = {"collective": "broadcast", "test": "bw", "rw": "write", "phases": "write"}
     other = words.get(key) or ASKED[reader][key] * 5
-    found = judge(GOOD[reader], READERS[reader], ASKED[reader] | {key: other}, "COMPLETED")
+    found = diagnose(GOOD[reader], READERS[reader], ASKED[reader] | {key: other}, "COMPLETED")
     assert found.status == "invalid"
     assert str(other) in found.message
     assert found.figures == FIGURES[reader]
@@ -373,8 +373,8 @@ def test_a_long_training_curve_is_thinned_to_its_ends():
     ],
 )
 def test_a_peak_is_known_only_for_the_very_model(model, tflops):
-    assert getattr(peaks.dense(model, "bfloat16"), "tflops", None) == tflops
-    assert peaks.dense(model, "float32") is None
+    assert getattr(peak_flops.dense(model, "bfloat16"), "tflops", None) == tflops
+    assert peak_flops.dense(model, "float32") is None
 
 
 @pytest.mark.parametrize("reader", GOOD)

@@ -159,7 +159,7 @@ def test_the_verdicts_of_every_turn_are_shared_or_private_with_their_search(ask,
     settle()
     for sharing, shared in (("results", 8), ("private", 0)):
         web.post(f"/sweeps/{first.pk}/change/", {"action": f"share {sharing}"})
-        assert NodeResult.objects.filter(survey__is_shared=True).count() == shared
+        assert NodeResult.objects.filter(node_check__is_shared=True).count() == shared
 
 
 def test_a_large_matrix_keeps_to_the_blamed_node_and_its_partners(ask, slurm, visit):

@@ -36,7 +36,7 @@ def test_a_clone_that_is_cancelled_early_leaves_it_slow(search, web, visit):
         ended = {"state": "succeeded", "figures": {"answer": 40}, "ended_at": timezone.now()}
         clone.runs.filter(values__nodelist="n2").update(**ended)
         web.post(f"/sweeps/{clone.pk}/change/", {"action": "cancel"})
-        dispatch.feed(clone.pk)
+        dispatch.release_runs(clone.pk)
     assert NodeResult.objects.filter(node="n2", verdict="unclear").count() == 6
     assert slow_on_the_map(visit) == ["n2"]
     page = visit("/clusters/alpha/nodes/n2/")

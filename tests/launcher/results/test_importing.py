@@ -12,7 +12,7 @@ import pytest
 
 from launcher import catalog
 from launcher.models import Run, Sweep
-from launcher.results import imports, recognition
+from launcher.results import imports, template_detection
 from tests.launcher.logs import samples
 from tests.support.nccl_logs import nccl
 from tests.support.pages import Page
@@ -104,5 +104,8 @@ def test_other_peoples_logs_are_recognised(corpus):
     folder, templates = corpus / "benchmark-output", catalog.templates().values()
     for name in ("fio", "hpl", "ior", "nanotron", "nccl-tests", "osu", "stream"):
         for path in set((folder / name).iterdir()) - {folder / name / "expected.json"}:
-            found = [one.spec.reader for one in recognition.of(templates, {"": path.read_text()})]
+            found = [
+                one.spec.reader
+                for one in template_detection.detect(templates, {"": path.read_text()})
+            ]
             assert found == [name] or (not found and "fail" in path.name), path

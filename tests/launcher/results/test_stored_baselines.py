@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from launcher.models import Sweep
-from launcher.results import stored_traits
+from launcher.results import trait_backfill
 from queues.management.base import NodeglassCommand
 from tests.support.nccl_logs import nccl, three
 
@@ -50,7 +50,7 @@ def test_stored_sweeps_and_new_ones_are_compared_like_with_like(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(stored_traits, "_of_sweep", interrupt)
+        patch.setattr(trait_backfill, "_of_sweep", interrupt)
         with pytest.raises(KeyboardInterrupt):
             NodeglassCommand().prepare_database()
     NodeglassCommand().prepare_database()  # which carries on

@@ -16,7 +16,7 @@ LINE = "done 1 item; peak 5; loss 0.5\n"
 @pytest.fixture
 def run(post):
     post("custom", figures=FIGURES)
-    dispatch.feed(Sweep.objects.get().pk)
+    dispatch.release_runs(Sweep.objects.get().pk)
     return Run.objects.get()
 
 
@@ -49,7 +49,7 @@ def test_the_middle_of_a_large_log_counts(run, job, advance):
     half = (LINE + "x" * 20_000 + "\n") * 850
     job(START + half + LINE.replace("peak 5", "peak 999") + half + DONE, state="COMPLETED")
     assert (advance(), run.figures) == ("succeeded", {"items": 1701, "peak": 999, "loss": 0.5})
-    assert len(run.transcript.log) < 1.1 * 2**20
+    assert len(run.output.log) < 1.1 * 2**20
 
 
 def test_no_character_is_lost_between_the_pieces_of_a_file(
@@ -61,7 +61,7 @@ def test_no_character_is_lost_between_the_pieces_of_a_file(
     monkeypatch.setattr(slurm, "read_file", lambda _, *at: read(str(tmp_path / "log"), *at))
     monkeypatch.setattr(result_parsing, "PIECE_BYTES", 19)
     job(state="COMPLETED")
-    assert (advance(), run.transcript.log) == ("succeeded", log)
+    assert (advance(), run.output.log) == ("succeeded", log)
 
 
 def test_a_log_that_shrinks_while_it_is_read_is_read_again(run, job, advance, slurm, monkeypatch):
@@ -100,7 +100,7 @@ def test_the_rest_of_a_late_log_is_waited_for_though_it_has_figures(run, job, ad
 def test_a_script_that_leaves_early_succeeds_with_a_note(run, job, advance):
     job(START + LINE, state="COMPLETED")
     assert [advance(), advance(minutes=2)] == ["ending", "succeeded"]
-    assert "the script left early" in run.transcript.notes[0]
+    assert "the script left early" in run.output.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from django.db import OperationalError
 
 from launcher import tasks
 from launcher.models import Run
-from launcher.running import advancing, submission
+from launcher.running import lifecycle, submission
 from queues.clusters import worker_slots
 from queues.db import leases
 from queues.models import AuditEntry
@@ -156,7 +156,7 @@ def test_a_cluster_that_cannot_be_reached_refuses(run, advance, slurm):
 def test_a_hung_cluster_holds_only_its_share_of_the_workers(run, slurm):
     for slot in range(worker_slots.FOR_ACTING):
         leases._take(f"act alpha {slot}")
-    advancing.advance(run.pk)
+    lifecycle.advance(run.pk)
     assert not slurm.submissions
 
 
@@ -196,7 +196,7 @@ def test_a_sender_that_wakes_up_late_does_not_undo_what_happened_since(run, slur
         return SubmitResult(outcome=Outcome.REJECTED, may_pass_later=True)
 
     slurm.submit = overtaken
-    advancing.advance(run.pk)
+    lifecycle.advance(run.pk)
     assert Run.objects.get().state == Run.State.SUCCEEDED
 
 

@@ -68,7 +68,7 @@ def test_a_cause_far_from_the_end_is_found_and_the_kept_log_is_bounded(run, job,
     noise = ("." * 999 + "\n") * 1500
     slurm.files[run.log_path] = f"first\n{noise}CUDA out of memory\n{noise}last\n"
     advance()
-    kept = run.transcript.log
+    kept = run.output.log
     assert (run.cause, kept[:5], kept[-5:]) == ("gpu_oom", "first", "last\n")
     assert len(kept) < 1.1 * 2**20
 

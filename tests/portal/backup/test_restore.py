@@ -87,7 +87,7 @@ def test_after_a_restore_mid_sweep_each_run_has_its_own_job_once(
     assert [(run.job_id, run.figures) for run in Run.objects.all()] == [
         (job_id, {"answer": job_id}) for job_id in (101, 102, 103, 104)
     ]
-    assert [run.transcript.script for run in Run.objects.all()] == [
+    assert [run.output.script for run in Run.objects.all()] == [
         one.script for one in slurm.submissions
     ]
 

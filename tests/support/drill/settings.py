@@ -17,13 +17,13 @@ class Hurry(AppConfig):
     name = "tests.support.drill"
 
     def ready(self):
-        from launcher.running import advancing, submission
+        from launcher.running import lifecycle, submission
         from portal.up import supervisor
         from queues.collector import schedule, sources
         from queues.db import leases
 
         leases.LIFETIME = timedelta(seconds=6)
-        advancing.SEARCH_EVERY = submission.PUT_OFF_FOR = timedelta(seconds=2)
+        lifecycle.SEARCH_EVERY = submission.POSTPONE_FOR = timedelta(seconds=2)
         submission.MISSING_FOR = timedelta(seconds=5)
         submission.RESEND_AFTER = timedelta(seconds=30)
         schedule.MAX_RETRY_S, supervisor.MAX_DELAY_S = 4, 1

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-from launcher.models import Baseline, Run, Sweep, Transcript
+from launcher.models import Baseline, Run, RunOutput, Sweep
 from tests.support.nccl_logs import nccl, talkative, three
 
 
@@ -39,6 +39,6 @@ def test_write(measure, imported, pin, change, post, tick, end):
     tick()
 
     assert not Sweep.objects.filter(regressions=None).exists()
-    rows = {one.__name__: list(one.objects.values()) for one in (Sweep, Run, Transcript, Baseline)}
+    rows = {one.__name__: list(one.objects.values()) for one in (Sweep, Run, RunOutput, Baseline)}
     text = json.dumps(rows, cls=DjangoJSONEncoder)
     Path(__file__).with_name("0.1.0.json.xz").write_bytes(lzma.compress(text.encode()))

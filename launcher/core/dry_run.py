@@ -5,18 +5,18 @@ import shutil
 import subprocess
 
 from launcher.core import inputs, points, script
-from launcher.core.points import NodeKind
+from launcher.core.points import NodeHardware
 from launcher.core.software import Software
 from launcher.core.spec import SWEPT, Parameter
 from launcher.core.template import Template
 
-NODE = NodeKind(cpus=64, threads_per_core=2, memory_mib=512 << 10, gpus=8)
+NODE = NodeHardware(cpus=64, threads_per_core=2, memory_mib=512 << 10, gpus=8)
 
 
 def fault(template: Template) -> str:
     spec, software = template.spec, Software()
     try:
-        read = {name: inputs.read(one, _stand_in(one)) for name, one in spec.parameters.items()}
+        read = {name: inputs.read(one, _sample_value(one)) for name, one in spec.parameters.items()}
     except ValueError:  # we could not make up what it has to be given
         return ""
     given = {"node": NODE, "program": software.program}
@@ -35,7 +35,7 @@ def fault(template: Template) -> str:
     return checked.stderr and f"bash cannot read its script: {checked.stderr.splitlines()[0]}"
 
 
-def _stand_in(parameter: Parameter) -> str:
+def _sample_value(parameter: Parameter) -> str:
     if parameter.default is not None or parameter.auto or parameter.optional:
         return inputs.as_typed(parameter)
     by_type = {"size": "1G", "duration": "1m", "yaml": "a: 1", "flag": "no"}

@@ -1,8 +1,8 @@
 import pytest
 
-from launcher.logs.findings import Findings
+from launcher.logs.diagnosis import diagnose
+from launcher.logs.log_result import LogResult
 from launcher.logs.readers import READERS
-from launcher.logs.verdict import judge
 from tests.launcher.logs import samples
 
 GOOD = samples.stream()
@@ -20,10 +20,10 @@ def cancelled(why="", what="JOB 7"):
 
 
 def verdict(log, state=None, exit_code=None):
-    return judge(log, READERS["stream"], {}, state, exit_code)
+    return diagnose(log, READERS["stream"], {}, state, exit_code)
 
 
-@pytest.mark.parametrize("reader", [*READERS.values(), lambda log, asked: Findings()])
+@pytest.mark.parametrize("reader", [*READERS.values(), lambda log, asked: LogResult()])
 @pytest.mark.parametrize(
     ("log", "status"),
     [
@@ -51,7 +51,7 @@ def verdict(log, state=None, exit_code=None):
     ],
 )
 def test_the_log_alone_names_the_first_cause(log, status, reader):
-    found = judge(log, reader, {})
+    found = diagnose(log, reader, {})
     assert found.status == status
     assert found.message
     assert found.lines

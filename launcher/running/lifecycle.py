@@ -15,7 +15,7 @@ from queues.db import leases
 from queues.scheduler.backend import BackendError
 
 SEARCH_EVERY = timedelta(seconds=15)
-AFTER_A_FAULT = timedelta(minutes=5)
+RETRY_AFTER_BUG = timedelta(minutes=5)
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def advance(run_id: int) -> Run | None:
         run = runs.filter(pk=run_id).first() if lease else None
         if run is None:
             return None
-        with worker_slots.to_act(run.its_cluster) as slot:
+        with worker_slots.to_act(run.required_cluster) as slot:
             if slot:
                 _step(run)
     return run
@@ -51,7 +51,7 @@ def _step(run: Run) -> None:
         elif run.state != Run.State.ENDING:
             tracking.follow(run)
             if run.state == Run.State.RUNNING:
-                result_parsing.peek(run)
+                result_parsing.parse_live_log(run)
         is_in_queue = run.state in (Run.State.QUEUED, Run.State.RUNNING)
         if is_in_queue and run.cancel_asked_at and not run.cancel_sent_at:
             tracking.cancel(run)
@@ -65,7 +65,7 @@ def _step(run: Run) -> None:
         raise
     except Exception as error:  # a fault of ours must show, and not come back every few seconds
         logger.exception("%s could not be moved on", run)
-        run.change(trouble=f"Nodeglass failed: {error!r}", due_at=timezone.now() + AFTER_A_FAULT)
+        run.change(trouble=f"Nodeglass failed: {error!r}", due_at=timezone.now() + RETRY_AFTER_BUG)
         return
     if run.state == Run.State.PLANNED:  # it has been put off
         return

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from launcher.logs.findings import Findings, Status
 from launcher.logs.log import Log
-from launcher.models import Run, Transcript
+from launcher.logs.log_result import LogResult, Status
+from launcher.models import Run, RunOutput
 
 MAX_KEPT_CHARACTERS = 1 << 20
 GAP = "\n\n[The middle of this log is left out.]\n\n"
@@ -19,28 +19,28 @@ _STATES = {
 }
 
 
-def of(findings: Findings) -> dict[str, Any]:
+def run_fields(result: LogResult) -> dict[str, Any]:
     """The fields of its run."""
     return {
-        "state": _STATES.get(findings.status, Run.State.FAILED),
-        "cause": "" if findings.status == Status.OK else findings.status,
-        "message": _storable(findings.message),
-        "figures": dict(findings.figures),
+        "state": _STATES.get(result.status, Run.State.FAILED),
+        "cause": "" if result.status == Status.OK else result.status,
+        "message": _storable(result.message),
+        "figures": dict(result.figures),
     }
 
 
-def keep(run: Run, log: str | Log, findings: Findings) -> None:
+def save_output(run: Run, log: str | Log, result: LogResult) -> None:
     kept = {
-        "log": ends(Log.of(log)),
-        "curves": [asdict(curve) for curve in findings.curves],
-        "notes": findings.notes,
-        "lines": findings.lines,
-        "details": dict(findings.details),
+        "log": shortened(Log.of(log)),
+        "curves": [asdict(curve) for curve in result.curves],
+        "notes": result.notes,
+        "lines": result.lines,
+        "details": dict(result.details),
     }
-    Transcript.objects.update_or_create(run=run, defaults=_storable(kept))
+    RunOutput.objects.update_or_create(run=run, defaults=_storable(kept))
 
 
-def ends(log: Log) -> str:
+def shortened(log: Log) -> str:
     """Returns as much of a log as is kept."""
     if len(log) <= MAX_KEPT_CHARACTERS:
         return log.read()

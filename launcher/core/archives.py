@@ -28,7 +28,7 @@ MAX_S = 5
 
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _EXTENSIONS = (b"x", b"X", b"g", b"L", b"K")  # tar's headers for long names and attributes
-_DAMAGE = (
+_READ_ERRORS = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(OSError, EOFError, RuntimeError, ValueError, OverflowError, LookupError, struct.error),
     MemoryError,  # xz sets aside as much as its header asks for
@@ -39,7 +39,7 @@ _TOO_LARGE = f"That is more than {MAX_BYTES >> 20} MiB unpacked. Keep data on th
 Entry = tuple[str, Any, int]  # its name, what opens it (None for a folder), and its mode
 
 
-class _Refusal(ValueError):
+class _Rejected(ValueError):
     """As opposed to what the libraries raise for damage."""
 
 
@@ -50,9 +50,9 @@ def read(uploads: Sequence[tuple[str, bytes]]) -> list[StagedFile]:
         return _gather((name, partial(io.BytesIO, data), 0) for name, data in uploads)
     try:
         files = _gather(_zip(data) if name.lower().endswith(".zip") else _tar(data))
-    except _Refusal:
+    except _Rejected:
         raise
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise ValueError(f"{name} is damaged, encrypted or not an archive: {error}") from error
     if not files:
         raise ValueError(f"{name} holds no file.")
@@ -93,7 +93,7 @@ def unpack(packed: bytes) -> list[StagedFile]:
 def _zip(data: bytes) -> Iterator[Entry]:
     # zipfile lists every entry before it gives the first.
     if data.count(b"PK\1\2") > 5 * MAX_ENTRIES:
-        raise _Refusal(_TOO_MANY)
+        raise _Rejected(_TOO_MANY)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for entry in archive.infolist():
             mode, name = entry.external_attr >> 16, entry.filename.replace("\\", "/")
@@ -101,7 +101,7 @@ def _zip(data: bytes) -> Iterator[Entry]:
                 raise _link(name)
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 # The others are unpacked without a bound, however little is asked for.
-                raise _Refusal(f"{name[:80]} is packed in an unusual way. Use a plain zip.")
+                raise _Rejected(f"{name[:80]} is packed in an unusual way. Use a plain zip.")
             yield name, None if name.endswith("/") else partial(archive.open, entry), mode
 
 
@@ -127,7 +127,7 @@ def _tar(data: bytes) -> Iterator[Entry]:
 
 def _in_time(deadline: float) -> None:
     if time.thread_time() > deadline:
-        raise _Refusal(f"It takes more than {MAX_S} s to unpack. Pack it again, as a zip.")
+        raise _Rejected(f"It takes more than {MAX_S} s to unpack. Pack it again, as a zip.")
 
 
 class _Timed(io.BytesIO):
@@ -150,12 +150,12 @@ def _uncompressed(data: bytes, deadline: float) -> bytes:
                 data = stream.read(most + 1)
             break
     if len(data) > most:
-        raise _Refusal(_TOO_LARGE)
+        raise _Rejected(_TOO_LARGE)
     return data
 
 
 def _link(name: str) -> ValueError:
-    return _Refusal(f"{name[:80]} is a link or a device. Pack plain files alone.")
+    return _Rejected(f"{name[:80]} is a link or a device. Pack plain files alone.")
 
 
 def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
@@ -164,15 +164,15 @@ def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
     for count, (name, opener, mode) in enumerate(entries):
         path = PurePosixPath(name.replace("\\", "/"))
         if count == MAX_ENTRIES:
-            raise _Refusal(_TOO_MANY)
+            raise _Rejected(_TOO_MANY)
         if opener is None or "__MACOSX" in path.parts or path.name.startswith(("._", ".DS_S")):
             continue
         if len(files) == MAX_FILES:
-            raise _Refusal(_TOO_MANY)
+            raise _Rejected(_TOO_MANY)
         if path.is_absolute() or ".." in path.parts or not path.parts:
-            raise _Refusal(f"{name[:80]!r} would lie outside the run's directory.")
+            raise _Rejected(f"{name[:80]!r} would lie outside the run's directory.")
         if not name.isprintable() or len(name) > 1000 or _longest_part(path) > 255:
-            raise _Refusal(f"The name {name[:80]!r} is too long, or has invisible characters.")
+            raise _Rejected(f"The name {name[:80]!r} is too long, or has invisible characters.")
         stream: IO[bytes] = opener()
         data = stream.read(room + 1)
         length = len(data)
@@ -180,10 +180,10 @@ def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
         if is_script or path.suffix == ".sh":
             data = _for_unix(data)
         if (room := room - max(length, len(data))) < 0:
-            raise _Refusal(_TOO_LARGE)
+            raise _Rejected(_TOO_LARGE)
         files[str(path)] = StagedFile(str(path), data, is_script or bool(mode & 0o100))
     if clash := _file_and_folder(files):
-        raise _Refusal(f"{clash[:80]} is both a file and a folder. Rename one.")
+        raise _Rejected(f"{clash[:80]} is both a file and a folder. Rename one.")
     return list(files.values())
 
 

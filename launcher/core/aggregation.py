@@ -5,12 +5,12 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from launcher.core import matches
-from launcher.core.numbers import Finder, NoNumber, unit_of
+from launcher.core import log_search
+from launcher.core.number_finder import Finder, NoNumber, unit_of
 from launcher.core.spec import Figure
-from launcher.logs import prefixes, scratch, text
-from launcher.logs.findings import Status
+from launcher.logs import prefixes, temp_database, text
 from launcher.logs.log import Log
+from launcher.logs.log_result import Status
 from launcher.logs.prefixes import Output
 from launcher.logs.readers.common import Problem
 
@@ -18,31 +18,31 @@ _Found = tuple[float | NoNumber, str, int]  # a value, a part of the log, and it
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
+class Aggregate:
     value: float | None = None
     problem: Problem | None = None  # why there is no value, though the pattern matched
     note: str = ""
 
 
-def take(figure: Figure, output: Output) -> Taken:
+def aggregate(figure: Figure, output: Output) -> Aggregate:
     """A pattern may be written for the lines with their prefixes or without them.
 
     Nothing tells the label `3: ` of srun from step 3 of a program, except what the pattern expects.
     """
     finder = Finder(figure.pattern)
-    tally = _Tally(figure, _values(finder, output.in_order))
-    if output.has_prefixes and _count(finder, output.with_prefixes) > tally.count:
-        whole_lines = _values(finder, output.with_prefixes, skip_prefixes=bool(tally.count))
-        tally = max(tally, _Tally(figure, whole_lines), key=lambda one: one.count)
-    return tally.result()
+    accumulator = _Accumulator(figure, _values(finder, output.in_order))
+    if output.has_prefixes and _count(finder, output.with_prefixes) > accumulator.count:
+        whole_lines = _values(finder, output.with_prefixes, skip_prefixes=bool(accumulator.count))
+        accumulator = max(accumulator, _Accumulator(figure, whole_lines), key=lambda one: one.count)
+    return accumulator.result()
 
 
 def _count(finder: Finder, log: Log) -> int:
-    return sum(len(spans) for _, spans in matches.spans(finder.pattern, log))
+    return sum(len(spans) for _, spans in log_search.spans(finder.pattern, log))
 
 
 def _values(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterator[_Found]:
-    for part, spans in matches.spans(finder.pattern, log):
+    for part, spans in log_search.spans(finder.pattern, log):
         edges = [at for span in prefixes.spans(part) for at in span] if skip_prefixes else []
         for start, end in spans:
             if bisect_right(edges, start) % 2 == 0:
@@ -51,17 +51,17 @@ def _values(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterato
                     yield value, part, start
 
 
-class _Tally:
+class _Accumulator:
     def __init__(self, figure: Figure, values: Iterator[_Found]) -> None:
         self._figure = figure
         self.count = self._usable = self._nans = 0
         self._first: _Found | None = None
         self._last: _Found | None = None
-        self._spoiler: _Found | None = None
+        self._invalidating: _Found | None = None
         self._by_unit: dict[str, _Found] = {}
         self._min, self._max = math.inf, -math.inf
         self._sum = 0.0
-        self._store = scratch.database(self, "found (value)")
+        self._store = temp_database.database(self, "found (value)")
         batch: list[float] = []
         for found in values:
             self.count += 1
@@ -70,8 +70,8 @@ class _Tally:
             if value is NoNumber.BLANK:
                 continue
             self._first = self._first or found
-            if not self._spoiler and self._spoils(value):
-                self._spoiler = found
+            if not self._invalidating and self._invalidates(value):
+                self._invalidating = found
             if isinstance(value, float) and not math.isnan(value):
                 batch.append(value)
                 if math.isfinite(value):
@@ -82,7 +82,7 @@ class _Tally:
                 self._add(batch)
         self._add(batch)
 
-    def _spoils(self, value: float | NoNumber) -> bool:
+    def _invalidates(self, value: float | NoNumber) -> bool:
         """A run can recover from a nan, but no sum can."""
         if isinstance(value, NoNumber):
             return self._figure.take not in ("first", "last")
@@ -98,36 +98,36 @@ class _Tally:
             self._store.executemany("INSERT INTO found VALUES (?)", zip(batch))
         batch.clear()
 
-    def result(self) -> Taken:
+    def result(self) -> Aggregate:
         take = self._figure.take
         if not self._first or not self._last:
-            return Taken()
+            return Aggregate()
         if len(self._by_unit) > 1:
             message = f"{self._figure.label} has no figure, since its values differ in their units."
             lines = tuple(map(_line, self._by_unit.values()))[: text.MAX_LINES]
-            return Taken(problem=Problem(Status.INVALID, message, lines))
+            return Aggregate(problem=Problem(Status.INVALID, message, lines))
         end = self._first if take == "first" else self._last
         if not isinstance(end[0], float):
-            if take in ("first", "last") or self._spoiler:
-                return Taken(problem=self._problem(self._spoiler or end))
+            if take in ("first", "last") or self._invalidating:
+                return Aggregate(problem=self._problem(self._invalidating or end))
         elif not math.isfinite(end[0]):
-            return Taken(problem=self._problem(end))
+            return Aggregate(problem=self._problem(end))
         elif take in ("first", "last"):
-            return Taken(end[0])
-        if self._spoiler or not self._usable:
-            return Taken(problem=self._problem(self._spoiler or self._first))
+            return Aggregate(end[0])
+        if self._invalidating or not self._usable:
+            return Aggregate(problem=self._problem(self._invalidating or self._first))
         value = {
             "min": self._min,
             "max": self._max,
             "sum": self._sum,
             "mean": self._sum / self._usable,
-            "median": scratch.median(self._store, "SELECT value FROM found"),
+            "median": temp_database.median(self._store, "SELECT value FROM found"),
         }[take]
         if value is None or not math.isfinite(value):
             message = f"{self._figure.label} has no figure, since its {take} is not finite."
-            return Taken(problem=Problem(Status.WRONG_RESULT, message))
+            return Aggregate(problem=Problem(Status.WRONG_RESULT, message))
         note = f"{self._figure.label} leaves out {self._nans:,} of its values for being nan."
-        return Taken(value, note=note if self._nans else "")
+        return Aggregate(value, note=note if self._nans else "")
 
     def _problem(self, found: _Found) -> Problem:
         value = found[0]

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from launcher.core import identity, inputs
-from launcher.core.identity import HOSTS, LOG_FILE
+from launcher.core import inputs, run_traits
+from launcher.core.run_traits import HOSTS, LOG_FILE
 from launcher.models import Sweep
 from launcher.results import columns
 from launcher.results.rows import Row
@@ -24,12 +24,12 @@ class Index:
     def __init__(self, points: Iterable[Row]) -> None:
         self._groups: dict[object, dict[frozenset[str], list[Row]]] = defaultdict(dict)
         for row in points:
-            if kind := _kind(row):
+            if kind := _group_key(row):
                 self._groups[kind].setdefault(_names(row), []).append(row)
         self._tables: dict[object, dict[object, list[Row]]] = {}
 
     def like(self, row: Row) -> list[Row]:
-        found, kind = [], _kind(row)
+        found, kind = [], _group_key(row)
         for own, group in self._groups.get(kind, {}).items():
             names = tuple(sorted(own | _names(row)))
             if (kind, own, names) not in self._tables:
@@ -84,7 +84,7 @@ def differing_texts(sweeps: list[Sweep]) -> list[str]:
         f"“{one.label}”"
         for name, one in sweeps[0].template.spec.parameters.items()
         if one.compared and one.file
-        if len({identity.digest(sweep.typed.get(name, "").split()) for sweep in sweeps}) > 1
+        if len({run_traits.digest(sweep.typed.get(name, "").split()) for sweep in sweeps}) > 1
     ]
 
 
@@ -107,7 +107,7 @@ def _contrast(label: str, there: str, here: str, blank: str) -> str:
     return f"{label} ({there or blank} there, {here or blank} here)"
 
 
-def _kind(row: Row) -> tuple[object, ...] | None:
+def _group_key(row: Row) -> tuple[object, ...] | None:
     hardware = _hardware(row)
     return None if hardware is None else (row.sweep.is_import, hardware, row.setting)
 
@@ -130,7 +130,7 @@ def closest(row: Row, alike: list[Row]) -> list[Row]:
     return [other for other in alike if has_same_hosts(row, other)] or alike
 
 
-def namesakes(row: Row, alike: list[Row]) -> list[Row]:
+def same_file_name(row: Row, alike: list[Row]) -> list[Row]:
     """Of an imported log's repeats, the one with the same file name if there is one."""
     name = row.identity.get(LOG_FILE)
     return [other for other in alike if other.identity.get(LOG_FILE) == name] or alike

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from launcher.core import lists, values
+from launcher.core import value_lists, values
 from launcher.core.spec import NUMERIC, Parameter
 
 
 def read(kind, text, **more):
-    return lists.read(Parameter(label="", type=kind, **more), text)
+    return value_lists.read(Parameter(label="", type=kind, **more), text)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_range_settles_what_a_comma_means():
 
 def test_variables_are_literal_unless_in_braces():
     text = 'export A={x, y}\n# note\nB = {1..3}\nC="{x,y}"\nD={"a":1,"b":2}\nE=$HOME,1'
-    assert lists.read_variables(text) == {
+    assert value_lists.read_variables(text) == {
         "A": ["x", "y"],
         "B": ["1", "2", "3"],
         "C": ["{x,y}"],

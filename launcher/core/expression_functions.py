@@ -4,21 +4,21 @@ import itertools
 import math
 from typing import Any
 
-from launcher.core import configs, values
+from launcher.core import values, yaml_configs
 
 
-class Refusal(ValueError):
+class PointRefused(ValueError):
     """Its message is for whoever fills in the form."""
 
 
 def node_count(world_size: int, gpus_per_node: int, tp: int = 1) -> int:
     """The fewest nodes that share the ranks evenly, with no tensor group across two."""
     if gpus_per_node < 1:
-        raise Refusal("These nodes have no GPUs. Choose another partition.")
+        raise PointRefused("These nodes have no GPUs. Choose another partition.")
     for ranks in range(min(world_size, gpus_per_node, 10_000), 0, -1):
         if world_size % ranks == 0 and ranks % tp == 0:
             return world_size // ranks
-    raise Refusal(f"A tensor group of {tp} does not fit a node with {gpus_per_node} GPUs.")
+    raise PointRefused(f"A tensor group of {tp} does not fit a node with {gpus_per_node} GPUs.")
 
 
 def divisors(number: int) -> list[int]:
@@ -33,7 +33,7 @@ def grid_rows(count: int) -> int:
 
 def _root(number: int) -> int:
     if not 0 < number <= 10**12:
-        raise Refusal(f"{number:,} cannot be divided up. It must be from 1 to a trillion.")
+        raise PointRefused(f"{number:,} cannot be divided up. It must be from 1 to a trillion.")
     return math.isqrt(number)
 
 
@@ -47,11 +47,11 @@ def stages_with_work(stages: int, layers: int, layer_cost: int, head_cost: int) 
 
 
 def setting(config: Any, key: str, default: Any = ...) -> Any:
-    value = configs.get(config, key)
+    value = yaml_configs.get(config, key)
     if value is None and default is ...:
-        raise Refusal(f"The config has no {key}.")
+        raise PointRefused(f"The config has no {key}.")
     if isinstance(value, dict | list):
-        raise Refusal(f"In the config, {key} must be a single value.")
+        raise PointRefused(f"In the config, {key} must be a single value.")
     return default if value is None else value
 
 
@@ -59,7 +59,7 @@ def whole(config: Any, key: str, default: Any = ...) -> Any:
     value = setting(config, key, default)
     if value is not None and (type(value) is not int or not 0 < value < 10**12):
         fix = " Remove its quotes." if isinstance(value, str) and value.isdecimal() else ""
-        raise Refusal(
+        raise PointRefused(
             f"In the config, {key} must be a whole number above 0, not {value!r:.40}.{fix}"
         )
     return value

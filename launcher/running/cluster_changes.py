@@ -29,13 +29,13 @@ def follow_rename(*, cluster: Cluster, old_name: str, **_: object) -> None:
         Run.objects.bulk_update(runs, ["values"])
 
 
-def set_aside(cluster: Cluster) -> None:
+def archive_runs(cluster: Cluster) -> None:
     """Keeps the results of a cluster that is being forgotten, under a name that none can have."""
     if not cluster.runs.exists():
         return
     sweeps.cancel_runs(cluster.runs.all())
     Sweep.objects.filter(pk__in=cluster.runs.values("sweep")).update(every_days=None, next_at=None)
-    remains, _ = Cluster.objects.get_or_create(name=f"{cluster.name}{Cluster.FORGOTTEN}")
-    cluster.runs.update(cluster=remains)
-    cluster.surveys.update(cluster=remains)
-    follow_rename(cluster=remains, old_name=cluster.name)
+    archive, _ = Cluster.objects.get_or_create(name=f"{cluster.name}{Cluster.FORGOTTEN}")
+    cluster.runs.update(cluster=archive)
+    cluster.node_checks.update(cluster=archive)
+    follow_rename(cluster=archive, old_name=cluster.name)

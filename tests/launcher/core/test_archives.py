@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from launcher.core import folders
+from launcher.core import archives
 
 
 def zipped(files):
@@ -28,10 +28,10 @@ def tarred(files, kind=tarfile.REGTYPE):
 
 @pytest.mark.parametrize("pack", [zipped, tarred])
 def test_an_archive_of_one_folder_gives_what_is_in_it(pack):
-    files = folders.read(
+    files = archives.read(
         pack({"work/run": b"#!/bin/sh\r\n", "work/in/x": b"\r\n", "__MACOSX/._x": b""})
     )
-    assert [(f.path, f.data, f.is_program) for f in folders.unpack(folders.pack(files))] == [
+    assert [(f.path, f.data, f.is_program) for f in archives.unpack(archives.pack(files))] == [
         ("run", b"#!/bin/sh\n", True),
         ("in/x", b"\r\n", False),
     ]
@@ -49,14 +49,14 @@ def test_an_archive_of_one_folder_gives_what_is_in_it(pack):
 )
 def test_what_would_escape_or_is_too_large_is_refused(pack, files, message):
     with pytest.raises(ValueError, match=message):
-        folders.read(pack(files()))
+        archives.read(pack(files()))
 
 
 def test_links_and_damage_are_refused():
     with pytest.raises(ValueError, match="is a link"):
-        folders.read(tarred({"x": b""}, tarfile.SYMTYPE))
+        archives.read(tarred({"x": b""}, tarfile.SYMTYPE))
     with pytest.raises(ValueError, match="damaged"):
-        folders.read([("a.tgz", tarred({"x": b"abc"})[0][1][:30])])
+        archives.read([("a.tgz", tarred({"x": b"abc"})[0][1][:30])])
 
 
 @pytest.mark.parametrize("pack", [zipped, tarred])
@@ -70,27 +70,27 @@ def test_links_and_damage_are_refused():
 )
 def test_what_could_not_be_written_on_the_cluster_is_refused_at_once(pack, files, message):
     with pytest.raises(ValueError, match=message):
-        folders.read(pack(files))
+        archives.read(pack(files))
 
 
 def test_a_script_counts_at_the_size_in_which_it_is_kept(monkeypatch):
-    monkeypatch.setattr(folders, "MAX_BYTES", 250)
+    monkeypatch.setattr(archives, "MAX_BYTES", 250)
     with pytest.raises(ValueError, match="unpacked"):
-        folders.read([("a.sh", ("語" * 100).encode("utf-16"))])
+        archives.read([("a.sh", ("語" * 100).encode("utf-16"))])
 
 
 def test_an_archive_that_is_slow_to_list_is_refused(monkeypatch):
     with pytest.raises(ValueError, match="a header's size is 2,000,000"):
-        folders.read(tarred({"x": b"1" * 2_000_000}, tarfile.XHDTYPE))
+        archives.read(tarred({"x": b"1" * 2_000_000}, tarfile.XHDTYPE))
     with pytest.raises(ValueError, match="more than 2,000 files"):
-        folders.read([("a.zip", b"PK\1\2" * 100_000)])
-    monkeypatch.setattr(folders, "MAX_S", -1)
+        archives.read([("a.zip", b"PK\1\2" * 100_000)])
+    monkeypatch.setattr(archives, "MAX_S", -1)
     for data in (gzip.compress(b""), tarfile.TarInfo("x").tobuf()):
         with pytest.raises(ValueError, match="s to unpack"):
-            folders.read([("a.tgz", data)])
+            archives.read([("a.tgz", data)])
 
 
 def test_a_zip_that_points_before_its_start_is_called_damaged():
     ((name, data),) = zipped({"x": b"abc"})
     with pytest.raises(ValueError, match=r"a\.ZIP is damaged"):
-        folders.read([(name, data[:-6] + b"\xff\xff\xff\x7f" + data[-2:])])
+        archives.read([(name, data[:-6] + b"\xff\xff\xff\x7f" + data[-2:])])

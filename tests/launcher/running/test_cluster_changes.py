@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError
 
 from launcher.models import Run, Sweep
-from launcher.running import advancing
+from launcher.running import lifecycle
 from queues.models import Cluster
 from queues.scheduler.backend import Unreachable
 
@@ -34,7 +34,7 @@ def test_no_run_goes_to_another_cluster_and_the_sweep_goes_on_once_it_is_back(
 
 def test_nothing_is_sent_even_before_a_collection_has_noticed(slurm, run):
     point_elsewhere(slurm)
-    advancing.advance(run.pk)
+    lifecycle.advance(run.pk)
     run.refresh_from_db()
     assert not slurm.submissions
     assert "leads to another cluster" in run.message
@@ -46,7 +46,7 @@ def test_a_busy_controller_gets_a_job_only_if_it_was_recognised_lately(
 ):
     slurm.failures["identify"] = Unreachable("Socket timed out")
     wait(minutes=minutes)
-    advancing.advance(run.pk)
+    lifecycle.advance(run.pk)
     assert len(slurm.submissions) == sent
 
 

@@ -40,7 +40,7 @@ class Curve:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Findings:
+class LogResult:
     status: Status = Status.OK
     message: str = ""  # why it is not OK, in a sentence
     lines: tuple[str, ...] = ()  # the log's lines that show it
@@ -55,4 +55,4 @@ class Findings:
 
 
 # It takes a log, and whichever of the run's values are known.
-Reader = Callable[[Output, Mapping[str, Any]], Findings]
+Reader = Callable[[Output, Mapping[str, Any]], LogResult]

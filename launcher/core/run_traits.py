@@ -53,8 +53,8 @@ def of_logs(
     of any two jobs, and their names are all that tells them apart. So it is with a log that may be
     of one collective or another.
     """
-    said = _stated(template, stated)
-    traits = {name: _of_log(said, one) for name, one in found.items()}
+    explicit = _stated(template, stated)
+    traits = {name: _of_log(explicit, one) for name, one in found.items()}
     counts = Counter(digest(one) for name, one in traits.items() if name in succeeded)
     for name, one in traits.items():
         is_unsized = counts[digest(one)] > 1 and one.keys().isdisjoint(_JOB_SIZES)

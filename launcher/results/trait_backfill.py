@@ -7,15 +7,15 @@ from typing import Any
 
 from django.db import transaction
 
-from launcher.core import figures, identity, inputs, points
-from launcher.core.identity import LOG_FILE
-from launcher.models import Run, Sweep, Transcript
-from launcher.results import outcomes
+from launcher.core import figures, inputs, points, run_traits
+from launcher.core.run_traits import LOG_FILE
+from launcher.models import Run, RunOutput, Sweep
+from launcher.results import storage
 
 logger = logging.getLogger(__name__)
 
 
-def find(**_: object) -> None:
+def backfill(**_: object) -> None:
     """Each sweep has its own transaction, so the next start carries on if one is cut short."""
     for pk in list(Sweep.objects.filter(needs_traits=True).values_list("pk", flat=True)):
         with transaction.atomic():
@@ -30,7 +30,7 @@ def find(**_: object) -> None:
 def _of_sweep(sweep: Sweep) -> None:
     """Only first attempts count, since a retry may have more time or leave out a node."""
     planned = dict(sweep.runs.filter(attempt=1, repeat=1).values_list("point", "values"))
-    if names := identity.varied(sweep.template, sweep.typed, list(planned.values())):
+    if names := run_traits.varied(sweep.template, sweep.typed, list(planned.values())):
         runs = list(sweep.runs.only("sweep", "point"))
         for run in runs:
             run.traits = {name: planned[run.point].get(name) for name in names}
@@ -39,21 +39,21 @@ def _of_sweep(sweep: Sweep) -> None:
 
 def _of_import(sweep: Sweep) -> None:
     template, by_name = sweep.template, {run.values[LOG_FILE]: run for run in sweep.runs.all()}
-    said = {k: v for run in by_name.values() for k, v in run.values.items() if k != LOG_FILE}
-    asked = inputs.constants(template.spec, sweep.typed, only="figures") | said
-    transcripts = Transcript.objects.filter(run__sweep=sweep).select_related("run")
+    stated = {k: v for run in by_name.values() for k, v in run.values.items() if k != LOG_FILE}
+    requested = inputs.constants(template.spec, sweep.typed, only="figures") | stated
+    outputs = RunOutput.objects.filter(run__sweep=sweep).select_related("run")
     found = {
-        kept.run.values[LOG_FILE]: _in_log(sweep, kept, asked) for kept in transcripts.iterator(20)
+        kept.run.values[LOG_FILE]: _in_log(sweep, kept, requested) for kept in outputs.iterator(20)
     }
     succeeded = {name for name, run in by_name.items() if run.state == Run.State.SUCCEEDED}
     setting = points.setting(template, sweep.typed)({})
-    for name, traits in identity.of_logs(template, said, found, succeeded).items():
+    for name, traits in run_traits.of_logs(template, stated, found, succeeded).items():
         by_name[name].change(setting=setting, traits=traits)
 
 
-def _in_log(sweep: Sweep, kept: Transcript, asked: Mapping[str, Any]) -> dict[str, Any]:
-    traits = dict(figures.judge(sweep.template.spec, kept.log, asked).traits)
-    if outcomes.GAP in kept.log and len(tests := kept.details.get("tests", ())) == 1:
+def _in_log(sweep: Sweep, kept: RunOutput, requested: Mapping[str, Any]) -> dict[str, Any]:
+    traits = dict(figures.parse_log(sweep.template.spec, kept.log, requested).traits)
+    if storage.GAP in kept.log and len(tests := kept.details.get("tests", ())) == 1:
         traits |= _of_whole_nccl_log(tests[0], kept.curves, kept.log)
     return traits
 

@@ -9,17 +9,17 @@ from launcher.core import expressions, inputs, points, values
 from launcher.core.spec import SWEPT, Parameter
 from launcher.core.template import Template
 
-_WORDS = ("gpu_model", "dtype", "backend")  # any other derived value is a number
+_TEXT_VALUES = ("gpu_model", "dtype", "backend")  # any other derived value is a number
 
 
 @dataclass(frozen=True, slots=True)
-class Claims:
+class StatedParameters:
     named: tuple[str, ...]
     values: dict[str, Any]  # of those, and all that follows from them
     texts: dict[str, str]  # such as `figures`
 
 
-def read(template: Template, pairs: Iterable[str]) -> Claims:
+def read(template: Template, pairs: Iterable[str]) -> StatedParameters:
     spec = template.spec
     known = [*spec.parameters, *spec.derived, "gpu_model"]
     single: dict[str, Any] = {}
@@ -34,29 +34,38 @@ def read(template: Template, pairs: Iterable[str]) -> Claims:
             fix = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
             raise ValueError(f"{template.name} has no parameter {typed.strip()[:40]}. {fix}")
         parameter = spec.parameters.get(name) or Parameter(
-            label="", type="text" if name in _WORDS else "integer"
+            label="", type="text" if name in _TEXT_VALUES else "integer"
         )
         if parameter.type not in SWEPT:
             texts[name] = texts.get(name, "") + text + "\n"
-        elif single.setdefault(name, value := _named(name, values.read, parameter, text)) != value:
+        elif (
+            single.setdefault(name, value := _read_named(name, values.read, parameter, text))
+            != value
+        ):
             raise ValueError(f"{name}: It is given twice.")
-    constants = {n: _named(n, inputs.read, spec.parameters[n], text) for n, text in texts.items()}
+    constants = {
+        n: _read_named(n, inputs.read, spec.parameters[n], text) for n, text in texts.items()
+    }
     derived = points.derive(template, single | constants)
     known_values = {k: v for k, v in derived.items() if v is not None and k not in texts}
-    return Claims(tuple(single), known_values, texts)
+    return StatedParameters(tuple(single), known_values, texts)
 
 
-def _named(name: str, reader: Callable[[Parameter, str], Any], one: Parameter, text: str) -> Any:
+def _read_named(
+    name: str, reader: Callable[[Parameter, str], Any], one: Parameter, text: str
+) -> Any:
     try:
         return reader(one, text)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
 
 
-def unchecked(template: Template, claims: Claims, consulted: Collection[str]) -> list[str]:
+def unchecked(
+    template: Template, stated: StatedParameters, consulted: Collection[str]
+) -> list[str]:
     """Those claims that neither were consulted, nor went into a value that was."""
-    used = set(consulted) & claims.values.keys()
+    used = set(consulted) & stated.values.keys()
     for name, source in reversed(template.formulas.items()):
-        if name in used and name not in claims.named:
+        if name in used and name not in stated.named:
             used |= expressions.names_in_expression(source)
-    return [name for name in claims.named if name not in used]
+    return [name for name in stated.named if name not in used]

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from launcher.core import pairing
-from launcher.core.outliers import Comparison, Purpose, Trial, Verdict
-from launcher.logs.findings import Status
+from launcher.logs.diagnosis import judge
+from launcher.logs.log_result import Status
 from launcher.logs.readers import READERS
-from launcher.logs.verdict import judge
+from launcher.node_checks import pairing
+from launcher.node_checks.outliers import Measurement, PeerComparison, Purpose, Verdict
 
 
 def names(count):
@@ -20,20 +20,24 @@ def alone(nodes):
 
 
 def paired(nodes, rounds=None):
-    return [pair for turn in itertools.islice(pairing.rounds(nodes), rounds) for pair in turn]
+    return [
+        pair for one_round in itertools.islice(pairing.rounds(nodes), rounds) for pair in one_round
+    ]
 
 
 def search(first, measure, **more):
     """`measure` gives the figure of a trial, or None if it fails."""
-    trials, wanted = [], [Trial(nodes) for nodes in first]
-    while wanted:
-        for trial in wanted:
-            figure = measure(trial)
-            trials.append(Trial(trial.nodes, trial.purpose, figure, figure is None))
-        comparison = Comparison(trials, **more)
-        wanted = comparison.wanted()
-    assert len(trials) - len(first) <= 2 * len(comparison.nodes) + 1
-    return {node: comparison.finding(node).verdict for node in comparison.nodes}
+    measurements, next_measurements = [], [Measurement(nodes) for nodes in first]
+    while next_measurements:
+        for measurement in next_measurements:
+            figure = measure(measurement)
+            measurements.append(
+                Measurement(measurement.nodes, measurement.purpose, figure, figure is None)
+            )
+        comparison = PeerComparison(measurements, **more)
+        next_measurements = comparison.next_measurements()
+    assert len(measurements) - len(first) <= 2 * len(comparison.nodes) + 1
+    return {node: comparison.assessment(node).verdict for node in comparison.nodes}
 
 
 def blamed(verdicts):
@@ -44,7 +48,9 @@ def blamed(verdicts):
 def test_rounds_are_disjoint_and_hold_every_pair_once(count):
     rounds = list(pairing.rounds(names(count)))
     assert sorted(paired(names(count))) == list(itertools.combinations(names(count), 2))
-    assert all(len({n for pair in turn for n in pair}) == 2 * len(turn) for turn in rounds)
+    assert all(
+        len({n for pair in one_round for n in pair}) == 2 * len(one_round) for one_round in rounds
+    )
     for most in (None, 1, 3, 100):
         assert pairing.count(count, most) == len(paired(names(count), most))
 
@@ -55,14 +61,14 @@ SHAPES += [paired(names(4), 2), paired(names(6), 1), paired(names(17), 3), paire
 
 @pytest.mark.parametrize("first", SHAPES)
 def test_a_slow_node_is_blamed_and_its_partners_are_not(first):
-    verdicts = search(first, lambda trial: 60 if "n02" in trial.nodes else 100)
+    verdicts = search(first, lambda measurement: 60 if "n02" in measurement.nodes else 100)
     assert verdicts.pop("n02") == Verdict.SLOW
     assert set(verdicts.values()) == {Verdict.NORMAL}
 
 
 @pytest.mark.parametrize("first", [alone(names(4)), paired(names(4)), paired(names(9), 2)])
 def test_a_node_that_keeps_failing_is_blamed(first):
-    verdicts = search(first, lambda trial: None if "n02" in trial.nodes else 100)
+    verdicts = search(first, lambda measurement: None if "n02" in measurement.nodes else 100)
     assert blamed(verdicts) == {"n02": Verdict.FAILING}
 
 
@@ -73,19 +79,23 @@ def test_where_lower_is_better_a_high_figure_is_slow():
 
 
 def test_one_bad_run_is_cleared_by_a_retest():
-    unlucky = Trial(("n02",))
-    verdicts = search(alone(names(4)), lambda trial: 10 if trial == unlucky else 100)
+    unlucky = Measurement(("n02",))
+    verdicts = search(alone(names(4)), lambda measurement: 10 if measurement == unlucky else 100)
     assert verdicts["n02"] == Verdict.CLEARED
 
 
 def test_a_small_loss_among_very_steady_nodes_is_normal():
-    verdicts = search(alone(names(9)), lambda trial: 95 if "n02" in trial.nodes else 100)
+    verdicts = search(
+        alone(names(9)), lambda measurement: 95 if "n02" in measurement.nodes else 100
+    )
     assert set(verdicts.values()) == {Verdict.NORMAL}
 
 
 def test_nobody_is_blamed_if_all_have_slowed_by_the_retests():
-    def measure(trial):
-        return 100 if trial.purpose == Purpose.FIRST and "n04" not in trial.nodes else 50
+    def measure(measurement):
+        return (
+            100 if measurement.purpose == Purpose.FIRST and "n04" not in measurement.nodes else 50
+        )
 
     assert search(alone(names(4)), measure)["n04"] == Verdict.UNCLEAR
 
@@ -127,7 +137,9 @@ def recorded(corpus):
 @pytest.mark.parametrize("rounds", [1, 3, None])
 def test_real_slow_pairs_blame_no_node(recorded, rounds):
     hosts = sorted(frozenset.union(*recorded))
-    verdicts = search(paired(hosts, rounds), lambda trial: recorded[frozenset(trial.nodes)])
+    verdicts = search(
+        paired(hosts, rounds), lambda measurement: recorded[frozenset(measurement.nodes)]
+    )
     assert not blamed(verdicts)
     assert rounds or set(verdicts.values()) == {Verdict.NORMAL, Verdict.CLEARED}
 

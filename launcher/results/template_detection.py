@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from launcher.core import figures
 from launcher.core.template import Template
-from launcher.logs.findings import Status
+from launcher.logs.log_result import Status
 
 
-def of(templates: Iterable[Template], logs: Mapping[str, str]) -> dict[Template, str]:
+def detect(templates: Iterable[Template], logs: Mapping[str, str]) -> dict[Template, str]:
     """The templates that read any of the logs, each with the name of the first that it reads."""
     found: dict[Template, str] = {}
     fixed = [one for one in templates if one.spec.figures]
@@ -25,7 +25,7 @@ def of(templates: Iterable[Template], logs: Mapping[str, str]) -> dict[Template,
 
 def _score(template: Template, log: str) -> int:
     """A built-in reader knows a program's output, whereas a pattern may match by chance."""
-    findings = figures.judge(template.spec, log, {})
-    if not (findings.figures or findings.details):
+    result = figures.parse_log(template.spec, log, {})
+    if not (result.figures or result.details):
         return 0
-    return 1 + (findings.status == Status.OK) + 2 * bool(findings.details)
+    return 1 + (result.status == Status.OK) + 2 * bool(result.details)

@@ -7,9 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-ENOUGH = 3  # nodes, and runs, with a figure
+from queues.models import NodeResult
+
+Verdict = NodeResult.Verdict
+
+MIN_SAMPLES = 3  # nodes, and runs, with a figure
 DEVIATIONS = 3
-LEAST_TOLERANCE, MOST_TOLERANCE = 0.10, 0.50
+MIN_TOLERANCE, MAX_TOLERANCE = 0.10, 0.50
 RETESTS = 2
 _MAD_TO_DEVIATION = 1.4826
 
@@ -20,19 +24,8 @@ class Purpose(enum.StrEnum):
     CONTROL = "control"  # good nodes, run among the retests to see whether everything has slowed
 
 
-class Verdict(enum.StrEnum):
-    SLOW = "slow"
-    FAILING = "failing"
-    UNCLEAR = "unclear"
-    CLEARED = "cleared"
-    NORMAL = "normal"
-
-
-_BLAMED = (Verdict.SLOW, Verdict.FAILING)
-
-
 @dataclass(frozen=True, slots=True)
-class Trial:
+class Measurement:
     """One run. With no figure and no failure, as when it is cancelled, it says nothing."""
 
     nodes: tuple[str, ...]
@@ -42,51 +35,63 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Assessment:
     verdict: Verdict
     why: str
     figure: float | None  # the median of its runs
     speed: float | None  # that, as a share of the usual speed
 
 
-class Comparison:
+class PeerComparison:
     """Of nodes of one kind. A speed is 1 for the usual figure, and less for a worse one."""
 
-    def __init__(self, trials: Sequence[Trial], *, lower_is_better: bool = False) -> None:
+    def __init__(
+        self, measurements: Sequence[Measurement], *, lower_is_better: bool = False
+    ) -> None:
         self._lower_is_better = lower_is_better
-        self._first: dict[str, list[Trial]] = defaultdict(list)
-        self._retests: dict[str, list[Trial]] = defaultdict(list)
-        self._controls = [trial for trial in trials if trial.purpose == Purpose.CONTROL]
-        self._all_first = [trial for trial in trials if trial.purpose == Purpose.FIRST]
-        for trial in trials:
-            if trial.purpose == Purpose.RETEST:
-                self._retests[trial.nodes[0]].append(trial)
-        for trial in self._all_first:
-            for node in trial.nodes:
-                self._first[node].append(trial)
+        self._first: dict[str, list[Measurement]] = defaultdict(list)
+        self._retests: dict[str, list[Measurement]] = defaultdict(list)
+        self._controls = [
+            measurement for measurement in measurements if measurement.purpose == Purpose.CONTROL
+        ]
+        self._all_first = [
+            measurement for measurement in measurements if measurement.purpose == Purpose.FIRST
+        ]
+        for measurement in measurements:
+            if measurement.purpose == Purpose.RETEST:
+                self._retests[measurement.nodes[0]].append(measurement)
+        for measurement in self._all_first:
+            for node in measurement.nodes:
+                self._first[node].append(measurement)
         self.nodes = list(self._first)
         self.usual: float | None = None
-        self.tolerance = LEAST_TOLERANCE
-        self.obstacle = self._take_measure()
+        self.tolerance = MIN_TOLERANCE
+        self.obstacle = self._calibrate()
         self._bad = {n: list(filter(self.is_bad, own)) for n, own in self._first.items()}
         self._good = {n: list(filter(self._is_good, own)) for n, own in self._first.items()}
 
     @functools.cached_property
-    def _judged(self) -> dict[str, tuple[Verdict, str]]:
-        return {node: self._judge(node) for node in self.nodes}
+    def _verdicts(self) -> dict[str, tuple[Verdict, str]]:
+        return {node: self._verdict(node) for node in self.nodes}
 
     def speed(self, figure: float | None) -> float | None:
         rate, usual = self._rate(figure), self._rate(self.usual)
         return rate / usual if rate is not None and usual else None
 
-    def is_bad(self, trial: Trial, against: float = 1) -> bool:
-        speed = self.speed(trial.figure)
-        return trial.has_failed or (speed is not None and speed < against * (1 - self.tolerance))
+    def is_bad(self, measurement: Measurement, against: float = 1) -> bool:
+        speed = self.speed(measurement.figure)
+        return measurement.has_failed or (
+            speed is not None and speed < against * (1 - self.tolerance)
+        )
 
-    def finding(self, node: str) -> Finding:
-        (verdict, why), retests = self._judged[node], self._retests[node]
-        partners = {other for trial in self._bad[node] for other in trial.nodes} - {node}
-        is_explained = partners and all(self._judged[other][0] in _BLAMED for other in partners)
+    def assessment(self, node: str) -> Assessment:
+        (verdict, why), retests = self._verdicts[node], self._retests[node]
+        partners = {other for measurement in self._bad[node] for other in measurement.nodes} - {
+            node
+        }
+        is_explained = partners and all(
+            self._verdicts[other][0] in NodeResult.BLAMED for other in partners
+        )
         own = retests if verdict == Verdict.FAILING else [*self._first[node], *retests]
         if verdict == Verdict.CLEARED:
             own = list(filter(self._is_good, own))
@@ -94,34 +99,47 @@ class Comparison:
                 verdict, why = Verdict.NORMAL, "Only its pairs with a blamed node were bad."
         elif verdict == Verdict.SLOW:
             own = list(filter(self.is_bad, own))
-        figures = [trial.figure for trial in own if trial.figure is not None]
+        figures = [measurement.figure for measurement in own if measurement.figure is not None]
         figure = statistics.median(figures) if figures else None
-        return Finding(verdict, why, figure, self.speed(figure))
+        return Assessment(verdict, why, figure, self.speed(figure))
 
-    def wanted(self, absent: Collection[str] = ()) -> list[Trial]:
+    def next_measurements(self, absent: Collection[str] = ()) -> list[Measurement]:
         """What to run once all so far has ended. It comes to nothing after a few calls."""
         if self.obstacle:
             return []
         partners = [node for node in self.nodes if self._is_trusted(node) and node not in absent]
         retests = list(self._next_retests(partners, absent))
-        is_confirming = any(self._retests[trial.nodes[0]] for trial in retests)
+        is_confirming = any(self._retests[measurement.nodes[0]] for measurement in retests)
         if self._controls or not is_confirming:
             return retests
         trusted = set(partners)
         good = [t for t in self._all_first if self._is_good(t) and trusted.issuperset(t.nodes)]
-        middling = sorted(good, key=lambda trial: abs((self.speed(trial.figure) or 0) - 1))
-        return [*(Trial(trial.nodes, Purpose.CONTROL) for trial in middling[:1]), *retests]
+        middling = sorted(
+            good, key=lambda measurement: abs((self.speed(measurement.figure) or 0) - 1)
+        )
+        return [
+            *(Measurement(measurement.nodes, Purpose.CONTROL) for measurement in middling[:1]),
+            *retests,
+        ]
 
-    def _take_measure(self) -> str:
+    def _calibrate(self) -> str:
         """Medians over nodes, not over runs: one slow node of four spoils half of all pairs."""
-        if len(self.nodes) < ENOUGH:
-            return f"Fewer than {ENOUGH} like nodes were tested."
+        if len(self.nodes) < MIN_SAMPLES:
+            return f"Fewer than {MIN_SAMPLES} like nodes were tested."
         rates = self._rates_by_node(self._all_first)
-        failed = {node for trial in self._all_first if trial.has_failed for node in trial.nodes}
+        failed = {
+            node
+            for measurement in self._all_first
+            if measurement.has_failed
+            for node in measurement.nodes
+        }
         if len(failed - set(rates)) > len(rates):
             return "Most nodes failed, so the benchmark may be at fault."
-        if sum(self._rate(trial.figure) is not None for trial in self._all_first) < ENOUGH:
-            return f"Fewer than {ENOUGH} runs on like nodes gave a figure."
+        if (
+            sum(self._rate(measurement.figure) is not None for measurement in self._all_first)
+            < MIN_SAMPLES
+        ):
+            return f"Fewer than {MIN_SAMPLES} runs on like nodes gave a figure."
         usual = statistics.median(statistics.median_high(own) for own in rates.values())
         if usual <= 0:
             return "The usual figure is not above zero."
@@ -133,14 +151,14 @@ class Comparison:
         )
         noise = DEVIATIONS * _MAD_TO_DEVIATION * mad / usual
         self.usual = self._rate(usual)
-        self.tolerance = min(MOST_TOLERANCE, max(LEAST_TOLERANCE, noise))
+        self.tolerance = min(MAX_TOLERANCE, max(MIN_TOLERANCE, noise))
         return ""
 
-    def _rates_by_node(self, trials: Iterable[Trial]) -> dict[str, list[float]]:
+    def _rates_by_node(self, measurements: Iterable[Measurement]) -> dict[str, list[float]]:
         found = defaultdict(list)
-        for trial in trials:
-            if (rate := self._rate(trial.figure)) is not None:
-                for node in trial.nodes:
+        for measurement in measurements:
+            if (rate := self._rate(measurement.figure)) is not None:
+                for node in measurement.nodes:
                     found[node].append(rate)
         return found
 
@@ -150,25 +168,27 @@ class Comparison:
             return figure
         return 1 / figure if figure > 0 else None
 
-    def _is_good(self, trial: Trial) -> bool:
-        return self.speed(trial.figure) is not None and not self.is_bad(trial)
+    def _is_good(self, measurement: Measurement) -> bool:
+        return self.speed(measurement.figure) is not None and not self.is_bad(measurement)
 
     def _is_trusted(self, node: str) -> bool:
         is_mostly_good = len(self._good[node]) >= max(1, len(self._bad[node]))
         return is_mostly_good and not any(map(self.is_bad, self._retests[node]))
 
-    def _next_retests(self, partners: Sequence[str], absent: Collection[str]) -> Iterator[Trial]:
+    def _next_retests(
+        self, partners: Sequence[str], absent: Collection[str]
+    ) -> Iterator[Measurement]:
         uses = Counter[str]()
         for node in self.nodes:
             bad, done = self._bad[node], self._retests[node]
             if not bad or node in absent or len(done) >= RETESTS or not all(map(self.is_bad, done)):
                 continue
             if len(bad[0].nodes) == 1:
-                yield Trial((node,), Purpose.RETEST)
+                yield Measurement((node,), Purpose.RETEST)
                 continue
-            tried = {node, *(trial.nodes[1] for trial in done)}
+            tried = {node, *(measurement.nodes[1] for measurement in done)}
             # A bad link to a good node would be held against this one.
-            bad_with = {other for trial in bad for other in trial.nodes}
+            bad_with = {other for measurement in bad for other in measurement.nodes}
             ranks = [
                 (other in bad_with, uses[other], len(self._bad[other]), other)
                 for other in partners
@@ -176,9 +196,9 @@ class Comparison:
             ]
             if ranks:
                 uses[partner := min(ranks)[-1]] += 1
-                yield Trial((node, partner), Purpose.RETEST)
+                yield Measurement((node, partner), Purpose.RETEST)
 
-    def _judge(self, node: str) -> tuple[Verdict, str]:
+    def _verdict(self, node: str) -> tuple[Verdict, str]:
         bad, good, retests = self._bad[node], self._good[node], self._retests[node]
         if self.obstacle:
             return Verdict.UNCLEAR, self.obstacle
@@ -199,12 +219,12 @@ class Comparison:
         control = next(filter(None, (self.speed(t.figure) for t in self._controls)), None)
         if control is None:
             return Verdict.UNCLEAR, f"{again}, but no control run gave a figure."
-        if not all(self.is_bad(trial, against=min(1, control)) for trial in retests):
+        if not all(self.is_bad(measurement, against=min(1, control)) for measurement in retests):
             return Verdict.UNCLEAR, f"{again}, but good nodes had slowed too by then."
-        is_failing = all(trial.has_failed for trial in retests)
+        is_failing = all(measurement.has_failed for measurement in retests)
         return Verdict.FAILING if is_failing else Verdict.SLOW, f"{again}."
 
 
-def _what(bad: Sequence[Trial]) -> str:
-    words = {"failed" if trial.has_failed else "slow" for trial in bad}
+def _what(bad: Sequence[Measurement]) -> str:
+    words = {"failed" if measurement.has_failed else "slow" for measurement in bad}
     return " or ".join(sorted(words, reverse=True))

@@ -10,8 +10,8 @@ from django_htmx.http import replace_url, trigger_client_event
 from launcher import catalog, tasks
 from launcher.forms import SweepForm
 from launcher.models import Sweep
-from launcher.node_checks.form import SurveyForm
-from launcher.node_checks.plan import suits
+from launcher.node_checks.form import NodeCheckForm
+from launcher.node_checks.plan import supports_node_check
 from launcher.running import sweeps
 from launcher.views import cloning, drafts, preview, uploads
 from queues.access import audit
@@ -34,7 +34,7 @@ def new_sweep(
     typed = _typed(request.POST if is_post else request.GET)
     draft, earlier = drafts.key_of(typed), cloning.earlier(request, typed.get("again", ""))
     template = catalog.templates().get(name)
-    if template is None or (kind is SurveyForm and not suits(template)):
+    if template is None or (kind is NodeCheckForm and not supports_node_check(template)):
         return _unavailable(request, name, typed, earlier)
     if earlier:
         typed = cloning.typed(earlier, template.spec, is_own=earlier.owner_id == me.pk)
@@ -43,7 +43,7 @@ def new_sweep(
     action = typed.get("action", "") if is_post else ""
     if action.startswith("remove "):
         typed[action.removeprefix("remove ")] = ""
-    problems = uploads.absorb(request, template.spec, typed)
+    problems = uploads.read_files(request, template.spec, typed)
     form = kind(template, me, typed, exact=action == "submit")
     if form.access is None:
         return _unavailable(request, name, typed, earlier)
@@ -98,7 +98,7 @@ def submit(request: HttpRequest, form: SweepForm, token: str, asked: str = "") -
     detail = f"{plan.template.name}, {plan.run_count} runs on {', '.join(map(str, form.places))}"
     cluster = form.places[0].access.cluster
     audit.note(me, "ask to run", f"Sweep {sweep.pk}", detail, cluster=cluster, request=request)
-    enqueue(tasks.feed_sweep, sweep.pk)
+    enqueue(tasks.dispatch_sweep, sweep.pk)
     return sweep
 
 
