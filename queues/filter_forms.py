@@ -1,4 +1,4 @@
-"""Forms whose state is a page's address. Blank is always the default."""
+"""A filter form keeps its state in the page's address. A blank value is always the default."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from html import escape
@@ -9,8 +9,8 @@ from django.forms.utils import flatatt
 from django.utils.safestring import SafeString
 
 
-class _Menu(forms.Select):
-    """Django renders a template for each option, which takes a third of a page's time."""
+class _Select(forms.Select):
+    """This widget skips Django's template for each option, which took a third of a page's time."""
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         choices: Any = self.choices
@@ -23,20 +23,20 @@ class _Menu(forms.Select):
         return SafeString(f"<select{attributes}>{options}</select>")
 
 
-class _Box(forms.SearchInput):
+class _SearchInput(forms.SearchInput):
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         named = {"type": self.input_type, "name": name, "value": self.format_value(value)}
         return SafeString(f"<input{flatatt(named | self.build_attrs(self.attrs, attrs))}>")
 
 
-class _Hidden(_Box):
+class _HiddenInput(_SearchInput):
     input_type = "hidden"
 
 
 class Choice(forms.ChoiceField):
-    """Read in any letter case. A choice without a label is another name for the default."""
+    """This field reads any letter case. A choice without a label is an alias of the default."""
 
-    widget, hidden_widget = _Menu, _Hidden
+    widget, hidden_widget = _Select, _HiddenInput
     default_error_messages = {"invalid_choice": "There is no “%(value)s” to choose here."}
 
     def __init__(self, blank: str, options: Mapping[str, str] | None = None, **more: Any) -> None:
@@ -60,12 +60,12 @@ class Choice(forms.ChoiceField):
 
 
 class Text(forms.CharField):
-    hidden_widget = _Hidden
+    hidden_widget = _HiddenInput
 
     def __init__(self, label: str, max_length: int = 200, example: str = "") -> None:
         attributes = {"aria-label": label, "placeholder": example or label, "autocomplete": "off"}
         super().__init__(
-            label=label, max_length=max_length, required=False, widget=_Box(attributes)
+            label=label, max_length=max_length, required=False, widget=_SearchInput(attributes)
         )
 
 
@@ -74,12 +74,12 @@ class FilterForm(forms.Form):
         cast(Choice, self.fields[field]).offer({name: name for name in names})
 
     def chosen(self, field: str) -> Any:
-        """What is in error counts as not chosen."""
+        """Returns the field's cleaned value, or "" if it is blank or invalid."""
         self.is_valid()
         return self.cleaned_data.get(field) or ""
 
 
 def node_matcher(patterns: Collection[str]) -> Callable[[str], bool]:
-    """The patterns are in lower case, and one that ends in * is a prefix."""
+    """Returns a test of node names against lower-case patterns. A final * matches any ending."""
     prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
     return lambda name: name.lower() in patterns or name.lower().startswith(prefixes)

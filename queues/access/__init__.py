@@ -1,1 +1,1 @@
-"""Who a person is on a cluster, what they may see and use there, and acting as them."""
+"""This package decides who a person is on a cluster, and what they may see, use and do there."""

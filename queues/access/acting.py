@@ -1,4 +1,4 @@
-"""All that is done for a person is done as their own Unix user."""
+"""Everything that Nodeglass does for a person runs as that person's own Unix user."""
 
 from typing import Any, cast
 
@@ -12,7 +12,7 @@ from queues.scheduler.backend import Backend, BackendError, NotConnected
 
 
 def why_denied(viewer: Viewer, cluster: Cluster) -> str:
-    """Why nothing can be done for them there, or "" if it can."""
+    """Returns why Nodeglass cannot act for the viewer on this cluster, or "" if it can."""
     if not isinstance(viewer, Person) or not viewer.is_active:
         return "This login has been disabled."
     if not viewer.may_change:
@@ -34,7 +34,10 @@ def why_denied(viewer: Viewer, cluster: Cluster) -> str:
 
 
 def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
-    """Workers ask again each time, so a right that was taken away holds for work under way."""
+    """Returns a backend that runs commands as the person's Unix user.
+
+    Workers call this before each step, so a revoked right also stops work that is under way.
+    """
     if cluster.mismatch:  # work waits, as in an outage
         raise identity_check.OtherCluster(_elsewhere(cluster))
     if why := why_denied(person, cluster):
@@ -51,7 +54,7 @@ def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
 
 
 class _Verified:
-    """A backend for one step of work. It first makes sure that it leads to the stored cluster."""
+    """This wrapper checks, before the first command, that the backend reaches the right cluster."""
 
     def __init__(self, backend: Backend, cluster: Cluster) -> None:
         self._backend, self._cluster, self._is_verified = backend, cluster, False

@@ -1,4 +1,4 @@
-"""The record of who did what."""
+"""The audit log records who did what, on which cluster and from which address."""
 
 from django.http import HttpRequest
 

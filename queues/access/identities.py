@@ -1,5 +1,6 @@
-"""Who a person is on a cluster, and what that cluster keeps from them."""
+"""An identity says who a person is on a cluster, and what that cluster hides from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -16,17 +17,20 @@ _NOBODY = (65534, 65535, 4294967294, 4294967295)
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    user: str = ""  # blank for a person who is nobody there
+    user: str = ""  # blank if the person has no Unix user on the cluster
     groups: tuple[str, ...] = ()
     home: str = ""
     why_no_user: str = ""
-    coordinates: frozenset[str] = frozenset()  # accounts, with all those below them
+    coordinates: frozenset[str] = frozenset()  # accounts they coordinate, and sub-accounts
     private: frozenset[str] = frozenset()  # the kinds of PrivateData that hold for them
     sees_all: bool = True
 
     @property
     def filtered(self) -> frozenset[str]:
-        """The private kinds that we have to leave out. Of the others, Slurm already has."""
+        """Returns the kinds of PrivateData that Nodeglass itself must hide from this person.
+
+        In a personal instance there are none, since Slurm has already left those records out.
+        """
         return frozenset() if self.sees_all else self.private
 
 
@@ -40,6 +44,7 @@ def identity(viewer: Viewer, cluster: Cluster) -> Identity:
 
 
 def collector_identity(cluster: Cluster) -> Identity:
+    """Returns the identity of the Unix user that reads the cluster, who sees all that is stored."""
     return Identity(
         cluster.login_user, cluster.login_groups, cluster.login_home, private=cluster.withheld
     )
@@ -56,7 +61,7 @@ def _identity(person: Person, cluster: Cluster) -> Identity:
     assert unix
     return Identity(
         unix.name,
-        cluster.login_groups if unix.uid == UNKNOWN_UID else unix.groups,  # those that all are in
+        cluster.login_groups if unix.uid == UNKNOWN_UID else unix.groups,  # groups common to all
         unix.home,
         coordinates=_coordinated(cluster, unix.name),
         private=frozenset() if person.sees_all else private_kinds(cluster),
@@ -65,10 +70,10 @@ def _identity(person: Person, cluster: Cluster) -> Identity:
 
 
 def why_unusable(unix: UnixUser | None, cluster: Cluster) -> str:
-    """Why nobody may be this user, or "" if they may."""
+    """Returns why no login may be linked to this Unix user, or "" if one may."""
     if unix is None:
         return f"Your login is not linked to a user of {cluster}."
-    is_untold = unix.uid == UNKNOWN_UID  # which will do for looking, but never for acting
+    is_untold = unix.uid == UNKNOWN_UID  # such a user may look, but never act
     if unix.checked_at is None or (is_untold and not cluster.settings.read_only):
         return f"Nodeglass is looking up {unix.name} on {cluster}."
     if unix.uid is None and cluster.settings.read_only:
@@ -82,7 +87,10 @@ def why_unusable(unix: UnixUser | None, cluster: Cluster) -> str:
 
 
 def private_kinds(cluster: Cluster) -> frozenset[str]:
-    """What either of Slurm's two settings hides, or the site. Until they are read, everything."""
+    """Returns what slurm.conf, slurmdbd.conf or the site's own setting makes private.
+
+    Until Slurm's settings have been read, everything counts as private.
+    """
     if not cluster.version or Unreported.PRIVACY in cluster.untold:
         return PRIVATE_KINDS
     kinds = {*cluster.private_data, *settings.PRIVATE_DATA}
@@ -93,9 +101,20 @@ def private_kinds(cluster: Cluster) -> frozenset[str]:
 
 
 def _coordinated(cluster: Cluster, user: str) -> frozenset[str]:
-    rows = cluster.associations.filter(user="").values_list("account", "ancestors", "coordinators")
-    accounts = cluster.shared("coordinators", lambda: list(rows))
+    """Returns the accounts that the user coordinates, and all accounts below those."""
+    accounts = _account_tree(cluster)
     direct = {account for account, _, coordinators in accounts if user in coordinators}
-    if not direct:
-        return frozenset()
-    return frozenset(name for name, above, _ in accounts if not direct.isdisjoint((name, *above)))
+    return accounts_under(cluster, *direct) if direct else frozenset()
+
+
+def accounts_under(cluster: Cluster, *accounts: str) -> frozenset[str]:
+    """Returns these accounts and all their sub-accounts."""
+    tops = frozenset(accounts)
+    return tops.union(name for name, above, _ in _account_tree(cluster) if tops.intersection(above))
+
+
+def _account_tree(cluster: Cluster) -> list[tuple[str, Sequence[str], Sequence[str]]]:
+    fields = "account", "ancestors", "coordinators"
+    return cluster.shared(
+        "account tree", lambda: list(cluster.associations.filter(user="").values_list(*fields))
+    )

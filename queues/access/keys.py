@@ -1,4 +1,4 @@
-"""The ssh key that Nodeglass holds for each user. A copy of the database alone reveals none."""
+"""Nodeglass holds an ssh key for each user, encrypted so that the database alone reveals none."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ def _seal() -> Fernet:
 
 
 def make(unix: UnixUser) -> None:
-    """Replaces any that they had."""
+    """Generates a key pair for the user, which replaces any that they had."""
     key = Ed25519PrivateKey.generate()
     private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
     public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
@@ -41,14 +41,17 @@ def private_key(unix: UnixUser) -> str:
 
 
 def allow_retry(person: Person) -> None:
-    """Called when they ask for something, since they may just have installed their key."""
+    """Lets workers try a refused login again, since the person may just have installed the key."""
     if any(cluster.needs_user_keys for cluster in settings.CLUSTERS.values()):
         with_keys = UnixUser.objects.filter(person_id=person.pk).exclude(sealed_key="")
         with_keys.filter(may_retry_login=False).update(may_retry_login=True)
 
 
 def backend_with(unix: UnixUser) -> Backend:
-    """After a refused login, workers pause before the next. Each request of theirs ends a pause."""
+    """Returns a backend that logs in with the user's key.
+
+    Workers pause after a refused login. A new request from the user ends that pause.
+    """
     backend = unix.cluster.settings.backend.as_user(unix.name, private_key(unix))
     allowed = UnixUser.objects.filter(pk=unix.pk, may_retry_login=True)
     if unix.may_retry_login and allowed.update(may_retry_login=False):

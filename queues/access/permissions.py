@@ -1,4 +1,4 @@
-"""Which partitions, accounts, QOS and reservations a Unix user may use."""
+"""Slurm's rules decide which partitions, accounts, QOS and reservations a Unix user may use."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,19 +11,21 @@ from queues.scheduler.records import Unreported
 
 @dataclass(frozen=True, slots=True)
 class AccountChoice:
-    """An account to run under, and its QOS for one partition. Defaults come first."""
+    """A user may submit to one partition under this account and these QOS, the default first."""
 
     account: str  # blank where the cluster needs none
     qos: tuple[str, ...]
 
 
 class Access:
+    """This class applies a cluster's access rules to one identity."""
+
     def __init__(self, cluster: Cluster, identity: Identity) -> None:
         self.cluster = cluster
         self.identity = identity
 
     def for_user(self, identity: Identity, associations: list[Association]) -> "Access":
-        """Shares what has been read, for judging the jobs of many users at once."""
+        """Returns another user's access, which reuses the rows that this one has read."""
         other = Access(self.cluster, identity)
         other.partitions, other.reservations = self.partitions, self.reservations
         other.associations, other._accounts_were_read = associations, self._accounts_were_read
@@ -49,7 +51,7 @@ class Access:
         return [partition for partition in self.partitions if not self.why_denied(partition)]
 
     def why_denied(self, partition: Partition) -> str:
-        """Why the user cannot use the partition, or "" if they can."""
+        """Returns why the user cannot use the partition, or "" if they can."""
         if not self.identity.user and not self.identity.sees_all:
             return "you have no user on this cluster"
         is_root = self.identity.user == "root"
@@ -75,7 +77,7 @@ class Access:
         return [charge for _, charge in self.usable_associations(partition)]
 
     def usable_associations(self, partition: Partition) -> list[tuple[Association, AccountChoice]]:
-        """Each charge, with the association that it would go to."""
+        """Returns the associations that the partition admits, each with its allowed QOS."""
         ways = []
         for association in self._accounts(partition):
             default = association.default_qos or "normal"
@@ -89,7 +91,7 @@ class Access:
         return ways
 
     def may_use(self, reservation: Reservation) -> bool:
-        """Each list that is set must let the user in."""
+        """Returns whether every access list that the reservation sets admits the user."""
         accounts = [(*one.ancestors, one.account) for one in self.associations]
         groups = reservation.groups
         return (
@@ -113,7 +115,7 @@ class Access:
         return self.cluster.sources.filter(name="allocations").exclude(read_at=None).exists()
 
     def _accounts(self, partition: Partition) -> list[Association]:
-        """Of each account, the association for this partition, or else the general one."""
+        """Returns each admitted account's association for this partition, or its general one."""
         chosen: dict[str, Association] = {}
         for association in self.associations:
             if association.partition == partition.name:
@@ -129,7 +131,7 @@ class Access:
 
 
 def passes(names: Iterable[str], allowed: Collection[str], denied: Collection[str]) -> bool:
-    """An Allow list disables the Deny list."""
+    """Applies a pair of Allow and Deny lists. As in Slurm, an Allow list disables the Deny list."""
     if allowed:
         return any(name in allowed for name in names)
     return not any(name in denied for name in names)

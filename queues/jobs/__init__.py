@@ -1,1 +1,1 @@
-"""Finding, listing, explaining and acting on stored jobs."""
+"""This package finds, lists and acts on stored jobs."""

@@ -1,4 +1,4 @@
-"""Changing jobs and nodes. Each change is sent at most once, and soon or never."""
+"""An action changes a job or a node. It is sent at most once, and either soon or never."""
 
 import uuid
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def order(
         )
         for one in targets
     ]
-    _order(owner, batch, verb, rows)
+    _store(owner, batch, verb, rows)
 
 
 def order_for_node(
@@ -60,11 +60,11 @@ def order_for_node(
 ) -> None:
     row = Action(cluster=node.cluster, target=node.name, reason=reason, question=question)
     row.node_reason = shown_reason
-    _order(owner, batch, verb, [row])
+    _store(owner, batch, verb, [row])
 
 
-def _order(owner: Person, batch: uuid.UUID, verb: ActionType, rows: list[Action]) -> None:
-    """The same confirmation sent twice orders nothing twice."""
+def _store(owner: Person, batch: uuid.UUID, verb: ActionType, rows: list[Action]) -> None:
+    """Stores the actions. If the same confirmation is posted twice, the second stores nothing."""
     for row in rows:
         row.owner_id, row.unix_user = owner.pk, identity(owner, row.cluster).user
         row.batch, row.verb, row.asked_at = batch, verb.value, timezone.now()
@@ -72,7 +72,7 @@ def _order(owner: Person, batch: uuid.UUID, verb: ActionType, rows: list[Action]
 
 
 def is_uncollected(action: Action) -> bool:
-    """Whether the stored jobs and nodes may not yet show what this action did or found."""
+    """Returns whether the stored jobs and nodes may not yet show what this action did or found."""
     if action.state in Action.OPEN:
         return True
     if action.state not in (Action.State.DONE, Action.State.PARTIAL, Action.State.SKIPPED):
@@ -91,7 +91,7 @@ def unsent() -> QuerySet[Action]:
 
 
 def send_all(cluster: Cluster) -> bool:
-    """False if there was nothing for this worker to send."""
+    """Sends the cluster's waiting actions, and returns whether this worker sent any."""
     sent = False
     with worker_slots.to_act(cluster) as slot:
         while slot and (action := unsent().filter(cluster=cluster).first()):
@@ -127,10 +127,10 @@ def _close(actions: QuerySet[Action], state: Action.State, answer: str) -> None:
 
 def expire() -> None:
     now = timezone.now()
-    for state, patience, outcome, answer in (
+    for state, timeout, outcome, answer in (
         (Action.State.WAITING, SEND_WITHIN, Action.State.EXPIRED, "No worker took it in time."),
         (Action.State.SENT, _ANSWER_WITHIN, Action.State.UNCONFIRMED, f"Its worker died. {_CHECK}"),
     ):
-        _close(Action.objects.filter(state=state, asked_at__lte=now - patience), outcome, answer)
+        _close(Action.objects.filter(state=state, asked_at__lte=now - timeout), outcome, answer)
     if (old := Action.objects.filter(asked_at__lt=now - _KEPT)).exists():
         old.delete()

@@ -1,4 +1,4 @@
-"""How a job or a step ended, in words."""
+"""These functions describe how a job or a step ended."""
 
 from queues.models import Job
 from queues.scheduler import states

@@ -1,4 +1,4 @@
-"""Carries out an action on a job as it is now, and finds out what came of it.
+"""This module carries out an action on a job, and finds out what came of it.
 
 The stored queue is some seconds old, so the job is read just before the command and just after.
 Slurm applies the condition on the job's state where it can, which covers the moment in between.
@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 
-from queues.jobs.targets import is_held, obstacle
+from queues.jobs.targets import is_held, why_impossible
 from queues.models import Action
 from queues.scheduler import job_ids, states
 from queues.scheduler.backend import Backend, BackendError, NotConnected, Unreachable
@@ -43,10 +43,10 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
             "its other tasks too. Cancel the whole array, or wait until they have ended."
         )
     before = _tasks(records, action)
-    spared = {index: why for index, job in before.items() if (why := _obstacle(job, action))}
-    sent = {index: job for index, job in before.items() if job and index not in spared}
+    skipped = {index: why for index, job in before.items() if (why := _why_skipped(job, action))}
+    sent = {index: job for index, job in before.items() if job and index not in skipped}
     if not sent:
-        return Action.State.SKIPPED, _sentences(_left_out(spared, verb))
+        return Action.State.SKIPPED, _sentences(_left_out(skipped, verb))
     refusal = ""
     try:
         state = _state_for_slurm(action, next(iter(sent.values())))
@@ -63,7 +63,7 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         if refusal and _ONE_JOB in sent:
             return Action.State.REFUSED, refusal
         raise Unreachable(f"It was sent, but then this failed: {error}") from error
-    return _outcome(action, sent, after, spared, refusal)
+    return _outcome(action, sent, after, skipped, refusal)
 
 
 def _read(backend: Backend, action: Action) -> Sequence[JobRecord]:
@@ -92,7 +92,7 @@ def _tasks(records: Sequence[JobRecord], action: Action, among: Collection[int] 
     if not named.is_array:
         if named.het_offset is not None:
             records = [job for job in records if job.job_id == action.job_id]
-        return {_ONE_JOB: min(records, key=_liveliness, default=None)}
+        return {_ONE_JOB: min(records, key=_most_active_first, default=None)}
     found: dict[int, JobRecord] = {}
     for job in (job for job in records if job.array_job_id == named.job_id):
         if (spans := job_ids.parse(job.display_id).tasks) is None:
@@ -104,15 +104,15 @@ def _tasks(records: Sequence[JobRecord], action: Action, among: Collection[int] 
     return {index: found.get(index) for index in among}
 
 
-def _liveliness(job: JobRecord) -> tuple[bool, bool, bool]:
-    """A whole array or heterogeneous job is in the state of its part that sorts first."""
+def _most_active_first(job: JobRecord) -> tuple[bool, bool, bool]:
+    """Returns a sort key: an array or heterogeneous job is in the state of its first part."""
     return job.state in states.ENDED, job.state == "COMPLETING", job.state != "CANCELLED"
 
 
-def _obstacle(job: JobRecord | None, action: Action) -> str:
+def _why_skipped(job: JobRecord | None, action: Action) -> str:
     if job and action.verb == ActionType.REQUEUE and _was_requeued(job, action):
         return "has already been requeued"
-    return obstacle(job, ActionType(action.verb), action.only)
+    return why_impossible(job, ActionType(action.verb), action.only)
 
 
 def _was_requeued(job: JobRecord, action: Action) -> bool:
@@ -148,7 +148,10 @@ def _with_tasks(array_id: int, indices: Collection[int]) -> str:
 
 
 def _release_started(backend: Backend, action: Action, after: Tasks) -> None:
-    """Slurm has no way to hold only what waits. It marks a job that runs, to hold on a requeue."""
+    """Releases the tasks that started just before a hold reached them.
+
+    Slurm cannot hold only waiting jobs. It marks a running one, to be held if it is requeued.
+    """
     marked = [i for i, job in after.items() if job and job.state in states.HOLDING and is_held(job)]
     if marked == [_ONE_JOB]:
         backend.act(ActionType.RELEASE, action.target)
@@ -160,17 +163,17 @@ def _outcome(
     action: Action,
     sent: Mapping[int, JobRecord],
     after: Tasks,
-    spared: Mapping[int, str],
+    skipped: Mapping[int, str],
     refusal: str,
 ) -> tuple[Action.State, str]:
-    verb, done, left, unexplained = ActionType(action.verb), {}, dict(spared), {}
+    verb, done, left, unexplained = ActionType(action.verb), {}, dict(skipped), {}
     for index, before in sent.items():
         now = after[index]
         # For an array, Slurm also complains of the tasks that it rightly passed over.
         is_refused = refusal and (index == _ONE_JOB or verb == ActionType.CHANGE)
         if not is_refused and _took_effect(verb, before, now):
             done[index] = _effect(action, now)
-        elif why := _obstacle(now, action):
+        elif why := _why_skipped(now, action):
             left[index] = why
         else:
             unexplained[index] = f"was not {_PAST[verb]}"

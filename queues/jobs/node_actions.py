@@ -1,4 +1,4 @@
-"""Drains or resumes a node, unless it has gone out of service for a reason that nobody saw."""
+"""This module drains or resumes a node, unless its reason changed after the admin saw it."""
 
 from queues.models import Action
 from queues.scheduler import states
@@ -10,7 +10,7 @@ _PAST = {ActionType.DRAIN: "drained", ActionType.RESUME: "resumed"}
 
 def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     verb, node = ActionType(action.verb), _read(action)
-    if node and (why := _obstacle(node, action)):
+    if node and (why := _why_skipped(node, action)):
         return Action.State.SKIPPED, why
     try:
         return Action.State.DONE, backend.act(verb, action.target, action.reason)
@@ -19,7 +19,7 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
 
 
 def _read(action: Action) -> NodeRecord | None:
-    """It asks as the collector does, since sudo lets the admin's user run only the change."""
+    """Reads the node as the collector's user, since sudo lets the admin run only the change."""
     try:
         nodes = action.cluster.settings.backend.nodes().records
     except Unreachable as error:
@@ -27,7 +27,7 @@ def _read(action: Action) -> NodeRecord | None:
     return next((node for node in nodes if node.name == action.target), None)
 
 
-def _obstacle(node: NodeRecord, action: Action) -> str:
+def _why_skipped(node: NodeRecord, action: Action) -> str:
     if node.reason and node.reason.split() != action.node_reason.split():
         past = _PAST[ActionType(action.verb)]
         return (

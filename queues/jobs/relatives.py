@@ -1,4 +1,4 @@
-"""The other jobs that one job's page links to."""
+"""These functions find the other jobs that a job's page links to."""
 
 from dataclasses import dataclass
 
@@ -32,6 +32,7 @@ class Awaited:
 
 
 def awaited(job: Job, jobs: QuerySet[Job]) -> list[Awaited]:
+    """Returns each entry of the job's dependency, with the job that it names."""
     entries = dependencies.parse(job.dependency)
     ids = {entry.job_id for entry in entries if entry.job_id and not entry.task.isdecimal()}
     tasks = {entry.display_id for entry in entries if entry.task.isdecimal()}
@@ -44,6 +45,7 @@ def awaited(job: Job, jobs: QuerySet[Job]) -> list[Awaited]:
 
 
 def dependents(job: Job, jobs: QuerySet[Job]) -> list[Job]:
+    """Returns the queued jobs whose dependency names this job."""
     if job.left_queue_at:
         return []
     ids = {job.job_id, job.lead_id}
@@ -58,14 +60,14 @@ def dependents(job: Job, jobs: QuerySet[Job]) -> list[Job]:
     ][:_MOST]
 
 
-def parts(job: Job, jobs: QuerySet[Job]) -> list[Job]:
-    """The other components of a heterogeneous job."""
+def components(job: Job, jobs: QuerySet[Job]) -> list[Job]:
+    """Returns the other components of a heterogeneous job."""
     if not job.het_job_id:
         return []
     others = jobs.filter(family=job.family).exclude(job_id=job.job_id).order_by("submitted_at")
     return sorted({other.job_id: other for other in others}.values(), key=lambda one: one.job_id)
 
 
-def namesakes(job: Job, jobs: QuerySet[Job]) -> list[Job]:
-    """Other records of this id: before or after a requeue, or another job altogether."""
+def with_same_id(job: Job, jobs: QuerySet[Job]) -> list[Job]:
+    """Returns the other records with this id: earlier or later runs, or jobs that reused it."""
     return list(jobs.filter(job_id=job.job_id).exclude(pk=job.pk).order_by("-submitted_at")[:_MOST])

@@ -1,4 +1,4 @@
-"""What is read only while someone has a job's page open: its steps, and its output.
+"""A job's steps and output are read from the cluster only while someone has its page open.
 
 The page asks again each time it refreshes, so a lost message or a busy worker only costs time.
 """
@@ -32,7 +32,7 @@ _JUNK = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 
 
 def report_is_due(job: Job) -> bool:
-    """True for the one caller that should send a worker."""
+    """Returns True to the one caller that should have a worker read the job's steps."""
     if not job.cluster.has_accounting or job.is_waiting:
         return False
     report, _ = JobDetails.objects.get_or_create(job=job)
@@ -54,12 +54,12 @@ def excerpt_is_due(excerpt: OutputChunk) -> bool:
         excerpt.wanted_start == OutputChunk.END and is_growing and job.state != Job.UNKNOWN
     )
     if is_of_another_path(excerpt):
-        return _ask(excerpt, FOLLOW_EVERY)
+        return _mark_asked(excerpt, FOLLOW_EVERY)
     return _claim(excerpt, FOLLOW_EVERY if is_followed or not excerpt.path else AGAIN_AFTER)
 
 
 def is_of_another_path(excerpt: OutputChunk) -> bool:
-    """True if it was read from a guessed path, and accounting has since told the real one."""
+    """Returns whether the output came from a guessed path that accounting has since corrected."""
     return bool(excerpt.path) and excerpt.path not in _candidates(excerpt)
 
 
@@ -74,10 +74,10 @@ def _claim(lookup: RemoteRead, every: timedelta) -> bool:
         every = AGAIN_AFTER
     if lookup.read_at and now - lookup.read_at < every:
         return False
-    return _ask(lookup, every)
+    return _mark_asked(lookup, every)
 
 
-def _ask(lookup: RemoteRead, every: timedelta) -> bool:
+def _mark_asked(lookup: RemoteRead, every: timedelta) -> bool:
     now = timezone.now()
     row = type(lookup)._default_manager.filter(pk=lookup.pk)
     free = Q(asked_at=None) | Q(asked_at__lt=now - min(every, _UNANSWERED_AFTER))
@@ -85,7 +85,7 @@ def _ask(lookup: RemoteRead, every: timedelta) -> bool:
 
 
 @contextlib.contextmanager
-def _answering(lookup: JobDetails | OutputChunk) -> Iterator[dict[str, object] | None]:
+def _storing_result(lookup: JobDetails | OutputChunk) -> Iterator[dict[str, object] | None]:
     """Yields the fields to fill in, or None if another worker has it or the cluster is busy."""
     with (
         leases.hold(f"{lookup._meta.model_name} {lookup.pk}") as lease,
@@ -102,7 +102,7 @@ def _answering(lookup: JobDetails | OutputChunk) -> Iterator[dict[str, object] |
 
 def read_report(report: JobDetails) -> None:
     job = report.job
-    with _answering(report) as fields:
+    with _storing_result(report) as fields:
         if job.cluster.mismatch:
             raise BackendError(f"The name {job.cluster} now leads to another cluster.")
         if fields and (found := job.cluster.settings.backend.report(job.job_id, job.submitted_at)):
@@ -110,7 +110,7 @@ def read_report(report: JobDetails) -> None:
 
 
 def pattern_of(job: Job, *, of_errors: bool) -> str:
-    """Blank where Slurm has not told us, which also means its default."""
+    """Returns the pattern of the job's output path. Blank means Slurm's default, or unknown."""
     report = JobDetails.objects.filter(job=job).first()
     if of_errors:
         return job.error_path or (report.error_path if report else "")
@@ -122,7 +122,7 @@ def read_excerpt(excerpt: OutputChunk) -> None:
         excerpt.job,
         None if excerpt.wanted_start == OutputChunk.END else excerpt.wanted_start,
     )
-    with _answering(excerpt) as fields:
+    with _storing_result(excerpt) as fields:
         if not fields:
             return
         candidates = _candidates(excerpt)
@@ -137,7 +137,7 @@ def read_excerpt(excerpt: OutputChunk) -> None:
 
 
 def _shown(piece: FileChunk) -> dict[str, object]:
-    text = legible(piece.text)
+    text = printable(piece.text)
     return {
         "text": text or "",
         "is_binary": text is None,
@@ -146,8 +146,8 @@ def _shown(piece: FileChunk) -> dict[str, object]:
     }
 
 
-def legible(raw: str) -> str | None:
-    """As a terminal would leave it, without the colours. None if it is not text."""
+def printable(raw: str) -> str | None:
+    """Returns the text as a terminal would show it, without colours, or None if it is binary."""
     text = re.sub(r"\x00{16,}", lambda run: f"[{len(run[0]):,} zero bytes]", raw)
     text = text_files.without_escapes(text)
     if len(_JUNK.findall(text.replace("\b", ""))) > 0.3 * len(text) > 8:

@@ -1,4 +1,4 @@
-"""Works out which of the selected jobs an action applies to, and on what condition."""
+"""This module works out which selected jobs an action applies to, and on what condition."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -52,8 +52,8 @@ def is_held(job: Job | JobRecord) -> bool:
     return job.priority == 0 or job.reason.startswith("JobHeld")
 
 
-def obstacle(job: Job | JobRecord | None, verb: ActionType, only: str = "") -> str:
-    """Says why this cannot be done to the job, in words that follow "it", or "" if it can."""
+def why_impossible(job: Job | JobRecord | None, verb: ActionType, only: str = "") -> str:
+    """Returns why this cannot be done to the job, in words that follow "it", or "" if it can."""
     if job and job.state in states.CONTINUED:
         return "has been requeued or resized"
     if job is None or (isinstance(job, Job) and job.left_queue_at):
@@ -78,11 +78,11 @@ def obstacle(job: Job | JobRecord | None, verb: ActionType, only: str = "") -> s
 
 
 def verbs_for(job: Job) -> list[ActionType]:
-    return [verb for verb in reversed(JOB_VERBS) if not obstacle(job, verb)]
+    return [verb for verb in reversed(JOB_VERBS) if not why_impossible(job, verb)]
 
 
 def condition(job: Job, verb: ActionType, state_filter: str = "") -> str:
-    """The state that the job must still be in when the action reaches it."""
+    """Returns the state that the job must still be in when the action reaches it."""
     if verb == ActionType.REQUEUE:  # a job that finishes meanwhile should not be run again
         return "running" if job.is_holding else ""
     if verb != ActionType.CANCEL or state_filter == "stuck" or "[" in job.display_id:
@@ -103,7 +103,7 @@ def plan(
     targets, skipped = [], []
     for job in jobs:
         target = Target(job, only=condition(job, verb, state_filter))
-        if why := obstacle(job, verb, target.only):
+        if why := why_impossible(job, verb, target.only):
             skipped.append((target, f"it {why}"))
         else:
             targets.append(target)
@@ -121,7 +121,7 @@ def distinct(targets: Iterable[Target]) -> list[Target]:
 def _tasks(job: Job, verb: ActionType, filters: JobOptions | None) -> Iterator[Target]:
     queued = Job.objects.filter(family=job.family, left_queue_at=None)
     tasks = queued.select_related("cluster").order_by("job_id")
-    fitting = matching = [task for task in tasks if not obstacle(task, verb)]
+    fitting = matching = [task for task in tasks if not why_impossible(task, verb)]
     state_filter = ""
     if filters:
         state_filter, selected = filters.state_chosen, filters.select(queued)

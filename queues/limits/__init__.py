@@ -1,1 +1,1 @@
-"""Limits, fair share and budgets, as they bear on one person."""
+"""This package works out the limits, fair share and budgets that apply to a user."""

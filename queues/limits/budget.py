@@ -1,4 +1,4 @@
-"""One budget, and when it runs out."""
+"""A budget tracks the hours used of an allocation, and predicts when it runs out."""
 
 import itertools
 import math
@@ -22,7 +22,7 @@ Stretch = tuple[float, float]  # a number of seconds, and the hours used in each
 
 @dataclass(frozen=True)
 class Budget:
-    """All amounts are hours of its resource."""
+    """All amounts of a budget are hours of its resource, such as GPU-hours."""
 
     key: str
     owner: str
@@ -30,16 +30,16 @@ class Budget:
     allocated: float
     used: float
     committed: float  # what running jobs may still use
-    history: Sequence[Point] = ()  # up to now
+    history: Sequence[Point] = ()  # the hours used at past times, ending with now
     half_life_s: int = 0
     reset: str = ""  # how often its use starts again from zero
-    account: str = ""  # if its members are those of an account
+    account: str = ""  # set if the budget belongs to a whole account
     grant: Grant | None = None
-    by_user: Counter[str] = field(default_factory=Counter)  # of a grant, in seconds
+    by_user: Counter[str] = field(default_factory=Counter)  # seconds used; only for a grant
     held: int = 0  # how much of the resource its running jobs have
-    known_since: datetime | None = None  # of a grant that is older than the history
-    commitments: Sequence[Commitment] = ()  # job by job, where they are known and matter
-    is_private: bool = False  # if so, all that is used or committed is the viewer's own alone
+    known_since: datetime | None = None  # set if a grant began before the stored history
+    commitments: Sequence[Commitment] = ()  # one for each running job, if those are visible
+    is_private: bool = False  # if so, only the viewer's own jobs are counted
 
     @property
     def unit(self) -> str:
@@ -67,7 +67,10 @@ class Budget:
 
     @cached_property
     def _pace(self) -> float | None:
-        """New use per second, lately. Decay hides some of it, and a reset all before it."""
+        """Returns the hours used per second lately, or None if too little is known.
+
+        Decay is added back, and readings from before a usage reset are ignored.
+        """
         recent = [point for point in self.history if point[0] >= self.history[-1][0] - PACE_OVER]
         spent = seconds = 0.0
         for (before, was), (after, used) in itertools.pairwise(recent):
@@ -84,13 +87,13 @@ class Budget:
         return 0.5 ** (seconds / self.half_life_s) if self.half_life_s else 1
 
     def _weighted(self, seconds: float) -> float:
-        """What is left, at the end of this time, of steady use at a rate of one."""
+        """Returns what decay leaves, at the end of this time, of steady use at a rate of one."""
         if not self.half_life_s:
             return seconds
         return (1 - self._left_after(seconds)) * self.half_life_s / math.log(2)
 
     def used_after(self, seconds: float) -> float:
-        """At the recent pace, or by the jobs that are running if that is more."""
+        """Predicts the hours used by then, from the recent pace or the running jobs if more."""
         used = self.used
         for span_s, pace in self._stretches(seconds):
             used = self._grown(used, span_s, pace)
@@ -100,7 +103,7 @@ class Budget:
         return used * self._left_after(seconds) + pace * self._weighted(seconds)
 
     def _stretches(self, seconds: float) -> Iterator[Stretch]:
-        """The coming seconds, divided wherever a running job reaches its time limit."""
+        """Divides the coming seconds wherever a running job reaches its time limit."""
         held, passed = sum(one.amount for one in self.commitments), 0.0
         for one in itertools.takewhile(lambda one: one.seconds < seconds, self.commitments):
             yield one.seconds - passed, held / 3600
@@ -109,16 +112,19 @@ class Budget:
 
     @cached_property
     def runs_out_at(self) -> datetime | None:
-        """At the recent pace, or sooner by the jobs that are running.
+        """Predicts the end from the recent pace, or from the running jobs if that is sooner.
 
-        None if it never does, or a grant's period ends first.
+        It is None if the budget never runs out, or if a grant's period ends first.
         """
         by_pace = self._end([(_FORESIGHT_S, self._pace or 0)])
         return min(filter(None, (by_pace, self._end_by_running_jobs)), default=None)
 
     @property
     def ends_by_running_jobs(self) -> bool:
-        """Whether they decide its end. Of hidden jobs, Slurm tells only the sum, so no date."""
+        """Returns whether the jobs that are running decide when the budget runs out.
+
+        For hidden jobs Slurm tells only their sum, so this can be true without a date.
+        """
         if self.runs_out_at is None:
             return self.is_overcommitted and not self.commitments
         return self.runs_out_at == self._end_by_running_jobs
@@ -129,7 +135,7 @@ class Budget:
 
     @cached_property
     def would_run_out_at(self) -> datetime | None:
-        """If as much were held from now on as is now: a first guess, until there is a pace."""
+        """Guesses the end from what running jobs hold now, for use until a pace is known."""
         return self._end([(_FORESIGHT_S, self.held / 3600)])
 
     def _end(self, stretches: Iterable[Stretch]) -> datetime | None:

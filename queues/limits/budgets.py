@@ -1,4 +1,4 @@
-"""Finding budgets: Slurm's GrpTRESMins, and grants."""
+"""A budget is either one of Slurm's GrpTRESMins limits or a grant that an admin entered."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -36,6 +36,7 @@ def _in_slurm(
 
 
 def record_readings(cluster: Cluster) -> None:
+    """Stores, once a day, how much of each of Slurm's budgets has been used."""
     now = timezone.now()
     noted = set(cluster.budget_readings.filter(day=now.date()).values_list("budget", flat=True))
     new = [
@@ -54,7 +55,7 @@ def record_readings(cluster: Cluster) -> None:
 
 
 def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
-    """Their histories reach back only as far as a pace needs; `find` gives a whole one."""
+    """Yields the budgets that the viewer may see, with only enough history to know their pace."""
     cluster, me = access.cluster, access.identity
     mine = {name for own in access.associations for name in (*own.ancestors, own.account)}
     mine |= me.coordinates
@@ -83,7 +84,7 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
 
 
 def _commitments(access: Access, holder: Association | Qos, limit: LimitRecord) -> list[Commitment]:
-    """There are none unless the viewer may see all the jobs that are charged to it."""
+    """Returns what each running job may still use, if the viewer may see all those jobs."""
     me, now = access.identity, timezone.now()
     is_theirs = isinstance(holder, Association) and (
         holder.user == me.user or holder.account in me.coordinates
@@ -98,6 +99,7 @@ def _commitments(access: Access, holder: Association | Qos, limit: LimitRecord) 
 
 
 def find(access: Access, key: str) -> Budget | None:
+    """Returns one visible budget with its whole history."""
     budget = next((one for one in visible(access) if one.key == key), None)
     if budget is None or budget.grant:
         return budget
@@ -106,7 +108,7 @@ def find(access: Access, key: str) -> Budget | None:
 
 
 def _readings(cluster: Cluster) -> QuerySet[BudgetReading]:
-    """Without those that were dated by a clock that ran ahead."""
+    """Returns the stored readings, except those dated by a clock that ran ahead."""
     return cluster.budget_readings.filter(at__lte=timezone.now()).order_by("at")
 
 
@@ -152,7 +154,7 @@ def _held(holder: Association | Qos, resource: str) -> int:
 
 
 def members(access: Access, budget: Budget, jobs: QuerySet[Job]) -> list[tuple[str, float]]:
-    """Hours by user, of those that the viewer may see. A QOS's come from recent jobs."""
+    """Returns the hours used by each visible user. For a QOS they come from recent jobs."""
     hours: dict[str, float] = defaultdict(float)
     me, below = access.identity, grants.accounts_under(access.cluster, budget.account)
     visible_ones = (

@@ -1,4 +1,4 @@
-"""What jobs held, and for how long, within a period."""
+"""These functions say how much of a resource a job held, and for how long within a period."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -25,7 +25,10 @@ def _overlap_s(first: datetime, last: datetime, start: datetime, end: datetime) 
 
 
 def hours_run(job: Job, start: datetime, end: datetime, now: datetime) -> float:
-    """Slurm does not say when a job was suspended, so that time comes off evenly."""
+    """Returns the hours that the job ran within the period.
+
+    Slurm does not say when a job was suspended, so that time is taken off evenly.
+    """
     if job.started_at is None:
         return 0
     last = job.ended_at or job.left_queue_at or now
@@ -35,7 +38,7 @@ def hours_run(job: Job, start: datetime, end: datetime, now: datetime) -> float:
 
 
 def amount(job: Job, resource: str) -> float:
-    """In the unit that budgets count hours of."""
+    """Returns how much of the resource the job holds, in the unit that budgets count hours of."""
     known = {"gres/gpu": job.gpus, "cpu": job.cpus, "node": job.node_count}
     if resource in known:
         return known[resource] or 0

@@ -1,4 +1,4 @@
-"""What running jobs will still use of a budget, if they run to their time limits."""
+"""A commitment is what a running job will still use of a budget if it reaches its time limit."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -17,7 +17,7 @@ class Commitment(NamedTuple):
 
 
 def of(jobs: QuerySet[Job], resource: str, now: datetime, until: datetime) -> list[Commitment]:
-    """Those that end first come first. A job without a time limit runs all that time."""
+    """Returns the jobs' commitments, shortest first. A job without a limit runs until `until`."""
     found = []
     for job in jobs.filter(Job.HOLDING).exclude(state="SUSPENDED"):
         end = until if job.time_limit_s == UNLIMITED else job.deadline
@@ -31,6 +31,6 @@ def hours(commitments: Sequence[Commitment]) -> float:
 
 
 def scaled_to(commitments: Sequence[Commitment], total_hours: float) -> list[Commitment]:
-    """Slurm's own total includes each QOS's UsageFactor."""
+    """Scales the commitments to add up to Slurm's own total, which includes each UsageFactor."""
     ours = hours(commitments)
     return [one._replace(amount=one.amount * total_hours / ours) for one in commitments if ours]

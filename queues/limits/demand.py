@@ -1,11 +1,10 @@
-"""How much a job counts against a limit, and which other jobs count against it too."""
+"""This module says how much a job counts against a limit, and which other jobs count too."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from django.db.models import Q
 
-from queues.limits import grants
 from queues.limits.descriptions import Quota
 from queues.models import Association, Qos
 from queues.scheduler.records import UNLIMITED
@@ -16,7 +15,7 @@ A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Demand:
-    """A job's totals."""
+    """A demand holds what a job asks for, summed over all its nodes."""
 
     nodes: int
     cpus: int
@@ -27,7 +26,7 @@ class Demand:
     others: Mapping[str, float] = field(default_factory=dict)  # billing, license/NAME
 
     def of(self, resource: str) -> float | None:
-        """None for a resource that we cannot count."""
+        """Returns the amount of one TRES, or None for one that Nodeglass cannot count."""
         if resource.startswith("gres/gpu:"):
             return self.gpus if resource == f"gres/gpu:{self.gpu_model}" else 0
         known = {
@@ -39,6 +38,7 @@ class Demand:
         return known.get(resource, self.others.get(resource))
 
     def charged_to(self, quota: Quota) -> float | None:
+        """Returns how much the job counts against the limit, in the limit's own unit."""
         name, minutes = quota.limit.name, -(-min(self.time_s, A_YEAR_S) // 60)
         if "Jobs" in name:
             return 1
@@ -50,7 +50,7 @@ class Demand:
         return amount * minutes if "Mins" in name else amount / (self.nodes if "PN" in name else 1)
 
     def why_never_allowed(self, quota: Quota) -> str:
-        """Why this limit would never let it start, whatever else runs; or ""."""
+        """Returns why the limit would block the job even on an empty cluster, or ""."""
         amount, limit = self.charged_to(quota), quota.limit
         # Without `safe`, a job may start on the last minute of a budget.
         is_safe = quota.holder and "safe" in quota.holder.cluster.enforces
@@ -63,7 +63,7 @@ class Demand:
 
 
 def jobs_counted(quota: Quota, user: str, account: str) -> Q:
-    """Selects the jobs of its cluster that count against this limit, as that user's would."""
+    """Selects the jobs that count against the same limit as this user's jobs in this account."""
     holder = quota.holder
     if isinstance(holder, Qos):
         partitions = holder.cluster.partitions.filter(qos=holder.name).values_list(
@@ -78,5 +78,5 @@ def jobs_counted(quota: Quota, user: str, account: str) -> Q:
         apart = holder.cluster.associations.filter(theirs).values_list("partition", flat=True)
         return theirs & ~Q(partition__in=list(apart))
     if isinstance(holder, Association):
-        return Q(account__in=grants.accounts_under(holder.cluster, holder.account))
+        return Q(account__in=accounts_under(holder.cluster, holder.account))
     return Q(pk__in=())

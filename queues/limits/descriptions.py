@@ -1,4 +1,4 @@
-"""Slurm's limits in plain words and familiar units."""
+"""This module describes Slurm's limits in plain words and familiar units."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -40,7 +40,7 @@ _WORDING = {
 
 @dataclass(frozen=True, slots=True)
 class Quota:
-    """A limit, with the use that counts against it for one person where that is known."""
+    """A quota pairs a limit with the use that counts against it for one person, if known."""
 
     limit: LimitRecord
     owner: str  # "account ml", "QOS high"
@@ -56,7 +56,7 @@ class Quota:
 
     @property
     def allowance(self) -> str:
-        """Like "QOS short allows 8 CPUs per job"."""
+        """Returns a sentence such as "QOS short allows 8 CPUs per job"."""
         name, label = self.limit.name, self.label
         owner = self.owner
         if isinstance(self.holder, Association) and self.holder.user:
@@ -98,7 +98,7 @@ class Quota:
 
 
 def longest_time_s(quotas: Iterable[Quota]) -> float:
-    """The longest time limit that all of them allow."""
+    """Returns the longest time limit that all these quotas allow."""
     caps = (60 * quota.limit.value for quota in quotas if quota.limit.name == "MaxWallPJ")
     return min(caps, default=UNLIMITED)
 
@@ -114,7 +114,7 @@ def unit_of(resource: str) -> str:
 
 
 def _known(used: float | None, limit: LimitRecord, cluster: Cluster) -> float | None:
-    """Where it enforces no limits, Slurm does not count what running jobs hold, and prints 0."""
+    """Returns None where Slurm enforces no limits, since it then prints 0 without counting."""
     if Unreported.USE in cluster.untold:
         return limit.used
     return used if cluster.enforces_limits or limit.name in ("GrpTRESMins", "GrpWall") else None

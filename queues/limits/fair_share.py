@@ -1,4 +1,4 @@
-"""The account tree, with each one's standing in plain words."""
+"""This module builds the account tree, with each account's fair share in plain words."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ _ABOUT_FAIR = (0.8, 1.25)
 class Branch:
     association: Association
     depth: int
-    entitled: float | None  # its part of its parent's shares
-    used: float | None  # and of its parent's use
+    entitled: float | None  # its fraction of its parent's shares
+    used: float | None  # its fraction of its parent's use
     quotas: list[Quota]
 
     @property
@@ -37,7 +37,7 @@ def standing(fair_share: float) -> str:
 
 
 def tree(access: Access, members_of: str = "") -> list[Branch]:
-    """Accounts, with the viewer's own memberships and all of one account's."""
+    """Returns the accounts, the viewer's associations, and those of all users in `members_of`."""
     visible = visibility.visible_associations(access)
     rows = list(
         visible.filter(user__in=("", access.identity.user)) | visible.filter(account=members_of)

@@ -1,4 +1,4 @@
-"""Budgets that an admin has entered, charged from the job history."""
+"""A grant is a budget that an admin has entered. Its use is added up from the job history."""
 
 import itertools
 import math
@@ -8,29 +8,18 @@ from datetime import UTC, datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
+from queues.access.identities import accounts_under
 from queues.limits import commitments, periods
 from queues.limits.budget import Budget
-from queues.models import Cluster, Grant, HistoryCoverage, Job
+from queues.models import Grant, HistoryCoverage, Job
 
 _DAY = timedelta(days=1)
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)  # no history is older, whatever a first day says
 _FIGURES = {"gres/gpu": "gpu_s", "cpu": "cpu_s", "node": "node_s", "billing": "billing_s"}
 
 
-def accounts_under(cluster: Cluster, account: str) -> set[str]:
-    rows = cluster.associations.filter(user="").values_list("account", "ancestors")
-    return {
-        account,
-        *(
-            name
-            for name, above in cluster.shared("ancestors", lambda: list(rows))
-            if account in above
-        ),
-    }
-
-
 def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
-    """With `only_of`, no job but that user's is counted."""
+    """Returns the grant as a budget. With `only_of`, only that user's jobs are counted."""
     cluster, now = grant.cluster, timezone.now()
     start, end = grant.period
     since, until = max(start, _EARLIEST), min(end, now)

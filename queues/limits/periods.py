@@ -11,14 +11,14 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from queues.db import bulk
-from queues.limits.usage_totals import OWNER, Figures, Owner, by_day, of_each
+from queues.limits.usage_totals import OWNER, Owner, Usage, by_day, by_job
 from queues.models import Cluster, Job, LedgerLine, Phase
 from queues.snapshot import roll
 from queues.snapshot.frames import NULL, Frame
 
 _DAY = timedelta(days=1)
 
-Piece = Iterator[tuple[Owner, tuple[int, ...]]]  # in the order of Figures
+Piece = Iterator[tuple[Owner, tuple[int, ...]]]  # in the order of Usage
 
 
 def daily(first: date, days: int, which: Q, figure: str) -> Iterator[tuple[date, str, int]]:
@@ -28,8 +28,8 @@ def daily(first: date, days: int, which: Q, figure: str) -> Iterator[tuple[date,
     yield from lines.exclude(**{figure: 0}).values_list("day", "user", figure)
     unbooked = Job.objects.filter(which, is_booked=False, over_at__gte=midnight(first))
     for jobs in (unbooked, Job.objects.filter(which, Job.ACTIVE, phase=Phase.RUNNING)):
-        for (day, (_, user, _)), figures in by_day(jobs).items():
-            if first <= day < after and (amount := getattr(figures, figure)):
+        for (day, (_, user, _)), usage in by_day(jobs).items():
+            if first <= day < after and (amount := getattr(usage, figure)):
                 yield day, user, amount
 
 
@@ -37,7 +37,7 @@ def midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
 
 
-def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> dict[Owner, Figures]:
+def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> dict[Owner, Usage]:
     now, jobs = timezone.now(), Job.objects.filter(cluster__in=list(clusters))
     first = (start - timedelta(microseconds=1)).astimezone(UTC).date() + _DAY
     after = end.astimezone(UTC).date()
@@ -57,13 +57,13 @@ def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> di
     pieces.append((start, _in_the_queue(roll.among(jobs, clusters), start, end)))
     found = defaultdict(list)
     for begins, piece in pieces:
-        for owner, figures in piece:
-            found[owner].append(figures if begins == start else (figures[0], 0, *figures[2:]))
-    return {owner: Figures(*map(sum, zip(*each, strict=True))) for owner, each in found.items()}
+        for owner, usage in piece:
+            found[owner].append(usage if begins == start else (usage[0], 0, *usage[2:]))
+    return {owner: Usage(*map(sum, zip(*each, strict=True))) for owner, each in found.items()}
 
 
 def _counted(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
-    return of_each(jobs.filter(over_at__gte=start), start, end) if start < end else iter(())
+    return by_job(jobs.filter(over_at__gte=start), start, end) if start < end else iter(())
 
 
 def _in_the_queue(jobs: Frame, start: datetime, end: datetime) -> Piece:
@@ -77,7 +77,7 @@ def _in_the_queue(jobs: Frame, start: datetime, end: datetime) -> Piece:
     is_plain = ~is_waiting & (jobs["ran_s"] == NULL) & (jobs.amounts("started_s", 1 << 62) < until)
     odd = jobs.take(~is_waiting & ~is_plain).values("id")  # such as the suspended
     for some in bulk.in_batches(Job.objects.all(), odd):
-        yield from of_each(some, start, end)
+        yield from by_job(some, start, end)
     eligible = np.where(
         is_plain, jobs.amounts("eligible_s", jobs["submitted_s"]), jobs["eligible_s"]
     )
@@ -87,7 +87,7 @@ def _in_the_queue(jobs: Frame, start: datetime, end: datetime) -> Piece:
     held = (overlap(began, until) * jobs.amounts(n, 0) for n in ("gpus", "cpus", "node_count"))
     amounts = is_plain & (began >= since), is_plain & (began < since), waited, *held
     for owner, sums in jobs.sums(OWNER, *amounts):
-        yield owner, Figures(*map(round, sums))
+        yield owner, Usage(*map(round, sums))
 
 
 def _booked(
@@ -102,7 +102,7 @@ def _booked(
     if from_month < to_month:
         spans = [(False, first, from_month), (True, from_month, to_month), (False, to_month, after)]
     for is_month, since, until in spans:
-        sums = {f"all_{name}": Sum(name) for name in Figures._fields}
+        sums = {f"all_{name}": Sum(name) for name in Usage._fields}
         sums["all_carried"] = Sum("carried", filter=Q(day=since), default=0)
         within = lines.filter(is_month__in=[is_month], day__gte=since, day__lt=until)
         # PostgreSQL's sums are decimals, which are slow to read.

@@ -1,4 +1,4 @@
-"""Which limits hold for a job, as Slurm's acct_policy.c decides it.
+"""This module decides which limits apply to a job, as Slurm's acct_policy.c does.
 
 The first that is set wins, not the smallest: the partition's QOS, then the job's (swapped by
 OverPartQOS), then the association. Group limits hold at every account above the user, unless a QOS
@@ -35,7 +35,7 @@ class ResolvedLimits:
 @dataclass(frozen=True, slots=True)
 class Topic:
     title: str
-    mine: str  # what I am using under this account
+    mine: str  # what the viewer is using under this account
     quotas: list[Quota]
 
 
@@ -57,7 +57,7 @@ class Limits:
         )
 
     def for_user(self, access: Access) -> "Limits":
-        """Theirs, as far as this viewer may see them."""
+        """Returns another user's limits, as far as this viewer may see them."""
         other = Limits(access)
         other._qos, other._accounts = self._qos, self._accounts
         return other
@@ -70,6 +70,7 @@ class Limits:
         return max((qos.priority for qos in self._qos.values()), default=0)
 
     def has_hidden_parents(self, own: Association) -> bool:
+        """Returns whether PrivateData hides an account above the association, and its limits."""
         return any(name not in self._accounts for name in (own.account, *own.ancestors[1:]))
 
     def of(
@@ -93,7 +94,7 @@ class Limits:
         return resolved
 
     def enforced(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
-        """Those that Slurm will really hold a job to."""
+        """Returns the limits that Slurm will enforce on a job with this account and QOS."""
         own = next(
             (a for a, _ in self._access.usable_associations(partition) if a.account == account),
             None,
@@ -118,7 +119,7 @@ class Limits:
             yield from (quota for quota in above if quota.limit.name.startswith("Grp"))
 
     def tightest(self, resource: Resource, most: int) -> list[Quota]:
-        """Of the limits on this resource that any job of mine could meet, the nearest to full."""
+        """Returns the fullest limits on this resource that any of the user's jobs could meet."""
         access = self._access
         found = {
             quota: None
@@ -170,7 +171,7 @@ def topic_of(quota: Quota) -> str:
 
 
 def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
-    """The usual ones are there even without a limit, so that "no limit" is said too."""
+    """Groups quotas for display. Common topics appear even if empty, to say "no limit"."""
 
     def count(value: int | None) -> str:
         return "unknown" if value is None else f"{value:,}"

@@ -1,4 +1,4 @@
-"""What jobs come to within a period, counted one by one."""
+"""This module adds up the usage of jobs within a period, one job at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ OWNER = ("cluster_id", "user", "account")
 Owner = tuple[int, str, str]
 
 
-class Figures(NamedTuple):
+class Usage(NamedTuple):
     started: int = 0
     carried: int = 0  # jobs that were running as the period began
     waited_s: int = 0  # by each task, while it was eligible
@@ -27,16 +27,16 @@ class Figures(NamedTuple):
     cpu_s: int = 0
     node_s: int = 0
     billing_s: int = 0
-    measured_cpu_s: int = 0  # these four: of the jobs that accounting measured
+    measured_cpu_s: int = 0  # this and the next three count only jobs that accounting measured
     idle_cpu_s: int = 0
     measured_mib_s: int = 0
     unused_mib_s: int = 0
 
-    def plus(self, other: Iterable[int]) -> "Figures":
-        return Figures._make(map(add, self, other))
+    def plus(self, other: Iterable[int]) -> "Usage":
+        return Usage._make(map(add, self, other))
 
 
-class _Life(NamedTuple):
+class _JobTimes(NamedTuple):
     cluster_id: int
     user: str
     account: str
@@ -54,13 +54,14 @@ class _Life(NamedTuple):
     started: float | None
     over: float | None
 
-    def within(self, start: float, end: float, now: float) -> Figures:
+    def within(self, start: float, end: float, now: float) -> Usage:
+        """Returns the job's usage between two times, which are seconds since 1970."""
         began, last = self.started, self.over or now
         first = self.eligible or (began and self.submitted)
         waited = max(0, min(began or last, end) - max(first, start)) if first else 0
         waited_s = round(waited * (self.task_count or 1))
         if began is None or began >= end or (last <= start and began < start):
-            return Figures(waited_s=waited_s)
+            return Usage(waited_s=waited_s)
         ran = max(0, min(last, end) - max(began, start))
         if self.ran_s is not None and last > began:  # Slurm does not say when it was suspended
             ran *= min(1, self.ran_s / (last - began))
@@ -74,28 +75,26 @@ class _Life(NamedTuple):
         billed = ran * tres.amounts(self.tres).get("billing", self.cpus)
         held = (ran * (self.gpus or 0), cpu, ran * self.node_count, billed)
         amounts = map(round, (*held, measured, idle, sized, unused))
-        return Figures(int(began >= start), int(began < start), waited_s, *amounts)
+        return Usage(int(began >= start), int(began < start), waited_s, *amounts)
 
 
-def _lives(jobs: QuerySet[Job]) -> Iterator[_Life]:
-    times = (EpochSeconds(f"{name}_at") for name in _Life._fields[-4:])
-    return map(_Life._make, jobs.values_list(*_Life._fields[:-4], *times).iterator(5000))
+def _read_jobs(jobs: QuerySet[Job]) -> Iterator[_JobTimes]:
+    times = (EpochSeconds(f"{name}_at") for name in _JobTimes._fields[-4:])
+    return map(_JobTimes._make, jobs.values_list(*_JobTimes._fields[:-4], *times).iterator(5000))
 
 
-def by_day(jobs: QuerySet[Job]) -> dict[tuple[date, Owner], Figures]:
-    """Counted job by job."""
+def by_day(jobs: QuerySet[Job]) -> dict[tuple[date, Owner], Usage]:
+    """Returns the jobs' usage for each UTC day and each cluster, user and account."""
     now = timezone.now().timestamp()
-    days: defaultdict[tuple[int, Owner], Figures] = defaultdict(Figures)
-    for life in _lives(jobs):
-        first = min(filter(None, (life.submitted, life.eligible, life.started)))
-        for day in range(int(first // _DAY_S), int((life.over or now) // _DAY_S) + 1):
-            key = day, life[:3]
-            days[key] = days[key].plus(life.within(day * _DAY_S, (day + 1) * _DAY_S, now))
-    return {
-        (_EPOCH + timedelta(days=day), owner): figures for (day, owner), figures in days.items()
-    }
+    days: defaultdict[tuple[int, Owner], Usage] = defaultdict(Usage)
+    for job in _read_jobs(jobs):
+        first = min(filter(None, (job.submitted, job.eligible, job.started)))
+        for day in range(int(first // _DAY_S), int((job.over or now) // _DAY_S) + 1):
+            key = day, job[:3]
+            days[key] = days[key].plus(job.within(day * _DAY_S, (day + 1) * _DAY_S, now))
+    return {(_EPOCH + timedelta(days=day), owner): usage for (day, owner), usage in days.items()}
 
 
-def of_each(jobs: QuerySet[Job], start: datetime, end: datetime) -> Iterator[tuple[Owner, Figures]]:
+def by_job(jobs: QuerySet[Job], start: datetime, end: datetime) -> Iterator[tuple[Owner, Usage]]:
     span = start.timestamp(), end.timestamp(), timezone.now().timestamp()
-    return ((life[:3], life.within(*span)) for life in _lives(jobs.filter(submitted_at__lt=end)))
+    return ((job[:3], job.within(*span)) for job in _read_jobs(jobs.filter(submitted_at__lt=end)))

@@ -12,7 +12,7 @@ class LedgerLine(models.Model):
     user = models.TextField()
     account = models.TextField(blank=True)
 
-    # The fields of allocations.figures.Figures.
+    # The fields of queues.limits.usage_totals.Usage.
     started = models.BigIntegerField()
     carried = models.BigIntegerField()
     waited_s = models.BigIntegerField()

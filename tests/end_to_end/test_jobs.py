@@ -90,7 +90,7 @@ def test_output_is_followed_and_a_requeue_makes_a_second_record(page, go, alices
 
         act(page, "Requeue")
         page.get_by_role("link", name="Back").click()
-        expect(page.locator("#namesakes")).to_contain_text("Requeued")
+        expect(page.locator("#same-id")).to_contain_text("Requeued")
         expect(page.locator("#job-state")).to_have_text("Waiting")
 
 

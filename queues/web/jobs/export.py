@@ -1,4 +1,4 @@
-"""Jobs as CSV, one line for each record."""
+"""This module writes jobs as CSV, one line for each record."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ _CHUNK = 64 << 10
 
 
 def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
-    """Times are in the zone that is current at the call, which ends before the streaming does."""
+    """Streams the CSV. It notes the time zone first, since the request ends before it is read."""
     zone = timezone.get_current_timezone()
     names = list(dict.fromkeys(name for column in columns for name in column.exported))
 
@@ -48,6 +48,6 @@ def _cell(value: object) -> str:
 
 
 def as_text(text: str) -> str:
-    """So that a spreadsheet does not run it as a formula."""
+    """Escapes text that a spreadsheet would run as a formula."""
     is_risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_risky else text

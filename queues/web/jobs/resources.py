@@ -1,4 +1,4 @@
-"""What one job was given, and how much of it it used."""
+"""These functions compare what a job asked for, was given and used."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from queues.scheduler.records import StepRecord, UsageRecord
 
 
 def others(requested: str, given: str) -> list[tuple[str, int | None, int | None]]:
-    """Shards, licences and the like: the name, the request and the allocation."""
+    """Returns the name, request and allocation of each further TRES, such as shards or licences."""
     asked, got = tres.amounts(requested), tres.amounts(given)
     return [
         (name.removeprefix("gres/").replace("/", " ").capitalize(), asked.get(name), got.get(name))
@@ -27,7 +27,7 @@ class Efficiency:
 
 
 def efficiencies(job: Job, steps: Sequence[StepRecord]) -> Iterator[Efficiency]:
-    """Only of what was measured. A running job's steps have no figures yet."""
+    """Yields the CPU and memory efficiency of an ended job, where accounting measured them."""
     if not job.has_ended or not job.ran_s:
         return
     used = UsageRecord.of(job.job_id, job.submitted_at, steps)

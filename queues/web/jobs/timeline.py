@@ -1,4 +1,4 @@
-"""One job's life, as moments and the phases between them."""
+"""A job's timeline shows when it was submitted, became eligible, started and ended."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _LEAST_SHARE = 3  # percent of the time line, so that a short phase can be seen
 
 @dataclass(frozen=True, slots=True)
 class Phase:
-    """From one moment of a job's life to the next."""
+    """A segment is the part of the timeline between two events, placed in percent."""
 
     style: str
     label: str

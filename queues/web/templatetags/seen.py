@@ -1,4 +1,4 @@
-"""What parts of pages may show their viewer."""
+"""These filters give templates the facts that depend on who is viewing."""
 
 from collections.abc import Iterable
 

@@ -1,3 +1,5 @@
+"""These views confirm actions on jobs and nodes, store them, and show what came of them."""
+
 import re
 import uuid
 from collections.abc import Sequence
@@ -68,7 +70,7 @@ class Selection(forms.Form):
         return targets.plan(chosen["verb"], chosen["job"], chosen["array"], self._filters())
 
     def confirmed(self) -> list[Target]:
-        """The targets as the confirmation showed them. The worker sees what has become of them."""
+        """Returns the targets as the confirmation showed them. The worker checks them again."""
         verb, filters = self.cleaned_data["verb"], self._filters()
         shown = [self._as_shown(job, filters) for job in self.cleaned_data["job"]]
         arrays, ended = targets.plan(verb, [], self.cleaned_data["array"], filters)
@@ -109,12 +111,12 @@ def _own(request: HttpRequest) -> QuerySet[Action]:
 
 
 def _question(request: HttpRequest) -> int:
-    """Back and reload ask for the same address again, which is how its answer is found."""
+    """Returns a digest of the address, by which Back and reload find the earlier result."""
     return digest((request.path_info, sorted(request.GET.lists())))
 
 
 def _earlier(request: HttpRequest) -> list[Action]:
-    """What this person last ordered from the confirmation at this address."""
+    """Returns the actions that this person last confirmed at this address."""
     if request.method != "GET":
         return []
     last = _own(request).filter(question=_question(request)).last()
@@ -122,7 +124,7 @@ def _earlier(request: HttpRequest) -> list[Action]:
 
 
 def _stands(request: HttpRequest, earlier: Sequence[Action], *, can_repeat: bool) -> bool:
-    """Whether to show the earlier answer, since there is nothing new to ask."""
+    """Returns whether to show the earlier result, because there is nothing new to confirm."""
     if not earlier:
         return False
     return not can_repeat or wants_fragment(request) or any(map(actions.is_uncollected, earlier))
@@ -183,7 +185,7 @@ def _to_answers(batch: uuid.UUID, back: str) -> HttpResponse:
 
 @require_POST
 def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
-    """Only the kinds of change that a job's page offers, and only while it waits."""
+    """Changes a waiting job, in one of the ways that its page offers."""
     own = visible_jobs(request.user).filter(owned_by(request.user), job_id=job_id)
     job = own.filter(cluster=access_to(request, name).cluster).order_by("submitted_at").last()
     setting, shown_id = request.POST.get("setting", ""), request.POST.get("id", "")

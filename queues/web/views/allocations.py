@@ -1,3 +1,5 @@
+"""These views show a user's limits, fair share and budgets."""
+
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -32,7 +34,7 @@ def _pick(wanted: str | None, offered: list[str]) -> str:
 
 
 def _my_limits(request: HttpRequest, access: Access) -> dict[str, Any]:
-    """Each choice narrows the next, and falls back to its default."""
+    """Returns the limits for the chosen partition, account and QOS, each narrowing the next."""
     partitions = {
         one.name: one for one in access.open_partitions if access.usable_associations(one)
     }

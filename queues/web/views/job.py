@@ -1,3 +1,5 @@
+"""This view shows one job."""
+
 import re
 import shlex
 import uuid
@@ -127,8 +129,8 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None
         "awaited": relatives.awaited(job, jobs),
         "one_is_enough": dependencies.one_is_enough(job.dependency),
         "dependents": relatives.dependents(job, jobs),
-        "parts": relatives.parts(job, jobs),
-        "namesakes": relatives.namesakes(job, jobs),
+        "parts": relatives.components(job, jobs),
+        "with_same_id": relatives.with_same_id(job, jobs),
         **(_waiting(ClusterView(access), job) if job.is_waiting else {}),
         **_placement(access, job),
         **(_output(job, excerpt, report) if excerpt else {}),

@@ -1,4 +1,4 @@
-"""Answers a request for a job that may have been submitted since the queue was last read."""
+"""This module answers for a job that may have been submitted since the queue was last read."""
 
 import re
 import threading
@@ -59,7 +59,7 @@ def _is_looking(request: HttpRequest) -> bool:
 
 
 def unless_known(request: HttpRequest, access: Access, job_id: int) -> HttpResponse | None:
-    """The answer for a job that is not known, which is the same as for one that is hidden."""
+    """Returns the page for an unknown job, or None. A hidden job gets the same page."""
     cluster, asked_at = access.cluster, timezone.now()
     if not wants_fragment(request):
         wait_for(access, job_id)
@@ -89,5 +89,5 @@ def _was_read(cluster: Cluster, since: datetime) -> bool:
 
 
 def _history_lags(cluster: Cluster, now: datetime) -> bool:
-    """Whether the job may have ended and been purged from the queue since history was read."""
+    """Returns whether the job may have ended and left the queue since history was last read."""
     return cluster.sources.filter(name="history", tried_at__lt=now - _HISTORY_LAG).exists()

@@ -9,7 +9,7 @@ from queues.web.views.pages import page, wants_fragment
 
 @page
 def results(request: HttpRequest) -> HttpResponse:
-    """Suggestions while typing; on Enter, the one thing meant or else a list."""
+    """Shows suggestions while typing. On Enter it opens the only match, or lists them all."""
     text = " ".join(request.GET.get("q", "").replace("\0", " ").split())
     is_too_long = len(text) > search.MAX_LENGTH
     hits = search.find(request.user, text) if text and not is_too_long else []

@@ -8,7 +8,7 @@ from django.utils import timezone
 from queues.collector import history, pruning
 from queues.collector.history_settings import HistorySettings
 from queues.limits import ledger, periods
-from queues.limits.usage_totals import Figures, of_each
+from queues.limits.usage_totals import Usage, by_job
 from queues.models import Cluster, Job, LedgerLine, SearchTerm
 from queues.scheduler.records import UsageRecord
 
@@ -27,9 +27,9 @@ def add(slurm, start, hours, waited_h=0, **fields):
 
 
 def total(start, end):
-    found = Figures()
-    for figures in periods.between(start, end, Cluster.objects.all()).values():
-        found = found.plus(figures)
+    found = Usage()
+    for usage in periods.between(start, end, Cluster.objects.all()).values():
+        found = found.plus(usage)
     return found._replace(started=found.started + found.carried, carried=0)
 
 
@@ -114,9 +114,9 @@ def test_live_jobs_come_to_the_same_added_up_as_one_by_one(slurm, collect, hours
         slurm.add_job(on="n1", gpus=2, **times | more, started_at=now - timedelta(hours=5))
     collect()
     start, end = (now - timedelta(hours=ago) for ago in hours)
-    one_by_one = Figures()
-    for _, figures in of_each(Job.objects.all(), start, end):
-        one_by_one = one_by_one.plus(figures)
+    one_by_one = Usage()
+    for _, usage in by_job(Job.objects.all(), start, end):
+        one_by_one = one_by_one.plus(usage)
     found = total(start, end)
     assert found.started == one_by_one.started + one_by_one.carried
     assert found[2:6] == pytest.approx(one_by_one[2:6], rel=0.001)

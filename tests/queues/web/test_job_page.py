@@ -248,7 +248,7 @@ def test_pieces_of_output_are_not_kept(running, look, wait):
     ],
 )
 def test_output_reads_as_on_a_terminal(raw, shown):
-    assert remote_reads.legible(raw) == shown
+    assert remote_reads.printable(raw) == shown
 
 
 @pytest.mark.parametrize(
