@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues.access import visibility
+from queues.access.identities import accounts_under
 from queues.access.permissions import Access
 from queues.limits import charges, commitments, demand, descriptions, grants
 from queues.limits.budget import PACE_OVER, Budget, Point
@@ -156,7 +157,7 @@ def _held(holder: Association | Qos, resource: str) -> int:
 def members(access: Access, budget: Budget, jobs: QuerySet[Job]) -> list[tuple[str, float]]:
     """Returns the hours used by each visible user. For a QOS they come from recent jobs."""
     hours: dict[str, float] = defaultdict(float)
-    me, below = access.identity, grants.accounts_under(access.cluster, budget.account)
+    me, below = access.identity, accounts_under(access.cluster, budget.account)
     visible_ones = (
         visibility.visible_associations(access).filter(account__in=below).exclude(user="")
     )

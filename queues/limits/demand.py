@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from django.db.models import Q
 
+from queues.access.identities import accounts_under
 from queues.limits.descriptions import Quota
 from queues.models import Association, Qos
 from queues.scheduler.records import UNLIMITED
