@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from launcher.logs.diagnosis import judge
+from launcher.logs.diagnosis import diagnose
 from launcher.logs.log_result import Status
 from launcher.logs.readers import READERS
 from launcher.node_checks import pairing
@@ -126,7 +126,7 @@ def recorded(corpus):
     """A retest is answered by the log of that pair, so a bad link stays bad."""
     folder, figures = corpus / "benchmark-output" / "nccl-pairwise", {}
     for name, case in json.loads((folder / "expected.json").read_text()).items():
-        found = judge((folder / name).read_text(), READERS["nccl-tests"], {})
+        found = diagnose((folder / name).read_text(), READERS["nccl-tests"], {})
         figure = found.figures["busbw_gb_s"] if found.status == Status.OK else None
         figures[frozenset(case["figures"]["pair"])] = figure
     assert len(figures) == 136
