@@ -18,7 +18,7 @@ def why_denied(viewer: Viewer, cluster: Cluster) -> str:
     if not viewer.may_change:
         return "You may look, but not change anything."
     if cluster.mismatch:
-        return _elsewhere(cluster)
+        return _mismatch_message(cluster)
     if cluster.settings.read_only:
         return f"{cluster} is read-only through slurmrestd: actions need a local or ssh route."
     if settings.PERSONAL:
@@ -39,7 +39,7 @@ def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
     Workers call this before each step, so a revoked right also stops work that is under way.
     """
     if cluster.mismatch:  # work waits, as in an outage
-        raise identity_check.OtherCluster(_elsewhere(cluster))
+        raise identity_check.OtherCluster(_mismatch_message(cluster))
     if why := why_denied(person, cluster):
         raise BackendError(why)
     if unix_user != identity(person, cluster).user:
@@ -50,10 +50,10 @@ def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
         backend = keys.backend_with(cluster.unix_users.get(person_id=person.pk))
     else:
         backend = cluster.settings.backend.as_user(unix_user)
-    return cast(Backend, _Verified(backend, cluster))
+    return cast(Backend, _VerifyingBackend(backend, cluster))
 
 
-class _Verified:
+class _VerifyingBackend:
     """This wrapper checks, before the first command, that the backend reaches the right cluster."""
 
     def __init__(self, backend: Backend, cluster: Cluster) -> None:
@@ -67,12 +67,12 @@ class _Verified:
             try:
                 identity_check.verify_before_acting(cluster)
             except identity_check.OtherCluster as error:
-                raise identity_check.OtherCluster(_elsewhere(cluster)) from error
+                raise identity_check.OtherCluster(_mismatch_message(cluster)) from error
             except BackendError as error:
                 raise NotConnected(str(error)) from error
             self._is_verified = True
         return getattr(self._backend, name)
 
 
-def _elsewhere(cluster: Cluster) -> str:
+def _mismatch_message(cluster: Cluster) -> str:
     return f"The name {cluster} leads to another cluster than before, so nothing is sent there."

@@ -17,7 +17,7 @@ from queues.models import Person, UnixUser
 from queues.scheduler.backend import Backend, BackendError
 
 
-def _seal() -> Fernet:
+def _cipher() -> Fernet:
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(settings.SEALING_KEY.encode()).digest()))
 
 
@@ -27,13 +27,13 @@ def make(unix: UnixUser) -> None:
     private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
     public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
     unix.public_key = f"restrict {public} nodeglass"  # no terminal, and no forwarding
-    unix.sealed_key = _seal().encrypt(private).decode()
+    unix.sealed_key = _cipher().encrypt(private).decode()
     unix.save(update_fields=["public_key", "sealed_key"])
 
 
 def private_key(unix: UnixUser) -> str:
     try:
-        return _seal().decrypt(unix.sealed_key).decode()
+        return _cipher().decrypt(unix.sealed_key).decode()
     except InvalidToken as error:
         raise BackendError(
             "Your key cannot be opened. Make a new one on your profile page."

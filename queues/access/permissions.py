@@ -74,11 +74,11 @@ class Access:
     def account_choices(self, partition: Partition) -> list[AccountChoice]:
         if not self.associations:
             return [AccountChoice("", ())] if self._may_go_without_account(partition) else []
-        return [charge for _, charge in self.usable_associations(partition)]
+        return [choice for _, choice in self.usable_associations(partition)]
 
     def usable_associations(self, partition: Partition) -> list[tuple[Association, AccountChoice]]:
         """Returns the associations that the partition admits, each with its allowed QOS."""
-        ways = []
+        usable = []
         for association in self._accounts(partition):
             default = association.default_qos or "normal"
             qos = [
@@ -87,8 +87,8 @@ class Access:
                 if passes([name], partition.allow_qos, partition.deny_qos)
             ]
             if qos or not association.qos:
-                ways.append((association, AccountChoice(association.account, tuple(qos))))
-        return ways
+                usable.append((association, AccountChoice(association.account, tuple(qos))))
+        return usable
 
     def may_use(self, reservation: Reservation) -> bool:
         """Returns whether every access list that the reservation sets admits the user."""

@@ -14,10 +14,10 @@ from queues.models import Grant
 
 PACE_OVER = timedelta(days=14)
 _LEAST_FOR_A_PACE = timedelta(hours=6)
-_FORESIGHT_S = timedelta(days=3650).total_seconds()
+_HORIZON_S = timedelta(days=3650).total_seconds()
 
 Point = tuple[datetime, float]  # a time, and the hours used by then
-Stretch = tuple[float, float]  # a number of seconds, and the hours used in each
+Interval = tuple[float, float]  # a number of seconds, and the hours used in each
 
 
 @dataclass(frozen=True)
@@ -95,14 +95,14 @@ class Budget:
     def used_after(self, seconds: float) -> float:
         """Predicts the hours used by then, from the recent pace or the running jobs if more."""
         used = self.used
-        for span_s, pace in self._stretches(seconds):
+        for span_s, pace in self._intervals(seconds):
             used = self._grown(used, span_s, pace)
         return max(used, self._grown(self.used, seconds, self._pace or 0))
 
     def _grown(self, used: float, seconds: float, pace: float) -> float:
         return used * self._left_after(seconds) + pace * self._weighted(seconds)
 
-    def _stretches(self, seconds: float) -> Iterator[Stretch]:
+    def _intervals(self, seconds: float) -> Iterator[Interval]:
         """Divides the coming seconds wherever a running job reaches its time limit."""
         held, passed = sum(one.amount for one in self.commitments), 0.0
         for one in itertools.takewhile(lambda one: one.seconds < seconds, self.commitments):
@@ -116,7 +116,7 @@ class Budget:
 
         It is None if the budget never runs out, or if a grant's period ends first.
         """
-        by_pace = self._end([(_FORESIGHT_S, self._pace or 0)])
+        by_pace = self._end([(_HORIZON_S, self._pace or 0)])
         return min(filter(None, (by_pace, self._end_by_running_jobs)), default=None)
 
     @property
@@ -131,18 +131,18 @@ class Budget:
 
     @cached_property
     def _end_by_running_jobs(self) -> datetime | None:
-        return self._end(self._stretches(_FORESIGHT_S))
+        return self._end(self._intervals(_HORIZON_S))
 
     @cached_property
     def would_run_out_at(self) -> datetime | None:
         """Guesses the end from what running jobs hold now, for use until a pace is known."""
-        return self._end([(_FORESIGHT_S, self.held / 3600)])
+        return self._end([(_HORIZON_S, self.held / 3600)])
 
-    def _end(self, stretches: Iterable[Stretch]) -> datetime | None:
+    def _end(self, intervals: Iterable[Interval]) -> datetime | None:
         if self.is_spent or self.is_private or not self.is_current:
             return None
         used, start = self.used, self.history[-1][0]
-        for span_s, pace in stretches:
+        for span_s, pace in intervals:
             if self._grown(used, span_s, pace) >= self.allocated:
                 moment = start + timedelta(seconds=self._seconds_to_spend(used, span_s, pace))
                 return None if self.grant and moment >= self.grant.period[1] else moment

@@ -12,7 +12,7 @@ _ABOUT_FAIR = (0.8, 1.25)
 
 
 @dataclass(frozen=True, slots=True)
-class Branch:
+class TreeRow:
     association: Association
     depth: int
     entitled: float | None  # its fraction of its parent's shares
@@ -36,7 +36,7 @@ def standing(fair_share: float) -> str:
     return "Middling" if fair_share >= 1 / 3 else "Low: goes behind most"
 
 
-def tree(access: Access, members_of: str = "") -> list[Branch]:
+def tree(access: Access, members_of: str = "") -> list[TreeRow]:
     """Returns the accounts, the viewer's associations, and those of all users in `members_of`."""
     visible = visibility.visible_associations(access)
     rows = list(
@@ -44,16 +44,16 @@ def tree(access: Access, members_of: str = "") -> list[Branch]:
     )
     accounts = {one.account: one for one in rows if not one.user}
     return [
-        _branch(one, accounts)
+        _tree_row(one, accounts)
         for one in sorted(rows, key=lambda one: ((*one.ancestors, one.account), one.user))
     ]
 
 
-def _branch(one: Association, accounts: dict[str, Association]) -> Branch:
+def _tree_row(one: Association, accounts: dict[str, Association]) -> TreeRow:
     above = (*one.ancestors, one.account) if one.user else one.ancestors
     parent = accounts.get(above[-1]) if above else None
     has_use = parent and parent.raw_usage and one.raw_usage is not None
-    return Branch(
+    return TreeRow(
         one,
         depth=sum(name in accounts for name in above),
         entitled=one.shares / one.level_shares

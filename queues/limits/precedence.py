@@ -124,8 +124,8 @@ class Limits:
         found = {
             quota: None
             for partition in access.open_partitions
-            for own, charge in access.usable_associations(partition)
-            for qos in charge.qos or ("",)
+            for own, choice in access.usable_associations(partition)
+            for qos in choice.qos or ("",)
             for quota in self.of(own, qos, partition).in_force
             if topic_of(quota) == _TOPICS[resource] and quota.used is not None
         }
@@ -153,13 +153,15 @@ def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:
 
 def _apply_cap(resolved: ResolvedLimits, cap: Quota, *, is_lifted: bool) -> None:
     kind = cap.limit.name, cap.limit.resource
-    rival = next((q for q in resolved.in_force if (q.limit.name, q.limit.resource) == kind), None)
-    if is_lifted or (rival and rival.limit.value <= cap.limit.value):
+    same_kind = next(
+        (q for q in resolved.in_force if (q.limit.name, q.limit.resource) == kind), None
+    )
+    if is_lifted or (same_kind and same_kind.limit.value <= cap.limit.value):
         resolved.overridden.append(cap)
         return
-    if rival:
-        resolved.in_force.remove(rival)
-        resolved.overridden.append(rival)
+    if same_kind:
+        resolved.in_force.remove(same_kind)
+        resolved.overridden.append(same_kind)
     resolved.in_force.append(cap)
 
 

@@ -13,7 +13,7 @@ _LEAST_SHARE = 3  # percent of the time line, so that a short phase can be seen
 
 
 @dataclass(frozen=True, slots=True)
-class Phase:
+class Segment:
     """A segment is the part of the timeline between two events, placed in percent."""
 
     style: str
@@ -43,7 +43,7 @@ def _eligible_later(job: Job) -> datetime | None:
     return job.eligible_at if is_later else None
 
 
-def phases(job: Job) -> list[Phase]:
+def phases(job: Job) -> list[Segment]:
     last = job.ended_at or job.left_queue_at or timezone.now()
     queued_until = job.started_at or last
     never_eligible = not job.eligible_at and not job.started_at
@@ -65,6 +65,6 @@ def phases(job: Job) -> list[Phase]:
     found, at = [], 0.0
     for length, share in zip(lengths, shares, strict=True):
         width = 100 * share / sum(shares)
-        found.append(Phase(*length, round(at, 2), round(width, 2)))
+        found.append(Segment(*length, round(at, 2), round(width, 2)))
         at += width
     return found

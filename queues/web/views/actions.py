@@ -42,14 +42,14 @@ _SETTING = re.compile(r"(TimeLimit|Partition|QOS)=[\w.:+-]{1,100}|(Dependency|Re
 _MENTIONED_FOR = timedelta(hours=1)  # an earlier answer, above the same question asked again
 
 
-class Jobs(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
+class JobsField(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
     def clean(self, value: Any) -> Any:
         if any(len(pk) > 18 for pk in value):  # more than the database can compare
             raise forms.ValidationError("There is no such job.")
         return super().clean(value)
 
 
-class Selection(forms.Form):
+class JobActionForm(forms.Form):
     verb = forms.TypedChoiceField(
         choices=[(verb.value, verb.value) for verb in JOB_VERBS], coerce=ActionType
     )
@@ -62,8 +62,8 @@ class Selection(forms.Form):
         super().__init__(request.POST or request.GET)
         self.viewer = request.user
         own = visible_jobs(request.user).filter(owned_by(request.user)).select_related("cluster")
-        self.fields["job"] = Jobs(own, required=False)
-        self.fields["array"] = Jobs(own.exclude(array_job_id=None), required=False)
+        self.fields["job"] = JobsField(own, required=False)
+        self.fields["array"] = JobsField(own.exclude(array_job_id=None), required=False)
 
     def plan(self) -> tuple[list[Target], list[tuple[Target, str]]]:
         chosen = self.cleaned_data
@@ -104,13 +104,13 @@ def _back(request: HttpRequest) -> str:
     return on_this_site(wanted, "jobs")
 
 
-def _own(request: HttpRequest) -> QuerySet[Action]:
+def _own_actions(request: HttpRequest) -> QuerySet[Action]:
     clusters = visible_clusters(request.user)
     own = Action.objects.filter(owner_id=request.user.pk, cluster__in=clusters)
     return own.select_related("cluster")
 
 
-def _question(request: HttpRequest) -> int:
+def _address_digest(request: HttpRequest) -> int:
     """Returns a digest of the address, by which Back and reload find the earlier result."""
     return digest((request.path_info, sorted(request.GET.lists())))
 
@@ -119,18 +119,18 @@ def _earlier(request: HttpRequest) -> list[Action]:
     """Returns the actions that this person last confirmed at this address."""
     if request.method != "GET":
         return []
-    last = _own(request).filter(question=_question(request)).last()
-    return list(_own(request).filter(batch=last.batch)) if last else []
+    last = _own_actions(request).filter(question=_address_digest(request)).last()
+    return list(_own_actions(request).filter(batch=last.batch)) if last else []
 
 
-def _stands(request: HttpRequest, earlier: Sequence[Action], *, can_repeat: bool) -> bool:
+def _shows_earlier(request: HttpRequest, earlier: Sequence[Action], *, can_repeat: bool) -> bool:
     """Returns whether to show the earlier result, because there is nothing new to confirm."""
     if not earlier:
         return False
     return not can_repeat or wants_fragment(request) or any(map(actions.is_uncollected, earlier))
 
 
-def _mention(earlier: Sequence[Action]) -> dict[str, Any]:
+def _earlier_context(earlier: Sequence[Action]) -> dict[str, Any]:
     if not earlier or timezone.now() - earlier[0].asked_at > _MENTIONED_FOR:
         return {}
     return {"earlier": earlier[0], "earlier_outcome": _outcome(earlier)}
@@ -139,19 +139,19 @@ def _mention(earlier: Sequence[Action]) -> dict[str, Any]:
 @require_http_methods(["GET", "POST"])
 def confirm(request: HttpRequest) -> HttpResponse:
     """GET shows what would be sent, or what came of it if it has been; POST sends it."""
-    form, back, earlier = Selection(request), _back(request), _earlier(request)
+    form, back, earlier = JobActionForm(request), _back(request), _earlier(request)
     is_valid = form.is_valid()
     if request.method == "POST" and (batch := form.cleaned_data.get("batch")):
-        if _own(request).filter(batch=batch).exists():
-            return _to_answers(batch, back)
+        if _own_actions(request).filter(batch=batch).exists():
+            return _redirect_to_results(batch, back)
         if is_valid and 0 < len(confirmed := form.confirmed()) <= actions.MAX_AT_ONCE:
             verb, question = form.cleaned_data["verb"], form.cleaned_data["question"]
             actions.order(person(request), batch, verb, confirmed, question=question)
             _send(request, batch)
-            return _to_answers(batch, back)
+            return _redirect_to_results(batch, back)
     planned, skipped = form.plan() if is_valid else ([], [])
-    if _stands(request, earlier, can_repeat=bool(planned)):
-        return _show_answers(request, earlier, back, is_repeat=True)
+    if _shows_earlier(request, earlier, can_repeat=bool(planned)):
+        return _render_results(request, earlier, back, is_repeat=True)
     if not is_valid or len(planned) > actions.MAX_AT_ONCE:
         problem = "You can act only on your own jobs, and only on those that Nodeglass still has."
         if "verb" in form.errors:
@@ -164,22 +164,22 @@ def confirm(request: HttpRequest) -> HttpResponse:
         "is_conditional": all(target.only for target in planned),
         "skipped": skipped,
         "batch": uuid.uuid4(),
-        "question": _question(request),
+        "question": _address_digest(request),
         "back": back,
-        **_mention(earlier),
+        **_earlier_context(earlier),
     }
     return render(request, "queues/confirm.html", context)
 
 
 def _send(request: HttpRequest, batch: uuid.UUID) -> None:
-    for one in _own(request).filter(batch=batch):
+    for one in _own_actions(request).filter(batch=batch):
         audit.note(
             request.user, f"ask to {one.verb}", one.target, cluster=one.cluster, request=request
         )
     tasks.enqueue_actions()
 
 
-def _to_answers(batch: uuid.UUID, back: str) -> HttpResponse:
+def _redirect_to_results(batch: uuid.UUID, back: str) -> HttpResponse:
     return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
 
 
@@ -196,13 +196,13 @@ def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     # A double click sends the same form twice, and one page has a form for each setting.
     page_key = request.POST.get("batch") or uuid.uuid4()
     batch = uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {page_key} {setting}")
-    if not _own(request).filter(batch=batch).exists():
+    if not _own_actions(request).filter(batch=batch).exists():
         actions.order(person(request), batch, ActionType.CHANGE, [target], setting)
         _send(request, batch)
-    return _to_answers(batch, job.get_absolute_url())
+    return _redirect_to_results(batch, job.get_absolute_url())
 
 
-class NodeChange(forms.Form):
+class NodeActionForm(forms.Form):
     reason = forms.CharField(max_length=200, widget=forms.TextInput({"autofocus": True}))
     batch = forms.UUIDField(widget=forms.HiddenInput, initial=uuid.uuid4)
     shown_reason = forms.CharField(widget=forms.HiddenInput, required=False)
@@ -224,14 +224,14 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
     node, obstacle = named(cluster.nodes.all(), node_name), acting.why_denied(request.user, cluster)
     back, earlier = node.get_absolute_url(), _earlier(request)
     can_repeat = verb == ActionType.DRAIN or not node_actions.is_in_service(node.condition)
-    if _stands(request, earlier, can_repeat=can_repeat):
-        return _show_answers(request, earlier, back, is_repeat=True)
-    form = NodeChange(
+    if _shows_earlier(request, earlier, can_repeat=can_repeat):
+        return _render_results(request, earlier, back, is_repeat=True)
+    form = NodeActionForm(
         request.POST or None, initial={"reason": request.GET.get("reason", "")}, label_suffix=""
     )
     if form.is_valid() and not obstacle:
         batch, typed = form.cleaned_data["batch"], form.cleaned_data
-        if not _own(request).filter(batch=batch).exists():
+        if not _own_actions(request).filter(batch=batch).exists():
             shown = typed["shown_reason"] if "shown_reason" in request.POST else node.reason
             actions.order_for_node(
                 person(request),
@@ -240,38 +240,38 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
                 node,
                 typed["reason"],
                 shown,
-                _question(request),
+                _address_digest(request),
             )
             _send(request, batch)
-        return _to_answers(batch, back)
+        return _redirect_to_results(batch, back)
     context = {"cluster": cluster, "node": node, "verb": verb, "form": form, "obstacle": obstacle}
-    return render(request, "queues/change_node.html", context | _mention(earlier))
+    return render(request, "queues/change_node.html", context | _earlier_context(earlier))
 
 
 @page
 def answers(request: HttpRequest, batch: uuid.UUID) -> HttpResponse:
-    if not (ordered := list(_own(request).filter(batch=batch))):
+    if not (sent := list(_own_actions(request).filter(batch=batch))):
         raise Http404
-    return _show_answers(request, ordered, _back(request))
+    return _render_results(request, sent, _back(request))
 
 
-def _show_answers(
-    request: HttpRequest, ordered: Sequence[Action], back: str, *, is_repeat: bool = False
+def _render_results(
+    request: HttpRequest, sent: Sequence[Action], back: str, *, is_repeat: bool = False
 ) -> HttpResponse:
     context = {
-        "actions": ordered,
-        "outcome": _outcome(ordered),
+        "actions": sent,
+        "outcome": _outcome(sent),
         "is_repeat": is_repeat,
         "back": back,
     }
     response = render_page(request, "queues/answers.html", context)
-    if wants_fragment(request) and not any(action.state in Action.OPEN for action in ordered):
+    if wants_fragment(request) and not any(action.state in Action.OPEN for action in sent):
         response.status_code = HTMX_STOP_POLLING
     return response
 
 
-def _outcome(ordered: Sequence[Action]) -> str:
-    found = [Action.State(action.state) for action in ordered]
+def _outcome(sent: Sequence[Action]) -> str:
+    found = [Action.State(action.state) for action in sent]
     if any(state in Action.OPEN for state in found):
         return "asking Slurm…"
     if len(set(found)) == 1:

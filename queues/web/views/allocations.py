@@ -41,17 +41,17 @@ def _my_limits(request: HttpRequest, access: Access) -> dict[str, Any]:
     if not partitions:
         return {}
     partition = partitions[_pick(request.GET.get("partition"), list(partitions))]
-    ways = {
-        charge.account: (own, charge.qos) for own, charge in access.usable_associations(partition)
+    by_account = {
+        choice.account: (own, choice.qos) for own, choice in access.usable_associations(partition)
     }
-    own, all_qos = ways[_pick(request.GET.get("account"), list(ways))]
+    own, all_qos = by_account[_pick(request.GET.get("account"), list(by_account))]
     qos = _pick(request.GET.get("qos"), list(all_qos))
     rules, is_shown = precedence.Limits(access), partition in visible_partitions(access)
     resolved = rules.of(own, qos, partition, with_caps=is_shown)
     return {
         "choices": [
             ("partition", "Partition", list(partitions) if is_shown else [], partition.name),
-            ("account", "Account", list(ways), own.account),
+            ("account", "Account", list(by_account), own.account),
             ("qos", "QOS", all_qos, qos),
         ],
         "own": own,

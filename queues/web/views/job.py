@@ -46,18 +46,18 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
         job = records.latest("submitted_at")
     if remote_reads.report_is_due(job):
         enqueue(tasks.read_report, job.pk, near=name)
-    excerpt = _excerpt(request, job) if _is_in_my_hands(request, access, job) else None
+    excerpt = _excerpt(request, job) if _may_act_on(request, access, job) else None
     if excerpt and remote_reads.excerpt_is_due(excerpt):
         enqueue(tasks.read_excerpt, excerpt.pk, near=name)
     # Steps and output are read apart from any collection, and a waiting job has neither.
-    return (collected_page if job.is_waiting else page)(_show)(request, name, job, excerpt)
+    return (collected_page if job.is_waiting else page)(_render)(request, name, job, excerpt)
 
 
 def _jobs(access: Access) -> QuerySet[Job]:
     return jobs_on(access).select_related("cluster")
 
 
-def _is_in_my_hands(request: HttpRequest, access: Access, job: Job) -> bool:
+def _may_act_on(request: HttpRequest, access: Access, job: Job) -> bool:
     return job.user == access.identity.user and not acting.why_denied(request.user, access.cluster)
 
 
@@ -99,7 +99,7 @@ def _errors_are_apart(job: Job) -> bool:
     )
 
 
-def _show(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None) -> HttpResponse:
+def _render(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None) -> HttpResponse:
     access = access_to(request, name)  # as of this snapshot
     jobs = _jobs(access)
     report = JobDetails.objects.filter(job=job).first()
@@ -113,7 +113,7 @@ def _show(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None
         "me": access.identity,
         "obstacle": job.user == access.identity.user
         and acting.why_denied(request.user, job.cluster),
-        "verbs": targets.verbs_for(job) if _is_in_my_hands(request, access, job) else (),
+        "verbs": targets.verbs_for(job) if _may_act_on(request, access, job) else (),
         "partitions": _partitions(access, job),
         "ending": endings.of(job),
         "moments": list(timeline.moments(job)),
