@@ -1,98 +1,204 @@
-"""The JSON of benchmarks. Fields may be added; none is removed or changes its meaning."""
+"""This module defines the JSON of benchmarks, in the way that `queues.schema` describes."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
 from django.db.models import Count
+from typing_extensions import TypedDict
 
-from launcher.core import inputs
-from launcher.core.spec import Figure
-from launcher.core.template import Template
+from launcher import models
+from launcher.core import inputs, spec
+from launcher.core import template as core_template
 from launcher.logs.log_result import LogResult
-from launcher.models import Run, Sweep
 from launcher.planning import outlook
-from launcher.planning.plan import Plan
-from launcher.results.comparison import Change, Comparison
+from launcher.planning import plan as planning
+from launcher.results.comparison import Comparison
 from launcher.results.rows import Row
-from queues.schema import Json, pick
+from queues.schema import Description, Json, Number, from_attributes
+
+_WITH_LOGS = "Only for those who may read the logs"
 
 
-def _figures(figures: Mapping[str, Figure]) -> Json:
-    return {key: pick(one, "label unit better") for key, one in figures.items()}
+class Figure(TypedDict):
+    label: str
+    unit: str | None
+    better: Literal["higher", "lower", "neither"]
 
 
-def template(one: Template) -> Json:
+def _figures(figures: Mapping[str, spec.Figure]) -> dict[str, Figure]:
+    return {key: from_attributes(Figure, one) for key, one in figures.items()}
+
+
+class Parameter(TypedDict):
+    label: str
+    type: str
+    help: str | None
+    unit: str | None
+    default: str | None
+    choices: list[str]
+
+
+class Template(TypedDict):
+    name: str
+    title: str
+    summary: str
+    version: int
+    parameters: dict[str, Parameter]
+    figures: dict[str, Figure]
+
+
+def template(one: core_template.Template) -> Template:
     parameters = {
-        name: pick(parameter, "label type help unit choices")
-        | {"default": inputs.as_typed(parameter) or None}
+        name: from_attributes(Parameter, parameter, default=inputs.as_typed(parameter) or None)
         for name, parameter in one.spec.parameters.items()
     }
-    about = {"name": one.name, **pick(one.spec, "title summary version")}
-    return about | {"parameters": parameters, "figures": _figures(one.spec.figures)}
+    figures = _figures(one.spec.figures)
+    return from_attributes(
+        Template, one.spec, name=one.name, parameters=parameters, figures=figures
+    )
 
 
-def plan(one: Plan) -> Json:
+class Point(TypedDict):
+    parameters: dict[str, Any]
+    refusal: str | None
+    warnings: list[str]
+
+
+class Plan(TypedDict):
+    run_count: int
+    gpu_hours: Annotated[Number, Description("If every run takes its whole time limit")]
+    cpu_hours: Number
+    points: list[Point]
+    script: Annotated[str, Description("Of the first point")]
+    obstacle: Annotated[str | None, Description("Why you could not submit it")]
+
+
+def plan(one: planning.Plan, obstacle: str) -> Plan:
     points = (entry.point for entry in (*one.valid, *one.refused))
-    return {
-        "run_count": one.run_count,
-        "gpu_hours": outlook.hours(one, "gres/gpu"),
-        "cpu_hours": outlook.hours(one, "cpu"),
-        "points": [{"parameters": p.values, **pick(p, "refusal warnings")} for p in points],
-        "script": one.render(one.valid[0]).script,
-    }
+    return Plan(
+        run_count=one.run_count,
+        gpu_hours=outlook.hours(one, "gres/gpu"),
+        cpu_hours=outlook.hours(one, "cpu"),
+        points=[from_attributes(Point, point, parameters=point.values) for point in points],
+        script=one.render(one.valid[0]).script,
+        obstacle=obstacle or None,
+    )
 
 
-def sweep(row: Sweep, *, with_texts: bool) -> Json:
+class Sweep(TypedDict):
+    id: int
+    title: str
+    template: str
+    owner: str
+    url: Annotated[str, Description("Of its page")]
+    state: Literal["going", "paused", "cancelling", "cancelled", "finished"]
+    message: Annotated[str | None, Description(_WITH_LOGS)]
+    waits_for: Annotated[str | None, Description(_WITH_LOGS)]
+    created_at: datetime
+    finished_at: Annotated[datetime | None, Description("Null while any of its runs is open")]
+    runs: Annotated[dict[str, int], Description("By state, without attempts that were tried again")]
+    open_run_count: int
+    refused_points: Annotated[dict[str, int], Description(f"By reason. {_WITH_LOGS}")]
+    figures: dict[str, Figure]
+
+
+def sweep(row: models.Sweep, url: str, *, with_texts: bool) -> Sweep:
     latest = row.runs.filter(is_latest=True).order_by()
     counts = dict(latest.values_list("state").annotate(Count("pk")))
-    return {
-        **pick(row, "id title created_at finished_at"),
-        "state": row.stage,
-        "message": (row.message or None) if with_texts else None,
-        "waits_for": (row.waits_for or None) if with_texts else None,
-        "template": row.template_name,
-        "owner": str(row.owner),
-        "runs": counts,
-        "open_run_count": sum(counts.get(state, 0) for state in Run.OPEN),
-        "refused_points": row.refused if with_texts else {},
-        "figures": _figures(row.figures),
-    }
+    return from_attributes(
+        Sweep,
+        row,
+        template=row.template_name,
+        owner=str(row.owner),
+        url=url,
+        state=row.stage,
+        message=(row.message or None) if with_texts else None,
+        waits_for=(row.waits_for or None) if with_texts else None,
+        runs=counts,
+        open_run_count=sum(counts.get(state, 0) for state in models.Run.OPEN),
+        refused_points=row.refused if with_texts else {},
+        figures=_figures(row.figures),
+    )
 
 
-def run(row: Run, *, with_texts: bool) -> Json:
-    return {
-        **pick(row, "id point repeat attempt is_latest state cause job_id nodelist hardware"),
-        **pick(row, "sweep_id started_at ended_at figures"),
-        "cluster": row.cluster and row.cluster.name,
-        "message": (row.message or row.trouble or None) if with_texts else None,
-        "parameters": row.parameters,
-    }
+class Run(TypedDict):
+    id: int
+    sweep_id: int
+    point: int
+    repeat: int
+    attempt: int
+    is_latest: bool
+    state: str
+    cause: str | None
+    message: Annotated[str | None, Description(_WITH_LOGS)]
+    cluster: str | None
+    job_id: int | None
+    nodelist: str | None
+    hardware: str | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    parameters: dict[str, Any]
+    figures: dict[str, Number]
 
 
-def result(row: Row, label: str, comparison: Comparison) -> Json:
-    change = comparison.changes.get(row)
-    return {
-        "point": row.runs[0].point,
-        "label": label or None,
-        "parameters": row.runs[0].parameters,
-        "hardware": row.hardware or None,
-        "run_ids": [one.pk for one in row.runs],
-        "outcomes": Counter(one.cause or one.state for one in row.runs),
-        "figures": row.figures,
-        "change": change and _change(change, row.sweep),
-        "why_no_baseline": comparison.why_not(row) or None,
-    }
+def run(row: models.Run, *, with_texts: bool) -> Run:
+    message = (row.message or row.trouble or None) if with_texts else None
+    return from_attributes(Run, row, message=message, cluster=row.cluster and row.cluster.name)
 
 
-def _change(change: Change, sweep: Sweep) -> Json:
-    key = next(key for key, figure in sweep.figures.items() if figure is change.figure)
-    return {"figure": key, **pick(change, "reference share tolerance is_regression")}
+class Change(TypedDict):
+    figure: str
+    reference: Number
+    share: Annotated[Number, Description("Above 0 if the figure has risen")]
+    tolerance: Number
+    is_regression: bool
 
 
-def findings(read_as: Template, found: LogResult) -> Json:
-    return {
-        "template": read_as.name,
-        **pick(found, "status message lines failed_node figures notes details"),
-        "curves": [asdict(curve) for curve in found.curves],
-    }
+class Result(TypedDict):
+    point: int
+    label: str | None
+    parameters: dict[str, Any]
+    hardware: str | None
+    run_ids: list[int]
+    outcomes: Annotated[dict[str, int], Description("Its runs by cause, or else by state")]
+    figures: Annotated[dict[str, Number], Description("Medians of the runs that succeeded")]
+    change: Annotated[Change | None, Description("Against your baseline")]
+    why_no_baseline: Annotated[str | None, Description("If it has figures but no `change`")]
+
+
+def result(row: Row, label: str, comparison: Comparison) -> Result:
+    change = None
+    if found := comparison.changes.get(row):
+        figure = next(key for key, one in row.sweep.figures.items() if one is found.figure)
+        change = from_attributes(Change, found, figure=figure)
+    return from_attributes(
+        Result,
+        row,
+        point=row.runs[0].point,
+        label=label or None,
+        parameters=row.runs[0].parameters,
+        run_ids=[one.pk for one in row.runs],
+        outcomes=Counter(one.cause or one.state for one in row.runs),
+        change=change,
+        why_no_baseline=comparison.why_not(row) or None,
+    )
+
+
+class Findings(TypedDict):
+    template: str
+    status: str
+    message: str | None
+    lines: list[str]
+    failed_node: str | None
+    figures: dict[str, Number]
+    notes: list[str]
+    details: Json
+    curves: list[Json]
+
+
+def findings(read_as: core_template.Template, found: LogResult) -> Findings:
+    curves = [asdict(curve) for curve in found.curves]
+    return from_attributes(Findings, found, template=read_as.name, curves=curves)

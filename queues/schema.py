@@ -1,124 +1,107 @@
-"""The JSON that programs read. Fields may be added; none is removed or changes its meaning."""
+"""This module defines the JSON of clusters and jobs, for the API and for `--json` of the commands.
+
+Each TypedDict is also a schema of the OpenAPI document, under its own name. A field is read from
+the attribute of that name, unless the function below the class gives its value. Fields may be
+added; none is removed or changes its meaning.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, TypeVar, cast
 
+from typing_extensions import TypedDict  # pydantic takes that of `typing` only from Python 3.12.
+
+from queues import models
 from queues.capacity.classes import Use
 from queues.capacity.occupancy import Cell, NodeView
-from queues.forecast import suggestions, wait_times
+from queues.forecast import fit, suggestions, wait_times
+from queues.forecast import why as forecast_why
 from queues.forecast.answer import UNKNOWN, Obstacle, moment
-from queues.forecast.fit import Option
-from queues.forecast.why import Why
-from queues.limits.budget import Budget
-from queues.models import Action, Association, Job, Partition, Qos, Reservation
+from queues.limits import budget as limits_budget
 from queues.scheduler.records import UNLIMITED, LimitRecord
 
-Json = dict[str, Any]
+Json = Mapping[str, Any]
+Schema = TypeVar("Schema", bound=Json)
+Number = int | float
+Maximum = Number | Literal["unlimited"] | None
+UsageVisible = Callable[[str, str], bool]  # It takes a limit's name, and a user or an account.
 
 _ALLOCATED = (Use.MINE, Use.OTHERS)
 _WITH_NEAR_MISSES = 10
 
 
-def pick(row: object, fields: str) -> Json:
-    """Unknown and absent are null; a limit that is not set is "unlimited"."""
-    values = {field: getattr(row, field) for field in fields.split()}
-    return {k: "unlimited" if v == UNLIMITED else None if v == "" else v for k, v in values.items()}
+@dataclass(frozen=True)
+class Description:
+    """This describes a field in the OpenAPI document, without the cost of importing pydantic."""
+
+    text: str
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Callable[[Any], Json]) -> Json:
+        return {**handler(schema), "description": self.text}
 
 
-def node(view: NodeView) -> Json:
-    condition = view.node.condition
-    return {
-        "name": view.node.name,
-        "state": str(condition),
-        "schedulable": condition.schedulable,
-        **pick(view.node, "reason reason_user reason_at cpus cpus_allocated"),
-        **pick(view.node, "memory_mib memory_allocated_mib features"),
-        "partitions": view.partitions,
-        "gpus": [_gpu(cell) for cell in view.cells],
+def json_value(value: object) -> object:
+    """Turns blank text into null, and a limit that is not set into "unlimited"."""
+    return "unlimited" if value == UNLIMITED else None if value == "" else value
+
+
+def from_attributes(schema: type[Schema], source: object, /, **given: object) -> Schema:
+    """Fills each field of the schema that is not given from the source's attribute of that name."""
+    values = {
+        name: given[name] if name in given else json_value(getattr(source, name))
+        for name in schema.__annotations__
     }
+    return cast(Schema, values)
 
 
-def _gpu(cell: Cell) -> Json:
+class Gpu(TypedDict):
+    index: int
+    type: Annotated[str | None, Description("Its model, as Slurm names it")]
+    status: Annotated[str, Description("Its class")]
+    job_id: int | None
+    shared_by: list[int]
+    shares: int | None
+    shares_used: int | None
+
+
+def _gpu(cell: Cell) -> Gpu:
     job_ids = [job.job_id for job in cell.jobs]
-    return {
-        **pick(cell.gpu, "index type"),
-        "status": "allocated" if cell.use in _ALLOCATED else cell.use.value,
-        "job_id": job_ids[0] if job_ids and cell.use != Use.SHARED else None,
-        "shared_by": job_ids if cell.use == Use.SHARED else [],
-        **pick(cell.gpu, "shares shares_used"),
-    }
-
-
-def job(row: Job) -> Json:
-    return {
-        "cluster": row.cluster.name,
-        **pick(row, "job_id display_id array_job_id task_count het_job_id"),
-        "name": row.name,
-        **pick(row, "user account qos"),
-        "partitions": row.partition.split(","),
-        **pick(row, "state reason priority nice submitted_at eligible_at expected_start_at"),
-        **pick(row, "started_at ends_by ended_at restarts time_limit_s"),
-        **pick(row, "node_count cpus memory_mib gpus gpu_types"),
-        **pick(row, "tres nodelist dependency reservation exit_code exit_signal"),
-        "placements": [
-            pick(placement, "node cpus memory_mib gpu_indices shared_gpu_indices")
-            for placement in row.placements.all()
-            if row.is_holding
-        ],
-    }
-
-
-def partition(row: Partition) -> Json:
-    return {
-        **pick(row, "name state is_default nodelist default_time_s max_time_s"),
-        **pick(row, "min_nodes max_nodes max_cpus_per_node max_memory_per_node_mib"),
-        **pick(row, "max_memory_per_cpu_mib priority_tier qos allow_groups allow_accounts"),
-        **pick(row, "deny_accounts allow_qos deny_qos needs_reservation"),
-        "is_hidden": row.hidden,
-        "is_root_only": row.root_only,
-    }
-
-
-def reservation(row: Reservation) -> Json:
-    return pick(
-        row, "name starts_at ends_at nodelist partition is_maintenance flags users groups accounts"
+    return from_attributes(
+        Gpu,
+        cell.gpu,
+        status="allocated" if cell.use in _ALLOCATED else cell.use.value,
+        job_id=job_ids[0] if job_ids and cell.use != Use.SHARED else None,
+        shared_by=job_ids if cell.use == Use.SHARED else [],
     )
 
 
-def association(row: Association) -> Json:
-    return {
-        "kind": "association",
-        **pick(row, "account user partition ancestors is_default shares fair_share qos"),
-        **pick(row, "default_qos running_jobs cpus_in_use gpus_in_use"),
-        "limits": _limits(row.limits),
-    }
+class Node(TypedDict):
+    name: str
+    state: str
+    schedulable: bool
+    reason: str | None
+    reason_user: str | None
+    reason_at: datetime | None
+    cpus: int
+    cpus_allocated: int
+    memory_mib: int
+    memory_allocated_mib: int
+    features: list[str]
+    partitions: list[str]
+    gpus: list[Gpu]
 
 
-def qos(row: Qos, is_shown: Callable[[str, str], bool] = lambda *_: True) -> Json:
-    own = pick(row, "name priority usage_factor flags")
-    return {"kind": "qos", **own, "limits": _limits(row.limits, is_shown)}
-
-
-def _limits(
-    limits: Iterable[LimitRecord], is_shown: Callable[[str, str], bool] = lambda *_: True
-) -> list[Json]:
-    return [
-        {
-            **pick(limit, "name resource value used committed"),
-            "used_by": {who: used for who, used in limit.used_by if is_shown(limit.name, who)},
-        }
-        for limit in limits
-    ]
-
-
-def budget(one: Budget) -> Json:
-    use = pick(one, "used committed remaining runs_out_at")
-    return {
-        **pick(one, "key owner resource unit allocated"),
-        **(dict.fromkeys(use) if one.is_private else use),
-        "grant": one.grant and pick(one.grant, "title first_day last_day is_current"),
-    }
+def node(view: NodeView) -> Node:
+    condition = view.node.condition
+    return from_attributes(
+        Node,
+        view.node,
+        state=str(condition),
+        schedulable=condition.schedulable,
+        partitions=view.partitions,
+        gpus=[_gpu(cell) for cell in view.cells],
+    )
 
 
 def classes(counts: Mapping[Use, int]) -> dict[str, int]:
@@ -126,53 +109,305 @@ def classes(counts: Mapping[Use, int]) -> dict[str, int]:
     return {"allocated": sum(counts.get(use, 0) for use in _ALLOCATED), **found}
 
 
-def action(row: Action) -> Json:
-    return {"cluster": row.cluster.name, **pick(row, "id verb target state answer asked_at")}
+class Placement(TypedDict):
+    node: str
+    cpus: int
+    memory_mib: int
+    gpu_indices: list[int]
+    shared_gpu_indices: list[int]
 
 
-def options(ranked: Iterable[Option]) -> list[Json]:
+class Job(TypedDict):
+    cluster: str
+    job_id: int
+    display_id: str
+    array_job_id: int | None
+    task_count: int | None
+    het_job_id: int | None
+    name: str
+    user: str | None
+    account: str | None
+    qos: str | None
+    partitions: list[str]
+    state: str
+    reason: str | None
+    priority: int
+    nice: int
+    submitted_at: datetime
+    eligible_at: datetime | None
+    expected_start_at: datetime | None
+    started_at: datetime | None
+    ends_by: datetime | None
+    ended_at: datetime | None
+    restarts: int
+    time_limit_s: Maximum
+    node_count: int
+    cpus: int
+    memory_mib: int | None
+    gpus: int | None
+    gpu_types: list[str]
+    tres: str | None
+    nodelist: str | None
+    dependency: str | None
+    reservation: str | None
+    exit_code: int | None
+    exit_signal: int | None
+    placements: list[Placement]
+
+
+def job(row: models.Job) -> Job:
+    placements = row.placements.all() if row.is_holding else ()
+    return from_attributes(
+        Job,
+        row,
+        cluster=row.cluster.name,
+        name=row.name,  # A blank name stays blank.
+        partitions=row.partition.split(","),
+        placements=[from_attributes(Placement, one) for one in placements],
+    )
+
+
+class Action(TypedDict):
+    id: int
+    cluster: str
+    verb: str
+    target: str
+    state: Literal[
+        "waiting", "sent", "done", "partial", "skipped", "refused", "unconfirmed", "expired"
+    ]
+    answer: str | None
+    asked_at: datetime
+
+
+def action(row: models.Action) -> Action:
+    return from_attributes(Action, row, cluster=row.cluster.name)
+
+
+class Partition(TypedDict):
+    name: str
+    state: str | None
+    is_default: bool | None
+    is_hidden: bool | None
+    nodelist: str | None
+    default_time_s: Maximum
+    max_time_s: Maximum
+    min_nodes: int | None
+    max_nodes: Maximum
+    max_cpus_per_node: Maximum
+    max_memory_per_node_mib: Maximum
+    max_memory_per_cpu_mib: Maximum
+    priority_tier: int | None
+    qos: str | None
+    allow_groups: list[str]
+    allow_accounts: list[str]
+    deny_accounts: list[str]
+    allow_qos: list[str]
+    deny_qos: list[str]
+    is_root_only: bool | None
+    needs_reservation: bool | None
+
+
+def partition(row: models.Partition) -> Partition:
+    return from_attributes(Partition, row, is_hidden=row.hidden, is_root_only=row.root_only)
+
+
+class Reservation(TypedDict):
+    name: str
+    starts_at: datetime
+    ends_at: datetime
+    nodelist: str | None
+    partition: str | None
+    is_maintenance: bool
+    flags: list[str]
+    users: list[str]
+    groups: list[str]
+    accounts: list[str]
+
+
+def reservation(row: models.Reservation) -> Reservation:
+    return from_attributes(Reservation, row)
+
+
+class Limit(TypedDict):
+    name: str
+    resource: str | None
+    value: int
+    used: Number | None
+    committed: Number | None
+    used_by: dict[str, int]
+
+
+def _limit(limit: LimitRecord, is_visible: UsageVisible = lambda *_: True) -> Limit:
+    used_by = {who: used for who, used in limit.used_by if is_visible(limit.name, who)}
+    return from_attributes(Limit, limit, used_by=used_by)
+
+
+class Association(TypedDict):
+    kind: Literal["association"]
+    account: str
+    user: str | None
+    partition: str | None
+    ancestors: list[str]
+    is_default: bool
+    shares: int | None
+    fair_share: Number | None
+    qos: list[str]
+    default_qos: str | None
+    running_jobs: int | None
+    cpus_in_use: int | None
+    gpus_in_use: int | None
+    limits: list[Limit]
+
+
+def association(row: models.Association) -> Association:
+    limits = [_limit(one) for one in row.limits]
+    return from_attributes(Association, row, kind="association", limits=limits)
+
+
+class Qos(TypedDict):
+    kind: Literal["qos"]
+    name: str
+    priority: int
+    usage_factor: Number
+    flags: list[str]
+    limits: list[Limit]
+
+
+def qos(row: models.Qos, is_visible: UsageVisible = lambda *_: True) -> Qos:
+    limits = [_limit(one, is_visible) for one in row.limits]
+    return from_attributes(Qos, row, kind="qos", limits=limits)
+
+
+class Grant(TypedDict):
+    title: str | None
+    first_day: date
+    last_day: date
+    is_current: bool
+
+
+class Budget(TypedDict):
+    key: str
+    owner: str
+    resource: str
+    unit: str
+    allocated: Number
+    used: Annotated[Number | None, Description("Null for a grant whose use is private")]
+    committed: Number | None
+    remaining: Number | None
+    runs_out_at: datetime | None
+    grant: Grant | None
+
+
+def budget(one: limits_budget.Budget) -> Budget:
+    hidden = ("used", "committed", "remaining", "runs_out_at") if one.is_private else ()
+    grant = one.grant and from_attributes(Grant, one.grant)
+    return from_attributes(Budget, one, grant=grant, **dict.fromkeys(hidden))
+
+
+class NearMiss(TypedDict):
+    change: str
+    flags: str
+
+
+class Option(TypedDict):
+    cluster: str
+    partition: str
+    account: str | None
+    qos: str | None
+    reservation: str | None
+    fits_now: bool
+    verdict: Literal["now", "later", "unknown", "never"]
+    starts_by: datetime | None
+    nodes: list[str]
+    explanation: str
+    notes: list[str]
+    flags: str
+    near_misses: list[NearMiss]
+
+
+def options(ranked: Iterable[fit.Option]) -> list[Option]:
     return [_option(one, with_near_misses=at < _WITH_NEAR_MISSES) for at, one in enumerate(ranked)]
 
 
-def _option(one: Option, *, with_near_misses: bool) -> Json:
-    request, answer = one.candidate.request, one.answer
-    misses = one.near_misses if with_near_misses else []
-    return {
-        "cluster": one.candidate.view.cluster.name,
-        **pick(request, "partition account qos reservation"),
-        "fits_now": answer.verdict == "now",
-        "verdict": answer.verdict.value,
-        "starts_by": answer.starts_by,
-        "nodes": [] if answer.start == UNKNOWN else answer.nodes,
-        "explanation": answer.explanation,
-        "notes": answer.notes,
-        "flags": one.flags,
-        "near_misses": [{"change": miss.text, "flags": miss.flags} for miss in misses],
-    }
+def _option(one: fit.Option, *, with_near_misses: bool) -> Option:
+    answer, misses = one.answer, one.near_misses if with_near_misses else []
+    return from_attributes(
+        Option,
+        one.candidate.request,
+        cluster=one.candidate.view.cluster.name,
+        fits_now=answer.verdict == "now",
+        verdict=answer.verdict.value,
+        starts_by=answer.starts_by,
+        nodes=[] if answer.start == UNKNOWN else answer.nodes,
+        explanation=answer.explanation,
+        notes=answer.notes,
+        flags=one.flags,
+        near_misses=[NearMiss(change=miss.text, flags=miss.flags) for miss in misses],
+    )
 
 
-def why(answer: Why) -> Json:
-    place, among = answer.rank or (None, None)
-    return {
-        **pick(answer.job, "job_id display_id state expected_start_at priority"),
-        "reason": (answer.job.reason or "None") if answer.job.is_waiting else None,
-        "explanation": answer.explanation,
-        "will_start": answer.will_start,
-        "hindrances": [_obstacle(one) for one in answer.obstacles],
-        "notes": answer.notes,
-        "rank": place,
-        "rank_of": among,
-        "priority_factors": dict(answer.factors),
-        "recent_waits": asdict(wait_times.like(answer.job, answer.view.jobs)),
-        "remedies": [asdict(remedy) for remedy in suggestions.of(answer)],
-    }
+class Hindrance(TypedDict):
+    kind: str
+    text: str
+    is_fatal: bool
+    ends_by: datetime | None
+    job_ids: list[int]
 
 
-def _obstacle(one: Obstacle) -> Json:
-    return {
-        "kind": one.kind.name.lower(),
-        "text": one.text,
-        "is_fatal": one.is_fatal,
-        "ends_by": None if one.until == UNKNOWN else moment(one.until),
-        "job_ids": list(dict.fromkeys(job.job_id for job in one.jobs)),
-    }
+def _obstacle(one: Obstacle) -> Hindrance:
+    return from_attributes(
+        Hindrance,
+        one,
+        kind=one.kind.name.lower(),
+        ends_by=None if one.until == UNKNOWN else moment(one.until),
+        job_ids=list(dict.fromkeys(job.job_id for job in one.jobs)),
+    )
+
+
+class Waits(TypedDict):
+    count: int
+    median_s: Number | None
+    low_s: Number | None
+    high_s: Number | None
+
+
+class Remedy(TypedDict):
+    label: str
+    setting: str
+    outcome: str
+
+
+class Why(TypedDict):
+    job_id: int
+    display_id: str
+    state: str
+    expected_start_at: datetime | None
+    priority: int
+    reason: str | None
+    explanation: str
+    will_start: bool | None
+    hindrances: list[Hindrance]
+    notes: list[str]
+    rank: int | None
+    rank_of: int | None
+    priority_factors: dict[str, Number]
+    recent_waits: Waits
+    remedies: list[Remedy]
+
+
+def why(answer: forecast_why.Why) -> Why:
+    rank, rank_of = answer.rank or (None, None)
+    return from_attributes(
+        Why,
+        answer.job,
+        reason=(answer.job.reason or "None") if answer.job.is_waiting else None,
+        explanation=answer.explanation,
+        will_start=answer.will_start,
+        hindrances=[_obstacle(one) for one in answer.obstacles],
+        notes=answer.notes,
+        rank=rank,
+        rank_of=rank_of,
+        priority_factors=dict(answer.factors),
+        recent_waits=from_attributes(Waits, wait_times.like(answer.job, answer.view.jobs)),
+        remedies=[asdict(remedy) for remedy in suggestions.of(answer)],
+    )

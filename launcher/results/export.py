@@ -11,8 +11,13 @@ from django.db.models import QuerySet
 
 from launcher.core.template import LOG
 from launcher.models import Run, RunOutput, Sweep
-from queues.schema import pick
+from queues.schema import json_value
 from queues.web.jobs.export import as_text
+
+_RUN_FIELDS = (
+    *("point", "repeat", "attempt", "is_latest", "state", "cause", "job_id", "nodelist"),
+    *("hardware", "gpu_model", "slurm_version"),
+)
 
 
 def record(run: Run, sweep: Sweep) -> dict[str, Any]:
@@ -23,8 +28,7 @@ def record(run: Run, sweep: Sweep) -> dict[str, Any]:
         "title": sweep.title,
         "template": sweep.template_name,
         "template_version": sweep.template.version,
-        **pick(run, "point repeat attempt is_latest state cause job_id nodelist"),
-        **pick(run, "hardware gpu_model slurm_version"),
+        **{name: json_value(getattr(run, name)) for name in _RUN_FIELDS},
         **{name: moment and moment.isoformat() for name, moment in times.items()},
         "parameters": run.parameters,
         "figures": run.figures,

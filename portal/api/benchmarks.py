@@ -5,24 +5,27 @@ from functools import partial
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
+from typing_extensions import TypedDict
 
 from launcher import catalog, schema, visibility
 from launcher.models import Run, RunOutput, Sweep
 from launcher.results import rows
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
-from portal.api.shapes import benchmarks as shapes
-from portal.api.shapes.common import Page
-from portal.api.validation import Id, Paging, paginate, read_only, responses
+from portal.api.validation import Id, Page, Paging, paginate, read_only, responses
 from queues.schema import Json
 from queues.web.views.pages import person
 
 router = Router(tags=["Benchmarks"])
 
 
+class Log(TypedDict):
+    text: str
+
+
 def describe_sweep(request: HttpRequest, sweep: Sweep) -> Json:
-    about = schema.sweep(sweep, with_texts=visibility.may_read_texts(person(request), sweep))
-    return about | {"url": request.build_absolute_uri(sweep.get_absolute_url())}
+    url = request.build_absolute_uri(sweep.get_absolute_url())
+    return schema.sweep(sweep, url, with_texts=visibility.may_read_texts(person(request), sweep))
 
 
 def describe_run(request: HttpRequest, run: Run) -> Json:
@@ -37,13 +40,13 @@ def find_run(request: HttpRequest, run_id: int) -> Run:
     return get_object_or_404(visibility.visible_runs(person(request)), pk=run_id)
 
 
-@router.get("/templates", response=responses(Page[shapes.Template]))
+@router.get("/templates", response=responses(Page[schema.Template]))
 @read_only()
 def list_templates(request: HttpRequest, paging: Query[Paging]) -> Json:
     return paginate(request, paging, list(catalog.templates().values()), schema.template)
 
 
-@router.get("/templates/{name}", response=responses(shapes.Template))
+@router.get("/templates/{name}", response=responses(schema.Template))
 @read_only()
 def get_template(request: HttpRequest, name: str) -> Json:
     if template := catalog.templates().get(name):
@@ -51,7 +54,7 @@ def get_template(request: HttpRequest, name: str) -> Json:
     raise Http404
 
 
-@router.get("/sweeps", response=responses(Page[shapes.Sweep]))
+@router.get("/sweeps", response=responses(Page[schema.Sweep]))
 @read_only("mine", "template")
 def list_sweeps(
     request: HttpRequest, paging: Query[Paging], mine: bool = False, template: str = ""
@@ -65,13 +68,13 @@ def list_sweeps(
     )
 
 
-@router.get("/sweeps/{int:sweep_id}", response=responses(shapes.Sweep))
+@router.get("/sweeps/{int:sweep_id}", response=responses(schema.Sweep))
 @read_only()
 def get_sweep(request: HttpRequest, sweep_id: Id) -> Json:
     return describe_sweep(request, find_sweep(request, sweep_id))
 
 
-@router.get("/sweeps/{int:sweep_id}/results", response=responses(Page[shapes.Result]))
+@router.get("/sweeps/{int:sweep_id}/results", response=responses(Page[schema.Result]))
 @read_only()
 def list_results(request: HttpRequest, sweep_id: Id, paging: Query[Paging]) -> Json:
     """Each point has one result for each kind of hardware, which covers its repeats."""
@@ -83,7 +86,7 @@ def list_results(request: HttpRequest, sweep_id: Id, paging: Query[Paging]) -> J
     )
 
 
-@router.get("/runs", response=responses(Page[shapes.Run]))
+@router.get("/runs", response=responses(Page[schema.Run]))
 @read_only("sweep", "state")
 def list_runs(
     request: HttpRequest,
@@ -98,13 +101,13 @@ def list_runs(
     return paginate(request, paging, runs, partial(describe_run, request))
 
 
-@router.get("/runs/{int:run_id}", response=responses(shapes.Run))
+@router.get("/runs/{int:run_id}", response=responses(schema.Run))
 @read_only()
 def get_run(request: HttpRequest, run_id: Id) -> Json:
     return describe_run(request, find_run(request, run_id))
 
 
-@router.get("/runs/{int:run_id}/log", response=responses(shapes.Log))
+@router.get("/runs/{int:run_id}/log", response=responses(Log))
 @read_only()
 def get_log(request: HttpRequest, run_id: Id) -> Json:
     """Returns as much of the log as is stored. Once the run has ended that is all, up to 1 MiB."""

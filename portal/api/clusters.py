@@ -1,23 +1,31 @@
 """These operations read clusters and their nodes, partitions, reservations and allocations."""
 
 from dataclasses import asdict
+from datetime import datetime
 from functools import partial
+from typing import Annotated
 
 from django.http import Http404, HttpRequest
 from ninja import Query, Router
+from typing_extensions import TypedDict
 
-from portal.api.shapes import clusters as shapes
-from portal.api.shapes.common import Page
-from portal.api.validation import Paging, form_parameters, paginate, read_only, responses, validate
-from queues import schema
+from portal.api.validation import (
+    Page,
+    Paging,
+    form_parameters,
+    paginate,
+    read_only,
+    responses,
+    validate,
+)
+from queues import models, schema
 from queues.access import acting, visibility
 from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.capacity import occupancy, summaries
 from queues.collector.freshness import freshness
 from queues.limits import budgets
-from queues.models import Cluster, Qos
-from queues.schema import Json
+from queues.schema import Description, Json
 from queues.web.maps.options import NodeFilter
 from queues.web.views.pages import access_to
 
@@ -33,7 +41,22 @@ _NODE_FILTERS = {
 }
 
 
-def _cluster(request: HttpRequest, cluster: Cluster) -> Json:
+class Cluster(TypedDict):
+    name: str
+    slurm_version: str | None
+    is_simulated: bool
+    read_at: datetime | None
+    is_stale: bool
+    user: Annotated[str | None, Description("Your Unix user there")]
+    obstacle: Annotated[str | None, Description("Why you cannot submit or cancel there")]
+    nodes: dict[str, int]
+    gpus: Annotated[dict[str, dict[str, int]], Description("By model, then by class")]
+    cpus: Annotated[dict[str, int], Description("By class")]
+    memory_mib: Annotated[dict[str, int], Description("By class")]
+    jobs: Annotated[dict[str, int], Description("Running and waiting, with each task of an array")]
+
+
+def _cluster(request: HttpRequest, cluster: models.Cluster) -> Cluster:
     access = Access(cluster, identity(request.user, cluster))
     state, totals = freshness(cluster), summaries.capacity(access)
     return {
@@ -52,14 +75,14 @@ def _cluster(request: HttpRequest, cluster: Cluster) -> Json:
     }
 
 
-@router.get("/clusters", response=responses(Page[shapes.Cluster]))
+@router.get("/clusters", response=responses(Page[Cluster]))
 @read_only()
 def list_clusters(request: HttpRequest, paging: Query[Paging]) -> Json:
     clusters = list(visibility.visible_clusters(request.user))
     return paginate(request, paging, clusters, partial(_cluster, request))
 
 
-@router.get("/clusters/{cluster}", response=responses(shapes.Cluster))
+@router.get("/clusters/{cluster}", response=responses(Cluster))
 @read_only()
 def get_cluster(request: HttpRequest, cluster: str) -> Json:
     return _cluster(request, access_to(request, cluster).cluster)
@@ -67,7 +90,7 @@ def get_cluster(request: HttpRequest, cluster: str) -> Json:
 
 @router.get(
     "/clusters/{cluster}/nodes",
-    response=responses(Page[shapes.Node]),
+    response=responses(Page[schema.Node]),
     openapi_extra=form_parameters(NodeFilter, **_NODE_FILTERS),
 )
 @read_only(*_NODE_FILTERS)
@@ -79,7 +102,7 @@ def list_nodes(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Jso
     return paginate(request, paging, views, schema.node)
 
 
-@router.get("/clusters/{cluster}/nodes/{node}", response=responses(shapes.Node))
+@router.get("/clusters/{cluster}/nodes/{node}", response=responses(schema.Node))
 @read_only()
 def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
     for view in occupancy.node_views(access_to(request, cluster), [node]):
@@ -87,14 +110,14 @@ def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
     raise Http404
 
 
-@router.get("/clusters/{cluster}/partitions", response=responses(Page[shapes.Partition]))
+@router.get("/clusters/{cluster}/partitions", response=responses(Page[schema.Partition]))
 @read_only()
 def list_partitions(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     partitions = visibility.visible_partitions(access_to(request, cluster))
     return paginate(request, paging, partitions, schema.partition)
 
 
-@router.get("/clusters/{cluster}/reservations", response=responses(Page[shapes.Reservation]))
+@router.get("/clusters/{cluster}/reservations", response=responses(Page[schema.Reservation]))
 @read_only()
 def list_reservations(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     reservations = visibility.visible_reservations(access_to(request, cluster))
@@ -102,7 +125,7 @@ def list_reservations(request: HttpRequest, cluster: str, paging: Query[Paging])
 
 
 @router.get(
-    "/clusters/{cluster}/allocations", response=responses(Page[shapes.Association | shapes.Qos])
+    "/clusters/{cluster}/allocations", response=responses(Page[schema.Association | schema.Qos])
 )
 @read_only("account", "user")
 def list_allocations(
@@ -119,11 +142,13 @@ def list_allocations(
         request,
         paging,
         rows,
-        lambda row: schema.qos(row, shown) if isinstance(row, Qos) else schema.association(row),
+        lambda row: (
+            schema.qos(row, shown) if isinstance(row, models.Qos) else schema.association(row)
+        ),
     )
 
 
-@router.get("/clusters/{cluster}/budgets", response=responses(Page[shapes.Budget]))
+@router.get("/clusters/{cluster}/budgets", response=responses(Page[schema.Budget]))
 @read_only()
 def list_budgets(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     """Lists the budgets that come from Slurm's GrpTRESMins and from grants."""

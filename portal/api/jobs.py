@@ -10,11 +10,10 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Status
 from ninja.errors import HttpError
 
-from portal.api.shapes import jobs as shapes
-from portal.api.shapes.common import Page
 from portal.api.validation import (
     Id,
     Invalid,
+    Page,
     Paging,
     form_parameters,
     next_page_url,
@@ -72,7 +71,7 @@ _REQUEST = {
 
 @router.get(
     "/jobs",
-    response=responses(Page[shapes.Job]),
+    response=responses(Page[schema.Job]),
     openapi_extra=form_parameters(JobOptions, **_FILTERS),
 )
 @read_only("mine", *_FILTERS)
@@ -117,7 +116,7 @@ def _waits_for_new_job(operation: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-@router.get("/clusters/{cluster}/jobs/{int:job_id}", response=responses(shapes.Job))
+@router.get("/clusters/{cluster}/jobs/{int:job_id}", response=responses(schema.Job))
 @_waits_for_new_job
 @read_only()
 def get_job(request: HttpRequest, cluster: str, job_id: Id) -> Json:
@@ -125,7 +124,7 @@ def get_job(request: HttpRequest, cluster: str, job_id: Id) -> Json:
     return schema.job(_job(access_to(request, cluster), job_id))
 
 
-@router.get("/clusters/{cluster}/jobs/{int:job_id}/why", response=responses(shapes.Why))
+@router.get("/clusters/{cluster}/jobs/{int:job_id}/why", response=responses(schema.Why))
 @_waits_for_new_job
 @read_only()
 def why_it_waits(request: HttpRequest, cluster: str, job_id: Id) -> Json:
@@ -135,7 +134,7 @@ def why_it_waits(request: HttpRequest, cluster: str, job_id: Id) -> Json:
 
 @router.get(
     "/fit",
-    response=responses(Page[shapes.Option]),
+    response=responses(Page[schema.Option]),
     openapi_extra=form_parameters(RequestForm, **_REQUEST),
 )
 @read_only("cluster", *_REQUEST)
@@ -150,7 +149,7 @@ def where_it_fits(request: HttpRequest, paging: Query[Paging], cluster: str = ""
 
 @router.post(
     "/clusters/{cluster}/jobs/{int:job_id}/cancel",
-    response=responses(shapes.Action, 409, good=[202]),
+    response=responses(schema.Action, 409, good=[202]),
 )
 @_waits_for_new_job
 @query_parameters("whole_array")
@@ -175,7 +174,7 @@ def cancel_job(
     return Status(202, schema.action(action))
 
 
-@router.get("/actions/{int:action_id}", response=responses(shapes.Action))
+@router.get("/actions/{int:action_id}", response=responses(schema.Action))
 @read_only()
 def get_action(request: HttpRequest, action_id: Id) -> Json:
     return schema.action(get_object_or_404(Action, pk=action_id, owner_id=request.user.pk))

@@ -11,6 +11,7 @@ from django.http import HttpRequest
 from ninja import File, Header, Status, UploadedFile
 from ninja.errors import HttpError
 from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
 
 from launcher import catalog, schema, tasks
 from launcher.core import values
@@ -20,7 +21,6 @@ from launcher.models import Run, Sweep
 from launcher.running import sweeps
 from launcher.views import sweep_form, uploads
 from portal.api.benchmarks import describe_run, describe_sweep, find_run, find_sweep, router
-from portal.api.shapes import benchmarks as shapes
 from portal.api.validation import Id, Invalid, query_parameters, responses, validate
 from portal.models import User
 from queues import text_files
@@ -31,6 +31,11 @@ from queues.web.views.pages import person
 
 Value = str | int | float | bool
 Key = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Upload(TypedDict):
+    id: int
+    summary: str
 
 
 class SweepRequest(BaseModel):
@@ -104,15 +109,15 @@ def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
     return form
 
 
-@router.post("/sweeps/preview", response=responses(shapes.Plan, 400))
+@router.post("/sweeps/preview", response=responses(schema.Plan, 400))
 @query_parameters()
 def preview_sweep(request: HttpRequest, asked: SweepRequest) -> Json:
     """Returns the sweep's points, its cost and a script. Nothing is submitted."""
     form = _form(request, asked)
-    return schema.plan(form.plan) | {"obstacle": form.obstacle or None}
+    return schema.plan(form.plan, form.obstacle)
 
 
-@router.post("/sweeps", response=responses(shapes.Sweep, 400, 409, good=[200, 201]))
+@router.post("/sweeps", response=responses(schema.Sweep, 400, 409, good=[200, 201]))
 @query_parameters()
 def submit_sweep(
     request: HttpRequest,
@@ -136,7 +141,7 @@ def submit_sweep(
     return Status(status, describe_sweep(request, sweep))
 
 
-@router.post("/uploads", response=responses(shapes.Upload, 400, good=[201]))
+@router.post("/uploads", response=responses(Upload, 400, good=[201]))
 @query_parameters()
 def upload_files(request: HttpRequest, files: File[list[UploadedFile]]) -> Status[Json]:
     """Stores files, or one zip or tar archive. Give its id to a parameter of the type folder."""
@@ -153,7 +158,7 @@ def _check_owner(request: HttpRequest, sweep: Sweep) -> None:
         raise HttpError(403, "Only its owner can cancel it.")
 
 
-@router.post("/sweeps/{int:sweep_id}/cancel", response=responses(shapes.Sweep, good=[202]))
+@router.post("/sweeps/{int:sweep_id}/cancel", response=responses(schema.Sweep, good=[202]))
 @query_parameters()
 def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
     _check_owner(request, sweep := find_sweep(request, sweep_id))
@@ -163,7 +168,7 @@ def cancel_sweep(request: HttpRequest, sweep_id: Id) -> Status[Json]:
     return Status(202, describe_sweep(request, find_sweep(request, sweep_id)))
 
 
-@router.post("/runs/{int:run_id}/cancel", response=responses(shapes.Run, good=[202]))
+@router.post("/runs/{int:run_id}/cancel", response=responses(schema.Run, good=[202]))
 @query_parameters()
 def cancel_run(request: HttpRequest, run_id: Id) -> Status[Json]:
     _check_owner(request, (run := find_run(request, run_id)).sweep)

@@ -2,17 +2,17 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from pydantic import BaseModel, Field
 
-from portal.api.shapes.common import Problem
 from queues.schema import Json
 from queues.web.views.pages import page
 
+Item = TypeVar("Item")
 Operation = TypeVar("Operation", bound=Callable[..., Any])
 
 Id = Annotated[int, Field(ge=0, lt=10**18)]
@@ -28,15 +28,26 @@ class Invalid(Exception):
         }
 
 
+class Problem(BaseModel):
+    detail: str
+    errors: dict[str, list[str]] = Field(description="By field; blank for the whole request")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    count: int | None = Field(description="On all pages; null for a long list of jobs")
+    next: str | None = Field(description="The address of the next page")
+
+
 class Paging(BaseModel):
     page: int = Field(1, ge=1, le=10**6)
     per_page: int = Field(100, ge=1, le=1000)
 
 
-def responses(shape: Any, *statuses: int, good: Iterable[int] = (200,)) -> dict[int, Any]:
+def responses(schema: Any, *statuses: int, good: Iterable[int] = (200,)) -> dict[int, Any]:
     """Returns an operation's schemas by status, with the errors that every operation can give."""
     problems = dict.fromkeys((401, 403, 404, 422, *statuses), Problem)
-    return dict.fromkeys(good, shape) | problems | {414: None}  # gunicorn sends 414 itself
+    return dict.fromkeys(good, schema) | problems | {414: None}  # gunicorn sends 414 itself
 
 
 def read_only(*parameters: str) -> Callable[[Operation], Any]:

@@ -94,7 +94,7 @@ def _exports():
     from launcher.logs.log_result import LogResult
     from launcher.models import Run, Sweep
     from launcher.results import export
-    from portal.api.shapes.common import Page
+    from portal.api.validation import Page
     from portal.metrics.gauges import HELP_TEXTS
 
     template = catalog.templates()["custom"]
