@@ -15,6 +15,9 @@ from queues.backends.settings import queue_name
 CONFIG = config.load(os.environ)
 HOME = CONFIG.home.path
 RUNTIME_DIR = CONFIG.home.runtime_dir
+# SQLite's write-ahead log and the snapshots are mapped into memory, which needs a local disk.
+_IS_HOME_LOCAL = not CONFIG.home.network_file_system()
+SNAPSHOT_DIR = HOME / "snapshots" if _IS_HOME_LOCAL else RUNTIME_DIR
 CONFIG_FILE = CONFIG.home.config_file
 PERSONAL = CONFIG.personal
 CLUSTERS = CONFIG.clusters
@@ -187,8 +190,7 @@ if CONFIG.database_url:
     _PATIENCE = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 60_000}
     DATABASES["default"]["OPTIONS"] = _PATIENCE | DATABASES["default"].get("OPTIONS", {})
 else:
-    # WAL needs shared memory, which a network file system cannot give.
-    _JOURNAL = "TRUNCATE" if CONFIG.home.network_file_system() else "WAL; PRAGMA synchronous=NORMAL"
+    _JOURNAL = "WAL; PRAGMA synchronous=NORMAL" if _IS_HOME_LOCAL else "TRUNCATE"
     DATABASES = {
         "default": {
             "ENGINE": "django.db.backends.sqlite3",

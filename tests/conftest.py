@@ -16,7 +16,7 @@ from portal.logins import link, people
 from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
-from queues.snapshot import census, roll
+from queues.snapshot import census, roll, store
 from tests.support.fake import FakeSlurm
 from tests.support.instance import Instance
 from tests.support.pages import Page
@@ -39,6 +39,7 @@ def add_cluster(db, settings):
     settings.CLUSTERS = {}
     census.forget()  # since rows of another test had the same ids
     roll.forget()
+    store.forget()
 
     def add(name, backend, **more):
         declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake", **more)

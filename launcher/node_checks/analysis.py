@@ -12,7 +12,6 @@ from launcher.models import NodeCheck, Run
 from launcher.node_checks.outliers import Measurement, PeerComparison, Purpose
 from queues.models import NodeResult
 from queues.scheduler import hostlist
-from queues.snapshot import census
 
 _NEEDED = ("sweep", "point", "state", "cause", "figures", "hardware", "gpu_model", "ended_at")
 
@@ -27,7 +26,7 @@ class Group:
 
     @property
     def nodes(self) -> list[str]:
-        return sorted(self.comparison.nodes, key=census.natural_order)
+        return sorted(self.comparison.nodes, key=hostlist.natural_order)
 
 
 class Analysis:

@@ -16,7 +16,6 @@ from launcher.planning.plan import Entry, Plan
 from queues import formatting, units
 from queues.models import Node
 from queues.scheduler import hostlist
-from queues.snapshot import census
 
 # Like nodes report slightly different amounts of memory.
 _MEMORY_SPREAD = 1.05
@@ -98,7 +97,7 @@ class NodeCheckPlan(Plan):
         reservation = self._read.get("reservation", [None])[0]
         named = (one for one in self.places[0].access.reservations if one.name == reservation)
         within = next((one.node_names for one in named), None)
-        for node in sorted(nodes, key=lambda node: census.natural_order(node.name)):
+        for node in sorted(nodes, key=lambda node: hostlist.natural_order(node.name)):
             if not node.is_in_service:
                 self._left_out["Out of service."].append(node.name)
             elif within is not None and node.name not in within:

@@ -10,7 +10,6 @@ from launcher.node_checks.matrix import Matrix
 from launcher.node_checks.outliers import MAX_TOLERANCE, Purpose
 from queues.models import NodeResult
 from queues.scheduler import hostlist
-from queues.snapshot import census
 
 Verdict = NodeResult.Verdict
 # Beyond so many nodes, those without a fault are folded away.
@@ -119,4 +118,4 @@ def _worst_first(result: NodeResult) -> tuple[int, float]:
 
 
 def _hosts(names: Sequence[str]) -> str:
-    return hostlist.compress(sorted(names, key=census.natural_order))
+    return hostlist.compress(sorted(names, key=hostlist.natural_order))

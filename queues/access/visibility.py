@@ -20,9 +20,10 @@ from queues.models import (
     Qos,
     Reservation,
 )
-from queues.snapshot import census, roll
+from queues.snapshot import census, roll, store
 from queues.snapshot.census import Census
 from queues.snapshot.frames import Frame
+from queues.snapshot.tables import Snapshot
 
 _NOTHING = Q(pk__in=())
 
@@ -49,6 +50,17 @@ def _jobs_open_to(me: Identity, cluster: Cluster) -> Q:
 
 def jobs_on(access: Access) -> QuerySet[Job]:
     return Job.objects.filter(_jobs_open_to(access.identity, access.cluster))
+
+
+def visible_snapshot(access: Access) -> Snapshot:
+    """Returns the cluster's snapshot without the jobs and nodes that this viewer may not see."""
+    snapshot, me = store.get(access.cluster), access.identity
+    if me.filtered.isdisjoint(("jobs", "nodes")):
+        return snapshot
+    jobs = snapshot.jobs
+    theirs = (jobs.user.isin([me.user]) | jobs.account.isin(me.coordinates)) & bool(me.user)
+    shown = theirs | ("jobs" not in me.filtered)
+    return snapshot.restrict(shown, with_nodes="nodes" not in me.filtered)
 
 
 def queue_on(access: Access, *which: Q) -> Frame:

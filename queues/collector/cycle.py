@@ -1,7 +1,6 @@
 """One collection of one cluster."""
 
 import logging
-import secrets
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
@@ -11,10 +10,11 @@ from django.utils import timezone
 
 from queues.clusters import identity_check
 from queues.collector import extras, renaming, schedule
-from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_CENSUS, SOURCES, Source, Update
+from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_SNAPSHOT, SOURCES, Source, Update
 from queues.db import leases
 from queues.models import Cluster, SourceStatus
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
+from queues.snapshot import store
 
 logger = logging.getLogger(__name__)
 
@@ -117,12 +117,24 @@ def _source(cluster: Cluster, name: str) -> SourceStatus:
 
 
 def revise(cluster: Cluster, names: Collection[str] = ()) -> None:
-    """Tells pages that what they have is out of date."""
-    revised = {"revision": secrets.randbits(63)}
-    if not set(names).isdisjoint(IN_THE_CENSUS):
-        revised["live_revision"] = revised["revision"]
-    vars(cluster).update(revised)
-    cluster.save(update_fields=revised)
+    """Gives the cluster a new revision, after writing these sources.
+
+    The snapshot is published first, so that it is there when pages see the revision.
+    """
+    cluster.revision = store.next_revision(cluster.revision)
+    cluster.save(update_fields=["revision"])
+    if not set(names).isdisjoint(IN_THE_SNAPSHOT):
+        cluster.live_revision = _publish(cluster)
+        cluster.save(update_fields=["live_revision"])
+
+
+def _publish(cluster: Cluster) -> int:
+    try:
+        with transaction.atomic():
+            return store.publish(cluster, cluster.revision)
+    except Exception:  # a fault of ours must not cost what was collected
+        logger.exception("Publishing the snapshot of %s failed", cluster)
+        return cluster.revision
 
 
 def _read(kind: Source, cluster: Cluster) -> Update | BackendError:

@@ -247,5 +247,6 @@ GROUPS = (
 )
 SOURCES = {kind.name: kind for group in GROUPS for kind in group}
 LIVE = ("jobs", "nodes")
-IN_THE_CENSUS = (*LIVE, "placements", "verdicts")
+# These can change the snapshot. Ended tasks from the history change the counts of live arrays.
+IN_THE_SNAPSHOT = (*LIVE, "placements", "verdicts", "history")
 ACCOUNTING = ("allocations", "privacy", "history", "usage")

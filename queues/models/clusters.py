@@ -6,13 +6,13 @@ from django.db import models
 from django.urls import reverse
 
 from queues.backends.settings import ClusterSettings
-from queues.cache import Memo
+from queues.cache import Cache
 from queues.models.fields import IdentityField, LicensesField, NamesField, SchedulingField
 from queues.scheduler.records import Unreported
 
 Value = TypeVar("Value")
 
-_shared = Memo(256)
+_shared = Cache(64)
 # Under PrivateData, Slurm leaves others' out of these without a word.
 _THINNED = frozenset({"accounts", "jobs", "reservations", "usage", "users"})
 
@@ -25,7 +25,8 @@ class Cluster(models.Model):
     name = models.TextField(unique=True)
     watched_at = models.DateTimeField(null=True)  # when someone last needed it to be fresh
     refresh_asked_at = models.DateTimeField(null=True)
-    # Random numbers, drawn anew when anything is collected, and when nodes or jobs are.
+    # The first grows with every collection. The second is that of the snapshot, and follows it
+    # whenever nodes or live jobs have changed.
     revision = models.BigIntegerField(default=0)
     live_revision = models.BigIntegerField(default=0)
 

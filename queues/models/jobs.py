@@ -16,6 +16,7 @@ _IN_QUEUE = Q(left_queue_at=None)
 _ASKED_OF_THE_QUEUE = (
     *("cluster", "left_queue_at", "over_at", "digest", "priority", "stuck_on", "placed", "state"),
     *("allocation", "task_count", "wait_counted", "partition", "user", "account", "qos", "gpus"),
+    *("family", "array_job_id"),
 )
 _ASKED_OF_HISTORY = ("cluster", "state", "partition", "family", "id")
 

@@ -20,6 +20,11 @@ _RANGE = re.compile(rf"([0-9]{{1,{_MAX_DIGITS}}})(?:-([0-9]{{1,{_MAX_DIGITS}}}))
 Bracket = list[tuple[range, int]]  # each span with the width of its numbers
 
 
+def natural_order(name: str) -> str:
+    """Returns a sort key that puts gpu2 before gpu10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
+
+
 def expand(text: str) -> list[str]:
     return [host for item in _items(text) for host in _expand_item(*item)]
 

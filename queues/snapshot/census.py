@@ -5,7 +5,6 @@ only those are read again, and what was worked out about the others is kept. A c
 all viewers and threads: nothing in it may be changed, and pages take it through `visibility`.
 """
 
-import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,12 +15,9 @@ from typing import Any
 from queues.cache import Memo
 from queues.db import bulk
 from queues.models import Cluster, Job, Node, Placement
+from queues.scheduler.hostlist import natural_order
 from queues.scheduler.records import GpuRecord
 from queues.snapshot import frames
-
-
-def natural_order(name: str) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
 class Tenancy:

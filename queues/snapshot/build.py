@@ -1,0 +1,127 @@
+"""Builds a snapshot from the database, reading only the rows that changed since an earlier one."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import fields
+from typing import Annotated, Any, get_args, get_origin
+
+import numpy as np
+from django.db.models import F, QuerySet
+
+from queues.db import bulk
+from queues.models import Cluster, Job, Placement
+from queues.scheduler.hostlist import natural_order
+from queues.snapshot import tables
+from queues.snapshot.columns import Categorical, Floats, Ints, Mask
+from queues.snapshot.tables import Gpus, Jobs, Nodes, Placements, Snapshot, Table
+
+Columns = dict[str, Any]
+
+# The collector writes these fields of a live job without changing its digest, so they are read
+# for every job. The job_queue index holds them, which spares the database a look at each row.
+_UNDIGESTED = ("priority", "stuck_on", "task_count", "gpus", "family", "array_job_id")
+_DTYPES = {Ints: np.int64, Floats: np.float64, Mask: np.bool_}
+_ROWS_AT_ONCE = 5000
+
+
+def build(cluster: Cluster, revision: int, earlier: Snapshot | None = None) -> Snapshot:
+    """Any other snapshot of the cluster will do as `earlier`. It changes only the time taken."""
+    nodes = _nodes(_read(Nodes, cluster.nodes.all(), earlier.nodes if earlier else None))
+    live = cluster.jobs.filter(Job.ACTIVE)
+    jobs = _jobs(_read(Jobs, live, earlier.jobs if earlier else None, _UNDIGESTED))
+    held = Placement.objects.filter(job__in=cluster.jobs.filter(Job.HOLDING)).order_by()
+    placed = _read(Placements, held, earlier.placements if earlier else None)
+    placements = _placements(placed, nodes, jobs)
+    gpus, holders = tables.assign_gpus(nodes, _gpus(nodes), placements)
+    return Snapshot(revision, nodes, jobs, placements, gpus, holders)
+
+
+def _nodes(columns: Columns) -> Nodes:
+    nodes = Nodes(**columns, gpu_count=columns["gpus"].map(len, np.int64))
+    return nodes.take(np.lexsort((nodes.name.codes, nodes.name.recode(natural_order).codes)))
+
+
+def _gpus(nodes: Nodes) -> Gpus:
+    node, records = nodes.gpus.explode()
+    use = records.map(lambda gpu: tables.GPU_USES.index(gpu.use), np.int64)
+    return Gpus(
+        node=node,
+        index=np.arange(len(node)) - nodes.first_gpu[node],
+        model=records.recode(lambda gpu: gpu.type or ""),
+        is_guessed=records.map(lambda gpu: gpu.is_guessed),
+        reported_use=use,
+        use=use,
+    )
+
+
+def _jobs(columns: Columns) -> Jobs:
+    job_id, array_id, het_id = (columns[f"{kind}job_id"] for kind in ("", "array_", "het_"))
+    has_no_deadline = np.isinf(columns["time_limit_s"]) | columns["state"].isin(["SUSPENDED"])
+    jobs = Jobs(
+        **columns,
+        deadline_s=np.where(has_no_deadline, np.nan, columns["ends_by_s"]),
+        lead_id=np.select([array_id > 0, het_id > 0], [array_id, het_id], job_id).astype(np.int64),
+        queue_rank=np.lexsort((columns["id"], job_id, -columns["priority"])).argsort(),
+    )
+    return jobs.take(np.lexsort((jobs.id, -jobs.job_id)))
+
+
+def _placements(columns: Columns, nodes: Nodes, jobs: Jobs) -> Placements:
+    name_codes = columns["node_name"].map(nodes.name.code, np.int64)
+    node = _find(name_codes, nodes.name.codes)
+    placements = Placements(**columns, node=node, job=_find(columns["job_pk"], jobs.id))
+    order = np.lexsort((placements.id, node))
+    return placements.take(order[node[order] >= 0])
+
+
+def _find(wanted: Ints, among: Any) -> Ints:
+    """Returns the row of each wanted number in a column of distinct numbers, or else -1."""
+    order = np.argsort(among)
+    rows = np.append(order, -1)[np.searchsorted(among[order], wanted)]
+    return np.where(np.append(among, 0)[rows] == wanted, rows, -1)
+
+
+def _read(
+    table: type[Table], rows: QuerySet[Any], earlier: Any, undigested: Collection[str] = ()
+) -> Columns:
+    """Returns the table's stored columns. A row whose id and digest are the same is copied."""
+    sources = _sources(table)
+    current = _fetch(rows, {name: sources.pop(name) for name in ("id", "digest", *undigested)})
+    is_same, parts = np.zeros(len(current["id"]), np.bool_), []
+    if earlier:
+        was_at = _find(current["id"], earlier.id)
+        is_same = (was_at >= 0) & (earlier.digest[was_at] == current["digest"])
+        is_same &= current["digest"] != 0
+        parts.append({name: getattr(earlier, name).take(was_at[is_same]) for name in sources})
+    changed = np.flatnonzero(~is_same)
+    changed = changed[np.argsort(current["id"][changed])]
+    by_id = rows.model.objects.order_by("pk")
+    for ids in list(bulk.batches(current["id"][changed].tolist(), _ROWS_AT_ONCE)) or [[]]:
+        parts.append(_fetch(by_id.filter(pk__in=ids), sources))
+    order = np.concatenate([np.flatnonzero(is_same), changed])
+    columns = {name: column.take(order) for name, column in current.items()}
+    return columns | {name: _concatenate([part.pop(name) for part in parts]) for name in sources}
+
+
+def _sources(table: type[Table]) -> dict[str, tuple[Any, Any]]:
+    """Returns the type and the database expression of each column that is not derived."""
+    sources = {}
+    for one in fields(table):
+        is_annotated = get_origin(one.type) is Annotated
+        kind, source = get_args(one.type) if is_annotated else (one.type, F(one.name))
+        if source != tables.DERIVED:
+            sources[one.name] = kind, source
+    return sources
+
+
+def _fetch(rows: QuerySet[Any], sources: Mapping[str, tuple[Any, Any]]) -> Columns:
+    values: Iterable[Any] = rows.values_list(*(source for _, source in sources.values()))
+    columns = list(zip(*values, strict=True)) or [()] * len(sources)
+    return {
+        name: np.array(column, _DTYPES[kind]) if kind in _DTYPES else Categorical.of(column)
+        for (name, (kind, _)), column in zip(sources.items(), columns, strict=True)
+    }
+
+
+def _concatenate(parts: list[Any]) -> Any:
+    is_categorical = isinstance(parts[0], Categorical)
+    return Categorical.concatenate(parts) if is_categorical else np.concatenate(parts)

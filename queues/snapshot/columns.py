@@ -1,0 +1,102 @@
+"""The columns of a snapshot are NumPy arrays. Text and tuples are stored as codes."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]  # NaN is unknown, and infinity is unlimited
+Mask = NDArray[np.bool_]
+
+Value = TypeVar("Value")
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical(Generic[Value]):
+    """A column in which each row holds the position of its value in a list of distinct values.
+
+    The list has only values that occur, and text is sorted, so codes sort as their texts do.
+    """
+
+    codes: NDArray[np.int32]
+    values: list[Value]
+
+    @staticmethod
+    def of(rows: Sequence[Item]) -> "Categorical[Item]":
+        values = sorted(dict.fromkeys(rows), key=str)
+        code_of = dict(zip(values, itertools.count()))
+        return Categorical(np.fromiter(map(code_of.__getitem__, rows), np.int32, len(rows)), values)
+
+    @staticmethod
+    def concatenate(parts: "Sequence[Categorical[Item]]") -> "Categorical[Item]":
+        merged = Categorical.of([value for part in parts for value in part.values])
+        new_codes = np.split(merged.codes, np.cumsum([len(part.values) for part in parts]))
+        codes = [new[part.codes] for part, new in zip(parts, new_codes, strict=False)]
+        return Categorical(np.concatenate(codes), merged.values)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int | np.integer[Any]) -> Value:
+        return self.values[int(self.codes[row])]
+
+    def at(self, rows: Ints | Mask | slice) -> list[Value]:
+        return list(map(self.values.__getitem__, self.codes[rows].tolist()))
+
+    def take(self, rows: Ints) -> "Categorical[Value]":
+        codes = self.codes[rows]
+        occurs = np.bincount(codes) > 0
+        values = list(itertools.compress(self.values, occurs.tolist()))
+        return Categorical((np.cumsum(occurs, dtype=np.int32) - 1)[codes], values)
+
+    def code(self, value: Value) -> int:
+        """Returns -1, which no row has, for a value that does not occur."""
+        return self._code_of.get(value, -1)
+
+    @cached_property
+    def _code_of(self) -> dict[Value, int]:
+        return dict(zip(self.values, itertools.count()))
+
+    def isin(self, values: Iterable[Value]) -> Mask:
+        is_wanted = np.zeros(len(self.values) + 1, np.bool_)  # the spare entry takes code -1
+        is_wanted[list(map(self.code, values))] = True
+        return is_wanted.take(self.codes)
+
+    def map(self, function: Callable[[Value], Any], dtype: DTypeLike = bool) -> NDArray[Any]:
+        """Returns the function's result for each row, calling it once for each distinct value."""
+        return np.array(list(map(function, self.values)), dtype).take(self.codes, axis=0)
+
+    def recode(self, function: Callable[[Value], Item]) -> "Categorical[Item]":
+        """Works like `map`, for results that are not numbers."""
+        results = Categorical.of(list(map(function, self.values)))
+        return Categorical(results.codes[self.codes], results.values)
+
+    def explode(self: "Categorical[tuple[Item, ...]]") -> "tuple[Ints, Categorical[Item]]":
+        """Returns two columns with an entry for each item of each row: the row, and the item."""
+        items = Categorical.of([item for value in self.values for item in value])
+        lengths = np.array(list(map(len, self.values)), np.int64)
+        counts = lengths[self.codes]
+        rows = np.repeat(np.arange(len(self)), counts)
+        shifts = starts(lengths)[self.codes] - starts(counts)
+        return rows, Categorical(items.codes[np.arange(len(rows)) + shifts[rows]], items.values)
+
+
+def starts(lengths: Ints) -> Ints:
+    """Returns where each of some consecutive runs with these lengths begins."""
+    return np.cumsum(lengths) - lengths
+
+
+def group_by(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Returns the first row of each group of equal rows, and the group of each row.
+
+    The columns hold codes, booleans or other small numbers that are not negative.
+    """
+    keys = np.ravel_multi_index(columns, [int(column.max(initial=0)) + 1 for column in columns])
+    _, first_rows, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return first_rows, groups

@@ -1,0 +1,235 @@
+"""The tables of a snapshot, and where their columns come from.
+
+A column is read from the model field of the same name, unless it is annotated with a Django
+expression, or with DERIVED if it is worked out from other columns. Times are seconds since 1970.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Annotated, Any, Self, TypeVar
+
+import numpy as np
+from django.db.models import Case, F, Q, TextField, Value, When
+from django.db.models.functions import Cast
+
+from queues.cache import Cache
+from queues.db.functions import EpochSeconds
+from queues.models import Job
+from queues.scheduler.records import GpuRecord
+from queues.snapshot.columns import Categorical, Floats, Ints, Mask, starts
+
+Result = TypeVar("Result")
+Text = Categorical[str]
+Names = Categorical[tuple[str, ...]]
+Indices = Categorical[tuple[int, ...]]
+
+DERIVED = "derived"
+GPU_USES = ("idle", "allocated", "shared")
+IDLE, ALLOCATED, SHARED = range(len(GPU_USES))
+
+# The display id is left blank where it equals the job id, which spares a text for every job.
+_IS_PLAIN = Q(display_id=Cast("job_id", TextField()))
+_COMPOUND_ID = Case(When(_IS_PLAIN, then=Value("")), default="display_id", output_field=TextField())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(*(getattr(self, one.name).take(rows) for one in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes(Table):
+    """The nodes, in the natural order of their names."""
+
+    id: Ints
+    digest: Ints
+    name: Text
+    state: Text
+    flags: Names
+    reason: Text
+    reason_user: Text
+    reason_s: Annotated[Floats, EpochSeconds("reason_at")]
+    cpus: Ints
+    cpus_allocated: Ints
+    memory_mib: Ints
+    memory_allocated_mib: Ints
+    threads_per_core: Ints
+    gres: Text
+    features: Names
+    partitions: Names
+    gpus: Categorical[tuple[GpuRecord, ...]]
+    gpu_count: Annotated[Ints, DERIVED]
+
+    @cached_property
+    def first_gpu(self) -> Ints:
+        return starts(self.gpu_count)
+
+    def rows(self, names: Iterable[str]) -> Ints:
+        """Returns the rows of those of these nodes that exist, in ascending order."""
+        return np.flatnonzero(self.name.isin(names))
+
+
+@dataclass(frozen=True, eq=False)
+class Gpus(Table):
+    """The GPUs of all nodes. A GPU's row is its node's `first_gpu` plus its index."""
+
+    node: Ints
+    index: Ints
+    model: Text  # blank where Slurm names none
+    is_guessed: Mask
+    reported_use: Ints
+    use: Ints  # differs from the reported use where a job names a GPU that its node only counts
+
+
+@dataclass(frozen=True, eq=False)
+class Jobs(Table):
+    """The running and waiting jobs, the highest job id first."""
+
+    id: Ints
+    digest: Ints
+    job_id: Ints
+    array_job_id: Floats
+    het_job_id: Floats
+    task_id: Floats
+    task_count: Floats
+    family: Ints
+    compound_id: Annotated[Text, _COMPOUND_ID]
+    name: Text
+    name_key: Ints
+    user: Text
+    account: Text
+    partition: Text
+    qos: Text
+    reservation: Text
+    phase: Ints
+    state: Text
+    is_holding: Annotated[Mask, Case(When(Job.HOLDING, then=True), default=False)]
+    reason: Text
+    stuck_on: Text
+    priority: Ints
+    dependency: Text
+    node_count: Ints
+    cpus: Ints
+    memory_mib: Floats
+    gpus: Floats
+    gpu_types: Names
+    tres: Text
+    licenses: Text
+    has_shape: Annotated[Mask, Case(When(Q(shape__isnull=False), then=True), default=False)]
+    nodelist: Text
+    planned_nodes: Text
+    time_limit_s: Floats
+    ran_s: Floats
+    exit_code: Floats
+    submitted_s: Annotated[Floats, EpochSeconds("submitted_at")]
+    eligible_s: Annotated[Floats, EpochSeconds("eligible_at")]
+    expected_start_s: Annotated[Floats, EpochSeconds("expected_start_at")]
+    started_s: Annotated[Floats, EpochSeconds("started_at")]
+    ends_by_s: Annotated[Floats, EpochSeconds("ends_by")]
+    ended_s: Annotated[Floats, EpochSeconds("ended_at")]
+    deadline_s: Annotated[Floats, DERIVED]  # as Job.deadline
+    lead_id: Annotated[Ints, DERIVED]  # as Job.lead_id
+    queue_rank: Annotated[Ints, DERIVED]  # ascends as priority falls, and then with the job id
+
+    def display_id(self, row: int | np.integer[Any]) -> str:
+        return self.compound_id[row] or str(self.job_id[row])
+
+
+@dataclass(frozen=True, eq=False)
+class Placements(Table):
+    """What each running job holds of each of its nodes, in the order of the nodes."""
+
+    id: Ints
+    digest: Annotated[Ints, F("job__placed")]
+    job_pk: Annotated[Ints, F("job_id")]
+    node_name: Annotated[Text, F("node")]
+    cpus: Ints
+    memory_mib: Ints
+    gpu_indices: Indices
+    shared_gpu_indices: Indices
+    node: Annotated[Ints, DERIVED]  # a row of the nodes
+    job: Annotated[Ints, DERIVED]  # a row of the jobs
+
+
+@dataclass(frozen=True, eq=False)
+class Holders(Table):
+    """The GPUs that placements name, in the order of the GPUs.
+
+    The node decides whether a GPU is busy. These rows only say whose it is if so.
+    """
+
+    gpu: Ints
+    placement: Ints
+    job: Ints
+    is_shared: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """One revision of a cluster's live state. All threads share it, so nothing may change it."""
+
+    revision: int
+    nodes: Nodes
+    jobs: Jobs
+    placements: Placements
+    gpus: Gpus
+    holders: Holders
+    cache: Cache = field(default_factory=lambda: Cache(128))
+    restriction: Hashable = None  # keeps the cache entries of a restricted snapshot apart
+
+    def cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Computes a value once. The key must hold all it depends on besides this snapshot."""
+        return self.cache((self.restriction, key), compute)
+
+    def restrict(self, jobs: Mask, *, with_nodes: bool = True) -> "Snapshot":
+        """Returns a snapshot that knows nothing of the other jobs."""
+        rows, nothing = np.flatnonzero(jobs), np.empty(0, np.int64)
+        nodes, gpus = self.nodes, self.gpus
+        if not with_nodes:
+            nodes, gpus = nodes.take(nothing), gpus.take(nothing)
+        placements = self.placements.take(np.flatnonzero(jobs[self.placements.job] & with_nodes))
+        placements = replace(placements, job=np.searchsorted(rows, placements.job))
+        kept = self.jobs.take(rows)
+        return Snapshot(
+            self.revision,
+            nodes,
+            replace(kept, queue_rank=kept.queue_rank.argsort().argsort()),
+            placements,
+            *assign_gpus(nodes, gpus, placements),
+            self.cache,
+            (self.restriction, rows.tobytes(), with_nodes),
+        )
+
+
+def assign_gpus(nodes: Nodes, gpus: Gpus, placements: Placements) -> tuple[Gpus, Holders]:
+    """Returns the GPUs as these placements use them, and who holds which."""
+    lists = placements.gpu_indices, placements.shared_gpu_indices
+    rows, indices = Categorical.concatenate(lists).explode()
+    is_shared = rows >= len(placements)
+    placement, index = rows - is_shared * len(placements), indices.map(int, np.int64)
+    node = placements.node[placement]
+    gpu = nodes.first_gpu[node] + index
+    holders = Holders(gpu, placement, placements.job[placement], is_shared)
+    order = np.lexsort((placement, gpu))
+    holders = holders.take(order[(index < nodes.gpu_count[node])[order]])
+    if gpus.is_guessed.any():
+        gpus = replace(gpus, use=_use_as_placed(gpus, holders.gpu[~holders.is_shared]))
+    return gpus, holders
+
+
+def _use_as_placed(gpus: Gpus, named: Ints) -> Ints:
+    """Where a node only counts its busy GPUs of a model, those that its jobs name come first."""
+    rows = np.flatnonzero(gpus.is_guessed | (gpus.reported_use == IDLE))
+    groups = gpus.node[rows] * len(gpus.model.values) + gpus.model.codes[rows]
+    order = np.lexsort((~np.isin(rows, named), groups))
+    rows, groups = rows[order], groups[order]
+    position = np.arange(len(rows)) - np.searchsorted(groups, groups)
+    use = gpus.reported_use.copy()
+    busy = np.bincount(groups, gpus.is_guessed[rows])[groups]
+    use[rows] = np.where(position < busy, ALLOCATED, IDLE)
+    return use
