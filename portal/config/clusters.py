@@ -92,7 +92,7 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
         "act_as": _act_as(table),
         "ssh_ca": local_path("ssh_ca"),
     }
-    route, factory = f"ssh {ssh}" if ssh else "local commands", ClusterSettings.factory
+    route = f"ssh {ssh}" if ssh else "local commands"
     read_only = False
     if by_rest := rest.options(table, local_path):
         read_only = not any(map(table.has, _ROUTE_KEYS))
@@ -100,11 +100,9 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
             table.fail(key, "has no use where Slurm's commands tell it. Remove it.")
         options = {**({"timeout_s": timeout_s} if read_only else options), **by_rest}
         route = f"slurmrestd at {by_rest['rest']}{'' if read_only else f', and {route}'}"
-        factory = "queues.backends.slurm.rest.connect.rest_backend"
     return ClusterSettings(
         name,
         route=route,
-        factory=factory,
         read_only=read_only,
         options={key: value for key, value in options.items() if value is not None},
         run_directory=table.text("run_directory") or ClusterSettings.run_directory,

@@ -15,7 +15,6 @@ from portal.doctor import Finding, clock_gap
 from queues import units
 from queues.access import identities
 from queues.backends.settings import ClusterSettings
-from queues.backends.slurm.rest.tokens import TokenFile
 from queues.clusters import identity_check
 from queues.collector import privacy
 from queues.models import Cluster, UnixUser
@@ -70,14 +69,14 @@ def _slurmrestd(declared: ClusterSettings) -> Iterator[Finding]:
     if declared.read_only:
         yield Finding("note", "It is read-only: actions need a local or ssh route.")
     with contextlib.suppress(BackendError, OSError):  # the first request will say what is wrong
-        token = TokenFile(str(path)).read()
+        token = declared.backend.token()
         if path.stat().st_mode & 0o007:
             yield Finding(
                 "note", f"Other users may be able to open the token. Run: chmod o= {path}"
             )
-        if not token.user:
+        if token and not token.user:
             yield Finding("note", "The token names no user (sun or username), so no job is yours.")
-        if token.expires_at and not token.has_expired:
+        if token and token.expires_at and token.expires_at > timezone.now():
             left = units.duration((token.expires_at - timezone.now()).total_seconds())
             yield Finding(
                 "ok", f"The token expires in {left}; a new one in its file counts at once"

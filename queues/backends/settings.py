@@ -26,7 +26,7 @@ class ClusterSettings:
 
     name: str
     route: str  # how it is reached, for people
-    factory: str = "queues.backends.slurm.connect.text_backend"
+    factory: str = "queues.backends.slurm.connect.backend"
     options: Mapping[str, Any] = field(default_factory=dict)
     run_directory: str = "nodeglass/runs"  # on the cluster; relative to the user's home there
     # By way to log in, the form of its names, with {user} in it; by "way:name", a Unix user.

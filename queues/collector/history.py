@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues.collector import arrays, jobs, windows
+from queues.collector import arrays, history_windows, jobs
 from queues.db import bulk, sync
 from queues.jobs import search_index
 from queues.limits import ledger
@@ -29,21 +29,21 @@ _KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_pa
 def read(cluster: Cluster, backend: Backend) -> tuple[ReadResult[JobRecord], HistoryCoverage]:
     """Returns the jobs, and the coverage that holds once they are stored."""
     now, deadline = backend.clock(), time.monotonic() + BUDGET_S
-    coverage = windows.coverage_of(cluster, now)
-    windows.plan_second_reading(cluster, coverage, now)
+    coverage = history_windows.coverage_of(cluster, now)
+    history_windows.plan_second_reading(cluster, coverage, now)
     readings = [_recall(cluster, backend, timezone.now())]
-    while window := windows.next_window(coverage, now):
+    while window := history_windows.next_window(coverage, now):
         start, end = window
         try:
             reading = backend.history(start, end, coverage.user or None)
         except BackendError:
-            coverage.window_s = max(windows.MIN_WINDOW_S, coverage.window_s // 2)
+            coverage.window_s = max(history_windows.MIN_WINDOW_S, coverage.window_s // 2)
             if len(readings) > 1:
                 break
             coverage.save()
             raise
         readings.append(reading)
-        windows.advance(coverage, start, end, len(reading.records) + reading.passed_over)
+        history_windows.advance(coverage, start, end, len(reading.records) + reading.passed_over)
         if time.monotonic() > deadline or sum(len(one.records) for one in readings) > MAX_JOBS:
             break
     records = [job for one in readings for job in one.records]

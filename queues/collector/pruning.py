@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from queues import units
 from queues.collector import samples, trusted_clock
-from queues.collector.windows import OVERLAP
+from queues.collector.history_windows import OVERLAP
 from queues.db import bulk
 from queues.jobs import search_index
 from queues.limits import ledger

@@ -15,13 +15,13 @@ from django.conf import settings
 from queues.collector import (
     extras,
     history,
+    history_windows,
     jobs,
     missing_records,
     node_events,
     privacy,
     pruning,
     samples,
-    windows,
 )
 from queues.db import sync
 from queues.forecast import stuck
@@ -74,7 +74,11 @@ def _settings(cluster: Cluster, backend: Backend) -> Update:
     is_same_login = about.login_user == cluster.login_user
     update = _about(cluster, **sync.fields_of(about))
     # PrivateData may have hidden jobs from the earlier login.
-    return update if is_same_login else Update([*update.writes, partial(windows.reopen, cluster)])
+    return (
+        update
+        if is_same_login
+        else Update([*update.writes, partial(history_windows.reopen, cluster)])
+    )
 
 
 def _privacy(cluster: Cluster, backend: Backend) -> Update:

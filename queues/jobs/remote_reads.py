@@ -105,7 +105,9 @@ def read_report(report: JobDetails) -> None:
     with _storing_result(report) as fields:
         if job.cluster.mismatch:
             raise BackendError(f"The name {job.cluster} now leads to another cluster.")
-        if fields and (found := job.cluster.settings.backend.report(job.job_id, job.submitted_at)):
+        if fields and (
+            found := job.cluster.settings.backend.job_details(job.job_id, job.submitted_at)
+        ):
             fields |= fields_of(found)
 
 

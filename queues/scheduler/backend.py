@@ -26,6 +26,7 @@ from queues.scheduler.records import (
     Submission,
     SubmitResult,
     SwitchRecord,
+    TokenRecord,
     UnixUserRecord,
     UsageRecord,
 )
@@ -81,102 +82,118 @@ def read_each(
 
 
 class Backend(Protocol):
-    """One cluster, as one Unix user sees it.
+    """A backend is one cluster, as one Unix user sees it.
 
     A failed call raises BackendError and never returns an empty answer instead. Calls may come
-    from several threads and processes at once.
+    from several threads and processes at once. The methods with a body, which come last, are
+    optional: a backend that lacks the feature inherits them.
     """
 
-    def connect(self, *, interactive: bool = False) -> bool:
-        """Open whatever lasting connection it needs, and say whether this call opened one.
-
-        Other calls connect by themselves, but only this one may ask for a password.
-        """
-
-    def disconnect(self) -> None: ...
-
     def as_user(self, user: str, private_key: str = "") -> "Backend":
-        """The same cluster, where all that is done is done as this Unix user."""
-
-    def take_calls(self) -> Sequence[CallRecord]:
-        """What this process has asked since the last time, also as other users."""
+        """Returns a backend for the same cluster that does everything as this Unix user."""
 
     def identify(self) -> IdentityRecord:
-        """Which cluster this is. It is asked before each collection and each action."""
+        """Says which cluster this is. It is called before each collection and each action."""
 
     def describe(self) -> ClusterRecord: ...
 
     def clock(self) -> datetime:
-        """The time there, by which its jobs are dated."""
+        """Returns the cluster's current time, by which its jobs are dated."""
 
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
-        """Those of them that exist."""
-
-    def group_members(self, groups: Sequence[str]) -> Mapping[str, Sequence[str]]:
-        """Those that each group lists, which leaves out whoever has it as their first."""
-
-    def licenses(self) -> Sequence[LicenseRecord]: ...
-
-    def diagnostics(self) -> DiagnosticsRecord: ...
+        """Returns a record for each of these users who exists."""
 
     def nodes(self) -> ReadResult[NodeRecord]: ...
 
     def partitions(self) -> ReadResult[PartitionRecord]: ...
 
-    def switches(self) -> ReadResult[SwitchRecord]: ...
-
     def reservations(self) -> ReadResult[ReservationRecord]: ...
 
     def jobs(self, known: Container[int] = ()) -> ReadResult[JobRecord]:
-        """Every job that the controller knows, lately finished ones included.
+        """Returns every job that the controller knows, recently finished ones included.
 
-        One whose digest is `known` may be listed as unchanged instead.
+        A job whose digest is in `known` may be listed as unchanged instead.
         """
 
     def placements(
         self, jobs: Sequence[AllocationRecord]
     ) -> Mapping[int, Sequence[PlacementRecord]]:
-        """Where these running jobs are, by job id. A job in doubt is left out."""
+        """Returns what these running jobs hold on each node, by job id, unless it is in doubt."""
 
     def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
-        """Like the next six, only for a cluster that has accounting."""
-
-    def accounting_private_data(self) -> tuple[str, ...] | None:
-        """None if it cannot be told."""
-
-    def is_operator(self, user: str) -> bool:
-        """Or an administrator. PrivateData hides nothing from either."""
-
-    def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]: ...
+        """Needs accounting, as do `history`, `recall` and `job_details`."""
 
     def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
-        """The jobs of this user, or of all, that ended in this time. Each requeue ended one."""
+        """Returns the jobs of this user, or of all, that ended or were requeued in this period."""
 
     def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
-        """The ended jobs that have had these ids, and perhaps their siblings."""
+        """Returns the ended jobs that have had these ids, and perhaps others of their arrays."""
 
-    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None: ...
+    def job_details(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None: ...
 
     def submit(self, submission: Submission) -> SubmitResult:
-        """Send a job, once. Raises only if it was certainly not sent."""
+        """Sends a job, once. It raises only if the job was certainly not sent."""
 
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> FoundJob | None:
-        """Our latest job of this name. None means that every place asked has answered."""
+        """Returns our latest job of this name, or None once every place asked has denied it."""
 
     def cancel(self, job_id: int, name: str) -> None:
-        """Cancel our job of this id, unless it has ended or the id is now another job's."""
+        """Cancels our job of this id, unless it has ended or the id is now another job's."""
 
     def queued(self, job_id: int) -> Sequence[JobRecord]:
-        """The controller's records of this id now, with all parts if the id is that of a whole."""
+        """Returns the controller's records of this id, with all parts of an array or a hetjob."""
 
     def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
         """Acts on a node, a job, or all of an array by its bare id. Returns what Slurm said.
 
         With a `state` of PENDING, RUNNING or SUSPENDED, a cancel reaches only jobs in that state,
         and a requeue only those that have not ended. Slurm may pass over the others in silence.
+
         After Unreachable it may have happened all the same. Any other error is a refusal, though
         perhaps for only some of an array's tasks.
         """
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
-        """A piece of a file on the cluster, by default its end. None if there is no such file."""
+        """Returns part of a file on the cluster, by default its end, or None if it is missing."""
+
+    def connect(self, *, interactive: bool = False) -> bool:
+        """Opens the lasting connection, if one is needed, and says whether this call opened it.
+
+        Other calls connect by themselves, but only this one may ask for a password.
+        """
+        return False
+
+    def disconnect(self) -> None:
+        return
+
+    def take_calls(self) -> Sequence[CallRecord]:
+        """Returns and forgets the calls that this process has made, also as other users."""
+        return ()
+
+    def token(self) -> TokenRecord | None:
+        return None
+
+    def group_members(self, groups: Sequence[str]) -> Mapping[str, Sequence[str]]:
+        """Returns the users that each group lists. That leaves out those whose primary it is."""
+        return {}
+
+    def licenses(self) -> Sequence[LicenseRecord]:
+        return []
+
+    def diagnostics(self) -> DiagnosticsRecord:
+        return DiagnosticsRecord()
+
+    def switches(self) -> ReadResult[SwitchRecord]:
+        return ReadResult([])
+
+    def accounting_private_data(self) -> tuple[str, ...] | None:
+        """Returns slurmdbd's PrivateData, or None if it is not known. It needs accounting."""
+        return None
+
+    def is_operator(self, user: str) -> bool:
+        """Says whether accounting makes the user an operator or administrator, who sees all."""
+        return False
+
+    def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
+        """Returns what these ended jobs used, where accounting has measured it."""
+        return ()

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from queues.scheduler.strings import present
+from queues.scheduler.parsing import present
 
 MAX_RANGE = 65_536  # Slurm's limit for one range
 MAX_HOSTS = 200_000

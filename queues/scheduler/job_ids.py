@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from queues.scheduler import numbers
+from queues.scheduler import parsing
 
 _ID = re.compile(
     r"(?P<job>[0-9]{1,10})"
@@ -56,8 +56,8 @@ def parse(text: str) -> JobId:
     truncated = bool(match["tasks"]) and (listed.endswith("...") or not match["closed"])
     return JobId(
         job_id=int(match["job"]),
-        tasks=tuple(numbers.index_ranges(listed)) if listed and not truncated else None,
-        throttle=numbers.whole(throttle) if throttle else None,
+        tasks=tuple(parsing.index_ranges(listed)) if listed and not truncated else None,
+        throttle=parsing.whole(throttle) if throttle else None,
         het_offset=int(match["offset"]) if match["offset"] else None,
         step=match["step"],
         truncated=truncated,

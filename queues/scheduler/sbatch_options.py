@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from queues.scheduler import gres, hostlist, numbers
+from queues.scheduler import gres, hostlist, parsing
 from queues.scheduler.records import UNLIMITED, ShapeRecord
 
 MAX_CHARACTERS = 64 << 10
@@ -109,7 +109,7 @@ def read(text: str) -> Request:
 
 
 def task_count(array: str) -> int:
-    return sum(map(len, numbers.index_ranges(array.partition("%")[0]))) or 1
+    return sum(map(len, parsing.index_ranges(array.partition("%")[0]))) or 1
 
 
 def write(request: Request) -> str:
@@ -193,7 +193,7 @@ def _with(request: Request, name: str, value: str) -> Request:
         place: dict[str, Any] = {_PLACES.get(name, name): value}
         return replace(request, **place)
     if name == "time":
-        seconds = numbers.duration_s(value)
+        seconds = parsing.duration_s(value)
         if seconds is None or 10**9 < seconds != UNLIMITED:
             raise ValueError("write it like 2:30:00 or 1-12")
         return replace(request, time_s=seconds or UNLIMITED)
@@ -235,14 +235,15 @@ def _gres(shape: ShapeRecord, name: str, value: str) -> dict[str, Any]:
             raise ValueError(
                 "write it like gpu:h100:4" if name == "gres" else "write it like h100:4"
             )
-        for item in gres.parse(spelled):
-            if item.name == "gpu" and item.count >= 10**7:
-                raise ValueError("no cluster has so many")
-            if item.name != "gpu" or "gpus" in changes or shape.gpus:
-                changes["unread"] += (part if name == "gres" else f"--{name}={part}",)
-            else:
-                per = _GPUS.get(name, "node")
-                changes |= {"gpus": item.count, "gpus_per": per, "gpu_model": item.type or ""}
+        resource, model, count = gres.split(spelled)
+        count = 1 if count is None else count
+        if resource == "gpu" and count >= 10**7:
+            raise ValueError("no cluster has so many")
+        if resource != "gpu" or "gpus" in changes or shape.gpus:
+            changes["unread"] += (part if name == "gres" else f"--{name}={part}",)
+        else:
+            per = _GPUS.get(name, "node")
+            changes |= {"gpus": count, "gpus_per": per, "gpu_model": model or ""}
     return changes
 
 

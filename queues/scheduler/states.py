@@ -1,9 +1,6 @@
 """The states of nodes and jobs."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 # Jobs that hold CPUs, memory and GPUs. A completing job has already given them back.
 HOLDING = frozenset({"RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING"})
@@ -16,7 +13,6 @@ FAILURES = frozenset(
 )
 # Our names for a record that ended because its job went on in a new one.
 WAS_REQUEUED, WAS_RESIZED = "WAS_REQUEUED", "WAS_RESIZED"
-IN_ACCOUNTING = {"REQUEUED": WAS_REQUEUED, "RESIZING": WAS_RESIZED}
 CONTINUED = frozenset({WAS_REQUEUED, WAS_RESIZED})
 ENDED = FAILURES | CONTINUED | {"COMPLETED", "CANCELLED", "REVOKED"}
 STOPPED_BECAUSE = {
@@ -32,48 +28,8 @@ STOPPED_BECAUSE = {
 }
 
 _IN_SERVICE = frozenset({"IDLE", "MIXED", "ALLOCATED"})
-_DRAINING = frozenset({"DRAIN", "FAIL", "POWER_DOWN", "POWERING_DOWN"})
-_SET_ASIDE = frozenset({"MAINTENANCE", "RESERVED", "BLOCKED", "EXTERNAL"})
-
-_SUFFIXES = {
-    "*": "NOT_RESPONDING",
-    "~": "POWERED_DOWN",
-    "#": "POWERING_UP",
-    "!": "POWER_DOWN",
-    "%": "POWERING_DOWN",
-    "$": "MAINTENANCE",
-    "@": "REBOOT_REQUESTED",
-    "^": "REBOOT_ISSUED",
-    "-": "PLANNED",
-    "+": "COMPLETING",
-}
-_FLAGS = _DRAINING | _SET_ASIDE | {*_SUFFIXES.values(), "INVALID_REG", "POWER_UP", "CLOUD"}
-# sinfo's words. Most of those for a flag hide the base state.
-_WORDS = {
-    word: meaning
-    for words, meaning in {
-        "ALLOC": ("ALLOCATED",),
-        "MIX": ("MIXED",),
-        "UNK": ("UNKNOWN",),
-        "FUTR": ("FUTURE",),
-        "ERR": ("ERROR",),
-        "DRNG DRAINING DRAINED": ("DRAIN",),
-        "FAILG FAILING": ("FAIL",),
-        "MAINT": ("MAINTENANCE",),
-        "COMP": ("COMPLETING",),
-        "INVAL": ("INVALID_REG",),
-        "BOOT REBOOT": ("REBOOT_REQUESTED",),
-        "POW_DN": ("POWER_DOWN",),
-        "POW_UP": ("POWER_UP",),
-        "POWRING_DN": ("POWERING_DOWN",),
-        "POWERED_DN": ("POWERED_DOWN",),
-        "RESV RESERVED": ("IDLE", "RESERVED"),
-        "PLND PLANNED": ("IDLE", "PLANNED"),
-        "BLOCK BLOCKED": ("IDLE", "BLOCKED"),
-        "NPC PERFCTRS": ("IDLE", "PERFCTRS"),
-    }.items()
-    for word in words.split()
-}
+DRAINING_FLAGS = frozenset({"DRAIN", "FAIL", "POWER_DOWN", "POWERING_DOWN"})
+SET_ASIDE_FLAGS = frozenset({"MAINTENANCE", "RESERVED", "BLOCKED", "EXTERNAL"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +55,7 @@ class NodeState:
 
     @property
     def is_draining(self) -> bool:
-        return not _DRAINING.isdisjoint(self.flags)
+        return not DRAINING_FLAGS.isdisjoint(self.flags)
 
     @property
     def is_withdrawn(self) -> bool:
@@ -108,7 +64,7 @@ class NodeState:
 
     @property
     def is_set_aside(self) -> bool:
-        return not _SET_ASIDE.isdisjoint(self.flags)
+        return not SET_ASIDE_FLAGS.isdisjoint(self.flags)
 
     @property
     def schedulable(self) -> bool:
@@ -117,23 +73,3 @@ class NodeState:
 
     def __str__(self) -> str:
         return "+".join(filter(None, (self.base, *self.flags)))
-
-
-@lru_cache(maxsize=1024)
-def node_state(text: str) -> NodeState:
-    """Reads scontrol's `IDLE+DRAIN` and sinfo's `drng*`."""
-    text = text.strip().upper()
-    first, *flags = re.findall(r"\w+", text) or ["UNKNOWN"]
-    marks = [_SUFFIXES[mark] for mark in re.sub(r"\+?\w+", "", text) if mark in _SUFFIXES]
-    if first in ("BOOT", "REBOOT") and "REBOOT_ISSUED" in marks:
-        return node_state_of(marks)
-    return node_state_of([*_WORDS.get(first, (first,)), *flags, *marks])
-
-
-def node_state_of(words: Sequence[str]) -> NodeState:
-    """Reads a list of the base state and flags, as in Slurm's JSON."""
-    first, *rest = [word.upper() for word in words] or ["UNKNOWN"]
-    flags = {"MAINTENANCE" if word == "MAINT" else word for word in rest}
-    if first in _FLAGS:
-        return NodeState(None, tuple(sorted({first, *flags})))
-    return NodeState(first, tuple(sorted(flags)))

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from queues.scheduler import numbers
-from queues.scheduler.strings import names
+from queues.scheduler import parsing
+from queues.scheduler.parsing import names
 
 _TYPED_GPU = "gres/gpu:"
 
@@ -28,9 +28,9 @@ def amounts(text: str) -> Mapping[str, int]:
         if not name:
             raise ValueError(f"{entry!r} is not a resource with an amount")
         # Large counts carry the same binary suffixes as memory, whose base unit is M.
-        amount = numbers.memory_mib(value)
+        amount = parsing.memory_mib(value)
         if amount and name not in ("mem", "vmem", "gres/gpumem") and value[-1].isalpha():
-            amount = numbers.plausible(amount * 1024**2)
+            amount = parsing.plausible(amount * 1024**2)
         if amount is not None:
             found[name] = round(amount)
     return found

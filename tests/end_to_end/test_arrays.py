@@ -12,7 +12,8 @@ from django.utils import timezone
 
 from portal.models import Topic
 from portal.notifications import jobs as notices
-from queues.backends.slurm.rest.connect import rest_backend
+from queues.backends.slurm.connect import rest_backend
+from queues.backends.slurm.values import printed_states
 from queues.collector import cycle
 from queues.scheduler import states
 from tests.support.arrays import Readers
@@ -83,7 +84,7 @@ def accounted(lab, array_id):
     found = {}
     for shown, state, _ in sorted(rows, key=lambda row: "[" not in row[0]):
         tasks = indices(shown.partition("_")[2])
-        found |= dict.fromkeys(tasks, states.IN_ACCOUNTING.get(state, state.split()[0]))
+        found |= dict.fromkeys(tasks, printed_states.IN_ACCOUNTING.get(state, state.split()[0]))
     return found
 
 

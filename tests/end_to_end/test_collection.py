@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from queues.backends.slurm.rest.connect import rest_backend
+from queues.backends.slurm.connect import rest_backend
 from tests.support import agreement, oracle
 from tests.support.lab import HOSTILE_NAMES, Lab
 from tests.support.machine import eventually

@@ -12,16 +12,16 @@ from django.db import models
 
 from queues.backends.slurm.text import files, sbatch, users
 from queues.backends.slurm.text.backend import TextBackend
+from queues.backends.slurm.values import gres, numbers, printed_states
 from queues.db import sync
 from queues.models import Association, Cluster, Job, Node, Partition, Placement, Qos, Reservation
 from queues.scheduler import (
     dependencies,
     features,
-    gres,
     hostlist,
     job_ids,
-    numbers,
     output_paths,
+    parsing,
     states,
     tres,
 )
@@ -48,7 +48,7 @@ def _hostlist(text):
 
 
 def _values(text):
-    for read in (numbers.memory_mib, numbers.duration_s, numbers.limit):
+    for read in (parsing.memory_mib, parsing.duration_s, numbers.limit):
         with refusal(for_people=False):
             assert (amount := read(text)) in (None, UNLIMITED) or abs(amount) < 2**63
     for read in (numbers.timestamp, numbers.exit_status, numbers.indices, gres.parse, tres.parse):
@@ -57,7 +57,7 @@ def _values(text):
     with refusal(for_people=False):
         assert job_ids.parse(text).job_id < 2**63
     must(dependencies.parse, text)
-    must(states.node_state, text)
+    must(printed_states.node_state, text)
     if matches := must(features.matcher, text):
         assert matches({"a"}) in (True, False)
     job = SimpleNamespace(job_id=1, display_id="1_2", array_job_id=1, name="n", user="u")
@@ -144,7 +144,7 @@ def _placements(slurm, jobs):
 
 def _steps(slurm, jobs):
     (job,) = (job for job in jobs if job.name == "measured")
-    report = slurm.report(job.job_id, job.submitted_at)
+    report = slurm.job_details(job.job_id, job.submitted_at)
     return [(Job, slurm.usage([job.job_id])), (None, report.steps if report else ())]
 
 

@@ -34,7 +34,9 @@ def everything(backend):
             for user, found in past.items()
             for job in found.records
         },
-        "reports": {job.job_id: backend.report(job.job_id, job.submitted_at) for job in stepped},
+        "reports": {
+            job.job_id: backend.job_details(job.job_id, job.submitted_at) for job in stepped
+        },
         "usage": {one.job_id: one for one in backend.usage([job.job_id for job in stepped])},
     }
 

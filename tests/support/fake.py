@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from django.utils import timezone
 
 from queues.scheduler import job_ids
-from queues.scheduler.backend import ReadResult, Unreachable
+from queues.scheduler.backend import Backend, ReadResult, Unreachable
 from queues.scheduler.records import (
     NODE_VERBS,
     AssociationRecord,
@@ -32,7 +32,7 @@ def now():
     return datetime.now(UTC).replace(microsecond=0)
 
 
-class FakeSlurm:
+class FakeSlurm(Backend):
     """One partition, `main`, with the account `ml`, seen as ines."""
 
     def __init__(self):
@@ -173,15 +173,9 @@ class FakeSlurm:
         self._call("connect")
         return False
 
-    def disconnect(self):
-        pass
-
     def as_user(self, user, private_key=""):
         self.acted_as.append((user, private_key))
         return self
-
-    def take_calls(self):
-        return []
 
     def clock(self):
         return timezone.now() + self.clock_ahead
@@ -255,8 +249,8 @@ class FakeSlurm:
     def _ended(self):
         return [job for job in (*self.forgotten, *self.all_jobs.values()) if job.ended_at]
 
-    def report(self, job_id, submitted_at):
-        self._call("report")
+    def job_details(self, job_id, submitted_at):
+        self._call("job_details")
         return self.reports.get(job_id)
 
     def submit(self, submission):

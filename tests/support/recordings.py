@@ -110,7 +110,7 @@ def record(lab):
     for user in (None, "carol"):
         backend.history(now - timedelta(hours=1), now, user)
     (measured,) = (job for job in jobs if job.name == "measured")
-    backend.report(measured.job_id, measured.submitted_at)
+    backend.job_details(measured.job_id, measured.submitted_at)
     backend.usage([measured.job_id])
 
     del recorder.answers[_key(OFFSET_COMMAND)]  # not Slurm's answer, but this machine's

@@ -80,7 +80,7 @@ class Usage:
             self._held[job.account, resource] += amount
             self._committed[job.account, resource] += amount * (job.ends_by - self._world.now)
 
-    def objection(self, job: Job) -> str:
+    def pending_reason(self, job: Job) -> str:
         """The limit that starting this job would break, as Slurm names it."""
         if self._qos_gpus[job.qos, job.user] + job.amounts[GPU] > QOS[job.qos][1]:
             return "QOSMaxGRESPerUser"

@@ -3,7 +3,7 @@
 import re
 
 from queues.backends.demo import accounts, site
-from queues.backends.demo.nodes import Floor
+from queues.backends.demo.nodes import NodePool
 from queues.backends.demo.world import GIB, MINUTE, Job, Shape, World
 from queues.scheduler.records import Submission
 
@@ -107,7 +107,7 @@ def _check_place(world: World, shape: Shape, account: str) -> None:
     usable = [held.name for held in site.reservations(world) if account in held.accounts]
     if shape.reservation and shape.reservation not in usable:
         raise Refusal(f"Account {account} has no reservation {shape.reservation}. Leave it out.")
-    if not Floor(world).place(shape):
+    if not NodePool(world).place(shape):
         where = f"node {shape.named_node}" if shape.named_node else "any node"
         raise Refusal(
             f"This job cannot start now on {where} of partition {shape.partition}, and the demo "

@@ -6,25 +6,22 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from queues.backends.demo import accounts, admission, control, reports, simulation, site
+from queues.backends.demo import accounts, admission, control, records, simulation, site
 from queues.backends.demo.runner import Runner
 from queues.backends.demo.store import Store
 from queues.backends.demo.world import World
-from queues.scheduler.backend import BackendError, ReadResult
+from queues.scheduler.backend import Backend, BackendError, ReadResult
 from queues.scheduler.records import (
     NODE_VERBS,
     ActionType,
     AllocationRecord,
     AssociationRecord,
-    CallRecord,
     ClusterRecord,
-    DiagnosticsRecord,
     FileChunk,
     FoundJob,
     IdentityRecord,
     JobDetailsRecord,
     JobRecord,
-    LicenseRecord,
     NodeRecord,
     Outcome,
     PartitionRecord,
@@ -35,11 +32,10 @@ from queues.scheduler.records import (
     SubmitResult,
     SwitchRecord,
     UnixUserRecord,
-    UsageRecord,
 )
 
 
-class DemoBackend:
+class DemoBackend(Backend):
     def __init__(
         self,
         state_dir: Path,
@@ -52,17 +48,8 @@ class DemoBackend:
         self._home = self._store.directory / "home"
         self._run_jobs, self._clock = run_jobs, clock
 
-    def connect(self, *, interactive: bool = False) -> bool:
-        return False
-
-    def disconnect(self) -> None:
-        pass
-
     def as_user(self, user: str, private_key: str = "") -> "DemoBackend":
         raise BackendError("The demo cannot act for the users of a site.")
-
-    def take_calls(self) -> Sequence[CallRecord]:
-        return ()
 
     def clock(self) -> datetime:
         return datetime.fromtimestamp(self._clock(), UTC)
@@ -70,29 +57,14 @@ class DemoBackend:
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
         return [
             UnixUserRecord(
-                name=name, uid=uid, groups=(name, account), home=reports.SIMULATED_HOMES + name
+                name=name, uid=uid, groups=(name, account), home=records.SIMULATED_HOMES + name
             )
             for uid, (name, (account, _)) in enumerate(accounts.USERS.items(), start=2001)
             if name in names
         ]
 
-    def group_members(self, groups: Sequence[str]) -> dict[str, list[str]]:
-        return {}
-
-    def licenses(self) -> list[LicenseRecord]:
-        return []
-
-    def diagnostics(self) -> DiagnosticsRecord:
-        return DiagnosticsRecord()
-
     def accounting_private_data(self) -> tuple[str, ...]:
         return ()
-
-    def is_operator(self, user: str) -> bool:
-        return False
-
-    def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
-        return ()  # nothing measures a simulated job
 
     def identify(self) -> IdentityRecord:
         return IdentityRecord(name="demo")
@@ -111,7 +83,7 @@ class DemoBackend:
         )
 
     def nodes(self) -> ReadResult[NodeRecord]:
-        return ReadResult(list(reports.nodes(self._world())))
+        return ReadResult(list(records.nodes(self._world())))
 
     def partitions(self) -> ReadResult[PartitionRecord]:
         return ReadResult(list(site.PARTITIONS.values()))
@@ -126,7 +98,7 @@ class DemoBackend:
         world = self._world()
         oldest = world.now - simulation.FINISHED_SHOWN_S
         shown = (job for job in world.jobs if not job.ended_at or job.ended_at >= oldest)
-        return ReadResult([reports.job_record(job, world.now) for job in shown])
+        return ReadResult([records.job_record(job, world.now) for job in shown])
 
     def placements(
         self, jobs: Sequence[AllocationRecord]
@@ -146,11 +118,11 @@ class DemoBackend:
     def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
         return ReadResult([job for job in self._ended() if job.job_id in job_ids])
 
-    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
+    def job_details(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
         world = self._world()
         for job in world.jobs:
             if (job.id, site.moment(job.submitted_at)) == (job_id, submitted_at):
-                return reports.report_record(job, world.now)
+                return records.report_record(job, world.now)
         return None
 
     def submit(self, submission: Submission) -> SubmitResult:
@@ -174,7 +146,7 @@ class DemoBackend:
         ]
         if not named:
             return None
-        return FoundJob.of(reports.job_record(max(named, key=lambda job: job.id), world.now))
+        return FoundJob.of(records.job_record(max(named, key=lambda job: job.id), world.now))
 
     def cancel(self, job_id: int, name: str) -> None:
         with self._store.present() as world:
@@ -182,8 +154,8 @@ class DemoBackend:
             control.apply(world, ActionType.CANCEL, jobs, self._store.now())
 
     def queued(self, job_id: int) -> Sequence[JobRecord]:
-        records = self.jobs().records
-        return [job for job in records if job_id in (job.job_id, job.array_job_id, job.het_job_id)]
+        jobs = self.jobs().records
+        return [job for job in jobs if job_id in (job.job_id, job.array_job_id, job.het_job_id)]
 
     def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
         if verb == ActionType.CHANGE:
@@ -199,7 +171,7 @@ class DemoBackend:
         return ""
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
-        if path.startswith(reports.SIMULATED_HOMES):
+        if path.startswith(records.SIMULATED_HOMES):
             text = "This job is simulated, so it prints nothing. A node check really runs.\n"
             return FileChunk(text=text, start=0, size_bytes=len(text))
         inside = self._under_home(path)
@@ -219,7 +191,7 @@ class DemoBackend:
 
     def _ended(self) -> list[JobRecord]:
         world = self._world()
-        return [reports.job_record(job, world.now) for job in world.jobs if job.ended_at]
+        return [records.job_record(job, world.now) for job in world.jobs if job.ended_at]
 
     def _world(self) -> World:
         with self._store.present() as world:

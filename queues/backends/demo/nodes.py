@@ -8,7 +8,7 @@ from queues.backends.demo.world import Job, Shape, World
 from queues.scheduler.records import PlacementRecord
 
 
-class Room:
+class SimulatedNode:
     """What is free on one node."""
 
     def __init__(self, name: str) -> None:
@@ -17,10 +17,10 @@ class Room:
         self.cpus, self.memory_mib = self.hardware.cpus, self.hardware.memory_mib
         self.whole_gpus: set[int] = set()
         self.shards: Counter[int] = Counter()  # in use, by GPU
-        self.tenants: list[tuple[Job, PlacementRecord]] = []
+        self.jobs: list[tuple[Job, PlacementRecord]] = []
 
     def add(self, job: Job, placement: PlacementRecord) -> None:
-        self.tenants.append((job, placement))
+        self.jobs.append((job, placement))
         self.cpus -= placement.cpus
         self.memory_mib -= placement.memory_mib
         self.whole_gpus.update(placement.gpu_indices)
@@ -45,31 +45,31 @@ class Room:
         )
 
     def free_by(self, shape: Shape, now: int) -> int | None:
-        """When this would fit, if every tenant ran to its time limit."""
-        later = Room(self.name)
+        """When this would fit, if every held ran to its time limit."""
+        later = SimulatedNode(self.name)
         if not later.offer(shape):
             return None
-        for job, placement in sorted(self.tenants, key=lambda tenant: -tenant[0].ends_by):
+        for job, placement in sorted(self.jobs, key=lambda held: -held[0].ends_by):
             later.add(job, placement)
             if not later.offer(shape):
                 return job.ends_by
         return now
 
 
-class Floor:
+class NodePool:
     def __init__(self, world: World) -> None:
-        self.rooms = {name: Room(name) for name in site.NODES}
+        self.nodes = {name: SimulatedNode(name) for name in site.NODES}
         self._closed = site.ASLEEP.union(site.outages(world))
         for job in world.in_state("RUNNING"):
             self.add(job)
 
     def add(self, job: Job) -> None:
         for placement in job.placements:
-            self.rooms[placement.node].add(job, placement)
+            self.nodes[placement.node].add(job, placement)
 
-    def open_to(self, shape: Shape) -> list[Room]:
+    def open_to(self, shape: Shape) -> list[SimulatedNode]:
         return [
-            self.rooms[name]
+            self.nodes[name]
             for name in site.MEMBERS[shape.partition]
             if name not in self._closed
             and site.RESERVED.get(name, "") == shape.reservation
@@ -80,14 +80,14 @@ class Floor:
     def place(self, shape: Shape, avoid: Collection[str] = ()) -> tuple[PlacementRecord, ...]:
         """Empty if it does not fit now."""
         found = []
-        for room in sorted(self.open_to(shape), key=_preference):
-            if room.name not in avoid and (placement := room.offer(shape)):
+        for node in sorted(self.open_to(shape), key=_preference):
+            if node.name not in avoid and (placement := node.offer(shape)):
                 found.append(placement)
                 if len(found) == shape.nodes:
                     return tuple(sorted(found, key=lambda placement: placement.node))
         return ()
 
 
-def _preference(room: Room) -> tuple[bool, int]:
+def _preference(node: SimulatedNode) -> tuple[bool, int]:
     """Large jobs' nodes come last, and full nodes first, which keeps whole ones free."""
-    return room.name in site.MEMBERS["large"], room.cpus
+    return node.name in site.MEMBERS["large"], node.cpus

@@ -6,7 +6,7 @@ from random import Random
 from msgspec.structs import replace
 
 from queues.backends.demo import accounts, site, workload
-from queues.backends.demo.nodes import Floor
+from queues.backends.demo.nodes import NodePool
 from queues.backends.demo.world import Job, World
 
 
@@ -17,9 +17,9 @@ def schedule(world: World, rng: Random, now: int) -> None:
 class _Pass:
     def __init__(self, world: World, rng: Random, now: int) -> None:
         self.world, self.rng, self.now = world, rng, now
-        self.floor, self.usage = Floor(world), accounts.Usage(world)
+        self.pool, self.usage = NodePool(world), accounts.Usage(world)
         self.running_tasks = Counter(job.array_id for job in world.in_state("RUNNING"))
-        self.promised: dict[str, int] = {}  # nodes kept for a waiting job, and from when
+        self.planned: dict[str, int] = {}  # nodes kept for a waiting job, and from when
         self.lines: set[tuple[str, str]] = set()  # partitions and GPU types that a job waits for
 
     def run(self) -> None:
@@ -28,7 +28,7 @@ class _Pass:
             if job.het_id in (None, job.id):
                 parts = [part for part in waiting if part.het_id == job.id] if job.het_id else [job]
                 self._consider(parts)
-        self.world.planned = tuple(self.promised)
+        self.world.planned = tuple(self.planned)
 
     def _rank(self, job: Job) -> tuple[bool, int, int, int]:
         tier = site.PARTITIONS[job.shape.partition].priority_tier
@@ -40,25 +40,25 @@ class _Pass:
             part.reason, part.expected_start_at = "", None
         # An array's row goes on waiting after each task that it starts.
         while parts[0].state == "PENDING":
-            if reason := next(filter(None, map(self._objection, parts)), ""):
+            if reason := next(filter(None, map(self._pending_reason, parts)), ""):
                 break
             until = self.now + parts[0].limit_s
-            avoid = {node for node, since in self.promised.items() if since < until}
-            places = [self.floor.place(part.shape, avoid) for part in parts]
+            avoid = {node for node, since in self.planned.items() if since < until}
+            places = [self.pool.place(part.shape, avoid) for part in parts]
             if not all(places):
                 reason = self._queue(parts[places.index(())])
                 break
             for part, placements in zip(parts, places, strict=True):
                 job = self._next_task(part) if part.array_id else part
                 job.state, job.started_at, job.placements = "RUNNING", self.now, placements
-                self.floor.add(job)
+                self.pool.add(job)
                 self.usage.add(job)
         else:
             return
         for part in parts:
             part.reason = reason
 
-    def _objection(self, job: Job) -> str:
+    def _pending_reason(self, job: Job) -> str:
         if job.held:
             return "JobHeldUser"
         if job.after:
@@ -67,7 +67,7 @@ class _Pass:
             return "JobArrayTaskLimit"
         if self.now + job.limit_s > site.maintenance_at(self.now):
             return "ReqNodeNotAvail, Reserved for maintenance"
-        return self.usage.objection(job)
+        return self.usage.pending_reason(job)
 
     def _queue(self, job: Job) -> str:
         """The first in each line is promised the nodes that come free soonest."""
@@ -76,13 +76,13 @@ class _Pass:
         if line in self.lines:
             return "Priority"
         self.lines.add(line)
-        rooms = [room for room in self.floor.open_to(shape) if room.name not in self.promised]
-        times = ((room.free_by(shape, self.now), room.name) for room in rooms)
+        nodes = [node for node in self.pool.open_to(shape) if node.name not in self.planned]
+        times = ((node.free_by(shape, self.now), node.name) for node in nodes)
         soonest = sorted((at, node) for at, node in times if at)[: shape.nodes]
         if len(soonest) == shape.nodes:
             job.expected_start_at = start = soonest[-1][0]
-            self.promised |= {node: start for _, node in soonest}
-        return "Priority" if self.floor.place(shape) else "Resources"
+            self.planned |= {node: start for _, node in soonest}
+        return "Priority" if self.pool.place(shape) else "Resources"
 
     def _next_task(self, row: Job) -> Job:
         """As in Slurm, the last task keeps the array's own id."""

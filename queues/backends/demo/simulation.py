@@ -40,11 +40,11 @@ def _begin(old: World | None, rng: Random, now: int) -> World:
     """A full cluster, whose jobs are back-dated: simulating days would take seconds."""
     world = World(began_at=now, now=now, last_id=old.last_id if old else _FIRST_ID)
     ages = [
-        (round(min(habit.minutes, 1440) * MINUTE * rng.uniform(0.02, 0.6)), habit)
-        for habit in workload.due(world)
+        (round(min(pattern.minutes, 1440) * MINUTE * rng.uniform(0.02, 0.6)), pattern)
+        for pattern in workload.due(world)
     ]
-    for age, habit in sorted(ages, key=lambda pair: -pair[0]):
-        workload.submit(world, habit, rng, now - age)
+    for age, pattern in sorted(ages, key=lambda pair: -pair[0]):
+        workload.submit(world, pattern, rng, now - age)
     schedule(world, rng, now)
     for job in world.in_state("RUNNING"):
         job.started_at = max(job.submitted_at + 2, now - job.runs_s * 9 // 10)
@@ -74,8 +74,8 @@ def _step(world: World, seed: int, now: int) -> None:
         or now - job.ended_at <= (_REAL_JOBS_KEPT_S if job.script else FINISHED_SHOWN_S)
     ]
     _roll_update(world, rng)
-    for habit in list(workload.due(world)):
-        workload.submit(world, habit, rng, now)
+    for pattern in list(workload.due(world)):
+        workload.submit(world, pattern, rng, now)
     schedule(world, rng, now)
 
 

@@ -3,13 +3,41 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from queues.backends.slurm.combined import CombinedBackend
+from queues.backends.slurm.rest.api import Api
+from queues.backends.slurm.rest.backend import RestBackend
+from queues.backends.slurm.rest.http_client import HttpxClient
+from queues.backends.slurm.rest.tokens import TokenFile
 from queues.backends.slurm.text.backend import TextBackend
 from queues.scheduler.backend import Backend
 from queues.scheduler.transports import Transport
 from queues.scheduler.transports.local import LocalTransport
 from queues.scheduler.transports.ssh import SshTransport
 from queues.scheduler.transports.ssh_logins import UserLogin
+
+
+def backend(**options: Any) -> Backend:
+    return rest_backend(**options) if "rest" in options else text_backend(**options)
+
+
+def rest_backend(
+    *,
+    rest: str,
+    token_file: str,
+    ca_file: str | None = None,
+    private_data: Sequence[str] | None = None,
+    groups: Sequence[str] = (),
+    timeout_s: float = 60,
+    **route: Any,
+) -> Backend:
+    """`route`, if there is one, is the options of the text backend."""
+    api = Api(HttpxClient(rest, ca_file), TokenFile(token_file), timeout_s)
+    by_rest = RestBackend(api, private_data, groups)
+    return (
+        CombinedBackend(by_rest, text_backend(timeout_s=timeout_s, **route)) if route else by_rest
+    )
 
 
 def text_backend(

@@ -107,6 +107,14 @@ class UnixUserRecord:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class TokenRecord:
+    """This is what the token that a backend logs in with says about itself, without its secret."""
+
+    user: str
+    expires_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class DiagnosticsRecord:
     """How the controller is doing."""
 

@@ -3,7 +3,7 @@ import pytest
 from portal import config
 from portal.config import rest
 from portal.doctor import clusters
-from queues.backends.slurm.rest.combined import Combined
+from queues.backends.slurm.combined import CombinedBackend
 from tests.support.slurmrestd import Replies, backend_on, jwt
 
 PLAIN = 'rest = "http://127.0.0.1:6820"\ntoken_file = "token"\n'
@@ -27,7 +27,7 @@ def test_two_keys_make_a_cluster_that_is_only_read(load, tmp_path):
 
 def test_a_route_beside_it_acts(load):
     gamma = load(PLAIN + 'ssh = "alice@login"')
-    assert (gamma.read_only, type(gamma.backend)) == (False, Combined)
+    assert (gamma.read_only, type(gamma.backend)) == (False, CombinedBackend)
     assert gamma.route.endswith("and ssh alice@login")
 
 

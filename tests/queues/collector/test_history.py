@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from queues.collector import history, windows
+from queues.collector import history, history_windows
 from queues.collector.freshness import freshness
 from queues.collector.history_settings import HistorySettings
 from queues.models import HistoryCoverage, Job
@@ -82,7 +82,7 @@ def test_what_accounting_learns_only_after_its_outage_is_not_missed(slurm, store
 
 
 def test_one_collection_reads_a_bounded_amount_and_the_next_goes_on(slurm, stored, monkeypatch):
-    monkeypatch.setattr(windows, "JOBS_PER_WINDOW", 4)
+    monkeypatch.setattr(history_windows, "JOBS_PER_WINDOW", 4)
     monkeypatch.setattr(history, "MAX_JOBS", 10)
     for hours in range(60):
         slurm.add_past_job(hours_ago=hours / 2)
@@ -95,7 +95,7 @@ def test_a_window_that_fails_is_halved_and_nothing_is_skipped(cluster, slurm, st
     slurm.add_past_job(hours_ago=0.1)
     slurm.failures["history"] = NoAccounting("sacct gave no answer within 20 s.")
     assert stored("state") == []
-    assert HistoryCoverage.objects.get().window_s == windows.FIRST_WINDOW_S / 2
+    assert HistoryCoverage.objects.get().window_s == history_windows.FIRST_WINDOW_S / 2
     assert not freshness(cluster).is_stale
     slurm.come_back()
     assert stored("state") == ["COMPLETED"]

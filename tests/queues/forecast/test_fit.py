@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 from django.core.management import CommandError
 
-from queues.backends.slurm.values import policies
+from queues.backends.slurm.values import slurm_conf
 from queues.scheduler.records import LicenseRecord, LimitRecord, PolicyRecord, SchedulingRecord
 from tests.support.fake import now
 
@@ -54,7 +54,7 @@ def test_an_external_node_takes_no_ordinary_job(fit, slurm):
 
 @pytest.mark.parametrize(("version", "verdict"), [("22.05.8", "never"), ("23.02.0", "now")])
 def test_more_names_than_nodes_are_a_choice_only_in_later_releases(fit, slurm, version, verdict):
-    slurm.about = replace(slurm.about, scheduling=policies.scheduling({"SLURM_VERSION": version}))
+    slurm.about = replace(slurm.about, scheduling=slurm_conf.scheduling({"SLURM_VERSION": version}))
     assert fit("-N1 -w g[1-2]")[0]["verdict"] == verdict
     assert fit("-w g[1-2]")[0]["verdict"] == "now"
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from queues.backends.slurm.values import gpus
-from queues.scheduler import gres, hostlist, job_ids, numbers, states, tres
+from queues.backends.slurm.values import gpus, gres, printed_states
+from queues.scheduler import hostlist, job_ids, parsing, tres
 
 NAMES = st.from_regex(r"[ab][ab-]?[0-9]{0,3}", fullmatch=True)
-PARSERS = [hostlist.expand, gres.parse, tres.parse, job_ids.parse, numbers.duration_s]
+PARSERS = [hostlist.expand, gres.parse, tres.parse, job_ids.parse, parsing.duration_s]
 
 
 @given(st.lists(NAMES, max_size=12))
@@ -27,7 +27,7 @@ def test_nonsense_is_read_or_refused_but_never_crashes(parse, text):
 
 
 def test_a_sleeping_node_that_does_not_respond_is_not_down():
-    assert not states.node_state("IDLE+CLOUD+POWERED_DOWN+NOT_RESPONDING").is_down
+    assert not printed_states.node_state("IDLE+CLOUD+POWERED_DOWN+NOT_RESPONDING").is_down
 
 
 def uses(configured, used):

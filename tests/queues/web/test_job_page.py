@@ -71,7 +71,7 @@ def test_without_accounting_it_says_what_it_cannot_know(slurm, running, collect,
     page = look()
     assert page.text("#job-state") == "Outcome unknown"
     assert "no accounting database" in page.text("#steps")
-    assert "report" not in slurm.calls
+    assert "job_details" not in slurm.calls
 
 
 def test_its_life_runs_from_submission_to_its_limit(running, look):
@@ -153,10 +153,10 @@ def test_many_looks_cost_slurm_one_question(slurm, running, look, wait, monkeypa
     running()
     for _ in range(3):
         look()
-    assert (slurm.calls.count("report"), slurm.calls.count("read_file")) == (1, 1)
+    assert (slurm.calls.count("job_details"), slurm.calls.count("read_file")) == (1, 1)
     wait(seconds=31)
     look()
-    assert slurm.calls.count("report") == 2
+    assert slurm.calls.count("job_details") == 2
 
 
 def test_dependencies_link_both_ways(slurm, look, visit):

@@ -31,7 +31,7 @@ def test_no_guess_is_shown_while_accounting_is_asked(job, slurm, web, visit, wai
 
 
 def test_while_accounting_is_down_the_path_is_said_to_be_unknown(job, slurm, visit):
-    slurm.failures["report"] = NoAccounting("It does not answer.")
+    slurm.failures["job_details"] = NoAccounting("It does not answer.")
     visit(URL)
     assert "not known where the output went" in visit(URL).text("#output")
 
@@ -40,7 +40,7 @@ def test_another_cluster_under_the_same_name_is_not_asked(job, cluster, slurm, v
     cluster.mismatch = "It is now beta."
     cluster.save()
     visit(URL)
-    assert "report" not in slurm.calls
+    assert "job_details" not in slurm.calls
 
 
 def test_an_earlier_run_says_that_the_file_may_be_a_later_runs(job, cluster, visit):

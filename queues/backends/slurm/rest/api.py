@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
+from queues.backends.slurm.call_log import CallLog
 from queues.backends.slurm.rest import replies
+from queues.backends.slurm.rest.http_client import HttpClient
 from queues.backends.slurm.rest.replies import Failed, NeedsDatabase, NotOffered, Refused, Reply
 from queues.backends.slurm.rest.tokens import Token, TokenFile
-from queues.backends.slurm.rest.wire import Wire
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
-from queues.scheduler.calls import Calls
 
 VERSIONS = range(45, 37, -1)  # v0.0.N
 ACCOUNTING_TIMEOUT_S = 20
@@ -22,9 +22,9 @@ Query = Mapping[str, Any]
 
 
 class Api:
-    def __init__(self, wire: Wire, tokens: TokenFile, timeout_s: float) -> None:
-        self.tokens, self.calls = tokens, Calls()
-        self._wire, self._timeout_s = wire, timeout_s
+    def __init__(self, client: HttpClient, tokens: TokenFile, timeout_s: float) -> None:
+        self.tokens, self.calls = tokens, CallLog()
+        self._client, self._timeout_s = client, timeout_s
         self._version: int | None = None
 
     @property
@@ -102,7 +102,7 @@ class Api:
         target = f"/{part}/v0.0.{version}/{path}?{urlencode(query, doseq=True)}".rstrip("?")
         at, began, failed = datetime.now(UTC), time.monotonic(), True
         try:
-            reply = replies.checked(*self._wire.get(target, headers, timeout_s))
+            reply = replies.checked(*self._client.get(target, headers, timeout_s))
             failed = False
             return reply
         except NotOffered:
@@ -117,7 +117,7 @@ class Api:
         """Most versions do not say that the token is at fault."""
         if token.has_expired and isinstance(error, Refused | Failed):
             return self._expiry(token)
-        said = token.struck_from(str(error))[:_MAX_MESSAGE]
+        said = token.redact(str(error))[:_MAX_MESSAGE]
         if isinstance(error, Refused):
             said += f". Put a valid one in {self.tokens.path}."
         error.args = (said,)

@@ -9,13 +9,13 @@ from urllib.parse import quote
 
 from queues.backends.slurm.rest import (
     accounting,
-    allocations,
+    associations,
     config,
     controller,
     diagnostics,
     fields,
     history,
-    live,
+    job_queue,
     nodes,
     partitions,
     reservations,
@@ -23,7 +23,7 @@ from queues.backends.slurm.rest import (
 )
 from queues.backends.slurm.rest.api import Api
 from queues.backends.slurm.rest.replies import Failed, NotOffered, Reply
-from queues.scheduler.backend import BackendError, ReadResult, Unreachable
+from queues.scheduler.backend import Backend, BackendError, ReadResult, Unreachable
 from queues.scheduler.records import (
     UNKNOWN_UID,
     AllocationRecord,
@@ -40,7 +40,7 @@ from queues.scheduler.records import (
     PlacementRecord,
     QosRecord,
     ReservationRecord,
-    SwitchRecord,
+    TokenRecord,
     UnixUserRecord,
     Unreported,
     UsageRecord,
@@ -49,22 +49,20 @@ from queues.scheduler.records import (
 READ_ONLY = "This cluster is read through slurmrestd, and acting needs a local or ssh route."
 
 
-class RestBackend:
+class RestBackend(Backend):
     def __init__(
         self, api: Api, private_data: Sequence[str] | None = None, groups: Sequence[str] = ()
     ) -> None:
         """The configuration may say what Slurm keeps private, and which groups all are in."""
         self._api, self._private_data, self._groups = api, private_data, tuple(groups)
-        self._queue = live.Queue(lambda: controller.listing(api, "jobs"), self.nodes)
-
-    def connect(self, *, interactive: bool = False) -> bool:
-        return False
-
-    def disconnect(self) -> None:
-        pass
+        self._queue = job_queue.Queue(lambda: controller.listing(api, "jobs"), self.nodes)
 
     def take_calls(self) -> Sequence[CallRecord]:
         return self._api.calls.take()
+
+    def token(self) -> TokenRecord:
+        token = self._api.tokens.read()
+        return TokenRecord(user=token.user, expires_at=token.expires_at)
 
     def identify(self) -> IdentityRecord:
         return controller.identify(self._api)
@@ -106,9 +104,6 @@ class RestBackend:
             if name in known
         ]
 
-    def group_members(self, groups: Sequence[str]) -> Mapping[str, Sequence[str]]:
-        return {}
-
     def licenses(self) -> Sequence[LicenseRecord]:
         """Those of 25.05 and later that belong to nodes are left out."""
         try:
@@ -132,9 +127,6 @@ class RestBackend:
     def partitions(self) -> ReadResult[PartitionRecord]:
         return partitions.parse(controller.partitions(self._api))
 
-    def switches(self) -> ReadResult[SwitchRecord]:
-        return ReadResult([])  # see Untold.TOPOLOGY
-
     def reservations(self) -> ReadResult[ReservationRecord]:
         return reservations.parse(controller.listing(self._api, "reservations"))
 
@@ -148,9 +140,9 @@ class RestBackend:
 
     def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
         listed = self._associations()
-        qos = allocations.parse_qos(self._api.accounting("qos").items("qos"))
+        qos = associations.parse_qos(self._api.accounting("qos").items("qos"))
         accounts = accounting.accounts(self._api)
-        return allocations.parse_associations(listed, accounts, self._shares()), qos
+        return associations.parse_associations(listed, accounts, self._shares()), qos
 
     def accounting_private_data(self) -> tuple[str, ...] | None:
         return None if self._private_data is None else tuple(self._private_data)
@@ -170,7 +162,7 @@ class RestBackend:
     def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
         return history.parse(accounting.with_ids(self._api, job_ids, steps=False))
 
-    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
+    def job_details(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
         found = steps.reports(self._api.accounting(f"job/{job_id}").items("jobs"))
         return next((one for *key, one in found if key == [job_id, submitted_at]), None)
 

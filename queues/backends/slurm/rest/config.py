@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.replies import Reply
-from queues.backends.slurm.values import policies
+from queues.backends.slurm.values import slurm_conf
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import ClusterRecord, SchedulingRecord, Unreported
 
-_NEVER_TOLD = (Unreported.GROUPS, Unreported.USE, Unreported.TOPOLOGY)
+_NEVER_REPORTED = (Unreported.GROUPS, Unreported.USE, Unreported.TOPOLOGY)
 
 
 def parse(reply: Reply, user: str) -> ClusterRecord:
@@ -17,14 +17,16 @@ def parse(reply: Reply, user: str) -> ClusterRecord:
         raise BackendError("slurmrestd's answer has no settings.")
     try:
         settings = {key: _as_printed(conf, key) for key in conf}
-        about = policies.cluster({**settings, **_respelled(conf, settings, reply.release)}, user)
+        about = slurm_conf.cluster({**settings, **_respelled(conf, settings, reply.release)}, user)
     except ValueError as error:
         raise BackendError(f"slurmrestd's settings made no sense: {error}") from error
     if settings.get("DefMemPerCPU"):
-        return replace(about, untold=_NEVER_TOLD)
+        return replace(about, untold=_NEVER_REPORTED)
     # DefMemPerNode is not listed, so no default does not mean all of a node.
     scheduling = replace(about.scheduling, counts_memory=False)
-    return replace(about, scheduling=scheduling, untold=(*_NEVER_TOLD, Unreported.DEFAULT_MEMORY))
+    return replace(
+        about, scheduling=scheduling, untold=(*_NEVER_REPORTED, Unreported.DEFAULT_MEMORY)
+    )
 
 
 def assumed(ping: Reply, user: str, *, tracks_gpus: bool) -> ClusterRecord:
@@ -41,7 +43,12 @@ def assumed(ping: Reply, user: str, *, tracks_gpus: bool) -> ClusterRecord:
         access_is_inherited=version >= "23.02",
         accounts_for_gpus=tracks_gpus,
         scheduling=SchedulingRecord(counts_memory=False, picks_among_named=version >= "23.02"),
-        untold=(*_NEVER_TOLD, Unreported.DEFAULT_MEMORY, Unreported.SETTINGS, Unreported.PRIVACY),
+        untold=(
+            *_NEVER_REPORTED,
+            Unreported.DEFAULT_MEMORY,
+            Unreported.SETTINGS,
+            Unreported.PRIVACY,
+        ),
     )
 
 

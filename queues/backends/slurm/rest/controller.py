@@ -5,7 +5,7 @@ import contextlib
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.api import ACCOUNTING_TIMEOUT_S, Api, Query
 from queues.backends.slurm.rest.replies import Failed, NeedsDatabase, NotOffered, Reply
-from queues.backends.slurm.values.policies import short_host_name
+from queues.backends.slurm.values.slurm_conf import short_host_name
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
 from queues.scheduler.records import IdentityRecord
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from queues.scheduler import numbers
+from queues.backends.slurm.values import numbers
+from queues.scheduler import parsing
+from queues.scheduler.parsing import names
 from queues.scheduler.records import UNLIMITED
-from queues.scheduler.strings import names
 
 Json = Mapping[str, Any]
 
@@ -67,30 +68,30 @@ def amount(item: object, *paths: str) -> float | None:
         return UNLIMITED
     if not isinstance(value, int | float) or value in _UNSET:
         return None
-    return value if 0 <= value <= numbers.MAX_WHOLE else None
+    return value if 0 <= value <= parsing.MAX_WHOLE else None
 
 
 def finite(item: object, *paths: str) -> float | None:
     return None if (found := amount(item, *paths)) == UNLIMITED else found
 
 
-def count(item: object, *paths: str, most: int = numbers.MAX_WHOLE) -> int | None:
+def count(item: object, *paths: str, most: int = parsing.MAX_WHOLE) -> int | None:
     found = finite(item, *paths)
-    return None if found is None else numbers.whole(int(found), most)
+    return None if found is None else parsing.whole(int(found), most)
 
 
 def small(item: object, *paths: str) -> int | None:
     return count(item, *paths, most=numbers.MAX_SMALL)
 
 
-def needed(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
+def required_count(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
     """For a field that a record cannot do without: zero would be a guess."""
     if (found := count(item, *paths, most=most)) is None:
         raise KeyError(paths[0])
     return found
 
 
-def told(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
+def count_or_zero(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
     """For a field that is zero where Slurm says it is not set, and not where it says nothing."""
     if not any(_is_there(item, path) for path in paths):
         raise KeyError(paths[0])

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from queues.backends.slurm.rest import fields, outcomes
+from queues.backends.slurm.rest import fields, job_fields
 from queues.backends.slurm.rest.fields import Json
-from queues.scheduler import hostlist, states, tres
+from queues.backends.slurm.values import printed_states
+from queues.scheduler import hostlist, tres
 from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import JobRecord
 
@@ -21,7 +22,7 @@ def parse(items: Iterable[Json], user: str | None = None) -> ReadResult[JobRecor
         others += is_anothers
         return not is_anothers and bool(fields.amount(job, "time.end"))
 
-    reading = read_each(filter(is_wanted, items), _job, outcomes.name_of)
+    reading = read_each(filter(is_wanted, items), _job, job_fields.name_of)
     return ReadResult(reading.records, reading.unreadable, passed_over=others)
 
 
@@ -36,31 +37,31 @@ def _user(job: Json) -> str:
 
 
 def _job(job: Json) -> JobRecord:
-    state = outcomes.state(job, "state.current")
+    state = job_fields.state(job, "state.current")
     nodelist = hostlist.checked(fields.text(job, "nodes"))
     submitted_at = fields.moment(job, "time.submission")
     if submitted_at is None:
         raise ValueError("it has no submit time")
     given = resources(job, "allocated") or resources(job, "requested")
     totals = tres.parse(given)
-    exit_code, exit_signal = outcomes.exit_status(job if nodelist else None, state)
+    exit_code, exit_signal = job_fields.exit_status(job if nodelist else None, state)
     return JobRecord(
-        **outcomes.ids(job, _ARRAY, _HET),
+        **job_fields.ids(job, _ARRAY, _HET),
         name=fields.text(job, "name"),
         user=_user(job),
         account=fields.text(job, "account"),
         partition=fields.text(job, "partition"),
         qos=fields.text(job, "qos"),
-        state=states.IN_ACCOUNTING.get(state, state),
-        priority=fields.told(job, "priority", most=2**32),
+        state=printed_states.IN_ACCOUNTING.get(state, state),
+        priority=fields.count_or_zero(job, "priority", most=2**32),
         submitted_at=submitted_at,
         eligible_at=fields.moment(job, "time.eligible"),
         started_at=fields.moment(job, "time.start") if nodelist else None,
         ended_at=fields.moment(job, "time.end"),
         ran_s=fields.count(job, "time.elapsed") if nodelist else None,
         time_limit_s=fields.minutes_s(job, "time.limit"),
-        node_count=totals.nodes or fields.needed(job, "allocation_nodes"),
-        cpus=totals.cpus or fields.needed(job, "required.CPUs"),
+        node_count=totals.nodes or fields.required_count(job, "allocation_nodes"),
+        cpus=totals.cpus or fields.required_count(job, "required.CPUs"),
         memory_mib=totals.memory_mib,
         gpus=totals.gpus,
         gpu_types=tuple(totals.gpu_types),

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from queues.backends.slurm.rest import fields, outcomes
+from queues.backends.slurm.rest import fields, job_fields
 from queues.backends.slurm.rest.fields import Json
-from queues.backends.slurm.values import requests
-from queues.scheduler import gres, hostlist, numbers, states, tres
+from queues.backends.slurm.values import gres, job_requests
+from queues.scheduler import hostlist, parsing, states, tres
+from queues.scheduler.parsing import present
 from queues.scheduler.records import UNLIMITED, JobRecord, ShapeRecord
-from queues.scheduler.strings import present
 
 _NICE_OFFSET = 2**31
 _ARRAY = "array_job_id", "array_task_id", "array_task_string"
@@ -16,7 +16,10 @@ _HET = "het_job_id", "het_job_offset"
 
 
 def parse(job: Json) -> JobRecord:
-    state, nodelist = outcomes.state(job, "job_state"), hostlist.checked(fields.text(job, "nodes"))
+    state, nodelist = (
+        job_fields.state(job, "job_state"),
+        hostlist.checked(fields.text(job, "nodes")),
+    )
     waiting, ended = state in states.WAITING, state in states.ENDED
     submitted_at = fields.moment(job, "submit_time")
     if submitted_at is None:
@@ -24,23 +27,24 @@ def parse(job: Json) -> JobRecord:
     start, end = fields.moment(job, "start_time"), fields.moment(job, "end_time")
     # A job cancelled while it waited is given a start time too.
     ran = not waiting and bool(nodelist or not ended)
-    exit_code, exit_signal = outcomes.exit_status(job if ended and ran else None, state)
+    exit_code, exit_signal = job_fields.exit_status(job if ended and ran else None, state)
     resources = fields.text(job, "tres_alloc_str") or fields.text(job, "tres_req_str")
     totals = tres.parse(resources)
     nodes = fields.small(job, "node_count") or totals.nodes or 1
     gpus, gpu_types = _gpus(job, totals, nodes)
     reason = fields.text(job, "state_description") or fields.text(job, "state_reason")
     return JobRecord(
-        **outcomes.ids(job, _ARRAY, _HET),
+        **job_fields.ids(job, _ARRAY, _HET),
         name=fields.text(job, "name"),
         # slurmrestd's machine may not know the user.
-        user=fields.text(job, "user_name") or str(fields.needed(job, "user_id", most=2**32)),
+        user=fields.text(job, "user_name")
+        or str(fields.required_count(job, "user_id", most=2**32)),
         account=fields.text(job, "account"),
         partition=fields.text(job, "partition"),
         qos=fields.text(job, "qos"),
         state=state,
         reason="" if reason == "None" else reason,
-        priority=outcomes.priority(job),
+        priority=job_fields.priority(job),
         nice=_nice(job),
         submitted_at=submitted_at,
         eligible_at=fields.moment(job, "eligible_time"),
@@ -49,10 +53,10 @@ def parse(job: Json) -> JobRecord:
         ends_by=end if state in states.HOLDING else None,
         ended_at=end if ended else None,
         ran_s=_ran_s(job, state, start, end) if ran else None,
-        restarts=fields.told(job, "restart_cnt"),
+        restarts=fields.count_or_zero(job, "restart_cnt"),
         time_limit_s=_time_limit_s(job),
         node_count=nodes,
-        cpus=totals.cpus or fields.needed(job, "cpus"),
+        cpus=totals.cpus or fields.required_count(job, "cpus"),
         memory_mib=totals.memory_mib,
         gpus=gpus,
         gpu_types=gpu_types,
@@ -73,11 +77,11 @@ def parse(job: Json) -> JobRecord:
 
 def _gpus(job: Json, totals: tres.Tres, nodes: int) -> tuple[int | None, tuple[str, ...]]:
     """Where the site does not track GPUs, what a job holds tells more than what it asked for."""
-    count, types = requests.gpus(totals, _wanted(job), nodes, fields.small(job, "tasks") or 1)
+    count, types = job_requests.gpus(totals, _wanted(job), nodes, fields.small(job, "tasks") or 1)
     if totals.gpus is not None:
         return count, types
     held = [item for used in fields.words(job, "gres_detail") for item in gres.parse(used)]
-    if given := numbers.whole(gres.gpu_count(held)):
+    if given := parsing.whole(gres.gpu_count(held)):
         models = (item.type for item in held if item.name == "gpu" and item.type)
         return given, tuple(dict.fromkeys(models))
     return count or (None if "gpu" in fields.text(job, "tres_per_socket") else 0), types
@@ -85,8 +89,8 @@ def _gpus(job: Json, totals: tres.Tres, nodes: int) -> tuple[int | None, tuple[s
 
 def _nice(job: Json) -> int:
     if not isinstance(nice := fields.at(job, "nice"), int):
-        return fields.told(job, "nice")
-    return numbers.whole(nice - _NICE_OFFSET if nice > _NICE_OFFSET // 2 else nice)
+        return fields.count_or_zero(job, "nice")
+    return parsing.whole(nice - _NICE_OFFSET if nice > _NICE_OFFSET // 2 else nice)
 
 
 def _time_limit_s(job: Json) -> float | None:
@@ -105,7 +109,7 @@ def _ran_s(job: Json, state: str, start: datetime | None, end: datetime | None) 
     return max(0, int((end - (resumed or start)).total_seconds()) + (before_s if resumed else 0))
 
 
-def _wanted(job: Json) -> requests.Wanted:
+def _wanted(job: Json) -> job_requests.Wanted:
     return {
         "node": fields.text(job, "tres_per_node"),
         "job": fields.text(job, "tres_per_job"),
@@ -120,14 +124,14 @@ def _shape(job: Json, nodes: int) -> ShapeRecord | None:
         per_task = fields.small(job, "cpus_per_task")
         if per_task is None and tasks and cpus:  # v0.0.38 leaves it out
             per_task = cpus // tasks
-        return requests.shape(
+        return job_requests.shape(
             _wanted(job),
             nodes=nodes,
             max_nodes=fields.small(job, "max_nodes"),
             tasks=tasks,
             tasks_per_node=fields.small(job, "tasks_per_node") or None,
             cpus_per_task=per_task or None,
-            cpus_per_gpu=requests.per_gpu(fields.text(job, "cpus_per_tres")),
+            cpus_per_gpu=job_requests.per_gpu(fields.text(job, "cpus_per_tres")),
             exclusive=not {"none", "topo"}.isdisjoint(fields.words(job, "shared")),
             features=fields.text(job, "features"),
             nodelist=fields.text(job, "required_nodes"),
@@ -139,7 +143,7 @@ def _shape(job: Json, nodes: int) -> ShapeRecord | None:
 
 
 def _memory(job: Json) -> dict[str, Any]:
-    if per_gpu := requests.per_gpu(fields.text(job, "memory_per_tres")):
+    if per_gpu := job_requests.per_gpu(fields.text(job, "memory_per_tres")):
         return {"memory_mib": per_gpu, "memory_per": "gpu"}
     for per in ("cpu", "node"):
         if each := fields.count(job, f"memory_per_{per}"):

@@ -3,11 +3,11 @@
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
-from queues.backends.slurm.values import gpus
-from queues.scheduler import numbers, states
+from queues.backends.slurm.values import gpus, numbers, printed_states
+from queues.scheduler import parsing
 from queues.scheduler.backend import ReadResult, read_each
+from queues.scheduler.parsing import present
 from queues.scheduler.records import NodeRecord
-from queues.scheduler.strings import present
 
 
 def parse(reply: Reply) -> ReadResult[NodeRecord]:
@@ -20,13 +20,15 @@ def track_gpus(reply: Reply) -> bool:
 
 
 def _node(node: Json) -> NodeRecord:
-    state = states.node_state_of([*fields.words(node, "state"), *fields.words(node, "state_flags")])
-    cpus, allocated = fields.needed(node, "cpus"), fields.needed(node, "alloc_cpus")
+    state = printed_states.node_state_of(
+        [*fields.words(node, "state"), *fields.words(node, "state_flags")]
+    )
+    cpus, allocated = fields.required_count(node, "cpus"), fields.required_count(node, "alloc_cpus")
     usable = fields.small(node, "effective_cpus") or cpus
     base = state.base or "UNKNOWN"
     if base in ("IDLE", "ALLOCATED") and 0 < allocated < usable:  # some versions never say so
         base = "MIXED"
-    memory_mib = fields.needed(node, "real_memory", most=numbers.MAX_WHOLE)
+    memory_mib = fields.required_count(node, "real_memory", most=parsing.MAX_WHOLE)
     cores = (fields.small(node, "sockets") or 1) * (fields.small(node, "cores") or 1)
     reason, gres = fields.text(node, "reason"), fields.text(node, "gres")
     if "gpu" in gres and fields.at(node, "gres_used") is None and allocated:
@@ -41,7 +43,7 @@ def _node(node: Json) -> NodeRecord:
         cpus=usable,
         cpus_allocated=allocated,
         memory_mib=memory_mib - (fields.count(node, "specialized_memory") or 0),
-        memory_allocated_mib=fields.needed(node, "alloc_memory", most=numbers.MAX_WHOLE),
+        memory_allocated_mib=fields.required_count(node, "alloc_memory", most=parsing.MAX_WHOLE),
         threads_per_core=numbers.counted_threads(cpus, cores, fields.small(node, "threads") or 1),
         gpus=gpus.devices(gres, fields.text(node, "gres_used")),
         gres=present(gres),

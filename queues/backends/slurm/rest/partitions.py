@@ -3,11 +3,11 @@
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
-from queues.backends.slurm.values import policies
+from queues.backends.slurm.values import slurm_conf
 from queues.scheduler import hostlist
 from queues.scheduler.backend import ReadResult, read_each
+from queues.scheduler.parsing import present
 from queues.scheduler.records import UNLIMITED, PartitionRecord, PolicyRecord
-from queues.scheduler.strings import present
 
 _PER_CPU = 2**63  # the top bit of an amount of memory
 
@@ -35,12 +35,12 @@ def _partition(one: Json) -> PartitionRecord:
         nodelist=hostlist.checked(fields.text(one, "nodes.configured", "nodes")),
         default_time_s=fields.minutes_s(one, "defaults.time", "default_time_limit"),
         max_time_s=fields.minutes_s(one, "maximums.time", "max_time_limit"),
-        min_nodes=fields.told(one, "minimums.nodes", "min nodes per job"),
+        min_nodes=fields.count_or_zero(one, "minimums.nodes", "min nodes per job"),
         max_nodes=fields.limit(one, "maximums.nodes", "maximum_nodes_per_job"),
         max_cpus_per_node=fields.limit(one, "maximums.cpus_per_node", "maximum_cpus_per_node"),
         max_memory_per_node_mib=per_node or otherwise,
         max_memory_per_cpu_mib=per_cpu or otherwise,
-        priority_tier=fields.needed(one, "priority.tier", "priority_tier"),
+        priority_tier=fields.required_count(one, "priority.tier", "priority_tier"),
         qos=present(fields.text(one, "qos.assigned", "qos")),
         allow_groups=listed("groups.allowed", "allowed_groups"),
         allow_accounts=listed("accounts.allowed", "allowed_accounts"),
@@ -49,7 +49,7 @@ def _partition(one: Json) -> PartitionRecord:
         deny_qos=listed("qos.deny", "denied_qos"),
         root_only=has("ROOT_ONLY"),
         needs_reservation=has("REQ_RESV", "RESERVATION_REQUIRED"),
-        priority_factor=fields.needed(one, "priority.job_factor", "priority_job_factor"),
+        priority_factor=fields.required_count(one, "priority.job_factor", "priority_job_factor"),
         policy=_policy(one),
     )
 
@@ -80,4 +80,4 @@ def _policy(one: Json) -> PolicyRecord:
         (("MaxMemPerCPU", "MaxMemPerNode"), _memory(one, "maximums", "maximum")),
     ):
         settings |= {name: str(amount or "") for name, amount in zip(names, amounts, strict=True)}
-    return policies.policy(settings)
+    return slurm_conf.policy(settings)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
-from queues.backends.slurm.values import holdings
-from queues.scheduler import hostlist, numbers
+from queues.backends.slurm.values import node_allocations
+from queues.scheduler import hostlist, parsing
 from queues.scheduler.records import JobRecord, PlacementRecord
 
 Placements = tuple[PlacementRecord, ...]
@@ -27,13 +27,17 @@ def parse(item: Json, job: JobRecord, threads: Threads) -> Placements:
         return ()
     if not counted:
         held = _from_cores(held, job.cpus, threads)
-    return holdings.in_the_jobs_cpus(held, job.cpus)
+    return node_allocations.scale_to_job_cpus(held, job.cpus)
 
 
 def _on(node: Json, used_gres: str) -> PlacementRecord:
-    memory = fields.needed(node, "memory.allocated", "memory_allocated", most=numbers.MAX_WHOLE)
+    memory = fields.required_count(
+        node, "memory.allocated", "memory_allocated", most=parsing.MAX_WHOLE
+    )
     cpus = fields.small(node, "cpus.count") or _cores(node)
-    return holdings.on(fields.name(node, "name", "nodename"), cpus, memory, used_gres)
+    return node_allocations.placement(
+        fields.name(node, "name", "nodename"), cpus, memory, used_gres
+    )
 
 
 def _cores(node: Json) -> int:

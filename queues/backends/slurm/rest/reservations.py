@@ -3,7 +3,8 @@
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
-from queues.scheduler import hostlist, numbers
+from queues.backends.slurm.values import numbers
+from queues.scheduler import hostlist
 from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import ReservationRecord
 
@@ -41,7 +42,7 @@ def _reservation(one: Json) -> ReservationRecord:
 def _cores(one: Json) -> tuple[tuple[str, int], ...]:
     """v0.0.38 has only their sum, which will do for one node. Several count as held whole."""
     if fields.count(one, "core_spec_cnt") == fields.count(one, "node_count") == 1:
-        return ((fields.name(one, "node_list"), fields.needed(one, "core_count")),)
+        return ((fields.name(one, "node_list"), fields.required_count(one, "core_count")),)
     return tuple(
         (fields.name(part, "node"), len(numbers.indices(fields.text(part, "core"))))
         for part in fields.each(one, "core_specializations")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from queues.backends.slurm.rest import fields, history, outcomes
+from queues.backends.slurm.rest import fields, history, job_fields
 from queues.backends.slurm.rest.fields import Json
 from queues.scheduler import hostlist, states
 from queues.scheduler.backend import BackendError
@@ -34,9 +34,9 @@ def _report(job: Json) -> JobDetailsRecord:
 
 
 def _step(step: Json) -> StepRecord:
-    state = outcomes.state(step, "state")
+    state = job_fields.state(step, "state")
     ended = state in states.ENDED
-    exit_code, exit_signal = outcomes.exit_status(step if ended else None, state)
+    exit_code, exit_signal = job_fields.exit_status(step if ended else None, state)
     used = fields.resources(step, "tres.requested.total")  # despite its name
     cpu_time_s = sum(
         (fields.count(step, f"time.total.{unit}") or 0) / per_second

@@ -27,7 +27,7 @@ class Token:
     def has_expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
 
-    def struck_from(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         """A server may quote the request, and the signature is the secret part."""
         for secret in filter(None, (self.secret, self.secret.rpartition(".")[2])):
             text = text.replace(secret, "[token]")

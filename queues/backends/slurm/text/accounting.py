@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from queues.backends.slurm.text import layouts
-from queues.scheduler import hostlist, numbers, states
+from queues.backends.slurm.text import formats
+from queues.backends.slurm.values import numbers
+from queues.scheduler import hostlist, parsing, states
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import FoundJob
 
@@ -36,14 +37,14 @@ def command(name: str, delimiter: str, start: datetime, end: datetime | None) ->
 
 
 def latest(text: str, delimiter: str) -> FoundJob | None:
-    rows = list(layouts.rows(text, delimiter, COLUMNS))
+    rows = list(formats.rows(text, delimiter, COLUMNS))
     if not rows:
         return None
     row = rows[-1]
     try:
         found, nodelist = state(row["State"]), hostlist.checked(row["NodeList"])
         return FoundJob(
-            job_id=numbers.whole(row["JobIDRaw"]),
+            job_id=parsing.whole(row["JobIDRaw"]),
             state=found,
             nodelist=nodelist,
             started_at=numbers.timestamp(row["Start"]) if nodelist else None,

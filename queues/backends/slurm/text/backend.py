@@ -9,14 +9,14 @@ from functools import cached_property, partial
 from queues.backends.slurm.text import (
     accounting,
     actions,
-    allocations,
+    associations,
     config,
     diagnostics,
     failures,
     files,
+    formats,
     history,
     jobs,
-    layouts,
     licenses,
     nodes,
     partitions,
@@ -28,8 +28,8 @@ from queues.backends.slurm.text import (
     switches,
     users,
 )
-from queues.backends.slurm.text.runner import Runner, gist
-from queues.scheduler.backend import BackendError, NoAccounting, ReadResult, Unreachable
+from queues.backends.slurm.text.runner import Runner, last_lines
+from queues.scheduler.backend import Backend, BackendError, NoAccounting, ReadResult, Unreachable
 from queues.scheduler.records import (
     ActionType,
     AllocationRecord,
@@ -69,7 +69,7 @@ MAX_REREADS = 25
 Delegation = Callable[[str, str], tuple[Transport, Sequence[str]]]
 
 
-class TextBackend:
+class TextBackend(Backend):
     def __init__(
         self,
         transport: Transport,
@@ -135,7 +135,7 @@ class TextBackend:
         return reservations.parse(self._runner.ask(reservations.COMMAND))
 
     def jobs(self, known: Container[int] = (), *filters: str) -> ReadResult[JobRecord]:
-        delimiter = layouts.new_delimiter()
+        delimiter = formats.new_delimiter()
         reading = jobs.parse(
             self._runner.output([*jobs.command(delimiter), *filters]), delimiter, known
         )
@@ -146,7 +146,7 @@ class TextBackend:
     def placements(
         self, jobs: Sequence[AllocationRecord]
     ) -> Mapping[int, Sequence[PlacementRecord]]:
-        mark = layouts.new_delimiter()
+        mark = formats.new_delimiter()
         marked = placements.time_format(mark)
         found = {}
         if FEW_JOBS < len(jobs) <= self._queue_length * BY_ID_SHARE and not self._limits_calls:
@@ -170,19 +170,19 @@ class TextBackend:
         return found
 
     def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
-        usage = self._runner.ask(allocations.USAGE_COMMAND)
-        cluster = allocations.cluster_name(usage)
+        usage = self._runner.ask(associations.USAGE_COMMAND)
+        cluster = associations.cluster_name(usage)
         listed = ""
         if cluster:
-            columns = allocations.ASSOCIATION_COLUMNS
-            command = allocations.sacctmgr_command("associations", columns, f"cluster={cluster}")
+            columns = associations.ASSOCIATION_COLUMNS
+            command = associations.sacctmgr_command("associations", columns, f"cluster={cluster}")
             listed = self._runner.ask_accounting(command)
         qos = self._runner.ask_accounting(
-            allocations.sacctmgr_command("qos", allocations.QOS_COLUMNS)
+            associations.sacctmgr_command("qos", associations.QOS_COLUMNS)
         )
-        accounts = self._runner.ask_accounting(allocations.COORDINATORS_COMMAND)
-        associations = allocations.parse_associations(usage, listed, accounts)
-        return associations, allocations.parse_qos(usage, qos)
+        accounts = self._runner.ask_accounting(associations.COORDINATORS_COMMAND)
+        found = associations.parse_associations(usage, listed, accounts)
+        return found, associations.parse_qos(usage, qos)
 
     def accounting_private_data(self) -> tuple[str, ...]:
         return config.accounting_private_data(
@@ -190,38 +190,38 @@ class TextBackend:
         )
 
     def is_operator(self, user: str) -> bool:
-        command = allocations.sacctmgr_command("users", ("AdminLevel",), f"names={user}")
+        command = associations.sacctmgr_command("users", ("AdminLevel",), f"names={user}")
         return self._runner.ask_accounting(command).startswith(("Operator", "Admin"))
 
     def usage(self, job_ids: Sequence[int]) -> list[UsageRecord]:
         if not job_ids:  # to sacct, no ids mean all of today's jobs
             return []
-        delimiter = layouts.new_delimiter()
+        delimiter = formats.new_delimiter()
         text = self._runner.ask_accounting(steps.command(job_ids, steps.COLUMNS, delimiter))
-        return steps.parse_usage(layouts.rows(text, delimiter, steps.COLUMNS))
+        return steps.parse_usage(formats.rows(text, delimiter, steps.COLUMNS))
 
     def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
-        delimiter = layouts.new_delimiter()
+        delimiter = formats.new_delimiter()
         text = self._runner.ask_in_windows(partial(history.ended, user, delimiter), start, end)
         return history.parse(text, delimiter)
 
     def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
         if not job_ids:
             return ReadResult([])
-        delimiter = layouts.new_delimiter()
+        delimiter = formats.new_delimiter()
         text = self._runner.ask_accounting(history.command(history.with_ids(job_ids), delimiter))
         return history.parse(text, delimiter)
 
-    def report(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
-        delimiter, columns = layouts.new_delimiter(), self._report_columns
+    def job_details(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
+        delimiter, columns = formats.new_delimiter(), self._report_columns
         try:
             text = self._runner.ask_accounting(steps.command([job_id], columns, delimiter))
         except NoAccounting as error:
             if columns == steps.COLUMNS or "Invalid field" not in str(error):
                 raise
             self._report_columns = steps.COLUMNS
-            return self.report(job_id, submitted_at)
-        return steps.parse(layouts.rows(text, delimiter, columns), job_id, submitted_at)
+            return self.job_details(job_id, submitted_at)
+        return steps.parse(formats.rows(text, delimiter, columns), job_id, submitted_at)
 
     def submit(self, submission: Submission) -> SubmitResult:
         try:
@@ -229,7 +229,7 @@ class TextBackend:
                 self._runner.run(["mkdir", "-p", "--", submission.directory]), "mkdir"
             )
             if made.status:
-                raise BackendError(gist(made.stderr) or f"mkdir: exit status {made.status}")
+                raise BackendError(last_lines(made.stderr) or f"mkdir: exit status {made.status}")
             if submission.files:
                 self._stage(submission)
         except Interrupted as error:
@@ -256,7 +256,7 @@ class TextBackend:
             return FoundJob.of(max(queued.records, key=lambda job: job.submitted_at))
         if not in_accounting:
             return None
-        delimiter = layouts.new_delimiter()
+        delimiter = formats.new_delimiter()
         command = partial(accounting.command, name, delimiter)
         text = self._runner.ask_in_windows(command, since - accounting.CLOCK_SKEW, None)
         return accounting.latest(text, delimiter)
@@ -301,4 +301,4 @@ class TextBackend:
         packed = staging.packed(submission.files)
         reply = self._runner.transport.run(command, timeout_s=self._runner.timeout_s, stdin=packed)
         if unless_killed(reply, "tar").status:
-            raise BackendError(f"The job's files could not be written: {gist(reply.stderr)}")
+            raise BackendError(f"The job's files could not be written: {last_lines(reply.stderr)}")

@@ -3,10 +3,10 @@
 import re
 from datetime import UTC, datetime
 
-from queues.backends.slurm.values import policies
+from queues.backends.slurm.values import slurm_conf
+from queues.backends.slurm.values.numbers import is_count
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import ClusterRecord, IdentityRecord
-from queues.scheduler.strings import is_count
 
 COMMAND = ("scontrol", "show", "config")
 ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
@@ -35,7 +35,7 @@ def identify(config: str) -> IdentityRecord:
     next_id = settings.get("NEXT_JOB_ID", "")
     return IdentityRecord(
         name=settings["ClusterName"].lower(),
-        hosts=tuple(map(policies.short_host_name, hosts)),
+        hosts=tuple(map(slurm_conf.short_host_name, hosts)),
         port=settings.get("SlurmctldPort", ""),
         booted_at=settings.get("BOOT_TIME", ""),
         next_job_id=int(next_id) if is_count(next_id) else None,
@@ -46,7 +46,7 @@ def parse(config: str, identity: str) -> ClusterRecord:
     settings = _settings(config)
     try:
         user, home, groups = identity.splitlines()
-        return policies.cluster(settings, user, tuple(groups.split()), home)
+        return slurm_conf.cluster(settings, user, tuple(groups.split()), home)
     except (KeyError, ValueError) as error:
         raise BackendError("The answer of `scontrol show config` or `id` made no sense.") from error
 
@@ -61,7 +61,7 @@ def accounting_private_data(text: str) -> tuple[str, ...]:
     found = re.search(r"SlurmDBD configuration.*?^PrivateData *= *(\S*)", text, re.M | re.S)
     if not found:
         raise BackendError("sacctmgr did not tell slurmdbd's PrivateData.")
-    return policies.options(found[1])
+    return slurm_conf.options(found[1])
 
 
 def limits_calls(text: str) -> bool:

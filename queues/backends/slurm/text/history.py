@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from queues.backends.slurm.text import accounting, layouts
-from queues.scheduler import hostlist, job_ids, numbers, states, tres
+from queues.backends.slurm.text import accounting, formats
+from queues.backends.slurm.values import numbers, printed_states
+from queues.scheduler import hostlist, job_ids, parsing, tres
 from queues.scheduler.backend import ReadResult, read_each
+from queues.scheduler.parsing import present
 from queues.scheduler.records import JobRecord
-from queues.scheduler.strings import present
 
 COLUMNS = (
     *("JobIDRaw", "JobID", "User", "Account", "Partition", "QOS", "State", "Priority"),
@@ -32,7 +33,7 @@ def with_ids(ids: Sequence[int]) -> list[str]:
 
 
 def parse(text: str, delimiter: str) -> ReadResult[JobRecord]:
-    over = (row for row in layouts.rows(text, delimiter, COLUMNS) if row["End"].isdecimal())
+    over = (row for row in formats.rows(text, delimiter, COLUMNS) if row["End"].isdecimal())
     return read_each(over, _job, lambda row: row["JobIDRaw"])
 
 
@@ -46,7 +47,7 @@ def _job(row: Mapping[str, str]) -> JobRecord:
     totals = tres.parse(resources)
     exit_code, exit_signal = numbers.exit_status(row["ExitCode"] if nodelist else "")
     return JobRecord(
-        job_id=numbers.whole(row["JobIDRaw"]),
+        job_id=parsing.whole(row["JobIDRaw"]),
         display_id=row["JobID"],
         array_job_id=printed_id.job_id if printed_id.is_array else None,
         task_count=printed_id.task_count,
@@ -56,16 +57,16 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         account=present(row["Account"]),
         partition=row["Partition"],
         qos=present(row["QOS"]),
-        state=states.IN_ACCOUNTING.get(state, state),
-        priority=numbers.whole(row["Priority"] or 0),
+        state=printed_states.IN_ACCOUNTING.get(state, state),
+        priority=parsing.whole(row["Priority"] or 0),
         submitted_at=submitted_at,
         eligible_at=numbers.timestamp(row["Eligible"]),
         started_at=numbers.timestamp(row["Start"]) if nodelist else None,
         ended_at=numbers.timestamp(row["End"]),
         ran_s=numbers.counter(row["ElapsedRaw"]) if nodelist else None,
-        time_limit_s=numbers.duration_s(row["Timelimit"]),
-        node_count=totals.nodes or numbers.whole(row["NNodes"]),
-        cpus=totals.cpus or numbers.whole(row["NCPUS"]),
+        time_limit_s=parsing.duration_s(row["Timelimit"]),
+        node_count=totals.nodes or parsing.whole(row["NNodes"]),
+        cpus=totals.cpus or parsing.whole(row["NCPUS"]),
         memory_mib=totals.memory_mib,
         gpus=totals.gpus,
         gpu_types=tuple(totals.gpu_types),

@@ -3,12 +3,12 @@
 from collections.abc import Container, Mapping
 from hashlib import blake2b
 
-from queues.backends.slurm.text import layouts, shapes
-from queues.backends.slurm.values import requests
-from queues.scheduler import hostlist, job_ids, numbers, states, tres
+from queues.backends.slurm.text import formats, requested_resources
+from queues.backends.slurm.values import job_requests, numbers
+from queues.scheduler import hostlist, job_ids, parsing, states, tres
 from queues.scheduler.backend import ReadResult
+from queues.scheduler.parsing import present
 from queues.scheduler.records import JobRecord
-from queues.scheduler.strings import present
 
 COLUMNS = (
     # The first two are no part of a row's digest. Time used is kept only once it stands still.
@@ -41,7 +41,7 @@ COLUMNS = (
     "Reservation",
     "Licenses",
     "SchedNodes",
-    *shapes.COLUMNS,
+    *requested_resources.COLUMNS,
     "exit_code",
     "WorkDir",
     "StdOut",
@@ -58,7 +58,7 @@ def command(delimiter: str) -> list[str]:
 def parse(output: bytearray, delimiter: str, known: Container[int] = ()) -> ReadResult[JobRecord]:
     """Most of a long queue is as it was, and a row is much quicker to digest than to parse."""
     records, digests, unchanged, unreadable = [], [], {}, {}
-    for line in layouts.packed_rows(output, delimiter, len(COLUMNS)):
+    for line in formats.packed_rows(output, delimiter, len(COLUMNS)):
         priority, _, lasting = line.split(b"\0", 2)
         digest = int.from_bytes(blake2b(lasting, digest_size=8).digest(), signed=True)
         if digest in known and priority.isdigit() and len(priority) < 16:
@@ -84,12 +84,12 @@ def _job(row: Mapping[str, str]) -> JobRecord:
     # A job cancelled while it waited is given a start time too.
     ran = not waiting and bool(nodelist or not ended)
     exit_code, exit_signal = numbers.exit_status(row["exit_code"] if ended and ran else "")
-    ran_s = numbers.duration_s(row["TimeUsed"]) if ran and (ended or state == "SUSPENDED") else None
+    ran_s = parsing.duration_s(row["TimeUsed"]) if ran and (ended or state == "SUSPENDED") else None
     totals = tres.parse(row["tres-alloc"])
     nodes, tasks = (int(n) if n.isdigit() else 1 for n in (row["NumNodes"], row["NumTasks"]))
-    gpus, gpu_types = requests.gpus(totals, shapes.wanted(row), nodes, tasks)
+    gpus, gpu_types = job_requests.gpus(totals, requested_resources.wanted(row), nodes, tasks)
     return JobRecord(
-        job_id=numbers.whole(row["JobID"]),
+        job_id=parsing.whole(row["JobID"]),
         display_id=row["JobArrayID"],
         array_job_id=printed_id.job_id if printed_id.is_array else None,
         task_count=printed_id.task_count,
@@ -101,8 +101,8 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         qos=present(row["QOS"]),
         state=state,
         reason="" if row["Reason"] == "None" else row["Reason"],
-        priority=numbers.whole(row["PriorityLong"]),
-        nice=numbers.whole(row["Nice"]),
+        priority=parsing.whole(row["PriorityLong"]),
+        nice=parsing.whole(row["Nice"]),
         submitted_at=submitted_at,
         eligible_at=numbers.timestamp(row["EligibleTime"]),
         expected_start_at=start if waiting else None,
@@ -111,9 +111,9 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         ended_at=end if ended else None,
         ran_s=None if ran_s is None else int(ran_s),
         restarts=numbers.small(row["RestartCnt"]),
-        time_limit_s=numbers.duration_s(row["TimeLimit"]),
-        node_count=numbers.whole(row["NumNodes"]),
-        cpus=totals.cpus or numbers.whole(row["NumCPUs"]),
+        time_limit_s=parsing.duration_s(row["TimeLimit"]),
+        node_count=parsing.whole(row["NumNodes"]),
+        cpus=totals.cpus or parsing.whole(row["NumCPUs"]),
         memory_mib=totals.memory_mib,
         gpus=gpus,
         gpu_types=gpu_types,
@@ -127,6 +127,6 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         output_path=present(row["StdOut"]),
         error_path=present(row["StdErr"]),
         licenses=present(row["Licenses"]),
-        shape=shapes.parse(row) if waiting else None,
+        shape=requested_resources.parse(row) if waiting else None,
         planned_nodes=hostlist.checked(row["SchedNodes"]) if waiting else "",
     )

@@ -1,15 +1,15 @@
 """`scontrol show licenses`."""
 
-from queues.backends.slurm.text import layouts
+from queues.backends.slurm.text import formats
+from queues.backends.slurm.values.numbers import is_count
 from queues.scheduler.records import LicenseRecord
-from queues.scheduler.strings import is_count
 
 COMMAND = ("scontrol", "show", "licenses")
 
 
 def parse(text: str) -> list[LicenseRecord]:
     """Those of 25.05 and later that belong to nodes are left out."""
-    blocks = map(layouts.pairs, layouts.blocks(text, "LicenseName"))
+    blocks = map(formats.pairs, formats.blocks(text, "LicenseName"))
     return [
         LicenseRecord(name=one["LicenseName"], total=int(one["Total"]), free=int(one["Free"]))
         for one in blocks

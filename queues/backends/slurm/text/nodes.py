@@ -2,12 +2,12 @@
 
 import re
 
-from queues.backends.slurm.text import layouts
-from queues.backends.slurm.values import gpus
-from queues.scheduler import numbers, states
+from queues.backends.slurm.text import formats
+from queues.backends.slurm.values import gpus, numbers, printed_states
+from queues.scheduler import parsing
 from queues.scheduler.backend import BackendError, ReadResult, read_each
+from queues.scheduler.parsing import names, present
 from queues.scheduler.records import NodeRecord
-from queues.scheduler.strings import names, present
 
 COMMAND = ("scontrol", "--all", "--details", "show", "nodes")
 
@@ -17,15 +17,15 @@ _REASON = re.compile(r"^   Reason=(.*?)(?: \[([^\[\]]*)@([^\[\]@]*)\])?$((?:\n {
 
 
 def parse(text: str) -> ReadResult[NodeRecord]:
-    blocks = layouts.blocks(text, "NodeName")
+    blocks = formats.blocks(text, "NodeName")
     if not blocks and "No nodes in the system" not in text:
         raise BackendError("scontrol listed no nodes, and did not say that there are none.")
-    return read_each(blocks, _node, layouts.block_name)
+    return read_each(blocks, _node, formats.block_name)
 
 
 def _node(block: str) -> NodeRecord:
-    fields = layouts.pairs(_FREE_TEXT.split(block, maxsplit=1)[0])
-    state = states.node_state(fields["State"])
+    fields = formats.pairs(_FREE_TEXT.split(block, maxsplit=1)[0])
+    state = printed_states.node_state(fields["State"])
     reason = _REASON.search(block)
     return NodeRecord(
         name=fields["NodeName"],
@@ -36,8 +36,8 @@ def _node(block: str) -> NodeRecord:
         reason_at=numbers.timestamp(reason[3] or "") if reason else None,
         cpus=numbers.small(fields.get("CPUEfctv") or fields["CPUTot"]),
         cpus_allocated=numbers.small(fields["CPUAlloc"]),
-        memory_mib=numbers.whole(int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0))),
-        memory_allocated_mib=numbers.whole(fields["AllocMem"]),
+        memory_mib=parsing.whole(int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0))),
+        memory_allocated_mib=parsing.whole(fields["AllocMem"]),
         threads_per_core=numbers.counted_threads(
             int(fields["CPUTot"]),
             int(fields["Sockets"]) * int(fields["CoresPerSocket"]),

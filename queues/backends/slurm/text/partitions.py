@@ -1,21 +1,21 @@
 """`scontrol show partitions`."""
 
-from queues.backends.slurm.text import layouts
-from queues.backends.slurm.values import policies
-from queues.scheduler import hostlist, numbers
+from queues.backends.slurm.text import formats
+from queues.backends.slurm.values import numbers, slurm_conf
+from queues.scheduler import hostlist, parsing
 from queues.scheduler.backend import ReadResult, read_each
+from queues.scheduler.parsing import names, present
 from queues.scheduler.records import PartitionRecord
-from queues.scheduler.strings import names, present
 
 COMMAND = ("scontrol", "--all", "show", "partitions")
 
 
 def parse(text: str) -> ReadResult[PartitionRecord]:
-    return read_each(layouts.blocks(text, "PartitionName"), _partition, layouts.block_name)
+    return read_each(formats.blocks(text, "PartitionName"), _partition, formats.block_name)
 
 
 def _partition(block: str) -> PartitionRecord:
-    fields = layouts.pairs(block)
+    fields = formats.pairs(block)
 
     def listed(key: str) -> tuple[str, ...]:
         return () if fields.get(key) == "ALL" else names(fields.get(key, ""))
@@ -26,8 +26,8 @@ def _partition(block: str) -> PartitionRecord:
         is_default=fields["Default"] == "YES",
         hidden=fields["Hidden"] == "YES",
         nodelist=hostlist.checked(fields["Nodes"]),
-        default_time_s=numbers.duration_s(fields["DefaultTime"]),
-        max_time_s=numbers.duration_s(fields["MaxTime"]),
+        default_time_s=parsing.duration_s(fields["DefaultTime"]),
+        max_time_s=parsing.duration_s(fields["MaxTime"]),
         min_nodes=numbers.small(fields["MinNodes"]),
         max_nodes=numbers.limit(fields["MaxNodes"]),
         max_cpus_per_node=numbers.limit(fields["MaxCPUsPerNode"]),
@@ -44,5 +44,5 @@ def _partition(block: str) -> PartitionRecord:
         root_only=fields["RootOnly"] == "YES",
         needs_reservation=fields["ReqResv"] == "YES",
         priority_factor=numbers.small(fields["PriorityJobFactor"]),
-        policy=policies.policy(fields),
+        policy=slurm_conf.policy(fields),
     )

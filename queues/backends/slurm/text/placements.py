@@ -15,8 +15,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from queues.backends.slurm.values import holdings
-from queues.scheduler import hostlist, job_ids, numbers, tres
+from queues.backends.slurm.values import node_allocations
+from queues.scheduler import hostlist, job_ids, parsing, tres
 from queues.scheduler.records import AllocationRecord, PlacementRecord
 
 Placements = tuple[PlacementRecord, ...]
@@ -101,9 +101,11 @@ def _checked(body: bytearray, job: AllocationRecord) -> Placements:
     gpus = sum(len(one.gpu_indices) for one in placements)
     if gpus and tres.parse(job.tres).gpus not in (None, gpus):
         return ()
-    return holdings.in_the_jobs_cpus(placements, job.cpus)
+    return node_allocations.scale_to_job_cpus(placements, job.cpus)
 
 
 def _placements(nodes: str, cpu_ids: str, memory: str, used: str) -> list[PlacementRecord]:
-    cpus, memory_mib = sum(map(len, numbers.index_ranges(cpu_ids))), numbers.whole(memory)
-    return [holdings.on(node, cpus, memory_mib, used) for node in hostlist.expand(nodes)]
+    cpus, memory_mib = sum(map(len, parsing.index_ranges(cpu_ids))), parsing.whole(memory)
+    return [
+        node_allocations.placement(node, cpus, memory_mib, used) for node in hostlist.expand(nodes)
+    ]

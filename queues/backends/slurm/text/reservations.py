@@ -2,11 +2,12 @@
 
 import re
 
-from queues.backends.slurm.text import layouts
-from queues.scheduler import hostlist, numbers
+from queues.backends.slurm.text import formats
+from queues.backends.slurm.values import numbers
+from queues.scheduler import hostlist
 from queues.scheduler.backend import ReadResult, read_each
+from queues.scheduler.parsing import names, present
 from queues.scheduler.records import ReservationRecord
-from queues.scheduler.strings import names, present
 
 COMMAND = ("scontrol", "show", "reservations")
 
@@ -14,7 +15,7 @@ _CORES = re.compile(r"^ +NodeName=(\S+) CoreIDs=([0-9][0-9,-]*)", re.MULTILINE)
 
 
 def parse(text: str) -> ReadResult[ReservationRecord]:
-    return read_each(layouts.blocks(text, "ReservationName"), _reservation, _name)
+    return read_each(formats.blocks(text, "ReservationName"), _reservation, _name)
 
 
 def _name(block: str) -> str:
@@ -23,7 +24,7 @@ def _name(block: str) -> str:
 
 
 def _reservation(block: str) -> ReservationRecord:
-    fields = layouts.pairs(block)
+    fields = formats.pairs(block)
     starts_at = numbers.timestamp(fields["StartTime"])
     ends_at = numbers.timestamp(fields["EndTime"])
     if starts_at is None or ends_at is None:

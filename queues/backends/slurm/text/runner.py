@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from queues.backends.slurm.text import config, failures, shapes
+from queues.backends.slurm.call_log import CallLog
+from queues.backends.slurm.text import config, failures, requested_resources
 from queues.scheduler.backend import BackendError, Denied, NoAccounting, Unreachable
-from queues.scheduler.calls import Calls
 from queues.scheduler.transports import Reply, Transport
 
 # slurmdbd's clients wait for a quarter of an hour, and the next collection waits for them.
@@ -19,7 +19,7 @@ NARROWEST_WINDOW = timedelta(hours=6)
 class Runner:
     def __init__(self, transport: Transport, timeout_s: float, prefix: Sequence[str]) -> None:
         self.transport, self.timeout_s, self.prefix = transport, timeout_s, prefix
-        self.calls = Calls()
+        self.calls = CallLog()
 
     def call(self, command: Sequence[str], **options: Any) -> Reply:
         at, began, reply = datetime.now(UTC), time.monotonic(), None
@@ -46,7 +46,7 @@ class Runner:
         )
         # Some commands report a lost controller and still exit with 0.
         if (reply.status or not reply.output) and failures.is_outage(command[0], reply.stderr):
-            raise Unreachable(f"Slurm's controller does not answer: {gist(reply.stderr)}")
+            raise Unreachable(f"Slurm's controller does not answer: {last_lines(reply.stderr)}")
         return reply
 
     def output(
@@ -54,7 +54,7 @@ class Runner:
     ) -> bytearray:
         reply = self.run(command, time_format, timeout_s)
         if reply.status or failures.NO_JOBS_READ in reply.stderr:
-            said = gist(reply.stderr or reply.stdout) or f"exit status {reply.status}"
+            said = last_lines(reply.stderr or reply.stdout) or f"exit status {reply.status}"
             kind = Denied if failures.DENIED in said else BackendError
             raise kind(said if said.startswith(command[0]) else f"{command[0]}: {said}")
         return reply.output
@@ -89,5 +89,5 @@ class Runner:
         return config.clock(self.ask(config.CLOCK_COMMAND))
 
 
-def gist(output: str) -> str:
-    return " ".join(shapes.HARMLESS.sub("", output).strip().splitlines()[-2:])[:500]
+def last_lines(output: str) -> str:
+    return " ".join(requested_resources.HARMLESS.sub("", output).strip().splitlines()[-2:])[:500]

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from queues.backends.slurm.text import accounting, history
-from queues.scheduler import hostlist, numbers, states
+from queues.backends.slurm.values import numbers
+from queues.scheduler import hostlist, parsing, states
 from queues.scheduler.backend import BackendError
+from queues.scheduler.parsing import present
 from queues.scheduler.records import JobDetailsRecord, StepRecord, UsageRecord
-from queues.scheduler.strings import present
 
 COLUMNS: tuple[str, ...] = (
     *("JobIDRaw", "State", "Submit", "Start", "ElapsedRaw", "NodeList", "NTasks", "TotalCPU"),
@@ -36,7 +37,7 @@ def _jobs(rows: Iterable[Row]) -> dict[tuple[int, datetime], tuple[Row, list[Ste
                 continue
             steps = []
             if submitted_at := numbers.timestamp(row["Submit"]):
-                jobs[numbers.whole(row["JobIDRaw"]), submitted_at] = row, steps
+                jobs[parsing.whole(row["JobIDRaw"]), submitted_at] = row, steps
     except ValueError as error:
         raise BackendError(f"sacct's answer made no sense: {error}") from error
     return jobs
@@ -64,8 +65,8 @@ def _step(row: Row) -> StepRecord:
     exit_code, exit_signal = numbers.exit_status(row["ExitCode"] if ended else "")
     # Where nothing gathers usage, Slurm prints a CPU time of zero and no memory.
     memory = _MEMORY_BYTES.search(row["TRESUsageInTot"])
-    cpu_time_s = numbers.duration_s(row["TotalCPU"])
-    cpu_time_s = cpu_time_s and numbers.plausible(cpu_time_s)
+    cpu_time_s = parsing.duration_s(row["TotalCPU"])
+    cpu_time_s = cpu_time_s and parsing.plausible(cpu_time_s)
     return StepRecord(
         step_id=row["JobIDRaw"].partition(".")[2],
         name=row["JobName"],
@@ -73,7 +74,7 @@ def _step(row: Row) -> StepRecord:
         started_at=numbers.timestamp(row["Start"]),
         ran_s=numbers.counter(row["ElapsedRaw"]) or 0,
         nodelist=hostlist.checked(row["NodeList"]),
-        tasks=numbers.whole(row["NTasks"]) if row["NTasks"] else None,
+        tasks=parsing.whole(row["NTasks"]) if row["NTasks"] else None,
         cpu_time_s=cpu_time_s if ended and (memory or cpu_time_s) else None,
         memory_mib=int(memory[1]) / 1024**2 if memory and int(memory[1]) else None,
         exit_code=exit_code,

@@ -1,6 +1,6 @@
 """`scontrol show topology`."""
 
-from queues.backends.slurm.text import layouts
+from queues.backends.slurm.text import formats
 from queues.scheduler import hostlist
 from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import SwitchRecord
@@ -10,15 +10,15 @@ COMMAND = ("scontrol", "show", "topology")
 
 def parse(text: str) -> ReadResult[SwitchRecord]:
     lines = (line for line in text.splitlines() if _is_leaf(line))
-    return read_each(lines, _switch, layouts.block_name)
+    return read_each(lines, _switch, formats.block_name)
 
 
 def _is_leaf(line: str) -> bool:
     if line.startswith("SwitchName="):
-        return layouts.pairs(line).get("Level") == "0"
+        return formats.pairs(line).get("Level") == "0"
     return line.startswith(("BlockName=", "RingName=", "TorusName="))
 
 
 def _switch(line: str) -> SwitchRecord:
-    nodelist = hostlist.checked(layouts.pairs(line).get("Nodes", ""))
-    return SwitchRecord(name=layouts.block_name(line), nodelist=nodelist)
+    nodelist = hostlist.checked(formats.pairs(line).get("Nodes", ""))
+    return SwitchRecord(name=formats.block_name(line), nodelist=nodelist)

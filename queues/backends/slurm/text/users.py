@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from queues.backends.slurm.values.numbers import is_count
 from queues.scheduler.records import UnixUserRecord
-from queues.scheduler.strings import is_count
 
 _SCRIPT = """for name; do
 entry=$(getent passwd "$name") || continue

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from queues.scheduler import gres
+from queues.backends.slurm.values import gres
 from queues.scheduler.records import GpuRecord
 
 MAX_GPUS = 1024  # per node; MIG reaches 56 on eight cards

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from queues.backends.demo import DemoBackend
-from queues.scheduler import gres, hostlist, job_ids, tres
+from queues.backends.slurm.values import gres
+from queues.scheduler import hostlist, job_ids, tres
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import ActionType
 
@@ -308,5 +309,5 @@ def test_the_viewers_job_can_be_requeued_held_and_released(tmp_path, clock):
 def test_a_simulated_job_claims_no_measurement(tmp_path, clock):
     backend = demo(tmp_path, clock)
     job = job_of(backend, "you", "COMPLETED")
-    (step,) = backend.report(job.job_id, job.submitted_at).steps
+    (step,) = backend.job_details(job.job_id, job.submitted_at).steps
     assert (step.cpu_time_s, step.memory_mib) == (None, None)

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from queues.backends.slurm.text import sbatch
-from queues.scheduler import gres, hostlist, job_ids, numbers, states, tres
+from queues.backends.slurm.values import gres, printed_states
+from queues.scheduler import hostlist, job_ids, parsing, tres
 from queues.scheduler.records import UNLIMITED
 from queues.scheduler.transports import Reply
 
@@ -33,14 +34,18 @@ def read_tres(text):
 
 
 def read_duration(text):
-    seconds = numbers.duration_s(text)
+    seconds = parsing.duration_s(text)
     return "unlimited" if seconds == UNLIMITED else seconds
 
 
 def read_node_state(given):
     if isinstance(given, dict):
         given = [given["state"], *given["state_flags"]]
-    state = states.node_state(given) if isinstance(given, str) else states.node_state_of(given)
+    state = (
+        printed_states.node_state(given)
+        if isinstance(given, str)
+        else printed_states.node_state_of(given)
+    )
     return {"base": state.base, "flags": list(state.flags), "schedulable": state.schedulable}
 
 
@@ -61,7 +66,7 @@ READERS = {
     "gres": read_gres,
     "gres_used": read_gres_used,
     "tres": read_tres,
-    "memory": numbers.memory_mib,
+    "memory": parsing.memory_mib,
     "duration": read_duration,
     "node_state": read_node_state,
     "array": read_array,

@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from inspect import getsource
 
 import pytest
 
 from queues.backends.demo import DemoBackend
-from queues.backends.slurm.rest.combined import Combined
+from queues.backends.slurm.combined import CombinedBackend
 from queues.scheduler import hostlist, job_ids, states
 from queues.scheduler.backend import Backend
 from tests.support.fake import FakeSlurm
@@ -40,7 +41,7 @@ def fake(_):
 MAKERS = {
     **{f"text-{version}": lambda _, version=version: text_twin(version) for version in VERSIONS},
     **{f"rest-{version}": partial(rest, version) for version in VERSIONS},
-    "combined": lambda folder: Combined(rest("24.11", folder), text_twin("24.11")),
+    "combined": lambda folder: CombinedBackend(rest("24.11", folder), text_twin("24.11")),
     "demo": demo,
     "fake": fake,
 }
@@ -63,7 +64,10 @@ def whole(reading):
 
 
 def test_it_has_every_method_of_the_protocol(backend):
-    assert [name for name in vars(Backend) if name[0] != "_" and not hasattr(backend, name)] == []
+    methods = {name: method for name, method in vars(Backend).items() if name[0] != "_"}
+    required = {name for name in methods if "\n        return" not in getsource(methods[name])}
+    assert {"jobs", "submit"} <= required
+    assert [name for name in required if getattr(backend, name).__func__ is methods[name]] == []
 
 
 def test_it_names_its_version_and_its_user(backend):

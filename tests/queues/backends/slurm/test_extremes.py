@@ -7,7 +7,8 @@ import pytest
 
 from queues.backends.slurm.text import files, licenses, sbatch, users
 from queues.backends.slurm.text.backend import TextBackend
-from queues.scheduler import dependencies, gres, hostlist, job_ids, numbers, sbatch_options, tres
+from queues.backends.slurm.values import gres, numbers
+from queues.scheduler import dependencies, hostlist, job_ids, parsing, sbatch_options, tres
 from queues.scheduler.backend import BackendError
 from queues.scheduler.transports import Reply
 from tests.support.recordings import MARK, Replay
@@ -34,7 +35,7 @@ def changed(command, pattern, new):
         (gres.parse, "gpu:1(IDX:0-4000000)", "more than 65,536 indices"),
         (gres.parse, "gpu:9999999P", "so many"),
         (job_ids.parse, WRAPPED, "not a job id"),
-        (numbers.duration_s, "9" * 400 + ":00.5", "not a duration"),
+        (parsing.duration_s, "9" * 400 + ":00.5", "not a duration"),
         (numbers.exit_status, "4294967294:0", "too large"),
     ],
     ids=lambda value: str(value)[:20],
@@ -57,7 +58,7 @@ def test_options_as_we_write_them_can_be_pasted_back():
 def test_an_amount_that_no_cluster_has_is_unknown():
     found = tres.parse(f"cpu=4,energy={WRAPPED},mem={WRAPPED}M,node={'9' * 400},gres/gpu=9999P")
     assert (found.cpus, found.memory_mib, found.nodes, found.gpus) == (4, None, None, None)
-    assert numbers.duration_s("213503982334601-07:00:14") is None
+    assert parsing.duration_s("213503982334601-07:00:14") is None
 
 
 def test_an_ended_job_whose_elapsed_time_wrapped_around_is_kept_without_it():

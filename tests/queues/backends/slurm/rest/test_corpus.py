@@ -154,7 +154,7 @@ def test_past_jobs_and_their_steps(good):
             assert (job.state, job.exit_code, job.exit_signal) != ("FAILED", 0, 0)
         for raw in jobs:
             submitted_at = datetime.fromtimestamp(raw["time"]["submission"], UTC)
-            report = serving(file, f"slurmdb/job/{raw['job_id']}").report(
+            report = serving(file, f"slurmdb/job/{raw['job_id']}").job_details(
                 raw["job_id"], submitted_at
             )
             assert [step.name for step in report.steps] == [s["step"]["name"] for s in raw["steps"]]

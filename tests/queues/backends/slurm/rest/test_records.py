@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from queues.backends.slurm.rest import fields, outcomes
+from queues.backends.slurm.rest import fields, job_fields
 from queues.scheduler import states
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
 from queues.scheduler.records import UNLIMITED, ActionType, Unreported
@@ -173,7 +173,7 @@ def test_unset_unlimited_and_zero_stay_apart(value, meaning):
     ("tasks", "shown"), [("0x23E", "7_[1-5,9]"), ("1,3,5,...%2", "7_[1,3,5,...%2]")]
 )
 def test_waiting_tasks_are_shown_as_slurm_prints_them(tasks, shown):
-    assert outcomes.display_id(7, (7, None, tasks), (0, 0)) == shown
+    assert job_fields.display_id(7, (7, None, tasks), (0, 0)) == shown
 
 
 @on_the_oldest
@@ -268,6 +268,6 @@ def test_it_does_not_act(backend, replies):
 
 
 def test_a_job_that_is_requeued_in_haste_waits():
-    state = outcomes.state({"job_state": ["PENDING", "REQUEUED", "EXPEDITING"]}, "job_state")
+    state = job_fields.state({"job_state": ["PENDING", "REQUEUED", "EXPEDITING"]}, "job_state")
     assert state == "EXPEDITING"
     assert state in states.WAITING

@@ -220,11 +220,11 @@ def test_a_requeue_makes_two_records(backend):
 
 def test_steps_have_what_they_used(backend):
     job = by_name(backend.jobs())["measured"]
-    batch, step = backend.report(job.job_id, job.submitted_at).steps
+    batch, step = backend.job_details(job.job_id, job.submitted_at).steps
     assert (batch.step_id, step.step_id, step.name, step.tasks) == ("batch", "0", "python3", 1)
     assert 2.9 < step.cpu_time_s < 4
     assert 200 < step.memory_mib < 230
-    assert backend.report(job.job_id, job.submitted_at - timedelta(days=1)) is None
+    assert backend.job_details(job.job_id, job.submitted_at - timedelta(days=1)) is None
 
 
 def test_coordinators_and_what_running_jobs_have_booked(backend):

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from queues.backends.slurm.rest import fields
-from queues.scheduler import job_ids, numbers
+from queues.backends.slurm.values import numbers
+from queues.scheduler import job_ids, parsing
 
 # As in Slurm's own text, the first of these flags takes the place of the base state.
 _FLAGS = (
@@ -26,7 +27,7 @@ def name_of(job: object) -> str:
 
 def ids(job: object, array: tuple[str, str, str], het: tuple[str, str]) -> dict[str, Any]:
     """The fields of its record that name it, from where `display_id`'s arguments are."""
-    job_id = fields.needed(job, "job_id", most=numbers.MAX_WHOLE)
+    job_id = fields.required_count(job, "job_id", most=parsing.MAX_WHOLE)
     tasks = fields.count(job, array[0]), fields.count(job, array[1]), fields.text(job, array[2])
     parts = fields.count(job, het[0]), fields.count(job, het[1])
     printed_id = job_ids.parse(shown := display_id(job_id, tasks, parts))

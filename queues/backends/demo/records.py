@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from queues.backends.demo import accounts, site
-from queues.backends.demo.nodes import Floor, Room
+from queues.backends.demo.nodes import NodePool, SimulatedNode
 from queues.backends.demo.world import GIB, Job, World
 from queues.scheduler.hostlist import compress
 from queues.scheduler.records import GpuRecord, JobDetailsRecord, JobRecord, NodeRecord, StepRecord
@@ -15,50 +15,50 @@ SIMULATED_HOMES = "/simulated/home/"
 
 def nodes(world: World) -> Iterator[NodeRecord]:
     outages = site.outages(world)
-    for name, room in Floor(world).rooms.items():
-        hardware, outage = room.hardware, outages.get(name)
+    for name, node in NodePool(world).nodes.items():
+        hardware, outage = node.hardware, outages.get(name)
         down = bool(outage and outage.down)
-        busy = "MIXED" if room.cpus else "ALLOCATED"
+        busy = "MIXED" if node.cpus else "ALLOCATED"
         flags = {
             "CLOUD": name in site.ASLEEP,
             "DRAIN": outage and not down,
             "NOT_RESPONDING": down,
             # Nodes promised to a job are marked only while some part of them stands idle for it.
-            "PLANNED": name in world.planned and _has_spare(room),
+            "PLANNED": name in world.planned and _has_spare(node),
             "POWERED_DOWN": name in site.ASLEEP,
             "RESERVED": name in site.RESERVED,
         }
         yield NodeRecord(
             name=name,
-            state="DOWN" if down else busy if room.tenants else "IDLE",
+            state="DOWN" if down else busy if node.jobs else "IDLE",
             flags=tuple(flag for flag, is_set in flags.items() if is_set),
             reason=outage.reason if outage else "",
             reason_user=outage.user if outage else "",
             reason_at=site.moment(outage.since) if outage else None,
             cpus=hardware.cpus,
-            cpus_allocated=hardware.cpus - room.cpus,
+            cpus_allocated=hardware.cpus - node.cpus,
             memory_mib=hardware.memory_mib,
-            memory_allocated_mib=hardware.memory_mib - room.memory_mib,
-            gpus=tuple(_gpus(room)),
+            memory_allocated_mib=hardware.memory_mib - node.memory_mib,
+            gpus=tuple(_gpus(node)),
             gres=_gres(hardware),
             features=hardware.features,
             partitions=tuple(p for p, members in site.MEMBERS.items() if name in members),
         )
 
 
-def _has_spare(room: Room) -> bool:
-    gpus = len(room.hardware.gpus)
-    return room.cpus > 0 and (not gpus or len(room.whole_gpus) < gpus)
+def _has_spare(node: SimulatedNode) -> bool:
+    gpus = len(node.hardware.gpus)
+    return node.cpus > 0 and (not gpus or len(node.whole_gpus) < gpus)
 
 
-def _gpus(room: Room) -> Iterator[GpuRecord]:
-    shards = room.hardware.shards
-    for index, model in enumerate(room.hardware.gpus):
-        lent = room.shards[index]
+def _gpus(node: SimulatedNode) -> Iterator[GpuRecord]:
+    shards = node.hardware.shards
+    for index, model in enumerate(node.hardware.gpus):
+        lent = node.shards[index]
         yield GpuRecord(
             index=index,
             type=model,
-            use="allocated" if index in room.whole_gpus else "shared" if lent else "idle",
+            use="allocated" if index in node.whole_gpus else "shared" if lent else "idle",
             shares=shards or None,
             shares_used=lent if shards else None,
         )

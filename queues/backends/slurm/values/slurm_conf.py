@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from queues.scheduler import numbers
+from queues.backends.slurm.values.numbers import is_count
+from queues.scheduler import parsing
+from queues.scheduler.parsing import names
 from queues.scheduler.records import (
     UNLIMITED,
     ClusterRecord,
@@ -11,7 +13,6 @@ from queues.scheduler.records import (
     SchedulingRecord,
     Weights,
 )
-from queues.scheduler.strings import is_count, names
 
 _FACTORS = ("Age", "FairShare", "JobSize", "Partition", "QOS")
 _PER_MIB = {"k": 1024.0, "m": 1.0, "g": 1 / 1024, "t": 1 / 1024**2, "p": 1 / 1024**3}
@@ -92,7 +93,7 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
 
 def seconds(text: str) -> int | None:
     """Of a setting that has no use for "unlimited"."""
-    found = numbers.duration_s(text)
+    found = parsing.duration_s(text)
     return None if found is None or found == UNLIMITED else int(found)
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from queues.scheduler import gres
+from queues.backends.slurm.values import gres
 from queues.scheduler.records import PlacementRecord
 
 
-def on(node: str, cpus: int, memory_mib: int, used_gres: str) -> PlacementRecord:
+def placement(node: str, cpus: int, memory_mib: int, used_gres: str) -> PlacementRecord:
     items = gres.parse(used_gres)
     shared: set[int] = set()
     for item in items:
@@ -22,7 +22,7 @@ def on(node: str, cpus: int, memory_mib: int, used_gres: str) -> PlacementRecord
     )
 
 
-def in_the_jobs_cpus(held: Sequence[PlacementRecord], cpus: int) -> tuple[PlacementRecord, ...]:
+def scale_to_job_cpus(held: Sequence[PlacementRecord], cpus: int) -> tuple[PlacementRecord, ...]:
     """Slurm lists every thread of each core, also where it counts cores or single threads."""
     listed = sum(one.cpus for one in held)
     if listed > cpus and all(one.cpus * cpus % listed == 0 for one in held):

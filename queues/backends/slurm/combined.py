@@ -9,12 +9,12 @@ from queues.scheduler.records import CallRecord, IdentityRecord
 _BY_REST = frozenset(
     {
         *("nodes", "partitions", "reservations", "licenses", "diagnostics"),
-        *("jobs", "placements", "history", "recall", "usage", "report"),
+        *("jobs", "placements", "history", "recall", "usage", "job_details", "token"),
     }
 )
 
 
-class Combined:
+class CombinedBackend:
     def __init__(self, rest: Backend, commands: Backend) -> None:
         self._rest, self._commands = rest, commands
 

@@ -1,39 +1,34 @@
-"""Counts, memory, durations, times and lists of indices. Each fits its column in the database."""
+"""Parsers for single values as Slurm prints them. Each raises ValueError on nonsense."""
 
 import re
-from datetime import UTC, datetime
 
 from queues.scheduler.records import UNLIMITED
-from queues.scheduler.strings import present
 
 MAX_INDICES = 4_000_001  # the largest MaxArraySize
-MAX_DEVICES = 65_536  # CPUs or GPUs of one node
-# Slurm's own "no value", or a counter that has run below zero, is far above either.
-MAX_SMALL = 2**31 - 1
-MAX_WHOLE = 2**50  # with room for sums
-
+# Slurm's own "no value", or a counter that has run below zero, is far above this.
+MAX_WHOLE = 2**50  # leaves room for sums
 _MIB = {"K": 1 / 1024, "": 1, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 # Old releases append n or c (per node, per CPU); sinfo appends + to the least of a group.
 _MEMORY = re.compile(r"([0-9]+(?:\.[0-9]+)?)([KMGTP?]?)[nc]?\+?", re.IGNORECASE | re.ASCII)
 _DURATION = re.compile(r"(?:([0-9]{1,20})-)?([0-9]{1,20}(?::[0-9]{1,20}){0,2})(\.[0-9]+)?")
 _INDICES = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 _NO_DURATION = frozenset({"", "NONE", "NOT_SET", "INVALID", "PARTITION_LIMIT", "UNKNOWN"})
+_ABSENT = frozenset({"", "(null)", "N/A", "n/a", "None assigned"})
+
+
+def present(text: str) -> str:
+    """The text, or "" where it is one of Slurm's ways to say that there is none."""
+    return "" if text in _ABSENT else text
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name for name in present(text).split(",") if name)
 
 
 def whole(text: str | int, most: int = MAX_WHOLE) -> int:
     if abs(number := int(text)) > most:
         raise ValueError(f"{text!s:.40} is too large")
     return number
-
-
-def small(text: str | int) -> int:
-    """For a column of 32 bits."""
-    return whole(text, MAX_SMALL)
-
-
-def counter(text: str, most: int = MAX_WHOLE) -> int | None:
-    """Unknown, if it has run below zero and wrapped around."""
-    return number if 0 <= (number := int(text)) <= most else None
 
 
 def plausible(amount: float) -> float | None:
@@ -68,30 +63,6 @@ def duration_s(text: str) -> float | None:
     return plausible(seconds + float(match[3]) if match[3] else seconds)
 
 
-def limit(text: str) -> float:
-    return UNLIMITED if text in ("UNLIMITED", "INFINITE") or int(text) > MAX_WHOLE else whole(text)
-
-
-def timestamp(text: str) -> datetime | None:
-    """Reads what Slurm prints under SLURM_TIME_FORMAT=%s."""
-    if text in ("N/A", "Unknown", "None", "NONE", "", "0"):
-        return None
-    try:
-        return datetime.fromtimestamp(int(text), UTC)
-    except (OverflowError, OSError) as error:
-        raise ValueError(f"{text!r} is not a time") from error
-
-
-def exit_status(text: str) -> tuple[int | None, int | None]:
-    """The exit code and the signal."""
-    if not text:
-        return None, None
-    code, colon, signal = text.partition(":")
-    if colon:
-        return small(code), small(signal)
-    return int(code) >> 8 & 0xFF, int(code) & 0x7F  # older releases print the raw wait status
-
-
 def index_ranges(text: str) -> list[range]:
     """Reads `0,2-5` and `0-20:4`."""
     ranges = []
@@ -103,15 +74,3 @@ def index_ranges(text: str) -> list[range]:
     if sum(map(len, ranges)) > MAX_INDICES:
         raise ValueError(f"there are more than {MAX_INDICES:,} indices")
     return ranges
-
-
-def indices(text: str) -> tuple[int, ...]:
-    """Of a node's CPUs or GPUs."""
-    if sum(map(len, spans := index_ranges(text))) > MAX_DEVICES:
-        raise ValueError(f"there are more than {MAX_DEVICES:,} indices")
-    return tuple(index for span in spans for index in span)
-
-
-def counted_threads(cpus: int, cores: int, threads_per_core: int) -> int:
-    """A site may count a node's cores as its CPUs, whatever threads they have."""
-    return max(1, min(threads_per_core, cpus // max(1, cores)))

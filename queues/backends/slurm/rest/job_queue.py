@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
-from queues.backends.slurm.rest import fields, jobs, outcomes, placements
+from queues.backends.slurm.rest import fields, job_fields, jobs, placements
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.placements import Placements
 from queues.backends.slurm.rest.replies import Reply
@@ -34,7 +34,7 @@ class Queue:
                 placed[_key(job)] = placements.parse(item, job, lambda name: threads().get(name, 1))
             return job
 
-        reading = read_each(self._ask().items("jobs"), read, outcomes.name_of)
+        reading = read_each(self._ask().items("jobs"), read, job_fields.name_of)
         self._placed = placed
         return reading
 

@@ -8,12 +8,12 @@ come from sacctmgr.
 import re
 from collections.abc import Iterator, Mapping
 
-from queues.backends.slurm.text import layouts
-from queues.backends.slurm.values import lineage
-from queues.scheduler import numbers, tres
+from queues.backends.slurm.text import formats
+from queues.backends.slurm.values import lineage, numbers
+from queues.scheduler import parsing, tres
 from queues.scheduler.backend import BackendError, ReadResult, read_each
+from queues.scheduler.parsing import names
 from queues.scheduler.records import UNLIMITED, AssociationRecord, LimitRecord, QosRecord
-from queues.scheduler.strings import names
 
 USAGE_COMMAND = ("scontrol", "show", "assoc_mgr", "flags=assoc,qos")
 ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
@@ -53,10 +53,10 @@ def parse_associations(usage: str, listed: str, accounts: str) -> ReadResult[Ass
         raise BackendError("scontrol listed no associations, and did not say that there are none.")
     coordinators = {
         row["Account"]: names(row["Names"])
-        for row in layouts.rows(accounts, "|", ("Account", "Names"))
+        for row in formats.rows(accounts, "|", ("Account", "Names"))
     }
-    rows = {row["ID"]: row for row in layouts.rows(listed, "|", ASSOCIATION_COLUMNS)}
-    blocks = layouts.blocks(usage.partition("\nQOS Records")[0], "ClusterName")
+    rows = {row["ID"]: row for row in formats.rows(listed, "|", ASSOCIATION_COLUMNS)}
+    blocks = formats.blocks(usage.partition("\nQOS Records")[0], "ClusterName")
     parents = dict(
         re.findall(r" Account=(\S+) UserName= .*\n.*\n.*\n +ParentAccount=([^\s(]+)", usage)
     )
@@ -66,12 +66,12 @@ def parse_associations(usage: str, listed: str, accounts: str) -> ReadResult[Ass
 
 
 def parse_qos(usage: str, listed: str) -> ReadResult[QosRecord]:
-    rows = {row["Name"]: row for row in layouts.rows(listed, "|", QOS_COLUMNS)}
+    rows = {row["Name"]: row for row in formats.rows(listed, "|", QOS_COLUMNS)}
     associations, _, text = usage.rpartition("\nQOS Records")
     # Older releases list a QOS's users by id alone.
     users = {uid: name for name, uid in re.findall(r" UserName=(\S+)\(([0-9]+)\)", associations)}
     text = re.sub(r"(?m)^ {6}([0-9]+)$", lambda uid: f"      {users.get(uid[1], uid[1])}", text)
-    blocks = layouts.blocks(text, "QOS")
+    blocks = formats.blocks(text, "QOS")
     return read_each(blocks, lambda block: _qos(block, rows), _qos_name)
 
 
@@ -80,12 +80,12 @@ def _without_id(text: str) -> str:
 
 
 def _association_name(block: str) -> str:
-    fields = layouts.pairs(block)
+    fields = formats.pairs(block)
     return "/".join(_without_id(fields.get(k, "")) for k in ("Account", "UserName", "Partition"))
 
 
 def _qos_name(block: str) -> str:
-    return _without_id(layouts.block_name(block))
+    return _without_id(formats.block_name(block))
 
 
 def _association(
@@ -94,7 +94,7 @@ def _association(
     parents: Mapping[str, str],
     coordinators: Mapping[str, tuple[str, ...]],
 ) -> AssociationRecord:
-    fields = layouts.pairs(block)
+    fields = formats.pairs(block)
     row = rows.get(fields["ID"], {})
     user = _without_id(fields["UserName"])
     shares, _, level, factor = fields["SharesRaw/Norm/Level/Factor"].split("/")
@@ -107,7 +107,7 @@ def _association(
         is_default=bool(user) and fields["DefAssoc"] == "Yes",  # of an account, it is arbitrary
         shares=numbers.counter(shares, _SHARES_OF_PARENT - 1),
         level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,
-        raw_usage=numbers.plausible(float(fields["UsageRaw/Norm/Efctv"].partition("/")[0])),
+        raw_usage=parsing.plausible(float(fields["UsageRaw/Norm/Efctv"].partition("/")[0])),
         coordinators=() if user else coordinators.get(fields["Account"], ()),
         fair_share=float(factor) if user and 0 <= float(factor) <= 1 else None,
         qos=names(row.get("QOS", "")),
@@ -125,11 +125,11 @@ def _association(
 def _qos(block: str, rows: Mapping[str, Mapping[str, str]]) -> QosRecord:
     own, _, holders = block.partition("Account Limits")
     accounts, _, users = holders.partition("User Limits")
-    fields, name = layouts.pairs(own), _qos_name(block)
+    fields, name = formats.pairs(own), _qos_name(block)
     row = rows.get(name, {})
     return QosRecord(
         name=name,
-        priority=numbers.whole(fields["Priority"]),
+        priority=parsing.whole(fields["Priority"]),
         usage_factor=_factor(row.get("UsageFactor") or "1"),
         limit_factor=factor if (factor := _factor(row.get("LimitFactor") or "0")) > 0 else None,
         flags=names(row.get("Flags", "")),
@@ -138,12 +138,12 @@ def _qos(block: str, rows: Mapping[str, Mapping[str, str]]) -> QosRecord:
 
 
 def _factor(text: str) -> float:
-    if (factor := numbers.plausible(float(text))) is None:
+    if (factor := parsing.plausible(float(text))) is None:
         raise ValueError(f"{text[:40]} is not a factor")
     return factor
 
 
-def _use(text: str, most: int = numbers.MAX_WHOLE) -> dict[str, int]:
+def _use(text: str, most: int = parsing.MAX_WHOLE) -> dict[str, int]:
     """Without a counter that has run below zero and wrapped around."""
     found = ((resource, float(used)) for resource, _, used in _ENTRY.findall(text) if used)
     return {resource: int(used) for resource, used in found if used <= most}
@@ -158,19 +158,19 @@ def _limits(fields: Mapping[str, str]) -> Iterator[LimitRecord]:
                     name=name,
                     resource=resource,
                     value=int(value),
-                    used=numbers.plausible(float(used)) if used else None,
+                    used=parsing.plausible(float(used)) if used else None,
                     committed=booked.get(resource),
                 )
 
 
 def _each(row: Mapping[str, str], suffix: str, text: str) -> Iterator[LimitRecord]:
     """The limits per user (PU) or per account (PA), with what each is using."""
-    holders = {holder: layouts.pairs(lines) for holder, lines in _HOLDER.findall(text)}
+    holders = {holder: formats.pairs(lines) for holder, lines in _HOLDER.findall(text)}
     for name in (f"MaxTRES{suffix}", f"MaxJobs{suffix}", f"MaxSubmitJobs{suffix}"):
         if not (setting := row.get(name)):
             continue
         uses = {holder: _use(fields.get(name, "")) for holder, fields in sorted(holders.items())}
-        values = tres.amounts(setting) if "TRES" in name else {"": numbers.whole(setting)}
+        values = tres.amounts(setting) if "TRES" in name else {"": parsing.whole(setting)}
         for resource, value in values.items():
             used_by = tuple((who, use[resource]) for who, use in uses.items() if use.get(resource))
             yield LimitRecord(name=name, resource=resource, value=value, used_by=used_by)

@@ -168,7 +168,7 @@ def _qos(one: Json) -> QosRecord:
     flags = (flag for flag in fields.words(one, "flags") if flag != "NOT_SET")
     return QosRecord(
         name=fields.name(one, "name"),
-        priority=fields.told(one, "priority", most=2**32),
+        priority=fields.count_or_zero(one, "priority", most=2**32),
         usage_factor=1.0 if usage_factor is None else float(usage_factor),
         limit_factor=fields.finite(one, "limits.factor") or None,
         flags=tuple(_FLAGS.get(flag, flag) for flag in flags),

@@ -8,7 +8,7 @@ from datetime import datetime
 from queues.scheduler.records import CallRecord
 
 
-class Calls:
+class CallLog:
     def __init__(self) -> None:
         self._calls: deque[CallRecord] = deque(maxlen=10_000)
 

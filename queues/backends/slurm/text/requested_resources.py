@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from queues.backends.slurm.values import requests
-from queues.scheduler import numbers, tres
+from queues.backends.slurm.values import job_requests
+from queues.scheduler import parsing, tres
+from queues.scheduler.parsing import present
 from queues.scheduler.records import ShapeRecord
-from queues.scheduler.strings import present
 
 COLUMNS = (
     *("MaxNodes", "cpus-per-task", "ntpernode", "cpus-per-tres", "MinMemory", "mem-per-tres"),
@@ -37,20 +37,20 @@ def _parse(values: tuple[str, ...]) -> ShapeRecord | None:
         return None
 
 
-def wanted(row: Mapping[str, str]) -> requests.Wanted:
+def wanted(row: Mapping[str, str]) -> job_requests.Wanted:
     return {"node": row["tres-per-node"], "job": row["tres-per-job"], "task": row["tres-per-task"]}
 
 
 def _shape(row: Mapping[str, str]) -> ShapeRecord:
-    nodes = numbers.whole(row["NumNodes"])
-    return requests.shape(
+    nodes = parsing.whole(row["NumNodes"])
+    return job_requests.shape(
         wanted(row),
         nodes=nodes,
-        max_nodes=requests.count(row["MaxNodes"]),
-        tasks=requests.count(row["NumTasks"]),
-        tasks_per_node=requests.count(row["ntpernode"]),
-        cpus_per_task=requests.count(row["cpus-per-task"]),
-        cpus_per_gpu=requests.per_gpu(row["cpus-per-tres"]),
+        max_nodes=job_requests.count(row["MaxNodes"]),
+        tasks=job_requests.count(row["NumTasks"]),
+        tasks_per_node=job_requests.count(row["ntpernode"]),
+        cpus_per_task=job_requests.count(row["cpus-per-task"]),
+        cpus_per_gpu=job_requests.per_gpu(row["cpus-per-tres"]),
         exclusive=_is_exclusive(row),
         features=present(row["Feature"]),
         nodelist=row["ReqNodes"],
@@ -68,9 +68,9 @@ def _is_exclusive(row: Mapping[str, str]) -> bool:
 
 def _memory(row: Mapping[str, str], nodes: int) -> dict[str, Any]:
     """squeue does not say whether it is per node or per CPU, but the total does."""
-    if per_gpu := requests.per_gpu(row["mem-per-tres"]):
+    if per_gpu := job_requests.per_gpu(row["mem-per-tres"]):
         return {"memory_mib": per_gpu, "memory_per": "gpu"}
-    each, total = numbers.memory_mib(row["MinMemory"]), tres.parse(row["tres-alloc"]).memory_mib
+    each, total = parsing.memory_mib(row["MinMemory"]), tres.parse(row["tres-alloc"]).memory_mib
     if not each:
         return {"memory_mib": 0 if total else None}
     by_cpu, by_node = (abs((total or 0) - each * count) for count in (int(row["NumCPUs"]), nodes))

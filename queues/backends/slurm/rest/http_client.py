@@ -18,12 +18,12 @@ from queues.scheduler.backend import BackendError, NotConnected, Unreachable
 MAX_BYTES = 256 << 20
 
 
-class Wire(Protocol):
+class HttpClient(Protocol):
     def get(self, target: str, headers: Mapping[str, str], timeout_s: float) -> tuple[int, bytes]:
         """The status and the whole body."""
 
 
-class HttpWire:
+class HttpxClient:
     def __init__(self, address: str, ca_file: str | None = None) -> None:
         """The address is http://..., https://... or unix:/path."""
         self._address, self._ca_file = address, ca_file

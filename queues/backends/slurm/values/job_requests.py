@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from queues.scheduler import gres, hostlist, numbers, tres
+from queues.backends.slurm.values import gres
+from queues.scheduler import hostlist, parsing, tres
+from queues.scheduler.parsing import present
 from queues.scheduler.records import ShapeRecord
-from queues.scheduler.strings import present
 
 Per = Literal["node", "job", "task"]
 Wanted = Mapping[Per, str]  # its tres-per-node, tres-per-job and tres-per-task
@@ -22,7 +23,7 @@ def gpus(totals: tres.Tres, wanted: Wanted, nodes: int, tasks: int) -> tuple[int
             items = [item for item in gres.parse(text) if item.name == "gpu"]
             count = max(count, gres.gpu_count(items) * times)
             types |= {item.type: None for item in items if item.type}
-    return numbers.whole(count) if totals.gpus is None else totals.gpus, tuple(types)
+    return parsing.whole(count) if totals.gpus is None else totals.gpus, tuple(types)
 
 
 def shape(
@@ -55,7 +56,7 @@ def shape(
 
 
 def count(text: str) -> int | None:
-    return numbers.whole(text) or None if text.isdecimal() else None
+    return parsing.whole(text) or None if text.isdecimal() else None
 
 
 def per_gpu(text: str) -> int | None:

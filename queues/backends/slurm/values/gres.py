@@ -1,0 +1,64 @@
+"""Generic resources: what a node has, what is in use, and what a job asks for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from queues.backends.slurm.values import numbers
+from queues.scheduler import parsing
+from queues.scheduler.gres import parse_count, split
+from queues.scheduler.parsing import present
+
+SHARED = ("shard", "mps")
+
+_ENTRY = re.compile(r"(?:[^,()]|\([^()]*\))+")
+_NOTE = re.compile(r"\(([^()]*)\)")
+_SHARES = re.compile(r"([0-9]{1,20}|-)/([0-9]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Gres:
+    name: str
+    type: str | None
+    count: int
+    no_consume: bool = False
+    indices: tuple[int, ...] = ()
+    shares: tuple[tuple[int, int], ...] = ()  # shard and MPS from 23.11: (used, total) per device
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> tuple[Gres, ...]:
+    text = present(text.strip())
+    if re.search(r"[()]", _ENTRY.sub("", text)):
+        raise ValueError(f"the parentheses in {text!r} do not match")
+    return tuple(_entry(entry) for entry in _ENTRY.findall(text))
+
+
+def gpu_count(items: Iterable[Gres]) -> int:
+    return sum(item.count for item in items if item.name == "gpu")
+
+
+def gpu_indices(items: Iterable[Gres]) -> tuple[int, ...]:
+    return tuple(sorted({index for item in items if item.name == "gpu" for index in item.indices}))
+
+
+def _entry(entry: str) -> Gres:
+    notes = _NOTE.findall(entry)
+    bare = _NOTE.sub("", entry)
+    indices: tuple[int, ...] = ()
+    shares: tuple[tuple[int, int], ...] = ()
+    count = None
+    for note in notes:
+        if note.startswith("IDX:"):
+            indices = numbers.indices(note.removeprefix("IDX:"))
+        elif note.startswith("CNT:"):
+            count = parse_count(note.removeprefix("CNT:"))
+        elif _SHARES.match(note):
+            # "-" stands for a GPU that was given out whole.
+            pairs = _SHARES.findall(note.replace("-", "0"))
+            shares = tuple((parsing.whole(used), parsing.whole(total)) for used, total in pairs)
+    name, model, count = split(bare, count)
+    if count is None:
+        count = len(indices) or 1
+    return Gres(name, model, count, "no_consume" in re.split("[:=]", bare)[1:], indices, shares)

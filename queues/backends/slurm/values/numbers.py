@@ -1,0 +1,60 @@
+"""Counts, memory, durations, times and lists of indices. Each fits its column in the database."""
+
+from datetime import UTC, datetime
+
+from queues.scheduler.parsing import MAX_WHOLE, index_ranges, whole
+from queues.scheduler.records import UNLIMITED
+
+MAX_DEVICES = 65_536  # CPUs or GPUs of one node
+MAX_SMALL = 2**31 - 1
+
+
+def small(text: str | int) -> int:
+    """For a column of 32 bits."""
+    return whole(text, MAX_SMALL)
+
+
+def counter(text: str, most: int = MAX_WHOLE) -> int | None:
+    """Unknown, if it has run below zero and wrapped around."""
+    return number if 0 <= (number := int(text)) <= most else None
+
+
+def limit(text: str) -> float:
+    return UNLIMITED if text in ("UNLIMITED", "INFINITE") or int(text) > MAX_WHOLE else whole(text)
+
+
+def timestamp(text: str) -> datetime | None:
+    """Reads what Slurm prints under SLURM_TIME_FORMAT=%s."""
+    if text in ("N/A", "Unknown", "None", "NONE", "", "0"):
+        return None
+    try:
+        return datetime.fromtimestamp(int(text), UTC)
+    except (OverflowError, OSError) as error:
+        raise ValueError(f"{text!r} is not a time") from error
+
+
+def exit_status(text: str) -> tuple[int | None, int | None]:
+    """The exit code and the signal."""
+    if not text:
+        return None, None
+    code, colon, signal = text.partition(":")
+    if colon:
+        return small(code), small(signal)
+    return int(code) >> 8 & 0xFF, int(code) & 0x7F  # older releases print the raw wait status
+
+
+def indices(text: str) -> tuple[int, ...]:
+    """Of a node's CPUs or GPUs."""
+    if sum(map(len, spans := index_ranges(text))) > MAX_DEVICES:
+        raise ValueError(f"there are more than {MAX_DEVICES:,} indices")
+    return tuple(index for span in spans for index in span)
+
+
+def counted_threads(cpus: int, cores: int, threads_per_core: int) -> int:
+    """A site may count a node's cores as its CPUs, whatever threads they have."""
+    return max(1, min(threads_per_core, cpus // max(1, cores)))
+
+
+def is_count(text: str) -> bool:
+    """Digits, and few enough for 64 bits."""
+    return text.isdecimal() and len(text) <= 18
