@@ -1,4 +1,4 @@
-"""How a configured cluster is reached. No Django."""
+"""Describes how a configured cluster is reached, and builds its backend. It imports no Django."""
 
 import contextlib
 import re
@@ -22,35 +22,35 @@ def queue_name(kind: str, workers: str) -> str:
 
 @dataclass(frozen=True)
 class ClusterSettings:
-    """An entry of settings.CLUSTERS."""
+    """This is one entry of settings.CLUSTERS."""
 
     name: str
-    route: str  # how it is reached, for people
+    route: str  # how it is reached, in words for pages
     factory: str = "queues.backends.slurm.connect.backend"
     options: Mapping[str, Any] = field(default_factory=dict)
     run_directory: str = "nodeglass/runs"  # on the cluster; relative to the user's home there
-    # By way to log in, the form of its names, with {user} in it; by "way:name", a Unix user.
+    # Maps a login method to a pattern with {user} in it, and "method:name" to a Unix user.
     unix_users: Mapping[str, str] = field(default_factory=dict)
     simulated: bool = False  # every page says so
-    workers: str = ""  # the name of those that alone talk to it; blank for the main ones
+    workers: str = ""  # the workers that alone talk to it; blank for the main ones
     read_only: bool = False  # it has slurmrestd, and no route for commands
     name_file: Path | None = None  # keeps the name that was made up for an ssh destination
 
     @property
     def address(self) -> str:
-        """The options that decide which cluster is reached."""
+        """Returns, as text, the options that decide which cluster is reached."""
         keys = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "rest")
         return " ".join(f"{key}={self.options[key]}" for key in keys if key in self.options)
 
     def keep_name(self) -> None:
-        """For once it has answered, so that a mistyped destination takes no name."""
+        """Saves the name. Call it once the cluster has answered, so that a typo takes no name."""
         if self.name_file:
             self.name_file.parent.mkdir(exist_ok=True)
             self.name_file.write_text(self.options["ssh"])
 
     @property
     def timeout_s(self) -> float:
-        """Of one command."""
+        """Returns the time limit of one command."""
         return float(self.options.get("timeout_s", 60))
 
     @property
@@ -77,7 +77,7 @@ class ClusterSettings:
 
     @contextlib.contextmanager
     def connected(self, *, interactive: bool) -> Iterator[Backend]:
-        """For commands: leaves the connection as it was found."""
+        """Connects for the length of the block, and leaves the connection as it was found."""
         opened = self.backend.connect(interactive=interactive)
         try:
             yield self.backend

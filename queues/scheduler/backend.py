@@ -1,4 +1,4 @@
-"""The boundary between Nodeglass and a batch system."""
+"""Every backend implements this protocol, and reports failures with these exceptions."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,12 +57,12 @@ class NoAccounting(BackendError):
 
 @dataclass(frozen=True, slots=True)
 class ReadResult(Generic[Record]):
-    """The records of one reply, and for those that made no sense, their name or id and why."""
+    """A result holds a reply's records and, by name or id, why any others could not be read."""
 
     records: Sequence[Record]
     unreadable: Mapping[str, str] = field(default_factory=dict)
-    # Only for jobs, and only from a backend that can tell a known row without parsing it.
-    digests: Sequence[int] = ()  # of each record, but for its priority
+    # The next two are set only for jobs, by a backend that can tell a known row without parsing it.
+    digests: Sequence[int] = ()  # one for each record, leaving out its priority
     unchanged: Mapping[int, int] = field(default_factory=dict)  # priorities, by known digest
     passed_over: int = 0  # others' jobs, which came too because Slurm could not leave them out
 

@@ -1,4 +1,4 @@
-"""Dependencies as printed: `afterok:12(unfulfilled),after:13_*+10(failed),singleton`."""
+"""Parses a job's dependencies, such as `afterok:12(unfulfilled),after:13_*+10(failed)`."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Expressions of node features, as for --constraint."""
+"""Evaluates expressions of node features, as given to --constraint."""
 
 import re
 from collections.abc import Callable, Collection
@@ -7,7 +7,7 @@ _TOKEN = re.compile(r"[&,|()]|[^&,|()\s]+")
 
 
 def matcher(text: str) -> Callable[[Collection[str]], bool] | None:
-    """None for one with counts or brackets, which is about the job's nodes together.
+    """Returns a test of one node's features, or None if counts or brackets span several nodes.
 
     Slurm reads & and | from left to right, with neither going before the other.
     """

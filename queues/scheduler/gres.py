@@ -1,4 +1,4 @@
-"""Generic resources as people write them for sbatch: `name[:type][:count]`."""
+"""Parses generic resources as people write them for sbatch: `name[:type][:count]`."""
 
 import re
 

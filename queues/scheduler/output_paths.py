@@ -1,4 +1,4 @@
-"""Where a batch job's output is: sbatch's patterns, filled in as slurmstepd fills them."""
+"""Finds a batch job's output file by filling in sbatch's patterns as slurmstepd does."""
 
 import posixpath
 import re
@@ -23,7 +23,7 @@ class BatchJob(Protocol):
 
 
 def candidates(pattern: str, job: BatchJob, earlier_name: str = "") -> list[str]:
-    """The paths to try, likeliest first. A blank pattern stands for Slurm's default."""
+    """Returns the paths to try, likeliest first. A blank pattern stands for Slurm's default."""
     default = "slurm-%j.out" if job.array_job_id is None else "slurm-%A_%a.out"
     patterns = [pattern or default]
     # Some releases report a plain job's default for an array's task too.

@@ -1,4 +1,7 @@
-"""Parsers for single values as Slurm prints them. Each raises ValueError on nonsense."""
+"""Parses the numbers, sizes, durations and lists that Slurm prints and that people type for it.
+
+Each function raises ValueError on nonsense, and each result fits its column in the database.
+"""
 
 import re
 
@@ -17,7 +20,7 @@ _ABSENT = frozenset({"", "(null)", "N/A", "n/a", "None assigned"})
 
 
 def present(text: str) -> str:
-    """The text, or "" where it is one of Slurm's ways to say that there is none."""
+    """Returns the text, or "" if it is one of Slurm's ways to say that there is no value."""
     return "" if text in _ABSENT else text
 
 
@@ -32,7 +35,7 @@ def whole(text: str | int, most: int = MAX_WHOLE) -> int:
 
 
 def plausible(amount: float) -> float | None:
-    """Unknown, if it is not a number or no cluster has so much."""
+    """Returns None for NaN, and for an amount larger than any cluster has."""
     return amount if abs(amount) <= MAX_WHOLE else None
 
 

@@ -1,4 +1,4 @@
-"""The options of sbatch: read from a pasted line or script, and written to be copied."""
+"""Reads sbatch's options from a pasted command or script, and writes them for copying."""
 
 import itertools
 import math
@@ -70,7 +70,7 @@ _PLACES = {"clusters": "cluster", **{n: n for n in ("partition", "account", "qos
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    """A job that might be sent. Blanks leave the choice open."""
+    """A request describes a job that might be submitted. A blank field leaves the choice open."""
 
     shape: ShapeRecord = field(default_factory=ShapeRecord)
     time_s: float | None = None
@@ -140,7 +140,7 @@ def clock_time(seconds: float) -> str:
 
 
 def licenses(text: str) -> dict[str, int]:
-    """`ansys:5,matlab`. Of alternatives, nothing can be said."""
+    """Reads `ansys:5,matlab` as counts by name. Alternatives (`a|b`) give an empty result."""
     entries = [] if "|" in text else re.findall(r"([^\s,:*;=]+)(?:[:*=]([0-9]{1,9}))?", text)
     return {name: int(count or 1) for name, count in entries}
 

@@ -1,4 +1,4 @@
-"""The states of nodes and jobs."""
+"""Groups the states of jobs and nodes by what they mean for resources."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,7 @@ class NodeState:
 
     @property
     def is_only_silent(self) -> bool:
-        """Slurm waits for its answer, as after every resume, and has not yet given it up."""
+        """Says whether the node merely has not answered yet, as after a resume, and is not DOWN."""
         others = tuple(flag for flag in self.flags if flag != "NOT_RESPONDING")
         return self.is_down and not NodeState(self.base, others).is_down
 
@@ -59,7 +59,7 @@ class NodeState:
 
     @property
     def is_withdrawn(self) -> bool:
-        """Draining because someone or something said so, and not merely to save power."""
+        """Says whether the node was drained or failed on purpose, and not merely to save power."""
         return "DRAIN" in self.flags or "FAIL" in self.flags
 
     @property
@@ -68,7 +68,7 @@ class NodeState:
 
     @property
     def schedulable(self) -> bool:
-        """Whether an ordinary job can be placed here once there is room."""
+        """Says whether an ordinary job can be placed here once there is room."""
         return not (self.is_down or self.is_draining or self.is_set_aside)
 
     def __str__(self) -> str:

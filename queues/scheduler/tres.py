@@ -1,4 +1,4 @@
-"""Trackable resources, such as `cpu=4,mem=1.50G,gres/gpu=2,gres/gpu:a100=2`."""
+"""Parses trackable resources, such as `cpu=4,mem=1.50G,gres/gpu=2,gres/gpu:a100=2`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Tres:
 
 @lru_cache(maxsize=4096)
 def amounts(text: str) -> Mapping[str, int]:
-    """Every resource by name, with memory in MiB."""
+    """Returns the amount of each resource by its name, with memory in MiB."""
     found = {}
     for entry in names(text.strip()):
         name, _, value = entry.rpartition("=")

@@ -1,4 +1,4 @@
-"""A simulated cluster, for trying Nodeglass without one."""
+"""This backend simulates a cluster, for trying Nodeglass without one."""
 
 from queues.backends.demo.backend import DemoBackend
 

@@ -1,4 +1,4 @@
-"""Who may use how much, and how much they are using."""
+"""Defines the demo's accounts, users and limits, and counts what they are using."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def charge(world: World, job: Job, seconds: int) -> None:
 
 
 class Usage:
-    """What the running jobs count for."""
+    """This counts what the running jobs use of each limit."""
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -81,7 +81,7 @@ class Usage:
             self._committed[job.account, resource] += amount * (job.ends_by - self._world.now)
 
     def pending_reason(self, job: Job) -> str:
-        """The limit that starting this job would break, as Slurm names it."""
+        """Returns Slurm's name for the limit that starting this job would break, if any."""
         if self._qos_gpus[job.qos, job.user] + job.amounts[GPU] > QOS[job.qos][1]:
             return "QOSMaxGRESPerUser"
         for resource, amount in job.amounts.items():
@@ -152,7 +152,7 @@ class Usage:
         return granted * part + self._world.minutes_used.get(account, {}).get(resource, 0)
 
     def _billed_s(self, account: str) -> float:
-        """The lower its members' fair shares, the more it has used."""
+        """Invents an account's usage: the lower its members' fair shares, the more it has used."""
         children = (child for child, parent in PARENTS.items() if parent == account)
         own = sum(1 - USERS[member][1] for member in _members(account))
         return 1e9 * own + sum(map(self._billed_s, children))
@@ -179,7 +179,7 @@ def _members(account: str) -> list[str]:
 
 
 def _part(user: str) -> float:
-    """Of their account's use: the lower the fair share, the more."""
+    """Returns the user's part of their account's usage: the lower the fair share, the more."""
     account, fair_share = USERS[user]
     return (1 - fair_share) / sum(1 - USERS[member][1] for member in _members(account))
 

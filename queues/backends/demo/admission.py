@@ -20,7 +20,7 @@ _CEILINGS = {
 
 
 class Refusal(Exception):
-    """Says why, and what to change."""
+    """The demo will not run a job. The message says why, and what to change."""
 
 
 def admit(world: World, submission: Submission, now: int) -> Job:

@@ -1,4 +1,4 @@
-"""The simulation behind the Backend protocol."""
+"""Answers each call of the Backend protocol from the simulation."""
 
 import os
 import time

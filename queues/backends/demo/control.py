@@ -1,4 +1,4 @@
-"""Cancelling, holding, releasing and requeueing the viewer's jobs."""
+"""Cancels, holds, releases and requeues the viewer's jobs."""
 
 from queues.backends.demo import accounts, simulation
 from queues.backends.demo.world import Job, World
@@ -24,7 +24,7 @@ def _is_named(job: Job, named: job_ids.JobId) -> bool:
 
 
 def apply(world: World, verb: ActionType, jobs: list[Job], now: int) -> bool:
-    """False if it applies to none of them."""
+    """Returns False if the action applies to none of the jobs."""
     changed = [job for job in jobs if _apply(world, verb, job, now)]
     simulation.reschedule(world, now)
     return bool(changed)

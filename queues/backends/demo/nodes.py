@@ -1,4 +1,4 @@
-"""Who holds what on each node, and where another job would fit."""
+"""Tracks what jobs hold on each node, and finds where another job would fit."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from queues.scheduler.records import PlacementRecord
 
 
 class SimulatedNode:
-    """What is free on one node."""
+    """This tracks what is free on one node."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -45,7 +45,7 @@ class SimulatedNode:
         )
 
     def free_by(self, shape: Shape, now: int) -> int | None:
-        """When this would fit, if every held ran to its time limit."""
+        """Returns when such a job would fit, if every job here ran to its time limit."""
         later = SimulatedNode(self.name)
         if not later.offer(shape):
             return None
@@ -78,7 +78,7 @@ class NodePool:
         ]
 
     def place(self, shape: Shape, avoid: Collection[str] = ()) -> tuple[PlacementRecord, ...]:
-        """Empty if it does not fit now."""
+        """Returns the job's placements, or none if it does not fit now."""
         found = []
         for node in sorted(self.open_to(shape), key=_preference):
             if node.name not in avoid and (placement := node.offer(shape)):
@@ -89,5 +89,5 @@ class NodePool:
 
 
 def _preference(node: SimulatedNode) -> tuple[bool, int]:
-    """Large jobs' nodes come last, and full nodes first, which keeps whole ones free."""
+    """Sorts the nodes for large jobs last, and full nodes first, which keeps whole ones free."""
     return node.name in site.MEMBERS["large"], node.cpus

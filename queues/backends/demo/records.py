@@ -1,4 +1,4 @@
-"""The world's nodes and jobs as a backend's records."""
+"""Turns the simulation's nodes and jobs into a backend's records."""
 
 from collections import Counter
 from collections.abc import Iterator

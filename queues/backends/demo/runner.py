@@ -105,7 +105,7 @@ class Runner:
 
 @contextmanager
 def _process_group() -> Iterator[int]:
-    """A new group, killed when the block ends or this process dies.
+    """Yields a new process group, which is killed when the block ends or this process dies.
 
     Its leader waits for our end of a pipe to close. The group's id cannot be recycled before we
     reap that leader, which we do last.

@@ -1,4 +1,4 @@
-"""One pass of a backfill scheduler: start what can start, and say why the rest cannot."""
+"""Runs one pass of a backfill scheduler: starts what can start, and says why the rest cannot."""
 
 from collections import Counter
 from random import Random
@@ -70,7 +70,7 @@ class _Pass:
         return self.usage.pending_reason(job)
 
     def _queue(self, job: Job) -> str:
-        """The first in each line is promised the nodes that come free soonest."""
+        """Plans the nodes that come free soonest for the first job of a partition and GPU type."""
         shape = job.shape
         line = shape.partition, shape.gpu_type
         if line in self.lines:

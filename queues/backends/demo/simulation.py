@@ -32,12 +32,12 @@ def bring_up_to(world: World | None, seed: int, now: int) -> World:
 
 
 def reschedule(world: World, now: int) -> None:
-    """Between ticks, after something that a person did."""
+    """Runs the scheduler between ticks, after something that a person did."""
     schedule(world, Random(world.last_id), max(now, world.now))
 
 
 def _begin(old: World | None, rng: Random, now: int) -> World:
-    """A full cluster, whose jobs are back-dated: simulating days would take seconds."""
+    """Returns a full cluster with back-dated jobs, since simulating days would take seconds."""
     world = World(began_at=now, now=now, last_id=old.last_id if old else _FIRST_ID)
     ages = [
         (round(min(pattern.minutes, 1440) * MINUTE * rng.uniform(0.02, 0.6)), pattern)

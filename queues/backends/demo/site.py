@@ -1,4 +1,4 @@
-"""The machine room: nodes, partitions, outages and reservations."""
+"""Defines the demo's nodes, partitions, outages and reservations."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -93,7 +93,7 @@ def outages(world: World) -> dict[str, Outage]:
 
 
 def maintenance_at(now: int) -> int:
-    """Put off by a day each day, so that a demo left running never empties."""
+    """The maintenance moves on by a day each day, so that a demo left running never empties."""
     return (now + 12 * HOUR) // DAY * DAY + 2 * DAY + 8 * HOUR
 
 

@@ -27,7 +27,7 @@ class Store:
 
     @contextmanager
     def present(self) -> Iterator[World]:
-        """The world as it is now, locked. Changes are saved unless the block raises."""
+        """Yields the current state under a lock. Changes are saved unless the block raises."""
         path = self.directory / _FILE_NAME
         try:
             self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)

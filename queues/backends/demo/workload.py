@@ -1,4 +1,4 @@
-"""What people run.
+"""Defines the jobs that the demo's users run.
 
 Each pattern keeps a set number of jobs in the queue and replaces those that end. Demand therefore
 never drifts, and every kind of wait that the dashboard explains stays on show.
@@ -98,14 +98,14 @@ _FATES = {"COMPLETED": 90, "FAILED": 5, "OUT_OF_MEMORY": 2, "TIMEOUT": 3}
 
 
 def draw_end(rng: Random, limit_s: int, fate: str = "") -> tuple[int, str]:
-    """How long a job will run, and how it will end."""
+    """Returns how long a job will run, and the state in which it will end."""
     fate = fate or rng.choices(list(_FATES), list(_FATES.values()))[0]
     low, high = {"COMPLETED": (0.4, 0.95), "TIMEOUT": (1, 1)}.get(fate, (0.1, 0.6))
     return round(limit_s * rng.uniform(low, high)), fate
 
 
 def due(world: World) -> Iterator[JobPattern]:
-    """A pattern for every job that is missing from the queue."""
+    """Yields a job's pattern for every job that is missing from the queue."""
     present = Counter(
         job.name
         for job in world.jobs

@@ -1,4 +1,4 @@
-"""The state of the simulation, as it is stored. Times are seconds since the epoch."""
+"""Holds the state of the simulation, as it is stored. Times are seconds since the epoch."""
 
 from msgspec import Struct, field
 
@@ -17,7 +17,7 @@ _EXITS = {
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):
-    """What a job asks for. Amounts are per node."""
+    """A shape is what a job asks for. Amounts are per node."""
 
     partition: str
     cpus: int
@@ -66,7 +66,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def amounts(self) -> dict[str, int]:
-        """Its totals of the resources that quotas count."""
+        """Returns the job's totals of the resources that quotas count."""
         shape = self.shape
         return {"cpu": shape.cpus * shape.nodes, "gres/gpu": shape.gpus * shape.nodes}
 

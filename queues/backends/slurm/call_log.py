@@ -1,4 +1,4 @@
-"""What a backend has asked of its cluster."""
+"""Records the calls that a backend makes to its cluster, for the health page and the metrics."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ class CallLog:
         self._calls: deque[CallRecord] = deque(maxlen=10_000)
 
     def note(self, command: str, at: datetime, began: float, *, failed: bool) -> None:
-        """`began` is by the monotonic clock."""
+        """`began` is a reading of time.monotonic()."""
         took_s = time.monotonic() - began
         self._calls.append(CallRecord(at=at, command=command, took_s=took_s, failed=failed))
 

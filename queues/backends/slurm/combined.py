@@ -1,4 +1,4 @@
-"""slurmrestd for the bulk of the reading, and Slurm's commands for acting and what it lacks."""
+"""Reads most records from slurmrestd, and uses Slurm's commands for the rest and for acting."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -32,7 +32,7 @@ def rest_backend(
     timeout_s: float = 60,
     **route: Any,
 ) -> Backend:
-    """`route`, if there is one, is the options of the text backend."""
+    """`route` holds the options of the text backend, if the cluster has one as well."""
     api = Api(HttpxClient(rest, ca_file), TokenFile(token_file), timeout_s)
     by_rest = RestBackend(api, private_data, groups)
     return (

@@ -1,4 +1,4 @@
-"""What a backend returns.
+"""Backends return these frozen records.
 
 Unknown is None, unlimited is UNLIMITED, and zero is zero. Times are aware and in UTC.
 """

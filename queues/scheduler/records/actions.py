@@ -1,4 +1,4 @@
-"""What is sent to a cluster, and what comes back."""
+"""These records describe what is sent to a cluster, and what it answers."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -32,8 +32,6 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SubmitResult:
-    """The answer to a submission."""
-
     outcome: Outcome
     job_id: int | None = None
     cluster: str | None = None
@@ -43,7 +41,7 @@ class SubmitResult:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FoundJob:
-    """A job found by its name, in the queue or in accounting."""
+    """This is a job that was found by its name, in the queue or in accounting."""
 
     job_id: int
     state: str

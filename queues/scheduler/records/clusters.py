@@ -1,19 +1,19 @@
-"""A cluster as a whole: its settings, its users, and the calls made to it."""
+"""These records describe a cluster as a whole: its settings, its users and the calls made to it."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Final
 
-# What PrivateData can hide.
+# PrivateData can hide these kinds of record.
 PRIVATE_KINDS: Final = frozenset(
     {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
 )
-UNKNOWN_UID: Final = -1  # of a user who exists
+UNKNOWN_UID: Final = -1  # stands for a user who exists, but whose uid the backend cannot learn
 
 
 class Unreported(StrEnum):
-    """What a backend may have no way to learn. The fields in question hold what is usual."""
+    """A backend may have no way to learn these. The fields in question then hold usual values."""
 
     ACCOUNTING = "accounting"  # there may be some, though `has_accounting` is false
     DEFAULT_MEMORY = "default_memory"
@@ -29,7 +29,7 @@ Weights = tuple[tuple[str, float], ...]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyRecord:
-    """What a job is given beyond what it asks for. A partition's goes before its cluster's."""
+    """A policy says what a job gets beyond its request. A partition's overrides its cluster's."""
 
     memory_per_cpu_mib: int | None = None  # the defaults
     memory_per_node_mib: int | None = None
@@ -56,7 +56,7 @@ class SchedulingRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class IdentityRecord:
-    """What a controller says about which cluster it is. slurmrestd tells only a part of it."""
+    """A controller tells these about which cluster it is. slurmrestd tells only some of them."""
 
     name: str = ""  # ClusterName, in lower case as in accounting
     hosts: tuple[str, ...] = ()  # each SlurmctldHost, without its domain
@@ -72,7 +72,7 @@ class IdentityRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ClusterRecord:
-    """The cluster's settings, and who we are on it."""
+    """This holds the cluster's settings, and the Unix user that it is read as."""
 
     version: str
     login_user: str
@@ -88,7 +88,7 @@ class ClusterRecord:
     accounts_for_gpus: bool = True  # whether accounting records them
     scheduling: SchedulingRecord = SchedulingRecord()
     utc_offset_s: int | None = None  # of its own time zone, at present
-    untold: tuple[str, ...] = ()  # see Untold
+    untold: tuple[str, ...] = ()  # values of Unreported
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,7 +116,7 @@ class TokenRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DiagnosticsRecord:
-    """How the controller is doing."""
+    """This holds the controller's statistics, as `sdiag` reports them."""
 
     figures: tuple[tuple[str, str], ...] = ()  # the main ones, each with its label
     text: str = ""  # all of it

@@ -1,4 +1,4 @@
-"""Jobs: what they ask for, where they run and what they used."""
+"""These records describe jobs: what they ask for, where they run and what they used."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ShapeRecord:
-    """The resources that a job asks for. None leaves it to Slurm."""
+    """A shape is the resources that a job asks for. None leaves the choice to Slurm."""
 
     min_nodes: int = 1
     max_nodes: int | None = None
@@ -30,9 +30,9 @@ class ShapeRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobRecord:
-    """One row of the queue or of accounting.
+    """This is one row of the queue or of accounting.
 
-    Resources are the job's totals: asked for, until it is given some.
+    Resources are the job's totals: those that it asks for, until it is allocated some.
     """
 
     job_id: int
@@ -73,7 +73,7 @@ class JobRecord:
     output_path: str = ""  # both may be relative, and hold patterns such as %j
     error_path: str = ""
     licenses: str = ""
-    shape: ShapeRecord | None = None  # only while it waits, like the next
+    shape: ShapeRecord | None = None  # this and the next are set only while it waits
     planned_nodes: str = ""  # where the scheduler means to start it
 
 
@@ -94,7 +94,7 @@ class StepRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobDetailsRecord:
-    """What only accounting knows of one job."""
+    """This holds what only accounting knows about one job."""
 
     requested_tres: str
     steps: tuple[StepRecord, ...] = ()
@@ -104,7 +104,7 @@ class JobDetailsRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class UsageRecord:
-    """What an ended job used, where that was measured."""
+    """This holds what an ended job used, where that was measured."""
 
     job_id: int
     submitted_at: datetime
@@ -125,7 +125,7 @@ class UsageRecord:
 
 @dataclass(frozen=True, slots=True)
 class AllocationRecord:
-    """What the queue says that a running job holds. Its placement has to agree with it."""
+    """This is what the queue says that a running job holds. Its placement must agree with it."""
 
     job_id: int
     display_id: str
@@ -137,7 +137,7 @@ class AllocationRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PlacementRecord:
-    """What one job holds on one node."""
+    """A placement is what one job holds on one node."""
 
     node: str
     cpus: int

@@ -1,4 +1,4 @@
-"""Associations and QOS, with their limits."""
+"""These records describe associations and QOS, with their limits."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ UNLIMITED: Final = math.inf
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LimitRecord:
-    """A limit that is set.
+    """This is one limit that is set on an association or a QOS.
 
     `name` is one of GrpTRES, GrpTRESMins, GrpTRESRunMins, GrpJobs, GrpSubmitJobs, GrpWall,
     MaxJobs, MaxSubmitJobs, MaxWallPJ, MaxTRESPJ, MaxTRESPN, MaxTRESMinsPJ and, on a QOS, MinTRESPJ
@@ -27,7 +27,7 @@ class LimitRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AssociationRecord:
-    """An account (no user), or a user's membership of one, perhaps in one partition alone."""
+    """This is an account (no user) or a user's membership of one, perhaps in one partition only."""
 
     account: str
     user: str = ""

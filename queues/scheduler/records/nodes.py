@@ -1,4 +1,4 @@
-"""Nodes, and the ways in which they are grouped."""
+"""These records describe nodes, and the partitions, switches and reservations that group them."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,7 +10,7 @@ from queues.scheduler.records.limits import UNLIMITED
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GpuRecord:
-    """One device, or one MIG slice."""
+    """This is one GPU, or one MIG slice."""
 
     index: int
     type: str | None
@@ -41,7 +41,7 @@ class NodeRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SwitchRecord:
-    """A leaf switch, or whatever else the topology groups nodes by."""
+    """This is a leaf switch, or whatever else the topology groups nodes by."""
 
     name: str
     nodelist: str

@@ -1,10 +1,10 @@
-"""Ways to run a command on a cluster."""
+"""A transport runs a command on a cluster, on this machine or over ssh."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-# All that a command keeps of its user's environment. Variables such as SQUEUE_USERS or
+# A command keeps only these of its user's environment. Variables such as SQUEUE_USERS or
 # SBATCH_PARTITION would change results silently, and a job must not inherit our secrets.
 KEPT_VARIABLES = (
     "PATH",
@@ -41,7 +41,7 @@ class Transport(Protocol):
         stdin: str = "",
         variables: Mapping[str, str] | None = None,
     ) -> Reply:
-        """The command's whole answer, whatever its exit status.
+        """Returns the command's whole answer, whatever its exit status.
 
         Raises Interrupted if it may have run but the answer is incomplete, and another
         BackendError only if it never started.

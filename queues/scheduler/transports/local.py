@@ -1,4 +1,4 @@
-"""Commands on this machine."""
+"""Runs commands on this machine."""
 
 import os
 from collections.abc import Mapping, Sequence

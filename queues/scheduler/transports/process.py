@@ -1,4 +1,4 @@
-"""Child processes that never outlive their time limit."""
+"""Runs child processes that never outlive their time limit."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ class NotFound(BackendError):
 
 
 def unless_killed(reply: Reply, label: str) -> Reply:
-    """For a command that changes something, to which a signal or `timeout` (124) is no refusal."""
+    """Raises Interrupted if a signal or `timeout` (124) ended the command: that is no refusal."""
     if reply.status < 0 or reply.status == 124 or 128 < reply.status <= 128 + signal.NSIG:
         raise Interrupted(f"{label} was killed before it had finished.")
     return reply
@@ -61,7 +61,7 @@ def run(
 def _communicate(
     process: subprocess.Popen[bytes], stdin: bytes, timeout_s: float
 ) -> tuple[bytearray, bytearray]:
-    """Like Popen's own, which would hold a long answer twice."""
+    """Works like Popen.communicate, which would hold a long answer in memory twice."""
     assert process.stdin
     assert process.stdout
     assert process.stderr

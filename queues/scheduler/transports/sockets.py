@@ -1,4 +1,4 @@
-"""A place for Unix sockets."""
+"""Makes a private folder for Unix sockets, and tests whether a socket is in use."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ def make_private_directory(path: Path) -> None:
 
 
 def is_listened_on(path: Path) -> bool:
-    """A full backlog counts, since somebody is there."""
+    """A socket whose backlog is full counts too, since a process is listening on it."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         return probe.connect_ex(str(path)) in (0, errno.EAGAIN)

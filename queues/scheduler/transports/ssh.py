@@ -1,4 +1,4 @@
-"""Commands on another machine, through the system's OpenSSH.
+"""Runs commands on another machine, through the system's OpenSSH.
 
 The login shell, which may be csh or fish, is only asked to start /bin/sh. That reads the quoted
 command from stdin, and frames its output with a random mark, which tells it from banners and
@@ -110,7 +110,7 @@ class SshTransport:
         return Reply(status, stdout, stderr[1])
 
     def _in_a_session(self, script: str, timeout_s: float, label: str) -> Reply:
-        """sshd refuses those beyond its MaxSessions, and then nothing has run. So wait for one."""
+        """Waits for a free session: sshd refuses those beyond MaxSessions, and runs nothing."""
         command = [*self._master.session(), "/bin/sh"]
         began, waited_s = time.monotonic(), 0.0
         while waited_s < timeout_s / 2:

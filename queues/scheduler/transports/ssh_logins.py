@@ -1,4 +1,4 @@
-"""Logging in as one of the cluster's users, by their own key or by a certificate."""
+"""Logs in as one of the cluster's users, with their own key or with a certificate."""
 
 import contextlib
 import os
@@ -26,7 +26,7 @@ class UserLogin:
 
     @contextlib.contextmanager
     def credentials(self, private_folder: Path) -> Iterator[list[str]]:
-        """Options for ssh. The files that they name exist only inside the block."""
+        """Yields options for ssh. The files that they name exist only inside the block."""
         with tempfile.TemporaryDirectory(dir=private_folder) as folder:
             key = Path(folder, "key")
             options = ["-i", str(key), *_BY_KEY]

@@ -1,4 +1,4 @@
-"""One OpenSSH master connection per destination, shared by all our processes."""
+"""Keeps one OpenSSH master connection for each destination, shared by all our processes."""
 
 import contextlib
 import fcntl
@@ -71,7 +71,7 @@ class SshMaster:
         return ["ssh", *self._options, *(_SINCE_7_6 if self._version >= (7, 6) else ())]
 
     def session(self) -> list[str]:
-        """The ssh command that reaches the host through a live master."""
+        """Returns the ssh command that reaches the host through a live master."""
         try:
             control = self._live_control()
             if control is None:
@@ -103,7 +103,7 @@ class SshMaster:
         return self._socket.exists() and self._socket.stat().st_uid == os.getuid()
 
     def _live_control(self) -> list[str] | None:
-        """Our own master, or else one that the user's ssh config keeps open."""
+        """Returns the options for our own master, or else for one that the user keeps open."""
         if self._has_socket() and is_listened_on(self._socket):
             return self._ours
         # That one could be the service's, so it never carries a user's commands.
@@ -172,7 +172,7 @@ class SshMaster:
 
 
 def close_all(runtime_dir: Path) -> None:
-    """Users' connections belong to no process of ours, and would outlive them all."""
+    """Closes every master. They belong to no process of ours, and would outlive them all."""
     for socket in runtime_dir.glob("ssh-*"):
         if socket.is_socket():
             command = ["ssh", "-F", os.devnull, "-S", str(socket), "-O", "exit", "any"]

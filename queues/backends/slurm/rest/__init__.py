@@ -1,1 +1,1 @@
-"""The backend that reads slurmrestd. Replies are decoded by their shape, not by their version."""
+"""This backend reads slurmrestd. It decodes replies by their shape, not by their version."""

@@ -1,4 +1,4 @@
-"""`/slurmdb`: which requests answer a question."""
+"""Builds the requests to `/slurmdb`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -23,7 +23,7 @@ _MODERN = 40
 
 
 def is_offered(api: Api) -> bool:
-    """A database that is down at the moment is there all the same."""
+    """Says whether slurmrestd has accounting. A database that is down just now counts."""
     try:
         api.accounting("qos", within_s=PROBE_TIMEOUT_S)
     except NoAccounting as error:
@@ -32,14 +32,14 @@ def is_offered(api: Api) -> bool:
 
 
 def accounts(api: Api) -> Iterator[Any]:
-    """With their coordinators, which older versions always list."""
+    """Lists the accounts with their coordinators, which older versions always include."""
     key = "with_coords" if api.version == _MODERN else "WithCoordinators"
     query = {key: "true"} if api.version >= _MODERN else {}
     return api.accounting("accounts", query).items("accounts")
 
 
 def ended_between(api: Api, start: datetime, end: datetime, user: str | None) -> Iterator[Any]:
-    """Older versions cannot select by user, so give everyone's."""
+    """Older versions cannot select by user, so they return everyone's jobs."""
     # Any other form of a time is read in slurmrestd's zone, or not by every version.
     window = {"start_time": f"uts{start.timestamp():.0f}", "end_time": f"uts{end.timestamp():.0f}"}
 

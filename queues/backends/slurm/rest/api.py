@@ -1,4 +1,4 @@
-"""Requests to slurmrestd, in the newest version that both sides know."""
+"""Sends requests to slurmrestd, in the newest version that both sides know."""
 
 import math
 import time
@@ -62,7 +62,7 @@ class Api:
             raise NoAccounting(f"Slurm's accounting database does not answer: {error}") from error
 
     def silence(self, of: str = "controller") -> Unreachable:
-        """For a failed ping, which does not say why."""
+        """Returns the error to raise for a failed ping, which does not say why it failed."""
         if (token := self.tokens.read()).has_expired:
             return self._expiry(token)
         return Unreachable(
@@ -74,7 +74,7 @@ class Api:
         return Refused(f"The token expired at {when}. Run: scontrol token > {self.tokens.path}")
 
     def _discover(self) -> int:
-        """By pings, since the specification takes megabytes and can be switched off."""
+        """Finds the version by pings, since the OpenAPI document is huge and can be turned off."""
         needs_database = False
         for version in VERSIONS:
             try:

@@ -1,4 +1,4 @@
-"""Associations and QOS.
+"""Parses associations and QOS.
 
 `/slurmdb` has their limits. From v0.0.40, `/slurm/shares` adds fair share and what associations
 have spent. Nothing tells what counts against a limit at the moment.
@@ -122,7 +122,7 @@ def _association(
 
 
 def _with_level_shares(records: Sequence[AssociationRecord]) -> list[AssociationRecord]:
-    """Only where the level's account is listed, or else the siblings may be private."""
+    """Sums siblings' shares, but only where their parent is listed: others may be private."""
     above = [one.account if one.user else "".join(one.ancestors[-1:]) for one in records]
     levels = {one.account: 0 for one in records if not one.user}
     for one, parent in zip(records, above, strict=True):

@@ -1,4 +1,4 @@
-"""Which paths to ask for. It only reads."""
+"""Answers the reading calls of the Backend protocol from slurmrestd, and refuses the others."""
 
 import contextlib
 from collections.abc import Container, Mapping, Sequence
@@ -96,7 +96,7 @@ class RestBackend(Backend):
             return datetime.now(UTC).replace(microsecond=0)
 
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
-        """Those that accounting knows. Their numbers, groups and homes are not told."""
+        """Returns those that accounting knows. slurmrestd tells no uids, groups or homes."""
         known = {fields.text(one, "name") for one in self._api.accounting("users").items("users")}
         return [
             UnixUserRecord(name=name, uid=UNKNOWN_UID, groups=(), home="")
@@ -105,7 +105,7 @@ class RestBackend(Backend):
         ]
 
     def licenses(self) -> Sequence[LicenseRecord]:
-        """Those of 25.05 and later that belong to nodes are left out."""
+        """Licenses that belong to nodes (from 25.05) are left out."""
         try:
             listed = controller.listing(self._api, "licenses").items("licenses")
         except NotOffered:

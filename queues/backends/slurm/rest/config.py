@@ -1,4 +1,4 @@
-"""The cluster's settings: `/slurm/conf` from v0.0.45, and before that what is usual."""
+"""Reads the cluster's settings from `/slurm/conf` (v0.0.45), or else assumes the usual ones."""
 
 from dataclasses import replace
 

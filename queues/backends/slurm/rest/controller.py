@@ -1,4 +1,4 @@
-"""`/slurm`: which requests answer a question, and telling an outage from an empty list."""
+"""Builds the requests to `/slurm`, and tells an outage from an empty list."""
 
 import contextlib
 

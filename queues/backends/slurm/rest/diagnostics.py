@@ -1,4 +1,4 @@
-"""`/slurm/diag`."""
+"""Parses `/slurm/diag`."""
 
 import json
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Single values, in each of the forms that versions give them. Nonsense raises ValueError."""
+"""Reads single values in each form that API versions give them. Nonsense raises ValueError."""
 
 import math
 import re
@@ -20,7 +20,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def at(item: object, *paths: str) -> Any:
-    """What is at the first of these dotted paths that has anything."""
+    """Returns the value at the first of these dotted paths that has one."""
     for path in paths:
         value = item
         for key in path.split("."):
@@ -45,7 +45,7 @@ def _text(value: object) -> str:
 
 
 def words(item: object, *paths: str) -> tuple[str, ...]:
-    """From a list, or from a text with commas."""
+    """Reads a list of strings, or one string with commas."""
     value = at(item, *paths)
     return (
         tuple(filter(None, map(_text, value))) if isinstance(value, list) else names(_text(value))
@@ -58,7 +58,7 @@ def each(item: object, *paths: str) -> list[Any]:
 
 
 def amount(item: object, *paths: str) -> float | None:
-    """A number, UNLIMITED, or None."""
+    """Returns a number, UNLIMITED, or None where Slurm has not set it."""
     value = at(item, *paths)
     if isinstance(value, dict):
         if value.get("infinite"):
@@ -85,14 +85,14 @@ def small(item: object, *paths: str) -> int | None:
 
 
 def required_count(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
-    """For a field that a record cannot do without: zero would be a guess."""
+    """Raises KeyError if the number is not set, since zero would be a guess."""
     if (found := count(item, *paths, most=most)) is None:
         raise KeyError(paths[0])
     return found
 
 
 def count_or_zero(item: object, *paths: str, most: int = numbers.MAX_SMALL) -> int:
-    """For a field that is zero where Slurm says it is not set, and not where it says nothing."""
+    """Returns zero if Slurm marks the number as not set, and raises KeyError if it is absent."""
     if not any(_is_there(item, path) for path in paths):
         raise KeyError(paths[0])
     return count(item, *paths, most=most) or 0
@@ -119,7 +119,7 @@ def moment(item: object, *paths: str) -> datetime | None:
 
 
 def resources(item: object, *paths: str) -> dict[str, int]:
-    """Accounting's list of TRES, by their usual names."""
+    """Reads accounting's list of TRES into amounts by their usual names."""
     found = (
         ("/".join(filter(None, (text(one, "type"), text(one, "name")))), count(one, "count"))
         for one in each(item, *paths)

@@ -1,4 +1,4 @@
-"""`/slurmdb/jobs`, for jobs that have ended."""
+"""Parses the jobs in `/slurmdb/jobs` that have ended."""
 
 from collections.abc import Iterable
 
@@ -27,7 +27,7 @@ def parse(items: Iterable[Json], user: str | None = None) -> ReadResult[JobRecor
 
 
 def resources(job: Json, which: str) -> str:
-    """As sacct prints them."""
+    """Returns the job's TRES as sacct prints them."""
     found = sorted(fields.resources(job, f"tres.{which}").items())
     return ",".join(f"{name}={n}{'M' if name == 'mem' else ''}" for name, n in found if n)
 

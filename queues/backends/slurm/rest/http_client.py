@@ -1,4 +1,4 @@
-"""One GET, bounded in size and in time.
+"""Sends one GET, bounded in size and in time.
 
 It uses httpx's bare transport, which knows no redirects, proxies or cookies, so the token goes
 only where the configuration says.
@@ -20,7 +20,7 @@ MAX_BYTES = 256 << 20
 
 class HttpClient(Protocol):
     def get(self, target: str, headers: Mapping[str, str], timeout_s: float) -> tuple[int, bytes]:
-        """The status and the whole body."""
+        """Returns the status and the whole body."""
 
 
 class HttpxClient:

@@ -1,4 +1,4 @@
-"""What live and past jobs have in common: their ids, states, priorities and exit codes."""
+"""Parses the fields that queued and past jobs share: ids, states, priorities and exit codes."""
 
 import re
 from typing import Any
@@ -26,7 +26,7 @@ def name_of(job: object) -> str:
 
 
 def ids(job: object, array: tuple[str, str, str], het: tuple[str, str]) -> dict[str, Any]:
-    """The fields of its record that name it, from where `display_id`'s arguments are."""
+    """Returns the id fields of a JobRecord. The tuples hold paths to `display_id`'s arguments."""
     job_id = fields.required_count(job, "job_id", most=parsing.MAX_WHOLE)
     tasks = fields.count(job, array[0]), fields.count(job, array[1]), fields.text(job, array[2])
     parts = fields.count(job, het[0]), fields.count(job, het[1])
@@ -41,7 +41,7 @@ def ids(job: object, array: tuple[str, str, str], het: tuple[str, str]) -> dict[
 
 
 def priority(job: object) -> int:
-    """Zero would say that it is held. Without multifactor, they count down from nearly 2**32."""
+    """Never defaults to zero, which means held. Without multifactor, they start near 2**32."""
     found = fields.amount(job, "priority")
     if found is None and fields.at(job, "priority") is None:
         raise KeyError("priority")
@@ -51,7 +51,7 @@ def priority(job: object) -> int:
 def display_id(
     job_id: int, array: tuple[int | None, int | None, str], het: tuple[int | None, int | None]
 ) -> str:
-    """From the array's id, task and waiting tasks, or the heterogeneous job's id and offset."""
+    """Writes the id as squeue does, from (array id, task, pending tasks) or (hetjob id, offset)."""
     array_id, task, tasks = array
     if array_id and tasks:
         return f"{array_id}_[{_ranges(tasks)}]"
@@ -61,14 +61,14 @@ def display_id(
 
 
 def _ranges(tasks: str) -> str:
-    """Accounting may give them as a mask."""
+    """Accounting may give an array's tasks as a hexadecimal mask."""
     if not tasks.startswith("0x"):
         return tasks
     return job_ids.expression(bit.start() for bit in re.finditer("1", f"{int(tasks, 16):b}"[::-1]))
 
 
 def exit_status(item: object, ended_as: str) -> tuple[int | None, int | None]:
-    """The exit code and the signal."""
+    """Returns the exit code and the signal."""
     status = fields.at(item, "exit_code.status")
     if status is None:  # up to v0.0.39, the queue has the raw wait status
         raw = fields.count(item, "exit_code")

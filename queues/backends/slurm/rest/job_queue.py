@@ -1,4 +1,4 @@
-"""The queue. One reply holds its jobs and their placements, which are asked for apart."""
+"""Reads jobs and their placements from one reply, and keeps the placements for later."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache

@@ -1,4 +1,4 @@
-"""`/slurm/jobs`."""
+"""Parses `/slurm/jobs`."""
 
 from datetime import datetime
 from typing import Any
@@ -118,7 +118,7 @@ def _wanted(job: Json) -> job_requests.Wanted:
 
 
 def _shape(job: Json, nodes: int) -> ShapeRecord | None:
-    """A shape that makes no sense must not cost the job its row."""
+    """Returns None for a request that makes no sense, so that the job keeps its row."""
     try:
         tasks, cpus = fields.small(job, "tasks") or None, fields.small(job, "cpus")
         per_task = fields.small(job, "cpus_per_task")

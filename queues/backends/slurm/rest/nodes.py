@@ -1,4 +1,4 @@
-"""`/slurm/nodes`."""
+"""Parses `/slurm/nodes`."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
@@ -15,7 +15,7 @@ def parse(reply: Reply) -> ReadResult[NodeRecord]:
 
 
 def track_gpus(reply: Reply) -> bool:
-    """Whether GPUs are among the cluster's TRES."""
+    """Says whether GPUs are among the cluster's TRES."""
     return any("gres/gpu=" in fields.text(node, "tres") for node in reply.items("nodes"))
 
 

@@ -1,4 +1,4 @@
-"""`/slurm/partitions`. v0.0.38 has flat names, and later versions nested ones."""
+"""Parses `/slurm/partitions`. v0.0.38 has flat names, and later versions have nested ones."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
@@ -55,7 +55,7 @@ def _partition(one: Json) -> PartitionRecord:
 
 
 def _memory(one: Json, group: str, prefix: str) -> tuple[int | None, int | None]:
-    """Per CPU and per node. v0.0.39 has only Slurm's raw number for both."""
+    """Returns the memory per CPU and per node. v0.0.39 has one raw number for both."""
     per_cpu, per_node = (
         fields.count(one, f"{group}.partition_memory_per_{per}", f"{prefix}_memory_per_{per}")
         for per in ("cpu", "node")

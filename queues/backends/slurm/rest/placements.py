@@ -1,4 +1,4 @@
-"""Where a job runs, from its record in `/slurm/jobs`."""
+"""Works out where a job runs, from its record in `/slurm/jobs`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,7 @@ Threads = Callable[[str], int]  # per core, of the node of this name
 
 
 def parse(item: Json, job: JobRecord, threads: Threads) -> Placements:
-    """Nothing, unless it agrees with the rest of the record."""
+    """Returns nothing if the placements disagree with the rest of the record."""
     counted = fields.each(item, "job_resources.nodes.allocation")
     nodes = counted or fields.each(item, "job_resources.allocated_nodes")
     listed = [one if isinstance(one, str) else "" for one in fields.each(item, "gres_detail")]
@@ -41,7 +41,7 @@ def _on(node: Json, used_gres: str) -> PlacementRecord:
 
 
 def _cores(node: Json) -> int:
-    """All that there is before v0.0.41, where `cpus_used` is what steps use."""
+    """Counts allocated cores. Before v0.0.41 that is all there is: `cpus_used` counts steps."""
     sockets = fields.at(node, "sockets")
     listed = (
         (fields.at(one, "cores") for one in sockets.values()) if isinstance(sockets, dict) else ()

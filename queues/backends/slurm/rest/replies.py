@@ -1,4 +1,4 @@
-"""A reply of slurmrestd, and what its failures mean. An error can come with any status."""
+"""Decodes slurmrestd's replies and their errors. An error can come with any HTTP status."""
 
 import json
 from collections.abc import Iterator
@@ -28,11 +28,11 @@ class Refused(NotConnected):
 
 
 class Failed(BackendError):
-    """For a cause that the reply does not make plain."""
+    """The request failed for a cause that the reply does not make plain."""
 
 
 class Forbidden(Failed, Denied):
-    """As for private nodes."""
+    """Slurm denied the request, as it does for private nodes."""
 
 
 class NeedsDatabase(Failed):

@@ -1,4 +1,4 @@
-"""`/slurm/reservations`."""
+"""Parses `/slurm/reservations`."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
@@ -40,7 +40,7 @@ def _reservation(one: Json) -> ReservationRecord:
 
 
 def _cores(one: Json) -> tuple[tuple[str, int], ...]:
-    """v0.0.38 has only their sum, which will do for one node. Several count as held whole."""
+    """v0.0.38 has only the sum of cores. That does for one node; several count as held whole."""
     if fields.count(one, "core_spec_cnt") == fields.count(one, "node_count") == 1:
         return ((fields.name(one, "node_list"), fields.required_count(one, "core_count")),)
     return tuple(

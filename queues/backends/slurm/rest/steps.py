@@ -1,4 +1,4 @@
-"""`/slurmdb/jobs`, for jobs' steps and what they used."""
+"""Parses the steps in `/slurmdb/jobs`, and what they used."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -11,7 +11,7 @@ from queues.scheduler.records import JobDetailsRecord, StepRecord
 
 
 def reports(items: Iterable[Json]) -> Iterator[tuple[int, datetime, JobDetailsRecord]]:
-    """Each with its job's id and submit time. The reply also holds an id's other runs."""
+    """Yields each job's id, submit time and details. The reply also holds an id's other runs."""
     try:
         for job in items:
             job_id, submitted_at = (
@@ -59,7 +59,7 @@ def _step(step: Json) -> StepRecord:
 
 
 def _id(step: Json) -> str:
-    """From 12.batch, batch or 0."""
+    """Reads a step's id from `12.batch`, `batch` or `0`."""
     paths = "step.id.step_id", "step.id"
     if (number := fields.count(step, *paths)) is not None:
         return str(number)

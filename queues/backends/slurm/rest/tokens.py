@@ -1,4 +1,4 @@
-"""The JWT, which is read from its file for each request, so that a new one counts at once."""
+"""Reads the JWT from its file for each request, so that a new one takes effect at once."""
 
 import base64
 import json
@@ -20,7 +20,7 @@ _USER = re.compile(r"\w[\w.@$-]{0,127}", re.ASCII)
 @dataclass(frozen=True, slots=True)
 class Token:
     secret: str = field(repr=False)
-    user: str = ""  # blank where it does not say, like the next
+    user: str = ""  # this and the next are blank where the token does not say
     expires_at: datetime | None = None
 
     @property
@@ -28,7 +28,7 @@ class Token:
         return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
 
     def redact(self, text: str) -> str:
-        """A server may quote the request, and the signature is the secret part."""
+        """Removes the token and its signature from a message, since servers quote requests."""
         for secret in filter(None, (self.secret, self.secret.rpartition(".")[2])):
             text = text.replace(secret, "[token]")
         return text
@@ -71,7 +71,7 @@ def parse(data: bytes) -> Token | None:
 
 
 def _claims(secret: str) -> dict[str, Any]:
-    """Unverified: that is for Slurm to do."""
+    """Decodes the claims without verifying them, which is for Slurm to do."""
     try:
         claims = json.loads(base64.urlsafe_b64decode(secret.split(".")[1] + "=="))
     except (IndexError, ValueError, RecursionError):

@@ -1,1 +1,1 @@
-"""The backend that reads the text output of Slurm's commands, for 22.05 to 26.05."""
+"""This backend reads the text output of Slurm's commands, in releases 22.05 to 26.05."""

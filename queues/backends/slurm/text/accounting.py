@@ -1,4 +1,4 @@
-"""`sacct`: what its uses share, and finding a job that the controller has forgotten."""
+"""Builds `sacct` commands, and finds by its name a job that the controller has forgotten."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -20,7 +20,7 @@ def sacct(columns: Sequence[str], delimiter: str) -> list[str]:
 
 
 def moment(at: datetime) -> str:
-    """Commands run with TZ=UTC."""
+    """Writes a time for sacct, which runs with TZ=UTC like every command."""
     return at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")
 
 

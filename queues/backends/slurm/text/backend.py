@@ -1,4 +1,4 @@
-"""Which commands answer each question."""
+"""Answers each call of the Backend protocol by running Slurm's commands."""
 
 import random
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -62,10 +62,10 @@ from queues.scheduler.transports.process import Interrupted, unless_killed
 FEW_JOBS = 3
 # Up to this share of the queue, asking by id costs the controller less than listing all of it.
 BY_ID_SHARE = 0.01
-# Doubtful jobs read again per collection, so that hostile names cannot flood the controller.
+# At most this many jobs are read again alone, so hostile names cannot flood the controller.
 MAX_REREADS = 25
 
-# For a user and their key: a transport, and what to put before each command on it.
+# Given a user and their key, it returns a transport and the words to put before each command.
 Delegation = Callable[[str, str], tuple[Transport, Sequence[str]]]
 
 

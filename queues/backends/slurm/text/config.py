@@ -1,4 +1,4 @@
-"""`scontrol show config`, who we are, and the time there."""
+"""Parses `scontrol show config`, and asks the cluster for our Unix user and for its time."""
 
 import re
 from datetime import UTC, datetime
@@ -65,5 +65,5 @@ def accounting_private_data(text: str) -> tuple[str, ...]:
 
 
 def limits_calls(text: str) -> bool:
-    """Whether the controller makes a client that asks often wait."""
+    """Says whether the controller rate-limits a client that asks often."""
     return bool(re.search(r"^SlurmctldParameters *=.*\brl_enable", text, re.M | re.I))

@@ -1,4 +1,4 @@
-"""`sdiag`."""
+"""Parses `sdiag`."""
 
 import re
 

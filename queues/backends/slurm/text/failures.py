@@ -1,4 +1,4 @@
-"""What Slurm's commands say when the fault is not the request's."""
+"""Slurm's commands print these messages when the fault does not lie with the request."""
 
 import re
 
@@ -22,6 +22,6 @@ _SILENCE = re.compile("Socket timed out|Zero Bytes")
 
 
 def is_outage(program: str, said: str) -> bool:
-    """Other programs have the C library's words for troubles of their own."""
+    """Only the controller's clients are trusted with errors that the C library also prints."""
     lost = IN_DOUBT if program in ("scontrol", "scancel", "squeue") else _SILENCE
     return bool(TURNED_AWAY.search(said) or lost.search(said))

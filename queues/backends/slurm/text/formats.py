@@ -1,4 +1,4 @@
-"""The two layouts of Slurm's text: delimited rows, and blocks of Key=Value."""
+"""Splits the two formats of Slurm's text: delimited rows, and blocks of Key=Value."""
 
 import re
 import secrets
@@ -28,7 +28,7 @@ def rows(text: str, delimiter: str, columns: Sequence[str]) -> Iterator[dict[str
 
 
 def packed_rows(output: bytearray, delimiter: str, width: int) -> Iterator[bytes]:
-    """Like `rows`, for a long answer. NUL, which Slurm cannot print, stands between the fields."""
+    """Splits a long answer like `rows`, but joins fields with NUL, which Slurm cannot print."""
     mark, start, pending = delimiter.encode(), 0, b""
     while start < len(output):
         end = output.find(mark + b"\n", start)

@@ -1,4 +1,4 @@
-"""`sacct`, for jobs that have ended."""
+"""Parses `sacct`'s records of jobs that have ended."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime

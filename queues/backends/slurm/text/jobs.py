@@ -1,4 +1,4 @@
-"""`squeue`."""
+"""Parses `squeue`."""
 
 from collections.abc import Container, Mapping
 from hashlib import blake2b

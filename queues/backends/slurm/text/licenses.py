@@ -1,4 +1,4 @@
-"""`scontrol show licenses`."""
+"""Parses `scontrol show licenses`."""
 
 from queues.backends.slurm.text import formats
 from queues.backends.slurm.values.numbers import is_count
@@ -8,7 +8,7 @@ COMMAND = ("scontrol", "show", "licenses")
 
 
 def parse(text: str) -> list[LicenseRecord]:
-    """Those of 25.05 and later that belong to nodes are left out."""
+    """Licenses that belong to nodes (from 25.05) are left out."""
     blocks = map(formats.pairs, formats.blocks(text, "LicenseName"))
     return [
         LicenseRecord(name=one["LicenseName"], total=int(one["Total"]), free=int(one["Free"]))

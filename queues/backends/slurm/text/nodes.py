@@ -1,4 +1,4 @@
-"""`scontrol show nodes`."""
+"""Parses `scontrol show nodes`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""`scontrol show partitions`."""
+"""Parses `scontrol show partitions`."""
 
 from queues.backends.slurm.text import formats
 from queues.backends.slurm.values import numbers, slurm_conf

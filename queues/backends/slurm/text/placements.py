@@ -1,4 +1,4 @@
-"""`scontrol --details show jobs`, the only source of CPUs, memory and GPU indices per node.
+"""Parses `scontrol --details show jobs`, the only source of what a job holds on each node.
 
 It has no delimiter, and a job's name, comment or directory can imitate any part of it. But it
 prints times in a format of our choosing, so a random mark in that format shows where each real
@@ -29,13 +29,13 @@ _BLOCK = re.compile(rf" JOB_GRES=\S*((?:{_NODES.pattern})+)")
 
 
 def command(job: AllocationRecord | None = None) -> list[str]:
-    """The printed id, since the raw one of an array or heterogeneous job names all its parts."""
+    """Uses the printed id, since the raw id of an array or a hetjob names all its parts."""
     which = ["job", job.display_id] if job else ["jobs"]
     return [*COMMAND, "show", *which]
 
 
 def questions(jobs: Sequence[AllocationRecord]) -> str:
-    """For scontrol's standard input. One about an array is answered with all its tasks."""
+    """Returns commands for scontrol's standard input. One about an array lists all its tasks."""
     ids = {job_ids.parse(job.display_id).job_id for job in jobs}
     return "".join(f"show job {job_id}\n" for job_id in sorted(ids))
 
@@ -47,7 +47,7 @@ def time_format(mark: str) -> str:
 def parse_all(
     output: bytearray, mark: str, jobs: Sequence[AllocationRecord]
 ) -> dict[int, Placements]:
-    """The placements of those jobs whose record is beyond doubt."""
+    """Returns the placements of those jobs whose record is beyond doubt."""
     wanted = {(job.job_id, int(job.submitted_at.timestamp())): job for job in jobs}
     claims = []
     for before, submitted, body in _records(output, mark):
@@ -63,7 +63,7 @@ def parse_all(
 
 
 def parse_one(output: bytearray, mark: str, job: AllocationRecord) -> Placements:
-    """The job's placement from a reply about it alone, or nothing if it disagrees with squeue."""
+    """Reads a reply about this job alone. It returns nothing if that disagrees with squeue."""
     for before, submitted, body in _records(output, mark):
         is_ours = before.startswith(b"JobId=%d " % job.job_id)
         if is_ours and submitted == int(job.submitted_at.timestamp()):
@@ -73,7 +73,7 @@ def parse_one(output: bytearray, mark: str, job: AllocationRecord) -> Placements
 
 
 def _records(output: bytearray, mark: str) -> Iterator[tuple[bytearray, int, bytearray]]:
-    """One by one, since the whole can be hundreds of megabytes."""
+    """Yields the records one by one, since the whole can be hundreds of megabytes."""
     sign = f" SubmitTime={mark}".encode()
     end = output.find(sign)
     before = output[:end]

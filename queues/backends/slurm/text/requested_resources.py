@@ -1,4 +1,4 @@
-"""What a waiting job asks for, as far as squeue tells it."""
+"""Works out what a pending job asks for, as far as squeue tells it."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ def parse(row: Mapping[str, str]) -> ShapeRecord | None:
 
 @lru_cache(maxsize=4096)
 def _parse(values: tuple[str, ...]) -> ShapeRecord | None:
-    """A shape that makes no sense must not cost the job its row."""
+    """Returns None for a request that makes no sense, so that the job keeps its row."""
     row = dict(zip(_USED, values, strict=True))
     try:
         return _shape(row)
@@ -67,7 +67,7 @@ def _is_exclusive(row: Mapping[str, str]) -> bool:
 
 
 def _memory(row: Mapping[str, str], nodes: int) -> dict[str, Any]:
-    """squeue does not say whether it is per node or per CPU, but the total does."""
+    """squeue does not say whether memory is per node or per CPU, but the job's total does."""
     if per_gpu := job_requests.per_gpu(row["mem-per-tres"]):
         return {"memory_mib": per_gpu, "memory_per": "gpu"}
     each, total = parsing.memory_mib(row["MinMemory"]), tres.parse(row["tres-alloc"]).memory_mib

@@ -1,4 +1,4 @@
-"""`scontrol show reservations`."""
+"""Parses `scontrol show reservations`."""
 
 import re
 
@@ -19,7 +19,7 @@ def parse(text: str) -> ReadResult[ReservationRecord]:
 
 
 def _name(block: str) -> str:
-    """Unlike other names, it may hold spaces."""
+    """A reservation's name, unlike others, may hold spaces."""
     return re.split(r" StartTime=|\n", block, maxsplit=1)[0].partition("=")[2]
 
 

@@ -1,4 +1,4 @@
-"""Running a command as one user, and what its failure means."""
+"""Runs a command as one user, and turns its failure into the right exception."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -74,7 +74,7 @@ class Runner:
         start: datetime,
         end: datetime | None,
     ) -> str:
-        """A job that touches two windows is listed twice."""
+        """Halves a period that accounting finds too wide. A job in both halves is listed twice."""
         try:
             return self.ask_accounting(command(start, end))
         except NoAccounting as error:

@@ -1,4 +1,4 @@
-"""What sbatch's answer says about whether a job now exists."""
+"""Decides from sbatch's answer whether a job now exists."""
 
 import re
 
@@ -40,7 +40,7 @@ def receipt(reply: Reply) -> SubmitResult:
 
 
 def _exited_by_itself(reply: Reply) -> bool:
-    """Not by a signal or `timeout` (124). 255 is sbatch's for a bad option, but ssh's too."""
+    """Rules out signals and `timeout` (124). Both sbatch and ssh exit with 255 on errors."""
     if reply.status == 255:
         return reply.stderr.lstrip().startswith("sbatch:")
     return reply.status > 0 and reply.status != 124 and reply.status < 128

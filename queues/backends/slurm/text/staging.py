@@ -1,4 +1,4 @@
-"""Files for a job's directory. Only `tar` touches it, so that is all a sudo rule has to allow."""
+"""Copies files into a job's directory. It uses only `tar`, so a sudo rule need allow no more."""
 
 import base64
 import io
@@ -16,7 +16,7 @@ def command(directory: str, prefix: Sequence[str]) -> list[str]:
 
 
 def packed(files: Sequence[StagedFile]) -> str:
-    """As text, which is what a transport carries."""
+    """Returns a tar archive in base64, since a transport carries only text."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for file in files:

@@ -1,4 +1,4 @@
-"""`sacct`, for jobs' steps and what they used."""
+"""Parses `sacct`'s records of jobs' steps, and of what they used."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

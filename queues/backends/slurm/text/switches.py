@@ -1,4 +1,4 @@
-"""`scontrol show topology`."""
+"""Parses `scontrol show topology`."""
 
 from queues.backends.slurm.text import formats
 from queues.scheduler import hostlist

@@ -1,4 +1,4 @@
-"""Unix users, from the name service of the machine that Slurm's commands run on."""
+"""Looks up Unix users in the name service of the machine that Slurm's commands run on."""
 
 from collections.abc import Sequence
 

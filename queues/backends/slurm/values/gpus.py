@@ -1,4 +1,4 @@
-"""A node's GPUs one by one, from its Gres and GresUsed."""
+"""Works out each of a node's GPUs from its Gres and GresUsed."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Generic resources: what a node has, what is in use, and what a job asks for."""
+"""Parses generic resources as Slurm prints them, with their device indices and shares."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What a job asks for, from the figures that the controller keeps of it."""
+"""Works out what a job asks for, from the figures that the controller keeps of it."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -13,7 +13,7 @@ Wanted = Mapping[Per, str]  # its tres-per-node, tres-per-job and tres-per-task
 
 
 def gpus(totals: tres.Tres, wanted: Wanted, nodes: int, tasks: int) -> tuple[int, tuple[str, ...]]:
-    """From TRES, or from the request where the site does not track GPUs or their models."""
+    """Returns the GPUs' count and models, from the request where the job's TRES lack them."""
     if totals.gpus is not None and totals.gpu_types:
         return totals.gpus, tuple(totals.gpu_types)
     count = 0
@@ -37,7 +37,7 @@ def shape(
     exclude: str,
     **others: Any,
 ) -> ShapeRecord:
-    """`others` are fields of the record."""
+    """`others` are passed on as fields of the record."""
     devices = _devices(wanted)
     for names in (nodelist, exclude):
         hostlist.checked(names)  # or whoever reads the shape would fail on it

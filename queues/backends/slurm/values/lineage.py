@@ -1,10 +1,10 @@
-"""Where an account stands in the tree of accounts."""
+"""Finds the accounts above an account."""
 
 from collections.abc import Mapping
 
 
 def ancestors(account: str, lineage: str, parents: Mapping[str, str]) -> tuple[str, ...]:
-    """Root first. A lineage, from 23.11, is there even where the accounts above are private."""
+    """Returns them root first. A lineage (from 23.11) names them even where they are private."""
     if lineage:
         path = ["root", *lineage.strip("/").split("/")]
         return tuple(path[: path.index(account)])

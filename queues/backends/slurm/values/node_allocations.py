@@ -1,4 +1,4 @@
-"""What a job holds on each of its nodes."""
+"""Builds the record of what a job holds on each of its nodes."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Counts, memory, durations, times and lists of indices. Each fits its column in the database."""
+"""Parses the counters, limits, times and exit codes that Slurm prints."""
 
 from datetime import UTC, datetime
 
@@ -10,12 +10,12 @@ MAX_SMALL = 2**31 - 1
 
 
 def small(text: str | int) -> int:
-    """For a column of 32 bits."""
+    """Reads a number that must fit a column of 32 bits."""
     return whole(text, MAX_SMALL)
 
 
 def counter(text: str, most: int = MAX_WHOLE) -> int | None:
-    """Unknown, if it has run below zero and wrapped around."""
+    """Returns None for a counter that has run below zero and wrapped around."""
     return number if 0 <= (number := int(text)) <= most else None
 
 
@@ -34,7 +34,7 @@ def timestamp(text: str) -> datetime | None:
 
 
 def exit_status(text: str) -> tuple[int | None, int | None]:
-    """The exit code and the signal."""
+    """Returns the exit code and the signal."""
     if not text:
         return None, None
     code, colon, signal = text.partition(":")
@@ -44,7 +44,7 @@ def exit_status(text: str) -> tuple[int | None, int | None]:
 
 
 def indices(text: str) -> tuple[int, ...]:
-    """Of a node's CPUs or GPUs."""
+    """Reads the indices of a node's CPUs or GPUs."""
     if sum(map(len, spans := index_ranges(text))) > MAX_DEVICES:
         raise ValueError(f"there are more than {MAX_DEVICES:,} indices")
     return tuple(index for span in spans for index in span)
@@ -56,5 +56,5 @@ def counted_threads(cpus: int, cores: int, threads_per_core: int) -> int:
 
 
 def is_count(text: str) -> bool:
-    """Digits, and few enough for 64 bits."""
+    """Says whether the text is a number that fits 64 bits."""
     return text.isdecimal() and len(text) <= 18

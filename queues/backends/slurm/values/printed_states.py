@@ -1,4 +1,4 @@
-"""The states of nodes and jobs, as Slurm's commands and slurmrestd spell them."""
+"""Parses the states of nodes and jobs as Slurm's commands and slurmrestd spell them."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Settings under slurm.conf's names. A partition and the whole cluster have many in common."""
+"""Reads settings by their names in slurm.conf. Partitions and the cluster share many of them."""
 
 import re
 from collections.abc import Mapping
@@ -92,7 +92,7 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
 
 
 def seconds(text: str) -> int | None:
-    """Of a setting that has no use for "unlimited"."""
+    """Reads a duration for which "unlimited" makes no sense, and so counts as unknown."""
     found = parsing.duration_s(text)
     return None if found is None or found == UNLIMITED else int(found)
 
