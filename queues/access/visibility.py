@@ -1,8 +1,10 @@
-"""What a person may see: by default, no more than Slurm would show them. Every page starts here."""
+"""Every page starts here, with what a person may see: by default, what Slurm would show them."""
 
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
+import numpy as np
 from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -22,10 +24,12 @@ from queues.models import (
 )
 from queues.snapshot import census, roll, store
 from queues.snapshot.census import Census
+from queues.snapshot.columns import Mask
 from queues.snapshot.frames import Frame
 from queues.snapshot.tables import Snapshot
 
 _NOTHING = Q(pk__in=())
+_HIDING_USE = frozenset({"usage", "users", "accounts"})  # each of these hides others' associations
 
 
 def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
@@ -34,33 +38,56 @@ def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
     return Cluster.objects.filter(name__in=settings.CLUSTERS if viewer.is_authenticated else ())
 
 
-def visible_jobs(viewer: Viewer) -> QuerySet[Job]:
-    allowed = _NOTHING
-    for cluster in visible_clusters(viewer):
-        allowed |= _jobs_open_to(identity(viewer, cluster), cluster)
-    return Job.objects.filter(allowed)
+def accesses(viewer: Viewer) -> list[Access]:
+    """Returns the viewer's access to each cluster that they may see."""
+    return [Access(cluster, identity(viewer, cluster)) for cluster in visible_clusters(viewer)]
 
 
-def _jobs_open_to(me: Identity, cluster: Cluster) -> Q:
-    if "jobs" not in me.filtered:
-        return Q(cluster=cluster)
-    theirs = Q(user=me.user) | Q(account__in=sorted(me.coordinates))
-    return Q(theirs, cluster=cluster) if me.user else _NOTHING
+def job_q(access: Access, *, only_own: bool = False) -> Q:
+    """Selects the cluster's jobs that the viewer may see. `job_mask` must agree with it."""
+    me, here = access.identity, Q(cluster=access.cluster)
+    if not only_own and "jobs" not in me.filtered:
+        return here
+    if not me.user:
+        return _NOTHING
+    return here & (Q(user=me.user) | Q(account__in=() if only_own else sorted(me.coordinates)))
 
 
-def jobs_on(access: Access) -> QuerySet[Job]:
-    return Job.objects.filter(_jobs_open_to(access.identity, access.cluster))
+def job_mask(access: Access, snapshot: Snapshot, *, only_own: bool = False) -> Mask:
+    """Marks the snapshot's jobs that the viewer may see. `job_q` must agree with it."""
+    me, jobs = access.identity, snapshot.jobs
+    if not only_own and "jobs" not in me.filtered:
+        return np.ones(len(jobs), np.bool_)
+    if not me.user:
+        return np.zeros(len(jobs), np.bool_)
+    own = jobs.user.codes == jobs.user.code(me.user)
+    return own | jobs.account.isin(me.coordinates) if me.coordinates and not only_own else own
+
+
+def jobs_on(*clusters: Access, only_own: bool = False) -> QuerySet[Job]:
+    allowed = (job_q(access, only_own=only_own) for access in clusters)
+    return Job.objects.filter(reduce(or_, allowed, _NOTHING))
+
+
+def visible_jobs(viewer: Viewer, *, only_own: bool = False) -> QuerySet[Job]:
+    return jobs_on(*accesses(viewer), only_own=only_own)
+
+
+def live_jobs(access: Access, *, only_own: bool = False) -> tuple[Snapshot, Mask]:
+    """Returns the whole snapshot and the viewer's mask, which is cheaper than restricting it."""
+    snapshot = store.get(access.cluster)
+    return snapshot, job_mask(access, snapshot, only_own=only_own)
 
 
 def visible_snapshot(access: Access) -> Snapshot:
     """Returns the cluster's snapshot without the jobs and nodes that this viewer may not see."""
-    snapshot, me = store.get(access.cluster), access.identity
-    if me.filtered.isdisjoint(("jobs", "nodes")):
-        return snapshot
-    jobs = snapshot.jobs
-    theirs = (jobs.user.isin([me.user]) | jobs.account.isin(me.coordinates)) & bool(me.user)
-    shown = theirs | ("jobs" not in me.filtered)
-    return snapshot.restrict(shown, with_nodes="nodes" not in me.filtered)
+    snapshot, hidden = store.get(access.cluster), access.identity.filtered
+    if "jobs" in hidden:
+        return snapshot.restrict(job_mask(access, snapshot), with_nodes="nodes" not in hidden)
+    if "nodes" in hidden:  # this copies every job, so all such viewers share it
+        restrict = partial(snapshot.restrict, job_mask(access, snapshot), with_nodes=False)
+        return snapshot.cached("without nodes", restrict)
+    return snapshot
 
 
 def queue_on(access: Access, *which: Q) -> Frame:
@@ -111,7 +138,7 @@ def visible_reservations(access: Access) -> list[Reservation]:
 
 
 def visible_maintenance(access: Access) -> list[Reservation]:
-    """All that is under way, the next to come, and any later one that covers more nodes."""
+    """Returns maintenance under way, the next to come, and any later that covers more nodes."""
     now, shown, widest = timezone.now(), [], -1
     for one in visible_reservations(access):
         if one.is_maintenance and one.is_active(now):
@@ -125,7 +152,7 @@ def visible_maintenance(access: Access) -> list[Reservation]:
 def visible_associations(access: Access) -> QuerySet[Association]:
     """Where use is private, Slurm hides even the accounts above one's own."""
     me, associations = access.identity, access.cluster.associations.all()
-    if not me.filtered & {"usage", "users", "accounts"}:
+    if not me.filtered & _HIDING_USE:
         return associations
     return associations.filter(
         Q(user=me.user) | Q(account__in=me.coordinates) if me.user else _NOTHING
@@ -133,15 +160,15 @@ def visible_associations(access: Access) -> QuerySet[Association]:
 
 
 def sees_use_of(me: Identity, account: str) -> bool:
-    """Whether they may know what others' jobs in this account come to, even as a total."""
-    is_private = "jobs" in me.private or me.filtered & {"usage", "users", "accounts"}
+    """Returns whether they may know what others' jobs in this account use, even as a total."""
+    is_private = "jobs" in me.private or me.filtered & _HIDING_USE
     return not is_private or account in me.coordinates
 
 
 def visible_holders(access: Access) -> Callable[[str, str], bool]:
-    """Says of a QOS's limit per user or per account whether this one's use of it may be seen."""
+    """Returns a test of whether one user's or account's use of a QOS limit may be seen."""
     me = access.identity
-    if not me.filtered & {"usage", "users", "accounts"}:
+    if not me.filtered & _HIDING_USE:
         return lambda limit, holder: True
     return lambda limit, holder: holder in ((me.user,) if limit.endswith("PU") else me.coordinates)
 
