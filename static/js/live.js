@@ -48,16 +48,17 @@ document.addEventListener("htmx:beforeSwap", () => {
 document.addEventListener("htmx:afterSwap", follow);
 follow();
 
-// A poll names the edition that it has. While that stands, only the ages move on.
+// A poll sends the page's ETag. While the server answers 204, only the ages move on.
 const live = document.getElementById("live");
 let madeAt = performance.now();
 document.addEventListener("htmx:configRequest", ({ target, detail }) => {
-  if (target !== live || !live.dataset.edition) return;
-  if (detail.triggeringEvent?.type !== "refresh") detail.headers["X-Edition"] = live.dataset.edition;
+  if (target !== live || !live.dataset.etag) return;
+  if (detail.triggeringEvent?.type !== "refresh") detail.headers["X-Revision"] = live.dataset.etag;
 });
 document.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
-  const edition = xhr.getResponseHeader("X-Edition");
-  if (edition && live) [live.dataset.edition, madeAt] = [edition, performance.now()];
+  const etag = xhr.getResponseHeader("X-Revision");
+  if (etag && live) live.dataset.etag = etag;
+  if (etag && xhr.status !== 204) madeAt = performance.now();
   if (xhr.status !== 204) return;
   for (const age of document.querySelectorAll("[data-age]")) {
     const seconds = Math.round(Number(age.dataset.age) + (performance.now() - madeAt) / 1000);

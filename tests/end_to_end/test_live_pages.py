@@ -70,6 +70,6 @@ def test_the_age_moves_on_while_nothing_new_is_sent(page, go):
     go("/clusters/lab/")
     page.reload()  # now that the time zone is known
     page.route(lambda url: url.endswith("/clusters/lab/"), lambda poll: poll.fulfill(status=204))
-    with page.expect_request(lambda request: "x-edition" in request.headers):
+    with page.expect_request(lambda request: "x-revision" in request.headers):
         page.clock.fast_forward(120_000)
     expect(page.locator(".age")).to_contain_text("updated 2 min")

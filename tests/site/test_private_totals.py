@@ -38,7 +38,7 @@ def test_nothing_that_bob_is_shown_changes_with_the_jobs_and_use_of_another_memb
     bob, alice = as_("bob"), as_("alice")
 
     def shown(browser):
-        random = r'(data-edition|"draft-key" value)="[^"]*"|\b[0-9a-zA-Z]{32,}\b|[0-9a-f-]{36}'
+        random = r'(data-etag|"draft-key" value)="[^"]*"|\b[0-9a-zA-Z]{32,}\b|[0-9a-f-]{36}'
         texts = (browser.get(path, follow=True).getvalue().decode() for path in paths)
         return {path: re.sub(random, "", text) for path, text in zip(paths, texts, strict=True)}
 

@@ -1,4 +1,4 @@
-"""What all pages share."""
+"""The decorators and helpers that the views of all pages use."""
 
 import contextlib
 import functools
@@ -32,37 +32,36 @@ _AREAS = {"": "clusters", "sweeps": "benchmarks", "runs": "benchmarks", "results
 
 
 def page(view: View[Arguments]) -> View[Arguments]:
-    """A view that only reads. It sees one collection, and keeps the collector awake."""
+    """Decorates a view that only reads, so that all its queries see the same collection."""
 
     @functools.wraps(view)
     def reading(
         request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> HttpResponse:
-        with _one_collection(request):
+        with _consistent_read(request):
             return view(request, *args, **kwargs)
 
     return require_safe(reading)
 
 
 def collected_page(view: View[Arguments]) -> View[Arguments]:
-    """A page of what is collected. While that stays the same, its polls are answered with 204."""
+    """Works like `page`, for a view that shows only collected data. Its polls can get a 204."""
 
     @functools.wraps(view)
     def reading(
         request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> HttpResponse:
-        with _one_collection(request) as clusters:
-            latest = polls.edition(request, (cluster.revision for cluster in clusters))
-            vars(request)["edition"] = latest
+        with _consistent_read(request) as clusters:
+            etag = vars(request)["etag"] = polls.etag(request, (one.revision for one in clusters))
             response = view(request, *args, **kwargs)
-            response[polls.HEADER] = latest
+            response[polls.HEADER] = etag
             return response
 
     return require_safe(reading)
 
 
 @contextlib.contextmanager
-def _one_collection(request: HttpRequest) -> Iterator[QuerySet[Cluster]]:
+def _consistent_read(request: HttpRequest) -> Iterator[QuerySet[Cluster]]:
     viewer = person(request)
     forget(request, *(name for name, values in request.GET.lists() if not any(values)))
     if settings.PERSONAL:
@@ -84,7 +83,7 @@ def forget(request: HttpRequest, *names: str) -> None:
 
 
 def person(request: HttpRequest) -> Person:
-    """Middleware has turned away anyone who is not logged in."""
+    """Returns the user, since middleware has turned away anyone who is not logged in."""
     return cast(Person, request.user)
 
 
@@ -107,7 +106,7 @@ def named(rows: QuerySet[Row], name: str) -> Row:
 
 
 def on_this_site(wanted: str, fallback_route: str) -> str:
-    """For an address to go on to, which came with the request."""
+    """Returns a URL that came with the request if it is safe to redirect to, or the fallback."""
     is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
     return wanted if is_ours else reverse(fallback_route)
 
@@ -118,7 +117,7 @@ def wants_fragment(request: HttpRequest) -> bool:
 
 
 def render_page(request: HttpRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
-    """The whole page, or for htmx the part of it that refreshes."""
+    """Renders the whole page, or for htmx the part of it that refreshes."""
     response = render(request, f"{template}#live" if wants_fragment(request) else template, context)
     if request.headers.get("HX-Trigger") == "filters":
         replace_url(
@@ -139,6 +138,6 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
 
 
 def _area(path: str) -> str:
-    """The link of the top bar that a page comes under."""
+    """Returns which link of the top bar a page comes under."""
     first, *rest = path.removeprefix("/").split("/")
     return "jobs" if first == "clusters" and rest[1:2] == ["jobs"] else _AREAS.get(first, first)

@@ -1,12 +1,11 @@
-"""Answering a page that asks whether it is out of date, without making it again.
+"""Answers the poll of a page that is still current with a 204, without rendering it.
 
-A page carries an edition, which says what it was made from and when. Its polls send that back.
+A page carries an ETag, which says whose page it is, which revisions it shows and when it was
+rendered. Its polls send that back. The header is not HTTP's own, since no page may be cached.
 """
 
-import contextlib
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
@@ -15,83 +14,56 @@ from django.utils import timezone
 from queues.db.digests import digest
 from queues.models import Cluster
 
-HEADER = "X-Edition"
-# A page is made again after this long regardless, for its clocks and for what is not collected.
-LONGEST_S = 60
-_BUSY_SHARE = 0.5  # of a process's time that may go to refreshing pages that are not that old
-_BURST_S = 2  # so that a few tabs are all served at once
+HEADER = "X-Revision"
+# An older page is rendered again in any case, for its clocks and for what is not collected.
+MAX_AGE_S = 60
+_ETAG = re.compile(r"(?P<page>\S+) (?P<revisions>\S+) (?P<at>[0-9]{1,11})(?P<late> late)?")
 
 View = Callable[[HttpRequest], HttpResponse]
 
 
-def edition(request: HttpRequest, revisions: Iterable[int]) -> str:
-    return f"{_page(request)}-{_state(revisions)}@{timezone.now().timestamp():.0f}"
+def etag(request: HttpRequest, revisions: Iterable[int]) -> str:
+    return f"{_page(request)} {_hash([*revisions])} {int(timezone.now().timestamp())}"
 
 
-def _state(revisions: Iterable[int]) -> str:
-    return f"{digest([*revisions]):x}"
+def _hash(value: object) -> str:
+    return f"{digest(value):x}"
 
 
 def _page(request: HttpRequest) -> str:
     viewer = [request.COOKIES.get(name) for name in (settings.SESSION_COOKIE_NAME, "zone")]
-    asked = request.path, [(name, values) for name, values in request.GET.lists() if any(values)]
-    return f"{digest((viewer, asked)):x}"
+    query = [(name, values) for name, values in request.GET.lists() if any(values)]
+    return _hash((viewer, request.path, query))
 
 
-def unless_unchanged(get_response: View) -> View:
-    """Comes before the login is looked at. It tells whoever has a page only to keep it."""
+def answer_polls(get_response: View) -> View:
+    """This middleware runs before the login is checked, as a 204 shows nothing.
+
+    A collection outdates every open page at once. To spread that work over two rounds of polls, a
+    poll that arrives while this process renders another is put off. Its ETag is then marked as
+    late, and a late poll is never put off, so no page falls more than one poll behind.
+    """
+    rendering: set[HttpRequest] = set()
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        held, _, made_at = request.META.get("HTTP_X_EDITION", "").partition("@")
-        if request.method != "GET" or not held:
+        sent = _ETAG.fullmatch(request.META.get("HTTP_X_REVISION", ""))
+        if request.method != "GET" or not sent or sent["page"] != _page(request):
             return get_response(request)
-        if (state := held.removeprefix(f"{_page(request)}-")) == held:  # of another page
+        if not sent["late"]:
+            if _is_current(sent["revisions"], int(sent["at"])):
+                return HttpResponse(status=204)
+            if rendering:
+                return HttpResponse(status=204, headers={HEADER: f"{sent[0]} late"})
+        rendering.add(request)
+        try:
             return get_response(request)
-        if _is_recent(made_at) and (turns.are_taken or state == _latest_state()):
-            return HttpResponse(status=204)
-        with turns.taken():
-            return get_response(request)
+        finally:
+            rendering.remove(request)
 
     return middleware
 
 
-def _is_recent(at: str) -> bool:
-    now = round(timezone.now().timestamp())
-    return at.isdecimal() and len(at) < 12 and 0 <= now - int(at) < LONGEST_S
-
-
-def _latest_state() -> str:
-    clusters = Cluster.objects.filter(name__in=settings.CLUSTERS)
-    return _state(clusters.values_list("revision", flat=True))
-
-
-class Turns:
-    """After a collection every open page wants making again. A crowd has to take turns.
-
-    Whoever gets none keeps their page until the next poll.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._takers, self._rested_at = 0, 0.0
-
-    @property
-    def are_taken(self) -> bool:
-        return self._takers > 0 or self._rested_at - time.monotonic() > _BURST_S
-
-    @contextlib.contextmanager
-    def taken(self) -> Iterator[None]:
-        began = time.monotonic()
-        with self._lock:
-            self._takers += 1
-        try:
-            yield
-        finally:
-            now = time.monotonic()
-            with self._lock:
-                self._takers -= 1
-                rested_at = max(self._rested_at, began) + (now - began) / _BUSY_SHARE
-                self._rested_at = min(rested_at, now + 2 * _BURST_S)
-
-
-turns = Turns()
+def _is_current(revisions: str, rendered_at: int) -> bool:
+    latest = Cluster.objects.filter(name__in=settings.CLUSTERS).values_list("revision", flat=True)
+    is_recent = 0 <= timezone.now().timestamp() - rendered_at < MAX_AGE_S
+    return is_recent and revisions == _hash([*latest])

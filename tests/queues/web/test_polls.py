@@ -1,22 +1,22 @@
 import pytest
+from django.test.signals import template_rendered
 
 from queues.web.views import polls
 
 
 @pytest.fixture
-def poll(web, slurm, collect, monkeypatch):
-    """As an open page does."""
-    monkeypatch.setattr(polls, "turns", polls.Turns())
+def poll(web, slurm, collect):
+    """Polls as an open page does."""
     slurm.add_node("n1", gpus=1)
     collect()
 
-    def ask(path="/", edition=None):
-        headers = {"HX-Request": "true", polls.HEADER: edition or ask.editions.get(path, "")}
+    def ask(path="/", etag=None):
+        headers = {"HX-Request": "true", polls.HEADER: etag or ask.etags.get(path, "")}
         response = web.get(path, headers=headers)
-        ask.editions[path] = response.get(polls.HEADER, headers[polls.HEADER])
+        ask.etags[path] = response.get(polls.HEADER, headers[polls.HEADER])
         return response
 
-    ask.editions = {}
+    ask.etags = {}
     return ask
 
 
@@ -28,39 +28,70 @@ def test_a_page_is_sent_again_only_after_a_collection(poll, collect, path):
     assert [poll(path).status_code for _ in range(2)] == [200, 204]
 
 
-def test_the_first_poll_can_name_the_edition_of_the_whole_page(poll, visit):
-    edition = visit("/jobs/?q=").html.select_one("#live")["data-edition"]
-    assert poll("/jobs/?q=", edition).status_code == 204
+def test_the_first_poll_can_name_the_etag_of_the_whole_page(poll, visit):
+    etag = visit("/jobs/?q=").html.select_one("#live")["data-etag"]
+    assert poll("/jobs/?q=", etag).status_code == 204
 
 
 def test_a_page_learns_that_the_collector_has_stopped(poll, wait):
     poll()
-    wait(seconds=polls.LONGEST_S + 5)
+    wait(seconds=polls.MAX_AGE_S + 5)
     assert b"A new reading is due" in poll().content
 
 
-def test_an_edition_holds_for_one_address_alone(poll):
+def test_an_etag_holds_for_one_address_alone(poll):
     assert poll("/jobs/?who=all", poll("/jobs/")[polls.HEADER]).status_code == 200
 
 
-@pytest.mark.parametrize("edition", ["@", "x@y", "0@" + "9" * 5000, "0@²"])
-def test_an_edition_that_makes_no_sense_gets_the_page(poll, edition):
-    assert poll("/", edition).status_code == 200
+@pytest.mark.parametrize("etag", [" ", "x y z", "0 0 " + "9" * 5000, "0 0 ²", "0 0 0 late"])
+def test_an_etag_that_makes_no_sense_gets_the_page(poll, etag):
+    assert poll("/", etag).status_code == 200
 
 
-def test_in_a_crowd_a_page_waits_its_turn_but_not_for_long(poll, collect, wait):
+@pytest.fixture
+def while_rendering(poll, collect):
+    """Runs a function in the middle of another poll's rendering, just after a collection."""
+
+    def run(function):
+        results, waiting = [], [function]
+
+        def interrupt(**_):
+            if waiting:
+                results.append(waiting.pop()())
+
+        poll("/clusters/alpha/nodes/")
+        collect()
+        template_rendered.connect(interrupt)
+        assert poll("/clusters/alpha/nodes/").status_code == 200
+        return results[0]
+
+    return run
+
+
+def test_a_busy_server_puts_a_poll_off_once_but_never_twice(poll, while_rendering):
     poll()
+    statuses = [while_rendering(poll).status_code for _ in range(4)]
+    assert statuses == [204, 200, 204, 200]
+
+
+def test_a_poll_that_was_put_off_gets_the_page_without_another_collection(poll, while_rendering):
+    poll()
+    assert while_rendering(poll).status_code == 204
+    assert [poll().status_code for _ in range(2)] == [200, 204]
+
+
+def test_a_changed_filter_is_never_put_off(poll, while_rendering):
+    etag = poll("/jobs/")[polls.HEADER]
+    assert while_rendering(lambda: poll("/jobs/?q=train", etag)).status_code == 200
+
+
+def test_a_page_that_fails_leaves_the_server_idle(poll, slurm, collect):
+    poll("/clusters/alpha/nodes/n1/")
+    poll()
+    slurm.add_node("n2")
+    del slurm.all_nodes["n1"]
     collect()
-    with polls.turns.taken():
-        assert poll().status_code == 204
-        wait(seconds=polls.LONGEST_S)
-        assert poll().status_code == 200
-
-
-def test_a_changed_filter_does_not_wait_for_a_turn(poll):
-    edition = poll("/jobs/")[polls.HEADER]
-    with polls.turns.taken():
-        assert poll("/jobs/?q=train", edition).status_code == 200
+    assert [poll(path).status_code for path in ("/clusters/alpha/nodes/n1/", "/")] == [404, 200]
 
 
 def test_an_unchanged_poll_costs_one_query(poll, django_assert_num_queries):
@@ -69,7 +100,7 @@ def test_an_unchanged_poll_costs_one_query(poll, django_assert_num_queries):
         assert poll().status_code == 204
 
 
-def test_an_edition_is_of_no_use_to_whoever_is_not_logged_in(poll, web):
+def test_an_etag_is_of_no_use_to_whoever_is_not_logged_in(poll, web):
     poll()
     web.cookies.clear()
     assert poll().status_code == 401
