@@ -1,15 +1,13 @@
-"""Text files as editors save them. No Django."""
+"""These functions normalise text as editors save it and programs print it. They use no Django."""
 
-import codecs
 import re
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark, and with any kind of line end."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return plain_lines(data.decode("utf-16" if is_utf16 else "utf-8-sig", errors))
+    """Decodes UTF-8, with or without a byte order mark, and makes every line end a newline."""
+    return plain_lines(data.decode("utf-8-sig", errors))
 
 
 def plain_lines(text: str) -> str:

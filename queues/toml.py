@@ -1,4 +1,4 @@
-"""TOML, within what tomllib reads quickly and the database can store. No Django."""
+"""This module reads TOML, and refuses what would stall tomllib or not fit in the database."""
 
 import re
 import tomllib
@@ -7,19 +7,19 @@ from typing import Any
 MAX_DEPTH = 32
 
 _KEY = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
-# tomllib takes time and memory by the square of a key's parts.
+# tomllib's time and memory grow with the square of the number of parts in a dotted key.
 _DEEP_KEY = re.compile(rf"(?:^[ \t]*\[*|[{{,])[ \t]*(?:{_KEY}[ \t]*\.[ \t]*){{{MAX_DEPTH}}}", re.M)
 _TOO_DEEP = f"it is nested too deeply, past {MAX_DEPTH} levels"
 
 
 def load(text: str) -> dict[str, Any]:
-    """A ValueError says what is wrong, without a full stop."""
+    """Parses the text, or raises a ValueError whose message has no full stop."""
     if _DEEP_KEY.search(text):
         raise ValueError(_TOO_DEEP)
     try:
         found = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{error}. {_hint(text, str(error))}".removesuffix(".")) from error
+    except tomllib.TOMLDecodeError:  # Its message gives the line and the column.
+        raise
     except RecursionError as error:
         raise ValueError(_TOO_DEEP) from error
     except ValueError as error:
@@ -38,23 +38,3 @@ def _check(value: Any, path: tuple[str, ...]) -> None:
         raise ValueError(f"{'.'.join(path)} is too large a number")
     elif isinstance(value, str) and "\0" in value:
         raise ValueError(f"{'.'.join(path)} holds a null character")
-
-
-def _hint(text: str, error: str) -> str:
-    position = re.search(r"line (\d+)", error)
-    line = text.rstrip("\n").split("\n")[: int(position[1]) if position else None][-1].strip()
-    key, _, value = line.partition("=")
-    if re.search("[“”‘’]", line):
-        fix = 'Use straight quotes (") instead of curly ones.'
-    elif "\xa0" in line:
-        fix = "It holds a no-break space; type the line again."
-    elif line.startswith("```"):
-        fix = "Remove the lines of backticks around the text."
-    elif "twice" in error or "overwrite" in error:
-        fix = "It repeats an earlier one; remove or rename either."
-    elif value.strip() and not re.search("[\"']", value):
-        fix = f"Put the value of {key.strip()[:60]} in double quotes."
-    else:
-        fix = 'A line is either a [section] or key = "value".'
-    # The value may be a URL with a password in it.
-    return f"See the line that starts `{key.strip()[:60]}`. {fix}"

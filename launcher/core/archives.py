@@ -177,9 +177,11 @@ def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
         data = stream.read(room + 1)
         length = len(data)
         is_script = data.removeprefix(codecs.BOM_UTF8).startswith(b"#!")
+        if path.suffix == ".sh" and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise _Rejected(f"The shell cannot run {name[:80]}. Save it as UTF-8.")
         if is_script or path.suffix == ".sh":
             data = _for_unix(data)
-        if (room := room - max(length, len(data))) < 0:
+        if (room := room - length) < 0:
             raise _Rejected(_TOO_LARGE)
         files[str(path)] = StagedFile(str(path), data, is_script or bool(mode & 0o100))
     if clash := _file_and_folder(files):

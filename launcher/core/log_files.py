@@ -25,7 +25,9 @@ def read(name: str, file: IO[bytes], check: Callable[[int], None] | None = None)
     except _READ_ERRORS as error:
         raise ValueError(f"{name} is damaged or cannot be read: {error}") from error
     if _is_binary(log.read(0, _SAMPLE)):
-        raise ValueError(f"{name} is not text. A log may be compressed with gzip, bzip2 or xz.")
+        raise ValueError(
+            f"{name} is not text. Save it as UTF-8. A log may be compressed with gzip, bzip2 or xz."
+        )
     return log
 
 
@@ -44,6 +46,8 @@ def _is_binary(start: str) -> bool:
     """A real log may have some stray bytes, and a network file system can leave zeros in one."""
     if start.startswith(("PK\3\4", "(\N{REPLACEMENT CHARACTER}/")) or start[257:262] == "ustar":
         return True  # zip, zstd and tar
+    if start.startswith(2 * "\N{REPLACEMENT CHARACTER}") and "\0" in start:
+        return True  # UTF-16
     text = start.strip("\0")
     odd = sum(char in "\0\N{REPLACEMENT CHARACTER}" for char in text)
     return "\0" in text and odd > len(text) / 5 and text.count("\n") < len(text) / 100

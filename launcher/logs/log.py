@@ -4,7 +4,6 @@ import codecs
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
 from typing import Protocol
 
 from launcher.logs import temp_database
@@ -36,11 +35,9 @@ class Log:
 
     @classmethod
     def from_file(cls, file: _Readable) -> "Log":
-        """Reads UTF-8, or UTF-16 that starts with a byte order mark."""
-        first = file.read(BLOCK)
-        is_utf16 = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        pieces = chain([first], iter(partial(file.read, BLOCK), b""))
-        return cls(codecs.iterdecode(pieces, "utf-16" if is_utf16 else "utf-8-sig", "replace"))
+        """Reads UTF-8, with or without a byte order mark, and replaces any invalid bytes."""
+        pieces = iter(partial(file.read, BLOCK), b"")
+        return cls(codecs.iterdecode(pieces, "utf-8-sig", "replace"))
 
     def __len__(self) -> int:
         return self._length

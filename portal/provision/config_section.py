@@ -1,8 +1,6 @@
 """The cluster's section of nodeglass.toml. It is appended, so every other byte stays."""
 
-import codecs
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +8,6 @@ from typing import Any
 
 from portal.provision import ProvisionError
 from queues import text_files, toml
-
-_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @dataclass(frozen=True)
@@ -53,15 +49,13 @@ class Declaration:
         return section
 
     def add(self, name: str) -> None:
-        data, text = self._data(), self._text()
-        encoding = _UTF16.get(data[:2], "utf-8")
-        line_end = re.search(r"\r\n?|\n", data.decode(encoding))
+        text = self._text()
         gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
         section = self.section(name)
-        added = (gap + section).replace("\n", line_end[0] if line_end else "\n")
+        added = (gap + section).replace("\n", "\r\n" if b"\r\n" in self._data() else "\n")
         try:
             with self.file.open("ab") as stream:
-                stream.write(added.encode(encoding))
+                stream.write(added.encode())
         except OSError as error:
             raise ProvisionError(
                 f"The cluster works, but {self.file} cannot be written: {error.strerror}. "

@@ -1,52 +1,36 @@
-"""The upkeep of the broker."""
+"""This module keeps the broker's queues from growing without bound."""
 
-import contextlib
 import logging
-import sqlite3
-from pathlib import Path
 
 from django.conf import settings
 from kombu import Connection
-from kombu.exceptions import OperationalError
-from redis import RedisError
 
 from portal.config import Config
 from queues.backends.settings import KINDS_OF_WORK, queue_name
 
-# For each queue. Far more than a worker takes before they expire, and about 20 MB.
+# This is far more than a worker takes from one queue before the messages expire, and about 20 MB.
 MAX_MESSAGES = 20_000
 
 logger = logging.getLogger(__name__)
 
 
-def create(url: str) -> None:
-    """For SQLite: processes that all start at once would race to create its tables and queues."""
-    with Connection(url) as connection:
-        for queue in KINDS_OF_WORK:
-            connection.SimpleQueue(queue).close()
+def connect(config: Config) -> Connection:
+    options = {} if config.broker.kind == "sqlite" else settings.REDIS_OPTIONS
+    return Connection(config.broker.url, transport_options=options)
 
 
-def prune(config: Config) -> None:
+def prune(connection: Connection, config: Config) -> None:
+    """Creates any missing queue, and purges those that absent workers have let fill up.
+
+    The SQLite broker keeps delivered messages until a purge, so there an idle queue is purged too.
+    A message that arrives just then is lost, and the next tick makes up for it.
+    """
+    workers = {"", *(cluster.workers for cluster in config.clusters.values())}
     try:
-        if config.broker.kind == "sqlite" and config.broker.file:
-            _forget_delivered(config.broker.file)
-        elif config.is_shared:
-            _drop_oldest(config)
-    except (sqlite3.Error, OperationalError, RedisError) as error:
+        channel = connection.default_channel
+        for queue in (queue_name(kind, name) for kind in KINDS_OF_WORK for name in workers):
+            waiting = channel.queue_declare(queue).message_count
+            if waiting > MAX_MESSAGES or (config.broker.kind == "sqlite" and not waiting):
+                channel.queue_purge(queue)
+    except Exception as error:  # Each broker has errors of its own.
         logger.warning("The broker could not be pruned: %s", error)
-
-
-def _forget_delivered(file: Path) -> None:
-    with contextlib.closing(sqlite3.connect(file)) as database, database:
-        database.execute("DELETE FROM kombu_message WHERE NOT visible")
-
-
-def _drop_oldest(config: Config) -> None:
-    """Messages for workers that are away would fill Redis."""
-    options = settings.REDIS_OPTIONS
-    with Connection(config.broker.url, transport_options=options) as connection:
-        redis = connection.default_channel.client  # type: ignore[attr-defined]
-        for workers in {"", *(cluster.workers for cluster in config.clusters.values())}:
-            for kind in KINDS_OF_WORK:
-                key = options["global_keyprefix"] + queue_name(kind, workers)
-                redis.ltrim(key, 0, MAX_MESSAGES - 1)

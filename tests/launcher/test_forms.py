@@ -191,7 +191,7 @@ def test_uploaded_files_survive_an_error_and_reach_the_run(post, tick, slurm):
             SimpleUploadedFile("a.sh", b"#!/bin/sh\r\n"),
             SimpleUploadedFile("b", b"\0"),
         ],
-        "commands:file": SimpleUploadedFile("go.sh", "./a.sh\r\n".encode("utf-16")),
+        "commands:file": SimpleUploadedFile("go.sh", "./a.sh\r\n".encode("utf-8-sig")),
     }
     page = Page(post("custom", time="soon", **files))
     assert page.text(".chosen-files").startswith("a.sh, b (11 bytes)")

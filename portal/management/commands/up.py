@@ -123,8 +123,9 @@ class Command(NodeglassCommand):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, lambda *_: stopping.set())
-        if instance.broker.kind == "sqlite":
-            broker.create(instance.broker.url)
+        queues = broker.connect(instance)
+        if instance.broker.kind == "sqlite":  # The children would race to create its tables.
+            broker.prune(queues, instance)
         announced, pruned_at = False, time.monotonic()
         try:
             while not stopping.is_set():
@@ -132,7 +133,7 @@ class Command(NodeglassCommand):
                 if not announced and (announced := port is None or _answers(port)):
                     self.announce(instance, port)
                 if time.monotonic() - pruned_at > _PRUNE_EVERY_S:
-                    broker.prune(instance)
+                    broker.prune(queues, instance)
                     pruned_at = time.monotonic()
                 time.sleep(0.2)
         finally:

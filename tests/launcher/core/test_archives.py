@@ -73,10 +73,9 @@ def test_what_could_not_be_written_on_the_cluster_is_refused_at_once(pack, files
         archives.read(pack(files))
 
 
-def test_a_script_counts_at_the_size_in_which_it_is_kept(monkeypatch):
-    monkeypatch.setattr(archives, "MAX_BYTES", 250)
-    with pytest.raises(ValueError, match="unpacked"):
-        archives.read([("a.sh", ("語" * 100).encode("utf-16"))])
+def test_a_script_in_utf_16_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"cannot run a\.sh\. Save it as UTF-8"):
+        archives.read([("a.sh", "echo 1".encode("utf-16"))])
 
 
 def test_an_archive_that_is_slow_to_list_is_refused(monkeypatch):

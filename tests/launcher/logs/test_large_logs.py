@@ -99,7 +99,7 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
     assert peak < len(log) / 3
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_is_decoded_across_its_blocks(encoding, small_blocks):
     text = "took 5 µs █\n" * 200
     assert Log.from_file(io.BytesIO(text.encode(encoding))).read() == text

@@ -48,6 +48,7 @@ def test_the_preset_choice_recognises_the_template(send_logs, visit, template):
         ({"a.gz": PACKED[:-20]}, "", "a.gz is damaged"),
         ({"a.png": random.Random(1).randbytes(5000)}, "nccl-tests", "a.png is not text."),
         ({"a.zst": b"\x28\xb5\x2f\xfd" + b"x" * 50}, "nccl-tests", "a.zst is not text."),
+        ({"a.txt": "one\n".encode("utf-16")}, "nccl-tests", "a.txt is not text. Save it as UTF-8."),
         ({"a.log": zipped(a=nccl())}, "nccl-tests", "a.log is not text."),
     ],
 )

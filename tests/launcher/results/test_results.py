@@ -157,7 +157,7 @@ def osu(*rows):
 
 def test_imported_logs_are_judged_and_drawn(web, cluster, visit):
     logs = {"whole": osu((1024, 10), (2048, 20)), "<b>short": osu((1024, 12))}
-    files = [SimpleUploadedFile(name, text.encode("utf-16")) for name, text in logs.items()]
+    files = [SimpleUploadedFile(name, text.encode("utf-8-sig")) for name, text in logs.items()]
     sent = web.post(
         "/results/import/", {"template": "osu", "logs": files, "parameters": "MAX_SIZE = 2k"}
     )

@@ -108,10 +108,14 @@ def test_files_beside_it_reach_the_job(submit, slurm, tmp_path):
     assert (files["nodeglass-run.sh"], files["src/a.py"]) == (b"echo one\n", b"pass")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_from_windows_is_the_same(submit, encoding):
-    saved = SWEEP.replace("\n", "\r\n").replace("template", "Template").encode(encoding)
+def test_a_file_from_windows_is_the_same(submit):
+    saved = SWEEP.replace("\n", "\r\n").replace("template", "Template").encode("utf-8-sig")
     assert submit(saved, "--dry-run", "--json") == submit(SWEEP, "--dry-run", "--json")
+
+
+def test_a_file_in_utf_16_is_refused_with_the_cure(submit):
+    with pytest.raises(CommandError, match=r"\.yaml is not text\. Save it as UTF-8"):
+        submit(SWEEP.encode("utf-16"))
 
 
 def test_null_is_blank_unless_it_is_in_quotes(submit):

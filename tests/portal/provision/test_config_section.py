@@ -18,8 +18,7 @@ def file(tmp_path):
         b"",
         b"# no end of line",
         codecs.BOM_UTF8 + b'# mine\r\n[Clusters.old]\r\nssh = "x"\r\n',
-        codecs.BOM_UTF16_BE + "# größe\r\n".encode("utf-16-be"),
-        "[history]\n".encode("utf-16"),
+        "# größe\n[history]\n".encode(),
     ],
 )
 def test_the_cluster_is_added_and_every_other_byte_stays(file, before):

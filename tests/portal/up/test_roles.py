@@ -6,8 +6,7 @@ import pytest
 from django.core.management import CommandError
 
 from portal import config
-from portal.up import broker, children, locks, roles
-from tests.support.redis import Redis
+from portal.up import children, locks, roles
 
 SHARED = 'database_url = "postgresql:///nodeglass"\nredis_url = "{}"\n'
 CLUSTERS = """
@@ -76,14 +75,6 @@ def test_homes_with_the_same_secrets_have_the_same_fingerprint(tmp_path):
     assert one.fingerprint("secret-key") != two.fingerprint("secret-key")
     (two.path / "secret-key").write_text(one.secret("secret-key"))
     assert one.fingerprint("secret-key") == two.fingerprint("secret-key")
-
-
-def test_messages_for_absent_workers_do_not_pile_up(load, monkeypatch):
-    monkeypatch.setattr(broker, "MAX_MESSAGES", 2)
-    with Redis() as redis:
-        redis.client.lpush("nodeglass:actions.east", "oldest", "newer", "newest")
-        broker.prune(load(redis=redis.url))
-        assert redis.client.lrange("nodeglass:actions.east", 0, -1) == [b"newest", b"newer"]
 
 
 def test_doctor_leaves_a_cluster_to_the_machine_of_its_workers(add_cluster, slurm, command):

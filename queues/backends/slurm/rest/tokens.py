@@ -49,7 +49,9 @@ class TokenFile:
         if token := parse(data):
             self._last = token
         elif data.strip() or not self._last:  # `scontrol token > file` empties it first
-            raise NotConnected(f"{self.path} holds no token. Run: scontrol token > {self.path}")
+            raise NotConnected(
+                f"{self.path} holds no token in UTF-8. Run: scontrol token > {self.path}"
+            )
         return self._last
 
 

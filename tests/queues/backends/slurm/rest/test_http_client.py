@@ -151,10 +151,9 @@ def test_a_socket_that_is_not_there_is_named(tmp_path):
     [
         f"{TOKEN}\n".encode(),
         f"\ufeffSLURM_JWT={TOKEN}\r\n".encode(),
-        f"SLURM_JWT={TOKEN}\r\n".encode("utf-16"),
         f'export SLURM_JWT="{TOKEN}"\n\n'.encode(),
     ],
-    ids=["bare", "windows", "utf-16", "shell"],
+    ids=["bare", "windows", "shell"],
 )
 def test_a_token_is_read_as_people_save_it(saved):
     token = tokens.parse(saved)
@@ -167,4 +166,7 @@ def test_a_file_without_a_token_is_named_and_not_quoted(token_file, saved):
     token_file.write_text(saved)
     with pytest.raises(NotConnected) as raised:
         tokens.TokenFile(str(token_file)).read()
-    assert str(raised.value) == f"{token_file} holds no token. Run: scontrol token > {token_file}"
+    assert (
+        str(raised.value)
+        == f"{token_file} holds no token in UTF-8. Run: scontrol token > {token_file}"
+    )
