@@ -3,7 +3,7 @@
 from celery import shared_task
 from django.conf import settings
 
-from queues.collector import cycle, extras, schedule
+from queues.collector import cycle, schedule, slurm_calls
 from queues.db import leases
 from queues.enqueue import enqueue
 from queues.jobs import actions, remote_reads
@@ -47,7 +47,7 @@ def recover_lost_work() -> None:
 def store_calls() -> None:
     """Stores the timings of the calls to Slurm that this worker process has made."""
     for cluster in Cluster.objects.filter(name__in=settings.CLUSTERS):
-        extras.store_calls(cluster)
+        slurm_calls.store(cluster)
 
 
 @shared_task

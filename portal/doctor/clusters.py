@@ -2,10 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from django.db import DatabaseError
 from django.utils import timezone
@@ -17,8 +16,9 @@ from queues.access import identities
 from queues.backends.settings import ClusterSettings
 from queues.clusters import identity_check
 from queues.collector import privacy
+from queues.collector.sources import SOURCES
 from queues.models import Cluster, UnixUser
-from queues.scheduler.backend import Backend, BackendError, Denied, ReadResult, Unreachable
+from queues.scheduler.backend import Backend, BackendError, Denied, Unreachable
 from queues.scheduler.records import ClusterRecord, NodeRecord, Unreported
 
 OLDEST, NEWEST = "22.05", "26.05"
@@ -174,15 +174,11 @@ def _gpus(about: ClusterRecord, nodes: Sequence[NodeRecord]) -> Iterator[Finding
 def _readings(
     backend: Backend, about: ClusterRecord, personal: bool, *, is_by_rest: bool
 ) -> Iterator[Finding]:
-    readers: dict[str, Callable[[], ReadResult[Any]]] = {
-        "nodes": backend.nodes,
-        "partitions": backend.partitions,
-        "reservations": backend.reservations,
-        "jobs": backend.jobs,
-    }
-    for name, read in readers.items():
+    for name in sorted(SOURCES, key=lambda name: name != "nodes"):
+        if (source := SOURCES[name]).listing is None:
+            continue
         try:
-            reading = read()
+            reading = source.listing(backend)
         except Unreachable:
             raise
         except BackendError as error:
@@ -191,7 +187,8 @@ def _readings(
             else:
                 yield Finding("FIX", f"Its {name} cannot be read: {error}")
             continue
-        yield Finding("ok", f"{name.capitalize()}: {len(reading.records):,}")
+        if reading.records or not source.is_optional:
+            yield Finding("ok", f"{name.capitalize()}: {len(reading.records):,}")
         if name == "nodes":
             yield from _gpus(about, reading.records)
         for key, why in list(reading.unreadable.items())[:5]:

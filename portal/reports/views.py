@@ -16,7 +16,7 @@ from django.utils import timezone
 from portal.reports import outages
 from portal.reports.usage import UsageFilter, report
 from queues.access.visibility import visible_clusters
-from queues.collector import extras, schedule
+from queues.collector import schedule, slurm_calls
 from queues.collector.freshness import freshness
 from queues.collector.sources import SOURCES
 from queues.models import AuditEntry, Cluster, HistoryCoverage, SourceStatus
@@ -105,7 +105,7 @@ def collector_health(request: HttpRequest) -> HttpResponse:
 
 def _cluster_health(cluster: Cluster) -> dict[str, Any]:
     now = timezone.now()
-    calls = cluster.calls.filter(at__gte=now - extras.CALLS_KEPT)
+    calls = cluster.calls.filter(at__gte=now - slurm_calls.KEPT_FOR)
     first = calls.aggregate(at=Min("at"))["at"] or now
     minutes = max(1, (now - first) / timedelta(minutes=1))
     commands = calls.values("command").annotate(

@@ -1,4 +1,4 @@
-"""Whether a cluster's name still leads to the cluster whose history is stored under it.
+"""Checks that a cluster's name still leads to the cluster whose history is stored under it.
 
 ClusterName decides if it differs. Many clusters share a default one, and a controller can move, so
 where the controller or the way to it has changed, its jobs and nodes decide.
@@ -15,7 +15,7 @@ from queues.scheduler.backend import Backend, Denied, NotConnected, Unreachable
 from queues.scheduler.records import IdentityRecord
 
 JOBS_COMPARED = 50
-LATELY = timedelta(minutes=2)
+TRUSTED_FOR = timedelta(minutes=2)
 
 
 class OtherCluster(NotConnected):
@@ -33,12 +33,12 @@ def verify(cluster: Cluster, found: IdentityRecord) -> None:
 
 
 def verify_before_acting(cluster: Cluster) -> None:
-    """A busy controller drops questions, so one that was recognised lately need not answer."""
+    """Verifies the cluster, unless it is too busy to answer and was recognised just before."""
     declared, now = cluster.settings, timezone.now()
     try:
         found = declared.backend.identify()
     except Unreachable as error:
-        read_lately = cluster.sources.filter(name="jobs", read_at__range=(now - LATELY, now))
+        read_lately = cluster.sources.filter(name="jobs", read_at__range=(now - TRUSTED_FOR, now))
         is_known = cluster.address == declared.address and read_lately.exists()
         if isinstance(error, NotConnected) or not is_known:
             raise
@@ -55,7 +55,7 @@ def accept(cluster: Cluster, declared: ClusterSettings, found: IdentityRecord) -
 def is_same(
     cluster: Cluster, found: IdentityRecord, declared: ClusterSettings, *, in_doubt: bool
 ) -> bool:
-    """`in_doubt` is the answer where nothing speaks for or against it."""
+    """Returns `in_doubt` where there is no evidence either way."""
     known, backend, address = cluster.slurm_identity, declared.backend, declared.address
     if known and known.name and found.name and known.name != found.name:
         return False
@@ -78,7 +78,7 @@ def _share_a_controller(one: IdentityRecord, other: IdentityRecord) -> bool:
 
 
 def _has_other_nodes(cluster: Cluster, backend: Backend) -> bool:
-    """Whether the smaller of the two lists is mostly missing from the larger."""
+    """Says whether the shorter of the stored and the listed nodes is mostly not in the other."""
     if not (stored := set(cluster.nodes.values_list("name", flat=True))):
         return False
     try:
@@ -89,7 +89,7 @@ def _has_other_nodes(cluster: Cluster, backend: Backend) -> bool:
 
 
 def _knows_its_jobs(cluster: Cluster, found: IdentityRecord, backend: Backend) -> bool | None:
-    """None if Slurm knows none of the stored jobs, but need not know them either."""
+    """Returns None if Slurm knows none of the stored jobs, but may simply have purged them."""
     jobs = cluster.jobs.values_list("job_id", "submitted_at", "user")
     ended = jobs.exclude(over_at=None).order_by("-over_at")
     stored = {*jobs.filter(left_queue_at=None), *ended[:JOBS_COMPARED]}

@@ -1,4 +1,4 @@
-"""Each cluster's share of the action workers, so that a hung one cannot take them all."""
+"""Limits each cluster's share of the action workers, so that a hung one cannot take them all."""
 
 from contextlib import AbstractContextManager
 

@@ -1,1 +1,1 @@
-"""From a backend's records to rows: when to read, what to read, and writing the differences."""
+"""The collector decides when to read a backend, and writes what has changed to the database."""

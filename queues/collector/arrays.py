@@ -1,4 +1,4 @@
-"""Keeping the records of an array together, so that each of its tasks is counted once.
+"""Keeps the records of an array together, so that each of its tasks is counted once.
 
 Slurm's own records do not add up:
 
@@ -8,8 +8,8 @@ Slurm's own records do not add up:
   accounting still has the range.
 - Accounting's range can include a task that has started since.
 
-After `settle`, the rows of an array share a `family`, and each row's `task_count` is the number of
-tasks for which it is the latest record. Every reader can then simply add them up.
+After `reconcile`, the rows of an array share a `family`, and each row's `task_count` is the number
+of tasks for which it is the latest record. Every reader can then simply add them up.
 """
 
 from collections import defaultdict
@@ -79,7 +79,7 @@ def name_cancelled_tasks(cluster: Cluster, records: Iterable[JobRecord]) -> None
 
 
 def waiting_ranges(cluster: Cluster, records: Iterable[JobRecord]) -> list[Job]:
-    """The stored ranges that these records are about to replace."""
+    """Returns the stored ranges of pending tasks that these records are about to replace."""
     keys = {(job.job_id, job.submitted_at) for job in records if job.array_job_id == job.job_id}
     waiting = cluster.jobs.filter(_IS_RANGE, Job.WAITING)
     found = bulk.in_batches(waiting, {job_id for job_id, _ in keys}, "job_id")
@@ -121,8 +121,8 @@ def _tasks_in(row: Job) -> set[int]:
     return {task for span in job_ids.parse(row.display_id).tasks or () for task in span}
 
 
-def settle(cluster: Cluster, written: Iterable[JobRecord | Job]) -> None:
-    """Puts right the arrays to which these records belong, once they have been stored."""
+def reconcile(cluster: Cluster, written: Iterable[JobRecord | Job]) -> None:
+    """Corrects the families and task counts of these records' arrays, once they are stored."""
     changed: defaultdict[int, set[int]] = defaultdict(set)
     plain = set()
     for job in written:
@@ -134,13 +134,13 @@ def settle(cluster: Cluster, written: Iterable[JobRecord | Job]) -> None:
         for array_id in rows.values_list("array_job_id", flat=True).distinct():
             changed[array_id].add(array_id)
     for ids in bulk.batches(changed, _ARRAYS_AT_ONCE):
-        _adopt(cluster, ids)
-        requeued = _unite(cluster.jobs.filter(array_job_id__in=ids))
+        _rejoin_plain_records(cluster, ids)
+        requeued = _assign_families(cluster.jobs.filter(array_job_id__in=ids))
         _recount(cluster, ids, {job_id for one in requeued for job_id in changed[one]})
 
 
-def _adopt(cluster: Cluster, array_ids: Collection[int]) -> None:
-    """Brings back the record that has an array's own id, where Slurm shows it as a plain job."""
+def _rejoin_plain_records(cluster: Cluster, array_ids: Collection[int]) -> None:
+    """Returns to its array the record with the array's own id, if Slurm shows it as plain."""
     for job in cluster.jobs.filter(job_id__in=array_ids, array_job_id=None, het_job_id=None):
         earlier = Q(job_id=job.job_id, submitted_at__lt=job.submitted_at, started_at=None)
         earlier &= Q(over_at__gte=job.submitted_at - _REUSED_AFTER, user=job.user)
@@ -158,7 +158,7 @@ def _adopt(cluster: Cluster, array_ids: Collection[int]) -> None:
 
 @dataclass
 class _Array:
-    """One use of an array's id, as groups of rows that share a family and a submit time."""
+    """This is one use of an array's id, as groups of rows with one family and submit time."""
 
     groups: list[Mapping[str, Any]]
 
@@ -174,7 +174,7 @@ class _Array:
         )
 
 
-def _unite(rows: QuerySet[Job]) -> set[int]:
+def _assign_families(rows: QuerySet[Job]) -> set[int]:
     """Gives each array one family. Returns the ids of those with more than one submit time."""
     alike = rows.values("array_job_id", "family", "submitted_at", "user", "directory")
     groups: Iterable[Mapping[str, Any]] = alike.annotate(

@@ -1,4 +1,4 @@
-"""One collection of one cluster."""
+"""Runs one collection of one cluster."""
 
 import logging
 import time
@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from queues.clusters import identity_check
-from queues.collector import extras, renaming, schedule
+from queues.collector import renaming, schedule, slurm_calls
 from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_SNAPSHOT, SOURCES, Source, Update
 from queues.db import leases
 from queues.models import Cluster, SourceStatus
@@ -25,36 +25,39 @@ def register_clusters(names: Iterable[str]) -> None:
 
 
 def hold(name: str) -> AbstractContextManager[leases.HeldLease | None]:
-    """The right to collect this cluster, or None while another has it."""
+    """Holds the lease to collect this cluster. It yields None while another has it."""
     return leases.hold(f"collect {name}")
 
 
 def collect_what_is_due(name: str) -> None:
     cluster, _ = Cluster.objects.get_or_create(name=name)
     if schedule.due(cluster):
-        _collect_leased(cluster, schedule.due)
+        with hold(name) as lease:
+            if lease:
+                collect_under(lease, cluster, schedule.due)
 
 
 def collect(cluster: Cluster, names: Collection[str] = SOURCES) -> bool:
-    """False if another collection of this cluster is under way. Failures go to its sources."""
-    return _collect_leased(cluster, lambda _: names)
-
-
-def _collect_leased(cluster: Cluster, choose: Callable[[Cluster], Collection[str]]) -> bool:
+    """Returns False if another collection is under way. Failures are stored, not raised."""
     with hold(cluster.name) as lease:
-        if lease is None:
-            return False
-        _reload(cluster)
-        if not choose(cluster):
-            return True
-        outage = _recognise(cluster)
-        is_whole = _collect(cluster, choose(cluster), lease, outage)
-        extras.store_calls(cluster)
-        return is_whole
+        return lease is not None and collect_under(lease, cluster, lambda _: names)
+
+
+def collect_under(
+    lease: leases.HeldLease, cluster: Cluster, choose: Callable[[Cluster], Collection[str]]
+) -> bool:
+    """Reads the sources that `choose` names. Returns False if the lease was lost meanwhile."""
+    _reload(cluster)
+    if not choose(cluster):
+        return True
+    outage = _recognise(cluster)
+    is_whole = _collect(cluster, choose(cluster), lease, outage)
+    slurm_calls.store(cluster)
+    return is_whole
 
 
 def _reload(cluster: Cluster) -> None:
-    """By its name, which a rename gives to another row."""
+    """Reloads the cluster by its name, which a rename may have given to another row."""
     cluster.pk = Cluster.objects.get_or_create(name=cluster.name)[0].pk
     cluster.refresh_from_db()
 
@@ -77,9 +80,9 @@ def _recognise(cluster: Cluster) -> BackendError | None:
 
 def record_outage(cluster: Cluster, error: BackendError) -> None:
     for name in SOURCES:
-        source = _source(cluster, name)
-        source.tried_at = timezone.now()
-        _store(source, error)
+        status = _status(cluster, name)
+        status.tried_at = timezone.now()
+        _store(status, error)
     revise(cluster)
 
 
@@ -88,31 +91,31 @@ def _collect(
 ) -> bool:
     # What would only fail in the same way is not asked.
     outages = dict.fromkeys(SOURCES, outage) if outage else {}
-    sources = {source.name: source for source in cluster.sources.all()}
+    statuses = {status.name: status for status in cluster.sources.all()}
     for group in GROUPS:
         results = []
-        for kind in (kind for kind in group if kind.name in names):
-            source = sources.get(kind.name) or _source(cluster, kind.name)
-            source.tried_at, began = timezone.now(), time.monotonic()
-            result = outages.get(kind.name) or _read(kind, cluster)
-            source.took_s = time.monotonic() - began
+        for source in (source for source in group if source.name in names):
+            status = statuses.get(source.name) or _status(cluster, source.name)
+            status.tried_at, began = timezone.now(), time.monotonic()
+            result = outages.get(source.name) or _read(source, cluster)
+            status.took_s = time.monotonic() - began
             if isinstance(result, Unreachable):
                 outages = dict.fromkeys(SOURCES, result)
             elif isinstance(result, NoAccounting):
                 outages |= dict.fromkeys(ACCOUNTING, result)
-            results.append((source, result))
+            results.append((status, result))
         if not results:
             continue
         with transaction.atomic():
             if not lease.renew():
                 return False
-            for source, result in results:
-                _store(source, result)
-            revise(cluster, [source.name for source, _ in results])
+            for status, result in results:
+                _store(status, result)
+            revise(cluster, [status.name for status, _ in results])
     return True
 
 
-def _source(cluster: Cluster, name: str) -> SourceStatus:
+def _status(cluster: Cluster, name: str) -> SourceStatus:
     return SourceStatus.objects.get_or_create(cluster=cluster, name=name)[0]
 
 
@@ -137,23 +140,23 @@ def _publish(cluster: Cluster) -> int:
         return cluster.revision
 
 
-def _read(kind: Source, cluster: Cluster) -> Update | BackendError:
+def _read(source: Source, cluster: Cluster) -> Update | BackendError:
     try:
-        return kind.read(cluster, cluster.settings.backend)
+        return source.read(cluster, cluster.settings.backend)
     except BackendError as error:
         return error
     except Exception as error:  # a fault of ours must not cost the other sources
-        logger.exception("Reading the %s of %s failed", kind.name, cluster)
+        logger.exception("Reading the %s of %s failed", source.name, cluster)
         return BackendError(f"Nodeglass failed to read them: {error!r}")
 
 
-def _store(source: SourceStatus, result: Update | BackendError) -> None:
+def _store(status: SourceStatus, result: Update | BackendError) -> None:
     if isinstance(result, Update):
         for write in result.writes:
             write()
-        source.read_at, source.warning = source.tried_at, result.warning
-        source.failures, source.error = 0, ""
+        status.read_at, status.warning = status.tried_at, result.warning
+        status.failures, status.error = 0, ""
     else:
-        source.failures, source.error = source.failures + 1, str(result)
-        source.last_error, source.failed_at = source.error, source.tried_at
-    source.save()
+        status.failures, status.error = status.failures + 1, str(result)
+        status.last_error, status.failed_at = status.error, status.tried_at
+    status.save()

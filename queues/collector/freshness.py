@@ -1,4 +1,4 @@
-"""How far the stored state of a cluster can be trusted."""
+"""Works out how old a cluster's stored state is, and which warnings a page should show."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,22 +8,11 @@ from datetime import datetime
 from django.utils import timezone
 
 from queues.collector import schedule
-from queues.collector.sources import LIVE
+from queues.collector.sources import LIVE, SOURCES
 from queues.models import Cluster
 
 _MISSED_READS = 4
-# Only the page on health reports these.
-_MINOR = (
-    "diagnostics",
-    "groups",
-    "ledger",
-    "licenses",
-    "privacy",
-    "retention",
-    "usage",
-    "users",
-    "verdicts",
-)
+_MINOR = {name for name, source in SOURCES.items() if source.is_minor}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +35,7 @@ class Freshness:
 
 
 def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
-    """Of the sources that a page is made from. A failure of any other is only a warning."""
+    """Judges the sources that a page needs. A failure of any other is only a warning."""
     now = timezone.now()
     sources = sorted(cluster.sources.all(), key=lambda source: source.name)
     needed = [source for source in sources if source.name in needs]

@@ -1,8 +1,8 @@
-"""Ended jobs, from accounting: forwards to the present first, then backwards into the past."""
+"""Reads ended jobs from accounting: forwards to the present first, then back into the past."""
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import datetime, timedelta
 
 from django.db.models import Q, QuerySet
@@ -15,15 +15,19 @@ from queues.limits import ledger
 from queues.models import Cluster, HistoryCoverage, Job
 from queues.scheduler import states
 from queues.scheduler.backend import Backend, BackendError, ReadResult
-from queues.scheduler.records import JobRecord
+from queues.scheduler.records.jobs import QUEUE_ONLY, JobRecord
 
-# One collection stops at either, and the next goes on.
+# One collection stops at either limit, and the next goes on from there.
 MAX_JOBS, BUDGET_S = 10_000, 10
-LATELY = timedelta(hours=1)
+RECALLED_WITHIN = timedelta(hours=1)
 MAX_RECALLED = 200
 
-# What accounting does not know, or knows less well than the queue did.
-_KEPT = ("family", "left_queue_at", "nice", "restarts", "dependency", "output_path", "error_path")
+# These columns of a stored job stay as they are when accounting tells of it.
+_KEPT = (
+    "family",
+    "left_queue_at",
+    *(one.name for one in fields(JobRecord) if one.metadata == QUEUE_ONLY),
+)
 
 
 def read(cluster: Cluster, backend: Backend) -> tuple[ReadResult[JobRecord], HistoryCoverage]:
@@ -52,11 +56,11 @@ def read(cluster: Cluster, backend: Backend) -> tuple[ReadResult[JobRecord], His
 
 
 def _recall(cluster: Cluster, backend: Backend, now: datetime) -> ReadResult[JobRecord]:
-    """Jobs that left the queue unseen. A window may have passed them, or be of another user."""
+    """Asks by id for jobs that left the queue unseen, which no time window may ever return."""
     unknown = cluster.jobs.filter(
         Q(state=Job.UNKNOWN) | Q(state=states.WAS_REQUEUED, ended_at=None),
-        left_queue_at__gt=now - LATELY,
-        over_at__gt=now - LATELY,
+        left_queue_at__gt=now - RECALLED_WITHIN,
+        over_at__gt=now - RECALLED_WITHIN,
     )
     wanted = set(
         unknown.order_by("-left_queue_at").values_list("job_id", "submitted_at")[:MAX_RECALLED]
@@ -74,7 +78,7 @@ def _due_for_recall(cluster: Cluster) -> QuerySet[Job]:
 
 
 def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
-    """The queue knows better about the jobs that are still in it."""
+    """Stores ended jobs, but not those still in the queue, which knows better about them."""
     recalled = list(_due_for_recall(cluster).values_list("pk", flat=True))
     Job.objects.filter(pk__in=recalled).update(recall_at=None)
     records = arrays.with_known_tasks(cluster, records)
@@ -87,10 +91,10 @@ def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
                 queued.append(job)
     arrays.name_cancelled_tasks(cluster, queued)
     # Older versions of slurmrestd lose the exit code, which the queue may have told.
-    untold = {key for key, job in ended.items() if job.nodelist and job.exit_code is None}
-    _write(cluster, [job for key, job in ended.items() if key not in untold], _KEPT)
-    _write(cluster, [ended[key] for key in untold], (*_KEPT, "exit_code", "exit_signal"))
-    arrays.settle(cluster, records)
+    no_exit_code = {key for key, job in ended.items() if job.nodelist and job.exit_code is None}
+    _write(cluster, [job for key, job in ended.items() if key not in no_exit_code], _KEPT)
+    _write(cluster, [ended[key] for key in no_exit_code], (*_KEPT, "exit_code", "exit_signal"))
+    arrays.reconcile(cluster, records)
 
 
 def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]) -> None:
@@ -98,8 +102,8 @@ def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]
     without = () if tracked or not records else _partitions_without_gpus(cluster)
 
     def counted(job: JobRecord) -> JobRecord:
-        is_told = tracked or cluster.lacks_gpus or job.partition in without
-        return replace(job, gpus=job.gpus or 0) if is_told else job
+        is_known = tracked or cluster.lacks_gpus or job.partition in without
+        return replace(job, gpus=job.gpus or 0) if is_known else job
 
     for batch in bulk.batches(records):
         rows = [

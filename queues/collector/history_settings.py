@@ -1,4 +1,4 @@
-"""How much of the past is kept: settings.HISTORY. No Django."""
+"""Defines settings.HISTORY, which says how much of the past is kept. It imports no Django."""
 
 from dataclasses import dataclass
 from datetime import timedelta

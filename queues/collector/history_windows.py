@@ -1,4 +1,4 @@
-"""Which stretches of time have been read from accounting, and which to ask for next."""
+"""Tracks which periods have been read from accounting, and chooses the next to ask for."""
 
 from datetime import datetime, timedelta
 
@@ -31,17 +31,17 @@ def coverage_of(cluster: Cluster, now: datetime) -> HistoryCoverage:
 
 
 def reopen(cluster: Cluster) -> None:
-    """Has all that is covered read again."""
+    """Has the whole covered period read again."""
     HistoryCoverage.objects.filter(cluster=cluster).update(check_before=F("until"))
 
 
 def _longest_gap() -> timedelta:
-    """The configured retention may be a slip, which is not in force."""
+    """Is never below the default, since the configured retention may be an unconfirmed typo."""
     return max(settings.HISTORY.retention, HistorySettings.retention)
 
 
 def plan_second_reading(cluster: Cluster, coverage: HistoryCoverage, now: datetime) -> None:
-    """After a gap, accounting may itself be catching up, on more than the overlap covers."""
+    """Plans to read a gap twice, since accounting itself may still be catching up on it."""
     if coverage.reread_from and coverage.reread_at and coverage.reread_at <= now:
         coverage.until, coverage.reread_from = min(coverage.until, coverage.reread_from), None
     last = cluster.sources.filter(name="history").values_list("read_at", flat=True).first()

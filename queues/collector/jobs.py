@@ -1,4 +1,4 @@
-"""The queue, and where its jobs run."""
+"""Stores the jobs in the queue, and their placements on nodes."""
 
 import secrets
 from collections import Counter
@@ -21,7 +21,7 @@ from queues.scheduler.backend import ReadResult
 from queues.scheduler.records import AllocationRecord, JobRecord, PlacementRecord
 
 
-class Stored(NamedTuple):
+class StoredJob(NamedTuple):
     pk: int
     priority: int
 
@@ -31,13 +31,13 @@ def _queue(cluster: Cluster) -> QuerySet[Job]:
 
 
 def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
-    kin: tuple[object, ...]
+    family: tuple[object, ...]
     if job.array_job_id:  # not by its submit time or name, which can differ between tasks
-        kin = ("array", job.array_job_id, job.user, job.directory)
+        family = ("array", job.array_job_id, job.user, job.directory)
     elif job.het_job_id:  # whose parts can be submitted in different seconds
-        kin = ("heterogeneous", job.het_job_id, job.user)
+        family = ("heterogeneous", job.het_job_id, job.user)
     else:
-        kin = (job.job_id, job.submitted_at)
+        family = (job.job_id, job.submitted_at)
     phase = Phase.WAITING if job.state in states.WAITING else Phase.RUNNING
     is_over = job.state in states.ENDED
     return {
@@ -45,20 +45,22 @@ def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
         "left_queue_at": None,
         "phase": int(Phase.OVER if is_over else phase),
         "over_at": (job.ended_at or job.started_at or job.submitted_at) if is_over else None,
-        "family": digest((cluster.pk, *kin)),
+        "family": digest((cluster.pk, *family)),
         "task_id": job_ids.parse(job.display_id).first_task if job.array_job_id else None,
         "name_key": search_index.name_key(job.name),
         "allocation": digest((job.started_at, job.nodelist, job.tres)),
     }
 
 
-def stored(cluster: Cluster) -> dict[int, Stored]:
-    """The queue's rows, by their digest. One without a digest matches nothing."""
+def stored(cluster: Cluster) -> dict[int, StoredJob]:
+    """Returns the queue's rows by their digest. A row without a digest matches no record."""
     rows = _queue(cluster).values_list("digest", "pk", "priority")
-    return {old or secrets.randbits(63): Stored(pk, priority) for old, pk, priority in rows}
+    return {old or secrets.randbits(63): StoredJob(pk, priority) for old, pk, priority in rows}
 
 
-def store(cluster: Cluster, before: Mapping[int, Stored], reading: ReadResult[JobRecord]) -> None:
+def store(
+    cluster: Cluster, before: Mapping[int, StoredJob], reading: ReadResult[JobRecord]
+) -> None:
     digests = reading.digests or [digest(job) for job in reading.records]
     read = dict(zip(digests, reading.records, strict=True))
     kept = {
@@ -74,7 +76,7 @@ def store(cluster: Cluster, before: Mapping[int, Stored], reading: ReadResult[Jo
     for batch in bulk.batches(zip(fresh, written, strict=True)):
         _write(cluster, batch)
     unmatched = (row.pk for old, row in before.items() if old not in kept)
-    departed = _note_departures(
+    departed = _mark_departed(
         cluster,
         [
             pk
@@ -84,7 +86,7 @@ def store(cluster: Cluster, before: Mapping[int, Stored], reading: ReadResult[Jo
         ],
     )
     arrays.keep_unseen_tasks(cluster, replaced)
-    arrays.settle(cluster, [*written, *departed])
+    arrays.reconcile(cluster, [*written, *departed])
 
 
 def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
@@ -116,7 +118,7 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
 
 
 def _gpus_placed(jobs: QuerySet[Job]) -> Counter[tuple[int, datetime]]:
-    """Where GPUs are no TRES, the queue tells only the request. Whole nodes come with more."""
+    """Counts placed GPUs. Where they are no TRES, squeue tells only how many were asked for."""
     found = Counter[tuple[int, datetime]]()
     fields = "job__job_id", "job__submitted_at", "gpu_indices"
     for job_id, at, indices in Placement.objects.filter(job__in=jobs).values_list(*fields):
@@ -124,7 +126,7 @@ def _gpus_placed(jobs: QuerySet[Job]) -> Counter[tuple[int, datetime]]:
     return +found
 
 
-def _note_departures(cluster: Cluster, pks: Sequence[int]) -> list[Job]:
+def _mark_departed(cluster: Cluster, pks: Sequence[int]) -> list[Job]:
     """Returns the tasks of arrays that left before they had ended."""
     now = timezone.now()
     tasks: list[Job] = []
@@ -140,7 +142,7 @@ def _note_departures(cluster: Cluster, pks: Sequence[int]) -> list[Job]:
 
 
 def unplaced(cluster: Cluster) -> dict[int, AllocationRecord]:
-    """By row. Placement is costly to read, and changes only with a job's allocation."""
+    """Returns, by primary key, the jobs whose placement has not been read for their allocation."""
     rows = cluster.jobs.filter(Job.HOLDING).exclude(placed=F("allocation"))
     return {
         pk: AllocationRecord(*fields)

@@ -1,4 +1,4 @@
-"""What is missing from an answer is believed at the second asking.
+"""Asks a second time before believing that a record has gone from Slurm's answer.
 
 A site's wrapper can hide that Slurm's client was killed, and a list that ends at the end of a
 record looks whole.
@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from queues.collector.jobs import Stored
+from queues.collector.jobs import StoredJob
 from queues.db import bulk
 from queues.models import Job, Phase
 from queues.scheduler.backend import Backend, ReadResult
@@ -22,8 +22,8 @@ def read_named(stored: QuerySet[Any], read: Callable[[], ReadResult[Any]]) -> Re
     return reading if listed.issuperset(stored.values_list("name", flat=True)) else read()
 
 
-def read_jobs(backend: Backend, before: Mapping[int, Stored]) -> ReadResult[JobRecord]:
-    """Slurm lists an ended job for minutes, so one seldom vanishes unfinished."""
+def read_jobs(backend: Backend, before: Mapping[int, StoredJob]) -> ReadResult[JobRecord]:
+    """Asks again if an unfinished job has vanished, since Slurm lists ended jobs for minutes."""
     reading = backend.jobs(before)
     listed = {*(str(job.job_id) for job in reading.records), *reading.unreadable}
     unmatched = (before[old].pk for old in before.keys() - reading.unchanged.keys())

@@ -1,4 +1,4 @@
-"""Noting when nodes go out of service and come back."""
+"""Records when nodes go out of service and come back."""
 
 from collections.abc import Sequence
 
@@ -19,8 +19,8 @@ def service_of(condition: NodeState) -> Service:
     return Service.MAINTENANCE if "MAINTENANCE" in condition.flags else Service.IN_SERVICE
 
 
-def note(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
-    """Call it before the nodes are stored."""
+def record(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
+    """Compares the records with the stored nodes, so call it before they are stored."""
     now = timezone.now()
     stored = cluster.nodes.values_list("name", "state", "flags", "reason", "reason_at")
     before = {

@@ -1,4 +1,4 @@
-"""What PrivateData keeps from the user that a cluster is read as."""
+"""Works out what PrivateData hides from the user that a cluster is read as."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -20,7 +20,7 @@ def hides_nothing_from(user: str, backend: Backend, *, has_accounting: bool) -> 
 
 
 def may_be_denied(kind: str, about: Cluster | ClusterRecord) -> bool:
-    """Slurm needs the partitions to list the nodes."""
+    """Private partitions count too, since Slurm needs them to list the nodes."""
     return Unreported.PRIVACY in about.untold or not {kind, "partitions"}.isdisjoint(
         about.private_data
     )
@@ -29,7 +29,7 @@ def may_be_denied(kind: str, about: Cluster | ClusterRecord) -> bool:
 def unless_denied(
     cluster: Cluster, kind: str, read: Callable[[], ReadResult[Any]]
 ) -> tuple[ReadResult[Any], dict[str, float]]:
-    """Also returns the cluster's refusals. For a site, which must see all, one is a failure."""
+    """Returns the records and the cluster's refusals. For a site, a refusal is a failure."""
     now, refusals = timezone.now().timestamp(), dict(cluster.refusals)
     is_private = settings.PERSONAL and may_be_denied(kind, cluster)
     if is_private and 0 <= now - refusals.get(kind, 0) < ASK_AGAIN_AFTER.total_seconds():

@@ -1,4 +1,4 @@
-"""Which of a cluster's history is kept, and deleting the rest."""
+"""Decides which of a cluster's history is kept, and deletes the rest."""
 
 from datetime import datetime, timedelta
 
@@ -108,7 +108,7 @@ def delete_jobs(jobs: QuerySet[Job]) -> int:
 
 
 def book(cluster: Cluster) -> None:
-    """Only the jobs that are kept, and once accounting has had time to tell of them."""
+    """Adds the jobs that are kept to the ledger, once accounting has had time to report them."""
     unbooked = _gone_by(cluster, timezone.now() - 2 * OVERLAP).filter(is_booked=False)
     if not settings.HISTORY.everyone:
         retention = Retention.objects.filter(cluster=cluster).first()
@@ -118,7 +118,7 @@ def book(cluster: Cluster) -> None:
 
 
 def _kept(retention: Retention) -> Q:
-    """Other jobs were only seen in the queue, and are no part of the history."""
+    """Matches the jobs that belong to the history. The others were only seen in the queue."""
     theirs = Q(user__in=retention.users)
     return theirs | Q(over_at__lte=retention.everyone_until) if retention.everyone_until else theirs
 

@@ -1,4 +1,4 @@
-"""Giving a stored cluster another name, with all its history."""
+"""Gives a stored cluster another name, with all its history."""
 
 from django.conf import settings
 from django.db import transaction
@@ -10,20 +10,20 @@ from queues.clusters import identity_check
 from queues.models import Cluster
 from queues.scheduler.records import IdentityRecord
 
-# For the apps above this one that store a cluster's name. It gives `cluster` and `old_name`.
+# This tells other apps that store a cluster's name. It sends `cluster` and `old_name`.
 renamed = Signal()
 
 
 def is_new(cluster: Cluster) -> bool:
-    """Whether it has been declared, but never read."""
+    """Says whether the cluster has been declared, but never read."""
     return cluster.slurm_identity is None and not cluster.sources.exclude(read_at=None).exists()
 
 
 def predecessor(new: Cluster, found: IdentityRecord) -> Cluster | None:
-    """The stored cluster that was this same one, and whose name is gone or has been given away."""
+    """Finds the stored cluster that is this same one, but whose name is gone or given away."""
     declared = new.settings
-    others = Cluster.objects.exclude(pk=new.pk).exclude(name__endswith=Cluster.FORGOTTEN)
-    if not (left := [old for old in others.order_by("-pk") if _is_left(old, declared)]):
+    others = Cluster.not_forgotten().exclude(pk=new.pk)
+    if not (left := [old for old in others.order_by("-pk") if _has_lost_its_name(old, declared)]):
         return None
     user = declared.backend.describe().login_user
     candidates = [old for old in left if old.login_user == user]
@@ -36,7 +36,7 @@ def predecessor(new: Cluster, found: IdentityRecord) -> Cluster | None:
     return next(same, None)
 
 
-def _is_left(old: Cluster, successor: ClusterSettings) -> bool:
+def _has_lost_its_name(old: Cluster, successor: ClusterSettings) -> bool:
     if old.name not in settings.CLUSTERS:
         return True
     return bool(old.slurm_identity) and old.settings.address != old.address == successor.address
@@ -44,7 +44,7 @@ def _is_left(old: Cluster, successor: ClusterSettings) -> bool:
 
 @transaction.atomic
 def rename(cluster: Cluster, name: str, actor: str) -> None:
-    """A cluster that has this name already must be new, and gives way."""
+    """A cluster that already has this name must never have been read, and is replaced."""
     if new := Cluster.objects.filter(name=name).first():
         links = cluster.unix_users
         for unix in new.unix_users.all():

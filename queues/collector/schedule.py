@@ -1,4 +1,4 @@
-"""When each source is next read."""
+"""Decides when each source is next read."""
 
 from datetime import datetime, timedelta
 
@@ -16,10 +16,10 @@ REFRESH_AT_MOST_EVERY = timedelta(seconds=5)
 
 
 def usual_interval_s(source: SourceStatus) -> float:
-    kind = SOURCES[source.name]
+    declared = SOURCES[source.name]
     if source.failures:
         return min(settings.TICK_S * 2 ** min(source.failures, 10), MAX_RETRY_S) + source.took_s
-    return min(kind.longest_s, max(kind.every_s, source.took_s / kind.busy_share))
+    return min(declared.longest_s, max(declared.every_s, source.took_s / declared.busy_share))
 
 
 def is_due(cluster: Cluster, source: SourceStatus, now: datetime) -> bool:
@@ -65,7 +65,7 @@ def mark_watched(clusters: QuerySet[Cluster]) -> None:
 
 
 def ask_for_refresh(cluster: Cluster) -> bool:
-    """False if one was asked for a moment ago, by anyone."""
+    """Returns False if anyone asked for a refresh a moment ago."""
     now = timezone.now()
     allowed = Q(refresh_asked_at=None) | ~Q(
         refresh_asked_at__range=(now - REFRESH_AT_MOST_EVERY, now)

@@ -1,4 +1,4 @@
-"""What is read from a cluster, and how often.
+"""Declares what is read from a cluster, and how often.
 
 Each reader talks to the backend and returns the writing still to do, so that the database is
 never locked while Slurm is slow.
@@ -8,20 +8,22 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from django.conf import settings
 
 from queues.collector import (
-    extras,
     history,
     history_windows,
+    job_usage,
     jobs,
     missing_records,
     node_events,
     privacy,
     pruning,
     samples,
+    unix_users,
 )
 from queues.db import sync
 from queues.forecast import stuck
@@ -39,6 +41,8 @@ from queues.models import (
 from queues.scheduler.backend import Backend, BackendError, ReadResult, Unreachable
 from queues.scheduler.records import DiagnosticsRecord
 
+Listing = Callable[[Backend], ReadResult[Any]]
+
 _UNCOUNTED: dict[str, Any] = dict.fromkeys(
     ("running_jobs", "queued_jobs", "cpus_in_use", "gpus_in_use", "memory_in_use_mib")
 )
@@ -52,27 +56,46 @@ class Update:
 
 @dataclass(frozen=True)
 class Source:
+    """This declares one thing that is read from a cluster.
+
+    The schedule, the warnings on pages, the health page, the metrics and `doctor` all follow it.
+    """
+
     name: str
     every_s: int
     read: Callable[[Cluster, Backend], Update]
     busy_share: float = 0.1  # of the time that reading it may take; a slow one is read less often
     longest_s: float = math.inf  # but no less often than this
+    needs_accounting: bool = False  # it is not tried once slurmdbd has failed to answer another
+    changes_snapshot: bool = False
+    is_minor: bool = False  # only the health page reports its failures
+    listing: Listing | None = None  # `doctor` calls this, and counts the records
+    is_optional: bool = False  # `doctor` says nothing if there are none
 
 
-def _about(cluster: Cluster, **fields: object) -> Update:
+def table(name: str, every_s: int, model: type[SyncedModel], listing: Listing) -> Source:
+    """Declares an optional source whose records are stored as they are, one row for each."""
+
+    def read(cluster: Cluster, backend: Backend) -> Update:
+        return _mirrored(cluster, {model: listing(backend)})
+
+    return Source(name, every_s, read, listing=listing, is_optional=True)
+
+
+def _save_fields(cluster: Cluster, **fields: object) -> Update:
     vars(cluster).update(fields)  # later sources of this collection depend on it
     return Update([partial(cluster.save, update_fields=fields)])
 
 
-def _if_changed(cluster: Cluster, **fields: object) -> list[Callable[[], object]]:
+def _save_if_changed(cluster: Cluster, **fields: object) -> list[Callable[[], object]]:
     is_same = all(getattr(cluster, name) == value for name, value in fields.items())
-    return [] if is_same else _about(cluster, **fields).writes
+    return [] if is_same else _save_fields(cluster, **fields).writes
 
 
 def _settings(cluster: Cluster, backend: Backend) -> Update:
     about = backend.describe()
     is_same_login = about.login_user == cluster.login_user
-    update = _about(cluster, **sync.fields_of(about))
+    update = _save_fields(cluster, **sync.fields_of(about))
     # PrivateData may have hidden jobs from the earlier login.
     return (
         update
@@ -87,10 +110,10 @@ def _privacy(cluster: Cluster, backend: Backend) -> Update:
         is_operator = bool(cluster.private_data) and privacy.hides_nothing_from(
             cluster.login_user, backend, has_accounting=has_accounting
         )
-        return _about(cluster, is_read_by_operator=is_operator)
+        return _save_fields(cluster, is_read_by_operator=is_operator)
     if not has_accounting:
         return Update([])
-    return _about(cluster, accounting_private_data=backend.accounting_private_data())
+    return _save_fields(cluster, accounting_private_data=backend.accounting_private_data())
 
 
 def _diagnostics(cluster: Cluster, backend: Backend) -> Update:
@@ -100,17 +123,19 @@ def _diagnostics(cluster: Cluster, backend: Backend) -> Update:
         raise
     except BackendError as error:  # some sites keep it from users, and only one page shows it
         found = DiagnosticsRecord(text=str(error))
-    return _about(cluster, diagnostics=sync.fields_of(found))
+    return _save_fields(cluster, diagnostics=sync.fields_of(found))
 
 
 def _licenses(cluster: Cluster, backend: Backend) -> Update:
-    return _about(cluster, licenses=tuple(backend.licenses()))
+    return _save_fields(cluster, licenses=tuple(backend.licenses()))
 
 
 def _groups(cluster: Cluster, backend: Backend) -> Update:
     named = {name for one in cluster.partitions.all() for name in one.allow_groups}
     named |= {name for one in cluster.reservations.all() for name in one.groups}
-    return _about(cluster, group_members=backend.group_members(sorted(named)) if named else {})
+    return _save_fields(
+        cluster, group_members=backend.group_members(sorted(named)) if named else {}
+    )
 
 
 def _stuck(cluster: Cluster, backend: Backend) -> Update:
@@ -118,18 +143,18 @@ def _stuck(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _users(cluster: Cluster, backend: Backend) -> Update:
-    asked = [] if settings.PERSONAL else extras.users_to_check(cluster)
+    asked = [] if settings.PERSONAL else unix_users.to_check(cluster)
     if cluster.settings.read_only:
-        found = extras.known_to_slurm(cluster, backend, asked)
+        found = unix_users.known_to_slurm(cluster, backend, asked)
     else:
-        found = extras.look_up(backend, asked)
-    return Update([partial(extras.store_users, asked, found)])
+        found = unix_users.look_up(backend, asked)
+    return Update([partial(unix_users.store, asked, found)])
 
 
 def _usage(cluster: Cluster, backend: Backend) -> Update:
-    asked = extras.unmeasured(cluster) if _has_accounting(cluster) else []
+    asked = job_usage.unmeasured(cluster) if _has_accounting(cluster) else []
     found = backend.usage(sorted({job.job_id for job in asked})) if asked else []
-    return Update([partial(extras.store_usage, asked, found)])
+    return Update([partial(job_usage.store, asked, found)])
 
 
 def _mirrored(cluster: Cluster, readings: dict[type[SyncedModel], ReadResult[Any]]) -> Update:
@@ -143,16 +168,12 @@ def _partitions(cluster: Cluster, backend: Backend) -> Update:
     read = partial(missing_records.read_named, cluster.partitions.all(), backend.partitions)
     reading, refusals = privacy.unless_denied(cluster, "partitions", read)
     update = _mirrored(cluster, {Partition: reading})
-    return Update([*update.writes, *_if_changed(cluster, refusals=refusals)], update.warning)
+    return Update([*update.writes, *_save_if_changed(cluster, refusals=refusals)], update.warning)
 
 
 def _reservations(cluster: Cluster, backend: Backend) -> Update:
     reading = missing_records.read_named(cluster.reservations.all(), backend.reservations)
     return _mirrored(cluster, {Reservation: reading})
-
-
-def _switches(cluster: Cluster, backend: Backend) -> Update:
-    return _mirrored(cluster, {Switch: backend.switches()})
 
 
 def _nodes(cluster: Cluster, backend: Backend) -> Update:
@@ -161,8 +182,8 @@ def _nodes(cluster: Cluster, backend: Backend) -> Update:
     lacks_gpus = bool(reading.records) and not any(node.gpus for node in reading.records)
     return Update(
         [
-            *_if_changed(cluster, refusals=refusals, lacks_gpus=lacks_gpus),
-            partial(node_events.note, cluster, reading.records),
+            *_save_if_changed(cluster, refusals=refusals, lacks_gpus=lacks_gpus),
+            partial(node_events.record, cluster, reading.records),
             partial(sync.mirror, cluster, Node, reading),
             partial(samples.add, cluster, reading.records),
         ],
@@ -229,28 +250,34 @@ def _warning(reading: ReadResult[Any]) -> str:
 GROUPS = (
     (
         Source("settings", 600, _settings),
-        Source("partitions", 60, _partitions),
-        Source("switches", 600, _switches),
-        Source("reservations", 60, _reservations),
-        Source("jobs", 15, _jobs, busy_share=1 / 3),
-        Source("nodes", 15, _nodes),
+        Source("partitions", 60, _partitions, listing=methodcaller("partitions")),
+        table("switches", 600, Switch, methodcaller("switches")),
+        Source("reservations", 60, _reservations, listing=methodcaller("reservations")),
+        Source(
+            "jobs", 15, _jobs, busy_share=1 / 3, changes_snapshot=True, listing=methodcaller("jobs")
+        ),
+        Source("nodes", 15, _nodes, changes_snapshot=True, listing=methodcaller("nodes")),
     ),
-    (Source("placements", 0, _placements, longest_s=20),),  # only ever after the jobs
+    # Placements are only ever read after the jobs.
+    (Source("placements", 0, _placements, longest_s=20, changes_snapshot=True),),
     (
-        Source("licenses", 60, _licenses),
-        Source("users", 120, _users),
-        Source("groups", 600, _groups),
-        Source("diagnostics", 300, _diagnostics),
+        Source("licenses", 60, _licenses, is_minor=True),
+        Source("users", 120, _users, is_minor=True),
+        Source("groups", 600, _groups, is_minor=True),
+        Source("diagnostics", 300, _diagnostics, is_minor=True),
     ),
-    (Source("allocations", 60, _allocations), Source("privacy", 600, _privacy)),
-    (Source("verdicts", 30, _stuck),),  # asks Slurm nothing
-    (Source("history", 60, _history),),
-    (Source("retention", 60, _retention),),
-    (Source("usage", 60, _usage),),
-    (Source("ledger", 60, _ledger),),  # asks Slurm nothing
+    (
+        Source("allocations", 60, _allocations, needs_accounting=True),
+        Source("privacy", 600, _privacy, needs_accounting=True, is_minor=True),
+    ),
+    (Source("verdicts", 30, _stuck, changes_snapshot=True, is_minor=True),),  # asks Slurm nothing
+    # Ended tasks from the history change the counts of live arrays.
+    (Source("history", 60, _history, needs_accounting=True, changes_snapshot=True),),
+    (Source("retention", 60, _retention, is_minor=True),),
+    (Source("usage", 60, _usage, needs_accounting=True, is_minor=True),),
+    (Source("ledger", 60, _ledger, is_minor=True),),  # asks Slurm nothing
 )
-SOURCES = {kind.name: kind for group in GROUPS for kind in group}
+SOURCES = {source.name: source for group in GROUPS for source in group}
 LIVE = ("jobs", "nodes")
-# These can change the snapshot. Ended tasks from the history change the counts of live arrays.
-IN_THE_SNAPSHOT = (*LIVE, "placements", "verdicts", "history")
-ACCOUNTING = ("allocations", "privacy", "history", "usage")
+IN_THE_SNAPSHOT = [name for name, source in SOURCES.items() if source.changes_snapshot]
+ACCOUNTING = [name for name, source in SOURCES.items() if source.needs_accounting]

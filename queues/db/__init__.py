@@ -1,1 +1,1 @@
-"""What the ORM does not do, or not quickly enough."""
+"""These modules do what the ORM does not, or not quickly enough."""

@@ -1,4 +1,4 @@
-"""Writing many rows at once. The ORM takes ten times as long to make its statements."""
+"""Writes many rows at once. The ORM takes ten times as long to build its statements."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -35,9 +35,10 @@ def insert(
     replacing: Collection[str] = (),
     adding: Collection[str] = (),
 ) -> None:
-    """All rows name the same columns, and the rest take their defaults.
+    """Inserts rows that all name the same columns. The other columns take their defaults.
 
-    Where a row with these `unique` columns exists, only those named after it change.
+    Where a row with the same `unique` columns exists, its `replacing` columns are overwritten and
+    its `adding` columns are increased.
     """
     if not rows:
         return
@@ -73,7 +74,7 @@ def insert(
 
 
 def assign(model: type[models.Model], column: str, by_pk: Mapping[int, int]) -> None:
-    """Gives each of these rows a number of its own."""
+    """Sets an integer column to a different value for each of these rows."""
     table, column = model._meta.db_table, connection.ops.quote_name(column)
     with connection.cursor() as cursor:
         for batch in batches(sorted(by_pk.items()), 10 * _BATCH):
@@ -93,15 +94,15 @@ def _json(value: object) -> str:
 
 
 def _writer(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
-    """PostgreSQL is sent JSON. SQLite is sent values, spelled as Django spells them."""
+    """Returns a converter for the field's values: to JSON, or to Django's spelling on SQLite."""
     if isinstance(field, LimitField):
         return field.get_prep_value
     if connection.vendor == "postgresql":
         return None
     if isinstance(field, models.DateField):
-        return _moment if isinstance(field, models.DateTimeField) else date.isoformat
+        return _sqlite_datetime if isinstance(field, models.DateTimeField) else date.isoformat
     return _json if isinstance(field, models.JSONField) else None
 
 
-def _moment(value: datetime) -> str:
+def _sqlite_datetime(value: datetime) -> str:
     return value.astimezone(UTC).isoformat(" ")[:-6]

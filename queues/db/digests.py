@@ -1,4 +1,4 @@
-"""Numbers that stand for values, and fit a column."""
+"""Hashes a value to a 64-bit integer. Digests are stored, so the hash must never change."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""Times as numbers in a query. On SQLite, Django's own arithmetic on times runs in Python."""
+"""Turns times into numbers in SQL. On SQLite, Django's arithmetic on times runs in Python."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from django.db.models import FloatField, Func
 
 
 class EpochSeconds(Func):
-    """Since 1970, and whole, like Slurm's."""
+    """This gives whole seconds since 1970, as Slurm counts them."""
 
     template = "round(date_part('epoch', %(expressions)s))"
     output_field = FloatField()

@@ -1,4 +1,4 @@
-"""Locks that work across machines, and free themselves when their holder dies."""
+"""Leases are locks that work across machines, and free themselves when their holder dies."""
 
 import contextlib
 import logging
@@ -23,7 +23,7 @@ class HeldLease:
         self.row: QuerySet[Lease] = Lease.objects.filter(name=name, holder=holder)
 
     def renew(self) -> bool:
-        """False if it ran out and another took it. In a transaction, it holds to the commit."""
+        """Returns False if another holder has taken it. In a transaction, it lasts until commit."""
         if connection.vendor == "postgresql" and connection.in_atomic_block:
             # Should this machine vanish, its locks would stay until TCP gave up on it.
             with connection.cursor() as cursor:
@@ -50,31 +50,31 @@ def hold(*names: str) -> Iterator[HeldLease | None]:
 
 def _take(name: str) -> HeldLease | None:
     holder = uuid.uuid4()
-    terms = {"holder": holder, "expires_at": timezone.now() + LIFETIME}
+    fields = {"holder": holder, "expires_at": timezone.now() + LIFETIME}
     try:
-        _, created = Lease.objects.get_or_create(name=name, defaults=terms)
+        _, created = Lease.objects.get_or_create(name=name, defaults=fields)
     except IntegrityError:  # another took it and gave it back, between our two queries
         return None
     if created:
         return HeldLease(name, holder)
-    if not _lapsed().filter(name=name).exists():  # the usual case, which needs no write lock
+    if not _expired().filter(name=name).exists():  # the usual case, which needs no write lock
         return None
     with transaction.atomic():
         # A holder that is still committing has the row locked, and is not waited for.
-        if _lapsed().filter(name=name).select_for_update(skip_locked=True):
-            Lease.objects.filter(name=name).update(**terms)
+        if _expired().filter(name=name).select_for_update(skip_locked=True):
+            Lease.objects.filter(name=name).update(**fields)
             return HeldLease(name, holder)
     return None
 
 
-def _lapsed() -> QuerySet[Lease]:
-    """One that ends too far ahead was taken before the clock was set back."""
+def _expired() -> QuerySet[Lease]:
+    """A lease that ends too far ahead counts too: it was taken before the clock was set back."""
     now = timezone.now()
     return Lease.objects.filter(Q(expires_at__lt=now) | Q(expires_at__gt=now + 3 * LIFETIME))
 
 
 def forget_abandoned() -> None:
-    """Nobody may ever ask again for what a dead worker held."""
+    """Deletes the leases of dead workers, which nobody may ever ask for again."""
     if (old := Lease.objects.filter(expires_at__lt=timezone.now() - timedelta(hours=1))).exists():
         old.delete()
 

@@ -1,4 +1,4 @@
-"""Writing only what has changed."""
+"""Makes a table match a backend's records, writing only the rows that have changed."""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ def _names(kind: Any) -> list[str]:
 
 
 def mirror(cluster: Cluster, model: type[SyncedModel], reading: ReadResult[Any]) -> None:
-    """Makes the cluster's rows match the reading. One whose record was unreadable stays."""
+    """Makes the cluster's rows match the records. A row whose record was unreadable stays."""
     rows = model._default_manager.filter(cluster=cluster)
     stored = {
         tuple(key): (pk, old) for pk, old, *key in rows.values_list("pk", "digest", *model.KEY)

@@ -1,4 +1,4 @@
-"""Reading one state of the database, however many queries it takes."""
+"""Reads one state of the database, however many queries that takes."""
 
 import contextlib
 from collections.abc import Iterator

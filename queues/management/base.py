@@ -20,6 +20,7 @@ from queues import units
 from queues.backends.settings import DEMO, ClusterSettings
 from queues.collector import cycle
 from queues.collector.freshness import freshness
+from queues.db.leases import HeldLease
 from queues.models import Cluster
 
 WAIT_S = 300  # for a collection that is under way
@@ -68,13 +69,13 @@ class NodeglassCommand(BaseCommand):
             raise CommandError("Nothing was changed.")
 
     @contextlib.contextmanager
-    def between_collections(self, name: str) -> Iterator[None]:
+    def between_collections(self, name: str) -> Iterator[HeldLease]:
         """Waits for the cluster's collection, if one is under way, and holds off the next."""
         deadline = time.monotonic() + WAIT_S
         while time.monotonic() < deadline:
             with cycle.hold(name) as lease:
                 if lease:
-                    yield
+                    yield lease
                     return
             time.sleep(0.5)
         raise CommandError(f"Another collection of {name} has run for {WAIT_S} s.")
@@ -101,7 +102,7 @@ class NodeglassCommand(BaseCommand):
 
     def stored_clusters(self, name: str | None) -> list[Cluster]:
         """Without a name: those declared, else all but a demo that was tried before them."""
-        stored = Cluster.objects.exclude(name__endswith=Cluster.FORGOTTEN)
+        stored = Cluster.not_forgotten()
         known = {cluster.name: cluster for cluster in stored}
         if name in known:
             return [known[name]]

@@ -63,7 +63,7 @@ class Qos(SyncedModel):
 
 
 class BudgetReading(models.Model):
-    """How much of a budget was used at a day's first reading."""
+    """This is how much of a budget had been used when it was first read on one day."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="budget_readings")
     budget = models.TextField()  # see queues.limits.budgets.key_of
@@ -81,7 +81,7 @@ class BudgetReading(models.Model):
 
 
 class Grant(models.Model):
-    """A budget that Slurm does not know of. It is charged from the job history."""
+    """A grant is a budget that Slurm does not know of. It is charged from the job history."""
 
     class Unit(models.TextChoices):
         GPU = "gres/gpu", "GPU-hours"

@@ -13,12 +13,12 @@ from queues.scheduler.records import Unreported
 Value = TypeVar("Value")
 
 _shared = Cache(64)
-# Under PrivateData, Slurm leaves others' out of these without a word.
-_THINNED = frozenset({"accounts", "jobs", "reservations", "usage", "users"})
+# Under PrivateData, Slurm silently leaves other users' records out of these.
+_SILENTLY_FILTERED = frozenset({"accounts", "jobs", "reservations", "usage", "users"})
 
 
 class Cluster(models.Model):
-    """Declared in the configuration. The row stays until `nodeglass cluster forget`."""
+    """The configuration declares a cluster. Its row stays until `nodeglass cluster forget`."""
 
     FORGOTTEN = " (forgotten)"  # ends the name of a row that only holds benchmark runs
 
@@ -30,12 +30,12 @@ class Cluster(models.Model):
     revision = models.BigIntegerField(default=0)
     live_revision = models.BigIntegerField(default=0)
 
-    # Which cluster it is; see queues.clusters.identity_check.
+    # These tell which cluster it is; see queues.clusters.identity_check.
     slurm_identity = IdentityField(null=True)
     address = models.TextField(blank=True)  # at which it was last recognised
     mismatch = models.TextField(blank=True)  # a message, while its name leads to another cluster
 
-    # From its ClusterRecord; blank until the first collection.
+    # These come from its ClusterRecord, and are blank until the first collection.
     version = models.TextField(blank=True)
     login_user = models.TextField(blank=True)
     login_groups = NamesField()
@@ -69,8 +69,12 @@ class Cluster(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("map", args=[self.name])
 
+    @classmethod
+    def not_forgotten(cls) -> models.QuerySet["Cluster"]:
+        return cls.objects.exclude(name__endswith=cls.FORGOTTEN)
+
     def shared(self, name: object, read: Callable[[], Value]) -> Value:
-        """Collected rows, read once per revision for all viewers. Nothing may change them."""
+        """Caches `read()` for all viewers until the next revision. Never change the result."""
         return _shared((self.pk, self.revision, name), read) if self.revision else read()
 
     @property
@@ -79,20 +83,20 @@ class Cluster(models.Model):
 
     @property
     def has_untracked_gpus(self) -> bool:
-        """Then a job that only accounting knows may have held some."""
+        """Says whether jobs that only accounting knows may have held GPUs without a record."""
         return bool(self.has_accounting) and not (self.accounts_for_gpus or self.lacks_gpus)
 
     @property
     def allots_memory(self) -> bool:
-        """Otherwise Slurm does not count what jobs take of it. In doubt, it does."""
+        """Says whether Slurm counts the memory that jobs take. In doubt, it is taken to."""
         return self.scheduling.counts_memory or Unreported.DEFAULT_MEMORY in self.untold
 
     @property
     def withheld(self) -> frozenset[str]:
-        """The kinds of PrivateData that Slurm keeps from the owner of a personal instance."""
+        """Returns the kinds of PrivateData that Slurm hides from a personal instance's owner."""
         if not settings.PERSONAL or self.is_read_by_operator:
             return frozenset()
-        return _THINNED.intersection(self.private_data).union(self.refusals)
+        return _SILENTLY_FILTERED.intersection(self.private_data).union(self.refusals)
 
     @property
     def settings(self) -> ClusterSettings:
@@ -101,7 +105,7 @@ class Cluster(models.Model):
 
 
 class SourceStatus(models.Model):
-    """How the reading of one kind of record from one cluster has gone."""
+    """This records when one source of a cluster was last read, and how that went."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="sources")
     name = models.TextField()
@@ -123,7 +127,7 @@ class SourceStatus(models.Model):
 
 
 class SlurmCall(models.Model):
-    """One command that was sent to Slurm in the last hour."""
+    """This is one command or request that was sent to Slurm in the last hour."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="calls")
     at = models.DateTimeField(db_index=True)
@@ -139,7 +143,7 @@ class SlurmCall(models.Model):
 
 
 class HistoryCoverage(models.Model):
-    """The stretch of time whose ended jobs have been read from accounting."""
+    """This is the period whose ended jobs have been read from accounting."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
     user = models.TextField(blank=True)  # blank: everyone's
@@ -158,7 +162,7 @@ class HistoryCoverage(models.Model):
 
 
 class SyncedModel(models.Model):
-    """A row that mirrors a record, field for field."""
+    """Each row of such a model mirrors one of a backend's records, field for field."""
 
     KEY: ClassVar[tuple[str, ...]] = ("name",)  # what identifies it within its cluster
 

@@ -1,4 +1,4 @@
-"""Columns that hand back the same types as the records they were filled from."""
+"""These model fields return the same types as the records that they were filled from."""
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 

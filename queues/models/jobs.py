@@ -12,13 +12,13 @@ from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
 
 _IN_QUEUE = Q(left_queue_at=None)
-# With these in its index, finding what changed in the queue, or counts to a limit, needs no row.
-_ASKED_OF_THE_QUEUE = (
+# With these in the index, diffing the queue or counting towards a limit reads no table row.
+_QUEUE_COLUMNS = (
     *("cluster", "left_queue_at", "over_at", "digest", "priority", "stuck_on", "placed", "state"),
     *("allocation", "task_count", "wait_counted", "partition", "user", "account", "qos", "gpus"),
     *("family", "array_job_id"),
 )
-_ASKED_OF_HISTORY = ("cluster", "state", "partition", "family", "id")
+_HISTORY_COLUMNS = ("cluster", "state", "partition", "family", "id")
 
 
 @cache
@@ -28,7 +28,7 @@ def _jobs_path(prefix: str, cluster: str) -> str:
 
 
 class Phase(models.IntegerChoices):
-    """Lists are in this order."""
+    """Job lists show the phases in this order."""
 
     RUNNING = 0  # or on its way in or out
     WAITING = 1
@@ -39,7 +39,7 @@ class Job(SyncedModel):
     KEY = ("job_id", "submitted_at")  # ids are reused, and a requeue resets the submit time
     UNKNOWN = "UNKNOWN"  # the state of a job that left the queue before we saw it end
     OVER = states.ENDED | {UNKNOWN}
-    # Each says more than it has to, so that whichever index is best can be used.
+    # Each condition is more specific than it need be, so that the best index can be used.
     _ACTIVE = Q(left_queue_at=None, over_at=None)
     ACTIVE = _ACTIVE & Q(phase__in=(Phase.RUNNING, Phase.WAITING))
     HOLDING = _ACTIVE & Q(phase=Phase.RUNNING, state__in=sorted(states.HOLDING))
@@ -95,14 +95,14 @@ class Job(SyncedModel):
     family = models.BigIntegerField(db_index=True)  # shared by the parts of one submission
     task_id = models.IntegerField(null=True)  # its index in its array; of a range, the first
     recall_at = models.DateTimeField(null=True)  # when to ask accounting about it once more
-    name_key = models.BigIntegerField()  # of its Term; a name can be too long for an index
+    name_key = models.BigIntegerField()  # its SearchTerm; names can be too long to index
     allocation = models.BigIntegerField()  # a digest of what it was given
     placed = models.BigIntegerField(default=0)  # the allocation that its placements were read for
-    is_booked = models.BooleanField(default=False)  # in the ledger
+    is_booked = models.BooleanField(default=False)  # whether the ledger counts it
     requested_tres = models.TextField(blank=True)  # as seen while it waited
     name_at_start = models.TextField(blank=True)  # only if its output is named after it
-    stuck_on = models.TextField(blank=True)  # while it waits: the kind of thing that bars it
-    wait_counted = models.BooleanField(default=False)  # in the trends
+    stuck_on = models.TextField(blank=True)  # while it waits: the type of its blocker
+    wait_counted = models.BooleanField(default=False)  # whether the trends count its wait
     usage_asked = models.BooleanField(default=False)
     cpu_time_s = models.FloatField(null=True)  # this and the next: from its UsageRecord
     peak_memory_mib = models.FloatField(null=True)
@@ -114,11 +114,11 @@ class Job(SyncedModel):
         indexes = [
             # The queue is a small part of the table, so its indexes leave the rest out.
             models.Index(
-                fields=["phase", "job_id", *_ASKED_OF_THE_QUEUE],
+                fields=["phase", "job_id", *_QUEUE_COLUMNS],
                 condition=_IN_QUEUE,
                 name="job_queue",
             ),
-            # For what does need the rows: this one takes them in the order that they are stored.
+            # Queries that need the rows get them from here in the order that they are stored.
             models.Index(fields=["phase"], condition=_IN_QUEUE, name="job_phase"),
             models.Index(fields=["over_at"], condition=Q(is_booked=False), name="job_unbooked"),
             models.Index(
@@ -131,7 +131,7 @@ class Job(SyncedModel):
             ),
             # History is walked from its latest end. The further columns spare a look at the row.
             models.Index(
-                fields=["over_at", "job_id", "submitted_at", *_ASKED_OF_HISTORY],
+                fields=["over_at", "job_id", "submitted_at", *_HISTORY_COLUMNS],
                 condition=Q(over_at__isnull=False),
                 name="job_history",
             ),
@@ -139,8 +139,8 @@ class Job(SyncedModel):
                 models.Index(fields=[name, "over_at", "job_id", *more], name=f"job_by_{name}")
                 for name, *more in (
                     ("name_key",),
-                    ("account", "user", *_ASKED_OF_HISTORY),
-                    ("user", "account", *_ASKED_OF_HISTORY),
+                    ("account", "user", *_HISTORY_COLUMNS),
+                    ("user", "account", *_HISTORY_COLUMNS),
                 )
             ),
             models.Index(
@@ -166,14 +166,14 @@ class Job(SyncedModel):
         return self.display_id
 
     def get_absolute_url(self) -> str:
-        """An id alone means the latest job that has it."""
+        """Adds the submit time for a past job, since an id alone means the latest job with it."""
         path = f"{_jobs_path(get_script_prefix(), self.cluster.name)}{self.job_id}/"
         past = f"?submitted={self.submitted_at.timestamp():.0f}" if self.left_queue_at else ""
         return path + past
 
     @property
     def lead_id(self) -> int:
-        """Of its array or heterogeneous job, or else its own."""
+        """Returns the id of its array or heterogeneous job, or else its own."""
         return self.array_job_id or self.het_job_id or self.job_id
 
     @property
@@ -190,7 +190,7 @@ class Job(SyncedModel):
 
     @property
     def deadline(self) -> datetime | None:
-        """Slurm also prints an end for a job without a limit, and for a suspended one."""
+        """Is None for an unlimited or a suspended job, though Slurm prints an end for those too."""
         return None if self.time_limit_s == UNLIMITED or self.state == "SUSPENDED" else self.ends_by
 
     @property
@@ -231,7 +231,7 @@ class Placement(models.Model):
 
 
 class JobDependency(models.Model):
-    """A job's dependency has named this id."""
+    """Each row says that a job's dependency has named this job id."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="waits", db_index=False)
     for_id = models.BigIntegerField(db_index=True)
@@ -245,7 +245,7 @@ class JobDependency(models.Model):
 
 
 class SearchTerm(models.Model):
-    """A name, user, account or partition that some job has. Searches try these, not every job."""
+    """This is a name, user, account or partition of some job. Searches scan these, not jobs."""
 
     class JobField(models.TextChoices):
         NAME = "name"

@@ -2,7 +2,7 @@ from django.db import models
 
 
 class Lease(models.Model):
-    """The right to do one piece of work; see queues.db.leases."""
+    """A lease is the right to do one piece of work; see queues.db.leases."""
 
     name = models.TextField(primary_key=True)
     holder = models.UUIDField()

@@ -4,11 +4,11 @@ from queues.models.clusters import Cluster
 
 
 class LedgerLine(models.Model):
-    """What the ended jobs of one user and account came to in one day or month of UTC."""
+    """A line sums the ended jobs of one user and account over one day or month of UTC."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="ledger", db_index=False)
     is_month = models.BooleanField()
-    day = models.DateField()  # the first
+    day = models.DateField()  # of a month, its first day
     user = models.TextField()
     account = models.TextField(blank=True)
 

@@ -58,7 +58,7 @@ class Node(SyncedModel):
 
     @property
     def is_in_service(self) -> bool:
-        """Neither down nor drained, though it may be busy, reserved or asleep."""
+        """Says whether it is neither down nor drained. It may still be busy, reserved or asleep."""
         condition = self.condition
         return not (condition.is_down or condition.is_withdrawn)
 
@@ -153,11 +153,11 @@ class Partition(SyncedModel):
 
     @property
     def is_up(self) -> bool:
-        """As far as is known."""
+        """A partition whose state is not known counts as up."""
         return self.state in ("UP", "UNKNOWN")
 
     def finds_too_few(self, nodes: float, qos: Qos | None) -> str:
-        """Why a job of so few nodes cannot start here, or blank if it can."""
+        """Returns why a job of so few nodes cannot start here, or "" if it can."""
         if nodes >= self.min_nodes or (qos and "PartitionMinNodes" in qos.flags):
             return ""
         return f"Partition {self} needs at least {self.min_nodes} nodes per job."
@@ -223,7 +223,7 @@ class Reservation(SyncedModel):
 
     @property
     def audience(self) -> str:
-        """Who it is for. A job has to be on each list that is set."""
+        """Describes who may use the reservation. A job has to be on each list that is set."""
         lists = {"user": self.users, "group": self.groups, "account": self.accounts}
         lists |= {"QOS": self.qos, "partition": self.allowed_partitions}
         return "; ".join(
@@ -239,5 +239,5 @@ class Reservation(SyncedModel):
 
 @lru_cache(maxsize=1 << 14)
 def _node_path(prefix: str, cluster: str, node: str) -> str:
-    """A map has hundreds. The prefix is only a key."""
+    """Caches `reverse`, since a map has hundreds of links. The prefix is only a cache key."""
     return reverse("node", args=[cluster, node])

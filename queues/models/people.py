@@ -19,7 +19,7 @@ class Role(models.TextChoices):
 
 
 class Person(AbstractBaseUser):
-    """What this app needs of the user model."""
+    """This is the part of the user model that the queues app needs."""
 
     role = models.CharField(max_length=10, choices=Role, default=Role.USER)
     viewed_by: "Person | None" = None  # the admin who, for this request, is looking as them
@@ -42,18 +42,18 @@ class Person(AbstractBaseUser):
 
     @cached_property
     def identities(self) -> dict[int, Any]:
-        """Kept for one request by queues.access.identities."""
+        """queues.access.identities caches its results here for the length of one request."""
         return {}
 
 
 class UnixUser(models.Model):
-    """Who a person is on one cluster, by the configuration's rule."""
+    """This is a person's Unix user on one cluster, as the configuration maps it."""
 
     person = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="unix_users")
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="unix_users")
     name = models.TextField()
 
-    # From its UnixUserRecord; without a uid, the cluster has no such user.
+    # These come from its UnixUserRecord. Without a uid, the cluster has no such user.
     checked_at = models.DateTimeField(null=True)
     uid = models.BigIntegerField(null=True)
     groups = NamesField()

@@ -1,4 +1,4 @@
-"""What a page has asked a worker to read or do, and the answer."""
+"""These rows hold what a page has asked a worker to read or do on a cluster, and the answer."""
 
 from django.conf import settings
 from django.db import models
@@ -19,7 +19,7 @@ class RemoteRead(models.Model):
 
 
 class JobDetails(RemoteRead):
-    """Mirrors a ReportRecord."""
+    """This stores a JobDetailsRecord, which is read when someone opens the job's page."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
     requested_tres = models.TextField(blank=True)
@@ -35,7 +35,7 @@ class JobDetails(RemoteRead):
 
 
 class OutputChunk(RemoteRead):
-    """A piece of a job's output. It was read as its viewer, so it is theirs alone."""
+    """This is part of a job's output. It was read as its viewer, so only they may see it."""
 
     END = -1
 

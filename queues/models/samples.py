@@ -4,7 +4,7 @@ from queues.models.clusters import Cluster
 
 
 class Sample(models.Model):
-    """A cluster's means over one span of time. A span without a row was not collected."""
+    """A sample holds a cluster's means over one span. A span without a row was not collected."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="samples")
     span_s = models.IntegerField()
@@ -24,7 +24,7 @@ class Sample(models.Model):
     waiting = models.FloatField(default=0)
     idle_gpus = models.JSONField(default=dict)  # by cause
 
-    # Of the jobs that started in it.
+    # These describe the jobs that started in the span.
     started = models.IntegerField(default=0)
     total_wait_s = models.BigIntegerField(default=0)
     longest_wait_s = models.BigIntegerField(default=0)

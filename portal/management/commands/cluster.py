@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import Max
 
 from launcher.models import Run
 from launcher.running import cluster_changes
@@ -55,9 +55,9 @@ class Command(NodeglassCommand):
             self.show_all()
             return
         with self.between_collections(name):
-            cluster = _stored().filter(name=name).first()
+            cluster = Cluster.not_forgotten().filter(name=name).first()
             if cluster is None:
-                known = ", ".join(map(str, _stored())) or "none"
+                known = ", ".join(map(str, Cluster.not_forgotten())) or "none"
                 raise CommandError(f"No cluster named {name!r} is stored. These are: {known}.")
             if action == "rename":
                 self.rename(cluster, options["new_name"])
@@ -83,7 +83,7 @@ class Command(NodeglassCommand):
                     f"{one.runs.count():,}",
                     formatting.clock(one.read_at) if one.read_at else "never",
                 )
-                for one in _stored().annotate(read_at=Max("sources__read_at"))
+                for one in Cluster.not_forgotten().annotate(read_at=Max("sources__read_at"))
             ]
         self.write_table(("CLUSTER", "CLUSTERNAME", "STATE", "JOBS", "RUNS", "LAST READ"), rows)
 
@@ -99,7 +99,9 @@ class Command(NodeglassCommand):
         if name == old_name:
             raise CommandError(f"{name} has that name already.")
         with self.between_collections(name):
-            if (other := _stored().filter(name=name).first()) and not renaming.is_new(other):
+            if (other := Cluster.not_forgotten().filter(name=name).first()) and not renaming.is_new(
+                other
+            ):
                 raise CommandError(
                     f"{name} has a history of its own. Rename or forget it first, or choose "
                     "another name."
@@ -154,7 +156,3 @@ class Command(NodeglassCommand):
             cluster.delete()
         (settings.CONFIG.home.cluster_names / cluster.name).unlink(missing_ok=True)
         self.stdout.write(f"{cluster} is forgotten.")
-
-
-def _stored() -> QuerySet[Cluster]:
-    return Cluster.objects.exclude(name__endswith=Cluster.FORGOTTEN)

@@ -1,9 +1,12 @@
 """These records describe jobs: what they ask for, where they run and what they used."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
+
+# This marks a field that accounting lacks or knows less well, so that history keeps the queue's.
+QUEUE_ONLY = {"queue_only": True}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,7 +51,7 @@ class JobRecord:
     state: str  # PENDING, RUNNING, COMPLETED, ...
     reason: str = ""
     priority: int = 0
-    nice: int = 0
+    nice: int = field(default=0, metadata=QUEUE_ONLY)
     submitted_at: datetime
     eligible_at: datetime | None = None  # when no hold, dependency or begin time was left
     expected_start_at: datetime | None = None  # Slurm's estimate, while it waits
@@ -56,7 +59,7 @@ class JobRecord:
     ends_by: datetime | None = None  # when its time limit runs out, while it runs
     ended_at: datetime | None = None
     ran_s: int | None = None  # less any suspension; None while it grows
-    restarts: int = 0
+    restarts: int = field(default=0, metadata=QUEUE_ONLY)
     time_limit_s: float | None = None
     node_count: int = 1
     cpus: int
@@ -65,13 +68,14 @@ class JobRecord:
     gpu_types: tuple[str, ...] = ()
     tres: str = ""
     nodelist: str = ""
-    dependency: str = ""
+    dependency: str = field(default="", metadata=QUEUE_ONLY)
     reservation: str = ""
     exit_code: int | None = None
     exit_signal: int | None = None
     directory: str = ""
-    output_path: str = ""  # both may be relative, and hold patterns such as %j
-    error_path: str = ""
+    # The next two may be relative, and may hold patterns such as %j.
+    output_path: str = field(default="", metadata=QUEUE_ONLY)
+    error_path: str = field(default="", metadata=QUEUE_ONLY)
     licenses: str = ""
     shape: ShapeRecord | None = None  # this and the next are set only while it waits
     planned_nodes: str = ""  # where the scheduler means to start it
