@@ -15,7 +15,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.decorators import method_decorator
 
-from portal.logins import people, revoking, views
+from portal.logins import people, revoking, unix_users, views
 from portal.models import User
 from queues.access import audit
 from queues.models import Cluster, Grant
@@ -138,7 +138,7 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
-        people.link(obj)
+        unix_users.link(obj)
         me = cast(User, request.user)
         if "is_active" in form.changed_data:
             messages.success(request, revoking.after_disabling_or_enabling(obj, me, request))

@@ -1,4 +1,3 @@
-import gc
 from importlib import import_module
 
 from django.apps import AppConfig
@@ -8,11 +7,9 @@ class PortalConfig(AppConfig):
     name = "portal"
 
     def ready(self) -> None:
-        from portal.logins import people  # which needs the models
+        """Connects the signals. Every command pays for these imports, so they must stay light."""
+        from portal.logins import unix_users
         from queues.collector import renaming
 
-        renaming.renamed.connect(lambda **_: people.link_everyone(), weak=False)
-        import_module("portal.celery")  # so that tasks sent from views find their broker
-        import_module("portal.backup.revocations")  # which listens for revocations
-        # A large cluster is a million lasting objects, which Python would keep going through.
-        gc.set_threshold(20_000, 20, 50)
+        renaming.renamed.connect(lambda **_: unix_users.link_everyone(), weak=False)
+        import_module("portal.backup.revocations")

@@ -1,11 +1,10 @@
 """The `nodeglass` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
-from importlib.metadata import version
-
-from portal.config import ConfigError
 
 USAGE = """\
 usage: nodeglass COMMAND [OPTIONS]
@@ -36,13 +35,19 @@ def main() -> None:
         print(USAGE)
         return
     if sys.argv[1:] == ["--version"]:
+        from importlib.metadata import version
+
         print(f"nodeglass {version('nodeglass')}")
         return
 
+    # These are imported only now, so that --help is quick.
     from django.core.management import execute_from_command_line
 
+    from portal.config import ConfigError
+
+    atexit.register(gc.freeze)  # Otherwise Python spends 0.2 s freeing every module as it exits.
     try:
-        if sys.argv[1:2] == ["restore"]:  # it starts Django once the backup's files are in place
+        if sys.argv[1:2] == ["restore"]:  # It starts Django once the backup's files are in place.
             from portal.management.commands import restore
 
             restore.main(sys.argv[2:])
@@ -52,5 +57,5 @@ def main() -> None:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:  # | head
+    except BrokenPipeError:  # The reader has gone, as in `nodeglass show jobs | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,6 +2,7 @@
 
 import os
 from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -33,6 +34,8 @@ NAMES_USERS_IN_METRICS = CONFIG.names_users_in_metrics
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+# The API's page needs ninja's files. As an installed app, ninja would slow every command down.
+_NINJA = Path(find_spec("ninja").origin).parent  # type: ignore[arg-type,union-attr]
 
 SECRET_KEY = CONFIG.home.secret("secret-key")
 LOGIN_TOKEN = CONFIG.home.secret("login-token")
@@ -115,15 +118,15 @@ INSTALLED_APPS = [
     "allauth",
     "allauth.account",
     "allauth.socialaccount",
-    "allauth.socialaccount.providers.openid_connect",
     "axes",
     "django_htmx",
-    "ninja",
     "template_partials",
     "portal",
     "launcher",
     "queues",
 ]
+if any(login.type == "oidc" for login in SITE.logins.values()):  # It is slow to import.
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
 MIDDLEWARE = [
     "portal.health.probes",
     "portal.middleware.behind_the_proxy",
@@ -151,7 +154,7 @@ ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_ASSETS / "templates"],
+        "DIRS": [_ASSETS / "templates", _NINJA / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -173,7 +176,7 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = f"{SITE.prefix}/static/"
-STATICFILES_DIRS = [_ASSETS / "static"]
+STATICFILES_DIRS = [_ASSETS / "static", _NINJA / "static"]
 WHITENOISE_USE_FINDERS = True
 
 DATA_UPLOAD_MAX_NUMBER_FILES = 200  # a working directory, or logs to import

@@ -1,5 +1,6 @@
 from django.urls import include, path
 
+import portal.celery  # noqa: F401 (The tasks that views send need the broker's settings.)
 from portal import admin
 from portal.api import root as api
 from portal.logins import oidc, view_as, views

@@ -1,3 +1,5 @@
+"""This is the WSGI application that gunicorn serves."""
+
 import gc
 import os
 from collections.abc import Iterable
@@ -5,16 +7,18 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.urls import reverse
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 _django = get_wsgi_application()
 
-# A census is millions of objects that stay, and each look at them all would hold up a page.
-gc.set_threshold(20_000, 10, 10)
+# This imports every view before the first request, so /healthz answers only once pages are quick.
+reverse("overview")
+gc.freeze()  # The garbage collector need never go through the modules again.
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-    """Under a sub-path, the proxy passes the whole path on."""
+    """Strips the site's prefix from the path, since the proxy passes the whole path on."""
     path, prefix = environ["PATH_INFO"], settings.SITE.prefix
     if f"{path}/".startswith(f"{prefix}/"):
         environ["PATH_INFO"] = path.removeprefix(prefix)

@@ -17,6 +17,7 @@ os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 
 from portal.settings import *  # noqa: E402, F403
 
+INSTALLED_APPS += ["allauth.socialaccount.providers.openid_connect"]  # noqa: F405
 CLUSTERS = {}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # for speed
 WHITENOISE_AUTOREFRESH = True

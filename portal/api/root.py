@@ -1,6 +1,7 @@
 """This module sets up the API's authentication, error responses and routes."""
 
 import functools
+import json
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +11,12 @@ from csp.decorators import csp_update
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import SuspiciousOperation
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
 from django.urls import URLPattern, re_path
 from django.views.decorators.csrf import csrf_exempt
-from ninja import NinjaAPI, Swagger
+from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
+from ninja.openapi.docs import DocsBase
 from ninja.renderers import BaseRenderer
 from ninja.security import HttpBearer
 
@@ -59,6 +62,15 @@ class MsgspecRenderer(BaseRenderer):
         return msgspec.json.encode(data)
 
 
+class LocalSwagger(DocsBase):
+    """This page of Swagger UI takes neither its files nor its validator from the internet."""
+
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        options = {"layout": "BaseLayout", "deepLinking": True, "validatorUrl": None}
+        text = json.dumps({**options, "url": self.get_openapi_url(api, kwargs)})
+        return render(request, "ninja/swagger.html", {"api": api, "swagger_settings": text})
+
+
 api = NinjaAPI(
     title="Nodeglass",
     version="1",
@@ -66,7 +78,7 @@ api = NinjaAPI(
     urls_namespace="api",
     auth=PersonalToken(),
     renderer=MsgspecRenderer(),
-    docs=Swagger({"validatorUrl": None}),  # The validator is on the internet.
+    docs=LocalSwagger(),
 )
 for part in (clusters, jobs, submitting):  # `submitting` adds to the router of `benchmarks`.
     api.add_router("", part.router)

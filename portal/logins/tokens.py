@@ -13,7 +13,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
-from portal.logins import link, people
+from portal.logins import link, people, unix_users
 from portal.models import Token, User
 from queues.access import audit, keys
 
@@ -98,7 +98,7 @@ def from_request(request: HttpRequest) -> Token:
     now = timezone.now()
     if token.used_at is None or now - token.used_at > timedelta(minutes=1):
         Token.objects.filter(pk=token.pk).update(used_at=now)
-        people.link(token.owner)  # who may never have logged in
+        unix_users.link(token.owner)  # who may never have logged in
     if request.method == "POST":
         keys.allow_retry(token.owner)
     return token

@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 
 from portal.config.site import Login, Site
-from portal.logins import people
+from portal.logins import people, unix_users
 from portal.models import User
 from queues.collector import cycle
 from tests.support.pages import Page
@@ -78,7 +78,7 @@ def as_(cluster, stranger):
     def logging_in(name):
         defaults = {"role": ROLES.get(name, "user")}
         user, _ = User.objects.get_or_create(username=f"local:{name}", defaults=defaults)
-        people.link(user)
+        unix_users.link(user)
         cycle.collect(cluster)
         browser = stranger()
         browser.user = user

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from portal.logins import people
+from portal.logins import unix_users
 from queues.access import acting
 from queues.backends.slurm.connect import text_backend
 from queues.collector import cycle
@@ -54,9 +54,9 @@ def test_a_refused_key_is_tried_again_when_its_owner_asks_but_not_by_workers_alo
 def test_a_slip_in_the_rule_for_unix_users_loses_no_key(bob, cluster, settings, slip):
     key, right = bob.visit("/profile/").text("#key-alpha"), settings.CLUSTERS["alpha"]
     settings.CLUSTERS["alpha"] = replace(right, unix_users=slip)
-    people.link_everyone()
+    unix_users.link_everyone()
     assert not cluster.unix_users.exclude(sealed_key="").exists()
     settings.CLUSTERS["alpha"] = right
-    people.link_everyone()
+    unix_users.link_everyone()
     cycle.collect(cluster)
     assert bob.visit("/profile/").all("#key-alpha") == [key]

@@ -15,7 +15,7 @@ from django.db import connection
 
 from portal import config
 from portal.config import Config
-from portal.logins import link, people
+from portal.logins import link, unix_users
 from portal.up import broker, children, locks, roles
 from portal.up.supervisor import Supervisor
 from queues.backends.settings import DEMO
@@ -82,7 +82,7 @@ class Command(NodeglassCommand):
             locks.note_destinations(instance.home, environ["NODEGLASS_CLUSTERS"])
             self.prepare_database()
             cycle.register_clusters(instance.clusters)
-            people.link_everyone()
+            unix_users.link_everyone()
             if settings.PERSONAL and here.web:
                 link.owner()  # so that a new login-token ends what the old one began
             call_command("clearsessions")

@@ -11,7 +11,7 @@ from django.core.management import CommandError
 from django.db import transaction
 
 from portal.config.site import Login
-from portal.logins import lockouts, people, revoking
+from portal.logins import lockouts, people, revoking, unix_users
 from portal.models import User
 from queues import formatting
 from queues.access import audit
@@ -68,7 +68,7 @@ class Command(NodeglassCommand):
             if typed:
                 user.set_password(typed)
             user.save()
-            people.link(user)
+            unix_users.link(user)
             detail = f"role: {user.role}{'' if user.is_active else ', disabled'}"
             audit.note(actor, "set up user", user, detail)
             if was_active != user.is_active:
