@@ -1,1 +1,1 @@
-"""Each backend implements the scheduler protocol for one kind of cluster. No Django."""
+"""Each backend implements the scheduler protocol for one kind of cluster, without Django."""

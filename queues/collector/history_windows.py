@@ -36,7 +36,7 @@ def reopen(cluster: Cluster) -> None:
 
 
 def _longest_gap() -> timedelta:
-    """Is never below the default, since the configured retention may be an unconfirmed typo."""
+    """Returns at least the default retention, since a shorter one may be a typo."""
     return max(settings.HISTORY.retention, HistorySettings.retention)
 
 

@@ -190,7 +190,7 @@ class Job(SyncedModel):
 
     @property
     def deadline(self) -> datetime | None:
-        """Is None for an unlimited or a suspended job, though Slurm prints an end for those too."""
+        """Returns None for an unlimited or suspended job, though Slurm prints an end for those."""
         return None if self.time_limit_s == UNLIMITED or self.state == "SUSPENDED" else self.ends_by
 
     @property

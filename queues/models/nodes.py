@@ -200,7 +200,7 @@ class Reservation(SyncedModel):
         return next((_REPEATS[flag][0] for flag in self.flags if flag in _REPEATS), "")
 
     def occurrences(self, until: datetime) -> Iterator[tuple[datetime, datetime]]:
-        """Slurm lists only the next. Days are the cluster's, or UTC's if its zone is not known."""
+        """Yields each repeat, since Slurm lists only the next. Days are the cluster's, or UTC's."""
         yield self.starts_at, self.ends_at
         for flag in (flag for flag in self.flags if flag in _REPEATS):
             _, step, weekdays = _REPEATS[flag]

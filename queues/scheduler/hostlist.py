@@ -1,4 +1,4 @@
-"""Hostlists such as `gpu[01-04,07],login`, with Slurm's own order and padding."""
+"""Expands and compresses hostlists such as `gpu[01-04,07],login`, in Slurm's order and padding."""
 
 import itertools
 import math
@@ -30,12 +30,12 @@ def expand(text: str) -> list[str]:
 
 
 def count(text: str) -> int:
-    """Without making the names."""
+    """Counts the hosts without building their names."""
     return sum(_size(brackets) for _, brackets in _items(text))
 
 
 def checked(text: str) -> str:
-    """The list, or "" for none, if whoever expands it later will not fail."""
+    """Returns the list, or "" for none. It raises now if expanding it later would fail."""
     _items(text)
     return present(text)
 
@@ -86,7 +86,7 @@ def _range(entry: str) -> tuple[range, int]:
 
 
 def compress(hosts: Iterable[str]) -> str:
-    """The short form of these names, which expands to them again in the same order."""
+    """Returns the short form of these names, which expands to them again in the same order."""
     items = []
     for (prefix, numbered), group in itertools.groupby(hosts, _prefix):
         members = list(group)

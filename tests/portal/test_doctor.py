@@ -7,6 +7,8 @@ from django.core.management import CommandError
 
 from portal import config
 from portal.doctor import clusters, installation
+from queues.scheduler.backend import BackendError
+from queues.scheduler.records import SwitchRecord
 from tests.support.postgres import Postgres
 
 
@@ -35,6 +37,14 @@ def test_private_data_says_what_a_sites_collector_needs(slurm, findings):
     assert "shown as others'" in findings()
     slurm.operators.add("ines")
     assert "FIX" not in findings(personal=False)
+
+
+def test_an_optional_source_is_named_only_if_it_has_records_or_fails(slurm, findings):
+    assert "witches" not in findings()
+    slurm.all_switches = [SwitchRecord(name="leaf", nodelist="n1")]
+    assert "ok Switches: 1" in findings()
+    slurm.failures["switches"] = BackendError("It made no sense.")
+    assert "FIX Its switches cannot be read: It made no sense." in findings()
 
 
 def test_a_user_without_an_account_is_told(slurm, findings):

@@ -1,1 +1,1 @@
-"""Everything that knows Slurm's commands, versions and spellings. No Django."""
+"""Only this package knows Slurm's commands, versions and spellings."""

@@ -41,7 +41,7 @@ def ids(job: object, array: tuple[str, str, str], het: tuple[str, str]) -> dict[
 
 
 def priority(job: object) -> int:
-    """Never defaults to zero, which means held. Without multifactor, they start near 2**32."""
+    """Raises if it is missing, since zero means held. Priorities can be as large as 2**32."""
     found = fields.amount(job, "priority")
     if found is None and fields.at(job, "priority") is None:
         raise KeyError("priority")

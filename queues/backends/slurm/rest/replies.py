@@ -24,7 +24,7 @@ class NotOffered(BackendError):
 
 
 class Refused(NotConnected):
-    """The token is no good."""
+    """slurmrestd does not accept the token."""
 
 
 class Failed(BackendError):

@@ -144,7 +144,7 @@ def _factor(text: str) -> float:
 
 
 def _use(text: str, most: int = parsing.MAX_WHOLE) -> dict[str, int]:
-    """Without a counter that has run below zero and wrapped around."""
+    """Returns the use by resource, leaving out counters that have wrapped around below zero."""
     found = ((resource, float(used)) for resource, _, used in _ENTRY.findall(text) if used)
     return {resource: int(used) for resource, used in found if used <= most}
 
@@ -164,7 +164,7 @@ def _limits(fields: Mapping[str, str]) -> Iterator[LimitRecord]:
 
 
 def _each(row: Mapping[str, str], suffix: str, text: str) -> Iterator[LimitRecord]:
-    """The limits per user (PU) or per account (PA), with what each is using."""
+    """Yields the limits per user (PU) or per account (PA), with what each is using."""
     holders = {holder: formats.pairs(lines) for holder, lines in _HOLDER.findall(text)}
     for name in (f"MaxTRES{suffix}", f"MaxJobs{suffix}", f"MaxSubmitJobs{suffix}"):
         if not (setting := row.get(name)):
