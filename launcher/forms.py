@@ -1,8 +1,6 @@
 """The form of a sweep, made from a template's spec and what the user may use."""
 
 import functools
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +9,7 @@ from django import forms
 from django.db.models import QuerySet
 
 from launcher import fields
+from launcher.core import digests
 from launcher.core.spec import SWEPT
 from launcher.core.template import Template
 from launcher.models import Sweep, Upload
@@ -95,7 +94,7 @@ class SweepForm(forms.Form):
             [entry.point.values for entry in plan.valid],
             [(e.place.access.identity.user, _script(plan, e)) for e in by_place],
         ]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+        return digests.digest(parts)
 
     @property
     def problems(self) -> list[str]:

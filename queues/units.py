@@ -2,9 +2,12 @@
 
 import math
 import re
+from fractions import Fraction
 
 _NUMBER = r"([0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
 _MIB = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
+_BYTES = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,99})?) ?([kmgt]?)(?:i?b|bytes?)?", re.I)
+_BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -36,6 +39,14 @@ def read_size_mib(text: str) -> int:
     if not match:
         raise ValueError(f"“{text}” is not a size. Write it like 512 MB or 64 GB.")
     return math.ceil(float(match[1]) * _MIB[match[2]])
+
+
+def read_bytes(text: str) -> int:
+    """Reads `8`, `4 KB` and `1G` exactly. A bare number is bytes."""
+    found = _BYTES.fullmatch(text)
+    if not found:
+        raise ValueError(f"“{text[:40]}” is not a size. Write it like 8, 4 KB or 1G.")
+    return math.ceil(Fraction(found[1]) * (1 << 10 * " kmgt".index(found[2].lower() or " ")))
 
 
 def read_duration_s(text: str) -> int:
@@ -70,6 +81,19 @@ def size(mib: float) -> str:
     return f"{mib:.0f} MiB"
 
 
+def exact_bytes(count: int) -> str:
+    """Writes a size in the largest unit that divides it."""
+    power = max(n for n in range(len(_BYTE_UNITS)) if not n or (count and count % 1024**n == 0))
+    return f"{count // 1024**power} {_BYTE_UNITS[power]}"
+
+
+def short_bytes(count: float) -> str:
+    """Writes a size exactly if that is short enough for an axis, and otherwise rounds it."""
+    exact = exact_bytes(int(count))
+    power = min(4, max(0, int(count).bit_length() - 1) // 10)
+    return exact if len(exact) <= 7 else f"{count / 1024**power:.3g} {_BYTE_UNITS[power]}"
+
+
 def figure(value: float) -> str:
     """Writes a measured value with at least three significant digits."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
@@ -88,11 +112,10 @@ def duration(seconds: float) -> str:
     if 0 < seconds < 1:
         return "under 1 s"
     whole = max(0, int(seconds))
-    days, hours, minutes = whole // 86400, whole // 3600 % 24, whole // 60 % 60
-    if days:
-        parts = [(days, "d"), (hours, "h")]
-    elif hours:
-        parts = [(hours, "h"), (minutes, "min")]
-    else:
-        parts = [(minutes, "min"), (whole % 60 if minutes < 10 else 0, "s")]
-    return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 s"
+    smallest_unit = 3600 if whole >= 86400 else 60 if whole >= 600 else 1
+    return exact_duration(whole - whole % smallest_unit)
+
+
+def exact_duration(seconds: int) -> str:
+    parts = (seconds // 86400, "d"), (seconds // 3600 % 24, "h"), (seconds // 60 % 60, "min")
+    return " ".join(f"{n} {unit}" for n, unit in (*parts, (seconds % 60, "s")) if n) or "0 s"

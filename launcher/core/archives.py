@@ -1,22 +1,19 @@
 """An uploaded working directory: loose files, or one zip or tar archive."""
 
-import bz2
 import codecs
-import gzip
 import io
 import itertools
-import lzma
 import struct
 import tarfile
 import time
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from launcher.core import compression
 from queues import text_files
 from queues.scheduler.records import StagedFile
 
@@ -29,9 +26,8 @@ MAX_S = 5
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _EXTENSIONS = (b"x", b"X", b"g", b"L", b"K")  # tar's headers for long names and attributes
 _READ_ERRORS = (
-    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
-    *(OSError, EOFError, RuntimeError, ValueError, OverflowError, LookupError, struct.error),
-    MemoryError,  # xz sets aside as much as its header asks for
+    *(tarfile.TarError, zipfile.BadZipFile, struct.error, *compression.READ_ERRORS),
+    *(RuntimeError, ValueError, OverflowError, LookupError),
 )
 _TOO_MANY = f"That is more than {MAX_FILES:,} files."
 _TOO_LARGE = f"That is more than {MAX_BYTES >> 20} MiB unpacked. Keep data on the cluster."
@@ -113,7 +109,7 @@ def _tar(data: bytes) -> Iterator[Entry]:
             """tarfile's hook. Before 3.11.10 it reads a header in the square of its length."""
             if self.size < 0 or (self.type in _EXTENSIONS and self.size > MAX_HEADER_BYTES):
                 raise OverflowError(f"a header's size is {self.size:,}")
-            _in_time(deadline)
+            _check_deadline(deadline)
             return super()._proc_member(archive)  # type: ignore[misc]
 
     plain = io.BytesIO(_uncompressed(data, deadline))
@@ -125,30 +121,20 @@ def _tar(data: bytes) -> Iterator[Entry]:
             yield entry.name, opener, entry.mode
 
 
-def _in_time(deadline: float) -> None:
+def _check_deadline(deadline: float) -> None:
     if time.thread_time() > deadline:
         raise _Rejected(f"It takes more than {MAX_S} s to unpack. Pack it again, as a zip.")
 
 
-class _Timed(io.BytesIO):
-    """A million empty streams in a row unpack to nothing, slowly."""
-
-    deadline: float
-
-    def read(self, size: int | None = -1) -> bytes:
-        _in_time(self.deadline)
-        return super().read(size)
-
-
 def _uncompressed(data: bytes, deadline: float) -> bytes:
-    """Ahead of tarfile, which would read a header of any length."""
-    most, packed = MAX_BYTES + 3072 * MAX_FILES, _Timed(data)
-    packed.deadline = deadline
-    for magic, module in ((b"\x1f\x8b", gzip), (b"BZh", bz2), (b"\xfd7zXZ", lzma)):
-        if data.startswith(magic):
-            with module.open(packed) as stream:
-                data = stream.read(most + 1)
-            break
+    """Decompresses ahead of tarfile, which would read a header of any length.
+
+    The deadline is checked on the input, since a million empty streams unpack slowly to nothing.
+    """
+    most = MAX_BYTES + 3072 * MAX_FILES
+    packed = compression.CheckedReader(io.BytesIO(data), lambda _: _check_deadline(deadline))
+    with compression.decompressed(packed) as stream:
+        data = stream.read(most + 1)
     if len(data) > most:
         raise _Rejected(_TOO_LARGE)
     return data
@@ -175,14 +161,13 @@ def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
             raise _Rejected(f"The name {name[:80]!r} is too long, or has invisible characters.")
         stream: IO[bytes] = opener()
         data = stream.read(room + 1)
-        length = len(data)
+        if (room := room - len(data)) < 0:
+            raise _Rejected(_TOO_LARGE)
         is_script = data.removeprefix(codecs.BOM_UTF8).startswith(b"#!")
         if path.suffix == ".sh" and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise _Rejected(f"The shell cannot run {name[:80]}. Save it as UTF-8.")
         if is_script or path.suffix == ".sh":
-            data = _for_unix(data)
-        if (room := room - length) < 0:
-            raise _Rejected(_TOO_LARGE)
+            data = _with_unix_newlines(data)
         files[str(path)] = StagedFile(str(path), data, is_script or bool(mode & 0o100))
     if clash := _file_and_folder(files):
         raise _Rejected(f"{clash[:80]} is both a file and a folder. Rename one.")
@@ -198,9 +183,9 @@ def _file_and_folder(paths: Iterable[str]) -> str:
     return next((a[:-1] for a, b in itertools.pairwise(ordered) if b.startswith(a)), "")
 
 
-def _for_unix(script: bytes) -> bytes:
-    """The shell cannot run one that was saved on Windows."""
+def _with_unix_newlines(script: bytes) -> bytes:
+    """Converts a script that was saved on Windows, which the shell could not run."""
     try:
         return text_files.decode(script).encode()
-    except UnicodeError:  # it carries binary data
+    except UnicodeError:  # An installer script may carry binary data.
         return script

@@ -4,7 +4,8 @@ import itertools
 import math
 from typing import Any
 
-from launcher.core import values, yaml_configs
+from launcher.core import yaml_configs
+from queues import units
 
 
 class PointRefused(ValueError):
@@ -70,5 +71,5 @@ FUNCTIONS = {
     **{f.__name__: f for f in (math.ceil, math.floor, math.sqrt)},
     "min": min,
     "max": max,
-    "write_bytes": values.write_bytes,
+    "write_bytes": units.exact_bytes,
 }

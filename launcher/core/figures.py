@@ -18,8 +18,9 @@ from launcher.core import (
 )
 from launcher.core.spec import Aggregation, Check, Figure, Spec
 from launcher.logs import diagnosis
+from launcher.logs.diagnosis import Reader
 from launcher.logs.log import Log
-from launcher.logs.log_result import LogResult, Reader, Status
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.prefixes import Output
 from launcher.logs.readers import READERS
 

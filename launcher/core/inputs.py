@@ -1,10 +1,9 @@
 """What was typed into a template's fields, read."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from launcher.core import figures, patterns, value_lists, values, yaml_configs
-from launcher.core.spec import NUMERIC, SWEPT, Parameter, Spec
+from launcher.core.spec import NUMERIC, SWEPT, Parameter
 from queues import text_files
 
 MAX_CHARACTERS = 256 << 10
@@ -61,20 +60,3 @@ def check_declaration(parameter: Parameter) -> None:
         raise ValueError(f"it {fault}")
     if parameter.default is not None:
         read(parameter, as_typed(parameter))
-
-
-def constants(spec: Spec, typed: Mapping[str, str], only: str = "") -> dict[str, Any]:
-    """What is the same for every point, and is too large to be stored with each."""
-    return {
-        name: read(parameter, typed.get(name, as_typed(parameter)))
-        for name, parameter in spec.parameters.items()
-        if parameter.type not in SWEPT and only in ("", parameter.type)
-    }
-
-
-def fixed_variables(spec: Spec, typed: Mapping[str, str]) -> dict[str, str]:
-    """Those with one value. They are not among a run's values, since one may be a secret."""
-    every = (
-        pair for found in constants(spec, typed, "variables").values() for pair in found.items()
-    )
-    return {VARIABLE + name: some[0] for name, some in every if len(some) == 1}

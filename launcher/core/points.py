@@ -91,7 +91,7 @@ def setting(template: Template, typed: Mapping[str, str]) -> Callable[[Mapping[s
     parameters = template.spec.parameters
     texts = {n: typed.get(n, "").split() for n, p in parameters.items() if p.compared and p.file}
     start = hashlib.sha256(json.dumps([template.name, texts]).encode())
-    fixed = inputs.fixed_variables(template.spec, typed)
+    fixed = template.fixed_variables(typed)
     names = {"nodes", "tasks_per_node", "gpus_per_node"}
     names |= {name for name, one in parameters.items() if one.compared}
 

@@ -4,20 +4,18 @@ In a sweep these are the values that it varies and that its template does not co
 memory. Of an imported log they are what the reader found in it and what its owner stated.
 """
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from launcher.core import points
+from launcher.core.digests import short_digest
+from launcher.core.names import HOSTS, LOG_FILE
 from launcher.core.spec import SWEPT
 from launcher.core.template import Template
 
 Traits = dict[str, Any]
 
-HOSTS = "hosts"  # a digest of the host names in a log
-LOG_FILE = "log_file"
 _JOB_SIZES = ("nodes", "ranks", "tasks", "world_size")
 
 
@@ -55,16 +53,12 @@ def of_logs(
     """
     explicit = _stated(template, stated)
     traits = {name: _of_log(explicit, one) for name, one in found.items()}
-    counts = Counter(digest(one) for name, one in traits.items() if name in succeeded)
+    counts = Counter(short_digest(one) for name, one in traits.items() if name in succeeded)
     for name, one in traits.items():
-        is_unsized = counts[digest(one)] > 1 and one.keys().isdisjoint(_JOB_SIZES)
+        is_unsized = counts[short_digest(one)] > 1 and one.keys().isdisjoint(_JOB_SIZES)
         if is_unsized or (name in succeeded and _is_collective_unknown(template, one)):
             one[LOG_FILE] = name
     return traits
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def _stated(template: Template, stated: Mapping[str, Any]) -> Traits:
@@ -86,7 +80,7 @@ def _of_log(stated: Traits, found: Mapping[str, Any]) -> Traits:
         implied += ["tasks_per_node", "gpus_per_node", "ranks_per_node"]
     traits = {name: value for name, value in stated.items() if name not in implied} | dict(found)
     if HOSTS in traits:
-        traits[HOSTS] = digest(traits[HOSTS])
+        traits[HOSTS] = short_digest(traits[HOSTS])
     return traits
 
 

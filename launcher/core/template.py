@@ -2,8 +2,6 @@
 
 import functools
 import graphlib
-import hashlib
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,10 +11,11 @@ from typing import Any, get_args
 import msgspec
 
 from launcher.core import expressions, figures, inputs
+from launcher.core.digests import digest
 from launcher.core.spec import SWEPT, Check, Constraint, Figure, Parameter, Spec
 from queues import toml
 
-SPEC, SCRIPT, LOG = "template.toml", "job.sh.j2", "output.log"
+SPEC, SCRIPT = "template.toml", "job.sh.j2"
 COMMON = Path(__file__).parent.parent / "benchmarks" / "common.toml"
 KEPT_COMMON = ".common.toml"  # a copy among its files, so that an upgrade changes no sweep
 GIVEN = frozenset({"node", "program"})  # to every expression, by the place where it runs
@@ -37,8 +36,30 @@ class Template:
     @functools.cached_property
     def version(self) -> str:
         """Its own number, and a digest for the edits that did not raise it."""
-        digest = hashlib.sha256(json.dumps(dict(self.files), sort_keys=True).encode())
-        return f"{self.spec.version} ({digest.hexdigest()[:8]})"
+        return f"{self.spec.version} ({digest(dict(self.files))[:8]})"
+
+    def constants(self, typed: Mapping[str, str], only: str = "") -> dict[str, Any]:
+        """Reads the parameters that cannot be swept, or `only` those of one type.
+
+        They are the same for every point, and too large to be stored with each.
+        """
+        return {
+            name: inputs.read(parameter, typed.get(name, inputs.as_typed(parameter)))
+            for name, parameter in self.spec.parameters.items()
+            if parameter.type not in SWEPT and only in ("", parameter.type)
+        }
+
+    def fixed_variables(self, typed: Mapping[str, str]) -> dict[str, str]:
+        """Returns the environment variables that have one value.
+
+        They are left out of a run's values, since one may be a secret.
+        """
+        every = (p for found in self.constants(typed, "variables").values() for p in found.items())
+        return {inputs.VARIABLE + name: some[0] for name, some in every if len(some) == 1}
+
+    def all_figures(self, typed: Mapping[str, str]) -> dict[str, Figure]:
+        """Returns the template's own figures and those typed into its form."""
+        return figures.declared(self.spec, self.constants(typed, "figures"))
 
     @functools.cached_property
     def formulas(self) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """One value of a parameter: read as people type it, checked, and written for people."""
 
 import functools
-import math
 import re
 from fractions import Fraction
 from typing import Any
@@ -19,8 +18,6 @@ _FLAGS = {
     **dict.fromkeys(("no", "false", "off", "0"), False),
 }
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?", re.I)
-_BYTES = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,99})?) ?([kmgt]?)(?:i?b|bytes?)?", re.I)
-_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def read(parameter: Parameter, typed: Scalar) -> Any:
@@ -42,7 +39,7 @@ def parse(parameter: Parameter, text: str) -> Any:
         case "integer" | "number":
             return _number(text, whole=parameter.type == "integer")
         case "bytes":
-            return _bytes(text)
+            return units.read_bytes(text)
         case "size":
             return units.read_size_mib(text)
         case "duration":
@@ -107,16 +104,10 @@ def write(parameter: Parameter | None, value: Any) -> str:
     if kind == "size" and value == 0:
         return "0 MiB"
     if kind in ("bytes", "size") and isinstance(value, int):
-        return write_bytes(value << 20 if kind == "size" else value)
+        return units.exact_bytes(value << 20 if kind == "size" else value)
     if kind == "duration" and isinstance(value, int):
-        parts = (value // 86400, "d"), (value // 3600 % 24, "h"), (value // 60 % 60, "min")
-        return " ".join(f"{n} {unit}" for n, unit in (*parts, (value % 60, "s")) if n) or "0 s"
+        return units.exact_duration(value)
     return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
-def write_bytes(count: int) -> str:
-    power = max(n for n in range(len(_UNITS)) if not n or (count and count % 1024**n == 0))
-    return f"{count // 1024**power} {_UNITS[power]}"
 
 
 def _number(text: str, *, whole: bool) -> int | float:
@@ -127,13 +118,6 @@ def _number(text: str, *, whole: bool) -> int | float:
     if whole and exact.denominator > 1:
         raise ValueError(f"{text} is not a whole number.")
     return int(exact) if whole else float(exact)
-
-
-def _bytes(text: str) -> int:
-    found = _BYTES.fullmatch(text)
-    if not found:
-        raise ValueError(f"“{text[:40]}” is not a size. Write it like 8, 4 KB or 1G.")
-    return math.ceil(Fraction(found[1]) * (1 << 10 * " kmgt".index(found[2].lower() or " ")))
 
 
 def _in_range(parameter: Parameter, value: Any) -> int | float:

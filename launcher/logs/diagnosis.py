@@ -1,16 +1,19 @@
 """One status from three witnesses: Slurm, the log's failure signatures, the program's reader."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from launcher.logs import text
 from launcher.logs.causes import Cause, causes_in
 from launcher.logs.log import Log
-from launcher.logs.log_result import LogResult, Reader, Status
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.prefixes import Output
 from launcher.logs.signatures import Precedence
 from queues.scheduler import states
+
+# A reader takes a log and those of the run's parameter values that are known.
+Reader = Callable[[Output, Mapping[str, Any]], LogResult]
 
 _DECIDED_BY_SLURM = {
     "TIMEOUT": Status.TIME_LIMIT,

@@ -1,18 +1,14 @@
 """A log of any size, of which only a block at a time is in memory."""
 
 import codecs
+import io
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Protocol
 
 from launcher.logs import temp_database
 
 BLOCK = 256 << 10  # characters
-
-
-class _Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
 
 
 class Log:
@@ -34,10 +30,8 @@ class Log:
         return log if isinstance(log, Log) else cls([log])
 
     @classmethod
-    def from_file(cls, file: _Readable) -> "Log":
-        """Reads UTF-8, with or without a byte order mark, and replaces any invalid bytes."""
-        pieces = iter(partial(file.read, BLOCK), b"")
-        return cls(codecs.iterdecode(pieces, "utf-8-sig", "replace"))
+    def from_file(cls, file: io.RawIOBase) -> "Log":
+        return cls(codecs.iterdecode(iter(partial(file.read, BLOCK), b""), "utf-8-sig", "replace"))
 
     def __len__(self) -> int:
         return self._length
@@ -61,19 +55,23 @@ class Log:
         return "".join(self.between(start, self._length if end is None else end))
 
     def find(self, needle: str) -> int:
-        found = (at + text.find(needle) for at, text in self._joined(needle) if needle in text)
+        found = (
+            at + text.find(needle) for at, text in self.overlapping(len(needle)) if needle in text
+        )
         return next(found, -1)
 
     def rfind(self, needle: str) -> int:
-        found = (at + text.rfind(needle) for at, text in self._joined(needle) if needle in text)
+        found = (
+            at + text.rfind(needle) for at, text in self.overlapping(len(needle)) if needle in text
+        )
         return max(found, default=-1)
 
-    def _joined(self, needle: str) -> Iterator[tuple[int, str]]:
+    def overlapping(self, overlap: int) -> Iterator[tuple[int, str]]:
         """Yields each block with enough of the one before it to hold the needle, and its offset."""
         at, before = 0, ""
         for block in self:
             yield at - len(before), before + block
-            at, before = at + len(block), block[-len(needle) :]
+            at, before = at + len(block), block[-overlap:]
 
 
 def _blocks(pieces: Iterable[str]) -> Iterator[str]:

@@ -1,11 +1,9 @@
 """What a reader returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
-
-from launcher.logs.prefixes import Output
 
 
 class Status(StrEnum):
@@ -52,7 +50,3 @@ class LogResult:
     # What tells the test behind `figures` from others, whatever its speed. Keys are named as the
     # templates' parameters are, and what the log does not say is left out.
     traits: Mapping[str, int | str] = field(default_factory=dict)
-
-
-# It takes a log, and whichever of the run's values are known.
-Reader = Callable[[Output, Mapping[str, Any]], LogResult]

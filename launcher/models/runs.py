@@ -1,22 +1,17 @@
 import secrets
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from launcher.core.run_traits import HOSTS, LOG_FILE
-from launcher.core.spec import Figure
-from launcher.core.template import LOG
+from launcher.core.names import HOSTS, LOG, LOG_FILE
 from launcher.logs.log_result import Status
 from launcher.models.sweeps import Sweep
-from queues.access import acting
-from queues.access.identities import identity
-from queues.access.permissions import Access
-from queues.limits.descriptions import Quota
-from queues.limits.precedence import Limits
 from queues.models import Cluster
-from queues.scheduler.backend import Backend
+
+if TYPE_CHECKING:
+    from launcher.core.spec import Figure
 
 CAUSES: dict[str, str] = {
     Status.INCOMPLETE: "Incomplete",
@@ -125,17 +120,6 @@ class Run(models.Model):
         return self.cluster
 
     @property
-    def backend(self) -> Backend:
-        return acting.backend_for(self.sweep.owner, self.required_cluster, self.unix_user)
-
-    @property
-    def quotas(self) -> list[Quota]:
-        """The limits that hold for its job today."""
-        access = Access(self.required_cluster, identity(self.sweep.owner, self.required_cluster))
-        named = (one for one in access.partitions if one.name == self.partition)
-        return [q for one in named for q in Limits(access).enforced(self.account, self.qos, one)]
-
-    @property
     def parameters(self) -> dict[str, Any]:
         """Its values. Those of an imported log include what its reader found."""
         found = self.traits if LOG_FILE in self.values else {}
@@ -168,7 +152,7 @@ class Run(models.Model):
         return status_tone(self.state)
 
     @property
-    def results(self) -> list[tuple[Figure, float | None]]:
+    def results(self) -> list[tuple["Figure", float | None]]:
         """With a reader, a figure that is absent in the end is one that does not apply."""
         return [
             (figure, self.figures.get(key))

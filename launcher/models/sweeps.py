@@ -1,5 +1,5 @@
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import models
@@ -7,9 +7,11 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from launcher.core import figures, inputs, template
-from launcher.core.spec import Figure
 from queues.models import NodeCheckSummary
+
+if TYPE_CHECKING:
+    from launcher.core.spec import Figure
+    from launcher.core.template import Template
 
 
 class Upload(models.Model):
@@ -92,21 +94,23 @@ class Sweep(models.Model):
         return self.stage in (self.State.GOING, self.State.PAUSED)
 
     @cached_property
-    def template(self) -> template.Template:
-        return template.restore(self.template_name, self.template_files)
+    def template(self) -> "Template":
+        # Jinja, YAML and the log readers would slow down the start of every command.
+        from launcher.core.template import restore
+
+        return restore(self.template_name, self.template_files)
 
     @cached_property
     def constants(self) -> dict[str, Any]:
-        return inputs.constants(self.template.spec, self.typed)
+        return self.template.constants(self.typed)
 
     @cached_property
     def fixed_variables(self) -> dict[str, str]:
-        return inputs.fixed_variables(self.template.spec, self.typed)
+        return self.template.fixed_variables(self.typed)
 
     @cached_property
-    def figures(self) -> dict[str, Figure]:
-        spec = self.template.spec
-        return figures.declared(spec, inputs.constants(spec, self.typed, only="figures"))
+    def figures(self) -> dict[str, "Figure"]:
+        return self.template.all_figures(self.typed)
 
     def change(self, **fields: object) -> None:
         Sweep.objects.filter(pk=self.pk).update(**fields)

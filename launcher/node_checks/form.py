@@ -7,7 +7,6 @@ from typing import Any
 from django import forms
 
 from launcher import catalog, fields
-from launcher.core import figures, inputs
 from launcher.core.template import Template
 from launcher.forms import SweepForm
 from launcher.node_checks.plan import NodeCheckPlan, supports_node_check
@@ -95,9 +94,8 @@ class NodeCheckForm(SweepForm):
         return {**read, "plan": plan}
 
     def _figures(self) -> dict[str, str]:
-        spec = self.template.spec
         try:
-            declared = figures.declared(spec, inputs.constants(spec, self.data, only="figures"))
+            declared = self.template.all_figures(self.data)
         except ValueError:  # its own field says why
             return {}
         return {key: one.label for key, one in declared.items() if one.better != "neither"}

@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from launcher.core.template import LOG
+from launcher.core.names import LOG
 from launcher.models import Run, RunOutput, Sweep
 from queues.schema import json_value
 from queues.web.jobs.export import as_text

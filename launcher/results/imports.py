@@ -8,7 +8,9 @@ from dataclasses import replace
 from django.db import transaction
 from django.utils import timezone
 
-from launcher.core import figures, inputs, log_files, points, run_traits, stated_parameters
+from launcher.core import figures, log_files, points, run_traits, stated_parameters
+from launcher.core.digests import short_digest
+from launcher.core.names import LOG_FILE
 from launcher.core.stated_parameters import StatedParameters
 from launcher.core.template import Template
 from launcher.logs.log import Log
@@ -26,7 +28,7 @@ SAMPLES = 12  # how many logs of an import are looked at to recognise their temp
 
 
 def parse_log(template: Template, log: str | Log, stated: StatedParameters) -> LogResult:
-    patterns, consulted = inputs.constants(template.spec, stated.texts, only="figures"), set[str]()
+    patterns, consulted = template.constants(stated.texts, only="figures"), set[str]()
     result = figures.parse_log(template.spec, log, patterns | stated.values, consulted=consulted)
     if result.status == Status.OK and (
         left := stated_parameters.unchecked(template, stated, consulted)
@@ -76,7 +78,7 @@ def create(
         stated.values,
         stated.texts,
     ]
-    key = run_traits.digest([sent, {name: run_traits.digest(text) for name, text in texts.items()}])
+    key = short_digest([sent, {name: short_digest(text) for name, text in texts.items()}])
     with transaction.atomic():
         sweep, is_new = Sweep.objects.get_or_create(
             key=key,
@@ -96,7 +98,7 @@ def create(
                 sweep=sweep,
                 point=number,
                 tag=new_tag(),
-                values={**stated.values, run_traits.LOG_FILE: name},
+                values={**stated.values, LOG_FILE: name},
                 setting=setting,
                 traits=traits[name],
                 hardware=hardware,

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from launcher.core import inputs, run_traits
-from launcher.core.run_traits import HOSTS, LOG_FILE
+from launcher.core import inputs
+from launcher.core.digests import short_digest
+from launcher.core.names import HOSTS, LOG_FILE
 from launcher.models import Sweep
 from launcher.results import columns
 from launcher.results.rows import Row
@@ -84,7 +85,7 @@ def differing_texts(sweeps: list[Sweep]) -> list[str]:
         f"“{one.label}”"
         for name, one in sweeps[0].template.spec.parameters.items()
         if one.compared and one.file
-        if len({run_traits.digest(sweep.typed.get(name, "").split()) for sweep in sweeps}) > 1
+        if len({short_digest(sweep.typed.get(name, "").split()) for sweep in sweeps}) > 1
     ]
 
 

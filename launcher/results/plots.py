@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from launcher.core import values
 from launcher.core.spec import Figure
 from launcher.models import RunOutput
-from launcher.results import columns, scales
+from launcher.results import columns
 from launcher.results.columns import Column
 from launcher.results.rows import Row
-from launcher.results.scales import Scale
 from launcher.results.table import Table, in_order
+from queues import units
 from queues.units import with_unit
-from queues.web.charts.axes import Tick
+from queues.web.charts import axes
+from queues.web.charts.axes import Scale, Tick
 
 MAX_SERIES = 6
 MAX_MARKS = 60  # of one series; past it, they show only when pointed at
@@ -59,7 +59,7 @@ def of_curves(labelled: Sequence[tuple[str, RunOutput]], summary: str = "") -> I
             if points := [(x, y) for x, y in curve["points"] if x > 0]:
                 kinds[kind][name] = points
     for (x_label, x_unit, y_label, y_unit), curves in kinds.items():
-        write = _size if x_unit == "B" else scales.short
+        write = units.short_bytes if x_unit == "B" else axes.short
         series = {
             name: [(x, y, f"{x_label} {write(x)}: {with_unit(y, y_unit)}") for x, y in points]
             for name, points in list(curves.items())[:MAX_SERIES]
@@ -67,9 +67,9 @@ def of_curves(labelled: Sequence[tuple[str, RunOutput]], summary: str = "") -> I
         xs = [x for some in series.values() for x, _, _ in some]
         ys = [y for some in series.values() for _, y, _ in some]
         if len(set(xs)) > 1:
-            across = scales.at_values(xs, write) if x_unit == "B" else scales.linear(xs)
+            across = axes.at_values(xs, write) if x_unit == "B" else axes.linear(xs)
             is_wide = y_unit in ("us", "µs") and 0 < 100 * min(ys) < max(ys)
-            up = scales.logarithmic(ys) if is_wide else scales.linear(ys)
+            up = (axes.logarithmic if is_wide else axes.linear)(ys).vertical()
             about = ", ".join(filter(None, (y_unit, summary)))
             yield _plot(f"{y_label} by {x_label.lower()}", about, x_label, across, up, series)
 
@@ -119,9 +119,9 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
         series[name] = points
     starts = [(points[0][0], points[0][1], points) for points in series.values()]
     ideals = [[(x, ideal(x0, y0, x)) for x, _, _ in some] for x0, y0, some in starts if ideal]
-    across = scales.at_values(xs, write) if is_numeric else scales.categories(xs, write)
+    across = axes.at_values(xs, write) if is_numeric else axes.categories(xs, write)
     measured = [y for some in series.values() for _, y, _ in some]
-    up = scales.linear([*measured, *(y for some in ideals for _, y in some)])
+    up = axes.linear([*measured, *(y for some in ideals for _, y in some)]).vertical()
     about = (figure.unit, "the best point at each" if is_best_only else "")
     return _plot(
         f"{figure.label} by {_in_a_sentence(column.label)}",
@@ -180,26 +180,18 @@ def _plot(
             name,
             _path(points, across, up) if is_joined else "",
             [
-                Mark(across.place(x), round(100 - up.place(y), 2), f"{name}. {text}".lstrip(". "))
+                Mark(across.place(x), up.place(y), f"{name}. {text}".lstrip(". "))
                 for x, y, text in points[:: 1 + len(points) // 500]
             ],
             len(points) > MAX_MARKS,
         )
         for name, points in series.items()
     ]
-    y_ticks = [Tick(round(100 - tick.at, 2), tick.label) for tick in up.ticks]
-    return Plot(title, summary, x_label, across.ticks, y_ticks, drawn, ideal)
+    return Plot(title, summary, x_label, across.ticks, up.ticks, drawn, ideal)
 
 
 def _path(points: Sequence[Sequence[Any]], across: Scale, up: Scale) -> str:
-    return "M" + " ".join(f"{across.place(p[0])},{100 - up.place(p[1]):.2f}" for p in points)
-
-
-def _size(count: float) -> str:
-    exact = values.write_bytes(int(count))
-    power = min(4, max(0, int(count).bit_length() - 1) // 10)
-    rounded = f"{count / 1024**power:.3g} {values.write_bytes(1024**power).split()[1]}"
-    return exact if len(exact) <= 7 else rounded
+    return "M" + " ".join(f"{across.place(p[0])},{up.place(p[1]):.2f}" for p in points)
 
 
 def _in_a_sentence(label: str) -> str:

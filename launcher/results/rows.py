@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from launcher.core.run_traits import LOG_FILE
+from launcher.core.names import LOG_FILE
 from launcher.models import Run, Sweep
 
 _NEEDED = ("sweep", "point", "repeat", "attempt", "values", "setting", "state", "cause", "figures")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from launcher.core.run_traits import HOSTS, LOG_FILE
+from launcher.core.names import HOSTS, LOG_FILE
 from launcher.core.spec import Figure
 from launcher.models import Sweep
 from launcher.results import columns

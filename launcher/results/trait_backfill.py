@@ -7,15 +7,15 @@ from typing import Any
 
 from django.db import transaction
 
-from launcher.core import figures, inputs, points, run_traits
-from launcher.core.run_traits import LOG_FILE
+from launcher.core import figures, points, run_traits
+from launcher.core.names import LOG_FILE
 from launcher.models import Run, RunOutput, Sweep
 from launcher.results import storage
 
 logger = logging.getLogger(__name__)
 
 
-def backfill(**_: object) -> None:
+def backfill() -> None:
     """Each sweep has its own transaction, so the next start carries on if one is cut short."""
     for pk in list(Sweep.objects.filter(needs_traits=True).values_list("pk", flat=True)):
         with transaction.atomic():
@@ -40,7 +40,7 @@ def _of_sweep(sweep: Sweep) -> None:
 def _of_import(sweep: Sweep) -> None:
     template, by_name = sweep.template, {run.values[LOG_FILE]: run for run in sweep.runs.all()}
     stated = {k: v for run in by_name.values() for k, v in run.values.items() if k != LOG_FILE}
-    requested = inputs.constants(template.spec, sweep.typed, only="figures") | stated
+    requested = template.constants(sweep.typed, only="figures") | stated
     outputs = RunOutput.objects.filter(run__sweep=sweep).select_related("run")
     found = {
         kept.run.values[LOG_FILE]: _in_log(sweep, kept, requested) for kept in outputs.iterator(20)

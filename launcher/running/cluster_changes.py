@@ -7,7 +7,7 @@ from queues.db import bulk
 from queues.models import Cluster
 
 
-def follow_rename(*, cluster: Cluster, old_name: str, **_: object) -> None:
+def follow_rename(cluster: Cluster, old_name: str) -> None:
     """A clone or a recurrence goes where its form says, and the old name may be given away."""
     for sweep in Sweep.objects.filter(pk__in=cluster.runs.values("sweep")).only("typed"):
         typed = dict(sweep.typed)
@@ -38,4 +38,4 @@ def archive_runs(cluster: Cluster) -> None:
     archive, _ = Cluster.objects.get_or_create(name=f"{cluster.name}{Cluster.FORGOTTEN}")
     cluster.runs.update(cluster=archive)
     cluster.node_checks.update(cluster=archive)
-    follow_rename(cluster=archive, old_name=cluster.name)
+    follow_rename(archive, cluster.name)

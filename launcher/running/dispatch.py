@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from launcher.models import Run, Sweep
 from launcher.results import baselines
-from launcher.running import node_check_scheduling, sweeps
+from launcher.running import node_check_scheduling, owner_access, sweeps
 from queues.db import leases
 from queues.limits import demand
 from queues.models import Cluster, Job
@@ -90,7 +90,7 @@ def _place_of(run: Run) -> Q:
 
 def _full_limit(run: Run) -> str:
     """The submit limit that leaves no room for this run, if there is one."""
-    for quota in (one for one in run.quotas if "Submit" in one.limit.name):
+    for quota in (one for one in owner_access.quotas(run) if "Submit" in one.limit.name):
         shared = demand.jobs_counted(quota, run.unix_user, run.account)
         if _submitted_count(run.required_cluster, run.unix_user, shared) >= quota.limit.value:
             return f"{quota.allowance}."

@@ -13,7 +13,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.models import Run
 from launcher.results import hardware, storage
-from launcher.running import retries, tracking
+from launcher.running import owner_access, retries, tracking
 from queues import tasks as queue_tasks
 from queues.models import Job
 from queues.scheduler.backend import Backend, BackendError, Unreachable
@@ -30,7 +30,7 @@ def parse_live_log(run: Run) -> None:
     """The figures so far, while somebody is watching."""
     if not run.watched_at or timezone.now() - run.watched_at >= WATCHED_FOR:
         return
-    tail = run.backend.read_file(run.log_path, LIVE_BYTES)
+    tail = owner_access.backend(run).read_file(run.log_path, LIVE_BYTES)
     if tail is None:
         run.change(message=_folder_is_gone(run))
         return
@@ -87,7 +87,7 @@ def finish(run: Run) -> None:
 
 def _fetch(run: Run) -> tuple[Log | None, str]:
     """Returns the run's log, or else a sentence that says why there is none."""
-    backend = run.backend
+    backend = owner_access.backend(run)
     try:
         if first := _piece(backend, run.log_path, 0):
             return Log(_texts(backend, run.log_path, *first)), ""
@@ -102,7 +102,7 @@ def _fetch(run: Run) -> tuple[Log | None, str]:
 
 def _folder_is_gone(run: Run) -> str:
     """Returns a sentence that says so, or nothing. Every run's folder is made with its script."""
-    if run.backend.read_file(f"{run.directory}/job.sh", 1):
+    if owner_access.backend(run).read_file(f"{run.directory}/job.sh", 1):
         return ""
     return f"Its folder is gone, and its log with it: {run.directory}"
 

@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from launcher.logs.log_result import Status
 from launcher.models import Run, Sweep
-from launcher.running import sweeps
+from launcher.running import owner_access, sweeps
 from queues.limits import descriptions
 from queues.scheduler import hostlist
 
@@ -71,7 +71,7 @@ def rerun(sweep: Sweep, which: Q) -> int:
 
 
 def _more_time(run: Run) -> int:
-    return int(min(2 * run.values["time"], descriptions.longest_time_s(run.quotas)))
+    return int(min(2 * run.values["time"], descriptions.longest_time_s(owner_access.quotas(run))))
 
 
 def _add_attempt(run: Run, changes: Mapping[str, Any], retried_for: list[str]) -> bool:

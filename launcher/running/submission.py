@@ -14,11 +14,11 @@ from django.utils import timezone
 
 from launcher import catalog
 from launcher.core import archives, script
-from launcher.core.template import LOG
+from launcher.core.names import LOG
 from launcher.models import Run, RunOutput
 from launcher.models.runs import new_tag
 from launcher.planning import directories
-from launcher.running import dispatch
+from launcher.running import dispatch, owner_access
 from queues import tasks as queue_tasks
 from queues.access import audit
 from queues.access.identities import identity
@@ -68,7 +68,7 @@ def send(run: Run) -> None:
         return
     run.refresh_from_db(fields=[*claim, "sends", "cancel_asked_at"])
     try:
-        receipt = run.backend.submit(submission)
+        receipt = owner_access.backend(run).submit(submission)
     except BackendError as error:
         is_passing = isinstance(error, Unreachable)
         receipt = SubmitResult(
@@ -136,7 +136,7 @@ def _was_superseded(run: Run, *harmless: str) -> bool:
 
 def confirm(run: Run) -> None:
     """Adopts the job if there is any trace of it. Sends it again only if there can be none."""
-    backend, now = run.backend, timezone.now()
+    backend, now = owner_access.backend(run), timezone.now()
     in_accounting = bool(run.required_cluster.has_accounting)
     sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)
     is_traced = sighting or backend.read_file(run.log_path, 1)

@@ -1,7 +1,5 @@
 """Making a sweep, and what its owner can do to it. Workers do the rest."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from datetime import timedelta
 
@@ -11,6 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from launcher.core import points, run_traits
+from launcher.core.digests import digest
 from launcher.models import Draft, Run, Sweep, Upload
 from launcher.models.runs import new_tag
 from launcher.node_checks import creation
@@ -24,7 +23,7 @@ _INHERITED = ("sweep", "setting", "cluster_id", "unix_user", "partition", "accou
 
 
 def key_of(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return digest(parts)
 
 
 def sent_before(

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from launcher.models import Run
+from launcher.running import owner_access
 from queues import tasks as queue_tasks
 from queues.access import audit
 from queues.jobs import search_index
@@ -32,7 +33,7 @@ def follow(run: Run) -> None:
 
 def cancel(run: Run) -> None:
     if run.job_id is not None:
-        run.backend.cancel(run.job_id, run.job_name)
+        owner_access.backend(run).cancel(run.job_id, run.job_name)
         run.change(cancel_sent_at=timezone.now())
         audit.note(run.sweep.owner, "cancel", run.job_id, str(run), cluster=run.required_cluster)
         queue_tasks.refresh(run.required_cluster)
@@ -68,7 +69,7 @@ def _search_for_job(run: Run) -> None:
         run.change(job_state="")
     if in_accounting and is_in_grace_period(run):
         return
-    if sighting := run.backend.find(
+    if sighting := owner_access.backend(run).find(
         run.job_name, since=run.created_at, in_accounting=in_accounting
     ):
         _adopt(run, sighting)

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 
 from launcher import visibility
 from launcher.models import Run, Sweep
-from launcher.results import columns, export, grids, matching, plots, rows
+from launcher.results import columns, export, heat_maps, matching, plots, rows, spreads
 from launcher.results.columns import Column
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
@@ -116,8 +116,8 @@ def _charts(table: Table, axes: Axes) -> dict[str, Any]:
         "figure": figure,
         "best": (ranked[0], table.label(ranked[0]), ranked[0].figures[key]) if has_winner else None,
         "plots": [*plots.of_best_curves(table, key), *filter(None, [along])],
-        "heat": grids.heat_map(table, key, across, down) if across and down else None,
-        "spread": grids.spread(table, key),
+        "heat": heat_maps.heat_map(table, key, across, down) if across and down else None,
+        "spread": spreads.spread(table, key),
     }
 
 

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 
-from launcher.core import run_traits
+from launcher.core.digests import short_digest
 from launcher.core.spec import NUMERIC
 from launcher.models import NodeCheck, Run, Sweep
 from launcher.results import columns
@@ -51,7 +51,7 @@ def _setting_label(run: Run, node_checks: set[int]) -> str:
     """
     traits = {name: value for name, value in run.traits.items() if name != "cluster"}
     is_varied = traits and run.sweep_id not in node_checks
-    return run_traits.digest([run.setting, traits]) if is_varied else run.setting
+    return short_digest([run.setting, traits]) if is_varied else run.setting
 
 
 def _parameters_label(run: Run, sweep: Sweep) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from launcher.core.template import LOG
+from launcher.core.names import LOG
 from tests.support.instance import Instance
 from tests.support.lab import Lab
 from tests.support.machine import eventually, need_program

@@ -28,5 +28,5 @@ def render(chosen, software=None, directory="/runs/1", **typed):
     chosen = BUILT_IN.get(chosen, chosen)
     point = expand(chosen, **typed)[0]
     assert not point.refusal
-    values = inputs.constants(chosen.spec, typed) | point.values
+    values = chosen.constants(typed) | point.values
     return script.render(chosen, values, software or Software(), directory, "/home/ines")

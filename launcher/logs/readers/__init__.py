@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from launcher.logs.diagnosis import Reader
 from launcher.logs.log import Log
-from launcher.logs.log_result import LogResult, Reader, Status
+from launcher.logs.log_result import LogResult, Status
 from launcher.logs.prefixes import Output
 from launcher.logs.readers import (
     fio,

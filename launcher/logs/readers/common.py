@@ -1,7 +1,7 @@
 """What all readers do with what they have read."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -122,6 +122,14 @@ def thinned(points: Iterable[tuple[float, float]], count: int) -> tuple[tuple[fl
     """Picks evenly among the `count` points, keeping the first and the last."""
     kept = {n * (count - 1) // (MAX_POINTS - 1) for n in range(MAX_POINTS)}
     return tuple(point for n, point in enumerate(points) if n in kept)
+
+
+def numbered(names: Sequence[str], default: str = "") -> list[str]:
+    """Adds its position to each name that occurs more than once."""
+    return [
+        name if names.count(name) == 1 else f"{name or default} {n}"
+        for n, name in enumerate(names, 1)
+    ]
 
 
 def size_curve(name: str, label: str, unit: str, points: Iterable[tuple[float, float]]) -> Curve:

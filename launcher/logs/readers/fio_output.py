@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 from launcher.logs import text
@@ -90,22 +91,14 @@ def parse(log: Log) -> Output:
 
 def _documents(log: Log) -> Iterator[str]:
     """Yields the text from the start of each document to that of the next."""
-    start = None
-    for following in _starts(log):
-        if start is not None:
-            yield log.read(start, min(following, start + _MAX_DOCUMENT))
-        start = following
-    if start is not None:
-        yield log.read(start, start + _MAX_DOCUMENT)
-
-
-def _starts(log: Log) -> Iterator[int]:
-    at, before = 0, ""
-    for block in log:
-        for match in _START.finditer(before + block):
-            if match.end() > len(before):
-                yield at - len(before) + match.start()
-        at, before = at + len(block), block[-_LONGEST_START:]
+    starts = (
+        at + match.start()
+        for at, block in log.overlapping(_LONGEST_START)
+        for match in _START.finditer(block)
+    )
+    distinct = (start for start, _ in groupby(starts))  # A start in an overlap is found twice.
+    for start, following in pairwise(chain(distinct, [len(log)])):
+        yield log.read(start, min(following, start + _MAX_DOCUMENT))
 
 
 def _nodes(document: dict[str, Any]) -> list[list[_Entry]]:

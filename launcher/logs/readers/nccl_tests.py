@@ -36,13 +36,13 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     shown = next((test for test in matching + tests if test.rows), tests[0])
     figures = collectives.figures(shown.rows) | {"avg_busbw_gb_s": shown.avg_busbw_gb_s}
     listed = tests[: common.MAX_LISTED]
+    names = common.numbered([_collective(test) for test in listed], "test")
     return common.build_result(
         problems,
         figures={} if shown.unreadable_lines else figures,
         notes=_notes(shown, len(tests), requested),
         curves=(
-            collectives.curve(name, test.rows)
-            for name, test in zip(_curve_names(listed), listed, strict=True)
+            collectives.curve(name, test.rows) for name, test in zip(names, listed, strict=True)
         ),
         details={"tests": [_details(test) for test in listed]},
         traits=_traits(shown, wanted),
@@ -188,14 +188,6 @@ def _notes(test: Test, count: int, requested: Mapping[str, Any]) -> Iterator[str
     )
     if logged and wanted and logged != wanted:
         yield f"The GPUs are {test.gpu_model}, though {requested['gpu_model']} was asked for."
-
-
-def _curve_names(tests: list[Test]) -> list[str]:
-    names = [_collective(test) for test in tests]
-    return [
-        name if names.count(name) == 1 else f"{name or 'test'} {n}"
-        for n, name in enumerate(names, 1)
-    ]
 
 
 def _details(test: Test) -> dict[str, Any]:

@@ -214,13 +214,11 @@ def _figures(table: _Table) -> dict[str, float | None]:
 
 
 def _curves(tables: list[_Table]) -> Iterator[Curve]:
-    names = [table.test for table in tables]
-    for n, (name, table) in enumerate(zip(names, tables, strict=True), 1):
+    names = common.numbered([table.test for table in tables])
+    for name, table in zip(names, tables, strict=True):
         for label, unit, word in (("Latency", "µs", "(us)"), ("Bandwidth", "MB/s", "MB/s")):
             points = zip(table.column("Size"), table.column(word), strict=False)
-            yield common.size_curve(
-                name if names.count(name) == 1 else f"{name} {n}", label, unit, points
-            )
+            yield common.size_curve(name, label, unit, points)
 
 
 def _details(table: _Table) -> dict[str, Any]:

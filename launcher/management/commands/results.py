@@ -7,7 +7,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from launcher import catalog, schema
-from launcher.core import figures, inputs, log_files, stated_parameters
+from launcher.core import log_files, stated_parameters
 from launcher.core.template import Template
 from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult
@@ -53,12 +53,9 @@ class Command(NodeglassCommand):
             self.stdout.write(printable(line))
         for line in findings.lines:
             self.stdout.write(f"  > {printable(line)}")
-        spec = template.spec
         rows = [
             (figure.label, with_unit(findings.figures[key], figure.unit))
-            for key, figure in figures.declared(
-                spec, inputs.constants(spec, typed, "figures")
-            ).items()
+            for key, figure in template.all_figures(typed).items()
             if key in findings.figures
         ]
         if rows:

@@ -17,7 +17,7 @@ def chart(budget: Budget) -> Chart:
     end = budget.runs_out_at or (budget.grant.period[1] if budget.grant else now + _USUALLY_AHEAD)
     end = max(min(end, now + _AT_MOST_AHEAD), start + timedelta(days=1))
     axis = axes.TimeAxis(start, end + (end - start) / 20)
-    top, ticks = axes.scale(budget.allocated, axes.round_numbers(), "{:,.0f}".format)
+    scale = axes.up_to(budget.allocated)
 
     def left(used: float) -> float:
         return max(0, budget.allocated - used)
@@ -27,7 +27,7 @@ def chart(budget: Budget) -> Chart:
         before = points[0][0]
         for at, used in points:
             is_joined = bool(parts) and (not gaps or at - before <= _UNBROKEN)
-            place = f"{axis.place(at)} {100 - 100 * left(used) / top:.2f}"
+            place = f"{axis.place(at)} {scale.place(left(used))}"
             parts.append(f"L{place}" if is_joined else f"M{place}h0")
             before = at
         return "".join(parts)
@@ -52,4 +52,4 @@ def chart(budget: Budget) -> Chart:
         )
         for at, used in past
     ]
-    return Chart("Burn-down", budget.unit, axis, ticks, layers, tips)
+    return Chart("Burn-down", budget.unit, axis, scale.ticks, layers, tips)

@@ -76,15 +76,20 @@ class Trends:
             return f"{text} allocated, {resource.figure(out(sample))} out of service"
 
         steps = axes.round_sizes_mib() if resource == Resource.MEMORY else axes.round_numbers()
-        top, ticks = axes.scale(max(map(total, self.samples)), steps, resource.figure)
+        scale = axes.up_to(max(map(total, self.samples)), steps, resource.figure)
         layers = [
-            Layer("out", "Out of service", self._area(total, top)),
-            Layer("idle", "Idle", self._area(lambda sample: total(sample) - out(sample), top)),
-            Layer("busy", "Allocated", self._area(allocated, top)),
+            Layer("out", "Out of service", self._area(total, scale)),
+            Layer("idle", "Idle", self._area(lambda sample: total(sample) - out(sample), scale)),
+            Layer("busy", "Allocated", self._area(allocated, scale)),
         ]
         share = self._mean(allocated) / (self._mean(total) or 1)
         return Chart(
-            title, f"{share:.0%} allocated on average", self.axis, ticks, layers, self._tips(tip)
+            title,
+            f"{share:.0%} allocated on average",
+            self.axis,
+            scale.ticks,
+            layers,
+            self._tips(tip),
         )
 
     def idleness(self) -> Chart:
@@ -99,26 +104,28 @@ class Trends:
 
         seen = [cause for cause in Cause if self.idle_hours(cause)]
         totals = [sum(sample.idle_gpus.values()) for sample in self.samples]
-        top, ticks = axes.scale(max(totals, default=0), axes.round_numbers(), "{:,.0f}".format)
+        scale = axes.up_to(max(totals, default=0))
         layers = [
-            Layer(f"cause {cause.value}", str(cause.label), self._area(up_to(seen[: at + 1]), top))
+            Layer(
+                f"cause {cause.value}", str(cause.label), self._area(up_to(seen[: at + 1]), scale)
+            )
             for at, cause in enumerate(seen)
         ]
-        return Chart("Idle GPUs", "", self.axis, ticks, layers[::-1], self._tips(tip))
+        return Chart("Idle GPUs", "", self.axis, scale.ticks, layers[::-1], self._tips(tip))
 
     def idle_hours(self, cause: Cause) -> float:
         return float(sum(one.idle_gpus.get(cause, 0) * one.weight_s for one in self.samples) / 3600)
 
     def _queue(self) -> Chart:
         highest = max(max(sample.running, sample.waiting) for sample in self.samples)
-        top, ticks = axes.scale(highest * 1.1, axes.round_numbers(), "{:,.0f}".format)
+        scale = axes.up_to(highest * 1.1)
         layers = [
-            Layer("busy", "Running", self._area(lambda sample: sample.running, top)),
-            Layer("line", "Waiting", self._line(lambda sample: sample.waiting, top)),
+            Layer("busy", "Running", self._area(lambda sample: sample.running, scale)),
+            Layer("line", "Waiting", self._line(lambda sample: sample.waiting, scale)),
         ]
         tips = self._tips(lambda one: f"{one.running:,.0f} running, {one.waiting:,.0f} waiting")
         summary = f"{self._mean(lambda sample: sample.waiting):,.0f} waiting on average"
-        return Chart("Jobs", summary, self.axis, ticks, layers, tips)
+        return Chart("Jobs", summary, self.axis, scale.ticks, layers, tips)
 
     def _waits(self) -> Chart:
         def mean(sample: Sample) -> float | None:
@@ -133,19 +140,19 @@ class Trends:
             return said + most if sample.started > 1 else said
 
         highest = max(sample.longest_wait_s for sample in self.samples)
-        top, ticks = axes.scale(highest * 1.1, axes.round_durations_s(), units.duration)
+        scale = axes.up_to(highest * 1.1, axes.round_durations_s(), units.duration)
         layers = [
-            Layer("busy", "Mean", self._area(mean, top)),
-            Layer("line", "Longest", self._line(longest, top)),
+            Layer("busy", "Mean", self._area(mean, scale)),
+            Layer("line", "Longest", self._line(longest, scale)),
         ]
         started = sum(sample.started for sample in self.samples)
         summary = _waited(started, sum(sample.total_wait_s for sample in self.samples))
-        return Chart("Waits", summary, self.axis, ticks, layers, self._tips(tip))
+        return Chart("Waits", summary, self.axis, scale.ticks, layers, self._tips(tip))
 
     @property
     def collected(self) -> str:
         """The outline of all that is not a gap."""
-        return self._area(lambda _: 1, 1)
+        return self._area(lambda _: 1, axes.up_to(1))
 
     def _mean(self, value: Callable[[Sample], float]) -> float:
         weighted = sum(value(sample) * sample.weight_s for sample in self.samples)
@@ -166,13 +173,13 @@ class Trends:
         is_partial = sample.span_s >= HOUR and sample.weight_s < 0.9 * sample.span_s
         return f"{when}, read for {units.duration(sample.weight_s)}" if is_partial else when
 
-    def _area(self, value: Value, top: float) -> str:
-        return "".join(f"M{run[0][0]} 100{_steps(run)}V100Z" for run in self._runs(value, top))
+    def _area(self, value: Value, scale: axes.Scale) -> str:
+        return "".join(f"M{run[0][0]} 100{_steps(run)}V100Z" for run in self._runs(value, scale))
 
-    def _line(self, value: Value, top: float) -> str:
-        return "".join(f"M{run[0][0]} {run[0][2]}{_steps(run)}" for run in self._runs(value, top))
+    def _line(self, value: Value, scale: axes.Scale) -> str:
+        return "".join(f"M{run[0][0]} {run[0][2]}{_steps(run)}" for run in self._runs(value, scale))
 
-    def _runs(self, value: Value, top: float) -> Iterator[list[tuple[float, float, float]]]:
+    def _runs(self, value: Value, scale: axes.Scale) -> Iterator[list[tuple[float, float, float]]]:
         """Unbroken stretches of (left, right, y). Nothing is drawn across a gap."""
         known = [
             (one.starts_at, found) for one in self.samples if (found := value(one)) is not None
@@ -183,11 +190,7 @@ class Trends:
 
         for _, run in itertools.groupby(enumerate(known), origin):
             yield [
-                (
-                    self.axis.place(at),
-                    self.axis.place(at + self._span),
-                    round(100 - 100 * y / top, 2),
-                )
+                (self.axis.place(at), self.axis.place(at + self._span), scale.place(y))
                 for _, (at, y) in run
             ]
 

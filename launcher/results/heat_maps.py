@@ -4,16 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from launcher.core.spec import Figure
-from launcher.results import scales
 from launcher.results.columns import Column
-from launcher.results.plots import Mark
 from launcher.results.rows import Row
 from launcher.results.table import Table, in_order
 from queues.units import with_unit
-from queues.web.charts.axes import Tick
 
 MAX_ACROSS = 32
-MAX_SPREADS = 12
 SHADES = 5
 
 
@@ -33,14 +29,6 @@ class HeatMap:
     headings: list[str]
     lines: list[tuple[str, list[Tile | None]]]
     is_best_only: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Spread:
-    figure: Figure
-    summary: str
-    ticks: list[Tick]
-    lanes: list[tuple[str, float, list[Mark]]]  # each with the place of its median
 
 
 def heat_map(table: Table, key: str, across: Column, down: Column) -> HeatMap | None:
@@ -70,32 +58,3 @@ def heat_map(table: Table, key: str, across: Column, down: Column) -> HeatMap | 
     ]
     headings = [table.write(across, x) for x in xs]
     return HeatMap(figure, across, down, headings, lines, len(chosen) < len(table.rows))
-
-
-def spread(table: Table, key: str) -> Spread | None:
-    """Relative to each point's median, so that points of any speed can share an axis."""
-    repeated = [row for row in table.rows if row.spread(key) is not None]
-    if not repeated:
-        return None
-    widest = sorted(repeated, key=lambda row: -(row.spread(key) or 0))[:MAX_SPREADS]
-    figure = table.figures[key]
-
-    def off(row: Row, value: float) -> float:
-        return 100 * (value - row.figures[key]) / abs(row.figures[key])
-
-    reach = max(1, *(abs(off(row, value)) for row in widest for value in row.samples(key)))
-    scale = scales.linear([-reach, reach], margin=4)
-    lanes = [
-        (
-            table.label(row) or "All repeats",
-            scale.place(0),
-            [
-                Mark(scale.place(off(row, value)), 50, with_unit(value, figure.unit))
-                for value in sorted(row.samples(key))[:: 1 + len(row.valid) // 100]
-            ],
-        )
-        for row in sorted(widest, key=repeated.index)
-    ]
-    summary = f", the widest {len(widest)} of {len(repeated):,}" if repeated[MAX_SPREADS:] else ""
-    ticks = [Tick(tick.at, f"{tick.label}%".replace("-", "−")) for tick in scale.ticks]
-    return Spread(figure, f"around each median{summary}", ticks, lanes)
