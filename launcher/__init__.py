@@ -1,1 +1,1 @@
-"""Benchmarks: from a form to a job, and from its log to figures."""
+"""The launcher submits benchmarks as Slurm jobs, and reads the results from their logs."""

@@ -1,4 +1,4 @@
-"""This instance's templates, and what its clusters' settings say about running them."""
+"""Finds this instance's benchmark templates, and each cluster's software settings for them."""
 
 from django.conf import settings
 
@@ -6,12 +6,12 @@ from launcher.core import catalog
 from launcher.core.software import Software
 from launcher.core.template import Template
 
-# The quickest first, and the one for everything else last.
+# The list starts with the quickest template, and ends with the one that runs any command.
 _FIRST, _LAST = "node-check", "custom"
 
 
 def load() -> catalog.Catalog:
-    """Read afresh each time, so that a folder works as soon as it is dropped in."""
+    """Reads the templates afresh, so that a new folder works without a restart."""
     return catalog.load(settings.TEMPLATE_FOLDER)
 
 
@@ -21,7 +21,7 @@ def templates() -> dict[str, Template]:
 
 
 def fault(name: str) -> str:
-    """What is wrong with the template of this name, if it is there but cannot be read."""
+    """Returns why the template of this name cannot be read, or "" if it can or does not exist."""
     return next((why for folder, why in load().faults.items() if folder.name == name), "")
 
 

@@ -1,4 +1,4 @@
-"""Form fields for a template's parameters. Every value is text, and several are a list."""
+"""Builds form fields for a template's parameters. Several values are one comma-separated text."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ def chosen(text: str | None) -> list[str]:
 
 
 class CommaSeparatedCheckboxes(forms.CheckboxSelectMultiple):
-    """Its value is the ticked ones with commas between them, as they would be typed."""
+    """Gives the ticked boxes as one text with commas, as they would be typed."""
 
     def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Any:
         return data.get(name, "")

@@ -1,4 +1,4 @@
-"""The form of a sweep, made from a template's spec and what the user may use."""
+"""Builds the form for a sweep from a template and the partitions that the user may use."""
 
 import functools
 from collections import Counter
@@ -24,7 +24,7 @@ from queues.access.visibility import visible_clusters
 from queues.models import Partition, Person
 
 MAX_CONCURRENCY = 200
-_PLACES = ("also", "gpu_model")  # which are among the values of each point
+_PLACES = ("also", "gpu_model")  # each point's values already include these
 _FOLDED = ("Placement", "Software", "Container")
 
 
@@ -42,7 +42,7 @@ class SweepForm(forms.Form):
     def __init__(
         self, template: Template, person: Person, typed: Mapping[str, str], *, exact: bool
     ) -> None:
-        """Unless `exact`, a place that is not on offer becomes the default one."""
+        """Unless `exact` is set, a cluster or partition that is not offered becomes the default."""
         self._data = dict(typed)
         super().__init__(self._data, label_suffix="")
         self.template, self._person, self._exact = template, person, exact
@@ -66,7 +66,7 @@ class SweepForm(forms.Form):
 
     @property
     def plan(self) -> Plan:
-        """Only of a form that has been found to have one."""
+        """Returns the plan. Check `has_plan` first."""
         plan: Plan = self.cleaned_data["plan"]
         return plan
 
@@ -77,7 +77,7 @@ class SweepForm(forms.Form):
 
     @functools.cached_property
     def digest(self) -> str:
-        """Tells one plan from another by all that its runs would be given. Blank without a plan."""
+        """Identifies the plan by all that its runs would be given. It is "" without a plan."""
         if not self.has_plan or self.errors:
             return ""
         plan, parameters = self.plan, self.template.spec.parameters
@@ -103,7 +103,7 @@ class SweepForm(forms.Form):
 
     @property
     def obstacle(self) -> str:
-        """Why it can only be previewed."""
+        """Returns why the sweep can be previewed but not submitted, or ""."""
         for access in filter(None, (self.access, *(place.access for place in self.places))):
             if why := acting.why_denied(self._person, access.cluster):
                 return why
@@ -119,7 +119,7 @@ class SweepForm(forms.Form):
 
     @property
     def groups(self) -> list[tuple[str, list[forms.BoundField], bool | None]]:
-        """Each with whether it starts open, or None if it cannot be folded."""
+        """Returns each fieldset's title, fields and open state (None if it never folds)."""
         parameters = dict(self.template.spec.parameters)
         has_gpus = not all(access.cluster.lacks_gpus for access in self._accesses.values())
         if "gpus_per_node" in parameters and not (has_gpus or _is_used([self["gpus_per_node"]])):
@@ -195,7 +195,7 @@ class SweepForm(forms.Form):
         return chosen
 
     def _place(self, access: Access, partition: Partition, account: str, qos: str) -> Place:
-        """With this account and QOS if it allows them, and else with its defaults."""
+        """Uses this account and QOS if the partition allows them, and otherwise its defaults."""
         charges = access.account_choices(partition)
         charge = next((one for one in charges if one.account == account), charges[0])
         qos = qos if qos in charge.qos else next(iter(charge.qos), "")
@@ -231,7 +231,7 @@ class SweepForm(forms.Form):
 
 
 def _script(plan: Plan, entry: Entry) -> str:
-    """It shows what the cluster's settings add."""
+    """Returns the job script, which includes what the cluster's settings add."""
     try:
         return plan.render(entry).script
     except ValueError as error:

@@ -20,6 +20,6 @@ def visible_runs(person: Person) -> QuerySet[Run]:
 
 
 def may_read_texts(person: Person, sweep: Sweep) -> bool:
-    """Scripts, configs, variables and logs, any of which may hold a secret."""
+    """Guards scripts, configs, variables and logs, any of which may hold a secret."""
     is_own = sweep.owner_id == person.pk and person.viewed_by is None
     return is_own or sweep.sharing == Sweep.Sharing.ALL

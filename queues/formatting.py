@@ -1,4 +1,4 @@
-"""Times, states and GPU models in the words that every page uses."""
+"""Writes times, states and GPU models in the words that every page uses."""
 
 import re
 from collections.abc import Callable
@@ -24,12 +24,12 @@ _NODE_WORDS = {"MIXED": "partly busy", "ALLOCATED": "busy", "DRAIN": "draining",
 
 
 def clock(moment: datetime | None) -> str:
-    """In the viewer's zone, with no more of the date than is needed."""
+    """Writes a time in the viewer's zone, with no more of the date than is needed."""
     return "unknown" if moment is None else clocks()(moment)
 
 
 def clocks() -> Callable[[datetime], str]:
-    """The same for many moments, since it is slow to look the zone up."""
+    """Returns a `clock` for many times, which makes the slow lookup of the zone only once."""
     zone = timezone.get_current_timezone()
     today = timezone.now().astimezone(zone).date()
     return lambda moment: clock_on(today, moment.astimezone(zone))
@@ -48,13 +48,13 @@ def clock_on(today: date, local: datetime) -> str:
 
 @lru_cache(maxsize=256)
 def model_name(gres_type: str) -> str:
-    """`nvidia_a100` as NVIDIA A100; MIG profiles such as 1g.10gb stay as they are."""
+    """Writes `nvidia_a100` as NVIDIA A100. MIG profiles such as 1g.10gb stay as they are."""
     words = gres_type.replace("_", " ").split(" ")
     return " ".join(word if re.fullmatch(r"\d+[gc]\..*", word) else word.upper() for word in words)
 
 
 def gpus(count: int, gres_type: str) -> str:
-    """Like 4 H100. A sign parts the count from a model that begins with a digit."""
+    """Writes "4 H100", with a multiplication sign before a model that begins with a digit."""
     if not (model := model_name(gres_type)):
         return counted(count, "GPU")
     return f"{count:,} {'× ' * model[0].isdigit()}{model}"
@@ -65,6 +65,6 @@ def state_name(state: str) -> str:
 
 
 def node_state_name(condition: states.NodeState) -> str:
-    """`MIXED+DRAIN` as Partly busy, draining."""
+    """Writes `MIXED+DRAIN` as "Partly busy, draining"."""
     words = (_NODE_WORDS.get(word, word) for word in (condition.base, *condition.flags) if word)
     return ", ".join(words).replace("_", " ").capitalize()

@@ -1,4 +1,4 @@
-"""Counts, sizes and durations, as people type them and as we write them. No Django."""
+"""Reads and writes counts, sizes and durations for people, without Django."""
 
 import math
 import re
@@ -108,7 +108,7 @@ def hours(amount: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """The two largest units, such as `2 d 3 h`; from ten minutes on, no seconds."""
+    """Writes the two largest units, such as `2 d 3 h`, and no seconds from ten minutes on."""
     if 0 < seconds < 1:
         return "under 1 s"
     whole = max(0, int(seconds))

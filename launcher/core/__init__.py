@@ -1,1 +1,1 @@
-"""From a template and typed values to points and their job scripts. No Django."""
+"""Turns a template and the values typed into its form into job scripts, without Django."""

@@ -1,4 +1,4 @@
-"""A figure from the values that its pattern finds: the last, the sum, and so on."""
+"""Reduces the values that a figure's pattern finds in a log to one, such as their sum."""
 
 import math
 from bisect import bisect_right
@@ -25,9 +25,9 @@ class Aggregate:
 
 
 def aggregate(figure: Figure, output: Output) -> Aggregate:
-    """A pattern may be written for the lines with their prefixes or without them.
+    """Tries the pattern with and without the lines' prefixes, and uses whichever finds more.
 
-    Nothing tells the label `3: ` of srun from step 3 of a program, except what the pattern expects.
+    Only the pattern can tell srun's label `3: ` from step 3 of a program.
     """
     finder = Finder(figure.pattern)
     accumulator = _Accumulator(figure, _values(finder, output.in_order))
@@ -83,7 +83,7 @@ class _Accumulator:
         self._add(batch)
 
     def _invalidates(self, value: float | NoNumber) -> bool:
-        """A run can recover from a nan, but no sum can."""
+        """Tells whether one such value rules out a figure, as a nan does a sum."""
         if isinstance(value, NoNumber):
             return self._figure.take not in ("first", "last")
         if self._figure.take in ("sum", "mean"):

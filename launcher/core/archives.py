@@ -1,4 +1,4 @@
-"""An uploaded working directory: loose files, or one zip or tar archive."""
+"""Unpacks an uploaded working directory, which is loose files or one zip or tar archive."""
 
 import codecs
 import io
@@ -36,11 +36,11 @@ Entry = tuple[str, Any, int]  # its name, what opens it (None for a folder), and
 
 
 class _Rejected(ValueError):
-    """As opposed to what the libraries raise for damage."""
+    """The upload breaks a rule of ours, as opposed to being damaged."""
 
 
 def read(uploads: Sequence[tuple[str, bytes]]) -> list[StagedFile]:
-    """An archive that holds one folder gives what is in that folder."""
+    """Returns the uploaded files. An archive that holds one folder gives that folder's contents."""
     name, data = uploads[0]
     if len(uploads) > 1 or not name.lower().endswith((".zip", *_TARS)):
         return _gather((name, partial(io.BytesIO, data), 0) for name, data in uploads)
@@ -69,7 +69,7 @@ def pack(files: Sequence[StagedFile]) -> bytes:
 
 
 def pack_folder(folder: Path) -> bytes:
-    """As a zip of that one folder, without git's files."""
+    """Returns a zip that holds this one folder, without git's files."""
 
     def entries() -> Iterator[Entry]:
         for path in folder.rglob("*"):
@@ -106,7 +106,7 @@ def _tar(data: bytes) -> Iterator[Entry]:
 
     class Header(tarfile.TarInfo):
         def _proc_member(self, archive: tarfile.TarFile) -> Any:
-            """tarfile's hook. Before 3.11.10 it reads a header in the square of its length."""
+            """Bounds each header, which tarfile before 3.11.10 reads in quadratic time."""
             if self.size < 0 or (self.type in _EXTENSIONS and self.size > MAX_HEADER_BYTES):
                 raise OverflowError(f"a header's size is {self.size:,}")
             _check_deadline(deadline)

@@ -1,4 +1,4 @@
-"""The templates that there are: ours, and those dropped into a folder."""
+"""Loads the built-in templates and those in the instance's template folder."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class Catalog:
 
 
 def load(own: Path) -> Catalog:
-    """One's own takes the place of ours of the same name."""
+    """Loads all templates. One in `own` replaces a built-in one of the same name."""
     catalog = Catalog({}, {})
     for folder in (*_entries(BUILT_IN), *_entries(own)):
         if folder.is_dir():
@@ -60,6 +60,6 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Without what editors, git and Python leave there."""
+    """Lists a folder, leaving out what editors, git and Python put there."""
     found = sorted(folder.glob("[!.]*"))
     return [one for one in found if one.name != "__pycache__" and not one.name.endswith("~")]

@@ -1,4 +1,4 @@
-"""Tries a template with its defaults on a made-up node, for the faults that only use shows."""
+"""Renders a template with its defaults on a made-up node, to find errors that only use shows."""
 
 import itertools
 import shutil

@@ -1,4 +1,4 @@
-"""The functions that a template's expressions can call."""
+"""A template's expressions can call these functions."""
 
 import itertools
 import math
@@ -9,11 +9,11 @@ from queues import units
 
 
 class PointRefused(ValueError):
-    """Its message is for whoever fills in the form."""
+    """A point cannot run, and the message tells the person who fills in the form why."""
 
 
 def node_count(world_size: int, gpus_per_node: int, tp: int = 1) -> int:
-    """The fewest nodes that share the ranks evenly, with no tensor group across two."""
+    """Returns the fewest nodes that share the ranks evenly and split no tensor group."""
     if gpus_per_node < 1:
         raise PointRefused("These nodes have no GPUs. Choose another partition.")
     for ranks in range(min(world_size, gpus_per_node, 10_000), 0, -1):
@@ -28,7 +28,7 @@ def divisors(number: int) -> list[int]:
 
 
 def grid_rows(count: int) -> int:
-    """P of the most nearly square P x Q grid with P <= Q."""
+    """Returns P of the most nearly square P x Q grid with P <= Q."""
     return next(n for n in range(_root(count), 0, -1) if count % n == 0)
 
 
@@ -39,7 +39,10 @@ def _root(number: int) -> int:
 
 
 def stages_with_work(stages: int, layers: int, layer_cost: int, head_cost: int) -> int:
-    """As nanotron cuts a pipeline: a stage ends once the cost so far has passed its share."""
+    """Counts the pipeline stages that get a layer when nanotron splits the model.
+
+    It ends a stage once the cost so far has passed that stage's share.
+    """
     costs = list(itertools.accumulate([*[layer_cost] * min(layers, 10_000), head_cost]))
     stage = 0
     for so_far in costs[:-1]:

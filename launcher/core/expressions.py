@@ -1,4 +1,4 @@
-"""Jinja, in its sandbox, for a template's expressions, messages and files."""
+"""Evaluates a template's expressions, messages and files in Jinja's sandbox."""
 
 import functools
 from collections.abc import Callable, Mapping, MutableMapping, Sized
@@ -23,7 +23,7 @@ class _Environment(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        """What is typed into a form can reach either side."""
+        """Bounds the result, since values from a form can be on either side."""
         if isinstance(left, int) and isinstance(right, int):
             bits = max(0, left.bit_length() - 1)
             if (bits * right if operator == "**" else bits + right.bit_length()) > _MAX_BITS:
@@ -38,7 +38,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         return self.binop_table[operator](left, right)
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
-        """Jinja copies them for every evaluation, which its own ChainMap makes slow."""
+        """Returns a dict, since every evaluation copies it and Jinja's ChainMap is slow."""
         return {**self.globals, **(d or {})}
 
 
@@ -71,7 +71,7 @@ def evaluate(source: str, names: Mapping[str, Any]) -> Any:
 
 
 def render(source: str, names: Mapping[str, Any], write: Callable[[Any], Any] | None = None) -> str:
-    """Every value goes through `write`."""
+    """Fills in a text, passing every value through `write`."""
     try:
         return _text(source).render(names, _write=write)
     except expression_functions.PointRefused:
@@ -82,7 +82,7 @@ def render(source: str, names: Mapping[str, Any], write: Callable[[Any], Any] | 
 
 @functools.lru_cache(4096)
 def names_in(source: str) -> frozenset[str]:
-    """Those that a text needs from outside."""
+    """Returns the names that a text uses and does not define."""
     try:
         return frozenset(meta.find_undeclared_variables(_JINJA.parse(source)))
     except jinja2.TemplateSyntaxError as error:

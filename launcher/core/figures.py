@@ -1,4 +1,4 @@
-"""A log's figures: by the template's reader and patterns, and checked by its rules."""
+"""Reads the figures in a log with the template's reader and patterns, and applies its checks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ _DECLARATION = re.compile(r"([^\[\]()=]{1,60})(?:\[([^\]]{0,20})\] *)?(?:\(([a-z
 
 
 def read_declarations(text: str) -> dict[str, Figure]:
-    """Lines like `Step time [ms] (median, lower) = took (\\S+) ms`."""
+    """Reads lines like `Step time [ms] (median, lower) = took (\\S+) ms`."""
     found: dict[str, Figure] = {}
     for line in filter(None, map(str.strip, text.split("\n"))):
         parts = _DECLARATION.fullmatch(line) if len(line) <= 1000 else None
@@ -58,7 +58,7 @@ def read_declarations(text: str) -> dict[str, Figure]:
 
 
 def declared(spec: Spec, constants: Mapping[str, Any]) -> dict[str, Figure]:
-    """The template's, and those typed into its form. The first is the headline."""
+    """Returns the template's figures and those typed into its form. The first is the main one."""
     found = dict(spec.figures)
     for name, parameter in spec.parameters.items():
         if parameter.type == "figures":
@@ -85,6 +85,8 @@ def spec_errors(spec: Spec) -> Iterator[str]:
 
 
 class _AccessRecorder(dict[str, Any]):
+    """Records which of its keys a reader looks up."""
+
     consulted: set[str]
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -100,7 +102,10 @@ def parse_log(
     exit_code: int | None = None,
     consulted: set[str] | None = None,
 ) -> LogResult:
-    """The names of the values that the log was checked against are added to `consulted`."""
+    """Returns the status and figures of a log.
+
+    The names of the values that the log was checked against are added to `consulted`.
+    """
     known = _AccessRecorder({name: value for name, value in requested.items() if value is not None})
     known.consulted = set() if consulted is None else consulted
     for check in spec.checks:
@@ -166,7 +171,7 @@ def _with_patterns(result: LogResult, wanted: dict[str, Figure], output: Output)
 
 
 def _failure_message(check: Check, output: Output, names: Mapping[str, Any]) -> str:
-    """Its message. A rule about a value that is not known cannot fail."""
+    """Returns the check's message if it fails. A check on an unknown value cannot fail."""
     if not expressions.names_in_expression(check.require or "0") <= names.keys():
         return ""
     if check.require:

@@ -1,4 +1,4 @@
-"""What was typed into a template's fields, read."""
+"""Reads the text that was typed into a template's fields."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from queues import text_files
 
 MAX_CHARACTERS = 256 << 10
 VARIABLE = "$"  # before the name of an environment variable, among a point's values
-# The form's own fields, and what a run records beside its parameters.
+# No parameter may be named like a field of the form, or a value that every run records.
 RESERVED = frozenset(
     {"cluster", "partition", "account", "qos", "also", "gpu_model", "title", "repeats"}
     | {
@@ -31,7 +31,7 @@ def as_typed(parameter: Parameter) -> str:
 
 
 def read(parameter: Parameter, text: str) -> Any:
-    """For a type that can be swept a list, which is empty if it is to be worked out."""
+    """Reads one field. A type that can be swept gives a list, which is empty if it is automatic."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"It is larger than {MAX_CHARACTERS >> 10} KiB.")
     text = text_files.plain_lines(text)

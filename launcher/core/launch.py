@@ -1,4 +1,4 @@
-"""The words that start a job's tasks, in a container if there is one."""
+"""Builds the srun command that starts a job's tasks, in a container if there is one."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Launch:
     def __call__(
         self, *, mpi: bool = False, label: bool = False, once: bool = False, mount: str | None = ""
     ) -> list[str]:
-        """`once` is one task on the first node, which needs srun only for pyxis."""
+        """Returns the command's words. `once` starts one task, which needs srun only for pyxis."""
         mounts = [*(f"{one}:{one}" for one in (self.directory, mount) if one), *self.mounts]
         by_pyxis = self.image and self.runtime == "pyxis"
         words = self._srun(mpi, label, once) if by_pyxis or not once else []
@@ -33,7 +33,7 @@ class Launch:
         requested = self.resources
         nodes, tasks = (1, 1) if once else (requested.nodes, requested.tasks_per_node)
         return [
-            # Or the survivors of a crash wait in a collective, and hold the nodes.
+            # Otherwise the survivors of a crash wait in a collective, and hold the nodes.
             *("srun", "--kill-on-bad-exit=1"),
             *(f"--nodes={nodes}", f"--ntasks={nodes * tasks}", f"--ntasks-per-node={tasks}"),
             # Slurm 22.05 does not pass this on to srun.

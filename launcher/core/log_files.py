@@ -1,4 +1,4 @@
-"""Logs that people hand in as files, which may be compressed."""
+"""Opens a log file that was uploaded or named on the command line. It may be compressed."""
 
 from collections.abc import Callable
 from typing import IO
@@ -10,7 +10,7 @@ _SAMPLE = 4096  # characters
 
 
 def read(name: str, file: IO[bytes], check: Callable[[int], None] = lambda _: None) -> Log:
-    """Raises ValueError unless it is text. `check` gets the size of each piece, and may raise."""
+    """Raises ValueError unless the file is text. `check` gets each piece's size, and may raise."""
     try:
         log = Log.from_file(compression.CheckedReader(compression.decompressed(file), check))
     except compression.READ_ERRORS as error:

@@ -1,4 +1,4 @@
-"""The lines with which every job says what it runs on, and that it is done."""
+"""Every job script prints marker lines that say which hardware it runs on, and that it is done."""
 
 import re
 from itertools import chain
@@ -7,7 +7,7 @@ from launcher.logs.log import Log
 
 _START = "nodeglass: job"
 _END = "nodeglass: done"
-HEAD = 20_000  # characters in which a job has said what it runs on
+HEAD = 20_000  # The start markers are within this many characters.
 LAST_COMMAND = f"echo {_END}"
 
 
@@ -22,14 +22,14 @@ def commands(*, with_gpus: bool) -> list[str]:
 
 
 def has_end(log: str | Log) -> bool:
-    """If it has, every command succeeded, and a network file system has delivered all before it."""
+    """Tells whether every command succeeded and the file system has delivered the whole log."""
     return f"{_END}\n" in log
 
 
 def last_start(log: Log) -> Log:
-    """An admin can still requeue a job, which then appends to its log.
+    """Returns the log from its last start, since a job that an admin requeues appends to it.
 
-    The last stamp gets a line of its own, so that it does not stick to a program's last number.
+    The end marker gets a line of its own, so that it does not stick to a program's last number.
     """
     start, end = log.rfind(f"\n{_START} ") + 1, log.rfind(f"{_END}\n")
     if end > start and log.read(end - 1, end) != "\n":
@@ -43,7 +43,7 @@ def nodelist(log: str) -> str:
 
 
 def model(log: str, kind: str) -> str:
-    """Of the first node's `cpu` or `gpu`. Blank if it is not known, or there are several."""
+    """Returns the model of the first node's `cpu` or `gpu`, or "" if it is unknown or mixed."""
     found = set(re.findall(rf"^nodeglass: {kind} +(\S.{{0,99}})$", log[:5000], re.MULTILINE))
     name = " ".join(found.pop().split()) if len(found) == 1 else ""
     return "" if re.search("failed|error|no devices", name, re.IGNORECASE) else name

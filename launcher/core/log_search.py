@@ -1,4 +1,4 @@
-"""Where a pattern matches in a log of any size."""
+"""Searches a log of any size for a regular expression, a block at a time."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The whole number that a figure's pattern points at, however little of it the group matches."""
+"""Finds the whole number that a figure's pattern points at, even if it matches only a part."""
 
 import math
 import re
@@ -15,22 +15,22 @@ _GROUPED = rf"[1-9][0-9]{{0,2}}(?:[{_SEPARATORS}][0-9]{{3}})+"
 _NOT_FINITE = r"[-+]?(?i:(?:1\.\#|\.)?(?:[qs]?nan|inf(?:inity)?)|1\.\#ind|∞)"
 _UNIT = re.compile(r"(?:[kKMGT]i?[Bb]?|B|[mµμun]?s)(?![A-Za-z0-9])")
 _WITH_UNIT = re.compile(rf"[-+]?[0-9.]{{1,30}}(?:,[0-9.]{{3,30}})*({_UNIT.pattern})")
-# Hours, minutes and seconds, as the shell's `time` prints them.
+# This matches hours, minutes and seconds, as the shell's `time` prints them.
 _DURATION = re.compile(r"(?<![\w.])(?:[0-9]+[hm]){1,2}[0-9]+(?:\.[0-9]+)?[ms]\b")
 
 _NUMBER = re.compile(rf"[-+−]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}?")
 _TO_PYTHON = str.maketrans("−dD", "-ee", _SEPARATORS)
-# Digits with whatever may stand between them in one value, and with decimal points alone.
+# The first matches digits with any separators between them, the second with decimal points alone.
 _RUNS = [
     re.compile(rf"{_SIGN}(?:(?<![\w.])\.)?[0-9](?:[{between}]?[0-9])*(?:\.?{_EXPONENT})?")
     for between in (f".:{_SEPARATORS}", ".")
 ]
-# A decimal comma, Indian grouping or a time: reading one side of the mark would be wrong.
+# With a decimal comma, Indian grouping or a time, reading one side of the mark would be wrong.
 _AMBIGUOUS = re.compile(
     rf"[-+−]?(?:[0-9]+(?:\.[0-9]{{3}})*,[0-9]+{_EXPONENT}?"
     r"|[0-9]{1,2}(?:,[0-9]{2})+,[0-9]{3}(?:\.[0-9]+)?|[0-9]{1,3}(?::[0-9]{2})+(?:[.,][0-9]+)?)"
 )
-# What `(\S+)` takes along: quotes, brackets, punctuation, or the `tensor(` of PyTorch.
+# `(\S+)` also captures quotes, brackets, punctuation, or the `tensor(` of PyTorch.
 _WRAPPED = re.compile(r"""\s*(?:[A-Za-z][\w.]*\()?[(\[{"'$]*(.*?)[\s,;.:)\]}"'%|]*""", re.DOTALL)
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?\.?[0-9]")
 _IS_NOT_FINITE = re.compile(rf"({_NOT_FINITE})(?:\(\w*|0*)")
@@ -54,7 +54,7 @@ class NoNumber(Enum):
 
 
 class Finder:
-    """A figure's pattern, made to see every value in the place of its group.
+    """Extends a figure's pattern to match any value in the place of its group.
 
     `loss ([\\d.]+)` as written would pass over `loss nan` and `loss -2`, and an earlier value would
     be taken for the last.
@@ -139,7 +139,7 @@ def _is_part_of_duration(text: str, start: int, end: int) -> bool:
 
 
 def plottable(number: float) -> float | None:
-    """So that sums and ratios of figures stay finite."""
+    """Returns None for a huge number and 0 for a tiny one, so that sums and ratios stay finite."""
     if not abs(number) < 1e100:
         return None
     return number if abs(number) > 1e-100 else 0.0

@@ -1,4 +1,4 @@
-"""Regular expressions that people write."""
+"""Checks that a regular expression which a user wrote is safe to compile."""
 
 import math
 import re
@@ -12,7 +12,7 @@ _RECURSION = re.compile(r"\(\?(?:R|[-+]?[0-9]|&|P[>&])")
 
 
 def fault(pattern: str, *, needs_group: bool = False) -> str:
-    """It goes after "The pattern"."""
+    """Returns what is wrong, as words that follow "The pattern", or "" if nothing is."""
     compact = re.sub(r"\s+|(?<!\\)\(\?#[^)]*\)", "", pattern)  # as (?x) would read it
     if _unrolled(compact) > _MAX_UNROLLED:
         return "repeats too much. Use * instead of large counts and nested repeats."
@@ -26,7 +26,7 @@ def fault(pattern: str, *, needs_group: bool = False) -> str:
 
 
 def _unrolled(pattern: str) -> int:
-    """At most. The library writes repeats out as it compiles, and only those of groups can nest."""
+    """Returns an upper bound on the pattern's length once the library has written out repeats."""
     repeats = [(of_group, int(count or 1) + 1) for of_group, count in _REPEAT.findall(pattern)]
     longest = max((times for of_group, times in repeats if not of_group), default=1)
     return len(pattern) * longest * math.prod(times for of_group, times in repeats if of_group)

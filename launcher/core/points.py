@@ -1,4 +1,4 @@
-"""From lists of values to points, each worked out and either valid or refused."""
+"""Expands lists of values into points, which are the combinations that a sweep runs."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ from launcher.core.template import Template
 
 @dataclass(frozen=True, slots=True)
 class NodeHardware:
-    """What expressions know as `node`."""
+    """A template's expressions see this as `node`."""
 
     cpus: int
     threads_per_core: int
@@ -31,7 +31,7 @@ class NodeHardware:
 
 @dataclass(slots=True)
 class Point:
-    values: dict[str, Any]  # plain JSON; of a refused point, only as far as they got
+    values: dict[str, Any]  # plain JSON, and incomplete if the point is refused
     refusal: str = ""
     warnings: tuple[str, ...] = ()
 
@@ -40,7 +40,7 @@ Given = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 
 def dimensions(spec: Spec, read: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The lists that were typed."""
+    """Returns the list of values that was typed for each swept parameter and variable."""
     found = {}
     for name, parameter in spec.parameters.items():
         if parameter.type in SWEPT and read[name]:
@@ -52,12 +52,12 @@ def dimensions(spec: Spec, read: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def count(spec: Spec, read: Mapping[str, Any]) -> int:
-    """Before any is made. Values that are worked out may add more."""
+    """Counts the typed combinations without making them. Automatic values may add more."""
     return math.prod(map(len, dimensions(spec, read).values()))
 
 
 def expand(template: Template, read: Mapping[str, Any], given: Given) -> Iterator[Point]:
-    """`given` answers the typed values of a point with the node that it would run on."""
+    """Yields every point. `given` maps a point's typed values to the node that it would run on."""
     spec = template.spec
     lists = dimensions(spec, read)
     fixed = {name: read[name] for name, one in spec.parameters.items() if one.type not in SWEPT}
@@ -74,7 +74,7 @@ def expand(template: Template, read: Mapping[str, Any], given: Given) -> Iterato
 
 
 def derive(template: Template, known: Mapping[str, Any]) -> dict[str, Any]:
-    """These values, with whatever follows from them alone and is no guess."""
+    """Returns these values, and those that follow from them alone without a guess."""
     parameters, found = template.spec.parameters, dict(known)
     blanks: dict[str, Any] = {
         name: {} if p.type == "yaml" else None for name, p in parameters.items()
@@ -87,7 +87,7 @@ def derive(template: Template, known: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def setting(template: Template, typed: Mapping[str, str]) -> Callable[[Mapping[str, Any]], str]:
-    """Gives a point's digest, which is equal for runs whose figures ought to be."""
+    """Returns a function that digests a point. Runs with equal digests should measure the same."""
     parameters = template.spec.parameters
     texts = {n: typed.get(n, "").split() for n, p in parameters.items() if p.compared and p.file}
     start = hashlib.sha256(json.dumps([template.name, texts]).encode())
@@ -106,7 +106,7 @@ def setting(template: Template, typed: Mapping[str, str]) -> Callable[[Mapping[s
 
 @functools.lru_cache(256)
 def _order(template: Template, known: frozenset[str]) -> tuple[str | Constraint, ...]:
-    """Each constraint comes as early as it can, ahead of formulas that rely on it."""
+    """Orders formulas and constraints, each constraint as early as its values allow."""
     unknown = [name for name in template.formulas if name not in known]
     waiting, steps = list(template.spec.constraints), list[str | Constraint]()
     for at in range(len(unknown) + 1):
@@ -119,7 +119,7 @@ def _order(template: Template, known: frozenset[str]) -> tuple[str | Constraint,
 
 
 class _Step:
-    """Most need few of a point's values, and so come out alike for many points."""
+    """Evaluates one formula or constraint, and caches it by the few values that it needs."""
 
     def __init__(self, template: Template, what: str | Constraint, fixed: Set[str]) -> None:
         self._template, self._what = template, what
@@ -128,7 +128,7 @@ class _Step:
         self._found: dict[object, tuple[list[Any], str]] = {}
 
     def of(self, names: Mapping[str, Any]) -> tuple[list[Any], str]:
-        """A formula's values or a constraint's warnings; or why the point is refused."""
+        """Returns a formula's values or a constraint's warnings, and why the point is refused."""
         key = tuple(map(names.get, self._needs))
         if (found := self._found.get(key)) is None:
             try:

@@ -1,4 +1,4 @@
-"""What a point asks of Slurm."""
+"""Turns a point's values into the resources that its job requests from Slurm."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""What tells a point from others that have the same `points.setting`: its traits.
+"""A run's traits are the values that tell it from other runs with the same `points.setting`.
 
 In a sweep these are the values that it varies and that its template does not compare, such as the
 memory. Of an imported log they are what the reader found in it and what its owner stated.
@@ -22,7 +22,7 @@ _JOB_SIZES = ("nodes", "ranks", "tasks", "world_size")
 def varied(
     template: Template, typed: Mapping[str, str], every: Sequence[Mapping[str, Any]]
 ) -> list[str]:
-    """The names of a sweep's traits, given the values of every point.
+    """Returns the names of a sweep's traits, given the values of every point.
 
     A value that was worked out from the others, like a blank memory, is not one of them.
     """
@@ -45,7 +45,7 @@ def of_logs(
     found: Mapping[str, Mapping[str, Any]],
     succeeded: Collection[str],
 ) -> dict[str, Traits]:
-    """The traits of logs that are imported together, given what was found in each, by file name.
+    """Returns the traits of logs that are imported together, by file name.
 
     Logs that look alike are repeats only if the size of their job is known. Otherwise they may be
     of any two jobs, and their names are all that tells them apart. So it is with a log that may be
@@ -74,7 +74,7 @@ def _stated(template: Template, stated: Mapping[str, Any]) -> Traits:
 
 
 def _of_log(stated: Traits, found: Mapping[str, Any]) -> Traits:
-    """Stating what the log shows anyway makes no difference."""
+    """Merges a log's traits. Stating a value that the log shows anyway makes no difference."""
     implied = ["tasks", "world_size"] if "ranks" in found else []
     if implied and "nodes" in found:
         implied += ["tasks_per_node", "gpus_per_node", "ranks_per_node"]

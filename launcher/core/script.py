@@ -1,4 +1,4 @@
-"""One run's job script, and the files beside it."""
+"""Renders one run's job script and the files beside it."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ class Rendered:
 def render(
     template: Template, values: Mapping[str, Any], software: Software, directory: str, home: str
 ) -> Rendered:
-    """`values` are a point's and its constants. A ValueError says why it cannot be run."""
+    """Renders a point's values and constants. Raises ValueError if they cannot be run."""
     spec, names = template.spec, dict(values)
     for name, parameter in spec.parameters.items():
         if parameter.type == "path" and names[name]:

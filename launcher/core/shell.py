@@ -1,4 +1,4 @@
-"""Values in shell scripts. None can add a line or a command, wherever a template puts it."""
+"""Quotes values for shell scripts, so that none can add a line or a command."""
 
 import re
 import shlex
@@ -12,11 +12,11 @@ _REFERENCE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 
 
 class Path(str):
-    """In it, $NAME stands for that environment variable, which has to be set."""
+    """In this string, $NAME stands for an environment variable that has to be set."""
 
 
 def expanding(text: str, *, must_be_set: bool = False) -> str:
-    """One word, in which nothing but $NAME and ${NAME} is expanded. $$ is a dollar sign."""
+    """Quotes text as one word in which only $NAME and ${NAME} expand. $$ is a dollar sign."""
     words, at = [], 0
     for found in _REFERENCE.finditer(text):
         name = found[1] or found[2]
@@ -27,9 +27,9 @@ def expanding(text: str, *, must_be_set: bool = False) -> str:
 
 
 def render(source: str, names: Mapping[str, Any]) -> str:
-    """Quotes alone would not do: inside a template's own double quotes, $(...) would still run.
+    """Fills in a script, passing each value with a special character through a shell variable.
 
-    So a value with any special character is set as a variable first, and the script names that.
+    Quotes alone would not do: inside a template's own double quotes, $(...) would still run.
     """
     variables: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""What a cluster's settings say about running benchmarks there."""
+"""A cluster's settings name the modules, programs and containers that benchmarks use there."""
 
 import posixpath
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class Software:
     container_mounts: tuple[str, ...] = ()
 
     def program(self, name: str, folder: str | None = None) -> str:
-        """In the folder that the user named, else where the site has it, else on the PATH."""
+        """Looks for a program in the user's folder, then the site's, and then on the PATH."""
         if not folder and name in self.programs:
             return self.programs[name]
         return posixpath.join(folder or self.program_folder, name)

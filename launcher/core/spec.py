@@ -1,4 +1,4 @@
-"""What a `template.toml` may hold. docs/reference/templates.md describes it."""
+"""Defines what a `template.toml` may hold, as docs/reference/templates.md describes it."""
 
 from typing import Literal, get_args
 
@@ -56,7 +56,7 @@ class Figure(Section, frozen=True, kw_only=True):
 
 
 class Check(Section, frozen=True, kw_only=True):
-    """What a valid run must meet."""
+    """A run is valid only if its log and figures meet this condition."""
 
     message: str
     require: str = ""

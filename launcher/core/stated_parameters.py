@@ -1,4 +1,4 @@
-"""What someone says of a log that was not made here: lines of name=value."""
+"""Reads the name=value lines in which a person states the parameters of an imported log."""
 
 import difflib
 from collections.abc import Callable, Collection, Iterable
@@ -15,8 +15,8 @@ _TEXT_VALUES = ("gpu_model", "dtype", "backend")  # any other derived value is a
 @dataclass(frozen=True, slots=True)
 class StatedParameters:
     named: tuple[str, ...]
-    values: dict[str, Any]  # of those, and all that follows from them
-    texts: dict[str, str]  # such as `figures`
+    values: dict[str, Any]  # includes the values that follow from the named ones
+    texts: dict[str, str]  # the parameters that cannot be swept, such as `figures`
 
 
 def read(template: Template, pairs: Iterable[str]) -> StatedParameters:
@@ -63,7 +63,7 @@ def _read_named(
 def unchecked(
     template: Template, stated: StatedParameters, consulted: Collection[str]
 ) -> list[str]:
-    """Those claims that neither were consulted, nor went into a value that was."""
+    """Returns the stated names that no check used, directly or through a derived value."""
     used = set(consulted) & stated.values.keys()
     for name, source in reversed(template.formulas.items()):
         if name in used and name not in stated.named:

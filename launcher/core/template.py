@@ -1,4 +1,4 @@
-"""A benchmark template, made from the texts of its folder and checked as it is made."""
+"""Builds a benchmark template from the files in its folder, and validates it."""
 
 import functools
 import graphlib
@@ -18,13 +18,13 @@ from queues import toml
 SPEC, SCRIPT = "template.toml", "job.sh.j2"
 COMMON = Path(__file__).parent.parent / "benchmarks" / "common.toml"
 KEPT_COMMON = ".common.toml"  # a copy among its files, so that an upgrade changes no sweep
-GIVEN = frozenset({"node", "program"})  # to every expression, by the place where it runs
+GIVEN = frozenset({"node", "program"})  # every expression gets these from the partition
 SHELL_NAMES = frozenset({"launch"})
 MAX_ENTRIES = 200  # of each of a spec's tables and lists
 
 
 class TemplateError(ValueError):
-    """It names the file, and the fault."""
+    """A template is invalid. The message names the file and the error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Template:
 
     @functools.cached_property
     def version(self) -> str:
-        """Its own number, and a digest for the edits that did not raise it."""
+        """Returns the declared version, with a digest that shows edits which did not raise it."""
         return f"{self.spec.version} ({digest(dict(self.files))[:8]})"
 
     def constants(self, typed: Mapping[str, str], only: str = "") -> dict[str, Any]:
@@ -63,7 +63,7 @@ class Template:
 
     @functools.cached_property
     def formulas(self) -> dict[str, str]:
-        """What can be worked out, each after all that it needs."""
+        """Returns the expression of each computed value, ordered after those that it needs."""
         spec = self.spec
         sources = {name: one.auto for name, one in spec.parameters.items() if one.auto}
         sources |= spec.derived
@@ -71,7 +71,7 @@ class Template:
         graphlib.TopologicalSorter(needs).prepare()
         ordered: dict[str, str] = {}
 
-        # As nearly as can be in the order written, which is the order in which they refuse.
+        # The written order is kept where possible, since it decides which refusal a point gets.
         def place(name: str) -> None:
             if name not in ordered:
                 for needed in (one for one in sources if one in needs[name]):
@@ -94,7 +94,7 @@ def build(name: str, files: Mapping[str, str]) -> Template:
 
 
 def restore(name: str, files: Mapping[str, str]) -> Template:
-    """From the files of one that was built before. It is not checked again, so it always opens."""
+    """Rebuilds a stored template without validating it again, so that it always opens."""
     return _parse(name, tuple(sorted(files.items())))
 
 
@@ -128,7 +128,7 @@ def _spec(declared: dict[str, Any]) -> Spec:
 
 
 def _keywords(entry: dict[str, Any], kind: type[Parameter | Figure], path: str) -> dict[str, str]:
-    """Those such as its type, from any letter case."""
+    """Returns an entry's keyword values, such as its type, in lower case."""
     found = {}
     for key, hint in kind.__annotations__.items():
         if key in ("type", "better", "scaling", "take") and key in entry:

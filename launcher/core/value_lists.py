@@ -1,4 +1,4 @@
-"""The values that one field sweeps over: `1, 2, 4`, `1..8`, `8..64 step 8` and `1K..1G x4`."""
+"""Reads the lists and ranges that a field sweeps over: `1, 2, 4`, `8..64 step 8`, `1K..1G x4`."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _VARIABLE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]{0,99}) *= *(.*)")
 
 
 def read(parameter: Parameter, text: str) -> list[Any]:
-    """In the order typed, each once. Text may hold commas, so it takes one value per line."""
+    """Returns the distinct values in the order typed. Text may hold commas, so it is one a line."""
     if parameter.type in NUMERIC:
         found = _numbers(parameter, text.strip())
     else:
@@ -34,7 +34,7 @@ def read(parameter: Parameter, text: str) -> list[Any]:
 
 
 def read_variables(text: str) -> dict[str, list[str]]:
-    """Lines of NAME=value. As in bash, `{a,b}` and `{1..8}` are several, unless quoted.
+    """Reads lines of NAME=value. As in bash, unquoted `{a,b}` and `{1..8}` are several values.
 
     In single quotes, each $ is doubled, which makes it literal.
     """

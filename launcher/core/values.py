@@ -1,4 +1,4 @@
-"""One value of a parameter: read as people type it, checked, and written for people."""
+"""Reads, validates and writes a single value of a parameter."""
 
 import functools
 import re
@@ -34,7 +34,7 @@ def _end(parameter: Parameter, end: Scalar | None) -> Any:
 
 
 def parse(parameter: Parameter, text: str) -> Any:
-    """Whatever its range."""
+    """Converts text to the parameter's type, without checking its range."""
     match parameter.type:
         case "integer" | "number":
             return _number(text, whole=parameter.type == "integer")
@@ -52,7 +52,7 @@ def parse(parameter: Parameter, text: str) -> Any:
 
 
 def checked(parameter: Parameter, value: Any) -> Any:
-    """Also for a value that was worked out, or taken from a config."""
+    """Validates a value that was typed, computed or taken from a config."""
     if parameter.type in NUMERIC:
         return _in_range(parameter, value)
     if parameter.type == "flag":
@@ -78,7 +78,7 @@ def _has_form(pattern: str, text: str) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """What was worked out for no parameter, if it can be stored with a run."""
+    """Returns a derived value. Raises ValueError if it cannot be stored with a run."""
     if isinstance(value, str):
         return one_line(value)
     if value is None or (isinstance(value, int | float) and abs(value) < 1e100):
@@ -95,7 +95,7 @@ def one_line(text: str) -> str:
 
 
 def write(parameter: Parameter | None, value: Any) -> str:
-    """Exactly, so that it reads back as the same value."""
+    """Writes a value exactly, so that it reads back the same."""
     kind = parameter.type if parameter else ""
     if value is None:
         return ""

@@ -1,4 +1,4 @@
-"""YAML configs, from people we do not know."""
+"""Loads and edits untrusted YAML configs, within limits on their size and depth."""
 
 import re
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ def load(text: str) -> dict[Any, Any]:
 
 
 def _measure(text: str) -> None:
-    """Before anything is built from it."""
+    """Checks the limits from the parser's events, before any object is built."""
     total = characters = 0
     sizes: dict[str, tuple[int, int, int]] = {}  # by anchor: values, characters and depth
     open_ones: list[_Open] = []
@@ -99,7 +99,7 @@ def _line(event: yaml.Event) -> int:
 
 
 class _Open:
-    """A list or mapping that is being read."""
+    """Tracks a list or mapping whose end the parser has not reached."""
 
     def __init__(self, event: yaml.CollectionStartEvent, before: tuple[int, int]) -> None:
         self.anchor, self.before, self.depth = event.anchor, before, 0
@@ -117,7 +117,7 @@ class _Open:
 
 
 def get(config: Any, key: str) -> Any:
-    """`a.b` is b within a. None if it is not there."""
+    """Returns the value at a dotted key such as `a.b`, or None if there is none."""
     for part in key.split("."):
         config = config.get(part) if isinstance(config, dict) else None
     return config
@@ -130,7 +130,7 @@ def dump(config: dict[Any, Any], changes: Mapping[str, Any]) -> str:
 
 
 def _changed(config: Any, path: list[str], value: Any) -> Any:
-    """A copy, since an alias may share the original with other keys."""
+    """Returns a changed copy, since an alias may share the original with other keys."""
     if not path:
         return value
     within = config if isinstance(config, dict) else {}

@@ -1,1 +1,1 @@
-"""What a benchmark's log says. No Django."""
+"""Parses a benchmark's log into a status and figures, without Django."""

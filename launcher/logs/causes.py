@@ -1,4 +1,4 @@
-"""Why a job failed, as far as the signatures in its log tell."""
+"""Finds why a job failed by searching its log for known error messages."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ class Cause:
 
 
 def causes_in(log: Log) -> list[Cause]:
-    """All that the log shows, with the one that best explains the rest first."""
+    """Returns every cause that the log shows, starting with the one that best explains the rest."""
     hits = _hits(log)
     found = [cause for signature in FAILURES if (cause := _cause(signature, hits[signature]))]
     if cancelled := _cause(CANCELLATION, hits[CANCELLATION]):

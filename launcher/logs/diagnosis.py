@@ -1,4 +1,4 @@
-"""One status from three witnesses: Slurm, the log's failure signatures, the program's reader."""
+"""Decides a run's status from Slurm's state, the errors in its log and the program's reader."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -37,7 +37,7 @@ def diagnose(
     slurm_state: str | None = None,
     exit_code: int | None = None,
 ) -> LogResult:
-    """Without a final `slurm_state`, the log alone decides."""
+    """Returns the result of a log. Without a final `slurm_state`, the log alone decides."""
     output = Output(raw_log)
     result = reader(output, requested)
     log = output.in_order

@@ -1,4 +1,4 @@
-"""A log of any size, of which only a block at a time is in memory."""
+"""Holds a log of any size, with only one block at a time in memory."""
 
 import codecs
 import io
@@ -67,7 +67,7 @@ class Log:
         return max(found, default=-1)
 
     def overlapping(self, overlap: int) -> Iterator[tuple[int, str]]:
-        """Yields each block with enough of the one before it to hold the needle, and its offset."""
+        """Yields the offset and text of each block, extended back by `overlap` characters."""
         at, before = 0, ""
         for block in self:
             yield at - len(before), before + block

@@ -1,4 +1,4 @@
-"""What a reader returns."""
+"""Every log reader returns a LogResult."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Curve:
-    """A measurement along message sizes (`x_unit` "B", drawn on a log scale) or along steps."""
+    """Holds a measurement over steps, or over message sizes (`x_unit` "B", on a log scale)."""
 
     name: str  # what tells it from the log's other curves of the same y_label; may be empty
     x_label: str
@@ -47,6 +47,6 @@ class LogResult:
     notes: tuple[str, ...] = ()  # caveats that leave the status as it is
     curves: tuple[Curve, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)  # all that was read, as plain JSON
-    # What tells the test behind `figures` from others, whatever its speed. Keys are named as the
+    # These identify the test behind `figures`, whatever its speed. Keys are named as the
     # templates' parameters are, and what the log does not say is left out.
     traits: Mapping[str, int | str] = field(default_factory=dict)

@@ -1,9 +1,9 @@
-"""What a GPU can compute at best, which is the denominator of MFU."""
+"""Looks up a GPU's peak TFLOP/s, the denominator of model FLOPs utilisation (MFU)."""
 
 import re
 from dataclasses import dataclass
 
-# Dense, without the doubling that data sheets claim for sparsity; the same for both 16-bit types.
+# These are dense rates for both 16-bit types, without the doubling claimed for sparsity.
 _TFLOPS = {
     "A100": 312,
     "H100 SXM": 989,
@@ -28,7 +28,7 @@ class Peak:
 
 
 def family(gpu_model: str) -> str | None:
-    """H100 for both Slurm's `h100_80gb` and nvidia-smi's `NVIDIA H100 PCIe`."""
+    """Returns H100 for both Slurm's `h100_80gb` and nvidia-smi's `NVIDIA H100 PCIe`."""
     match = _FAMILY.search(gpu_model.lower())
     return match[1].upper() if match else None
 

@@ -1,4 +1,4 @@
-"""What terminals and launchers add to a program's output. Nothing else knows their formats."""
+"""Removes what terminals, srun, mpirun and torchrun add to the lines of a program's output."""
 
 import re
 from collections import defaultdict
@@ -12,9 +12,9 @@ from queues import text_files
 _MAX_TASKS = 100_000  # the lines of any further ones stay where they are
 
 _TORCHRUN = re.compile(r"\[(?:default|rank)[0-9]{1,7}\]:")
-# srun --label. The part that starts with P is the component of a heterogeneous job.
+# srun --label adds this. The part that starts with P is the component of a heterogeneous job.
 _SRUN = re.compile(r"^((?:P[0-9]{1,3} )? {0,6}[0-9]{1,7}):(?: |$)", re.MULTILINE)
-# mpiexec -prepend-rank of MPICH and Intel MPI, whose launcher is Hydra.
+# Hydra, the launcher of MPICH and Intel MPI, adds this with mpiexec -prepend-rank.
 _HYDRA = re.compile(r"\[([0-9]{1,7})\](?: |$)", re.MULTILINE)
 # Open MPI's mpirun gives the time, the rank or both, and from version 5 on the host too.
 _CTIME = r"[A-Z][a-z]{2} [A-Z][a-z]{2} {1,2}[0-9]{1,2} [0-9]{2}:[0-9]{2}:[0-9]{2} [0-9]{4}"
@@ -23,7 +23,7 @@ _MPIRUN = re.compile(rf"(?=[A-Z\[])(?:{_CTIME}|\[{_CTIME}\])?(?:{_RANK})?<std(ou
 _WITHOUT_SPACE = re.compile(r"<std(?:out|err|diag)>:[^ \n]")
 
 _NUMBERED = re.compile(rf"{_SRUN.pattern}|^{_HYDRA.pattern}", re.MULTILINE)
-# The same after a newline, which is many times faster to look for than the start of a line.
+# A newline is many times faster to search for than the start of a line.
 _NUMBERED_LINE = re.compile(rf"\n(?:{_NUMBERED.pattern})", re.MULTILINE)
 _ANY = re.compile("|".join(one.pattern for one in (_NUMBERED, _MPIRUN, _TORCHRUN)), re.MULTILINE)
 # NCCL's own messages are full of numbers in brackets, from this point on.
@@ -36,7 +36,7 @@ _Write = tuple[tuple[str, str], str]  # a rank and its stream, and what it wrote
 
 
 class Output:
-    """The forms in which a log is read. None of them has colour codes or carriage returns."""
+    """Gives a log in several forms, none of which has colour codes or carriage returns."""
 
     def __init__(self, log: str | Log) -> None:
         self.with_prefixes = Log(map(_plain, Log.of(log)))
@@ -47,19 +47,19 @@ class Output:
 
     @cached_property
     def in_order(self) -> Log:
-        """The lines without their prefixes, in the order in which they were written."""
+        """Returns the lines without their prefixes, in the order in which they were written."""
         if not self.has_prefixes:
             return self.with_prefixes
         return Log("".join(line for _, line in lines) for lines in self._lines())
 
     @cached_property
     def by_task(self) -> Log:
-        """The lines without their prefixes, with those of each task moved up to its first one."""
+        """Returns the lines without their prefixes, each task's moved up to its first one."""
         return Log(self._regrouped()) if self.has_prefixes else self.with_prefixes
 
     @cached_property
     def counts_steps(self) -> bool:
-        """Whether lines start with several numbers that are no ranks, since none of them is 0."""
+        """Tells whether the numbers that start lines are steps. Ranks would include 0."""
         numbers: set[int] = set()
         for block in self.with_prefixes:
             numbers |= {

@@ -1,4 +1,4 @@
-"""The lines by which a failure is known, whatever the program."""
+"""Lists the error messages that identify a failure, whichever program printed them."""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -7,7 +7,7 @@ from launcher.logs.log_result import Status
 
 
 class Precedence(IntEnum):
-    """The lowest explains the others. Within a rank, the first in the log does."""
+    """The failure with the lowest value explains the others. In a tie the earliest one does."""
 
     NODE_LOST = auto()
     ENDED_BY_SLURM = auto()

@@ -1,4 +1,4 @@
-"""Room on disk for whatever grows with the size of a log."""
+"""Keeps whatever grows with the size of a log in a temporary SQLite database."""
 
 import sqlite3
 import weakref

@@ -1,4 +1,4 @@
-"""Lines and numbers out of text that may hold anything."""
+"""Extracts lines and numbers from untrusted text."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,13 +12,13 @@ _LINE = re.compile(r"\S[^\n]*")
 
 
 def lines(log: Log) -> Iterator[str]:
-    """Without blank ones, indentation and tabs, and cut, so that no pattern meets endless ones."""
+    """Yields the non-blank lines without indentation or tabs, cut so that patterns stay fast."""
     for block in log:
         yield from map(_cut, _LINE.findall(block.replace("\t", "  ")))
 
 
 def lines_with(blocks: Iterable[str], needle: str, offset: int = 0) -> Iterator[tuple[int, str]]:
-    """Each line that holds `needle`, with its offset; of a long line, the part around it."""
+    """Yields each line that holds `needle`, with its offset. A long line is cut around it."""
     for block in blocks:
         at = block.find(needle)
         while at >= 0:
@@ -43,21 +43,21 @@ def last_lines(log: Log, before: int | None = None) -> tuple[str, ...]:
 
 
 def _cut(line: str) -> str:
-    """A number is kept whole or left out."""
+    """Shortens a long line without splitting a number."""
     if len(line) > _READ:
         line = line[: _READ + 1].rstrip("0123456789.,+-eE")[:_READ] or "…"
     return line.rstrip()
 
 
 def clip(text: str, length: int = _SHOWN) -> str:
-    """Short and printable: databases refuse NULs and lone surrogates."""
+    """Makes text short and printable, since databases refuse NULs and lone surrogates."""
     if len(text) > length:
         text = text[: length - 1] + "…"
     return "".join(char if char.isprintable() else " " for char in text)
 
 
 def number(value: object) -> float | None:
-    """None also for what no benchmark measures, so that sums and products stay finite."""
+    """Returns a float, or None if it is no number or so extreme that products would overflow."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
     try:

@@ -5,7 +5,7 @@ from queues.models import NodeCheckSummary
 
 
 class NodeCheck(NodeCheckSummary):
-    """What makes a sweep a search for slow nodes. Its nodes' results are deleted with it."""
+    """Marks a sweep as a search for slow nodes. Its nodes' results are deleted with it."""
 
     summary = models.OneToOneField(
         NodeCheckSummary,
@@ -15,10 +15,10 @@ class NodeCheck(NodeCheckSummary):
         db_column="nodesurvey_ptr_id",
     )
     sweep = models.OneToOneField(Sweep, models.CASCADE, related_name="node_check")
-    figure = models.TextField(blank=True)  # to judge by; if blank, the first that runs report
+    figure = models.TextField(blank=True)  # compares the nodes; blank means the first reported
     kinds = models.JSONField(default=dict)  # the hardware of each node
     left_out = models.JSONField(default=list)  # hostlists, each with its reason
-    later = models.JSONField(default=dict)  # the purpose and nodes of each added point
+    later = models.JSONField(default=dict)  # the purpose and nodes of each retest or control
 
     class Meta:
         db_table = "launcher_survey"

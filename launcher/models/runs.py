@@ -31,11 +31,11 @@ CAUSES: dict[str, str] = {
 
 
 class Run(models.Model):
-    """One attempt at one repeat of one point: at most one job. Or one imported log."""
+    """A run is one attempt at one repeat of a point, with at most one job, or one imported log."""
 
     class State(models.TextChoices):
-        PLANNED = "planned", "Planned"  # its sweep has not let it go yet
-        READY = "ready", "Sending"  # let go, and certainly not with Slurm yet
+        PLANNED = "planned", "Planned"  # its sweep has not released it yet
+        READY = "ready", "Sending"  # released, and certainly not with Slurm yet
         UNCONFIRMED = "unconfirmed", "Sending"  # sent, or being sent; the job may exist
         QUEUED = "queued", "Waiting"
         RUNNING = "running", "Running"
@@ -60,8 +60,8 @@ class Run(models.Model):
     is_latest = models.BooleanField(default=True)  # of its attempts
     retried_for = models.JSONField(default=list)  # the causes of its automatic retries so far
     values = models.JSONField(default=dict)
-    setting = models.TextField()  # a digest of the values by which runs are alike
-    traits = models.JSONField(default=dict)  # what else tells it apart; see core/identity.py
+    setting = models.TextField()  # a digest of the values that comparable runs share
+    traits = models.JSONField(default=dict)  # see core/run_traits.py
 
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="runs")
     unix_user = models.TextField(blank=True)
@@ -115,13 +115,13 @@ class Run(models.Model):
 
     @property
     def required_cluster(self) -> Cluster:
-        """Only an imported run lacks one."""
+        """Returns the cluster of a run that was not imported."""
         assert self.cluster
         return self.cluster
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Its values. Those of an imported log include what its reader found."""
+        """Returns the run's values, and for an imported log also what its reader found."""
         found = self.traits if LOG_FILE in self.values else {}
         return {**self.values, **{name: found[name] for name in found if name != HOSTS}}
 
@@ -153,7 +153,7 @@ class Run(models.Model):
 
     @property
     def results(self) -> list[tuple["Figure", float | None]]:
-        """With a reader, a figure that is absent in the end is one that does not apply."""
+        """Pairs each figure with its value. A figure that a reader did not give is left out."""
         return [
             (figure, self.figures.get(key))
             for key, figure in self.sweep.figures.items()
@@ -167,15 +167,15 @@ class Run(models.Model):
 
 
 class RunOutput(models.Model):
-    """The bulky part of a run, kept here so that it outlives the cluster's scratch space."""
+    """Holds a run's log, script and curves, so that they outlive the cluster's scratch space."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="output")
     curves = models.JSONField(default=list)
     notes = models.JSONField(default=list)
-    lines = models.JSONField(default=list)  # those of the log that tell its cause
+    lines = models.JSONField(default=list)  # the log's lines that show why it failed
     details = models.JSONField(default=dict)
     script = models.TextField(blank=True)
-    files = models.JSONField(default=dict)  # those made for this run
+    files = models.JSONField(default=dict)  # the files that were rendered for this run
     log = models.TextField(blank=True)
 
     class Meta:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Upload(models.Model):
-    """A working directory, as a zip."""
+    """Holds an uploaded working directory as a zip."""
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="uploads")
     summary = models.TextField()
@@ -27,7 +27,7 @@ class Upload(models.Model):
 
 
 class Sweep(models.Model):
-    """All that one form asked for, be it one run or thousands; or logs imported together."""
+    """A sweep is all the runs that one form asked for, or the logs that were imported together."""
 
     class State(models.TextChoices):
         GOING = "going"
@@ -48,7 +48,7 @@ class Sweep(models.Model):
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sweeps")
     key = models.TextField(unique=True)  # so that a form sent twice makes one
-    asked = models.TextField(blank=True)  # by a program: a digest of its request
+    asked = models.TextField(blank=True)  # a digest of the API request that made it
     title = models.TextField()
     template_name = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
@@ -60,9 +60,9 @@ class Sweep(models.Model):
     retries = models.PositiveIntegerField(default=0)
     is_single = models.BooleanField(default=False)  # of one point, run once
     is_import = models.BooleanField(default=False)
-    needs_traits = models.BooleanField(default=False)  # see results/stored_traits.py
+    needs_traits = models.BooleanField(default=False)  # see results/trait_backfill.py
     sharing = models.TextField(choices=Sharing, default=Sharing.PRIVATE)
-    regressions = models.PositiveIntegerField(null=True)  # by its owner's baselines; None: to count
+    regressions = models.PositiveIntegerField(null=True)  # None until they have been counted
 
     every_days = models.PositiveIntegerField(choices=Every, null=True)
     next_at = models.DateTimeField(null=True)
@@ -84,7 +84,7 @@ class Sweep(models.Model):
 
     @property
     def stage(self) -> str:
-        """Going, paused, cancelling, cancelled or finished. `state` is only its owner's wish."""
+        """Returns the state that pages show, since `state` is only what the owner asked for."""
         if self.state == self.State.CANCELLED:
             return "cancelled" if self.finished_at else "cancelling"
         return "finished" if self.finished_at else str(self.state)
@@ -121,14 +121,14 @@ class Sweep(models.Model):
             self.recount_others()
 
     def recount_others(self) -> None:
-        """Has the regressions of the sweeps that may be compared with this one counted again."""
+        """Marks the sweeps that may be compared with this one for a new count of regressions."""
         origin = self.origin_id or self.pk
         pinning = Q(owner__in=self.baselines.values("owner"), template_name=self.template_name)
         Sweep.objects.filter(pinning | Q(origin=origin, pk__gt=self.pk)).update(regressions=None)
 
 
 class Baseline(models.Model):
-    """A point that a person compares like ones with, as it ran on one kind of hardware."""
+    """A person compares matching points with this pinned point, as it ran on this hardware."""
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="baselines")
     sweep = models.ForeignKey(Sweep, models.CASCADE, related_name="baselines")

@@ -1,1 +1,1 @@
-"""Searches for slow nodes: sweeps whose points are nodes, or pairs of them."""
+"""A node check is a sweep that looks for slow nodes by running on each node or pair of nodes."""

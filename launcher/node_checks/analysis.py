@@ -1,4 +1,4 @@
-"""A search's runs as trials, compared kind by kind."""
+"""Groups a node check's runs by hardware, and compares the nodes within each group."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ _NEEDED = ("sweep", "point", "state", "cause", "figures", "hardware", "gpu_model
 
 @dataclass(frozen=True)
 class Group:
-    """Like nodes."""
+    """Holds the measurements of nodes that have the same hardware."""
 
     name: str
     measurements: list[tuple[Measurement, Run]]
@@ -59,7 +59,7 @@ class Analysis:
         ]
 
     def results(self, group: Group) -> list[NodeResult]:
-        """Not saved. A node on which nothing ran has none."""
+        """Returns an unsaved result for each node on which something ran."""
         ended: dict[str, datetime] = {}
         for measurement, run in group.measurements:
             if measurement.has_failed or measurement.figure is not None:

@@ -6,7 +6,7 @@ from launcher.planning.plan import Plan
 
 
 def attach(sweep: Sweep, plan: Plan) -> None:
-    """Makes a new sweep a search, if it was planned as one."""
+    """Creates the NodeCheck of a new sweep, if the sweep was planned as a node check."""
     if not isinstance(plan, NodeCheckPlan):
         return
     benchmark = plan.template.spec.title

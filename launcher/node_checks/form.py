@@ -1,4 +1,4 @@
-"""The form of a search: a sweep's, in which the nodes are all that varies."""
+"""The form for a node check is a sweep's form in which only the nodes vary."""
 
 import re
 from collections.abc import Mapping

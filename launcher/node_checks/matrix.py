@@ -1,4 +1,4 @@
-"""The first runs of a group's pairs, as squares."""
+"""Draws the first run of each pair of nodes as a square in a matrix."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ from launcher.node_checks.analysis import Group
 from launcher.node_checks.outliers import Measurement, Purpose
 from queues.units import with_unit
 
-# More cannot be read, so of a larger group it shows those that matter most.
+# A larger matrix is unreadable, so a larger group shows only the nodes that matter most.
 MAX_NODES = 32
 
 _STEP, _FONT, _LONGEST_LABEL = 10, 6, 24
@@ -70,7 +70,7 @@ class Matrix:
         self.box, self.pixels = f"{-margin} {-margin} {whole} {whole}", round(1.8 * whole)
 
     def _nodes_to_show(self, pairs: list[Measurement], blamed: Collection[str]) -> set[str]:
-        """The blamed, those with the most bad pairs, and then their other partners."""
+        """Picks the blamed nodes, then those with the most bad pairs, then their partners."""
         bad = Counter(node for t in pairs if self._comparison.is_bad(t) for node in t.nodes)
         near = sorted(pairs, key=lambda measurement: -max(bad[node] for node in measurement.nodes))
         worst = sorted(bad, key=lambda node: (node not in blamed, -bad[node]))

@@ -1,4 +1,4 @@
-"""Which of some like nodes is slow, and what has to run before that can be said."""
+"""Finds the slow nodes among nodes of the same hardware, and the retests that confirm them."""
 
 import enum
 import functools
@@ -11,7 +11,7 @@ from queues.models import NodeResult
 
 Verdict = NodeResult.Verdict
 
-MIN_SAMPLES = 3  # nodes, and runs, with a figure
+MIN_SAMPLES = 3  # A verdict needs this many nodes, and this many runs with a figure.
 DEVIATIONS = 3
 MIN_TOLERANCE, MAX_TOLERANCE = 0.10, 0.50
 RETESTS = 2
@@ -20,13 +20,13 @@ _MAD_TO_DEVIATION = 1.4826
 
 class Purpose(enum.StrEnum):
     FIRST = "first"
-    RETEST = "retest"  # of its first node
+    RETEST = "retest"  # tests the first of its nodes again
     CONTROL = "control"  # good nodes, run among the retests to see whether everything has slowed
 
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """One run. With no figure and no failure, as when it is cancelled, it says nothing."""
+    """Holds one run's result. One with no figure and no failure, as if cancelled, is ignored."""
 
     nodes: tuple[str, ...]
     purpose: Purpose = Purpose.FIRST
@@ -43,7 +43,7 @@ class Assessment:
 
 
 class PeerComparison:
-    """Of nodes of one kind. A speed is 1 for the usual figure, and less for a worse one."""
+    """Compares nodes of the same hardware. Speed is 1 at the usual figure, and less if worse."""
 
     def __init__(
         self, measurements: Sequence[Measurement], *, lower_is_better: bool = False
@@ -104,7 +104,7 @@ class PeerComparison:
         return Assessment(verdict, why, figure, self.speed(figure))
 
     def next_measurements(self, absent: Collection[str] = ()) -> list[Measurement]:
-        """What to run once all so far has ended. It comes to nothing after a few calls."""
+        """Returns what to run once all runs have ended. After a few rounds it returns nothing."""
         if self.obstacle:
             return []
         partners = [node for node in self.nodes if self._is_trusted(node) and node not in absent]
@@ -123,7 +123,10 @@ class PeerComparison:
         ]
 
     def _calibrate(self) -> str:
-        """Medians over nodes, not over runs: one slow node of four spoils half of all pairs."""
+        """Sets the usual figure and the tolerance, or returns why they cannot be known.
+
+        It takes medians over nodes, not runs, since one slow node of four spoils half of all pairs.
+        """
         if len(self.nodes) < MIN_SAMPLES:
             return f"Fewer than {MIN_SAMPLES} like nodes were tested."
         rates = self._rates_by_node(self._all_first)
@@ -163,7 +166,7 @@ class PeerComparison:
         return found
 
     def _rate(self, figure: float | None) -> float | None:
-        """More of it is better. It is its own inverse."""
+        """Converts a figure to a value of which more is better, or such a value back."""
         if figure is None or not self._lower_is_better:
             return figure
         return 1 / figure if figure > 0 else None

@@ -1,10 +1,10 @@
-"""Rounds of disjoint pairs, as in a round-robin tournament."""
+"""Pairs nodes in rounds of disjoint pairs, as in a round-robin tournament."""
 
 from collections.abc import Iterator, Sequence
 
 
 def rounds(nodes: Sequence[str]) -> Iterator[list[tuple[str, str]]]:
-    """All of them hold every pair once. Of an odd number, one node sits each round out."""
+    """Yields rounds that together hold every pair once. With an odd count, one node sits out."""
     seats: list[int | None] = [*range(len(nodes)), *[None] * (len(nodes) % 2)]
     for _ in range(len(seats) - 1):
         facing = zip(seats[: len(seats) // 2], reversed(seats), strict=False)

@@ -1,4 +1,4 @@
-"""The first runs of a search: the same point on every node, or pair, of a kind."""
+"""Plans a node check's first runs, which are the same point on every node or pair of nodes."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -37,7 +37,7 @@ class PlannedGroup:
 
 
 def supports_node_check(template: Template) -> bool:
-    """Whether its runs can be put on one or two named nodes."""
+    """Tells whether the template's runs can be put on one or two named nodes."""
     spec = template.spec
     is_sized = "nodes" in spec.parameters or spec.derived.get("nodes") == "1"
     return is_sized and "nodelist" in spec.parameters
@@ -82,7 +82,7 @@ class NodeCheckPlan(Plan):
 
     @property
     def retests(self) -> dict[str, float]:
-        """The most that could follow: every node's retests, and a control for each kind."""
+        """Returns the worst-case cost of retests: all of every node's, and a control per group."""
         entries = [
             kind.entry
             for kind in self.kinds
@@ -93,7 +93,7 @@ class NodeCheckPlan(Plan):
         return {"runs": len(entries), "cpu_hours": hours["cpu"], "gpu_hours": hours["gres/gpu"]}
 
     def _available(self, nodes: Iterable[Node]) -> Iterable[Node]:
-        """A job that names any other would wait for good."""
+        """Yields the nodes that can take a job. A job that names another would never start."""
         reservation = self._read.get("reservation", [None])[0]
         named = (one for one in self.places[0].access.reservations if one.name == reservation)
         within = next((one.node_names for one in named), None)
@@ -108,7 +108,7 @@ class NodeCheckPlan(Plan):
                 yield node
 
     def _add_kind(self, name: str, nodes: Sequence[Node]) -> None:
-        """Blank resources are worked out for its smallest node, so that all get the same."""
+        """Plans one group. Blank resources follow its smallest node, so that all get the same."""
         names, smallest = [node.name for node in nodes], min(nodes, key=lambda n: n.memory_mib)
         read = {**self._read, "nodelist": [smallest.name]}
         if several := [

@@ -1,4 +1,4 @@
-"""What a search's page says."""
+"""Builds the report that a node check's page shows."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ MAX_UNFOLDED = 24
 @dataclass(frozen=True, slots=True)
 class Line:
     result: NodeResult
-    runs: list[tuple[str, Run]]  # its own, each with a name
+    runs: list[tuple[str, Run]]  # the node's own runs, each with a label
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,1 +1,1 @@
-"""What runs measured: kept, tabled, drawn, compared and exported."""
+"""Stores, tabulates, plots, compares and exports the results of runs."""

@@ -1,4 +1,4 @@
-"""Pinning a sweep as somebody's baseline, and counting the regressions against baselines."""
+"""Pins a sweep as a person's baseline, and counts regressions against baselines."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from queues.models import Person
 
 @transaction.atomic
 def pin(person: Person, sweep: Sweep) -> None:
-    """Each of its points takes the place of the like points of other sweeps."""
+    """Pins each point of the sweep, and unpins the matching points of other sweeps."""
     points = rows.succeeded([sweep])
     others = Baseline.objects.filter(
         owner_id=person.pk, sweep__template_name=sweep.template_name
@@ -48,7 +48,7 @@ def count_regressions(sweep: Sweep) -> int:
 
 
 def summary(person: Person, sweep: Sweep) -> dict[str, Any]:
-    """For the panels on baselines and on deletion."""
+    """Returns the context of the panels on baselines and on deletion."""
     own = sweep.baselines.filter(owner_id=person.pk)
     measured = sweep.runs.filter(state=Run.State.SUCCEEDED, is_latest=True).order_by()
     others = sweep.baselines.exclude(owner_id=person.pk).values("owner")

@@ -1,4 +1,4 @@
-"""The values that tell points apart, and how they are written."""
+"""Chooses the table columns that tell points apart, and formats their values."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from queues import formatting
 
 _PLACE = {"cluster": "Cluster", "partition": "Partition", "gpu_model": "GPU model"}
 _LAST_RESORT = {"hardware": "Hardware", "account": "Account", "qos": "QOS", "log_file": "Log"}
-# What readers find in imported logs, and a template may have no parameter for.
+# Readers find these in imported logs, and a template may have no parameter for them.
 _FOUND = {
     "variant": Parameter(label="Variant", type="text"),
     "precision": Parameter(label="Precision", type="text"),
@@ -40,7 +40,7 @@ class Column:
         return formatting.model_name(text) if self.key == "gpu_model" else text
 
     def named(self, value: Any) -> str:
-        """With its name, unless it speaks for itself: "dp 4", but "all_reduce"."""
+        """Writes a value with its name, unless it speaks for itself: "dp 4", but "all_reduce"."""
         text = self.write(value)
         name = self.key.replace("_", " ") if self.parameter else self.label
         is_bare = self.is_numeric or isinstance(value, bool) or text.isdigit()
@@ -52,7 +52,7 @@ def of_parameters(spec: Spec) -> list[Column]:
 
 
 def named(spec: Spec, keys: Collection[str]) -> list[Column]:
-    """The columns of these values, in the order of the form. Scripts and the like have none."""
+    """Returns the columns of these keys in the form's order. Scripts and configs have none."""
     known = {column.key: column for column in of_parameters(spec)}
     for key, one in _FOUND.items():
         known.setdefault(key, Column(key, one.label, one))
@@ -67,9 +67,9 @@ def named(spec: Spec, keys: Collection[str]) -> list[Column]:
 def distinguishing(
     spec: Spec, points: Sequence[Mapping[str, Any]], traits: Collection[str] = ()
 ) -> list[Column]:
-    """Those that differ. One that merely follows from others, like the memory, is left out.
+    """Returns the columns whose values differ between the points.
 
-    The `traits` are never left out.
+    One that merely follows from others, like the memory, is left out unless it is in `traits`.
     """
     variables = sorted(key for key in set().union(*points) if key.startswith(inputs.VARIABLE))
     places = [Column(key, label) for key, label in _PLACE.items()]
@@ -109,7 +109,7 @@ def _differs(points: Sequence[Mapping[str, Any]], column: Column) -> bool:
 
 
 def shape(point: Mapping[str, Any]) -> str:
-    """The nodes, and what each gives."""
+    """Describes how many nodes a point has, and the GPUs or CPUs on each."""
     nodes, gpus = point.get("nodes"), point.get("gpus_per_node")
     if nodes and gpus:
         return f"{nodes} × {gpus} {formatting.model_name(point.get('gpu_model', '')) or 'GPU'}"

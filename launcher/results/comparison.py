@@ -1,4 +1,4 @@
-"""Whether a point is slower than its baseline, by more than its noise."""
+"""Decides whether a point is slower than its baseline by more than the noise."""
 
 import itertools
 import statistics
@@ -22,7 +22,7 @@ DEVIATIONS = 3
 MIN_TOLERANCE = 0.03
 ASSUMED_TOLERANCE = 0.10  # with too few repeats to know the noise
 MIN_SAMPLES = 3
-HISTORY = 20  # earlier turns of a recurring sweep
+HISTORY = 20  # earlier occurrences of a recurring sweep
 MAX_SEARCHED = 200  # points of baselines, for the nearest to one that none matches
 MAX_EXPLAINED = 6  # of those, the ones whose differences are put into words
 MAX_DIFFERENCES = 4
@@ -35,7 +35,7 @@ class Change:
     share: float  # above 0 if the figure has risen
     tolerance: float
     is_noise_known: bool
-    is_pinned: bool  # or else the reference is the earlier turns
+    is_pinned: bool  # or else the reference is the recurring sweep's history
 
     @property
     def worsening(self) -> float:
@@ -51,7 +51,7 @@ class Change:
 
 
 class Comparison:
-    """Points against the viewer's baselines, or else against the earlier turns of their sweeps."""
+    """Compares points with the viewer's baselines, or else with a recurring sweep's history."""
 
     def __init__(self, viewer: Person, points: Sequence[Row]) -> None:
         self._viewer, visible = viewer, visibility.visible_sweeps(viewer)
@@ -62,7 +62,7 @@ class Comparison:
         self._pins = pins(self._visible)
         self._unmatched = {row for row in measured if not self.is_baseline(row)}
         self._without_figures: dict[Row, Sweep] = {}
-        # Of each point that has a reference: its worst regression, or else its headline figure.
+        # This holds each compared point's worst regression, or else the change in its main figure.
         self.changes: dict[Row, Change] = {}
 
         settings = {row.setting for row in self._unmatched}
@@ -91,14 +91,14 @@ class Comparison:
 
     @property
     def unmatched(self) -> int:
-        """How many points have figures but nothing to be compared with."""
+        """Counts the points that have figures but nothing to be compared with."""
         return len(self._unmatched)
 
     def is_baseline(self, row: Row) -> bool:
         return row.place in self._pins
 
     def why_not(self, row: Row) -> str:
-        """Why a point that has figures was compared with nothing. Blank for any other."""
+        """Returns why a point that has figures was compared with nothing, or ""."""
         if row not in self._unmatched:
             return ""
         if not self.has_baselines:
@@ -122,7 +122,7 @@ class Comparison:
             self._without_figures[row] = baseline[0].sweep
 
     def _chosen(self, row: Row, alike: list[Row]) -> list[Row]:
-        """The like points of one sweep: the one that shares the most traits, or the last pinned."""
+        """Keeps the matches of one sweep: the one with the most traits, or the last pinned."""
         near = matching.closest(row, alike)
         best = max(near, key=lambda one: (len(one.traits), self._pins[one.place]), default=None)
         return [other for other in near if best and other.sweep == best.sweep]
@@ -150,7 +150,7 @@ class Comparison:
 
     @cached_property
     def _sample(self) -> list[Row]:
-        """The first points of each baseline, whatever their setting."""
+        """Returns the first points of each baseline, whatever their setting."""
         each = max(1, MAX_SEARCHED // len(self._sweeps))
         by_sweep = itertools.groupby(sorted(self._pins), key=lambda place: place[0])
         last = [Q(sweep=pk, point__lte=list(some)[:each][-1][1]) for pk, some in by_sweep]
@@ -162,7 +162,7 @@ class Comparison:
 
 
 def pins(baselines: QuerySet[Baseline]) -> dict[tuple[int, int, str], int]:
-    """Their ids, which grow with time, by `Row.place`."""
+    """Maps each baseline's `Row.place` to its id, which is higher for a later pin."""
     listed = baselines.values_list("sweep", "point", "hardware", "pk")
     return {(sweep, point, hardware): pk for sweep, point, hardware, pk in listed}
 
@@ -197,7 +197,7 @@ def _samples(points: Iterable[Row], key: str, figure: Figure) -> list[float]:
 
 
 def _deviation(samples: Sequence[float]) -> float:
-    """From five on by the median, so that one bad night does not hide the next."""
+    """Estimates noise, from five samples on by the median so that one outlier hides no other."""
     if len(samples) < 5:
         return statistics.stdev(samples)
     middle = statistics.median(samples)

@@ -1,4 +1,4 @@
-"""Runs as CSV or JSON, and their scripts, configs and logs as a zip. Every attempt is in each."""
+"""Exports every attempt of runs as CSV or JSON, or as a zip with scripts, configs and logs."""
 
 import csv
 import io

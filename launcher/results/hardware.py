@@ -1,4 +1,4 @@
-"""The kind of hardware that a run had, in words that are the same on any cluster."""
+"""Describes the hardware that a run had, in words that are the same on any cluster."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from queues.scheduler import hostlist
 
 
 def describe(run: Run, log: str) -> dict[str, str]:
-    """The fields of the run."""
+    """Returns the run's `hardware` and `gpu_model` fields."""
     nodes = list(run.required_cluster.nodes.filter(name__in=hostlist.expand(run.nodelist)))
     requested, uses_gpus = run.values["gpu_model"], run.values["gpus_per_node"] > 0
     # The driver's name tells a PCIe card from an SXM one, but not a MIG slice from its card.

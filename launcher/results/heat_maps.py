@@ -1,4 +1,4 @@
-"""A heat map over two values, and each point's spread over its repeats."""
+"""Builds a heat map of one figure over two swept values."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Logs that were made elsewhere, kept as a sweep."""
+"""Imports logs that were made elsewhere, and stores them as a sweep."""
 
 import io
 import time
@@ -39,7 +39,7 @@ def parse_log(template: Template, log: str | Log, stated: StatedParameters) -> L
 
 
 def samples(files: Sequence[StagedFile]) -> dict[str, str]:
-    """The ends of some of the logs, by name. Raises ValueError as `create` does."""
+    """Returns a few of the logs, shortened, by name. Raises ValueError as `create` does."""
     read, step = _log_opener(), -(-len(files) // SAMPLES)
     return {file.path: storage.shortened(read(file)) for file in files[::step]}
 
@@ -54,7 +54,7 @@ def create(
     hardware: str,
     token: str = "",
 ) -> Sweep:
-    """The same form sent twice with one token is one sweep.
+    """Stores the logs as a sweep. The same form sent twice with one token makes one sweep.
 
     Raises ValueError if a file is not a log, or if they are too much to read.
     """
@@ -111,7 +111,7 @@ def create(
 
 @transaction.atomic
 def name_hardware(sweep: Sweep, hardware: str) -> None:
-    """Whoever has pinned the import keeps it as a baseline, now for this hardware."""
+    """Sets an import's hardware. Whoever has pinned the import keeps it as a baseline."""
     hardware = " ".join(hardware.replace("\0", " ").split())[:MAX_HARDWARE]
     sweep.runs.update(hardware=hardware)
     sweep.baselines.update(hardware=hardware)

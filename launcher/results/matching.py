@@ -1,4 +1,4 @@
-"""Which points may be compared with each other, and what differs between two that may not."""
+"""Decides which points may be compared, and explains what differs between two that may not."""
 
 import unicodedata
 from collections import defaultdict
@@ -50,13 +50,13 @@ def is_hardware_unknown(row: Row) -> bool:
 
 
 def distance(one: Row, other: Row) -> int:
-    """A quick estimate of how many `differences` there are."""
+    """Estimates quickly how many `differences` there are."""
     values = sum(other.identity.get(name) != value for name, value in one.identity.items())
     return values + (one.setting != other.setting) + (one.hardware != other.hardware)
 
 
 def differences(own: Row, other: Row, *, with_texts: bool) -> list[str]:
-    """Why two points are not alike, each as "Nodes (2 there, 4 here)"."""
+    """Returns why two points do not match, in phrases like "Nodes (2 there, 4 here)"."""
     found = []
     if _hardware(own) != _hardware(other):
         if own.hardware or other.hardware:
@@ -80,7 +80,7 @@ def differences(own: Row, other: Row, *, with_texts: bool) -> list[str]:
 
 
 def differing_texts(sweeps: list[Sweep]) -> list[str]:
-    """The labels of the commands and configs that are not the same in all these sweeps."""
+    """Returns the labels of the commands and configs that differ between these sweeps."""
     return [
         f"“{one.label}”"
         for name, one in sweeps[0].template.spec.parameters.items()
@@ -114,7 +114,7 @@ def _group_key(row: Row) -> tuple[object, ...] | None:
 
 
 def _hardware(row: Row) -> Any:
-    """Hardware that has no name is known only by where it is."""
+    """Returns the hardware's name, or if it has none, the hosts or the partition."""
     if row.hardware:
         return " ".join(unicodedata.normalize("NFKC", row.hardware).casefold().split())
     if row.sweep.is_import:
@@ -127,11 +127,11 @@ def _names(row: Row) -> frozenset[str]:
 
 
 def closest(row: Row, alike: list[Row]) -> list[Row]:
-    """Of an imported log's like ones, those from the same hosts if there are any."""
+    """Narrows an imported log's matches to those from the same hosts, if there are any."""
     return [other for other in alike if has_same_hosts(row, other)] or alike
 
 
 def same_file_name(row: Row, alike: list[Row]) -> list[Row]:
-    """Of an imported log's repeats, the one with the same file name if there is one."""
+    """Narrows an imported log's matches to those with its file name, if there are any."""
     name = row.identity.get(LOG_FILE)
     return [other for other in alike if other.identity.get(LOG_FILE) == name] or alike

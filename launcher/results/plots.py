@@ -1,4 +1,4 @@
-"""Lines through measured values: what templates/launcher/parts/plot.html draws."""
+"""Builds the line plots that templates/launcher/parts/plot.html draws."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,9 +17,9 @@ from queues.web.charts import axes
 from queues.web.charts.axes import Scale, Tick
 
 MAX_SERIES = 6
-MAX_MARKS = 60  # of one series; past it, they show only when pointed at
+MAX_MARKS = 60  # A series with more shows them only on hover.
 
-Points = Sequence[tuple[Any, float, str]]  # x, y, and what pointing at it says
+Points = Sequence[tuple[Any, float, str]]  # x, y, and the tooltip
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class Plot:
 
 
 def of_curves(labelled: Sequence[tuple[str, RunOutput]], summary: str = "") -> Iterator[Plot]:
-    """One plot for each thing that was measured along sizes or steps."""
+    """Yields one plot for each quantity that was measured over sizes or steps."""
     kinds: dict[tuple[str, str, str, str], dict[str, Any]] = defaultdict(dict)
     for label, output in labelled:
         for curve in output.curves:
@@ -90,7 +90,7 @@ def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
 
 
 def against(table: Table, key: str, column: Column) -> Plot | None:
-    """A figure along one value, with its ideal if that value is the size of the job."""
+    """Plots a figure over one swept value, with ideal scaling if that value is the job's size."""
     figure = table.figures[key]
     rows = [row for row in table.ranked(key) if row.values.get(column.key) is not None]
     xs = sorted({row.values[column.key] for row in rows}, key=in_order)
@@ -138,7 +138,7 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
 def _lines(
     table: Table, ranked: list[Row], column: Column
 ) -> tuple[dict[str, dict[Any, Row]], bool]:
-    """A line for each setting of the other values, unless that would be a tangle."""
+    """Makes a line for each setting of the other values, or one of the best points if too many."""
     points = [row.values for row in ranked]
     along = columns.distinct(points, [column])
     others = [one for one in table.columns if columns.distinct(points, [column, one]) > along]
@@ -159,7 +159,7 @@ def _ideal(figure: Figure, column: Column) -> Callable[[float, float, float], fl
 
 
 def _typical(row: Row, key: str) -> int:
-    """The repeat that is nearest to the median."""
+    """Returns the id of the repeat that is nearest to the median."""
     having = (run for run in row.valid if key in run.figures)
     return min(having, key=lambda run: abs(run.figures[key] - row.figures[key])).pk
 

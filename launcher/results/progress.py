@@ -1,4 +1,4 @@
-"""How many of a sweep's runs have each status."""
+"""Counts a sweep's runs by status, for its progress bar."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ class Part:
 
 
 def of(sweeps: Iterable[Sweep]) -> dict[int, list[Part]]:
-    """By the sweep's id. An attempt that was tried again does not count."""
+    """Returns the parts of each bar by sweep id. An attempt that was retried does not count."""
     found: dict[int, dict[str, Part]] = defaultdict(dict)
     runs = Run.objects.filter(sweep__in=[sweep.pk for sweep in sweeps], is_latest=True)
     counts = runs.values_list("sweep", "state", "cause").annotate(Count("pk")).order_by()

@@ -1,4 +1,4 @@
-"""A point with its repeats on one kind of hardware. Only those that succeeded give its figures."""
+"""A row is a point's repeats on one kind of hardware. Only successful ones give its figures."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -36,7 +36,7 @@ class Row:
 
     @property
     def place(self) -> tuple[int, int, str]:
-        """What a `Baseline` names it by."""
+        """Returns the sweep, point and hardware, by which a `Baseline` refers to the row."""
         return self.sweep.pk, self.runs[0].point, self.hardware
 
     @property
@@ -50,7 +50,7 @@ class Row:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """The values that are held against another point's traits."""
+        """Returns the values that are compared with another point's traits."""
         values = self.runs[0].values
         if self.sweep.is_import:
             return {LOG_FILE: values[LOG_FILE], **self.traits}
@@ -65,18 +65,18 @@ class Row:
 
     @cached_property
     def figures(self) -> dict[str, float]:
-        """Medians."""
+        """Returns the median of each figure."""
         keys = {key for run in self.valid for key in run.figures}
         return {key: statistics.median(self.samples(key)) for key in keys}
 
     @property
     def shown(self) -> Run:
-        """The run that its link leads to."""
+        """Returns the run that the row links to."""
         return (self.valid or self.runs)[0]
 
     @property
     def statuses(self) -> list[tuple[Run, int]]:
-        """One run of each status, and how many have it."""
+        """Returns one run of each status, and how many have that status."""
         counts = Counter(run.status for run in self.runs)
         return [(next(r for r in self.runs if r.status == name), n) for name, n in counts.items()]
 
@@ -84,7 +84,7 @@ class Row:
         return [run.figures[key] for run in self.valid if key in run.figures]
 
     def spread(self, key: str) -> float | None:
-        """Half the range, as a share of the median."""
+        """Returns half the range of the repeats, as a share of their median."""
         samples = self.samples(key)
         if len(samples) < 2 or not self.figures[key]:
             return None
@@ -104,7 +104,7 @@ def of(sweeps: Iterable[Sweep], runs: QuerySet[Run], *, with_texts: bool = False
 
 
 def succeeded(sweeps: Collection[Sweep], settings: Collection[str] | None = None) -> list[Row]:
-    """The points of these sweeps that have figures, and one of these settings if any are given."""
+    """Returns the successful points of these sweeps, only those with `settings` if given."""
     runs = Run.objects.filter(sweep__in=sweeps, state=Run.State.SUCCEEDED)
     return of(sweeps, runs if settings is None else runs.filter(setting__in=settings))
 

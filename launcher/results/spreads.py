@@ -1,4 +1,4 @@
-"""x"""
+"""Builds the chart of how much each point's repeats differ from each other."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Spread:
 
 
 def spread(table: Table, key: str) -> Spread | None:
-    """Relative to each point's median, so that points of any speed can share an axis."""
+    """Plots repeats relative to their median, so that points of any speed can share an axis."""
     repeated = [row for row in table.rows if row.spread(key) is not None]
     if not repeated:
         return None

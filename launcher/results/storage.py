@@ -1,4 +1,4 @@
-"""Storing what a log says."""
+"""Stores a run's log and the result that was parsed from it."""
 
 from dataclasses import asdict
 from typing import Any
@@ -20,7 +20,7 @@ _STATES = {
 
 
 def run_fields(result: LogResult) -> dict[str, Any]:
-    """The fields of its run."""
+    """Returns the fields of a Run that follow from the result."""
     return {
         "state": _STATES.get(result.status, Run.State.FAILED),
         "cause": "" if result.status == Status.OK else result.status,

@@ -1,4 +1,4 @@
-"""Points side by side: which columns, in what order, and which is best."""
+"""Lays out points as a table, choosing the columns, the order and the best values."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class Table:
 
     @cached_property
     def unlike(self) -> list[str]:
-        """The labels of what makes imported logs measurements of different things."""
+        """Returns the labels of the values that make imported logs measure different things."""
         if not any(sweep.is_import for sweep in self.sweeps):
             return []
         measured = [row.values for row in self.rows if row.valid]
@@ -57,7 +57,7 @@ class Table:
 
     @cached_property
     def _traits(self) -> set[str]:
-        """What tells points apart even where other values do as well."""
+        """Returns the keys that get a column even if other values tell the points apart."""
         found = {name for row in self.rows for name in row.traits} - {HOSTS}
         if any(sweep.is_import for sweep in self.sweeps):
             found.add(LOG_FILE)
@@ -70,7 +70,7 @@ class Table:
 
     @cached_property
     def _mixed(self) -> set[str]:
-        """The figures that the sweeps define in different ways."""
+        """Returns the keys of the figures that the sweeps define in different ways."""
         ways = defaultdict(set)
         for sweep in self.sweeps:
             for key, figure in sweep.figures.items():
@@ -79,7 +79,7 @@ class Table:
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
-        """Those that some point has."""
+        """Returns the figures that at least one point has."""
         measured = {key for row in self.rows for key in row.figures}
         found: dict[str, Figure] = {}
         for sweep in reversed(self.sweeps):
@@ -111,7 +111,7 @@ class Table:
         return ", ".join(filter(None, parts))
 
     def number(self, row: Row) -> str:
-        """Every sweep counts its points from 1."""
+        """Returns the point's number, with its sweep's title if there are several sweeps."""
         of = f" of “{self._titles[row.sweep.pk]}”" if len(self.sweeps) > 1 else ""
         return f"{row.shown.point}{of}"
 
@@ -123,13 +123,13 @@ class Table:
         ]
 
     def ranked(self, key: str) -> list[Row]:
-        """Those that have this figure, the best first."""
+        """Returns the rows that have this figure, the best first."""
         sign = 1 if self.figures[key].better == "lower" else -1
         having = (row for row in self.rows if key in row.figures)
         return sorted(having, key=lambda row: sign * row.figures[key])
 
     def sorted(self, order: str) -> list[Row]:
-        """By a column or `figure:key`, downwards after a minus. Blanks come last either way."""
+        """Sorts by a column or `figure:key`, descending after a minus. Blanks always come last."""
         key = order.removeprefix("-")
 
         def value(row: Row) -> Any:
@@ -146,7 +146,7 @@ class Table:
 
 
 def in_order(value: Any) -> tuple[bool, float, str]:
-    """Numbers by size, also where they are text, and then the rest."""
+    """Returns a sort key that puts numbers first, by size, even if they are text."""
     try:
         return False, float(value), ""
     except (TypeError, ValueError):
@@ -154,7 +154,7 @@ def in_order(value: Any) -> tuple[bool, float, str]:
 
 
 def _name(sweep: Sweep, among: Sequence[Sweep]) -> str:
-    """No two have the same, or their lines in a plot would become one."""
+    """Returns a unique title, since plot lines with the same name would be merged."""
     times = [formatting.clock(other.created_at) for other in among if other.title == sweep.title]
     if len(times) == 1:
         return sweep.title

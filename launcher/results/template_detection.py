@@ -1,4 +1,4 @@
-"""Which template's output some logs are."""
+"""Detects which template's benchmark wrote an imported log."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,7 +8,7 @@ from launcher.logs.log_result import Status
 
 
 def detect(templates: Iterable[Template], logs: Mapping[str, str]) -> dict[Template, str]:
-    """The templates that read any of the logs, each with the name of the first that it reads."""
+    """Maps each template that reads any of the logs to the name of the first that it reads."""
     found: dict[Template, str] = {}
     fixed = [one for one in templates if one.spec.figures]
     for name, log in logs.items():

@@ -1,1 +1,1 @@
-"""From a plan to jobs, and from their logs to results."""
+"""Submits the runs of a planned sweep, follows their jobs and reads their logs."""

@@ -1,4 +1,4 @@
-"""What becomes of sweeps when their cluster is renamed or forgotten."""
+"""Updates sweeps and runs when their cluster is renamed or forgotten."""
 
 from launcher import fields
 from launcher.models import Run, Sweep
@@ -8,7 +8,10 @@ from queues.models import Cluster
 
 
 def follow_rename(cluster: Cluster, old_name: str) -> None:
-    """A clone or a recurrence goes where its form says, and the old name may be given away."""
+    """Rewrites the cluster's name in stored forms and runs.
+
+    A clone or a recurrence goes where its form says, and the old name may be given away.
+    """
     for sweep in Sweep.objects.filter(pk__in=cluster.runs.values("sweep")).only("typed"):
         typed = dict(sweep.typed)
         if typed.get("cluster") == old_name:

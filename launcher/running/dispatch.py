@@ -1,4 +1,4 @@
-"""Lets a sweep's runs go to Slurm, within its concurrency and its owner's submit limits."""
+"""Releases a sweep's runs for submission, within its concurrency and its owner's submit limits."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -17,12 +17,12 @@ from queues.models import Cluster, Job
 
 # So many refusals in a row mean that the rest would be refused too.
 PAUSE_AFTER_REFUSALS = 5
-# No run is put off for so long, so a later time was set by a clock that was ahead.
+# No run is postponed for so long, so a later time was set by a clock that was ahead.
 LONGEST_DELAY = timedelta(minutes=10)
 
 
 def release_runs(sweep_id: int) -> list[int]:
-    """Returns the runs to send. One person's sweeps share limits, so are fed one at a time."""
+    """Returns the runs to submit. A person's sweeps share limits, so one goes at a time."""
     sweep = Sweep.objects.filter(pk=sweep_id).select_related("owner").first()
     if sweep is None:
         return []
@@ -44,7 +44,7 @@ def pause_if_all_are_refused(sweep: Sweep) -> None:
 
 def _finish_if_done(sweep: Sweep) -> bool:
     with transaction.atomic():
-        # Locked, so that a rerun that is asked for just now is not overlooked.
+        # The row is locked, so that a rerun that is asked for just now is not overlooked.
         row = Sweep.objects.select_for_update().get(pk=sweep.pk)
         sweep.state = row.state
         if row.state == Sweep.State.CANCELLED:  # a retry may have crossed the cancellation
@@ -54,7 +54,7 @@ def _finish_if_done(sweep: Sweep) -> bool:
             return False
         sweep.change(finished_at=row.finished_at or timezone.now(), waits_for="")
         if not row.finished_at:
-            sweep.recount_others()  # it may be a baseline or an earlier turn, with new figures
+            sweep.recount_others()  # Other sweeps may be compared with its new figures.
             if row.state == Sweep.State.PAUSED:  # nothing is left to resume
                 sweep.change(message="")
     sweep.change(regressions=baselines.count_regressions(sweep))
@@ -68,7 +68,7 @@ def _mark_ready(sweep: Sweep) -> Iterator[int]:
     if room <= 0:
         return
     now, waits_for = timezone.now(), ""
-    # A place that is full, or has put a run off, is sent no other and holds up no other place.
+    # A partition that is full or has postponed a run gets no more, and delays no other partition.
     for postponed in planned.filter(due_at__gt=now, due_at__lte=now + LONGEST_DELAY):
         planned, waits_for = planned.exclude(_place_of(postponed)), postponed.trouble
     while room > 0 and (run := node_check_scheduling.next_run(sweep, planned)):
@@ -89,7 +89,7 @@ def _place_of(run: Run) -> Q:
 
 
 def _full_limit(run: Run) -> str:
-    """The submit limit that leaves no room for this run, if there is one."""
+    """Describes the submit limit that leaves no room for this run, or returns ""."""
     for quota in (one for one in owner_access.quotas(run) if "Submit" in one.limit.name):
         shared = demand.jobs_counted(quota, run.unix_user, run.account)
         if _submitted_count(run.required_cluster, run.unix_user, shared) >= quota.limit.value:
@@ -98,7 +98,7 @@ def _full_limit(run: Run) -> str:
 
 
 def _submitted_count(cluster: Cluster, user: str, shared: Q) -> int:
-    """The queue as it was last read, with our own runs as they are now."""
+    """Counts jobs in the queue as last collected, with the user's runs as they are now."""
     ours = Run.objects.filter(cluster=cluster, unix_user=user, state__in=Run.UNDER_WAY)
     known = ours.exclude(job_id=None).values("job_id")
     others = cluster.jobs.filter(shared, Job.ACTIVE)

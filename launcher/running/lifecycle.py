@@ -1,4 +1,4 @@
-"""Moves a run on by whatever its state calls for. Calling it once too often changes nothing."""
+"""Takes the next step that a run's state calls for. Calling it once too often changes nothing."""
 
 import logging
 from datetime import timedelta
@@ -30,7 +30,7 @@ def due_runs() -> QuerySet[Run]:
 
 
 def advance(run_id: int) -> Run | None:
-    """Returns the run, if it was looked at."""
+    """Takes one step and returns the run, or None if it is not due or another worker has it."""
     runs = due_runs().select_related("cluster", "sweep__owner")
     with leases.hold(f"run {run_id}") as lease:
         run = runs.filter(pk=run_id).first() if lease else None
@@ -58,16 +58,16 @@ def _step(run: Run) -> None:
         if run.state == Run.State.ENDING:
             result_parsing.finish(run)
     except BackendError as error:
-        # Whatever was missing has to be missed afresh once the cluster answers again.
+        # The grace period for a missing job or log restarts once the cluster answers again.
         run.change(trouble=str(error), doubted_at=None, due_at=timezone.now() + SEARCH_EVERY)
         return
-    except (InterfaceError, OperationalError):  # the database's trouble, so the next tick goes on
+    except (InterfaceError, OperationalError):  # the database failed, and the next tick retries
         raise
     except Exception as error:  # a fault of ours must show, and not come back every few seconds
         logger.exception("%s could not be moved on", run)
         run.change(trouble=f"Nodeglass failed: {error!r}", due_at=timezone.now() + RETRY_AFTER_BUG)
         return
-    if run.state == Run.State.PLANNED:  # it has been put off
+    if run.state == Run.State.PLANNED:  # it has been postponed
         return
     is_searching = run.state == Run.State.UNCONFIRMED or run.doubted_at
     run.change(trouble="", due_at=timezone.now() + (SEARCH_EVERY if is_searching else timedelta()))

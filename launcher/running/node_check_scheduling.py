@@ -1,4 +1,4 @@
-"""What feeding does for a search for slow nodes: it keeps runs apart, retests and concludes."""
+"""Schedules a node check's runs so that no two share a node, adds retests and stores verdicts."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from queues.scheduler import hostlist
 
 
 def next_run(sweep: Sweep, planned: QuerySet[Run]) -> Run | None:
-    """Of a search, the first whose nodes are in no job of its owner's searches."""
+    """Returns the next planned run. A node check skips nodes that its owner's checks are using."""
     if node_check := NodeCheck.objects.filter(sweep=sweep).first():
         ours = Run.objects.filter(
             sweep__node_check__owner=node_check.owner_id,
@@ -29,7 +29,7 @@ def next_run(sweep: Sweep, planned: QuerySet[Run]) -> Run | None:
 
 
 def review(sweep: Sweep) -> None:
-    """In the transaction that would finish the sweep."""
+    """Adds retests or stores the verdicts. Call it in the transaction that would end the sweep."""
     node_check = NodeCheck.objects.filter(sweep=sweep).first()
     if node_check is None:
         return
@@ -59,7 +59,7 @@ def _placed(runs: QuerySet[Run]) -> list[tuple[int, str]]:
 
 
 def _drop_runs_on(sweep: Sweep, absent: set[str]) -> None:
-    """They would wait for good, and the retests with them."""
+    """Cancels the runs on nodes that are out of service, which would hold up the retests."""
     unstarted = sweep.runs.filter(
         state__in=(Run.State.PLANNED, Run.State.QUEUED), cancel_asked_at=None
     )

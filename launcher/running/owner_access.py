@@ -14,7 +14,7 @@ def backend(run: Run) -> Backend:
 
 
 def quotas(run: Run) -> list[Quota]:
-    """The limits that hold for its job today."""
+    """Returns the limits that apply to the run's job today."""
     access = Access(run.required_cluster, identity(run.sweep.owner, run.required_cluster))
     named = (one for one in access.partitions if one.name == run.partition)
     return [q for one in named for q in Limits(access).enforced(run.account, run.qos, one)]

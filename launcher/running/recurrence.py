@@ -1,4 +1,4 @@
-"""Sweeps that are run again on a schedule."""
+"""Runs a sweep again on a schedule."""
 
 from datetime import datetime, timedelta
 
@@ -15,13 +15,13 @@ from queues.access import audit
 
 
 def schedule(sweep: Sweep, every_days: int | None) -> None:
-    """At the time of day at which it was first sent."""
+    """Sets the interval. The sweep recurs at the time of day at which it was first submitted."""
     next_at = next_occurrence(sweep.created_at, every_days) if every_days else None
     sweep.change(every_days=every_days, next_at=next_at, message="")
 
 
 def due() -> QuerySet[Sweep]:
-    """Those whose turn has come, and those whose turn was set by a clock that was far ahead."""
+    """Returns the sweeps that are due, and those scheduled by a clock that was far ahead."""
     now = timezone.now()
     which = Q(next_at__lte=now)
     for days in Sweep.Every.values:
@@ -31,7 +31,7 @@ def due() -> QuerySet[Sweep]:
 
 @transaction.atomic
 def recur(sweep_id: int) -> Sweep | None:
-    """It is planned afresh, with today's template, nodes and limits. Missed turns make one."""
+    """Plans the sweep with today's template, nodes and limits. Missed dates make one sweep."""
     origin = due().filter(pk=sweep_id).select_for_update().first()
     if origin is None or not origin.every_days or not origin.next_at:
         return None

@@ -1,4 +1,4 @@
-"""Reading a run's log from its cluster, and storing what it says."""
+"""Fetches a run's log from its cluster, parses it and stores the result."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,7 @@ _NO_END = "The log lacks the job script's last line: the script left early, or t
 
 
 def parse_live_log(run: Run) -> None:
-    """The figures so far, while somebody is watching."""
+    """Updates the figures of a running job, if somebody is watching its page."""
     if not run.watched_at or timezone.now() - run.watched_at >= WATCHED_FOR:
         return
     tail = owner_access.backend(run).read_file(run.log_path, LIVE_BYTES)
@@ -48,7 +48,7 @@ def parse_live_log(run: Run) -> None:
 
 
 def finish(run: Run) -> None:
-    """Slurm's final state decides, and the log says why, and whether it measured what was asked."""
+    """Stores the outcome of an ended job, from Slurm's final state and the log."""
     log, unread = _fetch(run)
     attempt = log_markers.last_start(Log([]) if log is None else log)
     is_done, head = log_markers.has_end(attempt), attempt.read(0, log_markers.HEAD)

@@ -1,4 +1,4 @@
-"""Trying a run again. The earlier attempt is kept, with its directory and its log."""
+"""Retries a run as a new attempt. The earlier attempt keeps its directory and its log."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,12 +12,12 @@ from launcher.running import owner_access, sweeps
 from queues.limits import descriptions
 from queues.scheduler import hostlist
 
-# How often each cause that may well pass is retried, within the sweep's own bound.
+# Each transient cause is retried this often, within the sweep's own bound.
 _TRANSIENT: dict[str, int] = {
     **dict.fromkeys((Status.NODE_FAIL, Status.PREEMPTED), Sweep.MAX_RETRIES),
     **dict.fromkeys((Status.NCCL_TIMEOUT, Status.NCCL_ERROR, Status.RENDEZVOUS_ERROR), 1),
 }
-# Running out of memory is a finding, and the same run would find it again.
+# Running out of memory is a result, and the same run would repeat it.
 _OUT_OF_MEMORY = (Status.GPU_OOM, Status.HOST_OOM)
 _UNSUCCESSFUL = (Run.State.FAILED, Run.State.REFUSED, Run.State.INVALID, Run.State.UNKNOWN)
 RERUN_FILTERS = {
@@ -28,7 +28,7 @@ RERUN_FILTERS = {
 
 
 def retry_if_transient(run: Run, failed_node: str) -> None:
-    """In the transaction that ends the run."""
+    """Retries a failure that may not recur. Call it in the transaction that ends the run."""
     earlier = run.retried_for
     is_wanted = Run.objects.filter(pk=run.pk, cancel_asked_at=None).exists()
     if not is_wanted or len(earlier) >= run.sweep.retries:
@@ -48,7 +48,7 @@ def retry_if_transient(run: Run, failed_node: str) -> None:
 
 @transaction.atomic
 def rerun(sweep: Sweep, which: Q) -> int:
-    """One that timed out gets twice the time, as far as its limits allow."""
+    """Retries the chosen runs. One that timed out gets twice the time, within its limits."""
     runs = (
         sweep.runs.filter(which, is_latest=True).exclude(state__in=Run.OPEN).exclude(cluster=None)
     )

@@ -1,8 +1,8 @@
-"""Getting a run to Slurm at most once.
+"""Submits a run to Slurm at most once.
 
 A run is claimed before sbatch starts, and stays unconfirmed unless Slurm answers plainly. So a
-timeout, a dropped connection and a worker's death all end in the same place: looking for the job.
-A restore leads there too, with runs that have no time of sending.
+timeout, a dropped connection and a worker's death all end in the same place: looking for the job. A
+restore leads there too, with runs that have no time of sending.
 """
 
 import contextlib
@@ -78,7 +78,7 @@ def send(run: Run) -> None:
 
 
 def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
-    """Ours come last, and so replace an uploaded one of the same name."""
+    """Returns the files to stage. The template's files replace uploaded ones of the same name."""
     uploaded = [f for one in run.sweep.uploads.all() for f in archives.unpack(bytes(one.packed))]
     texts = {**made.copies, **made.files, "job.sh": made.script}
     ours = [StagedFile(name, text.encode(), text.startswith("#!")) for name, text in texts.items()]
@@ -116,7 +116,7 @@ def _record(run: Run, receipt: SubmitResult) -> None:
 
 
 def _return_to_planned(run: Run, **fields: object) -> None:
-    """For a run that certainly has no job."""
+    """Plans a run again, or cancels it if that was asked for. The run must have no job."""
     wanted = Run.objects.filter(pk=run.pk, cancel_asked_at=None)
     if wanted.update(state=Run.State.PLANNED, message="", **fields):
         run.state = Run.State.PLANNED
@@ -126,7 +126,10 @@ def _return_to_planned(run: Run, **fields: object) -> None:
 
 
 def _was_superseded(run: Run, *harmless: str) -> bool:
-    """Our lease may have run out while Slurm was slow. If it did no harm, the row is now locked."""
+    """Tells whether the run changed while Slurm was slow, and otherwise locks its row.
+
+    That can happen if this worker's lease runs out. A change to a `harmless` state does not count.
+    """
     states = (Run.State.UNCONFIRMED, *harmless)
     if Run.objects.filter(pk=run.pk, state__in=states, sends=run.sends).select_for_update():
         return False
@@ -159,7 +162,7 @@ def confirm(run: Run) -> None:
 
 
 def _plan_again(run: Run) -> None:
-    """It gets a new tag, in case the instance that was backed up still uses the old one."""
+    """Gives a restored run a new tag, in case the backed-up instance still uses the old one."""
     tag = new_tag()
     directory = directories.beside(run.directory, run.sweep.template_name, tag)
     _return_to_planned(run, tag=tag, directory=directory, trouble="", due_at=timezone.now())

@@ -1,4 +1,4 @@
-"""Making a sweep, and what its owner can do to it. Workers do the rest."""
+"""Creates, pauses, resumes, cancels and deletes sweeps. Workers submit their runs."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -29,7 +29,7 @@ def key_of(*parts: object) -> str:
 def sent_before(
     owner: Person, template_name: str, token: str, typed: Mapping[str, str]
 ) -> Sweep | None:
-    """The sweep that this very form has made, as when Submit is clicked twice."""
+    """Returns the sweep that this form already made, as when Submit is clicked twice."""
     return Sweep.objects.filter(key=key_of(owner.pk, template_name, token, typed)).first()
 
 
@@ -37,9 +37,10 @@ def sent_before(
 def create(
     owner: Person, plan: Plan, typed: Mapping[str, str], retries: int, token: str, asked: str = ""
 ) -> Sweep:
-    """The same form sent twice is one sweep; changed and sent again, it is another.
+    """Creates a sweep and its runs. The same form sent twice makes only one.
 
-    For what a program `asked`, its token alone decides.
+    A changed form makes another. For an API request, whose digest is `asked`, the token alone
+    decides.
     """
     template = plan.template
     sweep, is_new = Sweep.objects.get_or_create(
@@ -91,7 +92,7 @@ def create(
 
 
 def add_run_like(model: Run, **fields: object) -> None:
-    """In the same sweep and place, with a tag and a directory of its own."""
+    """Adds a run in the same sweep and partition, with its own tag and directory."""
     tag = new_tag()
     Run.objects.create(
         **{name: getattr(model, name) for name in _INHERITED},
@@ -103,7 +104,7 @@ def add_run_like(model: Run, **fields: object) -> None:
 
 @transaction.atomic
 def pause(sweep: Sweep, why: str = "") -> None:
-    """Jobs that Slurm already has go on."""
+    """Stops submitting runs. Jobs that Slurm already has go on."""
     going = Sweep.objects.filter(pk=sweep.pk, state=Sweep.State.GOING, finished_at=None)
     if going.update(state=Sweep.State.PAUSED, message=why):
         sweep.runs.filter(state=Run.State.READY).update(state=Run.State.PLANNED)
@@ -133,7 +134,7 @@ def cancel_runs(runs: QuerySet[Run]) -> None:
 
 @transaction.atomic
 def delete(sweep: Sweep) -> bool:
-    """Only once it has no job to follow. Its directories stay on the cluster."""
+    """Deletes a sweep unless it has open runs. Its directories stay on the cluster."""
     if sweep.runs.filter(state__in=Run.OPEN).exists():
         return False
     Sweep.objects.filter(template_name=sweep.template_name).update(regressions=None)

@@ -1,4 +1,4 @@
-"""Following a run's job. Its state comes from the collector; asking Slurm is the last resort."""
+"""Follows a run's job through the collector's data, and asks Slurm only as a last resort."""
 
 from datetime import timedelta
 
@@ -63,7 +63,7 @@ def _queue_was_read_since_sending(run: Run) -> bool:
 
 
 def _search_for_job(run: Run) -> None:
-    """With accounting, the collector is given time to find it, for all runs in one call."""
+    """Asks Slurm for the job, after giving the collector time to find it in accounting."""
     in_accounting = bool(run.required_cluster.has_accounting)
     if run.job_state == Job.UNKNOWN and not run.doubted_at:  # there has been an outage since
         run.change(job_state="")

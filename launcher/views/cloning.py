@@ -1,4 +1,4 @@
-"""Filling a sweep's form from an earlier sweep."""
+"""Fills a sweep's form from an earlier sweep."""
 
 from typing import Any
 
@@ -21,13 +21,13 @@ def earlier(request: HttpRequest, pk: str) -> Sweep | None:
 
 
 def typed(sweep: Sweep, spec: Spec, *, is_own: bool) -> dict[str, str]:
-    """Another person's files and account are not ours to use."""
+    """Returns the sweep's form values, without another person's files, account and QOS."""
     theirs = ("account", "qos", *(n for n, one in spec.parameters.items() if one.type == "folder"))
     return {name: text for name, text in sweep.typed.items() if is_own or name not in theirs}
 
 
 def context_of(request: HttpRequest, sweep: Sweep | None) -> dict[str, Any]:
-    """A single run that Slurm refused has this page in place of its own, so is deleted here."""
+    """Adds the refusal and a Delete button, since a refused single run has no page of its own."""
     if sweep is None:
         return {}
     me = person(request)

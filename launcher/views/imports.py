@@ -1,4 +1,4 @@
-"""The page for importing logs."""
+"""Shows and handles the form for importing logs."""
 
 import secrets
 import time
@@ -127,7 +127,7 @@ def _unpacked(logs: Sequence["UploadedFile[Any]"]) -> Iterator[StagedFile]:
 
 
 def _numbered(files: Iterator[StagedFile]) -> Iterator[StagedFile]:
-    """Files of one name, as from several folders, would replace each other."""
+    """Numbers the files that share a name, which would otherwise replace each other."""
     counts = Counter[str]()
     for file in files:
         name = file.path

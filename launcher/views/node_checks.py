@@ -1,4 +1,4 @@
-"""Asking which node is slow, and the answer's part of a sweep's page."""
+"""Shows the form for a node check, and adds its report to the sweep's page."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def new_node_check(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def context_of(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
-    """Its report takes the place of the plots."""
+    """Returns a node check's report, which takes the place of the sweep's plots."""
     node_checks = NodeCheck.objects.filter(sweep=sweep, cluster__in=visible_clusters(request.user))
     node_check = node_checks.select_related("cluster", "sweep").first()
     if node_check is None:

@@ -1,4 +1,4 @@
-"""What the form of a sweep shows of its plan."""
+"""Builds the preview of the plan that a sweep's form shows."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The table and plots of one sweep or of several, and their export."""
+"""Shows and exports the table and plots of one or more sweeps."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class Axes(FilterForm):
         self.down = by_key.get(self._pick("y", "Down", {c.key: c.label for c in others}))
 
     def _pick(self, name: str, label: str, labels: dict[str, str]) -> str:
-        """Blank is the first."""
+        """Adds a field for choosing among `labels`, and returns the choice or else the first."""
         first = next(iter(labels), "")
         if len(labels) > 1:
             self.fields[name] = Choice(labels[first], {**labels, first: ""}, label=label)

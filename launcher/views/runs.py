@@ -1,4 +1,4 @@
-"""One run's page."""
+"""Shows a run and its log, and cancels or retries it."""
 
 from urllib.parse import urlencode
 

@@ -1,4 +1,4 @@
-"""The form of a new sweep, and sending it."""
+"""Shows the form for a new sweep, and submits it."""
 
 import secrets
 
@@ -51,7 +51,7 @@ def new_sweep(
         form.add_error(field, problem)
     uploaded = request.headers.get("HX-Trigger", "").removeprefix("file-")
     if request.FILES and uploaded in template.spec.parameters:
-        # That field alone, so that what was typed during the upload stays.
+        # Only that field is replaced, so that what was typed during the upload stays.
         form.is_valid()
         response = render(request, "launcher/parts/field.html", {"field": form[uploaded]})
         return response if problems else trigger_client_event(response, "uploaded", after="settle")
@@ -84,7 +84,7 @@ def new_sweep(
 def _submit_if_shown(
     request: HttpRequest, form: SweepForm, token: str, typed: dict[str, str]
 ) -> Sweep | None:
-    """The page names the plan that it showed. A program that posts the form was shown none."""
+    """Submits the plan unless it differs from the one previewed. Scripts send no preview."""
     if sent := sweeps.sent_before(person(request), form.template.name, token, form.typed):
         return sent
     if form.is_valid() and not form.obstacle and typed.get(_SHOWN_PLAN, form.digest) == form.digest:

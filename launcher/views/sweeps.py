@@ -1,4 +1,4 @@
-"""The list of sweeps, one sweep's page, and what can be done there."""
+"""Lists sweeps, shows one, and handles the actions on it."""
 
 from typing import Any
 
@@ -87,7 +87,7 @@ def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def settings_context(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
-    """For the panel on sharing, baselines and recurrence."""
+    """Returns the context of the panel on sharing, baselines and recurrence."""
     me, origin = person(request), sweep.origin_id or sweep.pk
     series = visibility.visible_sweeps(me).filter(Q(pk=origin) | Q(origin=origin))
     return {

@@ -1,4 +1,4 @@
-"""Files that come with a form. Each becomes a text or an Upload at once, so none is lost."""
+"""Turns the files sent with a form into text or an Upload at once, so that none is lost."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from queues.web.formats import size_of_file
 
 
 def read_files(request: HttpRequest, spec: Spec, typed: dict[str, str]) -> dict[str, str]:
-    """Changes `typed`, and returns what was wrong with a file, by field."""
+    """Puts each file's text or upload id into `typed`, and returns the errors by field."""
     problems = {}
     for name, parameter in spec.parameters.items():
         try:
@@ -50,7 +50,7 @@ def _text(file: "UploadedFile[Any]") -> str:
 
 
 def store(request: HttpRequest, files: list[StagedFile]) -> Upload:
-    """The same files again are the same upload, so that a request that names it stays the same."""
+    """Stores the files. Identical ones reuse an upload, so that a repeated request is identical."""
     names = ", ".join(file.path for file in files[:3])
     more = f" and {len(files) - 3:,} more" if files[3:] else ""
     size = size_of_file(sum(len(file.data) for file in files))

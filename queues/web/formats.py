@@ -1,4 +1,4 @@
-"""How values are written on pages. Unknown, unlimited and zero each look different."""
+"""These template filters write values so that unknown, unlimited and zero look different."""
 
 import re
 import shlex
@@ -53,7 +53,7 @@ def since(start: datetime | None, end: datetime | None = None) -> str:
 
 @register.filter
 def roughly_since(start: datetime) -> str:
-    """In its largest unit alone."""
+    """Writes the time since `start` in its largest unit alone."""
     return re.sub(r"(?<=[a-z]) [0-9]+ [a-z]+$", "", since(start).removeprefix("under "))
 
 
@@ -80,7 +80,7 @@ def _time(moment: datetime, zone: tzinfo, today: date) -> SafeString:
 
 @register.filter
 def literal(text: str) -> SafeString:
-    """Free text, whole: invisible characters get a mark, and it cannot reorder its neighbours."""
+    """Shows free text with its control characters marked, and isolates its text direction."""
 
     def marked(match: re.Match[str]) -> str:
         symbol = match[0].encode("unicode_escape").decode()
@@ -122,11 +122,11 @@ def state_tone(state: str) -> str:
 
 @register.filter
 def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
-    """For keys that people chose: `mapping.items` would find one named "items" first."""
+    """Lists a mapping's items. In a template, `mapping.items` would find a key "items" first."""
     return list(mapping.items())
 
 
 @register.filter
 def with_code(message: str) -> SafeString:
-    """Shows as code what a message of ours, which commands print too, has in backticks."""
+    """Marks up the parts of a message that are in backticks as code."""
     return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))

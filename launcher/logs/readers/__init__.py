@@ -1,4 +1,4 @@
-"""One reader for each program's output."""
+"""Each benchmark program has a reader that parses its output."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

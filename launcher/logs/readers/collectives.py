@@ -1,4 +1,4 @@
-"""What nccl-tests and our own PyTorch script both measure."""
+"""Computes the figures that nccl-tests and the PyTorch collectives script have in common."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What all readers do with what they have read."""
+"""All readers use these helpers to check what they parsed and to build their result."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -59,7 +59,7 @@ def build_result(
     details: Mapping[str, Any] | None = None,
     traits: Mapping[str, int | str | None] | None = None,
 ) -> LogResult:
-    """The worst problem decides; of equally bad ones, the first that has lines to show."""
+    """Takes the status from the worst problem, preferring the first that has lines to show."""
     worst = max(filter(None, problems), key=_severity, default=Problem(Status.OK, ""))
     return LogResult(
         status=worst.status,
@@ -88,7 +88,7 @@ def no_output_of(program: str) -> LogResult:
 
 
 def differs(what: str, logged: object, requested: object) -> Problem | None:
-    """No problem where either is unknown."""
+    """Returns a problem if the logged and the requested value are both known, and differ."""
     if logged is None or requested is None or logged == requested:
         return None
     return Problem(Status.INVALID, f"{what} was {logged}, but {requested} was asked for.")
@@ -133,7 +133,7 @@ def numbered(names: Sequence[str], default: str = "") -> list[str]:
 
 
 def size_curve(name: str, label: str, unit: str, points: Iterable[tuple[float, float]]) -> Curve:
-    """With the first value of each size, and without size 0, which a log scale cannot show."""
+    """Builds a curve from each size's first value. Size 0 is left out for the log scale."""
     by_size: dict[float, float] = {}
     for size, value in points:
         if size > 0:

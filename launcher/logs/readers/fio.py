@@ -1,4 +1,4 @@
-"""fio, with one JSON document from each node."""
+"""Reads fio's output, which is one JSON document from each node."""
 
 import re
 from collections import Counter, defaultdict
@@ -98,7 +98,7 @@ def _block_size(options: dict[str, str]) -> int | str:
 
 
 def _bytes(written: str, options: dict[str, str]) -> int | str:
-    """As written, if it is not one size."""
+    """Returns a size in bytes, or the text as written if it is not a single size."""
     size = _SIZE.fullmatch(written.lower())
     if not size:
         return written

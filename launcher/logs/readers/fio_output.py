@@ -1,4 +1,4 @@
-"""The jobs in fio's JSON documents, whatever stands between the documents."""
+"""Parses the jobs in fio's JSON documents, ignoring any text between the documents."""
 
 import json
 import re
@@ -102,7 +102,7 @@ def _documents(log: Log) -> Iterator[str]:
 
 
 def _nodes(document: dict[str, Any]) -> list[list[_Entry]]:
-    """One, unless fio ran as the client of several servers."""
+    """Groups a document's jobs by node. Only a client of several servers has more than one."""
     listed = document.get("jobs") or document.get("client_stats")
     by_host: dict[str, list[_Entry]] = {}
     for entry in listed if isinstance(listed, list) else []:

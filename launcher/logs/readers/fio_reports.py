@@ -1,4 +1,4 @@
-"""Which of fio's reports are final. With --status-interval it prints interim ones that look alike.
+"""Tells fio's final reports from the interim ones that --status-interval adds.
 
 Nothing marks a report as either, or says which node it is from, so the figures have to tell.
 """
@@ -12,7 +12,7 @@ ETA_UNKNOWN = 2**31 - 1  # what fio says in its first two seconds, even at its e
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Progress:
-    """How far one process had come. Whatever its version of fio does not print is 0."""
+    """Holds how far one process had come. A value that its fio does not print is 0."""
 
     workload: Hashable = None
     written_ms: int = 0
@@ -20,7 +20,7 @@ class Progress:
     eta_s: int = 0
     job_start_ms: int = 0
     runtime_ms: int = 0
-    # Since the jobs began, for each job and direction.
+    # These cover the time since the jobs began, with one value for each job and direction.
     moved: tuple[float, ...] = ()
     min_latencies: tuple[float, ...] = ()
     max_latencies: tuple[float, ...] = ()
@@ -89,7 +89,7 @@ def _replaced(reports: list[Progress], *, is_periodic: bool) -> set[int]:
 
 
 def _process_keys(one: Progress, is_periodic: bool) -> Iterator[Hashable]:
-    """Two nodes all but never share a longest latency, and seldom a shortest one or a start."""
+    """Yields values that link one process's reports, since two nodes seldom share them."""
     if any(one.max_latencies):
         yield "max", one.max_latencies
     if any(one.min_latencies) and (is_periodic or one.job_start_ms):

@@ -1,4 +1,4 @@
-"""HPL, on its own or as a part of hpcc, and NVIDIA's mixed-precision HPL-MxP."""
+"""Reads the output of HPL, alone or as a part of hpcc, and of NVIDIA's HPL-MxP."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
 
-# Not WALL, with which hpcc's PTRANS starts rows of a similar shape.
+# This must not match WALL, with which hpcc's PTRANS starts rows of a similar shape.
 _RESULT = re.compile(r"W[RC0-9]\w{0,20}\s+[0-9]")
 _RESIDUAL = re.compile(r"\.\.\. ?(PASSED|FAILED)$")
 _PARAMETER = re.compile(r"(N|NB|P) +:([ 0-9]+)$")

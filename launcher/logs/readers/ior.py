@@ -1,4 +1,4 @@
-"""IOR, from 2.10 on."""
+"""Reads the output of IOR 2.10 and later."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""nanotron's training log."""
+"""Reads nanotron's training log."""
 
 import math
 import re
@@ -32,7 +32,7 @@ _Step = dict[str, float]
 
 
 class _Attempt:
-    """The steps of a log's last attempt. They are kept on disk, since there may be millions."""
+    """Holds the steps of a log's last attempt, on disk since there may be millions."""
 
     def __init__(self) -> None:
         columns = ", ".join(_COLUMNS)
@@ -157,7 +157,7 @@ def _without_steps(log: Log) -> LogResult:
 def _figures(
     attempt: _Attempt, warmup: int, requested: Mapping[str, Any]
 ) -> dict[str, float | None]:
-    """Medians, since a checkpoint or a new data stage stalls single steps."""
+    """Takes medians, since a checkpoint or a new data stage stalls single steps."""
     typical = partial(attempt.median, warmup)
     per_gpu, tflops = typical(_PER_GPU), typical(_TFLOPS)
     if not tflops and per_gpu and requested.get("flops_per_token"):
@@ -225,7 +225,7 @@ def _batch_tokens(requested: Mapping[str, Any]) -> int:
 
 
 def _outside(what: str, implied: float, requested: int, *printed: float) -> Problem | None:
-    """`implied` is a product or quotient of numbers that were `printed` with three digits."""
+    """Reports a mismatch that rounding the `printed` numbers to three digits cannot explain."""
     slack = sum(0.005 * 10 ** math.floor(math.log10(value)) / value for value in printed)
     if abs(implied - requested) <= 1.02 * slack * implied:
         return None

@@ -1,4 +1,4 @@
-"""The tests in a log of nccl-tests, as printed. Which columns there are depends on the version."""
+"""Parses the tables that nccl-tests prints, whose columns depend on its version."""
 
 import re
 from dataclasses import dataclass, field

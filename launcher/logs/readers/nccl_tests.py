@@ -1,4 +1,4 @@
-"""NVIDIA's nccl-tests."""
+"""Reads the output of NVIDIA's nccl-tests."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -181,7 +181,7 @@ def _notes(test: Test, count: int, requested: Mapping[str, Any]) -> Iterator[str
         yield "The values received were not checked."
     if "cputime" in test.columns:
         yield "Times are those of the CPU's calls, not of the collective."
-    # Only a note, since a site may name its GPU types as it likes.
+    # This is only a note, since a site may name its GPU types as it likes.
     logged, wanted = (
         peak_flops.family(test.gpu_model),
         peak_flops.family(requested.get("gpu_model") or ""),

@@ -1,4 +1,4 @@
-"""The OSU micro-benchmarks."""
+"""Reads the output of the OSU micro-benchmarks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -64,7 +64,7 @@ class _Table:
         return _TESTS.get(words, words) if self.title else ""
 
     def column(self, *words: str) -> list[float]:
-        """The first whose heading has one of the words: averages come before extremes."""
+        """Returns the first column whose heading has one of the words, which is the average."""
         for at, heading in enumerate(self.header):
             if any(word in heading for word in words):
                 return [cell for row in self.rows if isinstance(cell := row[at], float)]
@@ -140,7 +140,7 @@ def _ends_inside_a_row(log: Log, table: _Table) -> bool:
 
 
 def _is_header(line: str) -> bool:
-    """That of osu_ibarrier 5.x has no #."""
+    """Recognises a table's header, which in osu_ibarrier 5.x does not start with #."""
     has_unit = "(us)" in line or "MB/s" in line
     return line.startswith(("#", "Overall(us)")) and has_unit and "=" not in line
 

@@ -1,4 +1,4 @@
-"""STREAM, run once on each node, and its CUDA version, run once on each GPU."""
+"""Reads the output of STREAM, run once per node, and of its CUDA version, run once per GPU."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,7 @@ _CACHE_MULTIPLE = 4
 
 @dataclass(slots=True)
 class _Output:
-    """Lists over all nodes, so that lines which interleave without labels are read as well."""
+    """Collects the values of all nodes together, so that unlabelled lines may interleave."""
 
     rates: dict[str, list[float]] = field(default_factory=lambda: {k: [] for k in _KERNELS})
     settings: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))

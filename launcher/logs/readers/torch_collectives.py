@@ -1,4 +1,4 @@
-"""Our own PyTorch script, whose rank 0 prints one tagged line of JSON for each event."""
+"""Reads the PyTorch collectives script, whose rank 0 prints a tagged JSON line per event."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -61,7 +61,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
 def _last_attempt(log: Log) -> list[dict[str, Any]]:
     events: list[dict[str, Any]] = []
     results = common.ResultCounter()
-    # Not through text.lines: the list of hosts makes the first line as long as the job is large.
+    # text.lines would cut the first line, which lists every host of the job.
     for piece in (piece for block in log for piece in block.split(_TAG)[1:]):
         try:
             event, _ = json.JSONDecoder().raw_decode(piece.partition("\n")[0])

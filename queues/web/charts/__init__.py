@@ -1,1 +1,1 @@
-"""The geometry of charts. Positions are percentages, so that one drawing fits any width."""
+"""Computes the geometry of charts. Positions are percentages, so that a drawing fits any width."""

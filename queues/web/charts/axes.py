@@ -1,4 +1,4 @@
-"""Where the ticks go, and what they say."""
+"""Maps values and times to positions along an axis, and chooses its ticks."""
 
 import itertools
 import math
@@ -45,7 +45,7 @@ class TimeAxis:
 
     @property
     def ticks(self) -> list[Tick]:
-        """At round times in the viewer's zone, and not so near an end that the label is cut."""
+        """Returns ticks at round times in the viewer's zone, except where a label would be cut."""
         ticks = (Tick(self.place(moment), label) for moment, label in self._round_times())
         return [tick for tick in ticks if 4 <= tick.at <= 96]
 
@@ -107,6 +107,7 @@ def short(value: float) -> str:
 
 
 def linear(values: Sequence[float], *, margin: float = 0) -> Scale:
+    """Returns a scale that includes zero and the values, and ends on round numbers."""
     low, high = min(0, *values), max(0, *values)
     if high - low <= 1e-300:
         low, high = 0, 1
@@ -125,7 +126,7 @@ def logarithmic(values: Sequence[float]) -> Scale:
 
 
 def at_values(values: Sequence[float], write: Callable[[Any], str]) -> Scale:
-    """With ticks where something was measured. Values that span a wide range are spread by log."""
+    """Returns a scale with a tick at each value, logarithmic if they span a wide range."""
     ordered = sorted(set(values))
     is_wide = ordered[0] > 0 and ordered[-1] / ordered[0] > 32
     stretch: Callable[[float], float] = math.log if is_wide else float

@@ -1,4 +1,4 @@
-"""What is left of a budget, over time and ahead."""
+"""Charts how much of a budget is left over time, with a projection."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""What templates/parts/chart.html draws."""
+"""Defines the chart over time that templates/parts/chart.html draws."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A cluster's samples as charts."""
+"""Charts a cluster's samples over time."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -49,7 +49,7 @@ class Trends:
         self.samples = list(stored.order_by("starts_at"))
 
     def charts(self, private: Collection[str]) -> list[Chart]:
-        """They sum over everyone, so a kind that is private has none."""
+        """Returns the charts. They sum over all users, so data under PrivateData has none."""
         found = []
         if self.samples and "nodes" not in private:
             if any(sample.gpus for sample in self.samples):
@@ -93,7 +93,7 @@ class Trends:
         )
 
     def idleness(self) -> Chart:
-        """Idle GPUs, stacked by cause."""
+        """Charts the idle GPUs, stacked by cause."""
 
         def up_to(causes: Sequence[Cause]) -> Value:
             return lambda sample: sum(sample.idle_gpus.get(cause, 0) for cause in causes)
@@ -151,7 +151,7 @@ class Trends:
 
     @property
     def collected(self) -> str:
-        """The outline of all that is not a gap."""
+        """Returns an SVG path that covers the times for which there are samples."""
         return self._area(lambda _: 1, axes.up_to(1))
 
     def _mean(self, value: Callable[[Sample], float]) -> float:
@@ -180,7 +180,7 @@ class Trends:
         return "".join(f"M{run[0][0]} {run[0][2]}{_steps(run)}" for run in self._runs(value, scale))
 
     def _runs(self, value: Value, scale: axes.Scale) -> Iterator[list[tuple[float, float, float]]]:
-        """Unbroken stretches of (left, right, y). Nothing is drawn across a gap."""
+        """Yields unbroken stretches of (left, right, y), so that nothing is drawn across a gap."""
         known = [
             (one.starts_at, found) for one in self.samples if (found := value(one)) is not None
         ]
