@@ -1,9 +1,10 @@
-from django.apps.registry import Apps
+from typing import Any
+
 from django.db import migrations
 from django.db.models import F, Max
 
 
-def keep_stored_history(apps: Apps, _: object) -> None:
+def keep_stored_history(apps: Any, _: object) -> None:
     """Notes whose jobs are kept, and up to when history has aged."""
     for cluster in apps.get_model("queues", "Cluster").objects.exclude(login_user=""):
         read_at = cluster.sources.aggregate(at=Max("read_at"))["at"]
@@ -25,7 +26,7 @@ def keep_stored_history(apps: Apps, _: object) -> None:
         )
 
 
-def read_history_again(apps: Apps, _: object) -> None:
+def read_history_again(apps: Any, _: object) -> None:
     """Jobs may have been deleted from a stretch of time that counts as read."""
     apps.get_model("queues", "Coverage").objects.update(check_before=F("until"))
 
