@@ -24,6 +24,7 @@ from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.capacity import occupancy, summaries
 from queues.collector.freshness import freshness
+from queues.jobs.job_list import JobList
 from queues.limits import budgets
 from queues.schema import Description, Json
 from queues.web.maps.options import NodeFilter
@@ -71,7 +72,7 @@ def _cluster(request: HttpRequest, cluster: models.Cluster) -> Cluster:
         "gpus": {model: schema.classes(tally.counts) for model, tally in totals["models"]},
         "cpus": schema.classes(totals["cpus"].counts),
         "memory_mib": schema.classes(totals["memory"].counts),
-        "jobs": summaries.queue(visibility.queue_on(access)),
+        "jobs": JobList([access]).counts,
     }
 
 

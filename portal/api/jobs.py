@@ -27,23 +27,23 @@ from queues import schema, tasks
 from queues.access import acting, audit
 from queues.access.identities import identity
 from queues.access.permissions import Access
-from queues.access.visibility import jobs_on, owned_by, visible_clusters, visible_jobs
+from queues.access.visibility import jobs_on, visible_clusters
 from queues.forecast import fit
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.forms import RequestForm
 from queues.forecast.why import Why
 from queues.jobs import actions, targets
-from queues.jobs import paging as pages
-from queues.jobs.forms import JobOptions
+from queues.jobs.job_list import LAST_PAGE, PER_PAGE
 from queues.models import Action, Job
 from queues.scheduler.records import ActionType
 from queues.schema import Json
+from queues.web.jobs.forms import JobFilterForm
 from queues.web.views import new_jobs
 from queues.web.views.pages import access_to, person
 
 router = Router(tags=["Jobs"])
 
-_MAX_JOBS = pages.LAST_PAGE * pages.PER_PAGE
+_MAX_JOBS = LAST_PAGE * PER_PAGE
 _FILTERS = {
     "cluster": "Its name",
     "state": "A state, or a group of them",
@@ -72,7 +72,7 @@ _REQUEST = {
 @router.get(
     "/jobs",
     response=responses(Page[schema.Job]),
-    openapi_extra=form_parameters(JobOptions, **_FILTERS),
+    openapi_extra=form_parameters(JobFilterForm, **_FILTERS),
 )
 @read_only("mine", *_FILTERS)
 def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -> Json:
@@ -81,14 +81,12 @@ def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -
     An array's waiting tasks are one item. With `array`, the items are in task order, and their
     `task_count` adds up to the array's tasks.
     """
-    validate(options := JobOptions(request.GET, request.user))
-    if paging.page > pages.LAST_PAGE or paging.page * paging.per_page > _MAX_JOBS:
+    validate(options := JobFilterForm(request.GET, request.user))
+    if paging.page > LAST_PAGE or paging.page * paging.per_page > _MAX_JOBS:
         raise Invalid({"page": [f"A list ends at {_MAX_JOBS:,} jobs or 4,000 pages. Narrow it."]})
-    jobs = visible_jobs(request.user)
-    selection = options.select(jobs.filter(owned_by(request.user)) if mine else jobs)
-    order = pages.Order(options.order.sort, is_of_all_history=True)
-    found = pages.page_of(selection, order, "id", str(paging.page), paging.per_page)
-    pks = found.rows if found.number == paging.page else []
+    jobs = options.job_list(only_own=mine, all_history=True)
+    found = jobs.page(paging.page, paging.per_page, folded=False)
+    pks = found.pks if found.number == paging.page else []
     rows = Job.objects.prefetch_related("cluster", "placements").in_bulk(pks)
     return {
         "items": [schema.job(rows[pk]) for pk in pks],

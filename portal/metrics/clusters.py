@@ -1,9 +1,10 @@
 """These metrics describe one cluster: its collection, hardware, jobs and budgets."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 import numpy as np
 from django.conf import settings
@@ -19,9 +20,9 @@ from queues.collector.node_events import Service, service_of
 from queues.forecast import idle_gpus
 from queues.forecast.idle_gpus import Cause
 from queues.limits import budgets
-from queues.models import Cluster, Job, Node
-from queues.snapshot import census, roll
-from queues.snapshot.frames import NULL
+from queues.models import Cluster, Node, Phase
+from queues.snapshot import census
+from queues.snapshot.columns import Categorical, Mask
 
 Add = Callable[..., None]
 
@@ -88,32 +89,34 @@ def _nodes(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
 
 def _jobs(add: Add, access: Access) -> None:
     """A job that waits in several partitions counts in the first, so that the sums hold."""
-    queue, now = visibility.queue_on(access), timezone.now().timestamp()
+    jobs, now = visibility.visible_snapshot(access).jobs, timezone.now().timestamp()
     for partition in access.partitions:
         add("stuck_jobs", 0, partition=partition.name)
         for state in ("running", "waiting"):
             add("jobs", 0, partition=partition.name, state=state)
-    waits: dict[str, list[int]] = {}
-    for state, which in (("running", Job.HOLDING), ("waiting", Job.WAITING)):
-        jobs = queue.take(roll.meets(queue, which))
-        for (listed,), some in jobs.by("partition"):
-            name, tasks = listed.partition(",")[0], some.amounts("task_count", 1)
-            add("jobs", int(tasks.sum()), partition=name, state=state)
-            if state == "waiting":
-                add("stuck_jobs", int(tasks[some["stuck"] > 0].sum()), partition=name)
-                since = some["eligible_s"][(some["stuck"] == 0) & (some["priority"] > 0)]
-                waits.setdefault(name, []).extend(since[(since != NULL) & (since <= now)].tolist())
+    partitions = jobs.partition.recode(lambda names: names.partition(",")[0])
+    is_waiting, is_stuck = jobs.phase == Phase.WAITING, ~jobs.stuck_on.isin([""])
+    for state, mask in (("running", jobs.is_holding), ("waiting", is_waiting)):
+        for name, count in _sums(partitions, mask, jobs.tasks):
+            add("jobs", count, partition=name, state=state)
         if settings.NAMES_USERS_IN_METRICS:
-            tasks = jobs.amounts("task_count", 1)
-            for (user,), (count, gpus) in jobs.sums(
-                ["user"], tasks, tasks * jobs.amounts("gpus", 0)
-            ):
+            for user, count in _sums(jobs.user, mask, jobs.tasks):
                 add("user_jobs", count, user=user, state=state)
+            for user, gpus in _sums(jobs.user, mask, jobs.tasks * np.nan_to_num(jobs.gpus)):
                 add("user_gpus", gpus, user=user, state=state)
-    for name, eligible in waits.items():
-        if eligible:
-            add("longest_wait_seconds", int(now) - min(eligible), partition=name)
-            add("median_wait_seconds", int(now) - float(np.median(eligible)), partition=name)
+    for name, count in _sums(partitions, is_waiting, jobs.tasks * is_stuck):
+        add("stuck_jobs", count, partition=name)
+    could_start = is_waiting & ~is_stuck & (jobs.priority > 0) & (jobs.eligible_s <= now)
+    for name in partitions.values:
+        if len(waits := int(now) - jobs.eligible_s[could_start & partitions.isin([name])]):
+            add("longest_wait_seconds", int(waits.max()), partition=name)
+            add("median_wait_seconds", float(np.median(waits)), partition=name)
+
+
+def _sums(labels: Categorical[str], mask: Mask, amounts: Any) -> Iterator[tuple[str, int]]:
+    """Pairs each label that a marked job has with the sum of those jobs' amounts."""
+    labels = labels.take(np.flatnonzero(mask))
+    return zip(labels.values, map(int, np.bincount(labels.codes, amounts[mask])), strict=True)
 
 
 def _budgets(add: Add, access: Access) -> None:

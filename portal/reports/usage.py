@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
+import numpy as np
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
 from queues.filter_forms import Choice, FilterForm
 from queues.limits import periods
-from queues.limits.usage_totals import OWNER, Owner
-from queues.models import Cluster, Job
-from queues.snapshot import roll
-from queues.snapshot.frames import NULL
+from queues.limits.usage_totals import Owner
+from queues.models import Cluster, Phase
+from queues.snapshot import store
 
 _PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
 _EARLIEST, _LATEST = date(2000, 1, 1), date(2999, 1, 1)
@@ -130,19 +130,24 @@ def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
 
 
 def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
-    jobs, now = Job.objects.filter(cluster__in=which), timezone.now().timestamp()
-    held = roll.among(jobs.filter(Job.HOLDING), which)
-    busy = held["cpus"] * ~roll.meets(held, Q(state="SUSPENDED"))
-    amounts = held.amounts("gpus", 0), busy, held.amounts("memory_mib", 0) / 1024, None
-    for owner, sums in held.sums(OWNER, *amounts):
-        yield owner, dict(zip(("gpus", "cpus", "memory_gib", "running_jobs"), sums, strict=True))
-    waiting = roll.among(jobs.filter(Job.WAITING), which)
-    tasks = waiting.amounts("task_count", 1)
-    for owner, (count, gpus) in waiting.sums(OWNER, tasks, tasks * waiting.amounts("gpus", 0)):
-        yield owner, {"waiting_jobs": count, "gpus_awaited": gpus}
-    eligible = waiting.take(waiting["eligible_s"] != NULL)
-    for owner, since in eligible.least(OWNER, "eligible_s"):
-        yield owner, {"longest_wait_hours": max(0, now - since) / 3600}
+    for cluster in which:
+        jobs = store.get(cluster).jobs
+        held, waits, gpus = jobs.is_holding, jobs.phase == Phase.WAITING, np.nan_to_num(jobs.gpus)
+        amounts = {
+            "gpus": held * gpus,
+            "cpus": (held & ~jobs.state.isin(["SUSPENDED"])) * jobs.cpus,
+            "memory_gib": held * np.nan_to_num(jobs.memory_mib) / 1024,
+            "running_jobs": held,
+            "waiting_jobs": waits * jobs.tasks,
+            "gpus_awaited": waits * jobs.tasks * gpus,
+        }
+        owners, groups = periods.group_by_owner(cluster, jobs)
+        columns = {key: np.bincount(groups, amount) for key, amount in amounts.items()}
+        waited_h = waits * np.nan_to_num(timezone.now().timestamp() - jobs.eligible_s) / 3600
+        columns["longest_wait_hours"] = np.zeros(len(owners))
+        np.maximum.at(columns["longest_wait_hours"], groups, waited_h)
+        for at in np.unique(groups[held | waits]).tolist():
+            yield owners[at], {key: column.item(at) for key, column in columns.items()}
 
 
 def _usage_between(

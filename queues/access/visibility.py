@@ -108,15 +108,6 @@ def visible_census(access: Access, only: Collection[str] | None = None) -> Censu
     return found
 
 
-def owned_by(viewer: Viewer) -> Q:
-    """Selects the viewer's own jobs, on whichever cluster."""
-    own = _NOTHING
-    for cluster in visible_clusters(viewer):
-        if user := identity(viewer, cluster).user:
-            own |= Q(cluster=cluster, user=user)
-    return own
-
-
 def visible_nodes(access: Access) -> QuerySet[Node]:
     return access.cluster.nodes.filter(_NOTHING if "nodes" in access.identity.filtered else Q())
 

@@ -15,8 +15,6 @@ from queues.capacity.loads import Holdings, Load
 from queues.capacity.occupancy import UNTYPED, NodeView, Panorama
 from queues.models import Cluster, Job, Node, Phase
 from queues.scheduler import hostlist, states
-from queues.snapshot import roll
-from queues.snapshot.frames import Frame
 
 _NONE: Counter[Use] = Counter()
 _RUNS, _WAITS = Q(state__in=states.HOLDING), Q(phase=Phase.WAITING)
@@ -149,15 +147,8 @@ def kinds(views: Iterable[NodeView]) -> list[tuple[Hardware, str, NodeCounts]]:
     ]
 
 
-def queue(jobs: Frame) -> dict[str, int]:
-    """Of some of the roll: running and waiting jobs, counting every task of an array."""
-    tasks = jobs.amounts("task_count", 1)
-    running, waiting = (int(tasks[roll.meets(jobs, q)].sum()) for q in (_RUNS, _WAITS))
-    return {"running": running, "waiting": waiting}
-
-
 def stored_queue(cluster: Cluster) -> dict[str, int]:
-    """The same for the collector, which keeps no roll."""
+    """Counts the running and waiting jobs in the database, with every task of an array."""
     tasks = Coalesce("task_count", 1)
     return cluster.jobs.filter(Job.ACTIVE).aggregate(
         running=Sum(tasks, filter=_RUNS, default=0), waiting=Sum(tasks, filter=_WAITS, default=0)

@@ -1,4 +1,4 @@
-"""Jobs as the rows of a list: an array folds into one, and a heterogeneous job stays together."""
+"""This module turns a page of jobs into rows, with one row for each whole array."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,15 +10,14 @@ from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from queues import units
-from queues.jobs import paging
-from queues.jobs.paging import Order, Page, Selection
+from queues.jobs.job_list import JobList, Page
 from queues.models import Cluster, Job
 from queues.scheduler import states
 
 
 @dataclass
 class ArraySummary:
-    """All of an array, whatever the list is filtered by."""
+    """This sums up all tasks of an array, whatever the list is filtered by."""
 
     counts: Counter[str] = field(default_factory=Counter)  # by state
     submitted_at: datetime | None = None
@@ -36,7 +35,7 @@ class ArraySummary:
 
     @property
     def size(self) -> str:
-        """Its number of tasks, in the words that every page and message uses."""
+        """Returns the number of tasks, in the words that every page and message uses."""
         return ("" if self.is_complete else "at least ") + units.counted(self.total, "task")
 
     @property
@@ -58,43 +57,35 @@ class Row:
     continues: bool = False  # a further part of a heterogeneous job
 
 
-def unfolded(jobs: Selection, order: Order, number: str | None) -> tuple[Page, list[Row]]:
-    page = paging.page_of(jobs, order, "id", number)
-    return page, [Row(job) for job in _shown(page, jobs)]
+def unfolded(jobs: JobList, page: Page) -> list[Row]:
+    return [Row(job) for job in _on_page(jobs, page)]
 
 
-def folded(
-    jobs: Selection,
-    among: QuerySet[Job],
-    order: Order = paging.LATEST_FIRST,
-    number: str | None = None,
-    per_page: int = paging.PER_PAGE,
-) -> tuple[Page, list[Row]]:
-    """Pages through whole submissions. Their other parts are looked up `among` these jobs."""
-    page = paging.page_of(jobs, order, "family", number, per_page)
-    leads = _shown(page, jobs)
+def folded(jobs: JobList, page: Page) -> list[Row]:
+    """Returns the page's rows, with all visible parts of each array and heterogeneous job."""
+    leads = _on_page(jobs, page)
     families = [job.family for job in leads if job.array_job_id]
-    arrays = array_summaries(among, families) if families else {}
+    arrays = array_summaries(jobs.visible, families) if families else {}
     # A task that has started knows what each is given.
     unstarted = (arrays[job.family] for job in leads if job.family in arrays and not job.started_at)
-    if pks := {tasks.lead for tasks in unstarted} - set(page.rows):
-        better = {job.family: job for job in _read(Job.objects.filter(pk__in=pks), jobs)}
-        leads = [better.get(job.family, job) for job in leads]
-    parts = defaultdict(list)
-    if split := [job.family for job in leads if job.het_job_id]:
-        ordered = among.filter(family__in=split).order_by("-restarts", "job_id", "-submitted_at")
-        for job in _read(ordered, jobs):
-            parts[job.family].append(job)
-    return page, list(_rows(leads, arrays, parts))
+    if pks := {tasks.lead for tasks in unstarted} - set(page.pks):
+        started = {job.family: job for job in _read(jobs, Job.objects.filter(pk__in=pks))}
+        leads = [started.get(job.family, job) for job in leads]
+    components = defaultdict(list)
+    if families := [job.family for job in leads if job.het_job_id]:
+        related = jobs.visible.filter(family__in=families)
+        for job in _read(jobs, related.order_by("-restarts", "job_id", "-submitted_at")):
+            components[job.family].append(job)
+    return list(_rows(leads, arrays, components))
 
 
-def _shown(page: Page, jobs: Selection) -> list[Job]:
-    found = {job.pk: job for job in _read(Job.objects.filter(pk__in=page.rows), jobs)}
-    return [found[pk] for pk in page.rows]
+def _on_page(jobs: JobList, page: Page) -> list[Job]:
+    found = {job.pk: job for job in _read(jobs, Job.objects.filter(pk__in=page.pks))}
+    return [found[pk] for pk in page.pks]
 
 
-def _read(rows: QuerySet[Job], jobs: Selection) -> list[Job]:
-    found, clusters = list(rows), {cluster.pk: cluster for cluster in jobs.clusters}
+def _read(jobs: JobList, rows: QuerySet[Job]) -> list[Job]:
+    found, clusters = list(rows), {access.cluster.pk: access.cluster for access in jobs.accesses}
     for job in found:
         job.cluster = clusters[job.cluster_id]
     return found
@@ -111,7 +102,7 @@ def _rows(
 
 
 def array_summaries(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, ArraySummary]:
-    """The collector sees to it that each task is in the `task_count` of one row."""
+    """Returns a summary by family. The collector counts each task in one row's `task_count`."""
     tallies = (
         jobs.filter(family__in=families)
         .values("family", "state", "cluster", "user")
@@ -139,13 +130,13 @@ def array_summaries(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, A
             "pk", "historycoverage__user", "historycoverage__since"
         )
     }
-    return {family: _tasks(found, covered) for family, found in by_family.items()}
+    return {family: _summary(found, covered) for family, found in by_family.items()}
 
 
-def _tasks(
+def _summary(
     tallies: Sequence[Mapping[str, Any]], covered: Mapping[int, tuple[str, datetime]]
 ) -> ArraySummary:
-    """`covered` has, by cluster, whose history is stored and since when."""
+    """Sums up one array. `covered` says, by cluster, whose history is stored and since when."""
 
     def known(key: str) -> list[Any]:
         return [tally[key] for tally in tallies if tally[key]]

@@ -1,7 +1,7 @@
-"""The distinct names, users, accounts and partitions of jobs.
+"""The search index holds the distinct names, users, accounts and partitions of jobs.
 
 There are far fewer of them than jobs. So a search for part of a name, or in any letter case, looks
-here, and then finds the jobs by an index.
+here, and then finds the jobs by a database index.
 """
 
 from collections.abc import Iterable, Sequence
@@ -47,7 +47,7 @@ def _terms_of(jobs: Sequence[Job | JobRecord]) -> dict[int, tuple[str, str]]:
 
 
 def of_kind(kind: JobField) -> QuerySet[SearchTerm, str]:
-    """Not for names. The first condition lets the database use its index."""
+    """Returns all users, accounts or partitions. Excluding names lets it use a partial index."""
     return (
         SearchTerm.objects.exclude(kind=JobField.NAME)
         .filter(kind=kind)
@@ -55,19 +55,24 @@ def of_kind(kind: JobField) -> QuerySet[SearchTerm, str]:
     )
 
 
-def called(kind: JobField, text: str) -> Q:
-    """Selects the jobs of this user or account, in any letter case."""
-    return Q(**{f"{kind}__in": list(of_kind(kind).filter(text__iexact=text))})
+def equal_to(kind: JobField, text: str) -> Q:
+    """Selects the jobs of this user or account, in any letter case.
+
+    Python compares them, because each database folds letters outside ASCII in its own way.
+    """
+    folded = text.lower()
+    return Q(**{f"{kind}__in": [one for one in of_kind(kind) if one.lower() == folded]})
 
 
 def in_partition(name: str) -> Q:
-    """A job may wait in several."""
-    return Q(
-        partition__in=[text for text in of_kind(JobField.PARTITION) if name in text.split(",")]
-    )
+    """Selects the jobs in this partition, including those that wait in several."""
+    lists = of_kind(JobField.PARTITION)
+    return Q(partition__in=[names for names in lists if name in names.split(",")])
 
 
-def with_name_holding(text: str) -> Q:
+def name_contains(text: str) -> Q:
     names = SearchTerm.objects.filter(kind=JobField.NAME, text__contains=text.lower())
     keys = list(names.values_list("key", flat=True)[:_MOST_NAMES])
-    return Q(name_key__in=keys) if len(keys) < _MOST_NAMES else Q(name__icontains=text)
+    if len(keys) < _MOST_NAMES:
+        return Q(name_key__in=keys)
+    return Q(Exists(names.filter(key=OuterRef("name_key"))))

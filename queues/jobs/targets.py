@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Min
 
 from queues.jobs import listing
-from queues.jobs.forms import JobOptions, states_named
+from queues.jobs.filters import STATES, JobFilter
 from queues.models import Job
 from queues.scheduler import states
 from queues.scheduler.records import JOB_VERBS, ActionType, JobRecord
@@ -68,7 +68,7 @@ def why_impossible(job: Job | JobRecord | None, verb: ActionType, only: str = ""
     # Slurm also calls a job COMPLETING while it is on its way back into the queue.
     if job.state == "COMPLETING" and (needed or not job.restarts):
         return "is ending"
-    if needed and job.state not in states_named(needed):
+    if needed and job.state not in STATES[needed]:
         return "has started" if needed == "waiting" else f"is no longer {needed}"
     if "[" in job.display_id and "JobHeld" in job.reason and "," in job.reason:
         return ""  # squeue joins the reasons of a range in which only some tasks are held
@@ -93,13 +93,13 @@ def condition(job: Job, verb: ActionType, state_filter: str = "") -> str:
 
 
 def plan(
-    verb: ActionType, jobs: Iterable[Job], arrays: Iterable[Job], filters: JobOptions | None = None
+    verb: ActionType, jobs: Iterable[Job], arrays: Iterable[Job], filters: JobFilter | None = None
 ) -> tuple[list[Target], list[tuple[Target, str]]]:
     """Returns what to send, and what is left out with the reason.
 
     An array is given by any of its records. It means those of its tasks that match the filters.
     """
-    state_filter = filters.state_chosen if filters else ""
+    state_filter = filters.state if filters else ""
     targets, skipped = [], []
     for job in jobs:
         target = Target(job, only=condition(job, verb, state_filter))
@@ -118,15 +118,14 @@ def distinct(targets: Iterable[Target]) -> list[Target]:
     return list({(one.job.cluster_id, one.display_id): one for one in targets}.values())
 
 
-def _tasks(job: Job, verb: ActionType, filters: JobOptions | None) -> Iterator[Target]:
+def _tasks(job: Job, verb: ActionType, filters: JobFilter | None) -> Iterator[Target]:
     queued = Job.objects.filter(family=job.family, left_queue_at=None)
     tasks = queued.select_related("cluster").order_by("job_id")
     fitting = matching = [task for task in tasks if not why_impossible(task, verb)]
     state_filter = ""
     if filters:
-        state_filter, selected = filters.state_chosen, filters.select(queued)
-        halves = (selected.active.filter(over_at=None), selected.ended)
-        pks = {pk for half in halves for pk in half.values_list("pk", flat=True)}
+        state_filter = filters.state
+        pks = set(queued.filter(filters.q()).values_list("pk", flat=True))
         matching = [task for task in fitting if task.pk in pks]
     is_whole = len(matching) == len(fitting) > 0 and state_filter in ("", "live")
     if verb == ActionType.CANCEL and is_whole:  # in one call, so that no task starts meanwhile

@@ -1,9 +1,8 @@
-"""What jobs came to in any period: whole days from the ledger, and the rest job by job."""
+"""This module adds up usage for any period: whole days from the ledger, the rest job by job."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any
 
 import numpy as np
 from django.db.models import BigIntegerField, Q, QuerySet, Sum
@@ -13,16 +12,17 @@ from django.utils import timezone
 from queues.db import bulk
 from queues.limits.usage_totals import OWNER, Owner, Usage, by_day, by_job
 from queues.models import Cluster, Job, LedgerLine, Phase
-from queues.snapshot import roll
-from queues.snapshot.frames import NULL, Frame
+from queues.snapshot import store
+from queues.snapshot.columns import Floats, Ints, group_by
+from queues.snapshot.tables import Jobs
 
 _DAY = timedelta(days=1)
 
-Piece = Iterator[tuple[Owner, tuple[int, ...]]]  # in the order of Usage
+OwnerUsage = Iterator[tuple[Owner, tuple[int, ...]]]  # in the order of Usage
 
 
 def daily(first: date, days: int, which: Q, figure: str) -> Iterator[tuple[date, str, int]]:
-    """One figure of what has run, by day and user. Each can come more than once."""
+    """Yields one field of Usage by day and user. A day and user can come more than once."""
     after = first + days * _DAY
     lines = LedgerLine.objects.filter(which, is_month=False, day__gte=first, day__lt=after)
     yield from lines.exclude(**{figure: 0}).values_list("day", "user", figure)
@@ -38,6 +38,7 @@ def midnight(day: date) -> datetime:
 
 
 def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> dict[Owner, Usage]:
+    """Returns the usage of each cluster, user and account, of all jobs whoever may see them."""
     now, jobs = timezone.now(), Job.objects.filter(cluster__in=list(clusters))
     first = (start - timedelta(microseconds=1)).astimezone(UTC).date() + _DAY
     after = end.astimezone(UTC).date()
@@ -46,15 +47,15 @@ def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> di
     booked = jobs.filter(is_booked=True)
     if first < after:
         pieces = [
-            (start, _counted(booked, start, midnight(first))),
-            *_booked(LedgerLine.objects.filter(cluster__in=list(clusters)), first, after),
-            (midnight(after), _counted(booked, midnight(after), end)),
+            (start, _from_jobs(booked, start, midnight(first))),
+            *_from_ledger(LedgerLine.objects.filter(cluster__in=list(clusters)), first, after),
+            (midnight(after), _from_jobs(booked, midnight(after), end)),
         ]
     else:
-        pieces = [(start, _counted(booked, start, end))]
+        pieces = [(start, _from_jobs(booked, start, end))]
     unbooked = jobs.filter(is_booked=False)
-    pieces.append((start, _counted(unbooked.filter(over_at__isnull=False), start, end)))
-    pieces.append((start, _in_the_queue(roll.among(jobs, clusters), start, end)))
+    pieces.append((start, _from_jobs(unbooked.filter(over_at__isnull=False), start, end)))
+    pieces += [(start, _in_the_queue(cluster, start, end)) for cluster in clusters]
     found = defaultdict(list)
     for begins, piece in pieces:
         for owner, usage in piece:
@@ -62,38 +63,45 @@ def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> di
     return {owner: Usage(*map(sum, zip(*each, strict=True))) for owner, each in found.items()}
 
 
-def _counted(jobs: QuerySet[Job], start: datetime, end: datetime) -> Piece:
+def _from_jobs(jobs: QuerySet[Job], start: datetime, end: datetime) -> OwnerUsage:
     return by_job(jobs.filter(over_at__gte=start), start, end) if start < end else iter(())
 
 
-def _in_the_queue(jobs: Frame, start: datetime, end: datetime) -> Piece:
-    """These are many, and simple enough to add up all at once. Billing is left out."""
-    since, until = start.timestamp(), end.timestamp()
+def _in_the_queue(cluster: Cluster, start: datetime, end: datetime) -> OwnerUsage:
+    """Adds up the live jobs as columns, since they are many. It leaves billing out."""
+    jobs, since, until = store.get(cluster).jobs, start.timestamp(), end.timestamp()
 
-    def overlap(first: Any, last: Any) -> Any:
-        return (np.minimum(last, until) - np.maximum(first, since)).clip(min=0)
+    def overlap(first: Floats, last: Floats | float) -> Floats:
+        return np.nan_to_num((np.minimum(last, until) - np.maximum(first, since)).clip(min=0))
 
-    is_waiting = roll.meets(jobs, Job.WAITING)
-    is_plain = ~is_waiting & (jobs["ran_s"] == NULL) & (jobs.amounts("started_s", 1 << 62) < until)
-    odd = jobs.take(~is_waiting & ~is_plain).values("id")  # such as the suspended
-    for some in bulk.in_batches(Job.objects.all(), odd):
-        yield from by_job(some, start, end)
-    eligible = np.where(
-        is_plain, jobs.amounts("eligible_s", jobs["submitted_s"]), jobs["eligible_s"]
-    )
-    has_waited = (is_waiting | is_plain) & (eligible != NULL)
-    began = np.where(is_plain, jobs["started_s"], until)
-    waited = has_waited * overlap(eligible, began) * jobs.amounts("task_count", 1)
-    held = (overlap(began, until) * jobs.amounts(n, 0) for n in ("gpus", "cpus", "node_count"))
+    is_waiting = jobs.phase == Phase.WAITING
+    is_plain = ~is_waiting & np.isnan(jobs.ran_s) & (jobs.started_s < until)
+    others = jobs.id[~is_waiting & ~is_plain].tolist()  # such as suspended jobs
+    for batch in bulk.in_batches(Job.objects.all(), others):
+        yield from by_job(batch, start, end)
+    eligible = np.where(is_plain & np.isnan(jobs.eligible_s), jobs.submitted_s, jobs.eligible_s)
+    began = np.where(is_plain, jobs.started_s, until)
+    waited = (is_waiting | is_plain) * overlap(eligible, began) * jobs.tasks
+    ran = overlap(began, until)
+    held = (ran * amount for amount in (np.nan_to_num(jobs.gpus), jobs.cpus, jobs.node_count))
     amounts = is_plain & (began >= since), is_plain & (began < since), waited, *held
-    for owner, sums in jobs.sums(OWNER, *amounts):
-        yield owner, Usage(*map(round, sums))
+    owners, groups = group_by_owner(cluster, jobs)
+    sums = [np.bincount(groups, amount).tolist() for amount in amounts]
+    for owner, *totals in zip(owners, *sums, strict=True):
+        yield owner, Usage(*map(round, totals))
 
 
-def _booked(
+def group_by_owner(cluster: Cluster, jobs: Jobs) -> tuple[list[Owner], Ints]:
+    """Returns the distinct owners of these jobs, and for each job the position of its owner."""
+    first_rows, groups = group_by(jobs.user.codes, jobs.account.codes)
+    names = zip(jobs.user.at(first_rows), jobs.account.at(first_rows), strict=True)
+    return [(cluster.pk, user, account) for user, account in names], groups
+
+
+def _from_ledger(
     lines: QuerySet[LedgerLine], first: date, after: date
-) -> Iterator[tuple[datetime, Piece]]:
-    """Whole months where it can, and days at either end."""
+) -> Iterator[tuple[datetime, OwnerUsage]]:
+    """Reads the ledger's lines for whole months where it can, and for days at either end."""
     months = (first - _DAY).replace(day=28) + 4 * _DAY, after
     from_month, to_month = (day.replace(day=1) for day in months)
     if after > timezone.now().astimezone(UTC).date():  # so the last month is all there is of it

@@ -136,6 +136,11 @@ class Jobs(Table):
     lead_id: Annotated[Ints, DERIVED]  # as Job.lead_id
     queue_rank: Annotated[Ints, DERIVED]  # ascends as priority falls, and then with the job id
 
+    @cached_property
+    def tasks(self) -> Ints:
+        """Returns how many jobs each row stands for: several if it is a range of array tasks."""
+        return np.nan_to_num(self.task_count, nan=1).astype(np.int64)
+
     def display_id(self, row: int | np.integer[Any]) -> str:
         return self.compound_id[row] or str(self.job_id[row])
 

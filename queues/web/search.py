@@ -1,4 +1,4 @@
-"""The search box: jobs, nodes, partitions, reservations and users, by name or id."""
+"""The search box finds jobs, nodes, partitions, reservations and users, by name or id."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,12 +11,12 @@ from django.urls import reverse
 
 from queues import formatting
 from queues.access import visibility
-from queues.access.identities import Viewer, identity
+from queues.access.identities import Viewer
 from queues.access.permissions import Access
-from queues.access.visibility import visible_clusters, visible_jobs
 from queues.filter_forms import node_matcher
-from queues.jobs import listing, paging, search_index
-from queues.jobs.forms import latest_first, with_id
+from queues.jobs import listing, search_index
+from queues.jobs.filters import JobFilter, latest_first, with_id
+from queues.jobs.job_list import JobList
 from queues.models import Cluster, Job, Node, Partition, Reservation, SearchTerm
 from queues.scheduler import hostlist
 
@@ -34,13 +34,14 @@ class Hit:
 
 
 def find(viewer: Viewer, text: str) -> list[Hit]:
-    """Exact matches come first."""
-    clusters, jobs = visible_clusters(viewer), visible_jobs(viewer).select_related("cluster")
+    """Returns what the viewer may see that matches the text, with exact matches first."""
+    accesses = visibility.accesses(viewer)
+    jobs = visibility.jobs_on(*accesses).select_related("cluster")
     hits = [
         *_by_id(jobs, text),
-        *sorted(_places(viewer, clusters, text), key=lambda hit: len(hit.title)),
+        *sorted(_places(accesses, text), key=lambda hit: len(hit.title)),
         *_users(jobs, text),
-        *_named(jobs, clusters, text),
+        *_named(accesses, text),
     ]
     return sorted(hits, key=lambda hit: not hit.is_exact)
 
@@ -50,7 +51,7 @@ def job_list_url(**filters: object) -> str:
 
 
 def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
-    """On each cluster, the latest submission that has this id."""
+    """Yields the latest submission with this id on each cluster."""
     text = re.sub(r"^([0-9_+]+)\.\w+$", r"\1", text)  # a step is on its job's page
     matching = jobs.filter(with_id(text))
     for cluster in matching.values_list("cluster", flat=True).distinct():
@@ -63,10 +64,10 @@ def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
             yield _job(job, is_exact=True)
 
 
-def _named(jobs: QuerySet[Job], clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
-    named = paging.Selection.of(jobs.filter(search_index.with_name_holding(text)), clusters)
-    page, rows = listing.folded(named, jobs, per_page=_EACH)
-    for row in rows[:_EACH]:
+def _named(accesses: list[Access], text: str) -> Iterator[Hit]:
+    named = JobList(accesses, JobFilter(name_part=text))
+    page = named.page(size=_EACH, folded=True, counted=False)
+    for row in listing.folded(named, page)[:_EACH]:
         job = row.job
         yield _array(job, row.tasks, is_exact=False) if row.tasks else _job(job, is_exact=False)
     if page.found:
@@ -88,10 +89,10 @@ def _note(job: Job) -> str:
     return f"{job.user}, on {job.cluster}"
 
 
-def _places(viewer: Viewer, clusters: QuerySet[Cluster], text: str) -> Iterator[Hit]:
+def _places(accesses: list[Access], text: str) -> Iterator[Hit]:
     wanted = text.lower()
-    for cluster in clusters:
-        access = Access(cluster, identity(viewer, cluster))
+    for access in accesses:
+        cluster = access.cluster
         nodes = visibility.visible_nodes(access).filter(name__icontains=text)
         if any(mark in text for mark in "[,*") and _names_any(access, wanted):
             url = f"{reverse('nodes', args=[cluster.name])}?{urlencode({'nodes': text})}"

@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 
 from django.utils import timezone
 
-from queues.jobs.columns import COLUMNS
 from queues.models import Job
+from queues.web.jobs.columns import COLUMNS
 from tests.scale import workload
 from tests.scale.cluster import FIRST_ID
 

@@ -10,7 +10,7 @@ from queues.access.permissions import Access
 from queues.db.transactions import consistent_read
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.why import Why
-from queues.jobs.forms import latest_first, with_id
+from queues.jobs.filters import latest_first, with_id
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster, Job
 from queues.scheduler import job_ids

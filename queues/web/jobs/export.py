@@ -7,9 +7,9 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from queues.jobs.columns import Column
 from queues.models import Job
 from queues.scheduler.records import UNLIMITED
+from queues.web.jobs.columns import Column
 
 _CHUNK = 64 << 10
 

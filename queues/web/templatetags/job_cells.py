@@ -1,4 +1,4 @@
-"""Jobs in tables."""
+"""These tags and filters draw job tables."""
 
 from urllib.parse import urlencode
 
@@ -8,7 +8,7 @@ from django.utils.safestring import SafeString
 from queues.jobs.listing import Row
 from queues.models import Job
 from queues.web import links
-from queues.web.jobs import cells
+from queues.web.jobs import cells, table
 
 register = template.Library()
 register.filter("job_state", cells.state)
@@ -20,15 +20,15 @@ register.filter(cells.why_not)
 @register.simple_tag(takes_context=True)
 def job_headings(context: template.RequestContext) -> SafeString:
     address = context.get("options") and links.without(context.request, "page", "sort")
-    return cells.headings(context["columns"], context.get("sort") or "", address)
+    return table.headings(context["columns"], context.get("sort") or "", address)
 
 
 @register.simple_tag(takes_context=True)
 def job_rows(context: template.RequestContext, rows: list[Row]) -> SafeString:
-    def array_link(job: Job) -> str:
+    def array_url(job: Job) -> str:
         if not context.get("options"):  # the list is on another page
             return f"{context['all_jobs_url']}&array={job.array_job_id}"
         address = links.without(context.request, "page", "cluster", "array")
         return address + urlencode({"cluster": job.cluster.name, "array": job.array_job_id})
 
-    return cells.table_rows(rows, context["columns"], context.get("selectable") or (), array_link)
+    return table.body(rows, context["columns"], context.get("selectable") or (), array_url)

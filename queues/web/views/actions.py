@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -19,14 +20,15 @@ from django_htmx.http import HTMX_STOP_POLLING
 
 from queues import tasks
 from queues.access import acting, audit
-from queues.access.visibility import owned_by, visible_clusters, visible_jobs
+from queues.access.visibility import visible_clusters, visible_jobs
 from queues.db.digests import digest
 from queues.jobs import actions, node_actions, targets
-from queues.jobs.forms import JobOptions
+from queues.jobs.filters import JobFilter
 from queues.jobs.targets import Target
 from queues.models import Action, Job
 from queues.scheduler import job_ids
 from queues.scheduler.records import JOB_VERBS, NODE_VERBS, ActionType
+from queues.web.jobs.forms import JobFilterForm
 from queues.web.views.pages import (
     access_to,
     named,
@@ -61,34 +63,37 @@ class JobActionForm(forms.Form):
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.POST or request.GET)
         self.viewer = request.user
-        own = visible_jobs(request.user).filter(owned_by(request.user)).select_related("cluster")
+        own = visible_jobs(request.user, only_own=True).select_related("cluster")
         self.fields["job"] = JobsField(own, required=False)
         self.fields["array"] = JobsField(own.exclude(array_job_id=None), required=False)
 
     def plan(self) -> tuple[list[Target], list[tuple[Target, str]]]:
         chosen = self.cleaned_data
-        return targets.plan(chosen["verb"], chosen["job"], chosen["array"], self._filters())
+        return targets.plan(
+            chosen["verb"], chosen["job"], chosen["array"], self._filters.job_filter
+        )
 
     def confirmed(self) -> list[Target]:
         """Returns the targets as the confirmation showed them. The worker checks them again."""
-        verb, filters = self.cleaned_data["verb"], self._filters()
+        verb, filters = self.cleaned_data["verb"], self._filters.job_filter
         shown = [self._as_shown(job, filters) for job in self.cleaned_data["job"]]
         arrays, ended = targets.plan(verb, [], self.cleaned_data["array"], filters)
-        if verb == ActionType.CANCEL and not filters.is_narrowed:
+        if verb == ActionType.CANCEL and not self._filters.is_narrowed:
             arrays += [target for target, _ in ended]
         return targets.distinct([*shown, *arrays])
 
-    def _as_shown(self, job: Job, filters: JobOptions) -> Target:
+    def _as_shown(self, job: Job, filters: JobFilter) -> Target:
         only = self.data.get(f"only-{job.pk}")
         if only not in ("", *targets.CONDITIONS):
-            only = targets.condition(job, self.cleaned_data["verb"], filters.state_chosen)
+            only = targets.condition(job, self.cleaned_data["verb"], filters.state)
         shown_id = self.data.get(f"id-{job.pk}", "")
         return Target(job, only=only, shown_id=shown_id if _names_tasks_of(job, shown_id) else "")
 
-    def _filters(self) -> JobOptions:
+    @cached_property
+    def _filters(self) -> JobFilterForm:
         query = QueryDict(self.cleaned_data["filters"], mutable=True)
         query.setdefault("state", self.cleaned_data["state"])
-        return JobOptions(query, self.viewer)
+        return JobFilterForm(query, self.viewer)
 
 
 def _names_tasks_of(job: Job, text: str) -> bool:
@@ -186,7 +191,7 @@ def _redirect_to_results(batch: uuid.UUID, back: str) -> HttpResponse:
 @require_POST
 def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     """Changes a waiting job, in one of the ways that its page offers."""
-    own = visible_jobs(request.user).filter(owned_by(request.user), job_id=job_id)
+    own = visible_jobs(request.user, only_own=True).filter(job_id=job_id)
     job = own.filter(cluster=access_to(request, name).cluster).order_by("submitted_at").last()
     setting, shown_id = request.POST.get("setting", ""), request.POST.get("id", "")
     if job is None or not _SETTING.fullmatch(setting):

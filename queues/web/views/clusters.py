@@ -10,10 +10,11 @@ from django.views.decorators.http import require_POST
 from queues import tasks
 from queues.access.identities import Viewer, identity
 from queues.access.permissions import Access
-from queues.access.visibility import jobs_on, owned_by, queue_on, visible_clusters
+from queues.access.visibility import jobs_on, visible_clusters
 from queues.capacity import summaries
 from queues.capacity.classes import Use
 from queues.collector.freshness import freshness
+from queues.jobs.job_list import JobList
 from queues.models import Cluster
 from queues.scheduler import states
 from queues.web.views.pages import access_to, collected_page, render_page, wants_fragment
@@ -45,8 +46,8 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         "nodes_are_private": "nodes" in me.private,
         "freshness": freshness(cluster),
         **summaries.capacity(access),
-        "queue": summaries.queue(queue_on(access)),
-        "mine": summaries.queue(queue_on(access, owned_by(viewer))),
+        "queue": JobList([access]).counts,
+        "mine": JobList([access], only_own=True).counts,
         "last_day": _last_day(access),
     }
 

@@ -1,32 +1,26 @@
-"""A short list of jobs on the page of a node, a partition or a reservation."""
+"""The page of a node, a partition or a reservation ends with a short list of its jobs."""
 
 from typing import Any
 
-from django.db.models import Q
-
 from queues.access.permissions import Access
-from queues.access.visibility import jobs_on
-from queues.capacity import summaries
 from queues.jobs import listing
-from queues.jobs.forms import usual_columns
-from queues.jobs.paging import Selection
+from queues.jobs.filters import JobFilter
+from queues.jobs.job_list import JobList
 from queues.web import search
+from queues.web.jobs.columns import default_columns
 
 _ROWS = 20
 
 
-def job_table(
-    access: Access, which: Q, *, with_ended: bool = True, **filters: str
-) -> dict[str, Any]:
-    """`filters` select the same jobs in the full list."""
-    visible, cluster = jobs_on(access), access.cluster
-    jobs = Selection.of(visible.filter(which), [cluster], with_ended=with_ended)
-    found, rows = listing.folded(jobs, visible, per_page=_ROWS)
+def job_table(access: Access, *, with_ended: bool = True, **filters: Any) -> dict[str, Any]:
+    """Returns the context of parts/some_jobs.html. `filters` are fields of JobFilter."""
+    jobs, cluster = JobList([access], JobFilter(**filters), with_ended=with_ended), access.cluster
+    page = jobs.page(size=_ROWS, folded=True, counted=False)
     return {
-        "rows": rows,
-        "columns": [column for column in usual_columns([cluster]) if column.key not in filters],
+        "rows": listing.folded(jobs, page),
+        "columns": [column for column in default_columns([cluster]) if column.key not in filters],
         "jobs_are_private": "jobs" in access.identity.private,
-        "has_more": found.has_next,
-        "queue": summaries.queue(jobs.queue),
+        "has_more": page.has_next,
+        "queue": jobs.counts,
         "all_jobs_url": search.job_list_url(cluster=cluster.name, **filters),
     }

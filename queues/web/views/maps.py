@@ -2,10 +2,9 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from queues.access.visibility import jobs_on, owned_by
 from queues.collector.freshness import freshness
 from queues.jobs import listing
-from queues.jobs.paging import Selection
+from queues.jobs.job_list import JobList
 from queues.limits.precedence import Limits
 from queues.web.maps import speeds
 from queues.web.maps.options import HORIZONS
@@ -22,9 +21,9 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
     options = picture.options
     if request.GET.get("mode") == options.modes[0]:
         forget(request, "mode")
-    mine = jobs_on(access).filter(owned_by(request.user))
-    queued = Selection.of(mine, [access.cluster], with_ended=False)
-    my_page, my_rows = listing.folded(queued, mine, per_page=_MY_JOBS)
+    mine = JobList([access], only_own=True, with_ended=False)
+    my_page = mine.page(size=_MY_JOBS, folded=True)
+    my_rows = listing.folded(mine, my_page)
     context: dict[str, Any] = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster),

@@ -1,19 +1,17 @@
 from django.core.paginator import Paginator
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from queues.access import visibility
 from queues.capacity import occupancy, summaries
 from queues.capacity.classes import Resource
 from queues.collector.freshness import freshness
-from queues.jobs.forms import lately_on
 from queues.web.maps import speeds
 from queues.web.maps.drawing import Painter
 from queues.web.maps.options import NodeFilter
 from queues.web.views.embedded import job_table
 from queues.web.views.pages import access_to, collected_page, named, person, render_page
 
-_PER_PAGE, _EVENTS, _RESULTS, _ENDED_JOBS = 100, 50, 5, 100
+_PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
 
 
 @collected_page
@@ -40,7 +38,6 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
     cluster = access.cluster
     node = named(visibility.visible_nodes(access), node_name)
     (view,) = occupancy.node_views(access, [node.name])
-    lately = lately_on(node.name, _ENDED_JOBS, visibility.jobs_on(access))
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),
@@ -65,6 +62,6 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "results": speeds.of_node(
             speeds.visible_results(person(request), access), node.name, _RESULTS
         ),
-        **job_table(access, Q(pk__in=lately), node=node.name),
+        **job_table(access, node=node.name),
     }
     return render_page(request, "queues/node.html", context)

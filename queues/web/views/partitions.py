@@ -4,11 +4,12 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from queues.access.permissions import Access
-from queues.access.visibility import queue_on, visible_partitions
+from queues.access.visibility import visible_partitions
 from queues.capacity import occupancy, summaries
 from queues.capacity.occupancy import NodeView
 from queues.collector.freshness import freshness
-from queues.jobs.search_index import in_partition
+from queues.jobs.filters import JobFilter
+from queues.jobs.job_list import JobList
 from queues.models import Partition
 from queues.web.views.embedded import job_table
 from queues.web.views.pages import access_to, collected_page, listed, render_page
@@ -34,7 +35,6 @@ def partition_detail(request: HttpRequest, name: str, partition_name: str) -> Ht
     partition = listed(visible_partitions(access), partition_name)
     views = occupancy.node_views(access)
     members = occupancy.through(partition, access, views)
-    queued = in_partition(partition.name)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["partitions", "nodes", "jobs"]),
@@ -47,7 +47,7 @@ def partition_detail(request: HttpRequest, name: str, partition_name: str) -> Ht
         "cpus": summaries.cpus(members),
         "memory": summaries.memory_mib(members),
         "kinds": summaries.kinds(members),
-        **job_table(access, queued, with_ended=False, partition=partition.name),
+        **job_table(access, with_ended=False, partition=partition.name),
     }
     return render_page(request, "queues/partition.html", context)
 
@@ -60,5 +60,5 @@ def _row(access: Access, partition: Partition, views: Sequence[NodeView]) -> dic
         "nodes": summaries.nodes(members),
         "gpus": summaries.gpus(members),
         "cpus": summaries.cpus(members),
-        "queue": summaries.queue(queue_on(access, in_partition(partition.name))),
+        "queue": JobList([access], JobFilter(partition=partition.name)).counts,
     }

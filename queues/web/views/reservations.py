@@ -3,7 +3,6 @@ from django.http import HttpRequest, HttpResponse
 from queues.access.visibility import visible_reservations
 from queues.capacity import occupancy, summaries
 from queues.collector.freshness import freshness
-from queues.jobs.forms import in_reservation
 from queues.web.views.embedded import job_table
 from queues.web.views.pages import access_to, collected_page, listed, render_page
 
@@ -26,7 +25,6 @@ def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -
     reservation = listed(visible_reservations(access), reservation_name)
     views = occupancy.node_views(access)
     members = [view for view in views if view.node.name in reservation.node_names]
-    inside = in_reservation(reservation.name)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["reservations", "nodes", "jobs"]),
@@ -36,6 +34,6 @@ def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -
         "cpus": summaries.cpus(members),
         "memory": summaries.memory_mib(members),
         "kinds": summaries.kinds(members),
-        **job_table(access, inside, reservation=reservation.name),
+        **job_table(access, reservation=reservation.name),
     }
     return render_page(request, "queues/reservation.html", context)

@@ -7,9 +7,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from queues.collector import cycle
-from queues.jobs.columns import COLUMNS
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
+from queues.web.jobs.columns import COLUMNS
 from tests.support.fake import FakeSlurm, now
 
 

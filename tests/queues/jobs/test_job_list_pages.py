@@ -1,27 +1,33 @@
 import pytest
 
-from queues.jobs import paging
-from queues.jobs.paging import Order, Selection
+from queues.access.identities import Identity
+from queues.access.permissions import Access
+from queues.jobs import job_list, sorting
+from queues.jobs.job_list import JobList
+from queues.jobs.sorting import Order
 from queues.models import Job
 
 
 @pytest.fixture
 def page_of(cluster):
-    def get(number=None, order=paging.LATEST_FIRST):
-        return paging.page_of(Selection.of(Job.objects.all(), [cluster]), order, "family", number)
+    def get(order, number=1):
+        cluster.refresh_from_db()
+        return JobList([Access(cluster, Identity())], order=order).page(number, folded=True)
 
     return get
 
 
-@pytest.mark.parametrize("sort", ["", "-cpus", "name"])
-def test_each_submission_is_on_one_page_however_long_its_array(slurm, collect, page_of, sort):
+@pytest.mark.parametrize(
+    "order", [Order(), Order(sorting.by_field("cpus"), True), Order(sorting.NAME)]
+)
+def test_each_submission_is_on_one_page_however_long_its_array(slurm, collect, page_of, order):
     for task in range(1200):
         slurm.add_task(7, task, cpus=task % 9, name=f"t{task % 5}")
     for number in range(120):
         (slurm.add_job if number % 2 else slurm.add_past_job)(cpus=number % 9, name=f"t{number}")
     collect()
-    pages = [page_of(str(number), Order(sort)) for number in (1, 2, 3)]
-    families = [Job.objects.get(pk=pk).family for page in pages for pk in page.rows]
+    pages = [page_of(order, number) for number in (1, 2, 3)]
+    families = [Job.objects.get(pk=pk).family for page in pages for pk in page.pks]
     assert sorted(families) == sorted(set(Job.objects.values_list("family", flat=True)))
     assert [page.has_next for page in pages] == [True, True, False]
     assert pages[-1].count == 121
@@ -38,7 +44,7 @@ def test_a_long_list_says_what_it_is_longer_than(slurm, collect, visit):
 def test_a_sort_says_when_it_leaves_out_old_jobs_and_can_take_them_in(
     slurm, collect, visit, monkeypatch
 ):
-    monkeypatch.setattr(paging, "ENDED_SORTED", 2)
+    monkeypatch.setattr(job_list, "ENDED_SORTED", 2)
     for hours, name in enumerate("cba", start=1):
         slurm.add_past_job(hours_ago=hours, name=name)
     collect()
@@ -52,12 +58,12 @@ def test_a_sort_says_when_it_leaves_out_old_jobs_and_can_take_them_in(
 def test_jobs_that_ended_together_are_not_all_left_out_of_a_sort(
     slurm, collect, page_of, monkeypatch
 ):
-    monkeypatch.setattr(paging, "ENDED_SORTED", 2)
+    monkeypatch.setattr(job_list, "ENDED_SORTED", 2)
     ended_at = slurm.add_past_job().ended_at
     for _ in range(3):
         slurm.add_past_job(ended_at=ended_at)
     collect()
-    assert page_of(order=Order("name")).count == 2
+    assert page_of(Order(sorting.NAME)).count == 2
 
 
 def test_a_name_is_found_in_any_case_of_any_alphabet(slurm, collect, visit):
