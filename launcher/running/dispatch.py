@@ -91,7 +91,7 @@ def _place_of(run: Run) -> Q:
 def _full_limit(run: Run) -> str:
     """Describes the submit limit that leaves no room for this run, or returns ""."""
     for quota in (one for one in owner_access.quotas(run) if "Submit" in one.limit.name):
-        shared = demand.jobs_counted(quota, run.unix_user, run.account)
+        shared = demand.jobs_counted(quota, run.unix_user, run.account).q()
         if _submitted_count(run.required_cluster, run.unix_user, shared) >= quota.limit.value:
             return f"{quota.allowance}."
     return ""

@@ -19,7 +19,7 @@ from queues.forecast.answer import ObstacleType
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.idle_gpus import Cause, explain
 from queues.forecast.why import Why
-from queues.models import Job
+from queues.models import Job, Placement
 from queues.scheduler import hostlist
 from queues.web.charts.trends import PERIODS, Trends
 from queues.web.views.pages import collected_page, render_page
@@ -57,7 +57,7 @@ def idle_gpus(request: HttpRequest) -> HttpResponse:
 
 
 def _report(view: ClusterView, period: str) -> dict[str, Any]:
-    now = explain(view.cluster, [slot.node for slot in view.slots.values()])
+    now = explain(view.cluster, list(view.cluster.nodes.all()))
     trends = Trends(view.cluster, PERIODS[period])
     rows = [
         (cause, now.counts[cause], hours, hostlist.compress(now.nodes[cause]))
@@ -81,7 +81,8 @@ def _stranding_jobs(view: ClusterView, stranded: Counter[str]) -> list[dict[str,
     """Finds the job on each node that most exceeds its GPUs' share of the exhausted resource."""
     found = []
     for name, gpus in stranded.most_common(_MAX_ROWS):
-        node, held = view.slots[name].node, [one for _, one in view.slots[name].holders]
+        node = view.cluster.nodes.get(name=name)
+        held = Placement.objects.filter(node=name, job__in=view.jobs.filter(Job.HOLDING))
         lacks, total = (
             ("cpus", node.cpus) if not node.cpus_free else ("memory_mib", node.memory_mib)
         )

@@ -1,4 +1,4 @@
-"""Where a job fits, why one waits, and why GPUs idle: reasoning over what is stored.
+"""This package works out where a job fits, why one waits, and why GPUs are idle.
 
-Times are seconds since the epoch here, and infinity is a time that is not known.
+Its times are seconds since 1970, and infinity stands for a time that is not known.
 """

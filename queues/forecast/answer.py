@@ -1,4 +1,4 @@
-"""What the reasoning returns."""
+"""These are the results of a forecast, and the helpers that put them into words."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ UNKNOWN = math.inf
 
 
 class ObstacleType(StrEnum):
-    """What stands in a job's way. For one that bars it, lists show these words."""
+    """Job lists show these words for a stuck job, and `Job.stuck_on` stores them."""
 
     HOLD = "held"
     BEGIN = "a later start"
@@ -42,10 +42,10 @@ class StartVerdict(StrEnum):
 class Obstacle:
     kind: ObstacleType
     text: str
-    until: float = UNKNOWN  # at the latest
-    is_fatal: bool = False
-    jobs: tuple[Job, ...] = ()  # that the text names
-    topic: str = ""  # of a limit: its resource
+    until: float = UNKNOWN  # when it is gone at the latest
+    is_fatal: bool = False  # it stays, whatever else ends
+    jobs: tuple[Job, ...] = ()  # those that the text names
+    resource: str = ""  # what a limit is on, such as gres/gpu
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +90,8 @@ class Answer:
         return list(StartVerdict).index(self.verdict), self.start
 
 
-def fatal(kind: ObstacleType, text: str, topic: str = "") -> Obstacle:
-    return Obstacle(kind, text, is_fatal=True, topic=topic)
+def fatal(kind: ObstacleType, text: str, resource: str = "") -> Obstacle:
+    return Obstacle(kind, text, is_fatal=True, resource=resource)
 
 
 def moment(seconds: float) -> datetime:
@@ -102,9 +102,7 @@ def clock(seconds: float) -> str:
     return formatting.clock(moment(seconds))
 
 
-def named(jobs: Sequence[Job], of: int | None = None) -> str:
-    """Like "jobs 7, 8, 9 and 4 more". They may be only the first `of` so many."""
-    ids = [job.display_id for job in jobs[:3]]
-    if more := (len(jobs) - len(ids) if of is None else of - sum(j.task_count or 1 for j in jobs)):
-        ids.append(f"{more:,} more")
+def name_jobs(jobs: Sequence[Job], more: int = 0) -> str:
+    """Returns words like "jobs 7, 8, 9 and 4 more"."""
+    ids = [job.display_id for job in jobs] + [f"{more:,} more"] * bool(more)
     return f"job {ids[0]}" if len(ids) == 1 else f"jobs {', '.join(ids[:-1])} and {ids[-1]}"

@@ -1,16 +1,15 @@
-"""One request, by one user, in one partition under one account and QOS."""
+"""A candidate is one user's request in one partition, under one account and QOS."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 from queues.forecast.cluster_view import ClusterView, Submitter
-from queues.forecast.node_pools import Pool
-from queues.forecast.node_timeline import NodeTimeline
-from queues.forecast.requirements import NodeShare, Requirements
+from queues.forecast.node_table import NodeInfo, NodePool
+from queues.forecast.requirements import Allocation, Requirements
 from queues.limits.demand import A_YEAR_S, Demand
 from queues.limits.descriptions import Quota, longest_time_s
 from queues.models import Association, Job, Partition, Reservation
-from queues.scheduler import features, hostlist, sbatch_options
+from queues.scheduler import features, sbatch_options
 from queues.scheduler.records import UNLIMITED, ShapeRecord
 from queues.scheduler.sbatch_options import Request
 
@@ -29,16 +28,20 @@ class Candidate:
     @cached_property
     def needs(self) -> Requirements:
         shape, scheduling = self.request.shape, self.view.cluster.scheduling
-        return self.view.memo(
-            ("need", shape, self.partition.name),
+        return self.view.cached(
+            (Requirements, shape, self.partition.name),
             lambda: Requirements(shape, self.partition, scheduling),
         )
 
     @cached_property
+    def associations(self) -> list[Association]:
+        """These are the user's associations with the account that the job is charged to."""
+        return [a for a in self.submitter.access.associations if a.account == self.request.account]
+
+    @cached_property
     def association(self) -> Association | None:
-        """The one for this partition, or else the general one."""
-        own = (a for a in self.submitter.access.associations if a.account == self.request.account)
-        fitting = (one for one in own if one.partition in ("", self.partition.name))
+        """An association for this partition goes before the general one."""
+        fitting = (one for one in self.associations if one.partition in ("", self.partition.name))
         return max(fitting, key=lambda one: one.partition, default=None)
 
     @cached_property
@@ -49,7 +52,7 @@ class Candidate:
 
     @cached_property
     def time_s(self) -> float:
-        """Unless it is given: the partition's default, cut to what the limits allow."""
+        """A job with no time limit gets the partition's default, cut to what its limits allow."""
         usual = self.partition.default_time_s or UNLIMITED
         return self.request.time_s or min(usual, longest_time_s(self.quotas))
 
@@ -66,53 +69,34 @@ class Candidate:
         return self.view.reservations.get(self.request.reservation)
 
     @cached_property
-    def unread(self) -> tuple[str, ...]:
-        """What it asks for that we cannot judge."""
+    def not_modelled(self) -> tuple[str, ...]:
+        """These are the parts of the request whose effect the forecast cannot work out."""
         shape, licenses = self.request.shape, self.request.licenses
         odd = [shape.features] if features.matcher(shape.features) is None else []
         return (*shape.unread, *odd, *([licenses] if "|" in licenses else []))
 
-    @property
-    def names_nodes(self) -> bool:
-        return bool(self.request.shape.nodelist or self.reservation)
-
     @cached_property
-    def pool(self) -> Pool:
-        shape, needs, view, held = self.request.shape, self.needs, self.view, self.reservation
-        named = shape.nodelist if not needs.required or len(needs.named) == needs.max_nodes else ""
-        key = self.partition.name, named, shape.exclude, shape.features, held and held.digest
-        return view.nodes.memo((*key, view.lost), lambda: Pool(self._eligible(named), view.lost))
+    def pool(self) -> NodePool:
+        needs, own, within = self.needs, self.reservation, list[frozenset[str]]()
+        # With fewer names than nodes, Slurm adds any others.
+        if needs.named and (not needs.required or len(needs.named) == needs.max_nodes):
+            within.append(needs.named)
+        if own and own.nodelist and {"FLEX", "ANY_NODES"}.isdisjoint(own.flags):
+            within.append(own.node_names)
+        return self.view.pool(self.partition.name, needs.shape.features, needs.excluded, (*within,))
 
-    def _eligible(self, only_named: str) -> list[NodeTimeline]:
-        needs, slots = self.needs, self.view.slots_in(self.partition.name)
-        if only_named:
-            slots = [slot for slot in slots if slot.node.name in needs.named]
-        if left_out := set(hostlist.expand(self.request.shape.exclude)):
-            slots = [slot for slot in slots if slot.node.name not in left_out]
-        held = self.reservation
-        if held and held.nodelist and {"FLEX", "ANY_NODES"}.isdisjoint(held.flags):
-            slots = [slot for slot in slots if slot.node.name in held.node_names]
-        return self.with_features(slots)
+    def cpu_limit(self, node: NodeInfo, at: float) -> float:
+        """Returns what other jobs leave of MaxCPUsPerNode, and of a reservation of single cores."""
+        view, limit, own = self.view, self.needs.max_cpus, self.reservation
+        if limit != UNLIMITED:
+            limit -= view.partition_cpus_held(node, self.partition.name, at)
+        if own and "FLEX" not in own.flags and (cores := own.cores_on.get(node.name)):
+            reserved = cores * node.hardware.threads_per_core
+            limit = min(limit, reserved - view.reserved_cpus_held(node, own.name, at))
+        return limit
 
-    def with_features(self, slots: list[NodeTimeline]) -> list[NodeTimeline]:
-        matches = self.request.shape.features and features.matcher(self.request.shape.features)
-        if not matches:
-            return slots
-        has_them = cache(matches)
-        return [slot for slot in slots if has_them(slot.node.features)]
-
-    def most_cpus(self, slot: NodeTimeline, at: float) -> float:
-        """Its partition's share of a node, and its reservation's, are shared with their jobs."""
-        most, held = self.needs.most_cpus, self.reservation
-        if most != UNLIMITED:
-            most -= slot.cpus_of(self.partition.name, at)
-        if held and "FLEX" not in held.flags and (cores := held.cores_on.get(slot.node.name)):
-            most = min(most, cores * slot.node.threads_per_core - slot.cpus_in(held, at))
-        return most
-
-    def demand(self, given: dict[NodeTimeline, NodeShare]) -> Demand:
-        shares = [(slot.node, share) for slot, share in given.items()]
-        return self.needs.demand(shares, self.time_s, self.licenses)
+    def demand(self, allocation: Allocation) -> Demand:
+        return self.needs.demand(allocation, self.time_s, self.licenses)
 
 
 def request_of(job: Job, partition: str) -> Request:

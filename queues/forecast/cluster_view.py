@@ -1,32 +1,38 @@
-"""One cluster as one person may see it, read once for many questions."""
+"""A view holds one cluster as one person may see it, and serves the questions of one request."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cache, cached_property
+from functools import cached_property
+from typing import Any, TypeVar
 
-from django.db.models import Q
+import numpy as np
+from django.db import DEFAULT_DB_ALIAS
 from django.utils import timezone
 
 from queues.access import visibility
 from queues.access.permissions import Access
-from queues.cache import Memo
+from queues.forecast import node_table
 from queues.forecast.answer import UNKNOWN
-from queues.forecast.node_timeline import Booking, Capacity, NodeTable, NodeTimeline
-from queues.forecast.pending_queue import COMPETING, PendingQueue
+from queues.forecast.node_table import NodeInfo, NodePool, NodeTable
+from queues.forecast.node_timeline import Booking, Capacity, Timeline
+from queues.forecast.pending_queue import PendingQueue
 from queues.limits.precedence import Limits
 from queues.models import Association, Job, Partition, Reservation
-from queues.scheduler import states
-from queues.snapshot.census import Census
+from queues.scheduler import features
+from queues.snapshot.columns import Mask
+from queues.snapshot.tables import Snapshot
 
-_FEW_MEMBERS = 60
-_TURNS = 64  # of a repeating reservation
+Value = TypeVar("Value")
+
+_USERS_READ_SINGLY = 60
+_MAX_OCCURRENCES = 64  # of a repeating reservation
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Submitter:
-    """The user whose job it is."""
+    """The submitter is the user whose job is being placed, who need not be the viewer."""
 
     access: Access
     limits: Limits
@@ -38,162 +44,195 @@ class Submitter:
 
 
 class ClusterView:
-    def __init__(self, access: Access, census: Census | None = None) -> None:
+    def __init__(self, access: Access) -> None:
         self.access, self.cluster = access, access.cluster
         self.now = timezone.now().timestamp()
         self.jobs = visibility.jobs_on(access)
-        self.queue = self.jobs.filter(Job.ACTIVE)
         self.viewer = Submitter(access, Limits(access))
-        self.submitter, self.blocks_on = cache(self._submitter), cache(self._blocks_on)
-        self.kinds_in, self.totals_in = cache(self._kinds_in), cache(self._totals_in)
-        self.memo = Memo()  # what one question has worked out, for those that follow
-        if census:
-            self.census = census
+        self._submitters = {access.identity.user: self.viewer}
+        self._cache: dict[Hashable, Any] = {}
 
-    def close(self) -> None:
-        """Its caches refer back to it, and would keep its nodes until a full garbage collection."""
-        vars(self).clear()
+    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Computes a value once for this view.
+
+        The value must not refer to the view, or its arrays would outlive the request.
+        """
+        if key not in self._cache:
+            self._cache[key] = compute()
+        value: Value = self._cache[key]
+        return value
 
     @cached_property
-    def census(self) -> Census:
-        return visibility.visible_census(self.access)
+    def snapshot(self) -> Snapshot:
+        return visibility.visible_snapshot(self.access)
 
-    @property
-    def sees_all_jobs(self) -> bool:
-        return "jobs" not in self.access.identity.private
+    @cached_property
+    def nodes(self) -> NodeTable:
+        return NodeTable(self.snapshot.nodes)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.snapshot, self.now)
+
+    @cached_property
+    def queue(self) -> PendingQueue:
+        tiers = {name: partition.priority_tier for name, partition in self.partitions.items()}
+        return PendingQueue(self.snapshot.jobs, tiers)
 
     @cached_property
     def partitions(self) -> dict[str, Partition]:
         return {partition.name: partition for partition in self.access.partitions}
 
     @cached_property
-    def line(self) -> PendingQueue:
-        me = self.access.identity
-        whose = (me.user, me.coordinates) if "jobs" in me.filtered else None
-        return self.census.memo(
-            (PendingQueue, self.cluster.live_revision, whose), lambda: PendingQueue(self.access)
-        )
-
-    @cached_property
-    def knows_plans(self) -> bool:
-        """Whether a node that is kept for a waiting job can be traced to it."""
-        untraced = self.jobs.filter(Job.WAITING, shape__isnull=True, planned_nodes="")
-        untraced = untraced.exclude(expected_start_at=None)
-        return self.sees_all_jobs and not self.census.memo(
-            ("untraced", self.cluster.live_revision), untraced.filter(COMPETING).exists
-        )
-
-    @cached_property
-    def nodes(self) -> NodeTable:
-        return NodeTable.of(self.census, self.now)
-
-    @property
-    def slots(self) -> dict[str, NodeTimeline]:
-        return self.nodes.slots
-
-    def slots_in(self, partition: str) -> list[NodeTimeline]:
-        return self.nodes.slots_in(partition)
-
-    @cached_property
-    def gpu_models(self) -> list[str]:
-        return sorted({g.type for slot, _ in self.kinds_in("") for g in slot.node.gpus if g.type})
-
-    @cached_property
     def reservations(self) -> dict[str, Reservation]:
         shown = visibility.visible_reservations(self.access)
         return {one.name: one for one in shown if one.ends_at.timestamp() > self.now}
 
-    @cached_property
-    def turns(self) -> dict[str, list[Booking]]:
-        """Of each reservation."""
-        return {
-            name: [Booking(start, end, one) for start, end in self._turns(one)]
-            for name, one in self.reservations.items()
-        }
+    @property
+    def sees_all_jobs(self) -> bool:
+        return "jobs" not in self.access.identity.private
 
-    def _blocks_on(self, slot: NodeTimeline) -> list[Booking]:
-        """One that is set aside for something that we may not see has no known end."""
-        node, found = slot.node, list[Booking]()
+    @cached_property
+    def knows_plans(self) -> bool:
+        """Says whether each node that Slurm keeps for a waiting job can be traced to that job."""
+        jobs, rows = self.snapshot.jobs, self.queue.rows[~self.queue.is_planned]
+        is_untraced = ~jobs.has_shape[rows] & ~np.isnan(jobs.expected_start_s[rows])
+        return self.sees_all_jobs and not is_untraced.any()
+
+    @property
+    def gpu_models(self) -> list[str]:
+        return [model for model in self.snapshot.gpus.model.values if model]
+
+    def job(self, row: int) -> Job:
+        """Returns a job of the snapshot with the fields that name it. Others load when used."""
+        jobs = self.snapshot.jobs
+        tasks = jobs.task_count.item(row)
+        fields = {
+            "id": jobs.id.item(row),
+            "cluster_id": self.cluster.pk,
+            "job_id": jobs.job_id.item(row),
+            "display_id": jobs.display_id(row),
+            "task_count": None if np.isnan(tasks) else int(tasks),
+            "state": jobs.state[row],
+            "left_queue_at": None,
+        }
+        job = Job.from_db(DEFAULT_DB_ALIAS, list(fields), list(fields.values()))
+        job.cluster = self.cluster
+        return job
+
+    def pool(
+        self,
+        partition: str,
+        constraint: str = "",
+        exclude: frozenset[str] = frozenset(),
+        within: tuple[frozenset[str], ...] = (),
+    ) -> NodePool:
+        """Selects nodes of a partition, or of the whole cluster if its name is blank.
+
+        A constraint that cannot be judged node by node rules out no node.
+        """
+
+        def select() -> NodePool:
+            rows = self.nodes.in_partition(partition)
+            for names in within:
+                rows = rows[self.named(names)[rows]]
+            rows = rows[~self.named(exclude)[rows]]
+            if constraint and (matches := features.matcher(constraint)):
+                rows = rows[self.snapshot.nodes.features.map(matches)[rows]]
+            return NodePool(self.nodes, rows, self.unavailable)
+
+        return self.cached((NodePool, partition, constraint, exclude, within), select)
+
+    def named(self, names: frozenset[str]) -> Mask:
+        return self.cached(names, lambda: self.snapshot.nodes.name.isin(names))
+
+    def hides_nodes_of(self, partition: str) -> bool:
+        """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down."""
+        listed = self.partitions[partition].node_names
+        return not self.nodes or np.count_nonzero(self.named(listed)) < len(listed)
+
+    def totals_in(self, partition: str) -> Counter[str]:
+        """Adds up a partition's nodes by resource. A blank name stands for the whole cluster."""
+        totals: Counter[str] = Counter()
+        for node, count in self.pool(partition).types.items():
+            each = Counter(f"gres/gpu:{model}" for model in node.hardware.gpus)
+            each.update({"node": 1, "gres/gpu": each.total()})
+            each.update(cpu=node.hardware.cpus, mem=node.hardware.memory_mib)
+            totals.update({resource: count * amount for resource, amount in each.items()})
+        return totals
+
+    @cached_property
+    def unavailable(self) -> Mask:
+        """Marks the nodes that are out of service, other than for a maintenance that will end."""
+        is_out = self.nodes.where(node_table.is_out_of_service)
+        for name, one in self.reservations.items():
+            if one.is_maintenance and _is_booked(self.occurrences[name], self.now):
+                is_out &= ~self.named(one.node_names)
+        return is_out
+
+    @cached_property
+    def occurrences(self) -> dict[str, list[Booking]]:
+        """Holds the present and coming times of each reservation."""
+        return {name: _occurrences(one) for name, one in self.reservations.items()}
+
+    def bookings_on(self, node: NodeInfo) -> list[Booking]:
+        """Returns when a node is reserved. If the viewer cannot see why, that has no known end."""
+        return self.cached(node, lambda: self._bookings_on(node))
+
+    def _bookings_on(self, node: NodeInfo) -> list[Booking]:
+        found = list[Booking]()
         for name, one in self.reservations.items():
             if cores := one.cores_on.get(node.name):
-                part = Capacity(max(0, cores * node.threads_per_core - slot.cpus_in(one)), 0, 0)
-                found += (replace(block, part=part) for block in self.turns[name])
+                cpus = cores * node.hardware.threads_per_core - self.reserved_cpus_held(node, name)
+                part = Capacity(max(0, cpus), 0, 0)
+                found += (replace(booking, part=part) for booking in self.occurrences[name])
             elif node.name in one.node_names:
-                found += self.turns[name]
-        if slot.is_away or (slot.is_set_aside and not any(b.meets(self.now, 1) for b in found)):
+                found += self.occurrences[name]
+        state = node.state
+        if node_table.is_away(state) or (state.is_set_aside and not _is_booked(found, self.now)):
             found.append(Booking(0, UNKNOWN))
         return found
 
-    @cached_property
-    def lost(self) -> frozenset[NodeTimeline]:
-        """Out of service, other than for a maintenance that has an end."""
-        return frozenset(
-            slot
-            for slot in self.nodes.out
-            if not any(
-                one.reservation and one.reservation.is_maintenance and one.meets(self.now, 1)
-                for one in self.blocks_on(slot)
-            )
-        )
+    def reserved_cpus_held(self, node: NodeInfo, reservation: str, at: float = 0) -> int:
+        column = self.snapshot.jobs.reservation
+        jobs = self.cached(("jobs in", reservation), lambda: column.isin([reservation]))
+        return self.timeline.cpus_held(node, at, jobs)
 
-    def _turns(self, reservation: Reservation) -> list[tuple[float, float]]:
-        turns: list[tuple[float, float]] = []
-        for start, end in reservation.occurrences(timezone.now() + timedelta(days=730)):
-            if len(turns) == _TURNS:  # a job that has found no gap by then never will
-                return [*turns, (start.timestamp(), UNKNOWN)]
-            turns.append((start.timestamp(), end.timestamp()))
-        return turns
+    def partition_cpus_held(self, node: NodeInfo, partition: str, at: float) -> int:
+        def select() -> Mask:
+            return self.snapshot.jobs.partition.map(lambda names: names.split(",")[0] == partition)
 
-    def kind_of(self, slot: NodeTimeline) -> object:
-        return slot.kind, slot in self.lost
+        return self.timeline.cpus_held(node, at, self.cached(("jobs of", partition), select))
 
-    def _kinds_in(self, partition: str) -> list[tuple[NodeTimeline, int]]:
-        """One node of each kind, and how many are like it. Blank is the whole cluster."""
-        alike, counts = dict[object, NodeTimeline](), Counter[NodeTimeline]()
-        for slot, count in self.nodes.kinds_in(partition):
-            counts[alike.setdefault(self.kind_of(slot), slot)] += count
-        return list(counts.items())
-
-    def hides_nodes_of(self, partition: str) -> bool:
-        """By PrivateData; Slurm 22.05 also leaves out cloud nodes that are powered down."""
-        listed = self.partitions[partition].node_names
-        return not self.slots or self.nodes.memo(
-            ("hidden", listed), lambda: not self.slots.keys() >= listed
-        )
-
-    def _totals_in(self, partition: str) -> Counter[str]:
-        """By resource."""
-        totals: Counter[str] = Counter()
-        for slot, count in self.kinds_in(partition):
-            node = slot.node
-            totals.update({"node": count, "cpu": count * node.cpus, "mem": count * node.memory_mib})
-            for gpu in node.gpus:
-                totals.update({"gres/gpu": count, f"gres/gpu:{gpu.type}": count})
-        return totals
-
-    def counted(self, sharing: Q, *, with_waiting: bool) -> list[Job]:
-        """The jobs that share a limit."""
-        jobs, running = self.queue.filter(sharing), self.census.jobs
-        pks = sorted(jobs.filter(state__in=states.HOLDING).values_list("pk", flat=True))
-        waiting = jobs.filter(state__in=states.WAITING) if with_waiting else ()
-        return [*(running[pk] for pk in pks if pk in running), *waiting]
+    def submitter(self, user: str) -> Submitter:
+        if user not in self._submitters:
+            groups = (name for name, users in self.cluster.group_members.items() if user in users)
+            identity = replace(self.access.identity, user=user, groups=tuple(groups))
+            access = self.access.for_user(identity, self._associations(user))
+            limits = self.viewer.limits.for_user(access)
+            self._submitters[user] = Submitter(access, limits, bool(access.associations))
+        return self._submitters[user]
 
     def _associations(self, user: str) -> list[Association]:
-        """The first few are read alone, and then everyone's at once."""
+        """Reads those of the first few users singly, and after that everyone's at once."""
         visible = visibility.visible_associations(self.access)
         ordered = visible.order_by("-is_default", "account", "partition")
-        if self.submitter.cache_info().currsize < _FEW_MEMBERS:
+        if len(self._submitters) < _USERS_READ_SINGLY:
             return list(ordered.filter(user=user))
-        return self.memo(Association, lambda: _by_user(ordered)).get(user, [])
+        return self.cached(Association, lambda: _by_user(ordered)).get(user, [])
 
-    def _submitter(self, user: str) -> Submitter:
-        me = self.access.identity
-        if user == me.user:
-            return self.viewer
-        groups = tuple(name for name, users in self.cluster.group_members.items() if user in users)
-        own = self._associations(user)
-        access = self.access.for_user(replace(me, user=user, groups=groups), own)
-        return Submitter(access, self.viewer.limits.for_user(access), bool(own))
+
+def _occurrences(reservation: Reservation) -> list[Booking]:
+    found: list[Booking] = []
+    for start, end in reservation.occurrences(timezone.now() + timedelta(days=730)):
+        if len(found) == _MAX_OCCURRENCES:  # a job that has found no gap by then never will
+            return [*found, Booking(start.timestamp(), UNKNOWN, reservation)]
+        found.append(Booking(start.timestamp(), end.timestamp(), reservation))
+    return found
+
+
+def _is_booked(bookings: Sequence[Booking], at: float) -> bool:
+    return any(booking.overlaps(at, 1) for booking in bookings)
 
 
 def _by_user(associations: Iterable[Association]) -> dict[str, list[Association]]:

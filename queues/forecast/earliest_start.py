@@ -1,18 +1,20 @@
-"""When, and on which nodes, a need can first be met."""
+"""Searches for the earliest time at which a request fits, and for the nodes that it then gets."""
 
-import bisect
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
+from typing import Any
 
-from queues.cache import Memo
+import numpy as np
+
 from queues.forecast.answer import UNKNOWN
-from queues.forecast.node_pools import Pool
-from queues.forecast.node_timeline import Booking, Capacity, NodeTimeline
-from queues.forecast.requirements import NodeShare, Requirements
+from queues.forecast.node_table import NodeInfo, NodePool
+from queues.forecast.node_timeline import Booking, Capacity, Timeline
+from queues.forecast.requirements import Allocation, NodeShare, Requirements
+from queues.snapshot.columns import Ints, group_by
 
-Blocks = Callable[[NodeTimeline], Sequence[Booking]]
+Bookings = Callable[[NodeInfo], Sequence[Booking]]
 
 _NOTHING = NodeShare(0, 0)
 
@@ -20,59 +22,96 @@ _NOTHING = NodeShare(0, 0)
 @dataclass(frozen=True, slots=True)
 class Start:
     at: float = UNKNOWN
-    given: dict[NodeTimeline, NodeShare] = field(default_factory=dict)
+    allocation: Allocation = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Search:
     needs: Requirements
-    pool: Pool
-    now: float
+    pool: NodePool
+    timeline: Timeline
     duration_s: float
-    most_cpus: Callable[[NodeTimeline, float], float]  # that it may have of a node at a time
-    blocks: Blocks = lambda _: ()
-    closures: Sequence[Booking] = ()  # those blocks that keep all of the pool
-    memo: Memo = field(default_factory=Memo)  # searches that differ in duration alone may share it
+    cpu_limit: Callable[[NodeInfo, float], float]  # what the job may have of a node at a time
+    bookings: Bookings = lambda _: ()
+    closures: Sequence[Booking] = ()  # the bookings that cover the whole pool
+    # Searches that differ only in their duration may share this.
+    results: dict[object, Any] = field(default_factory=dict)
 
-    def at(self, start: float) -> dict[NodeTimeline, NodeShare] | None:
-        return self.memo(("at", start, self.duration_s), lambda: self._at(start))
+    def at(self, start: float) -> Allocation | None:
+        if (key := ("at", start, self.duration_s)) not in self.results:
+            is_closed = any(one.overlaps(start, self.duration_s) for one in self.closures)
+            self.results[key] = None if is_closed else self._allocate(start)
+        allocation: Allocation | None = self.results[key]
+        return allocation
 
     def earliest(self, after: float) -> Start:
-        return self.memo(("earliest", after, self.duration_s), lambda: self._earliest(after))
+        if (key := ("earliest", after, self.duration_s)) not in self.results:
+            self.results[key] = self._earliest(after)
+        start: Start = self.results[key]
+        return start
 
-    def _at(self, start: float) -> dict[NodeTimeline, NodeShare] | None:
-        if any(block.meets(start, self.duration_s) for block in self.closures):
-            return None
-        offers, needs = {}, self.needs
-        for slot in self._candidates(start):
-            if offer := self._offer(slot, start):
-                offers[slot] = offer
-                if needs.takes_the_first and len(offers) == needs.min_nodes:
-                    break
-        return needs.pack(offers)
+    def _allocate(self, start: float) -> Allocation | None:
+        """Looks at nodes in the order that `pack` takes them, until no other could be chosen.
 
-    def _candidates(self, start: float) -> Iterable[NodeTimeline]:
-        """The preferred first. No other has room."""
-        if start <= self.now:
-            slots = self.pool.with_room_now(self._least)
-        else:
-            ready = self.pool.ready(self._least, self.needs.model)
-            by_then = ready[: bisect.bisect_right(ready, start, key=itemgetter(0))]
-            slots = [slot for _, _, slot in sorted(by_then, key=itemgetter(1))]
-        return sorted(slots, key=self.needs.preference) if self.needs.is_exclusive else slots
+        That is so once the nodes that offer all they have free are enough by themselves.
+        """
+        offers = {}
+        for ranking in self._rankings(start):
+            count = tasks = gpus = 0
+            for row, best in ranking:
+                node = self.pool.table[row]
+                if offer := self._offer(node, start):
+                    offers[node] = offer
+                if offer == best:
+                    count, tasks, gpus = count + 1, tasks + best.tasks, gpus + best.gpus
+                    if self.needs.is_covered_by(count, tasks, gpus):
+                        break
+        return self.needs.pack({node: offers[node] for node in sorted(offers, key=lambda n: n.row)})
+
+    def _rankings(self, start: float) -> Iterator[Iterable[tuple[int, NodeShare]]]:
+        """Yields the nodes with room and their best offers, in each order that `pack` tries."""
+        needs, table, rows = self.needs, self.pool.table, self.pool.available
+        cpus, memory, gpus = self.timeline.capacities(rows, start, needs.model)
+        least = self._least
+        has_room = (cpus >= least.cpus) & (memory >= least.memory_mib) & (gpus >= least.gpus)
+        rows, keys = rows[has_room], list[Any]()
+        if needs.is_exclusive:
+            keys += table.columns.cpus[rows], table.columns.gpu_count[rows]
+        required = [~table.columns.name.isin(needs.required)[rows]] if needs.required else []
+        if len(rows) < needs.min_nodes:
+            return
+        if needs.is_uniform:
+            ranked = rows[np.lexsort((*keys, *required))] if keys or required else rows
+            yield zip(ranked.data, itertools.repeat(needs.least))
+            return
+        first, groups = group_by(
+            table.hardware_codes[rows], cpus[has_room], memory[has_room], gpus[has_room]
+        )
+        best = [self._best_offer(table[row], start) for row in rows[first].tolist()]
+        amounts: Ints = np.array(best)[groups]
+        if needs.is_covered_by(len(rows), *amounts.sum(axis=0).tolist()):
+            for major, minor in needs.packing_orders:
+                order = np.lexsort((*keys, -amounts[:, minor], -amounts[:, major], *required))
+                ranking = zip(rows[order].data, map(best.__getitem__, groups[order]), strict=True)
+                yield (pair for pair in ranking if pair[1] != _NOTHING)
+
+    def _best_offer(self, node: NodeInfo, at: float) -> NodeShare:
+        free = self.timeline.capacity(node, at, self.needs.model)
+        return self.needs.offer(node.hardware, free) or _NOTHING
 
     @property
     def _least(self) -> Capacity:
+        """No node of the pool can take a part of the job with less than this."""
         needs = self.needs
-        taken = [needs.takes(slot.node, needs.least) for slot in self.pool.sizes]
-        return Capacity(*(min((room[at] for room in taken), default=0) for at in range(3)))  # type: ignore[arg-type]
+        taken = [needs.takes(node.hardware, needs.least) for node in self.pool.available_types]
+        return Capacity(*map(min, zip(*taken, strict=True))) if taken else Capacity(0, 0, 0)
 
     def _earliest(self, after: float) -> Start:
         while after != UNKNOWN:
-            if closed := [one.end for one in self.closures if one.meets(after, self.duration_s)]:
-                after = max(closed)
-            elif given := self.at(after):
-                return Start(after, given)
+            if ends := [one.end for one in self.closures if one.overlaps(after, self.duration_s)]:
+                after = max(ends)
+            elif allocation := self.at(after):
+                return Start(after, allocation)
             else:
                 coming = (one for one in self.closures if one.end > after)
                 closure = min(coming, key=lambda one: one.start, default=Booking(UNKNOWN, UNKNOWN))
@@ -83,51 +122,59 @@ class Search:
 
     def _sweep(self, after: float, until: float) -> Start | None:
         """Goes through time, and looks at a node only when what it offers may have changed."""
-        needs, offers = self.needs, dict[NodeTimeline, NodeShare]()
-        # At one moment, a node that is lost comes before one that is gained.
-        events = [
-            (max(at, after), True, n, s) for at, n, s in self.pool.ready(self._least, needs.model)
-        ]
-        heapq.heapify(events)
+        needs, offers, seen = self.needs, dict[NodeInfo, NodeShare](), set[int]()
+        rows = self.pool.available
+        times = self.timeline.first_free(rows, self._least, needs.model).clip(after)
+        ranks = np.flatnonzero(times != UNKNOWN)
+        ranks = ranks[np.argsort(times[ranks], kind="stable")]
+        if len(ranks) < needs.min_nodes:
+            return None
+        # An event is a time, whether it is a gain, and the node's rank. Losses thus come first.
+        arrivals = ((times.item(rank), True, rank) for rank in ranks.data)
+        events = [next(arrivals)]
         tasks = gpus = 0
         while events and events[0][0] <= until:
-            when, is_gain, rank, slot = heapq.heappop(events)
-            offer = self._offer(slot, when)
-            old, new = offers.pop(slot, _NOTHING), offer or _NOTHING
+            when, is_gain, rank = heapq.heappop(events)
+            if rank not in seen and (arrival := next(arrivals, None)):
+                heapq.heappush(events, arrival)
+            seen.add(rank)
+            node = self.pool.table[rows.item(rank)]
+            offer = self._offer(node, when)
+            old, new = offers.pop(node, _NOTHING), offer or _NOTHING
             tasks, gpus = tasks + new.tasks - old.tasks, gpus + new.gpus - old.gpus
-            offers.update({slot: offer} if offer else {})
-            if (following := self._next_change(slot, when))[0] != UNKNOWN:
-                heapq.heappush(events, (*following, rank, slot))
-            is_settled = not events or events[0][0] > when or (is_gain and needs.takes_the_first)
+            offers.update({node: offer} if offer else {})
+            if (following := self._next_change(node, when))[0] != UNKNOWN:
+                heapq.heappush(events, (*following, rank))
+            is_settled = not events or events[0][0] > when or (is_gain and needs.any_nodes_will_do)
             if (
                 is_settled
-                and needs.could_do(len(offers), tasks, gpus)
-                and (given := needs.pack(offers))
+                and needs.is_covered_by(len(offers), tasks, gpus)
+                and (allocation := needs.pack(offers))
             ):
-                return Start(when, given)
+                return Start(when, allocation)
         return None
 
-    def _offer(self, slot: NodeTimeline, start: float) -> NodeShare | None:
-        room = slot.room(start, self.needs.model)
-        if not room.cpus:
+    def _offer(self, node: NodeInfo, start: float) -> NodeShare | None:
+        free = self.timeline.capacity(node, start, self.needs.model)
+        if not free.cpus:
             return None
-        if not self.needs.is_exclusive and (most := self.most_cpus(slot, start)) < room.cpus:
-            room = room._replace(cpus=int(most))
-        for block in self.blocks(slot):
-            if block.meets(start, self.duration_s):
-                if block.part is None:
+        if not self.needs.is_exclusive and (limit := self.cpu_limit(node, start)) < free.cpus:
+            free = free._replace(cpus=int(limit))
+        for booking in self.bookings(node):
+            if booking.overlaps(start, self.duration_s):
+                if booking.part is None:
                     return None
-                room = room.less(block.part)
-        return self.needs.offer(slot.node, room)
+                free = free.less(booking.part)
+        return self.needs.offer(node.hardware, free)
 
-    def _next_change(self, slot: NodeTimeline, when: float) -> tuple[float, bool]:
-        """And whether it is a gain."""
-        changes = [(next((at for at in slot.changes if at > when), UNKNOWN), True)]
-        for block in self.blocks(slot):
-            if block.meets(when, self.duration_s):
-                if block.part is None:
-                    return block.end, True
-                changes.append((block.end, True))
-            elif block.end > when:
-                changes.append((block.start - self.duration_s + 1, False))
+    def _next_change(self, node: NodeInfo, when: float) -> tuple[float, bool]:
+        """Returns when the node's offer can next change, and whether that is a gain."""
+        changes = [(self.timeline.next_end(node, when), True)]
+        for booking in self.bookings(node):
+            if booking.overlaps(when, self.duration_s):
+                if booking.part is None:
+                    return booking.end, True
+                changes.append((booking.end, True))
+            elif booking.end > when:
+                changes.append((booking.start - self.duration_s + 1, False))
         return min(changes)

@@ -1,4 +1,4 @@
-"""Where a request fits: every partition, account and QOS that a user has, the best first."""
+"""Tries a request in every partition, account and QOS that a user has, and ranks the results."""
 
 import bisect
 import re
@@ -42,7 +42,7 @@ class Option:
 
     @cached_property
     def near_misses(self) -> list[NearMiss]:
-        """Each is one change with which it fits now."""
+        """Each near miss is a single change with which the request fits now."""
         if self.answer.verdict == StartVerdict.NOW:
             return []
         return list(
@@ -51,22 +51,22 @@ class Option:
 
     @cached_property
     def possible(self) -> list[NearMiss]:
-        """Failing those, each is one change with which it is no longer barred."""
+        """If there is no near miss, each of these is a change that removes every blocker."""
         if self.answer.verdict != StartVerdict.NEVER or self.near_misses:
             return []
         return list(_smaller(self.candidate, lambda candidate: not blockers.of(candidate)))
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """Then what needs no reservation, no boot and the least budget; then as they came."""
+        """Of equal answers, the one that needs no reservation, no boot and least budget wins."""
         qos = self.candidate.submitter.limits.qos_named(self.candidate.request.qos)
         is_asleep = any("boot" in note for note in self.answer.notes)
-        wrongs = (
+        severity = (
             len(self.answer.blockers),
             any(one.kind.name == "SHAPE" for one in self.answer.blockers),
         )
         extras = bool(self.candidate.reservation), is_asleep, qos.usage_factor if qos else 1
-        return *self.answer.rank, *wrongs[::-1], *extras
+        return *self.answer.rank, *severity[::-1], *extras
 
 
 def ranked(everywhere: Iterable[tuple[ClusterView, Submitter]], request: Request) -> list[Option]:
@@ -105,7 +105,7 @@ def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> It
 
 
 def _charges(charges: list[AccountChoice], request: Request) -> list[tuple[str, str]]:
-    """What was named stays, even if it is not allowed, so that the answer can say so."""
+    """An account or QOS that was named is kept even if it is not allowed, to say why not."""
     every = [(charge.account, qos) for charge in charges for qos in charge.qos or ("",)]
     account, qos = request.account.lower(), request.qos.lower()
     found = [(a, q) for a, q in every if account in ("", a.lower()) and qos in ("", q.lower())]
@@ -114,21 +114,23 @@ def _charges(charges: list[AccountChoice], request: Request) -> list[tuple[str, 
 
 
 def _models(view: ClusterView, partition: Partition, typed: str) -> list[str]:
-    """`a100` also finds `nvidia_a100_80gb`, where Slurm has no model of just that name."""
+    """Finds GPU models by a word: `a100` finds `nvidia_a100_80gb`, unless it is one itself."""
     if not typed:
         return [""]
     if exact := [model for model in view.gpu_models if model.lower() == typed.lower()]:
         return exact
-    here = {g.type for slot, _ in view.kinds_in(partition.name) for g in slot.node.gpus if g.type}
+    here = {model for node in view.pool(partition.name).types for model in node.hardware.gpus}
     word = re.compile(rf"(?<![a-z0-9]){re.escape(typed.lower())}(?![a-z0-9])")
     return sorted(model for model in here if word.search(model.lower())) or [typed]
 
 
 def _in_my_reservations(candidate: Candidate) -> Iterator[Candidate]:
-    for held in candidate.view.reservations.values():
-        if jobs_ahead.may_use(candidate, held) and not held.is_maintenance:
-            within = replace(candidate, request=replace(candidate.request, reservation=held.name))
-            if held.is_under_way and blockers.placed(within):
+    for reservation in candidate.view.reservations.values():
+        if jobs_ahead.may_use(candidate, reservation) and not reservation.is_maintenance:
+            within = replace(
+                candidate, request=replace(candidate.request, reservation=reservation.name)
+            )
+            if reservation.is_under_way and blockers.on_empty_cluster(within):
                 yield within
 
 
@@ -146,7 +148,7 @@ def _smaller(candidate: Candidate, is_good: Callable[[Candidate], bool]) -> Iter
 def _dimensions(
     candidate: Candidate,
 ) -> Iterator[tuple[int, int, Callable[[int], Request], Callable[[int], str]]]:
-    """What it has of each, in what steps that can shrink, the request with less, and the words."""
+    """Yields for each amount: its size, its step, a way to set it, and a way to word it."""
     request, shape = candidate.request, candidate.needs.shape
 
     def setting(*fields: str) -> Callable[[int], Request]:

@@ -1,4 +1,4 @@
-"""A request as a person gives it, on the page or at the command line."""
+"""Reads a request as a person gives it, on the page or at the command line."""
 
 import re
 from dataclasses import replace
@@ -28,7 +28,7 @@ def _field(label: str, example: str, max_length: int = 100) -> forms.CharField:
 
 
 class RequestForm(forms.Form):
-    """What is typed goes before what is pasted."""
+    """A value that is typed into a field overrides the same option in the pasted text."""
 
     gpus = _field("GPUs per node", "4, or 4 H100")
     cpus = _field("CPUs per node", "1")
@@ -95,7 +95,7 @@ class RequestForm(forms.Form):
 
     @property
     def request(self) -> Request:
-        """Of a valid form."""
+        """Only a valid form has a request."""
         read = self.cleaned_data
         pasted: Request = read["sbatch"]
         changes = {"exclusive": True} if read["exclusive"] else {}

@@ -1,24 +1,26 @@
-"""What keeps a job out of the race for nodes: holds, begin times, dependencies and throttles."""
+"""Finds the holds, begin times, dependencies and array throttles that keep a job from competing."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from queues import formatting
 from queues.forecast import reasons
-from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, named
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, name_jobs
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.node_timeline import end_of
+from queues.forecast.node_timeline import end_of, ends_of
 from queues.jobs import relatives
 from queues.models import Job
 from queues.scheduler import dependencies
 
-_DEEPEST = 6
+_MAX_CHAIN = 6
 
-IsBarred = Callable[[Job], bool]
+IsBlocked = Callable[[Job], bool]
 
 
-def of(view: ClusterView, job: Job, is_barred: IsBarred) -> Iterator[Obstacle]:
+def of(view: ClusterView, job: Job, is_blocked: IsBlocked) -> Iterator[Obstacle]:
     reason = reasons.explain(job.reason)
     if job.is_held and not (reason and reason.is_fatal):
         is_hold = reason and reason.kind == ObstacleType.HOLD
@@ -34,34 +36,36 @@ def of(view: ClusterView, job: Job, is_barred: IsBarred) -> Iterator[Obstacle]:
             begin.timestamp(),
         )
     if job.dependency:
-        yield from _dependencies(view, job, is_barred, (job,))
+        yield from _dependencies(view, job, is_blocked, (job,))
     if job.array_job_id and (throttle := re.search(r"%([0-9]+)\]", job.display_id)):
         yield from _throttle(view, job, int(throttle[1]))
 
 
 def _throttle(view: ClusterView, job: Job, most: int) -> Iterator[Obstacle]:
-    tasks = (one for one in view.census.jobs.values() if one.array_job_id == job.array_job_id)
-    running = sorted(tasks, key=lambda one: end_of(one, view.now))
+    jobs = view.snapshot.jobs
+    running = np.flatnonzero(jobs.is_holding & (jobs.array_job_id == job.array_job_id))
     if 0 < most <= len(running):
-        first, until = running[len(running) - most], end_of(running[len(running) - most], view.now)
+        times = ends_of(view.snapshot, running, view.now)
+        decisive = np.lexsort((jobs.id[running], times))[-most]
+        first, until = view.job(running.item(decisive)), times.item(decisive)
         ends = (
             ""
             if until == UNKNOWN
-            else f" The next goes when {named([first])} ends, by {clock(until)}."
+            else f" The next goes when {name_jobs([first])} ends, by {clock(until)}."
         )
         text = f"Its array may run {most} at once, and runs {len(running)}.{ends}"
         yield Obstacle(ObstacleType.THROTTLE, text, until, jobs=(first,))
 
 
 def _dependencies(
-    view: ClusterView, job: Job, is_barred: IsBarred, chain: tuple[Job, ...]
+    view: ClusterView, job: Job, is_blocked: IsBlocked, chain: tuple[Job, ...]
 ) -> list[Obstacle]:
     # In a pipeline, many jobs wait for the same few.
     def each() -> list[Obstacle]:
         awaited = relatives.awaited(job, view.jobs)[:20]
-        return [_one(view, job, one, is_barred, chain) for one in awaited]
+        return [_dependency(view, job, one, is_blocked, chain) for one in awaited]
 
-    found = view.memo(("awaited", job, len(chain)), each)
+    found = view.cached(("awaited", job, len(chain)), each)
     if dependencies.one_is_enough(job.dependency) and len(found) > 1:
         best = min(found, key=lambda one: (one.is_fatal, one.until))
         return [
@@ -70,19 +74,19 @@ def _dependencies(
     return sorted(found, key=lambda one: (not one.is_fatal, -one.until))[:5]
 
 
-def _one(
+def _dependency(
     view: ClusterView,
     job: Job,
     awaited: relatives.Awaited,
-    is_barred: IsBarred,
+    is_blocked: IsBlocked,
     chain: tuple[Job, ...],
 ) -> Obstacle:
     entry, other = awaited.dependency, awaited.job
     if entry.kind == "singleton":
-        same = view.queue.filter(user=job.user, name=job.name, job_id__lt=job.job_id)
+        same = view.jobs.filter(Job.ACTIVE, user=job.user, name=job.name, job_id__lt=job.job_id)
         other = same.order_by("job_id").last()
         wanted = (
-            f"{named([other])} of the same name to end" if other else "earlier jobs of its name"
+            f"{name_jobs([other])} of the same name to end" if other else "earlier jobs of its name"
         )
     else:
         wanted = f"job {entry.display_id} {awaited.condition}" if entry.job_id else entry.kind
@@ -99,10 +103,10 @@ def _one(
             is_fatal=True,
             jobs=jobs,
         )
-    if other and other.is_waiting and is_barred(other) and not other.dependency:
+    if other and other.is_waiting and is_blocked(other) and not other.dependency:
         text += ", and that cannot start."
         return Obstacle(ObstacleType.DEPENDENCY, text, is_fatal=True, jobs=jobs)
-    # Of a whole array, one record says too little.
+    # One record says too little about a whole array.
     if other is None or other.has_ended or (other.array_job_id and not entry.task.isdecimal()):
         return Obstacle(ObstacleType.DEPENDENCY, f"{text}.", jobs=jobs)
     if other.is_holding:
@@ -113,8 +117,8 @@ def _one(
         return Obstacle(
             ObstacleType.DEPENDENCY, f"{text}. That is running{ends}.", until, jobs=jobs
         )
-    if other.dependency and other not in chain and len(chain) < _DEEPEST:
-        (link, *_) = _dependencies(view, other, is_barred, (*chain, other))
+    if other.dependency and other not in chain and len(chain) < _MAX_CHAIN:
+        (link, *_) = _dependencies(view, other, is_blocked, (*chain, other))
         more = link.text.replace("It waits", "That in turn waits", 1)
         return Obstacle(
             ObstacleType.DEPENDENCY,

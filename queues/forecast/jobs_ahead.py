@@ -1,86 +1,95 @@
-"""What the waiting jobs ahead of a job will take."""
+"""Works out which nodes are kept from a job by reservations and by the waiting jobs ahead of it."""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
+
+import numpy as np
 
 from queues.forecast.candidates import Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.earliest_start import Blocks, Search
-from queues.forecast.node_timeline import Booking, NodeTimeline
-from queues.forecast.pending_queue import QueueFront
+from queues.forecast.earliest_start import Search
+from queues.forecast.node_table import NodeInfo
+from queues.forecast.node_timeline import Booking
+from queues.forecast.pending_queue import QueuedJobs
 from queues.limits.demand import A_YEAR_S
 from queues.models import Job, Reservation
 from queues.scheduler import hostlist
 
-_TRIED = 50  # of those without a plan
+_MAX_SIMULATED = 50  # of the jobs ahead that Slurm has not yet tried to start
 
 
-def plans(candidate: Candidate, ahead: QueueFront) -> dict[str, list[Booking]]:
-    """By node. The backfill scheduler keeps whole nodes for the jobs that it has planned."""
-    view, planned = candidate.view, ahead.where(lane for lane in ahead.lengths if lane.is_planned)
-    loose = unplanned(candidate, ahead)
-    first = (
-        [] if candidate.job else loose.where(k for k in loose.lengths if k.is_untried).first(_TRIED)
-    )
-    untried = list(itertools.islice((j for j in first for _ in range(j.task_count or 1)), _TRIED))
+@dataclass(frozen=True, eq=False)
+class Plans:
+    """Plans hold what the jobs ahead of one job will take, by the name of the node."""
 
-    def plan() -> dict[str, list[Booking]]:
-        found = _blocks_of(view, [job for job in planned.first() if job.expected_start_at])
-        _start_those_that_fit(view, untried, found)
+    planned: dict[str, list[Booking]]  # Slurm's own, which keep whole nodes
+    simulated: dict[str, list[Booking]] = field(default_factory=dict)
+
+    def on(self, node: NodeInfo) -> list[Booking]:
+        return [*self.planned.get(node.name, ()), *self.simulated.get(node.name, ())]
+
+
+def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
+    view, queue = candidate.view, candidate.view.queue
+    planned = tuple(ahead.where(queue.is_planned).first())
+    untried: tuple[int, ...] = ()
+    if not candidate.job:
+        rows = unplanned(candidate, ahead).where(queue.is_untried).first(_MAX_SIMULATED)
+        counts = np.nan_to_num(view.snapshot.jobs.task_count[rows], nan=1).astype(int)
+        tasks = itertools.chain.from_iterable(map(itertools.repeat, rows, counts.clip(1)))
+        untried = tuple(itertools.islice(tasks, _MAX_SIMULATED))
+
+    def work_out() -> Plans:
+        found = Plans(view.cached(("planned", planned), lambda: _planned_bookings(view, planned)))
+        _simulate_starts(view, untried, found)
         return found
 
-    key = "plans", *planned.lengths.items(), planned.but, *untried
-    if any("MAGNETIC" in one.flags for one in view.reservations.values()):
-        return view.memo(key, plan)
-    shared = key, view.line, *(one.digest for one in view.reservations.values())
-    return view.memo(key, lambda: view.nodes.memo(shared, plan))
+    return view.cached((Plans, planned, untried), work_out)
 
 
-def _blocks_of(view: ClusterView, planned: Sequence[Job]) -> dict[str, list[Booking]]:
-    found: dict[str, list[Booking]] = defaultdict(list)
-    for job in planned:
-        start = max(view.now, job.expected_start_at.timestamp() if job.expected_start_at else 0)
-        block = Booking(start, start + min(job.time_limit_s or A_YEAR_S, A_YEAR_S), job=job)
-        for name in hostlist.expand(job.planned_nodes):
-            found[name].append(block)
-    return found
+def unplanned(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
+    """Selects the jobs ahead that have no planned start and could want the same nodes."""
+    queue = candidate.view.queue
+    is_near = queue.in_partitions(candidate.pool.partitions)
+    is_near = is_near & queue.in_reservation(candidate.request.reservation)
+    return ahead.where(is_near & ~queue.is_planned & ~queue.is_stuck)
 
 
-def unplanned(candidate: Candidate, ahead: QueueFront) -> QueueFront:
-    """Those that could want the same nodes."""
-    return ahead.where(
-        lane
-        for lane in ahead.lengths
-        if not (lane.is_planned or lane.is_stuck)
-        and lane.reservation == candidate.request.reservation
-        and lane.is_in(candidate.pool.partitions)
-    )
+def open_reservations(candidate: Candidate) -> frozenset[str]:
+    """Names the reservations that do not keep the candidate off their nodes."""
+    reservations = candidate.view.reservations
+    return frozenset(name for name, one in reservations.items() if _lets_in(one, candidate))
 
 
-def open_to(candidate: Candidate) -> frozenset[str]:
-    """The reservations that do not keep it off their nodes."""
-    return frozenset(
-        name for name, one in candidate.view.reservations.items() if _lets_in(one, candidate)
-    )
+def may_use(candidate: Candidate, reservation: Reservation) -> bool:
+    """Says whether the user may use a reservation under the account that the job is charged to."""
+    access = candidate.submitter.access
+    return access.for_user(access.identity, candidate.associations).may_use(reservation)
 
 
-def reserved(view: ClusterView, let_in: frozenset[str], slot: NodeTimeline) -> list[Booking]:
-    blocks = view.blocks_on(slot)
-    if not let_in:
-        return blocks
-    return [one for one in blocks if not (one.reservation and one.reservation.name in let_in)]
+def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | None) -> Search:
+    """Sets up a search that minds running jobs, the reservations not let into, and these plans.
 
+    With None it leaves out reservations, or plans.
+    """
+    view, pool, closures = candidate.view, candidate.pool, list[Booking]()
+    for name, one in view.reservations.items():
+        if let_in is None or name in let_in or one.cores:
+            continue
+        if view.cached((pool, name), partial(pool.lies_within, view.named(one.node_names))):
+            closures += view.occurrences[name]
 
-def closures(candidate: Candidate, let_in: frozenset[str]) -> list[Booking]:
-    """The times when one reservation keeps it off every node."""
-    pool, found = candidate.pool, list[Booking]()
-    for name, one in candidate.view.reservations.items():
-        covers = partial(frozenset.issuperset, one.node_names, pool.names)
-        if name not in let_in and not one.cores and pool.memo(one.digest, covers):
-            found += candidate.view.turns[name]
-    return found
+    def bookings(node: NodeInfo) -> Sequence[Booking]:
+        found = [] if let_in is None else view.bookings_on(node)
+        if let_in:
+            found = [b for b in found if not (b.reservation and b.reservation.name in let_in)]
+        return found + plans.on(node) if plans else found
+
+    usual = candidate.needs, pool, view.timeline, candidate.duration_s, candidate.cpu_limit
+    return Search(*usual, bookings, closures)
 
 
 def _lets_in(other: Reservation, candidate: Candidate) -> bool:
@@ -92,33 +101,35 @@ def _lets_in(other: Reservation, candidate: Candidate) -> bool:
     return "MAGNETIC" in other.flags and may_use(candidate, other)
 
 
-def may_use(candidate: Candidate, reservation: Reservation) -> bool:
-    """Under the account that it is charged to."""
-    access = candidate.submitter.access
-    own = [one for one in access.associations if one.account == candidate.request.account]
-    return access.for_user(access.identity, own).may_use(reservation)
+def _planned_bookings(view: ClusterView, rows: Sequence[int]) -> dict[str, list[Booking]]:
+    jobs, found = view.snapshot.jobs, defaultdict(list)
+    starts = np.maximum(jobs.expected_start_s[list(rows)], view.now)
+    limits = jobs.time_limit_s[list(rows)]
+    ends = starts + np.where(limits > 0, limits.clip(max=A_YEAR_S), A_YEAR_S)
+    for row, start, end in zip(rows, starts.tolist(), ends.tolist(), strict=True):
+        if start >= view.now:  # it is NaN if Slurm names nodes but no time
+            booking, hosts = Booking(start, end, job_row=row), jobs.planned_nodes[row]
+            for name in view.cached(("hosts", hosts), partial(hostlist.expand, hosts)):
+                found[name].append(booking)
+    return found
 
 
-def _start_those_that_fit(
-    view: ClusterView, jobs: Sequence[Job], found: dict[str, list[Booking]]
-) -> None:
-    """Slurm has not come to them yet, and will before it comes to a new job."""
+def _simulate_starts(view: ClusterView, rows: Sequence[int], plans: Plans) -> None:
+    """Books the jobs that fit now, since Slurm will come to them before it comes to a new job."""
+    loaded: dict[int, Job] = view.cached(Job, dict)
+    pks = view.snapshot.jobs.id[list(rows)].tolist()
+    loaded.update(view.cluster.jobs.in_bulk({pk for pk in pks if pk not in loaded}))
     failed = set()
-    for job in jobs:
+    for row, job in zip(rows, map(loaded.get, pks), strict=True):
+        if job is None:  # it was deleted after the snapshot was taken
+            continue
         request = request_of(job, job.partition.partition(",")[0])
         if request in failed or request.partition not in view.partitions:
             continue
-        rival = Candidate(view, view.viewer, request, job)
-        blocks = partial(_blocks, partial(reserved, view, open_to(rival)), found)
-        search = Search(
-            rival.needs, rival.pool, view.now, rival.duration_s, rival.most_cpus, blocks
-        )
-        given = search.at(view.now)
-        failed |= set() if given else {request}
-        for slot, share in (given or {}).items():
-            part, end = rival.needs.takes(slot.node, share), view.now + rival.duration_s
-            found[slot.node.name].append(Booking(view.now, end, job=job, part=part))
-
-
-def _blocks(reserved: Blocks, found: dict[str, list[Booking]], slot: NodeTimeline) -> list[Booking]:
-    return [*reserved(slot), *found.get(slot.node.name, ())]
+        other = Candidate(view, view.viewer, request, job)
+        allocation = search(other, open_reservations(other), plans).at(view.now)
+        failed |= set() if allocation else {request}
+        for node, share in (allocation or {}).items():
+            part, end = other.needs.takes(node.hardware, share), view.now + other.duration_s
+            booking = Booking(view.now, end, job_row=row, part=part)
+            plans.simulated.setdefault(node.name, []).append(booking)

@@ -1,27 +1,29 @@
-"""A node over time: what is free on it when, if every job runs to its limit."""
+"""Works out what is free on each node at any time, if every running job takes its whole limit."""
 
 import bisect
-import itertools
-from array import array
-from collections import Counter, defaultdict
 from dataclasses import dataclass
-from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from queues.cache import Memo
-from queues.forecast.answer import UNKNOWN
-from queues.models import Job, Reservation
-from queues.snapshot.census import Census, Tenancy
+import numpy as np
 
-_OVERDUE_S = 60  # how long a job that is past its limit is taken to go on
-_LACKING = "\0"  # no model's name
+from queues.forecast.answer import UNKNOWN
+from queues.forecast.node_table import Hardware, NodeInfo
+from queues.models import Job, Reservation
+from queues.snapshot.columns import Floats, Ints, Mask
+from queues.snapshot.tables import IDLE, Snapshot
+
+_OVERDUE_S = 60  # how long a job that is past its limit is assumed to go on
 
 
 class Capacity(NamedTuple):
     cpus: int
     memory_mib: int
-    gpus: int  # of the model in question
-    is_empty: bool = False
+    gpus: int  # of the model that was asked for
+    is_whole_node: bool = False
+
+    @classmethod
+    def of(cls, hardware: Hardware, model: str) -> "Capacity":
+        return cls(hardware.cpus, hardware.memory_mib, hardware.gpus_of(model), is_whole_node=True)
 
     def less(self, taken: "Capacity") -> "Capacity":
         return Capacity(
@@ -31,15 +33,15 @@ class Capacity(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Booking:
-    """A time in which a node, or this much of it, is kept for a reservation or a waiting job."""
+    """During a booking, a node or a part of it is kept for a reservation or a waiting job."""
 
     start: float
     end: float
     reservation: Reservation | None = None
-    job: Job | None = None
-    part: Capacity | None = None
+    job_row: int | None = None
+    part: Capacity | None = None  # None is the whole node
 
-    def meets(self, start: float, duration_s: float) -> bool:
+    def overlaps(self, start: float, duration_s: float) -> bool:
         return self.start < start + duration_s and start < self.end
 
 
@@ -47,125 +49,102 @@ def end_of(job: Job, now: float) -> float:
     return max(job.deadline.timestamp(), now + _OVERDUE_S) if job.deadline else UNKNOWN
 
 
-class NodeTimeline:
-    """What the node says is in use, but no job that we can see accounts for, never frees."""
-
-    def __init__(self, tenancy: Tenancy, now: float) -> None:
-        node, placements = tenancy.node, tenancy.placements
-        self.node, condition = node, node.condition
-        self.holders = [(end_of(one.job, now), one) for one in placements]
-        ends: dict[int, float] = {}
-        for end, one in sorted(self.holders, key=itemgetter(0)):
-            ends |= dict.fromkeys((*one.gpu_indices, *one.shared_gpu_indices), end)
-        self._gpus = [
-            (gpu.type or "", 0 if gpu.use == "idle" else ends.get(gpu.index, UNKNOWN))
-            for gpu in tenancy.gpus
-        ]
-        self.changes = sorted({end for end, _ in self.holders} - {UNKNOWN})
-        self._times, self._rooms = [0, *self.changes], dict[str, list[Capacity]]()
-        self._models, self._packed = tuple({kind for kind, _ in self._gpus}), dict[str, bytes]()
-        self.free = self.rooms("")[0]  # now
-        self.is_restarting = not {"REBOOT_ISSUED", "POWERING_DOWN"}.isdisjoint(node.flags)
-        # It takes no job now, but may come back by itself.
-        self.is_away = self.is_restarting or condition.is_only_silent
-        self.is_out = (condition.is_down and not self.is_away) or condition.is_withdrawn
-        self.is_set_aside = condition.is_set_aside
-        self.size = node.cpus, node.threads_per_core, node.memory_mib
-        self.kind = repr((self.size, [model for model, _ in self._gpus], node.features))
-        # Of nodes that would do, Slurm takes the awake and the smaller.
-        flags = "POWERED_DOWN" in node.flags, "PLANNED" in node.flags
-        self.preference = (*flags, len(node.gpus), node.cpus)
-
-    @classmethod
-    def of(cls, tenancy: Tenancy, now: float) -> "NodeTimeline":
-        """The one that was made before serves until a job on it is about to be overdue."""
-        slot: NodeTimeline | None = tenancy.kept.get(cls)
-        if slot is None or (slot.changes and slot.changes[0] < now + _OVERDUE_S):
-            slot = cls(tenancy, now)
-            if not slot.changes or slot.changes[0] > now + _OVERDUE_S:
-                tenancy.kept[cls] = slot
-        return slot
-
-    def cpus_in(self, reservation: Reservation, after: float = 0) -> int:
-        held = (one for end, one in self.holders if end > after)
-        return sum(one.cpus for one in held if one.job.reservation == reservation.name)
-
-    def cpus_of(self, partition: str, after: float) -> int:
-        held = (one for end, one in self.holders if end > after)
-        return sum(one.cpus for one in held if one.job.partition.partition(",")[0] == partition)
-
-    def whole(self, model: str) -> Capacity:
-        gpus = sum(model in ("", kind) for kind, _ in self._gpus)
-        return Capacity(self.node.cpus, self.node.memory_mib, gpus, is_empty=True)
-
-    def rooms(self, model: str) -> list[Capacity]:
-        """Now, and after each change. They only grow."""
-        model = self._as_here(model)
-        if model not in self._rooms:
-            self._rooms[model] = self._count_rooms(model)
-        return self._rooms[model]
-
-    def packed(self, model: str) -> bytes:
-        """The same as floats, four for each: from when, CPUs, memory and GPUs."""
-        model = self._as_here(model)
-        if model not in self._packed:
-            each = (
-                (at, *room[:3]) for at, room in zip(self._times, self.rooms(model), strict=True)
-            )
-            self._packed[model] = array("d", itertools.chain.from_iterable(each)).tobytes()
-        return self._packed[model]
-
-    def _as_here(self, model: str) -> str:
-        """Anyone can name a model, so all that it lacks count as one."""
-        if model not in self._models:
-            return model and _LACKING
-        return model if len(self._models) > 1 else ""
-
-    def room(self, at: float, model: str) -> Capacity:
-        return self.rooms(model)[bisect.bisect_right(self.changes, at)]
-
-    def _count_rooms(self, model: str) -> list[Capacity]:
-        node, rooms = self.node, []
-        gpus = sorted(free for kind, free in self._gpus if model in ("", kind))
-        for at in self._times:
-            cpus, memory = node.cpus_free, node.memory_free_mib
-            for end, held in self.holders:
-                if end <= at:
-                    cpus, memory = cpus + held.cpus, memory + held.memory_mib
-            free = min(cpus, node.cpus), min(memory, node.memory_mib), bisect.bisect_right(gpus, at)
-            rooms.append(Capacity(*free, cpus >= node.cpus))
-        return rooms
+def ends_of(snapshot: Snapshot, rows: Ints, now: float) -> Floats:
+    """Does what `end_of` does, for rows of the snapshot's jobs."""
+    deadlines = snapshot.jobs.deadline_s[rows]
+    return np.where(np.isnan(deadlines), UNKNOWN, np.maximum(deadlines, now + _OVERDUE_S))
 
 
-class NodeTable:
-    """All the nodes. It is shared by whoever sees the same jobs, for half a minute."""
+class Timeline:
+    """A timeline holds the free capacity of all nodes as steps, sorted by node and then by time.
 
-    def __init__(self, census: Census, now: float) -> None:
-        self.slots = {
-            name: NodeTimeline.of(tenancy, now) for name, tenancy in census.tenancies.items()
-        }
-        self.memo = Memo(256)
-        members: dict[str, list[NodeTimeline]] = defaultdict(list)
-        for slot in sorted(self.slots.values(), key=attrgetter("preference")):
-            for partition in ("", *slot.node.partitions):
-                members[partition].append(slot)
-        self._members = dict(members)
-        self.out = [slot for slot in self.slots.values() if slot.is_out]
+    A node's first step is the present, and each job that ends on it adds another. Whatever a node
+    reports as used, but no visible job accounts for, never becomes free.
+    """
 
-    @classmethod
-    def of(cls, census: Census, now: float) -> "NodeTable":
-        return census.memo((cls, now // (_OVERDUE_S / 2)), lambda: cls(census, now))
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        self._snapshot, self._now = snapshot, now
+        nodes, placements, holders = snapshot.nodes, snapshot.placements, snapshot.holders
+        self._ends = ends_of(snapshot, placements.job, now)
+        self._first_placement = np.searchsorted(placements.node, np.arange(len(nodes) + 1))
+        self._first_step = self._first_placement + np.arange(len(nodes) + 1)
+        self._node = np.repeat(np.arange(len(nodes)), np.diff(self._first_step))
+        self._step_of = np.empty(len(placements), np.int64)  # the step at which a placement ends
+        # Complex numbers sort by two keys at once, and faster than `lexsort` does.
+        by_end = np.empty(len(placements), np.complex128)
+        by_end.real, by_end.imag = placements.node, self._ends
+        order = np.argsort(by_end, kind="stable")
+        self._step_of[order] = np.arange(len(placements)) + placements.node + 1
+        self._times = np.zeros(len(self._node))
+        self._times[self._step_of] = self._ends
 
-    def slots_in(self, partition: str) -> list[NodeTimeline]:
-        """The preferred first. Blank is the whole cluster."""
-        return self._members.get(partition, [])
+        self._cpus = self._free(nodes.cpus, nodes.cpus_allocated, placements.cpus)
+        self._memory = self._free(
+            nodes.memory_mib, nodes.memory_allocated_mib, placements.memory_mib
+        )
+        gpus, self._gpus_by_model = snapshot.gpus, dict[str, Ints]()
+        last_holder = np.full(len(gpus), -1)
+        np.maximum.at(last_holder, holders.gpu, self._step_of[holders.placement])
+        self._gpu_step = np.where(gpus.use == IDLE, self._first_step[gpus.node], last_holder)
 
-    def kinds_in(self, partition: str) -> list[tuple[NodeTimeline, int]]:
-        """One node of each kind and how many are like it. Each that is out stands alone."""
+    def capacity(self, node: NodeInfo, at: float, model: str) -> Capacity:
+        step = self._step(node, at)
+        cpus, gpus = self._cpus.item(step), self._gpus(model).item(step)
+        return Capacity(cpus, self._memory.item(step), gpus, cpus >= node.hardware.cpus)
 
-        def count() -> list[tuple[NodeTimeline, int]]:
-            alike: dict[str, NodeTimeline] = {}
-            slots = self.slots_in(partition)
-            return [*Counter(s if s.is_out else alike.setdefault(s.kind, s) for s in slots).items()]
+    def capacities(self, rows: Ints, at: float, model: str) -> tuple[Ints, Ints, Ints]:
+        """Returns the free CPUs, memory and GPUs of many nodes."""
+        steps = self._first_step[rows]
+        if at > self._now:
+            steps = steps + self._count_steps(self._times <= at)[rows] - 1
+        return self._cpus[steps], self._memory[steps], self._gpus(model)[steps]
 
-        return self.memo(("kinds", partition), count)
+    def first_free(self, rows: Ints, wanted: Capacity, model: str) -> Floats:
+        """Returns when each of these nodes first has this much free. It only ever gets more."""
+        is_short = (self._cpus < wanted.cpus) | (self._memory < wanted.memory_mib)
+        is_short |= self._gpus(model) < wanted.gpus
+        steps = self._first_step[rows] + self._count_steps(is_short)[rows]
+        is_reached = steps < self._first_step[rows + 1]
+        return np.where(is_reached, self._times.take(steps, mode="clip"), UNKNOWN)
+
+    def next_end(self, node: NodeInfo, after: float) -> float:
+        step = self._step(node, after) + 1
+        return self._times.item(step) if step < self._first_step[node.row + 1] else UNKNOWN
+
+    def jobs_ending(self, node: NodeInfo, at: float) -> list[int]:
+        jobs = self._snapshot.placements.job
+        return [jobs.item(one) for one in self._placements(node) if self._ends[one] == at]
+
+    def cpus_held(self, node: NodeInfo, at: float, by_jobs: Mask) -> int:
+        placements = self._snapshot.placements
+        running = (one for one in self._placements(node) if self._ends[one] > at)
+        return sum(placements.cpus.item(one) for one in running if by_jobs[placements.job[one]])
+
+    def _placements(self, node: NodeInfo) -> range:
+        return range(self._first_placement[node.row], self._first_placement[node.row + 1])
+
+    def _step(self, node: NodeInfo, at: float) -> int:
+        first, end = self._first_step.item(node.row), self._first_step.item(node.row + 1)
+        return bisect.bisect_right(self._times.data, at, first, end) - 1
+
+    def _count_steps(self, which: Mask) -> Ints:
+        return np.add.reduceat(which, self._first_step[:-1], dtype=np.int64)
+
+    def _free(self, total: Ints, allocated: Ints, placed: Ints) -> Ints:
+        freed = np.empty(len(self._times), np.int64)
+        freed[self._first_step[:-1]], freed[self._step_of] = (total - allocated).clip(0), placed
+        return np.minimum(self._accumulate(freed), total[self._node])
+
+    def _gpus(self, model: str) -> Ints:
+        if model not in self._gpus_by_model:
+            counts = self._gpu_step >= 0
+            if model:
+                counts &= self._snapshot.gpus.model.isin([model])
+            freed = np.bincount(self._gpu_step[counts], minlength=len(self._times))
+            self._gpus_by_model[model] = self._accumulate(freed)
+        return self._gpus_by_model[model]
+
+    def _accumulate(self, freed: Ints) -> Ints:
+        """Returns running totals that start again at each node."""
+        totals = np.cumsum(freed)
+        return totals - (totals - freed)[self._first_step[:-1]][self._node]

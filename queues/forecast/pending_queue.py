@@ -1,114 +1,94 @@
-"""The waiting jobs that compete for nodes, in Slurm's order. They can be far too many to load."""
+"""Selects among the waiting jobs that compete for nodes, which can be far too many to load."""
 
-import heapq
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import Q
 
-from queues.access import visibility
-from queues.access.permissions import Access
-from queues.db import bulk
 from queues.models import Job
-from queues.snapshot import roll
-from queues.snapshot.frames import Frame
+from queues.snapshot.columns import Categorical, Ints, Mask
+from queues.snapshot.tables import Jobs
 
-# With any other reason a job is not in the race for nodes, unless Slurm has planned for it anyway:
-# it does so even for one that its partition bars.
-_UNTRIED = Q(reason__in=("", "Priority", "SchedDefer"))
-_PLANNED = ~Q(planned_nodes="")
-COMPETING = Q(state="PENDING", priority__gt=0) & (
-    _UNTRIED
-    | _PLANNED
-    | Q(reason="Resources")
-    | Q(reason__startswith="ReqNodeNotAvail")
-    | Q(reason__startswith="Nodes required")
-)
-
-Place = tuple[float, float]  # in a lane: the negative of a priority, and a job's id
-
-
-class GroupKey(NamedTuple):
-    partitions: str
-    reservation: str
-    is_planned: bool
-    is_stuck: bool
-    is_untried: bool  # Slurm has not yet come to it
-
-    def is_in(self, partitions: Collection[str]) -> bool:
-        return any(name in partitions for name in self.partitions.split(","))
-
-
-class QueueGroup:
-    def __init__(self, jobs: Frame) -> None:
-        jobs = jobs.take(np.lexsort((jobs["job_id"], -jobs["priority"])))
-        self._ranks, self._ids, self.pks = -jobs["priority"], jobs["job_id"], jobs["id"]
-        self.tasks_before = np.cumulative_sum(jobs.amounts("task_count", 1), include_initial=True)
-
-    def before(self, place: Place) -> int:
-        """How many of its jobs are."""
-        low, high = (np.searchsorted(self._ranks, place[0], side) for side in ("left", "right"))
-        return int(low + np.searchsorted(self._ids[low:high], place[1]))
-
-    def front(self, length: int) -> Iterator[tuple[int, int, int]]:
-        return zip(self._ranks[:length], self._ids, map(int, self.pks), strict=False)
+_UNTRIED = ("", "Priority", "SchedDefer")  # with these reasons, Slurm has not yet come to a job
+_WAITING_FOR_NODES = ("ReqNodeNotAvail", "Nodes required")
 
 
 class PendingQueue:
-    """In lanes of jobs that are alike but for their priority."""
+    """Its columns hold the competing jobs, the highest priority first."""
 
-    def __init__(self, access: Access) -> None:
-        self._cluster, self._loaded = access.cluster, dict[int, Job]()
-        jobs = visibility.queue_on(access, Job.WAITING, COMPETING)
-        flags = {"is_planned": _PLANNED, "is_stuck": ~Q(stuck_on=""), "is_untried": _UNTRIED}
-        jobs = jobs.having(**{name: roll.meets(jobs, flag) for name, flag in flags.items()})
-        lanes = jobs.by("partition", "reservation", *flags)
-        self.lanes = {GroupKey(*key): QueueGroup(alike) for key, alike in lanes}
+    def __init__(self, jobs: Jobs, tiers: Mapping[str, int]) -> None:
+        is_untried, is_planned = jobs.reason.isin(_UNTRIED), ~jobs.planned_nodes.isin([""])
+        # With any other reason a job does not compete, unless Slurm has planned a start for it
+        # anyway. It does that even for a job that its partition will never take.
+        wants_nodes = jobs.reason.map(
+            lambda r: r == "Resources" or r.startswith(_WAITING_FOR_NODES)
+        )
+        competes = jobs.state.isin(["PENDING"]) & (jobs.priority > 0)
+        competes &= is_untried | is_planned | wants_nodes
+        by_rank = np.empty(len(jobs), np.int64)
+        by_rank[jobs.queue_rank] = np.arange(len(jobs))
+        self.rows = rows = by_rank[competes[by_rank]]  # in the snapshot's jobs
 
-    def jobs(self, pks: Sequence[int]) -> list[Job]:
-        missing = (pk for pk in pks if pk not in self._loaded)
-        for some in bulk.in_batches(self._cluster.jobs.all(), missing):
-            self._loaded.update({job.pk: job for job in some})
-        return [self._loaded[pk] for pk in pks if pk in self._loaded]
+        self._jobs, self._priority = jobs, jobs.priority[rows]
+        self._partition = Categorical(jobs.partition.codes[rows], jobs.partition.values)
+        self.reservation = jobs.reservation.codes[rows]
+        self.is_untried, self.is_planned = is_untried[rows], is_planned[rows]
+        self.is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
+        self.task_count = np.nan_to_num(jobs.task_count[rows], nan=1)
+        tier = self._partition.map(
+            lambda names: max(tiers.get(n, 0) for n in names.split(",")), int
+        )
+        self._precedence = _precedence(~self.in_reservation(""), tier)
+        self._in_partitions: dict[Collection[str], Mask] = {}
 
-    @cached_property
-    def everyone(self) -> "QueueFront":
-        return QueueFront(self, {key: len(lane.pks) for key, lane in self.lanes.items()})
+    @property
+    def all(self) -> "QueuedJobs":
+        return QueuedJobs(self, np.ones(len(self.rows), np.bool_))
 
-    def before(self, places: Mapping[GroupKey, Place], but: Job | None) -> "QueueFront":
-        lengths = {key: self.lanes[key].before(at) for key, at in places.items()}
-        return QueueFront(self, lengths, but)
+    def before(self, priority: float, tier: int, reservation: str, job: Job | None) -> "QueuedJobs":
+        """Selects the jobs that Slurm serves first. A new job comes last among its equals."""
+        is_higher = self._priority >= priority
+        if job:
+            equals = np.flatnonzero(self._priority == priority)
+            is_higher[equals] = self._jobs.job_id[self.rows[equals]] < job.job_id
+        own = _precedence(np.bool_(bool(reservation)), np.int64(tier))
+        is_ahead = (self._precedence > own) | ((self._precedence == own) & is_higher)
+        return QueuedJobs(self, is_ahead & ~self.is_job(job) if job else is_ahead)
+
+    def is_job(self, job: Job) -> Mask:
+        return np.equal(self._jobs.id[self.rows], job.pk)
+
+    def in_reservation(self, name: str) -> Mask:
+        return np.equal(self.reservation, self._jobs.reservation.code(name))
+
+    def in_partitions(self, wanted: frozenset[str]) -> Mask:
+        if wanted not in self._in_partitions:
+            found = self._partition.map(lambda names: not wanted.isdisjoint(names.split(",")))
+            self._in_partitions[wanted] = found
+        return self._in_partitions[wanted]
 
 
-class QueueFront(NamedTuple):
-    """The front of some lanes."""
+def _precedence(has_reservation: Mask | np.bool_, tier: Ints | np.int64) -> Ints:
+    """A job in a reservation goes before any other, and then its partition's tier counts."""
+    return np.asarray(has_reservation * (1 << 32) + tier)
 
-    line: PendingQueue
-    lengths: Mapping[GroupKey, int]
-    but: Job | None = None
 
-    def where(self, keys: Iterable[GroupKey]) -> "QueueFront":
-        return self._replace(lengths={key: self.lengths[key] for key in keys})
+@dataclass(frozen=True, slots=True)
+class QueuedJobs:
+    queue: PendingQueue
+    mask: Mask
 
-    def in_partition(self, name: str) -> "QueueFront":
-        return self.where(key for key in self.lengths if key.is_in([name]))
+    def where(self, mask: Mask) -> "QueuedJobs":
+        return QueuedJobs(self.queue, self.mask & mask)
 
-    def has(self, job: Job) -> bool:
-        return any(job.pk in self.line.lanes[key].pks[:n] for key, n in self.lengths.items())
+    def in_partition(self, name: str) -> "QueuedJobs":
+        return self.where(self.queue.in_partitions(frozenset([name])))
 
     @property
     def tasks(self) -> int:
-        own = (self.but.task_count or 1) if self.but and self.has(self.but) else 0
-        lanes = self.line.lanes
-        return sum(int(lanes[key].tasks_before[n]) for key, n in self.lengths.items()) - own
+        return int(self.queue.task_count.sum(where=self.mask))
 
-    def first(self, most: int | None = None) -> list[Job]:
-        """The highest priority first."""
-        return self.line.jobs(list(itertools.islice(self._pks(), most)))
-
-    def _pks(self) -> Iterator[int]:
-        fronts = (self.line.lanes[key].front(n) for key, n in self.lengths.items())
-        return (pk for _, _, pk in heapq.merge(*fronts) if not self.but or pk != self.but.pk)
+    def first(self, count: int | None = None) -> list[int]:
+        """Returns rows of the snapshot's jobs, the highest priority first."""
+        rows: list[int] = self.queue.rows[np.flatnonzero(self.mask)[:count]].tolist()
+        return rows

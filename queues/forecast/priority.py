@@ -1,9 +1,7 @@
-"""A job's priority by its factors, as Slurm's multifactor plugin weighs them."""
-
-import math
+"""Splits a job's priority into factors, as Slurm's multifactor plugin weighs them."""
 
 from queues.forecast.candidates import Candidate
-from queues.forecast.pending_queue import GroupKey, Place, QueueFront
+from queues.forecast.pending_queue import QueuedJobs
 from queues.limits.demand import Demand
 from queues.models import Job
 from queues.scheduler import tres
@@ -16,12 +14,12 @@ LABELS = {
     "jobsize": "Job size",
     "tres": "Resources",
 }
-# What fair share and rounding may have moved since they were read.
+# Fair share and rounding may have moved a priority by this much since it was read.
 _SLACK = 0.02
 
 
 def factors(candidate: Candidate, demand: Demand) -> dict[str, float] | None:
-    """None where priorities go by the order of submission, or by what we cannot see."""
+    """Returns None where priorities go by the order of submission, or by what we cannot see."""
     view, request = candidate.view, candidate.request
     scheduling, own = view.cluster.scheduling, candidate.association
     weights, flags = dict(scheduling.priority_weights), scheduling.priority_flags
@@ -60,7 +58,7 @@ def factors(candidate: Candidate, demand: Demand) -> dict[str, float] | None:
 
 
 def demand_of(job: Job) -> Demand:
-    """What Slurm has on record for it, which is not rounded to cores."""
+    """Returns the totals that Slurm has on record, which are not rounded to cores."""
     typed = tres.parse(job.tres).gpu_types
     return Demand(
         nodes=job.node_count,
@@ -72,21 +70,12 @@ def demand_of(job: Job) -> Demand:
     )
 
 
-def ahead(candidate: Candidate, demand: Demand) -> QueueFront:
-    """The competing jobs that Slurm would serve first. In doubt, a job is ahead of a new one."""
+def ahead(candidate: Candidate, demand: Demand) -> QueuedJobs:
+    """Selects the jobs that Slurm would serve first. In doubt, a job is ahead of a new one."""
     view, job = candidate.view, candidate.job
     if job:
         mine: float = job.priority
     else:
         mine = (1 - _SLACK) * sum((factors(candidate, demand) or {}).values())
-    # A job in a reservation goes before any that is in none, and then the partition's tier counts.
-    own = bool(candidate.request.reservation), candidate.partition.priority_tier
-
-    def place(lane: GroupKey) -> Place:
-        names = lane.partitions.split(",")
-        tiers = (view.partitions[name].priority_tier for name in names if name in view.partitions)
-        if (theirs := (bool(lane.reservation), max(tiers, default=0))) != own:
-            return (math.inf if theirs > own else -math.inf), 0
-        return -mine, job.job_id if job else math.inf
-
-    return view.line.before({lane: place(lane) for lane in view.line.lanes}, but=job)
+    tier, reservation = candidate.partition.priority_tier, candidate.request.reservation
+    return view.queue.before(mine, tier, reservation, job)

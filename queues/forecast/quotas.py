@@ -1,156 +1,177 @@
-"""The limits and licences that have no room for a job now: who fills them, and until when."""
+"""Finds the limits and licences that have no room for a job now, who fills them and until when."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 
-from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, named
+import numpy as np
+
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, name_jobs
 from queues.forecast.candidates import Candidate
-from queues.forecast.node_timeline import end_of
+from queues.forecast.cluster_view import ClusterView
+from queues.forecast.node_timeline import ends_of
 from queues.limits import demand as demands
 from queues.limits.demand import A_YEAR_S, Demand
 from queues.limits.descriptions import Quota
 from queues.models import Association, Job
-from queues.scheduler import hostlist, sbatch_options, tres
+from queues.scheduler import hostlist, sbatch_options, states, tres
+from queues.scheduler.records import LimitRecord
+from queues.snapshot.columns import Floats, Ints, Mask
+from queues.snapshot.tables import Jobs, Snapshot
 from queues.units import counted
 
-_SHARED_WITH_NOBODY = ("PJ", "PN")
-
-Meter = Callable[[Sequence[Job], float], float]  # what these jobs count for at a time
+_PER_JOB_OR_NODE = ("PJ", "PN")
 
 
-class _Holders:
-    """The jobs that fill a limit. They can be thousands, and one page asks dozens of times."""
+class _Usage:
+    """A usage says how much of a limit some jobs fill, now and as they end. Each adds an amount."""
 
-    def __init__(self, jobs: Sequence[Job], use: Meter, now: float) -> None:
-        self._all, self._use, self._now = jobs, use, now
-        self.amount, self._left_after = use(jobs, now), cache(self._count_after)
-
-    @cached_property
-    def jobs(self) -> list[Job]:
-        return [job for job in self._all if self._use([job], self._now)]
-
-    def down_to(self, most: float) -> tuple[float, list[Job]]:
-        """When enough of them have ended, and the one that ends then."""
-        known = range(bisect.bisect_left(self._ends, UNKNOWN, key=itemgetter(0)))
-        at = bisect.bisect_left(known, True, key=lambda n: self._left_after(n) <= most)
-        return (self._ends[at][0], [self._ends[at][1]]) if at in known else (UNKNOWN, [])
+    def __init__(self, snapshot: Snapshot, rows: Ints, amounts: Floats, now: float) -> None:
+        self._jobs, self._now = snapshot.jobs, now
+        self.rows, self._amounts = rows[amounts != 0], amounts[amounts != 0]
+        self._ends = ends_of(snapshot, self.rows, now)
 
     @cached_property
-    def _ends(self) -> list[tuple[float, Job]]:
-        return sorted(((end_of(job, self._now), job) for job in self.jobs), key=itemgetter(0))
+    def total(self) -> float:
+        return self._count(np.arange(len(self.rows)), self._now)
 
-    def _count_after(self, at: int) -> float:
-        return self._use([job for _, job in self._ends[at + 1 :]], self._ends[at][0])
+    def falls_to(self, most: float) -> tuple[float, list[int]]:
+        """Returns when enough of the jobs have ended, and the row of the one that ends then."""
+        order = np.argsort(self._ends, kind="stable")
+
+        def has_room(ended: int) -> bool:
+            return self._count(order[ended + 1 :], self._ends[order[ended]]) <= most
+
+        known = range(np.count_nonzero(self._ends != UNKNOWN))
+        if (at := bisect.bisect_left(known, True, key=has_room)) not in known:
+            return UNKNOWN, []
+        return self._ends.item(order[at]), [self.rows.item(order[at])]
+
+    def _count(self, which: Ints, at: float) -> float:
+        return float(self._amounts[which].sum())
+
+
+class _RunMinutesUsage(_Usage):
+    def _count(self, which: Ints, at: float) -> float:
+        return float(self._amounts[which] @ (self._ends[which] - at).clip(max=A_YEAR_S)) / 60
+
+
+class _NodeUsage(_Usage):
+    """A node counts once, however many of the jobs run on it."""
+
+    @cached_property
+    def _hosts(self) -> list[list[str]]:
+        return list(map(hostlist.expand, self._jobs.nodelist.at(self.rows)))
+
+    @cached_property
+    def names(self) -> set[str]:
+        return set().union(*self._hosts)
+
+    def _count(self, which: Ints, at: float) -> float:
+        return len(set().union(*map(self._hosts.__getitem__, which.tolist())))
 
 
 def full(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
+    """Yields the limits and licences that have no room for this demand on these nodes."""
     for quota in candidate.quotas:
         name, amount = quota.limit.name, demand.charged_to(quota)
         if amount is None or (candidate.job and "Submit" in name):
             continue
         amount *= sbatch_options.task_count(candidate.request.array) if "Submit" in name else 1
-        if name.endswith(_SHARED_WITH_NOBODY):
-            if name != "MaxWallPJ" and (
-                text := demand.why_never_allowed(quota)
-            ):  # on these nodes, if not on all
-                yield Obstacle(ObstacleType.LIMIT, text, topic=quota.limit.resource)
+        if name.endswith(_PER_JOB_OR_NODE):
+            # The job can be over it on these nodes, though it would not be on others.
+            if name != "MaxWallPJ" and (text := demand.why_never_allowed(quota)):
+                yield Obstacle(ObstacleType.LIMIT, text, resource=quota.limit.resource)
         elif name in demands.BUDGETS:
             yield from _budget(candidate, quota, amount)
         else:
-            yield from _shared(candidate, quota, amount, nodes)
+            yield from _shared_limit(candidate, quota, amount, nodes)
     yield from _licenses(candidate)
 
 
 def _budget(candidate: Candidate, quota: Quota, amount: float) -> Iterator[Obstacle]:
     cluster, limit, used = candidate.view.cluster, quota.limit, quota.used or 0
+    obstacle = partial(Obstacle, ObstacleType.LIMIT, resource=limit.resource)
     spent = f"{quota.label} of {quota.owner}: {quota.used_text} of {quota.cap_text} is used"
     recovers = bool(cluster.usage_half_life_s or cluster.usage_reset)
     then = " It waits until that use has decayed or is reset." if recovers else ""
     booked = limit.committed or 0
     if used >= limit.value:
-        yield Obstacle(
-            ObstacleType.LIMIT, f"{spent}.{then}", is_fatal=not recovers, topic=limit.resource
-        )
+        yield obstacle(f"{spent}.{then}", is_fatal=not recovers)
     elif "safe" in cluster.enforces and used + booked + amount > limit.value:
         more = f"; running jobs may use {quota.amount(booked)} more" if booked else ""
         text = f"{spent}{more}. This could use {quota.amount(amount)}."
-        is_fatal = not recovers and used + amount > limit.value
-        yield Obstacle(ObstacleType.LIMIT, text, is_fatal=is_fatal, topic=limit.resource)
+        yield obstacle(text, is_fatal=not recovers and used + amount > limit.value)
 
 
-def _shared(
+def _shared_limit(
     candidate: Candidate, quota: Quota, amount: float, nodes: Sequence[str]
 ) -> Iterator[Obstacle]:
-    """Use is counted in the queue, which is newer than Slurm's count. That adds hidden jobs."""
-    view, limit, user = candidate.view, quota.limit, candidate.submitter.user
-    key = (
-        "counted",
-        quota.holder,
-        limit.name[-2:],
-        "Submit" in limit.name,
-        user,
-        candidate.request.account,
+    """Counts use in the queue, which is newer. Slurm's own count only adds the hidden jobs."""
+    view, limit, holder = candidate.view, quota.limit, quota.holder
+    whose = candidate.submitter.user, candidate.request.account
+    usage = view.cached(
+        (holder, limit, *whose),
+        lambda: _usage(view, limit, demands.jobs_counted(quota, *whose).mask(view.snapshot.jobs)),
     )
-    sharing = partial(demands.jobs_counted, quota, user, candidate.request.account)
-    jobs = view.memo(key, lambda: view.counted(sharing(), with_waiting="Submit" in limit.name))
-    holders = view.memo((key, limit), lambda: _Holders(jobs, _meter(quota, view.now), view.now))
-    if limit.resource == "node" and "Mins" not in limit.name:  # one that they hold counts once
-        amount -= len(view.memo((key, "nodes"), lambda: _nodes(jobs)).intersection(nodes))
-    seen = holders.amount
-    is_own = limit.name.endswith("PU") or (
-        isinstance(quota.holder, Association) and quota.holder.user
-    )
-    hidden = 0 if view.sees_all_jobs or is_own else max(0, (quota.used or 0) - seen)
-    if not amount or seen + hidden + amount <= limit.value:
+    if isinstance(usage, _NodeUsage):
+        amount -= len(usage.names.intersection(nodes))
+    is_own = limit.name.endswith("PU") or (isinstance(holder, Association) and holder.user)
+    hidden = 0 if view.sees_all_jobs or is_own else max(0, (quota.used or 0) - usage.total)
+    if not amount or usage.total + hidden + amount <= limit.value:
         return
-    until, last = holders.down_to(limit.value - hidden - amount)
-    by = [named(holders.jobs)] if holders.jobs else []
+    until, last, first = _holders(view, usage, limit.value - hidden - amount)
+    by = [name_jobs(first, len(usage.rows) - len(first))] if first else []
     by += ["jobs that you cannot see"] if hidden else []
     text = quota.allowance
-    text += f", with {quota.amount(seen + hidden)} in use by {' and '.join(by)}" if by else ""
+    text += (
+        f", with {quota.amount(usage.total + hidden)} in use by {' and '.join(by)}" if by else ""
+    )
     if "Submit" in limit.name:
         text += ", so sbatch would refuse this one."
     else:
         text += "." if "Jobs" in limit.name else f", and this asks for {quota.amount(amount)}."
-    text += _makes_room(last, until)
-    yield Obstacle(
-        ObstacleType.LIMIT,
-        text,
-        until,
-        "Submit" in limit.name and amount > limit.value,
-        jobs=(*holders.jobs[:3], *last),
-        topic=limit.resource,
+    text += _when_there_is_room(last, until)
+    is_fatal = "Submit" in limit.name and amount > limit.value
+    yield Obstacle(ObstacleType.LIMIT, text, until, is_fatal, (*first, *last), limit.resource)
+
+
+def _usage(view: ClusterView, limit: LimitRecord, counts: Mask) -> _Usage:
+    snapshot, jobs = view.snapshot, view.snapshot.jobs
+    rows = _oldest_first(jobs, counts & jobs.is_holding)
+    if "Submit" in limit.name:
+        rows = np.append(rows, _oldest_first(jobs, counts & jobs.state.isin(states.WAITING)))
+    if "Jobs" in limit.name:
+        return _Usage(snapshot, rows, np.nan_to_num(jobs.task_count[rows]).clip(1), view.now)
+    if limit.resource == "node" and "RunMins" not in limit.name:
+        has_nodes = jobs.nodelist.codes[rows] != jobs.nodelist.code("")
+        return _NodeUsage(snapshot, rows, has_nodes.astype(float), view.now)
+    columns = {"cpu": jobs.cpus, "mem": jobs.memory_mib, "gres/gpu": jobs.gpus}
+    column = {**columns, "node": jobs.node_count}.get(limit.resource)
+    recorded = jobs.tres.take(rows)
+    amounts = np.where(
+        recorded.isin([""]),
+        0 if column is None else np.nan_to_num(column[rows]),
+        recorded.map(lambda text: tres.amounts(text).get(limit.resource, 0), float),
+    )
+    return (_RunMinutesUsage if "RunMins" in limit.name else _Usage)(
+        snapshot, rows, amounts, view.now
     )
 
 
-def _meter(quota: Quota, now: float) -> Meter:
-    name, resource = quota.limit.name, quota.limit.resource
-
-    def held(job: Job) -> float:
-        return tres.amounts(job.tres).get(resource, 0) if job.tres else _from_fields(job, resource)
-
-    if "Jobs" in name:
-        return lambda jobs, _: sum(job.task_count or 1 for job in jobs)
-    if "RunMins" in name:
-        return lambda jobs, at: sum(held(j) * min(A_YEAR_S, end_of(j, now) - at) / 60 for j in jobs)
-    if resource == "node":
-        return lambda jobs, _: len(_nodes(jobs))
-    return lambda jobs, _: sum(map(held, jobs))
+def _oldest_first(jobs: Jobs, which: Mask) -> Ints:
+    rows = np.flatnonzero(which)
+    return rows[np.argsort(jobs.id[rows])]
 
 
-def _from_fields(job: Job, resource: str) -> float:
-    known = {"cpu": job.cpus, "mem": job.memory_mib, "gres/gpu": job.gpus, "node": job.node_count}
-    return known.get(resource) or 0
+def _holders(view: ClusterView, usage: _Usage, most: float) -> tuple[float, list[Job], list[Job]]:
+    """Returns when the use falls to this much, the job that ends then, and the first few jobs."""
+    until, last = view.cached((usage, most), lambda: usage.falls_to(most))
+    return until, list(map(view.job, last)), list(map(view.job, usage.rows[:3].tolist()))
 
 
-def _nodes(jobs: Sequence[Job]) -> set[str]:
-    return {name for job in jobs for name in hostlist.expand(job.nodelist)}
-
-
-def _makes_room(last: Sequence[Job], until: float) -> str:
-    return f" There is room when {named(last)} ends, by {clock(until)}." if last else ""
+def _when_there_is_room(last: Sequence[Job], until: float) -> str:
+    return f" There is room when {name_jobs(last)} ends, by {clock(until)}." if last else ""
 
 
 def _licenses(candidate: Candidate) -> Iterator[Obstacle]:
@@ -159,25 +180,25 @@ def _licenses(candidate: Candidate) -> Iterator[Obstacle]:
     for name, count in candidate.licenses.items():
         if (pool := known.get(name.lower())) is None:
             continue
-        held = {
-            job: amount
-            for job in view.census.jobs.values()
-            if job.licenses
-            and (amount := sbatch_options.licenses(job.licenses.lower()).get(name.lower()))
-        }
+        usage = view.cached(pool, partial(_license_usage, view, name.lower()))
+        held = round(usage.total)
         # The rest are in hidden jobs, in reservations, or in use outside this cluster.
-        elsewhere = max(0, pool.total - pool.free - sum(held.values()))
-        if (free := pool.total - elsewhere - sum(held.values())) >= count:
+        elsewhere = max(0, pool.total - pool.free - held)
+        if (free := pool.total - elsewhere - held) >= count:
             continue
-        most = pool.total - elsewhere - count
-        until, last = _Holders(list(held), partial(_held_by, held), view.now).down_to(most)
-        by = f": {named(list(held))} {'holds' if len(held) == 1 else 'hold'} {sum(held.values())}"
+        until, last, first = _holders(view, usage, pool.total - elsewhere - count)
         text = f"It needs {counted(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
-        text += (
-            f"{'is' if free == 1 else 'are'} free{by if held else ''}.{_makes_room(last, until)}"
-        )
-        yield Obstacle(ObstacleType.LICENSE, text, until, jobs=(*list(held)[:3], *last))
+        text += "is free" if free == 1 else "are free"
+        if first:
+            verb = "holds" if len(first) == 1 else "hold"
+            text += f": {name_jobs(first, len(usage.rows) - len(first))} {verb} {held}"
+        text += f".{_when_there_is_room(last, until)}"
+        yield Obstacle(ObstacleType.LICENSE, text, until, jobs=(*first, *last))
 
 
-def _held_by(held: dict[Job, int], jobs: Sequence[Job], _: float) -> float:
-    return sum(held[job] for job in jobs)
+def _license_usage(view: ClusterView, name: str) -> _Usage:
+    jobs = view.snapshot.jobs
+    rows = _oldest_first(jobs, jobs.is_holding & ~jobs.licenses.isin([""]))
+    asked = jobs.licenses.take(rows)
+    amounts = asked.map(lambda text: sbatch_options.licenses(text.lower()).get(name, 0), float)
+    return _Usage(view.snapshot, rows, amounts, view.now)

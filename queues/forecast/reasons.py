@@ -1,4 +1,4 @@
-"""Slurm's reason codes in plain words."""
+"""Puts Slurm's reason codes into plain words."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class Reason:
     kind: ObstacleType
     text: str
     is_fatal: bool = False  # whatever else ends, it stays
-    topic: str = ""
+    resource: str = ""
     label: str = ""  # in a few words, where the text is too long for a list
 
 
@@ -185,7 +185,7 @@ _PLAIN = {
         },
     ),
 }
-# Sentences that Slurm prints in place of a code.
+# Slurm prints these sentences in place of a code.
 _DESCRIBED = {
     r"ReqNodeNotAvail, Reserved for maint": "ReqNodeNotAvail, Reserved for maintenance",
     r"ReqNodeNotAvail": "ReqNodeNotAvail",
@@ -225,7 +225,7 @@ _LIMIT = re.compile(
 
 
 def explain(code: str) -> Reason | None:
-    """None for a code that we do not know."""
+    """Returns None for a code that we do not know."""
     code = code.replace("_", " ") or "None"
     described = (key for pattern, key in _DESCRIBED.items() if re.match(pattern, code))
     if found := _PLAIN.get(code) or _PLAIN.get(next(described, "")):
@@ -235,7 +235,7 @@ def explain(code: str) -> Reason | None:
 
 @lru_cache(maxsize=1024)
 def briefly(code: str, *, has_gpus: bool) -> str:
-    """A phrase for a list, in lower case. A code that we do not know stays as it is."""
+    """Returns a phrase in lower case for a list. A code that we do not know stays as it is."""
     if (reason := explain(code)) is None:
         return code
     phrase = reason.label or reason.text[0].lower() + reason.text[1:-1]
@@ -243,17 +243,19 @@ def briefly(code: str, *, has_gpus: bool) -> str:
 
 
 def _limit(parts: re.Match[str]) -> Reason:
-    (things, topic), per = _THINGS[parts["thing"]], parts["per"]
+    (things, resource), per = _THINGS[parts["thing"]], parts["per"]
     owner = "account" if parts["owner"] == "assoc" else "QOS"
     if parts["time"]:
         things = f"time of {things}" + (" booked by running jobs" if "run" in parts["time"] else "")
     label = f"its {owner}'s limit on {things}" + (f" per {per}" if per else "")
     if parts["kind"] == "min":
         text = f"It asks for less than its QOS requires of {things}."
-        return Reason(ObstacleType.LIMIT, text, True, topic, f"under its QOS's minimum of {things}")
+        return Reason(
+            ObstacleType.LIMIT, text, True, resource, f"under its QOS's minimum of {things}"
+        )
     if per in ("job", "node"):
         text = f"It is over the limit that its {owner} sets per {per} on {things}."
-        return Reason(ObstacleType.LIMIT, text, True, topic, f"over {label}")
+        return Reason(ObstacleType.LIMIT, text, True, resource, f"over {label}")
     whose = f" for each {per}" if per else " for each user" if parts["kind"] == "max" else ""
     text = f"The limit that its {owner} sets{whose} on {things} has no room for it."
-    return Reason(ObstacleType.LIMIT, text, False, topic, label)
+    return Reason(ObstacleType.LIMIT, text, False, resource, label)

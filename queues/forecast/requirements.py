@@ -1,27 +1,28 @@
-"""What a request takes of a node in one partition, once Slurm's defaults and rounding apply."""
+"""Works out what a request takes of a node in a partition, after Slurm's defaults and rounding."""
 
 import bisect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from queues.forecast.node_timeline import Capacity, NodeTimeline
+from queues.forecast.node_table import Hardware, NodeInfo
+from queues.forecast.node_timeline import Capacity
 from queues.limits.demand import Demand
-from queues.models import Node, Partition
+from queues.models import Partition
 from queues.scheduler import hostlist
 from queues.scheduler.records import UNLIMITED, SchedulingRecord, ShapeRecord
 
 
 class NodeShare(NamedTuple):
-    """The most that a node offers, or what it is given."""
+    """A share is the part of a job that one node is given, or the most that it could take."""
 
     tasks: int
     gpus: int
 
 
-Offers = Mapping[NodeTimeline, NodeShare]
+Allocation = Mapping[NodeInfo, NodeShare]
 
 
 class Requirements:
@@ -37,13 +38,14 @@ class Requirements:
         per_cpu, per_node = partition.max_memory_per_cpu_mib, partition.max_memory_per_node_mib
         if {per_cpu, per_node} <= {None, UNLIMITED}:
             per_cpu, per_node = usual.most_memory_per_cpu_mib, usual.most_memory_per_node_mib
-        self._most_per_cpu, self.most_memory = per_cpu or UNLIMITED, per_node or UNLIMITED
-        self.most_cpus = partition.max_cpus_per_node or UNLIMITED
+        self._max_per_cpu, self.max_memory = per_cpu or UNLIMITED, per_node or UNLIMITED
+        self.max_cpus = partition.max_cpus_per_node or UNLIMITED
 
-        self.named = set(hostlist.expand(shape.nodelist))
+        self.named = frozenset(hostlist.expand(shape.nodelist))
+        self.excluded = frozenset(hostlist.expand(shape.exclude))
         self.max_nodes = shape.max_nodes or shape.tasks or UNLIMITED
         # More names than nodes are a choice among them.
-        self.required = self.named if len(self.named) <= self.max_nodes else set()
+        self.required = self.named if len(self.named) <= self.max_nodes else frozenset()
         wanted = math.ceil((shape.tasks or 0) / (shape.tasks_per_node or UNLIMITED))
         # sbatch lowers the nodes to the tasks.
         self.min_nodes = max(
@@ -52,8 +54,9 @@ class Requirements:
         if self.max_nodes >= partition.min_nodes:
             self.min_nodes = max(self.min_nodes, partition.min_nodes)
         each = shape.tasks_per_node or 1
+        # These two are the totals that Slurm may spread over the nodes as it likes.
         self.tasks = None if shape.tasks in (None, each * self.min_nodes) else shape.tasks
-        self.gpus = shape.gpus if shape.gpus_per == "job" else 0  # these two: to be spread
+        self.gpus = shape.gpus if shape.gpus_per == "job" else 0
         self.least = self._share(1 if self.tasks else each, min(1, self.gpus))
         if self.max_nodes == 1:
             self.least = self._share(self.tasks or each, self.gpus)
@@ -64,101 +67,106 @@ class Requirements:
             self.max_nodes = min(self.max_nodes, self.tasks)
 
     @property
-    def is_even(self) -> bool:
+    def is_uniform(self) -> bool:
+        """Says whether every node is given the same share."""
         return not (self.tasks or self.gpus)
 
     @cached_property
-    def takes_the_first(self) -> bool:
-        """Whether any nodes with room will do, so that the preferred ones are taken."""
-        return self.is_even and not self.required
+    def any_nodes_will_do(self) -> bool:
+        """Says whether the first nodes with room settle the matter."""
+        return self.is_uniform and not self.required
 
-    def preference(self, slot: NodeTimeline) -> tuple[int, ...]:
-        """Of whole nodes, their size comes first."""
-        return (*slot.preference[2:], *slot.preference) if self.is_exclusive else slot.preference
+    @property
+    def packing_orders(self) -> tuple[tuple[int, int], ...]:
+        """Nodes are ranked by the fields of their shares: by tasks first, or else by GPUs first."""
+        return ((0, 1), (1, 0)) if self.gpus and self.tasks else ((0, 1),)
 
-    def takes(self, node: Node, share: NodeShare) -> Capacity:
-        if (key := (node.cpus, node.threads_per_core, node.memory_mib, share)) not in self._taken:
-            self._taken[key] = self._takes(node, share)
-        return self._taken[key]
+    def preference(self, node: NodeInfo) -> tuple[int, ...]:
+        """For a job that takes whole nodes, their size counts before their state."""
+        return (*node.preference[2:], *node.preference) if self.is_exclusive else node.preference
 
-    def offer(self, node: Node, room: Capacity) -> NodeShare | None:
-        if (key := (node.cpus, node.threads_per_core, node.memory_mib, room)) not in self._offered:
-            self._offered[key] = self._offer(node, room)
-        return self._offered[key]
+    def takes(self, node: Hardware, share: NodeShare) -> Capacity:
+        if (node, share) not in self._taken:
+            self._taken[node, share] = self._takes(node, share)
+        return self._taken[node, share]
 
-    def _takes(self, node: Node, share: NodeShare) -> Capacity:
+    def offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
+        """Returns the largest share that fits into what is free on a node, if any does."""
+        if (node, free) not in self._offered:
+            self._offered[node, free] = self._offer(node, free)
+        return self._offered[node, free]
+
+    def _takes(self, node: Hardware, share: NodeShare) -> Capacity:
         shape = self.shape
         cpus = max(share.tasks * (shape.cpus_per_task or 1), share.gpus * (shape.cpus_per_gpu or 0))
         memory, per = shape.memory_mib or 0, shape.memory_per
-        if self._most_per_cpu != UNLIMITED:  # Slurm adds CPUs, to stay within it
+        if self._max_per_cpu != UNLIMITED:  # Slurm adds CPUs, to stay within it
             wanted = memory * {"node": 1, "cpu": cpus, "gpu": share.gpus}[per]
-            cpus = max(cpus, math.ceil(wanted / self._most_per_cpu))
-            memory, per = (wanted, "node") if memory > self._most_per_cpu else (memory, per)
+            cpus = max(cpus, math.ceil(wanted / self._max_per_cpu))
+            memory, per = (wanted, "node") if memory > self._max_per_cpu else (memory, per)
         if self._scheduling.whole_cores:
             cpus += -cpus % node.threads_per_core
         cpus = max(cpus, node.cpus) if self.is_exclusive else cpus
         memory *= {"node": 1, "cpu": cpus, "gpu": share.gpus}[per]
         if shape.memory_mib == 0:
-            memory = int(min(node.memory_mib, self.most_memory))
+            memory = int(min(node.memory_mib, self.max_memory))
         return Capacity(cpus, memory, share.gpus)
 
-    def _offer(self, node: Node, room: Capacity) -> NodeShare | None:
+    def _offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
         def fits(share: NodeShare) -> bool:
             taken = self.takes(node, share)
             return (
-                taken.gpus <= room.gpus
+                taken.gpus <= free.gpus
                 and taken.cpus
-                <= (room.cpus if self.is_exclusive else min(room.cpus, self.most_cpus))
-                and taken.memory_mib <= min(room.memory_mib, self.most_memory)
+                <= (free.cpus if self.is_exclusive else min(free.cpus, self.max_cpus))
+                and taken.memory_mib <= min(free.memory_mib, self.max_memory)
             )
 
         share = self.least
-        if (self.is_exclusive and not room.is_empty) or not fits(share):
+        if (self.is_exclusive and not free.is_whole_node) or not fits(share):
             return None
         if self.gpus:
-            most = min(self.gpus, room.gpus)
+            most = min(self.gpus, free.gpus)
             share = NodeShare(
                 share.tasks, _largest(most, lambda n: fits(NodeShare(share.tasks, n)))
             )
         if self.tasks:
-            most = min(self.tasks, self.shape.tasks_per_node or self.tasks, room.cpus)
+            most = min(self.tasks, self.shape.tasks_per_node or self.tasks, free.cpus)
             tasks = _largest(most, lambda n: fits(self._share(n, share.gpus)))
             share = self._share(tasks, share.gpus)
         return share
 
-    def could_do(self, nodes: int, tasks: int, gpus: int) -> bool:
+    def is_covered_by(self, nodes: int, tasks: int, gpus: int) -> bool:
         return nodes >= self.min_nodes and tasks >= (self.tasks or 0) and gpus >= self.gpus
 
-    def pack(self, offers: Offers) -> dict[NodeTimeline, NodeShare] | None:
-        """As few nodes as will do; of those that are alike, the smaller and the awake."""
-        if len(self.required) > sum(slot.node.name in self.required for slot in offers):
+    def pack(self, offers: Allocation) -> Allocation | None:
+        """Chooses as few nodes as will do, and of equal offers the smaller and the awake."""
+        if len(self.required) > sum(node.name in self.required for node in offers):
             return None
-        for first, second in ((0, 1), (1, 0)) if self.gpus and self.tasks else ((0, 1),):
+        for first, second in self.packing_orders:
             ordered = sorted(
                 offers,
-                key=lambda slot: (
-                    slot.node.name not in self.required,
-                    *((0, 0) if self.is_even else (-offers[slot][first], -offers[slot][second])),
-                    self.preference(slot),
+                key=lambda node: (
+                    node.name not in self.required,
+                    *((0, 0) if self.is_uniform else (-offers[node][first], -offers[node][second])),
+                    self.preference(node),
                 ),
             )
             tasks = gpus = 0
-            for count, slot in enumerate(ordered, 1):
-                tasks, gpus = tasks + offers[slot].tasks, gpus + offers[slot].gpus
-                if count <= self.max_nodes and self.could_do(count, tasks, gpus):
-                    return self._spread({slot: offers[slot] for slot in ordered[:count]})
+            for count, node in enumerate(ordered, 1):
+                tasks, gpus = tasks + offers[node].tasks, gpus + offers[node].gpus
+                if count <= self.max_nodes and self.is_covered_by(count, tasks, gpus):
+                    return self._spread({node: offers[node] for node in ordered[:count]})
         return None
 
-    def demand(
-        self, given: Sequence[tuple[Node, NodeShare]], time_s: float, licenses: Mapping[str, int]
-    ) -> Demand:
-        taken = [self.takes(node, share) for node, share in given]
-        cpus, memory, gpus = (sum(room[at] for room in taken) for at in range(3))
+    def demand(self, allocation: Allocation, time_s: float, licenses: Mapping[str, int]) -> Demand:
+        taken = [self.takes(node.hardware, share) for node, share in allocation.items()]
+        cpus, memory, gpus = (sum(one[at] for one in taken) for at in range(3))
         if self.is_exclusive:  # it is given every GPU, whether it asks or not
-            gpus = sum(len(node.gpus) for node, _ in given)
+            gpus = sum(len(node.hardware.gpus) for node in allocation)
         others: dict[str, float] = {f"license/{name}": n for name, n in licenses.items()}
         demand = Demand(
-            nodes=len(given),
+            nodes=len(allocation),
             cpus=cpus,
             memory_mib=memory,
             gpus=gpus,
@@ -183,20 +191,22 @@ class Requirements:
             tasks, {"node": each, "task": each * tasks, "job": spread_gpus}[self.shape.gpus_per]
         )
 
-    def _spread(self, offers: Offers) -> dict[NodeTimeline, NodeShare]:
+    def _spread(self, offers: Allocation) -> Allocation:
         tasks = max(0, (self.tasks or 0) - len(offers) * self.least.tasks)
         gpus = max(0, self.gpus - len(offers) * self.least.gpus)
-        given = {}
-        for slot, most in offers.items():
+        allocation = {}
+        for node, most in offers.items():
             more_tasks = min(tasks, most.tasks - self.least.tasks)
             more_gpus = min(gpus, most.gpus - self.least.gpus)
             tasks, gpus = tasks - more_tasks, gpus - more_gpus
-            given[slot] = self._share(self.least.tasks + more_tasks, self.least.gpus + more_gpus)
-        return given
+            allocation[node] = self._share(
+                self.least.tasks + more_tasks, self.least.gpus + more_gpus
+            )
+        return allocation
 
 
 def _largest(most: int, fits: Callable[[int], bool]) -> int:
-    """From 1, which is known to fit."""
+    """Returns the largest number up to `most` that fits. It takes for granted that 1 does."""
     return max(1, bisect.bisect_left(range(1, most + 1), True, key=lambda n: not fits(n)))
 
 

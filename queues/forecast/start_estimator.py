@@ -1,273 +1,246 @@
-"""Whether and when a case would start, and all that stands in its way until then."""
+"""Estimates when a candidate would start, and lists all that stands in its way until then."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 from queues import units
-from queues.cache import Memo
-from queues.forecast import blockers, jobs_ahead, priority, quotas, shortages
-from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, clock, named
+from queues.forecast import blockers, jobs_ahead, node_table, priority, quotas, shortages
+from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, clock, name_jobs
 from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Search, Start
-from queues.forecast.node_timeline import Booking, NodeTimeline
-from queues.forecast.pending_queue import QueueFront
+from queues.forecast.jobs_ahead import Plans
+from queues.forecast.node_table import NodeInfo
+from queues.forecast.node_timeline import Booking
+from queues.forecast.pending_queue import QueuedJobs
+from queues.models import Job
 from queues.scheduler import hostlist
 from queues.scheduler.records import Unreported
-from queues.snapshot.census import natural_order
 from queues.units import counted
 
 
 class StartEstimator:
-    """It searches three times: among running jobs, then with reservations, then with the queue.
+    """The estimator searches among running jobs, then adds reservations, and then the queue.
 
-    Whichever step puts the start off is a hindrance.
+    Each of those three steps that puts the start off gives an obstacle.
     """
 
     def __init__(self, candidate: Candidate) -> None:
-        self.candidate, self._now = candidate, candidate.view.now
-        self._let_in = jobs_ahead.open_to(candidate)
-        self._bare = self._search("bare")
+        self.candidate, self._view, self._now = candidate, candidate.view, candidate.view.now
 
     def answer(self, after: float = 0) -> Answer:
-        """`after` is when whatever else holds the job has passed."""
+        """Estimates a start no earlier than `after`, when whatever else holds the job is over."""
         candidate = self.candidate
         if found := blockers.of(candidate):
-            # An option such as --time-min or --overcommit may be just what gets it by.
-            is_sure = not any(one.startswith("--") for one in candidate.unread)
-            if is_sure or any(
-                one.kind not in (ObstacleType.LIMIT, ObstacleType.SHAPE) for one in found
-            ):
+            # An option such as --time-min or --overcommit may be just what lets it run.
+            is_sure = not any(one.startswith("--") for one in candidate.not_modelled)
+            avoidable = ObstacleType.LIMIT, ObstacleType.SHAPE
+            if is_sure or any(one.kind not in avoidable for one in found):
                 return Answer(tuple(found))
-            return Answer(
-                (*(replace(one, is_fatal=False) for one in found), *self._doubts(Start()))
-            )
-        if not blockers.placed(candidate):
+            return Answer((*(replace(o, is_fatal=False) for o in found), *self._doubts(Start())))
+        if not (when_empty := blockers.on_empty_cluster(candidate)):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
-        held = list(self._own_reservation())
-        opens = max([self._now, *(one.until for one in held)])
-        likely = (
-            self._reserved.earliest(opens).given or self._free.given or blockers.placed(candidate)
-        )
-        held += quotas.full(
-            candidate, candidate.demand(likely), [slot.node.name for slot in likely]
-        )
-        begin = max([self._now, after, *(one.until for one in held)])
+        obstacles = list(self._own_reservation())
+        opens = max([self._now, *(one.until for one in obstacles)])
+        likely = self._with_reservations.earliest(opens).allocation
+        likely = likely or self._unhindered.allocation or when_empty
+        obstacles += quotas.full(candidate, candidate.demand(likely), [n.name for n in likely])
+        begin = max([self._now, after, *(one.until for one in obstacles)])
         # If that is not known, what would stand in the way today is still worth saying.
-        start = self._full.earliest(opens if begin == UNKNOWN else begin)
-        held += self._on_the_nodes(opens if begin == UNKNOWN else begin, start)
+        start = self._with_queue.earliest(opens if begin == UNKNOWN else begin)
+        obstacles += self._on_the_nodes(opens if begin == UNKNOWN else begin, start)
         doubts = list(self._doubts(start))
         return Answer(
-            (*held, *doubts),
+            (*obstacles, *doubts),
             UNKNOWN if doubts or begin == UNKNOWN else start.at,
-            tuple(slot.node.name for slot in start.given),
+            tuple(node.name for node in start.allocation),
             start.at <= self._now,
             tuple(self._notes(start)),
         )
 
     def starts_now(self) -> bool:
-        """The same as its answer would say, but quickly where it does not."""
-        return bool(self._reserved.at(self._now)) and self.answer().verdict == "now"
+        """Agrees with `answer`, but is quicker where the request does not start now."""
+        return bool(self._with_reservations.at(self._now)) and self.answer().verdict == "now"
 
     def longest_time_s(self, start: float | None = None) -> int:
-        """The longest time limit, in whole minutes, with which nothing is planned in its way."""
+        """Returns the longest time limit, in whole minutes, that runs into no booking."""
         at = self._now if start is None else start
 
         def is_too_long(minutes: int) -> bool:
-            return not replace(self._full, duration_s=60 * minutes).at(at)
+            return not replace(self._with_queue, duration_s=60 * minutes).at(at)
 
         minutes = range(1, int(self.candidate.duration_s // 60) + 1)
         return 60 * bisect.bisect_left(minutes, True, key=is_too_long)
 
-    def _search(self, *differing: object, **more: Any) -> Search:
-        """Cases that differ only in account, QOS or time have most answers in common."""
-        candidate = self.candidate
-        memo = candidate.view.memo(
-            (candidate.needs, candidate.request.reservation, *differing), Memo
-        )
-        usual = (
-            candidate.needs,
-            candidate.pool,
-            self._now,
-            candidate.duration_s,
-            candidate.most_cpus,
-        )
-        return Search(*usual, memo=memo, **more)
+    @cached_property
+    def ahead(self) -> QueuedJobs:
+        allocation = self._unhindered.allocation or blockers.on_empty_cluster(self.candidate)
+        return priority.ahead(self.candidate, self.candidate.demand(allocation))
+
+    def _search(self, let_in: frozenset[str] | None = None, plans: Plans | None = None) -> Search:
+        """Candidates that differ only in account, QOS or time limit share their results."""
+        key = Search, self.candidate.needs, self.candidate.request.reservation, let_in, plans
+        search = jobs_ahead.search(self.candidate, let_in, plans)
+        return replace(search, results=self._view.cached(key, dict))
 
     @cached_property
-    def _reserved(self) -> Search:
-        blocks = partial(jobs_ahead.reserved, self.candidate.view, self._let_in)
-        closures = jobs_ahead.closures(self.candidate, self._let_in)
-        return self._search(self._let_in, blocks=blocks, closures=closures)
+    def _with_running_jobs(self) -> Search:
+        return self._search()
 
     @cached_property
-    def _full(self) -> Search:
-        plans, reserved = jobs_ahead.plans(self.candidate, self.ahead), self._reserved
-
-        def blocks(slot: NodeTimeline) -> Sequence[Booking]:
-            planned = plans.get(slot.node.name)
-            return [*reserved.blocks(slot), *planned] if planned else reserved.blocks(slot)
-
-        return self._search(self._let_in, id(plans), blocks=blocks, closures=reserved.closures)
+    def _with_reservations(self) -> Search:
+        return self._search(jobs_ahead.open_reservations(self.candidate))
 
     @cached_property
-    def ahead(self) -> QueueFront:
-        return priority.ahead(
-            self.candidate,
-            self.candidate.demand(self._free.given or blockers.placed(self.candidate)),
-        )
+    def _with_queue(self) -> Search:
+        plans = jobs_ahead.plans(self.candidate, self.ahead)
+        return self._search(jobs_ahead.open_reservations(self.candidate), plans)
 
-    @cached_property
-    def _free(self) -> Start:
-        return self._bare.earliest(self._now)
+    @property
+    def _unhindered(self) -> Start:
+        """This would be the start if only the running jobs were in the way."""
+        return self._with_running_jobs.earliest(self._now)
 
     def _own_reservation(self) -> Iterator[Obstacle]:
-        held = self.candidate.reservation
-        if held and "FLEX" not in held.flags and (start := held.starts_at.timestamp()) > self._now:
-            yield Obstacle(
-                ObstacleType.RESERVATION, f"Its reservation {held} opens at {clock(start)}.", start
-            )
+        own = self.candidate.reservation
+        if own and "FLEX" not in own.flags and (start := own.starts_at.timestamp()) > self._now:
+            text = f"Its reservation {own} opens at {clock(start)}."
+            yield Obstacle(ObstacleType.RESERVATION, text, start)
 
     def _on_the_nodes(self, begin: float, start: Start) -> Iterator[Obstacle]:
-        if self._free.at > self._now:
-            yield self._busy(self._free)
-        free = self._bare.earliest(begin)
-        if free.at == start.at or not free.given:
+        if self._unhindered.at > self._now:
+            yield self._busy(self._unhindered)
+        free = self._with_running_jobs.earliest(begin)
+        if free.at == start.at or not free.allocation:
             return
-        clear = self._reserved.earliest(begin)
-        if clear.at > free.at:
-            yield from self._kept(self._reserved, free, clear)
-        if start.at > clear.at:
-            yield from self._kept(self._full, clear, start)
+        unreserved = self._with_reservations.earliest(begin)
+        if unreserved.at > free.at:
+            yield from self._booked(self._with_reservations, free, unreserved)
+        if start.at > unreserved.at:
+            yield from self._booked(self._with_queue, unreserved, start)
 
     def _busy(self, start: Start) -> Obstacle:
-        needs, pool = self.candidate.needs, self.candidate.pool
-        alike = pool.memo(
-            ("free", needs.model),
-            lambda: shortages.alike(pool.slots, lambda s: (s.size, s.rooms(needs.model)[0])),
-        )
-        describe = partial(
-            shortages.describe, needs, alike, lambda s: s.rooms(needs.model)[0], " free"
-        )
-        text = self._bare.memo("shortfall", describe)
-        last = [p.job for slot in start.given for end, p in slot.holders if end == start.at][:1]
-        if last:
-            names = sorted((slot.node.name for slot in start.given), key=natural_order)
-            nodes = hostlist.compress(names)
+        view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
+
+        def describe() -> str:
+            columns = view.timeline.capacities(pool.available, self._now, needs.model)
+            alike = view.nodes.count_alike(pool.available, *columns)
+            free = {node: view.timeline.capacity(node, self._now, needs.model) for node in alike}
+            return shortages.describe(needs, alike, free, " free")
+
+        text = view.cached(("shortage", needs, pool), describe)
+        if last := self._job_ending_at(start):
+            rows = sorted(node.row for node in start.allocation)
+            nodes = hostlist.compress(view.nodes[row].name for row in rows)
             where = f" on {nodes}" if len(nodes) < 60 else ""
-            text += f" There is room{where} when {named(last)} ends, by {clock(start.at)}."
+            text += f" There is room{where} when {name_jobs(last)} ends, by {clock(start.at)}."
         else:
             text += " The jobs that hold them have no time limit, or are hidden from you."
-        return Obstacle(ObstacleType.RESOURCES, text, start.at, jobs=tuple(last))
+        return Obstacle(ObstacleType.RESOURCES, text, start.at, jobs=last)
 
-    def _kept(self, search: Search, wanted: Start, later: Start) -> Iterator[Obstacle]:
-        """What keeps the nodes that it would otherwise have had, and then keeps the others."""
-        duration_s = self.candidate.duration_s
-        blocks = [
-            (block, slot)
-            for slot in wanted.given
-            for block in search.blocks(slot)
-            if block.meets(wanted.at, duration_s) and (search is self._reserved) != bool(block.job)
+    def _job_ending_at(self, start: Start) -> tuple[Job, ...]:
+        """Returns one job whose end frees the start's nodes, or none."""
+        timeline = self._view.timeline
+        rows = [row for node in start.allocation for row in timeline.jobs_ending(node, start.at)]
+        return tuple(map(self._view.job, rows[:1]))
+
+    def _booked(self, search: Search, wanted: Start, later: Start) -> Iterator[Obstacle]:
+        """Names what keeps the nodes that the job would have had, and what keeps those it gets."""
+        duration_s, for_jobs = self.candidate.duration_s, search is not self._with_reservations
+        in_the_way = [
+            (booking, node)
+            for node in wanted.allocation
+            for booking in search.bookings(node)
+            if booking.overlaps(wanted.at, duration_s) and for_jobs == (booking.job_row is not None)
         ]
         decisive = [
-            (block, slot)
-            for slot in later.given
-            for block in search.blocks(slot)
-            if block.end == later.at
+            (booking, node)
+            for node in later.allocation
+            for booking in search.bookings(node)
+            if booking.end == later.at
         ]
-        if not blocks:
+        if not in_the_way:
             return
-        block, slot = min(decisive or blocks, key=lambda pair: pair[0].start)
-        text = _keeps(block, slot, self._now)
-        first, its_slot = min(blocks, key=lambda pair: pair[0].start)
-        if first.start < block.start and (first.reservation or first.job) != (
-            block.reservation or block.job
-        ):
-            text = f"{_keeps(first, its_slot, self._now)} {text}"
+        last, node = min(decisive or in_the_way, key=lambda pair: pair[0].start)
+        first, first_node = min(in_the_way, key=lambda pair: pair[0].start)
+        text = self._describe(last, node)
+        is_another = (first.reservation, first.job_row) != (last.reservation, last.job_row)
+        if first.start < last.start and is_another:
+            text = f"{self._describe(first, first_node)} {text}"
         if fits_s := self.longest_time_s(wanted.at):
             then = "now" if wanted.at <= self._now else f"at {clock(wanted.at)}"
             text += f" A time limit of {units.duration(fits_s)} would fit {then}"
-            text += (
-                f"; it has {units.duration(duration_s)}."
-                if self.candidate.time_s == duration_s
-                else "."
-            )
-        kind = ObstacleType.QUEUE if block.job else ObstacleType.RESERVATION
-        yield Obstacle(kind, text, later.at, jobs=tuple(filter(None, (first.job, block.job))))
-        ending = [p.job for slot in later.given for end, p in slot.holders if end == later.at]
-        if ending and not decisive:
-            text = f"After that there is room when {named(ending[:1])} ends, by {clock(later.at)}."
-            yield Obstacle(ObstacleType.RESOURCES, text, later.at, jobs=(ending[0],))
+            has_limit = self.candidate.time_s == duration_s
+            text += f"; it has {units.duration(duration_s)}." if has_limit else "."
+        kind = ObstacleType.RESERVATION if last.job_row is None else ObstacleType.QUEUE
+        jobs = (self._view.job(one.job_row) for one in (first, last) if one.job_row is not None)
+        yield Obstacle(kind, text, later.at, jobs=tuple(jobs))
+        if not decisive and (ending := self._job_ending_at(later)):
+            text = f"After that there is room when {name_jobs(ending)} ends, by {clock(later.at)}."
+            yield Obstacle(ObstacleType.RESOURCES, text, later.at, jobs=ending)
+
+    def _describe(self, booking: Booking, node: NodeInfo) -> str:
+        has_begun, reservation = booking.start <= self._now, booking.reservation
+        if booking.job_row is not None:
+            when = "" if has_begun else f" from {clock(booking.start)}"
+            job = name_jobs([self._view.job(booking.job_row)])
+            return f"Slurm keeps {node}{when} for {job}, which is ahead of it."
+        if reservation is None:
+            return f"{node} {_why_absent(node)}."
+        name = "Maintenance" if reservation.is_maintenance else f"Reservation {reservation}"
+        until = "" if booking.end == UNKNOWN else f" until {clock(booking.end)}"
+        if has_begun:
+            return f"{name} holds {node}{until}."
+        repeats = f" and {reservation.repeats}" if reservation.repeats else ""
+        return f"{name} takes {node} from {clock(booking.start)}{until}{repeats}."
 
     def _doubts(self, start: Start) -> Iterator[Obstacle]:
-        candidate, view = self.candidate, self.candidate.view
-        if candidate.unread:
-            yield Obstacle(
-                ObstacleType.OTHER, f"Nodeglass cannot judge {', '.join(candidate.unread)}."
-            )
+        """Yields what makes the start time unknown."""
+        candidate, view = self.candidate, self._view
+        if candidate.not_modelled:
+            text = f"Nodeglass cannot judge {', '.join(candidate.not_modelled)}."
+            yield Obstacle(ObstacleType.OTHER, text)
         if start.at > self._now:
             return
-        if any("PLANNED" in slot.node.flags for slot in start.given) and not view.knows_plans:
+        if any("PLANNED" in node.state.flags for node in start.allocation) and not view.knows_plans:
             text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
             yield Obstacle(ObstacleType.QUEUE, text)
         if view.cluster.scheduling.backfills:
             return
-        if first := (loose := jobs_ahead.unplanned(candidate, self.ahead)).first(3):
-            who = named(first, loose.tasks)
+        unplanned = jobs_ahead.unplanned(candidate, self.ahead)
+        if first := tuple(map(view.job, unplanned.first(3))):
+            who = name_jobs(first, unplanned.tasks - sum(job.task_count or 1 for job in first))
             text = f"This cluster starts jobs in strict order, and {who} would go first."
-            yield Obstacle(ObstacleType.QUEUE, text, jobs=tuple(first))
+            yield Obstacle(ObstacleType.QUEUE, text, jobs=first)
 
     def _notes(self, start: Start) -> Iterator[str]:
-        candidate, view = self.candidate, self.candidate.view
-        if any("POWERED_DOWN" in slot.node.flags for slot in start.given):
+        candidate, view, cluster = self.candidate, self._view, self._view.cluster
+        if any("POWERED_DOWN" in node.state.flags for node in start.allocation):
             yield "Its nodes have to boot first."
-        held = candidate.reservation
-        if held and start.given and start.at + candidate.duration_s > held.ends_at.timestamp():
-            yield f"It would be stopped with its reservation, {clock(held.ends_at.timestamp())}."
-        if start.given and start.at > self._now and not self._full.at(self._now):
+        own = candidate.reservation
+        if own and start.allocation and start.at + candidate.duration_s > own.ends_at.timestamp():
+            yield f"It would be stopped with its reservation, {clock(own.ends_at.timestamp())}."
+        if start.allocation and start.at > self._now and not self._with_queue.at(self._now):
             if count := jobs_ahead.unplanned(candidate, self.ahead).tasks:
                 yield f"{counted(count, 'job')} ahead without a planned start could make it later."
-            if view.cluster.scheduling.preempts:
+            if cluster.scheduling.preempts:
                 yield "Preemption could make it sooner."
         if "reservations" in view.access.identity.private:
             yield "Reservations and maintenance that you cannot see may be in its way."
-        if (
-            Unreported.DEFAULT_MEMORY in view.cluster.untold
-            and candidate.needs.shape.memory_mib is None
-        ):
+        if Unreported.DEFAULT_MEMORY in cluster.untold and candidate.needs.shape.memory_mib is None:
             yield "This cluster's default memory is not known, so none is counted."
         if not view.sees_all_jobs:
             yield "Jobs that you cannot see may be ahead of it."
-        own = (
-            one
-            for one in candidate.submitter.access.associations
-            if one.account == candidate.request.account
-        )
-        if (
-            any(map(candidate.submitter.limits.has_hidden_parents, own))
-            and view.cluster.enforces_limits
-        ):
+        is_hidden = map(candidate.submitter.limits.has_hidden_parents, candidate.associations)
+        if any(is_hidden) and cluster.enforces_limits:
             yield "The limits of the accounts above are hidden from you."
 
 
-def _keeps(block: Booking, slot: NodeTimeline, now: float) -> str:
-    held, until = block.reservation, "" if block.end == UNKNOWN else f" until {clock(block.end)}"
-    if block.job:
-        when = "" if block.start <= now else f" from {clock(block.start)}"
-        return f"Slurm keeps {slot.node}{when} for {named([block.job])}, which is ahead of it."
-    if held is None:
-        return f"{slot.node} {_absence(slot)}."
-    name = "Maintenance" if held.is_maintenance else f"Reservation {held}"
-    if block.start <= now:
-        return f"{name} holds {slot.node}{until}."
-    turns = f" and {held.repeats}" if held.repeats else ""
-    return f"{name} takes {slot.node} from {clock(block.start)}{until}{turns}."
-
-
-def _absence(slot: NodeTimeline) -> str:
-    if slot.is_restarting:
+def _why_absent(node: NodeInfo) -> str:
+    if node_table.is_restarting(node.state):
         return "is restarting"
-    return "does not respond at the moment" if slot.is_away else "is set aside for others"
+    if node_table.is_away(node.state):
+        return "does not respond at the moment"
+    return "is set aside for others"

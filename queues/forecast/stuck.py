@@ -3,8 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 
+import numpy as np
 from django.conf import settings
 
 from queues.access.identities import collector_identity, private_kinds
@@ -14,74 +14,83 @@ from queues.forecast import why
 from queues.forecast.answer import ObstacleType
 from queues.forecast.candidates import request_of
 from queues.forecast.cluster_view import ClusterView
-from queues.models import Cluster, Job
+from queues.models import Cluster, Job, Phase
 from queues.scheduler import dependencies
-from queues.snapshot import census
+from queues.snapshot.tables import Jobs
 
-BUDGET_S = 2  # a longer queue is judged over several collections, its new jobs first
+BUDGET_S = 2  # a longer queue is checked over several collections, its new jobs first
 
-# For each cluster, by the digest of a job: when it was judged, and what bars the job itself.
-_judged: defaultdict[int, dict[int, tuple[float, str]]] = defaultdict(dict)
+# For each cluster and job digest, this holds when the job was last checked and its own blocker.
+_checked: defaultdict[int, dict[int, tuple[float, str]]] = defaultdict(dict)
 
 
 def changes(cluster: Cluster) -> dict[str, list[int]]:
-    """By their new mark, the rows whose mark has to change."""
-    fields = ("pk", "digest", "job_id", "display_id", "dependency", "stuck_on")
-    rows = list(cluster.jobs.filter(Job.WAITING).values_list(*fields))
-    known = _judged[cluster.pk]
-    known = _judged[cluster.pk] = {row[1]: known[row[1]] for row in rows if row[1] in known}
-    in_turn = sorted(rows, key=lambda row: known.get(row[1], (0, ""))[0])
-    access = Access(cluster, collector_identity(cluster))
-    # Running jobs bar nothing.
-    with closing(ClusterView(access, census.of_nodes(cluster.nodes.all()))) as view:
-        known.update(_judge(view, (row[0] for row in in_turn)))
+    """Returns the primary keys of the jobs whose mark has to change, by their new mark."""
+    view = ClusterView(Access(cluster, collector_identity(cluster)))
+    jobs = view.snapshot.jobs
+    rows = np.flatnonzero(jobs.phase == Phase.WAITING)[::-1]  # the lowest job id first
+    digests, known = jobs.digest[rows].tolist(), _checked[cluster.pk]
+    known = _checked[cluster.pk] = {digest: known[digest] for digest in digests if digest in known}
+    longest_ago = np.argsort([known.get(digest, (0, ""))[0] for digest in digests], kind="stable")
+    known.update(_check(view, jobs.id[rows[longest_ago]].tolist()))
 
-    marks, ids, awaiting = {}, {}, {}
-    for pk, digest, job_id, display_id, dependency, old in rows:
-        marks[pk] = known.get(digest, (0, old))[1]
-        ids[str(job_id)] = ids[display_id] = pk
-        if dependency:
-            awaiting[job_id] = dependency
-    for job_id in sorted(awaiting):  # a job can wait only for earlier ones
-        is_dead = [
-            entry.has_failed or bool(marks.get(ids.get(entry.display_id, 0)))
-            for entry in dependencies.parse(awaiting[job_id])
-        ]
-        if all(is_dead) if dependencies.one_is_enough(awaiting[job_id]) else any(is_dead):
-            marks[ids[str(job_id)]] = ObstacleType.DEPENDENCY
+    stored = dict(zip(rows.tolist(), jobs.stuck_on.at(rows), strict=True))
+    marks = {
+        row: known.get(digest, (0, old))[1]
+        for (row, old), digest in zip(stored.items(), digests, strict=True)
+    }
+    _follow_dependencies(jobs, marks)
     changed = defaultdict(list)
-    for pk, *_, old in rows:
-        if marks[pk] != old:
-            changed[marks[pk]].append(pk)
+    for row, old in stored.items():
+        if marks[row] != old:
+            changed[marks[row]].append(jobs.id.item(row))
     return changed
-
-
-def _judge(view: ClusterView, pks: Iterable[int]) -> Iterator[tuple[int, tuple[float, str]]]:
-    cluster = view.cluster
-    # Every viewer of a job sees its mark.
-    hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(cluster)
-    secret = (ObstacleType.SHAPE, ObstacleType.OUTAGE) if hides_nodes else ()
-    alike: dict[object, str] = {}
-    deadline = 0.0
-    for jobs in bulk.in_batches(cluster.jobs.all(), pks):
-        for job in jobs:
-            like = job.user, job.reason, bool(job.planned_nodes), request_of(job, job.partition)
-            if like not in alike:
-                alike[like] = next((str(k) for k in _bars(view, job) if k not in secret), "")
-            yield job.digest, (time.monotonic(), alike[like])
-        deadline = deadline or time.monotonic() + BUDGET_S
-        if time.monotonic() >= deadline:
-            return
-
-
-def _bars(view: ClusterView, job: Job) -> list[ObstacleType]:
-    try:
-        return [one.kind for one in why.blockers_of(view, job)]
-    except ValueError:  # one odd job must not cost the others their marks
-        return []
 
 
 def store(changed: dict[str, list[int]]) -> None:
     for mark, pks in changed.items():
         for jobs in bulk.in_batches(Job.objects.all(), pks):
             jobs.update(stuck_on=mark)
+
+
+def _follow_dependencies(jobs: Jobs, marks: dict[int, str]) -> None:
+    """Marks the jobs that wait for a stuck one. In the order of ids, one pass covers each chain."""
+
+    def ids(row: int) -> tuple[str, str]:
+        return str(jobs.job_id[row]), jobs.display_id(row)
+
+    stuck = {one for row, mark in marks.items() if mark for one in ids(row)}
+    for row, text in zip(marks, jobs.dependency.at(np.fromiter(marks, np.int64)), strict=True):
+        failed = (
+            [one.has_failed or one.display_id in stuck for one in dependencies.parse(text)]
+            if text
+            else []
+        )
+        if all(failed) if dependencies.one_is_enough(text) else any(failed):
+            marks[row] = ObstacleType.DEPENDENCY
+            stuck.update(ids(row))
+
+
+def _check(view: ClusterView, pks: Iterable[int]) -> Iterator[tuple[int, tuple[float, str]]]:
+    """Yields entries for `_checked`, a batch at a time, until the time budget is spent."""
+    # Every viewer of a job sees its mark, so that must not give away what is private about nodes.
+    hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(view.cluster)
+    secret = (ObstacleType.SHAPE, ObstacleType.OUTAGE) if hides_nodes else ()
+    marks: dict[object, str] = {}
+    deadline = 0.0
+    for jobs in bulk.in_batches(view.cluster.jobs.all(), pks):
+        for job in jobs:
+            key = job.user, job.reason, bool(job.planned_nodes), request_of(job, job.partition)
+            if key not in marks:
+                marks[key] = next((str(k) for k in _blockers(view, job) if k not in secret), "")
+            yield job.digest, (time.monotonic(), marks[key])
+        deadline = deadline or time.monotonic() + BUDGET_S
+        if time.monotonic() >= deadline:
+            return
+
+
+def _blockers(view: ClusterView, job: Job) -> list[ObstacleType]:
+    try:
+        return [one.kind for one in why.blockers_of(view, job)]
+    except ValueError:  # one odd job must not cost the others their marks
+        return []

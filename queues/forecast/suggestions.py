@@ -1,4 +1,4 @@
-"""Changes to a waiting job that would let it start, or start sooner."""
+"""Finds changes to a waiting job that would let it start, or start sooner."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,8 +12,8 @@ from queues.limits import descriptions
 from queues.scheduler import sbatch_options
 from queues.scheduler.sbatch_options import Request
 
-_MOST = 4
-_WORTH_IT_S = 600
+_MAX_SUGGESTIONS = 4
+_MIN_GAIN_S = 600
 # A time limit worked out to the minute would be too long by the time that Slurm looks.
 _MARGIN_S = 300
 
@@ -26,7 +26,7 @@ class Suggestion:
 
 
 def of(why: Why) -> list[Suggestion]:
-    """They can name partitions and QOS that are only its owner's business."""
+    """Only the job's owner and admins get suggestions, since they name the owner's QOS."""
     viewer = why.view.access.identity
     if why.estimator is None or not (viewer.sees_all or viewer.user == why.job.user):
         return []
@@ -44,7 +44,9 @@ def of(why: Why) -> list[Suggestion]:
         after = StartEstimator(replace(candidate, request=request)).answer()
         if _is_better(after, before):
             better.append((after.rank, Suggestion(label, setting, _outcome(after, why))))
-    return [suggestion for _, suggestion in sorted(better, key=lambda pair: pair[0])[:_MOST]]
+    return [
+        suggestion for _, suggestion in sorted(better, key=lambda pair: pair[0])[:_MAX_SUGGESTIONS]
+    ]
 
 
 def _changes(estimator: StartEstimator, candidate: Candidate) -> Iterator[tuple[str, str, Request]]:
@@ -79,7 +81,7 @@ def _changes(estimator: StartEstimator, candidate: Candidate) -> Iterator[tuple[
 def _is_better(after: Answer, before: Answer) -> bool:
     if before.verdict == StartVerdict.NEVER:
         return after.verdict != StartVerdict.NEVER
-    return after.verdict == StartVerdict.NOW or after.start + _WORTH_IT_S < before.start
+    return after.verdict == StartVerdict.NOW or after.start + _MIN_GAIN_S < before.start
 
 
 def _outcome(answer: Answer, why: Why) -> str:

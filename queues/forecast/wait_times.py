@@ -1,4 +1,4 @@
-"""How long jobs like this one have lately waited."""
+"""Measures how long similar jobs have waited lately."""
 
 import statistics
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ FEWEST, _MOST = 5, 500
 @dataclass(frozen=True, slots=True)
 class Waits:
     count: int
-    median_s: float | None = None  # these three only if there are enough
+    median_s: float | None = None  # these three are None if there are too few jobs
     low_s: float | None = None  # eight in ten lie between these two
     high_s: float | None = None
 
 
 def like(job: Job, jobs: QuerySet[Job]) -> Waits:
-    """In its partition, with its GPU model, and half to twice its size and time limit.
+    """Looks at jobs in its partition, with its GPU model and half to twice its size and time.
 
     An array counts once, and a wait begins when no hold or dependency is left.
     """

@@ -1,4 +1,4 @@
-"""Why a job waits. Slurm's own reason leads; we add the numbers, and what will hold it next."""
+"""Explains why a job waits. Slurm's reason leads, with numbers and later obstacles added."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from functools import cached_property
 
 from queues import formatting
 from queues.forecast import blockers, holds, priority, reasons
-from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, named
+from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, name_jobs
 from queues.forecast.candidates import Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.start_estimator import StartEstimator
@@ -29,7 +29,10 @@ def candidates_of(view: ClusterView, job: Job) -> list[Candidate]:
 
 
 def blockers_of(view: ClusterView, job: Job) -> list[Obstacle]:
-    """But for its dependencies. One that Slurm has planned is not: an admin may have let it by."""
+    """Returns what keeps a job from ever starting, without following its dependencies.
+
+    Our rules do not apply to a job that Slurm has planned, since an admin may have let it by.
+    """
     each = (
         []
         if job.planned_nodes
@@ -44,7 +47,7 @@ def blockers_of(view: ClusterView, job: Job) -> list[Obstacle]:
         and reason.is_fatal
         and ("," not in job.partition or reason.kind == ObstacleType.DEPENDENCY)
     ):
-        return [Obstacle(reason.kind, reason.text, is_fatal=True, topic=reason.topic)]
+        return [Obstacle(reason.kind, reason.text, is_fatal=True, resource=reason.resource)]
     return []
 
 
@@ -55,20 +58,24 @@ class Why:
 
     @cached_property
     def obstacles(self) -> list[Obstacle]:
-        """What bars it, or else what Slurm names, comes first."""
+        """The list begins with what blocks the job for good, or else with what Slurm names."""
         if not self.job.is_waiting:
             state = formatting.state_name(self.job.state).lower()
             return [Obstacle(ObstacleType.OTHER, f"It is not waiting: its state is “{state}”.")]
         reason, found = self._reason, [*self._holds, *self._answer.obstacles]
-        barred = blockers_of(self.view, self.job)
+        blocked = blockers_of(self.view, self.job)
         found = [
             one
             for one in found
-            if not one.is_fatal or barred or one.kind == ObstacleType.DEPENDENCY
+            if not one.is_fatal or blocked or one.kind == ObstacleType.DEPENDENCY
         ]
-        if barred and not any(one.is_fatal for one in found):
-            found = [*barred, *found]
-        if reason and not any(map(self._is_named, found)) and not any(h.is_fatal for h in found):
+        if blocked and not any(one.is_fatal for one in found):
+            found = [*blocked, *found]
+        if (
+            reason
+            and not any(map(self._matches_reason, found))
+            and not any(h.is_fatal for h in found)
+        ):
             found.insert(0, self._in_slurms_words(reason))
         elif reason is None:
             found.insert(0, Obstacle(ObstacleType.OTHER, f"Slurm says: {self.job.reason}"))
@@ -76,7 +83,7 @@ class Why:
             found,
             key=lambda one: (
                 not one.is_fatal,
-                not self._is_named(one),
+                not self._matches_reason(one),
                 one.kind != ObstacleType.OTHER or bool(reason),
             ),
         )
@@ -87,17 +94,17 @@ class Why:
 
     @property
     def will_start(self) -> bool | None:
-        """None where somebody has to act first, or we cannot tell."""
+        """This is None where somebody has to act first, or where we cannot tell."""
         if not self.job.is_waiting:
             return bool(self.job.started_at)
         if any(one.is_fatal for one in self.obstacles):
             return False
-        awaits_a_hand = any(other.is_held for one in self._holds for other in one.jobs)
-        return None if self.job.is_held or awaits_a_hand or self._reason is None else True
+        awaits_a_held_job = any(other.is_held for one in self._holds for other in one.jobs)
+        return None if self.job.is_held or awaits_a_held_job or self._reason is None else True
 
     @property
     def starts_by(self) -> datetime | None:
-        """If every job ahead runs to its limit. None unless we can date what Slurm names."""
+        """This assumes that jobs take their whole limits, and needs an end for Slurm's reason."""
         is_dated = self.will_start and self.obstacles[0].until != UNKNOWN
         return self._answer.starts_by if is_dated else None
 
@@ -117,15 +124,15 @@ class Why:
 
     @cached_property
     def rank(self) -> tuple[int, int] | None:
-        """Its place among the jobs that compete in its partition, and how many those are."""
-        if self.estimator is None or not self.view.line.everyone.has(self.job):
+        """This is the job's place among those that compete in its partition, and their number."""
+        if self.estimator is None or not self.view.queue.is_job(self.job).any():
             return None
-        name, everyone = self.estimator.candidate.partition.name, self.view.line.everyone
+        name, everyone = self.estimator.candidate.partition.name, self.view.queue.all
         return self.estimator.ahead.in_partition(name).tasks + 1, everyone.in_partition(name).tasks
 
     @cached_property
     def factors(self) -> list[tuple[str, int]]:
-        """They add up to its priority. None are given if ours do not come close to that."""
+        """The factors add up to the job's priority. If ours are far from it, none are given."""
         job = self.job
         each = (
             priority.factors(candidate, priority.demand_of(job))
@@ -161,32 +168,32 @@ class Why:
     def _answer(self) -> Answer:
         return self._best[1] if self._best else Answer()
 
-    def _is_named(self, obstacle: Obstacle) -> bool:
+    def _matches_reason(self, obstacle: Obstacle) -> bool:
         reason = self._reason
         if reason is None or obstacle.kind == ObstacleType.OTHER:
             return bool(reason and obstacle.text == reason.text)
         if reason.kind == ObstacleType.RESOURCES or self.job.reason == "Reservation":
             return obstacle.kind in _ON_THE_NODES
-        return obstacle.kind == reason.kind and obstacle.topic.startswith(reason.topic)
+        return obstacle.kind == reason.kind and obstacle.resource.startswith(reason.resource)
 
     def _in_slurms_words(self, reason: reasons.Reason) -> Obstacle:
-        plain = Obstacle(reason.kind, reason.text, topic=reason.topic)
-        if reason.kind == ObstacleType.LIMIT and reason.topic and self.estimator:
+        plain = Obstacle(reason.kind, reason.text, resource=reason.resource)
+        if reason.kind == ObstacleType.LIMIT and reason.resource and self.estimator:
             # Slurm's count and ours differ, perhaps only in their age.
             is_by_time = "minutes" in self.job.reason.lower()
             read = (
                 f" {one.allowance}; {one.used_text} is used."
                 for one in self.estimator.candidate.quotas
-                if one.used and one.limit.resource.startswith(reason.topic)
+                if one.used and one.limit.resource.startswith(reason.resource)
                 if ("Mins" in one.limit.name) == is_by_time
             )
             return replace(plain, text=plain.text + "".join(read))
         if self.job.reason != "Priority" or self.estimator is None or not self.rank:
             return plain
         name, (place, _) = self.estimator.candidate.partition.name, self.rank
-        ahead = self.estimator.ahead.in_partition(name).first(1)
+        ahead = tuple(map(self.view.job, self.estimator.ahead.in_partition(name).first(1)))
         if not ahead:
             return plain
         text = f"In partition {name}, {counted(place - 1, 'job')} of higher priority "
-        text += f"{'is' if place == 2 else 'are'} ahead of it, led by {named(ahead[:1])}."
-        return replace(plain, text=text, jobs=(ahead[0],))
+        text += f"{'is' if place == 2 else 'are'} ahead of it, led by {name_jobs(ahead)}."
+        return replace(plain, text=text, jobs=ahead)

@@ -93,7 +93,7 @@ def _commitments(access: Access, holder: Association | Qos, limit: LimitRecord) 
     if "jobs" in me.private and not is_theirs:
         return []
     jobs = visibility.jobs_on(access).filter(
-        demand.jobs_counted(Quota(limit, "", None, holder), "", "")
+        demand.jobs_counted(Quota(limit, "", None, holder), "", "").q()
     )
     found = commitments.of(jobs, limit.resource, now, now + timedelta(seconds=demand.A_YEAR_S))
     return commitments.scaled_to(found, _hours(limit.committed, limit.resource))

@@ -1,14 +1,17 @@
 """This module says how much a job counts against a limit, and which other jobs count too."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 from django.db.models import Q
 
 from queues.access.identities import accounts_under
 from queues.limits.descriptions import Quota
 from queues.models import Association, Qos
 from queues.scheduler.records import UNLIMITED
+from queues.snapshot.columns import Mask
+from queues.snapshot.tables import Jobs
 
 BUDGETS = ("GrpTRESMins", "GrpWall")
 A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
@@ -63,21 +66,42 @@ class Demand:
         return f"{quota.allowance}, and this asks for {asked}." if is_barred else ""
 
 
-def jobs_counted(quota: Quota, user: str, account: str) -> Q:
+@dataclass(frozen=True, slots=True)
+class LimitScope:
+    """A scope selects jobs by their text fields. Each mapping gives fields and their values."""
+
+    any_of: Mapping[str, Collection[str]]
+    all_of: Mapping[str, Collection[str]] = field(default_factory=dict)
+    other_than_partitions: Collection[str] = ()
+
+    def q(self) -> Q:
+        def lookups(fields: Mapping[str, Collection[str]]) -> list[tuple[str, Collection[str]]]:
+            return [(f"{name}__in", values) for name, values in fields.items()]
+
+        selected = Q(*lookups(self.any_of), _connector=Q.OR) & Q(*lookups(self.all_of))
+        return selected & ~Q(partition__in=self.other_than_partitions)
+
+    def mask(self, jobs: Jobs) -> Mask:
+        def masks(fields: Mapping[str, Collection[str]]) -> list[Mask]:
+            return [getattr(jobs, name).isin(values) for name, values in fields.items()]
+
+        elsewhere = jobs.partition.isin(self.other_than_partitions)
+        each = [np.any(masks(self.any_of), axis=0), *masks(self.all_of), ~elsewhere]
+        return np.asarray(np.all(each, axis=0))
+
+
+def jobs_counted(quota: Quota, user: str, account: str) -> LimitScope:
     """Selects the jobs that count against the same limit as this user's jobs in this account."""
     holder = quota.holder
     if isinstance(holder, Qos):
-        partitions = holder.cluster.partitions.filter(qos=holder.name).values_list(
-            "name", flat=True
-        )
-        own = {"PU": Q(user=user), "PA": Q(account=account)}.get(quota.limit.name[-2:], Q())
-        return (Q(qos=holder.name) | Q(partition__in=list(partitions))) & own
+        partitions = holder.cluster.partitions.filter(qos=holder.name)
+        names = list(partitions.values_list("name", flat=True))
+        own = {"PU": {"user": [user]}, "PA": {"account": [account]}}.get(quota.limit.name[-2:], {})
+        return LimitScope({"qos": [holder.name], "partition": names}, own)
     if isinstance(holder, Association) and holder.user:
-        theirs = Q(user=holder.user, account=holder.account)
+        theirs = {"user": [holder.user], "account": [holder.account]}
         if holder.partition:
-            return theirs & Q(partition=holder.partition)
-        apart = holder.cluster.associations.filter(theirs).values_list("partition", flat=True)
-        return theirs & ~Q(partition__in=list(apart))
-    if isinstance(holder, Association):
-        return Q(account__in=accounts_under(holder.cluster, holder.account))
-    return Q(pk__in=())
+            return LimitScope({"partition": [holder.partition]}, theirs)
+        apart = holder.cluster.associations.filter(user=holder.user, account=holder.account)
+        return LimitScope({"user": [holder.user]}, theirs, [one.partition for one in apart])
+    return LimitScope({"account": accounts_under(holder.cluster, holder.account) if holder else ()})

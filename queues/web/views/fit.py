@@ -1,4 +1,4 @@
-"""Where does it fit?"""
+"""The Fit page shows where and when a request would start."""
 
 from collections import defaultdict
 from typing import Any
@@ -42,7 +42,7 @@ def where_it_fits(request: HttpRequest) -> HttpResponse:
 
 
 def _by_place(options: list[Option]) -> dict[str, Any]:
-    """Each partition once, under its best account and QOS."""
+    """Lists each partition once, under its best account and QOS."""
     grouped = defaultdict(list)
     for option in options:
         asked = option.candidate.request
@@ -69,12 +69,18 @@ def _by_place(options: list[Option]) -> dict[str, Any]:
 
 
 def _form_url(option: Option) -> str:
-    """The form asks for the same on every node, so it cannot take every request."""
+    """Links to the launcher's form, if the request asks for the same on every node as that does."""
     candidate, needs = option.candidate, option.candidate.needs
-    if not option.answer.nodes or not needs.is_even or candidate.unread or candidate.licenses:
+    if (
+        not option.answer.nodes
+        or not needs.is_uniform
+        or candidate.not_modelled
+        or candidate.licenses
+    ):
         return ""
     request, shape = candidate.request, candidate.request.shape
-    taken = needs.takes(candidate.view.slots[option.answer.nodes[0]].node, needs.least)
+    (row,) = candidate.view.snapshot.nodes.rows(option.answer.nodes[:1]).tolist()
+    taken = needs.takes(candidate.view.nodes[row].hardware, needs.least)
     by_gpus = needs.least.gpus * (needs.shape.cpus_per_gpu or 0) // needs.least.tasks
     values = {
         "cluster": candidate.view.cluster.name,

@@ -10,25 +10,28 @@ from queues.forecast import jobs_ahead
 from queues.forecast.answer import UNKNOWN
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.node_timeline import Capacity, end_of
 from queues.forecast.start_estimator import StartEstimator
+from queues.models import Job
 from queues.scheduler.records import ShapeRecord
 from queues.scheduler.sbatch_options import Request
 from tests.scale.cluster import Generated
 from tests.support.fake import now
 
 
-def earliest_by_trying_everything(candidate, blocks_on):
-    needs, slots, duration_s = candidate.needs, candidate.pool.slots, candidate.duration_s
-    moments = {candidate.view.now, *(at for slot in slots for at in slot.changes)}
-    moments |= {block.end for slot in slots for block in blocks_on(slot)} - {UNKNOWN}
-    for at in sorted(moments):
+def earliest_by_trying_everything(candidate, bookings_on):
+    view, needs, duration_s = candidate.view, candidate.needs, candidate.duration_s
+    nodes = [view.nodes[row] for row in candidate.pool.available.tolist()]
+    ends = {end_of(job, view.now) for job in view.jobs.filter(Job.HOLDING)}
+    ends |= {booking.end for node in nodes for booking in bookings_on(node)}
+    for at in sorted({view.now, *ends} - {UNKNOWN}):
         offers = {}
-        for slot in slots:
-            room = slot.room(at, needs.model)
-            for block in (one for one in blocks_on(slot) if one.meets(at, duration_s)):
-                room = room.less(block.part or slot.whole(""))
-            if room.cpus > 0 and (offer := needs.offer(slot.node, room)):
-                offers[slot] = offer
+        for node in nodes:
+            free = view.timeline.capacity(node, at, needs.model)
+            for booking in (one for one in bookings_on(node) if one.overlaps(at, duration_s)):
+                free = free.less(booking.part or Capacity.of(node.hardware, ""))
+            if free.cpus > 0 and (offer := needs.offer(node.hardware, free)):
+                offers[node] = offer
         if needs.pack(offers):
             return at
     return UNKNOWN
@@ -58,7 +61,7 @@ def test_the_start_is_the_first_moment_with_room(add_cluster):
         plans = jobs_ahead.plans(estimator.candidate, estimator.ahead)
         expected = earliest_by_trying_everything(
             estimator.candidate,
-            lambda slot, plans=plans: [*view.blocks_on(slot), *plans.get(slot.node.name, ())],
+            lambda node, plans=plans: [*view.bookings_on(node), *plans.on(node)],
         )
         assert estimator.answer().start == expected, request
         starts.add(expected)

@@ -1,0 +1,130 @@
+"""Groups and filters a snapshot's nodes by their columns, and describes single nodes on demand."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from queues.scheduler.states import NodeState
+from queues.snapshot.columns import Ints, Mask, group_by
+from queues.snapshot.tables import Nodes
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Hardware:
+    """All nodes of a table that are built alike share one of these."""
+
+    cpus: int
+    threads_per_core: int
+    memory_mib: int
+    gpus: tuple[str, ...]  # the model of each GPU, blank where Slurm names none
+
+    def gpus_of(self, model: str) -> int:
+        """Counts the GPUs of a model, or all of them if the model is blank."""
+        return self.gpus.count(model) if model else len(self.gpus)
+
+
+@dataclass(slots=True, eq=False)
+class NodeInfo:
+    row: int  # in the snapshot's nodes
+    name: str
+    hardware: Hardware
+    state: NodeState
+    preference: tuple[int, ...]  # of the nodes that would do, Slurm takes the lowest
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def is_restarting(state: NodeState) -> bool:
+    return not {"REBOOT_ISSUED", "POWERING_DOWN"}.isdisjoint(state.flags)
+
+
+def is_away(state: NodeState) -> bool:
+    """Says whether a node takes no job at the moment but may come back by itself."""
+    return is_restarting(state) or state.is_only_silent
+
+
+def is_out_of_service(state: NodeState) -> bool:
+    return (state.is_down and not is_away(state)) or state.is_withdrawn
+
+
+class NodeTable:
+    def __init__(self, nodes: Nodes) -> None:
+        self.columns, self._described = nodes, dict[int, NodeInfo]()
+        models = nodes.gpus.recode(lambda gpus: tuple(gpu.type or "" for gpu in gpus))
+        sizes = nodes.cpus, nodes.threads_per_core, nodes.memory_mib
+        rows, self.hardware_codes = group_by(*sizes, models.codes)
+        self._hardware = [
+            Hardware(sizes[0].item(row), sizes[1].item(row), sizes[2].item(row), models[row])
+            for row in rows
+        ]
+        rows, self._state_codes = group_by(nodes.state.codes, nodes.flags.codes)
+        self._states = [NodeState(nodes.state[row], nodes.flags[row]) for row in rows]
+        asleep = self.where(lambda state: "POWERED_DOWN" in state.flags)
+        planned = self.where(lambda state: "PLANNED" in state.flags)
+        self._preference = np.stack([asleep, planned, nodes.gpu_count, nodes.cpus], axis=1)
+        self.preferred_first: Ints = np.lexsort(self._preference.T[::-1])
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __getitem__(self, row: int) -> NodeInfo:
+        if row not in self._described:
+            self._described[row] = NodeInfo(
+                row,
+                self.columns.name[row],
+                self._hardware[self.hardware_codes[row]],
+                self._states[self._state_codes[row]],
+                tuple(self._preference[row].tolist()),
+            )
+        return self._described[row]
+
+    def where(self, test: Callable[[NodeState], bool]) -> Mask:
+        return np.array(list(map(test, self._states)), np.bool_)[self._state_codes]
+
+    def with_hardware(self, test: Callable[[Hardware], object]) -> Mask:
+        return np.array([bool(test(one)) for one in self._hardware], np.bool_)[self.hardware_codes]
+
+    def in_partition(self, name: str) -> Ints:
+        """Returns rows, the preferred first. A blank name stands for the whole cluster."""
+        is_member = self.columns.partitions.map(lambda names: not name or name in names)
+        return self.preferred_first[is_member[self.preferred_first]]
+
+    def count_alike(self, rows: Ints, *columns: NDArray[Any]) -> Counter[NodeInfo]:
+        """Counts the nodes that agree in hardware and in these columns, under the first of each."""
+        first, groups = group_by(self.hardware_codes[rows], *columns)
+        order = np.argsort(first)
+        nodes = map(self.__getitem__, rows[first[order]].tolist())
+        return Counter(dict(zip(nodes, np.bincount(groups)[order].tolist(), strict=True)))
+
+
+class NodePool:
+    """A pool holds the nodes that a request may use, as rows with the preferred first."""
+
+    def __init__(self, table: NodeTable, rows: Ints, is_unavailable: Mask) -> None:
+        self.table, self.rows, self.available = table, rows, rows[~is_unavailable[rows]]
+
+    @cached_property
+    def types(self) -> Counter[NodeInfo]:
+        return self.table.count_alike(self.rows)
+
+    @cached_property
+    def available_types(self) -> Counter[NodeInfo]:
+        return self.table.count_alike(self.available)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(self.table.columns.name.at(self.rows))
+
+    def lies_within(self, nodes: Mask) -> bool:
+        return bool(nodes[self.available].all())
+
+    @cached_property
+    def partitions(self) -> frozenset[str]:
+        """These are all the partitions through which a job could reach one of its nodes."""
+        return frozenset().union(*self.table.columns.partitions.take(self.rows).values)
