@@ -138,14 +138,7 @@ class SweepForm(forms.Form):
         if self.errors or not self.places:
             return read
         try:
-            plan = read["plan"] = Plan(
-                self.template,
-                read,
-                self.places,
-                read.get("gpu_model", ()),
-                read["repeats"],
-                read["concurrency"],
-            )
+            plan = read["plan"] = self._make_plan(read)
             if not plan.valid:
                 many = "Every point is refused. For one: " if len(plan.refusals) > 1 else ""
                 raise ValueError(many + plan.refusals.most_common(1)[0][0])
@@ -153,6 +146,10 @@ class SweepForm(forms.Form):
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
         return read
+
+    def _make_plan(self, read: Mapping[str, Any]) -> Plan:
+        models = read.get("gpu_model", ())
+        return Plan(self.template, read, self.places, models, read["repeats"], read["concurrency"])
 
     @property
     def _uploads(self) -> QuerySet[Upload]:

@@ -117,9 +117,8 @@ def parse_log(
 def parse_log_tail(spec: Spec, end: str, requested: Mapping[str, Any]) -> LogResult:
     """Returns only what the end of a log shows for certain: the last values, and the curves."""
     found = parse_log(spec, end, requested)
-    last = {
-        key for key, one in declared(spec, requested).items() if one.pattern and one.take == "last"
-    }
+    wanted = declared(spec, requested)
+    last = {key for key, one in wanted.items() if one.pattern and one.take == "last"}
     figures = {key: value for key, value in found.figures.items() if key in last}
     return LogResult(figures=figures, curves=found.curves)
 
@@ -131,9 +130,8 @@ def _read(spec: Spec, output: Output, requested: Mapping[str, Any]) -> LogResult
         if result.status != Status.OK:
             return result
         names = {**requested, **result.figures}
-        problem = next(
-            filter(None, (_failure_message(check, output, names) for check in spec.checks)), ""
-        )
+        failures = (_failure_message(check, output, names) for check in spec.checks)
+        problem = next(filter(None, failures), "")
     except (TimeoutError, MemoryError):
         problem = f"A pattern took over {patterns.TIMEOUT_S} s on this log. Make it simpler."
     except log_search.TooLong as error:
@@ -147,18 +145,16 @@ def _with_patterns(result: LogResult, wanted: dict[str, Figure], output: Output)
     for key, figure in wanted.items():
         if not figure.pattern:
             continue
-        aggregate = aggregation.aggregate(figure, output)
-        notes += filter(None, [aggregate.note])
-        if aggregate.value is not None:
-            figures[key] = aggregate.value
-        elif aggregate.problem:
+        found = aggregation.aggregate(figure, output)
+        notes += filter(None, [found.note])
+        if found.value is not None:
+            figures[key] = found.value
+        elif found.problem:
             figures.pop(key, None)
             if figure.optional or problem or result.status != Status.OK:
-                notes.append(
-                    f"{aggregate.problem.message} {' '.join(aggregate.problem.lines)}".strip()
-                )
+                notes.append(f"{found.problem.message} {' '.join(found.problem.lines)}".strip())
             else:
-                problem = aggregate.problem
+                problem = found.problem
         elif key not in figures and not figure.optional:
             missing.append(figure.label)
     result = replace(result, figures=figures, notes=tuple(notes))

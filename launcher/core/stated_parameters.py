@@ -38,22 +38,15 @@ def read(template: Template, pairs: Iterable[str]) -> StatedParameters:
         )
         if parameter.type not in SWEPT:
             texts[name] = texts.get(name, "") + text + "\n"
-        elif (
-            single.setdefault(name, value := _read_named(name, values.read, parameter, text))
-            != value
-        ):
+        elif single.setdefault(name, value := _named(name, values.read, parameter, text)) != value:
             raise ValueError(f"{name}: It is given twice.")
-    constants = {
-        n: _read_named(n, inputs.read, spec.parameters[n], text) for n, text in texts.items()
-    }
+    constants = {n: _named(n, inputs.read, spec.parameters[n], text) for n, text in texts.items()}
     derived = points.derive(template, single | constants)
     known_values = {k: v for k, v in derived.items() if v is not None and k not in texts}
     return StatedParameters(tuple(single), known_values, texts)
 
 
-def _read_named(
-    name: str, reader: Callable[[Parameter, str], Any], one: Parameter, text: str
-) -> Any:
+def _named(name: str, reader: Callable[[Parameter, str], Any], one: Parameter, text: str) -> Any:
     try:
         return reader(one, text)
     except ValueError as error:

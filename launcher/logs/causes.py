@@ -8,7 +8,7 @@ from itertools import islice
 from launcher.logs import text
 from launcher.logs.log import Log
 from launcher.logs.log_result import Status
-from launcher.logs.signatures import CANCELLATION, FAILURES, Precedence, Signature
+from launcher.logs.signatures import CANCELLATION, FAILURES, Priority, Signature
 
 _Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pattern captured
 
@@ -16,7 +16,7 @@ _Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pa
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cause:
     status: Status
-    precedence: Precedence
+    priority: Priority
     message: str
     lines: tuple[str, ...]
     offset: int
@@ -35,10 +35,10 @@ def causes_in(log: Log) -> list[Cause]:
             signalled = [log.find(word) for word in ("Job step aborted", "death signal")]
             since = min([cancelled.offset, *(at for at in signalled if at >= 0)])
             found = [
-                one for one in found if one.precedence < Precedence.OWN_ERROR or one.offset < since
+                one for one in found if one.priority < Priority.OWN_ERROR or one.offset < since
             ]
         found.append(cancelled)
-    return sorted(found, key=lambda cause: (cause.precedence, cause.offset))
+    return sorted(found, key=lambda cause: (cause.priority, cause.offset))
 
 
 def _hits(log: Log) -> dict[Signature, list[_Hit]]:
@@ -69,11 +69,11 @@ def _cause(signature: Signature, hits: list[_Hit]) -> Cause | None:
     offset, _, captured = hits[0]
     return Cause(
         status=signature.status,
-        precedence=signature.precedence,
+        priority=signature.priority,
         message=text.clip(signature.message.format(*captured)),
         lines=tuple(dict.fromkeys(text.clip(line) for _, line, _ in hits))[: text.MAX_LINES],
         offset=offset,
         survivable=signature.survivable,
         only_at_start=signature.only_at_start,
-        failed_node=captured[0] if signature.precedence is Precedence.NODE_LOST else "",
+        failed_node=captured[0] if signature.priority is Priority.NODE_LOST else "",
     )

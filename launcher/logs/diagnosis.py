@@ -9,7 +9,7 @@ from launcher.logs.causes import Cause, causes_in
 from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.prefixes import Output
-from launcher.logs.signatures import Precedence
+from launcher.logs.signatures import Priority
 from queues.scheduler import states
 
 # A reader takes a log and those of the run's parameter values that are known.
@@ -59,13 +59,11 @@ def diagnose(
 
 def _ended_by_slurm(result: LogResult, causes: list[Cause], state: str) -> LogResult:
     status, message = _DECIDED_BY_SLURM[state], states.STOPPED_BECAUSE[state]
-    if status is Status.CANCELLED and causes and causes[0].precedence <= Precedence.ENDED_BY_SLURM:
+    if status is Status.CANCELLED and causes and causes[0].priority <= Priority.ENDED_BY_SLURM:
         status = causes[0].status
     # A rank that died is often why the others waited until Slurm ended them.
-    others = [
-        c for c in causes if c.status is not status and c.precedence >= Precedence.HOST_MEMORY
-    ]
-    if others and others[0].precedence <= Precedence.PEER_LOST:
+    others = [c for c in causes if c.status is not status and c.priority >= Priority.HOST_MEMORY]
+    if others and others[0].priority <= Priority.PEER_LOST:
         result = _with_note(result, others[0].message)
     elif result.status not in _NO_FAILURE and result.lines:
         result = _with_note(result, result.message)
@@ -94,7 +92,7 @@ def _failed(result: LogResult, causes: list[Cause], exit_code: int | None, log: 
         result = _with_note(result, result.message)
     explained = _with_best_cause(result, causes)
     vague = explained.status is Status.CRASHED and (
-        not causes or causes[0].precedence is Precedence.VAGUE
+        not causes or causes[0].priority is Priority.VAGUE
     )
     if explained.status not in _NO_FAILURE and not vague:
         return explained
@@ -119,13 +117,9 @@ def _with_best_cause(result: LogResult, causes: list[Cause]) -> LogResult:
     if not causes:
         return result
     cause = causes[0]
-    if result.status in _DIAGNOSES and cause.precedence > Precedence.GPU_MEMORY:
+    if result.status in _DIAGNOSES and cause.priority > Priority.GPU_MEMORY:
         return result
-    if (
-        result.status not in _NO_FAILURE
-        and result.lines
-        and cause.precedence >= Precedence.PEER_LOST
-    ):
+    if result.status not in _NO_FAILURE and result.lines and cause.priority >= Priority.PEER_LOST:
         return result
     return _with_cause(result, cause)
 

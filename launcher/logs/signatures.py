@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 from launcher.logs.log_result import Status
 
 
-class Precedence(IntEnum):
+class Priority(IntEnum):
     """The failure with the lowest value explains the others. In a tie the earliest one does."""
 
     NODE_LOST = auto()
@@ -23,7 +23,7 @@ class Precedence(IntEnum):
 @dataclass(frozen=True, slots=True)
 class Signature:
     status: Status
-    precedence: Precedence
+    priority: Priority
     message: str  # {} stands for what `pattern` captures
     needles: tuple[str, ...]  # plain text, which is many times faster to look for than a pattern
     pattern: str = ""
@@ -42,37 +42,37 @@ _SECONDARY_ERRORS = (
 FAILURES = (
     Signature(
         Status.NODE_FAIL,
-        Precedence.NODE_LOST,
+        Priority.NODE_LOST,
         "Node {} failed.",
         ("Node failure on ",),
         r"Node failure on ([\w.\[\],-]{0,200}[\w\]])",
     ),
     # The node after ON in this line is the one that reports it, not the one that failed.
     Signature(
-        Status.NODE_FAIL, Precedence.ENDED_BY_SLURM, "A node failed.", ("DUE TO NODE FAILURE",)
+        Status.NODE_FAIL, Priority.ENDED_BY_SLURM, "A node failed.", ("DUE TO NODE FAILURE",)
     ),
     Signature(
         Status.PREEMPTED,
-        Precedence.ENDED_BY_SLURM,
+        Priority.ENDED_BY_SLURM,
         "Slurm preempted or requeued the job.",
         ("DUE TO PREEMPTION", "DUE TO JOB REQUEUE"),
     ),
     Signature(
         Status.TIME_LIMIT,
-        Precedence.ENDED_BY_SLURM,
+        Priority.ENDED_BY_SLURM,
         "The job reached its time limit.",
         ("DUE TO TIME LIMIT",),
     ),
     Signature(
         Status.HOST_OOM,
-        Precedence.HOST_MEMORY,
+        Priority.HOST_MEMORY,
         "A task was killed for using more memory than the job was given.",
         ("oom_kill event", "oom-kill event", ": Out Of Memory", "Exceeded job memory limit"),
         unless=r"Detected 0 ",
     ),
     Signature(
         Status.GPU_OOM,
-        Precedence.GPU_MEMORY,
+        Priority.GPU_MEMORY,
         "A GPU ran out of memory.",
         (
             "CUDA out of memory",
@@ -86,14 +86,14 @@ FAILURES = (
     ),
     Signature(
         Status.GPU_OOM,
-        Precedence.GPU_MEMORY,
+        Priority.GPU_MEMORY,
         "A GPU ran out of memory.",
         ("out of memory'",),
         r"(?i)(?:cuda|hip) failure",
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "srun does not know the container options, so pyxis is not installed on this cluster. "
         "Use Apptainer, or no container.",
         ("unrecognized option",),
@@ -101,7 +101,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "Slurm does not have the MPI plugin that was asked for. Choose one from `srun --mpi=list`.",
         (
             "plugin name for mpi/",
@@ -115,7 +115,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "The module {} does not exist on this cluster. Look for its name with `module avail`.",
         ("module(s) are unknown", "Unable to locate a modulefile"),
         r"(?:unknown:|modulefile for) ['\"]?([^\s'\"]{1,100})",
@@ -125,7 +125,7 @@ FAILURES = (
     # Lmod wraps its messages to the terminal's width.
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "A module could not be loaded. Look for its name with `module spider`.",
         ("Lmod has detected the following error",),
         unless=r"unknown: \S",
@@ -134,14 +134,14 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "The program {} was not found on the node. Give its full path, or load its module.",
         ("execve(): ",),
         r"execve\(\): (.{1,200}?): No such file",
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "The program {} was not found on the node. Give its full path, or load its module.",
         (": command not found", ": not found"),
         r"(?:^|: )([^\s:]{1,200}): (?:command )?not found$",
@@ -151,7 +151,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "The job's script could not find {} on the node. Check the path.",
         (": No such file or directory",),
         r": line [0-9]{1,6}: (?:exec: )?([^\s:]{1,200}): No such file",
@@ -161,7 +161,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "The library {} was not found on the node. Load the modules the program was built with.",
         ("error while loading shared libraries",),
         r"shared libraries: ([^\s:]{1,200})",
@@ -169,7 +169,7 @@ FAILURES = (
     ),
     Signature(
         Status.CONFIG_ERROR,
-        Precedence.SETUP,
+        Priority.SETUP,
         "The Python module {} is not installed. Use an environment or an image that has it.",
         ("No module named ",),
         r"(?:^ModuleNotFoundError|python[0-9.]{0,5}):.{0,200}?No module named '?([\w.]{1,100})",
@@ -177,14 +177,14 @@ FAILURES = (
     ),
     Signature(
         Status.CRASHED,
-        Precedence.OWN_ERROR,
+        Priority.OWN_ERROR,
         "The program crashed: {}.",
         ("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exception"),
         r"(Segmentation fault|Bus error|Illegal instruction|Floating point exception)",
     ),
     Signature(
         Status.CRASHED,
-        Precedence.OWN_ERROR,
+        Priority.OWN_ERROR,
         "The program crashed: {}.",
         ("(SIGSEGV)", "(SIGBUS)", "(SIGILL)", "illegal memory access"),
         r"(SIGSEGV|SIGBUS|SIGILL|illegal memory access)",
@@ -192,7 +192,7 @@ FAILURES = (
     ),
     Signature(
         Status.CRASHED,
-        Precedence.OWN_ERROR,
+        Priority.OWN_ERROR,
         "The program stopped with {}",
         ("Error: ", "Exception: "),
         _EXCEPTION,
@@ -201,7 +201,7 @@ FAILURES = (
     ),
     Signature(
         Status.NCCL_ERROR,
-        Precedence.OWN_ERROR,
+        Priority.OWN_ERROR,
         "NCCL failed. NCCL_DEBUG=INFO makes it say more.",
         (
             "Test NCCL failure",
@@ -216,20 +216,20 @@ FAILURES = (
     ),
     Signature(
         Status.NCCL_ERROR,
-        Precedence.PEER_LOST,
+        Priority.PEER_LOST,
         "NCCL lost a rank: its process ended, or the network failed.",
         ("remote process exited", "ncclRemoteError"),
         unless="NCCL (?:INFO|WARN)",
     ),
     Signature(
         Status.NCCL_TIMEOUT,
-        Precedence.PEER_LOST,
+        Priority.PEER_LOST,
         "A collective operation timed out, waiting for a rank that never joined it.",
         ("Watchdog caught collective operation timeout", ": Test timeout ("),
     ),
     Signature(
         Status.RENDEZVOUS_ERROR,
-        Precedence.PEER_LOST,
+        Priority.PEER_LOST,
         "The ranks could not reach each other at the head node's address.",
         (
             "RendezvousConnectionError",
@@ -242,7 +242,7 @@ FAILURES = (
     ),
     Signature(
         Status.RENDEZVOUS_ERROR,
-        Precedence.PEER_LOST,
+        Priority.PEER_LOST,
         "The port on which the ranks meet is already in use.",
         ("Address already in use", "EADDRINUSE"),
         survivable=True,
@@ -250,21 +250,21 @@ FAILURES = (
     ),
     Signature(
         Status.CRASHED,
-        Precedence.VAGUE,
+        Priority.VAGUE,
         "The program stopped with a Python traceback.",
         ("Traceback (most recent call last)",),
         survivable=True,
     ),
     Signature(
         Status.CRASHED,
-        Precedence.VAGUE,
+        Priority.VAGUE,
         "A task ended with exit status {}.",
         ("Exited with exit code",),
         r"srun: error: .{0,300}Exited with exit code ([0-9]{1,3})",
     ),
     Signature(
         Status.CRASHED,
-        Precedence.VAGUE,
+        Priority.VAGUE,
         "A task failed, and the others were stopped.",
         (
             "DUE TO TASK FAILURE",
@@ -281,7 +281,7 @@ FAILURES = (
 )
 CANCELLATION = Signature(
     Status.CANCELLED,
-    Precedence.CANCELLED,
+    Priority.CANCELLED,
     "The job was cancelled.",
     (" CANCELLED AT ",),
     unless=" DUE TO (?!SIGNAL)",

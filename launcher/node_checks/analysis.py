@@ -9,7 +9,7 @@ from django.db.models import F
 
 from launcher.logs.log_result import Status
 from launcher.models import NodeCheck, Run
-from launcher.node_checks.outliers import Measurement, PeerComparison, Purpose
+from launcher.node_checks.outliers import NodeTest, PeerComparison, Purpose
 from queues.models import NodeResult
 from queues.scheduler import hostlist
 
@@ -18,10 +18,10 @@ _NEEDED = ("sweep", "point", "state", "cause", "figures", "hardware", "gpu_model
 
 @dataclass(frozen=True)
 class Group:
-    """Holds the measurements of nodes that have the same hardware."""
+    """Holds the tests of nodes that have the same hardware."""
 
     name: str
-    measurements: list[tuple[Measurement, Run]]
+    tests: list[tuple[NodeTest, Run]]
     comparison: PeerComparison
 
     @property
@@ -42,52 +42,44 @@ class Analysis:
             (key for key in comparable if key in reported), comparable[0]
         )
         self.figure = sweep.figures[self._key]
-        measurements: list[tuple[Measurement, Run]] = [
-            (self._measurement(run, run.named), run) for run in runs
-        ]
-        kinds, by_kind = _split_by_model(node_check.kinds, measurements), defaultdict(list)
-        for measurement, run in measurements:
-            by_kind[kinds[measurement.nodes[0]]].append((measurement, run))
+        tests: list[tuple[NodeTest, Run]] = [(self._node_test(run, run.named), run) for run in runs]
+        kinds, by_kind = _split_by_model(node_check.kinds, tests), defaultdict(list)
+        for test, run in tests:
+            by_kind[kinds[test.nodes[0]]].append((test, run))
         is_lower = self.figure.better == "lower"
         self.groups = [
-            Group(
-                name,
-                own,
-                PeerComparison([measurement for measurement, _ in own], lower_is_better=is_lower),
-            )
+            Group(name, own, PeerComparison([test for test, _ in own], lower_is_better=is_lower))
             for name, own in by_kind.items()
         ]
 
     def results(self, group: Group) -> list[NodeResult]:
         """Returns an unsaved result for each node on which something ran."""
         ended: dict[str, datetime] = {}
-        for measurement, run in group.measurements:
-            if measurement.has_failed or measurement.figure is not None:
+        for test, run in group.tests:
+            if test.has_failed or test.figure is not None:
                 at = run.ended_at or self.node_check.sweep.created_at
-                ended |= {node: max(at, ended.get(node, at)) for node in measurement.nodes}
-        assessments = {
-            node: group.comparison.assessment(node) for node in group.nodes if node in ended
-        }
+                ended |= {node: max(at, ended.get(node, at)) for node in test.nodes}
+        by_node = {node: group.comparison.assessment(node) for node in group.nodes if node in ended}
         return [
             NodeResult(
                 node_check=self.node_check,
                 node=node,
                 measured_at=ended[node],
-                verdict=assessment.verdict.value,
-                why=assessment.why,
+                verdict=found.verdict.value,
+                why=found.why,
                 label=self.figure.label,
                 unit=self.figure.unit,
-                figure=assessment.figure,
-                speed=assessment.speed,
+                figure=found.figure,
+                speed=found.speed,
             )
-            for node, assessment in assessments.items()
+            for node, found in by_node.items()
         ]
 
-    def _measurement(self, run: Run, named: str) -> Measurement:
+    def _node_test(self, run: Run, named: str) -> NodeTest:
         later = self.node_check.later.get(str(run.point))
         purpose, nodes = later or (Purpose.FIRST, hostlist.expand(named))
         has_failed = run.state in (Run.State.FAILED, Run.State.INVALID)
-        return Measurement(
+        return NodeTest(
             tuple(nodes),
             Purpose(purpose),
             run.figures.get(self._key) if run.state == Run.State.SUCCEEDED else None,
@@ -95,19 +87,13 @@ class Analysis:
         )
 
 
-def _split_by_model(
-    kinds: dict[str, str], measurements: list[tuple[Measurement, Run]]
-) -> dict[str, str]:
+def _split_by_model(kinds: dict[str, str], tests: list[tuple[NodeTest, Run]]) -> dict[str, str]:
     """Slurm does not know a node's CPU model, or PCIe from SXM, but a run on it alone does."""
     models = {}
-    for measurement, run in measurements:
-        if (
-            len(measurement.nodes) == 1
-            and measurement.purpose == Purpose.FIRST
-            and measurement.figure is not None
-        ):
+    for test, run in tests:
+        if len(test.nodes) == 1 and test.purpose == Purpose.FIRST and test.figure is not None:
             cpu = re.findall(r"CPUs \((.*)\)$", run.hardware)
-            models[measurement.nodes[0]] = ", ".join(filter(None, [run.gpu_model, *cpu]))
+            models[test.nodes[0]] = ", ".join(filter(None, [run.gpu_model, *cpu]))
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for node, model in models.items():
         seen[kinds[node]][model] += 1

@@ -62,36 +62,22 @@ class NodeCheckForm(SweepForm):
             found.append((title, rest, is_open and is_used))
         return found
 
-    def clean(self) -> dict[str, Any]:
-        read = self.cleaned_data
-        if self.errors or not self.places:
-            return read
+    def _make_plan(self, read: Mapping[str, Any]) -> NodeCheckPlan:
         place = self.places[0]
         known = self._nodes(place.access)
         if not self._figures():
-            raise forms.ValidationError("It needs a figure to compare the nodes by.")
+            raise ValueError("It needs a figure to compare the nodes by.")
         if not known:
-            raise forms.ValidationError(f"{place.access.cluster} shows you no nodes to test.")
-        values = {
-            **read,
-            "nodelist": [None],
-            **({"nodes": [read["nodes"]]} if "nodes" in read else {}),
-        }
+            raise ValueError(f"{place.access.cluster} shows you no nodes to test.")
+        values = {**read, "nodelist": [None]}
+        if "nodes" in read:
+            values["nodes"] = [read["nodes"]]
         limits = {name: read[name][0] for name in ("exclude", "features") if read.get(name)}
-        try:
-            pool = place.pool({**limits, "nodelist": read["nodelist"], "gpus_per_node": 0}, "")
-            plan = NodeCheckPlan(
-                self.template,
-                values,
-                place,
-                [known[name] for name in pool.names],
-                rounds=read.get(ROUNDS),
-                figure=read[FIGURE],
-            )
-            plan.render(plan.valid[0])
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from error
-        return {**read, "plan": plan}
+        pool = place.pool({**limits, "nodelist": read["nodelist"], "gpus_per_node": 0}, "")
+        nodes = [known[name] for name in pool.names]
+        return NodeCheckPlan(
+            self.template, values, place, nodes, rounds=read.get(ROUNDS), figure=read[FIGURE]
+        )
 
     def _figures(self) -> dict[str, str]:
         try:

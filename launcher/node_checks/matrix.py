@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from launcher.core.spec import Figure
 from launcher.models import Run
 from launcher.node_checks.analysis import Group
-from launcher.node_checks.outliers import Measurement, Purpose
+from launcher.node_checks.outliers import NodeTest, Purpose
 from queues.units import with_unit
 
 # A larger matrix is unreadable, so a larger group shows only the nodes that matter most.
@@ -39,27 +39,17 @@ class Square:
 class Matrix:
     def __init__(self, group: Group, figure: Figure, blamed: Collection[str]) -> None:
         self._comparison, self._figure = group.comparison, figure
-        pairs = [
-            (measurement, run)
-            for measurement, run in group.measurements
-            if measurement.purpose == Purpose.FIRST
-        ]
-        chosen = self._nodes_to_show([measurement for measurement, _ in pairs], blamed)
+        pairs = [(test, run) for test, run in group.tests if test.purpose == Purpose.FIRST]
+        chosen = self._nodes_to_show([test for test, _ in pairs], blamed)
         nodes = [node for node in group.nodes if node in chosen]
         at = {node: _STEP * number for number, node in enumerate(nodes)}
-        states = Counter(self._state(measurement) for measurement, _ in pairs)
+        states = Counter(self._state(test) for test, _ in pairs)
         self.counts = {state: states[state] for state in _OUTLINES if states[state]}
         self.squares = [
-            Square(
-                at[x],
-                at[y],
-                self._state(measurement),
-                run.get_absolute_url(),
-                self._text(measurement, run),
-            )
-            for measurement, run in pairs
-            if chosen.issuperset(measurement.nodes)
-            for x, y in (measurement.nodes, measurement.nodes[::-1])
+            Square(at[x], at[y], self._state(test), run.get_absolute_url(), self._text(test, run))
+            for test, run in pairs
+            if chosen.issuperset(test.nodes)
+            for x, y in (test.nodes, test.nodes[::-1])
         ]
         self.squares.sort(key=lambda square: (square.y, square.x))
         self.labels = [(_shortened(node), at[node] + _STEP // 2, node in blamed) for node in nodes]
@@ -69,28 +59,26 @@ class Matrix:
         whole = margin + self.side + 1
         self.box, self.pixels = f"{-margin} {-margin} {whole} {whole}", round(1.8 * whole)
 
-    def _nodes_to_show(self, pairs: list[Measurement], blamed: Collection[str]) -> set[str]:
+    def _nodes_to_show(self, pairs: list[NodeTest], blamed: Collection[str]) -> set[str]:
         """Picks the blamed nodes, then those with the most bad pairs, then their partners."""
         bad = Counter(node for t in pairs if self._comparison.is_bad(t) for node in t.nodes)
-        near = sorted(pairs, key=lambda measurement: -max(bad[node] for node in measurement.nodes))
+        near = sorted(pairs, key=lambda test: -max(bad[node] for node in test.nodes))
         worst = sorted(bad, key=lambda node: (node not in blamed, -bad[node]))
-        ranked = dict.fromkeys(
-            [*worst, *(node for measurement in near for node in measurement.nodes)]
-        )
+        ranked = dict.fromkeys([*worst, *(node for test in near for node in test.nodes)])
         return set(list(ranked)[:MAX_NODES])
 
-    def _state(self, measurement: Measurement) -> str:
-        if self._comparison.is_bad(measurement):
-            return "failing" if measurement.has_failed else "slow"
-        return "unclear" if self._comparison.speed(measurement.figure) is None else "normal"
+    def _state(self, test: NodeTest) -> str:
+        if self._comparison.is_bad(test):
+            return "failing" if test.has_failed else "slow"
+        return "unclear" if self._comparison.speed(test.figure) is None else "normal"
 
-    def _text(self, measurement: Measurement, run: Run) -> str:
+    def _text(self, test: NodeTest, run: Run) -> str:
         said = run.status
-        if measurement.figure is not None:
-            said = with_unit(measurement.figure, self._figure.unit)
-        if (speed := self._comparison.speed(measurement.figure)) is not None:
+        if test.figure is not None:
+            said = with_unit(test.figure, self._figure.unit)
+        if (speed := self._comparison.speed(test.figure)) is not None:
             said += f", {speed:.0%} of the usual speed"
-        return f"{' and '.join(measurement.nodes)}\n{said}"
+        return f"{' and '.join(test.nodes)}\n{said}"
 
 
 def _shortened(name: str) -> str:

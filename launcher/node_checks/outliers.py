@@ -25,7 +25,7 @@ class Purpose(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Measurement:
+class NodeTest:
     """Holds one run's result. One with no figure and no failure, as if cancelled, is ignored."""
 
     nodes: tuple[str, ...]
@@ -45,24 +45,18 @@ class Assessment:
 class PeerComparison:
     """Compares nodes of the same hardware. Speed is 1 at the usual figure, and less if worse."""
 
-    def __init__(
-        self, measurements: Sequence[Measurement], *, lower_is_better: bool = False
-    ) -> None:
+    def __init__(self, tests: Sequence[NodeTest], *, lower_is_better: bool = False) -> None:
         self._lower_is_better = lower_is_better
-        self._first: dict[str, list[Measurement]] = defaultdict(list)
-        self._retests: dict[str, list[Measurement]] = defaultdict(list)
-        self._controls = [
-            measurement for measurement in measurements if measurement.purpose == Purpose.CONTROL
-        ]
-        self._all_first = [
-            measurement for measurement in measurements if measurement.purpose == Purpose.FIRST
-        ]
-        for measurement in measurements:
-            if measurement.purpose == Purpose.RETEST:
-                self._retests[measurement.nodes[0]].append(measurement)
-        for measurement in self._all_first:
-            for node in measurement.nodes:
-                self._first[node].append(measurement)
+        self._first: dict[str, list[NodeTest]] = defaultdict(list)
+        self._retests: dict[str, list[NodeTest]] = defaultdict(list)
+        self._controls = [test for test in tests if test.purpose == Purpose.CONTROL]
+        self._all_first = [test for test in tests if test.purpose == Purpose.FIRST]
+        for test in tests:
+            if test.purpose == Purpose.RETEST:
+                self._retests[test.nodes[0]].append(test)
+        for test in self._all_first:
+            for node in test.nodes:
+                self._first[node].append(test)
         self.nodes = list(self._first)
         self.usual: float | None = None
         self.tolerance = MIN_TOLERANCE
@@ -78,17 +72,13 @@ class PeerComparison:
         rate, usual = self._rate(figure), self._rate(self.usual)
         return rate / usual if rate is not None and usual else None
 
-    def is_bad(self, measurement: Measurement, against: float = 1) -> bool:
-        speed = self.speed(measurement.figure)
-        return measurement.has_failed or (
-            speed is not None and speed < against * (1 - self.tolerance)
-        )
+    def is_bad(self, test: NodeTest, against: float = 1) -> bool:
+        speed = self.speed(test.figure)
+        return test.has_failed or (speed is not None and speed < against * (1 - self.tolerance))
 
     def assessment(self, node: str) -> Assessment:
         (verdict, why), retests = self._verdicts[node], self._retests[node]
-        partners = {other for measurement in self._bad[node] for other in measurement.nodes} - {
-            node
-        }
+        partners = {other for test in self._bad[node] for other in test.nodes} - {node}
         is_explained = partners and all(
             self._verdicts[other][0] in NodeResult.BLAMED for other in partners
         )
@@ -99,28 +89,23 @@ class PeerComparison:
                 verdict, why = Verdict.NORMAL, "Only its pairs with a blamed node were bad."
         elif verdict == Verdict.SLOW:
             own = list(filter(self.is_bad, own))
-        figures = [measurement.figure for measurement in own if measurement.figure is not None]
+        figures = [test.figure for test in own if test.figure is not None]
         figure = statistics.median(figures) if figures else None
         return Assessment(verdict, why, figure, self.speed(figure))
 
-    def next_measurements(self, absent: Collection[str] = ()) -> list[Measurement]:
+    def next_tests(self, absent: Collection[str] = ()) -> list[NodeTest]:
         """Returns what to run once all runs have ended. After a few rounds it returns nothing."""
         if self.obstacle:
             return []
         partners = [node for node in self.nodes if self._is_trusted(node) and node not in absent]
         retests = list(self._next_retests(partners, absent))
-        is_confirming = any(self._retests[measurement.nodes[0]] for measurement in retests)
+        is_confirming = any(self._retests[test.nodes[0]] for test in retests)
         if self._controls or not is_confirming:
             return retests
         trusted = set(partners)
         good = [t for t in self._all_first if self._is_good(t) and trusted.issuperset(t.nodes)]
-        middling = sorted(
-            good, key=lambda measurement: abs((self.speed(measurement.figure) or 0) - 1)
-        )
-        return [
-            *(Measurement(measurement.nodes, Purpose.CONTROL) for measurement in middling[:1]),
-            *retests,
-        ]
+        middling = sorted(good, key=lambda test: abs((self.speed(test.figure) or 0) - 1))
+        return [*(NodeTest(test.nodes, Purpose.CONTROL) for test in middling[:1]), *retests]
 
     def _calibrate(self) -> str:
         """Sets the usual figure and the tolerance, or returns why they cannot be known.
@@ -130,18 +115,10 @@ class PeerComparison:
         if len(self.nodes) < MIN_SAMPLES:
             return f"Fewer than {MIN_SAMPLES} like nodes were tested."
         rates = self._rates_by_node(self._all_first)
-        failed = {
-            node
-            for measurement in self._all_first
-            if measurement.has_failed
-            for node in measurement.nodes
-        }
+        failed = {node for test in self._all_first if test.has_failed for node in test.nodes}
         if len(failed - set(rates)) > len(rates):
             return "Most nodes failed, so the benchmark may be at fault."
-        if (
-            sum(self._rate(measurement.figure) is not None for measurement in self._all_first)
-            < MIN_SAMPLES
-        ):
+        if sum(self._rate(test.figure) is not None for test in self._all_first) < MIN_SAMPLES:
             return f"Fewer than {MIN_SAMPLES} runs on like nodes gave a figure."
         usual = statistics.median(statistics.median_high(own) for own in rates.values())
         if usual <= 0:
@@ -157,11 +134,11 @@ class PeerComparison:
         self.tolerance = min(MAX_TOLERANCE, max(MIN_TOLERANCE, noise))
         return ""
 
-    def _rates_by_node(self, measurements: Iterable[Measurement]) -> dict[str, list[float]]:
+    def _rates_by_node(self, tests: Iterable[NodeTest]) -> dict[str, list[float]]:
         found = defaultdict(list)
-        for measurement in measurements:
-            if (rate := self._rate(measurement.figure)) is not None:
-                for node in measurement.nodes:
+        for test in tests:
+            if (rate := self._rate(test.figure)) is not None:
+                for node in test.nodes:
                     found[node].append(rate)
         return found
 
@@ -171,27 +148,25 @@ class PeerComparison:
             return figure
         return 1 / figure if figure > 0 else None
 
-    def _is_good(self, measurement: Measurement) -> bool:
-        return self.speed(measurement.figure) is not None and not self.is_bad(measurement)
+    def _is_good(self, test: NodeTest) -> bool:
+        return self.speed(test.figure) is not None and not self.is_bad(test)
 
     def _is_trusted(self, node: str) -> bool:
         is_mostly_good = len(self._good[node]) >= max(1, len(self._bad[node]))
         return is_mostly_good and not any(map(self.is_bad, self._retests[node]))
 
-    def _next_retests(
-        self, partners: Sequence[str], absent: Collection[str]
-    ) -> Iterator[Measurement]:
+    def _next_retests(self, partners: Sequence[str], absent: Collection[str]) -> Iterator[NodeTest]:
         uses = Counter[str]()
         for node in self.nodes:
             bad, done = self._bad[node], self._retests[node]
             if not bad or node in absent or len(done) >= RETESTS or not all(map(self.is_bad, done)):
                 continue
             if len(bad[0].nodes) == 1:
-                yield Measurement((node,), Purpose.RETEST)
+                yield NodeTest((node,), Purpose.RETEST)
                 continue
-            tried = {node, *(measurement.nodes[1] for measurement in done)}
+            tried = {node, *(test.nodes[1] for test in done)}
             # A bad link to a good node would be held against this one.
-            bad_with = {other for measurement in bad for other in measurement.nodes}
+            bad_with = {other for test in bad for other in test.nodes}
             ranks = [
                 (other in bad_with, uses[other], len(self._bad[other]), other)
                 for other in partners
@@ -199,7 +174,7 @@ class PeerComparison:
             ]
             if ranks:
                 uses[partner := min(ranks)[-1]] += 1
-                yield Measurement((node, partner), Purpose.RETEST)
+                yield NodeTest((node, partner), Purpose.RETEST)
 
     def _verdict(self, node: str) -> tuple[Verdict, str]:
         bad, good, retests = self._bad[node], self._good[node], self._retests[node]
@@ -222,12 +197,12 @@ class PeerComparison:
         control = next(filter(None, (self.speed(t.figure) for t in self._controls)), None)
         if control is None:
             return Verdict.UNCLEAR, f"{again}, but no control run gave a figure."
-        if not all(self.is_bad(measurement, against=min(1, control)) for measurement in retests):
+        if not all(self.is_bad(test, against=min(1, control)) for test in retests):
             return Verdict.UNCLEAR, f"{again}, but good nodes had slowed too by then."
-        is_failing = all(measurement.has_failed for measurement in retests)
+        is_failing = all(test.has_failed for test in retests)
         return Verdict.FAILING if is_failing else Verdict.SLOW, f"{again}."
 
 
-def _what(bad: Sequence[Measurement]) -> str:
-    words = {"failed" if measurement.has_failed else "slow" for measurement in bad}
+def _what(bad: Sequence[NodeTest]) -> str:
+    words = {"failed" if test.has_failed else "slow" for test in bad}
     return " or ".join(sorted(words, reverse=True))

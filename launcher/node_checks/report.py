@@ -97,18 +97,18 @@ class Report:
 
     def _section(self, group: Group) -> Section:
         own = defaultdict(list)
-        for measurement, run in group.measurements:
-            node, *partner = measurement.nodes
-            if measurement.purpose == Purpose.RETEST:
+        for test, run in group.tests:
+            node, *partner = test.nodes
+            if test.purpose == Purpose.RETEST:
                 own[node].append((f"Retest with {partner[0]}" if partner else "Retest", run))
             elif not partner:
-                own[node].append((f"{measurement.purpose.capitalize()} run", run))
+                own[node].append((f"{test.purpose.capitalize()} run", run))
         results = sorted(self._analysis.results(group), key=_worst_first)
         lines = [Line(result, own[result.node]) for result in results]
         doubtful = sum(one.is_blamed or one.verdict == Verdict.UNCLEAR for one in results)
         shown = len(lines) if len(lines) <= MAX_UNFOLDED else max(doubtful, MAX_UNFOLDED // 2)
         blamed = {result.node for result in results if result.is_blamed}
-        in_pairs = len(group.measurements[0][0].nodes) > 1
+        in_pairs = len(group.tests[0][0].nodes) > 1
         matrix = Matrix(group, self.figure, blamed) if in_pairs and len(group.nodes) > 2 else None
         return Section(group, lines[:shown], lines[shown:], matrix)
 

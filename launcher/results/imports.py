@@ -30,9 +30,8 @@ SAMPLES = 12  # how many logs of an import are looked at to recognise their temp
 def parse_log(template: Template, log: str | Log, stated: StatedParameters) -> LogResult:
     patterns, consulted = template.constants(stated.texts, only="figures"), set[str]()
     result = figures.parse_log(template.spec, log, patterns | stated.values, consulted=consulted)
-    if result.status == Status.OK and (
-        left := stated_parameters.unchecked(template, stated, consulted)
-    ):
+    left = stated_parameters.unchecked(template, stated, consulted)
+    if result.status == Status.OK and left:
         note = f"The log was not checked against: {', '.join(left)}."
         return replace(result, notes=(*result.notes, note))
     return result
@@ -61,23 +60,14 @@ def create(
     read, parsed, texts = _log_opener(), {}, {}
     for file in sorted(files, key=lambda file: file.path):
         log = read(file)
-        parsed[file.path], texts[file.path] = (
-            parse_log(template, log, stated),
-            storage.shortened(log),
-        )
+        parsed[file.path] = parse_log(template, log, stated)
+        texts[file.path] = storage.shortened(log)
     found = {name: result.traits for name, result in parsed.items()}
     succeeded = {name for name, result in parsed.items() if result.status == Status.OK}
     traits = run_traits.of_logs(template, stated.values, found, succeeded)
     setting = points.setting(template, stated.texts)({})
-    sent = [
-        owner.pk,
-        token or new_tag(),
-        template.name,
-        title,
-        hardware,
-        stated.values,
-        stated.texts,
-    ]
+    token = token or new_tag()
+    sent = [owner.pk, token, template.name, title, hardware, stated.values, stated.texts]
     key = short_digest([sent, {name: short_digest(text) for name, text in texts.items()}])
     with transaction.atomic():
         sweep, is_new = Sweep.objects.get_or_create(

@@ -7,7 +7,7 @@ from django.db.models import Max, QuerySet
 
 from launcher.models import NodeCheck, Run, Sweep
 from launcher.node_checks.analysis import Analysis
-from launcher.node_checks.outliers import Measurement
+from launcher.node_checks.outliers import NodeTest
 from launcher.running import sweeps
 from queues.models import NodeResult
 from queues.scheduler import hostlist
@@ -41,13 +41,9 @@ def review(sweep: Sweep) -> None:
     if sweep.runs.filter(state__in=Run.OPEN).exists():
         return
     analysis = Analysis(node_check)
-    next_measurements = [
-        measurement
-        for group in analysis.groups
-        for measurement in group.comparison.next_measurements(absent)
-    ]
-    if next_measurements and sweep.state != Sweep.State.CANCELLED and not sweep.finished_at:
-        _add(analysis, next_measurements)
+    next_tests = [test for group in analysis.groups for test in group.comparison.next_tests(absent)]
+    if next_tests and sweep.state != Sweep.State.CANCELLED and not sweep.finished_at:
+        _add(analysis, next_tests)
         return
     node_check.results.all().delete()
     results = [result for group in analysis.groups for result in analysis.results(group)]
@@ -69,20 +65,18 @@ def _drop_runs_on(sweep: Sweep, absent: set[str]) -> None:
     sweeps.cancel_runs(runs)
 
 
-def _add(analysis: Analysis, measurements: Sequence[Measurement]) -> None:
+def _add(analysis: Analysis, tests: Sequence[NodeTest]) -> None:
     node_check = analysis.node_check
     runs = node_check.sweep.runs
     first = {
-        node_check.kinds[t.nodes[0]]: run.point
-        for g in analysis.groups
-        for t, run in g.measurements[:1]
+        node_check.kinds[t.nodes[0]]: run.point for g in analysis.groups for t, run in g.tests[:1]
     }
     models = {kind: runs.get(point=point, attempt=1) for kind, point in first.items()}
     last = runs.aggregate(point=Max("point"))["point"]
-    for point, measurement in enumerate(measurements, last + 1):
-        model = models[node_check.kinds[measurement.nodes[0]]]
-        values = model.values | {"nodelist": hostlist.compress(sorted(measurement.nodes))}
+    for point, test in enumerate(tests, last + 1):
+        model = models[node_check.kinds[test.nodes[0]]]
+        values = model.values | {"nodelist": hostlist.compress(sorted(test.nodes))}
         traits = model.traits | {"nodelist": values["nodelist"]}
         sweeps.add_run_like(model, point=point, values=values, traits=traits)
-        node_check.later[str(point)] = [measurement.purpose, measurement.nodes]
+        node_check.later[str(point)] = [test.purpose, test.nodes]
     node_check.save(update_fields=["later"])

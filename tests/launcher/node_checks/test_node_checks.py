@@ -150,7 +150,7 @@ def test_a_search_recurs_and_its_latest_result_counts(ask, wait, visit):
     assert visit("/clusters/alpha/nodes/n2/").all("#speed .verdict") == ["Normal", "Slow"]
 
 
-def test_the_verdicts_of_every_turn_are_shared_or_private_with_their_search(ask, wait, web):
+def test_the_verdicts_of_every_occurrence_are_shared_or_private_with_their_search(ask, wait, web):
     ask()
     first = settle()
     recurrence.schedule(first, 1)

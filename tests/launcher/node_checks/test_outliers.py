@@ -8,7 +8,7 @@ from launcher.logs.diagnosis import diagnose
 from launcher.logs.log_result import Status
 from launcher.logs.readers import READERS
 from launcher.node_checks import pairing
-from launcher.node_checks.outliers import Measurement, PeerComparison, Purpose, Verdict
+from launcher.node_checks.outliers import NodeTest, PeerComparison, Purpose, Verdict
 
 
 def names(count):
@@ -27,16 +27,14 @@ def paired(nodes, rounds=None):
 
 def search(first, measure, **more):
     """`measure` gives the figure of a trial, or None if it fails."""
-    measurements, next_measurements = [], [Measurement(nodes) for nodes in first]
-    while next_measurements:
-        for measurement in next_measurements:
-            figure = measure(measurement)
-            measurements.append(
-                Measurement(measurement.nodes, measurement.purpose, figure, figure is None)
-            )
-        comparison = PeerComparison(measurements, **more)
-        next_measurements = comparison.next_measurements()
-    assert len(measurements) - len(first) <= 2 * len(comparison.nodes) + 1
+    tests, next_tests = [], [NodeTest(nodes) for nodes in first]
+    while next_tests:
+        for test in next_tests:
+            figure = measure(test)
+            tests.append(NodeTest(test.nodes, test.purpose, figure, figure is None))
+        comparison = PeerComparison(tests, **more)
+        next_tests = comparison.next_tests()
+    assert len(tests) - len(first) <= 2 * len(comparison.nodes) + 1
     return {node: comparison.assessment(node).verdict for node in comparison.nodes}
 
 
@@ -61,14 +59,14 @@ SHAPES += [paired(names(4), 2), paired(names(6), 1), paired(names(17), 3), paire
 
 @pytest.mark.parametrize("first", SHAPES)
 def test_a_slow_node_is_blamed_and_its_partners_are_not(first):
-    verdicts = search(first, lambda measurement: 60 if "n02" in measurement.nodes else 100)
+    verdicts = search(first, lambda test: 60 if "n02" in test.nodes else 100)
     assert verdicts.pop("n02") == Verdict.SLOW
     assert set(verdicts.values()) == {Verdict.NORMAL}
 
 
 @pytest.mark.parametrize("first", [alone(names(4)), paired(names(4)), paired(names(9), 2)])
 def test_a_node_that_keeps_failing_is_blamed(first):
-    verdicts = search(first, lambda measurement: None if "n02" in measurement.nodes else 100)
+    verdicts = search(first, lambda test: None if "n02" in test.nodes else 100)
     assert blamed(verdicts) == {"n02": Verdict.FAILING}
 
 
@@ -79,23 +77,19 @@ def test_where_lower_is_better_a_high_figure_is_slow():
 
 
 def test_one_bad_run_is_cleared_by_a_retest():
-    unlucky = Measurement(("n02",))
-    verdicts = search(alone(names(4)), lambda measurement: 10 if measurement == unlucky else 100)
+    unlucky = NodeTest(("n02",))
+    verdicts = search(alone(names(4)), lambda test: 10 if test == unlucky else 100)
     assert verdicts["n02"] == Verdict.CLEARED
 
 
 def test_a_small_loss_among_very_steady_nodes_is_normal():
-    verdicts = search(
-        alone(names(9)), lambda measurement: 95 if "n02" in measurement.nodes else 100
-    )
+    verdicts = search(alone(names(9)), lambda test: 95 if "n02" in test.nodes else 100)
     assert set(verdicts.values()) == {Verdict.NORMAL}
 
 
 def test_nobody_is_blamed_if_all_have_slowed_by_the_retests():
-    def measure(measurement):
-        return (
-            100 if measurement.purpose == Purpose.FIRST and "n04" not in measurement.nodes else 50
-        )
+    def measure(test):
+        return 100 if test.purpose == Purpose.FIRST and "n04" not in test.nodes else 50
 
     assert search(alone(names(4)), measure)["n04"] == Verdict.UNCLEAR
 
@@ -137,9 +131,7 @@ def recorded(corpus):
 @pytest.mark.parametrize("rounds", [1, 3, None])
 def test_real_slow_pairs_blame_no_node(recorded, rounds):
     hosts = sorted(frozenset.union(*recorded))
-    verdicts = search(
-        paired(hosts, rounds), lambda measurement: recorded[frozenset(measurement.nodes)]
-    )
+    verdicts = search(paired(hosts, rounds), lambda test: recorded[frozenset(test.nodes)])
     assert not blamed(verdicts)
     assert rounds or set(verdicts.values()) == {Verdict.NORMAL, Verdict.CLEARED}
 

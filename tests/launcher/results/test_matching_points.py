@@ -89,7 +89,7 @@ def test_pinning_replaces_only_the_like_points(measure, pin, change, against, vi
     assert against(later) == [SAME, NONE, NONE]
 
 
-def test_turns_are_compared_point_by_point(measure, change, tick, end, against):
+def test_occurrences_are_compared_point_by_point(measure, change, tick, end, against):
     change(measure(by_point, memory="1G, 2G"), "recur", "1")
     tick(days=1)
     tick()

@@ -120,7 +120,7 @@ def test_a_baseline_holds_only_for_like_settings_and_hardware(measure, web, slur
     assert measure(lambda run: 50).regressions == 0
 
 
-def test_a_recurring_sweep_learns_its_noise_from_its_turns(measure, web, tick, end):
+def test_a_recurring_sweep_learns_its_noise_from_its_history(measure, web, tick, end):
     origin = measure(lambda run: 100)
     web.post(f"/sweeps/{origin.pk}/change/", {"action": "recur", "value": 1})
     for answer in (101, 99, 100, 94):
@@ -155,7 +155,7 @@ def osu(*rows):
     return head + "".join(f"{size}  {rate:.2f}\n" for size, rate in rows)
 
 
-def test_imported_logs_are_judged_and_drawn(web, cluster, visit):
+def test_imported_logs_are_parsed_and_drawn(web, cluster, visit):
     logs = {"whole": osu((1024, 10), (2048, 20)), "<b>short": osu((1024, 12))}
     files = [SimpleUploadedFile(name, text.encode("utf-8-sig")) for name, text in logs.items()]
     sent = web.post(

@@ -203,7 +203,7 @@ def test_only_a_finished_sweep_can_be_deleted(start, act, end, tick):
     assert not Sweep.objects.exists()
 
 
-def test_it_recurs_once_a_turn_and_not_over_itself(start, act, end, tick):
+def test_it_recurs_once_per_interval_and_not_over_itself(start, act, end, tick):
     sweep = start(2)
     end(OK)
     tick()
@@ -252,7 +252,7 @@ def test_a_sweep_opens_and_ends_after_its_reader_has_gone(start, end, tick, visi
     assert "No module named" in visit(Run.objects.get().get_absolute_url()).text("#cause")
 
 
-def test_making_a_recurring_sweep_private_covers_its_turns(start, act, end, tick):
+def test_making_a_recurring_sweep_private_covers_its_occurrences(start, act, end, tick):
     start(1)
     end(OK)
     tick()
