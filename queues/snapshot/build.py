@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
+from functools import lru_cache
 from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
@@ -21,6 +22,7 @@ Columns = dict[str, Any]
 _UNDIGESTED = ("priority", "stuck_on", "task_count", "gpus", "family", "array_job_id")
 _DTYPES = {Ints: np.int64, Floats: np.float64, Mask: np.bool_}
 _ROWS_AT_ONCE = 5000
+_natural_order = lru_cache(1 << 16)(natural_order)
 
 
 def build(cluster: Cluster, revision: int, earlier: Snapshot | None = None) -> Snapshot:
@@ -37,7 +39,7 @@ def build(cluster: Cluster, revision: int, earlier: Snapshot | None = None) -> S
 
 def _nodes(columns: Columns) -> Nodes:
     nodes = Nodes(**columns, gpu_count=columns["gpus"].map(len, np.int64))
-    return nodes.take(np.lexsort((nodes.name.codes, nodes.name.recode(natural_order).codes)))
+    return nodes.take(np.lexsort((nodes.name.codes, nodes.name.recode(_natural_order).codes)))
 
 
 def _gpus(nodes: Nodes) -> Gpus:

@@ -43,7 +43,7 @@ def _checksum(path: Path, record: Any) -> int:
 
 def arrays(snapshot: Snapshot) -> dict[str, Any]:
     """Returns all of a snapshot's content as arrays of numbers."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, table in _TABLES.items():
         for one in fields(table):
             key, column = f"{name}.{one.name}", getattr(getattr(snapshot, name), one.name)

@@ -40,7 +40,8 @@ def get(cluster: Cluster) -> Snapshot:
     """
     pk, revision = cluster.pk, cluster.live_revision
     if not revision:  # nothing has been collected, so there is nothing to know its content by
-        return build(cluster, revision)
+        with consistent_read():
+            return build(cluster, revision)
     if found := _in_memory(pk, revision):
         return found
     with _locks[pk]:

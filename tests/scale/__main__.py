@@ -4,16 +4,19 @@ import argparse
 import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from tests.support.instance import MANAGE
 from tests.support.lab import TOOL, Lab
 from tests.support.postgres import Postgres
 
-PARTS, DATABASES = ("pages", "crowd", "cycles", "memory"), ("sqlite", "postgresql")
+PARTS = ("commands", "pages", "crowd", "cycles", "memory")
+DATABASES = ("sqlite", "postgresql")
 _SITE = 'mode = "site"\n[logins.local]\ntype = "local"\n'
 _GENERATED = '[clusters.big]\nact_as = "sudo"\n[clusters.big.unix_users]\nlocal = "{user}"\n'
 # What any guide to PostgreSQL sets for a machine with 8 GB and a solid-state disk.
@@ -59,6 +62,28 @@ class Home:
             done.touch()
 
 
+def time_commands(database):
+    """Returns the median of seven runs of each command, on the demo's cluster."""
+    with contextlib.ExitStack() as stack:
+        env = {name: v for name, v in os.environ.items() if not name.startswith("NODEGLASS_")}
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+        env |= {"NODEGLASS_HOME": stack.enter_context(tempfile.TemporaryDirectory())}
+        env |= {"NODEGLASS_DEMO": "1"}
+        if database == "postgresql":
+            env["NODEGLASS_DATABASE_URL"] = stack.enter_context(Postgres())
+
+        def seconds(command):
+            began = time.perf_counter()
+            subprocess.check_output([sys.executable, MANAGE, *command.split()], env=env)
+            return time.perf_counter() - began
+
+        seconds("collect")
+        return {
+            f"`nodeglass {one}`": f"{statistics.median(seconds(one) for _ in range(7)):.2f} s"
+            for one in ("--help", "show nodes")
+        }
+
+
 def on_generated_data(options, database, folder):
     size = {"GENERATED_NODES": str(options.nodes)}
     home = Home(folder / "sqlite", _GENERATED, **size)
@@ -97,6 +122,8 @@ def main():
         folder = options.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o711)  # PostgreSQL runs as another user
+        for database in table if "commands" in options.parts else ():
+            table[database] |= time_commands(database)
         for database in table if {"pages", "crowd"} & {*options.parts} else ():
             table[database] |= on_generated_data(options, database, folder)
         if {"cycles", "memory"} & {*options.parts}:

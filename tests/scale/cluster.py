@@ -151,7 +151,7 @@ class Generated(FakeSlurm):
         self._put(replace(job, **more))
 
     def _start(self, job, at, is_midway=False, near=None):
-        """On the first nodes with room, of the few that it tries."""
+        """Starts the job on the first nodes with room, of the few that it tries."""
         pool, count = self.work.nodes_of[job.partition], job.node_count
         gpus, cpus, memory = job.gpus // count, job.cpus // count, job.memory_mib // count
         for first in near or (self.random.choice(pool) for _ in range(8)):
@@ -202,7 +202,7 @@ class Generated(FakeSlurm):
         )
 
     def _advance(self):
-        """In equal parts: jobs end, leave the queue, start in their place, and are submitted."""
+        """Equal numbers of jobs end, leave the queue, start and are submitted."""
         count, at = max(1, self.size // 40), now()
         for job_id in [job_id for job_id, job in self.all_jobs.items() if job.ended_at]:
             del self.all_jobs[job_id], self.digests[job_id]

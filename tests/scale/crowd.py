@@ -2,28 +2,55 @@
 
 import asyncio
 import collections
+import math
+import statistics
 import time
+from typing import NamedTuple
 
 from django.db.models import Count
 from django.utils import timezone
 
 from queues.collector.sources import SOURCES
+from queues.models import Cluster
+from queues.web.views import polls
 from tests.scale import site
-from tests.scale.asking import Asking
 from tests.scale.serving import whole_instance
+from tests.scale.urls import RandomUrls
 from tests.support.machine import eventually
 
 _PAGES = {"totals": 20, "map": 35, "job_list": 30, "node_page": 10, "why": 5}
 _EVERY_S = 5
 
 
+class Poll(NamedTuple):
+    status: int | str  # or the name of what went wrong
+    ms: float
+    polls_behind: int  # how many in a row have left the viewer without a newer revision
+    lag_s: float  # how long the revision after the viewer's had been visible
+
+
+class Revisions:
+    """Notes when each of the cluster's revisions became visible, to a tenth of a second."""
+
+    def __init__(self):
+        self.seen_at = {}
+
+    async def watch(self, until):
+        while (now := time.monotonic()) < until:
+            self.seen_at.setdefault(Cluster.objects.values_list("revision").get()[0], now)
+            await asyncio.sleep(0.1)
+
+    def outdated_at(self, etag):
+        held = int(etag.split()[1]) if etag else math.inf
+        return next((at for newer, at in self.seen_at.items() if newer > held), math.inf)
+
+
 class Viewer:
     def __init__(self, port, path, cookie):
-        self.port, self.path, self.cookie, self.edition = port, path, cookie, ""
+        self.port, self.path, self.cookie, self.etag = port, path, cookie, ""
 
     async def ask(self):
-        """Returns the status, or the name of what went wrong."""
-        lines = [f"{name}: {v}\r\n" for name, v in site.headers(self.cookie, self.edition).items()]
+        lines = [f"{name}: {v}\r\n" for name, v in site.headers(self.cookie, self.etag).items()]
         try:
             async with asyncio.timeout(20):
                 reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
@@ -33,53 +60,66 @@ class Viewer:
             status = int(head.split()[1])
         except (OSError, IndexError) as error:
             return type(error).__name__
-        self.edition = head.partition("X-Edition: ")[2].partition("\r")[0] or self.edition
+        self.etag = head.partition(f"{polls.HEADER}: ")[2].partition("\r")[0] or self.etag
         return status
 
-    async def watch(self, opens_at, counted_from, until, seen):
+    async def watch(self, revisions, opens_at, counted_from, until):
         """Each poll is timed from when it was due, so that a slow server cannot thin them out."""
-        due = made = opens_at
+        due, behind, seen = opens_at, 0, []
         while due < until:
             await asyncio.sleep(due - time.monotonic())
+            etag, sent_at = self.etag, time.monotonic()
             status, now = await self.ask(), time.monotonic()
+            behind = behind + 1 if revisions.outdated_at(self.etag) < sent_at else 0
             if due >= counted_from:
-                seen.append((status, 1000 * (now - due), now - made))
-            made, due = now if status == 200 else made, due + _EVERY_S
+                lag_s = max(0, now - revisions.outdated_at(etag))
+                seen.append(Poll(status, 1000 * (now - due), behind, lag_s))
+            due += _EVERY_S
+        return seen
 
 
 async def _watch(viewers, arriving_s, seconds):
-    seen, now = [], time.monotonic()
-    starts = (now + arriving_s * number / len(viewers) for number in range(len(viewers)))
+    revisions, now = Revisions(), time.monotonic()
     span = now + arriving_s, now + arriving_s + seconds
-    await asyncio.gather(*(v.watch(at, *span, seen) for v, at in zip(viewers, starts, strict=True)))
-    return seen
+    watching = (
+        viewer.watch(revisions, now + arriving_s * number / len(viewers), *span)
+        for number, viewer in enumerate(viewers)
+    )
+    _, *each = await asyncio.gather(revisions.watch(span[1]), *watching)
+    return [poll for seen in each for poll in seen]
 
 
 def measure(count, seconds):
     cluster = site.warm_cluster()
-    asking = Asking(cluster)
-    kinds = asking.draw.choices(list(_PAGES), list(_PAGES.values()), k=count)
-    users = asking.draw.choices(asking.world.work.users, k=count)
+    urls = RandomUrls(cluster)
+    kinds = urls.draw.choices(list(_PAGES), list(_PAGES.values()), k=count)
+    users = urls.draw.choices(urls.world.work.users, k=count)
     pages = [
-        (getattr(asking, k)(), site.log_in(cluster, u)) for k, u in zip(kinds, users, strict=True)
+        (getattr(urls, k)(), site.log_in(cluster, u)) for k, u in zip(kinds, users, strict=True)
     ]
-    del asking, vars(cluster.settings)["backend"]  # the collector makes its own
+    del urls, vars(cluster.settings)["backend"]  # the collector makes its own
     with whole_instance("--web-processes=2") as port:
         up_at = timezone.now()
         eventually(lambda: cluster.sources.filter(name="jobs", read_at__gt=up_at).exists(), 120)
-        for _ in range(6):  # each web process reads the nodes once
+        for _ in range(6):  # so that each web process has loaded its templates
             site.get(port, "/clusters/big/", pages[0][1])
         began = timezone.now()
         seen = asyncio.run(_watch([Viewer(port, *page) for page in pages], seconds / 5, seconds))
         span_s = (timezone.now() - began).total_seconds()
         calls = cluster.calls.filter(at__gte=began).values_list("command").annotate(n=Count("pk"))
         calls = dict(calls)
-    statuses = collections.Counter(status for status, _, _ in seen)
+    statuses = collections.Counter(poll.status for poll in seen)
     errors = sum(n for status, n in statuses.items() if status not in (200, 204))
-    times, ages = [ms for _, ms, _ in seen], [age for _, _, age in seen]
-    yield f"{count} viewers for {seconds} s", f"{site.p95(times):.0f} ms, {errors} errors"
+    p95_ms, behind = site.p95([poll.ms for poll in seen]), [poll.polls_behind for poll in seen]
+    lags = [poll.lag_s for poll in seen if poll.status == 200]
+    yield f"{count} viewers for {seconds} s", f"{p95_ms:.0f} ms, {errors} errors"
     yield "Their polls, and those answered with a page", f"{len(seen):,}, {statuses[200]:,}"
-    yield "How long they kept a page (p95)", f"{site.p95(ages):.0f} s"
+    yield "The most polls that one fell behind", str(max(behind))
+    yield "Polls that left one behind", f"{sum(map(bool, behind)) / len(seen):.0%}"
+    yield (
+        "From a new revision to its page: median, p95, longest",
+        f"{statistics.median(lags):.1f} s, {site.p95(lags):.1f} s, {max(lags):.1f} s",
+    )
     yield "Collections meanwhile", f"{calls['jobs']} in {span_s:.0f} s"
     yield "Calls beyond the schedule", str(_unscheduled(calls, span_s))
 

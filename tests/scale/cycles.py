@@ -1,4 +1,4 @@
-"""The collector against a big lab, over ssh."""
+"""Measures the collector against a big lab, over ssh."""
 
 import random
 import resource
@@ -36,7 +36,7 @@ class BigLab:
         return sum(float(row.split("\t")[2]) for row in rows)
 
     def open_partitions(self):
-        """Only the three longest queues: with all open, Slurm does little but schedule."""
+        """Opens only the three longest queues. With all open, Slurm does little but schedule."""
         waiting = Counter(self.tool("run", "squeue", "-h", "-t", "pending", "-o", "%P").split())
         self.open = [name for name, _ in waiting.most_common(3)]
         for name in waiting:
@@ -45,7 +45,7 @@ class BigLab:
         time.sleep(15)  # for their jobs' reasons to settle
 
     def change_a_hundredth(self):
-        """Half of that are cancelled, and waiting jobs start in their place."""
+        """Cancels one job in 200, so that as many waiting jobs start in their place."""
         holding = self.cluster.jobs.filter(Job.HOLDING, partition__in=self.open)
         count = self.cluster.jobs.filter(left_queue_at=None).count() // 200
         small = holding.filter(node_count=1)  # which run out in a long measurement
@@ -71,7 +71,7 @@ class BigLab:
         return set(self.cluster.jobs.filter(left_queue_at=None).values_list("pk", *fields))
 
     def steady_cycle(self):
-        """On the collector's own schedule. Returns its time, and the jobs that it changed."""
+        """Collects on the usual schedule. Returns the time taken, and what had changed."""
         before = self.marks("digest")
         self.change_a_hundredth()
         while "jobs" not in (due := schedule.due(self.cluster)):
@@ -118,7 +118,7 @@ def _peak_mib():
 
 
 def measure_memory(name, jobs, cycles):
-    """Back to back. Every tenth follows a change, and reads every source."""
+    """Runs cycles back to back. Every tenth follows a change, and reads every source."""
     lab, held = BigLab(name, jobs), []
     lab.collect(SOURCES)
     for number in range(cycles):

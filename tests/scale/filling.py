@@ -29,7 +29,7 @@ def fill(cluster, nodes, count, say=lambda text: None):
 
 
 def _store(cluster, batch):
-    """As the collector leaves a job that it saw run, and whose use it has read."""
+    """Stores jobs as the collector leaves those that it saw run, and whose use it has read."""
     search_index.add([job for job, _ in batch])
     usual = {"cluster_id": cluster.pk, "wait_counted": True, "usage_asked": True}
     rows = (
@@ -55,7 +55,7 @@ def _store(cluster, batch):
 
 
 def copy_to_postgresql(sqlite_file):
-    """Several times quicker than making them again."""
+    """Copies the rows, which is several times quicker than generating them again."""
     source = sqlite3.connect(sqlite_file)
     with contextlib.closing(source), transaction.atomic(), connection.cursor() as cursor:
         models = (Cluster, HistoryCoverage, Job, Placement, SearchTerm, LedgerLine)
@@ -70,8 +70,8 @@ def copy_to_postgresql(sqlite_file):
 
 
 @contextlib.contextmanager
-def in_a_hurry():
-    """Indexes are much quicker to build at the end."""
+def without_indexes():
+    """Drops the jobs' indexes meanwhile, since they are much quicker to build at the end."""
     with connection.schema_editor() as editor:
         for index in Job._meta.indexes:
             editor.remove_index(Job, index)

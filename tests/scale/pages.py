@@ -10,9 +10,10 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 from queues.collector import cycle
+from queues.snapshot import files
 from tests.scale import site
-from tests.scale.asking import Asking
 from tests.scale.serving import web_server
+from tests.scale.urls import RandomUrls
 
 ROUNDS, VIEWERS = 4, 30  # each round follows a collection
 ROWS = {
@@ -35,28 +36,28 @@ _FEWER = ("thousandth_page", "block", "years_use")
 
 def measure():
     cluster = site.warm_cluster()
-    asking, answers = Asking(cluster), collections.defaultdict(list)
-    cookies = [site.log_in(cluster, asking.user()) for _ in range(VIEWERS)]
+    urls, answers = RandomUrls(cluster), collections.defaultdict(list)
+    cookies = [site.log_in(cluster, urls.user()) for _ in range(VIEWERS)]
     admin = site.log_in(cluster, "admin", "admin")
     cycle.collect(cluster, ("jobs", "nodes"))
     with web_server() as port:
         site.get(port, "/profile/", admin)
         cold = site.get(port, "/clusters/big/", admin)
         for name in ROWS.keys() - {"poll"}:  # so that templates are loaded
-            site.get(port, getattr(asking, name)(), admin)
+            site.get(port, getattr(urls, name)(), admin)
         firsts = []
         for _ in range(ROUNDS):
             cycle.collect(cluster, ("jobs", "nodes", "placements"))
-            firsts.append(site.get(port, "/clusters/big/", asking.pick(cookies)).ms)
-            answers["map"].append(site.Answer(200, firsts[-1], 0, "", ""))
+            firsts.append(site.get(port, "/clusters/big/", urls.pick(cookies)).ms)
+            answers["map"].append(site.Response(200, firsts[-1], 0, "", ""))
             for number, cookie in enumerate(cookies):
                 for name in ROWS:
                     if name == "poll":
-                        edition = answers["totals"][-1].edition
-                        answers[name].append(site.get(port, "/", cookie, edition))
+                        etag = answers["totals"][-1].etag
+                        answers[name].append(site.get(port, "/", cookie, etag))
                     elif name not in _FEWER or number % 6 == 0:
                         viewer = admin if name == "years_use" else cookie
-                        answers[name].append(site.get(port, getattr(asking, name)(), viewer))
+                        answers[name].append(site.get(port, getattr(urls, name)(), viewer))
         held = max(one.memory_info().rss for one in psutil.Process().children(True))
         yield from _rows(answers)
         yield "The map: the first viewer after a collection", f"{statistics.median(firsts):.0f} ms"
@@ -64,6 +65,11 @@ def measure():
         yield "A web process's memory", f"{held >> 20} MiB"
         collect = partial(cycle.collect, cluster, ("jobs", "nodes"))
         yield "The map: usable in Chromium", _in_a_browser(port, cookies, collect)
+    files.remove(cluster.pk)
+    with web_server() as port:
+        site.get(port, "/profile/", admin)
+        cold = site.get(port, "/clusters/big/", admin)
+        yield "The map: the first after a start without a snapshot", f"{cold.ms / 1000:.1f} s"
 
 
 def _rows(answers):
@@ -75,11 +81,12 @@ def _rows(answers):
 
 
 def _in_a_browser(port, cookies, collect):
-    """The slowest of five, with an empty cache, until a block can be clicked."""
+    """Returns the longest of five waits, with an empty cache, until a block can be clicked."""
     if not (program := shutil.which("chromium")):
         return "not measured: no chromium"
     times, url = [], f"http://localhost:{port}"
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    quiet += ["--disable-gpu", "--disable-quic"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=quiet)
         for cookie in cookies[:5]:

@@ -1,4 +1,4 @@
-"""Nodeglass's own processes, started from this one's environment. Each yields its port."""
+"""Starts Nodeglass's processes in this one's environment, and yields the web server's port."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ from tests.support.machine import eventually
 
 @contextlib.contextmanager
 def web_server():
-    """With its broker, and no worker."""
+    """Starts one web process and its broker, but no worker."""
     make_private_directory(settings.RUNTIME_DIR)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         parts = children.for_roles(settings.CONFIG, Roles(True, False, {}), listener, 1)

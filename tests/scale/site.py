@@ -18,19 +18,20 @@ from queues.collector import cycle
 from queues.db import bulk
 from queues.limits import ledger
 from queues.models import Cluster, Job, UnixUser
+from queues.web.views import polls
 from tests.scale.cluster import FIRST_ID
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     status: int
     ms: float
     size: int  # on the wire
-    edition: str
+    etag: str
     text: str
 
 
 def start_afresh():
-    """The queue of an earlier run has grown old, so it is made again."""
+    """Replaces the queue of an earlier run, which has grown old."""
     cluster = Cluster.objects.get(name="big")
     earlier = list(Job.objects.filter(job_id__gte=FIRST_ID).values_list("pk", flat=True))
     for jobs in bulk.in_batches(Job.objects.only("pk"), earlier):
@@ -50,7 +51,7 @@ def warm_cluster():
 
 
 def _warm():
-    """As on a server that has the memory for its database, and has been up for a while."""
+    """Reads the database into memory, as on a server that has been up for a while."""
     if connection.vendor == "sqlite":
         connection.close()  # closing the file below would drop its locks
         with Path(connection.settings_dict["NAME"]).open("rb") as file:
@@ -65,7 +66,7 @@ def _warm():
 
 
 def log_in(cluster, name, role="user"):
-    """Returns the cookie."""
+    """Returns the cookie of a new session."""
     user, _ = User.objects.update_or_create(username=f"local:{name}", defaults={"role": role})
     known = {"name": name, "uid": 5000, "checked_at": timezone.now()}
     UnixUser.objects.update_or_create(person=user, cluster=cluster, defaults=known)
@@ -74,23 +75,23 @@ def log_in(cluster, name, role="user"):
     return f"{cookie}={client.cookies[cookie].value}"
 
 
-def headers(cookie, edition=None):
-    """With an edition, even a blank one, they are those of a poll."""
+def headers(cookie, etag=None):
+    """Returns the headers of a poll if an ETag is given, even a blank one."""
     usual = {"Host": "localhost", "Cookie": cookie, "Accept-Encoding": "gzip"}
-    return usual if edition is None else usual | {"HX-Request": "true", "X-Edition": edition}
+    return usual if etag is None else usual | {"HX-Request": "true", polls.HEADER: etag}
 
 
-def get(port, path, cookie, edition=None):
+def get(port, path, cookie, etag=None):
     web = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
     began = time.perf_counter()
-    web.request("GET", path, headers=headers(cookie, edition))
+    web.request("GET", path, headers=headers(cookie, etag))
     response = web.getresponse()
     body = response.read()
     ms = 1000 * (time.perf_counter() - began)
     web.close()
     text = gzip.decompress(body) if response.getheader("Content-Encoding") else body
     assert response.status < 400, (path, response.status)
-    return Answer(response.status, ms, len(body), response.getheader("X-Edition"), text.decode())
+    return Response(response.status, ms, len(body), response.getheader(polls.HEADER), text.decode())
 
 
 def p95(values):

@@ -23,7 +23,7 @@ def fill(nodes, finished):
     from tests.support.fake import FakeSlurm
 
     cluster = Cluster.objects.create(name="big", slurm_identity=FakeSlurm().identity)
-    with filling.in_a_hurry():
+    with filling.without_indexes():
         filling.fill(cluster, nodes, finished, _say)
     return ()
 
@@ -31,7 +31,7 @@ def fill(nodes, finished):
 def copy(sqlite_file):
     from tests.scale import filling
 
-    with filling.in_a_hurry():
+    with filling.without_indexes():
         filling.copy_to_postgresql(sqlite_file)
     return ()
 

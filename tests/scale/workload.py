@@ -49,7 +49,7 @@ def user_name(number):
 
 
 def accounts_of(user):
-    """Ten users to an account, and every fourth is in a second."""
+    """An account has ten users, and every fourth user is in a second account."""
     number = int(user[1:])
     return [f"acct{number // 10:03}", *([f"acct{number // 20:03}x"] if number % 4 == 0 else [])]
 
@@ -70,7 +70,7 @@ class Workload:
         return lambda: self.random.choices(values, cum_weights=totals)[0]
 
     def submission(self, job_id):
-        """The fields that the tasks of an array share. One name in ten is used only once."""
+        """Returns the fields that an array's tasks share. One name in ten is used only once."""
         draw, user, model, gpus = self.random, self.user(), self.model(), self.size()
         nodes, each = -(-gpus // GPUS), min(gpus, GPUS)
         cpus, memory = each * draw.choice((4, 8, 12, 16)), each * draw.choice((32, 64, 96)) * 1024
@@ -95,7 +95,7 @@ class Workload:
         }
 
     def finished(self, first_id, count, start, end):
-        """Jobs in the order of their end, each with its nodes. A quarter are tasks of arrays."""
+        """Yields jobs with their nodes, in the order of their end. A quarter are array tasks."""
         draw, step, job_id = self.random, (end - start) / count, first_id
         while job_id < first_id + count:
             shared = self.submission(job_id)

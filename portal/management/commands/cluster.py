@@ -21,6 +21,7 @@ from queues.collector import cycle, pruning, renaming
 from queues.management.base import NodeglassCommand, printable
 from queues.models import Cluster
 from queues.scheduler.backend import BackendError
+from queues.snapshot import files
 from queues.units import counted
 
 _RENAME = (
@@ -150,6 +151,7 @@ class Command(NodeglassCommand):
         while cluster.jobs.exists():
             with transaction.atomic():
                 pruning.delete_jobs(cluster.jobs.all())
+        files.remove(cluster.pk)
         with transaction.atomic():
             audit.note(self.actor, "forget cluster", cluster, loss, cluster=cluster)
             cluster_changes.archive_runs(cluster)

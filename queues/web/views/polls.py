@@ -17,23 +17,20 @@ from queues.models import Cluster
 HEADER = "X-Revision"
 # An older page is rendered again in any case, for its clocks and for what is not collected.
 MAX_AGE_S = 60
-_ETAG = re.compile(r"(?P<page>\S+) (?P<revisions>\S+) (?P<at>[0-9]{1,11})(?P<late> late)?")
+_ETAG = re.compile(r"(?P<page>\S+) (?P<revision>\S+) (?P<at>[0-9]{1,11})(?P<late> late)?")
 
 View = Callable[[HttpRequest], HttpResponse]
 
 
 def etag(request: HttpRequest, revisions: Iterable[int]) -> str:
-    return f"{_page(request)} {_hash([*revisions])} {int(timezone.now().timestamp())}"
-
-
-def _hash(value: object) -> str:
-    return f"{digest(value):x}"
+    """The clusters' revisions only grow, so their sum stands for them all."""
+    return f"{_page(request)} {sum(revisions)} {int(timezone.now().timestamp())}"
 
 
 def _page(request: HttpRequest) -> str:
     viewer = [request.COOKIES.get(name) for name in (settings.SESSION_COOKIE_NAME, "zone")]
     query = [(name, values) for name, values in request.GET.lists() if any(values)]
-    return _hash((viewer, request.path, query))
+    return f"{digest((viewer, request.path, query)):x}"
 
 
 def answer_polls(get_response: View) -> View:
@@ -50,7 +47,7 @@ def answer_polls(get_response: View) -> View:
         if request.method != "GET" or not sent or sent["page"] != _page(request):
             return get_response(request)
         if not sent["late"]:
-            if _is_current(sent["revisions"], int(sent["at"])):
+            if _is_current(sent["revision"], int(sent["at"])):
                 return HttpResponse(status=204)
             if rendering:
                 return HttpResponse(status=204, headers={HEADER: f"{sent[0]} late"})
@@ -63,7 +60,7 @@ def answer_polls(get_response: View) -> View:
     return middleware
 
 
-def _is_current(revisions: str, rendered_at: int) -> bool:
+def _is_current(revision: str, rendered_at: int) -> bool:
     latest = Cluster.objects.filter(name__in=settings.CLUSTERS).values_list("revision", flat=True)
     is_recent = 0 <= timezone.now().timestamp() - rendered_at < MAX_AGE_S
-    return is_recent and revisions == _hash([*latest])
+    return is_recent and revision == str(sum(latest))

@@ -247,9 +247,12 @@ def test_what_would_lose_something_unasked_is_refused(cluster, declare, command,
     assert names(Cluster.objects.get(name="alpha")) == ["old"]
 
 
-def test_one_that_left_the_configuration_is_forgotten_on_purpose(declare, command):
+def test_one_that_left_the_configuration_is_forgotten_on_purpose(declare, command, settings):
     declare(make(name="beta"), "beta")
+    snapshots = f"{Cluster.objects.get(name='alpha').pk}-*"
+    assert any(settings.SNAPSHOT_DIR.glob(snapshots))
     assert "deletes 1 job, 0 grants" in command("cluster", "forget", "alpha", "--yes")
+    assert not any(settings.SNAPSHOT_DIR.glob(snapshots))
     assert [one.name for one in Cluster.objects.all()] == ["beta"]
 
 

@@ -1,4 +1,4 @@
-"""What people ask for: each method draws one address."""
+"""The URLs that people ask for. Each public method draws one for a kind of page."""
 
 import random
 from datetime import timedelta
@@ -12,7 +12,7 @@ from tests.scale import workload
 from tests.scale.cluster import FIRST_ID
 
 
-class Asking:
+class RandomUrls:
     def __init__(self, cluster, seed=3):
         self.draw, self.world = random.Random(seed), cluster.settings.backend
         self.pick, self.user = self.draw.choice, self.world.work.user
@@ -23,7 +23,7 @@ class Asking:
         return workload.node_name(self.draw.randrange(self.world.size))
 
     def _filters(self):
-        """None, one or two of them."""
+        """Returns up to two filters."""
         every = {
             "state": self.pick(("live", "running", "waiting", "stuck", "ended", "unsuccessful")),
             "partition": self.pick(list(workload.MODELS)),
