@@ -14,12 +14,12 @@ from typing_extensions import TypedDict  # pydantic takes that of `typing` only 
 
 from queues import models
 from queues.capacity.classes import Use
-from queues.capacity.occupancy import Cell, NodeView
+from queues.capacity.details import NodeDetail, Segment
 from queues.forecast import fit, suggestions, wait_times
 from queues.forecast import why as forecast_why
 from queues.forecast.answer import UNKNOWN, Obstacle, moment
 from queues.limits import budget as limits_budget
-from queues.scheduler.records import UNLIMITED, LimitRecord
+from queues.scheduler.records import UNLIMITED, GpuRecord, LimitRecord
 
 Json = Mapping[str, Any]
 Schema = TypeVar("Schema", bound=Json)
@@ -65,11 +65,11 @@ class Gpu(TypedDict):
     shares_used: int | None
 
 
-def _gpu(cell: Cell) -> Gpu:
+def _gpu(gpu: GpuRecord, cell: Segment) -> Gpu:
     job_ids = [job.job_id for job in cell.jobs]
     return from_attributes(
         Gpu,
-        cell.gpu,
+        gpu,
         status="allocated" if cell.use in _ALLOCATED else cell.use.value,
         job_id=job_ids[0] if job_ids and cell.use != Use.SHARED else None,
         shared_by=job_ids if cell.use == Use.SHARED else [],
@@ -92,15 +92,15 @@ class Node(TypedDict):
     gpus: list[Gpu]
 
 
-def node(view: NodeView) -> Node:
-    condition = view.node.condition
+def node(detail: NodeDetail) -> Node:
+    condition = detail.node.condition
     return from_attributes(
         Node,
-        view.node,
+        detail.node,
         state=str(condition),
         schedulable=condition.schedulable,
-        partitions=view.partitions,
-        gpus=[_gpu(cell) for cell in view.cells],
+        partitions=detail.partitions,
+        gpus=[_gpu(gpu, cell) for gpu, cell in detail.gpus],
     )
 
 

@@ -22,7 +22,9 @@ from queues import models, schema
 from queues.access import acting, visibility
 from queues.access.identities import identity
 from queues.access.permissions import Access
-from queues.capacity import occupancy, summaries
+from queues.capacity import totals
+from queues.capacity.details import node_details
+from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.jobs.job_list import JobList
 from queues.limits import budgets
@@ -59,7 +61,7 @@ class Cluster(TypedDict):
 
 def _cluster(request: HttpRequest, cluster: models.Cluster) -> Cluster:
     access = Access(cluster, identity(request.user, cluster))
-    state, totals = freshness(cluster), summaries.capacity(access)
+    state, capacity = freshness(cluster), totals.capacity(Occupancy.of(access))
     return {
         "name": cluster.name,
         "slurm_version": cluster.version or None,
@@ -68,10 +70,10 @@ def _cluster(request: HttpRequest, cluster: models.Cluster) -> Cluster:
         "is_stale": state.is_stale or state.read_at is None,
         "user": access.identity.user or None,
         "obstacle": acting.why_denied(request.user, cluster) or None,
-        "nodes": asdict(totals["nodes"]),
-        "gpus": {model: schema.classes(tally.counts) for model, tally in totals["models"]},
-        "cpus": schema.classes(totals["cpus"].counts),
-        "memory_mib": schema.classes(totals["memory"].counts),
+        "nodes": asdict(capacity.nodes),
+        "gpus": {model: schema.classes(gpus.counts) for model, gpus in capacity.models},
+        "cpus": schema.classes(capacity.cpus.counts),
+        "memory_mib": schema.classes(capacity.memory.counts),
         "jobs": JobList([access]).counts,
     }
 
@@ -96,18 +98,17 @@ def get_cluster(request: HttpRequest, cluster: str) -> Json:
 )
 @read_only(*_NODE_FILTERS)
 def list_nodes(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
-    access = access_to(request, cluster)
-    panorama = occupancy.Panorama.of(access)
-    validate(options := NodeFilter(request.GET, panorama))
-    views = options.matching(panorama.seen_by(access.identity.user))
-    return paginate(request, paging, views, schema.node)
+    occupancy = Occupancy.of(access_to(request, cluster))
+    validate(options := NodeFilter(request.GET, occupancy))
+    page = paginate(request, paging, options.matching(occupancy).rows.tolist(), lambda row: row)
+    return {**page, "items": list(map(schema.node, node_details(occupancy.at(page["items"]))))}
 
 
 @router.get("/clusters/{cluster}/nodes/{node}", response=responses(schema.Node))
 @read_only()
 def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
-    for view in occupancy.node_views(access_to(request, cluster), [node]):
-        return schema.node(view)
+    for detail in node_details(Occupancy.of(access_to(request, cluster)).named([node])):
+        return schema.node(detail)
     raise Http404
 
 

@@ -1,7 +1,6 @@
 """These metrics describe one cluster: its collection, hardware, jobs and budgets."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -15,19 +14,19 @@ from portal.metrics.gauges import Gauges
 from queues.access import visibility
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
+from queues.capacity.idle import cpus_free, memory_free_mib, node_states
 from queues.collector.freshness import freshness
 from queues.collector.node_events import Service, service_of
 from queues.forecast import idle_gpus
 from queues.forecast.idle_gpus import Cause
 from queues.limits import budgets
-from queues.models import Cluster, Node, Phase
-from queues.snapshot import census
+from queues.models import Cluster, Phase
 from queues.snapshot.columns import Categorical, Mask
+from queues.snapshot.tables import ALLOCATED, SHARED, Nodes, Snapshot
 
 Add = Callable[..., None]
 
 _USABLE = (Cause.LIMITED, Cause.MISFIT, Cause.UNWANTED)
-_CLASSES = ("allocated", "shared", "usable", *(c.value for c in Cause if c not in _USABLE))
 
 
 def add_metrics(gauges: Gauges, cluster: Cluster) -> None:
@@ -36,10 +35,10 @@ def add_metrics(gauges: Gauges, cluster: Cluster) -> None:
         Access(cluster, collector_identity(cluster)),
     )
     if _collector(add, cluster):  # A cluster that was never read has no figures, not zeros.
-        nodes = [one.node for one in census.of(cluster).tenancies.values()]
+        snapshot = visibility.visible_snapshot(access)
         if "nodes" not in cluster.withheld:
-            _gpus(add, cluster, nodes)
-            _nodes(add, cluster, nodes)
+            _gpus(add, cluster, snapshot)
+            _nodes(add, cluster, snapshot.nodes)
         _jobs(add, access)
         _budgets(add, access)
 
@@ -58,33 +57,33 @@ def _collector(add: Add, cluster: Cluster) -> bool:
     return state.read_at is not None
 
 
-def _gpus(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
-    """Counts GPUs as they look to someone who may use every partition and no reservation."""
-    counts = Counter[tuple[str | None, str]]((g.type, g.use) for node in nodes for g in node.gpus)
-    idleness = idle_gpus.explain(cluster, nodes)
-    for (model, cause), count in idleness.models.items():
-        counts[model, "usable" if cause in _USABLE else cause.value] += count
-    for model in sorted({model for model, _ in counts}, key=str):
-        for name in _CLASSES:
-            add("gpus", counts[model, name], model=model or "", **{"class": name})
-    for cause in Cause if counts else ():
-        add("idle_gpus", idleness.counts[cause.value], cause=cause.value)
+def _gpus(add: Add, cluster: Cluster, snapshot: Snapshot) -> None:
+    """Counts as for someone who may use every partition and no reservation."""
+    gpus, idle = snapshot.gpus, idle_gpus.by_cause(cluster, snapshot)
+    classes = {
+        "allocated": np.flatnonzero(gpus.use == ALLOCATED),
+        "shared": np.flatnonzero(gpus.use == SHARED),
+        "usable": np.concatenate([idle[cause] for cause in _USABLE]),
+        **{cause.value: rows for cause, rows in idle.items() if cause not in _USABLE},
+    }
+    for code, model in enumerate(gpus.model.values):
+        for name, rows in classes.items():
+            add("gpus", int(np.sum(gpus.model.codes[rows] == code)), model=model, **{"class": name})
+    for cause in Cause if len(gpus) else ():
+        add("idle_gpus", len(idle[cause]), cause=cause.value)
 
 
-def _nodes(add: Add, cluster: Cluster, nodes: Sequence[Node]) -> None:
-    services, cpus, memory = Counter[str](), Counter[str](), Counter[str]()
-    for node in nodes:
-        services[service := service_of(node.condition)] += 1
-        free = "idle" if service == Service.IN_SERVICE else "out_of_service"
-        cpus.update({free: node.cpus_free, "allocated": node.cpus - node.cpus_free})
-        memory[free] += node.memory_free_mib
-        memory["allocated"] += node.memory_mib - node.memory_free_mib
-    for state in Service.values:
-        add("nodes", services[state], state=state)
-    for state in ("allocated", "idle", "out_of_service"):
-        add("cpus", cpus[state], state=state)
-        if cluster.allots_memory:
-            add("memory_bytes", memory[state] << 20, state=state)
+def _nodes(add: Add, cluster: Cluster, nodes: Nodes) -> None:
+    services = node_states(nodes).recode(service_of)
+    for state in Service:
+        add("nodes", int(services.isin([state]).sum()), state=state.value)
+    is_up, amounts = services.isin([Service.IN_SERVICE]), {"cpus": (nodes.cpus, cpus_free(nodes))}
+    if cluster.allots_memory:
+        amounts["memory_bytes"] = nodes.memory_mib << 20, memory_free_mib(nodes) << 20
+    for name, (total, free) in amounts.items():
+        add(name, int((total - free).sum()), state="allocated")
+        add(name, int(free[is_up].sum()), state="idle")
+        add(name, int(free[~is_up].sum()), state="out_of_service")
 
 
 def _jobs(add: Add, access: Access) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from django.core.paginator import Paginator
 from django.db.models import F, Sum
 from django.db.models.functions import Coalesce
@@ -17,10 +18,12 @@ from queues.collector.freshness import freshness
 from queues.forecast import reasons
 from queues.forecast.answer import ObstacleType
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.idle_gpus import Cause, explain
+from queues.forecast.idle_gpus import Cause, by_cause
 from queues.forecast.why import Why
-from queues.models import Job, Placement
+from queues.models import Cluster, Job, Placement
 from queues.scheduler import hostlist
+from queues.snapshot.columns import Ints
+from queues.snapshot.tables import Snapshot
 from queues.web.charts.trends import PERIODS, Trends
 from queues.web.views.pages import collected_page, render_page
 
@@ -50,39 +53,44 @@ def idle_gpus(request: HttpRequest) -> HttpResponse:
     context = {
         "periods": PERIODS,
         "chosen": period,
-        "reports": [_report(view, period) for view in views if view.totals_in("")["gres/gpu"]],
+        "reports": [report for view in views if (report := _report(view, period))],
         "sources": [freshness(view.cluster) for view in views],
     }
     return render_page(request, "portal/reports/idle.html", context)
 
 
-def _report(view: ClusterView, period: str) -> dict[str, Any]:
-    now = explain(view.cluster, list(view.cluster.nodes.all()))
-    trends = Trends(view.cluster, PERIODS[period])
+def _report(view: ClusterView, period: str) -> dict[str, Any] | None:
+    snapshot = view.snapshot
+    if not len(snapshot.gpus):
+        return None
+    nodes = {
+        cause: snapshot.gpus.node[rows] for cause, rows in by_cause(view.cluster, snapshot).items()
+    }
+    names, trends = snapshot.nodes.name, Trends(view.cluster, PERIODS[period])
     rows = [
-        (cause, now.counts[cause], hours, hostlist.compress(now.nodes[cause]))
+        (cause, len(nodes[cause]), hours, hostlist.compress(names.at(np.unique(nodes[cause]))))
         for cause in Cause
-        if (hours := trends.idle_hours(cause)) or now.counts[cause]
+        if (hours := trends.idle_hours(cause)) or len(nodes[cause])
     ]
     return {
         "cluster": view.cluster,
         "rows": rows,
-        "idle": now.counts.total(),
-        "total": view.totals_in("")["gres/gpu"],
+        "idle": sum(map(len, nodes.values())),
+        "total": len(snapshot.gpus),
         "hours": sum(row[2] for row in rows),
         "chart": trends.idleness() if trends.samples else None,
         "collected": trends.collected,
-        "stranders": _stranding_jobs(view, now.nodes[Cause.STRANDED]),
+        "stranders": _stranding_jobs(view.cluster, snapshot, nodes[Cause.STRANDED]),
         "held": _limited_jobs(view),
     }
 
 
-def _stranding_jobs(view: ClusterView, stranded: Counter[str]) -> list[dict[str, Any]]:
+def _stranding_jobs(cluster: Cluster, snapshot: Snapshot, stranded: Ints) -> list[dict[str, Any]]:
     """Finds the job on each node that most exceeds its GPUs' share of the exhausted resource."""
-    found = []
-    for name, gpus in stranded.most_common(_MAX_ROWS):
-        node = view.cluster.nodes.get(name=name)
-        held = Placement.objects.filter(node=name, job__in=view.jobs.filter(Job.HOLDING))
+    found, placements = [], snapshot.placements
+    for row, gpus in Counter(stranded.tolist()).most_common(_MAX_ROWS):
+        node = cluster.nodes.get(pk=snapshot.nodes.id[row])
+        held = Placement.objects.filter(pk__in=placements.id[placements.node == row].tolist())
         lacks, total = (
             ("cpus", node.cpus) if not node.cpus_free else ("memory_mib", node.memory_mib)
         )

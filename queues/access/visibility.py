@@ -90,24 +90,6 @@ def visible_snapshot(access: Access) -> Snapshot:
     return snapshot
 
 
-def queue_on(access: Access, *which: Q) -> Frame:
-    return roll.among(jobs_on(access).filter(*which), [access.cluster])
-
-
-def visible_census(access: Access, only: Collection[str] | None = None) -> Census:
-    """Of all nodes, or of those named."""
-    found, private = census.of(access.cluster), access.identity.filtered
-    if "nodes" in private:
-        found = Census({}, found.jobs)
-    if only is not None:
-        named = sorted(filter(found.tenancies.__contains__, only), key=census.natural_order)
-        found = Census({name: found.tenancies[name] for name in named}, found.jobs)
-    if "jobs" in private:
-        shown = frozenset(queue_on(access, Job.HOLDING).values("id"))
-        return found.memo(shown, partial(found.with_only, shown))
-    return found
-
-
 def visible_nodes(access: Access) -> QuerySet[Node]:
     return access.cluster.nodes.filter(_NOTHING if "nodes" in access.identity.filtered else Q())
 

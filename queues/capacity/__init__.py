@@ -1,1 +1,1 @@
-"""The class of every GPU, CPU and byte of memory, and their totals."""
+"""This package puts every GPU, CPU and MiB of memory in one class, and adds the classes up."""

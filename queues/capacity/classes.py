@@ -1,6 +1,4 @@
-"""The classes of capacity, and the resources that they divide."""
-
-from dataclasses import dataclass
+"""This module names the classes of capacity and the resources that they divide."""
 
 from django.db import models
 
@@ -9,6 +7,8 @@ from queues.models import Cluster
 
 
 class Use(models.TextChoices):
+    """Each GPU, CPU and MiB of memory is in exactly one of these classes for a given viewer."""
+
     MINE = "mine", "Mine"
     OTHERS = "others", "Others’"
     SUSPENDED = "suspended", "Suspended"
@@ -25,7 +25,13 @@ class Use(models.TextChoices):
     def meaning(self) -> str:
         return _HELP_TEXTS[self]
 
+    @property
+    def code(self) -> int:
+        """Returns the number that stands for this class in arrays, which is its index in USES."""
+        return USES.index(self)
 
+
+USES = tuple(Use)
 _HELP_TEXTS = {
     Use.MINE: "Held by a job of mine",
     Use.OTHERS: "Held by someone else’s job",
@@ -60,14 +66,6 @@ class Resource(models.TextChoices):
         return f"{self.figure(amount)} {self.label}{'' if amount == 1 else 's'}"
 
 
+UNTYPED = "GPU"  # This stands in for the model of a GPU that has none in Slurm.
 BUSY = frozenset({Use.MINE, Use.OTHERS, Use.SUSPENDED, Use.SHARED})
 OUT_OF_SERVICE = frozenset({Use.DRAINING, Use.DOWN})
-
-
-@dataclass(frozen=True, slots=True)
-class Vacancy:
-    """The class of whatever is idle on a node, and why."""
-
-    use: Use
-    why: str = ""
-    cpus_reserved: int = 0  # idle ones in others' reservations of single cores

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from django.db import transaction
 from django.utils import timezone
@@ -112,6 +112,10 @@ def _collect(
             for status, result in results:
                 _store(status, result)
             revise(cluster, [status.name for status, _ in results])
+            for status, result in results:
+                if isinstance(result, Update) and result.after_publishing:
+                    with _logging_faults(f"The last step of the {status.name} of {cluster}"):
+                        result.after_publishing()
     return True
 
 
@@ -127,17 +131,21 @@ def revise(cluster: Cluster, names: Collection[str] = ()) -> None:
     cluster.revision = store.next_revision(cluster.revision)
     cluster.save(update_fields=["revision"])
     if not set(names).isdisjoint(IN_THE_SNAPSHOT):
-        cluster.live_revision = _publish(cluster)
+        live_revision = cluster.revision
+        with _logging_faults(f"Publishing the snapshot of {cluster}"):
+            live_revision = store.publish(cluster, cluster.revision)
+        cluster.live_revision = live_revision
         cluster.save(update_fields=["live_revision"])
 
 
-def _publish(cluster: Cluster) -> int:
+@contextmanager
+def _logging_faults(step: str) -> Iterator[None]:
+    """A fault of ours in this step must not cost what was collected."""
     try:
         with transaction.atomic():
-            return store.publish(cluster, cluster.revision)
-    except Exception:  # a fault of ours must not cost what was collected
-        logger.exception("Publishing the snapshot of %s failed", cluster)
-        return cluster.revision
+            yield
+    except Exception:
+        logger.exception("%s failed", step)
 
 
 def _read(source: Source, cluster: Cluster) -> Update | BackendError:

@@ -1,19 +1,19 @@
-"""Folding each reading into the samples that trends are drawn from."""
+"""This module averages each reading of the nodes into the samples that trends are drawn from."""
 
 from collections import Counter
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 from django.utils import timezone
 
-from queues.capacity import summaries
+from queues.capacity.idle import cpus_free, memory_free_mib, node_states
 from queues.forecast import idle_gpus
 from queues.models import Cluster, Phase, Sample
-from queues.scheduler.records import NodeRecord
-from queues.scheduler.states import NodeState
+from queues.snapshot import store
+from queues.snapshot.tables import IDLE, Snapshot
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
-# Each span, and for how long its samples are kept.
+# Each length of a sample maps to how long such samples are kept.
 SPANS = {
     MINUTE: 7 * HOUR,
     20 * MINUTE: 2 * DAY,
@@ -30,22 +30,22 @@ def start_of(moment: datetime, span_s: int) -> datetime:
     return datetime.fromtimestamp(moment.timestamp() // span_s * span_s, UTC)
 
 
-def add(cluster: Cluster, nodes: Sequence[NodeRecord]) -> None:
-    """Call it once the jobs are stored, and before the source of nodes is marked as read."""
-    sources = {source.name: source for source in cluster.sources.all()}
-    if "jobs" not in sources or sources["jobs"].failures or not sources["jobs"].read_at:
+def add(cluster: Cluster, last: datetime | None) -> None:
+    """Samples the snapshot that was just published. The nodes' previous reading was at `last`."""
+    if not cluster.sources.filter(name="jobs", failures=0).exclude(read_at=None).exists():
         return
-    now, last = timezone.now(), sources["nodes"].read_at
+    now, snapshot = timezone.now(), store.get(cluster)
     silence_s = (now - last).total_seconds() if last else None
     unbroken_s = silence_s if silence_s and 0 < silence_s <= MAX_SILENCE_S else None
-    levels = {**_levels(nodes), **summaries.stored_queue(cluster)}
+    levels = _levels(snapshot)
     # After a gap, the jobs that are new to us did not start in this span.
     waits = _new_waits(cluster)
     waits = waits if unbroken_s else []
-    causes = idle_gpus.explain(cluster, nodes).counts
+    idle = idle_gpus.by_cause(cluster, snapshot)
+    causes = +Counter({cause.value: len(rows) for cause, rows in idle.items()})
     for span_s in SPANS:
         sample, _ = cluster.samples.get_or_create(span_s=span_s, starts_at=start_of(now, span_s))
-        _fold(sample, levels, causes, waits, min(unbroken_s or _FIRST_WEIGHT_S, span_s))
+        _average_in(sample, levels, causes, waits, min(unbroken_s or _FIRST_WEIGHT_S, span_s))
 
 
 def forget_old(cluster: Cluster, now: datetime) -> None:
@@ -54,7 +54,7 @@ def forget_old(cluster: Cluster, now: datetime) -> None:
         cluster.samples.filter(span_s=span_s, starts_at__lt=oldest).delete()
 
 
-def _fold(
+def _average_in(
     sample: Sample, levels: dict[str, int], causes: Counter[str], waits: list[int], weight_s: float
 ) -> None:
     sample.weight_s += weight_s
@@ -70,24 +70,23 @@ def _fold(
     sample.save()
 
 
-def _levels(nodes: Sequence[NodeRecord]) -> dict[str, int]:
-    levels: Counter[str] = Counter()
-    for node in nodes:
-        condition = NodeState(node.state, node.flags)
-        for name, total, allocated in (
-            ("gpus", len(node.gpus), sum(gpu.use != "idle" for gpu in node.gpus)),
-            ("cpus", node.cpus, min(node.cpus, node.cpus_allocated)),
-            ("memory_mib", node.memory_mib, min(node.memory_mib, node.memory_allocated_mib)),
-        ):
-            is_out = condition.is_down or condition.is_withdrawn
-            levels[name] += total
-            levels[f"{name}_allocated"] += allocated
-            levels[f"{name}_out"] += total - allocated if is_out else 0
-    return levels
+def _levels(snapshot: Snapshot) -> dict[str, int]:
+    """Returns the present values of a sample's fields."""
+    nodes, gpus, jobs = snapshot.nodes, snapshot.gpus, snapshot.jobs
+    is_out = node_states(nodes).map(lambda state: state.is_down or state.is_withdrawn)
+    tasks = np.nan_to_num(jobs.task_count, nan=1)
+    levels = {"running": tasks[jobs.is_holding], "waiting": tasks[jobs.phase == Phase.WAITING]}
+    for name, total, free in (
+        ("gpus", nodes.gpu_count, np.bincount(gpus.node[gpus.use == IDLE], minlength=len(nodes))),
+        ("cpus", nodes.cpus, cpus_free(nodes)),
+        ("memory_mib", nodes.memory_mib, memory_free_mib(nodes)),
+    ):
+        levels |= {name: total, f"{name}_allocated": total - free, f"{name}_out": free[is_out]}
+    return {name: int(amounts.sum()) for name, amounts in levels.items()}
 
 
 def _new_waits(cluster: Cluster) -> list[int]:
-    """From when a job could have started, so that holds and dependencies do not count."""
+    """Measures from when a job became eligible, so that holds and dependencies do not count."""
     begun = cluster.jobs.filter(left_queue_at=None, phase__in=(Phase.RUNNING, Phase.OVER))
     started = begun.filter(wait_counted=False).exclude(started_at=None)
     times = list(started.values_list("started_at", "eligible_at", "submitted_at"))

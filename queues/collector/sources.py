@@ -52,6 +52,7 @@ _UNCOUNTED: dict[str, Any] = dict.fromkeys(
 class Update:
     writes: list[Callable[[], object]]
     warning: str = ""
+    after_publishing: Callable[[], object] | None = None  # It may read the new snapshot.
 
 
 @dataclass(frozen=True)
@@ -179,15 +180,16 @@ def _reservations(cluster: Cluster, backend: Backend) -> Update:
 def _nodes(cluster: Cluster, backend: Backend) -> Update:
     read = partial(missing_records.read_named, cluster.nodes.all(), backend.nodes)
     reading, refusals = privacy.unless_denied(cluster, "nodes", read)
+    last = cluster.sources.filter(name="nodes").first()
     lacks_gpus = bool(reading.records) and not any(node.gpus for node in reading.records)
     return Update(
         [
             *_save_if_changed(cluster, refusals=refusals, lacks_gpus=lacks_gpus),
             partial(node_events.record, cluster, reading.records),
             partial(sync.mirror, cluster, Node, reading),
-            partial(samples.add, cluster, reading.records),
         ],
         _warning(reading),
+        partial(samples.add, cluster, last.read_at if last else None),
     )
 
 

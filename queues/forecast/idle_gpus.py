@@ -1,19 +1,20 @@
-"""Why GPUs are idle. Each idle one has exactly one cause, the same for every viewer."""
+"""This module says why GPUs are idle. Each has one cause, which is the same for every viewer."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
 from django.db import models
-from django.db.models import F, Sum
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from queues.capacity.classes import USES, Use
+from queues.capacity.idle import classify, node_states
 from queues.forecast import reasons
 from queues.forecast.answer import ObstacleType
-from queues.models import Cluster, Job, Node
-from queues.scheduler.records import NodeRecord
-from queues.scheduler.states import NodeState
+from queues.models import Cluster
+from queues.snapshot.columns import Ints, Mask, group_by
+from queues.snapshot.tables import IDLE, Snapshot
 
 
 class Cause(models.TextChoices):
@@ -36,75 +37,55 @@ _WANTING = {
 }
 
 
-@dataclass
-class Idleness:
-    counts: Counter[str] = field(default_factory=Counter)
-    nodes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by cause
-    models: Counter[tuple[str | None, Cause]] = field(default_factory=Counter)
+class _Demand(NamedTuple):
+    """Waiting jobs that are held back for the same cause make one demand on the same GPUs."""
 
-    def add(self, cause: Cause, node: str, model: str | None) -> None:
-        self.models[model, cause] += 1
-        self.counts[cause.value] += 1
-        self.nodes[cause.value][node] += 1
-
-
-@dataclass(slots=True)
-class _Wish:
     cause: Cause
     partitions: frozenset[str]
     models: tuple[str, ...]
-    gpus: int
 
 
-def explain(cluster: Cluster, nodes: Sequence[Node | NodeRecord]) -> Idleness:
-    """No more GPUs count as wanted than the waiting jobs ask for."""
-    found, now = Idleness(), timezone.now()
-    idle = [(node, gpus) for node in nodes if (gpus := [g for g in node.gpus if g.use == "idle"])]
-    if not idle:
-        return found
+def by_cause(cluster: Cluster, snapshot: Snapshot) -> dict[Cause, Ints]:
+    """Returns the rows of the idle GPUs, as for one who may use any partition and no reservation.
+
+    No more GPUs count as wanted than the waiting jobs ask for.
+    """
+    nodes, gpus, now = snapshot.nodes, snapshot.gpus, timezone.now()
     up = set(cluster.partitions.filter(state="UP").values_list("name", flat=True))
     in_part = {n for one in cluster.reservations.all() if one.is_active(now) for n in one.cores_on}
-    wishes = _wishes(cluster)
-    for node, gpus in idle:
-        cause = _of_node(node, bool(up.intersection(node.partitions)), node.name in in_part)
-        for gpu in gpus:
-            found.add(cause or _wanted_by(wishes, node, gpu.type or ""), node.name, gpu.type)
-    return found
+    states = node_states(nodes)
+    is_offered = nodes.partitions.map(lambda names: not up.isdisjoint(names))
+    is_reserved = states.map(lambda state: state.is_set_aside) & ~nodes.name.isin(in_part)
+    idle = np.flatnonzero(gpus.reported_use == IDLE)
+    uses = classify(nodes, states, is_offered, is_reserved)[gpus.node[idle]]
+    found = dict.fromkeys(Cause, idle[:0])
+    found |= {Cause(use): idle[uses == use.code] for use in USES if use in Cause.values}
+    left = idle[uses == Use.USABLE.code]
+    for demand, count in _demands(snapshot):
+        wanted = np.flatnonzero(_suits(demand, snapshot, left))[:count]
+        found[demand.cause] = np.union1d(found[demand.cause], left[wanted])
+        left = np.delete(left, wanted)
+    return found | {Cause.UNWANTED: left}
 
 
-def _of_node(node: Node | NodeRecord, is_offered: bool, is_reserved_in_part: bool) -> Cause | None:
-    """In the order of the map's classes."""
-    condition = NodeState(node.state, node.flags)
-    if condition.is_down:
-        return Cause.DOWN
-    if condition.is_withdrawn or not is_offered:
-        return Cause.DRAINING
-    if condition.is_set_aside and not is_reserved_in_part:
-        return Cause.RESERVED
-    if "POWERED_DOWN" in node.flags or condition.is_draining:
-        return Cause.POWERED_DOWN
-    if node.cpus_allocated >= node.cpus or node.memory_allocated_mib >= node.memory_mib:
-        return Cause.STRANDED
-    return Cause.PLANNED if "PLANNED" in node.flags else None
+def _demands(snapshot: Snapshot) -> Iterator[tuple[_Demand, int]]:
+    """Yields each demand with its number of GPUs, in the order in which they are served."""
+    jobs = snapshot.jobs
+    rows = np.flatnonzero(jobs.state.isin(["PENDING"]) & (jobs.gpus > 0) & jobs.stuck_on.isin([""]))
+    columns = jobs.reason, jobs.partition, jobs.gpu_types
+    firsts, groups = group_by(*(column.codes[rows] for column in columns))
+    counts = np.bincount(groups, jobs.gpus[rows] * np.nan_to_num(jobs.task_count[rows], nan=1))
+    demands = Counter[_Demand]()
+    for row, count in zip(rows[firsts], counts.tolist(), strict=True):
+        if (reason := reasons.explain(jobs.reason[row])) and reason.kind in _WANTING:
+            partitions = frozenset(jobs.partition[row].split(","))
+            demands[_Demand(_WANTING[reason.kind], partitions, jobs.gpu_types[row])] += int(count)
+    for demand in sorted(demands, key=lambda one: (one.cause != Cause.LIMITED, not one.models)):
+        yield demand, demands[demand]
 
 
-def _wishes(cluster: Cluster) -> list[_Wish]:
-    waiting = cluster.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
-    groups = waiting.values_list("reason", "partition", "gpu_types").order_by()
-    merged: Counter[tuple[Cause, str, tuple[str, ...]]] = Counter()
-    for code, partition, types, gpus in groups.annotate(
-        n=Sum(F("gpus") * Coalesce("task_count", 1))
-    ):
-        if (reason := reasons.explain(code)) and reason.kind in _WANTING:
-            merged[_WANTING[reason.kind], partition, types] += gpus
-    wishes = [_Wish(c, frozenset(p.split(",")), t, n) for (c, p, t), n in merged.items()]
-    return sorted(wishes, key=lambda wish: (wish.cause != Cause.LIMITED, not wish.models))
-
-
-def _wanted_by(wishes: list[_Wish], node: Node | NodeRecord, model: str) -> Cause:
-    for wish in wishes:
-        is_suited = not wish.models or model in wish.models
-        if wish.gpus and is_suited and not wish.partitions.isdisjoint(node.partitions):
-            wish.gpus -= 1
-            return wish.cause
-    return Cause.UNWANTED
+def _suits(demand: _Demand, snapshot: Snapshot, rows: Ints) -> Mask:
+    gpus = snapshot.gpus
+    is_inside = snapshot.nodes.partitions.map(lambda names: not demand.partitions.isdisjoint(names))
+    is_suited: Mask = is_inside[gpus.node[rows]]
+    return is_suited & gpus.model.isin(demand.models)[rows] if demand.models else is_suited

@@ -9,7 +9,8 @@ from django.conf import settings
 from queues import schema, units
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
-from queues.capacity import occupancy
+from queues.capacity.details import node_details
+from queues.capacity.occupancy import Occupancy
 from queues.db.transactions import consistent_read
 from queues.limits import descriptions
 from queues.management.base import NodeglassCommand
@@ -20,7 +21,7 @@ from queues.schema import Json
 
 def _nodes(cluster: Cluster) -> list[Json]:
     access = Access(cluster, collector_identity(cluster))
-    return [schema.node(view) for view in occupancy.node_views(access)]
+    return [schema.node(detail) for detail in node_details(Occupancy.of(access))]
 
 
 def _jobs(cluster: Cluster) -> list[Json]:

@@ -1,1 +1,1 @@
-"""From the occupancy of nodes to a picture of it: which to show, grouped and coloured how."""
+"""This package lays out and draws the occupancy map of a cluster."""

@@ -1,16 +1,16 @@
-"""The choices in the address of a map or a list of nodes."""
+"""These forms read the choices in the address of a map or of a list of nodes."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 from django import forms
 from django.http import QueryDict
 
-from queues.capacity.classes import Resource, Use
-from queues.capacity.occupancy import NodeView, Panorama
+from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use
+from queues.capacity.occupancy import Occupancy
 from queues.filter_forms import Choice, FilterForm, Text, node_matcher
-from queues.models import Cluster, Job
 from queues.scheduler import hostlist
+from queues.snapshot.columns import Mask
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
 _GROUPS = {"partition": "Partition", "switch": "Switch", "prefix": "Name prefix"}
@@ -28,11 +28,12 @@ class NodeFilter(FilterForm):
     account = Text("Account")
     nodes = Text("Nodes", max_length=2000, example="Nodes: n[01-04] or n*")
 
-    def __init__(self, query: QueryDict, panorama: Panorama) -> None:
+    def __init__(self, query: QueryDict, occupancy: Occupancy) -> None:
         super().__init__(query)
-        self._panorama = panorama
-        self.offer("partition", panorama.partitions)
-        self.offer("feature", panorama.features)
+        self._jobs = occupancy.snapshot.jobs
+        self.partitions = tuple(sorted(set().union(*occupancy.partitions.values)))
+        self.offer("partition", self.partitions)
+        self.offer("feature", sorted(set().union(*occupancy.snapshot.nodes.features.values)))
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -45,42 +46,42 @@ class NodeFilter(FilterForm):
         return any(self.chosen(field) for field in NodeFilter.base_fields)
 
     @cached_property
-    def _holder(self) -> tuple[str, str]:
-        return self.chosen("user").lower(), self.chosen("account").lower()
+    def wanted_jobs(self) -> Mask | None:
+        """Marks the jobs of the chosen user and account, or is None if neither is chosen."""
+        user, account = self.chosen("user").lower(), self.chosen("account").lower()
+        if not user and not account:
+            return None
+        is_of_user = self._jobs.user.map(lambda name: user in ("", name.lower()))
+        return is_of_user & self._jobs.account.map(lambda name: account in ("", name.lower()))
 
-    def wants(self, job: Job) -> bool:
-        user, account = self._holder
-        return user in ("", job.user.lower()) and account in ("", job.account.lower())
-
-    def matching(
-        self, views: Sequence[NodeView], resource: Resource | None = None
-    ) -> list[NodeView]:
-        """A class matches by this resource, or without one by GPUs where a node has any."""
-        partition, feature, names, state = map(
-            self.chosen, ("partition", "feature", "nodes", "state")
-        )
-        is_named = node_matcher(names)
-        by_holder = self.chosen("user") or self.chosen("account")
-        return [
-            view
-            for view in views
-            if (not partition or partition in view.partitions)
-            and (not feature or feature in view.node.features)
-            and (not names or is_named(view.node.name))
-            and (not state or _is_in(view, state, resource))
-            and (not by_holder or any(self.wants(one.job) for one in view.placements))
-        ]
+    def matching(self, found: Occupancy, resource: Resource | None = None) -> Occupancy:
+        """A class is looked for in this resource, or without one in GPUs where a node has any."""
+        nodes = found.snapshot.nodes
+        if partition := self.chosen("partition"):
+            found = found.where(found.partitions.map(lambda names: partition in names))
+        if feature := self.chosen("feature"):
+            found = found.where(nodes.features.map(lambda names: feature in names))
+        if patterns := self.chosen("nodes"):
+            found = found.where(nodes.name.map(node_matcher(patterns)))
+        if self.wanted_jobs is not None:
+            found = found.where(found.has_job(self.wanted_jobs))
+        if state := self.chosen("state"):
+            found = found.where(_is_in(found, state, resource))
+        return found
 
 
-def _is_in(view: NodeView, state: str, resource: Resource | None) -> bool:
+def _is_in(occupancy: Occupancy, state: str, resource: Resource | None) -> Mask:
     if state == "idle":
-        return view.is_idle
+        return occupancy.is_idle
     if state == "out":
-        return view.is_out_of_service
-    if state == view.vacancy.use and view.is_out_of_service:  # even while jobs fill it
-        return True
-    load = view.load(resource or (Resource.GPU if view.node.gpus else Resource.CPU))
-    return state in dict(load.counts)
+        return occupancy.is_out_of_service
+    use = Use(state)
+    if use in OUT_OF_SERVICE:  # Such a node matches even while jobs fill it.
+        return np.equal(occupancy.idle.use, use.code)
+    if resource:
+        return np.greater(occupancy.amounts(resource)[use.code], 0)
+    gpus, cpus = (_is_in(occupancy, state, one) for one in (Resource.GPU, Resource.CPU))
+    return np.where(occupancy.snapshot.nodes.gpu_count > 0, gpus, cpus)
 
 
 class MapOptions(NodeFilter):
@@ -92,26 +93,23 @@ class MapOptions(NodeFilter):
         label="Colour by",
     )
     ahead = Choice("", HORIZONS, label="Look ahead")
-    # One block of the compact overview.
+    # These three select one block of a compact map.
     section = Text("Section", max_length=2000)
     first = Text("First node")
     last = Text("Last node")
 
-    def __init__(self, query: QueryDict, panorama: Panorama, cluster: Cluster) -> None:
-        super().__init__(query, panorama)
-        allotted = Resource.allotted_on(cluster)
-        self.modes = [one for one in allotted if one != Resource.GPU or panorama.has_gpus]
-        if not panorama.has_gpus:
+    def __init__(self, query: QueryDict, occupancy: Occupancy) -> None:
+        super().__init__(query, occupancy)
+        self.has_gpus = len(occupancy.snapshot.gpus) > 0
+        allotted = Resource.allotted_on(occupancy.access.cluster)
+        self.modes = [one for one in allotted if one != Resource.GPU or self.has_gpus]
+        if not self.has_gpus:
             groups = {**_GROUPS, "model": "", "partition": ""}
             self.fields["group"] = Choice("Partition", groups, label="Group by")
 
     @property
     def grouping(self) -> str:
         return self.chosen("group") or ("model" if self.has_gpus else "partition")
-
-    @property
-    def has_gpus(self) -> bool:
-        return self._panorama.has_gpus
 
     @property
     def resource(self) -> Resource:

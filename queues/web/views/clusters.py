@@ -1,3 +1,5 @@
+"""These views show the totals of all clusters, and ask for a cluster to be read again."""
+
 from datetime import timedelta
 from typing import Any
 
@@ -11,8 +13,9 @@ from queues import tasks
 from queues.access.identities import Viewer, identity
 from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, visible_clusters
-from queues.capacity import summaries
+from queues.capacity import totals
 from queues.capacity.classes import Use
+from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.jobs.job_list import JobList
 from queues.models import Cluster
@@ -24,7 +27,7 @@ from queues.web.views.pages import access_to, collected_page, render_page, wants
 def overview(request: HttpRequest) -> HttpResponse:
     cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
     has_bars = not all(card["nodes_are_private"] for card in cards)
-    has_gpus = any(card["models"] for card in cards)
+    has_gpus = any(card["capacity"].models for card in cards)
     legend = [use for use in Use if has_bars and (has_gpus or use != Use.SHARED)]
     return render_page(request, "queues/overview.html", {"cards": cards, "legend": legend})
 
@@ -45,7 +48,7 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         "jobs_are_private": "jobs" in me.private,
         "nodes_are_private": "nodes" in me.private,
         "freshness": freshness(cluster),
-        **summaries.capacity(access),
+        "capacity": totals.capacity(Occupancy.of(access)),
         "queue": JobList([access]).counts,
         "mine": JobList([access], only_own=True).counts,
         "last_day": _last_day(access),
@@ -53,7 +56,7 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
 
 
 def _last_day(access: Access) -> dict[str, int]:
-    """How the viewer's own jobs ended."""
+    """Counts the viewer's own jobs that completed or failed in the last day."""
     since = timezone.now() - timedelta(days=1)
     ended = jobs_on(access).filter(user=access.identity.user, over_at__gte=since)
     return ended.aggregate(

@@ -16,8 +16,9 @@ from queues import tasks
 from queues.access import acting, audit
 from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, visible_partitions
-from queues.capacity import occupancy
 from queues.capacity.classes import Resource
+from queues.capacity.details import node_details
+from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.enqueue import enqueue
 from queues.forecast import suggestions, wait_times
@@ -27,7 +28,7 @@ from queues.jobs import endings, listing, relatives, remote_reads, targets
 from queues.models import Job, JobDetails, OutputChunk
 from queues.scheduler import dependencies, job_ids, tres
 from queues.web.jobs import resources, timeline
-from queues.web.maps.drawing import Painter
+from queues.web.maps.cells import CellRenderer
 from queues.web.views import new_jobs
 from queues.web.views.pages import access_to, collected_page, page, render_page
 
@@ -163,14 +164,22 @@ def _partitions(access: Access, job: Job) -> list[tuple[str, object]]:
 
 def _placement(access: Access, job: Job) -> dict[str, Any]:
     placements = list(job.placements.all()[:_NODES_DRAWN])
-    names = [placement.node for placement in placements]
-    views = occupancy.node_views(access, names) if job.is_holding else []
-    by_name = {view.node.name: view for view in views}
-    has_gpus = any(one.gpu_indices or one.shared_gpu_indices for one in placements)
-    return {
-        "placements": [(placement, by_name.get(placement.node)) for placement in placements],
+    found = {
+        "placements": [(placement, None) for placement in placements],
         "undrawn": max(0, job.node_count - _NODES_DRAWN),
-        "painter": Painter(Resource.GPU if has_gpus else Resource.CPU, is_wanted=job.__eq__),
+    }
+    if not job.is_holding:
+        return found
+    occupancy = Occupancy.of(access).named(placement.node for placement in placements)
+    details = {detail.node.name: detail for detail in node_details(occupancy)}
+    has_gpus = any(one.gpu_indices or one.shared_gpu_indices for one in placements)
+    resource, is_job = (
+        Resource.GPU if has_gpus else Resource.CPU,
+        occupancy.snapshot.jobs.id == job.pk,
+    )
+    return found | {
+        "placements": [(placement, details.get(placement.node)) for placement in placements],
+        "renderer": CellRenderer(access.cluster, resource, highlighted=is_job),
     }
 
 

@@ -1,14 +1,15 @@
-from typing import Any
+"""This view shows a cluster's occupancy map."""
 
 from django.http import HttpRequest, HttpResponse
 
+from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.jobs import listing
 from queues.jobs.job_list import JobList
 from queues.limits.precedence import Limits
-from queues.web.maps import speeds
-from queues.web.maps.options import HORIZONS
-from queues.web.maps.picture import Picture
+from queues.web import links
+from queues.web.maps import cluster_map, node_checks
+from queues.web.maps.options import HORIZONS, MapOptions
 from queues.web.views.pages import access_to, collected_page, forget, person, render_page
 
 _MY_JOBS, _QUOTAS = 12, 3
@@ -17,14 +18,18 @@ _MY_JOBS, _QUOTAS = 12, 3
 @collected_page
 def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    picture = Picture(access, request.GET)
-    options = picture.options
+    occupancy = Occupancy.of(access)
+    options = MapOptions(request.GET, occupancy)
     if request.GET.get("mode") == options.modes[0]:
         forget(request, "mode")
     mine = JobList([access], only_own=True, with_ended=False)
     my_page = mine.page(size=_MY_JOBS, folded=True)
     my_rows = listing.folded(mine, my_page)
-    context: dict[str, Any] = {
+    listed, results = {row.job.lead_id for row in my_rows}, None
+    if options.chosen("colour") == "speed":
+        results = node_checks.current_results(node_checks.visible_results(person(request), access))
+    address = links.without(request, "section", "first", "last")
+    context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster),
         "options": options,
@@ -32,12 +37,6 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         "quotas": Limits(access).tightest(options.resource, _QUOTAS),
         "my_rows": my_rows,
         "my_page": my_page,
-        **picture.context({row.job.lead_id for row in my_rows}),
+        **cluster_map.context(occupancy, options, address, listed, results),
     }
-    if options.chosen("colour") == "speed":
-        results = speeds.standing(speeds.visible_results(person(request), access))
-        by_holder = options.chosen("user") or options.chosen("account")
-        wanted = options.wants if by_holder else None
-        painter = context["painter"] = speeds.SpeedPainter(picture.resource, results, wanted)
-        context["verdicts"] = painter.legend(v for one in picture.sections for v in one.views)
     return render_page(request, "queues/map.html", context)

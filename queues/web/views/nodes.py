@@ -1,15 +1,19 @@
+"""These views list a cluster's nodes and show one node."""
+
 from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 
 from queues.access import visibility
-from queues.capacity import occupancy, summaries
+from queues.capacity import totals
 from queues.capacity.classes import Resource
+from queues.capacity.details import node_details
+from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
-from queues.web.maps import speeds
-from queues.web.maps.drawing import Painter
+from queues.web.maps import node_checks
+from queues.web.maps.cells import CellRenderer
 from queues.web.maps.options import NodeFilter
 from queues.web.views.embedded import job_table
-from queues.web.views.pages import access_to, collected_page, named, person, render_page
+from queues.web.views.pages import access_to, collected_page, person, render_page
 
 _PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
 
@@ -17,17 +21,19 @@ _PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
 @collected_page
 def node_list(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    panorama = occupancy.Panorama.of(access)
-    options = NodeFilter(request.GET, panorama)
-    views = options.matching(panorama.seen_by(access.identity.user))
+    occupancy = Occupancy.of(access)
+    options = NodeFilter(request.GET, occupancy)
+    matching = options.matching(occupancy)
+    page = Paginator(matching.rows.tolist(), _PER_PAGE).get_page(request.GET.get("page"))
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster),
         "options": options,
         "are_private": "nodes" in access.identity.private,
-        "counts": summaries.nodes(views),
-        "page": Paginator(views, _PER_PAGE).get_page(request.GET.get("page")),
-        "painter": Painter(Resource.GPU),
+        "counts": totals.nodes(matching),
+        "page": page,
+        "details": node_details(occupancy.at(page.object_list)),
+        "renderer": CellRenderer(access.cluster, Resource.GPU),
     }
     return render_page(request, "queues/nodes.html", context)
 
@@ -36,19 +42,20 @@ def node_list(request: HttpRequest, name: str) -> HttpResponse:
 def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse:
     access = access_to(request, name)
     cluster = access.cluster
-    node = named(visibility.visible_nodes(access), node_name)
-    (view,) = occupancy.node_views(access, [node.name])
+    if not (details := node_details(Occupancy.of(access).named([node_name]))):
+        raise Http404
+    detail, node = details[0], details[0].node
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),
-        "view": view,
+        "detail": detail,
         "node": node,
         "events_are_private": "events" in access.identity.private,
-        "hardware": summaries.hardware(node),
+        "gpu_models": totals.count_models(node.gpus),
         "resources": [
-            (resource, Painter(resource), tally)
+            (resource, CellRenderer(cluster, resource), detail.totals(resource))
             for resource in Resource.allotted_on(cluster)
-            if (tally := summaries.tally([view], resource)).total
+            if detail.segments[resource]
         ],
         "partitions": [
             one for one in visibility.visible_partitions(access) if one.name in node.partitions
@@ -59,8 +66,8 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "events": visibility.visible_events(access)
         .filter(node=node.name)
         .order_by("-pk")[:_EVENTS],
-        "results": speeds.of_node(
-            speeds.visible_results(person(request), access), node.name, _RESULTS
+        "results": node_checks.of_node(
+            node_checks.visible_results(person(request), access), node.name, _RESULTS
         ),
         **job_table(access, node=node.name),
     }

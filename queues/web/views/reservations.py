@@ -1,7 +1,10 @@
+"""These views list a cluster's reservations and show one reservation."""
+
 from django.http import HttpRequest, HttpResponse
 
 from queues.access.visibility import visible_reservations
-from queues.capacity import occupancy, summaries
+from queues.capacity import totals
+from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.web.views.embedded import job_table
 from queues.web.views.pages import access_to, collected_page, listed, render_page
@@ -23,17 +26,14 @@ def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
 def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -> HttpResponse:
     access = access_to(request, name)
     reservation = listed(visible_reservations(access), reservation_name)
-    views = occupancy.node_views(access)
-    members = [view for view in views if view.node.name in reservation.node_names]
+    members = Occupancy.of(access).named(reservation.node_names)
     context = {
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["reservations", "nodes", "jobs"]),
         "reservation": reservation,
         "may_use": access.may_use(reservation),
-        "models": summaries.gpus_by_model(members),
-        "cpus": summaries.cpus(members),
-        "memory": summaries.memory_mib(members),
-        "kinds": summaries.kinds(members),
+        "capacity": totals.capacity(members),
+        "kinds": totals.by_hardware(members),
         **job_table(access, reservation=reservation.name),
     }
     return render_page(request, "queues/reservation.html", context)

@@ -1,25 +1,29 @@
+from collections import Counter
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from queues.access.identities import Identity
 from queues.access.permissions import Access
-from queues.capacity import occupancy, summaries
+from queues.capacity import totals
 from queues.capacity.classes import Resource, Use
+from queues.capacity.details import node_details
+from queues.capacity.occupancy import Occupancy
 
 
 @pytest.fixture
-def node_views(cluster, collect):
+def occupancy(cluster, collect):
     def make():
         collect()
-        return occupancy.node_views(Access(cluster, Identity("ines")))
+        return Occupancy.of(Access(cluster, Identity("ines")))
 
     return make
 
 
 @pytest.fixture
-def uses(node_views):
-    return lambda: [cell.use for view in node_views() for cell in view.cells]
+def uses(occupancy):
+    return lambda: [cell.use for one in node_details(occupancy()) for _, cell in one.gpus]
 
 
 def test_gpus_are_mine_others_suspended_or_usable(slurm, uses):
@@ -105,10 +109,10 @@ def test_a_full_node_strands_only_its_own_gpus(slurm, uses, full):
     assert uses() == [Use.STRANDED, Use.USABLE]
 
 
-def test_nodes_are_in_natural_order(slurm, node_views):
+def test_nodes_are_in_natural_order(slurm, occupancy):
     for name in ("n10", "n9", "m1"):
         slurm.add_node(name)
-    assert [view.node.name for view in node_views()] == ["m1", "n9", "n10"]
+    assert [one.node.name for one in node_details(occupancy())] == ["m1", "n9", "n10"]
 
 
 FLAGS = ["DRAIN", "RESERVED", "MAINTENANCE", "PLANNED", "POWERED_DOWN", "NOT_RESPONDING", "NEW"]
@@ -128,13 +132,14 @@ JOBS = st.fixed_dictionaries(
         "user": st.sampled_from(["ines", "bob"]),
         "state": st.sampled_from(["RUNNING", "SUSPENDED", "COMPLETED"]),
         "cpus": st.integers(1, 40),
+        "memory_mib": st.sampled_from([8192, 200_000]),
     }
 )
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(NODES, st.lists(JOBS, max_size=3)), max_size=5))
-def test_the_classes_partition_the_total(slurm, node_views, nodes):
+def test_the_classes_partition_the_total(slurm, occupancy, nodes):
     slurm.all_nodes.clear()
     slurm.all_jobs.clear()
     slurm.add_partition("second")
@@ -142,17 +147,21 @@ def test_the_classes_partition_the_total(slurm, node_views, nodes):
         slurm.add_node(f"n{number}", **node)
         for job in jobs:
             slurm.add_job(on=f"n{number}", **job)
-    views = node_views()
+    seen = occupancy()
     gpus = [gpu for node in slurm.all_nodes.values() for gpu in node.gpus]
-    counts = summaries.gpus(views).counts
+    counts = totals.by_class(seen, Resource.GPU).counts
     assert counts.total() == len(gpus)
     busy = counts[Use.MINE] + counts[Use.OTHERS] + counts[Use.SUSPENDED]
     assert busy == sum(gpu.use == "allocated" for gpu in gpus)
-    assert sum(tally.total for _, tally in summaries.gpus_by_model(views)) == len(gpus)
-    assert summaries.cpus(views).total == 32 * len(nodes)
-    assert summaries.memory_mib(views).total == 262144 * len(nodes)
-    for view in views:
-        assert all(share.amount > 0 for resource in Resource for share in view.shares(resource))
-        if view.vacancy.use == Use.USABLE:
-            assert view.node.condition.schedulable
-            assert view.node.cpus_free
+    assert sum(one.total for _, one in totals.gpus_by_model(seen)) == len(gpus)
+    assert totals.by_class(seen, Resource.CPU).total == 32 * len(nodes)
+    assert totals.by_class(seen, Resource.MEMORY).total == 262144 * len(nodes)
+    details = node_details(seen)
+    for resource in Resource:  # Totals skip most jobs, and must still agree with the cells.
+        drawn = sum((one.totals(resource).counts for one in details), Counter())
+        assert drawn == +totals.by_class(seen, resource).counts
+        assert all(segment.amount > 0 for one in details for segment in one.segments[resource])
+    for one in details:
+        if one.idle_use == Use.USABLE:
+            assert one.node.condition.schedulable
+            assert one.node.cpus_free

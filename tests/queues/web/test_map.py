@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from queues.scheduler.records import UNLIMITED, SwitchRecord
-from queues.web.maps import groups
+from queues.web.maps import cluster_map
 from tests.support.fake import now
 
 
@@ -159,7 +159,7 @@ def test_colour_by_time_until_free(slurm, look):
 
 
 def test_a_large_cluster_opens_compact_and_drills_down(slurm, look, visit):
-    for number in range(groups.MAX_DETAILED_NODES + 1):
+    for number in range(cluster_map.MAX_DETAILED_NODES + 1):
         slurm.add_node(f"n{number}", gpus=1)
     page = look()
     assert not page.all(".node")

@@ -1,0 +1,148 @@
+"""This module decides whether a viewer can use what is idle on each node, and if not, why."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from queues import formatting
+from queues.access.permissions import Access
+from queues.capacity.classes import USES, Use
+from queues.models import Node, Reservation
+from queues.scheduler.states import NodeState
+from queues.snapshot.columns import Categorical, Ints, Mask, group_by
+from queues.snapshot.tables import Nodes, Snapshot
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Viewers with equal rules may use the same nodes, so the rules serve as a cache key."""
+
+    stopped_partitions: frozenset[str]
+    denied_partitions: frozenset[str]
+    reservations: tuple[Reservation, ...]  # The active ones. A later one overrides an earlier one.
+    digests: tuple[int, ...]  # Model rows compare by id alone, so this tells their versions apart.
+    usable_reservations: frozenset[Reservation]
+
+    @classmethod
+    def of(cls, access: Access, now: datetime) -> "Rules":
+        """Maintenance overrides other reservations, and of those one that is usable is enough."""
+        active = [one for one in access.reservations if one.is_active(now)]
+        usable = frozenset(filter(access.may_use, active))
+        ranked = sorted(active, key=lambda one: (one.is_maintenance, one in usable), reverse=True)
+        return cls(
+            frozenset(one.name for one in access.partitions if not one.is_up),
+            frozenset(one.name for one in access.partitions if access.why_denied(one)),
+            tuple(reversed(ranked)),
+            tuple(one.digest for one in ranked),
+            usable,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class IdleCapacity:
+    """Each array has an entry for every node of a snapshot."""
+
+    rules: Rules
+    use: Ints  # This is the class of whatever is idle on the node.
+    cpus_reserved: Ints  # These idle CPUs are in others' reservations of single cores.
+    reservation: Ints  # This indexes the rules' reservation of the whole node, or is -1.
+    is_reserved: Mask  # The whole node is set aside for others.
+    is_set_aside: Mask  # Slurm flags the node as reserved, for anyone and even in part.
+    is_open: Mask  # The viewer could use the node but for its jobs and reservations.
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, rules: Rules) -> "IdleCapacity":
+        nodes, states = snapshot.nodes, node_states(snapshot.nodes)
+        is_set_aside = states.map(lambda state: state.is_set_aside)
+        is_reserved, reservation = is_set_aside.copy(), np.full(len(nodes), -1)
+        cpus_reserved = np.zeros(len(nodes), np.int64)
+        for index, one in enumerate(rules.reservations if is_set_aside.any() else ()):
+            is_covered = is_set_aside & nodes.name.isin(one.node_names)
+            is_whole = is_covered & ~nodes.name.isin(one.cores_on)
+            is_reserved[is_covered & (reservation < 0)] = False
+            is_reserved[is_whole] = one not in rules.usable_reservations
+            reservation[is_whole] = index
+            if one.cores and one not in rules.usable_reservations:
+                cpus_reserved += is_covered * _idle_cpus_in(one, snapshot)
+        is_offered = _has_other_partition(nodes, rules.stopped_partitions)
+        is_allowed = _has_other_partition(nodes, rules.stopped_partitions | rules.denied_partitions)
+        is_open = is_allowed & ~states.map(lambda state: state.is_down or state.is_withdrawn)
+        cpus_reserved = np.minimum(cpus_reserved, cpus_free(nodes)) * (is_open & ~is_reserved)
+        use = classify(nodes, states, is_offered, is_reserved | ~is_allowed, cpus_reserved)
+        return cls(rules, use, cpus_reserved, reservation, is_reserved, is_set_aside, is_open)
+
+    def explain(self, row: int, node: Node, visible: Sequence[Reservation]) -> str:
+        """Says why the node's idle capacity is in its class, naming only a visible reservation."""
+        index = self.reservation[row]
+        reservation = self.rules.reservations[index] if index >= 0 else None
+        match USES[self.use[row]]:
+            case Use.DOWN | Use.DRAINING if not node.is_in_service:
+                return node.reason or str(node.condition)
+            case Use.DRAINING:
+                return "it is in no partition that is up"
+            case Use.RESERVED if not self.is_reserved[row]:
+                return "its partitions are closed to you"
+            case Use.RESERVED if reservation and reservation in visible:
+                holder = "for maintenance" if reservation.is_maintenance else f"by {reservation}"
+                return f"{holder} until {formatting.clock(reservation.ends_at)}"
+            case Use.RESERVED:
+                return str(node.condition)
+            case Use.POWERED_DOWN:
+                return "Slurm starts it when a job needs it"
+            case Use.STRANDED:
+                lacking = "CPU" if node.cpus_free == self.cpus_reserved[row] else "memory"
+                return f"no {lacking} is left"
+            case Use.PLANNED:
+                return "kept for a waiting job; a short one may still fit"
+        return f"with --reservation={reservation}" if reservation else ""
+
+
+def classify(
+    nodes: Nodes,
+    states: Categorical[NodeState],
+    is_offered: Mask,
+    is_reserved: Mask,
+    cpus_reserved: Ints | int = 0,
+) -> Ints:
+    """Returns the class of what is idle on each node, which is the first obstacle that applies.
+
+    A node is offered if one of its partitions is up.
+    """
+    obstacles = {
+        Use.DOWN: states.map(lambda state: state.is_down),
+        Use.DRAINING: states.map(lambda state: state.is_withdrawn) | ~is_offered,
+        Use.RESERVED: is_reserved,
+        Use.POWERED_DOWN: states.map(lambda one: "POWERED_DOWN" in one.flags or one.is_draining),
+        Use.STRANDED: (cpus_free(nodes) == cpus_reserved) | (memory_free_mib(nodes) == 0),
+        Use.PLANNED: states.map(lambda state: "PLANNED" in state.flags),
+    }
+    return np.select([*obstacles.values()], [use.code for use in obstacles], Use.USABLE.code)
+
+
+def node_states(nodes: Nodes) -> Categorical[NodeState]:
+    first_rows, codes = group_by(nodes.state.codes, nodes.flags.codes)
+    states = map(NodeState, nodes.state.at(first_rows), nodes.flags.at(first_rows))
+    return Categorical(codes.astype(np.int32), list(states))
+
+
+def cpus_free(nodes: Nodes) -> Ints:
+    return np.maximum(0, nodes.cpus - nodes.cpus_allocated)
+
+
+def memory_free_mib(nodes: Nodes) -> Ints:
+    return np.maximum(0, nodes.memory_mib - nodes.memory_allocated_mib)
+
+
+def _has_other_partition(nodes: Nodes, excluded: Collection[str]) -> Mask:
+    return nodes.partitions.map(lambda names: any(name not in excluded for name in names))
+
+
+def _idle_cpus_in(reservation: Reservation, snapshot: Snapshot) -> Ints:
+    """Returns, for each node, how many CPUs of the reserved cores no job of the reservation has."""
+    nodes, placements = snapshot.nodes, snapshot.placements
+    cores = nodes.name.map(lambda name: reservation.cores_on.get(name, 0), np.int64)
+    is_inside = snapshot.jobs.reservation.isin([reservation.name])[placements.job]
+    used = np.bincount(placements.node, placements.cpus * is_inside, len(nodes))
+    return np.maximum(0, cores * nodes.threads_per_core - used.astype(np.int64))

@@ -1,0 +1,128 @@
+"""This module divides the GPUs, CPUs or memory of nodes into segments that are each in one class.
+
+The node decides how much is busy. Placements only say whose it is, so whatever is busy without a
+placement counts as others'. That is also how a job looks that the viewer may not see.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from queues.capacity.classes import Resource, Use
+from queues.capacity.idle import IdleCapacity, cpus_free, memory_free_mib
+from queues.snapshot.columns import Floats, Ints, Mask
+from queues.snapshot.tables import ALLOCATED, IDLE, SHARED, Jobs, Snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """A segment is one GPU, or some of a node's CPUs or memory. A node's add up to what it has."""
+
+    node: Ints
+    use: Ints
+    amount: Ints
+    gpu: Ints  # This is a row of the snapshot's GPUs. It is empty for CPUs and memory.
+    # These two have an entry for each job in each segment, and are sorted by segment.
+    holder_segment: Ints
+    holder_job: Ints
+
+    @property
+    def holder_amount(self) -> Ints:
+        """Counts each segment to its first job, and a shared GPU to none of its jobs."""
+        held = self.holder_segment
+        is_first = np.diff(held, prepend=-1) > 0
+        return self.amount[held] * (is_first & (self.use[held] != Use.SHARED.code))
+
+    def held_until_s(self, jobs: Jobs) -> Floats:
+        """Returns when each segment's last job ends. It is -inf for a segment that has no job."""
+        until_s = np.full(len(self.node), -np.inf)
+        np.maximum.at(until_s, self.holder_segment, deadlines_s(jobs, self.holder_job))
+        return until_s
+
+
+def deadlines_s(jobs: Jobs, rows: Ints) -> Floats:
+    """Takes a job whose end is not known to run for ever."""
+    deadlines = jobs.deadline_s[rows]
+    return np.where(np.isnan(deadlines), np.inf, deadlines)
+
+
+def divide(
+    snapshot: Snapshot,
+    resource: Resource,
+    idle: IdleCapacity,
+    user: str,
+    nodes: Mask,
+    placements: Mask,
+) -> Segments:
+    """Divides these nodes as they look to this user, given these of the placements on them."""
+    if resource == Resource.GPU:
+        return _divide_gpus(snapshot, idle, user, nodes, placements)
+    return _divide_amounts(snapshot, resource, idle, user, nodes, placements)
+
+
+def job_uses(snapshot: Snapshot, rows: Ints, user: str) -> Ints:
+    """Returns the class of what each of these jobs holds."""
+    jobs = snapshot.jobs
+    is_mine = jobs.user.codes[rows] == jobs.user.code(user)
+    is_suspended = jobs.state.codes[rows] == jobs.state.code("SUSPENDED")
+    running = np.where(is_mine, Use.MINE.code, Use.OTHERS.code)
+    return np.where(is_suspended, Use.SUSPENDED.code, running)
+
+
+def _divide_gpus(
+    snapshot: Snapshot, idle: IdleCapacity, user: str, nodes: Mask, placements: Mask
+) -> Segments:
+    gpus, holders = snapshot.gpus, snapshot.holders
+    rows = np.flatnonzero(nodes[gpus.node])
+    node, reported = gpus.node[rows], gpus.use[rows]
+    use = np.where(reported == IDLE, idle.use[node], Use.OTHERS.code)
+
+    named = np.flatnonzero(placements[holders.placement])
+    claimed = np.where(holders.is_shared[named], SHARED, ALLOCATED)
+    named = named[gpus.use[holders.gpu[named]] == claimed]
+    held, job = np.searchsorted(rows, holders.gpu[named]), holders.job[named]
+    uses = job_uses(snapshot, job, user)
+    for one in (Use.SUSPENDED, Use.OTHERS, Use.MINE):  # Where jobs overlap, the last one wins.
+        use[held[uses == one.code]] = one.code
+    use[reported == SHARED] = Use.SHARED.code
+    return Segments(node, use, np.ones(len(rows), np.int64), rows, held, job)
+
+
+def _divide_amounts(
+    snapshot: Snapshot,
+    resource: Resource,
+    idle: IdleCapacity,
+    user: str,
+    nodes: Mask,
+    placements: Mask,
+) -> Segments:
+    """If the jobs on a node claim more than is busy, the user's own are served first."""
+    table, jobs, rows = snapshot.nodes, snapshot.jobs, np.flatnonzero(placements)
+    node, job = snapshot.placements.node[rows], snapshot.placements.job[rows]
+    use = job_uses(snapshot, job, user)
+    if resource == Resource.CPU:  # A suspended job keeps its memory, but gives up its CPUs.
+        total, free, reserved = table.cpus, cpus_free(table), idle.cpus_reserved
+        wanted = snapshot.placements.cpus[rows] * (use != Use.SUSPENDED.code)
+    else:
+        total, free, reserved = table.memory_mib, memory_free_mib(table), np.zeros_like(table.cpus)
+        wanted = snapshot.placements.memory_mib[rows]
+
+    order = np.lexsort((jobs.job_id[job], jobs.user.codes[job] != jobs.user.code(user), node))
+    node, job, use, wanted = node[order], job[order], use[order], wanted[order]
+    busy, before = total - free, np.cumsum(wanted) - wanted
+    before_on_node = before - before[np.searchsorted(node, node)]
+    given = np.clip(busy[node] - before_on_node, 0, wanted)
+    unclaimed = busy - np.bincount(node, given, len(table)).astype(np.int64)
+
+    is_given = given > 0
+    parts = [(node[is_given], use[is_given], given[is_given])]
+    for uses, amounts in (
+        (np.full(len(table), Use.OTHERS.code), unclaimed),
+        (np.full(len(table), Use.RESERVED.code), reserved),
+        (idle.use, free - reserved),
+    ):
+        some = np.flatnonzero(nodes & (amounts > 0))
+        parts.append((some, uses[some], amounts[some]))
+    node, use, amount = map(np.concatenate, zip(*parts, strict=True))
+    no_gpus = np.empty(0, np.int64)
+    return Segments(node, use, amount, no_gpus, np.arange(is_given.sum()), job[is_given])

@@ -1,0 +1,115 @@
+"""This module adds up the nodes that an Occupancy selects."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from queues.capacity.classes import UNTYPED, USES, Resource, Use
+from queues.capacity.occupancy import Occupancy
+from queues.scheduler import hostlist
+from queues.scheduler.records import GpuRecord
+from queues.snapshot.columns import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Totals say how much of one resource is in each class."""
+
+    counts: Counter[Use]
+
+    @classmethod
+    def of(cls, amounts: Ints | Floats) -> "Totals":
+        """Takes an amount for each class, in the order of USES."""
+        return cls(Counter(dict(zip(USES, map(int, amounts.tolist()), strict=True))))
+
+    @property
+    def total(self) -> int:
+        return self.counts.total()
+
+    @property
+    def usable(self) -> int:
+        return self.counts[Use.USABLE]
+
+    @property
+    def stranded(self) -> int:
+        return self.counts[Use.STRANDED]
+
+    @property
+    def classes(self) -> list[tuple[Use, int]]:
+        return [(use, self.counts[use]) for use in USES if self.counts[use]]
+
+
+def by_class(occupancy: Occupancy, resource: Resource) -> Totals:
+    segments = occupancy.segments(resource, with_jobs=False)
+    return Totals.of(np.bincount(segments.use, segments.amount, len(USES)))
+
+
+def gpus_by_model(occupancy: Occupancy) -> list[tuple[str, Totals]]:
+    """Lists the most numerous model first."""
+    segments = occupancy.segments(Resource.GPU, with_jobs=False)
+    models = occupancy.snapshot.gpus.model
+    cells = models.codes[segments.gpu] * len(USES) + segments.use
+    counts = np.bincount(cells, minlength=len(models.values) * len(USES)).reshape(-1, len(USES))
+    pairs = zip(models.values, counts, strict=True)
+    found = [(model or UNTYPED, Totals.of(row)) for model, row in pairs if row.any()]
+    return sorted(found, key=lambda pair: (-pair[1].total, pair[0]))
+
+
+@dataclass(frozen=True, slots=True)
+class NodeCounts:
+    total: int
+    available: int  # These are in service, busy or not.
+    idle: int
+    out_of_service: int
+
+
+def nodes(occupancy: Occupancy) -> NodeCounts:
+    rows = occupancy.rows
+    masks = occupancy.is_available, occupancy.is_idle, occupancy.is_out_of_service
+    return NodeCounts(len(rows), *(int(mask[rows].sum()) for mask in masks))
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    nodes: NodeCounts
+    models: list[tuple[str, Totals]]
+    cpus: Totals
+    memory: Totals
+
+
+def capacity(occupancy: Occupancy) -> Capacity:
+    cpus, memory = by_class(occupancy, Resource.CPU), by_class(occupancy, Resource.MEMORY)
+    return Capacity(nodes(occupancy), gpus_by_model(occupancy), cpus, memory)
+
+
+@dataclass(frozen=True, slots=True)
+class Hardware:
+    cpus: int
+    memory_mib: int
+    gpus: tuple[tuple[str, int], ...]
+    features: tuple[str, ...]
+
+
+def count_models(gpus: tuple[GpuRecord, ...]) -> tuple[tuple[str, int], ...]:
+    return tuple(Counter(gpu.type or UNTYPED for gpu in gpus).items())
+
+
+def by_hardware(occupancy: Occupancy) -> list[tuple[Hardware, str, NodeCounts]]:
+    """Returns each kind of node with its host list and counts, the most numerous first."""
+    table, rows = occupancy.snapshot.nodes, occupancy.rows
+    kinds = zip(
+        table.cpus[rows].tolist(),
+        table.memory_mib[rows].tolist(),
+        table.gpus.recode(count_models).at(rows),
+        table.features.recode(lambda names: tuple(sorted(names))).at(rows),
+        strict=True,
+    )
+    alike = defaultdict(list)
+    for row, kind in zip(rows.tolist(), kinds, strict=True):
+        alike[kind].append(row)
+    groups = [(Hardware(*kind), np.array(members)) for kind, members in alike.items()]
+    return [
+        (kind, hostlist.compress(table.name.at(members)), nodes(occupancy.at(members)))
+        for kind, members in sorted(groups, key=lambda pair: -len(pair[1]))
+    ]

@@ -1,0 +1,121 @@
+"""This module writes a node's cells as HTML. A map has too many of them for a template."""
+
+from collections.abc import Sequence
+from html import escape
+
+from django.utils.safestring import SafeString
+
+from queues import formatting
+from queues.capacity.classes import BUSY, Resource, Use
+from queues.capacity.details import NodeDetail, RunningJob, Segment
+from queues.capacity.totals import Totals
+from queues.models import Cluster
+from queues.models.jobs import job_path
+from queues.scheduler.records import GpuRecord
+from queues.snapshot.columns import Mask
+from queues.web.maps.palette import Palette
+
+_JOBS_NAMED = 5
+
+
+class CellRenderer:
+    """It draws a cell for each GPU, or a strip with a slice for each job's CPUs or memory.
+
+    `highlighted` marks jobs of the snapshot. If it is given, whatever they do not hold is faded.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        resource: Resource,
+        palette: Palette | None = None,
+        highlighted: Mask | None = None,
+    ) -> None:
+        self.cluster, self.resource, self._palette = cluster, resource, palette
+        self._highlighted, self._clock = highlighted, formatting.clocks()
+        self._job_texts: dict[int, tuple[str, str]] = {}
+
+    def render(self, detail: NodeDetail) -> SafeString:
+        url = escape(detail.node.get_absolute_url())
+        if self.resource != Resource.GPU:
+            return self._strip(detail, url)
+        cells = "".join(
+            f"<a {self._attributes(detail, url, segment, 'cell', _gpu_name(gpu, segment))}></a>"
+            for gpu, segment in detail.gpus
+        )
+        return SafeString(f'<span class="cells">{cells}</span>')
+
+    def _strip(self, detail: NodeDetail, url: str) -> SafeString:
+        """What is idle shows through from behind, in the pattern of its class."""
+        segments = detail.segments[self.resource]
+        total, x, slices = sum(segment.amount for segment in segments), 0.0, []
+        for segment in segments:
+            width, name = segment.amount / total, self.resource.words(segment.amount)
+            kind = "slice vacant" if segment.use == detail.idle_use else "slice"
+            dot = f'<circle cx="{x + width / 2:.2%}" cy="50%" r="1.8"/>' * (segment.use == Use.MINE)
+            slices.append(
+                f"<a {self._attributes(detail, url, segment, kind, name)}>"
+                f'<rect x="{x:.2%}" width="{width:.2%}" height="100%"/>{dot}</a>'
+            )
+            x += width
+        behind = detail.idle_use if segments and segments[-1].use == detail.idle_use else ""
+        return SafeString(f'<span class="cell strip {behind}"><svg>{"".join(slices)}</svg></span>')
+
+    def _attributes(
+        self, detail: NodeDetail, url: str, segment: Segment, kind: str, name: str
+    ) -> str:
+        jobs, highlighted = segment.jobs, self._highlighted
+        is_faded = highlighted is not None and not any(highlighted[job.row] for job in jobs)
+        return (
+            f'class="{kind} {self._style(detail, segment)}{" faded" * is_faded} tip" '
+            f'href="{self._job_text(jobs[0])[0] if len(jobs) == 1 else url}" '
+            f'aria-label="{escape(f"{detail.node.name}, {name}")}\n{self._tip(detail, segment)}" '
+            f'data-job="{" ".join([str(job.lead_id) for job in jobs])}" tabindex="-1"'
+        )
+
+    def _style(self, detail: NodeDetail, segment: Segment) -> str:
+        return f"{segment.use} {self._palette.style(segment) if self._palette else ''}".rstrip()
+
+    def _tip(self, detail: NodeDetail, segment: Segment) -> str:
+        """Returns escaped text."""
+        if jobs := segment.jobs:
+            lines = [self._job_text(job)[1] for job in jobs[:_JOBS_NAMED]]
+            more = [f"and {len(jobs) - _JOBS_NAMED} more jobs"] if len(jobs) > _JOBS_NAMED else []
+            return "\n".join(lines + more)
+        if segment.use in BUSY:
+            return "Held by a job that is hidden, or not read yet"
+        has_reason = detail.idle_reason and segment.use == detail.idle_use
+        return escape(f"{segment.use.label}{f': {detail.idle_reason}' if has_reason else ''}")
+
+    def _job_text(self, job: RunningJob) -> tuple[str, str]:
+        """Returns the job's address and its line in a tip, both escaped."""
+        if job.row not in self._job_texts:
+            end = f"ends by {self._clock(job.deadline)}" if job.deadline else "no time limit"
+            state = "suspended" if job.state == "SUSPENDED" else end
+            name = " ".join(job.name[:60].split())  # A line break would pass for another job.
+            text = f"Job {job.display_id} {name} ({job.user}), {state}"
+            self._job_texts[job.row] = escape(job_path(self.cluster, job.job_id)), escape(text)
+        return self._job_texts[job.row]
+
+
+def _gpu_name(gpu: GpuRecord, segment: Segment) -> str:
+    name = f"GPU {gpu.index}" + (f" ({formatting.model_name(gpu.type)})" if gpu.type else "")
+    if segment.use != Use.SHARED:
+        return name
+    return f"{name}, " + (
+        f"{gpu.shares_used} of {gpu.shares} shares used" if gpu.shares else "shared"
+    )
+
+
+def stacked_bar(parts: Sequence[tuple[str, float]], kind: str) -> SafeString:
+    """Each part is a CSS class and a fraction. The classes are our own, so need no escaping."""
+    rects, x = [], 0.0
+    for name, share in parts:
+        rects.append(f'<rect class="{name}" x="{x:.1%}" width="{share:.1%}" height="100%"/>')
+        x += share
+    return SafeString(f'<svg class="bar {kind}" aria-hidden="true">{"".join(rects)}</svg>')
+
+
+def bar(totals: Totals, kind: str = "") -> SafeString:
+    total = totals.total
+    return stacked_bar([(use, amount / total) for use, amount in totals.classes], kind)

@@ -1,0 +1,143 @@
+"""This module puts together what the map page shows of the nodes and their jobs.
+
+The sections, the largest jobs and the timeline are the same for all viewers who are under the same
+rules, so they are cached. The cells and totals show the viewer's own jobs, and are drawn each time.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from django.utils import timezone
+
+from queues.access import visibility
+from queues.capacity import totals
+from queues.capacity.classes import Resource
+from queues.capacity.details import node_details
+from queues.capacity.occupancy import Occupancy
+from queues.capacity.totals import Totals
+from queues.snapshot.columns import Ints
+from queues.web.maps import blocks, holders, node_checks, palette, rows, sections
+from queues.web.maps.cells import CellRenderer
+from queues.web.maps.options import MapOptions
+from queues.web.maps.timeline import Timeline
+
+# A browser takes half a second to show the cells of 1,000 nodes.
+MAX_DETAILED_NODES = 300
+_JOBS_BESIDE_BLOCKS, _JOBS_BESIDE_CELLS = 12, 300
+_CACHED_FOR_S = 60  # The timeline's steps are multiples of this.
+
+
+class Layout:
+    """A layout is the part of a map that does not depend on whose jobs are the viewer's."""
+
+    def __init__(self, occupancy: Occupancy, options: MapOptions, now: datetime) -> None:
+        snapshot, self.resource = occupancy.snapshot, options.resource
+        drawn = matching = options.matching(occupancy, self.resource)
+        self.without_gpus: dict[str, Any] = {}
+        rest = matching.where(snapshot.nodes.gpu_count == 0)
+        if self.resource == Resource.GPU and len(rest.rows):
+            if len(rest.rows) == len(matching.rows):
+                self.resource = Resource.CPU
+            else:
+                drawn = matching.where(snapshot.nodes.gpu_count > 0)
+                cpus = totals.by_class(rest, Resource.CPU)
+                self.without_gpus = {"nodes": totals.nodes(rest), "cpus": cpus}
+
+        self.sections = sections.group(drawn, options.grouping, self.resource)
+        if title := options.chosen("section"):
+            bounds = options.chosen("first"), options.chosen("last"), snapshot.nodes.name
+            cut = (one.between(*bounds) for one in self.sections if one.title == title)
+            self.sections = [one for one in cut if len(one.rows)]
+        self.rows: Ints = np.concatenate([drawn.rows[:0], *(one.rows for one in self.sections)])
+        self.node_count = len(self.rows if title else matching.rows)
+        self.is_compact = len(self.rows) > MAX_DETAILED_NODES
+        self.most_jobs = _JOBS_BESIDE_BLOCKS if self.is_compact else _JOBS_BESIDE_CELLS
+        self._summarise_jobs(occupancy.at(self.rows), options, now)
+
+    def _summarise_jobs(self, drawn: Occupancy, options: MapOptions, now: datetime) -> None:
+        jobs, segments = drawn.snapshot.jobs, drawn.segments(self.resource)
+        position = np.zeros(len(drawn.snapshot.nodes), np.int64)
+        position[self.rows] = np.arange(len(self.rows))
+        entries = np.argsort(position[segments.node[segments.holder_segment]], kind="stable")
+        self.timeline = Timeline(drawn, self.resource, segments, entries, options.horizon, now)
+        self.legend_amounts = palette.legend_amounts(options.chosen("colour"), jobs, segments, now)
+        if options.wanted_jobs is not None:
+            entries = entries[options.wanted_jobs[segments.holder_job[entries]]]
+        # There are spare ones, since each viewer's own jobs are listed elsewhere on the page.
+        self.holders, self.lead_ids = holders.largest(jobs, segments, entries, 2 * self.most_jobs)
+
+
+def _cached_layout(occupancy: Occupancy, options: MapOptions, now: datetime) -> Layout:
+    access = occupancy.access
+    user = occupancy.user if options.chosen("state") in ("mine", "others") else ""
+    reservations = visibility.visible_reservations(access)
+    key = (
+        Layout,
+        user,
+        occupancy.idle.rules,
+        options.partitions,
+        tuple((one.pk, one.digest, access.may_use(one)) for one in reservations),
+        tuple(str(options.chosen(name)) for name in options.fields),
+        options.grouping == "switch" and access.cluster.revision,
+        timezone.get_current_timezone_name(),
+        now.timestamp() // _CACHED_FOR_S,
+    )
+    anyone = replace(occupancy, user=user)
+    return occupancy.snapshot.cached(key, lambda: Layout(anyone, options, now))
+
+
+def context(
+    occupancy: Occupancy,
+    options: MapOptions,
+    address: str,
+    listed: set[int],
+    results: node_checks.Results | None,
+) -> dict[str, Any]:
+    """Returns the context of the map's templates.
+
+    `address` is the map's, ready for more parameters. `listed` has the lead ids of the jobs that
+    the page lists already. With `results`, nodes are coloured by their latest node check.
+    """
+    now, cluster, names = timezone.now(), occupancy.access.cluster, occupancy.snapshot.nodes.name
+    layout = _cached_layout(occupancy, options, now)
+    drawn, resource, wanted = occupancy.at(layout.rows), layout.resource, options.wanted_jobs
+    amounts = drawn.amounts(resource)
+    colours = palette.Palette(options.chosen("colour"), layout.legend_amounts, now, occupancy.user)
+    others = [one for one in layout.holders if one.job.lead_id not in listed][: layout.most_jobs]
+    if results is None:
+        renderer = CellRenderer(cluster, resource, colours, wanted)
+        tiles, verdicts = blocks.tile_styles(drawn, amounts), []
+    else:
+        renderer = node_checks.SpeedRenderer(cluster, resource, results, wanted)
+        tiles = node_checks.tile_styles(names, results)
+        verdicts = node_checks.legend(names.at(layout.rows), results)
+
+    on_page = listed | {one.job.lead_id for one in others}
+    if layout.is_compact:
+        bodies = [
+            blocks.render(one, resource, names, amounts, tiles, address) for one in layout.sections
+        ]
+    else:
+        on_page.update(drawn.snapshot.jobs.lead_id[drawn.job_rows].tolist())
+        details = dict(zip(drawn.rows.tolist(), node_details(drawn), strict=True))
+        bodies = [
+            rows.nodes([details[row] for row in one.rows], renderer) for one in layout.sections
+        ]
+    lead_ids = set(map(str, on_page))
+    return {
+        "layout": layout,
+        "resource": resource,
+        "sections": [
+            (section.title, Totals.of(amounts[:, section.rows].sum(axis=1)), body)
+            for section, body in zip(layout.sections, bodies, strict=True)
+        ],
+        "totals": Totals.of(amounts.sum(axis=1)),
+        "swatches": colours.swatches,
+        "verdicts": verdicts,
+        "lanes": [(lane, lane.render(lead_ids)) for lane in layout.timeline.lanes],
+        "others": others,
+        "other_rows": rows.holders(others, cluster, resource, colours, occupancy.user),
+        "other_count": len(layout.lead_ids) - int(np.isin(layout.lead_ids, [*listed]).sum()),
+    }
