@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import cachetools
@@ -26,16 +25,3 @@ class Cache:
 
     def clear(self) -> None:
         self._get.cache_clear()
-
-
-class Memo:
-    """A key has to hold all that its value depends on. The least recently used are forgotten."""
-
-    def __init__(self, size: int | None = None) -> None:
-        self._box: Callable[[Any], list[Any]] = lru_cache(size)(lambda _: [])
-
-    def __call__(self, key: object, make: Callable[[], Value]) -> Value:
-        if not (box := self._box(key)):
-            box.append(make())
-        value: Value = box[0]
-        return value

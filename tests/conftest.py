@@ -16,7 +16,7 @@ from portal.logins import link, people
 from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
-from queues.snapshot import census, roll, store
+from queues.snapshot import store
 from tests.support.fake import FakeSlurm
 from tests.support.instance import Instance
 from tests.support.pages import Page
@@ -37,9 +37,7 @@ def _uses_the_database(item):
 @pytest.fixture
 def add_cluster(db, settings):
     settings.CLUSTERS = {}
-    census.forget()  # since rows of another test had the same ids
-    roll.forget()
-    store.forget()
+    store.forget()  # Rows of another test had the same ids.
 
     def add(name, backend, **more):
         declared = settings.CLUSTERS[name] = ClusterSettings(name, "a fake", **more)

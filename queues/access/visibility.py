@@ -1,6 +1,6 @@
 """Every page starts here, with what a person may see: by default, what Slurm would show them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial, reduce
 from operator import or_
 
@@ -22,10 +22,8 @@ from queues.models import (
     Qos,
     Reservation,
 )
-from queues.snapshot import census, roll, store
-from queues.snapshot.census import Census
+from queues.snapshot import store
 from queues.snapshot.columns import Mask
-from queues.snapshot.frames import Frame
 from queues.snapshot.tables import Snapshot
 
 _NOTHING = Q(pk__in=())

@@ -74,7 +74,7 @@ def _levels(snapshot: Snapshot) -> dict[str, int]:
     """Returns the present values of a sample's fields."""
     nodes, gpus, jobs = snapshot.nodes, snapshot.gpus, snapshot.jobs
     is_out = node_states(nodes).map(lambda state: state.is_down or state.is_withdrawn)
-    tasks = np.nan_to_num(jobs.task_count, nan=1)
+    tasks = jobs.tasks
     levels = {"running": tasks[jobs.is_holding], "waiting": tasks[jobs.phase == Phase.WAITING]}
     for name, total, free in (
         ("gpus", nodes.gpu_count, np.bincount(gpus.node[gpus.use == IDLE], minlength=len(nodes))),

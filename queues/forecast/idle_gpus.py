@@ -74,7 +74,7 @@ def _demands(snapshot: Snapshot) -> Iterator[tuple[_Demand, int]]:
     rows = np.flatnonzero(jobs.state.isin(["PENDING"]) & (jobs.gpus > 0) & jobs.stuck_on.isin([""]))
     columns = jobs.reason, jobs.partition, jobs.gpu_types
     firsts, groups = group_by(*(column.codes[rows] for column in columns))
-    counts = np.bincount(groups, jobs.gpus[rows] * np.nan_to_num(jobs.task_count[rows], nan=1))
+    counts = np.bincount(groups, jobs.gpus[rows] * jobs.tasks[rows])
     demands = Counter[_Demand]()
     for row, count in zip(rows[firsts], counts.tolist(), strict=True):
         if (reason := reasons.explain(jobs.reason[row])) and reason.kind in _WANTING:

@@ -2,7 +2,6 @@ from collections import Counter
 
 from hypothesis import given
 from hypothesis import strategies as st
-
 from queues.snapshot.frames import NULL, Frame
 
 NAMES = ("word", "number")
