@@ -1,4 +1,4 @@
-"""Django's admin, for people, their roles and grants. All that it changes is audited."""
+"""Django's admin edits people, their roles and grants. Every change goes into the audit log."""
 
 import sys
 from typing import Any, cast
@@ -44,7 +44,7 @@ class Site(admin.AdminSite):
 site = Site()
 
 
-class Audited(admin.ModelAdmin):  # type: ignore[type-arg]
+class AuditedAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     actions = None
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
@@ -63,7 +63,7 @@ def local_login() -> str | None:
     return next((one.name for one in settings.SITE.logins.values() if one.type == "local"), None)
 
 
-class NewLocalAccount(BaseUserCreationForm):  # type: ignore[type-arg]
+class LocalAccountForm(BaseUserCreationForm):  # type: ignore[type-arg]
     class Meta:
         model = User
         fields = ("username", "role")
@@ -78,8 +78,8 @@ class NewLocalAccount(BaseUserCreationForm):  # type: ignore[type-arg]
             raise forms.ValidationError(str(refusal)) from refusal
 
 
-class ChangedPerson(forms.ModelForm):  # type: ignore[type-arg]
-    """Saving a page that has long been open must not enable someone who was disabled since."""
+class PersonChangeForm(forms.ModelForm):  # type: ignore[type-arg]
+    """This form refuses a stale page, which could enable someone who was disabled since."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -97,10 +97,10 @@ class ChangedPerson(forms.ModelForm):  # type: ignore[type-arg]
 
 
 @admin.register(User, site=site)
-class People(Audited, UserAdmin):  # type: ignore[type-arg]
-    """Only the configuration links a login to a Unix user."""
+class PersonAdmin(AuditedAdmin, UserAdmin):  # type: ignore[type-arg]
+    """This admin has no field for Unix users, since only the configuration links them."""
 
-    form, add_form = ChangedPerson, NewLocalAccount
+    form, add_form = PersonChangeForm, LocalAccountForm
     add_form_template = change_form_template = "admin/person.html"
     change_user_password_template = "admin/password.html"
     add_fieldsets = ((None, {"fields": ("username", "role", "password1", "password2")}),)
@@ -124,7 +124,7 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
         if obj is None:
             return ()
         login = settings.SITE.logins.get(obj.login)
-        is_me = obj == request.user  # so that the last admin cannot lock themselves out
+        is_me = obj == request.user  # The last admin must not lock themselves out.
         fixed = ["role"] if is_me or (login and login.decides_roles) else []
         return [*fixed, *(["is_active"] if is_me else [])]
 
@@ -132,7 +132,7 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
         return local_login() is not None and super().has_add_permission(request)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Sweeps stay their owner's, and a provider would let a deleted person in again."""
+        """Allows it only for a local account without sweeps; a provider lets others in again."""
         is_unused = obj and obj.login == local_login() and not obj.sweeps.exists()
         return bool(is_unused) and obj != request.user and super().has_delete_permission(request)
 
@@ -141,7 +141,7 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
         unix_users.link(obj)
         me = cast(User, request.user)
         if "is_active" in form.changed_data:
-            messages.success(request, revoking.after_disabling_or_enabling(obj, me, request))
+            messages.success(request, revoking.after_active_change(obj, me, request))
         elif "subject" in form.changed_data and form.initial["subject"]:
             messages.success(request, revoking.end_access(obj, me, request))
 
@@ -159,10 +159,10 @@ class People(Audited, UserAdmin):  # type: ignore[type-arg]
 
 
 @admin.register(Grant, site=site)
-class Grants(Audited):
+class GrantAdmin(AuditedAdmin):
     change_list_template, change_form_template = "admin/grants.html", "admin/grant.html"
     list_select_related = ("cluster",)
-    list_per_page = sys.maxsize  # they are entered by hand, so are few
+    list_per_page = sys.maxsize  # Grants are entered by hand, so there are few.
     fields = ("cluster", "account", "hours", "resource", "first_day", "last_day", "title")
     formfield_overrides = {models.DateField: {"widget": forms.DateInput({"type": "date"}, "%F")}}
 

@@ -1,4 +1,4 @@
-"""Celery beat's scheduler."""
+"""This module has the scheduler that Celery beat runs."""
 
 import logging
 from typing import Any
@@ -9,8 +9,8 @@ from django.conf import settings
 logger = logging.getLogger(__name__)
 
 
-class Ticker(beat.Scheduler):
-    """Sends everything at every tick. Celery's own would stall for a clock that is set back."""
+class TickScheduler(beat.Scheduler):
+    """It sends every task at every tick. Celery's own scheduler stalls if the clock is set back."""
 
     def tick(self, *_: Any, **__: Any) -> float:
         try:

@@ -1,4 +1,4 @@
-"""The Celery application."""
+"""This module configures the Celery application."""
 
 import logging
 import os
@@ -13,20 +13,20 @@ from django.db import InterfaceError, OperationalError
 from django.urls import set_script_prefix
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-# Celery puts these before its settings, and in a person's shell they are another project's.
+# These variables override Celery's settings, and in a person's shell they are another project's.
 for _name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
     os.environ.pop(f"CELERY_{_name}", None)
-# Its advice to root, --uid, is no flag of ours; `doctor` says what to do instead.
+# Celery advises root to use --uid, which we do not have; `doctor` says what to do instead.
 warnings.filterwarnings("ignore", category=SecurityWarning)
 
 logger = logging.getLogger(__name__)
 
 
-class PatientTask(Task):  # type: ignore[type-arg]
-    """A database that is away or full gets a line in the log. The next tick tries again."""
+class BaseTask(Task):  # type: ignore[type-arg]
+    """A task logs one line if the database is down or full, and the next tick tries again."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")  # which each thread has its own of
+        set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")  # It is kept for each thread.
         try:
             return self.run(*arguments, **options)
         except (InterfaceError, OperationalError) as error:
@@ -36,11 +36,11 @@ class PatientTask(Task):  # type: ignore[type-arg]
 
 
 @setup_logging.connect
-def _leave_logging_to_django(**_: Any) -> None:
+def _keep_django_logging(**_: Any) -> None:
     logging.captureWarnings(True)
 
 
-app = Celery("nodeglass", task_cls=PatientTask)
+app = Celery("nodeglass", task_cls=BaseTask)
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.set_default()

@@ -1,4 +1,4 @@
-"""The `nodeglass` command."""
+"""This is the entry point of the `nodeglass` command."""
 
 import atexit
 import gc

@@ -1,20 +1,18 @@
-"""Liveness and readiness, for a load balancer or a service manager."""
+"""This middleware answers the liveness and readiness probes of a load balancer or systemd."""
 
 import logging
-from collections.abc import Callable
 
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
+from portal.middleware import View
 from queues.models import Cluster
 
 logger = logging.getLogger(__name__)
 
-View = Callable[[HttpRequest], HttpResponse]
-
 
 def probes(get_response: View) -> View:
-    """Comes before all else, since a probe has no login, no TLS and often no host name."""
+    """Runs before all other middleware, since a probe has no login, no TLS and often no host."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         route = request.path_info.rstrip("/")

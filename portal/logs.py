@@ -1,4 +1,4 @@
-"""Every process logs to stderr, as plain lines or as JSON, with secrets struck out. No Django."""
+"""Every process logs to stderr, as plain lines or as JSON, with secrets redacted."""
 
 import json
 import logging
@@ -9,9 +9,9 @@ from typing import Any
 
 from portal.config import Config
 
-_STRUCK = "[secret]"
-# Those that the configuration does not hold: API tokens, JWTs, and what a URL or header carries.
-_SHAPES = (
+_REDACTED = "[secret]"
+# These match secrets that are not in the configuration: API tokens, JWTs, URL and header values.
+_SECRET_PATTERNS = (
     r"\bnodeglass_[\w-]{40,}",
     r"\beyJ[\w-]+\.[\w-]+\.[\w-]*",
     r"(?:(?<=token=)|(?<=password=)|(?<=[?&]code=)|(?<=Bearer ))[^\s&'\"]+",
@@ -23,12 +23,12 @@ class Formatter(logging.Formatter):
     def __init__(self, secrets: Collection[str], as_json: bool) -> None:
         super().__init__()
         known = map(re.escape, sorted(secrets, key=len, reverse=True))
-        self._secret, self._as_json = re.compile("|".join((*known, *_SHAPES))), as_json
+        self._secret, self._as_json = re.compile("|".join((*known, *_SECRET_PATTERNS))), as_json
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        message = self._strike(record.getMessage())
-        trace = self._strike(self.formatException(record.exc_info)) if record.exc_info else ""
+        message = self._redact(record.getMessage())
+        trace = self._redact(self.formatException(record.exc_info)) if record.exc_info else ""
         if self._as_json:
             entry = {"time": time, "level": record.levelname, "logger": record.name}
             return json.dumps(entry | {"message": message, "exception": trace or None})
@@ -36,12 +36,12 @@ class Formatter(logging.Formatter):
         lines = f"{time} {record.levelname} {record.name}: {message}\n{trace}".rstrip().split("\n")
         return "\n  ".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
 
-    def _strike(self, text: str) -> str:
-        return _PASSWORD_IN_A_URL.sub(rf"\1{_STRUCK}", self._secret.sub(_STRUCK, text))
+    def _redact(self, text: str) -> str:
+        return _PASSWORD_IN_A_URL.sub(rf"\1{_REDACTED}", self._secret.sub(_REDACTED, text))
 
 
 def configuration(config: Config) -> dict[str, Any]:
-    """For `logging.config.dictConfig`."""
+    """Returns the argument for `logging.config.dictConfig`."""
     formatter = {"()": Formatter, "secrets": config.secrets, "as_json": config.logs_json}
     levels = dict.fromkeys(("django", "axes", "celery", "kombu", "gunicorn.http"), "ERROR")
     levels |= {"gunicorn.error": "WARNING", "gunicorn.access": "WARNING", "portal.up": "INFO"}

@@ -1,3 +1,5 @@
+"""This middleware handles proxies, caching, missing logins and time zones for every request."""
+
 import ipaddress
 import re
 import zoneinfo
@@ -18,7 +20,7 @@ TRUSTED = "nodeglass.trusted_proxy"
 
 
 def _address(text: str) -> str:
-    """Blank if it is none. Some proxies add the port."""
+    """Returns the IP address in the text, without a proxy's port, or "" if there is none."""
     bare = re.sub(r"^\[(.*)\](?::[0-9]+)?$|^([0-9.]+):[0-9]+$", r"\1\2", text.strip())
     try:
         return str(ipaddress.ip_address(bare))
@@ -31,15 +33,15 @@ def _is_trusted(text: str) -> bool:
     return bool(address) and any(ipaddress.ip_address(address) in network for network in proxies)
 
 
-def behind_the_proxy(get_response: View) -> View:
-    """Believes what a request says of its origin only if a trusted proxy brought it."""
+def trusted_proxy_headers(get_response: View) -> View:
+    """Believes X-Forwarded-For and X-Forwarded-Proto only if a trusted proxy sent them."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         meta = request.META
         meta[TRUSTED] = _is_trusted(meta.get("REMOTE_ADDR", ""))
         if not meta[TRUSTED]:
             meta.pop("HTTP_X_FORWARDED_PROTO", None)
-        # Each proxy appends whom it heard from, so all left of the first stranger is hearsay.
+        # Each proxy appends its client, so whatever is left of an untrusted one may be forged.
         chain = meta.pop("HTTP_X_FORWARDED_FOR", "").split(",")
         while _is_trusted(meta.get("REMOTE_ADDR", "")) and chain and (hop := _address(chain.pop())):
             meta["REMOTE_ADDR"] = hop
@@ -48,8 +50,8 @@ def behind_the_proxy(get_response: View) -> View:
     return middleware
 
 
-def never_stored(get_response: View) -> View:
-    """Every page is one person's view, so no cache may keep it for another."""
+def no_store(get_response: View) -> View:
+    """Forbids caching, since every page is one person's view."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
@@ -61,14 +63,14 @@ def never_stored(get_response: View) -> View:
 
 class LoginRequired(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
-        """htmx would follow a redirect, and swap the login page into the one being read."""
+        """Answers htmx with 401, since it would swap a redirect's login page into the page."""
         if "HX-Request" in request.headers:
             return HttpResponse(status=401)
         return super().handle_no_permission(request, view_func)
 
 
 def viewers_time_zone(get_response: View) -> View:
-    """The page's script puts the browser's zone in a cookie."""
+    """Activates the browser's time zone, which the page's script puts in a cookie."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         try:

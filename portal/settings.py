@@ -1,4 +1,4 @@
-"""Django's and Celery's settings, all derived from the configuration."""
+"""These are Django's and Celery's settings, all derived from the configuration."""
 
 import os
 from datetime import timedelta
@@ -48,7 +48,7 @@ CSRF_COOKIE_HTTPONLY = True
 if SITE.url.startswith("https:"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")  # only a trusted proxy's is kept
-    if not SITE.prefix:  # or else the host is not ours to decide for
+    if not SITE.prefix:  # With a prefix, the host also serves others.
         SECURE_HSTS_SECONDS = 365 * 86400
         SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 CONTENT_SECURITY_POLICY = {
@@ -71,7 +71,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator", "OPTIONS": options}
     for name, options in (("MinimumLength", {"min_length": 12}), ("CommonPassword", {}))
 ]
-# By name and address together, so that nobody can lock out a person, or a whole campus.
+# A lockout is of a name and an address together, so nobody can lock out a person or a campus.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
@@ -129,12 +129,12 @@ if any(login.type == "oidc" for login in SITE.logins.values()):  # It is slow to
     INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
 MIDDLEWARE = [
     "portal.health.probes",
-    "portal.middleware.behind_the_proxy",
+    "portal.middleware.trusted_proxy_headers",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "portal.middleware.never_stored",
+    "portal.middleware.no_store",
     "queues.web.views.polls.answer_polls",
     "django.middleware.gzip.GZipMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -144,7 +144,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "portal.logins.sessions.current_login",
+    "portal.logins.sessions.check_session",
     "portal.logins.view_as.ViewAs",
     "portal.middleware.LoginRequired",
     "portal.middleware.viewers_time_zone",
@@ -190,8 +190,8 @@ DATABASES: dict[str, Any]
 if CONFIG.database_url:
     DATABASES = {"default": dj_database_url.parse(CONFIG.database_url, conn_health_checks=True)}
     # Left to TCP, a server whose machine is gone would be waited for for hours.
-    _PATIENCE = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 60_000}
-    DATABASES["default"]["OPTIONS"] = _PATIENCE | DATABASES["default"].get("OPTIONS", {})
+    _TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 60_000}
+    DATABASES["default"]["OPTIONS"] = _TIMEOUTS | DATABASES["default"].get("OPTIONS", {})
 else:
     _JOURNAL = "WAL; PRAGMA synchronous=NORMAL" if _IS_HOME_LOCAL else "TRUNCATE"
     DATABASES = {
@@ -213,7 +213,7 @@ REDIS_OPTIONS: dict[str, Any] = {
     "socket_connect_timeout": 2,
     "socket_timeout": 5,
     "max_retries": 0,
-    # It would bring back a dead worker's messages long after they expired, and needs Redis 6.2.
+    # That would bring back a dead worker's messages long after they expired, and needs Redis 6.2.
     "ack_emulation": False,
 }
 if CONFIG.broker.kind != "sqlite":
@@ -233,7 +233,7 @@ def _every_tick(task: str, queue: str, *arguments: str) -> dict[str, Any]:
     return {"task": task, "args": arguments, "schedule": TICK_S, "options": options}
 
 
-CELERY_BEAT_SCHEDULER = "portal.beat:Ticker"
+CELERY_BEAT_SCHEDULER = "portal.beat:TickScheduler"
 CELERY_BEAT_SCHEDULE = {
     "recover lost work": _every_tick("queues.tasks.tend_errands", "actions"),
     "follow runs": _every_tick("launcher.tasks.follow_runs", "actions"),

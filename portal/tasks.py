@@ -9,6 +9,6 @@ def notify() -> None:
     with leases.hold("notify") as lease:
         if lease:
             try:
-                detection.look()
+                detection.create_notices()
             finally:
-                sending.send_what_is_due()
+                sending.send_due_notices()

@@ -132,7 +132,7 @@ def submit_sweep(
         form = _form(request, asked)
         if form.obstacle:
             raise HttpError(403, form.obstacle)
-        with transaction.atomic():  # of two requests at once, only one makes it
+        with transaction.atomic():  # Of two requests at once, only one makes the sweep.
             User.objects.select_for_update(no_key=True).get(pk=me.pk)
             if (sweep := earlier.first()) is None:
                 sweep, status = sweep_form.submit(request, form, token, digest), 201

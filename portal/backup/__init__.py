@@ -1,5 +1,5 @@
-"""One file with all that an instance has stored, which any later release can read."""
+"""A backup is one file with all that an instance has stored, which any later release can read."""
 
 
 class BackupError(Exception):
-    """The message is for the person who ran the command."""
+    """Its message is for the person who ran the command."""

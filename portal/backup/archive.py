@@ -1,4 +1,4 @@
-"""The file itself: a .tar.gz of `rows.sqlite3` and `home/`. No Django."""
+"""This module packs and unpacks a backup, a .tar.gz of `rows.sqlite3` and `home/`."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from portal.config.home import SECRETS, Home
 from queues import text_files, toml
 
 ROWS, HOME = "rows.sqlite3", "home"
-REVOKED = "revoked"  # a folder of the home that is left out, since it has to outlive a restore
+REVOKED = "revoked"  # This folder is not backed up, since it has to outlive a restore.
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -27,7 +27,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def _files_of(home: Home) -> list[Path]:
-    """Its secrets, its templates, its configuration, and the files in it that this names."""
+    """Lists the home's secrets, templates and configuration, and the files that this names."""
     found = {home.config_file, *(home.path / name for name in SECRETS)}
     found.update((home.path / "cluster-names").glob("*"))
     for folder in home.template_folder.glob("*"):  # each may be a link
@@ -36,13 +36,13 @@ def _files_of(home: Home) -> list[Path]:
         named = _texts_in(toml.load(text_files.decode(home.config_file.read_bytes())))
         paths = (home.path / os.path.expanduser(text.strip()) for text in named)  # noqa: PTH111
         found.update(Path(os.path.normpath(path)) for path in paths)
-    is_file = os.path.isfile  # which, unlike Path's, does not raise for a text that is too long
+    is_file = os.path.isfile  # Unlike Path.is_file, this does not raise for too long a text.
     return sorted(path for path in found if path.is_relative_to(home.path) and is_file(path))
 
 
 @contextlib.contextmanager
 def writing(file: Path, home: Home) -> Iterator[Path]:
-    """Yields where to put the rows. The file appears whole or not at all, for its owner alone."""
+    """Yields where to put the rows. The backup appears whole or not at all, and is private."""
     with tempfile.TemporaryDirectory(prefix=".nodeglass-", dir=file.parent) as folder:
         rows, draft = Path(folder, ROWS), Path(folder, "draft")
         yield rows
@@ -60,7 +60,7 @@ def writing(file: Path, home: Home) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def unpacked(file: Path, within: Path) -> Iterator[Path]:
-    """Yields a folder with all of it, once its checksum is known to hold."""
+    """Unpacks a backup into a temporary folder, and yields that once the checksum has passed."""
     with tempfile.TemporaryDirectory(prefix=".restoring-", dir=within) as name:
         folder = Path(name)
         try:
@@ -93,7 +93,7 @@ def _unpack(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> 
 
 
 def origin(folder: Path) -> Path | None:
-    """The home that an unpacked backup was made of. Release 0.1.0 did not note it."""
+    """Returns the home that an unpacked backup was made of, or None for one from 0.1.0."""
     with contextlib.closing(sqlite3.connect(folder / ROWS)) as rows:
         try:
             return Path(os.fsdecode(rows.execute("SELECT home FROM origin").fetchone()[0]))

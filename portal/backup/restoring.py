@@ -1,4 +1,4 @@
-"""The steps of a restore. It starts Django itself, once the backup's configuration is in place."""
+"""This module restores a backup. It starts Django itself, once the configuration is in place."""
 
 import contextlib
 import json
@@ -25,10 +25,10 @@ VARIABLE = "NODEGLASS_DATABASE_URL"
 def restore(file: Path) -> list[str]:
     """Returns what to tell the user. If it fails, the home is left as it was."""
     home = Home.locate(os.environ)
-    if word := locks.running(home):
-        raise BackupError(f"Nodeglass is running ({word}). Stop it first.")
+    if status := locks.running(home):
+        raise BackupError(f"Nodeglass is running ({status}). Stop it first.")
     with undo.on_failure() as changes:
-        changes.note(home.path)
+        changes.track(home.path)
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with archive.unpacked(file, home.path) as folder:
             return _Restore(file, folder, home, changes).run()
@@ -40,7 +40,7 @@ class _Restore:
         self.files, self.rows = folder / archive.HOME, folder / archive.ROWS
         self.database = home.path / "nodeglass.sqlite3"
         self.has_own_config = home.config_file.exists()
-        # The instance that wrote the backup, in this folder or still in its old one.
+        # These homes belong to the instance that wrote the backup: this one, or its old one.
         self.earlier = [
             path for path in (home.path, archive.origin(folder)) if path and self._is_same(path)
         ]
@@ -48,36 +48,38 @@ class _Restore:
     def run(self) -> list[str]:
         """Nothing that is in the home is replaced until the database is known to be empty."""
         secrets = {name: self._newest(name) for name in SECRETS}
-        said = list(self._add_files())
+        messages = list(self._add_files())
         self._start_django()
-        from portal.backup import rows  # which needs Django's models
+        from portal.backup import rows  # It needs Django's models.
 
         try:
             self._check_that_it_is_empty()
             if not settings.CONFIG.database_url:
                 connection.close()
-                self.changes.note(self.database)
+                self.changes.track(self.database)
             for name, source in secrets.items():
                 if source.exists() and source != self.home.path / name:
                     self.changes.copy(source, self.home.path / name)
             for old_home in set(self.earlier) - {self.home.path}:
-                for note in (old_home / archive.REVOKED).glob("*"):
-                    self.changes.copy(note, self.home.path / archive.REVOKED / note.name)
-            said += self._name_the_database()
+                for marker in (old_home / archive.REVOKED).glob("*"):
+                    self.changes.copy(marker, self.home.path / archive.REVOKED / marker.name)
+            messages += self._update_database_url()
             count, notes = rows.load(self.rows)
         except (Error, sqlite3.Error) as error:
             raise BackupError(f"Its rows could not be restored: {error}") from error
         finally:
             connection.close()
         if secrets["login-token"].parent != self.files:
-            said.append("The login link was replaced after the backup, and the new one is kept.")
-        return [f"Restored {count:,} rows into {self.home.path}.", *said, *notes]
+            messages.append(
+                "The login link was replaced after the backup, and the new one is kept."
+            )
+        return [f"Restored {count:,} rows into {self.home.path}.", *messages, *notes]
 
     def _is_same(self, path: Path) -> bool:
         return any(_read(path / name) == (_read(self.files / name) or b"") for name in SECRETS)
 
     def _newest(self, secret: str) -> Path:
-        """A secret that ends logins when it is replaced stays replaced."""
+        """Returns the copy of a secret to use. One that was replaced to end logins stays so."""
         saved = self.files / secret
         for path in self.earlier if secret != "sealing-key" else ():
             if _read(path / secret) not in (None, _read(saved)):
@@ -97,7 +99,7 @@ class _Restore:
         database = (self.database.name + suffix for suffix in ("", "-wal", "-shm", "-journal"))
         for name in (*SECRETS, *(() if self.database.exists() else database)):
             if not (self.home.path / name).exists():  # the settings are about to make it
-                self.changes.note(self.home.path / name)
+                self.changes.track(self.home.path / name)
         try:
             django.setup()
         except ConfigError as error:
@@ -142,8 +144,8 @@ class _Restore:
             f"Make an empty database, and {fix}."
         )
 
-    def _name_the_database(self) -> Iterator[str]:
-        """Otherwise a start without the variable would use the database that was backed up."""
+    def _update_database_url(self) -> Iterator[str]:
+        """Names the new database in the file, so that no later start uses the old one."""
         file, url = self.home.config_file, settings.CONFIG.database_url
         named = tables.read(file).text("database_url")
         if not named or not url or named == url:

@@ -1,7 +1,7 @@
-"""What has been revoked is also noted in the home, so that a restore does not bring it back.
+"""Revocations are also marked in the home, so that a restore does not undo them.
 
-A note is an empty file in `revoked/`, named by a digest of a token, a password's hash, a login or a
-role. Signals write them, since a row can be changed from a page, a command or a cascade.
+A marker is an empty file in `revoked/`, named by a digest of a token, a password's hash, a login or
+a role. Signals write them, since a row can be changed from a page, a command or a cascade.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ from portal.models import Token, User
 from queues.models import Role
 
 
-def _note(*what: str) -> Path:
+def _marker(*what: str) -> Path:
     home: Path = settings.HOME
     return home / REVOKED / hashlib.sha256("\n".join(what).encode()).hexdigest()
 
@@ -30,10 +30,10 @@ def _note(*what: str) -> Path:
 def _set(is_revoked: bool, *what: str) -> None:
     def write() -> None:
         if is_revoked:
-            _note(*what).parent.mkdir(mode=0o700, exist_ok=True)
-            _note(*what).touch(0o600)
+            _marker(*what).parent.mkdir(mode=0o700, exist_ok=True)
+            _marker(*what).touch(0o600)
         else:
-            _note(*what).unlink(missing_ok=True)
+            _marker(*what).unlink(missing_ok=True)
 
     transaction.on_commit(write, robust=True)  # a full disk must not stop the revocation itself
 
@@ -66,34 +66,37 @@ def _user_saved(instance: User, update_fields: Collection[str] | None, **_: Any)
 
 
 def revoke_again(apps: Apps) -> Iterator[str]:
-    """Works on the models of the backup's release, and yields a sentence for each change."""
+    """Repeats the marked revocations on restored rows, and yields a sentence for each change.
+
+    `apps` has the models of the backup's release.
+    """
     users, tokens = (apps.get_model("portal", name)._default_manager for name in ("User", "Token"))
     sweeps = apps.get_model("launcher", "Sweep")._default_manager
     for user in users.order_by("username"):
         name, row = user.username, users.filter(pk=user.pk)
-        if user.is_active and _note("login", name).exists():
+        if user.is_active and _marker("login", name).exists():
             row.update(is_active=False)
             tokens.filter(owner=user).delete()
             sweeps.filter(owner=user).update(every_days=None, next_at=None)
             yield f"{name} was disabled or deleted after the backup, and is disabled."
-        if _note("role", name, user.role).exists():
+        if _marker("role", name, user.role).exists():
             row.update(role=Role.USER)
             yield f"{name} lost the role {user.role} after the backup, and has the role user."
-        if not user.password.startswith("!") and _note("password", user.password).exists():
+        if not user.password.startswith("!") and _marker("password", user.password).exists():
             row.update(password=make_password(None))
             yield (
                 f"The password of {name} was changed after the backup, so the old one does not "
                 f"work. Set one with `nodeglass user {name} --password`."
             )
     for token in tokens.select_related("owner").order_by("pk"):
-        if _note("token", token.digest).exists():
+        if _marker("token", token.digest).exists():
             token.delete()
             yield f"The token {token.name!r} of {token.owner.username} stays revoked."
-    yield from _what_works(users.filter(is_active=True), tokens)
+    yield from _list_valid_logins(users.filter(is_active=True), tokens)
 
 
-def _what_works(users: Any, tokens: Any) -> Iterator[str]:
-    """A home on a new machine has no notes, so the admin has to know what to go through."""
+def _list_valid_logins(users: Any, tokens: Any) -> Iterator[str]:
+    """Says what still works, since a home on a new machine has no markers to go by."""
     working = tokens.filter(owner__in=users, expires_at__gt=timezone.now())
     names = [
         f"{token.name!r} of {token.owner.username}" for token in working.select_related("owner")
@@ -102,7 +105,7 @@ def _what_works(users: Any, tokens: Any) -> Iterator[str]:
         yield f"These tokens work: {', '.join(names)}."
     if not settings.PERSONAL:
         yield f"Logins that work: {users.count():,}."
-    if (names or not settings.PERSONAL) and not _note().parent.exists():
+    if (names or not settings.PERSONAL) and not _marker().parent.exists():
         yield (
             "This home has no note of anything revoked after the backup. If a token, login or "
             "password was, revoke it again."

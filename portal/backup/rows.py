@@ -1,6 +1,6 @@
-"""The database as a plain SQLite file, from either kind of database and into either.
+"""This module copies either kind of database to a plain SQLite file, and back into either kind.
 
-The file names the migrations that its tables are as of. They are restored as of those, and then
+The file lists the migrations that were applied. Its tables are restored as of those, and then
 migrated like any database of an earlier release.
 """
 
@@ -23,14 +23,14 @@ from queues.db.transactions import consistent_read
 
 Migration = tuple[str, str]
 
-# Logins, locks, unsent forms, and what is read again within minutes.
-_PASSING = (
+# A backup leaves out sessions, locks, unsent forms, and what is read again within minutes.
+_TRANSIENT = (
     *("django_session", "axes_", "launcher_draft"),
     *("queues_lease", "queues_call", "queues_excerpt"),
 )
-_OF_VALUE = ("portal_user", "queues_cluster", "queues_auditentry")  # all else hangs on these
+_CORE_TABLES = ("portal_user", "queues_cluster", "queues_auditentry")  # All else refers to these.
 _MICROSECOND = timedelta(microseconds=1)  # SQLite's unit for a duration
-_SPELLINGS: dict[str, Callable[[Any], object]] = {
+_TO_SQLITE: dict[str, Callable[[Any], object]] = {
     "DateTimeField": lambda at: _in_utc(at).isoformat(" "),
     "DateField": date.isoformat,
     "DurationField": lambda span: span if isinstance(span, int) else span // _MICROSECOND,
@@ -54,7 +54,7 @@ def _as_of(migrations: Collection[Migration]) -> Apps:
 
 def _models(apps: Apps) -> list[type[Model]]:
     every = apps.get_models(include_auto_created=True)
-    return [model for model in every if not model._meta.db_table.startswith(_PASSING)]
+    return [model for model in every if not model._meta.db_table.startswith(_TRANSIENT)]
 
 
 def _table(model: type[Model]) -> tuple[str, str]:
@@ -67,7 +67,7 @@ def _applied() -> set[Migration]:
 
 
 def is_empty(sqlite_file: Path | None = None) -> bool:
-    """Whether the configured database, or else this file, holds nothing of value."""
+    """Says whether the given file, or else the configured database, holds nothing of value."""
     if sqlite_file is None:
         return _is_empty(connection)
     about = {"ENGINE": "django.db.backends.sqlite3", "NAME": sqlite_file}
@@ -76,7 +76,7 @@ def is_empty(sqlite_file: Path | None = None) -> bool:
 
 
 def _is_empty(database: Any) -> bool:
-    tables = set(_OF_VALUE).intersection(database.introspection.table_names())
+    tables = set(_CORE_TABLES).intersection(database.introspection.table_names())
     with database.cursor() as cursor:
         for table in tables:
             cursor.execute(f"SELECT 1 FROM {table} LIMIT 1")
@@ -86,7 +86,7 @@ def _is_empty(database: Any) -> bool:
 
 
 def dump(file: Path) -> int:
-    """Of one moment, while Nodeglass runs on. Returns the number of rows."""
+    """Copies one consistent state while Nodeglass runs on, and returns the number of rows."""
     with contextlib.closing(sqlite3.connect(file)) as copy, consistent_read(), copy:
         migrations = _applied()
         copy.execute("CREATE TABLE migrations (app, name)")
@@ -101,20 +101,21 @@ def dump(file: Path) -> int:
 def _read(model: type[Model]) -> Iterator[list[Any]]:
     table, columns = _table(model)
     kinds = (field.get_internal_type() for field in model._meta.local_concrete_fields)
-    respelled = [(at, _SPELLINGS[kind]) for at, kind in enumerate(kinds) if kind in _SPELLINGS]
+    converters = [(at, _TO_SQLITE[kind]) for at, kind in enumerate(kinds) if kind in _TO_SQLITE]
     with connection.chunked_cursor() as cursor:
         cursor.execute(f"SELECT {columns} FROM {table}")
         while batch := cursor.fetchmany(500):
             for row in map(list, batch):
-                for at, spell in respelled:
-                    row[at] = None if row[at] is None else spell(row[at])
+                for at, convert in converters:
+                    row[at] = None if row[at] is None else convert(row[at])
                 yield row
 
 
 def load(file: Path) -> tuple[int, list[str]]:
-    """Into an empty database, all or nothing: no row is there without what is held back.
+    """Fills an empty database, and returns the number of rows and what to tell the user.
 
-    Returns the number of rows, and what to tell the user.
+    One transaction also repeats revocations and holds back unsent work, so that no worker sees the
+    rows without that.
     """
     with contextlib.closing(sqlite3.connect(file)) as copy:
         migrations: set[Migration] = set(copy.execute("SELECT app, name FROM migrations"))
@@ -140,7 +141,7 @@ def _migrate_to(migrations: set[Migration]) -> None:
 
 
 def _drop_tables() -> None:
-    """They hold nothing, and not every migration can be undone."""
+    """Drops the empty tables, since not every migration can be reversed."""
     ours = _as_of(_applied()).get_models(include_auto_created=True)
     with connection.schema_editor() as editor:
         for table in (*(model._meta.db_table for model in ours), "django_migrations"):

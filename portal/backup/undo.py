@@ -1,4 +1,4 @@
-"""Puts files back as they were if a restore fails. No Django."""
+"""This module puts files back as they were if a restore fails."""
 
 import contextlib
 import shutil
@@ -11,18 +11,18 @@ class Undo:
         self._new: list[Path] = []
         self._old: dict[Path, tuple[bytes, int]] = {}
 
-    def note(self, path: Path) -> None:
-        """Call it before the path is made or changed. A file is kept in memory."""
+    def track(self, path: Path) -> None:
+        """Remembers a path before it is made or changed. A file's content is kept in memory."""
         if path in self._new or path in self._old:
             return
         if path.is_file():
             self._old[path] = path.read_bytes(), path.stat().st_mode
         elif not path.exists() and not path.is_symlink():
-            self.note(path.parent)
+            self.track(path.parent)
             self._new.append(path)
 
     def copy(self, source: Path, target: Path) -> None:
-        self.note(target)
+        self.track(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.touch(0o600)
         shutil.copy(source, target)
@@ -32,7 +32,7 @@ class Undo:
             path.write_bytes(data)
             path.chmod(mode)
         for path in reversed(self._new):
-            with contextlib.suppress(OSError):  # it was never made, or is a folder of another's too
+            with contextlib.suppress(OSError):  # It was never made, or others have put files in it.
                 path.rmdir() if path.is_dir() else path.unlink()
 
 

@@ -1,4 +1,4 @@
-"""What was still to be sent at a backup may have been sent since, so it is not sent unasked."""
+"""Work that was unsent at a backup may have been sent since, so a restore holds it back."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ _LOOKING = (
 
 
 def hold_back(apps: Apps) -> Iterator[str]:
-    """Works on the models of the backup's release, and yields what to tell the user."""
+    """Pauses unsent work, on the models of the backup's release, and yields what to say."""
     actions, notices, subscriptions, sweeps, runs = (
         apps.get_model(label)._default_manager
         for label in (
@@ -35,7 +35,7 @@ def hold_back(apps: Apps) -> Iterator[str]:
         subscription.topics = dict.fromkeys(subscription.topics, now.timestamp())
         subscription.save()
 
-    # One that is unconfirmed goes back among the unsent if it has no job.
+    # An unconfirmed run counts as unsent, since it becomes so if no job is found for it.
     unsent = runs.filter(state__in=(*Run.UNSENT, Run.State.UNCONFIRMED))
     going = sweeps.filter(state=Sweep.State.GOING, finished_at=None, pk__in=unsent.values("sweep"))
     if paused := going.update(state=Sweep.State.PAUSED, message=_PAUSED):

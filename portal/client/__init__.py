@@ -1,5 +1,5 @@
-"""What `nodeglass submit` is made from. It is a client of the API like any other. No Django."""
+"""`nodeglass submit` uses this client of the API, which needs no Django."""
 
 
 class ClientError(Exception):
-    """The message is for the person who ran the command."""
+    """Its message is for the person who ran the command."""

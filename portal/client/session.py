@@ -1,4 +1,4 @@
-"""Requests to an instance, tried again while it is away."""
+"""This module sends requests to the API, and retries them while the server is unavailable."""
 
 import ssl
 import time
@@ -9,8 +9,8 @@ import httpx
 
 from portal.client import ClientError
 
-PATIENCE_S = 300
-_AWAY = (500, 502, 503, 504)
+RETRY_FOR_S = 300
+_UNAVAILABLE = (500, 502, 503, 504)
 
 
 class Session:
@@ -31,21 +31,21 @@ class Session:
     def close(self) -> None:
         self._web.close()
 
-    def ask(self, method: str, path: str, **more: Any) -> Any:
-        """Only for what may be asked twice. A wrong address is reported at once."""
+    def request(self, method: str, path: str, **more: Any) -> Any:
+        """Sends a request that is safe to repeat. If the server has never answered, it fails."""
         began, pause_s = time.monotonic(), 1
         while True:
             try:
                 response = self._web.request(method, path, **more)
-                if response.status_code not in _AWAY:
+                if response.status_code not in _UNAVAILABLE:
                     return self._read(response)
-                trouble = f"it answers with status {response.status_code}"
+                problem = f"it answers with status {response.status_code}"
             except httpx.RequestError as error:
-                trouble = str(error) or type(error).__name__
-            if not self._has_answered or time.monotonic() - began > PATIENCE_S:
-                raise ClientError(f"{self._url} cannot be reached: {trouble}")
+                problem = str(error) or type(error).__name__
+            if not self._has_answered or time.monotonic() - began > RETRY_FOR_S:
+                raise ClientError(f"{self._url} cannot be reached: {problem}")
             if pause_s == 1:
-                self._warn(f"{self._url} cannot be reached ({trouble}). Trying again.")
+                self._warn(f"{self._url} cannot be reached ({problem}). Trying again.")
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, 30)
 
@@ -54,7 +54,7 @@ class Session:
         number = 0
         while page["next"]:
             number += 1
-            page = self.ask("GET", path, params={**filters, "page": number, "per_page": 1000})
+            page = self.request("GET", path, params={**filters, "page": number, "per_page": 1000})
             yield from page["items"]
 
     def _read(self, response: httpx.Response) -> Any:

@@ -1,4 +1,4 @@
-"""A sweep's YAML file. Its keys are those of the API's request, and it may name other files."""
+"""This module reads a sweep's YAML file, which has the keys of the API's request."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +13,7 @@ from queues import text_files
 Upload = Callable[[str, bytes], int]  # from a file's name and bytes to the id that it gets
 
 
-class _AsTyped(yaml.BaseLoader):
+class _TextLoader(yaml.BaseLoader):
     def construct_scalar(self, node: Any) -> Any:
         is_null = not node.style and node.value in ("~", "null", "Null", "NULL")
         return "" if is_null else super().construct_scalar(node)
@@ -38,27 +38,27 @@ def _text(file: Path) -> str:
 
 
 def read(file: Path) -> dict[str, Any]:
-    """Every value stays as it was typed: YAML would make 1:30:00 a number, and `no` false."""
+    """Reads every value as text, since YAML would make 1:30:00 a number, and `no` false."""
     try:
         yaml_configs.load(text := _text(file))
     except ValueError as error:
         raise ClientError(f"{file}: {error}") from error
-    asked = {}
-    for typed, value in yaml.load(text, _AsTyped).items():
-        if (key := typed.lower().replace("-", "_")) in asked:
+    body = {}
+    for typed, value in yaml.load(text, _TextLoader).items():
+        if (key := typed.lower().replace("-", "_")) in body:
             raise ClientError(f"{file} sets {key[:40]} twice. Remove one.")
         if value:
-            asked[key] = value
-    if not isinstance(asked.get("template"), str):
+            body[key] = value
+    if not isinstance(body.get("template"), str):
         raise ClientError(f"{file} names no template. Add a line like `template: node-check`.")
-    if not isinstance(asked.get("parameters", {}), dict):
+    if not isinstance(body.get("parameters", {}), dict):
         raise ClientError(f"{file}: under `parameters:` go indented lines like `nodes: [1, 2]`.")
-    return asked
+    return body
 
 
-def with_files(asked: dict[str, Any], folder: Path, upload: Upload) -> dict[str, Any]:
-    """`{file: PATH}` becomes that file's text, and `{upload: PATH}` a working directory."""
-    parameters = dict(asked.get("parameters", {}))
+def with_files(body: dict[str, Any], folder: Path, upload: Upload) -> dict[str, Any]:
+    """Replaces `{file: PATH}` by that file's text, and `{upload: PATH}` by an upload's id."""
+    parameters = dict(body.get("parameters", {}))
     for name, value in parameters.items():
         match value:
             case {"file": str(path)} if len(value) == 1:
@@ -70,7 +70,7 @@ def with_files(asked: dict[str, Any], folder: Path, upload: Upload) -> dict[str,
                     f"{name} must be a value, a list, a block of text after `|`, "
                     "{file: PATH} or {upload: PATH}."
                 )
-    return {**asked, "parameters": parameters}
+    return {**body, "parameters": parameters}
 
 
 def _packed(path: Path) -> tuple[str, bytes]:

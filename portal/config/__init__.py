@@ -1,4 +1,4 @@
-"""The configuration: `nodeglass.toml` and the NODEGLASS_* variables. No Django."""
+"""This package reads `nodeglass.toml` and the NODEGLASS_* variables. It uses no Django."""
 
 from portal.config.home import Home
 from portal.config.loader import Config, load, with_clusters

@@ -1,4 +1,4 @@
-"""Which clusters there are."""
+"""This module reads the [clusters.NAME] sections, and the clusters that variables add."""
 
 import itertools
 import re
@@ -14,7 +14,7 @@ from queues.backends.settings import DEMO, UNIX_NAME, ClusterSettings
 
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
 _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
-_ROUTE_KEYS = ("ssh", "slurm_conf", "slurm_bin", "act_as")  # beside rest, each asks for commands
+_ROUTE_KEYS = ("ssh", "slurm_conf", "slurm_bin", "act_as")  # With rest, any of these adds commands.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DESTINATION = re.compile(r"(?!-)[\w.@%:/\[\]+\\-]{1,255}")
 DESTINATION_FIX = (
@@ -23,10 +23,10 @@ DESTINATION_FIX = (
 )
 
 
-def declared(
+def parse(
     root: Table, home: Home, environ: Mapping[str, str], site: Site, *, personal: bool
 ) -> dict[str, ClusterSettings]:
-    """Those of the file and of the environment; failing both, Slurm on the PATH."""
+    """Returns the clusters of the file and the environment, or else the Slurm on the PATH."""
     clusters = {}
     for name, table in root.tables("clusters", "alpha").items():
         if not NAME.fullmatch(name):
@@ -80,7 +80,7 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
     workers = table.text("workers") or ""
     if workers and not NAME.fullmatch(workers):
         table.fail("workers", "must be a name: up to 64 letters, digits, - . or _.")
-    local_path = partial(table.local_path, must_exist=not workers)  # only their machine has it
+    local_path = partial(table.local_path, must_exist=not workers)  # It is on their machine.
     path = partial(_remote_path, table) if ssh else local_path
     options = {
         "runtime_dir": home.runtime_dir,
@@ -141,7 +141,7 @@ def _remote_path(table: Table, key: str) -> str | None:
 
 
 def _name_for(destination: str, taken: Mapping[str, object], home: Home) -> str:
-    """The name that it had before; else the host, or where that is taken, the whole destination."""
+    """Returns a destination's earlier name, or else its host, or if that is taken all of it."""
     given = {file.name: file.read_text() for file in home.cluster_names.glob("*")}
     bare = destination.removeprefix("ssh://")
     host, whole = (

@@ -1,4 +1,4 @@
-"""The [history] section."""
+"""This module reads the [history] section."""
 
 from datetime import timedelta
 
@@ -8,7 +8,7 @@ from queues.collector.history_settings import HistorySettings
 _SHORTEST, _LONGEST = timedelta(hours=1), timedelta(days=50 * 365)
 
 
-def declared(root: Table, *, personal: bool) -> HistorySettings:
+def parse(root: Table, *, personal: bool) -> HistorySettings:
     table = root.table("history")
     table.allow(("backfill", "retention", "users"))
     users = table.choice("users", ("mine", "all")) or ("mine" if personal else "all")

@@ -1,4 +1,4 @@
-"""Where an instance keeps its things."""
+"""The home is the folder in which an instance keeps its configuration, secrets and database."""
 
 import hashlib
 import os
@@ -57,11 +57,11 @@ class Home:
 
     @property
     def cluster_names(self) -> Path:
-        """Holds a file for each `--cluster` destination, under the name that it was given."""
+        """This folder has a file for each `--cluster` destination, under the name it was given."""
         return self.path / "cluster-names"
 
     def fingerprint(self, *secret_names: str) -> str:
-        """The same on every machine that has these secrets."""
+        """Returns a short digest that is the same on every machine that has these secrets."""
         return _fingerprint(" ".join(("fingerprint", *map(self.secret, secret_names))))
 
     def create(self) -> None:
@@ -76,7 +76,7 @@ class Home:
             ) from error
 
     def secret(self, name: str) -> str:
-        """Made on first use. Of two processes that race to make it, both get the same."""
+        """Returns a secret, and makes it on first use. Two processes that race get the same."""
         file = self.path / name
         try:
             if not file.exists():
@@ -94,7 +94,7 @@ class Home:
         return value
 
     def network_file_system(self) -> str | None:
-        """Its kind, if the home is on one."""
+        """Returns the type of the home's file system if that is a network one."""
         mounts = [
             m for m in psutil.disk_partitions(all=True) if self.path.is_relative_to(m.mountpoint)
         ]

@@ -1,4 +1,4 @@
-"""All of the configuration, and the rules that choose a database and a broker."""
+"""This module loads the whole configuration, and chooses a database and a broker."""
 
 import importlib.util
 import shutil
@@ -39,7 +39,7 @@ class Config:
 
     @property
     def secrets(self) -> set[str]:
-        """What no log may hold."""
+        """Returns the texts that no log may hold."""
         urls = filter(None, (self.database_url, self.broker.url))
         passwords = [urlsplit(url).password or "" for url in urls]
         found = {*map(self.home.secret, SECRETS), *passwords, *map(unquote, passwords)}
@@ -49,7 +49,7 @@ class Config:
 
     @property
     def is_shared(self) -> bool:
-        """Whether other machines can take part."""
+        """Says whether other machines can reach both the database and the broker."""
         return bool(self.database_url) and self.broker.kind == "configured"
 
 
@@ -69,19 +69,19 @@ def load(environ: Mapping[str, str]) -> Config:
     database_url = _url(root, environ, "database_url", ("postgresql", "postgres"))
     if database_url and not importlib.util.find_spec("psycopg"):
         raise ConfigError("database_url needs the PostgreSQL driver: pip install '.[postgresql]'")
-    the_site = site.declared(root, personal=personal)
+    the_site = site.parse(root, personal=personal)
     config = Config(
         home=home,
         personal=personal,
-        clusters=clusters.declared(root, home, environ, the_site, personal=personal),
-        software=software.declared(root),
+        clusters=clusters.parse(root, home, environ, the_site, personal=personal),
+        software=software.parse(root),
         site=the_site,
-        history=history.declared(root, personal=personal),
+        history=history.parse(root, personal=personal),
         database_url=database_url,
         broker=_broker(
             _url(root, environ, "redis_url", ("redis", "rediss", "redis+socket")), home, environ
         ),
-        channels=notifications.declared(root),
+        channels=notifications.parse(root),
         logs_json=root.choice("log_format", ("plain", "json")) == "json",
         names_users_in_metrics=root.table("metrics").flag("user_names"),
     )
@@ -96,11 +96,8 @@ def _url(root: Table, environ: Mapping[str, str], key: str, schemes: tuple[str, 
     variable = f"NODEGLASS_{key.upper()}"
     from_environment = environ.get(variable, "").strip()
     url = from_environment or root.text(key)
-    try:
-        if url is None or (urlsplit(url).scheme in schemes and urlsplit(url).port != 0):
-            return url
-    except ValueError:  # a bad host or port
-        pass
+    if url is None or ((parts := tables.split_url(url)) and parts.scheme in schemes):
+        return url
     problem = f"must be a URL like {schemes[0]}://user:password@host:port/name."
     if from_environment:
         raise ConfigError(f"{variable} {problem}")
@@ -118,7 +115,7 @@ def _broker(redis_url: str | None, home: Home, environ: Mapping[str, str]) -> Br
 
 
 def _verified(url: str) -> str:
-    """Unless it is told to, kombu checks no certificate."""
+    """Makes a rediss URL require a valid certificate, which kombu does not by default."""
     parts = urlsplit(url)
     if parts.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(parts.query):
         return url

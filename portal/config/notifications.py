@@ -1,4 +1,4 @@
-"""The [notifications] section."""
+"""This module reads the [notifications] section."""
 
 import re
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ class Channels:
         return bool(self.mail or self.webhooks)
 
 
-def declared(root: Table) -> Channels:
+def parse(root: Table) -> Channels:
     table = root.table("notifications")
     table.allow(("smtp", "sender", "password_file", "webhooks"))
     hooks = table.tables("webhooks", "chat")

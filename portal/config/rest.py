@@ -1,11 +1,11 @@
-"""The keys of a cluster that is read through slurmrestd."""
+"""This module reads the settings of a cluster that is reached through slurmrestd."""
 
 import ipaddress
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from portal.config.tables import Table
+from portal.config.tables import Table, split_url
 from queues.scheduler.records import PRIVATE_KINDS
 
 KEYS = ("rest", "token_file", "ca_file", "private_data", "groups")
@@ -15,7 +15,7 @@ _MAX_SOCKET_PATH = 107
 
 
 def options(table: Table, local_path: Callable[[str], str | None]) -> dict[str, Any]:
-    """Nothing, for a cluster without `rest`."""
+    """Returns the backend's options, which are empty for a cluster without `rest`."""
     typed = table.text("rest")
     if typed is None:
         for key in filter(table.has, KEYS):
@@ -29,17 +29,18 @@ def options(table: Table, local_path: Callable[[str], str | None]) -> dict[str, 
         table.fail("token_file", "holds a token. Put that in a file, and name the file here.")
     if table.has("ca_file") and not address.startswith("https:"):
         table.fail("ca_file", "has no use without https. Change rest, or remove this.")
+    private = table.choices("private_data", PRIVATE_KINDS)
     return {
         "rest": address,
         "token_file": token_file,
         "ca_file": local_path("ca_file"),
-        "private_data": _private_data(table),
+        "private_data": private if table.has("private_data") else None,
         "groups": table.texts("groups"),
     }
 
 
-def sends_in_the_clear(address: str) -> bool:
-    """Whether the token would cross a network unencrypted."""
+def is_unencrypted(address: str) -> bool:
+    """Says whether the token would cross a network without encryption."""
     parts = urlsplit(address)
     if parts.scheme != "http" or parts.hostname == "localhost":
         return False
@@ -55,23 +56,9 @@ def _address(table: Table, typed: str) -> str:
         if "/" not in typed[:6] or len(path.encode()) > _MAX_SOCKET_PATH:
             table.fail("rest", f"needs the socket's full path, of up to {_MAX_SOCKET_PATH} bytes.")
         return f"unix:{path}"
-    try:
-        parts = urlsplit(typed)
-        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_whole = False
-    if not is_whole or " " in typed or not typed.isascii():
+    parts = split_url(typed) if typed.isascii() and " " not in typed else None
+    if not parts or not parts.hostname or parts.scheme not in ("http", "https"):
         table.fail("rest", f"is not an address. {_FIX}")
     if "@" in parts.netloc or parts.query or parts.fragment:
         table.fail("rest", f"may hold no user, password or query. {_FIX}")
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
-
-
-def _private_data(table: Table) -> tuple[str, ...] | None:
-    kinds = {
-        kind.strip().lower() for text in table.texts("private_data") for kind in text.split(",")
-    }
-    if unknown := kinds - PRIVATE_KINDS:
-        choices = ", ".join(sorted(PRIVATE_KINDS))
-        table.fail("private_data", f"holds {min(unknown)}. Use [] for none, or some of: {choices}.")
-    return tuple(sorted(kinds)) if table.has("private_data") else None

@@ -1,4 +1,4 @@
-"""The [site] and [logins.NAME] sections."""
+"""This module reads the [site] and [logins.NAME] sections."""
 
 import importlib.util
 import ipaddress
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from portal.config.tables import Table
+from portal.config.tables import Table, split_url
 from queues.scheduler.records import PRIVATE_KINDS
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -15,7 +15,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _COMMON = ("type", "label", "admin_groups", "support_groups")
-# For each type: the keys that it needs, and the others with their defaults.
+# Each type of login has keys that it needs, and optional ones with their defaults.
 _KEYS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
     "local": ((), {}),
     "header": (("header",), {"groups_header": "", "secret_file": ""}),
@@ -33,7 +33,7 @@ _KEYS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
 
 @dataclass(frozen=True)
 class Login:
-    """One way to log in."""
+    """A login is one configured way to log in, such as a directory or local accounts."""
 
     name: str
     type: str
@@ -50,7 +50,7 @@ class Login:
 
 @dataclass(frozen=True)
 class Site:
-    origin: str = ""  # of its public address
+    origin: str = ""  # the scheme, host and port of its public address
     prefix: str = ""  # the path that it is served under, with no slash at the end
     trusted_proxies: tuple[Network, ...] = ()
     private_data: tuple[str, ...] = ()
@@ -62,7 +62,7 @@ class Site:
         return self.origin + self.prefix
 
 
-def declared(root: Table, *, personal: bool) -> Site:
+def parse(root: Table, *, personal: bool) -> Site:
     table, sections = root.table("site"), root.tables("logins", "campus")
     if personal:
         for key in ("site", "logins"):
@@ -79,15 +79,11 @@ def declared(root: Table, *, personal: bool) -> Site:
     for kind in ("local", "header"):
         if sum(one.type == kind for one in logins.values()) > 1:
             root.fail("logins", f'has two sections of type "{kind}". Remove one.')
-    private = tuple(kind.lower() for kind in table.texts("private_data"))
-    if unknown := set(private) - PRIVATE_KINDS:
-        kinds = ", ".join(sorted(PRIVATE_KINDS))
-        table.fail("private_data", f"holds {min(unknown)}. Use some of: {kinds}.")
     return Site(
         origin=origin,
         prefix=prefix,
         trusted_proxies=proxies,
-        private_data=private,
+        private_data=table.choices("private_data", PRIVATE_KINDS),
         min_uid=table.whole_number("min_uid", least=1) or Site.min_uid,
         logins=logins or {"local": Login("local", "local", "Local account")},
     )
@@ -95,12 +91,8 @@ def declared(root: Table, *, personal: bool) -> Site:
 
 def _address(table: Table, key: str, secure: str, plain: str) -> str:
     text = table.text(key) or ""
-    try:
-        parts = urlsplit(text)
-        is_whole = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        is_whole = False
-    if not is_whole or parts.scheme not in (secure, plain):
+    parts = split_url(text)
+    if not parts or not parts.hostname or parts.scheme not in (secure, plain):
         table.fail(key, f"must be a URL like {secure}://name.example.org.")
     if parts.scheme == "http" and parts.hostname not in LOOPBACK:
         table.fail(key, "would send logins unencrypted. Use https.")

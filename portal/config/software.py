@@ -1,4 +1,4 @@
-"""[clusters.NAME.benchmarks]: what is installed where, for all templates or for one."""
+"""This module reads [clusters.NAME.benchmarks], which says where software is installed."""
 
 import re
 from dataclasses import fields
@@ -9,8 +9,8 @@ from portal.config.tables import Table
 _KEYS = tuple(field.name for field in fields(Software))
 
 
-def declared(root: Table) -> dict[str, dict[str, Software]]:
-    """By cluster and then by template, where "" stands for any other."""
+def parse(root: Table) -> dict[str, dict[str, Software]]:
+    """Returns the settings by cluster and then by template, where "" stands for any other."""
     found = {}
     for cluster, table in root.tables("clusters", "alpha").items():
         general = table.table("benchmarks")
@@ -23,7 +23,7 @@ def declared(root: Table) -> dict[str, dict[str, Software]]:
 
 
 def _read(table: Table, usual: Software) -> Software:
-    """Lists and tables add to the usual ones; single values replace them."""
+    """Reads a section, whose lists and tables extend the usual ones and whose values win."""
     env = table.table("env")
     variables = env.all_texts(numbers=True)
     for name in variables:

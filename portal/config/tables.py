@@ -1,10 +1,11 @@
-"""Reading TOML as people save it, with errors that name the file, the key and the fix."""
+"""This module reads typed values from TOML, with errors that name the file, the key and the fix."""
 
 import difflib
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import SplitResult, urlsplit
 
 from queues import text_files, toml, units
 
@@ -16,7 +17,7 @@ class ConfigError(Exception):
 
 
 class Table:
-    """Keys are found in any letter case, and with - for _."""
+    """This is one section of the file. Its keys are found in any letter case, and with - for _."""
 
     def __init__(self, file: Path, path: str, values: Mapping[str, Any]) -> None:
         self.file = file
@@ -54,7 +55,7 @@ class Table:
         return self._get(key) is not None
 
     def texts(self, key: str) -> tuple[str, ...]:
-        """A list, or one value alone."""
+        """Reads a list of texts, or one text alone."""
         value = self._get(key)
         values = [] if value is None else value if isinstance(value, list) else [value]
         if not all(isinstance(one, str) and one.strip() for one in values):
@@ -62,7 +63,7 @@ class Table:
         return tuple(one.strip() for one in values)
 
     def all_texts(self, *, numbers: bool = False) -> dict[str, str]:
-        """Every key as it was typed, for a section whose keys are the user's own."""
+        """Returns every key as it was typed, for a section whose keys are the user's own."""
         values = {k: str(v) if numbers and type(v) is int else v for k, v in self._values.items()}
         for key, value in values.items():
             if not isinstance(value, str) or not value.strip():
@@ -81,6 +82,14 @@ class Table:
             self.fail(key, f'is "{value}". Use one of: {", ".join(choices)}.')
         return value and value.lower()
 
+    def choices(self, key: str, choices: Collection[str]) -> tuple[str, ...]:
+        """Reads a list of choices, which may also be separated by commas as in slurm.conf."""
+        chosen = {one.strip().lower() for text in self.texts(key) for one in text.split(",")}
+        if unknown := chosen.difference(choices):
+            fix = f"Use [] for none, or some of: {', '.join(sorted(choices))}."
+            self.fail(key, f"holds {min(unknown)}. {fix}")
+        return tuple(sorted(chosen))
+
     def duration_s(self, key: str) -> int | None:
         value = self._get(key)
         if value is None:
@@ -93,7 +102,7 @@ class Table:
             self.fail(key, f"cannot be read. {error}")
 
     def local_path(self, key: str, *, must_exist: bool = True) -> str | None:
-        """A file or folder on this machine, relative to the configuration file."""
+        """Reads the path of a file or folder on this machine, relative to the configuration."""
         value = self.text(key)
         if value is None:
             return None
@@ -103,7 +112,7 @@ class Table:
         return str(path)
 
     def secret(self, key: str) -> str:
-        """What is in the file that the key names; blank without the key."""
+        """Returns the content of the file that the key names, or "" without the key."""
         if not (path := self.local_path(key)):
             return ""
         try:
@@ -140,6 +149,15 @@ class Table:
 
 def _plain(key: str) -> str:
     return key.lower().replace("-", "_")
+
+
+def split_url(url: str) -> SplitResult | None:
+    """Returns the parts of a URL, or None if its host or its port is malformed."""
+    try:
+        parts = urlsplit(url)
+        return parts if parts.port != 0 else None
+    except ValueError:
+        return None
 
 
 def read(file: Path) -> Table:

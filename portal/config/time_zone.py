@@ -1,4 +1,4 @@
-"""The time zone of this machine's user."""
+"""This module finds the time zone in which commands print times."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 
 def local(environ: Mapping[str, str]) -> tzinfo:
-    """To be asked before Django sets TZ. Of a zone that has no name, only today's offset holds."""
+    """Must be called before Django sets TZ. For a zone without a name it gives today's offset."""
     name = environ.get("TZ", "/etc/localtime").removeprefix(":")
     try:
         if not name.startswith("/"):

@@ -1,4 +1,4 @@
-"""The checks of `nodeglass doctor`."""
+"""This package has the checks of `nodeglass doctor`."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +16,7 @@ class Finding:
 
 
 def clock_gap(theirs: datetime, within_s: float) -> str:
+    """Says how far another clock is from ours, or returns "" if it is close enough."""
     ahead_s = (theirs - timezone.now()).total_seconds()
     way = "ahead of" if ahead_s > 0 else "behind"
     gap = f"{units.duration(abs(ahead_s))} {way} this machine's"

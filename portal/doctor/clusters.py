@@ -1,4 +1,4 @@
-"""Whether a cluster can be read and acted on."""
+"""These checks say whether a cluster can be read and acted on."""
 
 import contextlib
 import re
@@ -61,7 +61,7 @@ def elsewhere(role: str) -> Iterator[Finding]:
 
 def _slurmrestd(declared: ClusterSettings) -> Iterator[Finding]:
     address, path = declared.options["rest"], Path(declared.options["token_file"])
-    if rest.sends_in_the_clear(address):
+    if rest.is_unencrypted(address):
         yield Finding(
             "note",
             "The token crosses the network unencrypted. Use https, a socket or an ssh tunnel.",
@@ -143,7 +143,7 @@ def _privacy(backend: Backend, about: ClusterRecord, personal: bool) -> Iterator
 
 
 def _acting(declared: ClusterSettings) -> Finding:
-    """Asks for a job that does not exist, as one who has logged in."""
+    """Tests acting as a user who has logged in, by asking for a job that does not exist."""
     if declared.needs_user_keys:
         return Finding("ok", "Acting: with the key that each user installs")
     linked = UnixUser.objects.filter(cluster__name=declared.name, person__is_active=True)

@@ -1,4 +1,4 @@
-"""Its home, database, broker, templates and logins."""
+"""These checks cover the home, the database, the broker, the templates and the logins."""
 
 from collections.abc import Iterator
 

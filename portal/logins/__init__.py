@@ -1,1 +1,1 @@
-"""The ways to log in. Each ends in people.admit, but for the link of a personal instance."""
+"""This package has the ways to log in. Every outside provider ends in `people.admit`."""

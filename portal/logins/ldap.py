@@ -1,4 +1,4 @@
-"""LDAP and Active Directory: find the person, then bind as them."""
+"""This module checks a password in LDAP or Active Directory, by finding and binding as a person."""
 
 import contextlib
 import logging
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 _TIMEOUT_S = 10
 # 389 Directory Server has the last three for an account with no password, locked or disabled.
-_NOT_LET_IN = (
+_BIND_REFUSED = (
     results.RESULT_INVALID_CREDENTIALS,
     results.RESULT_INAPPROPRIATE_AUTHENTICATION,
     results.RESULT_CONSTRAINT_VIOLATION,
@@ -36,11 +36,11 @@ class Entry:
 
 
 def check(login: Login, name: str, password: str) -> Entry | None:
-    """None for a wrong name or password."""
+    """Returns the person's entry, or None for a wrong name or password."""
     try:
-        with _bound(login, login.options["bind_dn"], login.secret) as service:
+        with _bind(login, login.options["bind_dn"], login.secret) as service:
             found = _find(service, login, name)
-        if found is None or not _lets_in(login, found[0], password):
+        if found is None or not _accepts_password(login, found[0], password):
             return None
     except LDAPException as error:
         logger.error("The directory of the login %s failed: %s", login.name, error)
@@ -48,19 +48,19 @@ def check(login: Login, name: str, password: str) -> Entry | None:
     return found[1]
 
 
-def _lets_in(login: Login, dn: str, password: str) -> bool:
+def _accepts_password(login: Login, dn: str, password: str) -> bool:
     try:
-        with _bound(login, dn, password):
+        with _bind(login, dn, password):
             return True
     except LDAPOperationResult as error:
-        if error.type == "bindResponse" and error.result in _NOT_LET_IN:
+        if error.type == "bindResponse" and error.result in _BIND_REFUSED:
             return False
         raise
 
 
 @contextlib.contextmanager
-def _bound(login: Login, dn: str, password: str) -> Iterator[Any]:
-    """ldap3 itself closes no connection that it has bound, or failed to."""
+def _bind(login: Login, dn: str, password: str) -> Iterator[Any]:
+    """Yields a bound connection and closes it, which ldap3 does not do even if binding fails."""
     parts, ca_file = urlsplit(login.options["url"]), login.options["ca_file"] or None
     tls = ldap3.Tls(validate=ssl.CERT_REQUIRED, ca_certs_file=ca_file)
     server = ldap3.Server(
@@ -96,8 +96,8 @@ def _search(connection: Any, base: str, query: str, attributes: list[str]) -> li
     return [row for row in connection.response if row["type"] == "searchResEntry"]
 
 
-def _cut_short_by(connection: Any) -> str:
-    """ldap3 raises nothing for a referral, or for a limit on size or time."""
+def _why_incomplete(connection: Any) -> str:
+    """Names a referral or a limit that ended a search, for which ldap3 raises nothing."""
     return str(connection.result["description"]) if connection.result["result"] else ""
 
 
@@ -107,7 +107,7 @@ def _find(connection: Any, login: Login, name: str) -> tuple[str, Entry] | None:
     query = f"(&{options['filter']}({attribute}={escape_filter_chars(name)}))"
     wanted = [attribute, "memberOf", "entryUUID", "objectGUID"]
     rows = _search(connection, options["base"], query, wanted)
-    if why := _cut_short_by(connection):
+    if why := _why_incomplete(connection):
         raise LDAPException(f"The search of {options['base']} ended with {why}.")
     if len(rows) != 1:
         return None
@@ -123,10 +123,10 @@ def _find(connection: Any, login: Login, name: str) -> tuple[str, Entry] | None:
 
 
 def _groups(connection: Any, base: str, dn: str, name: str) -> list[str]:
-    """memberUid, unlike a name, is matched in its letter case."""
+    """Finds a person's groups. `name` must have its stored letter case, which memberUid needs."""
     member, uid = escape_filter_chars(dn), escape_filter_chars(name)
     query = f"(|(member={member})(uniqueMember={member})(memberUid={uid}))"
     rows = _search(connection, base, query, [])
-    if why := _cut_short_by(connection):
+    if why := _why_incomplete(connection):
         logger.warning("Groups of %s may be missing: the search ended with %s.", dn, why)
     return [row["dn"] for row in rows]

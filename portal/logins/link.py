@@ -1,4 +1,4 @@
-"""The secret link. Loopback alone is no protection: on a login node it is open to all its users."""
+"""A personal instance is entered by a secret link, since all users of a machine share loopback."""
 
 from django.conf import settings
 from django.db import transaction
@@ -16,7 +16,7 @@ def url(port: int) -> str:
 
 
 def owner() -> User:
-    """The one user of a personal instance.
+    """Returns the one user of a personal instance.
 
     A new link ends the sessions and the API tokens that whoever had the old one could have made.
     """
@@ -34,6 +34,6 @@ def owner() -> User:
 
 
 def is_right(typed: str) -> bool:
-    """People paste the whole link, and terminals break it across lines."""
+    """Checks a token. People paste the whole link, and terminals break it across lines."""
     token = "".join(typed.split()).rpartition("token=")[2]
     return constant_time_compare(token, settings.LOGIN_TOKEN)

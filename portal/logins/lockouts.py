@@ -1,4 +1,4 @@
-"""Who django-axes has locked out after too many wrong passwords, and lifting that."""
+"""This module lists and lifts the lockouts that django-axes imposes after wrong passwords."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -16,12 +16,12 @@ from queues.access import audit
 
 
 def lockout_name(request: HttpRequest | None, credentials: Mapping[str, str] | None) -> str:
-    """Hashed, since people type their password into the wrong box."""
+    """Hashes the name that axes stores, since people type their password into the wrong box."""
     return salted_hmac("lockout", (credentials or {}).get("username", "")).hexdigest()
 
 
-def of(*usernames: str) -> dict[str, dict[str, datetime]]:
-    """For each of these who is locked out, the addresses from which they are, and until when."""
+def current(*usernames: str) -> dict[str, dict[str, datetime]]:
+    """Returns, for each of these who is locked out, when the lockout of each address ends."""
     names = {lockout_name(None, {"username": name}): name for name in usernames}
     since = timezone.now() - settings.AXES_COOLOFF_TIME
     attempts = AccessAttempt.objects.filter(username__in=names, attempt_time__gte=since)
@@ -35,6 +35,6 @@ def of(*usernames: str) -> dict[str, dict[str, datetime]]:
 
 
 def lift(user: User, actor: User | str, request: HttpRequest | None = None) -> None:
-    if of(user.username):
+    if current(user.username):
         audit.note(actor, "lift lockout", user, request=request)
     reset(username=lockout_name(None, {"username": user.username}))

@@ -1,4 +1,4 @@
-"""OpenID Connect. allauth runs the protocol; who the person is stays our decision."""
+"""allauth runs the OpenID Connect protocol, and this module decides who the person is."""
 
 import logging
 from collections.abc import Mapping
@@ -22,9 +22,9 @@ logger = logging.getLogger(__name__)
 _GOOGLE = "https://accounts.google.com"
 
 
-def _guarded(view: Any) -> Any:
+def _handling_errors(view: Any) -> Any:
     @login_not_required
-    def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:
+    def wrapper(request: HttpRequest, provider_id: str) -> HttpResponse:
         try:
             response: HttpResponse = view(request, provider_id)
         except ImmediateHttpResponse as answer:
@@ -34,10 +34,10 @@ def _guarded(view: Any) -> Any:
             return views.refuse(request, "The login service cannot be reached. Try again later.")
         return response
 
-    return guarded
+    return wrapper
 
 
-start, callback = _guarded(protocol.login), _guarded(protocol.callback)
+start, callback = _handling_errors(protocol.login), _handling_errors(protocol.callback)
 
 
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
@@ -59,7 +59,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
                 views.refuse(request, str(refusal), refusal.who or account.uid)
             ) from refusal
         people.log_in(request, user)
-        raise ImmediateHttpResponse(redirect(views.ours(sociallogin.state.get("next") or "")))
+        raise ImmediateHttpResponse(redirect(views.safe_next(sociallogin.state.get("next") or "")))
 
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, **details: Any

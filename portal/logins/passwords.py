@@ -1,4 +1,4 @@
-"""Local accounts and directories. django-axes throttles both."""
+"""This backend checks the passwords of local accounts and LDAP. django-axes throttles both."""
 
 from typing import Any
 

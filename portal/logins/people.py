@@ -1,4 +1,4 @@
-"""From a provider's word to a person, their role, and their Unix users."""
+"""This module makes a user with a role from what a provider says, and logs them in."""
 
 import contextlib
 import re
@@ -22,11 +22,11 @@ from queues.models import Role
 
 BACKEND = "portal.logins.passwords.PasswordBackend"
 DISABLED = "This login has been disabled. Ask an admin."
-SESSION_LASTS = timedelta(hours=12)  # a provider's word on who someone is holds no longer
+SESSION_LASTS = timedelta(hours=12)  # After that, the provider has to confirm who they are again.
 
 
 class Refused(Exception):
-    """The message is for the person who tried."""
+    """Its message is for the person who tried to log in."""
 
     def __init__(self, message: str, who: str = "") -> None:
         super().__init__(message)
@@ -34,14 +34,14 @@ class Refused(Exception):
 
 
 def username(login: str, name: str) -> str:
-    """ASCII alone, since other letters can pass for these, or turn into them in lower case."""
+    """Returns LOGIN:NAME. Only ASCII is allowed, since other letters can pass for ASCII ones."""
     if not re.fullmatch(r"[!-~]{1,254}", name := name.strip()):
         raise Refused("A login name is up to 254 ASCII characters, without spaces.")
     return f"{login}:{name.lower()}"
 
 
 def typed_username(login: str, name: str) -> str:
-    """People type a name alone, or as pages show it, with the way in front."""
+    """Accepts a name alone, or with its login in front as pages show it."""
     return username(login, re.sub(rf"(?i)^(\s*{re.escape(login)}\s*:)+", "", name))
 
 
@@ -53,7 +53,7 @@ def new_username(login: Login, name: str) -> str:
 
 
 def find(typed: str) -> User | None:
-    """The person whose whole login, like local:alice, an admin has typed."""
+    """Returns the person whose whole login, like local:alice, an admin has typed."""
     names = [typed.strip().lower()]
     with contextlib.suppress(Refused):
         names.append(typed_username(names[0].partition(":")[0].strip(), typed))
@@ -63,7 +63,7 @@ def find(typed: str) -> User | None:
 
 @transaction.atomic
 def admit(login: Login, name: str, subject: str = "", groups: Iterable[str] = ()) -> User:
-    """A person keeps the name that they first came with, and no other can take it."""
+    """Finds or makes the user. They keep the name that they came with, and nobody else gets it."""
     wanted = username(login.name, name)
     theirs = User.objects.filter(username__startswith=f"{login.name}:", subject=subject)
     user = theirs.first() if subject else None
@@ -99,7 +99,7 @@ def _role(login: Login, groups: Iterable[str]) -> Role:
 
 def log_in(request: HttpRequest, user: User) -> None:
     auth.login(request, user, BACKEND)
-    if not settings.PERSONAL:  # as a moment, or every write to the session would start it afresh
+    if not settings.PERSONAL:  # A duration would start afresh with every write to the session.
         request.session.set_expiry(timezone.now() + SESSION_LASTS)
     user.unix_users.filter(uid=None).update(checked_at=None)
     audit.note(user, "log in", request=request)

@@ -1,4 +1,4 @@
-"""Ending a person's sessions and tokens, in a way that nothing brings them back."""
+"""These functions end a person's sessions and tokens, in a way that nothing brings them back."""
 
 import secrets
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def revoke(tokens: Iterable[Token], actor: User | str, request: HttpRequest | No
     return count
 
 
-def revoked(count: int) -> str:
+def revoked_text(count: int) -> str:
     return f"{counted(count, 'token')} {'is' if count == 1 else 'are'} revoked"
 
 
@@ -36,7 +36,7 @@ def end_access(user: User, actor: User | str, request: HttpRequest | None = None
     user.session_salt = secrets.token_hex(16)
     user.save(update_fields=["session_salt"])
     count = revoke(user.tokens.all(), actor, request)
-    return f"All sessions of {user} have ended{f', and {revoked(count)}' if count else ''}."
+    return f"All sessions of {user} have ended{f', and {revoked_text(count)}' if count else ''}."
 
 
 @transaction.atomic
@@ -47,12 +47,10 @@ def after_password_reset(user: User, actor: User | str, request: HttpRequest | N
 
 
 @transaction.atomic
-def after_disabling_or_enabling(
-    user: User, actor: User | str, request: HttpRequest | None = None
-) -> str:
-    """Also holds back all that was yet to be sent for them. Jobs that Slurm has go on.
+def after_active_change(user: User, actor: User | str, request: HttpRequest | None = None) -> str:
+    """Ends a person's access and holds back their unsent work. Jobs that Slurm has go on.
 
-    Doing it again at enabling catches whatever was being made just as they were disabled.
+    It also runs when they are enabled, to catch whatever was being made just as they were disabled.
     """
     theirs = Sweep.objects.filter(owner=user)
     for sweep in theirs.exclude(every_days=None):

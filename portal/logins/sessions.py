@@ -1,6 +1,4 @@
-"""A session holds only while the way that it began still vouches for it."""
-
-from collections.abc import Callable
+"""This middleware ends a session whose login method is gone, and logs people in by header."""
 
 from django.conf import settings
 from django.contrib import auth
@@ -9,26 +7,24 @@ from django.utils.crypto import constant_time_compare
 
 from portal.config.site import Login
 from portal.logins import people, views
-from portal.middleware import TRUSTED
+from portal.middleware import TRUSTED, View
 from portal.models import User
 from queues.access import keys
 
 SECRET_HEADER = "X-Nodeglass-Secret"
 
-View = Callable[[HttpRequest], HttpResponse]
 
-
-def current_login(get_response: View) -> View:
+def check_session(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         logins = settings.SITE.logins
         user = request.user if isinstance(request.user, User) else None
-        if user and not user.has_a_way_in:
+        if user and not user.has_login_method:
             auth.logout(request)
             user = None
         by_header = next((one for one in logins.values() if one.type == "header"), None)
         try:
             if by_header:
-                _follow_the_proxy(request, by_header, user)
+                _log_in_by_header(request, by_header, user)
         except people.Refused as refusal:
             auth.logout(request)
             return views.refuse(request, str(refusal), refusal.who)
@@ -41,13 +37,13 @@ def current_login(get_response: View) -> View:
 
 def _header(request: HttpRequest, login: Login, option: str) -> str:
     knows_secret = constant_time_compare(request.headers.get(SECRET_HEADER, ""), login.secret)
-    is_believed = request.META.get(TRUSTED) and (knows_secret or not login.secret)
-    return request.headers.get(login.options[option], "").strip() if is_believed else ""
+    is_trusted = request.META.get(TRUSTED) and (knows_secret or not login.secret)
+    return request.headers.get(login.options[option], "").strip() if is_trusted else ""
 
 
-def _follow_the_proxy(request: HttpRequest, login: Login, user: User | None) -> None:
+def _log_in_by_header(request: HttpRequest, login: Login, user: User | None) -> None:
     name = _header(request, login, "header")
-    if not name or name == "(null)":  # which is Apache's word for nobody
+    if not name or name == "(null)":  # Apache sends that when nobody is logged in.
         if user and user.login == login.name:
             auth.logout(request)
         return

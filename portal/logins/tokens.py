@@ -1,4 +1,4 @@
-"""Personal tokens, for the API and the metrics."""
+"""Personal tokens let programs use the API and read the metrics."""
 
 import hashlib
 import re
@@ -66,23 +66,23 @@ class TokenForm(forms.Form):
 
 
 def _digest(secret: str) -> str:
-    """A plain hash will do for 256 random bits."""
+    """Hashes a secret without stretching, which 256 random bits do not need."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def numbered(tokens: QuerySet[Token], typed: str) -> Token | None:
+def find_by_id(tokens: QuerySet[Token], typed: str) -> Token | None:
     is_a_number = re.fullmatch("[0-9]{1,18}", typed.strip())
     return tokens.filter(pk=int(typed)).first() if is_a_number else None
 
 
 def wants_token_auth(request: HttpRequest) -> bool:
-    """A browser behind a proxy that asks for a password sends that along, as Basic."""
+    """Says whether to ask for a token. A browser may send its proxy's password as Basic."""
     scheme = request.headers.get("Authorization", "").strip().partition(" ")[0]
     return scheme.lower() not in ("", "basic", "negotiate") or not request.user.is_authenticated
 
 
 def from_request(request: HttpRequest) -> Token:
-    """The token of the request's Authorization header. Raises Refused unless it holds."""
+    """Returns the valid token of the request's Authorization header, or raises Refused."""
     scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise people.Refused("Send a token from your profile page: Authorization: Bearer TOKEN")
@@ -93,12 +93,12 @@ def from_request(request: HttpRequest) -> Token:
         raise people.Refused("This token is not known. It may have been revoked.")
     if token.has_expired:
         raise people.Refused(f"This token expired on {token.expires_at:%Y-%m-%d}. Make a new one.")
-    if not token.owner.is_active or not token.owner.has_a_way_in:
+    if not token.owner.is_active or not token.owner.has_login_method:
         raise people.Refused("The login that this token belongs to has been disabled.")
     now = timezone.now()
     if token.used_at is None or now - token.used_at > timedelta(minutes=1):
         Token.objects.filter(pk=token.pk).update(used_at=now)
-        unix_users.link(token.owner)  # who may never have logged in
+        unix_users.link(token.owner)  # They may never have logged in.
     if request.method == "POST":
         keys.allow_retry(token.owner)
     return token

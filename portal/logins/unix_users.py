@@ -8,7 +8,7 @@ from queues.models import Cluster, UnixUser
 
 
 def link(user: User) -> list[Cluster]:
-    """Applies each cluster's rule. Returns those on which the Unix user is yet to be looked up."""
+    """Applies each cluster's rule, and returns the clusters on which the person is newly linked."""
     new = []
     for cluster in Cluster.objects.filter(name__in=settings.CLUSTERS):
         name = cluster.settings.unix_user_of(user.login, user.name)
@@ -40,6 +40,6 @@ def _link_to(user: User, cluster: Cluster, name: str) -> None:
 
 
 def link_everyone() -> None:
-    """So that a changed rule holds for those who are logged in already."""
+    """Applies the rules to all, so that a change also holds for those who are logged in."""
     for user in User.objects.iterator():
         link(user)

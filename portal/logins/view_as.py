@@ -1,4 +1,4 @@
-"""An admin looks as another person. Like support, they can then change nothing."""
+"""An admin can view the site as another person. Like support, they can then change nothing."""
 
 from datetime import timedelta
 from typing import Any
@@ -27,10 +27,10 @@ class ViewAs(MiddlewareMixin):
             return
         route = request.resolver_match.view_name if request.resolver_match else ""
         if _KEY in request.session and route not in _ALWAYS_ALLOWED:
-            seen = User.objects.filter(pk=request.session[_KEY]).first()
-            if seen and admin.may_administer:
-                seen.viewed_by, request.user = admin, seen
-                _note_page(request, admin, seen)
+            target = User.objects.filter(pk=request.session[_KEY]).first()
+            if target and admin.may_administer:
+                target.viewed_by, request.user = admin, target
+                _audit_page(request, admin, target)
             else:
                 del request.session[_KEY]
         is_own = route in _OWN_SETTINGS and request.user is admin
@@ -39,26 +39,26 @@ class ViewAs(MiddlewareMixin):
             raise PermissionDenied("You may look, but not change anything.")
 
 
-def _note_page(request: HttpRequest, admin: User, seen: User) -> None:
-    """A page that refreshes itself is noted once a minute."""
-    page = {"actor": str(admin), "target": str(seen), "detail": request.get_full_path()[:2000]}
+def _audit_page(request: HttpRequest, admin: User, target: User) -> None:
+    """Writes the page to the audit log, at most once a minute since pages refresh themselves."""
+    page = {"actor": str(admin), "target": str(target), "detail": request.get_full_path()[:2000]}
     lately = AuditEntry.objects.filter(at__gt=timezone.now() - timedelta(minutes=1))
     if not lately.filter(action="view as", **page).exists():
-        audit.note(admin, "view as", seen, page["detail"], request=request)
+        audit.note(admin, "view as", target, page["detail"], request=request)
 
 
 @require_POST
 def start(request: HttpRequest, pk: int) -> HttpResponse:
     if not person(request).may_administer:
         raise PermissionDenied("Only an admin can view as another person.")
-    seen = get_object_or_404(User, pk=pk)
-    request.session[_KEY] = seen.pk
-    audit.note(request.user, "start viewing as", seen, request=request)
+    target = get_object_or_404(User, pk=pk)
+    request.session[_KEY] = target.pk
+    audit.note(request.user, "start viewing as", target, request=request)
     return redirect("overview")
 
 
 @require_POST
 def stop(request: HttpRequest) -> HttpResponse:
-    if seen := User.objects.filter(pk=request.session.pop(_KEY, None)).first():
-        audit.note(request.user, "stop viewing as", seen, request=request)
-    return redirect("people" if seen else "overview")
+    if target := User.objects.filter(pk=request.session.pop(_KEY, None)).first():
+        audit.note(request.user, "stop viewing as", target, request=request)
+    return redirect("people" if target else "overview")

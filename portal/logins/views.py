@@ -1,3 +1,5 @@
+"""These views log people in and out."""
+
 from typing import Any
 
 from axes.handlers.proxy import AxesProxyHandler
@@ -19,7 +21,7 @@ _NO_MATCH = "That name and password do not match."
 _LOCKED_OUT = "Locked out after too many wrong passwords."
 
 
-def ours(wanted: str) -> str:
+def safe_next(wanted: str) -> str:
     return on_this_site(wanted, "overview")
 
 
@@ -32,7 +34,7 @@ def log_in(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         return _by_password(request)
     if request.user.is_authenticated:
-        return redirect(ours(request.GET.get("next", "")))
+        return redirect(safe_next(request.GET.get("next", "")))
     return _page(request)
 
 
@@ -42,7 +44,7 @@ def _by_link(request: HttpRequest) -> HttpResponse:
         context = {"refused": bool(typed), "typed": request.POST.get("token", "")}
         return render(request, "portal/login.html", context, status=403 if typed else 200)
     people.log_in(request, link.owner())
-    return redirect(ours(request.GET.get("next", "")))
+    return redirect(safe_next(request.GET.get("next", "")))
 
 
 def _by_password(request: HttpRequest) -> HttpResponse:
@@ -59,11 +61,11 @@ def _by_password(request: HttpRequest) -> HttpResponse:
         known = username if User.objects.filter(username=username).exists() else ""
         return refuse(request, _LOCKED_OUT if was_locked_out else _NO_MATCH, known)
     people.log_in(request, user)
-    return redirect(ours(request.GET.get("next", "")))
+    return redirect(safe_next(request.GET.get("next", "")))
 
 
 def _typed_username(chosen: str, name: str) -> str:
-    """A way in front of the name wins over the one that was chosen."""
+    """Returns LOGIN:NAME. A login in front of the name wins over the one chosen in the form."""
     named, colon, _rest = name.lower().partition(":")
     ways = [one.name for one in _with_password()]
     way = named.strip() if colon and named.strip() in ways else chosen
@@ -89,7 +91,7 @@ def _page(request: HttpRequest, refusal: str = "", status: int = 200) -> HttpRes
         "refusal": refusal,
         "providers": [one for one in logins if one.type == "oidc"],
         "with_password": _with_password(),
-        "next": ours(request.GET.get("next", "")),
+        "next": safe_next(request.GET.get("next", "")),
     }
     return render(request, "portal/site_login.html", context, status=status)
 

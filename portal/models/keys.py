@@ -5,7 +5,7 @@ from queues.models import Cluster
 
 
 class UnlinkedKey(models.Model):
-    """A person's ssh key for a Unix user that they are no longer linked to.
+    """This keeps a person's ssh key for a Unix user that they are no longer linked to.
 
     Nothing uses it. It is given back if the link returns, as after a slip in the configuration.
     """

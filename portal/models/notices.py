@@ -4,7 +4,7 @@ from django.utils import timezone
 from portal.models.users import User
 
 MAIL = "mail"
-WEBHOOK = "webhook:"  # before its name
+WEBHOOK = "webhook:"  # A webhook's destination is this and its name.
 
 
 class Topic(models.TextChoices):
@@ -23,13 +23,13 @@ class Topic(models.TextChoices):
 
 
 class Subscription(models.Model):
-    """What a person wants to be told, and where."""
+    """A subscription says what a person wants to be notified of, and where."""
 
     owner = models.OneToOneField(User, models.CASCADE, primary_key=True)
-    topics = models.JSONField(default=dict)  # since when, in seconds of the epoch
+    topics = models.JSONField(default=dict)  # when each topic was chosen, in seconds of the epoch
     channels = models.JSONField(default=list)  # MAIL, and webhooks
     address = models.TextField(blank=True)
-    is_confirmed = models.BooleanField(default=False)  # that the address is theirs
+    is_confirmed = models.BooleanField(default=False)  # whether they have proved the address theirs
     looked_at = models.DateTimeField(null=True)
     budgets_looked_at = models.DateTimeField(null=True)
 
@@ -38,7 +38,7 @@ class Subscription(models.Model):
 
 
 class Notice(models.Model):
-    """One thing to be told at one destination. The row is why it is told only once."""
+    """A notice is one event for one destination. Its unique row keeps it from being sent twice."""
 
     class State(models.TextChoices):
         WAITING = "waiting", "Waiting"
@@ -48,7 +48,7 @@ class Notice(models.Model):
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="notices")
     destination = models.TextField()  # an address, or a webhook
-    key = models.TextField()  # of what happened
+    key = models.TextField()  # identifies the event
     topic = models.TextField(choices=Topic, blank=True)  # blank for a test or a confirmation
     text = models.TextField()
     link = models.TextField(blank=True)

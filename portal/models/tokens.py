@@ -5,7 +5,7 @@ from portal.models.users import User
 
 
 class Token(models.Model):
-    """Lets a program in as its owner. Only a digest of the secret is kept."""
+    """A token lets a program in as its owner. Only a digest of the secret is kept."""
 
     class Scope(models.TextChoices):
         READ = "read", "Read"
@@ -19,7 +19,7 @@ class Token(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     used_at = models.DateTimeField(null=True)
-    form_key = models.TextField(blank=True)  # of the form that made it, which may be sent twice
+    form_key = models.TextField(blank=True)  # identifies its form, which may be sent twice
 
     class Meta:
         ordering = ["-pk"]

@@ -9,11 +9,11 @@ LINK = "link"  # the one way to log in to a personal instance
 
 
 class User(Person):
-    """Someone who can log in. Who they are on a cluster is decided by queues.access.identities."""
+    """A user can log in. `queues.access.identities` decides who they are on a cluster."""
 
     USERNAME_FIELD = "username"
 
-    # The way that they log in, and their name there: the same name in two ways is two people.
+    # This is LOGIN:NAME, so the same name under two logins is two people.
     username = models.CharField("login", max_length=300, unique=True)
     subject = models.CharField(
         "provider id",
@@ -40,18 +40,18 @@ class User(Person):
         return self.username.partition(":")[2]
 
     @property
-    def has_a_way_in(self) -> bool:
-        """The configuration may no longer have the one that they came by."""
+    def has_login_method(self) -> bool:
+        """Says whether the configuration still has the login that they came by."""
         return self.login in ((LINK,) if settings.PERSONAL else settings.SITE.logins)
 
     def get_session_auth_hash(self) -> str:
-        """Django's own, which a session must match, depends on the password alone."""
+        """Adds the session salt to Django's own hash, which depends on the password alone."""
         purpose = "django.contrib.auth.models.AbstractBaseUser.get_session_auth_hash"
         return salted_hmac(
             purpose, self.password + self.session_salt, algorithm="sha256"
         ).hexdigest()
 
-    # What Django's admin asks.
+    # Django's admin needs the following.
 
     @property
     def is_staff(self) -> bool:

@@ -1,4 +1,4 @@
-"""Telling people what has happened. The stored state is looked through, so no event can be lost."""
+"""This package notifies people of events. It finds them in the stored state, so none is lost."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,6 @@ from portal.models import Topic
 
 class Event(NamedTuple):
     topic: Topic
-    key: str  # the same for as long as it is the same event, and for all who are told of it
+    key: str  # It stays the same for one event, whoever is told of it.
     text: str
     path: str

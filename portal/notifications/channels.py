@@ -1,4 +1,4 @@
-"""E-mail and webhooks: which are open to a person, and sending one message."""
+"""This module says which channels a person may use, and sends a message by e-mail or webhook."""
 
 import contextlib
 import html
@@ -20,9 +20,9 @@ Line = tuple[str, str]  # a text, and its link if it has one
 
 
 class NotSent(Exception):
-    def __init__(self, message: str, *, may_pass_later: bool = True) -> None:
+    def __init__(self, message: str, *, is_temporary: bool = True) -> None:
         super().__init__(message)
-        self.may_pass_later = may_pass_later
+        self.is_temporary = is_temporary
 
 
 class MayHaveArrived(Exception):
@@ -30,7 +30,7 @@ class MayHaveArrived(Exception):
 
 
 def offered(person: User) -> dict[str, str]:
-    """With their labels."""
+    """Returns the labels of the channels that the person may use, by channel."""
     hooks = settings.CHANNELS.webhooks.items()
     return ({MAIL: "E-mail"} if settings.CHANNELS.mail else {}) | {
         WEBHOOK + name: hook.label
@@ -54,7 +54,7 @@ def send(destination: str, whose: str, subject: str, lines: Sequence[Line]) -> N
 
 def _mail(address: str, subject: str, lines: Sequence[Line]) -> None:
     if not (mail := settings.CHANNELS.mail):
-        raise NotSent("E-mail is no longer set up.", may_pass_later=False)
+        raise NotSent("E-mail is no longer set up.", is_temporary=False)
     profile = f" {settings.SITE.url}/profile/notifications/" if settings.SITE.url else ""
     body = "\n\n".join("\n".join(filter(None, line)) for line in lines)
     body += f"\n\n-- \nChoose what Nodeglass tells you on your profile page.{profile}\n"
@@ -73,17 +73,17 @@ def _mail(address: str, subject: str, lines: Sequence[Line]) -> None:
         server.send_messages([message])
     except smtplib.SMTPRecipientsRefused as error:
         code, said = next(iter(error.recipients.values()))
-        raise NotSent(_refusal(code, said), may_pass_later=code < 500) from error
+        raise NotSent(_refusal(code, said), is_temporary=code < 500) from error
     except smtplib.SMTPResponseException as error:
         is_passing = error.smtp_code < 500 or not is_open
         raise NotSent(
-            _refusal(error.smtp_code, error.smtp_error), may_pass_later=is_passing
+            _refusal(error.smtp_code, error.smtp_error), is_temporary=is_passing
         ) from error
     except OSError as error:
         kind = MayHaveArrived if is_open else NotSent
         raise kind(f"The mail server {mail.host} failed: {error}") from error
     except ValueError as error:  # an address or a password that SMTP cannot carry
-        raise NotSent("The message could not be encoded.", may_pass_later=False) from error
+        raise NotSent("The message could not be encoded.", is_temporary=False) from error
     finally:
         with contextlib.suppress(OSError):
             server.close()
@@ -94,8 +94,8 @@ def _refusal(code: int, said: bytes | str) -> str:
     return f"The mail server answered {code} {text[:200]}"
 
 
-def _inert(text: str) -> str:
-    """A job's name must not make a link, or call on a whole channel."""
+def _escape(text: str) -> str:
+    """Escapes text so that a job's name cannot make a link or mention a whole chat channel."""
     signs = r"@|\](?=\()|:(?=//)|www(?=\.)"
     return re.sub(signs, "\\g<0>\N{ZERO WIDTH SPACE}", html.escape(text, quote=False), flags=re.I)
 
@@ -104,16 +104,16 @@ def _post(name: str, whose: str, subject: str, lines: Sequence[Line]) -> None:
     import httpx  # slow to load, and most instances have no webhook
 
     if not (hook := settings.CHANNELS.webhooks.get(name)):
-        raise NotSent("That webhook is no longer set up.", may_pass_later=False)
-    heading = [_inert(subject)] if len(lines) > 1 else []
-    text = "\n".join([*heading, *(f"{_inert(text)} {link}".strip() for text, link in lines)])
-    message = {"text": f"For {_inert(whose)}: {text}" if whose else text, "mrkdwn": False}
+        raise NotSent("That webhook is no longer set up.", is_temporary=False)
+    heading = [_escape(subject)] if len(lines) > 1 else []
+    text = "\n".join([*heading, *(f"{_escape(text)} {link}".strip() for text, link in lines)])
+    message = {"text": f"For {_escape(whose)}: {text}" if whose else text, "mrkdwn": False}
     how = {"verify": ssl.create_default_context(), "trust_env": hook.url.startswith("https:")}
     try:
         with httpx.stream("POST", hook.url, json=message, timeout=TIMEOUT_S, **how) as response:  # type: ignore[arg-type]
             status = response.status_code
     except httpx.InvalidURL as error:
-        raise NotSent(f"The URL of {hook.label} is not valid.", may_pass_later=False) from error
+        raise NotSent(f"The URL of {hook.label} is not valid.", is_temporary=False) from error
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         raise NotSent(f"{hook.label} cannot be reached: {error}") from error
     except httpx.RequestError as error:
@@ -122,4 +122,4 @@ def _post(name: str, whose: str, subject: str, lines: Sequence[Line]) -> None:
         raise MayHaveArrived(f"{hook.label} answered {status}.")
     if status >= 300:
         is_passing = status in (408, 429, 502, 503)
-        raise NotSent(f"{hook.label} answered {status}.", may_pass_later=is_passing)
+        raise NotSent(f"{hook.label} answered {status}.", is_temporary=is_passing)

@@ -1,4 +1,4 @@
-"""What has happened to a cluster, its nodes and its budgets."""
+"""These functions find the events of a cluster, its nodes and its budgets."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -20,11 +20,11 @@ from queues.models import Cluster, NodeEvent
 
 STALE_AFTER = timedelta(minutes=10)
 SOON, LOW_SHARE = timedelta(days=14), 0.1
-# By how often a budget's use starts again from zero.
+# These formats name a budget's current period, by how often its use is reset.
 _PERIODS = {"daily": "%F", "weekly": "%Y %U", "monthly": "%Y-%m", "yearly": "%Y"}
 
 
-def of_budgets(access: Access) -> Iterator[Event]:
+def budget_events(access: Access) -> Iterator[Event]:
     cluster, now = access.cluster, timezone.now()
     for budget in budgets.visible(access, only_mine=True):
         end, left = budget.runs_out_at, max(0, budget.allocated - budget.used)
@@ -56,8 +56,8 @@ def _what_is_left(budget: Budget, left: float) -> str:
     return text
 
 
-def of_nodes(cluster: Cluster, since: datetime) -> Iterator[tuple[datetime, Event]]:
-    """Those that are down now, each with the start of its outage. A new reason is no new outage."""
+def node_events(cluster: Cluster, since: datetime) -> Iterator[tuple[datetime, Event]]:
+    """Yields the nodes that are down, with the start of each outage. A new reason starts none."""
     lately = cluster.node_events.filter(at__gte=since, service=NodeEvent.Service.DOWN)
     for nodes in bulk.in_batches(
         cluster.nodes.all(), set(lately.values_list("node", flat=True)), "name"
@@ -77,8 +77,8 @@ def of_nodes(cluster: Cluster, since: datetime) -> Iterator[tuple[datetime, Even
             )
 
 
-def of_staleness(cluster: Cluster) -> Iterator[Event]:
-    """A personal instance that nobody looks at is slow on purpose."""
+def staleness_events(cluster: Cluster) -> Iterator[Event]:
+    """Reports a cluster that is not being read. An unwatched personal one is slow by design."""
     state = freshness(cluster)
     patience_s = STALE_AFTER.total_seconds() + (
         schedule.UNWATCHED_EVERY_S if settings.PERSONAL else 0

@@ -1,4 +1,4 @@
-"""From events to notices: who wants which, and has not had it."""
+"""This module stores a notice for each event that a subscriber wants and has not had."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ from queues.db import bulk
 from queues.models import Cluster, Job
 
 EVERY, BUDGETS_EVERY = timedelta(seconds=30), timedelta(hours=1)
-LOOK_BACK = timedelta(days=1)  # what is older is no news
+LOOK_BACK = timedelta(days=1)  # Older events are not reported.
 KEPT = timedelta(days=100)
 PEOPLE_AT_ONCE = 100
 
@@ -26,18 +26,20 @@ _OF_JOBS = {Topic.JOB_STARTED, Topic.JOB_FAILED, Topic.JOB_STUCK}
 Outages = Callable[[Cluster], list[tuple[datetime, Event]]]
 
 
-def look() -> None:
+def create_notices() -> None:
     now = timezone.now()
     is_due = Q(looked_at=None) | ~Q(looked_at__range=(now - EVERY, now))
     due = Subscription.objects.filter(is_due, owner__is_active=True).exclude(topics={})
     known = Cluster.objects.filter(name__in=settings.CLUSTERS)
-    outages = functools.cache(lambda cluster: list(clusters.of_nodes(cluster, now - LOOK_BACK)))
+    outages = functools.cache(lambda cluster: list(clusters.node_events(cluster, now - LOOK_BACK)))
     for one in due.select_related("owner").order_by("looked_at")[:PEOPLE_AT_ONCE]:
         done = {"looked_at": now}
         with_budgets = not one.budgets_looked_at or now - one.budgets_looked_at >= BUDGETS_EVERY
         try:
-            if one.owner.has_a_way_in and (destinations := channels.destinations(one)):
-                _note(one, destinations, _events(one, destinations, known, outages, with_budgets))
+            if one.owner.has_login_method and (destinations := channels.destinations(one)):
+                _store_notices(
+                    one, destinations, _events(one, destinations, known, outages, with_budgets)
+                )
                 done |= {"budgets_looked_at": now} if with_budgets else {}
         finally:  # so that a fault with one person does not hold up the rest
             Subscription.objects.filter(pk=one.pk).update(**done)
@@ -58,39 +60,41 @@ def _events(
         for topic, start in subscription.topics.items()
         if owner.sees_all or not Topic(topic).is_for_staff
     }
-    yield from jobs.of_sweeps(owner, since)
+    yield from jobs.sweep_events(owner, since)
     for cluster in known:
         me = identity(owner, cluster)
         if me.user and not _OF_JOBS.isdisjoint(since):
-            yield from jobs.of_jobs(
-                cluster, me.user, since, functools.partial(_untold, destinations)
+            yield from jobs.job_events(
+                cluster, me.user, since, functools.partial(_new_keys, destinations)
             )
             if settings.PERSONAL and cluster.jobs.filter(Job.ACTIVE, user=me.user).exists():
                 schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))
         if me.user and with_budgets and Topic.BUDGET in since:
-            yield from clusters.of_budgets(Access(cluster, me))
+            yield from clusters.budget_events(Access(cluster, me))
         if start := since.get(Topic.NODE_DOWN):
             yield from (event for at, event in outages(cluster) if at >= start)
         if Topic.STALE in since:
-            yield from clusters.of_staleness(cluster)
+            yield from clusters.staleness_events(cluster)
 
 
-def _told(destinations: list[str], keys: list[str]) -> set[tuple[str, str]]:
+def _existing_notices(destinations: list[str], keys: list[str]) -> set[tuple[str, str]]:
     notices = Notice.objects.filter(key__in=keys, destination__in=destinations)
     return set(notices.values_list("key", "destination"))
 
 
-def _untold(destinations: list[str], keys: Iterable[str]) -> set[str]:
+def _new_keys(destinations: list[str], keys: Iterable[str]) -> set[str]:
     found: set[str] = set()
     for batch in bulk.batches(keys):
-        told = _told(destinations, batch)
+        told = _existing_notices(destinations, batch)
         found.update(key for key in batch for one in destinations if (key, one) not in told)
     return found
 
 
-def _note(subscription: Subscription, destinations: list[str], events: Iterable[Event]) -> None:
+def _store_notices(
+    subscription: Subscription, destinations: list[str], events: Iterable[Event]
+) -> None:
     for batch in bulk.batches(events):
-        told = _told(destinations, [event.key for event in batch])
+        told = _existing_notices(destinations, [event.key for event in batch])
         new = [
             Notice(
                 owner=subscription.owner,

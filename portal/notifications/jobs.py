@@ -1,6 +1,7 @@
-"""What has happened to a person's jobs and sweeps. An array, or a sweep's jobs, count as one.
+"""These functions find the events of a person's jobs and sweeps.
 
-A requeued job starts once, and has failed only if its latest run has.
+An array, or a sweep's jobs, count as one. A requeued job starts once, and has failed only if its
+latest run has.
 """
 
 from collections import defaultdict
@@ -35,48 +36,48 @@ _HAS_RUN_BEFORE = Exists(
         over_at__gte=OuterRef("submitted_at") - _REQUEUED_WITHIN,
     )
 )
-_WENT_ON = Exists(
+_WAS_REQUEUED = Exists(
     _SAME_ID.filter(
         submitted_at__gt=OuterRef("submitted_at"),
         submitted_at__lte=OuterRef("over_at") + _REQUEUED_WITHIN,
     )
 )
 
-_NEEDED = (
+_JOB_FIELDS = (
     *("cluster", "job_id", "display_id", "array_job_id", "het_job_id", "family", "name", "state"),
     *("submitted_at", "left_queue_at", "over_at", "nodelist", "exit_code", "stuck_on"),
 )
 
-Untold = Callable[[Iterable[str]], set[str]]  # of these keys, those that are still to be told
+NewKeys = Callable[[Iterable[str]], set[str]]  # It keeps the keys that have no notice yet.
 
 
-def of_jobs(
-    cluster: Cluster, user: str, since: Mapping[str, datetime], untold: Untold
+def job_events(
+    cluster: Cluster, user: str, since: Mapping[str, datetime], new_keys: NewKeys
 ) -> Iterator[Event]:
-    """`since` has the topics that are wanted."""
+    """Yields the user's events. `since` has the wanted topics, and from when each is wanted."""
     theirs = cluster.jobs.filter(user=user).order_by("over_at")
 
-    def news(topic: Topic, *which: Q) -> dict[str, Job]:
-        firsts = _firsts(user, (theirs.filter(one) for one in which))
-        wanted = untold(f"{topic} {key}" for key in firsts)
+    def new_jobs(topic: Topic, *which: Q) -> dict[str, Job]:
+        firsts = _first_rows(user, (theirs.filter(one) for one in which))
+        wanted = new_keys(f"{topic} {key}" for key in firsts)
         keys = {pk: key for key, pk in firsts.items() if f"{topic} {key}" in wanted}
-        found = bulk.in_batches(Job.objects.only(*_NEEDED).prefetch_related("cluster"), keys)
+        found = bulk.in_batches(Job.objects.only(*_JOB_FIELDS).prefetch_related("cluster"), keys)
         new = {keys[job.pk]: job for jobs in found for job in jobs.order_by("over_at")}
-        return _not_told_of_another_run(cluster, topic, new, untold)
+        return _without_repeats(cluster, topic, new, new_keys)
 
     if start := since.get(Topic.JOB_STARTED):
         started = Q(~_HAS_RUN_BEFORE, started_at__gte=start)
         running, over = started & Job.HOLDING, started & Q(over_at__gte=start)
-        for key, job in news(Topic.JOB_STARTED, running, over).items():
+        for key, job in new_jobs(Topic.JOB_STARTED, running, over).items():
             where = f" on {job.nodelist[:80]}" if job.nodelist and not job.array_job_id else ""
             yield _event(Topic.JOB_STARTED, key, job, f"has started{where}")
     if since.get(Topic.JOB_STUCK):
-        for key, job in news(Topic.JOB_STUCK, Job.WAITING & Q(stuck_on__gt="")).items():
-            if job.stuck_on:  # still
+        for key, job in new_jobs(Topic.JOB_STUCK, Job.WAITING & Q(stuck_on__gt="")).items():
+            if job.stuck_on:  # It may have been freed since the query.
                 yield _event(Topic.JOB_STUCK, key, job, f"cannot start: {job.stuck_on}")
     if start := since.get(Topic.JOB_FAILED):
-        is_latest = Q(~_WENT_ON) & ~Q(task_count=0)
-        failed = news(
+        is_latest = Q(~_WAS_REQUEUED) & ~Q(task_count=0)
+        failed = new_jobs(
             Topic.JOB_FAILED, is_latest & Q(over_at__gte=start, state__in=states.FAILURES)
         )
         families = [job.family for job in failed.values() if job.array_job_id]
@@ -89,10 +90,13 @@ def of_jobs(
                 yield _event(Topic.JOB_FAILED, key, job, what)
 
 
-def _not_told_of_another_run(
-    cluster: Cluster, topic: Topic, new: dict[str, Job], untold: Untold
+def _without_repeats(
+    cluster: Cluster, topic: Topic, new: dict[str, Job], new_keys: NewKeys
 ) -> dict[str, Job]:
-    """Each run of a requeued job has a key of its own, and they can be stored in any order."""
+    """Drops the jobs whose event was reported for another run of the same requeued job.
+
+    Each run has a key of its own, and the runs can be stored in any order.
+    """
     plain = {
         key: job for key, job in new.items() if key == str(job.family) and not job.array_job_id
     }
@@ -101,10 +105,12 @@ def _not_told_of_another_run(
         for run in rows.only("cluster", "job_id", "family", "submitted_at", "over_at"):
             runs[run.job_id].append(run)
     keys = {
-        key: {f"{topic} {run.family}" for run in runs[job.job_id] if _is_same_news(topic, job, run)}
+        key: {
+            f"{topic} {run.family}" for run in runs[job.job_id] if _is_same_event(topic, job, run)
+        }
         for key, job in plain.items()
     }
-    wanted = untold(set().union(*keys.values()))
+    wanted = new_keys(set().union(*keys.values()))
     found, seen = {}, set[str]()
     for key, job in new.items():
         same = keys.get(key, set())
@@ -114,7 +120,7 @@ def _not_told_of_another_run(
     return found
 
 
-def _is_same_news(topic: Topic, job: Job, run: Job) -> bool:
+def _is_same_event(topic: Topic, job: Job, run: Job) -> bool:
     """A job that was requeued after it failed can fail again. A resized one has two records."""
     if topic == Topic.JOB_FAILED:
         return run.over_at == job.over_at
@@ -123,7 +129,7 @@ def _is_same_news(topic: Topic, job: Job, run: Job) -> bool:
 
 
 def _history_read_until(cluster: Cluster) -> datetime | None:
-    """Is None where no more can be expected of accounting."""
+    """Returns how far accounting has been read, or None if no more can be expected of it."""
     if (
         not cluster.has_accounting
         or cluster.sources.filter(name="history", failures__gt=0).exists()
@@ -132,8 +138,8 @@ def _history_read_until(cluster: Cluster) -> datetime | None:
     return HistoryCoverage.objects.filter(cluster=cluster).values_list("until", flat=True).first()
 
 
-def _firsts(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
-    """The first row of each submission, or of each sweep, by a name for that."""
+def _first_rows(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
+    """Returns the primary key of the first job of each submission or sweep, by event key."""
     by_family: dict[int, tuple[int, str]] = {}
     for jobs in lists:
         for family, pk, name in jobs.values_list("family", "pk", "name"):
@@ -181,8 +187,8 @@ def _event(topic: Topic, key: str, job: Job, what: str) -> Event:
     return Event(topic, f"{topic} {key}", f"{job.cluster}: {subject} {what}", path)
 
 
-def of_sweeps(owner: User, since: Mapping[str, datetime]) -> Iterator[Event]:
-    """One that has regressed is told of once, under whichever of the two topics is wanted."""
+def sweep_events(owner: User, since: Mapping[str, datetime]) -> Iterator[Event]:
+    """Yields ended sweeps. One that regressed is reported once, under either wanted topic."""
     wanted: Collection[Topic] = (Topic.SWEEP_REGRESSED, Topic.SWEEP_ENDED)
     starts = {topic: since[topic] for topic in wanted if topic in since}
     if not starts:

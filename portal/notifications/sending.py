@@ -1,4 +1,4 @@
-"""Notices become messages. Each is claimed first, and tried again only if it certainly failed."""
+"""This module sends notices. Each is claimed first, and tried again only if it certainly failed."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ LEAST_PAUSE, LONGEST_PAUSE = timedelta(minutes=1), timedelta(hours=1)
 MAX_LINES, MAX_NOTICES = 30, 20_000
 BUDGET_S = 20
 
-_COUNTED = {
+_VERBS = {
     Topic.JOB_STARTED: "started",
     Topic.JOB_FAILED: "failed",
     Topic.JOB_STUCK: "cannot start",
@@ -33,8 +33,8 @@ _COUNTED = {
 logger = logging.getLogger(__name__)
 
 
-def send_what_is_due() -> None:
-    """All that waits for one person at one destination makes one message."""
+def send_due_notices() -> None:
+    """Sends all that waits for one person at one destination as one message."""
     due = Notice.objects.filter(state=Notice.State.WAITING, due_at__lte=timezone.now())
     deadline = time.monotonic() + BUDGET_S
     while time.monotonic() < deadline and (first := due.order_by("due_at", "pk").first()):
@@ -61,7 +61,7 @@ def _subject(notices: Sequence[Notice]) -> str:
         return _one_line(notices[0].text)[:150]
     counts = Counter(Topic(one.topic) for one in notices)
     return ", ".join(
-        f"{count:,} {_noun(topic)}{'s' * (count > 1)} {_COUNTED[topic]}"
+        f"{count:,} {_noun(topic)}{'s' * (count > 1)} {_VERBS[topic]}"
         for topic, count in counts.items()
     )
 
@@ -78,7 +78,7 @@ def _send(notices: Sequence[Notice]) -> None:
     whose = first.owner.name if is_own and not settings.PERSONAL else ""
     try:
         if not first.owner.is_active:
-            raise channels.NotSent("The login has been disabled.", may_pass_later=False)
+            raise channels.NotSent("The login has been disabled.", is_temporary=False)
         channels.send(first.destination, whose, _subject(notices), lines)
     except channels.NotSent as error:
         logger.warning("A notification was not sent: %s", error)
@@ -86,7 +86,7 @@ def _send(notices: Sequence[Notice]) -> None:
         young = [one for one in notices if now - one.created_at < GIVE_UP_AFTER]
         with transaction.atomic():
             _mark(notices, state=Notice.State.FAILED, error=_one_line(str(error)))
-            if error.may_pass_later:
+            if error.is_temporary:
                 _mark(young, state=Notice.State.WAITING, due_at=now + pause)
     except channels.MayHaveArrived as error:
         logger.warning("A notification may not have arrived: %s", error)

@@ -1,12 +1,12 @@
-"""Turns Debian and Ubuntu machines into a Slurm cluster. No Django.
+"""This package turns Debian and Ubuntu machines into a Slurm cluster. It uses no Django.
 
-`survey` reads the hosts, `plan` is a pure function of what it found, and `apply` carries that out.
+`probing` reads the hosts, `plan` is a pure function of what it found, and `apply` carries that out.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-Say = Callable[[str], None]
+Log = Callable[[str], None]
 
 
 class ProvisionError(Exception):
@@ -14,7 +14,7 @@ class ProvisionError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class Options:
     name: str | None = None
     accounting: bool = False
     containers: bool = False

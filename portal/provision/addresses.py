@@ -1,4 +1,4 @@
-"""By which address the hosts reach each other. Their names are not to be trusted for that."""
+"""This module chooses the addresses by which the hosts reach each other, without trusting names."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ _OWN_BRIDGES = ("docker", "br-", "virbr", "lxcbr", "lxdbr", "cni", "podman")
 
 
 def read(ip_addresses: str, ip_route: str, bare: str) -> tuple[IPv4Interface, ...]:
-    """That of the default route comes first."""
+    """Returns a host's addresses, with that of the default route first."""
     outward = re.findall(r"\bdev (\S+)", ip_route)[:1]
     found = re.findall(r"^\d+: (\S+)\s+inet ([\d./]+)", ip_addresses, re.MULTILINE)
     found.sort(key=lambda pair: pair[0] not in outward)
@@ -21,9 +21,9 @@ def read(ip_addresses: str, ip_route: str, bare: str) -> tuple[IPv4Interface, ..
 def choose(
     interfaces: Mapping[str, Sequence[IPv4Interface]], preferred: Mapping[str, Sequence[str]]
 ) -> dict[str, str]:
-    """By name, for those that have one. `preferred` are taken in order, if the host has them."""
+    """Picks an address for each host that has one. A host's `preferred` ones are tried in order."""
     if len(interfaces) == 1:
-        return dict.fromkeys(interfaces, LOOPBACK)  # which outlasts any change of network
+        return dict.fromkeys(interfaces, LOOPBACK)  # It outlasts any change of network.
     holders = Counter(ip for own in interfaces.values() for ip in {one.ip for one in own})
     usable = {name: [i for i in own if holders[i.ip] == 1] for name, own in interfaces.items()}
 

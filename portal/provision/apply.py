@@ -1,11 +1,11 @@
-"""Carrying out a plan, in an order that lets any later run take over from any failure."""
+"""This module carries out a plan, in an order that lets a later run take over from any failure."""
 
 import base64
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from portal.provision import ProvisionError, Say, containers, files, queue, render
+from portal.provision import Log, ProvisionError, containers, files, queue, render
 from portal.provision.cluster import Secrets
 from portal.provision.files import File
 from portal.provision.hosts import Host, on_each
@@ -20,7 +20,7 @@ class Applier:
     hosts: Sequence[Host]
     plan: Plan
     replan: Callable[[Secrets], Plan]
-    say: Say
+    say: Log
 
     def apply(self) -> Plan:
         """Returns the plan as it stood in the end."""
@@ -29,17 +29,17 @@ class Applier:
         with queue.held(self.hosts[0]) if holds else contextlib.nullcontext():
             if self.plan.restarts:
                 self._each(self._refresh)
-                self._look_again()  # at the versions on offer, and for jobs that have just started
+                self._probe_again()  # It finds the versions on offer, and newly started jobs.
             if any(one.installs for one in self.plan.changes):
                 self._each(self._install)
-                self._look_again()  # now slurmd can say what hardware it sees
+                self._probe_again()  # now slurmd can say what hardware it sees
             # No daemon outlives the files that it has read, so one that runs is up to date.
             self._each(self._stop)
             self._each(self._configure)
             for daemon in self.plan.changes[0].daemons:
                 self._start_everywhere(daemon)
         if self.plan.cluster.accounting:
-            arguments = (self.plan.cluster.name, ACCOUNT, self.plan.survey.login.user)
+            arguments = (self.plan.cluster.name, ACCOUNT, self.plan.inventory.login.user)
             self.hosts[0].run("entering you in accounting", "account", *arguments)
         return self.plan
 
@@ -51,10 +51,10 @@ class Applier:
         self.say(f"{one.node.name}: {doing}")
         host.run(doing, *command, stdin=stdin, timeout_s=1800)
 
-    def _look_again(self) -> None:
+    def _probe_again(self) -> None:
         self.plan = self.replan(self.plan.secrets)
         if self.plan.restarts:
-            queue.refuse_under(self.plan.survey.jobs)
+            queue.require_no_jobs(self.plan.inventory.jobs)
         if lacking := [node.destination for node in self.plan.cluster.nodes if not node.release]:
             raise ProvisionError(
                 f"apt offers no slurmd on {', '.join(lacking)}. See that `sudo apt-get update` "
@@ -77,14 +77,14 @@ class Applier:
 
     def _stop(self, host: Host, one: Changes) -> None:
         if daemons := self.plan.to_stop(one):
-            # Also those that were not running: systemd may be about to try one again.
+            # Those that are not running are stopped too, since systemd may be about to retry.
             if running := [name for name in daemons if name in one.node.running]:
                 self.say(f"{one.node.name}: stopping {', '.join(running)}")
             host.run("stopping the daemons", "stop", *daemons)
 
     def _configure(self, host: Host, one: Changes) -> None:
         if one.adds_user:
-            login = self.plan.survey.login
+            login = self.plan.inventory.login
             account = (login.user, str(login.uid), login.group, str(login.gid), login.home)
             self._run(host, one, f"adding the user {login.user}", "user", *account)
         if one.names is not None:

@@ -1,13 +1,13 @@
-"""Why these hosts cannot be made a cluster as they are."""
+"""These checks say why the hosts cannot be made a cluster as they are."""
 
 import re
 from collections.abc import Iterator, Mapping
 
-from portal.provision import Wishes, files
+from portal.provision import Options, files
 from portal.provision.cluster import Cluster
 from portal.provision.facts import Facts, Login, Peers
 from portal.provision.files import File
-from portal.provision.probing import Survey
+from portal.provision.probing import Inventory
 
 OLDEST = "22.05"
 _NODE_NAME = re.compile(r"(?!(all|default)$)[a-z0-9][a-z0-9_-]{0,62}", re.IGNORECASE | re.ASCII)
@@ -15,16 +15,16 @@ _DEBIANS_SLURM_UID = 64030
 _CLOCKS_AGREE_WITHIN_S = 120  # munge's credentials last 300
 
 
-def of_hosts(survey: Survey, cluster: Cluster, wishes: Wishes) -> Iterator[str]:
+def of_hosts(inventory: Inventory, cluster: Cluster, options: Options) -> Iterator[str]:
     for node in cluster.nodes:
         problems = (
             *_system(node, cluster),
-            *_place(node, cluster),
-            *_user(survey.login, survey.peers[node.destination]),
+            *_name_and_address(node, cluster),
+            *_user(inventory.login, inventory.peers[node.destination]),
         )
         yield from (f"{node.destination}: {problem}" for problem in problems)
-    yield from _alike(cluster)
-    yield from _members(cluster, wishes)
+    yield from _mismatches(cluster)
+    yield from _membership(cluster, options)
 
 
 def of_files(node: Facts, wanted: Mapping[str, File], munge_key: bytes) -> Iterator[str]:
@@ -69,7 +69,7 @@ def _system(node: Facts, cluster: Cluster) -> Iterator[str]:
         yield f"its clock is {abs(apart):.0f} s from the first host's, too far for munge. Set both."
 
 
-def _place(node: Facts, cluster: Cluster) -> Iterator[str]:
+def _name_and_address(node: Facts, cluster: Cluster) -> Iterator[str]:
     rename = "Give it another with `sudo hostnamectl set-hostname NAME`."
     namesake = next(other for other in cluster.nodes if other.name.lower() == node.name.lower())
     if not _NODE_NAME.fullmatch(node.name) or (node.name == "localhost" and cluster.nodes[1:]):
@@ -104,7 +104,7 @@ def _user(login: Login, peers: Peers) -> Iterator[str]:
         )
 
 
-def _alike(cluster: Cluster) -> Iterator[str]:
+def _mismatches(cluster: Cluster) -> Iterator[str]:
     releases = {node.destination: node.release for node in cluster.nodes if node.release}
     if len(set(releases.values())) > 1:
         yield f"Slurm's versions differ: {_each(releases)}. Use one release of one system on all."
@@ -116,15 +116,15 @@ def _alike(cluster: Cluster) -> Iterator[str]:
         )
 
 
-def _members(cluster: Cluster, wishes: Wishes) -> Iterator[str]:
+def _membership(cluster: Cluster, options: Options) -> Iterator[str]:
     listed = {node.name for node in cluster.nodes}
     for name in cluster.before.nodes if cluster.before else ():
-        if name not in listed and name not in wishes.forget:
+        if name not in listed and name not in options.forget:
             yield (
                 f"The node {name} is part of {cluster.name}, but not among these hosts. "
                 f"List it too, or drop it with --forget {name}."
             )
-    for name in sorted(listed.intersection(wishes.forget)):
+    for name in sorted(listed.intersection(options.forget)):
         yield f"{name} is both listed and to be forgotten. Leave out one."
 
 

@@ -1,13 +1,13 @@
-"""The cluster that these hosts are to be."""
+"""This module describes the cluster that the hosts are to become."""
 
 import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from portal.provision import Wishes, addresses, files
+from portal.provision import Options, addresses, files
 from portal.provision.facts import Facts
-from portal.provision.probing import Survey
+from portal.provision.probing import Inventory
 from portal.provision.record import Record
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
@@ -20,7 +20,7 @@ class Secrets:
 
     @classmethod
     def of(cls, controller: Facts) -> "Secrets":
-        """Those that it has, or new ones."""
+        """Returns the secrets that the controller has, or new ones."""
         key, conf = map(controller.files.get, (files.MUNGE_KEY, files.DBD_CONF))
         password = re.search(r"^StoragePass=(\w+)$", conf.text if conf else "", re.MULTILINE)
         return cls(
@@ -58,10 +58,10 @@ class Cluster:
         return Record(self.name, self.controller.name, nodes, self.accounting, self.containers)
 
 
-def design(survey: Survey, wishes: Wishes) -> Cluster:
-    first = survey.hosts[0]
+def from_inventory(inventory: Inventory, options: Options) -> Cluster:
+    first = inventory.hosts[0]
     # The order of the others must not matter, or a run that lists them anew would restart them.
-    nodes = [first, *sorted(survey.hosts[1:], key=lambda node: (len(node.name), node.name))]
+    nodes = [first, *sorted(inventory.hosts[1:], key=lambda node: (len(node.name), node.name))]
     records = (node.record for node in nodes)
     before = next((r for r in records if r and r.nodes and r.controller == first.name), None)
     known = before or Record(first.name.lower()[:40], first.name)
@@ -69,11 +69,11 @@ def design(survey: Survey, wishes: Wishes) -> Cluster:
         n.name: (addresses.host_of(n.destination), known.nodes.get(n.name, "")) for n in nodes
     }
     return Cluster(
-        name=wishes.name or known.name,
+        name=options.name or known.name,
         nodes=nodes,
         addresses=addresses.choose({node.name: node.interfaces for node in nodes}, preferred),
-        sharing=[node.name for node in nodes if survey.peers[node.destination].shares_runs],
-        accounting=wishes.accounting or known.accounting,
-        containers=wishes.containers or known.containers,
+        sharing=[node.name for node in nodes if inventory.peers[node.destination].shares_runs],
+        accounting=options.accounting or known.accounting,
+        containers=options.containers or known.containers,
         before=before,
     )

@@ -1,4 +1,4 @@
-"""The cluster's section of nodeglass.toml. It is appended, so every other byte stays."""
+"""This module appends the cluster's section to nodeglass.toml, and changes no other byte."""
 
 import json
 from collections.abc import Mapping
@@ -11,23 +11,23 @@ from queues import text_files, toml
 
 
 @dataclass(frozen=True)
-class Declaration:
+class ConfigSection:
     file: Path
     ssh: str | None
     ssh_config: str | None
 
     def existing(self) -> str | None:
-        """The name of the section that leads to this host already."""
-        for name, section in _clusters(self._text())[1].items():
+        """Returns the name of a section that already leads to this host."""
+        for name, section in _clusters(self._file_text())[1].items():
             keys = {key.lower().replace("-", "_"): value for key, value in section.items()}
             # With either of these, it is some other Slurm on the same machine.
             if keys.get("ssh") == self.ssh and not keys.keys() & {"slurm_conf", "slurm_bin"}:
                 return str(name)
         return None
 
-    def section(self, name: str) -> str:
-        """Raises unless it can be added."""
-        text = self._text()
+    def text(self, name: str) -> str:
+        """Returns the text of the section, or raises if it cannot be added."""
+        text = self._file_text()
         heading, declared = _clusters(text)
         values = {"ssh": self.ssh, "ssh_config": self.ssh_config}
         section = f"[{heading}.{name}]\n" + "".join(
@@ -49,9 +49,9 @@ class Declaration:
         return section
 
     def add(self, name: str) -> None:
-        text = self._text()
+        text = self._file_text()
         gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
-        section = self.section(name)
+        section = self.text(name)
         added = (gap + section).replace("\n", "\r\n" if b"\r\n" in self._data() else "\n")
         try:
             with self.file.open("ab") as stream:
@@ -66,11 +66,11 @@ class Declaration:
     def _data(self) -> bytes:
         return self.file.read_bytes() if self.file.exists() else b""
 
-    def _text(self) -> str:
+    def _file_text(self) -> str:
         return text_files.decode(self._data())
 
 
 def _clusters(text: str) -> tuple[str, Mapping[str, Any]]:
-    """And the heading, in the letter case in which it was typed."""
+    """Returns the heading `clusters` in the letter case that it was typed in, and its sections."""
     found = (pair for pair in toml.load(text).items() if pair[0].lower() == "clusters")
     return next(found, ("clusters", {}))

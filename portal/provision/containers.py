@@ -1,4 +1,4 @@
-"""enroot and pyxis, which neither Debian nor Ubuntu has."""
+"""This module installs enroot and pyxis, which neither Debian nor Ubuntu packages."""
 
 from portal.provision.facts import Facts
 from portal.provision.hosts import Host

@@ -1,4 +1,4 @@
-"""What a host has said about itself."""
+"""This module parses what the probe script reports about a host."""
 
 import re
 from collections.abc import Mapping
@@ -7,13 +7,13 @@ from ipaddress import IPv4Interface
 
 from portal.provision import ProvisionError, addresses, files, hardware, record
 from portal.provision.files import File
-from portal.provision.hardware import Gpu, Shape
+from portal.provision.hardware import CpuTopology, Gpu
 from portal.provision.record import Record
 
 
 @dataclass(frozen=True, slots=True)
 class Login:
-    """On the first host. The dashboard's jobs run as this user."""
+    """This is the Unix user on the first host, as whom the dashboard's jobs run."""
 
     user: str
     uid: int
@@ -24,7 +24,7 @@ class Login:
 
 @dataclass(frozen=True, slots=True)
 class Peers:
-    """What a host knows of the login, and of the other hosts."""
+    """This is what one host knows of the login user and of the other hosts."""
 
     uid: int | None
     uid_owner: str | None
@@ -42,13 +42,13 @@ class Facts:
     clock_ahead_s: float
     systemd: bool
     cgroups: str | None
-    shape: Shape
+    shape: CpuTopology
     memory_mib: int
     gpus: tuple[Gpu, ...]
     unusable_gpus: int
     interfaces: tuple[IPv4Interface, ...]
     packages: frozenset[str]
-    release: str | None  # of the Slurm that it has, or else would get
+    release: str | None  # the release of Slurm that it has, or would get
     has_mysql_package: bool
     slurm_uid: int | None
     programs: Mapping[str, str]
@@ -63,10 +63,10 @@ class Facts:
 
 
 def read(destination: str, answers: Mapping[str, bytes], asked_at: float) -> Facts:
-    said = texts(answers)
+    output = texts(answers)
 
     def get(key: str) -> str:
-        return said.get(key, "")
+        return output.get(key, "")
 
     system = dict(re.findall(r'^(\w+)="?(.*?)"?$', get("os"), re.MULTILINE))
     shape = hardware.shape(get("cpus"), get("slurmd_shape"))
@@ -79,16 +79,16 @@ def read(destination: str, answers: Mapping[str, bytes], asked_at: float) -> Fac
     packages = frozenset(get("packages").split())
     version = get("slurm_installed" if "slurmd" in packages else "slurm_offered")
     release = re.search(r"\d\d\.\d\d", version)
-    modes = under("mode:", said)
+    modes = under("mode:", output)
     return Facts(
         destination=destination,
         identity=get("identity"),
         name=get("name").partition(".")[0],
         system=system.get("PRETTY_NAME", "an unknown system"),
         is_debian="debian" in f"{system.get('ID')} {system.get('ID_LIKE')}".split(),
-        clock_ahead_s=int(said["time"]) - asked_at,
-        systemd="systemd" in said,
-        cgroups=said.get("cgroups"),
+        clock_ahead_s=int(output["time"]) - asked_at,
+        systemd="systemd" in output,
+        cgroups=output.get("cgroups"),
         shape=shape,
         memory_mib=hardware.usable_mib(int(memory[0])),
         gpus=gpus,
@@ -97,8 +97,8 @@ def read(destination: str, answers: Mapping[str, bytes], asked_at: float) -> Fac
         packages=packages,
         release=release[0] if release else None,
         has_mysql_package=get("mysql_plugin")[:1].isdigit(),
-        slurm_uid=number(said.get("slurm_uid")),
-        programs=under("program:", said),
+        slurm_uid=number(output.get("slurm_uid")),
+        programs=under("program:", output),
         plugins=frozenset(get("plugins").split()),
         running=frozenset(get("running").split()),
         jobs=frozenset(get("jobs").split()),
@@ -110,8 +110,8 @@ def texts(answers: Mapping[str, bytes]) -> dict[str, str]:
     return {key: value.decode(errors="replace") for key, value in answers.items()}
 
 
-def under(prefix: str, said: Mapping[str, str]) -> dict[str, str]:
-    return {key.removeprefix(prefix): said[key] for key in said if key.startswith(prefix)}
+def under(prefix: str, output: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(prefix): output[key] for key in output if key.startswith(prefix)}
 
 
 def number(text: str | None) -> int | None:

@@ -1,4 +1,4 @@
-"""The files that we write, and telling them from those of others."""
+"""This module names the files that we write, and signs them to tell them from those of others."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""A host's processors, memory and GPUs, from the words of its own tools."""
+"""This module reads a host's processors, memory and GPUs from the output of its tools."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ _DATA_CENTRE = re.compile(r"[a-z]{1,2}\d+[a-z]?")  # h100, l40s, gh200; the rest
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class CpuTopology:
     sockets: int
     cores: int  # of each socket
     threads: int  # of each core
@@ -26,29 +26,29 @@ class Gpu:
     model: str
 
 
-def shape(lscpu: str, slurmd: str) -> Shape | None:
-    """Once installed, slurmd has the say: it counts cores of two kinds in its own way."""
-    said = {key: int(value) for key, value in re.findall(r"(\w+)=(\d+)\b", slurmd)}
+def shape(lscpu: str, slurmd: str) -> CpuTopology | None:
+    """Prefers the topology that slurmd reports, since it counts cores of two kinds its own way."""
+    output = {key: int(value) for key, value in re.findall(r"(\w+)=(\d+)\b", slurmd)}
     keys = ("Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore")
-    if all(said.get(key) for key in keys):
-        boards, sockets, cores, threads = (said[key] for key in keys)
-        return Shape(boards * sockets, cores, threads)
+    if all(output.get(key) for key in keys):
+        boards, sockets, cores, threads = (output[key] for key in keys)
+        return CpuTopology(boards * sockets, cores, threads)
     cpus = re.findall(r"^(\d+),(\d*)$", lscpu, re.MULTILINE)
     if not cpus:
         return None
     sockets, cores = len({socket for _, socket in cpus}), len(set(cpus))
-    return Shape(sockets, cores // sockets, len(cpus) // cores)
+    return CpuTopology(sockets, cores // sockets, len(cpus) // cores)
 
 
 def usable_mib(total_kib: int) -> int:
-    """Leaves the system a share. Slurm drains a node that has less than stated after a boot."""
+    """Leaves the system a share, since Slurm drains a node that boots with less than stated."""
     total = total_kib // 1024
     usable = total - min(total // 20, 8192)
     return usable - usable % (256 if usable > 2048 else 16)
 
 
 def gpus(nvidia_smi_xml: str) -> tuple[tuple[Gpu, ...], int]:
-    """Those that can be given out whole, and how many others there are.
+    """Returns the GPUs that can be allocated whole, and how many others there are.
 
     They come as Slurm will number them, which is model by model.
     """

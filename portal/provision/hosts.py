@@ -1,4 +1,4 @@
-"""Running our scripts on the hosts, as the login or as root."""
+"""This module runs our scripts on the hosts, as the login user or as root."""
 
 import base64
 import re
@@ -19,7 +19,7 @@ _SCRIPTS = Path(__file__).with_name("scripts")
 _AT_ONCE = 16
 # A status of 127 would read as a missing Slurm to the transport.
 _PLAIN_STATUS = ("sh", "-c", '"$@" || exit 1', "sh")
-# Away from the terminal, which sudo would otherwise try to take from the background.
+# setsid detaches sudo from the terminal, which it would try to take from the background.
 _SUDO = ("setsid", "--wait", "sudo")
 _WANTS_PASSWORD = re.compile("password is required|authentication is required")  # sudo; sudo-rs
 
@@ -30,7 +30,7 @@ class Host:
         self._sudo: tuple[str, ...] = ()
         self._password = ""
 
-    def find_root(self, ask_password: Callable[[str], str]) -> None:
+    def become_root(self, ask_password: Callable[[str], str]) -> None:
         if self._send(["id", "-u"]).stdout.strip() == "0":
             return
         self._sudo = (*_SUDO, "--non-interactive", "--")
@@ -41,7 +41,7 @@ class Host:
             reply = self._send([*self._sudo, "true"], f"{self._password}\n")
         if reply.status:
             raise ProvisionError(
-                f"{self.destination}: sudo failed: {_last_words(reply)} "
+                f"{self.destination}: sudo failed: {_error_text(reply)} "
                 "Log in as root, or as a user who may use sudo, with the right password."
             )
 
@@ -70,12 +70,12 @@ class Host:
     ) -> str:
         reply = self.attempt(script, *arguments, stdin=stdin, root=root, timeout_s=timeout_s)
         if reply.status:
-            said = _last_words(reply) or f"It said nothing, and had {timeout_s} s."
-            raise ProvisionError(f"{self.destination}: {doing} failed: {said}")
+            output = _error_text(reply) or f"It said nothing, and had {timeout_s} s."
+            raise ProvisionError(f"{self.destination}: {doing} failed: {output}")
         return reply.stdout
 
     def ask(self, script: str, *arguments: str, root: bool = True) -> dict[str, bytes]:
-        """What the script has said, by key."""
+        """Runs a script that prints keys with base64 values, and returns them decoded."""
         lines = self.run("looking at it", script, *arguments, root=root).splitlines()
         pairs = (line.partition(" ") for line in lines)
         return {key: base64.b64decode(value) for key, _, value in pairs}
@@ -88,7 +88,7 @@ class Host:
 
 
 def on_each(items: Iterable[Item], work: Callable[[Item], Result]) -> list[Result]:
-    """Side by side. One that fails lets the others finish, and all failures are reported."""
+    """Works on the items in parallel. A failure lets the others finish, and all are reported."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         futures = [pool.submit(work, item) for item in items]
     errors = [future.exception() for future in futures]
@@ -97,6 +97,6 @@ def on_each(items: Iterable[Item], work: Callable[[Item], Result]) -> list[Resul
     return [future.result() for future in futures]
 
 
-def _last_words(reply: Reply) -> str:
+def _error_text(reply: Reply) -> str:
     lines = (reply.stderr.strip() or reply.stdout.strip()).splitlines()
     return " ".join(line.strip() for line in lines[-8:])[-800:]

@@ -1,13 +1,13 @@
-"""What has to change on each host. Pure: it touches none."""
+"""This module works out what has to change on each host, without touching any."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from portal.provision import ProvisionError, Wishes, checks, containers, files, render
-from portal.provision.cluster import Cluster, Secrets, design
+from portal.provision import Options, ProvisionError, checks, containers, files, render
+from portal.provision.cluster import Cluster, Secrets, from_inventory
 from portal.provision.facts import Facts, Peers
 from portal.provision.files import File
-from portal.provision.probing import Survey
+from portal.provision.probing import Inventory
 
 HOSTS_MARK = "# nodeglass provision"
 
@@ -33,7 +33,7 @@ class Changes:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    survey: Survey
+    inventory: Inventory
     cluster: Cluster
     secrets: Secrets
     changes: Sequence[Changes]
@@ -51,14 +51,14 @@ class Plan:
         )
 
     def to_stop(self, one: Changes) -> list[str]:
-        """In order. MariaDB may serve others too, and nothing of its own changes."""
+        """Lists the daemons to stop, in order. MariaDB stays up, since it may serve others too."""
         kept = {"mariadb"} if files.MUNGE_KEY in one.files else {"mariadb", "munge"}
         return [name for name in reversed(one.daemons) if self.restarts and name not in kept]
 
 
-def make(survey: Survey, wishes: Wishes, secrets: Secrets | None = None) -> Plan:
-    cluster = design(survey, wishes)
-    if problems := list(checks.of_hosts(survey, cluster, wishes)):
+def make(inventory: Inventory, options: Options, secrets: Secrets | None = None) -> Plan:
+    cluster = from_inventory(inventory, options)
+    if problems := list(checks.of_hosts(inventory, cluster, options)):
         raise ProvisionError(*problems)
     secrets = secrets or Secrets.of(cluster.controller)
     changes = []
@@ -67,10 +67,10 @@ def make(survey: Survey, wishes: Wishes, secrets: Secrets | None = None) -> Plan
         problems += checks.of_files(node, wanted, secrets.munge_key)
         wanted[files.MUNGE_KEY] = File(secrets.munge_key, "munge", "600")
         wanted[files.RECORD] = cluster.record.file
-        changes.append(_changes(cluster, node, survey.peers[node.destination], wanted))
+        changes.append(_changes(cluster, node, inventory.peers[node.destination], wanted))
     if problems:
         raise ProvisionError(*problems)
-    return Plan(survey, cluster, secrets, changes)
+    return Plan(inventory, cluster, secrets, changes)
 
 
 def _changes(cluster: Cluster, node: Facts, peers: Peers, wanted: Mapping[str, File]) -> Changes:
@@ -84,7 +84,7 @@ def _changes(cluster: Cluster, node: Facts, peers: Peers, wanted: Mapping[str, F
             daemons += ["mariadb", "slurmdbd"]
         daemons.append("slurmctld")
     if cluster.is_confined and node.cgroups == "v2":
-        packages.append("dbus")  # by which slurmd asks systemd for its cgroup
+        packages.append("dbus")  # slurmd needs it to ask systemd for its cgroup.
     parts = containers.missing(node) if cluster.containers else ()
     packages += containers.PACKAGES if parts else ()
     return Changes(

@@ -1,4 +1,4 @@
-"""Reading all hosts. It leaves them as they were."""
+"""This module reads all the hosts, and leaves them as they were."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -10,21 +10,21 @@ from portal.provision.hosts import Host, on_each
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class Inventory:
     hosts: Sequence[Facts]  # the first is the controller
     login: Login
     peers: Mapping[str, Peers]  # by destination
     jobs: frozenset[str]
-    repeats: Mapping[str, str]  # the first destination of the same machine, by the later one
+    duplicates: Mapping[str, str]  # the first destination of the same machine, by the later one
 
 
-def take(hosts: Sequence[Host], run_directory: str) -> Survey:
+def take_inventory(hosts: Sequence[Host], run_directory: str) -> Inventory:
     machines: dict[str, tuple[Host, Facts]] = {}
-    repeats = {}
+    duplicates = {}
     for host, one in zip(hosts, on_each(hosts, _probe), strict=True):
         first, _ = machines.setdefault(one.identity or one.destination, (host, one))
         if first is not host:
-            repeats[host.destination] = first.destination
+            duplicates[host.destination] = first.destination
     found = [one for _, one in machines.values()]
     login = _login(hosts[0])
     distinct = [host for host, _ in machines.values()]
@@ -32,7 +32,7 @@ def take(hosts: Sequence[Host], run_directory: str) -> Survey:
     jobs = frozenset().union(*(one.jobs for one in found))
     if "slurmctld" in found[0].running:
         jobs |= queue.active_jobs(hosts[0])
-    return Survey(found, login, peers, jobs, repeats)
+    return Inventory(found, login, peers, jobs, duplicates)
 
 
 def _probe(host: Host) -> Facts:
@@ -41,9 +41,9 @@ def _probe(host: Host) -> Facts:
 
 
 def _login(host: Host) -> Login:
-    said = facts.texts(host.ask("login", root=False))
-    group = said.get("group", said["user"])
-    return Login(said["user"], int(said["uid"]), group, int(said["gid"]), said["home"])
+    output = facts.texts(host.ask("login", root=False))
+    group = output.get("group", output["user"])
+    return Login(output["user"], int(output["uid"]), group, int(output["gid"]), output["home"])
 
 
 def _peers(
@@ -55,12 +55,12 @@ def _peers(
 
     def ask(host: Host) -> tuple[str, Peers]:
         arguments = (login.user, str(login.uid), str(login.gid), mark, *names)
-        said = facts.texts(host.ask("peers", *arguments))
+        output = facts.texts(host.ask("peers", *arguments))
         return host.destination, Peers(
-            facts.number(said.get("uid")),
-            said.get("uid_owner"),
-            host is hosts[0] or "shares" in said,
-            {name: text.split()[0] for name, text in facts.under("resolves:", said).items()},
+            facts.number(output.get("uid")),
+            output.get("uid_owner"),
+            host is hosts[0] or "shares" in output,
+            {name: text.split()[0] for name, text in facts.under("resolves:", output).items()},
         )
 
     try:

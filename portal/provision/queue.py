@@ -1,4 +1,4 @@
-"""Keeping out of the way of jobs."""
+"""These functions keep provisioning from disturbing jobs."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -10,13 +10,13 @@ _ACTIVE = "RUNNING,SUSPENDED,STOPPED,CONFIGURING,COMPLETING"
 
 
 def active_jobs(controller: Host, *filters: str) -> frozenset[str]:
-    """Empty if it does not answer, which must be mendable. The nodes' processes still tell."""
+    """Returns no jobs if the controller is down, so that it can be mended. Probes find those."""
     squeue = ("squeue", "-ah", f"--states={_ACTIVE}", "--format=%A", *filters)
     reply = controller.attempt("command", *squeue)
     return frozenset(() if reply.status else reply.stdout.split())
 
 
-def refuse_under(jobs: Collection[str]) -> None:
+def require_no_jobs(jobs: Collection[str]) -> None:
     if jobs:
         ids = sorted(jobs, key=lambda one: (len(one), one))
         listed = ", ".join(ids[:10]) + (f" and {len(ids) - 10} more" if ids[10:] else "")

@@ -1,4 +1,4 @@
-"""What each host remembers of its cluster, so that this machine need not."""
+"""Each host keeps a record of its cluster, so that this machine need not."""
 
 import msgspec
 
@@ -6,7 +6,7 @@ from portal.provision.files import File
 
 
 class Record(msgspec.Struct, frozen=True):
-    """With no nodes, it only says that what is installed from now on is ours."""
+    """A record without nodes only says that what is installed from now on is ours."""
 
     name: str
     controller: str

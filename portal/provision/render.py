@@ -1,4 +1,4 @@
-"""The text of the configuration files."""
+"""This module writes the text of Slurm's configuration files."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -97,7 +97,7 @@ def _node(node: Facts, address: str) -> str:
 
 
 def _partition(name: str, nodes: Sequence[Facts], *, is_default: bool) -> str:
-    # Or a job that names no memory would take all of its node's.
+    # Without a default, a job that asks for no memory would take all of its node's.
     per_cpu = max(1, min(node.memory_mib // node.shape.cpus for node in nodes))
     return (
         f"PartitionName={name} Nodes={hostlist.compress(node.name for node in nodes)} "

@@ -1,10 +1,10 @@
-"""Showing that the cluster works, with jobs of the user who will use it."""
+"""This module shows that the new cluster works, by running jobs as the user who will use it."""
 
 import re
 import time
 from collections.abc import Sequence
 
-from portal.provision import ProvisionError, Say, queue, render
+from portal.provision import Log, ProvisionError, queue, render
 from portal.provision.cluster import Cluster
 from portal.provision.hosts import Host
 
@@ -16,7 +16,7 @@ _FIREWALL = f"The hosts must reach each other on the TCP ports {render.PORTS}."
 _SILENT = re.compile(r"\*|^unk|^down")
 
 
-def prove(controller: Host, cluster: Cluster, say: Say) -> None:
+def verify(controller: Host, cluster: Cluster, say: Log) -> None:
     names = _ready_nodes(controller, cluster, say)
     try:
         if names and not queue.active_jobs(controller):
@@ -28,12 +28,12 @@ def prove(controller: Host, cluster: Cluster, say: Say) -> None:
     say("No node is down. The test job was left out, since nodes are in use or drained.")
 
 
-def _run_jobs(controller: Host, cluster: Cluster, names: Sequence[str], say: Say) -> None:
+def _run_jobs(controller: Host, cluster: Cluster, names: Sequence[str], say: Log) -> None:
     say(f"Running a job on {', '.join(names)}")
-    said = _job(controller, names, "printenv", "SLURMD_NODENAME")
-    if sorted(said.split()) != sorted(names):
+    output = _job(controller, names, "printenv", "SLURMD_NODENAME")
+    if sorted(output.split()) != sorted(names):
         raise ProvisionError(
-            f"The test job was to hear from {', '.join(names)}, but got {said.split()}. "
+            f"The test job was to hear from {', '.join(names)}, but got {output.split()}. "
             "See /var/log/slurm/slurmd.log on the others."
         )
     for node in cluster.nodes:
@@ -50,7 +50,7 @@ def _run_jobs(controller: Host, cluster: Cluster, names: Sequence[str], say: Say
         _job(controller, names, "enroot", "version")
 
 
-def _ready_nodes(controller: Host, cluster: Cluster, say: Say) -> list[str]:
+def _ready_nodes(controller: Host, cluster: Cluster, say: Log) -> list[str]:
     sinfo = ("sinfo", "-hN", f"--partition={render.ALL}", "--format=%N %T %E")
     deadline = time.monotonic() + REGISTER_WITHIN_S
     while True:

@@ -1,4 +1,4 @@
-"""A plan in words."""
+"""This module describes a plan to the person who has to approve it."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ def describe(plan: Plan) -> Iterator[str]:
 
 
 def differences(plan: Plan) -> Iterator[str]:
-    """Of each file that holds no secret; once for all hosts on which they are the same."""
+    """Yields the diff of each file without secrets, once for all hosts on which it is the same."""
     places: dict[tuple[str, ...], list[str]] = {}
     for one in plan.changes:
         for path, file in one.files.items():
@@ -50,7 +50,7 @@ def _hardware(node: Facts) -> str:
 
 
 def _steps(plan: Plan, one: Changes) -> Iterator[str]:
-    login = plan.survey.login
+    login = plan.inventory.login
     if one.packages:
         yield f"install {', '.join(one.packages)}"
     if one.container_parts:
@@ -69,13 +69,13 @@ def _steps(plan: Plan, one: Changes) -> Iterator[str]:
 
 
 def _notes(plan: Plan) -> Iterator[str]:
-    cluster, survey = plan.cluster, plan.survey
-    for later, first in survey.repeats.items():
+    cluster, inventory = plan.cluster, plan.inventory
+    for later, first in inventory.duplicates.items():
         yield f"{later} is the same machine as {first}, and counts once."
     for name in cluster.before.nodes if cluster.before else ():
         if name not in cluster.addresses:
             yield f"{name} leaves the cluster. It keeps the munge key: wipe it if it changes hands."
-    if survey.login.uid == 0:
+    if inventory.login.uid == 0:
         yield "Jobs from the dashboard would run as root. Better log in as a user who has sudo."
     if apart := _names(n for n in cluster.nodes if n.name not in cluster.sharing):
         yield (
@@ -110,7 +110,7 @@ def _notes(plan: Plan) -> Iterator[str]:
     looped = _names(
         node
         for node in cluster.nodes
-        if survey.peers[node.destination].resolves.get(node.name, "").startswith("127.")
+        if inventory.peers[node.destination].resolves.get(node.name, "").startswith("127.")
     )
     if looped and cluster.nodes[1:]:
         yield (

@@ -31,7 +31,7 @@ def people_list(request: HttpRequest) -> HttpResponse:
     users = users.annotate(token_count=Count("tokens", distinct=True)).order_by("username")
     paginator = Paginator(users.prefetch_related("unix_users__cluster"), PER_PAGE)
     shown = paginator.get_page(request.GET.get("page"))
-    locked = lockouts.of(*(one.username for one in shown))
+    locked = lockouts.current(*(one.username for one in shown))
     context = {
         "page": shown,
         "rows": [(one, locked.get(one.username)) for one in shown],
@@ -54,7 +54,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return _token_list(request)
     admin = _require_admin(request)
-    token = all_tokens.numbered(Token.objects.all(), request.POST.get("revoke", ""))
+    token = all_tokens.find_by_id(Token.objects.all(), request.POST.get("revoke", ""))
     if token and revoking.revoke([token], admin, request):
         messages.success(request, f"“{token}” of {token.owner} is revoked.")
     else:

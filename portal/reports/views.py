@@ -3,7 +3,7 @@
 import csv
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -13,6 +13,7 @@ from django.db.models import Avg, Count, Max, Min, Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.utils import timezone
 
+from portal.middleware import View
 from portal.reports import outages
 from portal.reports.usage import UsageFilter, report
 from queues.access.visibility import visible_clusters
@@ -22,8 +23,6 @@ from queues.collector.sources import SOURCES
 from queues.models import AuditEntry, Cluster, HistoryCoverage, SourceStatus
 from queues.web.jobs import export
 from queues.web.views.pages import collected_page, page, person, render_page
-
-View = Callable[[HttpRequest], HttpResponse]
 
 PER_PAGE = 100
 _MAX_WORDS = 10

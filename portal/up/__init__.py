@@ -1,1 +1,1 @@
-"""`nodeglass up`: everything that makes an instance, under one supervisor."""
+"""`nodeglass up` runs every process of an instance under one supervisor."""

@@ -1,6 +1,7 @@
 """This module keeps the broker's queues from growing without bound."""
 
 import logging
+from typing import Any
 
 from django.conf import settings
 from kombu import Connection
@@ -27,7 +28,7 @@ def prune(connection: Connection, config: Config) -> None:
     """
     workers = {"", *(cluster.workers for cluster in config.clusters.values())}
     try:
-        channel = connection.default_channel
+        channel: Any = connection.default_channel
         for queue in (queue_name(kind, name) for kind in KINDS_OF_WORK for name in workers):
             waiting = channel.queue_declare(queue).message_count
             if waiting > MAX_MESSAGES or (config.broker.kind == "sqlite" and not waiting):

@@ -1,4 +1,4 @@
-"""The command line of each process."""
+"""This module builds the command line of each process that `up` runs."""
 
 import socket
 import sys
@@ -40,7 +40,7 @@ def _web(listener: int, processes: int) -> Child:
 
 
 def _worker(name: str, queue: str, threads: int) -> Child:
-    """Threads, not processes: the work is waiting for Slurm, and login nodes ration memory."""
+    """Runs a worker with threads, since it mostly waits for Slurm and login nodes ration memory."""
     command = [
         *(*_CELERY, "worker", f"--queues={queue}", f"--hostname={queue}@%h"),
         *("--pool=threads", f"--concurrency={threads}"),

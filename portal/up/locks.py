@@ -1,4 +1,4 @@
-"""What only one instance can have: its home and its port."""
+"""This module reserves what only one instance can have: its home and its port."""
 
 import contextlib
 import errno
@@ -21,10 +21,13 @@ from queues.scheduler.transports.sockets import make_private_directory
 
 @contextlib.contextmanager
 def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
-    """Yields a function that leaves word for a second `up`. The last one out clears up."""
+    """Locks the home, and yields a function that writes the status that a second `up` reports.
+
+    The last process to leave removes the runtime folder.
+    """
     locks: list[TextIO] = []
 
-    def announce(what: str) -> None:
+    def write_status(what: str) -> None:
         for lock in locks:
             lock.truncate(0)
             lock.write(f"process {os.getpid()} on {socket.gethostname()}, {what}")
@@ -35,8 +38,8 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
     except BackendError as error:
         raise CommandError(str(error)) from error
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_spared_by_tmpfiles(instance.runtime_dir))
-        # The one in the home is seen from other login nodes, if its file system has locks.
+        stack.enter_context(_protected_from_tmpfiles(instance.runtime_dir))
+        # The lock in the home is seen from other login nodes, if its file system has locks.
         for folder in (instance.runtime_dir, instance.path) if alone else (instance.runtime_dir,):
             lock = stack.enter_context((folder / "up.lock").open("a+"))
             try:
@@ -51,7 +54,7 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
                 continue
             locks.append(lock)
         try:
-            yield announce
+            yield write_status
         finally:
             with contextlib.suppress(BlockingIOError):
                 for held in locks:
@@ -61,8 +64,8 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
 
 
 @contextlib.contextmanager
-def _spared_by_tmpfiles(folder: Path) -> Iterator[None]:
-    """systemd clears old files out of /tmp, but not out of a folder that is locked."""
+def _protected_from_tmpfiles(folder: Path) -> Iterator[None]:
+    """Locks the folder, since systemd clears old files out of /tmp unless theirs is locked."""
     handle = os.open(folder, os.O_RDONLY)
     try:
         with contextlib.suppress(OSError):
@@ -73,9 +76,9 @@ def _spared_by_tmpfiles(folder: Path) -> Iterator[None]:
 
 
 def running(instance: Home) -> str | None:
-    """The word that was left by an `up` on this machine, if one runs."""
+    """Returns the status of the `up` that runs on this machine, if there is one."""
     try:
-        make_private_directory(instance.runtime_dir)  # or another user could have left it
+        make_private_directory(instance.runtime_dir)  # Another user could have made the folder.
         with (instance.runtime_dir / "up.lock").open() as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -91,8 +94,8 @@ def running_port(instance: Home) -> int | None:
     return int(found[1]) if found else None
 
 
-def note_destinations(instance: Home, destinations: str) -> None:
-    """Those that `up` was given as --cluster are declared nowhere else."""
+def save_destinations(instance: Home, destinations: str) -> None:
+    """Saves the --cluster flags of `up` for other commands, since no file declares them."""
     (instance.runtime_dir / "destinations").write_text(destinations)
 
 
@@ -102,7 +105,7 @@ def running_destinations(instance: Home) -> list[str]:
 
 
 def port(number: int) -> socket.socket:
-    """The supervisor holds the socket, so that requests wait while the web server restarts."""
+    """Listens on the port. The supervisor holds it, so requests wait while gunicorn restarts."""
     try:
         return socket.create_server(("127.0.0.1", number), backlog=1024)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Which parts of an instance one `up` runs."""
+"""Roles say which parts of an instance one `up` runs."""
 
 from argparse import ArgumentParser
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from portal.config import Config
 from queues.backends.settings import ClusterSettings
 
-_USUAL = ("web", "scheduler", "workers")
+_DEFAULT_ROLES = ("web", "scheduler", "workers")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def chosen(config: Config, only: Collection[str]) -> Roles:
     workers: dict[str, list[ClusterSettings]] = {"": []}
     for cluster in config.clusters.values():
         workers.setdefault(cluster.workers, []).append(cluster)
-    known = dict.fromkeys((*_USUAL, *map(of_workers, workers)))
+    known = dict.fromkeys((*_DEFAULT_ROLES, *map(of_workers, workers)))
     for role in only:
         if role not in known:
             raise CommandError(f"There is no role {role!r}. Choose from: {', '.join(known)}.")
@@ -46,7 +46,7 @@ def chosen(config: Config, only: Collection[str]) -> Roles:
             "--only needs a database and a broker that all the parts can reach. "
             f"Set database_url and redis_url in {config.home.config_file}."
         )
-    roles = only or _USUAL
+    roles = only or _DEFAULT_ROLES
     here = {name: served for name, served in workers.items() if of_workers(name) in roles}
     return Roles("web" in roles, "scheduler" in roles, here)
 

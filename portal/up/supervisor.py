@@ -1,4 +1,4 @@
-"""Keeps child processes alive, and leaves none behind."""
+"""The supervisor keeps child processes alive, and leaves none behind."""
 
 import contextlib
 import ctypes
@@ -39,8 +39,8 @@ class Supervisor:
         self._environ = environ
         self._say = say
 
-    def tend(self) -> None:
-        """Starts whatever is not running; one that keeps dying, ever more slowly."""
+    def keep_running(self) -> None:
+        """Starts each child that is not running, with a growing delay if it keeps dying."""
         now = time.monotonic()
         for child in self._children:
             if child.process and (status := child.process.poll()) is not None:
@@ -67,7 +67,7 @@ class Supervisor:
                 process.wait()
 
     def _start(self, child: Child) -> subprocess.Popen[bytes]:
-        # A session each: Ctrl-C reaches us alone, and all that a child started can be found.
+        # Each gets a session, so Ctrl-C reaches us alone and all that a child started can be found.
         return subprocess.Popen(
             child.command,
             env=self._environ,

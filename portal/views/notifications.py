@@ -1,4 +1,4 @@
-"""The page on which a person chooses what they are told, and where."""
+"""On this page a person chooses what they are notified of, and where."""
 
 import secrets
 from datetime import timedelta
@@ -26,7 +26,7 @@ _LINK_LASTS = timedelta(days=2)
 _SALT = "confirm an address"
 
 
-class Choices(forms.Form):
+class SubscriptionForm(forms.Form):
     topics = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
     channels = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
     address = forms.EmailField(label="My e-mail address", required=False, max_length=254)
@@ -42,10 +42,10 @@ class Choices(forms.Form):
         fields["channels"].choices = list(channels.offered(me).items())
 
     def clean(self) -> None:
-        read = self.cleaned_data
-        if MAIL in read.get("channels", ()) and read.get("address") == "":
+        values = self.cleaned_data
+        if MAIL in values.get("channels", ()) and values.get("address") == "":
             self.add_error("address", "Give an address, or untick E-mail.")
-        if read.get("topics") and read.get("channels") == []:
+        if values.get("topics") and values.get("channels") == []:
             self.add_error("channels", "Tick where you want to be told.")
 
 
@@ -56,11 +56,11 @@ def notifications(request: HttpRequest) -> HttpResponse:
     if "confirm" in request.GET and me.viewed_by is None:
         _confirm(request, subscription)
         return redirect("notifications")
-    form = Choices(request, subscription)
+    form = SubscriptionForm(request, subscription)
     if form.is_valid():
         is_new = _save(request, subscription, form.cleaned_data)
         if "test" in request.POST or (is_new and not subscription.is_confirmed):
-            _try_out(request, subscription, everywhere="test" in request.POST)
+            _send_test(request, subscription, everywhere="test" in request.POST)
         return redirect("notifications")
     labels = channels.offered(me)
     latest = me.notices.order_by("-pk")[:20]
@@ -75,28 +75,28 @@ def notifications(request: HttpRequest) -> HttpResponse:
     return render(request, "portal/notifications.html", context)
 
 
-def _save(request: HttpRequest, subscription: Subscription, read: dict[str, Any]) -> bool:
-    """Says whether mail now goes to an address that it did not go to before."""
+def _save(request: HttpRequest, subscription: Subscription, values: dict[str, Any]) -> bool:
+    """Saves the choices, and says whether mail now goes to an address that is new."""
     before = subscription.address if MAIL in subscription.channels else ""
     now, had = timezone.now().timestamp(), channels.destinations(subscription)
-    if read["address"] != subscription.address:  # a personal instance is its owner's to trust
-        subscription.address, subscription.is_confirmed = read["address"], settings.PERSONAL
-    subscription.channels, subscription.budgets_looked_at = read["channels"], None
+    # The owner of a personal instance need not confirm an address.
+    if values["address"] != subscription.address:
+        subscription.address, subscription.is_confirmed = values["address"], settings.PERSONAL
+    subscription.channels, subscription.budgets_looked_at = values["channels"], None
     has = channels.destinations(subscription)
     since = subscription.topics if set(has) <= set(had) else {}  # a new place gets no old news
-    subscription.topics = {topic: since.get(topic, now) for topic in read["topics"]}
+    subscription.topics = {topic: since.get(topic, now) for topic in values["topics"]}
     subscription.save()
     waiting = subscription.owner.notices.filter(state=Notice.State.WAITING).exclude(topic="")
-    waiting.exclude(destination__in=has, topic__in=read["topics"]).delete()
-    detail = (
-        f"{', '.join(read['topics']) or 'nothing'} to {', '.join(read['channels']) or 'nowhere'}"
-    )
-    audit.note(request.user, "choose notifications", read["address"], detail, request=request)
+    waiting.exclude(destination__in=has, topic__in=values["topics"]).delete()
+    what, where = ", ".join(values["topics"]), ", ".join(values["channels"])
+    detail = f"{what or 'nothing'} to {where or 'nowhere'}"
+    audit.note(request.user, "choose notifications", values["address"], detail, request=request)
     messages.success(request, "Saved.")
     return MAIL in subscription.channels and subscription.address != before
 
 
-def _try_out(request: HttpRequest, subscription: Subscription, *, everywhere: bool) -> None:
+def _send_test(request: HttpRequest, subscription: Subscription, *, everywhere: bool) -> None:
     me = subscription.owner
     lately = me.notices.filter(topic="", created_at__gt=timezone.now() - timedelta(hours=1))
     if lately.count() >= TESTS_AN_HOUR:
@@ -116,10 +116,10 @@ def _try_out(request: HttpRequest, subscription: Subscription, *, everywhere: bo
 
 def _confirm(request: HttpRequest, subscription: Subscription) -> None:
     try:
-        said = signing.loads(request.GET["confirm"], salt=_SALT, max_age=_LINK_LASTS)
+        signed = signing.loads(request.GET["confirm"], salt=_SALT, max_age=_LINK_LASTS)
     except signing.BadSignature:
-        said = None
-    if said != [subscription.pk, subscription.address]:
+        signed = None
+    if signed != [subscription.pk, subscription.address]:
         messages.error(request, "That link is old, or is for another login or address.")
         return
     if not subscription.is_confirmed:

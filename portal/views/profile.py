@@ -1,4 +1,4 @@
-"""Who I am here and on each cluster, my keys, my password and my tokens."""
+"""These pages show a person their Unix users, and manage their keys, password and tokens."""
 
 from typing import cast
 
@@ -13,7 +13,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST
 
 from portal.logins import revoking
-from portal.logins.tokens import TokenForm, numbered
+from portal.logins.tokens import TokenForm, find_by_id
 from portal.models import User
 from queues.access import acting, audit, keys
 from queues.access.identities import identity
@@ -21,7 +21,7 @@ from queues.access.visibility import visible_clusters
 from queues.web.views.pages import access_to, page, render_page
 
 
-def _way(request: HttpRequest) -> str:
+def _login_type(request: HttpRequest) -> str:
     login = settings.SITE.logins.get(cast(User, request.user).login)
     return login.type if login else ""
 
@@ -37,7 +37,9 @@ def profile(request: HttpRequest) -> HttpResponse:
         }
         for cluster in visible_clusters(request.user)
     ]
-    return render_page(request, "portal/profile.html", {"rows": clusters, "way": _way(request)})
+    return render_page(
+        request, "portal/profile.html", {"rows": clusters, "way": _login_type(request)}
+    )
 
 
 @require_POST
@@ -56,7 +58,7 @@ def make_key(request: HttpRequest, name: str) -> HttpResponse:
 @sensitive_post_parameters()
 @require_http_methods(["GET", "POST"])
 def password(request: HttpRequest) -> HttpResponse:
-    if _way(request) != "local":
+    if _login_type(request) != "local":
         raise Http404
     form = PasswordChangeForm(cast(User, request.user), request.POST or None, label_suffix="")
     form.fields["new_password1"].help_text = "At least 12 characters, and not a common one."
@@ -75,7 +77,7 @@ def password(request: HttpRequest) -> HttpResponse:
 def tokens(request: HttpRequest) -> HttpResponse:
     me = cast(User, request.user)
     if "revoke" in request.POST:
-        if token := numbered(me.tokens.all(), request.POST["revoke"]):
+        if token := find_by_id(me.tokens.all(), request.POST["revoke"]):
             revoking.revoke([token], me, request)
             messages.success(request, f"“{token}” is revoked.")
         return redirect("tokens")

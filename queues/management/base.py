@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""This module has the base class and the helpers that all commands share."""
 
 import contextlib
 import fcntl
@@ -23,9 +23,9 @@ from queues.collector.freshness import freshness
 from queues.db.leases import HeldLease
 from queues.models import Cluster
 
-WAIT_S = 300  # for a collection that is under way
+WAIT_S = 300  # A command waits this long for a collection that is under way.
 
-# For work on stored rows that needs today's code, which a migration must not import.
+# This is sent after migrating, for work on stored rows that needs code a migration cannot import.
 database_prepared = Signal()
 
 NO_CLUSTER = (
@@ -42,7 +42,7 @@ class NodeglassCommand(BaseCommand):
     }
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        """Django would put the name of the exception's class before the message."""
+        """Prints a CommandError without the name of its class, which Django would put first."""
         try:
             return super().execute(*args, **options)
         except CommandError as error:
@@ -57,7 +57,7 @@ class NodeglassCommand(BaseCommand):
 
     @property
     def actor(self) -> str:
-        """Who runs the command, for the audit log."""
+        """Names whoever runs the command, for the audit log."""
         return f"command line ({getpass.getuser()})"
 
     def confirm(self, question: str, *, yes: bool) -> None:
@@ -65,8 +65,10 @@ class NodeglassCommand(BaseCommand):
             return
         if not self.interactive:
             raise CommandError("Nothing was changed. To go ahead, run it again with --yes.")
-        if input(f"{question} [y/N] ").strip().lower() not in ("y", "yes"):
-            raise CommandError("Nothing was changed.")
+        with contextlib.suppress(EOFError):
+            if input(f"{question} [y/N] ").strip().lower() in ("y", "yes"):
+                return
+        raise CommandError("Nothing was changed.")
 
     @contextlib.contextmanager
     def between_collections(self, name: str) -> Iterator[HeldLease]:
@@ -81,9 +83,9 @@ class NodeglassCommand(BaseCommand):
         raise CommandError(f"Another collection of {name} has run for {WAIT_S} s.")
 
     def prepare_database(self) -> None:
-        """Creates or migrates it, unless another command is just doing so."""
+        """Creates or migrates the database, after any other command that is doing so."""
         try:
-            with (settings.HOME / "migrate.lock").open("w") as lock, _alone_in_the_database():
+            with (settings.HOME / "migrate.lock").open("w") as lock, _migration_lock():
                 with contextlib.suppress(OSError):  # some cluster file systems have no locks
                     fcntl.flock(lock, fcntl.LOCK_EX)
                 executor = MigrationExecutor(connection)
@@ -101,7 +103,7 @@ class NodeglassCommand(BaseCommand):
         return declared
 
     def stored_clusters(self, name: str | None) -> list[Cluster]:
-        """Without a name: those declared, else all but a demo that was tried before them."""
+        """Returns the named cluster, or else the declared ones, or else all but an old demo."""
         stored = Cluster.not_forgotten()
         known = {cluster.name: cluster for cluster in stored}
         if name in known:
@@ -141,8 +143,8 @@ class NodeglassCommand(BaseCommand):
 
 
 @contextlib.contextmanager
-def _alone_in_the_database() -> Iterator[None]:
-    """Machines that share a PostgreSQL share no file to lock."""
+def _migration_lock() -> Iterator[None]:
+    """Takes an advisory lock, since machines that share a PostgreSQL share no file to lock."""
     if connection.vendor != "postgresql":
         yield
         return
@@ -159,7 +161,7 @@ def no_such_cluster(name: str, known: Iterable[str]) -> CommandError:
 
 
 def printable(text: str) -> str:
-    """Text from Slurm must not move the cursor, or recolour the terminal."""
+    """Escapes control characters, so that Slurm's text cannot move the cursor or change colours."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

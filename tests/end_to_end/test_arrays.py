@@ -90,7 +90,7 @@ def accounted(lab, array_id):
 
 def failures(cluster):
     since = {Topic.JOB_FAILED: timezone.now() - timedelta(hours=1)}
-    return [event.text for event in notices.of_jobs(cluster, USER, since, set)]
+    return [event.text for event in notices.job_events(cluster, USER, since, set)]
 
 
 def test_an_array_whose_waiting_tasks_are_cancelled_stays_one_row(lab, watch, readers, command):

@@ -4,7 +4,7 @@ import pytest
 import time_machine
 from celery import Celery
 
-from portal.beat import Ticker
+from portal.beat import TickScheduler
 from tests.support.redis import Redis
 
 
@@ -18,7 +18,7 @@ def redis():
 def ticker(redis):
     with Celery(broker=redis.url, set_as_current=False, fixups=[]) as app:
         app.conf.broker_transport_options = {"max_retries": 0}
-        yield Ticker(app)
+        yield TickScheduler(app)
 
 
 def test_it_goes_on_when_the_clock_is_set_back(ticker, redis):

@@ -25,7 +25,7 @@ def web_server():
         parts = children.for_roles(settings.CONFIG, Roles(True, False, {}), listener, 1)
         supervisor = Supervisor(parts, dict(os.environ), lambda text: print(text, file=sys.stderr))
         try:
-            supervisor.tend()
+            supervisor.keep_running()
             yield listener.getsockname()[1]
         finally:
             supervisor.stop()

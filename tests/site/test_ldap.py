@@ -58,7 +58,7 @@ def test_an_unfinished_search_decides_nothing(login, caplog, base, why):
 
 
 def test_an_account_that_may_not_bind_is_no_outage(login):
-    assert not ldap._lets_in(login, "uid=bob,dc=closed", "any")
+    assert not ldap._accepts_password(login, "uid=bob,dc=closed", "any")
 
 
 def test_no_connection_is_left_open(login):

@@ -11,8 +11,8 @@ from django.core.management import CommandError
 
 from portal.config.clusters import DESTINATION_FIX, is_destination
 from portal.provision import (
+    Options,
     ProvisionError,
-    Wishes,
     cluster,
     plan,
     probing,
@@ -21,7 +21,7 @@ from portal.provision import (
     summary,
 )
 from portal.provision.apply import Applier
-from portal.provision.config_section import Declaration
+from portal.provision.config_section import ConfigSection
 from portal.provision.hosts import LOCALHOST, Host
 from queues.backends.settings import ClusterSettings
 from queues.management.base import NodeglassCommand, printable
@@ -50,61 +50,60 @@ class Command(NodeglassCommand):
         add("--forget", action="append", default=[], metavar="NODE", help="drop this node")
         add("--ssh-config", metavar="FILE", help="instead of your own")
 
-    def handle(self, *, destinations: list[str], dry_run: bool, **options: Any) -> None:
-        wishes = Wishes(
-            options["name"], options["accounting"], options["containers"], tuple(options["forget"])
+    def handle(self, *, destinations: list[str], dry_run: bool, **flags: Any) -> None:
+        options = Options(
+            flags["name"], flags["accounting"], flags["containers"], tuple(flags["forget"])
         )
-        if wishes.name is not None and not cluster.NAME.fullmatch(wishes.name):
+        if options.name is not None and not cluster.NAME.fullmatch(options.name):
             raise CommandError("--name takes up to 40 letters, digits, - or _.")
         for destination in destinations:
             if not is_destination(destination):
                 raise CommandError(f"{destination!r} is not an ssh destination. {DESTINATION_FIX}")
-        ssh_config = _ssh_config(options["ssh_config"])
-        way = (None, None) if destinations[0] == LOCALHOST else (destinations[0], ssh_config)
+        ssh_config = _ssh_config(flags["ssh_config"])
+        route = (None, None) if destinations[0] == LOCALHOST else (destinations[0], ssh_config)
         try:
             with contextlib.ExitStack() as connections:
-                hosts = self.reach(list(dict.fromkeys(destinations)), ssh_config, connections)
-                self.provision(hosts, wishes, Declaration(settings.CONFIG_FILE, *way), dry_run)
+                hosts = self.connect_all(list(dict.fromkeys(destinations)), ssh_config, connections)
+                self.provision(hosts, options, ConfigSection(settings.CONFIG_FILE, *route), dry_run)
         except ProvisionError as error:
             raise CommandError("\n".join(map(printable, error.args))) from error
 
     def provision(
-        self, hosts: list[Host], wishes: Wishes, declaration: Declaration, dry_run: bool
+        self, hosts: list[Host], options: Options, section: ConfigSection, dry_run: bool
     ) -> None:
-        declared = declaration.existing()
+        declared = section.existing()
         runs = settings.CLUSTERS.get(declared or "", ClusterSettings).run_directory
 
-        def look(secrets: cluster.Secrets | None = None) -> plan.Plan:
-            return plan.make(probing.take(hosts, runs), wishes, secrets)
+        def make_plan(secrets: cluster.Secrets | None = None) -> plan.Plan:
+            return plan.make(probing.take_inventory(hosts, runs), options, secrets)
 
-        planned = look()
+        planned = make_plan()
         name = planned.cluster.name
         self.say(*summary.describe(planned), *(summary.differences(planned) if dry_run else ()), "")
         if not declared:
-            lines = declaration.section(name).splitlines()
-            self.say(f"To add to {declaration.file}:", *(f"  {line}" for line in lines), "")
+            lines = section.text(name).splitlines()
+            self.say(f"To add to {section.file}:", *(f"  {line}" for line in lines), "")
         if planned.restarts:
-            queue.refuse_under(planned.survey.jobs)
+            queue.require_no_jobs(planned.inventory.jobs)
         if dry_run:
             self.say("This was a dry run: nothing was changed.")
             return
-        if self.interactive and not planned.is_empty and not _agrees():
-            raise CommandError("Nothing was changed.")
+        self.confirm("Go ahead?", yes=planned.is_empty or not self.interactive)
         try:
-            done = Applier(hosts, planned, look, self.say).apply()
-            smoke_test.prove(hosts[0], done.cluster, self.say)
+            done = Applier(hosts, planned, make_plan, self.say).apply()
+            smoke_test.verify(hosts[0], done.cluster, self.say)
         except ProvisionError as error:
             advice = "When that is mended, run the same command again: it goes on from here."
             raise ProvisionError(*error.args, advice) from error
         if not declared:
-            declaration.add(name)
+            section.add(name)
         then = "" if declared else " Start or restart `nodeglass up` to see it."
         self.say(f"The cluster {declared or name} is ready.{then}")
 
-    def reach(
+    def connect_all(
         self, destinations: list[str], ssh_config: str | None, connections: contextlib.ExitStack
     ) -> list[Host]:
-        """In turn, since each may ask for a password."""
+        """Connects to one host after another, since each may ask for a password."""
         hosts, problems = [], []
         for destination in destinations:
             self.say(f"Connecting to {destination}")
@@ -112,7 +111,7 @@ class Command(NodeglassCommand):
             try:
                 if host.transport.connect(interactive=self.interactive):
                     connections.callback(host.transport.disconnect)
-                host.find_root(self.sudo_password)
+                host.become_root(self.sudo_password)
             except (BackendError, ProvisionError) as error:
                 problems.append(str(error))
             hosts.append(host)
@@ -152,10 +151,3 @@ def _ssh_config(typed: str | None) -> str | None:
     if not str(path).isprintable() or not path.is_file():
         raise CommandError(f"--ssh-config names {printable(str(path))}, which is not a file.")
     return str(path)
-
-
-def _agrees() -> bool:
-    try:
-        return input("Go ahead? [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False

@@ -24,7 +24,7 @@ class Command(BaseCommand):
 
     def handle(self, *, file: Path, **_: Any) -> None:
         try:
-            said = restoring.restore(file)
+            messages = restoring.restore(file)
         except BackupError as error:
             raise CommandError(f"{error} Nothing was restored.") from error
         except OSError as error:
@@ -32,12 +32,12 @@ class Command(BaseCommand):
             raise CommandError(f"{why} Nothing was restored.") from error
         from queues.management.base import NodeglassCommand, printable
 
-        self.stdout.write("\n".join(map(printable, said)))
+        self.stdout.write("\n".join(map(printable, messages)))
         NodeglassCommand().prepare_database()  # if this is cut short, `up` does the rest
 
 
 def main(arguments: list[str]) -> None:
-    """Django's own runner would first read the settings, which puts keys in the home."""
+    """Runs the command without Django's runner, whose settings would put new keys in the home."""
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that these too undo what was begun
         signal.signal(number, signal.default_int_handler)
     command = Command()

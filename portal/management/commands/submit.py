@@ -48,14 +48,14 @@ class Command(NodeglassCommand):
 
     def handle(self, *, file: Path, url: str | None, **how: Any) -> None:
         try:
-            asked = sweep_file.read(file)
+            body = sweep_file.read(file)
             with contextlib.closing(Session(*_instance(url), self.warn)) as self.api:
-                self.api.ask("GET", "/templates", params={"per_page": 1})
-                asked = sweep_file.with_files(asked, file.parent, self.upload)
+                self.api.request("GET", "/templates", params={"per_page": 1})
+                body = sweep_file.with_files(body, file.parent, self.upload)
                 if how["dry_run"]:
-                    self.preview(asked, how["as_json"])
+                    self.preview(body, how["as_json"])
                 else:
-                    self.submit(asked, how["key"] or secrets.token_hex(16), how)
+                    self.submit(body, how["key"] or secrets.token_hex(16), how)
         except ClientError as error:
             raise CommandError(printable(str(error))) from error
 
@@ -63,10 +63,10 @@ class Command(NodeglassCommand):
         self.stderr.write(printable(text), style_func=str)
 
     def upload(self, name: str, data: bytes) -> int:
-        return int(self.api.ask("POST", "/uploads", files={"files": (name, data)})["id"])
+        return int(self.api.request("POST", "/uploads", files={"files": (name, data)})["id"])
 
-    def preview(self, asked: Json, as_json: bool) -> None:
-        plan = self.api.ask("POST", "/sweeps/preview", json=asked)
+    def preview(self, body: Json, as_json: bool) -> None:
+        plan = self.api.request("POST", "/sweeps/preview", json=body)
         if as_json:
             self.stdout.write(json.dumps(plan))
             return
@@ -78,8 +78,10 @@ class Command(NodeglassCommand):
         for line in (*remarks[:_LISTED], plan["obstacle"] or "", *plan["script"].splitlines()):
             self.stdout.write(printable(line))
 
-    def submit(self, asked: Json, key: str, how: dict[str, Any]) -> None:
-        sweep = self.api.ask("POST", "/sweeps", json=asked, headers={"Idempotency-Key": quote(key)})
+    def submit(self, body: Json, key: str, how: dict[str, Any]) -> None:
+        sweep = self.api.request(
+            "POST", "/sweeps", json=body, headers={"Idempotency-Key": quote(key)}
+        )
         self.warn(f"Sweep {sweep['id']}: {sweep['url']}")
         for why, count in list(sweep["refused_points"].items())[:_LISTED]:
             self.warn(f"Points left out ({count}): {why}")
@@ -92,14 +94,14 @@ class Command(NodeglassCommand):
             self.stdout.write(json.dumps({**sweep, "results": results}))
         else:
             self.describe(sweep, results)
-        self.judge(sweep, results)
+        self.check_outcome(sweep, results)
 
     def follow(self, sweep: Json) -> Json:
-        """To its end, or until it has paused itself. A log gets a line for each change."""
+        """Polls the sweep until it ends or pauses itself. A log gets a line for each change."""
         is_shown, said = self.stderr.isatty(), ""
         width, height = shutil.get_terminal_size()  # tqdm would hide in a terminal without a size
-        looks: Json = {"leave": False, "ncols": width, "nrows": height, "bar_format": _BAR}
-        with tqdm(total=sum(sweep["runs"].values()), disable=not is_shown, **looks) as bar:
+        style: Json = {"leave": False, "ncols": width, "nrows": height, "bar_format": _BAR}
+        with tqdm(total=sum(sweep["runs"].values()), disable=not is_shown, **style) as bar:
             while True:
                 bar.total = sum(sweep["runs"].values())
                 bar.n = bar.total - sweep["open_run_count"]
@@ -112,7 +114,7 @@ class Command(NodeglassCommand):
                     return sweep
                 try:
                     time.sleep(EVERY_S)
-                    sweep = self.api.ask("GET", f"/sweeps/{sweep['id']}")
+                    sweep = self.api.request("GET", f"/sweeps/{sweep['id']}")
                 except KeyboardInterrupt:
                     self.warn(f"The sweep goes on: {sweep['url']}")
                     raise
@@ -131,7 +133,7 @@ class Command(NodeglassCommand):
         labels = (figures[key]["label"].upper() for key in shown)
         self.write_table(("POINT", "RUNS", *labels, "AGAINST THE BASELINE"), rows)
 
-    def judge(self, sweep: Json, results: list[Json]) -> None:
+    def check_outcome(self, sweep: Json, results: list[Json]) -> None:
         total = sum(sweep["runs"].values())
         if missing := total - sweep["runs"].get("succeeded", 0):
             latest = (run for run in self.api.items("/runs", sweep=sweep["id"]) if run["is_latest"])
@@ -160,7 +162,7 @@ def _change(result: Json, figures: Json) -> str:
 
 
 def _instance(url: str | None) -> tuple[str, str]:
-    """Its address and a token. A personal instance here needs neither to be given."""
+    """Returns the server's address and a token. A local personal instance supplies both."""
     url = (url or os.environ.get("NODEGLASS_URL", "")).strip().rstrip("/").removesuffix("/api/v1")
     token = os.environ.get("NODEGLASS_TOKEN", "").strip()
     if not url and not settings.SITE.url:

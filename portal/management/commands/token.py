@@ -33,14 +33,14 @@ class Command(NodeglassCommand):
         if typed["list"]:
             self.write_list(self.tokens_of(user))
         elif revoke is not None:
-            if not (token := tokens.numbered(self.tokens_of(user), revoke)):
+            if not (token := tokens.find_by_id(self.tokens_of(user), revoke)):
                 lacks = f"{user} has" if user else "There is"
                 raise CommandError(f"{lacks} no token {revoke}. --list gives their ids.")
             revoking.revoke([token], actor)
             self.stdout.write(printable(f"“{token}” of {token.owner} is revoked."))
         elif revoke_all:
             count = revoking.revoke(self.owner(user).tokens.all(), actor)
-            self.stdout.write(f"{revoking.revoked(count)}.")
+            self.stdout.write(f"{revoking.revoked_text(count)}.")
         else:
             self.stdout.write(self.make(self.owner(user), typed, actor))
 

@@ -74,12 +74,12 @@ class Command(NodeglassCommand):
         environ, instance = self.configure(cluster, demo)
         here = roles.chosen(instance, only)
         with (
-            locks.home(instance.home, alone=not only) as leave_word,
+            locks.home(instance.home, alone=not only) as write_status,
             locks.port(port) if here.web else contextlib.nullcontext() as listener,
         ):
             bound = listener.getsockname()[1] if listener else None
-            leave_word(f"port {bound}" if bound else ", ".join(only))
-            locks.note_destinations(instance.home, environ["NODEGLASS_CLUSTERS"])
+            write_status(f"port {bound}" if bound else ", ".join(only))
+            locks.save_destinations(instance.home, environ["NODEGLASS_CLUSTERS"])
             self.prepare_database()
             cycle.register_clusters(instance.clusters)
             unix_users.link_everyone()
@@ -94,7 +94,7 @@ class Command(NodeglassCommand):
         self.say("Stopped.")
 
     def configure(self, destinations: list[str], demo: bool) -> tuple[dict[str, str], Config]:
-        """The flags become variables, so that every child derives the same configuration."""
+        """Turns the flags into variables, so that every child derives the same configuration."""
         environ = config.with_clusters(os.environ, destinations)
         environ["NODEGLASS_HOME"] = str(settings.HOME)
         if demo or (settings.PERSONAL and not config.load(environ).clusters):
@@ -105,7 +105,7 @@ class Command(NodeglassCommand):
         return environ, instance
 
     def connect(self, instance: Config, here: roles.Roles) -> None:
-        """Now is the one moment when ssh has a terminal to ask for a password on."""
+        """Logs in to the clusters now, while ssh has a terminal to ask for a password on."""
         for cluster in instance.clusters.values():
             if cluster not in here.clusters:
                 role = roles.of_workers(cluster.workers)
@@ -129,7 +129,7 @@ class Command(NodeglassCommand):
         announced, pruned_at = False, time.monotonic()
         try:
             while not stopping.is_set():
-                supervisor.tend()
+                supervisor.keep_running()
                 if not announced and (announced := port is None or _answers(port)):
                     self.announce(instance, port)
                 if time.monotonic() - pruned_at > _PRUNE_EVERY_S:

@@ -48,7 +48,7 @@ class Command(NodeglassCommand):
         unlock: bool,
         **_: Any,
     ) -> None:
-        way = self.way_of(login)
+        way = self.login_method(login)
         if role and way.decides_roles:
             raise CommandError(f"Roles of {way.name} follow its groups. Change those instead.")
         if password and way.type != "local":
@@ -72,15 +72,15 @@ class Command(NodeglassCommand):
             detail = f"role: {user.role}{'' if user.is_active else ', disabled'}"
             audit.note(actor, "set up user", user, detail)
             if was_active != user.is_active:
-                ended = revoking.after_disabling_or_enabling(user, actor)
+                ended = revoking.after_active_change(user, actor)
             if password and not is_new:
                 said = revoking.after_password_reset(user, actor)
                 ended = ended or said
             if unlock:
                 lockouts.lift(user, actor)
-        self.stdout.write(f"{self.standing(user)} {ended}".strip())
+        self.stdout.write(f"{self.status_text(user)} {ended}".strip())
 
-    def way_of(self, login: str) -> Login:
+    def login_method(self, login: str) -> Login:
         ways = settings.SITE.logins
         way, _colon, name = login.partition(":")
         if settings.PERSONAL:
@@ -99,10 +99,10 @@ class Command(NodeglassCommand):
         except people.Refused as refusal:
             raise CommandError(str(refusal)) from refusal
 
-    def standing(self, user: User) -> str:
+    def status_text(self, user: User) -> str:
         if not user.is_active:
             return f"{user} is disabled. --enable lets them log in again, as {user.role}."
-        if locked := lockouts.of(user.username).get(user.username):
+        if locked := lockouts.current(user.username).get(user.username):
             with self.use_local_time():
                 until = formatting.clock(max(locked.values()))
             return (

@@ -122,8 +122,8 @@ _KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
 }
 
 
-def _for(cluster: Cluster, columns: dict[str, Column]) -> dict[str, Column]:
-    """Less those about what it does not have, or does not count."""
+def _applicable(cluster: Cluster, columns: dict[str, Column]) -> dict[str, Column]:
+    """Leaves out the columns about what the cluster does not have, or does not count."""
     lacking = {"GPUS", "GPUS USABLE"} if cluster.lacks_gpus else set()
     lacking |= set() if cluster.allots_memory else {"MEMORY USED"}
     return {heading: column for heading, column in columns.items() if heading not in lacking}
@@ -156,6 +156,6 @@ class Command(NodeglassCommand):
         if json:
             self.stdout.write(msgspec.json.encode(rows).decode())
         else:
-            columns = _for(stored, columns)
+            columns = _applicable(stored, columns)
             cells = ([_cell(row, column) for column in columns.values()] for row in rows)
             self.write_table(list(columns), cells)

@@ -39,7 +39,7 @@ class Command(NodeglassCommand):
 
 
 def _find(cluster: Cluster, typed: str) -> Job:
-    """An array's own id, or that of a task that waits, finds the record of those that wait."""
+    """Finds a job. An array's own id, or a waiting task's, finds the waiting tasks' record."""
     try:
         wanted = job_ids.parse(typed)
     except ValueError as error:

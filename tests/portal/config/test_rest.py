@@ -78,7 +78,7 @@ def test_a_mistake_is_named_with_its_fix(load, keys, said):
     ],
 )
 def test_only_plain_http_to_another_machine_exposes_the_token(address, is_exposed):
-    assert rest.sends_in_the_clear(address) is is_exposed
+    assert rest.is_unencrypted(address) is is_exposed
 
 
 @pytest.mark.parametrize("personal", [True, False])

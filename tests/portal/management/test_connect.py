@@ -13,9 +13,9 @@ def logins(settings, tmp_path, monkeypatch):
     (tmp_path / "ssh").write_text(SSH.format(logins=file))
     (tmp_path / "ssh").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with locks.home(settings.CONFIG.home, alone=True) as leave_word:
-        leave_word("port 8000")
-        locks.note_destinations(settings.CONFIG.home, ",ines@login.example.org")
+    with locks.home(settings.CONFIG.home, alone=True) as write_status:
+        write_status("port 8000")
+        locks.save_destinations(settings.CONFIG.home, ",ines@login.example.org")
         yield lambda: [line.split()[-1] for line in file.read_text().splitlines()]
 
 

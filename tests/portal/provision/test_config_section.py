@@ -4,7 +4,7 @@ import pytest
 
 from portal import config
 from portal.provision import ProvisionError
-from portal.provision.config_section import Declaration
+from portal.provision.config_section import ConfigSection
 
 
 @pytest.fixture
@@ -24,13 +24,13 @@ def file(tmp_path):
 def test_the_cluster_is_added_and_every_other_byte_stays(file, before):
     file.write_bytes(before)
     (ssh_config := file.with_name('a "b" \\ 🚀')).touch()
-    declaration = Declaration(file, "dom\\ada@head", str(ssh_config))
-    declaration.add("team")
+    section = ConfigSection(file, "dom\\ada@head", str(ssh_config))
+    section.add("team")
     options = config.load({"NODEGLASS_HOME": str(file.parent)}).clusters["team"].options
     assert (options["ssh"], options["ssh_config"]) == ("dom\\ada@head", str(ssh_config))
     assert file.read_bytes().startswith(before)
     assert (b"\r" in file.read_bytes()[len(before) :]) == (b"\r" in before)
-    assert declaration.existing() == "team"
+    assert section.existing() == "team"
 
 
 @pytest.mark.parametrize(
@@ -40,5 +40,5 @@ def test_the_cluster_is_added_and_every_other_byte_stays(file, before):
 def test_a_file_that_cannot_take_it_is_refused(file, text, problem):
     file.write_text(text)
     with pytest.raises(ProvisionError, match=problem):
-        Declaration(file, "head", None).add("team")
+        ConfigSection(file, "head", None).add("team")
     assert file.read_text() == text

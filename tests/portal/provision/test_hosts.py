@@ -27,7 +27,7 @@ class Fake:
 
 def test_secrets_travel_on_stdin_alone():
     host = Host("a", fake := Fake())
-    host.find_root(lambda _: "sudo-secret")
+    host.become_root(lambda _: "sudo-secret")
     host.run("preparing", "database", "name", stdin="database-secret")
     assert fake.calls[-1][1] == "sudo-secret\n-- input --\ndatabase-secret"
     assert not any("-secret" in word for command, _ in fake.calls for word in command)
@@ -53,7 +53,7 @@ def test_the_queue_is_released_after_a_refusal():
         pytest.raises(ProvisionError, match="running: 9, 10"),
         queue.held(Host("a", fake := Fake())),
     ):
-        queue.refuse_under({"10", "9"})
+        queue.require_no_jobs({"10", "9"})
     assert [command[-2:] for command, _ in fake.calls[1:]] == [
         ["PartitionName=all", "State=DOWN"],
         ["PartitionName=all", "State=UP"],

@@ -3,7 +3,7 @@ import pytest
 from portal.provision import addresses, files, hardware, summary
 from portal.provision.files import File
 from tests.support.hosts import gpus
-from tests.support.hosts.surveys import host, planned
+from tests.support.hosts.inventory import host, planned
 
 
 def lines(plan, path=files.SLURM_CONF, place=0):
@@ -20,8 +20,8 @@ def test_a_node_is_stated_as_probed_with_memory_left_for_its_system():
 def test_slurmd_has_the_last_word_on_cores_of_two_kinds():
     lscpu = "0,0\n0,0\n1,0\n2,0"
     slurmd = "NodeName=a CPUs=2 Boards=1 SocketsPerBoard=1 CoresPerSocket=1 ThreadsPerCore=2"
-    assert hardware.shape(lscpu, "") == hardware.Shape(1, 3, 1)
-    assert hardware.shape(lscpu, slurmd) == hardware.Shape(1, 1, 2)
+    assert hardware.shape(lscpu, "") == hardware.CpuTopology(1, 3, 1)
+    assert hardware.shape(lscpu, slurmd) == hardware.CpuTopology(1, 1, 2)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def test_unconfined_gpus_that_slurm_numbers_otherwise_are_told_of(models, is_tol
 @pytest.mark.parametrize(
     "said", [{"gpus": gpus.report(("A100", 0), mig="Enabled")}, {"nvidia_cards": "0x030200"}]
 )
-def test_gpus_that_cannot_be_used_are_left_out_aloud(said):
-    plan = planned(host("a", 1, **said))
+def test_gpus_that_cannot_be_used_are_left_out_aloud(output):
+    plan = planned(host("a", 1, **output))
     assert "GresTypes=gpu" not in lines(plan)
     assert "GPUs on a are left out" in "".join(summary.describe(plan))
 
@@ -75,8 +75,10 @@ def test_gpus_that_cannot_be_used_are_left_out_aloud(said):
         ("24.11", {"cgroups": None}, "disabled", "linuxproc"),
     ],
 )
-def test_jobs_are_confined_only_if_every_host_can(release, said, plugin, tracker):
-    plan = planned(host("a", 1, slurm_offered=release), host("b", 2, slurm_offered=release, **said))
+def test_jobs_are_confined_only_if_every_host_can(release, output, plugin, tracker):
+    plan = planned(
+        host("a", 1, slurm_offered=release), host("b", 2, slurm_offered=release, **output)
+    )
     assert f"CgroupPlugin={plugin}" in lines(plan, files.CGROUP_CONF)
     assert f"ProctrackType=proctrack/{tracker}" in lines(plan)
     assert ("ConstrainDevices=yes" in lines(plan, files.CGROUP_CONF)) == (tracker == "cgroup")

@@ -7,7 +7,7 @@ import pytest
 from portal.provision import ProvisionError, files
 from portal.provision.files import File
 from portal.provision.record import Record
-from tests.support.hosts.surveys import after, host, planned
+from tests.support.hosts.inventory import after, host, planned
 
 
 @pytest.fixture
@@ -35,9 +35,9 @@ def with_file(node, path, data):
         ({"files": {files.RECORD: File(b"{")}}, "is damaged"),
     ],
 )
-def test_a_host_that_does_not_fit_is_refused(said, problem):
+def test_a_host_that_does_not_fit_is_refused(output, problem):
     with pytest.raises(ProvisionError, match=problem):
-        planned(host("a", 1), host("b", 2, **said))
+        planned(host("a", 1), host("b", 2, **output))
 
 
 @pytest.mark.parametrize("name", ["A", "localhost", "x Prolog=/x", "DEFAULT", "b\n"])

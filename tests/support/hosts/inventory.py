@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from portal.provision import Wishes, facts, plan
+from portal.provision import Options, facts, plan
 from portal.provision.facts import Login, Peers
-from portal.provision.probing import Survey
+from portal.provision.probing import Inventory
 
 ADA = Login("ada", 1000, "ada", 1000, "/home/ada")
 
@@ -25,10 +25,10 @@ def host(name, number, files=None, **said):
     return replace(facts.read(name, encoded, 0), files=files or {})
 
 
-def planned(*hosts, peers=None, **wishes):
+def planned(*hosts, peers=None, **options):
     usual = Peers(ADA.uid, ADA.user, True, {one.name: "10.0.0.9" for one in hosts})
     known = {one.destination: replace(usual, **(peers or {}).get(one.name, {})) for one in hosts}
-    return plan.make(Survey(hosts, ADA, known, frozenset(), {}), Wishes(**wishes))
+    return plan.make(Inventory(hosts, ADA, known, frozenset(), {}), Options(**options))
 
 
 def after(done):
