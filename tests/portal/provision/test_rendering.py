@@ -58,7 +58,7 @@ def test_unconfined_gpus_that_slurm_numbers_otherwise_are_told_of(models, is_tol
 
 
 @pytest.mark.parametrize(
-    "said", [{"gpus": gpus.report(("A100", 0), mig="Enabled")}, {"nvidia_cards": "0x030200"}]
+    "output", [{"gpus": gpus.report(("A100", 0), mig="Enabled")}, {"nvidia_cards": "0x030200"}]
 )
 def test_gpus_that_cannot_be_used_are_left_out_aloud(output):
     plan = planned(host("a", 1, **output))
@@ -67,7 +67,7 @@ def test_gpus_that_cannot_be_used_are_left_out_aloud(output):
 
 
 @pytest.mark.parametrize(
-    ("release", "said", "plugin", "tracker"),
+    ("release", "output", "plugin", "tracker"),
     [
         ("23.11", {}, "autodetect", "cgroup"),
         ("23.11", {"cgroups": "v1", "systemd": None}, "autodetect", "cgroup"),

@@ -20,7 +20,7 @@ def with_file(node, path, data):
 
 
 @pytest.mark.parametrize(
-    ("said", "problem"),
+    ("output", "problem"),
     [
         ({"os": 'ID="rocky"\nPRETTY_NAME="Rocky 9"'}, "b: it runs Rocky 9"),
         ({"slurm_offered": "21.08.5-2ubuntu1"}, "has Slurm 21.08, and Nodeglass needs 22.05"),
