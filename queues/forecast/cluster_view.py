@@ -105,6 +105,9 @@ class ClusterView:
 
     def job(self, row: int) -> Job:
         """Returns a job of the snapshot with the fields that name it. Others load when used."""
+        return self.cached(("job", row), lambda: self._job(row))
+
+    def _job(self, row: int) -> Job:
         jobs = self.snapshot.jobs
         tasks = jobs.task_count.item(row)
         fields = {
@@ -153,13 +156,7 @@ class ClusterView:
 
     def totals_in(self, partition: str) -> Counter[str]:
         """Adds up a partition's nodes by resource. A blank name stands for the whole cluster."""
-        totals: Counter[str] = Counter()
-        for node, count in self.pool(partition).types.items():
-            each = Counter(f"gres/gpu:{model}" for model in node.hardware.gpus)
-            each.update({"node": 1, "gres/gpu": each.total()})
-            each.update(cpu=node.hardware.cpus, mem=node.hardware.memory_mib)
-            totals.update({resource: count * amount for resource, amount in each.items()})
-        return totals
+        return self.pool(partition).totals
 
     @cached_property
     def unavailable(self) -> Mask:

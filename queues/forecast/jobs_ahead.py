@@ -4,7 +4,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
@@ -18,12 +17,16 @@ from queues.limits.demand import A_YEAR_S
 from queues.models import Job, Reservation
 from queues.scheduler import hostlist
 
+_PLANS_LAST_S = 30
 _MAX_SIMULATED = 50  # of the jobs ahead that Slurm has not yet tried to start
 
 
 @dataclass(frozen=True, eq=False)
 class Plans:
-    """Plans hold what the jobs ahead of one job will take, by the name of the node."""
+    """Plans hold what the jobs ahead of one job will take, by the name of the node.
+
+    Requests share them, so nothing may change them once they are worked out.
+    """
 
     planned: dict[str, list[Booking]]  # Slurm's own, which keep whole nodes
     simulated: dict[str, list[Booking]] = field(default_factory=dict)
@@ -38,8 +41,8 @@ def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
     untried: tuple[int, ...] = ()
     if not candidate.job:
         rows = unplanned(candidate, ahead).where(queue.is_untried).first(_MAX_SIMULATED)
-        counts = np.nan_to_num(view.snapshot.jobs.task_count[rows], nan=1).astype(int)
-        tasks = itertools.chain.from_iterable(map(itertools.repeat, rows, counts.clip(1)))
+        counts = view.snapshot.jobs.tasks[rows].tolist()
+        tasks = itertools.chain.from_iterable(map(itertools.repeat, rows, counts))
         untried = tuple(itertools.islice(tasks, _MAX_SIMULATED))
 
     def work_out() -> Plans:
@@ -47,7 +50,13 @@ def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
         _simulate_starts(view, untried, found)
         return found
 
-    return view.cached((Plans, planned, untried), work_out)
+    # Simulated jobs borrow the viewer's rights, which count for only these two things.
+    is_personal = any("MAGNETIC" in one.flags for one in view.reservations.values())
+    is_personal |= bool(np.isnan(view.snapshot.jobs.time_limit_s[list(untried)]).any())
+    key = Plans, planned, untried
+    context = view.cluster.revision, view.now // _PLANS_LAST_S, *view.reservations
+    shared_key = key, context, is_personal and view.access.identity
+    return view.cached(key, lambda: view.snapshot.cached(shared_key, work_out))
 
 
 def unplanned(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
@@ -75,12 +84,16 @@ def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | N
 
     With None it leaves out reservations, or plans.
     """
-    view, pool, closures = candidate.view, candidate.pool, list[Booking]()
-    for name, one in view.reservations.items():
-        if let_in is None or name in let_in or one.cores:
-            continue
-        if view.cached((pool, name), partial(pool.lies_within, view.named(one.node_names))):
-            closures += view.occurrences[name]
+    view, pool = candidate.view, candidate.pool
+
+    def find_closures() -> list[Booking]:
+        return [
+            booking
+            for name, one in view.reservations.items()
+            if let_in is not None and name not in let_in and not one.cores
+            if view.named(one.node_names)[pool.available].all()
+            for booking in view.occurrences[name]
+        ]
 
     def bookings(node: NodeInfo) -> Sequence[Booking]:
         found = [] if let_in is None else view.bookings_on(node)
@@ -89,7 +102,7 @@ def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | N
         return found + plans.on(node) if plans else found
 
     usual = candidate.needs, pool, view.timeline, candidate.duration_s, candidate.cpu_limit
-    return Search(*usual, bookings, closures)
+    return Search(*usual, bookings, view.cached((pool, let_in), find_closures))
 
 
 def _lets_in(other: Reservation, candidate: Candidate) -> bool:
@@ -108,8 +121,8 @@ def _planned_bookings(view: ClusterView, rows: Sequence[int]) -> dict[str, list[
     ends = starts + np.where(limits > 0, limits.clip(max=A_YEAR_S), A_YEAR_S)
     for row, start, end in zip(rows, starts.tolist(), ends.tolist(), strict=True):
         if start >= view.now:  # it is NaN if Slurm names nodes but no time
-            booking, hosts = Booking(start, end, job_row=row), jobs.planned_nodes[row]
-            for name in view.cached(("hosts", hosts), partial(hostlist.expand, hosts)):
+            booking = Booking(start, end, job_row=row)
+            for name in hostlist.expand(jobs.planned_nodes[row]):
                 found[name].append(booking)
     return found
 

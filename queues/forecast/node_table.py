@@ -118,11 +118,18 @@ class NodePool:
         return self.table.count_alike(self.available)
 
     @cached_property
+    def totals(self) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        for node, count in self.types.items():
+            each = Counter(f"gres/gpu:{model}" for model in node.hardware.gpus)
+            each.update({"node": 1, "gres/gpu": each.total()})
+            each.update(cpu=node.hardware.cpus, mem=node.hardware.memory_mib)
+            totals.update({resource: count * amount for resource, amount in each.items()})
+        return totals
+
+    @cached_property
     def names(self) -> frozenset[str]:
         return frozenset(self.table.columns.name.at(self.rows))
-
-    def lies_within(self, nodes: Mask) -> bool:
-        return bool(nodes[self.available].all())
 
     @cached_property
     def partitions(self) -> frozenset[str]:

@@ -34,7 +34,7 @@ class PendingQueue:
         self.reservation = jobs.reservation.codes[rows]
         self.is_untried, self.is_planned = is_untried[rows], is_planned[rows]
         self.is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
-        self.task_count = np.nan_to_num(jobs.task_count[rows], nan=1)
+        self.task_count = jobs.tasks[rows]
         tier = self._partition.map(
             lambda names: max(tiers.get(n, 0) for n in names.split(",")), int
         )

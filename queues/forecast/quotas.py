@@ -142,7 +142,7 @@ def _usage(view: ClusterView, limit: LimitRecord, counts: Mask) -> _Usage:
     if "Submit" in limit.name:
         rows = np.append(rows, _oldest_first(jobs, counts & jobs.state.isin(states.WAITING)))
     if "Jobs" in limit.name:
-        return _Usage(snapshot, rows, np.nan_to_num(jobs.task_count[rows]).clip(1), view.now)
+        return _Usage(snapshot, rows, jobs.tasks[rows].astype(float), view.now)
     if limit.resource == "node" and "RunMins" not in limit.name:
         has_nodes = jobs.nodelist.codes[rows] != jobs.nodelist.code("")
         return _NodeUsage(snapshot, rows, has_nodes.astype(float), view.now)

@@ -13,6 +13,7 @@ MAX_NAME = 255  # as in DNS
 _MAX_DIGITS = 18
 
 _ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")  # Python 3.11.2 misreads a possessive ++
+_ONE_HOST = re.compile(rf"[\w.-]{{0,{MAX_NAME}}}")
 _BRACKET = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(rf"([0-9]{{1,{_MAX_DIGITS}}})(?:-([0-9]{{1,{_MAX_DIGITS}}}))?")
 
@@ -26,6 +27,8 @@ def natural_order(name: str) -> str:
 
 
 def expand(text: str) -> list[str]:
+    if _ONE_HOST.fullmatch(text):  # most lists are one name, and this is many times faster
+        return [text] if present(text) else []
     return [host for item in _items(text) for host in _expand_item(*item)]
 
 
