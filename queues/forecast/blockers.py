@@ -4,7 +4,7 @@ Fit, why, the marking of stuck jobs and the launcher all use these rules.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, fatal
 from queues.forecast.candidates import Candidate
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Capacity
-from queues.forecast.requirements import Allocation, NodeShare
+from queues.forecast.requirements import Allocation
 from queues.limits.demand import Demand
 from queues.limits.descriptions import Quota
 from queues.scheduler import hostlist
@@ -27,8 +27,8 @@ def of(candidate: Candidate) -> list[Obstacle]:
     """Returns all that would keep the request waiting for good, with the lack of nodes last."""
     view, rules = candidate.view, (_partition, _membership, _reservation, _licenses, _named_nodes)
     found = [obstacle for rule in rules for obstacle in rule(candidate)]
-    if not on_empty_cluster(candidate) and not view.hides_nodes_of(candidate.partition.name):
-        explain = _outage if on_empty_cluster(candidate, available_only=False) else _shape
+    if not nodes_when_empty(candidate) and not view.hides_nodes_of(candidate.partition.name):
+        explain = _outage if nodes_when_empty(candidate, available_only=False) else _shape
         key = "no nodes", candidate.needs, candidate.request.reservation
         found.append(view.cached(key, partial(explain, candidate)))
     demand = least_demand(candidate)
@@ -38,40 +38,43 @@ def of(candidate: Candidate) -> list[Obstacle]:
     return sorted(found, key=lambda one: one.kind in (ObstacleType.SHAPE, ObstacleType.OUTAGE))
 
 
-def on_empty_cluster(candidate: Candidate, *, available_only: bool = True) -> Allocation:
-    """Returns what the request would get, or nothing. Like nodes go by the first one's name."""
+def nodes_when_empty(candidate: Candidate, *, available_only: bool = True) -> Counter[NodeInfo]:
+    """Counts the nodes of each type that the request would get. It is empty if none would do."""
 
-    def allocate() -> Allocation:
-        needs = candidate.needs
-        most = int(min(needs.max_nodes, max(needs.min_nodes, needs.tasks or 0, needs.gpus)))
-        offers = {
-            replace(node): offer
-            for node, count in _node_types(candidate, available_only).items()
-            if (offer := offer_when_empty(candidate, node))
-            for _ in range(min(count, most))
-        }
-        return needs.pack(offers) or {}
+    def choose() -> Counter[NodeInfo]:
+        types = _node_types(candidate, available_only)
+        return candidate.needs.choose(offers_when_empty(candidate, types), types)
 
     key = "empty", candidate.needs, candidate.request.reservation, available_only
-    return candidate.view.cached(key, allocate)
+    return candidate.view.cached(key, choose)
 
 
-def offer_when_empty(candidate: Candidate, node: NodeInfo) -> NodeShare | None:
-    needs = candidate.needs
-    whole = Capacity.of(node.hardware, needs.model)
-    limit = whole.cpus if needs.is_exclusive else candidate.cpu_limit(node, UNKNOWN)
-    return needs.offer(node.hardware, whole._replace(cpus=int(min(whole.cpus, limit))))
+def allocation_when_empty(candidate: Candidate) -> Allocation:
+    """Spells out `nodes_when_empty`. All nodes of one type go by the name of the first."""
+    copies = map(replace, nodes_when_empty(candidate).elements())
+    return candidate.needs.pack(offers_when_empty(candidate, copies)) or {}
+
+
+def offers_when_empty(candidate: Candidate, nodes: Iterable[NodeInfo]) -> Allocation:
+    needs, offers = candidate.needs, {}
+    for node in nodes:
+        whole = Capacity.of(node.hardware, needs.model)
+        limit = whole.cpus if needs.is_exclusive else candidate.cpu_limit(node, UNKNOWN)
+        if offer := needs.offer(node.hardware, whole._replace(cpus=int(min(whole.cpus, limit)))):
+            offers[node] = offer
+    return offers
 
 
 def least_demand(candidate: Candidate) -> Demand:
     """Returns what the request counts for at the least, however Slurm spreads it over nodes."""
     needs, shape = candidate.needs, candidate.needs.shape
-    allocation = on_empty_cluster(candidate)
-    if not allocation and not candidate.view.hides_nodes_of(candidate.partition.name):
-        allocation = on_empty_cluster(candidate, available_only=False)
-    if allocation and needs.is_uniform:
-        return candidate.demand(allocation)
-    nodes = len(allocation) or needs.min_nodes
+    chosen = nodes_when_empty(candidate)
+    if not chosen and not candidate.view.hides_nodes_of(candidate.partition.name):
+        chosen = nodes_when_empty(candidate, available_only=False)
+    if chosen and needs.is_uniform:
+        shares = Counter({(node, needs.least): count for node, count in chosen.items()})
+        return needs.demand(shares, candidate.time_s, candidate.licenses)
+    nodes = chosen.total() or needs.min_nodes
     tasks = needs.tasks or nodes * needs.least.tasks
     gpus = needs.gpus or shape.gpus * (tasks if shape.gpus_per == "task" else nodes)
     cpus = max(tasks * (shape.cpus_per_task or 1), gpus * (shape.cpus_per_gpu or 0))

@@ -1,5 +1,6 @@
 """A candidate is one user's request in one partition, under one account and QOS."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,9 +47,8 @@ class Candidate:
 
     @cached_property
     def quotas(self) -> list[Quota]:
-        return self.submitter.limits.enforced(
-            self.request.account, self.request.qos, self.partition
-        )
+        key = self.request.account, self.request.qos, self.partition
+        return self.view.cached((self.submitter, key), lambda: self.submitter.limits.enforced(*key))
 
     @cached_property
     def time_s(self) -> float:
@@ -96,7 +96,7 @@ class Candidate:
         return limit
 
     def demand(self, allocation: Allocation) -> Demand:
-        return self.needs.demand(allocation, self.time_s, self.licenses)
+        return self.needs.demand(Counter(allocation.items()), self.time_s, self.licenses)
 
 
 def request_of(job: Job, partition: str) -> Request:

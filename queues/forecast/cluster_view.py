@@ -27,6 +27,7 @@ from queues.snapshot.tables import Snapshot
 Value = TypeVar("Value")
 
 _USERS_READ_SINGLY = 60
+_MANY_NODES = 1000
 _MAX_OCCURRENCES = 64  # of a repeating reservation
 
 
@@ -147,7 +148,9 @@ class ClusterView:
         return self.cached((NodePool, partition, constraint, exclude, within), select)
 
     def named(self, names: frozenset[str]) -> Mask:
-        return self.cached(names, lambda: self.snapshot.nodes.name.isin(names))
+        """Marks these nodes. Only long lists, such as a partition's, are worth sharing."""
+        cached = self.snapshot.cached if len(names) > _MANY_NODES else self.cached
+        return cached(names, lambda: self.snapshot.nodes.name.isin(names))
 
     def hides_nodes_of(self, partition: str) -> bool:
         """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down."""

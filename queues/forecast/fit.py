@@ -130,7 +130,7 @@ def _in_my_reservations(candidate: Candidate) -> Iterator[Candidate]:
             within = replace(
                 candidate, request=replace(candidate.request, reservation=reservation.name)
             )
-            if reservation.is_under_way and blockers.on_empty_cluster(within):
+            if reservation.is_under_way and blockers.nodes_when_empty(within):
                 yield within
 
 

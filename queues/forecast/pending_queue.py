@@ -1,16 +1,18 @@
 """Selects among the waiting jobs that compete for nodes, which can be far too many to load."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from queues.models import Job
-from queues.snapshot.columns import Categorical, Ints, Mask
+from queues.snapshot.columns import Categorical, Mask
 from queues.snapshot.tables import Jobs
 
 _UNTRIED = ("", "Priority", "SchedDefer")  # with these reasons, Slurm has not yet come to a job
 _WAITING_FOR_NODES = ("ReqNodeNotAvail", "Nodes required")
+_RESERVED = 1 << 20  # a job in a reservation goes before the highest partition tier
 
 
 class PendingQueue:
@@ -29,16 +31,16 @@ class PendingQueue:
         by_rank[jobs.queue_rank] = np.arange(len(jobs))
         self.rows = rows = by_rank[competes[by_rank]]  # in the snapshot's jobs
 
-        self._jobs, self._priority = jobs, jobs.priority[rows]
+        self._jobs, self._ranks = jobs, -jobs.priority[rows]
         self._partition = Categorical(jobs.partition.codes[rows], jobs.partition.values)
-        self.reservation = jobs.reservation.codes[rows]
+        self._reservation = jobs.reservation.codes[rows]
         self.is_untried, self.is_planned = is_untried[rows], is_planned[rows]
         self.is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
         self.task_count = jobs.tasks[rows]
         tier = self._partition.map(
             lambda names: max(tiers.get(n, 0) for n in names.split(",")), int
         )
-        self._precedence = _precedence(~self.in_reservation(""), tier)
+        self._tiers = (_RESERVED * ~self.in_reservation("") + tier).astype(np.int32)
         self._in_partitions: dict[Collection[str], Mask] = {}
 
     @property
@@ -47,30 +49,25 @@ class PendingQueue:
 
     def before(self, priority: float, tier: int, reservation: str, job: Job | None) -> "QueuedJobs":
         """Selects the jobs that Slurm serves first. A new job comes last among its equals."""
-        is_higher = self._priority >= priority
+        place = np.searchsorted(self._ranks, -math.ceil(priority), "right")
         if job:
-            equals = np.flatnonzero(self._priority == priority)
-            is_higher[equals] = self._jobs.job_id[self.rows[equals]] < job.job_id
-        own = _precedence(np.bool_(bool(reservation)), np.int64(tier))
-        is_ahead = (self._precedence > own) | ((self._precedence == own) & is_higher)
+            first = np.searchsorted(self._ranks, -job.priority)
+            place = first + np.searchsorted(self._jobs.job_id[self.rows[first:place]], job.job_id)
+        own = _RESERVED * bool(reservation) + tier
+        is_ahead = np.append(self._tiers[:place] >= own, self._tiers[place:] > own)
         return QueuedJobs(self, is_ahead & ~self.is_job(job) if job else is_ahead)
 
     def is_job(self, job: Job) -> Mask:
         return np.equal(self._jobs.id[self.rows], job.pk)
 
     def in_reservation(self, name: str) -> Mask:
-        return np.equal(self.reservation, self._jobs.reservation.code(name))
+        return np.equal(self._reservation, self._jobs.reservation.code(name))
 
     def in_partitions(self, wanted: frozenset[str]) -> Mask:
         if wanted not in self._in_partitions:
             found = self._partition.map(lambda names: not wanted.isdisjoint(names.split(",")))
             self._in_partitions[wanted] = found
         return self._in_partitions[wanted]
-
-
-def _precedence(has_reservation: Mask | np.bool_, tier: Ints | np.int64) -> Ints:
-    """A job in a reservation goes before any other, and then its partition's tier counts."""
-    return np.asarray(has_reservation * (1 << 32) + tier)
 
 
 @dataclass(frozen=True, slots=True)

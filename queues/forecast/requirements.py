@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -140,33 +141,62 @@ class Requirements:
         return nodes >= self.min_nodes and tasks >= (self.tasks or 0) and gpus >= self.gpus
 
     def pack(self, offers: Allocation) -> Allocation | None:
-        """Chooses as few nodes as will do, and of equal offers the smaller and the awake."""
+        """Chooses among the offers of single nodes, and divides the job between those chosen."""
+        chosen = self.choose(offers)
+        return self._spread({node: offers[node] for node in chosen}) if chosen else None
+
+    def choose(
+        self, offers: Allocation, alike: Counter[NodeInfo] | None = None
+    ) -> Counter[NodeInfo]:
+        """Takes as few nodes as will do, or none. Of equal offers it takes the smaller and awake.
+
+        With `alike`, each node stands for that many.
+        """
         if len(self.required) > sum(node.name in self.required for node in offers):
-            return None
-        for first, second in self.packing_orders:
+            return Counter()
+        for major, minor in self.packing_orders:
             ordered = sorted(
                 offers,
                 key=lambda node: (
                     node.name not in self.required,
-                    *((0, 0) if self.is_uniform else (-offers[node][first], -offers[node][second])),
+                    -offers[node][major],
+                    -offers[node][minor],
                     self.preference(node),
                 ),
             )
-            tasks = gpus = 0
-            for count, node in enumerate(ordered, 1):
-                tasks, gpus = tasks + offers[node].tasks, gpus + offers[node].gpus
-                if count <= self.max_nodes and self.is_covered_by(count, tasks, gpus):
-                    return self._spread({node: offers[node] for node in ordered[:count]})
-        return None
+            chosen, nodes, tasks, gpus = Counter[NodeInfo](), 0, 0, 0
+            for node in ordered:
+                offer, count = offers[node], alike[node] if alike else 1
+                for_tasks = math.ceil(((self.tasks or 0) - tasks) / offer.tasks)
+                for_gpus = math.ceil((self.gpus - gpus) / offer.gpus) if self.gpus else 0
+                wanted = max(1, self.min_nodes - nodes, for_tasks, for_gpus)
+                chosen[node] = count = min(count, wanted)
+                nodes, tasks, gpus = (
+                    nodes + count,
+                    tasks + count * offer.tasks,
+                    gpus + count * offer.gpus,
+                )
+                if nodes > self.max_nodes:
+                    break
+                if count == wanted:
+                    return chosen
+        return Counter()
 
-    def demand(self, allocation: Allocation, time_s: float, licenses: Mapping[str, int]) -> Demand:
-        taken = [self.takes(node.hardware, share) for node, share in allocation.items()]
-        cpus, memory, gpus = (sum(one[at] for one in taken) for at in range(3))
-        if self.is_exclusive:  # it is given every GPU, whether it asks or not
-            gpus = sum(len(node.hardware.gpus) for node in allocation)
+    def demand(
+        self,
+        shares: Counter[tuple[NodeInfo, NodeShare]],
+        time_s: float,
+        licenses: Mapping[str, int],
+    ) -> Demand:
+        cpus = memory = gpus = 0
+        for (node, share), count in shares.items():
+            taken = self.takes(node.hardware, share)
+            cpus, memory = cpus + count * taken.cpus, memory + count * taken.memory_mib
+            # An exclusive job is given every GPU, whether it asks for them or not.
+            gpus += count * (len(node.hardware.gpus) if self.is_exclusive else taken.gpus)
         others: dict[str, float] = {f"license/{name}": n for name, n in licenses.items()}
         demand = Demand(
-            nodes=len(allocation),
+            nodes=shares.total(),
             cpus=cpus,
             memory_mib=memory,
             gpus=gpus,

@@ -14,6 +14,7 @@ from queues.forecast.jobs_ahead import Plans
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
+from queues.forecast.requirements import Allocation
 from queues.models import Job
 from queues.scheduler import hostlist
 from queues.scheduler.records import Unreported
@@ -39,13 +40,12 @@ class StartEstimator:
             if is_sure or any(one.kind not in avoidable for one in found):
                 return Answer(tuple(found))
             return Answer((*(replace(o, is_fatal=False) for o in found), *self._doubts(Start())))
-        if not (when_empty := blockers.on_empty_cluster(candidate)):
+        if not blockers.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
         obstacles = list(self._own_reservation())
         opens = max([self._now, *(one.until for one in obstacles)])
-        likely = self._with_reservations.earliest(opens).allocation
-        likely = likely or self._unhindered.allocation or when_empty
+        likely = self._with_reservations.earliest(opens).allocation or self._first_choice
         obstacles += quotas.full(candidate, candidate.demand(likely), [n.name for n in likely])
         begin = max([self._now, after, *(one.until for one in obstacles)])
         # If that is not known, what would stand in the way today is still worth saying.
@@ -76,8 +76,11 @@ class StartEstimator:
 
     @cached_property
     def ahead(self) -> QueuedJobs:
-        allocation = self._unhindered.allocation or blockers.on_empty_cluster(self.candidate)
-        return priority.ahead(self.candidate, self.candidate.demand(allocation))
+        return priority.ahead(self.candidate, self.candidate.demand(self._first_choice))
+
+    @cached_property
+    def _first_choice(self) -> Allocation:
+        return self._unhindered.allocation or blockers.allocation_when_empty(self.candidate)
 
     def _search(self, let_in: frozenset[str] | None = None, plans: Plans | None = None) -> Search:
         """Candidates that differ only in account, QOS or time limit share their results."""

@@ -94,8 +94,8 @@ def jobs_counted(quota: Quota, user: str, account: str) -> LimitScope:
     """Selects the jobs that count against the same limit as this user's jobs in this account."""
     holder = quota.holder
     if isinstance(holder, Qos):
-        partitions = holder.cluster.partitions.filter(qos=holder.name)
-        names = list(partitions.values_list("name", flat=True))
+        with_qos = holder.cluster.partitions.filter(qos=holder.name)
+        names = holder.cluster.shared(holder, lambda: [one.name for one in with_qos])
         own = {"PU": {"user": [user]}, "PA": {"account": [account]}}.get(quota.limit.name[-2:], {})
         return LimitScope({"qos": [holder.name], "partition": names}, own)
     if isinstance(holder, Association) and holder.user:

@@ -8,7 +8,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from django.conf import settings
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404
+from django.template import RequestContext
+from django.template.loader import get_template
 from django.urls import reverse
 from django.utils.cache import patch_vary_headers
 from django.utils.encoding import escape_uri_path
@@ -118,7 +120,12 @@ def wants_fragment(request: HttpRequest) -> bool:
 
 def render_page(request: HttpRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
     """Renders the whole page, or for htmx the part of it that refreshes."""
-    response = render(request, f"{template}#live" if wants_fragment(request) else template, context)
+    found: Any = get_template(f"{template}#live" if wants_fragment(request) else template)
+    # Django's `render` leaves the context in a reference cycle, which would keep its arrays and
+    # their snapshot in memory until the garbage collector next runs.
+    outer = RequestContext(request)
+    with outer.push(context):
+        response = HttpResponse(found.template.render(outer))
     if request.headers.get("HX-Trigger") == "filters":
         replace_url(
             response, f"{escape_uri_path(request.path)}?{request.GET.urlencode()}".rstrip("?")
