@@ -1,9 +1,10 @@
 import time
 
+from django.apps.registry import Apps
 from django.db import migrations, models
 
 
-def start_from_the_clock(apps, schema_editor):
+def start_from_the_clock(apps: Apps, _: object) -> None:
     """Revisions were random numbers, which could be too high to grow from."""
     clusters, now = apps.get_model("queues", "Cluster").objects, time.time_ns()
     for name in ("revision", "live_revision"):

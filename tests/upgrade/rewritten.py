@@ -8,6 +8,9 @@ REWRITTEN = {
     "launcher_run": {"setting": "It is a digest of whatever tells points apart."},
     "launcher_baseline": {"*": "There is one for each setting of the pinned sweep."},
     "launcher_sweep": {"regressions": "They are counted again when the settings change."},
+    "queues_cluster": dict.fromkeys(
+        ("revision", "live_revision"), "They were random, and now only grow."
+    ),
     "queues_job": dict.fromkeys(
         ("array_job_id", "family", "task_count"), "An array is reunited, and each task counts once."
     ),
