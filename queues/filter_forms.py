@@ -45,6 +45,10 @@ class Choice(forms.ChoiceField):
         self.widget.attrs["aria-label"] = self.label
         self.offer(options or {})
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Choice":
+        """Shares the choices between forms, which is safe because `offer` replaces them."""
+        return forms.Field.__deepcopy__(self, memo)  # type: ignore[return-value]
+
     def offer(self, options: Mapping[str, str]) -> None:
         self._options = options
         self.choices = [("", self._blank), *(pair for pair in options.items() if pair[1])]

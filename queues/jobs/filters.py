@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -108,7 +108,8 @@ class JobFilter:
         if self.state and Job.OVER.isdisjoint(STATES[self.state]):
             return Q(pk__in=())
         since = self.ended_since
-        return self.q() & (Q(over_at__gte=since) if since else Q(over_at__isnull=False))
+        has_ended = Q(over_at__gte=since) if since else Q(over_at__isnull=False)
+        return replace(self, ended_since=None).q() & has_ended
 
 
 def _equal_to(column: Categorical[str], text: str) -> Mask:

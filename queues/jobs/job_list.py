@@ -108,16 +108,14 @@ class JobList:
             counts["waiting"] += int(tasks @ (jobs.phase[rows] == Phase.WAITING))
         return counts
 
-    def page(
-        self, number: int = 1, size: int = PER_PAGE, *, folded: bool, counted: bool = True
-    ) -> Page:
+    def page(self, number: int = 1, size: int = PER_PAGE, *, folded: bool) -> Page:
         """Returns a page, or the last one if the list is shorter.
 
         In a folded list, all jobs of an array or a heterogeneous job share one row.
         """
         number = min(max(1, number), LAST_PAGE)
         wanted = number * size + 1
-        limit = max(_COUNTED + 1 if counted else 0, 3 * wanted // 2)
+        limit = max(_COUNTED + 1, 3 * wanted // 2)
         while True:
             pks, families, _ = self._first(limit).T
             _, firsts = np.unique(families if folded else pks, return_index=True)
@@ -210,19 +208,20 @@ def _ids(rows: Any) -> Ints:
 
 
 def _ranks(values: Values, rows: Any, *, descends: bool) -> Any:
-    """Returns numbers that ascend in the wanted order. Unknown comes last, even after unlimited."""
+    """Returns numbers that ascend in the wanted order. NumPy sorts NaN, which is unknown, last."""
     numbers = (values.codes if isinstance(values, Categorical) else values)[rows]
-    numbers = -numbers if descends else numbers
-    return np.fmin(numbers.clip(max=1e300), np.inf) if numbers.dtype == np.float64 else numbers
+    return -numbers if descends else numbers
 
 
 def _smallest(ranks: Any, limit: int) -> Ints:
-    """Returns where the smallest ranks are, in no order. Among equal ones, earlier rows win."""
+    """Returns the positions of the smallest ranks. Among equal ones, earlier positions win."""
     if len(ranks) <= limit:
         return np.arange(len(ranks))
     edge = np.partition(ranks, limit)[limit]
-    below = np.flatnonzero(ranks < edge)
-    return np.concatenate([below, np.flatnonzero(ranks == edge)[: limit - len(below)]])
+    is_tied = np.isnan(ranks) if np.isnan(edge) else ranks == edge
+    is_taken = ~is_tied if np.isnan(edge) else ranks < edge
+    is_taken[np.flatnonzero(is_tied)[: limit - np.count_nonzero(is_taken)]] = True
+    return np.flatnonzero(is_taken)
 
 
 def _merge(parts: Sequence[_Candidates], limit: int, *, descends: bool) -> Ints:

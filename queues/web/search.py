@@ -66,7 +66,7 @@ def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
 
 def _named(accesses: list[Access], text: str) -> Iterator[Hit]:
     named = JobList(accesses, JobFilter(name_part=text))
-    page = named.page(size=_EACH, folded=True, counted=False)
+    page = named.page(size=_EACH, folded=True)
     for row in listing.folded(named, page)[:_EACH]:
         job = row.job
         yield _array(job, row.tasks, is_exact=False) if row.tasks else _job(job, is_exact=False)

@@ -159,6 +159,7 @@ def test_a_viewer_is_shown_the_same_jobs_by_mask_and_by_query(clusters):
 
 def test_pages_are_in_the_order_of_the_database(clusters, monkeypatch):
     monkeypatch.setattr(job_list, "ENDED_SORTED", 30)
+    monkeypatch.setattr(job_list, "_COUNTED", 0)
     draw = random.Random(3)
     keys = {name: column.sort for name, column in COLUMNS.items() if column.sort}
     for name, key in {"": None, **keys}.items():
@@ -169,7 +170,7 @@ def test_pages_are_in_the_order_of_the_database(clusters, monkeypatch):
             for jobs in (everything, some):
                 expected = [job.pk for job in jobs]
                 for size in (7, 500):  # with a small page, only the first jobs are sorted
-                    page = jobs.page(size=size, folded=False, counted=False)
+                    page = jobs.page(size=size, folded=False)
                     assert page.pks == expected[:size], (name, descends, jobs.filter)
 
 
