@@ -165,11 +165,11 @@ TEMPLATES = [
             ],
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
-                "queues.web.templatetags.answers",
+                "queues.web.templatetags.pending_reasons",
                 "queues.web.templatetags.bars",
                 "queues.web.formats",
                 "queues.web.templatetags.job_cells",
-                "queues.web.templatetags.seen",
+                "queues.web.templatetags.viewer",
                 "template_partials.templatetags.partials",
             ],
         },

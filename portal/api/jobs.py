@@ -165,7 +165,7 @@ def cancel_job(
     planned, skipped = targets.plan(ActionType.CANCEL, jobs, arrays)
     if skipped:
         raise HttpError(409, f"It cannot be cancelled: {skipped[0][1]}.")
-    actions.order(me, batch := uuid.uuid4(), ActionType.CANCEL, planned)
+    actions.create(me, batch := uuid.uuid4(), ActionType.CANCEL, planned)
     action = Action.objects.get(batch=batch)
     audit.note(me, "ask to cancel", action.target, cluster=access.cluster, request=request)
     tasks.enqueue_actions()

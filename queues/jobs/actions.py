@@ -25,7 +25,7 @@ _KEPT = timedelta(days=30)
 _CHECK = "Check whether it took effect."
 
 
-def order(
+def create(
     owner: Person,
     batch: uuid.UUID,
     verb: ActionType,
@@ -49,7 +49,7 @@ def order(
     _store(owner, batch, verb, rows)
 
 
-def order_for_node(
+def create_for_node(
     owner: Person,
     batch: uuid.UUID,
     verb: ActionType,

@@ -96,7 +96,7 @@ def bobs(cluster, slurm, as_, make_private):
     slurm.unreadable["jobs"] = {"987657": f"{SECRET} is not a time"}
     bob = as_("bob").user
     job, batch = cluster.jobs.get(job_id=987654), uuid.uuid4()
-    actions.order(bob, batch, ActionType.CANCEL, [actions.Target(job)])
+    actions.create(bob, batch, ActionType.CANCEL, [actions.Target(job)])
     as_("bob").post(
         "/benchmarks/custom/", {"action": "submit", "title": SECRET, "variables": "KEY=hush"}
     )

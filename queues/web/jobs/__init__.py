@@ -1,1 +1,1 @@
-"""These modules make the parts of the job pages: filters, table cells, timelines and CSV."""
+"""These modules make the parts of the job pages: the form, tables, timelines and CSV."""

@@ -151,7 +151,7 @@ def confirm(request: HttpRequest) -> HttpResponse:
             return _redirect_to_results(batch, back)
         if is_valid and 0 < len(confirmed := form.confirmed()) <= actions.MAX_AT_ONCE:
             verb, question = form.cleaned_data["verb"], form.cleaned_data["question"]
-            actions.order(person(request), batch, verb, confirmed, question=question)
+            actions.create(person(request), batch, verb, confirmed, question=question)
             _send(request, batch)
             return _redirect_to_results(batch, back)
     planned, skipped = form.plan() if is_valid else ([], [])
@@ -202,7 +202,7 @@ def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     page_key = request.POST.get("batch") or uuid.uuid4()
     batch = uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {page_key} {setting}")
     if not _own_actions(request).filter(batch=batch).exists():
-        actions.order(person(request), batch, ActionType.CHANGE, [target], setting)
+        actions.create(person(request), batch, ActionType.CHANGE, [target], setting)
         _send(request, batch)
     return _redirect_to_results(batch, job.get_absolute_url())
 
@@ -238,7 +238,7 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
         batch, typed = form.cleaned_data["batch"], form.cleaned_data
         if not _own_actions(request).filter(batch=batch).exists():
             shown = typed["shown_reason"] if "shown_reason" in request.POST else node.reason
-            actions.order_for_node(
+            actions.create_for_node(
                 person(request),
                 batch,
                 ActionType(verb),
@@ -269,7 +269,7 @@ def _render_results(
         "is_repeat": is_repeat,
         "back": back,
     }
-    response = render_page(request, "queues/answers.html", context)
+    response = render_page(request, "queues/action_results.html", context)
     if wants_fragment(request) and not any(action.state in Action.OPEN for action in sent):
         response.status_code = HTMX_STOP_POLLING
     return response

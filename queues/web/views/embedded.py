@@ -13,7 +13,7 @@ _ROWS = 20
 
 
 def job_table(access: Access, *, with_ended: bool = True, **filters: Any) -> dict[str, Any]:
-    """Returns the context of parts/some_jobs.html. `filters` are fields of JobFilter."""
+    """Returns the context of parts/embedded_jobs.html. `filters` are fields of JobFilter."""
     jobs, cluster = JobList([access], JobFilter(**filters), with_ended=with_ended), access.cluster
     page = jobs.page(size=_ROWS, folded=True)
     return {

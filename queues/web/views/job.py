@@ -24,10 +24,10 @@ from queues.enqueue import enqueue
 from queues.forecast import suggestions, wait_times
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.why import Why
-from queues.jobs import endings, listing, relatives, remote_reads, targets
+from queues.jobs import listing, relatives, remote_reads, targets
 from queues.models import Job, JobDetails, OutputChunk
 from queues.scheduler import dependencies, job_ids, tres
-from queues.web.jobs import resources, timeline
+from queues.web.jobs import exit_status, resources, timeline
 from queues.web.maps.cells import CellRenderer
 from queues.web.views import new_jobs
 from queues.web.views.pages import access_to, collected_page, page, render_page
@@ -116,13 +116,15 @@ def _render(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | No
         and acting.why_denied(request.user, job.cluster),
         "verbs": targets.verbs_for(job) if _may_act_on(request, access, job) else (),
         "partitions": _partitions(access, job),
-        "ending": endings.of(job),
+        "ending": exit_status.describe(job),
         "moments": list(timeline.moments(job)),
         "phases": timeline.phases(job),
         "requested": tres.parse(requested),
         "other_resources": resources.others(requested, job.tres),
         "report": report,
-        "steps": [(step, endings.exit_words(step.exit_code, step.exit_signal)) for step in steps],
+        "steps": [
+            (step, exit_status.describe_code(step.exit_code, step.exit_signal)) for step in steps
+        ],
         "efficiencies": list(resources.efficiencies(job, steps)),
         "tasks": listing.array_summaries(jobs, [job.family]).get(job.family)
         if job.array_job_id

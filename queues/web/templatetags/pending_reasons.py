@@ -1,4 +1,4 @@
-"""Why jobs wait, on pages."""
+"""These filters say on pages why a job waits."""
 
 import re
 
@@ -17,6 +17,7 @@ _JOBS = re.compile(rf"\bjobs? {_ID}(?:(?:, | and ){_ID}(?![0-9,]* more))*")
 
 @register.filter
 def linked(obstacle: Obstacle) -> SafeString:
+    """Returns the obstacle's text, with a link for each job id in it."""
     urls = {job.display_id: job.get_absolute_url() for job in obstacle.jobs}
 
     def link(found: re.Match[str]) -> str:
