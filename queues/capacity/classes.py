@@ -1,5 +1,7 @@
 """This module names the classes of capacity and the resources that they divide."""
 
+from functools import cached_property
+
 from django.db import models
 
 from queues import units
@@ -25,7 +27,7 @@ class Use(models.TextChoices):
     def meaning(self) -> str:
         return _HELP_TEXTS[self]
 
-    @property
+    @cached_property
     def code(self) -> int:
         """Returns the number that stands for this class in arrays, which is its index in USES."""
         return USES.index(self)

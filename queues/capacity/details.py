@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import numpy as np
+
 from queues.access import visibility
 from queues.capacity.classes import OUT_OF_SERVICE, USES, Resource, Use
 from queues.capacity.occupancy import Occupancy
+from queues.capacity.segments import Segments
 from queues.capacity.totals import Totals
 from queues.models import Node
 from queues.scheduler.records import GpuRecord
@@ -72,9 +75,8 @@ class NodeDetail:
 
 def node_details(occupancy: Occupancy) -> list[NodeDetail]:
     """Returns the selected nodes in natural order."""
-    snapshot, idle = occupancy.snapshot, occupancy.idle
-    jobs = {job.row: job for job in running_jobs(snapshot.jobs, occupancy.job_rows)}
-    segments = {resource: _segments_by_node(occupancy, resource, jobs) for resource in Resource}
+    idle = occupancy.idle
+    segments = {resource: _segments_by_node(occupancy, resource) for resource in Resource}
     reservations = visibility.visible_reservations(occupancy.access)
     return [
         NodeDetail(
@@ -96,17 +98,22 @@ def running_jobs(jobs: Jobs, rows: Ints) -> list[RunningJob]:
     return list(map(RunningJob, *numbers, map(jobs.display_id, rows), *texts, deadlines))
 
 
-def _segments_by_node(
-    occupancy: Occupancy, resource: Resource, jobs: dict[int, RunningJob]
-) -> dict[int, list[Segment]]:
+def segment_objects(jobs: Jobs, segments: Segments, which: Ints) -> list[Segment]:
+    held = segments.holder_segment
+    starts, ends = np.searchsorted(held, which), np.searchsorted(held, which, side="right")
+    rows = np.unique(segments.holder_job[np.isin(held, which)])
+    by_row = {job.row: job for job in running_jobs(jobs, rows)}
+    holders = [
+        tuple(map(by_row.__getitem__, segments.holder_job[start:end].tolist()))
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+    ]
+    uses = map(USES.__getitem__, segments.use[which].tolist())
+    return list(map(Segment, uses, segments.amount[which].tolist(), holders))
+
+
+def _segments_by_node(occupancy: Occupancy, resource: Resource) -> dict[int, list[Segment]]:
     segments = occupancy.segments(resource)
-    holders: list[tuple[RunningJob, ...]] = [()] * len(segments.node)
-    for held, job in zip(
-        segments.holder_segment.tolist(), segments.holder_job.tolist(), strict=True
-    ):
-        holders[held] += (jobs[job],)
-    uses = map(USES.__getitem__, segments.use.tolist())
-    made = map(Segment, uses, segments.amount.tolist(), holders)
+    made = segment_objects(occupancy.snapshot.jobs, segments, np.arange(len(segments.node)))
     by_node = defaultdict(list)
     for node, segment in zip(segments.node.tolist(), made, strict=True):
         by_node[node].append(segment)

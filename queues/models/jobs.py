@@ -27,9 +27,9 @@ def _jobs_path(prefix: str, cluster: str) -> str:
     return reverse("job", args=[cluster, 0]).removesuffix("0/")
 
 
-def job_path(cluster: Cluster, job_id: int) -> str:
-    """Returns the address of the latest job that has this id."""
-    return f"{_jobs_path(get_script_prefix(), cluster.name)}{job_id}/"
+def jobs_path(cluster: Cluster) -> str:
+    """Returns what the address of each of the cluster's jobs begins with."""
+    return _jobs_path(get_script_prefix(), cluster.name)
 
 
 class Phase(models.IntegerChoices):
@@ -172,7 +172,7 @@ class Job(SyncedModel):
 
     def get_absolute_url(self) -> str:
         """Adds the submit time for a past job, since an id alone means the latest job with it."""
-        path = job_path(self.cluster, self.job_id)
+        path = f"{jobs_path(self.cluster)}{self.job_id}/"
         past = f"?submitted={self.submitted_at.timestamp():.0f}" if self.left_queue_at else ""
         return path + past
 

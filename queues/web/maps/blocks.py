@@ -1,13 +1,14 @@
 """This module draws the compact map of a large cluster, in blocks with one tile for each node."""
 
-import math
-from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache
 from html import escape
+from itertools import islice
 from urllib.parse import quote
 
 import numpy as np
 from django.utils.safestring import SafeString
+from numpy.typing import NDArray
 
 from queues.capacity.classes import Resource, Use
 from queues.capacity.occupancy import Occupancy
@@ -19,6 +20,16 @@ NODES_PER_BLOCK = 100
 _TILES_ACROSS = 20
 # A node's tile shows the first of these classes that the node has any of.
 _NOTABLE = (Use.USABLE, Use.MINE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
+# Most tiles are solid. A run of those is one line, which map.css dashes into squares.
+_DASHED = ("mine", "others")
+_CORNERS = np.array(
+    [
+        f"M{column * 10 + 1} {row * 10 + 1}"
+        for row in range(NODES_PER_BLOCK // _TILES_ACROSS)
+        for column in range(_TILES_ACROSS)
+    ],
+    object,
+)
 _SQUARE, _CROSS = "h7v7h-7z", "l7 7m0-7l-7 7"
 _SHAPES = {
     "down": _CROSS,
@@ -48,37 +59,54 @@ def render(
     address: str,
 ) -> SafeString:
     """Draws a section's blocks. `address` is the map's, and is ready for more parameters."""
-    rows, start = section.rows, f"{address}section={quote(section.title)}"
+    rows, link = section.rows, escape(f"{address}section={quote(section.title)}")
     starts = np.arange(0, len(rows), NODES_PER_BLOCK)
     ends = np.minimum(starts + NODES_PER_BLOCK, len(rows))
-    sums = np.add.reduceat(amounts[:, rows], starts, axis=1)
-    codes, legend, items = styles.codes[rows].astype(np.uint8).tobytes(), tuple(styles.values), []
-    for at, first, last, usable, total in zip(
-        starts.tolist(),
+    items = []
+    for first, last, usable, total, height, paths in zip(
         names.at(rows[starts]),
         names.at(rows[ends - 1]),
-        sums[Use.USABLE.code].tolist(),
-        sums.sum(axis=0).tolist(),
+        np.add.reduceat(amounts[Use.USABLE.code, rows], starts).tolist(),
+        np.add.reduceat(amounts.take(rows, axis=1).sum(axis=0), starts).tolist(),
+        np.ceil((ends - starts) / _TILES_ACROSS).tolist(),
+        _paths(styles.codes[rows], styles.values),
         strict=True,
     ):
-        link = escape(f"{start}&first={quote(first)}&last={quote(last)}")
         free = ' class="free"' if usable else ""
         items.append(
-            f'<li><a href="{link}">{_tiles(codes[at : at + NODES_PER_BLOCK], legend)}'
-            f'<span>{escape(f"{first} – {last}")}</span> <span class="quiet"><b{free}>'
-            f"{resource.figure(usable)}</b> of {resource.figure(total)} usable now</span></a></li>"
+            f'<li><a href="{link}&amp;first={quote(first)}&amp;last={quote(last)}">'
+            f'<svg class="tiles" viewBox="0 0 {10 * _TILES_ACROSS} {10 * height:.0f}" '
+            f'aria-hidden="true">{paths}</svg><span>{escape(f"{first} – {last}")}</span> '
+            f'<span class="quiet"><b{free}>{resource.figure(usable)}</b> of '
+            f"{resource.figure(total)} usable now</span></a></li>"
         )
     return SafeString(f'<ul class="blocks">{"".join(items)}</ul>')
 
 
-@lru_cache(maxsize=1024)
-def _tiles(codes: bytes, styles: tuple[str, ...]) -> str:
-    """Draws one path for each style. Styles and shapes are our own, so need no escaping."""
-    paths = defaultdict(list)
-    for number, code in enumerate(codes):
-        row, column = divmod(number, _TILES_ACROSS)
-        style = styles[code]
-        paths[style].append(f"M{column * 10 + 1} {row * 10 + 1}{_SHAPES.get(style, _SQUARE)}")
-    drawn = "".join(f'<path class="{style}" d="{"".join(d)}"/>' for style, d in paths.items())
-    size = f"{10 * _TILES_ACROSS} {10 * math.ceil(len(codes) / _TILES_ACROSS)}"
-    return f'<svg class="tiles" viewBox="0 0 {size}" aria-hidden="true">{drawn}</svg>'
+def _paths(codes: NDArray[np.int32], styles: Sequence[str]) -> list[str]:
+    """Returns the tiles of each block, as one path for each style. Styles need no escaping."""
+    block, place = np.divmod(np.arange(len(codes)), NODES_PER_BLOCK)
+    is_dashed = np.array([style in _DASHED for style in styles])[codes]
+    continues = is_dashed & (np.diff(codes, prepend=-1) == 0) & (place % _TILES_ACROSS > 0)
+    firsts = np.flatnonzero(~continues)
+    lengths = np.diff(firsts, append=len(codes))
+    shapes = np.array([_shapes(style) for style in styles])[codes[firsts], lengths - 1]
+    paths = block[firsts] * len(styles) + codes[firsts]
+    pieces = np.column_stack([_CORNERS[place[firsts]], shapes])[np.argsort(paths, kind="stable")]
+    texts, drawn = iter(pieces.ravel().tolist()), [""] * (block[-1] + 1)
+    for path, count in enumerate(np.bincount(paths).tolist()):
+        if count:
+            number, code = divmod(path, len(styles))
+            drawn[number] += (
+                f'<path class="{styles[code]}" d="{"".join(islice(texts, 2 * count))}"/>'
+            )
+    return drawn
+
+
+@cache
+def _shapes(style: str) -> NDArray[np.object_]:
+    """Returns the path of a run of 1, 2, 3 or more tiles, starting from its corner."""
+    runs = range(1, _TILES_ACROSS + 1)
+    if style in _DASHED:
+        return np.array([f"m-.5 3.5h{10 * tiles - 2}" for tiles in runs], object)
+    return np.array([_SHAPES.get(style, _SQUARE) for _ in runs], object)

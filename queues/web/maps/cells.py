@@ -10,7 +10,7 @@ from queues.capacity.classes import BUSY, Resource, Use
 from queues.capacity.details import NodeDetail, RunningJob, Segment
 from queues.capacity.totals import Totals
 from queues.models import Cluster
-from queues.models.jobs import job_path
+from queues.models.jobs import jobs_path
 from queues.scheduler.records import GpuRecord
 from queues.snapshot.columns import Mask
 from queues.web.maps.palette import Palette
@@ -33,6 +33,7 @@ class CellRenderer:
     ) -> None:
         self.cluster, self.resource, self._palette = cluster, resource, palette
         self._highlighted, self._clock = highlighted, formatting.clocks()
+        self._jobs_path = escape(jobs_path(cluster))
         self._job_texts: dict[int, tuple[str, str]] = {}
 
     def render(self, detail: NodeDetail) -> SafeString:
@@ -94,7 +95,7 @@ class CellRenderer:
             state = "suspended" if job.state == "SUSPENDED" else end
             name = " ".join(job.name[:60].split())  # A line break would pass for another job.
             text = f"Job {job.display_id} {name} ({job.user}), {state}"
-            self._job_texts[job.row] = escape(job_path(self.cluster, job.job_id)), escape(text)
+            self._job_texts[job.row] = f"{self._jobs_path}{job.job_id}/", escape(text)
         return self._job_texts[job.row]
 
 

@@ -63,8 +63,8 @@ class Layout:
         entries = np.argsort(position[segments.node[segments.holder_segment]], kind="stable")
         self.timeline = Timeline(drawn, self.resource, segments, entries, options.horizon, now)
         self.legend_amounts = palette.legend_amounts(options.chosen("colour"), jobs, segments, now)
-        if options.wanted_jobs is not None:
-            entries = entries[options.wanted_jobs[segments.holder_job[entries]]]
+        if (wanted := options.wanted(jobs)) is not None:
+            entries = entries[wanted[segments.holder_job[entries]]]
         # There are spare ones, since each viewer's own jobs are listed elsewhere on the page.
         self.holders, self.lead_ids = holders.largest(jobs, segments, entries, 2 * self.most_jobs)
 
@@ -102,8 +102,8 @@ def context(
     """
     now, cluster, names = timezone.now(), occupancy.access.cluster, occupancy.snapshot.nodes.name
     layout = _cached_layout(occupancy, options, now)
-    drawn, resource, wanted = occupancy.at(layout.rows), layout.resource, options.wanted_jobs
-    amounts = drawn.amounts(resource)
+    drawn, resource = occupancy.at(layout.rows), layout.resource
+    amounts, wanted = drawn.amounts(resource), options.wanted(drawn.snapshot.jobs)
     colours = palette.Palette(options.chosen("colour"), layout.legend_amounts, now, occupancy.user)
     others = [one for one in layout.holders if one.job.lead_id not in listed][: layout.most_jobs]
     if results is None:
@@ -114,29 +114,28 @@ def context(
         tiles = node_checks.tile_styles(names, results)
         verdicts = node_checks.legend(names.at(layout.rows), results)
 
-    on_page = listed | {one.job.lead_id for one in others}
+    on_page = [*listed, *(one.job.lead_id for one in others)]
     if layout.is_compact:
         bodies = [
             blocks.render(one, resource, names, amounts, tiles, address) for one in layout.sections
         ]
     else:
-        on_page.update(drawn.snapshot.jobs.lead_id[drawn.job_rows].tolist())
+        on_page += drawn.snapshot.jobs.lead_id[drawn.job_rows].tolist()
         details = dict(zip(drawn.rows.tolist(), node_details(drawn), strict=True))
         bodies = [
             rows.nodes([details[row] for row in one.rows], renderer) for one in layout.sections
         ]
-    lead_ids = set(map(str, on_page))
     return {
         "layout": layout,
         "resource": resource,
         "sections": [
-            (section.title, Totals.of(amounts[:, section.rows].sum(axis=1)), body)
+            (section.title, Totals.of(amounts.take(section.rows, axis=1).sum(axis=1)), body)
             for section, body in zip(layout.sections, bodies, strict=True)
         ],
         "totals": Totals.of(amounts.sum(axis=1)),
         "swatches": colours.swatches,
         "verdicts": verdicts,
-        "lanes": [(lane, lane.render(lead_ids)) for lane in layout.timeline.lanes],
+        "lanes": [(lane, lane.render(on_page)) for lane in layout.timeline.lanes],
         "others": others,
         "other_rows": rows.holders(others, cluster, resource, colours, occupancy.user),
         "other_count": len(layout.lead_ids) - int(np.isin(layout.lead_ids, [*listed]).sum()),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from queues.capacity.classes import Use
-from queues.capacity.details import RunningJob, Segment, running_jobs
+from queues.capacity.details import RunningJob, Segment, running_jobs, segment_objects
 from queues.capacity.segments import Segments
 from queues.snapshot.columns import Ints
 from queues.snapshot.tables import Jobs
@@ -17,15 +17,15 @@ class Holder:
 
     job: RunningJob  # Of an array, this is the task that ends last.
     amount: int
-    tasks: int | None  # It is None unless the job is an array.
-    first_jobs: tuple[RunningJob, ...]  # These hold its first cell, which its marker copies.
-    is_shared: bool
+    tasks: int  # It is 0 unless the job is an array.
+    first: Segment  # Its marker in the list looks like this, the first of its cells.
 
-    def first_segment(self, user: str) -> Segment:
-        """Holders are cached for all viewers, so the class is decided only here."""
-        users = {job.user for job in self.first_jobs if job.state != "SUSPENDED"}
-        use = Use.MINE if user in users else Use.OTHERS if users else Use.SUSPENDED
-        return Segment(Use.SHARED if self.is_shared else use, jobs=self.first_jobs)
+    def use(self, user: str) -> Use:
+        """Holders are cached for all viewers, so only this knows whether one is the viewer's."""
+        if self.first.use not in (Use.MINE, Use.OTHERS):
+            return self.first.use
+        is_mine = any(job.user == user and job.state != "SUSPENDED" for job in self.first.jobs)
+        return Use.MINE if is_mine else Use.OTHERS
 
 
 def largest(jobs: Jobs, segments: Segments, entries: Ints, most: int) -> tuple[list[Holder], Ints]:
@@ -33,18 +33,19 @@ def largest(jobs: Jobs, segments: Segments, entries: Ints, most: int) -> tuple[l
 
     `entries` index the segments' holder arrays, in the order in which the map draws them.
     """
-    rows = segments.holder_job[entries]
-    lead_ids, firsts, lead = np.unique(jobs.lead_id[rows], return_index=True, return_inverse=True)
-    amounts = np.bincount(lead, segments.holder_amount[entries])
-    holders = []
-    for index in np.argsort(-amounts, kind="stable")[:most].tolist():
-        tasks = rows[lead == index]
-        ends_s = jobs.ends_by_s[tasks]
-        last = tasks[0 if np.isnan(ends_s[0]) else np.nanargmax(ends_s)]
-        segment = segments.holder_segment[entries[firsts[index]]]
-        sharing = slice(*np.searchsorted(segments.holder_segment, [segment, segment + 1]))
-        job, *first_jobs = running_jobs(jobs, np.append(last, segments.holder_job[sharing]))
-        count = len(set(tasks.tolist())) if jobs.array_job_id[last] > 0 else None
-        is_shared = segments.use[segment] == Use.SHARED.code
-        holders.append(Holder(job, round(amounts[index]), count, tuple(first_jobs), is_shared))
-    return holders, lead_ids
+    held_by = segments.holder_job[entries]
+    first_entry = np.full(len(jobs), len(entries))
+    np.minimum.at(first_entry, held_by, np.arange(len(entries)))
+    firsts = np.sort(first_entry[first_entry < len(entries)])
+    rows = held_by[firsts]  # Each job is here once.
+    lead_ids, leaders, lead = np.unique(jobs.lead_id[rows], return_index=True, return_inverse=True)
+    amounts = np.bincount(lead, np.bincount(held_by, segments.holder_amount[entries])[rows])
+    top = np.argsort(-amounts, kind="stable")[:most]
+
+    tasks = np.flatnonzero(np.isin(lead, top))
+    tasks = tasks[np.lexsort((-jobs.ends_by_s[rows[tasks]], lead[tasks]))]
+    last = rows[tasks[np.searchsorted(lead[tasks], top)]]
+    counts = np.where(jobs.array_job_id[last] > 0, np.bincount(lead)[top], 0)
+    cells = segment_objects(jobs, segments, segments.holder_segment[entries[firsts[leaders[top]]]])
+    sizes = map(round, amounts[top].tolist())
+    return list(map(Holder, running_jobs(jobs, last), sizes, counts.tolist(), cells)), lead_ids

@@ -50,8 +50,9 @@ def current_results(results: QuerySet[NodeResult]) -> dict[str, NodeResult]:
 def of_node(results: QuerySet[NodeResult], node: str, most: int) -> list[NodeResult]:
     """Returns the node's current result, followed by its others from the newest."""
     own = results.filter(node=node)
-    first = list(current_results(own).values())
-    return [*first, *(result for result in own[:most] if result not in first)][:most]
+    newest = list(own[:most])
+    first = list(current_results(own).values()) if newest else []
+    return [*first, *(result for result in newest if result not in first)][:most]
 
 
 def _latest(results: QuerySet[NodeResult], *by: str) -> QuerySet[NodeResult]:

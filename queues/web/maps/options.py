@@ -1,7 +1,5 @@
 """These forms read the choices in the address of a map or of a list of nodes."""
 
-from functools import cached_property
-
 import numpy as np
 from django import forms
 from django.http import QueryDict
@@ -11,6 +9,7 @@ from queues.capacity.occupancy import Occupancy
 from queues.filter_forms import Choice, FilterForm, Text, node_matcher
 from queues.scheduler import hostlist
 from queues.snapshot.columns import Mask
+from queues.snapshot.tables import Jobs
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
 _GROUPS = {"partition": "Partition", "switch": "Switch", "prefix": "Name prefix"}
@@ -30,7 +29,6 @@ class NodeFilter(FilterForm):
 
     def __init__(self, query: QueryDict, occupancy: Occupancy) -> None:
         super().__init__(query)
-        self._jobs = occupancy.snapshot.jobs
         self.partitions = tuple(sorted(set().union(*occupancy.partitions.values)))
         self.offer("partition", self.partitions)
         self.offer("feature", sorted(set().union(*occupancy.snapshot.nodes.features.values)))
@@ -45,14 +43,13 @@ class NodeFilter(FilterForm):
     def is_narrowed(self) -> bool:
         return any(self.chosen(field) for field in NodeFilter.base_fields)
 
-    @cached_property
-    def wanted_jobs(self) -> Mask | None:
-        """Marks the jobs of the chosen user and account, or is None if neither is chosen."""
+    def wanted(self, jobs: Jobs) -> Mask | None:
+        """Marks the jobs of the chosen user and account, or returns None if neither is chosen."""
         user, account = self.chosen("user").lower(), self.chosen("account").lower()
         if not user and not account:
             return None
-        is_of_user = self._jobs.user.map(lambda name: user in ("", name.lower()))
-        return is_of_user & self._jobs.account.map(lambda name: account in ("", name.lower()))
+        is_of_user = jobs.user.map(lambda name: user in ("", name.lower()))
+        return is_of_user & jobs.account.map(lambda name: account in ("", name.lower()))
 
     def matching(self, found: Occupancy, resource: Resource | None = None) -> Occupancy:
         """A class is looked for in this resource, or without one in GPUs where a node has any."""
@@ -63,8 +60,8 @@ class NodeFilter(FilterForm):
             found = found.where(nodes.features.map(lambda names: feature in names))
         if patterns := self.chosen("nodes"):
             found = found.where(nodes.name.map(node_matcher(patterns)))
-        if self.wanted_jobs is not None:
-            found = found.where(found.has_job(self.wanted_jobs))
+        if (wanted := self.wanted(found.snapshot.jobs)) is not None:
+            found = found.where(found.has_job(wanted))
         if state := self.chosen("state"):
             found = found.where(_is_in(found, state, resource))
         return found

@@ -10,7 +10,7 @@ from queues import formatting, units
 from queues.capacity.classes import Resource, Use
 from queues.capacity.details import NodeDetail
 from queues.models import Cluster
-from queues.models.jobs import job_path
+from queues.models.jobs import jobs_path
 from queues.units import counted
 from queues.web.formats import literal, roughly_since
 from queues.web.maps.cells import CellRenderer, bar
@@ -60,16 +60,16 @@ def _beside(detail: NodeDetail, renderer: CellRenderer) -> str:
 def holders(
     shown: Iterable[Holder], cluster: Cluster, resource: Resource, palette: Palette, user: str
 ) -> SafeString:
-    clock, items = formatting.clocks(), []
+    clock, path, items = formatting.clocks(), escape(jobs_path(cluster)), []
     for holder in shown:
-        job, segment = holder.job, holder.first_segment(user)
+        job, style = holder.job, f"{holder.use(user)} {palette.style(holder.first)}"
         tasks = [counted(holder.tasks, "task")] if holder.tasks else []
         end = job.deadline and f"ends by {clock(job.deadline)}"
         note = ", ".join((job.user, *tasks, end or formatting.state_name(job.state).lower()))
         items.append(
             f'<li id="holder-{job.lead_id}"><a data-job="{job.lead_id}" '
-            f'href="{escape(job_path(cluster, job.job_id))}" tabindex="-1">'
-            f'<i class="cell {segment.use} {palette.style(segment)}"></i> <span class="what">'
+            f'href="{path}{job.job_id}/" tabindex="-1">'
+            f'<i class="cell {style}"></i> <span class="what">'
             f'{literal(job.name)} <span class="quiet">{job.lead_id}</span></span> '
             f"<span>{resource.words(holder.amount) if holder.amount else 'shares'}</span> "
             f'<span class="note">{escape(note)}</span></a></li>'

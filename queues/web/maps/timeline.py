@@ -1,10 +1,10 @@
 """This module works out what becomes free when, if each job runs to its limit and none starts."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from html import escape
-from typing import NamedTuple
 
 import numpy as np
 from django.utils.safestring import SafeString
@@ -35,14 +35,6 @@ class Span:
     width: float
 
 
-class Step(NamedTuple):
-    """A step's HTML is kept in two parts, between which go the ids of the jobs that end in it."""
-
-    start: str
-    lead_ids: tuple[str, ...]
-    end: str
-
-
 @dataclass(frozen=True)
 class Lane:
     """A lane is the timeline of one GPU model, or of all CPUs or memory."""
@@ -50,17 +42,17 @@ class Lane:
     title: str
     total: int
     free_now: int
-    steps: list[Step]
+    steps: list[tuple[str, str]]  # Each has its HTML before and after the ids of its jobs.
+    ending: Ints  # Each row has a step, and the lead id of a job that ends in it.
     maintenance: list[Span]
 
-    def render(self, listed: Set[str]) -> SafeString:
+    def render(self, listed: Sequence[int]) -> SafeString:
         """Pointing at a step highlights its jobs, so it names those that are on the page."""
-        return SafeString(
-            "".join(
-                start + " ".join(filter(listed.__contains__, lead_ids)) + end
-                for start, lead_ids, end in self.steps
-            )
-        )
+        ids = defaultdict(list)
+        for step, lead_id in self.ending[np.isin(self.ending[:, 1], listed)].tolist():
+            ids[step].append(str(lead_id))
+        steps = (start + " ".join(ids[step]) + end for step, (start, end) in enumerate(self.steps))
+        return SafeString("".join(steps))
 
 
 class Timeline:
@@ -80,6 +72,7 @@ class Timeline:
         self.axis = TimeAxis(start, start + self._count * self._step)
         self.ticks = self.axis.ticks
         self._ends = [start + (step + 1) * self._step for step in range(self._count)]
+        self._end_texts = list(map(formatting.clocks(), self._ends))
 
         snapshot, access = occupancy.snapshot, occupancy.access
         names = snapshot.nodes.name
@@ -137,7 +130,7 @@ class Timeline:
             works = (one for one in blocking if one in met and one.is_maintenance)
             steps = self._steps(title, total, [free_now, *free], snapshot.jobs, jobs)
             spans = [span for one in works for span in self.reservations[one]]
-            yield Lane(title, total, free_now, list(steps), spans)
+            yield Lane(title, total, free_now, list(steps), _lead_ids(snapshot.jobs, jobs), spans)
 
     def _unblocked_steps(self, blockers: Sequence[Reservation]) -> list[bool]:
         spans = [span for one in blockers for span in self.reservations[one]]
@@ -156,27 +149,28 @@ class Timeline:
 
     def _by_step(self, jobs: Ints, steps: Ints) -> list[Ints]:
         """Returns the distinct jobs of each step, in the order in which they were given."""
+        is_new = (np.diff(jobs, prepend=-1) != 0) | (np.diff(steps, prepend=-1) != 0)
+        jobs, steps = jobs[is_new], steps[is_new]  # This leaves much less to sort.
         firsts = np.sort(group_by(steps, jobs)[0])
         firsts = firsts[np.argsort(steps[firsts], kind="stable")]
         return np.split(jobs[firsts], np.searchsorted(steps[firsts], range(1, self._count)))
 
     def _steps(
         self, title: str, total: int, free: list[int], jobs: Jobs, ending: list[Ints]
-    ) -> Iterator[Step]:
+    ) -> Iterator[tuple[str, str]]:
         """`free` has what is free now, followed by what is free at the end of each step."""
-        figure, clock, width = self._resource.figure, formatting.clocks(), 100 / self._count
-        for step, end in enumerate(self._ends):
+        figure, width = self._resource.figure, 100 / self._count
+        for step, end in enumerate(self._end_texts):
             before, after, rows = free[step], free[step + 1], ending[step]
-            tip = f"{title}: {figure(after)} of {figure(total)} free by {clock(end)}"
+            tip = f"{title}: {figure(after)} of {figure(total)} free by {end}"
             top = round(100 - (max(100 * after / total, _MIN_HEIGHT) if after else 0), 2)
             rise = round(max(100 * (after - before) / total, _MIN_HEIGHT), 2)
             bar = f'y="{top:g}%" width="100%"'
             gain = f'<rect class="gain" {bar} height="{rise:g}%"/>' if after > before else ""
             place = f'x="{round(step * width, 3):g}%" width="{round(width, 4):g}%"'
-            yield Step(
+            yield (
                 f'<svg class="tip step" {place} role="img" '
                 f'aria-label="{escape(tip + _ending_text(jobs, rows))}" data-job="',
-                tuple(map(str, dict.fromkeys(jobs.lead_id[rows[:_JOBS_HIGHLIGHTED]].tolist()))),
                 '" tabindex="-1"><rect class="hit" width="100%" height="100%"/>'
                 f'<rect class="free" {bar} height="{100 - top:g}%"/>{gain}</svg>',
             )
@@ -199,11 +193,20 @@ def _free_by_s(snapshot: Snapshot, segments: Segments) -> Floats:
 def _group_nodes(
     count: int, reservations: dict[Reservation, Mask]
 ) -> tuple[Ints, list[list[Reservation]]]:
-    """Groups nodes by their reservations. Returns each node's group, and each group's ones."""
+    """Groups nodes by reservations. Returns each node's group, and those of each group."""
     first_rows, group = np.zeros(1, np.int64), np.zeros(count, np.int64)
     for is_reserved in reservations.values():
         first_rows, group = group_by(group, is_reserved)
     return group, [[one for one, mask in reservations.items() if mask[row]] for row in first_rows]
+
+
+def _lead_ids(jobs: Jobs, by_step: Sequence[Ints]) -> Ints:
+    pairs = [
+        (step, lead_id)
+        for step, rows in enumerate(by_step)
+        for lead_id in dict.fromkeys(jobs.lead_id[rows[:_JOBS_HIGHLIGHTED]].tolist())
+    ]
+    return np.array(pairs, np.int64).reshape(-1, 2)
 
 
 def _ending_text(jobs: Jobs, rows: Ints) -> str:
