@@ -4,10 +4,11 @@
 const refresh = () => htmx.trigger(document.body, "refresh");
 
 // The server writes times in this zone.
-const zone = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
+const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+const zone = `zone=${encodeURIComponent(timeZone)}`;
 if (!document.cookie.split("; ").includes(zone)) {
   document.cookie = `${zone}; path=/; max-age=31536000; samesite=lax`;
-  addEventListener("load", refresh);
+  if (timeZone !== document.documentElement.dataset.zone) addEventListener("load", refresh);
 }
 
 // What the reader has opened or ticked stays so.
