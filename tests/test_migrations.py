@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[1]
 APPS = ("portal", "launcher", "queues")
 FIELDS = "queues.models.fields"
 # For the default of one field. It was released before this rule, so that module has to stay.
-RELEASED = {("queues/migrations/0001_initial.py", "queues.scheduler.records.clusters")}
+RELEASED = {("queues/migrations/0001_initial.py", "queues.slurm.records.clusters")}
 
 
 def imported(path):
