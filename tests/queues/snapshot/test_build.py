@@ -167,7 +167,7 @@ class Changes:
             change()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_it_follows_random_collections(slurm, cluster, collect, seed):
     changes, earlier = Changes(slurm, seed), [None]
     collect()

@@ -62,7 +62,7 @@ def test_only_the_last_few_files_are_kept_and_only_for_their_owner(submit, folde
 DAMAGE = {
     "empty": lambda content, _: b"",
     "cut short": lambda content, _: content[:-100],
-    "with a hole": lambda content, _: content[:-300] + bytes(292) + content[-8:],
+    "with one byte changed": lambda content, _: content.replace(b"\xa1a\xa1b", b"\xa1a\xa1c"),
     "with a wrong header": lambda content, _: content[:30] + b"((" + content[32:],
     "of another revision": lambda _, other: other,
 }
