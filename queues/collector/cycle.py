@@ -160,8 +160,8 @@ def _read(source: Source, cluster: Cluster) -> Update | BackendError:
 
 def _store(status: SourceStatus, result: Update | BackendError) -> None:
     if isinstance(result, Update):
-        for write in result.writes:
-            write()
+        while result.writes:  # this frees the records before the snapshot is built
+            result.writes.pop(0)()
         status.read_at, status.warning = status.tried_at, result.warning
         status.failures, status.error = 0, ""
     else:

@@ -37,7 +37,7 @@ class Freshness:
 def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
     """Judges the sources that a page needs. A failure of any other is only a warning."""
     now = timezone.now()
-    sources = sorted(cluster.sources.all(), key=lambda source: source.name)
+    sources = cluster.shared("sources", lambda: sorted(cluster.sources.all(), key=str))
     needed = [source for source in sources if source.name in needs]
     times = [source.read_at for source in needed if source.read_at]
     error = next((source.error for source in needed if source.error), "")

@@ -1,6 +1,6 @@
 """Builds a snapshot from the database, reading only the rows that changed since an earlier one."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from functools import lru_cache
 from typing import Annotated, Any, get_args, get_origin
@@ -116,11 +116,12 @@ def _sources(table: type[Table]) -> dict[str, tuple[Any, Any]]:
 
 
 def _fetch(rows: QuerySet[Any], sources: Mapping[str, tuple[Any, Any]]) -> Columns:
-    values: Iterable[Any] = rows.values_list(*(source for _, source in sources.values()))
-    columns = list(zip(*values, strict=True)) or [()] * len(sources)
+    values = rows.values_list(*(source for _, source in sources.values()))
+    dtype = [(name, _DTYPES.get(kind, object)) for name, (kind, _) in sources.items()]
+    records = np.fromiter(values, dtype)
     return {
-        name: np.array(column, _DTYPES[kind]) if kind in _DTYPES else Categorical.of(column)
-        for (name, (kind, _)), column in zip(sources.items(), columns, strict=True)
+        name: records[name].copy() if kind in _DTYPES else Categorical.of(records[name].tolist())
+        for name, (kind, _) in sources.items()
     }
 
 

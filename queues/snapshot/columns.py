@@ -65,9 +65,8 @@ class Categorical(Generic[Value]):
 
     def isin(self, values: Iterable[Value]) -> Mask:
         is_wanted = np.zeros(len(self.values) + 1, np.bool_)  # the spare entry takes code -1
-        is_wanted[np.fromiter(map(self._code_of.get, values, itertools.repeat(-1)), np.int64)] = (
-            True
-        )
+        codes = map(self._code_of.get, values, itertools.repeat(-1))
+        is_wanted[np.fromiter(codes, np.int64)] = True
         return is_wanted.take(self.codes)
 
     def map(self, function: Callable[[Value], Any], dtype: DTypeLike = bool) -> NDArray[Any]:

@@ -1,14 +1,13 @@
 """Keeps snapshots in files, which the processes of one machine map into memory and so share.
 
-A file is in NumPy's .npy format. It holds a single record with a field for each column, and a
-checksum in its last bytes.
+A file is in NumPy's .npy format. It holds a single record: a checksum, and a field for each column.
 """
 
 import contextlib
 import fcntl
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
@@ -16,6 +15,7 @@ from typing import Any, get_args, get_type_hints
 import msgspec
 import numpy as np
 from django.conf import settings
+from numpy.lib.format import write_array_header_1_0
 
 from queues.scheduler.transports.sockets import make_private_directory
 from queues.snapshot.columns import Categorical
@@ -35,10 +35,12 @@ def _folder() -> Path:
     return folder
 
 
-def _checksum(path: Path, record: Any) -> int:
+def _checksum(path: Path, parts: Iterable[Any]) -> int:
     """It covers the file's name and format too, so that no file can pass for another."""
-    content = record.view(np.uint8)[: record.dtype.fields["checksum"][1]]
-    return zlib.crc32(content, zlib.crc32(f"{path.name} {_FORMAT}".encode()))
+    checksum = zlib.crc32(f"{path.name} {_FORMAT}".encode())
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return checksum
 
 
 def arrays(snapshot: Snapshot) -> dict[str, Any]:
@@ -56,16 +58,16 @@ def arrays(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def write(cluster_id: int, snapshot: Snapshot) -> None:
-    """Replaces the file atomically. It is not synced, because a torn one is only built again."""
-    path, columns = _folder() / f"{cluster_id}-{snapshot.revision}.npy", arrays(snapshot)
-    layout = [(key, column.dtype, column.shape) for key, column in columns.items()]
-    record = np.zeros(1, np.dtype([*layout, ("checksum", np.int64)], align=True))
-    for key, column in columns.items():
-        record[key] = column
-    record["checksum"] = _checksum(path, record)
+    """The file appears whole. It is not synced, because one that a crash tears is built again."""
+    path = _folder() / f"{cluster_id}-{snapshot.revision}.npy"
+    # With the widest numbers first, every column is aligned.
+    columns = dict(sorted(arrays(snapshot).items(), key=lambda pair: -pair[1].itemsize))
+    columns = {"checksum": np.array([_checksum(path, columns.values())], np.int64), **columns}
+    layout = [(key, column.dtype.str, column.shape) for key, column in columns.items()]
     remove(cluster_id, keep=_FILES_KEPT - 1)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f"{cluster_id}-") as draft:
-        np.save(draft.file, record)
+        write_array_header_1_0(draft, {"descr": layout, "fortran_order": False, "shape": (1,)})
+        draft.writelines(columns.values())
         draft.flush()
         path.unlink(missing_ok=True)
         path.hardlink_to(draft.name)
@@ -76,7 +78,8 @@ def read(cluster_id: int, revision: int) -> Snapshot | None:
     try:
         path = _folder() / f"{cluster_id}-{revision}.npy"
         record = np.asarray(np.load(path, mmap_mode="r"))
-        if record["checksum"][0] != _checksum(path, record):
+        checksum, *columns = (record[key][0] for key in record.dtype.names or ())
+        if checksum != _checksum(path, columns):
             return None
         return Snapshot(revision, **{name: _table(name, record) for name in _TABLES})
     except Exception:  # NumPy raises errors of many kinds for a damaged header

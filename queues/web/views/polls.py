@@ -17,6 +17,7 @@ from queues.models import Cluster
 HEADER = "X-Revision"
 # An older page is rendered again in any case, for its clocks and for what is not collected.
 MAX_AGE_S = 60
+RENDERED_AT_ONCE = 2
 _ETAG = re.compile(r"(?P<page>\S+) (?P<revision>\S+) (?P<at>[0-9]{1,11})(?P<late> late)?")
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -37,8 +38,8 @@ def answer_polls(get_response: View) -> View:
     """This middleware runs before the login is checked, as a 204 shows nothing.
 
     A collection outdates every open page at once. To spread that work over two rounds of polls, a
-    poll that arrives while this process renders another is put off. Its ETag is then marked as
-    late, and a late poll is never put off, so no page falls more than one poll behind.
+    poll that arrives while this process is busy with others is put off. Its ETag is then marked
+    as late, and a late poll is never put off, so no page falls more than one poll behind.
     """
     rendering: set[HttpRequest] = set()
 
@@ -49,7 +50,7 @@ def answer_polls(get_response: View) -> View:
         if not sent["late"]:
             if _is_current(sent["revision"], int(sent["at"])):
                 return HttpResponse(status=204)
-            if rendering:
+            if len(rendering) >= RENDERED_AT_ONCE:
                 return HttpResponse(status=204, headers={HEADER: f"{sent[0]} late"})
         rendering.add(request)
         try:

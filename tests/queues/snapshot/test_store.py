@@ -51,6 +51,7 @@ def test_another_process_maps_what_was_published(submit, django_assert_num_queri
         assert names(cluster) == ["a"]
     priorities = store.get(cluster).jobs.priority
     assert (priorities.flags.writeable, priorities.flags.owndata) == (False, False)
+    assert all(column.flags.aligned for column in files.arrays(store.get(cluster)).values())
 
 
 def test_only_the_last_few_files_are_kept_and_only_for_their_owner(submit, folder):
@@ -106,7 +107,7 @@ def test_a_full_disk_stops_neither_collection_nor_pages(submit, folder, monkeypa
         file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(np, "save", fail)
+    monkeypatch.setattr(files, "write_array_header_1_0", fail)
     cluster = submit("a")
     store.forget()
     assert names(cluster) == ["a"]

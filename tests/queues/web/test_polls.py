@@ -49,8 +49,9 @@ def test_an_etag_that_makes_no_sense_gets_the_page(poll, etag):
 
 
 @pytest.fixture
-def while_rendering(poll, collect):
+def while_rendering(poll, collect, monkeypatch):
     """Runs a function in the middle of another poll's rendering, just after a collection."""
+    monkeypatch.setattr(polls, "RENDERED_AT_ONCE", 1)
 
     def run(function):
         results, waiting = [], [function]
@@ -85,7 +86,8 @@ def test_a_changed_filter_is_never_put_off(poll, while_rendering):
     assert while_rendering(lambda: poll("/jobs/?q=train", etag)).status_code == 200
 
 
-def test_a_page_that_fails_leaves_the_server_idle(poll, slurm, collect):
+def test_a_page_that_fails_leaves_the_server_idle(poll, slurm, collect, monkeypatch):
+    monkeypatch.setattr(polls, "RENDERED_AT_ONCE", 1)
     poll("/clusters/alpha/nodes/n1/")
     poll()
     slurm.add_node("n2")
