@@ -20,7 +20,7 @@ from queues.access.visibility import visible_clusters
 from queues.collector.freshness import freshness
 from queues.enqueue import enqueue
 from queues.filter_forms import Choice, FilterForm, Text
-from queues.web.views.pages import on_this_site, page, person, render_page
+from queues.web.views.pages import page, person, render_page, safe_redirect_url
 
 _RERUNS = {"failed": "failed", "timed-out": "timed out, with more time", "cancelled": "cancelled"}
 
@@ -145,4 +145,4 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
     audit.note(me, f"{action} sweep", f"Sweep {pk}", value, request=request)
     enqueue(tasks.dispatch_sweep, pk)
     back = request.POST.get("next")
-    return redirect(on_this_site(back, "sweeps") if back else sweep)
+    return redirect(safe_redirect_url(back, "sweeps") if back else sweep)

@@ -15,14 +15,14 @@ from portal.config.site import Login
 from portal.logins import link, people
 from portal.models import User
 from queues.access import audit
-from queues.web.views.pages import on_this_site
+from queues.web.views.pages import safe_redirect_url
 
 _NO_MATCH = "That name and password do not match."
 _LOCKED_OUT = "Locked out after too many wrong passwords."
 
 
 def safe_next(wanted: str) -> str:
-    return on_this_site(wanted, "overview")
+    return safe_redirect_url(wanted, "overview")
 
 
 @login_not_required

@@ -47,7 +47,6 @@ def _gpus(nodes: Nodes) -> Gpus:
     use = records.map(lambda gpu: tables.GPU_USES.index(gpu.use), np.int64)
     return Gpus(
         node=node,
-        index=np.arange(len(node)) - nodes.first_gpu[node],
         model=records.recode(lambda gpu: gpu.type or ""),
         is_guessed=records.map(lambda gpu: gpu.is_guessed),
         reported_use=use,

@@ -79,7 +79,6 @@ class Gpus(Table):
     """The GPUs of all nodes. A GPU's row is its node's `first_gpu` plus its index."""
 
     node: Ints
-    index: Ints
     model: Text  # blank where Slurm names none
     is_guessed: Mask
     reported_use: Ints
@@ -95,12 +94,10 @@ class Jobs(Table):
     job_id: Ints
     array_job_id: Floats
     het_job_id: Floats
-    task_id: Floats
     task_count: Floats
     family: Ints
     compound_id: Annotated[Text, _COMPOUND_ID]
     name: Text
-    name_key: Ints
     user: Text
     account: Text
     partition: Text

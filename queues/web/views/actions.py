@@ -31,11 +31,11 @@ from queues.scheduler.records import JOB_VERBS, NODE_VERBS, ActionType
 from queues.web.jobs.forms import JobFilterForm
 from queues.web.views.pages import (
     access_to,
-    named,
-    on_this_site,
+    get_by_name_or_404,
     page,
     person,
     render_page,
+    safe_redirect_url,
     wants_fragment,
 )
 
@@ -106,7 +106,7 @@ def _names_tasks_of(job: Job, text: str) -> bool:
 
 def _back(request: HttpRequest) -> str:
     wanted = request.POST.get("back") or request.GET.get("back", "")
-    return on_this_site(wanted, "jobs")
+    return safe_redirect_url(wanted, "jobs")
 
 
 def _own_actions(request: HttpRequest) -> QuerySet[Action]:
@@ -226,7 +226,10 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
     if verb not in NODE_VERBS:
         raise Http404
     cluster = access_to(request, name).cluster
-    node, obstacle = named(cluster.nodes.all(), node_name), acting.why_denied(request.user, cluster)
+    node, obstacle = (
+        get_by_name_or_404(cluster.nodes.all(), node_name),
+        acting.why_denied(request.user, cluster),
+    )
     back, earlier = node.get_absolute_url(), _earlier(request)
     can_repeat = verb == ActionType.DRAIN or not node_actions.is_in_service(node.condition)
     if _shows_earlier(request, earlier, can_repeat=can_repeat):

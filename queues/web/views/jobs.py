@@ -13,14 +13,14 @@ from queues.scheduler.records import JOB_VERBS
 from queues.web.jobs import export
 from queues.web.jobs.columns import COLUMNS
 from queues.web.jobs.forms import JobFilterForm
-from queues.web.views.pages import collected_page, forget, render_page
+from queues.web.views.pages import collected_page, drop_parameters, render_page
 
 
 @collected_page
 def job_list(request: HttpRequest) -> HttpResponse:
     form = JobFilterForm(request.GET, request.user)
     if form.shown_columns == form.default_columns:
-        forget(request, "columns")
+        drop_parameters(request, "columns")
     jobs, typed = form.job_list(only_own=not form.is_of_everyone), request.GET.get("page", "")
     number = int(typed) if typed.isdecimal() and len(typed) < 10 else 1
     page, array = jobs.page(number, folded=not jobs.filter.array), None

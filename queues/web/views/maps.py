@@ -10,7 +10,7 @@ from queues.limits.precedence import Limits
 from queues.web import links
 from queues.web.maps import cluster_map, node_checks
 from queues.web.maps.options import HORIZONS, MapOptions
-from queues.web.views.pages import access_to, collected_page, forget, person, render_page
+from queues.web.views.pages import access_to, collected_page, drop_parameters, person, render_page
 
 _MY_JOBS, _QUOTAS = 12, 3
 
@@ -21,7 +21,7 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
     occupancy = Occupancy.of(access)
     options = MapOptions(request.GET, occupancy)
     if request.GET.get("mode") == options.modes[0]:
-        forget(request, "mode")
+        drop_parameters(request, "mode")
     mine = JobList([access], only_own=True, with_ended=False)
     my_page = mine.page(size=_MY_JOBS, folded=True)
     my_rows = listing.folded(mine, my_page)

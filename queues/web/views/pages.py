@@ -1,8 +1,7 @@
 """The decorators and helpers that the views of all pages use."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from django.conf import settings
@@ -23,60 +22,49 @@ from queues.access.permissions import Access
 from queues.access.visibility import visible_clusters
 from queues.collector import schedule
 from queues.db.transactions import consistent_read
-from queues.models import Cluster, Person
+from queues.models import Person
 from queues.web.views import polls
 
 Row = TypeVar("Row", bound=Model)
-Arguments = ParamSpec("Arguments")
-View = Callable[Concatenate[HttpRequest, Arguments], HttpResponse]
+Params = ParamSpec("Params")
+View = Callable[Concatenate[HttpRequest, Params], HttpResponse]
 
 _AREAS = {"": "clusters", "sweeps": "benchmarks", "runs": "benchmarks", "results": "benchmarks"}
 
 
-def page(view: View[Arguments]) -> View[Arguments]:
+def page(view: View[Params]) -> View[Params]:
     """Decorates a view that only reads, so that all its queries see the same collection."""
 
     @functools.wraps(view)
-    def reading(
-        request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> HttpResponse:
-        with _consistent_read(request):
-            return view(request, *args, **kwargs)
+    def wrapper(request: HttpRequest, /, *args: Params.args, **kwargs: Params.kwargs) -> Any:
+        viewer = person(request)
+        drop_parameters(request, *(name for name, values in request.GET.lists() if not any(values)))
+        if settings.PERSONAL:
+            schedule.mark_watched(visible_clusters(viewer))
+        with consistent_read():
+            viewer.clusters = visible_clusters(viewer)
+            try:
+                return view(request, *args, **kwargs)
+            finally:
+                viewer.clusters = None
 
-    return require_safe(reading)
+    return require_safe(wrapper)
 
 
-def collected_page(view: View[Arguments]) -> View[Arguments]:
+def collected_page(view: View[Params]) -> View[Params]:
     """Works like `page`, for a view that shows only collected data. Its polls can get a 204."""
 
     @functools.wraps(view)
-    def reading(
-        request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> HttpResponse:
-        with _consistent_read(request) as clusters:
-            etag = vars(request)["etag"] = polls.etag(request, (one.revision for one in clusters))
-            response = view(request, *args, **kwargs)
-            response[polls.HEADER] = etag
-            return response
+    def wrapper(request: HttpRequest, /, *args: Params.args, **kwargs: Params.kwargs) -> Any:
+        etag = vars(request)["etag"] = polls.etag(request, visible_clusters(request.user))
+        response = view(request, *args, **kwargs)
+        response[polls.HEADER] = etag
+        return response
 
-    return require_safe(reading)
+    return page(wrapper)
 
 
-@contextlib.contextmanager
-def _consistent_read(request: HttpRequest) -> Iterator[QuerySet[Cluster]]:
-    viewer = person(request)
-    forget(request, *(name for name, values in request.GET.lists() if not any(values)))
-    if settings.PERSONAL:
-        schedule.mark_watched(visible_clusters(viewer))
-    with consistent_read():
-        viewer.clusters = visible_clusters(viewer)
-        try:
-            yield viewer.clusters
-        finally:
-            viewer.clusters = None
-
-
-def forget(request: HttpRequest, *names: str) -> None:
+def drop_parameters(request: HttpRequest, *names: str) -> None:
     """Keeps parameters that say nothing out of the page's links and out of the address bar."""
     query = request.GET.copy()
     for name in names:
@@ -90,24 +78,24 @@ def person(request: HttpRequest) -> Person:
 
 
 def access_to(request: HttpRequest, name: str) -> Access:
-    cluster = listed(visible_clusters(request.user), name)
+    cluster = find_or_404(visible_clusters(request.user), name)
     return Access(cluster, identity(request.user, cluster))
 
 
-def listed(rows: Iterable[Row], name: str) -> Row:
+def find_or_404(rows: Iterable[Row], name: str) -> Row:
     for row in rows:
         if str(row) == name:
             return row
     raise Http404
 
 
-def named(rows: QuerySet[Row], name: str) -> Row:
+def get_by_name_or_404(rows: QuerySet[Row], name: str) -> Row:
     if "\0" in name:  # which PostgreSQL refuses to compare
         raise Http404
     return get_object_or_404(rows, name=name)
 
 
-def on_this_site(wanted: str, fallback_route: str) -> str:
+def safe_redirect_url(wanted: str, fallback_route: str) -> str:
     """Returns a URL that came with the request if it is safe to redirect to, or the fallback."""
     is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
     return wanted if is_ours else reverse(fallback_route)

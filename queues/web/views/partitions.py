@@ -13,7 +13,7 @@ from queues.jobs.filters import JobFilter
 from queues.jobs.job_list import JobList
 from queues.models import Partition
 from queues.web.views.embedded import job_table
-from queues.web.views.pages import access_to, collected_page, listed, render_page
+from queues.web.views.pages import access_to, collected_page, find_or_404, render_page
 
 
 @collected_page
@@ -33,7 +33,7 @@ def partition_list(request: HttpRequest, name: str) -> HttpResponse:
 @collected_page
 def partition_detail(request: HttpRequest, name: str, partition_name: str) -> HttpResponse:
     access = access_to(request, name)
-    partition = listed(visible_partitions(access), partition_name)
+    partition = find_or_404(visible_partitions(access), partition_name)
     members = Occupancy.of(access).through(partition)
     context = {
         "cluster": access.cluster,

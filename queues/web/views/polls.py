@@ -23,9 +23,10 @@ _ETAG = re.compile(r"(?P<page>\S+) (?P<revision>\S+) (?P<at>[0-9]{1,11})(?P<late
 View = Callable[[HttpRequest], HttpResponse]
 
 
-def etag(request: HttpRequest, revisions: Iterable[int]) -> str:
+def etag(request: HttpRequest, clusters: Iterable[Cluster]) -> str:
     """The clusters' revisions only grow, so their sum stands for them all."""
-    return f"{_page(request)} {sum(revisions)} {int(timezone.now().timestamp())}"
+    revision = sum(cluster.revision for cluster in clusters)
+    return f"{_page(request)} {revision} {int(timezone.now().timestamp())}"
 
 
 def _page(request: HttpRequest) -> str:

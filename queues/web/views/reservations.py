@@ -7,7 +7,7 @@ from queues.capacity import totals
 from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.web.views.embedded import job_table
-from queues.web.views.pages import access_to, collected_page, listed, render_page
+from queues.web.views.pages import access_to, collected_page, find_or_404, render_page
 
 
 @collected_page
@@ -25,7 +25,7 @@ def reservation_list(request: HttpRequest, name: str) -> HttpResponse:
 @collected_page
 def reservation_detail(request: HttpRequest, name: str, reservation_name: str) -> HttpResponse:
     access = access_to(request, name)
-    reservation = listed(visible_reservations(access), reservation_name)
+    reservation = find_or_404(visible_reservations(access), reservation_name)
     members = Occupancy.of(access).named(reservation.node_names)
     context = {
         "cluster": access.cluster,

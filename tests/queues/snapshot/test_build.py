@@ -82,9 +82,9 @@ def assert_agrees_with_the_database(snapshot, cluster, jobs):
                 for is_shared, indices in enumerate((one.gpu_indices, one.shared_gpu_indices))
                 if gpu.index in indices
             ]
-            gpus.append((row, gpu.index, gpu.type or "", uses[gpu.index]))
+            gpus.append((row, gpu.type or "", uses[gpu.index]))
     assert [(p["id"], p["node"], p["job"], p["cpus"]) for p in found["placements"]] == placements
-    assert [(g["node"], g["index"], g["model"], GPU_USES[g["use"]]) for g in found["gpus"]] == gpus
+    assert [(g["node"], g["model"], GPU_USES[g["use"]]) for g in found["gpus"]] == gpus
     assert [
         (h["gpu"], placements[h["placement"]][0], h["job"], h["is_shared"])
         for h in found["holders"]
