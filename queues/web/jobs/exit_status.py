@@ -26,7 +26,7 @@ _NOT_SIGNALS = {53: "It could not be launched: check that its output's folder ex
 _CODES = {126: "a command could not be executed", 127: "a command was not found"}
 
 
-def exit_words(code: int | None, signal: int | None) -> str:
+def describe_code(code: int | None, signal: int | None) -> str:
     if signal in _NOT_SIGNALS:  # Slurm's own error numbers, where the signal should be
         return _NOT_SIGNALS[signal]
     if signal:
@@ -43,7 +43,7 @@ def _aside(text: str | None) -> str:
     return f" ({text})" if text else ""
 
 
-def of(job: Job) -> str:
+def describe(job: Job) -> str:
     if job.state == Job.UNKNOWN:
         why = "Accounting has no record of" if job.cluster.has_accounting else "Nothing records"
         return f"It left the queue before Nodeglass saw it end. {why} its outcome."
@@ -52,4 +52,4 @@ def of(job: Job) -> str:
     cause = states.STOPPED_BECAUSE.get(job.state, "")
     # Slurm gives a job that it stopped an exit code of 0, which would read as success.
     status = job.exit_code or job.exit_signal or job.state == "COMPLETED"
-    return f"{cause} {exit_words(job.exit_code, job.exit_signal) if status else ''}".strip()
+    return f"{cause} {describe_code(job.exit_code, job.exit_signal) if status else ''}".strip()
