@@ -11,7 +11,6 @@ import dj_database_url
 
 from portal import config, logs
 from portal.config import time_zone
-from queues.backends.settings import queue_name
 
 CONFIG = config.load(os.environ)
 HOME = CONFIG.home.path
@@ -224,30 +223,7 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "actions"
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 
-# A tick only asks a worker to see what is due. Ticks that queue up expire.
-TICK_S = 5
-
-
-def _every_tick(task: str, queue: str, *arguments: str) -> dict[str, Any]:
-    options = {"queue": queue, "expires": 2 * TICK_S}
-    return {"task": task, "args": arguments, "schedule": TICK_S, "options": options}
-
-
 CELERY_BEAT_SCHEDULER = "portal.beat:TickScheduler"
-CELERY_BEAT_SCHEDULE = {
-    "recover lost work": _every_tick("queues.tasks.tend_errands", "actions"),
-    "follow runs": _every_tick("launcher.tasks.follow_runs", "actions"),
-    **({"notify": _every_tick("portal.tasks.notify", "actions")} if CHANNELS else {}),
-    **{
-        f"store calls {queue}": _every_tick("queues.tasks.store_calls", queue)
-        for queue in (queue_name("actions", one.workers) for one in CLUSTERS.values())
-    },
-    **{
-        f"collect {name}": _every_tick(
-            "queues.tasks.collect", queue_name("collect", one.workers), name
-        )
-        for name, one in CLUSTERS.items()
-    },
-}
+TICK_S = 5
 
 LOGGING = logs.configuration(CONFIG)

@@ -27,11 +27,13 @@ def restore(file: Path) -> list[str]:
     home = Home.locate(os.environ)
     if status := locks.running(home):
         raise BackupError(f"Nodeglass is running ({status}). Stop it first.")
-    with undo.on_failure() as changes:
+    with undo.Undo() as changes:
         changes.track(home.path)
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with archive.unpacked(file, home.path) as folder:
-            return _Restore(file, folder, home, changes).run()
+            messages = _Restore(file, folder, home, changes).run()
+        changes.pop_all()
+    return messages
 
 
 class _Restore:

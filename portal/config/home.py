@@ -16,20 +16,8 @@ from portal.config.tables import ConfigError
 SECRETS = ("secret-key", "login-token", "sealing-key")
 _NETWORK = (
     *("nfs", "lustre", "gpfs", "mmfs", "beegfs", "panfs", "ceph", "weka", "gluster", "quobyte"),
-    *(
-        "cifs",
-        "smb",
-        "afs",
-        "afp",
-        "fuse",
-        "9p",
-        "virtiofs",
-        "dvs",
-        "ocfs",
-        "gfs",
-        "pvfs",
-        "autofs",
-    ),
+    *("cifs", "smb", "afs", "afp", "fuse", "9p", "virtiofs", "dvs", "ocfs", "gfs", "pvfs"),
+    "autofs",
 )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from django.utils import timezone
@@ -13,6 +14,9 @@ from queues import units
 class Finding:
     level: Literal["ok", "note", "FIX"]
     text: str
+
+
+ok, note, problem = partial(Finding, "ok"), partial(Finding, "note"), partial(Finding, "FIX")
 
 
 def clock_gap(theirs: datetime, within_s: float) -> str:

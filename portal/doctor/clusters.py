@@ -10,7 +10,7 @@ from django.db import DatabaseError
 from django.utils import timezone
 
 from portal.config import rest
-from portal.doctor import Finding, clock_gap
+from portal.doctor import Finding, clock_gap, note, ok, problem
 from queues import units
 from queues.access import identities
 from queues.backends.settings import ClusterSettings
@@ -42,7 +42,7 @@ def check(declared: ClusterSettings, *, personal: bool, interactive: bool) -> It
             yield from _identity(declared)
             yield from _privacy(backend, about, personal)
             if gap := clock_gap(backend.clock(), CLUSTERS_AGREE_WITHIN_S):
-                yield Finding("note", f"Its clock is {gap}, so ages and waits are off by that.")
+                yield note(f"Its clock is {gap}, so ages and waits are off by that.")
             yield from _readings(backend, about, personal, is_by_rest="rest" in declared.options)
             if about.has_accounting and personal:
                 yield from _accounts(backend, about)
@@ -50,59 +50,45 @@ def check(declared: ClusterSettings, *, personal: bool, interactive: bool) -> It
                 yield _acting(declared)
     except Unreachable as error:
         advice = f" Check that `sinfo` works there ({declared.route})."
-        yield Finding("FIX", f"{error}{'' if declared.read_only else advice}")
+        yield problem(f"{error}{'' if declared.read_only else advice}")
     except BackendError as error:
-        yield Finding("FIX", str(error))
-
-
-def elsewhere(role: str) -> Iterator[Finding]:
-    yield Finding("note", f"Check it where its workers run: nodeglass doctor --only {role}")
+        yield problem(str(error))
 
 
 def _slurmrestd(declared: ClusterSettings) -> Iterator[Finding]:
     address, path = declared.options["rest"], Path(declared.options["token_file"])
     if rest.is_unencrypted(address):
-        yield Finding(
-            "note",
-            "The token crosses the network unencrypted. Use https, a socket or an ssh tunnel.",
+        yield note(
+            "The token crosses the network unencrypted. Use https, a socket or an ssh tunnel."
         )
     if declared.read_only:
-        yield Finding("note", "It is read-only: actions need a local or ssh route.")
+        yield note("It is read-only: actions need a local or ssh route.")
     with contextlib.suppress(BackendError, OSError):  # the first request will say what is wrong
         token = declared.backend.token()
         if path.stat().st_mode & 0o007:
-            yield Finding(
-                "note", f"Other users may be able to open the token. Run: chmod o= {path}"
-            )
+            yield note(f"Other users may be able to open the token. Run: chmod o= {path}")
         if token and not token.user:
-            yield Finding("note", "The token names no user (sun or username), so no job is yours.")
+            yield note("The token names no user (sun or username), so no job is yours.")
         if token and token.expires_at and token.expires_at > timezone.now():
             left = units.duration((token.expires_at - timezone.now()).total_seconds())
-            yield Finding(
-                "ok", f"The token expires in {left}; a new one in its file counts at once"
-            )
+            yield ok(f"The token expires in {left}; a new one in its file counts at once")
 
 
 def _about(about: ClusterRecord, *, read_only: bool) -> Iterator[Finding]:
-    yield Finding(
-        "ok", f"Slurm {about.version} answers, to the user {about.login_user or 'unknown'}"
-    )
+    yield ok(f"Slurm {about.version} answers, to the user {about.login_user or 'unknown'}")
     release = re.match(r"\d\d\.\d\d", about.version)
     if release and not OLDEST <= release[0] <= NEWEST:
-        yield Finding("note", f"Nodeglass is tested with Slurm {OLDEST} to {NEWEST}.")
+        yield note(f"Nodeglass is tested with Slurm {OLDEST} to {NEWEST}.")
     if about.login_user in ("root", "slurm") and read_only:
-        yield Finding("note", "This token can act as anyone. Use an ordinary user's instead.")
+        yield note("This token can act as anyone. Use an ordinary user's instead.")
     elif about.login_user == "root":
-        yield Finding("note", "Jobs would run as root. Connect as an ordinary user instead.")
+        yield note("Jobs would run as root. Connect as an ordinary user instead.")
     if Unreported.ACCOUNTING in about.untold:
-        yield Finding("note", "slurmrestd offers no accounting, so no accounts, limits or history.")
+        yield note("slurmrestd offers no accounting, so no accounts, limits or history.")
     elif not about.has_accounting:
-        yield Finding("note", "It has no accounting database, so no accounts, QOS or limits.")
+        yield note("It has no accounting database, so no accounts, QOS or limits.")
     if Unreported.SETTINGS in about.untold:
-        yield Finding(
-            "note",
-            "Before 26.05, slurmrestd tells no settings. Limits are taken to be enforced.",
-        )
+        yield note("Before 26.05, slurmrestd tells no settings. Limits are taken to be enforced.")
 
 
 def _identity(declared: ClusterSettings) -> Iterator[Finding]:
@@ -112,28 +98,27 @@ def _identity(declared: ClusterSettings) -> Iterator[Finding]:
     except DatabaseError:  # it has not been created or migrated yet
         stored = None
     if stored and not identity_check.is_same(stored, found, declared, in_doubt=True):
-        yield Finding("FIX", identity_check.mismatch(stored, found))
+        yield problem(identity_check.mismatch(stored, found))
     else:
-        yield Finding("ok", f"It is {found}")
+        yield ok(f"It is {found}")
     for source in stored.sources.filter(name="retention").exclude(warning="") if stored else ():
-        yield Finding("FIX", source.warning)
+        yield problem(source.warning)
 
 
 def _privacy(backend: Backend, about: ClusterRecord, personal: bool) -> Iterator[Finding]:
     if Unreported.PRIVACY in about.untold and not personal:
-        yield Finding(
-            "FIX",
+        yield problem(
             "slurmrestd does not tell all of PrivateData, so users are shown only what is their "
-            "own. Give the cluster a private_data: what slurm.conf and slurmdbd.conf name, or [].",
+            "own. Give the cluster a private_data: what slurm.conf and slurmdbd.conf name, or []."
         )
     if not set(about.private_data) - {"cloud"}:
         return
     has, user = f"Slurm has PrivateData={','.join(about.private_data)}", about.login_user
     if privacy.hides_nothing_from(user, backend, has_accounting=about.has_accounting):
-        yield Finding("ok", f"{has}, which hides nothing from {user}")
+        yield ok(f"{has}, which hides nothing from {user}")
     elif personal:
         held = " What hidden jobs hold is shown as others'." * ("jobs" in about.private_data)
-        yield Finding("note", f"{has}, so you see less than there is.{held}")
+        yield note(f"{has}, so you see less than there is.{held}")
     else:
         yield Finding(
             "FIX" if about.has_accounting else "note",
@@ -145,7 +130,7 @@ def _privacy(backend: Backend, about: ClusterRecord, personal: bool) -> Iterator
 def _acting(declared: ClusterSettings) -> Finding:
     """Tests acting as a user who has logged in, by asking for a job that does not exist."""
     if declared.needs_user_keys:
-        return Finding("ok", "Acting: with the key that each user installs")
+        return ok("Acting: with the key that each user installs")
     linked = UnixUser.objects.filter(cluster__name=declared.name, person__is_active=True)
     try:
         some = list(linked.exclude(uid=None).select_related("cluster").order_by("pk")[:100])
@@ -153,21 +138,20 @@ def _acting(declared: ClusterSettings) -> Finding:
         some = []
     unix = next((one for one in some if not identities.why_unusable(one, one.cluster)), None)
     if unix is None:
-        return Finding("note", "act_as can be tried once somebody has logged in.")
+        return note("act_as can be tried once somebody has logged in.")
     try:
         theirs = declared.backend.as_user(unix.name)
         theirs.find("nodeglass-doctor", since=timezone.now(), in_accounting=False)
     except BackendError as error:
-        return Finding("FIX", f"Nothing can be done as {unix.name}: {error} Check act_as.")
-    return Finding("ok", f"Acting as a user works: tried as {unix.name}")
+        return problem(f"Nothing can be done as {unix.name}: {error} Check act_as.")
+    return ok(f"Acting as a user works: tried as {unix.name}")
 
 
 def _gpus(about: ClusterRecord, nodes: Sequence[NodeRecord]) -> Iterator[Finding]:
     if about.has_accounting and not about.accounts_for_gpus and any(node.gpus for node in nodes):
-        yield Finding(
-            "note",
+        yield note(
             "AccountingStorageTRES lacks gres/gpu, so a past job's GPUs are known only if "
-            "Nodeglass saw it in the queue.",
+            "Nodeglass saw it in the queue."
         )
 
 
@@ -183,30 +167,27 @@ def _readings(
             raise
         except BackendError as error:
             if isinstance(error, Denied) and personal and privacy.may_be_denied(name, about):
-                yield Finding("note", f"Its {name} are private, so pages show none.")
+                yield note(f"Its {name} are private, so pages show none.")
             else:
-                yield Finding("FIX", f"Its {name} cannot be read: {error}")
+                yield problem(f"Its {name} cannot be read: {error}")
             continue
         if reading.records or not source.is_optional:
-            yield Finding("ok", f"{name.capitalize()}: {len(reading.records):,}")
+            yield ok(f"{name.capitalize()}: {len(reading.records):,}")
         if name == "nodes":
             yield from _gpus(about, reading.records)
         for key, why in list(reading.unreadable.items())[:5]:
-            yield Finding("FIX", f"The record of {key} cannot be read: {why}. Please report this.")
+            yield problem(f"The record of {key} cannot be read: {why}. Please report this.")
         if name == "jobs" and is_by_rest and len(reading.records) > MANY_JOBS_FOR_REST:
-            yield Finding(
-                "note", "So many jobs are costly for slurmrestd. Prefer ssh or local commands."
-            )
+            yield note("So many jobs are costly for slurmrestd. Prefer ssh or local commands.")
 
 
 def _accounts(backend: Backend, about: ClusterRecord) -> Iterator[Finding]:
     own = [one for one in backend.allocations()[0].records if one.user == about.login_user]
     if own or "associations" not in about.enforces:
         accounts = ", ".join(sorted({one.account for one in own})) or "none needed"
-        yield Finding("ok", f"Accounts of {about.login_user}: {accounts}")
+        yield ok(f"Accounts of {about.login_user}: {accounts}")
     else:
-        yield Finding(
-            "note",
+        yield note(
             f"{about.login_user} has no Slurm account, so cannot submit jobs. "
-            "Ask the cluster's administrators for one.",
+            "Ask the cluster's administrators for one."
         )

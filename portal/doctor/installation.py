@@ -10,27 +10,27 @@ from redis import RedisError
 from launcher.core import catalog, dry_run
 from portal.config import Config
 from portal.config.home import SECRETS
-from portal.doctor import Finding, clock_gap
+from portal.doctor import Finding, clock_gap, note, ok, problem
 
 MACHINES_AGREE_WITHIN_S = 5  # a tick expires after ten, by its receiver's clock
 
 
 def check(config: Config) -> Iterator[Finding]:
     home = config.home
-    yield Finding("ok", f"Home: {home.path} ({'personal' if config.personal else 'site'} mode)")
+    yield ok(f"Home: {home.path} ({'personal' if config.personal else 'site'} mode)")
     exists = home.config_file.exists()
-    yield Finding("ok", f"Configuration: {home.config_file if exists else 'none; defaults apply'}")
+    yield ok(f"Configuration: {home.config_file if exists else 'none; defaults apply'}")
     for name in (*SECRETS, "nodeglass.sqlite3"):
         if (path := home.path / name).stat().st_mode & 0o077:
-            yield Finding("FIX", f"Other users can open {path}. Run: chmod 600 {path}")
+            yield problem(f"Other users can open {path}. Run: chmod 600 {path}")
     for path in (home.path, home.config_file):
         if path.exists() and path.stat().st_mode & 0o002:
-            yield Finding("FIX", f"Other users can change {path}. Run: chmod o-w {path}")
+            yield problem(f"Other users can change {path}. Run: chmod o-w {path}")
     yield _database(config)
     yield _broker(config)
     if config.is_shared:
         mark = home.fingerprint(*SECRETS)
-        yield Finding("ok", f"Secrets: {mark}, which must be the same on every machine")
+        yield ok(f"Secrets: {mark}, which must be the same on every machine")
     yield from templates(config)
     if not config.personal:
         yield from _site(config)
@@ -50,39 +50,30 @@ def templates(config: Config) -> Iterator[Finding]:
     for name, template in found.templates.items():
         if fault := dry_run.fault(template):
             faults[config.home.template_folder / name] = fault
-    yield Finding("ok", f"Templates: {', '.join(found.templates)}")
+    yield ok(f"Templates: {', '.join(found.templates)}")
     for folder, fault in faults.items():
-        yield Finding("FIX", f"The template in {folder}: {fault}")
+        yield problem(f"The template in {folder}: {fault}")
     for cluster, by_template in config.software.items():
         for name in by_template.keys() - {"", *found.templates, *(f.name for f in faults)}:
-            yield Finding(
-                "FIX", f"{cluster} has settings for {name}, but there is no such template."
-            )
+            yield problem(f"{cluster} has settings for {name}, but there is no such template.")
 
 
 def _site(config: Config) -> Iterator[Finding]:
     site = config.site
     if not site.url.startswith("https:"):
-        yield Finding(
-            "note", 'It answers only on this machine. For others, set [site] url = "https://...".'
-        )
+        yield note('It answers only on this machine. For others, set [site] url = "https://...".')
     for login in site.logins.values():
-        yield Finding("ok", f"Login: {login.name} ({login.type})")
+        yield ok(f"Login: {login.name} ({login.type})")
         if login.type == "header" and not login.secret:
-            yield Finding(
-                "note",
+            yield note(
                 f"Any user of a trusted proxy's machine can claim any name of {login.name}. "
-                "Unless only admins can log in there, give it a secret_file.",
+                "Unless only admins can log in there, give it a secret_file."
             )
     for declared in config.clusters.values():
         if not declared.unix_users:
-            yield Finding(
-                "note", f"Nobody is linked to a user of {declared.name}. Add its unix_users."
-            )
+            yield note(f"Nobody is linked to a user of {declared.name}. Add its unix_users.")
         if not declared.acts_for_users and not declared.read_only:
-            yield Finding(
-                "note", f"Nobody can submit or change anything on {declared.name}. Set its act_as."
-            )
+            yield note(f"Nobody can submit or change anything on {declared.name}. Set its act_as.")
 
 
 def _database(config: Config) -> Finding:
@@ -90,38 +81,36 @@ def _database(config: Config) -> Finding:
         connection.ensure_connection()
     except DatabaseError as error:
         why = " ".join(str(error).split())
-        return Finding("FIX", f"The database cannot be opened: {why} Check database_url.")
+        return problem(f"The database cannot be opened: {why} Check database_url.")
     if config.database_url:
         with connection.cursor() as cursor:
             cursor.execute("SELECT clock_timestamp(), current_setting('server_encoding')")
             now, encoding = cursor.fetchone()
         if encoding != "UTF8":
-            return Finding(
-                "FIX",
+            return problem(
                 f"The database is in {encoding}, which cannot hold every name and log. "
-                "Make one with: createdb --encoding UTF8 --template template0",
+                "Make one with: createdb --encoding UTF8 --template template0"
             )
         if gap := clock_gap(now, MACHINES_AGREE_WITHIN_S):
-            return Finding("FIX", f"The database's clock is {gap}. Run NTP on every machine.")
-        return Finding("ok", "Database: PostgreSQL")
+            return problem(f"The database's clock is {gap}. Run NTP on every machine.")
+        return ok("Database: PostgreSQL")
     if kind := config.home.network_file_system():
-        return Finding(
-            "note",
+        return note(
             f"Database: SQLite on {kind}, with the slower journal that is safe there. "
-            "For speed, set NODEGLASS_HOME to a folder on a local disk.",
+            "For speed, set NODEGLASS_HOME to a folder on a local disk."
         )
-    return Finding("ok", "Database: SQLite")
+    return ok("Database: SQLite")
 
 
 def _broker(config: Config) -> Finding:
     if config.broker.kind == "sqlite":
-        return Finding("ok", "Broker: SQLite (with redis-server on the PATH, actions start sooner)")
+        return ok("Broker: SQLite (with redis-server on the PATH, actions start sooner)")
     if config.broker.kind == "redis-server":
-        return Finding("ok", "Broker: a private redis-server, started by `up`")
+        return ok("Broker: a private redis-server, started by `up`")
     options = {"socket_connect_timeout": 5}
     try:
         with Connection(config.broker.url, transport_options=options) as redis:
             redis.ensure_connection(max_retries=0)
     except (OperationalError, RedisError) as error:
-        return Finding("FIX", f"Redis does not answer: {error} Start it, or correct redis_url.")
-    return Finding("ok", "Broker: the configured Redis")
+        return problem(f"Redis does not answer: {error} Start it, or correct redis_url.")
+    return ok("Broker: the configured Redis")

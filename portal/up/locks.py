@@ -13,7 +13,8 @@ from typing import TextIO
 
 from django.core.management import CommandError
 
-from portal.config import Home
+from portal.config import Home, load, with_clusters
+from queues.backends.settings import ClusterSettings
 from queues.scheduler.backend import BackendError
 from queues.scheduler.transports import ssh_master
 from queues.scheduler.transports.sockets import make_private_directory
@@ -99,9 +100,11 @@ def save_destinations(instance: Home, destinations: str) -> None:
     (instance.runtime_dir / "destinations").write_text(destinations)
 
 
-def running_destinations(instance: Home) -> list[str]:
+def declared_clusters(instance: Home) -> dict[str, ClusterSettings]:
+    """Returns the configured clusters, with those that a running `up` was given as --cluster."""
     file = instance.runtime_dir / "destinations"
-    return file.read_text().split(",") if running(instance) and file.exists() else []
+    given = [file.read_text()] if running(instance) and file.exists() else []
+    return load(with_clusters(os.environ, given)).clusters
 
 
 def port(number: int) -> socket.socket:

@@ -1,4 +1,3 @@
-import os
 from argparse import ArgumentParser
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,6 @@ from django.db.models import Max
 
 from launcher.models import Run
 from launcher.running import cluster_changes
-from portal import config
 from portal.config.clusters import NAME
 from portal.up import locks
 from queues import formatting
@@ -69,9 +67,7 @@ class Command(NodeglassCommand):
 
     @cached_property
     def declared(self) -> dict[str, ClusterSettings]:
-        """With those that a running `up` was given as --cluster."""
-        running = locks.running_destinations(settings.CONFIG.home)
-        return config.load(config.with_clusters(os.environ, running)).clusters | settings.CLUSTERS
+        return locks.declared_clusters(settings.CONFIG.home) | settings.CLUSTERS
 
     def show_all(self) -> None:
         with self.use_local_time():
@@ -100,9 +96,8 @@ class Command(NodeglassCommand):
         if name == old_name:
             raise CommandError(f"{name} has that name already.")
         with self.between_collections(name):
-            if (other := Cluster.not_forgotten().filter(name=name).first()) and not renaming.is_new(
-                other
-            ):
+            other = Cluster.not_forgotten().filter(name=name).first()
+            if other and not renaming.is_new(other):
                 raise CommandError(
                     f"{name} has a history of its own. Rename or forget it first, or choose "
                     "another name."

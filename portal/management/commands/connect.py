@@ -1,11 +1,9 @@
-import os
 from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandError
 
-from portal import config
 from portal.up import locks
 from queues.management.base import NodeglassCommand, no_such_cluster
 from queues.scheduler.backend import BackendError
@@ -18,8 +16,7 @@ class Command(NodeglassCommand):
         parser.add_argument("cluster", metavar="CLUSTER", help="its name, or its ssh destination")
 
     def handle(self, *, cluster: str, **_: Any) -> None:
-        given_to_up = locks.running_destinations(settings.CONFIG.home)
-        known = config.load(config.with_clusters(os.environ, given_to_up)).clusters
+        known = locks.declared_clusters(settings.CONFIG.home)
         meant = [one for one in known.values() if cluster in (one.name, one.options.get("ssh"))]
         if not meant:
             raise no_such_cluster(cluster, known)

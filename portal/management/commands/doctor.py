@@ -7,7 +7,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from portal import config
-from portal.doctor import Finding, clusters, installation
+from portal.doctor import Finding, clusters, installation, note
 from portal.up import roles
 from queues.management.base import NodeglassCommand, printable
 
@@ -34,10 +34,11 @@ class Command(NodeglassCommand):
         workers = roles.chosen(instance, only).workers
         problems = self.report("Nodeglass", installation.check(instance))
         for cluster in declared.values():
+            role = roles.of_workers(cluster.workers)
             findings = (
                 clusters.check(cluster, personal=settings.PERSONAL, interactive=self.interactive)
                 if cluster.workers in workers
-                else clusters.elsewhere(roles.of_workers(cluster.workers))
+                else [note(f"Check it where its workers run: nodeglass doctor --only {role}")]
             )
             problems += self.report(f"Cluster {cluster.name} ({cluster.route})", findings)
         if problems:

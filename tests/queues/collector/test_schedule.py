@@ -1,5 +1,4 @@
 import pytest
-from django.conf import settings as django_settings
 
 from queues.collector import schedule
 from queues.collector.freshness import freshness
@@ -70,8 +69,3 @@ def test_data_goes_stale_when_the_collector_stops(cluster, due, wait):
     assert not freshness(cluster).is_stale
     wait(minutes=2)
     assert freshness(cluster).is_stale
-
-
-def test_ticks_that_queue_up_expire():
-    entries = django_settings.CELERY_BEAT_SCHEDULE.values()
-    assert {entry["options"]["expires"] for entry in entries} == {10}
