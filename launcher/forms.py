@@ -1,7 +1,6 @@
 """Builds the form for a sweep from a template and the partitions that the user may use."""
 
 import functools
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,14 +12,15 @@ from launcher.core import digests
 from launcher.core.spec import SWEPT
 from launcher.core.template import Template
 from launcher.models import Sweep, Upload
-from launcher.planning import places
-from launcher.planning.places import Place
+from launcher.planning import destinations
+from launcher.planning.destinations import Destination
 from launcher.planning.plan import Entry, Plan
 from queues import formatting
 from queues.access import acting
 from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.access.visibility import visible_clusters
+from queues.forecast.cluster_view import ClusterView
 from queues.models import Partition, Person
 
 MAX_CONCURRENCY = 200
@@ -54,11 +54,11 @@ class SweepForm(forms.Form):
             cluster.name: Access(cluster, identity(person, cluster))
             for cluster in sorted(visible_clusters(person), key=lambda c: c.settings.simulated)
         }
-        self._nodes = functools.cache(places.nodes_by_name)
+        self._view = functools.cache(ClusterView)
         self.access = self._accesses.get(
             self._add_choice("cluster", "Cluster", list(self._accesses))
         )
-        self.places = self._add_place_fields()
+        self.destinations = self._add_destination_fields()
 
     @property
     def typed(self) -> dict[str, str]:
@@ -82,7 +82,7 @@ class SweepForm(forms.Form):
             return ""
         plan, parameters = self.plan, self.template.spec.parameters
         texts = (name for name, one in parameters.items() if one.type not in SWEPT)
-        by_place = {id(entry.place): entry for entry in plan.valid}.values()
+        by_destination = {id(entry.destination): entry for entry in plan.valid}.values()
         parts = [
             self.template.files,
             [self.typed[name].splitlines() for name in texts],
@@ -92,7 +92,7 @@ class SweepForm(forms.Form):
                 if name not in (*parameters, *_PLACES)
             ],
             [entry.point.values for entry in plan.valid],
-            [(e.place.access.identity.user, _script(plan, e)) for e in by_place],
+            [(e.destination.access.identity.user, _script(plan, e)) for e in by_destination],
         ]
         return digests.digest(parts)
 
@@ -104,7 +104,9 @@ class SweepForm(forms.Form):
     @property
     def obstacle(self) -> str:
         """Returns why the sweep can be previewed but not submitted, or ""."""
-        for access in filter(None, (self.access, *(place.access for place in self.places))):
+        for access in filter(
+            None, (self.access, *(destination.access for destination in self.destinations))
+        ):
             if why := acting.why_denied(self._person, access.cluster):
                 return why
             if not access.identity.user:
@@ -135,7 +137,7 @@ class SweepForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         read = self.cleaned_data
-        if self.errors or not self.places:
+        if self.errors or not self.destinations:
             return read
         try:
             plan = read["plan"] = self._make_plan(read)
@@ -149,7 +151,9 @@ class SweepForm(forms.Form):
 
     def _make_plan(self, read: Mapping[str, Any]) -> Plan:
         models = read.get("gpu_model", ())
-        return Plan(self.template, read, self.places, models, read["repeats"], read["concurrency"])
+        return Plan(
+            self.template, read, self.destinations, models, read["repeats"], read["concurrency"]
+        )
 
     @property
     def _uploads(self) -> QuerySet[Upload]:
@@ -159,16 +163,15 @@ class SweepForm(forms.Form):
     def _wants_gpus(self) -> bool:
         return "gpus_per_node" in self.template.formulas
 
-    def _add_place_fields(self) -> list[Place]:
+    def _add_destination_fields(self) -> list[Destination]:
         usable = {
             f"{name}/{partition}": (access, partition)
             for name, access in self._accesses.items()
-            for partition in places.usable_partitions(access)
+            for partition in destinations.usable_partitions(access)
         }
         here = [partition.name for access, partition in usable.values() if access is self.access]
         if self.access and self._data.get("partition") not in here and self._wants_gpus:
-            nodes = self._nodes(self.access).values()
-            gpus = Counter(name for node in nodes for _ in node.gpus for name in node.partitions)
+            gpus = {name: self._view(self.access).totals_in(name)["gres/gpu"] for name in here}
             if here and not gpus[here[0]]:
                 here.sort(key=lambda name: -gpus[name])
         name = self._add_choice("partition", "Partition", here)
@@ -185,18 +188,24 @@ class SweepForm(forms.Form):
             if key != f"{self.access.cluster}/{name}"
         )
         further = [usable[key] for key in self._add_multiple_choice("also", "Partitions", short)]
-        chosen = [self._place(*one, account, qos) for one in ((self.access, partition), *further)]
-        models = {m: formatting.model_name(m) for place in chosen for m in place.gpu_models}
+        chosen = [
+            self._destination(*one, account, qos) for one in ((self.access, partition), *further)
+        ]
+        models = {
+            m: formatting.model_name(m) for destination in chosen for m in destination.gpu_models
+        }
         if len(models) > 1 or fields.chosen(self._data.get("gpu_model")):
             self._add_multiple_choice("gpu_model", "GPU model", models, "If none, the commonest.")
         return chosen
 
-    def _place(self, access: Access, partition: Partition, account: str, qos: str) -> Place:
+    def _destination(
+        self, access: Access, partition: Partition, account: str, qos: str
+    ) -> Destination:
         """Uses this account and QOS if the partition allows them, and otherwise its defaults."""
         charges = access.account_choices(partition)
         charge = next((one for one in charges if one.account == account), charges[0])
         qos = qos if qos in charge.qos else next(iter(charge.qos), "")
-        return Place(access, self._nodes(access), partition, charge.account, qos)
+        return Destination(self._view(access), partition, charge.account, qos)
 
     def _add_choice(self, name: str, label: str, choices: Sequence[str]) -> str:
         if not choices and name in ("account", "qos"):

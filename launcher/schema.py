@@ -13,7 +13,7 @@ from launcher import models
 from launcher.core import inputs, spec
 from launcher.core import template as core_template
 from launcher.logs.log_result import LogResult
-from launcher.planning import outlook
+from launcher.planning import estimates
 from launcher.planning import plan as planning
 from launcher.results.comparison import Comparison
 from launcher.results.rows import Row
@@ -80,8 +80,8 @@ def plan(one: planning.Plan, obstacle: str) -> Plan:
     points = (entry.point for entry in (*one.valid, *one.refused))
     return Plan(
         run_count=one.run_count,
-        gpu_hours=outlook.hours(one, "gres/gpu"),
-        cpu_hours=outlook.hours(one, "cpu"),
+        gpu_hours=estimates.hours(one, "gres/gpu"),
+        cpu_hours=estimates.hours(one, "cpu"),
         points=[from_attributes(Point, point, parameters=point.values) for point in points],
         script=one.render(one.valid[0]).script,
         obstacle=obstacle or None,

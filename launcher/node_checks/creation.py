@@ -14,7 +14,7 @@ def attach(sweep: Sweep, plan: Plan) -> None:
     sweep.change(title=title, is_single=False)
     NodeCheck.objects.create(
         sweep=sweep,
-        cluster=plan.places[0].access.cluster,
+        cluster=plan.destinations[0].access.cluster,
         owner_id=sweep.owner_id,
         benchmark=benchmark,
         path=sweep.get_absolute_url().removeprefix(get_script_prefix()),

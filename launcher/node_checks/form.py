@@ -10,6 +10,7 @@ from launcher import catalog, fields
 from launcher.core.template import Template
 from launcher.forms import SweepForm
 from launcher.node_checks.plan import NodeCheckPlan, supports_node_check
+from queues.access.visibility import visible_nodes
 from queues.models import Person
 
 # No parameter's name has a hyphen.
@@ -63,20 +64,21 @@ class NodeCheckForm(SweepForm):
         return found
 
     def _make_plan(self, read: Mapping[str, Any]) -> NodeCheckPlan:
-        place = self.places[0]
-        known = self._nodes(place.access)
+        destination = self.destinations[0]
         if not self._figures():
             raise ValueError("It needs a figure to compare the nodes by.")
-        if not known:
-            raise ValueError(f"{place.access.cluster} shows you no nodes to test.")
+        if not destination.view.nodes:
+            raise ValueError(f"{destination.access.cluster} shows you no nodes to test.")
         values = {**read, "nodelist": [None]}
         if "nodes" in read:
             values["nodes"] = [read["nodes"]]
         limits = {name: read[name][0] for name in ("exclude", "features") if read.get(name)}
-        pool = place.pool({**limits, "nodelist": read["nodelist"], "gpus_per_node": 0}, "")
-        nodes = [known[name] for name in pool.names]
+        selection = destination.select(
+            {**limits, "nodelist": read["nodelist"], "gpus_per_node": 0}, ""
+        )
+        nodes = [node for node in visible_nodes(destination.access) if node.name in selection.names]
         return NodeCheckPlan(
-            self.template, values, place, nodes, rounds=read.get(ROUNDS), figure=read[FIGURE]
+            self.template, values, destination, nodes, rounds=read.get(ROUNDS), figure=read[FIGURE]
         )
 
     def _figures(self) -> dict[str, str]:

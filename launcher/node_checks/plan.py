@@ -10,8 +10,8 @@ from launcher.core import points
 from launcher.core.template import Template
 from launcher.core.value_lists import MAX_POINTS
 from launcher.node_checks import outliers, pairing
-from launcher.planning import outlook
-from launcher.planning.places import Place
+from launcher.planning import estimates
+from launcher.planning.destinations import Destination
 from launcher.planning.plan import Entry, Plan
 from queues import formatting, units
 from queues.models import Node
@@ -48,7 +48,7 @@ class NodeCheckPlan(Plan):
         self,
         template: Template,
         read: Mapping[str, Any],
-        place: Place,
+        destination: Destination,
         nodes: Sequence[Node],
         *,
         rounds: int | None,
@@ -56,7 +56,7 @@ class NodeCheckPlan(Plan):
     ) -> None:
         """Raises ValueError if there is nothing to run, or too much."""
         super().__init__(template, read, [], (), 1, read["concurrency"])
-        self.places, self.figure = [place], figure
+        self.destinations, self.figure = [destination], figure
         self.in_pairs = read.get("nodes") == [2]
         self.kinds: list[PlannedGroup] = []
         self._left_out: dict[str, list[str]] = defaultdict(list)
@@ -89,13 +89,13 @@ class NodeCheckPlan(Plan):
             if not kind.is_too_small
             for _ in range(outliers.RETESTS * len(kind.nodes) + 1)
         ]
-        hours = {name: outlook.hours(self, name, entries) for name in ("cpu", "gres/gpu")}
+        hours = {name: estimates.hours(self, name, entries) for name in ("cpu", "gres/gpu")}
         return {"runs": len(entries), "cpu_hours": hours["cpu"], "gpu_hours": hours["gres/gpu"]}
 
     def _available(self, nodes: Iterable[Node]) -> Iterable[Node]:
         """Yields the nodes that can take a job. A job that names another would never start."""
         reservation = self._read.get("reservation", [None])[0]
-        named = (one for one in self.places[0].access.reservations if one.name == reservation)
+        named = (one for one in self.destinations[0].access.reservations if one.name == reservation)
         within = next((one.node_names for one in named), None)
         for node in sorted(nodes, key=lambda node: hostlist.natural_order(node.name)):
             if not node.is_in_service:
@@ -109,23 +109,26 @@ class NodeCheckPlan(Plan):
 
     def _add_kind(self, name: str, nodes: Sequence[Node]) -> None:
         """Plans one group. Blank resources follow its smallest node, so that all get the same."""
-        names, smallest = [node.name for node in nodes], min(nodes, key=lambda n: n.memory_mib)
-        read = {**self._read, "nodelist": [smallest.name]}
+        names, by_size = [node.name for node in nodes], sorted(nodes, key=lambda n: n.memory_mib)
+        smallest = ",".join(node.name for node in by_size[: 1 + self.in_pairs])
+        read = {**self._read, "nodelist": [smallest]}
+        if self.in_pairs and len(nodes) == 1:  # tried alone, to tell whether it suits at all
+            read["nodes"] = [1]
         if several := [
             key for key, some in points.dimensions(self.template.spec, read).items() if some[1:]
         ]:
             parameter = self.template.spec.parameters.get(several[0])
             label = parameter.label if parameter else several[0]
             raise ValueError(f"{label}: give one value, since every node must run the same.")
-        plan = Plan(self.template, read, self.places, (), 1, 1)
+        plan = Plan(self.template, read, self.destinations, (), 1, 1)
         if not plan.valid:
             self._left_out[plan.refused[0].point.refusal] += names
         elif self.in_pairs and len(nodes) == 1:
             self._left_out["No like node to pair it with."] += names
         else:
             entry = plan.valid[0]
-            pool = entry.pool and replace(entry.pool, names=frozenset(names))
-            self.kinds.append(PlannedGroup(name, names, replace(entry, pool=pool)))
+            selection = entry.selection and replace(entry.selection, names=frozenset(names))
+            self.kinds.append(PlannedGroup(name, names, replace(entry, selection=selection)))
 
     def _rounds(self, kind: PlannedGroup, most: int | None) -> Iterable[list[Entry]]:
         rounds: Iterable[Sequence[Sequence[str]]] = [[[name] for name in kind.nodes]]

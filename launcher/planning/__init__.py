@@ -1,1 +1,1 @@
-"""What a form would run, where, and at what cost. It writes nothing."""
+"""This package works out what a form would run, where, and at what cost. It stores nothing."""

@@ -1,4 +1,4 @@
-"""Where on its cluster a run has its files."""
+"""Names the directory on the cluster in which a run has its files."""
 
 import posixpath
 

@@ -1,4 +1,4 @@
-"""Every point of a sweep, in every place."""
+"""Expands a sweep into its points, and checks each of them at each destination."""
 
 import functools
 import itertools
@@ -16,7 +16,7 @@ from launcher.core.spec import SWEPT
 from launcher.core.template import Template
 from launcher.core.value_lists import MAX_POINTS
 from launcher.planning import directories
-from launcher.planning.places import Place, Pool
+from launcher.planning.destinations import Destination, NodeSelection
 from queues.limits.demand import Demand
 
 MAX_RUNS = 2 * MAX_POINTS
@@ -27,11 +27,11 @@ _TOO_MANY = f"points, and a sweep may have {MAX_POINTS:,}. Shorten a list."
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A point in a place. Unless it is refused, it has a pool and a demand."""
+    """An entry is a point at a destination. Unless it is refused, it has nodes and a demand."""
 
-    place: Place
+    destination: Destination
     point: Point
-    pool: Pool | None = None
+    selection: NodeSelection | None = None
     demand: Demand | None = None
 
 
@@ -40,20 +40,22 @@ class Plan:
         self,
         template: Template,
         read: Mapping[str, Any],
-        places: Sequence[Place],
+        destinations: Sequence[Destination],
         gpu_models: Sequence[str],
         repeats: int,
         concurrency: int,
     ) -> None:
-        """Raises ValueError if it is too large."""
-        self.template, self.places, self._read = template, places, read
+        """Raises ValueError if the sweep is too large."""
+        self.template, self.destinations, self._read = template, destinations, read
         self.repeats, self.concurrency = repeats, concurrency
-        pairs = list(itertools.product(places, gpu_models or [""]))
+        pairs = list(itertools.product(destinations, gpu_models or [""]))
         if (typed := points.count(template.spec, read) * len(pairs)) > MAX_POINTS:
             raise ValueError(f"That makes {typed:,} {_TOO_MANY}")
         _check_runs(typed * repeats)
-        everywhere = (entry for place, model in pairs for entry in self._expand(place, model))
-        entries = list(itertools.islice(_in_time(everywhere), MAX_POINTS + 1))
+        everywhere = (
+            entry for destination, model in pairs for entry in self._expand(destination, model)
+        )
+        entries = list(itertools.islice(_within_time_limit(everywhere), MAX_POINTS + 1))
         if len(entries) > MAX_POINTS:
             raise ValueError(f"That makes more than {MAX_POINTS:,} {_TOO_MANY}")
         self.valid = [entry for entry in entries if not entry.point.refusal]
@@ -69,7 +71,7 @@ class Plan:
         return Counter(entry.point.refusal for entry in self.refused)
 
     def render(self, entry: Entry) -> script.Rendered:
-        access, spec = entry.place.access, self.template.spec
+        access, spec = entry.destination.access, self.template.spec
         fixed = {n: self._read[n] for n, one in spec.parameters.items() if one.type not in SWEPT}
         return script.render(
             self.template,
@@ -79,17 +81,20 @@ class Plan:
             access.identity.home,
         )
 
-    def _expand(self, place: Place, gpu_model: str) -> Iterator[Entry]:
-        software = catalog.software(place.access.cluster.name, self.template.name)
-        where = {"cluster": place.access.cluster.name, "partition": place.partition.name}
-        where |= {"account": place.account, "qos": place.qos}
+    def _expand(self, destination: Destination, gpu_model: str) -> Iterator[Entry]:
+        software = catalog.software(destination.access.cluster.name, self.template.name)
+        where = {
+            "cluster": destination.access.cluster.name,
+            "partition": destination.partition.name,
+        }
+        where |= {"account": destination.account, "qos": destination.qos}
 
         @functools.cache
         def program(folder: str | None) -> Callable[[str], str]:
             return functools.partial(software.program, folder=folder)
 
         def given(typed: Mapping[str, Any]) -> dict[str, Any]:
-            node = place.pool(typed, gpu_model).usual
+            node = destination.select(typed, gpu_model).usual
             found = {"program": program(typed.get("program_folder"))}
             return found | {"node": node} if node else found
 
@@ -97,36 +102,35 @@ class Plan:
         for point in points.expand(self.template, self._read, given):
             point.values |= where | {"gpu_model": gpu_model}
             if point.refusal:
-                yield Entry(place, point)
+                yield Entry(destination, point)
                 continue
             asked = tuple(map(point.values.get, _ASKED))
             if asked not in alike:
-                alike[asked] = _placed(place, Point(dict(zip(_ASKED, asked, strict=True))))
+                alike[asked] = _checked(destination, Point(dict(zip(_ASKED, asked, strict=True))))
             found = alike[asked]
             point.values |= found.point.values
             point.refusal = found.point.refusal
             point.warnings += found.point.warnings
-            yield Entry(place, point, found.pool, found.demand)
+            yield Entry(destination, point, found.selection, found.demand)
 
 
-def _placed(place: Place, point: Point) -> Entry:
+def _checked(destination: Destination, point: Point) -> Entry:
     try:
-        pool = place.pool(point.values, point.values["gpu_model"])
-        point.values["gpu_model"] = pool.gpu_model
+        selection = destination.select(point.values, point.values["gpu_model"])
+        point.values["gpu_model"] = selection.gpu_model
         for name in ("nodelist", "exclude"):
             if point.values[name]:
-                point.values[name] = place.spelled(point.values[name])
-        asked = Resources.of(point.values)
-        demand = place.demand(asked, pool)
-        if warning := place.check(asked, pool, demand):
+                point.values[name] = destination.normalize(point.values[name])
+        demand, warning = destination.check(Resources.of(point.values))
+        if warning:
             point.warnings += (warning,)
     except ValueError as error:
         point.refusal = str(error)
-        return Entry(place, point)
-    return Entry(place, point, pool, demand)
+        return Entry(destination, point)
+    return Entry(destination, point, selection, demand)
 
 
-def _in_time(entries: Iterator[Entry]) -> Iterator[Entry]:
+def _within_time_limit(entries: Iterator[Entry]) -> Iterator[Entry]:
     deadline = time.thread_time() + MAX_PLANNING_S
     for entry in entries:
         if time.thread_time() > deadline:

@@ -68,7 +68,11 @@ def create(
     # Repeats go round by round, so that a passing disturbance does not hit all of one point's.
     for repeat in range(1, plan.repeats + 1):
         for number, entry in enumerate(plan.valid, 1):
-            cluster, me, tag = entry.place.access.cluster, entry.place.access.identity, new_tag()
+            cluster, me, tag = (
+                entry.destination.access.cluster,
+                entry.destination.access.identity,
+                new_tag(),
+            )
             runs.append(
                 Run(
                     sweep=sweep,
@@ -79,9 +83,9 @@ def create(
                     traits={name: entry.point.values.get(name) for name in varied},
                     cluster=cluster,
                     unix_user=me.user,
-                    partition=entry.place.partition.name,
-                    account=entry.place.account,
-                    qos=entry.place.qos,
+                    partition=entry.destination.partition.name,
+                    account=entry.destination.account,
+                    qos=entry.destination.qos,
                     tag=tag,
                     directory=directories.of_run(cluster, me.home, template.name, tag),
                 )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from launcher.planning import outlook
+from launcher.planning import estimates
 from launcher.planning.plan import Plan
 from launcher.results import columns
 
@@ -37,14 +37,14 @@ def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
             for entry in plan.valid[:MAX_LISTED]
         ],
         "refusals": list(examples.items())[:MAX_LISTED],
-        "gpu_hours": outlook.hours(plan, "gres/gpu"),
-        "cpu_hours": outlook.hours(plan, "cpu"),
-        "costs": outlook.costs(plan),
-        "clashes": outlook.clashes(plan),
+        "gpu_hours": estimates.hours(plan, "gres/gpu"),
+        "cpu_hours": estimates.hours(plan, "cpu"),
+        "costs": estimates.costs(plan),
+        "clashes": estimates.warnings_for(plan),
         "number": number,
     }
     if plan.valid:
-        context["start"] = outlook.start_of(plan.valid[number - 1])
+        context["start"] = estimates.start_of(plan.valid[number - 1])
         try:
             context["rendered"] = plan.render(plan.valid[number - 1])
         except ValueError as error:

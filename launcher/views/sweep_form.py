@@ -95,8 +95,10 @@ def _submit_if_shown(
 def submit(request: HttpRequest, form: SweepForm, token: str, asked: str = "") -> Sweep:
     me, plan = person(request), form.plan
     sweep = sweeps.create(me, plan, form.typed, form.cleaned_data["retries"], token, asked)
-    detail = f"{plan.template.name}, {plan.run_count} runs on {', '.join(map(str, form.places))}"
-    cluster = form.places[0].access.cluster
+    detail = (
+        f"{plan.template.name}, {plan.run_count} runs on {', '.join(map(str, form.destinations))}"
+    )
+    cluster = form.destinations[0].access.cluster
     audit.note(me, "ask to run", f"Sweep {sweep.pk}", detail, cluster=cluster, request=request)
     enqueue(tasks.dispatch_sweep, sweep.pk)
     return sweep

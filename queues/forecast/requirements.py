@@ -36,10 +36,7 @@ class Requirements:
         self.shape = shape = _with_defaults(shape, partition, scheduling)
         self.is_exclusive = shape.exclusive or own.whole_nodes or usual.whole_nodes
         self.model = shape.gpu_model if shape.gpus else ""
-        per_cpu, per_node = partition.max_memory_per_cpu_mib, partition.max_memory_per_node_mib
-        if {per_cpu, per_node} <= {None, UNLIMITED}:
-            per_cpu, per_node = usual.most_memory_per_cpu_mib, usual.most_memory_per_node_mib
-        self._max_per_cpu, self.max_memory = per_cpu or UNLIMITED, per_node or UNLIMITED
+        self._max_per_cpu, self.max_memory = memory_limits(partition, scheduling)
         self.max_cpus = partition.max_cpus_per_node or UNLIMITED
 
         self.named = frozenset(hostlist.expand(shape.nodelist))
@@ -233,6 +230,15 @@ class Requirements:
                 self.least.tasks + more_tasks, self.least.gpus + more_gpus
             )
         return allocation
+
+
+def memory_limits(partition: Partition, scheduling: SchedulingRecord) -> tuple[float, float]:
+    """Returns MaxMemPerCPU and MaxMemPerNode. If a partition sets either, the cluster's are off."""
+    per_cpu, per_node = partition.max_memory_per_cpu_mib, partition.max_memory_per_node_mib
+    if {per_cpu, per_node} <= {None, UNLIMITED}:
+        usual = scheduling.policy
+        per_cpu, per_node = usual.most_memory_per_cpu_mib, usual.most_memory_per_node_mib
+    return per_cpu or UNLIMITED, per_node or UNLIMITED
 
 
 def _largest(most: int, fits: Callable[[int], bool]) -> int:

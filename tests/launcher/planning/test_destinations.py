@@ -1,4 +1,4 @@
-"""Where a form offers to run."""
+"""These tests cover where a form offers to run, and which points it refuses there."""
 
 
 def test_the_demo_says_before_submitting_what_it_cannot_run(preview, settings):

@@ -1,4 +1,4 @@
-"""What a plan may cost, and what it may run into."""
+"""Estimates what a plan may cost, when it would start, and what may delay it."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,13 +10,11 @@ from django.utils import timezone
 
 from launcher import catalog
 from launcher.core.resources import Resources
-from launcher.planning.places import Place
+from launcher.planning.destinations import Destination
 from launcher.planning.plan import Entry, Plan
 from queues import formatting, units
 from queues.access import visibility
 from queues.forecast.answer import Answer
-from queues.forecast.candidates import Candidate
-from queues.forecast.cluster_view import ClusterView
 from queues.forecast.start_estimator import StartEstimator
 from queues.limits import budgets
 from queues.limits.budget import Budget
@@ -35,7 +33,7 @@ class Cost:
 
     @property
     def against(self) -> str:
-        """What it is compared with, like "the 40 GPU-hours left to account ml"."""
+        """Names what the cost is compared with, like "the 40 GPU-hours left to account ml"."""
         budget = self.budget
         if budget.is_private:
             whole = f"{units.hours(budget.allocated)} {budget.unit}"
@@ -51,10 +49,10 @@ def hours(plan: Plan, resource: str, entries: Sequence[Entry] | None = None) -> 
 
 def costs(plan: Plan) -> list[Cost]:
     found: dict[tuple[str, str], Cost] = {}
-    for place, entries in _by_place(plan).items():
-        cluster = place.access.cluster
-        qos = cluster.qos.filter(name=place.qos).first()
-        for budget in _budgets(place):
+    for destination, entries in _by_destination(plan).items():
+        cluster = destination.access.cluster
+        qos = cluster.qos.filter(name=destination.qos).first()
+        for budget in _budgets(destination):
             factor = qos.usage_factor if qos and not budget.grant else 1
             spent = factor * hours(plan, budget.resource, entries)
             spent /= 1024 if budget.resource == "mem" else 1
@@ -64,51 +62,48 @@ def costs(plan: Plan) -> list[Cost]:
 
 
 def start_of(entry: Entry) -> Answer:
-    """If it were sent now, and alone."""
-    view = ClusterView(entry.place.access)
-    return StartEstimator(
-        Candidate(view, view.viewer, Resources.of(entry.point.values).request)
-    ).answer()
+    """Estimates the start of one run, if it were sent now and alone."""
+    return StartEstimator(entry.destination.candidate(Resources.of(entry.point.values))).answer()
 
 
-def clashes(plan: Plan) -> list[str]:
-    """None of these stops a run, but each may delay or spoil it."""
+def warnings_for(plan: Plan) -> list[str]:
+    """Lists what does not stop a run, but may delay or spoil it."""
     warnings = Counter(text for entry in plan.valid for text in entry.point.warnings)
     found = [
         text if count == len(plan.valid) else f"{text} ({count:,} of {len(plan.valid):,} points)"
         for text, count in warnings.items()
     ]
-    for place, entries in _by_place(plan).items():
-        found += (*_limits(plan, place, entries), *_maintenance(plan, place, entries))
-        found += _pulls(plan, place, entries)
+    for destination, entries in _by_destination(plan).items():
+        found += (*_limits(plan, destination, entries), *_maintenance(plan, destination, entries))
+        found += _image_pulls(plan, destination, entries)
     return list(dict.fromkeys(found))
 
 
-def _by_place(plan: Plan) -> dict[Place, list[Entry]]:
+def _by_destination(plan: Plan) -> dict[Destination, list[Entry]]:
     found = defaultdict(list)
     for entry in plan.valid:
-        found[entry.place].append(entry)
+        found[entry.destination].append(entry)
     return found
 
 
-def _budgets(place: Place) -> Iterator[Budget]:
+def _budgets(destination: Destination) -> Iterator[Budget]:
     charged = {
         budgets.key_of(quota.holder, quota.limit.resource)
-        for quota in place.quotas
+        for quota in destination.quotas
         if quota.holder and quota.limit.name == "GrpTRESMins"
     }
-    own = (one for one in place.access.associations if one.account == place.account)
+    own = (one for one in destination.access.associations if one.account == destination.account)
     accounts = {name for one in own for name in (one.account, *one.ancestors)}
-    for budget in budgets.visible(place.access, only_mine=True):
+    for budget in budgets.visible(destination.access, only_mine=True):
         grant = budget.grant
         is_granted = grant and grant.period[0] <= timezone.now() < grant.period[1]
         if budget.key in charged or (grant and is_granted and grant.account in accounts):
             yield budget
 
 
-def _limits(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator[str]:
+def _limits(plan: Plan, destination: Destination, entries: Sequence[Entry]) -> Iterator[str]:
     at_once = min(plan.concurrency, len(entries) * plan.repeats)
-    for quota in place.quotas:
+    for quota in destination.quotas:
         if quota.used is None or quota.limit.name in ("GrpTRESMins", "GrpWall"):
             continue
         largest = max(entry.demand.charged_to(quota) or 0 for entry in entries if entry.demand)
@@ -121,16 +116,16 @@ def _limits(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator[str]
             yield f"{quota.allowance}{in_use}, so {outcome}."
 
 
-def _maintenance(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator[str]:
+def _maintenance(plan: Plan, destination: Destination, entries: Sequence[Entry]) -> Iterator[str]:
     longest_s = max(entry.demand.time_s for entry in entries if entry.demand)
     whole_s = longest_s * math.ceil(plan.run_count / plan.concurrency)
-    pools = {entry.pool.names for entry in entries if entry.pool}
-    for window in visibility.visible_maintenance(place.access):
-        if all(names.isdisjoint(window.node_names) for names in pools):
+    selections = {entry.selection.names for entry in entries if entry.selection}
+    for window in visibility.visible_maintenance(destination.access):
+        if all(names.isdisjoint(window.node_names) for names in selections):
             continue
         before = window.starts_at - timezone.now()
-        is_all = all(names <= window.node_names for names in pools)
-        nodes = f"{'its' if is_all else 'some of its'} nodes in {place}"
+        is_all = all(names <= window.node_names for names in selections)
+        nodes = f"{'its' if is_all else 'some of its'} nodes in {destination}"
         begins = f"Maintenance takes {nodes} at {formatting.clock(window.starts_at)}."
         waits = f"{'wait' if is_all else 'may wait'} until {formatting.clock(window.ends_at)}"
         if before <= timedelta():
@@ -142,8 +137,8 @@ def _maintenance(plan: Plan, place: Place, entries: Sequence[Entry]) -> Iterator
             yield f"{begins} Runs that cannot end by then {waits}."
 
 
-def _pulls(plan: Plan, place: Place, entries: Sequence[Entry]) -> list[str]:
-    software = catalog.software(place.access.cluster.name, plan.template.name)
+def _image_pulls(plan: Plan, destination: Destination, entries: Sequence[Entry]) -> list[str]:
+    software = catalog.software(destination.access.cluster.name, plan.template.name)
     image = entries[0].point.values["container_image"] or software.container_image
     if plan.run_count > 1 and image and not image.startswith(("/", "~", "$")):
         return [f"Every run will pull {image}. Import it to a file once, and name that instead."]
