@@ -171,7 +171,7 @@ class SweepForm(forms.Form):
         }
         here = [partition.name for access, partition in usable.values() if access is self.access]
         if self.access and self._data.get("partition") not in here and self._wants_gpus:
-            gpus = {name: self._view(self.access).totals_in(name)["gres/gpu"] for name in here}
+            gpus = {name: self._view(self.access).pool(name).totals["gres/gpu"] for name in here}
             if here and not gpus[here[0]]:
                 here.sort(key=lambda name: -gpus[name])
         name = self._add_choice("partition", "Partition", here)

@@ -15,7 +15,7 @@ from launcher.core.resources import Resources
 from queues import formatting, units
 from queues.access.permissions import Access
 from queues.forecast import blockers
-from queues.forecast.answer import ObstacleType
+from queues.forecast.answer import Obstacle, ObstacleType
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.node_table import Hardware, NodeInfo
@@ -25,8 +25,9 @@ from queues.limits.descriptions import Quota
 from queues.models import Partition
 from queues.scheduler import hostlist
 
-# Slurm queues a job despite these, and starts it once an admin has put them right.
-_TEMPORARY = (ObstacleType.OUTAGE, ObstacleType.PARTITION)
+# Slurm queues a job despite the first two. It may well accept a reservation that is too new to be
+# stored, or is for a group whose members are not known, and it refuses any other at no cost.
+_ONLY_WARNINGS = (ObstacleType.OUTAGE, ObstacleType.PARTITION, ObstacleType.RESERVATION)
 
 
 def usable_partitions(access: Access) -> list[Partition]:
@@ -81,8 +82,8 @@ class Destination:
     def candidate(self, asked: Resources) -> Candidate:
         return Candidate(self.view, self.view.viewer, asked.request)
 
-    def check(self, asked: Resources) -> tuple[Demand, str]:
-        """Returns what the point counts for, and a warning or "".
+    def check(self, asked: Resources) -> tuple[Demand, tuple[str, ...]]:
+        """Returns what the point counts for, and warnings about it.
 
         Raises ValueError for what Slurm would refuse, or would accept and never start.
         """
@@ -90,19 +91,25 @@ class Destination:
         found = blockers.of(candidate)
         if shape := next((one for one in found if one.kind == ObstacleType.SHAPE), None):
             raise ValueError(self._too_few_nodes(candidate, asked) or shape.text)
-        if lasting := next((one for one in found if one.kind not in _TEMPORARY), None):
+        if lasting := next((one for one in found if one.kind not in _ONLY_WARNINGS), None):
             raise ValueError(lasting.text)
-        warning = next((one.text for one in found if one.kind == ObstacleType.OUTAGE), "")
-        if warning and (up := _suitable(candidate, candidate.pool.available_types)) < asked.nodes:
-            warning = f"It needs {asked.nodes} such nodes in {self}, and {up} are in service."
-        elif found and not warning:
-            warning = f"{self} is down, so its jobs will wait."
-        return blockers.least_demand(candidate), warning
+        warnings = tuple(self._warning(candidate, one) for one in found)
+        return blockers.least_demand(candidate), warnings
+
+    def _warning(self, candidate: Candidate, blocker: Obstacle) -> str:
+        if blocker.kind == ObstacleType.PARTITION:
+            return f"{self} is down, so its jobs will wait."
+        wanted, up = candidate.needs.min_nodes, _suitable(candidate, candidate.pool.available_types)
+        if blocker.kind == ObstacleType.OUTAGE and up < wanted:
+            return f"It needs {wanted} such nodes in {self}, and {up} are in service."
+        return blocker.text
 
     def _too_few_nodes(self, candidate: Candidate, asked: Resources) -> str:
         """Words the commonest refusal in the terms of the form. It returns "" for any other."""
         types = candidate.pool.types
-        if not types or asked.reservation or (able := _suitable(candidate, types)) >= asked.nodes:
+        is_capped = candidate.needs.is_exclusive and candidate.needs.max_cpus != math.inf
+        able = _suitable(candidate, types)
+        if not types or asked.reservation or is_capped or able >= asked.nodes:
             return ""
         hardware = [self._usable(node.hardware, asked.gpu_model) for node in types]
         model = formatting.model_name(asked.gpu_model) or "GPUs"

@@ -121,9 +121,7 @@ def _checked(destination: Destination, point: Point) -> Entry:
         for name in ("nodelist", "exclude"):
             if point.values[name]:
                 point.values[name] = destination.normalize(point.values[name])
-        demand, warning = destination.check(Resources.of(point.values))
-        if warning:
-            point.warnings += (warning,)
+        demand, point.warnings = destination.check(Resources.of(point.values))
     except ValueError as error:
         point.refusal = str(error)
         return Entry(destination, point)

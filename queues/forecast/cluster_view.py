@@ -1,6 +1,5 @@
 """A view holds one cluster as one person may see it, and serves the questions of one request."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -156,10 +155,6 @@ class ClusterView:
         """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down."""
         listed = self.partitions[partition].node_names
         return not self.nodes or np.count_nonzero(self.named(listed)) < len(listed)
-
-    def totals_in(self, partition: str) -> Counter[str]:
-        """Adds up a partition's nodes by resource. A blank name stands for the whole cluster."""
-        return self.pool(partition).totals
 
     @cached_property
     def unavailable(self) -> Mask:

@@ -132,6 +132,7 @@ class Search:
         # An event is a time, whether it is a gain, and the node's rank. Losses thus come first.
         arrivals = ((times.item(rank), True, rank) for rank in ranks.data)
         events = [next(arrivals)]
+        takes_the_first = needs.is_uniform and not needs.required
         tasks = gpus = 0
         while events and events[0][0] <= until:
             when, is_gain, rank = heapq.heappop(events)
@@ -145,7 +146,7 @@ class Search:
             offers.update({node: offer} if offer else {})
             if (following := self._next_change(node, when))[0] != UNKNOWN:
                 heapq.heappush(events, (*following, rank))
-            is_settled = not events or events[0][0] > when or (is_gain and needs.any_nodes_will_do)
+            is_settled = not events or events[0][0] > when or (is_gain and takes_the_first)
             if (
                 is_settled
                 and needs.is_covered_by(len(offers), tasks, gpus)

@@ -24,17 +24,12 @@ def of(view: ClusterView, job: Job, is_blocked: IsBlocked) -> Iterator[Obstacle]
     reason = reasons.explain(job.reason)
     if job.is_held and not (reason and reason.is_fatal):
         is_hold = reason and reason.kind == ObstacleType.HOLD
-        yield Obstacle(
-            ObstacleType.HOLD,
-            reason.text if reason and is_hold else "It is held until it is released.",
-        )
+        text = reason.text if reason and is_hold else "It is held until it is released."
+        yield Obstacle(ObstacleType.HOLD, text)
     begin = job.eligible_at or (job.expected_start_at if job.reason == "BeginTime" else None)
     if begin and begin.timestamp() > view.now and not job.dependency:
-        yield Obstacle(
-            ObstacleType.BEGIN,
-            f"It may not start before {formatting.clock(begin)}.",
-            begin.timestamp(),
-        )
+        text = f"It may not start before {formatting.clock(begin)}."
+        yield Obstacle(ObstacleType.BEGIN, text, begin.timestamp())
     if job.dependency:
         yield from _dependencies(view, job, is_blocked, (job,))
     if job.array_job_id and (throttle := re.search(r"%([0-9]+)\]", job.display_id)):
@@ -48,12 +43,9 @@ def _throttle(view: ClusterView, job: Job, most: int) -> Iterator[Obstacle]:
         times = ends_of(view.snapshot, running, view.now)
         decisive = np.lexsort((jobs.id[running], times))[-most]
         first, until = view.job(running.item(decisive)), times.item(decisive)
-        ends = (
-            ""
-            if until == UNKNOWN
-            else f" The next goes when {name_jobs([first])} ends, by {clock(until)}."
-        )
-        text = f"Its array may run {most} at once, and runs {len(running)}.{ends}"
+        text = f"Its array may run {most} at once, and runs {len(running)}."
+        if until != UNKNOWN:
+            text += f" The next goes when {name_jobs([first])} ends, by {clock(until)}."
         yield Obstacle(ObstacleType.THROTTLE, text, until, jobs=(first,))
 
 

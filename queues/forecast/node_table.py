@@ -119,6 +119,7 @@ class NodePool:
 
     @cached_property
     def totals(self) -> Counter[str]:
+        """Adds up the nodes by resource, under the names that TRES have."""
         totals: Counter[str] = Counter()
         for node, count in self.types.items():
             each = Counter(f"gres/gpu:{model}" for model in node.hardware.gpus)

@@ -37,7 +37,7 @@ def factors(candidate: Candidate, demand: Demand) -> dict[str, float] | None:
     )
     waited_s = max(0, view.now - since.timestamp()) if since else 0
     qos, partitions = candidate.submitter.limits.qos_named(request.qos), view.partitions.values()
-    everywhere, here = view.totals_in(""), view.totals_in(candidate.partition.name)
+    everywhere, here = view.pool("").totals, view.pool(candidate.partition.name).totals
     size = sum(min(1, (demand.of(r) or 0) / max(1, everywhere[r])) for r in ("node", "cpu")) / 2
     shares = {
         "fairshare": (own and own.fair_share) or 0,

@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from queues.forecast.node_table import Hardware, NodeInfo
@@ -32,7 +31,7 @@ class Requirements:
     ) -> None:
         own, usual = partition.policy, scheduling.policy
         self._partition, self._scheduling = partition, scheduling
-        self._taken, self._offered = dict[object, Capacity](), dict[object, NodeShare | None]()
+        self._offered: dict[object, NodeShare | None] = {}
         self.shape = shape = _with_defaults(shape, partition, scheduling)
         self.is_exclusive = shape.exclusive or own.whole_nodes or usual.whole_nodes
         self.model = shape.gpu_model if shape.gpus else ""
@@ -69,11 +68,6 @@ class Requirements:
         """Says whether every node is given the same share."""
         return not (self.tasks or self.gpus)
 
-    @cached_property
-    def any_nodes_will_do(self) -> bool:
-        """Says whether the first nodes with room settle the matter."""
-        return self.is_uniform and not self.required
-
     @property
     def packing_orders(self) -> tuple[tuple[int, int], ...]:
         """Nodes are ranked by the fields of their shares: by tasks first, or else by GPUs first."""
@@ -84,9 +78,7 @@ class Requirements:
         return (*node.preference[2:], *node.preference) if self.is_exclusive else node.preference
 
     def takes(self, node: Hardware, share: NodeShare) -> Capacity:
-        if (node, share) not in self._taken:
-            self._taken[node, share] = self._takes(node, share)
-        return self._taken[node, share]
+        return self._takes(node, share)[0]
 
     def offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
         """Returns the largest share that fits into what is free on a node, if any does."""
@@ -94,7 +86,8 @@ class Requirements:
             self._offered[node, free] = self._offer(node, free)
         return self._offered[node, free]
 
-    def _takes(self, node: Hardware, share: NodeShare) -> Capacity:
+    def _takes(self, node: Hardware, share: NodeShare) -> tuple[Capacity, int]:
+        """Also returns the CPUs before rounding to cores, which is what MaxCPUsPerNode limits."""
         shape = self.shape
         cpus = max(share.tasks * (shape.cpus_per_task or 1), share.gpus * (shape.cpus_per_gpu or 0))
         memory, per = shape.memory_mib or 0, shape.memory_per
@@ -102,21 +95,20 @@ class Requirements:
             wanted = memory * {"node": 1, "cpu": cpus, "gpu": share.gpus}[per]
             cpus = max(cpus, math.ceil(wanted / self._max_per_cpu))
             memory, per = (wanted, "node") if memory > self._max_per_cpu else (memory, per)
-        if self._scheduling.whole_cores:
+        asked = cpus = max(cpus, node.cpus) if self.is_exclusive else cpus
+        if self._scheduling.whole_cores and not self.is_exclusive:
             cpus += -cpus % node.threads_per_core
-        cpus = max(cpus, node.cpus) if self.is_exclusive else cpus
         memory *= {"node": 1, "cpu": cpus, "gpu": share.gpus}[per]
         if shape.memory_mib == 0:
             memory = int(min(node.memory_mib, self.max_memory))
-        return Capacity(cpus, memory, share.gpus)
+        return Capacity(cpus, memory, share.gpus), asked
 
     def _offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
         def fits(share: NodeShare) -> bool:
-            taken = self.takes(node, share)
+            taken, cpus = self._takes(node, share)
             return (
                 taken.gpus <= free.gpus
-                and taken.cpus
-                <= (free.cpus if self.is_exclusive else min(free.cpus, self.max_cpus))
+                and cpus <= min(free.cpus, self.max_cpus)
                 and taken.memory_mib <= min(free.memory_mib, self.max_memory)
             )
 
@@ -125,9 +117,7 @@ class Requirements:
             return None
         if self.gpus:
             most = min(self.gpus, free.gpus)
-            share = NodeShare(
-                share.tasks, _largest(most, lambda n: fits(NodeShare(share.tasks, n)))
-            )
+            share = share._replace(gpus=_largest(most, lambda n: fits(share._replace(gpus=n))))
         if self.tasks:
             most = min(self.tasks, self.shape.tasks_per_node or self.tasks, free.cpus)
             tasks = _largest(most, lambda n: fits(self._share(n, share.gpus)))
@@ -168,11 +158,8 @@ class Requirements:
                 for_gpus = math.ceil((self.gpus - gpus) / offer.gpus) if self.gpus else 0
                 wanted = max(1, self.min_nodes - nodes, for_tasks, for_gpus)
                 chosen[node] = count = min(count, wanted)
-                nodes, tasks, gpus = (
-                    nodes + count,
-                    tasks + count * offer.tasks,
-                    gpus + count * offer.gpus,
-                )
+                nodes += count
+                tasks, gpus = tasks + count * offer.tasks, gpus + count * offer.gpus
                 if nodes > self.max_nodes:
                     break
                 if count == wanted:
@@ -219,16 +206,15 @@ class Requirements:
         )
 
     def _spread(self, offers: Allocation) -> Allocation:
-        tasks = max(0, (self.tasks or 0) - len(offers) * self.least.tasks)
-        gpus = max(0, self.gpus - len(offers) * self.least.gpus)
+        least = self.least
+        tasks = max(0, (self.tasks or 0) - len(offers) * least.tasks)
+        gpus = max(0, self.gpus - len(offers) * least.gpus)
         allocation = {}
         for node, most in offers.items():
-            more_tasks = min(tasks, most.tasks - self.least.tasks)
-            more_gpus = min(gpus, most.gpus - self.least.gpus)
+            more_tasks = min(tasks, most.tasks - least.tasks)
+            more_gpus = min(gpus, most.gpus - least.gpus)
             tasks, gpus = tasks - more_tasks, gpus - more_gpus
-            allocation[node] = self._share(
-                self.least.tasks + more_tasks, self.least.gpus + more_gpus
-            )
+            allocation[node] = self._share(least.tasks + more_tasks, least.gpus + more_gpus)
         return allocation
 
 

@@ -74,7 +74,7 @@ def _changes(estimator: StartEstimator, candidate: Candidate) -> Iterator[tuple[
                 yield f"Move it to QOS {qos}", f"QOS={qos}", replace(request, qos=qos)
         elif allowed is not None and (not allowed or request.qos in allowed):
             moved = replace(request, partition=partition.name)
-            if request.shape.gpus or not candidate.view.totals_in(partition.name)["gres/gpu"]:
+            if request.shape.gpus or not candidate.view.pool(partition.name).totals["gres/gpu"]:
                 yield f"Move it to partition {partition}", f"Partition={partition}", moved
 
 

@@ -50,8 +50,15 @@ def test_three_hundred_random_requests(contest):
 
 SMALL = {
     **dict.fromkeys(("qos", "gpu_model", "nodelist", "exclude", "features", "reservation"), ""),
-    **{"partition": "cpu", "account": "", "nodes": 1, "tasks_per_node": 1, "cpus_per_task": 2},
-    **{"gpus_per_node": 0, "memory": 1000, "time": 300, "exclusive": False},
+    "partition": "cpu",
+    "account": "",
+    "nodes": 1,
+    "tasks_per_node": 1,
+    "cpus_per_task": 2,
+    "gpus_per_node": 0,
+    "memory": 1000,
+    "time": 300,
+    "exclusive": False,
 }
 PARTITIONS = {
     "lean": "MaxMemPerCPU=1000",
@@ -108,8 +115,9 @@ def test_the_launcher_refuses_and_counts_what_slurm_does(version, add_cluster, t
             choice = view.access.account_choices(partition)[0]
             asked = Resources(**SMALL | point | {"account": choice.account, "qos": choice.qos[0]})
             try:
-                demand, _ = Destination(view, partition, asked.account, asked.qos).check(asked)
-                said[str(point)] = demand.cpus
+                destination = Destination(view, partition, asked.account, asked.qos)
+                demand, warnings = destination.check(asked)
+                said[str(point)] = None if warnings else demand.cpus
             except ValueError:
                 said[str(point)] = None
             happened[str(point)] = cpus_given(lab, asked)

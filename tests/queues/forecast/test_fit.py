@@ -200,6 +200,13 @@ def test_licences_count(fit, slurm, hold):
     assert [fit(f"-L ansys:{n}")[0]["verdict"] for n in (2, 3, 11)] == ["now", "later", "never"]
 
 
+def test_licences_that_no_visible_job_holds_free_at_no_known_time(fit, slurm):
+    slurm.all_licenses = [LicenseRecord(name="ansys", total=10, free=2)]
+    (option,) = fit("-L ansys:3")
+    assert option["verdict"] == "unknown"
+    assert option["explanation"] == "It needs 3 ansys licences, and 2 of 10 are free."
+
+
 @pytest.mark.parametrize("line", ["--gres=shard:1", "-C '[a|b]'", "--switches=1", "--begin=noon"])
 def test_what_it_cannot_judge_is_never_called_a_fit(fit, line):
     assert fit(line)[0]["verdict"] == "unknown"
@@ -266,6 +273,12 @@ def test_shares_of_a_node_are_shared_with_their_jobs(fit, slurm, hold):
     slurm.add_partition("main", max_cpus_per_node=16)
     hold("g2", cpus=12)
     assert [fit(f"-w g2 -c{cpus}")[0]["verdict"] for cpus in (4, 6)] == ["now", "later"]
+
+
+def test_max_cpus_per_node_counts_before_rounding_and_rules_out_whole_nodes(fit, slurm):
+    slurm.add_partition("main", max_cpus_per_node=15)
+    verdicts = [fit(line)[0]["verdict"] for line in ("-c15", "-c16", "--exclusive")]
+    assert verdicts == ["now", "never", "never"]
 
 
 def test_where_nothing_is_enforced_any_account_will_do(fit, slurm):

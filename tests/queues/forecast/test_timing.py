@@ -19,22 +19,24 @@ from tests.scale.cluster import Generated
 from tests.support.fake import now
 
 
-def earliest_by_trying_everything(candidate, bookings_on):
-    view, needs, duration_s = candidate.view, candidate.needs, candidate.duration_s
-    nodes = [view.nodes[row] for row in candidate.pool.available.tolist()]
+def allocate_by_trying_every_node(candidate, bookings_on, at):
+    view, needs, offers = candidate.view, candidate.needs, {}
+    for node in map(view.nodes.__getitem__, sorted(candidate.pool.available.tolist())):
+        free = view.timeline.capacity(node, at, needs.model)
+        for booking in (one for one in bookings_on(node) if one.overlaps(at, candidate.duration_s)):
+            free = free.less(booking.part or Capacity.of(node.hardware, ""))
+        if free.cpus > 0 and (offer := needs.offer(node.hardware, free)):
+            offers[node] = offer
+    return needs.pack(offers)
+
+
+def earliest_by_trying_every_moment(candidate, bookings_on):
+    view = candidate.view
     ends = {end_of(job, view.now) for job in view.jobs.filter(Job.HOLDING)}
-    ends |= {booking.end for node in nodes for booking in bookings_on(node)}
-    for at in sorted({view.now, *ends} - {UNKNOWN}):
-        offers = {}
-        for node in nodes:
-            free = view.timeline.capacity(node, at, needs.model)
-            for booking in (one for one in bookings_on(node) if one.overlaps(at, duration_s)):
-                free = free.less(booking.part or Capacity.of(node.hardware, ""))
-            if free.cpus > 0 and (offer := needs.offer(node.hardware, free)):
-                offers[node] = offer
-        if needs.pack(offers):
-            return at
-    return UNKNOWN
+    ends |= {one.end for row in range(len(view.nodes)) for one in bookings_on(view.nodes[row])}
+    moments = sorted({view.now, *ends} - {UNKNOWN})
+    fitting = (at for at in moments if allocate_by_trying_every_node(candidate, bookings_on, at))
+    return next(fitting, UNKNOWN)
 
 
 def test_the_start_is_the_first_moment_with_room(add_cluster):
@@ -53,16 +55,18 @@ def test_the_start_is_the_first_moment_with_room(add_cluster):
         shape = replace(shape, gpus=draw.choice((0, 1, 4, 8)), exclusive=draw.random() < 0.15)
         if draw.random() < 0.3:
             shape = replace(shape, gpus=draw.choice((3, 20, 60)), gpus_per="job", max_nodes=None)
+            shape = replace(shape, tasks=draw.choice((None, 30, 300)))
         partition, hours = draw.choice(("h100", "spare")), draw.choice((1, 4, 12, 22))
         request = Request(
             shape=shape, time_s=3600 * hours, partition=partition, account="acct000", qos="normal"
         )
         estimator = StartEstimator(Candidate(view, view.viewer, request))
         plans = jobs_ahead.plans(estimator.candidate, estimator.ahead)
-        expected = earliest_by_trying_everything(
-            estimator.candidate,
-            lambda node, plans=plans: [*view.bookings_on(node), *plans.on(node)],
-        )
+        search = jobs_ahead.search(estimator.candidate, frozenset(), plans)
+        expected = earliest_by_trying_every_moment(estimator.candidate, search.bookings)
         assert estimator.answer().start == expected, request
+        for at in (view.now, view.now + 8 * 3600):
+            everywhere = allocate_by_trying_every_node(estimator.candidate, search.bookings, at)
+            assert search.at(at) == everywhere, request
         starts.add(expected)
     assert len(starts) > 15
