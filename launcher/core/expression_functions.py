@@ -1,5 +1,3 @@
-"""A template's expressions can call these functions."""
-
 import itertools
 import math
 from typing import Any

@@ -1,5 +1,3 @@
-"""Reads the text that was typed into a template's fields."""
-
 from typing import Any
 
 from launcher.core import figures, patterns, value_lists, values, yaml_configs

@@ -2,27 +2,23 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from launcher.logs import text
 from launcher.logs.log import Log
-from launcher.logs.log_result import Status
 from launcher.logs.signatures import CANCELLATION, FAILURES, Priority, Signature
 
 _Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pattern captured
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Cause:
-    status: Status
-    priority: Priority
-    message: str
+@dataclass(frozen=True, kw_only=True)
+class Cause(Signature):
+    """A cause is a signature that was found, with its message filled in."""
+
     lines: tuple[str, ...]
     offset: int
-    survivable: bool  # programs print it and carry on
-    only_at_start: bool  # it explains nothing once the benchmark runs
-    failed_node: str = ""
+    failed_node: str
 
 
 def causes_in(log: Log) -> list[Cause]:
@@ -68,12 +64,8 @@ def _cause(signature: Signature, hits: list[_Hit]) -> Cause | None:
     hits.sort()
     offset, _, captured = hits[0]
     return Cause(
-        status=signature.status,
-        priority=signature.priority,
-        message=text.clip(signature.message.format(*captured)),
+        **vars(replace(signature, message=text.clip(signature.message.format(*captured)))),
         lines=tuple(dict.fromkeys(text.clip(line) for _, line, _ in hits))[: text.MAX_LINES],
         offset=offset,
-        survivable=signature.survivable,
-        only_at_start=signature.only_at_start,
         failed_node=captured[0] if signature.priority is Priority.NODE_LOST else "",
     )

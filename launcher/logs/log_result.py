@@ -1,5 +1,3 @@
-"""Every log reader returns a LogResult."""
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum

@@ -104,7 +104,6 @@ class Output:
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
-    """Yields where each prefix in the text starts and ends."""
     return (match.span() for match in _ANY.finditer(text))
 
 

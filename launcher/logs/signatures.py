@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from functools import partial
 
 from launcher.logs.log_result import Status
 
@@ -20,7 +21,7 @@ class Priority(IntEnum):
     CANCELLED = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Signature:
     status: Status
     priority: Priority
@@ -28,9 +29,13 @@ class Signature:
     needles: tuple[str, ...]  # plain text, which is many times faster to look for than a pattern
     pattern: str = ""
     unless: str = ""
-    survivable: bool = False
-    only_at_start: bool = False
+    survivable: bool = False  # programs print it and carry on
+    only_at_start: bool = False  # it explains nothing once the benchmark runs
 
+
+_bad_setup = partial(Signature, Status.CONFIG_ERROR, Priority.SETUP)
+_crash = partial(Signature, Status.CRASHED, Priority.OWN_ERROR)
+_vague_crash = partial(Signature, Status.CRASHED, Priority.VAGUE)
 
 _EXCEPTION = r"^((?:[\w.]{0,100}(?:Error|Exception)): .{0,200})"
 # Exceptions that only pass on a signal, or the loss of another rank.
@@ -91,17 +96,13 @@ FAILURES = (
         ("out of memory'",),
         r"(?i)(?:cuda|hip) failure",
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "srun does not know the container options, so pyxis is not installed on this cluster. "
         "Use Apptainer, or no container.",
         ("unrecognized option",),
         r"unrecognized option ['\"`‘]?--container-",
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "Slurm does not have the MPI plugin that was asked for. Choose one from `srun --mpi=list`.",
         (
             "plugin name for mpi/",
@@ -113,9 +114,7 @@ FAILURES = (
         survivable=True,
         only_at_start=True,
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "The module {} does not exist on this cluster. Look for its name with `module avail`.",
         ("module(s) are unknown", "Unable to locate a modulefile"),
         r"(?:unknown:|modulefile for) ['\"]?([^\s'\"]{1,100})",
@@ -123,25 +122,19 @@ FAILURES = (
         only_at_start=True,
     ),
     # Lmod wraps its messages to the terminal's width.
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "A module could not be loaded. Look for its name with `module spider`.",
         ("Lmod has detected the following error",),
         unless=r"unknown: \S",
         survivable=True,
         only_at_start=True,
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "The program {} was not found on the node. Give its full path, or load its module.",
         ("execve(): ",),
         r"execve\(\): (.{1,200}?): No such file",
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "The program {} was not found on the node. Give its full path, or load its module.",
         (": command not found", ": not found"),
         r"(?:^|: )([^\s:]{1,200}): (?:command )?not found$",
@@ -149,9 +142,7 @@ FAILURES = (
         survivable=True,
         only_at_start=True,
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "The job's script could not find {} on the node. Check the path.",
         (": No such file or directory",),
         r": line [0-9]{1,6}: (?:exec: )?([^\s:]{1,200}): No such file",
@@ -159,40 +150,30 @@ FAILURES = (
         survivable=True,
         only_at_start=True,
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "The library {} was not found on the node. Load the modules the program was built with.",
         ("error while loading shared libraries",),
         r"shared libraries: ([^\s:]{1,200})",
         survivable=True,
     ),
-    Signature(
-        Status.CONFIG_ERROR,
-        Priority.SETUP,
+    _bad_setup(
         "The Python module {} is not installed. Use an environment or an image that has it.",
         ("No module named ",),
         r"(?:^ModuleNotFoundError|python[0-9.]{0,5}):.{0,200}?No module named '?([\w.]{1,100})",
         survivable=True,
     ),
-    Signature(
-        Status.CRASHED,
-        Priority.OWN_ERROR,
+    _crash(
         "The program crashed: {}.",
         ("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exception"),
         r"(Segmentation fault|Bus error|Illegal instruction|Floating point exception)",
     ),
-    Signature(
-        Status.CRASHED,
-        Priority.OWN_ERROR,
+    _crash(
         "The program crashed: {}.",
         ("(SIGSEGV)", "(SIGBUS)", "(SIGILL)", "illegal memory access"),
         r"(SIGSEGV|SIGBUS|SIGILL|illegal memory access)",
         unless="Test (?:CUDA|HIP) failure|NCCL WARN",
     ),
-    Signature(
-        Status.CRASHED,
-        Priority.OWN_ERROR,
+    _crash(
         "The program stopped with {}",
         ("Error: ", "Exception: "),
         _EXCEPTION,
@@ -248,23 +229,17 @@ FAILURES = (
         survivable=True,
         only_at_start=True,
     ),
-    Signature(
-        Status.CRASHED,
-        Priority.VAGUE,
+    _vague_crash(
         "The program stopped with a Python traceback.",
         ("Traceback (most recent call last)",),
         survivable=True,
     ),
-    Signature(
-        Status.CRASHED,
-        Priority.VAGUE,
+    _vague_crash(
         "A task ended with exit status {}.",
         ("Exited with exit code",),
         r"srun: error: .{0,300}Exited with exit code ([0-9]{1,3})",
     ),
-    Signature(
-        Status.CRASHED,
-        Priority.VAGUE,
+    _vague_crash(
         "A task failed, and the others were stopped.",
         (
             "DUE TO TASK FAILURE",

@@ -1,5 +1,3 @@
-"""Builds the report that a node check's page shows."""
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

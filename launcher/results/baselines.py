@@ -1,5 +1,3 @@
-"""Pins a sweep as a person's baseline, and counts regressions against baselines."""
-
 from typing import Any
 
 from django.db import transaction

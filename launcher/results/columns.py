@@ -88,7 +88,7 @@ def distinguishing(
         *(Column(key, label) for key, label in _LAST_RESORT.items()),
     ]
     second = [column for column in second if column not in first]
-    differing = [column for column in (*first, *second) if _differs(points, column)]
+    differing = [column for column in (*first, *second) if distinct(points, [column]) > 1]
     chosen = [column for column in differing if column in first]
     told_apart = distinct(points, chosen)
     for column in differing[len(chosen) :]:
@@ -101,11 +101,6 @@ def distinguishing(
 def distinct(points: Sequence[Mapping[str, Any]], columns: Sequence[Column]) -> int:
     keys = [column.key for column in columns]
     return len({tuple(map(point.get, keys)) for point in points})
-
-
-def _differs(points: Sequence[Mapping[str, Any]], column: Column) -> bool:
-    key = column.key
-    return len({point.get(key) for point in points}) > 1
 
 
 def shape(point: Mapping[str, Any]) -> str:

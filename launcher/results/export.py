@@ -50,13 +50,8 @@ def as_csv(sweeps: Sequence[Sweep], runs: QuerySet[Run]) -> str:
             for key, figure in by_id[one["sweep_id"]].figures.items()
         }
         own = {f"parameter {k}" if k in one else k: v for k, v in parameters.items()}
-        lines.append(
-            {
-                **one,
-                **own,
-                **{f"figure {k}" if k in one | own else k: v for k, v in figures.items()},
-            }
-        )
+        taken = one | own
+        lines.append(taken | {f"figure {k}" if k in taken else k: v for k, v in figures.items()})
     names = list(dict.fromkeys(name for line in lines for name in line))
     text = io.StringIO()
     writer = csv.writer(text)

@@ -20,7 +20,6 @@ _STATES = {
 
 
 def run_fields(result: LogResult) -> dict[str, Any]:
-    """Returns the fields of a Run that follow from the result."""
     return {
         "state": _STATES.get(result.status, Run.State.FAILED),
         "cause": "" if result.status == Status.OK else result.status,

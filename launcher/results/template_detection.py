@@ -1,5 +1,3 @@
-"""Detects which template's benchmark wrote an imported log."""
-
 from collections.abc import Iterable, Mapping
 
 from launcher.core import figures

@@ -1,5 +1,3 @@
-"""Runs a sweep again on a schedule."""
-
 from datetime import datetime, timedelta
 
 from django.db import transaction

@@ -1,5 +1,3 @@
-"""Shows and handles the form for importing logs."""
-
 import secrets
 import time
 from collections import Counter

@@ -1,5 +1,3 @@
-"""Builds the preview of the plan that a sweep's form shows."""
-
 from typing import Any
 
 from launcher.planning import estimates

@@ -1,5 +1,3 @@
-"""Shows and exports the table and plots of one or more sweeps."""
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,5 +1,3 @@
-"""Shows a run and its log, and cancels or retries it."""
-
 from urllib.parse import urlencode
 
 from django.db.models import Q

@@ -1,5 +1,3 @@
-"""Shows the form for a new sweep, and submits it."""
-
 import secrets
 
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict

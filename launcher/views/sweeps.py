@@ -1,5 +1,3 @@
-"""Lists sweeps, shows one, and handles the actions on it."""
-
 from typing import Any
 
 from django.contrib import messages

@@ -1,5 +1,3 @@
-"""Reads nanotron's training log."""
-
 import math
 import re
 from collections.abc import Iterator, Mapping

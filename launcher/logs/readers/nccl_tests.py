@@ -1,5 +1,3 @@
-"""Reads the output of NVIDIA's nccl-tests."""
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,5 +1,3 @@
-"""Reads the output of the OSU micro-benchmarks."""
-
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,9 +1,8 @@
-"""Charts a cluster's samples over time."""
-
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from django.utils import timezone
 
@@ -17,6 +16,7 @@ from queues.web.charts import axes
 from queues.web.charts.chart import Chart, Layer, Tip
 
 Value = Callable[[Sample], float | None]
+Tooltip = Callable[[Sample], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,14 +62,7 @@ class Trends:
         return found
 
     def _allocation(self, title: str, field: str, resource: Resource) -> Chart:
-        def total(sample: Sample) -> float:
-            return float(getattr(sample, field))
-
-        def allocated(sample: Sample) -> float:
-            return float(getattr(sample, f"{field}_allocated"))
-
-        def out(sample: Sample) -> float:
-            return float(getattr(sample, f"{field}_out"))
+        total, allocated, out = (attrgetter(field + end) for end in ("", "_allocated", "_out"))
 
         def tip(sample: Sample) -> str:
             text = f"{resource.figure(allocated(sample))} of {resource.words(total(sample))}"
@@ -83,14 +76,7 @@ class Trends:
             Layer("busy", "Allocated", self._area(allocated, scale)),
         ]
         share = self._mean(allocated) / (self._mean(total) or 1)
-        return Chart(
-            title,
-            f"{share:.0%} allocated on average",
-            self.axis,
-            scale.ticks,
-            layers,
-            self._tips(tip),
-        )
+        return self._chart(title, f"{share:.0%} allocated on average", scale, layers, tip)
 
     def idleness(self) -> Chart:
         """Charts the idle GPUs, stacked by cause."""
@@ -111,7 +97,7 @@ class Trends:
             )
             for at, cause in enumerate(seen)
         ]
-        return Chart("Idle GPUs", "", self.axis, scale.ticks, layers[::-1], self._tips(tip))
+        return self._chart("Idle GPUs", "", scale, layers[::-1], tip)
 
     def idle_hours(self, cause: Cause) -> float:
         return float(sum(one.idle_gpus.get(cause, 0) * one.weight_s for one in self.samples) / 3600)
@@ -123,9 +109,9 @@ class Trends:
             Layer("busy", "Running", self._area(lambda sample: sample.running, scale)),
             Layer("line", "Waiting", self._line(lambda sample: sample.waiting, scale)),
         ]
-        tips = self._tips(lambda one: f"{one.running:,.0f} running, {one.waiting:,.0f} waiting")
+        tip = "{0.running:,.0f} running, {0.waiting:,.0f} waiting".format
         summary = f"{self._mean(lambda sample: sample.waiting):,.0f} waiting on average"
-        return Chart("Jobs", summary, self.axis, scale.ticks, layers, tips)
+        return self._chart("Jobs", summary, scale, layers, tip)
 
     def _waits(self) -> Chart:
         def mean(sample: Sample) -> float | None:
@@ -147,7 +133,7 @@ class Trends:
         ]
         started = sum(sample.started for sample in self.samples)
         summary = _waited(started, sum(sample.total_wait_s for sample in self.samples))
-        return Chart("Waits", summary, self.axis, scale.ticks, layers, self._tips(tip))
+        return self._chart("Waits", summary, scale, layers, tip)
 
     @property
     def collected(self) -> str:
@@ -158,15 +144,14 @@ class Trends:
         weighted = sum(value(sample) * sample.weight_s for sample in self.samples)
         return weighted / sum(sample.weight_s for sample in self.samples)
 
-    def _tips(self, tip: Callable[[Sample], str]) -> list[Tip]:
-        return [
-            Tip(
-                self.axis.place(sample.starts_at),
-                self._span_width,
-                f"{self._when(sample)}\n{tip(sample)}",
-            )
-            for sample in self.samples
+    def _chart(
+        self, title: str, summary: str, scale: axes.Scale, layers: list[Layer], tip: Tooltip
+    ) -> Chart:
+        tips = [
+            Tip(self.axis.place(one.starts_at), self._span_width, f"{self._when(one)}\n{tip(one)}")
+            for one in self.samples
         ]
+        return Chart(title, summary, self.axis, scale.ticks, layers, tips)
 
     def _when(self, sample: Sample) -> str:
         when = f"{units.duration(sample.span_s)} from {formatting.clock(sample.starts_at)}"
