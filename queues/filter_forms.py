@@ -47,7 +47,7 @@ class Choice(forms.ChoiceField):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Choice":
         """Shares the choices between forms, which is safe because `offer` replaces them."""
-        return forms.Field.__deepcopy__(self, memo)  # type: ignore[return-value]
+        return forms.Field.__deepcopy__(self, memo)
 
     def offer(self, options: Mapping[str, str]) -> None:
         self._options = options

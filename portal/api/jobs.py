@@ -25,9 +25,8 @@ from portal.api.validation import (
 )
 from queues import schema, tasks
 from queues.access import acting, audit
-from queues.access.identities import identity
 from queues.access.permissions import Access
-from queues.access.visibility import jobs_on, visible_clusters
+from queues.access.visibility import accesses, jobs_on
 from queues.forecast import fit
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.forms import RequestForm
@@ -139,7 +138,7 @@ def why_it_waits(request: HttpRequest, cluster: str, job_id: Id) -> Json:
 def where_it_fits(request: HttpRequest, paging: Query[Paging], cluster: str = "") -> Json:
     """Lists where the request fits under your accounts and limits, with the best place first."""
     validate(form := RequestForm(request.GET))
-    everywhere = (Access(c, identity(request.user, c)) for c in visible_clusters(request.user))
+    everywhere = accesses(request.user)
     views = map(ClusterView, [access_to(request, cluster)] if cluster else everywhere)
     ranked = fit.ranked([(view, view.viewer) for view in views], form.request)
     return paginate(request, paging, schema.options(ranked), dict)

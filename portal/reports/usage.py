@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from typing import Any
 
 import numpy as np
 from django import forms
@@ -142,7 +143,9 @@ def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, floa
             "gpus_awaited": waits * jobs.tasks * gpus,
         }
         owners, groups = periods.group_by_owner(cluster, jobs)
-        columns = {key: np.bincount(groups, amount) for key, amount in amounts.items()}
+        columns: dict[str, Any] = {
+            key: np.bincount(groups, amount) for key, amount in amounts.items()
+        }
         waited_h = waits * np.nan_to_num(timezone.now().timestamp() - jobs.eligible_s) / 3600
         columns["longest_wait_hours"] = np.zeros(len(owners))
         np.maximum.at(columns["longest_wait_hours"], groups, waited_h)

@@ -58,7 +58,7 @@ def job_mask(access: Access, snapshot: Snapshot, *, only_own: bool = False) -> M
         return np.ones(len(jobs), np.bool_)
     if not me.user:
         return np.zeros(len(jobs), np.bool_)
-    own = jobs.user.codes == jobs.user.code(me.user)
+    own: Mask = jobs.user.codes == jobs.user.code(me.user)
     return own | jobs.account.isin(me.coordinates) if me.coordinates and not only_own else own
 
 

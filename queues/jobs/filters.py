@@ -9,7 +9,8 @@ import numpy as np
 from django.db.models import Case, Q, QuerySet, When
 
 from queues.jobs import search_index
-from queues.models import Job, Placement, SearchTerm
+from queues.jobs.search_index import JobField
+from queues.models import Job, Placement
 from queues.scheduler import job_ids, states
 from queues.snapshot.columns import Categorical, Mask
 from queues.snapshot.tables import Jobs, Snapshot
@@ -52,9 +53,9 @@ class JobFilter:
     def q(self) -> Q:
         q = Q()
         if self.user:
-            q &= search_index.equal_to(SearchTerm.JobField.USER, self.user)
+            q &= search_index.equal_to(JobField.USER, self.user)
         if self.account:
-            q &= search_index.equal_to(SearchTerm.JobField.ACCOUNT, self.account)
+            q &= search_index.equal_to(JobField.ACCOUNT, self.account)
         if self.partition:
             q &= search_index.in_partition(self.partition)
         if self.reservation:  # the second condition lets the database use a partial index
@@ -71,7 +72,7 @@ class JobFilter:
         if self.name_part:
             q &= search_index.name_contains(self.name_part)
         for word in self.words:
-            is_user = search_index.equal_to(SearchTerm.JobField.USER, word)
+            is_user = search_index.equal_to(JobField.USER, word)
             q &= search_index.name_contains(word) | is_user | with_id(word)
         if self.ended_since:
             q &= Q(over_at=None) | Q(over_at__gte=self.ended_since)

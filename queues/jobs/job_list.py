@@ -35,6 +35,7 @@ class Page:
     start_index: int
     pks: list[int]  # of the first job of each row
     found: int  # rows in the list, as far as it was read
+    is_folded: bool
     is_read_through: bool
     leaves_out_history: bool
 
@@ -126,7 +127,7 @@ class JobList:
         start = (number - 1) * size
         here = pks[np.sort(firsts)[start : start + size]].tolist()
         is_cut = self._has_more_than_is_sorted and not self.order.includes_all_history
-        return Page(number, start + 1, here, len(firsts), len(pks) < limit, is_cut)
+        return Page(number, start + 1, here, len(firsts), folded, len(pks) < limit, is_cut)
 
     def __iter__(self) -> Iterator[Job]:
         """Yields all the jobs from the database, however long that takes."""

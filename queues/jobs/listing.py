@@ -1,7 +1,7 @@
 """This module turns a page of jobs into rows, with one row for each whole array."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -57,13 +57,12 @@ class Row:
     continues: bool = False  # a further part of a heterogeneous job
 
 
-def unfolded(jobs: JobList, page: Page) -> list[Row]:
-    return [Row(job) for job in _on_page(jobs, page)]
-
-
-def folded(jobs: JobList, page: Page) -> list[Row]:
-    """Returns the page's rows, with all visible parts of each array and heterogeneous job."""
-    leads = _on_page(jobs, page)
+def rows(jobs: JobList, page: Page) -> list[Row]:
+    """Reads the page's jobs. If it is folded, it adds their visible tasks and components."""
+    on_page = {job.pk: job for job in _read(jobs, Job.objects.filter(pk__in=page.pks))}
+    leads = [on_page[pk] for pk in page.pks]
+    if not page.is_folded:
+        return [Row(job) for job in leads]
     families = [job.family for job in leads if job.array_job_id]
     arrays = array_summaries(jobs.visible, families) if families else {}
     # A task that has started knows what each is given.
@@ -71,34 +70,21 @@ def folded(jobs: JobList, page: Page) -> list[Row]:
     if pks := {tasks.lead for tasks in unstarted} - set(page.pks):
         started = {job.family: job for job in _read(jobs, Job.objects.filter(pk__in=pks))}
         leads = [started.get(job.family, job) for job in leads]
-    components = defaultdict(list)
+    components: defaultdict[int, list[Row]] = defaultdict(list)
     if families := [job.family for job in leads if job.het_job_id]:
         related = jobs.visible.filter(family__in=families)
         for job in _read(jobs, related.order_by("-restarts", "job_id", "-submitted_at")):
-            components[job.family].append(job)
-    return list(_rows(leads, arrays, components))
+            components[job.family].append(Row(job, continues=bool(components[job.family])))
+    return [
+        row for job in leads for row in components[job.family] or [Row(job, arrays.get(job.family))]
+    ]
 
 
-def _on_page(jobs: JobList, page: Page) -> list[Job]:
-    found = {job.pk: job for job in _read(jobs, Job.objects.filter(pk__in=page.pks))}
-    return [found[pk] for pk in page.pks]
-
-
-def _read(jobs: JobList, rows: QuerySet[Job]) -> list[Job]:
-    found, clusters = list(rows), {access.cluster.pk: access.cluster for access in jobs.accesses}
+def _read(jobs: JobList, selected: QuerySet[Job]) -> list[Job]:
+    found, clusters = list(selected), {one.cluster.pk: one.cluster for one in jobs.accesses}
     for job in found:
         job.cluster = clusters[job.cluster_id]
     return found
-
-
-def _rows(
-    leads: Iterable[Job], arrays: Mapping[int, ArraySummary], parts: Mapping[int, Sequence[Job]]
-) -> Iterator[Row]:
-    for lead in leads:
-        if lead.het_job_id:
-            yield from (Row(job, continues=at > 0) for at, job in enumerate(parts[lead.family]))
-        else:
-            yield Row(lead, arrays.get(lead.family))
 
 
 def array_summaries(jobs: QuerySet[Job], families: Sequence[int]) -> dict[int, ArraySummary]:

@@ -48,11 +48,8 @@ def _terms_of(jobs: Sequence[Job | JobRecord]) -> dict[int, tuple[str, str]]:
 
 def of_kind(kind: JobField) -> QuerySet[SearchTerm, str]:
     """Returns all users, accounts or partitions. Excluding names lets it use a partial index."""
-    return (
-        SearchTerm.objects.exclude(kind=JobField.NAME)
-        .filter(kind=kind)
-        .values_list("text", flat=True)
-    )
+    terms = SearchTerm.objects.exclude(kind=JobField.NAME).filter(kind=kind)
+    return terms.values_list("text", flat=True)
 
 
 def equal_to(kind: JobField, text: str) -> Q:

@@ -69,11 +69,11 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
         or (one.account in mine and one.user in ("", me.user))
     ]
     all_qos = [one for one in visibility.visible_qos(access) if not only_mine or one.name in my_qos]
-    histories: dict[str, list[BudgetReading]] = {}
+    histories = defaultdict(list)
     for reading in _readings(cluster).filter(at__gte=timezone.now() - PACE_OVER):
-        histories.setdefault(reading.budget, []).append(reading)
+        histories[reading.budget].append(reading)
     for holder, limit in _in_slurm([*associations, *all_qos]):
-        readings = histories.get(key_of(holder, limit.resource), [])
+        readings = histories[key_of(holder, limit.resource)]
         budget = _from_slurm(cluster, holder, limit, readings)
         if budget.is_overcommitted and not budget.is_spent:
             budget = replace(budget, commitments=_commitments(access, holder, limit))
@@ -128,11 +128,8 @@ def _from_slurm(
     if isinstance(holder, Qos):
         owner, account, decays = f"QOS {holder.name}", "", "NoDecay" not in holder.flags
     else:
-        owner, account, decays = (
-            descriptions.owner_of(holder),
-            "" if holder.user else holder.account,
-            True,
-        )
+        owner, decays = descriptions.owner_of(holder), True
+        account = "" if holder.user else holder.account
     return Budget(
         key=key_of(holder, resource),
         owner=owner,

@@ -20,10 +20,6 @@ def present_between(jobs: QuerySet[Job], start: datetime, end: datetime) -> Iter
     return present.only(*_NEEDED).iterator(5000)
 
 
-def _overlap_s(first: datetime, last: datetime, start: datetime, end: datetime) -> float:
-    return max(0, (min(last, end) - max(first, start)).total_seconds())
-
-
 def hours_run(job: Job, start: datetime, end: datetime, now: datetime) -> float:
     """Returns the hours that the job ran within the period.
 
@@ -34,7 +30,7 @@ def hours_run(job: Job, start: datetime, end: datetime, now: datetime) -> float:
     last = job.ended_at or job.left_queue_at or now
     whole_s = (last - job.started_at).total_seconds()
     active = min(1, job.ran_s / whole_s) if job.ran_s is not None and whole_s > 0 else 1
-    return _overlap_s(job.started_at, last, start, end) * active / 3600
+    return max(0, (min(last, end) - max(job.started_at, start)).total_seconds()) * active / 3600
 
 
 def amount(job: Job, resource: str) -> float:

@@ -68,11 +68,8 @@ class Quota:
             .replace("memory", "of memory")
             .replace("-hour budget", "-hours in all")
         )
-        words = (
-            re.sub(r"\b(GPU|CPU|node|job|unit|licence)s\b", r"\1", words)
-            if self.cap_text == "1"
-            else words
-        )
+        if self.cap_text == "1":
+            words = re.sub(r"\b(GPU|CPU|node|job|unit|licence)s\b", r"\1", words)
         verb = "needs at least" if name == "MinTRESPJ" else "allows"
         return f"{owner[0].upper()}{owner[1:]} {verb} {self.cap_text} {words}"
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
 
 import numpy as np
 from django.db.models import BigIntegerField, Q, QuerySet, Sum
@@ -71,7 +72,7 @@ def _in_the_queue(cluster: Cluster, start: datetime, end: datetime) -> OwnerUsag
     """Adds up the live jobs as columns, since they are many. It leaves billing out."""
     jobs, since, until = store.get(cluster).jobs, start.timestamp(), end.timestamp()
 
-    def overlap(first: Floats, last: Floats | float) -> Floats:
+    def overlap(first: Floats, last: Floats | float) -> Any:
         return np.nan_to_num((np.minimum(last, until) - np.maximum(first, since)).clip(min=0))
 
     is_waiting = jobs.phase == Phase.WAITING

@@ -5,6 +5,7 @@ OverPartQOS), then the association. Group limits hold at every account above the
 sets the same one. The partition's own time and node limits cap the rest.
 """
 
+import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -95,10 +96,8 @@ class Limits:
 
     def enforced(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
         """Returns the limits that Slurm will enforce on a job with this account and QOS."""
-        own = next(
-            (a for a, _ in self._access.usable_associations(partition) if a.account == account),
-            None,
-        )
+        usable = (own for own, _ in self._access.usable_associations(partition))
+        own = next((one for one in usable if one.account == account), None)
         if own and self._access.cluster.enforces_limits:
             return self.of(own, qos_name, partition).in_force
         flags = self._qos[qos_name].flags if qos_name in self._qos else ()
@@ -113,10 +112,9 @@ class Limits:
         yield from descriptions.of_association(own)
         for name in (own.account, *reversed(own.ancestors)):
             # An account's other limits are only defaults, which Slurm has copied to its users.
-            above = (
-                descriptions.of_association(self._accounts[name]) if name in self._accounts else []
-            )
-            yield from (quota for quota in above if quota.limit.name.startswith("Grp"))
+            if account := self._accounts.get(name):
+                above = descriptions.of_association(account)
+                yield from (quota for quota in above if quota.limit.name.startswith("Grp"))
 
     def tightest(self, resource: Resource, most: int) -> list[Quota]:
         """Returns the fullest limits on this resource that any of the user's jobs could meet."""
@@ -129,9 +127,7 @@ class Limits:
             for quota in self.of(own, qos, partition).in_force
             if topic_of(quota) == _TOPICS[resource] and quota.used is not None
         }
-        return sorted(found, key=lambda quota: -(quota.used or 0) / max(1, quota.limit.value))[
-            :most
-        ]
+        return heapq.nlargest(most, found, lambda q: (q.used or 0) / max(1, q.limit.value))
 
 
 def _scaled(quota: Quota, factor: float | None) -> Quota:
@@ -153,15 +149,13 @@ def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:
 
 def _apply_cap(resolved: ResolvedLimits, cap: Quota, *, is_lifted: bool) -> None:
     kind = cap.limit.name, cap.limit.resource
-    same_kind = next(
-        (q for q in resolved.in_force if (q.limit.name, q.limit.resource) == kind), None
-    )
-    if is_lifted or (same_kind and same_kind.limit.value <= cap.limit.value):
+    other = next((q for q in resolved.in_force if (q.limit.name, q.limit.resource) == kind), None)
+    if is_lifted or (other and other.limit.value <= cap.limit.value):
         resolved.overridden.append(cap)
         return
-    if same_kind:
-        resolved.in_force.remove(same_kind)
-        resolved.overridden.append(same_kind)
+    if other:
+        resolved.in_force.remove(other)
+        resolved.overridden.append(other)
     resolved.in_force.append(cap)
 
 

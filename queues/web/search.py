@@ -56,37 +56,28 @@ def _by_id(jobs: QuerySet[Job], text: str) -> Iterator[Hit]:
     matching = jobs.filter(with_id(text))
     for cluster in matching.values_list("cluster", flat=True).distinct():
         job = latest_first(matching.filter(cluster=cluster))[0]
-        if text.isdecimal() and job.array_job_id == int(text):
-            yield _array(
-                job, listing.array_summaries(jobs, [job.family])[job.family], is_exact=True
-            )
-        else:
-            yield _job(job, is_exact=True)
+        is_array = text.isdecimal() and job.array_job_id == int(text)
+        tasks = listing.array_summaries(jobs, [job.family])[job.family] if is_array else None
+        yield _job(job, tasks, is_exact=True)
 
 
 def _named(accesses: list[Access], text: str) -> Iterator[Hit]:
     named = JobList(accesses, JobFilter(name_part=text))
     page = named.page(size=_EACH, folded=True)
-    for row in listing.folded(named, page)[:_EACH]:
-        job = row.job
-        yield _array(job, row.tasks, is_exact=False) if row.tasks else _job(job, is_exact=False)
+    for row in listing.rows(named, page)[:_EACH]:
+        yield _job(row.job, row.tasks, is_exact=False)
     if page.found:
         yield Hit("Jobs", f"All with “{text}” in their name", "", job_list_url(q=text), False)
 
 
-def _array(job: Job, tasks: listing.ArraySummary, *, is_exact: bool) -> Hit:
-    url = job_list_url(cluster=job.cluster.name, array=job.array_job_id)
-    note = f"{tasks.size}, {_note(job)}"
-    return Hit("Array", f"{job.array_job_id} {job.name}", note, url, is_exact)
-
-
-def _job(job: Job, *, is_exact: bool) -> Hit:
-    note = f"{formatting.state_name(job.state).lower()}, {_note(job)}"
+def _job(job: Job, tasks: listing.ArraySummary | None, *, is_exact: bool) -> Hit:
+    whose = f"{job.user}, on {job.cluster}"
+    if tasks:
+        url = job_list_url(cluster=job.cluster.name, array=job.array_job_id)
+        title = f"{job.array_job_id} {job.name}"
+        return Hit("Array", title, f"{tasks.size}, {whose}", url, is_exact)
+    note = f"{formatting.state_name(job.state).lower()}, {whose}"
     return Hit("Job", f"{job.display_id} {job.name}", note, job.get_absolute_url(), is_exact)
-
-
-def _note(job: Job) -> str:
-    return f"{job.user}, on {job.cluster}"
 
 
 def _places(accesses: list[Access], text: str) -> Iterator[Hit]:

@@ -17,7 +17,7 @@ def job_table(access: Access, *, with_ended: bool = True, **filters: Any) -> dic
     jobs, cluster = JobList([access], JobFilter(**filters), with_ended=with_ended), access.cluster
     page = jobs.page(size=_ROWS, folded=True)
     return {
-        "rows": listing.folded(jobs, page),
+        "rows": listing.rows(jobs, page),
         "columns": [column for column in default_columns([cluster]) if column.key not in filters],
         "jobs_are_private": "jobs" in access.identity.private,
         "has_more": page.has_next,

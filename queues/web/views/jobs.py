@@ -24,12 +24,9 @@ def job_list(request: HttpRequest) -> HttpResponse:
     jobs, typed = form.job_list(only_own=not form.is_of_everyone), request.GET.get("page", "")
     number = int(typed) if typed.isdecimal() and len(typed) < 10 else 1
     page, array = jobs.page(number, folded=not jobs.filter.array), None
-    if jobs.filter.array:
-        rows = listing.unfolded(jobs, page)
-        if len(families := {row.job.family for row in rows}) == 1:
-            (array,) = listing.array_summaries(jobs.visible, [*families]).values()
-    else:
-        rows = listing.folded(jobs, page)
+    rows = listing.rows(jobs, page)
+    if jobs.filter.array and len(families := {row.job.family for row in rows}) == 1:
+        (array,) = listing.array_summaries(jobs.visible, [*families]).values()
     acting_as = {
         access.cluster.pk: access.identity.user
         for access in jobs.accesses

@@ -24,7 +24,7 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         drop_parameters(request, "mode")
     mine = JobList([access], only_own=True, with_ended=False)
     my_page = mine.page(size=_MY_JOBS, folded=True)
-    my_rows = listing.folded(mine, my_page)
+    my_rows = listing.rows(mine, my_page)
     listed, results = {row.job.lead_id for row in my_rows}, None
     if options.chosen("colour") == "speed":
         results = node_checks.current_results(node_checks.visible_results(person(request), access))
