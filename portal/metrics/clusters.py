@@ -14,7 +14,6 @@ from portal.metrics.gauges import Gauges
 from queues.access import visibility
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
-from queues.capacity.idle import cpus_free, memory_free_mib, node_states
 from queues.collector.freshness import freshness
 from queues.collector.node_events import Service, service_of
 from queues.forecast import idle_gpus
@@ -74,12 +73,12 @@ def _gpus(add: Add, cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def _nodes(add: Add, cluster: Cluster, nodes: Nodes) -> None:
-    services = node_states(nodes).recode(service_of)
+    services = nodes.condition.recode(service_of)
     for state in Service:
         add("nodes", int(services.isin([state]).sum()), state=state.value)
-    is_up, amounts = services.isin([Service.IN_SERVICE]), {"cpus": (nodes.cpus, cpus_free(nodes))}
+    is_up, amounts = services.isin([Service.IN_SERVICE]), {"cpus": (nodes.cpus, nodes.cpus_free)}
     if cluster.allots_memory:
-        amounts["memory_bytes"] = nodes.memory_mib << 20, memory_free_mib(nodes) << 20
+        amounts["memory_bytes"] = nodes.memory_mib << 20, nodes.memory_free_mib << 20
     for name, (total, free) in amounts.items():
         add(name, int((total - free).sum()), state="allocated")
         add(name, int(free[is_up].sum()), state="idle")

@@ -10,8 +10,7 @@ from queues import formatting
 from queues.access.permissions import Access
 from queues.capacity.classes import USES, Use
 from queues.models import Node, Reservation
-from queues.scheduler.states import NodeState
-from queues.snapshot.columns import Categorical, Ints, Mask, group_by
+from queues.snapshot.columns import Ints, Mask
 from queues.snapshot.tables import Nodes, Snapshot
 
 
@@ -49,12 +48,11 @@ class IdleCapacity:
     cpus_reserved: Ints  # These idle CPUs are in others' reservations of single cores.
     reservation: Ints  # This indexes the rules' reservation of the whole node, or is -1.
     is_reserved: Mask  # The whole node is set aside for others.
-    is_set_aside: Mask  # Slurm flags the node as reserved, for anyone and even in part.
     is_open: Mask  # The viewer could use the node but for its jobs and reservations.
 
     @classmethod
     def of(cls, snapshot: Snapshot, rules: Rules) -> "IdleCapacity":
-        nodes, states = snapshot.nodes, node_states(snapshot.nodes)
+        nodes, states = snapshot.nodes, snapshot.nodes.condition
         is_set_aside = states.map(lambda state: state.is_set_aside)
         is_reserved, reservation = is_set_aside.copy(), np.full(len(nodes), -1)
         cpus_reserved = np.zeros(len(nodes), np.int64)
@@ -69,9 +67,9 @@ class IdleCapacity:
         is_offered = _has_other_partition(nodes, rules.stopped_partitions)
         is_allowed = _has_other_partition(nodes, rules.stopped_partitions | rules.denied_partitions)
         is_open = is_allowed & ~states.map(lambda state: state.is_down or state.is_withdrawn)
-        cpus_reserved = np.minimum(cpus_reserved, cpus_free(nodes)) * (is_open & ~is_reserved)
-        use = classify(nodes, states, is_offered, is_reserved | ~is_allowed, cpus_reserved)
-        return cls(rules, use, cpus_reserved, reservation, is_reserved, is_set_aside, is_open)
+        cpus_reserved = np.minimum(cpus_reserved, nodes.cpus_free) * (is_open & ~is_reserved)
+        use = classify(nodes, is_offered, is_reserved | ~is_allowed, cpus_reserved)
+        return cls(rules, use, cpus_reserved, reservation, is_reserved, is_open)
 
     def explain(self, row: int, node: Node, visible: Sequence[Reservation]) -> str:
         """Says why the node's idle capacity is in its class, naming only a visible reservation."""
@@ -100,39 +98,22 @@ class IdleCapacity:
 
 
 def classify(
-    nodes: Nodes,
-    states: Categorical[NodeState],
-    is_offered: Mask,
-    is_reserved: Mask,
-    cpus_reserved: Ints | int = 0,
+    nodes: Nodes, is_offered: Mask, is_reserved: Mask, cpus_reserved: Ints | int = 0
 ) -> Ints:
     """Returns the class of what is idle on each node, which is the first obstacle that applies.
 
     A node is offered if one of its partitions is up.
     """
+    states = nodes.condition
     obstacles = {
         Use.DOWN: states.map(lambda state: state.is_down),
         Use.DRAINING: states.map(lambda state: state.is_withdrawn) | ~is_offered,
         Use.RESERVED: is_reserved,
         Use.POWERED_DOWN: states.map(lambda one: "POWERED_DOWN" in one.flags or one.is_draining),
-        Use.STRANDED: (cpus_free(nodes) == cpus_reserved) | (memory_free_mib(nodes) == 0),
+        Use.STRANDED: (nodes.cpus_free == cpus_reserved) | (nodes.memory_free_mib == 0),
         Use.PLANNED: states.map(lambda state: "PLANNED" in state.flags),
     }
     return np.select([*obstacles.values()], [use.code for use in obstacles], Use.USABLE.code)
-
-
-def node_states(nodes: Nodes) -> Categorical[NodeState]:
-    first_rows, codes = group_by(nodes.state.codes, nodes.flags.codes)
-    states = map(NodeState, nodes.state.at(first_rows), nodes.flags.at(first_rows))
-    return Categorical(codes.astype(np.int32), list(states))
-
-
-def cpus_free(nodes: Nodes) -> Ints:
-    return np.maximum(0, nodes.cpus - nodes.cpus_allocated)
-
-
-def memory_free_mib(nodes: Nodes) -> Ints:
-    return np.maximum(0, nodes.memory_mib - nodes.memory_allocated_mib)
 
 
 def _has_other_partition(nodes: Nodes, excluded: Collection[str]) -> Mask:
@@ -145,4 +126,4 @@ def _idle_cpus_in(reservation: Reservation, snapshot: Snapshot) -> Ints:
     cores = nodes.name.map(lambda name: reservation.cores_on.get(name, 0), np.int64)
     is_inside = snapshot.jobs.reservation.isin([reservation.name])[placements.job]
     used = np.bincount(placements.node, placements.cpus * is_inside, len(nodes))
-    return np.maximum(0, cores * nodes.threads_per_core - used.astype(np.int64))
+    return (cores * nodes.threads_per_core - used).clip(0).astype(np.int64)

@@ -59,12 +59,6 @@ class Occupancy:
         return np.flatnonzero(self.is_selected)
 
     @cached_property
-    def job_rows(self) -> Ints:
-        """Returns the jobs that are placed on the selected nodes."""
-        placements = self.snapshot.placements
-        return np.unique(placements.job[self.is_selected[placements.node]])
-
-    @cached_property
     def partitions(self) -> Categorical[tuple[str, ...]]:
         """Gives each node those of its partitions that the viewer may see."""
         partitions = self.snapshot.nodes.partitions
@@ -80,7 +74,8 @@ class Occupancy:
     @cached_property
     def is_available(self) -> Mask:
         """Marks the nodes that are in service and not set aside for others, even if busy."""
-        is_reserved: Mask = (self.idle.use == Use.RESERVED.code) & self.idle.is_set_aside
+        is_set_aside = self.snapshot.nodes.condition.map(lambda state: state.is_set_aside)
+        is_reserved: Mask = is_set_aside & (self.idle.use == Use.RESERVED.code)
         return ~self.is_out_of_service & ~is_reserved
 
     @property

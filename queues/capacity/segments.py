@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from queues.capacity.classes import Resource, Use
-from queues.capacity.idle import IdleCapacity, cpus_free, memory_free_mib
+from queues.capacity.idle import IdleCapacity
 from queues.snapshot.columns import Floats, Ints, Mask
 from queues.snapshot.tables import ALLOCATED, IDLE, SHARED, Jobs, Snapshot
 
@@ -31,7 +31,7 @@ class Segments:
         """Counts each segment to its first job, and a shared GPU to none of its jobs."""
         held = self.holder_segment
         is_first = np.diff(held, prepend=-1) > 0
-        return self.amount[held] * (is_first & (self.use[held] != Use.SHARED.code))
+        return np.where(is_first & (self.use[held] != Use.SHARED.code), self.amount[held], 0)
 
     def held_until_s(self, jobs: Jobs) -> Floats:
         """Returns when each segment's last job ends. It is -inf for a segment that has no job."""
@@ -101,10 +101,10 @@ def _divide_amounts(
     node, job = snapshot.placements.node[rows], snapshot.placements.job[rows]
     use = job_uses(snapshot, job, user)
     if resource == Resource.CPU:  # A suspended job keeps its memory, but gives up its CPUs.
-        total, free, reserved = table.cpus, cpus_free(table), idle.cpus_reserved
+        total, free, reserved = table.cpus, table.cpus_free, idle.cpus_reserved
         wanted = snapshot.placements.cpus[rows] * (use != Use.SUSPENDED.code)
     else:
-        total, free, reserved = table.memory_mib, memory_free_mib(table), np.zeros_like(table.cpus)
+        total, free, reserved = table.memory_mib, table.memory_free_mib, np.zeros_like(table.cpus)
         wanted = snapshot.placements.memory_mib[rows]
 
     order = np.lexsort((jobs.job_id[job], jobs.user.codes[job] != jobs.user.code(user), node))

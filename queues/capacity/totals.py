@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -83,8 +84,7 @@ def capacity(occupancy: Occupancy) -> Capacity:
     return Capacity(nodes(occupancy), gpus_by_model(occupancy), cpus, memory)
 
 
-@dataclass(frozen=True, slots=True)
-class Hardware:
+class Hardware(NamedTuple):
     cpus: int
     memory_mib: int
     gpus: tuple[tuple[str, int], ...]
@@ -98,18 +98,17 @@ def count_models(gpus: tuple[GpuRecord, ...]) -> tuple[tuple[str, int], ...]:
 def by_hardware(occupancy: Occupancy) -> list[tuple[Hardware, str, NodeCounts]]:
     """Returns each kind of node with its host list and counts, the most numerous first."""
     table, rows = occupancy.snapshot.nodes, occupancy.rows
-    kinds = zip(
+    kinds = map(
+        Hardware,
         table.cpus[rows].tolist(),
         table.memory_mib[rows].tolist(),
         table.gpus.recode(count_models).at(rows),
         table.features.recode(lambda names: tuple(sorted(names))).at(rows),
-        strict=True,
     )
     alike = defaultdict(list)
     for row, kind in zip(rows.tolist(), kinds, strict=True):
         alike[kind].append(row)
-    groups = [(Hardware(*kind), np.array(members)) for kind, members in alike.items()]
     return [
-        (kind, hostlist.compress(table.name.at(members)), nodes(occupancy.at(members)))
-        for kind, members in sorted(groups, key=lambda pair: -len(pair[1]))
+        (kind, hostlist.compress(table.name.at(np.array(some))), nodes(occupancy.at(some)))
+        for kind, some in sorted(alike.items(), key=lambda pair: -len(pair[1]))
     ]

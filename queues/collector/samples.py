@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from django.utils import timezone
 
-from queues.capacity.idle import cpus_free, memory_free_mib, node_states
 from queues.forecast import idle_gpus
 from queues.models import Cluster, Phase, Sample
 from queues.snapshot import store
@@ -73,13 +72,13 @@ def _average_in(
 def _levels(snapshot: Snapshot) -> dict[str, int]:
     """Returns the present values of a sample's fields."""
     nodes, gpus, jobs = snapshot.nodes, snapshot.gpus, snapshot.jobs
-    is_out = node_states(nodes).map(lambda state: state.is_down or state.is_withdrawn)
+    is_out = nodes.condition.map(lambda state: state.is_down or state.is_withdrawn)
     tasks = jobs.tasks
     levels = {"running": tasks[jobs.is_holding], "waiting": tasks[jobs.phase == Phase.WAITING]}
     for name, total, free in (
         ("gpus", nodes.gpu_count, np.bincount(gpus.node[gpus.use == IDLE], minlength=len(nodes))),
-        ("cpus", nodes.cpus, cpus_free(nodes)),
-        ("memory_mib", nodes.memory_mib, memory_free_mib(nodes)),
+        ("cpus", nodes.cpus, nodes.cpus_free),
+        ("memory_mib", nodes.memory_mib, nodes.memory_free_mib),
     ):
         levels |= {name: total, f"{name}_allocated": total - free, f"{name}_out": free[is_out]}
     return {name: int(amounts.sum()) for name, amounts in levels.items()}

@@ -9,7 +9,7 @@ from django.db import models
 from django.utils import timezone
 
 from queues.capacity.classes import USES, Use
-from queues.capacity.idle import classify, node_states
+from queues.capacity.idle import classify
 from queues.forecast import reasons
 from queues.forecast.answer import ObstacleType
 from queues.models import Cluster
@@ -53,11 +53,10 @@ def by_cause(cluster: Cluster, snapshot: Snapshot) -> dict[Cause, Ints]:
     nodes, gpus, now = snapshot.nodes, snapshot.gpus, timezone.now()
     up = set(cluster.partitions.filter(state="UP").values_list("name", flat=True))
     in_part = {n for one in cluster.reservations.all() if one.is_active(now) for n in one.cores_on}
-    states = node_states(nodes)
     is_offered = nodes.partitions.map(lambda names: not up.isdisjoint(names))
-    is_reserved = states.map(lambda state: state.is_set_aside) & ~nodes.name.isin(in_part)
+    is_reserved = nodes.condition.map(lambda state: state.is_set_aside) & ~nodes.name.isin(in_part)
     idle = np.flatnonzero(gpus.reported_use == IDLE)
-    uses = classify(nodes, states, is_offered, is_reserved)[gpus.node[idle]]
+    uses = classify(nodes, is_offered, is_reserved)[gpus.node[idle]]
     found = dict.fromkeys(Cause, idle[:0])
     found |= {Cause(use): idle[uses == use.code] for use in USES if use in Cause.values}
     left = idle[uses == Use.USABLE.code]

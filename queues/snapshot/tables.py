@@ -17,7 +17,8 @@ from queues.cache import Cache
 from queues.db.functions import EpochSeconds
 from queues.models import Job
 from queues.scheduler.records import GpuRecord
-from queues.snapshot.columns import Categorical, Floats, Ints, Mask, starts
+from queues.scheduler.states import NodeState
+from queues.snapshot.columns import Categorical, Floats, Ints, Mask, group_by, starts
 
 Result = TypeVar("Result")
 Text = Categorical[str]
@@ -68,6 +69,20 @@ class Nodes(Table):
     @cached_property
     def first_gpu(self) -> Ints:
         return starts(self.gpu_count)
+
+    @cached_property
+    def cpus_free(self) -> Ints:
+        return (self.cpus - self.cpus_allocated).clip(0)
+
+    @cached_property
+    def memory_free_mib(self) -> Ints:
+        return (self.memory_mib - self.memory_allocated_mib).clip(0)
+
+    @cached_property
+    def condition(self) -> Categorical[NodeState]:
+        rows, codes = group_by(self.state.codes, self.flags.codes)
+        states = map(NodeState, self.state.at(rows), self.flags.at(rows))
+        return Categorical(codes.astype(np.int32), list(states))
 
     def rows(self, names: Iterable[str]) -> Ints:
         """Returns the rows of those of these nodes that exist, in ascending order."""

@@ -20,17 +20,7 @@ NODES_PER_BLOCK = 100
 _TILES_ACROSS = 20
 # A node's tile shows the first of these classes that the node has any of.
 _NOTABLE = (Use.USABLE, Use.MINE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
-# Most tiles are solid. A run of those is one line, which map.css dashes into squares.
-_DASHED = ("mine", "others")
-_CORNERS = np.array(
-    [
-        f"M{column * 10 + 1} {row * 10 + 1}"
-        for row in range(NODES_PER_BLOCK // _TILES_ACROSS)
-        for column in range(_TILES_ACROSS)
-    ],
-    object,
-)
-_SQUARE, _CROSS = "h7v7h-7z", "l7 7m0-7l-7 7"
+_CROSS = "l7 7m0-7l-7 7"
 _SHAPES = {
     "down": _CROSS,
     "draining": "m7 0l-7 7",
@@ -86,27 +76,18 @@ def render(
 def _paths(codes: NDArray[np.int32], styles: Sequence[str]) -> list[str]:
     """Returns the tiles of each block, as one path for each style. Styles need no escaping."""
     block, place = np.divmod(np.arange(len(codes)), NODES_PER_BLOCK)
-    is_dashed = np.array([style in _DASHED for style in styles])[codes]
-    continues = is_dashed & (np.diff(codes, prepend=-1) == 0) & (place % _TILES_ACROSS > 0)
-    firsts = np.flatnonzero(~continues)
-    lengths = np.diff(firsts, append=len(codes))
-    shapes = np.array([_shapes(style) for style in styles])[codes[firsts], lengths - 1]
-    paths = block[firsts] * len(styles) + codes[firsts]
-    pieces = np.column_stack([_CORNERS[place[firsts]], shapes])[np.argsort(paths, kind="stable")]
-    texts, drawn = iter(pieces.ravel().tolist()), [""] * (block[-1] + 1)
-    for path, count in enumerate(np.bincount(paths).tolist()):
-        if count:
-            number, code = divmod(path, len(styles))
-            drawn[number] += (
-                f'<path class="{styles[code]}" d="{"".join(islice(texts, 2 * count))}"/>'
-            )
+    paths, drawn = block * len(styles) + codes, [""] * (block[-1] + 1)
+    shapes = np.array([_tiles(style) for style in styles])[codes, place]
+    ordered = iter(shapes[np.argsort(paths, kind="stable")].tolist())
+    for path, count in zip(*np.unique(paths, return_counts=True), strict=True):
+        number, code = divmod(int(path), len(styles))
+        drawn[number] += f'<path class="{styles[code]}" d="{"".join(islice(ordered, count))}"/>'
     return drawn
 
 
 @cache
-def _shapes(style: str) -> NDArray[np.object_]:
-    """Returns the path of a run of 1, 2, 3 or more tiles, starting from its corner."""
-    runs = range(1, _TILES_ACROSS + 1)
-    if style in _DASHED:
-        return np.array([f"m-.5 3.5h{10 * tiles - 2}" for tiles in runs], object)
-    return np.array([_SHAPES.get(style, _SQUARE) for _ in runs], object)
+def _tiles(style: str) -> NDArray[np.object_]:
+    """Returns the outline of a tile for each place in a block."""
+    places = (divmod(place, _TILES_ACROSS) for place in range(NODES_PER_BLOCK))
+    shape = _SHAPES.get(style, "h7v7h-7z")
+    return np.array([f"M{10 * x + 1} {10 * y + 1}{shape}" for y, x in places], object)

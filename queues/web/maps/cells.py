@@ -32,9 +32,9 @@ class CellRenderer:
         highlighted: Mask | None = None,
     ) -> None:
         self.cluster, self.resource, self._palette = cluster, resource, palette
-        self._highlighted, self._clock = highlighted, formatting.clocks()
+        self._highlighted, self.clock = highlighted, formatting.clocks()
         self._jobs_path = escape(jobs_path(cluster))
-        self._job_texts: dict[int, tuple[str, str]] = {}
+        self._job_lines: dict[int, str] = {}
 
     def render(self, detail: NodeDetail) -> SafeString:
         url = escape(detail.node.get_absolute_url())
@@ -45,6 +45,12 @@ class CellRenderer:
             for gpu, segment in detail.gpus
         )
         return SafeString(f'<span class="cells">{cells}</span>')
+
+    def job_url(self, job: RunningJob) -> str:
+        return f"{self._jobs_path}{job.job_id}/"
+
+    def colour(self, segment: Segment) -> str:
+        return self._palette.style(segment) if self._palette else ""
 
     def _strip(self, detail: NodeDetail, url: str) -> SafeString:
         """What is idle shows through from behind, in the pattern of its class."""
@@ -69,18 +75,18 @@ class CellRenderer:
         is_faded = highlighted is not None and not any(highlighted[job.row] for job in jobs)
         return (
             f'class="{kind} {self._style(detail, segment)}{" faded" * is_faded} tip" '
-            f'href="{self._job_text(jobs[0])[0] if len(jobs) == 1 else url}" '
+            f'href="{self.job_url(jobs[0]) if len(jobs) == 1 else url}" '
             f'aria-label="{escape(f"{detail.node.name}, {name}")}\n{self._tip(detail, segment)}" '
             f'data-job="{" ".join([str(job.lead_id) for job in jobs])}" tabindex="-1"'
         )
 
     def _style(self, detail: NodeDetail, segment: Segment) -> str:
-        return f"{segment.use} {self._palette.style(segment) if self._palette else ''}".rstrip()
+        return f"{segment.use} {self.colour(segment)}".rstrip()
 
     def _tip(self, detail: NodeDetail, segment: Segment) -> str:
         """Returns escaped text."""
         if jobs := segment.jobs:
-            lines = [self._job_text(job)[1] for job in jobs[:_JOBS_NAMED]]
+            lines = [self._job_line(job) for job in jobs[:_JOBS_NAMED]]
             more = [f"and {len(jobs) - _JOBS_NAMED} more jobs"] if len(jobs) > _JOBS_NAMED else []
             return "\n".join(lines + more)
         if segment.use in BUSY:
@@ -88,15 +94,13 @@ class CellRenderer:
         has_reason = detail.idle_reason and segment.use == detail.idle_use
         return escape(f"{segment.use.label}{f': {detail.idle_reason}' if has_reason else ''}")
 
-    def _job_text(self, job: RunningJob) -> tuple[str, str]:
-        """Returns the job's address and its line in a tip, both escaped."""
-        if job.row not in self._job_texts:
-            end = f"ends by {self._clock(job.deadline)}" if job.deadline else "no time limit"
+    def _job_line(self, job: RunningJob) -> str:
+        if job.row not in self._job_lines:
+            end = f"ends by {self.clock(job.deadline)}" if job.deadline else "no time limit"
             state = "suspended" if job.state == "SUSPENDED" else end
             name = " ".join(job.name[:60].split())  # A line break would pass for another job.
-            text = f"Job {job.display_id} {name} ({job.user}), {state}"
-            self._job_texts[job.row] = f"{self._jobs_path}{job.job_id}/", escape(text)
-        return self._job_texts[job.row]
+            self._job_lines[job.row] = escape(f"Job {job.display_id} {name} ({job.user}), {state}")
+        return self._job_lines[job.row]
 
 
 def _gpu_name(gpu: GpuRecord, segment: Segment) -> str:

@@ -54,19 +54,14 @@ class Layout:
         self.node_count = len(self.rows if title else matching.rows)
         self.is_compact = len(self.rows) > MAX_DETAILED_NODES
         self.most_jobs = _JOBS_BESIDE_BLOCKS if self.is_compact else _JOBS_BESIDE_CELLS
-        self._summarise_jobs(occupancy.at(self.rows), options, now)
 
-    def _summarise_jobs(self, drawn: Occupancy, options: MapOptions, now: datetime) -> None:
-        jobs, segments = drawn.snapshot.jobs, drawn.segments(self.resource)
-        position = np.zeros(len(drawn.snapshot.nodes), np.int64)
-        position[self.rows] = np.arange(len(self.rows))
-        entries = np.argsort(position[segments.node[segments.holder_segment]], kind="stable")
-        self.timeline = Timeline(drawn, self.resource, segments, entries, options.horizon, now)
+        jobs, drawn = snapshot.jobs, occupancy.at(self.rows)
+        segments = drawn.segments(self.resource)
+        self.timeline = Timeline(drawn, self.resource, segments, options.horizon, now)
         self.legend_amounts = palette.legend_amounts(options.chosen("colour"), jobs, segments, now)
-        if (wanted := options.wanted(jobs)) is not None:
-            entries = entries[wanted[segments.holder_job[entries]]]
         # There are spare ones, since each viewer's own jobs are listed elsewhere on the page.
-        self.holders, self.lead_ids = holders.largest(jobs, segments, entries, 2 * self.most_jobs)
+        most, wanted = 2 * self.most_jobs, options.wanted(jobs)
+        self.holders, self.lead_ids = holders.largest(jobs, segments, wanted, most)
 
 
 def _cached_layout(occupancy: Occupancy, options: MapOptions, now: datetime) -> Layout:
@@ -114,16 +109,16 @@ def context(
         tiles = node_checks.tile_styles(names, results)
         verdicts = node_checks.legend(names.at(layout.rows), results)
 
-    on_page = [*listed, *(one.job.lead_id for one in others)]
     if layout.is_compact:
+        on_page = np.array([*listed, *(one.job.lead_id for one in others)], np.int64)
         bodies = [
             blocks.render(one, resource, names, amounts, tiles, address) for one in layout.sections
         ]
     else:
-        on_page += drawn.snapshot.jobs.lead_id[drawn.job_rows].tolist()
+        on_page = drawn.snapshot.jobs.lead_id[drawn.snapshot.placements.job]
         details = dict(zip(drawn.rows.tolist(), node_details(drawn), strict=True))
         bodies = [
-            rows.nodes([details[row] for row in one.rows], renderer) for one in layout.sections
+            rows.render([details[row] for row in one.rows], renderer) for one in layout.sections
         ]
     return {
         "layout": layout,
@@ -137,6 +132,6 @@ def context(
         "verdicts": verdicts,
         "lanes": [(lane, lane.render(on_page)) for lane in layout.timeline.lanes],
         "others": others,
-        "other_rows": rows.holders(others, cluster, resource, colours, occupancy.user),
+        "other_rows": holders.render(others, renderer, occupancy.user),
         "other_count": len(layout.lead_ids) - int(np.isin(layout.lead_ids, [*listed]).sum()),
     }

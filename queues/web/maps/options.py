@@ -48,8 +48,9 @@ class NodeFilter(FilterForm):
         user, account = self.chosen("user").lower(), self.chosen("account").lower()
         if not user and not account:
             return None
-        is_of_user = jobs.user.map(lambda name: user in ("", name.lower()))
-        return is_of_user & jobs.account.map(lambda name: account in ("", name.lower()))
+        found: Mask = jobs.user.map(lambda name: user in ("", name.lower()))
+        found &= jobs.account.map(lambda name: account in ("", name.lower()))
+        return found
 
     def matching(self, found: Occupancy, resource: Resource | None = None) -> Occupancy:
         """A class is looked for in this resource, or without one in GPUs where a node has any."""
@@ -74,9 +75,9 @@ def _is_in(occupancy: Occupancy, state: str, resource: Resource | None) -> Mask:
         return occupancy.is_out_of_service
     use = Use(state)
     if use in OUT_OF_SERVICE:  # Such a node matches even while jobs fill it.
-        return np.equal(occupancy.idle.use, use.code)
+        return np.isin(occupancy.idle.use, use.code)
     if resource:
-        return np.greater(occupancy.amounts(resource)[use.code], 0)
+        return occupancy.amounts(resource).take(use.code, axis=0) > 0
     gpus, cpus = (_is_in(occupancy, state, one) for one in (Resource.GPU, Resource.CPU))
     return np.where(occupancy.snapshot.nodes.gpu_count > 0, gpus, cpus)
 

@@ -1,25 +1,21 @@
-"""This module writes a map's nodes and the jobs beside it as HTML, faster than a template can."""
+"""This module writes the rows of a map's nodes as HTML, faster than a template can."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 
 from django.utils.safestring import SafeString
 
-from queues import formatting, units
+from queues import units
 from queues.capacity.classes import Resource, Use
 from queues.capacity.details import NodeDetail
-from queues.models import Cluster
-from queues.models.jobs import jobs_path
 from queues.units import counted
-from queues.web.formats import literal, roughly_since
+from queues.web.formats import roughly_since
 from queues.web.maps.cells import CellRenderer, bar
-from queues.web.maps.holders import Holder
 from queues.web.maps.node_checks import SpeedRenderer
-from queues.web.maps.palette import Palette
 
 
-def nodes(details: Sequence[NodeDetail], renderer: CellRenderer) -> SafeString:
+def render(details: Sequence[NodeDetail], renderer: CellRenderer) -> SafeString:
     items = "".join(
         f'<li class="node" id="node-{(name := escape(detail.node.name))}"><a class="name" '
         f'href="{escape(detail.node.get_absolute_url())}" tabindex="-1">{name}</a>'
@@ -55,23 +51,3 @@ def _beside(detail: NodeDetail, renderer: CellRenderer) -> str:
     else:
         free = [f"{memory} free"]
     return "".join(f'<span class="room">{text}</span>' for text in free)
-
-
-def holders(
-    shown: Iterable[Holder], cluster: Cluster, resource: Resource, palette: Palette, user: str
-) -> SafeString:
-    clock, path, items = formatting.clocks(), escape(jobs_path(cluster)), []
-    for holder in shown:
-        job, style = holder.job, f"{holder.use(user)} {palette.style(holder.first)}"
-        tasks = [counted(holder.tasks, "task")] if holder.tasks else []
-        end = job.deadline and f"ends by {clock(job.deadline)}"
-        note = ", ".join((job.user, *tasks, end or formatting.state_name(job.state).lower()))
-        items.append(
-            f'<li id="holder-{job.lead_id}"><a data-job="{job.lead_id}" '
-            f'href="{path}{job.job_id}/" tabindex="-1">'
-            f'<i class="cell {style}"></i> <span class="what">'
-            f'{literal(job.name)} <span class="quiet">{job.lead_id}</span></span> '
-            f"<span>{resource.words(holder.amount) if holder.amount else 'shares'}</span> "
-            f'<span class="note">{escape(note)}</span></a></li>'
-        )
-    return SafeString("".join(items))

@@ -32,7 +32,7 @@ def node_list(request: HttpRequest, name: str) -> HttpResponse:
         "are_private": "nodes" in access.identity.private,
         "counts": totals.nodes(matching),
         "page": page,
-        "details": node_details(occupancy.at(page.object_list)),
+        "details": node_details(occupancy.at(list(page))),
         "renderer": CellRenderer(access.cluster, Resource.GPU),
     }
     return render_page(request, "queues/nodes.html", context)

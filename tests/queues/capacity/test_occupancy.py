@@ -109,6 +109,20 @@ def test_a_full_node_strands_only_its_own_gpus(slurm, uses, full):
     assert uses() == [Use.STRANDED, Use.USABLE]
 
 
+def test_where_jobs_claim_more_cpus_than_are_busy_mine_count_first(slurm, occupancy):
+    slurm.add_node("n1")
+    slurm.add_job(on="n1", cpus=24, user="bob")
+    slurm.add_job(on="n1", cpus=24)
+    assert totals.by_class(occupancy(), Resource.CPU).classes == [(Use.MINE, 24), (Use.OTHERS, 8)]
+
+
+def test_a_gpu_that_a_suspended_job_shares_with_a_running_one_is_the_latters(slurm, uses):
+    slurm.add_node("n1", gpus=1)
+    slurm.add_job(on="n1", gpu_indices=[0], user="bob")
+    slurm.add_job(on="n1", gpu_indices=[0], state="SUSPENDED")
+    assert uses() == [Use.OTHERS]
+
+
 def test_nodes_are_in_natural_order(slurm, occupancy):
     for name in ("n10", "n9", "m1"):
         slurm.add_node(name)

@@ -170,6 +170,29 @@ def test_a_large_cluster_opens_compact_and_drills_down(slurm, look, visit):
     assert visit(block.link("#zoom-out")).all(".blocks a") == page.all(".blocks a")
 
 
+def test_a_compact_map_shows_my_nodes_and_highlights_only_listed_jobs(slurm, look):
+    for number in range(cluster_map.MAX_DETAILED_NODES + 1):
+        slurm.add_node(f"n{number}", gpus=1)
+        user = "ines" if number == 121 else "bob"
+        slurm.add_job(job_id=1000 + number, on=f"n{number}", gpu_indices=[0], user=user)
+    page = look()
+    assert page.attributes(".blocks li:nth-child(2) .mine", "d") == ["M11 11h7v7h-7z"]
+    assert len(page.all(".blocks .mine")) == 1
+    listed = page.attributes("#side a[data-job]", "data-job")
+    assert sorted(" ".join(page.attributes(".step", "data-job")).split()) == sorted(listed)
+
+
+def test_an_array_is_listed_once_and_by_the_task_that_ends_last(slurm, look):
+    slurm.add_node("n1", gpus=4)
+    for task, hours in enumerate((0.5, 20, 3)):
+        more = {"user": "bob", "ends_by": now() + timedelta(hours=hours)}
+        slurm.add_task(7, task, job_id=10 + task, on="n1", gpu_indices=[task], **more)
+    page = look("colour=time")
+    assert page.text("#others li").startswith("train 7 3 GPUs bob, 3 tasks, ends by ")
+    assert page.link("#holder-7 a") == "/clusters/alpha/jobs/11/"
+    assert page.all("#holder-7 .cell.others.ends-3")
+
+
 def free_hour_by_hour(page, hours=8):
     tips = page.attributes(".lane .step", "aria-label")
     return [int(tip.split()[1]) for tip in tips[:hours]]
