@@ -235,6 +235,8 @@ def _gres(shape: ShapeRecord, name: str, value: str) -> dict[str, Any]:
             raise ValueError(
                 "write it like gpu:h100:4" if name == "gres" else "write it like h100:4"
             )
+        if not parsing.present(spelled):  # N/A, as copied from squeue
+            continue
         resource, model, count = gres.split(spelled)
         count = 1 if count is None else count
         if resource == "gpu" and count >= 10**7:

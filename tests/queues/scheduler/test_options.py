@@ -79,3 +79,7 @@ def test_any_text_gives_a_request_or_a_message(parts):
 )
 def test_features_are_read_from_left_to_right(expression, matches):
     assert features.matcher(expression)({"a", "b"}) == matches
+
+
+def test_gres_that_squeue_prints_as_absent_asks_for_nothing():
+    assert sbatch_options.read("-N2 --gres=N/A") == sbatch_options.read("-N2")
