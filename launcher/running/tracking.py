@@ -11,7 +11,7 @@ from queues.access import audit
 from queues.jobs import search_index
 from queues.models import Job
 from queues.scheduler import states
-from queues.scheduler.records import FoundJob
+from queues.scheduler.records import JobRecord
 
 # Accounting, and a network file system, can each be this late.
 GRACE_PERIOD = timedelta(seconds=90)
@@ -39,7 +39,7 @@ def cancel(run: Run) -> None:
         queue_tasks.refresh(run.required_cluster)
 
 
-def _adopt(run: Run, job: Job | FoundJob) -> None:
+def _adopt(run: Run, job: Job | JobRecord) -> None:
     if job.state in states.ENDED:
         state = Run.State.ENDING
     else:

@@ -13,7 +13,6 @@ from queues.scheduler.records import (
     ClusterRecord,
     DiagnosticsRecord,
     FileChunk,
-    FoundJob,
     IdentityRecord,
     JobDetailsRecord,
     JobRecord,
@@ -134,7 +133,7 @@ class Backend(Protocol):
     def submit(self, submission: Submission) -> SubmitResult:
         """Sends a job, once. It raises only if the job was certainly not sent."""
 
-    def find(self, name: str, *, since: datetime, in_accounting: bool) -> FoundJob | None:
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
         """Returns our latest job of this name, or None once every place asked has denied it."""
 
     def cancel(self, job_id: int, name: str) -> None:

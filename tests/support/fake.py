@@ -13,7 +13,6 @@ from queues.scheduler.records import (
     ClusterRecord,
     DiagnosticsRecord,
     FileChunk,
-    FoundJob,
     GpuRecord,
     IdentityRecord,
     JobRecord,
@@ -266,7 +265,7 @@ class FakeSlurm(Backend):
         known = [*(self.forgotten if in_accounting else ()), *self.all_jobs.values()]
         for job in reversed(known):
             if job.name == name:
-                return FoundJob(job_id=job.job_id, state=job.state, exit_code=job.exit_code)
+                return job
         return None
 
     def cancel(self, job_id, name):

@@ -18,7 +18,6 @@ from queues.scheduler.records import (
     AssociationRecord,
     ClusterRecord,
     FileChunk,
-    FoundJob,
     IdentityRecord,
     JobDetailsRecord,
     JobRecord,
@@ -133,7 +132,7 @@ class DemoBackend(Backend):
         message = "The node is simulated: this job runs on, and measures, your own machine."
         return SubmitResult(outcome=Outcome.ACCEPTED, job_id=job_id, message=message)
 
-    def find(self, name: str, *, since: datetime, in_accounting: bool) -> FoundJob | None:
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
         world = self._world()
         oldest = world.now - simulation.FINISHED_SHOWN_S
         if in_accounting:
@@ -146,7 +145,7 @@ class DemoBackend(Backend):
         ]
         if not named:
             return None
-        return FoundJob.of(records.job_record(max(named, key=lambda job: job.id), world.now))
+        return records.job_record(max(named, key=lambda job: job.id), world.now)
 
     def cancel(self, job_id: int, name: str) -> None:
         with self._store.present() as world:

@@ -8,7 +8,6 @@ from queues.scheduler.records.actions import (
     NODE_VERBS,
     ActionType,
     FileChunk,
-    FoundJob,
     Outcome,
     StagedFile,
     Submission,

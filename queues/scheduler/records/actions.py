@@ -1,10 +1,7 @@
 """These records describe what is sent to a cluster, and what it answers."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from enum import StrEnum
-
-from queues.scheduler.records.jobs import JobRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,29 +34,6 @@ class SubmitResult:
     cluster: str | None = None
     message: str = ""  # in the scheduler's words
     may_pass_later: bool = False  # it was rejected for the moment, and not for what it asks
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FoundJob:
-    """This is a job that was found by its name, in the queue or in accounting."""
-
-    job_id: int
-    state: str
-    nodelist: str = ""
-    started_at: datetime | None = None
-    ended_at: datetime | None = None
-    exit_code: int | None = None
-
-    @classmethod
-    def of(cls, job: JobRecord) -> "FoundJob":
-        return cls(
-            job_id=job.job_id,
-            state=job.state,
-            nodelist=job.nodelist,
-            started_at=job.started_at,
-            ended_at=job.ended_at,
-            exit_code=job.exit_code,
-        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

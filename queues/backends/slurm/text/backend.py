@@ -3,11 +3,10 @@
 import random
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from queues.backends.slurm.text import (
-    accounting,
     actions,
     associations,
     config,
@@ -38,7 +37,6 @@ from queues.scheduler.records import (
     ClusterRecord,
     DiagnosticsRecord,
     FileChunk,
-    FoundJob,
     IdentityRecord,
     JobDetailsRecord,
     JobRecord,
@@ -64,6 +62,8 @@ FEW_JOBS = 3
 BY_ID_SHARE = 0.01
 # At most this many jobs are read again alone, so hostile names cannot flood the controller.
 MAX_REREADS = 25
+# A job is searched for from this long before it was sent, since the clocks may differ.
+CLOCK_SKEW = timedelta(days=1)
 
 # Given a user and their key, it returns a transport and the words to put before each command.
 Delegation = Callable[[str, str], tuple[Transport, Sequence[str]]]
@@ -196,32 +196,28 @@ class TextBackend(Backend):
     def usage(self, job_ids: Sequence[int]) -> list[UsageRecord]:
         if not job_ids:  # to sacct, no ids mean all of today's jobs
             return []
-        delimiter = formats.new_delimiter()
-        text = self._runner.ask_accounting(steps.command(job_ids, steps.COLUMNS, delimiter))
-        return steps.parse_usage(formats.rows(text, delimiter, steps.COLUMNS))
+        return steps.parse_usage(self._runner.sacct(steps.COLUMNS, history.with_ids(job_ids)))
 
     def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
-        delimiter = formats.new_delimiter()
-        text = self._runner.ask_in_windows(partial(history.ended, user, delimiter), start, end)
-        return history.parse(text, delimiter)
+        options = partial(history.ended, user)
+        return history.parse(self._runner.sacct_in_windows(options, start, end))
 
     def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
         if not job_ids:
             return ReadResult([])
-        delimiter = formats.new_delimiter()
-        text = self._runner.ask_accounting(history.command(history.with_ids(job_ids), delimiter))
-        return history.parse(text, delimiter)
+        options = ["--allocations", *history.with_ids(job_ids)]
+        return history.parse(self._runner.sacct(history.COLUMNS, options))
 
     def job_details(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
-        delimiter, columns = formats.new_delimiter(), self._report_columns
+        columns = self._report_columns
         try:
-            text = self._runner.ask_accounting(steps.command([job_id], columns, delimiter))
+            rows = self._runner.sacct(columns, history.with_ids([job_id]))
         except NoAccounting as error:
             if columns == steps.COLUMNS or "Invalid field" not in str(error):
                 raise
             self._report_columns = steps.COLUMNS
             return self.job_details(job_id, submitted_at)
-        return steps.parse(formats.rows(text, delimiter, columns), job_id, submitted_at)
+        return steps.parse(rows, job_id, submitted_at)
 
     def submit(self, submission: Submission) -> SubmitResult:
         try:
@@ -248,18 +244,13 @@ class TextBackend(Backend):
             return SubmitResult(outcome=Outcome.UNKNOWN, message=str(error))
         return sbatch.receipt(reply)
 
-    def find(self, name: str, *, since: datetime, in_accounting: bool) -> FoundJob | None:
-        queued = self.jobs((), "--me", f"--name={name}")
-        if queued.unreadable:
-            raise BackendError(f"Slurm's record of job {min(queued.unreadable)} made no sense.")
-        if queued.records:
-            return FoundJob.of(max(queued.records, key=lambda job: job.submitted_at))
+    def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
+        if queued := _all_readable(self.jobs((), "--me", f"--name={name}")):
+            return max(queued, key=lambda job: job.submitted_at)
         if not in_accounting:
             return None
-        delimiter = formats.new_delimiter()
-        command = partial(accounting.command, name, delimiter)
-        text = self._runner.ask_in_windows(command, since - accounting.CLOCK_SKEW, None)
-        return accounting.latest(text, delimiter)
+        options = partial(history.named, name)
+        return history.latest(self._runner.sacct_in_windows(options, since - CLOCK_SKEW, None))
 
     def cancel(self, job_id: int, name: str) -> None:
         try:
@@ -278,9 +269,7 @@ class TextBackend(Backend):
             if failures.NO_SUCH_JOB not in str(error):
                 raise
             return []
-        if reading.unreadable:
-            raise BackendError(f"Slurm's record of job {min(reading.unreadable)} made no sense.")
-        return reading.records
+        return _all_readable(reading)
 
     def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
         command = actions.command(verb, target, reason, state)
@@ -302,3 +291,9 @@ class TextBackend(Backend):
         reply = self._runner.transport.run(command, timeout_s=self._runner.timeout_s, stdin=packed)
         if unless_killed(reply, "tar").status:
             raise BackendError(f"The job's files could not be written: {last_lines(reply.stderr)}")
+
+
+def _all_readable(reading: ReadResult[JobRecord]) -> Sequence[JobRecord]:
+    if reading.unreadable:
+        raise BackendError(f"Slurm's record of job {min(reading.unreadable)} made no sense.")
+    return reading.records

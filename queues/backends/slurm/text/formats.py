@@ -2,9 +2,11 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from queues.scheduler.backend import BackendError
+
+Row = Mapping[str, str]  # by the name of its column
 
 _PAIR = re.compile(r"(?<!\S)([\w/]+)=(\S*)")
 _CUT_SHORT = "Slurm's answer was cut short, or is not in the format asked for."
@@ -15,7 +17,7 @@ def new_delimiter() -> str:
     return f"~{secrets.token_hex(4)}~"
 
 
-def rows(text: str, delimiter: str, columns: Sequence[str]) -> Iterator[dict[str, str]]:
+def rows(text: str, delimiter: str, columns: Sequence[str]) -> Iterator[Row]:
     """Splits output in which every field, the last too, is followed by the delimiter."""
     *fields, rest = text.split(delimiter)
     width = len(columns)

@@ -1,12 +1,13 @@
-"""Parses `sacct`'s records of jobs that have ended."""
+"""Parses `sacct`'s records of jobs, and builds the options that select them."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
-from queues.backends.slurm.text import accounting, formats
+from queues.backends.slurm.text.formats import Row
 from queues.backends.slurm.values import numbers, printed_states
-from queues.scheduler import hostlist, job_ids, parsing, tres
-from queues.scheduler.backend import ReadResult, read_each
+from queues.scheduler import hostlist, job_ids, parsing, states, tres
+from queues.scheduler.backend import BackendError, ReadResult, read_each
 from queues.scheduler.parsing import present
 from queues.scheduler.records import JobRecord
 
@@ -19,27 +20,49 @@ COLUMNS = (
 _FINAL_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 
 
-def command(filters: Sequence[str], delimiter: str) -> list[str]:
-    return [*accounting.sacct(COLUMNS, delimiter), "--allocations", "--duplicates", *filters]
+def ended(user: str | None, start: datetime, end: datetime | None) -> list[str]:
+    which = f"--state={_FINAL_STATES}", f"--user={user}" if user else "--allusers"
+    return ["--allocations", "--duplicates", *_window(start, end), *which]
 
 
-def ended(user: str | None, delimiter: str, start: datetime, end: datetime | None) -> list[str]:
-    whose = f"--user={user}" if user else "--allusers"
-    return command([*accounting.window(start, end), f"--state={_FINAL_STATES}", whose], delimiter)
+def named(name: str, start: datetime, end: datetime | None) -> list[str]:
+    return ["--allocations", f"--name={name}", *_window(start, end)]
 
 
 def with_ids(ids: Sequence[int]) -> list[str]:
-    return ["--allusers", f"--jobs={','.join(map(str, ids))}"]
+    return ["--duplicates", "--allusers", f"--jobs={','.join(map(str, ids))}"]
 
 
-def parse(text: str, delimiter: str) -> ReadResult[JobRecord]:
-    over = (row for row in formats.rows(text, delimiter, COLUMNS) if row["End"].isdecimal())
+def _window(start: datetime, end: datetime | None) -> list[str]:
+    """Writes the times in UTC, since sacct runs with TZ=UTC like every command."""
+    times = {"starttime": start, "endtime": end}
+    return [f"--{key}={at.astimezone(UTC):%Y-%m-%dT%H:%M:%S}" for key, at in times.items() if at]
+
+
+def state_of(row: Row) -> str:
+    return row["State"].partition(" ")[0]  # CANCELLED by 12
+
+
+def parse(rows: Iterable[Row]) -> ReadResult[JobRecord]:
+    """Reads the jobs that have ended."""
+    over = (row for row in rows if row["End"].isdecimal())
     return read_each(over, _job, lambda row: row["JobIDRaw"])
 
 
-def _job(row: Mapping[str, str]) -> JobRecord:
+def latest(rows: Iterable[Row]) -> JobRecord | None:
+    """Reads the last job, ended or not. If that one was requeued, it still counts as waiting."""
+    if not (listed := list(rows)):
+        return None
+    try:
+        job, state = _job(listed[-1]), state_of(listed[-1])
+    except ValueError as error:
+        raise BackendError(f"sacct's answer made no sense: {error}") from error
+    return job if state in states.ENDED else replace(job, state=state, exit_code=None)
+
+
+def _job(row: Row) -> JobRecord:
     printed_id = job_ids.parse(row["JobID"])
-    state, nodelist = accounting.state(row["State"]), hostlist.checked(row["NodeList"])
+    state, nodelist = state_of(row), hostlist.checked(row["NodeList"])
     submitted_at = numbers.timestamp(row["Submit"])
     if submitted_at is None:
         raise ValueError("it has no submit time")

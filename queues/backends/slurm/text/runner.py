@@ -1,12 +1,14 @@
 """Runs a command as one user, and turns its failure into the right exception."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from queues.backends.slurm.call_log import CallLog
-from queues.backends.slurm.text import config, failures, requested_resources
+from queues.backends.slurm.text import config, failures, formats, history, requested_resources
+from queues.backends.slurm.text.formats import Row
 from queues.scheduler.backend import BackendError, Denied, NoAccounting, Unreachable
 from queues.scheduler.transports import Reply, Transport
 
@@ -68,22 +70,28 @@ class Runner:
         except BackendError as error:
             raise NoAccounting(f"Slurm's accounting database does not answer: {error}") from error
 
-    def ask_in_windows(
+    def sacct(self, columns: Sequence[str], options: Sequence[str]) -> Iterator[Row]:
+        delimiter = formats.new_delimiter()
+        layout = ("--noheader", "--noconvert", "--parsable", f"--delimiter={delimiter}")
+        command = ["sacct", "--local", *layout, f"--format={','.join(columns)}", *options]
+        return formats.rows(self.ask_accounting(command), delimiter, columns)
+
+    def sacct_in_windows(
         self,
-        command: Callable[[datetime, datetime | None], list[str]],
+        options: Callable[[datetime, datetime | None], list[str]],
         start: datetime,
         end: datetime | None,
-    ) -> str:
+    ) -> Iterator[Row]:
         """Halves a period that accounting finds too wide. A job in both halves is listed twice."""
         try:
-            return self.ask_accounting(command(start, end))
+            return self.sacct(history.COLUMNS, options(start, end))
         except NoAccounting as error:
             if failures.TOO_WIDE not in str(error):
                 raise
             if (span := (end or self.clock()) - start) <= NARROWEST_WINDOW:
                 raise
-        earlier = self.ask_in_windows(command, start, start + span / 2)
-        return earlier + self.ask_in_windows(command, start + span / 2, end)
+        earlier = self.sacct_in_windows(options, start, start + span / 2)
+        return chain(earlier, self.sacct_in_windows(options, start + span / 2, end))
 
     def clock(self) -> datetime:
         return config.clock(self.ask(config.CLOCK_COMMAND))

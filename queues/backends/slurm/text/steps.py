@@ -1,10 +1,11 @@
 """Parses `sacct`'s records of jobs' steps, and of what they used."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 
-from queues.backends.slurm.text import accounting, history
+from queues.backends.slurm.text import history
+from queues.backends.slurm.text.formats import Row
 from queues.backends.slurm.values import numbers
 from queues.scheduler import hostlist, parsing, states
 from queues.scheduler.backend import BackendError
@@ -18,12 +19,6 @@ COLUMNS: tuple[str, ...] = (
 COLUMNS_WITH_PATHS = (*COLUMNS, "StdOut", "StdErr")  # from 24.05
 
 _MEMORY_BYTES = re.compile(r"(?:^|,)mem=([0-9]{1,18})(?:,|$)")
-
-Row = Mapping[str, str]
-
-
-def command(job_ids: Sequence[int], columns: Sequence[str], delimiter: str) -> list[str]:
-    return [*accounting.sacct(columns, delimiter), "--duplicates", *history.with_ids(job_ids)]
 
 
 def _jobs(rows: Iterable[Row]) -> dict[tuple[int, datetime], tuple[Row, list[StepRecord]]]:
@@ -60,7 +55,7 @@ def parse_usage(rows: Iterable[Row]) -> list[UsageRecord]:
 
 
 def _step(row: Row) -> StepRecord:
-    state = accounting.state(row["State"])
+    state = history.state_of(row)
     ended = state in states.ENDED
     exit_code, exit_signal = numbers.exit_status(row["ExitCode"] if ended else "")
     # Where nothing gathers usage, Slurm prints a CPU time of zero and no memory.

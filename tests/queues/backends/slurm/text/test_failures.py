@@ -25,8 +25,9 @@ class Says:
 class NarrowAccounting:
     """With a MaxQueryTimeRange, and one job that ended three days ago."""
 
-    def __init__(self, widest):
+    def __init__(self, widest, state="COMPLETED", end="3"):
         self.widest, self.answered = widest, []
+        self.row = f"7|7|ines||cpu||{state}|1|1|1|2|{end}|1|01:00|1|1|||n1||0:0|/|a|\n"
 
     def run(self, command, **options):
         if command[0] != "sacct":
@@ -40,7 +41,7 @@ class NarrowAccounting:
             return Reply(1, b"", "sacct: error: Too wide of a date range in query\n")
         self.answered.append((start, end))
         has_it = "--name" in given and start <= NOW - timedelta(days=3) < end
-        row = "7|COMPLETED|n1|1|2|0:0|\n".replace("|", given["--delimiter"])
+        row = self.row.replace("|", given["--delimiter"])
         return Reply(0, row.encode() * has_it, "")
 
 
@@ -118,6 +119,13 @@ def test_columns_that_an_older_squeue_lacks_are_no_part_of_its_error():
 def test_a_job_is_found_further_back_than_one_query_may_reach():
     backend = TextBackend(NarrowAccounting(timedelta(days=1)))
     assert backend.find("a", since=NOW - timedelta(days=9), in_accounting=True).job_id == 7
+
+
+@pytest.mark.parametrize(("state", "end"), [("RUNNING", "Unknown"), ("REQUEUED", "3")])
+def test_a_job_that_accounting_has_not_seen_finish_is_found_without_an_exit_code(state, end):
+    backend = TextBackend(NarrowAccounting(timedelta(days=30), state, end))
+    job = backend.find("a", since=NOW - timedelta(days=9), in_accounting=True)
+    assert (job.job_id, job.state, job.exit_code) == (7, state, None)
 
 
 def test_history_that_is_too_wide_is_read_in_parts():
