@@ -158,7 +158,7 @@ def _demo(home: Home, site: Site, personal: bool) -> ClusterSettings:
     return ClusterSettings(
         DEMO,
         "simulation",
-        "queues.backends.demo.DemoBackend",
+        "queues.backends.demo.backend.DemoBackend",
         {"state_dir": home.path / "demo", "run_jobs": personal},
         unix_users=dict.fromkeys(site.logins, "{user}"),
         simulated=True,

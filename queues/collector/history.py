@@ -15,7 +15,7 @@ from queues.limits import ledger
 from queues.models import Cluster, HistoryCoverage, Job
 from queues.scheduler import states
 from queues.scheduler.backend import Backend, BackendError, ReadResult
-from queues.scheduler.records.jobs import QUEUE_ONLY, JobRecord
+from queues.scheduler.records import QUEUE_ONLY, JobRecord
 
 # One collection stops at either limit, and the next goes on from there.
 MAX_JOBS, BUDGET_S = 10_000, 10

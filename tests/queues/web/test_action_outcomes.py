@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from queues.backends.demo import DemoBackend
+from queues.backends.demo.backend import DemoBackend
 from queues.collector import cycle
 from queues.models import Action, AuditEntry
 from queues.scheduler.backend import BackendError, Denied, Unreachable

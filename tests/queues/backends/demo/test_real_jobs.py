@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from queues.backends.demo import DemoBackend
+from queues.backends.demo.backend import DemoBackend
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import FileChunk, Outcome, StagedFile, Submission
 
@@ -140,7 +140,7 @@ def test_jobs_take_turns(backend):
 def test_a_job_fails_and_stops_when_its_submitter_dies(backend, tmp_path, clock):
     job = submission(backend, SLEEPER)
     program = (
-        "import pathlib, sys; from queues.backends.demo import DemoBackend;"
+        "import pathlib, sys; from queues.backends.demo.backend import DemoBackend;"
         "from queues.scheduler.records import StagedFile, Submission;"
         f"DemoBackend(pathlib.Path({str(tmp_path)!r}), True, clock=lambda: {clock.now})"
         f".submit({job!r}); sys.stdin.read()"

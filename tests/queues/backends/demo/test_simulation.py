@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from queues.backends.demo import DemoBackend
+from queues.backends.demo.backend import DemoBackend
 from queues.backends.slurm.values import gres
 from queues.scheduler import hostlist, job_ids, tres
 from queues.scheduler.backend import BackendError

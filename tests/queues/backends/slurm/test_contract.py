@@ -8,7 +8,7 @@ from inspect import getsource
 
 import pytest
 
-from queues.backends.demo import DemoBackend
+from queues.backends.demo.backend import DemoBackend
 from queues.backends.slurm.combined import CombinedBackend
 from queues.scheduler import hostlist, job_ids, states
 from queues.scheduler.backend import Backend
