@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from queues.backends.slurm.rest.api import Api
 from queues.backends.slurm.rest.backend import RestBackend
-from queues.backends.slurm.rest.http_client import HttpxClient
+from queues.backends.slurm.rest.http_client import HttpClient
 from queues.backends.slurm.rest.tokens import parse
 from queues.backends.slurm.text.backend import TextBackend
 from tests.support import agreement, recordings
@@ -99,7 +99,7 @@ def text_twin(version):
     return TextBackend(replay)
 
 
-class _Recorder(HttpxClient):
+class _Recorder(HttpClient):
     def __init__(self, lab):
         super().__init__(lab.rest_url)
         self.homes, self.answers = f"{lab.state}/home".replace("/", r"\/").encode(), {}

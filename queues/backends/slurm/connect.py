@@ -8,7 +8,7 @@ from typing import Any
 from queues.backends.slurm.combined import CombinedBackend
 from queues.backends.slurm.rest.api import Api
 from queues.backends.slurm.rest.backend import RestBackend
-from queues.backends.slurm.rest.http_client import HttpxClient
+from queues.backends.slurm.rest.http_client import HttpClient
 from queues.backends.slurm.rest.tokens import TokenFile
 from queues.backends.slurm.text.backend import TextBackend
 from queues.scheduler.backend import Backend
@@ -33,7 +33,7 @@ def rest_backend(
     **route: Any,
 ) -> Backend:
     """`route` holds the options of the text backend, if the cluster has one as well."""
-    api = Api(HttpxClient(rest, ca_file), TokenFile(token_file), timeout_s)
+    api = Api(HttpClient(rest, ca_file), TokenFile(token_file), timeout_s)
     by_rest = RestBackend(api, private_data, groups)
     return (
         CombinedBackend(by_rest, text_backend(timeout_s=timeout_s, **route)) if route else by_rest

@@ -88,10 +88,6 @@ def parse_associations(
     return ReadResult(_with_level_shares(reading.records), reading.unreadable)
 
 
-def parse_qos(listed: Iterable[Json]) -> ReadResult[QosRecord]:
-    return read_each(listed, _qos, lambda one: fields.text(one, "name"))
-
-
 def _key(one: Json) -> Key:
     return fields.text(one, "account"), fields.text(one, "user"), fields.text(one, "partition")
 
@@ -163,7 +159,7 @@ def _minutes(share: Json, path: str) -> dict[str, int]:
     return {resource: seconds // 60 for resource, seconds in found if seconds is not None}
 
 
-def _qos(one: Json) -> QosRecord:
+def parse_qos(one: Json) -> QosRecord:
     usage_factor = fields.finite(one, "usage_factor")
     flags = (flag for flag in fields.words(one, "flags") if flag != "NOT_SET")
     return QosRecord(

@@ -1,9 +1,10 @@
 """Answers the reading calls of the Backend protocol from slurmrestd, and refuses the others."""
 
 import contextlib
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, NoReturn
 from urllib.parse import quote
 
@@ -15,15 +16,25 @@ from queues.backends.slurm.rest import (
     diagnostics,
     fields,
     history,
-    job_queue,
+    job_fields,
+    jobs,
     nodes,
     partitions,
+    placements,
     reservations,
     steps,
 )
 from queues.backends.slurm.rest.api import Api
 from queues.backends.slurm.rest.replies import Failed, NotOffered, Reply
-from queues.scheduler.backend import Backend, BackendError, ReadResult, Unreachable
+from queues.scheduler import states
+from queues.scheduler.backend import (
+    Backend,
+    BackendError,
+    ReadResult,
+    Record,
+    Unreachable,
+    read_each,
+)
 from queues.scheduler.records import (
     UNKNOWN_UID,
     AllocationRecord,
@@ -55,7 +66,8 @@ class RestBackend(Backend):
     ) -> None:
         """The configuration may say what Slurm keeps private, and which groups all are in."""
         self._api, self._private_data, self._groups = api, private_data, tuple(groups)
-        self._queue = job_queue.Queue(lambda: controller.listing(api, "jobs"), self.nodes)
+        self._placed: dict[object, Sequence[PlacementRecord]] | None = None  # as last read
+        self._cluster = ""  # its name, once a job has told it
 
     def take_calls(self) -> Sequence[CallRecord]:
         return self._api.calls.take()
@@ -122,25 +134,43 @@ class RestBackend(Backend):
         return diagnostics.parse(self._api.controller("diag"))
 
     def nodes(self) -> ReadResult[NodeRecord]:
-        return nodes.parse(controller.listing(self._api, "nodes"))
+        return _read_named(controller.listing(self._api, "nodes"), "nodes", nodes.parse)
 
     def partitions(self) -> ReadResult[PartitionRecord]:
-        return partitions.parse(controller.partitions(self._api))
+        return _read_named(controller.partitions(self._api), "partitions", partitions.parse)
 
     def reservations(self) -> ReadResult[ReservationRecord]:
-        return reservations.parse(controller.listing(self._api, "reservations"))
+        reply = controller.listing(self._api, "reservations")
+        return _read_named(reply, "reservations", reservations.parse)
 
     def jobs(self, known: Container[int] = ()) -> ReadResult[JobRecord]:
-        return self._queue.jobs()
+        """Keeps the placements, which come in the same reply, for `placements` to return."""
+        placed: dict[object, Sequence[PlacementRecord]] = {}
+        threads = cache(lambda: {node.name: node.threads_per_core for node in self.nodes().records})
+
+        def read(item: fields.Json) -> JobRecord:
+            job = jobs.parse(item)
+            self._cluster = self._cluster or fields.text(item, "cluster")
+            if job.state in states.HOLDING:
+                placed[_key(job)] = placements.parse(item, job, threads)
+            return job
+
+        listed = controller.listing(self._api, "jobs").items("jobs")
+        reading = read_each(listed, read, job_fields.name_of)
+        self._placed = placed
+        return reading
 
     def placements(
         self, jobs: Sequence[AllocationRecord]
     ) -> Mapping[int, Sequence[PlacementRecord]]:
-        return self._queue.placements(jobs)
+        if jobs and self._placed is None:
+            self.jobs()
+        placed = self._placed or {}
+        return {job.job_id: found for job in jobs if (found := placed.get(_key(job)))}
 
     def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
         listed = self._associations()
-        qos = associations.parse_qos(self._api.accounting("qos").items("qos"))
+        qos = _read_named(self._api.accounting("qos"), "qos", associations.parse_qos)
         accounts = accounting.accounts(self._api)
         return associations.parse_associations(listed, accounts, self._shares()), qos
 
@@ -184,7 +214,7 @@ class RestBackend(Backend):
     def _associations(self) -> list[Any]:
         """One database may serve several clusters. Before v0.0.40, only a job names this one."""
         reply = self._api.accounting("associations")
-        listed, name = list(reply.items("associations")), reply.cluster or self._queue.cluster
+        listed, name = list(reply.items("associations")), reply.cluster or self._cluster
         if len({fields.text(one, "cluster") for one in listed}) <= 1:
             return listed
         if not name:
@@ -203,3 +233,11 @@ class RestBackend(Backend):
             raise
         except BackendError:  # then use is unknown, and the limits still hold
             return []
+
+
+def _read_named(reply: Reply, key: str, parse: Callable[[Any], Record]) -> ReadResult[Record]:
+    return read_each(reply.items(key), parse, lambda one: fields.text(one, "name"))
+
+
+def _key(job: JobRecord | AllocationRecord) -> object:
+    return job.job_id, job.submitted_at, job.nodelist, job.cpus, job.tres

@@ -11,19 +11,14 @@ import ssl
 import threading
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
 
 MAX_BYTES = 256 << 20
 
 
-class HttpClient(Protocol):
-    def get(self, target: str, headers: Mapping[str, str], timeout_s: float) -> tuple[int, bytes]:
-        """Returns the status and the whole body."""
-
-
-class HttpxClient:
+class HttpClient:
     def __init__(self, address: str, ca_file: str | None = None) -> None:
         """The address is http://..., https://... or unix:/path."""
         self._address, self._ca_file = address, ca_file
@@ -31,6 +26,7 @@ class HttpxClient:
         self._base = "http://localhost" if self._socket else address.rstrip("/")
 
     def get(self, target: str, headers: Mapping[str, str], timeout_s: float) -> tuple[int, bytes]:
+        """Returns the status and the whole body."""
         import httpx  # it takes longer to load than most commands can spare
 
         verify = self._trust if self._base.startswith("https:") else False

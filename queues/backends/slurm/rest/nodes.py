@@ -1,17 +1,12 @@
-"""Parses `/slurm/nodes`."""
+"""Parses one item of `/slurm/nodes`."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
 from queues.backends.slurm.values import gpus, numbers, printed_states
 from queues.scheduler import parsing
-from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.parsing import present
 from queues.scheduler.records import NodeRecord
-
-
-def parse(reply: Reply) -> ReadResult[NodeRecord]:
-    return read_each(reply.items("nodes"), _node, lambda node: fields.text(node, "name"))
 
 
 def track_gpus(reply: Reply) -> bool:
@@ -19,7 +14,7 @@ def track_gpus(reply: Reply) -> bool:
     return any("gres/gpu=" in fields.text(node, "tres") for node in reply.items("nodes"))
 
 
-def _node(node: Json) -> NodeRecord:
+def parse(node: Json) -> NodeRecord:
     state = printed_states.node_state_of(
         [*fields.words(node, "state"), *fields.words(node, "state_flags")]
     )

@@ -1,22 +1,16 @@
-"""Parses `/slurm/partitions`. v0.0.38 has flat names, and later versions have nested ones."""
+"""Parses one item of `/slurm/partitions`. v0.0.38 has flat names, and later versions have nested ones."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
-from queues.backends.slurm.rest.replies import Reply
 from queues.backends.slurm.values import slurm_conf
 from queues.scheduler import hostlist
-from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.parsing import present
 from queues.scheduler.records import UNLIMITED, PartitionRecord, PolicyRecord
 
 _PER_CPU = 2**63  # the top bit of an amount of memory
 
 
-def parse(reply: Reply) -> ReadResult[PartitionRecord]:
-    return read_each(reply.items("partitions"), _partition, lambda one: fields.text(one, "name"))
-
-
-def _partition(one: Json) -> PartitionRecord:
+def parse(one: Json) -> PartitionRecord:
     flags = {flag.upper() for flag in fields.words(one, "flags")}
 
     def has(*spellings: str) -> bool | None:

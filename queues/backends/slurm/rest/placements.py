@@ -1,6 +1,6 @@
 """Works out where a job runs, from its record in `/slurm/jobs`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from queues.backends.slurm.rest import fields
@@ -10,7 +10,7 @@ from queues.scheduler import hostlist, parsing
 from queues.scheduler.records import JobRecord, PlacementRecord
 
 Placements = tuple[PlacementRecord, ...]
-Threads = Callable[[str], int]  # per core, of the node of this name
+Threads = Callable[[], Mapping[str, int]]  # reads each node's threads per core
 
 
 def parse(item: Json, job: JobRecord, threads: Threads) -> Placements:
@@ -58,4 +58,4 @@ def _from_cores(held: list[PlacementRecord], cpus: int, threads: Threads) -> lis
         return [replace(held[0], cpus=cpus)]
     if cores and cpus % cores == 0:
         return [replace(one, cpus=one.cpus * cpus // cores) for one in held]
-    return [replace(one, cpus=one.cpus * threads(one.node)) for one in held]
+    return [replace(one, cpus=one.cpus * threads().get(one.node, 1)) for one in held]

@@ -1,11 +1,9 @@
-"""Parses `/slurm/reservations`."""
+"""Parses one item of `/slurm/reservations`."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
-from queues.backends.slurm.rest.replies import Reply
 from queues.backends.slurm.values import numbers
 from queues.scheduler import hostlist
-from queues.scheduler.backend import ReadResult, read_each
 from queues.scheduler.records import ReservationRecord
 
 _LISTS = ("users", "groups", "accounts", "qos", "allowed_partitions")
@@ -13,12 +11,7 @@ _LISTS = ("users", "groups", "accounts", "qos", "allowed_partitions")
 _NOBODY_KNOWN = ("(not told)",)
 
 
-def parse(reply: Reply) -> ReadResult[ReservationRecord]:
-    listed = reply.items("reservations")
-    return read_each(listed, _reservation, lambda one: fields.text(one, "name"))
-
-
-def _reservation(one: Json) -> ReservationRecord:
+def parse(one: Json) -> ReservationRecord:
     starts_at, ends_at = fields.moment(one, "start_time"), fields.moment(one, "end_time")
     if starts_at is None or ends_at is None:
         raise ValueError("it has no start or no end")

@@ -12,7 +12,7 @@ import pytest
 
 from queues.backends.slurm.connect import rest_backend
 from queues.backends.slurm.rest import tokens
-from queues.backends.slurm.rest.http_client import HttpxClient
+from queues.backends.slurm.rest.http_client import HttpClient
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
 from tests.support.machine import need_program
 from tests.support.slurmrestd import jwt
@@ -124,7 +124,7 @@ def test_a_server_that_trickles_is_given_up(serve, start):
 
     began = time.monotonic()
     with pytest.raises(Unreachable, match=r"did not answer within 0\.2 s"):
-        HttpxClient(serve(trickle)).get("/", {}, 0.2)
+        HttpClient(serve(trickle)).get("/", {}, 0.2)
     assert time.monotonic() - began < 4
 
 
@@ -132,18 +132,18 @@ def test_an_endless_answer_is_refused(serve, monkeypatch):
     monkeypatch.setattr("queues.backends.slurm.rest.http_client.MAX_BYTES", 1 << 20)
     address = serve(lambda *_: [b"HTTP/1.1 200 OK\r\n\r\n", *[b"x" * 65536] * 64])
     with pytest.raises(BackendError, match=r"larger than 1 MiB.*over ssh"):
-        HttpxClient(address).get("/", {}, 10)
+        HttpClient(address).get("/", {}, 10)
 
 
 @pytest.mark.parametrize("sent", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}"])
 def test_an_answer_that_breaks_off_is_an_outage(serve, sent):
     with pytest.raises(Unreachable, match="broke off"):
-        HttpxClient(serve(lambda *_: [sent])).get("/", {}, 10)
+        HttpClient(serve(lambda *_: [sent])).get("/", {}, 10)
 
 
 def test_a_socket_that_is_not_there_is_named(tmp_path):
     with pytest.raises(NotConnected, match="cannot be reached at unix:"):
-        HttpxClient(f"unix:{tmp_path}/none").get("/", {}, 10)
+        HttpClient(f"unix:{tmp_path}/none").get("/", {}, 10)
 
 
 @pytest.mark.parametrize(
