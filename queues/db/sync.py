@@ -1,8 +1,6 @@
 """Makes a table match a backend's records, writing only the rows that have changed."""
 
-import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
 from operator import attrgetter
 from typing import Any
 
@@ -13,12 +11,7 @@ from queues.scheduler.backend import ReadResult
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in _names(record.__class__)}
-
-
-@cache
-def _names(kind: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind)]
+    return {name: getattr(record, name) for name in record.__slots__}
 
 
 def mirror(cluster: Cluster, model: type[SyncedModel], reading: ReadResult[Any]) -> None:

@@ -5,7 +5,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from queues.models.clusters import Cluster, SyncedModel
+from queues.models.clusters import Cluster, NamedModel, SyncedModel
 from queues.models.fields import AmountsField, LimitsField, NamesField
 
 
@@ -45,21 +45,16 @@ class Association(SyncedModel):
         return f"{self.account}/{self.user}/{self.partition}"
 
 
-class Qos(SyncedModel):
+class Qos(NamedModel):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="qos")
-    name = models.TextField()
     priority = models.BigIntegerField()
     usage_factor = models.FloatField()
     limit_factor = models.FloatField(null=True)
     flags = NamesField()
     limits = LimitsField()
 
-    class Meta:
+    class Meta(NamedModel.Meta):
         ordering = ["name"]
-        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_qos")]
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class BudgetReading(models.Model):

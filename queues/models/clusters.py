@@ -164,10 +164,25 @@ class HistoryCoverage(models.Model):
 class SyncedModel(models.Model):
     """Each row of such a model mirrors one of a backend's records, field for field."""
 
-    KEY: ClassVar[tuple[str, ...]] = ("name",)  # what identifies it within its cluster
+    KEY: ClassVar[tuple[str, ...]]  # what identifies it within its cluster
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="%(class)ss")
     digest = models.BigIntegerField(default=0)  # of the record; 0 has it read and stored again
 
     class Meta:
         abstract = True
+
+
+class NamedModel(SyncedModel):
+    """This mirrors a kind of record whose name is unique within its cluster."""
+
+    KEY = ("name",)
+
+    name = models.TextField()
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_%(class)s")]
+
+    def __str__(self) -> str:
+        return self.name

@@ -7,7 +7,7 @@ from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
 from queues.models.allocations import Qos
-from queues.models.clusters import Cluster, SyncedModel
+from queues.models.clusters import Cluster, NamedModel
 from queues.models.fields import AmountsField, GpusField, LimitField, NamesField, PolicyField
 from queues.scheduler import hostlist
 from queues.scheduler.states import NodeState
@@ -26,8 +26,7 @@ def _names_in(nodelist: str) -> frozenset[str]:
     return frozenset(hostlist.expand(nodelist))
 
 
-class Node(SyncedModel):
-    name = models.TextField()
+class Node(NamedModel):
     state = models.TextField()
     flags = NamesField()
     reason = models.TextField(blank=True)
@@ -42,12 +41,6 @@ class Node(SyncedModel):
     gres = models.TextField(blank=True)
     features = NamesField()
     partitions = NamesField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_node")]
-
-    def __str__(self) -> str:
-        return self.name
 
     def get_absolute_url(self) -> str:
         return _node_path(get_script_prefix(), self.cluster.name, self.name)
@@ -95,21 +88,15 @@ class NodeEvent(models.Model):
         return f"{self.node} {self.service}"
 
 
-class Switch(SyncedModel):
+class Switch(NamedModel):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="switches")
-    name = models.TextField()
     nodelist = models.TextField(blank=True)
 
-    class Meta:
+    class Meta(NamedModel.Meta):
         ordering = ["name"]
-        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_switch")]
-
-    def __str__(self) -> str:
-        return self.name
 
 
-class Partition(SyncedModel):
-    name = models.TextField()
+class Partition(NamedModel):
     state = models.TextField()
     is_default = models.BooleanField(null=True)
     hidden = models.BooleanField(null=True)
@@ -133,12 +120,8 @@ class Partition(SyncedModel):
     priority_factor = models.IntegerField()
     policy = PolicyField()
 
-    class Meta:
+    class Meta(NamedModel.Meta):
         ordering = ["-is_default", "name"]
-        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_partition")]
-
-    def __str__(self) -> str:
-        return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("partition", args=[self.cluster.name, self.name])
@@ -163,8 +146,7 @@ class Partition(SyncedModel):
         return f"Partition {self} needs at least {self.min_nodes} nodes per job."
 
 
-class Reservation(SyncedModel):
-    name = models.TextField()
+class Reservation(NamedModel):
     starts_at = models.DateTimeField()
     ends_at = models.DateTimeField()
     nodelist = models.TextField(blank=True)
@@ -177,12 +159,8 @@ class Reservation(SyncedModel):
     qos = NamesField()
     allowed_partitions = NamesField()
 
-    class Meta:
+    class Meta(NamedModel.Meta):
         ordering = ["starts_at", "name"]
-        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_reservation")]
-
-    def __str__(self) -> str:
-        return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("reservation", args=[self.cluster.name, self.name])
