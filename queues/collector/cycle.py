@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from django.db import transaction
@@ -32,28 +32,25 @@ def hold(name: str) -> AbstractContextManager[leases.HeldLease | None]:
 def collect_what_is_due(name: str) -> None:
     cluster, _ = Cluster.objects.get_or_create(name=name)
     if schedule.due(cluster):
-        with hold(name) as lease:
-            if lease:
-                collect_under(lease, cluster, schedule.due)
+        collect(cluster, None)
 
 
-def collect(cluster: Cluster, names: Collection[str] = SOURCES) -> bool:
-    """Returns False if another collection is under way. Failures are stored, not raised."""
+def collect(cluster: Cluster, names: Collection[str] | None = SOURCES) -> bool:
+    """Reads these sources, or with None those that are due. Failures are stored, not raised.
+
+    Returns False if another collection is under way, or has taken over meanwhile.
+    """
     with hold(cluster.name) as lease:
-        return lease is not None and collect_under(lease, cluster, lambda _: names)
-
-
-def collect_under(
-    lease: leases.HeldLease, cluster: Cluster, choose: Callable[[Cluster], Collection[str]]
-) -> bool:
-    """Reads the sources that `choose` names. Returns False if the lease was lost meanwhile."""
-    _reload(cluster)
-    if not choose(cluster):
-        return True
-    outage = _recognise(cluster)
-    is_whole = _collect(cluster, choose(cluster), lease, outage)
-    slurm_calls.store(cluster)
-    return is_whole
+        if lease is None:
+            return False
+        _reload(cluster)
+        if names is None and not schedule.due(cluster):
+            return True
+        outage = _recognise(cluster)  # which may make more sources due
+        chosen = schedule.due(cluster) if names is None else names
+        is_whole = _collect(cluster, chosen, lease, outage)
+        slurm_calls.store(cluster)
+        return is_whole
 
 
 def _reload(cluster: Cluster) -> None:

@@ -20,7 +20,6 @@ from queues import units
 from queues.backends.settings import DEMO, ClusterSettings
 from queues.collector import cycle
 from queues.collector.freshness import freshness
-from queues.db.leases import HeldLease
 from queues.models import Cluster
 
 WAIT_S = 300  # A command waits this long for a collection that is under way.
@@ -71,13 +70,13 @@ class NodeglassCommand(BaseCommand):
         raise CommandError("Nothing was changed.")
 
     @contextlib.contextmanager
-    def between_collections(self, name: str) -> Iterator[HeldLease]:
+    def between_collections(self, name: str) -> Iterator[None]:
         """Waits for the cluster's collection, if one is under way, and holds off the next."""
         deadline = time.monotonic() + WAIT_S
         while time.monotonic() < deadline:
             with cycle.hold(name) as lease:
                 if lease:
-                    yield lease
+                    yield
                     return
             time.sleep(0.5)
         raise CommandError(f"Another collection of {name} has run for {WAIT_S} s.")

@@ -1,3 +1,4 @@
+import time
 from argparse import ArgumentParser
 from typing import Any
 
@@ -6,8 +7,7 @@ from django.core.management import CommandError
 
 from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
-from queues.collector.sources import SOURCES
-from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
+from queues.management.base import NO_CLUSTER, WAIT_S, NodeglassCommand, printable
 from queues.models import Cluster
 from queues.scheduler.backend import BackendError
 from queues.units import counted
@@ -31,12 +31,14 @@ class Command(NodeglassCommand):
     def collect(self, declared: ClusterSettings) -> bool:
         cluster, _ = Cluster.objects.get_or_create(name=declared.name)
         try:
-            with (
-                declared.connected(interactive=self.interactive),
-                self.between_collections(cluster.name) as lease,
-            ):
-                if not cycle.collect_under(lease, cluster, lambda _: SOURCES):
-                    raise CommandError(f"Another collection of {cluster} has taken over.")
+            with declared.connected(interactive=self.interactive):
+                deadline = time.monotonic() + WAIT_S
+                while not cycle.collect(cluster):
+                    if time.monotonic() > deadline:
+                        raise CommandError(
+                            f"Another collection of {cluster} has run for {WAIT_S} s."
+                        )
+                    time.sleep(0.5)
         except BackendError as error:
             cycle.record_outage(cluster, error)
         return self.report(cluster)

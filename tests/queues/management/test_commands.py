@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import CommandError
 
-from queues.models import Cluster
+from queues.models import Cluster, Lease
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import UNLIMITED, LimitRecord
 from tests.support.fake import FakeSlurm
@@ -100,3 +100,16 @@ def test_a_cluster_that_is_declared_no_more_is_not_offered(cluster, command):
 def test_a_wrong_name_lists_the_right_ones(cluster, command, arguments):
     with pytest.raises(CommandError, match="Choose from: alpha"):
         command(*arguments)
+
+
+def test_collect_tries_again_after_losing_its_lease(cluster, slurm, command):
+    slurm.add_node("n1")
+    read_nodes = slurm.nodes
+
+    def lose_the_lease():
+        slurm.nodes = read_nodes
+        Lease.objects.all().delete()
+        return read_nodes()
+
+    slurm.nodes = lose_the_lease
+    assert "1 node" in command("collect")
