@@ -88,21 +88,12 @@ def _save_fields(cluster: Cluster, **fields: object) -> Update:
     return Update([partial(cluster.save, update_fields=fields)])
 
 
-def _save_if_changed(cluster: Cluster, **fields: object) -> list[Callable[[], object]]:
-    is_same = all(getattr(cluster, name) == value for name, value in fields.items())
-    return [] if is_same else _save_fields(cluster, **fields).writes
-
-
 def _settings(cluster: Cluster, backend: Backend) -> Update:
-    about = backend.describe()
-    is_same_login = about.login_user == cluster.login_user
-    update = _save_fields(cluster, **sync.fields_of(about))
-    # PrivateData may have hidden jobs from the earlier login.
-    return (
-        update
-        if is_same_login
-        else Update([*update.writes, partial(history_windows.reopen, cluster)])
-    )
+    earlier_login = cluster.login_user
+    update = _save_fields(cluster, **sync.fields_of(backend.describe()))
+    if cluster.login_user != earlier_login:  # from which PrivateData may have hidden jobs
+        update.writes.append(partial(history_windows.reopen, cluster))
+    return update
 
 
 def _privacy(cluster: Cluster, backend: Backend) -> Update:
@@ -169,7 +160,8 @@ def _partitions(cluster: Cluster, backend: Backend) -> Update:
     read = partial(missing_records.read_named, cluster.partitions.all(), backend.partitions)
     reading, refusals = privacy.unless_denied(cluster, "partitions", read)
     update = _mirrored(cluster, {Partition: reading})
-    return Update([*update.writes, *_save_if_changed(cluster, refusals=refusals)], update.warning)
+    update.writes.extend(_save_fields(cluster, refusals=refusals).writes)
+    return update
 
 
 def _reservations(cluster: Cluster, backend: Backend) -> Update:
@@ -184,7 +176,7 @@ def _nodes(cluster: Cluster, backend: Backend) -> Update:
     lacks_gpus = bool(reading.records) and not any(node.gpus for node in reading.records)
     return Update(
         [
-            *_save_if_changed(cluster, refusals=refusals, lacks_gpus=lacks_gpus),
+            *_save_fields(cluster, refusals=refusals, lacks_gpus=lacks_gpus).writes,
             partial(node_events.record, cluster, reading.records),
             partial(sync.mirror, cluster, Node, reading),
         ],
