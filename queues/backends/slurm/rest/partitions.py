@@ -1,4 +1,4 @@
-"""Parses one item of `/slurm/partitions`. v0.0.38 has flat names, and later versions have nested ones."""
+"""Parses one item of `/slurm/partitions`. v0.0.38 has flat names; later versions nest them."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
