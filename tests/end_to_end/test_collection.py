@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from queues.backends.slurm.connect import rest_backend
+from queues.scheduler.backend import ReadResult
 from tests.support import agreement, oracle
 from tests.support.lab import HOSTILE_NAMES, Lab
 from tests.support.machine import eventually
@@ -142,3 +143,16 @@ def test_placements_asked_for_by_id_are_those_of_the_whole_list(lab, monkeypatch
         False,
         True,
     ]  # its settings, and those
+
+
+def test_a_job_that_has_left_the_queue_is_found_in_accounting(lab, monkeypatch, tmp_path):
+    backend = lab.backend("carol", tmp_path)
+    since, job_id = backend.clock(), lab.submit("carol", "-J", "find-me", body="exit 3")
+    monkeypatch.setattr(backend, "jobs", lambda *_: ReadResult([]))
+
+    def ended():
+        job = backend.find("find-me", since=since, in_accounting=True)
+        return job and job.ended_at and job
+
+    job = eventually(ended, 90)
+    assert (job.job_id, job.state, job.exit_code) == (job_id, "FAILED", 3)
