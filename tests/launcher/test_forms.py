@@ -30,6 +30,17 @@ def test_it_offers_only_what_this_user_may_use(web, slurm, collect):
     assert (offered(quick, "account"), offered(quick, "qos")) == (["vision"], ["short"])
 
 
+def test_checkboxes_are_a_labelled_group_that_can_be_sent_empty(web, slurm, collect):
+    slurm.add_partition("quick")
+    collect()
+    group = Page(web.get(FORM)).html.select_one("fieldset#field-also")
+    assert group.legend.text == "Partitions"
+    assert [(one["type"], one["value"]) for one in group.select("input")] == [
+        ("hidden", ""),
+        ("checkbox", "alpha/quick"),
+    ]
+
+
 def test_without_accounting_it_asks_for_no_account(preview, slurm):
     slurm.about = replace(slurm.about, has_accounting=False)
     script = preview(account="", qos="").text("#script")
