@@ -39,11 +39,14 @@ def _user(job: Json) -> str:
 def _job(job: Json) -> JobRecord:
     state = job_fields.state(job, "state.current")
     nodelist = hostlist.checked(fields.text(job, "nodes"))
+    submitted_at = fields.moment(job, "time.submission")
+    if submitted_at is None:
+        raise ValueError("it has no submit time")
     given = resources(job, "allocated") or resources(job, "requested")
     totals = tres.parse(given)
     exit_code, exit_signal = job_fields.exit_status(job if nodelist else None, state)
     return JobRecord(
-        **job_fields.identity(job, _ARRAY, _HET, "time.submission"),
+        **job_fields.ids(job, _ARRAY, _HET),
         name=fields.text(job, "name"),
         user=_user(job),
         account=fields.text(job, "account"),
@@ -51,6 +54,7 @@ def _job(job: Json) -> JobRecord:
         qos=fields.text(job, "qos"),
         state=printed_states.IN_ACCOUNTING.get(state, state),
         priority=fields.count_or_zero(job, "priority", most=2**32),
+        submitted_at=submitted_at,
         eligible_at=fields.moment(job, "time.eligible"),
         started_at=fields.moment(job, "time.start") if nodelist else None,
         ended_at=fields.moment(job, "time.end"),

@@ -1,11 +1,10 @@
 """Parses the fields that queued and past jobs share: ids, states, priorities and exit codes."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from queues.backends.slurm.rest import fields
-from queues.backends.slurm.values import job_rules, numbers
+from queues.backends.slurm.values import numbers
 from queues.scheduler import job_ids, parsing
 
 # As in Slurm's own text, the first of these flags takes the place of the base state.
@@ -26,12 +25,19 @@ def name_of(job: object) -> str:
     return str(fields.count(job, "job_id"))
 
 
-def identity(job: object, array: Sequence[str], het: Sequence[str], submit: str) -> dict[str, Any]:
-    """Takes the paths to `display_id`'s arguments and to the submit time."""
+def ids(job: object, array: tuple[str, str, str], het: tuple[str, str]) -> dict[str, Any]:
+    """Returns the id fields of a JobRecord. The tuples hold paths to `display_id`'s arguments."""
     job_id = fields.required_count(job, "job_id", most=parsing.MAX_WHOLE)
     tasks = fields.count(job, array[0]), fields.count(job, array[1]), fields.text(job, array[2])
     parts = fields.count(job, het[0]), fields.count(job, het[1])
-    return job_rules.identity(job_id, display_id(job_id, tasks, parts), fields.moment(job, submit))
+    printed_id = job_ids.parse(shown := display_id(job_id, tasks, parts))
+    return {
+        "job_id": job_id,
+        "display_id": shown,
+        "array_job_id": printed_id.job_id if printed_id.is_array else None,
+        "task_count": printed_id.task_count,
+        "het_job_id": parts[0] or None,
+    }
 
 
 def priority(job: object) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from queues.backends.slurm.rest import fields, job_fields
 from queues.backends.slurm.rest.fields import Json
-from queues.backends.slurm.values import gres, job_requests, job_rules
+from queues.backends.slurm.values import gres, job_requests
 from queues.scheduler import hostlist, parsing, states, tres
 from queues.scheduler.parsing import present
 from queues.scheduler.records import UNLIMITED, JobRecord, ShapeRecord
@@ -16,11 +16,17 @@ _HET = "het_job_id", "het_job_offset"
 
 
 def parse(job: Json) -> JobRecord:
-    state = job_fields.state(job, "job_state")
-    nodelist = hostlist.checked(fields.text(job, "nodes"))
+    state, nodelist = (
+        job_fields.state(job, "job_state"),
+        hostlist.checked(fields.text(job, "nodes")),
+    )
     waiting, ended = state in states.WAITING, state in states.ENDED
+    submitted_at = fields.moment(job, "submit_time")
+    if submitted_at is None:
+        raise ValueError("it has no submit time")
     start, end = fields.moment(job, "start_time"), fields.moment(job, "end_time")
-    ran = job_rules.has_started(state, nodelist)
+    # A job cancelled while it waited is given a start time too.
+    ran = not waiting and bool(nodelist or not ended)
     exit_code, exit_signal = job_fields.exit_status(job if ended and ran else None, state)
     resources = fields.text(job, "tres_alloc_str") or fields.text(job, "tres_req_str")
     totals = tres.parse(resources)
@@ -28,7 +34,7 @@ def parse(job: Json) -> JobRecord:
     gpus, gpu_types = _gpus(job, totals, nodes)
     reason = fields.text(job, "state_description") or fields.text(job, "state_reason")
     return JobRecord(
-        **job_fields.identity(job, _ARRAY, _HET, "submit_time"),
+        **job_fields.ids(job, _ARRAY, _HET),
         name=fields.text(job, "name"),
         # slurmrestd's machine may not know the user.
         user=fields.text(job, "user_name")
@@ -40,8 +46,12 @@ def parse(job: Json) -> JobRecord:
         reason="" if reason == "None" else reason,
         priority=job_fields.priority(job),
         nice=_nice(job),
+        submitted_at=submitted_at,
         eligible_at=fields.moment(job, "eligible_time"),
-        **job_rules.times(state, ran, start, end),
+        expected_start_at=start if waiting else None,
+        started_at=start if ran else None,
+        ends_by=end if state in states.HOLDING else None,
+        ended_at=end if ended else None,
         ran_s=_ran_s(job, state, start, end) if ran else None,
         restarts=fields.count_or_zero(job, "restart_cnt"),
         time_limit_s=_time_limit_s(job),

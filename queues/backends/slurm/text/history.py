@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from queues.backends.slurm.text.formats import Row
-from queues.backends.slurm.values import job_rules, numbers, printed_states
-from queues.scheduler import hostlist, parsing, states, tres
+from queues.backends.slurm.values import numbers, printed_states
+from queues.scheduler import hostlist, job_ids, parsing, states, tres
 from queues.scheduler.backend import BackendError, ReadResult, read_each
 from queues.scheduler.parsing import present
 from queues.scheduler.records import JobRecord
@@ -61,13 +61,20 @@ def latest(rows: Iterable[Row]) -> JobRecord | None:
 
 
 def _job(row: Row) -> JobRecord:
-    job_id, submitted_at = parsing.whole(row["JobIDRaw"]), numbers.timestamp(row["Submit"])
+    printed_id = job_ids.parse(row["JobID"])
     state, nodelist = state_of(row), hostlist.checked(row["NodeList"])
+    submitted_at = numbers.timestamp(row["Submit"])
+    if submitted_at is None:
+        raise ValueError("it has no submit time")
     resources = present(row["AllocTRES"]) or present(row["ReqTRES"])
     totals = tres.parse(resources)
     exit_code, exit_signal = numbers.exit_status(row["ExitCode"] if nodelist else "")
     return JobRecord(
-        **job_rules.identity(job_id, row["JobID"], submitted_at),
+        job_id=parsing.whole(row["JobIDRaw"]),
+        display_id=row["JobID"],
+        array_job_id=printed_id.job_id if printed_id.is_array else None,
+        task_count=printed_id.task_count,
+        het_job_id=None if printed_id.het_offset is None else printed_id.job_id,
         name=row["JobName"],
         user=row["User"],
         account=present(row["Account"]),
@@ -75,6 +82,7 @@ def _job(row: Row) -> JobRecord:
         qos=present(row["QOS"]),
         state=printed_states.IN_ACCOUNTING.get(state, state),
         priority=parsing.whole(row["Priority"] or 0),
+        submitted_at=submitted_at,
         eligible_at=numbers.timestamp(row["Eligible"]),
         started_at=numbers.timestamp(row["Start"]) if nodelist else None,
         ended_at=numbers.timestamp(row["End"]),

@@ -4,8 +4,8 @@ from collections.abc import Container, Mapping
 from hashlib import blake2b
 
 from queues.backends.slurm.text import formats, requested_resources
-from queues.backends.slurm.values import job_requests, job_rules, numbers
-from queues.scheduler import hostlist, parsing, states, tres
+from queues.backends.slurm.values import job_requests, numbers
+from queues.scheduler import hostlist, job_ids, parsing, states, tres
 from queues.scheduler.backend import ReadResult
 from queues.scheduler.parsing import present
 from queues.scheduler.records import JobRecord
@@ -74,18 +74,26 @@ def parse(output: bytearray, delimiter: str, known: Container[int] = ()) -> Read
 
 
 def _job(row: Mapping[str, str]) -> JobRecord:
-    job_id, submitted_at = parsing.whole(row["JobID"]), numbers.timestamp(row["SubmitTime"])
+    printed_id = job_ids.parse(row["JobArrayID"])
     state, nodelist = row["State"], hostlist.checked(row["NodeList"])
     waiting, ended = state in states.WAITING, state in states.ENDED
+    submitted_at = numbers.timestamp(row["SubmitTime"])
+    if submitted_at is None:
+        raise ValueError("it has no submit time")
     start, end = numbers.timestamp(row["StartTime"]), numbers.timestamp(row["EndTime"])
-    ran = job_rules.has_started(state, nodelist)
+    # A job cancelled while it waited is given a start time too.
+    ran = not waiting and bool(nodelist or not ended)
     exit_code, exit_signal = numbers.exit_status(row["exit_code"] if ended and ran else "")
     ran_s = parsing.duration_s(row["TimeUsed"]) if ran and (ended or state == "SUSPENDED") else None
     totals = tres.parse(row["tres-alloc"])
     nodes, tasks = (int(n) if n.isdigit() else 1 for n in (row["NumNodes"], row["NumTasks"]))
     gpus, gpu_types = job_requests.gpus(totals, requested_resources.wanted(row), nodes, tasks)
     return JobRecord(
-        **job_rules.identity(job_id, row["JobArrayID"], submitted_at),
+        job_id=parsing.whole(row["JobID"]),
+        display_id=row["JobArrayID"],
+        array_job_id=printed_id.job_id if printed_id.is_array else None,
+        task_count=printed_id.task_count,
+        het_job_id=None if printed_id.het_offset is None else printed_id.job_id,
         name=row["Name"],
         user=row["UserName"],
         account=present(row["Account"]),
@@ -95,8 +103,12 @@ def _job(row: Mapping[str, str]) -> JobRecord:
         reason="" if row["Reason"] == "None" else row["Reason"],
         priority=parsing.whole(row["PriorityLong"]),
         nice=parsing.whole(row["Nice"]),
+        submitted_at=submitted_at,
         eligible_at=numbers.timestamp(row["EligibleTime"]),
-        **job_rules.times(state, ran, start, end),
+        expected_start_at=start if waiting else None,
+        started_at=start if ran else None,
+        ends_by=end if state in states.HOLDING else None,
+        ended_at=end if ended else None,
         ran_s=None if ran_s is None else int(ran_s),
         restarts=numbers.small(row["RestartCnt"]),
         time_limit_s=parsing.duration_s(row["TimeLimit"]),
