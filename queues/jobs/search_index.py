@@ -72,4 +72,8 @@ def name_contains(text: str) -> Q:
     keys = list(names.values_list("key", flat=True)[:_MOST_NAMES])
     if len(keys) < _MOST_NAMES:
         return Q(name_key__in=keys)
+    # This is five times quicker. Databases fold case as Python does for ASCII, except that some
+    # other letters turn into i, k or s.
+    if text.isascii() and set(text.lower()).isdisjoint("iks"):
+        return Q(name__icontains=text)
     return Q(Exists(names.filter(key=OuterRef("name_key"))))
