@@ -1,8 +1,9 @@
 """A candidate is one user's request in one partition, under one account and QOS."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.node_table import NodeInfo, NodePool
@@ -84,6 +85,13 @@ class Candidate:
         if own and own.nodelist and {"FLEX", "ANY_NODES"}.isdisjoint(own.flags):
             within.append(own.node_names)
         return self.view.pool(self.partition.name, needs.shape.features, needs.excluded, (*within,))
+
+    def changed(self, **fields: Any) -> "Candidate":
+        """Returns the same candidate with other values for these fields of its request."""
+        return replace(self, request=replace(self.request, **fields))
+
+    def reshaped(self, **fields: Any) -> "Candidate":
+        return self.changed(shape=replace(self.request.shape, **fields))
 
     def cpu_limit(self, node: NodeInfo, at: float) -> float:
         """Returns what other jobs leave of MaxCPUsPerNode, and of a reservation of single cores."""

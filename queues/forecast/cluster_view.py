@@ -154,7 +154,7 @@ class ClusterView:
     def hides_nodes_of(self, partition: str) -> bool:
         """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down."""
         listed = self.partitions[partition].node_names
-        return not self.nodes or np.count_nonzero(self.named(listed)) < len(listed)
+        return not self.nodes or int(np.count_nonzero(self.named(listed))) < len(listed)
 
     @cached_property
     def unavailable(self) -> Mask:

@@ -5,13 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from queues import formatting, units
 from queues.access.permissions import AccountChoice
 from queues.access.visibility import visible_partitions
 from queues.forecast import blockers, jobs_ahead
-from queues.forecast.answer import Answer, StartVerdict
+from queues.forecast.answer import Answer, ObstacleType, StartVerdict
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.start_estimator import StartEstimator
@@ -45,9 +44,7 @@ class Option:
         """Each near miss is a single change with which the request fits now."""
         if self.answer.verdict == StartVerdict.NOW:
             return []
-        return list(
-            _smaller(self.candidate, lambda candidate: StartEstimator(candidate).starts_now())
-        )
+        return list(_smaller(self.candidate, lambda one: StartEstimator(one).starts_now()))
 
     @cached_property
     def possible(self) -> list[NearMiss]:
@@ -61,24 +58,15 @@ class Option:
         """Of equal answers, the one that needs no reservation, no boot and least budget wins."""
         qos = self.candidate.submitter.limits.qos_named(self.candidate.request.qos)
         is_asleep = any("boot" in note for note in self.answer.notes)
-        severity = (
-            len(self.answer.blockers),
-            any(one.kind.name == "SHAPE" for one in self.answer.blockers),
-        )
+        has_no_nodes = any(one.kind == ObstacleType.SHAPE for one in self.answer.blockers)
         extras = bool(self.candidate.reservation), is_asleep, qos.usage_factor if qos else 1
-        return *self.answer.rank, *severity[::-1], *extras
+        return *self.answer.rank, has_no_nodes, len(self.answer.blockers), *extras
 
 
 def ranked(everywhere: Iterable[tuple[ClusterView, Submitter]], request: Request) -> list[Option]:
-    candidates = (
-        candidate
-        for view, submitter in everywhere
-        for candidate in _candidates(view, submitter, request)
-    )
-    return sorted(
-        (Option(candidate, StartEstimator(candidate).answer()) for candidate in candidates),
-        key=lambda one: one.rank,
-    )
+    candidates = (one for view, user in everywhere for one in _candidates(view, user, request))
+    options = (Option(one, StartEstimator(one).answer()) for one in candidates)
+    return sorted(options, key=lambda one: one.rank)
 
 
 def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> Iterator[Candidate]:
@@ -86,27 +74,21 @@ def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> It
         return
     access = submitter.access
     wanted = request.partition.lower().split(",")
-    shown = [
-        *access.open_partitions,
-        *(visible_partitions(view.access) if request.partition else ()),
-    ]
-    for partition in dict.fromkeys(shown):
+    visible = visible_partitions(view.access) if request.partition else ()
+    for partition in dict.fromkeys([*access.open_partitions, *visible]):
         if request.partition and partition.name.lower() not in wanted:
             continue
-        for account, qos in _charges(access.account_choices(partition), request):
+        for account, qos in _accounts_and_qos(access.account_choices(partition), request):
+            here = replace(request, partition=partition.name, account=account, qos=qos)
             for model in _models(view, partition, request.shape.gpu_model):
-                shape = replace(request.shape, gpu_model=model)
-                here = replace(
-                    request, shape=shape, partition=partition.name, account=account, qos=qos
-                )
-                yield Candidate(view, submitter, here)
+                yield (candidate := Candidate(view, submitter, here).reshaped(gpu_model=model))
                 if not request.reservation:
-                    yield from _in_my_reservations(Candidate(view, submitter, here))
+                    yield from _in_my_reservations(candidate)
 
 
-def _charges(charges: list[AccountChoice], request: Request) -> list[tuple[str, str]]:
+def _accounts_and_qos(choices: list[AccountChoice], request: Request) -> list[tuple[str, str]]:
     """An account or QOS that was named is kept even if it is not allowed, to say why not."""
-    every = [(charge.account, qos) for charge in charges for qos in charge.qos or ("",)]
+    every = [(choice.account, qos) for choice in choices for qos in choice.qos or ("",)]
     account, qos = request.account.lower(), request.qos.lower()
     found = [(a, q) for a, q in every if account in ("", a.lower()) and qos in ("", q.lower())]
     usual = every[0] if every else ("", "")
@@ -127,51 +109,39 @@ def _models(view: ClusterView, partition: Partition, typed: str) -> list[str]:
 def _in_my_reservations(candidate: Candidate) -> Iterator[Candidate]:
     for reservation in candidate.view.reservations.values():
         if jobs_ahead.may_use(candidate, reservation) and not reservation.is_maintenance:
-            within = replace(
-                candidate, request=replace(candidate.request, reservation=reservation.name)
-            )
+            within = candidate.changed(reservation=reservation.name)
             if reservation.is_under_way and blockers.nodes_when_empty(within):
                 yield within
 
 
 def _smaller(candidate: Candidate, is_good: Callable[[Candidate], bool]) -> Iterator[NearMiss]:
-    for amount, step, change, write in _dimensions(candidate):
-
-        def is_bad(steps: int, step: int = step, change: Callable[[int], Request] = change) -> bool:
-            return not is_good(replace(candidate, request=change(steps * step)))
-
-        smaller = range(1, -(-amount // step))
-        if smaller and not is_bad(1) and (most := bisect.bisect_left(smaller, True, key=is_bad)):
-            yield NearMiss(f"{write(most * step)} instead of {write(amount)}", change(most * step))
-
-
-def _dimensions(
-    candidate: Candidate,
-) -> Iterator[tuple[int, int, Callable[[int], Request], Callable[[int], str]]]:
-    """Yields for each amount: its size, its step, a way to set it, and a way to word it."""
+    """Shrinks each amount of the request in turn, and yields the largest that is good."""
     request, shape = candidate.request, candidate.needs.shape
 
-    def setting(*fields: str) -> Callable[[int], Request]:
-        def change(amount: int) -> Request:
-            changes: dict[str, Any] = dict.fromkeys(fields, amount)
-            return replace(request, shape=replace(request.shape, **changes))
+    def shrink(
+        amount: int | None, step: int, write: Callable[[int], str], *fields: str
+    ) -> Iterator[NearMiss]:
+        change = candidate.changed if "time_s" in fields else candidate.reshaped
 
-        return change
+        def is_bad(smaller: int) -> bool:
+            return not is_good(change(**dict.fromkeys(fields, smaller)))
 
-    yield shape.gpus, 1, setting("gpus"), lambda n: formatting.gpus(n, shape.gpu_model)
+        if amount and (choices := range(step, amount, step)) and not is_bad(step):
+            most = step * bisect.bisect_left(choices, True, key=is_bad)
+            changed = change(**dict.fromkeys(fields, most)).request
+            yield NearMiss(f"{write(most)} instead of {write(amount)}", changed)
+
+    def duration(seconds: int) -> str:
+        is_unlimited = seconds == candidate.duration_s < candidate.time_s
+        return "no limit" if is_unlimited else units.duration(seconds)
+
+    yield from shrink(shape.gpus, 1, lambda n: formatting.gpus(n, shape.gpu_model), "gpus")
     if not shape.nodelist:
-        yield shape.min_nodes, 1, setting("min_nodes", "max_nodes"), lambda n: counted(n, "node")
-    yield shape.tasks or 0, 1, setting("tasks"), lambda n: counted(n, "task")
-    yield shape.cpus_per_task or 0, 1, setting("cpus_per_task"), lambda n: counted(n, "CPU")
-    if request.shape.memory_mib:
-        yield request.shape.memory_mib, 1024, setting("memory_mib"), units.size
-    step = 3600 if candidate.duration_s > 4 * 3600 else 300
-
-    def lasting(seconds: int) -> str:
-        return (
-            "no limit"
-            if seconds == candidate.duration_s < candidate.time_s
-            else units.duration(seconds)
+        yield from shrink(
+            shape.min_nodes, 1, lambda n: counted(n, "node"), "min_nodes", "max_nodes"
         )
-
-    yield int(candidate.duration_s), step, lambda seconds: replace(request, time_s=seconds), lasting
+    yield from shrink(shape.tasks, 1, lambda n: counted(n, "task"), "tasks")
+    yield from shrink(shape.cpus_per_task, 1, lambda n: counted(n, "CPU"), "cpus_per_task")
+    yield from shrink(request.shape.memory_mib, 1024, units.size, "memory_mib")
+    step = 3600 if candidate.duration_s > 4 * 3600 else 300
+    yield from shrink(int(candidate.duration_s), step, duration, "time_s")

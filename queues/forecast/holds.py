@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -60,9 +61,8 @@ def _dependencies(
     found = view.cached(("awaited", job, len(chain)), each)
     if dependencies.one_is_enough(job.dependency) and len(found) > 1:
         best = min(found, key=lambda one: (one.is_fatal, one.until))
-        return [
-            replace(best, text=f"{best.text} Any one of its {len(found)} dependencies will do.")
-        ]
+        text = f"{best.text} Any one of its {len(found)} dependencies will do."
+        return [replace(best, text=text)]
     return sorted(found, key=lambda one: (not one.is_fatal, -one.until))[:5]
 
 
@@ -83,40 +83,24 @@ def _dependency(
     else:
         wanted = f"job {entry.display_id} {awaited.condition}" if entry.job_id else entry.kind
     text, jobs = f"It waits for {wanted}", (other,) if other else ()
+    obstacle = partial(Obstacle, ObstacleType.DEPENDENCY, jobs=jobs)
     if entry.has_failed:
-        ended = (
-            f": that job's state is “{formatting.state_name(other.state)}”"
-            if other and other.has_ended
-            else ""
-        )
-        return Obstacle(
-            ObstacleType.DEPENDENCY,
-            f"{text}, which can no longer happen{ended}.",
-            is_fatal=True,
-            jobs=jobs,
-        )
+        text += ", which can no longer happen"
+        if other and other.has_ended:
+            text += f": that job's state is “{formatting.state_name(other.state)}”"
+        return obstacle(f"{text}.", is_fatal=True)
     if other and other.is_waiting and is_blocked(other) and not other.dependency:
-        text += ", and that cannot start."
-        return Obstacle(ObstacleType.DEPENDENCY, text, is_fatal=True, jobs=jobs)
+        return obstacle(f"{text}, and that cannot start.", is_fatal=True)
     # One record says too little about a whole array.
     if other is None or other.has_ended or (other.array_job_id and not entry.task.isdecimal()):
-        return Obstacle(ObstacleType.DEPENDENCY, f"{text}.", jobs=jobs)
+        return obstacle(f"{text}.")
     if other.is_holding:
         since = other.started_at.timestamp() if other.started_at and entry.kind == "after" else None
         end = end_of(other, view.now)
         ends = "" if since or end == UNKNOWN else f", and ends by {clock(end)}"
-        until = (since or end) + 60 * entry.delay_min
-        return Obstacle(
-            ObstacleType.DEPENDENCY, f"{text}. That is running{ends}.", until, jobs=jobs
-        )
+        return obstacle(f"{text}. That is running{ends}.", (since or end) + 60 * entry.delay_min)
     if other.dependency and other not in chain and len(chain) < _MAX_CHAIN:
         (link, *_) = _dependencies(view, other, is_blocked, (*chain, other))
         more = link.text.replace("It waits", "That in turn waits", 1)
-        return Obstacle(
-            ObstacleType.DEPENDENCY,
-            f"{text}. {more}",
-            is_fatal=link.is_fatal,
-            jobs=(*jobs, *link.jobs),
-        )
-    state = "held" if other.is_held else "waiting too"
-    return Obstacle(ObstacleType.DEPENDENCY, f"{text}. That is {state}.", jobs=jobs)
+        return obstacle(f"{text}. {more}", is_fatal=link.is_fatal, jobs=(*jobs, *link.jobs))
+    return obstacle(f"{text}. That is {'held' if other.is_held else 'waiting too'}.")

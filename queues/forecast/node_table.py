@@ -68,7 +68,7 @@ class NodeTable:
         asleep = self.where(lambda state: "POWERED_DOWN" in state.flags)
         planned = self.where(lambda state: "PLANNED" in state.flags)
         self._preference = np.stack([asleep, planned, nodes.gpu_count, nodes.cpus], axis=1)
-        self.preferred_first: Ints = np.lexsort(self._preference.T[::-1])
+        self._preferred_first: Ints = np.lexsort(self._preference.T[::-1])
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -93,7 +93,7 @@ class NodeTable:
     def in_partition(self, name: str) -> Ints:
         """Returns rows, the preferred first. A blank name stands for the whole cluster."""
         is_member = self.columns.partitions.map(lambda names: not name or name in names)
-        return self.preferred_first[is_member[self.preferred_first]]
+        return self._preferred_first.compress(is_member[self._preferred_first])
 
     def count_alike(self, rows: Ints, *columns: NDArray[Any]) -> Counter[NodeInfo]:
         """Counts the nodes that agree in hardware and in these columns, under the first of each."""

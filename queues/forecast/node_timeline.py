@@ -147,4 +147,5 @@ class Timeline:
     def _accumulate(self, freed: Ints) -> Ints:
         """Returns running totals that start again at each node."""
         totals = np.cumsum(freed)
-        return totals - (totals - freed)[self._first_step[:-1]][self._node]
+        before_node: Ints = (totals - freed)[self._first_step[:-1]]
+        return totals - before_node[self._node]

@@ -20,7 +20,7 @@ _SLACK = 0.02
 
 def factors(candidate: Candidate, demand: Demand) -> dict[str, float] | None:
     """Returns None where priorities go by the order of submission, or by what we cannot see."""
-    view, request = candidate.view, candidate.request
+    view, job, limits = candidate.view, candidate.job, candidate.submitter.limits
     scheduling, own = view.cluster.scheduling, candidate.association
     weights, flags = dict(scheduling.priority_weights), scheduling.priority_flags
     if not view.cluster.counts_usage or not any(weights.values()):
@@ -32,20 +32,17 @@ def factors(candidate: Candidate, demand: Demand) -> dict[str, float] | None:
         is_raw = {"NO_NORMAL_ALL", f"NO_NORMAL_{kind}"} & set(flags)
         return value if is_raw else value / most if most else 0
 
-    since = candidate.job and (
-        candidate.job.eligible_at or ("ACCRUE_ALWAYS" in flags and candidate.job.submitted_at)
-    )
+    since = job and (job.eligible_at or ("ACCRUE_ALWAYS" in flags and job.submitted_at))
     waited_s = max(0, view.now - since.timestamp()) if since else 0
-    qos, partitions = candidate.submitter.limits.qos_named(request.qos), view.partitions.values()
+    qos = limits.qos_named(candidate.request.qos)
+    top_factor = max(one.priority_factor for one in view.partitions.values())
     everywhere, here = view.pool("").totals, view.pool(candidate.partition.name).totals
     size = sum(min(1, (demand.of(r) or 0) / max(1, everywhere[r])) for r in ("node", "cpu")) / 2
     shares = {
         "fairshare": (own and own.fair_share) or 0,
         "age": min(1, waited_s / (scheduling.priority_max_age_s or 1)),
-        "qos": normal("QOS", qos.priority, candidate.submitter.limits.top_priority) if qos else 0,
-        "partition": normal(
-            "PART", candidate.partition.priority_factor, max(p.priority_factor for p in partitions)
-        ),
+        "qos": normal("QOS", qos.priority, limits.top_priority) if qos else 0,
+        "partition": normal("PART", candidate.partition.priority_factor, top_factor),
         "jobsize": 1 - size if "FAVOR_SMALL" in flags else size,
     }
     found = {name: weights[name] * share for name, share in shares.items() if weights.get(name)}

@@ -1,16 +1,15 @@
 """Finds changes to a waiting job that would let it start, or start sooner."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from queues import units
-from queues.forecast.answer import Answer, StartVerdict
+from queues.forecast.answer import Answer, StartVerdict, clock
 from queues.forecast.candidates import Candidate
 from queues.forecast.start_estimator import StartEstimator
 from queues.forecast.why import Why
 from queues.limits import descriptions
 from queues.scheduler import sbatch_options
-from queues.scheduler.sbatch_options import Request
 
 _MAX_SUGGESTIONS = 4
 _MIN_GAIN_S = 600
@@ -31,25 +30,23 @@ def of(why: Why) -> list[Suggestion]:
     if why.estimator is None or not (viewer.sees_all or viewer.user == why.job.user):
         return []
     if why.job.reason == "DependencyNeverSatisfied":
-        return [
-            Suggestion(
-                "Drop its dependencies", "Dependency=", "It then runs whatever became of them."
-            )
-        ]
-    candidate, before = why.estimator.candidate, why.estimator.answer()
+        outcome = "It then runs whatever became of them."
+        return [Suggestion("Drop its dependencies", "Dependency=", outcome)]
+    before = why.estimator.answer()
     if before.verdict == StartVerdict.NOW:
         return []
     better = []
-    for label, setting, request in _changes(why.estimator, candidate):
-        after = StartEstimator(replace(candidate, request=request)).answer()
+    for label, setting, changed in _changes(why.estimator):
+        after = StartEstimator(changed).answer()
         if _is_better(after, before):
             better.append((after.rank, Suggestion(label, setting, _outcome(after, why))))
-    return [
-        suggestion for _, suggestion in sorted(better, key=lambda pair: pair[0])[:_MAX_SUGGESTIONS]
-    ]
+    better.sort(key=lambda pair: pair[0])
+    return [suggestion for _, suggestion in better[:_MAX_SUGGESTIONS]]
 
 
-def _changes(estimator: StartEstimator, candidate: Candidate) -> Iterator[tuple[str, str, Request]]:
+def _changes(estimator: StartEstimator) -> Iterator[tuple[str, str, Candidate]]:
+    """Yields a label, the setting for `scontrol update`, and the job as it would then be."""
+    candidate = estimator.candidate
     request, access = candidate.request, candidate.submitter.access
     window_s = estimator.longest_time_s()
     step = 3600 if window_s > 4 * 3600 else _MARGIN_S
@@ -57,23 +54,18 @@ def _changes(estimator: StartEstimator, candidate: Candidate) -> Iterator[tuple[
     for seconds in sorted({fitting, descriptions.longest_time_s(candidate.quotas)}, reverse=True):
         if 0 < seconds < candidate.time_s:
             label = f"Lower its time limit to {units.duration(seconds)}"
-            yield (
-                label,
-                f"TimeLimit={sbatch_options.clock_time(seconds)}",
-                replace(request, time_s=seconds),
-            )
+            setting = f"TimeLimit={sbatch_options.clock_time(seconds)}"
+            yield label, setting, candidate.changed(time_s=seconds)
     if request.shape.nodelist:
-        anywhere = replace(request, shape=replace(request.shape, nodelist=""))
-        yield "Let it run on any node", "ReqNodeList=", anywhere
+        yield "Let it run on any node", "ReqNodeList=", candidate.reshaped(nodelist="")
     for partition in access.open_partitions:
-        allowed = {one.account: one.qos for one in access.account_choices(partition)}.get(
-            request.account
-        )
+        choices = access.account_choices(partition)
+        allowed = next((one.qos for one in choices if one.account == request.account), None)
         if partition == candidate.partition:
             for qos in (one for one in allowed or () if one != request.qos):
-                yield f"Move it to QOS {qos}", f"QOS={qos}", replace(request, qos=qos)
+                yield f"Move it to QOS {qos}", f"QOS={qos}", candidate.changed(qos=qos)
         elif allowed is not None and (not allowed or request.qos in allowed):
-            moved = replace(request, partition=partition.name)
+            moved = candidate.changed(partition=partition.name)
             if request.shape.gpus or not candidate.view.pool(partition.name).totals["gres/gpu"]:
                 yield f"Move it to partition {partition}", f"Partition={partition}", moved
 
@@ -89,8 +81,6 @@ def _outcome(answer: Answer, why: Why) -> str:
         return "That is one thing fewer in its way."
     if answer.verdict == StartVerdict.UNKNOWN:
         return "It could then start, though it is not known when."
-    return (
-        "It then fits now."
-        if answer.is_now
-        else f"It then starts {answer.headline[0].lower()}{answer.headline[1:]}."
-    )
+    if answer.is_now:
+        return "It then fits now."
+    return f"It then starts by about {clock(answer.start)}."

@@ -145,7 +145,7 @@ def _waiting(view: ClusterView, job: Job) -> dict[str, Any]:
     why = Why(view, job)
     return {
         "why": why,
-        "remedies": suggestions.of(why),
+        "suggestions": suggestions.of(why),
         "waits": wait_times.like(job, view.jobs),
         "batch": uuid.uuid4(),
         "id_for_scontrol": _id_for_scontrol(job),
