@@ -20,7 +20,7 @@ from queues.web.maps.cells import CellRenderer
 class Holder(NamedTuple):
     """A holder is a job, or all the tasks of an array, with what it holds of the map."""
 
-    job: RunningJob  # Of an array, this is the task that ends last.
+    job: RunningJob  # Of an array, this is the task that ends last, or one with no known end.
     amount: int
     tasks: int  # It is 0 unless the job is an array.
     segment: Segment  # This is one of that job's, and its marker in the list looks like it.
@@ -38,7 +38,8 @@ def largest(
     amounts = np.bincount(lead, np.bincount(held_by, segments.holder_amount)[rows])
     top = np.argsort(-amounts, kind="stable")[:most]
     tasks = np.flatnonzero(np.isin(lead, top))
-    tasks = tasks[np.lexsort((firsts[tasks], -jobs.ends_by_s[rows[tasks]], lead[tasks]))]
+    ends_s = np.nan_to_num(jobs.ends_by_s[rows[tasks]], nan=np.inf)
+    tasks = tasks[np.lexsort((firsts[tasks], -ends_s, lead[tasks]))]
     last = tasks[np.searchsorted(lead[tasks], top)]
     holders = map(
         Holder,

@@ -191,6 +191,8 @@ def test_an_array_is_listed_once_and_by_the_task_that_ends_last(slurm, look):
     assert page.text("#others li").startswith("train 7 3 GPUs bob, 3 tasks, ends by ")
     assert page.link("#holder-7 a") == "/clusters/alpha/jobs/11/"
     assert page.all("#holder-7 .cell.others.ends-3")
+    slurm.change_job(12, ends_by=None)
+    assert look().text("#holder-7 .note") == "bob, 3 tasks, running"
 
 
 def free_hour_by_hour(page, hours=8):
