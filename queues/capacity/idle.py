@@ -126,4 +126,5 @@ def _idle_cpus_in(reservation: Reservation, snapshot: Snapshot) -> Ints:
     cores = nodes.name.map(lambda name: reservation.cores_on.get(name, 0), np.int64)
     is_inside = snapshot.jobs.reservation.isin([reservation.name])[placements.job]
     used = np.bincount(placements.node, placements.cpus * is_inside, len(nodes))
-    return (cores * nodes.threads_per_core - used).clip(0).astype(np.int64)
+    idle: Ints = cores * nodes.threads_per_core - used.astype(np.int64)
+    return idle.clip(0)

@@ -8,7 +8,7 @@ from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use
 from queues.capacity.occupancy import Occupancy
 from queues.filter_forms import Choice, FilterForm, Text, node_matcher
 from queues.scheduler import hostlist
-from queues.snapshot.columns import Mask
+from queues.snapshot.columns import Ints, Mask
 from queues.snapshot.tables import Jobs
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
@@ -77,7 +77,8 @@ def _is_in(occupancy: Occupancy, state: str, resource: Resource | None) -> Mask:
     if use in OUT_OF_SERVICE:  # Such a node matches even while jobs fill it.
         return np.isin(occupancy.idle.use, use.code)
     if resource:
-        return occupancy.amounts(resource).take(use.code, axis=0) > 0
+        amounts: Ints = occupancy.amounts(resource)[use.code]
+        return amounts > 0
     gpus, cpus = (_is_in(occupancy, state, one) for one in (Resource.GPU, Resource.CPU))
     return np.where(occupancy.snapshot.nodes.gpu_count > 0, gpus, cpus)
 
