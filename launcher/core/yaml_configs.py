@@ -1,7 +1,7 @@
 """Loads and edits untrusted YAML configs, within limits on their size and depth."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -11,6 +11,8 @@ MAX_DEPTH = 32
 MAX_VALUES = 50_000  # with each alias counted as all that it stands for
 MAX_WRITTEN_OUT = 4 * MAX_CHARACTERS  # likewise
 _MAX_DIGITS = 100
+_TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
+_SPACE = re.compile("^\xa0|[:-]\xa0|\xa0$")
 _HINTS = {
     "\n```": "Remove the lines of backticks around it.",
     "\n\t": "Indent with spaces, not tabs.",
@@ -21,6 +23,10 @@ _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(_Base):  # type: ignore[misc]
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check_nodes(node)
+        return super().construct_document(node)
+
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         """Names the line of a value that is not what it looks like, such as 2025-13-01."""
         kind = node.tag.rpartition(":")[2]
@@ -37,7 +43,7 @@ def load(text: str) -> dict[Any, Any]:
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"It is larger than {MAX_CHARACTERS >> 10} KiB.")
     try:
-        _measure(text)
+        _check_events(text)
         config = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         where = f"Line {error.problem_mark.line + 1}" if error.problem_mark else "It"
@@ -50,70 +56,56 @@ def load(text: str) -> dict[Any, Any]:
     return config
 
 
-def _measure(text: str) -> None:
-    """Checks the limits from the parser's events, before any object is built."""
-    total = characters = 0
-    sizes: dict[str, tuple[int, int, int]] = {}  # by anchor: values, characters and depth
-    open_ones: list[_Open] = []
+def _check_events(text: str) -> None:
+    """Runs before nodes are built, since libyaml recurses and deep nesting would crash it."""
+    anchors: list[str | None] = []  # of the lists and mappings that are open
     for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.CollectionEndEvent):
-            closed = open_ones.pop()
-            depth, (values, length) = closed.depth + 1, closed.before
-            sizes[closed.anchor or ""] = total - values, characters - length, depth
-        elif isinstance(event, yaml.NodeEvent):
-            size, length, depth = 1, 0, 0
-            if isinstance(event, yaml.ScalarEvent):
-                size, length, depth = sizes[event.anchor or ""] = 1, len(event.value), 0
-                _check_spaces(event)
-            elif isinstance(event, yaml.AliasEvent):
-                if any(one.anchor == event.anchor for one in open_ones):
-                    raise ValueError(f"The alias *{event.anchor} holds itself.")
-                size, length, depth = sizes.get(event.anchor or "", (1, 0, 0))
-            if open_ones:
-                open_ones[-1].add(event)
-            if isinstance(event, yaml.CollectionStartEvent):
-                open_ones.append(_Open(event, (total, characters)))
-            total, characters = total + size, characters + length
-        else:
-            continue
-        if open_ones:
-            open_ones[-1].depth = max(open_ones[-1].depth, depth)
-        if len(open_ones) + depth > MAX_DEPTH:
-            raise ValueError(f"It is nested more than {MAX_DEPTH} levels deep.")
-        if total > MAX_VALUES:
+        if isinstance(event, yaml.CollectionStartEvent):
+            anchors.append(event.anchor)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchors.pop()
+        elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
+            raise ValueError(f"The alias *{event.anchor} holds itself.")
+        # YAML takes a no-break space for a letter, and so would misread the line.
+        elif isinstance(event, yaml.ScalarEvent) and not event.style and _SPACE.search(event.value):
+            raise ValueError(f"{_line(event)} holds a no-break space. Type a plain one instead.")
+        if len(anchors) > MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+
+
+def _check_nodes(root: yaml.Node) -> None:
+    characters = 0
+    for count, node in enumerate(_walk(root, 1), 1):
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+        if count > MAX_VALUES:
             raise ValueError(f"It holds more than {MAX_VALUES:,} values.")
         if characters > MAX_WRITTEN_OUT:
-            raise ValueError(
-                f"With its aliases written out it is over {MAX_WRITTEN_OUT >> 20} MiB."
-            )
+            most = MAX_WRITTEN_OUT >> 20
+            raise ValueError(f"With its aliases written out it is over {most} MiB.")
 
 
-def _check_spaces(event: yaml.ScalarEvent) -> None:
-    """YAML takes a no-break space for a letter, and so would misread the line."""
-    if not event.style and re.search("^\xa0|[:-]\xa0|\xa0$", event.value):
-        raise ValueError(f"Line {_line(event)} holds a no-break space. Type a plain one instead.")
+def _walk(node: yaml.Node, depth: int) -> Iterator[yaml.Node]:
+    """Yields a node and all within it, with every alias written out."""
+    yield node
+    if isinstance(node, yaml.CollectionNode) and depth > MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _walk(item, depth + 1)
+    elif isinstance(node, yaml.MappingNode):
+        keys = set()
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in keys:  # PyYAML would keep the last, and say nothing
+                    raise ValueError(f"{_line(key)} sets {key.value[:40]} again. Remove one.")
+                keys.add(key.value)
+            yield from _walk(key, depth + 1)
+            yield from _walk(value, depth + 1)
 
 
-def _line(event: yaml.Event) -> int:
-    return event.start_mark.line + 1 if event.start_mark else 0
-
-
-class _Open:
-    """Tracks a list or mapping whose end the parser has not reached."""
-
-    def __init__(self, event: yaml.CollectionStartEvent, before: tuple[int, int]) -> None:
-        self.anchor, self.before, self.depth = event.anchor, before, 0
-        self._is_mapping = isinstance(event, yaml.MappingStartEvent)
-        self._count = 0
-        self._keys: set[str] = set()
-
-    def add(self, event: yaml.NodeEvent) -> None:
-        is_key = self._is_mapping and self._count % 2 == 0
-        self._count += 1
-        if is_key and isinstance(event, yaml.ScalarEvent) and event.value != "<<":
-            if event.value in self._keys:  # PyYAML would keep the last, and say nothing
-                raise ValueError(f"Line {_line(event)} sets {event.value[:40]} again. Remove one.")
-            self._keys.add(event.value)
+def _line(node: Any) -> str:
+    return f"Line {node.start_mark.line + 1}"
 
 
 def get(config: Any, key: str) -> Any:
