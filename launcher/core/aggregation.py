@@ -4,6 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
 from launcher.core import log_search
 from launcher.core.number_finder import Finder, NoNumber, unit_of
@@ -15,6 +17,8 @@ from launcher.logs.prefixes import Output
 from launcher.logs.readers.common import Problem
 
 _Found = tuple[float | NoNumber, str, int]  # a value, a part of the log, and its place in that
+_REDUCERS: dict[str, Any] = {"min": min, "max": max, "sum": math.fsum, "mean": fmean}
+_EXTREMES = {"min": -math.inf, "max": math.inf}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,18 +34,18 @@ def aggregate(figure: Figure, output: Output) -> Aggregate:
     Only the pattern can tell srun's label `3: ` from step 3 of a program.
     """
     finder = Finder(figure.pattern)
-    accumulator = _Accumulator(figure, _values(finder, output.in_order))
-    if output.has_prefixes and _count(finder, output.with_prefixes) > accumulator.count:
-        whole_lines = _values(finder, output.with_prefixes, skip_prefixes=bool(accumulator.count))
-        accumulator = max(accumulator, _Accumulator(figure, whole_lines), key=lambda one: one.count)
-    return accumulator.result()
+    values = _Values(figure, _found(finder, output.in_order))
+    if output.has_prefixes and _count(finder, output.with_prefixes) > values.count:
+        whole_lines = _found(finder, output.with_prefixes, skip_prefixes=bool(values.count))
+        values = max(values, _Values(figure, whole_lines), key=lambda one: one.count)
+    return values.aggregate()
 
 
 def _count(finder: Finder, log: Log) -> int:
     return sum(len(spans) for _, spans in log_search.spans(finder.pattern, log))
 
 
-def _values(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterator[_Found]:
+def _found(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterator[_Found]:
     for part, spans in log_search.spans(finder.pattern, log):
         edges = [at for span in prefixes.spans(part) for at in span] if skip_prefixes else []
         for start, end in spans:
@@ -51,92 +55,68 @@ def _values(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterato
                     yield value, part, start
 
 
-class _Accumulator:
-    def __init__(self, figure: Figure, values: Iterator[_Found]) -> None:
-        self._figure = figure
-        self.count = self._usable = self._nans = 0
+class _Values:
+    """Holds a figure's numbers on disk, and in memory the few matches that a message may quote."""
+
+    def __init__(self, figure: Figure, every: Iterator[_Found]) -> None:
+        self._figure, self.count, self._nans = figure, 0, 0
         self._first: _Found | None = None
-        self._last: _Found | None = None
         self._invalidating: _Found | None = None
         self._by_unit: dict[str, _Found] = {}
-        self._min, self._max = math.inf, -math.inf
-        self._sum = 0.0
         self._store = temp_database.database(self, "found (value)")
-        batch: list[float] = []
-        for found in values:
+        self._store.executemany("INSERT INTO found VALUES (?)", zip(self._numbers(every)))
+
+    def _numbers(self, every: Iterator[_Found]) -> Iterator[float]:
+        take = self._figure.take
+        for found in every:
             self.count += 1
-            self._last = found
-            value = found[0]
+            self._last = value, part, at = found
             if value is NoNumber.BLANK:
                 continue
             self._first = self._first or found
-            if not self._invalidating and self._invalidates(value):
-                self._invalidating = found
-            if isinstance(value, float) and not math.isnan(value):
-                batch.append(value)
-                if math.isfinite(value):
-                    self._by_unit[unit_of(found[1], found[2])] = found
-            else:
+            if isinstance(value, float) and math.isfinite(value):
+                self._by_unit[unit_of(part, at)] = found
+            elif take in ("sum", "mean") or value in (NoNumber.UNREADABLE, _EXTREMES.get(take)):
+                self._invalidating = self._invalidating or found
+            if isinstance(value, NoNumber) or math.isnan(value):
                 self._nans += 1
-            if len(batch) == 10_000:
-                self._add(batch)
-        self._add(batch)
+            elif take not in ("first", "last"):
+                yield value
 
-    def _invalidates(self, value: float | NoNumber) -> bool:
-        """Tells whether one such value rules out a figure, as a nan does a sum."""
-        if isinstance(value, NoNumber):
-            return self._figure.take not in ("first", "last")
-        if self._figure.take in ("sum", "mean"):
-            return not math.isfinite(value)
-        return value == {"max": math.inf, "min": -math.inf}.get(self._figure.take)
-
-    def _add(self, batch: list[float]) -> None:
-        self._usable += len(batch)
-        self._min, self._max = min([self._min, *batch]), max([self._max, *batch])
-        self._sum = math.fsum([self._sum, *filter(math.isfinite, batch)])
-        if self._figure.take == "median":
-            self._store.executemany("INSERT INTO found VALUES (?)", zip(batch))
-        batch.clear()
-
-    def result(self) -> Aggregate:
-        take = self._figure.take
-        if not self._first or not self._last:
+    def aggregate(self) -> Aggregate:
+        label, take = self._figure.label, self._figure.take
+        if not self._first:
             return Aggregate()
         if len(self._by_unit) > 1:
-            message = f"{self._figure.label} has no figure, since its values differ in their units."
+            message = f"{label} has no figure, since its values differ in their units."
             lines = tuple(map(_line, self._by_unit.values()))[: text.MAX_LINES]
             return Aggregate(problem=Problem(Status.INVALID, message, lines))
         end = self._first if take == "first" else self._last
-        if not isinstance(end[0], float):
-            if take in ("first", "last") or self._invalidating:
-                return Aggregate(problem=self._problem(self._invalidating or end))
-        elif not math.isfinite(end[0]):
-            return Aggregate(problem=self._problem(end))
-        elif take in ("first", "last"):
-            return Aggregate(end[0])
-        if self._invalidating or not self._usable:
-            return Aggregate(problem=self._problem(self._invalidating or self._first))
-        value = {
-            "min": self._min,
-            "max": self._max,
-            "sum": self._sum,
-            "mean": self._sum / self._usable,
-            "median": temp_database.median(self._store, "SELECT value FROM found"),
-        }[take]
+        if isinstance(end[0], float) and not math.isfinite(end[0]):
+            return self._refusal(end)
+        if take in ("first", "last"):
+            return Aggregate(end[0]) if isinstance(end[0], float) else self._refusal(end)
+        if self._invalidating or not self._store.total_changes:
+            return self._refusal(self._invalidating or self._first)
+        query = "SELECT value FROM found"
+        if take == "median":
+            value = temp_database.median(self._store, query)
+        else:
+            value = _REDUCERS[take](number for (number,) in self._store.execute(query))
         if value is None or not math.isfinite(value):
-            message = f"{self._figure.label} has no figure, since its {take} is not finite."
+            message = f"{label} has no figure, since its {take} is not finite."
             return Aggregate(problem=Problem(Status.WRONG_RESULT, message))
-        note = f"{self._figure.label} leaves out {self._nans:,} of its values for being nan."
+        note = f"{label} leaves out {self._nans:,} of its values for being nan."
         return Aggregate(value, note=note if self._nans else "")
 
-    def _problem(self, found: _Found) -> Problem:
+    def _refusal(self, found: _Found) -> Aggregate:
         value = found[0]
         if isinstance(value, float):
             status, what = Status.WRONG_RESULT, "nan" if math.isnan(value) else "infinite"
         else:
             status, what = Status.INVALID, "not a number that can be read with certainty"
         message = f"{self._figure.label} has no figure, since its value in this line is {what}."
-        return Problem(status, message, (_line(found),))
+        return Aggregate(problem=Problem(status, message, (_line(found),)))
 
 
 def _line(found: _Found) -> str:
