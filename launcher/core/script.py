@@ -3,11 +3,11 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from launcher.core import expressions, inputs, log_markers, shell, yaml_configs
-from launcher.core.launch import Launch
+from launcher.core import expressions, inputs, launch, log_markers, shell, yaml_configs
 from launcher.core.resources import Resources
 from launcher.core.software import Software
 from launcher.core.template import KEPT_COMMON, SCRIPT, SPEC, Template
@@ -31,19 +31,19 @@ def render(
         if parameter.type == "path" and names[name]:
             names[name] = shell.Path(_IN_HOME.sub(lambda _: home, names[name]))
     resources = Resources.of(names)
-    variables = {**software.env, **_variables(template, names)}
     mounts = re.findall(r"[^,]+", names["container_mounts"] or "")
-    names["program"] = lambda name: shell.Path(software.program(name, names["program_folder"]))
-    names["launch"] = Launch(
-        resources=resources,
-        directory=directory,
-        mpi_plugin=names["mpi"] or software.mpi,
-        runtime=names["container_runtime"] or software.container_runtime,
-        image=names["container_image"] or software.container_image,
-        mounts=[_both_ends(one) for one in (*software.container_mounts, *mounts)],
-        variables=list(variables),
+    software = replace(
+        software,
+        modules=(*software.modules, *(names["modules"] or "").replace(",", " ").split()),
+        env={**software.env, **_variables(template, names)},
+        mpi=names["mpi"] or software.mpi,
+        container_runtime=names["container_runtime"] or software.container_runtime,
+        container_image=names["container_image"] or software.container_image,
+        container_mounts=(*software.container_mounts, *mounts),
     )
-    modules = [*software.modules, *(names["modules"] or "").replace(",", " ").split()]
+    names["program"] = lambda name: shell.Path(software.program(name, names["program_folder"]))
+    names["launch"] = partial(launch.command, resources, software, directory)
+    modules = software.modules
     lines = [
         "#!/bin/bash -l" if modules or software.setup else "#!/bin/bash",  # `module` needs -l
         *resources.directives,
@@ -54,7 +54,7 @@ def render(
         "export SLURM_EXPORT_ENV=ALL",
         *([f"module load {shlex.join(modules)}"] if modules else []),
         *software.setup,
-        *(f"export {name}={shell.expanding(value)}" for name, value in variables.items()),
+        *(f"export {name}={shell.expanding(value)}" for name, value in software.env.items()),
         "",
         shell.render(template.files[SCRIPT], names).rstrip("\n"),
         "",
@@ -66,10 +66,6 @@ def render(
         if name not in (SPEC, KEPT_COMMON) and not name.endswith(".j2")
     }
     return Rendered("\n".join(lines), dict(_files(template, names)), copies)
-
-
-def _both_ends(mount: str) -> str:
-    return mount.strip() if ":" in mount else f"{mount.strip()}:{mount.strip()}"
 
 
 def _variables(template: Template, names: Mapping[str, Any]) -> dict[str, str]:
