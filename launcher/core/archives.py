@@ -7,11 +7,11 @@ import struct
 import tarfile
 import time
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import Any
 
 from launcher.core import compression
 from queues import text_files
@@ -29,6 +29,7 @@ _READ_ERRORS = (
     *(tarfile.TarError, zipfile.BadZipFile, struct.error, *compression.READ_ERRORS),
     *(RuntimeError, ValueError, OverflowError, LookupError),
 )
+_LINK = "{:.80} is a link or a device. Pack plain files alone."
 _TOO_MANY = f"That is more than {MAX_FILES:,} files."
 _TOO_LARGE = f"That is more than {MAX_BYTES >> 20} MiB unpacked. Keep data on the cluster."
 
@@ -54,7 +55,7 @@ def read(uploads: Sequence[tuple[str, bytes]]) -> list[StagedFile]:
         raise ValueError(f"{name} holds no file.")
     top = files[0].path.partition("/")[0] + "/"
     if all(file.path.startswith(top) for file in files):
-        return [StagedFile(f.path.removeprefix(top), f.data, f.is_program) for f in files]
+        return [replace(file, path=file.path.removeprefix(top)) for file in files]
     return files
 
 
@@ -94,7 +95,7 @@ def _zip(data: bytes) -> Iterator[Entry]:
         for entry in archive.infolist():
             mode, name = entry.external_attr >> 16, entry.filename.replace("\\", "/")
             if mode & 0o170000 == 0o120000:
-                raise _link(name)
+                raise _Rejected(_LINK.format(name))
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 # The others are unpacked without a bound, however little is asked for.
                 raise _Rejected(f"{name[:80]} is packed in an unusual way. Use a plain zip.")
@@ -116,7 +117,7 @@ def _tar(data: bytes) -> Iterator[Entry]:
     with tarfile.open(fileobj=plain, mode="r:", tarinfo=Header) as archive:
         for entry in archive:
             if not (entry.isfile() or entry.isdir()):
-                raise _link(entry.name)
+                raise _Rejected(_LINK.format(entry.name))
             opener = partial(archive.extractfile, entry) if entry.isfile() else None
             yield entry.name, opener, entry.mode
 
@@ -140,10 +141,6 @@ def _uncompressed(data: bytes, deadline: float) -> bytes:
     return data
 
 
-def _link(name: str) -> ValueError:
-    return _Rejected(f"{name[:80]} is a link or a device. Pack plain files alone.")
-
-
 def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
     files: dict[str, StagedFile] = {}
     room = MAX_BYTES
@@ -157,10 +154,10 @@ def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
             raise _Rejected(_TOO_MANY)
         if path.is_absolute() or ".." in path.parts or not path.parts:
             raise _Rejected(f"{name[:80]!r} would lie outside the run's directory.")
-        if not name.isprintable() or len(name) > 1000 or _longest_part(path) > 255:
+        lengths = (len(part.encode()) for part in path.parts)
+        if not name.isprintable() or len(name) > 1000 or max(lengths) > 255:
             raise _Rejected(f"The name {name[:80]!r} is too long, or has invisible characters.")
-        stream: IO[bytes] = opener()
-        data = stream.read(room + 1)
+        data = opener().read(room + 1)
         if (room := room - len(data)) < 0:
             raise _Rejected(_TOO_LARGE)
         is_script = data.removeprefix(codecs.BOM_UTF8).startswith(b"#!")
@@ -169,18 +166,10 @@ def _gather(entries: Iterator[Entry]) -> list[StagedFile]:
         if is_script or path.suffix == ".sh":
             data = _with_unix_newlines(data)
         files[str(path)] = StagedFile(str(path), data, is_script or bool(mode & 0o100))
-    if clash := _file_and_folder(files):
-        raise _Rejected(f"{clash[:80]} is both a file and a folder. Rename one.")
+    for one, following in itertools.pairwise(sorted(f"{path}/" for path in files)):
+        if following.startswith(one):
+            raise _Rejected(f"{one[:-1][:80]} is both a file and a folder. Rename one.")
     return list(files.values())
-
-
-def _longest_part(path: PurePosixPath) -> int:
-    return max(len(part.encode()) for part in path.parts)
-
-
-def _file_and_folder(paths: Iterable[str]) -> str:
-    ordered = sorted(f"{path}/" for path in paths)
-    return next((a[:-1] for a, b in itertools.pairwise(ordered) if b.startswith(a)), "")
 
 
 def _with_unix_newlines(script: bytes) -> bytes:

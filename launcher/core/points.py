@@ -108,14 +108,12 @@ def setting(template: Template, typed: Mapping[str, str]) -> Callable[[Mapping[s
 def _order(template: Template, known: frozenset[str]) -> tuple[str | Constraint, ...]:
     """Orders formulas and constraints, each constraint as early as its values allow."""
     unknown = [name for name in template.formulas if name not in known]
-    waiting, steps = list(template.spec.constraints), list[str | Constraint]()
-    for at in range(len(unknown) + 1):
-        for rule in list(waiting):
-            if _needs(template, rule).isdisjoint(unknown[at:]):
-                steps.append(rule)
-                waiting.remove(rule)
-        steps.extend(unknown[at : at + 1])
-    return tuple(steps)
+
+    def place(step: str | Constraint) -> int:
+        names = {step} if isinstance(step, str) else _needs(template, step)
+        return max((at for at, name in enumerate(unknown) if name in names), default=-1)
+
+    return tuple(sorted([*unknown, *template.spec.constraints], key=place))
 
 
 class _Step:
@@ -135,14 +133,16 @@ class _Step:
                 found = self._take(names), ""
             except ValueError as error:
                 found = [], str(error) or "A constraint of the template refuses it."
+                if "node" not in names and "'node' is undefined" in str(error):
+                    found = [], "Its nodes are hidden from you, so fill in every resource."
             self._found[key] = found
         return found
 
     def _take(self, names: Mapping[str, Any]) -> list[Any]:
         what = self._what
         if isinstance(what, str):
-            return _work_out(self._template, what, _evaluate(self._template.formulas[what], names))
-        if _evaluate(what.require, names):
+            return _work_out(self._template, what, names)
+        if expressions.evaluate(what.require, names):
             return []
         message = expressions.render(what.message, names)
         if not what.warn:
@@ -174,7 +174,8 @@ def _complete(steps: list[_Step], point: Point, around: dict[str, Any]) -> Itera
     yield point
 
 
-def _work_out(template: Template, name: str, value: Any) -> list[Any]:
+def _work_out(template: Template, name: str, names: Mapping[str, Any]) -> list[Any]:
+    value = expressions.evaluate(template.formulas[name], names)
     parameter = template.spec.parameters.get(name)
     if parameter is None:
         try:
@@ -191,12 +192,3 @@ def _work_out(template: Template, name: str, value: Any) -> list[Any]:
         ]
     except ValueError as error:
         raise ValueError(f"{parameter.label}: {error}") from error
-
-
-def _evaluate(source: str, names: Mapping[str, Any]) -> Any:
-    try:
-        return expressions.evaluate(source, names)
-    except ValueError as error:
-        if "node" not in names and "'node' is undefined" in str(error):
-            raise ValueError("Its nodes are hidden from you, so fill in every resource.") from error
-        raise

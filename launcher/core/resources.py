@@ -10,15 +10,6 @@ from queues.scheduler.records import ShapeRecord
 from queues.scheduler.sbatch_options import Request
 
 _WORD = re.compile(r"[\w.,:@+/&|\[\]-]+")
-_OF_THE_SHAPE = (
-    "tasks_per_node",
-    "cpus_per_task",
-    "gpu_model",
-    "exclusive",
-    "features",
-    "nodelist",
-    "exclude",
-)
 _COUNTS = ("nodes", "tasks_per_node", "cpus_per_task", "gpus_per_node", "memory", "time")
 
 
@@ -69,7 +60,13 @@ class Resources:
             max_nodes=self.nodes,
             gpus=self.gpus_per_node,
             memory_mib=self.memory,
-            **{name: getattr(self, name) for name in _OF_THE_SHAPE},
+            tasks_per_node=self.tasks_per_node,
+            cpus_per_task=self.cpus_per_task,
+            gpu_model=self.gpu_model,
+            exclusive=self.exclusive,
+            features=self.features,
+            nodelist=self.nodelist,
+            exclude=self.exclude,
         )
         place = {
             name: getattr(self, name) for name in ("partition", "account", "qos", "reservation")
