@@ -7,7 +7,7 @@ from itertools import islice
 
 from launcher.logs import text
 from launcher.logs.log import Log
-from launcher.logs.signatures import CANCELLATION, FAILURES, Priority, Signature
+from launcher.logs.signatures import FAILURES, Priority, Signature
 
 _Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pattern captured
 
@@ -23,18 +23,17 @@ class Cause(Signature):
 
 def causes_in(log: Log) -> list[Cause]:
     """Returns every cause that the log shows, starting with the one that best explains the rest."""
-    hits = _hits(log)
-    found = [cause for signature in FAILURES if (cause := _cause(signature, hits[signature]))]
-    if cancelled := _cause(CANCELLATION, hits[CANCELLATION]):
-        # Only a whole job's cancellation is someone's doing: a step's also follows a crash.
-        if any("JOB " in line for _, line in text.lines_with(log, " CANCELLED AT ")):
-            signalled = [log.find(word) for word in ("Job step aborted", "death signal")]
-            since = min([cancelled.offset, *(at for at in signalled if at >= 0)])
-            found = [
-                one for one in found if one.priority < Priority.OWN_ERROR or one.offset < since
-            ]
-        found.append(cancelled)
-    return sorted(found, key=lambda cause: (cause.priority, cause.offset))
+    found = [_cause(signature, sorted(hits)) for signature, hits in _hits(log).items() if hits]
+    found.sort(key=lambda cause: (cause.priority, cause.offset))
+    # Only a whole job's cancellation is someone's doing: a step's also follows a crash.
+    is_cancelled = found and found[-1].priority is Priority.CANCELLED
+    if not is_cancelled or not text.first_lines(log, " CANCELLED AT ", "JOB "):
+        return found
+    *others, cancelled = found
+    signalled = map(log.find, ("Job step aborted", "death signal"))
+    since = min([cancelled.offset, *(at for at in signalled if at >= 0)])
+    earlier = [one for one in others if one.priority < Priority.OWN_ERROR or one.offset < since]
+    return [*earlier, cancelled]
 
 
 def _hits(log: Log) -> dict[Signature, list[_Hit]]:
@@ -42,7 +41,7 @@ def _hits(log: Log) -> dict[Signature, list[_Hit]]:
     hits: dict[Signature, list[_Hit]] = defaultdict(list)
     start = 0
     for block in log:
-        for signature in (*FAILURES, CANCELLATION):
+        for signature in FAILURES:
             if len(hits[signature]) >= text.MAX_LINES:
                 continue
             pattern = re.compile(signature.pattern)
@@ -58,10 +57,7 @@ def _hits(log: Log) -> dict[Signature, list[_Hit]]:
     return hits
 
 
-def _cause(signature: Signature, hits: list[_Hit]) -> Cause | None:
-    if not hits:
-        return None
-    hits.sort()
+def _cause(signature: Signature, hits: list[_Hit]) -> Cause:
     offset, _, captured = hits[0]
     return Cause(
         **vars(replace(signature, message=text.clip(signature.message.format(*captured)))),

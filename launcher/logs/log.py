@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -55,23 +56,19 @@ class Log:
         return "".join(self.between(start, self._length if end is None else end))
 
     def find(self, needle: str) -> int:
-        found = (
-            at + text.find(needle) for at, text in self.overlapping(len(needle)) if needle in text
-        )
-        return next(found, -1)
+        return next(self.offsets(re.escape(needle), len(needle)), -1)
 
     def rfind(self, needle: str) -> int:
-        found = (
-            at + text.rfind(needle) for at, text in self.overlapping(len(needle)) if needle in text
-        )
-        return max(found, default=-1)
+        return max(self.offsets(re.escape(needle), len(needle)), default=-1)
 
-    def overlapping(self, overlap: int) -> Iterator[tuple[int, str]]:
-        """Yields the offset and text of each block, extended back by `overlap` characters."""
+    def offsets(self, pattern: str, longest: int) -> Iterator[int]:
+        """Yields where each match starts. None may be longer than `longest` characters."""
         at, before = 0, ""
         for block in self:
-            yield at - len(before), before + block
-            at, before = at + len(block), block[-overlap:]
+            for match in re.finditer(pattern, before + block):
+                if match.end() > len(before):
+                    yield at - len(before) + match.start()
+            at, before = at + len(block), block[-longest:]
 
 
 def _blocks(pieces: Iterable[str]) -> Iterator[str]:

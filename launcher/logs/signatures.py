@@ -34,6 +34,8 @@ class Signature:
 
 
 _bad_setup = partial(Signature, Status.CONFIG_ERROR, Priority.SETUP)
+_setup_warning = partial(_bad_setup, survivable=True, only_at_start=True)
+_gpu_oom = partial(Signature, Status.GPU_OOM, Priority.GPU_MEMORY, "A GPU ran out of memory.")
 _crash = partial(Signature, Status.CRASHED, Priority.OWN_ERROR)
 _vague_crash = partial(Signature, Status.CRASHED, Priority.VAGUE)
 
@@ -75,10 +77,7 @@ FAILURES = (
         ("oom_kill event", "oom-kill event", ": Out Of Memory", "Exceeded job memory limit"),
         unless=r"Detected 0 ",
     ),
-    Signature(
-        Status.GPU_OOM,
-        Priority.GPU_MEMORY,
-        "A GPU ran out of memory.",
+    _gpu_oom(
         (
             "CUDA out of memory",
             "HIP out of memory",
@@ -89,20 +88,14 @@ FAILURES = (
         ),
         unless=r"java\.lang",
     ),
-    Signature(
-        Status.GPU_OOM,
-        Priority.GPU_MEMORY,
-        "A GPU ran out of memory.",
-        ("out of memory'",),
-        r"(?i)(?:cuda|hip) failure",
-    ),
+    _gpu_oom(("out of memory'",), r"(?i)(?:cuda|hip) failure"),
     _bad_setup(
         "srun does not know the container options, so pyxis is not installed on this cluster. "
         "Use Apptainer, or no container.",
         ("unrecognized option",),
         r"unrecognized option ['\"`‘]?--container-",
     ),
-    _bad_setup(
+    _setup_warning(
         "Slurm does not have the MPI plugin that was asked for. Choose one from `srun --mpi=list`.",
         (
             "plugin name for mpi/",
@@ -111,44 +104,34 @@ FAILURES = (
             "invalid MPI type",
             "Cannot create context for mpi/",
         ),
-        survivable=True,
-        only_at_start=True,
     ),
-    _bad_setup(
+    _setup_warning(
         "The module {} does not exist on this cluster. Look for its name with `module avail`.",
         ("module(s) are unknown", "Unable to locate a modulefile"),
         r"(?:unknown:|modulefile for) ['\"]?([^\s'\"]{1,100})",
-        survivable=True,
-        only_at_start=True,
     ),
     # Lmod wraps its messages to the terminal's width.
-    _bad_setup(
+    _setup_warning(
         "A module could not be loaded. Look for its name with `module spider`.",
         ("Lmod has detected the following error",),
         unless=r"unknown: \S",
-        survivable=True,
-        only_at_start=True,
     ),
     _bad_setup(
         "The program {} was not found on the node. Give its full path, or load its module.",
         ("execve(): ",),
         r"execve\(\): (.{1,200}?): No such file",
     ),
-    _bad_setup(
+    _setup_warning(
         "The program {} was not found on the node. Give its full path, or load its module.",
         (": command not found", ": not found"),
         r"(?:^|: )([^\s:]{1,200}): (?:command )?not found$",
         unless=r"\.bashrc|profile|NCCL",
-        survivable=True,
-        only_at_start=True,
     ),
-    _bad_setup(
+    _setup_warning(
         "The job's script could not find {} on the node. Check the path.",
         (": No such file or directory",),
         r": line [0-9]{1,6}: (?:exec: )?([^\s:]{1,200}): No such file",
         unless=r"\.bashrc|profile",
-        survivable=True,
-        only_at_start=True,
     ),
     _bad_setup(
         "The library {} was not found on the node. Load the modules the program was built with.",
@@ -253,11 +236,11 @@ FAILURES = (
             ": Aborted",
         ),
     ),
-)
-CANCELLATION = Signature(
-    Status.CANCELLED,
-    Priority.CANCELLED,
-    "The job was cancelled.",
-    (" CANCELLED AT ",),
-    unless=" DUE TO (?!SIGNAL)",
+    Signature(
+        Status.CANCELLED,
+        Priority.CANCELLED,
+        "The job was cancelled.",
+        (" CANCELLED AT ",),
+        unless=" DUE TO (?!SIGNAL)",
+    ),
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from launcher.logs.log import Log
 
@@ -31,6 +32,12 @@ def lines_with(blocks: Iterable[str], needle: str, offset: int = 0) -> Iterator[
             yield offset + at, _cut(block[start:end]).lstrip()
             at = block.find(needle, end)
         offset += len(block)
+
+
+def first_lines(log: Log, needle: str, pattern: str = "") -> tuple[str, ...]:
+    """Returns the first few lines that hold both `needle` and a match of `pattern`."""
+    matching = (line for _, line in lines_with(log, needle) if re.search(pattern, line))
+    return tuple(islice(matching, MAX_LINES))
 
 
 def last_lines(log: Log, before: int | None = None) -> tuple[str, ...]:

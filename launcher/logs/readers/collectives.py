@@ -1,20 +1,26 @@
 """Computes the figures that nccl-tests and the PyTorch collectives script have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from launcher.logs import text
 from launcher.logs.log_result import Curve, Status
 from launcher.logs.readers.common import Problem, size_curve
 
 ONE_RANK = Problem(Status.INVALID, "The test ran with 1 rank, so it measured no link.")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Row:
+class Row(NamedTuple):
     size_bytes: int
     time_us: float
     algbw_gb_s: float
     busbw_gb_s: float
+
+
+def read_row(size: object, *measured: object) -> Row | None:
+    """Reads the values of a Row in their order. Returns None unless all are numbers."""
+    values: list[Any] = [text.whole(size), *map(text.number, measured)]
+    return None if None in values else Row(*values)
 
 
 def largest(rows: Sequence[Row]) -> Row:

@@ -72,7 +72,7 @@ def build_result(
         },
         notes=tuple(text.clip(note) for note in list(dict.fromkeys(notes))[:MAX_LISTED]),
         curves=tuple(curve for curve in curves if curve.points),
-        details=details or {},
+        details=known(details or {}),
         traits={name: value for name, value in known(traits or {}).items() if value != ""},
     )
 
@@ -87,11 +87,11 @@ def no_output_of(program: str) -> LogResult:
     return LogResult(status=Status.INVALID, message=f"The log holds no output of {program}.")
 
 
-def differs(what: str, logged: object, requested: object) -> Problem | None:
+def differs(what: str, logged: object, requested: object, hint: str = "") -> Problem | None:
     """Returns a problem if the logged and the requested value are both known, and differ."""
     if logged is None or requested is None or logged == requested:
         return None
-    return Problem(Status.INVALID, f"{what} was {logged}, but {requested} was asked for.")
+    return Problem(Status.INVALID, f"{what} was {logged}, but {requested} was asked for.{hint}")
 
 
 def known(values: Mapping[str, Any]) -> dict[str, Any]:

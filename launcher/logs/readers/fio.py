@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 from launcher.logs import text
@@ -14,9 +13,10 @@ from launcher.logs.readers.common import Problem, differs
 from launcher.logs.readers.fio_output import Job, parse
 
 _MIB = 2**20
+_DETAILS = ("bw_kib_s", "iops", "p99_ns", "p99_from")
 _SIZE = re.compile(r"([0-9]{1,18})([kmg]?)(i?)b?")
-_IO_FAILURE = re.compile(r"\berr=[0-9]|io_u error|No space left|Permission denied|failed to create")
-_REFUSAL = re.compile(r"not loadable|failed parsing|unrecognized option|failed to load engine")
+_IO_FAILURE = r"\berr=[0-9]|io_u error|No space left|Permission denied|failed to create"
+_REFUSAL = "not loadable|failed parsing|unrecognized option|failed to load engine"
 
 
 def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
@@ -51,9 +51,8 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     }
     return common.build_result(
         problems,
-        figures={}
-        if output.broken or output.unfinished
-        else _figures(jobs),  # a sum needs every node
+        # A sum needs every node.
+        figures={} if output.broken or output.unfinished else _figures(jobs),
         notes=[*notes, *_notes(log, jobs)],
         details=details if nodes else {},
         traits={"nodes": len(nodes) or None, **_traits(jobs)},
@@ -61,40 +60,43 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
 
 
 def _failures(log: Log, jobs: list[Job]) -> Iterator[Problem | None]:
-    def said(pattern: re.Pattern[str]) -> tuple[str, ...]:
-        lines = (line for _, line in text.lines_with(log, "fio: ") if pattern.search(line))
-        return tuple(islice(lines, text.MAX_LINES))
-
-    lines = said(_IO_FAILURE)
+    lines = text.first_lines(log, "fio: ", _IO_FAILURE)
     if failed := next((job for job in jobs if job.error), None):
         message = f"fio's job {failed.name} failed with error {failed.error}."
         yield Problem(Status.IO_ERROR, message, lines)
     elif lines:
         yield Problem(Status.IO_ERROR, "fio could not read or write its files.", lines)
-    if not any(job.flows for job in jobs) and (lines := said(_REFUSAL)):
+    has_moved_data = any(job.flows for job in jobs)
+    if not has_moved_data and (lines := text.first_lines(log, "fio: ", _REFUSAL)):
         yield Problem(Status.CONFIG_ERROR, "This fio does not accept an option or engine.", lines)
 
 
 def _mismatches(job: Job, requested: Mapping[str, Any]) -> Iterator[Problem | None]:
-    options = job.options
-    if not options:
-        return
-    pattern = _pattern(options.get("rw", "read"))
-    yield differs("The access pattern", pattern, requested.get("rw") and _pattern(requested["rw"]))
-    yield differs("The block size", _block_size(options), requested.get("bs"))
-    yield differs(
-        "The number of jobs", text.whole(options.get("numjobs", 1)), requested.get("numjobs")
-    )
+    if job.options:
+        settings, rw = _settings(job), requested.get("rw")
+        yield differs("The access pattern", settings["rw"], rw and _pattern(rw))
+        yield differs("The block size", settings["bs"], requested.get("bs"))
+        yield differs("The number of jobs", settings["numjobs"], requested.get("numjobs"))
+
+
+def _settings(job: Job) -> dict[str, Any]:
+    """Old versions print no options, and then only the directions are known."""
+    if not (options := job.options):
+        return {"directions": " and ".join(job.flows)}
+    block = options.get("bssplit") or options.get("bsrange") or options.get("bs", "4k")
+    return {
+        "rw": _pattern(options.get("rw", "read")),
+        "bs": _bytes(block, options),
+        "numjobs": text.whole(options.get("numjobs", 1)),
+        "iodepth": text.whole(options.get("iodepth", 1)),
+        "ioengine": options.get("ioengine"),
+        "direct": options.get("direct", "0") != "0",
+        "size": _bytes(options.get("size", ""), options),
+    }
 
 
 def _pattern(rw: str) -> str:
     return rw.partition(":")[0].replace("readwrite", "rw")
-
-
-def _block_size(options: dict[str, str]) -> int | str:
-    return _bytes(
-        options.get("bssplit") or options.get("bsrange") or options.get("bs", "4k"), options
-    )
 
 
 def _bytes(written: str, options: dict[str, str]) -> int | str:
@@ -108,21 +110,7 @@ def _bytes(written: str, options: dict[str, str]) -> int | str:
 
 
 def _traits(jobs: list[Job]) -> dict[str, int | str | None]:
-    """Old versions print no options, and then only the directions are known."""
-    each: list[dict[str, Any]] = [
-        {
-            "rw": _pattern(options.get("rw", "read")),
-            "bs": _block_size(options),
-            "numjobs": text.whole(options.get("numjobs", 1)),
-            "iodepth": text.whole(options.get("iodepth", 1)),
-            "ioengine": options.get("ioengine"),
-            "direct": options.get("direct", "0") != "0",
-            "size": _bytes(options.get("size", ""), options),
-        }
-        if (options := job.options)
-        else {"directions": " and ".join(job.flows)}
-        for job in jobs
-    ]
+    each = [_settings(job) for job in jobs]
     names = dict.fromkeys(name for one in each for name in one)
     return {name: common.joined(one.get(name) for one in each) for name in names}
 
@@ -156,13 +144,6 @@ def _notes(log: Log, jobs: list[Job]) -> Iterator[str]:
 
 def _details(job: Job) -> dict[str, Any]:
     return {"name": job.name, "error": job.error} | {
-        direction: common.known(
-            {
-                "bw_kib_s": flow.bw_kib_s,
-                "iops": flow.iops,
-                "p99_ns": flow.p99_ns,
-                "p99_from": flow.p99_from,
-            }
-        )
+        direction: common.known({name: getattr(flow, name) for name in _DETAILS})
         for direction, flow in job.flows.items()
     }

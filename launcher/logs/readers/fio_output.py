@@ -1,11 +1,9 @@
 """Parses the jobs in fio's JSON documents, ignoring any text between the documents."""
 
 import json
-import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, groupby, pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from launcher.logs import text
@@ -14,7 +12,7 @@ from launcher.logs.readers import fio_reports
 from launcher.logs.readers.common import ResultCounter
 from launcher.logs.readers.fio_reports import Progress
 
-_START = re.compile(r'\{\s{0,40}"fio version"')
+_START = r'\{\s{0,40}"fio version"'
 _LONGEST_START = 60
 _MAX_DOCUMENT = 32 << 20  # characters
 _OPTIONS = (
@@ -67,7 +65,8 @@ class Output:
 def parse(log: Log) -> Output:
     version, broken, results = "", 0, ResultCounter()
     reports: list[tuple[list[Job], Progress]] = []
-    for written in _documents(log):
+    for start, following in pairwise(chain(log.offsets(_START, _LONGEST_START), [len(log)])):
+        written = log.read(start, min(following, start + _MAX_DOCUMENT))
         try:
             document, _ = json.JSONDecoder(strict=False).raw_decode(written)
         except (ValueError, RecursionError):
@@ -87,18 +86,6 @@ def parse(log: Log) -> Output:
         unfinished=unfinished,
         runs=fio_reports.together([reports[at][1] for at in places]),
     )
-
-
-def _documents(log: Log) -> Iterator[str]:
-    """Yields the text from the start of each document to that of the next."""
-    starts = (
-        at + match.start()
-        for at, block in log.overlapping(_LONGEST_START)
-        for match in _START.finditer(block)
-    )
-    distinct = (start for start, _ in groupby(starts))  # A start in an overlap is found twice.
-    for start, following in pairwise(chain(distinct, [len(log)])):
-        yield log.read(start, min(following, start + _MAX_DOCUMENT))
 
 
 def _nodes(document: dict[str, Any]) -> list[list[_Entry]]:

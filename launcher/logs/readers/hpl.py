@@ -55,15 +55,13 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     results = output.results
     passed = [result for result in results if result.check == "PASSED"]
     best = max(passed or results, key=lambda result: result.gflops, default=None)
-    listed = results[: common.MAX_LISTED]
+    listed, triad = results[: common.MAX_LISTED], output.summary.get("StarSTREAM_Triad", 0)
     return common.build_result(
         [*_mismatches(output, requested), *_problems(output, log)],
         figures={
             "gflops": best.gflops if best else None,
             "seconds": best.seconds if best else None,
-            "triad_gb_s": triad
-            if (triad := output.summary.get("StarSTREAM_Triad", 0)) > 0
-            else None,
+            "triad_gb_s": triad if triad > 0 else None,
         },
         notes=_notes(output),
         details={

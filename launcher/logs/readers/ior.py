@@ -58,7 +58,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         [*_problems(output), *_mismatches(output, requested)],
         figures=figures,
         notes=_notes(log, output, figures["write_mib_s"], figures["read_mib_s"]),
-        details=common.known(details),
+        details=details,
         traits=_traits(output),
     )
 

@@ -1,7 +1,6 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 from launcher.logs import peak_flops, temp_database, text
@@ -70,20 +69,29 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     warmup = requested.get("warmup")
     if warmup is None:
         warmup = min(_DEFAULT_WARMUP, reached - 1)
-    figures = _figures(attempt, warmup, requested) | {
+    # These are medians, since a checkpoint or a new data stage stalls single steps.
+    per_gpu, tflops = attempt.median(warmup, _PER_GPU), attempt.median(warmup, _TFLOPS)
+    if not tflops and per_gpu and requested.get("flops_per_token"):
+        tflops = per_gpu * requested["flops_per_token"] / 1e12
+    mfu, note = _mfu(tflops, requested)
+    figures = {
+        "tokens_per_s_per_gpu": per_gpu,
+        "tokens_per_s": attempt.median(warmup, _TOTAL),
+        "step_ms": attempt.median(warmup, *_TIMES),
+        "tflops_per_gpu": tflops,
         "peak_memory_mib": _peak_memory_mib(log),
         "loss": attempt.last.get("lm_loss"),
+        "mfu_percent": mfu,
     }
-    figures["mfu_percent"], note = _mfu(figures["tflops_per_gpu"], requested)
 
-    problems = [attempt.diverged, *_mismatches(attempt, attempt.last, requested)]
+    problems = [attempt.diverged, *_mismatches(attempt, requested)]
     if reached < attempt.planned:
         message = f"Training stops at step {reached} of {attempt.planned}."
         problems.append(Problem(Status.INCOMPLETE, message))
-    elif figures["tokens_per_s_per_gpu"] is None:
+    elif per_gpu is None:
         message = f"None of the {reached} steps has a rate after the warm-up of {warmup}."
         problems.append(Problem(Status.INVALID, message))
-    if (mfu := figures["mfu_percent"]) and mfu >= 100:
+    if mfu and mfu >= 100:
         message = f"An MFU of {mfu:.0f}% is impossible: the GPU or its count of FLOPs is wrong."
         problems.append(Problem(Status.INVALID, message))
 
@@ -108,7 +116,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         figures=figures,
         notes=[note] if note else [],
         curves=[curve],
-        details=common.known(details),
+        details=details,
         traits=_traits(attempt),
     )
 
@@ -146,26 +154,8 @@ def _without_steps(log: Log) -> LogResult:
             message = f"nanotron refused the configuration: {refusal[1] or refusal[2]}"
             return common.build_result([Problem(Status.CONFIG_ERROR, message, (line,))])
     if "|DP=" in log or "|PP=" in log:
-        return common.build_result(
-            [Problem(Status.INCOMPLETE, "Training stops before its first step.")]
-        )
+        return LogResult(status=Status.INCOMPLETE, message="Training stops before its first step.")
     return common.no_output_of("nanotron")
-
-
-def _figures(
-    attempt: _Attempt, warmup: int, requested: Mapping[str, Any]
-) -> dict[str, float | None]:
-    """Takes medians, since a checkpoint or a new data stage stalls single steps."""
-    typical = partial(attempt.median, warmup)
-    per_gpu, tflops = typical(_PER_GPU), typical(_TFLOPS)
-    if not tflops and per_gpu and requested.get("flops_per_token"):
-        tflops = per_gpu * requested["flops_per_token"] / 1e12
-    return {
-        "tokens_per_s_per_gpu": per_gpu,
-        "tokens_per_s": typical(_TOTAL),
-        "step_ms": typical(*_TIMES),
-        "tflops_per_gpu": tflops,
-    }
 
 
 def _peak_memory_mib(log: Log) -> float | None:
@@ -187,15 +177,17 @@ def _mfu(tflops: float | None, requested: Mapping[str, Any]) -> tuple[float | No
     return 100 * tflops / peak.tflops, note
 
 
-def _mismatches(
-    attempt: _Attempt, step: _Step, requested: Mapping[str, Any]
-) -> Iterator[Problem | None]:
+def _mismatches(attempt: _Attempt, requested: Mapping[str, Any]) -> Iterator[Problem | None]:
     yield differs("The number of steps", attempt.planned, requested.get("steps"))
-    total, per_gpu = step.get(_TOTAL, 0), step.get(_PER_GPU, 0)
-    step_ms = max(step.get(key, 0) for key in _TIMES)
-    if total > 0 and per_gpu > 0 and (size := _world_size(requested)):
+    total, per_gpu = attempt.last.get(_TOTAL, 0), attempt.last.get(_PER_GPU, 0)
+    step_ms = max(attempt.last.get(key, 0) for key in _TIMES)
+    if total > 0 and per_gpu > 0:
+        size = requested.get("world_size") or requested.get("total_gpus")
+        size = size or requested.get("nodes", 0) * requested.get("gpus_per_node", 0)
         yield _outside("The world size", total / per_gpu, size, total, per_gpu)
-    if total > 0 and step_ms > 0 and (batch := _batch_tokens(requested)):
+    if total > 0 and step_ms > 0:
+        batch = requested.get("batch_tokens")
+        batch = batch or requested.get("global_batch", 0) * requested.get("sequence_length", 0)
         yield _outside("The batch in tokens", total * step_ms / 1000, batch, total, step_ms)
 
 
@@ -212,19 +204,9 @@ def _traits(attempt: _Attempt) -> dict[str, int | str | None]:
     }
 
 
-def _world_size(requested: Mapping[str, Any]) -> int:
-    size: int = requested.get("world_size") or requested.get("total_gpus", 0)
-    return size or requested.get("nodes", 0) * requested.get("gpus_per_node", 0)
-
-
-def _batch_tokens(requested: Mapping[str, Any]) -> int:
-    tokens: int = requested.get("batch_tokens", 0)
-    return tokens or requested.get("global_batch", 0) * requested.get("sequence_length", 0)
-
-
 def _outside(what: str, implied: float, requested: int, *printed: float) -> Problem | None:
     """Reports a mismatch that rounding the `printed` numbers to three digits cannot explain."""
     slack = sum(0.005 * 10 ** math.floor(math.log10(value)) / value for value in printed)
-    if abs(implied - requested) <= 1.02 * slack * implied:
+    if not requested or abs(implied - requested) <= 1.02 * slack * implied:
         return None
     return differs(what, f"about {implied:.0f}", requested)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from launcher.logs import text
 from launcher.logs.log import Log
 from launcher.logs.readers import common
-from launcher.logs.readers.collectives import Row
+from launcher.logs.readers.collectives import Row, read_row
 
 _NAME = re.compile(r"# *Collective test starting: (\S{1,60})")
 _SETTINGS = re.compile(r"#? *nThreads? [0-9]+ nGpus ")
@@ -118,17 +118,14 @@ def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
         return []
     if len(cells) < min(halves[-1] + 2, len(test.columns)):
         return cells
-    size = text.whole(cells[0])
     for column, cell in zip(test.columns[2:5], cells[2:], strict=False):
         if column in ("type", "redop", "root") and len(test.cells.get(column, ())) < 20:
             test.cells.setdefault(column, set()).add(text.clip(cell, 20))
-    for at, rows in zip(halves, (test.rows, test.in_place), strict=False):
-        time, algbw, busbw = (text.number(cell) for cell in cells[at - 2 : at + 1])
-        if size is not None and time is not None and algbw is not None and busbw is not None:
-            rows.append(Row(size_bytes=size, time_us=time, algbw_gb_s=algbw, busbw_gb_s=busbw))
-        elif size and rows is test.rows:
-            common.quote(test.unreadable_lines, line)
     for at, half in zip(halves, ("out-of-place", "in-place"), strict=False):
+        if row := read_row(cells[0], *cells[at - 2 : at + 1]):
+            (test.rows if half == "out-of-place" else test.in_place).append(row)
+        elif half == "out-of-place" and text.whole(cells[0]):
+            common.quote(test.unreadable_lines, line)
         if cells[at + 1 :] and text.number(cells[at + 1]) is not None:
             test.checked.add(half)
     # The older column, "error", is a rounding error and proves nothing.

@@ -79,9 +79,8 @@ def _mismatches(test: Test, requested: Mapping[str, Any]) -> Iterator[Problem | 
     if test.hosts_by_rank and test.columns:
         per_host = Counter(test.hosts_by_rank.values())
         ranks = len(test.hosts_by_rank)
-        if problem := differs("The number of ranks", ranks, requested.get("tasks")):
-            hint = " Was nccl-tests built with MPI?" if ranks == 1 else ""
-            yield Problem(problem.status, problem.message + hint)
+        hint = " Was nccl-tests built with MPI?" if ranks == 1 else ""
+        yield differs("The number of ranks", ranks, requested.get("tasks"), hint)
         yield differs("The number of nodes", len(per_host), requested.get("nodes"))
         for count in per_host.values():
             yield differs("The number of ranks on a node", count, requested.get("tasks_per_node"))
@@ -180,10 +179,8 @@ def _notes(test: Test, count: int, requested: Mapping[str, Any]) -> Iterator[str
     if "cputime" in test.columns:
         yield "Times are those of the CPU's calls, not of the collective."
     # This is only a note, since a site may name its GPU types as it likes.
-    logged, wanted = (
-        peak_flops.family(test.gpu_model),
-        peak_flops.family(requested.get("gpu_model") or ""),
-    )
+    logged = peak_flops.family(test.gpu_model)
+    wanted = peak_flops.family(requested.get("gpu_model") or "")
     if logged and wanted and logged != wanted:
         yield f"The GPUs are {test.gpu_model}, though {requested['gpu_model']} was asked for."
 

@@ -1,7 +1,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any
 
 from launcher.logs import text
@@ -27,18 +26,8 @@ _TESTS = {
     "broadcast": "bcast",
     "all-to-all": "alltoall",
     "all-to-allv": "alltoallv",
-} | {
-    name: name
-    for name in (
-        "allreduce",
-        "allgather",
-        "barrier",
-        "gather",
-        "reduce",
-        "reduce_scatter",
-        "scatter",
-    )
 }
+_AS_TITLED = ("allreduce", "allgather", "barrier", "gather", "reduce", "reduce_scatter", "scatter")
 _NOT_FINITE = re.compile(r"[0-9.\s]+-?(?:nan|inf)\b.*")
 _WIDEST_ELEMENT_BYTES = 16
 
@@ -72,10 +61,10 @@ class _Table:
 def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     tables = _tables(log)
     problems = list(_error_messages(log))
+    if not tables and not problems:
+        return common.no_output_of("an OSU benchmark")
     if not tables:
-        return (
-            common.build_result(problems) if problems else common.no_output_of("an OSU benchmark")
-        )
+        return common.build_result(problems)
     is_cut = _ends_inside_a_row(log, tables[-1])
     if is_cut:
         problems.append(Problem(Status.INCOMPLETE, "The log ends in the middle of a row."))
@@ -86,11 +75,10 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     if not matching:
         problems.append(differs("The test", tables[0].test, wanted))
     shown = next((table for table in matching + tables if table.rows), tables[0])
+    is_whole = not shown.unreadable_lines and not (is_cut and shown is tables[-1])
     return common.build_result(
         problems,
-        figures={}
-        if shown.unreadable_lines or (is_cut and shown is tables[-1])
-        else _figures(shown),
+        figures=_figures(shown) if is_whole else {},
         notes=_notes(log, shown, len(tables)),
         curves=_curves(tables[: common.MAX_LISTED]),
         details=_details(shown),
@@ -156,18 +144,18 @@ def _row(header: list[str], cells: list[str]) -> list[_Cell]:
 
 
 def _error_messages(log: Log) -> Iterator[Problem | None]:
-    for _, line in islice(text.lines_with(log, "This test requires "), 1):
+    if lines := text.first_lines(log, "This test requires "):
         message = "The test cannot run with this number of tasks."
-        yield Problem(Status.CONFIG_ERROR, message, (line,))
-    for _, line in islice(text.lines_with(log, "DATA VALIDATION ERROR"), 1):
-        yield Problem(Status.WRONG_RESULT, "The data received failed validation.", (line,))
+        yield Problem(Status.CONFIG_ERROR, message, lines[:1])
+    if lines := text.first_lines(log, "DATA VALIDATION ERROR"):
+        yield Problem(Status.WRONG_RESULT, "The data received failed validation.", lines[:1])
 
 
 def _may_be(table: _Table, wanted: str | None) -> bool:
     """The titles of the rarer tests do not follow from their names."""
     if not wanted or table.test in (wanted, ""):
         return True
-    return wanted not in _TESTS.values() and table.test not in _TESTS.values()
+    return {wanted, table.test}.isdisjoint([*_TESTS.values(), *_AS_TITLED])
 
 
 def _problems(table: _Table) -> Iterator[Problem | None]:
@@ -185,11 +173,10 @@ def _mismatches(table: _Table, requested: Mapping[str, Any]) -> Iterator[Problem
     if not sizes:
         return
     # Reductions start no lower than one element.
-    if (low := requested.get("min_size")) and not low // 2 < min(sizes) <= max(
-        low, _WIDEST_ELEMENT_BYTES
-    ):
+    low, high = requested.get("min_size"), requested.get("max_size")
+    if low and not low // 2 < min(sizes) <= max(low, _WIDEST_ELEMENT_BYTES):
         yield differs("The smallest size", min(sizes), low)
-    if (high := requested.get("max_size")) and max(sizes) > high:
+    if high and max(sizes) > high:
         yield differs("The largest size", max(sizes), high)
     elif high and 2 * max(sizes) <= high:
         message = f"The results stop at {max(sizes)} bytes, but {high} was asked for."
@@ -220,17 +207,15 @@ def _curves(tables: list[_Table]) -> Iterator[Curve]:
 
 
 def _details(table: _Table) -> dict[str, Any]:
-    return common.known(
-        {
-            "title": table.title,
-            "version": table.version,
-            "header": text.clip(" | ".join(table.header)),
-            "rows": len(table.rows),
-            "first_row": table.rows[0] if table.rows else None,
-            "last_row": table.rows[-1] if table.rows else None,
-            "peak_mb_s": max(table.column("MB/s"), default=None),
-        }
-    )
+    return {
+        "title": table.title,
+        "version": table.version,
+        "header": text.clip(" | ".join(table.header)),
+        "rows": len(table.rows),
+        "first_row": table.rows[0] if table.rows else None,
+        "last_row": table.rows[-1] if table.rows else None,
+        "peak_mb_s": max(table.column("MB/s"), default=None),
+    }
 
 
 def _traits(table: _Table) -> dict[str, int | str | None]:

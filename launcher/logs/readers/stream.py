@@ -94,7 +94,7 @@ def _on_gpus(output: _Output) -> LogResult:
         problems,
         figures=medians | {"slowest_triad_mb_s": min(triads) if len(triads) > 1 else None},
         notes=["This is STREAM for CUDA, so the rates are those of one GPU's memory."],
-        details=common.known({**medians, "outputs": len(triads), "variant": "CUDA", **output.cuda}),
+        details={**medians, "outputs": len(triads), "variant": "CUDA", **output.cuda},
         traits={"variant": "CUDA", "ranks": output.cuda_starts, **output.cuda},
     )
 
@@ -116,15 +116,13 @@ def _on_cpus(output: _Output, requested: Mapping[str, Any]) -> LogResult:
         problems,
         figures=medians | {"slowest_triad_mb_s": min(triads) if len(triads) > 1 else None},
         notes=[] if requested.get("cache") or any(settings["cache"]) else [unsized],
-        details=common.known(
-            {
-                **medians,
-                "outputs": len(triads),
-                "array_elements": min(settings["elements"], default=None),
-                "threads": min(settings["counted"] or settings["requested"], default=None),
-                "validates": not failed and finished == started,
-            }
-        ),
+        details={
+            **medians,
+            "outputs": len(triads),
+            "array_elements": min(settings["elements"], default=None),
+            "threads": min(settings["counted"] or settings["requested"], default=None),
+            "validates": not failed and finished == started,
+        },
         traits={
             "nodes": started,
             "cpus_per_task": common.joined(settings["counted"] or settings["requested"]),
@@ -141,8 +139,8 @@ def _mismatches(
         yield differs("The number of threads", count, cpus)
     if not settings["elements"]:
         return
-    if measured and not threads and (problem := differs("The number of threads", 1, cpus)):
-        yield Problem(problem.status, f"{problem.message} Build STREAM with OpenMP.")
+    if measured and not threads:
+        yield differs("The number of threads", 1, cpus, " Build STREAM with OpenMP.")
     cache = requested.get("cache") or max(settings["cache"], default=0)
     array = min(settings["elements"]) * min(settings["element_bytes"], default=8)
     if array < _CACHE_MULTIPLE * cache:

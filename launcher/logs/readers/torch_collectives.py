@@ -1,17 +1,17 @@
 """Reads the PyTorch collectives script, whose rank 0 prints a tagged JSON line per event."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from launcher.logs import text
 from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import collectives, common
-from launcher.logs.readers.collectives import Row
 from launcher.logs.readers.common import Problem, differs
 
 _TAG = "nodeglass-collective "
+_ROW_KEYS = ("bytes", "time_us", "algbw_gb_s", "busbw_gb_s")
 _ELEMENT_BYTES = 4
 
 
@@ -21,20 +21,20 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         return common.no_output_of("the PyTorch collective benchmark")
     start = events[0] if events[0].get("event") == "start" else {}
     sizes = [event for event in events if event.get("event") == "size"]
-    rows = [row for event in sizes if (row := _row(event))]
-    hosts = start.get("hosts")
-    details: dict[str, Any] = {
+    rows = [row for event in sizes if (row := collectives.read_row(*map(event.get, _ROW_KEYS)))]
+    named = {
         name: text.clip(start[name], 60)
         for name in ("collective", "backend", "torch")
         if isinstance(start.get(name), str)
-    } | common.known(
-        {
-            "ranks": text.whole(start.get("ranks")),
-            "hosts": len(hosts) if isinstance(hosts, list) else None,
-            "rows": len(rows),
-        }
-    )
-    problems = list(_mismatches(details, requested))
+    }
+    ranks, hosts = text.whole(start.get("ranks")), start.get("hosts")
+    nodes = len(hosts) if isinstance(hosts, list) else None
+    problems = [
+        differs("The collective", named.get("collective"), requested.get("collective")),
+        differs("The number of ranks", ranks, requested.get("ranks")),
+        differs("The number of nodes", nodes, requested.get("nodes")),
+        collectives.ONE_RANK if ranks == 1 else None,
+    ]
     if wrong := [event for event in sizes if event.get("correct") is False]:
         size = text.whole(wrong[0].get("bytes"))
         message = f"The collective gave wrong values at {size} bytes."
@@ -43,15 +43,19 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         problems.append(Problem(Status.INCOMPLETE, f"The test stops after {len(rows)} sizes."))
     elif not start or not rows or len(rows) < len(sizes):
         problems.append(Problem(Status.INVALID, "The test ended, but some of its lines are lost."))
-    elif requested.get("max_size"):
-        problems.append(_missed_size(rows, details.get("ranks") or 1, requested["max_size"]))
+    elif limit := requested.get("max_size"):
+        # The script rounds sizes down, so that each rank has a whole number of elements.
+        reached = collectives.largest(rows).size_bytes
+        if not 0 <= limit - reached < _ELEMENT_BYTES * (ranks or 1):
+            problems.append(differs("The largest size", reached, limit))
     return common.build_result(
         problems,
         figures=collectives.figures(rows),
-        curves=[collectives.curve(details.get("collective", ""), rows)],
-        details=details,
+        curves=[collectives.curve(named.get("collective", ""), rows)],
+        details={**named, "ranks": ranks, "hosts": nodes, "rows": len(rows)},
         traits={
-            **{name: details.get(name) for name in ("collective", "backend", "ranks")},
+            **{name: named.get(name) for name in ("collective", "backend")},
+            "ranks": ranks,
             **common.host_traits(map(str, hosts) if isinstance(hosts, list) else ()),
             **common.size_traits(row.size_bytes for row in rows),
         },
@@ -73,29 +77,3 @@ def _last_attempt(log: Log) -> list[dict[str, Any]]:
             results.add()
             events.append(event)
     return events
-
-
-def _row(event: dict[str, Any]) -> Row | None:
-    size = text.whole(event.get("bytes"))
-    time, algbw, busbw = (
-        text.number(event.get(k)) for k in ("time_us", "algbw_gb_s", "busbw_gb_s")
-    )
-    if size is None or time is None or algbw is None or busbw is None:
-        return None
-    return Row(size_bytes=size, time_us=time, algbw_gb_s=algbw, busbw_gb_s=busbw)
-
-
-def _mismatches(details: dict[str, Any], requested: Mapping[str, Any]) -> Iterator[Problem | None]:
-    yield differs("The collective", details.get("collective"), requested.get("collective"))
-    yield differs("The number of ranks", details.get("ranks"), requested.get("ranks"))
-    yield differs("The number of nodes", details.get("hosts"), requested.get("nodes"))
-    if details.get("ranks") == 1:
-        yield collectives.ONE_RANK
-
-
-def _missed_size(rows: list[Row], ranks: int, limit: int) -> Problem | None:
-    """The script rounds sizes down, so that each rank has a whole number of elements."""
-    reached = collectives.largest(rows).size_bytes
-    if 0 <= limit - reached < _ELEMENT_BYTES * ranks:
-        return None
-    return differs("The largest size", reached, limit)
