@@ -159,7 +159,7 @@ class ClusterView:
     @cached_property
     def unavailable(self) -> Mask:
         """Marks the nodes that are out of service, other than for a maintenance that will end."""
-        is_out = self.nodes.where(node_table.is_out_of_service)
+        is_out: Mask = self.snapshot.nodes.condition.map(node_table.is_out_of_service)
         for name, one in self.reservations.items():
             if one.is_maintenance and _is_booked(self.occurrences[name], self.now):
                 is_out &= ~self.named(one.node_names)

@@ -63,10 +63,8 @@ class NodeTable:
             Hardware(sizes[0].item(row), sizes[1].item(row), sizes[2].item(row), models[row])
             for row in rows
         ]
-        rows, self._state_codes = group_by(nodes.state.codes, nodes.flags.codes)
-        self._states = [NodeState(nodes.state[row], nodes.flags[row]) for row in rows]
-        asleep = self.where(lambda state: "POWERED_DOWN" in state.flags)
-        planned = self.where(lambda state: "PLANNED" in state.flags)
+        asleep = nodes.flags.map(lambda flags: "POWERED_DOWN" in flags)
+        planned = nodes.flags.map(lambda flags: "PLANNED" in flags)
         self._preference = np.stack([asleep, planned, nodes.gpu_count, nodes.cpus], axis=1)
         self._preferred_first: Ints = np.lexsort(self._preference.T[::-1])
 
@@ -79,13 +77,10 @@ class NodeTable:
                 row,
                 self.columns.name[row],
                 self._hardware[self.hardware_codes[row]],
-                self._states[self._state_codes[row]],
+                self.columns.condition[row],
                 tuple(self._preference[row].tolist()),
             )
         return self._described[row]
-
-    def where(self, test: Callable[[NodeState], bool]) -> Mask:
-        return np.array(list(map(test, self._states)), np.bool_)[self._state_codes]
 
     def with_hardware(self, test: Callable[[Hardware], object]) -> Mask:
         return np.array([bool(test(one)) for one in self._hardware], np.bool_)[self.hardware_codes]

@@ -78,10 +78,8 @@ class Timeline:
         self._times = np.zeros(len(self._node))
         self._times[self._step_of] = self._ends
 
-        self._cpus = self._free(nodes.cpus, nodes.cpus_allocated, placements.cpus)
-        self._memory = self._free(
-            nodes.memory_mib, nodes.memory_allocated_mib, placements.memory_mib
-        )
+        self._cpus = self._free(nodes.cpus, nodes.cpus_free, placements.cpus)
+        self._memory = self._free(nodes.memory_mib, nodes.memory_free_mib, placements.memory_mib)
         gpus, self._gpus_by_model = snapshot.gpus, dict[str, Ints]()
         last_holder = np.full(len(gpus), -1)
         np.maximum.at(last_holder, holders.gpu, self._step_of[holders.placement])
@@ -130,9 +128,9 @@ class Timeline:
     def _count_steps(self, which: Mask) -> Ints:
         return np.add.reduceat(which, self._first_step[:-1], dtype=np.int64)
 
-    def _free(self, total: Ints, allocated: Ints, placed: Ints) -> Ints:
+    def _free(self, total: Ints, free_now: Ints, placed: Ints) -> Ints:
         freed = np.empty(len(self._times), np.int64)
-        freed[self._first_step[:-1]], freed[self._step_of] = (total - allocated).clip(0), placed
+        freed[self._first_step[:-1]], freed[self._step_of] = free_now, placed
         return np.minimum(self._accumulate(freed), total[self._node])
 
     def _gpus(self, model: str) -> Ints:
