@@ -1,5 +1,1 @@
 """A backup is one file with all that an instance has stored, which any later release can read."""
-
-
-class BackupError(Exception):
-    """Its message is for the person who ran the command."""

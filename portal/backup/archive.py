@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from portal.backup import BackupError
+from django.core.management import CommandError
+
 from portal.config.home import SECRETS, Home
 from queues import text_files, toml
 
@@ -72,9 +73,9 @@ def unpacked(file: Path, within: Path) -> Iterator[Path]:
         except (tarfile.TarError, zlib.error, EOFError, OSError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise
-            raise BackupError(f"{file} is damaged, or is no backup: {error}.") from error
+            raise CommandError(f"{file} is damaged, or is no backup: {error}.") from error
         if not (folder / ROWS).exists():
-            raise BackupError(f"{file} is no backup of Nodeglass: it holds no {ROWS}.")
+            raise CommandError(f"{file} is no backup of Nodeglass: it holds no {ROWS}.")
         yield folder
 
 

@@ -11,9 +11,10 @@ from urllib.parse import unquote, urlsplit
 
 import django
 from django.conf import settings
+from django.core.management import CommandError
 from django.db import Error, connection
 
-from portal.backup import BackupError, archive, undo
+from portal.backup import archive, undo
 from portal.config import ConfigError, Home, tables
 from portal.config.home import SECRETS
 from portal.up import locks
@@ -26,7 +27,7 @@ def restore(file: Path) -> list[str]:
     """Returns what to tell the user. If it fails, the home is left as it was."""
     home = Home.locate(os.environ)
     if status := locks.running(home):
-        raise BackupError(f"Nodeglass is running ({status}). Stop it first.")
+        raise CommandError(f"Nodeglass is running ({status}). Stop it first.")
     with undo.Undo() as changes:
         changes.track(home.path)
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -68,7 +69,7 @@ class _Restore:
             messages += self._update_database_url()
             count, notes = rows.load(self.rows)
         except (Error, sqlite3.Error) as error:
-            raise BackupError(f"Its rows could not be restored: {error}") from error
+            raise CommandError(f"Its rows could not be restored: {error}") from error
         finally:
             connection.close()
         if secrets["login-token"].parent != self.files:
@@ -106,8 +107,8 @@ class _Restore:
             django.setup()
         except ConfigError as error:
             if self.has_own_config:
-                raise BackupError(f"{error} Then restore again.") from error
-            raise BackupError(
+                raise CommandError(f"{error} Then restore again.") from error
+            raise CommandError(
                 f"The backup's configuration does not work here. {error} Put that right and "
                 f"restore again, or first write {self.home.config_file} yourself, which is then "
                 f"kept. `tar -xOf {self.file} home/nodeglass.toml` prints the backup's."
@@ -119,7 +120,7 @@ class _Restore:
         url, is_from_variable = settings.CONFIG.database_url, os.environ.get(VARIABLE, "").strip()
         is_from_backup = url and not is_from_variable and not self.has_own_config
         if (not url or is_from_backup) and not rows.is_empty(self.database if url else None):
-            raise BackupError(
+            raise CommandError(
                 f"The database {self.database} is in use, and nothing is overwritten. "
                 "Set NODEGLASS_HOME to a new folder."
             )
@@ -141,7 +142,7 @@ class _Restore:
             source, fix = VARIABLE, "set that variable to its URL"
         else:
             source, fix = str(self.home.config_file), "set database_url there to its URL"
-        raise BackupError(
+        raise CommandError(
             f"{source} names the database {_without_login(url)}, which {problem}. "
             f"Make an empty database, and {fix}."
         )

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from django.apps.registry import Apps
+from django.core.management import CommandError
 from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 from django.db.utils import ConnectionHandler
 
-from portal.backup import BackupError, revocations, unsent
+from portal.backup import revocations, unsent
 from queues.db.transactions import consistent_read
 
 Migration = tuple[str, str]
@@ -45,7 +46,7 @@ def _in_utc(at: datetime) -> datetime:
 def _as_of(migrations: Collection[Migration]) -> Apps:
     loader = MigrationExecutor(connection).loader
     if unknown := set(migrations) - loader.graph.nodes.keys():
-        raise BackupError(
+        raise CommandError(
             f"It is of a later release of Nodeglass, with the migration {'.'.join(min(unknown))}. "
             "Upgrade first."
         )

@@ -34,10 +34,7 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
             lock.write(f"process {os.getpid()} on {socket.gethostname()}, {what}")
             lock.flush()
 
-    try:
-        make_private_directory(instance.runtime_dir)
-    except BackendError as error:
-        raise CommandError(str(error)) from error
+    make_private_directory(instance.runtime_dir)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_protected_from_tmpfiles(instance.runtime_dir))
         # The lock in the home is seen from other login nodes, if its file system has locks.

@@ -17,20 +17,16 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from queues import units
-from queues.backends.settings import DEMO, ClusterSettings
+from queues.backends.settings import DEMO
 from queues.collector import cycle
 from queues.collector.freshness import freshness
 from queues.models import Cluster
+from queues.scheduler.backend import BackendError
 
 WAIT_S = 300  # A command waits this long for a collection that is under way.
 
 # This is sent after migrating, for work on stored rows that needs code a migration cannot import.
 database_prepared = Signal()
-
-NO_CLUSTER = (
-    "There is no cluster: Slurm is not on the PATH, and none is declared in {file} "
-    "or in NODEGLASS_CLUSTERS."
-)
 
 
 class NodeglassCommand(BaseCommand):
@@ -40,15 +36,26 @@ class NodeglassCommand(BaseCommand):
         *("--no-color", "--force-color"),
     }
 
+    # The messages of these errors are written for the user, as one argument for each line.
+    user_errors: tuple[type[Exception], ...] = (BackendError,)
+
     def execute(self, *args: Any, **options: Any) -> Any:
-        """Prints a CommandError without the name of its class, which Django would put first."""
+        """Prints an error escaped, and without the name of its class, which Django puts first."""
         try:
             return super().execute(*args, **options)
-        except CommandError as error:
+        except (CommandError, *self.user_errors) as error:
+            text, status = "\n".join(map(printable, error.args)), getattr(error, "returncode", 1)
             if not self._called_from_command_line or options["traceback"]:  # type: ignore[attr-defined]
-                raise
-            self.stderr.write(str(error))
-            sys.exit(error.returncode)
+                raise CommandError(text, returncode=status) from error
+            self.stderr.write(text)
+            sys.exit(status)
+
+    def write(self, *lines: str) -> None:
+        self.stdout.write("".join(f"{printable(line)}\n" for line in lines), ending="")
+        self.stdout.flush()
+
+    def warn(self, text: str) -> None:
+        self.stderr.write(printable(text))
 
     @property
     def interactive(self) -> bool:
@@ -72,14 +79,11 @@ class NodeglassCommand(BaseCommand):
     @contextlib.contextmanager
     def between_collections(self, name: str) -> Iterator[None]:
         """Waits for the cluster's collection, if one is under way, and holds off the next."""
-        deadline = time.monotonic() + WAIT_S
-        while time.monotonic() < deadline:
+        for _ in attempts(name):
             with cycle.hold(name) as lease:
                 if lease:
                     yield
                     return
-            time.sleep(0.5)
-        raise CommandError(f"Another collection of {name} has run for {WAIT_S} s.")
 
     def prepare_database(self) -> None:
         """Creates or migrates the database, after any other command that is doing so."""
@@ -92,14 +96,8 @@ class NodeglassCommand(BaseCommand):
                     call_command("migrate", verbosity=0, interactive=False)
                 database_prepared.send(type(self))
         except OperationalError as error:
-            name = connection.settings_dict["NAME"]
-            raise CommandError(f"The database {name} cannot be used: {error}") from error
-
-    def declared_cluster(self, name: str) -> ClusterSettings:
-        if name not in settings.CLUSTERS:
-            raise no_such_cluster(name, settings.CLUSTERS)
-        declared: ClusterSettings = settings.CLUSTERS[name]
-        return declared
+            name, why = connection.settings_dict["NAME"], " ".join(str(error).split())
+            raise CommandError(f"The database {name} cannot be used: {why}") from error
 
     def stored_clusters(self, name: str | None) -> list[Cluster]:
         """Returns the named cluster, or else the declared ones, or else all but an old demo."""
@@ -124,10 +122,10 @@ class NodeglassCommand(BaseCommand):
         state = freshness(cluster, [kind])
         if state.read_at is None:
             why = state.error or "Run `nodeglass collect` first."
-            raise CommandError(printable(f"The {kind} of {cluster} have never been read. {why}"))
+            raise CommandError(f"The {kind} of {cluster} have never been read. {why}")
         if state.is_stale:
             age = units.duration((timezone.now() - state.read_at).total_seconds())
-            self.stderr.write(printable(f"This was read {age} ago. {state.error}".strip()))
+            self.warn(f"This was read {age} ago. {state.error}".strip())
         if kind in cluster.withheld:
             self.stderr.write(f"{cluster} keeps its {kind} private, so you see less than there is.")
 
@@ -153,10 +151,22 @@ def _migration_lock() -> Iterator[None]:
         cursor.execute("SELECT pg_advisory_unlock(hashtext('nodeglass migrate'))")
 
 
-def no_such_cluster(name: str, known: Iterable[str]) -> CommandError:
+def attempts(name: str) -> Iterator[None]:
+    """Yields twice a second while a collection holds the cluster, and gives up after WAIT_S."""
+    deadline = time.monotonic() + WAIT_S
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(0.5)
+    raise CommandError(f"Another collection of {name} has run for {WAIT_S} s.")
+
+
+def no_such_cluster(name: str = "", known: Iterable[str] = ()) -> CommandError:
     if names := ", ".join(known):
         return CommandError(f"There is no cluster named {name!r}. Choose from: {names}.")
-    return CommandError(NO_CLUSTER.format(file=settings.CONFIG_FILE))
+    return CommandError(
+        "There is no cluster: Slurm is not on the PATH, and none is declared in "
+        f"{settings.CONFIG_FILE} or in NODEGLASS_CLUSTERS."
+    )
 
 
 def printable(text: str) -> str:

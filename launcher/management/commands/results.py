@@ -12,7 +12,7 @@ from launcher.core.template import Template
 from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult
 from launcher.results import imports
-from queues.management.base import NodeglassCommand, printable
+from queues.management.base import NodeglassCommand
 from queues.units import with_unit
 
 
@@ -41,7 +41,7 @@ class Command(NodeglassCommand):
         try:
             said = stated_parameters.read(chosen, pairs)
         except ValueError as error:
-            raise CommandError(printable(str(error))) from error
+            raise CommandError(str(error)) from error
         findings = imports.parse_log(chosen, _read(file), said)
         if as_json:
             self.stdout.write(json.dumps(schema.findings(chosen, findings)))
@@ -49,10 +49,8 @@ class Command(NodeglassCommand):
             self.describe(findings, chosen, said.texts)
 
     def describe(self, findings: LogResult, template: Template, typed: dict[str, str]) -> None:
-        for line in (f"{findings.status}: {findings.message}".removesuffix(": "), *findings.notes):
-            self.stdout.write(printable(line))
-        for line in findings.lines:
-            self.stdout.write(f"  > {printable(line)}")
+        self.write(f"{findings.status}: {findings.message}".removesuffix(": "), *findings.notes)
+        self.write(*(f"  > {line}" for line in findings.lines))
         rows = [
             (figure.label, with_unit(findings.figures[key], figure.unit))
             for key, figure in template.all_figures(typed).items()
@@ -81,4 +79,4 @@ def _read(name: str) -> Log:
     except OSError as error:
         raise CommandError(f"{name} cannot be read: {error.strerror}.") from error
     except ValueError as error:
-        raise CommandError(printable(str(error))) from error
+        raise CommandError(str(error)) from error

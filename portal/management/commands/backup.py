@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from django.db import Error
 from django.template.defaultfilters import filesizeformat
 
-from portal.backup import BackupError, archive, rows
+from portal.backup import archive, rows
 from queues.management.base import NodeglassCommand
 
 
@@ -22,18 +22,17 @@ class Command(NodeglassCommand):
         """Does not migrate, so that a backup before an upgrade changes nothing."""
         try:
             if file.exists():
-                raise BackupError(f"{file} exists. Name a new file.")
+                raise CommandError(f"{file} exists. Name a new file.")
             if rows.is_empty():
-                raise BackupError(f"Nothing is stored in {settings.HOME}. Check NODEGLASS_HOME.")
+                raise CommandError(f"Nothing is stored in {settings.HOME}. Check NODEGLASS_HOME.")
             with archive.writing(file, settings.CONFIG.home) as copy:
                 count = rows.dump(copy)
-        except BackupError as error:
-            raise CommandError(str(error)) from error
         except (OSError, sqlite3.Error) as error:
             why = getattr(error, "strerror", None) or error
             raise CommandError(f"{file} could not be written: {why}.") from error
         except Error as error:
-            raise CommandError(f"The database could not be read: {error}") from error
+            why = " ".join(str(error).split())
+            raise CommandError(f"The database could not be read: {why}") from error
         self.stdout.write(
             f"{file}: {count:,} rows, {filesizeformat(file.stat().st_size)}. "
             "It holds the keys, so guard it like the home."

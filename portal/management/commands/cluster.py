@@ -16,9 +16,8 @@ from queues.access import audit
 from queues.backends.settings import ClusterSettings
 from queues.clusters import identity_check
 from queues.collector import cycle, pruning, renaming
-from queues.management.base import NodeglassCommand, printable
+from queues.management.base import NodeglassCommand
 from queues.models import Cluster
-from queues.scheduler.backend import BackendError
 from queues.snapshot import files
 from queues.units import counted
 
@@ -117,15 +116,12 @@ class Command(NodeglassCommand):
                 "run this while `up` runs, or with its destination in NODEGLASS_CLUSTERS."
             )
         declared = self.declared[cluster.name]
-        try:
-            with declared.connected(interactive=self.interactive) as backend:
-                found = backend.identify()
-        except BackendError as error:
-            raise CommandError(printable(str(error))) from error
+        with declared.connected(interactive=self.interactive) as backend:
+            found = backend.identify()
         identity_check.accept(cluster, declared, found)
         cluster.sources.update(tried_at=None)
         audit.note(self.actor, "accept cluster", cluster, str(found), cluster=cluster)
-        self.stdout.write(printable(f"{cluster} is now {found}, and keeps its history."))
+        self.write(f"{cluster} is now {found}, and keeps its history.")
 
     def forget(self, cluster: Cluster, *, yes: bool) -> None:
         if cluster.name in self.declared:

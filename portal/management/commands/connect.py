@@ -2,11 +2,9 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError
 
 from portal.up import locks
 from queues.management.base import NodeglassCommand, no_such_cluster
-from queues.scheduler.backend import BackendError
 
 
 class Command(NodeglassCommand):
@@ -20,10 +18,7 @@ class Command(NodeglassCommand):
         meant = [one for one in known.values() if cluster in (one.name, one.options.get("ssh"))]
         if not meant:
             raise no_such_cluster(cluster, known)
-        try:
-            opened = [one.backend.connect(interactive=True) for one in meant]
-        except BackendError as error:
-            raise CommandError(str(error)) from error
+        opened = [one.backend.connect(interactive=True) for one in meant]
         self.stdout.write(
             "Connected. Pages catch up within a minute." if any(opened) else "Already connected."
         )

@@ -10,6 +10,7 @@ from portal import config
 from portal.doctor import Finding, clusters, installation, note
 from portal.up import roles
 from queues.management.base import NodeglassCommand, printable
+from queues.units import counted
 
 
 class Command(NodeglassCommand):
@@ -42,7 +43,7 @@ class Command(NodeglassCommand):
             )
             problems += self.report(f"Cluster {cluster.name} ({cluster.route})", findings)
         if problems:
-            raise CommandError(f"{problems} {'thing' if problems == 1 else 'things'} to fix.")
+            raise CommandError(f"{counted(problems, 'thing')} to fix.")
         self.stdout.write("Nothing to fix.")
 
     def report(self, title: str, findings: Iterable[Finding]) -> int:

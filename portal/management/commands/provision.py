@@ -24,7 +24,7 @@ from portal.provision.apply import Applier
 from portal.provision.config_section import ConfigSection
 from portal.provision.hosts import LOCALHOST, Host
 from queues.backends.settings import ClusterSettings
-from queues.management.base import NodeglassCommand, printable
+from queues.management.base import NodeglassCommand
 from queues.scheduler.backend import BackendError
 from queues.scheduler.transports import Transport
 from queues.scheduler.transports.local import LocalTransport
@@ -33,6 +33,7 @@ from queues.scheduler.transports.ssh import SshTransport
 
 class Command(NodeglassCommand):
     help = "Turn Debian or Ubuntu machines into a Slurm cluster, and add it to nodeglass.toml."
+    user_errors = (ProvisionError,)
     _password = ""
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -61,12 +62,9 @@ class Command(NodeglassCommand):
                 raise CommandError(f"{destination!r} is not an ssh destination. {DESTINATION_FIX}")
         ssh_config = _ssh_config(flags["ssh_config"])
         route = (None, None) if destinations[0] == LOCALHOST else (destinations[0], ssh_config)
-        try:
-            with contextlib.ExitStack() as connections:
-                hosts = self.connect_all(list(dict.fromkeys(destinations)), ssh_config, connections)
-                self.provision(hosts, options, ConfigSection(settings.CONFIG_FILE, *route), dry_run)
-        except ProvisionError as error:
-            raise CommandError("\n".join(map(printable, error.args))) from error
+        with contextlib.ExitStack() as connections:
+            hosts = self.connect_all(list(dict.fromkeys(destinations)), ssh_config, connections)
+            self.provision(hosts, options, ConfigSection(settings.CONFIG_FILE, *route), dry_run)
 
     def provision(
         self, hosts: list[Host], options: Options, section: ConfigSection, dry_run: bool
@@ -79,26 +77,28 @@ class Command(NodeglassCommand):
 
         planned = make_plan()
         name = planned.cluster.name
-        self.say(*summary.describe(planned), *(summary.differences(planned) if dry_run else ()), "")
+        self.write(
+            *summary.describe(planned), *(summary.differences(planned) if dry_run else ()), ""
+        )
         if not declared:
             lines = section.text(name).splitlines()
-            self.say(f"To add to {section.file}:", *(f"  {line}" for line in lines), "")
+            self.write(f"To add to {section.file}:", *(f"  {line}" for line in lines), "")
         if planned.restarts:
             queue.require_no_jobs(planned.inventory.jobs)
         if dry_run:
-            self.say("This was a dry run: nothing was changed.")
+            self.write("This was a dry run: nothing was changed.")
             return
         self.confirm("Go ahead?", yes=planned.is_empty or not self.interactive)
         try:
-            done = Applier(hosts, planned, make_plan, self.say).apply()
-            smoke_test.verify(hosts[0], done.cluster, self.say)
+            done = Applier(hosts, planned, make_plan, self.write).apply()
+            smoke_test.verify(hosts[0], done.cluster, self.write)
         except ProvisionError as error:
             advice = "When that is mended, run the same command again: it goes on from here."
             raise ProvisionError(*error.args, advice) from error
         if not declared:
             section.add(name)
         then = "" if declared else " Start or restart `nodeglass up` to see it."
-        self.say(f"The cluster {declared or name} is ready.{then}")
+        self.write(f"The cluster {declared or name} is ready.{then}")
 
     def connect_all(
         self, destinations: list[str], ssh_config: str | None, connections: contextlib.ExitStack
@@ -106,7 +106,7 @@ class Command(NodeglassCommand):
         """Connects to one host after another, since each may ask for a password."""
         hosts, problems = [], []
         for destination in destinations:
-            self.say(f"Connecting to {destination}")
+            self.write(f"Connecting to {destination}")
             host = Host(destination, _transport(destination, ssh_config))
             try:
                 if host.transport.connect(interactive=self.interactive):
@@ -117,7 +117,7 @@ class Command(NodeglassCommand):
             hosts.append(host)
         if problems:
             raise ProvisionError(*problems, "Nothing was changed. Every host must be reachable.")
-        self.say("")
+        self.write("")
         return hosts
 
     def sudo_password(self, destination: str) -> str:
@@ -133,10 +133,6 @@ class Command(NodeglassCommand):
             )
         return self._password
 
-    def say(self, *lines: str) -> None:
-        self.stdout.write("".join(f"{printable(line)}\n" for line in lines))
-        self.stdout.flush()
-
 
 def _transport(destination: str, ssh_config: str | None) -> Transport:
     if destination == LOCALHOST:
@@ -149,5 +145,5 @@ def _ssh_config(typed: str | None) -> str | None:
         return None
     path = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 (keeps an unknown ~name)
     if not str(path).isprintable() or not path.is_file():
-        raise CommandError(f"--ssh-config names {printable(str(path))}, which is not a file.")
+        raise CommandError(f"--ssh-config names {path}, which is not a file.")
     return str(path)

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from portal.backup import BackupError, restoring
+from portal.backup import restoring
 
 
 class Command(BaseCommand):
@@ -25,7 +25,7 @@ class Command(BaseCommand):
     def handle(self, *, file: Path, **_: Any) -> None:
         try:
             messages = restoring.restore(file)
-        except BackupError as error:
+        except CommandError as error:
             raise CommandError(f"{error} Nothing was restored.") from error
         except OSError as error:
             why = f"{error.filename or file}: {error.strerror}."

@@ -35,6 +35,7 @@ class Command(NodeglassCommand):
     help = (
         "Submit a sweep from a YAML file to a running Nodeglass. A token goes in NODEGLASS_TOKEN."
     )
+    user_errors = (ClientError,)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
@@ -47,17 +48,14 @@ class Command(NodeglassCommand):
         either("--dry-run", action="store_true", help="only show its points, cost and first script")
 
     def handle(self, *, file: Path, url: str | None, **how: Any) -> None:
-        try:
-            body = sweep_file.read(file)
-            with contextlib.closing(Session(*_instance(url), self.warn)) as self.api:
-                self.api.request("GET", "/templates", params={"per_page": 1})
-                body = sweep_file.with_files(body, file.parent, self.upload)
-                if how["dry_run"]:
-                    self.preview(body, how["as_json"])
-                else:
-                    self.submit(body, how["key"] or secrets.token_hex(16), how)
-        except ClientError as error:
-            raise CommandError(printable(str(error))) from error
+        body = sweep_file.read(file)
+        with contextlib.closing(Session(*_instance(url), self.warn)) as self.api:
+            self.api.request("GET", "/templates", params={"per_page": 1})
+            body = sweep_file.with_files(body, file.parent, self.upload)
+            if how["dry_run"]:
+                self.preview(body, how["as_json"])
+            else:
+                self.submit(body, how["key"] or secrets.token_hex(16), how)
 
     def warn(self, text: str) -> None:
         self.stderr.write(printable(text), style_func=str)
@@ -75,8 +73,7 @@ class Command(NodeglassCommand):
         self.stdout.write(f"Runs: {plan['run_count']:,}, of at most {cost} in all.")
         remarks = [f"Refused ({refusals.count(why)}): {why}" for why in dict.fromkeys(refusals)]
         remarks += dict.fromkeys(text for point in plan["points"] for text in point["warnings"])
-        for line in (*remarks[:_LISTED], plan["obstacle"] or "", *plan["script"].splitlines()):
-            self.stdout.write(printable(line))
+        self.write(*remarks[:_LISTED], plan["obstacle"] or "", *plan["script"].splitlines())
 
     def submit(self, body: Json, key: str, how: dict[str, Any]) -> None:
         sweep = self.api.request(
@@ -141,7 +138,7 @@ class Command(NodeglassCommand):
             for run in failed[:_LISTED]:
                 self.warn(f"Run {run['id']}, {run['cause'] or run['state']}: {run['message']}")
             said = f"Runs that did not succeed: {missing} of {total}. {sweep['message'] or ''}"
-            raise CommandError(printable(said.strip()), returncode=FAILED)
+            raise CommandError(said.strip(), returncode=FAILED)
         changes = [one["change"] for one in results if one["change"]]
         reasons = [one.get("why_no_baseline") for one in results if not one["change"]]
         if reasons:

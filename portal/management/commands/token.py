@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from portal.logins import link, people, revoking, tokens
 from portal.models import Token, User
-from queues.management.base import NodeglassCommand, printable
+from queues.management.base import NodeglassCommand
 
 
 class Command(NodeglassCommand):
@@ -37,7 +37,7 @@ class Command(NodeglassCommand):
                 lacks = f"{user} has" if user else "There is"
                 raise CommandError(f"{lacks} no token {revoke}. --list gives their ids.")
             revoking.revoke([token], actor)
-            self.stdout.write(printable(f"“{token}” of {token.owner} is revoked."))
+            self.write(f"“{token}” of {token.owner} is revoked.")
         elif revoke_all:
             count = revoking.revoke(self.owner(user).tokens.all(), actor)
             self.stdout.write(f"{revoking.revoked_text(count)}.")

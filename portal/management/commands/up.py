@@ -10,7 +10,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError, call_command
+from django.core.management import call_command
 from django.db import connection
 
 from portal import config
@@ -20,7 +20,7 @@ from portal.up import broker, children, locks, roles
 from portal.up.supervisor import Supervisor
 from queues.backends.settings import DEMO
 from queues.collector import cycle, schedule
-from queues.management.base import NO_CLUSTER, NodeglassCommand, printable
+from queues.management.base import NodeglassCommand, no_such_cluster, printable
 from queues.models import Cluster
 from queues.scheduler.backend import BackendError
 
@@ -61,17 +61,8 @@ class Command(NodeglassCommand):
         )
         roles.add_argument(parser)
 
-    def handle(
-        self,
-        *,
-        port: int,
-        cluster: list[str],
-        demo: bool,
-        web_processes: int,
-        only: list[str],
-        **_: Any,
-    ) -> None:
-        environ, instance = self.configure(cluster, demo)
+    def handle(self, *, port: int, only: list[str], **flags: Any) -> None:
+        environ, instance = self.configure(flags["cluster"], flags["demo"])
         here = roles.chosen(instance, only)
         with (
             locks.home(instance.home, alone=not only) as write_status,
@@ -89,7 +80,7 @@ class Command(NodeglassCommand):
             schedule.mark_watched(Cluster.objects.all())
             connection.close()
             self.connect(instance, here)
-            wanted = children.for_roles(instance, here, listener, web_processes)
+            wanted = children.for_roles(instance, here, listener, flags["web_processes"])
             self.serve(instance, Supervisor(wanted, environ, self.say), bound)
         self.say("Stopped.")
 
@@ -101,7 +92,7 @@ class Command(NodeglassCommand):
             environ["NODEGLASS_DEMO"] = "1"
         instance = config.load(environ)
         if not instance.clusters:
-            raise CommandError(NO_CLUSTER.format(file=settings.CONFIG_FILE))
+            raise no_such_cluster()
         return environ, instance
 
     def connect(self, instance: Config, here: roles.Roles) -> None:

@@ -21,6 +21,7 @@ from queues.models import Role
 
 class Command(NodeglassCommand):
     help = "Add a person to a site, or change their login. This makes the first admin."
+    user_errors = (people.Refused,)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("login", metavar="WAY:NAME", help="like local:alice")
@@ -37,17 +38,8 @@ class Command(NodeglassCommand):
             "--unlock", action="store_true", help="lift a lockout after wrong passwords"
         )
 
-    def handle(
-        self,
-        *,
-        login: str,
-        role: str | None,
-        password: bool,
-        disable: bool,
-        enable: bool,
-        unlock: bool,
-        **_: Any,
-    ) -> None:
+    def handle(self, *, login: str, role: str | None, password: bool, **flags: Any) -> None:
+        disable, enable, unlock = flags["disable"], flags["enable"], flags["unlock"]
         way = self.login_method(login)
         if role and way.decides_roles:
             raise CommandError(f"Roles of {way.name} follow its groups. Change those instead.")
@@ -57,7 +49,7 @@ class Command(NodeglassCommand):
         user = people.find(login)
         if user is None and (disable or enable or unlock):
             raise CommandError(f"There is no login {login.strip()}.")
-        user = user or self.new_user(way, login)
+        user = user or User(username=people.new_username(way, login), password=make_password(None))
         is_new, actor = not user.pk, self.actor
         typed = self.new_password() if password or (is_new and way.type == "local") else None
         with transaction.atomic():
@@ -92,12 +84,6 @@ class Command(NodeglassCommand):
                 f"Start with the way that they log in: {' or '.join(f'{w}:NAME' for w in ways)}."
             )
         return ways[way]
-
-    def new_user(self, way: Login, login: str) -> User:
-        try:
-            return User(username=people.new_username(way, login), password=make_password(None))
-        except people.Refused as refusal:
-            raise CommandError(str(refusal)) from refusal
 
     def status_text(self, user: User) -> str:
         if not user.is_active:

@@ -1,4 +1,3 @@
-import time
 from argparse import ArgumentParser
 from typing import Any
 
@@ -7,7 +6,7 @@ from django.core.management import CommandError
 
 from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
-from queues.management.base import NO_CLUSTER, WAIT_S, NodeglassCommand, printable
+from queues.management.base import NodeglassCommand, attempts, no_such_cluster
 from queues.models import Cluster
 from queues.scheduler.backend import BackendError
 from queues.units import counted
@@ -20,9 +19,9 @@ class Command(NodeglassCommand):
         parser.add_argument("cluster", nargs="?", metavar="CLUSTER")
 
     def handle(self, *, cluster: str | None, **_: Any) -> None:
-        chosen = [self.declared_cluster(cluster)] if cluster else list(settings.CLUSTERS.values())
+        chosen = [one for name, one in settings.CLUSTERS.items() if not cluster or name == cluster]
         if not chosen:
-            raise CommandError(NO_CLUSTER.format(file=settings.CONFIG_FILE))
+            raise no_such_cluster(cluster or "", settings.CLUSTERS)
         self.prepare_database()
         failed = [declared.name for declared in chosen if not self.collect(declared)]
         if failed:
@@ -32,20 +31,16 @@ class Command(NodeglassCommand):
         cluster, _ = Cluster.objects.get_or_create(name=declared.name)
         try:
             with declared.connected(interactive=self.interactive):
-                deadline = time.monotonic() + WAIT_S
-                while not cycle.collect(cluster):
-                    if time.monotonic() > deadline:
-                        raise CommandError(
-                            f"Another collection of {cluster} has run for {WAIT_S} s."
-                        )
-                    time.sleep(0.5)
+                for _ in attempts(cluster.name):
+                    if cycle.collect(cluster):
+                        break
         except BackendError as error:
             cycle.record_outage(cluster, error)
         return self.report(cluster)
 
     def report(self, cluster: Cluster) -> bool:
         if cluster.mismatch:
-            self.stderr.write(printable(cluster.mismatch))
+            self.warn(cluster.mismatch)
             return False
         problems: dict[str, list[str]] = {}
         sources = list(cluster.sources.order_by("pk"))
@@ -53,7 +48,7 @@ class Command(NodeglassCommand):
             if problem := source.error or source.warning:
                 problems.setdefault(problem, []).append(source.name)
         for problem, names in problems.items():
-            self.stderr.write(printable(f"{cluster} ({', '.join(names)}): {problem}"))
+            self.warn(f"{cluster} ({', '.join(names)}): {problem}")
         if not all(source.error for source in sources):
             nodes = counted(cluster.nodes.count(), "node")
             jobs = counted(cluster.jobs.filter(left_queue_at=None).count(), "job")

@@ -13,7 +13,7 @@ from queues.db.transactions import consistent_read
 from queues.forecast import fit
 from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.forms import RequestForm
-from queues.management.base import NodeglassCommand, printable
+from queues.management.base import NodeglassCommand
 from queues.models import Cluster
 from queues.scheduler import hostlist, sbatch_options
 
@@ -41,7 +41,7 @@ class Command(NodeglassCommand):
             typed["sbatch"] = sys.stdin.read(sbatch_options.MAX_CHARACTERS + 1)
         form = RequestForm({name: typed[name] for name in RequestForm.base_fields})
         for name, errors in form.errors.items():
-            raise CommandError(printable(f"--{name}: {errors[0]}"))
+            raise CommandError(f"--{name}: {errors[0]}")
         self.prepare_database()
         with consistent_read(), self.use_local_time():
             everywhere = [self.place(one, user) for one in self.stored_clusters(cluster)]
@@ -58,7 +58,7 @@ class Command(NodeglassCommand):
         if "partitions" in cluster.withheld:
             self.stderr.write(f"{cluster} keeps its partitions private, so nothing can be said.")
         elif not submitter.access.open_partitions:
-            self.stderr.write(printable(f"{submitter.user} may use no partition of {cluster}."))
+            self.warn(f"{submitter.user} may use no partition of {cluster}.")
         return view, submitter
 
     def describe(self, found: Sequence[fit.Option]) -> None:
@@ -70,8 +70,7 @@ class Command(NodeglassCommand):
             detail = answer.explanation or hostlist.compress(answer.nodes)
             rows.append((where, request.account, request.qos, answer.headline, detail))
         self.write_table(("WHERE", "ACCOUNT", "QOS", "WHEN", "NODES, OR WHY"), rows)
-        if found and found[0].answer.verdict != "never":
-            self.stdout.write("\n" + printable(f"sbatch {found[0].flags}"))
-        for one in found[:1]:
-            for miss in one.near_misses:
-                self.stdout.write(printable(f"It fits there now with {miss.text}."))
+        for best in found[:1]:
+            if best.answer.verdict != "never":
+                self.write("", f"sbatch {best.flags}")
+            self.write(*(f"It fits there now with {miss.text}." for miss in best.near_misses))

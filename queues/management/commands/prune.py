@@ -35,14 +35,13 @@ class Command(NodeglassCommand):
             return
         self.stdout.write(f"A retention of {written} deletes:")
         for retention in longer:
-            self.stdout.write(f"  {retention.cluster}: {self.loss(retention)}")
+            self.stdout.write(f"  {retention.cluster}: {self.loss(retention.cluster)}")
         self.confirm("Delete these, and from now on all that grows as old?", yes=yes)
         for retention in longer:
             self.shorten(retention.cluster)
         self.stdout.write(f"The retention is now {written}.")
 
-    def loss(self, retention: Retention) -> str:
-        cluster = retention.cluster
+    def loss(self, cluster: Cluster) -> str:
         oldest = timezone.now() - settings.HISTORY.retention
         jobs, events, readings = (rows.count() for rows in pruning.older_than(cluster, oldest))
         stored = cluster.jobs.exclude(left_queue_at=None).count()
@@ -54,7 +53,7 @@ class Command(NodeglassCommand):
     def shorten(self, cluster: Cluster) -> None:
         with self.between_collections(cluster.name):
             retention = Retention.objects.get(cluster=cluster)
-            audit.note(self.actor, "prune", cluster, self.loss(retention), cluster=cluster)
+            audit.note(self.actor, "prune", cluster, self.loss(cluster), cluster=cluster)
             retention.period = period = settings.HISTORY.retention
             jobs, *_ = pruning.older_than(cluster, pruning.cutoff(retention, period))
             while True:

@@ -11,7 +11,7 @@ from queues.db.transactions import consistent_read
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.why import Why
 from queues.jobs.filters import latest_first, with_id
-from queues.management.base import NodeglassCommand, printable
+from queues.management.base import NodeglassCommand
 from queues.models import Cluster, Job
 from queues.scheduler import job_ids
 from queues.schema import Json
@@ -32,10 +32,10 @@ class Command(NodeglassCommand):
             self.check_freshness(stored, "jobs")
             view = ClusterView(Access(stored, collector_identity(stored)))
             answer = schema.why(Why(view, _find(stored, job.strip())))
-            lines = (
-                [msgspec.json.encode(answer).decode()] if json else map(printable, _lines(answer))
-            )
-            self.stdout.write("\n".join(lines))
+            if json:
+                self.stdout.write(msgspec.json.encode(answer).decode())
+            else:
+                self.write(*_lines(answer))
 
 
 def _find(cluster: Cluster, typed: str) -> Job:
