@@ -1,6 +1,7 @@
-"""This middleware handles proxies, caching, missing logins and time zones for every request."""
+"""This middleware handles probes, proxies, caching, missing logins and time zones."""
 
 import ipaddress
+import logging
 import re
 import zoneinfo
 from collections.abc import Callable
@@ -9,14 +10,36 @@ from urllib.parse import unquote
 
 from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.http import HttpRequest, HttpResponse
+from django.db import Error
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
-from django.utils.cache import patch_cache_control
+from django.utils.deprecation import MiddlewareMixin
+from django.views.decorators.cache import cache_control
+
+from queues.models import Cluster
 
 View = Callable[[HttpRequest], HttpResponse]
 
-
 TRUSTED = "nodeglass.trusted_proxy"
+
+logger = logging.getLogger(__name__)
+
+
+class HealthProbes(MiddlewareMixin):
+    """This runs before all other middleware, since a probe has no login, TLS or even host."""
+
+    def process_request(self, request: HttpRequest) -> HttpResponse | None:
+        route, headers = request.path_info.rstrip("/"), {"Cache-Control": "no-store"}
+        if route not in ("/healthz", "/readyz"):
+            return None
+        try:
+            if route == "/readyz":  # Without the broker or Slurm, pages go on and say so.
+                Cluster.objects.exists()
+        except Error as error:
+            logger.error("Not ready: %s", " ".join(str(error).split()))
+            problem = {"status": "the database does not answer"}
+            return JsonResponse(problem, status=503, headers=headers)
+        return JsonResponse({"status": "ok"}, headers=headers)
 
 
 def _address(text: str) -> str:
@@ -33,10 +56,10 @@ def _is_trusted(text: str) -> bool:
     return bool(address) and any(ipaddress.ip_address(address) in network for network in proxies)
 
 
-def trusted_proxy_headers(get_response: View) -> View:
-    """Believes X-Forwarded-For and X-Forwarded-Proto only if a trusted proxy sent them."""
+class TrustedProxyHeaders(MiddlewareMixin):
+    """This believes X-Forwarded-For and X-Forwarded-Proto only if a trusted proxy sent them."""
 
-    def middleware(request: HttpRequest) -> HttpResponse:
+    def process_request(self, request: HttpRequest) -> None:
         meta = request.META
         meta[TRUSTED] = _is_trusted(meta.get("REMOTE_ADDR", ""))
         if not meta[TRUSTED]:
@@ -45,20 +68,10 @@ def trusted_proxy_headers(get_response: View) -> View:
         chain = meta.pop("HTTP_X_FORWARDED_FOR", "").split(",")
         while _is_trusted(meta.get("REMOTE_ADDR", "")) and chain and (hop := _address(chain.pop())):
             meta["REMOTE_ADDR"] = hop
-        return get_response(request)
-
-    return middleware
 
 
-def no_store(get_response: View) -> View:
-    """Forbids caching, since every page is one person's view."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        response = get_response(request)
-        patch_cache_control(response, private=True, no_store=True)
-        return response
-
-    return middleware
+# This middleware forbids caching, since every page is one person's view.
+no_store = cache_control(private=True, no_store=True)
 
 
 class LoginRequired(LoginRequiredMiddleware):

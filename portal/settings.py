@@ -127,8 +127,8 @@ INSTALLED_APPS = [
 if any(login.type == "oidc" for login in SITE.logins.values()):  # It is slow to import.
     INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
 MIDDLEWARE = [
-    "portal.health.probes",
-    "portal.middleware.trusted_proxy_headers",
+    "portal.middleware.HealthProbes",
+    "portal.middleware.TrustedProxyHeaders",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

@@ -36,9 +36,8 @@ def parse(
                 table.fail(key, 'has no use in personal mode. Remove it, or set mode = "site".')
         clusters[name] = _from_table(name, table, home, site)
 
-    for destination in filter(
-        None, re.split(r"\s*,\s*", environ.get("NODEGLASS_CLUSTERS", "").strip())
-    ):
+    listed = environ.get("NODEGLASS_CLUSTERS", "").split(",")
+    for destination in filter(None, map(str.strip, listed)):
         if not is_destination(destination):
             raise ConfigError(
                 f"{destination!r}, from --cluster or NODEGLASS_CLUSTERS, is not an ssh "

@@ -14,22 +14,19 @@ def parse(root: Table, *, personal: bool) -> HistorySettings:
     users = table.choice("users", ("mine", "all")) or ("mine" if personal else "all")
     if users == "mine" and not personal:
         table.fail("users", 'cannot be "mine" in site mode, which has many users. Remove it.')
-    retention = _span(table, "retention")
-    if retention is not None and not retention:
+    retention = _span(table, "retention", HistorySettings.retention)
+    if not retention:
         table.fail("retention", "must be at least 1h.")
-    retention = retention or HistorySettings.retention
-    backfill = _span(table, "backfill")
-    if backfill is None:
-        backfill = min(HistorySettings.backfill, retention)
+    backfill = _span(table, "backfill", min(HistorySettings.backfill, retention))
     if backfill > retention:
         table.fail("backfill", "is longer than the retention. Shorten it, or raise retention.")
     return HistorySettings(users == "all", backfill, retention)
 
 
-def _span(table: Table, key: str) -> timedelta | None:
+def _span(table: Table, key: str, default: timedelta) -> timedelta:
     seconds = table.duration_s(key)
     if seconds is None:
-        return None
+        return default
     if seconds > _LONGEST.total_seconds():
         table.fail(key, "must be at most 50y.")
     span = timedelta(seconds=seconds)

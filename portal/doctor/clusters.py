@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from queues.collector import privacy
 from queues.collector.sources import SOURCES
 from queues.models import Cluster, UnixUser
 from queues.scheduler.backend import Backend, BackendError, Denied, Unreachable
-from queues.scheduler.records import ClusterRecord, NodeRecord, Unreported
+from queues.scheduler.records import ClusterRecord, Unreported
 
 OLDEST, NEWEST = "22.05", "26.05"
 CLUSTERS_AGREE_WITHIN_S = 60
@@ -147,14 +147,6 @@ def _acting(declared: ClusterSettings) -> Finding:
     return ok(f"Acting as a user works: tried as {unix.name}")
 
 
-def _gpus(about: ClusterRecord, nodes: Sequence[NodeRecord]) -> Iterator[Finding]:
-    if about.has_accounting and not about.accounts_for_gpus and any(node.gpus for node in nodes):
-        yield note(
-            "AccountingStorageTRES lacks gres/gpu, so a past job's GPUs are known only if "
-            "Nodeglass saw it in the queue."
-        )
-
-
 def _readings(
     backend: Backend, about: ClusterRecord, personal: bool, *, is_by_rest: bool
 ) -> Iterator[Finding]:
@@ -173,8 +165,12 @@ def _readings(
             continue
         if reading.records or not source.is_optional:
             yield ok(f"{name.capitalize()}: {len(reading.records):,}")
-        if name == "nodes":
-            yield from _gpus(about, reading.records)
+        has_gpus = name == "nodes" and any(node.gpus for node in reading.records)
+        if has_gpus and about.has_accounting and not about.accounts_for_gpus:
+            yield note(
+                "AccountingStorageTRES lacks gres/gpu, so a past job's GPUs are known only if "
+                "Nodeglass saw it in the queue."
+            )
         for key, why in list(reading.unreadable.items())[:5]:
             yield problem(f"The record of {key} cannot be read: {why}. Please report this.")
         if name == "jobs" and is_by_rest and len(reading.records) > MANY_JOBS_FOR_REST:

@@ -77,15 +77,12 @@ def _events(
             yield from clusters.staleness_events(cluster)
 
 
-def _existing_notices(destinations: list[str], keys: list[str]) -> set[tuple[str, str]]:
-    notices = Notice.objects.filter(key__in=keys, destination__in=destinations)
-    return set(notices.values_list("key", "destination"))
-
-
 def _new_keys(destinations: list[str], keys: Iterable[str]) -> set[str]:
+    """Returns the keys of the events that one of the destinations has no notice of."""
     found: set[str] = set()
     for batch in bulk.batches(keys):
-        told = _existing_notices(destinations, batch)
+        notices = Notice.objects.filter(key__in=batch, destination__in=destinations)
+        told = set(notices.values_list("key", "destination"))
         found.update(key for key in batch for one in destinations if (key, one) not in told)
     return found
 
@@ -94,7 +91,7 @@ def _store_notices(
     subscription: Subscription, destinations: list[str], events: Iterable[Event]
 ) -> None:
     for batch in bulk.batches(events):
-        told = _existing_notices(destinations, [event.key for event in batch])
+        new_keys = _new_keys(destinations, (event.key for event in batch))
         new = [
             Notice(
                 owner=subscription.owner,
@@ -105,7 +102,7 @@ def _store_notices(
                 link=settings.SITE.origin and settings.SITE.origin + event.path,
             )
             for event in batch
+            if event.key in new_keys
             for destination in destinations
-            if (event.key, destination) not in told
         ]
         Notice.objects.bulk_create(new, ignore_conflicts=True)

@@ -13,21 +13,23 @@ from django.utils import timezone
 from portal.models import Notice, Topic
 from portal.notifications import channels
 from queues.db import bulk
+from queues.units import counted
 
 GIVE_UP_AFTER = timedelta(days=1)
 LEAST_PAUSE, LONGEST_PAUSE = timedelta(minutes=1), timedelta(hours=1)
 MAX_LINES, MAX_NOTICES = 30, 20_000
 BUDGET_S = 20
 
-_VERBS = {
-    Topic.JOB_STARTED: "started",
-    Topic.JOB_FAILED: "failed",
-    Topic.JOB_STUCK: "cannot start",
-    Topic.SWEEP_ENDED: "ended",
-    Topic.SWEEP_REGRESSED: "regressed",
-    Topic.BUDGET: "running out",
-    Topic.NODE_DOWN: "down",
-    Topic.STALE: "not being read",
+# A subject line counts each topic's events with this noun and this verb.
+_WORDS = {
+    Topic.JOB_STARTED: ("job", "started"),
+    Topic.JOB_FAILED: ("job", "failed"),
+    Topic.JOB_STUCK: ("job", "cannot start"),
+    Topic.SWEEP_ENDED: ("sweep", "ended"),
+    Topic.SWEEP_REGRESSED: ("sweep", "regressed"),
+    Topic.BUDGET: ("budget", "running out"),
+    Topic.NODE_DOWN: ("node", "down"),
+    Topic.STALE: ("cluster", "not being read"),
 }
 
 logger = logging.getLogger(__name__)
@@ -59,15 +61,8 @@ def _one_line(text: str) -> str:
 def _subject(notices: Sequence[Notice]) -> str:
     if len(notices) == 1:
         return _one_line(notices[0].text)[:150]
-    counts = Counter(Topic(one.topic) for one in notices)
-    return ", ".join(
-        f"{count:,} {_noun(topic)}{'s' * (count > 1)} {_VERBS[topic]}"
-        for topic, count in counts.items()
-    )
-
-
-def _noun(topic: Topic) -> str:
-    return "cluster" if topic == Topic.STALE else topic.partition("_")[0]
+    counts = Counter(_WORDS[Topic(one.topic)] for one in notices)
+    return ", ".join(f"{counted(count, noun)} {verb}" for (noun, verb), count in counts.items())
 
 
 def _send(notices: Sequence[Notice]) -> None:

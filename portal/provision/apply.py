@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from portal.provision import Log, ProvisionError, containers, files, queue, render
 from portal.provision.cluster import Secrets
-from portal.provision.files import File
+from portal.provision.files import File, Record
 from portal.provision.hosts import Host, on_each
 from portal.provision.plan import HOSTS_MARK, Changes, Plan
-from portal.provision.record import Record
 
 ACCOUNT = "main"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from portal.provision import Options, addresses, files
 from portal.provision.facts import Facts
+from portal.provision.files import Record
 from portal.provision.probing import Inventory
-from portal.provision.record import Record
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 

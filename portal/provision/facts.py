@@ -1,14 +1,16 @@
 """This module parses what the probe script reports about a host."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Interface
 
-from portal.provision import ProvisionError, addresses, files, hardware, record
-from portal.provision.files import File
+import msgspec
+
+from portal.provision import ProvisionError, addresses, files, hardware
+from portal.provision.files import File, Record
 from portal.provision.hardware import CpuTopology, Gpu
-from portal.provision.record import Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,31 +61,30 @@ class Facts:
 
     @property
     def record(self) -> Record | None:
-        return record.read(self.files[files.RECORD]) if files.RECORD in self.files else None
+        try:
+            return msgspec.json.decode(self.files[files.RECORD].data, type=Record)
+        except (KeyError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
 
 
 def read(destination: str, answers: Mapping[str, bytes], asked_at: float) -> Facts:
-    output = texts(answers)
-
-    def get(key: str) -> str:
-        return output.get(key, "")
-
-    system = dict(re.findall(r'^(\w+)="?(.*?)"?$', get("os"), re.MULTILINE))
-    shape = hardware.shape(get("cpus"), get("slurmd_shape"))
-    memory = re.search(r"\d+", get("memory"))
+    output = defaultdict(str, texts(answers))
+    system = dict(re.findall(r'^(\w+)="?(.*?)"?$', output["os"], re.MULTILINE))
+    shape = hardware.shape(output["cpus"], output["slurmd_shape"])
+    memory = re.search(r"\d+", output["memory"])
     if not shape or not memory:
         raise ProvisionError(
             f"{destination}: lscpu and /proc/meminfo do not say what it has. Leave it out."
         )
-    gpus, unusable = hardware.gpus(get("gpus"))
-    packages = frozenset(get("packages").split())
-    version = get("slurm_installed" if "slurmd" in packages else "slurm_offered")
+    gpus, unusable = hardware.gpus(output["gpus"])
+    packages = frozenset(output["packages"].split())
+    version = output["slurm_installed" if "slurmd" in packages else "slurm_offered"]
     release = re.search(r"\d\d\.\d\d", version)
     modes = under("mode:", output)
     return Facts(
         destination=destination,
-        identity=get("identity"),
-        name=get("name").partition(".")[0],
+        identity=output["identity"],
+        name=output["name"].partition(".")[0],
         system=system.get("PRETTY_NAME", "an unknown system"),
         is_debian="debian" in f"{system.get('ID')} {system.get('ID_LIKE')}".split(),
         clock_ahead_s=int(output["time"]) - asked_at,
@@ -92,16 +93,16 @@ def read(destination: str, answers: Mapping[str, bytes], asked_at: float) -> Fac
         shape=shape,
         memory_mib=hardware.usable_mib(int(memory[0])),
         gpus=gpus,
-        unusable_gpus=unusable or (0 if gpus else len(get("nvidia_cards").split())),
-        interfaces=addresses.read(get("addresses"), get("route"), get("bare_addresses")),
+        unusable_gpus=unusable or (0 if gpus else len(output["nvidia_cards"].split())),
+        interfaces=addresses.read(output["addresses"], output["route"], output["bare_addresses"]),
         packages=packages,
         release=release[0] if release else None,
-        has_mysql_package=get("mysql_plugin")[:1].isdigit(),
+        has_mysql_package=output["mysql_plugin"][:1].isdigit(),
         slurm_uid=number(output.get("slurm_uid")),
         programs=under("program:", output),
-        plugins=frozenset(get("plugins").split()),
-        running=frozenset(get("running").split()),
-        jobs=frozenset(get("jobs").split()),
+        plugins=frozenset(output["plugins"].split()),
+        running=frozenset(output["running"].split()),
+        jobs=frozenset(output["jobs"].split()),
         files={path: File(answers[f"file:{path}"], *modes[path].split()) for path in modes},
     )
 

@@ -4,6 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 
+import msgspec
+
 SLURM_CONF = "/etc/slurm/slurm.conf"
 LOCAL_CONF = "/etc/slurm/slurm.local.conf"
 GRES_CONF = "/etc/slurm/gres.conf"
@@ -44,6 +46,23 @@ class File:
     @property
     def is_ours(self) -> bool:
         return self.data == signed(body(self.text)).data
+
+
+class Record(msgspec.Struct, frozen=True):
+    """Each host keeps this record of its cluster in RECORD, so that this machine need not.
+
+    A record without nodes only says that what is installed from now on is ours.
+    """
+
+    name: str
+    controller: str
+    nodes: dict[str, str] = {}  # addresses by name
+    accounting: bool = False
+    containers: bool = False
+
+    @property
+    def file(self) -> File:
+        return File(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
 
 def signed(text: str, owner: str = "root", mode: str = "644") -> File:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from portal.provision import ProvisionError
 from queues.scheduler.backend import BackendError
@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 LOCALHOST = "localhost"
 _SCRIPTS = Path(__file__).with_name("scripts")
 _AT_ONCE = 16
+TIMEOUT_S = 240
 # A status of 127 would read as a missing Slurm to the transport.
 _PLAIN_STATUS = ("sh", "-c", '"$@" || exit 1', "sh")
 # setsid detaches sudo from the terminal, which it would try to take from the background.
@@ -51,7 +52,7 @@ class Host:
         *arguments: str,
         stdin: str = "",
         root: bool = True,
-        timeout_s: int = 240,
+        timeout_s: int = TIMEOUT_S,
     ) -> Reply:
         text = "".join((_SCRIPTS / f"{name}.sh").read_text() for name in ("common", script))
         # The transport's own limit cannot end what runs as root.
@@ -59,16 +60,9 @@ class Host:
         sudo, password = (self._sudo, self._password) if root else ((), "")
         return self._send([*sudo, *command], f"{password}\n-- input --\n{stdin}", timeout_s + 10)
 
-    def run(
-        self,
-        doing: str,
-        script: str,
-        *arguments: str,
-        stdin: str = "",
-        root: bool = True,
-        timeout_s: int = 240,
-    ) -> str:
-        reply = self.attempt(script, *arguments, stdin=stdin, root=root, timeout_s=timeout_s)
+    def run(self, doing: str, *script: str, timeout_s: int = TIMEOUT_S, **options: Any) -> str:
+        """Works like `attempt`, but returns the output, or raises an error that names `doing`."""
+        reply = self.attempt(*script, timeout_s=timeout_s, **options)
         if reply.status:
             output = _error_text(reply) or f"It said nothing, and had {timeout_s} s."
             raise ProvisionError(f"{self.destination}: {doing} failed: {output}")

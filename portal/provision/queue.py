@@ -30,16 +30,12 @@ def require_no_jobs(jobs: Collection[str]) -> None:
 def held(controller: Host) -> Iterator[None]:
     """Jobs can be submitted inside the block, but none starts."""
     rows = controller.attempt("command", "sinfo", "-ah", "--format=%a %R").stdout.splitlines()
-    partitions = {row.split()[1] for row in rows if row.startswith("up ")}
+    partitions = {f"PartitionName={row.split()[1]}" for row in rows if row.startswith("up ")}
     try:
         for name in partitions:
-            controller.run("holding the queue", "command", *_setting(name, "DOWN"))
+            controller.run("holding the queue", "command", "scontrol", "update", name, "State=DOWN")
         yield
     finally:
         for name in partitions:  # a restart does the same, so a failure here is not final
             with contextlib.suppress(ProvisionError):
-                controller.attempt("command", *_setting(name, "UP"))
-
-
-def _setting(partition: str, state: str) -> tuple[str, ...]:
-    return "scontrol", "update", f"PartitionName={partition}", f"State={state}"
+                controller.attempt("command", "scontrol", "update", name, "State=UP")

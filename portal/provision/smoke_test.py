@@ -13,7 +13,7 @@ _NAME = "nodeglass-provision"
 _SRUN = ("srun", f"--partition={render.ALL}", f"--job-name={_NAME}", "--chdir=/tmp")
 _SMALL = ("--ntasks-per-node=1", "--time=2", "--immediate=60")
 _FIREWALL = f"The hosts must reach each other on the TCP ports {render.PORTS}."
-_SILENT = re.compile(r"\*|^unk|^down")
+_FAILING = re.compile(r"\*|^unk|^down|^inval")
 
 
 def verify(controller: Host, cluster: Cluster, say: Log) -> None:
@@ -56,7 +56,7 @@ def _ready_nodes(controller: Host, cluster: Cluster, say: Log) -> list[str]:
     while True:
         lines = controller.run("asking for the nodes", "command", *sinfo).splitlines()
         rows = [line.split(" ", 2) for line in lines]
-        failing = [row for row in rows if _SILENT.search(row[1]) or row[1].startswith("inval")]
+        failing = [row for row in rows if _FAILING.search(row[1])]
         if not failing:
             break
         if time.monotonic() > deadline:

@@ -113,16 +113,13 @@ def _cluster_health(cluster: Cluster) -> dict[str, Any]:
         longest_s=Max("took_s"),
         failures=Count("pk", filter=Q(failed=True)),
     )
-    sources = {source.name: source for source in cluster.sources.all()}
+    stored = {source.name: source for source in cluster.sources.all()}
+    sources = [stored[name] for name in SOURCES if name in stored]
     return {
         "cluster": cluster,
         "freshness": freshness(cluster),
-        "sources": [
-            (sources[name], schedule.usual_interval_s(sources[name]))
-            for name in SOURCES
-            if name in sources
-        ],
-        "troubles": _source_problems(sources[name] for name in SOURCES if name in sources),
+        "sources": [(source, schedule.usual_interval_s(source)) for source in sources],
+        "troubles": _source_problems(sources),
         "commands": [
             {**row, "rate": row["count"] / minutes} for row in commands.order_by("-count")
         ],

@@ -1,7 +1,6 @@
 """These reports say why GPUs are idle while people wait, and which jobs cannot start."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,15 +27,6 @@ from queues.web.charts.trends import PERIODS, Trends
 from queues.web.views.pages import collected_page, render_page
 
 _MAX_ROWS = 15
-
-
-@dataclass
-class LimitedJobs:
-    """These are the waiting jobs of one user that Slurm holds back for the same limit."""
-
-    why: Why  # of the first
-    jobs: int
-    gpus: int
 
 
 def _views(request: HttpRequest) -> list[ClusterView]:
@@ -102,7 +92,8 @@ def _stranding_jobs(cluster: Cluster, snapshot: Snapshot, stranded: Ints) -> lis
     return found
 
 
-def _limited_jobs(view: ClusterView) -> list[LimitedJobs]:
+def _limited_jobs(view: ClusterView) -> list[dict[str, Any]]:
+    """Groups each user's waiting jobs by the limit that holds them back, and explains the first."""
     waiting = view.jobs.filter(Job.WAITING, state="PENDING", gpus__gt=0, stuck_on="")
     codes = set(waiting.values_list("reason", flat=True).distinct())
     limits = [
@@ -116,7 +107,7 @@ def _limited_jobs(view: ClusterView) -> list[LimitedJobs]:
     for *values, jobs, gpus in groups.order_by("-wanted")[:_MAX_ROWS]:
         theirs = waiting.filter(**dict(zip(alike, values, strict=True)))
         first = theirs.select_related("cluster").order_by("-priority")[0]
-        found.append(LimitedJobs(Why(view, first), jobs, gpus))
+        found.append({"why": Why(view, first), "jobs": jobs, "gpus": gpus})
     return found
 
 

@@ -50,14 +50,10 @@ def _worker(name: str, queue: str, threads: int) -> Child:
 
 
 def _redis(config: Config) -> Child:
-    runtime_dir = config.home.runtime_dir
-    options = {
-        "port": "0",
-        "unixsocket": str(config.broker.file),
-        "unixsocketperm": "700",
-        "save": "",
-        "dir": str(runtime_dir),
-        "logfile": str(runtime_dir / "redis.log"),
-    }
-    flags = [word for name, value in options.items() for word in (f"--{name}", value)]
-    return Child("Redis server", ["redis-server", *flags])
+    folder = config.home.runtime_dir
+    command = [
+        *("redis-server", "--port", "0", "--unixsocket", str(config.broker.file)),
+        *("--unixsocketperm", "700", "--save", ""),
+        *("--dir", str(folder), "--logfile", str(folder / "redis.log")),
+    ]
+    return Child("Redis server", command)

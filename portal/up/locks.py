@@ -8,7 +8,6 @@ import re
 import shutil
 import socket
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TextIO
 
 from django.core.management import CommandError
@@ -36,7 +35,9 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
 
     make_private_directory(instance.runtime_dir)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_protected_from_tmpfiles(instance.runtime_dir))
+        stack.callback(os.close, handle := os.open(instance.runtime_dir, os.O_RDONLY))
+        with contextlib.suppress(OSError):  # systemd clears old files out of /tmp, unless locked.
+            fcntl.flock(handle, fcntl.LOCK_SH)
         # The lock in the home is seen from other login nodes, if its file system has locks.
         for folder in (instance.runtime_dir, instance.path) if alone else (instance.runtime_dir,):
             lock = stack.enter_context((folder / "up.lock").open("a+"))
@@ -59,18 +60,6 @@ def home(instance: Home, *, alone: bool) -> Iterator[Callable[[str], None]]:
                     fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 ssh_master.close_all(instance.runtime_dir)
                 shutil.rmtree(instance.runtime_dir, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def _protected_from_tmpfiles(folder: Path) -> Iterator[None]:
-    """Locks the folder, since systemd clears old files out of /tmp unless theirs is locked."""
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):
-            fcntl.flock(handle, fcntl.LOCK_SH)
-        yield
-    finally:
-        os.close(handle)
 
 
 def running(instance: Home) -> str | None:

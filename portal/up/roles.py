@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from django.core.management import CommandError
 
@@ -18,19 +19,13 @@ class Roles:
     scheduler: bool
     workers: dict[str, list[ClusterSettings]]  # by their name; "" for the main ones
 
-    @property
-    def clusters(self) -> list[ClusterSettings]:
-        return [cluster for served in self.workers.values() for cluster in served]
 
-
-def add_argument(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--only",
-        action="append",
-        default=[],
-        metavar="ROLE",
-        help="this machine's part: web, scheduler, workers or workers:NAME; may be repeated",
-    )
+def add_arguments(parser: ArgumentParser, cluster_help: str) -> None:
+    """Adds the flags that `up` and `doctor` share."""
+    add = partial(parser.add_argument, action="append", default=[])
+    add("--cluster", metavar="USER@HOST", help=f"{cluster_help}; may be repeated")
+    part = "this machine's part: web, scheduler, workers or workers:NAME"
+    add("--only", metavar="ROLE", help=f"{part}; may be repeated")
 
 
 def chosen(config: Config, only: Collection[str]) -> Roles:

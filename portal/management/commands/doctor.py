@@ -17,19 +17,11 @@ class Command(NodeglassCommand):
     help = "Check the configuration, file permissions and every cluster, and say what to fix."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "--cluster",
-            dest="destinations",
-            action="append",
-            default=[],
-            metavar="USER@HOST",
-            help="check this one too, as given to `up`; may be repeated",
-        )
-        roles.add_argument(parser)
+        roles.add_arguments(parser, "check this one too, as given to `up`")
 
-    def handle(self, *, destinations: list[str], only: list[str], **_: Any) -> None:
+    def handle(self, *, only: list[str], **flags: Any) -> None:
         instance, declared = settings.CONFIG, settings.CLUSTERS
-        if destinations:
+        if destinations := flags["cluster"]:
             instance = config.load(config.with_clusters(os.environ, destinations))
             declared = instance.clusters
         workers = roles.chosen(instance, only).workers

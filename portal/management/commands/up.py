@@ -45,21 +45,13 @@ class Command(NodeglassCommand):
     help = "Start the web server, the workers and their scheduler, and print the login link."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
+        add = parser.add_argument
+        add(
             "--port", type=_port, default=8000, metavar="N", help="default 8000; 0 picks a free one"
         )
-        parser.add_argument(
-            "--cluster",
-            action="append",
-            default=[],
-            metavar="USER@HOST",
-            help="add a cluster reached by ssh; may be repeated",
-        )
-        parser.add_argument("--demo", action="store_true", help="add a simulated cluster")
-        parser.add_argument(
-            "--web-processes", type=_processes, default=1, metavar="N", help="default 1"
-        )
-        roles.add_argument(parser)
+        add("--demo", action="store_true", help="add a simulated cluster")
+        add("--web-processes", type=_processes, default=1, metavar="N", help="default 1")
+        roles.add_arguments(parser, "add a cluster reached by ssh")
 
     def handle(self, *, port: int, only: list[str], **flags: Any) -> None:
         environ, instance = self.configure(flags["cluster"], flags["demo"])
@@ -98,7 +90,7 @@ class Command(NodeglassCommand):
     def connect(self, instance: Config, here: roles.Roles) -> None:
         """Logs in to the clusters now, while ssh has a terminal to ask for a password on."""
         for cluster in instance.clusters.values():
-            if cluster not in here.clusters:
+            if cluster.workers not in here.workers:
                 role = roles.of_workers(cluster.workers)
                 self.say(f"Cluster {cluster.name}: left to `up --only {role}`")
                 continue

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from portal.provision import ProvisionError, files
-from portal.provision.files import File
-from portal.provision.record import Record
+from portal.provision.files import File, Record
 from tests.support.hosts.inventory import after, host, planned
 
 
