@@ -41,9 +41,10 @@ class NodeglassCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         """Prints an error escaped, and without the name of its class, which Django puts first."""
+        expected: tuple[type[Exception], ...] = (CommandError, *self.user_errors)
         try:
             return super().execute(*args, **options)
-        except (CommandError, *self.user_errors) as error:
+        except expected as error:
             text, status = "\n".join(map(printable, error.args)), getattr(error, "returncode", 1)
             if not self._called_from_command_line or options["traceback"]:  # type: ignore[attr-defined]
                 raise CommandError(text, returncode=status) from error
