@@ -37,19 +37,12 @@ def chart(budget: Budget) -> Chart:
     if (budget.has_pace or budget.runs_out_at) and end > now and budget.is_current:
         spans = ((end - now) * n / _FORECAST_POINTS for n in range(_FORECAST_POINTS + 1))
         ahead = [(now + span, budget.used_after(span.total_seconds())) for span in spans]
-        label = (
-            "By running jobs"
-            if budget.runs_out_at and budget.ends_by_running_jobs
-            else "At the recent pace"
-        )
+        is_by_jobs = budget.runs_out_at and budget.ends_by_running_jobs
+        label = "By running jobs" if is_by_jobs else "At the recent pace"
         layers.insert(0, Layer("line ahead", label, path(ahead, gaps=False)))
     width = max(0.3, axis.place(start + timedelta(days=1)) / 2)
-    tips = [
-        Tip(
-            axis.place(at),
-            width,
-            f"{formatting.clock(at)}\n{left(used):,.0f} {budget.unit} unspent",
-        )
-        for at, used in past
-    ]
+    tips = []
+    for at, used in past:
+        text = f"{formatting.clock(at)}\n{left(used):,.0f} {budget.unit} unspent"
+        tips.append(Tip(axis.place(at), width, text))
     return Chart("Burn-down", budget.unit, axis, scale.ticks, layers, tips)

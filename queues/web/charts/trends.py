@@ -1,7 +1,6 @@
-import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from operator import attrgetter
 
 from django.utils import timezone
@@ -17,6 +16,7 @@ from queues.web.charts.chart import Chart, Layer, Tip
 
 Value = Callable[[Sample], float | None]
 Tooltip = Callable[[Sample], str]
+Series = tuple[str, str, Value]  # the style "line" is a line, and any other is an area
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,18 +70,19 @@ class Trends:
 
         steps = axes.round_sizes_mib() if resource == Resource.MEMORY else axes.round_numbers()
         scale = axes.up_to(max(map(total, self.samples)), steps, resource.figure)
-        layers = [
-            Layer("out", "Out of service", self._area(total, scale)),
-            Layer("idle", "Idle", self._area(lambda sample: total(sample) - out(sample), scale)),
-            Layer("busy", "Allocated", self._area(allocated, scale)),
+        series: list[Series] = [
+            ("out", "Out of service", total),
+            ("idle", "Idle", lambda sample: total(sample) - out(sample)),
+            ("busy", "Allocated", allocated),
         ]
         share = self._mean(allocated) / (self._mean(total) or 1)
-        return self._chart(title, f"{share:.0%} allocated on average", scale, layers, tip)
+        return self._chart(title, f"{share:.0%} allocated on average", scale, series, tip)
 
     def idleness(self) -> Chart:
         """Charts the idle GPUs, stacked by cause."""
 
-        def up_to(causes: Sequence[Cause]) -> Value:
+        def up_to(last: Cause) -> Value:
+            causes = seen[: seen.index(last) + 1]
             return lambda sample: sum(sample.idle_gpus.get(cause, 0) for cause in causes)
 
         def tip(sample: Sample) -> str:
@@ -91,13 +92,8 @@ class Trends:
         seen = [cause for cause in Cause if self.idle_hours(cause)]
         totals = [sum(sample.idle_gpus.values()) for sample in self.samples]
         scale = axes.up_to(max(totals, default=0))
-        layers = [
-            Layer(
-                f"cause {cause.value}", str(cause.label), self._area(up_to(seen[: at + 1]), scale)
-            )
-            for at, cause in enumerate(seen)
-        ]
-        return self._chart("Idle GPUs", "", scale, layers[::-1], tip)
+        series = [(f"cause {c.value}", str(c.label), up_to(c)) for c in reversed(seen)]
+        return self._chart("Idle GPUs", "", scale, series, tip)
 
     def idle_hours(self, cause: Cause) -> float:
         return float(sum(one.idle_gpus.get(cause, 0) * one.weight_s for one in self.samples) / 3600)
@@ -105,13 +101,11 @@ class Trends:
     def _queue(self) -> Chart:
         highest = max(max(sample.running, sample.waiting) for sample in self.samples)
         scale = axes.up_to(highest * 1.1)
-        layers = [
-            Layer("busy", "Running", self._area(lambda sample: sample.running, scale)),
-            Layer("line", "Waiting", self._line(lambda sample: sample.waiting, scale)),
-        ]
+        running, waiting = attrgetter("running"), attrgetter("waiting")
+        series = [("busy", "Running", running), ("line", "Waiting", waiting)]
         tip = "{0.running:,.0f} running, {0.waiting:,.0f} waiting".format
-        summary = f"{self._mean(lambda sample: sample.waiting):,.0f} waiting on average"
-        return self._chart("Jobs", summary, scale, layers, tip)
+        summary = f"{self._mean(waiting):,.0f} waiting on average"
+        return self._chart("Jobs", summary, scale, series, tip)
 
     def _waits(self) -> Chart:
         def mean(sample: Sample) -> float | None:
@@ -127,26 +121,27 @@ class Trends:
 
         highest = max(sample.longest_wait_s for sample in self.samples)
         scale = axes.up_to(highest * 1.1, axes.round_durations_s(), units.duration)
-        layers = [
-            Layer("busy", "Mean", self._area(mean, scale)),
-            Layer("line", "Longest", self._line(longest, scale)),
-        ]
+        series = [("busy", "Mean", mean), ("line", "Longest", longest)]
         started = sum(sample.started for sample in self.samples)
         summary = _waited(started, sum(sample.total_wait_s for sample in self.samples))
-        return self._chart("Waits", summary, scale, layers, tip)
+        return self._chart("Waits", summary, scale, series, tip)
 
     @property
     def collected(self) -> str:
         """Returns an SVG path that covers the times for which there are samples."""
-        return self._area(lambda _: 1, axes.up_to(1))
+        return self._path(lambda _: 1, axes.up_to(1), is_area=True)
 
     def _mean(self, value: Callable[[Sample], float]) -> float:
         weighted = sum(value(sample) * sample.weight_s for sample in self.samples)
         return weighted / sum(sample.weight_s for sample in self.samples)
 
     def _chart(
-        self, title: str, summary: str, scale: axes.Scale, layers: list[Layer], tip: Tooltip
+        self, title: str, summary: str, scale: axes.Scale, series: Sequence[Series], tip: Tooltip
     ) -> Chart:
+        layers = [
+            Layer(style, label, self._path(value, scale, is_area=style != "line"))
+            for style, label, value in series
+        ]
         tips = [
             Tip(self.axis.place(one.starts_at), self._span_width, f"{self._when(one)}\n{tip(one)}")
             for one in self.samples
@@ -158,30 +153,18 @@ class Trends:
         is_partial = sample.span_s >= HOUR and sample.weight_s < 0.9 * sample.span_s
         return f"{when}, read for {units.duration(sample.weight_s)}" if is_partial else when
 
-    def _area(self, value: Value, scale: axes.Scale) -> str:
-        return "".join(f"M{run[0][0]} 100{_steps(run)}V100Z" for run in self._runs(value, scale))
-
-    def _line(self, value: Value, scale: axes.Scale) -> str:
-        return "".join(f"M{run[0][0]} {run[0][2]}{_steps(run)}" for run in self._runs(value, scale))
-
-    def _runs(self, value: Value, scale: axes.Scale) -> Iterator[list[tuple[float, float, float]]]:
-        """Yields unbroken stretches of (left, right, y), so that nothing is drawn across a gap."""
-        known = [
-            (one.starts_at, found) for one in self.samples if (found := value(one)) is not None
-        ]
-
-        def origin(item: tuple[int, tuple[datetime, float]]) -> datetime:
-            return item[1][0] - item[0] * self._span
-
-        for _, run in itertools.groupby(enumerate(known), origin):
-            yield [
-                (self.axis.place(at), self.axis.place(at + self._span), scale.place(y))
-                for _, (at, y) in run
-            ]
-
-
-def _steps(run: Sequence[tuple[float, float, float]]) -> str:
-    return "".join(f"V{y}H{right}" for _, right, y in run)
+    def _path(self, value: Value, scale: axes.Scale, *, is_area: bool) -> str:
+        """Returns an SVG path in steps, with a gap wherever a sample or its value is missing."""
+        stretches, end = [], None
+        for sample in self.samples:
+            if (found := value(sample)) is None:
+                continue
+            y = scale.place(found)
+            if sample.starts_at != end:
+                stretches.append(f"M{self.axis.place(sample.starts_at)} {100 if is_area else y}")
+            end = sample.starts_at + self._span
+            stretches[-1] += f"V{y}H{self.axis.place(end)}"
+        return "".join(f"{one}V100Z" if is_area else one for one in stretches)
 
 
 def _waited(started: int, total_s: int) -> str:
