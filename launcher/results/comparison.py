@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 from django.utils.text import get_text_list
 
 from launcher import visibility
+from launcher.core.names import LOG_FILE
 from launcher.core.spec import Figure
 from launcher.models import Baseline, Run, Sweep
 from launcher.results import matching, rows
@@ -55,12 +56,11 @@ class Comparison:
 
     def __init__(self, viewer: Person, points: Sequence[Row]) -> None:
         self._viewer, visible = viewer, visibility.visible_sweeps(viewer)
-        measured = [row for row in points if row.valid]
         names = {row.sweep.template_name for row in points}
         self._own = Baseline.objects.filter(owner_id=viewer.pk, sweep__template_name__in=names)
         self._visible = self._own.filter(sweep__in=visible)
         self._pins = pins(self._visible)
-        self._unmatched = {row for row in measured if not self.is_baseline(row)}
+        self._unmatched = {row for row in points if row.valid and not self.is_baseline(row)}
         self._without_figures: dict[Row, Sweep] = {}
         # This holds each compared point's worst regression, or else the change in its main figure.
         self.changes: dict[Row, Change] = {}
@@ -75,11 +75,14 @@ class Comparison:
             sweep: Index(rows.succeeded(_earlier_occurrences(sweep, visible), settings))
             for sweep in {row.sweep for row in self._unmatched}
         }
-        for row in measured:
-            if row in self._unmatched:
-                self._compare_row(
-                    row, self._chosen(row, pinned.like(row)), earlier[row.sweep].like(row)
-                )
+        for row in [row for row in points if row in self._unmatched]:
+            baseline = self._chosen(row, pinned.like(row))
+            if each := list(_compare(row, baseline, earlier[row.sweep].like(row))):
+                regressions = [change for change in each if change.is_regression]
+                self.changes[row] = max(regressions, key=lambda one: one.worsening, default=each[0])
+                self._unmatched.remove(row)
+            elif baseline:
+                self._without_figures[row] = baseline[0].sweep
 
     @property
     def regressions(self) -> int:
@@ -113,17 +116,9 @@ class Comparison:
             return "Its hardware is not named, and the log does not say on which hosts it ran."
         return self._nearest(row)
 
-    def _compare_row(self, row: Row, baseline: list[Row], history: list[Row]) -> None:
-        if each := list(_compare(row, baseline, history)):
-            regressions = [change for change in each if change.is_regression]
-            self.changes[row] = max(regressions, key=lambda one: one.worsening, default=each[0])
-            self._unmatched.remove(row)
-        elif baseline:
-            self._without_figures[row] = baseline[0].sweep
-
     def _chosen(self, row: Row, alike: list[Row]) -> list[Row]:
-        """Keeps the matches of one sweep: the one with the most traits, or the last pinned."""
-        near = matching.closest(row, alike)
+        """Keeps one sweep's matches, preferring the same hosts, more traits and a later pin."""
+        near = [other for other in alike if matching.has_same_hosts(row, other)] or alike
         best = max(near, key=lambda one: (len(one.traits), self._pins[one.place]), default=None)
         return [other for other in near if best and other.sweep == best.sweep]
 
@@ -168,12 +163,14 @@ def pins(baselines: QuerySet[Baseline]) -> dict[tuple[int, int, str], int]:
 
 
 def _compare(row: Row, baseline: list[Row], history: list[Row]) -> Iterator[Change]:
+    """An imported log's reference is the baseline's log with its file name, if there is one."""
+    name = row.identity.get(LOG_FILE)
+    same_name = [other for other in baseline if other.identity.get(LOG_FILE) == name]
     for key, figure in row.sweep.figures.items():
         own, pinned, past = (_samples(some, key, figure) for some in ([row], baseline, history))
         if figure.better == "neither" or not own or not (pinned or past):
             continue
-        nearest = _samples(matching.same_file_name(row, baseline), key, figure)
-        if reference := statistics.median(nearest or pinned or past):
+        if reference := statistics.median(_samples(same_name, key, figure) or pinned or past):
             noises = [_deviation(some) for some in (own, pinned, past) if len(some) >= MIN_SAMPLES]
             measured = max(MIN_TOLERANCE, DEVIATIONS * max(noises or [0]) / abs(reference))
             yield Change(

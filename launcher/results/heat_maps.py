@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from launcher.core.spec import Figure
 from launcher.results.columns import Column
 from launcher.results.rows import Row
 from launcher.results.table import Table, in_order
@@ -23,9 +22,6 @@ class Tile:
 
 @dataclass(frozen=True, slots=True)
 class HeatMap:
-    figure: Figure
-    across: Column
-    down: Column
     headings: list[str]
     lines: list[tuple[str, list[Tile | None]]]
     is_best_only: bool
@@ -57,4 +53,4 @@ def heat_map(table: Table, key: str, across: Column, down: Column) -> HeatMap | 
         for y in ys
     ]
     headings = [table.write(across, x) for x in xs]
-    return HeatMap(figure, across, down, headings, lines, len(chosen) < len(table.rows))
+    return HeatMap(headings, lines, len(chosen) < len(table.rows))

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from launcher.core import inputs
-from launcher.core.digests import short_digest
-from launcher.core.names import HOSTS, LOG_FILE
+from launcher.core.names import HOSTS
 from launcher.models import Sweep
 from launcher.results import columns
 from launcher.results.rows import Row
@@ -85,7 +84,7 @@ def differing_texts(sweeps: list[Sweep]) -> list[str]:
         f"“{one.label}”"
         for name, one in sweeps[0].template.spec.parameters.items()
         if one.compared and one.file
-        if len({short_digest(sweep.typed.get(name, "").split()) for sweep in sweeps}) > 1
+        if len({tuple(sweep.typed.get(name, "").split()) for sweep in sweeps}) > 1
     ]
 
 
@@ -124,14 +123,3 @@ def _hardware(row: Row) -> Any:
 
 def _names(row: Row) -> frozenset[str]:
     return frozenset(row.traits) - {HOSTS}
-
-
-def closest(row: Row, alike: list[Row]) -> list[Row]:
-    """Narrows an imported log's matches to those from the same hosts, if there are any."""
-    return [other for other in alike if has_same_hosts(row, other)] or alike
-
-
-def same_file_name(row: Row, alike: list[Row]) -> list[Row]:
-    """Narrows an imported log's matches to those with its file name, if there are any."""
-    name = row.identity.get(LOG_FILE)
-    return [other for other in alike if other.identity.get(LOG_FILE) == name] or alike

@@ -1,11 +1,11 @@
-"""Builds the line plots that templates/launcher/parts/plot.html draws."""
+"""Builds the plots of a figure: over sizes or steps, over a swept value, and over repeats."""
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from launcher.core.spec import Figure
 from launcher.models import RunOutput
 from launcher.results import columns
 from launcher.results.columns import Column
@@ -17,6 +17,7 @@ from queues.web.charts import axes
 from queues.web.charts.axes import Scale, Tick
 
 MAX_SERIES = 6
+MAX_SPREADS = 12
 MAX_MARKS = 60  # A series with more shows them only on hover.
 
 Points = Sequence[tuple[Any, float, str]]  # x, y, and the tooltip
@@ -29,23 +30,33 @@ class Mark:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
 class Series:
-    label: str
-    path: str
-    marks: list[Mark]
-    is_dense: bool
+    def __init__(
+        self, label: str, points: Points, across: Scale, up: Scale, *, is_joined: bool = True
+    ) -> None:
+        self.label, self.is_dense = label, len(points) > MAX_MARKS
+        self.path = _path(points, across, up) if is_joined else ""
+        self.marks = [
+            Mark(across.place(x), up.place(y), f"{label}. {text}".lstrip(". "))
+            for x, y, text in points[:: 1 + len(points) // 500]
+        ]
 
 
 @dataclass(frozen=True, slots=True)
 class Plot:
     title: str
     summary: str
-    x_label: str
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
+    across: Scale
+    up: Scale
     series: list[Series]
     ideal: str = ""  # a path
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    summary: str
+    ticks: list[Tick]
+    lanes: list[tuple[str, list[Mark]]]  # The median is in the middle of each.
 
 
 def of_curves(labelled: Sequence[tuple[str, RunOutput]], summary: str = "") -> Iterator[Plot]:
@@ -71,7 +82,8 @@ def of_curves(labelled: Sequence[tuple[str, RunOutput]], summary: str = "") -> I
             is_wide = y_unit in ("us", "µs") and 0 < 100 * min(ys) < max(ys)
             up = (axes.logarithmic if is_wide else axes.linear)(ys).vertical()
             about = ", ".join(filter(None, (y_unit, summary)))
-            yield _plot(f"{y_label} by {x_label.lower()}", about, x_label, across, up, series)
+            drawn = [Series(name, points, across, up) for name, points in series.items()]
+            yield Plot(f"{y_label} by {x_label.lower()}", about, across, up, drawn)
 
 
 def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
@@ -97,42 +109,60 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
     if len(xs) < 2 or column.key == "log_file":
         return None
     lines, is_best_only = _lines(table, rows, column)
-
-    def write(value: Any) -> str:
-        return table.write(column, value)
-
+    write = functools.partial(table.write, column)
     # A log with several jobs may have a list of sizes where another has one.
     is_numeric = column.is_numeric and not any(isinstance(x, str) for x in xs)
-    ideal = _ideal(figure, column) if is_numeric else None
-    series: dict[str, Points] = {}
+    is_size = is_numeric and column.parameter and column.parameter.scales
+    has_ideal = is_size and figure.scaling != "none"
+    series: dict[str, list[tuple[Any, float, str]]] = defaultdict(list)
+    ideals: dict[str, list[tuple[Any, float]]] = defaultdict(list)
     for name, by_x in lines.items():
-        ordered = sorted(by_x.items(), key=lambda pair: in_order(pair[0]))
-        first = ordered[0][0], ordered[0][1].figures[key]
-        points = []
-        for x, row in ordered:
-            y = row.figures[key]
-            text = f"{table.label(row, None if is_best_only else [column])}: "
+        x0 = min(by_x, key=in_order)
+        for x in sorted(by_x, key=in_order):
+            y = by_x[x].figures[key]
+            text = f"{table.label(by_x[x], None if is_best_only else [column])}: "
             text += with_unit(y, figure.unit)
-            if ideal and x != first[0] and (best := ideal(*first, x)):
-                text += f", {y / best:.0%} of ideal"
-            points.append((x, y, text))
-        series[name] = points
-    starts = [(points[0][0], points[0][1], points) for points in series.values()]
-    ideals = [[(x, ideal(x0, y0, x)) for x, _, _ in some] for x0, y0, some in starts if ideal]
+            if has_ideal:
+                y0 = by_x[x0].figures[key]
+                ideal = y0 * x / x0 if figure.scaling == "linear" and x0 else y0
+                ideals[name].append((x, ideal))
+                text += f", {y / ideal:.0%} of ideal" if x != x0 and ideal else ""
+            series[name].append((x, y, text))
     across = axes.at_values(xs, write) if is_numeric else axes.categories(xs, write)
     measured = [y for some in series.values() for _, y, _ in some]
-    up = axes.linear([*measured, *(y for some in ideals for _, y in some)]).vertical()
+    up = axes.linear([*measured, *(y for some in ideals.values() for _, y in some)]).vertical()
     about = (figure.unit, "the best point at each" if is_best_only else "")
-    return _plot(
+    is_joined = not any(in_order(x)[0] or isinstance(x, bool) for x in xs)
+    return Plot(
         f"{figure.label} by {_in_a_sentence(column.label)}",
         ", ".join(filter(None, about)),
-        column.label,
         across,
         up,
-        series,
-        " ".join(_path(some, across, up) for some in ideals if len(some) > 1),
-        is_joined=not any(in_order(x)[0] or isinstance(x, bool) for x in xs),
+        [Series(name, some, across, up, is_joined=is_joined) for name, some in series.items()],
+        " ".join(_path(some, across, up) for some in ideals.values() if len(some) > 1),
     )
+
+
+def spread(table: Table, key: str) -> Spread | None:
+    """Plots repeats relative to their median, so that points of any speed can share an axis."""
+    repeated = [row for row in table.rows if row.spread(key) is not None]
+    if not repeated:
+        return None
+    widest = sorted(repeated, key=lambda row: -(row.spread(key) or 0))[:MAX_SPREADS]
+
+    def off(row: Row, value: float) -> float:
+        return 100 * (value - row.figures[key]) / abs(row.figures[key])
+
+    reach = max(1, *(abs(off(row, value)) for row in widest for value in row.samples(key)))
+    scale, unit = axes.linear([-reach, reach], margin=4), table.figures[key].unit
+    lanes = []
+    for row in sorted(widest, key=repeated.index):
+        values = sorted(row.samples(key))[:: 1 + len(row.valid) // 100]
+        marks = [Mark(scale.place(off(row, one)), 50, with_unit(one, unit)) for one in values]
+        lanes.append((table.label(row) or "All repeats", marks))
+    summary = f", the widest {len(widest)} of {len(repeated):,}" if repeated[MAX_SPREADS:] else ""
+    ticks = [Tick(tick.at, f"{tick.label}%".replace("-", "−")) for tick in scale.ticks]
+    return Spread(f"around each median{summary}", ticks, lanes)
 
 
 def _lines(
@@ -152,42 +182,10 @@ def _lines(
     return lines, is_best_only
 
 
-def _ideal(figure: Figure, column: Column) -> Callable[[float, float, float], float] | None:
-    if not (column.parameter and column.parameter.scales) or figure.scaling == "none":
-        return None
-    return lambda x0, y0, x: y0 * x / x0 if figure.scaling == "linear" and x0 else y0
-
-
 def _typical(row: Row, key: str) -> int:
     """Returns the id of the repeat that is nearest to the median."""
     having = (run for run in row.valid if key in run.figures)
     return min(having, key=lambda run: abs(run.figures[key] - row.figures[key])).pk
-
-
-def _plot(
-    title: str,
-    summary: str,
-    x_label: str,
-    across: Scale,
-    up: Scale,
-    series: Mapping[str, Points],
-    ideal: str = "",
-    *,
-    is_joined: bool = True,
-) -> Plot:
-    drawn = [
-        Series(
-            name,
-            _path(points, across, up) if is_joined else "",
-            [
-                Mark(across.place(x), up.place(y), f"{name}. {text}".lstrip(". "))
-                for x, y, text in points[:: 1 + len(points) // 500]
-            ],
-            len(points) > MAX_MARKS,
-        )
-        for name, points in series.items()
-    ]
-    return Plot(title, summary, x_label, across.ticks, up.ticks, drawn, ideal)
 
 
 def _path(points: Sequence[Sequence[Any]], across: Scale, up: Scale) -> str:

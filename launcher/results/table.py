@@ -135,10 +135,9 @@ class Table:
         def value(row: Row) -> Any:
             if key == "status":
                 return row.shown.status
-            is_figure = key.startswith("figure:")
-            return (
-                row.figures.get(key.removeprefix("figure:")) if is_figure else row.values.get(key)
-            )
+            if key.startswith("figure:"):
+                return row.figures.get(key.removeprefix("figure:"))
+            return row.values.get(key)
 
         having = [row for row in self.rows if value(row) is not None]
         having.sort(key=lambda row: in_order(value(row)), reverse=order != key)

@@ -1,6 +1,5 @@
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -11,7 +10,7 @@ from django.views.decorators.http import require_safe
 
 from launcher import visibility
 from launcher.models import Run, Sweep
-from launcher.results import columns, export, heat_maps, matching, plots, rows, spreads
+from launcher.results import columns, export, heat_maps, matching, plots, rows
 from launcher.results.columns import Column
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
@@ -20,12 +19,6 @@ from queues.web.views.pages import page, person, render_page
 
 MAX_COMPARED = 100
 PER_PAGE = 100
-
-
-@dataclass(frozen=True)
-class Selection:
-    sweeps: list[Sweep]  # oldest first
-    runs: QuerySet[Run]
 
 
 class Axes(FilterForm):
@@ -57,11 +50,9 @@ def _as_an_axis(column: Column) -> tuple[bool, bool, bool]:
     return column.key != "sweep", not is_scale, not column.is_numeric
 
 
-def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
-    with_texts = _may_read_texts(request, selection.sweeps)
-    table = Table(
-        selection.sweeps, rows.of(selection.sweeps, selection.runs, with_texts=with_texts)
-    )
+def context_of(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -> dict[str, Any]:
+    with_texts = _may_read_texts(request, sweeps)
+    table = Table(sweeps, rows.of(sweeps, runs, with_texts=with_texts))
     axes, comparison = Axes(request, table), Comparison(person(request), table.rows)
     listed, status = table.sorted(request.GET.get("sort", "")), request.GET.get("status")
     if status:
@@ -95,7 +86,7 @@ def context_of(request: HttpRequest, selection: Selection) -> dict[str, Any]:
         "unmatched": unmatched,
         "reasons": list(reasons.items()),
         "are_points_named": len(reasons) > 1 or unmatched < len(table.rows),
-        "differing_texts": matching.differing_texts(selection.sweeps),
+        "differing_texts": matching.differing_texts(sweeps),
         "may_read_texts": with_texts,
         **(_charts(table, axes) if axes.figure else {}),
     }
@@ -115,7 +106,7 @@ def _charts(table: Table, axes: Axes) -> dict[str, Any]:
         "best": (ranked[0], table.label(ranked[0]), ranked[0].figures[key]) if has_winner else None,
         "plots": [*plots.of_best_curves(table, key), *filter(None, [along])],
         "heat": heat_maps.heat_map(table, key, across, down) if across and down else None,
-        "spread": spreads.spread(table, key),
+        "spread": plots.spread(table, key),
     }
 
 
@@ -125,25 +116,20 @@ def _headings(table: Table, order: str) -> dict[str, list[dict[str, Any]]]:
         then = {"ascending": f"-{key}", "descending": key}.get(state, first)
         return {"label": label, "state": state, "sort": then, **more}
 
+    figures = []
+    for name, one in table.figures.items():
+        key = f"figure:{name}"
+        best_first = key if one.better == "lower" else f"-{key}"
+        figures.append(heading(key, one.label, best_first, unit=one.unit, is_number=True))
     return {
         "columns": [heading(c.key, c.label, c.key, is_number=c.is_numeric) for c in table.columns],
         "status": [heading("status", "Status", "status")],
-        "figures": [
-            heading(
-                key,
-                one.label,
-                key if one.better == "lower" else f"-{key}",
-                unit=one.unit,
-                is_number=True,
-            )
-            for name, one in table.figures.items()
-            for key in [f"figure:{name}"]
-        ],
+        "figures": figures,
     }
 
 
-def _selected(request: HttpRequest) -> Selection:
-    """`sweep=7` is all of a sweep, and `point=7.2` one of its points."""
+def _selected(request: HttpRequest) -> tuple[list[Sweep], QuerySet[Run]]:
+    """Returns sweeps, oldest first, and runs. `sweep=7` is a sweep, and `point=7.2` a point."""
     whole = _numbers(request.GET.getlist("sweep"))
     points = [_numbers(one.split(".")) for one in request.GET.getlist("point")[: 5 * PER_PAGE]]
     wanted = Q(sweep__in=whole)
@@ -152,7 +138,7 @@ def _selected(request: HttpRequest) -> Selection:
     runs = visibility.visible_runs(person(request)).filter(wanted)
     found = visibility.visible_sweeps(person(request)).filter(pk__in=runs.values("sweep"))
     sweeps = list(found[:MAX_COMPARED])[::-1]
-    return Selection(sweeps, runs.filter(sweep__in=sweeps))
+    return sweeps, runs.filter(sweep__in=sweeps)
 
 
 def _numbers(texts: Sequence[str]) -> list[int]:
@@ -161,25 +147,24 @@ def _numbers(texts: Sequence[str]) -> list[int]:
 
 @page
 def compare(request: HttpRequest) -> HttpResponse:
-    selection = _selected(request)
-    kinds = sorted({sweep.template_name for sweep in selection.sweeps})
+    sweeps, runs = _selected(request)
+    kinds = sorted({sweep.template_name for sweep in sweeps})
     picked = request.GET.copy()
     for name in set(picked) - {"sweep", "point"}:
         del picked[name]
     context = {
-        "sweeps": selection.sweeps,
+        "sweeps": sweeps,
         "kinds": kinds,
         "picked": picked,
         "selection": picked.urlencode(),
-        **(context_of(request, selection) if len(kinds) == 1 else {}),
+        **(context_of(request, sweeps, runs) if len(kinds) == 1 else {}),
     }
     return render_page(request, "launcher/compare.html", context)
 
 
 @require_safe
 def download(request: HttpRequest, kind: str) -> HttpResponseBase:
-    selection = _selected(request)
-    sweeps, runs = selection.sweeps, selection.runs
+    sweeps, runs = _selected(request)
     response: HttpResponseBase
     if not sweeps:
         raise Http404

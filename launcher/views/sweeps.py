@@ -67,7 +67,7 @@ def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
     counts = ((kind, latest.filter(which).count()) for kind, which in retries.RERUN_FILTERS.items())
     clusters = visible_clusters(request.user).filter(pk__in=in_use.values("cluster"))
     context = {
-        **results.context_of(request, results.Selection([sweep], sweep.runs.all())),
+        **results.context_of(request, [sweep], sweep.runs.all()),
         **node_checks.context_of(request, sweep),
         **about,
         "parts": progress.of([sweep]).get(sweep.pk, []),
