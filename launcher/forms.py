@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
 
 from launcher import fields
 from launcher.core import digests
@@ -46,8 +45,9 @@ class SweepForm(forms.Form):
         self._data = dict(typed)
         super().__init__(self._data, label_suffix="")
         self.template, self._person, self._exact = template, person, exact
+        uploads = Upload.objects.filter(owner_id=person.pk).defer("packed")
         for name, parameter in template.spec.parameters.items():
-            self.fields[name] = fields.ParameterField(parameter, self._uploads)
+            self.fields[name] = fields.ParameterField(parameter, uploads)
         for name, field in self.fields.items():
             self._data.setdefault(name, "" if field.initial is None else str(field.initial))
         self._accesses = {
@@ -55,9 +55,8 @@ class SweepForm(forms.Form):
             for cluster in sorted(visible_clusters(person), key=lambda c: c.settings.simulated)
         }
         self._view = functools.cache(ClusterView)
-        self.access = self._accesses.get(
-            self._add_choice("cluster", "Cluster", list(self._accesses))
-        )
+        cluster = self._add_choice("cluster", "Cluster", list(self._accesses))
+        self.access = self._accesses.get(cluster)
         self.destinations = self._add_destination_fields()
 
     @property
@@ -83,14 +82,11 @@ class SweepForm(forms.Form):
         plan, parameters = self.plan, self.template.spec.parameters
         texts = (name for name, one in parameters.items() if one.type not in SWEPT)
         by_destination = {id(entry.destination): entry for entry in plan.valid}.values()
+        others = (name for name in self.fields if name not in (*parameters, *_PLACES))
         parts = [
             self.template.files,
             [self.typed[name].splitlines() for name in texts],
-            [
-                self.cleaned_data[name]
-                for name in self.fields
-                if name not in (*parameters, *_PLACES)
-            ],
+            [self.cleaned_data[name] for name in others],
             [entry.point.values for entry in plan.valid],
             [(e.destination.access.identity.user, _script(plan, e)) for e in by_destination],
         ]
@@ -104,9 +100,7 @@ class SweepForm(forms.Form):
     @property
     def obstacle(self) -> str:
         """Returns why the sweep can be previewed but not submitted, or ""."""
-        for access in filter(
-            None, (self.access, *(destination.access for destination in self.destinations))
-        ):
+        for access in filter(None, (self.access, *(one.access for one in self.destinations))):
             if why := acting.why_denied(self._person, access.cluster):
                 return why
             if not access.identity.user:
@@ -155,14 +149,6 @@ class SweepForm(forms.Form):
             self.template, read, self.destinations, models, read["repeats"], read["concurrency"]
         )
 
-    @property
-    def _uploads(self) -> QuerySet[Upload]:
-        return Upload.objects.filter(owner_id=self._person.pk).defer("packed")
-
-    @property
-    def _wants_gpus(self) -> bool:
-        return "gpus_per_node" in self.template.formulas
-
     def _add_destination_fields(self) -> list[Destination]:
         usable = {
             f"{name}/{partition}": (access, partition)
@@ -170,23 +156,22 @@ class SweepForm(forms.Form):
             for partition in destinations.usable_partitions(access)
         }
         here = [partition.name for access, partition in usable.values() if access is self.access]
-        if self.access and self._data.get("partition") not in here and self._wants_gpus:
+        wants_gpus = "gpus_per_node" in self.template.formulas
+        if self.access and self._data.get("partition") not in here and wants_gpus:
             gpus = {name: self._view(self.access).pool(name).totals["gres/gpu"] for name in here}
             if here and not gpus[here[0]]:
                 here.sort(key=lambda name: -gpus[name])
         name = self._add_choice("partition", "Partition", here)
         if self.access is None or not name:
             return []
-        _, partition = usable.pop(f"{self.access.cluster}/{name}")
+        main = f"{self.access.cluster}/{name}"
+        _, partition = usable.pop(main)
         by_account = {c.account: c.qos for c in self.access.account_choices(partition) if c.account}
         account = self._add_choice("account", "Account", list(by_account))
         qos = self._add_choice("qos", "QOS", by_account.get(account, ()))
         short = {key: key.partition("/")[2] if len(self._accesses) == 1 else key for key in usable}
-        self._data["also"] = ", ".join(
-            key
-            for key in fields.chosen(self._data.get("also"))
-            if key != f"{self.access.cluster}/{name}"
-        )
+        also = fields.chosen(self._data.get("also"))
+        self._data["also"] = ", ".join(key for key in also if key != main)
         further = [usable[key] for key in self._add_multiple_choice("also", "Partitions", short)]
         chosen = [
             self._destination(*one, account, qos) for one in ((self.access, partition), *further)

@@ -1,7 +1,7 @@
 import secrets
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,6 @@ from queues.access import audit
 from queues.scheduler.records import StagedFile
 from queues.web.views.pages import person
 
-_PAGE = "launcher/import.html"
 _TOO_LARGE = f"That is more than {archives.MAX_BYTES >> 20} MiB. Compress each log with gzip."
 
 
@@ -60,7 +59,7 @@ class ImportForm(forms.Form):
         if not self._logs:
             raise forms.ValidationError("Choose the logs to import.")
         try:
-            files = read["files"] = list(_numbered(_unpacked(self._logs)))
+            files = read["files"] = _unpacked(self._logs)
             samples = imports.samples(files)
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
@@ -106,8 +105,10 @@ def _describe(found: dict[Template, str]) -> str:
     return " ".join(f"{name} looks like {one.spec.title}." for one, name in found.items())
 
 
-def _unpacked(logs: Sequence["UploadedFile[Any]"]) -> Iterator[StagedFile]:
-    size, count, deadline = 0, 0, time.thread_time() + archives.MAX_S
+def _unpacked(logs: Sequence["UploadedFile[Any]"]) -> list[StagedFile]:
+    """Returns every file of every upload. Files that share a name are numbered."""
+    files: list[StagedFile] = []
+    names, deadline = Counter[str](), time.thread_time() + archives.MAX_S
     for log in logs:
         if time.thread_time() > deadline:
             raise ValueError(
@@ -115,42 +116,32 @@ def _unpacked(logs: Sequence["UploadedFile[Any]"]) -> Iterator[StagedFile]:
             )
         if (log.size or 0) > archives.MAX_BYTES:
             raise ValueError(_TOO_LARGE)
-        files = uploads.unpacked([log])
-        size, count = size + sum(len(file.data) for file in files), count + len(files)
-        if size > archives.MAX_BYTES:
+        for file in uploads.unpacked([log]):
+            name = file.path
+            while names[name]:
+                names[file.path] += 1
+                name = f"{file.path} ({names[file.path]})"
+            names[name] += 1
+            files.append(replace(file, path=name))
+        if sum(len(file.data) for file in files) > archives.MAX_BYTES:
             raise ValueError(_TOO_LARGE)
-        if count > archives.MAX_FILES:
+        if len(files) > archives.MAX_FILES:
             raise ValueError(f"That is more than {archives.MAX_FILES:,} files.")
-        yield from files
-
-
-def _numbered(files: Iterator[StagedFile]) -> Iterator[StagedFile]:
-    """Numbers the files that share a name, which would otherwise replace each other."""
-    counts = Counter[str]()
-    for file in files:
-        name = file.path
-        while counts[name]:
-            counts[file.path] += 1
-            name = f"{file.path} ({counts[file.path]})"
-        counts[name] += 1
-        yield replace(file, path=name)
+    return files
 
 
 @require_http_methods(["GET", "POST"])
 def import_logs(request: HttpRequest) -> HttpResponse:
     form = ImportForm(request)
-    context = {"form": form, "token": secrets.token_hex(16)}
-    if not form.is_valid():
-        return render(request, _PAGE, context)
-    read = form.cleaned_data
-    about = {name: read[name] for name in ("title", "hardware")}
-    about["token"] = request.POST.get("token", "")
-    try:
-        sweep = imports.create(
-            person(request), read["template"], read["files"], read["stated"], **about
-        )
-    except ValueError as error:
-        form.add_error(None, str(error))
-        return render(request, _PAGE, context)
-    audit.note(request.user, "import logs", f"Sweep {sweep.pk}", request=request)
-    return redirect(sweep.runs.get() if sweep.is_single else sweep)
+    if form.is_valid():
+        me, read = person(request), form.cleaned_data
+        about = {name: read[name] for name in ("title", "hardware")}
+        about["token"] = request.POST.get("token", "")
+        try:
+            sweep = imports.create(me, read["template"], read["files"], read["stated"], **about)
+        except ValueError as error:
+            form.add_error(None, str(error))
+        else:
+            audit.note(me, "import logs", f"Sweep {sweep.pk}", request=request)
+            return redirect(sweep.runs.get() if sweep.is_single else sweep)
+    return render(request, "launcher/import.html", {"form": form, "token": secrets.token_hex(16)})

@@ -5,7 +5,6 @@ from typing import Any
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods
 
 from launcher import catalog
@@ -28,7 +27,7 @@ def new_node_check(request: HttpRequest, name: str) -> HttpResponse:
         if template is None or not supports_node_check(template):
             raise Http404
         kept = {key: value for key in _CARRIED_OVER if (value := request.POST.get(key))}
-        return redirect(f"{reverse('new_survey', args=[other])}?{urlencode(kept)}")
+        return redirect(reverse("new_survey", args=[other], query=kept))
     return sweep_form.new_sweep(request, name, NodeCheckForm, "launcher/node_check/new.html")
 
 
@@ -39,8 +38,5 @@ def context_of(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
     if node_check is None:
         return {}
     is_hidden = "nodes" in identity(person(request), node_check.cluster).private
-    return {
-        "node_check": node_check,
-        "report": None if is_hidden else Report(node_check),
-        "figure": None,
-    }
+    report = None if is_hidden else Report(node_check)
+    return {"node_check": node_check, "report": report, "figure": None}

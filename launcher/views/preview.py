@@ -9,11 +9,10 @@ MAX_LISTED = 200
 
 def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
     spec = plan.template.spec
-    distinguishing = columns.distinguishing(
-        spec, [e.point.values for e in plan.valid or plan.refused]
-    )
+    listed = [entry.point.values for entry in plan.valid or plan.refused]
     both = [entry.point.values for entry in (*plan.valid, *plan.refused)]
-    every = columns.distinguishing(spec, both) if plan.refused else distinguishing
+    distinguishing = columns.distinguishing(spec, listed)
+    every = columns.distinguishing(spec, both) if plan.refused else []
 
     def cells(values: dict[str, Any]) -> list[str]:
         return [column.write(values.get(column.key)) for column in distinguishing]

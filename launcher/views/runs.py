@@ -1,5 +1,3 @@
-from urllib.parse import urlencode
-
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -35,9 +33,7 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     run = _run(request, pk)
     sweep, about = run.sweep, settings_context(request, run.sweep)
     if about["is_mine"] and sweep.is_single and run.state == Run.State.REFUSED and run.attempt == 1:
-        form = (
-            f"{reverse('new_sweep', args=[sweep.template_name])}?{urlencode({'again': sweep.pk})}"
-        )
+        form = reverse("new_sweep", args=[sweep.template_name], query={"again": sweep.pk})
         return HttpResponseClientRedirect(form) if wants_fragment(request) else redirect(form)
     if about["is_mine"] and run.is_open:
         run.change(watched_at=timezone.now())
