@@ -46,5 +46,4 @@ def follow_runs() -> None:
         enqueue(dispatch_sweep, sweep_id)
     for sweep_id in recurrence.due().values_list("pk", flat=True):
         enqueue(recur_sweep, sweep_id)
-    sweeps.delete_unused_uploads()
-    sweeps.delete_old_drafts()
+    sweeps.delete_old_uploads_and_drafts()

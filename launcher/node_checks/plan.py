@@ -6,9 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from django.urls import get_script_prefix
+
 from launcher.core import points
 from launcher.core.template import Template
 from launcher.core.value_lists import MAX_POINTS
+from launcher.models import NodeCheck, Sweep
 from launcher.node_checks import outliers, pairing
 from launcher.planning import estimates
 from launcher.planning.destinations import Destination
@@ -92,6 +95,20 @@ class NodeCheckPlan(Plan):
         hours = {name: estimates.hours(self, name, entries) for name in ("cpu", "gres/gpu")}
         return {"runs": len(entries), "cpu_hours": hours["cpu"], "gpu_hours": hours["gres/gpu"]}
 
+    def create_node_check(self, sweep: Sweep) -> None:
+        title = sweep.typed["title"].strip() or f"Slow-node search {sweep.pk}"
+        sweep.change(title=title, is_single=False)
+        NodeCheck.objects.create(
+            sweep=sweep,
+            cluster=self.destinations[0].access.cluster,
+            owner_id=sweep.owner_id,
+            benchmark=self.template.spec.title,
+            path=sweep.get_absolute_url().removeprefix(get_script_prefix()),
+            figure=self.figure,
+            kinds={node: kind.name for kind in self.kinds for node in kind.nodes},
+            left_out=self.left_out,
+        )
+
     def _available(self, nodes: Iterable[Node]) -> Iterable[Node]:
         """Yields the nodes that can take a job. A job that names another would never start."""
         reservation = self._read.get("reservation", [None])[0]
@@ -114,12 +131,11 @@ class NodeCheckPlan(Plan):
         read = {**self._read, "nodelist": [smallest]}
         if self.in_pairs and len(nodes) == 1:  # tried alone, to tell whether it suits at all
             read["nodes"] = [1]
-        if several := [
-            key for key, some in points.dimensions(self.template.spec, read).items() if some[1:]
-        ]:
-            parameter = self.template.spec.parameters.get(several[0])
-            label = parameter.label if parameter else several[0]
-            raise ValueError(f"{label}: give one value, since every node must run the same.")
+        for key, some in points.dimensions(self.template.spec, read).items():
+            if len(some) > 1:
+                parameter = self.template.spec.parameters.get(key)
+                label = parameter.label if parameter else key
+                raise ValueError(f"{label}: give one value, since every node must run the same.")
         plan = Plan(self.template, read, self.destinations, (), 1, 1)
         if not plan.valid:
             self._left_out[plan.refused[0].point.refusal] += names

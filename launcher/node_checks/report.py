@@ -1,8 +1,7 @@
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 
-from launcher.models import NodeCheck, Run
+from launcher.models import NodeCheck
 from launcher.node_checks.analysis import Analysis, Group
 from launcher.node_checks.matrix import Matrix
 from launcher.node_checks.outliers import MAX_TOLERANCE, Purpose
@@ -14,40 +13,41 @@ Verdict = NodeResult.Verdict
 MAX_UNFOLDED = 24
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
-    result: NodeResult
-    runs: list[tuple[str, Run]]  # the node's own runs, each with a label
-
-
-@dataclass(frozen=True, slots=True)
 class Section:
-    group: Group
-    lines: list[Line]
-    folded: list[Line]
-    matrix: Matrix | None
+    """Shows one group of like nodes. A line is a node's result and its own labelled runs."""
 
-    @property
-    def threshold(self) -> float:
-        return 1 - self.group.comparison.tolerance
-
-    @property
-    def is_noisy(self) -> bool:
-        return self.group.comparison.tolerance == MAX_TOLERANCE
+    def __init__(self, analysis: Analysis, group: Group) -> None:
+        self.group, self.threshold = group, 1 - group.comparison.tolerance
+        self.is_noisy = group.comparison.tolerance == MAX_TOLERANCE
+        own = defaultdict(list)
+        for test, run in group.tests:
+            node, *partner = test.nodes
+            if test.purpose == Purpose.RETEST:
+                own[node].append((f"Retest with {partner[0]}" if partner else "Retest", run))
+            elif not partner:
+                own[node].append((f"{test.purpose.capitalize()} run", run))
+        self.results = sorted(analysis.results(group), key=_worst_first)
+        lines = [(result, own[result.node]) for result in self.results]
+        doubtful = sum(one.is_blamed or one.verdict == Verdict.UNCLEAR for one in self.results)
+        shown = len(lines) if len(lines) <= MAX_UNFOLDED else max(doubtful, MAX_UNFOLDED // 2)
+        self.lines, self.folded = lines[:shown], lines[shown:]
+        blamed = {result.node for result in self.results if result.is_blamed}
+        has_matrix = len(group.tests[0][0].nodes) > 1 and len(group.nodes) > 2
+        self.matrix = Matrix(group, analysis.figure, blamed) if has_matrix else None
 
 
 class Report:
     def __init__(self, node_check: NodeCheck) -> None:
-        self.node_check, self._analysis = node_check, Analysis(node_check)
-        self.figure = self._analysis.figure
-        self.sections = [self._section(group) for group in self._analysis.groups]
-        self._results = [line.result for s in self.sections for line in (*s.lines, *s.folded)]
+        self._node_check, analysis = node_check, Analysis(node_check)
+        self.figure = analysis.figure
+        self.sections = [Section(analysis, group) for group in analysis.groups]
+        self._results = [result for section in self.sections for result in section.results]
         self._counts = Counter(result.verdict for result in self._results)
-        self.untested = _hosts(list(set(node_check.kinds) - {one.node for one in self._results}))
+        self.untested = _hosts(set(node_check.kinds) - {one.node for one in self._results})
 
     @property
     def tone(self) -> str:
-        if not self.node_check.sweep.finished_at:
+        if not self._node_check.sweep.finished_at:
             return ""
         if any(result.is_blamed for result in self._results):
             return "bad"
@@ -56,24 +56,21 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        if not self.node_check.sweep.finished_at:
-            return (
-                "No verdict yet: retests are under way."
-                if self.node_check.later
-                else "No verdict yet."
-            )
+        if not self._node_check.sweep.finished_at:
+            retests = ": retests are under way" if self._node_check.later else ""
+            return f"No verdict yet{retests}."
         said = [*self._blame(Verdict.SLOW, "is slow", "are slow")]
         said += self._blame(Verdict.FAILING, "keeps failing", "keep failing")
         if said:
             return f"{', and '.join(said)}."
         if not (passed := self._counts[Verdict.NORMAL] + self._counts[Verdict.CLEARED]):
             return "Cannot tell whether a node is slow."
-        is_all = passed == len(self.node_check.kinds)
+        is_all = passed == len(self._node_check.kinds)
         return f"None of the {passed:,} nodes{'' if is_all else ' that could be judged'} is slow."
 
     @property
     def remarks(self) -> list[str]:
-        if not self.node_check.sweep.finished_at:
+        if not self._node_check.sweep.finished_at:
             return []
         counted = {
             Verdict.CLEARED: "had a slow or failed run, but passed a retest",
@@ -93,27 +90,10 @@ class Report:
             return [f"{found[0].node} {of_one}{pace}"]
         return [f"{_hosts([one.node for one in found])} {of_several}"] if found else []
 
-    def _section(self, group: Group) -> Section:
-        own = defaultdict(list)
-        for test, run in group.tests:
-            node, *partner = test.nodes
-            if test.purpose == Purpose.RETEST:
-                own[node].append((f"Retest with {partner[0]}" if partner else "Retest", run))
-            elif not partner:
-                own[node].append((f"{test.purpose.capitalize()} run", run))
-        results = sorted(self._analysis.results(group), key=_worst_first)
-        lines = [Line(result, own[result.node]) for result in results]
-        doubtful = sum(one.is_blamed or one.verdict == Verdict.UNCLEAR for one in results)
-        shown = len(lines) if len(lines) <= MAX_UNFOLDED else max(doubtful, MAX_UNFOLDED // 2)
-        blamed = {result.node for result in results if result.is_blamed}
-        in_pairs = len(group.tests[0][0].nodes) > 1
-        matrix = Matrix(group, self.figure, blamed) if in_pairs and len(group.nodes) > 2 else None
-        return Section(group, lines[:shown], lines[shown:], matrix)
-
 
 def _worst_first(result: NodeResult) -> tuple[int, float]:
     return Verdict.values.index(result.verdict), result.speed or 0
 
 
-def _hosts(names: Sequence[str]) -> str:
+def _hosts(names: Iterable[str]) -> str:
     return hostlist.compress(sorted(names, key=hostlist.natural_order))

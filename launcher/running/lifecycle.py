@@ -20,13 +20,10 @@ RETRY_AFTER_BUG = timedelta(minutes=5)
 logger = logging.getLogger(__name__)
 
 
-def active_runs() -> QuerySet[Run]:
-    return Run.objects.filter(state__in=Run.ACTIVE, cluster__name__in=settings.CLUSTERS)
-
-
 def due_runs() -> QuerySet[Run]:
     now = timezone.now()
-    return active_runs().exclude(due_at__gt=now, due_at__lte=now + dispatch.LONGEST_DELAY)
+    active = Run.objects.filter(state__in=Run.ACTIVE, cluster__name__in=settings.CLUSTERS)
+    return active.exclude(due_at__gt=now, due_at__lte=now + dispatch.LONGEST_DELAY)
 
 
 def advance(run_id: int) -> Run | None:

@@ -35,25 +35,19 @@ def retry_if_transient(run: Run, failed_node: str) -> None:
         return
     if earlier.count(run.cause) >= _TRANSIENT.get(run.cause, 0):
         return
-    changes = {}
-    if (
-        failed_node
-        and not run.values["nodelist"]
-        and run.required_cluster.nodes.filter(name=failed_node)
-    ):
+    changes, nodes = {}, run.required_cluster.nodes
+    if failed_node and not run.values["nodelist"] and nodes.filter(name=failed_node):
         left_out = {*hostlist.expand(run.values["exclude"] or ""), failed_node}
         changes["exclude"] = hostlist.compress(sorted(left_out))
     _add_attempt(run, changes, [*earlier, run.cause])
 
 
 @transaction.atomic
-def rerun(sweep: Sweep, which: Q) -> int:
+def rerun(sweep: Sweep, which: Q) -> None:
     """Retries the chosen runs. One that timed out gets twice the time, within its limits."""
-    runs = (
-        sweep.runs.filter(which, is_latest=True).exclude(state__in=Run.OPEN).exclude(cluster=None)
-    )
+    runs = sweep.runs.filter(which, is_latest=True, cluster__isnull=False)
     count = at_the_limit = 0
-    for run in runs.select_related("cluster"):
+    for run in runs.exclude(state__in=Run.OPEN).select_related("cluster"):
         changes = {"time": _more_time(run)} if run.cause == Status.TIME_LIMIT else {}
         if changes and changes["time"] <= run.values["time"]:
             at_the_limit += 1
@@ -67,7 +61,6 @@ def rerun(sweep: Sweep, which: Q) -> int:
         sweep.change(
             message=f"Not run again: {at_the_limit} that already had the longest time allowed."
         )
-    return count
 
 
 def _more_time(run: Run) -> int:

@@ -12,7 +12,7 @@ from launcher.core import points, run_traits
 from launcher.core.digests import digest
 from launcher.models import Draft, Run, Sweep, Upload
 from launcher.models.runs import new_tag
-from launcher.node_checks import creation
+from launcher.node_checks.plan import NodeCheckPlan
 from launcher.planning import directories
 from launcher.planning.plan import Plan
 from queues.models import Person
@@ -68,30 +68,27 @@ def create(
     # Repeats go round by round, so that a passing disturbance does not hit all of one point's.
     for repeat in range(1, plan.repeats + 1):
         for number, entry in enumerate(plan.valid, 1):
-            cluster, me, tag = (
-                entry.destination.access.cluster,
-                entry.destination.access.identity,
-                new_tag(),
+            where, values, tag = entry.destination, entry.point.values, new_tag()
+            cluster, me = where.access.cluster, where.access.identity
+            run = Run(
+                sweep=sweep,
+                point=number,
+                repeat=repeat,
+                values=values,
+                setting=setting(values),
+                traits={name: values.get(name) for name in varied},
+                cluster=cluster,
+                unix_user=me.user,
+                partition=where.partition.name,
+                account=where.account,
+                qos=where.qos,
+                tag=tag,
+                directory=directories.of_run(cluster, me.home, template.name, tag),
             )
-            runs.append(
-                Run(
-                    sweep=sweep,
-                    point=number,
-                    repeat=repeat,
-                    values=entry.point.values,
-                    setting=setting(entry.point.values),
-                    traits={name: entry.point.values.get(name) for name in varied},
-                    cluster=cluster,
-                    unix_user=me.user,
-                    partition=entry.destination.partition.name,
-                    account=entry.destination.account,
-                    qos=entry.destination.qos,
-                    tag=tag,
-                    directory=directories.of_run(cluster, me.home, template.name, tag),
-                )
-            )
+            runs.append(run)
     Run.objects.bulk_create(runs, 500)
-    creation.attach(sweep, plan)
+    if isinstance(plan, NodeCheckPlan):
+        plan.create_node_check(sweep)
     return sweep
 
 
@@ -146,10 +143,7 @@ def delete(sweep: Sweep) -> bool:
     return True
 
 
-def delete_unused_uploads() -> None:
+def delete_old_uploads_and_drafts() -> None:
     old = Upload.objects.filter(sweeps=None, created_at__lt=timezone.now() - UPLOADS_KEPT_FOR)
     old.only("pk").delete()
-
-
-def delete_old_drafts() -> None:
     Draft.objects.filter(saved_at__lt=timezone.now() - DRAFTS_KEPT_FOR).delete()
