@@ -64,6 +64,11 @@ def publish(cluster: Cluster, revision: int) -> int:
     return revision
 
 
+def remove(cluster: Cluster) -> None:
+    with _despite_the_disk():
+        files.remove(cluster.pk)
+
+
 def forget() -> None:
     _newest.clear()
 
@@ -83,15 +88,19 @@ def _keep(pk: int, snapshot: Snapshot) -> Snapshot:
 
 def _rebuild(cluster: Cluster) -> Snapshot:
     """One process of the machine builds the snapshot, and the others wait and read its file."""
-    pk = cluster.pk
+    pk, revisions = cluster.pk, Cluster.objects.values_list("live_revision", flat=True)
     with contextlib.ExitStack() as stack:
         with _despite_the_disk():
             stack.enter_context(files.lock(pk))
         with consistent_read():
-            revision = Cluster.objects.values_list("live_revision", flat=True).get(pk=pk)
-            if found := _in_memory(pk, revision) or files.read(pk, revision):
-                return found
-            return _save(pk, build(cluster, revision, _newest.get(pk)))
+            while True:
+                revision = revisions.get(pk=pk)
+                if found := _in_memory(pk, revision) or files.read(pk, revision):
+                    return found
+                snapshot = build(cluster, revision, _newest.get(pk))
+                # In a caller's own transaction, PostgreSQL shows what is committed meanwhile.
+                if revision == revisions.get(pk=pk):
+                    return _save(pk, snapshot)
 
 
 def _save(pk: int, snapshot: Snapshot) -> Snapshot:

@@ -18,7 +18,7 @@ from queues.clusters import identity_check
 from queues.collector import cycle, pruning, renaming
 from queues.management.base import NodeglassCommand
 from queues.models import Cluster
-from queues.snapshot import files
+from queues.snapshot import store
 from queues.units import counted
 
 _RENAME = (
@@ -142,7 +142,7 @@ class Command(NodeglassCommand):
         while cluster.jobs.exists():
             with transaction.atomic():
                 pruning.delete_jobs(cluster.jobs.all())
-        files.remove(cluster.pk)
+        store.remove(cluster)
         with transaction.atomic():
             audit.note(self.actor, "forget cluster", cluster, loss, cluster=cluster)
             cluster_changes.archive_runs(cluster)
