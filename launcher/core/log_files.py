@@ -16,9 +16,7 @@ def read(name: str, file: IO[bytes], check: Callable[[int], None] = lambda _: No
     except compression.READ_ERRORS as error:
         raise ValueError(f"{name} is damaged or cannot be read: {error}") from error
     if _is_binary(log.read(0, _SAMPLE)):
-        raise ValueError(
-            f"{name} is not text. Save it as UTF-8. A log may be compressed with gzip, bzip2 or xz."
-        )
+        raise ValueError(f"{name} is not text in UTF-8, plain or compressed by gzip, bzip2 or xz.")
     return log
 
 

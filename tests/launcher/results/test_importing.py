@@ -46,10 +46,10 @@ def test_the_preset_choice_recognises_the_template(send_logs, visit, template):
         ({"a": nccl(), "b": samples.osu()}, "", "a looks like NCCL tests. b looks like OSU"),
         ({"a": nccl()}, "node-check", "Node check finds nothing in them. a looks like NCCL tests."),
         ({"a.gz": PACKED[:-20]}, "", "a.gz is damaged"),
-        ({"a.png": random.Random(1).randbytes(5000)}, "nccl-tests", "a.png is not text."),
-        ({"a.zst": b"\x28\xb5\x2f\xfd" + b"x" * 50}, "nccl-tests", "a.zst is not text."),
-        ({"a.txt": "one\n".encode("utf-16")}, "nccl-tests", "a.txt is not text. Save it as UTF-8."),
-        ({"a.log": zipped(a=nccl())}, "nccl-tests", "a.log is not text."),
+        ({"a.png": random.Random(1).randbytes(5000)}, "nccl-tests", "a.png is not text in UTF-8"),
+        ({"a.zst": b"\x28\xb5\x2f\xfd" + b"x" * 50}, "nccl-tests", "a.zst is not text in UTF-8"),
+        ({"a.txt": "one\n".encode("utf-16")}, "nccl-tests", "a.txt is not text in UTF-8"),
+        ({"a.log": zipped(a=nccl())}, "nccl-tests", "a.log is not text in UTF-8"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(send_logs, logs, template, problem):
