@@ -1,4 +1,4 @@
-"""Finds this instance's benchmark templates, and each cluster's software settings for them."""
+"""This module finds this instance's benchmark templates, and each cluster's software settings."""
 
 from django.conf import settings
 

@@ -1,4 +1,4 @@
-"""Builds form fields for a template's parameters. Several values are one comma-separated text."""
+"""A template's parameters become form fields. Several values are one comma-separated text."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ def chosen(text: str | None) -> list[str]:
 
 
 class CommaSeparatedCheckboxes(forms.CheckboxSelectMultiple):
-    """Gives the ticked boxes as one text with commas, as they would be typed."""
+    """This widget gives the ticked boxes as one text with commas, as they would be typed."""
 
     def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Any:
         return data.get(name, "")

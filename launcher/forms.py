@@ -1,4 +1,4 @@
-"""Builds the form for a sweep from a template and the partitions that the user may use."""
+"""This module builds a sweep's form from a template and the partitions that the user may use."""
 
 import functools
 from collections.abc import Mapping, Sequence

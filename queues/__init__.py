@@ -1,4 +1,4 @@
-"""The state of clusters: collecting it, storing it and showing it."""
+"""This app collects, stores and shows the state of clusters."""
 
 import os
 

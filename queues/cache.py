@@ -1,4 +1,4 @@
-"""A cache for values that the threads of a process share."""
+"""This module defines a cache for values that the threads of a process share."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 
 class Cache:
-    """Keeps the most recently used values. While a thread computes one, others wait for it."""
+    """The cache keeps the most recently used values. While a thread computes one, others wait."""
 
     def __init__(self, size: int) -> None:
         decorate = cachetools.cached(

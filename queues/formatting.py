@@ -1,4 +1,4 @@
-"""Writes times, states and GPU models in the words that every page uses."""
+"""This module writes times, states and GPU models in the words that every page uses."""
 
 import re
 from collections.abc import Callable

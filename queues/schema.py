@@ -408,6 +408,6 @@ def why(answer: forecast_why.Why) -> Why:
         rank=rank,
         rank_of=rank_of,
         priority_factors=dict(answer.factors),
-        recent_waits=from_attributes(Waits, wait_times.like(answer.job, answer.view.jobs)),
+        recent_waits=from_attributes(Waits, wait_times.of_similar(answer.job, answer.view.jobs)),
         remedies=[asdict(remedy) for remedy in suggestions.of(answer)],
     )

@@ -1,4 +1,4 @@
-"""Reads and writes counts, sizes and durations for people, without Django."""
+"""This module reads and writes counts, sizes and durations for people, without Django."""
 
 import math
 import re

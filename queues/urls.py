@@ -40,6 +40,6 @@ urlpatterns = [
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs.csv", jobs.job_csv, name="job_csv"),
     path("jobs/actions/", actions.confirm, name="confirm"),
-    path("jobs/actions/<uuid:batch>/", actions.answers, name="answers"),
+    path("jobs/actions/<uuid:batch>/", actions.action_results, name="answers"),
     path("clusters/<name>/", include(_of_a_cluster)),
 ]

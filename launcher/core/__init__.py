@@ -1,1 +1,1 @@
-"""Turns a template and the values typed into its form into job scripts, without Django."""
+"""This package turns a template and its form's values into job scripts, without Django."""

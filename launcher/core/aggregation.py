@@ -1,4 +1,4 @@
-"""Reduces the values that a figure's pattern finds in a log to one, such as their sum."""
+"""This module reduces the values that a figure's pattern finds to one, such as their sum."""
 
 import math
 from bisect import bisect_right
@@ -56,7 +56,7 @@ def _found(finder: Finder, log: Log, *, skip_prefixes: bool = False) -> Iterator
 
 
 class _Values:
-    """Holds a figure's numbers on disk, and in memory the few matches that a message may quote."""
+    """A figure's numbers are kept on disk, and the few matches for messages in memory."""
 
     def __init__(self, figure: Figure, every: Iterator[_Found]) -> None:
         self._figure, self.count, self._nans = figure, 0, 0

@@ -1,4 +1,4 @@
-"""Unpacks an uploaded working directory, which is loose files or one zip or tar archive."""
+"""This module unpacks an uploaded working directory: loose files, or one zip or tar archive."""
 
 import codecs
 import io

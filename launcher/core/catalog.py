@@ -1,4 +1,4 @@
-"""Loads the built-in templates and those in the instance's template folder."""
+"""This module loads the built-in templates and those in the instance's template folder."""
 
 import re
 from collections.abc import Iterator

@@ -22,7 +22,7 @@ def decompressed(file: Any) -> io.BufferedIOBase:
 
 
 class CheckedReader(io.RawIOBase):
-    """Passes the size of each read to `check`, which enforces a limit by raising."""
+    """This reader passes the size of each read to `check`, which enforces a limit by raising."""
 
     def __init__(self, file: io.BufferedIOBase, check: Callable[[int], None]) -> None:
         self._file, self._check = file, check

@@ -1,4 +1,4 @@
-"""Renders a template with its defaults on a made-up node, to find errors that only use shows."""
+"""A dry run renders a template's defaults on a made-up node, to find errors that only use shows."""
 
 import itertools
 import shutil

@@ -1,4 +1,4 @@
-"""Evaluates a template's expressions, messages and files in Jinja's sandbox."""
+"""This module evaluates a template's expressions, messages and files in Jinja's sandbox."""
 
 import functools
 from collections.abc import Callable, Mapping, MutableMapping, Sized

@@ -1,4 +1,4 @@
-"""Reads the figures in a log with the template's reader and patterns, and applies its checks."""
+"""This module reads a log's figures by the template's reader and patterns, and runs its checks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -85,7 +85,7 @@ def spec_errors(spec: Spec) -> Iterator[str]:
 
 
 class _AccessRecorder(dict[str, Any]):
-    """Records which of its keys a reader looks up."""
+    """This mapping records which of its keys a reader looks up."""
 
     consulted: set[str]
 

@@ -1,4 +1,4 @@
-"""Builds the srun command that starts a job's tasks, in a container if there is one."""
+"""This module builds the srun command that starts a job's tasks, in a container if there is one."""
 
 import re
 

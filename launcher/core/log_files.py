@@ -1,4 +1,4 @@
-"""Opens a log file that was uploaded or named on the command line. It may be compressed."""
+"""This module opens a log, perhaps compressed, that was uploaded or named on the command line."""
 
 from collections.abc import Callable
 from typing import IO

@@ -1,4 +1,4 @@
-"""Searches a log of any size for a regular expression, a block at a time."""
+"""This module searches a log of any size for a regular expression, a block at a time."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Finds the whole number that a figure's pattern points at, even if it matches only a part."""
+"""This module finds all of the number that a figure's pattern matches, perhaps only in part."""
 
 import math
 import re
@@ -54,7 +54,7 @@ class NoNumber(Enum):
 
 
 class Finder:
-    """Extends a figure's pattern to match any value in the place of its group.
+    """A finder extends a figure's pattern to match any value in the place of its group.
 
     `loss ([\\d.]+)` as written would pass over `loss nan` and `loss -2`, and an earlier value would
     be taken for the last.

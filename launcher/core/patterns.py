@@ -1,4 +1,4 @@
-"""Checks that a regular expression which a user wrote is safe to compile."""
+"""This module checks that a regular expression which a user wrote is safe to compile."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Expands lists of values into points, which are the combinations that a sweep runs."""
+"""This module expands lists of values into points, which are the combinations that a sweep runs."""
 
 import contextlib
 import functools
@@ -117,7 +117,7 @@ def _order(template: Template, known: frozenset[str]) -> tuple[str | Constraint,
 
 
 class _Step:
-    """Evaluates one formula or constraint, and caches it by the few values that it needs."""
+    """A step evaluates one formula or constraint, and caches it by the values that it needs."""
 
     def __init__(self, template: Template, what: str | Constraint, fixed: Set[str]) -> None:
         self._template, self._what = template, what

@@ -1,4 +1,4 @@
-"""Turns a point's values into the resources that its job requests from Slurm."""
+"""This module turns a point's values into the resources that its job requests from Slurm."""
 
 import math
 import re

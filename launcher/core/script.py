@@ -1,4 +1,4 @@
-"""Renders one run's job script and the files beside it."""
+"""This module renders one run's job script and the files beside it."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Quotes values for shell scripts, so that none can add a line or a command."""
+"""This module quotes values for shell scripts, so that none can add a line or a command."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Defines what a `template.toml` may hold, as docs/reference/templates.md describes it."""
+"""This module defines what a `template.toml` may hold, as docs/reference/templates.md describes."""
 
 from typing import Literal, get_args
 

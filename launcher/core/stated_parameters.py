@@ -1,4 +1,4 @@
-"""Reads the name=value lines in which a person states the parameters of an imported log."""
+"""This module reads the name=value lines in which a person states an imported log's parameters."""
 
 import difflib
 from collections.abc import Callable, Collection, Iterable

@@ -1,4 +1,4 @@
-"""Builds a benchmark template from the files in its folder, and validates it."""
+"""This module builds a benchmark template from the files in its folder, and validates it."""
 
 import functools
 import graphlib

@@ -1,4 +1,4 @@
-"""Reads the lists and ranges that a field sweeps over: `1, 2, 4`, `8..64 step 8`, `1K..1G x4`."""
+"""This module reads the lists and ranges of a sweep: `1, 2, 4`, `8..64 step 8`, `1K..1G x4`."""
 
 import re
 from collections.abc import Iterator

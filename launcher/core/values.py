@@ -1,4 +1,4 @@
-"""Reads, validates and writes a single value of a parameter."""
+"""This module reads, validates and writes a single value of a parameter."""
 
 import functools
 import re

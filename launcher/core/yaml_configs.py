@@ -1,4 +1,4 @@
-"""Loads and edits untrusted YAML configs, within limits on their size and depth."""
+"""This module loads and edits untrusted YAML configs, within limits on their size and depth."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,1 +1,1 @@
-"""Parses a benchmark's log into a status and figures, without Django."""
+"""This package parses a benchmark's log into a status and figures, without Django."""

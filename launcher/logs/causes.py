@@ -1,4 +1,4 @@
-"""Finds why a job failed by searching its log for known error messages."""
+"""This module finds why a job failed by searching its log for known error messages."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Decides a run's status from Slurm's state, the errors in its log and the program's reader."""
+"""A run's status follows from Slurm's state, the errors in its log and the program's reader."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

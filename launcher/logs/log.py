@@ -1,4 +1,4 @@
-"""Holds a log of any size, with only one block at a time in memory."""
+"""This module holds a log of any size, with only one block at a time in memory."""
 
 import codecs
 import io
@@ -13,7 +13,7 @@ BLOCK = 256 << 10  # characters
 
 
 class Log:
-    """Takes its text once, keeps it compressed on disk, and yields it in blocks any time after.
+    """A log takes its text once, keeps it compressed on disk, and yields it in blocks later.
 
     A block ends with a line, unless that line is itself longer than a block.
     """

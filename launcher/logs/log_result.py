@@ -25,7 +25,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Curve:
-    """Holds a measurement over steps, or over message sizes (`x_unit` "B", on a log scale)."""
+    """A curve is a measurement over steps, or over message sizes (`x_unit` "B", a log scale)."""
 
     name: str  # what tells it from the log's other curves of the same y_label; may be empty
     x_label: str

@@ -1,4 +1,4 @@
-"""Looks up a GPU's peak TFLOP/s, the denominator of model FLOPs utilisation (MFU)."""
+"""This module looks up a GPU's peak TFLOP/s, the denominator of model FLOPs utilisation (MFU)."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Removes what terminals, srun, mpirun and torchrun add to the lines of a program's output."""
+"""This module removes what terminals, srun, mpirun and torchrun add to a program's lines."""
 
 import re
 from collections import defaultdict
@@ -36,7 +36,7 @@ _Write = tuple[tuple[str, str], str]  # a rank and its stream, and what it wrote
 
 
 class Output:
-    """Gives a log in several forms, none of which has colour codes or carriage returns."""
+    """This class gives a log in several forms, all without colour codes or carriage returns."""
 
     def __init__(self, log: str | Log) -> None:
         self.with_prefixes = Log(map(_plain, Log.of(log)))

@@ -1,4 +1,4 @@
-"""Lists the error messages that identify a failure, whichever program printed them."""
+"""This module lists the error messages that identify a failure, whichever program printed them."""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto

@@ -1,4 +1,4 @@
-"""Keeps whatever grows with the size of a log in a temporary SQLite database."""
+"""This module keeps whatever grows with the size of a log in a temporary SQLite database."""
 
 import sqlite3
 import weakref

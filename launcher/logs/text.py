@@ -1,4 +1,4 @@
-"""Extracts lines and numbers from untrusted text."""
+"""This module extracts lines and numbers from untrusted text."""
 
 import re
 from collections.abc import Iterable, Iterator

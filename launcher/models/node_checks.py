@@ -5,7 +5,7 @@ from queues.models import NodeCheckSummary
 
 
 class NodeCheck(NodeCheckSummary):
-    """Marks a sweep as a search for slow nodes. Its nodes' results are deleted with it."""
+    """This row marks a sweep as a search for slow nodes. Its results are deleted with it."""
 
     summary = models.OneToOneField(
         NodeCheckSummary,

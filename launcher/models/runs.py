@@ -167,7 +167,7 @@ class Run(models.Model):
 
 
 class RunOutput(models.Model):
-    """Holds a run's log, script and curves, so that they outlive the cluster's scratch space."""
+    """A run's log, script and curves are kept here, to outlive the cluster's scratch space."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="output")
     curves = models.JSONField(default=list)

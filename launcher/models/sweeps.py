@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Upload(models.Model):
-    """Holds an uploaded working directory as a zip."""
+    """An upload holds a working directory as a zip."""
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="uploads")
     summary = models.TextField()

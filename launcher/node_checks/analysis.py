@@ -1,4 +1,4 @@
-"""Groups a node check's runs by hardware, and compares the nodes within each group."""
+"""This module groups a node check's runs by hardware, and compares the nodes within each group."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ _NEEDED = ("sweep", "point", "state", "cause", "figures", "hardware", "gpu_model
 
 @dataclass(frozen=True)
 class Group:
-    """Holds the tests of nodes that have the same hardware."""
+    """A group holds the tests of nodes that have the same hardware."""
 
     name: str
     tests: list[tuple[NodeTest, Run]]

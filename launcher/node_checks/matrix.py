@@ -1,4 +1,4 @@
-"""Draws the first run of each pair of nodes as a square in a matrix."""
+"""This module draws the first run of each pair of nodes as a square in a matrix."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Finds the slow nodes among nodes of the same hardware, and the retests that confirm them."""
+"""This module finds the slow nodes among those of the same hardware, and plans their retests."""
 
 import enum
 import functools
@@ -26,7 +26,7 @@ class Purpose(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class NodeTest:
-    """Holds one run's result. One with no figure and no failure, as if cancelled, is ignored."""
+    """A test is one run's result. One with no figure and no failure (cancelled) is ignored."""
 
     nodes: tuple[str, ...]
     purpose: Purpose = Purpose.FIRST
@@ -43,7 +43,7 @@ class Assessment:
 
 
 class PeerComparison:
-    """Compares nodes of the same hardware. Speed is 1 at the usual figure, and less if worse."""
+    """Nodes of the same hardware are compared. Speed is 1 at the usual figure, less if worse."""
 
     def __init__(self, tests: Sequence[NodeTest], *, lower_is_better: bool = False) -> None:
         self._lower_is_better = lower_is_better

@@ -1,4 +1,4 @@
-"""Pairs nodes in rounds of disjoint pairs, as in a round-robin tournament."""
+"""This module pairs nodes in rounds of disjoint pairs, as in a round-robin tournament."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Plans a node check's first runs, which are the same point on every node or pair of nodes."""
+"""This module plans a node check's first runs: the same point on every node or pair of nodes."""
 
 import itertools
 from collections import Counter, defaultdict

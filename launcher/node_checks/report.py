@@ -14,7 +14,7 @@ MAX_UNFOLDED = 24
 
 
 class Section:
-    """Shows one group of like nodes. A line is a node's result and its own labelled runs."""
+    """A section shows one group of like nodes. A line is a node's result and its labelled runs."""
 
     def __init__(self, analysis: Analysis, group: Group) -> None:
         self.group, self.threshold = group, 1 - group.comparison.tolerance

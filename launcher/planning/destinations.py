@@ -1,4 +1,4 @@
-"""Chooses the nodes of a partition that a point is meant for, and checks that it could run there.
+"""This module chooses the nodes of a partition for a point, and checks that it could run there.
 
 The rules are those of `queues.forecast.blockers`, so the launcher and Fit always agree.
 """

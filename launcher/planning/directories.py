@@ -1,4 +1,4 @@
-"""Names the directory on the cluster in which a run has its files."""
+"""This module names the directory on the cluster in which a run has its files."""
 
 import posixpath
 
@@ -10,5 +10,5 @@ def of_run(cluster: Cluster, home: str, template_name: str, tag: str) -> str:
     return posixpath.join(home, base, f"{template_name}-{tag}")
 
 
-def beside(directory: str, template_name: str, tag: str) -> str:
+def sibling(directory: str, template_name: str, tag: str) -> str:
     return posixpath.join(posixpath.dirname(directory), f"{template_name}-{tag}")

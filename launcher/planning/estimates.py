@@ -1,4 +1,4 @@
-"""Estimates what a plan may cost, when it would start, and what may delay it."""
+"""This module estimates what a plan may cost, when it would start, and what may delay it."""
 
 import math
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""Expands a sweep into its points, and checks each of them at each destination."""
+"""This module expands a sweep into its points, and checks each of them at each destination."""
 
 import functools
 import itertools

@@ -1,1 +1,1 @@
-"""Stores, tabulates, plots, compares and exports the results of runs."""
+"""This package stores, tabulates, plots, compares and exports the results of runs."""

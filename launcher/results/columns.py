@@ -1,4 +1,4 @@
-"""Chooses the table columns that tell points apart, and formats their values."""
+"""This module chooses the table columns that tell points apart, and formats their values."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

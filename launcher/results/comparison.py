@@ -1,4 +1,4 @@
-"""Decides whether a point is slower than its baseline by more than the noise."""
+"""This module decides whether a point is slower than its baseline by more than the noise."""
 
 import itertools
 import statistics
@@ -52,7 +52,7 @@ class Change:
 
 
 class Comparison:
-    """Compares points with the viewer's baselines, or else with a recurring sweep's history."""
+    """Points are compared with the viewer's baselines, or else a recurring sweep's history."""
 
     def __init__(self, viewer: Person, points: Sequence[Row]) -> None:
         self._viewer, visible = viewer, visibility.visible_sweeps(viewer)

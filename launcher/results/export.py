@@ -1,4 +1,4 @@
-"""Exports every attempt of runs as CSV or JSON, or as a zip with scripts, configs and logs."""
+"""This module exports every attempt as CSV or JSON, or as a zip with scripts, configs and logs."""
 
 import csv
 import io
@@ -93,7 +93,7 @@ def _json(value: Mapping[str, Any]) -> str:
 
 
 class _Pipe(io.RawIOBase):
-    """Hands on what zipfile has written so far."""
+    """The pipe hands on what zipfile has written so far."""
 
     def __init__(self) -> None:
         self._written: list[bytes] = []

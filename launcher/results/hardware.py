@@ -1,4 +1,4 @@
-"""Describes the hardware that a run had, in words that are the same on any cluster."""
+"""This module describes the hardware that a run had, in words that are the same on any cluster."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Builds a heat map of one figure over two swept values."""
+"""This module builds a heat map of one figure over two swept values."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Imports logs that were made elsewhere, and stores them as a sweep."""
+"""This module imports logs that were made elsewhere, and stores them as a sweep."""
 
 import io
 import time

@@ -1,4 +1,4 @@
-"""Decides which points may be compared, and explains what differs between two that may not."""
+"""This module decides which points may be compared, and explains why two others may not."""
 
 import unicodedata
 from collections import defaultdict
@@ -15,7 +15,7 @@ _LONGEST = 60  # characters of a value in a message
 
 
 class Index:
-    """Finds the points that are like another. All of them must have a run that succeeded.
+    """The index finds the points that are like another. Each must have a run that succeeded.
 
     Two points are alike if they have the same hardware and setting, and agree in every trait that
     either has. So a sweep over two images matches a single run of one of them, but not of a third.

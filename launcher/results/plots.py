@@ -1,4 +1,4 @@
-"""Builds the plots of a figure: over sizes or steps, over a swept value, and over repeats."""
+"""This module plots a figure over sizes or steps, over a swept value, and over repeats."""
 
 import functools
 from collections import Counter, defaultdict

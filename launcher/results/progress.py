@@ -1,4 +1,4 @@
-"""Counts a sweep's runs by status, for its progress bar."""
+"""This module counts a sweep's runs by status, for its progress bar."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Stores a run's log and the result that was parsed from it."""
+"""This module stores a run's log and the result that was parsed from it."""
 
 from dataclasses import asdict
 from typing import Any

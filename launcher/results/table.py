@@ -1,4 +1,4 @@
-"""Lays out points as a table, choosing the columns, the order and the best values."""
+"""This module lays out points as a table, choosing the columns, the order and the best values."""
 
 from collections import defaultdict
 from collections.abc import Sequence

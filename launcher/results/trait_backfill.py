@@ -1,4 +1,4 @@
-"""Works out the traits of runs that were stored without them, once the database is migrated."""
+"""This module works out the traits of runs that were stored without them, after migration."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""Updates sweeps and runs when their cluster is renamed or forgotten."""
+"""This module updates sweeps and runs when their cluster is renamed or forgotten."""
 
 from launcher import fields
 from launcher.models import Run, Sweep

@@ -1,4 +1,4 @@
-"""Releases a sweep's runs for submission, within its concurrency and its owner's submit limits."""
+"""This module releases a sweep's runs within its concurrency and its owner's submit limits."""
 
 from collections.abc import Iterator
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Takes the next step that a run's state calls for. Calling it once too often changes nothing."""
+"""This module takes the next step that a run's state calls for. One call too many does nothing."""
 
 import logging
 from datetime import timedelta

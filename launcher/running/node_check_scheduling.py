@@ -1,4 +1,4 @@
-"""Schedules a node check's runs so that no two share a node, adds retests and stores verdicts."""
+"""This module keeps a node check's runs from sharing nodes, adds retests and stores verdicts."""
 
 import itertools
 from collections.abc import Sequence

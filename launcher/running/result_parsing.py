@@ -1,4 +1,4 @@
-"""Fetches a run's log from its cluster, parses it and stores the result."""
+"""This module fetches a run's log from its cluster, parses it and stores the result."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Retries a run as a new attempt. The earlier attempt keeps its directory and its log."""
+"""A run is retried as a new attempt. The earlier attempt keeps its directory and its log."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Submits a run to Slurm at most once.
+"""This module submits a run to Slurm at most once.
 
 A run is claimed before sbatch starts, and stays unconfirmed unless Slurm answers plainly. So a
 timeout, a dropped connection and a worker's death all end in the same place: looking for the job. A
@@ -164,7 +164,7 @@ def confirm(run: Run) -> None:
 def _plan_again(run: Run) -> None:
     """Gives a restored run a new tag, in case the backed-up instance still uses the old one."""
     tag = new_tag()
-    directory = directories.beside(run.directory, run.sweep.template_name, tag)
+    directory = directories.sibling(run.directory, run.sweep.template_name, tag)
     _return_to_planned(run, tag=tag, directory=directory, trouble="", due_at=timezone.now())
 
 

@@ -1,4 +1,4 @@
-"""Creates, pauses, resumes, cancels and deletes sweeps. Workers submit their runs."""
+"""This module creates, pauses, resumes, cancels and deletes sweeps. Workers submit their runs."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -98,7 +98,7 @@ def add_run_like(model: Run, **fields: object) -> None:
     Run.objects.create(
         **{name: getattr(model, name) for name in _INHERITED},
         tag=tag,
-        directory=directories.beside(model.directory, model.sweep.template_name, tag),
+        directory=directories.sibling(model.directory, model.sweep.template_name, tag),
         **{"traits": model.traits, **fields},
     )
 

@@ -1,4 +1,4 @@
-"""Follows a run's job through the collector's data, and asks Slurm only as a last resort."""
+"""This module follows a run's job in the collector's data, and asks Slurm only as a last resort."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""Fills a sweep's form from an earlier sweep."""
+"""This module fills a sweep's form from an earlier sweep."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Keeps what was typed in a sweep's form under an address, since no browser may store the page."""
+"""A draft keeps what was typed in a sweep's form at an address, since no browser may store it."""
 
 import re
 import secrets

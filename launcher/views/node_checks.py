@@ -1,4 +1,4 @@
-"""Shows the form for a node check, and adds its report to the sweep's page."""
+"""This module shows the form for a node check, and adds its report to the sweep's page."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Turns the files sent with a form into text or an Upload at once, so that none is lost."""
+"""The files sent with a form become text or an Upload at once, so that none is lost."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,1 +1,1 @@
-"""The pages on which a person manages their own profile."""
+"""On these pages a person manages their own profile."""

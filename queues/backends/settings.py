@@ -1,4 +1,4 @@
-"""Describes how a configured cluster is reached, and builds its backend. It imports no Django."""
+"""This module describes how a cluster is reached and builds its backend, without Django."""
 
 import contextlib
 import re

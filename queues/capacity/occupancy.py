@@ -19,7 +19,7 @@ from queues.snapshot.tables import Snapshot
 
 @dataclass(frozen=True, eq=False)
 class Occupancy:
-    """Its masks and other arrays cover all nodes of the snapshot, whether selected or not."""
+    """An occupancy's masks and arrays cover all nodes of the snapshot, selected or not."""
 
     access: Access
     snapshot: Snapshot  # It holds only what the viewer may see.

@@ -1,4 +1,4 @@
-"""Checks that a cluster's name still leads to the cluster whose history is stored under it.
+"""This module checks that a name still leads to the cluster whose history is stored under it.
 
 ClusterName decides if it differs. Many clusters share a default one, and a controller can move, so
 where the controller or the way to it has changed, its jobs and nodes decide.

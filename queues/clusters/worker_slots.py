@@ -1,4 +1,4 @@
-"""Limits each cluster's share of the action workers, so that a hung one cannot take them all."""
+"""Each cluster has a limited share of the action workers, so a hung one cannot take them all."""
 
 from contextlib import AbstractContextManager
 

@@ -1,4 +1,4 @@
-"""Keeps the records of an array together, so that each of its tasks is counted once.
+"""This module keeps the records of an array together, so that each of its tasks is counted once.
 
 Slurm's own records do not add up:
 

@@ -1,4 +1,4 @@
-"""Runs one collection of one cluster."""
+"""This module runs one collection of one cluster."""
 
 import logging
 import time

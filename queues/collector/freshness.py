@@ -1,4 +1,4 @@
-"""Works out how old a cluster's stored state is, and which warnings a page should show."""
+"""This module works out how old a cluster's stored state is, and which warnings a page shows."""
 
 from collections import defaultdict
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Reads ended jobs from accounting: forwards to the present first, then back into the past."""
+"""This module reads ended jobs from accounting: up to the present first, then into the past."""
 
 import time
 from collections.abc import Sequence

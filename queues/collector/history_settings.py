@@ -1,4 +1,4 @@
-"""Defines settings.HISTORY, which says how much of the past is kept. It imports no Django."""
+"""This module defines settings.HISTORY, which says how much is kept. It imports no Django."""
 
 from dataclasses import dataclass
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Tracks which periods have been read from accounting, and chooses the next to ask for."""
+"""This module tracks which periods have been read from accounting, and chooses the next."""
 
 from datetime import datetime, timedelta
 

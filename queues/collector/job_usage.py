@@ -1,4 +1,4 @@
-"""Stores the CPU time and memory that accounting measured for ended jobs."""
+"""This module stores the CPU time and memory that accounting measured for ended jobs."""
 
 from collections.abc import Sequence
 from datetime import timedelta

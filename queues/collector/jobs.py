@@ -1,4 +1,4 @@
-"""Stores the jobs in the queue, and their placements on nodes."""
+"""This module stores the jobs in the queue, and their placements on nodes."""
 
 import secrets
 from collections import Counter

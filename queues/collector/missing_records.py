@@ -1,4 +1,4 @@
-"""Asks a second time before believing that a record has gone from Slurm's answer.
+"""This module asks a second time before believing that a record has gone from Slurm's answer.
 
 A site's wrapper can hide that Slurm's client was killed, and a list that ends at the end of a
 record looks whole.

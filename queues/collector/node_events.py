@@ -1,4 +1,4 @@
-"""Records when nodes go out of service and come back."""
+"""This module records when nodes go out of service and come back."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Works out what PrivateData hides from the user that a cluster is read as."""
+"""This module works out what PrivateData hides from the user that a cluster is read as."""
 
 from collections.abc import Callable
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Decides which of a cluster's history is kept, and deletes the rest."""
+"""This module decides which of a cluster's history is kept, and deletes the rest."""
 
 from datetime import datetime, timedelta
 

@@ -1,4 +1,4 @@
-"""Gives a stored cluster another name, with all its history."""
+"""This module gives a stored cluster another name, with all its history."""
 
 from django.conf import settings
 from django.db import transaction

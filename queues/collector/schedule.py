@@ -1,4 +1,4 @@
-"""Decides when each source is next read."""
+"""This module decides when each source is next read."""
 
 from datetime import datetime, timedelta
 

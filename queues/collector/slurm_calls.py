@@ -1,4 +1,4 @@
-"""Stores the last hour's calls to Slurm, for the health page and the metrics."""
+"""This module stores the last hour's calls to Slurm, for the health page and the metrics."""
 
 from datetime import timedelta
 

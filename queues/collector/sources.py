@@ -1,4 +1,4 @@
-"""Declares what is read from a cluster, and how often.
+"""This module declares what is read from a cluster, and how often.
 
 Each reader talks to the backend and returns the writing still to do, so that the database is
 never locked while Slurm is slow.

@@ -1,4 +1,4 @@
-"""Keeps the time by which history ages.
+"""This module keeps the time by which history ages.
 
 A clock that has jumped ahead looks the same as a machine that was switched off for as long, and
 Slurm may share that clock. So the trusted time moves on only as fast as collections see time pass.

@@ -1,4 +1,4 @@
-"""Checks that the Unix users whom people are linked to exist, and stores their groups."""
+"""This module checks that people's linked Unix users exist, and stores their groups."""
 
 from collections.abc import Sequence
 

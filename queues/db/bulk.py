@@ -1,4 +1,4 @@
-"""Writes many rows at once. The ORM takes ten times as long to build its statements."""
+"""This module writes many rows at once. The ORM takes ten times as long to build its statements."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence

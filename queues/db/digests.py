@@ -1,4 +1,4 @@
-"""Hashes a value to a 64-bit integer. Digests are stored, so the hash must never change."""
+"""A digest is a value's 64-bit hash. Digests are stored, so the hash must never change."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""Turns times into numbers in SQL. On SQLite, Django's arithmetic on times runs in Python."""
+"""This module turns times into numbers in SQL. On SQLite, Django would compute them in Python."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Makes a table match a backend's records, writing only the rows that have changed."""
+"""This module makes a table match a backend's records, writing only the rows that have changed."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter

@@ -1,4 +1,4 @@
-"""Reads one state of the database, however many queries that takes."""
+"""This module reads one state of the database, however many queries that takes."""
 
 import contextlib
 from collections.abc import Iterator

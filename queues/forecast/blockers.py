@@ -1,4 +1,4 @@
-"""Decides whether a request could run in a partition if the cluster were empty.
+"""This module decides whether a request could run in a partition if the cluster were empty.
 
 Fit, why, the marking of stuck jobs and the launcher all use these rules.
 """

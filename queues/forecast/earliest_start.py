@@ -1,4 +1,4 @@
-"""Searches for the earliest time at which a request fits, and for the nodes that it then gets."""
+"""This module finds the earliest time at which a request fits, and the nodes that it then gets."""
 
 import heapq
 import itertools

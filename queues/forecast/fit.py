@@ -1,4 +1,4 @@
-"""Tries a request in every partition, account and QOS that a user has, and ranks the results."""
+"""Fit tries a request in each of a user's partitions, accounts and QOS, and ranks the results."""
 
 import bisect
 import re

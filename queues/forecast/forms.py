@@ -1,4 +1,4 @@
-"""Reads a request as a person gives it, on the page or at the command line."""
+"""This module reads a request as a person gives it, on the page or at the command line."""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Finds the holds, begin times, dependencies and array throttles that keep a job from competing."""
+"""Holds, begin times, dependencies and array throttles keep a job from competing for nodes."""
 
 import re
 from collections.abc import Callable, Iterator

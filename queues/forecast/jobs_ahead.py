@@ -1,4 +1,4 @@
-"""Works out which nodes are kept from a job by reservations and by the waiting jobs ahead of it."""
+"""This module finds the nodes that reservations and the waiting jobs ahead keep from a job."""
 
 import itertools
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Groups and filters a snapshot's nodes by their columns, and describes single nodes on demand."""
+"""This module groups and filters a snapshot's nodes, and describes single nodes on demand."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Works out what is free on each node at any time, if every running job takes its whole limit."""
+"""A timeline says what is free on each node at any time, if jobs run to their time limits."""
 
 import bisect
 from dataclasses import dataclass

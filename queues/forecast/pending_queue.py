@@ -1,4 +1,4 @@
-"""Selects among the waiting jobs that compete for nodes, which can be far too many to load."""
+"""This module selects among the jobs that compete for nodes, which can be too many to load."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -16,7 +16,7 @@ _RESERVED = 1 << 20  # a job in a reservation goes before the highest partition 
 
 
 class PendingQueue:
-    """Its columns hold the competing jobs, the highest priority first."""
+    """The queue holds the jobs that compete for nodes in columns, the highest priority first."""
 
     def __init__(self, jobs: Jobs, tiers: Mapping[str, int]) -> None:
         is_untried, is_planned = jobs.reason.isin(_UNTRIED), ~jobs.planned_nodes.isin([""])

@@ -1,4 +1,4 @@
-"""Splits a job's priority into factors, as Slurm's multifactor plugin weighs them."""
+"""This module splits a job's priority into factors, as Slurm's multifactor plugin weighs them."""
 
 from queues.forecast.candidates import Candidate
 from queues.forecast.pending_queue import QueuedJobs

@@ -1,4 +1,4 @@
-"""Finds the limits and licences that have no room for a job now, who fills them and until when."""
+"""This module finds the limits and licences with no room for a job, who fills them and how long."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -71,7 +71,7 @@ class _NodeUsage(_Usage):
         return len(set().union(*map(self._hosts.__getitem__, which.tolist())))
 
 
-def full(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
+def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
     """Yields the limits and licences that have no room for this demand on these nodes."""
     for quota in candidate.quotas:
         name, amount = quota.limit.name, demand.charged_to(quota)

@@ -1,4 +1,4 @@
-"""Puts Slurm's reason codes into plain words."""
+"""This module puts Slurm's reason codes into plain words."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Works out what a request takes of a node in a partition, after Slurm's defaults and rounding."""
+"""This module works out what a request takes of a node, after Slurm's defaults and rounding."""
 
 import bisect
 import math

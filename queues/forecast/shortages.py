@@ -1,4 +1,4 @@
-"""Says in words which resource the nodes are short of."""
+"""This module says in words which resource the nodes are short of."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Estimates when a candidate would start, and lists all that stands in its way until then."""
+"""This module estimates when a candidate would start, and lists all that stands in its way."""
 
 import bisect
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ class StartEstimator:
         obstacles = list(self._own_reservation())
         opens = max([self._now, *(one.until for one in obstacles)])
         likely = self._with_reservations.earliest(opens).allocation or self._first_choice
-        obstacles += quotas.full(candidate, candidate.demand(likely), [n.name for n in likely])
+        obstacles += quotas.reached(candidate, candidate.demand(likely), [n.name for n in likely])
         begin = max([self._now, after, *(one.until for one in obstacles)])
         # If that is not known, what would stand in the way today is still worth saying.
         start = self._with_queue.earliest(opens if begin == UNKNOWN else begin)

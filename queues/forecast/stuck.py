@@ -1,4 +1,4 @@
-"""Marks the waiting jobs that cannot start as things stand, so that lists need not work it out."""
+"""This module marks the jobs that cannot start as things stand, so lists need not work it out."""
 
 import time
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Finds changes to a waiting job that would let it start, or start sooner."""
+"""This module finds changes to a waiting job that would let it start, or start sooner."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Measures how long similar jobs have waited lately."""
+"""This module measures how long similar jobs have waited lately."""
 
 import statistics
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Waits:
     high_s: float | None = None
 
 
-def like(job: Job, jobs: QuerySet[Job]) -> Waits:
+def of_similar(job: Job, jobs: QuerySet[Job]) -> Waits:
     """Looks at jobs in its partition, with its GPU model and half to twice its size and time.
 
     An array counts once, and a wait begins when no hold or dependency is left.

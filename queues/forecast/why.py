@@ -1,4 +1,4 @@
-"""Explains why a job waits. Slurm's reason leads, with numbers and later obstacles added."""
+"""This module explains why a job waits. It adds numbers and later obstacles to Slurm's reason."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -8,7 +8,7 @@ from queues.models.clusters import Cluster
 
 
 class NodeCheckSummary(models.Model):
-    """Holds what the node pages need of a node check: its name, and who may see it."""
+    """A summary holds what node pages need of a node check: its name, and who may see it."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="node_checks")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="node_checks")

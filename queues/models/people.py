@@ -11,7 +11,7 @@ from queues.models.fields import NamesField
 
 
 class Role(models.TextChoices):
-    """Coordinators are not here: Slurm says who they are."""
+    """Coordinator is no role, since Slurm says who coordinates an account."""
 
     USER = "user"
     SUPPORT = "support"

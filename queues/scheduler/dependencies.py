@@ -1,4 +1,4 @@
-"""Parses a job's dependencies, such as `afterok:12(unfulfilled),after:13_*+10(failed)`."""
+"""This module parses dependencies, such as `afterok:12(unfulfilled),after:13_*+10(failed)`."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Evaluates expressions of node features, as given to --constraint."""
+"""This module evaluates expressions of node features, as given to --constraint."""
 
 import re
 from collections.abc import Callable, Collection

@@ -1,4 +1,4 @@
-"""Parses generic resources as people write them for sbatch: `name[:type][:count]`."""
+"""This module parses generic resources as people write them for sbatch: `name[:type][:count]`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Expands and compresses hostlists such as `gpu[01-04,07],login`, in Slurm's order and padding."""
+"""This module expands and compresses hostlists such as `gpu[01-04,07],login`, as Slurm does."""
 
 import itertools
 import math

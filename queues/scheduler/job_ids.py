@@ -1,4 +1,4 @@
-"""Parses and writes job ids such as `12`, `12_3`, `12_[4-9%2]`, `12+1` and `12.batch`."""
+"""This module parses and writes job ids such as `12`, `12_3`, `12_[4-9%2]`, `12+1`, `12.batch`."""
 
 import itertools
 import re

@@ -1,4 +1,4 @@
-"""Finds a batch job's output file by filling in sbatch's patterns as slurmstepd does."""
+"""This module finds a job's output file by filling in sbatch's patterns as slurmstepd does."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""Parses the numbers, sizes, durations and lists that Slurm prints and that people type for it.
+"""This module parses the numbers, sizes, durations and lists that Slurm prints and people type.
 
 Each function raises ValueError on nonsense, and each result fits its column in the database.
 """

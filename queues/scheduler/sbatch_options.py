@@ -1,4 +1,4 @@
-"""Reads sbatch's options from a pasted command or script, and writes them for copying."""
+"""This module reads sbatch's options from a pasted command or script, and writes them to copy."""
 
 import itertools
 import math

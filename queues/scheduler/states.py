@@ -1,4 +1,4 @@
-"""Groups the states of jobs and nodes by what they mean for resources."""
+"""This module groups the states of jobs and nodes by what they mean for resources."""
 
 from dataclasses import dataclass
 

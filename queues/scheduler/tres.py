@@ -1,4 +1,4 @@
-"""Parses trackable resources, such as `cpu=4,mem=1.50G,gres/gpu=2,gres/gpu:a100=2`."""
+"""This module parses trackable resources, such as `cpu=4,mem=1.50G,gres/gpu=2,gres/gpu:a100=2`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Builds a snapshot from the database, reading only the rows that changed since an earlier one."""
+"""This module builds a snapshot, reading only the rows that changed since an earlier one."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields

@@ -1,4 +1,4 @@
-"""Keeps snapshots in files, which the processes of one machine map into memory and so share.
+"""Snapshots are kept in files, which the processes of one machine map into memory and share.
 
 A file is in NumPy's .npy format. It holds a single record: a checksum, and a field for each column.
 """

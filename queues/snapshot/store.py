@@ -1,4 +1,4 @@
-"""Publishes snapshots, and finds the one that belongs to a cluster's revision."""
+"""This module publishes snapshots, and finds the one that belongs to a cluster's revision."""
 
 import contextlib
 import logging

@@ -1,4 +1,4 @@
-"""The tables of a snapshot, and where their columns come from.
+"""This module defines the tables of a snapshot, and where their columns come from.
 
 A column is read from the model field of the same name, unless it is annotated with a Django
 expression, or with DERIVED if it is worked out from other columns. Times are seconds since 1970.
@@ -45,7 +45,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Nodes(Table):
-    """The nodes, in the natural order of their names."""
+    """This table lists the nodes in the natural order of their names."""
 
     id: Ints
     digest: Ints
@@ -91,7 +91,7 @@ class Nodes(Table):
 
 @dataclass(frozen=True, eq=False)
 class Gpus(Table):
-    """The GPUs of all nodes. A GPU's row is its node's `first_gpu` plus its index."""
+    """This table lists all GPUs. A GPU's row is its node's `first_gpu` plus its index."""
 
     node: Ints
     model: Text  # blank where Slurm names none
@@ -102,7 +102,7 @@ class Gpus(Table):
 
 @dataclass(frozen=True, eq=False)
 class Jobs(Table):
-    """The running and waiting jobs, the highest job id first."""
+    """This table lists the running and waiting jobs, the highest job id first."""
 
     id: Ints
     digest: Ints
@@ -159,7 +159,7 @@ class Jobs(Table):
 
 @dataclass(frozen=True, eq=False)
 class Placements(Table):
-    """What each running job holds of each of its nodes, in the order of the nodes."""
+    """A row says what a running job holds of one node. Rows are in the order of the nodes."""
 
     id: Ints
     digest: Annotated[Ints, F("job__placed")]
@@ -175,7 +175,7 @@ class Placements(Table):
 
 @dataclass(frozen=True, eq=False)
 class Holders(Table):
-    """The GPUs that placements name, in the order of the GPUs.
+    """This table lists the GPUs that placements name, in the order of the GPUs.
 
     The node decides whether a GPU is busy. These rows only say whose it is if so.
     """
@@ -188,7 +188,7 @@ class Holders(Table):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """One revision of a cluster's live state. All threads share it, so nothing may change it."""
+    """A snapshot is one revision of a cluster's live state. Threads share it, so it is constant."""
 
     revision: int
     nodes: Nodes

@@ -68,7 +68,7 @@ def _values(text):
 def _replies(text):
     """Those that no recording has."""
     for status in (0, 1):
-        receipt = must(sbatch.receipt, Reply(status, text.encode(), text))
+        receipt = must(sbatch.parse, Reply(status, text.encode(), text))
         assert (receipt.job_id or 0) < 2**63
     assert all(user.uid < 2**63 for user in must(users.parse, text, ["ines"]))
     must(users.parse_groups, text)

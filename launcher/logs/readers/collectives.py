@@ -1,4 +1,4 @@
-"""Computes the figures that nccl-tests and the PyTorch collectives script have in common."""
+"""This module computes the figures that nccl-tests and the PyTorch collectives script share."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

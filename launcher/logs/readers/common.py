@@ -26,7 +26,7 @@ class TooManyResults(Exception):
 
 
 class ResultCounter:
-    """Counts what a reader keeps of a log. All other lines cost it no memory."""
+    """This class counts what a reader keeps of a log. All other lines cost it no memory."""
 
     def __init__(self) -> None:
         self._count = 0

@@ -1,4 +1,4 @@
-"""Reads fio's output, which is one JSON document from each node."""
+"""This module reads fio's output, which is one JSON document from each node."""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""Parses the jobs in fio's JSON documents, ignoring any text between the documents."""
+"""This module parses the jobs in fio's JSON documents, ignoring any text between the documents."""
 
 import json
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Tells fio's final reports from the interim ones that --status-interval adds.
+"""This module tells fio's final reports from the interim ones that --status-interval adds.
 
 Nothing marks a report as either, or says which node it is from, so the figures have to tell.
 """
@@ -12,7 +12,7 @@ ETA_UNKNOWN = 2**31 - 1  # what fio says in its first two seconds, even at its e
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Progress:
-    """Holds how far one process had come. A value that its fio does not print is 0."""
+    """This says how far one process had come. A value that its fio does not print is 0."""
 
     workload: Hashable = None
     written_ms: int = 0

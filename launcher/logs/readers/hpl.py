@@ -1,4 +1,4 @@
-"""Reads the output of HPL, alone or as a part of hpcc, and of NVIDIA's HPL-MxP."""
+"""This module reads the output of HPL, alone or as a part of hpcc, and of NVIDIA's HPL-MxP."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Reads the output of IOR 2.10 and later."""
+"""This module reads the output of IOR 2.10 and later."""
 
 import re
 from collections.abc import Iterator, Mapping

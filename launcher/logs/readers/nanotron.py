@@ -29,7 +29,7 @@ _Step = dict[str, float]
 
 
 class _Attempt:
-    """Holds the steps of a log's last attempt, on disk since there may be millions."""
+    """The steps of a log's last attempt are kept on disk, since there may be millions."""
 
     def __init__(self) -> None:
         columns = ", ".join(_COLUMNS)

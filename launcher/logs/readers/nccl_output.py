@@ -1,4 +1,4 @@
-"""Parses the tables that nccl-tests prints, whose columns depend on its version."""
+"""This module parses the tables that nccl-tests prints, whose columns depend on its version."""
 
 import re
 from dataclasses import dataclass, field

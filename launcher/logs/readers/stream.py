@@ -1,4 +1,4 @@
-"""Reads the output of STREAM, run once per node, and of its CUDA version, run once per GPU."""
+"""This module reads STREAM, run once per node, and its CUDA version, run once per GPU."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,7 @@ _CACHE_MULTIPLE = 4
 
 @dataclass(slots=True)
 class _Output:
-    """Collects the values of all nodes together, so that unlabelled lines may interleave."""
+    """The values of all nodes are collected together, so that unlabelled lines may interleave."""
 
     rates: dict[str, list[float]] = field(default_factory=lambda: {k: [] for k in _KERNELS})
     settings: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))

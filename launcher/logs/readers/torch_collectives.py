@@ -1,4 +1,4 @@
-"""Reads the PyTorch collectives script, whose rank 0 prints a tagged JSON line per event."""
+"""This module reads the PyTorch collectives script, whose rank 0 prints a JSON line per event."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Defines the demo's accounts, users and limits, and counts what they are using."""
+"""This module defines the demo's accounts, users and limits, and counts what they are using."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Decides whether a submission is a node check small enough to run on this machine."""
+"""This module decides whether a submission is a node check small enough to run on this machine."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Answers each call of the Backend protocol from the simulation."""
+"""This module answers each call of the Backend protocol from the simulation."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""Cancels, holds, releases and requeues the viewer's jobs."""
+"""This module cancels, holds, releases and requeues the viewer's jobs."""
 
 from queues.backends.demo import accounts, simulation
 from queues.backends.demo.world import Job, World

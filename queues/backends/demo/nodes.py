@@ -1,4 +1,4 @@
-"""Tracks what jobs hold on each node, and finds where another job would fit."""
+"""This module tracks what jobs hold on each node, and finds where another job would fit."""
 
 from collections import Counter
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Turns the simulation's nodes and jobs into a backend's records."""
+"""This module turns the simulation's nodes and jobs into a backend's records."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Runs one pass of a backfill scheduler: starts what can start, and says why the rest cannot."""
+"""This module runs one backfill pass: it starts what can start, and says why the rest cannot."""
 
 from collections import Counter
 from random import Random

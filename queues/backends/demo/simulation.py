@@ -1,4 +1,4 @@
-"""Moves the world forward in time."""
+"""This module moves the world forward in time."""
 
 import math
 from random import Random

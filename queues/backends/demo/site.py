@@ -1,4 +1,4 @@
-"""Defines the demo's nodes, partitions, outages and reservations."""
+"""This module defines the demo's nodes, partitions, outages and reservations."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""Keeps one world on disk for all the processes and threads that look at it."""
+"""This module keeps one world on disk for all the processes and threads that look at it."""
 
 import fcntl
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Defines the jobs that the demo's users run.
+"""This module defines the jobs that the demo's users run.
 
 Each pattern keeps a set number of jobs in the queue and replaces those that end. Demand therefore
 never drifts, and every kind of wait that the dashboard explains stays on show.

@@ -1,4 +1,4 @@
-"""Holds the state of the simulation, as it is stored. Times are seconds since the epoch."""
+"""This module holds the simulation's stored state. Times are seconds since the epoch."""
 
 from msgspec import Struct, field
 

@@ -1,4 +1,4 @@
-"""Records the calls that a backend makes to its cluster, for the health page and the metrics."""
+"""This module records a backend's calls to its cluster, for the health page and the metrics."""
 
 import contextlib
 import time

@@ -1,4 +1,4 @@
-"""Reads most records from slurmrestd, and uses Slurm's commands for the rest and for acting."""
+"""This backend reads most records from slurmrestd, and uses Slurm's commands for all else."""
 
 from collections.abc import Sequence
 from typing import Any

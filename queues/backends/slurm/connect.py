@@ -1,4 +1,4 @@
-"""Builds the backend of a Slurm cluster from its settings."""
+"""This module builds the backend of a Slurm cluster from its settings."""
 
 from collections.abc import Sequence
 from functools import lru_cache

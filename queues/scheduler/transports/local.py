@@ -1,4 +1,4 @@
-"""Runs commands on this machine."""
+"""This module runs commands on this machine."""
 
 import os
 from collections.abc import Mapping, Sequence

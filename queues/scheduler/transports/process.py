@@ -1,4 +1,4 @@
-"""Runs child processes that never outlive their time limit."""
+"""This module runs child processes that never outlive their time limit."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Makes a private folder for Unix sockets, and tests whether a socket is in use."""
+"""This module makes a private folder for Unix sockets, and tests whether a socket is in use."""
 
 import errno
 import os

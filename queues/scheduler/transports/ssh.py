@@ -1,4 +1,4 @@
-"""Runs commands on another machine, through the system's OpenSSH.
+"""This module runs commands on another machine, through the system's OpenSSH.
 
 The login shell, which may be csh or fish, is only asked to start /bin/sh. That reads the quoted
 command from stdin, and frames its output with a random mark, which tells it from banners and

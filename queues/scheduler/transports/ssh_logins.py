@@ -1,4 +1,4 @@
-"""Logs in as one of the cluster's users, with their own key or with a certificate."""
+"""This module logs in as one of the cluster's users, with their own key or with a certificate."""
 
 import contextlib
 import os

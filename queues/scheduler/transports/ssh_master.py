@@ -1,4 +1,4 @@
-"""Keeps one OpenSSH master connection for each destination, shared by all our processes."""
+"""All our processes share one OpenSSH master connection for each destination."""
 
 import contextlib
 import fcntl

@@ -1,1 +1,1 @@
-"""Computes the geometry of charts. Positions are percentages, so that a drawing fits any width."""
+"""This package lays out charts. Positions are percentages, so that a drawing fits any width."""

@@ -1,4 +1,4 @@
-"""Maps values and times to positions along an axis, and chooses its ticks."""
+"""This module maps values and times to positions along an axis, and chooses its ticks."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ class Tick:
 
 @dataclass(frozen=True, slots=True)
 class Scale:
-    """Maps values to positions from 0 to 100."""
+    """A scale maps values to positions from 0 to 100."""
 
     place: Callable[[Any], float]
     ticks: list[Tick]

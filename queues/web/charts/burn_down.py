@@ -1,4 +1,4 @@
-"""Charts how much of a budget is left over time, with a projection."""
+"""This module charts how much of a budget is left over time, with a projection."""
 
 from datetime import timedelta
 

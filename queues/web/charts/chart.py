@@ -1,4 +1,4 @@
-"""Defines the chart over time that templates/parts/chart.html draws."""
+"""This module defines the chart over time that templates/parts/chart.html draws."""
 
 from dataclasses import dataclass
 

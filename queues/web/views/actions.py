@@ -257,7 +257,7 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
 
 
 @page
-def answers(request: HttpRequest, batch: uuid.UUID) -> HttpResponse:
+def action_results(request: HttpRequest, batch: uuid.UUID) -> HttpResponse:
     if not (sent := list(_own_actions(request).filter(batch=batch))):
         raise Http404
     return _render_results(request, sent, _back(request))

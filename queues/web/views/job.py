@@ -146,7 +146,7 @@ def _waiting(view: ClusterView, job: Job) -> dict[str, Any]:
     return {
         "why": why,
         "suggestions": suggestions.of(why),
-        "waits": wait_times.like(job, view.jobs),
+        "waits": wait_times.of_similar(job, view.jobs),
         "batch": uuid.uuid4(),
         "id_for_scontrol": _id_for_scontrol(job),
     }

@@ -1,4 +1,4 @@
-"""The decorators and helpers that the views of all pages use."""
+"""This module holds the decorators and helpers that the views of all pages use."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Answers the poll of a page that is still current with a 204, without rendering it.
+"""This module answers the poll of a page that is still current with a 204, without rendering it.
 
 A page carries an ETag, which says whose page it is, which revisions it shows and when it was
 rendered. Its polls send that back. The header is not HTTP's own, since no page may be cached.

@@ -1,4 +1,4 @@
-"""Builds the requests to `/slurmdb`."""
+"""This module builds the requests to `/slurmdb`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime

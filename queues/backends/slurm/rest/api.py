@@ -1,4 +1,4 @@
-"""Sends requests to slurmrestd, in the newest version that both sides know."""
+"""This module sends requests to slurmrestd, in the newest version that both sides know."""
 
 import math
 import time

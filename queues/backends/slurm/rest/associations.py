@@ -1,4 +1,4 @@
-"""Parses associations and QOS.
+"""This module parses associations and QOS.
 
 `/slurmdb` has their limits. From v0.0.40, `/slurm/shares` adds fair share and what associations
 have spent. Nothing tells what counts against a limit at the moment.

@@ -1,4 +1,4 @@
-"""Answers the reading calls of the Backend protocol from slurmrestd, and refuses the others."""
+"""This backend answers the protocol's reading calls from slurmrestd, and refuses the others."""
 
 import contextlib
 from collections.abc import Callable, Container, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Reads the cluster's settings from `/slurm/conf` (v0.0.45), or else assumes the usual ones."""
+"""This module reads a cluster's settings from `/slurm/conf` (v0.0.45), or assumes usual ones."""
 
 from dataclasses import replace
 

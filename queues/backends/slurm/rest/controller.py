@@ -1,4 +1,4 @@
-"""Builds the requests to `/slurm`, and tells an outage from an empty list."""
+"""This module builds the requests to `/slurm`, and tells an outage from an empty list."""
 
 import contextlib
 

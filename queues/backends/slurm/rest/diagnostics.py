@@ -1,4 +1,4 @@
-"""Parses `/slurm/diag`."""
+"""This module parses `/slurm/diag`."""
 
 import json
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Reads single values in each form that API versions give them. Nonsense raises ValueError."""
+"""This module reads single values in each API version's form. Nonsense raises ValueError."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Parses the jobs in `/slurmdb/jobs` that have ended."""
+"""This module parses the jobs in `/slurmdb/jobs` that have ended."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Sends one GET, bounded in size and in time.
+"""This module sends one GET, bounded in size and in time.
 
 It uses httpx's bare transport, which knows no redirects, proxies or cookies, so the token goes
 only where the configuration says.

@@ -1,4 +1,4 @@
-"""Parses the fields that queued and past jobs share: ids, states, priorities and exit codes."""
+"""This module parses the ids, states, priorities and exit codes of both queued and past jobs."""
 
 import re
 from typing import Any

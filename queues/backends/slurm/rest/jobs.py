@@ -1,4 +1,4 @@
-"""Parses `/slurm/jobs`."""
+"""This module parses `/slurm/jobs`."""
 
 from datetime import datetime
 from typing import Any

@@ -1,4 +1,4 @@
-"""Parses one item of `/slurm/nodes`."""
+"""This module parses one item of `/slurm/nodes`."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json

@@ -1,4 +1,4 @@
-"""Parses one item of `/slurm/partitions`. v0.0.38 has flat names; later versions nest them."""
+"""This module parses an item of `/slurm/partitions`. Versions after v0.0.38 nest its names."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json

@@ -1,4 +1,4 @@
-"""Works out where a job runs, from its record in `/slurm/jobs`."""
+"""This module works out where a job runs, from its record in `/slurm/jobs`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

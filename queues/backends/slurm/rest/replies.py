@@ -1,4 +1,4 @@
-"""Decodes slurmrestd's replies and their errors. An error can come with any HTTP status."""
+"""This module decodes slurmrestd's replies. An error can come with any HTTP status."""
 
 import json
 from collections.abc import Iterator

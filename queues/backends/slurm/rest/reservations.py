@@ -1,4 +1,4 @@
-"""Parses one item of `/slurm/reservations`."""
+"""This module parses one item of `/slurm/reservations`."""
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json

@@ -1,4 +1,4 @@
-"""Parses the steps in `/slurmdb/jobs`, and what they used."""
+"""This module parses the steps in `/slurmdb/jobs`, and what they used."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime

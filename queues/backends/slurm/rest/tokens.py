@@ -1,4 +1,4 @@
-"""Reads the JWT from its file for each request, so that a new one takes effect at once."""
+"""The JWT is read from its file for each request, so that a new one takes effect at once."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Builds the `scancel` and `scontrol` commands that change a job or a node."""
+"""This module builds the `scancel` and `scontrol` commands that change a job or a node."""
 
 from queues.scheduler import job_ids
 from queues.scheduler.backend import BackendError, Denied

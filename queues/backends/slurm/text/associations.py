@@ -1,4 +1,4 @@
-"""Parses associations and QOS.
+"""This module parses associations and QOS.
 
 `scontrol show assoc_mgr` has each limit with its use, as the scheduler sees it. It lacks who may
 use which QOS, a QOS's flags, and its limits per user and account until somebody uses them; those

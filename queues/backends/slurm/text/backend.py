@@ -1,4 +1,4 @@
-"""Answers each call of the Backend protocol by running Slurm's commands."""
+"""This module answers each call of the Backend protocol by running Slurm's commands."""
 
 import random
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -151,7 +151,9 @@ class TextBackend(Backend):
         found = {}
         if FEW_JOBS < len(jobs) <= self._queue_length * BY_ID_SHARE and not self._limits_calls:
             # It fails if one of them has just left the queue, and tells of the others all the same.
-            reply = self._runner.run(placements.COMMAND, marked, stdin=placements.questions(jobs))
+            reply = self._runner.run(
+                placements.COMMAND, marked, stdin=placements.show_commands(jobs)
+            )
             found = placements.parse_all(reply.output, mark, jobs)
         elif len(jobs) > FEW_JOBS:
             found = placements.parse_all(
@@ -242,7 +244,7 @@ class TextBackend(Backend):
             )
         except Interrupted as error:
             return SubmitResult(outcome=Outcome.UNKNOWN, message=str(error))
-        return sbatch.receipt(reply)
+        return sbatch.parse(reply)
 
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
         if queued := _all_readable(self.jobs((), "--me", f"--name={name}")):

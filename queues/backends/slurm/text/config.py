@@ -1,4 +1,4 @@
-"""Parses `scontrol show config`, and asks the cluster for our Unix user and for its time."""
+"""This module parses `scontrol show config`, and asks a cluster for our Unix user and its time."""
 
 import re
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""Parses `sdiag`."""
+"""This module parses `sdiag`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Reads part of a file, at a cost that does not depend on the file's size.
+"""This module reads part of a file, at a cost that does not depend on the file's size.
 
 Only `stat` and `tail` touch the file, so they are all that a sudo rule has to allow.
 """

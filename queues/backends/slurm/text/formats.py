@@ -1,4 +1,4 @@
-"""Splits the two formats of Slurm's text: delimited rows, and blocks of Key=Value."""
+"""This module splits the two formats of Slurm's text: delimited rows, and blocks of Key=Value."""
 
 import re
 import secrets

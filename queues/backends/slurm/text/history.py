@@ -1,4 +1,4 @@
-"""Parses `sacct`'s records of jobs, and builds the options that select them."""
+"""This module parses `sacct`'s records of jobs, and builds the options that select them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

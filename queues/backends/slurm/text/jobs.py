@@ -1,4 +1,4 @@
-"""Parses `squeue`."""
+"""This module parses `squeue`."""
 
 from collections.abc import Container, Mapping
 from hashlib import blake2b

@@ -1,4 +1,4 @@
-"""Parses `scontrol show licenses`."""
+"""This module parses `scontrol show licenses`."""
 
 from queues.backends.slurm.text import formats
 from queues.backends.slurm.values.numbers import is_count

@@ -1,4 +1,4 @@
-"""Parses `scontrol show nodes`."""
+"""This module parses `scontrol show nodes`."""
 
 import re
 

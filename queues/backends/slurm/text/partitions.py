@@ -1,4 +1,4 @@
-"""Parses `scontrol show partitions`."""
+"""This module parses `scontrol show partitions`."""
 
 from queues.backends.slurm.text import formats
 from queues.backends.slurm.values import numbers, slurm_conf

@@ -1,4 +1,4 @@
-"""Parses `scontrol --details show jobs`, the only source of what a job holds on each node.
+"""This module parses `scontrol --details show jobs`, which alone says what jobs hold per node.
 
 It has no delimiter, and a job's name, comment or directory can imitate any part of it. But it
 prints times in a format of our choosing, so a random mark in that format shows where each real
@@ -34,7 +34,7 @@ def command(job: AllocationRecord | None = None) -> list[str]:
     return [*COMMAND, "show", *which]
 
 
-def questions(jobs: Sequence[AllocationRecord]) -> str:
+def show_commands(jobs: Sequence[AllocationRecord]) -> str:
     """Returns commands for scontrol's standard input. One about an array lists all its tasks."""
     ids = {job_ids.parse(job.display_id).job_id for job in jobs}
     return "".join(f"show job {job_id}\n" for job_id in sorted(ids))

@@ -1,4 +1,4 @@
-"""Works out what a pending job asks for, as far as squeue tells it."""
+"""This module works out what a pending job asks for, as far as squeue tells it."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Parses `scontrol show reservations`."""
+"""This module parses `scontrol show reservations`."""
 
 import re
 

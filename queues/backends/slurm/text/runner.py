@@ -1,4 +1,4 @@
-"""Runs a command as one user, and turns its failure into the right exception."""
+"""This module runs a command as one user, and turns its failure into the right exception."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence

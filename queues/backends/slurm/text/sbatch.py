@@ -1,4 +1,4 @@
-"""Decides from sbatch's answer whether a job now exists."""
+"""This module decides from sbatch's answer whether a job now exists."""
 
 import re
 
@@ -17,7 +17,7 @@ _FOR_THE_MOMENT = re.compile(
 )
 
 
-def receipt(reply: Reply) -> SubmitResult:
+def parse(reply: Reply) -> SubmitResult:
     message = reply.stderr.strip()
     if ids := _ID.findall(reply.stdout):
         bare_id, bare_cluster, job_id, cluster = ids[-1]

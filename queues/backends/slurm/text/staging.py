@@ -1,4 +1,4 @@
-"""Copies files into a job's directory. It uses only `tar`, so a sudo rule need allow no more."""
+"""Only `tar` copies files into a job's directory, so a sudo rule need allow no more."""
 
 import base64
 import io

@@ -1,4 +1,4 @@
-"""Parses `sacct`'s records of jobs' steps, and of what they used."""
+"""This module parses `sacct`'s records of jobs' steps, and of what they used."""
 
 import re
 from collections.abc import Iterable

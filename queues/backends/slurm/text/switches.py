@@ -1,4 +1,4 @@
-"""Parses `scontrol show topology`."""
+"""This module parses `scontrol show topology`."""
 
 from queues.backends.slurm.text import formats
 from queues.scheduler import hostlist

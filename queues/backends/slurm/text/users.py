@@ -1,4 +1,4 @@
-"""Looks up Unix users in the name service of the machine that Slurm's commands run on."""
+"""This module looks up Unix users in the name service of the machine that runs Slurm's commands."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Works out each of a node's GPUs from its Gres and GresUsed."""
+"""This module works out each of a node's GPUs from its Gres and GresUsed."""
 
 from collections.abc import Sequence
 from dataclasses import replace

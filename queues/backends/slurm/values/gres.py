@@ -1,4 +1,4 @@
-"""Parses generic resources as Slurm prints them, with their device indices and shares."""
+"""This module parses generic resources as Slurm prints them, with device indices and shares."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Works out what a job asks for, from the figures that the controller keeps of it."""
+"""This module works out what a job asks for, from the figures that the controller keeps of it."""
 
 from collections.abc import Mapping
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""Finds the accounts above an account."""
+"""This module finds the accounts above an account."""
 
 from collections.abc import Mapping
 

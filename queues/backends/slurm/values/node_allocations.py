@@ -1,4 +1,4 @@
-"""Builds the record of what a job holds on each of its nodes."""
+"""This module builds the record of what a job holds on each of its nodes."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Parses the counters, limits, times and exit codes that Slurm prints."""
+"""This module parses the counters, limits, times and exit codes that Slurm prints."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""Parses the states of nodes and jobs as Slurm's commands and slurmrestd spell them."""
+"""This module parses the states of nodes and jobs as Slurm's commands and slurmrestd spell them."""
 
 import re
 from collections.abc import Sequence

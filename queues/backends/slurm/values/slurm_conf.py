@@ -1,4 +1,4 @@
-"""Reads settings by their names in slurm.conf. Partitions and the cluster share many of them."""
+"""This module reads settings by their slurm.conf names. Partitions and the cluster share many."""
 
 import re
 from collections.abc import Mapping

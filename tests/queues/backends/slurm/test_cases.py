@@ -57,7 +57,7 @@ def read_array(text):
 
 
 def read_sbatch_reply(given):
-    receipt = sbatch.receipt(Reply(given["rc"], given["stdout"].encode(), given["stderr"]))
+    receipt = sbatch.parse(Reply(given["rc"], given["stdout"].encode(), given["stderr"]))
     return {"outcome": receipt.outcome, "job_id": receipt.job_id, "cluster": receipt.cluster}
 
 

@@ -97,7 +97,7 @@ def test_endless_digits_are_no_number():
     assert licenses.parse(f"LicenseName=a Total={ENDLESS} Free=1\n") == []
     assert users.parse(f"ines:x:{ENDLESS}:1::/home:/bin/sh:ml", ["ines"]) == []
     assert dependencies.parse(f"after:1+{ENDLESS}")[0].job_id is None
-    assert sbatch.receipt(Reply(0, f"12\n{ENDLESS}\n".encode(), "")).job_id == 12
+    assert sbatch.parse(Reply(0, f"12\n{ENDLESS}\n".encode(), "")).job_id == 12
     assert "Server threads" in dict(
         changed("sdiag", r"count: +\d+", f"count: {ENDLESS}").diagnostics().figures
     )

@@ -56,7 +56,7 @@ class NarrowAccounting:
     ],
 )
 def test_a_job_may_exist_if_the_answer_could_not_be_read(said):
-    assert sbatch.receipt(Reply(1, b"", said)).outcome == Outcome.UNKNOWN
+    assert sbatch.parse(Reply(1, b"", said)).outcome == Outcome.UNKNOWN
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_job_may_exist_if_the_answer_could_not_be_read(said):
     ],
 )
 def test_a_busy_controller_has_not_refused_the_job_for_good(said, may_pass_later):
-    receipt = sbatch.receipt(Reply(1, b"", said))
+    receipt = sbatch.parse(Reply(1, b"", said))
     assert (receipt.outcome, receipt.may_pass_later) == (Outcome.REJECTED, may_pass_later)
 
 
