@@ -36,7 +36,8 @@ class Supervisor:
         self, children: Sequence[Child], environ: Mapping[str, str], say: Callable[[str], None]
     ) -> None:
         self._children = children
-        self._environ = environ
+        # glibc would give each thread a heap of its own, which keeps what that thread has freed.
+        self._environ = {"MALLOC_ARENA_MAX": "2", **environ}
         self._say = say
 
     def keep_running(self) -> None:
