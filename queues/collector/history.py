@@ -90,6 +90,11 @@ def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
             if left is None and (job := ended.pop((job_id, submitted_at), None)):
                 queued.append(job)
     arrays.name_cancelled_tasks(cluster, queued)
+    # The queue goes on showing a resized job as one, while accounting adds a record for the rest.
+    # Unless the first part is asked for until it can be stored, the rest would count twice.
+    for job in (job for job in queued if job.state == states.WAS_RESIZED):
+        first_part = cluster.jobs.filter(job_id=job.job_id, submitted_at=job.submitted_at)
+        first_part.update(recall_at=timezone.now())
     # Older versions of slurmrestd lose the exit code, which the queue may have told.
     no_exit_code = {key for key, job in ended.items() if job.nodelist and job.exit_code is None}
     _write(cluster, [job for key, job in ended.items() if key not in no_exit_code], _KEPT)

@@ -179,3 +179,29 @@ def test_asking_for_everyone_or_for_more_reads_what_is_missing(slurm, stored, se
     settings.HISTORY = HistorySettings(everyone=True, backfill=timedelta(days=90))
     assert stored("user") == ["carol", "bob"]
     assert timezone.now() - HistoryCoverage.objects.get().since >= timedelta(days=90)
+
+
+def test_a_job_that_was_resized_long_before_its_end_counts_once(slurm, stored, collect, wait):
+    job = slurm.add_job(state="RUNNING", started_at=now(), nodelist="n[1-2]", node_count=2)
+    collect()
+    wait(hours=1)
+    at = timezone.now()
+    first_part = replace(job, state=states.WAS_RESIZED, ended_at=at, ran_s=3600)
+    rest = replace(job, node_count=1, submitted_at=at, started_at=at)
+    slurm.forgotten.append(first_part)
+    slurm._ended = lambda: slurm.forgotten  # Accounting has no record of the job as a whole.
+    slurm.all_jobs[job.job_id] = job = replace(job, nodelist="n1", node_count=1)
+    for _ in range(6):
+        collect()
+        wait(minutes=10)
+    ending = {"state": "COMPLETED", "ended_at": timezone.now()}
+    slurm.forgotten.append(replace(rest, ran_s=3600, **ending))
+    slurm.all_jobs[job.job_id] = replace(job, ran_s=7200, **ending)
+    collect()
+    del slurm.all_jobs[job.job_id]
+    wait(minutes=5)
+    collect()
+    assert stored("state", "node_count", "ran_s") == [
+        (states.WAS_RESIZED, 2, 3600),
+        ("COMPLETED", 1, 3600),
+    ]
