@@ -18,7 +18,7 @@ from queues.models import Cluster, Job
 from tests.support.lab import TOOL
 
 TIMED = ("jobs", "nodes", "placements")
-_FLOOR = ("squeue-fields", "scontrol-jobs", "scontrol-nodes")
+_PRINTING = ("squeue-fields", "scontrol-jobs", "scontrol-nodes")
 
 
 class BigLab:
@@ -31,8 +31,8 @@ class BigLab:
     def tool(self, verb, *arguments):
         return subprocess.check_output([TOOL, verb, self.name, *arguments], text=True)
 
-    def floor_s(self):
-        rows = self.tool("measure", *_FLOOR).splitlines()[1:]
+    def printing_s(self):
+        rows = self.tool("measure", *_PRINTING).splitlines()[1:]
         return sum(float(row.split("\t")[2]) for row in rows)
 
     def open_partitions(self):
@@ -87,7 +87,7 @@ class BigLab:
 
 def measure(name, jobs):
     lab = BigLab(name, jobs)
-    floors = [lab.floor_s()]
+    printing_times = [lab.printing_s()]
     lab.collect(["settings", "partitions"])
     first_s = lab.collect(TIMED)
     lab.collect(schedule.due(lab.cluster))
@@ -98,18 +98,18 @@ def measure(name, jobs):
     priorities_s = lab.collect(TIMED)
     moved = len(lab.marks("priority") - before)
     assert moved > jobs / 2, f"only {moved} priorities changed"
-    floors += [lab.floor_s(), lab.floor_s()]
-    floor_s = statistics.median(floors)
+    printing_times += [lab.printing_s(), lab.printing_s()]
+    printing_s = statistics.median(printing_times)
 
-    def against_the_floor(seconds):
-        return f"{seconds / floor_s:.2f} x ({seconds:.1f} s)"
+    def against_slurm(seconds):
+        return f"{seconds / printing_s:.2f} x ({seconds:.1f} s)"
 
-    yield "The floor, the median of three", f"{floor_s:.1f} s"
-    yield "A steady cycle, the mean of ten", against_the_floor(statistics.mean(times))
+    yield "Slurm's own time to print, the median of three", f"{printing_s:.1f} s"
+    yield "A steady cycle, the mean of ten", against_slurm(statistics.mean(times))
     yield "Jobs changed in each, and started", f"{sum(changed) // 10:,}, {sum(started) // 10:,}"
     yield "The latest that GPU indices came", f"{max(late):.0f} s"
-    yield "The first cycle", against_the_floor(first_s)
-    yield "Every priority changed", f"{against_the_floor(priorities_s)}, {moved:,} jobs"
+    yield "The first cycle", against_slurm(first_s)
+    yield "Every priority changed", f"{against_slurm(priorities_s)}, {moved:,} jobs"
     yield "The collector's peak memory", f"{_peak_mib()} MiB"
 
 
