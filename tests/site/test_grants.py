@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from portal.models import Topic
 from queues.scheduler.records import UNLIMITED, LimitRecord
-from tests.site.test_notifications import inbox, mail, subscribe  # noqa: F401
 from tests.support.api import Api
 from tests.support.fake import now
+from tests.support.notifying import inbox, mail, subscribe  # noqa: F401
 
 PAGE = "/clusters/alpha/allocations/"
 

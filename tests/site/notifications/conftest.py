@@ -1,0 +1,1 @@
+from tests.support.notifying import chat, inbox, mail, subscribe  # noqa: F401
