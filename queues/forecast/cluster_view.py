@@ -12,10 +12,11 @@ from django.utils import timezone
 
 from queues.access import visibility
 from queues.access.permissions import Access
+from queues.cache import Cache
 from queues.forecast import node_table
 from queues.forecast.answer import UNKNOWN
 from queues.forecast.node_table import NodeInfo, NodePool, NodeTable
-from queues.forecast.node_timeline import Booking, Capacity, Timeline
+from queues.forecast.node_timeline import Booking, Capacity, Steps, Timeline
 from queues.forecast.pending_queue import PendingQueue
 from queues.limits.precedence import Limits
 from queues.models import Association, Job, Partition, Reservation
@@ -26,7 +27,7 @@ from queues.snapshot.tables import Snapshot
 Value = TypeVar("Value")
 
 _USERS_READ_SINGLY = 60
-_MANY_NODES = 1000
+_MAX_SHARED = 256
 _MAX_OCCURRENCES = 64  # of a repeating reservation
 
 
@@ -62,22 +63,35 @@ class ClusterView:
         value: Value = self._cache[key]
         return value
 
+    def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Computes a value once for all who see the whole snapshot. Never change the result.
+
+        The key must hold everything else that the value depends on.
+        """
+        return self.cached(key, lambda: self._shared_cache(key, compute))
+
+    @cached_property
+    def _shared_cache(self) -> Cache:
+        own = Cache(_MAX_SHARED)
+        return own if self.snapshot.restriction else self.snapshot.cached(ClusterView, lambda: own)
+
     @cached_property
     def snapshot(self) -> Snapshot:
         return visibility.visible_snapshot(self.access)
 
     @cached_property
     def nodes(self) -> NodeTable:
-        return NodeTable(self.snapshot.nodes)
+        return self.shared(NodeTable, lambda: NodeTable(self.snapshot.nodes))
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.snapshot, self.now)
+        return Timeline(self.shared(Steps, lambda: Steps(self.snapshot)), self.now)
 
     @cached_property
     def queue(self) -> PendingQueue:
         tiers = {name: partition.priority_tier for name, partition in self.partitions.items()}
-        return PendingQueue(self.snapshot.jobs, tiers)
+        key = PendingQueue, *tiers.items()
+        return self.shared(key, lambda: PendingQueue(self.snapshot.jobs, tiers))
 
     @cached_property
     def partitions(self) -> dict[str, Partition]:
@@ -144,12 +158,11 @@ class ClusterView:
                 rows = rows[self.snapshot.nodes.features.map(matches)[rows]]
             return NodePool(self.nodes, rows, self.unavailable)
 
-        return self.cached((NodePool, partition, constraint, exclude, within), select)
+        cached = self.cached if constraint or exclude or within else self.shared
+        return cached((NodePool, partition, constraint, exclude, within, self._maintained), select)
 
     def named(self, names: frozenset[str]) -> Mask:
-        """Marks these nodes. Only long lists, such as a partition's, are worth sharing."""
-        cached = self.snapshot.cached if len(names) > _MANY_NODES else self.cached
-        return cached(names, lambda: self.snapshot.nodes.name.isin(names))
+        return self.shared(names, lambda: self.snapshot.nodes.name.isin(names))
 
     def hides_nodes_of(self, partition: str) -> bool:
         """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down."""
@@ -160,10 +173,18 @@ class ClusterView:
     def unavailable(self) -> Mask:
         """Marks the nodes that are out of service, other than for a maintenance that will end."""
         is_out: Mask = self.snapshot.nodes.condition.map(node_table.is_out_of_service)
-        for name, one in self.reservations.items():
-            if one.is_maintenance and _is_booked(self.occurrences[name], self.now):
-                is_out &= ~self.named(one.node_names)
+        for names in self._maintained:
+            is_out &= ~self.named(names)
         return is_out
+
+    @cached_property
+    def _maintained(self) -> tuple[frozenset[str], ...]:
+        """Holds the nodes of each maintenance that is under way."""
+        return tuple(
+            one.node_names
+            for name, one in self.reservations.items()
+            if one.is_maintenance and _is_booked(self.occurrences[name], self.now)
+        )
 
     @cached_property
     def occurrences(self) -> dict[str, list[Booking]]:

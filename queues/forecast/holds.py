@@ -41,7 +41,7 @@ def _throttle(view: ClusterView, job: Job, most: int) -> Iterator[Obstacle]:
     jobs = view.snapshot.jobs
     running = np.flatnonzero(jobs.is_holding & (jobs.array_job_id == job.array_job_id))
     if 0 < most <= len(running):
-        times = ends_of(view.snapshot, running, view.now)
+        times = ends_of(jobs.deadline_s[running], view.now)
         decisive = np.lexsort((jobs.id[running], times))[-most]
         first, until = view.job(running.item(decisive)), times.item(decisive)
         text = f"Its array may run {most} at once, and runs {len(running)}."

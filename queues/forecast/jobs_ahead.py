@@ -53,10 +53,9 @@ def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
     # Simulated jobs borrow the viewer's rights, which count for only these two things.
     is_personal = any("MAGNETIC" in one.flags for one in view.reservations.values())
     is_personal |= bool(np.isnan(view.snapshot.jobs.time_limit_s[list(untried)]).any())
-    key = Plans, planned, untried
     context = view.cluster.revision, view.now // _PLANS_LAST_S, *view.reservations
-    shared_key = key, context, is_personal and view.access.identity
-    return view.cached(key, lambda: view.snapshot.cached(shared_key, work_out))
+    key = Plans, planned, untried, context, is_personal and view.access.identity
+    return view.shared(key, work_out)
 
 
 def unplanned(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:

@@ -72,15 +72,12 @@ class NodeTable:
         return len(self.columns)
 
     def __getitem__(self, row: int) -> NodeInfo:
-        if row not in self._described:
-            self._described[row] = NodeInfo(
-                row,
-                self.columns.name[row],
-                self._hardware[self.hardware_codes[row]],
-                self.columns.condition[row],
-                tuple(self._preference[row].tolist()),
-            )
-        return self._described[row]
+        if found := self._described.get(row):
+            return found
+        hardware = self._hardware[self.hardware_codes[row]]
+        name, state = self.columns.name[row], self.columns.condition[row]
+        node = NodeInfo(row, name, hardware, state, tuple(self._preference[row].tolist()))
+        return self._described.setdefault(row, node)  # another thread may have been quicker
 
     def with_hardware(self, test: Callable[[Hardware], object]) -> Mask:
         return np.array([bool(test(one)) for one in self._hardware], np.bool_)[self.hardware_codes]

@@ -31,7 +31,7 @@ class PendingQueue:
         by_rank[jobs.queue_rank] = np.arange(len(jobs))
         self.rows = rows = by_rank[competes[by_rank]]  # in the snapshot's jobs
 
-        self._jobs, self._ranks = jobs, -jobs.priority[rows]
+        self._jobs, self._ids, self._ranks = jobs, jobs.id[rows], -jobs.priority[rows]
         self._partition = Categorical(jobs.partition.codes[rows], jobs.partition.values)
         self._reservation = jobs.reservation.codes[rows]
         self.is_untried, self.is_planned = is_untried[rows], is_planned[rows]
@@ -58,7 +58,7 @@ class PendingQueue:
         return QueuedJobs(self, is_ahead & ~self.is_job(job) if job else is_ahead)
 
     def is_job(self, job: Job) -> Mask:
-        return np.equal(self._jobs.id[self.rows], job.pk)
+        return np.equal(self._ids, job.pk)
 
     def in_reservation(self, name: str) -> Mask:
         return np.equal(self._reservation, self._jobs.reservation.code(name))
@@ -83,7 +83,7 @@ class QueuedJobs:
 
     @property
     def tasks(self) -> int:
-        return int(self.queue.task_count.sum(where=self.mask))
+        return int(self.queue.task_count @ self.mask)
 
     def first(self, count: int | None = None) -> list[int]:
         """Returns rows of the snapshot's jobs, the highest priority first."""

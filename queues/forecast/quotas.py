@@ -17,7 +17,7 @@ from queues.models import Association, Job
 from queues.scheduler import hostlist, sbatch_options, states, tres
 from queues.scheduler.records import LimitRecord
 from queues.snapshot.columns import Floats, Ints, Mask
-from queues.snapshot.tables import Jobs, Snapshot
+from queues.snapshot.tables import Jobs
 from queues.units import counted
 
 _PER_JOB_OR_NODE = ("PJ", "PN")
@@ -26,10 +26,10 @@ _PER_JOB_OR_NODE = ("PJ", "PN")
 class _Usage:
     """A usage says how much of a limit some jobs fill, now and as they end. Each adds an amount."""
 
-    def __init__(self, snapshot: Snapshot, rows: Ints, amounts: Floats, now: float) -> None:
-        self._jobs, self._now = snapshot.jobs, now
+    def __init__(self, jobs: Jobs, rows: Ints, amounts: Floats, now: float) -> None:
+        self._jobs, self._now = jobs, now
         self.rows, self._amounts = rows[amounts != 0], amounts[amounts != 0]
-        self._ends = ends_of(snapshot, self.rows, now)
+        self._ends = ends_of(jobs.deadline_s[self.rows], now)
 
     @cached_property
     def total(self) -> float:
@@ -137,15 +137,15 @@ def _shared_limit(
 
 
 def _usage(view: ClusterView, limit: LimitRecord, counts: Mask) -> _Usage:
-    snapshot, jobs = view.snapshot, view.snapshot.jobs
+    jobs = view.snapshot.jobs
     rows = _oldest_first(jobs, counts & jobs.is_holding)
     if "Submit" in limit.name:
         rows = np.append(rows, _oldest_first(jobs, counts & jobs.state.isin(states.WAITING)))
     if "Jobs" in limit.name:
-        return _Usage(snapshot, rows, jobs.tasks[rows].astype(float), view.now)
+        return _Usage(jobs, rows, jobs.tasks[rows].astype(float), view.now)
     if limit.resource == "node" and "RunMins" not in limit.name:
         has_nodes = jobs.nodelist.codes[rows] != jobs.nodelist.code("")
-        return _NodeUsage(snapshot, rows, has_nodes.astype(float), view.now)
+        return _NodeUsage(jobs, rows, has_nodes.astype(float), view.now)
     columns = {"cpu": jobs.cpus, "mem": jobs.memory_mib, "gres/gpu": jobs.gpus}
     column = {**columns, "node": jobs.node_count}.get(limit.resource)
     recorded = jobs.tres.take(rows)
@@ -154,9 +154,8 @@ def _usage(view: ClusterView, limit: LimitRecord, counts: Mask) -> _Usage:
         0 if column is None else np.nan_to_num(column[rows]),
         recorded.map(lambda text: tres.amounts(text).get(limit.resource, 0), float),
     )
-    return (_RunMinutesUsage if "RunMins" in limit.name else _Usage)(
-        snapshot, rows, amounts, view.now
-    )
+    kind = _RunMinutesUsage if "RunMins" in limit.name else _Usage
+    return kind(jobs, rows, amounts, view.now)
 
 
 def _oldest_first(jobs: Jobs, which: Mask) -> Ints:
@@ -201,4 +200,4 @@ def _license_usage(view: ClusterView, name: str) -> _Usage:
     rows = _oldest_first(jobs, jobs.is_holding & ~jobs.licenses.isin([""]))
     asked = jobs.licenses.take(rows)
     amounts = asked.map(lambda text: sbatch_options.licenses(text.lower()).get(name, 0), float)
-    return _Usage(view.snapshot, rows, amounts, view.now)
+    return _Usage(jobs, rows, amounts, view.now)

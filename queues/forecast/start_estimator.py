@@ -1,6 +1,7 @@
 """This module estimates when a candidate would start, and lists all that stands in its way."""
 
 import bisect
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Search, Start
 from queues.forecast.jobs_ahead import Plans
 from queues.forecast.node_table import NodeInfo
-from queues.forecast.node_timeline import Booking
+from queues.forecast.node_timeline import Booking, Capacity
 from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.requirements import Allocation
 from queues.models import Job
@@ -127,13 +128,13 @@ class StartEstimator:
     def _busy(self, start: Start) -> Obstacle:
         view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
 
-        def describe() -> str:
+        def group_by_capacity() -> tuple[Counter[NodeInfo], dict[NodeInfo, Capacity]]:
             columns = view.timeline.capacities(pool.available, self._now, needs.model)
             alike = view.nodes.count_alike(pool.available, *columns)
-            free = {node: view.timeline.capacity(node, self._now, needs.model) for node in alike}
-            return shortages.describe(needs, alike, free, " free")
+            return alike, {n: view.timeline.capacity(n, self._now, needs.model) for n in alike}
 
-        text = view.cached(("shortage", needs, pool), describe)
+        alike, free = view.shared((pool, needs.model), group_by_capacity)
+        text = view.cached((pool, needs), lambda: shortages.describe(needs, alike, free, " free"))
         if last := self._job_ending_at(start):
             rows = sorted(node.row for node in start.allocation)
             nodes = hostlist.compress(view.nodes[row].name for row in rows)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db.models import Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from queues.db.functions import EpochSeconds
 from queues.models import Job
 from queues.scheduler.records import UNLIMITED
 
@@ -32,14 +34,10 @@ def of_similar(job: Job, jobs: QuerySet[Job]) -> Waits:
     if job.time_limit_s and job.time_limit_s != UNLIMITED:
         alike &= _near("time_limit_s", job.time_limit_s)
     recent = jobs.filter(alike, started_at__gte=timezone.now() - timedelta(days=DAYS))
-    fields = ("family", "gpu_types", "started_at", "eligible_at", "submitted_at")
-    by_family = {
-        family: max(0, (started - (eligible or submitted)).total_seconds())
-        for family, types, started, eligible, submitted in recent.order_by(
-            "-started_at"
-        ).values_list(*fields)[:_MOST]
-        if started and set(job.gpu_types) <= set(types)
-    }
+    waited_s = EpochSeconds("started_at") - EpochSeconds(Coalesce("eligible_at", "submitted_at"))
+    rows = recent.order_by("-started_at").values_list("family", "gpu_types", waited_s)[:_MOST]
+    models = set(job.gpu_types)
+    by_family = {family: max(0, wait) for family, types, wait in rows if models.issubset(types)}
     if len(by_family) < FEWEST:
         return Waits(len(by_family))
     tenths = statistics.quantiles(by_family.values(), n=10, method="inclusive")

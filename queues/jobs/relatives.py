@@ -33,7 +33,8 @@ class Awaited:
 
 def awaited(job: Job, jobs: QuerySet[Job]) -> list[Awaited]:
     """Returns each entry of the job's dependency, with the job that it names."""
-    entries = dependencies.parse(job.dependency)
+    if not (entries := dependencies.parse(job.dependency)):
+        return []
     ids = {entry.job_id for entry in entries if entry.job_id and not entry.task.isdecimal()}
     tasks = {entry.display_id for entry in entries if entry.task.isdecimal()}
     by_id: dict[str, Job] = {}
