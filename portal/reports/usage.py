@@ -132,7 +132,8 @@ def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
 
 def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
     for cluster in which:
-        jobs = store.get(cluster).jobs
+        snapshot = store.get(cluster)
+        jobs = snapshot.jobs
         held, waits, gpus = jobs.is_holding, jobs.phase == Phase.WAITING, np.nan_to_num(jobs.gpus)
         amounts = {
             "gpus": held * gpus,
@@ -142,7 +143,7 @@ def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, floa
             "waiting_jobs": waits * jobs.tasks,
             "gpus_awaited": waits * jobs.tasks * gpus,
         }
-        owners, groups = periods.group_by_owner(cluster, jobs)
+        owners, groups = periods.group_by_owner(cluster, snapshot)
         columns: dict[str, Any] = {
             key: np.bincount(groups, amount) for key, amount in amounts.items()
         }

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from django.db import DEFAULT_DB_ALIAS
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues.access import visibility
@@ -48,7 +49,6 @@ class ClusterView:
     def __init__(self, access: Access) -> None:
         self.access, self.cluster = access, access.cluster
         self.now = timezone.now().timestamp()
-        self.jobs = visibility.jobs_on(access)
         self.viewer = Submitter(access, Limits(access))
         self._submitters = {access.identity.user: self.viewer}
         self._cache: dict[Hashable, Any] = {}
@@ -78,6 +78,10 @@ class ClusterView:
     @cached_property
     def snapshot(self) -> Snapshot:
         return visibility.visible_snapshot(self.access)
+
+    @cached_property
+    def jobs(self) -> QuerySet[Job]:
+        return self.cluster.jobs.filter(visibility.job_q(self.access))
 
     @cached_property
     def nodes(self) -> NodeTable:

@@ -12,9 +12,9 @@ from queues.forecast.answer import UNKNOWN
 from queues.forecast.node_table import NodeInfo, NodePool
 from queues.forecast.node_timeline import Booking, Capacity, Timeline
 from queues.forecast.requirements import Allocation, NodeShare, Requirements
-from queues.snapshot.columns import Ints, group_by
+from queues.snapshot.columns import Floats, Ints, group_by
 
-Bookings = Callable[[NodeInfo], Sequence[Booking]]
+Ranking = tuple[Ints, Iterable[NodeShare]]  # rows of nodes, and the most that each could take
 
 _NOTHING = NodeShare(0, 0)
 
@@ -25,15 +25,73 @@ class Start:
     allocation: Allocation = field(default_factory=dict)
 
 
+class FreeNodes:
+    """This class orders a pool's nodes by what running jobs leave of them for one request.
+
+    It ignores bookings and time limits, so all the searches for that request share it.
+    """
+
+    def __init__(self, needs: Requirements, pool: NodePool, timeline: Timeline) -> None:
+        self.needs, self.pool, self.timeline = needs, pool, timeline
+        self._rankings: dict[float, list[Ranking]] = {}
+        self._arrivals: dict[float, tuple[Floats, Ints]] = {}
+        taken = [needs.takes(node.hardware, needs.least) for node in pool.available_types]
+        # No node of the pool can take a part of the job with less than this.
+        self._least = Capacity(*map(min, zip(*taken, strict=True))) if taken else Capacity(0, 0, 0)
+
+    def rankings(self, start: float) -> list[Ranking]:
+        """Returns the nodes with room and their best offers, in each order that `pack` tries."""
+        if start not in self._rankings:
+            self._rankings[start] = list(self._rank(start))
+        return self._rankings[start]
+
+    def arrivals(self, after: float) -> tuple[Floats, Ints]:
+        """Returns when nodes first have room, in order, and their places among the available."""
+        if after not in self._arrivals:
+            times = self.timeline.first_free(self.pool.available, self._least, self.needs.model)
+            places = np.flatnonzero(times != UNKNOWN)
+            times = times[places].clip(after)
+            order = np.argsort(times, kind="stable")
+            self._arrivals[after] = times[order], places[order]
+        return self._arrivals[after]
+
+    def _rank(self, start: float) -> Iterator[Ranking]:
+        needs, table, least = self.needs, self.pool.table, self._least
+        cpus, memory, gpus = self.timeline.capacities(self.pool, start, needs.model)
+        has_room = (cpus >= least.cpus) & (memory >= least.memory_mib) & (gpus >= least.gpus)
+        rows, keys = self.pool.available.compress(has_room), list[Any]()
+        if len(rows) < needs.min_nodes:
+            return
+        if needs.is_exclusive:
+            keys += table.columns.cpus[rows], table.columns.gpu_count[rows]
+        required = [~table.columns.name.isin(needs.required)[rows]] if needs.required else []
+        if needs.is_uniform:
+            ranked = rows[np.lexsort((*keys, *required))] if keys or required else rows
+            yield ranked, itertools.repeat(needs.least)
+            return
+        first, groups = group_by(
+            table.hardware_codes[rows], cpus[has_room], memory[has_room], gpus[has_room]
+        )
+        best = [self._best_offer(table[row], start) for row in rows[first].tolist()]
+        amounts: Ints = np.array(best)[groups]
+        if needs.is_covered_by(len(rows), *amounts.sum(axis=0).tolist()):
+            for major, minor in needs.packing_orders:
+                order = np.lexsort((*keys, -amounts[:, minor], -amounts[:, major], *required))
+                order = order[amounts[order].any(axis=1)]
+                yield rows[order], [best[group] for group in groups[order].tolist()]
+
+    def _best_offer(self, node: NodeInfo, at: float) -> NodeShare:
+        free = self.timeline.capacity(node, at, self.needs.model)
+        return self.needs.offer(node.hardware, free) or _NOTHING
+
+
 @dataclass(frozen=True, slots=True)
 class Search:
-    needs: Requirements
-    pool: NodePool
-    timeline: Timeline
+    nodes: FreeNodes
     duration_s: float
     cpu_limit: Callable[[NodeInfo, float], float]  # what the job may have of a node at a time
-    bookings: Bookings = lambda _: ()
-    closures: Sequence[Booking] = ()  # the bookings that cover the whole pool
+    bookings: Callable[[NodeInfo], Sequence[Booking]]
+    closures: Sequence[Booking]  # the bookings that cover the whole pool
     # Searches that differ only in their duration may share this.
     results: dict[object, Any] = field(default_factory=dict)
 
@@ -55,56 +113,18 @@ class Search:
 
         That is so once the nodes that offer all they have free are enough by themselves.
         """
-        offers = {}
-        for ranking in self._rankings(start):
+        needs, offers = self.nodes.needs, {}
+        for rows, best_offers in self.nodes.rankings(start):
             count = tasks = gpus = 0
-            for row, best in ranking:
-                node = self.pool.table[row]
+            for row, best in zip(rows.data, best_offers, strict=False):
+                node = self.nodes.pool.table[row]
                 if offer := self._offer(node, start):
                     offers[node] = offer
                 if offer == best:
                     count, tasks, gpus = count + 1, tasks + best.tasks, gpus + best.gpus
-                    if self.needs.is_covered_by(count, tasks, gpus):
+                    if needs.is_covered_by(count, tasks, gpus):
                         break
-        return self.needs.pack({node: offers[node] for node in sorted(offers, key=lambda n: n.row)})
-
-    def _rankings(self, start: float) -> Iterator[Iterable[tuple[int, NodeShare]]]:
-        """Yields the nodes with room and their best offers, in each order that `pack` tries."""
-        needs, table, rows = self.needs, self.pool.table, self.pool.available
-        cpus, memory, gpus = self.timeline.capacities(rows, start, needs.model)
-        least = self._least
-        has_room = (cpus >= least.cpus) & (memory >= least.memory_mib) & (gpus >= least.gpus)
-        rows, keys = rows[has_room], list[Any]()
-        if needs.is_exclusive:
-            keys += table.columns.cpus[rows], table.columns.gpu_count[rows]
-        required = [~table.columns.name.isin(needs.required)[rows]] if needs.required else []
-        if len(rows) < needs.min_nodes:
-            return
-        if needs.is_uniform:
-            ranked = rows[np.lexsort((*keys, *required))] if keys or required else rows
-            yield zip(ranked.data, itertools.repeat(needs.least))
-            return
-        first, groups = group_by(
-            table.hardware_codes[rows], cpus[has_room], memory[has_room], gpus[has_room]
-        )
-        best = [self._best_offer(table[row], start) for row in rows[first].tolist()]
-        amounts: Ints = np.array(best)[groups]
-        if needs.is_covered_by(len(rows), *amounts.sum(axis=0).tolist()):
-            for major, minor in needs.packing_orders:
-                order = np.lexsort((*keys, -amounts[:, minor], -amounts[:, major], *required))
-                ranking = zip(rows[order].data, map(best.__getitem__, groups[order]), strict=True)
-                yield (pair for pair in ranking if pair[1] != _NOTHING)
-
-    def _best_offer(self, node: NodeInfo, at: float) -> NodeShare:
-        free = self.timeline.capacity(node, at, self.needs.model)
-        return self.needs.offer(node.hardware, free) or _NOTHING
-
-    @property
-    def _least(self) -> Capacity:
-        """No node of the pool can take a part of the job with less than this."""
-        needs = self.needs
-        taken = [needs.takes(node.hardware, needs.least) for node in self.pool.available_types]
-        return Capacity(*map(min, zip(*taken, strict=True))) if taken else Capacity(0, 0, 0)
+        return needs.pack({node: offers[node] for node in sorted(offers, key=lambda n: n.row)})
 
     def _earliest(self, after: float) -> Start:
         while after != UNKNOWN:
@@ -122,15 +142,13 @@ class Search:
 
     def _sweep(self, after: float, until: float) -> Start | None:
         """Goes through time, and looks at a node only when what it offers may have changed."""
-        needs, offers, seen = self.needs, dict[NodeInfo, NodeShare](), set[int]()
-        rows = self.pool.available
-        times = self.timeline.first_free(rows, self._least, needs.model).clip(after)
-        ranks = np.flatnonzero(times != UNKNOWN)
-        ranks = ranks[np.argsort(times[ranks], kind="stable")]
+        needs, pool = self.nodes.needs, self.nodes.pool
+        offers, seen = dict[NodeInfo, NodeShare](), set[int]()
+        times, ranks = self.nodes.arrivals(after)
         if len(ranks) < needs.min_nodes:
             return None
         # An event is a time, whether it is a gain, and the node's rank. Losses thus come first.
-        arrivals = ((times.item(rank), True, rank) for rank in ranks.data)
+        arrivals = zip(times.data, itertools.repeat(True), ranks.data)
         events = [next(arrivals)]
         takes_the_first = needs.is_uniform and not needs.required
         tasks = gpus = 0
@@ -139,7 +157,7 @@ class Search:
             if rank not in seen and (arrival := next(arrivals, None)):
                 heapq.heappush(events, arrival)
             seen.add(rank)
-            node = self.pool.table[rows.item(rank)]
+            node = pool.table[pool.available.item(rank)]
             offer = self._offer(node, when)
             old, new = offers.pop(node, _NOTHING), offer or _NOTHING
             tasks, gpus = tasks + new.tasks - old.tasks, gpus + new.gpus - old.gpus
@@ -156,21 +174,22 @@ class Search:
         return None
 
     def _offer(self, node: NodeInfo, start: float) -> NodeShare | None:
-        free = self.timeline.capacity(node, start, self.needs.model)
+        needs = self.nodes.needs
+        free = self.nodes.timeline.capacity(node, start, needs.model)
         if not free.cpus:
             return None
-        if not self.needs.is_exclusive and (limit := self.cpu_limit(node, start)) < free.cpus:
+        if not needs.is_exclusive and (limit := self.cpu_limit(node, start)) < free.cpus:
             free = free._replace(cpus=int(limit))
         for booking in self.bookings(node):
             if booking.overlaps(start, self.duration_s):
                 if booking.part is None:
                     return None
                 free = free.less(booking.part)
-        return self.needs.offer(node.hardware, free)
+        return needs.offer(node.hardware, free)
 
     def _next_change(self, node: NodeInfo, when: float) -> tuple[float, bool]:
         """Returns when the node's offer can next change, and whether that is a gain."""
-        changes = [(self.timeline.next_end(node, when), True)]
+        changes = [(self.nodes.timeline.next_end(node, when), True)]
         for booking in self.bookings(node):
             if booking.overlaps(when, self.duration_s):
                 if booking.part is None:

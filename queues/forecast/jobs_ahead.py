@@ -9,7 +9,7 @@ import numpy as np
 
 from queues.forecast.candidates import Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.earliest_start import Search
+from queues.forecast.earliest_start import FreeNodes, Search
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
@@ -60,10 +60,8 @@ def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
 
 def unplanned(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
     """Selects the jobs ahead that have no planned start and could want the same nodes."""
-    queue = candidate.view.queue
-    is_near = queue.in_partitions(candidate.pool.partitions)
-    is_near = is_near & queue.in_reservation(candidate.request.reservation)
-    return ahead.where(is_near & ~queue.is_planned & ~queue.is_stuck)
+    queue, key = candidate.view.queue, (candidate.pool.partitions, candidate.request.reservation)
+    return ahead.where(candidate.view.shared((queue, key), lambda: queue.unplanned_in(*key)))
 
 
 def open_reservations(candidate: Candidate) -> frozenset[str]:
@@ -83,7 +81,7 @@ def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | N
 
     With None it leaves out reservations, or plans.
     """
-    view, pool = candidate.view, candidate.pool
+    view, needs, pool = candidate.view, candidate.needs, candidate.pool
 
     def find_closures() -> list[Booking]:
         return [
@@ -100,8 +98,9 @@ def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | N
             found = [b for b in found if not (b.reservation and b.reservation.name in let_in)]
         return found + plans.on(node) if plans else found
 
-    usual = candidate.needs, pool, view.timeline, candidate.duration_s, candidate.cpu_limit
-    return Search(*usual, bookings, view.cached((pool, let_in), find_closures))
+    nodes = view.cached((FreeNodes, needs, pool), lambda: FreeNodes(needs, pool, view.timeline))
+    closures = view.cached((pool, let_in), find_closures)
+    return Search(nodes, candidate.duration_s, candidate.cpu_limit, bookings, closures)
 
 
 def _lets_in(other: Reservation, candidate: Candidate) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from queues.forecast.answer import UNKNOWN
-from queues.forecast.node_table import Hardware, NodeInfo
+from queues.forecast.node_table import Hardware, NodeInfo, NodePool
 from queues.models import Job, Reservation
 from queues.snapshot.columns import Floats, Ints, Mask
 from queues.snapshot.tables import IDLE, Snapshot
@@ -110,20 +110,23 @@ class Timeline:
 
     def __init__(self, steps: Steps, now: float) -> None:
         self._steps, self._first_end = steps, now + _OVERDUE_S
+        self._capacities: dict[object, tuple[Ints, Ints, Ints]] = {}
 
     def capacity(self, node: NodeInfo, at: float, model: str) -> Capacity:
         steps, step = self._steps, self._step(node, at)
         cpus, gpus = steps.cpus.item(step), steps.gpus(model).item(step)
         return Capacity(cpus, steps.memory.item(step), gpus, cpus >= node.hardware.cpus)
 
-    def capacities(self, rows: Ints, at: float, model: str) -> tuple[Ints, Ints, Ints]:
-        """Returns the free CPUs, memory and GPUs of many nodes."""
-        steps = self._steps
-        if at < self._first_end:
-            current = steps.first[rows]
-        else:
-            current = np.flatnonzero((steps.since <= at) & (at < steps.until))[rows]
-        return steps.cpus[current], steps.memory[current], steps.gpus(model)[current]
+    def capacities(self, pool: NodePool, at: float, model: str) -> tuple[Ints, Ints, Ints]:
+        """Returns the free CPUs, memory and GPUs of each available node of a pool."""
+        if (key := (pool, at, model)) not in self._capacities:
+            steps = self._steps
+            if at < self._first_end:
+                each = steps.first[pool.available]
+            else:
+                each = np.flatnonzero((steps.since <= at) & (at < steps.until))[pool.available]
+            self._capacities[key] = steps.cpus[each], steps.memory[each], steps.gpus(model)[each]
+        return self._capacities[key]
 
     def first_free(self, rows: Ints, wanted: Capacity, model: str) -> Floats:
         """Returns when each of these nodes first has this much free. It only ever gets more."""

@@ -35,12 +35,12 @@ class PendingQueue:
         self._partition = Categorical(jobs.partition.codes[rows], jobs.partition.values)
         self._reservation = jobs.reservation.codes[rows]
         self.is_untried, self.is_planned = is_untried[rows], is_planned[rows]
-        self.is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
+        self._is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
         self.task_count = jobs.tasks[rows]
         tier = self._partition.map(
             lambda names: max(tiers.get(n, 0) for n in names.split(",")), int
         )
-        self._tiers = (_RESERVED * ~self.in_reservation("") + tier).astype(np.int32)
+        self._tiers = (_RESERVED * ~self._in_reservation("") + tier).astype(np.int32)
         self._in_partitions: dict[Collection[str], Mask] = {}
 
     @property
@@ -60,7 +60,11 @@ class PendingQueue:
     def is_job(self, job: Job) -> Mask:
         return np.equal(self._ids, job.pk)
 
-    def in_reservation(self, name: str) -> Mask:
+    def unplanned_in(self, partitions: frozenset[str], reservation: str) -> Mask:
+        is_near = self.in_partitions(partitions) & self._in_reservation(reservation)
+        return is_near & ~self.is_planned & ~self._is_stuck
+
+    def _in_reservation(self, name: str) -> Mask:
         return np.equal(self._reservation, self._jobs.reservation.code(name))
 
     def in_partitions(self, wanted: frozenset[str]) -> Mask:

@@ -31,6 +31,7 @@ class Requirements:
     ) -> None:
         own, usual = partition.policy, scheduling.policy
         self._partition, self._scheduling = partition, scheduling
+        self._taken: dict[object, Capacity] = {}
         self._offered: dict[object, NodeShare | None] = {}
         self.shape = shape = _with_defaults(shape, partition, scheduling)
         self.is_exclusive = shape.exclusive or own.whole_nodes or usual.whole_nodes
@@ -78,7 +79,9 @@ class Requirements:
         return (*node.preference[2:], *node.preference) if self.is_exclusive else node.preference
 
     def takes(self, node: Hardware, share: NodeShare) -> Capacity:
-        return self._takes(node, share)[0]
+        if (node, share) not in self._taken:
+            self._taken[node, share] = self._takes(node, share)[0]
+        return self._taken[node, share]
 
     def offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
         """Returns the largest share that fits into what is free on a node, if any does."""

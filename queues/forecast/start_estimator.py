@@ -8,7 +8,15 @@ from functools import cached_property
 
 from queues import units
 from queues.forecast import blockers, jobs_ahead, node_table, priority, quotas, shortages
-from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, clock, name_jobs
+from queues.forecast.answer import (
+    UNKNOWN,
+    Answer,
+    Obstacle,
+    ObstacleType,
+    StartVerdict,
+    clock,
+    name_jobs,
+)
 from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Search, Start
 from queues.forecast.jobs_ahead import Plans
@@ -63,7 +71,8 @@ class StartEstimator:
 
     def starts_now(self) -> bool:
         """Agrees with `answer`, but is quicker where the request does not start now."""
-        return bool(self._with_reservations.at(self._now)) and self.answer().verdict == "now"
+        has_room = self._with_reservations.at(self._now) and self._with_queue.at(self._now)
+        return bool(has_room) and self.answer().verdict == StartVerdict.NOW
 
     def longest_time_s(self, start: float | None = None) -> int:
         """Returns the longest time limit, in whole minutes, that runs into no booking."""
@@ -129,7 +138,7 @@ class StartEstimator:
         view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
 
         def group_by_capacity() -> tuple[Counter[NodeInfo], dict[NodeInfo, Capacity]]:
-            columns = view.timeline.capacities(pool.available, self._now, needs.model)
+            columns = view.timeline.capacities(pool, self._now, needs.model)
             alike = view.nodes.count_alike(pool.available, *columns)
             return alike, {n: view.timeline.capacity(n, self._now, needs.model) for n in alike}
 

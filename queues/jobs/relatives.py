@@ -50,7 +50,10 @@ def dependents(job: Job, jobs: QuerySet[Job]) -> list[Job]:
     if job.left_queue_at:
         return []
     ids = {job.job_id, job.lead_id}
-    mentioning = jobs.filter(pk__in=JobDependency.objects.filter(for_id__in=ids).values("job"))
+    mentions = JobDependency.objects.filter(for_id__in=ids)
+    if not mentions.exists():  # which is usual, and far cheaper to ask than for whole jobs
+        return []
+    mentioning = jobs.filter(pk__in=mentions.values("job"))
     return [
         other
         for other in mentioning.exclude(phase=Phase.OVER).order_by("pk")[: 10 * _MOST]
@@ -67,8 +70,3 @@ def components(job: Job, jobs: QuerySet[Job]) -> list[Job]:
         return []
     others = jobs.filter(family=job.family).exclude(job_id=job.job_id).order_by("submitted_at")
     return sorted({other.job_id: other for other in others}.values(), key=lambda one: one.job_id)
-
-
-def with_same_id(job: Job, jobs: QuerySet[Job]) -> list[Job]:
-    """Returns the other records with this id: earlier or later runs, or jobs that reused it."""
-    return list(jobs.filter(job_id=job.job_id).exclude(pk=job.pk).order_by("-submitted_at")[:_MOST])

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_, or_
 
-import numpy as np
 from django.db.models import Q
 
 from queues.access.identities import accounts_under
@@ -85,17 +86,18 @@ class LimitScope:
         def masks(fields: Mapping[str, Collection[str]]) -> list[Mask]:
             return [getattr(jobs, name).isin(values) for name, values in fields.items()]
 
-        elsewhere = jobs.partition.isin(self.other_than_partitions)
-        each = [np.any(masks(self.any_of), axis=0), *masks(self.all_of), ~elsewhere]
-        return np.asarray(np.all(each, axis=0))
+        selected = reduce(and_, masks(self.all_of), reduce(or_, masks(self.any_of)))
+        return selected & ~jobs.partition.isin(self.other_than_partitions)
 
 
 def jobs_counted(quota: Quota, user: str, account: str) -> LimitScope:
     """Selects the jobs that count against the same limit as this user's jobs in this account."""
     holder = quota.holder
     if isinstance(holder, Qos):
-        with_qos = holder.cluster.partitions.filter(qos=holder.name)
-        names = holder.cluster.shared(holder, lambda: [one.name for one in with_qos])
+        partitions = holder.cluster.partitions
+        names = holder.cluster.shared(
+            holder, lambda: [*map(str, partitions.filter(qos=holder.name))]
+        )
         own = {"PU": {"user": [user]}, "PA": {"account": [account]}}.get(quota.limit.name[-2:], {})
         return LimitScope({"qos": [holder.name], "partition": names}, own)
     if isinstance(holder, Association) and holder.user:

@@ -1,5 +1,6 @@
 """This module adds up usage for any period: whole days from the ledger, the rest job by job."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time, timedelta
@@ -15,7 +16,7 @@ from queues.limits.usage_totals import OWNER, Owner, Usage, by_day, by_job
 from queues.models import Cluster, Job, LedgerLine, Phase
 from queues.snapshot import store
 from queues.snapshot.columns import Floats, Ints, group_by
-from queues.snapshot.tables import Jobs
+from queues.snapshot.tables import Snapshot
 
 _DAY = timedelta(days=1)
 
@@ -46,21 +47,21 @@ def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> di
     if now - end < timedelta(seconds=1):  # no booked job is later than the present
         after += _DAY
     booked = jobs.filter(is_booked=True)
+    pieces = [_from_jobs(jobs.filter(is_booked=False, over_at__isnull=False), start, end)]
+    pieces += [_in_the_queue(cluster, start, end) for cluster in clusters]
     if first < after:
-        pieces = [
-            (start, _from_jobs(booked, start, midnight(first))),
-            *_from_ledger(LedgerLine.objects.filter(cluster__in=list(clusters)), first, after),
-            (midnight(after), _from_jobs(booked, midnight(after), end)),
+        lines = LedgerLine.objects.filter(cluster__in=list(clusters))
+        last_day = _from_jobs(booked, midnight(after), end)
+        pieces += [
+            _from_jobs(booked, start, midnight(first)),
+            _from_ledger(lines, first, after, with_carried=start == midnight(first)),
+            ((owner, Usage(*usage)._replace(carried=0)) for owner, usage in last_day),
         ]
     else:
-        pieces = [(start, _from_jobs(booked, start, end))]
-    unbooked = jobs.filter(is_booked=False)
-    pieces.append((start, _from_jobs(unbooked.filter(over_at__isnull=False), start, end)))
-    pieces += [(start, _in_the_queue(cluster, start, end)) for cluster in clusters]
+        pieces.append(_from_jobs(booked, start, end))
     found = defaultdict(list)
-    for begins, piece in pieces:
-        for owner, usage in piece:
-            found[owner].append(usage if begins == start else (usage[0], 0, *usage[2:]))
+    for owner, usage in itertools.chain(*pieces):
+        found[owner].append(usage)
     return {owner: Usage(*map(sum, zip(*each, strict=True))) for owner, each in found.items()}
 
 
@@ -70,7 +71,8 @@ def _from_jobs(jobs: QuerySet[Job], start: datetime, end: datetime) -> OwnerUsag
 
 def _in_the_queue(cluster: Cluster, start: datetime, end: datetime) -> OwnerUsage:
     """Adds up the live jobs as columns, since they are many. It leaves billing out."""
-    jobs, since, until = store.get(cluster).jobs, start.timestamp(), end.timestamp()
+    snapshot = store.get(cluster)
+    jobs, since, until = snapshot.jobs, start.timestamp(), end.timestamp()
 
     def overlap(first: Floats, last: Floats | float) -> Any:
         return np.nan_to_num((np.minimum(last, until) - np.maximum(first, since)).clip(min=0))
@@ -86,35 +88,46 @@ def _in_the_queue(cluster: Cluster, start: datetime, end: datetime) -> OwnerUsag
     ran = overlap(began, until)
     held = (ran * amount for amount in (np.nan_to_num(jobs.gpus), jobs.cpus, jobs.node_count))
     amounts = is_plain & (began >= since), is_plain & (began < since), waited, *held
-    owners, groups = group_by_owner(cluster, jobs)
+    owners, groups = group_by_owner(cluster, snapshot)
     sums = [np.bincount(groups, amount).tolist() for amount in amounts]
     for owner, *totals in zip(owners, *sums, strict=True):
         yield owner, Usage(*map(round, totals))
 
 
-def group_by_owner(cluster: Cluster, jobs: Jobs) -> tuple[list[Owner], Ints]:
-    """Returns the distinct owners of these jobs, and for each job the position of its owner."""
-    first_rows, groups = group_by(jobs.user.codes, jobs.account.codes)
-    names = zip(jobs.user.at(first_rows), jobs.account.at(first_rows), strict=True)
-    return [(cluster.pk, user, account) for user, account in names], groups
+def group_by_owner(cluster: Cluster, snapshot: Snapshot) -> tuple[list[Owner], Ints]:
+    """Returns the distinct owners of the live jobs, and for each job the position of its owner."""
+
+    def group() -> tuple[list[Owner], Ints]:
+        jobs = snapshot.jobs
+        first_rows, groups = group_by(jobs.user.codes, jobs.account.codes)
+        names = zip(jobs.user.at(first_rows), jobs.account.at(first_rows), strict=True)
+        return [(cluster.pk, user, account) for user, account in names], groups
+
+    return snapshot.cached(group_by_owner, group)
 
 
 def _from_ledger(
-    lines: QuerySet[LedgerLine], first: date, after: date
-) -> Iterator[tuple[datetime, OwnerUsage]]:
-    """Reads the ledger's lines for whole months where it can, and for days at either end."""
-    months = (first - _DAY).replace(day=28) + 4 * _DAY, after
-    from_month, to_month = (day.replace(day=1) for day in months)
+    lines: QuerySet[LedgerLine], first: date, after: date, *, with_carried: bool
+) -> OwnerUsage:
+    """Reads the lines of whole months, and adds or takes off those of the days at either end."""
+    from_month, to_month = _nearest_first_of_month(first), _nearest_first_of_month(after)
     if after > timezone.now().astimezone(UTC).date():  # so the last month is all there is of it
         to_month = after
     spans = [(False, first, after)]
     if from_month < to_month:
         spans = [(False, first, from_month), (True, from_month, to_month), (False, to_month, after)]
     for is_month, since, until in spans:
-        sums = {f"all_{name}": Sum(name) for name in Usage._fields}
-        sums["all_carried"] = Sum("carried", filter=Q(day=since), default=0)
-        within = lines.filter(is_month__in=[is_month], day__gte=since, day__lt=until)
+        sign, days = 1 if since < until else -1, sorted((since, until))
         # PostgreSQL's sums are decimals, which are slow to read.
-        whole = {name: Cast(total, BigIntegerField()) for name, total in sums.items()}
-        rows = within.values_list(*OWNER).annotate(**whole)
-        yield midnight(since), ((row[:3], row[3:]) for row in rows)
+        sums = {f"all_{n}": Cast(sign * Sum(n), BigIntegerField()) for n in Usage._fields}
+        del sums["all_carried"]
+        within = lines.filter(is_month__in=[is_month], day__gte=days[0], day__lt=days[1])
+        rows = within.values_list(*OWNER).annotate(**sums)
+        yield from ((row[:3], (row[3], 0, *row[4:])) for row in rows)
+    if with_carried:
+        rows = lines.filter(is_month__in=[False], day=first).values_list(*OWNER, "carried")
+        yield from ((row[:3], Usage(carried=row[3])) for row in rows)
+
+
+def _nearest_first_of_month(day: date) -> date:
+    return (day + 15 * _DAY).replace(day=1)

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_safe
 from queues import tasks
 from queues.access import acting, audit
 from queues.access.permissions import Access
-from queues.access.visibility import jobs_on, visible_partitions
+from queues.access.visibility import job_q, visible_partitions
 from queues.capacity.classes import Resource
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
@@ -33,29 +33,38 @@ from queues.web.views import new_jobs
 from queues.web.views.pages import access_to, collected_page, page, render_page
 
 _NODES_DRAWN = 64
+_OTHER_RECORDS = 20
 
 
 @require_safe
 def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     """Asks workers for what only Slurm or the file system has, then shows what is stored."""
     access = access_to(request, name)
-    records = _jobs(access).filter(job_id=job_id)
-    job = _record(request, records)
-    if job is None or "looking" in request.GET:
+    records = _jobs(access).filter(job_id=job_id).order_by("-submitted_at")
+    latest = list(
+        records[: _OTHER_RECORDS + 1]
+    )  # runs of a requeued job, or jobs that reused its id
+    if (submitted := _whole_number(request, "submitted", 11)) is not None:
+        job = get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
+    if not latest or "looking" in request.GET:
         if looking := new_jobs.unless_known(request, access, job_id):
             return looking
         job = records.latest("submitted_at")
+    elif submitted is None:
+        job = latest[0]
+    others = [one for one in latest if one != job][:_OTHER_RECORDS]
     if remote_reads.report_is_due(job):
         enqueue(tasks.read_report, job.pk, near=name)
     excerpt = _excerpt(request, job) if _may_act_on(request, access, job) else None
     if excerpt and remote_reads.excerpt_is_due(excerpt):
         enqueue(tasks.read_excerpt, excerpt.pk, near=name)
     # Steps and output are read apart from any collection, and a waiting job has neither.
-    return (collected_page if job.is_waiting else page)(_render)(request, name, job, excerpt)
+    render = (collected_page if job.is_waiting else page)(_render)
+    return render(request, name, job, others, excerpt)
 
 
 def _jobs(access: Access) -> QuerySet[Job]:
-    return jobs_on(access).select_related("cluster")
+    return access.cluster.jobs.filter(job_q(access))
 
 
 def _may_act_on(request: HttpRequest, access: Access, job: Job) -> bool:
@@ -67,12 +76,6 @@ def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
     if text and not re.fullmatch(f"[0-9]{{1,{digits}}}", text):
         raise Http404
     return int(text) if text else None
-
-
-def _record(request: HttpRequest, records: QuerySet[Job]) -> Job | None:
-    if (submitted := _whole_number(request, "submitted", 11)) is None:
-        return records.order_by("submitted_at").last()
-    return get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
 
 
 def _excerpt(request: HttpRequest, job: Job) -> OutputChunk | None:
@@ -100,10 +103,12 @@ def _errors_are_apart(job: Job) -> bool:
     )
 
 
-def _render(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | None) -> HttpResponse:
+def _render(
+    request: HttpRequest, name: str, job: Job, others: list[Job], excerpt: OutputChunk | None
+) -> HttpResponse:
     access = access_to(request, name)  # as of this snapshot
     jobs = _jobs(access)
-    report = JobDetails.objects.filter(job=job).first()
+    report = JobDetails.objects.filter(job=job).first() if job.started_at else None
     steps = report.steps if report else ()
     noted = job.requested_tres or (report.requested_tres if report else "")
     requested = noted if job.started_at else job.tres
@@ -133,9 +138,8 @@ def _render(request: HttpRequest, name: str, job: Job, excerpt: OutputChunk | No
         "one_is_enough": dependencies.one_is_enough(job.dependency),
         "dependents": relatives.dependents(job, jobs),
         "parts": relatives.components(job, jobs),
-        "with_same_id": relatives.with_same_id(job, jobs),
-        **(_waiting(ClusterView(access), job) if job.is_waiting else {}),
-        **_placement(access, job),
+        "with_same_id": others,
+        **(_waiting(ClusterView(access), job) if job.is_waiting else _placement(access, job)),
         **(_output(job, excerpt, report) if excerpt else {}),
     }
     return render_page(request, "queues/job.html", context)
