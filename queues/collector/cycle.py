@@ -103,12 +103,14 @@ def _collect(
             results.append((status, result))
         if not results:
             continue
+        # Publishing reads every live row, so a source that has nothing to write is spared it.
+        written = [status.name for status, result in results if result != Update([])]
         with transaction.atomic():
             if not lease.renew():
                 return False
             for status, result in results:
                 _store(status, result)
-            revise(cluster, [status.name for status, _ in results])
+            revise(cluster, written)
             for status, result in results:
                 if isinstance(result, Update) and result.after_publishing:
                     with _logging_faults(f"The last step of the {status.name} of {cluster}"):

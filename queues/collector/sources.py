@@ -131,7 +131,8 @@ def _groups(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _stuck(cluster: Cluster, backend: Backend) -> Update:
-    return Update([partial(stuck.store, stuck.changes(cluster))])
+    changed = stuck.changes(cluster)
+    return Update([partial(stuck.store, changed)] if changed else [])
 
 
 def _users(cluster: Cluster, backend: Backend) -> Update:
@@ -223,7 +224,7 @@ def _jobs(cluster: Cluster, backend: Backend) -> Update:
 def _placements(cluster: Cluster, backend: Backend) -> Update:
     asked = jobs.unplaced(cluster)
     found = backend.placements(list(asked.values()))
-    return Update([partial(jobs.store_placements, cluster, asked, found)])
+    return Update([partial(jobs.store_placements, cluster, asked, found)] if asked else [])
 
 
 def _ledger(cluster: Cluster, backend: Backend) -> Update:
