@@ -116,8 +116,7 @@ def test_all_comes_back_through_postgresql_and_sqlite(backed_up, tmp_path):
 
 
 def as_of(file, change, folder):
-    with tarfile.open(file) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(file, folder, "gztar")
     with contextlib.closing(sqlite3.connect(folder / "rows.sqlite3")) as rows, rows:
         assert rows.execute(change).rowcount == 1
     with tarfile.open(changed := folder / "changed.tar.gz", "w:gz", compresslevel=1) as archive:

@@ -2,10 +2,10 @@
 
 import contextlib
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -47,8 +47,7 @@ def run(instance, *arguments):
 
 
 def unpack(file, folder):
-    with tarfile.open(file) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(file, folder)
     return folder
 
 
