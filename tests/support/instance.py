@@ -1,6 +1,7 @@
 """Nodeglass as a person runs it: its command, in a home of its own."""
 
 import contextlib
+import fcntl
 import functools
 import json
 import os
@@ -28,9 +29,14 @@ _PROGRAMS = ("ssh", "ssh-keygen", "sh", "bash", "python3")
 def _migrated_database():
     """Migrating takes seconds, so only an instance without a configuration does it itself."""
     with tempfile.TemporaryDirectory() as folder:
-        instance = Instance(Path(folder))
-        instance.output("migrate")
-        return (instance.home / "nodeglass.sqlite3").read_bytes()
+        shared = Path(os.environ.get("TEST_RUN_FOLDER", folder), "migrated.sqlite3")
+        with shared.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # The first worker migrates, and the others wait.
+            if not shared.stat().st_size:
+                instance = Instance(Path(folder))
+                instance.output("migrate")
+                file.write((instance.home / "nodeglass.sqlite3").read_bytes())
+        return shared.read_bytes()
 
 
 class Instance:
