@@ -24,10 +24,22 @@ from tests.support.pages import Page
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+# These files start first, so that no worker is left alone with one at the end.
+LONGEST = (
+    *(
+        f"tests/end_to_end/test_{name}.py"
+        for name in ("faults", "site", "sweeps", "collection", "benchmark", "install", "fit")
+    ),
+    "tests/end_to_end/test_access_for_all.py",
+    "tests/upgrade/",
+    "tests/site/",
+)
+
 
 def pytest_collection_modifyitems(items):
     if os.environ.get("NODEGLASS_POSTGRESQL"):  # the others would only repeat themselves
         items[:] = [item for item in items if _uses_the_database(item)]
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
 def _uses_the_database(item):

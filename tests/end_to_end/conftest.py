@@ -10,15 +10,14 @@ from tests.support.machine import eventually, need, need_program
 
 # A change takes up to a collection and a refresh to show.
 expect.set_options(timeout=60_000)
-# These start first, so that no worker is left alone with one at the end.
-LONGEST = ("faults", "site", "sweeps", "collection", "benchmark", "access_for_all", "install")
+# The shell has no toolbar to draw for each test, so it needs far less CPU than a whole browser.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if "version" in item.fixturenames:
             item.add_marker(pytest.mark.lab)
-    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
 
 
 @pytest.fixture(scope="session", params=VERSIONS)
@@ -53,7 +52,7 @@ def browser_type_launch_args(browser_type_launch_args):
     quiet = ("background-networking", "component-update", "sync", "quic", "gpu")
     return {
         **browser_type_launch_args,
-        "executable_path": need_program("chromium", "chromium-browser", "google-chrome"),
+        "executable_path": need_program(*BROWSERS),
         "args": ["--no-first-run", *(f"--disable-{feature}" for feature in quiet)],
     }
 
