@@ -61,7 +61,7 @@ class Cluster(TypedDict):
 
 def _cluster(request: HttpRequest, cluster: models.Cluster) -> Cluster:
     access = Access(cluster, identity(request.user, cluster))
-    state, capacity = freshness(cluster), totals.capacity(Occupancy.of(access))
+    state, capacity = freshness(cluster), totals.cluster_capacity(access)
     return {
         "name": cluster.name,
         "slurm_version": cluster.version or None,

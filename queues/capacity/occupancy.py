@@ -13,7 +13,7 @@ from queues.capacity.classes import OUT_OF_SERVICE, USES, Resource, Use
 from queues.capacity.idle import IdleCapacity, Rules
 from queues.capacity.segments import Segments, divide
 from queues.models import Partition
-from queues.snapshot.columns import Categorical, Ints, Mask
+from queues.snapshot.columns import Categorical, Ints, Mask, rows_with
 from queues.snapshot.tables import Snapshot
 
 
@@ -85,14 +85,29 @@ class Occupancy:
     def has_job(self, jobs: Mask) -> Mask:
         """Marks the nodes on which one of these jobs is placed."""
         placements = self.snapshot.placements
-        nodes = placements.node[jobs[placements.job]]
-        return np.bincount(nodes, minlength=len(self.is_selected)) > 0
+        has_job = np.zeros_like(self.is_selected)
+        has_job[placements.node[jobs.take(placements.job)]] = True
+        return has_job
+
+    @cached_property
+    def for_anyone(self) -> "Occupancy":
+        """Returns the same selection with no job as "mine", which viewers can share.
+
+        It differs from a viewer's own only in that it counts their jobs as others'.
+        """
+        return replace(self, user="")
+
+    @cached_property
+    def with_own_jobs(self) -> "Occupancy":
+        """Selects the nodes on which the viewer has a job."""
+        users = self.snapshot.jobs.user
+        return self.where(self.has_job(users.codes == users.code(self.user)))
 
     def segments(self, resource: Resource, *, with_jobs: bool = True) -> Segments:
         """Without jobs it is several times faster, and still has the right amount in each class."""
-        selected = self.is_selected
-        placements = selected[self.snapshot.placements.node] if with_jobs else self._classifying
-        return divide(self.snapshot, resource, self.idle, self.user, selected, placements)
+        nodes = self.rows if with_jobs else self._classifying
+        placements = rows_with(self.snapshot.placements.node, nodes)
+        return divide(self.snapshot, resource, self.idle, self.user, self.rows, placements)
 
     def amounts(self, resource: Resource) -> Ints:
         """Returns a table with a row for each class and a column for each node."""
@@ -101,11 +116,16 @@ class Occupancy:
         np.add.at(amounts.reshape(-1), segments.use * shape[1] + segments.node, segments.amount)
         return amounts
 
+    def own_amounts(self, resource: Resource) -> Ints:
+        """Returns how much of each node is in the class "mine"."""
+        segments = self.with_own_jobs.segments(resource)
+        mine = segments.amount * (segments.use == Use.MINE.code)
+        return np.bincount(segments.node, mine, len(self.is_selected)).astype(np.int64)
+
     @cached_property
-    def _classifying(self) -> Mask:
-        """Marks the placements on nodes where not everything busy is simply others'."""
+    def _classifying(self) -> Ints:
+        """Returns the nodes where not everything busy is simply others'."""
         jobs = self.snapshot.jobs
         is_mine = jobs.user.codes == jobs.user.code(self.user)
         is_suspended = jobs.state.codes == jobs.state.code("SUSPENDED")
-        nodes = self.is_selected & self.has_job(is_mine | is_suspended)
-        return nodes[self.snapshot.placements.node]
+        return self.where(self.has_job(is_mine | is_suspended)).rows

@@ -10,7 +10,7 @@ import numpy as np
 
 from queues.capacity.classes import Resource, Use
 from queues.capacity.idle import IdleCapacity
-from queues.snapshot.columns import Floats, Ints, Mask
+from queues.snapshot.columns import Floats, Ints, ranges, starts
 from queues.snapshot.tables import ALLOCATED, IDLE, SHARED, Jobs, Snapshot
 
 
@@ -51,10 +51,13 @@ def divide(
     resource: Resource,
     idle: IdleCapacity,
     user: str,
-    nodes: Mask,
-    placements: Mask,
+    nodes: Ints,
+    placements: Ints,
 ) -> Segments:
-    """Divides these nodes as they look to this user, given these of the placements on them."""
+    """Divides these nodes as they look to this user, given these of the placements on them.
+
+    Both are rows in ascending order.
+    """
     if resource == Resource.GPU:
         return _divide_gpus(snapshot, idle, user, nodes, placements)
     return _divide_amounts(snapshot, resource, idle, user, nodes, placements)
@@ -70,14 +73,16 @@ def job_uses(snapshot: Snapshot, rows: Ints, user: str) -> Ints:
 
 
 def _divide_gpus(
-    snapshot: Snapshot, idle: IdleCapacity, user: str, nodes: Mask, placements: Mask
+    snapshot: Snapshot, idle: IdleCapacity, user: str, nodes: Ints, placements: Ints
 ) -> Segments:
     gpus, holders = snapshot.gpus, snapshot.holders
-    rows = np.flatnonzero(nodes[gpus.node])
+    rows = ranges(snapshot.nodes.first_gpu[nodes], snapshot.nodes.gpu_count[nodes])
     node, reported = gpus.node[rows], gpus.use[rows]
     use = np.where(reported == IDLE, idle.use[node], Use.OTHERS.code)
 
-    named = np.flatnonzero(placements[holders.placement])
+    is_given = np.zeros(len(snapshot.placements), np.bool_)
+    is_given[placements] = True
+    named = np.flatnonzero(is_given[holders.placement])
     claimed = np.where(holders.is_shared[named], SHARED, ALLOCATED)
     named = named[gpus.use[holders.gpu[named]] == claimed]
     held, job = np.searchsorted(rows, holders.gpu[named]), holders.job[named]
@@ -93,36 +98,40 @@ def _divide_amounts(
     resource: Resource,
     idle: IdleCapacity,
     user: str,
-    nodes: Mask,
-    placements: Mask,
+    nodes: Ints,
+    placements: Ints,
 ) -> Segments:
-    """If the jobs on a node claim more than is busy, the user's own are served first."""
-    table, jobs, rows = snapshot.nodes, snapshot.jobs, np.flatnonzero(placements)
-    node, job = snapshot.placements.node[rows], snapshot.placements.job[rows]
+    """If the jobs on a node claim more than is busy, the user's own are served first.
+
+    Suspended jobs are served last, so that they get the same whoever is looking.
+    """
+    table, jobs = snapshot.nodes, snapshot.jobs
+    place = np.searchsorted(nodes, snapshot.placements.node[placements])  # among these nodes
+    job = snapshot.placements.job[placements]
     use = job_uses(snapshot, job, user)
     if resource == Resource.CPU:  # A suspended job keeps its memory, but gives up its CPUs.
-        total, free, reserved = table.cpus, table.cpus_free, idle.cpus_reserved
-        wanted = snapshot.placements.cpus[rows] * (use != Use.SUSPENDED.code)
+        total, free, reserved = table.cpus[nodes], table.cpus_free[nodes], idle.cpus_reserved[nodes]
+        wanted = snapshot.placements.cpus[placements] * (use != Use.SUSPENDED.code)
     else:
-        total, free, reserved = table.memory_mib, table.memory_free_mib, np.zeros_like(table.cpus)
-        wanted = snapshot.placements.memory_mib[rows]
+        total, free, reserved = table.memory_mib[nodes], table.memory_free_mib[nodes], 0 * nodes
+        wanted = snapshot.placements.memory_mib[placements]
 
-    order = np.lexsort((jobs.job_id[job], jobs.user.codes[job] != jobs.user.code(user), node))
-    node, job, use, wanted = node[order], job[order], use[order], wanted[order]
-    busy, before = total - free, np.cumsum(wanted) - wanted
-    before_on_node = before - before[np.searchsorted(node, node)]
-    given = np.clip(busy[node] - before_on_node, 0, wanted)
-    unclaimed = busy - np.bincount(node, given, len(table)).astype(np.int64)
+    order = np.lexsort((jobs.job_id[job], use, place))
+    place, job, use, wanted = place[order], job[order], use[order], wanted[order]
+    busy, before = total - free, starts(wanted)
+    before_on_node = before - before[np.searchsorted(place, place)]
+    given = np.clip(busy[place] - before_on_node, 0, wanted)
+    unclaimed = busy - np.bincount(place, given, len(nodes)).astype(np.int64)
 
     is_given = given > 0
-    parts = [(node[is_given], use[is_given], given[is_given])]
+    parts = [(nodes[place[is_given]], use[is_given], given[is_given])]
     for uses, amounts in (
-        (np.full(len(table), Use.OTHERS.code), unclaimed),
-        (np.full(len(table), Use.RESERVED.code), reserved),
-        (idle.use, free - reserved),
+        (np.full(len(nodes), Use.OTHERS.code), unclaimed),
+        (np.full(len(nodes), Use.RESERVED.code), reserved),
+        (idle.use[nodes], free - reserved),
     ):
-        some = np.flatnonzero(nodes & (amounts > 0))
-        parts.append((some, uses[some], amounts[some]))
+        some = np.flatnonzero(amounts > 0)
+        parts.append((nodes[some], uses[some], amounts[some]))
     node, use, amount = map(np.concatenate, zip(*parts, strict=True))
     no_gpus = np.empty(0, np.int64)
     return Segments(node, use, amount, no_gpus, np.arange(is_given.sum()), job[is_given])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from queues.access.permissions import Access
 from queues.capacity.classes import UNTYPED, USES, Resource, Use
 from queues.capacity.occupancy import Occupancy
 from queues.scheduler import hostlist
@@ -23,6 +24,16 @@ class Totals:
     def of(cls, amounts: Ints | Floats) -> "Totals":
         """Takes an amount for each class, in the order of USES."""
         return cls(Counter(dict(zip(USES, map(int, amounts.tolist()), strict=True))))
+
+    def with_mine(self, amount: int) -> "Totals":
+        """Moves an amount from others' to the viewer's."""
+        counts = self.counts.copy()
+        counts.update({Use.MINE: amount, Use.OTHERS: -amount})
+        return Totals(counts)
+
+    @property
+    def mine(self) -> int:
+        return self.counts[Use.MINE]
 
     @property
     def total(self) -> int:
@@ -82,6 +93,20 @@ class Capacity:
 def capacity(occupancy: Occupancy) -> Capacity:
     cpus, memory = by_class(occupancy, Resource.CPU), by_class(occupancy, Resource.MEMORY)
     return Capacity(nodes(occupancy), gpus_by_model(occupancy), cpus, memory)
+
+
+def cluster_capacity(access: Access) -> Capacity:
+    """Returns the capacity of all nodes. Viewers under the same rules share most of the work."""
+    occupancy = Occupancy.of(access)
+    key, own = (Capacity, occupancy.idle.rules), occupancy.with_own_jobs
+    shared = occupancy.snapshot.cached(key, lambda: capacity(occupancy.for_anyone))
+    gpus = Counter({model: totals.mine for model, totals in gpus_by_model(own)})
+    return Capacity(
+        shared.nodes,
+        [(model, totals.with_mine(gpus[model])) for model, totals in shared.models],
+        shared.cpus.with_mine(by_class(own, Resource.CPU).mine),
+        shared.memory.with_mine(by_class(own, Resource.MEMORY).mine),
+    )
 
 
 class Hardware(NamedTuple):

@@ -85,14 +85,24 @@ class Categorical(Generic[Value]):
         items = Categorical.of([item for value in self.values for item in value])
         lengths = np.array(list(map(len, self.values)), np.int64)
         counts = lengths[self.codes]
-        rows = np.repeat(np.arange(len(self)), counts)
-        shifts = starts(lengths)[self.codes] - starts(counts)
-        return rows, Categorical(items.codes[np.arange(len(rows)) + shifts[rows]], items.values)
+        codes = items.codes[ranges(starts(lengths)[self.codes], counts)]
+        return np.repeat(np.arange(len(self)), counts), Categorical(codes, items.values)
 
 
 def starts(lengths: Ints) -> Ints:
     """Returns where each of some consecutive runs with these lengths begins."""
     return np.cumsum(lengths) - lengths
+
+
+def ranges(firsts: Ints, lengths: Ints) -> Ints:
+    """Returns the numbers of all these ranges, one range after the other."""
+    return np.repeat(firsts - starts(lengths), lengths) + np.arange(lengths.sum())
+
+
+def rows_with(ascending: Ints, wanted: Ints) -> Ints:
+    """Returns the rows of a sorted column that have one of these numbers, without scanning it."""
+    firsts = np.searchsorted(ascending, wanted)
+    return ranges(firsts, np.searchsorted(ascending, wanted, side="right") - firsts)
 
 
 def group_by(*columns: NDArray[Any]) -> tuple[Ints, Ints]:

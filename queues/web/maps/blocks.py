@@ -1,16 +1,16 @@
 """This module draws the compact map of a large cluster, in blocks with one tile for each node."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from html import escape
-from itertools import islice
+from itertools import pairwise
+from typing import NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 from django.utils.safestring import SafeString
-from numpy.typing import NDArray
 
-from queues.capacity.classes import Resource, Use
+from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use
 from queues.capacity.occupancy import Occupancy
 from queues.snapshot.columns import Categorical, Ints
 from queues.web.maps.sections import Section
@@ -18,16 +18,29 @@ from queues.web.maps.sections import Section
 NODES_PER_BLOCK = 100
 
 _TILES_ACROSS = 20
-# A node's tile shows the first of these classes that the node has any of.
-_NOTABLE = (Use.USABLE, Use.MINE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
-_CROSS = "l7 7m0-7l-7 7"
+_CORNERS = [
+    (10 * (place % _TILES_ACROSS) + 1, 10 * (place // _TILES_ACROSS) + 1)
+    for place in range(NODES_PER_BLOCK)
+]
+# A node's tile shows the first of these classes that the node has any of, but see `with_mine`.
+_NOTABLE = (Use.USABLE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
+# Each shape is an SVG path that ends where it began, at the top left of its tile.
+_SQUARE, _CROSS = "h7v7h-7z", "l7 7m0-7l-7 7m0-7"
 _SHAPES = {
     "down": _CROSS,
-    "draining": "m7 0l-7 7",
+    "draining": "m7 0l-7 7m0-7",
     "speed-slow": "h7l-3.5 7z",
     "speed-failing": _CROSS,
-    "speed-unclear": "m2 2h3v3h-3z",
+    "speed-unclear": "m2 2h3v3h-3zm-2-2",
 }
+
+
+class Block(NamedTuple):
+    """A block holds the part of its HTML that is the same for every viewer."""
+
+    rows: Ints
+    query: str  # This selects the block, and is escaped.
+    caption: str
 
 
 def tile_styles(occupancy: Occupancy, amounts: Ints) -> Categorical[str]:
@@ -40,54 +53,61 @@ def tile_styles(occupancy: Occupancy, amounts: Ints) -> Categorical[str]:
     return Categorical(codes.astype(np.int32), Use.values)
 
 
-def render(
-    section: Section,
-    resource: Resource,
-    names: Categorical[str],
-    amounts: Ints,
-    styles: Categorical[str],
-    address: str,
-) -> SafeString:
-    """Draws a section's blocks. `address` is the map's, and is ready for more parameters."""
-    rows, link = section.rows, escape(f"{address}section={quote(section.title)}")
-    starts = np.arange(0, len(rows), NODES_PER_BLOCK)
-    ends = np.minimum(starts + NODES_PER_BLOCK, len(rows))
-    items = []
-    for first, last, usable, total, height, paths in zip(
-        names.at(rows[starts]),
-        names.at(rows[ends - 1]),
-        np.add.reduceat(amounts[Use.USABLE.code, rows], starts).tolist(),
-        np.add.reduceat(amounts.take(rows, axis=1).sum(axis=0), starts).tolist(),
-        np.ceil((ends - starts) / _TILES_ACROSS).tolist(),
-        _paths(styles.codes[rows], styles.values),
-        strict=True,
-    ):
-        free = ' class="free"' if usable else ""
-        items.append(
-            f'<li><a href="{link}&amp;first={quote(first)}&amp;last={quote(last)}">'
-            f'<svg class="tiles" viewBox="0 0 {10 * _TILES_ACROSS} {10 * height:.0f}" '
-            f'aria-hidden="true">{paths}</svg><span>{escape(f"{first} – {last}")}</span> '
-            f'<span class="quiet"><b{free}>{resource.figure(usable)}</b> of '
-            f"{resource.figure(total)} usable now</span></a></li>"
+def with_mine(styles: Categorical[str], own_amounts: Ints) -> Categorical[str]:
+    """Marks the viewer's nodes, unless they are out of service or have something usable."""
+    is_kept = styles.isin({Use.USABLE, *OUT_OF_SERVICE}) | (own_amounts == 0)
+    return Categorical(np.where(is_kept, styles.codes, Use.MINE.code), styles.values)
+
+
+def divide(
+    sections: Sequence[Section], resource: Resource, names: Categorical[str], amounts: Ints
+) -> list[list[Block]]:
+    """Returns the blocks of each section."""
+    usable, totals = amounts[Use.USABLE.code], amounts.sum(axis=0)
+
+    def block(title: str, rows: Ints) -> Block:
+        first, last, free = names[rows[0]], names[rows[-1]], int(usable[rows].sum())
+        style = ' class="free"' if free else ""
+        return Block(
+            rows,
+            f"section={quote(title)}&amp;first={quote(first)}&amp;last={quote(last)}",
+            f'<span>{escape(f"{first} – {last}")}</span> <span class="quiet">'
+            f"<b{style}>{resource.figure(free)}</b> of {resource.figure(totals[rows].sum())} "
+            "usable now</span>",
         )
-    return SafeString(f'<ul class="blocks">{"".join(items)}</ul>')
+
+    return [
+        [
+            block(title, rows[start : start + NODES_PER_BLOCK])
+            for start in range(0, len(rows), NODES_PER_BLOCK)
+        ]
+        for title, rows in sections
+    ]
 
 
-def _paths(codes: NDArray[np.int32], styles: Sequence[str]) -> list[str]:
-    """Returns the tiles of each block, as one path for each style. Styles need no escaping."""
-    block, place = np.divmod(np.arange(len(codes)), NODES_PER_BLOCK)
-    paths, drawn = block * len(styles) + codes, [""] * (block[-1] + 1)
-    shapes = np.array([_tiles(style) for style in styles])[codes, place]
-    ordered = iter(shapes[np.argsort(paths, kind="stable")].tolist())
-    for path, count in zip(*np.unique(paths, return_counts=True), strict=True):
-        number, code = divmod(int(path), len(styles))
-        drawn[number] += f'<path class="{styles[code]}" d="{"".join(islice(ordered, count))}"/>'
-    return drawn
+def render(blocks: Sequence[Block], styles: Categorical[str], address: str) -> SafeString:
+    """`address` is the map's, and is ready for more parameters."""
+    link, codes, names = escape(address), styles.codes.astype(np.uint8), tuple(styles.values)
+    items = "".join(
+        f'<li><a href="{link}{query}">{_tiles(codes[rows].tobytes(), names)}{caption}</a></li>'
+        for rows, query, caption in blocks
+    )
+    return SafeString(f'<ul class="blocks">{items}</ul>')
 
 
-@cache
-def _tiles(style: str) -> NDArray[np.object_]:
-    """Returns the outline of a tile for each place in a block."""
-    places = (divmod(place, _TILES_ACROSS) for place in range(NODES_PER_BLOCK))
-    shape = _SHAPES.get(style, "h7v7h-7z")
-    return np.array([f"M{10 * x + 1} {10 * y + 1}{shape}" for y, x in places], object)
+@lru_cache(maxsize=2048)
+def _tiles(codes: bytes, styles: tuple[str, ...]) -> str:
+    """Draws a block as one path for each style. Styles need no escaping.
+
+    Its moves are relative, so that the text repeats itself and is quick to compress.
+    """
+    corners: dict[int, list[tuple[int, int]]] = {code: [(0, 0)] for code in sorted(set(codes))}
+    for code, corner in zip(codes, _CORNERS, strict=False):
+        corners[code].append(corner)
+    paths = []
+    for code, some in corners.items():
+        shape = _SHAPES.get(styles[code], _SQUARE)
+        moves = [f"m{x - left} {y - top}{shape}" for (left, top), (x, y) in pairwise(some)]
+        paths.append(f'<path class="{styles[code]}" d="{"".join(moves)}"/>')
+    box = f"0 0 {10 * _TILES_ACROSS} {_CORNERS[len(codes) - 1][1] + 9}"
+    return f'<svg class="tiles" viewBox="{box}" aria-hidden="true">{"".join(paths)}</svg>'

@@ -1,9 +1,10 @@
 """This module puts together what the map page shows of the nodes and their jobs.
 
-The sections, the largest jobs and the timeline are the same for all viewers who are under the same
-rules, so they are cached. The cells and totals show the viewer's own jobs, and are drawn each time.
+The sections with their totals and blocks, the largest jobs and the timeline are the same for all
+viewers who are under the same rules, so they are cached. Each request marks its viewer's jobs.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -17,6 +18,7 @@ from queues.capacity.classes import Resource
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.totals import Totals
+from queues.jobs.listing import Row
 from queues.snapshot.columns import Ints
 from queues.web.maps import blocks, holders, node_checks, palette, rows, sections
 from queues.web.maps.cells import CellRenderer
@@ -56,6 +58,13 @@ class Layout:
         self.most_jobs = _JOBS_BESIDE_BLOCKS if self.is_compact else _JOBS_BESIDE_CELLS
 
         jobs, drawn = snapshot.jobs, occupancy.at(self.rows)
+        amounts, names = drawn.for_anyone.amounts(self.resource), snapshot.nodes.name
+        self.all_totals = Totals.of(amounts.sum(axis=1))
+        self.totals = [Totals.of(amounts.take(one.rows, axis=1).sum(1)) for one in self.sections]
+        if self.is_compact:
+            self.tiles = blocks.tile_styles(drawn, amounts)
+            self.blocks = blocks.divide(self.sections, self.resource, names, amounts)
+
         segments = drawn.segments(self.resource)
         self.timeline = Timeline(drawn, self.resource, segments, options.horizon, now)
         self.legend_amounts = palette.legend_amounts(options.chosen("colour"), jobs, segments, now)
@@ -87,33 +96,34 @@ def context(
     occupancy: Occupancy,
     options: MapOptions,
     address: str,
-    listed: set[int],
+    my_rows: Sequence[Row],
     results: node_checks.Results | None,
 ) -> dict[str, Any]:
     """Returns the context of the map's templates.
 
-    `address` is the map's, ready for more parameters. `listed` has the lead ids of the jobs that
-    the page lists already. With `results`, nodes are coloured by their latest node check.
+    `address` is the map's, ready for more parameters. `my_rows` are the viewer's jobs that the
+    page lists. With `results`, nodes are coloured by their latest node check.
     """
     now, cluster, names = timezone.now(), occupancy.access.cluster, occupancy.snapshot.nodes.name
     layout = _cached_layout(occupancy, options, now)
     drawn, resource = occupancy.at(layout.rows), layout.resource
-    amounts, wanted = drawn.amounts(resource), options.wanted(drawn.snapshot.jobs)
+    mine, wanted = drawn.own_amounts(resource), options.wanted(drawn.snapshot.jobs)
+    listed = {row.job.lead_id for row in my_rows}
     colours = palette.Palette(options.chosen("colour"), layout.legend_amounts, now, occupancy.user)
     others = [one for one in layout.holders if one.job.lead_id not in listed][: layout.most_jobs]
     if results is None:
-        renderer = CellRenderer(cluster, resource, colours, wanted)
-        tiles, verdicts = blocks.tile_styles(drawn, amounts), []
+        renderer, verdicts = CellRenderer(cluster, resource, colours, wanted), []
     else:
         renderer = node_checks.SpeedRenderer(cluster, resource, results, wanted)
-        tiles = node_checks.tile_styles(names, results)
         verdicts = node_checks.legend(names.at(layout.rows), results)
 
     if layout.is_compact:
         on_page = np.array([*listed, *(one.job.lead_id for one in others)], np.int64)
-        bodies = [
-            blocks.render(one, resource, names, amounts, tiles, address) for one in layout.sections
-        ]
+        if results is None:
+            tiles = blocks.with_mine(layout.tiles, mine)
+        else:
+            tiles = node_checks.tile_styles(names, results)
+        bodies = [blocks.render(some, tiles, address) for some in layout.blocks]
     else:
         on_page = drawn.snapshot.jobs.lead_id[drawn.snapshot.placements.job]
         details = dict(zip(drawn.rows.tolist(), node_details(drawn), strict=True))
@@ -123,14 +133,12 @@ def context(
     return {
         "layout": layout,
         "resource": resource,
-        "sections": [
-            (section.title, Totals.of(amounts.take(section.rows, axis=1).sum(axis=1)), body)
-            for section, body in zip(layout.sections, bodies, strict=True)
-        ],
-        "totals": Totals.of(amounts.sum(axis=1)),
+        "sections": list(zip(layout.sections, layout.totals, bodies, strict=True)),
+        "totals": layout.all_totals.with_mine(int(mine.sum())),
         "swatches": colours.swatches,
         "verdicts": verdicts,
         "lanes": [(lane, lane.render(on_page)) for lane in layout.timeline.lanes],
+        "my_rows": holders.render_own(my_rows, renderer),
         "others": others,
         "other_rows": holders.render(others, renderer, occupancy.user),
         "other_count": len(layout.lead_ids) - int(np.isin(layout.lead_ids, [*listed]).sum()),

@@ -1,4 +1,4 @@
-"""This module lists the largest jobs of a map beside it."""
+"""This module lists the viewer's jobs and the largest others beside a map."""
 
 from collections.abc import Iterable
 from html import escape
@@ -11,9 +11,12 @@ from queues import formatting, units
 from queues.capacity.classes import Use
 from queues.capacity.details import RunningJob, Segment, running_jobs, segment_objects
 from queues.capacity.segments import Segments
+from queues.jobs.listing import Row
 from queues.snapshot.columns import Ints, Mask
 from queues.snapshot.tables import Jobs
-from queues.web.formats import literal
+from queues.web import search
+from queues.web.formats import literal, state_tone
+from queues.web.jobs import cells as job_cells
 from queues.web.maps.cells import CellRenderer
 
 
@@ -60,12 +63,49 @@ def render(holders: Iterable[Holder], cells: CellRenderer, user: str) -> SafeStr
         end = job.deadline and f"ends by {cells.clock(job.deadline)}"
         count = [units.counted(tasks, "task")] if tasks else []
         note = ", ".join((job.user, *count, end or formatting.state_name(job.state).lower()))
+        size = cells.resource.words(amount) if amount else "shares"
         items.append(
             f'<li id="holder-{job.lead_id}"><a data-job="{job.lead_id}" '
             f'href="{cells.job_url(job)}" tabindex="-1">'
-            f'<i class="cell {use} {cells.colour(segment)}"></i> <span class="what">'
-            f'{literal(job.name)} <span class="quiet">{job.lead_id}</span></span> '
-            f"<span>{cells.resource.words(amount) if amount else 'shares'}</span> "
-            f'<span class="note">{escape(note)}</span></a></li>'
+            f'<i class="cell {use} {cells.colour(segment)}"></i> '
+            f"{_entry(job.name, str(job.lead_id), size, escape(note))}</a></li>"
         )
     return SafeString("".join(items))
+
+
+def render_own(rows: Iterable[Row], cells: CellRenderer) -> SafeString:
+    items = []
+    for row in rows:
+        job, tasks = row.job, row.tasks
+        name, url, number = str(job.pk), job.get_absolute_url(), job.display_id
+        size = job_cells.gpus(job) if job.gpus else units.counted(job.cpus, "CPU")
+        if tasks:
+            name, number, size = f"array-{job.family}", str(job.array_job_id), f"{size} each"
+            url = search.job_list_url(cluster=job.cluster.name, array=job.array_job_id)
+        if job.is_stuck or (tasks and tasks.stuck_on):
+            why = escape(job_cells.why_not(row))
+            tone, note = "bad", f'<span class="reached">cannot start: {why}</span>'
+        else:
+            tone = "active" if tasks and tasks.is_running else state_tone(job.state)
+            note = escape(_progress(row, cells))
+        items.append(
+            f'<li id="mine-{name}"><a data-job="{job.lead_id}" href="{escape(url)}">'
+            f'<span class="state {tone}"></span> {_entry(job.name, number, size, note)}</a></li>'
+        )
+    return SafeString("".join(items))
+
+
+def _progress(row: Row, cells: CellRenderer) -> str:
+    job, name = row.job, formatting.state_name
+    if row.tasks:
+        return ", ".join(f"{count:,} {name(state).lower()}" for state, count in row.tasks.by_state)
+    if job.is_waiting:
+        return f"waits: {job_cells.why_not(row)}" if job.reason else "waits"
+    return f"ends by {cells.clock(job.deadline)}" if job.deadline else name(job.state).lower()
+
+
+def _entry(name: str, number: str, size_html: str, note_html: str) -> str:
+    return (
+        f'<span class="what">{literal(name)} <span class="quiet">{escape(number)}</span></span> '
+        f'<span>{size_html}</span> <span class="note">{note_html}</span>'
+    )

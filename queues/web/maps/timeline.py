@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from queues import formatting
@@ -65,6 +66,8 @@ class Timeline:
         self._ends = [start + (step + 1) * self._step for step in range(self._count)]
         self._axis = TimeAxis(start, self._ends[-1])
         self.ticks = self._axis.ticks
+        line = '<line class="grid" x1="{0}%" x2="{0}%" y2="100%"/>'
+        self.grid = format_html_join("", line, ((tick.at,) for tick in self.ticks))
         names = drawn.snapshot.nodes.name.at(drawn.rows)
         self.reservations = {
             one: list(self._spans(one))

@@ -14,7 +14,6 @@ register = template.Library()
 register.filter("job_state", cells.state)
 register.filter("job_gpus", cells.gpus)
 register.filter(cells.task_states)
-register.filter(cells.why_not)
 
 
 @register.simple_tag(takes_context=True)

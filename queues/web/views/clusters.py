@@ -15,7 +15,6 @@ from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, visible_clusters
 from queues.capacity import totals
 from queues.capacity.classes import Use
-from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.jobs.job_list import JobList
 from queues.models import Cluster
@@ -48,7 +47,7 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         "jobs_are_private": "jobs" in me.private,
         "nodes_are_private": "nodes" in me.private,
         "freshness": freshness(cluster),
-        "capacity": totals.capacity(Occupancy.of(access)),
+        "capacity": totals.cluster_capacity(access),
         "queue": JobList([access]).counts,
         "mine": JobList([access], only_own=True).counts,
         "last_day": _last_day(access),

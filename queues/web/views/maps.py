@@ -24,8 +24,7 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         drop_parameters(request, "mode")
     mine = JobList([access], only_own=True, with_ended=False)
     my_page = mine.page(size=_MY_JOBS, folded=True)
-    my_rows = listing.rows(mine, my_page)
-    listed, results = {row.job.lead_id for row in my_rows}, None
+    my_rows, results = listing.rows(mine, my_page), None
     if options.chosen("colour") == "speed":
         results = node_checks.current_results(node_checks.visible_results(person(request), access))
     address = links.without(request, "section", "first", "last")
@@ -35,8 +34,7 @@ def occupancy_map(request: HttpRequest, name: str) -> HttpResponse:
         "options": options,
         "horizons": HORIZONS,
         "quotas": Limits(access).tightest(options.resource, _QUOTAS),
-        "my_rows": my_rows,
         "my_page": my_page,
-        **cluster_map.context(occupancy, options, address, listed, results),
+        **cluster_map.context(occupancy, options, address, my_rows, results),
     }
     return render_page(request, "queues/map.html", context)

@@ -176,7 +176,7 @@ def test_a_compact_map_shows_my_nodes_and_highlights_only_listed_jobs(slurm, loo
         user = "ines" if number == 121 else "bob"
         slurm.add_job(job_id=1000 + number, on=f"n{number}", gpu_indices=[0], user=user)
     page = look()
-    assert page.attributes(".blocks li:nth-child(2) .mine", "d") == ["M11 11h7v7h-7z"]
+    assert page.attributes(".blocks li:nth-child(2) .mine", "d") == ["m11 11h7v7h-7z"]
     assert len(page.all(".blocks .mine")) == 1
     listed = page.attributes("#side a[data-job]", "data-job")
     assert sorted(" ".join(page.attributes(".step", "data-job")).split()) == sorted(listed)
