@@ -28,7 +28,7 @@ class Access:
         """Returns another user's access, which reuses the rows that this one has read."""
         other = Access(self.cluster, identity)
         other.partitions, other.reservations = self.partitions, self.reservations
-        other.associations, other._accounts_were_read = associations, self._accounts_were_read
+        other.associations = associations
         return other
 
     @cached_property
@@ -110,9 +110,11 @@ class Access:
         is_needed = is_known and "associations" in self.cluster.enforces
         return not is_needed and not partition.allow_accounts
 
-    @cached_property
+    @property
     def _accounts_were_read(self) -> bool:
-        return self.cluster.sources.filter(name="allocations").exclude(read_at=None).exists()
+        return any(
+            one.name == "allocations" and one.read_at for one in self.cluster.source_statuses
+        )
 
     def _accounts(self, partition: Partition) -> list[Association]:
         """Returns each admitted account's association for this partition, or its general one."""

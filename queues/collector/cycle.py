@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from queues.clusters import identity_check
 from queues.collector import renaming, schedule, slurm_calls
-from queues.collector.sources import ACCOUNTING, GROUPS, IN_THE_SNAPSHOT, SOURCES, Source, Update
+from queues.collector.sources import ACCOUNTING, GROUPS, SOURCES, Source, Update
 from queues.db import leases
 from queues.models import Cluster, SourceStatus
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
@@ -80,7 +80,7 @@ def record_outage(cluster: Cluster, error: BackendError) -> None:
         status = _status(cluster, name)
         status.tried_at = timezone.now()
         _store(status, error)
-    revise(cluster)
+    new_revision(cluster)
 
 
 def _collect(
@@ -103,14 +103,16 @@ def _collect(
             results.append((status, result))
         if not results:
             continue
-        # Publishing reads every live row, so a source that has nothing to write is spared it.
-        written = [status.name for status, result in results if result != Update([])]
         with transaction.atomic():
             if not lease.renew():
                 return False
+            changes = [one for status, one in results if _changes_snapshot(status, one)]
             for status, result in results:
                 _store(status, result)
-            revise(cluster, written)
+            new_revision(cluster)
+            if changes:
+                keeps_jobs = all(isinstance(one, Update) and one.keeps_jobs for one in changes)
+                publish(cluster, keeps_jobs=keeps_jobs)
             for status, result in results:
                 if isinstance(result, Update) and result.after_publishing:
                     with _logging_faults(f"The last step of the {status.name} of {cluster}"):
@@ -122,19 +124,25 @@ def _status(cluster: Cluster, name: str) -> SourceStatus:
     return SourceStatus.objects.get_or_create(cluster=cluster, name=name)[0]
 
 
-def revise(cluster: Cluster, names: Collection[str] = ()) -> None:
-    """Gives the cluster a new revision, after writing these sources.
+def _changes_snapshot(status: SourceStatus, result: Update | BackendError) -> bool:
+    """A failure counts, so that a database that has no snapshot yet gets one during an outage."""
+    is_empty = isinstance(result, Update) and not result.writes
+    return SOURCES[status.name].changes_snapshot and not is_empty
 
-    The snapshot is published first, so that it is there when pages see the revision.
-    """
+
+def new_revision(cluster: Cluster) -> None:
+    """Outdates the cluster's open pages, and what is cached of its rows."""
     cluster.revision = store.next_revision(cluster.revision)
     cluster.save(update_fields=["revision"])
-    if not set(names).isdisjoint(IN_THE_SNAPSHOT):
-        live_revision = cluster.revision
-        with _logging_faults(f"Publishing the snapshot of {cluster}"):
-            live_revision = store.publish(cluster, cluster.revision)
-        cluster.live_revision = live_revision
-        cluster.save(update_fields=["live_revision"])
+
+
+def publish(cluster: Cluster, *, keeps_jobs: bool = False) -> None:
+    """Publishes the new revision's snapshot before it is committed, so that pages find it."""
+    live_revision = cluster.revision
+    with _logging_faults(f"Publishing the snapshot of {cluster}"):
+        live_revision = store.publish(cluster, cluster.revision, keeps_jobs=keeps_jobs)
+    cluster.live_revision = live_revision
+    cluster.save(update_fields=["live_revision"])
 
 
 @contextmanager

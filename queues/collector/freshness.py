@@ -36,8 +36,7 @@ class Freshness:
 
 def freshness(cluster: Cluster, needs: Collection[str] = LIVE) -> Freshness:
     """Judges the sources that a page needs. A failure of any other is only a warning."""
-    now = timezone.now()
-    sources = cluster.shared("sources", lambda: sorted(cluster.sources.all(), key=str))
+    now, sources = timezone.now(), cluster.source_statuses
     needed = [source for source in sources if source.name in needs]
     times = [source.read_at for source in needed if source.read_at]
     error = next((source.error for source in needed if source.error), "")

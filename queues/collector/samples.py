@@ -73,8 +73,7 @@ def _levels(snapshot: Snapshot) -> dict[str, int]:
     """Returns the present values of a sample's fields."""
     nodes, gpus, jobs = snapshot.nodes, snapshot.gpus, snapshot.jobs
     is_out = nodes.condition.map(lambda state: state.is_down or state.is_withdrawn)
-    tasks = jobs.tasks
-    levels = {"running": tasks[jobs.is_holding], "waiting": tasks[jobs.phase == Phase.WAITING]}
+    levels = {"running": jobs.running_tasks, "waiting": jobs.waiting_tasks}
     for name, total, free in (
         ("gpus", nodes.gpu_count, np.bincount(gpus.node[gpus.use == IDLE], minlength=len(nodes))),
         ("cpus", nodes.cpus, nodes.cpus_free),

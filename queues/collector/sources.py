@@ -53,6 +53,7 @@ class Update:
     writes: list[Callable[[], object]]
     warning: str = ""
     after_publishing: Callable[[], object] | None = None  # It may read the new snapshot.
+    keeps_jobs: bool = False  # It changes no column of the snapshot's jobs.
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,8 @@ def _groups(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _stuck(cluster: Cluster, backend: Backend) -> Update:
-    changed = stuck.changes(cluster)
-    return Update([partial(stuck.store, changed)] if changed else [])
+    changes = stuck.changes(cluster)
+    return Update([partial(stuck.store, changes)] if changes else [])
 
 
 def _users(cluster: Cluster, backend: Backend) -> Update:
@@ -224,7 +225,8 @@ def _jobs(cluster: Cluster, backend: Backend) -> Update:
 def _placements(cluster: Cluster, backend: Backend) -> Update:
     asked = jobs.unplaced(cluster)
     found = backend.placements(list(asked.values()))
-    return Update([partial(jobs.store_placements, cluster, asked, found)] if asked else [])
+    store = partial(jobs.store_placements, cluster, asked, found)
+    return Update([store] if asked else [], keeps_jobs=cluster.accounts_for_gpus)
 
 
 def _ledger(cluster: Cluster, backend: Backend) -> Update:
@@ -274,5 +276,4 @@ GROUPS = (
 )
 SOURCES = {source.name: source for group in GROUPS for source in group}
 LIVE = ("jobs", "nodes")
-IN_THE_SNAPSHOT = [name for name, source in SOURCES.items() if source.changes_snapshot]
 ACCOUNTING = [name for name, source in SOURCES.items() if source.needs_accounting]

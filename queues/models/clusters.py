@@ -78,6 +78,14 @@ class Cluster(models.Model):
         return _shared((self.pk, self.revision, name), read) if self.revision else read()
 
     @property
+    def source_statuses(self) -> list["SourceStatus"]:
+        return self.shared(SourceStatus, lambda: sorted(self.sources.all(), key=str))
+
+    @property
+    def history_coverage(self) -> "HistoryCoverage | None":
+        return self.shared(HistoryCoverage, lambda: HistoryCoverage.objects.filter(pk=self).first())
+
+    @property
     def enforces_limits(self) -> bool:
         return "limits" in self.enforces or "safe" in self.enforces
 

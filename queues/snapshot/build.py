@@ -1,6 +1,6 @@
 """This module builds a snapshot, reading only the rows that changed since an earlier one."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
 from functools import lru_cache
 from typing import Annotated, Any, get_args, get_origin
@@ -25,11 +25,17 @@ _ROWS_AT_ONCE = 5000
 _natural_order = lru_cache(1 << 16)(natural_order)
 
 
-def build(cluster: Cluster, revision: int, earlier: Snapshot | None = None) -> Snapshot:
-    """Any other snapshot of the cluster will do as `earlier`. It changes only the time taken."""
+def build(
+    cluster: Cluster, revision: int, earlier: Snapshot | None = None, jobs: Jobs | None = None
+) -> Snapshot:
+    """Any other snapshot of the cluster will do as `earlier`. It changes only the time taken.
+
+    If the caller knows the current `jobs`, they are not read.
+    """
     nodes = _nodes(_read(Nodes, cluster.nodes.all(), earlier.nodes if earlier else None))
-    live = cluster.jobs.filter(Job.ACTIVE)
-    jobs = _jobs(_read(Jobs, live, earlier.jobs if earlier else None, _UNDIGESTED))
+    if jobs is None:
+        live = cluster.jobs.filter(Job.ACTIVE)
+        jobs = _jobs(_read(Jobs, live, earlier.jobs if earlier else None, _UNDIGESTED))
     held = Placement.objects.filter(job__in=cluster.jobs.filter(Job.HOLDING)).order_by()
     placed = _read(Placements, held, earlier.placements if earlier else None)
     placements = _placements(placed, nodes, jobs)
@@ -96,8 +102,9 @@ def _read(
     changed = np.flatnonzero(~is_same)
     changed = changed[np.argsort(current["id"][changed])]
     by_id = rows.model.objects.order_by("pk")
-    for ids in list(bulk.batches(current["id"][changed].tolist(), _ROWS_AT_ONCE)) or [[]]:
+    for ids in bulk.batches(current["id"][changed].tolist(), _ROWS_AT_ONCE):
         parts.append(_fetch(by_id.filter(pk__in=ids), sources))
+    parts = parts or [_columns([], sources)]
     order = np.concatenate([np.flatnonzero(is_same), changed])
     columns = {name: column.take(order) for name, column in current.items()}
     return columns | {name: _concatenate([part.pop(name) for part in parts]) for name in sources}
@@ -115,7 +122,10 @@ def _sources(table: type[Table]) -> dict[str, tuple[Any, Any]]:
 
 
 def _fetch(rows: QuerySet[Any], sources: Mapping[str, tuple[Any, Any]]) -> Columns:
-    values = rows.values_list(*(source for _, source in sources.values()))
+    return _columns(rows.values_list(*(source for _, source in sources.values())), sources)
+
+
+def _columns(values: Iterable[Any], sources: Mapping[str, tuple[Any, Any]]) -> Columns:
     dtype = [(name, _DTYPES.get(kind, object)) for name, (kind, _) in sources.items()]
     records = np.fromiter(values, dtype)
     return {

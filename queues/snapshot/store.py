@@ -48,14 +48,16 @@ def get(cluster: Cluster) -> Snapshot:
         return _keep(pk, _in_memory(pk, revision) or files.read(pk, revision) or _rebuild(cluster))
 
 
-def publish(cluster: Cluster, revision: int) -> int:
+def publish(cluster: Cluster, revision: int, *, keeps_jobs: bool = False) -> int:
     """Writes the snapshot of the rows that the current transaction is about to commit.
 
     Returns the cluster's new live revision: the given one, or the old one if nothing has changed.
+    With `keeps_jobs`, the caller vouches that no job has changed since the live revision.
     """
     pk = cluster.pk
     previous = _in_memory(pk, cluster.live_revision) or files.read(pk, cluster.live_revision)
-    snapshot = build(cluster, revision, previous or _newest.get(pk))
+    jobs = previous.jobs if previous and keeps_jobs else None
+    snapshot = build(cluster, revision, previous or _newest.get(pk), jobs)
     if previous and _have_same_content(previous, snapshot):
         return previous.revision
     _save(pk, snapshot)

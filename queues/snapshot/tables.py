@@ -15,7 +15,7 @@ from django.db.models.functions import Cast
 
 from queues.cache import Cache
 from queues.db.functions import EpochSeconds
-from queues.models import Job
+from queues.models import Job, Phase
 from queues.scheduler.records import GpuRecord
 from queues.scheduler.states import NodeState
 from queues.snapshot.columns import Categorical, Floats, Ints, Mask, group_by, starts
@@ -152,6 +152,15 @@ class Jobs(Table):
     def tasks(self) -> Ints:
         """Returns how many jobs each row stands for: several if it is a range of array tasks."""
         return np.nan_to_num(self.task_count, nan=1).astype(np.int64)
+
+    @cached_property
+    def running_tasks(self) -> Ints:
+        return self.tasks * self.is_holding
+
+    @cached_property
+    def waiting_tasks(self) -> Ints:
+        waiting: Ints = self.tasks * (self.phase == Phase.WAITING)
+        return waiting
 
     def display_id(self, row: int | np.integer[Any]) -> str:
         return self.compound_id[row] or str(self.job_id[row])

@@ -102,7 +102,7 @@ class Command(NodeglassCommand):
                     "another name."
                 )
             renaming.rename(cluster, name, self.actor)
-            cycle.revise(cluster)
+            cycle.new_revision(cluster)
         if old_name not in self.declared:
             (settings.CONFIG.home.cluster_names / old_name).unlink(missing_ok=True)
         self.stdout.write(f"The history of {old_name} is now that of {name}.")

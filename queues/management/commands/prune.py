@@ -62,7 +62,7 @@ class Command(NodeglassCommand):
                 if not jobs.exists():
                     break
             cluster.sources.filter(name="retention").update(warning="")
-            cycle.revise(cluster)
+            cycle.new_revision(cluster)
         if left := pruning.older_than(cluster, timezone.now() - period)[0].count():
             self.stdout.write(
                 f"{cluster}: {counted(left, 'job')} will go later, because a time without "

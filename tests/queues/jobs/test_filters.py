@@ -94,7 +94,8 @@ def clusters(add_cluster):
         del slurm.all_nodes["gone"]
         cycle.collect(cluster, ["nodes"])
         cluster.jobs.filter(Job.WAITING, cpus=2).update(stuck_on="size", digest=0)
-        cycle.revise(cluster, ["jobs"])
+        cycle.new_revision(cluster)
+        cycle.publish(cluster)
     return list(Cluster.objects.all())
 
 

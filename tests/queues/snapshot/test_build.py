@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from queues.collector import cycle
-from queues.collector.sources import IN_THE_SNAPSHOT
+from queues.collector.sources import SOURCES
 from queues.models import Job
 from queues.scheduler.hostlist import natural_order
 from queues.scheduler.records import UNLIMITED, GpuRecord, PlacementRecord
@@ -167,13 +167,15 @@ class Changes:
             change()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_it_follows_random_collections(slurm, cluster, collect, seed):
+@pytest.mark.parametrize(("seed", "accounts_for_gpus"), [(0, True), (1, False)])
+def test_it_follows_random_collections(slurm, cluster, collect, seed, accounts_for_gpus):
+    slurm.about = replace(slurm.about, accounts_for_gpus=accounts_for_gpus)
     changes, earlier = Changes(slurm, seed), [None]
+    in_the_snapshot = [name for name, source in SOURCES.items() if source.changes_snapshot]
     collect()
     for _ in range(25):
         changes.make_some()
-        cycle.collect(cluster, changes.draw.sample(IN_THE_SNAPSHOT, 4))
+        cycle.collect(cluster, changes.draw.sample(in_the_snapshot, 4))
         published = files.read(cluster.pk, cluster.live_revision)
         assert_agrees_with_the_database(published, cluster, cluster.jobs)
         assert contents(build(cluster, 0, changes.draw.choice(earlier))) == contents(published)
