@@ -18,7 +18,7 @@ from queues.access.permissions import Access
 from queues.jobs import sorting
 from queues.jobs.filters import JobFilter
 from queues.jobs.sorting import Order, Values
-from queues.models import Cluster, Job, Phase
+from queues.models import Cluster, Job
 from queues.snapshot.columns import Categorical, Ints
 from queues.snapshot.tables import Snapshot
 
@@ -104,9 +104,8 @@ class JobList:
         counts = {"running": 0, "waiting": 0}
         for _, snapshot, rows in self._live:
             jobs = snapshot.jobs
-            tasks = jobs.tasks[rows]
-            counts["running"] += int(tasks @ jobs.is_holding[rows])
-            counts["waiting"] += int(tasks @ (jobs.phase[rows] == Phase.WAITING))
+            counts["running"] += int(jobs.running_tasks.take(rows).sum())
+            counts["waiting"] += int(jobs.waiting_tasks.take(rows).sum())
         return counts
 
     def page(self, number: int = 1, size: int = PER_PAGE, *, folded: bool) -> Page:
@@ -234,4 +233,6 @@ def _merge(parts: Sequence[_Candidates], limit: int, *, descends: bool) -> Ints:
     join = Categorical.concatenate if isinstance(columns[0], Categorical) else np.concatenate
     pks, _, job_ids = ids.T
     ranks = _ranks(join(columns), slice(None), descends=descends)
+    if len(parts) == 1:  # Its ties are in order already, and one key is much quicker to sort by.
+        return ids[np.argsort(ranks, kind="stable")[:limit]]
     return ids[np.lexsort((pks, -job_ids, ranks))[:limit]]

@@ -8,7 +8,6 @@ from queues.access import acting
 from queues.collector.freshness import freshness
 from queues.jobs import listing
 from queues.jobs.job_list import ENDED_SORTED
-from queues.models import HistoryCoverage
 from queues.scheduler.records import JOB_VERBS
 from queues.web.jobs import export
 from queues.web.jobs.columns import COLUMNS
@@ -32,7 +31,6 @@ def job_list(request: HttpRequest) -> HttpResponse:
         for access in jobs.accesses
         if not acting.why_denied(request.user, access.cluster)
     }
-    clusters = [access.cluster for access in form.accesses]
     context = {
         "options": form,
         "columns": form.shown_columns,
@@ -50,7 +48,6 @@ def job_list(request: HttpRequest) -> HttpResponse:
         },
         "verbs": JOB_VERBS,
         "private": [(a.cluster, a.identity) for a in form.accesses if "jobs" in a.identity.private],
-        "extents": [(one, HistoryCoverage.objects.filter(cluster=one).first()) for one in clusters],
         "queue": jobs.counts,
         "cluster": jobs.accesses[0].cluster if form.chosen("cluster") else None,
         "sources": [freshness(access.cluster, ["jobs"]) for access in jobs.accesses],

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from django.conf import settings
+from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
@@ -63,6 +64,8 @@ def answer_polls(get_response: View) -> View:
 
 
 def _is_current(revision: str, rendered_at: int) -> bool:
-    latest = Cluster.objects.filter(name__in=settings.CLUSTERS).values_list("revision", flat=True)
+    with connection.cursor() as cursor:  # A queryset would take most of such a request's time.
+        cursor.execute("SELECT name, revision FROM queues_cluster")
+        latest = sum(one for name, one in cursor.fetchall() if name in settings.CLUSTERS)
     is_recent = 0 <= timezone.now().timestamp() - rendered_at < MAX_AGE_S
-    return is_recent and revision == str(sum(latest))
+    return is_recent and revision == str(latest)
