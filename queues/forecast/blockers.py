@@ -25,15 +25,17 @@ from queues.units import counted
 
 def of(candidate: Candidate) -> list[Obstacle]:
     """Returns all that would keep the request waiting for good, with the lack of nodes last."""
-    view, rules = candidate.view, (_partition, _membership, _reservation, _licenses, _named_nodes)
+    view, request = candidate.view, candidate.request
+    rules = (_partition, _membership, _reservation, _licenses, _named_nodes)
     found = [obstacle for rule in rules for obstacle in rule(candidate)]
     if not nodes_when_empty(candidate) and not view.hides_nodes_of(candidate.partition.name):
         explain = _outage if nodes_when_empty(candidate, available_only=False) else _shape
-        key = "no nodes", candidate.needs, candidate.request.reservation
+        key = "no nodes", candidate.needs, request.reservation
         found.append(view.cached(key, partial(explain, candidate)))
-    demand = least_demand(candidate)
+    alike = Demand, candidate.needs, request.reservation, request.licenses, candidate.time_s
+    demand = view.cached(alike, lambda: least_demand(candidate))
     for quota in candidate.quotas:
-        if not _has_passed(candidate, quota) and (text := demand.why_never_allowed(quota)):
+        if not _slurm_has_checked(candidate, quota) and (text := demand.why_never_allowed(quota)):
             found.append(fatal(ObstacleType.LIMIT, text, quota.limit.resource))
     return sorted(found, key=lambda one: one.kind in (ObstacleType.SHAPE, ObstacleType.OUTAGE))
 
@@ -50,7 +52,7 @@ def nodes_when_empty(candidate: Candidate, *, available_only: bool = True) -> Co
 
 
 def allocation_when_empty(candidate: Candidate) -> Allocation:
-    """Spells out `nodes_when_empty`. All nodes of one type go by the name of the first."""
+    """Divides the request among the nodes it would get. Nodes of one type all have one name."""
     copies = map(replace, nodes_when_empty(candidate).elements())
     return candidate.needs.pack(offers_when_empty(candidate, copies)) or {}
 
@@ -83,7 +85,7 @@ def least_demand(candidate: Candidate) -> Demand:
 
 
 def _node_types(candidate: Candidate, available_only: bool) -> Counter[NodeInfo]:
-    """Counts like nodes together, except those that the request or its reservation singles out."""
+    """Counts equal nodes together, except those that the request or its reservation singles out."""
     view, pool, reservation = candidate.view, candidate.pool, candidate.reservation
     singled_out = candidate.needs.required.union(reservation.cores_on if reservation else ())
     if not singled_out:
@@ -92,7 +94,7 @@ def _node_types(candidate: Candidate, available_only: bool) -> Counter[NodeInfo]
     return view.nodes.count_alike(rows, np.where(view.named(singled_out)[rows], rows + 1, 0))
 
 
-def _has_passed(candidate: Candidate, quota: Quota) -> bool:
+def _slurm_has_checked(candidate: Candidate, quota: Quota) -> bool:
     """Slurm checks a job's time limit before it lets it compete, and knows of any --time-min."""
     name, job = quota.limit.name, candidate.job
     is_competing = job is not None and job.reason in ("Priority", "Resources")

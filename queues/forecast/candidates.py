@@ -15,6 +15,12 @@ from queues.scheduler import features, sbatch_options
 from queues.scheduler.records import UNLIMITED, ShapeRecord
 from queues.scheduler.sbatch_options import Request
 
+# A stored job is quicker to load with only these fields, which are all that `request_of` reads.
+REQUEST_FIELDS = (
+    *("cluster", "partition", "account", "qos", "reservation", "licenses", "time_limit_s"),
+    *("shape", "node_count", "cpus", "gpus", "gpu_types", "memory_mib"),
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:

@@ -1,5 +1,6 @@
 """A view holds one cluster as one person may see it, and serves the questions of one request."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -229,17 +230,19 @@ class ClusterView:
             groups = (name for name, users in self.cluster.group_members.items() if user in users)
             identity = replace(self.access.identity, user=user, groups=tuple(groups))
             access = self.access.for_user(identity, self._associations(user))
-            limits = self.viewer.limits.for_user(access)
-            self._submitters[user] = Submitter(access, limits, bool(access.associations))
+            self._submitters[user] = Submitter(access, Limits(access), bool(access.associations))
         return self._submitters[user]
 
     def _associations(self, user: str) -> list[Association]:
         """Reads those of the first few users singly, and after that everyone's at once."""
-        visible = visibility.visible_associations(self.access)
-        ordered = visible.order_by("-is_default", "account", "partition")
         if len(self._submitters) < _USERS_READ_SINGLY:
-            return list(ordered.filter(user=user))
-        return self.cached(Association, lambda: _by_user(ordered)).get(user, [])
+            return list(self._visible_associations.filter(user=user))
+        return self.cached(Association, lambda: _by_user(self._visible_associations))[user]
+
+    @cached_property
+    def _visible_associations(self) -> QuerySet[Association]:
+        visible = visibility.visible_associations(self.access)
+        return visible.order_by("-is_default", "account", "partition")
 
 
 def _occurrences(reservation: Reservation) -> list[Booking]:
@@ -256,7 +259,7 @@ def _is_booked(bookings: Sequence[Booking], at: float) -> bool:
 
 
 def _by_user(associations: Iterable[Association]) -> dict[str, list[Association]]:
-    found: dict[str, list[Association]] = {}
+    found = defaultdict(list)
     for one in associations:
-        found.setdefault(one.user, []).append(one)
+        found[one.user].append(one)
     return found

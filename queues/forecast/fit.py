@@ -54,13 +54,16 @@ class Option:
         return list(_smaller(self.candidate, lambda candidate: not blockers.of(candidate)))
 
     @property
+    def has_no_nodes(self) -> bool:
+        return any(one.kind == ObstacleType.SHAPE for one in self.answer.blockers)
+
+    @property
     def rank(self) -> tuple[object, ...]:
         """Of equal answers, the one that needs no reservation, no boot and least budget wins."""
         qos = self.candidate.submitter.limits.qos_named(self.candidate.request.qos)
         is_asleep = any("boot" in note for note in self.answer.notes)
-        has_no_nodes = any(one.kind == ObstacleType.SHAPE for one in self.answer.blockers)
         extras = bool(self.candidate.reservation), is_asleep, qos.usage_factor if qos else 1
-        return *self.answer.rank, has_no_nodes, len(self.answer.blockers), *extras
+        return *self.answer.rank, self.has_no_nodes, len(self.answer.blockers), *extras
 
 
 def ranked(everywhere: Iterable[tuple[ClusterView, Submitter]], request: Request) -> list[Option]:

@@ -1,8 +1,9 @@
 """This module reads a request as a person gives it, on the page or at the command line."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from django import forms
 
@@ -10,6 +11,8 @@ from queues import units
 from queues.scheduler import features, sbatch_options
 from queues.scheduler.records import ShapeRecord
 from queues.scheduler.sbatch_options import Request
+
+Value = TypeVar("Value")
 
 _MODEL = r"[\w.+-]*[A-Za-z][\w.+-]*"
 _GPUS = (
@@ -63,12 +66,8 @@ class RequestForm(forms.Form):
         return {"min_nodes": count, "max_nodes": count} if count else {}
 
     def clean_mem(self) -> dict[str, Any]:
-        text = self.cleaned_data["mem"]
-        try:
-            mib = units.read_size_mib(text) if text not in ("", "0") else 0
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from error
-        return {"memory_mib": mib, "memory_per": "node"} if text else {}
+        mib = self._read("mem", lambda text: 0 if text == "0" else units.read_size_mib(text))
+        return {} if mib is None else {"memory_mib": mib, "memory_per": "node"}
 
     def clean_features(self) -> dict[str, Any]:
         text = re.sub(r" *([&|,()]) *", r"\1", self.cleaned_data["features"]).replace(" ", "&")
@@ -77,21 +76,13 @@ class RequestForm(forms.Form):
         return {"features": text} if text else {}
 
     def clean_time(self) -> int | None:
-        text = self.cleaned_data["time"]
-        try:
-            seconds = units.read_duration_s(text) if text else None
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from error
+        seconds = self._read("time", units.read_duration_s)
         if seconds is not None and not 0 < seconds <= 365 * 86400:
             raise forms.ValidationError("Use between a minute and a year.")
         return seconds and seconds + -seconds % 60
 
     def clean_sbatch(self) -> Request:
-        text = self.cleaned_data["sbatch"]
-        try:
-            return sbatch_options.read(text) if text else Request(shape=ShapeRecord(max_nodes=1))
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from error
+        return self._read("sbatch", sbatch_options.read) or Request(shape=ShapeRecord(max_nodes=1))
 
     @property
     def request(self) -> Request:
@@ -103,6 +94,12 @@ class RequestForm(forms.Form):
             changes |= read.get(name, {})
         shape = replace(pasted.shape, **changes)  # type: ignore[arg-type]
         return replace(pasted, shape=shape, time_s=read["time"] or pasted.time_s)
+
+    def _read(self, name: str, parse: Callable[[str], Value]) -> Value | None:
+        try:
+            return parse(text) if (text := self.cleaned_data[name]) else None
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from error
 
     def _count(self, name: str) -> int | None:
         text = self.cleaned_data[name]

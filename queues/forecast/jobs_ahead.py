@@ -3,11 +3,11 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from queues.forecast.candidates import Candidate, request_of
+from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.earliest_start import FreeNodes, Search
 from queues.forecast.node_table import NodeInfo
@@ -28,14 +28,15 @@ class Plans:
     Requests share them, so nothing may change them once they are worked out.
     """
 
-    planned: dict[str, list[Booking]]  # Slurm's own, which keep whole nodes
-    simulated: dict[str, list[Booking]] = field(default_factory=dict)
-
-    def on(self, node: NodeInfo) -> list[Booking]:
-        return [*self.planned.get(node.name, ()), *self.simulated.get(node.name, ())]
+    bookings: dict[str, tuple[Booking, ...]]
 
 
 def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
+    key = Plans, ahead, candidate.pool.partitions
+    return candidate.view.cached(key, lambda: _plans(candidate, ahead))
+
+
+def _plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
     view, queue = candidate.view, candidate.view.queue
     planned = tuple(ahead.where(queue.is_planned).first())
     untried: tuple[int, ...] = ()
@@ -46,7 +47,8 @@ def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
         untried = tuple(itertools.islice(tasks, _MAX_SIMULATED))
 
     def work_out() -> Plans:
-        found = Plans(view.cached(("planned", planned), lambda: _planned_bookings(view, planned)))
+        slurms = view.cached(("planned", planned), lambda: _planned_bookings(view, planned))
+        found = Plans(slurms.copy())
         _simulate_starts(view, untried, found)
         return found
 
@@ -96,7 +98,7 @@ def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | N
         found = [] if let_in is None else view.bookings_on(node)
         if let_in:
             found = [b for b in found if not (b.reservation and b.reservation.name in let_in)]
-        return found + plans.on(node) if plans else found
+        return [*found, *plans.bookings.get(node.name, ())] if plans else found
 
     nodes = view.cached((FreeNodes, needs, pool), lambda: FreeNodes(needs, pool, view.timeline))
     closures = view.cached((pool, let_in), find_closures)
@@ -112,8 +114,9 @@ def _lets_in(other: Reservation, candidate: Candidate) -> bool:
     return "MAGNETIC" in other.flags and may_use(candidate, other)
 
 
-def _planned_bookings(view: ClusterView, rows: Sequence[int]) -> dict[str, list[Booking]]:
-    jobs, found = view.snapshot.jobs, defaultdict(list)
+def _planned_bookings(view: ClusterView, rows: Sequence[int]) -> dict[str, tuple[Booking, ...]]:
+    """Returns Slurm's own plans for these jobs, which keep whole nodes."""
+    jobs, found = view.snapshot.jobs, defaultdict[str, tuple[Booking, ...]](tuple)
     starts = np.maximum(jobs.expected_start_s[list(rows)], view.now)
     limits = jobs.time_limit_s[list(rows)]
     ends = starts + np.where(limits > 0, limits.clip(max=A_YEAR_S), A_YEAR_S)
@@ -121,7 +124,7 @@ def _planned_bookings(view: ClusterView, rows: Sequence[int]) -> dict[str, list[
         if start >= view.now:  # it is NaN if Slurm names nodes but no time
             booking = Booking(start, end, job_row=row)
             for name in hostlist.expand(jobs.planned_nodes[row]):
-                found[name].append(booking)
+                found[name] += (booking,)
     return found
 
 
@@ -129,7 +132,7 @@ def _simulate_starts(view: ClusterView, rows: Sequence[int], plans: Plans) -> No
     """Books the jobs that fit now, since Slurm will come to them before it comes to a new job."""
     loaded: dict[int, Job] = view.cached(Job, dict)
     pks = view.snapshot.jobs.id[list(rows)].tolist()
-    loaded.update(view.cluster.jobs.in_bulk({pk for pk in pks if pk not in loaded}))
+    loaded.update(view.jobs.only(*REQUEST_FIELDS).in_bulk({pk for pk in pks if pk not in loaded}))
     failed = set()
     for row, job in zip(rows, map(loaded.get, pks), strict=True):
         if job is None:  # it was deleted after the snapshot was taken
@@ -143,4 +146,4 @@ def _simulate_starts(view: ClusterView, rows: Sequence[int], plans: Plans) -> No
         for node, share in (allocation or {}).items():
             part, end = other.needs.takes(node.hardware, share), view.now + other.duration_s
             booking = Booking(view.now, end, job_row=row, part=part)
-            plans.simulated.setdefault(node.name, []).append(booking)
+            plans.bookings[node.name] = (*plans.bookings.get(node.name, ()), booking)

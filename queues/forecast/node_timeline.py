@@ -1,6 +1,7 @@
 """A timeline says what is free on each node at any time, if jobs run to their time limits."""
 
 import bisect
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -110,11 +111,12 @@ class Timeline:
 
     def __init__(self, steps: Steps, now: float) -> None:
         self._steps, self._first_end = steps, now + _OVERDUE_S
+        self._gpus = functools.cache(steps.gpus)
         self._capacities: dict[object, tuple[Ints, Ints, Ints]] = {}
 
     def capacity(self, node: NodeInfo, at: float, model: str) -> Capacity:
         steps, step = self._steps, self._step(node, at)
-        cpus, gpus = steps.cpus.item(step), steps.gpus(model).item(step)
+        cpus, gpus = steps.cpus.item(step), self._gpus(model).item(step)
         return Capacity(cpus, steps.memory.item(step), gpus, cpus >= node.hardware.cpus)
 
     def capacities(self, pool: NodePool, at: float, model: str) -> tuple[Ints, Ints, Ints]:
@@ -125,14 +127,14 @@ class Timeline:
                 each = steps.first[pool.available]
             else:
                 each = np.flatnonzero((steps.since <= at) & (at < steps.until))[pool.available]
-            self._capacities[key] = steps.cpus[each], steps.memory[each], steps.gpus(model)[each]
+            self._capacities[key] = steps.cpus[each], steps.memory[each], self._gpus(model)[each]
         return self._capacities[key]
 
     def first_free(self, rows: Ints, wanted: Capacity, model: str) -> Floats:
         """Returns when each of these nodes first has this much free. It only ever gets more."""
         steps = self._steps
         is_short = (steps.cpus < wanted.cpus) | (steps.memory < wanted.memory_mib)
-        is_short |= steps.gpus(model) < wanted.gpus
+        is_short |= self._gpus(model) < wanted.gpus
         short, times = np.flatnonzero(is_short), np.zeros(len(steps.first))
         np.maximum.at(times, steps.node[short], steps.until[short].clip(self._first_end))
         return times[rows]

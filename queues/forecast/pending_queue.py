@@ -1,7 +1,7 @@
 """This module selects among the jobs that compete for nodes, which can be too many to load."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +41,7 @@ class PendingQueue:
             lambda names: max(tiers.get(n, 0) for n in names.split(",")), int
         )
         self._tiers = (_RESERVED * ~self._in_reservation("") + tier).astype(np.int32)
-        self._in_partitions: dict[Collection[str], Mask] = {}
+        self._in_partitions: dict[frozenset[str], Mask] = {}
 
     @property
     def all(self) -> "QueuedJobs":
@@ -74,7 +74,7 @@ class PendingQueue:
         return self._in_partitions[wanted]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class QueuedJobs:
     queue: PendingQueue
     mask: Mask

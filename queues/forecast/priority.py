@@ -75,4 +75,5 @@ def ahead(candidate: Candidate, demand: Demand) -> QueuedJobs:
     else:
         mine = (1 - _SLACK) * sum((factors(candidate, demand) or {}).values())
     tier, reservation = candidate.partition.priority_tier, candidate.request.reservation
-    return view.queue.before(mine, tier, reservation, job)
+    place = mine, tier, reservation, job
+    return view.cached((QueuedJobs, place), lambda: view.queue.before(*place))

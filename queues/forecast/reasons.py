@@ -40,153 +40,107 @@ _LABELS = {
     "PartitionConfig": "breaks a rule of its partition",
     "MaxMemPerLimit": "more memory than is allowed",
 }
-
-
-def _each(
-    kind: ObstacleType, texts: dict[str, str], *, is_fatal: bool = False
-) -> dict[str, Reason]:
-    return {
-        code: Reason(kind, text, is_fatal, label=_LABELS.get(code, ""))
-        for code, text in texts.items()
-    }
-
-
+_TEMPORARY = {
+    ObstacleType.QUEUE: {
+        "None": "Slurm has not looked at it yet.",
+        "SchedDefer": "Slurm has put off looking at it until its next pass.",
+        "Priority": "Jobs of higher priority are ahead of it.",
+    },
+    ObstacleType.RESOURCES: {
+        "Resources": "It waits for running jobs to free its nodes.",
+        "Constraints": "The nodes with its features are not free.",
+        "Nodes required for job": "Its nodes are out of service, or kept for others.",
+        "ReqNodeNotAvail": "A node that it needs is out of service, reserved or spoken for.",
+    },
+    ObstacleType.HOLD: {
+        "JobHeldUser": "It is held, and waits until its owner releases it.",
+        "JobHeldAdmin": "An administrator holds it, and only one can release it.",
+        "JobHoldMaxRequeue": "It was requeued too often, and is held until it is released.",
+        "job requeued in held state": "It was requeued, and is held until it is released.",
+        "job requeued in special exit state": "Its exit code has it held until it is released.",
+        "launch failed requeued held": "It failed to start, and is held until released.",
+        "invalid licenses": "It is held, since the licences that it asks for no longer exist.",
+        "user env retrieval failed requeued held": "It is held, since its login shell failed.",
+    },
+    ObstacleType.BEGIN: {"BeginTime": "It was told not to start before a later time."},
+    ObstacleType.DEPENDENCY: {"Dependency": "It waits for another job."},
+    ObstacleType.THROTTLE: {"JobArrayTaskLimit": "As many of its array's tasks run as it allows."},
+    ObstacleType.LICENSE: {"Licenses": "The licences that it needs are in use."},
+    ObstacleType.RESERVATION: {
+        "Reservation": "Its reservation has not begun, or others reserve its nodes.",
+        "ReqNodeNotAvail, Reserved for maintenance": "Its time limit runs into maintenance.",
+    },
+    ObstacleType.LIMIT: {
+        "AccountingPolicy": "A limit of its account or QOS holds it back.",
+        "AssociationJobLimit": "Its account runs as many jobs as it may.",
+        "AssociationResourceLimit": "Its account holds as many resources as it may.",
+        "AssociationTimeLimit": "Its account has used up its time.",
+        "QOSJobLimit": "Its QOS runs as many jobs as it may.",
+        "QOSResourceLimit": "Its QOS holds as many resources as it may.",
+        "QOSTimeLimit": "Its QOS has used up its time.",
+        "QOSUsageThreshold": "Its account's fair share is below what its QOS requires.",
+    },
+    ObstacleType.OTHER: {
+        "Prolog": "Its nodes are being prepared.",
+        "Cleaning": "Its earlier run is still being cleared away.",
+        "FrontEndDown": "No front-end node is available to start it.",
+        "NodeDown": "A node that it had went down.",
+        "SystemFailure": "Slurm, a file system or the network failed as it started.",
+        "JobLaunchFailure": "It could not be launched.",
+        "NonZeroExitCode": "It exited with an error.",
+        "RaisedSignal": "It was ended by a signal.",
+        "TimeLimit": "It reached its time limit.",
+        "InactiveLimit": "It was inactive for too long.",
+        "OutOfMemory": "It ran out of memory.",
+        "DeadLine": "It can no longer end before its deadline.",
+        "BurstBufferResources": "It waits for room in the burst buffer.",
+        "BurstBufferStageIn": "Its files are being copied to the burst buffer.",
+        "BurstBufferOperation": "An operation on its burst buffer failed.",
+        "FedJobLock": "Another cluster of the federation is trying to start it.",
+        "MaxPoweredUpNodes": "As many nodes are powered up as the cluster allows.",
+        "MpiPortsBusy": "The ports that it needs for MPI are in use.",
+        "NvidiaImexChannels": "The IMEX channels that it needs are in use.",
+        "PowerNotAvail": "The cluster's power budget has no room for it.",
+        "PowerReserved": "The power that it needs is reserved.",
+        "BlockFreeAction": "Its block of nodes is being freed.",
+        "BlockMaxError": "Its block of nodes has too many errors.",
+    },
+}
+_FATAL = {
+    ObstacleType.LIMIT: {
+        "PartitionTimeLimit": "Its time limit is longer than its partition allows.",
+        "PartitionNodeLimit": "It asks for more or fewer nodes than its partition can give.",
+        "PartitionConfig": "It breaks a rule of its partition on time, nodes or memory.",
+        "MaxMemPerLimit": "It asks for more memory per CPU or per node than is allowed.",
+    },
+    ObstacleType.DEPENDENCY: {
+        "DependencyNeverSatisfied": "What it waits for can no longer happen."
+    },
+    ObstacleType.PARTITION: {
+        "PartitionDown": "Its partition is down, so it starts no job.",
+        "PartitionInactive": "Its partition is inactive, so it starts no job.",
+    },
+    ObstacleType.ACCESS: {
+        "InvalidAccount": "Its account no longer exists, or its owner has left it.",
+        "InvalidQOS": "Its QOS no longer exists, or its owner may no longer use it.",
+        "AccountNotAllowed": "Its partition does not take its account.",
+        "not in group": "Its partition is only for a group that its owner is not in.",
+        "QOSNotAllowed": "Its partition does not take its QOS.",
+    },
+    ObstacleType.SHAPE: {"BadConstraints": "No set of nodes can give what it asks for."},
+    ObstacleType.RESERVATION: {
+        "ReservationDeleted": "Its reservation was deleted.",
+        "ReservationInvalid": "Its reservation is no longer valid for it.",
+    },
+}
 _PLAIN = {
-    **_each(
-        ObstacleType.QUEUE,
-        {
-            "None": "Slurm has not looked at it yet.",
-            "SchedDefer": "Slurm has put off looking at it until its next pass.",
-            "Priority": "Jobs of higher priority are ahead of it.",
-        },
-    ),
-    **_each(
-        ObstacleType.RESOURCES,
-        {
-            "Resources": "It waits for running jobs to free its nodes.",
-            "Constraints": "The nodes with its features are not free.",
-            "Nodes required for job": "Its nodes are out of service, or kept for others.",
-            "ReqNodeNotAvail": "A node that it needs is out of service, reserved or spoken for.",
-        },
-    ),
-    **_each(
-        ObstacleType.HOLD,
-        {
-            "JobHeldUser": "It is held, and waits until its owner releases it.",
-            "JobHeldAdmin": "An administrator holds it, and only one can release it.",
-            "JobHoldMaxRequeue": "It was requeued too often, and is held until it is released.",
-            "job requeued in held state": "It was requeued, and is held until it is released.",
-            "job requeued in special exit state": "Its exit code has it held until it is released.",
-            "launch failed requeued held": "It failed to start, and is held until released.",
-            "invalid licenses": "It is held, since the licences that it asks for no longer exist.",
-            "user env retrieval failed requeued held": "It is held, since its login shell failed.",
-        },
-    ),
-    **_each(ObstacleType.BEGIN, {"BeginTime": "It was told not to start before a later time."}),
-    **_each(ObstacleType.DEPENDENCY, {"Dependency": "It waits for another job."}),
-    **_each(
-        ObstacleType.THROTTLE,
-        {"JobArrayTaskLimit": "As many of its array's tasks run as it allows."},
-    ),
-    **_each(ObstacleType.LICENSE, {"Licenses": "The licences that it needs are in use."}),
-    **_each(
-        ObstacleType.RESERVATION,
-        {
-            "Reservation": "Its reservation has not begun, or others reserve its nodes.",
-            "ReqNodeNotAvail, Reserved for maintenance": "Its time limit runs into maintenance.",
-        },
-    ),
-    **_each(
-        ObstacleType.LIMIT,
-        {
-            "AccountingPolicy": "A limit of its account or QOS holds it back.",
-            "AssociationJobLimit": "Its account runs as many jobs as it may.",
-            "AssociationResourceLimit": "Its account holds as many resources as it may.",
-            "AssociationTimeLimit": "Its account has used up its time.",
-            "QOSJobLimit": "Its QOS runs as many jobs as it may.",
-            "QOSResourceLimit": "Its QOS holds as many resources as it may.",
-            "QOSTimeLimit": "Its QOS has used up its time.",
-            "QOSUsageThreshold": "Its account's fair share is below what its QOS requires.",
-        },
-    ),
-    **_each(
-        ObstacleType.LIMIT,
-        {
-            "PartitionTimeLimit": "Its time limit is longer than its partition allows.",
-            "PartitionNodeLimit": "It asks for more or fewer nodes than its partition can give.",
-            "PartitionConfig": "It breaks a rule of its partition on time, nodes or memory.",
-            "MaxMemPerLimit": "It asks for more memory per CPU or per node than is allowed.",
-        },
-        is_fatal=True,
-    ),
-    **_each(
-        ObstacleType.DEPENDENCY,
-        {"DependencyNeverSatisfied": "What it waits for can no longer happen."},
-        is_fatal=True,
-    ),
-    **_each(
-        ObstacleType.PARTITION,
-        {
-            "PartitionDown": "Its partition is down, so it starts no job.",
-            "PartitionInactive": "Its partition is inactive, so it starts no job.",
-        },
-        is_fatal=True,
-    ),
-    **_each(
-        ObstacleType.ACCESS,
-        {
-            "InvalidAccount": "Its account no longer exists, or its owner has left it.",
-            "InvalidQOS": "Its QOS no longer exists, or its owner may no longer use it.",
-            "AccountNotAllowed": "Its partition does not take its account.",
-            "not in group": "Its partition is only for a group that its owner is not in.",
-            "QOSNotAllowed": "Its partition does not take its QOS.",
-        },
-        is_fatal=True,
-    ),
-    **_each(
-        ObstacleType.SHAPE,
-        {"BadConstraints": "No set of nodes can give what it asks for."},
-        is_fatal=True,
-    ),
-    **_each(
-        ObstacleType.RESERVATION,
-        {
-            "ReservationDeleted": "Its reservation was deleted.",
-            "ReservationInvalid": "Its reservation is no longer valid for it.",
-        },
-        is_fatal=True,
-    ),
-    **_each(
-        ObstacleType.OTHER,
-        {
-            "Prolog": "Its nodes are being prepared.",
-            "Cleaning": "Its earlier run is still being cleared away.",
-            "FrontEndDown": "No front-end node is available to start it.",
-            "NodeDown": "A node that it had went down.",
-            "SystemFailure": "Slurm, a file system or the network failed as it started.",
-            "JobLaunchFailure": "It could not be launched.",
-            "NonZeroExitCode": "It exited with an error.",
-            "RaisedSignal": "It was ended by a signal.",
-            "TimeLimit": "It reached its time limit.",
-            "InactiveLimit": "It was inactive for too long.",
-            "OutOfMemory": "It ran out of memory.",
-            "DeadLine": "It can no longer end before its deadline.",
-            "BurstBufferResources": "It waits for room in the burst buffer.",
-            "BurstBufferStageIn": "Its files are being copied to the burst buffer.",
-            "BurstBufferOperation": "An operation on its burst buffer failed.",
-            "FedJobLock": "Another cluster of the federation is trying to start it.",
-            "MaxPoweredUpNodes": "As many nodes are powered up as the cluster allows.",
-            "MpiPortsBusy": "The ports that it needs for MPI are in use.",
-            "NvidiaImexChannels": "The IMEX channels that it needs are in use.",
-            "PowerNotAvail": "The cluster's power budget has no room for it.",
-            "PowerReserved": "The power that it needs is reserved.",
-            "BlockFreeAction": "Its block of nodes is being freed.",
-            "BlockMaxError": "Its block of nodes has too many errors.",
-        },
-    ),
+    code: Reason(kind, text, table is _FATAL, label=_LABELS.get(code, ""))
+    for table in (_TEMPORARY, _FATAL)
+    for kind, texts in table.items()
+    for code, text in texts.items()
 }
 # Slurm prints these sentences in place of a code.
-_DESCRIBED = {
+_SENTENCES = {
     r"ReqNodeNotAvail, Reserved for maint": "ReqNodeNotAvail, Reserved for maintenance",
     r"ReqNodeNotAvail": "ReqNodeNotAvail",
     r"Nodes required for job": "Nodes required for job",
@@ -200,7 +154,7 @@ _DESCRIBED = {
     r"Reservation .+ (is invalid|has ended)": "ReservationInvalid",
 }
 _DEVICES = "GPUs or other devices"
-_THINGS = {
+_RESOURCES = {
     "cpu": ("CPUs", "cpu"),
     "mem": ("memory", "mem"),
     "memory": ("memory", "mem"),
@@ -215,10 +169,10 @@ _THINGS = {
     **dict.fromkeys(("submitjob", "submitjobs"), ("jobs in the queue", "")),
     **dict.fromkeys(("wall", "wallduration"), ("run time", "")),
 }
-_THING = "|".join(sorted(_THINGS, key=len, reverse=True))
+_RESOURCE = "|".join(sorted(_RESOURCES, key=len, reverse=True))
 # The two hundred codes for limits are all made in this way.
 _LIMIT = re.compile(
-    rf"(?P<owner>qos|assoc|)(?P<kind>grp|max|min)(?P<thing>{_THING})"
+    rf"(?P<owner>qos|assoc|)(?P<kind>grp|max|min)(?P<thing>{_RESOURCE})"
     r"(?P<time>runminutes|runmins|minutes|)(?:per(?P<per>job|node|user|account))?"
     r"(?:limit|notsatisfied)?"
 )
@@ -227,8 +181,8 @@ _LIMIT = re.compile(
 def explain(code: str) -> Reason | None:
     """Returns None for a code that we do not know."""
     code = code.replace("_", " ") or "None"
-    described = (key for pattern, key in _DESCRIBED.items() if re.match(pattern, code))
-    if found := _PLAIN.get(code) or _PLAIN.get(next(described, "")):
+    codes = (key for pattern, key in _SENTENCES.items() if re.match(pattern, code))
+    if found := _PLAIN.get(code) or _PLAIN.get(next(codes, "")):
         return found
     return _limit(parts) if (parts := _LIMIT.fullmatch(code.lower())) else None
 
@@ -243,7 +197,7 @@ def briefly(code: str, *, has_gpus: bool) -> str:
 
 
 def _limit(parts: re.Match[str]) -> Reason:
-    (things, resource), per = _THINGS[parts["thing"]], parts["per"]
+    (things, resource), per = _RESOURCES[parts["thing"]], parts["per"]
     owner = "account" if parts["owner"] == "assoc" else "QOS"
     if parts["time"]:
         things = f"time of {things}" + (" booked by running jobs" if "run" in parts["time"] else "")

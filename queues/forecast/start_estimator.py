@@ -48,22 +48,24 @@ class StartEstimator:
             avoidable = ObstacleType.LIMIT, ObstacleType.SHAPE
             if is_sure or any(one.kind not in avoidable for one in found):
                 return Answer(tuple(found))
-            return Answer((*(replace(o, is_fatal=False) for o in found), *self._doubts(Start())))
+            return Answer(
+                (*(replace(o, is_fatal=False) for o in found), *self._uncertainties(Start()))
+            )
         if not blockers.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
         obstacles = list(self._own_reservation())
         opens = max([self._now, *(one.until for one in obstacles)])
-        likely = self._with_reservations.earliest(opens).allocation or self._first_choice
+        likely = self._with_reservations.earliest(opens).allocation or self._ideal_allocation
         obstacles += quotas.reached(candidate, candidate.demand(likely), [n.name for n in likely])
         begin = max([self._now, after, *(one.until for one in obstacles)])
         # If that is not known, what would stand in the way today is still worth saying.
         start = self._with_queue.earliest(opens if begin == UNKNOWN else begin)
-        obstacles += self._on_the_nodes(opens if begin == UNKNOWN else begin, start)
-        doubts = list(self._doubts(start))
+        obstacles += self._node_obstacles(opens if begin == UNKNOWN else begin, start)
+        uncertainties = list(self._uncertainties(start))
         return Answer(
-            (*obstacles, *doubts),
-            UNKNOWN if doubts or begin == UNKNOWN else start.at,
+            (*obstacles, *uncertainties),
+            UNKNOWN if uncertainties or begin == UNKNOWN else start.at,
             tuple(node.name for node in start.allocation),
             start.at <= self._now,
             tuple(self._notes(start)),
@@ -86,11 +88,11 @@ class StartEstimator:
 
     @cached_property
     def ahead(self) -> QueuedJobs:
-        return priority.ahead(self.candidate, self.candidate.demand(self._first_choice))
+        return priority.ahead(self.candidate, self.candidate.demand(self._ideal_allocation))
 
     @cached_property
-    def _first_choice(self) -> Allocation:
-        return self._unhindered.allocation or blockers.allocation_when_empty(self.candidate)
+    def _ideal_allocation(self) -> Allocation:
+        return self._ideal_start.allocation or blockers.allocation_when_empty(self.candidate)
 
     def _search(self, let_in: frozenset[str] | None = None, plans: Plans | None = None) -> Search:
         """Candidates that differ only in account, QOS or time limit share their results."""
@@ -112,7 +114,7 @@ class StartEstimator:
         return self._search(jobs_ahead.open_reservations(self.candidate), plans)
 
     @property
-    def _unhindered(self) -> Start:
+    def _ideal_start(self) -> Start:
         """This would be the start if only the running jobs were in the way."""
         return self._with_running_jobs.earliest(self._now)
 
@@ -122,19 +124,19 @@ class StartEstimator:
             text = f"Its reservation {own} opens at {clock(start)}."
             yield Obstacle(ObstacleType.RESERVATION, text, start)
 
-    def _on_the_nodes(self, begin: float, start: Start) -> Iterator[Obstacle]:
-        if self._unhindered.at > self._now:
-            yield self._busy(self._unhindered)
+    def _node_obstacles(self, begin: float, start: Start) -> Iterator[Obstacle]:
+        if self._ideal_start.at > self._now:
+            yield self._busy_nodes(self._ideal_start)
         free = self._with_running_jobs.earliest(begin)
         if free.at == start.at or not free.allocation:
             return
         unreserved = self._with_reservations.earliest(begin)
         if unreserved.at > free.at:
-            yield from self._booked(self._with_reservations, free, unreserved)
+            yield from self._booked_nodes(self._with_reservations, free, unreserved)
         if start.at > unreserved.at:
-            yield from self._booked(self._with_queue, unreserved, start)
+            yield from self._booked_nodes(self._with_queue, unreserved, start)
 
-    def _busy(self, start: Start) -> Obstacle:
+    def _busy_nodes(self, start: Start) -> Obstacle:
         view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
 
         def group_by_capacity() -> tuple[Counter[NodeInfo], dict[NodeInfo, Capacity]]:
@@ -142,8 +144,10 @@ class StartEstimator:
             alike = view.nodes.count_alike(pool.available, *columns)
             return alike, {n: view.timeline.capacity(n, self._now, needs.model) for n in alike}
 
-        alike, free = view.shared((pool, needs.model), group_by_capacity)
-        text = view.cached((pool, needs), lambda: shortages.describe(needs, alike, free, " free"))
+        alike, free = view.shared(("free now", pool, needs.model), group_by_capacity)
+        text = view.cached(
+            ("shortage", pool, needs), lambda: shortages.describe(needs, alike, free, " free")
+        )
         if last := self._job_ending_at(start):
             rows = sorted(node.row for node in start.allocation)
             nodes = hostlist.compress(view.nodes[row].name for row in rows)
@@ -159,7 +163,7 @@ class StartEstimator:
         rows = [row for node in start.allocation for row in timeline.jobs_ending(node, start.at)]
         return tuple(map(self._view.job, rows[:1]))
 
-    def _booked(self, search: Search, wanted: Start, later: Start) -> Iterator[Obstacle]:
+    def _booked_nodes(self, search: Search, wanted: Start, later: Start) -> Iterator[Obstacle]:
         """Names what keeps the nodes that the job would have had, and what keeps those it gets."""
         duration_s, for_jobs = self.candidate.duration_s, search is not self._with_reservations
         in_the_way = [
@@ -209,7 +213,7 @@ class StartEstimator:
         repeats = f" and {reservation.repeats}" if reservation.repeats else ""
         return f"{name} takes {node} from {clock(booking.start)}{until}{repeats}."
 
-    def _doubts(self, start: Start) -> Iterator[Obstacle]:
+    def _uncertainties(self, start: Start) -> Iterator[Obstacle]:
         """Yields what makes the start time unknown."""
         candidate, view = self.candidate, self._view
         if candidate.not_modelled:

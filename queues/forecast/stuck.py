@@ -12,10 +12,11 @@ from queues.access.permissions import Access
 from queues.db import bulk
 from queues.forecast import why
 from queues.forecast.answer import ObstacleType
-from queues.forecast.candidates import request_of
+from queues.forecast.candidates import REQUEST_FIELDS, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.models import Cluster, Job, Phase
 from queues.scheduler import dependencies
+from queues.snapshot.columns import Ints
 from queues.snapshot.tables import Jobs
 
 BUDGET_S = 2  # a longer queue is checked over several collections, its new jobs first
@@ -30,20 +31,18 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     jobs = view.snapshot.jobs
     rows = np.flatnonzero(jobs.phase == Phase.WAITING)[::-1]  # the lowest job id first
     digests, known = jobs.digest[rows].tolist(), _checked[cluster.pk]
-    known = _checked[cluster.pk] = {digest: known[digest] for digest in digests if digest in known}
-    longest_ago = np.argsort([known.get(digest, (0, ""))[0] for digest in digests], kind="stable")
+    earlier = zip(digests, jobs.stuck_on.at(rows), strict=True)
+    known = _checked[cluster.pk] = {key: known.get(key) or (0, mark) for key, mark in earlier}
+    longest_ago = np.argsort([known[digest][0] for digest in digests], kind="stable")
     known.update(_check(view, jobs.id[rows[longest_ago]].tolist()))
 
-    stored = dict(zip(rows.tolist(), jobs.stuck_on.at(rows), strict=True))
-    marks = {
-        row: known.get(digest, (0, old))[1]
-        for (row, old), digest in zip(stored.items(), digests, strict=True)
-    }
-    _follow_dependencies(jobs, marks)
+    checked = zip(rows.tolist(), digests, strict=True)
+    marks = {row: mark for row, digest in checked if (mark := known[digest][1])}
+    _follow_dependencies(jobs, rows[~jobs.dependency.isin([""])[rows]], marks)
     changed = defaultdict(list)
-    for row, old in stored.items():
-        if marks[row] != old:
-            changed[marks[row]].append(jobs.id.item(row))
+    for row in sorted({*marks, *rows[~jobs.stuck_on.isin([""])[rows]].tolist()}):
+        if (mark := marks.get(row, "")) != jobs.stuck_on[row]:
+            changed[mark].append(jobs.id.item(row))
     return changed
 
 
@@ -53,19 +52,15 @@ def store(changed: dict[str, list[int]]) -> None:
             jobs.update(stuck_on=mark)
 
 
-def _follow_dependencies(jobs: Jobs, marks: dict[int, str]) -> None:
+def _follow_dependencies(jobs: Jobs, rows: Ints, marks: dict[int, str]) -> None:
     """Marks the jobs that wait for a stuck one. In the order of ids, one pass covers each chain."""
 
     def ids(row: int) -> tuple[str, str]:
         return str(jobs.job_id[row]), jobs.display_id(row)
 
-    stuck = {one for row, mark in marks.items() if mark for one in ids(row)}
-    for row, text in zip(marks, jobs.dependency.at(np.fromiter(marks, np.int64)), strict=True):
-        failed = (
-            [one.has_failed or one.display_id in stuck for one in dependencies.parse(text)]
-            if text
-            else []
-        )
+    stuck = {one for row in marks for one in ids(row)}
+    for row, text in zip(rows.tolist(), jobs.dependency.at(rows), strict=True):
+        failed = [one.has_failed or one.display_id in stuck for one in dependencies.parse(text)]
         if all(failed) if dependencies.one_is_enough(text) else any(failed):
             marks[row] = ObstacleType.DEPENDENCY
             stuck.update(ids(row))
@@ -76,9 +71,10 @@ def _check(view: ClusterView, pks: Iterable[int]) -> Iterator[tuple[int, tuple[f
     # Every viewer of a job sees its mark, so that must not give away what is private about nodes.
     hides_nodes = not settings.PERSONAL and "nodes" in private_kinds(view.cluster)
     secret = (ObstacleType.SHAPE, ObstacleType.OUTAGE) if hides_nodes else ()
-    marks: dict[object, str] = {}
+    marks: dict[object, str] = {}  # a user often queues many equal jobs
     deadline = 0.0
-    for jobs in bulk.in_batches(view.cluster.jobs.all(), pks):
+    fields = *REQUEST_FIELDS, "digest", "user", "state", "reason", "planned_nodes"
+    for jobs in bulk.in_batches(view.cluster.jobs.only(*fields), pks):
         for job in jobs:
             key = job.user, job.reason, bool(job.planned_nodes), request_of(job, job.partition)
             if key not in marks:

@@ -7,14 +7,14 @@ from functools import cached_property
 
 from queues import formatting
 from queues.forecast import blockers, holds, priority, reasons
-from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, name_jobs
+from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, fatal, name_jobs
 from queues.forecast.candidates import Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.start_estimator import StartEstimator
 from queues.models import Job
 from queues.units import counted
 
-_ON_THE_NODES = (
+_NODE_OBSTACLES = (
     ObstacleType.RESOURCES,
     ObstacleType.RESERVATION,
     ObstacleType.QUEUE,
@@ -33,22 +33,16 @@ def blockers_of(view: ClusterView, job: Job) -> list[Obstacle]:
 
     Our rules do not apply to a job that Slurm has planned, since an admin may have let it by.
     """
-    each = (
-        []
-        if job.planned_nodes
-        else [blockers.of(candidate) for candidate in candidates_of(view, job)]
-    )
+    each = [] if job.planned_nodes else [blockers.of(one) for one in candidates_of(view, job)]
     if each and all(each):
         return min(each, key=len)
     reason = reasons.explain(job.reason)
+    if not (reason and reason.is_fatal):
+        return []
     # In several partitions, its reason is only that of the last one tried.
-    if (
-        reason
-        and reason.is_fatal
-        and ("," not in job.partition or reason.kind == ObstacleType.DEPENDENCY)
-    ):
-        return [Obstacle(reason.kind, reason.text, is_fatal=True, resource=reason.resource)]
-    return []
+    if "," in job.partition and reason.kind != ObstacleType.DEPENDENCY:
+        return []
+    return [fatal(reason.kind, reason.text, reason.resource)]
 
 
 @dataclass(frozen=True)
@@ -63,22 +57,14 @@ class Why:
             state = formatting.state_name(self.job.state).lower()
             return [Obstacle(ObstacleType.OTHER, f"It is not waiting: its state is “{state}”.")]
         reason, found = self._reason, [*self._holds, *self._answer.obstacles]
-        blocked = blockers_of(self.view, self.job)
-        found = [
-            one
-            for one in found
-            if not one.is_fatal or blocked or one.kind == ObstacleType.DEPENDENCY
-        ]
-        if blocked and not any(one.is_fatal for one in found):
+        if not (blocked := blockers_of(self.view, self.job)):
+            found = [o for o in found if not o.is_fatal or o.kind == ObstacleType.DEPENDENCY]
+        elif not any(one.is_fatal for one in found):
             found = [*blocked, *found]
-        if (
-            reason
-            and not any(map(self._matches_reason, found))
-            and not any(h.is_fatal for h in found)
-        ):
-            found.insert(0, self._in_slurms_words(reason))
-        elif reason is None:
+        if reason is None:
             found.insert(0, Obstacle(ObstacleType.OTHER, f"Slurm says: {self.job.reason}"))
+        elif not any(one.is_fatal or self._matches_reason(one) for one in found):
+            found.insert(0, self._reason_as_obstacle(reason))
         return sorted(
             found,
             key=lambda one: (
@@ -110,13 +96,9 @@ class Why:
 
     @property
     def notes(self) -> Sequence[str]:
-        hidden = (
-            self.view.cluster.enforces_limits and not self.view.submitter(self.job.user).is_known
-        )
-        return (
-            *self._answer.notes,
-            *(["Its owner's limits are hidden from you."] if hidden else []),
-        )
+        if self.view.cluster.enforces_limits and not self.view.submitter(self.job.user).is_known:
+            return *self._answer.notes, "Its owner's limits are hidden from you."
+        return self._answer.notes
 
     @cached_property
     def estimator(self) -> StartEstimator | None:
@@ -134,14 +116,9 @@ class Why:
     def factors(self) -> list[tuple[str, int]]:
         """The factors add up to the job's priority. If ours are far from it, none are given."""
         job = self.job
-        each = (
-            priority.factors(candidate, priority.demand_of(job))
-            for candidate in candidates_of(self.view, job)
-        )
-        wanted = job.priority + job.nice
-        closest = min(
-            filter(None, each), key=lambda one: abs(sum(one.values()) - wanted), default={}
-        )
+        demand, wanted = priority.demand_of(job), job.priority + job.nice
+        each = filter(None, (priority.factors(c, demand) for c in candidates_of(self.view, job)))
+        closest = min(each, key=lambda one: abs(sum(one.values()) - wanted), default={})
         found = [(priority.LABELS[name], int(value)) for name, value in closest.items()]
         rest = wanted - sum(value for _, value in found)
         if not found or job.is_held or abs(rest) > max(5, 0.1 * wanted):
@@ -173,10 +150,10 @@ class Why:
         if reason is None or obstacle.kind == ObstacleType.OTHER:
             return bool(reason and obstacle.text == reason.text)
         if reason.kind == ObstacleType.RESOURCES or self.job.reason == "Reservation":
-            return obstacle.kind in _ON_THE_NODES
+            return obstacle.kind in _NODE_OBSTACLES
         return obstacle.kind == reason.kind and obstacle.resource.startswith(reason.resource)
 
-    def _in_slurms_words(self, reason: reasons.Reason) -> Obstacle:
+    def _reason_as_obstacle(self, reason: reasons.Reason) -> Obstacle:
         plain = Obstacle(reason.kind, reason.text, resource=reason.resource)
         if reason.kind == ObstacleType.LIMIT and reason.resource and self.estimator:
             # Slurm's count and ours differ, perhaps only in their age.

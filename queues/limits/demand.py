@@ -61,10 +61,11 @@ class Demand:
         is_safe = quota.holder and "safe" in quota.holder.cluster.enforces
         if amount is None or (limit.name in BUDGETS and not is_safe):
             return ""
-        is_barred = amount < limit.value if limit.name == "MinTRESPJ" else amount > limit.value
+        if amount >= limit.value if limit.name == "MinTRESPJ" else amount <= limit.value:
+            return ""
         is_endless = self.time_s == UNLIMITED and ("Wall" in limit.name or "Mins" in limit.name)
         asked = "no time limit" if is_endless else quota.amount(amount)
-        return f"{quota.allowance}, and this asks for {asked}." if is_barred else ""
+        return f"{quota.allowance}, and this asks for {asked}."
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from queues import units
-from queues.access import visibility
 from queues.access.permissions import Access
+from queues.access.visibility import visible_associations
 from queues.capacity.classes import Resource
 from queues.limits import descriptions
 from queues.limits.descriptions import Quota
@@ -51,17 +51,11 @@ class Limits:
 
     @cached_property
     def _accounts(self) -> dict[str, Association]:
-        me, visible = self._access.identity, visibility.visible_associations(self._access)
-        return self._access.cluster.shared(
+        access, me = self._access, self._access.identity
+        return access.cluster.shared(
             (Association, me.filtered, me.filtered and me.coordinates),
-            lambda: {one.account: one for one in visible.filter(user="")},
+            lambda: {one.account: one for one in visible_associations(access).filter(user="")},
         )
-
-    def for_user(self, access: Access) -> "Limits":
-        """Returns another user's limits, as far as this viewer may see them."""
-        other = Limits(access)
-        other._qos, other._accounts = self._qos, self._accounts
-        return other
 
     def qos_named(self, name: str) -> Qos | None:
         return self._qos.get(name)
@@ -89,9 +83,8 @@ class Limits:
         for quota in (_scaled(one, factor) for one in self._of_associations(own)):
             is_displaced = (quota.limit.name, quota.limit.resource) in displaced
             (resolved.overridden if is_displaced else resolved.in_force).append(quota)
-        flags = self._qos[qos_name].flags if qos_name in self._qos else ()
         for cap, lifting_flag in _caps(partition) if with_caps else ():
-            _apply_cap(resolved, cap, is_lifted=lifting_flag in flags)
+            _apply_cap(resolved, cap, is_lifted=self._has_flag(qos_name, lifting_flag))
         return resolved
 
     def enforced(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
@@ -100,12 +93,13 @@ class Limits:
         own = next((one for one in usable if one.account == account), None)
         if own and self._access.cluster.enforces_limits:
             return self.of(own, qos_name, partition).in_force
-        flags = self._qos[qos_name].flags if qos_name in self._qos else ()
-        return [cap for cap, lifting_flag in _caps(partition) if lifting_flag not in flags]
+        return [cap for cap, flag in _caps(partition) if not self._has_flag(qos_name, flag)]
+
+    def _has_flag(self, qos_name: str, flag: str) -> bool:
+        return qos_name in self._qos and flag in self._qos[qos_name].flags
 
     def _in_order(self, qos_name: str, partition: Partition) -> list[Qos]:
-        own = self._qos.get(qos_name)
-        names = [partition.qos, qos_name][:: -1 if own and "OverPartQOS" in own.flags else 1]
+        names = [partition.qos, qos_name][:: -1 if self._has_flag(qos_name, "OverPartQOS") else 1]
         return [self._qos[name] for name in dict.fromkeys(names) if name in self._qos]
 
     def _of_associations(self, own: Association) -> Iterator[Quota]:
@@ -138,6 +132,7 @@ def _scaled(quota: Quota, factor: float | None) -> Quota:
 
 
 def _caps(partition: Partition) -> Iterator[tuple[Quota, str]]:
+    """Yields each of the partition's own limits, with the QOS flag that lifts it."""
     owner = f"partition {partition}"
     if partition.max_time_s and partition.max_time_s != UNLIMITED:
         limit = LimitRecord(name="MaxWallPJ", value=int(partition.max_time_s // 60))

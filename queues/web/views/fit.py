@@ -7,12 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from queues.access.identities import identity
-from queues.access.permissions import Access
-from queues.access.visibility import visible_clusters
+from queues.access.visibility import accesses
 from queues.collector.freshness import freshness
 from queues.forecast import fit
-from queues.forecast.answer import ObstacleType, StartVerdict
+from queues.forecast.answer import StartVerdict
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.fit import Option
 from queues.forecast.forms import RequestForm
@@ -24,24 +22,23 @@ _WITH_NEAR_MISSES = 6
 
 @collected_page
 def where_it_fits(request: HttpRequest) -> HttpResponse:
-    clusters = visible_clusters(request.user)
-    views = [ClusterView(Access(one, identity(request.user, one))) for one in clusters]
+    views = [ClusterView(access) for access in accesses(request.user)]
     form = RequestForm(request.GET, label_suffix="")
-    if all(one.lacks_gpus for one in clusters) and "gpus" not in request.GET:
+    if all(view.cluster.lacks_gpus for view in views) and "gpus" not in request.GET:
         del form.fields["gpus"]
     context: dict[str, Any] = {
         "form": form,
-        "sources": [freshness(cluster) for cluster in clusters],
+        "sources": [freshness(view.cluster) for view in views],
         "is_asked": any(name in request.GET for name in form.fields),
     }
     if not context["is_asked"]:
         context["models"] = sorted({model for view in views for model in view.gpu_models})[:8]
     elif form.is_valid():
-        context |= _by_place(fit.ranked([(view, view.viewer) for view in views], form.request))
+        context |= _by_partition(fit.ranked([(view, view.viewer) for view in views], form.request))
     return render_page(request, "queues/fit.html", context)
 
 
-def _by_place(options: list[Option]) -> dict[str, Any]:
+def _by_partition(options: list[Option]) -> dict[str, Any]:
     """Lists each partition once, under its best account and QOS."""
     grouped = defaultdict(list)
     for option in options:
@@ -50,8 +47,7 @@ def _by_place(options: list[Option]) -> dict[str, Any]:
     places: list[dict[str, Any]] = []
     unsuited = []
     for best, *others in grouped.values():
-        has_no_nodes = any(one.kind == ObstacleType.SHAPE for one in best.answer.blockers)
-        if has_no_nodes and options[0].answer.verdict != StartVerdict.NEVER:
+        if best.has_no_nodes and options[0].answer.verdict != StartVerdict.NEVER:
             unsuited.append(best)
             continue
         is_near_the_top = len(places) < _WITH_NEAR_MISSES
@@ -71,12 +67,8 @@ def _by_place(options: list[Option]) -> dict[str, Any]:
 def _form_url(option: Option) -> str:
     """Links to the launcher's form, if the request asks for the same on every node as that does."""
     candidate, needs = option.candidate, option.candidate.needs
-    if (
-        not option.answer.nodes
-        or not needs.is_uniform
-        or candidate.not_modelled
-        or candidate.licenses
-    ):
+    is_plain = needs.is_uniform and not (candidate.not_modelled or candidate.licenses)
+    if not (is_plain and option.answer.nodes):
         return ""
     request, shape = candidate.request, candidate.request.shape
     (row,) = candidate.view.snapshot.nodes.rows(option.answer.nodes[:1]).tolist()
