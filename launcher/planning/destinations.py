@@ -164,7 +164,7 @@ class Destination:
             if model is None or model in node.hardware.gpus:
                 counts[self._usable(node.hardware, model or "")] += count
         usual = max(counts, key=lambda k: (counts[k], k.gpus, k.cpus, -k.memory_mib), default=None)
-        has_model = view.nodes.with_hardware(lambda one: model is None or model in one.gpus)
+        has_model = view.nodes.by_hardware(lambda one: model is None or model in one.gpus)
         names = nodes.name.at(pool.rows[has_model[pool.rows]])
         return NodeSelection(model or "", frozenset(names), usual)
 

@@ -105,20 +105,16 @@ def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
     names = {one.pk: one.name for one in which}
     sums: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     total: dict[str, float] = {}
-    for (cluster, user, account), figures in (
-        _usage_between(*span, which) if span else _current_usage(which)
-    ):
+    each = _usage_between(*span, which) if span else _current_usage(which)
+    for (cluster, user, account), figures in each:
         for into in (sums[names[cluster], user if by == "user" else account], total):
             for key, value in figures.items():
                 so_far = into.get(key, 0)
                 into[key] = max(so_far, value) if key.startswith("longest") else so_far + value
     lacking = set(_GPU_COLUMNS if which and all(one.lacks_gpus for one in which) else ())
     lacking |= {"memory_gib"} if which and not any(one.allots_memory for one in which) else set()
-    columns = {
-        k: label
-        for k, label in (PERIOD_COLUMNS if span else CURRENT_COLUMNS).items()
-        if k not in lacking
-    }
+    labels = PERIOD_COLUMNS if span else CURRENT_COLUMNS
+    columns = {key: label for key, label in labels.items() if key not in lacking}
     sort = options.chosen("sort") if options.chosen("sort") in columns else next(iter(columns))
     order = sorted(
         sums, key=lambda key: (*(-sums[key].get(one, 0) for one in (sort, *columns)), key)
@@ -144,9 +140,7 @@ def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, floa
             "gpus_awaited": waits * jobs.tasks * gpus,
         }
         owners, groups = periods.group_by_owner(cluster, snapshot)
-        columns: dict[str, Any] = {
-            key: np.bincount(groups, amount) for key, amount in amounts.items()
-        }
+        columns: dict[str, Any] = {key: np.bincount(groups, one) for key, one in amounts.items()}
         waited_h = waits * np.nan_to_num(timezone.now().timestamp() - jobs.eligible_s) / 3600
         columns["longest_wait_hours"] = np.zeros(len(owners))
         np.maximum.at(columns["longest_wait_hours"], groups, waited_h)

@@ -10,9 +10,7 @@ from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 
 from portal.reports.views import staff_required
-from queues.access.identities import identity
-from queues.access.permissions import Access
-from queues.access.visibility import visible_clusters, visible_jobs
+from queues.access.visibility import accesses, visible_jobs
 from queues.collector.freshness import freshness
 from queues.forecast import reasons
 from queues.forecast.answer import ObstacleType
@@ -29,17 +27,12 @@ from queues.web.views.pages import collected_page, render_page
 _MAX_ROWS = 15
 
 
-def _views(request: HttpRequest) -> list[ClusterView]:
-    clusters = visible_clusters(request.user)
-    return [ClusterView(Access(one, identity(request.user, one))) for one in clusters]
-
-
 @collected_page
 @staff_required
 def idle_gpus(request: HttpRequest) -> HttpResponse:
     period = request.GET.get("period", "").lower()
     period = period if period in PERIODS else "day"
-    views = _views(request)
+    views = [ClusterView(access) for access in accesses(request.user)]
     context = {
         "periods": PERIODS,
         "chosen": period,
@@ -106,7 +99,7 @@ def _limited_jobs(view: ClusterView) -> list[dict[str, Any]]:
     found = []
     for *values, jobs, gpus in groups.order_by("-wanted")[:_MAX_ROWS]:
         theirs = waiting.filter(**dict(zip(alike, values, strict=True)))
-        first = theirs.select_related("cluster").order_by("-priority")[0]
+        first = theirs.order_by("-priority")[0]
         found.append({"why": Why(view, first), "jobs": jobs, "gpus": gpus})
     return found
 
@@ -114,7 +107,7 @@ def _limited_jobs(view: ClusterView) -> list[dict[str, Any]]:
 @collected_page
 @staff_required
 def stuck_jobs(request: HttpRequest) -> HttpResponse:
-    views = {view.cluster.pk: view for view in _views(request)}
+    views = {access.cluster.pk: ClusterView(access) for access in accesses(request.user)}
     waiting = visible_jobs(request.user).filter(Job.WAITING)
     stuck = waiting.exclude(stuck_on="").select_related("cluster").order_by("submitted_at", "pk")
     shown = Paginator(stuck, 50).get_page(request.GET.get("page"))

@@ -117,7 +117,8 @@ def _partition(candidate: Candidate) -> Iterator[Obstacle]:
     if (own := candidate.association) and not access.takes_account(partition, own):
         yield fatal(ObstacleType.ACCESS, f"{where} does not take account {request.account}.")
     # We may not know all the groups of a queued job's owner, but Slurm's reason covers those.
-    elif not candidate.job and (why := access.why_denied(partition)):
+    elif not candidate.job and partition not in access.open_partitions:
+        why = access.why_denied(partition)
         yield fatal(ObstacleType.ACCESS, f"{where} is closed to this user: {why}.")
 
 
@@ -168,15 +169,18 @@ def _shape(candidate: Candidate) -> Obstacle:
     elif features and not view.pool(partition, features).types:
         text = f"No node of partition {partition} has the features {features}."
     else:
-        whole = {node: Capacity.of(node.hardware, needs.model) for node in candidate.pool.types}
-        shortage = shortages.describe(needs, candidate.pool.types, whole, "")
+        rows = candidate.pool.rows
+        whole = view.nodes.by_hardware(lambda one: Capacity.of(one, needs.model)[:3], int)
+        shortage = shortages.describe(needs, view.nodes, rows, whole[rows].T, "")
         text = f"Partition {partition} has no nodes for it. {shortage}"
     return fatal(ObstacleType.SHAPE, text)
 
 
 def _outage(candidate: Candidate) -> Obstacle:
     view, needs, rows = candidate.view, candidate.needs, candidate.pool.rows
-    suitable = view.nodes.with_hardware(lambda one: needs.offer(one, Capacity.of(one, needs.model)))
+    suitable = view.nodes.by_hardware(
+        lambda hw: bool(needs.offer(hw, Capacity.of(hw, needs.model)))
+    )
     rows = rows[(view.unavailable & suitable)[rows]]
     if len(rows) == 1:
         node, reason = view.nodes[rows.item()], view.snapshot.nodes.reason[rows.item()]

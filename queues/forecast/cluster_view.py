@@ -29,6 +29,7 @@ from queues.snapshot.tables import Snapshot
 Value = TypeVar("Value")
 
 _USERS_READ_SINGLY = 60
+_MANY_NODES = 1000
 _MAX_SHARED = 256
 _MAX_OCCURRENCES = 64  # of a repeating reservation
 
@@ -167,7 +168,9 @@ class ClusterView:
         return cached((NodePool, partition, constraint, exclude, within, self._maintained), select)
 
     def named(self, names: frozenset[str]) -> Mask:
-        return self.shared(names, lambda: self.snapshot.nodes.name.isin(names))
+        """Marks these nodes. Only long lists, such as a partition's, are worth sharing."""
+        cached = self.shared if len(names) > _MANY_NODES else self.cached
+        return cached(names, lambda: self.snapshot.nodes.name.isin(names))
 
     def hides_nodes_of(self, partition: str) -> bool:
         """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down."""

@@ -148,7 +148,7 @@ class Search:
         if len(ranks) < needs.min_nodes:
             return None
         # An event is a time, whether it is a gain, and the node's rank. Losses thus come first.
-        arrivals = zip(times.data, itertools.repeat(True), ranks.data)
+        arrivals = ((times.item(at), True, rank) for at, rank in enumerate(ranks.data))
         events = [next(arrivals)]
         takes_the_first = needs.is_uniform and not needs.required
         tasks = gpus = 0

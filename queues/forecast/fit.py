@@ -44,14 +44,14 @@ class Option:
         """Each near miss is a single change with which the request fits now."""
         if self.answer.verdict == StartVerdict.NOW:
             return []
-        return list(_smaller(self.candidate, lambda one: StartEstimator(one).starts_now()))
+        return list(_near_misses(self.candidate, lambda one: StartEstimator(one).starts_now()))
 
     @cached_property
     def possible(self) -> list[NearMiss]:
         """If there is no near miss, each of these is a change that removes every blocker."""
         if self.answer.verdict != StartVerdict.NEVER or self.near_misses:
             return []
-        return list(_smaller(self.candidate, lambda candidate: not blockers.of(candidate)))
+        return list(_near_misses(self.candidate, lambda candidate: not blockers.of(candidate)))
 
     @property
     def has_no_nodes(self) -> bool:
@@ -66,8 +66,8 @@ class Option:
         return *self.answer.rank, self.has_no_nodes, len(self.answer.blockers), *extras
 
 
-def ranked(everywhere: Iterable[tuple[ClusterView, Submitter]], request: Request) -> list[Option]:
-    candidates = (one for view, user in everywhere for one in _candidates(view, user, request))
+def ranked(submitters: Iterable[tuple[ClusterView, Submitter]], request: Request) -> list[Option]:
+    candidates = (one for view, user in submitters for one in _candidates(view, user, request))
     options = (Option(one, StartEstimator(one).answer()) for one in candidates)
     return sorted(options, key=lambda one: one.rank)
 
@@ -117,8 +117,8 @@ def _in_my_reservations(candidate: Candidate) -> Iterator[Candidate]:
                 yield within
 
 
-def _smaller(candidate: Candidate, is_good: Callable[[Candidate], bool]) -> Iterator[NearMiss]:
-    """Shrinks each amount of the request in turn, and yields the largest that is good."""
+def _near_misses(candidate: Candidate, is_good: Callable[[Candidate], bool]) -> Iterator[NearMiss]:
+    """Lowers each amount of the request in turn, and yields the largest that passes the test."""
     request, shape = candidate.request, candidate.needs.shape
 
     def shrink(
@@ -139,10 +139,8 @@ def _smaller(candidate: Candidate, is_good: Callable[[Candidate], bool]) -> Iter
         return "no limit" if is_unlimited else units.duration(seconds)
 
     yield from shrink(shape.gpus, 1, lambda n: formatting.gpus(n, shape.gpu_model), "gpus")
-    if not shape.nodelist:
-        yield from shrink(
-            shape.min_nodes, 1, lambda n: counted(n, "node"), "min_nodes", "max_nodes"
-        )
+    nodes = None if shape.nodelist else shape.min_nodes
+    yield from shrink(nodes, 1, lambda n: counted(n, "node"), "min_nodes", "max_nodes")
     yield from shrink(shape.tasks, 1, lambda n: counted(n, "task"), "tasks")
     yield from shrink(shape.cpus_per_task, 1, lambda n: counted(n, "CPU"), "cpus_per_task")
     yield from shrink(request.shape.memory_mib, 1024, units.size, "memory_mib")

@@ -53,11 +53,11 @@ def _throttle(view: ClusterView, job: Job, most: int) -> Iterator[Obstacle]:
 def _dependencies(
     view: ClusterView, job: Job, is_blocked: IsBlocked, chain: tuple[Job, ...]
 ) -> list[Obstacle]:
-    # In a pipeline, many jobs wait for the same few.
     def each() -> list[Obstacle]:
         awaited = relatives.awaited(job, view.jobs)[:20]
         return [_dependency(view, job, one, is_blocked, chain) for one in awaited]
 
+    # In a pipeline many jobs wait for the same few, which are then looked up only once.
     found = view.cached(("awaited", job, len(chain)), each)
     if dependencies.one_is_enough(job.dependency) and len(found) > 1:
         best = min(found, key=lambda one: (one.is_fatal, one.until))
@@ -77,9 +77,7 @@ def _dependency(
     if entry.kind == "singleton":
         same = view.jobs.filter(Job.ACTIVE, user=job.user, name=job.name, job_id__lt=job.job_id)
         other = same.order_by("job_id").last()
-        wanted = (
-            f"{name_jobs([other])} of the same name to end" if other else "earlier jobs of its name"
-        )
+        wanted = f"job {other} of the same name to end" if other else "earlier jobs of its name"
     else:
         wanted = f"job {entry.display_id} {awaited.condition}" if entry.job_id else entry.kind
     text, jobs = f"It waits for {wanted}", (other,) if other else ()

@@ -29,11 +29,11 @@ class Cause(models.TextChoices):
     DOWN = "down", "Down"
 
 
-_WANTING = {
+_CAUSES = {
     ObstacleType.LIMIT: Cause.LIMITED,
-    **dict.fromkeys(
-        (ObstacleType.RESOURCES, ObstacleType.QUEUE, ObstacleType.RESERVATION), Cause.MISFIT
-    ),
+    ObstacleType.RESOURCES: Cause.MISFIT,
+    ObstacleType.QUEUE: Cause.MISFIT,
+    ObstacleType.RESERVATION: Cause.MISFIT,
 }
 
 
@@ -76,9 +76,9 @@ def _demands(snapshot: Snapshot) -> Iterator[tuple[_Demand, int]]:
     counts = np.bincount(groups, jobs.gpus[rows] * jobs.tasks[rows])
     demands = Counter[_Demand]()
     for row, count in zip(rows[firsts], counts.tolist(), strict=True):
-        if (reason := reasons.explain(jobs.reason[row])) and reason.kind in _WANTING:
+        if (reason := reasons.explain(jobs.reason[row])) and (cause := _CAUSES.get(reason.kind)):
             partitions = frozenset(jobs.partition[row].split(","))
-            demands[_Demand(_WANTING[reason.kind], partitions, jobs.gpu_types[row])] += int(count)
+            demands[_Demand(cause, partitions, jobs.gpu_types[row])] += int(count)
     for demand in sorted(demands, key=lambda one: (one.cause != Cause.LIMITED, not one.models)):
         yield demand, demands[demand]
 

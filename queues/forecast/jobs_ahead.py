@@ -37,6 +37,7 @@ def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
 
 
 def _plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
+    """Books Slurm's planned starts, and for a new job also the untried jobs that fit now."""
     view, queue = candidate.view, candidate.view.queue
     planned = tuple(ahead.where(queue.is_planned).first())
     untried: tuple[int, ...] = ()
@@ -52,7 +53,7 @@ def _plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
         _simulate_starts(view, untried, found)
         return found
 
-    # Simulated jobs borrow the viewer's rights, which count for only these two things.
+    # Jobs are simulated with the viewer's rights, which matter only in these two cases.
     is_personal = any("MAGNETIC" in one.flags for one in view.reservations.values())
     is_personal |= bool(np.isnan(view.snapshot.jobs.time_limit_s[list(untried)]).any())
     context = view.cluster.revision, view.now // _PLANS_LAST_S, *view.reservations
@@ -79,9 +80,9 @@ def may_use(candidate: Candidate, reservation: Reservation) -> bool:
 
 
 def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | None) -> Search:
-    """Sets up a search that minds running jobs, the reservations not let into, and these plans.
+    """Sets up a search that avoids running jobs, these plans, and reservations not in `let_in`.
 
-    With None it leaves out reservations, or plans.
+    If `let_in` is None it ignores all reservations.
     """
     view, needs, pool = candidate.view, candidate.needs, candidate.pool
 

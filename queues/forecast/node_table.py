@@ -74,20 +74,23 @@ class NodeTable:
     def __getitem__(self, row: int) -> NodeInfo:
         if found := self._described.get(row):
             return found
-        hardware = self._hardware[self.hardware_codes[row]]
         name, state = self.columns.name[row], self.columns.condition[row]
-        node = NodeInfo(row, name, hardware, state, tuple(self._preference[row].tolist()))
+        node = NodeInfo(row, name, self.hardware(row), state, tuple(self._preference[row].tolist()))
         return self._described.setdefault(row, node)  # another thread may have been quicker
 
-    def with_hardware(self, test: Callable[[Hardware], object]) -> Mask:
-        return np.array([bool(test(one)) for one in self._hardware], np.bool_)[self.hardware_codes]
+    def hardware(self, row: int) -> Hardware:
+        return self._hardware[self.hardware_codes.item(row)]
+
+    def by_hardware(self, function: Callable[[Hardware], Any], dtype: type = bool) -> NDArray[Any]:
+        """Returns the function's result for each node, calling it once for each kind."""
+        return np.array(list(map(function, self._hardware)), dtype).take(self.hardware_codes, 0)
 
     def in_partition(self, name: str) -> Ints:
         """Returns rows, the preferred first. A blank name stands for the whole cluster."""
         is_member = self.columns.partitions.map(lambda names: not name or name in names)
         return self._preferred_first.compress(is_member[self._preferred_first])
 
-    def count_alike(self, rows: Ints, *columns: NDArray[Any]) -> Counter[NodeInfo]:
+    def count_alike(self, rows: Ints, *columns: Ints) -> Counter[NodeInfo]:
         """Counts the nodes that agree in hardware and in these columns, under the first of each."""
         first, groups = group_by(self.hardware_codes[rows], *columns)
         order = np.argsort(first)

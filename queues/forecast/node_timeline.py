@@ -112,7 +112,7 @@ class Timeline:
     def __init__(self, steps: Steps, now: float) -> None:
         self._steps, self._first_end = steps, now + _OVERDUE_S
         self._gpus = functools.cache(steps.gpus)
-        self._capacities: dict[object, tuple[Ints, Ints, Ints]] = {}
+        self._free_now: dict[object, tuple[Ints, Ints, Ints]] = {}
 
     def capacity(self, node: NodeInfo, at: float, model: str) -> Capacity:
         steps, step = self._steps, self._step(node, at)
@@ -121,14 +121,12 @@ class Timeline:
 
     def capacities(self, pool: NodePool, at: float, model: str) -> tuple[Ints, Ints, Ints]:
         """Returns the free CPUs, memory and GPUs of each available node of a pool."""
-        if (key := (pool, at, model)) not in self._capacities:
-            steps = self._steps
-            if at < self._first_end:
-                each = steps.first[pool.available]
-            else:
-                each = np.flatnonzero((steps.since <= at) & (at < steps.until))[pool.available]
-            self._capacities[key] = steps.cpus[each], steps.memory[each], self._gpus(model)[each]
-        return self._capacities[key]
+        steps, rows = self._steps, pool.available
+        if at >= self._first_end:
+            return self._at(np.flatnonzero((steps.since <= at) & (at < steps.until))[rows], model)
+        if (pool, model) not in self._free_now:
+            self._free_now[pool, model] = self._at(steps.first[rows], model)
+        return self._free_now[pool, model]
 
     def first_free(self, rows: Ints, wanted: Capacity, model: str) -> Floats:
         """Returns when each of these nodes first has this much free. It only ever gets more."""
@@ -150,6 +148,9 @@ class Timeline:
         placements = self._steps.placements
         running = (one for one, end in self._placements(node) if end > at)
         return sum(placements.cpus.item(one) for one in running if by_jobs[placements.job[one]])
+
+    def _at(self, steps: Ints, model: str) -> tuple[Ints, Ints, Ints]:
+        return self._steps.cpus[steps], self._steps.memory[steps], self._gpus(model)[steps]
 
     def _placements(self, node: NodeInfo) -> list[tuple[int, float]]:
         """Returns the row and the end of each placement on a node."""

@@ -11,7 +11,7 @@ from queues.snapshot.columns import Categorical, Mask
 from queues.snapshot.tables import Jobs
 
 _UNTRIED = ("", "Priority", "SchedDefer")  # with these reasons, Slurm has not yet come to a job
-_WAITING_FOR_NODES = ("ReqNodeNotAvail", "Nodes required")
+_NO_NODES = ("ReqNodeNotAvail", "Nodes required")
 _RESERVED = 1 << 20  # a job in a reservation goes before the highest partition tier
 
 
@@ -22,24 +22,20 @@ class PendingQueue:
         is_untried, is_planned = jobs.reason.isin(_UNTRIED), ~jobs.planned_nodes.isin([""])
         # With any other reason a job does not compete, unless Slurm has planned a start for it
         # anyway. It does that even for a job that its partition will never take.
-        wants_nodes = jobs.reason.map(
-            lambda r: r == "Resources" or r.startswith(_WAITING_FOR_NODES)
-        )
+        wants_nodes = jobs.reason.map(lambda r: r == "Resources" or r.startswith(_NO_NODES))
         competes = jobs.state.isin(["PENDING"]) & (jobs.priority > 0)
         competes &= is_untried | is_planned | wants_nodes
         by_rank = np.empty(len(jobs), np.int64)
         by_rank[jobs.queue_rank] = np.arange(len(jobs))
         self.rows = rows = by_rank[competes[by_rank]]  # in the snapshot's jobs
 
-        self._jobs, self._ids, self._ranks = jobs, jobs.id[rows], -jobs.priority[rows]
+        self._jobs, self._ids, self._negated_priority = jobs, jobs.id[rows], -jobs.priority[rows]
         self._partition = Categorical(jobs.partition.codes[rows], jobs.partition.values)
         self._reservation = jobs.reservation.codes[rows]
         self.is_untried, self.is_planned = is_untried[rows], is_planned[rows]
         self._is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
         self.task_count = jobs.tasks[rows]
-        tier = self._partition.map(
-            lambda names: max(tiers.get(n, 0) for n in names.split(",")), int
-        )
+        tier = self._partition.map(lambda text: max(tiers.get(n, 0) for n in text.split(",")), int)
         self._tiers = (_RESERVED * ~self._in_reservation("") + tier).astype(np.int32)
         self._in_partitions: dict[frozenset[str], Mask] = {}
 
@@ -49,9 +45,9 @@ class PendingQueue:
 
     def before(self, priority: float, tier: int, reservation: str, job: Job | None) -> "QueuedJobs":
         """Selects the jobs that Slurm serves first. A new job comes last among its equals."""
-        place = np.searchsorted(self._ranks, -math.ceil(priority), "right")
+        place = np.searchsorted(self._negated_priority, -math.ceil(priority), "right")
         if job:
-            first = np.searchsorted(self._ranks, -job.priority)
+            first = np.searchsorted(self._negated_priority, -job.priority)
             place = first + np.searchsorted(self._jobs.job_id[self.rows[first:place]], job.job_id)
         own = _RESERVED * bool(reservation) + tier
         is_ahead = np.append(self._tiers[:place] >= own, self._tiers[place:] > own)
@@ -62,7 +58,7 @@ class PendingQueue:
 
     def unplanned_in(self, partitions: frozenset[str], reservation: str) -> Mask:
         is_near = self.in_partitions(partitions) & self._in_reservation(reservation)
-        return is_near & ~self.is_planned & ~self._is_stuck
+        return np.logical_and(is_near, ~self.is_planned & ~self._is_stuck)
 
     def _in_reservation(self, name: str) -> Mask:
         return np.equal(self._reservation, self._jobs.reservation.code(name))
@@ -76,6 +72,8 @@ class PendingQueue:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class QueuedJobs:
+    """This is a selection of the queue's jobs."""
+
     queue: PendingQueue
     mask: Mask
 

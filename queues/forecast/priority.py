@@ -19,7 +19,7 @@ _SLACK = 0.02
 
 
 def factors(candidate: Candidate, demand: Demand) -> dict[str, float] | None:
-    """Returns None where priorities go by the order of submission, or by what we cannot see."""
+    """Returns each factor's points, or None if priority goes by submission or by hidden values."""
     view, job, limits = candidate.view, candidate.job, candidate.submitter.limits
     scheduling, own = view.cluster.scheduling, candidate.association
     weights, flags = dict(scheduling.priority_weights), scheduling.priority_flags

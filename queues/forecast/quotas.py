@@ -24,7 +24,7 @@ _PER_JOB_OR_NODE = ("PJ", "PN")
 
 
 class _Usage:
-    """A usage says how much of a limit some jobs fill, now and as they end. Each adds an amount."""
+    """This class adds up how much of a limit some jobs fill, now and as they end."""
 
     def __init__(self, jobs: Jobs, rows: Ints, amounts: Floats, now: float) -> None:
         self._jobs, self._now = jobs, now
@@ -107,7 +107,7 @@ def _budget(candidate: Candidate, quota: Quota, amount: float) -> Iterator[Obsta
 def _shared_limit(
     candidate: Candidate, quota: Quota, amount: float, nodes: Sequence[str]
 ) -> Iterator[Obstacle]:
-    """Counts use in the queue, which is newer. Slurm's own count only adds the hidden jobs."""
+    """Counts the use from the snapshot, and takes only hidden jobs from Slurm's older count."""
     view, limit, holder = candidate.view, quota.limit, quota.holder
     whose = candidate.submitter.user, candidate.request.account
     usage = view.cached(
@@ -124,9 +124,8 @@ def _shared_limit(
     by = [name_jobs(first, len(usage.rows) - len(first))] if first else []
     by += ["jobs that you cannot see"] if hidden else []
     text = quota.allowance
-    text += (
-        f", with {quota.amount(usage.total + hidden)} in use by {' and '.join(by)}" if by else ""
-    )
+    if by:
+        text += f", with {quota.amount(usage.total + hidden)} in use by {' and '.join(by)}"
     if "Submit" in limit.name:
         text += ", so sbatch would refuse this one."
     else:

@@ -1,66 +1,67 @@
 """This module says in words which resource the nodes are short of."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+
+import numpy as np
 
 from queues import formatting, units
-from queues.forecast.node_table import NodeInfo
+from queues.forecast.node_table import NodeTable
 from queues.forecast.node_timeline import Capacity
 from queues.forecast.requirements import Requirements
+from queues.snapshot.columns import Ints
 from queues.units import counted
 
+_CPUS, _MEMORY, _GPUS = range(3)
 
-def describe(
-    needs: Requirements,
-    nodes: Counter[NodeInfo],
-    capacities: Mapping[NodeInfo, Capacity],
-    free: str,
-) -> str:
-    """`free` is " free" if the capacities are what is free now, and "" if they are whole nodes."""
+
+def describe(needs: Requirements, table: NodeTable, rows: Ints, amounts: Ints, free: str) -> str:
+    """Explains why these nodes will not do. `amounts` has a row each of CPUs, memory and GPUs.
+
+    `free` is " free" if the amounts are what is free now, and "" if they are of whole nodes.
+    """
     count = needs.min_nodes
-    if nodes.total() < count:
-        return (
-            f"It needs {counted(count, 'node')}, and {_there_are(nodes.total())} that it could use."
-        )
+    if len(rows) < count:
+        return f"It needs {counted(count, 'node')}, and {_there_are(len(rows))} that it could use."
     where = "on one node" if count == 1 else f"on each of {count} nodes"
-
-    def gpus(amount: int) -> str:
-        return formatting.gpus(amount, needs.model)
-
     writers: list[tuple[int, Callable[[int], str], float]] = [
-        (2, gpus, float("inf")),
-        (0, lambda amount: counted(amount, "CPU"), needs.max_cpus),
-        (1, units.size, needs.max_memory),
+        (_GPUS, lambda amount: formatting.gpus(amount, needs.model), np.inf),
+        (_CPUS, lambda amount: counted(amount, "CPU"), needs.max_cpus),
+        (_MEMORY, units.size, needs.max_memory),
     ]
-    among = ""
+    taken, among = table.by_hardware(lambda one: needs.takes(one, needs.least), int), ""
     for at, write, cap in writers:
-        wanted = {node: needs.takes(node.hardware, needs.least)[at] for node in capacities}
-        has = {node: int(min(capacities[node][at], cap)) for node in capacities}
-        enough = {
-            node: capacity for node, capacity in capacities.items() if has[node] >= wanted[node]
-        }
-        found = sum(nodes[node] for node in enough)
-        if found < count and at == 0 and needs.is_exclusive and free:
+        wanted, has = taken[rows, at], np.minimum(amounts[at], cap).astype(int)
+        enough = has >= wanted
+        found = int(np.count_nonzero(enough))
+        if found < count and at == _CPUS and needs.is_exclusive and free:
             return f"It needs {counted(count, 'whole node')}, and {_idle(found)}{among}."
         if found < count:
-            best = max((node for node in capacities if node not in enough), key=has.__getitem__)
-            opening = f"It needs {write(wanted[best])} {where}"
-            if enough:
+            best = np.flatnonzero(~enough)[has[~enough].argmax()]
+            opening = f"It needs {write(wanted.item(best))} {where}"
+            if found:
                 return f"{opening}, and only {found:,}{among} {_have(found)} that{free}."
             if not has[best]:
                 return f"{opening}, and none{among} has any{free}."
-            return f"{opening}, and the most{free}{among} is {write(has[best])}, on {best}."
-        among = " of those with the GPUs" if at == 2 and len(enough) < len(capacities) else among
-        capacities = enough
-    each = (
-        (needs.offer(node.hardware, capacity), nodes[node]) for node, capacity in capacities.items()
-    )
-    offers = [offer for offer, alike in each if offer for _ in range(alike)]
+            node = table[rows.item(best)]
+            return f"{opening}, and the most{free}{among} is {write(has.item(best))}, on {node}."
+        among = " of those with the GPUs" if at == _GPUS and found < len(rows) else among
+        rows, amounts = rows[enough], amounts[:, enough]
+    return _of_totals(needs, table, rows, amounts, free)
+
+
+def _of_totals(needs: Requirements, table: NodeTable, rows: Ints, amounts: Ints, free: str) -> str:
+    """Explains why nodes that could each take a part of the job cannot take all of it."""
+    offers = []
+    for row, (cpus, memory, gpus) in zip(rows.tolist(), amounts.T.tolist(), strict=True):
+        hardware = table.hardware(row)
+        if offer := needs.offer(hardware, Capacity(cpus, memory, gpus, cpus >= hardware.cpus)):
+            offers.append(offer)
     most = len(offers) if needs.max_nodes > len(offers) else int(needs.max_nodes)
     within = f" on {counted(most, 'node')}" if most < len(offers) else ""
     tasks, found = (sum(sorted((o[at] for o in offers), reverse=True)[:most]) for at in (0, 1))
     if found < needs.gpus:
-        return f"It needs {gpus(needs.gpus)}, and {_there_are(found)}{free}{within}."
+        wanted = formatting.gpus(needs.gpus, needs.model)
+        return f"It needs {wanted}, and {_there_are(found)}{free}{within}."
     if tasks < (needs.tasks or 0):
         return f"It has {needs.tasks:,} tasks, and there is{free} room for {tasks:,}{within}."
     return f"The nodes that it needs do not have the{free} room."

@@ -1,10 +1,11 @@
 """This module estimates when a candidate would start, and lists all that stands in its way."""
 
 import bisect
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from queues import units
 from queues.forecast import blockers, jobs_ahead, node_table, priority, quotas, shortages
@@ -21,7 +22,7 @@ from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Search, Start
 from queues.forecast.jobs_ahead import Plans
 from queues.forecast.node_table import NodeInfo
-from queues.forecast.node_timeline import Booking, Capacity
+from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.requirements import Allocation
 from queues.models import Job
@@ -139,15 +140,11 @@ class StartEstimator:
     def _busy_nodes(self, start: Start) -> Obstacle:
         view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
 
-        def group_by_capacity() -> tuple[Counter[NodeInfo], dict[NodeInfo, Capacity]]:
-            columns = view.timeline.capacities(pool, self._now, needs.model)
-            alike = view.nodes.count_alike(pool.available, *columns)
-            return alike, {n: view.timeline.capacity(n, self._now, needs.model) for n in alike}
+        def describe() -> str:
+            free = np.array(view.timeline.capacities(pool, self._now, needs.model))
+            return shortages.describe(needs, view.nodes, pool.available, free, " free")
 
-        alike, free = view.shared(("free now", pool, needs.model), group_by_capacity)
-        text = view.cached(
-            ("shortage", pool, needs), lambda: shortages.describe(needs, alike, free, " free")
-        )
+        text = view.cached(("shortage", pool, needs), describe)
         if last := self._job_ending_at(start):
             rows = sorted(node.row for node in start.allocation)
             nodes = hostlist.compress(view.nodes[row].name for row in rows)

@@ -19,7 +19,7 @@ from queues.scheduler import dependencies
 from queues.snapshot.columns import Ints
 from queues.snapshot.tables import Jobs
 
-BUDGET_S = 2  # a longer queue is checked over several collections, its new jobs first
+BUDGET_S = 1  # a longer queue is checked over several collections, its new jobs first
 
 # For each cluster and job digest, this holds when the job was last checked and its own blocker.
 _checked: defaultdict[int, dict[int, tuple[float, str]]] = defaultdict(dict)
@@ -33,7 +33,9 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     digests, known = jobs.digest[rows].tolist(), _checked[cluster.pk]
     earlier = zip(digests, jobs.stuck_on.at(rows), strict=True)
     known = _checked[cluster.pk] = {key: known.get(key) or (0, mark) for key, mark in earlier}
-    longest_ago = np.argsort([known[digest][0] for digest in digests], kind="stable")
+    checked_at = np.array([known[digest][0] for digest in digests])
+    # Among equals a user's jobs go together, since they share the work on that user's limits.
+    longest_ago = np.lexsort((jobs.user.codes[rows], checked_at))
     known.update(_check(view, jobs.id[rows[longest_ago]].tolist()))
 
     checked = zip(rows.tolist(), digests, strict=True)

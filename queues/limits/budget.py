@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from queues.limits import descriptions
-from queues.limits.commitments import Commitment
+from queues.limits.charges import Commitment
 from queues.models import Grant
 
 PACE_OVER = timedelta(days=14)

@@ -11,9 +11,9 @@ from django.utils import timezone
 from queues.access import visibility
 from queues.access.identities import accounts_under
 from queues.access.permissions import Access
-from queues.limits import charges, commitments, demand, descriptions, grants
+from queues.limits import charges, demand, descriptions, grants
 from queues.limits.budget import PACE_OVER, Budget, Point
-from queues.limits.commitments import Commitment
+from queues.limits.charges import Commitment
 from queues.limits.descriptions import Quota
 from queues.models import Association, BudgetReading, Cluster, Job, Qos
 from queues.scheduler.records import LimitRecord
@@ -26,7 +26,7 @@ def key_of(holder: Association | Qos, resource: str) -> str:
     return f"account/{who}/{resource}"
 
 
-def _in_slurm(
+def _slurm_budgets(
     holders: Sequence[Association | Qos],
 ) -> Iterator[tuple[Association | Qos, LimitRecord]]:
     for holder in holders:
@@ -39,20 +39,13 @@ def _in_slurm(
 def record_readings(cluster: Cluster) -> None:
     """Stores, once a day, how much of each of Slurm's budgets has been used."""
     now = timezone.now()
-    noted = set(cluster.budget_readings.filter(day=now.date()).values_list("budget", flat=True))
+    recorded = set(cluster.budget_readings.filter(day=now.date()).values_list("budget", flat=True))
     new = [
-        BudgetReading(
-            cluster=cluster,
-            budget=key,
-            day=now.date(),
-            at=now,
-            used_min=limit.used or 0,
-        )
-        for holder, limit in _in_slurm([*cluster.associations.all(), *cluster.qos.all()])
-        if (key := key_of(holder, limit.resource)) not in noted
+        BudgetReading(cluster=cluster, budget=key, day=now.date(), at=now, used_min=limit.used or 0)
+        for holder, limit in _slurm_budgets([*cluster.associations.all(), *cluster.qos.all()])
+        if (key := key_of(holder, limit.resource)) not in recorded
     ]
-    if new:
-        BudgetReading.objects.bulk_create(new)
+    BudgetReading.objects.bulk_create(new)
 
 
 def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
@@ -72,7 +65,7 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
     histories = defaultdict(list)
     for reading in _readings(cluster).filter(at__gte=timezone.now() - PACE_OVER):
         histories[reading.budget].append(reading)
-    for holder, limit in _in_slurm([*associations, *all_qos]):
+    for holder, limit in _slurm_budgets([*associations, *all_qos]):
         readings = histories[key_of(holder, limit.resource)]
         budget = _from_slurm(cluster, holder, limit, readings)
         if budget.is_overcommitted and not budget.is_spent:
@@ -92,11 +85,10 @@ def _commitments(access: Access, holder: Association | Qos, limit: LimitRecord) 
     )
     if "jobs" in me.private and not is_theirs:
         return []
-    jobs = visibility.jobs_on(access).filter(
-        demand.jobs_counted(Quota(limit, "", None, holder), "", "").q()
-    )
-    found = commitments.of(jobs, limit.resource, now, now + timedelta(seconds=demand.A_YEAR_S))
-    return commitments.scaled_to(found, _hours(limit.committed, limit.resource))
+    scope = demand.jobs_counted(Quota(limit, "", None, holder), "", "")
+    jobs = visibility.jobs_on(access).filter(scope.q())
+    found = charges.commitments(jobs, limit.resource, now, now + timedelta(seconds=demand.A_YEAR_S))
+    return charges.scaled_to(found, _hours(limit.committed, limit.resource))
 
 
 def find(access: Access, key: str) -> Budget | None:
@@ -153,15 +145,13 @@ def _held(holder: Association | Qos, resource: str) -> int:
 
 def members(access: Access, budget: Budget, jobs: QuerySet[Job]) -> list[tuple[str, float]]:
     """Returns the hours used by each visible user. For a QOS they come from recent jobs."""
-    hours: dict[str, float] = defaultdict(float)
-    me, below = access.identity, accounts_under(access.cluster, budget.account)
-    visible_ones = (
-        visibility.visible_associations(access).filter(account__in=below).exclude(user="")
-    )
+    me, hours = access.identity, defaultdict[str, float](float)
     if budget.grant:
         hours.update((user, seconds / 3600) for user, seconds in budget.by_user.items())
     elif budget.account:
-        for one in visible_ones:
+        below = accounts_under(access.cluster, budget.account)
+        associations = visibility.visible_associations(access).filter(account__in=below)
+        for one in associations.exclude(user=""):
             hours[one.user] += _hours(dict(one.minutes_used).get(budget.resource), budget.resource)
     elif budget.key.startswith("qos/"):
         now, of_qos = timezone.now(), jobs.filter(qos=budget.key.split("/")[1])

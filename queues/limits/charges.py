@@ -1,12 +1,14 @@
-"""These functions say how much of a resource a job held, and for how long within a period."""
+"""These functions say what a job has used of a resource, and what it may still use."""
 
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
 from queues.models import Job
 from queues.scheduler import tres
+from queues.scheduler.records import UNLIMITED
 
 _NEEDED = (
     *("cluster", "user", "account", "state", "task_count", "tres", "gpus", "cpus", "memory_mib"),
@@ -41,3 +43,32 @@ def amount(job: Job, resource: str) -> float:
     if resource == "mem":
         return (job.memory_mib or 0) / 1024
     return tres.amounts(job.tres).get(resource, job.cpus if resource == "billing" else 0)
+
+
+class Commitment(NamedTuple):
+    """A commitment is what a running job will still use of a budget, up to its time limit."""
+
+    seconds: float  # that the job may still run
+    amount: float  # of the budget's resource
+
+
+def commitments(
+    jobs: QuerySet[Job], resource: str, now: datetime, until: datetime
+) -> list[Commitment]:
+    """Returns the jobs' commitments, shortest first. A job without a limit runs until `until`."""
+    found = []
+    for job in jobs.filter(Job.HOLDING).exclude(state="SUSPENDED"):
+        end = until if job.time_limit_s == UNLIMITED else job.deadline
+        if end and (left := min(end, until) - now) > timedelta():
+            found.append(Commitment(left.total_seconds(), amount(job, resource)))
+    return sorted(found)
+
+
+def committed_hours(running: Sequence[Commitment]) -> float:
+    return sum(one.seconds * one.amount for one in running) / 3600
+
+
+def scaled_to(running: Sequence[Commitment], total_hours: float) -> list[Commitment]:
+    """Scales the commitments to add up to Slurm's own total, which includes each UsageFactor."""
+    ours = committed_hours(running)
+    return [one._replace(amount=one.amount * total_hours / ours) for one in running if ours]

@@ -57,8 +57,7 @@ class Quota:
     @property
     def allowance(self) -> str:
         """Returns a sentence such as "QOS short allows 8 CPUs per job"."""
-        name, label = self.limit.name, self.label
-        owner = self.owner
+        name, label, owner = self.limit.name, self.label, self.owner
         if isinstance(self.holder, Association) and self.holder.user:
             owner = f"the membership of {owner}"
         words = label[0].lower() + label[1:] if label[1].islower() else label
@@ -110,7 +109,7 @@ def unit_of(resource: str) -> str:
     return resource.removeprefix("gres/")
 
 
-def _known(used: float | None, limit: LimitRecord, cluster: Cluster) -> float | None:
+def _known_use(used: float | None, limit: LimitRecord, cluster: Cluster) -> float | None:
     """Returns None where Slurm enforces no limits, since it then prints 0 without counting."""
     if Unreported.USE in cluster.untold:
         return limit.used
@@ -123,18 +122,14 @@ def owner_of(association: Association) -> str:
 
 
 def of_association(association: Association) -> list[Quota]:
-    cluster = association.cluster
-    return [
-        Quota(limit, owner_of(association), _known(limit.used, limit, cluster), association)
-        for limit in association.limits
-        if limit.name != "GrpTRESMins"
-        or association.user
-        or association.ancestors  # Slurm ignores root's
-    ]
+    cluster, owner = association.cluster, owner_of(association)
+    is_root = not (association.user or association.ancestors)  # Slurm ignores a budget there
+    limits = (one for one in association.limits if not (is_root and one.name == "GrpTRESMins"))
+    return [Quota(one, owner, _known_use(one.used, one, cluster), association) for one in limits]
 
 
 def of_qos(qos: Qos, user: str = "", account: str = "") -> Iterator[Quota]:
     for limit in qos.limits:
         holder = {"PU": user, "PA": account}.get(limit.name[-2:])
         used = dict(limit.used_by).get(holder, 0) if holder else limit.used
-        yield Quota(limit, f"QOS {qos.name}", _known(used, limit, qos.cluster), qos)
+        yield Quota(limit, f"QOS {qos.name}", _known_use(used, limit, qos.cluster), qos)

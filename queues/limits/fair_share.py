@@ -51,14 +51,12 @@ def tree(access: Access, members_of: str = "") -> list[TreeRow]:
 
 def _tree_row(one: Association, accounts: dict[str, Association]) -> TreeRow:
     above = (*one.ancestors, one.account) if one.user else one.ancestors
-    parent = accounts.get(above[-1]) if above else None
+    parent, total = accounts.get(above[-1]) if above else None, one.level_shares
     has_use = parent and parent.raw_usage and one.raw_usage is not None
     return TreeRow(
         one,
         depth=sum(name in accounts for name in above),
-        entitled=one.shares / one.level_shares
-        if above and one.shares and one.level_shares
-        else None,
+        entitled=one.shares / total if above and one.shares and total else None,
         used=(one.raw_usage or 0) / (parent.raw_usage or 1) if parent and has_use else None,
         quotas=descriptions.of_association(one),
     )

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from queues.access.identities import accounts_under
-from queues.limits import commitments, periods
+from queues.limits import charges, periods
 from queues.limits.budget import Budget
 from queues.models import Grant, HistoryCoverage, Job
 
@@ -30,7 +30,7 @@ def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
     for day, user, seconds in periods.daily(since.date(), days, which, _FIGURES[grant.resource]):
         daily[(day - since.date()).days] += seconds / 3600
         by_user[user] += seconds
-    running = commitments.of(Job.objects.filter(which), grant.resource, max(now, start), end)
+    running = charges.commitments(Job.objects.filter(which), grant.resource, max(now, start), end)
     ends = (min(since + (day + 1) * _DAY, until) for day in range(days))
     covered = HistoryCoverage.objects.filter(cluster=cluster, user__in={"", only_of or ""})
     known_since = min(covered.values_list("since", flat=True), default=now)
@@ -40,7 +40,7 @@ def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
         resource=grant.resource,
         allocated=grant.hours,
         used=sum(daily),
-        committed=commitments.hours(running),
+        committed=charges.committed_hours(running),
         history=[(min(since, now), 0), *zip(ends, itertools.accumulate(daily), strict=True)],
         account=grant.account,
         grant=grant,

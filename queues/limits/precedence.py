@@ -19,7 +19,7 @@ from queues.limits.descriptions import Quota
 from queues.models import Association, Partition, Qos
 from queues.scheduler.records import UNLIMITED, LimitRecord
 
-# A QOS limit, and the association's that it displaces, where their names differ.
+# Each of these QOS limits overrides an association's limit of another name.
 _DISPLACES = {
     **dict.fromkeys(("MaxJobsPU", "MaxJobsPA"), "MaxJobs"),
     **dict.fromkeys(("MaxSubmitJobsPU", "MaxSubmitJobsPA"), "MaxSubmitJobs"),
@@ -167,7 +167,7 @@ def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
     def count(value: int | None) -> str:
         return "unknown" if value is None else f"{value:,}"
 
-    memory = own.memory_in_use_mib
+    cluster, memory = own.cluster, own.memory_in_use_mib
     mine = {
         "GPUs": count(own.gpus_in_use),
         "CPUs": count(own.cpus_in_use),
@@ -177,13 +177,9 @@ def by_topic(own: Association, quotas: Sequence[Quota]) -> list[Topic]:
         "Time": "",
         "Other": "",
     }
-    topics = (
-        Topic(title, use, [q for q in quotas if topic_of(q) == title])
+    is_usual = {"GPUs": not cluster.lacks_gpus, "Memory": cluster.allots_memory, "Other": False}
+    return [
+        Topic(title, use, found)
         for title, use in mine.items()
-    )
-    usual = {
-        "GPUs": not own.cluster.lacks_gpus,
-        "Memory": own.cluster.allots_memory,
-        "Other": False,
-    }
-    return [topic for topic in topics if topic.quotas or usual.get(topic.title, True)]
+        if (found := [q for q in quotas if topic_of(q) == title]) or is_usual.get(title, True)
+    ]

@@ -66,7 +66,7 @@ class Categorical(Generic[Value]):
     def isin(self, values: Iterable[Value]) -> Mask:
         codes = np.fromiter(map(self._code_of.get, values, itertools.repeat(-1)), np.int32)
         if len(codes) <= 1:  # comparing is ten times as fast as looking up
-            return np.equal(self.codes, codes.max(initial=-1))
+            return np.equal(self.codes, int(codes.max(initial=-1)))
         is_wanted = np.zeros(len(self.values) + 1, np.bool_)  # the spare entry takes code -1
         is_wanted[codes] = True
         return is_wanted.take(self.codes)

@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -11,6 +12,7 @@ from queues.forecast import fit as fitting
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
 from queues.scheduler.records import LimitRecord
+from tests.support.fake import now
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +53,29 @@ def test_plans_follow_the_clock(answer, collect, time_machine):
     first = answer(Identity("ines")).start
     time_machine.shift(600)
     assert answer(Identity("ines")).start == first + 600
+
+
+def test_an_overdue_job_is_expected_to_end_a_minute_after_each_question(
+    answer, collect, slurm, time_machine
+):
+    del slurm.all_jobs[101]
+    slurm.add_job(on="g1", gpu_indices=range(8), ends_by=now() + timedelta(seconds=90))
+    collect()
+    first = answer(Identity("ines")).start
+    time_machine.shift(100)
+    assert answer(Identity("ines")).start == first + 70
+
+
+def test_a_down_node_is_expected_back_once_its_maintenance_has_begun(
+    answer, collect, slurm, time_machine
+):
+    del slurm.all_jobs[101]
+    slurm.add_node("g1", gpus=8, state="DOWN")
+    slurm.add_reservation("repair", "g1", 1, 2, flags=("MAINT",), users=("root",))
+    collect()
+    assert answer(Identity("ines")).verdict == "never"
+    time_machine.shift(3700)
+    assert answer(Identity("ines")).verdict == "later"
 
 
 def test_plans_that_borrow_a_viewers_limits_are_not_shared(answer, collect, slurm):
