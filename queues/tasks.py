@@ -1,4 +1,7 @@
-"""These Celery tasks collect clusters and carry out what people have asked of them."""
+"""These Celery tasks collect clusters and carry out what people have asked of them.
+
+Some are given the name that they have in messages queued by 0.1.0.
+"""
 
 from celery import shared_task
 from django.conf import settings
@@ -34,12 +37,12 @@ def enqueue_actions() -> None:
         enqueue(send_actions, cluster_id, near=name)
 
 
-@shared_task(name="queues.tasks.tend_errands")  # Messages that 0.1.0 queued carry this name.
+@shared_task(name="queues.tasks.tend_errands")
 def recover_lost_work() -> None:
     """Queues again or expires what a lost message or a dead worker has left undone."""
     enqueue_actions()
     actions.expire()
-    remote_reads.forget_old_excerpts()
+    remote_reads.forget_old_output()
     leases.forget_abandoned()
 
 
@@ -50,15 +53,13 @@ def store_calls() -> None:
         slurm_calls.store(cluster)
 
 
-@shared_task
-def read_report(job_pk: int) -> None:
-    for report in JobDetails.objects.filter(pk=job_pk, job__cluster__name__in=settings.CLUSTERS):
-        remote_reads.read_report(report)
+@shared_task(name="queues.tasks.read_report")
+def read_details(job_pk: int) -> None:
+    for details in JobDetails.objects.filter(pk=job_pk, job__cluster__name__in=settings.CLUSTERS):
+        remote_reads.read_details(details)
 
 
-@shared_task
-def read_excerpt(excerpt_id: int) -> None:
-    for excerpt in OutputChunk.objects.filter(
-        pk=excerpt_id, job__cluster__name__in=settings.CLUSTERS
-    ):
-        remote_reads.read_excerpt(excerpt)
+@shared_task(name="queues.tasks.read_excerpt")
+def read_output(chunk_id: int) -> None:
+    for chunk in OutputChunk.objects.filter(pk=chunk_id, job__cluster__name__in=settings.CLUSTERS):
+        remote_reads.read_output(chunk)

@@ -68,13 +68,13 @@ def send(run: Run) -> None:
         return
     run.refresh_from_db(fields=[*claim, "sends", "cancel_asked_at"])
     try:
-        receipt = owner_access.backend(run).submit(submission)
+        result = owner_access.backend(run).submit(submission)
     except BackendError as error:
         is_passing = isinstance(error, Unreachable)
-        receipt = SubmitResult(
+        result = SubmitResult(
             outcome=Outcome.REJECTED, message=str(error), may_pass_later=is_passing
         )
-    _record(run, receipt)
+    _record(run, result)
 
 
 def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
@@ -86,33 +86,33 @@ def _files(run: Run, made: script.Rendered) -> tuple[StagedFile, ...]:
 
 
 @transaction.atomic
-def _record(run: Run, receipt: SubmitResult) -> None:
+def _record(run: Run, result: SubmitResult) -> None:
     sweep, now = run.sweep, timezone.now()
     # A job that comes so late that it was given up on is still the run's, until it is sent again.
-    if _was_superseded(run, *(Run.UNSENT if receipt.outcome == Outcome.ACCEPTED else ())):
+    if _was_superseded(run, *(Run.UNSENT if result.outcome == Outcome.ACCEPTED else ())):
         return
     # Somebody is watching a single run, and would rather know than have it start next week.
-    if receipt.may_pass_later and not (sweep.is_single and run.attempt == 1):
-        later = {"trouble": receipt.message, "due_at": now + POSTPONE_FOR, "sends": run.sends - 1}
+    if result.may_pass_later and not (sweep.is_single and run.attempt == 1):
+        later = {"trouble": result.message, "due_at": now + POSTPONE_FOR, "sends": run.sends - 1}
         _return_to_planned(run, **later)
         return
-    if receipt.outcome == Outcome.ACCEPTED:
+    if result.outcome == Outcome.ACCEPTED:
         run.change(
             state=Run.State.QUEUED,
-            job_id=receipt.job_id,
-            remarks=receipt.message,
+            job_id=result.job_id,
+            remarks=result.message,
             doubted_at=None,
             sent_at=now,
         )
         queue_tasks.refresh(run.required_cluster)
-    elif receipt.outcome == Outcome.UNKNOWN:
-        message = f"Slurm did not confirm it, so we are looking for the job. {receipt.message}"
+    elif result.outcome == Outcome.UNKNOWN:
+        message = f"Slurm did not confirm it, so we are looking for the job. {result.message}"
         run.change(message=message, sent_at=now)  # sbatch may have been trying until now
     else:
-        run.change(state=Run.State.REFUSED, message=receipt.message)
+        run.change(state=Run.State.REFUSED, message=result.message)
         dispatch.pause_if_all_are_refused(sweep)
-    detail = f"{run}, {sweep.template_name}: {receipt.outcome} {receipt.message}".strip()
-    audit.note(sweep.owner, "submit", receipt.job_id or "", detail, cluster=run.required_cluster)
+    detail = f"{run}, {sweep.template_name}: {result.outcome} {result.message}".strip()
+    audit.note(sweep.owner, "submit", result.job_id or "", detail, cluster=run.required_cluster)
 
 
 def _return_to_planned(run: Run, **fields: object) -> None:

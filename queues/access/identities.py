@@ -53,7 +53,7 @@ def collector_identity(cluster: Cluster) -> Identity:
 def _identity(person: Person, cluster: Cluster) -> Identity:
     if settings.PERSONAL:
         return collector_identity(cluster)
-    unix = cluster.unix_users.filter(person_id=person.pk).first()
+    unix = person.unix_user_on.get(cluster.pk)
     if why := why_unusable(unix, cluster):
         # Slurm would show them nothing, since they could not ask it.
         private = frozenset() if person.sees_all else PRIVATE_KINDS

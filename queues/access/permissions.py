@@ -35,8 +35,8 @@ class Access:
     def associations(self) -> list[Association]:
         if not self.identity.user:
             return []
-        own = self.cluster.associations.filter(user=self.identity.user)
-        return list(own.order_by("-is_default", "account", "partition"))
+        own = self.cluster.associations.filter(user=self.identity.user).order_by()
+        return sorted(own, key=lambda one: (not one.is_default, one.account, one.partition))
 
     @cached_property
     def partitions(self) -> list[Partition]:

@@ -12,7 +12,7 @@ from queues.jobs import search_index
 from queues.jobs.search_index import JobField
 from queues.models import Job, Placement
 from queues.scheduler import job_ids, states
-from queues.snapshot.columns import Categorical, Mask
+from queues.snapshot.columns import Categorical, Mask, find
 from queues.snapshot.tables import Jobs, Snapshot
 
 SINGLE_STATES = (
@@ -91,7 +91,8 @@ class JobFilter:
             mask &= jobs.reservation.isin([self.reservation])
         if self.node:  # the snapshot's placements leave out nodes that Slurm no longer has
             alone = jobs.nodelist.isin([self.node]) & (jobs.node_count == 1)
-            mask &= alone | np.isin(jobs.id, list(_placed_on(self.node)))
+            recent = _placed_on(self.node).filter(job__gte=jobs.id.min(initial=1 << 62))
+            mask &= alone | (find(jobs.id, np.array(list(recent), np.int64)) >= 0)
         if self.array:
             mask &= jobs.array_job_id == self.array
         if self.state:

@@ -26,46 +26,42 @@ FOLLOW_EVERY = timedelta(seconds=1.5)
 AGAIN_AFTER = timedelta(seconds=30)
 _UNANSWERED_AFTER = timedelta(seconds=3)
 _SETTLED_AFTER = timedelta(minutes=2)  # by then accounting has a job's last step
-_EXCERPTS_KEPT = timedelta(minutes=10)
+_OUTPUT_KEPT = timedelta(minutes=10)
 
 _JUNK = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 
 
-def report_is_due(job: Job) -> bool:
+def details_are_due(job: Job) -> bool:
     """Returns True to the one caller that should have a worker read the job's steps."""
     if not job.cluster.has_accounting or job.is_waiting:
         return False
-    report, _ = JobDetails.objects.get_or_create(job=job)
+    details, _ = JobDetails.objects.get_or_create(job=job)
     ended = job.ended_at or job.left_queue_at
-    if ended and report.read_at and not report.error and report.read_at > ended + _SETTLED_AFTER:
+    if ended and details.read_at and not details.error and details.read_at > ended + _SETTLED_AFTER:
         return False
-    has_just_ended = ended and report.read_at and report.read_at < ended + _UNANSWERED_AFTER
-    return _claim(report, _UNANSWERED_AFTER if has_just_ended else AGAIN_AFTER)
+    has_just_ended = ended and details.read_at and details.read_at < ended + _UNANSWERED_AFTER
+    return _claim(details, _UNANSWERED_AFTER if has_just_ended else AGAIN_AFTER)
 
 
-def excerpt_is_due(excerpt: OutputChunk) -> bool:
-    job = excerpt.job
+def output_is_due(chunk: OutputChunk) -> bool:
+    job = chunk.job
     is_growing = (
-        not job.ended_at
-        or not excerpt.read_at
-        or excerpt.read_at < job.ended_at + _UNANSWERED_AFTER
+        not job.ended_at or not chunk.read_at or chunk.read_at < job.ended_at + _UNANSWERED_AFTER
     )
-    is_followed = (
-        excerpt.wanted_start == OutputChunk.END and is_growing and job.state != Job.UNKNOWN
-    )
-    if is_of_another_path(excerpt):
-        return _mark_asked(excerpt, FOLLOW_EVERY)
-    return _claim(excerpt, FOLLOW_EVERY if is_followed or not excerpt.path else AGAIN_AFTER)
+    is_followed = chunk.wanted_start == OutputChunk.END and is_growing and job.state != Job.UNKNOWN
+    if is_of_another_path(chunk):
+        return _mark_asked(chunk, FOLLOW_EVERY)
+    return _claim(chunk, FOLLOW_EVERY if is_followed or not chunk.path else AGAIN_AFTER)
 
 
-def is_of_another_path(excerpt: OutputChunk) -> bool:
+def is_of_another_path(chunk: OutputChunk) -> bool:
     """Returns whether the output came from a guessed path that accounting has since corrected."""
-    return bool(excerpt.path) and excerpt.path not in _candidates(excerpt)
+    return bool(chunk.path) and chunk.path not in _candidates(chunk)
 
 
-def _candidates(excerpt: OutputChunk) -> list[str]:
-    pattern = pattern_of(excerpt.job, of_errors=excerpt.of_errors)
-    return output_paths.candidates(pattern, excerpt.job, excerpt.job.name_at_start)
+def _candidates(chunk: OutputChunk) -> list[str]:
+    pattern = pattern_of(chunk.job, of_errors=chunk.of_errors)
+    return output_paths.candidates(pattern, chunk.job, chunk.job.name_at_start)
 
 
 def _claim(lookup: RemoteRead, every: timedelta) -> bool:
@@ -100,9 +96,9 @@ def _storing_result(lookup: JobDetails | OutputChunk) -> Iterator[dict[str, obje
             type(lookup).objects.filter(pk=lookup.pk).update(**fields)
 
 
-def read_report(report: JobDetails) -> None:
-    job = report.job
-    with _storing_result(report) as fields:
+def read_details(details: JobDetails) -> None:
+    job = details.job
+    with _storing_result(details) as fields:
         if job.cluster.mismatch:
             raise BackendError(f"The name {job.cluster} now leads to another cluster.")
         if fields and (
@@ -113,24 +109,24 @@ def read_report(report: JobDetails) -> None:
 
 def pattern_of(job: Job, *, of_errors: bool) -> str:
     """Returns the pattern of the job's output path. Blank means Slurm's default, or unknown."""
-    report = JobDetails.objects.filter(job=job).first()
+    details = JobDetails.objects.filter(job=job).first()
     if of_errors:
-        return job.error_path or (report.error_path if report else "")
-    return job.output_path or (report.output_path if report else "")
+        return job.error_path or (details.error_path if details else "")
+    return job.output_path or (details.output_path if details else "")
 
 
-def read_excerpt(excerpt: OutputChunk) -> None:
+def read_output(chunk: OutputChunk) -> None:
     job, start = (
-        excerpt.job,
-        None if excerpt.wanted_start == OutputChunk.END else excerpt.wanted_start,
+        chunk.job,
+        None if chunk.wanted_start == OutputChunk.END else chunk.wanted_start,
     )
-    with _storing_result(excerpt) as fields:
+    with _storing_result(chunk) as fields:
         if not fields:
             return
-        candidates = _candidates(excerpt)
-        if excerpt.path not in candidates:  # what was read elsewhere must not outlast an error
+        candidates = _candidates(chunk)
+        if chunk.path not in candidates:  # what was read elsewhere must not outlast an error
             fields |= {"path": candidates[0], "size_bytes": None, "text": "", "start": 0}
-        backend = acting.backend_for(excerpt.viewer, job.cluster, job.user)
+        backend = acting.backend_for(chunk.viewer, job.cluster, job.user)
         for path in candidates:
             if piece := backend.read_file(path, PIECE_BYTES, start):
                 fields |= {"path": path, **_shown(piece)}
@@ -159,6 +155,6 @@ def printable(raw: str) -> str | None:
     return _JUNK.sub("\N{REPLACEMENT CHARACTER}", "\n".join(lines))
 
 
-def forget_old_excerpts() -> None:
-    if (old := OutputChunk.objects.filter(asked_at__lt=timezone.now() - _EXCERPTS_KEPT)).exists():
+def forget_old_output() -> None:
+    if (old := OutputChunk.objects.filter(asked_at__lt=timezone.now() - _OUTPUT_KEPT)).exists():
         old.delete()

@@ -41,6 +41,11 @@ class Person(AbstractBaseUser):
         return self.role == Role.ADMIN and self.viewed_by is None
 
     @cached_property
+    def unix_user_on(self) -> "dict[int, UnixUser]":
+        """Returns their Unix users by the cluster's id, as first read in this request."""
+        return {one.cluster_id: one for one in UnixUser.objects.filter(person=self.pk)}
+
+    @cached_property
     def identities(self) -> dict[int, Any]:
         """queues.access.identities caches its results here for the length of one request."""
         return {}

@@ -12,7 +12,7 @@ from queues.db import bulk
 from queues.models import Cluster, Job, Placement
 from queues.scheduler.hostlist import natural_order
 from queues.snapshot import tables
-from queues.snapshot.columns import Categorical, Floats, Ints, Mask
+from queues.snapshot.columns import Categorical, Floats, Ints, Mask, find
 from queues.snapshot.tables import Gpus, Jobs, Nodes, Placements, Snapshot, Table
 
 Columns = dict[str, Any]
@@ -74,17 +74,10 @@ def _jobs(columns: Columns) -> Jobs:
 
 def _placements(columns: Columns, nodes: Nodes, jobs: Jobs) -> Placements:
     name_codes = columns["node_name"].map(nodes.name.code, np.int64)
-    node = _find(name_codes, nodes.name.codes)
-    placements = Placements(**columns, node=node, job=_find(columns["job_pk"], jobs.id))
+    node = find(name_codes, nodes.name.codes)
+    placements = Placements(**columns, node=node, job=find(columns["job_pk"], jobs.id))
     order = np.lexsort((placements.id, node))
     return placements.take(order[node[order] >= 0])
-
-
-def _find(wanted: Ints, among: Any) -> Ints:
-    """Returns the row of each wanted number in a column of distinct numbers, or else -1."""
-    order = np.argsort(among)
-    rows = np.append(order, -1)[np.searchsorted(among[order], wanted)]
-    return np.where(np.append(among, 0)[rows] == wanted, rows, -1)
 
 
 def _read(
@@ -95,7 +88,7 @@ def _read(
     current = _fetch(rows, {name: sources.pop(name) for name in ("id", "digest", *undigested)})
     is_same, parts = np.zeros(len(current["id"]), np.bool_), []
     if earlier:
-        was_at = _find(current["id"], earlier.id)
+        was_at = find(current["id"], earlier.id)
         is_same = (was_at >= 0) & (earlier.digest[was_at] == current["digest"])
         is_same &= current["digest"] != 0
         parts.append({name: getattr(earlier, name).take(was_at[is_same]) for name in sources})

@@ -94,6 +94,13 @@ def starts(lengths: Ints) -> Ints:
     return np.cumsum(lengths) - lengths
 
 
+def find(wanted: Ints, among: Any) -> Ints:
+    """Returns the row of each wanted number in a column of distinct numbers, or else -1."""
+    order = np.argsort(among)
+    rows = np.append(order, -1)[np.searchsorted(among[order], wanted)]
+    return np.where(np.append(among, 0)[rows] == wanted, rows, -1)
+
+
 def ranges(firsts: Ints, lengths: Ints) -> Ints:
     """Returns the numbers of all these ranges, one range after the other."""
     return np.repeat(firsts - starts(lengths), lengths) + np.arange(lengths.sum())

@@ -174,9 +174,9 @@ def test_the_log_of_a_job_known_only_from_accounting(lab, cluster, collect, web,
     eventually(lambda: cycle.collect(cluster, ["history"]) and cluster.jobs.filter(job_id=job))
     url, stored = f"/clusters/alpha/jobs/{job}/", cluster.jobs.get(job_id=job)
     web.get(url)
-    tasks.read_excerpt(stored.outputchunk_set.get().pk)  # it beats the worker that asks accounting
+    tasks.read_output(stored.outputchunk_set.get().pk)  # it beats the worker that asks accounting
     assert "no such file" not in Page(web.get(url)).text("#output")
-    tasks.read_report(stored.pk)
+    tasks.read_details(stored.pk)
     wait(seconds=2)
     visit(url)
     expected = "did not record" if lab.version == "22.05" else "loss 0.3"

@@ -53,14 +53,14 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     elif submitted is None:
         job = latest[0]
     others = [one for one in latest if one != job][:_OTHER_RECORDS]
-    if remote_reads.report_is_due(job):
-        enqueue(tasks.read_report, job.pk, near=name)
-    excerpt = _excerpt(request, job) if _may_act_on(request, access, job) else None
-    if excerpt and remote_reads.excerpt_is_due(excerpt):
-        enqueue(tasks.read_excerpt, excerpt.pk, near=name)
+    if remote_reads.details_are_due(job):
+        enqueue(tasks.read_details, job.pk, near=name)
+    chunk = _output_chunk(request, job) if _may_act_on(request, access, job) else None
+    if chunk and remote_reads.output_is_due(chunk):
+        enqueue(tasks.read_output, chunk.pk, near=name)
     # Steps and output are read apart from any collection, and a waiting job has neither.
     render = (collected_page if job.is_waiting else page)(_render)
-    return render(request, name, job, others, excerpt)
+    return render(request, name, job, others, chunk)
 
 
 def _jobs(access: Access) -> QuerySet[Job]:
@@ -78,7 +78,7 @@ def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
     return int(text) if text else None
 
 
-def _excerpt(request: HttpRequest, job: Job) -> OutputChunk | None:
+def _output_chunk(request: HttpRequest, job: Job) -> OutputChunk | None:
     if not job.started_at or not job.directory:
         return None
     start = _whole_number(request, "from", 18)
@@ -87,13 +87,13 @@ def _excerpt(request: HttpRequest, job: Job) -> OutputChunk | None:
         audit.note(
             request.user, "read output", job.display_id, cluster=job.cluster, request=request
         )
-    excerpt, _ = OutputChunk.objects.get_or_create(
+    chunk, _ = OutputChunk.objects.get_or_create(
         job=job,
         viewer_id=request.user.pk,
         of_errors=request.GET.get("stream") == "errors" and _errors_are_apart(job),
         wanted_start=OutputChunk.END if start is None else start,
     )
-    return excerpt
+    return chunk
 
 
 def _errors_are_apart(job: Job) -> bool:
@@ -104,13 +104,13 @@ def _errors_are_apart(job: Job) -> bool:
 
 
 def _render(
-    request: HttpRequest, name: str, job: Job, others: list[Job], excerpt: OutputChunk | None
+    request: HttpRequest, name: str, job: Job, others: list[Job], chunk: OutputChunk | None
 ) -> HttpResponse:
     access = access_to(request, name)  # as of this snapshot
     jobs = _jobs(access)
-    report = JobDetails.objects.filter(job=job).first() if job.started_at else None
-    steps = report.steps if report else ()
-    noted = job.requested_tres or (report.requested_tres if report else "")
+    details = JobDetails.objects.filter(job=job).first() if job.started_at else None
+    steps = details.steps if details else ()
+    noted = job.requested_tres or (details.requested_tres if details else "")
     requested = noted if job.started_at else job.tres
     context = {
         "cluster": access.cluster,
@@ -126,7 +126,7 @@ def _render(
         "phases": timeline.phases(job),
         "requested": tres.parse(requested),
         "other_resources": resources.others(requested, job.tres),
-        "report": report,
+        "details": details,
         "steps": [
             (step, exit_status.describe_code(step.exit_code, step.exit_signal)) for step in steps
         ],
@@ -140,7 +140,7 @@ def _render(
         "parts": relatives.components(job, jobs),
         "with_same_id": others,
         **(_waiting(ClusterView(access), job) if job.is_waiting else _placement(access, job)),
-        **(_output(job, excerpt, report) if excerpt else {}),
+        **(_output(job, chunk, details) if chunk else {}),
     }
     return render_page(request, "queues/job.html", context)
 
@@ -189,17 +189,17 @@ def _placement(access: Access, job: Job) -> dict[str, Any]:
     }
 
 
-def _output(job: Job, excerpt: OutputChunk, report: JobDetails | None) -> dict[str, Any]:
+def _output(job: Job, chunk: OutputChunk, details: JobDetails | None) -> dict[str, Any]:
     is_guessed = not remote_reads.pattern_of(job, of_errors=False)
-    awaits_path = is_guessed and job.cluster.has_accounting and not (report and report.read_at)
-    end = min(excerpt.start + remote_reads.PIECE_BYTES, excerpt.size_bytes or 0)
+    awaits_path = is_guessed and job.cluster.has_accounting and not (details and details.read_at)
+    end = min(chunk.start + remote_reads.PIECE_BYTES, chunk.size_bytes or 0)
     return {
-        "excerpt": excerpt,
+        "chunk": chunk,
         "errors_are_apart": _errors_are_apart(job),
         "path_is_guessed": is_guessed,
-        "is_looking": awaits_path or remote_reads.is_of_another_path(excerpt),
-        "is_at_end": excerpt.wanted_start == OutputChunk.END,
-        "earlier": max(0, excerpt.start - remote_reads.PIECE_BYTES),
-        "later": end if end < (excerpt.size_bytes or 0) else None,
+        "is_looking": awaits_path or remote_reads.is_of_another_path(chunk),
+        "is_at_end": chunk.wanted_start == OutputChunk.END,
+        "earlier": max(0, chunk.start - remote_reads.PIECE_BYTES),
+        "later": end if end < (chunk.size_bytes or 0) else None,
         "piece_end": end,
     }

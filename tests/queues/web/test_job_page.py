@@ -232,7 +232,7 @@ def test_pieces_of_output_are_not_kept(running, look, wait):
     running()
     look()
     wait(minutes=11)
-    remote_reads.forget_old_excerpts()
+    remote_reads.forget_old_output()
     assert not OutputChunk.objects.exists()
 
 

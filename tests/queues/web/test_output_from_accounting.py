@@ -22,9 +22,9 @@ def job(cluster, slurm, collect):
 def test_no_guess_is_shown_while_accounting_is_asked(job, slurm, web, visit, wait, default_file):
     slurm.files |= default_file
     web.get(URL)
-    tasks.read_excerpt(job.outputchunk_set.get().pk)  # it beats the worker that asks accounting
+    tasks.read_output(job.outputchunk_set.get().pk)  # it beats the worker that asks accounting
     assert visit(URL).text("#output") == "Output Looking for it…"
-    tasks.read_report(job.pk)
+    tasks.read_details(job.pk)
     wait(seconds=2)
     assert visit(URL).text("#output") == "Output Looking for it…"
     assert visit(URL).text("#log") == "loss 0.3"
