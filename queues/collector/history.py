@@ -1,7 +1,7 @@
 """This module reads ended jobs from accounting: up to the present first, then into the past."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from datetime import datetime, timedelta
 
@@ -69,7 +69,14 @@ def _recall(cluster: Cluster, backend: Backend, now: datetime) -> ReadResult[Job
     if not wanted:
         return ReadResult([])
     found = backend.recall(sorted({job_id for job_id, _ in wanted})).records
-    return ReadResult([job for job in found if (job.job_id, job.submitted_at) in wanted])
+    named = [job for job in found if (job.job_id, job.submitted_at) in wanted]
+    return ReadResult(named + _after_resizes(named, found))
+
+
+def _after_resizes(first_parts: Iterable[JobRecord], among: Iterable[JobRecord]) -> list[JobRecord]:
+    """Returns the records that accounting added for those of these jobs that were resized."""
+    since = {job.job_id: job.submitted_at for job in first_parts if job.state == states.WAS_RESIZED}
+    return [job for job in among if job.submitted_at > since.get(job.job_id, job.submitted_at)]
 
 
 def _due_for_recall(cluster: Cluster) -> QuerySet[Job]:
@@ -91,7 +98,9 @@ def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
                 queued.append(job)
     arrays.name_cancelled_tasks(cluster, queued)
     # The queue goes on showing a resized job as one, while accounting adds a record for the rest.
-    # Unless the first part is asked for until it can be stored, the rest would count twice.
+    # So that the rest does not count twice, all its parts are asked for until it has left.
+    for job in _after_resizes(queued, ended.values()):
+        del ended[job.job_id, job.submitted_at]
     for job in (job for job in queued if job.state == states.WAS_RESIZED):
         first_part = cluster.jobs.filter(job_id=job.job_id, submitted_at=job.submitted_at)
         first_part.update(recall_at=timezone.now())

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import time
 from functools import partial
 
 import pytest
@@ -34,6 +35,27 @@ def test_history_holds_what_the_controller_forgot_before_we_came(site, instance)
     forgotten(lab)
     instance.configure(lab.over_ssh("carol")).output("collect")
     assert listed(instance.up()) == [("a|b\nc", "FAILED", "2")]
+
+
+@pytest.mark.long
+def test_a_resized_job_counts_once_before_and_after_the_controller_forgets_it(site, instance):
+    lab = site()
+    instance.configure(lab.over_ssh("carol")).up()
+
+    def states():
+        instance.output("collect")
+        return [state for _, state, _ in listed(instance)]
+
+    with lab.running_job("carol", "-N2") as job_id:
+        assert states() == ["RUNNING"]
+        time.sleep(2)  # Accounting tells the parts apart by their submit time, in seconds.
+        lab.run("scontrol", "update", f"jobid={job_id}", "numnodes=1")
+    parts = ("sacct", "-DXn", "-j", str(job_id), "-o", "state%20")
+    eventually(lambda: lab.run(*parts).split()[:2] == ["RESIZING", "CANCELLED"])
+    assert [states(), states()] == [["CANCELLED"]] * 2
+    site(MinJobAge=2)
+    forgotten(lab)
+    eventually(lambda: states() == ["WAS_RESIZED", "CANCELLED"], 60)
 
 
 def test_no_accounting_no_topology_and_private_jobs(site, instance):

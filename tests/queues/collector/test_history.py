@@ -197,9 +197,10 @@ def test_a_job_that_was_resized_long_before_its_end_counts_once(slurm, stored, c
     ending = {"state": "COMPLETED", "ended_at": timezone.now()}
     slurm.forgotten.append(replace(rest, ran_s=3600, **ending))
     slurm.all_jobs[job.job_id] = replace(job, ran_s=7200, **ending)
-    collect()
+    for _ in range(6):  # MinJobAge can be much longer than the overlap between readings.
+        assert stored("ran_s") == [7200]
+        wait(minutes=10)
     del slurm.all_jobs[job.job_id]
-    wait(minutes=5)
     collect()
     assert stored("state", "node_count", "ran_s") == [
         (states.WAS_RESIZED, 2, 3600),
