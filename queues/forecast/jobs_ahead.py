@@ -48,8 +48,8 @@ def _plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
         untried = tuple(itertools.islice(tasks, _MAX_SIMULATED))
 
     def work_out() -> Plans:
-        slurms = view.cached(("planned", planned), lambda: _planned_bookings(view, planned))
-        found = Plans(slurms.copy())
+        by_slurm = view.cached(("planned", planned), lambda: _planned_bookings(view, planned))
+        found = Plans(by_slurm.copy())
         _simulate_starts(view, untried, found)
         return found
 
@@ -63,8 +63,8 @@ def _plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
 
 def unplanned(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
     """Selects the jobs ahead that have no planned start and could want the same nodes."""
-    queue, key = candidate.view.queue, (candidate.pool.partitions, candidate.request.reservation)
-    return ahead.where(candidate.view.shared((queue, key), lambda: queue.unplanned_in(*key)))
+    view, place = candidate.view, (candidate.pool.partitions, candidate.request.reservation)
+    return ahead.where(view.shared((view.queue, place), lambda: view.queue.unplanned_in(*place)))
 
 
 def open_reservations(candidate: Candidate) -> frozenset[str]:

@@ -114,7 +114,7 @@ def _from_ledger(
     if after > timezone.now().astimezone(UTC).date():  # so the last month is all there is of it
         to_month = after
     spans = [(False, first, after)]
-    if from_month < to_month:
+    if abs(first - from_month) + abs(after - to_month) < after - first:  # it reads fewer days
         spans = [(False, first, from_month), (True, from_month, to_month), (False, to_month, after)]
     for is_month, since, until in spans:
         sign, days = 1 if since < until else -1, sorted((since, until))

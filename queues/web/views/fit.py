@@ -23,7 +23,7 @@ _WITH_NEAR_MISSES = 6
 @collected_page
 def where_it_fits(request: HttpRequest) -> HttpResponse:
     views = [ClusterView(access) for access in accesses(request.user)]
-    form = RequestForm(request.GET, label_suffix="")
+    form = RequestForm(request.GET)
     if all(view.cluster.lacks_gpus for view in views) and "gpus" not in request.GET:
         del form.fields["gpus"]
     context: dict[str, Any] = {

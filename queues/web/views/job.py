@@ -41,17 +41,12 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     """Asks workers for what only Slurm or the file system has, then shows what is stored."""
     access = access_to(request, name)
     records = _jobs(access).filter(job_id=job_id).order_by("-submitted_at")
-    latest = list(
-        records[: _OTHER_RECORDS + 1]
-    )  # runs of a requeued job, or jobs that reused its id
-    if (submitted := _whole_number(request, "submitted", 11)) is not None:
-        job = get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
-    if not latest or "looking" in request.GET:
+    latest = list(records[: _OTHER_RECORDS + 1])  # an id is kept by a requeue, and can be reused
+    job = _submitted_as_asked(request, records) or next(iter(latest), None)
+    if job is None or "looking" in request.GET:
         if looking := new_jobs.unless_known(request, access, job_id):
             return looking
         job = records.latest("submitted_at")
-    elif submitted is None:
-        job = latest[0]
     others = [one for one in latest if one != job][:_OTHER_RECORDS]
     if remote_reads.details_are_due(job):
         enqueue(tasks.read_details, job.pk, near=name)
@@ -76,6 +71,12 @@ def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
     if text and not re.fullmatch(f"[0-9]{{1,{digits}}}", text):
         raise Http404
     return int(text) if text else None
+
+
+def _submitted_as_asked(request: HttpRequest, records: QuerySet[Job]) -> Job | None:
+    if (submitted := _whole_number(request, "submitted", 11)) is None:
+        return None
+    return get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
 
 
 def _output_chunk(request: HttpRequest, job: Job) -> OutputChunk | None:
