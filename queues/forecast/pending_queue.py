@@ -58,7 +58,8 @@ class PendingQueue:
 
     def unplanned_in(self, partitions: frozenset[str], reservation: str) -> Mask:
         is_near = self.in_partitions(partitions) & self._in_reservation(reservation)
-        return np.logical_and(is_near, ~self.is_planned & ~self._is_stuck)
+        found: Mask = is_near & ~self.is_planned & ~self._is_stuck
+        return found
 
     def _in_reservation(self, name: str) -> Mask:
         return np.equal(self._reservation, self._jobs.reservation.code(name))
