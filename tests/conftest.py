@@ -36,6 +36,7 @@ LONGEST = (
 )
 
 
+@pytest.hookimpl(trylast=True)  # after pytest has grouped the tests by their fixtures
 def pytest_collection_modifyitems(items):
     if os.environ.get("NODEGLASS_POSTGRESQL"):  # the others would only repeat themselves
         items[:] = [item for item in items if _uses_the_database(item)]
