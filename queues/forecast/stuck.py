@@ -19,7 +19,7 @@ from queues.scheduler import dependencies
 from queues.snapshot.columns import Ints
 from queues.snapshot.tables import Jobs
 
-BUDGET_S = 1  # a longer queue is checked over several collections, its new jobs first
+BUDGET_S = 1.5  # a longer queue is checked over several collections, its new jobs first
 
 # For each cluster and job digest, this holds when the job was last checked and its own blocker.
 _checked: defaultdict[int, dict[int, tuple[float, str]]] = defaultdict(dict)
