@@ -22,7 +22,7 @@ def usual_interval_s(source: SourceStatus) -> float:
     return min(declared.longest_s, max(declared.every_s, source.took_s / declared.busy_share))
 
 
-def is_due(cluster: Cluster, source: SourceStatus, now: datetime) -> bool:
+def is_due(cluster: Cluster, source: SourceStatus, now: datetime, early_s: float = 0) -> bool:
     if source.tried_at is None or source.tried_at > now:  # or the clock was set back
         return True
     asked = cluster.refresh_asked_at
@@ -32,7 +32,12 @@ def is_due(cluster: Cluster, source: SourceStatus, now: datetime) -> bool:
     unwatched = cluster.watched_at is None or now - cluster.watched_at > UNWATCHED_AFTER
     if unwatched and settings.PERSONAL:
         interval_s = max(interval_s, UNWATCHED_EVERY_S)
-    return (now - source.tried_at).total_seconds() >= interval_s - settings.TICK_S / 2
+    return (now - source.tried_at).total_seconds() >= interval_s - settings.TICK_S / 2 - early_s
+
+
+def _keeps_pace(source: SourceStatus) -> bool:
+    """Returns False for a source that is read less often than usual, since it is slow or fails."""
+    return usual_interval_s(source) == SOURCES[source.name].every_s and not source.failures
 
 
 def due(cluster: Cluster) -> list[str]:
@@ -40,7 +45,12 @@ def due(cluster: Cluster) -> list[str]:
     known = {source.name: source for source in cluster.sources.all()}
     names = {name for name in SOURCES if name not in known or is_due(cluster, known[name], now)}
     if "jobs" in names:  # the nodes decide which GPUs are busy, so are never the older
-        names.add("nodes")
+        # Every collection outdates all open pages, so what would be due a tick later comes along.
+        names |= {"nodes"} | {
+            name
+            for name, one in known.items()
+            if name in SOURCES and _keeps_pace(one) and is_due(cluster, one, now, settings.TICK_S)
+        }
     else:
         names.discard("placements")
     if "allocations" in known and known["allocations"].failures and names & set(ACCOUNTING):

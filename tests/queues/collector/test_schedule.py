@@ -1,6 +1,6 @@
 import pytest
 
-from queues.collector import schedule
+from queues.collector import cycle, schedule
 from queues.collector.freshness import freshness
 from queues.models import Cluster
 
@@ -19,6 +19,19 @@ def test_each_source_has_its_own_cadence(due, wait):
     wait(seconds=45)
     assert {"partitions", "allocations"} < set(due())
     assert "settings" not in due()
+
+
+@pytest.mark.parametrize(
+    ("status", "comes_along"), [({}, True), ({"took_s": 6.1}, False), ({"failures": 9}, False)]
+)
+def test_what_is_due_a_tick_later_comes_along_with_the_jobs_unless_it_is_slow_or_fails(
+    cluster, due, wait, status, comes_along
+):
+    cluster.sources.filter(name="licenses").update(**{"took_s": 0, **status})
+    wait(seconds=55)
+    assert ("licenses" in due()) == comes_along
+    cycle.collect(cluster, ["jobs", "nodes"])
+    assert "licenses" not in due()
 
 
 def test_a_slow_controller_is_asked_less_often(cluster, due, wait):
