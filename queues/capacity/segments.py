@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from queues.capacity.classes import Resource, Use
+from queues.capacity.classes import USES, Resource, Use
 from queues.capacity.idle import IdleCapacity
 from queues.snapshot.columns import Floats, Ints, ranges, starts
 from queues.snapshot.tables import ALLOCATED, IDLE, SHARED, Jobs, Snapshot
@@ -116,7 +116,8 @@ def _divide_amounts(
         total, free, reserved = table.memory_mib[nodes], table.memory_free_mib[nodes], 0 * nodes
         wanted = snapshot.placements.memory_mib[placements]
 
-    order = np.lexsort((jobs.job_id[job], use, place))
+    # The snapshot has the highest job id first. One key is much quicker to sort by than three.
+    order = np.argsort((place * len(USES) + use) * len(jobs) - job, kind="stable")
     place, job, use, wanted = place[order], job[order], use[order], wanted[order]
     busy, before = total - free, starts(wanted)
     before_on_node = before - before[np.searchsorted(place, place)]

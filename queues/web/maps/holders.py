@@ -12,7 +12,7 @@ from queues.capacity.classes import Use
 from queues.capacity.details import RunningJob, Segment, running_jobs, segment_objects
 from queues.capacity.segments import Segments
 from queues.jobs.listing import Row
-from queues.snapshot.columns import Ints, Mask
+from queues.snapshot.columns import Ints, Mask, distinct
 from queues.snapshot.tables import Jobs
 from queues.web import search
 from queues.web.formats import literal, state_tone
@@ -34,9 +34,10 @@ def largest(
 ) -> tuple[list[Holder], Ints]:
     """Returns the largest of the wanted holders, and the lead ids of all of them."""
     held_by = segments.holder_job
-    rows, firsts = np.unique(held_by, return_index=True)
-    if wanted is not None:
-        rows, firsts = rows[wanted[rows]], firsts[wanted[rows]]
+    rows = distinct(held_by if wanted is None else held_by[wanted[held_by]])
+    firsts = np.full(len(jobs), len(held_by))
+    np.minimum.at(firsts, held_by, np.arange(len(held_by)))
+    firsts = firsts[rows]
     lead_ids, lead = np.unique(jobs.lead_id[rows], return_inverse=True)
     amounts = np.bincount(lead, np.bincount(held_by, segments.holder_amount)[rows])
     top = np.argsort(-amounts, kind="stable")[:most]

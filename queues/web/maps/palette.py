@@ -11,6 +11,7 @@ import numpy as np
 from queues.capacity.classes import Use
 from queues.capacity.details import Segment
 from queues.capacity.segments import Segments
+from queues.snapshot.columns import distinct
 from queues.snapshot.tables import Jobs
 
 HUES = 5
@@ -57,7 +58,7 @@ def legend_amounts(by: str, jobs: Jobs, segments: Segments, now: datetime) -> di
     if by == "speed":
         return {}
     if by == "time":
-        held = np.unique(segments.holder_segment)
+        held = distinct(segments.holder_segment)
         spans = np.searchsorted(_TIME_LIMITS_S, segments.held_until_s(jobs)[held] - now.timestamp())
         sums = np.bincount(spans, segments.amount[held]).tolist()
         return {_TIME_LABELS[span]: round(amount) for span, amount in enumerate(sums) if amount}

@@ -17,7 +17,7 @@ from queues.capacity.classes import UNTYPED, Resource, Use
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.segments import Segments, deadlines_s
 from queues.models import Reservation
-from queues.snapshot.columns import Floats, Ints, Mask, group_by
+from queues.snapshot.columns import Floats, Ints, Mask, distinct, group_by
 from queues.snapshot.tables import Jobs, Snapshot
 from queues.web.charts.axes import TimeAxis
 
@@ -105,7 +105,7 @@ class Timeline:
 
             ends = freed[segments.holder_segment]
             keys = step[segments.holder_segment[ends]] * (len(jobs) + 1) + segments.holder_job[ends]
-            end_steps, rows = np.divmod(np.unique(keys), len(jobs) + 1)
+            end_steps, rows = np.divmod(distinct(keys), len(jobs) + 1)
             ending = np.split(rows, np.searchsorted(end_steps, range(1, self._count)))
             texts = [_ending_text(jobs, some) for some in ending]
             steps = list(self._steps(title, total, [free_now, *free], texts))

@@ -10,6 +10,7 @@ from queues.capacity import totals
 from queues.capacity.classes import Resource, Use
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
+from queues.web.maps import blocks
 
 
 @pytest.fixture
@@ -116,6 +117,14 @@ def test_where_jobs_claim_more_cpus_than_are_busy_mine_count_first(slurm, occupa
     assert totals.by_class(occupancy(), Resource.CPU).classes == [(Use.MINE, 24), (Use.OTHERS, 8)]
 
 
+def test_where_jobs_claim_more_memory_than_is_busy_suspended_ones_count_last(slurm, occupancy):
+    slurm.add_node("n1")
+    slurm.add_job(on="n1", user="ines", state="SUSPENDED", memory_mib=200_000)
+    slurm.add_job(on="n1", user="bob", memory_mib=200_000)
+    counts = totals.cluster_capacity(occupancy().access).memory.counts
+    assert +counts == {Use.OTHERS: 200_000, Use.SUSPENDED: 62_144}
+
+
 def test_a_gpu_that_a_suspended_job_shares_with_a_running_one_is_the_latters(slurm, uses):
     slurm.add_node("n1", gpus=1)
     slurm.add_job(on="n1", gpu_indices=[0], user="bob")
@@ -175,6 +184,15 @@ def test_the_classes_partition_the_total(slurm, occupancy, nodes):
         drawn = sum((one.totals(resource).counts for one in details), Counter())
         assert drawn == +totals.by_class(seen, resource).counts
         assert all(segment.amount > 0 for one in details for segment in one.segments[resource])
+        # Viewers share what anyone sees, and move only their own part of it.
+        shared, mine = seen.for_anyone.amounts(resource), seen.own_amounts(resource)
+        tiles = blocks.with_mine(blocks.tile_styles(seen, shared), mine)
+        for row, one in enumerate(details):
+            own = one.totals(resource)
+            assert totals.Totals.of(shared[:, row]).with_mine(mine[row]) == own
+            is_marked = own.mine > 0 and not (own.usable or one.is_out_of_service)
+            assert (tiles[row] == Use.MINE) == is_marked
+    assert totals.cluster_capacity(seen.access) == totals.capacity(seen)
     for one in details:
         if one.idle_use == Use.USABLE:
             assert one.node.condition.schedulable
