@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import math
+import socket
 import statistics
 import time
 from typing import NamedTuple
@@ -53,15 +54,24 @@ class Viewer:
         lines = [f"{name}: {v}\r\n" for name, v in site.headers(self.cookie, self.etag).items()]
         try:
             async with asyncio.timeout(20):
-                reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
-                writer.write(f"GET {self.path} HTTP/1.0\r\n{''.join(lines)}\r\n".encode())
-                head = (await reader.read()).partition(b"\r\n\r\n")[0].decode()
-                writer.close()
+                answer = await self._send(f"GET {self.path} HTTP/1.0\r\n{''.join(lines)}\r\n")
+            head = answer.partition(b"\r\n\r\n")[0].decode()
             status = int(head.split()[1])
         except (OSError, IndexError) as error:
             return type(error).__name__
         self.etag = head.partition(f"{polls.HEADER}: ")[2].partition("\r")[0] or self.etag
         return status
+
+    async def _send(self, request):
+        """It uses a bare socket, since the viewers share the cores with what they measure."""
+        loop, answer = asyncio.get_running_loop(), b""
+        with socket.socket() as connection:
+            connection.setblocking(False)
+            await loop.sock_connect(connection, ("127.0.0.1", self.port))
+            await loop.sock_sendall(connection, request.encode())
+            while part := await loop.sock_recv(connection, 1 << 16):
+                answer += part
+        return answer
 
     async def watch(self, revisions, opens_at, counted_from, until):
         """Each poll is timed from when it was due, so that a slow server cannot thin them out."""

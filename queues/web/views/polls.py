@@ -5,6 +5,8 @@ rendered. Its polls send that back. The header is not HTTP's own, since no page 
 """
 
 import re
+import threading
+import time
 from collections.abc import Callable, Iterable
 
 from django.conf import settings
@@ -18,8 +20,10 @@ from queues.models import Cluster
 HEADER = "X-Revision"
 # An older page is rendered again in any case, for its clocks and for what is not collected.
 MAX_AGE_S = 60
-RENDERED_AT_ONCE = 2
-_ETAG = re.compile(r"(?P<page>\S+) (?P<revision>\S+) (?P<at>[0-9]{1,11})(?P<late> late)?")
+TAKEN_AT_ONCE = 3  # A process is busy while it has this many polls to render.
+OVERLOADED_AFTER_S = 5.0  # It is overloaded once it has been busy for a whole round of polls.
+WAITS_FOR_TURN_S = 0.5  # After that a poll goes ahead, so that a slow page holds up no other.
+_ETAG = re.compile(r"(?P<etag>(?P<page>\S+) (?P<revision>\S+) (?P<at>[0-9]{1,11}))(?P<late> late)?")
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -41,24 +45,32 @@ def answer_polls(get_response: View) -> View:
 
     A collection outdates every open page at once. To spread that work over two rounds of polls, a
     poll that arrives while this process is busy with others is put off. Its ETag is then marked
-    as late, and a late poll is never put off, so no page falls more than one poll behind.
+    as late. A late poll is put off again only if the process has too many viewers to serve, since
+    the queue of polls would then grow without end, and every click would wait in it.
     """
-    rendering: set[HttpRequest] = set()
+    taken: set[HttpRequest] = set()
+    had_room_at = time.monotonic()
+    turn = threading.Lock()  # Threads that render side by side need a third more CPU time.
 
     def middleware(request: HttpRequest) -> HttpResponse:
+        nonlocal had_room_at
         sent = _ETAG.fullmatch(request.META.get("HTTP_X_REVISION", ""))
         if request.method != "GET" or not sent or sent["page"] != _page(request):
             return get_response(request)
-        if not sent["late"]:
-            if _is_current(sent["revision"], int(sent["at"])):
-                return HttpResponse(status=204)
-            if len(rendering) >= RENDERED_AT_ONCE:
-                return HttpResponse(status=204, headers={HEADER: f"{sent[0]} late"})
-        rendering.add(request)
+        if not sent["late"] and _is_current(sent["revision"], int(sent["at"])):
+            return HttpResponse(status=204)
+        if len(taken) < TAKEN_AT_ONCE:
+            had_room_at = time.monotonic()
+        elif not sent["late"] or time.monotonic() - had_room_at > OVERLOADED_AFTER_S:
+            return HttpResponse(status=204, headers={HEADER: f"{sent['etag']} late"})
+        taken.add(request)
+        has_turn = turn.acquire(timeout=WAITS_FOR_TURN_S)
         try:
             return get_response(request)
         finally:
-            rendering.remove(request)
+            taken.remove(request)
+            if has_turn:
+                turn.release()
 
     return middleware
 

@@ -1,4 +1,8 @@
+import math
+import threading
+
 import pytest
+from django.http import HttpResponse
 from django.test.signals import template_rendered
 
 from queues.web.views import polls
@@ -51,7 +55,9 @@ def test_an_etag_that_makes_no_sense_gets_the_page(poll, etag):
 @pytest.fixture
 def while_rendering(poll, collect, monkeypatch):
     """Runs a function in the middle of another poll's rendering, just after a collection."""
-    monkeypatch.setattr(polls, "RENDERED_AT_ONCE", 1)
+    monkeypatch.setattr(polls, "TAKEN_AT_ONCE", 1)
+    monkeypatch.setattr(polls, "WAITS_FOR_TURN_S", 0.01)
+    monkeypatch.setattr(polls, "OVERLOADED_AFTER_S", math.inf)
 
     def run(function):
         results, waiting = [], [function]
@@ -75,6 +81,34 @@ def test_a_busy_server_puts_a_poll_off_once_but_never_twice(poll, while_renderin
     assert statuses == [204, 200, 204, 200]
 
 
+def test_an_overloaded_server_puts_it_off_until_it_has_room(poll, while_rendering, monkeypatch):
+    monkeypatch.setattr(polls, "OVERLOADED_AFTER_S", 0)
+    poll()
+    assert [while_rendering(poll).status_code for _ in range(3)] == [204] * 3
+    assert [poll().status_code for _ in range(2)] == [200, 204]
+
+
+@pytest.mark.parametrize(("waits_s", "overtakes"), [(60, False), (0.01, True)])
+def test_polls_are_rendered_in_turn_unless_one_is_slow(rf, monkeypatch, waits_s, overtakes):
+    monkeypatch.setattr(polls, "WAITS_FOR_TURN_S", waits_s)
+    late = {polls.HEADER: f"{polls.etag(rf.get('/'), [])} late"}
+    first, second = (rf.get("/", headers=late) for _ in range(2))
+    finished = []
+
+    def view(request):
+        if request is first:
+            other.start()
+            other.join(60 if overtakes else 0.2)
+        finished.append(request)
+        return HttpResponse()
+
+    middleware = polls.answer_polls(view)
+    other = threading.Thread(target=middleware, args=[second])
+    middleware(first)
+    other.join()
+    assert finished == ([second, first] if overtakes else [first, second])
+
+
 def test_a_poll_that_was_put_off_gets_the_page_without_another_collection(poll, while_rendering):
     poll()
     assert while_rendering(poll).status_code == 204
@@ -87,7 +121,7 @@ def test_a_changed_filter_is_never_put_off(poll, while_rendering):
 
 
 def test_a_page_that_fails_leaves_the_server_idle(poll, slurm, collect, monkeypatch):
-    monkeypatch.setattr(polls, "RENDERED_AT_ONCE", 1)
+    monkeypatch.setattr(polls, "TAKEN_AT_ONCE", 1)
     poll("/clusters/alpha/nodes/n1/")
     poll()
     slurm.add_node("n2")
