@@ -15,7 +15,6 @@ _django = get_wsgi_application()
 # This imports every view before the first request, so /healthz answers only once pages are quick.
 reverse("overview")
 gc.freeze()  # The garbage collector need never go through the modules again.
-gc.set_threshold(20_000)  # At the usual 700, it would run many times for each page.
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
