@@ -5,6 +5,7 @@ from html import escape
 from typing import NamedTuple
 
 import numpy as np
+from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from queues import formatting, units
@@ -14,7 +15,6 @@ from queues.capacity.segments import Segments
 from queues.jobs.listing import Row
 from queues.snapshot.columns import Ints, Mask, distinct
 from queues.snapshot.tables import Jobs
-from queues.web import search
 from queues.web.formats import literal, state_tone
 from queues.web.jobs import cells as job_cells
 from queues.web.maps.cells import CellRenderer
@@ -82,7 +82,7 @@ def render_own(rows: Iterable[Row], cells: CellRenderer) -> SafeString:
         size = job_cells.gpus(job) if job.gpus else units.counted(job.cpus, "CPU")
         if tasks:
             name, number, size = f"array-{job.family}", str(job.array_job_id), f"{size} each"
-            url = search.job_list_url(cluster=job.cluster.name, array=job.array_job_id)
+            url = reverse("jobs", query={"cluster": job.cluster.name, "array": job.array_job_id})
         if job.is_stuck or (tasks and tasks.stuck_on):
             why = escape(job_cells.why_not(row))
             tone, note = "bad", f'<span class="reached">cannot start: {why}</span>'

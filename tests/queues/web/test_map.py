@@ -290,3 +290,12 @@ def test_my_suspended_job_does_not_make_me_one_of_the_others(slurm, look):
     slurm.add_node("n1", gpus=1)
     slurm.add_job(on="n1", gpu_indices=[0], state="SUSPENDED")
     assert not look().all("#holders")
+
+
+def test_my_array_leads_to_my_tasks_and_not_to_another_array_with_its_id(slurm, look, visit):
+    slurm.add_node("n1")
+    slurm.add_task(7, 0, user="bob", state="COMPLETED", ended_at=now())
+    slurm.add_task(7, 1, on="n1")
+    slurm.add_task(7, 2, on="n1")
+    tasks = visit(look().link("#my-jobs li a")).column("Job")
+    assert sorted(tasks) == ["7_1", "7_2"]
