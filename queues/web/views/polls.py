@@ -49,20 +49,24 @@ def answer_polls(get_response: View) -> View:
     the queue of polls would then grow without end, and every click would wait in it.
     """
     taken: set[HttpRequest] = set()
-    had_room_at = time.monotonic()
+    had_room_at, overloaded_until = time.monotonic(), 0.0
     turn = threading.Lock()  # Threads that render side by side need a third more CPU time.
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        nonlocal had_room_at
+        nonlocal had_room_at, overloaded_until
         sent = _ETAG.fullmatch(request.META.get("HTTP_X_REVISION", ""))
         if request.method != "GET" or not sent or sent["page"] != _page(request):
             return get_response(request)
         if not sent["late"] and _is_current(sent["revision"], int(sent["at"])):
             return HttpResponse(status=204)
+        now = time.monotonic()
         if len(taken) < TAKEN_AT_ONCE:
-            had_room_at = time.monotonic()
-        elif not sent["late"] or time.monotonic() - had_room_at > OVERLOADED_AFTER_S:
-            return HttpResponse(status=204, headers={HEADER: f"{sent['etag']} late"})
+            had_room_at = now
+        elif not sent["late"]:
+            return _put_off(sent["etag"])
+        elif now - had_room_at > OVERLOADED_AFTER_S or now < overloaded_until:
+            overloaded_until = now + OVERLOADED_AFTER_S  # A moment's room does not end an overload.
+            return _put_off(sent["etag"])
         taken.add(request)
         has_turn = turn.acquire(timeout=WAITS_FOR_TURN_S)
         try:
@@ -73,6 +77,10 @@ def answer_polls(get_response: View) -> View:
                 turn.release()
 
     return middleware
+
+
+def _put_off(etag: str) -> HttpResponse:
+    return HttpResponse(status=204, headers={HEADER: f"{etag} late"})
 
 
 def _is_current(revision: str, rendered_at: int) -> bool:

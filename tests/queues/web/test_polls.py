@@ -1,5 +1,6 @@
 import math
 import threading
+from types import SimpleNamespace
 
 import pytest
 from django.http import HttpResponse
@@ -86,6 +87,33 @@ def test_an_overloaded_server_puts_it_off_until_it_has_room(poll, while_renderin
     poll()
     assert [while_rendering(poll).status_code for _ in range(3)] == [204] * 3
     assert [poll().status_code for _ in range(2)] == [200, 204]
+
+
+def test_an_overload_lasts_until_no_late_poll_has_been_put_off_for_a_round(rf, monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(polls, "time", clock)
+    monkeypatch.setattr(polls, "WAITS_FOR_TURN_S", 0)
+    late = {polls.HEADER: f"{polls.etag(rf.get('/'), [])} late"}
+    arrivals = []
+
+    def view(request):
+        """Each late poll arrives while all those before it are still being rendered."""
+        if not arrivals:
+            return HttpResponse(status=200)
+        clock.now = arrivals.pop(0)
+        return middleware(rf.get("/", headers=late))
+
+    def last_status(*times):
+        arrivals[:] = times
+        return view(None).status_code
+
+    middleware = polls.answer_polls(view)
+    assert last_status(*[0] * 8) == 200
+    assert last_status(*[0] * 3, 6) == 204
+    assert last_status(*[7] * 3) == 200
+    assert last_status(*[10] * 4) == 204
+    assert last_status(*[14] * 4) == 204
+    assert last_status(*[20] * 8) == 200
 
 
 @pytest.mark.parametrize(("waits_s", "overtakes"), [(60, False), (0.01, True)])
