@@ -92,7 +92,7 @@ class JobList:
     def _ended(self) -> QuerySet[Job]:
         if not self.with_ended:
             return Job.objects.none()
-        return self.visible.filter(self.filter.ended_q()).order_by("-over_at", "-job_id")
+        return self.visible.filter(self.filter.ended_q()).order_by("-over_at", "-job_id", "pk")
 
     @cached_property
     def _last_ended(self) -> _Candidates:
