@@ -136,8 +136,8 @@ def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, floa
             "cpus": (held & ~jobs.state.isin(["SUSPENDED"])) * jobs.cpus,
             "memory_gib": held * np.nan_to_num(jobs.memory_mib) / 1024,
             "running_jobs": held,
-            "waiting_jobs": waits * jobs.tasks,
-            "gpus_awaited": waits * jobs.tasks * gpus,
+            "waiting_jobs": jobs.waiting_tasks,
+            "gpus_awaited": jobs.waiting_tasks * gpus,
         }
         owners, groups = periods.group_by_owner(cluster, snapshot)
         columns: dict[str, Any] = {key: np.bincount(groups, one) for key, one in amounts.items()}

@@ -35,8 +35,7 @@ class Access:
     def associations(self) -> list[Association]:
         if not self.identity.user:
             return []
-        own = self.cluster.associations.filter(user=self.identity.user).order_by()
-        return sorted(own, key=lambda one: (not one.is_default, one.account, one.partition))
+        return default_first(self.cluster.associations.filter(user=self.identity.user).order_by())
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -130,6 +129,10 @@ class Access:
         above = association.ancestors if self.cluster.access_is_inherited else ()
         names = [association.account, *above]
         return passes(names, partition.allow_accounts, partition.deny_accounts)
+
+
+def default_first(associations: Iterable[Association]) -> list[Association]:
+    return sorted(associations, key=lambda one: (not one.is_default, one.account, one.partition))
 
 
 def passes(names: Iterable[str], allowed: Collection[str], denied: Collection[str]) -> bool:

@@ -113,7 +113,8 @@ def _divide_amounts(
         total, free, reserved = table.cpus[nodes], table.cpus_free[nodes], idle.cpus_reserved[nodes]
         wanted = snapshot.placements.cpus[placements] * (use != Use.SUSPENDED.code)
     else:
-        total, free, reserved = table.memory_mib[nodes], table.memory_free_mib[nodes], 0 * nodes
+        total, free = table.memory_mib[nodes], table.memory_free_mib[nodes]
+        reserved = np.zeros_like(nodes)
         wanted = snapshot.placements.memory_mib[placements]
 
     # The snapshot has the highest job id first. One key is much quicker to sort by than three.

@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues.access import visibility
-from queues.access.permissions import Access
+from queues.access.permissions import Access, default_first
 from queues.cache import Cache
 from queues.forecast import node_table
 from queues.forecast.answer import UNKNOWN
@@ -232,7 +232,7 @@ class ClusterView:
         if user not in self._submitters:
             groups = (name for name, users in self.cluster.group_members.items() if user in users)
             identity = replace(self.access.identity, user=user, groups=tuple(groups))
-            access = self.access.for_user(identity, self._associations(user))
+            access = self.access.for_user(identity, default_first(self._associations(user)))
             self._submitters[user] = Submitter(access, Limits(access), bool(access.associations))
         return self._submitters[user]
 
@@ -244,8 +244,7 @@ class ClusterView:
 
     @cached_property
     def _visible_associations(self) -> QuerySet[Association]:
-        visible = visibility.visible_associations(self.access)
-        return visible.order_by("-is_default", "account", "partition")
+        return visibility.visible_associations(self.access).order_by()
 
 
 def _occurrences(reservation: Reservation) -> list[Booking]:
