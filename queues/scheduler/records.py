@@ -280,6 +280,16 @@ QUEUE_ONLY = {"queue_only": True}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class GresRequest:
+    """A job asks for this much of a generic resource, such as shards."""
+
+    name: str
+    type: str = ""
+    count: int = 1
+    per: Literal["node", "job", "task", "socket"] = "node"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ShapeRecord:
     """A shape is the resources that a job asks for. None leaves the choice to Slurm."""
 
@@ -298,6 +308,25 @@ class ShapeRecord:
     features: str = ""
     nodelist: str = ""
     exclude: str = ""
+    total_gpus: int | None = None  # --gpus, where GPUs are also given for each node or task
+    gres: tuple[GresRequest, ...] = ()  # all others, GPUs of further models among them
+    gres_flags: tuple[str, ...] = ()  # enforce-binding, disable-binding, ...
+    tasks_per_gpu: int | None = None
+    tasks_per_core: int | None = None
+    tasks_per_socket: int | None = None
+    threads_per_core: int | None = None  # --hint=nomultithread sets it too
+    sockets_per_node: int | None = None
+    cores_per_socket: int | None = None
+    min_cpus_per_node: int | None = None
+    tmp_disk_mib: int | None = None
+    overcommit: bool = False
+    oversubscribe: bool = False
+    exclusive_to: Literal["", "user", "mcs", "topo"] = ""
+    prefer: str = ""
+    contiguous: bool = False
+    switches: int | None = None
+    switch_wait_s: int | None = None
+    segment: int | None = None
     unread: tuple[str, ...] = ()  # what else it asks for, which we cannot reason about
 
 

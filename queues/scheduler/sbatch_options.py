@@ -74,6 +74,12 @@ class Request:
 
     shape: ShapeRecord = field(default_factory=ShapeRecord)
     time_s: float | None = None
+    min_time_s: float | None = None
+    begin: str = ""  # this and the next are as typed, since Slurm reads them in its own time zone
+    deadline: str = ""
+    dependency: str = ""
+    is_held: bool = False
+    nice: int = 0
     licenses: str = ""
     array: str = ""
     cluster: str = ""
