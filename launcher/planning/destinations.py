@@ -14,7 +14,7 @@ from launcher.core.points import NodeHardware
 from launcher.core.resources import Resources
 from queues import formatting, units
 from queues.access.permissions import Access
-from queues.forecast import blockers
+from queues.forecast import blockers, empty_cluster
 from queues.forecast.answer import Obstacle, ObstacleType
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
@@ -94,7 +94,7 @@ class Destination:
         if lasting := next((one for one in found if one.kind not in _ONLY_WARNINGS), None):
             raise ValueError(lasting.text)
         warnings = tuple(self._warning(candidate, one) for one in found)
-        return blockers.least_demand(candidate), warnings
+        return empty_cluster.least_demand(candidate), warnings
 
     def _warning(self, candidate: Candidate, blocker: Obstacle) -> str:
         if blocker.kind == ObstacleType.PARTITION:
@@ -185,4 +185,4 @@ def _models(types: Counter[NodeInfo]) -> list[str]:
 
 
 def _suitable(candidate: Candidate, types: Counter[NodeInfo]) -> int:
-    return sum(types[node] for node in blockers.offers_when_empty(candidate, types))
+    return sum(types[node] for node in empty_cluster.offers_when_empty(candidate, types))

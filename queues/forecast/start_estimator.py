@@ -8,7 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from queues import units
-from queues.forecast import blockers, jobs_ahead, node_table, priority, quotas, shortages
+from queues.forecast import (
+    blockers,
+    empty_cluster,
+    jobs_ahead,
+    node_table,
+    priority,
+    quotas,
+    shortages,
+)
 from queues.forecast.answer import (
     UNKNOWN,
     Answer,
@@ -52,7 +60,7 @@ class StartEstimator:
             return Answer(
                 (*(replace(o, is_fatal=False) for o in found), *self._uncertainties(Start()))
             )
-        if not blockers.nodes_when_empty(candidate):
+        if not empty_cluster.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
         obstacles = list(self._own_reservation())
@@ -93,7 +101,7 @@ class StartEstimator:
 
     @cached_property
     def _ideal_allocation(self) -> Allocation:
-        return self._ideal_start.allocation or blockers.allocation_when_empty(self.candidate)
+        return self._ideal_start.allocation or empty_cluster.allocation_when_empty(self.candidate)
 
     def _search(self, let_in: frozenset[str] | None = None, plans: Plans | None = None) -> Search:
         """Candidates that differ only in account, QOS or time limit share their results."""
