@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from queues.forecast.cluster_view import ClusterView, Submitter
+from queues.forecast.node_selection import NodeSelection
 from queues.forecast.node_table import NodeInfo, NodePool
 from queues.forecast.requirements import Allocation, Requirements
 from queues.limits.demand import A_YEAR_S, Demand
@@ -40,6 +41,10 @@ class Candidate:
             (Requirements, shape, self.partition.name),
             lambda: Requirements(shape, self.partition, scheduling),
         )
+
+    @cached_property
+    def selection(self) -> NodeSelection:
+        return self.view.cached((NodeSelection, self.needs), lambda: NodeSelection(self.needs))
 
     @cached_property
     def associations(self) -> list[Association]:

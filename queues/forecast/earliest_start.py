@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from queues.forecast.answer import UNKNOWN
+from queues.forecast.node_selection import NodeSelection
 from queues.forecast.node_table import NodeInfo, NodePool
 from queues.forecast.node_timeline import Booking, Capacity, Timeline
-from queues.forecast.requirements import Allocation, NodeShare, Requirements
+from queues.forecast.requirements import Allocation, NodeShare
 from queues.snapshot.columns import Floats, Ints, group_by
 
 Ranking = tuple[Ints, Iterable[NodeShare]]  # rows of nodes, and the most that each could take
@@ -31,8 +32,9 @@ class FreeNodes:
     It ignores bookings and time limits, so all the searches for that request share it.
     """
 
-    def __init__(self, needs: Requirements, pool: NodePool, timeline: Timeline) -> None:
-        self.needs, self.pool, self.timeline = needs, pool, timeline
+    def __init__(self, selection: NodeSelection, pool: NodePool, timeline: Timeline) -> None:
+        self.selection, self.pool, self.timeline = selection, pool, timeline
+        self.needs = needs = selection.needs
         self._rankings: dict[float, list[Ranking]] = {}
         self._arrivals: dict[float, tuple[Floats, Ints]] = {}
         taken = [needs.takes(node.hardware, needs.least) for node in pool.available_types]
@@ -74,8 +76,8 @@ class FreeNodes:
         )
         best = [self._best_offer(table[row], start) for row in rows[first].tolist()]
         amounts: Ints = np.array(best)[groups]
-        if needs.is_covered_by(len(rows), *amounts.sum(axis=0).tolist()):
-            for major, minor in needs.packing_orders:
+        if self.selection.is_covered_by(len(rows), *amounts.sum(axis=0).tolist()):
+            for major, minor in self.selection.packing_orders:
                 order = np.lexsort((*keys, -amounts[:, minor], -amounts[:, major], *required))
                 order = order[amounts[order].any(axis=1)]
                 yield rows[order], [best[group] for group in groups[order].tolist()]
@@ -113,7 +115,7 @@ class Search:
 
         That is so once the nodes that offer all they have free are enough by themselves.
         """
-        needs, offers = self.nodes.needs, {}
+        selection, offers = self.nodes.selection, {}
         for rows, best_offers in self.nodes.rankings(start):
             count = tasks = gpus = 0
             for row, best in zip(rows.data, best_offers, strict=False):
@@ -122,9 +124,9 @@ class Search:
                     offers[node] = offer
                 if offer == best:
                     count, tasks, gpus = count + 1, tasks + best.tasks, gpus + best.gpus
-                    if needs.is_covered_by(count, tasks, gpus):
+                    if selection.is_covered_by(count, tasks, gpus):
                         break
-        return needs.pack({node: offers[node] for node in sorted(offers, key=lambda n: n.row)})
+        return selection.pack({node: offers[node] for node in sorted(offers, key=lambda n: n.row)})
 
     def _earliest(self, after: float) -> Start:
         while after != UNKNOWN:
@@ -142,7 +144,7 @@ class Search:
 
     def _sweep(self, after: float, until: float) -> Start | None:
         """Goes through time, and looks at a node only when what it offers may have changed."""
-        needs, pool = self.nodes.needs, self.nodes.pool
+        needs, selection, pool = self.nodes.needs, self.nodes.selection, self.nodes.pool
         offers, seen = dict[NodeInfo, NodeShare](), set[int]()
         times, ranks = self.nodes.arrivals(after)
         if len(ranks) < needs.min_nodes:
@@ -167,8 +169,8 @@ class Search:
             is_settled = not events or events[0][0] > when or (is_gain and takes_the_first)
             if (
                 is_settled
-                and needs.is_covered_by(len(offers), tasks, gpus)
-                and (allocation := needs.pack(offers))
+                and selection.is_covered_by(len(offers), tasks, gpus)
+                and (allocation := selection.pack(offers))
             ):
                 return Start(when, allocation)
         return None

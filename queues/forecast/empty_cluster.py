@@ -32,7 +32,7 @@ def nodes_when_empty(candidate: Candidate, *, available_only: bool = True) -> Co
 
     def choose() -> Counter[NodeInfo]:
         types = _node_types(candidate, available_only)
-        return candidate.needs.choose(offers_when_empty(candidate, types), types)
+        return candidate.selection.choose(offers_when_empty(candidate, types), types)
 
     key = "empty", candidate.needs, candidate.request.reservation, available_only
     return candidate.view.cached(key, choose)
@@ -41,7 +41,7 @@ def nodes_when_empty(candidate: Candidate, *, available_only: bool = True) -> Co
 def allocation_when_empty(candidate: Candidate) -> Allocation:
     """Divides the request among the nodes it would get. Nodes of one type all have one name."""
     copies = map(replace, nodes_when_empty(candidate).elements())
-    return candidate.needs.pack(offers_when_empty(candidate, copies)) or {}
+    return candidate.selection.pack(offers_when_empty(candidate, copies)) or {}
 
 
 def offers_when_empty(candidate: Candidate, nodes: Iterable[NodeInfo]) -> Allocation:

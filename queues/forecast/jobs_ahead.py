@@ -84,7 +84,7 @@ def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | N
 
     If `let_in` is None it ignores all reservations.
     """
-    view, needs, pool = candidate.view, candidate.needs, candidate.pool
+    view, selection, pool = candidate.view, candidate.selection, candidate.pool
 
     def find_closures() -> list[Booking]:
         return [
@@ -101,7 +101,9 @@ def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | N
             found = [b for b in found if not (b.reservation and b.reservation.name in let_in)]
         return [*found, *plans.bookings.get(node.name, ())] if plans else found
 
-    nodes = view.cached((FreeNodes, needs, pool), lambda: FreeNodes(needs, pool, view.timeline))
+    nodes = view.cached(
+        (FreeNodes, selection, pool), lambda: FreeNodes(selection, pool, view.timeline)
+    )
     closures = view.cached((pool, let_in), find_closures)
     return Search(nodes, candidate.duration_s, candidate.cpu_limit, bookings, closures)
 

@@ -55,9 +55,9 @@ class Requirements:
         # These two are the totals that Slurm may spread over the nodes as it likes.
         self.tasks = None if shape.tasks in (None, each * self.min_nodes) else shape.tasks
         self.gpus = shape.gpus if shape.gpus_per == "job" else 0
-        self.least = self._share(1 if self.tasks else each, min(1, self.gpus))
+        self.least = self.share(1 if self.tasks else each, min(1, self.gpus))
         if self.max_nodes == 1:
-            self.least = self._share(self.tasks or each, self.gpus)
+            self.least = self.share(self.tasks or each, self.gpus)
             self.tasks, self.gpus = None, 0
         if not (self.tasks or self.gpus):
             self.max_nodes = self.min_nodes
@@ -68,15 +68,6 @@ class Requirements:
     def is_uniform(self) -> bool:
         """Says whether every node is given the same share."""
         return not (self.tasks or self.gpus)
-
-    @property
-    def packing_orders(self) -> tuple[tuple[int, int], ...]:
-        """Nodes are ranked by the fields of their shares: by tasks first, or else by GPUs first."""
-        return ((0, 1), (1, 0)) if self.gpus and self.tasks else ((0, 1),)
-
-    def preference(self, node: NodeInfo) -> tuple[int, ...]:
-        """For a job that takes whole nodes, their size counts before their state."""
-        return (*node.preference[2:], *node.preference) if self.is_exclusive else node.preference
 
     def takes(self, node: Hardware, share: NodeShare) -> Capacity:
         if (node, share) not in self._taken:
@@ -123,51 +114,9 @@ class Requirements:
             share = share._replace(gpus=_largest(most, lambda n: fits(share._replace(gpus=n))))
         if self.tasks:
             most = min(self.tasks, self.shape.tasks_per_node or self.tasks, free.cpus)
-            tasks = _largest(most, lambda n: fits(self._share(n, share.gpus)))
-            share = self._share(tasks, share.gpus)
+            tasks = _largest(most, lambda n: fits(self.share(n, share.gpus)))
+            share = self.share(tasks, share.gpus)
         return share
-
-    def is_covered_by(self, nodes: int, tasks: int, gpus: int) -> bool:
-        return nodes >= self.min_nodes and tasks >= (self.tasks or 0) and gpus >= self.gpus
-
-    def pack(self, offers: Allocation) -> Allocation | None:
-        """Chooses among the offers of single nodes, and divides the job between those chosen."""
-        chosen = self.choose(offers)
-        return self._spread({node: offers[node] for node in chosen}) if chosen else None
-
-    def choose(
-        self, offers: Allocation, alike: Counter[NodeInfo] | None = None
-    ) -> Counter[NodeInfo]:
-        """Takes as few nodes as will do, or none. Of equal offers it takes the smaller and awake.
-
-        With `alike`, each node stands for that many.
-        """
-        if len(self.required) > sum(node.name in self.required for node in offers):
-            return Counter()
-        for major, minor in self.packing_orders:
-            ordered = sorted(
-                offers,
-                key=lambda node: (
-                    node.name not in self.required,
-                    -offers[node][major],
-                    -offers[node][minor],
-                    self.preference(node),
-                ),
-            )
-            chosen, nodes, tasks, gpus = Counter[NodeInfo](), 0, 0, 0
-            for node in ordered:
-                offer, count = offers[node], alike[node] if alike else 1
-                for_tasks = math.ceil(((self.tasks or 0) - tasks) / offer.tasks)
-                for_gpus = math.ceil((self.gpus - gpus) / offer.gpus) if self.gpus else 0
-                wanted = max(1, self.min_nodes - nodes, for_tasks, for_gpus)
-                chosen[node] = count = min(count, wanted)
-                nodes += count
-                tasks, gpus = tasks + count * offer.tasks, gpus + count * offer.gpus
-                if nodes > self.max_nodes:
-                    break
-                if count == wanted:
-                    return chosen
-        return Counter()
 
     def demand(
         self,
@@ -202,23 +151,11 @@ class Requirements:
             return int(max(of_nodes, default=0) + sum(weighted.values()))
         return int(sum(weighted.values()))
 
-    def _share(self, tasks: int, spread_gpus: int) -> NodeShare:
+    def share(self, tasks: int, spread_gpus: int) -> NodeShare:
         each = self.shape.gpus
         return NodeShare(
             tasks, {"node": each, "task": each * tasks, "job": spread_gpus}[self.shape.gpus_per]
         )
-
-    def _spread(self, offers: Allocation) -> Allocation:
-        least = self.least
-        tasks = max(0, (self.tasks or 0) - len(offers) * least.tasks)
-        gpus = max(0, self.gpus - len(offers) * least.gpus)
-        allocation = {}
-        for node, most in offers.items():
-            more_tasks = min(tasks, most.tasks - least.tasks)
-            more_gpus = min(gpus, most.gpus - least.gpus)
-            tasks, gpus = tasks - more_tasks, gpus - more_gpus
-            allocation[node] = self._share(least.tasks + more_tasks, least.gpus + more_gpus)
-        return allocation
 
 
 def memory_limits(partition: Partition, scheduling: SchedulingRecord) -> tuple[float, float]:

@@ -27,7 +27,7 @@ def allocate_by_trying_every_node(candidate, bookings_on, at):
             free = free.less(booking.part or Capacity.of(node.hardware, ""))
         if free.cpus > 0 and (offer := needs.offer(node.hardware, free)):
             offers[node] = offer
-    return needs.pack(offers)
+    return candidate.selection.pack(offers)
 
 
 def earliest_by_trying_every_moment(candidate, bookings_on):
