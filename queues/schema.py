@@ -346,21 +346,33 @@ def _option(one: fit.Option, *, with_near_misses: bool) -> Option:
     )
 
 
+class ReachedLimit(TypedDict):
+    name: str
+    resource: str | None
+    owner: str
+
+
 class Hindrance(TypedDict):
     kind: str
     text: str
     is_fatal: bool
     ends_by: datetime | None
-    job_ids: list[int]
+    job_ids: Annotated[list[int], Description("The jobs that the text names")]
+    holder_ids: Annotated[list[int], Description("All the jobs that have to end first")]
+    nodes: list[str]
+    reservation: str | None
+    limit: ReachedLimit | None
 
 
-def _obstacle(one: Obstacle) -> Hindrance:
+def _obstacle(one: Obstacle, answer: forecast_why.Why) -> Hindrance:
     return from_attributes(
         Hindrance,
         one,
         kind=one.kind.name.lower(),
         ends_by=None if one.until == UNKNOWN else moment(one.until),
         job_ids=list(dict.fromkeys(job.job_id for job in one.jobs)),
+        holder_ids=answer.holder_ids(one),
+        limit=one.quota and from_attributes(ReachedLimit, one.quota.limit, owner=one.quota.owner),
     )
 
 
@@ -403,7 +415,7 @@ def why(answer: forecast_why.Why) -> Why:
         reason=(answer.job.reason or "None") if answer.job.is_waiting else None,
         explanation=answer.explanation,
         will_start=answer.will_start,
-        hindrances=[_obstacle(one) for one in answer.obstacles],
+        hindrances=[_obstacle(one, answer) for one in answer.obstacles],
         notes=answer.notes,
         rank=rank,
         rank_of=rank_of,

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 
 from queues import formatting
+from queues.limits.descriptions import Quota
 from queues.models import Job
+from queues.snapshot.columns import Ints
 
 UNKNOWN = math.inf
 
@@ -46,6 +48,10 @@ class Obstacle:
     is_fatal: bool = False  # it stays, whatever else ends
     jobs: tuple[Job, ...] = ()  # those that the text names
     resource: str = ""  # what a limit is on, such as gres/gpu
+    quota: Quota | None = None
+    holders: Ints | None = field(default=None, compare=False)  # rows of the jobs that fill it
+    nodes: tuple[str, ...] = ()  # those that it has to wait for
+    reservation: str = ""
 
 
 @dataclass(frozen=True, slots=True)

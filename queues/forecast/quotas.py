@@ -81,7 +81,7 @@ def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Itera
         if name.endswith(_PER_JOB_OR_NODE):
             # The job can be over it on these nodes, though it would not be on others.
             if name != "MaxWallPJ" and (text := demand.why_never_allowed(quota)):
-                yield Obstacle(ObstacleType.LIMIT, text, resource=quota.limit.resource)
+                yield Obstacle(ObstacleType.LIMIT, text, resource=quota.limit.resource, quota=quota)
         elif name in demands.BUDGETS:
             yield from _budget(candidate, quota, amount)
         else:
@@ -91,7 +91,7 @@ def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Itera
 
 def _budget(candidate: Candidate, quota: Quota, amount: float) -> Iterator[Obstacle]:
     cluster, limit, used = candidate.view.cluster, quota.limit, quota.used or 0
-    obstacle = partial(Obstacle, ObstacleType.LIMIT, resource=limit.resource)
+    obstacle = partial(Obstacle, ObstacleType.LIMIT, resource=limit.resource, quota=quota)
     spent = f"{quota.label} of {quota.owner}: {quota.used_text} of {quota.cap_text} is used"
     recovers = bool(cluster.usage_half_life_s or cluster.usage_reset)
     then = " It waits until that use has decayed or is reset." if recovers else ""
@@ -132,7 +132,16 @@ def _shared_limit(
         text += "." if "Jobs" in limit.name else f", and this asks for {quota.amount(amount)}."
     text += _when_there_is_room(last, until)
     is_fatal = "Submit" in limit.name and amount > limit.value
-    yield Obstacle(ObstacleType.LIMIT, text, until, is_fatal, (*first, *last), limit.resource)
+    yield Obstacle(
+        ObstacleType.LIMIT,
+        text,
+        until,
+        is_fatal,
+        (*first, *last),
+        limit.resource,
+        quota,
+        usage.rows,
+    )
 
 
 def _usage(view: ClusterView, limit: LimitRecord, counts: Mask) -> _Usage:
@@ -191,7 +200,7 @@ def _licenses(candidate: Candidate) -> Iterator[Obstacle]:
             verb = "holds" if len(first) == 1 else "hold"
             text += f": {name_jobs(first, len(usage.rows) - len(first))} {verb} {held}"
         text += f".{_when_there_is_room(last, until)}"
-        yield Obstacle(ObstacleType.LICENSE, text, until, jobs=(*first, *last))
+        yield Obstacle(ObstacleType.LICENSE, text, until, jobs=(*first, *last), holders=usage.rows)
 
 
 def _license_usage(view: ClusterView, name: str) -> _Usage:

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
+import numpy as np
+
 from queues import formatting
 from queues.forecast import blockers, holds, priority, reasons
 from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, fatal, name_jobs
 from queues.forecast.candidates import Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.node_timeline import ends_of
 from queues.forecast.start_estimator import StartEstimator
 from queues.models import Job
 from queues.units import counted
@@ -125,6 +128,17 @@ class Why:
             return []
         found.sort(key=lambda pair: -pair[1])
         return [*found, *((label, n) for label, n in (("Nice", -job.nice), ("Other", rest)) if n)]
+
+    def holder_ids(self, obstacle: Obstacle) -> list[int]:
+        """Lists the visible jobs that have to end before the obstacle is gone."""
+        snapshot, rows = self.view.snapshot, obstacle.holders
+        if obstacle.kind == ObstacleType.RESOURCES:
+            is_there = np.isin(snapshot.placements.node, snapshot.nodes.rows(obstacle.nodes))
+            rows = np.unique(snapshot.placements.job[is_there])
+        if rows is None:
+            return []
+        rows = rows[ends_of(snapshot.jobs.deadline_s[rows], self.view.now) <= obstacle.until]
+        return sorted(snapshot.jobs.job_id[rows].tolist())
 
     @cached_property
     def _reason(self) -> reasons.Reason | None:
