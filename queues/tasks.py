@@ -9,8 +9,8 @@ from django.conf import settings
 from queues.collector import cycle, schedule, slurm_calls
 from queues.db import leases
 from queues.enqueue import enqueue
-from queues.jobs import actions, remote_reads
-from queues.models import Cluster, JobDetails, OutputChunk
+from queues.jobs import actions, remote_reads, will_run
+from queues.models import Cluster, JobDetails, OutputChunk, WillRunTest
 
 
 @shared_task
@@ -42,8 +42,17 @@ def recover_lost_work() -> None:
     """Queues again or expires what a lost message or a dead worker has left undone."""
     enqueue_actions()
     actions.expire()
+    will_run.expire()
+    for pk, name in will_run.unsent().values_list("pk", "cluster__name"):
+        enqueue(send_will_run, pk, near=name)
     remote_reads.forget_old_output()
     leases.forget_abandoned()
+
+
+@shared_task
+def send_will_run(pk: int) -> None:
+    for test in WillRunTest.objects.filter(pk=pk, cluster__name__in=settings.CLUSTERS):
+        will_run.send(test)
 
 
 @shared_task

@@ -13,6 +13,7 @@ from queues.web.views import (
     reservations,
     search,
     trends,
+    will_run,
 )
 
 _of_a_cluster = [
@@ -37,6 +38,7 @@ urlpatterns = [
     path("", clusters.overview, name="overview"),
     path("search/", search.results, name="search"),
     path("fit/", fit.where_it_fits, name="fit"),
+    path("test-only/<int:pk>/", will_run.answer, name="will_run"),
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs.csv", jobs.job_csv, name="job_csv"),
     path("jobs/actions/", actions.confirm, name="confirm"),

@@ -27,7 +27,7 @@ Migration = tuple[str, str]
 # A backup leaves out sessions, locks, unsent forms, and what is read again within minutes.
 _TRANSIENT = (
     *("django_session", "axes_", "launcher_draft"),
-    *("queues_lease", "queues_call", "queues_excerpt"),
+    *("queues_lease", "queues_call", "queues_excerpt", "queues_willruntest"),
 )
 _CORE_TABLES = ("portal_user", "queues_cluster", "queues_auditentry")  # All else refers to these.
 _MICROSECOND = timedelta(microseconds=1)  # SQLite's unit for a duration

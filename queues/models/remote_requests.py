@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 
 from queues.models.clusters import Cluster
-from queues.models.fields import StepsField
+from queues.models.fields import NamesField, StepsField
 from queues.models.jobs import Job
 from queues.scheduler.records import ActionType
 
@@ -60,6 +60,28 @@ class OutputChunk(RemoteRead):
 
     def __str__(self) -> str:
         return self.path
+
+
+class WillRunTest(models.Model):
+    """This holds a question for `sbatch --test-only`, and the answer. Only its owner may see it."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    unix_user = models.TextField()
+    digest = models.TextField()
+    script = models.TextField(blank=True)  # until it is sent
+    flags = NamesField()
+    asked_at = models.DateTimeField()
+    is_sent = models.BooleanField(default=False)
+
+    answered_at = models.DateTimeField(null=True)
+    is_accepted = models.BooleanField(null=True)  # None: Slurm gave no answer
+    message = models.TextField(blank=True)
+    starts_at = models.DateTimeField(null=True)
+    partition = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"test of a script on {self.cluster}"
 
 
 class Action(models.Model):

@@ -28,6 +28,7 @@ from queues.scheduler.records import (
     TokenRecord,
     UnixUserRecord,
     UsageRecord,
+    WillRunRecord,
 )
 
 Record = TypeVar("Record")
@@ -161,6 +162,12 @@ class Backend(Protocol):
         Other calls connect by themselves, but only this one may ask for a password.
         """
         return False
+
+    def will_run(
+        self, script: str, flags: Sequence[str], utc_offset_s: int | None
+    ) -> WillRunRecord:
+        """Has the scheduler test a script without submitting it. Times are read in this zone."""
+        raise BackendError("This cluster cannot test a script.")
 
     def disconnect(self) -> None:
         return

@@ -58,6 +58,7 @@ class SchedulingRecord:
     priority_weights: Weights = ()  # age, fairshare, jobsize, partition, qos, and by resource
     priority_flags: tuple[str, ...] = ()
     priority_max_age_s: int = 0
+    submit_plugins: tuple[str, ...] = ()  # those that may refuse or change a job: job_submit/lua
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -464,6 +465,16 @@ class Submission:
     log_path: str
     files: tuple[StagedFile, ...] = ()  # written to the directory first
 
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """These options go on sbatch's command line."""
+        return (
+            *("--export=NONE", "--ignore-pbs", "--open-mode=append"),
+            f"--job-name={self.name}",
+            f"--chdir={self.directory}",
+            f"--output={self.log_path.replace('%', '%%')}",
+        )
+
 
 class Outcome(StrEnum):
     ACCEPTED = "accepted"
@@ -479,6 +490,16 @@ class SubmitResult:
     cluster: str | None = None
     message: str = ""  # in the scheduler's words
     may_pass_later: bool = False  # it was rejected for the moment, and not for what it asks
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WillRunRecord:
+    """This is what `sbatch --test-only` says of a script."""
+
+    is_accepted: bool
+    message: str = ""  # in the scheduler's words
+    starts_at: datetime | None = None  # a guess, which can be wrong by days
+    partition: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

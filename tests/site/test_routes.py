@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from launcher.models import Run, RunOutput, Sweep
 from portal.logins import people
-from queues.jobs import actions
+from queues.jobs import actions, will_run
 from queues.models import Action, AuditEntry, Grant
 from queues.scheduler.records import ActionType, LimitRecord
 from tests.support.pages import every_route
@@ -41,6 +41,7 @@ ROUTES = {
     "results_zip": ((), {"bob"}),
     "run_log": (("RUN",), {"bob"}),
     "confirm": ((), {"bob"}),
+    "will_run": (("TEST",), {"bob"}),
     "answers": (("BATCH",), {"bob"}),
     "change_node": (("alpha", "drain", "n1"), ADMIN),
     **dict.fromkeys(("use", "use_csv", "outages", "health", "audit", "people"), ((), STAFF)),
@@ -105,7 +106,9 @@ def bobs(cluster, slurm, as_, make_private):
     RunOutput.objects.create(
         run=run, log="hush", script="hush", lines=["hush"], notes=["hush"], files={"a": "hush"}
     )
-    return {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
+    test, _ = will_run.ask(bob, will_run.Question(cluster, "hush", ()))
+    ids = {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
+    return ids | {"TEST": test.pk}
 
 
 def ask(browser, name, bobs, query="", **headers):

@@ -24,6 +24,7 @@ from queues.scheduler.records import (
     ReservationRecord,
     SubmitResult,
     UnixUserRecord,
+    WillRunRecord,
 )
 
 
@@ -52,6 +53,7 @@ class FakeSlurm(Backend):
         self.all_switches, self.reports, self.windows, self.acted = [], {}, [], []
         self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
         self.all_licenses, self.last_id = [], 100
+        self.tested, self.will_run_answer = [], WillRunRecord(is_accepted=True)
         self.clock_ahead, self.operators = timedelta(), set()
         self.at_the_last_moment = []  # functions to call just before an action takes effect
         self.add_partition("main", is_default=True)
@@ -259,6 +261,11 @@ class FakeSlurm(Backend):
         receipt, makes_job = self.receipts.pop(0) if self.receipts else (None, True)
         job = self.add_job(name=submission.name) if makes_job else None
         return receipt or SubmitResult(outcome=Outcome.ACCEPTED, job_id=job.job_id)
+
+    def will_run(self, script, flags, utc_offset_s):
+        self._call("will_run")
+        self.tested.append((script, tuple(flags)))
+        return self.will_run_answer
 
     def find(self, name, *, since, in_accounting):
         self._call("find")

@@ -52,6 +52,7 @@ from queues.scheduler.records import (
     SwitchRecord,
     UnixUserRecord,
     UsageRecord,
+    WillRunRecord,
 )
 from queues.scheduler.transports import Transport
 from queues.scheduler.transports.process import Interrupted, unless_killed
@@ -232,12 +233,7 @@ class TextBackend(Backend):
                 self._stage(submission)
         except Interrupted as error:
             raise Unreachable(str(error)) from error
-        command = [
-            *("sbatch", "--parsable", "--export=NONE", "--ignore-pbs", "--open-mode=append"),
-            f"--job-name={submission.name}",
-            f"--chdir={submission.directory}",
-            f"--output={submission.log_path.replace('%', '%%')}",
-        ]
+        command = [*sbatch.COMMAND, *submission.flags]
         try:
             reply = self._runner.call(
                 command, timeout_s=self._runner.timeout_s, stdin=submission.script
@@ -245,6 +241,17 @@ class TextBackend(Backend):
         except Interrupted as error:
             return SubmitResult(outcome=Outcome.UNKNOWN, message=str(error))
         return sbatch.parse(reply)
+
+    def will_run(
+        self, script: str, flags: Sequence[str], utc_offset_s: int | None
+    ) -> WillRunRecord:
+        reply = self._runner.call(
+            sbatch.will_run_command(flags),
+            timeout_s=self._runner.timeout_s,
+            stdin=script,
+            variables={"SLURM_TIME_FORMAT": "%s", "TZ": sbatch.zone(utc_offset_s or 0)},
+        )
+        return sbatch.parse_will_run(reply)
 
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
         if queued := _all_readable(self.jobs((), "--me", f"--name={name}")):

@@ -1,16 +1,24 @@
-"""This module decides from sbatch's answer whether a job now exists."""
+"""This module decides from sbatch's answer whether a job now exists, or would be accepted."""
 
 import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from queues.backends.slurm.text import failures
-from queues.scheduler.records import Outcome, SubmitResult
+from queues.scheduler.backend import BackendError
+from queues.scheduler.records import Outcome, SubmitResult, WillRunRecord
 from queues.scheduler.transports import Reply
+
+COMMAND = ("sbatch", "--parsable")  # A site's sudo rules let only this beginning through.
 
 _ID = re.compile(
     r"^(?:([0-9]{1,10})(?:;(\S+))?|Submitted batch job ([0-9]{1,10})(?: on cluster (\S+))?)\s*$",
     re.MULTILINE,
 )
 _TEST_ONLY = re.compile(r"Job [0-9]+ to start at")
+_GUESS = re.compile(
+    r"^sbatch: Job [0-9]+ to start at ([0-9]{1,11}) .*?(?: in partition (\S+))?$", re.MULTILINE
+)
 _FOR_THE_MOMENT = re.compile(
     r"(Max|Grp)Submit|job queue full|temporarily (un|disabled)|submissions disabled"
     rf"|{failures.TURNED_AWAY.pattern}"
@@ -37,6 +45,37 @@ def parse(reply: Reply) -> SubmitResult:
     else:
         outcome = Outcome.UNKNOWN
     return SubmitResult(outcome=outcome, message=message)
+
+
+def will_run_command(flags: Sequence[str]) -> list[str]:
+    """Any word but an option would name a file, which sbatch would read in place of the script."""
+    if stray := [flag for flag in flags if not re.match(r"--[a-z]", flag)]:
+        raise BackendError(f"“{stray[0][:60]}” is not an option like --time=10.")
+    return [*COMMAND, "--test-only", *flags]
+
+
+def zone(utc_offset_s: int) -> str:
+    """Returns a value for TZ, in which hours west of Greenwich are positive."""
+    hours, minutes = divmod(abs(utc_offset_s) // 60, 60)
+    return f"LOC{'-' if utc_offset_s > 0 else '+'}{hours}:{minutes:02}"
+
+
+def parse_will_run(reply: Reply) -> WillRunRecord:
+    """Keeps all that Slurm says, except the line with its guess and a job id that means nothing."""
+    message = reply.stderr.strip()
+    if reply.status == 0:
+        guess = _GUESS.search(message)
+        return WillRunRecord(
+            is_accepted=True,
+            message=re.sub(r"\n+", "\n", _GUESS.sub("", message)).strip(),
+            starts_at=datetime.fromtimestamp(int(guess[1]), UTC) if guess else None,
+            partition=(guess[2] or "") if guess else "",
+        )
+    is_lost = failures.IN_DOUBT.search(message) or failures.TURNED_AWAY.search(message)
+    is_slurms = re.search(r"^(sbatch|allocation failure):", message, re.MULTILINE)
+    if is_lost or not is_slurms or not _exited_by_itself(reply):
+        raise BackendError(message or f"sbatch ended with status {reply.status}.")
+    return WillRunRecord(is_accepted=False, message=message)
 
 
 def _exited_by_itself(reply: Reply) -> bool:

@@ -15,6 +15,7 @@ from queues.scheduler.records import (
 )
 
 _FACTORS = ("Age", "FairShare", "JobSize", "Partition", "QOS")
+_SUBMIT_PLUGINS = {"job_submit": "JobSubmitPlugins", "cli_filter": "CliFilterPlugins"}
 _PER_MIB = {"k": 1024.0, "m": 1.0, "g": 1 / 1024, "t": 1 / 1024**2, "p": 1 / 1024**3}
 
 
@@ -88,6 +89,12 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
         ),
         priority_flags=(*flags, *(["FAVOR_SMALL"] if favours_small else [])),
         priority_max_age_s=seconds(settings.get("PriorityMaxAge", "")) or 0,
+        submit_plugins=tuple(
+            f"{kind}/{name}"
+            for kind, key in _SUBMIT_PLUGINS.items()
+            for name in options(settings.get(key, "").replace(f"{kind}/", ""))
+            if name not in ("logging", "syslog")
+        ),
     )
 
 

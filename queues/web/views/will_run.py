@@ -1,0 +1,40 @@
+"""These views let a person ask Slurm about a script, and show what it says."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_safe
+
+from queues import tasks
+from queues.access import audit
+from queues.enqueue import enqueue
+from queues.jobs import will_run
+from queues.models import WillRunTest
+from queues.web.views.pages import person
+
+ANSWER = "parts/will_run.html"
+
+
+def ask(request: HttpRequest, question: will_run.Question) -> WillRunTest:
+    """Raises `will_run.TooOften`. The caller has checked that the person may ask."""
+    test, is_new = will_run.ask(person(request), question)
+    if is_new:
+        cluster, flags = question.cluster, " ".join(question.flags)
+        audit.note(request.user, "test a script", detail=flags, cluster=cluster, request=request)
+        enqueue(tasks.send_will_run, test.pk, near=cluster.name)
+    return test
+
+
+def context_of(request: HttpRequest, question: will_run.Question) -> dict[str, Any]:
+    """Returns what a page needs in order to offer the question and to show its answer."""
+    me = person(request)
+    if will_run.why_denied(me, question.cluster):
+        return {}
+    return {"may_ask_slurm": True, "test": will_run.answers(me).get(question.digest)}
+
+
+@require_safe
+def answer(request: HttpRequest, pk: int) -> HttpResponse:
+    test = get_object_or_404(WillRunTest, pk=pk, owner_id=request.user.pk)
+    return render(request, ANSWER, {"test": test})
