@@ -8,7 +8,9 @@ from django.db import models
 from queues.scheduler.records import (
     UNLIMITED,
     GpuRecord,
+    GresRecord,
     IdentityRecord,
+    LayoutRecord,
     LicenseRecord,
     LimitRecord,
     PolicyRecord,
@@ -54,6 +56,10 @@ class IdentityField(RecordField[IdentityRecord | None]):
     reader = msgspec.json.Decoder(IdentityRecord | None)
 
 
+class LayoutField(RecordField[LayoutRecord | None]):
+    reader = msgspec.json.Decoder(LayoutRecord | None)
+
+
 class PolicyField(RecordField[PolicyRecord]):
     reader = msgspec.json.Decoder(PolicyRecord)
 
@@ -89,6 +95,10 @@ class IndicesField(TupleField[int]):
 
 class GpusField(TupleField[GpuRecord]):
     reader = msgspec.json.Decoder(tuple[GpuRecord, ...])
+
+
+class GresField(TupleField[GresRecord]):
+    reader = msgspec.json.Decoder(tuple[GresRecord, ...])
 
 
 class LimitsField(TupleField[LimitRecord]):

@@ -7,7 +7,7 @@ from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
 from queues.models.clusters import Cluster, SyncedModel
-from queues.models.fields import IndicesField, LimitField, NamesField, ShapeField
+from queues.models.fields import AmountsField, IndicesField, LimitField, NamesField, ShapeField
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
 
@@ -226,6 +226,9 @@ class Placement(models.Model):
     memory_mib = models.BigIntegerField()
     gpu_indices = IndicesField()
     shared_gpu_indices = IndicesField()
+    cpu_ids = models.TextField(blank=True, default="")
+    other_gres = AmountsField()
+    oversubscribe = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["pk"]

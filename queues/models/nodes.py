@@ -8,7 +8,15 @@ from django.utils import timezone
 
 from queues.models.allocations import Qos
 from queues.models.clusters import Cluster, NamedModel
-from queues.models.fields import AmountsField, GpusField, LimitField, NamesField, PolicyField
+from queues.models.fields import (
+    AmountsField,
+    GpusField,
+    GresField,
+    LayoutField,
+    LimitField,
+    NamesField,
+    PolicyField,
+)
 from queues.scheduler import hostlist
 from queues.scheduler.states import NodeState
 
@@ -41,6 +49,13 @@ class Node(NamedModel):
     gres = models.TextField(blank=True)
     features = NamesField()
     partitions = NamesField()
+    inactive_features = NamesField()
+    other_gres = GresField()
+    layout = LayoutField(null=True)
+    weight = models.BigIntegerField(default=1)
+    topology = models.TextField(blank=True, default="")
+    owner = models.TextField(blank=True, default="")
+    mcs_label = models.TextField(blank=True, default="")
 
     def get_absolute_url(self) -> str:
         return _node_path(get_script_prefix(), self.cluster.name, self.name)

@@ -44,6 +44,11 @@ class PolicyRecord:
     most_memory_per_cpu_mib: int | None = None  # only a cluster's; a partition has its own fields
     most_memory_per_node_mib: int | None = None
     whole_nodes: bool = False
+    exclusive_user: bool = False
+    jobs_per_core: int = 1  # the count of OverSubscribe
+    forces_oversubscribe: bool = False
+    max_cpus_per_socket: int | None = None
+    select_options: tuple[str, ...] = ()  # SelectTypeParameters: cr_core_memory, cr_lln, ...
     billing: Weights = ()  # by resource, with memory per MiB
 
 
@@ -52,6 +57,9 @@ class SchedulingRecord:
     policy: PolicyRecord = PolicyRecord()
     whole_cores: bool = True
     counts_memory: bool = True
+    gangs: bool = False  # PreemptMode=GANG: jobs that share cores take turns
+    mcs_plugin: str = ""  # what labels a job: user, account, group or label
+    mcs_parameters: str = ""
     backfills: bool = True
     preempts: bool = False
     picks_among_named: bool = True  # whether a job may name more nodes than it asks for
@@ -200,6 +208,29 @@ class GpuRecord:
     shares: int | None = None  # the shards or MPS units that it is split into
     shares_used: int | None = None
     is_guessed: bool = False  # the node tells how many are allocated, but not that this is one
+    sockets: tuple[int, ...] = ()  # Slurm tells only those of all the node's GPUs of this type
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GresRecord:
+    """A node has this much of a generic resource other than GPUs."""
+
+    name: str
+    type: str = ""
+    count: int
+    used: int = 0
+    no_consume: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LayoutRecord:
+    """This is how a node is built, with the cores that are set aside for the system."""
+
+    sockets: int
+    cores_per_socket: int
+    threads_per_core: int = 1  # whether or not Slurm counts them as CPUs
+    cores_per_gpu: int = 0  # RestrictedCoresPerGPU
+    tmp_disk_mib: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -219,6 +250,13 @@ class NodeRecord:
     gres: str = ""
     features: tuple[str, ...] = ()
     partitions: tuple[str, ...] = ()
+    inactive_features: tuple[str, ...] = ()  # those of its features that need a reboot
+    other_gres: tuple[GresRecord, ...] = ()
+    layout: LayoutRecord | None = None
+    weight: int = 1
+    topology: str = ""  # from 25.05: where it says that it is, as topology:switch or block
+    owner: str = ""  # the only user whose jobs it takes at present
+    mcs_label: str = ""  # likewise
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -448,6 +486,9 @@ class PlacementRecord:
     memory_mib: int
     gpu_indices: tuple[int, ...] = ()
     shared_gpu_indices: tuple[int, ...] = ()  # GPUs of which it holds shards or MPS units
+    cpu_ids: str = ""  # such as 0-3,32-35, with every thread of each core
+    other_gres: tuple[tuple[str, int], ...] = ()  # by name or name:type
+    oversubscribe: bool = False  # whether other jobs may share its cores
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from django.db.models.functions import Cast
 from queues.cache import Cache
 from queues.db.functions import EpochSeconds
 from queues.models import Job, Phase
-from queues.scheduler.records import GpuRecord
+from queues.scheduler.records import GpuRecord, GresRecord, LayoutRecord
 from queues.scheduler.states import NodeState
 from queues.snapshot.columns import Categorical, Floats, Ints, Mask, group_by, starts
 
@@ -64,6 +64,13 @@ class Nodes(Table):
     features: Names
     partitions: Names
     gpus: Categorical[tuple[GpuRecord, ...]]
+    inactive_features: Names
+    other_gres: Categorical[tuple[GresRecord, ...]]
+    layout: Categorical[LayoutRecord | None]
+    weight: Ints
+    topology: Text
+    owner: Text
+    mcs_label: Text
     gpu_count: Annotated[Ints, DERIVED]
 
     @cached_property
@@ -178,6 +185,9 @@ class Placements(Table):
     memory_mib: Ints
     gpu_indices: Indices
     shared_gpu_indices: Indices
+    cpu_ids: Text
+    other_gres: Categorical[tuple[tuple[str, int], ...]]
+    oversubscribe: Mask
     node: Annotated[Ints, DERIVED]  # a row of the nodes
     job: Annotated[Ints, DERIVED]  # a row of the jobs
 

@@ -42,6 +42,7 @@ class SimulatedNode:
             memory_mib=shape.memory_mib,
             gpu_indices=tuple(whole[: shape.gpus]),
             shared_gpu_indices=tuple(split[:1]),
+            other_gres=(("shard", shape.shards),) if shape.shards else (),
         )
 
     def free_by(self, shape: Shape, now: int) -> int | None:

@@ -8,7 +8,15 @@ from queues.backends.demo import accounts, site
 from queues.backends.demo.nodes import NodePool, SimulatedNode
 from queues.backends.demo.world import GIB, Job, World
 from queues.scheduler.hostlist import compress
-from queues.scheduler.records import GpuRecord, JobDetailsRecord, JobRecord, NodeRecord, StepRecord
+from queues.scheduler.records import (
+    GpuRecord,
+    GresRecord,
+    JobDetailsRecord,
+    JobRecord,
+    LayoutRecord,
+    NodeRecord,
+    StepRecord,
+)
 
 SIMULATED_HOMES = "/simulated/home/"
 
@@ -41,6 +49,8 @@ def nodes(world: World) -> Iterator[NodeRecord]:
             memory_allocated_mib=hardware.memory_mib - node.memory_mib,
             gpus=tuple(_gpus(node)),
             gres=_gres(hardware),
+            other_gres=tuple(_shards(node)),
+            layout=LayoutRecord(sockets=2, cores_per_socket=hardware.cpus // 2),
             features=hardware.features,
             partitions=tuple(p for p, members in site.MEMBERS.items() if name in members),
         )
@@ -62,6 +72,12 @@ def _gpus(node: SimulatedNode) -> Iterator[GpuRecord]:
             shares=shards or None,
             shares_used=lent if shards else None,
         )
+
+
+def _shards(node: SimulatedNode) -> Iterator[GresRecord]:
+    if count := node.hardware.shards * len(node.hardware.gpus):
+        model = node.hardware.gpus[0]
+        yield GresRecord(name="shard", type=model, count=count, used=node.shards.total())
 
 
 def _gres(hardware: site.Hardware) -> str:

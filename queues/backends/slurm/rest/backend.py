@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
@@ -67,6 +68,7 @@ class RestBackend(Backend):
         """The configuration may say what Slurm keeps private, and which groups all are in."""
         self._api, self._private_data, self._groups = api, private_data, tuple(groups)
         self._placed: dict[object, Sequence[PlacementRecord]] | None = None  # as last read
+        self._nodes: dict[str, NodeRecord] = {}  # likewise
         self._cluster = ""  # its name, once a job has told it
 
     def take_calls(self) -> Sequence[CallRecord]:
@@ -134,7 +136,9 @@ class RestBackend(Backend):
         return diagnostics.parse(self._api.controller("diag"))
 
     def nodes(self) -> ReadResult[NodeRecord]:
-        return _read_named(controller.listing(self._api, "nodes"), "nodes", nodes.parse)
+        reading = _read_named(controller.listing(self._api, "nodes"), "nodes", nodes.parse)
+        self._nodes = {node.name: node for node in reading.records}
+        return reading
 
     def partitions(self) -> ReadResult[PartitionRecord]:
         return _read_named(controller.partitions(self._api), "partitions", partitions.parse)
@@ -146,13 +150,19 @@ class RestBackend(Backend):
     def jobs(self, known: Container[int] = ()) -> ReadResult[JobRecord]:
         """Keeps the placements, which come in the same reply, for `placements` to return."""
         placed: dict[object, Sequence[PlacementRecord]] = {}
-        threads = cache(lambda: {node.name: node.threads_per_core for node in self.nodes().records})
+
+        @cache
+        def described() -> Mapping[str, NodeRecord]:
+            if not self._nodes:
+                with suppress(BackendError):  # the nodes may be private
+                    self.nodes()
+            return self._nodes
 
         def read(item: fields.Json) -> JobRecord:
             job = jobs.parse(item)
             self._cluster = self._cluster or fields.text(item, "cluster")
             if job.state in states.HOLDING:
-                placed[_key(job)] = placements.parse(item, job, threads)
+                placed[_key(job)] = placements.parse(item, job, described)
             return job
 
         listed = controller.listing(self._api, "jobs").items("jobs")

@@ -3,10 +3,10 @@
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
-from queues.backends.slurm.values import gpus, numbers, printed_states
+from queues.backends.slurm.values import gpus, gres, numbers, printed_states
 from queues.scheduler import parsing
 from queues.scheduler.parsing import present
-from queues.scheduler.records import NodeRecord
+from queues.scheduler.records import LayoutRecord, NodeRecord
 
 
 def track_gpus(reply: Reply) -> bool:
@@ -24,9 +24,20 @@ def parse(node: Json) -> NodeRecord:
     if base in ("IDLE", "ALLOCATED") and 0 < allocated < usable:  # some versions never say so
         base = "MIXED"
     memory_mib = fields.required_count(node, "real_memory", most=parsing.MAX_WHOLE)
-    cores = (fields.small(node, "sockets") or 1) * (fields.small(node, "cores") or 1)
-    reason, gres = fields.text(node, "reason"), fields.text(node, "gres")
-    if "gpu" in gres and fields.at(node, "gres_used") is None and allocated:
+    layout = LayoutRecord(
+        sockets=fields.small(node, "sockets") or 1,
+        cores_per_socket=fields.small(node, "cores") or 1,
+        threads_per_core=fields.small(node, "threads") or 1,
+        cores_per_gpu=fields.small(node, "res_cores_per_gpu") or 0,
+        tmp_disk_mib=fields.count(node, "temporary_disk") or 0,
+    )
+    cores = layout.sockets * layout.cores_per_socket
+    features, active = (
+        fields.words(node, "features"),
+        fields.words(node, "active_features", "features"),
+    )
+    reason, configured = fields.text(node, "reason"), fields.text(node, "gres")
+    if "gpu" in configured and fields.at(node, "gres_used") is None and allocated:
         raise KeyError("gres_used")  # or its GPUs would all look idle
     return NodeRecord(
         name=fields.name(node, "name"),
@@ -39,9 +50,16 @@ def parse(node: Json) -> NodeRecord:
         cpus_allocated=allocated,
         memory_mib=memory_mib - (fields.count(node, "specialized_memory") or 0),
         memory_allocated_mib=fields.required_count(node, "alloc_memory", most=parsing.MAX_WHOLE),
-        threads_per_core=numbers.counted_threads(cpus, cores, fields.small(node, "threads") or 1),
-        gpus=gpus.devices(gres, fields.text(node, "gres_used")),
-        gres=present(gres),
-        features=fields.words(node, "features"),
+        threads_per_core=numbers.counted_threads(cpus, cores, layout.threads_per_core),
+        gpus=gpus.devices(configured, fields.text(node, "gres_used")),
+        gres=present(configured),
+        features=features,
         partitions=fields.words(node, "partitions"),
+        inactive_features=tuple(one for one in features if one not in active),
+        other_gres=gres.others(configured, fields.text(node, "gres_used")),
+        layout=layout,
+        weight=fields.count(node, "weight") or 0,
+        topology=fields.text(node, "topology"),
+        owner=fields.text(node, "owner"),
+        mcs_label=fields.text(node, "mcs_label"),
     )

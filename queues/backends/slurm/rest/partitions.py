@@ -8,6 +8,7 @@ from queues.scheduler.parsing import present
 from queues.scheduler.records import UNLIMITED, PartitionRecord, PolicyRecord
 
 _PER_CPU = 2**63  # the top bit of an amount of memory
+_FORCE = 2**15  # the top bit of OverSubscribe
 
 
 def parse(one: Json) -> PartitionRecord:
@@ -62,13 +63,21 @@ def _memory(one: Json, group: str, prefix: str) -> tuple[int | None, int | None]
 
 
 def _policy(one: Json) -> PolicyRecord:
+    select = "_".join(fields.words(one, "select_type")).removeprefix("CR_")  # once CORE and MEMORY
     settings = {
         "JobDefaults": fields.text(one, "defaults.job"),
         "TRESBillingWeights": fields.text(one, "tres.billing_weights", "billing_weights"),
         "Exclusive": fields.text(one, "partition.exclusive"),
+        "OverSubscribe": fields.text(one, "partition.oversubscribe"),
+        "MaxCPUsPerSocket": str(fields.count(one, "maximums.cpus_per_socket")),
+        "SelectTypeParameters": "" if select in ("", "NONE") else f"CR_{select}",
     }
     if not settings["Exclusive"] and fields.count(one, "maximums.shares") == 0:
         settings["OverSubscribe"] = "EXCLUSIVE"
+    elif jobs := fields.count(one, "maximums.shares"):
+        settings["OverSubscribe"] = f"{'FORCE' if jobs & _FORCE else 'YES'}:{jobs % _FORCE}"
+    if "exclusive_user" in fields.words(one, "flags"):
+        settings["ExclusiveUser"] = "YES"
     for names, amounts in (
         (("DefMemPerCPU", "DefMemPerNode"), _memory(one, "defaults", "default")),
         (("MaxMemPerCPU", "MaxMemPerNode"), _memory(one, "maximums", "maximum")),

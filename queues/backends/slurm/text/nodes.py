@@ -3,11 +3,11 @@
 import re
 
 from queues.backends.slurm.text import formats
-from queues.backends.slurm.values import gpus, numbers, printed_states
+from queues.backends.slurm.values import gpus, gres, numbers, printed_states
 from queues.scheduler import parsing
 from queues.scheduler.backend import BackendError, ReadResult, read_each
 from queues.scheduler.parsing import names, present
-from queues.scheduler.records import NodeRecord
+from queues.scheduler.records import LayoutRecord, NodeRecord
 
 COMMAND = ("scontrol", "--all", "--details", "show", "nodes")
 
@@ -27,6 +27,8 @@ def _node(block: str) -> NodeRecord:
     fields = formats.pairs(_FREE_TEXT.split(block, maxsplit=1)[0])
     state = printed_states.node_state(fields["State"])
     reason = _REASON.search(block)
+    features = names(fields.get("AvailableFeatures", ""))
+    active = names(fields["ActiveFeatures"]) if "ActiveFeatures" in fields else features
     return NodeRecord(
         name=fields["NodeName"],
         state=state.base or "UNKNOWN",
@@ -45,6 +47,19 @@ def _node(block: str) -> NodeRecord:
         ),
         gpus=gpus.devices(fields["Gres"], fields.get("GresUsed", "")),
         gres=present(fields["Gres"]),
-        features=names(fields.get("AvailableFeatures", "")),
+        features=features,
         partitions=names(fields.get("Partitions", "")),
+        inactive_features=tuple(one for one in features if one not in active),
+        other_gres=gres.others(fields["Gres"], fields.get("GresUsed", "")),
+        layout=LayoutRecord(
+            sockets=numbers.small(fields["Sockets"]),
+            cores_per_socket=numbers.small(fields["CoresPerSocket"]),
+            threads_per_core=numbers.small(fields["ThreadsPerCore"]),
+            cores_per_gpu=numbers.small(fields.get("RestrictedCoresPerGPU", "0").partition("(")[0]),
+            tmp_disk_mib=parsing.whole(fields.get("TmpDisk", 0)),
+        ),
+        weight=parsing.whole(fields.get("Weight", 1)),
+        topology=fields.get("Topology", ""),
+        owner=present(fields.get("Owner", "")).partition("(")[0],
+        mcs_label=present(fields.get("MCS_label", "")),
     )

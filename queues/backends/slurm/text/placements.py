@@ -89,11 +89,15 @@ def _records(output: bytearray, mark: str) -> Iterator[tuple[bytearray, int, byt
 
 def _checked(body: bytearray, job: AllocationRecord) -> Placements:
     # Free text starts at Features=, and only a job that holds nothing has no placement before it.
-    block = _BLOCK.search(body.partition(b" MinCPUsNode=")[0].decode(errors="replace"))
+    fixed, _, rest = body.partition(b" MinCPUsNode=")
+    block = _BLOCK.search(fixed.decode(errors="replace"))
+    oversubscribe = rest.partition(b" OverSubscribe=")[2].startswith(b"YES ")
     if not block:
         return ()
     try:
-        placements = [one for line in _NODES.findall(block[1]) for one in _placements(*line)]
+        placements = [
+            one for line in _NODES.findall(block[1]) for one in _placements(line, oversubscribe)
+        ]
         if sorted(one.node for one in placements) != sorted(hostlist.expand(job.nodelist)):
             return ()
     except ValueError:
@@ -104,8 +108,10 @@ def _checked(body: bytearray, job: AllocationRecord) -> Placements:
     return node_allocations.scale_to_job_cpus(placements, job.cpus)
 
 
-def _placements(nodes: str, cpu_ids: str, memory: str, used: str) -> list[PlacementRecord]:
+def _placements(line: Sequence[str], oversubscribe: bool) -> list[PlacementRecord]:
+    nodes, cpu_ids, memory, used = line
     cpus, memory_mib = sum(map(len, parsing.index_ranges(cpu_ids))), parsing.whole(memory)
     return [
-        node_allocations.placement(node, cpus, memory_mib, used) for node in hostlist.expand(nodes)
+        node_allocations.placement(node, cpus, memory_mib, used, cpu_ids, oversubscribe)
+        for node in hostlist.expand(nodes)
     ]

@@ -22,7 +22,8 @@ def devices(configured_text: str, used_text: str) -> tuple[GpuRecord, ...]:
     for item in used:
         if item.name in gres.SHARED:
             _share(gpus, item)
-    return tuple(gpus)
+    sockets = {item.type: item.sockets for item in configured if item.name == "gpu"}
+    return tuple(replace(gpu, sockets=sockets[gpu.type]) for gpu in gpus)
 
 
 def _whole(configured: Sequence[gres.Gres], used: Sequence[gres.Gres]) -> list[GpuRecord]:

@@ -7,7 +7,9 @@ from queues.backends.slurm.values import gres
 from queues.scheduler.records import PlacementRecord
 
 
-def placement(node: str, cpus: int, memory_mib: int, used_gres: str) -> PlacementRecord:
+def placement(
+    node: str, cpus: int, memory_mib: int, used_gres: str, cpu_ids: str, oversubscribe: bool
+) -> PlacementRecord:
     items = gres.parse(used_gres)
     shared: set[int] = set()
     for item in items:
@@ -19,6 +21,13 @@ def placement(node: str, cpus: int, memory_mib: int, used_gres: str) -> Placemen
         memory_mib=memory_mib,
         gpu_indices=gres.gpu_indices(items),
         shared_gpu_indices=tuple(sorted(shared)),
+        cpu_ids=cpu_ids,
+        other_gres=tuple(
+            (item.name + f":{item.type}" * bool(item.type), item.count)
+            for item in items
+            if item.name != "gpu"
+        ),
+        oversubscribe=oversubscribe,
     )
 
 

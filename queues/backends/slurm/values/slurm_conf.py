@@ -55,6 +55,7 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
     def number(key: str) -> int | None:
         return int(every[key]) or None if is_count(every.get(key, "")) else None
 
+    mode, _, jobs = fields.get("OverSubscribe", "").partition(":")
     return PolicyRecord(
         memory_per_cpu_mib=number("DefMemPerCPU"),
         memory_per_node_mib=number("DefMemPerNode"),
@@ -67,6 +68,11 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
             or fields.get("Exclusive") in ("NODE", "TOPO")
             or fields.get("SelectType") == "select/linear"
         ),
+        exclusive_user=fields.get("ExclusiveUser") == "YES" or fields.get("Exclusive") == "USER",
+        jobs_per_core=max(1, int(jobs)) if is_count(jobs) else 1,
+        forces_oversubscribe=mode == "FORCE",
+        max_cpus_per_socket=number("MaxCPUsPerSocket"),
+        select_options=options(fields.get("SelectTypeParameters", "")),
         billing=_weights(fields.get("TRESBillingWeights", "")),
     )
 
@@ -80,6 +86,11 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
         policy=policy(settings),
         whole_cores="CR_CPU" not in select,
         counts_memory="MEMORY" in select,
+        gangs="GANG" in settings.get("PreemptMode", ""),
+        mcs_plugin="".join(
+            options(parsing.present(settings.get("MCSPlugin", "")).removeprefix("mcs/"))
+        ),
+        mcs_parameters=parsing.present(settings.get("MCSParameters", "")),
         backfills=settings.get("SchedulerType") != "sched/builtin",
         preempts=settings.get("PreemptMode", "OFF") != "OFF",
         picks_among_named=settings["SLURM_VERSION"] >= "23.02",
