@@ -52,6 +52,7 @@ class Obstacle:
     holders: Ints | None = field(default=None, compare=False)  # rows of the jobs that fill it
     nodes: tuple[str, ...] = ()  # those that it has to wait for
     reservation: str = ""
+    is_refusal: bool = False  # sbatch would not take the job
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,10 @@ class Answer:
     @property
     def blockers(self) -> list[Obstacle]:
         return [one for one in self.obstacles if one.is_fatal]
+
+    @property
+    def is_refused(self) -> bool:
+        return any(one.is_refusal for one in self.obstacles)
 
     @property
     def starts_by(self) -> datetime | None:
@@ -98,6 +103,10 @@ class Answer:
 
 def fatal(kind: ObstacleType, text: str, resource: str = "") -> Obstacle:
     return Obstacle(kind, text, is_fatal=True, resource=resource)
+
+
+def refusal(kind: ObstacleType, text: str, resource: str = "") -> Obstacle:
+    return Obstacle(kind, text, is_fatal=True, resource=resource, is_refusal=True)
 
 
 def moment(seconds: float) -> datetime:

@@ -4,9 +4,10 @@ Fit, why, the marking of stuck jobs and the launcher all use these rules.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from queues.access.permissions import passes
-from queues.forecast import empty_cluster, jobs_ahead
+from queues.forecast import empty_cluster, jobs_ahead, not_modelled
 from queues.forecast.answer import Obstacle, ObstacleType, fatal
 from queues.forecast.candidates import Candidate
 from queues.limits.demand import Demand
@@ -16,6 +17,11 @@ from queues.units import counted
 
 def of(candidate: Candidate) -> list[Obstacle]:
     """Returns all that would keep the request waiting for good, with the lack of nodes last."""
+    return [one for one in suspected(candidate) if one.is_fatal]
+
+
+def suspected(candidate: Candidate) -> list[Obstacle]:
+    """Also returns, as not fatal, the blockers that something not modelled may lift."""
     view, request = candidate.view, candidate.request
     rules = (_partition, _membership, _reservation, _licenses, empty_cluster.obstacles)
     found = [obstacle for rule in rules for obstacle in rule(candidate)]
@@ -24,6 +30,12 @@ def of(candidate: Candidate) -> list[Obstacle]:
     for quota in candidate.quotas:
         if not _slurm_has_checked(candidate, quota) and (text := demand.why_never_allowed(quota)):
             found.append(fatal(ObstacleType.LIMIT, text, quota.limit.resource))
+    found = [
+        replace(one, is_fatal=False, is_refusal=False)
+        if not_modelled.may_lift(candidate, one)
+        else one
+        for one in found
+    ]
     return sorted(found, key=lambda one: one.kind in (ObstacleType.SHAPE, ObstacleType.OUTAGE))
 
 

@@ -1,12 +1,12 @@
 """This module estimates when a candidate would start, and lists all that stands in its way."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from queues.forecast import (
     blockers,
     empty_cluster,
     jobs_ahead,
+    not_modelled,
     quotas,
 )
 from queues.forecast.answer import (
@@ -29,15 +29,9 @@ class StartEstimator(Searches):
     def answer(self, after: float = 0) -> Answer:
         """Estimates a start no earlier than `after`, when whatever else holds the job is over."""
         candidate = self.candidate
-        if found := blockers.of(candidate):
-            # An option such as --time-min or --overcommit may be just what lets it run.
-            is_sure = not any(one.startswith("--") for one in candidate.not_modelled)
-            avoidable = ObstacleType.LIMIT, ObstacleType.SHAPE
-            if is_sure or any(one.kind not in avoidable for one in found):
-                return Answer(tuple(found))
-            return Answer(
-                (*(replace(o, is_fatal=False) for o in found), *self._uncertainties(Start()))
-            )
+        if found := blockers.suspected(candidate):
+            is_sure = any(one.is_fatal for one in found)
+            return Answer((*found, *(() if is_sure else self._uncertainties(Start()))))
         if not empty_cluster.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
@@ -72,9 +66,7 @@ class StartEstimator(Searches):
     def _uncertainties(self, start: Start) -> Iterator[Obstacle]:
         """Yields what makes the start time unknown."""
         candidate, view = self.candidate, self._view
-        if candidate.not_modelled:
-            text = f"Nodeglass cannot judge {', '.join(candidate.not_modelled)}."
-            yield Obstacle(ObstacleType.OTHER, text)
+        yield from not_modelled.obstacles(candidate, start)
         if start.at > self._now:
             return
         if any("PLANNED" in node.state.flags for node in start.allocation) and not view.knows_plans:

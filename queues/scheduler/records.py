@@ -50,11 +50,30 @@ class PolicyRecord:
     max_cpus_per_socket: int | None = None
     select_options: tuple[str, ...] = ()  # SelectTypeParameters: cr_core_memory, cr_lln, ...
     billing: Weights = ()  # by resource, with memory per MiB
+    submit_hosts: str = ""  # AllocNodes; only a partition's
+    not_modelled: tuple[str, ...] = ()  # what is switched on, as named in `settings_table`
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AdmissionRecord:
+    """The controller checks a job against these settings when it is submitted."""
+
+    partition_limits: str | None = None  # EnforcePartLimits: NO, ANY or ALL
+    max_array_size: int | None = None
+    max_array_tasks: int | None = None
+    max_jobs: int | None = None
+    gres_types: tuple[str, ...] | None = None
+    checks_features: bool = True
+    checks_preferred: bool = True
+    checks_license_counts: bool = True
+    finds_remote_licenses: bool = False  # by their names without the server's
+    login_host: str = ""  # where Nodeglass runs Slurm's commands
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SchedulingRecord:
     policy: PolicyRecord = PolicyRecord()
+    admission: AdmissionRecord = AdmissionRecord()
     whole_cores: bool = True
     counts_memory: bool = True
     gangs: bool = False  # PreemptMode=GANG: jobs that share cores take turns

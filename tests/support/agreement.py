@@ -107,6 +107,8 @@ def unexplained(theirs, ours, version):
     gaps = " ".join(paths for last, paths in _UNKNOWN_TO_REST.items() if version <= last).split()
 
     def is_explained(path, key, text, rest):
+        if path.startswith(f"{_SETTINGS}admission.") and version < "26.05":
+            return not rest
         if path in gaps:
             return rest in (None, (), "") or path.startswith(_SETTINGS)
         if path in ("jobs.output_path", "jobs.error_path"):  # as a pattern or filled in

@@ -1,5 +1,7 @@
 """This module parses `scontrol show partitions`."""
 
+import re
+
 from queues.backends.slurm.text import formats
 from queues.backends.slurm.values import numbers, slurm_conf
 from queues.scheduler import hostlist, parsing
@@ -16,6 +18,8 @@ def parse(text: str) -> ReadResult[PartitionRecord]:
 
 def _partition(block: str) -> PartitionRecord:
     fields = formats.pairs(block)
+    if groups := re.search(r" AllowGroups=(.*?) (?:Allow|Deny)Accounts=", block):
+        fields["AllowGroups"] = groups[1]  # a group's name may hold spaces
 
     def listed(key: str) -> tuple[str, ...]:
         return () if fields.get(key) == "ALL" else names(fields.get(key, ""))

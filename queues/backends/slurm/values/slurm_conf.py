@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 
 from queues.backends.slurm.values.numbers import is_count
-from queues.scheduler import parsing
+from queues.scheduler import parsing, settings_table
 from queues.scheduler.parsing import names
 from queues.scheduler.records import (
     UNLIMITED,
+    AdmissionRecord,
     ClusterRecord,
     PolicyRecord,
     SchedulingRecord,
@@ -74,6 +75,8 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
         max_cpus_per_socket=number("MaxCPUsPerSocket"),
         select_options=options(fields.get("SelectTypeParameters", "")),
         billing=_weights(fields.get("TRESBillingWeights", "")),
+        submit_hosts="" if (hosts := fields.get("AllocNodes", "")) == "ALL" else hosts,
+        not_modelled=settings_table.not_modelled(fields),
     )
 
 
@@ -84,6 +87,7 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
     favours_small = settings.get("PriorityFavorSmall", "").lower() == "yes"
     return SchedulingRecord(
         policy=policy(settings),
+        admission=_admission(settings),
         whole_cores="CR_CPU" not in select,
         counts_memory="MEMORY" in select,
         gangs="GANG" in settings.get("PreemptMode", ""),
@@ -106,6 +110,26 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
             for name in options(settings.get(key, "").replace(f"{kind}/", ""))
             if name not in ("logging", "syslog")
         ),
+    )
+
+
+def _admission(settings: Mapping[str, str]) -> AdmissionRecord:
+    words = settings.get("SchedulerParameters", "").lower()
+    every = {**settings, **dict(re.findall(r"(max_array_tasks)=(\d+)", words))}
+
+    def number(key: str) -> int | None:
+        return int(every[key]) if is_count(every.get(key, "")) else None
+
+    return AdmissionRecord(
+        partition_limits=settings.get("EnforcePartLimits"),
+        max_array_size=number("MaxArraySize"),
+        max_array_tasks=number("max_array_tasks"),
+        max_jobs=number("MaxJobCount"),
+        gres_types=names(settings["GresTypes"]) if "GresTypes" in settings else None,
+        checks_features="ignore_constraint_validation" not in words,
+        checks_preferred="ignore_prefer_validation" not in words,
+        checks_license_counts="allow_zero_lic" not in words,
+        finds_remote_licenses="remotefuzzymatch" in options(settings.get("LicenseParameters", "")),
     )
 
 

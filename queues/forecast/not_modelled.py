@@ -1,0 +1,53 @@
+"""This module finds the settings that are not modelled and that could matter to one candidate."""
+
+from collections.abc import Callable, Iterator
+
+from queues.forecast.answer import Obstacle, ObstacleType
+from queues.forecast.candidates import Candidate
+from queues.forecast.earliest_start import Start
+from queues.scheduler import settings_table
+from queues.scheduler.settings_table import Scope
+
+_MATTERS: dict[Scope, Callable[[Candidate, Start], object]] = {
+    Scope.ALL: lambda one, start: True,
+    Scope.NEW: lambda one, start: not one.job,
+    Scope.BY_ROOT: lambda one, start: one.submitter.user == "root",
+    Scope.CLOSED: lambda one, start: not (one.job or one.partition.accepts_jobs),
+    Scope.FEATURES: lambda one, start: one.request.shape.features or one.request.shape.prefer,
+    Scope.SHARES: lambda one, start: {"shard", "mps"} & {g.name for g in one.request.shape.gres},
+    Scope.SEVERAL_NODES: lambda one, start: max(one.needs.min_nodes, len(start.allocation)) > 1,
+    Scope.SLEEPING_NODES: lambda one, start: any(
+        "POWERED_DOWN" in node.state.flags for node in start.allocation
+    ),
+    Scope.WAITS: lambda one, start: start.allocation and start.at > one.view.now,
+    Scope.QUEUE: lambda one, start: one.view.queue.all.in_partition(one.partition.name).tasks,
+}
+
+
+def obstacles(candidate: Candidate, start: Start) -> Iterator[Obstacle]:
+    """Names what could change this start, in the request and in the cluster's settings."""
+    settings = (name for name, scope in _in_force(candidate) if _MATTERS[scope](candidate, start))
+    if found := (*candidate.not_modelled, *dict.fromkeys(settings)):
+        yield Obstacle(ObstacleType.OTHER, f"Nodeglass cannot judge {', '.join(found)}.")
+
+
+def may_lift(candidate: Candidate, blocker: Obstacle) -> bool:
+    """Says whether something that is not modelled may be just what lets the job past a blocker."""
+    if not candidate.job and not candidate.partition.accepts_jobs:
+        return "Alternate" in candidate.partition.policy.not_modelled
+    if blocker.kind in (ObstacleType.LIMIT, ObstacleType.SHAPE):
+        return any(one.startswith("--") for one in candidate.not_modelled)
+    return False
+
+
+def _in_force(candidate: Candidate) -> Iterator[tuple[str, Scope]]:
+    qos = candidate.submitter.limits.qos_named(candidate.request.qos)
+    flags = settings_table.not_modelled({"Flags": ",".join(qos.flags)}) if qos and qos.flags else ()
+    for owner, entries in (
+        ("this cluster's", candidate.view.cluster.scheduling.policy.not_modelled),
+        ("the partition's", candidate.partition.policy.not_modelled),
+        ("the QOS's", flags),
+    ):
+        # A later release of Nodeglass may model what an earlier one has stored.
+        scopes = zip(entries, map(settings_table.scope_of, entries), strict=True)
+        yield from ((f"{owner} {entry}", scope) for entry, scope in scopes if scope)
