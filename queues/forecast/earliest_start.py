@@ -10,8 +10,8 @@ import numpy as np
 
 from queues.forecast.answer import UNKNOWN
 from queues.forecast.node_selection import NodeSelection
-from queues.forecast.node_table import NodeInfo, NodePool
-from queues.forecast.node_timeline import Booking, Capacity, Timeline
+from queues.forecast.node_table import Capacity, NodeInfo, NodePool
+from queues.forecast.node_timeline import Booking, Timeline
 from queues.forecast.requirements import Allocation, NodeShare
 from queues.snapshot.columns import Floats, Ints, group_by
 
@@ -37,7 +37,7 @@ class FreeNodes:
         self.needs = needs = selection.needs
         self._rankings: dict[float, list[Ranking]] = {}
         self._arrivals: dict[float, tuple[Floats, Ints]] = {}
-        taken = [needs.takes(node.hardware, needs.least) for node in pool.available_types]
+        taken = [needs.takes(node.hardware, needs.least)[:3] for node in pool.available_types]
         # No node of the pool can take a part of the job with less than this.
         self._least = Capacity(*map(min, zip(*taken, strict=True))) if taken else Capacity(0, 0, 0)
 
@@ -50,7 +50,7 @@ class FreeNodes:
     def arrivals(self, after: float) -> tuple[Floats, Ints]:
         """Returns when nodes first have room, in order, and their places among the available."""
         if after not in self._arrivals:
-            times = self.timeline.first_free(self.pool.available, self._least, self.needs.model)
+            times = self.timeline.first_free(self.pool.available, self._least, self.needs)
             places = np.flatnonzero(times != UNKNOWN)
             times = times[places].clip(after)
             order = np.argsort(times, kind="stable")
@@ -59,7 +59,7 @@ class FreeNodes:
 
     def _rank(self, start: float) -> Iterator[Ranking]:
         needs, table, least = self.needs, self.pool.table, self._least
-        cpus, memory, gpus = self.timeline.capacities(self.pool, start, needs.model)
+        cpus, memory, gpus = self.timeline.capacities(self.pool, start, needs)
         has_room = (cpus >= least.cpus) & (memory >= least.memory_mib) & (gpus >= least.gpus)
         rows, keys = self.pool.available.compress(has_room), list[Any]()
         if len(rows) < needs.min_nodes:
@@ -83,7 +83,8 @@ class FreeNodes:
                 yield rows[order], [best[group] for group in groups[order].tolist()]
 
     def _best_offer(self, node: NodeInfo, at: float) -> NodeShare:
-        free = self.timeline.capacity(node, at, self.needs.model)
+        """Nodes that are counted together may differ in their sockets and other resources."""
+        free = Capacity(*self.timeline.capacity(node, at, self.needs)[:4])
         return self.needs.offer(node.hardware, free) or _NOTHING
 
 
@@ -177,7 +178,7 @@ class Search:
 
     def _offer(self, node: NodeInfo, start: float) -> NodeShare | None:
         needs = self.nodes.needs
-        free = self.nodes.timeline.capacity(node, start, needs.model)
+        free = self.nodes.timeline.capacity(node, start, needs)
         if not free.cpus:
             return None
         if not needs.is_exclusive and (limit := self.cpu_limit(node, start)) < free.cpus:

@@ -11,7 +11,6 @@ from queues.forecast import shortages
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, fatal
 from queues.forecast.candidates import Candidate
 from queues.forecast.node_table import NodeInfo
-from queues.forecast.node_timeline import Capacity
 from queues.forecast.requirements import Allocation
 from queues.limits.demand import Demand
 from queues.scheduler import hostlist
@@ -47,7 +46,7 @@ def allocation_when_empty(candidate: Candidate) -> Allocation:
 def offers_when_empty(candidate: Candidate, nodes: Iterable[NodeInfo]) -> Allocation:
     needs, offers = candidate.needs, {}
     for node in nodes:
-        whole = Capacity.of(node.hardware, needs.model)
+        whole = needs.whole(node.hardware)
         limit = whole.cpus if needs.is_exclusive else candidate.cpu_limit(node, UNKNOWN)
         if offer := needs.offer(node.hardware, whole._replace(cpus=int(min(whole.cpus, limit)))):
             offers[node] = offer
@@ -97,7 +96,7 @@ def _shape(candidate: Candidate) -> Obstacle:
         text = f"No node of partition {partition} has the features {features}."
     else:
         rows = candidate.pool.rows
-        whole = view.nodes.by_hardware(lambda one: Capacity.of(one, needs.model)[:3], int)
+        whole = view.nodes.by_hardware(lambda one: needs.whole(one)[:3], int)
         shortage = shortages.describe(needs, view.nodes, rows, whole[rows].T, "")
         text = f"Partition {partition} has no nodes for it. {shortage}"
     return fatal(ObstacleType.SHAPE, text)
@@ -105,9 +104,7 @@ def _shape(candidate: Candidate) -> Obstacle:
 
 def _outage(candidate: Candidate) -> Obstacle:
     view, needs, rows = candidate.view, candidate.needs, candidate.pool.rows
-    suitable = view.nodes.by_hardware(
-        lambda hw: bool(needs.offer(hw, Capacity.of(hw, needs.model)))
-    )
+    suitable = view.nodes.by_hardware(lambda hw: bool(needs.offer(hw, needs.whole(hw))))
     rows = rows[(view.unavailable & suitable)[rows]]
     if len(rows) == 1:
         node, reason = view.nodes[rows.item()], view.snapshot.nodes.reason[rows.item()]

@@ -47,7 +47,7 @@ class NodeObstacles:
         view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
 
         def describe() -> str:
-            free = np.array(view.timeline.capacities(pool, self._now, needs.model))
+            free = np.array(view.timeline.capacities(pool, self._now, needs))
             return shortages.describe(needs, view.nodes, pool.available, free, " free")
 
         text = view.cached(("shortage", pool, needs), describe)

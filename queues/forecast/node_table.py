@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,18 @@ class Hardware:
     def gpus_of(self, model: str) -> int:
         """Counts the GPUs of a model, or all of them if the model is blank."""
         return self.gpus.count(model) if model else len(self.gpus)
+
+
+class Capacity(NamedTuple):
+    cpus: int
+    memory_mib: int
+    gpus: int  # of the model that was asked for
+    is_whole_node: bool = False
+
+    def less(self, taken: "Capacity") -> "Capacity":
+        return Capacity(
+            self.cpus - taken.cpus, self.memory_mib - taken.memory_mib, self.gpus - taken.gpus
+        )
 
 
 @dataclass(slots=True, eq=False)

@@ -1,35 +1,18 @@
 """A timeline says what is free on each node at any time, if jobs run to their time limits."""
 
 import bisect
-import functools
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from queues.forecast.answer import UNKNOWN
-from queues.forecast.node_table import Hardware, NodeInfo, NodePool
+from queues.forecast.node_table import Capacity, NodeInfo, NodePool
+from queues.forecast.requirements import Requirements
 from queues.models import Job, Reservation
 from queues.snapshot.columns import Floats, Ints, Mask
 from queues.snapshot.tables import IDLE, Snapshot
 
 _OVERDUE_S = 60  # how long a job that is past its limit is assumed to go on
-
-
-class Capacity(NamedTuple):
-    cpus: int
-    memory_mib: int
-    gpus: int  # of the model that was asked for
-    is_whole_node: bool = False
-
-    @classmethod
-    def of(cls, hardware: Hardware, model: str) -> "Capacity":
-        return cls(hardware.cpus, hardware.memory_mib, hardware.gpus_of(model), is_whole_node=True)
-
-    def less(self, taken: "Capacity") -> "Capacity":
-        return Capacity(
-            self.cpus - taken.cpus, self.memory_mib - taken.memory_mib, self.gpus - taken.gpus
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,28 +94,34 @@ class Timeline:
 
     def __init__(self, steps: Steps, now: float) -> None:
         self._steps, self._first_end = steps, now + _OVERDUE_S
-        self._gpus = functools.cache(steps.gpus)
+        self._free: dict[Requirements, tuple[Ints, Ints, Ints]] = {}
         self._free_now: dict[object, tuple[Ints, Ints, Ints]] = {}
 
-    def capacity(self, node: NodeInfo, at: float, model: str) -> Capacity:
-        steps, step = self._steps, self._step(node, at)
-        cpus, gpus = steps.cpus.item(step), self._gpus(model).item(step)
-        return Capacity(cpus, steps.memory.item(step), gpus, cpus >= node.hardware.cpus)
+    def free(self, needs: Requirements) -> tuple[Ints, Ints, Ints]:
+        """Returns the CPUs, memory and GPUs that a request could have at each step."""
+        if needs not in self._free:
+            steps = self._steps
+            self._free[needs] = steps.cpus, steps.memory, steps.gpus(needs.model)
+        return self._free[needs]
 
-    def capacities(self, pool: NodePool, at: float, model: str) -> tuple[Ints, Ints, Ints]:
+    def capacity(self, node: NodeInfo, at: float, needs: Requirements) -> Capacity:
+        step, (cpus, memory, gpus) = self._step(node, at), self.free(needs)
+        free = cpus.item(step)
+        return Capacity(free, memory.item(step), gpus.item(step), free >= node.hardware.cpus)
+
+    def capacities(self, pool: NodePool, at: float, needs: Requirements) -> tuple[Ints, Ints, Ints]:
         """Returns the free CPUs, memory and GPUs of each available node of a pool."""
         steps, rows = self._steps, pool.available
         if at >= self._first_end:
-            return self._at(np.flatnonzero((steps.since <= at) & (at < steps.until))[rows], model)
-        if (pool, model) not in self._free_now:
-            self._free_now[pool, model] = self._at(steps.first[rows], model)
-        return self._free_now[pool, model]
+            return self._at(np.flatnonzero((steps.since <= at) & (at < steps.until))[rows], needs)
+        if (key := (pool, *map(id, self.free(needs)))) not in self._free_now:
+            self._free_now[key] = self._at(steps.first[rows], needs)
+        return self._free_now[key]
 
-    def first_free(self, rows: Ints, wanted: Capacity, model: str) -> Floats:
+    def first_free(self, rows: Ints, wanted: Capacity, needs: Requirements) -> Floats:
         """Returns when each of these nodes first has this much free. It only ever gets more."""
-        steps = self._steps
-        is_short = (steps.cpus < wanted.cpus) | (steps.memory < wanted.memory_mib)
-        is_short |= self._gpus(model) < wanted.gpus
+        steps, (cpus, memory, gpus) = self._steps, self.free(needs)
+        is_short = (cpus < wanted.cpus) | (memory < wanted.memory_mib) | (gpus < wanted.gpus)
         short, times = np.flatnonzero(is_short), np.zeros(len(steps.first))
         np.maximum.at(times, steps.node[short], steps.until[short].clip(self._first_end))
         return times[rows]
@@ -149,8 +138,9 @@ class Timeline:
         running = (one for one, end in self._placements(node) if end > at)
         return sum(placements.cpus.item(one) for one in running if by_jobs[placements.job[one]])
 
-    def _at(self, steps: Ints, model: str) -> tuple[Ints, Ints, Ints]:
-        return self._steps.cpus[steps], self._steps.memory[steps], self._gpus(model)[steps]
+    def _at(self, steps: Ints, needs: Requirements) -> tuple[Ints, Ints, Ints]:
+        cpus, memory, gpus = self.free(needs)
+        return cpus[steps], memory[steps], gpus[steps]
 
     def _placements(self, node: NodeInfo) -> list[tuple[int, float]]:
         """Returns the row and the end of each placement on a node."""

@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from queues.forecast.node_table import Hardware, NodeInfo
-from queues.forecast.node_timeline import Capacity
+from queues.forecast.node_table import Capacity, Hardware, NodeInfo
 from queues.limits.demand import Demand
 from queues.models import Partition
 from queues.scheduler import hostlist
@@ -68,6 +67,10 @@ class Requirements:
     def is_uniform(self) -> bool:
         """Says whether every node is given the same share."""
         return not (self.tasks or self.gpus)
+
+    def whole(self, node: Hardware) -> Capacity:
+        """Returns what a node has for the request while no job runs there."""
+        return Capacity(node.cpus, node.memory_mib, node.gpus_of(self.model), is_whole_node=True)
 
     def takes(self, node: Hardware, share: NodeShare) -> Capacity:
         if (node, share) not in self._taken:

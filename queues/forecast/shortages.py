@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from queues import formatting, units
-from queues.forecast.node_table import NodeTable
-from queues.forecast.node_timeline import Capacity
+from queues.forecast.node_table import Capacity, NodeTable
 from queues.forecast.requirements import Requirements
 from queues.snapshot.columns import Ints
 from queues.units import counted

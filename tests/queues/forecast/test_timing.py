@@ -10,7 +10,7 @@ from queues.forecast import jobs_ahead
 from queues.forecast.answer import UNKNOWN
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.node_timeline import Capacity, end_of
+from queues.forecast.node_timeline import end_of
 from queues.forecast.start_estimator import StartEstimator
 from queues.models import Job
 from queues.scheduler.records import ShapeRecord
@@ -22,9 +22,9 @@ from tests.support.fake import now
 def allocate_by_trying_every_node(candidate, bookings_on, at):
     view, needs, offers = candidate.view, candidate.needs, {}
     for node in map(view.nodes.__getitem__, sorted(candidate.pool.available.tolist())):
-        free = view.timeline.capacity(node, at, needs.model)
+        free = view.timeline.capacity(node, at, needs)
         for booking in (one for one in bookings_on(node) if one.overlaps(at, candidate.duration_s)):
-            free = free.less(booking.part or Capacity.of(node.hardware, ""))
+            free = free.less(booking.part or needs.whole(node.hardware))
         if free.cpus > 0 and (offer := needs.offer(node.hardware, free)):
             offers[node] = offer
     return candidate.selection.pack(offers)
