@@ -71,6 +71,28 @@ class AdmissionRecord:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class BackfillRecord:
+    """These are the SchedulerParameters that begin with bf_, and Slurm's defaults. 0 is not set."""
+
+    interval_s: int = 30
+    window_s: int = 86_400
+    resolution_s: int = 60
+    window_linear_s: int = 0
+    max_job_test: int = 500
+    max_job_user: int = 0
+    max_job_user_part: int = 0
+    max_job_part: int = 0
+    max_job_assoc: int = 0
+    max_job_array_resv: int = 20
+    job_part_count_reserve: int = 0
+    min_age_reserve_s: int = 0
+    min_prio_reserve: int = 0
+    one_resv_per_job: bool = False
+    busy_nodes: bool = False
+    searches_from_start: bool = True  # before 24.11, each search for nodes begins at the present
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class SchedulingRecord:
     policy: PolicyRecord = PolicyRecord()
     admission: AdmissionRecord = AdmissionRecord()
@@ -80,6 +102,8 @@ class SchedulingRecord:
     mcs_plugin: str = ""  # what labels a job: user, account, group or label
     mcs_parameters: str = ""
     backfills: bool = True
+    backfill: BackfillRecord = BackfillRecord()
+    reservation_overrun_s: float | None = 0  # ResvOverRun; None is unlimited
     preempts: bool = False
     picks_among_named: bool = True  # whether a job may name more nodes than it asks for
     priority_weights: Weights = ()  # age, fairshare, jobsize, partition, qos, and by resource

@@ -92,7 +92,8 @@ _UNKNOWN_TO_REST = {
         "partitions.is_default partitions.hidden partitions.root_only "
         "partitions.needs_reservation cluster.usage_half_life_s cluster.scheduling.counts_memory "
         "cluster.scheduling.policy.memory_per_cpu_mib cluster.scheduling.priority_max_age_s "
-        "cluster.scheduling.priority_weights cluster.scheduling.policy.select_options"
+        "cluster.scheduling.priority_weights cluster.scheduling.policy.select_options "
+        "cluster.scheduling.backfill.interval_s"
     ),
     "22.05": (
         "associations.fair_share associations.raw_usage associations.minutes_used "

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from queues.backends.slurm.values import scheduler_parameters
 from queues.backends.slurm.values.numbers import is_count
 from queues.scheduler import parsing, settings_table
 from queues.scheduler.parsing import names
@@ -85,6 +86,8 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
     factors = ((name.lower(), settings.get(f"PriorityWeight{name}", "")) for name in _FACTORS)
     flags = names(settings.get("PriorityFlags", ""))
     favours_small = settings.get("PriorityFavorSmall", "").lower() == "yes"
+    parameters = settings.get("SchedulerParameters", "")
+    overrun = settings.get("ResvOverRun", "0").removesuffix(" min")
     return SchedulingRecord(
         policy=policy(settings),
         admission=_admission(settings),
@@ -95,7 +98,10 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
             options(parsing.present(settings.get("MCSPlugin", "")).removeprefix("mcs/"))
         ),
         mcs_parameters=parsing.present(settings.get("MCSParameters", "")),
-        backfills=settings.get("SchedulerType") != "sched/builtin",
+        backfills=settings.get("SchedulerType") != "sched/builtin"
+        and "bf_interval=-1" not in parameters,
+        backfill=scheduler_parameters.backfill(parameters, settings["SLURM_VERSION"]),
+        reservation_overrun_s=60 * int(overrun) if is_count(overrun) else None,
         preempts=settings.get("PreemptMode", "OFF") != "OFF",
         picks_among_named=settings["SLURM_VERSION"] >= "23.02",
         priority_weights=(
