@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.replies import Reply
-from queues.backends.slurm.values import slurm_conf
+from queues.backends.slurm.values import scheduler_parameters, slurm_conf
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import ClusterRecord, SchedulingRecord, Unreported
 
@@ -42,7 +42,11 @@ def assumed(ping: Reply, user: str, *, tracks_gpus: bool) -> ClusterRecord:
         enforces=("associations", "limits", "qos") if has_accounting else (),
         access_is_inherited=version >= "23.02",
         accounts_for_gpus=tracks_gpus,
-        scheduling=SchedulingRecord(counts_memory=False, picks_among_named=version >= "23.02"),
+        scheduling=SchedulingRecord(
+            counts_memory=False,
+            picks_among_named=version >= "23.02",
+            backfill=scheduler_parameters.backfill("", version),
+        ),
         untold=(
             *_NEVER_REPORTED,
             Unreported.DEFAULT_MEMORY,
