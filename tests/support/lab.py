@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from queues.backends.slurm.connect import text_backend
@@ -55,23 +56,27 @@ class Lab:
     def run(self, *command, user="root", stdin=""):
         return self.tool("run", "--as", user, *command, stdin=stdin)
 
-    @contextlib.contextmanager
-    def started(self, conf="", big=(), share="", cluster_name="lab"):
-        """`big` is the number of nodes and of jobs."""
+    def start(self, conf="", big=(), share="", cluster_name="lab", custom=""):
+        """`big` is the number of nodes and of jobs; `custom` is a folder for SLURM_LAB_CUSTOM."""
         self.tool("down")
+        env = {
+            "SLURM_LAB_CONF": conf,
+            "SLURM_LAB_SHARE": share,
+            "SLURM_LAB_CLUSTER": cluster_name,
+            "SLURM_LAB_CUSTOM": custom,
+        }
+        self.state.parent.mkdir(parents=True, exist_ok=True)
+        (listening := self.state / "log" / "munged.log").unlink(missing_ok=True)
+        with ThreadPoolExecutor() as pool, (self.state.parents[1] / "tests.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # two at once would choose the same ports
+            up = pool.submit(self.tool, "big" if big else "up", *map(str, big), env=env)
+            eventually(lambda: up.done() or (custom and listening.exists()), 900)
+        up.result()
+
+    @contextlib.contextmanager
+    def started(self, *arguments, **options):
         try:
-            self.state.parent.mkdir(parents=True, exist_ok=True)
-            with (self.state.parents[1] / "tests.lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)  # two at once would choose the same ports
-                self.tool(
-                    "big" if big else "up",
-                    *map(str, big),
-                    env={
-                        "SLURM_LAB_CONF": conf,
-                        "SLURM_LAB_SHARE": share,
-                        "SLURM_LAB_CLUSTER": cluster_name,
-                    },
-                )
+            self.start(*arguments, **options)
             yield self
         finally:
             self.tool("down")
