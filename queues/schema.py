@@ -307,6 +307,7 @@ def budget(one: limits_budget.Budget) -> Budget:
 class NearMiss(TypedDict):
     change: str
     flags: str
+    header: str | None
 
 
 class Option(TypedDict):
@@ -322,6 +323,7 @@ class Option(TypedDict):
     explanation: str
     notes: list[str]
     flags: str
+    header: str | None
     near_misses: list[NearMiss]
 
 
@@ -341,8 +343,12 @@ def _option(one: fit.Option, *, with_near_misses: bool) -> Option:
         nodes=[] if answer.start == UNKNOWN else answer.nodes,
         explanation=answer.explanation,
         notes=answer.notes,
-        flags=one.flags,
-        near_misses=[NearMiss(change=miss.text, flags=miss.flags) for miss in misses],
+        flags=one.offer.flags,
+        header=one.offer.header,
+        near_misses=[
+            NearMiss(change=miss.text, flags=miss.offer.flags, header=miss.offer.header)
+            for miss in misses
+        ],
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from queues.access.permissions import passes
 from queues.forecast import empty_cluster, jobs_ahead, not_modelled
-from queues.forecast.answer import Obstacle, ObstacleType, fatal
+from queues.forecast.answer import Obstacle, ObstacleType, fatal, refusal
 from queues.forecast.candidates import Candidate
 from queues.limits.demand import Demand
 from queues.limits.descriptions import Quota
@@ -23,6 +23,8 @@ def of(candidate: Candidate) -> list[Obstacle]:
 def suspected(candidate: Candidate) -> list[Obstacle]:
     """Also returns, as not fatal, the blockers that something not modelled may lift."""
     view, request = candidate.view, candidate.request
+    if request.refusal:
+        return [refusal(ObstacleType.ACCESS, request.refusal)]
     rules = (_partition, _membership, _reservation, _licenses, empty_cluster.obstacles)
     found = [obstacle for rule in rules for obstacle in rule(candidate)]
     alike = Demand, candidate.needs, request.reservation, request.licenses, candidate.time_s

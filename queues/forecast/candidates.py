@@ -85,6 +85,7 @@ class Candidate:
         """These are the parts of the request whose effect the forecast cannot work out."""
         shape, licenses = self.request.shape, self.request.licenses
         odd = [shape.features] if features.matcher(shape.features) is None else []
+        odd += ["a heterogeneous job"] if self.request.other_parts else []
         return (*shape.unread, *odd, *([licenses] if "|" in licenses else []))
 
     @cached_property

@@ -15,19 +15,19 @@ from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.start_estimator import StartEstimator
 from queues.models import Partition
-from queues.scheduler import sbatch_options
+from queues.scheduler import sbatch_flags, sbatch_options
 from queues.scheduler.sbatch_options import Request
 from queues.units import counted
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NearMiss:
     text: str  # "3 GPUs"
     request: Request
 
-    @property
-    def flags(self) -> str:
-        return sbatch_options.write(self.request)
+    @cached_property
+    def offer(self) -> sbatch_flags.Offer:
+        return sbatch_flags.offer(self.request)
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Option:
     candidate: Candidate
     answer: Answer
 
-    @property
-    def flags(self) -> str:
-        return sbatch_options.write(self.candidate.request)
+    @cached_property
+    def offer(self) -> sbatch_flags.Offer:
+        return sbatch_flags.offer(self.candidate.request)
 
     @cached_property
     def near_misses(self) -> list[NearMiss]:
@@ -75,7 +75,7 @@ def ranked(submitters: Iterable[tuple[ClusterView, Submitter]], request: Request
 def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> Iterator[Candidate]:
     if request.cluster and view.cluster.name.lower() not in request.cluster.lower().split(","):
         return
-    access = submitter.access
+    access, request = submitter.access, sbatch_options.for_version(request, view.cluster.version)
     wanted = request.partition.lower().split(",")
     visible = visible_partitions(view.access) if request.partition else ()
     for partition in dict.fromkeys([*access.open_partitions, *visible]):

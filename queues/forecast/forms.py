@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from django import forms
 
 from queues import units
-from queues.scheduler import features, sbatch_options
-from queues.scheduler.records import ShapeRecord
-from queues.scheduler.sbatch_options import Request
+from queues.scheduler import features, sbatch_flags, sbatch_options
+from queues.scheduler.sbatch_options import Changes, Request
 
 Value = TypeVar("Value")
 
@@ -23,6 +21,8 @@ _GPUS = (
     rf"(?P<model>{_MODEL}) x? ?(?P<count>[0-9]{{1,6}})",
     rf"(?P<model>{_MODEL})(?P<count>)",
 )
+_OTHER_GPUS = ("gpus", "gpus-per-task", "gpus-per-socket")
+_OTHER_CPUS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-gpu")
 
 
 def _field(label: str, example: str, max_length: int = 100) -> forms.CharField:
@@ -41,12 +41,13 @@ class RequestForm(forms.Form):
     features = _field("Features", "any", 1000)
     exclusive = forms.BooleanField(label="Whole nodes", required=False)
     sbatch = forms.CharField(
-        label="Or paste an sbatch line, or a script's #SBATCH lines",
+        label="Or paste an sbatch line, or a script",
         required=False,
+        strip=False,
         widget=forms.Textarea({"rows": 2, "spellcheck": "false"}),
     )
 
-    def clean_gpus(self) -> dict[str, Any]:
+    def clean_gpus(self) -> Changes:
         text = " ".join(self.cleaned_data["gpus"].split())
         text = re.sub(r"(?i)(?<=\w) gpus?$", "", text)
         found = next(filter(None, (re.fullmatch(pattern, text, re.I) for pattern in _GPUS)), None)
@@ -55,45 +56,53 @@ class RequestForm(forms.Form):
         if not found:
             return {}
         model = "" if found["model"].lower() in ("gpu", "any") else found["model"]
-        return {"gpus": int(found["count"] or 1), "gpus_per": "node", "gpu_model": model}
+        gpus = f"{model}:{int(found['count'] or 1)}".lstrip(":")
+        return {"gpus-per-node": gpus, **dict.fromkeys(_OTHER_GPUS)}
 
-    def clean_cpus(self) -> dict[str, Any]:
+    def clean_cpus(self) -> Changes:
         count = self._count("cpus")
-        return {"cpus_per_task": count, "tasks": None, "tasks_per_node": None} if count else {}
+        return {"cpus-per-task": count, **dict.fromkeys(_OTHER_CPUS)} if count else {}
 
-    def clean_nodes(self) -> dict[str, Any]:
+    def clean_nodes(self) -> Changes:
         count = self._count("nodes")
-        return {"min_nodes": count, "max_nodes": count} if count else {}
+        return {"nodes": count} if count else {}
 
-    def clean_mem(self) -> dict[str, Any]:
+    def clean_mem(self) -> Changes:
         mib = self._read("mem", lambda text: 0 if text == "0" else units.read_size_mib(text))
-        return {} if mib is None else {"memory_mib": mib, "memory_per": "node"}
+        size = sbatch_flags.size(mib)
+        return {"mem": size, "mem-per-cpu": None, "mem-per-gpu": None} if size else {}
 
-    def clean_features(self) -> dict[str, Any]:
+    def clean_features(self) -> Changes:
         text = re.sub(r" *([&|,()]) *", r"\1", self.cleaned_data["features"]).replace(" ", "&")
         if features.matcher(text) is None:
             raise forms.ValidationError("Join features with & or |, like ib&(a100|h100).")
-        return {"features": text} if text else {}
+        return {"constraint": text} if text else {}
 
-    def clean_time(self) -> int | None:
+    def clean_time(self) -> Changes:
         seconds = self._read("time", units.read_duration_s)
         if seconds is not None and not 0 < seconds <= 365 * 86400:
             raise forms.ValidationError("Use between a minute and a year.")
-        return seconds and seconds + -seconds % 60
+        return {"time": sbatch_options.clock_time(seconds)} if seconds else {}
 
-    def clean_sbatch(self) -> Request:
-        return self._read("sbatch", sbatch_options.read) or Request(shape=ShapeRecord(max_nodes=1))
+    def clean_exclusive(self) -> Changes:
+        return {"exclusive": "", "oversubscribe": None} if self.cleaned_data["exclusive"] else {}
+
+    def clean(self) -> dict[str, Any]:
+        read = self.cleaned_data
+        text = read.get("sbatch", "").rstrip()
+        typed: dict[str, str | None] = {} if text else {"nodes": "1"}
+        for name in (name for name in self.fields if name != "sbatch"):
+            typed |= read.get(name, {})
+        try:
+            return {**read, "request": sbatch_options.read(text, typed=typed)}
+        except ValueError as error:
+            raise forms.ValidationError({"sbatch": str(error)}) from error
 
     @property
     def request(self) -> Request:
         """Only a valid form has a request."""
-        read = self.cleaned_data
-        pasted: Request = read["sbatch"]
-        changes = {"exclusive": True} if read["exclusive"] else {}
-        for name in ("gpus", "cpus", "mem", "nodes", "features"):
-            changes |= read.get(name, {})
-        shape = replace(pasted.shape, **changes)  # type: ignore[arg-type]
-        return replace(pasted, shape=shape, time_s=read["time"] or pasted.time_s)
+        request: Request = self.cleaned_data["request"]
+        return request
 
     def _read(self, name: str, parse: Callable[[str], Value]) -> Value | None:
         try:
@@ -101,8 +110,8 @@ class RequestForm(forms.Form):
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
 
-    def _count(self, name: str) -> int | None:
-        text = self.cleaned_data[name]
+    def _count(self, name: str) -> str:
+        text: str = self.cleaned_data[name]
         if text and not re.fullmatch("[1-9][0-9]{0,5}", text):
             raise forms.ValidationError("Write a whole number from 1.")
-        return int(text) if text else None
+        return text

@@ -15,6 +15,7 @@ UNLIMITED: Final = math.inf
 PRIVATE_KINDS: Final = frozenset(
     {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
 )
+ANY_TASKS_PER_CORE: Final = 0xFFFF  # what --hint=multithread asks for
 UNKNOWN_UID: Final = -1  # stands for a user who exists, but whose uid the backend cannot learn
 
 
@@ -390,7 +391,6 @@ class ShapeRecord:
     features: str = ""
     nodelist: str = ""
     exclude: str = ""
-    total_gpus: int | None = None  # --gpus, where GPUs are also given for each node or task
     gres: tuple[GresRequest, ...] = ()  # all others, GPUs of further models among them
     gres_flags: tuple[str, ...] = ()  # enforce-binding, disable-binding, ...
     tasks_per_gpu: int | None = None
@@ -409,6 +409,8 @@ class ShapeRecord:
     switches: int | None = None
     switch_wait_s: int | None = None
     segment: int | None = None
+    spread_job: bool = False
+    use_min_nodes: bool = False
     unread: tuple[str, ...] = ()  # what else it asks for, which we cannot reason about
 
 

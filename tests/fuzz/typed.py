@@ -7,7 +7,7 @@ from launcher.core.spec import NUMERIC, Parameter
 from queues import units
 from queues.db import sync
 from queues.forecast.forms import RequestForm
-from queues.scheduler import sbatch_options
+from queues.scheduler import sbatch_flags, sbatch_options
 from tests.fuzz.rules import assert_storable, must, on_text, refusal
 from tests.support.templates import BUILT_IN
 
@@ -45,9 +45,9 @@ def _variables(text):
 
 def _sbatch(text):
     request = sbatch_options.read(text)
-    written = must(sbatch_options.write, request)
+    written = must(sbatch_flags.write, request)
     if written and not request.shape.unread:
-        assert must(sbatch_options.write, must(sbatch_options.read, written)) == written
+        assert must(sbatch_flags.write, must(sbatch_options.read, written)) == written
 
 
 def _request(text):
@@ -55,7 +55,7 @@ def _request(text):
     form = RequestForm(typed)
     if form.is_valid():
         sync.digest(form.request.shape)  # which takes no number of more than 64 bits
-        must(sbatch_options.write, form.request)
+        must(sbatch_flags.write, form.request)
     return form.is_valid()
 
 

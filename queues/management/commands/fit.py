@@ -15,7 +15,8 @@ from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.forms import RequestForm
 from queues.management.base import NodeglassCommand
 from queues.models import Cluster
-from queues.scheduler import hostlist, sbatch_options
+from queues.scheduler import hostlist
+from queues.scheduler.sbatch import pasted
 
 
 class Command(NodeglassCommand):
@@ -38,7 +39,7 @@ class Command(NodeglassCommand):
 
     def handle(self, *, cluster: str | None, user: str | None, json: bool, **typed: Any) -> None:
         if typed["sbatch"] == "-":
-            typed["sbatch"] = sys.stdin.read(sbatch_options.MAX_CHARACTERS + 1)
+            typed["sbatch"] = sys.stdin.read(pasted.MAX_CHARACTERS + 1)
         form = RequestForm({name: typed[name] for name in RequestForm.base_fields})
         for name, errors in form.errors.items():
             raise CommandError(f"--{name}: {errors[0]}")
@@ -72,5 +73,8 @@ class Command(NodeglassCommand):
         self.write_table(("WHERE", "ACCOUNT", "QOS", "WHEN", "NODES, OR WHY"), rows)
         for best in found[:1]:
             if best.answer.verdict != "never":
-                self.write("", f"sbatch {best.flags}")
+                if header := best.offer.header:
+                    self.write("", "Put these lines in place of the script's directives:")
+                    self.write(*header.split("\n"))
+                self.write("", f"sbatch {best.offer.flags}")
             self.write(*(f"It fits there now with {miss.text}." for miss in best.near_misses))

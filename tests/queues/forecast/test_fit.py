@@ -29,7 +29,7 @@ def test_what_is_free_fits_now_and_costs_slurm_no_call(fit, command, slurm):
     (option,) = fit("--gres=gpu:H100:4 -t 90")
     assert (option["fits_now"], option["nodes"], option["account"]) == (True, ["g1"], "ml")
     assert option["flags"] == (
-        "--partition=main --account=ml --qos=normal --gpus-per-node=h100:4 --time=01:30:00"
+        "--partition=main --account=ml --qos=normal --gres=gpu:h100:4 --time=01:30:00"
     )
     slurm.calls.clear()
     assert "Fits now" in command("fit", "--gpus", "4 x h100", "--mem", "64 GB", "--time", "2h30m")
@@ -207,7 +207,7 @@ def test_licences_that_no_visible_job_holds_free_at_no_known_time(fit, slurm):
     assert option["explanation"] == "It needs 3 ansys licences, and 2 of 10 are free."
 
 
-@pytest.mark.parametrize("line", ["--gres=shard:1", "-C '[a|b]'", "--switches=1", "--begin=noon"])
+@pytest.mark.parametrize("line", ["--reboot", "-C '[a|b]'", "-N2,4", "-n1 : -n1"])
 def test_what_it_cannot_judge_is_never_called_a_fit(fit, line):
     assert fit(line)[0]["verdict"] == "unknown"
 
@@ -295,9 +295,7 @@ def test_nodes_that_slurm_does_not_list_rule_nothing_out(fit, slurm):
     slurm.add_partition("cloud", nodelist="c[1-4]")
     slurm.add_partition("main", max_time_s=3600)
     assert (
-        fit("-p cloud")[0]["verdict"]
-        == fit("-p main -t 2-0 --time-min=9")[0]["verdict"]
-        == "unknown"
+        fit("-p cloud")[0]["verdict"] == fit("-p main -t 2-0 --reboot")[0]["verdict"] == "unknown"
     )
 
 

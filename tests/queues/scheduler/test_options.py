@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from queues.scheduler import features, sbatch_options
+from queues.scheduler import features, sbatch_flags, sbatch_options
 from queues.scheduler.records import ShapeRecord
 
 SCRIPT = """#!/bin/bash
@@ -33,7 +33,7 @@ def test_a_script_and_a_line_read_alike(text):
 )
 def test_what_is_written_reads_back(line):
     assert sbatch_options.read(
-        sbatch_options.write(sbatch_options.read(line))
+        sbatch_flags.write(sbatch_options.read(line))
     ) == sbatch_options.read(line)
 
 
@@ -48,7 +48,7 @@ def test_what_is_written_reads_back(line):
         ("-t " + "9" * 400, "cannot be read"),
         ("-N $NODES", "whole number"),
         ("-J 'open", "quote is left open"),
-        ("#SBATCH -n1\n#SBATCH hetjob", "heterogeneous"),
+        ("-N2 --gres=N/A", "like gpu:h100:4"),
         ("-" * 70_000, "more than 64 KiB"),
     ],
     ids=lambda text: text[:20],
@@ -79,7 +79,3 @@ def test_any_text_gives_a_request_or_a_message(parts):
 )
 def test_features_are_read_from_left_to_right(expression, matches):
     assert features.matcher(expression)({"a", "b"}) == matches
-
-
-def test_gres_that_squeue_prints_as_absent_asks_for_nothing():
-    assert sbatch_options.read("-N2 --gres=N/A") == sbatch_options.read("-N2")

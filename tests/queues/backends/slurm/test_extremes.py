@@ -8,7 +8,15 @@ import pytest
 from queues.backends.slurm.text import files, licenses, sbatch, users
 from queues.backends.slurm.text.backend import TextBackend
 from queues.backends.slurm.values import gres, numbers
-from queues.scheduler import dependencies, hostlist, job_ids, parsing, sbatch_options, tres
+from queues.scheduler import (
+    dependencies,
+    hostlist,
+    job_ids,
+    parsing,
+    sbatch_flags,
+    sbatch_options,
+    tres,
+)
 from queues.scheduler.backend import BackendError
 from queues.scheduler.transports import Reply
 from tests.support.recordings import MARK, Replay
@@ -31,7 +39,7 @@ def changed(command, pattern, new):
         (hostlist.expand, "a" * 1900 + "[1-400][1-400]", "longer than 255 characters"),
         (hostlist.expand, "n[1-65536]," * 4, "more than 200,000 hosts"),
         (sbatch_options.read, "-x n[1-300][1-300]", "more than 65,536 nodes"),
-        (sbatch_options.read, " ".join(f"--x{n}=1" for n in range(201)), "more than 200 options"),
+        (sbatch_options.read, " ".join(f"-n{n}" for n in range(201)), "more than 200 options"),
         (gres.parse, "gpu:1(IDX:0-4000000)", "more than 65,536 indices"),
         (gres.parse, "gpu:9999999P", "so many"),
         (job_ids.parse, WRAPPED, "not a job id"),
@@ -52,7 +60,7 @@ def test_names_that_end_in_more_digits_than_a_range_takes_are_left_whole():
 
 def test_options_as_we_write_them_can_be_pasted_back():
     request = sbatch_options.read("-w n[1-2] -L ansys:5")
-    assert sbatch_options.read(sbatch_options.write(request)) == request
+    assert sbatch_options.read(sbatch_flags.write(request)) == request
 
 
 def test_an_amount_that_no_cluster_has_is_unknown():

@@ -1,0 +1,1 @@
+"""These modules follow the steps by which sbatch turns a script and its options into a job."""

@@ -1,0 +1,87 @@
+"""This module works out which options hold for each part of a job.
+
+#PBS and #BSUB lines replace #SBATCH lines, and the command line replaces both. An option replaces
+only an earlier one of its own name, so --gpus-per-node does not replace --gres.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from queues.scheduler.sbatch import arguments, table, translation, values
+from queues.scheduler.sbatch.pasted import Pasted
+
+Options = dict[str, str]  # by whole name, in the order in which they were last given
+
+MAX_OPTIONS = 200
+MAX_PARTS = 16
+_ALIASES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node"}
+_ALIASES |= {"ntasks-per-tres": "ntasks-per-gpu"}
+_OF_SRUN = {option.name for option in table.SRUN_AND_SALLOC}
+
+
+def parts(pasted: Pasted, release: str) -> list[Options]:
+    """Only a heterogeneous job has more than one."""
+    known = (*table.of_release(release), *table.PLUGINS)
+    more = table.SRUN_AND_SALLOC if pasted.program != "sbatch" else ()
+    scripts = [_of_script(words, known) for words in _script_parts(pasted.directives)]
+    commands = list(_of_command(pasted.command, (*known, *more)))
+    if sum(map(len, scripts + commands)) > MAX_OPTIONS:
+        raise ValueError(f"That is more than {MAX_OPTIONS} options.")
+    if max(len(scripts), len(commands)) > MAX_PARTS:
+        raise ValueError(f"That job has more than {MAX_PARTS} parts.")
+    found: list[Options] = []
+    # The command's last part also holds for any further parts of the script.
+    for script, command in itertools.zip_longest(scripts, commands):
+        earlier = found[-1] if found else {}
+        options = {name: text for name, text in earlier.items() if table.BY_NAME[name].carries_over}
+        if any(name.startswith("mem-per") for name, _ in script or ()):
+            options.pop("mem", None)
+        command = commands[-1] if command is None else command
+        _update(options, script or (), release)
+        if "ignore-pbs" not in options:
+            _update(options, translation.options(pasted.directives, options), release)
+        _update(options, command, release)
+        found.append(options)
+    return found
+
+
+def _update(options: Options, given: Iterable[tuple[str, str]], release: str) -> None:
+    """sbatch refuses a bad value even if a later one replaces it."""
+    for spelled, text in given:
+        values.read(name := _ALIASES.get(spelled, spelled), text, release)
+        options.pop(name, None)
+        if name not in _OF_SRUN:
+            options[name] = text
+
+
+def _script_parts(directives: Sequence[str]) -> list[list[str]]:
+    found: list[list[str]] = [[]]
+    for line in directives:
+        if line.startswith(("#SBATCH", "#SLURM")):
+            rest = line.removeprefix("#SBATCH").removeprefix("#SLURM")
+            if "".join(rest.lower().split()[:1]) in arguments.SEPARATORS:
+                found.append([])
+            found[-1] += arguments.words(rest)
+    return found
+
+
+def _of_script(words: list[str], known: Sequence[table.Option]) -> list[tuple[str, str]]:
+    found, rest = arguments.getopt(words, known)
+    if rest:
+        raise ValueError(
+            f"Invalid directive: {rest[0][:40]!r} in the #SBATCH lines is no option. "
+            "A value with a space in it needs quotes, and no space may stand beside an =."
+        )
+    return found
+
+
+def _of_command(
+    words: Sequence[str], known: Sequence[table.Option]
+) -> Iterator[list[tuple[str, str]]]:
+    """The first word that is no option is the script, and those after it are the script's own."""
+    for _ in range(MAX_PARTS + 1):
+        found, rest = arguments.getopt(words, known)
+        yield found
+        if ":" not in rest[:1]:
+            return
+        words = rest[1:]
