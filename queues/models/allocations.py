@@ -6,7 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from queues.models.clusters import Cluster, NamedModel, SyncedModel
-from queues.models.fields import AmountsField, LimitsField, NamesField
+from queues.models.fields import AmountsField, LimitsField, NamesField, PreemptionField
 
 
 class Association(SyncedModel):
@@ -49,6 +49,7 @@ class Qos(NamedModel):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="qos")
     priority = models.BigIntegerField()
     usage_factor = models.FloatField()
+    preemption = PreemptionField()
     limit_factor = models.FloatField(null=True)
     flags = NamesField()
     limits = LimitsField()

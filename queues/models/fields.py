@@ -14,6 +14,7 @@ from queues.scheduler.records import (
     LicenseRecord,
     LimitRecord,
     PolicyRecord,
+    PreemptionRecord,
     SchedulingRecord,
     ShapeRecord,
     StepRecord,
@@ -62,6 +63,13 @@ class LayoutField(RecordField[LayoutRecord | None]):
 
 class PolicyField(RecordField[PolicyRecord]):
     reader = msgspec.json.Decoder(PolicyRecord)
+
+
+class PreemptionField(RecordField[PreemptionRecord]):
+    reader = msgspec.json.Decoder(PreemptionRecord)
+
+    def get_default(self) -> PreemptionRecord:
+        return PreemptionRecord()
 
 
 class SchedulingField(RecordField[SchedulingRecord]):

@@ -12,6 +12,7 @@ from queues.models.fields import (
     AmountsField,
     GpusField,
     GresField,
+    IndicesField,
     LayoutField,
     LimitField,
     NamesField,
@@ -106,6 +107,11 @@ class NodeEvent(models.Model):
 class Switch(NamedModel):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="switches")
     nodelist = models.TextField(blank=True)
+    topology = models.TextField(blank=True, default="")
+    kind = models.TextField(default="switch")
+    top_switches = NamesField()
+    block_index = models.IntegerField(default=0)
+    block_sizes = IndicesField()
 
     class Meta(NamedModel.Meta):
         ordering = ["name"]

@@ -35,6 +35,16 @@ Weights = tuple[tuple[str, float], ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PreemptionRecord:
+    """A cluster, a partition and a QOS each have these settings of preemption."""
+
+    modes: tuple[str, ...] = ()  # PreemptMode, in lower case; none leaves it to the cluster
+    grace_s: int = 0
+    exempt_s: int | None = None  # for how long after its start a job cannot be preempted
+    qos: tuple[str, ...] = ()  # of a QOS: those whose jobs it may preempt
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyRecord:
     """A policy says what a job gets beyond its request. A partition's overrides its cluster's."""
 
@@ -45,6 +55,10 @@ class PolicyRecord:
     most_memory_per_cpu_mib: int | None = None  # only a cluster's; a partition has its own fields
     most_memory_per_node_mib: int | None = None
     whole_nodes: bool = False
+    preemption: PreemptionRecord = PreemptionRecord()
+    topology: str = ""  # a cluster's plugin, such as tree, or the name of a partition's own
+    exclusive_topo: bool = False
+    least_loaded: bool = False  # LLN
     exclusive_user: bool = False
     jobs_per_core: int = 1  # the count of OverSubscribe
     forces_oversubscribe: bool = False
@@ -106,6 +120,11 @@ class SchedulingRecord:
     backfill: BackfillRecord = BackfillRecord()
     reservation_overrun_s: float | None = 0  # ResvOverRun; None is unlimited
     preempts: bool = False
+    preempt_type: str = ""  # qos or partition_prio
+    preempt_options: tuple[str, ...] = ()  # PreemptParameters
+    topology_options: tuple[str, ...] = ()  # TopologyParam
+    max_switch_wait_s: int = 300
+    changes_features: bool = False  # whether a plugin reboots nodes to give them other features
     picks_among_named: bool = True  # whether a job may name more nodes than it asks for
     priority_weights: Weights = ()  # age, fairshare, jobsize, partition, qos, and by resource
     priority_flags: tuple[str, ...] = ()
@@ -237,6 +256,7 @@ class QosRecord:
     name: str
     priority: int = 0
     usage_factor: float = 1.0
+    preemption: PreemptionRecord = PreemptionRecord()
     limit_factor: float | None = None  # multiplies the associations' GrpTRES and MaxTRESPJ
     flags: tuple[str, ...] = ()
     limits: tuple[LimitRecord, ...] = ()
@@ -309,6 +329,11 @@ class SwitchRecord:
 
     name: str
     nodelist: str
+    topology: str = ""  # blank for the cluster's default
+    kind: str = "switch"  # or block, ring or torus
+    top_switches: tuple[str, ...] = ()  # those at the top of the trees that it is in
+    block_index: int = 0
+    block_sizes: tuple[int, ...] = ()  # BlockSizes, which older releases do not tell
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

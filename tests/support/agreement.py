@@ -93,6 +93,7 @@ _UNKNOWN_TO_REST = {
         "partitions.needs_reservation cluster.usage_half_life_s cluster.scheduling.counts_memory "
         "cluster.scheduling.policy.memory_per_cpu_mib cluster.scheduling.priority_max_age_s "
         "cluster.scheduling.priority_weights cluster.scheduling.policy.select_options "
+        "cluster.scheduling.policy.topology cluster.scheduling.policy.preemption.exempt_s "
         "cluster.scheduling.backfill.interval_s"
     ),
     "22.05": (
@@ -109,6 +110,8 @@ def unexplained(theirs, ours, version):
 
     def is_explained(path, key, text, rest):
         if path.startswith(f"{_SETTINGS}admission.") and version < "26.05":
+            return not rest
+        if path.endswith("preemption.modes"):  # scontrol prints the cluster's for a partition
             return not rest
         if path in gaps:
             return rest in (None, (), "") or path.startswith(_SETTINGS)

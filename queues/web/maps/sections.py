@@ -53,7 +53,7 @@ def _titles(occupancy: Occupancy, by: str) -> Categorical[str]:
         return nodes.name.recode(lambda name: _NUMBER.sub("", name) or "Numbered")
     if by == "switch":
         switches = defaultdict(list)
-        for switch in cluster.switches.all():
+        for switch in cluster.switches.filter(topology=""):
             for name in hostlist.expand(switch.nodelist):
                 switches[name].append(switch.name)
         other = "Switch unknown" if Unreported.TOPOLOGY in cluster.untold else _NO_SWITCH

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
-from queues.backends.slurm.values import lineage
+from queues.backends.slurm.values import lineage, preemption
 from queues.scheduler.backend import ReadResult, read_each
-from queues.scheduler.records import AssociationRecord, LimitRecord, QosRecord
+from queues.scheduler.records import AssociationRecord, LimitRecord, PreemptionRecord, QosRecord
 
 _OF_ASSOCIATIONS = {
     "GrpTRES": "max.tres.total",
@@ -166,9 +166,23 @@ def parse_qos(one: Json) -> QosRecord:
         name=fields.name(one, "name"),
         priority=fields.count_or_zero(one, "priority", most=2**32),
         usage_factor=1.0 if usage_factor is None else float(usage_factor),
+        preemption=_preemption(one),
         limit_factor=fields.finite(one, "limits.factor") or None,
         flags=tuple(_FLAGS.get(flag, flag) for flag in flags),
         limits=tuple(_limits(one, _OF_QOS)),
+    )
+
+
+def _preemption(qos: Json) -> PreemptionRecord:
+    """slurmrestd leaves out the modes WITHIN and PRIORITY, and calls the cluster's DISABLED."""
+    modes = (mode for mode in fields.words(qos, "preempt.mode") if mode != "DISABLED")
+    return preemption.parse(
+        {
+            "Preempt": ",".join(fields.words(qos, "preempt.list")),
+            "PreemptMode": ",".join(modes),
+            "GraceTime": str(fields.count(qos, "limits.grace_time")),
+            "PreemptExemptTime": str(fields.count(qos, "preempt.exempt_time")),
+        }
     )
 
 

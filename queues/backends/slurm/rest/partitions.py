@@ -64,12 +64,16 @@ def _memory(one: Json, group: str, prefix: str) -> tuple[int | None, int | None]
 
 def _policy(one: Json) -> PolicyRecord:
     select = "_".join(fields.words(one, "select_type")).removeprefix("CR_")  # once CORE and MEMORY
+    modes = ",".join(fields.words(one, "preempt_mode"))
     settings = {
         "JobDefaults": fields.text(one, "defaults.job"),
         "TRESBillingWeights": fields.text(one, "tres.billing_weights", "billing_weights"),
         "Exclusive": fields.text(one, "partition.exclusive"),
         "AllocNodes": fields.text(one, "nodes.allowed_allocation", "allowed_allocation_nodes"),
         "Alternate": fields.text(one, "alternate", "alternative"),
+        "PreemptMode": modes.replace("CLUSTER_GLOBAL", ""),
+        "GraceTime": str(fields.count(one, "grace_time", "preemption_grace_time")),
+        "LLN": "YES" if "LLN" in fields.words(one, "flags") else "NO",
         "Topology": fields.text(one, "topology"),
         "OverTimeLimit": str(fields.count(one, "maximums.over_time_limit", "over_time_limit") or 0),
         "OverSubscribe": fields.text(one, "partition.oversubscribe"),

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from queues.backends.slurm.text import formats
-from queues.backends.slurm.values import lineage, numbers
+from queues.backends.slurm.values import lineage, numbers, preemption
 from queues.scheduler import parsing, tres
 from queues.scheduler.backend import BackendError, ReadResult, read_each
 from queues.scheduler.parsing import names
@@ -20,6 +20,7 @@ ASSOCIATION_COLUMNS = ("ID", "QOS", "DefaultQOS")
 QOS_COLUMNS = (
     *("Name", "Flags", "UsageFactor", "LimitFactor"),
     *("MaxTRESPU", "MaxJobsPU", "MaxSubmitJobsPU", "MaxTRESPA", "MaxJobsPA", "MaxSubmitJobsPA"),
+    *("Preempt", "PreemptMode", "GraceTime", "PreemptExemptTime"),
 )
 
 _LIMITS = (
@@ -131,6 +132,7 @@ def _qos(block: str, rows: Mapping[str, Mapping[str, str]]) -> QosRecord:
         name=name,
         priority=parsing.whole(fields["Priority"]),
         usage_factor=_factor(row.get("UsageFactor") or "1"),
+        preemption=preemption.parse(row),
         limit_factor=factor if (factor := _factor(row.get("LimitFactor") or "0")) > 0 else None,
         flags=names(row.get("Flags", "")),
         limits=(*_limits(fields), *_each(row, "PU", users), *_each(row, "PA", accounts)),

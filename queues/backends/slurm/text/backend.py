@@ -130,7 +130,11 @@ class TextBackend(Backend):
         return partitions.parse(self._runner.ask(partitions.COMMAND))
 
     def switches(self) -> ReadResult[SwitchRecord]:
-        return switches.parse(self._runner.ask(switches.COMMAND))
+        ask = self._runner.ask
+        replies = {"": ask(switches.COMMAND)}
+        for name in switches.named_by(ask(partitions.COMMAND)):
+            replies[name] = ask([*switches.COMMAND, name])
+        return switches.parse(replies)
 
     def reservations(self) -> ReadResult[ReservationRecord]:
         return reservations.parse(self._runner.ask(reservations.COMMAND))

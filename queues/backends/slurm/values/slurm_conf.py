@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from queues.backends.slurm.values import scheduler_parameters
+from queues.backends.slurm.values import preemption, scheduler_parameters
 from queues.backends.slurm.values.numbers import is_count
 from queues.scheduler import parsing, settings_table
 from queues.scheduler.parsing import names
@@ -58,6 +58,7 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
         return int(every[key]) or None if is_count(every.get(key, "")) else None
 
     mode, _, jobs = fields.get("OverSubscribe", "").partition(":")
+    topology = fields.get("Topology") or fields.get("TopologyPlugin", "")
     return PolicyRecord(
         memory_per_cpu_mib=number("DefMemPerCPU"),
         memory_per_node_mib=number("DefMemPerNode"),
@@ -70,6 +71,10 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
             or fields.get("Exclusive") in ("NODE", "TOPO")
             or fields.get("SelectType") == "select/linear"
         ),
+        preemption=preemption.parse(fields),
+        topology=parsing.present(topology).removeprefix("topology/"),
+        exclusive_topo=fields.get("ExclusiveTopo") == "YES" or fields.get("Exclusive") == "TOPO",
+        least_loaded=fields.get("LLN") == "YES",
         exclusive_user=fields.get("ExclusiveUser") == "YES" or fields.get("Exclusive") == "USER",
         jobs_per_core=max(1, int(jobs)) if is_count(jobs) else 1,
         forces_oversubscribe=mode == "FORCE",
@@ -88,6 +93,10 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
     favours_small = settings.get("PriorityFavorSmall", "").lower() == "yes"
     parameters = settings.get("SchedulerParameters", "")
     overrun = settings.get("ResvOverRun", "0").removesuffix(" min")
+    words = settings.get("SchedulerParameters", "")
+    switch_wait = re.search(r"max_switch_wait=(\d{1,9})", words, re.IGNORECASE)
+    # Before 23.02, the parameters of preemption were among the scheduler's.
+    preempt_options = (word for word in options(words) if word.startswith("preempt_"))
     return SchedulingRecord(
         policy=policy(settings),
         admission=_admission(settings),
@@ -103,6 +112,14 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
         backfill=scheduler_parameters.backfill(parameters, settings["SLURM_VERSION"]),
         reservation_overrun_s=60 * int(overrun) if is_count(overrun) else None,
         preempts=settings.get("PreemptMode", "OFF") != "OFF",
+        preempt_type="".join(options(settings.get("PreemptType", "").removeprefix("preempt/"))),
+        preempt_options=(
+            *options(settings.get("PreemptParameters", "")),
+            *(word.removeprefix("preempt_") for word in preempt_options),
+        ),
+        topology_options=options(settings.get("TopologyParam", "")),
+        max_switch_wait_s=int(switch_wait[1]) if switch_wait else 300,
+        changes_features=bool(options(settings.get("NodeFeaturesPlugins", ""))),
         picks_among_named=settings["SLURM_VERSION"] >= "23.02",
         priority_weights=(
             *((name, float(weight)) for name, weight in factors if is_count(weight)),
