@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from queues.access.permissions import passes
-from queues.forecast import empty_cluster, jobs_ahead, not_modelled
+from queues.forecast import empty_cluster, not_modelled, reservations
 from queues.forecast.answer import Obstacle, ObstacleType, fatal, refusal
 from queues.forecast.candidates import Candidate
 from queues.limits.demand import Demand
@@ -85,7 +85,7 @@ def _membership(candidate: Candidate) -> Iterator[Obstacle]:
 
 def _reservation(candidate: Candidate) -> Iterator[Obstacle]:
     name, found = candidate.request.reservation, candidate.reservation
-    if name and not candidate.job and not (found and jobs_ahead.may_use(candidate, found)):
+    if name and not candidate.job and not (found and reservations.may_use(candidate, found)):
         text = f"There is no reservation {name} for this user and account."
         yield fatal(ObstacleType.RESERVATION, text)
 

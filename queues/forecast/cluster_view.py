@@ -90,14 +90,29 @@ class ClusterView:
         return self.shared(NodeTable, lambda: NodeTable(self.snapshot.nodes))
 
     @cached_property
+    def steps(self) -> Steps:
+        return self.shared(Steps, lambda: Steps(self.snapshot))
+
+    @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.shared(Steps, lambda: Steps(self.snapshot)), self.now)
+        return Timeline(self.steps, self.now)
 
     @cached_property
     def queue(self) -> PendingQueue:
         tiers = {name: partition.priority_tier for name, partition in self.partitions.items()}
         key = PendingQueue, *tiers.items()
         return self.shared(key, lambda: PendingQueue(self.snapshot.jobs, tiers))
+
+    @cached_property
+    def tested(self) -> Mask:
+        rules = self.cluster.scheduling.backfill
+        return self.shared((self.queue, rules), lambda: self.queue.tested(rules))
+
+    @cached_property
+    def read_at(self) -> float:
+        """This is when the queue was last read."""
+        read = (one.read_at for one in self.cluster.source_statuses if one.name == "jobs")
+        return next((at.timestamp() for at in read if at), self.now)
 
     @cached_property
     def partitions(self) -> dict[str, Partition]:

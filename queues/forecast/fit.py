@@ -9,7 +9,7 @@ from functools import cached_property
 from queues import formatting, units
 from queues.access.permissions import AccountChoice
 from queues.access.visibility import visible_partitions
-from queues.forecast import blockers, empty_cluster, jobs_ahead
+from queues.forecast import blockers, empty_cluster, reservations
 from queues.forecast.answer import Answer, ObstacleType, StartVerdict
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView, Submitter
@@ -111,7 +111,7 @@ def _models(view: ClusterView, partition: Partition, typed: str) -> list[str]:
 
 def _in_my_reservations(candidate: Candidate) -> Iterator[Candidate]:
     for reservation in candidate.view.reservations.values():
-        if jobs_ahead.may_use(candidate, reservation) and not reservation.is_maintenance:
+        if reservations.may_use(candidate, reservation) and not reservation.is_maintenance:
             within = candidate.changed(reservation=reservation.name)
             if reservation.is_under_way and empty_cluster.nodes_when_empty(within):
                 yield within

@@ -1,152 +1,144 @@
-"""This module finds the nodes that reservations and the waiting jobs ahead keep from a job."""
+"""This module finds the nodes that the waiting jobs ahead keep from a job, or may keep."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
-from queues.forecast.cluster_view import ClusterView
-from queues.forecast.earliest_start import FreeNodes, Search
+from queues import units
+from queues.forecast import backfill
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, name_jobs
+from queues.forecast.backfill import Plans
+from queues.forecast.candidates import Candidate
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
 from queues.limits.demand import A_YEAR_S
-from queues.models import Job, Reservation
-from queues.scheduler import hostlist
+from queues.units import counted
 
-_PLANS_LAST_S = 30
-_MAX_SIMULATED = 50  # of the jobs ahead that Slurm has not yet tried to start
-
-
-@dataclass(frozen=True, eq=False)
-class Plans:
-    """Plans hold what the jobs ahead of one job will take, by the name of the node.
-
-    Requests share them, so nothing may change them once they are worked out.
-    """
-
-    bookings: dict[str, tuple[Booking, ...]]
+_ALWAYS = Booking(0, UNKNOWN)
+_OLD_S = 300
 
 
-def plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
-    key = Plans, ahead, candidate.pool.partitions
-    return candidate.view.cached(key, lambda: _plans(candidate, ahead))
+@dataclass(frozen=True, slots=True)
+class PlansAhead:
+    """These are the plans for the jobs that Slurm serves before one job."""
+
+    plans: Plans
+    rows: frozenset[int]
+    is_complete: bool  # whether all of those jobs were planned anew
+
+    def on(self, node: NodeInfo) -> list[Booking]:
+        return [one for one in self.plans.bookings.get(node.name, ()) if one.job_row in self.rows]
 
 
-def _plans(candidate: Candidate, ahead: QueuedJobs) -> Plans:
-    """Books Slurm's planned starts, and for a new job also the untried jobs that fit now."""
-    view, queue = candidate.view, candidate.view.queue
-    planned = tuple(ahead.where(queue.is_planned).first())
-    untried: tuple[int, ...] = ()
-    if not candidate.job:
-        rows = unplanned(candidate, ahead).where(queue.is_untried).first(_MAX_SIMULATED)
-        counts = view.snapshot.jobs.tasks[rows].tolist()
-        tasks = itertools.chain.from_iterable(map(itertools.repeat, rows, counts))
-        untried = tuple(itertools.islice(tasks, _MAX_SIMULATED))
+def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAhead:
+    """Only a request with room now is worth working out the next pass for."""
+    view = candidate.view
+    found = backfill.next_pass(view) if has_room else backfill.last_pass(view)
 
-    def work_out() -> Plans:
-        by_slurm = view.cached(("planned", planned), lambda: _planned_bookings(view, planned))
-        found = Plans(by_slurm.copy())
-        _simulate_starts(view, untried, found)
-        return found
+    def select() -> PlansAhead:
+        rows = ahead.where(view.tested | view.queue.is_planned).first()
+        is_complete = view.sees_all_jobs and found.left_out.isdisjoint(rows)
+        return PlansAhead(found, frozenset(found.rows.intersection(rows)), is_complete)
 
-    # Jobs are simulated with the viewer's rights, which matter only in these two cases.
-    is_personal = any("MAGNETIC" in one.flags for one in view.reservations.values())
-    is_personal |= bool(np.isnan(view.snapshot.jobs.time_limit_s[list(untried)]).any())
-    context = view.cluster.revision, view.now // _PLANS_LAST_S, *view.reservations
-    key = Plans, planned, untried, context, is_personal and view.access.identity
-    return view.shared(key, work_out)
+    return view.cached((found, ahead), select)
 
 
-def unplanned(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
-    """Selects the jobs ahead that have no planned start and could want the same nodes."""
+def doubts(
+    candidate: Candidate, known: PlansAhead, node: NodeInfo
+) -> Iterator[tuple[Booking, Obstacle]]:
+    """Yields what may take a free node before Slurm comes to the candidate, and says why."""
+    view, flags = candidate.view, node.state.flags
+
+    def because(text: str, *rows: int) -> Obstacle:
+        jobs = tuple(map(view.job, rows))
+        text = text.format(node=node, job=jobs and name_jobs(jobs))
+        return Obstacle(ObstacleType.QUEUE, text, jobs=jobs, nodes=(node.name,))
+
+    if "PLANNED" in flags and not view.knows_plans:
+        text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
+        yield _ALWAYS, because(text)
+    if "COMPLETING" in flags:
+        yield _ALWAYS, because("{node} is still clearing up after a job, and takes none till then.")
+    if not known.is_complete and node.name in backfill.just_freed(view):
+        text = "{node} has just come free. Slurm's next pass may give it to a job that is ahead."
+        yield _ALWAYS, because(text)
+    for one in known.plans.bookings.get(node.name, ()):
+        if one.job_row in known.rows:
+            sooner = one.start - view.cluster.scheduling.backfill.interval_s
+            text = "It fits on {node} before {job} only if Slurm comes to it within seconds."
+            if not one.part:
+                yield Booking(sooner, one.end), because(text, one.job_row)
+        elif one.part and one.job_row is not None and not candidate.job:
+            text = "There is room on {node}, but Slurm's next pass can start {job} there."
+            yield one, because(text, one.job_row)
+
+
+def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:
+    """Says why a job may have to wait for the queue, whichever nodes it finds room on."""
+    view, rules = candidate.view, candidate.view.cluster.scheduling
+    rivals = _rivals(candidate, ahead)
+    if view.now - view.read_at > _OLD_S and rivals.tasks:
+        age = units.duration(view.now - view.read_at)
+        return Obstacle(ObstacleType.QUEUE, f"There was room {age} ago, but other jobs wait too.")
+    if not (cause := _why_not_backfilled(candidate, ahead)):
+        return None
+    is_busy = view.snapshot.nodes.cpus_allocated[candidate.pool.rows].any()
+    if is_busy and not (rules.backfills or view.sees_all_jobs):
+        return Obstacle(ObstacleType.QUEUE, f"{cause}, and you cannot see who is ahead.")
+    # The main scheduler starts no job on a partition's nodes behind one that has to wait.
+    waiting = rivals.where(view.queue.holds_up(rules.backfill, view.now))
+    waiting = waiting.where(~np.isin(view.queue.rows, list(known.plans.started)))
+    if not (first := tuple(map(view.job, waiting.first(3)))):
+        return None
+    who = name_jobs(first, waiting.tasks - sum(job.task_count or 1 for job in first))
+    return Obstacle(ObstacleType.QUEUE, f"{cause}, and {who} would go first.", jobs=first)
+
+
+def backlog(candidate: Candidate, ahead: QueuedJobs, start: float) -> Obstacle | None:
+    """Puts off a start that Slurm would not plan, by the work ahead that it has not planned."""
+    view, name = candidate.view, candidate.partition.name
+    is_near = start <= view.now + view.cluster.scheduling.backfill.window_s
+    if is_near and not _why_not_backfilled(candidate, ahead):
+        return None
+    unplanned = _rivals(candidate, ahead).in_partition(name).where(~view.queue.is_planned)
+    jobs, rows = view.snapshot.jobs, view.queue.rows[unplanned.mask]
+    resource, column = ("gres/gpu", jobs.gpus) if candidate.needs.shape.gpus else ("cpu", jobs.cpus)
+    longest_s = min(candidate.partition.max_time_s or A_YEAR_S, A_YEAR_S)
+    work = np.nansum(column[rows] * jobs.tasks[rows] * np.fmin(jobs.time_limit_s[rows], longest_s))
+    if (delay_s := float(work) / max(1, view.pool(name).totals[resource])) < 60:
+        return None
+    text = f"Slurm has yet to plan {counted(unplanned.tasks, 'job')} ahead of it, enough to keep "
+    text += f"partition {name} busy for {units.duration(delay_s)} more."
+    first = tuple(map(view.job, unplanned.first(3)))
+    return Obstacle(ObstacleType.QUEUE, text, start + delay_s, jobs=first)
+
+
+def _rivals(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
+    """Selects the jobs ahead that could want the same nodes."""
     view, place = candidate.view, (candidate.pool.partitions, candidate.request.reservation)
-    return ahead.where(view.shared((view.queue, place), lambda: view.queue.unplanned_in(*place)))
+    return ahead.where(view.shared((view.queue, place), lambda: view.queue.competing_in(*place)))
 
 
-def open_reservations(candidate: Candidate) -> frozenset[str]:
-    """Names the reservations that do not keep the candidate off their nodes."""
-    reservations = candidate.view.reservations
-    return frozenset(name for name, one in reservations.items() if _lets_in(one, candidate))
-
-
-def may_use(candidate: Candidate, reservation: Reservation) -> bool:
-    """Says whether the user may use a reservation under the account that the job is charged to."""
-    access = candidate.submitter.access
-    return access.for_user(access.identity, candidate.associations).may_use(reservation)
-
-
-def search(candidate: Candidate, let_in: frozenset[str] | None, plans: Plans | None) -> Search:
-    """Sets up a search that avoids running jobs, these plans, and reservations not in `let_in`.
-
-    If `let_in` is None it ignores all reservations.
-    """
-    view, selection, pool = candidate.view, candidate.selection, candidate.pool
-
-    def find_closures() -> list[Booking]:
-        return [
-            booking
-            for name, one in view.reservations.items()
-            if let_in is not None and name not in let_in and not one.cores
-            if view.named(one.node_names)[pool.available].all()
-            for booking in view.occurrences[name]
-        ]
-
-    def bookings(node: NodeInfo) -> Sequence[Booking]:
-        found = [] if let_in is None else view.bookings_on(node)
-        if let_in:
-            found = [b for b in found if not (b.reservation and b.reservation.name in let_in)]
-        return [*found, *plans.bookings.get(node.name, ())] if plans else found
-
-    nodes = view.cached(
-        (FreeNodes, selection, pool), lambda: FreeNodes(selection, pool, view.timeline)
-    )
-    closures = view.cached((pool, let_in), find_closures)
-    return Search(nodes, candidate.duration_s, candidate.cpu_limit, bookings, closures)
-
-
-def _lets_in(other: Reservation, candidate: Candidate) -> bool:
-    own = candidate.reservation
-    if own and (own == other or own.is_maintenance):
-        return True
-    if own and "OVERLAP" in own.flags and not other.is_maintenance:
-        return True
-    return "MAGNETIC" in other.flags and may_use(candidate, other)
-
-
-def _planned_bookings(view: ClusterView, rows: Sequence[int]) -> dict[str, tuple[Booking, ...]]:
-    """Returns Slurm's own plans for these jobs, which keep whole nodes."""
-    jobs, found = view.snapshot.jobs, defaultdict[str, tuple[Booking, ...]](tuple)
-    starts = np.maximum(jobs.expected_start_s[list(rows)], view.now)
-    limits = jobs.time_limit_s[list(rows)]
-    ends = starts + np.where(limits > 0, limits.clip(max=A_YEAR_S), A_YEAR_S)
-    for row, start, end in zip(rows, starts.tolist(), ends.tolist(), strict=True):
-        if start >= view.now:  # it is NaN if Slurm names nodes but no time
-            booking = Booking(start, end, job_row=row)
-            for name in hostlist.expand(jobs.planned_nodes[row]):
-                found[name] += (booking,)
-    return found
-
-
-def _simulate_starts(view: ClusterView, rows: Sequence[int], plans: Plans) -> None:
-    """Books the jobs that fit now, since Slurm will come to them before it comes to a new job."""
-    loaded: dict[int, Job] = view.cached(Job, dict)
-    pks = view.snapshot.jobs.id[list(rows)].tolist()
-    loaded.update(view.jobs.only(*REQUEST_FIELDS).in_bulk({pk for pk in pks if pk not in loaded}))
-    failed = set()
-    for row, job in zip(rows, map(loaded.get, pks), strict=True):
-        if job is None:  # it was deleted after the snapshot was taken
-            continue
-        request = request_of(job, job.partition.partition(",")[0])
-        if request in failed or request.partition not in view.partitions:
-            continue
-        other = Candidate(view, view.viewer, request, job)
-        allocation = search(other, open_reservations(other), plans).at(view.now)
-        failed |= set() if allocation else {request}
-        for node, share in (allocation or {}).items():
-            part, end = other.needs.takes(node.hardware, share), view.now + other.duration_s
-            booking = Booking(view.now, end, job_row=row, part=part)
-            plans.bookings[node.name] = (*plans.bookings.get(node.name, ()), booking)
+def _why_not_backfilled(candidate: Candidate, ahead: QueuedJobs) -> str:
+    """Says why the backfill scheduler would not come to the candidate, if it would not."""
+    view, request, user = candidate.view, candidate.request, candidate.submitter.user
+    if not view.cluster.scheduling.backfills:
+        return "This cluster starts jobs in strict order"
+    rules, jobs = view.cluster.scheduling.backfill, view.snapshot.jobs
+    rows = view.cached((ahead, "tested"), lambda: view.queue.rows[ahead.mask & view.tested])
+    is_own = jobs.user.codes[rows] == jobs.user.code(user)
+    is_here = jobs.partition.codes[rows] == jobs.partition.code(request.partition)
+    is_charged = is_own & (jobs.account.codes[rows] == jobs.account.code(request.account))
+    turns = view.queue.turns(rows, rules)
+    for most, which, whose in (
+        (rules.max_job_user_part, is_own & is_here, " of a user in a partition"),
+        (rules.max_job_part, is_here, " of a partition"),
+        (rules.max_job_assoc, is_charged, " of a user in an account"),
+        (rules.max_job_user, is_own, " of a user"),
+        (rules.max_job_test, True, ""),
+    ):
+        if 0 < most <= (turns * which).sum():
+            return f"Slurm looks for gaps only for the first {counted(most, 'job')}{whose}"
+    return ""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from queues.models import Job
-from queues.snapshot.columns import Categorical, Mask
+from queues.scheduler.records import BackfillRecord
+from queues.snapshot.columns import Categorical, Ints, Mask, group_by, starts
 from queues.snapshot.tables import Jobs
 
 _UNTRIED = ("", "Priority", "SchedDefer")  # with these reasons, Slurm has not yet come to a job
@@ -32,7 +33,11 @@ class PendingQueue:
         self._jobs, self._ids, self._negated_priority = jobs, jobs.id[rows], -jobs.priority[rows]
         self._partition = Categorical(jobs.partition.codes[rows], jobs.partition.values)
         self._reservation = jobs.reservation.codes[rows]
-        self.is_untried, self.is_planned = is_untried[rows], is_planned[rows]
+        self.is_planned = is_planned[rows]
+        self._awaits_room = (is_untried | jobs.reason.isin(["Resources"]))[rows]
+        self._partition_counts = np.array(
+            [1 + one.count(",") for one in jobs.partition.values], int
+        )
         self._is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
         self.task_count = jobs.tasks[rows]
         tier = self._partition.map(lambda text: max(tiers.get(n, 0) for n in text.split(",")), int)
@@ -56,9 +61,43 @@ class PendingQueue:
     def is_job(self, job: Job) -> Mask:
         return np.equal(self._ids, job.pk)
 
-    def unplanned_in(self, partitions: frozenset[str], reservation: str) -> Mask:
+    def competing_in(self, partitions: frozenset[str], reservation: str) -> Mask:
         is_near = self.in_partitions(partitions) & self._in_reservation(reservation)
-        found: Mask = is_near & ~self.is_planned & ~self._is_stuck
+        found: Mask = is_near & ~self._is_stuck
+        return found
+
+    def holds_up(self, rules: BackfillRecord, now: float) -> Mask:
+        """Marks the jobs behind which the main scheduler stops, if they find no room."""
+        is_young = now - self._jobs.eligible_s[self.rows] < rules.min_age_reserve_s
+        is_low = -self._negated_priority < rules.min_prio_reserve
+        found: Mask = self._awaits_room & ~is_young & ~is_low
+        return found
+
+    def tested(self, rules: BackfillRecord) -> Mask:
+        """Marks the jobs that the backfill scheduler comes to."""
+        jobs, places = self._jobs, np.argsort(-self._tiers, kind="stable")
+        for most, columns in (
+            (rules.max_job_user_part, (jobs.user, jobs.partition)),
+            (rules.max_job_part, (jobs.partition,)),
+            (rules.max_job_assoc, (jobs.user, jobs.account)),
+            (rules.max_job_user, (jobs.user,)),
+        ):
+            if most and len(rows := self.rows[places]):
+                _, groups = group_by(*(column.codes[rows] for column in columns))
+                order = np.argsort(groups, kind="stable")
+                before = starts(self.turns(rows[order], rules))
+                before -= before[np.searchsorted(groups[order], groups[order])]
+                places = places[np.sort(order[before < most])]
+        places, found = places[: rules.max_job_test], np.zeros(len(self.rows), np.bool_)
+        found[places] = starts(self.turns(self.rows[places], rules)) < rules.max_job_test
+        return found
+
+    def turns(self, rows: Ints, rules: BackfillRecord) -> Ints:
+        """Counts how often backfill tests these jobs: in each partition, and each task it plans."""
+        jobs = self._jobs
+        is_planned = jobs.planned_nodes.codes[rows] != jobs.planned_nodes.code("")
+        tasks = np.where(is_planned, jobs.tasks[rows].clip(1, max(1, rules.max_job_array_resv)), 1)
+        found: Ints = tasks * self._partition_counts[jobs.partition.codes[rows]]
         return found
 
     def _in_reservation(self, name: str) -> Mask:

@@ -1,17 +1,18 @@
 """This module sets up the searches for a start, each of which avoids more than the last."""
 
 import bisect
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
-from queues.forecast import (
-    empty_cluster,
-    jobs_ahead,
-    priority,
-)
+from queues.forecast import empty_cluster, jobs_ahead, priority, reservations
+from queues.forecast.answer import Obstacle
 from queues.forecast.candidates import Candidate
-from queues.forecast.earliest_start import Search, Start
-from queues.forecast.jobs_ahead import Plans
+from queues.forecast.earliest_start import FreeNodes, Search, Start
+from queues.forecast.jobs_ahead import PlansAhead
+from queues.forecast.node_table import NodeInfo
+from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.requirements import Allocation
 
@@ -40,26 +41,74 @@ class Searches:
     def ideal_allocation(self) -> Allocation:
         return self.ideal_start.allocation or empty_cluster.allocation_when_empty(self.candidate)
 
-    def _search(self, let_in: frozenset[str] | None = None, plans: Plans | None = None) -> Search:
-        """Candidates that differ only in account, QOS or time limit share their results."""
-        key = Search, self.candidate.needs, self.candidate.request.reservation, let_in, plans
-        search = jobs_ahead.search(self.candidate, let_in, plans)
-        return replace(search, results=self._view.cached(key, dict))
-
     @cached_property
     def with_running_jobs(self) -> Search:
         return self._search()
 
     @cached_property
     def with_reservations(self) -> Search:
-        return self._search(jobs_ahead.open_reservations(self.candidate))
+        return self._search(reservations.open_to(self.candidate))
 
     @cached_property
     def with_queue(self) -> Search:
-        plans = jobs_ahead.plans(self.candidate, self.ahead)
-        return self._search(jobs_ahead.open_reservations(self.candidate), plans)
+        return self._search(reservations.open_to(self.candidate), self._plans)
+
+    def beyond_doubt(self, start: Start) -> tuple[Start, Obstacle | None]:
+        """Moves a start of now to nodes that are sure to stay free, or says why it may wait."""
+        candidate, search = self.candidate, self.with_queue
+        if obstacle := jobs_ahead.unforeseeable(candidate, self.ahead, self._plans):
+            return start, obstacle
+        doubts = partial(jobs_ahead.doubts, candidate, self._plans)
+        found = (pair for node in start.allocation for pair in doubts(node))
+        causes = (why for booking, why in found if booking.overlaps(start.at, candidate.duration_s))
+        if not (cause := next(causes, None)):
+            return start, None
+
+        def bookings(node: NodeInfo) -> list[Booking]:
+            return [*search.bookings(node), *(booking for booking, _ in doubts(node))]
+
+        allocation = replace(search, bookings=bookings, results={}).at(start.at)
+        return (replace(start, allocation=allocation), None) if allocation else (start, cause)
 
     @property
     def ideal_start(self) -> Start:
         """This would be the start if only the running jobs were in the way."""
         return self.with_running_jobs.earliest(self._now)
+
+    @cached_property
+    def _plans(self) -> PlansAhead:
+        has_room = bool(self.with_running_jobs.at(self._now))
+        return jobs_ahead.plans(self.candidate, self.ahead, has_room=has_room)
+
+    def _search(
+        self, let_in: frozenset[str] | None = None, plans: PlansAhead | None = None
+    ) -> Search:
+        """Sets up a search that avoids running jobs, these plans, and reservations not in `let_in`.
+
+        If `let_in` is None it ignores all reservations. Candidates that differ only in account,
+        QOS or time limit share their results.
+        """
+        candidate, view = self.candidate, self._view
+        selection, pool = candidate.selection, candidate.pool
+
+        def find_closures() -> list[Booking]:
+            return [
+                booking
+                for name, one in view.reservations.items()
+                if let_in is not None and name not in let_in and not one.cores
+                if view.named(one.node_names)[pool.available].all()
+                for booking in view.occurrences[name]
+            ]
+
+        def bookings(node: NodeInfo) -> Sequence[Booking]:
+            found = [] if let_in is None else view.bookings_on(node)
+            if let_in:
+                found = [b for b in found if not (b.reservation and b.reservation.name in let_in)]
+            return [*found, *plans.on(node)] if plans else found
+
+        free = partial(FreeNodes, selection, pool, view.timeline)
+        nodes = view.cached((FreeNodes, selection, pool), free)
+        closures = view.cached((pool, let_in), find_closures)
+        key = Search, candidate.needs, candidate.request.reservation, let_in, plans
+        results: dict[object, Any] = view.cached(key, dict)
+        return Search(nodes, candidate.duration_s, candidate.cpu_limit, bookings, closures, results)

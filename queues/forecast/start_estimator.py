@@ -16,13 +16,11 @@ from queues.forecast.answer import (
     ObstacleType,
     StartVerdict,
     clock,
-    name_jobs,
 )
 from queues.forecast.earliest_start import Start
 from queues.forecast.node_obstacles import NodeObstacles
 from queues.forecast.searches import Searches
 from queues.scheduler.records import Unreported
-from queues.units import counted
 
 
 class StartEstimator(Searches):
@@ -31,7 +29,9 @@ class StartEstimator(Searches):
         candidate = self.candidate
         if found := blockers.suspected(candidate):
             is_sure = any(one.is_fatal for one in found)
-            return Answer((*found, *(() if is_sure else self._uncertainties(Start()))))
+            return Answer(
+                (*found, *(() if is_sure else not_modelled.obstacles(candidate, Start())))
+            )
         if not empty_cluster.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
@@ -43,7 +43,13 @@ class StartEstimator(Searches):
         # If that is not known, what would stand in the way today is still worth saying.
         start = self.with_queue.earliest(opens if begin == UNKNOWN else begin)
         obstacles += NodeObstacles(self).before(opens if begin == UNKNOWN else begin, start)
-        uncertainties = list(self._uncertainties(start))
+        doubt = None
+        if start.at <= self._now:
+            start, doubt = self.beyond_doubt(start)
+        elif start.allocation and (backlog := jobs_ahead.backlog(candidate, self.ahead, start.at)):
+            obstacles.append(backlog)
+            start = self.with_queue.earliest(backlog.until)
+        uncertainties = [*not_modelled.obstacles(candidate, start), *filter(None, [doubt])]
         return Answer(
             (*obstacles, *uncertainties),
             UNKNOWN if uncertainties or begin == UNKNOWN else start.at,
@@ -63,23 +69,6 @@ class StartEstimator(Searches):
             text = f"Its reservation {own} opens at {clock(start)}."
             yield Obstacle(ObstacleType.RESERVATION, text, start)
 
-    def _uncertainties(self, start: Start) -> Iterator[Obstacle]:
-        """Yields what makes the start time unknown."""
-        candidate, view = self.candidate, self._view
-        yield from not_modelled.obstacles(candidate, start)
-        if start.at > self._now:
-            return
-        if any("PLANNED" in node.state.flags for node in start.allocation) and not view.knows_plans:
-            text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
-            yield Obstacle(ObstacleType.QUEUE, text)
-        if view.cluster.scheduling.backfills:
-            return
-        unplanned = jobs_ahead.unplanned(candidate, self.ahead)
-        if first := tuple(map(view.job, unplanned.first(3))):
-            who = name_jobs(first, unplanned.tasks - sum(job.task_count or 1 for job in first))
-            text = f"This cluster starts jobs in strict order, and {who} would go first."
-            yield Obstacle(ObstacleType.QUEUE, text, jobs=first)
-
     def _notes(self, start: Start) -> Iterator[str]:
         candidate, view, cluster = self.candidate, self._view, self._view.cluster
         if any("POWERED_DOWN" in node.state.flags for node in start.allocation):
@@ -87,11 +76,9 @@ class StartEstimator(Searches):
         own = candidate.reservation
         if own and start.allocation and start.at + candidate.duration_s > own.ends_at.timestamp():
             yield f"It would be stopped with its reservation, {clock(own.ends_at.timestamp())}."
-        if start.allocation and start.at > self._now and not self.with_queue.at(self._now):
-            if count := jobs_ahead.unplanned(candidate, self.ahead).tasks:
-                yield f"{counted(count, 'job')} ahead without a planned start could make it later."
-            if cluster.scheduling.preempts:
-                yield "Preemption could make it sooner."
+        waits = start.allocation and start.at > self._now
+        if cluster.scheduling.preempts and waits and not self.with_queue.at(self._now):
+            yield "Preemption could make it sooner."
         if "reservations" in view.access.identity.private:
             yield "Reservations and maintenance that you cannot see may be in its way."
         if Unreported.DEFAULT_MEMORY in cluster.untold and candidate.needs.shape.memory_mib is None:

@@ -78,14 +78,14 @@ def test_a_down_node_is_expected_back_once_its_maintenance_has_begun(
     assert answer(Identity("ines")).verdict == "later"
 
 
-def test_plans_that_borrow_a_viewers_limits_are_not_shared(answer, collect, slurm):
+def test_a_job_ahead_is_planned_without_the_viewers_limits(answer, collect, slurm):
     slurm.change_job(101, time_limit_s=None)
     slurm.associations = [
         replace(one, limits=(LimitRecord(name="MaxWallPJ", value=minutes),))
         for one, minutes in zip(slurm.associations, (60, 120), strict=True)
     ]
     collect()
-    assert answer(Identity("cy")).start - answer(Identity("ines")).start == 3600
+    assert answer(Identity("cy")).start == answer(Identity("ines")).start > now().timestamp() + 7200
 
 
 @pytest.mark.parametrize("path", ["/fit/?gpus=1", "/clusters/alpha/jobs/101/"])

@@ -6,7 +6,6 @@ from dataclasses import replace
 from queues.access.identities import Identity
 from queues.access.permissions import Access
 from queues.collector import cycle
-from queues.forecast import jobs_ahead
 from queues.forecast.answer import UNKNOWN
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
@@ -61,10 +60,9 @@ def test_the_start_is_the_first_moment_with_room(add_cluster):
             shape=shape, time_s=3600 * hours, partition=partition, account="acct000", qos="normal"
         )
         estimator = StartEstimator(Candidate(view, view.viewer, request))
-        plans = jobs_ahead.plans(estimator.candidate, estimator.ahead)
-        search = jobs_ahead.search(estimator.candidate, frozenset(), plans)
+        search = estimator.with_queue
         expected = earliest_by_trying_every_moment(estimator.candidate, search.bookings)
-        assert estimator.answer().start == expected, request
+        assert search.earliest(view.now).at == expected, request
         for at in (view.now, view.now + 8 * 3600):
             everywhere = allocate_by_trying_every_node(estimator.candidate, search.bookings, at)
             assert search.at(at) == everywhere, request

@@ -1,0 +1,263 @@
+"""This module finds when and where Slurm's backfill scheduler would start a waiting job.
+
+Which nodes it plans decides whether a later job may have the free ones, so this follows its
+search closely. It counts only CPUs, memory and GPUs, for all nodes at once.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from queues.forecast.answer import UNKNOWN
+from queues.forecast.node_table import Capacity, Hardware, NodeTable
+from queues.forecast.node_timeline import Steps
+from queues.forecast.requirements import NodeShare, Requirements
+from queues.scheduler.records import BackfillRecord
+from queues.snapshot.columns import Floats, Ints, Mask, ranges
+
+Period = tuple[Ints, float, float]  # rows of nodes, and from when until when they are taken
+
+_FIRST_BATCH_S = 30
+_ASLEEP = 1 << 33  # a node that has to boot goes after any weight
+_MAX_TRIES = 50
+
+
+class Plan(NamedTuple):
+    at: float
+    rows: Ints
+    units: Ints  # for each node; see Room
+
+
+class Gaps:
+    """Gaps are the periods in which nodes are neither reserved nor planned for a job."""
+
+    def __init__(self, rows: Ints, node_count: int, taken: Sequence[Period]) -> None:
+        self._node_count, self.node = node_count, rows
+        self.since, self.until = np.zeros(len(rows)), np.full(len(rows), UNKNOWN)
+        for period in taken:
+            self.take(*period)
+
+    def take(self, rows: Ints, start: float, end: float) -> None:
+        node, since, until = self.node, self.since, self.until
+        is_hit = self._marked(rows)[node] & (since < end) & (until > start)
+        before, after = ~is_hit | (since < start), is_hit & (until > end)
+        self.node = np.append(node[before], node[after])
+        self.since = np.append(since[before], np.full(np.count_nonzero(after), end))
+        self.until = np.append(np.where(is_hit, start, until)[before], until[after])
+
+    def free(self, start: float, duration_s: float) -> Mask:
+        return self._marked(self.node[(self.since <= start) & (self.until > start + duration_s)])
+
+    def _marked(self, rows: Ints) -> Mask:
+        found = np.zeros(self._node_count, np.bool_)
+        found[rows] = True
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """Room is how many units of a job each step has space for.
+
+    A unit is a GPU or a task if Slurm may spread those as it likes, and otherwise a node.
+    """
+
+    needs: Requirements
+    units: Ints
+    wanted: int
+
+
+class BackfillMap:
+    """The map holds what running jobs leave free, and it changes as jobs are started on it."""
+
+    def __init__(
+        self, table: NodeTable, steps: Steps, models: list[str], now: float, rules: BackfillRecord
+    ) -> None:
+        self._table, self._models, self._now, self._rules = table, ["", *models], now, rules
+        self._node, self._first = steps.node, steps.first
+        self._since = np.where(steps.since > 0, steps.since.clip(now + 1), 0)
+        self._until = steps.until.clip(now + 1)
+        self._free = np.stack([steps.cpus, steps.memory, *map(steps.gpus, self._models)])
+        asleep = table.columns.flags.map(lambda flags: "POWERED_DOWN" in flags)
+        self._weight = table.columns.weight + _ASLEEP * asleep
+        self._gaps: dict[Hashable, Gaps] = {}
+        self._booked: list[Period] = []
+
+    def gaps(self, key: Hashable, reserved: Callable[[], list[Period]]) -> Gaps:
+        """Jobs that the same reservations keep out share their gaps."""
+        if key not in self._gaps:
+            count = len(self._table)
+            self._gaps[key] = Gaps(np.arange(count), count, [*reserved(), *self._booked])
+        return self._gaps[key]
+
+    def book(self, rows: Ints, start: float, duration_s: float) -> tuple[float, float]:
+        """Keeps whole nodes for a job, and returns the period as Slurm rounds it."""
+        step = self._rules.resolution_s
+        rounded = math.ceil if self._rules.searches_from_start else math.floor
+        start, end = start // step * step, rounded((start + duration_s) / step) * step
+        self._booked.append((rows, start, end))
+        for gaps in self._gaps.values():
+            gaps.take(rows, start, end)
+        return start, end
+
+    def start(self, needs: Requirements, plan: Plan, duration_s: float) -> list[Capacity]:
+        """Lets a job run from now on, and returns what it takes of each of its nodes."""
+        end, shares = self._now + duration_s, (_share(needs, n) for n in plan.units.tolist())
+        parts = list(map(needs.takes, map(self._table.hardware, plan.rows.tolist()), shares))
+        taken = np.zeros((len(self._free), len(self._table)), np.int64)
+        taken[:3, plan.rows] = np.array([part[:3] for part in parts]).T
+        for place, model in enumerate(self._models[1:], 3):
+            taken[place] = taken[2] * (needs.model in ("", model))
+        # The step in which the job ends is split in two.
+        is_split = taken[0].astype(bool)[self._node] & (self._since < end) & (end < self._until)
+        steps = np.repeat(np.arange(len(is_split)), 1 + is_split)
+        second = np.flatnonzero(is_split) + np.arange(1, np.count_nonzero(is_split) + 1)
+        self._node, self._since, self._until = (
+            column[steps] for column in (self._node, self._since, self._until)
+        )
+        self._since[second] = self._until[second - 1] = end
+        self._first = np.searchsorted(self._node, np.arange(len(self._table) + 1))
+        self._free = self._free[:, steps]
+        own = ranges(self._first[plan.rows], np.diff(self._first)[plan.rows])
+        own = own[self._since[own] < end]
+        self._free[:, own] -= taken[:, self._node[own]]
+        return parts
+
+    def room(self, needs: Requirements, pool: Ints) -> Room:
+        def amounts(hardware: Hardware) -> list[int]:
+            most = needs.offer(hardware, needs.whole(hardware))
+            least = needs.takes(hardware, needs.least)[:3]
+            if most is None:
+                return [0, *least, *least]
+            count = most.gpus if needs.gpus else most.tasks if needs.tasks else 1
+            return [count, *least, *needs.takes(hardware, _share(needs, count))[:3]]
+
+        by_node = self._table.by_hardware(amounts, int)[pool].T
+        counts = np.diff(self._first)[pool]
+        steps, each = ranges(self._first[pool], counts), np.repeat(by_node, counts, axis=1)
+        count, least, most = each[0], each[1:4], each[4:]
+        gpus = 2 + self._models.index(needs.model if needs.model in self._models else "")
+        free = self._free[[0, 1, gpus]][:, steps]
+        if not needs.is_uniform:
+            count = np.where(most > least, free * count // most.clip(1), count).min(axis=0)
+            count = np.minimum(count.clip(1), each[0])
+        units = np.zeros(len(self._node), np.int64)
+        units[steps] = count * (free >= least).all(axis=0)
+        return Room(needs, units, needs.gpus or needs.tasks or needs.min_nodes)
+
+    def plan(self, room: Room, gaps: Gaps, duration_s: float, latest: float) -> Plan | None:
+        """Tries the present, and then each time at which planned nodes are given back."""
+        usable = np.zeros(len(self._table), np.bool_)
+        usable[self._node[room.units > 0]] = True
+        if (soonest := self._soonest(room, gaps, usable, duration_s)) > latest:
+            return None
+        returns = np.append(gaps.since[usable[gaps.node]], UNKNOWN)
+        at = max(self._now, returns[returns <= soonest].max(initial=0))
+        for _ in range(_MAX_TRIES):
+            later, nodes = returns[returns > at].min(), gaps.free(at, duration_s) & usable
+            moments = itertools.takewhile(later.__ge__, self._moments(nodes, at, soonest))
+            tries = (self._select(room, nodes, one) for one in moments)
+            found = next((one for one in tries if one), None)
+            start = max(at, found.at) if found else UNKNOWN
+            if found and start <= later and gaps.free(start, duration_s)[found.rows].all():
+                return found._replace(at=start) if start <= latest else None
+            if (at := min(start, later)) > latest:
+                break
+        return None
+
+    def _soonest(self, room: Room, gaps: Gaps, usable: Mask, duration_s: float) -> float:
+        """Returns the first time at which enough units are free. No earlier try could succeed."""
+        gains = np.diff(room.units, prepend=0)
+        gains[self._first[:-1]] = room.units[self._first[:-1]]
+        steps = np.flatnonzero(gains > 0)
+        first = np.searchsorted(self._node[steps], np.arange(len(self._table) + 1))
+        long = np.flatnonzero(usable[gaps.node] & (gaps.until > gaps.since + duration_s))
+        counts = np.diff(first)[gaps.node[long]]
+        steps, long = steps[ranges(first[gaps.node[long]], counts)], np.repeat(long, counts)
+        opens = np.maximum(gaps.since[long], self._since[steps]).clip(self._now)
+        closes = gaps.until[long] - duration_s
+        is_open = opens < closes
+        times, gains = np.append(closes[is_open], opens[is_open]), gains[steps[is_open]]
+        order = np.argsort(times, kind="stable")
+        is_enough = np.cumsum(np.append(-gains, gains)[order]) >= room.wanted
+        return float(times[order[is_enough]].min(initial=UNKNOWN))
+
+    def _moments(self, nodes: Mask, at: float, soonest: float) -> Iterator[float]:
+        """Yields the times at which Slurm looks: it lets jobs end in batches that grow longer."""
+        rules = self._rules
+        begin = at if rules.searches_from_start else self._now
+        yield begin
+        ends = self._since[nodes[self._node]]
+        ends = np.sort(ends[(ends > begin) & (ends != UNKNOWN)])
+        done, window_s = 0, _FIRST_BATCH_S
+        while done < len(ends):
+            limit = (ends[0] // _FIRST_BATCH_S + 1) * _FIRST_BATCH_S + window_s
+            done = max(done + 1, int(np.searchsorted(ends, limit, "right")))
+            if ends[done - 1] >= soonest or at > begin:
+                yield ends.item(done - 1)
+            short_s = ends[min(done, len(ends) - 1)] - limit
+            if linear_s := rules.window_linear_s:
+                window_s += linear_s * max(1, math.ceil(short_s / linear_s))
+            else:
+                window_s *= 2 ** max(1, math.ceil(math.log2(1 + max(0, short_s) / window_s)))
+
+    def _select(self, room: Room, nodes: Mask, at: float) -> Plan | None:
+        needs = room.needs
+        is_live = (self._since <= at) & (at < self._until) & nodes[self._node]
+        steps = np.flatnonzero(is_live & (room.units > 0))
+        rows, units = self._node[steps], room.units[steps]
+        if len(rows) < needs.min_nodes or units.sum() < room.wanted:
+            return None
+        cpus = self._free[0, steps]
+        sizes = np.ones_like(cpus) if needs.shape.tasks_per_node else cpus
+        weights = self._weight[rows]
+        if self._rules.busy_nodes and at > self._now:
+            weights = 2 * weights + (cpus == self._table.columns.cpus[rows])
+        if needs.required:
+            is_required = self._table.columns.name.isin(needs.required)[rows]
+            if np.count_nonzero(is_required) < len(needs.required):
+                return None
+            weights = np.where(is_required, -1, weights)
+        chosen = _best_fit(rows, units, sizes, weights, needs.min_nodes, room.wanted)
+        if len(chosen) > needs.max_nodes:
+            chosen = np.argsort(-units, kind="stable")[: int(needs.max_nodes)]
+            if units[chosen].sum() < room.wanted:
+                return None
+        # Each node gets one unit, and the rest fill them up in turn.
+        more = np.cumsum(units[chosen] - 1).clip(max=max(0, room.wanted - len(chosen)))
+        return Plan(at, rows[chosen], 1 + np.diff(more, prepend=0))
+
+
+def _best_fit(
+    rows: Ints, units: Ints, sizes: Ints, weights: Ints | Floats, nodes: int, wanted: int
+) -> Ints:
+    """Chooses places as cons_tres does without a topology.
+
+    Of the runs of neighbours with the lowest weight it takes the smallest that will do, or else
+    the largest and looks again. For a last node it takes the tightest fit.
+    """
+    breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(weights) != 0)) + 1
+    firsts = np.append(0, breaks)
+    counts, weights = np.diff(firsts, append=len(rows)), weights[firsts]
+    run_units, run_sizes = np.add.reduceat(units, firsts), np.add.reduceat(sizes, firsts)
+    is_left, chosen = np.ones(len(firsts), np.bool_), list[int]()
+    while nodes > 0 or wanted > 0:
+        runs = np.flatnonzero(is_left & (weights == weights[is_left].min()))
+        enough = runs[(counts[runs] >= nodes) & (run_units[runs] >= wanted)]
+        run = enough[run_sizes[enough].argmin()] if len(enough) else runs[run_sizes[runs].argmax()]
+        is_left[run], places = False, np.arange(firsts[run], firsts[run] + counts[run])
+        if nodes <= 1 and len(single := places[units[places] >= wanted]):
+            places = single[[sizes[single].argmin()]]
+        places = places[: max(nodes, int(np.searchsorted(np.cumsum(units[places]), wanted)) + 1)]
+        chosen += places.tolist()
+        nodes, wanted = nodes - len(places), wanted - int(units[places].sum())
+    return np.array(chosen)
+
+
+def _share(needs: Requirements, units: int) -> NodeShare:
+    if needs.gpus:
+        return needs.share(max(1, (needs.tasks or 0) * units // needs.gpus), units)
+    return needs.share(units, 0) if needs.tasks else needs.least
