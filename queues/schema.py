@@ -399,7 +399,9 @@ class Why(TypedDict):
     job_id: int
     display_id: str
     state: str
-    expected_start_at: datetime | None
+    expected_start_at: Annotated[datetime | None, Description("As Slurm prints it")]
+    starts_by: Annotated[datetime | None, Description("The estimate that the job's page shows")]
+    estimate_source: Literal["slurm", "nodeglass"] | None
     priority: int
     reason: str | None
     explanation: str
@@ -421,6 +423,8 @@ def why(answer: forecast_why.Why) -> Why:
         reason=(answer.job.reason or "None") if answer.job.is_waiting else None,
         explanation=answer.explanation,
         will_start=answer.will_start,
+        starts_by=answer.estimate and answer.estimate.at,
+        estimate_source=answer.estimate and answer.estimate.source,
         hindrances=[_obstacle(one, answer) for one in answer.obstacles],
         notes=answer.notes,
         rank=rank,

@@ -1,7 +1,7 @@
 """Holds, begin times, dependencies and array throttles keep a job from competing for nodes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -11,17 +11,17 @@ from queues import formatting
 from queues.forecast import reasons
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, name_jobs
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.job_blockers import JobBlockers, deadline_of
 from queues.forecast.node_timeline import end_of, ends_of
 from queues.jobs import relatives
 from queues.models import Job
 from queues.scheduler import dependencies
 
 _MAX_CHAIN = 6
+_MAX_AWAITED = 20
 
-IsBlocked = Callable[[Job], bool]
 
-
-def of(view: ClusterView, job: Job, is_blocked: IsBlocked) -> Iterator[Obstacle]:
+def of(view: ClusterView, job: Job) -> Iterator[Obstacle]:
     reason = reasons.explain(job.reason)
     if job.is_held and not (reason and reason.is_fatal):
         is_hold = reason and reason.kind == ObstacleType.HOLD
@@ -32,7 +32,7 @@ def of(view: ClusterView, job: Job, is_blocked: IsBlocked) -> Iterator[Obstacle]
         text = f"It may not start before {formatting.clock(begin)}."
         yield Obstacle(ObstacleType.BEGIN, text, begin.timestamp())
     if job.dependency:
-        yield from _dependencies(view, job, is_blocked, (job,))
+        yield from _dependencies(view, job, (job,))
     if job.array_job_id and (throttle := re.search(r"%([0-9]+)\]", job.display_id)):
         yield from _throttle(view, job, int(throttle[1]))
 
@@ -47,31 +47,26 @@ def _throttle(view: ClusterView, job: Job, most: int) -> Iterator[Obstacle]:
         text = f"Its array may run {most} at once, and runs {len(running)}."
         if until != UNKNOWN:
             text += f" The next goes when {name_jobs([first])} ends, by {clock(until)}."
-        yield Obstacle(ObstacleType.THROTTLE, text, until, jobs=(first,))
+        yield Obstacle(ObstacleType.THROTTLE, text, until, jobs=(first,), holders=running)
 
 
-def _dependencies(
-    view: ClusterView, job: Job, is_blocked: IsBlocked, chain: tuple[Job, ...]
-) -> list[Obstacle]:
+def _dependencies(view: ClusterView, job: Job, chain: tuple[Job, ...]) -> list[Obstacle]:
     def each() -> list[Obstacle]:
-        awaited = relatives.awaited(job, view.jobs)[:20]
-        return [_dependency(view, job, one, is_blocked, chain) for one in awaited]
+        awaited = relatives.awaited(job, view.jobs)[:_MAX_AWAITED]
+        return [_dependency(view, job, one, chain) for one in awaited]
 
     # In a pipeline many jobs wait for the same few, which are then looked up only once.
     found = view.cached(("awaited", job, len(chain)), each)
     if dependencies.one_is_enough(job.dependency) and len(found) > 1:
         best = min(found, key=lambda one: (one.is_fatal, one.until))
-        text = f"{best.text} Any one of its {len(found)} dependencies will do."
-        return [replace(best, text=text)]
+        count = len(dependencies.parse(job.dependency))
+        text = f"{best.text} Any one of its {count} dependencies will do."
+        return [replace(best, text=text, is_fatal=best.is_fatal and count == len(found))]
     return sorted(found, key=lambda one: (not one.is_fatal, -one.until))[:5]
 
 
 def _dependency(
-    view: ClusterView,
-    job: Job,
-    awaited: relatives.Awaited,
-    is_blocked: IsBlocked,
-    chain: tuple[Job, ...],
+    view: ClusterView, job: Job, awaited: relatives.Awaited, chain: tuple[Job, ...]
 ) -> Obstacle:
     entry, other = awaited.dependency, awaited.job
     if entry.kind == "singleton":
@@ -87,7 +82,10 @@ def _dependency(
         if other and other.has_ended:
             text += f": that job's state is “{formatting.state_name(other.state)}”"
         return obstacle(f"{text}.", is_fatal=True)
-    if other and other.is_waiting and is_blocked(other) and not other.dependency:
+    # Slurm ends a job at its deadline, and each task of an array can have its own outcome.
+    stays = bool(other and other.is_waiting and deadline_of(other) == UNKNOWN)
+    stays &= entry.kind != "aftercorr"
+    if other and stays and not other.dependency and JobBlockers(view, other).proven:
         return obstacle(f"{text}, and that cannot start.", is_fatal=True)
     # One record says too little about a whole array.
     if other is None or other.has_ended or (other.array_job_id and not entry.task.isdecimal()):
@@ -98,7 +96,9 @@ def _dependency(
         ends = "" if since or end == UNKNOWN else f", and ends by {clock(end)}"
         return obstacle(f"{text}. That is running{ends}.", (since or end) + 60 * entry.delay_min)
     if other.dependency and other not in chain and len(chain) < _MAX_CHAIN:
-        (link, *_) = _dependencies(view, other, is_blocked, (*chain, other))
+        (link, *_) = _dependencies(view, other, (*chain, other))
         more = link.text.replace("It waits", "That in turn waits", 1)
-        return obstacle(f"{text}. {more}", is_fatal=link.is_fatal, jobs=(*jobs, *link.jobs))
+        return obstacle(
+            f"{text}. {more}", is_fatal=link.is_fatal and stays, jobs=(*jobs, *link.jobs)
+        )
     return obstacle(f"{text}. That is {'held' if other.is_held else 'waiting too'}.")

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from queues.forecast.answer import ObstacleType
+from queues.forecast.answer import Obstacle, ObstacleType
+from queues.limits.descriptions import Quota
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,14 +15,32 @@ class Reason:
     is_fatal: bool = False  # whatever else ends, it stays
     resource: str = ""
     label: str = ""  # in a few words, where the text is too long for a list
+    limit: str = ""  # the name of a LimitRecord, for the limits of associations and QOS
+
+    def names(self, obstacle: Obstacle) -> bool:
+        """Says whether an obstacle that we found is what Slurm means by this reason."""
+        if self.limit:
+            return obstacle.quota is not None and self.names_quota(obstacle.quota)
+        if self.is_fatal and self.kind == ObstacleType.LIMIT:
+            is_partitions = obstacle.quota is None or obstacle.quota.holder is None
+            return is_partitions and obstacle.kind in _RULES_OF_PARTITIONS
+        return obstacle.kind == self.kind
+
+    def names_quota(self, quota: Quota) -> bool:
+        return quota.limit.name == self.limit and quota.limit.resource.startswith(self.resource)
 
 
+_RULES_OF_PARTITIONS = (
+    *(ObstacleType.LIMIT, ObstacleType.SHAPE),
+    *(ObstacleType.ACCESS, ObstacleType.PARTITION),
+)
 _LABELS = {
     "None": "not looked at yet",
     "SchedDefer": "not looked at yet",
     "Priority": "jobs ahead of it",
     "Resources": "its nodes are busy",
-    "Constraints": "its nodes are busy",
+    "Constraints": "no node meets its --extra",
+    "topology": "no room in one part of the network",
     "Nodes required for job": "its nodes are not available",
     "ReqNodeNotAvail": "its nodes are not available",
     "JobHeldUser": "held by its owner",
@@ -48,8 +67,9 @@ _TEMPORARY = {
     },
     ObstacleType.RESOURCES: {
         "Resources": "It waits for running jobs to free its nodes.",
-        "Constraints": "The nodes with its features are not free.",
-        "Nodes required for job": "Its nodes are out of service, or kept for others.",
+        "Constraints": "No node meets its --extra constraints at the moment.",
+        "topology": "The free nodes do not lie in the network as it needs them to.",
+        "Nodes required for job": "Its nodes are out of service, or kept for a higher partition.",
         "ReqNodeNotAvail": "A node that it needs is out of service, reserved or spoken for.",
     },
     ObstacleType.HOLD: {
@@ -58,7 +78,8 @@ _TEMPORARY = {
         "JobHoldMaxRequeue": "It was requeued too often, and is held until it is released.",
         "job requeued in held state": "It was requeued, and is held until it is released.",
         "job requeued in special exit state": "Its exit code has it held until it is released.",
-        "launch failed requeued held": "It failed to start, and is held until released.",
+        "launch failed requeued held": "Its launch or prolog failed, so it is held until released.",
+        "BurstBufferOperation": "An operation on its burst buffer failed, so it is held.",
         "invalid licenses": "It is held, since the licences that it asks for no longer exist.",
         "user env retrieval failed requeued held": "It is held, since its login shell failed.",
     },
@@ -95,7 +116,6 @@ _TEMPORARY = {
         "DeadLine": "It can no longer end before its deadline.",
         "BurstBufferResources": "It waits for room in the burst buffer.",
         "BurstBufferStageIn": "Its files are being copied to the burst buffer.",
-        "BurstBufferOperation": "An operation on its burst buffer failed.",
         "FedJobLock": "Another cluster of the federation is trying to start it.",
         "MaxPoweredUpNodes": "As many nodes are powered up as the cluster allows.",
         "MpiPortsBusy": "The ports that it needs for MPI are in use.",
@@ -110,7 +130,7 @@ _FATAL = {
     ObstacleType.LIMIT: {
         "PartitionTimeLimit": "Its time limit is longer than its partition allows.",
         "PartitionNodeLimit": "It asks for more or fewer nodes than its partition can give.",
-        "PartitionConfig": "It breaks a rule of its partition on time, nodes or memory.",
+        "PartitionConfig": "It breaks a rule of its partition, such as on time, size or account.",
         "MaxMemPerLimit": "It asks for more memory per CPU or per node than is allowed.",
     },
     ObstacleType.DEPENDENCY: {
@@ -127,7 +147,9 @@ _FATAL = {
         "not in group": "Its partition is only for a group that its owner is not in.",
         "QOSNotAllowed": "Its partition does not take its QOS.",
     },
-    ObstacleType.SHAPE: {"BadConstraints": "No set of nodes can give what it asks for."},
+    ObstacleType.SHAPE: {
+        "BadConstraints": "No nodes can give what it asks for, so Slurm holds it."
+    },
     ObstacleType.RESERVATION: {
         "ReservationDeleted": "Its reservation was deleted.",
         "ReservationInvalid": "Its reservation is no longer valid for it.",
@@ -145,6 +167,9 @@ _SENTENCES = {
     r"ReqNodeNotAvail": "ReqNodeNotAvail",
     r"Nodes required for job": "Nodes required for job",
     r"RaisedSignal": "RaisedSignal",
+    r"Required nodes lack available resources": "Resources",
+    r"(Req|No |Insufficient|Weight-based|Exceeded).* topology": "topology",
+    r"burst buffer/.*: |Burst buffer .*error": "BurstBufferOperation",
     r"launch failure limit exceeded": "JobHoldMaxRequeue",
     r"License request .* is no longer valid": "invalid licenses",
     r"Job's account not (permitted|known)": "AccountNotAllowed",
@@ -197,19 +222,29 @@ def briefly(code: str, *, has_gpus: bool) -> str:
 
 
 def _limit(parts: re.Match[str]) -> Reason:
-    (things, resource), per = _RESOURCES[parts["thing"]], parts["per"]
+    (things, resource), kind, per = _RESOURCES[parts["thing"]], parts["kind"], parts["per"]
     owner = "account" if parts["owner"] == "assoc" else "QOS"
+    reason = partial(Reason, ObstacleType.LIMIT, resource=resource, limit=_limit_name(parts))
     if parts["time"]:
         things = f"time of {things}" + (" booked by running jobs" if "run" in parts["time"] else "")
     label = f"its {owner}'s limit on {things}" + (f" per {per}" if per else "")
-    if parts["kind"] == "min":
+    if kind == "min":
         text = f"It asks for less than its QOS requires of {things}."
-        return Reason(
-            ObstacleType.LIMIT, text, True, resource, f"under its QOS's minimum of {things}"
-        )
+        return reason(text, is_fatal=True, label=f"under its QOS's minimum of {things}")
     if per in ("job", "node"):
         text = f"It is over the limit that its {owner} sets per {per} on {things}."
-        return Reason(ObstacleType.LIMIT, text, True, resource, f"over {label}")
-    whose = f" for each {per}" if per else " for each user" if parts["kind"] == "max" else ""
+        return reason(text, is_fatal=True, label=f"over {label}")
+    if kind == "grp" and (parts["time"] == "minutes" or parts["thing"] == "wall"):
+        text = f"Its {owner}'s budget of {things} has too little left for it."
+        return reason(text, label=f"its {owner}'s budget of {things}")
+    whose = f" for each {per}" if per else " for each user" if kind == "max" else ""
     text = f"The limit that its {owner} sets{whose} on {things} has no room for it."
-    return Reason(ObstacleType.LIMIT, text, False, resource, label)
+    return reason(text, label=label)
+
+
+def _limit_name(parts: re.Match[str]) -> str:
+    thing, kind = parts["thing"], parts["kind"]
+    what = "SubmitJobs" if "submit" in thing else "Jobs" if "job" in thing else "TRES"
+    time = "RunMins" if "run" in parts["time"] else "Mins" if parts["time"] else ""
+    per = f"P{parts['per'][0].upper()}" if parts["per"] else "PJ" if kind == "min" else ""
+    return f"{kind.title()}{'Wall' if 'wall' in thing else what}{time}{per}"

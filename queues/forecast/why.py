@@ -1,51 +1,31 @@
 """This module explains why a job waits. It adds numbers and later obstacles to Slurm's reason."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 
 import numpy as np
 
 from queues import formatting
-from queues.forecast import blockers, holds, priority, reasons
-from queues.forecast.answer import UNKNOWN, Answer, Obstacle, ObstacleType, fatal, name_jobs
-from queues.forecast.candidates import Candidate, request_of
+from queues.forecast import blockers, estimates, holds, job_blockers, priority, reasons
+from queues.forecast.answer import (
+    UNKNOWN,
+    Answer,
+    Obstacle,
+    ObstacleType,
+    StartVerdict,
+    clock,
+    name_jobs,
+)
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.estimates import NODE_OBSTACLES, Estimate
+from queues.forecast.job_blockers import JobBlockers
 from queues.forecast.node_timeline import ends_of
+from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.start_estimator import StartEstimator
 from queues.models import Job
+from queues.scheduler.records import UNLIMITED
 from queues.units import counted
-
-_NODE_OBSTACLES = (
-    ObstacleType.RESOURCES,
-    ObstacleType.RESERVATION,
-    ObstacleType.QUEUE,
-    ObstacleType.OUTAGE,
-    ObstacleType.SHAPE,
-)
-
-
-def candidates_of(view: ClusterView, job: Job) -> list[Candidate]:
-    known = (n for n in job.partition.split(",") if n in view.partitions and job.is_waiting)
-    return [Candidate(view, view.submitter(job.user), request_of(job, name), job) for name in known]
-
-
-def blockers_of(view: ClusterView, job: Job) -> list[Obstacle]:
-    """Returns what keeps a job from ever starting, without following its dependencies.
-
-    Our rules do not apply to a job that Slurm has planned, since an admin may have let it by.
-    """
-    each = [] if job.planned_nodes else [blockers.of(one) for one in candidates_of(view, job)]
-    if each and all(each):
-        return min(each, key=len)
-    reason = reasons.explain(job.reason)
-    if not (reason and reason.is_fatal):
-        return []
-    # In several partitions, its reason is only that of the last one tried.
-    if "," in job.partition and reason.kind != ObstacleType.DEPENDENCY:
-        return []
-    return [fatal(reason.kind, reason.text, reason.resource)]
 
 
 @dataclass(frozen=True)
@@ -55,27 +35,14 @@ class Why:
 
     @cached_property
     def obstacles(self) -> list[Obstacle]:
-        """The list begins with what blocks the job for good, or else with what Slurm names."""
+        """The list begins with what may block the job for good, or else with what Slurm names."""
         if not self.job.is_waiting:
             state = formatting.state_name(self.job.state).lower()
             return [Obstacle(ObstacleType.OTHER, f"It is not waiting: its state is “{state}”.")]
-        reason, found = self._reason, [*self._holds, *self._answer.obstacles]
-        if not (blocked := blockers_of(self.view, self.job)):
-            found = [o for o in found if not o.is_fatal or o.kind == ObstacleType.DEPENDENCY]
-        elif not any(one.is_fatal for one in found):
-            found = [*blocked, *found]
-        if reason is None:
-            found.insert(0, Obstacle(ObstacleType.OTHER, f"Slurm says: {self.job.reason}"))
-        elif not any(one.is_fatal or self._matches_reason(one) for one in found):
-            found.insert(0, self._reason_as_obstacle(reason))
-        return sorted(
-            found,
-            key=lambda one: (
-                not one.is_fatal,
-                not self._matches_reason(one),
-                one.kind != ObstacleType.OTHER or bool(reason),
-            ),
-        )
+        lasting = self._proven or self._doubts
+        found = [*self._proven, *self._doubts, *self._missed_deadline]
+        found.sort(key=lambda one: (one not in lasting, not self._matches_reason(one)))
+        return [*found, *self._passing]
 
     @property
     def explanation(self) -> str:
@@ -86,22 +53,39 @@ class Why:
         """This is None where somebody has to act first, or where we cannot tell."""
         if not self.job.is_waiting:
             return bool(self.job.started_at)
-        if any(one.is_fatal for one in self.obstacles):
+        if self._proven:
             return False
         awaits_a_held_job = any(other.is_held for one in self._holds for other in one.jobs)
-        return None if self.job.is_held or awaits_a_held_job or self._reason is None else True
+        needs_help = self.job.is_held or awaits_a_held_job or self.may_never_start
+        return None if needs_help or self._reason is None else True
 
     @property
-    def starts_by(self) -> datetime | None:
-        """This assumes that jobs take their whole limits, and needs an end for Slurm's reason."""
-        is_dated = self.will_start and self.obstacles[0].until != UNKNOWN
-        return self._answer.starts_by if is_dated else None
+    def may_never_start(self) -> bool:
+        return bool(self._doubts or self._missed_deadline)
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """This is the job's one estimate. No obstacle that the list dates ends later."""
+        return self._start if self.job.is_waiting and self.will_start else None
 
     @property
-    def notes(self) -> Sequence[str]:
-        if self.view.cluster.enforces_limits and not self.view.submitter(self.job.user).is_known:
-            return *self._answer.notes, "Its owner's limits are hidden from you."
-        return self._answer.notes
+    def why_undated(self) -> str:
+        """Says why there is no estimate, although some of the obstacles may have an end."""
+        if self._missed_deadline:
+            return "None before its deadline."
+        if self._doubts:
+            return "None, since it may never start."
+        if self.job.is_held:
+            return "None until it is released."
+        if self._answer.verdict == StartVerdict.NOW and self._ours == ():
+            return "None. Nodeglass sees room for it now, but Slurm has not started it."
+        if any(one.until != UNKNOWN for one in self._passing):
+            return "None, since only part of what it waits for has a known end."
+        return "None, since what it waits for has no known end."
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._notes())
 
     @cached_property
     def estimator(self) -> StartEstimator | None:
@@ -112,15 +96,15 @@ class Why:
         """This is the job's place among those that compete in its partition, and their number."""
         if self.estimator is None or not self.view.queue.is_job(self.job).any():
             return None
-        name, everyone = self.estimator.candidate.partition.name, self.view.queue.all
-        return self.estimator.ahead.in_partition(name).tasks + 1, everyone.in_partition(name).tasks
+        place = self._competing(self.estimator, self.estimator.ahead).tasks + 1
+        return place, max(place, self._competing(self.estimator, self.view.queue.all).tasks)
 
     @cached_property
     def factors(self) -> list[tuple[str, int]]:
         """The factors add up to the job's priority. If ours are far from it, none are given."""
         job = self.job
         demand, wanted = priority.demand_of(job), job.priority + job.nice
-        each = filter(None, (priority.factors(c, demand) for c in candidates_of(self.view, job)))
+        each = filter(None, (priority.factors(c, demand) for c in self._blockers.candidates))
         closest = min(each, key=lambda one: abs(sum(one.values()) - wanted), default={})
         found = [(priority.LABELS[name], int(value)) for name, value in closest.items()]
         rest = wanted - sum(value for _, value in found)
@@ -141,17 +125,109 @@ class Why:
         return sorted(snapshot.jobs.job_id[rows].tolist())
 
     @cached_property
+    def _blockers(self) -> JobBlockers:
+        return JobBlockers(self.view, self.job)
+
+    @property
     def _reason(self) -> reasons.Reason | None:
-        return reasons.explain(self.job.reason)
+        return self._blockers.reason
 
     @cached_property
     def _holds(self) -> list[Obstacle]:
-        return list(holds.of(self.view, self.job, lambda job: bool(blockers_of(self.view, job))))
+        return list(holds.of(self.view, self.job))
+
+    @cached_property
+    def _proven(self) -> list[Obstacle]:
+        if job_blockers.has_start_time(self.job):
+            return []
+        own, dead = self._blockers.proven, [one for one in self._holds if one.is_fatal]
+        return [*dead, *(one for one in own if not dead or one.kind != ObstacleType.DEPENDENCY)]
+
+    @cached_property
+    def _doubts(self) -> list[Obstacle]:
+        dead = (one for one in self._holds if one.is_fatal and one not in self._proven)
+        return [*(replace(one, is_fatal=False) for one in dead), *self._blockers.suspected]
+
+    @cached_property
+    def _passing(self) -> list[Obstacle]:
+        """Lists the obstacles that can go away unaided or by a release, Slurm's reason first."""
+        found = [one for one in self._holds if not one.is_fatal]
+        if self._proven or self._doubts:
+            return found
+        reason, excuse, plan = self._reason, self._blockers.excuse, self._plan
+        for one in self._ours:
+            if not (plan and estimates.is_later(one, plan.until)):
+                found.append(one)
+        if plan and all(estimates.is_later(plan, one.until) for one in found):
+            found.append(plan)
+        if reason is None:
+            return [Obstacle(ObstacleType.OTHER, f"Slurm says: {self.job.reason}"), *found]
+        if excuse:
+            return [*found, Obstacle(reason.kind, f"{reason.text} {excuse}", self.view.now)]
+        if not any(map(self._matches_reason, found)):
+            found.insert(0, self._reason_as_obstacle(reason))
+        return sorted(found, key=lambda one: not self._matches_reason(one))
+
+    @cached_property
+    def _ours(self) -> tuple[Obstacle, ...]:
+        """Where our rules bar a job that Slurm lets compete, they have nothing to say."""
+        is_barred = self.estimator and blockers.suspected(self.estimator.candidate)
+        return () if is_barred else self._answer.obstacles
+
+    @cached_property
+    def _plan(self) -> Obstacle | None:
+        known = [one for one in self._ours if one.kind != ObstacleType.OTHER]
+        return estimates.planned_start(self.view, self.job, [*self._holds, *known])
+
+    @property
+    def _end(self) -> float:
+        """This is when the nodes are there: by Slurm's plan, or else by our own search."""
+        return self._plan.until if self._plan else self._answer.start
+
+    @cached_property
+    def _start(self) -> Estimate | None:
+        last = max([self._end, *(one.until for one in self._passing)])
+        return estimates.of(self.view, self.job, last)
+
+    @cached_property
+    def _latest_start(self) -> float:
+        """Slurm ends a waiting job once its shortest time limit would pass its deadline."""
+        request = self.estimator and self.estimator.candidate.request
+        least_s = (request and request.min_time_s) or self.job.time_limit_s or 0
+        return job_blockers.deadline_of(self.job) - (0 if least_s == UNLIMITED else least_s)
+
+    @cached_property
+    def _missed_deadline(self) -> list[Obstacle]:
+        if self._proven or self._doubts or not self._start:
+            return []
+        if self._start.at.timestamp() <= self._latest_start:
+            return []
+        text = f"It will miss its deadline unless other jobs end early. {self._deadline_rule}"
+        return [Obstacle(ObstacleType.OTHER, text)]
+
+    @property
+    def _deadline_rule(self) -> str:
+        last, deadline = clock(self._latest_start), clock(job_blockers.deadline_of(self.job))
+        return f"To end by {deadline} it has to start by {last}, or Slurm cancels it."
+
+    def _notes(self) -> Iterator[str]:
+        if self._doubts and not self._proven:
+            yield (
+                "Slurm gives it a start time all the same, as it can for a job that never starts."
+                if job_blockers.has_start_time(self.job)
+                else "That is not certain: an admin may have let it by, or other nodes may do."
+            )
+        if self._latest_start != UNKNOWN and not self._missed_deadline:
+            yield self._deadline_rule
+        if not (self._proven or self._doubts):
+            yield from self._answer.notes
+        if self.view.cluster.enforces_limits and not self.view.submitter(self.job.user).is_known:
+            yield "Its owner's limits are hidden from you."
 
     @cached_property
     def _best(self) -> tuple[StartEstimator, Answer] | None:
         after = max((one.until for one in self._holds), default=0)
-        estimators = map(StartEstimator, candidates_of(self.view, self.job))
+        estimators = map(StartEstimator, self._blockers.candidates)
         answers = ((estimator, estimator.answer(after)) for estimator in estimators)
         return min(answers, key=lambda pair: pair[1].rank, default=None)
 
@@ -159,32 +235,36 @@ class Why:
     def _answer(self) -> Answer:
         return self._best[1] if self._best else Answer()
 
+    def _competing(self, estimator: StartEstimator, among: QueuedJobs) -> QueuedJobs:
+        """Slurm plans a start even for some jobs that it will never run. Those are left out."""
+        jobs, rows = self.view.snapshot.jobs, self.view.queue.rows
+        is_barred = jobs.reason.map(lambda code: bool((r := reasons.explain(code)) and r.is_fatal))
+        can_start = (jobs.stuck_on.isin([""]) & ~is_barred)[rows] | self.view.queue.is_job(self.job)
+        return among.where(can_start).in_partition(estimator.candidate.partition.name)
+
     def _matches_reason(self, obstacle: Obstacle) -> bool:
         reason = self._reason
         if reason is None or obstacle.kind == ObstacleType.OTHER:
             return bool(reason and obstacle.text == reason.text)
         if reason.kind == ObstacleType.RESOURCES or self.job.reason == "Reservation":
-            return obstacle.kind in _NODE_OBSTACLES
-        return obstacle.kind == reason.kind and obstacle.resource.startswith(reason.resource)
+            return obstacle.kind in (*NODE_OBSTACLES, ObstacleType.OUTAGE, ObstacleType.SHAPE)
+        return reason.names(obstacle)
 
     def _reason_as_obstacle(self, reason: reasons.Reason) -> Obstacle:
         plain = Obstacle(reason.kind, reason.text, resource=reason.resource)
-        if reason.kind == ObstacleType.LIMIT and reason.resource and self.estimator:
+        if reason.kind == ObstacleType.LIMIT and self.estimator:
             # Slurm's count and ours differ, perhaps only in their age.
-            is_by_time = "minutes" in self.job.reason.lower()
-            read = (
-                f" {one.allowance}; {one.used_text} is used."
-                for one in self.estimator.candidate.quotas
-                if one.used and one.limit.resource.startswith(reason.resource)
-                if ("Mins" in one.limit.name) == is_by_time
-            )
-            return replace(plain, text=plain.text + "".join(read))
-        if self.job.reason != "Priority" or self.estimator is None or not self.rank:
+            named = [one for one in self.estimator.candidate.quotas if reason.names_quota(one)]
+            read = (f" {one.allowance}; {one.used_text} is used." for one in named if one.used)
+            return replace(plain, text=plain.text + "".join(read), quota=next(iter(named), None))
+        if reason.kind != ObstacleType.QUEUE:
             return plain
-        name, (place, _) = self.estimator.candidate.partition.name, self.rank
-        ahead = tuple(map(self.view.job, self.estimator.ahead.in_partition(name).first(1)))
-        if not ahead:
+        plain = replace(plain, until=self._end if self._end > self.view.now else UNKNOWN)
+        if self.job.reason != "Priority" or self.estimator is None:
             return plain
-        text = f"In partition {name}, {counted(place - 1, 'job')} of higher priority "
-        text += f"{'is' if place == 2 else 'are'} ahead of it, led by {name_jobs(ahead)}."
-        return replace(plain, text=text, jobs=ahead)
+        ahead = self._competing(self.estimator, self.estimator.ahead)
+        if not (first := tuple(map(self.view.job, ahead.first(1)))):
+            return plain
+        text = f"In partition {self.estimator.candidate.partition}, {counted(ahead.tasks, 'job')} "
+        text += f"of higher priority {'is' if ahead.tasks == 1 else 'are'} ahead of it"
+        return replace(plain, text=f"{text}, led by {name_jobs(first)}.", jobs=first)

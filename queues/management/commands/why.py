@@ -68,8 +68,9 @@ def _lines(answer: Json) -> list[str]:
     lines += (*(f"Also: {one['text']}" for one in others), *answer["notes"])
     if answer["rank"]:
         lines.append(f"In its partition's queue: {answer['rank']} of {answer['rank_of']}")
-    if answer["expected_start_at"]:
-        lines.append(f"Slurm expects it to start: {formatting.clock(answer['expected_start_at'])}")
+    if answer["starts_by"]:
+        who = answer["estimate_source"].title()
+        lines.append(f"{who} expects it to start by about {formatting.clock(answer['starts_by'])}")
     if (recent := answer["recent_waits"])["median_s"] is not None:
         low, middle, high = (units.duration(recent[f"{k}_s"]) for k in ("low", "median", "high"))
         lines.append(f"{recent['count']} like jobs waited {middle}; most, {low} to {high}")

@@ -28,7 +28,6 @@ def moments(job: Job) -> Iterator[tuple[str, datetime]]:
     if eligible_at := _eligible_later(job):
         yield "Eligible", eligible_at
     for label, moment in (
-        ("May start", job.expected_start_at),
         ("Started", job.started_at),
         ("Ends by", job.deadline),
         ("Ended", job.ended_at),

@@ -1,0 +1,56 @@
+"""This module makes one estimate for a waiting job out of Slurm's and ours."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, moment
+from queues.forecast.cluster_view import ClusterView
+from queues.limits.demand import A_YEAR_S
+from queues.models import Job
+from queues.scheduler import hostlist
+
+NODE_OBSTACLES = (ObstacleType.RESOURCES, ObstacleType.RESERVATION, ObstacleType.QUEUE)
+_ROUNDING_S = 60  # Slurm plans to the minute
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    at: datetime
+    source: Literal["slurm", "nodeglass"]
+
+
+def slurms_start(view: ClusterView, job: Job) -> float | None:
+    """Behind a job with no time limit, Slurm names a day a year ahead. That is no estimate."""
+    at = job.expected_start_at and job.expected_start_at.timestamp()
+    return max(at, view.now) if at and at < view.now + A_YEAR_S - 7 * 86400 else None
+
+
+def planned_start(view: ClusterView, job: Job, obstacles: list[Obstacle]) -> Obstacle | None:
+    """Returns Slurm's plan, unless the job has to wait for something that the plan leaves out."""
+    at = slurms_start(view, job)
+    if at is None or not (job.planned_nodes or job.reason in ("Priority", "Resources")):
+        return None
+    if any(one.kind not in NODE_OBSTACLES and is_later(one, at) for one in obstacles):
+        return None
+    nodes = job.planned_nodes if "nodes" not in view.access.identity.filtered else ""
+    where = f" on {nodes}" if 0 < len(nodes) < 60 else ""
+    when = f"by {clock(at)}" if at > view.now else "at its next pass"
+    names = tuple(hostlist.expand(nodes))
+    return Obstacle(
+        ObstacleType.RESOURCES, f"Slurm plans to start it{where} {when}.", at, nodes=names
+    )
+
+
+def is_later(obstacle: Obstacle, at: float) -> bool:
+    return obstacle.until > at + _ROUNDING_S
+
+
+def of(view: ClusterView, job: Job, ours: float) -> Estimate | None:
+    """Takes the later of the two starts, since each side can know of more than the other."""
+    if ours == UNKNOWN:
+        return None
+    slurms = slurms_start(view, job)
+    if slurms is not None and job.reason != "BeginTime" and ours <= slurms + _ROUNDING_S:
+        return Estimate(moment(slurms), "slurm")
+    return Estimate(moment(ours), "nodeglass") if ours > view.now else None

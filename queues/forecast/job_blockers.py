@@ -1,0 +1,115 @@
+"""This module decides whether it is proven that a waiting job cannot start.
+
+Our own rules are not enough, since an admin can let a job past a limit and Slurm tells only part
+of a request. Nor is Slurm's reason, which is only that of its last attempt.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+from queues import units
+from queues.forecast import blockers, reasons
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, fatal
+from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
+from queues.forecast.cluster_view import ClusterView
+from queues.models import Job
+from queues.scheduler.records import JobRecord
+
+# These are all the fields of a job that this module reads.
+FIELDS = *REQUEST_FIELDS, "user", "state", "reason", "priority", "expected_start_at"
+
+_IN_EVERY_PARTITION = ("DependencyNeverSatisfied", "InvalidAccount", "InvalidQOS")
+
+
+class JobBlockers:
+    def __init__(self, view: ClusterView, job: Job) -> None:
+        self._view, self._job, self.reason = view, job, reasons.explain(job.reason)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        """A job has one for each of its partitions and QOS."""
+        view, job = self._view, self._job
+        return [
+            Candidate(view, view.submitter(job.user), replace(request_of(job, name), qos=qos), job)
+            for name in job.partition.split(",")
+            if name in view.partitions and job.is_waiting
+            for qos in job.qos.split(",")
+        ]
+
+    @cached_property
+    def proven(self) -> list[Obstacle]:
+        """These keep the job from starting until somebody acts. Dependencies are not followed."""
+        if has_start_time(self._job):
+            return []
+        each = [list(filter(self._is_proof, found)) for found in self._ours]
+        if each and all(each):
+            return min(each, key=len)
+        reason = self.reason
+        if reason and reason.is_fatal and not self.excuse and not self._hangs_on_nodes:
+            return [fatal(reason.kind, reason.text, reason.resource)]
+        return []
+
+    @cached_property
+    def suspected(self) -> list[Obstacle]:
+        """These may keep the job waiting for good, but there is no proof."""
+        job, reason = self._job, self.reason
+        is_cleared = job.reason == "Resources" or (job.reason == "Priority" and job.planned_nodes)
+        if self.excuse or is_cleared:
+            return []
+        found = min(self._ours, key=len, default=[])
+        if not (found or self.proven) and reason and reason.is_fatal:
+            found = [Obstacle(reason.kind, reason.text, resource=reason.resource)]
+        return [replace(one, is_fatal=False) for one in found if one not in self.proven]
+
+    @cached_property
+    def excuse(self) -> str:
+        """Says why a reason that would last for good does not stop this job, if that is so."""
+        job, reason = self._job, self.reason
+        if not (reason and reason.is_fatal):
+            return ""
+        if job.reason == "InvalidAccount" and "associations" not in self._view.cluster.enforces:
+            return "That passes by itself, since this cluster does not enforce accounts."
+        if self._ours or job.is_held or job.reason in _IN_EVERY_PARTITION:
+            return ""
+        if "," in job.partition + job.qos:
+            return "That holds for only some of its partitions or QOS."
+        least_s = self.candidates[0].request.min_time_s if self.candidates else None
+        if least_s and job.reason in ("PartitionTimeLimit", "PartitionConfig"):
+            return f"Slurm can shorten it, down to its --time-min of {units.duration(least_s)}."
+        return ""
+
+    @cached_property
+    def _ours(self) -> list[list[Obstacle]]:
+        """Holds what our rules find for each candidate, if they leave the job no way to start."""
+        each = list(map(blockers.suspected, self.candidates))
+        knows_all = self._view.partitions.keys() >= set(self._job.partition.split(","))
+        return each if knows_all and all(each) else []
+
+    def _is_proof(self, obstacle: Obstacle) -> bool:
+        code, reason = self._job.reason, self.reason
+        if not obstacle.is_fatal:
+            return False
+        if obstacle.kind in (ObstacleType.LIMIT, ObstacleType.SHAPE):
+            # With several candidates, the reason can confirm only one of them.
+            is_one_of_many = reason and reason.is_fatal and len(self.candidates) > 1
+            return bool(is_one_of_many or (reason and reason.names(obstacle)))
+        # Slurm gives these two reasons only to a job that has passed the check in question.
+        return code != "Resources" and (code, obstacle.kind) != ("Priority", ObstacleType.PARTITION)
+
+    @property
+    def _hangs_on_nodes(self) -> bool:
+        """Says whether the job is over a limit only on the nodes that Slurm last tried for it."""
+        reason, quotas = self.reason, (q for one in self.candidates for q in one.quotas)
+        is_by_size = reason and "TRES" in reason.limit and not self._ours
+        return bool(reason and is_by_size and any(map(reason.names_quota, quotas)))
+
+
+def deadline_of(job: Job) -> float:
+    """Returns the job's --deadline, at which Slurm ends it even if it has not started."""
+    text = request_of(job, job.partition).deadline.removeprefix("uts")
+    return int(text) if text.isdecimal() else UNKNOWN
+
+
+def has_start_time(job: Job | JobRecord) -> bool:
+    """When Slurm holds a job for its constraints, it prints that moment as the start."""
+    return job.expected_start_at is not None and job.reason != "BadConstraints"
