@@ -31,7 +31,9 @@ def suspected(candidate: Candidate) -> list[Obstacle]:
     demand = view.cached(alike, lambda: empty_cluster.least_demand(candidate))
     for quota in candidate.quotas:
         if not _slurm_has_checked(candidate, quota) and (text := demand.why_never_allowed(quota)):
-            found.append(fatal(ObstacleType.LIMIT, text, quota.limit.resource))
+            found.append(
+                replace(fatal(ObstacleType.LIMIT, text, quota.limit.resource), quota=quota)
+            )
     found = [
         replace(one, is_fatal=False, is_refusal=False)
         if not_modelled.may_lift(candidate, one)
