@@ -77,9 +77,14 @@ class Plan:
             self.template,
             fixed | entry.point.values,
             catalog.software(access.cluster.name, self.template.name),
-            directories.of_run(access.cluster, access.identity.home, self.template.name, "RUN"),
+            self.directory(entry),
             access.identity.home,
         )
+
+    def directory(self, entry: Entry) -> str:
+        """Returns where a run of this entry would have its files, with RUN in place of its tag."""
+        access = entry.destination.access
+        return directories.of_run(access.cluster, access.identity.home, self.template.name, "RUN")
 
     def _expand(self, destination: Destination, gpu_model: str) -> Iterator[Entry]:
         software = catalog.software(destination.access.cluster.name, self.template.name)

@@ -1,8 +1,11 @@
 from typing import Any
 
+from launcher.core.names import LOG
 from launcher.planning import estimates
-from launcher.planning.plan import Plan
+from launcher.planning.plan import Entry, Plan
 from launcher.results import columns
+from queues.jobs.will_run import Question
+from queues.scheduler.records import Submission
 
 MAX_LISTED = 200
 
@@ -44,6 +47,19 @@ def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
         context["start"] = estimates.start_of(plan.valid[number - 1])
         try:
             context["rendered"] = plan.render(plan.valid[number - 1])
+            context["question"] = question(plan, plan.valid[number - 1])
         except ValueError as error:
             context["unrendered"] = str(error)
     return context
+
+
+def question(plan: Plan, entry: Entry) -> Question:
+    """Returns a point's script with the flags that it would be submitted with."""
+    directory = plan.directory(entry)
+    submission = Submission(
+        name=f"{plan.template.name}-RUN",
+        script=plan.render(entry).script,
+        directory=directory,
+        log_path=f"{directory}/{LOG}",
+    )
+    return Question(entry.destination.access.cluster, submission.script, submission.flags)

@@ -1,4 +1,5 @@
 import secrets
+from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
@@ -16,6 +17,7 @@ from queues.access import audit
 from queues.access.visibility import visible_clusters
 from queues.collector.freshness import freshness
 from queues.enqueue import enqueue
+from queues.web.views import will_run
 from queues.web.views.pages import person, wants_fragment
 
 _PAGE = "launcher/new.html"
@@ -61,10 +63,11 @@ def new_sweep(
     address = drafts.save(request, draft, typed) if is_post and "draft-key" in typed else ""
     if sweep:
         return redirect(sweep.runs.all()[0] if sweep.is_single else sweep)
-    if address and not wants_fragment(request) and not problems:
+    is_asking = action == "ask"
+    if address and not (wants_fragment(request) or problems or is_asking):
         return redirect(f"{address}#preview")  # so that Back never has to send the form again
 
-    context = {
+    context: dict[str, Any] = {
         "form": form,
         "token": token,
         "draft": draft,
@@ -73,6 +76,8 @@ def new_sweep(
         **cloning.context_of(request, earlier),
         **(preview.context_of(form.plan, typed.get("point", "")) if form.has_plan else {}),
     }
+    if question := context.get("question"):
+        context |= will_run.context_of(request, question, is_asking=is_asking)
     if not wants_fragment(request):
         return render(request, page, context)
     response = render(request, f"{_PAGE}#preview", context)

@@ -20,7 +20,7 @@ from ninja.openapi.docs import DocsBase
 from ninja.renderers import BaseRenderer
 from ninja.security import HttpBearer
 
-from portal.api import clusters, jobs, submitting
+from portal.api import clusters, jobs, submitting, will_run
 from portal.api.validation import Invalid
 from portal.logins import people, tokens
 from portal.models import Token
@@ -80,7 +80,8 @@ api = NinjaAPI(
     renderer=MsgspecRenderer(),
     docs=LocalSwagger(),
 )
-for part in (clusters, jobs, submitting):  # `submitting` adds to the router of `benchmarks`.
+# `submitting` adds to the router of `benchmarks`.
+for part in (clusters, jobs, submitting, will_run):
     api.add_router("", part.router)
 
 

@@ -80,7 +80,7 @@ def _one_of(typed: str, known: Iterable[str], field: str, what: str) -> str:
     return typed if typed in known else names[wanted]
 
 
-def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
+def form_of(request: HttpRequest, asked: SweepRequest) -> SweepForm:
     templates = catalog.templates()
     if asked.template not in templates and catalog.fault(asked.template):
         raise Invalid({"template": [catalog.why_missing(asked.template)]})
@@ -113,7 +113,7 @@ def _form(request: HttpRequest, asked: SweepRequest) -> SweepForm:
 @query_parameters()
 def preview_sweep(request: HttpRequest, asked: SweepRequest) -> Json:
     """Returns the sweep's points, its cost and a script. Nothing is submitted."""
-    form = _form(request, asked)
+    form = form_of(request, asked)
     return schema.plan(form.plan, form.obstacle)
 
 
@@ -129,7 +129,7 @@ def submit_sweep(
     digest = sweeps.key_of(asked.model_dump(exclude_defaults=True))
     earlier = Sweep.objects.filter(key=sweeps.key_of(me.pk, token))
     if (sweep := earlier.first()) is None:
-        form = _form(request, asked)
+        form = form_of(request, asked)
         if form.obstacle:
             raise HttpError(403, form.obstacle)
         with transaction.atomic():  # Of two requests at once, only one makes the sweep.

@@ -51,9 +51,8 @@ def why_denied(person: Person, cluster: Cluster) -> str:
     return acting.why_denied(person, cluster)
 
 
-def answers(person: Person) -> dict[str, WillRunTest]:
-    """Returns the person's latest test of each question, by its digest."""
-    return {test.digest: test for test in _of(person).defer("script")}
+def latest(person: Person, question: Question) -> WillRunTest | None:
+    return WillRunTest.objects.filter(owner_id=person.pk, digest=question.digest).last()
 
 
 @transaction.atomic
@@ -61,7 +60,7 @@ def ask(person: Person, question: Question) -> tuple[WillRunTest, bool]:
     """Returns the test and whether it is new. A question that was just asked is not asked again."""
     get_user_model().objects.select_for_update(no_key=True).get(pk=person.pk)
     now, cluster = timezone.now(), question.cluster
-    last = _of(person).filter(digest=question.digest).last()
+    last = latest(person, question)
     if last and (not last.answered_at or now - last.answered_at < _REUSED_FOR):
         return last, False
     recent = WillRunTest.objects.filter(asked_at__gt=now - _MINUTE)
@@ -106,7 +105,3 @@ def expire() -> None:
         lost = old.filter(answered_at=None)
         lost.update(answered_at=now, script="", message="No worker brought an answer.")
         old.filter(asked_at__lt=now - _KEPT).delete()
-
-
-def _of(person: Person) -> QuerySet[WillRunTest]:
-    return WillRunTest.objects.filter(owner_id=person.pk).order_by("pk")

@@ -25,6 +25,7 @@ OPERATIONS = {
     **{name: {"bob"} for name in ("get_log", "get_action")},
     **{name: {"bob"} for name in ("cancel_job", "cancel_sweep", "cancel_run")},
     **dict.fromkeys(("preview_sweep", "submit_sweep", "upload_files"), ACT),
+    **dict.fromkeys(("try_script", "try_sweep"), ACT),
 }
 
 
@@ -47,6 +48,7 @@ def ask_all(bobs, slurm, tmp_path):  # noqa: F811
             for method, operation in methods.items():
                 name = next(n for n in OPERATIONS if operation["operationId"].endswith(n))
                 body = ({"template": "custom"}, "application/json") if method == "post" else ()
+                body = ({}, "application/json") if name == "try_script" else body
                 with file.open() as stream:
                     body = ({"files": stream},) if name == "upload_files" else body
                     answers[name] = getattr(client, method)(path.format(**values), *body)

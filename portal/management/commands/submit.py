@@ -46,6 +46,7 @@ class Command(NodeglassCommand):
         either = parser.add_mutually_exclusive_group().add_argument
         either("--wait", action="store_true", help="exits with 3 on a failure, 4 on a regression")
         either("--dry-run", action="store_true", help="only show its points, cost and first script")
+        either("--test-only", action="store_true", help="only have Slurm test its first script")
 
     def handle(self, *, file: Path, url: str | None, **how: Any) -> None:
         body = sweep_file.read(file)
@@ -54,6 +55,8 @@ class Command(NodeglassCommand):
             body = sweep_file.with_files(body, file.parent, self.upload)
             if how["dry_run"]:
                 self.preview(body, how["as_json"])
+            elif how["test_only"]:
+                self.ask_slurm(body, how["as_json"])
             else:
                 self.submit(body, how["key"] or secrets.token_hex(16), how)
 
@@ -74,6 +77,19 @@ class Command(NodeglassCommand):
         remarks = [f"Refused ({refusals.count(why)}): {why}" for why in dict.fromkeys(refusals)]
         remarks += dict.fromkeys(text for point in plan["points"] for text in point["warnings"])
         self.write(*remarks[:_LISTED], plan["obstacle"] or "", *plan["script"].splitlines())
+
+    def ask_slurm(self, body: Json, as_json: bool) -> None:
+        while not (test := self.api.request("POST", "/sweeps/test-only", json=body))["answered_at"]:
+            time.sleep(EVERY_S)
+        if as_json:
+            self.stdout.write(json.dumps(test))
+        else:
+            self.write(*(test["message"] or "").splitlines())
+        if test["is_accepted"] is None:
+            raise CommandError("Slurm could not be asked.")
+        if not test["is_accepted"]:
+            raise CommandError("Slurm's test refuses it.")
+        self.warn("Slurm's test accepts it.")
 
     def submit(self, body: Json, key: str, how: dict[str, Any]) -> None:
         sweep = self.api.request(

@@ -26,12 +26,18 @@ def ask(request: HttpRequest, question: will_run.Question) -> WillRunTest:
     return test
 
 
-def context_of(request: HttpRequest, question: will_run.Question) -> dict[str, Any]:
+def context_of(
+    request: HttpRequest, question: will_run.Question, *, is_asking: bool = False
+) -> dict[str, Any]:
     """Returns what a page needs in order to offer the question and to show its answer."""
     me = person(request)
     if will_run.why_denied(me, question.cluster):
         return {}
-    return {"may_ask_slurm": True, "test": will_run.answers(me).get(question.digest)}
+    try:
+        test = ask(request, question) if is_asking else will_run.latest(me, question)
+    except will_run.TooOften as error:
+        return {"may_ask_slurm": True, "too_often": str(error)}
+    return {"may_ask_slurm": True, "test": test}
 
 
 @require_safe

@@ -12,7 +12,8 @@ from django.test import Client
 
 from launcher.models import Run, Sweep
 from launcher.results import baselines
-from queues.scheduler.records import Outcome, SubmitResult
+from queues.jobs import will_run
+from queues.scheduler.records import Outcome, SubmitResult, WillRunRecord
 
 SWEEP = "template: custom\nrepeats: 3\nparameters:\n  time: 1:30:00\n  cpus_per_task: [1, 2]\n"
 
@@ -30,8 +31,12 @@ def submit(api, slurm, collect, command, tmp_path, monkeypatch, tick, end):
             raise httpx.ReadTimeout("timed out")
         return httpx.Response(answer.status_code, content=answer.content)
 
+    def send_tests():
+        for test in will_run.unsent():
+            will_run.send(test)
+
     def submitting(text, *arguments, log="answer: 100", state="COMPLETED"):
-        monkeypatch.setattr(time, "sleep", lambda _: (end(log, state), tick()))
+        monkeypatch.setattr(time, "sleep", lambda _: (end(log, state), tick(), send_tests()))
         (file := tmp_path / "sweep.yaml").write_bytes(
             text.encode() if isinstance(text, str) else text
         )
@@ -151,3 +156,12 @@ def test_a_mistake_is_named(submit, text, arguments, words):
     with pytest.raises(CommandError, match=words) as failure:
         submit(text, *arguments)
     assert (failure.value.returncode, Sweep.objects.count()) == (1, 0)
+
+
+def test_slurm_can_test_the_first_script(submit, slurm):
+    slurm.will_run_answer = WillRunRecord(is_accepted=True, message="sbatch: It is free.")
+    assert submit(SWEEP, "--test-only") == "sbatch: It is free.\nSlurm's test accepts it.\n"
+    slurm.will_run_answer = WillRunRecord(is_accepted=False, message="sbatch: error: No.")
+    with pytest.raises(CommandError, match="Slurm's test refuses it"):
+        submit(SWEEP.replace("[1, 2]", "3"), "--test-only")
+    assert not Sweep.objects.exists()
