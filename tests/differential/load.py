@@ -1,69 +1,129 @@
 """Fills a centre with the jobs of other people, and with its outages and reservations."""
 
+import re
+from collections import defaultdict
+from contextlib import contextmanager
+
+from tests.differential.centre import SPARE_NODE
 from tests.differential.requests import Request
 
 _SECONDS_BETWEEN_ENDS = 4  # on a busy centre, on average
+_DAY_S = 86400
 
 
 class Load:
     def __init__(self, slurm, dice):
         self.slurm, self.centre, self.dice = slurm, slurm.centre, dice
-        self.reservations = []  # those in force, as scontrol was given them
-        self.submitted = {}  # the user and the flags, by the job's id
+        self.reservations = {}  # those drawn for this state, as scontrol is given them, by name
+        self._submitted = {}  # the user and the flags, by the job's id
         self._running = []
 
-    def drain_some_nodes(self):
-        names = self.centre.node_names
-        for name in self.dice.sample(names, self.dice.randint(0, 1 + len(names) // 60)):
-            self.slurm.run("scontrol", "update", f"NodeName={name}", "State=DRAIN", "Reason=disk")
-
     def arrange(self):
-        """Gives a quiet centre another state, and fills a busy one."""
-        slurm, dice = self.slurm, self.dice
-        if not self.centre.waiting:
-            share = dice.choice([0.4, 0.7, 1])
-            slurm.cancel(job.array_id for job in slurm.jobs() if dice.random() < share)
-        self.end_reservations()
+        """Draws a new state for an empty centre."""
+        dice, names = self.dice, self.centre.node_names
+        self._set_state(self.drained(), "State=RESUME")
+        self.drain(dice.sample(names, dice.choice([0, 1 + len(names) // 60])))
+        self.reservations = {}
         for one in self.centre.reservations:
-            is_chosen = dice.random() < (0.3 if "MAINT" in one else 0.6)
-            if is_chosen and not slurm.call(["scontrol", "create", "reservation", *one.split()])[0]:
-                self.reservations.append(one)
+            if dice.random() < (0.3 if "MAINT" in one else 0.6) and self._reserve(one):
+                self.reservations[re.match(r"ReservationName=(\S+)", one)[1]] = one
         if self.centre.waiting:
-            for _ in range(30):
-                if self.top_up(at_least=40, is_under_way=True) < 40:
-                    break
+            self._fill()
         else:
-            for _ in range(round(len(self.centre.node_names) * dice.uniform(0.7, 2.2))):
-                self._submit(life_s=86400, is_under_way=True)
-        slurm.wait_for_passes()
+            for _ in range(round(len(names) * dice.uniform(0.7, 2))):
+                self._submit(_DAY_S, is_under_way=True)
+        self.slurm.wait_for_passes()
+        self.top_up()
 
-    def end_reservations(self, but=()):
-        for one in self.reservations[:]:
-            name = one.split()[0]
-            is_wanted = name.partition("=")[2] in but
-            if not is_wanted and not self.slurm.call(["scontrol", "delete", name])[0]:
-                self.reservations.remove(one)
+    def _fill(self):
+        # Small jobs slip past large ones, so far more of them run than wait.
+        for _ in range(len(self.centre.node_names) * 3 // 5):
+            self._submit(self._life_s(), is_under_way=True, is_small=True)
+        for _ in range(10):
+            if self.top_up(is_under_way=True) < 20:
+                return
+            self.slurm.wait_for_passes()
 
-    def top_up(self, at_least=0, *, is_under_way=False):
+    def top_up(self, *, is_under_way=False):
         """Keeps a busy centre's queue at its length. Returns how many jobs were missing."""
         jobs = self.slurm.jobs()
         self._running = [job.array_id for job in jobs if job.state == "RUNNING"]
         missing = self.centre.waiting - sum(job.is_waiting for job in jobs)
-        mean_life_s = _SECONDS_BETWEEN_ENDS * max(len(self._running), 150)
-        for _ in range(min(max(missing, at_least), 100) if missing > 0 else 0):
-            self._submit(5 + self.dice.expovariate(1 / mean_life_s), is_under_way)
+        for _ in range(missing):
+            self._submit(self._life_s(), is_under_way)
         return missing
 
+    def restore(self, stopped):
+        """Makes up for jobs that have stopped running, which on a quiet centre were preempted."""
+        if self.centre.waiting:
+            self.top_up()
+            return
+        again = [job_id for job_id in stopped if job_id in self._submitted]
+        self.slurm.cancel(again)
+        for job_id in again:
+            self._send(*self._submitted[job_id], _DAY_S)
+
     def request(self, dice, **options):
-        state = {"running": self._running, "reservations": self.reservations}
+        state = {"running": self._running, "reservations": list(self.reservations.values())}
         return Request(self.centre, dice, **state, **options)
 
-    def _submit(self, life_s, is_under_way):
-        request = self.request(self.dice, is_load=True)
+    def flags_of(self, job):
+        return self._submitted[job.array_id][1]
+
+    def drained(self):
+        listed = self.slurm.run("sinfo", "-ahN", "--states=drain", "--format=%N").split()
+        return set(listed) - {SPARE_NODE}
+
+    def drain(self, names):
+        self._set_state(names, "State=DRAIN", "Reason=disk")
+
+    def empty(self, but=(), for_flags=()):
+        """Ends all but these jobs, and all reservations but those that the flags name."""
+        self.slurm.cancel(job.id for job in self.slurm.jobs() if job.array_id not in but)
+        for name in self.reservations:
+            if not any(f"--reservation={name}" in flags for flags in for_flags):
+                self.end_reservation(name)
+
+    def end_reservation(self, name):
+        self.slurm.call(["scontrol", "delete", f"ReservationName={name}"])
+
+    def by_reservation(self, trials):
+        """Groups the trials by the reservation that each names, which may be none."""
+        groups = defaultdict(list)
+        for trial in trials:
+            text = " ".join([*trial.flags, trial.script])
+            named = (n for n in self.reservations if re.search(rf"--reservation\W+{n}\b", text))
+            groups[next(named, None)].append(trial)
+        return groups.items()
+
+    @contextmanager
+    def only(self, name):
+        """Puts this one reservation in force now, on an empty centre."""
+        if name:
+            assert self._reserve(re.sub(r"StartTime=\S+", "StartTime=now", self.reservations[name]))
+        yield
+        if name:
+            self.end_reservation(name)
+
+    def _reserve(self, settings):
+        return not self.slurm.call(["scontrol", "create", "reservation", *settings.split()])[0]
+
+    def _set_state(self, names, *settings):
+        if names:
+            self.slurm.run("scontrol", "update", f"NodeName={','.join(names)}", *settings)
+
+    def _life_s(self):
+        mean_s = _SECONDS_BETWEEN_ENDS * max(len(self._running), 150)
+        return 5 + self.dice.expovariate(1 / mean_s)
+
+    def _submit(self, life_s, is_under_way, *, is_small=False):
+        request = self.request(self.dice, is_load=True, is_small=is_small)
         if is_under_way and not {"time-min", "deadline"} & set(request.options):
             # These all start together, so each gets what would be left of its limit.
             request.options["time"] = self.dice.randint(request.minutes // 4 + 1, request.minutes)
+        self._send(request.user, request.flags, life_s)
+
+    def _send(self, user, flags, life_s):
         script = f"#!/bin/sh\nexec sleep {life_s:.0f}\n"
-        job_id, _ = self.slurm.submit(request.user, ["-o/dev/null", *request.flags], script)
-        if job_id:
-            self.submitted[job_id] = request.user, request.flags
+        if job_id := self.slurm.submit(user, ["--output=/dev/null", *flags], script)[0]:
+            self._submitted[job_id] = user, flags

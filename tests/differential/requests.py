@@ -40,8 +40,9 @@ _NAMES = ("train", "md_run", "my job", "blast-2", "wrf.d01", "test", "it's mine"
 class Request:
     """`is_load` draws a job of the background, which is larger and less often peculiar."""
 
-    def __init__(self, centre, dice, *, is_load=False, running=(), reservations=()):
+    def __init__(self, centre, dice, *, is_load=False, is_small=False, running=(), reservations=()):
         self.centre, self.dice, self.is_load = centre, dice, is_load
+        self.is_large = is_load and centre.waiting and not is_small
         self.running, self.reservations = running, reservations
         weights = [one.popularity * (one.backlog if is_load else 1) for one in centre.partitions]
         (self.partition,) = dice.choices(centre.partitions, weights)
@@ -91,7 +92,7 @@ class Request:
 
     def _node_count(self):
         widest = self.partition.widest
-        if widest == 1 or self._happens(0.45 if self.is_load and self.centre.waiting else 0.65):
+        if widest == 1 or self._happens(0.45 if self.is_large else 0.65):
             return 1
         counts = (2, 2, 2, 3, 4, 4, 4, 6, 8, 8, 12, 16, 24, 32)
         return self.dice.choice([count for count in counts if count <= widest])
@@ -99,7 +100,7 @@ class Request:
     def _cpu_count(self):
         cores = self.group.cores
         small = [count for count in (1, 2, 3, 4, 4, 6, 8, 8, 10, 12, 16) if count <= cores]
-        is_large = self._happens(0.75 if self.is_load and self.centre.waiting else 0.3)
+        is_large = self._happens(0.75 if self.is_large else 0.3)
         large = (cores // 2, cores, cores, self.group.cpus)
         return self.dice.choice(large if is_large else small)
 

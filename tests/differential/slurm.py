@@ -98,6 +98,9 @@ class Slurm:
             self.call(["scancel", "--quiet", *ids])
             wait_until(lambda: not any(ids & {job.id, job.array_id} for job in self.jobs()))
 
+    def wait_for_endings(self):
+        wait_until(lambda: not self.jobs("--states=completing"))
+
     def wait_for_passes(self, is_over=lambda: False):
         """Waits for a whole pass of each scheduler to begin and end, or until `is_over`."""
         main, backfill, is_backfilling = self._passes()

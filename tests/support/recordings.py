@@ -26,13 +26,13 @@ MARK = "~00000000~"
 _RANDOM_MARK = re.compile("~[0-9a-f]{8}~")
 
 
-def _key(command):
+def key_of(command):
     """The command, less what differs from call to call."""
     line = _RANDOM_MARK.sub(MARK, " ".join(command))
     return re.sub(r"(--(starttime|endtime|jobs))=\S+", r"\1", line)
 
 
-def _mark_in(command, variables):
+def mark_in(command, variables):
     found = _RANDOM_MARK.search(" ".join([*command, *(variables or {}).values()]))
     return found[0] if found else MARK
 
@@ -47,8 +47,8 @@ class Replay:
             key: (self.folder / name).read_bytes().decode() for name, key in index.items()
         }
         self.refused = {key for name, key in index.items() if name.endswith("-refused.txt")}
-        self.answers[_key(CLOCK_COMMAND)] = f"{time.time():.0f}\n"
-        self.answers[_key(OFFSET_COMMAND)] = "+0000\n"
+        self.answers[key_of(CLOCK_COMMAND)] = f"{time.time():.0f}\n"
+        self.answers[key_of(OFFSET_COMMAND)] = "+0000\n"
         self.asked = []
 
     def connect(self, *, interactive=False):
@@ -59,8 +59,10 @@ class Replay:
 
     def run(self, command, *, timeout_s, stdin="", variables=None):
         self.asked.append(command)
-        text = self.answers[_key(command)].replace(MARK, _mark_in(command, variables))
-        return Reply(1, b"", text) if _key(command) in self.refused else Reply(0, text.encode(), "")
+        text = self.answers[key_of(command)].replace(MARK, mark_in(command, variables))
+        return (
+            Reply(1, b"", text) if key_of(command) in self.refused else Reply(0, text.encode(), "")
+        )
 
     def edit(self, part_of_command, old, new):
         (key,) = (key for key in self.answers if part_of_command in key)
@@ -79,8 +81,8 @@ class Recorder(LocalTransport):
     def run(self, command, **options):
         reply = super().run(command, **options)
         text = reply.stderr if reply.status else reply.stdout
-        text = text.replace(_mark_in(command, options.get("variables")), MARK)
-        self.answers[_key(command)] = text.replace(self.homes, "/home"), reply.status
+        text = text.replace(mark_in(command, options.get("variables")), MARK)
+        self.answers[key_of(command)] = text.replace(self.homes, "/home"), reply.status
         return reply
 
 
@@ -113,7 +115,7 @@ def record(lab):
     backend.job_details(measured.job_id, measured.submitted_at)
     backend.usage([measured.job_id])
 
-    del recorder.answers[_key(OFFSET_COMMAND)]  # not Slurm's answer, but this machine's
+    del recorder.answers[key_of(OFFSET_COMMAND)]  # not Slurm's answer, but this machine's
     folder, index = FOLDER / lab.version, {}
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.iterdir():
