@@ -410,7 +410,8 @@ class Why(TypedDict):
     notes: list[str]
     rank: int | None
     rank_of: int | None
-    priority_factors: dict[str, Number]
+    priority_factors: Annotated[dict[str, Number], Description("As sprio printed them")]
+    priority_read_at: datetime | None
     recent_waits: Waits
     remedies: list[Remedy]
 
@@ -429,7 +430,8 @@ def why(answer: forecast_why.Why) -> Why:
         notes=answer.notes,
         rank=rank,
         rank_of=rank_of,
-        priority_factors=dict(answer.factors),
+        priority_factors=answer.priority.factors if answer.priority else {},
+        priority_read_at=answer.priority and answer.priority.read_at,
         recent_waits=from_attributes(Waits, wait_times.of_similar(answer.job, answer.view.jobs)),
         remedies=[asdict(remedy) for remedy in suggestions.of(answer)],
     )

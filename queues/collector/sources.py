@@ -12,6 +12,7 @@ from operator import methodcaller
 from typing import Any
 
 from django.conf import settings
+from django.utils import timezone
 
 from queues.collector import (
     history,
@@ -27,10 +28,12 @@ from queues.collector import (
 )
 from queues.db import sync
 from queues.forecast import stuck
+from queues.jobs import priority_factors
 from queues.limits import budgets
 from queues.models import (
     Association,
     Cluster,
+    Job,
     Node,
     Partition,
     Qos,
@@ -121,6 +124,14 @@ def _diagnostics(cluster: Cluster, backend: Backend) -> Update:
 
 def _licenses(cluster: Cluster, backend: Backend) -> Update:
     return _save_fields(cluster, licenses=tuple(backend.licenses()))
+
+
+def _priorities(cluster: Cluster, backend: Backend) -> Update:
+    if not (cluster.counts_usage and cluster.jobs.filter(Job.WAITING).exists()):
+        return Update([])
+    at, reading = timezone.now(), backend.priorities()
+    rows = priority_factors.readings(cluster, reading.records, at)
+    return Update([partial(priority_factors.store, cluster, rows)], _warning(reading))
 
 
 def _groups(cluster: Cluster, backend: Backend) -> Update:
@@ -259,6 +270,8 @@ GROUPS = (
     (Source("placements", 0, _placements, longest_s=20, changes_snapshot=True),),
     (
         Source("licenses", 60, _licenses, is_minor=True),
+        # sprio fetches the whole queue even for one job, so a page's request would cost as much.
+        Source("priorities", 60, _priorities, busy_share=0.005, is_minor=True),
         Source("users", 120, _users, is_minor=True),
         Source("groups", 600, _groups, is_minor=True),
         Source("diagnostics", 300, _diagnostics, is_minor=True),

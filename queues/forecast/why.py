@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from queues import formatting
-from queues.forecast import blockers, estimates, holds, job_blockers, priority, reasons
+from queues.forecast import blockers, estimates, holds, job_blockers, reasons
 from queues.forecast.answer import (
     UNKNOWN,
     Answer,
@@ -23,6 +23,7 @@ from queues.forecast.job_blockers import JobBlockers
 from queues.forecast.node_timeline import ends_of
 from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.start_estimator import StartEstimator
+from queues.jobs import priority_factors
 from queues.models import Job
 from queues.scheduler.records import UNLIMITED
 from queues.units import counted
@@ -100,18 +101,9 @@ class Why:
         return place, max(place, self._competing(self.estimator, self.view.queue.all).tasks)
 
     @cached_property
-    def factors(self) -> list[tuple[str, int]]:
-        """The factors add up to the job's priority. If ours are far from it, none are given."""
-        job = self.job
-        demand, wanted = priority.demand_of(job), job.priority + job.nice
-        each = filter(None, (priority.factors(c, demand) for c in self._blockers.candidates))
-        closest = min(each, key=lambda one: abs(sum(one.values()) - wanted), default={})
-        found = [(priority.LABELS[name], int(value)) for name, value in closest.items()]
-        rest = wanted - sum(value for _, value in found)
-        if not found or job.is_held or abs(rest) > max(5, 0.1 * wanted):
-            return []
-        found.sort(key=lambda pair: -pair[1])
-        return [*found, *((label, n) for label, n in (("Nice", -job.nice), ("Other", rest)) if n)]
+    def priority(self) -> priority_factors.Priority | None:
+        partition = self.estimator.candidate.partition.name if self.estimator else ""
+        return priority_factors.of(self.job, partition)
 
     def holder_ids(self, obstacle: Obstacle) -> list[int]:
         """Lists the visible jobs that have to end before the obstacle is gone."""

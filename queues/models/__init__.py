@@ -1,6 +1,6 @@
 from queues.models.allocations import Association, BudgetReading, Grant, Qos
 from queues.models.clusters import Cluster, HistoryCoverage, SlurmCall, SourceStatus, SyncedModel
-from queues.models.jobs import Job, JobDependency, Phase, Placement, SearchTerm
+from queues.models.jobs import Job, JobDependency, Phase, Placement, PriorityReading, SearchTerm
 from queues.models.leases import Lease
 from queues.models.ledger import LedgerLine
 from queues.models.node_checks import NodeCheckSummary, NodeResult

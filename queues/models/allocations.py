@@ -21,6 +21,7 @@ class Association(SyncedModel):
     level_shares = models.BigIntegerField(null=True)
     raw_usage = models.FloatField(null=True)
     fair_share = models.FloatField(null=True)
+    priority = models.BigIntegerField(default=0)
     coordinators = NamesField()
     qos = NamesField()
     default_qos = models.TextField(blank=True)

@@ -252,6 +252,18 @@ class JobDependency(models.Model):
         return str(self.for_id)
 
 
+class PriorityReading(models.Model):
+    """This holds the PriorityRecords of a range of job ids, since they all change at once."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="priority_readings")
+    first_id = models.BigIntegerField()
+    read_at = models.DateTimeField()
+    jobs = models.TextField()  # JSON
+
+    def __str__(self) -> str:
+        return f"priorities from job {self.first_id}"
+
+
 class SearchTerm(models.Model):
     """This is a name, user, account or partition of some job. Searches scan these, not jobs."""
 

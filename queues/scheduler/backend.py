@@ -20,6 +20,7 @@ from queues.scheduler.records import (
     NodeRecord,
     PartitionRecord,
     PlacementRecord,
+    PriorityRecord,
     QosRecord,
     ReservationRecord,
     Submission,
@@ -185,6 +186,10 @@ class Backend(Protocol):
 
     def licenses(self) -> Sequence[LicenseRecord]:
         return []
+
+    def priorities(self) -> ReadResult[PriorityRecord]:
+        """Returns those of the waiting jobs that are eligible. It needs multifactor priority."""
+        return ReadResult([])
 
     def diagnostics(self) -> DiagnosticsRecord:
         return DiagnosticsRecord()

@@ -16,6 +16,9 @@ PRIVATE_KINDS: Final = frozenset(
     {"accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"}
 )
 ANY_TASKS_PER_CORE: Final = 0xFFFF  # what --hint=multithread asks for
+PRIORITY_FACTORS: Final = (
+    *("fairshare", "age", "qos", "partition", "jobsize", "assoc", "site", "nice", "tres"),
+)
 UNKNOWN_UID: Final = -1  # stands for a user who exists, but whose uid the backend cannot learn
 
 
@@ -126,7 +129,7 @@ class SchedulingRecord:
     max_switch_wait_s: int = 300
     changes_features: bool = False  # whether a plugin reboots nodes to give them other features
     picks_among_named: bool = True  # whether a job may name more nodes than it asks for
-    priority_weights: Weights = ()  # age, fairshare, jobsize, partition, qos, and by resource
+    priority_weights: Weights = ()  # by the names of PRIORITY_FACTORS, and by resource
     priority_flags: tuple[str, ...] = ()
     priority_max_age_s: int = 0
     submit_plugins: tuple[str, ...] = ()  # those that may refuse or change a job: job_submit/lua
@@ -239,6 +242,7 @@ class AssociationRecord:
     level_shares: int | None = None  # its own and its siblings'
     raw_usage: float | None = None  # in billing-seconds
     fair_share: float | None = None  # 0 to 1; users only
+    priority: int = 0
     coordinators: tuple[str, ...] = ()  # accounts only
     qos: tuple[str, ...] = ()
     default_qos: str = ""
@@ -487,6 +491,16 @@ class JobRecord:
     licenses: str = ""
     shape: ShapeRecord | None = None  # this and the next are set only while it waits
     planned_nodes: str = ""  # where the scheduler means to start it
+
+
+@dataclass(frozen=True, slots=True)
+class PriorityRecord:
+    """This is a waiting job's priority in one of its partitions, as `sprio` prints it."""
+
+    job_id: int
+    partition: str
+    total: int
+    factors: tuple[int, ...]  # the points for each of PRIORITY_FACTORS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

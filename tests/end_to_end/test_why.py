@@ -83,7 +83,7 @@ def test_priority_factors_are_those_of_sprio(lab, ask, command):
         command("collect")
         ours = ask(job_id)["priority_factors"]
         slurms = lab.run("sprio", "-h", "-j", str(job_id), "-o", "%F %Q %P %J").split()
-        return ours and all(abs(ours[k] - int(n)) <= 2 for k, n in zip(labels, slurms, strict=True))
+        return ours and [ours[label] for label in labels] == list(map(int, slurms))
 
     eventually(agree, 90)  # fair share reaches a job's priority once a minute
 

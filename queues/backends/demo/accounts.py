@@ -48,10 +48,18 @@ _BUDGET_REASONS = {GPU: "AssocGrpGRESMinutes", "cpu": "AssocGrpCPUMinutesLimit"}
 
 
 def priority(job: Job, now: int) -> int:
+    return sum(priority_factors(job, now).values())
+
+
+def priority_factors(job: Job, now: int) -> dict[str, int]:
     # Slurm recalculates age every five minutes.
     waited = max(0, (job.started_at or job.ended_at or now) // 300 * 300 - job.submitted_at)
-    share = round(10_000 * USERS[job.user][1])
-    return QOS[job.qos][0] + share + min(waited // 60, 1000) + 50 * job.shape.nodes
+    return {
+        "fairshare": round(10_000 * USERS[job.user][1]),
+        "age": min(waited // 60, 1000),
+        "qos": QOS[job.qos][0],
+        "jobsize": 50 * job.shape.nodes,
+    }
 
 
 def charge(world: World, job: Job, seconds: int) -> None:

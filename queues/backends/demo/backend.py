@@ -13,6 +13,7 @@ from queues.backends.demo.world import World
 from queues.scheduler.backend import Backend, BackendError, ReadResult
 from queues.scheduler.records import (
     NODE_VERBS,
+    PRIORITY_FACTORS,
     ActionType,
     AllocationRecord,
     AssociationRecord,
@@ -25,6 +26,7 @@ from queues.scheduler.records import (
     Outcome,
     PartitionRecord,
     PlacementRecord,
+    PriorityRecord,
     QosRecord,
     ReservationRecord,
     Submission,
@@ -98,6 +100,14 @@ class DemoBackend(Backend):
         oldest = world.now - simulation.FINISHED_SHOWN_S
         shown = (job for job in world.jobs if not job.ended_at or job.ended_at >= oldest)
         return ReadResult([records.job_record(job, world.now) for job in shown])
+
+    def priorities(self) -> ReadResult[PriorityRecord]:
+        world, found = self._world(), []
+        for job in (one for one in world.jobs if not (one.started_at or one.ended_at)):
+            named = accounts.priority_factors(job, world.now)
+            factors = tuple(named.get(name, 0) for name in PRIORITY_FACTORS)
+            found.append(PriorityRecord(job.id, job.shape.partition, sum(factors), factors))
+        return ReadResult(found)
 
     def placements(
         self, jobs: Sequence[AllocationRecord]

@@ -110,6 +110,7 @@ def _association(
         ancestors=lineage.ancestors(account, fields.text(one, "lineage"), parents),
         is_default=bool(user) and fields.at(one, "is_default") in (True, 1),
         shares=None if shares == _SHARES_OF_PARENT else shares,
+        priority=fields.count(one, "priority", most=2**32 - 3) or 0,
         coordinators=() if user else coordinators.get(account, ()),
         qos=tuple(sorted(fields.words(one, "qos"))),
         default_qos=fields.text(one, "default.qos"),

@@ -109,6 +109,7 @@ def _association(
         shares=numbers.counter(shares, _SHARES_OF_PARENT - 1),
         level_shares=int(level) if 0 < int(level) < _SHARES_OF_PARENT else None,
         raw_usage=parsing.plausible(float(fields["UsageRaw/Norm/Efctv"].partition("/")[0])),
+        priority=numbers.counter(fields["Priority"], 2**32 - 3) or 0,
         coordinators=() if user else coordinators.get(fields["Account"], ()),
         fair_share=float(factor) if user and 0 <= float(factor) <= 1 else None,
         qos=names(row.get("QOS", "")),

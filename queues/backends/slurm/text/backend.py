@@ -1,5 +1,6 @@
 """This module answers each call of the Backend protocol by running Slurm's commands."""
 
+import contextlib
 import random
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from queues.backends.slurm.text import (
     nodes,
     partitions,
     placements,
+    priorities,
     reservations,
     sbatch,
     staging,
@@ -45,6 +47,7 @@ from queues.scheduler.records import (
     Outcome,
     PartitionRecord,
     PlacementRecord,
+    PriorityRecord,
     QosRecord,
     ReservationRecord,
     Submission,
@@ -120,6 +123,9 @@ class TextBackend(Backend):
     def licenses(self) -> list[LicenseRecord]:
         return licenses.parse(self._runner.ask(licenses.COMMAND))
 
+    def priorities(self) -> ReadResult[PriorityRecord]:
+        return priorities.parse(self._runner.ask(priorities.COMMAND))
+
     def diagnostics(self) -> DiagnosticsRecord:
         return diagnostics.parse(self._runner.ask(diagnostics.COMMAND))
 
@@ -189,6 +195,10 @@ class TextBackend(Backend):
         )
         accounts = self._runner.ask_accounting(associations.COORDINATORS_COMMAND)
         found = associations.parse_associations(usage, listed, accounts)
+        if any(one.fair_share for one in found.records):
+            with contextlib.suppress(BackendError):  # two decimals are better than no allocations
+                shares = self._runner.ask_accounting(priorities.SHARES_COMMAND)
+                found = priorities.with_exact_shares(found, shares)
         return found, associations.parse_qos(usage, qos)
 
     def accounting_private_data(self) -> tuple[str, ...]:

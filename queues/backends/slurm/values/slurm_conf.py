@@ -16,7 +16,7 @@ from queues.scheduler.records import (
     Weights,
 )
 
-_FACTORS = ("Age", "FairShare", "JobSize", "Partition", "QOS")
+_FACTORS = ("Age", "Assoc", "FairShare", "JobSize", "Partition", "QOS")
 _SUBMIT_PLUGINS = {"job_submit": "JobSubmitPlugins", "cli_filter": "CliFilterPlugins"}
 _PER_MIB = {"k": 1024.0, "m": 1.0, "g": 1 / 1024, "t": 1 / 1024**2, "p": 1 / 1024**3}
 
