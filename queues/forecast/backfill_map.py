@@ -4,7 +4,6 @@ Which nodes it plans decides whether a later job may have the free ones, so this
 search closely. It counts only CPUs, memory and GPUs, for all nodes at once.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from queues.forecast.answer import UNKNOWN
 from queues.forecast.node_table import Capacity, Hardware, NodeTable
 from queues.forecast.node_timeline import Steps
 from queues.forecast.requirements import NodeShare, Requirements
+from queues.limits.demand import A_YEAR_S
 from queues.scheduler.records import BackfillRecord
 from queues.snapshot.columns import Floats, Ints, Mask, ranges
 
@@ -80,6 +80,7 @@ class BackfillMap:
         self._node, self._first = steps.node, steps.first
         self._since = np.where(steps.since > 0, steps.since.clip(now + 1), 0)
         self._until = steps.until.clip(now + 1)
+        self._ends = np.append(np.sort(self._since[self._since > 0]), UNKNOWN)
         self._free = np.stack([steps.cpus, steps.memory, *map(steps.gpus, self._models)])
         asleep = table.columns.flags.map(lambda flags: "POWERED_DOWN" in flags)
         self._weight = table.columns.weight + _ASLEEP * asleep
@@ -121,6 +122,7 @@ class BackfillMap:
         self._since[second] = self._until[second - 1] = end
         self._first = np.searchsorted(self._node, np.arange(len(self._table) + 1))
         self._free = self._free[:, steps]
+        self._ends = np.insert(self._ends, self._ends.searchsorted(end), end)
         own = ranges(self._first[plan.rows], np.diff(self._first)[plan.rows])
         own = own[self._since[own] < end]
         self._free[:, own] -= taken[:, self._node[own]]
@@ -158,8 +160,8 @@ class BackfillMap:
         at = max(self._now, returns[returns <= soonest].max(initial=0))
         for _ in range(_MAX_TRIES):
             later, nodes = returns[returns > at].min(), gaps.free(at, duration_s) & usable
-            moments = itertools.takewhile(later.__ge__, self._moments(nodes, at, soonest))
-            tries = (self._select(room, nodes, one) for one in moments)
+            moments = self._moments(nodes, at, later)
+            tries = (self._select(room, nodes, one) for one in moments if max(one, at) >= soonest)
             found = next((one for one in tries if one), None)
             start = max(at, found.at) if found else UNKNOWN
             if found and start <= later and gaps.free(start, duration_s)[found.rows].all():
@@ -185,24 +187,32 @@ class BackfillMap:
         is_enough = np.cumsum(np.append(-gains, gains)[order]) >= room.wanted
         return float(times[order[is_enough]].min(initial=UNKNOWN))
 
-    def _moments(self, nodes: Mask, at: float, soonest: float) -> Iterator[float]:
-        """Yields the times at which Slurm looks: it lets jobs end in batches that grow longer."""
+    def _moments(self, nodes: Mask, at: float, later: float) -> Iterator[float]:
+        """Yields the times at which Slurm looks: it lets jobs end in batches that grow longer.
+
+        A batch goes on for as long as the next job to end, on whatever node, is within its window.
+        """
         rules = self._rules
         begin = at if rules.searches_from_start else self._now
         yield begin
-        ends = self._since[nodes[self._node]]
-        ends = np.sort(ends[(ends > begin) & (ends != UNKNOWN)])
+        ends = np.sort(self._since[nodes[self._node]])
+        ends = ends[(ends > begin) & (ends != UNKNOWN)]
+        if rules.searches_from_start:
+            ends = ends[ends <= later]
+        following = self._ends[np.searchsorted(self._ends, ends, "right")]
         done, window_s = 0, _FIRST_BATCH_S
         while done < len(ends):
-            limit = (ends[0] // _FIRST_BATCH_S + 1) * _FIRST_BATCH_S + window_s
-            done = max(done + 1, int(np.searchsorted(ends, limit, "right")))
-            if ends[done - 1] >= soonest or at > begin:
-                yield ends.item(done - 1)
-            short_s = ends[min(done, len(ends) - 1)] - limit
+            origin = (ends.item(0) // _FIRST_BATCH_S + 1) * _FIRST_BATCH_S
+            last = min(max(done, following.searchsorted(origin + window_s, "right")), len(ends) - 1)
+            if ends.item(last) > later:
+                return
+            yield ends.item(last)
+            done = int(ends.searchsorted(ends[last], "right"))
+            wanted_s = max(window_s + 1, min(following.item(last) - origin, A_YEAR_S))
             if linear_s := rules.window_linear_s:
-                window_s += linear_s * max(1, math.ceil(short_s / linear_s))
+                window_s += linear_s * math.ceil((wanted_s - window_s) / linear_s)
             else:
-                window_s *= 2 ** max(1, math.ceil(math.log2(1 + max(0, short_s) / window_s)))
+                window_s *= 2 ** math.ceil(math.log2(wanted_s / window_s))
 
     def _select(self, room: Room, nodes: Mask, at: float) -> Plan | None:
         needs = room.needs
