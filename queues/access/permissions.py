@@ -95,9 +95,9 @@ class Access:
         groups = reservation.groups
         return (
             bool(self.identity.user)
-            and _on_list([self.identity.user], reservation.users)
+            and on_list([self.identity.user], reservation.users)
             and (not groups or not set(groups).isdisjoint(self.identity.groups))
-            and any(_on_list(names, reservation.accounts) for names in accounts or [()])
+            and any(on_list(names, reservation.accounts) for names in accounts or [()])
             and _has_any((name for one in self.associations for name in one.qos), reservation.qos)
             and _has_any((one.name for one in self.open_partitions), reservation.allowed_partitions)
         )
@@ -142,10 +142,10 @@ def passes(names: Iterable[str], allowed: Collection[str], denied: Collection[st
     return not any(name in denied for name in names)
 
 
-def _on_list(names: Iterable[str], entries: Sequence[str]) -> bool:
+def on_list(names: Iterable[str], entries: Sequence[str]) -> bool:
     allowed = [entry for entry in entries if not entry.startswith("-")]
     return passes(names, allowed, [entry[1:] for entry in entries if entry.startswith("-")])
 
 
 def _has_any(choices: Iterable[str], entries: Sequence[str]) -> bool:
-    return not entries or any(_on_list([choice], entries) for choice in choices)
+    return not entries or any(on_list([choice], entries) for choice in choices)

@@ -263,6 +263,8 @@ class ClusterView:
 
 
 def _occurrences(reservation: Reservation) -> list[Booking]:
+    if "TIME_FLOAT" in reservation.flags:  # it never comes, and so it is never over
+        return [Booking(reservation.starts_at.timestamp(), UNKNOWN, reservation)]
     found: list[Booking] = []
     for start, end in reservation.occurrences(timezone.now() + timedelta(days=730)):
         if len(found) == _MAX_OCCURRENCES:  # a job that has found no gap by then never will

@@ -116,6 +116,9 @@ class NodeObstacles:
             return f"{node} {_why_absent(node)}."
         name = "Maintenance" if reservation.is_maintenance else f"Reservation {reservation}"
         until = "" if booking.end == UNKNOWN else f" until {clock(booking.end)}"
+        if "TIME_FLOAT" in reservation.flags:
+            ahead = units.duration(max(0, booking.start - self._now))
+            return f"{name} keeps {node} for jobs that end within {ahead}."
         if has_begun:
             return f"{name} holds {node}{until}."
         repeats = f" and {reservation.repeats}" if reservation.repeats else ""

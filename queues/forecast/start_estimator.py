@@ -8,6 +8,7 @@ from queues.forecast import (
     jobs_ahead,
     not_modelled,
     quotas,
+    reservations,
 )
 from queues.forecast.answer import (
     UNKNOWN,
@@ -26,6 +27,17 @@ from queues.scheduler.records import Unreported
 class StartEstimator(Searches):
     def answer(self, after: float = 0) -> Answer:
         """Estimates a start no earlier than `after`, when whatever else holds the job is over."""
+        answers = [one._answer(after) for one in self._alternatives()]
+        # The job as it was written has to be accepted, and so has each reservation that it names.
+        judged = answers if self.candidate.request.reservation else answers[-1:]
+        barred = (one for one in judged if one.blockers and (one.is_refused or len(judged) == 1))
+        return next(barred, None) or min(answers, key=lambda one: one.rank)
+
+    def _alternatives(self) -> "list[StartEstimator]":
+        each = reservations.alternatives(self.candidate)
+        return [self if one is self.candidate else StartEstimator(one) for one in each]
+
+    def _answer(self, after: float) -> Answer:
         candidate = self.candidate
         if found := blockers.suspected(candidate):
             is_sure = any(one.is_fatal for one in found)
@@ -35,7 +47,7 @@ class StartEstimator(Searches):
         if not empty_cluster.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
-        obstacles = list(self._own_reservation())
+        obstacles = list(reservations.closed(candidate, self._now))
         opens = max([self._now, *(one.until for one in obstacles)])
         likely = self.with_reservations.earliest(opens).allocation or self.ideal_allocation
         obstacles += quotas.reached(candidate, candidate.demand(likely), [n.name for n in likely])
@@ -49,6 +61,9 @@ class StartEstimator(Searches):
         elif start.allocation and (backlog := jobs_ahead.backlog(candidate, self.ahead, start.at)):
             obstacles.append(backlog)
             start = self.with_queue.earliest(backlog.until)
+        for closed in reservations.closed(candidate, start.at):
+            obstacles.append(closed)
+            start = self.with_queue.earliest(closed.until)
         uncertainties = [*not_modelled.obstacles(candidate, start), *filter(None, [doubt])]
         return Answer(
             (*obstacles, *uncertainties),
@@ -60,22 +75,18 @@ class StartEstimator(Searches):
 
     def starts_now(self) -> bool:
         """Agrees with `answer`, but is quicker where the request does not start now."""
-        has_room = self.with_reservations.at(self._now) and self.with_queue.at(self._now)
-        return bool(has_room) and self.answer().verdict == StartVerdict.NOW
-
-    def _own_reservation(self) -> Iterator[Obstacle]:
-        own = self.candidate.reservation
-        if own and "FLEX" not in own.flags and (start := own.starts_at.timestamp()) > self._now:
-            text = f"Its reservation {own} opens at {clock(start)}."
-            yield Obstacle(ObstacleType.RESERVATION, text, start)
+        has_room = any(
+            one.with_reservations.at(self._now) and one.with_queue.at(self._now)
+            for one in self._alternatives()
+        )
+        return has_room and self.answer().verdict == StartVerdict.NOW
 
     def _notes(self, start: Start) -> Iterator[str]:
         candidate, view, cluster = self.candidate, self._view, self._view.cluster
         if any("POWERED_DOWN" in node.state.flags for node in start.allocation):
             yield "Its nodes have to boot first."
-        own = candidate.reservation
-        if own and start.allocation and start.at + candidate.duration_s > own.ends_at.timestamp():
-            yield f"It would be stopped with its reservation, {clock(own.ends_at.timestamp())}."
+        if (stop := reservations.stopped_at(candidate, start.at)) < start.at + candidate.duration_s:
+            yield f"It would be stopped with its reservation, {clock(stop)}."
         waits = start.allocation and start.at > self._now
         if cluster.scheduling.preempts and waits and not self.with_queue.at(self._now):
             yield "Preemption could make it sooner."
