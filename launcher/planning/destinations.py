@@ -18,8 +18,8 @@ from queues.forecast import blockers, empty_cluster
 from queues.forecast.answer import Obstacle, ObstacleType
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.defaults import memory_limits
 from queues.forecast.node_table import Hardware, NodeInfo
-from queues.forecast.requirements import memory_limits
 from queues.limits.demand import Demand
 from queues.limits.descriptions import Quota
 from queues.models import Partition

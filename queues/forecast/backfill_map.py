@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from queues.forecast.answer import UNKNOWN
+from queues.forecast.node_steps import Steps
 from queues.forecast.node_table import Capacity, Hardware, NodeTable
-from queues.forecast.node_timeline import Steps
 from queues.forecast.requirements import NodeShare, Requirements
 from queues.limits.demand import A_YEAR_S
 from queues.scheduler.records import BackfillRecord

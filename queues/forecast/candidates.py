@@ -7,6 +7,7 @@ from typing import Any
 
 from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.node_selection import NodeSelection
+from queues.forecast.node_sharing import Claim, Oversubscription
 from queues.forecast.node_table import NodeInfo, NodePool
 from queues.forecast.requirements import Allocation, Requirements
 from queues.limits.demand import A_YEAR_S, Demand
@@ -36,11 +37,17 @@ class Candidate:
 
     @cached_property
     def needs(self) -> Requirements:
-        shape, scheduling = self.request.shape, self.view.cluster.scheduling
-        return self.view.cached(
-            (Requirements, shape, self.partition.name),
-            lambda: Requirements(shape, self.partition, scheduling),
-        )
+        view, shape, partition = self.view, self.request.shape, self.partition
+        who = self.submitter.user, self.request.account, self.submitter.access.identity.groups
+        claim = Claim.of(shape, partition, view.cluster.scheduling, view.snapshot.nodes, who)
+
+        def work_out() -> Requirements:
+            rows = view.pool(partition.name).rows
+            first_mib = view.snapshot.nodes.memory_mib.item(rows.min()) if len(rows) else 0
+            sharing = Oversubscription.of(shape, partition, view.cluster, view.partitions)
+            return Requirements(shape, partition, view.cluster, first_mib, claim, sharing)
+
+        return view.cached((Requirements, shape, partition.name, claim), work_out)
 
     @cached_property
     def selection(self) -> NodeSelection:

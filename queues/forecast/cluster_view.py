@@ -17,8 +17,9 @@ from queues.access.permissions import Access, default_first
 from queues.cache import Cache
 from queues.forecast import node_table
 from queues.forecast.answer import UNKNOWN
+from queues.forecast.node_steps import Steps
 from queues.forecast.node_table import Capacity, NodeInfo, NodePool, NodeTable
-from queues.forecast.node_timeline import Booking, Steps, Timeline
+from queues.forecast.node_timeline import Booking, Timeline
 from queues.forecast.pending_queue import PendingQueue
 from queues.limits.precedence import Limits
 from queues.models import Association, Job, Partition, Reservation

@@ -20,6 +20,8 @@ def obstacles(candidate: Candidate) -> Iterator[Obstacle]:
     """Yields why the partition has no nodes for the request, if it has none."""
     view = candidate.view
     yield from _named_nodes(candidate)
+    if candidate.needs.too_much_memory:
+        yield fatal(ObstacleType.LIMIT, candidate.needs.too_much_memory, "mem")
     if not nodes_when_empty(candidate) and not view.hides_nodes_of(candidate.partition.name):
         explain = _outage if nodes_when_empty(candidate, available_only=False) else _shape
         key = "no nodes", candidate.needs, candidate.request.reservation
@@ -95,9 +97,7 @@ def _shape(candidate: Candidate) -> Obstacle:
     elif features and not view.pool(partition, features).types:
         text = f"No node of partition {partition} has the features {features}."
     else:
-        rows = candidate.pool.rows
-        whole = view.nodes.by_hardware(lambda one: needs.whole(one)[:3], int)
-        shortage = shortages.describe(needs, view.nodes, rows, whole[rows].T, "")
+        shortage = shortages.of_idle_nodes(needs, view.nodes, candidate.pool.rows)
         text = f"Partition {partition} has no nodes for it. {shortage}"
     return fatal(ObstacleType.SHAPE, text)
 

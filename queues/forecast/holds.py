@@ -12,7 +12,7 @@ from queues.forecast import reasons
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, name_jobs
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.job_blockers import JobBlockers, deadline_of
-from queues.forecast.node_timeline import end_of, ends_of
+from queues.forecast.node_steps import end_of, ends_of
 from queues.jobs import relatives
 from queues.models import Job
 from queues.scheduler import dependencies

@@ -1,8 +1,7 @@
 """This module says in words which jobs and reservations keep a candidate off its nodes."""
 
 from collections.abc import Iterator
-
-import numpy as np
+from functools import partial
 
 from queues import units
 from queues.forecast import (
@@ -45,11 +44,7 @@ class NodeObstacles:
 
     def _busy_nodes(self, start: Start) -> Obstacle:
         view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
-
-        def describe() -> str:
-            free = np.array(view.timeline.capacities(pool, self._now, needs))
-            return shortages.describe(needs, view.nodes, pool.available, free, " free")
-
+        describe = partial(shortages.of_busy_nodes, needs, pool, view.timeline)
         text = view.cached(("shortage", pool, needs), describe)
         if last := self._job_ending_at(start):
             rows = sorted(node.row for node in start.allocation)

@@ -1,14 +1,15 @@
 """This module groups and filters a snapshot's nodes, and describes single nodes on demand."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from queues.scheduler.records import GresRecord, LayoutRecord
 from queues.scheduler.states import NodeState
 from queues.snapshot.columns import Ints, Mask, group_by
 from queues.snapshot.tables import Nodes
@@ -22,10 +23,30 @@ class Hardware:
     threads_per_core: int
     memory_mib: int
     gpus: tuple[str, ...]  # the model of each GPU, blank where Slurm names none
+    gpu_sockets: tuple[int | None, ...]  # None where a GPU is not tied to one
+    guesses_sockets: bool
+    gres: tuple[GresRecord, ...]  # the other generic resources
+    layout: LayoutRecord | None
+
+    @property
+    def socket_cpus(self) -> list[int]:
+        """The cores that are set aside for the system come off the last sockets first."""
+        count, cores = self.layout.sockets if self.layout else 1, self.cpus // self.threads_per_core
+        return [(cores + count - 1 - at) // count * self.threads_per_core for at in range(count)]
 
     def gpus_of(self, model: str) -> int:
         """Counts the GPUs of a model, or all of them if the model is blank."""
         return self.gpus.count(model) if model else len(self.gpus)
+
+    def sockets(self, cpus: Iterable[int], gpus: Iterable[int], model: str) -> "tuple[Socket, ...]":
+        """Pairs the CPUs of each socket with those of these GPUs, by index, that are tied to it."""
+        near = [self.gpu_sockets[index] for index in gpus if model in ("", self.gpus[index])]
+        return tuple(Socket(count, near.count(at)) for at, count in enumerate(cpus))
+
+
+class Socket(NamedTuple):
+    cpus: int
+    gpus: int
 
 
 class Capacity(NamedTuple):
@@ -33,10 +54,17 @@ class Capacity(NamedTuple):
     memory_mib: int
     gpus: int  # of the model that was asked for
     is_whole_node: bool = False
+    # These two are empty where they are not looked at.
+    gres: tuple[tuple[str, int], ...] = ()  # by name
+    sockets: tuple[Socket, ...] = ()
 
     def less(self, taken: "Capacity") -> "Capacity":
         return Capacity(
-            self.cpus - taken.cpus, self.memory_mib - taken.memory_mib, self.gpus - taken.gpus
+            self.cpus - taken.cpus,
+            self.memory_mib - taken.memory_mib,
+            self.gpus - taken.gpus,
+            gres=tuple((name, n - dict(taken.gres).get(name, 0)) for name, n in self.gres),
+            sockets=self.sockets,
         )
 
 
@@ -65,14 +93,34 @@ def is_out_of_service(state: NodeState) -> bool:
     return (state.is_down and not is_away(state)) or state.is_withdrawn
 
 
+def _gpu_sockets(gpus: Sequence[tuple[str, tuple[int, ...]]]) -> tuple[int | None, ...]:
+    """Slurm names only all the sockets of a model. Its GPUs are taken to fill them in order."""
+    found = list[int | None]()
+    for index, gpu in enumerate(gpus):
+        sockets, count, place = gpu[1], gpus.count(gpu), gpus[:index].count(gpu)
+        found.append(sockets[place * len(sockets) // count] if 0 < len(sockets) <= count else None)
+    return tuple(found)
+
+
 class NodeTable:
     def __init__(self, nodes: Nodes) -> None:
         self.columns, self._described = nodes, dict[int, NodeInfo]()
-        models = nodes.gpus.recode(lambda gpus: tuple(gpu.type or "" for gpu in gpus))
+        gpus = nodes.gpus.recode(lambda all_: tuple((gpu.type or "", gpu.sockets) for gpu in all_))
+        gres = nodes.other_gres.recode(lambda all_: tuple(replace(one, used=0) for one in all_))
+        _, builds = group_by(gpus.codes, gres.codes, nodes.layout.codes)
         sizes = nodes.cpus, nodes.threads_per_core, nodes.memory_mib
-        rows, self.hardware_codes = group_by(*sizes, models.codes)
+        rows, self.hardware_codes = group_by(*sizes, builds)
         self._hardware = [
-            Hardware(sizes[0].item(row), sizes[1].item(row), sizes[2].item(row), models[row])
+            Hardware(
+                sizes[0].item(row),
+                sizes[1].item(row),
+                sizes[2].item(row),
+                tuple(model for model, _ in gpus[row]),
+                _gpu_sockets(gpus[row]),
+                any(len(sockets) > 1 for _, sockets in gpus[row]),
+                gres[row],
+                nodes.layout[row],
+            )
             for row in rows
         ]
         asleep = nodes.flags.map(lambda flags: "POWERED_DOWN" in flags)

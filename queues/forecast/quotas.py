@@ -9,7 +9,7 @@ import numpy as np
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, name_jobs
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.node_timeline import ends_of
+from queues.forecast.node_steps import ends_of
 from queues.limits import demand as demands
 from queues.limits.demand import A_YEAR_S, Demand
 from queues.limits.descriptions import Quota

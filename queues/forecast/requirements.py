@@ -7,11 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from queues.forecast.node_table import Capacity, Hardware, NodeInfo
+from queues.forecast import defaults, generic_resources
+from queues.forecast.cores import Cores
+from queues.forecast.node_sharing import Claim, Oversubscription
+from queues.forecast.node_table import Capacity, Hardware, NodeInfo, Socket
 from queues.limits.demand import Demand
-from queues.models import Partition
+from queues.models import Cluster, Partition
 from queues.scheduler import hostlist
-from queues.scheduler.records import UNLIMITED, SchedulingRecord, ShapeRecord
+from queues.scheduler.records import UNLIMITED, ShapeRecord
 
 
 class NodeShare(NamedTuple):
@@ -26,16 +29,27 @@ Allocation = Mapping[NodeInfo, NodeShare]
 
 class Requirements:
     def __init__(
-        self, shape: ShapeRecord, partition: Partition, scheduling: SchedulingRecord
+        self,
+        asked: ShapeRecord,
+        partition: Partition,
+        cluster: Cluster,
+        first_node_mib: int,
+        claim: Claim,
+        oversubscription: Oversubscription | None,
     ) -> None:
-        own, usual = partition.policy, scheduling.policy
-        self._partition, self._scheduling = partition, scheduling
+        own, usual = partition.policy, cluster.scheduling.policy
+        self.asked, self.partition, self._scheduling = asked, partition, cluster.scheduling
+        self.claim, self.oversubscription = claim, oversubscription
         self._taken: dict[object, Capacity] = {}
         self._offered: dict[object, NodeShare | None] = {}
-        self.shape = shape = _with_defaults(shape, partition, scheduling)
+        shape, self.too_much_memory = defaults.applied(asked, partition, cluster, first_node_mib)
+        self.shape, self.cores = shape, Cores(shape, own, usual)
         self.is_exclusive = shape.exclusive or own.whole_nodes or usual.whole_nodes
-        self.model = shape.gpu_model if shape.gpus else ""
-        self._max_per_cpu, self.max_memory = memory_limits(partition, scheduling)
+        self.model, self.gres = shape.gpu_model if shape.gpus else "", shape.gres
+        self.spans_gpus = "multiple_sharing_gres_pj" in usual.select_options
+        # Where the settings are not known, memory is taken to be counted.
+        self.takes_memory = not (own.select_options or usual.select_options)
+        self.takes_memory |= defaults.counts_memory(partition, cluster.scheduling)
         self.max_cpus = partition.max_cpus_per_node or UNLIMITED
 
         self.named = frozenset(hostlist.expand(shape.nodelist))
@@ -70,11 +84,23 @@ class Requirements:
 
     def whole(self, node: Hardware) -> Capacity:
         """Returns what a node has for the request while no job runs there."""
-        return Capacity(node.cpus, node.memory_mib, node.gpus_of(self.model), is_whole_node=True)
+        gres = tuple(
+            (one.name, generic_resources.most(node, one, spans_gpus=self.spans_gpus))
+            for one in self.gres
+        )
+        sockets: tuple[Socket, ...] = ()
+        if self.cores.minds_sockets:
+            sockets = node.sockets(node.socket_cpus, range(len(node.gpus)), self.model)
+        return Capacity(node.cpus, node.memory_mib, node.gpus_of(self.model), True, gres, sockets)
 
     def takes(self, node: Hardware, share: NodeShare) -> Capacity:
         if (node, share) not in self._taken:
-            self._taken[node, share] = self._takes(node, share)[0]
+            cpus = self.cores.taken(node, share.tasks, self._gpus(share)) * node.threads_per_core
+            cpus = max(cpus, node.cpus) if self.is_exclusive else cpus
+            memory = self._memory(node, share, cpus) * self.takes_memory
+            kept = {one.name for one in node.gres if one.no_consume}
+            gres = tuple(one for one in self.gres_of(share) if one[0] not in kept)
+            self._taken[node, share] = Capacity(cpus, memory, share.gpus, gres=gres)
         return self._taken[node, share]
 
     def offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
@@ -83,40 +109,63 @@ class Requirements:
             self._offered[node, free] = self._offer(node, free)
         return self._offered[node, free]
 
-    def _takes(self, node: Hardware, share: NodeShare) -> tuple[Capacity, int]:
-        """Also returns the CPUs before rounding to cores, which is what MaxCPUsPerNode limits."""
-        shape = self.shape
-        cpus = max(share.tasks * (shape.cpus_per_task or 1), share.gpus * (shape.cpus_per_gpu or 0))
-        memory, per = shape.memory_mib or 0, shape.memory_per
-        if self._max_per_cpu != UNLIMITED:  # Slurm adds CPUs, to stay within it
-            wanted = memory * {"node": 1, "cpu": cpus, "gpu": share.gpus}[per]
-            cpus = max(cpus, math.ceil(wanted / self._max_per_cpu))
-            memory, per = (wanted, "node") if memory > self._max_per_cpu else (memory, per)
-        asked = cpus = max(cpus, node.cpus) if self.is_exclusive else cpus
-        if self._scheduling.whole_cores and not self.is_exclusive:
-            cpus += -cpus % node.threads_per_core
-        memory *= {"node": 1, "cpu": cpus, "gpu": share.gpus}[per]
-        if shape.memory_mib == 0:
-            memory = int(min(node.memory_mib, self.max_memory))
-        return Capacity(cpus, memory, share.gpus), asked
+    def gres_of(self, share: NodeShare) -> tuple[tuple[str, int], ...]:
+        """Returns a share's other generic resources. A total is divided evenly."""
+        found = []
+        for one in self.gres:
+            times = {"task": share.tasks, "socket": self.shape.sockets_per_node or 1}
+            count = one.count * times.get(one.per, 1)
+            found.append((one.name, -(-count // self.min_nodes) if one.per == "job" else count))
+        return tuple(found)
+
+    def _gpus(self, share: NodeShare) -> int:
+        """Counts a share's GPUs of all models."""
+        return share.gpus + sum(count for name, count in self.gres_of(share) if name == "gpu")
+
+    def _counted(self, node: Hardware, share: NodeShare, taken: int) -> int:
+        """Returns how many of the CPUs that it takes Slurm counts as the job's."""
+        if self._scheduling.whole_cores or self.is_exclusive:
+            return taken
+        return self.cores.asked(share.tasks, self._gpus(share))
+
+    def _memory(self, node: Hardware, share: NodeShare, taken: int) -> int:
+        if self.shape.memory_mib == 0:
+            return node.memory_mib
+        cpus = self._counted(node, share, taken)
+        cpus = min(cpus, taken // node.threads_per_core * self.cores.threads(node))
+        gpus = len(node.gpus) if self.is_exclusive else self._gpus(share)
+        times = {"node": 1, "cpu": cpus, "gpu": gpus}[self.shape.memory_per]
+        return (self.shape.memory_mib or 0) * times
 
     def _offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
         def fits(share: NodeShare) -> bool:
-            taken, cpus = self._takes(node, share)
+            taken, gpus = self.takes(node, share), self._gpus(share)
+            # MaxCPUsPerNode limits the CPUs before they are rounded to cores.
+            cpus = taken.cpus if self.is_exclusive else self.cores.asked(share.tasks, gpus)
+            kept = self.cores.kept_for_gpus(node, free.gpus - share.gpus)
+            gres = zip(self.gres_of(share), free.gres, strict=False)
             return (
                 taken.gpus <= free.gpus
                 and cpus <= min(free.cpus, self.max_cpus)
-                and taken.memory_mib <= min(free.memory_mib, self.max_memory)
+                and taken.cpus <= free.cpus + -free.cpus % node.threads_per_core
+                and self.cores.needed(node, share.tasks, gpus) * node.threads_per_core
+                <= free.cpus + -free.cpus % node.threads_per_core - kept
+                and taken.memory_mib <= free.memory_mib
+                and all(wanted <= has for (_, wanted), (_, has) in gres)
+                and (not free.sockets or self.cores.have_sockets(node, *share, free))
             )
 
         share = self.least
-        if (self.is_exclusive and not free.is_whole_node) or not fits(share):
+        if (self.is_exclusive and not free.is_whole_node) or self.cores.lacks(node.layout):
+            return None
+        # Even where memory is not counted, a node has to be built with enough.
+        if (self.shape.memory_mib or 0) > node.memory_mib or not fits(share):
             return None
         if self.gpus:
             most = min(self.gpus, free.gpus)
             share = share._replace(gpus=_largest(most, lambda n: fits(share._replace(gpus=n))))
         if self.tasks:
-            most = min(self.tasks, self.shape.tasks_per_node or self.tasks, free.cpus)
+            most = min(self.tasks, self.shape.tasks_per_node or self.tasks)
             tasks = _largest(most, lambda n: fits(self.share(n, share.gpus)))
             share = self.share(tasks, share.gpus)
         return share
@@ -127,26 +176,47 @@ class Requirements:
         time_s: float,
         licenses: Mapping[str, int],
     ) -> Demand:
-        cpus = memory = gpus = 0
+        cpus = memory = 0
+        gres = Counter[str]()
         for (node, share), count in shares.items():
-            taken = self.takes(node.hardware, share)
-            cpus, memory = cpus + count * taken.cpus, memory + count * taken.memory_mib
-            # An exclusive job is given every GPU, whether it asks for them or not.
-            gpus += count * (len(node.hardware.gpus) if self.is_exclusive else taken.gpus)
+            taken = self.takes(node.hardware, share).cpus
+            cpus += count * self._counted(node.hardware, share, taken)
+            memory += count * self._memory(node.hardware, share, taken)
+            for name, type_, amount in self._given(node.hardware, share):
+                gres.update(dict.fromkeys({name, f"{name}:{type_}".rstrip(":")}, count * amount))
         others: dict[str, float] = {f"license/{name}": n for name, n in licenses.items()}
+        others |= {f"gres/{name}": n for name, n in gres.items() if name != "gpu"}
         demand = Demand(
             nodes=shares.total(),
             cpus=cpus,
             memory_mib=memory,
-            gpus=gpus,
+            gpus=gres["gpu"],
             gpu_model=self.model,
             time_s=time_s,
             others=others,
         )
         return replace(demand, others={**others, "billing": self._billing(demand)})
 
+    def _given(self, node: Hardware, share: NodeShare) -> list[tuple[str, str, int]]:
+        """An exclusive job is given all of a node's resources but parts of GPUs, asked or not."""
+        if not self.is_exclusive:
+            amounts = zip(self.gres, self.gres_of(share), strict=True)
+            return [
+                ("gpu", self.model, share.gpus),
+                *((g.name, g.type, n) for g, (_, n) in amounts),
+            ]
+        gres = (
+            one
+            for one in node.gres
+            if one.name not in generic_resources.PARTS and not one.no_consume
+        )
+        return [
+            *(("gpu", model, 1) for model in node.gpus),
+            *((g.name, g.type, g.count) for g in gres),
+        ]
+
     def _billing(self, demand: Demand) -> float:
-        weighted = {r: w * (demand.of(r) or 0) for r, w in self._partition.policy.billing}
+        weighted = {r: w * (demand.of(r) or 0) for r, w in self.partition.policy.billing}
         if not weighted:
             return demand.cpus
         if any(flag.startswith("MAX_TRES") for flag in self._scheduling.priority_flags):
@@ -161,35 +231,6 @@ class Requirements:
         )
 
 
-def memory_limits(partition: Partition, scheduling: SchedulingRecord) -> tuple[float, float]:
-    """Returns MaxMemPerCPU and MaxMemPerNode. If a partition sets either, the cluster's are off."""
-    per_cpu, per_node = partition.max_memory_per_cpu_mib, partition.max_memory_per_node_mib
-    if {per_cpu, per_node} <= {None, UNLIMITED}:
-        usual = scheduling.policy
-        per_cpu, per_node = usual.most_memory_per_cpu_mib, usual.most_memory_per_node_mib
-    return per_cpu or UNLIMITED, per_node or UNLIMITED
-
-
 def _largest(most: int, fits: Callable[[int], bool]) -> int:
     """Returns the largest number up to `most` that fits. It takes for granted that 1 does."""
     return max(1, bisect.bisect_left(range(1, most + 1), True, key=lambda n: not fits(n)))
-
-
-def _with_defaults(
-    shape: ShapeRecord, partition: Partition, scheduling: SchedulingRecord
-) -> ShapeRecord:
-    policies = (partition.policy, scheduling.policy)
-    if shape.gpus and not shape.cpus_per_task and not shape.cpus_per_gpu:
-        shape = replace(shape, cpus_per_gpu=policies[0].cpus_per_gpu or policies[1].cpus_per_gpu)
-    if shape.memory_mib is not None:
-        return shape
-    for policy in policies if shape.gpus else ():
-        if policy.memory_per_gpu_mib:
-            return replace(shape, memory_mib=policy.memory_per_gpu_mib, memory_per="gpu")
-    for policy in policies:
-        if policy.memory_per_cpu_mib:
-            return replace(shape, memory_mib=policy.memory_per_cpu_mib, memory_per="cpu")
-        if policy.memory_per_node_mib:
-            return replace(shape, memory_mib=policy.memory_per_node_mib, memory_per="node")
-    # With no default, a job that names no memory is given all of a node's.
-    return replace(shape, memory_mib=0, memory_per="node") if scheduling.counts_memory else shape

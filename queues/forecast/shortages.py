@@ -1,69 +1,174 @@
 """This module says in words which resource the nodes are short of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from queues import formatting, units
-from queues.forecast.node_table import Capacity, NodeTable
+from queues.forecast.node_table import Capacity, Hardware, NodePool, NodeTable
+from queues.forecast.node_timeline import Timeline
 from queues.forecast.requirements import Requirements
+from queues.scheduler import hostlist
+from queues.scheduler.records import GresRequest
 from queues.snapshot.columns import Ints
 from queues.units import counted
 
-_CPUS, _MEMORY, _GPUS = range(3)
+_CPUS, _MEMORY, _GPUS, _GRES = range(4)
 
 
-def describe(needs: Requirements, table: NodeTable, rows: Ints, amounts: Ints, free: str) -> str:
-    """Explains why these nodes will not do. `amounts` has a row each of CPUs, memory and GPUs.
+def of_idle_nodes(needs: Requirements, table: NodeTable, rows: Ints) -> str:
+    """Explains why these nodes would not do even if no job ran on them."""
+    lacks = table.columns.layout.recode(needs.cores.lacks).take(rows)
+    if (found := int(lacks.isin([""]).sum())) < min(needs.min_nodes, len(rows)):
+        some = f"only {found:,} {_have(found)}" if found else "none has"
+        return f"It needs nodes with {lacks.values[-1]}, and {some} that."
+    rows = rows[lacks.isin([""])]
+    amounts = table.by_hardware(lambda one: _amounts(needs.whole(one)), int)[rows].T
+    text, rows = _of_each(needs, table, rows, amounts, "")
+    return text or _of_all(needs, table, rows, lambda row: needs.whole(table.hardware(row)), "")
+
+
+def of_busy_nodes(needs: Requirements, pool: NodePool, timeline: Timeline) -> str:
+    """Explains why the pool's nodes do not have room at present."""
+    table, room = pool.table, timeline.room(needs)
+    rows = pool.available[~table.columns.layout.map(needs.cores.lacks)[pool.available]]
+    steps = room.steps.first[rows]
+    amounts = np.array([free[steps] for free in (room.cpus, room.memory, room.gpus, *room.gres)])
+    text, rows = _of_each(needs, table, rows, amounts, " free")
+    if text:
+        return text
+    for reason, is_barred in room.barred.items():
+        barred = is_barred[room.steps.first[rows]]
+        if np.count_nonzero(~barred) < needs.min_nodes:
+            return f"There is room on {_names(table, rows[barred])}, but {reason}."
+        rows = rows[~barred]
+
+    def free(row: int) -> Capacity:
+        return room.capacity(table.hardware(row), room.steps.first.item(row))
+
+    return _of_all(needs, table, rows, free, " free")
+
+
+def _of_each(
+    needs: Requirements, table: NodeTable, rows: Ints, amounts: Ints, free: str
+) -> tuple[str, Ints]:
+    """Names the first resource that too few nodes have, or else returns those that have all.
 
     `free` is " free" if the amounts are what is free now, and "" if they are of whole nodes.
     """
     count = needs.min_nodes
     if len(rows) < count:
-        return f"It needs {counted(count, 'node')}, and {_there_are(len(rows))} that it could use."
+        there_are = _there_are(len(rows))
+        return f"It needs {counted(count, 'node')}, and {there_are} that it could use.", rows
     where = "on one node" if count == 1 else f"on each of {count} nodes"
     writers: list[tuple[int, Callable[[int], str], float]] = [
         (_GPUS, lambda amount: formatting.gpus(amount, needs.model), np.inf),
+        *((_GRES + at, partial(_gres, needs, one), np.inf) for at, one in enumerate(needs.gres)),
         (_CPUS, lambda amount: counted(amount, "CPU"), needs.max_cpus),
-        (_MEMORY, units.size, needs.max_memory),
+        (_MEMORY, units.size, np.inf),
     ]
-    taken, among = table.by_hardware(lambda one: needs.takes(one, needs.least), int), ""
+    taken, among = table.by_hardware(partial(_wanted, needs, bool(free)), int), ""
     for at, write, cap in writers:
         wanted, has = taken[rows, at], np.minimum(amounts[at], cap).astype(int)
         enough = has >= wanted
         found = int(np.count_nonzero(enough))
         if found < count and at == _CPUS and needs.is_exclusive and free:
-            return f"It needs {counted(count, 'whole node')}, and {_idle(found)}{among}."
+            text = f"It needs {counted(count, 'whole node')}, and {_idle(found)}{among}."
+            return " ".join((text, *_causes(needs, at, None))), rows
         if found < count:
             best = np.flatnonzero(~enough)[has[~enough].argmax()]
-            opening = f"It needs {write(wanted.item(best))} {where}"
-            if found:
-                return f"{opening}, and only {found:,}{among} {_have(found)} that{free}."
-            if not has[best]:
-                return f"{opening}, and none{among} has any{free}."
             node = table[rows.item(best)]
-            return f"{opening}, and the most{free}{among} is {write(has.item(best))}, on {node}."
+            rest = f"the most{free}{among} is {write(has.item(best))}, on {node}"
+            if found:
+                rest = f"only {found:,}{among} {_have(found)} that{free}"
+            elif not has[best]:
+                rest = f"none{among} has any{free}"
+            text = f"It needs {write(wanted.item(best))} {where}, and {rest}."
+            if at == _CPUS and amounts[at, best] > cap:
+                text += f" Partition {needs.partition} may use only so many of a node's CPUs."
+            return " ".join((text, *_causes(needs, at, node.hardware))), rows
         among = " of those with the GPUs" if at == _GPUS and found < len(rows) else among
         rows, amounts = rows[enough], amounts[:, enough]
-    return _of_totals(needs, table, rows, amounts, free)
+    return "", rows
 
 
-def _of_totals(needs: Requirements, table: NodeTable, rows: Ints, amounts: Ints, free: str) -> str:
-    """Explains why nodes that could each take a part of the job cannot take all of it."""
-    offers = []
-    for row, (cpus, memory, gpus) in zip(rows.tolist(), amounts.T.tolist(), strict=True):
-        hardware = table.hardware(row)
-        if offer := needs.offer(hardware, Capacity(cpus, memory, gpus, cpus >= hardware.cpus)):
-            offers.append(offer)
-    most = len(offers) if needs.max_nodes > len(offers) else int(needs.max_nodes)
-    within = f" on {counted(most, 'node')}" if most < len(offers) else ""
-    tasks, found = (sum(sorted((o[at] for o in offers), reverse=True)[:most]) for at in (0, 1))
+def _of_all(
+    needs: Requirements,
+    table: NodeTable,
+    rows: Ints,
+    capacity: Callable[[int], Capacity],
+    free: str,
+) -> str:
+    """Explains why nodes that each have enough for a part of the job cannot take all of it."""
+    offers = [needs.offer(table.hardware(row), capacity(row)) for row in rows.tolist()]
+    shares = [offer for offer in offers if offer]
+    if len(shares) < needs.min_nodes and (reason := needs.cores.rule(table.hardware(rows.item(0)))):
+        names = _names(table, rows[[not offer for offer in offers]])
+        return f"There are enough CPUs{free} on {names}, but {reason}."
+    most = len(shares) if needs.max_nodes > len(shares) else int(needs.max_nodes)
+    within = f" on {counted(most, 'node')}" if most < len(shares) else ""
+    tasks, found = (sum(sorted((o[at] for o in shares), reverse=True)[:most]) for at in (0, 1))
     if found < needs.gpus:
         wanted = formatting.gpus(needs.gpus, needs.model)
         return f"It needs {wanted}, and {_there_are(found)}{free}{within}."
     if tasks < (needs.tasks or 0):
         return f"It has {needs.tasks:,} tasks, and there is{free} room for {tasks:,}{within}."
     return f"The nodes that it needs do not have the{free} room."
+
+
+def _causes(needs: Requirements, at: int, node: Hardware | None) -> Iterator[str]:
+    """Yields what makes the request take more of a resource than it says."""
+    asked, shape = needs.asked, needs.shape
+    if at == _MEMORY and shape.memory_mib == 0:
+        cause = "it names no --mem" if asked.memory_mib is None else "of --mem=0 or no --mem"
+        yield f"That is all of the node's memory, because {cause}."
+    elif at == _MEMORY and asked.memory_mib is None and shape.memory_mib:
+        per = "node" if shape.memory_per == "node" else shape.memory_per.upper()
+        yield f"It names no --mem, and the default is {units.size(shape.memory_mib)} per {per}."
+    if at != _CPUS:
+        return
+    if needs.is_exclusive and not asked.exclusive:
+        yield f"Partition {needs.partition} gives out only whole nodes."
+    if needs.is_exclusive or not node:
+        return
+    if shape.cpus_per_gpu and not asked.cpus_per_gpu:
+        yield f"The default is {counted(shape.cpus_per_gpu, 'CPU')} per GPU."
+    if (shape.cpus_per_task, shape.min_cpus_per_node) != (
+        asked.cpus_per_task,
+        asked.min_cpus_per_node,
+    ):
+        whole = " It takes a whole node's memory." if shape.memory_mib == 0 else ""
+        yield f"Slurm adds CPUs to keep its memory within MaxMemPerCPU.{whole}"
+    if needs.cores.whole_sockets:
+        yield "Slurm gives out whole sockets here."
+    elif needs.cores.leaves_threads(node):
+        yield "That counts the threads of its cores that it leaves idle."
+
+
+def _wanted(needs: Requirements, is_busy: bool, node: Hardware) -> tuple[int, ...]:
+    taken = needs.takes(node, needs.least)._replace(gres=needs.gres_of(needs.least))
+    built_with = 0 if is_busy else needs.shape.memory_mib or 0
+    return _amounts(taken._replace(memory_mib=max(taken.memory_mib, built_with)))
+
+
+def _amounts(capacity: Capacity) -> tuple[int, ...]:
+    return (*capacity[:3], *(count for _, count in capacity.gres))
+
+
+def _gres(needs: Requirements, wanted: GresRequest, amount: int) -> str:
+    if wanted.name == "gpu":
+        return formatting.gpus(amount, wanted.type)
+    name = f"{wanted.type} {wanted.name}".strip()
+    text = counted(amount, name) if wanted.name == "shard" else f"{amount:,} of {name}"
+    return (
+        f"{text} of one GPU" if wanted.name in ("shard", "mps") and not needs.spans_gpus else text
+    )
+
+
+def _names(table: NodeTable, rows: Ints) -> str:
+    names = hostlist.compress(table.columns.name.at(np.sort(rows))) if len(rows) < 200 else ""
+    return names if 0 < len(names) < 60 else counted(len(rows), "node")
 
 
 def _there_are(count: int) -> str:

@@ -20,7 +20,7 @@ from queues.forecast.answer import (
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.estimates import NODE_OBSTACLES, Estimate
 from queues.forecast.job_blockers import JobBlockers
-from queues.forecast.node_timeline import ends_of
+from queues.forecast.node_steps import ends_of
 from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.start_estimator import StartEstimator
 from queues.jobs import priority_factors

@@ -9,7 +9,7 @@ from queues.collector import cycle
 from queues.forecast.answer import UNKNOWN
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.node_timeline import end_of
+from queues.forecast.node_steps import end_of
 from queues.forecast.start_estimator import StartEstimator
 from queues.models import Job
 from queues.scheduler.records import ShapeRecord
