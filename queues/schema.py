@@ -15,7 +15,7 @@ from typing_extensions import TypedDict  # pydantic takes that of `typing` only 
 from queues import models
 from queues.capacity.classes import Use
 from queues.capacity.details import NodeDetail, Segment
-from queues.forecast import fit, suggestions, wait_times
+from queues.forecast import fit, near_misses, suggestions, wait_times
 from queues.forecast import why as forecast_why
 from queues.forecast.answer import UNKNOWN, Obstacle, moment
 from queues.limits import budget as limits_budget
@@ -324,7 +324,9 @@ class Option(TypedDict):
     notes: list[str]
     flags: str
     header: str | None
-    near_misses: list[NearMiss]
+    is_refused: Annotated[bool, Description("Whether sbatch would refuse it as things stand")]
+    near_misses: Annotated[list[NearMiss], Description("Changes with which it fits now")]
+    later_misses: Annotated[list[NearMiss], Description("Changes with which it would start later")]
 
 
 def options(ranked: Iterable[fit.Option]) -> list[Option]:
@@ -332,7 +334,7 @@ def options(ranked: Iterable[fit.Option]) -> list[Option]:
 
 
 def _option(one: fit.Option, *, with_near_misses: bool) -> Option:
-    answer, misses = one.answer, one.near_misses if with_near_misses else []
+    answer = one.answer
     return from_attributes(
         Option,
         one.candidate.request,
@@ -345,11 +347,14 @@ def _option(one: fit.Option, *, with_near_misses: bool) -> Option:
         notes=answer.notes,
         flags=one.offer.flags,
         header=one.offer.header,
-        near_misses=[
-            NearMiss(change=miss.text, flags=miss.offer.flags, header=miss.offer.header)
-            for miss in misses
-        ],
+        is_refused=answer.is_refused,
+        near_misses=list(map(_near_miss, one.near_misses)) if with_near_misses else [],
+        later_misses=list(map(_near_miss, one.possible)) if with_near_misses else [],
     )
+
+
+def _near_miss(miss: near_misses.NearMiss) -> NearMiss:
+    return NearMiss(change=miss.text, flags=miss.offer.flags, header=miss.offer.header)
 
 
 class ReachedLimit(TypedDict):

@@ -85,10 +85,12 @@ class Answer:
 
     @property
     def headline(self) -> str:
+        if self.is_refused:
+            return "sbatch refuses it" if self.blockers else "sbatch refuses it for now"
         words = {
             StartVerdict.NOW: "Fits now",
             StartVerdict.UNKNOWN: "Not known when",
-            StartVerdict.NEVER: "Cannot",
+            StartVerdict.NEVER: "Cannot start",
         }
         return words.get(self.verdict) or f"By about {clock(self.start)}"
 

@@ -1,33 +1,21 @@
 """Fit tries a request in each of a user's partitions, accounts and QOS, and ranks the results."""
 
-import bisect
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from queues import formatting, units
 from queues.access.permissions import AccountChoice
 from queues.access.visibility import visible_partitions
-from queues.forecast import blockers, empty_cluster, reservations
+from queues.forecast import blockers, empty_cluster, near_misses, reservations
 from queues.forecast.answer import Answer, ObstacleType, StartVerdict
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView, Submitter
+from queues.forecast.near_misses import NearMiss
 from queues.forecast.start_estimator import StartEstimator
 from queues.models import Partition
 from queues.scheduler import sbatch_flags, sbatch_options
 from queues.scheduler.sbatch_options import Request
-from queues.units import counted
-
-
-@dataclass(frozen=True)
-class NearMiss:
-    text: str  # "3 GPUs"
-    request: Request
-
-    @cached_property
-    def offer(self) -> sbatch_flags.Offer:
-        return sbatch_flags.offer(self.request)
 
 
 @dataclass(frozen=True)
@@ -42,34 +30,97 @@ class Option:
     @cached_property
     def near_misses(self) -> list[NearMiss]:
         """Each near miss is a single change with which the request fits now."""
-        if self.answer.verdict == StartVerdict.NOW:
+        if self.answer.verdict == StartVerdict.NOW or self.lacks_gpus:
             return []
-        return list(_near_misses(self.candidate, lambda one: StartEstimator(one).starts_now()))
+        finders = near_misses.spread, near_misses.smaller
+        return [miss for find in finders for miss in find(self.candidate, _starts_now)]
 
     @cached_property
     def possible(self) -> list[NearMiss]:
-        """If there is no near miss, each of these is a change that removes every blocker."""
-        if self.answer.verdict != StartVerdict.NEVER or self.near_misses:
+        """With each of these changes, a request that cannot start would start later."""
+        if self.answer.verdict != StartVerdict.NEVER or self.lacks_gpus:
             return []
-        return list(_near_misses(self.candidate, lambda candidate: not blockers.of(candidate)))
+        found = list(near_misses.spread(self.candidate, _would_start))
+        if not self.near_misses:
+            unblocked = near_misses.smaller(self.candidate, lambda one: not blockers.of(one))
+            found += (
+                m for m in unblocked if _would_start(replace(self.candidate, request=m.request))
+            )
+        return [miss for miss in found if miss.text not in {one.text for one in self.near_misses}]
 
     @property
     def has_no_nodes(self) -> bool:
         return any(one.kind == ObstacleType.SHAPE for one in self.answer.blockers)
 
     @property
+    def lacks_gpus(self) -> bool:
+        """Says whether the partition has none at all of the GPUs that are asked for."""
+        return self.has_no_nodes and self._gpus_there == 0 < self.candidate.request.shape.gpus
+
+    @property
     def rank(self) -> tuple[object, ...]:
-        """Of equal answers, the one that needs no reservation, no boot and least budget wins."""
-        qos = self.candidate.submitter.limits.qos_named(self.candidate.request.qos)
-        is_asleep = any("boot" in note for note in self.answer.notes)
-        extras = bool(self.candidate.reservation), is_asleep, qos.usage_factor if qos else 1
-        return *self.answer.rank, self.has_no_nodes, len(self.answer.blockers), *extras
+        """Of equal answers, the one that is the least trouble to the user and to others wins."""
+        candidate, answer, request = self.candidate, self.answer, self.candidate.request
+        qos, own = candidate.submitter.limits.qos_named(request.qos), candidate.association
+        return (
+            answer.verdict == StartVerdict.NEVER,
+            answer.verdict != StartVerdict.NEVER and answer.is_refused,
+            *answer.rank,
+            self.lacks_gpus,
+            self.has_no_nodes,
+            self.has_no_nodes and self._gpus_there < request.shape.gpus,
+            len(answer.blockers),
+            bool(candidate.reservation),
+            any("preempt" in note for note in answer.notes),
+            self._takes_gpu_nodes,
+            any("boot" in note for note in answer.notes),
+            not any(one.is_default for one in candidate.associations),
+            bool(own) and request.qos != ((own and own.default_qos) or "normal"),
+            not candidate.partition.is_default,
+            qos.usage_factor if qos else 1,
+        )
+
+    @property
+    def _gpus_there(self) -> int:
+        request = self.candidate.request
+        resource = f"gres/gpu:{request.shape.gpu_model}".removesuffix(":")
+        return self.candidate.view.pool(request.partition).totals[resource]
+
+    @property
+    def _takes_gpu_nodes(self) -> bool:
+        """Says whether a request without GPUs would be put on a node that has some."""
+        view, shape = self.candidate.view, self.candidate.request.shape
+        if shape.gpus or shape.gres or not self._gpus_there:
+            return False
+        rows = view.snapshot.nodes.rows(self.answer.nodes[:1])
+        return not len(rows) or bool(view.nodes[rows.item()].hardware.gpus)
 
 
 def ranked(submitters: Iterable[tuple[ClusterView, Submitter]], request: Request) -> list[Option]:
     candidates = (one for view, user in submitters for one in _candidates(view, user, request))
-    options = (Option(one, StartEstimator(one).answer()) for one in candidates)
+    options = (Option(one, _answer(one, request)) for one in candidates)
     return sorted(options, key=lambda one: one.rank)
+
+
+def _answer(candidate: Candidate, typed: Request) -> Answer:
+    """Each of several partitions is judged alone, so a note says what the list itself does."""
+    answer, names = StartEstimator(candidate).answer(), typed.partition.split(",")
+    if len(names) == 1 or answer.verdict == StartVerdict.NEVER:
+        return answer
+    seen = {one.name for one in visible_partitions(candidate.view.access)}
+    if strays := [name for name in names if name not in seen]:
+        note = f"sbatch may refuse the list as it is, since you have no partition {strays[0]}."
+    else:
+        note = "With the whole list, Slurm would take the partition that can start it first."
+    return replace(answer, notes=(*answer.notes, f"These flags name one partition. {note}"))
+
+
+def _starts_now(candidate: Candidate) -> bool:
+    return StartEstimator(candidate).starts_now()
+
+
+def _would_start(candidate: Candidate) -> bool:
+    return near_misses.would_start(StartEstimator(candidate).answer())
 
 
 def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> Iterator[Candidate]:
@@ -92,10 +143,11 @@ def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> It
 def _accounts_and_qos(choices: list[AccountChoice], request: Request) -> list[tuple[str, str]]:
     """An account or QOS that was named is kept even if it is not allowed, to say why not."""
     every = [(choice.account, qos) for choice in choices for qos in choice.qos or ("",)]
-    account, qos = request.account.lower(), request.qos.lower()
-    found = [(a, q) for a, q in every if account in ("", a.lower()) and qos in ("", q.lower())]
+    account, named = request.account.lower(), request.qos.lower().split(",")
+    mine = [(a, q) for a, q in every if account in ("", a.lower())]
+    found = [(a, q) for a, q in mine if not request.qos or q.lower() in named]
     usual = every[0] if every else ("", "")
-    return found or [(account or usual[0], qos or usual[1])]
+    return found or [(account or usual[0], qos or usual[1]) for qos in named]
 
 
 def _models(view: ClusterView, partition: Partition, typed: str) -> list[str]:
@@ -115,34 +167,3 @@ def _in_my_reservations(candidate: Candidate) -> Iterator[Candidate]:
             within = candidate.changed(reservation=reservation.name)
             if reservation.is_under_way and empty_cluster.nodes_when_empty(within):
                 yield within
-
-
-def _near_misses(candidate: Candidate, is_good: Callable[[Candidate], bool]) -> Iterator[NearMiss]:
-    """Lowers each amount of the request in turn, and yields the largest that passes the test."""
-    request, shape = candidate.request, candidate.needs.shape
-
-    def shrink(
-        amount: int | None, step: int, write: Callable[[int], str], *fields: str
-    ) -> Iterator[NearMiss]:
-        change = candidate.changed if "time_s" in fields else candidate.reshaped
-
-        def is_bad(smaller: int) -> bool:
-            return not is_good(change(**dict.fromkeys(fields, smaller)))
-
-        if amount and (choices := range(step, amount, step)) and not is_bad(step):
-            most = step * bisect.bisect_left(choices, True, key=is_bad)
-            changed = change(**dict.fromkeys(fields, most)).request
-            yield NearMiss(f"{write(most)} instead of {write(amount)}", changed)
-
-    def duration(seconds: int) -> str:
-        is_unlimited = seconds == candidate.duration_s < candidate.time_s
-        return "no limit" if is_unlimited else units.duration(seconds)
-
-    yield from shrink(shape.gpus, 1, lambda n: formatting.gpus(n, shape.gpu_model), "gpus")
-    nodes = None if shape.nodelist else shape.min_nodes
-    yield from shrink(nodes, 1, lambda n: counted(n, "node"), "min_nodes", "max_nodes")
-    yield from shrink(shape.tasks, 1, lambda n: counted(n, "task"), "tasks")
-    yield from shrink(shape.cpus_per_task, 1, lambda n: counted(n, "CPU"), "cpus_per_task")
-    yield from shrink(request.shape.memory_mib, 1024, units.size, "memory_mib")
-    step = 3600 if candidate.duration_s > 4 * 3600 else 300
-    yield from shrink(int(candidate.duration_s), step, duration, "time_s")

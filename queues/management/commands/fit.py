@@ -78,3 +78,4 @@ class Command(NodeglassCommand):
                     self.write(*header.split("\n"))
                 self.write("", f"sbatch {best.offer.flags}")
             self.write(*(f"It fits there now with {miss.text}." for miss in best.near_misses))
+            self.write(*(f"It would start there later with {one.text}." for one in best.possible))

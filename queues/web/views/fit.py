@@ -47,7 +47,8 @@ def _by_partition(options: list[Option]) -> dict[str, Any]:
     places: list[dict[str, Any]] = []
     unsuited = []
     for best, *others in grouped.values():
-        if best.has_no_nodes and options[0].answer.verdict != StartVerdict.NEVER:
+        is_hopeless = best.lacks_gpus and not options[0].lacks_gpus
+        if is_hopeless or (best.has_no_nodes and options[0].answer.verdict != StartVerdict.NEVER):
             unsuited.append(best)
             continue
         is_near_the_top = len(places) < _WITH_NEAR_MISSES
