@@ -21,6 +21,7 @@ _of_a_cluster = [
     path("refresh/", clusters.refresh, name="refresh"),
     path("jobs/<int:job_id>/", job.job_detail, name="job"),
     path("jobs/<int:job_id>/change/", actions.change_job, name="change_job"),
+    path("test-only/", will_run.ask_about_header, name="ask_slurm"),
     path("nodes/", nodes.node_list, name="nodes"),
     path("nodes/<path:node_name>/", nodes.node_detail, name="node"),
     path("partitions/", partitions.partition_list, name="partitions"),

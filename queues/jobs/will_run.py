@@ -5,6 +5,7 @@ lock and uses up a job id, so it runs only when a person asks, and is rate-limit
 """
 
 import hashlib
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -39,6 +40,11 @@ class Question:
     script: str
     flags: Sequence[str]  # each is one whole option, like --time=10
 
+    @classmethod
+    def of_header(cls, cluster: Cluster, directives: str, flags: str) -> "Question":
+        """Fit reads only a script's directives, so Slurm is given no commands either."""
+        return cls(cluster, f"#!/bin/bash\n{directives}\n", shlex.split(flags))
+
     @property
     def digest(self) -> str:
         parts = self.cluster.pk, self.script, self.flags
@@ -51,8 +57,10 @@ def why_denied(person: Person, cluster: Cluster) -> str:
     return acting.why_denied(person, cluster)
 
 
-def latest(person: Person, question: Question) -> WillRunTest | None:
-    return WillRunTest.objects.filter(owner_id=person.pk, digest=question.digest).last()
+def latest(person: Person) -> dict[str, WillRunTest]:
+    """Returns the person's latest test of each question, by its digest."""
+    own = WillRunTest.objects.filter(owner_id=person.pk).defer("script").order_by("pk")
+    return {test.digest: test for test in own}
 
 
 @transaction.atomic
@@ -60,7 +68,7 @@ def ask(person: Person, question: Question) -> tuple[WillRunTest, bool]:
     """Returns the test and whether it is new. A question that was just asked is not asked again."""
     get_user_model().objects.select_for_update(no_key=True).get(pk=person.pk)
     now, cluster = timezone.now(), question.cluster
-    last = latest(person, question)
+    last = latest(person).get(question.digest)
     if last and (not last.answered_at or now - last.answered_at < _REUSED_FOR):
         return last, False
     recent = WillRunTest.objects.filter(asked_at__gt=now - _MINUTE)

@@ -135,6 +135,11 @@ class Backend(Protocol):
     def submit(self, submission: Submission) -> SubmitResult:
         """Sends a job, once. It raises only if the job was certainly not sent."""
 
+    def will_run(
+        self, script: str, flags: Sequence[str], utc_offset_s: int | None
+    ) -> WillRunRecord:
+        """Has the scheduler test a script without submitting it. Times are read in this zone."""
+
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
         """Returns our latest job of this name, or None once every place asked has denied it."""
 
@@ -163,12 +168,6 @@ class Backend(Protocol):
         Other calls connect by themselves, but only this one may ask for a password.
         """
         return False
-
-    def will_run(
-        self, script: str, flags: Sequence[str], utc_offset_s: int | None
-    ) -> WillRunRecord:
-        """Has the scheduler test a script without submitting it. Times are read in this zone."""
-        raise BackendError("This cluster cannot test a script.")
 
     def disconnect(self) -> None:
         return

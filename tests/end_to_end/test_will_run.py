@@ -43,6 +43,7 @@ def test_slurm_answers_and_nothing_is_submitted(lab, tmp_path):
     assert "invalid partition specified: nowhere" in refused.message
     assert not backend.will_run("echo", (), 0).is_accepted
     backend.will_run(f"{SCRIPT}#SBATCH hetjob\n#SBATCH -J only-a-test --quiet\n", (), 0)
+    backend.will_run(SCRIPT, ("--ntasks=1", ":", "--ntasks=2", "--job-name=only-a-test"), 0)
     deadline = (f"--deadline={datetime.now(UTC) + timedelta(hours=3):%Y-%m-%dT%H:%M}",)
     in_each_zone = [backend.will_run(SCRIPT, deadline, east_s).is_accepted for east_s in (0, 19800)]
     assert in_each_zone == [True, False]  # In Delhi that time has passed.

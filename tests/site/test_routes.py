@@ -47,6 +47,7 @@ ROUTES = {
     **dict.fromkeys(("use", "use_csv", "outages", "health", "audit", "people"), ((), STAFF)),
     **dict.fromkeys(("idle", "stuck", "all_tokens"), ((), STAFF)),
     "change_job": (("alpha", 987655), {"bob"}, "POST"),
+    "ask_slurm": (("alpha",), ALL - {"sam"}, "POST"),
     "refresh": (("alpha",), ALL, "POST"),
     "stop_viewing": ((), ALL, "POST"),
     "logout": ((), ALL, "POST"),

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NoReturn
 
 from queues.backends.demo import accounts, admission, control, records, simulation, site
 from queues.backends.demo.runner import Runner
@@ -141,6 +142,9 @@ class DemoBackend(Backend):
             return SubmitResult(outcome=Outcome.REJECTED, message=str(refusal))
         message = "The node is simulated: this job runs on, and measures, your own machine."
         return SubmitResult(outcome=Outcome.ACCEPTED, job_id=job_id, message=message)
+
+    def will_run(self, *_: object, **__: object) -> NoReturn:
+        raise BackendError("The demo has no Slurm to ask.")
 
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
         world = self._world()

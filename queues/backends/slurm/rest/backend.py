@@ -209,7 +209,7 @@ class RestBackend(Backend):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise BackendError(READ_ONLY)
 
-    as_user = submit = find = cancel = queued = act = read_file = _refuse
+    as_user = submit = will_run = find = cancel = queued = act = read_file = _refuse
 
     def _settings(self, ping: Reply, user: str) -> ClusterRecord:
         if self._api.version >= 45:

@@ -48,8 +48,8 @@ def parse(reply: Reply) -> SubmitResult:
 
 
 def will_run_command(flags: Sequence[str]) -> list[str]:
-    """Any word but an option would name a file, which sbatch would read in place of the script."""
-    if stray := [flag for flag in flags if not re.match(r"--[a-z]", flag)]:
+    """A colon parts a heterogeneous job. Any other word would be a file to read as the script."""
+    if stray := [flag for flag in flags if not re.match(r"--[a-z]|:\Z", flag)]:
         raise BackendError(f"“{stray[0][:60]}” is not an option like --time=10.")
     return [*COMMAND, "--test-only", *flags]
 
