@@ -128,7 +128,7 @@ class Centre:
 
     @property
     def backfill_interval_s(self):
-        return 2 if self.waiting else 1
+        return 4 if self.waiting else 1
 
     @property
     def licenses(self):
@@ -166,6 +166,7 @@ class Centre:
 
     def _slurm_conf(self):
         passes = f"sched_interval=1,batch_sched_delay=0,bf_interval={self.backfill_interval_s}"
+        passes += ",sched_min_interval=1000000" * bool(self.waiting)
         kinds = ["gpu"] * any(one.gpus for one in self.groups)
         kinds += ["shard"] * any(one.shards for one in self.groups)
         settings = {

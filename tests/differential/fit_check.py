@@ -57,7 +57,8 @@ def try_one(site, slurm, load, dice):
     trial.happened = "refused"
     if job_id:
         trial.happened = "now" if outcomes.starts_at_once(slurm, job_id, before) else "later"
-        trial.slurm_said += "".join(f" {job}" for job in outcomes.records_of(slurm, job_id)[:2])
+        records = outcomes.records_of(slurm, job_id)[:2]
+        trial.slurm_said += "".join(f" {job}" for job in records)
         after = slurm.jobs()
         slurm.cancel([job_id])
         was, are = ({j.id for j in jobs if j.state == "RUNNING"} for jobs in (before, after))
@@ -65,8 +66,8 @@ def try_one(site, slurm, load, dice):
         load.restore(was - are)
     for viewer in (trial.user, dice.choice([*OTHER_VIEWERS, dice.choice(USERS)])):
         site.visit(viewer, "/fit/", trial.query)
-    if job_id:
-        slurm.wait_for_passes()  # so that no plan is left for it
+    if job_id and (trial.started_meanwhile or any(job.start.isdecimal() for job in records)):
+        slurm.wait_for_passes()  # so that no plan still counts with it
     if slurm.centre.waiting:  # people ask at any time between two passes
         time.sleep(dice.uniform(0, slurm.centre.backfill_interval_s / 2))
     return trial

@@ -17,6 +17,7 @@ class Load:
         self.reservations = {}  # those drawn for this state, as scontrol is given them, by name
         self._submitted = {}  # the user and the flags, by the job's id
         self._running = []
+        self._is_budget_lifted = False
 
     def arrange(self):
         """Draws a new state for an empty centre."""
@@ -79,10 +80,24 @@ class Load:
 
     def empty(self, but=(), for_flags=()):
         """Ends all but these jobs, and all reservations but those that the flags name."""
-        self.slurm.cancel(job.id for job in self.slurm.jobs() if job.array_id not in but)
+        for states in ("--states=pending", "--states=pending,running,suspended,completing"):
+            self.slurm.cancel(job.id for job in self.slurm.jobs(states) if job.array_id not in but)
         for name in self.reservations:
             if not any(f"--reservation={name}" in flags for flags in for_flags):
                 self.end_reservation(name)
+
+    def lift_budget(self, account, resource):
+        self._is_budget_lifted = True
+        self._manage(f"modify account {account} set GrpTRESMins={resource}=-1")
+
+    def restore_budgets(self):
+        for command in self.centre.limits if self._is_budget_lifted else ():
+            if "GrpTRESMins" in command:
+                self._manage(command)
+        self._is_budget_lifted = False
+
+    def _manage(self, command):
+        self.slurm.call(["sacctmgr", "--immediate", *command.split()])
 
     def end_reservation(self, name):
         self.slurm.call(["scontrol", "delete", f"ReservationName={name}"])

@@ -61,7 +61,7 @@ class Slurm:
         command = [TOOL, "run", self.lab.name, "python3", "-c", source]
         pipe = subprocess.PIPE
         self._guest = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
-        flags = f"--partition={SPARE_PARTITION}", "--time=1", "--nice=1000000", "--wrap=true"
+        flags = f"-p{SPARE_PARTITION}", "--time=1", "--mem=1", "--nice=1000000", "--wrap=true"
         self._spare_job = self.run("sbatch", "--parsable", *flags).strip()
         return self
 

@@ -50,12 +50,12 @@ def ask_about_all(site, slurm, load, dice, pages):
 
 def free(site, slurm, load, job):
     """Takes away what the explanation names. Returns None if there is nothing to check."""
-    why = _explanation(site, job)
+    explained, why = slurm.jobs(), _explanation(site, job)
     if why and _DEFERRING & {one["kind"] for one in why["hindrances"]}:
         # What it would meet later is not what it meets now, so the new explanation is judged.
         outcomes.stop_deferring(slurm, job.id)
         slurm.wait_for_passes()
-        why = _explanation(site, job)
+        explained, why = slurm.jobs(), _explanation(site, job)
     if not why:
         return None
     before = slurm.jobs()
@@ -66,14 +66,17 @@ def free(site, slurm, load, job):
         if one.is_waiting and one.array_id != job.array_id and not one.reason.startswith("JobHeld")
     )
     slurm.call(["scontrol", "hold", others])
-    running = {one.id for one in before if not one.is_waiting}
+    running = {one.id for one in slurm.jobs() if not one.is_waiting and one.id != job.id}
+    named = {str(n) for one in why["hindrances"] for n in one["holder_ids"] + one["job_ids"]}
+    started_since = running - {one.id for one in explained if not one.is_waiting}
+    slurm.cancel(running & named | started_since)
     for hindrance in why["hindrances"]:
-        slurm.cancel(running & {str(one) for one in hindrance["holder_ids"] + hindrance["job_ids"]})
         _lift(slurm, load, job, hindrance)
     check = Check(ADMIN, job.id, load.flags_of(job), why, "freed")
     others_before = [one for one in before if one.id != job.id]
     check.has_started = outcomes.starts_at_once(slurm, job.array_id, others_before)
     check.slurm_said = " ".join(map(str, outcomes.records_of(slurm, job.array_id)[:3]))
+    load.restore_budgets()
     slurm.call(["scontrol", "release", others])
     slurm.wait_for_passes()
     return check
@@ -91,6 +94,8 @@ def _lift(slurm, load, job, hindrance):
         slurm.call(["scontrol", "update", f"ReservationName={name}", "StartTime=now"])
     elif name:
         load.end_reservation(name)
+    if (limit := hindrance["limit"]) and limit["name"] == "GrpTRESMins":
+        load.lift_budget(limit["owner"].split()[-1], limit["resource"])
     if hindrance["kind"] == "outage" and hindrance["nodes"]:
         nodes = hostlist.compress(hindrance["nodes"])
         slurm.call(["scontrol", "update", f"NodeName={nodes}", "State=RESUME"])
