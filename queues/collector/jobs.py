@@ -13,7 +13,6 @@ from django.utils import timezone
 from queues.collector import arrays
 from queues.db import bulk, sync
 from queues.db.digests import digest
-from queues.forecast.job_blockers import has_start_time
 from queues.jobs import search_index
 from queues.limits import ledger
 from queues.models import Cluster, Job, JobDependency, Phase, Placement
@@ -104,7 +103,7 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
     pending = [row | {"requested_tres": row["tres"]} for row in rows if row["state"] == "PENDING"]
     sync.upsert(cluster, Job, pending, ["family"])
     sync.upsert(cluster, Job, [row for row in rows if row["state"] != "PENDING"], ["family"])
-    if dated := [job.job_id for job in records if has_start_time(job)]:
+    if dated := [job.job_id for job in records if job.expected_start_at]:
         # Stuck jobs are judged less often than this, and no page may show both.
         same_ids.filter(job_id__in=dated).exclude(stuck_on="").update(stuck_on="")
     if any(job.dependency for job in records):

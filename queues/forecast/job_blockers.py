@@ -13,7 +13,6 @@ from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, fatal
 from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.models import Job
-from queues.scheduler.records import JobRecord
 
 # These are all the fields of a job that this module reads.
 FIELDS = *REQUEST_FIELDS, "user", "state", "reason", "priority", "expected_start_at"
@@ -39,7 +38,7 @@ class JobBlockers:
     @cached_property
     def proven(self) -> list[Obstacle]:
         """These keep the job from starting until somebody acts. Dependencies are not followed."""
-        if has_start_time(self._job):
+        if self._job.expected_start_at:
             return []
         each = [list(filter(self._is_proof, found)) for found in self._ours]
         if each and all(each):
@@ -108,8 +107,3 @@ def deadline_of(job: Job) -> float:
     """Returns the job's --deadline, at which Slurm ends it even if it has not started."""
     text = request_of(job, job.partition).deadline.removeprefix("uts")
     return int(text) if text.isdecimal() else UNKNOWN
-
-
-def has_start_time(job: Job | JobRecord) -> bool:
-    """When Slurm holds a job for its constraints, it prints that moment as the start."""
-    return job.expected_start_at is not None and job.reason != "BadConstraints"

@@ -46,7 +46,7 @@ def changes(cluster: Cluster) -> dict[str, list[int]]:
     known.update(_check(view, jobs.id[rows[longest_ago]].tolist()))
 
     checks = dict(zip(rows.tolist(), map(known.__getitem__, digests), strict=True))
-    undated = rows[(np.isnan(jobs.expected_start_s) | jobs.reason.isin(["BadConstraints"]))[rows]]
+    undated = rows[np.isnan(jobs.expected_start_s[rows])]
     marks = {row: mark for row in undated.tolist() if (mark := checks[row].mark)}
     _follow_dependencies(jobs, undated[~jobs.dependency.isin([""])[undated]], marks, checks)
     changed = defaultdict(list)
@@ -91,7 +91,7 @@ def _check(view: ClusterView, pks: Iterable[int]) -> Iterator[tuple[int, _Check]
     deadline = 0.0
     for jobs in bulk.in_batches(view.cluster.jobs.only(*job_blockers.FIELDS, "digest"), pks):
         for job in jobs:
-            key = job.user, job.reason, job.is_held, job_blockers.has_start_time(job)
+            key = job.user, job.reason, job.is_held, bool(job.expected_start_at)
             if (alike := (key, request_of(job, job.partition))) not in marks:
                 mark = next((str(k) for k in _blockers(view, job) if k not in secret), "")
                 marks[alike] = mark, job_blockers.deadline_of(job) != UNKNOWN

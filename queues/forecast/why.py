@@ -130,7 +130,7 @@ class Why:
 
     @cached_property
     def _proven(self) -> list[Obstacle]:
-        if job_blockers.has_start_time(self.job):
+        if self.job.expected_start_at:
             return []
         own, dead = self._blockers.proven, [one for one in self._holds if one.is_fatal]
         return [*dead, *(one for one in own if not dead or one.kind != ObstacleType.DEPENDENCY)]
@@ -206,7 +206,7 @@ class Why:
         if self._doubts and not self._proven:
             yield (
                 "Slurm gives it a start time all the same, as it can for a job that never starts."
-                if job_blockers.has_start_time(self.job)
+                if self.job.expected_start_at
                 else "That is not certain: an admin may have let it by, or other nodes may do."
             )
         if self._latest_start != UNKNOWN and not self._missed_deadline:

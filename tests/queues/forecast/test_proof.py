@@ -92,8 +92,7 @@ def test_every_partition_or_qos_has_to_bar_it(waiting, is_flagged, slurm, limit)
 
 
 def test_a_hold_for_bad_constraints_counts_in_every_partition(waiting, is_flagged):
-    held = {"priority": 0, "partition": "debug,main", "expected_start_at": now()}
-    assert is_flagged(waiting("BadConstraints", **held))
+    assert is_flagged(waiting("BadConstraints", priority=0, partition="debug,main"))
 
 
 def test_an_invalid_account_passes_where_accounts_are_not_enforced(waiting, is_flagged, slurm):
