@@ -75,6 +75,13 @@ class Access:
             return [AccountChoice("", ())] if self._may_go_without_account(partition) else []
         return [choice for _, choice in self.usable_associations(partition)]
 
+    def association(self, account: str, partition: Partition) -> Association | None:
+        """An association for the partition goes before the general one."""
+        names = "", partition.name.lower()
+        fitting = (a for a in self.associations if a.account == account)
+        fitting = (one for one in fitting if one.partition.lower() in names)
+        return max(fitting, key=lambda one: one.partition, default=None)
+
     def usable_associations(self, partition: Partition) -> list[tuple[Association, AccountChoice]]:
         """Returns the associations that the partition admits, each with its allowed QOS."""
         usable = []
@@ -117,13 +124,9 @@ class Access:
 
     def _accounts(self, partition: Partition) -> list[Association]:
         """Returns each admitted account's association for this partition, or its general one."""
-        chosen: dict[str, Association] = {}
-        for association in self.associations:
-            if association.partition == partition.name:
-                chosen[association.account] = association
-            elif not association.partition:
-                chosen.setdefault(association.account, association)
-        return [one for one in chosen.values() if self.takes_account(partition, one)]
+        accounts = dict.fromkeys(one.account for one in self.associations)
+        chosen = (self.association(account, partition) for account in accounts)
+        return [one for one in chosen if one and self.takes_account(partition, one)]
 
     def takes_account(self, partition: Partition, association: Association) -> bool:
         above = association.ancestors if self.cluster.access_is_inherited else ()

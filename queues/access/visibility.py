@@ -1,6 +1,7 @@
 """Every page starts here, with what a person may see: by default, what Slurm would show them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from operator import or_
 
@@ -22,6 +23,7 @@ from queues.models import (
     Qos,
     Reservation,
 )
+from queues.scheduler.records import Unreported
 from queues.snapshot import store
 from queues.snapshot.columns import Mask
 from queues.snapshot.tables import Snapshot
@@ -128,6 +130,30 @@ def visible_associations(access: Access) -> QuerySet[Association]:
     return associations.filter(
         Q(user=me.user) | Q(account__in=me.coordinates) if me.user else _NOTHING
     )
+
+
+def visible_accounts(access: Access) -> list[Association]:
+    """Returns the accounts whose limits the viewer may see, each with its use if they may see that.
+
+    sacctmgr shows the limits of all, unless slurmdbd keeps its users private.
+    """
+    cluster, me = access.cluster, access.identity
+    shown = list(visible_associations(access).filter(user=""))
+    if not me.filtered & _HIDING_USE or not me.user or _HIDING_USE & set(settings.PRIVATE_DATA):
+        return shown
+    theirs = cluster.accounting_private_data
+    if theirs is None or "users" in theirs or Unreported.PRIVACY in cluster.untold:
+        return shown
+    return shown + [
+        Association(
+            cluster=cluster,
+            pk=one.pk,
+            account=one.account,
+            ancestors=one.ancestors,
+            limits=tuple(replace(limit, used=None, committed=None) for limit in one.limits),
+        )
+        for one in cluster.associations.filter(user="").exclude(account__in=me.coordinates)
+    ]
 
 
 def sees_use_of(me: Identity, account: str) -> bool:

@@ -9,8 +9,8 @@ from django.db.models import Q
 
 from queues.access.identities import accounts_under
 from queues.limits.descriptions import Quota
-from queues.models import Association, Qos
-from queues.scheduler.records import UNLIMITED
+from queues.models import Association, Cluster, Partition, Qos
+from queues.scheduler.records import UNLIMITED, Weights
 from queues.snapshot.columns import Mask
 from queues.snapshot.tables import Jobs
 
@@ -28,43 +28,63 @@ class Demand:
     gpus: int
     gpu_model: str
     time_s: float
-    others: Mapping[str, float] = field(default_factory=dict)  # billing, license/NAME
+    time_limit_s: float | None = None  # the longer one, where --time-min lets it run for `time_s`
+    others: Mapping[str, float] = field(default_factory=dict)  # gres/NAME, license/NAME
+    billing_weights: Weights = ()
+    priority_flags: Collection[str] = ()
 
     def of(self, resource: str) -> float | None:
         """Returns the amount of one TRES, or None for one that Nodeglass cannot count."""
-        if resource.startswith("gres/gpu:"):
-            return self.gpus if resource == f"gres/gpu:{self.gpu_model}" else 0
-        known = {
-            "node": self.nodes,
-            "cpu": self.cpus,
-            "mem": self.memory_mib,
-            "gres/gpu": self.gpus,
-        }
-        return known.get(resource, self.others.get(resource))
+        if resource in self.others:
+            return self.others[resource]
+        if resource == "billing":
+            return self._billing()
+        if resource in ("gres/gpu", f"gres/gpu:{self.gpu_model}"):
+            return self.gpus
+        if resource.startswith(("gres/", "license/")):
+            return 0
+        return {"node": self.nodes, "cpu": self.cpus, "mem": self.memory_mib}.get(resource)
+
+    def _billing(self) -> int:
+        """With MAX_TRES only the dearest of a node's resources counts, and licences are added."""
+        if not self.billing_weights:
+            return self.cpus
+        costs = {r: w * (self.of(r) or 0) for r, w in self.billing_weights if r != "billing"}
+        kinds = ("cpu", "mem", "node", "gres/") if "MAX_TRES" in self.priority_flags else ()
+        kinds = ("cpu", "mem", "node") if "MAX_TRES_GRES" in self.priority_flags else kinds
+        rivals = [costs.pop(name) for name in list(costs) if name.startswith(kinds)]
+        return int(max(rivals, default=0) + sum(costs.values()))
 
     def charged_to(self, quota: Quota) -> float | None:
         """Returns how much the job counts against the limit, in the limit's own unit."""
-        name, minutes = quota.limit.name, -(-min(self.time_s, A_YEAR_S) // 60)
+        name = quota.limit.name
         if "Jobs" in name:
             return 1
+        # Only accounting's limits on run time take no notice of --time-min.
+        seconds = self.time_limit_s if "Wall" in name and quota.holder else None
+        minutes = int(-(-min(seconds or self.time_s, A_YEAR_S) // 60) * quota.time_factor)
         if "Wall" in name:
             return minutes
         amount = self.of(quota.limit.resource)
         if amount is None:
             return None
-        return amount * minutes if "Mins" in name else amount / (self.nodes if "PN" in name else 1)
+        if "Mins" in name:
+            return amount * minutes
+        return amount // max(1, self.nodes) if "PN" in name else amount
 
-    def why_never_allowed(self, quota: Quota) -> str:
-        """Returns why the limit would block the job even on an empty cluster, or ""."""
+    def breaks(self, quota: Quota) -> bool:
+        """Says whether the job alone is over the limit, or under it if that is a minimum."""
         amount, limit = self.charged_to(quota), quota.limit
-        # Without `safe`, a job may start on the last minute of a budget.
-        is_safe = quota.holder and "safe" in quota.holder.cluster.enforces
-        if amount is None or (limit.name in BUDGETS and not is_safe):
-            return ""
-        if amount >= limit.value if limit.name == "MinTRESPJ" else amount <= limit.value:
-            return ""
-        is_endless = self.time_s == UNLIMITED and ("Wall" in limit.name or "Mins" in limit.name)
-        asked = "no time limit" if is_endless else quota.amount(amount)
+        if amount is None:
+            return False
+        return amount < limit.value if limit.name == "MinTRESPJ" else amount > limit.value
+
+    def compared_with(self, quota: Quota) -> str:
+        """Returns a sentence that sets what the job asks for against what the limit allows."""
+        name, asked = quota.limit.name, quota.amount(self.charged_to(quota) or 0)
+        if "Wall" in name or "Mins" in name:
+            asked += f" (× {quota.time_factor:g} by its QOS)" if quota.time_factor != 1 else ""
+            asked = "no time limit" if self.time_s == UNLIMITED else asked
         return f"{quota.allowance}, and this asks for {asked}."
 
 
@@ -104,7 +124,14 @@ def jobs_counted(quota: Quota, user: str, account: str) -> LimitScope:
     if isinstance(holder, Association) and holder.user:
         theirs = {"user": [holder.user], "account": [holder.account]}
         if holder.partition:
-            return LimitScope({"partition": [holder.partition]}, theirs)
+            return LimitScope({"partition": _spelled(holder.cluster, {holder.partition})}, theirs)
         apart = holder.cluster.associations.filter(user=holder.user, account=holder.account)
-        return LimitScope({"user": [holder.user]}, theirs, [one.partition for one in apart])
+        names = _spelled(holder.cluster, {one.partition for one in apart})
+        return LimitScope({"user": [holder.user]}, theirs, names)
     return LimitScope({"account": accounts_under(holder.cluster, holder.account) if holder else ()})
+
+
+def _spelled(cluster: Cluster, partitions: Collection[str]) -> list[str]:
+    """Returns partitions' names as jobs have them. Accounting keeps them in lower case."""
+    every = cluster.shared(Partition, lambda: list(cluster.partitions.all()))
+    return [one.name for one in every if one.name in partitions or one.name.lower() in partitions]

@@ -30,9 +30,11 @@ _WORDING = {
     "MaxTRESMinsPJ": "{thing}-hours per job",
     "MinTRESPJ": "fewest {things} per job",
     "MaxTRESPU": "{things} per user",
+    "MaxTRESRunMinsPU": "{thing}-hours booked by running jobs per user",
     "MaxJobsPU": "running jobs per user",
     "MaxSubmitJobsPU": "queued jobs per user",
     "MaxTRESPA": "{things} per account",
+    "MaxTRESRunMinsPA": "{thing}-hours booked by running jobs per account",
     "MaxJobsPA": "running jobs per account",
     "MaxSubmitJobsPA": "queued jobs per account",
 }
@@ -46,6 +48,7 @@ class Quota:
     owner: str  # "account ml", "QOS high"
     used: float | None
     holder: Association | Qos | None = field(default=None, compare=False)  # None: a partition
+    time_factor: float = 1  # a job's time counts this many times, under UsageFactorSafe
 
     @property
     def label(self) -> str:
@@ -95,8 +98,8 @@ class Quota:
 
 def longest_time_s(quotas: Iterable[Quota]) -> float:
     """Returns the longest time limit that all these quotas allow."""
-    caps = (60 * quota.limit.value for quota in quotas if quota.limit.name == "MaxWallPJ")
-    return min(caps, default=UNLIMITED)
+    walls = (one for one in quotas if one.limit.name == "MaxWallPJ" and one.time_factor)
+    return min((60 * (one.limit.value // one.time_factor) for one in walls), default=UNLIMITED)
 
 
 def unit_of(resource: str) -> str:

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from queues import units
 from queues.access.permissions import Access
-from queues.access.visibility import visible_associations
+from queues.access.visibility import visible_accounts
 from queues.capacity.classes import Resource
 from queues.limits import descriptions
 from queues.limits.descriptions import Quota
@@ -53,8 +53,8 @@ class Limits:
     def _accounts(self) -> dict[str, Association]:
         access, me = self._access, self._access.identity
         return access.cluster.shared(
-            (Association, me.filtered, me.filtered and me.coordinates),
-            lambda: {one.account: one for one in visible_associations(access).filter(user="")},
+            (Association, me.filtered, me.filtered and (me.coordinates, bool(me.user))),
+            lambda: {one.account: one for one in visible_accounts(access)},
         )
 
     def qos_named(self, name: str) -> Qos | None:
@@ -89,11 +89,29 @@ class Limits:
 
     def enforced(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
         """Returns the limits that Slurm will enforce on a job with this account and QOS."""
-        usable = (own for own, _ in self._access.usable_associations(partition))
-        own = next((one for one in usable if one.account == account), None)
-        if own and self._access.cluster.enforces_limits:
-            return self.of(own, qos_name, partition).in_force
-        return [cap for cap, flag in _caps(partition) if not self._has_flag(qos_name, flag)]
+        own = self._access.association(account, partition)
+        caps = [cap for cap, flag in _caps(partition) if not self._has_flag(qos_name, flag)]
+        if not (own and self._access.cluster.enforces_limits):
+            return caps
+        quotas = self.of(own, qos_name, partition, with_caps=False).in_force
+        qos = self._qos.get(qos_name)
+        return [*(_weighted(one, qos) if qos else one for one in quotas), *caps]
+
+    def hidden(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
+        """Returns the enforced limits that the viewer may not see, or whose use they may not.
+
+        Show nothing of them but whether they hold a job, which Slurm tells whoever submits it.
+        """
+        access = self._access
+        if not access.identity.filtered:
+            return []
+        whole = access.for_user(replace(access.identity, sees_all=True), access.associations)
+        shown = self.enforced(account, qos_name, partition)
+        return [q for q in Limits(whole).enforced(account, qos_name, partition) if q not in shown]
+
+    def denies(self, qos_name: str, partition: Partition) -> bool:
+        """Says whether sbatch refuses a job that is over a limit, instead of letting it wait."""
+        return any("DenyOnLimit" in qos.flags for qos in self._in_order(qos_name, partition))
 
     def _has_flag(self, qos_name: str, flag: str) -> bool:
         return qos_name in self._qos and flag in self._qos[qos_name].flags
@@ -122,6 +140,15 @@ class Limits:
             if topic_of(quota) == _TOPICS[resource] and quota.used is not None
         }
         return heapq.nlargest(most, found, lambda q: (q.used or 0) / max(1, q.limit.value))
+
+
+def _weighted(quota: Quota, qos: Qos) -> Quota:
+    """Applies a QOS's UsageFactor. A job that costs nothing is not held by what has been used."""
+    if "UsageFactorSafe" in qos.flags:
+        quota = replace(quota, time_factor=qos.usage_factor)
+    if qos.usage_factor == 0 and quota.limit.name == "GrpTRESMins":
+        quota = replace(quota, used=0, limit=replace(quota.limit, committed=0))
+    return quota
 
 
 def _scaled(quota: Quota, factor: float | None) -> Quota:
