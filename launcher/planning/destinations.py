@@ -88,13 +88,14 @@ class Destination:
         Raises ValueError for what Slurm would refuse, or would accept and never start.
         """
         candidate = self.candidate(asked)
-        found = blockers.of(candidate)
+        found = [one for one in blockers.of(candidate) if not _is_full_queue(one)]
         if shape := next((one for one in found if one.kind == ObstacleType.SHAPE), None):
             raise ValueError(self._too_few_nodes(candidate, asked) or shape.text)
         if lasting := next((one for one in found if one.kind not in _ONLY_WARNINGS), None):
             raise ValueError(lasting.text)
+        allocation = empty_cluster.allocation_when_empty(candidate)
         warnings = tuple(self._warning(candidate, one) for one in found)
-        return empty_cluster.least_demand(candidate), warnings
+        return candidate.demand(allocation) if allocation else candidate.asked, warnings
 
     def _warning(self, candidate: Candidate, blocker: Obstacle) -> str:
         if blocker.kind == ObstacleType.PARTITION:
@@ -174,6 +175,13 @@ class Destination:
         cpus = int(min(node.cpus, self.partition.max_cpus_per_node or math.inf))
         memory = int(min(node.memory_mib, per_node, per_cpu * cpus))
         return NodeHardware(cpus, node.threads_per_core, memory, node.gpus_of(model))
+
+
+def _is_full_queue(blocker: Obstacle) -> bool:
+    """A sweep sends its runs as a limit on the number of queued jobs leaves room for them."""
+    return bool(
+        blocker.quota and "Submit" in blocker.quota.limit.name and blocker.quota.limit.value
+    )
 
 
 def _models(types: Counter[NodeInfo]) -> list[str]:

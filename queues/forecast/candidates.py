@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from queues.forecast import submission
 from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.node_selection import NodeSelection
 from queues.forecast.node_sharing import Claim, Oversubscription
 from queues.forecast.node_table import NodeInfo, NodePool
-from queues.forecast.requirements import Allocation, Requirements
+from queues.forecast.requirements import Allocation, NodeShare, Requirements
 from queues.limits.demand import A_YEAR_S, Demand
-from queues.limits.descriptions import Quota, longest_time_s
-from queues.models import Association, Job, Partition, Reservation
+from queues.limits.descriptions import Quota
+from queues.models import Association, Job, Partition, Qos, Reservation
 from queues.scheduler import features, sbatch_options
 from queues.scheduler.records import UNLIMITED, ShapeRecord
 from queues.scheduler.sbatch_options import Request
@@ -60,9 +61,11 @@ class Candidate:
 
     @cached_property
     def association(self) -> Association | None:
-        """An association for this partition goes before the general one."""
-        fitting = (one for one in self.associations if one.partition in ("", self.partition.name))
-        return max(fitting, key=lambda one: one.partition, default=None)
+        return self.submitter.access.association(self.request.account, self.partition)
+
+    @property
+    def qos(self) -> Qos | None:
+        return self.submitter.limits.qos_named(self.request.qos)
 
     @cached_property
     def quotas(self) -> list[Quota]:
@@ -70,10 +73,30 @@ class Candidate:
         return self.view.cached((self.submitter, key), lambda: self.submitter.limits.enforced(*key))
 
     @cached_property
+    def most_nodes(self) -> float:
+        """Slurm looks for no more nodes than the job's limits allow."""
+        limits = (quota.limit for quota in self.quotas if quota.limit.resource == "node")
+        names = "GrpTRES", "MaxTRESPJ", "MaxTRESPU", "MaxTRESPA"
+        return min((one.value for one in limits if one.name in names), default=UNLIMITED)
+
+    @cached_property
+    def time_limit_s(self) -> float | None:
+        """This is the limit that the job is submitted with. Without one, it has MaxTime."""
+        if given := self.request.time_s or self.partition.default_time_s:
+            return given
+        denies = self.submitter.limits.denies(self.request.qos, self.partition)
+        return submission.time_from_limits(self.quotas, self._requested, denies=denies)
+
+    @cached_property
     def time_s(self) -> float:
-        """A job with no time limit gets the partition's default, cut to what its limits allow."""
-        usual = self.partition.default_time_s or UNLIMITED
-        return self.request.time_s or min(usual, longest_time_s(self.quotas))
+        """This is how long its nodes must be free. Backfill cuts a job down to its --time-min."""
+        limit_s = self.time_limit_s or self.partition.max_time_s or UNLIMITED
+        least_s = self.request.min_time_s
+        if self.request.deadline and not (least_s or self.time_limit_s):
+            least_s = 60
+        return (
+            min(limit_s, least_s) if least_s and self.view.cluster.scheduling.backfills else limit_s
+        )
 
     @property
     def duration_s(self) -> float:
@@ -81,7 +104,7 @@ class Candidate:
 
     @cached_property
     def licenses(self) -> dict[str, int]:
-        return sbatch_options.licenses(self.request.licenses)
+        return sbatch_options.licenses(self.request.licenses.partition("|")[0])
 
     @cached_property
     def reservation(self) -> Reservation | None:
@@ -90,10 +113,10 @@ class Candidate:
     @cached_property
     def not_modelled(self) -> tuple[str, ...]:
         """These are the parts of the request whose effect the forecast cannot work out."""
-        shape, licenses = self.request.shape, self.request.licenses
+        shape = self.request.shape
         odd = [shape.features] if features.matcher(shape.features) is None else []
         odd += ["a heterogeneous job"] if self.request.other_parts else []
-        return (*shape.unread, *odd, *([licenses] if "|" in licenses else []))
+        return (*shape.unread, *odd)
 
     @cached_property
     def pool(self) -> NodePool:
@@ -122,8 +145,39 @@ class Candidate:
             limit = min(limit, reserved - view.reserved_cpus_held(node, own.name, at))
         return limit
 
-    def demand(self, allocation: Allocation) -> Demand:
-        return self.needs.demand(Counter(allocation.items()), self.time_s, self.licenses)
+    def demand(self, shares: Allocation | Counter[tuple[NodeInfo, NodeShare]]) -> Demand:
+        """Returns what the job counts for on these nodes, or on so many of each kind."""
+        counts = shares if isinstance(shares, Counter) else Counter(shares.items())
+        return self._with_times(self.needs.demand(counts, self.time_s, self.licenses))
+
+    @cached_property
+    def asked(self) -> Demand:
+        """This is what the job counts for before it has any nodes."""
+        return self._with_times(self._requested)
+
+    @cached_property
+    def _requested(self) -> Demand:
+        found = self.view.cached((Demand, self.needs), lambda: submission.requested(self.needs))
+        licenses = {f"license/{name}": count for name, count in self.licenses.items()}
+        return self._billed(replace(found, others={**found.others, **licenses}))
+
+    def _billed(self, demand: Demand) -> Demand:
+        flags = self.view.cluster.scheduling.priority_flags
+        others = {name: n for name, n in demand.others.items() if name != "billing"}
+        return replace(
+            demand,
+            others=others,
+            billing_weights=self.partition.policy.billing,
+            priority_flags=flags,
+        )
+
+    def _with_times(self, demand: Demand) -> Demand:
+        return replace(
+            self._billed(demand),
+            time_s=self.time_s,
+            time_limit_s=self.time_limit_s,
+            lacks_time_limit=not (self.time_limit_s or self.request.min_time_s),
+        )
 
 
 def request_of(job: Job, partition: str) -> Request:

@@ -11,6 +11,12 @@ from queues.scheduler.settings_table import Scope
 _MATTERS: dict[Scope, Callable[[Candidate, Start], object]] = {
     Scope.ALL: lambda one, start: True,
     Scope.NEW: lambda one, start: not one.job,
+    Scope.FIRST: lambda one, start: (
+        not (
+            one.job
+            or one.view.jobs.filter(user=one.submitter.user, partition=one.partition).exists()
+        )
+    ),
     Scope.BY_ROOT: lambda one, start: one.submitter.user == "root",
     Scope.CLOSED: lambda one, start: not (one.job or one.partition.accepts_jobs),
     Scope.FEATURES: lambda one, start: one.request.shape.features or one.request.shape.prefer,
@@ -41,7 +47,7 @@ def may_lift(candidate: Candidate, blocker: Obstacle) -> bool:
 
 
 def _in_force(candidate: Candidate) -> Iterator[tuple[str, Scope]]:
-    qos = candidate.submitter.limits.qos_named(candidate.request.qos)
+    qos = candidate.qos
     flags = settings_table.not_modelled({"Flags": ",".join(qos.flags)}) if qos and qos.flags else ()
     for owner, entries in (
         ("this cluster's", candidate.view.cluster.scheduling.policy.not_modelled),

@@ -1,211 +1,159 @@
-"""This module finds the limits and licences with no room for a job, who fills them and how long."""
+"""This module finds the limits with no room for a job, who fills them and for how long."""
 
-import bisect
+import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from dataclasses import replace
 
-import numpy as np
-
-from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, name_jobs
+from queues.forecast import licenses, usage
+from queues.forecast.answer import Obstacle, ObstacleType, name_jobs
 from queues.forecast.candidates import Candidate
-from queues.forecast.cluster_view import ClusterView
-from queues.forecast.node_steps import ends_of
-from queues.limits import demand as demands
-from queues.limits.demand import A_YEAR_S, Demand
+from queues.forecast.usage import NodeUsage, Usage
+from queues.limits.demand import BUDGETS, Demand, jobs_counted
 from queues.limits.descriptions import Quota
-from queues.models import Association, Job
-from queues.scheduler import hostlist, sbatch_options, states, tres
-from queues.scheduler.records import LimitRecord
-from queues.snapshot.columns import Floats, Ints, Mask
-from queues.snapshot.tables import Jobs
-from queues.units import counted
+from queues.models import Association
+from queues.scheduler import sbatch_options
+from queues.snapshot import store
 
 _PER_JOB_OR_NODE = ("PJ", "PN")
 
 
-class _Usage:
-    """This class adds up how much of a limit some jobs fill, now and as they end."""
-
-    def __init__(self, jobs: Jobs, rows: Ints, amounts: Floats, now: float) -> None:
-        self._jobs, self._now = jobs, now
-        self.rows, self._amounts = rows[amounts != 0], amounts[amounts != 0]
-        self._ends = ends_of(jobs.deadline_s[self.rows], now)
-
-    @cached_property
-    def total(self) -> float:
-        return self._count(np.arange(len(self.rows)), self._now)
-
-    def falls_to(self, most: float) -> tuple[float, list[int]]:
-        """Returns when enough of the jobs have ended, and the row of the one that ends then."""
-        order = np.argsort(self._ends, kind="stable")
-
-        def has_room(ended: int) -> bool:
-            return self._count(order[ended + 1 :], self._ends[order[ended]]) <= most
-
-        known = range(np.count_nonzero(self._ends != UNKNOWN))
-        if (at := bisect.bisect_left(known, True, key=has_room)) not in known:
-            return UNKNOWN, []
-        return self._ends.item(order[at]), [self.rows.item(order[at])]
-
-    def _count(self, which: Ints, at: float) -> float:
-        return float(self._amounts[which].sum())
-
-
-class _RunMinutesUsage(_Usage):
-    def _count(self, which: Ints, at: float) -> float:
-        return float(self._amounts[which] @ (self._ends[which] - at).clip(max=A_YEAR_S)) / 60
-
-
-class _NodeUsage(_Usage):
-    """A node counts once, however many of the jobs run on it."""
-
-    @cached_property
-    def _hosts(self) -> list[list[str]]:
-        return list(map(hostlist.expand, self._jobs.nodelist.at(self.rows)))
-
-    @cached_property
-    def names(self) -> set[str]:
-        return set().union(*self._hosts)
-
-    def _count(self, which: Ints, at: float) -> float:
-        return len(set().union(*map(self._hosts.__getitem__, which.tolist())))
+def obstacle(quota: Quota, text: str) -> Obstacle:
+    return Obstacle(ObstacleType.LIMIT, text, resource=quota.limit.resource, quota=quota)
 
 
 def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
     """Yields the limits and licences that have no room for this demand on these nodes."""
     for quota in candidate.quotas:
         name, amount = quota.limit.name, demand.charged_to(quota)
-        if amount is None or (candidate.job and "Submit" in name):
-            continue
-        amount *= sbatch_options.task_count(candidate.request.array) if "Submit" in name else 1
         if name.endswith(_PER_JOB_OR_NODE):
-            # The job can be over it on these nodes, though it would not be on others.
-            if name != "MaxWallPJ" and (text := demand.why_never_allowed(quota)):
-                yield Obstacle(ObstacleType.LIMIT, text, resource=quota.limit.resource, quota=quota)
-        elif name in demands.BUDGETS:
-            yield from _budget(candidate, quota, amount)
-        else:
-            yield from _shared_limit(candidate, quota, amount, nodes)
-    yield from _licenses(candidate)
+            if demand.breaks(quota):  # on these nodes, though it may not on others
+                yield obstacle(quota, demand.compared_with(quota))
+        elif amount and "Submit" not in name:
+            is_budget = name in BUDGETS
+            yield from (_budget if is_budget else _shared_limit)(candidate, quota, amount, nodes)
+    yield from _hidden(candidate, demand, nodes)
+    yield from licenses.in_use(candidate)
 
 
-def _budget(candidate: Candidate, quota: Quota, amount: float) -> Iterator[Obstacle]:
+def queue_is_full(candidate: Candidate, quota: Quota) -> Iterator[Obstacle]:
+    """Checks a new job against a limit on the number of jobs in the queue."""
+    for one in _shared_limit(candidate, quota, sbatch_options.task_count(candidate.request.array)):
+        yield replace(one, is_fatal=True, is_refusal=True)
+
+
+def headroom(candidate: Candidate, demand: Demand) -> float:
+    """Returns how many jobs of this demand the limits and licences would let start at present."""
+    counts = [licenses.headroom(candidate)]
+    for quota in candidate.quotas:
+        if quota.limit.name.endswith(_PER_JOB_OR_NODE):
+            counts.append(0 if demand.breaks(quota) else math.inf)
+        elif (amount := demand.charged_to(quota)) and "Submit" not in quota.limit.name:
+            room = _room(candidate, quota)
+            counts.append(room if room == math.inf else max(0, room // amount))
+    return min(counts)
+
+
+def _room(candidate: Candidate, quota: Quota) -> float:
+    """Without `safe`, any job may start on the last minute of a budget."""
+    limit = quota.limit
+    if limit.name not in BUDGETS:
+        counted, hidden = _in_use(candidate, quota)
+        return limit.value - counted.total - hidden
+    left = limit.value - (quota.used or 0)
+    if "safe" in candidate.view.cluster.enforces:
+        return left - (limit.committed or 0)
+    return math.inf if left > 0 else 0
+
+
+def _budget(candidate: Candidate, quota: Quota, amount: float, _: object) -> Iterator[Obstacle]:
+    if amount <= _room(candidate, quota):
+        return
     cluster, limit, used = candidate.view.cluster, quota.limit, quota.used or 0
-    obstacle = partial(Obstacle, ObstacleType.LIMIT, resource=limit.resource, quota=quota)
-    spent = f"{quota.label} of {quota.owner}: {quota.used_text} of {quota.cap_text} is used"
-    recovers = bool(cluster.usage_half_life_s or cluster.usage_reset)
-    then = " It waits until that use has decayed or is reset." if recovers else ""
-    booked = limit.committed or 0
+    decays = "NoDecay" not in getattr(quota.holder, "flags", ())
+    recovers = bool(used and decays and (cluster.usage_half_life_s or cluster.usage_reset))
+    text = f"{quota.label} of {quota.owner}: {quota.amount(used)} of {quota.cap_text} is used"
     if used >= limit.value:
-        yield obstacle(f"{spent}.{then}", is_fatal=not recovers)
-    elif "safe" in cluster.enforces and used + booked + amount > limit.value:
-        more = f"; running jobs may use {quota.amount(booked)} more" if booked else ""
-        text = f"{spent}{more}. This could use {quota.amount(amount)}."
-        yield obstacle(text, is_fatal=not recovers and used + amount > limit.value)
+        text += ". It waits until that use has decayed or is reset." if recovers else "."
+    else:
+        booked = limit.committed or 0
+        text += f"; running jobs may use {quota.amount(booked)} more" if booked else ""
+        text += f". This could use {quota.amount(amount)}."
+    yield replace(obstacle(quota, text), is_fatal=not recovers and used + amount > limit.value)
 
 
 def _shared_limit(
-    candidate: Candidate, quota: Quota, amount: float, nodes: Sequence[str]
+    candidate: Candidate, quota: Quota, amount: float, nodes: Sequence[str] = ()
 ) -> Iterator[Obstacle]:
-    """Counts the use from the snapshot, and takes only hidden jobs from Slurm's older count."""
-    view, limit, holder = candidate.view, quota.limit, quota.holder
-    whose = candidate.submitter.user, candidate.request.account
-    usage = view.cached(
-        (holder, limit, *whose),
-        lambda: _usage(view, limit, demands.jobs_counted(quota, *whose).mask(view.snapshot.jobs)),
-    )
-    if isinstance(usage, _NodeUsage):
-        amount -= len(usage.names.intersection(nodes))
-    is_own = limit.name.endswith("PU") or (isinstance(holder, Association) and holder.user)
-    hidden = 0 if view.sees_all_jobs or is_own else max(0, (quota.used or 0) - usage.total)
-    if not amount or usage.total + hidden + amount <= limit.value:
+    limit, (counted, hidden) = quota.limit, _in_use(candidate, quota)
+    if isinstance(counted, NodeUsage):
+        amount -= len(counted.names.intersection(nodes))
+    if not amount or counted.total + hidden + amount <= limit.value:
         return
-    until, last, first = _holders(view, usage, limit.value - hidden - amount)
-    by = [name_jobs(first, len(usage.rows) - len(first))] if first else []
+    until, last, first = usage.holders(candidate.view, counted, limit.value - hidden - amount)
+    by = [name_jobs(first, len(counted.rows) - len(first))] if first else []
     by += ["jobs that you cannot see"] if hidden else []
     text = quota.allowance
     if by:
-        text += f", with {quota.amount(usage.total + hidden)} in use by {' and '.join(by)}"
-    if "Submit" in limit.name:
-        text += ", so sbatch would refuse this one."
+        text += f", with {quota.amount(counted.total + hidden)} in use by {' and '.join(by)}"
+    is_plain = "Jobs" in limit.name and amount == 1
+    text += "." if is_plain else f", and this asks for {quota.amount(amount)}."
+    text += usage.when_there_is_room(last, until)
+    yield replace(obstacle(quota, text), until=until, jobs=(*first, *last), holders=counted.rows)
+
+
+def _in_use(candidate: Candidate, quota: Quota, *, by_all: bool = False) -> tuple[Usage, float]:
+    """Counts the use from the snapshot, and takes only hidden jobs from Slurm's older count."""
+    view, whose = candidate.view, (candidate.submitter.user, candidate.request.account)
+
+    def count() -> Usage:
+        jobs = (store.get(view.cluster) if by_all else view.snapshot).jobs
+        return usage.of_limit(view, jobs, quota.limit, jobs_counted(quota, *whose).mask(jobs))
+
+    counted = view.cached((quota.holder, quota.limit, by_all, *whose), count)
+    is_whole = by_all or _sees_its_jobs(candidate, quota)
+    return counted, 0 if is_whole else max(0, (quota.used or 0) - counted.total)
+
+
+def _sees_its_jobs(candidate: Candidate, quota: Quota) -> bool:
+    holder = quota.holder
+    is_own = quota.limit.name.endswith("PU") or (isinstance(holder, Association) and holder.user)
+    return candidate.view.sees_all_jobs or bool(is_own)
+
+
+def _hidden(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
+    """Says that a hidden limit holds the job, and no more. Slurm would tell as much."""
+    view, limits, own = candidate.view, candidate.submitter.limits, candidate.association
+    if not own or not view.cluster.enforces_limits:
+        return
+    key = candidate.request.account, candidate.request.qos, candidate.partition
+    hidden = view.cached((candidate.submitter, "hidden", key), lambda: limits.hidden(*key))
+    if any(_holds(candidate, quota, demand, nodes) for quota in hidden if _tells(candidate, quota)):
+        text = "A limit of an account above holds it, and what fills that is hidden from you."
+        yield Obstacle(ObstacleType.LIMIT, text)
+    elif hidden:
+        return
+    elif "usage" in view.cluster.withheld and limits.has_hidden_parents(own):
+        text = "The limits of the accounts above are hidden from you, and could hold it."
+        yield Obstacle(ObstacleType.LIMIT, text)
     else:
-        text += "." if "Jobs" in limit.name else f", and this asks for {quota.amount(amount)}."
-    text += _when_there_is_room(last, until)
-    is_fatal = "Submit" in limit.name and amount > limit.value
-    yield Obstacle(
-        ObstacleType.LIMIT,
-        text,
-        until,
-        is_fatal,
-        (*first, *last),
-        limit.resource,
-        quota,
-        usage.rows,
-    )
+        for quota in candidate.quotas:
+            is_shared = not quota.limit.name.endswith(_PER_JOB_OR_NODE)
+            if is_shared and quota.used is None and _tells(candidate, quota):
+                text = f"{quota.allowance}, and how much of that is used is not known."
+                yield from [obstacle(quota, text)] if demand.charged_to(quota) else []
 
 
-def _usage(view: ClusterView, limit: LimitRecord, counts: Mask) -> _Usage:
-    jobs = view.snapshot.jobs
-    rows = _oldest_first(jobs, counts & jobs.is_holding)
-    if "Submit" in limit.name:
-        rows = np.append(rows, _oldest_first(jobs, counts & jobs.state.isin(states.WAITING)))
-    if "Jobs" in limit.name:
-        return _Usage(jobs, rows, jobs.tasks[rows].astype(float), view.now)
-    if limit.resource == "node" and "RunMins" not in limit.name:
-        has_nodes = jobs.nodelist.codes[rows] != jobs.nodelist.code("")
-        return _NodeUsage(jobs, rows, has_nodes.astype(float), view.now)
-    columns = {"cpu": jobs.cpus, "mem": jobs.memory_mib, "gres/gpu": jobs.gpus}
-    column = {**columns, "node": jobs.node_count}.get(limit.resource)
-    recorded = jobs.tres.take(rows)
-    amounts = np.where(
-        recorded.isin([""]),
-        0 if column is None else np.nan_to_num(column[rows]),
-        recorded.map(lambda text: tres.amounts(text).get(limit.resource, 0), float),
-    )
-    kind = _RunMinutesUsage if "RunMins" in limit.name else _Usage
-    return kind(jobs, rows, amounts, view.now)
+def _tells(candidate: Candidate, quota: Quota) -> bool:
+    """Says whether Slurm's count of a limit's use tells more than the visible jobs do."""
+    is_shown = any(one.holder == quota.holder for one in candidate.quotas)
+    return quota.limit.name in BUDGETS or not (is_shown and _sees_its_jobs(candidate, quota))
 
 
-def _oldest_first(jobs: Jobs, which: Mask) -> Ints:
-    rows = np.flatnonzero(which)
-    return rows[np.argsort(jobs.id[rows])]
-
-
-def _holders(view: ClusterView, usage: _Usage, most: float) -> tuple[float, list[Job], list[Job]]:
-    """Returns when the use falls to this much, the job that ends then, and the first few jobs."""
-    until, last = view.cached((usage, most), lambda: usage.falls_to(most))
-    return until, list(map(view.job, last)), list(map(view.job, usage.rows[:3].tolist()))
-
-
-def _when_there_is_room(last: Sequence[Job], until: float) -> str:
-    return f" There is room when {name_jobs(last)} ends, by {clock(until)}." if last else ""
-
-
-def _licenses(candidate: Candidate) -> Iterator[Obstacle]:
-    view = candidate.view
-    known = {one.name.lower(): one for one in view.cluster.licenses}
-    for name, count in candidate.licenses.items():
-        if (pool := known.get(name.lower())) is None:
-            continue
-        usage = view.cached(pool, partial(_license_usage, view, name.lower()))
-        held = round(usage.total)
-        # The rest are in hidden jobs, in reservations, or in use outside this cluster.
-        elsewhere = max(0, pool.total - pool.free - held)
-        if (free := pool.total - elsewhere - held) >= count:
-            continue
-        until, last, first = _holders(view, usage, pool.total - elsewhere - count)
-        text = f"It needs {counted(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
-        text += "is free" if free == 1 else "are free"
-        if first:
-            verb = "holds" if len(first) == 1 else "hold"
-            text += f": {name_jobs(first, len(usage.rows) - len(first))} {verb} {held}"
-        text += f".{_when_there_is_room(last, until)}"
-        yield Obstacle(ObstacleType.LICENSE, text, until, jobs=(*first, *last), holders=usage.rows)
-
-
-def _license_usage(view: ClusterView, name: str) -> _Usage:
-    jobs = view.snapshot.jobs
-    rows = _oldest_first(jobs, jobs.is_holding & ~jobs.licenses.isin([""]))
-    asked = jobs.licenses.take(rows)
-    amounts = asked.map(lambda text: sbatch_options.licenses(text.lower()).get(name, 0), float)
-    return _Usage(jobs, rows, amounts, view.now)
+def _holds(candidate: Candidate, quota: Quota, demand: Demand, nodes: Sequence[str]) -> bool:
+    amount = demand.charged_to(quota) or 0
+    if quota.limit.name in BUDGETS:
+        return amount > max(0, _room(candidate, quota))
+    counted, _ = _in_use(candidate, quota, by_all=True)
+    if isinstance(counted, NodeUsage):
+        amount -= len(counted.names.intersection(nodes))
+    return amount > max(0, quota.limit.value - counted.total)

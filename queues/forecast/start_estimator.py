@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from queues.forecast import (
     blockers,
+    eligibility,
     empty_cluster,
     jobs_ahead,
     not_modelled,
@@ -47,8 +48,8 @@ class StartEstimator(Searches):
         if not empty_cluster.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
-        obstacles = list(reservations.closed(candidate, self._now))
-        opens = max([self._now, *(one.until for one in obstacles)])
+        obstacles = [*reservations.closed(candidate, self._now), *eligibility.waits(candidate)]
+        opens = max([self._now, *(one.until for one in obstacles if one.until != UNKNOWN)])
         likely = self.with_reservations.earliest(opens).allocation or self.ideal_allocation
         obstacles += quotas.reached(candidate, candidate.demand(likely), [n.name for n in likely])
         begin = max([self._now, after, *(one.until for one in obstacles)])
@@ -64,7 +65,8 @@ class StartEstimator(Searches):
         for closed in reservations.closed(candidate, start.at):
             obstacles.append(closed)
             start = self.with_queue.earliest(closed.until)
-        uncertainties = [*not_modelled.obstacles(candidate, start), *filter(None, [doubt])]
+        late = eligibility.past_deadline(candidate, start.at)
+        uncertainties = [*not_modelled.obstacles(candidate, start), *filter(None, [doubt, late])]
         return Answer(
             (*obstacles, *uncertainties),
             UNKNOWN if uncertainties or begin == UNKNOWN else start.at,
@@ -96,6 +98,3 @@ class StartEstimator(Searches):
             yield "This cluster's default memory is not known, so none is counted."
         if not view.sees_all_jobs:
             yield "Jobs that you cannot see may be ahead of it."
-        is_hidden = map(candidate.submitter.limits.has_hidden_parents, candidate.associations)
-        if any(is_hidden) and cluster.enforces_limits:
-            yield "The limits of the accounts above are hidden from you."

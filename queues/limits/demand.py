@@ -16,6 +16,7 @@ from queues.snapshot.tables import Jobs
 
 BUDGETS = ("GrpTRESMins", "GrpWall")
 A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
+_ENDLESS_S = 60 * 2**32  # and what it holds against limits for such a job
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +30,7 @@ class Demand:
     gpu_model: str
     time_s: float
     time_limit_s: float | None = None  # the longer one, where --time-min lets it run for `time_s`
+    lacks_time_limit: bool = False  # it has only its partition's MaxTime
     others: Mapping[str, float] = field(default_factory=dict)  # gres/NAME, license/NAME
     billing_weights: Weights = ()
     priority_flags: Collection[str] = ()
@@ -60,9 +62,7 @@ class Demand:
         name = quota.limit.name
         if "Jobs" in name:
             return 1
-        # Only accounting's limits on run time take no notice of --time-min.
-        seconds = self.time_limit_s if "Wall" in name and quota.holder else None
-        minutes = int(-(-min(seconds or self.time_s, A_YEAR_S) // 60) * quota.time_factor)
+        minutes = int(-(-min(self._seconds_for(quota), _ENDLESS_S) // 60) * quota.time_factor)
         if "Wall" in name:
             return minutes
         amount = self.of(quota.limit.resource)
@@ -71,6 +71,12 @@ class Demand:
         if "Mins" in name:
             return amount * minutes
         return amount // max(1, self.nodes) if "PN" in name else amount
+
+    def _seconds_for(self, quota: Quota) -> float:
+        """Accounting's limits on run time take no notice of --time-min, and the others do."""
+        if "Wall" in quota.limit.name and quota.holder:
+            return self.time_limit_s or self.time_s
+        return UNLIMITED if self.lacks_time_limit and "Mins" in quota.limit.name else self.time_s
 
     def breaks(self, quota: Quota) -> bool:
         """Says whether the job alone is over the limit, or under it if that is a minimum."""
@@ -84,7 +90,7 @@ class Demand:
         name, asked = quota.limit.name, quota.amount(self.charged_to(quota) or 0)
         if "Wall" in name or "Mins" in name:
             asked += f" (× {quota.time_factor:g} by its QOS)" if quota.time_factor != 1 else ""
-            asked = "no time limit" if self.time_s == UNLIMITED else asked
+            asked = "no time limit" if self._seconds_for(quota) == UNLIMITED else asked
         return f"{quota.allowance}, and this asks for {asked}."
 
 

@@ -60,6 +60,9 @@ class Limits:
     def qos_named(self, name: str) -> Qos | None:
         return self._qos.get(name)
 
+    def usage_factor(self, qos_name: str) -> float:
+        return self._qos[qos_name].usage_factor if qos_name in self._qos else 1
+
     @property
     def top_priority(self) -> int:
         return max((qos.priority for qos in self._qos.values()), default=0)

@@ -68,7 +68,6 @@ class PolicyRecord:
     max_cpus_per_socket: int | None = None
     select_options: tuple[str, ...] = ()  # SelectTypeParameters: cr_core_memory, cr_lln, ...
     billing: Weights = ()  # by resource, with memory per MiB
-    submit_hosts: str = ""  # AllocNodes; only a partition's
     not_modelled: tuple[str, ...] = ()  # what is switched on, as named in `settings_table`
 
 
@@ -85,7 +84,10 @@ class AdmissionRecord:
     checks_preferred: bool = True
     checks_license_counts: bool = True
     finds_remote_licenses: bool = False  # by their names without the server's
-    login_host: str = ""  # where Nodeglass runs Slurm's commands
+
+    @property
+    def enforces_partition_limits(self) -> bool:
+        return self.partition_limits in ("ANY", "ALL")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -138,4 +139,4 @@ def clock_time(seconds: float) -> str:
 def licenses(text: str) -> dict[str, int]:
     """Reads `ansys:5,matlab` as counts by name. Alternatives (`a|b`) give an empty result."""
     entries = [] if "|" in text else re.findall(r"([^\s,:*;=]+)(?:[:*=]([0-9]{1,9}))?", text)
-    return {name: int(count or 1) for name, count in entries}
+    return dict(sum((Counter({name: int(n or 1)}) for name, n in entries), Counter[str]()))

@@ -14,6 +14,7 @@ class Scope(StrEnum):
 
     ALL = "every job"
     NEW = "a job that is not yet submitted"
+    FIRST = "a user's first job in the partition"
     BY_ROOT = "a job of root"
     CLOSED = "a job sent to a partition that takes none"
     FEATURES = "a job that names features"
@@ -31,7 +32,7 @@ _MODELLED = """
     PriorityMaxAge PriorityUsageResetPeriod PriorityWeightAge PriorityWeightAssoc
     PriorityWeightFairShare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS
     PriorityWeightTRES PrivateData;
-    AllocNodes AllowAccounts AllowGroups AllowQos Default DefaultTime DenyAccounts DenyQos
+    AllowAccounts AllowGroups AllowQos Default DefaultTime DenyAccounts DenyQos
     ExclusiveUser MaxCPUsPerNode MaxNodes MaxTime MinNodes Nodes PriorityJobFactor PriorityTier QoS
     MaxCPUsPerSocket ReqResv RootOnly State TRESBillingWeights;
     DefQOS GrpJobs GrpSubmit GrpTRES GrpTRESMins GrpTRESRunMins GrpWall LimitFactor MaxJobs
@@ -64,7 +65,8 @@ _MODELLED = """
 """
 _NOT_MODELLED = {
     Scope.ALL: "Flags: EnforceUsageThreshold",
-    Scope.NEW: "AccountingStorageEnforce: all wckeys; SchedulerParameters: jobs_per_user_per_hour",
+    Scope.NEW: "AccountingStorageEnforce: wckeys; SchedulerParameters: jobs_per_user_per_hour",
+    Scope.FIRST: "AllocNodes",
     Scope.BY_ROOT: "DisableRootJobs",
     Scope.CLOSED: "Alternate",
     Scope.FEATURES: "NodeFeaturesPlugins",
@@ -136,7 +138,7 @@ _HARMLESS = """
     TopologyParam: BlockAsNodeRank Dragonfly RoutePart RouteTree SwitchAsNodeRank TopoMaxSizeUnroll;
     TopologyPlugin: topology/3d_torus topology/hypercube;
 """
-_OFF = {"", "(null)", "0", "disabled", "n/a", "no", "none", "off", "unlimited"}
+_OFF = {"", "(null)", "0", "all", "disabled", "n/a", "no", "none", "off", "unlimited"}
 
 
 def _entries(text: str) -> Iterator[str]:

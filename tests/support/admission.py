@@ -1,4 +1,4 @@
-"""A lab with every kind of limit, and requests that real Slurm refuses, starts or leaves waiting."""
+"""A lab with every kind of limit, and requests that Slurm refuses, starts or leaves waiting."""
 
 import re
 import time
@@ -19,7 +19,7 @@ PartitionName=theirs AllowAccounts=physics
 PartitionName=highonly AllowQos=high
 PartitionName=down State=DOWN
 PartitionName=drain State=DRAIN
-PartitionName=here AllocNodes=head
+PartitionName=elsewhere AllocNodes=cpu01
 PartitionName=capped QOS=ofpartition
 PartitionName=billed Nodes=gpu[01-02] TRESBillingWeights=CPU=1,Mem=1G,GRES/gpu=10
 """
@@ -55,27 +55,29 @@ QOS = {
     "twice": "LimitFactor=2",
 }
 LINES = """
--C nosuch; -C x86|nosuch; -C x86; --prefer=nosuch; -x nosuch; -w nosuch; -w gpu01; -w cpu01 -x cpu01
--w cpu03; -x gpu01; --gres=fpga:1; -p gpu --gres=gpu:nosuch:1; -p gpu --gres=gpu:9; --gres=gpu:1
--N 5; -N 3; -n 300; -c 65; --mem=600G; -L nosuch; -L ansys:11; -L ansys:10; -L ANSYS; -L ansys:6,ansys:6
--L ansys:0; -L ansys|matlab; -L ansys:11|matlab; -L ansys,matlab:5; -a 1000; -a 1001; -A physics
--A nosuch; -q nosuch; -q onegpu; --reservation=nosuch
--p debug -t 2:00:00; -p debug -t 2:00:00 --time-min=10; -p debug -t 3:00:00 --time-min=2:00:00
--t 10 --time-min=20; --time-min=2:00:00; -t 2:00:00 --deadline=now+1hour; --deadline=now+30minutes
+-C nosuch; -C x86|nosuch; -C x86; --prefer=nosuch; -x nosuch; -w nosuch; -w gpu01
+-w cpu01 -x cpu01; -w cpu03; -x gpu01; --gres=fpga:1; -p gpu --gres=gpu:nosuch:1
+-p gpu --gres=gpu:9; --gres=gpu:1; -N 5; -N 3; -n 300; -c 65; --mem=600G; -L nosuch; -L ansys:11
+-L ansys:10; -L ANSYS; -L ansys:6,ansys:6; -L ansys:0; -L ansys|matlab; -L ansys:11|matlab
+-L ansys,matlab:5; -a 1000; -a 1001; -A physics; -A nosuch; -q nosuch; -q onegpu
+--reservation=nosuch; -p debug -t 2:00:00; -p debug -t 2:00:00 --time-min=10
+-p debug -t 3:00:00 --time-min=2:00:00; -t 10 --time-min=20; --time-min=2:00:00
+-t 2:00:00 --deadline=now+1hour; --deadline=now+30minutes
 -t 2:00:00 --time-min=10 --deadline=now+1hour; -t 10 --deadline=now+1hour; -b now+1hour; -b now; -H
--b now+2hours --deadline=now+1hour; -p nodefault --deadline=now+1hour
--d afterok:999999; -d afternotok:999999; -d afterany:999999; -d after:999999; -d nonsense; -d singleton
+-b now+2hours --deadline=now+1hour; -p nodefault --deadline=now+1hour; -d afterok:999999
+-d afternotok:999999; -d afterany:999999; -d after:999999; -d nonsense; -d singleton
 -p BIGMEM -c 4; -p BIGMEM -c 8; -p BIGMEM -c 8 -q twice; -p single -N 2; -p single -N 1-2
--p single -n 8; -p single -n 100; -p pairs; -p pairs -N 1; -p pairs -n 1; -p pairs -n 4; -p resv; -p roots
--p outside; -p theirs; -p highonly -q normal; -p highonly -q high; -p down; -p drain; -p here
--p down -c 65; -p capped -c 8; -p capped -c 8 -q over; -p single -N 2 -t 5:00:00 -q lifts
--p pairs -N 1 -q lifts; -q wall; -q wall -t 30; -q wall -t 60 --time-min=10; -p nodefault -q wall
--p nodefault -q longwall; -p nodefault; -q denywall; -q denywall -t 60 --time-min=10
--q safewall -t 15; -q safewall -t 20; -q minutes -c 2 -t 50; -q minutes -c 2 -t 51; -q minutes -t 60
--q minutes -c 2 -t 60 --time-min=10; -q denyminutes -c 2 -t 60 --time-min=10
--p nodefault -q denyminutes -c 2; -p nodefault -q minutes -c 2; -q doubled -c 2 -t 50
--q safeminutes -c 2 -t 50; -q safeminutes -c 2 -t 25; -q budget -c 2 -t 600; -q denybudget -c 2 -t 600
--q spent; -q spent -p gpu -G 1; -q grpwall -t 200; -q booked -c 2 -t 60; -q odd -c 2; -q odd -c 3
+-p single -n 8; -p single -n 100; -p pairs; -p pairs -N 1; -p pairs -n 1; -p pairs -n 4; -p resv
+-p roots; -p outside; -p theirs; -p highonly -q normal; -p highonly -q high; -p down; -p drain
+-p elsewhere; -p down -c 65; -p capped -c 8; -p capped -c 8 -q over
+-p single -N 2 -t 5:00:00 -q lifts; -p pairs -N 1 -q lifts; -q wall; -q wall -t 30
+-q wall -t 60 --time-min=10; -p nodefault -q wall; -p nodefault -q longwall; -p nodefault
+-q denywall; -q denywall -t 60 --time-min=10; -q safewall -t 15; -q safewall -t 20
+-q minutes -c 2 -t 50; -q minutes -c 2 -t 51; -q minutes -t 60; -q minutes -c 2 -t 60 --time-min=10
+-q denyminutes -c 2 -t 60 --time-min=10; -p nodefault -q denyminutes -c 2
+-p nodefault -q minutes -c 2; -q doubled -c 2 -t 50; -q safeminutes -c 2 -t 50
+-q safeminutes -c 2 -t 25; -q budget -c 2 -t 600; -q denybudget -c 2 -t 600; -q spent
+-q spent -p gpu -G 1; -q grpwall -t 200; -q booked -c 2 -t 60; -q odd -c 2; -q odd -c 3
 -q odd -n 3; -q denyodd -c 3; -q denyodd -c 4; -q odd --exclusive; -q odd -n 2 --exclusive
 -q pernode -N 2 -c 8; -q pernode -c 10; -q onenode -N 1-2; -q onenode -N 2; -q onenode -n 100
 -q needsgpu; -q needsgpu -n 4; -q denyneedsgpu; -q needsgpu -p gpu -G 1; -q typed -p h100 -G 2
@@ -114,13 +116,21 @@ def configure(lab, **settings):
 
 
 def outcomes(lab, requests):
-    """Submits all, and tells of each whether it was refused, started or waits, and Slurm's words."""
+    """Tells of each request whether it was refused, starts or waits, with Slurm's words."""
+    found = _submit_together(lab, requests)
+    for line, (_, words) in list(found.items()):
+        if re.search("PENDING (Priority|Resources|Nodes required|None)", words):
+            found |= _submit_together(lab, [line], pause_s=2.5)  # others may have been in its way
+    return found
+
+
+def _submit_together(lab, requests, pause_s=6):
     said = lab.run("bash", "-c", SCRIPT, user="alice", stdin="\n".join(requests) + "\n")
     replies = dict(zip(requests, said.splitlines(), strict=True))
     listing = "squeue", "-h", "-t", "all", "-o", "%F %T %r %l"
     before, now = None, lab.run(*listing)
     while before != now:
-        time.sleep(6)
+        time.sleep(pause_s)
         before, now = now, lab.run(*listing)
     lab.run("scancel", "--user=alice")
     states = dict(line.split(maxsplit=1) for line in now.splitlines())
@@ -128,6 +138,7 @@ def outcomes(lab, requests):
     def outcome(reply):
         if not (last := reply.split()[-1]).isdecimal():
             return "refused", reply
-        return "waits" if states[last].startswith("PENDING") else "starts", states[last]
+        has_run = not states[last].startswith(("PENDING", "DEADLINE"))
+        return "starts" if has_run else "waits", states[last]
 
     return {line: outcome(reply) for line, reply in replies.items()}

@@ -81,7 +81,6 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
         max_cpus_per_socket=number("MaxCPUsPerSocket"),
         select_options=options(fields.get("SelectTypeParameters", "")),
         billing=_weights(fields.get("TRESBillingWeights", "")),
-        submit_hosts="" if (hosts := fields.get("AllocNodes", "")) == "ALL" else hosts,
         not_modelled=settings_table.not_modelled(fields),
     )
 
