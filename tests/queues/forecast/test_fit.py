@@ -109,7 +109,7 @@ def test_tasks_and_gpus_spread_over_as_few_nodes_as_will_do(fit, line, nodes):
         ("-N1 --gpus=10", "10 GPUs on one node"),
         ("-n 65", "room for 64"),
         ("-N3", "It needs 3 nodes, and there are 2"),
-        ("-C nvme", "has the features nvme"),
+        ("-C nvme", "has the feature nvme"),
         ("-w g9", "has no node g9"),
         ("-A physics", "not a member of account physics"),
         ("-q high", "QOS high cannot be used there; normal can"),
