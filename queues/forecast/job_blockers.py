@@ -92,8 +92,16 @@ class JobBlockers:
             # With several candidates, the reason can confirm only one of them.
             is_one_of_many = reason and reason.is_fatal and len(self.candidates) > 1
             return bool(is_one_of_many or (reason and reason.names(obstacle)))
+        if obstacle.kind == ObstacleType.OUTAGE and self._nodes_may_return:
+            return False
         # Slurm gives these two reasons only to a job that has passed the check in question.
         return code != "Resources" and (code, obstacle.kind) != ("Priority", ObstacleType.PARTITION)
+
+    @property
+    def _nodes_may_return(self) -> bool:
+        """With ReturnToService, a node that was set down for its silence may come back unaided."""
+        silent = self._view.snapshot.nodes.reason.isin(["Not responding"])
+        return any(silent[one.pool.rows].any() for one in self.candidates)
 
     @property
     def _hangs_on_nodes(self) -> bool:

@@ -81,7 +81,9 @@ class NodeInfo:
 
 
 def is_restarting(state: NodeState) -> bool:
-    return not {"REBOOT_ISSUED", "POWERING_DOWN"}.isdisjoint(state.flags)
+    """Slurm drains a node that is to reboot or power down at once, and later lifts that itself."""
+    planned = ("REBOOT_REQUESTED", "POWER_DOWN") if state.is_withdrawn else ()
+    return not {"REBOOT_ISSUED", "POWERING_DOWN", *planned}.isdisjoint(state.flags)
 
 
 def is_away(state: NodeState) -> bool:
@@ -90,7 +92,8 @@ def is_away(state: NodeState) -> bool:
 
 
 def is_out_of_service(state: NodeState) -> bool:
-    return (state.is_down and not is_away(state)) or state.is_withdrawn
+    is_off = state.is_withdrawn or (state.is_down and not state.is_only_silent)
+    return is_off and not is_restarting(state)
 
 
 def _gpu_sockets(gpus: Sequence[tuple[str, tuple[int, ...]]]) -> tuple[int | None, ...]:

@@ -207,7 +207,7 @@ class Why:
             yield (
                 "Slurm gives it a start time all the same, as it can for a job that never starts."
                 if self.job.expected_start_at
-                else "That is not certain: an admin may have let it by, or other nodes may do."
+                else "That is not certain: nodes can come back, and an admin can let a job by."
             )
         if self._latest_start != UNKNOWN and not self._missed_deadline:
             yield self._deadline_rule

@@ -103,6 +103,21 @@ def test_an_invalid_account_passes_where_accounts_are_not_enforced(waiting, is_f
     assert not is_flagged(job)
 
 
+@pytest.mark.parametrize(
+    ("node", "is_stuck"),
+    [
+        ({"flags": ("DRAIN",), "reason": "bad fan"}, True),
+        ({"state": "DOWN", "flags": ("NOT_RESPONDING",), "reason": "bad fan"}, True),
+        ({"state": "DOWN", "flags": ("NOT_RESPONDING",), "reason": "Not responding"}, False),
+        ({"flags": ("DRAIN", "REBOOT_REQUESTED"), "reason": "Reboot ASAP"}, False),
+        ({"flags": ("DRAIN", "POWER_DOWN"), "reason": "POWER_DOWN_ASAP"}, False),
+    ],
+)
+def test_a_node_that_may_come_back_is_no_proof(waiting, is_flagged, slurm, node, is_stuck):
+    slurm.add_node("n1", **node)
+    assert is_flagged(waiting("ReqNodeNotAvail, UnavailableNodes:n1")) == is_stuck
+
+
 def test_the_matching_task_of_a_stuck_array_may_have_run(waiting, is_flagged, slurm):
     slurm.add_task(50, "[2-9]", job_id=50, reason="PartitionTimeLimit")
     assert not is_flagged(waiting("Dependency", dependency="aftercorr:50_*(unfulfilled)"))
