@@ -21,9 +21,9 @@ class Estimate:
 
 
 def slurms_start(view: ClusterView, job: Job) -> float | None:
-    """Behind a job with no time limit, Slurm names a day a year ahead. That is no estimate."""
+    """Slurm prints an outdated start as now, and one behind an endless job as in a year."""
     at = job.expected_start_at and job.expected_start_at.timestamp()
-    return max(at, view.now) if at and at < view.now + A_YEAR_S - 7 * 86400 else None
+    return at if at and view.now < at < view.now + A_YEAR_S - 7 * 86400 else None
 
 
 def planned_start(view: ClusterView, job: Job, obstacles: list[Obstacle]) -> Obstacle | None:
@@ -31,15 +31,20 @@ def planned_start(view: ClusterView, job: Job, obstacles: list[Obstacle]) -> Obs
     at = slurms_start(view, job)
     if at is None or not (job.planned_nodes or job.reason in ("Priority", "Resources")):
         return None
-    if any(one.kind not in NODE_OBSTACLES and is_later(one, at) for one in obstacles):
+    later = (one for one in obstacles if is_later(one, at))
+    if any(one.kind not in NODE_OBSTACLES or not _yields(one, job) for one in later):
         return None
     nodes = job.planned_nodes if "nodes" not in view.access.identity.filtered else ""
     where = f" on {nodes}" if 0 < len(nodes) < 60 else ""
-    when = f"by {clock(at)}" if at > view.now else "at its next pass"
     names = tuple(hostlist.expand(nodes))
     return Obstacle(
-        ObstacleType.RESOURCES, f"Slurm plans to start it{where} {when}.", at, nodes=names
+        ObstacleType.RESOURCES, f"Slurm plans to start it{where} by {clock(at)}.", at, nodes=names
     )
+
+
+def _yields(ours: Obstacle, job: Job) -> bool:
+    """A start for which Slurm keeps no nodes is only a guess, and so no better than our own."""
+    return bool(job.planned_nodes) or ours.until == UNKNOWN
 
 
 def is_later(obstacle: Obstacle, at: float) -> bool:
