@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from queues.forecast import submission
+from queues.forecast import submission, topology
 from queues.forecast.cluster_view import ClusterView, Submitter
 from queues.forecast.node_selection import NodeSelection
 from queues.forecast.node_sharing import Claim, Oversubscription
@@ -52,7 +52,49 @@ class Candidate:
 
     @cached_property
     def selection(self) -> NodeSelection:
-        return self.view.cached((NodeSelection, self.needs), lambda: NodeSelection(self.needs))
+        return self.selection_within(None)
+
+    def selection_within(self, switches: int | None) -> NodeSelection:
+        needs, shape, view, allowed = self.needs, self.request.shape, self.view, UNLIMITED
+        if not needs.is_uniform or (shape.max_nodes or 0) > needs.min_nodes:
+            allowed = self.most_nodes
+
+        def select() -> NodeSelection:
+            layout = topology.of(view, self.partition)
+            rule = layout.rule(needs, self.partition, self.pool, switches)
+            is_block = bool(rule and layout.kind == "block")
+            is_contiguous = shape.contiguous and not topology.spreads(needs, self.partition)
+            most = min(shape.max_nodes or shape.spread_job * (shape.tasks or 0), allowed)
+            most = min(most, shape.tasks or most)
+            # Slurm does not tell whether a waiting job asked for the fewest nodes.
+            takes_fewest = is_block or needs.gpus or shape.use_min_nodes or self.job
+            constraint = features.parse(shape.features)
+            counts = tuple(
+                (view.snapshot.nodes.features.map(features.matcher(text) or bool), count)
+                for text, count in (constraint.counts if constraint else ())
+            )
+            wanted = 0 if takes_fewest or most <= needs.min_nodes else int(most)
+            return NodeSelection(
+                needs, rule, is_contiguous and not is_block, counts, wanted, allowed
+            )
+
+        return view.cached(
+            (NodeSelection, needs, self.pool, switches, allowed, not self.job), select
+        )
+
+    def choices(self) -> list["Candidate"]:
+        """Returns the candidate with each constraint that Slurm tries, the preferred first."""
+        shape = self.request.shape
+        if not shape.prefer and "[" not in shape.features and "*" not in shape.features:
+            return [self]
+        found = []
+        for text in [shape.prefer, shape.features] if shape.prefer else [shape.features]:
+            choices, counts = features.parse(text) or features.Constraint((text,))
+            fewest = max(shape.min_nodes, sum(count for _, count in counts))
+            nodes = shape.min_nodes if shape.max_nodes else fewest
+            for choice in [text] if counts else choices:
+                found.append(self.reshaped(features=choice, prefer="", min_nodes=nodes))
+        return found
 
     @cached_property
     def associations(self) -> list[Association]:
@@ -114,7 +156,7 @@ class Candidate:
     def not_modelled(self) -> tuple[str, ...]:
         """These are the parts of the request whose effect the forecast cannot work out."""
         shape = self.request.shape
-        odd = [shape.features] if features.matcher(shape.features) is None else []
+        odd = [text for text in (shape.features, shape.prefer) if not features.parse(text)]
         odd += ["a heterogeneous job"] if self.request.other_parts else []
         return (*shape.unread, *odd)
 

@@ -229,7 +229,8 @@ class ClusterView:
             elif node.name in one.node_names:
                 found += self.occurrences[name]
         state = node.state
-        if node_table.is_away(state) or (state.is_set_aside and not _is_booked(found, self.now)):
+        is_set_aside = state.is_set_aside and "BLOCKED" not in state.flags  # see `attempts`
+        if node_table.is_away(state) or (is_set_aside and not _is_booked(found, self.now)):
             found.append(Booking(0, UNKNOWN))
         return found
 

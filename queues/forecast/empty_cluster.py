@@ -10,9 +10,9 @@ import numpy as np
 from queues.forecast import shortages
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, fatal
 from queues.forecast.candidates import Candidate
+from queues.forecast.node_selection import NodeSelection, Offers
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.requirements import Allocation
-from queues.limits.demand import Demand
 from queues.scheduler import hostlist
 
 
@@ -26,23 +26,48 @@ def obstacles(candidate: Candidate) -> Iterator[Obstacle]:
         explain = _outage if nodes_when_empty(candidate, available_only=False) else _shape
         key = "no nodes", candidate.needs, candidate.request.reservation
         yield view.cached(key, partial(explain, candidate))
+    elif (preferred := candidate.request.shape.prefer) and not candidate.job:
+        # sbatch tests a new job with the features that it prefers.
+        for one in obstacles(candidate.reshaped(features=preferred, prefer="")):
+            if one.kind == ObstacleType.SHAPE:
+                yield replace(one, text=f"Slurm needs nodes that match --prefer. {one.text}")
 
 
 def nodes_when_empty(candidate: Candidate, *, available_only: bool = True) -> Counter[NodeInfo]:
     """Counts the nodes of each type that the request would get. It is empty if none would do."""
 
     def choose() -> Counter[NodeInfo]:
-        types = _node_types(candidate, available_only)
-        return candidate.selection.choose(offers_when_empty(candidate, types), types)
+        found = (_fewest(choice, available_only) for choice in candidate.choices())
+        return next(filter(None, found), Counter())
 
     key = "empty", candidate.needs, candidate.request.reservation, available_only
     return candidate.view.cached(key, choose)
 
 
+def _fewest(candidate: Candidate, available_only: bool) -> Counter[NodeInfo]:
+    selection, pool, types = (
+        candidate.selection,
+        candidate.pool,
+        _node_types(candidate, available_only),
+    )
+    offers = offers_when_empty(candidate, types)
+    chosen = NodeSelection(candidate.needs).fewest(offers, types)
+    if selection.is_plain or not chosen or (selection.topology and not selection.topology.groups):
+        return chosen if selection.is_plain else Counter()
+    rows, found = pool.available if available_only else pool.rows, Offers(selection)
+    suitable = {node.hardware for node in offers}
+    rows = rows[pool.table.by_hardware(suitable.__contains__)[rows]]
+    for node in map(pool.table.__getitem__, rows.data):
+        found.set(node, offers_when_empty(candidate, [node]).get(node))
+        if allocation := found.pack(is_last=False, fewest=True):
+            return Counter(allocation.keys())
+    return Counter((found.pack(fewest=True) or {}).keys())
+
+
 def allocation_when_empty(candidate: Candidate) -> Allocation:
     """Divides the request among the nodes it would get. Nodes of one type all have one name."""
     copies = map(replace, nodes_when_empty(candidate).elements())
-    return candidate.selection.pack(offers_when_empty(candidate, copies)) or {}
+    return candidate.selection.divide(offers_when_empty(candidate, copies))
 
 
 def offers_when_empty(candidate: Candidate, nodes: Iterable[NodeInfo]) -> Allocation:
@@ -53,23 +78,6 @@ def offers_when_empty(candidate: Candidate, nodes: Iterable[NodeInfo]) -> Alloca
         if offer := needs.offer(node.hardware, whole._replace(cpus=int(min(whole.cpus, limit)))):
             offers[node] = offer
     return offers
-
-
-def least_demand(candidate: Candidate) -> Demand:
-    """Returns what the request counts for at the least, however Slurm spreads it over nodes."""
-    needs, shape = candidate.needs, candidate.needs.shape
-    chosen = nodes_when_empty(candidate)
-    if not chosen and not candidate.view.hides_nodes_of(candidate.partition.name):
-        chosen = nodes_when_empty(candidate, available_only=False)
-    if chosen and needs.is_uniform:
-        shares = Counter({(node, needs.least): count for node, count in chosen.items()})
-        return needs.demand(shares, candidate.time_s, candidate.licenses)
-    nodes = chosen.total() or needs.min_nodes
-    tasks = needs.tasks or nodes * needs.least.tasks
-    gpus = needs.gpus or shape.gpus * (tasks if shape.gpus_per == "task" else nodes)
-    cpus = max(tasks * (shape.cpus_per_task or 1), gpus * (shape.cpus_per_gpu or 0))
-    memory = (shape.memory_mib or 0) * {"node": nodes, "cpu": cpus, "gpu": gpus}[shape.memory_per]
-    return replace(candidate.demand({}), nodes=nodes, cpus=cpus, memory_mib=memory, gpus=gpus)
 
 
 def _node_types(candidate: Candidate, available_only: bool) -> Counter[NodeInfo]:
@@ -98,6 +106,10 @@ def _shape(candidate: Candidate) -> Obstacle:
         text = f"No node of partition {partition} has the features {features}."
     else:
         shortage = shortages.of_idle_nodes(needs, view.nodes, candidate.pool.rows)
+        last = candidate.choices()[-1]
+        types = _node_types(candidate, available_only=False)
+        if NodeSelection(needs).fewest(offers_when_empty(candidate, types), types):
+            shortage = last.selection.explanation or f"Too few match any one choice of {features}."
         text = f"Partition {partition} has no nodes for it. {shortage}"
     return fatal(ObstacleType.SHAPE, text)
 

@@ -5,7 +5,9 @@ from functools import partial
 
 from queues import units
 from queues.forecast import (
+    attempts,
     node_table,
+    preemption,
     shortages,
 )
 from queues.forecast.answer import (
@@ -46,11 +48,17 @@ class NodeObstacles:
         view, needs, pool = self._view, self.candidate.needs, self.candidate.pool
         describe = partial(shortages.of_busy_nodes, needs, pool, view.timeline)
         text = view.cached(("shortage", pool, needs), describe)
-        if last := self._job_ending_at(start):
+        text = " ".join(filter(None, (text, *attempts.restrictions(self.candidate))))
+        if preemption.description(self.candidate, start):
+            last: tuple[Job, ...] = ()
+            text += f" There is room by {clock(start.at)}, once Slurm has preempted jobs for it."
+        elif last := self._job_ending_at(start):
             rows = sorted(node.row for node in start.allocation)
             nodes = hostlist.compress(view.nodes[row].name for row in rows)
             where = f" on {nodes}" if len(nodes) < 60 else ""
             text += f" There is room{where} when {name_jobs(last)} ends, by {clock(start.at)}."
+        elif start.allocation:
+            text += f" There is room by {clock(start.at)}."
         else:
             text += " The jobs that hold them have no time limit, or are hidden from you."
         return Obstacle(ObstacleType.RESOURCES, text, start.at, jobs=last, nodes=_names(start))

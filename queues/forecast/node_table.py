@@ -14,6 +14,8 @@ from queues.scheduler.states import NodeState
 from queues.snapshot.columns import Ints, Mask, group_by
 from queues.snapshot.tables import Nodes
 
+PLANNED = 2**32  # this bit of a node's rank is above every weight
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Hardware:
@@ -128,7 +130,9 @@ class NodeTable:
         ]
         asleep = nodes.flags.map(lambda flags: "POWERED_DOWN" in flags)
         planned = nodes.flags.map(lambda flags: "PLANNED" in flags)
-        self._preference = np.stack([asleep, planned, nodes.gpu_count, nodes.cpus], axis=1)
+        # A node that has to boot, or that is kept for another job, counts as the heaviest.
+        self.weight_rank: Ints = nodes.weight + (2 * asleep + planned) * PLANNED
+        self._preference = np.stack([self.weight_rank, nodes.gpu_count, nodes.cpus], axis=1)
         self._preferred_first: Ints = np.lexsort(self._preference.T[::-1])
 
     def __len__(self) -> int:

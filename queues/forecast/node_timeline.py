@@ -2,15 +2,19 @@
 
 import bisect
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from queues.forecast.answer import UNKNOWN
 from queues.forecast.node_room import Room
 from queues.forecast.node_steps import OVERDUE_S, Steps
 from queues.forecast.node_table import Capacity, NodeInfo, NodePool
 from queues.forecast.requirements import Requirements
 from queues.models import Reservation
 from queues.snapshot.columns import Floats, Ints, Mask
+
+PREEMPTED_BY_S = 10**8  # jobs that yield at once are given ends before this time, in 1973
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +34,10 @@ class Booking:
 class Timeline:
     """A timeline reads the steps as of one moment, which puts off the ends of overdue jobs."""
 
-    def __init__(self, steps: Steps, now: float) -> None:
+    def __init__(self, steps: Steps, now: float, *, preempts: bool = False) -> None:
+        self.preempts, self._present = preempts, steps.first[:-1]  # each node's step at present
+        if preempts:
+            self._present = self._present + steps.on_nodes(steps.ends < PREEMPTED_BY_S)
         self._steps, self._first_end = steps, now + OVERDUE_S
         self._rooms: dict[Requirements, Room] = {}
         self._free_now: dict[object, tuple[Ints, Ints, Ints]] = {}
@@ -53,7 +60,7 @@ class Timeline:
         if at >= self._first_end:
             return self._at(np.flatnonzero((steps.since <= at) & (at < steps.until))[rows], needs)
         if (key := (pool, *map(id, self.free(needs)))) not in self._free_now:
-            self._free_now[key] = self._at(steps.first[rows], needs)
+            self._free_now[key] = self._at(self._present[rows], needs)
         return self._free_now[key]
 
     def first_free(self, rows: Ints, wanted: Capacity, needs: Requirements) -> Floats:
@@ -61,8 +68,19 @@ class Timeline:
         steps, (cpus, memory, gpus) = self._steps, self.free(needs)
         is_short = (cpus < wanted.cpus) | (memory < wanted.memory_mib) | (gpus < wanted.gpus)
         short, times = np.flatnonzero(is_short), np.zeros(len(steps.first))
-        np.maximum.at(times, steps.node[short], steps.until[short].clip(self._first_end))
+        np.maximum.at(times, steps.node[short], self._put_off(steps.until[short]))
         return times[rows]
+
+    @cached_property
+    def idle_from(self) -> Floats:
+        """Holds when the last job on each node ends."""
+        steps = self._steps
+        return np.where(
+            steps.has_hidden_jobs, UNKNOWN, self._put_off(steps.since[steps.first[1:] - 1])
+        )
+
+    def _put_off(self, ends: Floats) -> Floats:
+        return np.where(ends < PREEMPTED_BY_S, ends, ends.clip(self._first_end))
 
     def next_end(self, node: NodeInfo, after: float) -> float:
         return max(self._first_end, self._steps.until.item(self._step(node, after)))
@@ -86,7 +104,7 @@ class Timeline:
         return [(one, max(self._first_end, self._steps.ends.item(one))) for one in rows]
 
     def _step(self, node: NodeInfo, at: float) -> int:
-        steps, first = self._steps, self._steps.first.item(node.row)
+        steps, first = self._steps, self._present.item(node.row)
         if at < self._first_end:
             return first
         return bisect.bisect_right(steps.since.data, at, first, steps.first.item(node.row + 1)) - 1

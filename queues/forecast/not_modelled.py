@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from queues.forecast import selection_doubts
 from queues.forecast.answer import Obstacle, ObstacleType
 from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Start
@@ -19,7 +20,6 @@ _MATTERS: dict[Scope, Callable[[Candidate, Start], object]] = {
     ),
     Scope.BY_ROOT: lambda one, start: one.submitter.user == "root",
     Scope.CLOSED: lambda one, start: not (one.job or one.partition.accepts_jobs),
-    Scope.FEATURES: lambda one, start: one.request.shape.features or one.request.shape.prefer,
     Scope.SHARES: lambda one, start: {"shard", "mps"} & {g.name for g in one.request.shape.gres},
     Scope.SEVERAL_NODES: lambda one, start: max(one.needs.min_nodes, len(start.allocation)) > 1,
     Scope.SLEEPING_NODES: lambda one, start: any(
@@ -35,6 +35,7 @@ def obstacles(candidate: Candidate, start: Start) -> Iterator[Obstacle]:
     settings = (name for name, scope in _in_force(candidate) if _MATTERS[scope](candidate, start))
     if found := (*candidate.not_modelled, *dict.fromkeys(settings)):
         yield Obstacle(ObstacleType.OTHER, f"Nodeglass cannot judge {', '.join(found)}.")
+    yield from selection_doubts.obstacles(candidate, start)
 
 
 def may_lift(candidate: Candidate, blocker: Obstacle) -> bool:

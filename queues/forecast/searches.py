@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from queues.forecast import empty_cluster, jobs_ahead, priority, reservations
+from queues.forecast import attempts, empty_cluster, jobs_ahead, priority, reservations
 from queues.forecast.answer import Obstacle
 from queues.forecast.candidates import Candidate
-from queues.forecast.earliest_start import FreeNodes, Search, Start
+from queues.forecast.earliest_start import Search, Start
 from queues.forecast.jobs_ahead import PlansAhead
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
@@ -89,7 +89,7 @@ class Searches:
         QOS or time limit share their results.
         """
         candidate, view = self.candidate, self._view
-        selection, pool = candidate.selection, candidate.pool
+        pool = candidate.pool
 
         def find_closures() -> list[Booking]:
             return [
@@ -106,9 +106,8 @@ class Searches:
                 found = [b for b in found if not (b.reservation and b.reservation.name in let_in)]
             return [*found, *plans.on(node)] if plans else found
 
-        free = partial(FreeNodes, selection, pool, view.timeline)
-        nodes = view.cached((FreeNodes, selection, pool), free)
+        ways = partial(attempts.of, candidate)
         closures = view.cached((pool, let_in), find_closures)
         key = Search, candidate.needs, candidate.request.reservation, let_in, plans
         results: dict[object, Any] = view.cached(key, dict)
-        return Search(nodes, candidate.duration_s, candidate.cpu_limit, bookings, closures, results)
+        return Search(ways, candidate.duration_s, candidate.cpu_limit, bookings, closures, results)

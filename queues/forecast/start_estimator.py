@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from queues.forecast import (
+    attempts,
     blockers,
     eligibility,
     empty_cluster,
     jobs_ahead,
     not_modelled,
+    preemption,
     quotas,
     reservations,
 )
@@ -89,9 +91,10 @@ class StartEstimator(Searches):
             yield "Its nodes have to boot first."
         if (stop := reservations.stopped_at(candidate, start.at)) < start.at + candidate.duration_s:
             yield f"It would be stopped with its reservation, {clock(stop)}."
-        waits = start.allocation and start.at > self._now
-        if cluster.scheduling.preempts and waits and not self.with_queue.at(self._now):
-            yield "Preemption could make it sooner."
+        inactive = attempts.needs_reboot(candidate)
+        if inactive is not None and any(inactive[node.row] for node in start.allocation):
+            yield "Its nodes have to reboot first, to change their features."
+        yield from preemption.notes(candidate, start)
         if "reservations" in view.access.identity.private:
             yield "Reservations and maintenance that you cannot see may be in its way."
         if Unreported.DEFAULT_MEMORY in cluster.untold and candidate.needs.shape.memory_mib is None:

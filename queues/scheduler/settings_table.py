@@ -17,7 +17,6 @@ class Scope(StrEnum):
     FIRST = "a user's first job in the partition"
     BY_ROOT = "a job of root"
     CLOSED = "a job sent to a partition that takes none"
-    FEATURES = "a job that names features"
     SHARES = "a job that asks for shards or MPS"
     SEVERAL_NODES = "a job on several nodes"
     SLEEPING_NODES = "a job whose nodes are powered down"
@@ -31,10 +30,10 @@ _MODELLED = """
     MaxMemPerCPU MaxMemPerNode PreemptExemptTime PriorityDecayHalfLife PriorityFavorSmall
     PriorityMaxAge PriorityUsageResetPeriod PriorityWeightAge PriorityWeightAssoc
     PriorityWeightFairShare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS
-    PriorityWeightTRES PrivateData;
+    NodeFeaturesPlugins PreemptParameters PriorityWeightTRES PrivateData;
     AllowAccounts AllowGroups AllowQos Default DefaultTime DenyAccounts DenyQos
     ExclusiveUser MaxCPUsPerNode MaxNodes MaxTime MinNodes Nodes PriorityJobFactor PriorityTier QoS
-    MaxCPUsPerSocket ReqResv RootOnly State TRESBillingWeights;
+    MaxCPUsPerSocket ReqResv RootOnly State TRESBillingWeights GraceTime LLN Topology;
     DefQOS GrpJobs GrpSubmit GrpTRES GrpTRESMins GrpTRESRunMins GrpWall LimitFactor MaxJobs
     MaxJobsPA MaxJobsPU MaxSubmit MaxSubmitPA MaxSubmitPU MaxTRES MaxTRESMins MaxTRESPA MaxTRESPU
     MaxTRESPerNode MaxTRESRunMinsPA MaxTRESRunMinsPU MaxWall MinTRES Partition Preempt Priority QOS
@@ -55,7 +54,8 @@ _MODELLED = """
         bf_job_part_count_reserve bf_licenses bf_max_job_array_resv bf_max_job_assoc
         bf_max_job_part bf_max_job_test bf_max_job_user bf_max_job_user_part bf_min_age_reserve
         bf_min_prio_reserve bf_one_resv_per_job bf_resolution bf_window bf_window_linear
-        ignore_constraint_validation ignore_prefer_validation max_array_tasks;
+        ignore_constraint_validation ignore_prefer_validation max_array_tasks max_switch_wait
+        preempt_youngest_first;
     SchedulerType: sched/backfill sched/builtin;
     SelectType: select/cons_res select/cons_tres select/linear;
     SelectTypeParameters: cr_core cr_core_memory cr_cpu cr_cpu_memory cr_memory
@@ -69,9 +69,8 @@ _NOT_MODELLED = {
     Scope.FIRST: "AllocNodes",
     Scope.BY_ROOT: "DisableRootJobs",
     Scope.CLOSED: "Alternate",
-    Scope.FEATURES: "NodeFeaturesPlugins",
     Scope.SHARES: "SelectTypeParameters: multiple_sharing_gres_pj one_task_per_sharing_gres",
-    Scope.SEVERAL_NODES: "Topology; TopologyPlugin: topology/ring topology/torus3d",
+    Scope.SEVERAL_NODES: "TopologyPlugin: topology/ring topology/torus3d",
     Scope.SLEEPING_NODES: "SlurmctldParameters: max_powered_nodes",
     Scope.WAITS: "OverTimeLimit; SchedulerParameters: time_min_as_soft_limit",
     Scope.QUEUE: "ExclusiveTopo PrioritySiteFactorPlugin; Exclusive: topo",
@@ -96,7 +95,7 @@ _HARMLESS = """
     MaxDBDMsgs MaxJobId MaxNodeCount MaxStepCount MaxTasksPerNode MessageTimeout MetricsAuthUsers
     MetricsParameters MetricsType MinJobAge MpiDefault MpiParams NEXT_JOB_ID NamespaceType
     PlugStackConfig PluginDir PowerParameters PowerPlugin PrEpParameters PrEpPlugins
-    PreemptParameters PriorityCalcPeriod PriorityParameters PrioritySiteFactorParameters
+    PriorityCalcPeriod PriorityParameters PrioritySiteFactorParameters
     ProctrackType Prolog PrologEpilogTimeout PrologFlags PrologSlurmctld PrologTimeout
     PropagatePrioProcess PropagateResourceLimits PropagateResourceLimitsExcept RebootProgram
     ReconfigFlags RequeueExit RequeueExitHold ResumeFailProgram ResumeProgram ResumeRate
@@ -112,7 +111,7 @@ _HARMLESS = """
     TaskEpilog TaskPlugin TaskPluginParam TaskProlog TmpFS TrackWCKey TreeWidth
     UnkillableStepProgram UnkillableStepTimeout UrlParserType UsePam VSizeFactor WaitTime
     X11Parameters;
-    CpuBind GraceTime Hidden LLN NodeSets PartitionName PowerDownOnIdle TRES TotalCPUs TotalNodes;
+    CpuBind Hidden NodeSets PartitionName PowerDownOnIdle TRES TotalCPUs TotalNodes;
     Account Cluster GrpJobsAccrue MaxJobsAccrue MaxJobsAccruePA MaxJobsAccruePU MinPrioThreshold
     Name UsageThres User;
     AccountingStorageEnforce: nojobs nosteps;
@@ -127,9 +126,9 @@ _HARMLESS = """
         disable_hetero_steps disable_hetjob_steps disable_job_shrink enable_hetjob_steps
         enable_job_state_cache enable_user_top extra_constraints ignore_numa kill_invalid_depend
         max_depend_depth max_job_bf max_rpc_cnt max_rpc_count max_sched_time max_script_size
-        max_submit_line_size max_switch_wait no_backup_scheduling no_env_cache
+        max_submit_line_size no_backup_scheduling no_env_cache
         nohold_on_prolog_fail pack_serial_at_end partition_job_depth permit_job_expansion
-        preempt_reorder_count preempt_strict_order preempt_youngest_first reduce_completing_frag
+        preempt_reorder_count preempt_strict_order reduce_completing_frag
         requeue_delay requeue_on_resume_failure requeue_setup_env_fail salloc_wait_nodes
         sbatch_wait_nodes sched_interval sched_max_job_start sched_min_interval spec_cores_first
         step_retry_count step_retry_time whole_hetjob whole_pack;

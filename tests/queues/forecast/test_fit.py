@@ -207,7 +207,7 @@ def test_licences_that_no_visible_job_holds_free_at_no_known_time(fit, slurm):
     assert option["explanation"] == "It needs 3 ansys licences, and 2 of 10 are free."
 
 
-@pytest.mark.parametrize("line", ["--reboot", "-C '[a|b]'", "-N2,4", "-n1 : -n1"])
+@pytest.mark.parametrize("line", ["--reboot", "-N2,4", "-n1 : -n1"])
 def test_what_it_cannot_judge_is_never_called_a_fit(fit, line):
     assert fit(line)[0]["verdict"] == "unknown"
 
