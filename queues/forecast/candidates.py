@@ -22,6 +22,7 @@ from queues.scheduler.sbatch_options import Request
 REQUEST_FIELDS = (
     *("cluster", "partition", "account", "qos", "reservation", "licenses", "time_limit_s"),
     *("shape", "node_count", "cpus", "gpus", "gpu_types", "memory_mib"),
+    *("min_time_s", "deadline_at", "nice"),
 )
 
 
@@ -226,6 +227,9 @@ def request_of(job: Job, partition: str) -> Request:
     return Request(
         shape=job.shape or _from_totals(job),
         time_s=job.time_limit_s,
+        min_time_s=job.min_time_s,
+        deadline=f"uts{job.deadline_at.timestamp():.0f}" if job.deadline_at else "",
+        nice=job.nice,
         licenses=job.licenses,
         partition=partition,
         account=job.account,

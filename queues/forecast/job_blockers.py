@@ -28,12 +28,13 @@ class JobBlockers:
     def candidates(self) -> list[Candidate]:
         """A job has one for each of its partitions and QOS."""
         view, job = self._view, self._job
-        return [
+        found = (
             Candidate(view, view.submitter(job.user), replace(request_of(job, name), qos=qos), job)
             for name in job.partition.split(",")
             if name in view.partitions and job.is_waiting
             for qos in job.qos.split(",")
-        ]
+        )
+        return list(map(_spread_if_blocked, found))
 
     @cached_property
     def proven(self) -> list[Obstacle]:
@@ -111,7 +112,12 @@ class JobBlockers:
         return bool(reason and is_by_size and any(map(reason.names_quota, quotas)))
 
 
+def _spread_if_blocked(candidate: Candidate) -> Candidate:
+    """A job that may spread starts by the time that Slurm's count of nodes is free, if ever."""
+    is_blocked = candidate.request.shape.may_spread and blockers.suspected(candidate)
+    return candidate.reshaped(max_nodes=None) if is_blocked else candidate
+
+
 def deadline_of(job: Job) -> float:
     """Returns the job's --deadline, at which Slurm ends it even if it has not started."""
-    text = request_of(job, job.partition).deadline.removeprefix("uts")
-    return int(text) if text.isdecimal() else UNKNOWN
+    return job.deadline_at.timestamp() if job.deadline_at else UNKNOWN

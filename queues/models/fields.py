@@ -82,6 +82,12 @@ class SchedulingField(RecordField[SchedulingRecord]):
 
 class ShapeField(RecordField[ShapeRecord | None]):
     reader = msgspec.json.Decoder(ShapeRecord | None)
+    usual = msgspec.to_builtins(ShapeRecord())
+
+    def get_prep_value(self, value: Any) -> Any:
+        """Defaults are left out, since every waiting job has a shape and sets little of it."""
+        whole = super().get_prep_value(value)
+        return whole and {name: one for name, one in whole.items() if one != self.usual[name]}
 
 
 class TupleField(RecordField[tuple[Item, ...]]):

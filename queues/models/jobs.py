@@ -76,6 +76,8 @@ class Job(SyncedModel):
     ran_s = models.BigIntegerField(null=True)
     restarts = models.IntegerField()
     time_limit_s = LimitField(null=True)
+    min_time_s = LimitField(null=True)
+    deadline_at = models.DateTimeField(null=True)
     node_count = models.BigIntegerField()
     cpus = models.BigIntegerField()
     memory_mib = models.BigIntegerField(null=True)

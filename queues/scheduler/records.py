@@ -442,6 +442,8 @@ class ShapeRecord:
     segment: int | None = None
     spread_job: bool = False
     use_min_nodes: bool = False
+    # Slurm does not tell whether a waiting job's max_nodes was asked for or is its own guess.
+    may_spread: bool = False
     unread: tuple[str, ...] = ()  # what else it asks for, which we cannot reason about
 
 
@@ -475,6 +477,8 @@ class JobRecord:
     ran_s: int | None = None  # less any suspension; None while it grows
     restarts: int = field(default=0, metadata=QUEUE_ONLY)
     time_limit_s: float | None = None
+    min_time_s: float | None = field(default=None, metadata=QUEUE_ONLY)  # --time-min
+    deadline_at: datetime | None = field(default=None, metadata=QUEUE_ONLY)  # --deadline
     node_count: int = 1
     cpus: int
     memory_mib: int | None = None

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 from queues.scheduler import hostlist
 from queues.scheduler.records import ANY_TASKS_PER_CORE, GresRequest, ShapeRecord
-from queues.scheduler.sbatch.counts import Counts, Per
+from queues.scheduler.sbatch.counts import Amounts, Counts, Per
 from queues.scheduler.sbatch.table import BY_NAME
 
 # These options each fill one field.
@@ -74,7 +74,8 @@ def shape(given: Mapping[str, Any], texts: Mapping[str, str], release: str) -> S
     given = _with_layout(given, release)
     own: dict[str, Any] = {field: given[name] for name, field in FIELDS.items() if name in given}
     counts = _counts(given, release)
-    own |= {one.name: getattr(counts, one.name) for one in fields(counts)} | _gres(counts)
+    own |= {one.name: getattr(counts, one.name) for one in fields(counts)}
+    own |= gres_fields(counts.gres, counts.sockets_per_node)
     own["min_nodes"] = counts.min_nodes or 1
     for name in MEMORY.keys() & given:
         own |= {"memory_mib": given[name], "memory_per": MEMORY[name] if given[name] else "node"}
@@ -183,21 +184,19 @@ def _nodes_and_tasks(
     return least, most, tasks
 
 
-def _gres(counts: Counts) -> dict[str, Any]:
-    """The first model of GPU has fields of its own."""
-    wanted = list(_requests(counts))
+def gres_fields(asked: Mapping[tuple[str, str], Amounts], sockets: int | None) -> dict[str, Any]:
+    """The first model of GPU has fields of its own.
+
+    Once the counts of nodes and tasks are settled, one amount of a resource implies its others.
+    """
+    wanted = []
+    for (name, kind), amounts in asked.items():
+        per = next((per for per in GPUS.values() if per in amounts), None)
+        count = amounts[per] if per else amounts["socket"] * (sockets or 1)
+        wanted.append(GresRequest(name=name, type=kind, count=count, per=per or "node"))
     gpu = next((one for one in wanted if one.name == "gpu"), None)
     own = {"gpus": gpu.count, "gpus_per": gpu.per, "gpu_model": gpu.type} if gpu else {}
     return {**own, "gres": tuple(one for one in wanted if one is not gpu)}
-
-
-def _requests(counts: Counts) -> Iterator[GresRequest]:
-    """Once the counts are settled, one amount of each resource implies its others."""
-    for (name, kind), amounts in counts.gres.items():
-        if "socket" in amounts and amounts.keys().isdisjoint(("node", "job", "task")):
-            amounts["node"] = amounts["socket"] * (counts.sockets_per_node or 1)
-        per = next(per for per in GPUS.values() if per in amounts)
-        yield GresRequest(name=name, type=kind, count=amounts[per], per=per)
 
 
 def _sharing(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,20 @@ from queues.scheduler.records import UNLIMITED, JobRecord, ShapeRecord
 _NICE_OFFSET = 2**31
 _ARRAY = "array_job_id", "array_task_id", "array_task_string"
 _HET = "het_job_id", "het_job_offset"
+# These are fields of a shape, each with its key.
+_COUNTS = {
+    **{name: name for name in ("max_nodes", "tasks", "tasks_per_node", "tasks_per_socket")},
+    **{name: name for name in ("tasks_per_core", "cpus_per_task", "sockets_per_node")},
+    **{name: name for name in ("cores_per_socket", "threads_per_core")},
+    "min_cpus_per_node": "minimum_cpus_per_node",
+    "tmp_disk_mib": "minimum_tmp_disk_per_node",
+    "switches": "required_switches",
+    "segment": "segment_size",
+}
+_GRES_FLAGS = {
+    **dict.fromkeys(("GRES_BINDING_ENFORCED", "GRES_ENFORCE_BIND"), "enforce-binding"),
+    **dict.fromkeys(("GRES_BINDING_DISABLED", "GRES_DISABLE_BIND"), "disable-binding"),
+}
 
 
 def parse(job: Json) -> JobRecord:
@@ -55,6 +69,8 @@ def parse(job: Json) -> JobRecord:
         ran_s=_ran_s(job, state, start, end) if ran else None,
         restarts=fields.count_or_zero(job, "restart_cnt"),
         time_limit_s=_time_limit_s(job),
+        min_time_s=fields.minutes_s(job, "time_minimum") or None,
+        deadline_at=fields.moment(job, "deadline"),
         node_count=nodes,
         cpus=totals.cpus or fields.required_count(job, "cpus"),
         memory_mib=totals.memory_mib,
@@ -110,32 +126,35 @@ def _ran_s(job: Json, state: str, start: datetime | None, end: datetime | None) 
 
 
 def _wanted(job: Json) -> job_requests.Wanted:
-    return {
-        "node": fields.text(job, "tres_per_node"),
-        "job": fields.text(job, "tres_per_job"),
-        "task": fields.text(job, "tres_per_task"),
-    }
+    return {per: fields.text(job, f"tres_per_{per}") for per in ("node", "task", "job", "socket")}
 
 
 def _shape(job: Json, nodes: int) -> ShapeRecord | None:
     """Returns None for a request that makes no sense, so that the job keeps its row."""
     try:
-        tasks, cpus = fields.small(job, "tasks") or None, fields.small(job, "cpus")
-        per_task = fields.small(job, "cpus_per_task")
-        if per_task is None and tasks and cpus:  # v0.0.38 leaves it out
-            per_task = cpus // tasks
+        counts: dict[str, Any] = {
+            name: fields.small(job, key) or None for name, key in _COUNTS.items()
+        }
+        tasks, cpus = counts["tasks"], fields.small(job, "cpus") or 1
+        if not counts["cpus_per_task"] and tasks:  # v0.0.38 leaves it out
+            counts["cpus_per_task"] = cpus // tasks or None
+        flags, shared = fields.words(job, "flags"), "".join(fields.words(job, "shared"))
         return job_requests.shape(
             _wanted(job),
+            tres.parse(fields.text(job, "tres_req_str")),
             nodes=nodes,
-            max_nodes=fields.small(job, "max_nodes"),
-            tasks=tasks,
-            tasks_per_node=fields.small(job, "tasks_per_node") or None,
-            cpus_per_task=per_task or None,
+            cpus=cpus,
             cpus_per_gpu=job_requests.per_gpu(fields.text(job, "cpus_per_tres")),
-            exclusive=not {"none", "topo"}.isdisjoint(fields.words(job, "shared")),
+            sharing={"none": "node", "shared": "oversubscribe"}.get(shared, shared),
+            contiguous=fields.at(job, "contiguous") is True,
+            gres_flags=tuple(name for flag, name in _GRES_FLAGS.items() if flag in flags),
+            spread_job="SPREAD_JOB" in flags,
+            use_min_nodes=not {"PREFER_MINIMUM_NODE_COUNT", "USE_MIN_NODES"}.isdisjoint(flags),
             features=fields.text(job, "features"),
+            prefer=fields.text(job, "prefer"),
             nodelist=fields.text(job, "required_nodes"),
             exclude=fields.text(job, "excluded_nodes"),
+            **counts,
             **_memory(job),
         )
     except ValueError:

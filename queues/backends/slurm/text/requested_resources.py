@@ -10,12 +10,21 @@ from queues.scheduler import parsing, tres
 from queues.scheduler.parsing import present
 from queues.scheduler.records import ShapeRecord
 
-COLUMNS = (
-    *("MaxNodes", "cpus-per-task", "ntpernode", "cpus-per-tres", "MinMemory", "mem-per-tres"),
-    *("OverSubscribe", "Exclusive", "Feature", "ReqNodes", "ExcNodes"),
+# These are numbers, so they share a column, which spares a long delimiter after each.
+_NUMBERS = (
+    *("MaxNodes", "cpus-per-task", "MinCPUs", "ntpernode", "ntpersocket", "ntpercore", "SCT"),
+    *("MinMemory", "MinTmpDisk", "OverSubscribe", "Exclusive", "Contiguous", "ReqSwitch"),
+    "SegmentSize",
 )
-# Before 26.05 and 24.05, squeue says that it has no such column, leaves it empty, and goes on.
-HARMLESS = re.compile("squeue: error: Invalid job format specification: (Exclusive|ExcNodes)\n?")
+_OF_NUMBERS = ":|,".join(_NUMBERS)
+COLUMNS = (
+    *(_OF_NUMBERS, "cpus-per-tres", "mem-per-tres", "tres-per-socket"),
+    *("Feature", "Prefer", "ReqNodes", "ExcNodes"),
+)
+# A release that has no such column says so, leaves it empty, and goes on.
+HARMLESS = re.compile(
+    "squeue: error: Invalid job format specification: (Exclusive|ExcNodes|SegmentSize)\n?"
+)
 _USED = (
     *COLUMNS,
     *("NumNodes", "NumCPUs", "NumTasks", "tres-alloc"),
@@ -32,45 +41,60 @@ def _parse(values: tuple[str, ...]) -> ShapeRecord | None:
     """Returns None for a request that makes no sense, so that the job keeps its row."""
     row = dict(zip(_USED, values, strict=True))
     try:
-        return _shape(row)
+        return _shape(row | dict(zip(_NUMBERS, row[_OF_NUMBERS].split("|"), strict=True)))
     except ValueError:
         return None
 
 
 def wanted(row: Mapping[str, str]) -> job_requests.Wanted:
-    return {"node": row["tres-per-node"], "job": row["tres-per-job"], "task": row["tres-per-task"]}
+    return {per: row[f"tres-per-{per}"] for per in ("node", "task", "job", "socket")}
 
 
 def _shape(row: Mapping[str, str]) -> ShapeRecord:
+    count, totals = job_requests.count, tres.parse(row["tres-alloc"])
     nodes = parsing.whole(row["NumNodes"])
+    sockets, cores, threads = map(count, row["SCT"].split(":"))
     return job_requests.shape(
         wanted(row),
+        totals,
         nodes=nodes,
-        max_nodes=job_requests.count(row["MaxNodes"]),
-        tasks=job_requests.count(row["NumTasks"]),
-        tasks_per_node=job_requests.count(row["ntpernode"]),
-        cpus_per_task=job_requests.count(row["cpus-per-task"]),
+        max_nodes=count(row["MaxNodes"]),
+        cpus=parsing.whole(row["NumCPUs"]),
+        tasks=count(row["NumTasks"]),
+        tasks_per_node=count(row["ntpernode"]),
+        tasks_per_socket=count(row["ntpersocket"]),
+        tasks_per_core=count(row["ntpercore"]),
+        cpus_per_task=count(row["cpus-per-task"]),
         cpus_per_gpu=job_requests.per_gpu(row["cpus-per-tres"]),
-        exclusive=_is_exclusive(row),
+        min_cpus_per_node=count(row["MinCPUs"]),
+        sockets_per_node=sockets,
+        cores_per_socket=cores,
+        threads_per_core=threads,
+        tmp_disk_mib=round(parsing.memory_mib(row["MinTmpDisk"]) or 0) or None,
+        sharing=_sharing(row),
+        contiguous=row["Contiguous"] == "1",
+        switches=count(row["ReqSwitch"]),
+        segment=count(row["SegmentSize"]),
         features=present(row["Feature"]),
+        prefer=present(row["Prefer"]),
         nodelist=row["ReqNodes"],
         exclude=row["ExcNodes"],
-        **_memory(row, nodes),
+        **_memory(row, totals.memory_mib, totals.nodes or nodes),
     )
 
 
-def _is_exclusive(row: Mapping[str, str]) -> bool:
-    """Where there is a column for it, as in 26.05, OverSubscribe is NO for ordinary jobs too."""
-    if row["Exclusive"]:
-        return row["Exclusive"] in ("NODE", "TOPO")
-    return row["OverSubscribe"] == "NO"
+def _sharing(row: Mapping[str, str]) -> str:
+    """Where there is a column for Exclusive, OverSubscribe is NO for ordinary jobs too."""
+    if row["OverSubscribe"] == "YES":
+        return "oversubscribe"
+    return (row["Exclusive"] or row["OverSubscribe"].replace("NO", "NODE")).lower()
 
 
-def _memory(row: Mapping[str, str], nodes: int) -> dict[str, Any]:
+def _memory(row: Mapping[str, str], total: float | None, nodes: int) -> dict[str, Any]:
     """squeue does not say whether memory is per node or per CPU, but the job's total does."""
     if per_gpu := job_requests.per_gpu(row["mem-per-tres"]):
         return {"memory_mib": per_gpu, "memory_per": "gpu"}
-    each, total = parsing.memory_mib(row["MinMemory"]), tres.parse(row["tres-alloc"]).memory_mib
+    each = parsing.memory_mib(row["MinMemory"])
     if not each:
         return {"memory_mib": 0 if total else None}
     by_cpu, by_node = (abs((total or 0) - each * count) for count in (int(row["NumCPUs"]), nodes))

@@ -1,5 +1,6 @@
 """This module works out what a job asks for, from the figures that the controller keeps of it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -7,9 +8,13 @@ from queues.backends.slurm.values import gres
 from queues.scheduler import hostlist, parsing, tres
 from queues.scheduler.parsing import present
 from queues.scheduler.records import ShapeRecord
+from queues.scheduler.sbatch import shapes
+from queues.scheduler.sbatch.counts import Amounts, Per
 
-Per = Literal["node", "job", "task"]
-Wanted = Mapping[Per, str]  # its tres-per-node, tres-per-job and tres-per-task
+Wanted = Mapping[Per, str]  # its tres-per-node, tres-per-job and so on
+
+_EXCLUSIVE_TO: dict[str, Literal["user", "mcs", "topo"]]
+_EXCLUSIVE_TO = {"user": "user", "mcs": "mcs", "topo": "topo"}
 
 
 def gpus(totals: tres.Tres, wanted: Wanted, nodes: int, tasks: int) -> tuple[int, tuple[str, ...]]:
@@ -28,26 +33,49 @@ def gpus(totals: tres.Tres, wanted: Wanted, nodes: int, tasks: int) -> tuple[int
 
 def shape(
     wanted: Wanted,
+    totals: tres.Tres,
     *,
     nodes: int,
     max_nodes: int | None,
+    cpus: int,
     tasks: int | None,
     tasks_per_node: int | None,
+    cpus_per_task: int | None,
+    min_cpus_per_node: int | None,
+    sharing: str,
     nodelist: str,
     exclude: str,
     **others: Any,
 ) -> ShapeRecord:
-    """`others` are passed on as fields of the record."""
-    devices = _devices(wanted)
+    """`nodes` is Slurm's guess at the job's size, and only its TRES hold the least that it takes.
+
+    `others` are passed on as fields of the record.
+    """
+    least, devices = min(nodes, totals.nodes or nodes), _devices(wanted, totals, others)
     for names in (nodelist, exclude):
         hostlist.checked(names)  # or whoever reads the shape would fail on it
-    # Slurm gives its own estimate as the least and the most nodes, where none were asked for.
-    may_spread = devices.get("gpus_per") == "job" or ((tasks or 0) > nodes and not tasks_per_node)
+    cpus_each = cpus_per_task or 1
+    overcommit = cpus < (tasks or 0)
+    # Where the job leaves these open, Slurm gives what they would come to on its least nodes.
+    if tasks == least * (tasks_per_node or 1):
+        tasks = None
+    if cpus_per_task == 1 and not re.search("cpu[:=]", wanted["task"]):
+        cpus_per_task = None
+    if (min_cpus_per_node or 0) <= cpus_each * (tasks_per_node or 1):
+        min_cpus_per_node = None
+    is_divisible = bool(tasks) or devices.get("gpus_per") == "job"
     return ShapeRecord(
-        min_nodes=nodes,
-        max_nodes=None if may_spread else max(nodes, max_nodes or 0),
-        tasks=None if tasks == nodes and may_spread else tasks,
+        min_nodes=least,
+        max_nodes=max(nodes, max_nodes or 0) if max_nodes or not is_divisible else None,
+        may_spread=is_divisible and max_nodes == nodes,
+        tasks=tasks,
         tasks_per_node=tasks_per_node,
+        cpus_per_task=cpus_per_task,
+        min_cpus_per_node=min_cpus_per_node,
+        overcommit=overcommit,
+        exclusive=sharing in ("node", "topo"),
+        exclusive_to=_EXCLUSIVE_TO.get(sharing, ""),
+        oversubscribe=sharing == "oversubscribe",
         nodelist=present(nodelist),
         exclude=present(exclude),
         **devices,
@@ -64,14 +92,12 @@ def per_gpu(text: str) -> int | None:
     return count(text.rpartition(":")[2])
 
 
-def _devices(wanted: Wanted) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    unread = []
-    order: tuple[Per, ...] = ("node", "task", "job")
-    for per in order:
-        for item in gres.parse(wanted[per].replace("=", ":")):
-            if item.name == "gpu" and not found:
-                found = {"gpus": item.count, "gpus_per": per, "gpu_model": item.type or ""}
-            elif item.name != "cpu" and not item.name.startswith("license"):
-                unread.append(":".join(filter(None, (item.name, item.type, str(item.count)))))
-    return {**found, "unread": tuple(unread)}
+def _devices(wanted: Wanted, totals: tres.Tres, others: Mapping[str, Any]) -> dict[str, Any]:
+    amounts: dict[tuple[str, str], Amounts] = {}
+    for per, text in wanted.items():
+        for item in gres.parse(text.replace("=", ":")):
+            if item.count and item.name != "cpu" and not item.name.startswith("license"):
+                amounts.setdefault((item.name, item.type or ""), {})[per] = item.count
+    if totals.gpus and not amounts:  # as with --ntasks and --ntasks-per-gpu
+        amounts["gpu", ""] = {"job": totals.gpus}
+    return shapes.gres_fields(amounts, others.get("sockets_per_node"))
