@@ -23,7 +23,7 @@ def parts(pasted: Pasted, release: str) -> list[Options]:
     """Only a heterogeneous job has more than one."""
     known = (*table.of_release(release), *table.PLUGINS)
     more = table.SRUN_AND_SALLOC if pasted.program != "sbatch" else ()
-    scripts = [_of_script(words, known) for words in _script_parts(pasted.directives)]
+    scripts = [_of_script(words, known) for words in _script_parts(pasted.directives, release)]
     commands = list(_of_command(pasted.command, (*known, *more)))
     if sum(map(len, scripts + commands)) > MAX_OPTIONS:
         raise ValueError(f"That is more than {MAX_OPTIONS} options.")
@@ -46,19 +46,22 @@ def parts(pasted: Pasted, release: str) -> list[Options]:
 
 
 def _update(options: Options, given: Iterable[tuple[str, str]], release: str) -> None:
-    """sbatch refuses a bad value even if a later one replaces it."""
+    """sbatch refuses most bad values even if a later one replaces them."""
     for spelled, text in given:
-        values.read(name := _ALIASES.get(spelled, spelled), text, release)
+        if (name := _ALIASES.get(spelled, spelled)) not in values.CHECKED_LAST:
+            values.read(name, text, release)
         options.pop(name, None)
         if name not in _OF_SRUN:
             options[name] = text
 
 
-def _script_parts(directives: Sequence[str]) -> list[list[str]]:
+def _script_parts(directives: Sequence[str], release: str) -> list[list[str]]:
     found: list[list[str]] = [[]]
     for line in directives:
         if line.startswith(("#SBATCH", "#SLURM")):
             rest = line.removeprefix("#SBATCH").removeprefix("#SLURM")
+            if release < "23.11":  # a backslash did not yet keep a space within a word
+                rest = rest.replace("\\ ", " ")
             if "".join(rest.lower().split()[:1]) in arguments.SEPARATORS:
                 found.append([])
             found[-1] += arguments.words(rest)

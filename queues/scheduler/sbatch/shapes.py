@@ -53,6 +53,7 @@ _CONFLICTS = (
 # With these values, an option does something that is not modelled.
 _RARE = {
     "distribution": "arbitrary|hostfile",
+    "gpus-per-task": "^[^:=]*[a-z][^:=]*$",  # a model with no count is one GPU or none
     "nodes": "[,:]",
     "nodelist": "[/{]",
     "exclude": "/",
@@ -181,6 +182,8 @@ def _nodes_and_tasks(
         tasks = math.prod(layout, start=least or 1)
     elif tasks and least:
         least, most = (tasks, tasks) if tasks < least else (least, most and min(most, tasks))
+    elif tasks and each:
+        least = math.ceil(tasks / each)
     return least, most, tasks
 
 

@@ -14,7 +14,8 @@ from queues.scheduler.sbatch.table import BY_NAME
 Resource = tuple[str, str, int]  # a name, a type and a count
 
 _MOST_HOSTS = 65_536
-_TIME = r"(?:[0-9]{1,9}-)?[0-9]{1,9}(?::[0-9]{1,9}){0,2}|-1|infinite|unlimited"
+_GPUS = ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task")
+_TIME = r"(?:[0-9]{1,9}-)?[0-9]{1,9}(?::[0-9]{1,9}){0,2}|[0-9]{1,9}-|-1|infinite|unlimited"
 _SIGNAL = "[0-9]+|(SIG)?(HUP|INT|QUIT|ABRT|KILL|ALRM|TERM|CHLD|USR[12]|PIPE|URG|CONT|STOP|TSTP|TTIN"
 _SIGNAL += "|TTOU|XCPU)"
 _MAIL = "NONE|ALL|BEGIN|END|FAIL|REQUEUE|INVALID_DEPEND|STAGE_OUT|TIME_LIMIT(_[589]0)?|ARRAY_TASKS"
@@ -24,9 +25,11 @@ _JOB = r"[1-9][0-9]*(_([0-9]+|\*))?(\+[0-9]+)?"
 _DEPENDENCY = rf"(singleton|{_JOB}|(after(any|burstbuffer|corr|notok|ok)?|expand)(:{_JOB})+)"
 # Each has a pattern, and an example for whoever misses it.
 _FORMS = {
+    "acctg-freq": ("(([0-9]+|(task|energy|network|filesystem|lustre)=[0-9]+)(,|$))*", "task=30"),
+    "cpu-freq": ("([0-9]|lo|hi|med|co|perf|pow|user|onde|sche).*", "high"),
     "delay-boot": (_TIME, "10"),
     "dependency": (
-        rf"|0|{_DEPENDENCY}((,{_DEPENDENCY})*,?|(\?{_DEPENDENCY})*)",
+        rf"|0|{_DEPENDENCY}((,{_DEPENDENCY})*|(\?{_DEPENDENCY})*)",
         "afterok:123:124",
     ),
     "distribution": (
@@ -36,10 +39,13 @@ _FORMS = {
     ),
     "exclusive": ("|exclusive|allocation|oversubscribe|user|mcs|topo", "user, or with no value"),
     "extra-node-info": (r"(\*|[0-9]{0,4}(-[0-9]+)?)(:(\*|[0-9]{0,4}(-[0-9]+)?)){0,2}", "2:8:1"),
+    "gpu-bind": ("(verbose,)?([cn].*|(map|mask)(_gpu)?:.+|(per_task|single):[0-9]+)", "closest"),
+    "gpu-freq": ("((verbose|(memory=)?([0-9]+|low|medium|high|highm1))(,|$))+", "high"),
     "gres-flags": (f"{_BINDING}(,{_BINDING})*", "enforce-binding"),
     "hint": ("((compute_bound|memory_bound|(no)?multithread)(,(?!$)|$))+", "nomultithread"),
     "kill-on-invalid-dep": ("yes|no", "yes"),
     "mail-type": (f"(.*,)?({_MAIL})(,.*)?", "END,FAIL"),
+    "mem-bind": ("(p|q|v|no|sort|rank|local|map_?mem|mask_?mem).*", "local"),
     "no-kill": ("|set|off|no", "off, or with no value"),
     "oom-kill-step": ("|0|1", "1"),
     "open-mode": ("[at].*", "append"),
@@ -48,6 +54,10 @@ _FORMS = {
     "signal": (f"R?B?R?:?({_SIGNAL})(@[0-9]{{0,5}})?", "B:USR1@60"),
     "wait-all-nodes": ("|0|1", "1"),
 }
+# Of these, only the value that holds in the end is checked.
+CHECKED_LAST = frozenset(
+    {"array", "dependency", "exclude", "gres", "hint", "nodelist", "tres-per-task", *_GPUS}
+)
 # These values came with a later release.
 _LATER = {
     "nodes": ("[,:]", "23.02"),
@@ -65,6 +75,8 @@ def read(name: str, text: str, release: str) -> Any:
             raise ValueError(f"write it like {_FORMS[name][1]}")
         if name in _LATER and release < _LATER[name][1] and re.search(_LATER[name][0], text, re.I):
             raise ValueError(f"that takes Slurm {_LATER[name][1]}")
+        if name == "gres" and text.endswith(",") and release >= "23.11":
+            raise ValueError("the comma at its end makes sbatch crash")
         return _READERS[name](text) if name in _READERS else text
     except ValueError as error:
         hint = " A short option takes no =." if text.startswith("=") else ""
@@ -103,8 +115,13 @@ def _mib(text: str) -> int:
     return parsing.whole(math.ceil(int(found[1]) * 1024.0 ** ("KMGT".index(found[2] or "M") - 1)))
 
 
+def _duration_s(text: str) -> float | None:
+    is_time = re.fullmatch(_TIME, text, re.I | re.ASCII)
+    return parsing.duration_s(text + "0" * text.endswith("-")) if is_time else None
+
+
 def _time_s(text: str) -> float:
-    seconds = parsing.duration_s(text) if re.fullmatch(_TIME, text, re.I) else None
+    seconds = _duration_s(text)
     if seconds is None or 10**9 < seconds != UNLIMITED:
         raise ValueError("write it like 2:30:00 or 1-12")
     return UNLIMITED if seconds in (0, UNLIMITED) else seconds + -seconds % 60
@@ -131,8 +148,8 @@ def _array(text: str) -> str:
 
 def _switches(text: str) -> tuple[int, int | None]:
     count, _, wait = text.partition("@")
-    is_time = re.fullmatch(_TIME, wait, re.I)
-    return _count(count), int(min(parsing.duration_s(wait) or 0, 10**9)) if is_time else None
+    wait_s = _duration_s(wait)
+    return _count(count), None if wait_s is None else int(min(wait_s, 10**9))
 
 
 def _resources(text: str, prefix: str = "") -> tuple[Resource, ...]:
@@ -157,12 +174,14 @@ def _tres(text: str) -> tuple[Resource, ...]:
     entries = [re.sub("^license[/:]", "gres/license:", one) for one in text.split(",") if one]
     if not all(re.match("cpu[:=]|gres[/:]", one) for one in entries):
         raise ValueError("it takes cpu, gres and license, like cpu=4,gres/gpu=1")
-    return _resources(",".join(re.sub("^gres:", "", one) for one in entries))
+    found = _resources(",".join(re.sub("^gres:", "", one) for one in entries))
+    if len(found) < len(entries):
+        raise ValueError("each needs a count from 1")
+    return found
 
 
 _COUNTS = "cores-per-socket cpus-per-gpu cpus-per-task mincpus ntasks ntasks-per-core segment "
 _COUNTS += "ntasks-per-gpu ntasks-per-node ntasks-per-socket sockets-per-node threads-per-core"
-_GPUS = ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task")
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(_COUNTS.split(), _count),
     **dict.fromkeys(("mem", "mem-per-cpu", "mem-per-gpu", "tmp"), _mib),

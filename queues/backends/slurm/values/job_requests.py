@@ -66,7 +66,7 @@ def shape(
     is_divisible = bool(tasks) or devices.get("gpus_per") == "job"
     return ShapeRecord(
         min_nodes=least,
-        max_nodes=max(nodes, max_nodes or 0) if max_nodes or not is_divisible else None,
+        max_nodes=max(least, max_nodes or nodes) if max_nodes or not is_divisible else None,
         may_spread=is_divisible and max_nodes == nodes,
         tasks=tasks,
         tasks_per_node=tasks_per_node,
