@@ -50,6 +50,7 @@ class Request:
     nice: int = 0
     licenses: str = ""
     array: str = ""
+    name: str = ""  # for --dependency=singleton; blank, it is the script's
     cluster: str = ""
     partition: str = ""
     account: str = ""
@@ -113,9 +114,8 @@ def changed(options: Options, changes: Changes) -> Options:
 def _part(options: Options, release: str) -> Request:
     given = {name: values.read(name, text, release) for name, text in options.items()}
     own: dict[str, Any] = {to: given[name] for name, to in FIELDS.items() if name in given}
-    request = Request(
-        shape=shapes.shape(given, options, release), cluster=given.get("clusters", ""), **own
-    )
+    own |= {"cluster": given.get("clusters", ""), "name": given.get("job-name", "")}
+    request = Request(shape=shapes.shape(given, options, release), **own)
     if (request.min_time_s or 0) > (request.time_s or math.inf):
         raise ValueError("--time-min is more than --time.")
     if request.begin and request.deadline:

@@ -52,7 +52,7 @@ class Counts:
         for (name, _), amounts in self.gres.items():
             self._settle(name, amounts)
             is_single = self.tasks == self.max_nodes == 1
-            if name in _SHARED and release < "23.11" and "task" in amounts and not is_single:
+            if name in _SHARED and release < "23.02" and "task" in amounts and not is_single:
                 raise ValueError(f"This Slurm gives {name} per task only to a single task.")
 
     def _settle_tasks_per_gpu(self, each: int) -> None:

@@ -60,7 +60,7 @@ def _script_parts(directives: Sequence[str], release: str) -> list[list[str]]:
     for line in directives:
         if line.startswith(("#SBATCH", "#SLURM")):
             rest = line.removeprefix("#SBATCH").removeprefix("#SLURM")
-            if release < "23.11":  # a backslash did not yet keep a space within a word
+            if release < "24.05":  # a backslash did not yet keep a space within a word
                 rest = rest.replace("\\ ", " ")
             if "".join(rest.lower().split()[:1]) in arguments.SEPARATORS:
                 found.append([])

@@ -68,7 +68,7 @@ def shape(given: Mapping[str, Any], texts: Mapping[str, str], release: str) -> S
     given = {n: value for n, value in given.items() if n not in unread or n == "nodes"}
     for name, _, count in given.get("tres-per-task", ()):
         twin = {"cpu": "cpus-per-task", "gpu": "gpus-per-task"}.get(name, "")
-        if twin in texts and release >= "23.11":
+        if twin in texts:
             raise ValueError(f"Slurm takes only one of --{twin} and --tres-per-task for {name}.")
         given |= {twin: count} if name == "cpu" else {}
     _refuse_conflicts({**given, **unread}, release)
@@ -148,7 +148,7 @@ def _counts(given: Mapping[str, Any], release: str) -> Counts:
             if name != "cpu" or option == "gres":
                 counts.gres[name, kind][per] = count  # type: ignore[index]
     counts.settle_gres(release)
-    for name in ("mem-per-gpu", "cpus-per-gpu") if release >= "23.11" else ("mem-per-gpu",):
+    for name in ("mem-per-gpu", "cpus-per-gpu") if release >= "23.02" else ("mem-per-gpu",):
         if given.get(name) and not counts.has_gpus:
             raise ValueError(f"--{name} needs a GPU, and the request has none.")
     room = (counts.tasks_per_node or math.inf) * (counts.max_nodes or math.inf)
