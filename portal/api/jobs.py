@@ -64,7 +64,7 @@ _REQUEST = {
     "time": "Its time limit: 2h30m",
     "features": "Like ib&(a100|h100)",
     "exclusive": "true for whole nodes",
-    "sbatch": "An sbatch line, or #SBATCH lines. The other parameters go before it",
+    "sbatch": "An sbatch line, a script's header, or both. The other parameters go before it",
 }
 
 

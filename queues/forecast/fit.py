@@ -135,7 +135,8 @@ def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> It
         for account, qos in _accounts_and_qos(access.account_choices(partition), request):
             here = replace(request, partition=partition.name, account=account, qos=qos)
             for model in _models(view, partition, request.shape.gpu_model):
-                yield (candidate := Candidate(view, submitter, here).reshaped(gpu_model=model))
+                candidate = Candidate(view, submitter, sbatch_options.with_model(here, model))
+                yield candidate
                 if not request.reservation:
                     yield from _in_my_reservations(candidate)
 

@@ -104,6 +104,17 @@ class RequestForm(forms.Form):
         request: Request = self.cleaned_data["request"]
         return request
 
+    @property
+    def warning(self) -> str:
+        source = self.request.source
+        if not (source and (lines := source.pasted.ignored)):
+            return ""
+        more = f" and {len(lines) - 1} more" if lines[1:] else ""
+        return (
+            f"sbatch ignores “{lines[0].strip()[:60]}”{more}. "
+            "A directive must start its line, and come before the first command."
+        )
+
     def _read(self, name: str, parse: Callable[[str], Value]) -> Value | None:
         try:
             return parse(text) if (text := self.cleaned_data[name]) else None

@@ -32,7 +32,7 @@ def offer(request: Request) -> Offer:
     """Tries the flags by reading them together with the script, as sbatch will."""
     source, parts = request.source or Source(), _parts(request)
     flags, script = _flags(parts), source.pasted
-    if script.directives and not request.refusal:
+    if script.directives:
         try:
             both = Pasted(script.directives, tuple(flags))
             read = sbatch_options.of_pasted(both, source.release, {})
@@ -53,7 +53,8 @@ def accepted(request: Request) -> Request | None:
         read = sbatch_options.of_options(parts := _parts(request), source.release)
     except ValueError:
         return None
-    return replace(read, cluster=request.cluster, source=replace(source, parts=parts))
+    kept = replace(read, cluster=request.cluster, source=replace(source, parts=parts))
+    return None if request.refusal else kept
 
 
 def _parts(request: Request) -> list[Options]:

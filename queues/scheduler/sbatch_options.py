@@ -86,6 +86,16 @@ def for_version(request: Request, version: str) -> Request:
         return replace(request, refusal=str(error))
 
 
+def with_model(request: Request, model: str) -> Request:
+    """Puts the cluster's name for a GPU in place of a word for it, which a script may not use."""
+    word, source = request.shape.gpu_model, request.source or Source()
+    is_scripted = any(word in line for line in source.pasted.directives)
+    if word != model and is_scripted and "gpus-per-node" not in source.typed:
+        refusal = f"Slurm knows no GPU type {word} here. Write {model}."
+        request = replace(request, refusal=request.refusal or refusal)
+    return replace(request, shape=replace(request.shape, gpu_model=model))
+
+
 def of_pasted(found: Pasted, release: str, typed: Changes) -> Request:
     first, *others = precedence.parts(found, release)
     parts = [changed(first, typed), *others]

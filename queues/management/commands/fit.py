@@ -43,6 +43,8 @@ class Command(NodeglassCommand):
         form = RequestForm({name: typed[name] for name in RequestForm.base_fields})
         for name, errors in form.errors.items():
             raise CommandError(f"--{name}: {errors[0]}")
+        if form.warning:
+            self.warn(form.warning)
         self.prepare_database()
         with consistent_read(), self.use_local_time():
             everywhere = [self.place(one, user) for one in self.stored_clusters(cluster)]

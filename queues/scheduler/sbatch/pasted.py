@@ -18,6 +18,7 @@ class Pasted:
     command: tuple[str, ...] = ()  # the words after the program's name
     program: str = "sbatch"
     is_mended: bool = False  # whether a directive had a typographic dash or space
+    ignored: tuple[str, ...] = ()  # #SBATCH lines that are indented, or come after a command
 
 
 def parse(text: str) -> Pasted:
@@ -30,7 +31,9 @@ def parse(text: str) -> Pasted:
     lines = re.split("\r\n|\r|\n", text.lstrip("\ufeff"))
     starts = (at for at, line in enumerate(lines) if re.match(r"\s*#(!|SBATCH|PBS|BSUB)", line))
     start = next(starts, len(lines))
-    prompts = (at for at in range(start, len(lines)) if re.match(_PROMPT, lines[at]))
+    # In a here-document, a prompt is only text.
+    plain = itertools.takewhile(lambda at: "<<" not in lines[at], range(start, len(lines)))
+    prompts = (at for at in plain if re.match(_PROMPT, lines[at]))
     end = next(prompts, len(lines))
     script = textwrap.dedent("\n".join(lines[start:end])).split("\n")
     header = list(itertools.takewhile(lambda line: line.strip()[:1] in ("", "#"), script))
@@ -43,7 +46,10 @@ def parse(text: str) -> Pasted:
     program, command = _command(around, "sbatch" if directives else "sbatch|srun|salloc")
     if not (is_whole or directives or command):
         raise ValueError("It holds no option. Paste an sbatch line, or a script's #SBATCH lines.")
-    return Pasted(directives, command, program, list(directives) != found)
+    late = itertools.takewhile(lambda line: "<<" not in line, body)
+    skipped = (*(line for line in header if line[:1].isspace()), *late)
+    ignored = tuple(line for line in skipped if line.lstrip().startswith("#SBATCH"))
+    return Pasted(directives, command, program, list(directives) != found, ignored)
 
 
 def _of_others(script: list[str]) -> list[str]:

@@ -1,0 +1,55 @@
+import shlex
+from dataclasses import replace
+
+import pytest
+from django.core.management import CommandError
+
+from queues.scheduler.records import ShapeRecord
+
+SCRIPT = "#!/bin/bash\n#SBATCH -J train\n#SBATCH {}\n#SBATCH -t 10\npython train.py\n"
+
+
+def test_a_near_miss_overrides_the_scripts_own_option(fit, hold):
+    for node in ("g1", "g2"):
+        hold(node, gpus=range(5))
+    (option,) = fit(SCRIPT.format("--gres=gpu:h100:4"))
+    (miss,) = option["near_misses"]
+    assert (miss["header"], option["header"]) == (None, None)
+    assert "--gres=gpu:h100:3" in shlex.split(miss["flags"])
+
+
+def test_a_typed_field_that_no_flag_can_carry_gives_a_header(fit, command):
+    script = SCRIPT.format("--gpus=4")
+    (option,) = fit(script, "--gpus=2")
+    assert option["header"].split("\n") == [
+        *("#SBATCH --partition=main", "#SBATCH --account=ml", "#SBATCH --qos=normal"),
+        *("#SBATCH --job-name=train", "#SBATCH --time=00:10:00", "#SBATCH --gpus-per-node=2"),
+    ]
+    assert option["header"] in command("fit", f"--sbatch={script}", "--gpus=2")
+
+
+def test_a_script_must_spell_its_gpu_as_the_cluster_does(fit):
+    (option,) = fit(SCRIPT.format("--gres=gpu:H100:1"))
+    assert option["verdict"] == "never"
+    assert option["explanation"] == "Slurm knows no GPU type H100 here. Write h100."
+    assert fit(SCRIPT.format("--gres=gpu:H100:1"), "--gpus=H100")[0]["fits_now"]
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("24.11.5", "now"), ("26.05.5", "never")])
+def test_the_clusters_sbatch_decides(fit, slurm, version, verdict):
+    slurm.about = replace(slurm.about, version=version)
+    assert fit(SCRIPT.format("--gres=gpu:2 --gpus-per-node=2"))[0]["verdict"] == verdict
+
+
+def test_a_typed_field_that_conflicts_with_the_script_is_refused(fit):
+    with pytest.raises(CommandError, match="one a node"):
+        fit(SCRIPT.format("--gpus=1"), "--nodes=2")
+
+
+@pytest.mark.parametrize(("gpus", "verdict"), [(10, "now"), (20, "never")])
+def test_a_job_that_may_spread_is_judged_on_any_number_of_nodes(why, slurm, gpus, verdict):
+    shape = ShapeRecord(max_nodes=1, may_spread=True, gpus=gpus, gpus_per="job", memory_mib=1024)
+    reason = "BadConstraints" if verdict == "never" else "None"
+    job = slurm.add_job(state="PENDING", reason=reason, shape=shape, qos="normal")
+    answer = why(job)
+    assert answer["cannot_start"] == (verdict == "never"), answer
