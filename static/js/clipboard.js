@@ -1,4 +1,4 @@
-// Copying a command, and pasting a job script.
+// Copying a command.
 "use strict";
 
 document.addEventListener("click", async ({ target }) => {

@@ -23,6 +23,14 @@ from tests.support.machine import eventually
 FOLDER = Path(__file__).parents[1] / "recordings"
 VERSIONS = ("22.05", "24.11", "26.05")
 MARK = "~00000000~"
+# Each is a waiting job's options, and its name too.
+REQUESTS = (
+    "-p gpu --gpus=10",
+    "-N1 -n60",
+    "-N1-2 -c3 --exclusive=user --hint=nomultithread",
+    "-p gpu --gres=shard:2 --mincpus=4 --switches=1 --tmp=0",
+    "-t 120 --time-min=10 --deadline=2037-01-01",
+)
 
 _RANDOM_MARK = re.compile("~[0-9a-f]{8}~")
 
@@ -91,6 +99,8 @@ class Recorder(LocalTransport):
 def add_to_the_workload(lab):
     measured = lab.submit("carol", "-J", "measured", "--acctg-freq=1", body=MEASURED)
     lab.submit("carol", "-J", "whole-node", "--exclusive", "--hold", body="true")
+    for options in REQUESTS:
+        lab.submit("carol", "-J", options, "--hold", *options.split(), body="true")
     with lab.running_job("carol", "-J", "requeued", "--requeue") as job_id:
         time.sleep(1)
         lab.run("scontrol", "requeue", str(job_id))

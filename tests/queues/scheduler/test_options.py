@@ -13,14 +13,14 @@ SCRIPT = """#!/bin/bash
 srun -n 99 train --qos=x
 #SBATCH --qos=late
 """
-LINE = "$ sbatch -pgpu --nodes=2 \\\n --gpus-per-node=h100:4 –mem 65536 -t30 job.sh --qos=x"
+LINE = "$ sbatch -pgpu --nodes=2 \\\n --gpus-per-node=h100:4 –mem 65536 -t30 -J 'my job' job.sh --qos=x"
 
 
 @pytest.mark.parametrize("text", [SCRIPT, "\ufeff" + SCRIPT.replace("\n", "\r\n"), LINE])
 def test_a_script_and_a_line_read_alike(text):
     shape = ShapeRecord(min_nodes=2, max_nodes=2, gpus=4, gpu_model="h100", memory_mib=65536)
     assert sbatch_options.read(text) == sbatch_options.Request(
-        shape=shape, time_s=1800, partition="gpu"
+        shape=shape, time_s=1800, partition="gpu", name="my job"
     )
 
 
