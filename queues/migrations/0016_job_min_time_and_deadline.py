@@ -5,20 +5,19 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('queues', '0015_priority_readings'),
+        ("queues", "0015_priority_readings"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='job',
-            name='deadline_at',
+            model_name="job",
+            name="deadline_at",
             field=models.DateTimeField(null=True),
         ),
         migrations.AddField(
-            model_name='job',
-            name='min_time_s',
+            model_name="job",
+            name="min_time_s",
             field=queues.models.fields.LimitField(null=True),
         ),
     ]

@@ -119,6 +119,12 @@ def unexplained(theirs, ours, version):
             return version < "26.05"
         if path == "jobs.shape.memory_per":  # squeue cannot tell them apart
             return theirs["jobs"][key].cpus == theirs["jobs"][key].node_count
+        if path in ("jobs.shape.max_nodes", "jobs.shape.may_spread"):  # nor if there is a most
+            return theirs["jobs"][key].shape.may_spread and not rest
+        if path in ("jobs.shape.gres_flags", "jobs.shape.spread_job", "jobs.shape.use_min_nodes"):
+            return not text
+        if path == "jobs.shape.switches":
+            return version == "22.05" and rest is None
         if path == "jobs.shape.exclude":  # nor this, in 22.05
             return not text
         if path == "history":

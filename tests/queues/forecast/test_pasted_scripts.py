@@ -4,9 +4,17 @@ from dataclasses import replace
 import pytest
 from django.core.management import CommandError
 
-from queues.scheduler.records import ShapeRecord
+from queues.scheduler.records import PolicyRecord, SchedulingRecord, ShapeRecord
 
 SCRIPT = "#!/bin/bash\n#SBATCH -J train\n#SBATCH {}\n#SBATCH -t 10\npython train.py\n"
+
+
+@pytest.fixture(autouse=True)
+def two_nodes(slurm):
+    policy = PolicyRecord(memory_per_cpu_mib=4096)
+    slurm.about = replace(slurm.about, scheduling=SchedulingRecord(policy=policy))
+    for name in ("g1", "g2"):
+        slurm.add_node(name, gpus=8)
 
 
 def test_a_near_miss_overrides_the_scripts_own_option(fit, hold):
@@ -46,10 +54,17 @@ def test_a_typed_field_that_conflicts_with_the_script_is_refused(fit):
         fit(SCRIPT.format("--gpus=1"), "--nodes=2")
 
 
-@pytest.mark.parametrize(("gpus", "verdict"), [(10, "now"), (20, "never")])
-def test_a_job_that_may_spread_is_judged_on_any_number_of_nodes(why, slurm, gpus, verdict):
+@pytest.mark.parametrize(("gpus", "starts"), [(10, True), (20, False)])
+def test_a_job_that_may_spread_is_judged_on_any_number_of_nodes(why, slurm, gpus, starts):
     shape = ShapeRecord(max_nodes=1, may_spread=True, gpus=gpus, gpus_per="job", memory_mib=1024)
-    reason = "BadConstraints" if verdict == "never" else "None"
-    job = slurm.add_job(state="PENDING", reason=reason, shape=shape, qos="normal")
-    answer = why(job)
-    assert answer["cannot_start"] == (verdict == "never"), answer
+    reason = "None" if starts else "BadConstraints"
+    job = slurm.add_job(priority=9, reason=reason, shape=shape, qos="normal")
+    assert why(job)["will_start"] is starts
+
+
+def test_a_job_that_may_not_spread_waits_for_one_node(why, slurm, hold):
+    first, _ = hold("g1", hours=1, gpus=range(6)), hold("g2", hours=3, gpus=range(6))
+    shape = ShapeRecord(max_nodes=1, may_spread=True, gpus=4, gpus_per="job", memory_mib=1024)
+    job = slurm.add_job(priority=9, reason="Resources", shape=shape, qos="normal")
+    (hindrance,) = why(job)["hindrances"]
+    assert (hindrance["nodes"], hindrance["holder_ids"]) == (["g1"], [first.job_id])
