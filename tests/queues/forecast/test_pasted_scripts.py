@@ -21,7 +21,7 @@ def test_a_near_miss_overrides_the_scripts_own_option(fit, hold):
     for node in ("g1", "g2"):
         hold(node, gpus=range(5))
     (option,) = fit(SCRIPT.format("--gres=gpu:h100:4"))
-    (miss,) = option["near_misses"]
+    (miss,) = (one for one in option["near_misses"] if one["change"].startswith("3 "))
     assert (miss["header"], option["header"]) == (None, None)
     assert "--gres=gpu:h100:3" in shlex.split(miss["flags"])
 

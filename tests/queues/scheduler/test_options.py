@@ -13,7 +13,8 @@ SCRIPT = """#!/bin/bash
 srun -n 99 train --qos=x
 #SBATCH --qos=late
 """
-LINE = "$ sbatch -pgpu --nodes=2 \\\n --gpus-per-node=h100:4 –mem 65536 -t30 -J 'my job' job.sh --qos=x"
+LINE = """$ sbatch -pgpu --nodes=2 \\
+    --gpus-per-node=h100:4 –mem 65536 -t30 -J 'my job' job.sh --qos=x"""
 
 
 @pytest.mark.parametrize("text", [SCRIPT, "\ufeff" + SCRIPT.replace("\n", "\r\n"), LINE])
