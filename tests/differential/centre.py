@@ -11,6 +11,8 @@ USERS = (
 # The spare node is down, so a job for it waits for good and backfill always has work to count.
 SPARE_NODE = "spare1"
 SPARE_PARTITION = "repair"
+# However slow the machine is, no pass is cut short by the clock.
+_WHOLE_PASSES = "max_sched_time=25,bf_max_time=600,bf_yield_interval=10000000"
 _CHEAP_TO_RUN = {
     "SlurmdParameters": "config_overrides",
     "ProctrackType": "proctrack/pgid",
@@ -171,7 +173,7 @@ class Centre:
         kinds += ["shard"] * any(one.shards for one in self.groups)
         settings = {
             **_CHEAP_TO_RUN,
-            "SchedulerParameters": ",".join([passes, *filter(None, self.scheduler)]),
+            "SchedulerParameters": ",".join([passes, _WHOLE_PASSES, *filter(None, self.scheduler)]),
             "GresTypes": ",".join(kinds),
             **self.settings,
         }

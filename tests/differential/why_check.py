@@ -68,6 +68,8 @@ def free(site, slurm, load, job):
     slurm.call(["scontrol", "hold", others])
     running = {one.id for one in slurm.jobs() if not one.is_waiting and one.id != job.id}
     named = {str(n) for one in why["hindrances"] for n in one["holder_ids"] + one["job_ids"]}
+    if any(one["kind"] == "throttle" for one in why["hindrances"]):
+        named |= {one.id for one in before if one.array_id == job.array_id}
     started_since = running - {one.id for one in explained if not one.is_waiting}
     slurm.cancel(running & named | started_since)
     for hindrance in why["hindrances"]:

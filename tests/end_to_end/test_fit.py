@@ -1,8 +1,9 @@
-"""Real Slurm checks Fit and the launcher. With -m long -s, they print the manual's figures."""
+"""Real Slurm checks Fit and the launcher."""
 
 import shlex
-
-import pytest
+import subprocess
+import sys
+from pathlib import Path
 
 from launcher.core.resources import Resources
 from launcher.planning.destinations import Destination
@@ -10,42 +11,19 @@ from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.collector import cycle
 from queues.forecast.cluster_view import ClusterView
-from tests.support import differential
+from tests.differential import report
 from tests.support.lab import Lab
 from tests.support.machine import eventually
 
-SEED = 2
 
-
-@pytest.fixture
-def contest(version, add_cluster, command, tmp_path_factory):
-    with Lab(f"{version}-testfit").started(differential.CONF) as lab:
-        backend = lab.backend("portal", tmp_path_factory.mktemp("s"))
-        cluster = add_cluster("lab", backend)
-        yield lambda patience_s: differential.Differential(lab, cluster, command, SEED, patience_s)
-        backend.disconnect()
-
-
-def test_a_few_random_requests(contest):
-    judged = contest(patience_s=4)
-    for _ in range(2):
-        judged.round(10)
-    assert len(judged.those("now", "now")) >= 3, judged.report()
-    assert len(judged.wrong) <= 1, judged.report()
-    assert judged.those("never") == judged.those("never", "never"), judged.report()
-
-
-@pytest.mark.long
-def test_three_hundred_random_requests(contest):
-    judged = contest(patience_s=2.5)
-    for _ in range(20):
-        judged.round(15)
-    print(judged.report())
-    hits = len(judged.those("now", "now"))
-    assert min(len(judged.those(happened=one)) for one in ("now", "later", "never")) >= 60
-    assert hits >= 0.98 * len(judged.those("now"))
-    assert hits >= 0.95 * len(judged.those(happened="now"))
-    assert judged.those("never") == judged.those("never", "never")
+def test_a_slice_of_the_differential_check(version, tmp_path):
+    """The centre is a quiet one, so that nothing hangs on when a job ends."""
+    options = f"--profiles department --versions {version} --seed 1 --requests 10 --freed 2"
+    command = [sys.executable, "-m", "tests.differential", tmp_path, *options.split()]
+    subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
+    counts = report.total(report.runs_in([tmp_path]))
+    assert [case.read_text() for case in tmp_path.glob("*/[0-9]*.json")] == []
+    assert all(counts[one] for one in ("now and now", "was later", "was refused", "freed")), counts
 
 
 SMALL = {
