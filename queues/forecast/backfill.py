@@ -7,26 +7,26 @@ the nodes that it has or would now get, because Slurm knows more about a job tha
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from queues.forecast import reservations
-from queues.forecast.answer import moment
-from queues.forecast.backfill_map import BackfillMap, Period, Plan
+from queues.forecast import blockers, quotas, reasons, reservations
+from queues.forecast.answer import ObstacleType, moment
+from queues.forecast.backfill_map import BackfillMap, Offers, Period, Plan
 from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.node_table import Capacity
 from queues.forecast.node_timeline import Booking
 from queues.limits.demand import A_YEAR_S
-from queues.models import Job
 from queues.scheduler import hostlist
 from queues.snapshot.columns import Ints, Mask
 
 _PLANS_LAST_S = 30
-_MAX_ENDED = 2000
+_MAX_ENDED, _MAX_RELEASED = 2000, 50
 # The larger a cluster is, the fewer jobs are planned anew, so that the work stays the same.
-_WORK, _MIN_PLANNED = 1_000_000, 20
+_WORK, _MIN_TURNS = 1_000_000, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,8 @@ class Plans:
     rows: set[int] = field(default_factory=set)  # of the jobs that have bookings
     started: set[int] = field(default_factory=set)  # of the jobs that start with all their tasks
     left_out: set[int] = field(default_factory=set)  # of those that there was no time to plan
+    untried: set[int] = field(default_factory=set)  # of those left out that may yet start at once
+    released: set[int] = field(default_factory=set)  # of those that a limit may no longer hold
 
     def add(self, names: list[str], booking: Booking, row: int) -> None:
         self.rows.add(row)
@@ -62,7 +64,8 @@ def next_pass(view: ClusterView) -> Plans:
     """Jobs are planned with the limits that the viewer sees, which matters under PrivateData."""
     identity = view.access.identity
     context = view.cluster.revision, view.now // _PLANS_LAST_S, *view.reservations
-    return view.shared((next_pass, context, identity.private and identity), _Pass(view).run)
+    key = next_pass, context, identity.private and identity
+    return view.shared(key, lambda: _Pass(view).run())
 
 
 def changed_since(view: ClusterView) -> float:
@@ -77,6 +80,7 @@ def just_freed(view: ClusterView) -> frozenset[str]:
 
 
 def _just_ended(view: ClusterView) -> list[tuple[str, str]]:
+    """Returns the nodes and the account of each job that has ended since then."""
     ended = view.cluster.jobs.filter(over_at__gte=moment(changed_since(view)))
     rows = ended.values_list("nodelist", "account")[:_MAX_ENDED]
     return view.cluster.shared(_just_ended, lambda: list(rows))
@@ -94,75 +98,85 @@ class _Pass:
     def __init__(self, view: ClusterView) -> None:
         self._view, self._now, self._plans = view, view.now, Plans()
         self._rules = view.cluster.scheduling.backfill
+        size = len(view.nodes) + len(view.snapshot.placements)
+        self._turns_left = max(_MIN_TURNS, _WORK // (size + 1000))
         self._tasks_started = Counter[int]()
+        self._starts_of = Counter[str]()  # by user
         self._planned_in = Counter[str]()
         self._closed: set[str] = set()  # without backfill: the partitions in which a job waits
 
     def run(self) -> Plans:
         view, jobs = self._view, self._view.snapshot.jobs
+        self._plans.released.update(self._released())
         entries = list(self._entries())
-        most = max(_MIN_PLANNED, _WORK // (len(view.nodes) + len(view.snapshot.placements) + 1000))
-        pks = jobs.id[[row for row, _ in entries[:most]]].tolist()
+        pks = jobs.id[[row for row, _ in entries[: self._turns_left]]].tolist()
         loaded = view.jobs.only(*REQUEST_FIELDS, "user").in_bulk(pks)
-        for row, partition in entries[:most]:
-            job = loaded.get(jobs.id.item(row))  # it may be gone since the snapshot was taken
-            if job and row not in self._plans.started and partition not in self._closed:
-                self._consider(row, self._candidate(job, partition))
-        for row in dict.fromkeys(row for row, _ in entries[most:]):
-            if row not in self._plans.rows:
-                self._plans.left_out.add(row)
-                if start := self._shown_start(row):
-                    booking = Booking(start, start + _duration_s(view, row), job_row=row)
-                    self._plans.add(hostlist.expand(jobs.planned_nodes[row]), booking, row)
+        has_magnetic = any("MAGNETIC" in one.flags for one in view.reservations.values())
+        for row, partition in entries:
+            if row in self._plans.started or partition in self._closed:
+                continue
+            if self._turns_left <= 0 or not (job := loaded.get(jobs.id.item(row))):
+                self._leave_out(row)
+                continue
+            other = Candidate(view, view.viewer, request_of(job, partition), job)
+            for one in reservations.alternatives(self._as_owner(other) if has_magnetic else other):
+                if row not in self._plans.started and not any(reservations.closed(one, self._now)):
+                    self._consider(row, one)
         return self._plans
+
+    def _leave_out(self, row: int) -> None:
+        view, jobs, plans = self._view, self._view.snapshot.jobs, self._plans
+        if row in plans.rows or row in plans.released:
+            return
+        plans.left_out.add(row)
+        if (start := self._shown_start(row)) and jobs.planned_nodes[row]:
+            booking = Booking(start, start + _duration_s(view, row), job_row=row)
+            plans.add(hostlist.expand(jobs.planned_nodes[row]), booking, row)
+        elif jobs.eligible_s[row] >= changed_since(view):
+            plans.untried.add(row)
 
     def _entries(self) -> Iterator[tuple[int, str]]:
         """Yields each job once for each of its partitions, in the order that Slurm tries them."""
         view, queue, jobs = self._view, self._view.queue, self._view.snapshot.jobs
         entries = [
             (not jobs.reservation[row], -view.partitions[name].priority_tier, rank, row, name)
-            for row in queue.all.where(view.tested | queue.is_planned).first()
+            for row in {
+                *queue.all.where(view.tested | queue.is_planned).first(),
+                *self._plans.released,
+            }
             for rank in [jobs.queue_rank.item(row)]
             for name in jobs.partition[row].split(",")
             if name in view.partitions
         ]
         return (entry[3:] for entry in sorted(entries))
 
-    def _candidate(self, job: Job, partition: str) -> Candidate:
-        view = self._view
-        is_personal = any("MAGNETIC" in one.flags for one in view.reservations.values())
-        submitter = view.submitter(job.user) if is_personal else view.viewer
-        return Candidate(view, submitter, request_of(job, partition), job)
-
     def _consider(self, row: int, other: Candidate) -> None:
         """Starts as many of a job's tasks as fit now, and books nodes for the next."""
         view, rules, jobs = self._view, self._rules, self._view.snapshot.jobs
-        duration_s, pool = _duration_s(view, row), other.pool.available
+        pool, duration_s = other.pool.available, _duration_s(view, row)
         tasks = self._runnable_tasks(row) - self._tasks_started[row]
         shown = self._shown_plan(row, pool)
         is_odd = other.not_modelled or other.licenses or not np.isnan(jobs.het_job_id[row])
         if shown and (is_odd or (tasks == 1 and not self._is_changed[pool].any())):
             self._book(row, other, shown, duration_s)
             return
-        # Slurm has had time to plan this job, and may have had its reasons not to.
-        is_passed_over = jobs.eligible_s[row] < changed_since(view) and view.knows_plans
-        is_passed_over &= not jobs.planned_nodes[row]
+        if not shown and "," in jobs.partition[row] and blockers.of(self._as_owner(other)):
+            return
         gaps = self._map.gaps(let_in := reservations.open_to(other), lambda: self._reserved(let_in))
-        room, booked = self._map.room(other.needs, pool), 0
-        for _ in range(min(tasks, len(pool) * 64)):
+        offers, booked = self._offers(other), 0
+        for _ in range(tasks):
+            if self._turns_left <= 0:
+                self._plans.untried.update([] if booked else [row])
+                return
+            self._turns_left -= 1
             latest = self._now + rules.window_s * self._may_book(row, other)
-            plan = self._map.plan(room, gaps, duration_s, latest)
-            rows = np.concatenate([one.rows for one in (plan, shown) if one] or [pool[:0]])
-            if not self._is_changed[rows].any():
-                if shown and tasks == 1:
-                    plan = shown
-                elif plan and plan.at > self._now and is_passed_over:
-                    plan = None
-            elif not (plan and shown and _is_same(plan, shown, rules.resolution_s)):
-                self._is_changed[rows] = True
-            if plan and plan.at <= self._now and plan is not shown:
+            plan = self._map.plan(offers, gaps, duration_s, latest)
+            plan = self._trusted(row, plan, shown, is_array=tasks > 1)
+            if plan and plan is not shown and self._is_over_a_limit(row, other, plan):
+                return
+            if plan and plan is not shown and plan.at <= self._now:
                 self._start(row, other, plan, duration_s)
-                room = self._map.room(other.needs, pool)
+                offers = self._offers(other)
                 continue
             if not view.cluster.scheduling.backfills:
                 self._closed |= other.pool.partitions
@@ -173,8 +187,46 @@ class _Pass:
         if not booked:
             self._plans.started.add(row)
 
+    def _trusted(
+        self, row: int, plan: Plan | None, shown: Plan | None, *, is_array: bool
+    ) -> Plan | None:
+        """Chooses between the new plan and Slurm's, which tells of only one of an array's tasks."""
+        view, jobs = self._view, self._view.snapshot.jobs
+        rows = [node for one in (plan, shown) if one for node in one.rows.tolist()]
+        if row not in self._plans.released and not self._is_changed[rows].any():
+            if shown:
+                return plan if is_array else shown
+            has_been_tried = view.knows_plans and jobs.eligible_s[row] < changed_since(view)
+            if jobs.planned_nodes[row] or has_been_tried:
+                return plan if jobs.planned_nodes[row] and plan and plan.at > self._now else None
+        if not (plan and shown and _is_same(plan, shown, self._rules.resolution_s)):
+            self._is_changed[rows] = True
+        return plan
+
+    def _offers(self, other: Candidate) -> Offers:
+        needs, pool, timeline, ready = other.needs, other.pool.available, self._view.timeline, None
+        if timeline.free(needs)[0] is not self._view.steps.cpus:  # it needs more than the map has
+            ready = timeline.first_free(pool, Capacity(1, 0, 0), needs)
+        return self._map.offers(needs, pool, ready)
+
+    def _is_over_a_limit(self, row: int, other: Candidate, plan: Plan) -> bool:
+        """Slurm keeps no nodes for such a job. Its reason says so, unless that has just changed."""
+        view, user = self._view, self._view.snapshot.jobs.user[row]
+        is_in_doubt = plan.at <= self._now or row in self._plans.released or self._starts_of[user]
+        if not (is_in_doubt and (view.cluster.enforces_limits or other.licenses)):
+            return False
+        nodes = map(view.nodes.__getitem__, plan.rows.tolist())
+        demand = other.demand(dict(zip(nodes, plan.shares(other.needs), strict=True)))
+        return quotas.headroom(self._as_owner(other), demand) <= self._starts_of[user]
+
+    def _as_owner(self, other: Candidate) -> Candidate:
+        """An owner's limits are slow to read, so only the jobs that need them get them."""
+        user = other.job.user if other.job else other.submitter.user
+        return replace(other, submitter=self._view.submitter(user))
+
     def _start(self, row: int, other: Candidate, plan: Plan, duration_s: float) -> None:
         self._tasks_started[row] += 1
+        self._starts_of[self._view.snapshot.jobs.user[row]] += 1
         self._is_changed[plan.rows] = True
         parts = self._map.start(other.needs, plan, duration_s)
         for name, part in zip(self._view.snapshot.nodes.name.at(plan.rows), parts, strict=True):
@@ -225,6 +277,16 @@ class _Pass:
             for period in ((b.start, b.end) for b in view.occurrences[name] if b.start < horizon)
         ]
 
+    def _released(self) -> set[int]:
+        """Holds the first jobs that wait for a limit, under which another has just made room."""
+        view, jobs = self._view, self._view.snapshot.jobs
+        if not (accounts := view.sees_all_jobs and {one for _, one in _just_ended(view)}):
+            return set()
+        is_own = jobs.reason.map(_is_a_limit) & jobs.account.isin(accounts)
+        is_shared = jobs.reason.map(lambda reason: reason.startswith(("QOSGrp", "Licenses")))
+        rows = np.flatnonzero((is_own | is_shared) & jobs.stuck_on.isin([""]) & (jobs.priority > 0))
+        return set(rows[np.argsort(jobs.queue_rank[rows])[:_MAX_RELEASED]].tolist())
+
     @cached_property
     def _map(self) -> BackfillMap:
         view = self._view
@@ -244,6 +306,11 @@ class _Pass:
         )
         found[placements.node[jobs.started_s[placements.job] >= changed_since(view)]] = True
         return found
+
+
+def _is_a_limit(code: str) -> bool:
+    reason = reasons.explain(code)
+    return reason is not None and reason.kind in (ObstacleType.LIMIT, ObstacleType.THROTTLE)
 
 
 def _is_same(one: Plan, other: Plan, within_s: float) -> bool:

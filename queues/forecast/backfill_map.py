@@ -4,7 +4,9 @@ Which nodes it plans decides whether a later job may have the free ones, so this
 search closely. It counts only CPUs, memory and GPUs, for all nodes at once.
 """
 
+import itertools
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,7 +19,7 @@ from queues.forecast.node_table import Capacity, Hardware, NodeTable
 from queues.forecast.requirements import NodeShare, Requirements
 from queues.limits.demand import A_YEAR_S
 from queues.scheduler.records import BackfillRecord
-from queues.snapshot.columns import Floats, Ints, Mask, ranges
+from queues.snapshot.columns import Floats, Ints, Mask, distinct, ranges
 
 Period = tuple[Ints, float, float]  # rows of nodes, and from when until when they are taken
 
@@ -29,7 +31,20 @@ _MAX_TRIES = 50
 class Plan(NamedTuple):
     at: float
     rows: Ints
-    units: Ints  # for each node; see Room
+    units: Ints  # for each node; see Offers
+
+    def shares(self, needs: Requirements) -> list[NodeShare]:
+        return [_share(needs, units) for units in self.units.tolist()]
+
+
+class _Run(NamedTuple):
+    first: int
+    end: int
+    size: int
+    units: int
+
+
+_SIZE = operator.attrgetter("size")
 
 
 class Gaps:
@@ -59,8 +74,8 @@ class Gaps:
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
-    """Room is how many units of a job each step has space for.
+class Offers:
+    """These are the units of a job that each step has room for.
 
     A unit is a GPU or a task if Slurm may spread those as it likes, and otherwise a node.
     """
@@ -106,7 +121,7 @@ class BackfillMap:
 
     def start(self, needs: Requirements, plan: Plan, duration_s: float) -> list[Capacity]:
         """Lets a job run from now on, and returns what it takes of each of its nodes."""
-        end, shares = self._now + duration_s, (_share(needs, n) for n in plan.units.tolist())
+        end, shares = self._now + duration_s, plan.shares(needs)
         parts = list(map(needs.takes, map(self._table.hardware, plan.rows.tolist()), shares))
         taken = np.zeros((len(self._free), len(self._table)), np.int64)
         taken[:3, plan.rows] = np.array([part[:3] for part in parts]).T
@@ -128,7 +143,9 @@ class BackfillMap:
         self._free[:, own] -= taken[:, self._node[own]]
         return parts
 
-    def room(self, needs: Requirements, pool: Ints) -> Room:
+    def offers(self, needs: Requirements, pool: Ints, ready: Floats | None) -> Offers:
+        """`ready` is when each node has whatever else the job needs, if it needs more."""
+
         def amounts(hardware: Hardware) -> list[int]:
             most = needs.offer(hardware, needs.whole(hardware))
             least = needs.takes(hardware, needs.least)[:3]
@@ -146,22 +163,24 @@ class BackfillMap:
         if not needs.is_uniform:
             count = np.where(most > least, free * count // most.clip(1), count).min(axis=0)
             count = np.minimum(count.clip(1), each[0])
+        if ready is not None:
+            count = count * (self._until[steps] > np.repeat(ready, counts))
         units = np.zeros(len(self._node), np.int64)
         units[steps] = count * (free >= least).all(axis=0)
-        return Room(needs, units, needs.gpus or needs.tasks or needs.min_nodes)
+        return Offers(needs, units, needs.gpus or needs.tasks or needs.min_nodes)
 
-    def plan(self, room: Room, gaps: Gaps, duration_s: float, latest: float) -> Plan | None:
+    def plan(self, offers: Offers, gaps: Gaps, duration_s: float, latest: float) -> Plan | None:
         """Tries the present, and then each time at which planned nodes are given back."""
         usable = np.zeros(len(self._table), np.bool_)
-        usable[self._node[room.units > 0]] = True
-        if (soonest := self._soonest(room, gaps, usable, duration_s)) > latest:
+        usable[self._node[offers.units > 0]] = True
+        if (soonest := self._soonest(offers, gaps, usable, duration_s)) > latest:
             return None
         returns = np.append(gaps.since[usable[gaps.node]], UNKNOWN)
         at = max(self._now, returns[returns <= soonest].max(initial=0))
         for _ in range(_MAX_TRIES):
             later, nodes = returns[returns > at].min(), gaps.free(at, duration_s) & usable
             moments = self._moments(nodes, at, later)
-            tries = (self._select(room, nodes, one) for one in moments if max(one, at) >= soonest)
+            tries = (self._select(offers, nodes, one) for one in moments if max(one, at) >= soonest)
             found = next((one for one in tries if one), None)
             start = max(at, found.at) if found else UNKNOWN
             if found and start <= later and gaps.free(start, duration_s)[found.rows].all():
@@ -170,10 +189,10 @@ class BackfillMap:
                 break
         return None
 
-    def _soonest(self, room: Room, gaps: Gaps, usable: Mask, duration_s: float) -> float:
+    def _soonest(self, offers: Offers, gaps: Gaps, usable: Mask, duration_s: float) -> float:
         """Returns the first time at which enough units are free. No earlier try could succeed."""
-        gains = np.diff(room.units, prepend=0)
-        gains[self._first[:-1]] = room.units[self._first[:-1]]
+        gains = np.diff(offers.units, prepend=0)
+        gains[self._first[:-1]] = offers.units[self._first[:-1]]
         steps = np.flatnonzero(gains > 0)
         first = np.searchsorted(self._node[steps], np.arange(len(self._table) + 1))
         long = np.flatnonzero(usable[gaps.node] & (gaps.until > gaps.since + duration_s))
@@ -184,7 +203,7 @@ class BackfillMap:
         is_open = opens < closes
         times, gains = np.append(closes[is_open], opens[is_open]), gains[steps[is_open]]
         order = np.argsort(times, kind="stable")
-        is_enough = np.cumsum(np.append(-gains, gains)[order]) >= room.wanted
+        is_enough = np.cumsum(np.append(-gains, gains)[order]) >= offers.wanted
         return float(times[order[is_enough]].min(initial=UNKNOWN))
 
     def _moments(self, nodes: Mask, at: float, later: float) -> Iterator[float]:
@@ -214,15 +233,19 @@ class BackfillMap:
             else:
                 window_s *= 2 ** math.ceil(math.log2(wanted_s / window_s))
 
-    def _select(self, room: Room, nodes: Mask, at: float) -> Plan | None:
-        needs = room.needs
+    def _select(self, offers: Offers, nodes: Mask, at: float) -> Plan | None:
+        needs = offers.needs
         is_live = (self._since <= at) & (at < self._until) & nodes[self._node]
-        steps = np.flatnonzero(is_live & (room.units > 0))
-        rows, units = self._node[steps], room.units[steps]
-        if len(rows) < needs.min_nodes or units.sum() < room.wanted:
+        steps = np.flatnonzero(is_live & (offers.units > 0))
+        rows, units = self._node[steps], offers.units[steps]
+        most = int(min(needs.max_nodes, len(rows)))
+        if most < needs.min_nodes or np.sort(units)[-most:].sum() < offers.wanted:
             return None
-        cpus = self._free[0, steps]
-        sizes = np.ones_like(cpus) if needs.shape.tasks_per_node else cpus
+        shape, cpus = needs.shape, self._free[0, steps]
+        sizes = cpus  # what Slurm compares is how many tasks a node could take
+        if shape.memory_per == "cpu" and shape.memory_mib:
+            sizes = np.minimum(cpus, self._free[1, steps] // shape.memory_mib)
+        sizes = (sizes // (shape.cpus_per_task or 1)).clip(1, shape.tasks_per_node)
         weights = self._weight[rows]
         if self._rules.busy_nodes and at > self._now:
             weights = 2 * weights + (cpus == self._table.columns.cpus[rows])
@@ -231,40 +254,49 @@ class BackfillMap:
             if np.count_nonzero(is_required) < len(needs.required):
                 return None
             weights = np.where(is_required, -1, weights)
-        chosen = _best_fit(rows, units, sizes, weights, needs.min_nodes, room.wanted)
-        if len(chosen) > needs.max_nodes:
-            chosen = np.argsort(-units, kind="stable")[: int(needs.max_nodes)]
-            if units[chosen].sum() < room.wanted:
+        # If it does not find few enough nodes, it leaves out the smallest and tries again.
+        for least in distinct(units).tolist():
+            places = np.flatnonzero(units >= least)
+            if len(places) < needs.min_nodes or units[places].sum() < offers.wanted:
                 return None
+            if chosen := _best_fit(offers, *(one[places] for one in (rows, units, sizes, weights))):
+                break
+        else:
+            return None
+        rows, units = rows[places[chosen]], units[places[chosen]]
         # Each node gets one unit, and the rest fill them up in turn.
-        more = np.cumsum(units[chosen] - 1).clip(max=max(0, room.wanted - len(chosen)))
-        return Plan(at, rows[chosen], 1 + np.diff(more, prepend=0))
+        more = np.cumsum(units - 1).clip(max=max(0, offers.wanted - len(rows)))
+        return Plan(at, rows, 1 + np.diff(more, prepend=0))
 
 
-def _best_fit(
-    rows: Ints, units: Ints, sizes: Ints, weights: Ints | Floats, nodes: int, wanted: int
-) -> Ints:
-    """Chooses places as cons_tres does without a topology.
+def _best_fit(offers: Offers, rows: Ints, units: Ints, sizes: Ints, weights: Ints) -> list[int]:
+    """Chooses places as cons_tres does without a topology, or none if it runs out of nodes.
 
     Of the runs of neighbours with the lowest weight it takes the smallest that will do, or else
     the largest and looks again. For a last node it takes the tightest fit.
     """
-    breaks = np.flatnonzero((np.diff(rows) != 1) | (np.diff(weights) != 0)) + 1
-    firsts = np.append(0, breaks)
-    counts, weights = np.diff(firsts, append=len(rows)), weights[firsts]
-    run_units, run_sizes = np.add.reduceat(units, firsts), np.add.reduceat(sizes, firsts)
-    is_left, chosen = np.ones(len(firsts), np.bool_), list[int]()
-    while nodes > 0 or wanted > 0:
-        runs = np.flatnonzero(is_left & (weights == weights[is_left].min()))
-        enough = runs[(counts[runs] >= nodes) & (run_units[runs] >= wanted)]
-        run = enough[run_sizes[enough].argmin()] if len(enough) else runs[run_sizes[runs].argmax()]
-        is_left[run], places = False, np.arange(firsts[run], firsts[run] + counts[run])
-        if nodes <= 1 and len(single := places[units[places] >= wanted]):
-            places = single[[sizes[single].argmin()]]
-        places = places[: max(nodes, int(np.searchsorted(np.cumsum(units[places]), wanted)) + 1)]
-        chosen += places.tolist()
-        nodes, wanted = nodes - len(places), wanted - int(units[places].sum())
-    return np.array(chosen)
+    breaks = np.flatnonzero((rows[1:] - 1 != rows[:-1]) | (weights[1:] != weights[:-1])) + 1
+    firsts = [0, *breaks.tolist()]
+    each_run = (np.add.reduceat(one, firsts).tolist() for one in (sizes, units))
+    ends = [*firsts[1:], len(rows)]
+    runs = sorted(zip(weights[firsts].tolist(), firsts, ends, *each_run, strict=True))
+    needs, wanted, chosen, offered = offers.needs, offers.wanted, list[int](), units.tolist()
+    for _, equals in itertools.groupby(runs, key=lambda run: run[0]):
+        left = [_Run(*run[1:]) for run in equals]
+        while left and len(chosen) < needs.max_nodes:
+            nodes = needs.min_nodes - len(chosen)
+            enough = [run for run in left if run.end - run.first >= nodes and run.units >= wanted]
+            run = min(enough, key=_SIZE) if enough else max(left, key=_SIZE)
+            left.remove(run)
+            places: Sequence[int] = range(run.first, run.end)
+            if nodes <= 1 and (single := [one for one in places if offered[one] >= wanted]):
+                places = [min(single, key=sizes.item)]
+            for place in places:
+                if offered[place] >= wanted or len(chosen) + 1 < needs.max_nodes:
+                    chosen.append(place)
+                    if (wanted := wanted - offered[place]) <= 0 and len(chosen) >= needs.min_nodes:
+                        return chosen
+    return []
 
 
 def _share(needs: Requirements, units: int) -> NodeShare:

@@ -10,6 +10,7 @@ from queues.forecast import backfill
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, name_jobs
 from queues.forecast.backfill import Plans
 from queues.forecast.candidates import Candidate
+from queues.forecast.cluster_view import ClusterView
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
@@ -39,6 +40,7 @@ def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAh
 
     def select() -> PlansAhead:
         rows = ahead.where(view.tested | view.queue.is_planned).first()
+        rows += (one for one in found.released if view.queue.outranks(one, ahead.place))
         is_complete = view.sees_all_jobs and found.left_out.isdisjoint(rows)
         return PlansAhead(found, frozenset(found.rows.intersection(rows)), is_complete)
 
@@ -83,17 +85,15 @@ def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) ->
         age = units.duration(view.now - view.read_at)
         return Obstacle(ObstacleType.QUEUE, f"There was room {age} ago, but other jobs wait too.")
     if not (cause := _why_not_backfilled(candidate, ahead)):
-        return None
+        untried = rivals.among(known.plans.untried)
+        return _behind(view, untried, "There is room, but Slurm has yet to try {}, ahead of it.")
     is_busy = view.snapshot.nodes.cpus_allocated[candidate.pool.rows].any()
     if is_busy and not (rules.backfills or view.sees_all_jobs):
         return Obstacle(ObstacleType.QUEUE, f"{cause}, and you cannot see who is ahead.")
     # The main scheduler starts no job on a partition's nodes behind one that has to wait.
     waiting = rivals.where(view.queue.holds_up(rules.backfill, view.now))
-    waiting = waiting.where(~np.isin(view.queue.rows, list(known.plans.started)))
-    if not (first := tuple(map(view.job, waiting.first(3)))):
-        return None
-    who = name_jobs(first, waiting.tasks - sum(job.task_count or 1 for job in first))
-    return Obstacle(ObstacleType.QUEUE, f"{cause}, and {who} would go first.", jobs=first)
+    waiting = waiting.where(~waiting.among(known.plans.started).mask)
+    return _behind(view, waiting, cause + ", and {} would go first.")
 
 
 def backlog(candidate: Candidate, ahead: QueuedJobs, start: float) -> Obstacle | None:
@@ -113,6 +113,13 @@ def backlog(candidate: Candidate, ahead: QueuedJobs, start: float) -> Obstacle |
     text += f"partition {name} busy for {units.duration(delay_s)} more."
     first = tuple(map(view.job, unplanned.first(3)))
     return Obstacle(ObstacleType.QUEUE, text, start + delay_s, jobs=first)
+
+
+def _behind(view: ClusterView, others: QueuedJobs, text: str) -> Obstacle | None:
+    if not (first := tuple(map(view.job, others.first(3)))):
+        return None
+    who = name_jobs(first, others.tasks - sum(job.task_count or 1 for job in first))
+    return Obstacle(ObstacleType.QUEUE, text.format(who), jobs=first)
 
 
 def _rivals(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:

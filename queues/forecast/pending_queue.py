@@ -40,7 +40,8 @@ class PendingQueue:
         )
         self._is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
         self.task_count = jobs.tasks[rows]
-        tier = self._partition.map(lambda text: max(tiers.get(n, 0) for n in text.split(",")), int)
+        self._tier_by_name = tiers
+        tier = self._partition.map(self._tier_of, int)
         self._tiers = (_RESERVED * ~self._in_reservation("") + tier).astype(np.int32)
         self._in_partitions: dict[frozenset[str], Mask] = {}
 
@@ -56,7 +57,16 @@ class PendingQueue:
             place = first + np.searchsorted(self._jobs.job_id[self.rows[first:place]], job.job_id)
         own = _RESERVED * bool(reservation) + tier
         is_ahead = np.append(self._tiers[:place] >= own, self._tiers[place:] > own)
-        return QueuedJobs(self, is_ahead & ~self.is_job(job) if job else is_ahead)
+        return QueuedJobs(self, is_ahead & ~self.is_job(job) if job else is_ahead, (own, priority))
+
+    def outranks(self, row: int, place: tuple[int, float]) -> bool:
+        """Says whether a job, competing or not, would go before this tier and priority."""
+        jobs = self._jobs
+        tier = _RESERVED * bool(jobs.reservation[row]) + self._tier_of(jobs.partition[row])
+        return (tier, jobs.priority.item(row)) >= place
+
+    def _tier_of(self, partitions: str) -> int:
+        return max(self._tier_by_name.get(name, 0) for name in partitions.split(","))
 
     def is_job(self, job: Job) -> Mask:
         return np.equal(self._ids, job.pk)
@@ -116,9 +126,13 @@ class QueuedJobs:
 
     queue: PendingQueue
     mask: Mask
+    place: tuple[int, float] = (0, 0)  # the tier and priority of the job that they are ahead of
 
     def where(self, mask: Mask) -> "QueuedJobs":
         return QueuedJobs(self.queue, self.mask & mask)
+
+    def among(self, rows: set[int]) -> "QueuedJobs":
+        return self.where(np.isin(self.queue.rows, list(rows)))
 
     def in_partition(self, name: str) -> "QueuedJobs":
         return self.where(self.queue.in_partitions(frozenset([name])))
