@@ -103,7 +103,6 @@ class _Pass:
         self._tasks_started = Counter[int]()
         self._starts_of = Counter[str]()  # by user
         self._planned_in = Counter[str]()
-        self._closed: set[str] = set()  # without backfill: the partitions in which a job waits
 
     def run(self) -> Plans:
         view, jobs = self._view, self._view.snapshot.jobs
@@ -113,7 +112,7 @@ class _Pass:
         loaded = view.jobs.only(*REQUEST_FIELDS, "user").in_bulk(pks)
         has_magnetic = any("MAGNETIC" in one.flags for one in view.reservations.values())
         for row, partition in entries:
-            if row in self._plans.started or partition in self._closed:
+            if row in self._plans.started:
                 continue
             if self._turns_left <= 0 or not (job := loaded.get(jobs.id.item(row))):
                 self._leave_out(row)
@@ -169,6 +168,11 @@ class _Pass:
                 self._plans.untried.update([] if booked else [row])
                 return
             self._turns_left -= 1
+            if not view.cluster.scheduling.backfills:
+                if self._go_in_turn(row, other, self._map.first_fit(offers, gaps, duration_s)):
+                    offers = self._offers(other)
+                    continue
+                return
             latest = self._now + rules.window_s * self._may_book(row, other)
             plan = self._map.plan(offers, gaps, duration_s, latest)
             plan = self._trusted(row, plan, shown, is_array=tasks > 1)
@@ -178,14 +182,25 @@ class _Pass:
                 self._start(row, other, plan, duration_s)
                 offers = self._offers(other)
                 continue
-            if not view.cluster.scheduling.backfills:
-                self._closed |= other.pool.partitions
             if plan:
                 self._book(row, other, plan, duration_s)
             if not plan or (booked := booked + 1) >= rules.max_job_array_resv:
                 return
         if not booked:
             self._plans.started.add(row)
+
+    def _go_in_turn(self, row: int, other: Candidate, plan: Plan | None) -> bool:
+        """Without backfill, a job that waits keeps its partition's nodes, or those it names."""
+        view = self._view
+        if plan is None or (plan.at <= self._now and self._is_over_a_limit(row, other, plan)):
+            return False
+        if plan.at > self._now:
+            names_all = len(other.needs.required) >= other.needs.min_nodes
+            rows = plan.rows if names_all else view.pool(other.partition.name).rows
+            self._map.keep(rows, 0, plan.at)
+            self._plans.add(view.snapshot.nodes.name.at(rows), Booking(0, plan.at, job_row=row), row)
+        self._start(row, other, plan, _duration_s(view, row))
+        return True
 
     def _trusted(
         self, row: int, plan: Plan | None, shown: Plan | None, *, is_array: bool
@@ -230,7 +245,7 @@ class _Pass:
         self._is_changed[plan.rows] = True
         parts = self._map.start(other.needs, plan, duration_s)
         for name, part in zip(self._view.snapshot.nodes.name.at(plan.rows), parts, strict=True):
-            booking = Booking(self._now, self._now + duration_s, job_row=row, part=part)
+            booking = Booking(plan.at, plan.at + duration_s, job_row=row, part=part)
             self._plans.add([name], booking, row)
 
     def _book(self, row: int, other: Candidate, plan: Plan, duration_s: float) -> None:
@@ -241,7 +256,7 @@ class _Pass:
     def _may_book(self, row: int, other: Candidate) -> bool:
         view, rules, jobs = self._view, self._rules, self._view.snapshot.jobs
         qos = view.viewer.limits.qos_named(other.request.qos)
-        return view.cluster.scheduling.backfills and not (
+        return not (
             (qos and "NoReserve" in qos.flags)
             or jobs.priority[row] < rules.min_prio_reserve
             or self._now - jobs.eligible_s[row] < rules.min_age_reserve_s

@@ -114,14 +114,17 @@ class BackfillMap:
         step = self._rules.resolution_s
         rounded = math.ceil if self._rules.searches_from_start else math.floor
         start, end = start // step * step, rounded((start + duration_s) / step) * step
+        self.keep(rows, start, end)
+        return start, end
+
+    def keep(self, rows: Ints, start: float, end: float) -> None:
         self._booked.append((rows, start, end))
         for gaps in self._gaps.values():
             gaps.take(rows, start, end)
-        return start, end
 
     def start(self, needs: Requirements, plan: Plan, duration_s: float) -> list[Capacity]:
-        """Lets a job run from now on, and returns what it takes of each of its nodes."""
-        end, shares = self._now + duration_s, plan.shares(needs)
+        """Takes a job's part of its nodes from now until its end, and returns those parts."""
+        end, shares = plan.at + duration_s, plan.shares(needs)
         parts = list(map(needs.takes, map(self._table.hardware, plan.rows.tolist()), shares))
         taken = np.zeros((len(self._free), len(self._table)), np.int64)
         taken[:3, plan.rows] = np.array([part[:3] for part in parts]).T
@@ -173,7 +176,7 @@ class BackfillMap:
         """Tries the present, and then each time at which planned nodes are given back."""
         usable = np.zeros(len(self._table), np.bool_)
         usable[self._node[offers.units > 0]] = True
-        if (soonest := self._soonest(offers, gaps, usable, duration_s)) > latest:
+        if (soonest := self._soonest(offers, gaps, duration_s)) > latest:
             return None
         returns = np.append(gaps.since[usable[gaps.node]], UNKNOWN)
         at = max(self._now, returns[returns <= soonest].max(initial=0))
@@ -189,13 +192,24 @@ class BackfillMap:
                 break
         return None
 
-    def _soonest(self, offers: Offers, gaps: Gaps, usable: Mask, duration_s: float) -> float:
+    def first_fit(self, offers: Offers, gaps: Gaps, duration_s: float) -> Plan | None:
+        """Finds the start that the main scheduler gives, which looks whenever a job has ended."""
+        at = self._soonest(offers, gaps, duration_s)
+        for _ in range(_MAX_TRIES):
+            if at == UNKNOWN:
+                break
+            if found := self._select(offers, gaps.free(at, duration_s), at):
+                return found
+            at = self._ends.item(self._ends.searchsorted(at, "right"))
+        return None
+
+    def _soonest(self, offers: Offers, gaps: Gaps, duration_s: float) -> float:
         """Returns the first time at which enough units are free. No earlier try could succeed."""
         gains = np.diff(offers.units, prepend=0)
         gains[self._first[:-1]] = offers.units[self._first[:-1]]
         steps = np.flatnonzero(gains > 0)
         first = np.searchsorted(self._node[steps], np.arange(len(self._table) + 1))
-        long = np.flatnonzero(usable[gaps.node] & (gaps.until > gaps.since + duration_s))
+        long = np.flatnonzero(gaps.until > gaps.since + duration_s)
         counts = np.diff(first)[gaps.node[long]]
         steps, long = steps[ranges(first[gaps.node[long]], counts)], np.repeat(long, counts)
         opens = np.maximum(gaps.since[long], self._since[steps]).clip(self._now)

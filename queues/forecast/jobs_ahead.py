@@ -11,6 +11,7 @@ from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, name_jobs
 from queues.forecast.backfill import Plans
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.node_steps import OVERDUE_S
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
@@ -19,6 +20,7 @@ from queues.units import counted
 
 _ALWAYS = Booking(0, UNKNOWN)
 _OLD_S = 300
+_IN_ORDER = "This cluster starts jobs in strict order"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +38,8 @@ class PlansAhead:
 def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAhead:
     """Only a request with room now is worth working out the next pass for."""
     view = candidate.view
-    found = backfill.next_pass(view) if has_room else backfill.last_pass(view)
+    is_needed = has_room or not view.cluster.scheduling.backfills  # or else Slurm shows no plans
+    found = backfill.next_pass(view) if is_needed else backfill.last_pass(view)
 
     def select() -> PlansAhead:
         rows = ahead.where(view.tested | view.queue.is_planned).first()
@@ -70,39 +73,49 @@ def doubts(
         if one.job_row in known.rows:
             sooner = one.start - view.cluster.scheduling.backfill.interval_s
             text = "It fits on {node} before {job} only if Slurm comes to it within seconds."
-            if not one.part:
+            if one.start > view.now:
                 yield Booking(sooner, one.end), because(text, one.job_row)
-        elif one.part and one.job_row is not None and not candidate.job:
+        elif one.part and one.start <= view.now and one.job_row is not None and not candidate.job:
             text = "There is room on {node}, but Slurm's next pass can start {job} there."
             yield one, because(text, one.job_row)
 
 
 def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:
-    """Says why a job may have to wait for the queue, whichever nodes it finds room on."""
-    view, rules = candidate.view, candidate.view.cluster.scheduling
-    rivals = _rivals(candidate, ahead)
+    """Says why the queue may take the room, whichever nodes that is on."""
+    view, rivals = candidate.view, _rivals(candidate, ahead)
     if view.now - view.read_at > _OLD_S and rivals.tasks:
         age = units.duration(view.now - view.read_at)
         return Obstacle(ObstacleType.QUEUE, f"There was room {age} ago, but other jobs wait too.")
+    is_blind = not (view.cluster.scheduling.backfills or view.sees_all_jobs)
+    if is_blind and view.snapshot.nodes.cpus_allocated[candidate.pool.rows].any():
+        return Obstacle(ObstacleType.QUEUE, f"{_IN_ORDER}, and you cannot see who is ahead.")
+    untried = rivals.among(known.plans.untried)
+    return _behind(view, untried, "There is room, but Slurm has yet to try {}, ahead of it.")
+
+
+def held_up(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:
+    """A job that backfill does not come to starts only after those that wait ahead of it."""
+    view, rules = candidate.view, candidate.view.cluster.scheduling
     if not (cause := _why_not_backfilled(candidate, ahead)):
-        untried = rivals.among(known.plans.untried)
-        return _behind(view, untried, "There is room, but Slurm has yet to try {}, ahead of it.")
-    is_busy = view.snapshot.nodes.cpus_allocated[candidate.pool.rows].any()
-    if is_busy and not (rules.backfills or view.sees_all_jobs):
-        return Obstacle(ObstacleType.QUEUE, f"{cause}, and you cannot see who is ahead.")
-    # The main scheduler starts no job on a partition's nodes behind one that has to wait.
-    waiting = rivals.where(view.queue.holds_up(rules.backfill, view.now))
+        return None
+    waiting = _rivals(candidate, ahead).where(view.queue.holds_up(rules.backfill, view.now))
     waiting = waiting.where(~waiting.among(known.plans.started).mask)
-    return _behind(view, waiting, cause + ", and {} would go first.")
+    planned = view.queue.rows[waiting.mask & view.queue.is_planned]
+    last = np.fmax.reduce(view.snapshot.jobs.expected_start_s[planned], initial=0)
+    until = max(float(last), view.now + OVERDUE_S) if last else UNKNOWN
+    return _behind(view, waiting, cause + ", and {} would go first.", until)
 
 
-def backlog(candidate: Candidate, ahead: QueuedJobs, start: float) -> Obstacle | None:
+def backlog(
+    candidate: Candidate, ahead: QueuedJobs, known: PlansAhead, start: float
+) -> Obstacle | None:
     """Puts off a start that Slurm would not plan, by the work ahead that it has not planned."""
     view, name = candidate.view, candidate.partition.name
     is_near = start <= view.now + view.cluster.scheduling.backfill.window_s
     if is_near and not _why_not_backfilled(candidate, ahead):
         return None
-    unplanned = _rivals(candidate, ahead).in_partition(name).where(~view.queue.is_planned)
+    unplanned = _rivals(candidate, ahead).in_partition(name)
+    unplanned = unplanned.where(~unplanned.among(known.rows).mask)
     jobs, rows = view.snapshot.jobs, view.queue.rows[unplanned.mask]
     resource, column = ("gres/gpu", jobs.gpus) if candidate.needs.shape.gpus else ("cpu", jobs.cpus)
     longest_s = min(candidate.partition.max_time_s or A_YEAR_S, A_YEAR_S)
@@ -115,11 +128,11 @@ def backlog(candidate: Candidate, ahead: QueuedJobs, start: float) -> Obstacle |
     return Obstacle(ObstacleType.QUEUE, text, start + delay_s, jobs=first)
 
 
-def _behind(view: ClusterView, others: QueuedJobs, text: str) -> Obstacle | None:
+def _behind(view: ClusterView, others: QueuedJobs, text: str, until: float = UNKNOWN) -> Obstacle | None:
     if not (first := tuple(map(view.job, others.first(3)))):
         return None
     who = name_jobs(first, others.tasks - sum(job.task_count or 1 for job in first))
-    return Obstacle(ObstacleType.QUEUE, text.format(who), jobs=first)
+    return Obstacle(ObstacleType.QUEUE, text.format(who), until, jobs=first)
 
 
 def _rivals(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
@@ -132,7 +145,7 @@ def _why_not_backfilled(candidate: Candidate, ahead: QueuedJobs) -> str:
     """Says why the backfill scheduler would not come to the candidate, if it would not."""
     view, request, user = candidate.view, candidate.request, candidate.submitter.user
     if not view.cluster.scheduling.backfills:
-        return "This cluster starts jobs in strict order"
+        return _IN_ORDER
     rules, jobs = view.cluster.scheduling.backfill, view.snapshot.jobs
     rows = view.cached((ahead, "tested"), lambda: view.queue.rows[ahead.mask & view.tested])
     is_own = jobs.user.codes[rows] == jobs.user.code(user)

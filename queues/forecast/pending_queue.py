@@ -1,7 +1,7 @@
 """This module selects among the jobs that compete for nodes, which can be too many to load."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -131,7 +131,7 @@ class QueuedJobs:
     def where(self, mask: Mask) -> "QueuedJobs":
         return QueuedJobs(self.queue, self.mask & mask)
 
-    def among(self, rows: set[int]) -> "QueuedJobs":
+    def among(self, rows: Iterable[int]) -> "QueuedJobs":
         return self.where(np.isin(self.queue.rows, list(rows)))
 
     def in_partition(self, name: str) -> "QueuedJobs":

@@ -147,13 +147,13 @@ def test_a_booking_begins_at_a_multiple_of_the_resolution(
 @pytest.mark.parametrize(
     ("parameters", "user", "verdict"),
     [
-        ("bf_max_job_test=2", "bob", "unknown"),
+        ("bf_max_job_test=2", "bob", "later"),
         ("bf_max_job_test=3", "bob", "now"),
-        ("bf_max_job_part=2", "bob", "unknown"),
+        ("bf_max_job_part=2", "bob", "later"),
         ("bf_max_job_user=2", "bob", "now"),
-        ("bf_max_job_user=2", "ines", "unknown"),
-        ("bf_max_job_assoc=2", "ines", "unknown"),
-        ("bf_max_job_user_part=2", "ines", "unknown"),
+        ("bf_max_job_user=2", "ines", "later"),
+        ("bf_max_job_assoc=2", "ines", "later"),
+        ("bf_max_job_user_part=2", "ines", "later"),
         ("bf_max_job_user=1,bf_max_job_test=2", "bob", "now"),
     ],
 )
@@ -165,15 +165,27 @@ def test_a_job_that_backfill_does_not_come_to_finds_no_gap(
     wait(2, "n[1-2]", 4, user=user)
     (option,) = fit(SHORT)
     assert option["verdict"] == verdict
-    assert ("looks for gaps only" in option["explanation"]) == (verdict == "unknown")
+    assert ("looks for gaps only" in option["explanation"]) == (verdict == "later")
 
 
-def test_without_backfill_only_a_job_that_has_to_wait_holds_up_the_rest(fit, wait, free, configure):
+def test_without_backfill_jobs_start_in_turn(fit, wait, configure):
     configure(backfills=False)
-    wait(1, eligible_at=now())
+    wait(1)
     assert fit(SHORT)[0]["fits_now"]
     wide = wait(3, reason="Resources")
-    assert f"strict order, and job {wide.job_id} would go first" in fit(SHORT)[0]["explanation"]
+    wait(2)
+    (option,) = fit(SHORT)
+    assert hours_until(option) == 4
+    assert f"for job {wide.job_id}, which is ahead of it" in option["explanation"]
+
+
+def test_without_backfill_a_job_that_names_its_nodes_holds_up_only_those(
+    fit, slurm, one_free_node, wait, configure
+):
+    configure(backfills=False)
+    first = wait(1, reason="Resources")
+    slurm.change_job(first.job_id, shape=replace(first.shape, nodelist="n2"))
+    assert fit(LONG)[0]["fits_now"]
 
 
 def test_a_job_behind_that_is_about_to_start_makes_it_a_race(fit, one_free_node, wait, slurm):
