@@ -119,7 +119,7 @@ class _Pass:
                 continue
             other = Candidate(view, view.viewer, request_of(job, partition), job)
             for one in reservations.alternatives(self._as_owner(other) if has_magnetic else other):
-                if row not in self._plans.started and not any(reservations.closed(one, self._now)):
+                if row not in self._plans.started and not reservations.closed(one, self._now):
                     self._consider(row, one)
         return self._plans
 
@@ -153,6 +153,8 @@ class _Pass:
         """Starts as many of a job's tasks as fit now, and books nodes for the next."""
         view, rules, jobs = self._view, self._rules, self._view.snapshot.jobs
         pool, duration_s = other.pool.available, _duration_s(view, row)
+        if view.cluster.scheduling.backfills:
+            duration_s = min(duration_s, other.request.min_time_s or duration_s)
         tasks = self._runnable_tasks(row) - self._tasks_started[row]
         shown = self._shown_plan(row, pool)
         is_odd = other.not_modelled or other.licenses or not np.isnan(jobs.het_job_id[row])
@@ -198,7 +200,9 @@ class _Pass:
             names_all = len(other.needs.required) >= other.needs.min_nodes
             rows = plan.rows if names_all else view.pool(other.partition.name).rows
             self._map.keep(rows, 0, plan.at)
-            self._plans.add(view.snapshot.nodes.name.at(rows), Booking(0, plan.at, job_row=row), row)
+            self._plans.add(
+                view.snapshot.nodes.name.at(rows), Booking(0, plan.at, job_row=row), row
+            )
         self._start(row, other, plan, _duration_s(view, row))
         return True
 
@@ -231,8 +235,9 @@ class _Pass:
         if not (is_in_doubt and (view.cluster.enforces_limits or other.licenses)):
             return False
         nodes = map(view.nodes.__getitem__, plan.rows.tolist())
+        other = self._as_owner(other)
         demand = other.demand(dict(zip(nodes, plan.shares(other.needs), strict=True)))
-        return quotas.headroom(self._as_owner(other), demand) <= self._starts_of[user]
+        return quotas.headroom(other, demand) <= self._starts_of[user]
 
     def _as_owner(self, other: Candidate) -> Candidate:
         """An owner's limits are slow to read, so only the jobs that need them get them."""
@@ -304,8 +309,8 @@ class _Pass:
 
     @cached_property
     def _map(self) -> BackfillMap:
-        view = self._view
-        return BackfillMap(view.nodes, view.steps, view.gpu_models, view.now, self._rules)
+        view, scheduling = self._view, self._view.cluster.scheduling
+        return BackfillMap(view.nodes, view.steps, view.gpu_models, view.now, scheduling)
 
     @cached_property
     def _is_changed(self) -> Mask:

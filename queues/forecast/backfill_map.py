@@ -18,13 +18,14 @@ from queues.forecast.node_steps import Steps
 from queues.forecast.node_table import Capacity, Hardware, NodeTable
 from queues.forecast.requirements import NodeShare, Requirements
 from queues.limits.demand import A_YEAR_S
-from queues.scheduler.records import BackfillRecord
+from queues.scheduler.records import SchedulingRecord
 from queues.snapshot.columns import Floats, Ints, Mask, distinct, ranges
 
 Period = tuple[Ints, float, float]  # rows of nodes, and from when until when they are taken
 
 _FIRST_BATCH_S = 30
 _ASLEEP = 1 << 33  # a node that has to boot goes after any weight
+_MOST_CPUS = 1 << 16  # of a node
 _MAX_TRIES = 50
 
 
@@ -89,9 +90,18 @@ class BackfillMap:
     """The map holds what running jobs leave free, and it changes as jobs are started on it."""
 
     def __init__(
-        self, table: NodeTable, steps: Steps, models: list[str], now: float, rules: BackfillRecord
+        self,
+        table: NodeTable,
+        steps: Steps,
+        models: list[str],
+        now: float,
+        scheduling: SchedulingRecord,
     ) -> None:
-        self._table, self._models, self._now, self._rules = table, ["", *models], now, rules
+        self._table, self._models, self._now = table, ["", *models], now
+        self._rules, self._spreads = (
+            scheduling.backfill,
+            "cr_lln" in scheduling.policy.select_options,
+        )
         self._node, self._first = steps.node, steps.first
         self._since = np.where(steps.since > 0, steps.since.clip(now + 1), 0)
         self._until = steps.until.clip(now + 1)
@@ -263,11 +273,13 @@ class BackfillMap:
         weights = self._weight[rows]
         if self._rules.busy_nodes and at > self._now:
             weights = 2 * weights + (cpus == self._table.columns.cpus[rows])
+        if needs.partition.policy.least_loaded or self._spreads:
+            weights = weights * _MOST_CPUS - cpus
         if needs.required:
             is_required = self._table.columns.name.isin(needs.required)[rows]
             if np.count_nonzero(is_required) < len(needs.required):
                 return None
-            weights = np.where(is_required, -1, weights)
+            weights = np.where(is_required, weights.min() - 1, weights)
         # If it does not find few enough nodes, it leaves out the smallest and tries again.
         for least in distinct(units).tolist():
             places = np.flatnonzero(units >= least)

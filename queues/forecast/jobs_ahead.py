@@ -93,10 +93,12 @@ def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) ->
     return _behind(view, untried, "There is room, but Slurm has yet to try {}, ahead of it.")
 
 
-def held_up(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:
+def held_up(
+    candidate: Candidate, ahead: QueuedJobs, known: PlansAhead, start: float
+) -> Obstacle | None:
     """A job that backfill does not come to starts only after those that wait ahead of it."""
     view, rules = candidate.view, candidate.view.cluster.scheduling
-    if not (cause := _why_not_backfilled(candidate, ahead)):
+    if start > view.now or not (cause := _why_not_backfilled(candidate, ahead)):
         return None
     waiting = _rivals(candidate, ahead).where(view.queue.holds_up(rules.backfill, view.now))
     waiting = waiting.where(~waiting.among(known.plans.started).mask)
@@ -112,7 +114,7 @@ def backlog(
     """Puts off a start that Slurm would not plan, by the work ahead that it has not planned."""
     view, name = candidate.view, candidate.partition.name
     is_near = start <= view.now + view.cluster.scheduling.backfill.window_s
-    if is_near and not _why_not_backfilled(candidate, ahead):
+    if start <= view.now or (is_near and not _why_not_backfilled(candidate, ahead)):
         return None
     unplanned = _rivals(candidate, ahead).in_partition(name)
     unplanned = unplanned.where(~unplanned.among(known.rows).mask)
@@ -128,7 +130,9 @@ def backlog(
     return Obstacle(ObstacleType.QUEUE, text, start + delay_s, jobs=first)
 
 
-def _behind(view: ClusterView, others: QueuedJobs, text: str, until: float = UNKNOWN) -> Obstacle | None:
+def _behind(
+    view: ClusterView, others: QueuedJobs, text: str, until: float = UNKNOWN
+) -> Obstacle | None:
     if not (first := tuple(map(view.job, others.first(3)))):
         return None
     who = name_jobs(first, others.tasks - sum(job.task_count or 1 for job in first))

@@ -114,6 +114,8 @@ class NodeObstacles:
         if booking.job_row is not None:
             when = "" if has_begun else f" from {clock(booking.start)}"
             job = name_jobs([self._view.job(booking.job_row)])
+            if not self._view.cluster.scheduling.backfills:
+                return f"This cluster starts jobs in strict order, and {job} goes first."
             return f"Slurm keeps {node}{when} for {job}, which is ahead of it."
         if reservation is None:
             return f"{node} {_why_absent(node)}."

@@ -1,7 +1,5 @@
 """This module says which reservations a job may run in and when, and which keep it off nodes."""
 
-from collections.abc import Iterator
-
 from queues.access.permissions import on_list
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock
 from queues.forecast.candidates import Candidate
@@ -35,20 +33,20 @@ def open_to(candidate: Candidate) -> frozenset[str]:
     return frozenset(name for name, one in known.items() if _lets_in(one, candidate))
 
 
-def closed(candidate: Candidate, at: float) -> Iterator[Obstacle]:
-    """Yields an obstacle if the job's own reservation is not in force at this time."""
+def closed(candidate: Candidate, at: float) -> Obstacle | None:
+    """Returns an obstacle if the job's own reservation is not in force at this time."""
     own, view = candidate.reservation, candidate.view
     if own is None or "FLEX" in own.flags or at == UNKNOWN:
-        return
+        return None
     times = view.occurrences[own.name]
     if (opens := next((one.start for one in times if at < one.end), UNKNOWN)) <= at:
-        return
+        return None
     if ended := [one.end for one in times if one.end <= at]:
         text = f"It cannot start before its reservation {own} ends at {clock(ended[-1])}."
         text += "" if opens == UNKNOWN else f" That opens again at {clock(opens)}."
     else:
         text = f"Its reservation {own} opens at {clock(opens)}."
-    yield Obstacle(ObstacleType.RESERVATION, text, opens, reservation=own.name)
+    return Obstacle(ObstacleType.RESERVATION, text, opens, reservation=own.name)
 
 
 def stopped_at(candidate: Candidate, start: float) -> float:
@@ -68,5 +66,5 @@ def _lets_in(other: Reservation, candidate: Candidate) -> bool:
     if own and "OVERLAP" in own.flags and not other.is_maintenance:
         return True
     # One that floats stays as far ahead as it is, so a job that ends before it always will.
-    ends = candidate.view.now + candidate.duration_s
-    return "TIME_FLOAT" in other.flags and ends <= other.starts_at.timestamp()
+    ahead_s = other.starts_at.timestamp() - candidate.view.now
+    return "TIME_FLOAT" in other.flags and candidate.duration_s <= ahead_s

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from queues import units
 from queues.forecast import attempts, empty_cluster, jobs_ahead, priority, reservations
-from queues.forecast.answer import Obstacle
+from queues.forecast.answer import Obstacle, ObstacleType
 from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Search, Start
 from queues.forecast.jobs_ahead import PlansAhead
@@ -15,6 +16,7 @@ from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.requirements import Allocation
+from queues.limits.demand import A_YEAR_S
 
 
 class Searches:
@@ -52,6 +54,30 @@ class Searches:
     @cached_property
     def with_queue(self) -> Search:
         return self._search(reservations.open_to(self.candidate), self._plans)
+
+    def put_off(self, start: Start) -> tuple[Start, list[Obstacle]]:
+        """Moves a start past what delays it on whichever nodes, and lists those obstacles."""
+        candidate, found = self.candidate, []
+        for delay in (
+            partial(jobs_ahead.held_up, candidate, self.ahead, self._plans),
+            partial(jobs_ahead.backlog, candidate, self.ahead, self._plans),
+            self._over_time,
+            partial(reservations.closed, candidate),
+        ):
+            if start.allocation and (obstacle := delay(start.at)):
+                found.append(obstacle)
+                start = self.with_queue.earliest(obstacle.until)
+        return start, found
+
+    def _over_time(self, start: float) -> Obstacle | None:
+        own, usual = self.candidate.partition.policy, self._view.cluster.scheduling.policy
+        over_s = usual.over_time_s if own.over_time_s is None else own.over_time_s
+        if not over_s or start <= self._now or self.ideal_start.at <= self._now:
+            return None
+        if over_s >= A_YEAR_S:
+            return Obstacle(ObstacleType.OTHER, "Jobs here may run on past their time limits.")
+        text = f"Jobs here may run for {units.duration(over_s)} past their time limits."
+        return Obstacle(ObstacleType.RESOURCES, text, start + over_s)
 
     def beyond_doubt(self, start: Start) -> tuple[Start, Obstacle | None]:
         """Moves a start of now to nodes that are sure to stay free, or says why it may wait."""

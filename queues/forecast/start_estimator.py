@@ -7,7 +7,6 @@ from queues.forecast import (
     blockers,
     eligibility,
     empty_cluster,
-    jobs_ahead,
     not_modelled,
     preemption,
     quotas,
@@ -50,7 +49,8 @@ class StartEstimator(Searches):
         if not empty_cluster.nodes_when_empty(candidate):
             text = f"Some or all of the nodes of partition {candidate.partition} are hidden."
             return Answer((Obstacle(ObstacleType.OTHER, text),))
-        obstacles = [*reservations.closed(candidate, self._now), *eligibility.waits(candidate)]
+        closed = reservations.closed(candidate, self._now)
+        obstacles = [*filter(None, [closed]), *eligibility.waits(candidate)]
         opens = max([self._now, *(one.until for one in obstacles if one.until != UNKNOWN)])
         likely = self.with_reservations.earliest(opens).allocation or self.ideal_allocation
         obstacles += quotas.reached(candidate, candidate.demand(likely), [n.name for n in likely])
@@ -58,15 +58,9 @@ class StartEstimator(Searches):
         # If that is not known, what would stand in the way today is still worth saying.
         start = self.with_queue.earliest(opens if begin == UNKNOWN else begin)
         obstacles += NodeObstacles(self).before(opens if begin == UNKNOWN else begin, start)
-        doubt = None
-        if start.at <= self._now:
-            start, doubt = self.beyond_doubt(start)
-        elif start.allocation and (backlog := jobs_ahead.backlog(candidate, self.ahead, start.at)):
-            obstacles.append(backlog)
-            start = self.with_queue.earliest(backlog.until)
-        for closed in reservations.closed(candidate, start.at):
-            obstacles.append(closed)
-            start = self.with_queue.earliest(closed.until)
+        start, delays = self.put_off(start)
+        obstacles += delays
+        start, doubt = self.beyond_doubt(start) if start.at <= self._now else (start, None)
         late = eligibility.past_deadline(candidate, start.at)
         uncertainties = [*not_modelled.obstacles(candidate, start), *filter(None, [doubt, late])]
         return Answer(

@@ -58,6 +58,7 @@ class PolicyRecord:
     most_memory_per_cpu_mib: int | None = None  # only a cluster's; a partition has its own fields
     most_memory_per_node_mib: int | None = None
     whole_nodes: bool = False
+    over_time_s: int | None = None  # OverTimeLimit, where it is set; a year if it is unlimited
     preemption: PreemptionRecord = PreemptionRecord()
     topology: str = ""  # a cluster's plugin, such as tree, or the name of a partition's own
     exclusive_topo: bool = False

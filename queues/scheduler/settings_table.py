@@ -30,7 +30,7 @@ _MODELLED = """
     MaxMemPerCPU MaxMemPerNode PreemptExemptTime PriorityDecayHalfLife PriorityFavorSmall
     PriorityMaxAge PriorityUsageResetPeriod PriorityWeightAge PriorityWeightAssoc
     PriorityWeightFairShare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS
-    NodeFeaturesPlugins PreemptParameters PriorityWeightTRES PrivateData;
+    NodeFeaturesPlugins PreemptParameters PriorityWeightTRES PrivateData OverTimeLimit ResvOverRun;
     AllowAccounts AllowGroups AllowQos Default DefaultTime DenyAccounts DenyQos
     ExclusiveUser MaxCPUsPerNode MaxNodes MaxTime MinNodes Nodes PriorityJobFactor PriorityTier QoS
     MaxCPUsPerSocket ReqResv RootOnly State TRESBillingWeights GraceTime LLN Topology;
@@ -72,7 +72,7 @@ _NOT_MODELLED = {
     Scope.SHARES: "SelectTypeParameters: multiple_sharing_gres_pj one_task_per_sharing_gres",
     Scope.SEVERAL_NODES: "TopologyPlugin: topology/ring topology/torus3d",
     Scope.SLEEPING_NODES: "SlurmctldParameters: max_powered_nodes",
-    Scope.WAITS: "OverTimeLimit; SchedulerParameters: time_min_as_soft_limit",
+    Scope.WAITS: "SchedulerParameters: time_min_as_soft_limit",
     Scope.QUEUE: "ExclusiveTopo PrioritySiteFactorPlugin; Exclusive: topo",
 }
 _HARMLESS = """
@@ -99,7 +99,7 @@ _HARMLESS = """
     ProctrackType Prolog PrologEpilogTimeout PrologFlags PrologSlurmctld PrologTimeout
     PropagatePrioProcess PropagateResourceLimits PropagateResourceLimitsExcept RebootProgram
     ReconfigFlags RequeueExit RequeueExitHold ResumeFailProgram ResumeProgram ResumeRate
-    ResumeTimeout ResvEpilog ResvOverRun ResvProlog ReturnToService RoutePlugin SLURM_CONF
+    ResumeTimeout ResvEpilog ResvProlog ReturnToService RoutePlugin SLURM_CONF
     SLURM_VERSION SchedulerTimeSlice ScronParameters SlurmSchedLogFile SlurmSchedLogLevel SlurmUser
     SlurmctldAddr SlurmctldDebug SlurmctldHttpAuthParameters SlurmctldLogFile SlurmctldParameters
     SlurmctldPidFile SlurmctldPlugstack SlurmctldPort SlurmctldPrimaryOffProg

@@ -94,7 +94,8 @@ _UNKNOWN_TO_REST = {
         "cluster.scheduling.policy.memory_per_cpu_mib cluster.scheduling.priority_max_age_s "
         "cluster.scheduling.priority_weights cluster.scheduling.policy.select_options "
         "cluster.scheduling.policy.topology cluster.scheduling.policy.preemption.exempt_s "
-        "cluster.scheduling.backfill.interval_s"
+        "cluster.scheduling.backfill.interval_s "
+        "cluster.scheduling.policy.over_time_s"
     ),
     "22.05": (
         "associations.fair_share associations.raw_usage associations.minutes_used "

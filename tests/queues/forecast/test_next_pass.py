@@ -172,11 +172,11 @@ def test_without_backfill_jobs_start_in_turn(fit, wait, configure):
     configure(backfills=False)
     wait(1)
     assert fit(SHORT)[0]["fits_now"]
-    wide = wait(3, reason="Resources")
-    wait(2)
+    wait(3, reason="Resources")
+    last = wait(2)
     (option,) = fit(SHORT)
     assert hours_until(option) == 4
-    assert f"for job {wide.job_id}, which is ahead of it" in option["explanation"]
+    assert f"strict order, and job {last.job_id} goes first" in option["explanation"]
 
 
 def test_without_backfill_a_job_that_names_its_nodes_holds_up_only_those(
@@ -236,7 +236,7 @@ def test_old_data_promises_nothing_while_other_jobs_wait(
     wait(2, "n[1-2]", 2)
     collect()
     time_machine.move_to(now() + timedelta(minutes=10))
-    assert "There was room 10 min" in command("fit", f"--sbatch={SHORT}")
+    assert "ago, but other jobs wait too." in command("fit", f"--sbatch={SHORT}")
 
 
 def test_work_that_slurm_has_not_planned_puts_off_a_start_beyond_its_window(fit, hold, wait):
@@ -273,3 +273,11 @@ def test_parameters_are_read_as_slurm_reads_them():
     settings = {"SLURM_VERSION": "24.11.5", "SchedulerParameters": "bf_interval=-1"}
     read = slurm_conf.scheduling({**settings, "ResvOverRun": "5 min"})
     assert (read.backfills, read.reservation_overrun_s) == (False, 300)
+
+
+@pytest.mark.parametrize(("setting", "hours"), [("0 min", 2), ("60 min", 3), ("UNLIMITED", None)])
+def test_running_jobs_may_take_their_over_time(fit, hold, configure, setting, hours):
+    configure(policy=slurm_conf.policy({"OverTimeLimit": setting}))
+    hold("n1", 2, cpus=32)
+    (option,) = fit(f"-N3 {SHORT}")
+    assert (option["starts_by"] and hours_until(option)) == hours

@@ -75,7 +75,7 @@ def _policy(one: Json) -> PolicyRecord:
         "GraceTime": str(fields.count(one, "grace_time", "preemption_grace_time")),
         "LLN": "YES" if "LLN" in fields.words(one, "flags") else "NO",
         "Topology": fields.text(one, "topology"),
-        "OverTimeLimit": str(fields.count(one, "maximums.over_time_limit", "over_time_limit") or 0),
+        "OverTimeLimit": str(fields.count(one, "maximums.over_time_limit", "over_time_limit")),
         "OverSubscribe": fields.text(one, "partition.oversubscribe"),
         "MaxCPUsPerSocket": str(fields.count(one, "maximums.cpus_per_socket")),
         "SelectTypeParameters": "" if select in ("", "NONE") else f"CR_{select}",

@@ -71,6 +71,7 @@ def policy(fields: Mapping[str, str]) -> PolicyRecord:
             or fields.get("Exclusive") in ("NODE", "TOPO")
             or fields.get("SelectType") == "select/linear"
         ),
+        over_time_s=_over_time_s(fields.get("OverTimeLimit", "").removesuffix(" min")),
         preemption=preemption.parse(fields),
         topology=parsing.present(topology).removeprefix("topology/"),
         exclusive_topo=fields.get("ExclusiveTopo") == "YES" or fields.get("Exclusive") == "TOPO",
@@ -92,10 +93,9 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
     favours_small = settings.get("PriorityFavorSmall", "").lower() == "yes"
     parameters = settings.get("SchedulerParameters", "")
     overrun = settings.get("ResvOverRun", "0").removesuffix(" min")
-    words = settings.get("SchedulerParameters", "")
-    switch_wait = re.search(r"max_switch_wait=(\d{1,9})", words, re.IGNORECASE)
+    switch_wait = re.search(r"max_switch_wait=(\d{1,9})", parameters, re.IGNORECASE)
     # Before 23.02, the parameters of preemption were among the scheduler's.
-    preempt_options = (word for word in options(words) if word.startswith("preempt_"))
+    preempt_options = (word for word in options(parameters) if word.startswith("preempt_"))
     return SchedulingRecord(
         policy=policy(settings),
         admission=_admission(settings),
@@ -159,6 +159,12 @@ def seconds(text: str) -> int | None:
     """Reads a duration for which "unlimited" makes no sense, and so counts as unknown."""
     found = parsing.duration_s(text)
     return None if found is None or found == UNLIMITED else int(found)
+
+
+def _over_time_s(minutes: str) -> int | None:
+    if minutes in ("UNLIMITED", "65535"):
+        return 365 * 86_400
+    return 60 * int(minutes) if is_count(minutes) else None
 
 
 def _weights(text: str) -> Weights:
