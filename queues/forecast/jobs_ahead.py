@@ -1,7 +1,7 @@
 """This module finds the nodes that the waiting jobs ahead keep from a job, or may keep."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from queues.forecast.node_steps import OVERDUE_S
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
+from queues.forecast.preemption import yielding_qos
 from queues.limits.demand import A_YEAR_S
 from queues.units import counted
 
@@ -33,6 +34,21 @@ class PlansAhead:
 
     def on(self, node: NodeInfo) -> list[Booking]:
         return [one for one in self.plans.bookings.get(node.name, ()) if one.job_row in self.rows]
+
+
+def with_preemptors(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
+    """Under preempt/qos, a job goes before any that it may preempt, whatever their priorities."""
+    view, own = candidate.view, candidate.request.qos
+    if view.cluster.scheduling.preempt_type != "qos":
+        return ahead
+
+    def reorder() -> QueuedJobs:
+        qos, rows = view.snapshot.jobs.qos, view.queue.rows
+        goes_first = qos.map(lambda name: own in yielding_qos(candidate.changed(qos=name)))[rows]
+        yields = qos.isin(yielding_qos(candidate))[rows]
+        return replace(ahead, mask=(ahead.mask | goes_first) & ~yields)
+
+    return view.cached((ahead, own), reorder)
 
 
 def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAhead:

@@ -37,7 +37,8 @@ class Searches:
 
     @cached_property
     def ahead(self) -> QueuedJobs:
-        return priority.ahead(self.candidate, self.candidate.demand(self.ideal_allocation))
+        by_priority = priority.ahead(self.candidate, self.candidate.demand(self.ideal_allocation))
+        return jobs_ahead.with_preemptors(self.candidate, by_priority)
 
     @cached_property
     def ideal_allocation(self) -> Allocation:

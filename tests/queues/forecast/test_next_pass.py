@@ -11,7 +11,14 @@ from queues.backends.slurm.values import scheduler_parameters, slurm_conf
 from queues.forecast import fit as fitting
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
-from queues.scheduler.records import BackfillRecord, PolicyRecord, SchedulingRecord, ShapeRecord
+from queues.scheduler.records import (
+    BackfillRecord,
+    PolicyRecord,
+    PreemptionRecord,
+    QosRecord,
+    SchedulingRecord,
+    ShapeRecord,
+)
 from tests.support.fake import now
 
 LONG, SHORT = "-c32 -t 20:00:00", "-c32 -t 30"
@@ -281,3 +288,14 @@ def test_running_jobs_may_take_their_over_time(fit, hold, configure, setting, ho
     hold("n1", 2, cpus=32)
     (option,) = fit(f"-N3 {SHORT}")
     assert (option["starts_by"] and hours_until(option)) == hours
+
+
+def test_a_job_goes_before_those_that_it_may_preempt(fit, slurm, one_free_node, wait, configure):
+    slurm.qos[:] = [
+        QosRecord(name="normal", preemption=PreemptionRecord(qos=("low",))),
+        QosRecord(name="low"),
+    ]
+    wait(2, "n[1-2]", 2, qos="low")
+    assert not fit(f"-q normal {LONG}")[0]["fits_now"]
+    configure(preempts=True, preempt_type="qos")
+    assert fit(f"-q normal {LONG}")[0]["fits_now"]
