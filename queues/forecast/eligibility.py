@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
+import numpy as np
 from django.db.models import Max
 
 from queues import units
-from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, fatal, refusal
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, fatal, name_jobs, refusal
 from queues.forecast.candidates import Candidate
-from queues.forecast.node_steps import end_of
+from queues.forecast.node_steps import end_of, ends_of
 from queues.jobs import relatives
 from queues.models import Job
 from queues.scheduler import dependencies
@@ -90,12 +91,27 @@ def _unmet(candidate: Candidate, typed: str) -> list[Obstacle]:
     return found[::-1][:5]
 
 
+def _singleton(candidate: Candidate) -> Obstacle | None:
+    """Without --job-name, a job is named after its script, whose file is not known."""
+    view, name = candidate.view, candidate.request.name
+    jobs = view.snapshot.jobs
+    is_own = jobs.user.isin([candidate.submitter.user])
+    rows = np.flatnonzero(is_own & jobs.name.isin([name]) if name else is_own)
+    if not len(rows):
+        return None
+    if not name:
+        return Obstacle(ObstacleType.DEPENDENCY, "It waits for any job of the same name to end.")
+    ends = np.where(jobs.is_holding[rows], ends_of(jobs.deadline_s[rows], view.now), UNKNOWN)
+    last = view.job(rows.item(ends.argmax()))
+    text = f"It waits for {name_jobs([last])} of the same name to end."
+    return Obstacle(ObstacleType.DEPENDENCY, text, float(ends.max()), jobs=(last,))
+
+
 def _check(candidate: Candidate, awaited: relatives.Awaited) -> Obstacle | None:
     view, entry, other = candidate.view, awaited.dependency, awaited.job
     jobs, kind = view.snapshot.jobs, ObstacleType.DEPENDENCY
     if entry.job_id is None:
-        text = "It waits for any job of yours that has the same name."
-        return Obstacle(kind, text) if jobs.user.isin([candidate.submitter.user]).any() else None
+        return _singleton(candidate)
     text = f"It waits for job {entry.display_id} {awaited.condition}"
     is_array = not entry.task.isdecimal() and (jobs.array_job_id == entry.job_id).any()
     if is_array or (other and other.is_waiting):

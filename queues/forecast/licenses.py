@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from queues.forecast import usage
-from queues.forecast.answer import Obstacle, ObstacleType, fatal, name_jobs, refusal
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, fatal, name_jobs, refusal
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.node_timeline import Booking
 from queues.forecast.usage import Usage
 from queues.scheduler import sbatch_options
 from queues.scheduler.records import LicenseRecord
@@ -50,6 +51,7 @@ def headroom(candidate: Candidate) -> float:
         if (pool := _pool(candidate.view, name)) is None:
             return math.inf
         held, elsewhere = _taken(candidate, pool)
+        elsewhere += sum(amount for _, amount in _reserved(candidate, pool, candidate.view.now))
         return max(0, (pool.total - elsewhere - held.total) // count)
 
     choices = (map(times, choice, choice.values()) for choice in _choices(candidate))
@@ -82,18 +84,43 @@ def _taken(candidate: Candidate, pool: LicenseRecord) -> tuple[Usage, int]:
     return held, max(0, pool.total - pool.free - round(held.total))
 
 
+def _reserved(candidate: Candidate, pool: LicenseRecord, at: float) -> list[tuple[Booking, int]]:
+    """Returns the times at which others' reservations hold some, during a run that starts then."""
+    view = candidate.view
+    return [
+        (booking, count)
+        for name, one in view.reservations.items()
+        if name != candidate.request.reservation
+        if (count := sbatch_options.licenses(one.licenses).get(pool.name))
+        for booking in [b for b in view.occurrences[name] if b.overlaps(at, candidate.duration_s)][:1]
+    ]
+
+
 def _in_use(candidate: Candidate, name: str, count: int) -> Iterator[Obstacle]:
-    if (pool := _pool(candidate.view, name)) is None:
-        yield Obstacle(ObstacleType.LICENSE, f"How many {name} licences are free is not known.")
+    view, kind = candidate.view, ObstacleType.LICENSE
+    if (pool := _pool(view, name)) is None:
+        yield Obstacle(kind, f"How many {name} licences are free is not known.")
         return
     held, elsewhere = _taken(candidate, pool)
-    if (free := pool.total - elsewhere - round(held.total)) >= count:
-        return
-    until, last, first = usage.holders(candidate.view, held, pool.total - elsewhere - count)
-    text = f"It needs {counted(count, f'{name} licence')}, and {max(0, free)} of {pool.total} "
-    text += "is free" if free == 1 else "are free"
-    if first:
-        verb = "holds" if len(first) == 1 else "hold"
-        text += f": {name_jobs(first, len(held.rows) - len(first))} {verb} {round(held.total)}"
-    text += f".{usage.when_there_is_room(last, until)}"
-    yield Obstacle(ObstacleType.LICENSE, text, until, jobs=(*first, *last), holders=held.rows)
+    most, needs = pool.total - elsewhere - count, f"It needs {counted(count, f'{name} licence')}"
+    at, tries = view.now, 3  # reservations that repeat may never leave a gap
+    if held.total > most:
+        at, last, first = usage.holders(view, held, most)
+        free = max(0, most + count - round(held.total))
+        text = f"{needs}, and {free} of {pool.total} {'is' if free == 1 else 'are'} free"
+        if first:
+            verb = "holds" if len(first) == 1 else "hold"
+            text += f": {name_jobs(first, len(held.rows) - len(first))} {verb} {round(held.total)}"
+        text += f".{usage.when_there_is_room(last, at)}"
+        yield Obstacle(kind, text, at, jobs=(*first, *last), holders=held.rows)
+    while at != UNKNOWN and (reserved := _reserved(candidate, pool, at)):
+        left = most - sum(amount for _, amount in reserved)
+        freed = at if held.total <= left else held.falls_to(left)[0]
+        if freed <= at:
+            return
+        booking, amount = min(reserved, key=lambda pair: pair[0].end)
+        at = min(freed, booking.end) if (tries := tries - 1) else UNKNOWN
+        text = f"{needs}, and reservation {booking.reservation} keeps {amount} of {pool.total}"
+        text += f" from {clock(booking.start)}" if booking.start > view.now else ""
+        text += "." if booking.end == UNKNOWN else f" until {clock(booking.end)}."
+        yield Obstacle(kind, text, at, reservation=str(booking.reservation))

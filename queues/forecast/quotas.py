@@ -25,7 +25,9 @@ def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Itera
     """Yields the limits and licences that have no room for this demand on these nodes."""
     for quota in candidate.quotas:
         name, amount = quota.limit.name, demand.charged_to(quota)
-        if name.endswith(_PER_JOB_OR_NODE):
+        if quota.limit.is_percent and demand.of(quota.limit.resource):
+            yield obstacle(quota, f"{quota.allowance}, and Slurm has not told how much that is.")
+        elif name.endswith(_PER_JOB_OR_NODE):
             if demand.breaks(quota):  # on these nodes, though it may not on others
                 yield obstacle(quota, demand.compared_with(quota))
         elif amount and "Submit" not in name:

@@ -66,7 +66,7 @@ class Demand:
         if "Wall" in name:
             return minutes
         amount = self.of(quota.limit.resource)
-        if amount is None:
+        if amount is None or quota.limit.is_percent:
             return None
         if "Mins" in name:
             return amount * minutes

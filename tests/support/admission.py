@@ -69,7 +69,7 @@ LINES = """
 -p BIGMEM -c 4; -p BIGMEM -c 8; -p BIGMEM -c 8 -q twice; -p single -N 2; -p single -N 1-2
 -p single -n 8; -p single -n 100; -p pairs; -p pairs -N 1; -p pairs -n 1; -p pairs -n 4; -p resv
 -p roots; -p outside; -p theirs; -p highonly -q normal; -p highonly -q high; -p down; -p drain
--p elsewhere; -p down -c 65; -p capped -c 8; -p capped -c 8 -q over
+-p elsewhere; -p capped -c 8; -p capped -c 8 -q over
 -p single -N 2 -t 5:00:00 -q lifts; -p pairs -N 1 -q lifts; -q wall; -q wall -t 30
 -q wall -t 60 --time-min=10; -p nodefault -q wall; -p nodefault -q longwall; -p nodefault
 -q denywall; -q denywall -t 60 --time-min=10; -q safewall -t 15; -q safewall -t 20
@@ -84,6 +84,8 @@ LINES = """
 -q typed -p h100 -G h100:2; -q typed -p h100 -G 1 --exclusive; -q bill -p billed -G 2 --mem=2G
 -q bill -p billed -G 2 -c 4 --mem=4G; -q bill -p billed -G 2 -n 8 --mem=1G; -q licensed -L ansys:3
 -q nojobs; -q nosubmit; -q short -t 10 -a 1-5; -q reserved
+-q wall -t 120 --time-min=60; -p nodefault -q wall --time-min=60; -q denyodd -N 1-2 -c 2
+-p BIGMEM -N 1-2 -c 4; -q odd -N 1-2 -c 2
 """
 SCRIPT = """set -f; while read -r line; do
 echo "$(sbatch --parsable -o /dev/null -J "$line" $line --wrap true 2>&1 </dev/null | tr '\\n' ' ')"
