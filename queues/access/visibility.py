@@ -29,7 +29,7 @@ from queues.snapshot.columns import Mask
 from queues.snapshot.tables import Snapshot
 
 _NOTHING = Q(pk__in=())
-_HIDING_USE = frozenset({"usage", "users", "accounts"})  # each of these hides others' associations
+HIDING_USE = frozenset({"usage", "users", "accounts"})  # each of these hides others' associations
 
 
 def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
@@ -125,7 +125,7 @@ def visible_maintenance(access: Access) -> list[Reservation]:
 def visible_associations(access: Access) -> QuerySet[Association]:
     """Where use is private, Slurm hides even the accounts above one's own."""
     me, associations = access.identity, access.cluster.associations.all()
-    if not me.filtered & _HIDING_USE:
+    if not me.filtered & HIDING_USE:
         return associations
     return associations.filter(
         Q(user=me.user) | Q(account__in=me.coordinates) if me.user else _NOTHING
@@ -139,7 +139,7 @@ def visible_accounts(access: Access) -> list[Association]:
     """
     cluster, me = access.cluster, access.identity
     shown = list(visible_associations(access).filter(user=""))
-    if not me.filtered & _HIDING_USE or not me.user or _HIDING_USE & set(settings.PRIVATE_DATA):
+    if not me.filtered & HIDING_USE or not me.user or HIDING_USE & set(settings.PRIVATE_DATA):
         return shown
     theirs = cluster.accounting_private_data
     if theirs is None or "users" in theirs or Unreported.PRIVACY in cluster.untold:
@@ -158,14 +158,14 @@ def visible_accounts(access: Access) -> list[Association]:
 
 def sees_use_of(me: Identity, account: str) -> bool:
     """Returns whether they may know what others' jobs in this account use, even as a total."""
-    is_private = "jobs" in me.private or me.filtered & _HIDING_USE
+    is_private = "jobs" in me.private or me.filtered & HIDING_USE
     return not is_private or account in me.coordinates
 
 
 def visible_holders(access: Access) -> Callable[[str, str], bool]:
     """Returns a test of whether one user's or account's use of a QOS limit may be seen."""
     me = access.identity
-    if not me.filtered & _HIDING_USE:
+    if not me.filtered & HIDING_USE:
         return lambda limit, holder: True
     return lambda limit, holder: holder in ((me.user,) if limit.endswith("PU") else me.coordinates)
 

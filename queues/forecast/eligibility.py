@@ -24,8 +24,9 @@ _UNSEEN_IDS = 1000
 
 def barriers(candidate: Candidate) -> Iterator[Obstacle]:
     """Yields what in its times and dependencies keeps a new job from ever starting."""
-    request, limit_s = candidate.request, candidate.time_limit_s
-    if not request.time_s and candidate.partition.default_time_s == 0:
+    request = candidate.request
+    limit_s = request.time_s or candidate.partition.default_time_s
+    if limit_s == 0:
         text = f"Partition {candidate.partition} takes only jobs that give a time limit."
         yield refusal(ObstacleType.LIMIT, text)
     if request.min_time_s and limit_s and request.min_time_s > limit_s:

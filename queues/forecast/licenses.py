@@ -92,7 +92,9 @@ def _reserved(candidate: Candidate, pool: LicenseRecord, at: float) -> list[tupl
         for name, one in view.reservations.items()
         if name != candidate.request.reservation
         if (count := sbatch_options.licenses(one.licenses).get(pool.name))
-        for booking in [b for b in view.occurrences[name] if b.overlaps(at, candidate.duration_s)][:1]
+        for booking in [b for b in view.occurrences[name] if b.overlaps(at, candidate.duration_s)][
+            :1
+        ]
     ]
 
 

@@ -77,7 +77,11 @@ class Quota:
 
     @property
     def cap_text(self) -> str:
-        return f"{self.limit.value}% of all" if self.limit.is_percent else self.amount(self.limit.value)
+        return (
+            f"{self.limit.value}% of all"
+            if self.limit.is_percent
+            else self.amount(self.limit.value)
+        )
 
     @property
     def used_text(self) -> str:

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from queues import units
 from queues.access.permissions import Access
-from queues.access.visibility import visible_accounts
+from queues.access.visibility import HIDING_USE, visible_accounts
 from queues.capacity.classes import Resource
 from queues.limits import descriptions
 from queues.limits.descriptions import Quota
@@ -106,7 +106,7 @@ class Limits:
         Show nothing of them but whether they hold a job, which Slurm tells whoever submits it.
         """
         access = self._access
-        if not access.identity.filtered:
+        if not access.identity.filtered & HIDING_USE:
             return []
         whole = access.for_user(replace(access.identity, sees_all=True), access.associations)
         shown = self.enforced(account, qos_name, partition)

@@ -179,6 +179,7 @@ class Reservation(NamedModel):
     accounts = NamesField()
     qos = NamesField()
     allowed_partitions = NamesField()
+    licenses = models.TextField(blank=True, default="")
 
     class Meta(NamedModel.Meta):
         ordering = ["starts_at", "name"]

@@ -220,8 +220,8 @@ class LimitRecord:
 
     `name` is one of GrpTRES, GrpTRESMins, GrpTRESRunMins, GrpJobs, GrpSubmitJobs, GrpWall,
     MaxJobs, MaxSubmitJobs, MaxWallPJ, MaxTRESPJ, MaxTRESPN, MaxTRESMinsPJ and, on a QOS, MinTRESPJ
-    and MaxTRES, MaxJobs and MaxSubmitJobs with PU (per user) or PA (per account) appended.
-    Memory is in MiB and time in minutes.
+    and MaxTRES, MaxTRESRunMins, MaxJobs and MaxSubmitJobs with PU (per user) or PA (per account)
+    appended. Memory is in MiB and time in minutes.
     """
 
     name: str
@@ -230,6 +230,7 @@ class LimitRecord:
     used: float | None = None  # None for limits per job, per user and per account
     committed: float | None = None  # of GrpTRESMins: what running jobs may still use
     used_by: tuple[tuple[str, int], ...] = ()  # for those per user or account: (name, use)
+    is_percent: bool = False  # of a Relative QOS, where Slurm does not tell what that comes to
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -388,6 +389,7 @@ class ReservationRecord:
     accounts: tuple[str, ...] = ()
     qos: tuple[str, ...] = ()
     allowed_partitions: tuple[str, ...] = ()
+    licenses: str = ""
 
 
 # This marks a field that accounting lacks or knows less well, so that history keeps the queue's.

@@ -43,6 +43,8 @@ _OF_QOS = {
     "MaxJobsPU": "limits.max.jobs.active_jobs.per.user",
     "MaxSubmitJobsPU": "limits.max.jobs.per.user",
     "MaxTRESPA": "limits.max.tres.per.account",
+    "MaxTRESRunMinsPU": "limits.max.tres.minutes.per.user",
+    "MaxTRESRunMinsPA": "limits.max.tres.minutes.per.account",
     "MaxJobsPA": "limits.max.jobs.active_jobs.per.account",
     "MaxSubmitJobsPA": "limits.max.jobs.per.account",
 }
@@ -163,6 +165,7 @@ def _minutes(share: Json, path: str) -> dict[str, int]:
 def parse_qos(one: Json) -> QosRecord:
     usage_factor = fields.finite(one, "usage_factor")
     flags = (flag for flag in fields.words(one, "flags") if flag != "NOT_SET")
+    is_relative = "RELATIVE" in fields.words(one, "flags")
     return QosRecord(
         name=fields.name(one, "name"),
         priority=fields.count_or_zero(one, "priority", most=2**32),
@@ -170,7 +173,10 @@ def parse_qos(one: Json) -> QosRecord:
         preemption=_preemption(one),
         limit_factor=fields.finite(one, "limits.factor") or None,
         flags=tuple(_FLAGS.get(flag, flag) for flag in flags),
-        limits=tuple(_limits(one, _OF_QOS)),
+        limits=tuple(
+            replace(limit, is_percent=is_relative and bool(limit.resource))
+            for limit in _limits(one, _OF_QOS)
+        ),
     )
 
 

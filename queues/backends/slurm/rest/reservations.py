@@ -29,6 +29,7 @@ def parse(one: Json) -> ReservationRecord:
         accounts=fields.words(one, "accounts"),
         qos=fields.words(one, "qos") if is_told else _NOBODY_KNOWN,
         allowed_partitions=fields.words(one, "allowed_partitions"),
+        licenses=fields.text(one, "licenses"),
     )
 
 

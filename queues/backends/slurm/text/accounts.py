@@ -1,4 +1,4 @@
-"""This module reads accounts' limits from sacctmgr, where PrivateData=usage has scontrol hide them."""
+"""This module reads accounts' limits from sacctmgr, where PrivateData has scontrol hide them."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -43,6 +43,12 @@ def sacctmgr_command(entity: str, columns: tuple[str, ...], *conditions: str) ->
 COORDINATORS_COMMAND = sacctmgr_command("accounts", ("Account", "Coordinators"), "withcoord")
 
 
+def qos_columns(usage: str) -> tuple[str, ...]:
+    """sacctmgr refuses the last two before 24.05, when scontrol does not print them either."""
+    newer = ("MaxTRESRunMinsPU", "MaxTRESRunMinsPA") if "MaxTRESRunMinsP" in usage else ()
+    return (*QOS_COLUMNS, *newer)
+
+
 def cluster_name(usage: str) -> str | None:
     """One database may serve several clusters, and their associations' ids overlap."""
     match = re.search(r"^ClusterName=(\S+)", usage, re.MULTILINE)
@@ -67,7 +73,7 @@ def parse_associations(usage: str, listed: str, accounts: str) -> ReadResult[Ass
 
 
 def parse_qos(usage: str, listed: str) -> ReadResult[QosRecord]:
-    rows = {row["Name"]: row for row in formats.rows(listed, "|", QOS_COLUMNS)}
+    rows = {row["Name"]: row for row in formats.rows(listed, "|", qos_columns(usage))}
     associations, _, text = usage.rpartition("\nQOS Records")
     # Older releases list a QOS's users by id alone.
     users = {uid: name for name, uid in re.findall(r" UserName=(\S+)\(([0-9]+)\)", associations)}
@@ -169,11 +175,19 @@ def _limits(fields: Mapping[str, str]) -> Iterator[LimitRecord]:
 def _each(row: Mapping[str, str], suffix: str, text: str) -> Iterator[LimitRecord]:
     """Yields the limits per user (PU) or per account (PA), with what each is using."""
     holders = {holder: formats.pairs(lines) for holder, lines in _HOLDER.findall(text)}
-    for name in (f"MaxTRES{suffix}", f"MaxJobs{suffix}", f"MaxSubmitJobs{suffix}"):
+    for name in (
+        kind + suffix for kind in ("MaxTRES", "MaxJobs", "MaxSubmitJobs", "MaxTRESRunMins")
+    ):
         if not (setting := row.get(name)):
             continue
         uses = {holder: _use(fields.get(name, "")) for holder, fields in sorted(holders.items())}
         values = tres.amounts(setting) if "TRES" in name else {"": parsing.whole(setting)}
+        is_percent = "TRES" in name and "Relative" in names(row.get("Flags", ""))
+        if is_percent and holders:  # beside its use, scontrol prints what a percentage comes to
+            entries = _ENTRY.findall(next(iter(holders.values())).get(name, ""))
+            values, is_percent = {one: int(n) for one, n, _ in entries if n != "N"}, False
         for resource, value in values.items():
             used_by = tuple((who, use[resource]) for who, use in uses.items() if use.get(resource))
-            yield LimitRecord(name=name, resource=resource, value=value, used_by=used_by)
+            yield LimitRecord(
+                name=name, resource=resource, value=value, used_by=used_by, is_percent=is_percent
+            )

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from queues.backends.slurm.text import (
+    accounts,
     actions,
     associations,
     config,
@@ -191,10 +192,12 @@ class TextBackend(Backend):
             command = associations.sacctmgr_command("associations", columns, f"cluster={cluster}")
             listed = self._runner.ask_accounting(command)
         qos = self._runner.ask_accounting(
-            associations.sacctmgr_command("qos", associations.QOS_COLUMNS)
+            associations.sacctmgr_command("qos", associations.qos_columns(usage))
         )
-        accounts = self._runner.ask_accounting(associations.COORDINATORS_COMMAND)
-        found = associations.parse_associations(usage, listed, accounts)
+        coordinators = self._runner.ask_accounting(associations.COORDINATORS_COMMAND)
+        found = associations.parse_associations(usage, listed, coordinators)
+        if cluster and accounts.are_missing(found):
+            found = accounts.added(found, self._runner.ask_accounting(accounts.command(cluster)))
         if any(one.fair_share for one in found.records):
             with contextlib.suppress(BackendError):  # two decimals are better than no allocations
                 shares = self._runner.ask_accounting(priorities.SHARES_COMMAND)

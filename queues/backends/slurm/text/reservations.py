@@ -42,4 +42,5 @@ def _reservation(block: str) -> ReservationRecord:
         accounts=names(fields["Accounts"]),
         qos=names(fields.get("QOS", "")),
         allowed_partitions=names(fields.get("AllowedPartitions", "")),
+        licenses=present(fields.get("Licenses", "")),
     )
