@@ -10,7 +10,7 @@ import sys
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from tests.differential import report
+from tests.differential import database, report
 from tests.differential.profiles import PROFILES
 
 VERSIONS = ("22.05", "24.11", "26.05")
@@ -32,10 +32,7 @@ def parse():
 
 def judge(profile, version, seed, options):
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the lab is taken down
-    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
-    import django
-
-    django.setup()
+    database.set_up()
     from tests.differential.run import Run
 
     run = Run(profile, version, seed, options.folder)

@@ -188,14 +188,13 @@ class Centre:
         ]
 
     def _accounts(self):
-        yield from (f"add qos {name} {limits}" for name, limits in self.qos.items())
+        yield from (f"add qos {name} {limits}".strip() for name, limits in self.qos.items())
         yield "add account science,ops"
         yield f"add account {','.join(self.accounts)} Parent=science"
         yield "add user portal Account=ops DefaultAccount=ops AdminLevel=Operator"
         for account, members in self.accounts.items():  # a user's first account is her default
             yield f"add user {','.join(members)} Account={account}"
         yield from filter(None, self.limits)
-        yield "exit"
 
 
 def _assignments(settings):

@@ -33,6 +33,10 @@ class Trial:
         return self.said == "invalid" or (self.option.get("is_refused") and not self.near_miss)
 
     @property
+    def is_called_waiting(self):
+        return self.said == "later" or bool(self.option.get("waits"))
+
+    @property
     def disagreement(self):
         if self.is_called_refused:
             return "" if self.happened == "refused" else "false refusal"
@@ -40,10 +44,10 @@ class Trial:
             return "false never" if self.can_start else ""
         if self.said == "now":
             return "" if self.happened == "now" else "false now"
-        if self.said == "unknown":
-            return "unknown"
         if self.happened == "now":
             return "missed start"
+        if self.said == "unknown":
+            return "unknown"
         return "" if self.can_start else "missed never"
 
 

@@ -17,7 +17,7 @@ class Load:
         self.reservations = {}  # those drawn for this state, as scontrol is given them, by name
         self._submitted = {}  # the user and the flags, by the job's id
         self._running = []
-        self._is_budget_lifted = False
+        self._is_limit_lifted = False
 
     def arrange(self):
         """Draws a new state for an empty centre."""
@@ -86,15 +86,18 @@ class Load:
             if not any(f"--reservation={name}" in flags for flags in for_flags):
                 self.end_reservation(name)
 
-    def lift_budget(self, account, resource):
-        self._is_budget_lifted = True
-        self._manage(f"modify account {account} set GrpTRESMins={resource}=-1")
+    def lift_limit(self, name, resource, owner):
+        kind = "qos" if "QOS" in owner else "account"
+        value = f"{resource}=-1" if resource else "-1"
+        self._manage(f"modify {kind} {owner.split()[-1]} set {name}={value}")
+        self._is_limit_lifted = True
 
-    def restore_budgets(self):
-        for command in self.centre.limits if self._is_budget_lifted else ():
-            if "GrpTRESMins" in command:
+    def restore_limits(self):
+        if self._is_limit_lifted:
+            defined = (f"modify qos {name} set {text}" for name, text in self.centre.qos.items())
+            for command in filter(None, [*defined, *self.centre.limits]):
                 self._manage(command)
-        self._is_budget_lifted = False
+        self._is_limit_lifted = False
 
     def _manage(self, command):
         self.slurm.call(["sacctmgr", "--immediate", *command.split()])

@@ -3,11 +3,11 @@
 import argparse
 import gzip
 import json
-import os
 from pathlib import Path
 
-import django
 import time_machine
+
+from tests.differential import database
 
 parser = argparse.ArgumentParser(prog="python -m tests.differential.replay", description=__doc__)
 parser.add_argument("case", type=Path, help="its JSON file")
@@ -22,8 +22,7 @@ if options.show:
             print(f"$ {command}\n{output}{errors}")
     raise SystemExit
 
-os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
-django.setup()
+database.set_up()
 from tests.differential.site import Recorder, Site  # noqa: E402
 
 with time_machine.travel(at, tick=False):

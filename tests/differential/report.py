@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 _HEADINGS = (
     *("Requests", "Now / later / never / refused", "“Fits now” right", "Starts named"),
-    *("False “Cannot”", "Given a time, never starts", "Unknown", "500s"),
+    *("False “Cannot”", "Given a time, never starts", "Unknown", "Of those, said to wait", "500s"),
     *("False “Cannot start”", "Started once freed"),
 )
 
@@ -39,6 +39,7 @@ def _cells(counts):
         f"{counts['false never'] + counts['false refusal']} of {barred}",
         f"{counts['missed never']} of {counts['said later']}",
         _share(counts["said unknown"], counts["requests"]),
+        str(counts["unknown, waits"]),
         f"{counts['500']} of {counts['pages']:,}",
         f"{counts['false cannot start']} of {counts['cannot start']}",
         _share(counts["freed"] - counts["wrong why"], counts["freed"]),

@@ -84,6 +84,7 @@ class Run:
         for trial, state in trials:
             self.counts.update(["requests", f"said {trial.said}", f"was {trial.happened}"])
             self.counts["now and now"] += trial.said == trial.happened == "now"
+            self.counts["unknown, waits"] += trial.said == "unknown" and trial.is_called_waiting
             self.counts["ended meanwhile"] += len(trial.ended_meanwhile)
             self._save(trial.disagreement, asdict(trial), state)
 

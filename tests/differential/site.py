@@ -1,11 +1,10 @@
 """A Nodeglass site in this process, on which each of a centre's users has a login."""
 
-import logging
 import time
 import traceback
+from unittest import mock
 
 from django.conf import settings
-from django.core.management import call_command
 from django.test import Client
 
 from portal.config.site import Login
@@ -26,8 +25,6 @@ ADMIN = "dana"
 OTHER_VIEWERS = {ADMIN: "admin", "carol": "support", "visitor": "user"}  # the last is no Unix user
 _NOT_NEEDED = {"history", "retention", "usage", "ledger"}
 _STEADY = {"settings", "partitions", "switches", "users", "groups", "privacy", "verdicts"}
-# Every collection lists all placements, so that its replies alone are the cluster's state.
-backend.FEW_JOBS, backend.BY_ID_SHARE = -1, 0
 
 
 class Recorder:
@@ -47,7 +44,6 @@ class Recorder:
 
 class Site:
     def __init__(self, transport):
-        logging.getLogger("django.request").disabled = True
         settings.PERSONAL = False
         settings.SITE = SiteSettings(logins={"local": Login("local", "local", "Local account")})
         declared = ClusterSettings(
@@ -55,7 +51,6 @@ class Site:
         )
         vars(declared)["backend"] = backend.TextBackend(transport)
         settings.CLUSTERS = {"lab": declared}
-        call_command("migrate", verbosity=0)
         self.cluster = Cluster.objects.create(name="lab")
         self.pages = 0
         self.failures = []  # what gave a 500, and the sources that could not be read
@@ -68,7 +63,9 @@ class Site:
 
     def collect(self, *, everything=False):
         names = SOURCES.keys() - _NOT_NEEDED - (set() if everything else _STEADY)
-        assert cycle.collect(self.cluster, names)
+        # It lists all placements every time, so that its replies alone are the cluster's state.
+        with mock.patch.multiple(backend, FEW_JOBS=-1, BY_ID_SHARE=0):
+            assert cycle.collect(self.cluster, names)
         self.collected_at = time.time()
         for source in self.cluster.sources.filter(name__in=names):
             if problem := source.error or source.warning:

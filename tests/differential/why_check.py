@@ -73,12 +73,12 @@ def free(site, slurm, load, job):
     started_since = running - {one.id for one in explained if not one.is_waiting}
     slurm.cancel(running & named | started_since)
     for hindrance in why["hindrances"]:
-        _lift(slurm, load, job, hindrance)
+        _lift(slurm, load, job, why, hindrance)
     check = Check(ADMIN, job.id, load.flags_of(job), why, "freed")
     others_before = [one for one in before if one.id != job.id]
     check.has_started = outcomes.starts_at_once(slurm, job.array_id, others_before)
     check.slurm_said = " ".join(map(str, outcomes.records_of(slurm, job.array_id)[:3]))
-    load.restore_budgets()
+    load.restore_limits()
     slurm.call(["scontrol", "release", others])
     slurm.wait_for_passes()
     return check
@@ -90,14 +90,18 @@ def _explanation(site, job):
     return why if why and why["state"] == "PENDING" and why["will_start"] is not False else None
 
 
-def _lift(slurm, load, job, hindrance):
-    name = hindrance["reservation"]
-    if name and f"--reservation={name}" in load.flags_of(job):
-        slurm.call(["scontrol", "update", f"ReservationName={name}", "StartTime=now"])
-    elif name:
-        load.end_reservation(name)
-    if (limit := hindrance["limit"]) and limit["name"] == "GrpTRESMins":
-        load.lift_budget(limit["owner"].split()[-1], limit["resource"])
+def _lift(slurm, load, job, why, hindrance):
+    for name in load.reservations:
+        if name != hindrance["reservation"] and f"Reservation {name} " not in hindrance["text"]:
+            continue
+        if f"--reservation={name}" in load.flags_of(job):
+            slurm.call(["scontrol", "update", f"ReservationName={name}", "StartTime=now"])
+        else:
+            load.end_reservation(name)
+    # A limit that no job's end gets round is lifted, unless a start under it was promised.
+    limit = None if hindrance["holder_ids"] else hindrance["limit"]
+    if limit and (limit["name"] == "GrpTRESMins" or not why["will_start"]):
+        load.lift_limit(**limit)
     if hindrance["kind"] == "outage" and hindrance["nodes"]:
         nodes = hostlist.compress(hindrance["nodes"])
         slurm.call(["scontrol", "update", f"NodeName={nodes}", "State=RESUME"])

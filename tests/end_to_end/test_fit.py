@@ -1,9 +1,6 @@
 """Real Slurm checks Fit and the launcher."""
 
 import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 from launcher.core.resources import Resources
 from launcher.planning.destinations import Destination
@@ -11,19 +8,18 @@ from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.collector import cycle
 from queues.forecast.cluster_view import ClusterView
-from tests.differential import report
+from tests.differential.run import Run
 from tests.support.lab import Lab
 from tests.support.machine import eventually
 
 
-def test_a_slice_of_the_differential_check(version, tmp_path):
+def test_a_slice_of_the_differential_check(version, add_cluster, settings, tmp_path):
     """The centre is a quiet one, so that nothing hangs on when a job ends."""
-    options = f"--profiles department --versions {version} --seed 1 --requests 10 --freed 2"
-    command = [sys.executable, "-m", "tests.differential", tmp_path, *options.split()]
-    subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
-    counts = report.total(report.runs_in([tmp_path]))
+    settings.PERSONAL, settings.SITE = False, settings.SITE  # the fixture then restores them
+    run = Run("department", version, 1, tmp_path)
+    run.judge("testslice", requests=10, freed=2)
     assert [case.read_text() for case in tmp_path.glob("*/[0-9]*.json")] == []
-    assert all(counts[one] for one in ("now and now", "was later", "was refused", "freed")), counts
+    assert all(run.counts[one] for one in ("now and now", "was later", "was refused", "freed"))
 
 
 SMALL = {
