@@ -33,13 +33,16 @@ def of(view: ClusterView, job: Job) -> Iterator[Obstacle]:
         yield Obstacle(ObstacleType.BEGIN, text, begin.timestamp())
     if job.dependency:
         yield from _dependencies(view, job, (job,))
-    if job.array_job_id and (throttle := re.search(r"%([0-9]+)\]", job.display_id)):
-        yield from _throttle(view, job, int(throttle[1]))
+    throttle = re.search(r"%([0-9]+)\]", job.display_id)
+    if job.array_job_id and (throttle or job.reason == "JobArrayTaskLimit"):
+        yield from _throttle(view, job, int(throttle[1]) if throttle else None)
 
 
-def _throttle(view: ClusterView, job: Job, most: int) -> Iterator[Obstacle]:
+def _throttle(view: ClusterView, job: Job, most: int | None) -> Iterator[Obstacle]:
+    """Slurm does not print the throttle for an array's last task. It is then what runs now."""
     jobs = view.snapshot.jobs
     running = np.flatnonzero(jobs.is_holding & (jobs.array_job_id == job.array_job_id))
+    most = len(running) if most is None else most
     if 0 < most <= len(running):
         times = ends_of(jobs.deadline_s[running], view.now)
         decisive = np.lexsort((jobs.id[running], times))[-most]

@@ -155,6 +155,18 @@ def test_slurms_start_leaves_out_limits_so_ours_goes_first(waiting, hold, why, l
     assert answer["hindrances"][0]["limit"]["name"] == "MaxJobsPU"
 
 
+def test_an_outdated_start_from_slurm_leaves_our_explanation(waiting, hold, why):
+    running = hold("n1", 2, cpus=32)
+    answer = why(waiting("Resources", expected_start_at=now(), planned_nodes="n1"))
+    assert (start_of(answer), answer["estimate_source"]) == (running.ends_by, "nodeglass")
+
+
+def test_an_arrays_last_task_names_those_that_fill_its_throttle(waiting, slurm, why):
+    running = [slurm.add_task(7, task, on="n1").job_id for task in "23"]
+    last = slurm.add_task(7, "4", reason="JobArrayTaskLimit", priority=5, qos="normal")
+    assert why(last)["hindrances"][0]["holder_ids"] == running
+
+
 def test_the_jobs_ahead_are_not_led_by_one_that_never_runs(waiting, why):
     waiting("PartitionConfig", priority=99, planned_nodes="n1", expected_start_at=later(9))
     first = waiting("Resources", priority=9)
