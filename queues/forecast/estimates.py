@@ -9,6 +9,7 @@ from queues.forecast.cluster_view import ClusterView
 from queues.limits.demand import A_YEAR_S
 from queues.models import Job
 from queues.scheduler import hostlist
+from queues.scheduler.records import UNLIMITED
 
 NODE_OBSTACLES = (ObstacleType.RESOURCES, ObstacleType.RESERVATION, ObstacleType.QUEUE)
 _ROUNDING_S = 60  # Slurm plans to the minute
@@ -40,6 +41,13 @@ def planned_start(view: ClusterView, job: Job, obstacles: list[Obstacle]) -> Obs
     return Obstacle(
         ObstacleType.RESOURCES, f"Slurm plans to start it{where} by {clock(at)}.", at, nodes=names
     )
+
+
+def latest_start(job: Job, time_s: float | None) -> float:
+    """Slurm cancels a waiting job once even its shortest time limit would pass its deadline."""
+    least_s = job.min_time_s or time_s or 0
+    deadline = job.deadline_at.timestamp() if job.deadline_at else UNKNOWN
+    return deadline - (0 if least_s == UNLIMITED else least_s)
 
 
 def _yields(ours: Obstacle, job: Job) -> bool:

@@ -11,7 +11,7 @@ from queues import formatting
 from queues.forecast import reasons
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock, name_jobs
 from queues.forecast.cluster_view import ClusterView
-from queues.forecast.job_blockers import JobBlockers, deadline_of
+from queues.forecast.job_blockers import JobBlockers
 from queues.forecast.node_steps import end_of, ends_of
 from queues.jobs import relatives
 from queues.models import Job
@@ -86,7 +86,7 @@ def _dependency(
             text += f": that job's state is “{formatting.state_name(other.state)}”"
         return obstacle(f"{text}.", is_fatal=True)
     # Slurm ends a job at its deadline, and each task of an array can have its own outcome.
-    stays = bool(other and other.is_waiting and deadline_of(other) == UNKNOWN)
+    stays = bool(other and other.is_waiting and not other.deadline_at)
     stays &= entry.kind != "aftercorr"
     if other and stays and not other.dependency and JobBlockers(view, other).proven:
         return obstacle(f"{text}, and that cannot start.", is_fatal=True)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from queues import units
 from queues.forecast import blockers, reasons
-from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, fatal
+from queues.forecast.answer import Obstacle, ObstacleType, fatal
 from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.models import Job
@@ -43,7 +43,7 @@ class JobBlockers:
             return []
         each = [list(filter(self._is_proof, found)) for found in self._ours]
         if each and all(each):
-            return min(each, key=len)
+            return _together(each)
         reason = self.reason
         if reason and reason.is_fatal and not self.excuse and not self._hangs_on_nodes:
             return [fatal(reason.kind, reason.text, reason.resource)]
@@ -52,14 +52,19 @@ class JobBlockers:
     @cached_property
     def suspected(self) -> list[Obstacle]:
         """These may keep the job waiting for good, but there is no proof."""
-        job, reason = self._job, self.reason
-        is_cleared = job.reason == "Resources" or (job.reason == "Priority" and job.planned_nodes)
-        if self.excuse or is_cleared:
+        reason = self.reason
+        if self.excuse or self.is_cleared:
             return []
-        found = min(self._ours, key=len, default=[])
+        found = _together(self._ours)
         if not (found or self.proven) and reason and reason.is_fatal:
             found = [Obstacle(reason.kind, reason.text, resource=reason.resource)]
         return [replace(one, is_fatal=False) for one in found if one not in self.proven]
+
+    @property
+    def is_cleared(self) -> bool:
+        """Says whether Slurm has got as far as the nodes, and so has found no limit in the way."""
+        code = self._job.reason
+        return code == "Resources" or (code in ("", "Priority") and bool(self._job.planned_nodes))
 
     @cached_property
     def excuse(self) -> str:
@@ -112,12 +117,11 @@ class JobBlockers:
         return bool(reason and is_by_size and any(map(reason.names_quota, quotas)))
 
 
+def _together(each: list[list[Obstacle]]) -> list[Obstacle]:
+    return list({one.text: one for found in each for one in found}.values())
+
+
 def _spread_if_blocked(candidate: Candidate) -> Candidate:
     """A job that may spread starts by the time that Slurm's count of nodes is free, if ever."""
     is_blocked = candidate.request.shape.may_spread and blockers.suspected(candidate)
     return candidate.reshaped(max_nodes=None) if is_blocked else candidate
-
-
-def deadline_of(job: Job) -> float:
-    """Returns the job's --deadline, at which Slurm ends it even if it has not started."""
-    return job.deadline_at.timestamp() if job.deadline_at else UNKNOWN

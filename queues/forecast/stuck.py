@@ -12,7 +12,7 @@ from queues.access.identities import collector_identity, private_kinds
 from queues.access.permissions import Access
 from queues.db import bulk
 from queues.forecast import job_blockers
-from queues.forecast.answer import UNKNOWN, ObstacleType
+from queues.forecast.answer import ObstacleType
 from queues.forecast.candidates import request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.models import Cluster, Job, Phase
@@ -94,7 +94,7 @@ def _check(view: ClusterView, pks: Iterable[int]) -> Iterator[tuple[int, _Check]
             key = job.user, job.reason, job.is_held, bool(job.expected_start_at)
             if (alike := (key, request_of(job, job.partition))) not in marks:
                 mark = next((str(k) for k in _blockers(view, job) if k not in secret), "")
-                marks[alike] = mark, job_blockers.deadline_of(job) != UNKNOWN
+                marks[alike] = mark, bool(job.deadline_at)
             yield job.digest, _Check(time.monotonic(), *marks[alike])
         deadline = deadline or time.monotonic() + BUDGET_S
         if time.monotonic() >= deadline:

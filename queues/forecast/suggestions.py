@@ -1,11 +1,12 @@
 """This module finds changes to a waiting job that would let it start, or start sooner."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from queues import units
-from queues.forecast import near_misses
-from queues.forecast.answer import UNKNOWN, Answer, StartVerdict, clock
+from queues.forecast import estimates, near_misses
+from queues.forecast.answer import Answer, StartVerdict, clock
 from queues.forecast.candidates import Candidate
 from queues.forecast.start_estimator import StartEstimator
 from queues.forecast.why import Why
@@ -16,6 +17,8 @@ _MAX_SUGGESTIONS = 4
 _MIN_GAIN_S = 600
 # A time limit worked out to the minute would be too long by the time that Slurm looks.
 _MARGIN_S = 300
+_PRICE = re.compile("preempt|boot|stopped")
+_OTHERWISE = "That is one thing fewer in its way."
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,25 +33,26 @@ def of(why: Why) -> list[Suggestion]:
     viewer = why.view.access.identity
     if why.estimator is None or not (viewer.sees_all or viewer.user == why.job.user):
         return []
-    before = why.estimator.answer()
-    if why.job.reason == "DependencyNeverSatisfied":
-        drop = Suggestion(
-            "Drop its dependencies", "Dependency=", "It then runs whatever became of them."
-        )
-        return [] if before.verdict == StartVerdict.NEVER else [drop]
-    # Slurm may let a job by that our rules bar. Then we cannot tell what would help it either.
-    if before.verdict == StartVerdict.NOW or (why.will_start and before.blockers):
+    job, before = why.job, why.estimator.answer()
+    if job.reason == "DependencyNeverSatisfied" and not before.blockers:
+        outcome = "It then runs whatever became of them."
+        return [Suggestion("Drop its dependencies", "Dependency=", outcome)]
+    is_deferred = bool(job.is_held or job.dependency or job.reason == "BeginTime")
+    # Where Slurm lets a job by that our rules bar, we cannot tell what would help it either.
+    is_barred = bool(before.blockers) and not why.will_start
+    if not is_barred and (is_deferred or before.blockers or before.verdict == StartVerdict.NOW):
         return []
-    start = min(before.start, why.estimate.at.timestamp() if why.estimate else UNKNOWN)
-    better = []
-    for label, setting, changed in _changes(why.estimator):
-        after = StartEstimator(changed).answer()
-        is_sooner = after.verdict == StartVerdict.NOW or after.start + _MIN_GAIN_S < start
-        helps = is_sooner or before.verdict == StartVerdict.NEVER
-        if helps and _would_start(changed, after, why.estimator.candidate):
-            better.append((after.rank, Suggestion(label, setting, _outcome(after, why))))
-    better.sort(key=lambda pair: pair[0])
-    return [suggestion for _, suggestion in better[:_MAX_SUGGESTIONS]]
+    start = why.estimate.at.timestamp() if why.estimate else before.start
+    better: dict[str, tuple[tuple[int, float], Suggestion]] = {}
+    for estimator in map(StartEstimator, why.candidates) if is_barred else [why.estimator]:
+        for label, setting, changed in _changes(estimator):
+            after = StartEstimator(changed).answer()
+            is_sooner = after.verdict == StartVerdict.NOW or after.start + _MIN_GAIN_S < start
+            if (is_barred or is_sooner) and _would_start(changed, after, estimator.candidate):
+                outcome = _OTHERWISE if is_deferred else _outcome(after)
+                better.setdefault(setting, (after.rank, Suggestion(label, setting, outcome)))
+    ranked = sorted(better.values(), key=lambda pair: pair[0])
+    return [suggestion for _, suggestion in ranked[:_MAX_SUGGESTIONS]]
 
 
 def _changes(estimator: StartEstimator) -> Iterator[tuple[str, str, Candidate]]:
@@ -82,23 +86,29 @@ def _changes(estimator: StartEstimator) -> Iterator[tuple[str, str, Candidate]]:
 
 
 def _would_start(changed: Candidate, after: Answer, before: Candidate) -> bool:
-    """Slurm refuses to move a job to a QOS whose limit on queued jobs has no room for it."""
+    """Says whether Slurm would allow the change, and then start the job before its deadline."""
+    # A move to another QOS is refused if that QOS's limit on queued jobs has no room.
     tasks, old = (changed.job and changed.job.task_count) or 1, {q.holder for q in before.quotas}
     if any("Submit" in quota.limit.name and quota.holder not in old for quota in changed.quotas):
         as_new = replace(changed, job=None).changed(array=f"1-{tasks}")
         reached = (one.quota for one in StartEstimator(as_new).answer().obstacles if one.quota)
         if any("Submit" in quota.limit.name and quota.holder not in old for quota in reached):
             return False
+    if changed.job and estimates.latest_start(changed.job, changed.time_s) < after.start:
+        return False
     # Where its nodes are hidden, sbatch has at least found that they would do.
     is_unseen = changed.needs is before.needs and changed.view.hides_nodes_of(before.partition.name)
     return near_misses.would_start(after) or (is_unseen and after.verdict != StartVerdict.NEVER)
 
 
-def _outcome(answer: Answer, why: Why) -> str:
-    if why.job.is_held or why.job.dependency or why.job.reason == "BeginTime":
-        return "That is one thing fewer in its way."
-    if answer.verdict == StartVerdict.UNKNOWN:
-        return "It could then start, though it is not known when."
-    if answer.is_now:
-        return "It then fits now."
-    return f"It then starts by about {clock(answer.start)}."
+def _outcome(after: Answer) -> str:
+    """A change can have a price, such as that the job can then be preempted."""
+    if after.verdict == StartVerdict.UNKNOWN:
+        text = "It could then start, though it is not known when."
+    else:
+        text = (
+            "It then fits now."
+            if after.is_now
+            else f"It then starts by about {clock(after.start)}."
+        )
+    return " ".join([text, *(note for note in after.notes if _PRICE.search(note))])

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from queues import formatting
-from queues.forecast import blockers, estimates, holds, job_blockers, reasons
+from queues.forecast import blockers, estimates, holds, reasons
 from queues.forecast.answer import (
     UNKNOWN,
     Answer,
@@ -17,6 +17,7 @@ from queues.forecast.answer import (
     clock,
     name_jobs,
 )
+from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.estimates import NODE_OBSTACLES, Estimate
 from queues.forecast.job_blockers import JobBlockers
@@ -25,7 +26,6 @@ from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.start_estimator import StartEstimator
 from queues.jobs import priority_factors
 from queues.models import Job
-from queues.scheduler.records import UNLIMITED
 from queues.units import counted
 
 
@@ -56,8 +56,9 @@ class Why:
             return bool(self.job.started_at)
         if self._proven:
             return False
-        awaits_a_held_job = any(other.is_held for one in self._holds for other in one.jobs)
-        needs_help = self.job.is_held or awaits_a_held_job or self.may_never_start
+        awaited = (other for one in self._holds for other in one.jobs)
+        needs_help = self.job.is_held or self.may_never_start
+        needs_help |= any(other.is_held or other.is_stuck for other in awaited)
         return None if needs_help or self._reason is None else True
 
     @property
@@ -88,6 +89,10 @@ class Why:
     def notes(self) -> list[str]:
         return list(self._notes())
 
+    @property
+    def candidates(self) -> list[Candidate]:
+        return self._blockers.candidates
+
     @cached_property
     def estimator(self) -> StartEstimator | None:
         return self._best[0] if self._best else None
@@ -97,8 +102,9 @@ class Why:
         """This is the job's place among those that compete in its partition, and their number."""
         if self.estimator is None or not self.view.queue.is_job(self.job).any():
             return None
-        place = self._competing(self.estimator, self.estimator.ahead).tasks + 1
-        return place, max(place, self._competing(self.estimator, self.view.queue.all).tasks)
+        name = self.estimator.candidate.partition.name
+        place = self._competing(self.estimator.ahead).in_partition(name).tasks + 1
+        return place, max(place, self._competing(self.view.queue.all).in_partition(name).tasks)
 
     @cached_property
     def priority(self) -> priority_factors.Priority | None:
@@ -164,7 +170,10 @@ class Why:
     def _ours(self) -> tuple[Obstacle, ...]:
         """Where our rules bar a job that Slurm lets compete, they have nothing to say."""
         is_barred = self.estimator and blockers.suspected(self.estimator.candidate)
-        return () if is_barred else self._answer.obstacles
+        if is_barred:
+            return ()
+        lasting = ObstacleType.LIMIT if self._blockers.is_cleared else None
+        return tuple(o for o in self._answer.obstacles if (o.kind, o.until) != (lasting, UNKNOWN))
 
     @cached_property
     def _plan(self) -> Obstacle | None:
@@ -182,32 +191,30 @@ class Why:
         return estimates.of(self.view, self.job, last)
 
     @cached_property
-    def _latest_start(self) -> float:
-        """Slurm ends a waiting job once its shortest time limit would pass its deadline."""
-        request = self.estimator and self.estimator.candidate.request
-        least_s = (request and request.min_time_s) or self.job.time_limit_s or 0
-        return job_blockers.deadline_of(self.job) - (0 if least_s == UNLIMITED else least_s)
-
-    @cached_property
     def _missed_deadline(self) -> list[Obstacle]:
-        if self._proven or self._doubts or not self._start:
-            return []
-        if self._start.at.timestamp() <= self._latest_start:
+        start = None if self._proven or self._doubts or not self.job.deadline_at else self._start
+        if not start or start.at.timestamp() <= self._latest_start:
             return []
         text = f"It will miss its deadline unless other jobs end early. {self._deadline_rule}"
         return [Obstacle(ObstacleType.OTHER, text)]
 
     @property
+    def _latest_start(self) -> float:
+        return estimates.latest_start(self.job, self.job.time_limit_s)
+
+    @property
     def _deadline_rule(self) -> str:
-        last, deadline = clock(self._latest_start), clock(job_blockers.deadline_of(self.job))
-        return f"To end by {deadline} it has to start by {last}, or Slurm cancels it."
+        end = self.job.deadline_at and formatting.clock(self.job.deadline_at)
+        return (
+            f"To end by {end} it has to start by {clock(self._latest_start)}, or Slurm cancels it."
+        )
 
     def _notes(self) -> Iterator[str]:
         if self._doubts and not self._proven:
             yield (
                 "Slurm gives it a start time all the same, as it can for a job that never starts."
                 if self.job.expected_start_at
-                else "That is not certain: nodes can come back, and an admin can let a job by."
+                else "That is not certain: Slurm has not confirmed it, and may know better."
             )
         if self._latest_start != UNKNOWN and not self._missed_deadline:
             yield self._deadline_rule
@@ -227,12 +234,12 @@ class Why:
     def _answer(self) -> Answer:
         return self._best[1] if self._best else Answer()
 
-    def _competing(self, estimator: StartEstimator, among: QueuedJobs) -> QueuedJobs:
+    def _competing(self, among: QueuedJobs) -> QueuedJobs:
         """Slurm plans a start even for some jobs that it will never run. Those are left out."""
         jobs, rows = self.view.snapshot.jobs, self.view.queue.rows
         is_barred = jobs.reason.map(lambda code: bool((r := reasons.explain(code)) and r.is_fatal))
         can_start = (jobs.stuck_on.isin([""]) & ~is_barred)[rows] | self.view.queue.is_job(self.job)
-        return among.where(can_start).in_partition(estimator.candidate.partition.name)
+        return among.where(can_start)
 
     def _matches_reason(self, obstacle: Obstacle) -> bool:
         reason = self._reason
@@ -254,9 +261,16 @@ class Why:
         plain = replace(plain, until=self._end if self._end > self.view.now else UNKNOWN)
         if self.job.reason != "Priority" or self.estimator is None:
             return plain
-        ahead = self._competing(self.estimator, self.estimator.ahead)
+        candidate, anywhere = self.estimator.candidate, self._competing(self.estimator.ahead)
+        where, ahead = (
+            f"partition {candidate.partition}",
+            anywhere.in_partition(candidate.partition.name),
+        )
+        if not ahead.tasks:
+            where = "partitions that share its nodes"
+            ahead = anywhere.where(self.view.queue.in_partitions(candidate.pool.partitions))
         if not (first := tuple(map(self.view.job, ahead.first(1)))):
             return plain
-        text = f"In partition {self.estimator.candidate.partition}, {counted(ahead.tasks, 'job')} "
+        text = f"In {where}, {counted(ahead.tasks, 'job')} "
         text += f"of higher priority {'is' if ahead.tasks == 1 else 'are'} ahead of it"
         return replace(plain, text=f"{text}, led by {name_jobs(first)}.", jobs=first)

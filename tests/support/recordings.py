@@ -12,7 +12,6 @@ from pathlib import Path
 
 from queues.backends.slurm.text.backend import TextBackend
 from queues.backends.slurm.text.config import CLOCK_COMMAND, OFFSET_COMMAND
-from queues.backends.slurm.text.priorities import SHARES_COMMAND
 from queues.scheduler import states
 from queues.scheduler.transports import Reply
 from queues.scheduler.transports.local import LocalTransport
@@ -58,7 +57,6 @@ class Replay:
         self.refused = {key for name, key in index.items() if name.endswith("-refused.txt")}
         self.answers[key_of(CLOCK_COMMAND)] = f"{time.time():.0f}\n"
         self.answers[key_of(OFFSET_COMMAND)] = "+0000\n"
-        self.answers.setdefault(key_of(SHARES_COMMAND), "")
         self.asked = []
 
     def connect(self, *, interactive=False):

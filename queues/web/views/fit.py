@@ -14,6 +14,7 @@ from queues.forecast.answer import StartVerdict
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.fit import Option
 from queues.forecast.forms import RequestForm
+from queues.forecast.near_misses import NearMiss
 from queues.scheduler import hostlist
 from queues.web.views.pages import collected_page, render_page
 
@@ -51,18 +52,22 @@ def _by_partition(options: list[Option]) -> dict[str, Any]:
         if is_hopeless or (best.has_no_nodes and options[0].answer.verdict != StartVerdict.NEVER):
             unsuited.append(best)
             continue
-        is_near_the_top = len(places) < _WITH_NEAR_MISSES
         places.append(
             {
                 "option": best,
                 "others": others,
                 "nodes": hostlist.compress(best.answer.nodes),
-                "near_misses": best.near_misses if is_near_the_top else [],
-                "possible": best.possible if is_near_the_top else [],
+                "number": len(places) + 1,
+                "changes": _changes(best) if len(places) < _WITH_NEAR_MISSES else [],
                 "form_url": _form_url(best),
             }
         )
     return {"places": places, "unsuited": unsuited}
+
+
+def _changes(option: Option) -> list[tuple[str, list[NearMiss]]]:
+    kinds = ("It fits now with", option.near_misses), ("It would start later with", option.possible)
+    return [(lead, misses) for lead, misses in kinds if misses]
 
 
 def _form_url(option: Option) -> str:

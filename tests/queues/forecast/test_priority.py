@@ -5,11 +5,13 @@ import pytest
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.backends.slurm.text import priorities
+from queues.backends.slurm.text.backend import TextBackend
 from queues.forecast import empty_cluster, fit, priority
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
 from queues.scheduler.backend import ReadResult
 from queues.scheduler.records import AssociationRecord, SchedulingRecord
+from tests.support.recordings import VERSIONS, Replay
 
 
 @pytest.fixture
@@ -46,6 +48,14 @@ def test_without_sprios_word_there_are_no_factors(slurm, sprio, why):
     unread, by_hand = (slurm.add_job(reason="Priority", priority=7) for _ in range(2))
     sprio(f"{by_hand.job_id}|7|0|0|0|0|0|0|0|0||main", "nonsense")
     assert [why(job)["priority_factors"] for job in (unread, by_hand)] == [{}, {}]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_each_release_prints_factors_that_add_up(version):
+    reading = TextBackend(Replay(version)).priorities()
+    assert len(reading.records) > 5
+    assert not reading.unreadable
+    assert all(abs(sum(one.factors) - one.total) <= 4 for one in reading.records)
 
 
 def test_a_fair_share_has_all_of_sshares_digits():

@@ -167,6 +167,38 @@ def test_an_arrays_last_task_names_those_that_fill_its_throttle(waiting, slurm, 
     assert why(last)["hindrances"][0]["holder_ids"] == running
 
 
+def test_there_is_no_start_after_the_deadline(waiting, hold, why, visit, slurm):
+    hold("n1", 5, cpus=32)
+    job = waiting("Priority", deadline_at=later(3), expected_start_at=later(5), planned_nodes="n1")
+    answer = why(job)
+    assert (answer["will_start"], answer["starts_by"], answer["remedies"]) == (None, None, [])
+    assert "or Slurm cancels it" in answer["explanation"]
+    page = visit(f"/clusters/alpha/jobs/{job.job_id}/")
+    assert page.text("#starts-by") == "None before its deadline."
+    slurm.change_job(job.job_id, deadline_at=later(8))
+    assert start_of(why(job)) == job.expected_start_at
+
+
+def test_a_job_that_ends_at_its_deadline_holds_up_no_other(waiting, is_flagged):
+    stuck = waiting("PartitionTimeLimit", partition="debug", deadline_at=later(3))
+    assert is_flagged(stuck)
+    assert not is_flagged(waiting("Dependency", dependency=f"afterany:{stuck.job_id}(unfulfilled)"))
+
+
+def test_a_time_min_lets_a_job_past_its_partitions_limit(waiting, is_flagged, why):
+    job = waiting("PartitionTimeLimit", partition="debug", min_time_s=600)
+    assert not is_flagged(job)
+    assert why(job)["will_start"] is True
+
+
+def test_a_job_that_an_admin_has_let_past_a_limit_has_slurms_estimate(waiting, hold, why):
+    hold("n1", 2, cpus=32)
+    job = waiting("Resources", partition="debug", expected_start_at=later(2), planned_nodes="n1")
+    answer = why(job)
+    assert start_of(answer) == job.expected_start_at
+    assert "limit" not in {one["kind"] for one in answer["hindrances"]}
+
+
 def test_the_jobs_ahead_are_not_led_by_one_that_never_runs(waiting, why):
     waiting("PartitionConfig", priority=99, planned_nodes="n1", expected_start_at=later(9))
     first = waiting("Resources", priority=9)
