@@ -236,7 +236,7 @@ def _settings(owner: Partition | Qos) -> PreemptionRecord:
 def _priority(candidate: Candidate) -> float:
     if candidate.job:
         return candidate.job.priority
-    return sum((priority.factors(candidate, candidate.asked) or {}).values())
+    return priority.of_new_job(candidate)
 
 
 def _owner(view: ClusterView) -> str:

@@ -4,20 +4,19 @@ from django.db.models import Max
 
 from queues.forecast.candidates import Candidate
 from queues.forecast.pending_queue import QueuedJobs
-from queues.limits.demand import Demand
 from queues.scheduler.records import PRIORITY_FACTORS
 
 
-def ahead(candidate: Candidate, demand: Demand) -> QueuedJobs:
+def ahead(candidate: Candidate) -> QueuedJobs:
     """Selects the jobs that Slurm would serve first. In doubt, a job is ahead of a new one."""
     view, job = candidate.view, candidate.job
-    mine = job.priority if job else of_new_job(candidate, demand)
+    mine = job.priority if job else of_new_job(candidate)
     tier, reservation = candidate.partition.priority_tier, candidate.request.reservation
     place = mine, tier, reservation, job
     return view.cached((QueuedJobs, place), lambda: view.queue.before(*place))
 
 
-def of_new_job(candidate: Candidate, demand: Demand) -> int:
+def of_new_job(candidate: Candidate) -> int:
     """A hidden factor counts as 0, and so does all of a priority that goes by submission."""
     view, limits, own = candidate.view, candidate.submitter.limits, candidate.association
     scheduling = view.cluster.scheduling
@@ -31,30 +30,21 @@ def of_new_job(candidate: Candidate, demand: Demand) -> int:
 
     qos = limits.qos_named(candidate.request.qos)
     top_factor = max(one.priority_factor for one in view.partitions.values())
-    asked = _as_asked(candidate, demand)
+    asked = candidate.asked  # Slurm sets a priority before it chooses nodes
     shares = {
         "fairshare": (own and own.fair_share) or 0,
         "qos": normal("QOS", qos.priority, limits.top_priority) if qos else 0,
         "partition": normal("PART", candidate.partition.priority_factor, top_factor),
-        "jobsize": _size(candidate, asked["node"], asked["cpu"]),
+        "jobsize": _size(candidate, asked.nodes, asked.cpus),
     }
     if own and own.priority and weights.get("assoc"):
         top = view.cached(Max, lambda: view.cluster.associations.aggregate(top=Max("priority")))
         shares["assoc"] = normal("ASSOC", own.priority, top["top"])
     totals = view.pool(candidate.partition.name).totals
     for resource in weights.keys() - PRIORITY_FACTORS:
-        amount = asked.get(resource) or demand.of(resource) or 0
-        shares[resource] = normal("TRES", amount, totals[resource])
+        shares[resource] = normal("TRES", asked.of(resource) or 0, totals[resource])
     points = sum(weight * shares.get(name, 0) for name, weight in weights.items())
     return max(1, int(points - candidate.request.nice))
-
-
-def _as_asked(candidate: Candidate, demand: Demand) -> dict[str, int]:
-    """Slurm sets a priority before it chooses nodes, and so before it rounds up to cores."""
-    shape = candidate.request.shape
-    tasks = shape.tasks or shape.min_nodes * (shape.tasks_per_node or 1)
-    cpus = max(tasks * (shape.cpus_per_task or 1), demand.gpus * (shape.cpus_per_gpu or 0))
-    return {"node": shape.min_nodes, "cpu": cpus}
 
 
 def _size(candidate: Candidate, nodes: int, cpus: int) -> float:

@@ -37,8 +37,7 @@ class Searches:
 
     @cached_property
     def ahead(self) -> QueuedJobs:
-        by_priority = priority.ahead(self.candidate, self.candidate.demand(self.ideal_allocation))
-        return jobs_ahead.with_preemptors(self.candidate, by_priority)
+        return jobs_ahead.with_preemptors(self.candidate, priority.ahead(self.candidate))
 
     @cached_property
     def ideal_allocation(self) -> Allocation:

@@ -6,7 +6,7 @@ from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.backends.slurm.text import priorities
 from queues.backends.slurm.text.backend import TextBackend
-from queues.forecast import empty_cluster, fit, priority
+from queues.forecast import fit, priority
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
 from queues.scheduler.backend import ReadResult
@@ -88,5 +88,4 @@ def test_a_new_job_has_the_priority_that_the_weights_give(
     cluster.refresh_from_db()
     view = ClusterView(Access(cluster, collector_identity(cluster)))
     (option,) = fit.ranked([(view, view.viewer)], sbatch_options.read(f"{line} --mem=1G"))
-    demand = empty_cluster.least_demand(option.candidate)
-    assert priority.of_new_job(option.candidate, demand) == points
+    assert priority.of_new_job(option.candidate) == points
