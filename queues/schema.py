@@ -318,6 +318,7 @@ class Option(TypedDict):
     reservation: str | None
     fits_now: bool
     verdict: Literal["now", "later", "unknown", "never"]
+    waits: Annotated[bool | None, Description("Whether it would not start now, if that is known")]
     starts_by: datetime | None
     nodes: list[str]
     explanation: str
@@ -341,6 +342,7 @@ def _option(one: fit.Option, *, with_near_misses: bool) -> Option:
         cluster=one.candidate.view.cluster.name,
         fits_now=answer.verdict == "now",
         verdict=answer.verdict.value,
+        waits=answer.waits,
         starts_by=answer.starts_by,
         nodes=[] if answer.start == UNKNOWN else answer.nodes,
         explanation=answer.explanation,

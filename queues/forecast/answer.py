@@ -53,6 +53,7 @@ class Obstacle:
     nodes: tuple[str, ...] = ()  # those that it has to wait for
     reservation: str = ""
     is_refusal: bool = False  # sbatch would not take the job
+    is_doubtful: bool = False  # it may not be in the way at all
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,7 @@ class Answer:
     nodes: tuple[str, ...] = ()
     is_now: bool = False
     notes: tuple[str, ...] = ()
+    surely_waits: bool = False
 
     @property
     def verdict(self) -> StartVerdict:
@@ -70,6 +72,13 @@ class Answer:
         if self.start == UNKNOWN:
             return StartVerdict.UNKNOWN
         return StartVerdict.NOW if self.is_now else StartVerdict.LATER
+
+    @property
+    def waits(self) -> bool | None:
+        """Says whether it does not start now, which may be known even if its start is not."""
+        if self.verdict == StartVerdict.UNKNOWN:
+            return self.surely_waits or None
+        return self.verdict != StartVerdict.NOW
 
     @property
     def blockers(self) -> list[Obstacle]:
@@ -89,7 +98,7 @@ class Answer:
             return "sbatch refuses it" if self.blockers else "sbatch refuses it for now"
         words = {
             StartVerdict.NOW: "Fits now",
-            StartVerdict.UNKNOWN: "Not known when",
+            StartVerdict.UNKNOWN: "Waits, not known how long" if self.waits else "Not known when",
             StartVerdict.NEVER: "Cannot start",
         }
         return words.get(self.verdict) or f"By about {clock(self.start)}"

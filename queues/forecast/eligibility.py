@@ -126,7 +126,8 @@ def _check(candidate: Candidate, awaited: relatives.Awaited) -> Obstacle | None:
         last = view.cached("last job", lambda: view.jobs.aggregate(id=Max("job_id"))["id"] or 0)
         is_task = (jobs.array_job_id == entry.job_id).any()
         if is_task or not view.sees_all_jobs or last < entry.job_id <= last + _UNSEEN_IDS:
-            return Obstacle(kind, f"{text}, and the state of that job is not known.")
+            text += ", and the state of that job is not known."
+            return Obstacle(kind, text, is_doubtful=True)
     if entry.kind not in ("afterok", "afternotok"):
         return None
     if other is None or other.left_queue_at:

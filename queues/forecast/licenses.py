@@ -101,7 +101,7 @@ def _reserved(candidate: Candidate, pool: LicenseRecord, at: float) -> list[tupl
 def _in_use(candidate: Candidate, name: str, count: int) -> Iterator[Obstacle]:
     view, kind = candidate.view, ObstacleType.LICENSE
     if (pool := _pool(view, name)) is None:
-        yield Obstacle(kind, f"How many {name} licences are free is not known.")
+        yield Obstacle(kind, f"How many {name} licences are free is not known.", is_doubtful=True)
         return
     held, elsewhere = _taken(candidate, pool)
     most, needs = pool.total - elsewhere - count, f"It needs {counted(count, f'{name} licence')}"

@@ -136,13 +136,14 @@ def _hidden(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Itera
         return
     elif "usage" in view.cluster.withheld and limits.has_hidden_parents(own):
         text = "The limits of the accounts above are hidden from you, and could hold it."
-        yield Obstacle(ObstacleType.LIMIT, text)
+        yield Obstacle(ObstacleType.LIMIT, text, is_doubtful=True)
     else:
         for quota in candidate.quotas:
             is_shared = not quota.limit.name.endswith(_PER_JOB_OR_NODE)
             if is_shared and quota.used is None and _tells(candidate, quota):
                 text = f"{quota.allowance}, and how much of that is used is not known."
-                yield from [obstacle(quota, text)] if demand.charged_to(quota) else []
+                if demand.charged_to(quota):
+                    yield replace(obstacle(quota, text), is_doubtful=True)
 
 
 def _tells(candidate: Candidate, quota: Quota) -> bool:

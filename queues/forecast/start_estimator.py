@@ -62,13 +62,16 @@ class StartEstimator(Searches):
         obstacles += delays
         start, doubt = self.beyond_doubt(start) if start.at <= self._now else (start, None)
         late = eligibility.past_deadline(candidate, start.at)
-        uncertainties = [*not_modelled.obstacles(candidate, start), *filter(None, [doubt, late])]
+        unjudged = list(not_modelled.obstacles(candidate, start))
+        uncertainties = [*unjudged, *filter(None, [doubt, late])]
+        is_held = start.at > self._now or not all(one.is_doubtful for one in obstacles)
         return Answer(
             (*obstacles, *uncertainties),
             UNKNOWN if uncertainties or begin == UNKNOWN else start.at,
             tuple(node.name for node in start.allocation),
             start.at <= self._now,
             tuple(self._notes(start)),
+            surely_waits=is_held and not unjudged,
         )
 
     def starts_now(self) -> bool:

@@ -265,6 +265,15 @@ def test_among_hidden_jobs_it_avoids_planned_nodes_and_those_just_freed(privatel
     assert both.explanation.startswith("n2 has just come free.")
 
 
+def test_a_job_may_surely_wait_though_not_for_how_long(privately, fit, slurm, one_free_node):
+    slurm.add_node("n1", flags=("PLANNED",))
+    assert [(one.headline, one.waits) for one in map(privately, (SHORT, f"-N2 {SHORT}"))] == [
+        ("Not known when", None),
+        ("Waits, not known how long", True),
+    ]
+    assert [fit(line)[0]["waits"] for line in (SHORT, f"-N2 {SHORT}")] == [False, True]
+
+
 def test_hidden_waiting_jobs_do_not_show_in_the_answer(privately, one_free_node, wait, free):
     free("n1")
     before = privately(LONG)
