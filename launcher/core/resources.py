@@ -71,7 +71,7 @@ class Resources:
         place = {
             name: getattr(self, name) for name in ("partition", "account", "qos", "reservation")
         }
-        return Request(shape=shape, time_s=self.time, **place)
+        return Request(shape=shape, time_s=self.time + -self.time % 60, **place)
 
     @property
     def directives(self) -> list[str]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from queues.access.permissions import AccountChoice
 from queues.access.visibility import visible_partitions
-from queues.forecast import blockers, empty_cluster, near_misses, reservations
+from queues.forecast import blockers, empty_cluster, heterogeneous, near_misses, reservations
 from queues.forecast.answer import Answer, ObstacleType, StartVerdict
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView, Submitter
@@ -104,6 +104,9 @@ def ranked(submitters: Iterable[tuple[ClusterView, Submitter]], request: Request
 
 def _answer(candidate: Candidate, typed: Request) -> Answer:
     """Each of several partitions is judged alone, so a note says what the list itself does."""
+    if parts := candidate.request.other_parts:
+        first = StartEstimator(candidate.changed(other_parts=())).answer()
+        return heterogeneous.answer([first, *(_best_for(part, candidate) for part in parts)])
     answer, names = StartEstimator(candidate).answer(), typed.partition.split(",")
     if len(names) == 1 or answer.verdict == StartVerdict.NEVER:
         return answer
@@ -113,6 +116,16 @@ def _answer(candidate: Candidate, typed: Request) -> Answer:
     else:
         note = "With the whole list, Slurm would take the partition that can start it first."
     return replace(answer, notes=(*answer.notes, f"These flags name one partition. {note}"))
+
+
+def _best_for(part: Request, first: Candidate) -> Answer | None:
+    """A later part takes the first one's account and QOS, but not its partition."""
+    view, asked = first.view, first.request
+    usual = next((name for name, one in view.partitions.items() if one.is_default), "")
+    account, qos = part.account or asked.account, part.qos or asked.qos
+    part = replace(part, partition=part.partition or usual, account=account, qos=qos)
+    answers = (StartEstimator(one).answer() for one in _candidates(view, first.submitter, part))
+    return min(answers, key=lambda one: one.rank, default=None)
 
 
 def _starts_now(candidate: Candidate) -> bool:

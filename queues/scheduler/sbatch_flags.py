@@ -14,6 +14,7 @@ from queues.scheduler.sbatch.table import BY_NAME
 from queues.scheduler.sbatch_options import Request, Source, clock_time
 
 _FIRST = ("partition", "account", "qos", "reservation")
+_INHERITED = ("account", "qos", "reservation", "time")  # by later parts that have none
 
 
 class Offer(NamedTuple):
@@ -69,7 +70,9 @@ def _parts(request: Request) -> list[Options]:
     kept |= {"time": wanted["time"]} if "time" in wanted else {}  # 1:30 is easily misread
     if not changes.keys() <= {*_FIRST, "time"} and not _means(kept, wanted, source.release):
         kept = {name: text for name, text in first.items() if not _is_flag(name)} | wanted
-    return [{name: kept[name] for name in _FIRST if name in kept} | kept, *others]
+    inherited = {name: kept[name] for name in _INHERITED if name in kept}
+    placed = {name: kept[name] for name in _FIRST if name in kept}
+    return [placed | kept, *(inherited | part for part in others)]
 
 
 def _means(options: Options, wanted: Options, release: str) -> bool:

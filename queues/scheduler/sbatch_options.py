@@ -113,7 +113,7 @@ def changed(options: Options, changes: Changes) -> Options:
     """GPUs per node go into --gres if they are there already, as only that replaces them."""
     merged = {**options, **changes}
     entries = options.get("gres", "").split(",")
-    others = [one for one in entries if not re.match("(gres/)?gpu(:|$)", one)]
+    others = [one for one in entries if not re.match("(gres/)?gpu([:=]|$)", one)]
     if "gpus-per-node" in changes and others != entries:
         gpus = changes["gpus-per-node"]
         merged["gres"] = ",".join([f"gpu:{gpus}", *others] if gpus else others) or "none"

@@ -33,16 +33,14 @@ TOLD = (
 
 
 def test_the_table_has_the_options_of_sbatch_and_no_others(lab):
-    """--help leaves some out, but an abbreviation makes getopt list all that start with it."""
+    """--help omits some, and still lists --power. An empty abbreviation makes getopt name all."""
     ours = table.of_release(lab.version)
     listed = re.findall(r"^ +(?:-(\w), +)?--([a-z][a-z0-9-]+)", lab.run("sbatch", "--help"), re.M)
-    probe = "for a in {a..z}; do sbatch --usage --$a --usage 2>&1; done"
-    said = lab.run("bash", "-c", probe.replace("--usage --$a", "--$a"))
-    named = {*re.findall(r"'--([a-z][a-z0-9-]+)'", said), *(name for _, name in listed)}
+    every = re.findall(r"'--([a-z][a-z0-9-]+)'", lab.run("sh", "-c", "sbatch --=x 2>&1; true"))
     assert len(listed) > 80
-    assert named - {one.name for one in ours} <= {"x11", "cpu-bind", "immediate"} - set()
-    assert {one.name for one in ours} - named == set()
+    assert {name for _, name in listed} <= {one.name for one in table.SBATCH}
     assert {pair for pair in listed if pair[0]} <= {(one.letter, one.name) for one in ours}
+    assert sorted(every) == sorted(one.name for one in ours)
 
 
 def read(script, command, version):
@@ -74,11 +72,11 @@ def difference(request, job, error):
     if isinstance(request, str):
         is_wrong = job and not re.search(UNLESS_HELD, request)
         return f"only we refuse it: {request}" if is_wrong else ""
+    if request.shape.unread:
+        return ""
     if not job:
         return "" if re.search(OF_THE_CLUSTER, error) else f"only Slurm refuses it: {error}"
     ours, theirs = request.shape, job.shape
-    if ours.unread:
-        return ""
     pairs = {name: (getattr(ours, name), getattr(theirs, name)) for name in TOLD}
     pairs["gres"] = ours.gres, theirs.gres
     pairs["time"] = request.time_s or job.time_limit_s, job.time_limit_s

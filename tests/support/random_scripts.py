@@ -37,6 +37,7 @@ overcommit - |
 contiguous - |
 spread-job - |
 nodelist gpu01 gpu[01-02] | gpu01,gpu01 gpu[01
+constraint epyc epyc&epyc (epyc,epyc) | epyc& &epyc epyc&&epyc (epyc ((epyc)) epyc)
 exclude gpu04 gpu[05-06] | gpu[2-1]
 array 1-3 [1-3] 1,2%1 0-4:2 | 3-1 1-3% a 1-3, 1-3:0
 begin now+60 now+1hour 23:00 tomorrow 2031-01-02T03:04 | now+1h 25:00 soon teatime 1/2/31 9:00pm 12

@@ -51,15 +51,15 @@ def getopt(
 def _long(word: str, known: Sequence[Option]) -> Iterator[tuple[Option, str | None]]:
     name, equals, value = word[2:].partition("=")
     alike = [one for one in known if one.name.startswith(name)]
-    option, *others = [one for one in alike if one.name == name] or alike or [None]
-    if option is None and (newer := BY_NAME.get(name)) and (newer.since or newer.until):
+    if not alike and (newer := BY_NAME.get(name)) and (newer.since or newer.until):
         when = f"came with {newer.since}" if newer.since else f"went with {newer.until}"
         raise ValueError(f"This sbatch has no --{name}, which {when}.")
-    if option is None:
+    if not alike:
         raise ValueError(
             f"sbatch {RELEASES[0]} to {RELEASES[-1]} has no option --{name[:40]}. "
             "If a plugin of your site adds it, leave it out here."
         )
+    option, *others = [one for one in alike if one.name == name] or alike
     if others:
         names = ", ".join(f"--{one.name}" for one in alike[:6])
         raise ValueError(f"--{name} is short for more than one option: {names}.")

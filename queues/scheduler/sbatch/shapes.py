@@ -146,7 +146,7 @@ def _counts(given: Mapping[str, Any], release: str) -> Counts:
     for option, per in (*_GRES.items(), ("tres-per-task", "task")):
         for name, kind, count in given.get(option, ()):
             if name != "cpu" or option == "gres":
-                counts.gres[name, kind][per] = count  # type: ignore[index]
+                counts.gres[name, kind][per] = count
     counts.settle_gres(release)
     for name in ("mem-per-gpu", "cpus-per-gpu") if release >= "23.02" else ("mem-per-gpu",):
         if given.get(name) and not counts.has_gpus:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from queues.scheduler import gres, hostlist, parsing
+from queues.scheduler import features, gres, hostlist, parsing
 from queues.scheduler.records import UNLIMITED
 from queues.scheduler.sbatch import times
 from queues.scheduler.sbatch.table import BY_NAME
@@ -41,6 +41,7 @@ _FORMS = {
     "extra-node-info": (r"(\*|[0-9]{0,4}(-[0-9]+)?)(:(\*|[0-9]{0,4}(-[0-9]+)?)){0,2}", "2:8:1"),
     "gpu-bind": ("(verbose,)?([cn].*|(map|mask)(_gpu)?:.+|(per_task|single):[0-9]+)", "closest"),
     "gpu-freq": ("((verbose|(memory=)?([0-9]+|low|medium|high|highm1))(,|$))+", "high"),
+    "gres": (".*(?<!,)", "gpu:h100:4, with no comma at the end"),
     "gres-flags": (f"{_BINDING}(,{_BINDING})*", "enforce-binding"),
     "hint": ("((compute_bound|memory_bound|(no)?multithread)(,(?!$)|$))+", "nomultithread"),
     "kill-on-invalid-dep": ("yes|no", "yes"),
@@ -56,11 +57,13 @@ _FORMS = {
 }
 # Of these, only the value that holds in the end is checked.
 CHECKED_LAST = frozenset(
-    {"array", "dependency", "exclude", "gres", "hint", "nodelist", "tres-per-task", *_GPUS}
+    {*_GPUS, "gres", "tres-per-task", "constraint", "prefer", "nodelist", "exclude"}
+    | {"array", "dependency", "hint"}
 )
 # These values came with a later release.
 _LATER = {
     "nodes": ("[,:]", "23.02"),
+    **dict.fromkeys(("gres", *_GPUS), ("=|gres/", "23.11")),
     "gres-flags": ("sharing|,", "23.11"),
     "exclusive": ("topo", "24.05"),
 }
@@ -75,8 +78,6 @@ def read(name: str, text: str, release: str) -> Any:
             raise ValueError(f"write it like {_FORMS[name][1]}")
         if name in _LATER and release < _LATER[name][1] and re.search(_LATER[name][0], text, re.I):
             raise ValueError(f"that takes Slurm {_LATER[name][1]}")
-        if name == "gres" and text.endswith(",") and release >= "23.11":
-            raise ValueError("the comma at its end makes sbatch crash")
         return _READERS[name](text) if name in _READERS else text
     except ValueError as error:
         hint = " A short option takes no =." if text.startswith("=") else ""
@@ -138,6 +139,14 @@ def _hosts(text: str) -> str:
     return text
 
 
+def _features(text: str) -> str:
+    """What Slurm makes of counts and brackets differs by release, so those are not refused."""
+    text = re.sub("(?<=.)[&|,]$", "", text)
+    if " " in text or not (features.parse(text) or re.search(r"[][*!]|.{1000}", text)):
+        raise ValueError("join features with & or | and no spaces, like ib&(a100|h100)")
+    return text
+
+
 def _array(text: str) -> str:
     """Slurm passes over brackets, and over a limit on running tasks that it cannot read."""
     ranges = ",".join(filter(None, (one.partition("%")[0] for one in text.split(","))))
@@ -190,6 +199,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("nodelist", "exclude"), _hosts),
     **dict.fromkeys(_GPUS, lambda text: _resources(text, "gpu:")),
     **{name: lambda _: True for name, option in BY_NAME.items() if not option.takes},
+    **dict.fromkeys(("constraint", "prefer"), _features),
     "array": _array,
     "gres": _resources,
     "nice": _nice,

@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from launcher.core import dry_run, figures
+from launcher.core.resources import Resources
 from launcher.core.software import Software
+from queues.scheduler import sbatch_options
 from tests.support.templates import BUILT_IN, expand, own, render
 
 TEXT = '[parameters.word]\nlabel = "W"\ntype = "text"\n'
@@ -149,3 +151,9 @@ def test_custom_commands_start_where_the_setup_went(tmp_path):
 def test_a_template_does_not_overwrite_a_variable_that_was_set(tmp_path, name, variable):
     made = render(name, variables=f"{variable}=7")
     assert run(replace(made, script=f"{made.script}echo ${variable}"), tmp_path)[-1] == "7"
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_point_is_judged_as_the_request_that_sbatch_reads_from_its_script(name):
+    resources = Resources.of(expand(name)[0].values)
+    assert sbatch_options.read("\n".join(resources.directives)) == resources.request

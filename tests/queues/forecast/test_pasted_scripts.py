@@ -68,3 +68,24 @@ def test_a_job_that_may_not_spread_waits_for_one_node(why, slurm, hold):
     job = slurm.add_job(priority=9, reason="Resources", shape=shape, qos="normal")
     (hindrance,) = why(job)["hindrances"]
     assert (hindrance["nodes"], hindrance["holder_ids"]) == (["g1"], [first.job_id])
+
+
+@pytest.mark.parametrize(
+    ("second", "verdict", "said"),
+    [
+        ("-n2", "unknown", "Alone, part 1: fits now; part 2: fits now."),
+        ("--gres=gpu:9", "never", "Part 2: "),
+    ],
+)
+def test_a_heterogeneous_job_is_judged_by_its_parts(fit, second, verdict, said):
+    (option,) = fit(SCRIPT.format(f"--gres=gpu:1\n#SBATCH hetjob\n#SBATCH {second}"))
+    assert (option["verdict"], option["header"]) == (verdict, None)
+    assert said in option["explanation"]
+
+
+def test_the_page_shows_the_header_and_the_lines_that_sbatch_ignores(collect, web):
+    collect()
+    script = SCRIPT.format("--mem-per-cpu=1G\n  #SBATCH -N 9")
+    shown = web.get("/fit/", {"sbatch": script, "mem": "2G"}).text
+    assert "#SBATCH --mem=2G" in shown
+    assert "sbatch ignores “#SBATCH -N 9”" in shown
