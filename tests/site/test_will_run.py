@@ -1,6 +1,7 @@
 """A person can ask Slurm itself about a script, as their own user and not too often."""
 
 from dataclasses import replace
+from urllib.parse import urlencode
 
 import pytest
 
@@ -106,3 +107,21 @@ def test_a_test_that_no_worker_takes_ends(bob, wait):
 @pytest.mark.parametrize("flag", ["job.sh", ":", "--", "-t5", "--comment=\0"])
 def test_only_whole_options_are_passed_on(bob, flag):
     assert "flags" in Api(bob.user).post(ROUTE, 422, {"flags": [flag]})["errors"]
+
+
+def test_fit_asks_about_the_flags_and_header_that_it_offers(bob, slurm):
+    fit = "/fit/?" + urlencode({"sbatch": "#!/bin/sh\n#SBATCH -t 5 --comment='a b'\nsecret"})
+    page = bob.visit(fit)
+    assert page.text(".verdict") == "Fits now"
+    assert "rules of its own" in page.text()
+    (address,) = page.attributes("#places form", "hx-post")
+    fields = {one["name"]: one["value"] for one in page.html.select("#places form input")}
+    slurm.will_run_answer = REFUSAL
+    assert "Asking Slurm" in bob.send(address, **fields).text
+    ((script, flags),) = slurm.tested
+    assert script == "#!/bin/bash\n#SBATCH -t 5 --comment='a b'\n"
+    assert " ".join(flags) == page.text("#flags-1")
+    page = bob.visit(fit)
+    assert page.text(".verdict") == "Slurm’s test refuses it"
+    assert page.text(".will-run samp") == REFUSAL.message
+    assert bob.send(address, flags="--comment='open").status_code == 400

@@ -62,6 +62,8 @@ class Command(NodeglassCommand):
             self.stderr.write(f"{cluster} keeps its partitions private, so nothing can be said.")
         elif not submitter.access.open_partitions:
             self.warn(f"{submitter.user} may use no partition of {cluster}.")
+        if plugins := ", ".join(cluster.scheduling.submit_plugins):
+            self.warn(f"{cluster} has rules of its own ({plugins}). Try sbatch --test-only too.")
         return view, submitter
 
     def describe(self, found: Sequence[fit.Option]) -> None:

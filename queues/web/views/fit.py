@@ -1,5 +1,6 @@
 """The Fit page shows where and when a request would start."""
 
+import functools
 from collections import defaultdict
 from typing import Any
 
@@ -15,8 +16,10 @@ from queues.forecast.cluster_view import ClusterView
 from queues.forecast.fit import Option
 from queues.forecast.forms import RequestForm
 from queues.forecast.near_misses import NearMiss
+from queues.jobs import will_run
+from queues.models import Person
 from queues.scheduler import hostlist
-from queues.web.views.pages import collected_page, render_page
+from queues.web.views.pages import collected_page, person, render_page
 
 _WITH_NEAR_MISSES = 6
 
@@ -36,6 +39,7 @@ def where_it_fits(request: HttpRequest) -> HttpResponse:
         context["models"] = sorted({model for view in views for model in view.gpu_models})[:8]
     elif form.is_valid():
         context |= _by_partition(fit.ranked([(view, view.viewer) for view in views], form.request))
+        _add_slurms_answers(person(request), context["places"])
     return render_page(request, "queues/fit.html", context)
 
 
@@ -68,6 +72,17 @@ def _by_partition(options: list[Option]) -> dict[str, Any]:
 def _changes(option: Option) -> list[tuple[str, list[NearMiss]]]:
     kinds = ("It fits now with", option.near_misses), ("It would start later with", option.possible)
     return [(lead, misses) for lead, misses in kinds if misses]
+
+
+def _add_slurms_answers(me: Person, places: list[dict[str, Any]]) -> None:
+    tests = will_run.latest(me)
+    may_ask = functools.cache(lambda cluster: not will_run.why_denied(me, cluster))
+    for place in places:
+        offer, cluster = place["option"].offer, place["option"].candidate.view.cluster
+        place["may_ask_slurm"] = may_ask(cluster)
+        if tests and may_ask(cluster):
+            question = will_run.Question.of_header(cluster, offer.directives, offer.flags)
+            place["test"] = tests.get(question.digest)
 
 
 def _form_url(option: Option) -> str:
