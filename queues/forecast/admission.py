@@ -115,6 +115,10 @@ def _names(candidate: Candidate) -> Iterator[str]:
     asked = {one.name for one in shape.gres}
     if rules.gres_types is not None and (unknown := asked - {"gpu", "license", *rules.gres_types}):
         yield f"{cluster} has no generic resource {', '.join(sorted(unknown))}."
+    pers = {shape.gpus_per if shape.gpus else "node", *(one.per for one in shape.gres)}
+    is_by_gpu = pers != {"node"} or shape.cpus_per_gpu or shape.memory_per == "gpu"
+    if is_by_gpu and not cluster.scheduling.selects_by_gpu:
+        yield f"{cluster} takes GPUs only per node, and no CPUs or memory per GPU."
     if names := needs.named | needs.excluded:
         strays = view.cached(("strays", names), lambda: _unknown_nodes(view, names))
         yield from [f"{cluster} has no node {strays}."] if strays else []

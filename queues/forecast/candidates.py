@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from queues.forecast import submission, topology
+from queues.forecast import node_doubts, submission, topology
 from queues.forecast.cluster_view import ClusterView, Submitter
+from queues.forecast.defaults import PartitionNodes
 from queues.forecast.node_selection import NodeSelection
 from queues.forecast.node_sharing import Claim, Oversubscription
 from queues.forecast.node_table import NodeInfo, NodePool
@@ -44,10 +45,11 @@ class Candidate:
         claim = Claim.of(shape, partition, view.cluster.scheduling, view.snapshot.nodes, who)
 
         def work_out() -> Requirements:
-            rows = view.pool(partition.name).rows
-            first_mib = view.snapshot.nodes.memory_mib.item(rows.min()) if len(rows) else 0
+            rows, all_ = view.pool(partition.name).rows, view.snapshot.nodes
+            first_mib = all_.memory_mib.item(rows.min()) if len(rows) else 0
+            nodes = PartitionNodes(first_mib, int(all_.cpus[rows].max(initial=0)))
             sharing = Oversubscription.of(shape, partition, view.cluster, view.partitions)
-            return Requirements(shape, partition, view.cluster, first_mib, claim, sharing)
+            return Requirements(shape, partition, view.cluster, nodes, claim, sharing)
 
         return view.cached((Requirements, shape, partition.name, claim), work_out)
 
@@ -159,6 +161,7 @@ class Candidate:
         shape = self.request.shape
         odd = [text for text in (shape.features, shape.prefer) if not features.parse(text)]
         odd += ["a heterogeneous job"] if self.request.other_parts else []
+        odd += node_doubts.of(self.needs, self.pool, self.view.cluster.version)
         return (*shape.unread, *odd)
 
     @cached_property

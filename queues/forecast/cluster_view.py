@@ -189,9 +189,18 @@ class ClusterView:
         return cached(names, lambda: self.snapshot.nodes.name.isin(names))
 
     def hides_nodes_of(self, partition: str) -> bool:
-        """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down."""
-        listed = self.partitions[partition].node_names
-        return not self.nodes or int(np.count_nonzero(self.named(listed))) < len(listed)
+        """PrivateData hides nodes, and Slurm 22.05 leaves out cloud nodes that are powered down.
+
+        Any other node that a partition lists is in state FUTURE, unless its record was unreadable.
+        """
+        cluster, listed = self.cluster, self.partitions[partition].node_names
+        if not self.nodes or np.count_nonzero(self.named(listed)) == len(listed):
+            return not self.nodes
+        if cluster.version < "23.02" and "cloud" not in cluster.private_data:
+            return True
+        return self.cached(
+            "unread nodes", cluster.sources.filter(name="nodes").exclude(warning="").exists
+        )
 
     @cached_property
     def unavailable(self) -> Mask:

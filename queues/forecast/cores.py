@@ -5,21 +5,30 @@ from collections.abc import Sequence
 
 from queues import units
 from queues.forecast.node_table import Capacity, Hardware, Socket
-from queues.scheduler.records import UNLIMITED, LayoutRecord, PolicyRecord, ShapeRecord
+from queues.scheduler.records import (
+    ANY_TASKS_PER_CORE,
+    UNLIMITED,
+    LayoutRecord,
+    PolicyRecord,
+    ShapeRecord,
+)
 
 
 class Cores:
     """Slurm hands out whole cores, even where it counts CPUs, or else whole sockets."""
 
-    def __init__(self, shape: ShapeRecord, policy: PolicyRecord, cluster: PolicyRecord) -> None:
+    def __init__(
+        self, shape: ShapeRecord, asked: ShapeRecord, policy: PolicyRecord, cluster: PolicyRecord
+    ) -> None:
         self._shape, self._each = shape, shape.cpus_per_task or 1
         usual = cluster.select_options
         own = policy.select_options or usual
         self.whole_sockets = any(option.startswith("cr_socket") for option in own)
         self.per_socket = policy.max_cpus_per_socket
-        self._tasks_per_core = shape.tasks_per_core or (
-            1 if "cr_one_task_per_core" in usual else None
-        )
+        self.has_one_task_per_core = "cr_one_task_per_core" in usual
+        is_one = self.has_one_task_per_core and not shape.cpus_per_gpu
+        self._tasks_per_core = shape.tasks_per_core or (1 if is_one else None)
+        self._gpus_per_socket = asked.gpus if asked.gpus_per == "socket" else 0
         flags = {*shape.gres_flags}
         self.binds = bool(shape.gpus) and "disable-binding" not in flags
         self.binds &= "enforce-binding" in flags or "enforce_binding_gres" in usual
@@ -37,6 +46,16 @@ class Cores:
         for_tasks = self._each * (1 if shape.overcommit else tasks)
         return max(for_tasks, gpus * (shape.cpus_per_gpu or 0), shape.min_cpus_per_node or 0)
 
+    def room_wanted(self, node: Hardware) -> int:
+        """Slurm looks for room for a socket's or a core's tasks, even if the job has fewer."""
+        shape = self._shape
+        tasks = None if shape.tasks_per_node else shape.tasks_per_socket or shape.tasks_per_core
+        return (
+            0
+            if not tasks or tasks == ANY_TASKS_PER_CORE or shape.overcommit
+            else self._for_tasks(node, tasks)
+        )
+
     def needed(self, node: Hardware, tasks: int, gpus: int) -> int:
         shape, threads = self._shape, self.threads(node)
         tasks = 1 if shape.overcommit else tasks
@@ -52,8 +71,7 @@ class Cores:
         if not self.whole_sockets:
             return cores
         size = max(node.socket_cpus) // node.threads_per_core
-        sockets = math.ceil(tasks / (self._shape.tasks_per_socket or tasks))
-        return size * max(math.ceil(cores / size), sockets)
+        return size * math.ceil(cores / size)
 
     def kept_for_gpus(self, node: Hardware, gpus: int) -> int:
         """Counts the CPUs that RestrictedCoresPerGPU keeps for so many GPUs."""
@@ -99,11 +117,13 @@ class Cores:
             Socket(self._usable(one.cpus, size) // tpc, one.gpus)
             for one, size in zip(free.sockets, node.socket_cpus, strict=True)
         ]
+        are_tied = free.gpus == sum(one.gpus for one in free.sockets)
         sockets = [one for one in sockets if one.cpus >= (shape.cores_per_socket or 1)]
+        if are_tied:
+            sockets = [one for one in sockets if one.gpus >= self._gpus_per_socket]
         if len(sockets) < (shape.sockets_per_node or 1):
             return False
-        anywhere = free.gpus - sum(one.gpus for one in free.sockets)
-        if self.binds and not anywhere:
+        if self.binds and are_tied:
             sockets = self._with_gpus(node, sockets, gpus)
         most = UNLIMITED
         if shape.tasks_per_socket:
@@ -124,10 +144,13 @@ class Cores:
 
     def _with_gpus(self, node: Hardware, sockets: Sequence[Socket], gpus: int) -> list[Socket]:
         """Takes the emptiest sockets until they have the GPUs. The job gets no core of another."""
-        chosen, per_gpu = [], self._shape.cpus_per_gpu
+        shape, chosen, per_gpu = self._shape, [], self._shape.cpus_per_gpu
+        is_one_cpu = self.asked(max(shape.tasks or 1, shape.tasks_per_node or 1), gpus) == 1
+        if shape.gpus_per == "job" and is_one_cpu:  # Slurm then looks at one socket only
+            sockets = sorted(sockets, key=lambda one: one.gpus)[-1:]
         for one in sorted(sockets, key=lambda one: -one.cpus):
             near = min(one.gpus, one.cpus * self.threads(node) // per_gpu if per_gpu else one.gpus)
-            if near and (gpus > 0 or self._shape.gpus_per == "task"):
+            if near and (gpus > 0 or shape.gpus_per == "task"):
                 chosen.append(one)
-                gpus -= near
+                gpus -= min(near, self._gpus_per_socket or near)
         return chosen if gpus <= 0 else []

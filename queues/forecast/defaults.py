@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from queues import units
 from queues.models import Cluster, Partition
@@ -9,29 +10,35 @@ from queues.scheduler.hostlist import natural_order
 from queues.scheduler.records import UNLIMITED, PolicyRecord, SchedulingRecord, ShapeRecord
 
 
-def applied(
-    asked: ShapeRecord, partition: Partition, cluster: Cluster, first_node_mib: int
-) -> tuple[ShapeRecord, str]:
-    """Returns the shape as Slurm schedules it, and why the memory rules it out if it does.
+class PartitionNodes(NamedTuple):
+    """Slurm checks the limits on memory before it chooses nodes, with these for a whole node."""
 
-    Slurm compares "all of a node's memory" with the limits by the partition's first node.
-    """
+    first_memory_mib: int
+    most_cpus: int
+
+
+def applied(
+    asked: ShapeRecord, partition: Partition, cluster: Cluster, nodes: PartitionNodes
+) -> tuple[ShapeRecord, str]:
+    """Returns the shape as Slurm schedules it, and why the memory rules it out if it does."""
     scheduling = cluster.scheduling
     policies = partition.policy, scheduling.policy
-    shape, per_gpu = asked, asked.memory_mib if asked.memory_per == "gpu" else None
-    if asked.gpus and not asked.cpus_per_task and not asked.cpus_per_gpu:
+    shape = _with_gpus_by_node(asked)
+    per_gpu = asked.memory_mib if asked.memory_per == "gpu" else None
+    if asked.gpus and not (asked.cpus_per_task or asked.cpus_per_gpu or asked.tasks_per_gpu):
         shape = replace(shape, cpus_per_gpu=policies[0].cpus_per_gpu or policies[1].cpus_per_gpu)
     if asked.gpus and asked.memory_mib is None:
         per_gpu = policies[0].memory_per_gpu_mib or policies[1].memory_per_gpu_mib
     # The limits are checked against the default also where the memory is then given per GPU.
     if asked.memory_mib is None or per_gpu:
-        shape = _with_default_memory(shape, policies, counts_memory(partition, scheduling))
+        shape = _with_default_memory(shape, policies, _counts_memory(partition, scheduling))
     per_cpu, per_node = memory_limits(partition, scheduling)
-    memory = first_node_mib if shape.memory_mib == 0 else shape.memory_mib or 0
+    memory = nodes.first_memory_mib if shape.memory_mib == 0 else shape.memory_mib or 0
     if per_cpu != UNLIMITED:
         shape = _with_more_cpus(shape, math.ceil(memory / per_cpu), cluster.version)
     if shape.memory_per == "cpu":
-        memory *= _cpus_per_node(shape)
+        is_whole = shape.exclusive or policies[0].whole_nodes
+        memory *= nodes.most_cpus if is_whole else _cpus_per_node(shape)
     excess = ""
     if memory > per_node:
         counted = f"asks for {units.size(memory)}"
@@ -51,9 +58,21 @@ def memory_limits(partition: Partition, scheduling: SchedulingRecord) -> tuple[f
     return per_cpu or UNLIMITED, per_node or UNLIMITED
 
 
-def counts_memory(partition: Partition, scheduling: SchedulingRecord) -> bool:
+def _counts_memory(partition: Partition, scheduling: SchedulingRecord) -> bool:
     own = partition.policy.select_options
     return "memory" in own[0] if own else scheduling.counts_memory
+
+
+def _with_gpus_by_node(shape: ShapeRecord) -> ShapeRecord:
+    """Turns GPUs per socket into GPUs per node, and keeps --ntasks-per-gpu tasks with each GPU."""
+    if shape.gpus_per == "socket":
+        shape = replace(shape, gpus=shape.gpus * (shape.sockets_per_node or 1), gpus_per="node")
+    if not (shape.tasks_per_gpu and shape.gpus) or shape.max_nodes == 1:
+        return shape
+    if shape.gpus_per == "node":
+        return replace(shape, tasks_per_node=shape.gpus * shape.tasks_per_gpu)
+    cpus = shape.cpus_per_gpu or shape.tasks_per_gpu * (shape.cpus_per_task or 1)
+    return replace(shape, tasks=None, cpus_per_gpu=cpus)
 
 
 def _with_default_memory(

@@ -36,6 +36,11 @@ class Room:
             "the jobs there have another MCS label": claim.barred_by_label(steps),
             by_sharing: sharing.barred(steps) if sharing else None,
         }
+        if self._needs.is_exclusive and (sharing or steps.is_oversubscribed.any()):
+            held = steps.placements.gpu_indices.map(bool) | steps.placements.other_gres.map(bool)
+            found["it takes every GPU and GRES, and jobs there hold some"] = (
+                steps.remaining(held) > 0
+            )
         return {reason: mask for reason, mask in found.items() if mask is not None}
 
     @cached_property

@@ -10,7 +10,7 @@ from queues.forecast.answer import UNKNOWN
 from queues.forecast.node_room import Room
 from queues.forecast.node_steps import OVERDUE_S, Steps
 from queues.forecast.node_table import Capacity, NodeInfo, NodePool
-from queues.forecast.requirements import Requirements
+from queues.forecast.requirements import Allocation, Requirements
 from queues.models import Reservation
 from queues.snapshot.columns import Floats, Ints, Mask
 
@@ -81,6 +81,16 @@ class Timeline:
 
     def _put_off(self, ends: Floats) -> Floats:
         return np.where(ends < PREEMPTED_BY_S, ends, ends.clip(self._first_end))
+
+    def shares_cores(self, needs: Requirements, allocation: Allocation) -> bool:
+        """Says whether a job that starts now gets cores that are in use."""
+        sharing, idle = needs.oversubscription, self._steps.nodes.cpus_free
+        taken = (
+            (node.row, needs.takes(node.hardware, share)) for node, share in allocation.items()
+        )
+        return bool(sharing and sharing.rows > 1) and any(
+            one.cpus > idle[row] for row, one in taken
+        )
 
     def next_end(self, node: NodeInfo, after: float) -> float:
         return max(self._first_end, self._steps.until.item(self._step(node, after)))

@@ -4,7 +4,6 @@ import bisect
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from queues.forecast import defaults, generic_resources
@@ -33,7 +32,7 @@ class Requirements:
         asked: ShapeRecord,
         partition: Partition,
         cluster: Cluster,
-        first_node_mib: int,
+        nodes: defaults.PartitionNodes,
         claim: Claim,
         oversubscription: Oversubscription | None,
     ) -> None:
@@ -42,14 +41,14 @@ class Requirements:
         self.claim, self.oversubscription = claim, oversubscription
         self._taken: dict[object, Capacity] = {}
         self._offered: dict[object, NodeShare | None] = {}
-        shape, self.too_much_memory = defaults.applied(asked, partition, cluster, first_node_mib)
-        self.shape, self.cores = shape, Cores(shape, own, usual)
+        shape, self.too_much_memory = defaults.applied(asked, partition, cluster, nodes)
+        self.shape, self.cores = shape, Cores(shape, asked, own, usual)
         self.is_exclusive = shape.exclusive or own.whole_nodes or usual.whole_nodes
         self.model, self.gres = shape.gpu_model if shape.gpus else "", shape.gres
         self.spans_gpus = "multiple_sharing_gres_pj" in usual.select_options
         # Where the settings are not known, memory is taken to be counted.
-        self.takes_memory = not (own.select_options or usual.select_options)
-        self.takes_memory |= defaults.counts_memory(partition, cluster.scheduling)
+        options = own.select_options or usual.select_options
+        self.takes_memory = not options or any(one.endswith("memory") for one in options)
         self.max_cpus = partition.max_cpus_per_node or UNLIMITED
 
         self.named = frozenset(hostlist.expand(shape.nodelist))
@@ -137,37 +136,37 @@ class Requirements:
         times = {"node": 1, "cpu": cpus, "gpu": gpus}[self.shape.memory_per]
         return (self.shape.memory_mib or 0) * times
 
-    def _offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
-        def fits(share: NodeShare) -> bool:
-            taken, gpus = self.takes(node, share), self._gpus(share)
-            # MaxCPUsPerNode limits the CPUs before they are rounded to cores.
-            cpus = taken.cpus if self.is_exclusive else self.cores.asked(share.tasks, gpus)
-            kept = self.cores.kept_for_gpus(node, free.gpus - share.gpus)
-            gres = zip(self.gres_of(share), free.gres, strict=False)
-            return (
-                taken.gpus <= free.gpus
-                and cpus <= min(free.cpus, self.max_cpus)
-                and taken.cpus <= free.cpus + -free.cpus % node.threads_per_core
-                and self.cores.needed(node, share.tasks, gpus) * node.threads_per_core
-                <= free.cpus + -free.cpus % node.threads_per_core - kept
-                and taken.memory_mib <= free.memory_mib
-                and all(wanted <= has for (_, wanted), (_, has) in gres)
-                and (not free.sockets or self.cores.have_sockets(node, *share, free))
-            )
+    def _fits(self, node: Hardware, share: NodeShare, free: Capacity) -> bool:
+        cores, taken, gpus = self.cores, self.takes(node, share), self._gpus(share)
+        # MaxCPUsPerNode limits the CPUs before they are rounded to cores.
+        cpus = taken.cpus if self.is_exclusive else cores.asked(share.tasks, gpus)
+        wanted = max(cores.needed(node, share.tasks, gpus), cores.room_wanted(node))
+        left = free.cpus - cores.kept_for_gpus(node, free.gpus - share.gpus)
+        gres = zip(self.gres_of(share), free.gres, strict=False)
+        return (
+            taken.gpus <= free.gpus
+            and cpus <= min(free.cpus, self.max_cpus)
+            and wanted <= math.ceil(left / node.threads_per_core)
+            and taken.memory_mib <= free.memory_mib
+            and all(amount <= has for (_, amount), (_, has) in gres)
+            and (not free.sockets or cores.have_sockets(node, *share, free))
+        )
 
-        share = self.least
+    def _offer(self, node: Hardware, free: Capacity) -> NodeShare | None:
         if (self.is_exclusive and not free.is_whole_node) or self.cores.lacks(node.layout):
             return None
         # Even where memory is not counted, a node has to be built with enough.
-        if (self.shape.memory_mib or 0) > node.memory_mib or not fits(share):
+        if (self.shape.memory_mib or 0) > node.memory_mib:
             return None
-        if self.gpus:
-            most = min(self.gpus, free.gpus)
-            share = share._replace(gpus=_largest(most, lambda n: fits(share._replace(gpus=n))))
+        # A share may fit with more GPUs where it does not with one, since they bring their sockets.
+        counts = range(min(self.gpus, free.gpus), 0, -1) if self.gpus else [self.least.gpus]
+        shares = (self.least._replace(gpus=count) for count in counts)
+        if not (share := next((one for one in shares if self._fits(node, one, free)), None)):
+            return None
         if self.tasks:
-            most = min(self.tasks, self.shape.tasks_per_node or self.tasks)
-            tasks = _largest(most, lambda n: fits(self.share(n, share.gpus)))
-            share = self.share(tasks, share.gpus)
+            most, gpus = min(self.tasks, self.shape.tasks_per_node or self.tasks), share.gpus
+            tasks = _largest(most, lambda n: self._fits(node, self.share(n, gpus), free))
+            return self.share(tasks, gpus)
         return share
 
     def demand(
@@ -186,7 +185,7 @@ class Requirements:
                 gres.update(dict.fromkeys({name, f"{name}:{type_}".rstrip(":")}, count * amount))
         others: dict[str, float] = {f"license/{name}": n for name, n in licenses.items()}
         others |= {f"gres/{name}": n for name, n in gres.items() if name != "gpu"}
-        demand = Demand(
+        return Demand(
             nodes=shares.total(),
             cpus=cpus,
             memory_mib=memory,
@@ -195,7 +194,6 @@ class Requirements:
             time_s=time_s,
             others=others,
         )
-        return replace(demand, others={**others, "billing": self._billing(demand)})
 
     def _given(self, node: Hardware, share: NodeShare) -> list[tuple[str, str, int]]:
         """An exclusive job is given all of a node's resources but parts of GPUs, asked or not."""
@@ -214,15 +212,6 @@ class Requirements:
             *(("gpu", model, 1) for model in node.gpus),
             *((g.name, g.type, g.count) for g in gres),
         ]
-
-    def _billing(self, demand: Demand) -> float:
-        weighted = {r: w * (demand.of(r) or 0) for r, w in self.partition.policy.billing}
-        if not weighted:
-            return demand.cpus
-        if any(flag.startswith("MAX_TRES") for flag in self._scheduling.priority_flags):
-            of_nodes = [weighted.pop(name) for name in list(weighted) if "license" not in name]
-            return int(max(of_nodes, default=0) + sum(weighted.values()))
-        return int(sum(weighted.values()))
 
     def share(self, tasks: int, spread_gpus: int) -> NodeShare:
         each = self.shape.gpus

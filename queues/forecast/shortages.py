@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from queues import formatting, units
+from queues.forecast.generic_resources import PARTS
 from queues.forecast.node_table import Capacity, Hardware, NodePool, NodeTable
 from queues.forecast.node_timeline import Timeline
 from queues.forecast.requirements import Requirements
@@ -64,7 +65,7 @@ def _of_each(
     where = "on one node" if count == 1 else f"on each of {count} nodes"
     writers: list[tuple[int, Callable[[int], str], float]] = [
         (_GPUS, lambda amount: formatting.gpus(amount, needs.model), np.inf),
-        *((_GRES + at, partial(_gres, needs, one), np.inf) for at, one in enumerate(needs.gres)),
+        *((_GRES + at, partial(_gres, one), np.inf) for at, one in enumerate(needs.gres)),
         (_CPUS, lambda amount: counted(amount, "CPU"), needs.max_cpus),
         (_MEMORY, units.size, np.inf),
     ]
@@ -79,6 +80,8 @@ def _of_each(
         if found < count:
             best = np.flatnonzero(~enough)[has[~enough].argmax()]
             node = table[rows.item(best)]
+            if at == _MEMORY and write(wanted.item(best)) == write(has.item(best)):
+                write = "{:,} MiB".format
             rest = f"the most{free}{among} is {write(has.item(best))}, on {node}"
             if found:
                 rest = f"only {found:,}{among} {_have(found)} that{free}"
@@ -126,13 +129,15 @@ def _causes(needs: Requirements, at: int, node: Hardware | None) -> Iterator[str
     elif at == _MEMORY and asked.memory_mib is None and shape.memory_mib:
         per = "node" if shape.memory_per == "node" else shape.memory_per.upper()
         yield f"It names no --mem, and the default is {units.size(shape.memory_mib)} per {per}."
+    if at >= _GRES and needs.gres[at - _GRES].name in PARTS and not needs.spans_gpus:
+        yield "They have to be of one GPU."
     if at != _CPUS:
         return
     if needs.is_exclusive and not asked.exclusive:
         yield f"Partition {needs.partition} gives out only whole nodes."
     if needs.is_exclusive or not node:
         return
-    if shape.cpus_per_gpu and not asked.cpus_per_gpu:
+    if shape.cpus_per_gpu and not (asked.cpus_per_gpu or asked.tasks_per_gpu):
         yield f"The default is {counted(shape.cpus_per_gpu, 'CPU')} per GPU."
     if (shape.cpus_per_task, shape.min_cpus_per_node) != (
         asked.cpus_per_task,
@@ -156,14 +161,11 @@ def _amounts(capacity: Capacity) -> tuple[int, ...]:
     return (*capacity[:3], *(count for _, count in capacity.gres))
 
 
-def _gres(needs: Requirements, wanted: GresRequest, amount: int) -> str:
+def _gres(wanted: GresRequest, amount: int) -> str:
     if wanted.name == "gpu":
         return formatting.gpus(amount, wanted.type)
     name = f"{wanted.type} {wanted.name}".strip()
-    text = counted(amount, name) if wanted.name == "shard" else f"{amount:,} of {name}"
-    return (
-        f"{text} of one GPU" if wanted.name in ("shard", "mps") and not needs.spans_gpus else text
-    )
+    return counted(amount, name) if wanted.name == "shard" else f"{amount:,} {name}"
 
 
 def _names(table: NodeTable, rows: Ints) -> str:

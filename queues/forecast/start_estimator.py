@@ -62,7 +62,7 @@ class StartEstimator(Searches):
         obstacles += delays
         start, doubt = self.beyond_doubt(start) if start.at <= self._now else (start, None)
         late = eligibility.past_deadline(candidate, start.at)
-        unjudged = list(not_modelled.obstacles(candidate, start))
+        unjudged = [*not_modelled.obstacles(candidate, start), *self._default_memory(start)]
         uncertainties = [*unjudged, *filter(None, [doubt, late])]
         is_held = start.at > self._now or not all(one.is_doubtful for one in obstacles)
         return Answer(
@@ -82,6 +82,23 @@ class StartEstimator(Searches):
         )
         return has_room and self.answer().verdict == StartVerdict.NOW
 
+    def _default_memory(self, start: Start) -> Iterator[Obstacle]:
+        """A default that is not known does not matter if all of the nodes' memory is free then."""
+        candidate = self.candidate
+        is_untold = Unreported.DEFAULT_MEMORY in self._view.cluster.untold
+        if (
+            is_untold
+            and start.allocation
+            and not candidate.job
+            and candidate.needs.shape.memory_mib is None
+        ):
+            greedy = StartEstimator(candidate.reshaped(memory_mib=0, memory_per="node"))
+            if not greedy.with_queue.at(start.at):
+                text = (
+                    "This cluster's default memory is not known, and may be too much. Name --mem."
+                )
+                yield Obstacle(ObstacleType.OTHER, text)
+
     def _notes(self, start: Start) -> Iterator[str]:
         candidate, view, cluster = self.candidate, self._view, self._view.cluster
         if any("POWERED_DOWN" in node.state.flags for node in start.allocation):
@@ -94,7 +111,8 @@ class StartEstimator(Searches):
         yield from preemption.notes(candidate, start)
         if "reservations" in view.access.identity.private:
             yield "Reservations and maintenance that you cannot see may be in its way."
-        if Unreported.DEFAULT_MEMORY in cluster.untold and candidate.needs.shape.memory_mib is None:
-            yield "This cluster's default memory is not known, so none is counted."
+        if start.at <= self._now and view.timeline.shares_cores(candidate.needs, start.allocation):
+            turns = " Slurm lets them take turns." if cluster.scheduling.gangs else ""
+            yield f"It would share its CPUs with running jobs.{turns}"
         if not view.sees_all_jobs:
             yield "Jobs that you cannot see may be ahead of it."

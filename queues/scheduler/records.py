@@ -119,6 +119,7 @@ class SchedulingRecord:
     admission: AdmissionRecord = AdmissionRecord()
     whole_cores: bool = True
     counts_memory: bool = True
+    selects_by_gpu: bool = True  # only select/cons_tres takes --gpus, --cpus-per-gpu and the like
     gangs: bool = False  # PreemptMode=GANG: jobs that share cores take turns
     mcs_plugin: str = ""  # what labels a job: user, account, group or label
     mcs_parameters: str = ""
@@ -417,7 +418,7 @@ class ShapeRecord:
     cpus_per_task: int | None = None
     cpus_per_gpu: int | None = None
     gpus: int = 0
-    gpus_per: Literal["node", "job", "task"] = "node"
+    gpus_per: Literal["node", "job", "task", "socket"] = "node"
     gpu_model: str = ""
     memory_mib: int | None = None  # 0: all that a node has
     memory_per: Literal["node", "cpu", "gpu"] = "node"

@@ -59,7 +59,8 @@ _MODELLED = """
     SchedulerType: sched/backfill sched/builtin;
     SelectType: select/cons_res select/cons_tres select/linear;
     SelectTypeParameters: cr_core cr_core_memory cr_cpu cr_cpu_memory cr_memory
-        cr_one_task_per_core cr_socket cr_socket_memory enforce_binding_gres;
+        cr_one_task_per_core cr_socket cr_socket_memory enforce_binding_gres
+        multiple_sharing_gres_pj;
     TopologyParam: TopoOptional;
     TopologyPlugin: topology/block topology/default topology/flat topology/none topology/tree;
 """
@@ -69,7 +70,7 @@ _NOT_MODELLED = {
     Scope.FIRST: "AllocNodes",
     Scope.BY_ROOT: "DisableRootJobs",
     Scope.CLOSED: "Alternate",
-    Scope.SHARES: "SelectTypeParameters: multiple_sharing_gres_pj one_task_per_sharing_gres",
+    Scope.SHARES: "SelectTypeParameters: one_task_per_sharing_gres",
     Scope.SEVERAL_NODES: "TopologyPlugin: topology/ring topology/torus3d",
     Scope.SLEEPING_NODES: "SlurmctldParameters: max_powered_nodes",
     Scope.WAITS: "SchedulerParameters: time_min_as_soft_limit",

@@ -194,9 +194,8 @@ def gres_fields(asked: Mapping[tuple[str, str], Amounts], sockets: int | None) -
     """
     wanted = []
     for (name, kind), amounts in asked.items():
-        per = next((per for per in GPUS.values() if per in amounts), None)
-        count = amounts[per] if per else amounts["socket"] * (sockets or 1)
-        wanted.append(GresRequest(name=name, type=kind, count=count, per=per or "node"))
+        per = next(per for per in (*GPUS.values(), "socket") if per in amounts)
+        wanted.append(GresRequest(name=name, type=kind, count=amounts[per], per=per))
     gpu = next((one for one in wanted if one.name == "gpu"), None)
     own = {"gpus": gpu.count, "gpus_per": gpu.per, "gpu_model": gpu.type} if gpu else {}
     return {**own, "gres": tuple(one for one in wanted if one is not gpu)}

@@ -101,6 +101,7 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
         admission=_admission(settings),
         whole_cores="CR_CPU" not in select,
         counts_memory="MEMORY" in select,
+        selects_by_gpu=settings.get("SelectType") not in ("select/linear", "select/cons_res"),
         gangs="GANG" in settings.get("PreemptMode", ""),
         mcs_plugin="".join(
             options(parsing.present(settings.get("MCSPlugin", "")).removeprefix("mcs/"))

@@ -1,0 +1,38 @@
+"""This module finds the requests for which it cannot be worked out what a node would give."""
+
+from collections.abc import Iterator
+
+from queues.forecast.generic_resources import PARTS
+from queues.forecast.node_table import Hardware, NodePool
+from queues.forecast.requirements import Requirements
+
+
+def of(needs: Requirements, pool: NodePool, version: str) -> Iterator[str]:
+    """Names each such part of a request. Slurm refuses some of these, or never starts them."""
+    shape, asked = needs.shape, needs.asked
+    models = [one for one in shape.gres if one.name == "gpu"]
+    if shape.max_nodes != 1 and any(g.per == "job" and g.count > needs.min_nodes for g in models):
+        yield "--gpus of several models without --nodes=1"
+    if models and needs.cores.binds:
+        yield "--gres-flags=enforce-binding with several models of GPU"
+    elif needs.cores.binds and (unbound := _ruled_out_by_sockets(needs, pool)):
+        if any(one.guesses_sockets for one in unbound):
+            yield "--gres-flags=enforce-binding, since Slurm does not tell each GPU's socket"
+        elif version < "23.02":
+            yield "--gres-flags=enforce-binding, which this Slurm does not always keep to"
+    lacks_cpus = 0 < needs.least.gpus * (shape.cpus_per_gpu or 0) < needs.least.tasks
+    if lacks_cpus and (needs.is_exclusive or needs.cores.has_one_task_per_core):
+        yield "--cpus-per-gpu with more tasks than CPUs"
+    if needs.is_exclusive and (parts := [one.name for one in shape.gres if one.name in PARTS]):
+        yield f"{parts[0]} for a job that takes whole nodes"
+    has_threads = (shape.cpus_per_task or 1) > 1 and (shape.tasks or shape.tasks_per_node or 1) > 1
+    if shape.overcommit and (has_threads or asked.tasks_per_gpu):
+        yield "--overcommit with --cpus-per-task or --ntasks-per-gpu"
+
+
+def _ruled_out_by_sockets(needs: Requirements, pool: NodePool) -> list[Hardware]:
+    """Returns the nodes that would do but for their sockets, if no node will do as it is."""
+    wholes = {node.hardware: needs.whole(node.hardware) for node in pool.types}.items()
+    if any(needs.offer(one, whole) for one, whole in wholes):
+        return []
+    return [one for one, whole in wholes if needs.offer(one, whole._replace(sockets=()))]
