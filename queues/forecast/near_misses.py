@@ -38,7 +38,7 @@ def would_start(answer: Answer) -> bool:
 def spread(candidate: Candidate, is_good: Test) -> Iterator[NearMiss]:
     """Yields the GPUs that were asked of one node, divided over as few nodes as have them."""
     shape = candidate.request.shape
-    if shape.gpus < 2 or shape.gpus_per == "task" or candidate.needs.max_nodes > 1:
+    if shape.gpus < 2 or shape.gpus_per in ("task", "socket") or candidate.needs.max_nodes > 1:
         return
     types = candidate.pool.available_types
     if not (most := max((node.hardware.gpus_of(shape.gpu_model) for node in types), default=0)):

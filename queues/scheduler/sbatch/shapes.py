@@ -76,7 +76,7 @@ def shape(given: Mapping[str, Any], texts: Mapping[str, str], release: str) -> S
     own: dict[str, Any] = {field: given[name] for name, field in FIELDS.items() if name in given}
     counts = _counts(given, release)
     own |= {one.name: getattr(counts, one.name) for one in fields(counts)}
-    own |= gres_fields(counts.gres, counts.sockets_per_node)
+    own |= gres_fields(counts.gres)
     own["min_nodes"] = counts.min_nodes or 1
     for name in MEMORY.keys() & given:
         own |= {"memory_mib": given[name], "memory_per": MEMORY[name] if given[name] else "node"}
@@ -187,7 +187,7 @@ def _nodes_and_tasks(
     return least, most, tasks
 
 
-def gres_fields(asked: Mapping[tuple[str, str], Amounts], sockets: int | None) -> dict[str, Any]:
+def gres_fields(asked: Mapping[tuple[str, str], Amounts]) -> dict[str, Any]:
     """The first model of GPU has fields of its own.
 
     Once the counts of nodes and tasks are settled, one amount of a resource implies its others.

@@ -51,7 +51,7 @@ def shape(
 
     `others` are passed on as fields of the record.
     """
-    least, devices = min(nodes, totals.nodes or nodes), _devices(wanted, totals, others)
+    least, devices = min(nodes, totals.nodes or nodes), _devices(wanted, totals)
     for names in (nodelist, exclude):
         hostlist.checked(names)  # or whoever reads the shape would fail on it
     cpus_each = cpus_per_task or 1
@@ -92,7 +92,7 @@ def per_gpu(text: str) -> int | None:
     return count(text.rpartition(":")[2])
 
 
-def _devices(wanted: Wanted, totals: tres.Tres, others: Mapping[str, Any]) -> dict[str, Any]:
+def _devices(wanted: Wanted, totals: tres.Tres) -> dict[str, Any]:
     amounts: dict[tuple[str, str], Amounts] = {}
     for per, text in wanted.items():
         for item in gres.parse(text.replace("=", ":")):
@@ -100,4 +100,4 @@ def _devices(wanted: Wanted, totals: tres.Tres, others: Mapping[str, Any]) -> di
                 amounts.setdefault((item.name, item.type or ""), {})[per] = item.count
     if totals.gpus and not amounts:  # as with --ntasks and --ntasks-per-gpu
         amounts["gpu", ""] = {"job": totals.gpus}
-    return shapes.gres_fields(amounts, others.get("sockets_per_node"))
+    return shapes.gres_fields(amounts)
