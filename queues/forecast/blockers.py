@@ -44,13 +44,17 @@ def suspected(candidate: Candidate) -> list[Obstacle]:
 
 def _lack_of_nodes(candidate: Candidate, *, is_reached: bool) -> Iterator[Obstacle]:
     """sbatch refuses a job that no nodes suit, but some releases queue one beyond its partition."""
+    is_checked = candidate.view.cluster.scheduling.admission.enforces_partition_limits
     for one in empty_cluster.obstacles(candidate):
-        if one.kind == ObstacleType.SHAPE and not candidate.job:
+        if one.resource == "mem":
+            one = replace(one, is_refusal=bool(is_checked and not candidate.job))
+        elif one.kind == ObstacleType.SHAPE and not (
+            candidate.job or empty_cluster.seems_to_fit(candidate)
+        ):
             nodes, asked = candidate.view.snapshot.nodes, candidate.asked
             rows = candidate.view.nodes.in_partition(candidate.partition.name)
             fits = asked.nodes <= len(rows) and asked.cpus <= nodes.cpus[rows].sum()
             fits |= "23.02" <= candidate.view.cluster.version < "25.11"
-            is_checked = candidate.view.cluster.scheduling.admission.enforces_partition_limits
             one = replace(one, is_refusal=bool(is_checked or (fits and is_reached)))
         yield one
 

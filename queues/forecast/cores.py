@@ -149,7 +149,10 @@ class Cores:
         if shape.gpus_per == "job" and is_one_cpu:  # Slurm then looks at one socket only
             sockets = sorted(sockets, key=lambda one: one.gpus)[-1:]
         for one in sorted(sockets, key=lambda one: -one.cpus):
-            near = min(one.gpus, one.cpus * self.threads(node) // per_gpu if per_gpu else one.gpus)
+            cpus = one.cpus * self.threads(node)
+            near = min(one.gpus, cpus // per_gpu if per_gpu else one.gpus)
+            if shape.gpus_per == "task" and not per_gpu:
+                near = min(near, cpus // self._each * shape.gpus)
             if near and (gpus > 0 or shape.gpus_per == "task"):
                 chosen.append(one)
                 gpus -= min(near, self._gpus_per_socket or near)

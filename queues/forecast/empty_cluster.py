@@ -33,6 +33,26 @@ def obstacles(candidate: Candidate) -> Iterator[Obstacle]:
                 yield replace(one, text=f"Slurm needs nodes that match --prefer. {one.text}")
 
 
+def seems_to_fit(candidate: Candidate) -> bool:
+    """Says whether a job that no node will take passes the looser test at its submission.
+
+    That gives an exclusive job memory only for the CPUs that it asks for, and from 23.02 it adds
+    up the shards of a node's GPUs.
+    """
+    needs, shape = candidate.needs, candidate.needs.shape
+    if needs.is_exclusive and shape.memory_mib and shape.memory_per == "cpu":
+        memory = shape.memory_mib * needs.cores.asked(*needs.least)
+        return bool(nodes_when_empty(candidate.reshaped(memory_mib=memory, memory_per="node")))
+    if not needs.gres or candidate.view.cluster.version < "23.02":
+        return False
+    types = candidate.pool.types.items()
+    wholes = ((node.hardware, needs.whole(node.hardware, spans_gpus=True), n) for node, n in types)
+    suitable = sum(n for one, whole, n in wholes if needs.offer(one, whole))
+    return suitable >= needs.min_nodes and not any(
+        offers_when_empty(candidate, candidate.pool.types)
+    )
+
+
 def nodes_when_empty(candidate: Candidate, *, available_only: bool = True) -> Counter[NodeInfo]:
     """Counts the nodes of each type that the request would get. It is empty if none would do."""
 

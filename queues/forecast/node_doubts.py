@@ -25,9 +25,23 @@ def of(needs: Requirements, pool: NodePool, version: str) -> Iterator[str]:
         yield "--cpus-per-gpu with more tasks than CPUs"
     if needs.is_exclusive and (parts := [one.name for one in shape.gres if one.name in PARTS]):
         yield f"{parts[0]} for a job that takes whole nodes"
+    if _may_split_a_core(needs, pool, version):
+        yield "--cpus-per-task that is no multiple of a core's threads, together with a GRES"
     has_threads = (shape.cpus_per_task or 1) > 1 and (shape.tasks or shape.tasks_per_node or 1) > 1
     if shape.overcommit and (has_threads or asked.tasks_per_gpu):
         yield "--overcommit with --cpus-per-task or --ntasks-per-gpu"
+
+
+def _may_split_a_core(needs: Requirements, pool: NodePool, version: str) -> bool:
+    """Before 23.02 Slurm refuses some such jobs of several tasks, and later some that are bound."""
+    shape = needs.shape
+    if version < "23.02":
+        is_at_risk = bool(shape.gpus or shape.gres) and needs.least.tasks > 1
+    else:
+        is_at_risk = needs.cores.binds and not (shape.tasks or shape.tasks_per_node)
+    cpus = shape.cpus_per_task or 1
+    threads = (needs.cores.threads(node.hardware) for node in pool.types)
+    return is_at_risk and cpus > 1 and any(cpus % count for count in threads)
 
 
 def _ruled_out_by_sockets(needs: Requirements, pool: NodePool) -> list[Hardware]:

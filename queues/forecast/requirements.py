@@ -81,10 +81,10 @@ class Requirements:
         """Says whether every node is given the same share."""
         return not (self.tasks or self.gpus)
 
-    def whole(self, node: Hardware) -> Capacity:
+    def whole(self, node: Hardware, *, spans_gpus: bool = False) -> Capacity:
         """Returns what a node has for the request while no job runs there."""
         gres = tuple(
-            (one.name, generic_resources.most(node, one, spans_gpus=self.spans_gpus))
+            (one.name, generic_resources.most(node, one, spans_gpus=spans_gpus or self.spans_gpus))
             for one in self.gres
         )
         sockets: tuple[Socket, ...] = ()

@@ -322,3 +322,24 @@ def test_an_unknown_default_memory_matters_only_on_a_node_in_use(site, slurm, ru
         "now",
         "later",
     ]
+
+
+@pytest.mark.parametrize(
+    ("conf", "line", "is_refused"),
+    [
+        ("", "--gres=shard:5", False),
+        ("", "--gres=shard:9", True),
+        ("", "-n4 --mem-per-cpu=2500 --exclusive", False),
+        ("MaxMemPerNode=12000", "--mem=14000", False),
+        ("MaxMemPerNode=12000 EnforcePartLimits=ALL", "--mem=14000", True),
+    ],
+)
+def test_sbatch_queues_some_jobs_that_no_node_will_take(site, ask, conf, line, is_refused):
+    site(conf, has="gpu:l40s:2,shard:l40s:8")
+    assert ((option := ask(line))["verdict"], option["is_refused"]) == ("never", is_refused)
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("22.05.8", "unknown"), ("24.11.5", "now")])
+def test_22_05_refuses_some_tasks_that_split_a_core(site, ask, version, verdict):
+    site(has="gpu:h100:4", version=version)
+    assert ask("--gres=gpu:1 -n2 -c3")["verdict"] == verdict
