@@ -117,7 +117,8 @@ def _memory(candidate: Candidate) -> tuple[int, str, str]:
     if mib := needs.shape.memory_mib:
         return mib, needs.shape.memory_per, f"{default}{units.size(mib)}"
     sizes = (node.hardware.memory_mib for node in candidate.pool.available_types)
-    return max(sizes, default=0) if mib == 0 else 0, "node", f"{default}all of a node's memory"
+    whole = "a whole node's memory" + ", the default" * bool(default)
+    return max(sizes, default=0) if mib == 0 else 0, "node", whole
 
 
 def _confirmed(text: str, changed: Candidate, is_good: Test) -> NearMiss | None:

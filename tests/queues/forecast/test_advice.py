@@ -67,7 +67,7 @@ def test_a_default_that_is_in_the_way_is_offered_as_a_change(fit, slurm, hold):
     slurm.about = replace(slurm.about, scheduling=SchedulingRecord())
     hold("c1", memory_mib=200 * 1024)
     (option,) = fit("-p main -c2")
-    assert changes(option) == ["56 GiB instead of the default of all of a node's memory"]
+    assert changes(option) == ["56 GiB instead of a whole node's memory, the default"]
     assert fit(option["near_misses"][0]["flags"])[0]["fits_now"]
 
 
