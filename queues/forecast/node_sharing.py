@@ -101,8 +101,13 @@ class Oversubscription:
             return None
         is_willing = own.forces_oversubscribe or (shape.oversubscribe and own.jobs_per_core > 1)
         shares = is_willing or (cluster.scheduling.gangs and not own.whole_nodes)
-        # Where jobs are preempted, taking another partition's cores is a matter of preemption.
-        avoided = partitions.keys() - {partition.name} if cluster.scheduling.preempt_type else ()
+        # Where partitions preempt, taking the cores of another tier is a matter of preemption.
+        avoided = (
+            name
+            for name, one in partitions.items()
+            if cluster.scheduling.preempt_type == "partition_prio" and one != partition
+            if one.priority_tier != partition.priority_tier or "off" in one.policy.preemption.modes
+        )
         return cls(
             partition.name,
             own.jobs_per_core if shares else 0,

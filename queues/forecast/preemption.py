@@ -81,6 +81,8 @@ def description(candidate: Candidate, start: Start) -> str:
     fates = " or ".join(sorted({_ACTIONS[kind.mode] for kind in kinds}))
     text = f"It would preempt {units.counted(len(places), 'job')} of {owners}, probably "
     text += f"{name_jobs(jobs, len(places) - len(jobs))}, which would be {fates}"
+    if fates == "suspended" and view.cluster.scheduling.preempt_type == "qos":
+        text += " or take turns with it"
     if (last := victims.ends[places].max()) > view.now:
         text += f" by {clock(last)}, after the time that Slurm leaves such a job"
     return f"{text}."
