@@ -325,6 +325,7 @@ class Option(TypedDict):
     notes: list[str]
     flags: str
     header: str | None
+    submit_plugins: Annotated[list[str], Description("The site's own rules, which are not judged")]
     is_refused: Annotated[bool, Description("Whether sbatch would refuse it as things stand")]
     near_misses: Annotated[list[NearMiss], Description("Changes with which it fits now")]
     later_misses: Annotated[list[NearMiss], Description("Changes with which it would start later")]
@@ -349,6 +350,7 @@ def _option(one: fit.Option, *, with_near_misses: bool) -> Option:
         notes=answer.notes,
         flags=one.offer.flags,
         header=one.offer.header,
+        submit_plugins=one.candidate.view.cluster.scheduling.submit_plugins,
         is_refused=answer.is_refused,
         near_misses=list(map(_near_miss, one.near_misses)) if with_near_misses else [],
         later_misses=list(map(_near_miss, one.possible)) if with_near_misses else [],

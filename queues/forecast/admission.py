@@ -9,6 +9,7 @@ from queues.forecast.answer import Obstacle, ObstacleType, fatal, refusal
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import features, hostlist, parsing, sbatch_options
+from queues.scheduler.records import UNLIMITED
 from queues.units import counted
 
 
@@ -60,6 +61,7 @@ def refusals(candidate: Candidate) -> Iterator[Obstacle]:
         (ObstacleType.ACCESS, _membership),
         (ObstacleType.RESERVATION, _reservation),
         (ObstacleType.LIMIT, _array),
+        (ObstacleType.LIMIT, _time_limit),
         (ObstacleType.SHAPE, _names),
     ):
         yield from (refusal(kind, text) for text in rule(candidate))
@@ -85,6 +87,13 @@ def _reservation(candidate: Candidate) -> Iterator[str]:
     name, found = candidate.request.reservation, candidate.reservation
     if name and not (found and reservations.may_use(candidate, found)):
         yield f"There is no reservation {name} for this user and account."
+
+
+def _time_limit(candidate: Candidate) -> Iterator[str]:
+    cluster = candidate.view.cluster
+    is_required = "job_submit/require_timelimit" in cluster.scheduling.submit_plugins
+    if is_required and candidate.request.time_s in (None, UNLIMITED):
+        yield f"{cluster} takes only jobs that give a time limit."
 
 
 def _array(candidate: Candidate) -> Iterator[str]:

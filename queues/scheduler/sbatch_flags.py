@@ -1,7 +1,7 @@
 """This module writes a request as flags that are right together with the script it came from."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,6 +22,9 @@ class Offer(NamedTuple):
     # Where no flag can override a directive, these lines take the place of all of the script's.
     header: str | None
     directives: str  # the script's lines as they then are
+    all_flags: (
+        str  # also those that change no forecast, such as --comment, but may matter to a site
+    )
 
 
 def write(request: Request) -> str:
@@ -33,6 +36,7 @@ def offer(request: Request) -> Offer:
     """Tries the flags by reading them together with the script, as sbatch will."""
     source, parts = request.source or Source(), _parts(request)
     flags, script = _flags(parts), source.pasted
+    all_flags = shlex.join(_flags(parts, lambda name: name != "clusters"))
     if script.directives:
         try:
             both = Pasted(script.directives, tuple(flags))
@@ -43,8 +47,8 @@ def offer(request: Request) -> Offer:
         if script.is_mended or not is_right:
             blocks = ([f"#SBATCH {arguments.quote(w)}" for w in _words(one)] for one in parts)
             header = "\n#SBATCH hetjob\n".join(map("\n".join, blocks))
-            return Offer(shlex.join(flags), header, header)
-    return Offer(shlex.join(flags), None, "\n".join(script.directives))
+            return Offer(shlex.join(flags), header, header, all_flags)
+    return Offer(shlex.join(flags), None, "\n".join(script.directives), all_flags)
 
 
 def accepted(request: Request) -> Request | None:
@@ -92,10 +96,10 @@ def _is_flag(name: str) -> bool:
     return BY_NAME[name].effect != "harmless" and name != "clusters"
 
 
-def _flags(parts: Sequence[Options]) -> list[str]:
+def _flags(parts: Sequence[Options], is_kept: Callable[[str], bool] = _is_flag) -> list[str]:
     found = []
     for options in parts:
-        found += [":", *_words({name: text for name, text in options.items() if _is_flag(name)})]
+        found += [":", *_words({name: text for name, text in options.items() if is_kept(name)})]
     return found[1:]
 
 

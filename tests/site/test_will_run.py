@@ -110,7 +110,9 @@ def test_only_whole_options_are_passed_on(bob, flag):
 
 
 def test_fit_asks_about_the_flags_and_header_that_it_offers(bob, slurm):
-    fit = "/fit/?" + urlencode({"sbatch": "#!/bin/sh\n#SBATCH -t 5 --comment='a b'\nsecret"})
+    fit = "/fit/?" + urlencode(
+        {"sbatch": "sbatch -J x\n#!/bin/sh\n#SBATCH -t 5 --comment='a b'\nsecret"}
+    )
     page = bob.visit(fit)
     assert page.text(".verdict") == "Fits now"
     assert "rules of its own" in page.text()
@@ -120,8 +122,18 @@ def test_fit_asks_about_the_flags_and_header_that_it_offers(bob, slurm):
     assert "Asking Slurm" in bob.send(address, **fields).text
     ((script, flags),) = slurm.tested
     assert script == "#!/bin/bash\n#SBATCH -t 5 --comment='a b'\n"
-    assert " ".join(flags) == page.text("#flags-1")
+    assert set(flags) == {*page.text("#flags-1").split(), "--comment=a b", "--job-name=x"}
     page = bob.visit(fit)
     assert page.text(".verdict") == "Slurm’s test refuses it"
     assert page.text(".will-run samp") == REFUSAL.message
     assert bob.send(address, flags="--comment='open").status_code == 400
+
+
+def test_the_plugin_that_requires_a_time_limit_is_heeded(bob, slurm, collect):
+    rules = SchedulingRecord(submit_plugins=("job_submit/require_timelimit",))
+    slurm.about = replace(slurm.about, scheduling=rules)
+    collect()
+    lines = "-c1", "-t0", "-t5"
+    found = [Api(bob.user).items("/fit", sbatch=line)[0] for line in lines]
+    assert [one["is_refused"] for one in found] == [True, True, False]
+    assert found[0]["submit_plugins"] == ["job_submit/require_timelimit"]

@@ -81,7 +81,7 @@ def _add_slurms_answers(me: Person, places: list[dict[str, Any]]) -> None:
         offer, cluster = place["option"].offer, place["option"].candidate.view.cluster
         place["may_ask_slurm"] = may_ask(cluster)
         if tests and may_ask(cluster):
-            question = will_run.Question.of_header(cluster, offer.directives, offer.flags)
+            question = will_run.Question.of_header(cluster, offer.directives, offer.all_flags)
             place["test"] = tests.get(question.digest)
 
 
