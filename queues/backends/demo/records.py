@@ -107,6 +107,7 @@ def job_record(job: Job, now: int) -> JobRecord:
         submitted_at=site.moment(job.submitted_at),
         eligible_at=None if job.held or job.after else site.moment(job.submitted_at),
         expected_start_at=_moment(job.expected_start_at),
+        planned_nodes=compress(job.planned_nodes) if job.expected_start_at else "",
         started_at=_moment(job.started_at),
         ends_by=site.moment(job.ends_by) if job.state == "RUNNING" else None,
         ended_at=_moment(job.ended_at),

@@ -81,6 +81,7 @@ class _Pass:
         soonest = sorted((at, node) for at, node in times if at)[: shape.nodes]
         if len(soonest) == shape.nodes:
             job.expected_start_at = start = soonest[-1][0]
+            job.planned_nodes = tuple(sorted(node for _, node in soonest))
             self.planned |= {node: start for _, node in soonest}
         return "Priority" if self.pool.place(shape) else "Resources"
 

@@ -45,6 +45,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     state: str = "PENDING"
     reason: str = ""
     expected_start_at: int | None = None
+    planned_nodes: tuple[str, ...] = ()  # those that are kept for its expected start
     started_at: int = 0
     ended_at: int = 0
     exit: tuple[int, int] | None = None  # code and signal
