@@ -93,9 +93,8 @@ class Destination:
             raise ValueError(self._too_few_nodes(candidate, asked) or shape.text)
         if lasting := next((one for one in found if one.kind not in _ONLY_WARNINGS), None):
             raise ValueError(lasting.text)
-        allocation = empty_cluster.allocation_when_empty(candidate)
         warnings = tuple(self._warning(candidate, one) for one in found)
-        return candidate.demand(allocation) if allocation else candidate.asked, warnings
+        return empty_cluster.demand(candidate), warnings
 
     def _warning(self, candidate: Candidate, blocker: Obstacle) -> str:
         if blocker.kind == ObstacleType.PARTITION:

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from queues.access.permissions import passes
+from queues.access.visibility import visible_partitions
 from queues.forecast import reservations
 from queues.forecast.answer import Obstacle, ObstacleType, fatal, refusal
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import features, hostlist, parsing, sbatch_options
 from queues.scheduler.records import UNLIMITED
+from queues.scheduler.sbatch_options import Request
 from queues.units import counted
 
 
@@ -66,6 +68,30 @@ def refusals(candidate: Candidate) -> Iterator[Obstacle]:
     ):
         yield from (refusal(kind, text) for text in rule(candidate))
     yield from _features(candidate)
+
+
+def of_lists(candidate: Candidate, typed: Request) -> str:
+    """Returns why sbatch would refuse the partitions or QOS that were typed, given together."""
+    view, cluster = candidate.view, candidate.view.cluster
+    if "," not in typed.partition + typed.qos:
+        return ""
+    if "," in typed.qos and cluster.version < "24.11":
+        return "Before 24.11, Slurm takes only one QOS."
+    seen = {one.name for one in visible_partitions(view.access)} & {*typed.partition.split(",")}
+    each = [
+        candidate.changed(partition=partition, qos=qos or candidate.request.qos)
+        for partition in sorted(seen) or [candidate.request.partition]
+        for qos in typed.qos.lower().split(",")[:20]
+    ]
+    if len({one.association for one in each}) > 1:
+        return "A membership that is for one partition cannot be used in several."
+    checks_all = cluster.scheduling.admission.partition_limits == "ALL"
+    for one in each:
+        is_checked = checks_all or one.partition.needs_reservation or one.partition.root_only
+        barred = (o for o in of_partition(one) if o.is_refusal and o.kind != ObstacleType.PARTITION)
+        if texts := [*_membership(one), *(o.text for o in barred if is_checked)]:
+            return texts[0]
+    return ""
 
 
 def _membership(candidate: Candidate) -> Iterator[str]:

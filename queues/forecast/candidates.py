@@ -208,13 +208,10 @@ class Candidate:
         return self._billed(replace(found, others={**found.others, **licenses}))
 
     def _billed(self, demand: Demand) -> Demand:
-        flags = self.view.cluster.scheduling.priority_flags
-        others = {name: n for name, n in demand.others.items() if name != "billing"}
         return replace(
             demand,
-            others=others,
             billing_weights=self.partition.policy.billing,
-            priority_flags=flags,
+            priority_flags=self.view.cluster.scheduling.priority_flags,
         )
 
     def _with_times(self, demand: Demand) -> Demand:

@@ -13,6 +13,7 @@ from queues.forecast.candidates import Candidate
 from queues.forecast.node_selection import NodeSelection, Offers
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.requirements import Allocation
+from queues.limits.demand import Demand
 from queues.scheduler import hostlist
 
 
@@ -88,6 +89,14 @@ def allocation_when_empty(candidate: Candidate) -> Allocation:
     """Divides the request among the nodes it would get. Nodes of one type all have one name."""
     copies = map(replace, nodes_when_empty(candidate).elements())
     return candidate.selection.divide(offers_when_empty(candidate, copies))
+
+
+def demand(candidate: Candidate) -> Demand:
+    """Returns what the request counts for on the nodes that it would get, or else without any."""
+    needs, nodes = candidate.needs, nodes_when_empty(candidate)
+    if nodes and needs.is_uniform:
+        return candidate.demand(Counter({(node, needs.least): n for node, n in nodes.items()}))
+    return candidate.demand(allocation_when_empty(candidate)) if nodes else candidate.asked
 
 
 def offers_when_empty(candidate: Candidate, nodes: Iterable[NodeInfo]) -> Allocation:

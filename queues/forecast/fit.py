@@ -7,7 +7,15 @@ from functools import cached_property
 
 from queues.access.permissions import AccountChoice
 from queues.access.visibility import visible_partitions
-from queues.forecast import blockers, empty_cluster, heterogeneous, near_misses, reservations
+from queues.forecast import (
+    admission,
+    blockers,
+    empty_cluster,
+    heterogeneous,
+    near_misses,
+    quotas,
+    reservations,
+)
 from queues.forecast.answer import Answer, ObstacleType, StartVerdict
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView, Submitter
@@ -32,6 +40,8 @@ class Option:
         """Each near miss is a single change with which the request fits now."""
         if self.answer.verdict == StartVerdict.NOW or self.lacks_gpus:
             return []
+        if quotas.hidden_limit_holds(self.candidate, empty_cluster.demand(self.candidate)):
+            return []  # the largest request that passes would tell how much of it is left
         finders = near_misses.spread, near_misses.smaller
         return [miss for find in finders for miss in find(self.candidate, _starts_now)]
 
@@ -108,6 +118,9 @@ def _answer(candidate: Candidate, typed: Request) -> Answer:
         first = StartEstimator(candidate.changed(other_parts=())).answer()
         return heterogeneous.answer([first, *(_best_for(part, candidate) for part in parts)])
     answer, names = StartEstimator(candidate).answer(), typed.partition.split(",")
+    if answer.verdict != StartVerdict.NEVER and (why := admission.of_lists(candidate, typed)):
+        note = f"Use these flags, since sbatch refuses the list that was given. {why}"
+        return replace(answer, notes=(*answer.notes, note))
     if len(names) == 1 or answer.verdict == StartVerdict.NEVER:
         return answer
     seen = {one.name for one in visible_partitions(candidate.view.access)}

@@ -25,15 +25,16 @@ def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Itera
     """Yields the limits and licences that have no room for this demand on these nodes."""
     for quota in candidate.quotas:
         name, amount = quota.limit.name, demand.charged_to(quota)
-        if quota.limit.is_percent and demand.of(quota.limit.resource):
-            yield obstacle(quota, f"{quota.allowance}, and Slurm has not told how much that is.")
-        elif name.endswith(_PER_JOB_OR_NODE):
+        if name.endswith(_PER_JOB_OR_NODE):
             if demand.breaks(quota):  # on these nodes, though it may not on others
                 yield obstacle(quota, demand.compared_with(quota))
         elif amount and "Submit" not in name:
             is_budget = name in BUDGETS
             yield from (_budget if is_budget else _shared_limit)(candidate, quota, amount, nodes)
-    yield from _hidden(candidate, demand, nodes)
+    if hidden_limit_holds(candidate, demand, nodes):
+        text = "A limit of an account above holds it, and what fills that is hidden from you."
+        yield Obstacle(ObstacleType.LIMIT, text)
+    yield from (replace(one, is_doubtful=True) for one in _unknown(candidate, demand))
     yield from licenses.in_use(candidate)
 
 
@@ -122,28 +123,33 @@ def _sees_its_jobs(candidate: Candidate, quota: Quota) -> bool:
     return candidate.view.sees_all_jobs or bool(is_own)
 
 
-def _hidden(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
-    """Says that a hidden limit holds the job, and no more. Slurm would tell as much."""
-    view, limits, own = candidate.view, candidate.submitter.limits, candidate.association
-    if not own or not view.cluster.enforces_limits:
+def hidden_limit_holds(candidate: Candidate, demand: Demand, nodes: Sequence[str] = ()) -> bool:
+    """Slurm tells this much of a hidden limit to whoever submits the job, and no more."""
+    hidden = (quota for quota in _hidden_quotas(candidate) if _tells(candidate, quota))
+    return any(_holds(candidate, quota, demand, nodes) for quota in hidden)
+
+
+def _hidden_quotas(candidate: Candidate) -> list[Quota]:
+    submitter, request = candidate.submitter, candidate.request
+    key = request.account, request.qos, candidate.partition
+    return candidate.view.cached((submitter, "hidden", key), lambda: submitter.limits.hidden(*key))
+
+
+def _unknown(candidate: Candidate, demand: Demand) -> Iterator[Obstacle]:
+    """Yields the limits that could hold the job, and that Slurm does not tell enough about."""
+    cluster, own = candidate.view.cluster, candidate.association
+    if not own or not cluster.enforces_limits or _hidden_quotas(candidate):
         return
-    key = candidate.request.account, candidate.request.qos, candidate.partition
-    hidden = view.cached((candidate.submitter, "hidden", key), lambda: limits.hidden(*key))
-    if any(_holds(candidate, quota, demand, nodes) for quota in hidden if _tells(candidate, quota)):
-        text = "A limit of an account above holds it, and what fills that is hidden from you."
-        yield Obstacle(ObstacleType.LIMIT, text)
-    elif hidden:
-        return
-    elif "usage" in view.cluster.withheld and limits.has_hidden_parents(own):
+    if "usage" in cluster.withheld and candidate.submitter.limits.has_hidden_parents(own):
         text = "The limits of the accounts above are hidden from you, and could hold it."
-        yield Obstacle(ObstacleType.LIMIT, text, is_doubtful=True)
-    else:
-        for quota in candidate.quotas:
-            is_shared = not quota.limit.name.endswith(_PER_JOB_OR_NODE)
-            if is_shared and quota.used is None and _tells(candidate, quota):
-                text = f"{quota.allowance}, and how much of that is used is not known."
-                if demand.charged_to(quota):
-                    yield replace(obstacle(quota, text), is_doubtful=True)
+        yield Obstacle(ObstacleType.LIMIT, text)
+    for quota in candidate.quotas:
+        is_shared = not quota.limit.name.endswith(_PER_JOB_OR_NODE)
+        if quota.limit.is_percent and demand.of(quota.limit.resource):
+            yield obstacle(quota, f"{quota.allowance}, and Slurm has not told how much that is.")
+        elif is_shared and quota.used is None and _tells(candidate, quota):
+            text = f"{quota.allowance}, and how much of that is used is not known."
+            yield from [obstacle(quota, text)] if demand.charged_to(quota) else []
 
 
 def _tells(candidate: Candidate, quota: Quota) -> bool:

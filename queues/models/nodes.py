@@ -6,7 +6,6 @@ from django.db import models
 from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
-from queues.models.allocations import Qos
 from queues.models.clusters import Cluster, NamedModel
 from queues.models.fields import (
     AmountsField,
@@ -159,12 +158,6 @@ class Partition(NamedModel):
     def is_up(self) -> bool:
         """A partition whose state is not known counts as up."""
         return self.state in ("UP", "UNKNOWN")
-
-    def finds_too_few(self, nodes: float, qos: Qos | None) -> str:
-        """Returns why a job of so few nodes cannot start here, or "" if it can."""
-        if nodes >= self.min_nodes or (qos and "PartitionMinNodes" in qos.flags):
-            return ""
-        return f"Partition {self} needs at least {self.min_nodes} nodes per job."
 
 
 class Reservation(NamedModel):

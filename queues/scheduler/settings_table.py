@@ -31,7 +31,7 @@ _MODELLED = """
     PriorityMaxAge PriorityUsageResetPeriod PriorityWeightAge PriorityWeightAssoc
     PriorityWeightFairShare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS
     NodeFeaturesPlugins PreemptParameters PriorityWeightTRES PrivateData OverTimeLimit ResvOverRun;
-    AllowAccounts AllowGroups AllowQos Default DefaultTime DenyAccounts DenyQos
+    AllowAccounts AllowGroups AllowQos Default DefaultTime DenyAccounts DenyQos ExclusiveTopo
     ExclusiveUser MaxCPUsPerNode MaxNodes MaxTime MinNodes Nodes PriorityJobFactor PriorityTier QoS
     MaxCPUsPerSocket ReqResv RootOnly State TRESBillingWeights GraceTime LLN Topology;
     DefQOS GrpJobs GrpSubmit GrpTRES GrpTRESMins GrpTRESRunMins GrpWall LimitFactor MaxJobs
@@ -39,7 +39,7 @@ _MODELLED = """
     MaxTRESPerNode MaxTRESRunMinsPA MaxTRESRunMinsPU MaxWall MinTRES Partition Preempt Priority QOS
     Share UsageFactor;
     AccountingStorageEnforce: associations limits qos safe;
-    Exclusive: node user;
+    Exclusive: node topo user;
     Flags: DenyOnLimit NoDecay NoReserve OverPartQOS PartQOS PartitionMaxNodes PartitionMinNodes
         PartitionTimeLimit Relative RequiresReservation UsageFactorSafe;
     LicenseParameters: RemoteFuzzyMatch;
@@ -74,7 +74,7 @@ _NOT_MODELLED = {
     Scope.SEVERAL_NODES: "TopologyPlugin: topology/ring topology/torus3d",
     Scope.SLEEPING_NODES: "SlurmctldParameters: max_powered_nodes",
     Scope.WAITS: "SchedulerParameters: time_min_as_soft_limit",
-    Scope.QUEUE: "ExclusiveTopo PrioritySiteFactorPlugin; Exclusive: topo",
+    Scope.QUEUE: "PrioritySiteFactorPlugin",
 }
 _HARMLESS = """
     AccountingStorageBackupHost AccountingStorageExternalHost AccountingStorageHost
@@ -96,22 +96,21 @@ _HARMLESS = """
     MaxDBDMsgs MaxJobId MaxNodeCount MaxStepCount MaxTasksPerNode MessageTimeout MetricsAuthUsers
     MetricsParameters MetricsType MinJobAge MpiDefault MpiParams NEXT_JOB_ID NamespaceType
     PlugStackConfig PluginDir PowerParameters PowerPlugin PrEpParameters PrEpPlugins
-    PriorityCalcPeriod PriorityParameters PrioritySiteFactorParameters
-    ProctrackType Prolog PrologEpilogTimeout PrologFlags PrologSlurmctld PrologTimeout
-    PropagatePrioProcess PropagateResourceLimits PropagateResourceLimitsExcept RebootProgram
-    ReconfigFlags RequeueExit RequeueExitHold ResumeFailProgram ResumeProgram ResumeRate
-    ResumeTimeout ResvEpilog ResvProlog ReturnToService RoutePlugin SLURM_CONF
-    SLURM_VERSION SchedulerTimeSlice ScronParameters SlurmSchedLogFile SlurmSchedLogLevel SlurmUser
-    SlurmctldAddr SlurmctldDebug SlurmctldHttpAuthParameters SlurmctldLogFile SlurmctldParameters
-    SlurmctldPidFile SlurmctldPlugstack SlurmctldPort SlurmctldPrimaryOffProg
-    SlurmctldPrimaryOnProg SlurmctldSyslogDebug SlurmctldTimeout SlurmdDebug
-    SlurmdHttpAuthParameters SlurmdLogFile SlurmdParameters SlurmdPidFile SlurmdPort SlurmdSpoolDir
-    SlurmdSyslogDebug SlurmdTimeout SlurmdUser SrunEpilog SrunPortRange SrunProlog
-    StateSaveLocation SuspendExcNodes SuspendExcParts SuspendExcStates SuspendProgram SuspendRate
-    SuspendTime SuspendTimeout SwitchParameters SwitchType TCPTimeout TLSParameters TLSType
-    TaskEpilog TaskPlugin TaskPluginParam TaskProlog TmpFS TrackWCKey TreeWidth
-    UnkillableStepProgram UnkillableStepTimeout UrlParserType UsePam VSizeFactor WaitTime
-    X11Parameters;
+    PriorityCalcPeriod PriorityParameters PrioritySiteFactorParameters ProctrackType Prolog
+    PrologEpilogTimeout PrologFlags PrologSlurmctld PrologTimeout PropagatePrioProcess
+    PropagateResourceLimits PropagateResourceLimitsExcept RebootProgram ReconfigFlags RequeueExit
+    RequeueExitHold ResumeFailProgram ResumeProgram ResumeRate ResumeTimeout ResvEpilog ResvProlog
+    ReturnToService RoutePlugin SLURM_CONF SLURM_VERSION SchedulerTimeSlice ScronParameters
+    SlurmSchedLogFile SlurmSchedLogLevel SlurmUser SlurmctldAddr SlurmctldDebug
+    SlurmctldHttpAuthParameters SlurmctldLogFile SlurmctldParameters SlurmctldPidFile
+    SlurmctldPlugstack SlurmctldPort SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg
+    SlurmctldSyslogDebug SlurmctldTimeout SlurmdDebug SlurmdHttpAuthParameters SlurmdLogFile
+    SlurmdParameters SlurmdPidFile SlurmdPort SlurmdSpoolDir SlurmdSyslogDebug SlurmdTimeout
+    SlurmdUser SrunEpilog SrunPortRange SrunProlog StateSaveLocation SuspendExcNodes
+    SuspendExcParts SuspendExcStates SuspendProgram SuspendRate SuspendTime SuspendTimeout
+    SwitchParameters SwitchType TCPTimeout TLSParameters TLSType TaskEpilog TaskPlugin
+    TaskPluginParam TaskProlog TmpFS TrackWCKey TreeWidth UnkillableStepProgram
+    UnkillableStepTimeout UrlParserType UsePam VSizeFactor WaitTime X11Parameters;
     CpuBind Hidden NodeSets PartitionName PowerDownOnIdle TRES TotalCPUs TotalNodes;
     Account Cluster GrpJobsAccrue MaxJobsAccrue MaxJobsAccruePA MaxJobsAccruePU MinPrioThreshold
     Name UsageThres User;
@@ -127,12 +126,12 @@ _HARMLESS = """
         disable_hetero_steps disable_hetjob_steps disable_job_shrink enable_hetjob_steps
         enable_job_state_cache enable_user_top extra_constraints ignore_numa kill_invalid_depend
         max_depend_depth max_job_bf max_rpc_cnt max_rpc_count max_sched_time max_script_size
-        max_submit_line_size no_backup_scheduling no_env_cache
-        nohold_on_prolog_fail pack_serial_at_end partition_job_depth permit_job_expansion
-        preempt_reorder_count preempt_strict_order reduce_completing_frag
-        requeue_delay requeue_on_resume_failure requeue_setup_env_fail salloc_wait_nodes
-        sbatch_wait_nodes sched_interval sched_max_job_start sched_min_interval spec_cores_first
-        step_retry_count step_retry_time whole_hetjob whole_pack;
+        max_submit_line_size no_backup_scheduling no_env_cache nohold_on_prolog_fail
+        pack_serial_at_end partition_job_depth permit_job_expansion preempt_reorder_count
+        preempt_strict_order reduce_completing_frag requeue_delay requeue_on_resume_failure
+        requeue_setup_env_fail salloc_wait_nodes sbatch_wait_nodes sched_interval
+        sched_max_job_start sched_min_interval spec_cores_first step_retry_count step_retry_time
+        whole_hetjob whole_pack;
     SelectTypeParameters: cr_core_default_dist_block cr_lln cr_no_dist_topo_block cr_pack_nodes
         ll_shared_gres;
     TopologyParam: BlockAsNodeRank Dragonfly RoutePart RouteTree SwitchAsNodeRank TopoMaxSizeUnroll;
