@@ -32,7 +32,7 @@ def suspected(candidate: Candidate) -> list[Obstacle]:
         found += [*admission.refusals(candidate), *eligibility.barriers(candidate)]
     found += job_limits.broken(candidate)
     if not any(one.kind == ObstacleType.SHAPE and one.is_fatal for one in found):
-        found += _lack_of_nodes(candidate, is_reached=not any(map(_ends_the_checks, found)))
+        found += _lack_of_nodes(candidate, found.copy())
     found = [
         replace(one, is_fatal=False, is_refusal=False)
         if not_modelled.may_lift(candidate, one)
@@ -42,25 +42,23 @@ def suspected(candidate: Candidate) -> list[Obstacle]:
     return sorted(found, key=lambda one: one.kind in (ObstacleType.SHAPE, ObstacleType.OUTAGE))
 
 
-def _lack_of_nodes(candidate: Candidate, *, is_reached: bool) -> Iterator[Obstacle]:
-    """sbatch refuses a job that no nodes suit, but some releases queue one beyond its partition."""
-    is_checked = candidate.view.cluster.scheduling.admission.enforces_partition_limits
+def _lack_of_nodes(candidate: Candidate, others: list[Obstacle]) -> Iterator[Obstacle]:
     for one in empty_cluster.obstacles(candidate):
-        if one.resource == "mem":
-            one = replace(one, is_refusal=bool(is_checked and not candidate.job))
-        elif one.kind == ObstacleType.SHAPE and not (
-            candidate.job or empty_cluster.seems_to_fit(candidate)
-        ):
-            nodes, asked = candidate.view.snapshot.nodes, candidate.asked
-            rows = candidate.view.nodes.in_partition(candidate.partition.name)
-            fits = asked.nodes <= len(rows) and asked.cpus <= nodes.cpus[rows].sum()
-            fits |= "23.02" <= candidate.view.cluster.version < "25.11"
-            one = replace(one, is_refusal=bool(is_checked or (fits and is_reached)))
-        yield one
+        is_checked = one.kind == ObstacleType.SHAPE and not candidate.job
+        yield replace(one, is_refusal=_looks_for_nodes(candidate, others)) if is_checked else one
 
 
-def _ends_the_checks(obstacle: Obstacle) -> bool:
-    """Slurm queues a job without looking at the nodes once it finds one of these in its way."""
-    is_closed = obstacle.kind in (ObstacleType.ACCESS, ObstacleType.PARTITION)
-    is_early = obstacle.quota and obstacle.quota.holder and not obstacle.quota.limit.resource
-    return is_closed or obstacle.resource == "node" or bool(is_early)
+def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
+    """sbatch refuses a job that no nodes suit, unless Slurm queues it before it gets that far."""
+    view, asked, version = candidate.view, candidate.asked, candidate.view.cluster.version
+    rows = view.nodes.in_partition(candidate.partition.name)
+    is_too_big = asked.nodes > len(rows) or asked.cpus > view.snapshot.nodes.cpus[rows].sum()
+    if is_too_big and view.cluster.scheduling.admission.enforces_partition_limits:
+        return True
+    kinds, quotas = {one.kind for one in others}, [one.quota for one in others if one.quota]
+    if ObstacleType.ACCESS in kinds or any(q.holder and not q.limit.resource for q in quotas):
+        return False
+    if version < "23.02":
+        return not is_too_big and all(quota.holder for quota in quotas)
+    is_too_big |= any(not quota.holder and quota.limit.resource for quota in quotas)
+    return ObstacleType.PARTITION not in kinds and (version < "25.11" or not is_too_big)

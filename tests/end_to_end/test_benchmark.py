@@ -65,15 +65,15 @@ def test_a_refusal_comes_back_to_the_form_and_a_run_can_be_cancelled(page, insta
     page.goto(instance.link)
     open_form(page, instance)
     page.get_by_text("Placement").click()
-    page.get_by_label("Node features").fill("x86|quantum")  # Only Slurm minds the unknown one.
+    page.get_by_label("Reservation").fill("quantum")  # It may be new, so only Slurm refuses it.
     await_preview(page)
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("main").get_by_role("alert")).to_contain_text(
-        "Invalid feature specification", timeout=SLOW
+        "Requested reservation is invalid", timeout=SLOW
     )
-    expect(page.get_by_label("Node features")).to_have_value("x86|quantum")
+    expect(page.get_by_label("Reservation")).to_have_value("quantum")
 
-    page.get_by_label("Node features").fill("")
+    page.get_by_label("Reservation").fill("")
     page.get_by_label("Seconds per test").fill("60")
     await_preview(page)
     page.get_by_role("button", name="Submit").click()

@@ -85,7 +85,8 @@ LINES = """
 -q bill -p billed -G 2 -c 4 --mem=4G; -q bill -p billed -G 2 -n 8 --mem=1G; -q licensed -L ansys:3
 -q nojobs; -q nosubmit; -q short -t 10 -a 1-5; -q reserved
 -q wall -t 120 --time-min=60; -p nodefault -q wall --time-min=60; -q denyodd -N 1-2 -c 2
--p BIGMEM -N 1-2 -c 4; -q odd -N 1-2 -c 2
+-p BIGMEM -N 1-2 -c 4; -q odd -N 1-2 -c 2; -p debug -t 2:00:00 -c 65; -p down -c 65; -q wall -c 65
+-p single -N 2 -c 65; -p theirs -c 65
 """
 SCRIPT = """set -f; while read -r line; do
 echo "$(sbatch --parsable -o /dev/null -J "$line" $line --wrap true 2>&1 </dev/null | tr '\\n' ' ')"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from queues.scheduler.records import PolicyRecord, SchedulingRecord
+from queues.scheduler.records import LimitRecord, PolicyRecord, QosRecord, SchedulingRecord
 
 
 def test_the_demo_says_before_submitting_what_it_cannot_run(preview, settings):
@@ -42,6 +42,15 @@ def test_what_fit_calls_hopeless_is_refused(preview, slurm, typed, refusal):
     slurm.add_node("n2")
     slurm.add_reservation("r", "n2", users=("ines",))
     assert refusal in preview("custom", **typed).text("#problems")
+
+
+def test_the_clusters_limit_on_memory_per_cpu_adds_cpus_as_in_fit(preview, slurm):
+    policy = PolicyRecord(most_memory_per_cpu_mib=1024)
+    slurm.about = replace(slurm.about, scheduling=SchedulingRecord(policy=policy))
+    cap = LimitRecord(name="MaxTRESPJ", resource="cpu", value=8)
+    slurm.qos[0] = QosRecord(name="normal", limits=(cap,))
+    problems = preview("custom", memory="16G", cpus_per_task="1").text("#problems")
+    assert "QOS normal allows 8 CPUs per job, and this asks for 16." in problems
 
 
 @pytest.mark.parametrize("picks", [True, False])
