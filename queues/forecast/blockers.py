@@ -43,9 +43,15 @@ def suspected(candidate: Candidate) -> list[Obstacle]:
 
 
 def _lack_of_nodes(candidate: Candidate, others: list[Obstacle]) -> Iterator[Obstacle]:
+    is_checked = candidate.view.cluster.scheduling.admission.enforces_partition_limits
     for one in empty_cluster.obstacles(candidate):
-        is_checked = one.kind == ObstacleType.SHAPE and not candidate.job
-        yield replace(one, is_refusal=_looks_for_nodes(candidate, others)) if is_checked else one
+        if one.resource == "mem":
+            one = replace(one, is_refusal=bool(is_checked and not candidate.job))
+        elif one.kind == ObstacleType.SHAPE and not (
+            candidate.job or empty_cluster.seems_to_fit(candidate)
+        ):
+            one = replace(one, is_refusal=_looks_for_nodes(candidate, others))
+        yield one
 
 
 def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
@@ -57,6 +63,8 @@ def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
         return True
     kinds, quotas = {one.kind for one in others}, [one.quota for one in others if one.quota]
     if ObstacleType.ACCESS in kinds or any(q.holder and not q.limit.resource for q in quotas):
+        return False
+    if candidate.reservation and empty_cluster.nodes_when_empty(candidate.changed(reservation="")):
         return False
     if version < "23.02":
         return not is_too_big and all(quota.holder for quota in quotas)

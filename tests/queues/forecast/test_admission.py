@@ -245,6 +245,12 @@ def test_a_list_that_sbatch_refuses_as_a_whole_is_pointed_out(fit, slurm):
     assert "QOS other cannot be used" in fit("-p main -q normal,other")[0]["notes"][-1]
 
 
+def test_a_job_too_large_for_its_reservation_is_queued(fit, slurm):
+    slurm.add_reservation("course", "g1", users=("ines",))
+    (option,) = fit("--reservation=course -N 2")
+    assert (option["verdict"], option["is_refused"]) == ("never", False)
+
+
 def test_a_closed_partition_with_an_alternate_does_not_refuse(outcomes, partition):
     partition(state="DRAIN")
     assert outcomes(["-n1"]) == {"-n1": "refused"}
