@@ -25,7 +25,7 @@ def parse():
     add("--seed", type=int, default=1, help="of the first version; each further one adds 1")
     add("--requests", type=int, default=65, help="on each lab")
     add("--freed", type=int, default=8, help="the most jobs whose obstacles are freed, in a state")
-    add("--labs", type=int, default=8, help="how many run at once")
+    add("--labs", type=int, default=14, help="how many run at once")
     add("--report", action="store_true", help="only add up what the folder holds")
     return parser.parse_args()
 

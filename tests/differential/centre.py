@@ -113,7 +113,7 @@ class Centre:
     topology: tuple[str, ...] = ()
     accounting_private_data: str = ""
     reservations: list[str] = field(default_factory=list)  # what scontrol may create
-    waiting: int = 0  # the length of the queue of a busy centre, whose jobs end by themselves
+    waiting: int = 0  # the length of the queue of a busy centre, whose jobs keep ending
     habits: list[str] = field(default_factory=list)  # options common there
 
     @property

@@ -54,10 +54,14 @@ class Trial:
 def try_one(site, slurm, load, dice):
     request = load.request(dice)
     script = scripts.write(request.options, dice)
+    if load.perhaps_end_a_job():
+        time.sleep(dice.uniform(0, 1.5))  # its nodes may have just come free, or be taken again
     before = slurm.jobs()
     site.collect()
     trial = _ask(site, request, script, dice)
+    load.perhaps_end_a_job()
     job_id, trial.slurm_said = slurm.submit(trial.user, trial.flags, trial.script)
+    load.perhaps_end_a_job()
     trial.happened = "refused"
     if job_id:
         trial.happened = "now" if outcomes.starts_at_once(slurm, job_id, before) else "later"
@@ -68,12 +72,11 @@ def try_one(site, slurm, load, dice):
         was, are = ({j.id for j in jobs if j.state == "RUNNING"} for jobs in (before, after))
         trial.ended_meanwhile, trial.started_meanwhile = sorted(was - are), sorted(are - was)
         load.restore(was - are)
+    load.perhaps_end_a_job()
     for viewer in (trial.user, dice.choice([*OTHER_VIEWERS, dice.choice(USERS)])):
         site.visit(viewer, "/fit/", trial.query)
     if job_id and (trial.started_meanwhile or any(job.start.isdecimal() for job in records)):
         slurm.wait_for_passes()  # so that no plan still counts with it
-    if slurm.centre.waiting:  # people ask at any time between two passes
-        time.sleep(dice.uniform(0, slurm.centre.backfill_interval_s / 2))
     return trial
 
 

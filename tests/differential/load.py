@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from tests.differential.centre import SPARE_NODE
 from tests.differential.requests import Request
 
-_SECONDS_BETWEEN_ENDS = 4  # on a busy centre, on average
-_DAY_S = 86400
+_SCRIPT = "#!/bin/sh\ntrap 'exit 0' USR1\nsleep 1d &\nwait\n"
 
 
 class Load:
@@ -32,14 +31,14 @@ class Load:
             self._fill()
         else:
             for _ in range(round(len(names) * dice.uniform(0.7, 2))):
-                self._submit(_DAY_S, is_under_way=True)
+                self._submit(is_under_way=True)
         self.slurm.wait_for_passes()
         self.top_up()
 
     def _fill(self):
         # Small jobs slip past large ones, so far more of them run than wait.
         for _ in range(len(self.centre.node_names) * 3 // 5):
-            self._submit(self._life_s(), is_under_way=True, is_small=True)
+            self._submit(is_under_way=True, is_small=True)
         for _ in range(10):
             if self.top_up(is_under_way=True) < 20:
                 return
@@ -48,11 +47,22 @@ class Load:
     def top_up(self, *, is_under_way=False):
         """Keeps a busy centre's queue at its length. Returns how many jobs were missing."""
         jobs = self.slurm.jobs()
-        self._running = [job.array_id for job in jobs if job.state == "RUNNING"]
+        self._running = [job for job in jobs if job.state == "RUNNING"]
         missing = self.centre.waiting - sum(job.is_waiting for job in jobs)
         for _ in range(missing):
-            self._submit(self._life_s(), is_under_way)
+            self._submit(is_under_way=is_under_way)
         return missing
+
+    def perhaps_end_a_job(self):
+        """On a busy centre, lets a job finish every other time. Returns whether it did.
+
+        If jobs ended by the clock, a slow machine would make a centre more restless.
+        """
+        if not (self.centre.waiting and self._running and self.dice.random() < 0.5):
+            return False
+        job = self._running.pop(self.dice.randrange(len(self._running)))
+        self.slurm.call(["scancel", "--batch", "--signal=USR1", job.task_id])
+        return True
 
     def restore(self, stopped):
         """Makes up for jobs that have stopped running, which on a quiet centre were preempted."""
@@ -62,10 +72,11 @@ class Load:
         again = [job_id for job_id in stopped if job_id in self._submitted]
         self.slurm.cancel(again)
         for job_id in again:
-            self._send(*self._submitted[job_id], _DAY_S)
+            self._send(*self._submitted[job_id])
 
     def request(self, dice, **options):
-        state = {"running": self._running, "reservations": list(self.reservations.values())}
+        running = [job.array_id for job in self._running]
+        state = {"running": running, "reservations": list(self.reservations.values())}
         return Request(self.centre, dice, **state, **options)
 
     def flags_of(self, job):
@@ -130,18 +141,13 @@ class Load:
         if names:
             self.slurm.run("scontrol", "update", f"NodeName={','.join(names)}", *settings)
 
-    def _life_s(self):
-        mean_s = _SECONDS_BETWEEN_ENDS * max(len(self._running), 150)
-        return 5 + self.dice.expovariate(1 / mean_s)
-
-    def _submit(self, life_s, is_under_way, *, is_small=False):
+    def _submit(self, *, is_under_way, is_small=False):
         request = self.request(self.dice, is_load=True, is_small=is_small)
         if is_under_way and not {"time-min", "deadline"} & set(request.options):
             # These all start together, so each gets what would be left of its limit.
             request.options["time"] = self.dice.randint(request.minutes // 4 + 1, request.minutes)
-        self._send(request.user, request.flags, life_s)
+        self._send(request.user, request.flags)
 
-    def _send(self, user, flags, life_s):
-        script = f"#!/bin/sh\nexec sleep {life_s:.0f}\n"
-        if job_id := self.slurm.submit(user, ["--output=/dev/null", *flags], script)[0]:
+    def _send(self, user, flags):
+        if job_id := self.slurm.submit(user, ["--output=/dev/null", *flags], _SCRIPT)[0]:
             self._submitted[job_id] = user, flags

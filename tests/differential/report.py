@@ -24,6 +24,8 @@ def table(runs):
     for key in ("profile", "version"):
         for run in sorted(runs, key=lambda run: run[key]):
             groups[run[key]].append(run)
+    for run in sorted(runs, key=lambda run: run["private"]):
+        groups["`PrivateData=jobs`" if run["private"] else "Jobs not private"].append(run)
     rows = [[name, *_cells(total(some))] for name, some in (groups | {"All": runs}).items()]
     lines = (f"| {' | '.join(row)} |" for row in [["", *_HEADINGS], *rows])
     return "\n".join([next(lines), "|---" * (len(_HEADINGS) + 1) + "|", *lines])

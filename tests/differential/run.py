@@ -26,6 +26,7 @@ class Run:
         self.about = {"profile": profile, "version": version, "seed": seed}
         self.name, self.folder = f"{profile}-{version}-{seed}", folder
         self.centre = profiles.draw(profile, version, seed)
+        self.about["private"] = "jobs" in self.centre.settings.get("PrivateData", "")
         self.counts, self.disagreements = Counter(), []
 
     def judge(self, tag, requests, freed):

@@ -22,12 +22,18 @@ _PATIENCE_S = 180
 class Job(NamedTuple):
     id: str  # of the record, which for a waiting array is the array's
     array_id: str
+    task: str
     user: str
     state: str
     start: str  # in seconds since 1970; for a waiting job Slurm's estimate, or N/A
     restarts: str
     nodes: str
     reason: str
+
+    @property
+    def task_id(self):
+        """An array's last task has the array's id, which would mean all of its tasks."""
+        return f"{self.array_id}_{self.task}" if self.task.isdecimal() else self.id
 
     @property
     def is_waiting(self):
@@ -86,10 +92,10 @@ class Slurm:
 
     def jobs(self, *options):
         """Returns the users' jobs that have not ended, the most urgent first."""
-        names = "JobID ArrayJobID UserName State StartTime RestartCnt NodeList Reason"
+        names = "JobID ArrayJobID ArrayTaskID UserName State StartTime RestartCnt NodeList Reason"
         fields = ",".join(f"{name}:|" for name in names.split())
         lines = self.run("squeue", "-ah", "--sort=-p,i", "-O", fields, *options).splitlines()
-        jobs = (Job(*line.split("|")[:8]) for line in lines)
+        jobs = (Job(*line.split("|")[:9]) for line in lines)
         return list({job.id: job for job in jobs if job.user != "root"}.values())
 
     def cancel(self, ids):

@@ -26,5 +26,6 @@ with slurm.Slurm(lab, centre) as running:
     print(dict(Counter(f"{job.state} {job.reason[:24]}" for job in running.jobs())), flush=True)
     end = time.monotonic() + options.feed
     while time.monotonic() < end:
-        time.sleep(3)
+        time.sleep(2)
+        load.perhaps_end_a_job()
         load.top_up()
