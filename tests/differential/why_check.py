@@ -51,12 +51,12 @@ def ask_about_all(site, slurm, load, dice, pages):
 def free(site, slurm, load, job):
     """Takes away what the explanation names. Returns None if there is nothing to check."""
     explained, why = slurm.jobs(), _explanation(site, job)
-    if why and _DEFERRING & {one["kind"] for one in why["hindrances"]}:
-        # What it would meet later is not what it meets now, so the new explanation is judged.
-        outcomes.stop_deferring(slurm, job.id)
+    if why and _lift_rules(slurm, load, job, why):
+        # What it would meet after that is not what it meets now, so the new explanation is judged.
         slurm.wait_for_passes()
         explained, why = slurm.jobs(), _explanation(site, job)
     if not why:
+        load.restore_limits()
         return None
     before = slurm.jobs()
     # Other waiting jobs would take what comes free earlier than anyone expected.
@@ -73,7 +73,7 @@ def free(site, slurm, load, job):
     started_since = running - {one.id for one in explained if not one.is_waiting}
     slurm.cancel(running & named | started_since)
     for hindrance in why["hindrances"]:
-        _lift(slurm, load, job, why, hindrance)
+        _lift(slurm, load, job, hindrance)
     check = Check(ADMIN, job.id, load.flags_of(job), why, "freed")
     others_before = [one for one in before if one.id != job.id]
     check.has_started = outcomes.starts_at_once(slurm, job.array_id, others_before)
@@ -90,7 +90,19 @@ def _explanation(site, job):
     return why if why and why["state"] == "PENDING" and why["will_start"] is not False else None
 
 
-def _lift(slurm, load, job, why, hindrance):
+def _lift_rules(slurm, load, job, why):
+    """Lifts holds, and limits that no job's end gets round. Returns whether there were any."""
+    limits = [one["limit"] for one in why["hindrances"] if one["limit"] and not one["holder_ids"]]
+    # If a start was promised, only a budget may be in the way, since its use decays.
+    limits = [one for one in limits if one["name"] == "GrpTRESMins" or not why["will_start"]]
+    for limit in limits:
+        load.lift_limit(**limit)
+    if is_deferred := any(one["kind"] in _DEFERRING for one in why["hindrances"]):
+        outcomes.stop_deferring(slurm, job.id)
+    return is_deferred or bool(limits)
+
+
+def _lift(slurm, load, job, hindrance):
     for name in load.reservations:
         if name != hindrance["reservation"] and f"Reservation {name} " not in hindrance["text"]:
             continue
@@ -98,10 +110,6 @@ def _lift(slurm, load, job, why, hindrance):
             slurm.call(["scontrol", "update", f"ReservationName={name}", "StartTime=now"])
         else:
             load.end_reservation(name)
-    # A limit that no job's end gets round is lifted, unless a start under it was promised.
-    limit = None if hindrance["holder_ids"] else hindrance["limit"]
-    if limit and (limit["name"] == "GrpTRESMins" or not why["will_start"]):
-        load.lift_limit(**limit)
     if hindrance["kind"] == "outage" and hindrance["nodes"]:
         nodes = hostlist.compress(hindrance["nodes"])
         slurm.call(["scontrol", "update", f"NodeName={nodes}", "State=RESUME"])
