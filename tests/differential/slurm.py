@@ -100,9 +100,16 @@ class Slurm:
 
     def cancel(self, ids):
         """Returns once the jobs have left their nodes."""
-        if ids := set(ids):
-            self.call(["scancel", "--quiet", *ids])
-            wait_until(lambda: not any(ids & {job.id, job.array_id} for job in self.jobs()))
+        ids = set(ids)
+
+        def are_gone():
+            left = [job for job in self.jobs() if ids & {job.id, job.array_id}]
+            if names := {job.task_id for job in left if job.state != "COMPLETING"}:
+                self.call(["scancel", "--quiet", *names])
+            return not left
+
+        if ids:
+            wait_until(are_gone)
 
     def wait_for_endings(self):
         wait_until(lambda: not self.jobs("--states=completing"))
