@@ -381,12 +381,14 @@ def _accounting(dice, tres):
 
 
 def _backfill(dice):
-    return (
-        dice.choice(["", "bf_window=4320,bf_resolution=300", "bf_window=10080,bf_resolution=600"]),
-        _sometimes(dice, 0.7, "bf_continue"),
-        _sometimes(dice, 0.5, "bf_max_job_test=1000"),
-        _sometimes(dice, 0.25, "bf_max_job_user=30"),
+    """Each bounds the plan somehow, since planning every job finely takes seconds of CPU a pass."""
+    plans = (
+        "bf_resolution=1200",
+        "bf_window=4320,bf_resolution=300,bf_job_part_count_reserve=10",
+        "bf_window=10080,bf_resolution=1800,bf_job_part_count_reserve=20",
+        "bf_window=2880,bf_resolution=600,bf_max_job_user_part=3",
     )
+    return dice.choice(plans), _sometimes(dice, 0.7, "bf_continue")
 
 
 def _maintenance(dice):
