@@ -1,5 +1,6 @@
 """A view holds one cluster as one person may see it, and serves the questions of one request."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -204,8 +205,9 @@ class ClusterView:
 
     @cached_property
     def unavailable(self) -> Mask:
-        """Marks the nodes that are out of service, other than for a maintenance that will end."""
+        """Marks the nodes that are out of service, other than until a known time."""
         is_out: Mask = self.snapshot.nodes.condition.map(node_table.is_out_of_service)
+        is_out &= np.isnan(self.snapshot.nodes.resumes_s)
         for names in self._maintained:
             is_out &= ~self.named(names)
         return is_out
@@ -239,7 +241,9 @@ class ClusterView:
                 found += self.occurrences[name]
         state = node.state
         is_set_aside = state.is_set_aside and "BLOCKED" not in state.flags  # see `attempts`
-        if node_table.is_away(state) or (is_set_aside and not _is_booked(found, self.now)):
+        if not math.isnan(resumes := self.snapshot.nodes.resumes_s.item(node.row)):
+            found.append(Booking(0, max(resumes, self.now + 1)))
+        elif node_table.is_away(state) or (is_set_aside and not _is_booked(found, self.now)):
             found.append(Booking(0, UNKNOWN))
         return found
 

@@ -39,7 +39,10 @@ def planned_start(view: ClusterView, job: Job, obstacles: list[Obstacle]) -> Obs
     where = f" on {nodes}" if 0 < len(nodes) < 60 else ""
     names = tuple(hostlist.expand(nodes))
     return Obstacle(
-        ObstacleType.RESOURCES, f"Slurm plans to start it{where} by {clock(at)}.", at, nodes=names
+        ObstacleType.RESOURCES,
+        f"Its turn{where} comes by {clock(at)}, as Slurm has planned.",
+        at,
+        nodes=names,
     )
 
 

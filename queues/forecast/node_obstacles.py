@@ -106,7 +106,7 @@ class NodeObstacles:
         name = last.reservation.name if last.reservation else ""
         yield Obstacle(kind, text, later.at, jobs=tuple(jobs), nodes=nodes, reservation=name)
         if not decisive and (ending := self._job_ending_at(later)):
-            text = f"After that there is room when {name_jobs(ending)} ends, by {clock(later.at)}."
+            text = f"The next room is when {name_jobs(ending)} ends, by {clock(later.at)}."
             yield Obstacle(ObstacleType.RESOURCES, text, later.at, jobs=ending, nodes=_names(later))
 
     def _describe(self, booking: Booking, node: NodeInfo) -> str:
@@ -117,6 +117,8 @@ class NodeObstacles:
             if not self._view.cluster.scheduling.backfills:
                 return f"This cluster starts jobs in strict order, and {job} goes first."
             return f"Slurm keeps {node}{when} for {job}, which is ahead of it."
+        if reservation is None and booking.end != UNKNOWN:
+            return f"{node} is out of service until {clock(booking.end)}."
         if reservation is None:
             return f"{node} {_why_absent(node)}."
         name = "Maintenance" if reservation.is_maintenance else f"Reservation {reservation}"

@@ -40,6 +40,7 @@ class Node(NamedModel):
     reason = models.TextField(blank=True)
     reason_user = models.TextField(blank=True)
     reason_at = models.DateTimeField(null=True)
+    resumes_at = models.DateTimeField(null=True)
     cpus = models.IntegerField()
     cpus_allocated = models.IntegerField()
     memory_mib = models.BigIntegerField()

@@ -314,6 +314,7 @@ class NodeRecord:
     reason: str = ""
     reason_user: str = ""
     reason_at: datetime | None = None
+    resumes_at: datetime | None = None  # ResumeAfter: when Slurm puts it back in service
     cpus: int  # CPUs and memory leave out what is set aside for the system
     cpus_allocated: int
     memory_mib: int

@@ -55,6 +55,7 @@ class Nodes(Table):
     reason: Text
     reason_user: Text
     reason_s: Annotated[Floats, EpochSeconds("reason_at")]
+    resumes_s: Annotated[Floats, EpochSeconds("resumes_at")]
     cpus: Ints
     cpus_allocated: Ints
     memory_mib: Ints

@@ -21,7 +21,7 @@ from queues.models import Person
 from queues.scheduler import hostlist
 from queues.web.views.pages import collected_page, person, render_page
 
-_WITH_NEAR_MISSES = 6
+_WITH_NEAR_MISSES = 8
 
 
 @collected_page
@@ -66,7 +66,10 @@ def _by_partition(options: list[Option]) -> dict[str, Any]:
                 "form_url": _form_url(best),
             }
         )
-    return {"places": places, "unsuited": unsuited}
+    # What holds for every place where it could run is said once, above the list.
+    each = [one["option"].answer.notes for one in places if not one["option"].answer.blockers]
+    common = [note for note in each[0] if all(note in notes for notes in each)] if each[1:] else []
+    return {"places": places, "unsuited": unsuited, "common_notes": common}
 
 
 def _changes(option: Option) -> list[tuple[str, list[NearMiss]]]:

@@ -118,6 +118,13 @@ def test_a_node_that_may_come_back_is_no_proof(waiting, is_flagged, slurm, node,
     assert is_flagged(waiting("ReqNodeNotAvail, UnavailableNodes:n1")) == is_stuck
 
 
+def test_a_node_that_is_set_to_resume_dates_the_start(waiting, is_flagged, why, slurm):
+    slurm.add_node("n1", flags=("DRAIN",), reason="firmware", resumes_at=(back := later(3)))
+    job = waiting("ReqNodeNotAvail, UnavailableNodes:n1")
+    assert not is_flagged(job)
+    assert start_of(why(job)) == back
+
+
 def test_the_matching_task_of_a_stuck_array_may_have_run(waiting, is_flagged, slurm):
     slurm.add_task(50, "[2-9]", job_id=50, reason="PartitionTimeLimit")
     assert not is_flagged(waiting("Dependency", dependency="aftercorr:50_*(unfulfilled)"))

@@ -46,6 +46,7 @@ def parse(node: Json) -> NodeRecord:
         reason=reason,
         reason_user=fields.text(node, "reason_set_by_user") if reason else "",
         reason_at=fields.moment(node, "reason_changed_at") if reason else None,
+        resumes_at=fields.moment(node, "resume_after"),
         cpus=usable,
         cpus_allocated=allocated,
         memory_mib=memory_mib - (fields.count(node, "specialized_memory") or 0),

@@ -36,6 +36,7 @@ def _node(block: str) -> NodeRecord:
         reason=reason[1] + reason[4].replace("\n" + " " * 10, "\n") if reason else "",
         reason_user=(reason[2] or "") if reason else "",
         reason_at=numbers.timestamp(reason[3] or "") if reason else None,
+        resumes_at=numbers.timestamp(fields.get("ResumeAfterTime", "")),
         cpus=numbers.small(fields.get("CPUEfctv") or fields["CPUTot"]),
         cpus_allocated=numbers.small(fields["CPUAlloc"]),
         memory_mib=parsing.whole(int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0))),
