@@ -165,9 +165,17 @@ class Requirements:
             return None
         if self.tasks:
             most, gpus = min(self.tasks, self.shape.tasks_per_node or self.tasks), share.gpus
+            most = most if self.shape.overcommit else min(most, self._most_tasks(free))
             tasks = _largest(most, lambda n: self._fits(node, self.share(n, gpus), free))
             return self.share(tasks, gpus)
         return share
+
+    def _most_tasks(self, free: Capacity) -> int:
+        """Returns a bound that is usually reached, which spares a search."""
+        shape, cpus = self.shape, free.cpus
+        if self.takes_memory and shape.memory_mib and shape.memory_per == "cpu":
+            cpus = min(cpus, free.memory_mib // shape.memory_mib)
+        return max(1, cpus // (shape.cpus_per_task or 1))
 
     def demand(
         self,
@@ -222,4 +230,6 @@ class Requirements:
 
 def _largest(most: int, fits: Callable[[int], bool]) -> int:
     """Returns the largest number up to `most` that fits. It takes for granted that 1 does."""
-    return max(1, bisect.bisect_left(range(1, most + 1), True, key=lambda n: not fits(n)))
+    if fits(most):
+        return most
+    return max(1, bisect.bisect_left(range(1, most), True, key=lambda n: not fits(n)))

@@ -1,6 +1,6 @@
 """This module says in words which resource the nodes are short of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,10 +9,10 @@ from queues import formatting, units
 from queues.forecast.generic_resources import PARTS
 from queues.forecast.node_table import Capacity, Hardware, NodePool, NodeTable
 from queues.forecast.node_timeline import Timeline
-from queues.forecast.requirements import Requirements
+from queues.forecast.requirements import NodeShare, Requirements
 from queues.scheduler import hostlist
 from queues.scheduler.records import GresRequest
-from queues.snapshot.columns import Ints
+from queues.snapshot.columns import Ints, group_by
 from queues.units import counted
 
 _CPUS, _MEMORY, _GPUS, _GRES = range(4)
@@ -27,7 +27,11 @@ def of_idle_nodes(needs: Requirements, table: NodeTable, rows: Ints) -> str:
     rows = rows[lacks.isin([""])]
     amounts = table.by_hardware(lambda one: _amounts(needs.whole(one)), int)[rows].T
     text, rows = _of_each(needs, table, rows, amounts, "")
-    return text or _of_all(needs, table, rows, lambda row: needs.whole(table.hardware(row)), "")
+    if text:
+        return text
+    first, kinds = group_by(table.hardware_codes[rows])
+    offers = [needs.offer(one, needs.whole(one)) for one in map(table.hardware, rows[first])]
+    return _of_all(needs, table, rows, _shares(offers)[kinds], "")
 
 
 def of_busy_nodes(needs: Requirements, pool: NodePool, timeline: Timeline) -> str:
@@ -44,11 +48,19 @@ def of_busy_nodes(needs: Requirements, pool: NodePool, timeline: Timeline) -> st
         if np.count_nonzero(~barred) < needs.min_nodes:
             return f"There is room on {_names(table, rows[barred])}, but {reason}."
         rows = rows[~barred]
+    steps = room.steps.first[rows]
+    is_own_kind = needs.cores.minds_sockets or needs.gres
+    alike = [rows] if is_own_kind else [free[steps] for free in room.usable]
+    first, kinds = group_by(table.hardware_codes[rows], *alike)
+    offers = [
+        needs.offer(one, room.capacity(one, step))
+        for one, step in zip(map(table.hardware, rows[first]), steps[first].tolist(), strict=True)
+    ]
+    return _of_all(needs, table, rows, _shares(offers)[kinds], " free")
 
-    def free(row: int) -> Capacity:
-        return room.capacity(table.hardware(row), room.steps.first.item(row))
 
-    return _of_all(needs, table, rows, free, " free")
+def _shares(offers: Iterable[NodeShare | None]) -> Ints:
+    return np.array([offer or (0, 0) for offer in offers])
 
 
 def _of_each(
@@ -90,28 +102,21 @@ def _of_each(
             text = f"It needs {write(wanted.item(best))} {where}, and {rest}."
             if at == _CPUS and amounts[at, best] > cap:
                 text += f" Partition {needs.partition} may use only so many of a node's CPUs."
-            return " ".join((text, *_causes(needs, at, node.hardware))), rows
+            causes = _causes(needs, at, node.hardware) if at < _GRES or has[best] else ()
+            return " ".join((text, *causes)), rows
         among = " of those with the GPUs" if at == _GPUS and found < len(rows) else among
         rows, amounts = rows[enough], amounts[:, enough]
     return "", rows
 
 
-def _of_all(
-    needs: Requirements,
-    table: NodeTable,
-    rows: Ints,
-    capacity: Callable[[int], Capacity],
-    free: str,
-) -> str:
+def _of_all(needs: Requirements, table: NodeTable, rows: Ints, offers: Ints, free: str) -> str:
     """Explains why nodes that each have enough for a part of the job cannot take all of it."""
-    offers = [needs.offer(table.hardware(row), capacity(row)) for row in rows.tolist()]
-    shares = [offer for offer in offers if offer]
-    if len(shares) < needs.min_nodes and (reason := needs.cores.rule(table.hardware(rows.item(0)))):
-        names = _names(table, rows[[not offer for offer in offers]])
-        return f"There are enough CPUs{free} on {names}, but {reason}."
+    shares, refusing = offers[offers.any(axis=1)], rows[~offers.any(axis=1)]
+    if len(shares) < needs.min_nodes and (reason := needs.cores.rule(table.hardware(refusing[0]))):
+        return f"There are enough CPUs{free} on {_names(table, refusing)}, but {reason}."
     most = len(shares) if needs.max_nodes > len(shares) else int(needs.max_nodes)
     within = f" on {counted(most, 'node')}" if most < len(shares) else ""
-    tasks, found = (sum(sorted((o[at] for o in shares), reverse=True)[:most]) for at in (0, 1))
+    tasks, found = np.sort(shares, axis=0)[::-1][:most].sum(axis=0).tolist()
     if found < needs.gpus:
         wanted = formatting.gpus(needs.gpus, needs.model)
         return f"It needs {wanted}, and {_there_are(found)}{free}{within}."
