@@ -73,3 +73,14 @@ def test_the_age_moves_on_while_nothing_new_is_sent(page, go):
     with page.expect_request(lambda request: "x-revision" in request.headers):
         page.clock.fast_forward(120_000)
     expect(page.locator(".age")).to_contain_text("updated 2 min")
+
+
+def test_a_long_script_reaches_fit_without_its_body(page, go):
+    go("/fit/")
+    header = "#!/bin/bash\n# why\n#SBATCH -p debug  # short\n#SBATCH --mem-per-cpu=1G\n"
+    body = "export TOKEN=secret\n" + f"echo {'x' * 200}\n" * 60 + "#SBATCH -N 99\n"
+    page.get_by_label("Or paste").fill(header + body)
+    expect(page.get_by_text("sbatch ignores “#SBATCH -N 99”")).to_be_visible()
+    page.get_by_label("Memory per node").fill("2G")
+    expect(page.locator("#header-1-0")).to_contain_text("#SBATCH --mem=2G")
+    assert "secret" not in page.url

@@ -75,6 +75,8 @@ _COMMON = ["nodes", "ntasks", "ntasks-per-node", "cpus-per-task", "gres", "gpus"
 _ODD_LINES = (
     *("", "# a comment \\", "  #SBATCH -N 9", "##SBATCH -N 9", "# SBATCH -N 9", "#SBATCH", "true"),
     *("#SBATCH --cpus=2", "#SBATCH --nodez=2", "#SBATCH -Hn2", "#SBATCH -N 1 \\", "#SBATCH -N = 1"),
+    *("#SBATCH --gres=", "#SBATCH --exclude=", "#SBATCH --constraint=", "#SBATCH --array="),
+    *("#SBATCH --nodelist=", "#SBATCH --mem=", "#SBATCH --dependency=", "#SBATCH --gpus="),
     *("#PBS -l nodes=2:ppn=2", "#PBS -l walltime=00:20:00,mem=2gb", "#PBS -l nodes=1:gpus=2"),
     *("#PBS -l select=2:ncpus=4:mpiprocs=2", "#PBS -l select=1:ncpus=2:mem=1gb:ngpus=1", "#PBS -V"),
     *("#PBS -j oe", "#PBS -m abe", "#PBS -t 1-2", "#PBS -X", "#PBS -l naccelerators=1"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from queues.scheduler.sbatch.table import BY_NAME, RELEASES, Option
 
+MAX_OPTIONS = 200
 SEPARATORS = ("hetjob", "packjob")
 _WORD = re.compile(r"""\s*((?:\\.?|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s"'#\\])*)""", re.ASCII)
 _QUOTED = re.compile(r"""\\(.?)|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'""")
@@ -45,6 +46,8 @@ def getopt(
                     raise ValueError(f"{word[:40]} needs a value.")
                 value, at = argv[at], at + 1
             found.append((option.name, value or ""))
+            if len(found) > MAX_OPTIONS:
+                raise ValueError(f"That is more than {MAX_OPTIONS} options.")
     return found, argv[at:]
 
 

@@ -12,7 +12,6 @@ from queues.scheduler.sbatch.pasted import Pasted
 
 Options = dict[str, str]  # by whole name, in the order in which they were last given
 
-MAX_OPTIONS = 200
 MAX_PARTS = 16
 _ALIASES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node"}
 _ALIASES |= {"ntasks-per-tres": "ntasks-per-gpu"}
@@ -25,8 +24,6 @@ def parts(pasted: Pasted, release: str) -> list[Options]:
     more = table.SRUN_AND_SALLOC if pasted.program != "sbatch" else ()
     scripts = [_of_script(words, known) for words in _script_parts(pasted.directives, release)]
     commands = list(_of_command(pasted.command, (*known, *more)))
-    if sum(map(len, scripts + commands)) > MAX_OPTIONS:
-        raise ValueError(f"That is more than {MAX_OPTIONS} options.")
     if max(len(scripts), len(commands)) > MAX_PARTS:
         raise ValueError(f"That job has more than {MAX_PARTS} parts.")
     found: list[Options] = []

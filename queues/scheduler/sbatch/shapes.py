@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any
 
 from queues.scheduler import hostlist
@@ -169,7 +170,7 @@ def _nodes_and_tasks(
 ) -> tuple[int | None, int | None, int | None]:
     """Returns the least and the most nodes and the tasks, as sbatch sends them."""
     (least, most), tasks = given.get("nodes", (None, None)), given.get("ntasks")
-    each, named = given.get("ntasks-per-node"), len({*hostlist.expand(given.get("nodelist", ""))})
+    each, named = given.get("ntasks-per-node"), _distinct(given.get("nodelist", ""))
     if named and (not least or release < "23.02"):
         least = max(named, least or 0)
         if least > (most or least):
@@ -185,6 +186,11 @@ def _nodes_and_tasks(
     elif tasks and each:
         least = math.ceil(tasks / each)
     return least, most, tasks
+
+
+@lru_cache(maxsize=8)
+def _distinct(nodelist: str) -> int:
+    return len(set(hostlist.expand(nodelist)))
 
 
 def gres_fields(asked: Mapping[tuple[str, str], Amounts]) -> dict[str, Any]:

@@ -82,8 +82,8 @@ def _resources(text: str, earlier: Mapping[str, str]) -> Pairs:
         cpus, tasks = int(found["ncpus"]), int(found["mpiprocs"])
         if cpus > tasks:
             yield "cpus-per-task", str(cpus // tasks)
-    if gpus := found.get("naccelerators") or found.get("accelerator", "").lower() == "true":
-        yield "gres", ",".join(filter(None, (earlier.get("gres"), f"gpu:{int(gpus)}")))
+    if gpus := found.get("naccelerators") or "1" * (found.get("accelerator", "").lower() == "true"):
+        yield "gres", ",".join(filter(None, (earlier.get("gres"), f"gpu:{gpus}")))
 
 
 def _nodes(text: str) -> Pairs:

@@ -34,7 +34,8 @@ def parse(text: str) -> tuple[Gres, ...]:
     text = present(text.strip())
     if re.search(r"[()]", _ENTRY.sub("", text)):
         raise ValueError(f"the parentheses in {text!r} do not match")
-    return tuple(_entry(entry) for entry in _ENTRY.findall(text))
+    # An empty --gres leaves only its prefix.
+    return tuple(_entry(entry) for entry in _ENTRY.findall(text) if entry not in ("gres/", "gres:"))
 
 
 def gpu_count(items: Iterable[Gres]) -> int:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from queues.backends.slurm.text.backend import TextBackend
+from queues.backends.slurm.values import gres
 from queues.scheduler.records import GresRequest
 from tests.support.recordings import REQUESTS, VERSIONS, Replay
 
@@ -37,3 +38,7 @@ def test_only_a_job_that_gave_them_has_a_least_time_and_a_deadline(jobs):
     told = {(job.name, job.min_time_s, job.deadline_at) for job in jobs.values()}
     expected = REQUESTS[-1], 600, datetime(2037, 1, 1, tzinfo=UTC)
     assert {one for one in told if any(one[1:])} == {expected}
+
+
+def test_an_empty_gres_option_asks_for_nothing():
+    assert gres.parse("gres/gpu:2,gres/") == gres.parse("gres/gpu:2")
