@@ -8,7 +8,7 @@ from django import forms
 
 from queues import units
 from queues.scheduler import features, sbatch_flags, sbatch_options
-from queues.scheduler.sbatch_options import Changes, Request
+from queues.scheduler.sbatch_options import Changes, Request, Source
 
 Value = TypeVar("Value")
 
@@ -106,8 +106,10 @@ class RequestForm(forms.Form):
 
     @property
     def warning(self) -> str:
-        source = self.request.source
-        if not (source and (lines := source.pasted.ignored)):
+        pasted = (self.request.source or Source()).pasted
+        if pasted.is_mended:
+            return "sbatch refuses a typographic dash or space in a directive. It was corrected."
+        if not (lines := pasted.ignored):
             return ""
         more = f" and {len(lines) - 1} more" if lines[1:] else ""
         return (

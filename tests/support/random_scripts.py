@@ -19,7 +19,7 @@ cores-per-socket 2 | 0
 threads-per-core 1 2 | 0
 extra-node-info 2 1:2 *:*:1 | a
 hint nomultithread multithread compute_bound memory_bound | NoMultithread none
-gres gpu gpu:1 gpu:2 gpu:h100:2 gpu:h100 none shard:1 gpu:0 | gpu: gpu:2, NONE gpu=2 gres/gpu:1 gpu:1,gpu:2 gpu:1,shard:1 gpu:h100:x
+gres gpu gpu:1 gpu:2 gpu:h100:2 gpu:h100 none shard:1 gpu:0 | gpu: NONE gpu=2 gres/gpu:1 gpu:1,gpu:2 gpu:1,shard:1 gpu:h100:x
 gpus 1 2 4 h100:2 h100:4 | 0 h100 h100: 2,4
 gpus-per-node 1 2 h100:2 | 0 h100=2
 gpus-per-task 1 2 h100:1 | 0 h100

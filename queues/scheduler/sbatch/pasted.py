@@ -41,7 +41,8 @@ def parse(text: str) -> Pasted:
     is_command = not is_whole and re.match(r"\s*(\S*/)?sbatch\s", "".join(body[:1]))
     around = [*lines[:start], *(_joined(body)[:1] if is_command else ()), *lines[end:]]
     found = [line for line in header if line.startswith(("#SBATCH", "#SLURM"))] + _of_others(script)
-    directives = tuple(map(_mended, found))
+    # A whole script is taken as the file that sbatch will get, typographic dashes and all.
+    directives = tuple(found if is_whole else map(_mended, found))
     # A script's own srun is a step within the job, and not the job.
     program, command = _command(around, "sbatch" if directives else "sbatch|srun|salloc")
     if not (is_whole or directives or command):

@@ -68,10 +68,10 @@ def _script_parts(directives: Sequence[str], release: str) -> list[list[str]]:
 def _of_script(words: list[str], known: Sequence[table.Option]) -> list[tuple[str, str]]:
     found, rest = arguments.getopt(words, known)
     if rest:
-        raise ValueError(
-            f"Invalid directive: {rest[0][:40]!r} in the #SBATCH lines is no option. "
-            "A value with a space in it needs quotes, and no space may stand beside an =."
-        )
+        hint = "A value with a space in it needs quotes, and no space may stand beside an =."
+        if rest[0].startswith(("–", "—", "\xa0")):
+            hint = "It starts with a typographic dash or space. Type it again, with --."
+        raise ValueError(f"Invalid directive: {rest[0][:40]!r} is no option. {hint}")
     return found
 
 

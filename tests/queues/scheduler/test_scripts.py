@@ -79,6 +79,7 @@ def test_options_mean_what_they_do_to_sbatch(text, expected):
         ((SCRIPTS / "gpus-per-task-alone-a.sbatch").read_text(), "wants --ntasks, --gpus"),
         ((SCRIPTS / "short-option-equals-a.sbatch").read_text(), "short option takes no ="),
         ((SCRIPTS / "stray-word-a.sbatch").read_text(), "Invalid directive: 'try'"),
+        (script("–nodes=2"), "typographic dash"),
         ("--cpus=4", "short for more than one option"),
         ("--nodez=2", "no option --nodez"),
         ("--gpus=1 -c2 --cpus-per-gpu=2", "only one of --cpus-per-task and --cpus-per-gpu"),
@@ -146,13 +147,17 @@ def test_a_later_part_of_a_job_inherits_only_some_options():
             "--ntasks=3 --gpus-per-task=1",
             "#SBATCH --ntasks=3\n#SBATCH --gpus-per-task=1",
         ),
-        (["–nodes=2"], {}, "--nodes=2", "#SBATCH --nodes=2"),
     ],
 )
 def test_flags_override_the_script_or_come_with_a_header(directives, change, flags, header):
     request = sbatch_options.read(script(*directives))
     offer = sbatch_flags.offer(replace(request, shape=replace(request.shape, **change)))
     assert (offer.flags, offer.header) == (flags, header)
+
+
+def test_directives_with_a_typographic_dash_come_back_corrected():
+    offer = sbatch_flags.offer(sbatch_options.read("#SBATCH –nodes=2"))
+    assert offer.header == "#SBATCH --nodes=2"
 
 
 def test_a_change_that_sbatch_would_refuse_is_not_accepted():
