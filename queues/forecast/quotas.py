@@ -1,11 +1,12 @@
 """This module finds the limits with no room for a job, who fills them and for how long."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from queues.forecast import licenses, usage
-from queues.forecast.answer import Obstacle, ObstacleType, name_jobs
+from queues.forecast import empty_cluster, licenses, usage
+from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, name_jobs
 from queues.forecast.candidates import Candidate
 from queues.forecast.usage import NodeUsage, Usage
 from queues.limits.demand import BUDGETS, Demand, jobs_counted
@@ -23,6 +24,27 @@ def obstacle(quota: Quota, text: str) -> Obstacle:
 
 def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
     """Yields the limits and licences that have no room for this demand on these nodes."""
+    found = list(_reached(candidate, demand, nodes))
+    yield from found or _on_other_nodes(candidate, demand, nodes)
+
+
+def _on_other_nodes(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> list[Obstacle]:
+    """Slurm picks nodes without regard to limits, and whole ones of another kind count for more."""
+    needs, table = candidate.needs, candidate.view.snapshot.nodes
+    if not (nodes and needs.is_exclusive and any(one.limit.resource for one in candidate.quotas)):
+        return []
+    weight = table.weight[table.rows(nodes[:1])].max(initial=0)
+    kinds = candidate.pool.available_types
+    idle = (one for one in kinds if one.state.base == "IDLE" and table.weight[one.row] <= weight)
+    for node in empty_cluster.offers_when_empty(candidate, idle):
+        there = candidate.demand(Counter({(node, needs.least): demand.nodes}))
+        for one in _reached(candidate, there, nodes) if there != demand else ():
+            text = f"It may be given nodes like {node}, and would then wait. {one.text}"
+            return [replace(one, text=text, until=UNKNOWN, is_fatal=False, is_doubtful=True)]
+    return []
+
+
+def _reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
     for quota in candidate.quotas:
         name, amount = quota.limit.name, demand.charged_to(quota)
         if name.endswith(_PER_JOB_OR_NODE):

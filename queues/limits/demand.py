@@ -17,6 +17,7 @@ from queues.snapshot.tables import Jobs
 BUDGETS = ("GrpTRESMins", "GrpWall")
 A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
 _ENDLESS_S = 60 * 2**32  # and what it holds against limits for such a job
+_RIVALS = {"MAX_TRES_GRES": ("cpu", "mem", "node"), "MAX_TRES": ("cpu", "mem", "node", "gres/")}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,12 +49,11 @@ class Demand:
         return {"node": self.nodes, "cpu": self.cpus, "mem": self.memory_mib}.get(resource)
 
     def _billing(self) -> int:
-        """With MAX_TRES only the dearest of a node's resources counts, and licences are added."""
+        """Under either flag only the dearest of some resources counts, and the rest are added."""
         if not self.billing_weights:
             return self.cpus
         costs = {r: w * (self.of(r) or 0) for r, w in self.billing_weights if r != "billing"}
-        kinds = ("cpu", "mem", "node", "gres/") if "MAX_TRES" in self.priority_flags else ()
-        kinds = ("cpu", "mem", "node") if "MAX_TRES_GRES" in self.priority_flags else kinds
+        kinds = next((some for flag, some in _RIVALS.items() if flag in self.priority_flags), ())
         rivals = [costs.pop(name) for name in list(costs) if name.startswith(kinds)]
         return int(max(rivals, default=0) + sum(costs.values()))
 

@@ -32,7 +32,7 @@ def test_a_gpu_benchmark_starts_in_the_partition_with_the_most_gpus(slurm, colle
     [
         ({"features": "nvme"}, "No node of alpha has the feature nvme."),
         ({"nodes": "3", "nodelist": "n1"}, "Partition main has 2 nodes with"),
-        ({"memory": "200G"}, "Partition main has no nodes with 200 GiB"),
+        ({"memory": "200G"}, "Partition main allows 100 GiB of memory per node"),
         ({"nodes": "2", "reservation": "r"}, "It needs 2 nodes, and there is 1"),
     ],
 )

@@ -251,6 +251,15 @@ def test_a_job_too_large_for_its_reservation_is_queued(fit, slurm):
     assert (option["verdict"], option["is_refused"]) == ("never", False)
 
 
+def test_a_whole_node_may_come_with_gpus_that_are_over_a_limit(fit, slurm):
+    slurm.add_node("c1", cpus=16)
+    slurm.qos[0] = qos(("MaxTRESPU", "gres/gpu", 1))
+    (option,) = fit("--exclusive")
+    assert option["verdict"] == "unknown"
+    assert "allows 1 GPU per user" in option["explanation"]
+    assert fit("--exclusive -w c1")[0]["verdict"] == "now"
+
+
 def test_a_closed_partition_with_an_alternate_does_not_refuse(outcomes, partition):
     partition(state="DRAIN")
     assert outcomes(["-n1"]) == {"-n1": "refused"}
