@@ -67,6 +67,8 @@ def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
     if candidate.reservation and empty_cluster.nodes_when_empty(candidate.changed(reservation="")):
         return False
     if version < "23.02":
-        return not is_too_big and all(quota.holder for quota in quotas)
+        return not (is_too_big or candidate.needs.too_much_memory) and all(
+            quota.holder for quota in quotas
+        )
     is_too_big |= any(not quota.holder and quota.limit.resource for quota in quotas)
     return ObstacleType.PARTITION not in kinds and (version < "25.11" or not is_too_big)

@@ -9,9 +9,11 @@ from queues.forecast import empty_cluster, quotas
 from queues.forecast.answer import Obstacle
 from queues.forecast.candidates import Candidate
 from queues.forecast.node_table import NodeInfo
-from queues.forecast.requirements import Allocation
+from queues.forecast.requirements import Allocation, NodeShare
 from queues.limits.demand import BUDGETS, Demand
 from queues.limits.descriptions import Quota
+
+Shares = Counter[tuple[NodeInfo, NodeShare]]
 
 
 def broken(candidate: Candidate) -> Iterator[Obstacle]:
@@ -66,25 +68,35 @@ def _breaking(candidate: Candidate, quota: Quota) -> Demand | None:
     bound = replace(asked, nodes=int(most)) if "PN" in name else asked
     if name != "MinTRESPJ" and bound.breaks(quota):
         return bound
-    offers = candidate.view.cached(("kinds", needs, candidate.pool), lambda: _offers(candidate))
-    if not offers:
-        return asked if name == "MinTRESPJ" and asked.breaks(quota) else None
-    if name == "MinTRESPJ":  # this is the most that it could be charged
-        count = max(needs.min_nodes, needs.tasks or 0, needs.gpus)
-    else:
-        count = _fewest_nodes(candidate, offers)
-    each = [_on(candidate, next(iter(offers)), count)]
-    if each[0].breaks(quota):
-        each = [_on(candidate, node, count) for node in offers]
-    if not all(demand.breaks(quota) for demand in each):
-        return None
-    return min(each, key=lambda demand: demand.charged_to(quota) or 0)
+    is_minimum, resource = name == "MinTRESPJ", quota.limit.resource
+    shares = candidate.view.cached(
+        ("extreme", needs, candidate.pool, resource, is_minimum),
+        lambda: _extreme(candidate, resource, dearest=is_minimum),
+    )
+    demand = candidate.demand(shares) if shares else asked
+    return demand if (shares or is_minimum) and demand.breaks(quota) else None
 
 
-def _offers(candidate: Candidate) -> Allocation:
-    """Returns the offer of one node of each kind that could take part in the job."""
-    offers = empty_cluster.offers_when_empty(candidate, candidate.pool.types)
-    return {node: offers[node] for node in {node.hardware: node for node in offers}.values()}
+def _extreme(candidate: Candidate, resource: str, *, dearest: bool) -> Shares:
+    """Returns nodes on which the job counts for no more of a resource than on any, or no less."""
+    needs, types = candidate.needs, candidate.pool.types
+    if not (offers := empty_cluster.offers_when_empty(candidate, types)):
+        return Shares()
+    costs = {
+        hardware: candidate.demand(Shares({(node, needs.least): 1})).of(resource) or 0
+        for hardware, node in {node.hardware: node for node in offers}.items()
+    }
+    nodes = sorted(offers, key=lambda node: costs[node.hardware])
+    if dearest:
+        return Shares(
+            {(nodes[-1], needs.least): max(needs.min_nodes, needs.tasks or 0, needs.gpus)}
+        )
+    shares, wanted = Shares(), _fewest_nodes(candidate, offers)
+    for node in nodes:
+        shares[node, needs.least] = min(types[node], wanted)
+        if not (wanted := wanted - shares[node, needs.least]):
+            break
+    return shares
 
 
 def _fewest_nodes(candidate: Candidate, offers: Allocation) -> int:
@@ -92,8 +104,3 @@ def _fewest_nodes(candidate: Candidate, offers: Allocation) -> int:
     for_tasks = (needs.tasks or 0) / max(one.tasks for one in offers.values())
     for_gpus = needs.gpus and needs.gpus / max(one.gpus for one in offers.values())
     return max(needs.min_nodes, math.ceil(for_tasks), math.ceil(for_gpus))
-
-
-def _on(candidate: Candidate, node: NodeInfo, count: int) -> Demand:
-    """Returns the demand for the least share of each of so many nodes like this one."""
-    return candidate.demand(Counter({(node, candidate.needs.least): count}))

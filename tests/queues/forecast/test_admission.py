@@ -258,6 +258,7 @@ def test_a_whole_node_may_come_with_gpus_that_are_over_a_limit(fit, slurm):
     assert option["verdict"] == "unknown"
     assert "allows 1 GPU per user" in option["explanation"]
     assert fit("--exclusive -w c1")[0]["verdict"] == "now"
+    assert fit("--exclusive -N 2")[0]["verdict"] == "never"
 
 
 def test_a_closed_partition_with_an_alternate_does_not_refuse(outcomes, partition):
