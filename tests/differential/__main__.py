@@ -23,7 +23,7 @@ def parse():
     add("--profiles", nargs="+", choices=PROFILES, default=list(PROFILES), metavar="PROFILE")
     add("--versions", nargs="+", choices=VERSIONS, default=VERSIONS)
     add("--seed", type=int, default=1, help="of the first version; each further one adds 1")
-    add("--requests", type=int, default=65, help="on each lab")
+    add("--requests", type=int, help="on each lab; by default 45 on a busy one, else 75")
     add("--freed", type=int, default=8, help="the most jobs whose obstacles are freed, in a state")
     add("--labs", type=int, default=14, help="how many run at once")
     add("--report", action="store_true", help="only add up what the folder holds")
@@ -37,7 +37,8 @@ def judge(profile, version, seed, options):
 
     run = Run(profile, version, seed, options.folder)
     shutil.rmtree(options.folder / run.name, ignore_errors=True)
-    run.judge(f"d{os.getpid()}", options.requests, options.freed)
+    requests = options.requests or (45 if run.centre.waiting else 75)
+    run.judge(f"d{os.getpid()}", requests, options.freed)
     print(f"{run.name}, {run.counts['seconds']} s: {' '.join(run.disagreements)}", flush=True)
     shutil.rmtree(os.environ["NODEGLASS_HOME"])
 

@@ -73,8 +73,8 @@ def try_one(site, slurm, load, dice):
         trial.ended_meanwhile, trial.started_meanwhile = sorted(was - are), sorted(are - was)
         load.restore(was - are)
     load.perhaps_end_a_job()
-    for viewer in (trial.user, dice.choice([*OTHER_VIEWERS, dice.choice(USERS)])):
-        site.visit(viewer, "/fit/", trial.query)
+    viewers = [*[trial.user] * 4, *OTHER_VIEWERS, dice.choice(USERS)]
+    site.visit(dice.choice(viewers), "/fit/", trial.query)
     if job_id and (trial.started_meanwhile or any(job.start.isdecimal() for job in records)):
         slurm.wait_for_passes()  # so that no plan still counts with it
     return trial

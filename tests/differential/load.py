@@ -99,6 +99,7 @@ class Load:
 
     def lift_limit(self, name, resource, owner):
         kind = "qos" if "QOS" in owner else "account"
+        name = name.replace("WallPJ", "Wall").replace("PJ", "PerJob").replace("PN", "PerNode")
         value = f"{resource}=-1" if resource else "-1"
         self._manage(f"modify {kind} {owner.split()[-1]} set {name}={value}")
         self._is_limit_lifted = True

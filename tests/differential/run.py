@@ -13,7 +13,8 @@ from tests.differential.load import Load
 from tests.differential.site import Recorder, Site
 from tests.support.lab import Lab
 
-_REQUESTS_PER_STATE = 13  # of a quiet centre; a busy one changes by itself
+_REQUESTS_PER_STATE = 15  # of a quiet centre; a busy one changes by itself
+_CLEAR_AT_ONCE = ("false now", "missed start", "false refusal")
 
 
 class State(NamedTuple):
@@ -48,7 +49,9 @@ class Run:
         trials = []
         for number in numbers:
             trial = fit_check.try_one(site, slurm, load, self._dice(number))
-            trials.append((trial, self._state()))
+            trials.append((trial, state := self._state()))
+            if trial.disagreement in _CLEAR_AT_ONCE:
+                self._save(trial.disagreement, asdict(trial), state)
         dice = self._dice(f"why {numbers}")
         explained, stuck = why_check.ask_about_all(site, slurm, load, dice, pages=8)
         stuck_state, stuck_ids = self._state(), {check.job_id for check in stuck}
@@ -87,7 +90,8 @@ class Run:
             self.counts["now and now"] += trial.said == trial.happened == "now"
             self.counts["unknown, waits"] += trial.said == "unknown" and trial.is_called_waiting
             self.counts["ended meanwhile"] += len(trial.ended_meanwhile)
-            self._save(trial.disagreement, asdict(trial), state)
+            if trial.disagreement not in _CLEAR_AT_ONCE:
+                self._save(trial.disagreement, asdict(trial), state)
 
     def _count_check(self, check, state):
         self.counts[check.claim] += 1
