@@ -31,7 +31,8 @@ def free(steps: Steps, wanted: GresRequest, *, spans_gpus: bool) -> Ints:
         return _free_shares(steps, wanted, spans_gpus)
     total, used = steps.nodes.other_gres.map(lambda all_: _sums(all_, wanted), int).reshape(-1, 2).T
     held = _held(steps, wanted.name, wanted.type)
-    return total[steps.node] - steps.still_used(used, held)
+    left: Ints = total[steps.node] - steps.still_used(used, held)
+    return left
 
 
 def _free_shares(steps: Steps, wanted: GresRequest, spans_gpus: bool) -> Ints:

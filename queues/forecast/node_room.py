@@ -31,10 +31,12 @@ class Room:
         if claim.is_exclusive:
             by_user = "other users have jobs there, and this job shares no node with them"
         by_sharing = "jobs that may share cores do not go on a node with jobs that may not"
+        by_hidden = "it may not be able to join the jobs there, depending on which share cores"
         found = {
             by_user: claim.barred_by_user(steps),
             "the jobs there have another MCS label": claim.barred_by_label(steps),
             by_sharing: sharing.barred(steps) if sharing else None,
+            by_hidden: sharing.barred_unseen(steps) if sharing else None,
         }
         if self._needs.is_exclusive and (sharing or steps.is_oversubscribed.any()):
             held = steps.placements.gpu_indices.map(bool) | steps.placements.other_gres.map(bool)

@@ -131,6 +131,16 @@ class Oversubscription:
             is_barred &= steps.remaining(is_willing | steps.placements.oversubscribe) > 0
         return is_barred | (steps.remaining(names.isin(self.exclusive)[job]) > 0)
 
+    def barred_unseen(self, steps: Steps) -> Mask | None:
+        """Marks the nodes with hidden jobs that their partitions could make bar this one."""
+
+        def may_bar(names: tuple[str, ...]) -> bool:
+            if self.is_willing:
+                return not self.forcing.issuperset(names)
+            return any(name != self.partition for name in self.forcing & self.allowing & {*names})
+
+        return _until_idle(steps, steps.has_hidden_jobs & steps.nodes.partitions.map(may_bar))
+
     def cpus(self, steps: Steps) -> Ints:
         """Returns the CPUs in the emptiest row at each step."""
         names, placements = steps.jobs.partition.recode(_first), steps.placements

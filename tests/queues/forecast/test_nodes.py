@@ -4,7 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from queues.access.identities import Identity
+from queues.access.permissions import Access
 from queues.backends.slurm.values import gpus, gres, slurm_conf
+from queues.forecast import fit as fitting
+from queues.forecast.cluster_view import ClusterView
+from queues.scheduler import sbatch_options
 from queues.scheduler.records import LayoutRecord
 
 LAYOUT = LayoutRecord(sockets=2, cores_per_socket=4, threads_per_core=2, tmp_disk_mib=1000)
@@ -343,3 +348,31 @@ def test_sbatch_queues_some_jobs_that_no_node_will_take(site, ask, conf, line, i
 def test_22_05_refuses_some_tasks_that_split_a_core(site, ask, version, verdict):
     site(has="gpu:h100:4", version=version)
     assert ask("--gres=gpu:1 -n2 -c3")["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("main", "other", "line", "verdict"),
+    [
+        ("", "", "--gres=shard:4", "now"),
+        ("", "", "--exclusive=user", "unknown"),
+        ("", "", "--gres=gpu:1 -n1 --gres-flags=enforce-binding", "unknown"),
+        ("OverSubscribe=FORCE:2", "OverSubscribe=FORCE:2", "-n2", "now"),
+        ("OverSubscribe=FORCE:2", "OverSubscribe=FORCE:2", "-n16", "unknown"),
+        ("OverSubscribe=YES:2", "", "-s", "unknown"),
+        ("", "OverSubscribe=FORCE:2", "", "unknown"),
+    ],
+)
+@pytest.mark.parametrize("private", ["jobs", "nodes"])
+def test_hidden_jobs_settle_nothing_and_are_not_named(
+    site, run, cluster, collect, main, other, line, verdict, private
+):
+    site(main=main, other=other, has="gpu:h100:4(S:0-1),shard:h100:16")
+    job = run(0, 7)
+    collect()
+    view = ClusterView(
+        Access(cluster, Identity("ines", private=frozenset({private, "jobs"}), sees_all=False))
+    )
+    request = sbatch_options.read(f"-p main -N1 -t 10 {line}")
+    answer = fitting.ranked([(view, view.viewer)], request)[0].answer
+    assert answer.verdict == (verdict if private == "jobs" else "unknown")
+    assert not any(word in answer.explanation for word in ("bob", str(job.job_id)))
