@@ -11,7 +11,7 @@ from queues.forecast.candidates import Candidate
 from queues.forecast.free_nodes import FreeNodes
 from queues.forecast.node_timeline import Timeline
 from queues.scheduler import features
-from queues.snapshot.columns import Floats, Ints, Mask, group_by
+from queues.snapshot.columns import Floats, Mask, group_by
 
 
 def of(candidate: Candidate) -> Iterator[FreeNodes]:
@@ -77,7 +77,13 @@ def _free_nodes(
     if (blocked := _blocked_until(candidate, timeline)) is not None:
         opens.append(blocked)
     selection = candidate.selection_within(switches)
-    return FreeNodes(selection, candidate.pool, timeline, np.max(opens, 0) if opens else None)
+    nodes = FreeNodes(selection, candidate.pool, timeline, np.max(opens, 0) if opens else None)
+    if (rule := selection.topology) and rule.span:
+        blocks = topology.leaves(view, topology.of(view, candidate.partition)) // rule.span
+        nodes.wait_for_others(blocks, rule.segment or selection.needs.min_nodes)
+    elif selection.is_contiguous and selection.needs.min_nodes > 1:
+        nodes.wait_for_neighbours(selection.needs.min_nodes)
+    return nodes
 
 
 def _blocked_until(candidate: Candidate, timeline: Timeline) -> Floats | None:
@@ -91,9 +97,7 @@ def _blocked_until(candidate: Candidate, timeline: Timeline) -> Floats | None:
     layout = topology.of(view, candidate.partition)
     if layout.kind != "block":
         return np.where(is_blocked, UNKNOWN, 0)
-    blocks: Ints = view.shared(
-        (layout, "blocks"), lambda: nodes.name.map(lambda name: layout.leaves.get(name, -1), int)
-    )
+    blocks = topology.leaves(view, layout)
     names, placements = {one.name for one in exclusive}, view.snapshot.placements
     has_own = jobs.partition.map(lambda text: text.partition(",")[0] in names)[placements.job]
     is_taken = np.isin(blocks, np.append(blocks[is_blocked], blocks[placements.node[has_own]]))

@@ -38,13 +38,19 @@ def seems_to_fit(candidate: Candidate) -> bool:
     """Says whether a job that no node will take passes the looser test at its submission.
 
     That gives an exclusive job memory only for the CPUs that it asks for, and from 23.02 it adds
-    up the shards of a node's GPUs.
+    up the shards of a node's GPUs. From 24.05 it may add up --gpus over more nodes than it has.
     """
     needs, shape = candidate.needs, candidate.needs.shape
     if needs.is_exclusive and shape.memory_mib and shape.memory_per == "cpu":
         memory = shape.memory_mib * needs.cores.asked(*needs.least)
         return bool(nodes_when_empty(candidate.reshaped(memory_mib=memory, memory_per="node")))
-    if not needs.gres or candidate.view.cluster.version < "23.02":
+    version, is_one = candidate.view.cluster.version, (shape.max_nodes or shape.tasks) == 1
+    overcounts = is_one if version >= "26.05" else version >= "24.05" and not shape.max_nodes
+    if shape.gpus and shape.gpus_per == "job" and overcounts:
+        anywhere = candidate.reshaped(tasks=None, max_nodes=None)
+        if nodes_when_empty(anywhere):
+            return True
+    if not needs.gres or version < "23.02":
         return False
     types = candidate.pool.types.items()
     wholes = ((node.hardware, needs.whole(node.hardware, spans_gpus=True), n) for node, n in types)

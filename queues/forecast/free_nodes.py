@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from queues.forecast.answer import UNKNOWN
 from queues.forecast.node_selection import NOTHING, NodeSelection
@@ -14,6 +15,8 @@ from queues.forecast.requirements import NodeShare
 from queues.snapshot.columns import Floats, Ints, group_by
 
 Ranking = tuple[Ints, Iterable[NodeShare]]  # rows of nodes, and the most that each could take
+
+_MAX_RUN = 256  # every longer run holds one of these, and takes longer to find
 
 
 class FreeNodes:
@@ -47,13 +50,33 @@ class FreeNodes:
     def arrivals(self, after: float) -> tuple[Floats, Ints]:
         """Returns when nodes first have room, in order, and their places among the available."""
         if after not in self._arrivals:
-            times = self._first_free(self.pool.available)
-            times = times if self._opens is None else np.maximum(times, self._opens)
+            times = self._usable_from()
             places = np.flatnonzero(times != UNKNOWN)
             times = times[places].clip(after)
             order = np.argsort(times, kind="stable")
             self._arrivals[after] = times[order], places[order]
         return self._arrivals[after]
+
+    def wait_for_others(self, groups: Ints, count: int) -> None:
+        """Spares the searches each node until so many nodes of its group have room."""
+        times, groups = self._usable_from(), groups[self.pool.available]
+        order = np.lexsort((times, groups))
+        last = np.searchsorted(groups[order], groups) + count - 1
+        is_possible = last < np.searchsorted(groups[order], groups, "right")
+        enough = np.where(is_possible, times[order].take(last, mode="clip"), UNKNOWN)
+        self._opens = np.maximum(times, enough)
+
+    def wait_for_neighbours(self, count: int) -> None:
+        """Spares the searches each node until it is in a run of so many nodes with room."""
+        count = min(count, _MAX_RUN)
+        rows, times = self.pool.available, np.full(len(self.pool.table) + 2 * count, UNKNOWN)
+        times[rows + count - 1] = self._usable_from()
+        runs = sliding_window_view(times, count).max(axis=1)
+        self._opens = sliding_window_view(runs, count).min(axis=1)[rows]
+
+    def _usable_from(self) -> Floats:
+        times = self._first_free(self.pool.available)
+        return times if self._opens is None else np.maximum(times, self._opens)
 
     def _first_free(self, rows: Ints) -> Floats:
         return self.timeline.first_free(rows, self._least, self.needs)

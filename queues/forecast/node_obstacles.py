@@ -1,6 +1,7 @@
 """This module says in words which jobs and reservations keep a candidate off its nodes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from queues import units
@@ -61,7 +62,11 @@ class NodeObstacles:
             text += f" There is room by {clock(start.at)}."
         else:
             text += " The jobs that hold them have no time limit, or are hidden from you."
-        return Obstacle(ObstacleType.RESOURCES, text, start.at, jobs=last, nodes=_names(start))
+        found = Obstacle(ObstacleType.RESOURCES, text, start.at, jobs=last, nodes=_names(start))
+        if preemption.may_preempt_hidden_jobs(self.candidate):
+            text += " Slurm may preempt hidden jobs for it."
+            return replace(found, text=text, is_doubtful=True)
+        return found
 
     def _job_ending_at(self, start: Start) -> tuple[Job, ...]:
         """Returns one job whose end frees the start's nodes, or none."""

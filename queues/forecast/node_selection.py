@@ -13,8 +13,8 @@ from queues.scheduler.records import UNLIMITED
 from queues.snapshot.columns import Mask
 
 NOTHING = NodeShare(0, 0)
-# After a failure, a group of nodes is tried again once one in so many of them has changed.
-_RETRY_AFTER = 64
+# After a failure, a large group of nodes is tried again once one in so many of them has changed.
+_LARGE, _RETRY_AFTER = 128, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +214,6 @@ class Offers:
             if is_last or group.changes_to_go <= 0 or self._selection.is_plain:
                 if allocation := self._selection.pack(group.offers, fewest=fewest):
                     return allocation
-                group.changes_to_go = len(group.offers) // _RETRY_AFTER
+                group.changes_to_go = (len(group.offers) - _LARGE) // _RETRY_AFTER
                 del self._untried[key]
         return None

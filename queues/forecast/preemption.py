@@ -88,6 +88,10 @@ def description(candidate: Candidate, start: Start) -> str:
     return f"{text}."
 
 
+def may_preempt_hidden_jobs(candidate: Candidate) -> bool:
+    return not candidate.view.sees_all_jobs and bool(preemptees(candidate))
+
+
 def notes(candidate: Candidate, start: Start) -> Iterator[str]:
     view, scheduling = candidate.view, candidate.view.cluster.scheduling
     if not scheduling.preempts:
@@ -96,7 +100,7 @@ def notes(candidate: Candidate, start: Start) -> Iterator[str]:
         yield text
     if start.at > view.now and not scheduling.preempt_type:
         yield "Preemption could make it sooner."
-    elif start.at > view.now and not view.sees_all_jobs and preemptees(candidate):
+    elif start.at > view.now and may_preempt_hidden_jobs(candidate):
         yield "It starts sooner if it can preempt jobs that you cannot see."
     if preemptors := _preemptors(candidate):
         own = candidate.qos if scheduling.preempt_type == "qos" else candidate.partition

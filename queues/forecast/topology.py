@@ -11,6 +11,7 @@ from queues.forecast.requirements import Requirements
 from queues.models import Partition
 from queues.scheduler import hostlist
 from queues.scheduler.records import SwitchRecord
+from queues.snapshot.columns import Ints
 from queues.units import counted
 
 _FIELDS = ("name", "nodelist", "kind", "top_switches", "block_index", "block_sizes")
@@ -25,11 +26,14 @@ class Rule:
     leaves: Mapping[str, int] = field(default_factory=dict)
     max_leaves: int | None = None
     segment: int | None = None
+    span: int = 0  # the base blocks in a group, if the groups are blocks
 
 
 class Topology:
     def __init__(self, switches: tuple[SwitchRecord, ...]) -> None:
         self.kind = switches[0].kind if switches else ""
+        if self.kind == "switch" and not any(one.top_switches for one in switches):
+            self.kind = ""  # the leaves alone say nothing of where a job can go
         self.sizes = switches[0].block_sizes if switches else ()
         self.leaves: dict[str, int] = {}  # by node: its leaf switch or base block
         self._trees: dict[str, tuple[str, ...]] = {}
@@ -38,7 +42,7 @@ class Topology:
         for index, one in enumerate(sorted(switches, key=lambda one: one.block_index)):
             for name in hostlist.expand(one.nodelist):
                 self.leaves.setdefault(name, index)
-                self._trees[name] = self._trees.get(name, ()) + (one.top_switches or ("",))
+                self._trees[name] = self._trees.get(name, ()) + one.top_switches
         self._covers = lru_cache(256)(lambda names: self.leaves.keys() >= names)
         self._is_one_tree = lru_cache(256)(self._share_a_tree)
         self._blocks = cache(lambda n: {name: (at // n,) for name, at in self.leaves.items()})
@@ -92,16 +96,17 @@ class Topology:
         where = f"one block of {counted(whole, 'node')}" if whole else "the topology's blocks"
         if segment and segment < nodes:
             text = f"Each segment of {counted(segment, 'node')} must be within {where}."
-            return Rule(text, self._blocks(blocks), segment=segment)
+            return Rule(text, self._blocks(blocks), segment=segment, span=blocks)
         text = f"Its nodes must be within {where}"
         if not (part := max((one for one in self.sizes if one < size), default=0)):
-            return Rule(f"{text}.", self._blocks(blocks))
+            return Rule(f"{text}.", self._blocks(blocks), span=blocks)
         span, most = part // self._base, math.ceil(size / part)
         groups = self._blocks(blocks)
         if not whole and (counted_up_to := self._count - self._count % span) < self._count:
             # Slurm overlooks a last block that is incomplete.
             groups = {name: (0,) for name, at in self.leaves.items() if at < counted_up_to}
-        return Rule(f"{text}, in at most {most} blocks of {part}.", groups, self._spans(span), most)
+        text += f", in at most {most} blocks of {part}."
+        return Rule(text, groups, self._spans(span), most, span=blocks)
 
     def _share_a_tree(self, names: frozenset[str]) -> bool:
         trees = [set(one) for one in {self._trees.get(name, ()) for name in names}]
@@ -123,6 +128,12 @@ def of(view: ClusterView, partition: Partition) -> Topology:
         return _topology(tuple(SwitchRecord(**row) for row in rows))
 
     return view.shared((Topology, partition.policy.topology, view.cluster.revision), load)
+
+
+def leaves(view: ClusterView, layout: Topology) -> Ints:
+    """Returns each node's leaf switch or base block, or -1."""
+    names = view.snapshot.nodes.name
+    return view.shared((layout, Ints), lambda: names.map(lambda n: layout.leaves.get(n, -1), int))
 
 
 def spreads(needs: Requirements, partition: Partition) -> bool:

@@ -125,6 +125,21 @@ def test_a_total_of_gpus_that_slurm_fails_to_place(centre, outcomes, version, ex
     assert outcomes(expected) == expected
 
 
+@pytest.mark.parametrize(("version", "is_refused"), [("22.05.8", True), ("24.11.5", False)])
+def test_newer_releases_let_one_task_wait_for_too_many_gpus(centre, fit, version, is_refused):
+    centre(version=version)
+    (option,) = fit("-n1 --gpus=10")
+    assert (option["verdict"], option["is_refused"]) == ("never", is_refused)
+
+
+def test_neighbours_come_free_together(centre, hold, fit):
+    centre()
+    for node, hours in (("n2", 3), ("n4", 1), ("n7", 2)):
+        hold(node, hours, cpus=8)
+    (option,) = fit("-N4 --contiguous")
+    assert (sorted(option["nodes"]), minutes_until(option)) == (["n3", "n4", "n5", "n6"], 60)
+
+
 @pytest.mark.parametrize(("version", "off_the_tree"), [("24.11.5", "never"), ("26.05.5", "n8")])
 def test_a_job_stays_within_one_tree(centre, outcomes, version, off_the_tree):
     centre(TREES, version)

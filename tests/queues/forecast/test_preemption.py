@@ -104,6 +104,6 @@ def test_hidden_jobs_are_neither_named_nor_counted_on(centre, slurm, hold, fit):
     slurm.about = replace(slurm.about, private_data=("jobs",))
     slurm.forget_job(hold("n1", cpus=8, partition="low").job_id)
     (option,) = fit("-p main")
-    assert option["verdict"] == "unknown"
+    assert (option["verdict"], option["waits"]) == ("unknown", None)
     assert "It starts sooner if it can preempt jobs that you cannot see." in option["notes"]
     assert "partition low" not in str(option)
