@@ -64,7 +64,8 @@ class StartEstimator(Searches):
         late = eligibility.past_deadline(candidate, start.at)
         unjudged = [*not_modelled.obstacles(candidate, start), *self._default_memory(start)]
         uncertainties = [*unjudged, *filter(None, [doubt, late])]
-        is_held = start.at > self._now or not all(one.is_doubtful for one in obstacles)
+        is_held = start.at > self._now and not preemption.may_preempt_hidden_jobs(candidate)
+        is_held |= not all(one.is_doubtful for one in obstacles)
         return Answer(
             (*obstacles, *uncertainties),
             UNKNOWN if uncertainties or begin == UNKNOWN else start.at,
