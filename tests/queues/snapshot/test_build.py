@@ -44,6 +44,7 @@ def assert_rows_are(rows, instances):
     for row, instance in zip(rows, instances, strict=True):
         for name, value in row.items():
             times = [name.removesuffix("_s") + end for end in ("_at", "")]
+            times = ["deadline"] if name == "deadline_s" else times  # `deadline_at` is --deadline
             if hasattr(instance, name):
                 assert value == getattr(instance, name), name
             elif found := [getattr(instance, one) for one in times if hasattr(instance, one)]:
