@@ -92,6 +92,15 @@ class Timeline:
             one.cpus > idle[row] for row, one in taken
         )
 
+    def may_share_unseen(self, needs: Requirements, pool: NodePool) -> bool:
+        """Says whether hidden jobs are on a node where the request might share their cores now."""
+        if not (needs.oversubscription and needs.oversubscription.rows > 1):
+            return False
+        rows, room = pool.available, self.room(needs)
+        wanted = pool.table.by_hardware(lambda one: needs.takes(one, needs.least)[1:3], int)[rows]
+        free = np.stack([room.memory, room.gpus], axis=1)[self._steps.first[rows]]
+        return bool((self._steps.has_hidden_jobs[rows] & (free >= wanted).all(axis=1)).any())
+
     def next_end(self, node: NodeInfo, after: float) -> float:
         return max(self._first_end, self._steps.until.item(self._step(node, after)))
 

@@ -62,7 +62,11 @@ class StartEstimator(Searches):
         obstacles += delays
         start, doubt = self.beyond_doubt(start) if start.at <= self._now else (start, None)
         late = eligibility.past_deadline(candidate, start.at)
-        unjudged = [*not_modelled.obstacles(candidate, start), *self._default_memory(start)]
+        unjudged = [
+            *not_modelled.obstacles(candidate, start),
+            *self._default_memory(start),
+            *self._hidden_rows(start),
+        ]
         uncertainties = [*unjudged, *filter(None, [doubt, late])]
         is_held = start.at > self._now and not preemption.may_preempt_hidden_jobs(candidate)
         is_held |= not all(one.is_doubtful for one in obstacles)
@@ -82,6 +86,15 @@ class StartEstimator(Searches):
             for one in self._alternatives()
         )
         return has_room and self.answer().verdict == StartVerdict.NOW
+
+    def _hidden_rows(self, start: Start) -> Iterator[Obstacle]:
+        candidate, timeline = self.candidate, self._view.timeline
+        is_new_and_waits = (
+            not candidate.job and start.at > self._now and self.ideal_start.at > self._now
+        )
+        if is_new_and_waits and timeline.may_share_unseen(candidate.needs, candidate.pool):
+            text = "It may start at once, if it can share the cores of jobs that you cannot see."
+            yield Obstacle(ObstacleType.OTHER, text)
 
     def _default_memory(self, start: Start) -> Iterator[Obstacle]:
         """A default that is not known does not matter if all of the nodes' memory is free then."""

@@ -61,6 +61,14 @@ def ask(fit):
     return lambda line: fit(f"-p main -N1 -t 10 {line}")[0]
 
 
+def privately(cluster, line, *private):
+    view = ClusterView(
+        Access(cluster, Identity("ines", private=frozenset(private), sees_all=False))
+    )
+    request = sbatch_options.read(f"-p main -N1 -t 10 {line}")
+    return fitting.ranked([(view, view.viewer)], request)[0].answer
+
+
 def said(option):
     return option["explanation"]
 
@@ -369,10 +377,18 @@ def test_hidden_jobs_settle_nothing_and_are_not_named(
     site(main=main, other=other, has="gpu:h100:4(S:0-1),shard:h100:16")
     job = run(0, 7)
     collect()
-    view = ClusterView(
-        Access(cluster, Identity("ines", private=frozenset({private, "jobs"}), sees_all=False))
-    )
-    request = sbatch_options.read(f"-p main -N1 -t 10 {line}")
-    answer = fitting.ranked([(view, view.viewer)], request)[0].answer
+    answer = privately(cluster, line, private, "jobs")
     assert answer.verdict == (verdict if private == "jobs" else "unknown")
     assert not any(word in answer.explanation for word in ("bob", str(job.job_id)))
+
+
+def test_a_hidden_jobs_cores_may_be_shared_before_a_visible_job_ends(
+    site, slurm, run, hold, cluster, collect
+):
+    site(main="OverSubscribe=FORCE:2", other="OverSubscribe=FORCE:2")
+    run(0, 15)
+    slurm.add_node("n2", cpus=16, memory_mib=32000)
+    hold("n2", user="ines", cpus=16, memory_mib=32000)
+    collect()
+    answer = privately(cluster, "-n16", "jobs")
+    assert (answer.verdict, "may start at once" in answer.explanation) == ("unknown", True)
