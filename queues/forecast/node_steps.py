@@ -47,8 +47,7 @@ class Steps:
         self.since, self.until = np.zeros(len(self.node)), np.full(len(self.node), UNKNOWN)
         self.since[self._step_of] = self.until[self._step_of - 1] = self.ends
 
-        # A job holds whole cores, even where Slurm counts only the CPUs that it asked for.
-        self.held = placements.cpus + -placements.cpus % nodes.threads_per_core[placements.node]
+        self.held = self._whole_cores()
         self.cpus = self._free(nodes.cpus, nodes.cpus_free, self.held)
         self.is_oversubscribed: Mask = self.on_nodes(self.held) > nodes.cpus_allocated
         if self.is_oversubscribed.any():  # a core is free only when its last job has ended
@@ -116,6 +115,17 @@ class Steps:
 
     def on_nodes(self, amounts: Ints | Mask) -> Ints:
         return np.bincount(self.placements.node, amounts, len(self.nodes)).astype(np.int64)
+
+    def _whole_cores(self) -> Ints:
+        """Returns each placement's CPUs. CR_CPU leaves out the idle threads of a job's cores."""
+        nodes, placements = self.nodes, self.placements
+        counted = nodes.threads_per_core[placements.node]
+        held: Ints = placements.cpus + -placements.cpus % counted
+        short = np.flatnonzero((self.on_nodes(held) < nodes.cpus_allocated)[placements.node])
+        ids = placements.cpu_ids.take(short).map(lambda ids: _bits(ids).bit_count(), np.int64)
+        threads = nodes.layout.map(lambda one: one.threads_per_core if one else 1, np.int64)
+        held[short] = (ids // threads[placements.node[short]] * counted[short]).clip(held[short])
+        return held
 
     def _free(self, total: Ints, free_now: Ints, placed: Ints) -> Ints:
         return np.minimum(self._running_total(free_now, placed), total[self.node])

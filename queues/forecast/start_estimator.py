@@ -89,10 +89,11 @@ class StartEstimator(Searches):
 
     def _hidden_rows(self, start: Start) -> Iterator[Obstacle]:
         candidate, timeline = self.candidate, self._view.timeline
-        is_new_and_waits = (
-            not candidate.job and start.at > self._now and self.ideal_start.at > self._now
-        )
-        if is_new_and_waits and timeline.may_share_unseen(candidate.needs, candidate.pool):
+        if candidate.job or self._view.sees_all_jobs or start.at <= self._now:
+            return
+        if self.ideal_start.at > self._now and timeline.may_share_unseen(
+            candidate.needs, candidate.pool
+        ):
             text = "It may start at once, if it can share the cores of jobs that you cannot see."
             yield Obstacle(ObstacleType.OTHER, text)
 

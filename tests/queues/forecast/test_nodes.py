@@ -392,3 +392,9 @@ def test_a_hidden_jobs_cores_may_be_shared_before_a_visible_job_ends(
     collect()
     answer = privately(cluster, "-n16", "jobs")
     assert (answer.verdict, "may start at once" in answer.explanation) == ("unknown", True)
+
+
+def test_cr_cpu_frees_the_idle_threads_of_a_jobs_cores_too(site, slurm, run, ask):
+    site("SelectTypeParameters=CR_CPU_MEMORY")
+    run(0, 3, placed={"cpus": 2})
+    assert ask("--exclusive")["verdict"] == "later"
