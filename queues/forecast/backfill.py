@@ -9,18 +9,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from queues.forecast import blockers, quotas, reasons, reservations
 from queues.forecast.answer import ObstacleType, moment
-from queues.forecast.backfill_map import BackfillMap, Offers, Period, Plan
+from queues.forecast.backfill_map import BackfillMap, Gaps, Period, Plan, Units
+from queues.forecast.best_fit import BestFit
 from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.node_table import Capacity
 from queues.forecast.node_timeline import Booking
 from queues.limits.demand import A_YEAR_S
+from queues.models import Job
 from queues.scheduler import hostlist
+from queues.scheduler.sbatch_options import Request
 from queues.snapshot.columns import Ints, Mask
 
 _PLANS_LAST_S = 30
@@ -44,6 +48,13 @@ class Plans:
         self.rows.add(row)
         for name in names:
             self.bookings[name] += (booking,)
+
+
+class _Ended(NamedTuple):
+    nodelist: str
+    account: str
+    partition: str
+    priority: int
 
 
 def last_pass(view: ClusterView) -> Plans:
@@ -75,15 +86,14 @@ def changed_since(view: ClusterView) -> float:
 
 def just_freed(view: ClusterView) -> frozenset[str]:
     """Names the nodes that a job has left since then, which every viewer can see happen."""
-    names = (name for nodes, _ in _just_ended(view) for name in hostlist.expand(nodes))
+    names = (name for one in _just_ended(view) for name in hostlist.expand(one.nodelist))
     return view.cluster.shared(just_freed, lambda: frozenset(names))
 
 
-def _just_ended(view: ClusterView) -> list[tuple[str, str]]:
-    """Returns the nodes and the account of each job that has ended since then."""
+def _just_ended(view: ClusterView) -> list[_Ended]:
     ended = view.cluster.jobs.filter(over_at__gte=moment(changed_since(view)))
-    rows = ended.values_list("nodelist", "account")[:_MAX_ENDED]
-    return view.cluster.shared(_just_ended, lambda: list(rows))
+    rows = ended.values_list(*_Ended._fields)[:_MAX_ENDED]
+    return view.cluster.shared(_just_ended, lambda: list(map(_Ended._make, rows)))
 
 
 def _duration_s(view: ClusterView, row: int) -> float:
@@ -117,11 +127,19 @@ class _Pass:
             if self._turns_left <= 0 or not (job := loaded.get(jobs.id.item(row))):
                 self._leave_out(row)
                 continue
-            other = Candidate(view, view.viewer, request_of(job, partition), job)
+            other = Candidate(view, view.viewer, self._request(job, row, partition), job)
             for one in reservations.alternatives(self._as_owner(other) if has_magnetic else other):
                 if row not in self._plans.started and not reservations.closed(one, self._now):
                     self._consider(row, one)
         return self._plans
+
+    def _request(self, job: Job, row: int, partition: str) -> Request:
+        """Slurm does not tell if a job may take more nodes than it counts, but it may show that."""
+        request, planned = request_of(job, partition), self._view.snapshot.jobs.planned_nodes[row]
+        shape, most = request.shape, request.shape.max_nodes or 0
+        if shape.may_spread and (shape.min_nodes == 1 < most or hostlist.count(planned) > most):
+            return replace(request, shape=replace(shape, max_nodes=None))
+        return request
 
     def _leave_out(self, row: int) -> None:
         view, jobs, plans = self._view, self._view.snapshot.jobs, self._plans
@@ -151,42 +169,49 @@ class _Pass:
 
     def _consider(self, row: int, other: Candidate) -> None:
         """Starts as many of a job's tasks as fit now, and books nodes for the next."""
-        view, rules, jobs = self._view, self._rules, self._view.snapshot.jobs
+        view, jobs = self._view, self._view.snapshot.jobs
         pool, duration_s = other.pool.available, _duration_s(view, row)
         if view.cluster.scheduling.backfills:
             duration_s = min(duration_s, other.request.min_time_s or duration_s)
         tasks = self._runnable_tasks(row) - self._tasks_started[row]
         shown = self._shown_plan(row, pool)
-        is_odd = other.not_modelled or other.licenses or not np.isnan(jobs.het_job_id[row])
-        if shown and (is_odd or (tasks == 1 and not self._is_changed[pool].any())):
-            self._book(row, other, shown, duration_s)
-            return
         if not shown and "," in jobs.partition[row] and blockers.of(self._as_owner(other)):
             return
         gaps = self._map.gaps(let_in := reservations.open_to(other), lambda: self._reserved(let_in))
-        offers, booked = self._offers(other), 0
+        stands = shown and self._stands(shown, gaps, duration_s)
+        is_quiet = not (self._is_freed[pool].any() or self._follows_a_cancelled(row))
+        is_sure = stands and is_quiet and tasks == 1 and not _is_a_limit(jobs.reason[row])
+        if shown and (is_sure or _is_beyond_the_map(other, jobs.het_job_id[row])):
+            self._book(row, other, shown, duration_s)
+            return
+        room, booked = self._units(other), 0
         for _ in range(tasks):
             if self._turns_left <= 0:
                 self._plans.untried.update([] if booked else [row])
                 return
             self._turns_left -= 1
             if not view.cluster.scheduling.backfills:
-                if self._go_in_turn(row, other, self._map.first_fit(offers, gaps, duration_s)):
-                    offers = self._offers(other)
+                if self._go_in_turn(row, other, self._map.first_fit(room, gaps, duration_s)):
+                    room = self._units(other)
                     continue
                 return
-            latest = self._now + rules.window_s * self._may_book(row, other)
-            plan = self._map.plan(offers, gaps, duration_s, latest)
-            plan = self._trusted(row, plan, shown, is_array=tasks > 1)
-            if plan and plan is not shown and self._is_over_a_limit(row, other, plan):
+            latest = self._now + self._rules.window_s * self._may_book(row, other)
+            plan = self._map.plan(room, gaps, duration_s, latest)
+            if plan and self._is_over_a_limit(row, other, plan):
                 return
+            # Slurm shows only one plan for all the tasks and partitions of a job.
+            if tasks == 1 and bool(shown) == bool(jobs.planned_nodes[row]):
+                if (stands or not shown) and not self._is_new(row, plan):
+                    plan = shown
+                elif shown and not (plan and _is_same(plan, shown, self._rules.resolution_s)):
+                    self._is_freed[shown.rows] = True
             if plan and plan is not shown and plan.at <= self._now:
                 self._start(row, other, plan, duration_s)
-                offers = self._offers(other)
+                room = self._units(other)
                 continue
             if plan:
                 self._book(row, other, plan, duration_s)
-            if not plan or (booked := booked + 1) >= rules.max_job_array_resv:
+            if not plan or (booked := booked + 1) >= self._rules.max_job_array_resv:
                 return
         if not booked:
             self._plans.started.add(row)
@@ -206,32 +231,39 @@ class _Pass:
         self._start(row, other, plan, _duration_s(view, row))
         return True
 
-    def _trusted(
-        self, row: int, plan: Plan | None, shown: Plan | None, *, is_array: bool
-    ) -> Plan | None:
-        """Chooses between the new plan and Slurm's, which tells of only one of an array's tasks."""
-        view, jobs = self._view, self._view.snapshot.jobs
-        rows = [node for one in (plan, shown) if one for node in one.rows.tolist()]
-        if row not in self._plans.released and not self._is_changed[rows].any():
-            if shown:
-                return plan if is_array else shown
-            has_been_tried = view.knows_plans and jobs.eligible_s[row] < changed_since(view)
-            if jobs.planned_nodes[row] or has_been_tried:
-                return plan if jobs.planned_nodes[row] and plan and plan.at > self._now else None
-        if not (plan and shown and _is_same(plan, shown, self._rules.resolution_s)):
-            self._is_changed[rows] = True
-        return plan
+    def _stands(self, shown: Plan, gaps: Gaps, duration_s: float) -> bool:
+        """Says whether no other job has been given the nodes of a plan since Slurm made it."""
+        is_free = gaps.free(shown.at, duration_s) & ~self._is_taken
+        return bool(is_free[shown.rows].all())
 
-    def _offers(self, other: Candidate) -> Offers:
+    def _is_new(self, row: int, plan: Plan | None) -> bool:
+        """Says whether Slurm may not have had this plan to choose at its last pass."""
+        view, jobs = self._view, self._view.snapshot.jobs
+        if plan is None:
+            return False
+        if row in self._plans.released or self._is_freed[plan.rows].any():
+            return True
+        has_been_tried = view.knows_plans and jobs.eligible_s[row] < changed_since(view)
+        return not (has_been_tried or jobs.planned_nodes[row]) or self._follows_a_cancelled(row)
+
+    def _follows_a_cancelled(self, row: int) -> bool:
+        """It is not known which nodes Slurm kept for a job that was cancelled as it waited."""
+        return self._cancelled is not None and not self._view.queue.outranks(row, self._cancelled)
+
+    def _units(self, other: Candidate) -> Units:
         needs, pool, timeline, ready = other.needs, other.pool.available, self._view.timeline, None
         if timeline.free(needs)[0] is not self._view.steps.cpus:  # it needs more than the map has
             ready = timeline.first_free(pool, Capacity(1, 0, 0), needs)
-        return self._map.offers(needs, pool, ready)
+        return self._map.units(BestFit(other), pool, ready)
 
     def _is_over_a_limit(self, row: int, other: Candidate, plan: Plan) -> bool:
         """Slurm keeps no nodes for such a job. Its reason says so, unless that has just changed."""
         view, user = self._view, self._view.snapshot.jobs.user[row]
-        is_in_doubt = plan.at <= self._now or row in self._plans.released or self._starts_of[user]
+        is_in_doubt = (
+            plan.at <= self._now
+            or self._starts_of[user]
+            or _is_a_limit(view.snapshot.jobs.reason[row])
+        )
         if not (is_in_doubt and (view.cluster.enforces_limits or other.licenses)):
             return False
         nodes = map(view.nodes.__getitem__, plan.rows.tolist())
@@ -247,7 +279,7 @@ class _Pass:
     def _start(self, row: int, other: Candidate, plan: Plan, duration_s: float) -> None:
         self._tasks_started[row] += 1
         self._starts_of[self._view.snapshot.jobs.user[row]] += 1
-        self._is_changed[plan.rows] = True
+        self._is_taken[plan.rows] = True
         parts = self._map.start(other.needs, plan, duration_s)
         for name, part in zip(self._view.snapshot.nodes.name.at(plan.rows), parts, strict=True):
             booking = Booking(plan.at, plan.at + duration_s, job_row=row, part=part)
@@ -300,7 +332,7 @@ class _Pass:
     def _released(self) -> set[int]:
         """Holds the first jobs that wait for a limit, under which another has just made room."""
         view, jobs = self._view, self._view.snapshot.jobs
-        if not (accounts := view.sees_all_jobs and {one for _, one in _just_ended(view)}):
+        if not (accounts := view.sees_all_jobs and {one.account for one in _just_ended(view)}):
             return set()
         is_own = jobs.reason.map(_is_a_limit) & jobs.account.isin(accounts)
         is_shared = jobs.reason.map(lambda reason: reason.startswith(("QOSGrp", "Licenses")))
@@ -309,23 +341,36 @@ class _Pass:
 
     @cached_property
     def _map(self) -> BackfillMap:
-        view, scheduling = self._view, self._view.cluster.scheduling
-        return BackfillMap(view.nodes, view.steps, view.gpu_models, view.now, scheduling)
+        view = self._view
+        return BackfillMap(view.nodes, view.steps, view.gpu_models, view.now, self._rules)
 
     @cached_property
-    def _is_changed(self) -> Mask:
-        """Marks the nodes that are not as they were at this point of the last pass."""
-        view, jobs = self._view, self._view.snapshot.jobs
-        if not view.sees_all_jobs:
-            return np.zeros(len(view.nodes), np.bool_)
-        if any(not nodes for nodes, _ in _just_ended(view)):  # a job was cancelled as it waited
-            return np.ones(len(view.nodes), np.bool_)
-        placements, found = (
-            view.snapshot.placements,
-            view.snapshot.nodes.name.isin(just_freed(view)),
-        )
-        found[placements.node[jobs.started_s[placements.job] >= changed_since(view)]] = True
-        return found
+    def _is_freed(self) -> Mask:
+        """Marks the nodes that have more room than at this point of the last pass."""
+        view = self._view
+        return view.snapshot.nodes.name.isin(just_freed(view) if view.sees_all_jobs else ())
+
+    @cached_property
+    def _is_taken(self) -> Mask:
+        """Marks the nodes on which a job has started since this point of the last pass."""
+        view, placements = self._view, self._view.snapshot.placements
+        is_new = view.snapshot.jobs.started_s[placements.job] >= changed_since(view)
+        return np.bincount(placements.node[is_new], minlength=len(view.nodes)).astype(bool)
+
+    @cached_property
+    def _cancelled(self) -> tuple[int, float] | None:
+        """This is the highest place in the queue from which a job has just been cancelled."""
+        view = self._view
+        cancelled = (one for one in _just_ended(view) if not one.nodelist and view.sees_all_jobs)
+        places = ((view.queue.tier_of(one.partition), one.priority + 1) for one in cancelled)
+        return max(places, default=None)
+
+
+def _is_beyond_the_map(other: Candidate, het_job_id: float) -> bool:
+    """Says whether more decides where a job goes than the map counts."""
+    selection, rule = other.selection, other.selection.topology
+    is_bound = selection.is_contiguous or selection.counts or (rule and rule.segment)
+    return bool(is_bound or other.not_modelled or other.licenses or not np.isnan(het_job_id))
 
 
 def _is_a_limit(code: str) -> bool:

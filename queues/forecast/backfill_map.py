@@ -4,9 +4,7 @@ Which nodes it plans decides whether a later job may have the free ones, so this
 search closely. It counts only CPUs, memory and GPUs, for all nodes at once.
 """
 
-import itertools
 import math
-import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,38 +12,27 @@ from typing import NamedTuple
 import numpy as np
 
 from queues.forecast.answer import UNKNOWN
+from queues.forecast.best_fit import BestFit, Free
 from queues.forecast.node_steps import Steps
 from queues.forecast.node_table import Capacity, Hardware, NodeTable
 from queues.forecast.requirements import NodeShare, Requirements
 from queues.limits.demand import A_YEAR_S
-from queues.scheduler.records import SchedulingRecord
-from queues.snapshot.columns import Floats, Ints, Mask, distinct, ranges
+from queues.scheduler.records import BackfillRecord
+from queues.snapshot.columns import Floats, Ints, Mask, ranges
 
 Period = tuple[Ints, float, float]  # rows of nodes, and from when until when they are taken
 
 _FIRST_BATCH_S = 30
-_ASLEEP = 1 << 33  # a node that has to boot goes after any weight
-_MOST_CPUS = 1 << 16  # of a node
 _MAX_TRIES = 50
 
 
 class Plan(NamedTuple):
     at: float
     rows: Ints
-    units: Ints  # for each node; see Offers
+    units: Ints  # for each node; see BestFit
 
     def shares(self, needs: Requirements) -> list[NodeShare]:
         return [_share(needs, units) for units in self.units.tolist()]
-
-
-class _Run(NamedTuple):
-    first: int
-    end: int
-    size: int
-    units: int
-
-
-_SIZE = operator.attrgetter("size")
 
 
 class Gaps:
@@ -75,40 +62,25 @@ class Gaps:
 
 
 @dataclass(frozen=True, slots=True)
-class Offers:
-    """These are the units of a job that each step has room for.
+class Units:
+    """These are the units of a job that each step has room for."""
 
-    A unit is a GPU or a task if Slurm may spread those as it likes, and otherwise a node.
-    """
-
-    needs: Requirements
-    units: Ints
-    wanted: int
+    choice: BestFit
+    at_step: Ints
 
 
 class BackfillMap:
     """The map holds what running jobs leave free, and it changes as jobs are started on it."""
 
     def __init__(
-        self,
-        table: NodeTable,
-        steps: Steps,
-        models: list[str],
-        now: float,
-        scheduling: SchedulingRecord,
+        self, table: NodeTable, steps: Steps, models: list[str], now: float, rules: BackfillRecord
     ) -> None:
-        self._table, self._models, self._now = table, ["", *models], now
-        self._rules, self._spreads = (
-            scheduling.backfill,
-            "cr_lln" in scheduling.policy.select_options,
-        )
+        self._table, self._models, self._now, self._rules = table, ["", *models], now, rules
         self._node, self._first = steps.node, steps.first
         self._since = np.where(steps.since > 0, steps.since.clip(now + 1), 0)
         self._until = steps.until.clip(now + 1)
         self._ends = np.append(np.sort(self._since[self._since > 0]), UNKNOWN)
         self._free = np.stack([steps.cpus, steps.memory, *map(steps.gpus, self._models)])
-        asleep = table.columns.flags.map(lambda flags: "POWERED_DOWN" in flags)
-        self._weight = table.columns.weight + _ASLEEP * asleep
         self._gaps: dict[Hashable, Gaps] = {}
         self._booked: list[Period] = []
 
@@ -156,8 +128,9 @@ class BackfillMap:
         self._free[:, own] -= taken[:, self._node[own]]
         return parts
 
-    def offers(self, needs: Requirements, pool: Ints, ready: Floats | None) -> Offers:
+    def units(self, choice: BestFit, pool: Ints, ready: Floats | None) -> Units:
         """`ready` is when each node has whatever else the job needs, if it needs more."""
+        needs = choice.needs
 
         def amounts(hardware: Hardware) -> list[int]:
             most = needs.offer(hardware, needs.whole(hardware))
@@ -180,20 +153,20 @@ class BackfillMap:
             count = count * (self._until[steps] > np.repeat(ready, counts))
         units = np.zeros(len(self._node), np.int64)
         units[steps] = count * (free >= least).all(axis=0)
-        return Offers(needs, units, needs.gpus or needs.tasks or needs.min_nodes)
+        return Units(choice, units)
 
-    def plan(self, offers: Offers, gaps: Gaps, duration_s: float, latest: float) -> Plan | None:
+    def plan(self, room: Units, gaps: Gaps, duration_s: float, latest: float) -> Plan | None:
         """Tries the present, and then each time at which planned nodes are given back."""
         usable = np.zeros(len(self._table), np.bool_)
-        usable[self._node[offers.units > 0]] = True
-        if (soonest := self._soonest(offers, gaps, duration_s)) > latest:
+        usable[self._node[room.at_step > 0]] = True
+        if (soonest := self._soonest(room, gaps, duration_s)) > latest:
             return None
         returns = np.append(gaps.since[usable[gaps.node]], UNKNOWN)
         at = max(self._now, returns[returns <= soonest].max(initial=0))
         for _ in range(_MAX_TRIES):
             later, nodes = returns[returns > at].min(), gaps.free(at, duration_s) & usable
             moments = self._moments(nodes, at, later)
-            tries = (self._select(offers, nodes, one) for one in moments if max(one, at) >= soonest)
+            tries = (self._select(room, nodes, one) for one in moments if max(one, at) >= soonest)
             found = next((one for one in tries if one), None)
             start = max(at, found.at) if found else UNKNOWN
             if found and start <= later and gaps.free(start, duration_s)[found.rows].all():
@@ -202,21 +175,21 @@ class BackfillMap:
                 break
         return None
 
-    def first_fit(self, offers: Offers, gaps: Gaps, duration_s: float) -> Plan | None:
+    def first_fit(self, room: Units, gaps: Gaps, duration_s: float) -> Plan | None:
         """Finds the start that the main scheduler gives, which looks whenever a job has ended."""
-        at = self._soonest(offers, gaps, duration_s)
+        at = self._soonest(room, gaps, duration_s)
         for _ in range(_MAX_TRIES):
             if at == UNKNOWN:
                 break
-            if found := self._select(offers, gaps.free(at, duration_s), at):
+            if found := self._select(room, gaps.free(at, duration_s), at):
                 return found
             at = self._ends.item(self._ends.searchsorted(at, "right"))
         return None
 
-    def _soonest(self, offers: Offers, gaps: Gaps, duration_s: float) -> float:
+    def _soonest(self, room: Units, gaps: Gaps, duration_s: float) -> float:
         """Returns the first time at which enough units are free. No earlier try could succeed."""
-        gains = np.diff(offers.units, prepend=0)
-        gains[self._first[:-1]] = offers.units[self._first[:-1]]
+        gains = np.diff(room.at_step, prepend=0)
+        gains[self._first[:-1]] = room.at_step[self._first[:-1]]
         steps = np.flatnonzero(gains > 0)
         first = np.searchsorted(self._node[steps], np.arange(len(self._table) + 1))
         long = np.flatnonzero(gaps.until > gaps.since + duration_s)
@@ -227,7 +200,7 @@ class BackfillMap:
         is_open = opens < closes
         times, gains = np.append(closes[is_open], opens[is_open]), gains[steps[is_open]]
         order = np.argsort(times, kind="stable")
-        is_enough = np.cumsum(np.append(-gains, gains)[order]) >= offers.wanted
+        is_enough = np.cumsum(np.append(-gains, gains)[order]) >= room.choice.wanted
         return float(times[order[is_enough]].min(initial=UNKNOWN))
 
     def _moments(self, nodes: Mask, at: float, later: float) -> Iterator[float]:
@@ -257,72 +230,12 @@ class BackfillMap:
             else:
                 window_s *= 2 ** math.ceil(math.log2(wanted_s / window_s))
 
-    def _select(self, offers: Offers, nodes: Mask, at: float) -> Plan | None:
-        needs = offers.needs
+    def _select(self, room: Units, nodes: Mask, at: float) -> Plan | None:
         is_live = (self._since <= at) & (at < self._until) & nodes[self._node]
-        steps = np.flatnonzero(is_live & (offers.units > 0))
-        rows, units = self._node[steps], offers.units[steps]
-        most = int(min(needs.max_nodes, len(rows)))
-        if most < needs.min_nodes or np.sort(units)[-most:].sum() < offers.wanted:
-            return None
-        shape, cpus = needs.shape, self._free[0, steps]
-        sizes = cpus  # what Slurm compares is how many tasks a node could take
-        if shape.memory_per == "cpu" and shape.memory_mib:
-            sizes = np.minimum(cpus, self._free[1, steps] // shape.memory_mib)
-        sizes = (sizes // (shape.cpus_per_task or 1)).clip(1, shape.tasks_per_node)
-        weights = self._weight[rows]
-        if self._rules.busy_nodes and at > self._now:
-            weights = 2 * weights + (cpus == self._table.columns.cpus[rows])
-        if needs.partition.policy.least_loaded or self._spreads:
-            weights = weights * _MOST_CPUS - cpus
-        if needs.required:
-            is_required = self._table.columns.name.isin(needs.required)[rows]
-            if np.count_nonzero(is_required) < len(needs.required):
-                return None
-            weights = np.where(is_required, weights.min() - 1, weights)
-        # If it does not find few enough nodes, it leaves out the smallest and tries again.
-        for least in distinct(units).tolist():
-            places = np.flatnonzero(units >= least)
-            if len(places) < needs.min_nodes or units[places].sum() < offers.wanted:
-                return None
-            if chosen := _best_fit(offers, *(one[places] for one in (rows, units, sizes, weights))):
-                break
-        else:
-            return None
-        rows, units = rows[places[chosen]], units[places[chosen]]
-        # Each node gets one unit, and the rest fill them up in turn.
-        more = np.cumsum(units - 1).clip(max=max(0, offers.wanted - len(rows)))
-        return Plan(at, rows, 1 + np.diff(more, prepend=0))
-
-
-def _best_fit(offers: Offers, rows: Ints, units: Ints, sizes: Ints, weights: Ints) -> list[int]:
-    """Chooses places as cons_tres does without a topology, or none if it runs out of nodes.
-
-    Of the runs of neighbours with the lowest weight it takes the smallest that will do, or else
-    the largest and looks again. For a last node it takes the tightest fit.
-    """
-    breaks = np.flatnonzero((rows[1:] - 1 != rows[:-1]) | (weights[1:] != weights[:-1])) + 1
-    firsts = [0, *breaks.tolist()]
-    each_run = (np.add.reduceat(one, firsts).tolist() for one in (sizes, units))
-    ends = [*firsts[1:], len(rows)]
-    runs = sorted(zip(weights[firsts].tolist(), firsts, ends, *each_run, strict=True))
-    needs, wanted, chosen, offered = offers.needs, offers.wanted, list[int](), units.tolist()
-    for _, equals in itertools.groupby(runs, key=lambda run: run[0]):
-        left = [_Run(*run[1:]) for run in equals]
-        while left and len(chosen) < needs.max_nodes:
-            nodes = needs.min_nodes - len(chosen)
-            enough = [run for run in left if run.end - run.first >= nodes and run.units >= wanted]
-            run = min(enough, key=_SIZE) if enough else max(left, key=_SIZE)
-            left.remove(run)
-            places: Sequence[int] = range(run.first, run.end)
-            if nodes <= 1 and (single := [one for one in places if offered[one] >= wanted]):
-                places = [min(single, key=sizes.item)]
-            for place in places:
-                if offered[place] >= wanted or len(chosen) + 1 < needs.max_nodes:
-                    chosen.append(place)
-                    if (wanted := wanted - offered[place]) <= 0 and len(chosen) >= needs.min_nodes:
-                        return chosen
-    return []
+        steps = np.flatnonzero(is_live & (room.at_step > 0))
+        free = Free(self._node[steps], room.at_step[steps], *self._free[:2, steps])
+        chosen = room.choice.choose(free, is_now=at <= self._now)
+        return chosen and Plan(at, *chosen)
 
 
 def _share(needs: Requirements, units: int) -> NodeShare:

@@ -1,7 +1,7 @@
 """This module finds the nodes that the waiting jobs ahead keep from a job, or may keep."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from queues.forecast.node_timeline import Booking
 from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.preemption import yielding_qos
 from queues.limits.demand import A_YEAR_S
+from queues.snapshot.tables import Names
 from queues.units import counted
 
 _ALWAYS = Booking(0, UNKNOWN)
@@ -31,9 +32,14 @@ class PlansAhead:
     plans: Plans
     rows: frozenset[int]
     is_complete: bool  # whether all of those jobs were planned anew
+    blocked: frozenset[str]  # the partitions in which the main scheduler stops before the job
+    partitions: Names = field(compare=False)  # of each node
 
     def on(self, node: NodeInfo) -> list[Booking]:
-        return [one for one in self.plans.bookings.get(node.name, ()) if one.job_row in self.rows]
+        """Only backfill heeds its plans, so they bind where the main scheduler has stopped."""
+        found = self.plans.bookings.get(node.name, ())
+        binds = found and not self.blocked.isdisjoint(self.partitions[node.row])
+        return [one for one in found if one.job_row in self.rows and (binds or one.part)]
 
 
 def with_preemptors(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
@@ -59,9 +65,16 @@ def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAh
 
     def select() -> PlansAhead:
         rows = ahead.where(view.tested | view.queue.is_planned).first()
-        rows += (one for one in found.released if view.queue.outranks(one, ahead.place))
+        released = [one for one in found.released if view.queue.outranks(one, ahead.place)]
+        planned = frozenset(found.rows.intersection([*rows, *released]))
+        blocked = view.queue.partitions_of(_waiting(view, ahead, found).mask)
+        for row in planned.intersection(released) - found.started:
+            blocked.update(view.snapshot.jobs.partition[row].split(","))
+        if not (view.cluster.scheduling.backfills and view.sees_all_jobs):
+            blocked = set(view.partitions)
         is_complete = view.sees_all_jobs and found.left_out.isdisjoint(rows)
-        return PlansAhead(found, frozenset(found.rows.intersection(rows)), is_complete)
+        partitions = view.snapshot.nodes.partitions
+        return PlansAhead(found, planned, is_complete, frozenset(blocked), partitions)
 
     return view.cached((found, ahead), select)
 
@@ -85,13 +98,14 @@ def doubts(
     if not known.is_complete and node.name in backfill.just_freed(view):
         text = "{node} has just come free. Slurm's next pass may give it to a job that is ahead."
         yield _ALWAYS, because(text)
-    for one in known.plans.bookings.get(node.name, ()):
-        if one.job_row in known.rows:
+    for one in known.on(node):
+        if one.start > view.now and one.job_row is not None:
             sooner = one.start - view.cluster.scheduling.backfill.interval_s
             text = "It fits on {node} before {job} only if Slurm comes to it within seconds."
-            if one.start > view.now:
-                yield Booking(sooner, one.end), because(text, one.job_row)
-        elif one.part and one.start <= view.now and one.job_row is not None and not candidate.job:
+            yield replace(one, start=sooner), because(text, one.job_row)
+    for one in () if candidate.job else known.plans.bookings.get(node.name, ()):
+        is_behind = one.job_row not in known.rows
+        if is_behind and one.part and one.start <= view.now and one.job_row is not None:
             text = "There is room on {node}, but Slurm's next pass can start {job} there."
             yield one, because(text, one.job_row)
 
@@ -113,11 +127,10 @@ def held_up(
     candidate: Candidate, ahead: QueuedJobs, known: PlansAhead, start: float
 ) -> Obstacle | None:
     """A job that backfill does not come to starts only after those that wait ahead of it."""
-    view, rules = candidate.view, candidate.view.cluster.scheduling
+    view = candidate.view
     if start > view.now or not (cause := _why_not_backfilled(candidate, ahead)):
         return None
-    waiting = _rivals(candidate, ahead).where(view.queue.holds_up(rules.backfill, view.now))
-    waiting = waiting.where(~waiting.among(known.plans.started).mask)
+    waiting = _waiting(view, _rivals(candidate, ahead), known.plans)
     planned = view.queue.rows[waiting.mask & view.queue.is_planned]
     last = np.fmax.reduce(view.snapshot.jobs.expected_start_s[planned], initial=0)
     until = max(float(last), view.now + OVERDUE_S) if last else UNKNOWN
@@ -133,7 +146,7 @@ def backlog(
     if start <= view.now or (is_near and not _why_not_backfilled(candidate, ahead)):
         return None
     unplanned = _rivals(candidate, ahead).in_partition(name)
-    unplanned = unplanned.where(~unplanned.among(known.rows).mask)
+    unplanned = unplanned.without(known.rows)
     jobs, rows = view.snapshot.jobs, view.queue.rows[unplanned.mask]
     resource, column = ("gres/gpu", jobs.gpus) if candidate.needs.shape.gpus else ("cpu", jobs.cpus)
     longest_s = min(candidate.partition.max_time_s or A_YEAR_S, A_YEAR_S)
@@ -144,6 +157,13 @@ def backlog(
     text += f"partition {name} busy for {units.duration(delay_s)} more."
     first = tuple(map(view.job, unplanned.first(3)))
     return Obstacle(ObstacleType.QUEUE, text, start + delay_s, jobs=first)
+
+
+def _waiting(view: ClusterView, jobs: QueuedJobs, plans: Plans) -> QueuedJobs:
+    """Selects those of these jobs behind which the main scheduler stops."""
+    rules = view.cluster.scheduling.backfill
+    holds_up = view.cached("holds up", lambda: view.queue.holds_up(rules, view.now))
+    return jobs.where(holds_up).without(plans.started)
 
 
 def _behind(

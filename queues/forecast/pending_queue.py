@@ -1,7 +1,7 @@
 """This module selects among the jobs that compete for nodes, which can be too many to load."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,6 @@ from queues.snapshot.columns import Categorical, Ints, Mask, group_by, starts
 from queues.snapshot.tables import Jobs
 
 _UNTRIED = ("", "Priority", "SchedDefer")  # with these reasons, Slurm has not yet come to a job
-_NO_NODES = ("ReqNodeNotAvail", "Nodes required")
 _RESERVED = 1 << 20  # a job in a reservation goes before the highest partition tier
 
 
@@ -23,7 +22,8 @@ class PendingQueue:
         is_untried, is_planned = jobs.reason.isin(_UNTRIED), ~jobs.planned_nodes.isin([""])
         # With any other reason a job does not compete, unless Slurm has planned a start for it
         # anyway. It does that even for a job that its partition will never take.
-        wants_nodes = jobs.reason.map(lambda r: r == "Resources" or r.startswith(_NO_NODES))
+        awaits_room = jobs.reason.map(lambda r: r == "Resources" or r.startswith("Nodes required"))
+        wants_nodes = awaits_room | jobs.reason.map(lambda r: r.startswith("ReqNodeNotAvail"))
         competes = jobs.state.isin(["PENDING"]) & (jobs.priority > 0)
         competes &= is_untried | is_planned | wants_nodes
         by_rank = np.empty(len(jobs), np.int64)
@@ -31,17 +31,19 @@ class PendingQueue:
         self.rows = rows = by_rank[competes[by_rank]]  # in the snapshot's jobs
 
         self._jobs, self._ids, self._negated_priority = jobs, jobs.id[rows], -jobs.priority[rows]
+        self._place_of = np.full(len(jobs), -1, np.int32)
+        self._place_of[rows] = np.arange(len(rows))
         self._partition = Categorical(jobs.partition.codes[rows], jobs.partition.values)
         self._reservation = jobs.reservation.codes[rows]
         self.is_planned = is_planned[rows]
-        self._awaits_room = (is_untried | jobs.reason.isin(["Resources"]))[rows]
+        self._awaits_room = (is_untried | awaits_room)[rows]
         self._partition_counts = np.array(
             [1 + one.count(",") for one in jobs.partition.values], int
         )
         self._is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
         self.task_count = jobs.tasks[rows]
         self._tier_by_name = tiers
-        tier = self._partition.map(self._tier_of, int)
+        tier = self._partition.map(self.tier_of, int)
         self._tiers = (_RESERVED * ~self._in_reservation("") + tier).astype(np.int32)
         self._in_partitions: dict[frozenset[str], Mask] = {}
 
@@ -62,11 +64,17 @@ class PendingQueue:
     def outranks(self, row: int, place: tuple[int, float]) -> bool:
         """Says whether a job, competing or not, would go before this tier and priority."""
         jobs = self._jobs
-        tier = _RESERVED * bool(jobs.reservation[row]) + self._tier_of(jobs.partition[row])
+        tier = _RESERVED * bool(jobs.reservation[row]) + self.tier_of(jobs.partition[row])
         return (tier, jobs.priority.item(row)) >= place
 
-    def _tier_of(self, partitions: str) -> int:
+    def tier_of(self, partitions: str) -> int:
         return max(self._tier_by_name.get(name, 0) for name in partitions.split(","))
+
+    def marks(self, rows: Collection[int]) -> Mask:
+        """Marks the jobs with these rows of the snapshot."""
+        places, found = self._place_of[list(rows)], np.zeros(len(self.rows), np.bool_)
+        found[places[places >= 0]] = True
+        return found
 
     def is_job(self, job: Job) -> Mask:
         return np.equal(self._ids, job.pk)
@@ -78,9 +86,11 @@ class PendingQueue:
 
     def holds_up(self, rules: BackfillRecord, now: float) -> Mask:
         """Marks the jobs behind which the main scheduler stops, if they find no room."""
-        is_young = now - self._jobs.eligible_s[self.rows] < rules.min_age_reserve_s
-        is_low = -self._negated_priority < rules.min_prio_reserve
-        found: Mask = self._awaits_room & ~is_young & ~is_low
+        found: Mask = self._awaits_room
+        if rules.min_age_reserve_s:
+            found = found & ~(now - self._jobs.eligible_s[self.rows] < rules.min_age_reserve_s)
+        if rules.min_prio_reserve:
+            found = found & (-self._negated_priority >= rules.min_prio_reserve)
         return found
 
     def tested(self, rules: BackfillRecord) -> Mask:
@@ -110,6 +120,10 @@ class PendingQueue:
         found: Ints = tasks * self._partition_counts[jobs.partition.codes[rows]]
         return found
 
+    def partitions_of(self, which: Mask) -> set[str]:
+        codes = np.flatnonzero(np.bincount(self._partition.codes[which])).tolist()
+        return {name for code in codes for name in self._partition.values[code].split(",")}
+
     def _in_reservation(self, name: str) -> Mask:
         return np.equal(self._reservation, self._jobs.reservation.code(name))
 
@@ -131,8 +145,11 @@ class QueuedJobs:
     def where(self, mask: Mask) -> "QueuedJobs":
         return QueuedJobs(self.queue, self.mask & mask)
 
-    def among(self, rows: Iterable[int]) -> "QueuedJobs":
-        return self.where(np.isin(self.queue.rows, list(rows)))
+    def among(self, rows: Collection[int]) -> "QueuedJobs":
+        return self.where(self.queue.marks(rows))
+
+    def without(self, rows: Collection[int]) -> "QueuedJobs":
+        return self.where(~self.queue.marks(rows)) if rows else self
 
     def in_partition(self, name: str) -> "QueuedJobs":
         return self.where(self.queue.in_partitions(frozenset([name])))

@@ -255,6 +255,7 @@ def test_a_bad_value_is_named(command, option, message):
 def test_slurm_keeps_nodes_even_for_a_job_that_its_partition_bars(fit, slurm):
     plan = {"planned_nodes": "g[1-2]", "expected_start_at": now() + timedelta(minutes=5)}
     slurm.add_job(user="bob", reason="Job's account not permitted to use", priority=9, **plan)
+    slurm.add_job(user="bob", reason="Resources", priority=8, node_count=3)  # stops the main pass
     assert fit("-t 10")[0]["verdict"] == "later"
 
 

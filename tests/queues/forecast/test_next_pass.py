@@ -308,3 +308,10 @@ def test_a_job_goes_before_those_that_it_may_preempt(fit, slurm, one_free_node, 
     assert not fit(f"-q normal {LONG}")[0]["fits_now"]
     configure(preempts=True, preempt_type="qos")
     assert fit(f"-q normal {LONG}")[0]["fits_now"]
+
+
+def test_the_main_scheduler_ignores_plans_until_a_job_ahead_stops_it(fit, one_free_node, wait):
+    wait(2, "n[1-2]", 2, reason="QOSMaxGRESPerUser")
+    assert fit(LONG)[0]["fits_now"]
+    wait(3, reason="Resources")
+    assert not fit(LONG)[0]["fits_now"]
