@@ -184,6 +184,8 @@ class _Pass:
         if shown and (is_sure or _is_beyond_the_map(other, jobs.het_job_id[row])):
             self._book(row, other, shown, duration_s)
             return
+        if is_quiet and tasks == 1 and self._was_passed_over(row):
+            return
         room, booked = self._units(other), 0
         for _ in range(tasks):
             if self._turns_left <= 0:
@@ -238,13 +240,18 @@ class _Pass:
 
     def _is_new(self, row: int, plan: Plan | None) -> bool:
         """Says whether Slurm may not have had this plan to choose at its last pass."""
-        view, jobs = self._view, self._view.snapshot.jobs
         if plan is None:
             return False
-        if row in self._plans.released or self._is_freed[plan.rows].any():
-            return True
-        has_been_tried = view.knows_plans and jobs.eligible_s[row] < changed_since(view)
-        return not (has_been_tried or jobs.planned_nodes[row]) or self._follows_a_cancelled(row)
+        is_known = self._view.snapshot.jobs.planned_nodes[row] or self._was_passed_over(row)
+        return not is_known or self._is_freed[plan.rows].any() or self._follows_a_cancelled(row)
+
+    def _was_passed_over(self, row: int) -> bool:
+        """Says whether Slurm has had time to plan a job, and for some reason has not."""
+        view, jobs = self._view, self._view.snapshot.jobs
+        if jobs.planned_nodes[row] or row in self._plans.released:
+            return False
+        shows_plans = view.knows_plans and view.cluster.scheduling.backfills
+        return shows_plans and jobs.eligible_s.item(row) < changed_since(view)
 
     def _follows_a_cancelled(self, row: int) -> bool:
         """It is not known which nodes Slurm kept for a job that was cancelled as it waited."""

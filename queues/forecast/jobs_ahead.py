@@ -147,10 +147,9 @@ def backlog(
         return None
     unplanned = _rivals(candidate, ahead).in_partition(name)
     unplanned = unplanned.without(known.rows)
-    jobs, rows = view.snapshot.jobs, view.queue.rows[unplanned.mask]
-    resource, column = ("gres/gpu", jobs.gpus) if candidate.needs.shape.gpus else ("cpu", jobs.cpus)
-    longest_s = min(candidate.partition.max_time_s or A_YEAR_S, A_YEAR_S)
-    work = np.nansum(column[rows] * jobs.tasks[rows] * np.fmin(jobs.time_limit_s[rows], longest_s))
+    resource = "gres/gpu" if candidate.needs.shape.gpus else "cpu"
+    each = resource, min(candidate.partition.max_time_s or A_YEAR_S, A_YEAR_S)
+    work = view.shared((view.queue, each), lambda: view.queue.work(*each)).sum(where=unplanned.mask)
     if (delay_s := float(work) / max(1, view.pool(name).totals[resource])) < 60:
         return None
     text = f"Slurm has yet to plan {counted(unplanned.tasks, 'job')} ahead of it, enough to keep "

@@ -8,7 +8,7 @@ import numpy as np
 
 from queues.models import Job
 from queues.scheduler.records import BackfillRecord
-from queues.snapshot.columns import Categorical, Ints, Mask, group_by, starts
+from queues.snapshot.columns import Categorical, Floats, Ints, Mask, group_by, starts
 from queues.snapshot.tables import Jobs
 
 _UNTRIED = ("", "Priority", "SchedDefer")  # with these reasons, Slurm has not yet come to a job
@@ -91,6 +91,13 @@ class PendingQueue:
             found = found & ~(now - self._jobs.eligible_s[self.rows] < rules.min_age_reserve_s)
         if rules.min_prio_reserve:
             found = found & (-self._negated_priority >= rules.min_prio_reserve)
+        return found
+
+    def work(self, resource: str, longest_s: float) -> Floats:
+        """Returns the CPU or GPU seconds that each job asks for."""
+        jobs, rows = self._jobs, self.rows
+        amounts = np.nan_to_num((jobs.cpus if resource == "cpu" else jobs.gpus)[rows])
+        found: Floats = amounts * self.task_count * np.fmin(jobs.time_limit_s[rows], longest_s)
         return found
 
     def tested(self, rules: BackfillRecord) -> Mask:
