@@ -53,7 +53,9 @@ class BestFit:
             BestFit, lambda: nodes.weight + _ASLEEP * nodes.flags.map(lambda f: "POWERED_DOWN" in f)
         )
         self._leaves = self._groups = None
-        if (layout := topology.of(view, candidate.partition)).leaves:
+        layout = topology.of(view, candidate.partition)
+        is_optional = "topooptional" in view.cluster.scheduling.topology_options
+        if layout.kind == "block" or (layout.leaves and not is_optional):
             self._leaves = view.shared(
                 (layout, "leaves"), lambda: nodes.name.map(lambda n: layout.leaves.get(n, -1), int)
             )
@@ -96,8 +98,10 @@ class BestFit:
         return not named or self._nodes.name.isin(named)[free.rows].sum() == len(named)
 
     def _sizes(self, free: Free) -> Ints:
-        """What Slurm compares is how many tasks each node could take."""
+        """What Slurm compares is how many tasks each node could take, or with a topology, nodes."""
         shape, cpus = self.needs.shape, free.cpus
+        if self._leaves is not None:
+            return np.ones_like(cpus)
         if shape.memory_per == "cpu" and shape.memory_mib:
             cpus = np.minimum(cpus, free.memory_mib // shape.memory_mib)
         return (cpus // (shape.cpus_per_task or 1)).clip(1, shape.tasks_per_node)
