@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
 from django.urls import reverse
 from django.utils import timezone
 
@@ -16,12 +17,18 @@ OF_A_CLUSTER = ("nodes", "partitions", "allocations", "budgets")
 QUERY = "who=all&budgets=all&members=ml&gpus=2&q=ml&cluster=alpha"
 
 
+@pytest.mark.parametrize("sees_limits", [True, False])
 def test_nothing_that_bob_is_shown_changes_with_the_jobs_and_use_of_another_member(
-    cluster, slurm, as_, make_private, monkeypatch
+    cluster, slurm, as_, make_private, monkeypatch, sees_limits
 ):
     moment = now() + timedelta(seconds=1)
     monkeypatch.setattr(timezone, "now", lambda: moment)
     make_private("jobs", "usage")
+    if sees_limits:  # as sacctmgr shows them
+        unused = LimitRecord(name="GrpTRESMins", resource="cpu", value=6000, used=0)
+        slurm.associations[0] = replace(slurm.associations[0], limits=(unused,))
+    else:
+        slurm.private_in_accounting = ("users",)
     slurm.add_node("n1", gpus=4)
     slurm.add_job(job_id=1, user="bob", gpus=2, reason="Priority", qos="normal", priority=1)
     slurm.add_past_job(user="bob")
