@@ -33,6 +33,12 @@ class Trial:
         return self.said == "invalid" or (self.option.get("is_refused") and not self.near_miss)
 
     @property
+    def is_false_never(self):
+        if self.is_called_refused and self.happened == "refused":  # perhaps only for now
+            return False
+        return self.said in ("never", "nowhere", "invalid") and self.can_start
+
+    @property
     def is_called_waiting(self):
         return self.said == "later" or bool(self.option.get("waits"))
 
@@ -41,7 +47,7 @@ class Trial:
         if self.is_called_refused:
             return "" if self.happened == "refused" else "false refusal"
         if self.said in ("never", "nowhere"):
-            return "false never" if self.can_start else ""
+            return "false never" if self.is_false_never else ""
         if self.said == "now":
             return "" if self.happened == "now" else "false now"
         if self.happened == "now":

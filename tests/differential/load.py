@@ -104,10 +104,21 @@ class Load:
         self._manage(f"modify {kind} {owner.split()[-1]} set {name}={value}")
         self._is_limit_lifted = True
 
+    def open_partitions(self):
+        self._set_gates(lambda name, _: "ALL" if name.startswith("Allow") else "")
+        self._is_limit_lifted = True
+
+    def _set_gates(self, change):
+        for one in self.centre.partitions:
+            for name, value in re.findall(r"((?:Allow|Deny)\w+)=(\S+)", one.settings):
+                setting = f"{name}={change(name, value)}"
+                self.slurm.run("scontrol", "update", f"PartitionName={one.name}", setting)
+
     def restore_limits(self):
         if self._is_limit_lifted:
+            self._set_gates(lambda _, value: value)
             defined = (f"modify qos {name} set {text}" for name, text in self.centre.qos.items())
-            for command in filter(None, [*defined, *self.centre.limits]):
+            for command in filter(None, [*defined, *(self.centre.limits or ())]):
                 self._manage(command)
         self._is_limit_lifted = False
 

@@ -5,7 +5,14 @@ from collections import Counter, defaultdict
 
 _HEADINGS = (
     *("Requests", "Now / later / never / refused", "“Fits now” right", "Starts named"),
-    *("False “Cannot”", "Given a time, never starts", "Unknown", "Of those, said to wait", "500s"),
+    *(
+        "False “Cannot”",
+        "Called refused, accepted",
+        "Given a time, never starts",
+        "Unknown",
+        "Of those, said to wait",
+        "500s",
+    ),
     *("False “Cannot start”", "Started once freed"),
 )
 
@@ -38,7 +45,8 @@ def _cells(counts):
         " / ".join(str(counts[f"was {word}"]) for word in ("now", "later", "never", "refused")),
         _share(counts["now and now"], counts["said now"]),
         _share(counts["now and now"], counts["was now"]),
-        f"{counts['false never'] + counts['false refusal']} of {barred}",
+        f"{counts['barred, starts']} of {barred}",
+        str(counts["false refusal"]),
         f"{counts['missed never']} of {counts['said later']}",
         _share(counts["said unknown"], counts["requests"]),
         str(counts["unknown, waits"]),

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import shutil
 import time
 from collections import Counter
 from dataclasses import asdict
@@ -89,6 +90,7 @@ class Run:
             self.counts.update(["requests", f"said {trial.said}", f"was {trial.happened}"])
             self.counts["now and now"] += trial.said == trial.happened == "now"
             self.counts["unknown, waits"] += trial.said == "unknown" and trial.is_called_waiting
+            self.counts["barred, starts"] += trial.is_false_never
             self.counts["ended meanwhile"] += len(trial.ended_meanwhile)
             if trial.disagreement not in _CLEAR_AT_ONCE:
                 self._save(trial.disagreement, asdict(trial), state)
@@ -118,6 +120,7 @@ class Run:
         self.centre.write(path.parent / "centre")
         path.write_text(json.dumps({"kind": kind, **self.about, **case}, indent=1))
         path.with_suffix(".state.gz").write_bytes(gzip.compress(json.dumps(state).encode(), 3))
+        shutil.copy(self.slurm.lab.state / "log" / "slurmctld.log", path.parent)
         self.disagreements.append(path.name)
 
     def _save_counts(self, began):

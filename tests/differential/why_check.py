@@ -91,15 +91,18 @@ def _explanation(site, job):
 
 
 def _lift_rules(slurm, load, job, why):
-    """Lifts holds, and limits that no job's end gets round. Returns whether there were any."""
+    """Lifts the holds and rules that no job's end gets round. Returns whether there were any."""
     limits = [one["limit"] for one in why["hindrances"] if one["limit"] and not one["holder_ids"]]
     # If a start was promised, only a budget may be in the way, since its use decays.
     limits = [one for one in limits if one["name"] == "GrpTRESMins" or not why["will_start"]]
     for limit in limits:
         load.lift_limit(**limit)
-    if is_deferred := any(one["kind"] in _DEFERRING for one in why["hindrances"]):
+    kinds = {one["kind"] for one in why["hindrances"]}
+    if is_barred := "access" in kinds and not why["will_start"]:
+        load.open_partitions()
+    if is_deferred := bool(kinds & _DEFERRING):
         outcomes.stop_deferring(slurm, job.id)
-    return is_deferred or bool(limits)
+    return is_deferred or is_barred or bool(limits)
 
 
 def _lift(slurm, load, job, hindrance):
