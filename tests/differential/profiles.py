@@ -99,7 +99,7 @@ def ai(dice, version):
             _sometimes(dice, 0.5, "modify qos normal set MaxJobsPerUser=12"),
         ],
         {"high": "Priority=100 MaxTRESPerUser=node=8", "dev": "MaxTRESPerUser=gres/gpu=8"},
-        scheduler=_backfill(dice),
+        scheduler=_backfill(dice, has_blocks=True),
         topology=topology,
         reservations=[_maintenance(dice)],
         waiting=300,
@@ -380,7 +380,7 @@ def _accounting(dice, tres):
     }
 
 
-def _backfill(dice):
+def _backfill(dice, *, has_blocks=False):
     """Each bounds the plan somehow, since planning every job finely takes seconds of CPU a pass."""
     plans = (
         "bf_resolution=1200",
@@ -388,7 +388,7 @@ def _backfill(dice):
         "bf_window=10080,bf_resolution=1800,bf_job_part_count_reserve=20",
         "bf_window=2880,bf_resolution=600,bf_max_job_user_part=3",
     )
-    return dice.choice(plans), _sometimes(dice, 0.7, "bf_continue")
+    return dice.choice(plans[has_blocks:]), _sometimes(dice, 0.7, "bf_continue")
 
 
 def _maintenance(dice):
