@@ -64,12 +64,17 @@ def _is_misled_by_small_nodes(candidate: Candidate, start: Start) -> bool:
     has_room = (cpus >= taken.cpus) & (memory >= taken.memory_mib) & (gpus > 0)
     rows, gpus = pool.available[has_room], gpus[has_room]
     weights = view.snapshot.nodes.weight[rows]
-    if most == 1 and version >= "26.05":
+    if most == 1 and version >= "26.05" and len(rows):
         # It adds up the GPUs of all the nodes that it has tried, as if the job could have them.
         tried = gpus[np.lexsort((rows, weights))]
         before = tried[: np.argmax(tried >= shape.gpus)]
         return bool(before.sum() >= shape.gpus)
-    if shape.max_nodes or not "24.05" <= version < "26.05":
+    if not "24.05" <= version < "26.05" or not len(rows):
         return False
-    # When the first try fails, the next forgets that the job has no more nodes than tasks.
+    # When the first try fails, the next forgets that the job has no more nodes than tasks. With
+    # -N it recovers, unless it has to find several heavier nodes in a tree.
+    heavier = view.snapshot.nodes.weight[[node.row for node in start.allocation]] > weights.min()
+    in_tree = topology.of(view, candidate.partition).kind == "switch"
+    if shape.max_nodes and not (in_tree and heavier.sum() > 1):
+        return False
     return bool(gpus[np.lexsort((-gpus, weights))][:most].sum() < shape.gpus <= gpus.sum())

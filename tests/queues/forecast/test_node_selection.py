@@ -132,6 +132,11 @@ def test_newer_releases_let_one_task_wait_for_too_many_gpus(centre, fit, version
     assert (option["verdict"], option["is_refused"]) == ("never", is_refused)
 
 
+def test_a_tree_can_keep_a_total_of_gpus_off_heavier_nodes(centre, outcomes):
+    centre("SwitchName=s1 Level=0 Nodes=n[1-8]")
+    assert outcomes(expected := {"-N2 --gpus=14": "unknown", "-N2 --gpus=10": "now"}) == expected
+
+
 def test_neighbours_come_free_together(centre, hold, fit):
     centre()
     for node, hours in (("n2", 3), ("n4", 1), ("n7", 2)):
