@@ -83,12 +83,17 @@ class NodeSelection:
         needs, least = self.needs, self.needs.least
         tasks = max(0, (needs.tasks or 0) - len(offers) * least.tasks)
         gpus = max(0, needs.gpus - len(offers) * least.gpus)
+        given = dict.fromkeys(offers, least.tasks)
+        for node, most in offers.items() if tasks else ():  # first fill the cores that it must take
+            room = needs.takes(node.hardware, least).cpus // (needs.shape.cpus_per_task or 1)
+            given[node] += (more_tasks := max(0, min(tasks, min(room, most.tasks) - least.tasks)))
+            tasks -= more_tasks
         allocation = {}
         for node, most in offers.items():
-            more_tasks = min(tasks, most.tasks - least.tasks)
+            more_tasks = min(tasks, most.tasks - given[node])
             more_gpus = min(gpus, most.gpus - least.gpus)
             tasks, gpus = tasks - more_tasks, gpus - more_gpus
-            allocation[node] = needs.share(least.tasks + more_tasks, least.gpus + more_gpus)
+            allocation[node] = needs.share(given[node] + more_tasks, least.gpus + more_gpus)
         return allocation
 
     def _choose(

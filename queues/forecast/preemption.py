@@ -193,7 +193,7 @@ def _find_victims(view: ClusterView, kinds: tuple[Preemptee, ...]) -> Victims | 
         placements=replace(placements, memory_mib=memory),
         holders=holders.take(np.flatnonzero(~is_suspended[holders.job])),
     )
-    order = np.full(len(jobs), -1, np.int32)
+    order = np.full(len(jobs), -1)
     order[rows] = np.arange(len(rows))
     return Victims(rows, order, kind[rows], ends, Steps(yielded))
 

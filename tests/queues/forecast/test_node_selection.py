@@ -106,6 +106,13 @@ def test_light_nodes_go_first_and_a_range_takes_all_it_can(centre, outcomes):
     assert outcomes(expected) == expected
 
 
+def test_tasks_are_divided_by_whole_cores(slurm, limit, fit):
+    limit("MaxTRESPJ", 48, "cpu")
+    for name in ("n1", "n2"):
+        slurm.add_node(name, cpus=48, threads_per_core=2)
+    assert fit("-N2 -n48 --mem=1G")[0]["verdict"] == "now"
+
+
 def test_a_range_stays_within_the_limit_on_nodes(centre, slurm, fit):
     centre()
     limit = LimitRecord(name="MaxTRESPJ", resource="node", value=3)
