@@ -13,6 +13,7 @@ from queues.forecast import (
     job_limits,
     licenses,
     not_modelled,
+    quotas,
 )
 from queues.forecast.answer import Obstacle, ObstacleType, refusal
 from queues.forecast.candidates import Candidate
@@ -61,14 +62,16 @@ def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
     is_too_big = asked.nodes > len(rows) or asked.cpus > view.snapshot.nodes.cpus[rows].sum()
     if is_too_big and view.cluster.scheduling.admission.enforces_partition_limits:
         return True
-    kinds, quotas = {one.kind for one in others}, [one.quota for one in others if one.quota]
-    if ObstacleType.ACCESS in kinds or any(q.holder and not q.limit.resource for q in quotas):
+    kinds, broken = {one.kind for one in others}, [one.quota for one in others if one.quota]
+    if ObstacleType.ACCESS in kinds or any(q.holder and not q.limit.resource for q in broken):
+        return False
+    if candidate.request.is_held or not quotas.allows_another_job(candidate):
         return False
     if candidate.reservation and empty_cluster.nodes_when_empty(candidate.changed(reservation="")):
         return False
     if version < "23.02":
         return not (is_too_big or candidate.needs.too_much_memory) and all(
-            quota.holder for quota in quotas
+            quota.holder for quota in broken
         )
-    is_too_big |= any(not quota.holder and quota.limit.resource for quota in quotas)
+    is_too_big |= any(not quota.holder and quota.limit.resource for quota in broken)
     return ObstacleType.PARTITION not in kinds and (version < "25.11" or not is_too_big)

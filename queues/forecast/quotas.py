@@ -78,6 +78,12 @@ def headroom(candidate: Candidate, demand: Demand) -> float:
     return min(counts)
 
 
+def allows_another_job(candidate: Candidate) -> bool:
+    """Slurm checks the limits on the number of running jobs before it looks for nodes."""
+    names = "GrpJobs", "MaxJobs", "MaxJobsPU", "MaxJobsPA"
+    return all(_room(candidate, one) >= 1 for one in candidate.quotas if one.limit.name in names)
+
+
 def _room(candidate: Candidate, quota: Quota) -> float:
     """Without `safe`, any job may start on the last minute of a budget."""
     limit = quota.limit

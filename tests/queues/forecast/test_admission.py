@@ -261,6 +261,13 @@ def test_a_whole_node_may_come_with_gpus_that_are_over_a_limit(fit, slurm):
     assert fit("--exclusive -N 2")[0]["verdict"] == "never"
 
 
+def test_a_job_that_is_held_at_once_is_queued_whatever_it_asks_for(outcomes, slurm, hold):
+    assert outcomes(["-c 34", "-c 34 -H"]) == {"-c 34": "refused", "-c 34 -H": "never"}
+    slurm.qos[0] = qos(("GrpJobs", "", 1))
+    hold("g1")
+    assert outcomes(["-c 34"]) == {"-c 34": "never"}
+
+
 def test_a_closed_partition_with_an_alternate_does_not_refuse(outcomes, partition):
     partition(state="DRAIN")
     assert outcomes(["-n1"]) == {"-n1": "refused"}
