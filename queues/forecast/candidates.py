@@ -161,7 +161,7 @@ class Candidate:
         shape = self.request.shape
         odd = [text for text in (shape.features, shape.prefer) if not features.parse(text)]
         odd += ["a heterogeneous job"] if self.request.other_parts else []
-        odd += node_doubts.of(self.needs, self.pool, self.view.cluster.version)
+        odd += node_doubts.of(self.needs, self.pool, self.view.cluster)
         return (*shape.unread, *odd)
 
     @cached_property

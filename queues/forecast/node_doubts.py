@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from queues.forecast.generic_resources import PARTS
 from queues.forecast.node_table import Hardware, NodePool
 from queues.forecast.requirements import Requirements
+from queues.models import Cluster
+from queues.scheduler.records import Unreported
 
 
-def of(needs: Requirements, pool: NodePool, version: str) -> Iterator[str]:
+def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
     """Names each such part of a request. Slurm refuses some of these, or never starts them."""
-    shape, asked = needs.shape, needs.asked
+    shape, asked, version = needs.shape, needs.asked, cluster.version
+    if shape.exclusive_to == "mcs" and Unreported.SETTINGS in cluster.untold:
+        yield "a job's MCS label, which slurmrestd does not tell"
     models = [one for one in shape.gres if one.name == "gpu"]
     if shape.max_nodes != 1 and any(g.per == "job" and g.count > needs.min_nodes for g in models):
         yield "--gpus of several models without --nodes=1"
