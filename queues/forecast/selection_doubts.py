@@ -46,6 +46,8 @@ def _not_modelled(candidate: Candidate, start: Start) -> Iterator[str]:
     ):
         if shape.tasks and sum(count for _, count in constraint.counts) > shape.min_nodes:
             yield "counts of features that exceed -N together with a number of tasks"
+        elif constraint.counts and candidate.selection.topology:
+            yield "counts of features together with this topology"
 
 
 def _is_misled_by_small_nodes(candidate: Candidate, start: Start) -> bool:
