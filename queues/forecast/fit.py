@@ -42,6 +42,9 @@ class Option:
             return []
         if quotas.hidden_limit_holds(self.candidate, empty_cluster.demand(self.candidate)):
             return []  # the largest request that passes would tell how much of it is left
+        least = near_misses.smallest(self.candidate)
+        if not (_starts_now(least) or blockers.suspected(least)):
+            return []  # which is usual on a busy cluster, and spares a search for each amount
         finders = near_misses.spread, near_misses.smaller
         return [miss for find in finders for miss in find(self.candidate, _starts_now)]
 

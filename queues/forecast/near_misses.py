@@ -35,6 +35,19 @@ def would_start(answer: Answer) -> bool:
     return is_taken and all(one.kind in (*NODE_OBSTACLES, *_OWN_CHOICES) for one in undated)
 
 
+def smallest(candidate: Candidate) -> Candidate:
+    """Returns the request with every amount at its least. No single change starts sooner."""
+    shape = candidate.request.shape
+    return candidate.changed(time_s=min(candidate.duration_s, 300), min_time_s=None).reshaped(
+        **dict.fromkeys(("min_nodes", "max_nodes", "cpus_per_task"), 1),
+        **dict.fromkeys(("tasks", "tasks_per_node", "cpus_per_gpu")),
+        gpus=min(shape.gpus, 1),
+        memory_mib=256,
+        memory_per="node",
+        exclusive=False,
+    )
+
+
 def spread(candidate: Candidate, is_good: Test) -> Iterator[NearMiss]:
     """Yields the GPUs that were asked of one node, divided over as few nodes as have them."""
     shape = candidate.request.shape
