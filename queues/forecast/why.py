@@ -245,6 +245,8 @@ class Why:
         reason = self._reason
         if reason is None or obstacle.kind == ObstacleType.OTHER:
             return bool(reason and obstacle.text == reason.text)
+        if "UnavailableNodes" in self.job.reason and not self._plan:  # and not merely busy ones
+            return obstacle.kind in (ObstacleType.OUTAGE, ObstacleType.RESERVATION)
         if reason.kind == ObstacleType.RESOURCES or self.job.reason == "Reservation":
             return obstacle.kind in (*NODE_OBSTACLES, ObstacleType.OUTAGE, ObstacleType.SHAPE)
         return reason.names(obstacle)

@@ -125,6 +125,12 @@ def test_a_node_that_is_set_to_resume_dates_the_start(waiting, is_flagged, why, 
     assert start_of(why(job)) == back
 
 
+def test_busy_nodes_do_not_date_a_job_that_lacks_unavailable_ones(waiting, hold, why):
+    hold("n1", cpus=32)
+    answer = why(waiting("ReqNodeNotAvail, UnavailableNodes:n2"))
+    assert (answer["starts_by"], "out of service" in answer["explanation"]) == (None, True)
+
+
 def test_the_matching_task_of_a_stuck_array_may_have_run(waiting, is_flagged, slurm):
     slurm.add_task(50, "[2-9]", job_id=50, reason="PartitionTimeLimit")
     assert not is_flagged(waiting("Dependency", dependency="aftercorr:50_*(unfulfilled)"))
