@@ -243,7 +243,8 @@ class _Pass:
         if plan is None:
             return False
         is_known = self._view.snapshot.jobs.planned_nodes[row] or self._was_passed_over(row)
-        return not is_known or self._is_freed[plan.rows].any() or self._follows_a_cancelled(row)
+        is_freed = bool(self._is_freed[plan.rows].any())
+        return not is_known or is_freed or self._follows_a_cancelled(row)
 
     def _was_passed_over(self, row: int) -> bool:
         """Says whether Slurm has had time to plan a job, and for some reason has not."""
