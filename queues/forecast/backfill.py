@@ -9,26 +9,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from queues.forecast import blockers, quotas, reasons, reservations
-from queues.forecast.answer import ObstacleType, moment
-from queues.forecast.backfill_map import BackfillMap, Gaps, Period, Plan, Units
+from queues.forecast import blockers, quotas, reservations
+from queues.forecast.backfill_map import BackfillMap, Period, Plan, Units
 from queues.forecast.best_fit import BestFit
 from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.node_table import Capacity
 from queues.forecast.node_timeline import Booking
+from queues.forecast.recent_changes import Changes, is_a_limit
 from queues.limits.demand import A_YEAR_S
 from queues.models import Job
 from queues.scheduler import hostlist
 from queues.scheduler.sbatch_options import Request
-from queues.snapshot.columns import Ints, Mask
+from queues.snapshot.columns import Ints
 
 _PLANS_LAST_S = 30
-_MAX_ENDED, _MAX_RELEASED = 2000, 50
 # The larger a cluster is, the fewer jobs are planned anew, so that the work stays the same.
 _WORK, _MIN_TURNS = 1_000_000, 20
 
@@ -48,13 +46,6 @@ class Plans:
         self.rows.add(row)
         for name in names:
             self.bookings[name] += (booking,)
-
-
-class _Ended(NamedTuple):
-    nodelist: str
-    account: str
-    partition: str
-    priority: int
 
 
 def last_pass(view: ClusterView) -> Plans:
@@ -79,23 +70,6 @@ def next_pass(view: ClusterView) -> Plans:
     return view.shared(key, lambda: _Pass(view).run())
 
 
-def changed_since(view: ClusterView) -> float:
-    """Returns the time after which a change may have come too late for Slurm's last pass."""
-    return view.read_at - 2 * view.cluster.scheduling.backfill.interval_s - 1
-
-
-def just_freed(view: ClusterView) -> frozenset[str]:
-    """Names the nodes that a job has left since then, which every viewer can see happen."""
-    names = (name for one in _just_ended(view) for name in hostlist.expand(one.nodelist))
-    return view.cluster.shared(just_freed, lambda: frozenset(names))
-
-
-def _just_ended(view: ClusterView) -> list[_Ended]:
-    ended = view.cluster.jobs.filter(over_at__gte=moment(changed_since(view)))
-    rows = ended.values_list(*_Ended._fields)[:_MAX_ENDED]
-    return view.cluster.shared(_just_ended, lambda: list(map(_Ended._make, rows)))
-
-
 def _duration_s(view: ClusterView, row: int) -> float:
     jobs = view.snapshot.jobs
     if (limit := jobs.time_limit_s.item(row)) > 0:
@@ -106,7 +80,8 @@ def _duration_s(view: ClusterView, row: int) -> float:
 
 class _Pass:
     def __init__(self, view: ClusterView) -> None:
-        self._view, self._now, self._plans = view, view.now, Plans()
+        self._view, self._now, self._changes = view, view.now, Changes(view)
+        self._plans = Plans(released=self._changes.released)
         self._rules = view.cluster.scheduling.backfill
         size = len(view.nodes) + len(view.snapshot.placements)
         self._turns_left = max(_MIN_TURNS, _WORK // (size + 1000))
@@ -116,7 +91,6 @@ class _Pass:
 
     def run(self) -> Plans:
         view, jobs = self._view, self._view.snapshot.jobs
-        self._plans.released.update(self._released())
         entries = list(self._entries())
         pks = jobs.id[[row for row, _ in entries[: self._turns_left]]].tolist()
         loaded = view.jobs.only(*REQUEST_FIELDS, "user").in_bulk(pks)
@@ -149,7 +123,7 @@ class _Pass:
         if (start := self._shown_start(row)) and jobs.planned_nodes[row]:
             booking = Booking(start, start + _duration_s(view, row), job_row=row)
             plans.add(hostlist.expand(jobs.planned_nodes[row]), booking, row)
-        elif jobs.eligible_s[row] >= changed_since(view):
+        elif jobs.eligible_s[row] >= self._changes.since:
             plans.untried.add(row)
 
     def _entries(self) -> Iterator[tuple[int, str]]:
@@ -169,7 +143,7 @@ class _Pass:
 
     def _consider(self, row: int, other: Candidate) -> None:
         """Starts as many of a job's tasks as fit now, and books nodes for the next."""
-        view, jobs = self._view, self._view.snapshot.jobs
+        view, jobs, changes = self._view, self._view.snapshot.jobs, self._changes
         pool, duration_s = other.pool.available, _duration_s(view, row)
         if view.cluster.scheduling.backfills:
             duration_s = min(duration_s, other.request.min_time_s or duration_s)
@@ -178,13 +152,13 @@ class _Pass:
         if not shown and "," in jobs.partition[row] and blockers.of(self._as_owner(other)):
             return
         gaps = self._map.gaps(let_in := reservations.open_to(other), lambda: self._reserved(let_in))
-        stands = shown and self._stands(shown, gaps, duration_s)
-        is_quiet = not (self._is_freed[pool].any() or self._follows_a_cancelled(row))
-        is_sure = stands and is_quiet and tasks == 1 and not _is_a_limit(jobs.reason[row])
+        stands = shown and (gaps.free(shown.at, duration_s) & ~changes.is_taken)[shown.rows].all()
+        is_quiet = not (changes.is_freed[pool].any() or changes.follows_a_cancelled(row))
+        is_sure = stands and is_quiet and tasks == 1 and not is_a_limit(jobs.reason[row])
         if shown and (is_sure or _is_beyond_the_map(other, jobs.het_job_id[row])):
             self._book(row, other, shown, duration_s)
             return
-        if is_quiet and tasks == 1 and self._was_passed_over(row):
+        if is_quiet and tasks == 1 and changes.was_passed_over(row):
             return
         room, booked = self._units(other), 0
         for _ in range(tasks):
@@ -203,10 +177,13 @@ class _Pass:
                 return
             # Slurm shows only one plan for all the tasks and partitions of a job.
             if tasks == 1 and bool(shown) == bool(jobs.planned_nodes[row]):
-                if (stands or not shown) and not self._is_new(row, plan):
+                # Any job's end changes which nodes Slurm takes, but only room makes a start sooner.
+                is_redone = plan and shown and not is_quiet and plan.at >= shown.at
+                is_redone = is_redone and not other.selection.topology
+                if (stands or not shown) and not (is_redone or self._is_new(row, plan)):
                     plan = shown
                 elif shown and not (plan and _is_same(plan, shown, self._rules.resolution_s)):
-                    self._is_freed[shown.rows] = True
+                    changes.is_freed[shown.rows] = True
             if plan and plan is not shown and plan.at <= self._now:
                 self._start(row, other, plan, duration_s)
                 room = self._units(other)
@@ -233,30 +210,14 @@ class _Pass:
         self._start(row, other, plan, _duration_s(view, row))
         return True
 
-    def _stands(self, shown: Plan, gaps: Gaps, duration_s: float) -> bool:
-        """Says whether no other job has been given the nodes of a plan since Slurm made it."""
-        is_free = gaps.free(shown.at, duration_s) & ~self._is_taken
-        return bool(is_free[shown.rows].all())
-
     def _is_new(self, row: int, plan: Plan | None) -> bool:
         """Says whether Slurm may not have had this plan to choose at its last pass."""
+        changes = self._changes
         if plan is None:
             return False
-        is_known = self._view.snapshot.jobs.planned_nodes[row] or self._was_passed_over(row)
-        is_freed = bool(self._is_freed[plan.rows].any())
-        return not is_known or is_freed or self._follows_a_cancelled(row)
-
-    def _was_passed_over(self, row: int) -> bool:
-        """Says whether Slurm has had time to plan a job, and for some reason has not."""
-        view, jobs = self._view, self._view.snapshot.jobs
-        if jobs.planned_nodes[row] or row in self._plans.released:
-            return False
-        shows_plans = view.knows_plans and view.cluster.scheduling.backfills
-        return shows_plans and jobs.eligible_s.item(row) < changed_since(view)
-
-    def _follows_a_cancelled(self, row: int) -> bool:
-        """It is not known which nodes Slurm kept for a job that was cancelled as it waited."""
-        return self._cancelled is not None and not self._view.queue.outranks(row, self._cancelled)
+        is_known = self._view.snapshot.jobs.planned_nodes[row] or changes.was_passed_over(row)
+        is_freed = bool(changes.is_freed[plan.rows].any())
+        return not is_known or is_freed or changes.follows_a_cancelled(row)
 
     def _units(self, other: Candidate) -> Units:
         needs, pool, timeline, ready = other.needs, other.pool.available, self._view.timeline, None
@@ -265,13 +226,10 @@ class _Pass:
         return self._map.units(BestFit(other), pool, ready)
 
     def _is_over_a_limit(self, row: int, other: Candidate, plan: Plan) -> bool:
-        """Slurm keeps no nodes for such a job. Its reason says so, unless that has just changed."""
-        view, user = self._view, self._view.snapshot.jobs.user[row]
-        is_in_doubt = (
-            plan.at <= self._now
-            or self._starts_of[user]
-            or _is_a_limit(view.snapshot.jobs.reason[row])
-        )
+        """Slurm keeps no nodes for such a job, though its reason may not name the limit."""
+        view, jobs = self._view, self._view.snapshot.jobs
+        user, is_in_doubt = jobs.user[row], is_a_limit(jobs.reason[row]) or plan.at <= self._now
+        is_in_doubt = is_in_doubt or not jobs.planned_nodes[row] or self._starts_of[user] > 0
         if not (is_in_doubt and (view.cluster.enforces_limits or other.licenses)):
             return False
         nodes = map(view.nodes.__getitem__, plan.rows.tolist())
@@ -287,7 +245,7 @@ class _Pass:
     def _start(self, row: int, other: Candidate, plan: Plan, duration_s: float) -> None:
         self._tasks_started[row] += 1
         self._starts_of[self._view.snapshot.jobs.user[row]] += 1
-        self._is_taken[plan.rows] = True
+        self._changes.is_taken[plan.rows] = True
         parts = self._map.start(other.needs, plan, duration_s)
         for name, part in zip(self._view.snapshot.nodes.name.at(plan.rows), parts, strict=True):
             booking = Booking(plan.at, plan.at + duration_s, job_row=row, part=part)
@@ -337,41 +295,10 @@ class _Pass:
             for period in ((b.start, b.end) for b in view.occurrences[name] if b.start < horizon)
         ]
 
-    def _released(self) -> set[int]:
-        """Holds the first jobs that wait for a limit, under which another has just made room."""
-        view, jobs = self._view, self._view.snapshot.jobs
-        if not (accounts := view.sees_all_jobs and {one.account for one in _just_ended(view)}):
-            return set()
-        is_own = jobs.reason.map(_is_a_limit) & jobs.account.isin(accounts)
-        is_shared = jobs.reason.map(lambda reason: reason.startswith(("QOSGrp", "Licenses")))
-        rows = np.flatnonzero((is_own | is_shared) & jobs.stuck_on.isin([""]) & (jobs.priority > 0))
-        return set(rows[np.argsort(jobs.queue_rank[rows])[:_MAX_RELEASED]].tolist())
-
     @cached_property
     def _map(self) -> BackfillMap:
         view = self._view
         return BackfillMap(view.nodes, view.steps, view.gpu_models, view.now, self._rules)
-
-    @cached_property
-    def _is_freed(self) -> Mask:
-        """Marks the nodes that have more room than at this point of the last pass."""
-        view = self._view
-        return view.snapshot.nodes.name.isin(just_freed(view) if view.sees_all_jobs else ())
-
-    @cached_property
-    def _is_taken(self) -> Mask:
-        """Marks the nodes on which a job has started since this point of the last pass."""
-        view, placements = self._view, self._view.snapshot.placements
-        is_new = view.snapshot.jobs.started_s[placements.job] >= changed_since(view)
-        return np.bincount(placements.node[is_new], minlength=len(view.nodes)).astype(bool)
-
-    @cached_property
-    def _cancelled(self) -> tuple[int, float] | None:
-        """This is the highest place in the queue from which a job has just been cancelled."""
-        view = self._view
-        cancelled = (one for one in _just_ended(view) if not one.nodelist and view.sees_all_jobs)
-        places = ((view.queue.tier_of(one.partition), one.priority + 1) for one in cancelled)
-        return max(places, default=None)
 
 
 def _is_beyond_the_map(other: Candidate, het_job_id: float) -> bool:
@@ -379,11 +306,6 @@ def _is_beyond_the_map(other: Candidate, het_job_id: float) -> bool:
     selection, rule = other.selection, other.selection.topology
     is_bound = selection.is_contiguous or selection.counts or (rule and rule.segment)
     return bool(is_bound or other.not_modelled or other.licenses or not np.isnan(het_job_id))
-
-
-def _is_a_limit(code: str) -> bool:
-    reason = reasons.explain(code)
-    return reason is not None and reason.kind in (ObstacleType.LIMIT, ObstacleType.THROTTLE)
 
 
 def _is_same(one: Plan, other: Plan, within_s: float) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from queues import units
-from queues.forecast import backfill
+from queues.forecast import backfill, recent_changes
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, name_jobs
 from queues.forecast.backfill import Plans
 from queues.forecast.candidates import Candidate
@@ -95,7 +95,7 @@ def doubts(
         yield _ALWAYS, because(text)
     if "COMPLETING" in flags:
         yield _ALWAYS, because("{node} is still clearing up after a job, and takes none till then.")
-    if not known.is_complete and node.name in backfill.just_freed(view):
+    if not known.is_complete and node.name in recent_changes.just_freed(view):
         text = "{node} has just come free. Slurm's next pass may give it to a job that is ahead."
         yield _ALWAYS, because(text)
     for one in known.on(node):

@@ -315,3 +315,14 @@ def test_the_main_scheduler_ignores_plans_until_a_job_ahead_stops_it(fit, one_fr
     assert fit(LONG)[0]["fits_now"]
     wait(3, reason="Resources")
     assert not fit(LONG)[0]["fits_now"]
+
+
+def test_a_job_over_a_limit_gets_no_nodes_kept_whatever_its_reason(
+    fit, slurm, one_free_node, wait, free, limit
+):
+    slurm.add_association("ml", user="bob")
+    wait(2, reason="Resources")
+    free("n1")
+    assert not fit(LONG)[0]["fits_now"]
+    limit("MaxTRESPU", 100, "cpu")
+    assert fit(LONG)[0]["fits_now"]
