@@ -92,7 +92,8 @@ class FreeNodes:
             return
 
         def weights() -> Ints:
-            return np.bitwise_and(table.weight_rank[rows], self.selection.rank_bits)
+            ranks: Ints = table.weight_rank[rows] & self.selection.rank_bits
+            return ranks
 
         if self.timeline.preempts:  # the nodes whose jobs would be the first to yield
             last.append(self._first_free(rows))
