@@ -186,6 +186,7 @@ class Candidate:
         view, limit, own = self.view, self.needs.max_cpus, self.reservation
         if limit != UNLIMITED:
             limit -= view.partition_cpus_held(node, self.partition.name, at)
+            limit = self.needs.cores.with_idle_threads(node.hardware, limit)
         if own and "FLEX" not in own.flags and (cores := own.cores_on.get(node.name)):
             reserved = cores * node.hardware.threads_per_core
             limit = min(limit, reserved - view.reserved_cpus_held(node, own.name, at))

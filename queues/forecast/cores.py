@@ -98,6 +98,10 @@ class Cores:
         is_spread = self._tasks_per_core == 1 and self._each % node.threads_per_core
         return bool(is_spread) or self.threads(node) < node.threads_per_core
 
+    def with_idle_threads(self, node: Hardware, cpus: float) -> float:
+        """Returns what it takes to have so many CPUs. MaxCPUsPerNode leaves idle threads out."""
+        return cpus * self._for_tasks(node, node.threads_per_core) / self._each
+
     def rule(self, node: Hardware) -> str:
         """Says why free CPUs may not be of use to the request."""
         if self.binds:

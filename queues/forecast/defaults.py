@@ -101,8 +101,10 @@ def _with_more_cpus(shape: ShapeRecord, cpus: int, version: str) -> ShapeRecord:
     if shape.tasks_per_node:
         return replace(shape, cpus_per_task=math.ceil(cpus / shape.tasks_per_node))
     if shape.tasks and natural_order(version) >= natural_order("24.11.4"):
-        # This can also lower the CPUs that each task asked for.
-        return replace(shape, cpus_per_task=math.ceil(cpus * shape.min_nodes / shape.tasks))
+        # This can also lower the CPUs of a task, and it keeps the tasks on the fewest nodes.
+        each = math.ceil(cpus * shape.min_nodes / shape.tasks)
+        cpus = each * shape.tasks // shape.min_nodes
+        return replace(shape, cpus_per_task=each, min_cpus_per_node=cpus)
     return shape
 
 

@@ -31,6 +31,8 @@ def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
         yield f"{parts[0]} for a job that takes whole nodes"
     if _may_split_a_core(needs, pool, version):
         yield "--cpus-per-task that is no multiple of a core's threads, together with a GRES"
+    if needs.cores.whole_sockets and shape.tasks_per_socket and shape.memory_per == "cpu":
+        yield "--ntasks-per-socket with memory per CPU, where Slurm gives out whole sockets"
     has_threads = (shape.cpus_per_task or 1) > 1 and (shape.tasks or shape.tasks_per_node or 1) > 1
     if shape.overcommit and (has_threads or asked.tasks_per_gpu):
         yield "--overcommit with --cpus-per-task or --ntasks-per-gpu"

@@ -75,14 +75,16 @@ def _of_each(
         there_are = _there_are(len(rows))
         return f"It needs {counted(count, 'node')}, and {there_are} that it could use.", rows
     where = "on one node" if count == 1 else f"on each of {count} nodes"
-    writers: list[tuple[int, Callable[[int], str], float]] = [
-        (_GPUS, lambda amount: formatting.gpus(amount, needs.model), np.inf),
-        *((_GRES + at, partial(_gres, one), np.inf) for at, one in enumerate(needs.gres)),
-        (_CPUS, lambda amount: counted(amount, "CPU"), needs.max_cpus),
-        (_MEMORY, units.size, np.inf),
+    writers: list[tuple[int, Callable[[int], str]]] = [
+        (_GPUS, lambda amount: formatting.gpus(amount, needs.model)),
+        *((_GRES + at, partial(_gres, one)) for at, one in enumerate(needs.gres)),
+        (_CPUS, lambda amount: counted(amount, "CPU")),
+        (_MEMORY, units.size),
     ]
     taken, among = table.by_hardware(partial(_wanted, needs, bool(free)), int), ""
-    for at, write, cap in writers:
+    caps = table.by_hardware(lambda one: needs.cores.with_idle_threads(one, needs.max_cpus), float)
+    for at, write in writers:
+        cap = caps[rows] if at == _CPUS else np.inf
         wanted, has = taken[rows, at], np.minimum(amounts[at], cap).astype(int)
         enough = has >= wanted
         found = int(np.count_nonzero(enough))
@@ -100,7 +102,7 @@ def _of_each(
             elif not has[best]:
                 rest = f"none{among} has any{free}"
             text = f"It needs {write(wanted.item(best))} {where}, and {rest}."
-            if at == _CPUS and amounts[at, best] > cap:
+            if at == _CPUS and amounts[at, best] > has[best]:
                 text += f" Partition {needs.partition} may use only so many of a node's CPUs."
             causes = _causes(needs, at, node.hardware) if at < _GRES or has[best] else ()
             return " ".join((text, *causes)), rows

@@ -398,3 +398,21 @@ def test_cr_cpu_frees_the_idle_threads_of_a_jobs_cores_too(site, slurm, run, ask
     site("SelectTypeParameters=CR_CPU_MEMORY")
     run(0, 3, placed={"cpus": 2})
     assert ask("--exclusive")["verdict"] == "later"
+
+
+def test_max_cpus_per_node_leaves_idle_threads_out(site, slurm, ask):
+    site("SelectTypeParameters=CR_CORE_MEMORY,CR_ONE_TASK_PER_CORE")
+    slurm.add_partition("main", nodelist="n1", max_cpus_per_node=6)
+    assert [ask(f"-n{n}")["verdict"] for n in (6, 7)] == ["now", "never"]
+
+
+def test_max_mem_per_cpu_keeps_the_tasks_on_one_node(site, slurm, fit):
+    site("MaxMemPerCPU=8000", version="26.05.5")
+    slurm.add_node("n2", cpus=16)
+    verdicts = [fit(f"-p main -n32 --mem={mib}")[0]["verdict"] for mib in (8000, 30000)]
+    assert verdicts == ["now", "never"]
+
+
+def test_memory_for_a_part_of_whole_sockets_is_not_known(site, ask):
+    site("SelectTypeParameters=CR_SOCKET_MEMORY")
+    assert ask("-n4 --ntasks-per-socket=2 --mem-per-cpu=7000")["verdict"] == "unknown"
