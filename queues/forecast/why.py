@@ -214,7 +214,7 @@ class Why:
             yield (
                 "Slurm gives it a start time all the same, as it can for a job that never starts."
                 if self.job.expected_start_at
-                else "That is not certain: Slurm has not confirmed it, and may know better."
+                else "It may start all the same, since Slurm has not confirmed the cause."
             )
         if self._latest_start != UNKNOWN and not self._missed_deadline:
             yield self._deadline_rule
