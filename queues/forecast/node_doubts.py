@@ -6,7 +6,7 @@ from queues.forecast.generic_resources import PARTS
 from queues.forecast.node_table import Hardware, NodePool
 from queues.forecast.requirements import Requirements
 from queues.models import Cluster
-from queues.scheduler.records import Unreported
+from queues.scheduler.records import ShapeRecord, Unreported
 
 
 def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
@@ -19,6 +19,8 @@ def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
         yield "--gpus of several models without --nodes=1"
     if models and needs.cores.binds:
         yield "--gres-flags=enforce-binding with several models of GPU"
+    elif needs.cores.binds and shape.cpus_per_gpu and _has_one_cpu_for_gpus(asked):
+        yield "--gres-flags=enforce-binding with --gpus and only the default CPUs"
     elif needs.cores.binds and (unbound := _ruled_out_by_sockets(needs, pool)):
         if any(one.guesses_sockets for one in unbound):
             yield "--gres-flags=enforce-binding, since Slurm does not tell each GPU's socket"
@@ -36,6 +38,12 @@ def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
     has_threads = (shape.cpus_per_task or 1) > 1 and (shape.tasks or shape.tasks_per_node or 1) > 1
     if shape.overcommit and (has_threads or asked.tasks_per_gpu):
         yield "--overcommit with --cpus-per-task or --ntasks-per-gpu"
+
+
+def _has_one_cpu_for_gpus(asked: ShapeRecord) -> bool:
+    """Slurm keeps such a job to one socket of each node, and may do so in spite of DefCpuPerGPU."""
+    counts = asked.tasks, asked.tasks_per_node, asked.tasks_per_gpu, asked.cpus_per_gpu
+    return asked.gpus_per == "job" and asked.gpus > 1 and not any(counts)
 
 
 def _may_split_a_core(needs: Requirements, pool: NodePool, version: str) -> bool:

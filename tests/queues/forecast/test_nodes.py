@@ -416,3 +416,9 @@ def test_max_mem_per_cpu_keeps_the_tasks_on_one_node(site, slurm, fit):
 def test_memory_for_a_part_of_whole_sockets_is_not_known(site, ask):
     site("SelectTypeParameters=CR_SOCKET_MEMORY")
     assert ask("-n4 --ntasks-per-socket=2 --mem-per-cpu=7000")["verdict"] == "unknown"
+
+
+def test_bound_gpus_with_only_their_default_cpus_may_be_kept_to_one_socket(site, ask):
+    site("JobDefaults=DefCpuPerGPU=2", has="gpu:h100:4(S:0-1)")
+    lines = (f"--gpus=4 --gres-flags=enforce-binding {cpus}" for cpus in ("", "--cpus-per-gpu=2"))
+    assert [ask(line)["verdict"] for line in lines] == ["unknown", "now"]
