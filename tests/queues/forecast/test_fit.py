@@ -293,6 +293,7 @@ def test_without_accounting_there_is_one_option_a_partition(fit, slurm):
 
 
 def test_nodes_that_slurm_does_not_list_rule_nothing_out(fit, slurm):
+    slurm.about = replace(slurm.about, version="22.05.8")  # later releases list cloud nodes
     slurm.add_partition("cloud", nodelist="c[1-4]")
     slurm.add_partition("main", max_time_s=3600)
     assert (
