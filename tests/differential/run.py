@@ -57,11 +57,14 @@ class Run:
         explained, stuck = why_check.ask_about_all(site, slurm, load, dice, pages=8)
         stuck_state, stuck_ids = self._state(), {check.job_id for check in stuck}
         self.counts["explained"] += explained
+        # They are held meanwhile, since what is lifted for another job might let them start.
+        slurm.call(["scontrol", "hold", ",".join(stuck_ids)])
+        started = {job.id for job in slurm.jobs("--states=all") if outcomes.has_started(job)}
         drained = load.drained()
         self._free_some(dice, freed, stuck_ids)
         load.drain(drained)
-        started = {job.id for job in slurm.jobs("--states=all") if outcomes.has_started(job)}
         load.empty(but=stuck_ids, for_flags=[check.flags for check in stuck])
+        slurm.call(["scontrol", "release", ",".join(stuck_ids)])
         started |= outcomes.start_when_alone(slurm, stuck_ids - started)
         load.empty()
         for check in stuck:
