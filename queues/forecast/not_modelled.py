@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from queues.forecast import selection_doubts
+import numpy as np
+
+from queues.forecast import priority, recent_changes, selection_doubts
 from queues.forecast.answer import Obstacle, ObstacleType
 from queues.forecast.candidates import Candidate
 from queues.forecast.earliest_start import Start
-from queues.scheduler import settings_table
+from queues.scheduler import sbatch_options, settings_table
 from queues.scheduler.settings_table import Scope
+from queues.snapshot.columns import Mask
 
 _MATTERS: dict[Scope, Callable[[Candidate, Start], object]] = {
     Scope.ALL: lambda one, start: True,
@@ -27,6 +30,8 @@ _MATTERS: dict[Scope, Callable[[Candidate, Start], object]] = {
     ),
     Scope.WAITS: lambda one, start: start.allocation and start.at > one.view.now,
     Scope.QUEUE: lambda one, start: one.view.queue.all.in_partition(one.partition.name).tasks,
+    Scope.LIMITED: lambda one, start: _is_behind(one, start, _held_by_limits),
+    Scope.LICENSES: lambda one, start: one.licenses and _is_behind(one, start, _wanting_licenses),
 }
 
 
@@ -58,3 +63,30 @@ def _in_force(candidate: Candidate) -> Iterator[tuple[str, Scope]]:
         # A later release of Nodeglass may model what an earlier one has stored.
         scopes = zip(entries, map(settings_table.scope_of, entries), strict=True)
         yield from ((f"{owner} {entry}", scope) for entry, scope in scopes if scope)
+
+
+def _is_behind(candidate: Candidate, start: Start, which: Callable[[Candidate], Mask]) -> bool:
+    """Says whether one of these waiting jobs could keep a new job from the room that it has now."""
+    view, jobs = candidate.view, candidate.view.snapshot.jobs
+    if candidate.job or start.at > view.now:
+        return False
+    rows = np.flatnonzero(jobs.state.isin(["PENDING"]) & (jobs.priority > 0) & which(candidate))
+    place = priority.ahead(candidate).place
+    return not view.sees_all_jobs or any(view.queue.outranks(row, place) for row in rows.data)
+
+
+def _held_by_limits(candidate: Candidate) -> Mask:
+    jobs, near = candidate.view.snapshot.jobs, candidate.pool.partitions
+    is_near: Mask = jobs.partition.map(lambda names: not near.isdisjoint(names.split(",")))
+    return is_near & jobs.reason.map(recent_changes.is_a_limit) & jobs.stuck_on.isin([""])
+
+
+def _wanting_licenses(candidate: Candidate) -> Mask:
+    def shares_one(text: str) -> bool:
+        return not candidate.licenses.keys().isdisjoint(
+            sbatch_options.licenses(text.replace("|", ","))
+        )
+
+    jobs = candidate.view.snapshot.jobs
+    found: Mask = jobs.licenses.map(shares_one) & jobs.dependency.isin([""])
+    return found

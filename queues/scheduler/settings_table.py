@@ -22,6 +22,8 @@ class Scope(StrEnum):
     SLEEPING_NODES = "a job whose nodes are powered down"
     WAITS = "a job that has to wait for others"
     QUEUE = "a job in a partition where others wait"
+    LIMITED = "a new job with room, behind one that waits for a limit"
+    LICENSES = "a new job with room, behind one that waits for its licences"
 
 
 _MODELLED = """
@@ -50,8 +52,8 @@ _MODELLED = """
     PriorityFlags: max_tres max_tres_gres no_normal_all no_normal_assoc no_normal_part
         no_normal_qos no_normal_tres small_relative_to_time;
     PriorityType: priority/basic priority/multifactor;
-    SchedulerParameters: allow_zero_lic assoc_limit_stop bf_busy_nodes bf_interval
-        bf_job_part_count_reserve bf_licenses bf_max_job_array_resv bf_max_job_assoc
+    SchedulerParameters: allow_zero_lic bf_busy_nodes bf_interval
+        bf_job_part_count_reserve bf_max_job_array_resv bf_max_job_assoc
         bf_max_job_part bf_max_job_test bf_max_job_user bf_max_job_user_part bf_min_age_reserve
         bf_min_prio_reserve bf_one_resv_per_job bf_resolution bf_window bf_window_linear
         ignore_constraint_validation ignore_prefer_validation max_array_tasks max_switch_wait
@@ -75,6 +77,8 @@ _NOT_MODELLED = {
     Scope.SLEEPING_NODES: "SlurmctldParameters: max_powered_nodes",
     Scope.WAITS: "SchedulerParameters: time_min_as_soft_limit",
     Scope.QUEUE: "PrioritySiteFactorPlugin",
+    Scope.LIMITED: "SchedulerParameters: assoc_limit_stop",
+    Scope.LICENSES: "SchedulerParameters: bf_licenses",
 }
 _HARMLESS = """
     AccountingStorageBackupHost AccountingStorageExternalHost AccountingStorageHost

@@ -231,6 +231,26 @@ def test_a_setting_that_is_not_modelled_is_named_only_where_it_could_matter(fit,
     assert "this cluster's TopologyPlugin=topology/ring" in option["explanation"]
 
 
+@pytest.mark.parametrize(
+    ("parameter", "waiting"),
+    [
+        ("assoc_limit_stop", {"reason": "AssocGrpCpuLimit"}),
+        ("bf_licenses", {"reason": "Licenses", "licenses": "ansys:10"}),
+    ],
+)
+def test_a_job_that_would_otherwise_be_passed_over_may_keep_the_room(
+    fit, configure, slurm, parameter, waiting
+):
+    configure(SchedulerParameters=parameter)
+    assert fit("-L ansys:1")[0]["verdict"] == "now"
+    slurm.add_job(user="bob", priority=9, **waiting)
+    (option,) = fit("-L ansys:1")
+    assert option["verdict"] == "unknown"
+    assert parameter in option["explanation"]
+    configure()
+    assert fit("-L ansys:1")[0]["verdict"] == "now"
+
+
 def test_a_word_or_flag_of_a_later_release_is_named(fit, configure, slurm):
     configure(SchedulerParameters="bf_continue,bf_novel=3")
     slurm.qos[0] = qos(flags=("Novel",))

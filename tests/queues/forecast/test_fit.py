@@ -259,10 +259,18 @@ def test_slurm_keeps_nodes_even_for_a_job_that_its_partition_bars(fit, slurm):
     assert fit("-t 10")[0]["verdict"] == "later"
 
 
-def test_a_whole_node_is_the_smallest_that_will_do(fit, slurm, limit):
-    limit("MaxTRESPU", 1, "gres/gpu")
+def test_a_whole_node_is_the_smallest_that_will_do(fit, slurm):
     slurm.add_node("c1", flags=("PLANNED",))
     assert fit("--exclusive")[0]["nodes"] == ["c1"]
+
+
+def test_no_start_is_promised_if_another_idle_node_would_break_a_limit(fit, slurm, limit):
+    limit("MaxTRESPU", 1, "gres/gpu")
+    slurm.add_node("c1")
+    (option,) = fit("--exclusive")
+    assert option["verdict"] == "unknown"
+    assert "It may be given nodes like g1" in option["explanation"]
+    assert fit("--exclusive -x g[1-2]")[0]["fits_now"]
 
 
 def test_shares_of_a_node_are_shared_with_their_jobs(fit, slurm, hold):
