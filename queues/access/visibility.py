@@ -105,6 +105,18 @@ def visible_partitions(access: Access) -> list[Partition]:
     return [] if "partitions" in access.identity.filtered else access.open_partitions
 
 
+def partitions_in_sinfo(access: Access) -> list[Partition]:
+    """Returns those that Slurm lists for the user, which include some that they may not use."""
+    me = access.identity
+    if me.sees_all or not me.user or "partitions" in me.filtered:
+        return visible_partitions(access)
+    return [
+        one
+        for one in access.partitions
+        if one.hidden is False and (not one.allow_groups or {*one.allow_groups} & {*me.groups})
+    ]
+
+
 def visible_reservations(access: Access) -> list[Reservation]:
     is_private = "reservations" in access.identity.filtered
     return [one for one in access.reservations if not is_private or access.may_use(one)]

@@ -109,6 +109,9 @@ class Answer:
 
     @property
     def rank(self) -> tuple[int, float]:
+        """A job that has room, and may start at once, goes before one that surely waits."""
+        if self.verdict == StartVerdict.UNKNOWN and self.is_now and not self.surely_waits:
+            return list(StartVerdict).index(StartVerdict.NOW), UNKNOWN
         return list(StartVerdict).index(self.verdict), self.start
 
 

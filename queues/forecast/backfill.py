@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from queues.forecast import blockers, quotas, reservations
+from queues.forecast import blockers, preemption, quotas, reservations
 from queues.forecast.backfill_map import BackfillMap, Period, Plan, Units
 from queues.forecast.best_fit import BestFit
 from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
@@ -20,7 +20,7 @@ from queues.forecast.cluster_view import ClusterView
 from queues.forecast.node_table import Capacity
 from queues.forecast.node_timeline import Booking
 from queues.forecast.recent_changes import Changes, is_a_limit
-from queues.limits.demand import A_YEAR_S
+from queues.limits.demand import A_YEAR_S, Demand
 from queues.models import Job
 from queues.scheduler import hostlist
 from queues.scheduler.sbatch_options import Request
@@ -41,6 +41,7 @@ class Plans:
     left_out: set[int] = field(default_factory=set)  # of those that there was no time to plan
     untried: set[int] = field(default_factory=set)  # of those left out that may yet start at once
     released: set[int] = field(default_factory=set)  # of those that a limit may no longer hold
+    starting: list[tuple[int, Demand]] = field(default_factory=list)  # each task that starts now
 
     def add(self, names: list[str], booking: Booking, row: int) -> None:
         self.rows.add(row)
@@ -155,6 +156,7 @@ class _Pass:
         stands = shown and (gaps.free(shown.at, duration_s) & ~changes.is_taken)[shown.rows].all()
         is_quiet = not (changes.is_freed[pool].any() or changes.follows_a_cancelled(row))
         is_sure = stands and is_quiet and tasks == 1 and not is_a_limit(jobs.reason[row])
+        is_sure = is_sure or (shown and _counts_on_preempting(other, shown))
         if shown and (is_sure or _is_beyond_the_map(other, jobs.het_job_id[row])):
             self._book(row, other, shown, duration_s)
             return
@@ -232,10 +234,12 @@ class _Pass:
         is_in_doubt = is_in_doubt or not jobs.planned_nodes[row] or self._starts_of[user] > 0
         if not (is_in_doubt and (view.cluster.enforces_limits or other.licenses)):
             return False
-        nodes = map(view.nodes.__getitem__, plan.rows.tolist())
         other = self._as_owner(other)
-        demand = other.demand(dict(zip(nodes, plan.shares(other.needs), strict=True)))
-        return quotas.headroom(other, demand) <= self._starts_of[user]
+        return quotas.headroom(other, self._demand(other, plan)) <= self._starts_of[user]
+
+    def _demand(self, other: Candidate, plan: Plan) -> Demand:
+        nodes = map(self._view.nodes.__getitem__, plan.rows.tolist())
+        return other.demand(dict(zip(nodes, plan.shares(other.needs), strict=True)))
 
     def _as_owner(self, other: Candidate) -> Candidate:
         """An owner's limits are slow to read, so only the jobs that need them get them."""
@@ -244,6 +248,8 @@ class _Pass:
 
     def _start(self, row: int, other: Candidate, plan: Plan, duration_s: float) -> None:
         self._tasks_started[row] += 1
+        if plan.at <= self._now and self._view.cluster.enforces_limits:
+            self._plans.starting.append((row, self._demand(other, plan)))
         self._starts_of[self._view.snapshot.jobs.user[row]] += 1
         self._changes.is_taken[plan.rows] = True
         parts = self._map.start(other.needs, plan, duration_s)
@@ -306,6 +312,15 @@ def _is_beyond_the_map(other: Candidate, het_job_id: float) -> bool:
     selection, rule = other.selection, other.selection.topology
     is_bound = selection.is_contiguous or selection.counts or (rule and rule.segment)
     return bool(is_bound or other.not_modelled or other.licenses or not np.isnan(het_job_id))
+
+
+def _counts_on_preempting(other: Candidate, shown: Plan) -> bool:
+    """Says whether Slurm has planned a job for nodes that will not have come free by then."""
+    if not preemption.preemptees(other):
+        return False
+    view, needs = other.view, other.needs
+    least = needs.takes(view.nodes.hardware(shown.rows.item(0)), needs.least)
+    return bool(view.timeline.first_free(shown.rows, least, needs).max() > shown.at + 60)
 
 
 def _is_same(one: Plan, other: Plan, within_s: float) -> bool:

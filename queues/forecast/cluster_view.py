@@ -25,7 +25,7 @@ from queues.forecast.pending_queue import PendingQueue
 from queues.limits.precedence import Limits
 from queues.models import Association, Job, Partition, Reservation
 from queues.scheduler import features
-from queues.snapshot.columns import Mask
+from queues.snapshot.columns import Ints, Mask
 from queues.snapshot.tables import Snapshot
 
 Value = TypeVar("Value")
@@ -106,9 +106,14 @@ class ClusterView:
         return self.shared(key, lambda: PendingQueue(self.snapshot.jobs, tiers))
 
     @cached_property
-    def tested(self) -> Mask:
+    def tested_rows(self) -> Ints:
         rules = self.cluster.scheduling.backfill
         return self.shared((self.queue, rules), lambda: self.queue.tested(rules))
+
+    @cached_property
+    def tested(self) -> Mask:
+        """Marks the jobs of the queue that the backfill scheduler comes to."""
+        return self.queue.marks(self.tested_rows.tolist())
 
     @cached_property
     def read_at(self) -> float:

@@ -32,7 +32,8 @@ def barriers(candidate: Candidate) -> Iterator[Obstacle]:
     if request.min_time_s and limit_s and request.min_time_s > limit_s:
         text = f"Its --time-min is more than the default time limit, {units.duration(limit_s)}."
         yield refusal(ObstacleType.LIMIT, text)
-    if late := past_deadline(candidate, max(candidate.view.now, _moment(candidate, request.begin))):
+    first = max(int(candidate.view.now), _moment(candidate, request.begin))
+    if late := past_deadline(candidate, first):
         is_refusal = candidate.view.cluster.version >= "23.02"
         yield replace(late, is_fatal=True, is_refusal=is_refusal)
     yield from (one for one in _dependencies(candidate) if one.is_fatal)
@@ -56,8 +57,11 @@ def past_deadline(candidate: Candidate, start: float) -> Obstacle | None:
         return None
     deadline = _moment(candidate, request.deadline)
     needed_s = request.min_time_s or candidate.time_s
-    if start + (0 if needed_s == UNLIMITED else needed_s) <= deadline:
+    end = start + (0 if needed_s == UNLIMITED else needed_s)
+    if end <= deadline:
         return None
+    if int(end) == deadline:
+        return Obstacle(ObstacleType.LIMIT, "Its deadline does not leave it a second to wait.")
     when = "now" if start <= candidate.view.now else f"at {clock(start)}"
     text = f"If it starts {when}, it cannot end by its deadline, {clock(deadline)}."
     return Obstacle(ObstacleType.LIMIT, text)

@@ -145,7 +145,9 @@ def _shape(candidate: Candidate) -> Obstacle:
         types = _node_types(candidate, available_only=False)
         if NodeSelection(needs).fewest(offers_when_empty(candidate, types), types):
             shortage = last.selection.explanation or f"Too few match any one choice of {features}."
-        text = f"Partition {partition} has no nodes for it. {shortage}"
+        among = f" among those with the features {features}" if features else ""
+        among = " among those that it names" if needs.named and not among else among
+        text = f"Partition {partition} has no nodes for it{among}. {shortage}"
     return fatal(ObstacleType.SHAPE, text)
 
 
@@ -159,5 +161,5 @@ def _outage(candidate: Candidate) -> Obstacle:
         return fatal(ObstacleType.OUTAGE, f"It needs {node}, which is {state}{why}.")
     names = hostlist.compress(view.snapshot.nodes.name.at(rows))
     names = names if len(names) < 80 else f"{len(rows):,} nodes"
-    text = f"It cannot do without some of {names}, which are out of service."
+    text = f"Too few of the nodes that suit it are in service. Out of service: {names}."
     return fatal(ObstacleType.OUTAGE, text)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from queues.access.permissions import AccountChoice
-from queues.access.visibility import visible_partitions
+from queues.access.visibility import partitions_in_sinfo, visible_partitions
 from queues.forecast import (
     admission,
     blockers,
@@ -157,7 +157,7 @@ def _candidates(view: ClusterView, submitter: Submitter, request: Request) -> It
         return
     access, request = submitter.access, sbatch_options.for_version(request, view.cluster.version)
     wanted = request.partition.lower().split(",")
-    visible = visible_partitions(view.access) if request.partition else ()
+    visible = partitions_in_sinfo(view.access) if request.partition else ()
     for partition in dict.fromkeys([*access.open_partitions, *visible]):
         if request.partition and partition.name.lower() not in wanted:
             continue

@@ -64,6 +64,8 @@ class JobBlockers:
     def is_cleared(self) -> bool:
         """Says whether Slurm has got as far as the nodes, and so has found no limit in the way."""
         code = self._job.reason
+        if self._ours and not self._job.expected_start_at and self._lacks_nodes:
+            return False
         return code == "Resources" or (code in ("", "Priority") and bool(self._job.planned_nodes))
 
     @cached_property
@@ -102,6 +104,12 @@ class JobBlockers:
             return False
         # Slurm gives these two reasons only to a job that has passed the check in question.
         return code != "Resources" and (code, obstacle.kind) != ("Priority", ObstacleType.PARTITION)
+
+    @property
+    def _lacks_nodes(self) -> bool:
+        """Slurm says Resources, and gives no start, for some jobs that no node will ever take."""
+        kinds = ObstacleType.SHAPE, ObstacleType.OUTAGE
+        return all(any(one.kind in kinds for one in found) for found in self._ours)
 
     @property
     def _nodes_may_return(self) -> bool:

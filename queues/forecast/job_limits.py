@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from queues.forecast import empty_cluster, quotas
+from queues.forecast import empty_cluster, quotas, topology
 from queues.forecast.answer import Obstacle
 from queues.forecast.candidates import Candidate
 from queues.forecast.node_table import NodeInfo
@@ -30,7 +30,15 @@ def broken(candidate: Candidate) -> Iterator[Obstacle]:
             # Slurm looks for no more nodes than it may give, and refuses a job if it finds none.
             is_cut = quota.limit.resource == "node" and not candidate.asked.breaks(quota)
             found = quotas.obstacle(quota, demand.compared_with(quota))
-            yield replace(found, is_fatal=True, is_refusal=is_cut and not candidate.job)
+            is_refusal = is_cut and not (candidate.job or _may_be_queued(candidate))
+            yield replace(found, is_fatal=True, is_refusal=is_refusal)
+
+
+def _may_be_queued(candidate: Candidate) -> bool:
+    """From 26.05, the choice of blocks or of a total of GPUs can go past the most nodes allowed."""
+    view = candidate.view
+    has_blocks = topology.of(view, candidate.partition).kind == "block"
+    return view.cluster.version >= "26.05" and bool(has_blocks or candidate.needs.gpus)
 
 
 def _competes(candidate: Candidate) -> bool:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from queues import units
-from queues.forecast import backfill, recent_changes
+from queues.forecast import backfill, quotas, recent_changes
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, name_jobs
 from queues.forecast.backfill import Plans
 from queues.forecast.candidates import Candidate
 from queues.forecast.cluster_view import ClusterView
+from queues.forecast.earliest_start import Start
 from queues.forecast.node_steps import OVERDUE_S
 from queues.forecast.node_table import NodeInfo
 from queues.forecast.node_timeline import Booking
@@ -91,7 +92,11 @@ def doubts(
         return Obstacle(ObstacleType.QUEUE, text, jobs=jobs, nodes=(node.name,))
 
     if "PLANNED" in flags and not view.knows_plans:
-        text = "There is room, but Slurm keeps it for a waiting job. A short job may still fit."
+        text = "There is room on {node}, but Slurm plans to give it to a waiting job. "
+        text += "This starts at once if it outranks that job, or would end before that starts."
+        yield _ALWAYS, because(text)
+    if _may_be_planned_unseen(view, node):
+        text = "There is room on {node}, but this Slurm does not show if it keeps that for others."
         yield _ALWAYS, because(text)
     if "COMPLETING" in flags:
         yield _ALWAYS, because("{node} is still clearing up after a job, and takes none till then.")
@@ -110,6 +115,14 @@ def doubts(
             yield one, because(text, one.job_row)
 
 
+def _may_be_planned_unseen(view: ClusterView, node: NodeInfo) -> bool:
+    """Before 24.11, only idle nodes get the flag PLANNED. Any that has it shows that jobs wait."""
+    nodes = view.snapshot.nodes
+    if view.sees_all_jobs or view.cluster.version >= "24.11" or not nodes.cpus_allocated[node.row]:
+        return False
+    return any("PLANNED" in flags for flags in nodes.flags.values)
+
+
 def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:
     """Says why the queue may take the room, whichever nodes that is on."""
     view, rivals = candidate.view, _rivals(candidate, ahead)
@@ -121,6 +134,19 @@ def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) ->
         return Obstacle(ObstacleType.QUEUE, f"{_IN_ORDER}, and you cannot see who is ahead.")
     untried = rivals.among(known.plans.untried)
     return _behind(view, untried, "There is room, but Slurm has yet to try {}, ahead of it.")
+
+
+def racing_for_limits(candidate: Candidate, known: PlansAhead, start: Start) -> Obstacle | None:
+    """Says which jobs that the next pass starts would use up a limit's room for a new job."""
+    if candidate.job or not known.plans.starting:
+        return None
+    found = quotas.filled_by(candidate, candidate.demand(start.allocation), known.plans.starting)
+    if not found:
+        return None
+    jobs = tuple(map(candidate.view.job, found[1][:3]))
+    text = f"{found[0].allowance}, and Slurm's next pass can give what is left to "
+    text += f"{name_jobs(jobs, len(found[1]) - len(jobs))}."
+    return Obstacle(ObstacleType.QUEUE, text, jobs=jobs)
 
 
 def held_up(
@@ -186,7 +212,9 @@ def _why_not_backfilled(candidate: Candidate, ahead: QueuedJobs) -> str:
     if not view.cluster.scheduling.backfills:
         return _IN_ORDER
     rules, jobs = view.cluster.scheduling.backfill, view.snapshot.jobs
-    rows = view.cached((ahead, "tested"), lambda: view.queue.rows[ahead.mask & view.tested])
+    rows = view.cached(
+        (ahead, "tested"), lambda: view.queue.ahead_among(view.tested_rows, ahead, candidate.job)
+    )
     is_own = jobs.user.codes[rows] == jobs.user.code(user)
     is_here = jobs.partition.codes[rows] == jobs.partition.code(request.partition)
     is_charged = is_own & (jobs.account.codes[rows] == jobs.account.code(request.account))

@@ -34,8 +34,9 @@ class NodeObstacles:
         self._view, self._now = self.candidate.view, self.candidate.view.now
 
     def before(self, begin: float, start: Start) -> Iterator[Obstacle]:
-        if self._searches.ideal_start.at > self._now:
-            yield self._busy_nodes(self._searches.ideal_start)
+        if (ideal := self._searches.ideal_start).at > self._now:
+            unreserved = self._searches.with_reservations.earliest(self._now)
+            yield self._busy_nodes(unreserved if unreserved.at == ideal.at else ideal)
         free = self._searches.with_running_jobs.earliest(begin)
         if free.at == start.at or not free.allocation:
             return

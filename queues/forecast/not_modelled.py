@@ -78,7 +78,8 @@ def _is_behind(candidate: Candidate, start: Start, which: Callable[[Candidate], 
 def _held_by_limits(candidate: Candidate) -> Mask:
     jobs, near = candidate.view.snapshot.jobs, candidate.pool.partitions
     is_near: Mask = jobs.partition.map(lambda names: not near.isdisjoint(names.split(",")))
-    return is_near & jobs.reason.map(recent_changes.is_a_limit) & jobs.stuck_on.isin([""])
+    found: Mask = is_near & jobs.reason.map(recent_changes.is_a_limit) & jobs.stuck_on.isin([""])
+    return found
 
 
 def _wanting_licenses(candidate: Candidate) -> Mask:

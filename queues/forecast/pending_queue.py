@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from queues.forecast import reasons
 from queues.models import Job
 from queues.scheduler.records import BackfillRecord
 from queues.snapshot.columns import Categorical, Floats, Ints, Mask, group_by, starts
@@ -24,11 +25,13 @@ class PendingQueue:
         # anyway. It does that even for a job that its partition will never take.
         awaits_room = jobs.reason.map(lambda r: r == "Resources" or r.startswith("Nodes required"))
         wants_nodes = awaits_room | jobs.reason.map(lambda r: r.startswith("ReqNodeNotAvail"))
-        competes = jobs.state.isin(["PENDING"]) & (jobs.priority > 0)
-        competes &= is_untried | is_planned | wants_nodes
+        is_released = jobs.state.isin(["PENDING"]) & (jobs.priority > 0)
+        competes = is_released & (is_untried | is_planned | wants_nodes)
         by_rank = np.empty(len(jobs), np.int64)
         by_rank[jobs.queue_rank] = np.arange(len(jobs))
         self.rows = rows = by_rank[competes[by_rank]]  # in the snapshot's jobs
+        is_limited = is_released & jobs.reason.map(_is_checked_with_nodes)
+        self._for_backfill = by_rank[(competes | is_limited)[by_rank]]
 
         self._jobs, self._ids, self._negated_priority = jobs, jobs.id[rows], -jobs.priority[rows]
         self._place_of = np.full(len(jobs), -1, np.int32)
@@ -43,8 +46,7 @@ class PendingQueue:
         self._is_stuck = jobs.stuck_on.codes[rows] != jobs.stuck_on.code("")
         self.task_count = jobs.tasks[rows]
         self._tier_by_name = tiers
-        tier = self._partition.map(self.tier_of, int)
-        self._tiers = (_RESERVED * ~self._in_reservation("") + tier).astype(np.int32)
+        self._tiers = self._tiers_of(rows)
         self._in_partitions: dict[frozenset[str], Mask] = {}
 
     @property
@@ -77,7 +79,8 @@ class PendingQueue:
         return found
 
     def is_job(self, job: Job) -> Mask:
-        return np.equal(self._ids, job.pk)
+        found: Mask = self._ids == job.pk
+        return found
 
     def competing_in(self, partitions: frozenset[str], reservation: str) -> Mask:
         is_near = self.in_partitions(partitions) & self._in_reservation(reservation)
@@ -100,23 +103,35 @@ class PendingQueue:
         found: Floats = amounts * self.task_count * np.fmin(jobs.time_limit_s[rows], longest_s)
         return found
 
-    def tested(self, rules: BackfillRecord) -> Mask:
-        """Marks the jobs that the backfill scheduler comes to."""
-        jobs, places = self._jobs, np.argsort(-self._tiers, kind="stable")
+    def tested(self, rules: BackfillRecord) -> Ints:
+        """Returns the rows of the jobs that backfill comes to, also those that a limit holds."""
+        jobs, rows = self._jobs, self._for_backfill
+        rows = rows[np.argsort(-self._tiers_of(rows), kind="stable")]
         for most, columns in (
             (rules.max_job_user_part, (jobs.user, jobs.partition)),
             (rules.max_job_part, (jobs.partition,)),
             (rules.max_job_assoc, (jobs.user, jobs.account)),
             (rules.max_job_user, (jobs.user,)),
         ):
-            if most and len(rows := self.rows[places]):
+            if most and len(rows):
                 _, groups = group_by(*(column.codes[rows] for column in columns))
                 order = np.argsort(groups, kind="stable")
                 before = starts(self.turns(rows[order], rules))
                 before -= before[np.searchsorted(groups[order], groups[order])]
-                places = places[np.sort(order[before < most])]
-        places, found = places[: rules.max_job_test], np.zeros(len(self.rows), np.bool_)
-        found[places] = starts(self.turns(self.rows[places], rules)) < rules.max_job_test
+                rows = rows[np.sort(order[before < most])]
+        rows = rows[: rules.max_job_test]
+        found: Ints = rows[starts(self.turns(rows, rules)) < rules.max_job_test]
+        return found
+
+    def ahead_among(self, rows: Ints, ahead: "QueuedJobs", job: Job | None) -> Ints:
+        """Picks those of these jobs that are ahead, whether or not they compete."""
+        (tier, priority), jobs, places = ahead.place, self._jobs, self._place_of[rows]
+        tiers, priorities = self._tiers_of(rows), jobs.priority[rows]
+        is_older = jobs.job_id[rows] < (job.job_id if job else math.inf)
+        is_higher = (priorities > priority) | ((priorities == priority) & is_older)
+        is_ahead = (tiers > tier) | ((tiers == tier) & is_higher)
+        is_ahead[places >= 0] = ahead.mask[places[places >= 0]]
+        found: Ints = rows[is_ahead]
         return found
 
     def turns(self, rows: Ints, rules: BackfillRecord) -> Ints:
@@ -131,14 +146,27 @@ class PendingQueue:
         codes = np.flatnonzero(np.bincount(self._partition.codes[which])).tolist()
         return {name for code in codes for name in self._partition.values[code].split(",")}
 
+    def _tiers_of(self, rows: Ints) -> Ints:
+        jobs = self._jobs
+        is_reserved = jobs.reservation.codes[rows] != jobs.reservation.code("")
+        found: Ints = _RESERVED * is_reserved + jobs.partition.take(rows).map(self.tier_of, int)
+        return found
+
     def _in_reservation(self, name: str) -> Mask:
-        return np.equal(self._reservation, self._jobs.reservation.code(name))
+        found: Mask = self._reservation == self._jobs.reservation.code(name)
+        return found
 
     def in_partitions(self, wanted: frozenset[str]) -> Mask:
         if wanted not in self._in_partitions:
             found = self._partition.map(lambda names: not wanted.isdisjoint(names.split(",")))
             self._in_partitions[wanted] = found
         return self._in_partitions[wanted]
+
+
+def _is_checked_with_nodes(code: str) -> bool:
+    """Backfill finds a limit on resources only after it has spent a turn on the job's nodes."""
+    reason = reasons.explain(code)
+    return reason is not None and "TRES" in reason.limit
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,9 +1,12 @@
 """This module finds the limits with no room for a job, who fills them and for how long."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from queues.forecast import empty_cluster, licenses, usage
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, name_jobs
@@ -25,7 +28,31 @@ def obstacle(quota: Quota, text: str) -> Obstacle:
 def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iterator[Obstacle]:
     """Yields the limits and licences that have no room for this demand on these nodes."""
     found = list(_reached(candidate, demand, nodes))
-    yield from found or _on_other_nodes(candidate, demand, nodes)
+    yield from (
+        found
+        or _on_other_nodes(candidate, demand, nodes)
+        or _divided_otherwise(candidate, demand, nodes)
+    )
+
+
+def _divided_otherwise(
+    candidate: Candidate, demand: Demand, nodes: Sequence[str]
+) -> list[Obstacle]:
+    """On more nodes than a job's fewest, Slurm may leave threads of each node's last core idle."""
+    needs, table = candidate.needs, candidate.view.snapshot.nodes
+    if len(nodes) <= needs.min_nodes or not needs.tasks or needs.is_exclusive:
+        return []
+    threads = int(table.threads_per_core[table.rows(nodes)].max())
+    spare = threads - math.gcd(threads, needs.shape.cpus_per_task or 1)
+    if not (spare and candidate.view.cluster.scheduling.whole_cores):
+        return []
+    most = replace(demand, cpus=max(demand.cpus, candidate.asked.cpus + spare * len(nodes)))
+    most = replace(most, cpus=most.cpus // threads * threads)
+    for one in _reached(candidate, most, nodes):
+        text = f"Whole cores on each node may come to {most.cpus} CPUs, and it would then wait."
+        text = f"{text} {one.text}"
+        return [replace(one, text=text, until=UNKNOWN, is_fatal=False, is_doubtful=True)]
+    return []
 
 
 def _on_other_nodes(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> list[Obstacle]:
@@ -34,9 +61,9 @@ def _on_other_nodes(candidate: Candidate, demand: Demand, nodes: Sequence[str]) 
     if not (nodes and needs.is_exclusive and any(one.limit.resource for one in candidate.quotas)):
         return []
     weight = table.weight[table.rows(nodes[:1])].max(initial=0)
-    kinds = candidate.pool.available_types
-    idle = (one for one in kinds if one.state.base == "IDLE" and table.weight[one.row] <= weight)
-    for node in empty_cluster.offers_when_empty(candidate, idle):
+    rows = candidate.pool.available
+    idle = rows[(table.cpus_allocated[rows] == 0) & (table.weight[rows] <= weight)]
+    for node in empty_cluster.offers_when_empty(candidate, candidate.view.nodes.count_alike(idle)):
         there = candidate.demand(Counter({(node, needs.least): demand.nodes}))
         for one in _reached(candidate, there, nodes) if there != demand else ():
             text = f"It may be given nodes like {node}, and would then wait. {one.text}"
@@ -53,9 +80,8 @@ def _reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iter
         elif amount and "Submit" not in name:
             is_budget = name in BUDGETS
             yield from (_budget if is_budget else _shared_limit)(candidate, quota, amount, nodes)
-    if hidden_limit_holds(candidate, demand, nodes):
-        text = "A limit of an account above holds it, and what fills that is hidden from you."
-        yield Obstacle(ObstacleType.LIMIT, text)
+    if hidden := _hidden_limit_that_holds(candidate, demand, nodes):
+        yield _without_its_use(candidate, hidden)
     yield from (replace(one, is_doubtful=True) for one in _unknown(candidate, demand))
     yield from licenses.in_use(candidate)
 
@@ -76,6 +102,22 @@ def headroom(candidate: Candidate, demand: Demand) -> float:
             room = _room(candidate, quota)
             counts.append(room if room == math.inf else max(0, room // amount))
     return min(counts)
+
+
+def filled_by(
+    candidate: Candidate, demand: Demand, others: Sequence[tuple[int, Demand]]
+) -> tuple[Quota, list[int]] | None:
+    """Finds a limit that has no room once these jobs run, and the rows of those that it counts."""
+    view, whose = candidate.view, (candidate.submitter.user, candidate.request.account)
+    jobs = view.snapshot.jobs.take(np.array([row for row, _ in others], np.int64))
+    for quota in candidate.quotas:
+        name, amount = quota.limit.name, demand.charged_to(quota)
+        if amount and not name.endswith(_PER_JOB_OR_NODE) and "Submit" not in name:
+            counted = itertools.compress(others, jobs_counted(quota, *whose).mask(jobs))
+            theirs = [(row, each) for row, one in counted if (each := one.charged_to(quota))]
+            if theirs and amount + sum(each for _, each in theirs) > _room(candidate, quota):
+                return quota, list(dict(theirs))
+    return None
 
 
 def allows_another_job(candidate: Candidate) -> bool:
@@ -153,8 +195,25 @@ def _sees_its_jobs(candidate: Candidate, quota: Quota) -> bool:
 
 def hidden_limit_holds(candidate: Candidate, demand: Demand, nodes: Sequence[str] = ()) -> bool:
     """Slurm tells this much of a hidden limit to whoever submits the job, and no more."""
+    return bool(_hidden_limit_that_holds(candidate, demand, nodes))
+
+
+def _hidden_limit_that_holds(
+    candidate: Candidate, demand: Demand, nodes: Sequence[str]
+) -> Quota | None:
     hidden = (quota for quota in _hidden_quotas(candidate) if _tells(candidate, quota))
-    return any(_holds(candidate, quota, demand, nodes) for quota in hidden)
+    return next((quota for quota in hidden if _holds(candidate, quota, demand, nodes)), None)
+
+
+def _without_its_use(candidate: Candidate, hidden: Quota) -> Obstacle:
+    """Names the limit only if the viewer sees its size."""
+    key = hidden.holder, hidden.limit.name, hidden.limit.resource
+    for one in candidate.quotas:
+        if (one.holder, one.limit.name, one.limit.resource) == key:
+            text = f"{one.allowance}, and too little is left. What uses it is hidden from you."
+            return obstacle(one, text)
+    text = "A limit of its account, or of one above, holds it. That limit is hidden from you."
+    return Obstacle(ObstacleType.LIMIT, text)
 
 
 def _hidden_quotas(candidate: Candidate) -> list[Quota]:

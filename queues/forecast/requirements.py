@@ -94,7 +94,8 @@ class Requirements:
 
     def takes(self, node: Hardware, share: NodeShare) -> Capacity:
         if (node, share) not in self._taken:
-            cpus = self.cores.taken(node, share.tasks, self._gpus(share)) * node.threads_per_core
+            cpus = self.cores.taken(node, share.tasks, self._gpus_on(node, share))
+            cpus *= node.threads_per_core
             cpus = max(cpus, node.cpus) if self.is_exclusive else cpus
             memory = self._memory(node, share, cpus) * self.takes_memory
             kept = {one.name for one in node.gres if one.no_consume}
@@ -121,6 +122,11 @@ class Requirements:
         """Counts a share's GPUs of all models."""
         return share.gpus + sum(count for name, count in self.gres_of(share) if name == "gpu")
 
+    def _gpus_on(self, node: Hardware, share: NodeShare) -> int:
+        """A job for whole nodes needs its CPUs per GPU for all of their GPUs of its model."""
+        has_all = self.is_exclusive and share.gpus
+        return max(self._gpus(share), node.gpus_of(self.model) if has_all else 0)
+
     def _counted(self, node: Hardware, share: NodeShare, taken: int) -> int:
         """Returns how many of the CPUs that it takes Slurm counts as the job's."""
         if self._scheduling.whole_cores or self.is_exclusive:
@@ -137,7 +143,7 @@ class Requirements:
         return (self.shape.memory_mib or 0) * times
 
     def _fits(self, node: Hardware, share: NodeShare, free: Capacity) -> bool:
-        cores, taken, gpus = self.cores, self.takes(node, share), self._gpus(share)
+        cores, taken, gpus = self.cores, self.takes(node, share), self._gpus_on(node, share)
         # MaxCPUsPerNode limits the CPUs before they are rounded to cores.
         cpus = taken.cpus if self.is_exclusive else cores.asked(share.tasks, gpus)
         wanted = max(cores.needed(node, share.tasks, gpus), cores.room_wanted(node))

@@ -84,6 +84,8 @@ class Searches:
         candidate, search = self.candidate, self.with_queue
         if obstacle := jobs_ahead.unforeseeable(candidate, self.ahead, self._plans):
             return start, obstacle
+        if obstacle := jobs_ahead.racing_for_limits(candidate, self._plans, start):
+            return start, obstacle
         doubts = partial(jobs_ahead.doubts, candidate, self._plans)
         found = (pair for node in start.allocation for pair in doubts(node))
         causes = (why for booking, why in found if booking.overlaps(start.at, candidate.duration_s))

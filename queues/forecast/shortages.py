@@ -31,7 +31,8 @@ def of_idle_nodes(needs: Requirements, table: NodeTable, rows: Ints) -> str:
         return text
     first, kinds = group_by(table.hardware_codes[rows])
     offers = [needs.offer(one, needs.whole(one)) for one in map(table.hardware, rows[first])]
-    return _of_all(needs, table, rows, _shares(offers)[kinds], "")
+    gpus = table.by_hardware(lambda one: one.gpus_of(needs.model), int)[rows]
+    return _of_all(needs, table, rows, _shares(offers)[kinds], gpus, "")
 
 
 def of_busy_nodes(needs: Requirements, pool: NodePool, timeline: Timeline) -> str:
@@ -56,7 +57,7 @@ def of_busy_nodes(needs: Requirements, pool: NodePool, timeline: Timeline) -> st
         needs.offer(one, room.capacity(one, step))
         for one, step in zip(map(table.hardware, rows[first]), steps[first].tolist(), strict=True)
     ]
-    return _of_all(needs, table, rows, _shares(offers)[kinds], " free")
+    return _of_all(needs, table, rows, _shares(offers)[kinds], room.gpus[steps], " free")
 
 
 def _shares(offers: Iterable[NodeShare | None]) -> Ints:
@@ -111,7 +112,9 @@ def _of_each(
     return "", rows
 
 
-def _of_all(needs: Requirements, table: NodeTable, rows: Ints, offers: Ints, free: str) -> str:
+def _of_all(
+    needs: Requirements, table: NodeTable, rows: Ints, offers: Ints, gpus: Ints, free: str
+) -> str:
     """Explains why nodes that each have enough for a part of the job cannot take all of it."""
     shares, refusing = offers[offers.any(axis=1)], rows[~offers.any(axis=1)]
     if len(shares) < needs.min_nodes and (reason := needs.cores.rule(table.hardware(refusing[0]))):
@@ -121,6 +124,9 @@ def _of_all(needs: Requirements, table: NodeTable, rows: Ints, offers: Ints, fre
     tasks, found = np.sort(shares, axis=0)[::-1][:most].sum(axis=0).tolist()
     if found < needs.gpus:
         wanted = formatting.gpus(needs.gpus, needs.model)
+        if (present := int(np.sort(gpus)[::-1][:most].sum())) > found:
+            text = f"It needs {wanted}, and {_there_are(present)}{free}{within}, "
+            return f"{text}but CPUs and memory beside them for only {found}."
         return f"It needs {wanted}, and {_there_are(found)}{free}{within}."
     if tasks < (needs.tasks or 0):
         return f"It has {needs.tasks:,} tasks, and there is{free} room for {tasks:,}{within}."
@@ -142,10 +148,14 @@ def _causes(needs: Requirements, at: int, node: Hardware | None) -> Iterator[str
         return
     if needs.is_exclusive and not asked.exclusive:
         yield f"Partition {needs.partition} gives out only whole nodes."
-    if needs.is_exclusive or not node:
+    if not node:
         return
     if shape.cpus_per_gpu and not (asked.cpus_per_gpu or asked.tasks_per_gpu):
         yield f"The default is {counted(shape.cpus_per_gpu, 'CPU')} per GPU."
+    if needs.is_exclusive:
+        if shape.cpus_per_gpu:
+            yield "With a whole node, its CPUs per GPU count for all of the node's GPUs."
+        return
     if (shape.cpus_per_task, shape.min_cpus_per_node) != (
         asked.cpus_per_task,
         asked.min_cpus_per_node,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from queues import units
 from queues.forecast import (
     attempts,
     blockers,
@@ -116,6 +117,10 @@ class StartEstimator(Searches):
 
     def _notes(self, start: Start) -> Iterator[str]:
         candidate, view, cluster = self.candidate, self._view, self._view.cluster
+        is_timed = candidate.job or candidate.request.time_s or candidate.partition.default_time_s
+        if candidate.time_limit_s and not is_timed:
+            limit = units.duration(candidate.time_limit_s)
+            yield f"Without --time, its QOS or account gives it a time limit of {limit}."
         if any("POWERED_DOWN" in node.state.flags for node in start.allocation):
             yield "Its nodes have to boot first."
         if (stop := reservations.stopped_at(candidate, start.at)) < start.at + candidate.duration_s:

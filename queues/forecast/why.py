@@ -59,7 +59,9 @@ class Why:
         awaited = (other for one in self._holds for other in one.jobs)
         needs_help = self.job.is_held or self.may_never_start
         needs_help |= any(other.is_held or other.is_stuck for other in awaited)
-        return None if needs_help or self._reason is None else True
+        is_unjudged = any(one.not_modelled for one in self.candidates)
+        is_unknown = self._reason is None or (is_unjudged and not self.job.expected_start_at)
+        return None if needs_help or is_unknown else True
 
     @property
     def may_never_start(self) -> bool:

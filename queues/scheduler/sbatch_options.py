@@ -92,7 +92,7 @@ def with_model(request: Request, model: str) -> Request:
     is_scripted = any(word in line for line in source.pasted.directives)
     if word != model and is_scripted and "gpus-per-node" not in source.typed:
         refusal = f"Slurm knows no GPU type {word} here. Write {model}."
-        request = replace(request, refusal=request.refusal or refusal)
+        return replace(request, refusal=request.refusal or refusal)
     return replace(request, shape=replace(request.shape, gpu_model=model))
 
 
@@ -118,6 +118,10 @@ def changed(options: Options, changes: Changes) -> Options:
         gpus = changes["gpus-per-node"]
         merged["gres"] = ",".join([f"gpu:{gpus}", *others] if gpus else others) or "none"
         merged["gpus-per-node"] = gpus if "gpus-per-node" in options else None
+    for name, pattern in (("gpus-per-node", "(gres/)?gpu([:=]|$)"), ("cpus-per-task", "cpu[:=]")):
+        if changes.get(name) and (per_task := merged.get("tres-per-task")):
+            kept = (one for one in per_task.split(",") if not re.match(pattern, one))
+            merged["tres-per-task"] = ",".join(kept) or None
     return {name: text for name, text in merged.items() if text is not None}
 
 

@@ -77,7 +77,9 @@ def test_fit_and_why_answer(carols, command):
     def answer(*arguments):
         return json.loads(command(*arguments, "--cluster", "alpha", "--json"))
 
-    fits = answer("fit", "--user", "bob", "--gpus", "h100:1", "--time", "10")
+    asked = "fit", "--user", "bob", "--gpus", "h100:1", "--time", "10"
+    assert "default memory is not known" in answer(*asked)[0]["explanation"]
+    fits = answer(*asked, "--mem", "4G")
     assert {row["partition"] for row in fits if row["fits_now"]} == {"gpu", "h100"}
     why = answer("why", str(Job.objects.get(name="pending-qos-user-limit").job_id))
     assert "onegpu allows 1 GPU per user, with 1 in use" in why["explanation"]

@@ -1,3 +1,4 @@
+import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -45,6 +46,8 @@ class Command(NodeglassCommand):
             raise CommandError(f"--{name}: {errors[0]}")
         if form.warning:
             self.warn(form.warning)
+        if re.match(r"#![^\n]*\r\n", typed["sbatch"] or ""):
+            self.warn("sbatch refuses a file with Windows line ends. Convert it with dos2unix.")
         self.prepare_database()
         with consistent_read(), self.use_local_time():
             everywhere = [self.place(one, user) for one in self.stored_clusters(cluster)]

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 MAX_CHARACTERS = 64 << 10
 _PROMPT = r"(?:\[[^]]*\] ?|[\w.@:~/-]*)\$ "
+_LEAD_IN = re.compile(r"cd [^;&]+(?:&&|;) *|(?!SBATCH_)\w+=[^\s$]* +")
+_CAPTURED = re.compile(r'\w+="?\$\((.*)\)"?')
 _DASH = re.compile(r"(?<!\S)[–—]-?(?=\w)")
 _OF_OTHERS = ("#PBS", "#BSUB")
 
@@ -69,12 +71,21 @@ def _joined(lines: list[str]) -> list[str]:
     return re.sub(r"\\[ \t]*\n", " ", commands).split("\n")
 
 
+def _bare(line: str) -> str:
+    """Takes a command out of a line like `cd run && A=1 sbatch` or `id=$(sbatch)`."""
+    at = 0
+    while lead_in := _LEAD_IN.match(line, at):
+        at = lead_in.end()
+    captured = _CAPTURED.fullmatch(line, at)
+    return captured[1] if captured else line[at:]
+
+
 def _command(lines: list[str], programs: str) -> tuple[str, tuple[str, ...]]:
     """Returns the first command among the lines. Bare options may take several lines."""
     words: list[str] = []
     for line in map(_mended, _joined(lines)):
         start = rf"(?:{_PROMPT})?(?:(?:\S*/)?({programs})\s|(?='?-))(.*)"
-        if found := re.match(start, line.strip()):
+        if found := re.match(start, _bare(line.strip())):
             try:
                 words += shlex.split(found[2], comments=True)
             except ValueError as error:

@@ -81,7 +81,11 @@ def read(name: str, text: str, release: str) -> Any:
         return _READERS[name](text) if name in _READERS else text
     except ValueError as error:
         hint = " A short option takes no =." if text.startswith("=") else ""
-        hint += " sbatch expands no variables." if "$" in text else ""
+        hint += (
+            " Write the value in place of the variable, which sbatch does not expand."
+            if "$" in text
+            else ""
+        )
         raise ValueError(f"--{name}={text[:40]} cannot be read: {error}.{hint}") from error
 
 

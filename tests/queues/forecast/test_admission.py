@@ -293,3 +293,18 @@ def test_a_closed_partition_with_an_alternate_does_not_refuse(outcomes, partitio
     assert outcomes(["-n1"]) == {"-n1": "refused"}
     partition(policy=slurm_conf.policy({"Alternate": "other"}))
     assert outcomes(["-n1"]) == {"-n1": "unknown"}
+
+
+def test_a_deadline_that_leaves_no_time_to_wait_is_neither_promised_nor_ruled_out(fit):
+    (option,) = fit("-t 30 --deadline=now+30minutes")
+    assert option["verdict"] == "unknown"
+    assert "does not leave it a second to wait" in option["explanation"]
+
+
+@pytest.mark.parametrize(("version", "outcome"), [("24.11.5", "refused"), ("26.05.5", "never")])
+def test_a_total_of_gpus_on_more_nodes_than_a_limit_allows(
+    outcomes, configure, limit, version, outcome
+):
+    configure(version)
+    limit("MaxTRESPU", 1, "node")
+    assert outcomes(["--gpus=8", "-n64"]) == {"--gpus=8": outcome, "-n64": "refused"}

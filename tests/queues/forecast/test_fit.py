@@ -312,3 +312,77 @@ def test_nodes_that_slurm_does_not_list_rule_nothing_out(fit, slurm):
 def test_an_array_counts_against_a_submit_limit(fit, limit):
     limit("MaxSubmitJobsPU", 10)
     assert [fit(f"--array=1-{n}%2")[0]["verdict"] for n in (10, 11)] == ["now", "never"]
+
+
+def test_a_busy_node_does_not_hide_an_idle_one_of_its_kind_from_a_limit(fit, slurm, hold, limit):
+    limit("MaxTRESPU", 4, "gres/gpu")
+    slurm.add_node("small", gpus=4)
+    hold("g1")
+    assert "nodes like g2" in fit("--exclusive --gres=gpu:1")[0]["explanation"]
+
+
+def test_tasks_on_several_nodes_may_be_rounded_up_past_a_limit(fit, limit):
+    limit("MaxTRESPJ", 24, "cpu")
+    (option,) = fit("-N1-2 -n24")
+    assert option["verdict"] == "unknown"
+    assert option["explanation"].startswith("Whole cores on each node may come to 26 CPUs")
+    assert all(fit(line)[0]["fits_now"] for line in ("-N1-2 -n22", "-N1-2 -n12 -c2", "-N2 -n24"))
+
+
+def test_cpus_per_gpu_count_for_all_the_gpus_of_a_whole_node(fit):
+    assert fit("--exclusive --gpus=1 --cpus-per-gpu=4")[0]["fits_now"]
+    assert fit("--gpus=1 --cpus-per-gpu=5")[0]["fits_now"]
+    (option,) = fit("--exclusive --gpus=1 --cpus-per-gpu=5")
+    assert option["is_refused"]
+    assert "needs 40 CPUs on one node" in option["explanation"]
+    assert "count for all of the node's GPUs" in option["explanation"]
+
+
+def test_flags_do_not_mend_the_gpu_type_for_which_a_script_is_refused(fit):
+    (option,) = fit("#!/bin/sh\n#SBATCH --gres=gpu:H100:1\n")
+    assert option["is_refused"]
+    assert "gpu:h100" not in option["flags"]
+
+
+def test_free_gpus_are_counted_even_if_they_lack_cpus(fit, hold):
+    hold("g1", cpus=24)
+    explanation = fit("--gpus=16 --cpus-per-gpu=2 --mem=1G")[0]["explanation"]
+    assert "there are 16 free, but CPUs and memory beside them for only 12." in explanation
+
+
+def test_a_constraint_is_named_where_it_leaves_out_the_nodes_that_would_do(fit, slurm):
+    slurm.add_node("c1", features=("old",))
+    assert "among those with the features old" in fit("-C old --gres=gpu:1")[0]["explanation"]
+
+
+def test_room_is_not_said_to_come_on_a_node_that_is_reserved_for_others(fit, slurm, hold):
+    slurm.add_reservation("theirs", "g1", lasts_h=99, users=("bob",))
+    slurm.add_node("g3", gpus=8)
+    ends_by = now() + timedelta(hours=2)
+    for name in ("g2", "g3"):
+        hold(name, cpus=32, ends_by=ends_by)
+    assert "There is room on g[2-3] when" in fit("-N2 --exclusive -t 10")[0]["explanation"]
+
+
+def test_a_time_limit_that_only_the_qos_gives_is_pointed_out(fit, limit):
+    limit("MaxWallPJ", 30)
+    assert "gives it a time limit of 30 min" in fit("-c1")[0]["notes"][0]
+    assert fit("-t 20")[0]["notes"] == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "id=$(sbatch --parsable --gres=gpu:3 job.sh)",
+        'cd run && A=1 id="$(sbatch --gres=gpu:3 job.sh)"',
+        "cd ~/my\\ run; sbatch --gres=gpu:3 job.sh",
+    ],
+)
+def test_an_sbatch_command_is_found_within_a_line(fit, line):
+    assert "--gres=gpu:3" in fit(line)[0]["flags"]
+
+
+def test_typed_gpus_replace_those_of_tres_per_task(fit):
+    (option,) = fit("-N1 -n2 --tres-per-task=gres/gpu=4,cpu=8", "--gpus=1")
+    assert option["fits_now"]
+    assert "gpu=4" not in option["flags"]

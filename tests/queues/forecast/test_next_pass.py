@@ -326,3 +326,60 @@ def test_a_job_over_a_limit_gets_no_nodes_kept_whatever_its_reason(
     assert not fit(LONG)[0]["fits_now"]
     limit("MaxTRESPU", 100, "cpu")
     assert fit(LONG)[0]["fits_now"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "verdict"), [("QOSMaxCpuPerUserLimit", "later"), ("QOSMaxJobsPerUserLimit", "now")]
+)
+def test_a_job_that_waits_for_a_limit_on_resources_uses_up_a_turn(
+    fit, one_free_node, wait, configure, reason, verdict
+):
+    configure("bf_max_job_user=1")
+    wait(2, "n[1-2]", 2)
+    wait(3, user="ines", reason=reason)
+    assert fit(SHORT)[0]["verdict"] == verdict
+
+
+def test_the_room_under_a_limit_may_go_to_a_job_that_waited_for_it(fit, wait, free, limit):
+    limit("MaxTRESPU", 40, "cpu")
+    free("n1")
+    waiting = wait(1, user="ines", reason="QOSMaxCpuPerUserLimit")
+    (option,) = fit("-c9 -t 30")
+    assert option["verdict"] == "unknown"
+    assert f"can give what is left to job {waiting.job_id}." in option["explanation"]
+    assert fit("-c8 -t 30")[0]["fits_now"]
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("22.05.8", "unknown"), ("24.11.5", "now")])
+def test_an_older_slurm_does_not_flag_a_busy_node_that_it_keeps(
+    privately, slurm, hold, version, verdict
+):
+    slurm.about = replace(slurm.about, version=version)
+    hold("n2", cpus=4)
+    assert privately("-w n2").verdict == "now"
+    slurm.add_node("n1", flags=("PLANNED",))
+    assert privately("-w n2").verdict == verdict
+    assert privately("-w n3").verdict == "now"
+
+
+def test_a_plan_that_counts_on_preempting_stands(fit, slurm, hold, wait, free, configure):
+    slurm.qos[:] = [
+        QosRecord(name="normal", preemption=PreemptionRecord(qos=("low",))),
+        QosRecord(name="low"),
+    ]
+    policy = PolicyRecord(memory_per_cpu_mib=1024, preemption=PreemptionRecord(modes=("cancel",)))
+    configure(preempt_type="qos", preempts=True, policy=policy)
+    for node, hours, qos in (("n1", 5, "low"), ("n2", 2, "normal"), ("n3", 9, "normal")):
+        hold(node, hours, cpus=32, qos=qos, started_at=now() - timedelta(hours=1))
+    free("n2")
+    wait(2, "n[1-2]", 2, reason="Resources")
+    assert fit("-q normal -t 1:00:00")[0]["fits_now"]
+    assert not fit("-q normal -t 3:00:00")[0]["fits_now"]
+
+
+def test_a_place_that_may_start_it_at_once_goes_before_a_sure_wait(privately, slurm, hold):
+    slurm.add_partition("other", nodelist="n4")
+    slurm.add_node("n4", flags=("PLANNED",), partitions=("other",))
+    for name in ("n1", "n2", "n3"):
+        hold(name, cpus=32, user="ines")
+    assert privately(SHORT).explanation.startswith("There is room on n4")

@@ -253,3 +253,10 @@ def test_a_reason_names_its_limit(code, limit, is_fatal):
 )
 def test_a_sentence_about_topology_means_busy_nodes(sentence):
     assert reasons.explain(sentence).kind.name == "RESOURCES"
+
+
+def test_a_job_that_slurm_queued_though_no_node_will_take_it_may_never_start(waiting, why):
+    shape = ShapeRecord(max_nodes=1, exclusive=True, memory_mib=20_000, memory_per="cpu")
+    answer = why(waiting("Resources", shape=shape))
+    assert answer["will_start"] is None
+    assert answer["explanation"].startswith("Partition main has no nodes for it.")

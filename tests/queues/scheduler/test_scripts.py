@@ -90,7 +90,7 @@ def test_options_mean_what_they_do_to_sbatch(text, expected):
         ("-N3 --gpus=2", "one a node"),
         ("--mem-per-gpu=1G", "needs a GPU"),
         ("-t 10 --time-min=20", "more than --time"),
-        ("-d afterok:$JOB", "expands no variables"),
+        ("-d afterok:$JOB", "sbatch does not expand"),
         ("--begin=now+1h", "like 16:00"),
         ("sbatch -t 10\n" + script("-t 2h"), "--time=2h"),
         ("sbatch --mem=1G\n" + script("--mem-per-cpu=1G"), "only one of"),

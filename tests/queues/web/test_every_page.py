@@ -46,6 +46,7 @@ def test_these_are_all_the_pages():
     routes = [*urls.urlpatterns[:-1], *urls.urlpatterns[-1].url_patterns]
     covered = {resolve(path.partition("?")[0]).url_name for path in (*LISTS, *DETAILS, *OTHERS)}
     tested_elsewhere = {"refresh", "job_csv", "answers", "budget", "change_job"}
+    tested_elsewhere |= {"ask_slurm", "will_run"}
     assert {route.name for route in routes} - covered == tested_elsewhere
 
 
