@@ -65,7 +65,7 @@ class StartEstimator(Searches):
         late = eligibility.past_deadline(candidate, start.at)
         unjudged = [
             *not_modelled.obstacles(candidate, start),
-            *self._default_memory(start),
+            *(list(self._default_memory(start)) or self._gpu_defaults(start)),
             *self._hidden_rows(start),
         ]
         uncertainties = [*unjudged, *filter(None, [doubt, late])]
@@ -114,6 +114,21 @@ class StartEstimator(Searches):
                     "This cluster's default memory is not known, and may be too much. Name --mem."
                 )
                 yield Obstacle(ObstacleType.OTHER, text)
+
+    def _gpu_defaults(self, start: Start) -> Iterator[Obstacle]:
+        """Defaults per GPU that are not known are taken to be at most its share of the node."""
+        candidate, asked = self.candidate, self.candidate.request.shape
+        is_untold = Unreported.GPU_DEFAULTS in self._view.cluster.untold
+        if not (is_untold and asked.gpus and start.allocation) or candidate.job:
+            return
+        node, most = next(iter(start.allocation)).hardware, dict[str, object]()
+        if not (asked.cpus_per_task or asked.cpus_per_gpu or asked.tasks_per_gpu):
+            most |= {"cpus_per_gpu": node.cpus // len(node.gpus)}
+        if asked.memory_mib is None:
+            most |= {"memory_mib": node.memory_mib // len(node.gpus), "memory_per": "gpu"}
+        if most and not StartEstimator(candidate.reshaped(**most)).with_queue.at(start.at):
+            text = "The default CPUs and memory per GPU are not known, and may be too many. "
+            yield Obstacle(ObstacleType.OTHER, text + "Name --cpus-per-task and --mem.")
 
     def _notes(self, start: Start) -> Iterator[str]:
         candidate, view, cluster = self.candidate, self._view, self._view.cluster

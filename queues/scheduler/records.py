@@ -27,6 +27,7 @@ class Unreported(StrEnum):
 
     ACCOUNTING = "accounting"  # there may be some, though `has_accounting` is false
     DEFAULT_MEMORY = "default_memory"
+    GPU_DEFAULTS = "gpu_defaults"  # a partition's DefCpuPerGPU and DefMemPerGPU
     GROUPS = "groups"  # Unix users' groups, numbers and homes
     PRIVACY = "privacy"  # PrivateData
     SETTINGS = "settings"  # what is enforced, and how jobs are scheduled and use decays

@@ -61,3 +61,35 @@ def test_nothing_that_bob_is_shown_changes_with_the_jobs_and_use_of_another_memb
     for path, text in shown(bob).items():
         assert text == before[0][path], path
     assert sum(text != before[1][path] for path, text in shown(alice).items()) > 8
+
+
+def _fit(browser, line):
+    return browser.get("/api/v1/fit", {"sbatch": line}).json()["items"]
+
+
+def test_a_limit_is_named_but_not_what_fills_it(slurm, as_, make_private):
+    make_private("jobs", "usage")
+    cap = LimitRecord(name="GrpTRES", resource="cpu", value=20, used=13)
+    slurm.associations[0] = replace(slurm.associations[0], limits=(cap,))
+    slurm.add_node("n1")
+    slurm.add_job(on="n1", user="alice", cpus=13, qos="normal")
+    (option,) = _fit(as_("bob"), "-c8 --mem=1G")
+    assert (option["waits"], option["near_misses"]) == (True, [])
+    assert option["explanation"] == (
+        "Account ml allows 20 CPUs at once, and too little is left."
+        " What uses it is hidden from you."
+    )
+
+
+def test_fit_says_why_a_partition_is_closed_only_if_sinfo_lists_it(slurm, as_):
+    slurm.add_partition("owners", allow_accounts=("physics",), hidden=False)
+    slurm.add_partition("staff", allow_groups=("staff",), hidden=False)
+    slurm.add_partition("secret", allow_accounts=("physics",), hidden=True)
+    slurm.add_node("n1", partitions=("main", "owners", "staff", "secret"))
+    bob = as_("bob")
+    (option,) = _fit(bob, "-p owners")
+    assert (
+        option["explanation"]
+        == "Partition owners is closed to this user: only for the account physics."
+    )
+    assert _fit(bob, "-p staff") == _fit(bob, "-p secret") == []

@@ -386,3 +386,13 @@ def test_typed_gpus_replace_those_of_tres_per_task(fit):
     (option,) = fit("-N1 -n2 --tres-per-task=gres/gpu=4,cpu=8", "--gpus=1")
     assert option["fits_now"]
     assert "gpu=4" not in option["flags"]
+
+
+def test_untold_defaults_per_gpu_leave_a_nearly_full_node_in_doubt(fit, slurm, hold):
+    slurm.about = replace(slurm.about, untold=("gpu_defaults",))
+    assert fit("-w g1 --gres=gpu:2")[0]["fits_now"]
+    hold("g1", cpus=28)
+    (option,) = fit("-w g1 --gres=gpu:2")
+    assert option["verdict"] == "unknown"
+    assert "default CPUs and memory per GPU are not known" in option["explanation"]
+    assert fit("-w g1 --gres=gpu:2 -c2 --mem=1G")[0]["fits_now"]

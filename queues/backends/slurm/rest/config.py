@@ -8,7 +8,7 @@ from queues.backends.slurm.values import scheduler_parameters, slurm_conf
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import ClusterRecord, SchedulingRecord, Unreported
 
-_NEVER_REPORTED = (Unreported.GROUPS, Unreported.USE, Unreported.TOPOLOGY)
+_NEVER_REPORTED = (Unreported.GPU_DEFAULTS, Unreported.GROUPS, Unreported.USE, Unreported.TOPOLOGY)
 
 
 def parse(reply: Reply, user: str) -> ClusterRecord:
