@@ -54,6 +54,7 @@ class Obstacle:
     reservation: str = ""
     is_refusal: bool = False  # sbatch would not take the job
     is_doubtful: bool = False  # it may not be in the way at all
+    may_stay: bool = False  # it may be in the way whatever else ends
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,6 +59,8 @@ def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
     """sbatch refuses a job that no nodes suit, unless Slurm queues it before it gets that far."""
     view, asked, version = candidate.view, candidate.asked, candidate.view.cluster.version
     rows = view.nodes.in_partition(candidate.partition.name)
+    if len(rows) < len(candidate.partition.node_names):  # it counts those in state FUTURE too
+        return False
     is_too_big = asked.nodes > len(rows) or asked.cpus > view.snapshot.nodes.cpus[rows].sum()
     if is_too_big and view.cluster.scheduling.admission.enforces_partition_limits:
         return True

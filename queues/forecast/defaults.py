@@ -28,7 +28,7 @@ def applied(
     if asked.gpus and not (asked.cpus_per_task or asked.cpus_per_gpu or asked.tasks_per_gpu):
         shape = replace(shape, cpus_per_gpu=policies[0].cpus_per_gpu or policies[1].cpus_per_gpu)
     if asked.gpus and asked.memory_mib is None:
-        per_gpu = policies[0].memory_per_gpu_mib or policies[1].memory_per_gpu_mib
+        per_gpu = memory_per_gpu(partition, scheduling)
     # The limits are checked against the default also where the memory is then given per GPU.
     if asked.memory_mib is None or per_gpu:
         shape = _with_default_memory(shape, policies, _counts_memory(partition, scheduling))
@@ -47,6 +47,10 @@ def applied(
         limit = units.size(per_node)
         excess = f"Partition {partition} allows {limit} of memory per node, and this {counted}."
     return replace(shape, memory_mib=per_gpu, memory_per="gpu") if per_gpu else shape, excess
+
+
+def memory_per_gpu(partition: Partition, scheduling: SchedulingRecord) -> int | None:
+    return partition.policy.memory_per_gpu_mib or scheduling.policy.memory_per_gpu_mib
 
 
 def memory_limits(partition: Partition, scheduling: SchedulingRecord) -> tuple[float, float]:

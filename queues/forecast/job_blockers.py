@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from queues import units
-from queues.forecast import blockers, reasons
+from queues.forecast import blockers, defaults, reasons
 from queues.forecast.answer import Obstacle, ObstacleType, fatal
 from queues.forecast.candidates import REQUEST_FIELDS, Candidate, request_of
 from queues.forecast.cluster_view import ClusterView
@@ -34,7 +34,7 @@ class JobBlockers:
             if name in view.partitions and job.is_waiting
             for qos in job.qos.split(",")
         )
-        return list(map(_spread_if_blocked, found))
+        return [_spread_if_blocked(_with_its_own_memory(one, job)) for one in found]
 
     @cached_property
     def proven(self) -> list[Obstacle]:
@@ -127,6 +127,24 @@ class JobBlockers:
 
 def _together(each: list[list[Obstacle]]) -> list[Obstacle]:
     return list({one.text: one for found in each for one in found}.values())
+
+
+def _with_its_own_memory(candidate: Candidate, job: Job) -> Candidate:
+    """Slurm shows DefMemPerGPU also for a job with --mem, whose total then fits no default."""
+    shape, partition, view = candidate.request.shape, candidate.partition, candidate.view
+    per_gpu = defaults.memory_per_gpu(partition, view.cluster.scheduling)
+    if not (
+        per_gpu and job.memory_mib and (shape.memory_per, shape.memory_mib) == ("gpu", per_gpu)
+    ):
+        return candidate
+    policies = partition.policy, view.cluster.scheduling.policy
+    totals = [(one.memory_per_cpu_mib or 0) * job.cpus for one in policies]
+    sizes = [one.memory_per_node_mib for one in policies]
+    sizes += (node.hardware.memory_mib for node in candidate.pool.types)
+    each = job.memory_mib // shape.min_nodes
+    if job.memory_mib in (*totals, per_gpu * (job.gpus or 0)) or each in sizes:
+        return candidate
+    return candidate.reshaped(memory_mib=each, memory_per="node")
 
 
 def _spread_if_blocked(candidate: Candidate) -> Candidate:

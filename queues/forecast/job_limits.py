@@ -29,7 +29,9 @@ def broken(candidate: Candidate) -> Iterator[Obstacle]:
         elif (is_safe or name not in BUDGETS) and (demand := _breaking(candidate, quota)):
             # Slurm looks for no more nodes than it may give, and refuses a job if it finds none.
             is_cut = quota.limit.resource == "node" and not candidate.asked.breaks(quota)
-            found = quotas.obstacle(quota, demand.compared_with(quota))
+            is_rounded = quota.limit.resource == "cpu" and not candidate.asked.breaks(quota)
+            text = demand.compared_with(quota) + " That counts whole cores or nodes." * is_rounded
+            found = quotas.obstacle(quota, text)
             is_refusal = is_cut and not (candidate.job or _may_be_queued(candidate))
             yield replace(found, is_fatal=True, is_refusal=is_refusal)
 

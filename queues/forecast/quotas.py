@@ -76,7 +76,7 @@ def _reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Iter
         name, amount = quota.limit.name, demand.charged_to(quota)
         if name.endswith(_PER_JOB_OR_NODE):
             if demand.breaks(quota):  # on these nodes, though it may not on others
-                yield obstacle(quota, demand.compared_with(quota))
+                yield replace(obstacle(quota, demand.compared_with(quota)), may_stay=True)
         elif amount and "Submit" not in name:
             is_budget = name in BUDGETS
             yield from (_budget if is_budget else _shared_limit)(candidate, quota, amount, nodes)
@@ -171,7 +171,8 @@ def _shared_limit(
     is_plain = "Jobs" in limit.name and amount == 1
     text += "." if is_plain else f", and this asks for {quota.amount(amount)}."
     text += usage.when_there_is_room(last, until)
-    yield replace(obstacle(quota, text), until=until, jobs=(*first, *last), holders=counted.rows)
+    found = replace(obstacle(quota, text), may_stay=amount > limit.value)
+    yield replace(found, until=until, jobs=(*first, *last), holders=counted.rows)
 
 
 def _in_use(candidate: Candidate, quota: Quota, *, by_all: bool = False) -> tuple[Usage, float]:

@@ -49,6 +49,11 @@ class Requirements:
         # Where the settings are not known, memory is taken to be counted.
         options = own.select_options or usual.select_options
         self.takes_memory = not options or any(one.endswith("memory") for one in options)
+        self._free_per_gpu = 0
+        if self.takes_memory and shape.memory_per != "gpu":
+            self._free_per_gpu = defaults.memory_per_gpu(partition, cluster.scheduling) or 0
+        is_one_total = shape.gpus_per == "job" and (shape.max_nodes or shape.tasks) == 1
+        self._checks_one_gpu = is_one_total and cluster.version >= "26.05"
         self.max_cpus = partition.max_cpus_per_node or UNLIMITED
 
         self.named = frozenset(hostlist.expand(shape.nodelist))
@@ -109,6 +114,11 @@ class Requirements:
             self._offered[node, free] = self._offer(node, free)
         return self._offered[node, free]
 
+    def memory_for_gpus(self, node: Hardware, share: NodeShare) -> int:
+        """Slurm looks for DefMemPerGPU even for a job that is given its own --mem instead."""
+        gpus = self._gpus_on(node, share)
+        return self._free_per_gpu * (min(1, gpus) if self._checks_one_gpu else gpus)
+
     def gres_of(self, share: NodeShare) -> tuple[tuple[str, int], ...]:
         """Returns a share's other generic resources. A total is divided evenly."""
         found = []
@@ -153,7 +163,7 @@ class Requirements:
             taken.gpus <= free.gpus
             and cpus <= min(free.cpus, self.max_cpus)
             and wanted <= math.ceil(left / node.threads_per_core)
-            and taken.memory_mib <= free.memory_mib
+            and max(taken.memory_mib, self.memory_for_gpus(node, share)) <= free.memory_mib
             and all(amount <= has for (_, amount), (_, has) in gres)
             and (not free.sockets or cores.have_sockets(node, *share, free))
         )

@@ -11,6 +11,7 @@ from queues.forecast.node_table import Capacity, Hardware, NodePool, NodeTable
 from queues.forecast.node_timeline import Timeline
 from queues.forecast.requirements import NodeShare, Requirements
 from queues.scheduler import hostlist
+from queues.scheduler.parsing import UNLIMITED
 from queues.scheduler.records import GresRequest
 from queues.snapshot.columns import Ints, group_by
 from queues.units import counted
@@ -130,13 +131,19 @@ def _of_all(
         return f"It needs {wanted}, and {_there_are(found)}{free}{within}."
     if tasks < (needs.tasks or 0):
         return f"It has {needs.tasks:,} tasks, and there is{free} room for {tasks:,}{within}."
+    if free and needs.max_cpus != UNLIMITED:
+        text = f"Partition {needs.partition} may use only {needs.max_cpus} CPUs of a node"
+        return f"{text}, and its running jobs leave too few of those."
     return f"The nodes that it needs do not have the{free} room."
 
 
 def _causes(needs: Requirements, at: int, node: Hardware | None) -> Iterator[str]:
     """Yields what makes the request take more of a resource than it says."""
     asked, shape = needs.asked, needs.shape
-    if at == _MEMORY and shape.memory_mib == 0:
+    for_gpus = needs.memory_for_gpus(node, needs.least) if node and at == _MEMORY else 0
+    if node and for_gpus > needs.takes(node, needs.least).memory_mib:
+        yield "Slurm looks for the default memory per GPU, unless the job has --mem-per-gpu."
+    elif at == _MEMORY and shape.memory_mib == 0:
         cause = "it names no --mem" if asked.memory_mib is None else "of --mem=0 or no --mem"
         yield f"That is all of the node's memory, because {cause}."
     elif at == _MEMORY and asked.memory_mib is None and shape.memory_mib:
@@ -171,7 +178,8 @@ def _causes(needs: Requirements, at: int, node: Hardware | None) -> Iterator[str
 def _wanted(needs: Requirements, is_busy: bool, node: Hardware) -> tuple[int, ...]:
     taken = needs.takes(node, needs.least)._replace(gres=needs.gres_of(needs.least))
     built_with = 0 if is_busy else needs.shape.memory_mib or 0
-    return _amounts(taken._replace(memory_mib=max(taken.memory_mib, built_with)))
+    memory = max(taken.memory_mib, built_with, needs.memory_for_gpus(node, needs.least))
+    return _amounts(taken._replace(memory_mib=memory))
 
 
 def _amounts(capacity: Capacity) -> tuple[int, ...]:

@@ -59,6 +59,7 @@ class Why:
         awaited = (other for one in self._holds for other in one.jobs)
         needs_help = self.job.is_held or self.may_never_start
         needs_help |= any(other.is_held or other.is_stuck for other in awaited)
+        needs_help |= any(one.may_stay for one in self._passing)
         is_unjudged = any(one.not_modelled for one in self.candidates)
         is_unknown = self._reason is None or (is_unjudged and not self.job.expected_start_at)
         return None if needs_help or is_unknown else True
@@ -81,6 +82,8 @@ class Why:
             return "None, since it may never start."
         if self.job.is_held:
             return "None until it is released."
+        if any(one.may_stay for one in self._passing):
+            return "None, since a limit may hold it for good."
         if self._answer.verdict == StartVerdict.NOW and self._ours == ():
             return "None. Nodeglass sees room for it now, but Slurm has not started it."
         if any(one.until != UNKNOWN for one in self._passing):
@@ -253,11 +256,22 @@ class Why:
             return obstacle.kind in (*NODE_OBSTACLES, ObstacleType.OUTAGE, ObstacleType.SHAPE)
         return reason.names(obstacle)
 
+    @property
+    def _may_lack_a_time_limit(self) -> bool:
+        """Slurm shows MaxTime for a job that has no time limit of its own."""
+        partitions = (one.partition for one in self.candidates)
+        limit_s = self.job.time_limit_s
+        return any(not one.default_time_s and one.max_time_s == limit_s for one in partitions)
+
     def _reason_as_obstacle(self, reason: reasons.Reason) -> Obstacle:
         plain = Obstacle(reason.kind, reason.text, resource=reason.resource)
         if reason.kind == ObstacleType.LIMIT and self.estimator:
             # Slurm's count and ours differ, perhaps only in their age.
             named = [one for one in self.estimator.candidate.quotas if reason.names_quota(one)]
+            if named and "Mins" in reason.limit and self._may_lack_a_time_limit:
+                text = f"{named[0].allowance}. If the job gave no --time, it counts as endless"
+                text += " against that, and starts only once it is given a time limit."
+                return replace(plain, text=text, quota=named[0], may_stay=True)
             read = (f" {one.allowance}; {one.used_text} is used." for one in named if one.used)
             return replace(plain, text=plain.text + "".join(read), quota=next(iter(named), None))
         if reason.kind != ObstacleType.QUEUE:

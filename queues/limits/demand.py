@@ -90,7 +90,8 @@ class Demand:
         name, asked = quota.limit.name, quota.amount(self.charged_to(quota) or 0)
         if "Wall" in name or "Mins" in name:
             asked += f" (× {quota.time_factor:g} by its QOS)" if quota.time_factor != 1 else ""
-            asked = "no time limit" if self._seconds_for(quota) == UNLIMITED else asked
+            if self._seconds_for(quota) == UNLIMITED:
+                return f"{quota.allowance}, and this has no time limit. Give it a --time."
         return f"{quota.allowance}, and this asks for {asked}."
 
 

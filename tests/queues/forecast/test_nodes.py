@@ -10,7 +10,7 @@ from queues.backends.slurm.values import gpus, gres, slurm_conf
 from queues.forecast import fit as fitting
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
-from queues.scheduler.records import LayoutRecord
+from queues.scheduler.records import LayoutRecord, ShapeRecord
 
 LAYOUT = LayoutRecord(sockets=2, cores_per_socket=4, threads_per_core=2, tmp_disk_mib=1000)
 
@@ -422,3 +422,38 @@ def test_bound_gpus_with_only_their_default_cpus_may_be_kept_to_one_socket(site,
     site("JobDefaults=DefCpuPerGPU=2", has="gpu:h100:4(S:0-1)")
     lines = (f"--gpus=4 --gres-flags=enforce-binding {cpus}" for cpus in ("", "--cpus-per-gpu=2"))
     assert [ask(line)["verdict"] for line in lines] == ["unknown", "now"]
+
+
+def test_the_default_memory_per_gpu_must_be_free_whatever_mem_says(site, run, ask):
+    site("JobDefaults=DefMemPerGPU=10000", has="gpu:h100:4")
+    assert ask("--gres=gpu:3 --mem=1G")["fits_now"]
+    assert ask("--gres=gpu:4 --mem=1G")["is_refused"]
+    assert ask("--gres=gpu:1 --mem=1G --exclusive")["is_refused"]
+    run(0, 1, memory_mib=13000)
+    assert "unless the job has --mem-per-gpu" in said(ask("--gres=gpu:2 --mem=1G"))
+    assert ask("--gres=gpu:2 --mem-per-gpu=1G")["fits_now"]
+
+
+@pytest.mark.parametrize(("total_mib", "words"), [(25_000, "24 GiB"), (2000, "9.8 GiB")])
+def test_a_waiting_jobs_mem_is_told_from_the_default_per_gpu(
+    site, run, slurm, why, total_mib, words
+):
+    site("JobDefaults=DefMemPerGPU=10000", has="gpu:h100:4")
+    run(0, 1, memory_mib=30000)
+    shape = ShapeRecord(max_nodes=1, gpus=1, memory_mib=10000, memory_per="gpu")
+    fields = {"gpus": 1, "cpus": 2, "memory_mib": total_mib, "qos": "normal", "priority": 1}
+    job = slurm.add_job(reason="Resources", shape=shape, **fields)
+    assert f"It needs {words} on one node" in why(job)["explanation"]
+
+
+def test_max_cpus_per_node_is_named_when_running_jobs_use_it_up(site, run, slurm, ask):
+    site()
+    slurm.all_partitions["main"] = replace(slurm.all_partitions["main"], max_cpus_per_node=8)
+    run(0, 5)
+    assert "may use only 8 CPUs of a node" in said(ask("-c4"))
+
+
+def test_a_job_that_needs_a_future_node_is_queued(site, slurm, ask):
+    site()
+    slurm.all_partitions["main"] = replace(slurm.all_partitions["main"], nodelist="n[1-2]")
+    assert (ask("-N2")["verdict"], ask("-N2")["is_refused"]) == ("never", False)

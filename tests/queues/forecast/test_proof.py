@@ -260,3 +260,20 @@ def test_a_job_that_slurm_queued_though_no_node_will_take_it_may_never_start(wai
     answer = why(waiting("Resources", shape=shape))
     assert answer["will_start"] is None
     assert answer["explanation"].startswith("Partition main has no nodes for it.")
+
+
+def test_a_job_at_max_time_may_have_given_no_time_limit(waiting, why, limit):
+    limit("GrpTRESRunMins", 100_000, "cpu", used=0)
+    answer = why(waiting("QOSGrpCPURunMinutesLimit", partition="debug", time_limit_s=1800))
+    assert answer["will_start"] is None
+    assert "If the job gave no --time" in answer["explanation"]
+
+
+def test_no_start_is_promised_to_a_job_that_whole_cores_take_over_a_limit(
+    waiting, why, slurm, limit
+):
+    slurm.add_node("n1", threads_per_core=2)
+    slurm.add_node("n2", threads_per_core=2)
+    limit("MaxTRESPU", 35, "cpu")
+    shape = ShapeRecord(tasks=35, memory_mib=1024)
+    assert why(waiting("QOSMaxCpuPerUserLimit", shape=shape))["will_start"] is not True
