@@ -111,6 +111,8 @@ class Destination:
         able = _suitable(candidate, types)
         if not types or asked.reservation or is_capped or able >= asked.nodes:
             return ""
+        if sum(n for node, n in types.items() if _is_built_for(node.hardware, asked)) > able:
+            return ""  # a setting rules them out, which Fit's words name
         hardware = [self._usable(node.hardware, asked.gpu_model) for node in types]
         model = formatting.model_name(asked.gpu_model) or "GPUs"
         parts = {
@@ -174,6 +176,11 @@ class Destination:
         cpus = int(min(node.cpus, self.partition.max_cpus_per_node or math.inf))
         memory = int(min(node.memory_mib, per_node, per_cpu * cpus))
         return NodeHardware(cpus, node.threads_per_core, memory, node.gpus_of(model))
+
+
+def _is_built_for(node: Hardware, asked: Resources) -> bool:
+    has_gpus = node.gpus_of(asked.gpu_model) >= asked.gpus_per_node
+    return has_gpus and node.cpus >= asked.cpus_per_node and node.memory_mib >= asked.memory
 
 
 def _is_full_queue(blocker: Obstacle) -> bool:

@@ -241,7 +241,8 @@ class ClusterView:
             if cores := one.cores_on.get(node.name):
                 cpus = cores * node.hardware.threads_per_core - self.reserved_cpus_held(node, name)
                 part = Capacity(max(0, cpus), 0, 0)
-                found += (replace(booking, part=part) for booking in self.occurrences[name])
+                inside = self.timeline.held(node, self._jobs_in(name))
+                found += (replace(b, part=part, inside=inside) for b in self.occurrences[name])
             elif node.name in one.node_names:
                 found += self.occurrences[name]
         state = node.state
@@ -253,9 +254,11 @@ class ClusterView:
         return found
 
     def reserved_cpus_held(self, node: NodeInfo, reservation: str, at: float = 0) -> int:
+        return self.timeline.cpus_held(node, at, self._jobs_in(reservation))
+
+    def _jobs_in(self, reservation: str) -> Mask:
         column = self.snapshot.jobs.reservation
-        jobs = self.cached(("jobs in", reservation), lambda: column.isin([reservation]))
-        return self.timeline.cpus_held(node, at, jobs)
+        return self.cached(("jobs in", reservation), lambda: column.isin([reservation]))
 
     def partition_cpus_held(self, node: NodeInfo, partition: str, at: float) -> int:
         def select() -> Mask:

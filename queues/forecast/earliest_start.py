@@ -118,9 +118,9 @@ class Search:
             free = free._replace(cpus=int(limit))
         for booking in self.bookings(node):
             if booking.overlaps(start, self.duration_s):
-                if booking.part is None:
+                if (part := booking.part_at(start)) is None:
                     return None
-                free = free.less(booking.part)
+                free = free.less(part)
         return needs.offer(node.hardware, free)
 
     def _next_change(self, nodes: FreeNodes, node: NodeInfo, when: float) -> tuple[float, bool]:

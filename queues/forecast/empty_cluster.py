@@ -15,6 +15,7 @@ from queues.forecast.node_table import NodeInfo
 from queues.forecast.requirements import Allocation
 from queues.limits.demand import Demand
 from queues.scheduler import hostlist
+from queues.units import counted
 
 
 def obstacles(candidate: Candidate) -> Iterator[Obstacle]:
@@ -139,6 +140,10 @@ def _shape(candidate: Candidate) -> Obstacle:
         text = f"Partition {partition} has no node {hostlist.compress(strays)}."
     elif features and not view.pool(partition, features).types:
         text = f"No node of partition {partition} has the features {features}."
+    elif (own := candidate.reservation) and nodes_when_empty(candidate.changed(reservation="")):
+        cores = sum(own.cores_on.values())
+        size = f", which has {counted(cores, 'core')}" if cores else ""
+        text = f"Partition {partition} has no room for it within reservation {own}{size}."
     else:
         shortage = shortages.of_idle_nodes(needs, view.nodes, candidate.pool.rows)
         last = candidate.choices()[-1]

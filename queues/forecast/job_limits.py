@@ -29,11 +29,17 @@ def broken(candidate: Candidate) -> Iterator[Obstacle]:
         elif (is_safe or name not in BUDGETS) and (demand := _breaking(candidate, quota)):
             # Slurm looks for no more nodes than it may give, and refuses a job if it finds none.
             is_cut = quota.limit.resource == "node" and not candidate.asked.breaks(quota)
-            is_rounded = quota.limit.resource == "cpu" and not candidate.asked.breaks(quota)
-            text = demand.compared_with(quota) + " That counts whole cores or nodes." * is_rounded
-            found = quotas.obstacle(quota, text)
+            found = quotas.obstacle(quota, demand.compared_with(quota) + _cause(candidate, quota))
             is_refusal = is_cut and not (candidate.job or _may_be_queued(candidate))
             yield replace(found, is_fatal=True, is_refusal=is_refusal)
+
+
+def _cause(candidate: Candidate, quota: Quota) -> str:
+    """Says why the job counts for an amount that it does not name."""
+    if quota.limit.resource == "mem" and candidate.request.shape.memory_mib is None:
+        return " That is the default, since it names no --mem."
+    is_rounded = quota.limit.resource == "cpu" and not candidate.asked.breaks(quota)
+    return " That counts whole cores or nodes." if is_rounded else ""
 
 
 def _may_be_queued(candidate: Candidate) -> bool:

@@ -35,12 +35,21 @@ class PlansAhead:
     is_complete: bool  # whether all of those jobs were planned anew
     blocked: frozenset[str]  # the partitions in which the main scheduler stops before the job
     partitions: Names = field(compare=False)  # of each node
+    shown: Plans = field(compare=False)  # those of Slurm's last pass
 
     def on(self, node: NodeInfo) -> list[Booking]:
         """Only backfill heeds its plans, so they bind where the main scheduler has stopped."""
         found = self.plans.bookings.get(node.name, ())
         binds = found and not self.blocked.isdisjoint(self.partitions[node.row])
         return [one for one in found if one.job_row in self.rows and (binds or one.part)]
+
+    def given_back(self, node: NodeInfo) -> list[Booking]:
+        """Returns Slurm's last plans for the jobs that are expected to wait for other nodes now."""
+        if self.blocked.isdisjoint(self.partitions[node.row]):
+            return []
+        settled = self.plans.started | {one.job_row for one in self.on(node)}
+        found = self.shown.bookings.get(node.name, ())
+        return [one for one in found if one.job_row in self.rows and one.job_row not in settled]
 
 
 def with_preemptors(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
@@ -74,8 +83,8 @@ def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAh
         if not (view.cluster.scheduling.backfills and view.sees_all_jobs):
             blocked = set(view.partitions)
         is_complete = view.sees_all_jobs and found.left_out.isdisjoint(rows)
-        partitions = view.snapshot.nodes.partitions
-        return PlansAhead(found, planned, is_complete, frozenset(blocked), partitions)
+        partitions, shown = view.snapshot.nodes.partitions, backfill.last_pass(view)
+        return PlansAhead(found, planned, is_complete, frozenset(blocked), partitions, shown)
 
     return view.cached((found, ahead), select)
 
@@ -108,6 +117,9 @@ def doubts(
             sooner = one.start - view.cluster.scheduling.backfill.interval_s
             text = "It fits on {node} before {job} only if Slurm comes to it within seconds."
             yield replace(one, start=sooner), because(text, one.job_row)
+    for one in known.given_back(node):
+        text = "Slurm's last pass kept {node} for {job}, and its next one may do so too."
+        yield one, because(text, one.job_row or 0)
     for one in () if candidate.job else known.plans.bookings.get(node.name, ()):
         is_behind = one.job_row not in known.rows
         if is_behind and one.part and one.start <= view.now and one.job_row is not None:

@@ -132,10 +132,12 @@ class NodeObstacles:
         if "TIME_FLOAT" in reservation.flags:
             ahead = units.duration(max(0, booking.start - self._now))
             return f"{name} keeps {node} for jobs that end within {ahead}."
+        cores = reservation.cores_on.get(node.name)
+        what = f"{units.counted(cores, 'core')} of {node}" if cores else str(node)
         if has_begun:
-            return f"{name} holds {node}{until}."
+            return f"{name} holds {what}{until}."
         repeats = f" and {reservation.repeats}" if reservation.repeats else ""
-        return f"{name} takes {node} from {clock(booking.start)}{until}{repeats}."
+        return f"{name} takes {what} from {clock(booking.start)}{until}{repeats}."
 
 
 def _names(start: Start) -> tuple[str, ...]:

@@ -26,6 +26,12 @@ class Booking:
     reservation: Reservation | None = None
     job_row: int | None = None
     part: Capacity | None = None  # None is the whole node
+    inside: tuple[tuple[float, int], ...] = ()  # the end and CPUs of each job in the reservation
+
+    def part_at(self, at: float) -> Capacity | None:
+        """The cores of a job that ends inside a reservation go back to the reservation."""
+        returned = sum(cpus for end, cpus in self.inside if end <= at)
+        return self.part and self.part._replace(cpus=self.part.cpus + returned)
 
     def overlaps(self, start: float, duration_s: float) -> bool:
         return self.start < start + duration_s and start < self.end
@@ -109,9 +115,13 @@ class Timeline:
         return [jobs.item(one) for one, end in self._placements(node) if end == at]
 
     def cpus_held(self, node: NodeInfo, at: float, by_jobs: Mask) -> int:
+        return sum(cpus for end, cpus in self.held(node, by_jobs) if end > at)
+
+    def held(self, node: NodeInfo, by_jobs: Mask) -> tuple[tuple[float, int], ...]:
+        """Returns the end and the CPUs of each of these jobs on a node."""
         placements = self._steps.placements
-        running = (one for one, end in self._placements(node) if end > at)
-        return sum(placements.cpus.item(one) for one in running if by_jobs[placements.job[one]])
+        theirs = ((one, end) for one, end in self._placements(node) if by_jobs[placements.job[one]])
+        return tuple((end, placements.cpus.item(one)) for one, end in theirs)
 
     def _at(self, steps: Ints, needs: Requirements) -> tuple[Ints, Ints, Ints]:
         cpus, memory, gpus = self.free(needs)

@@ -23,6 +23,24 @@ def obstacles(candidate: Candidate, start: Start) -> Iterator[Obstacle]:
             " a total that is given with --gpus. Ask with -N and --gpus-per-node instead."
         )
         yield Obstacle(ObstacleType.OTHER, text)
+    if start.allocation and _is_misled_by_a_small_block(candidate, start):
+        text = "Without -N, this Slurm may try only a block that has too few free nodes. Give -N."
+        yield Obstacle(ObstacleType.OTHER, text)
+
+
+def _is_misled_by_a_small_block(candidate: Candidate, start: Start) -> bool:
+    """Before 26.05, Slurm picks the block for a total of GPUs by its nodes and CPUs alone."""
+    view, needs, nodes = candidate.view, candidate.needs, len(start.allocation)
+    layout = topology.of(view, candidate.partition)
+    if layout.kind != "block" or view.cluster.version >= "26.05":
+        return False
+    if nodes <= needs.min_nodes or not needs.least.gpus:
+        return False
+    least = needs.takes(next(iter(start.allocation)).hardware, needs.least)
+    rows = candidate.pool.available
+    free = rows[view.timeline.first_free(rows, least, needs) <= start.at]
+    sizes = np.bincount(topology.leaves(view, layout)[free] + 1)[1:]
+    return bool(((sizes > 0) & (sizes < nodes)).any())
 
 
 def _not_modelled(candidate: Candidate, start: Start) -> Iterator[str]:

@@ -113,7 +113,9 @@ def try_on_the_emptied_cluster(slurm, trials):
     while left:
         ids, crowded_out = {}, []
         for trial in left:
-            job_id, refusal = slurm.submit(trial.user, trial.flags, trial.script)
+            # The jobs that it depended on are gone, for which sbatch would now refuse it.
+            flags = trial.flags + ["--dependency=0"] * (trial.happened == "later")
+            job_id, refusal = slurm.submit(trial.user, flags, trial.script)
             trial.can_start = False
             if job_id:
                 ids[job_id] = trial

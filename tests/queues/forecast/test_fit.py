@@ -396,3 +396,19 @@ def test_untold_defaults_per_gpu_leave_a_nearly_full_node_in_doubt(fit, slurm, h
     assert option["verdict"] == "unknown"
     assert "default CPUs and memory per GPU are not known" in option["explanation"]
     assert fit("-w g1 --gres=gpu:2 -c2 --mem=1G")[0]["fits_now"]
+
+
+def test_a_limit_says_so_when_only_a_default_or_whole_cores_break_it(fit, limit):
+    limit("MaxTRESPJ", 3, "cpu")
+    assert fit("-c3")[0]["explanation"].endswith("That counts whole cores or nodes.")
+    limit("MaxTRESPJ", 1024, "mem")
+    assert fit("-c2")[0]["explanation"].endswith("since it names no --mem.")
+
+
+def test_the_cores_of_a_job_in_a_reservation_go_back_to_the_reservation(fit, slurm, hold):
+    slurm.add_reservation("few", "g1", lasts_h=20, users=("bob",), cores=(("g1", 6),))
+    hold("g1", 1, cpus=8, reservation="few")
+    hold("g1", 6, cpus=10)
+    (option,) = fit("-w g1 -c12 -t 10")
+    assert hours_until(option) == 6
+    assert "Reservation few holds 6 cores of g1" in option["explanation"]

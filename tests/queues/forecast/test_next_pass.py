@@ -383,3 +383,15 @@ def test_a_place_that_may_start_it_at_once_goes_before_a_sure_wait(privately, sl
     for name in ("n1", "n2", "n3"):
         hold(name, cpus=32, user="ines")
     assert privately(SHORT).explanation.startswith("There is room on n4")
+
+
+def test_a_node_of_a_plan_that_may_move_is_not_promised(fit, hold, wait, free):
+    started = now() - timedelta(hours=1)
+    hold("n1", 1, cpus=32, started_at=started)
+    hold("n3", 2, cpus=16, started_at=started)
+    hold("n2", 1, cpus=32, started_at=started)
+    free("n1")
+    ahead = wait(2, "n[2-3]", 2)
+    (option,) = fit("-c16 -t 20:00:00")
+    assert option["verdict"] == "unknown"
+    assert f"last pass kept n3 for job {ahead.job_id}" in option["explanation"]

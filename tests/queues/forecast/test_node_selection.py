@@ -232,3 +232,12 @@ def test_a_node_must_be_idle_to_reboot_into_a_feature(centre, slurm, hold, fit):
     assert option["nodes"] == ["n5"]
     assert "Its nodes have to reboot first, to change their features." in option["notes"]
     assert minutes_until(fit("-C b -N2")[0]) == 60
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("24.11.5", "unknown"), ("26.05.5", "now")])
+def test_a_total_of_gpus_may_be_tried_on_too_small_a_block(centre, fit, hold, version, verdict):
+    centre(BLOCKS, version, TopologyPlugin="topology/block")
+    hold("n4", cpus=8)
+    assert fit("-x n3 --gpus=8 -C a")[0]["verdict"] == "now"
+    assert fit("-n8 --gpus-per-task=1 -c2")[0]["verdict"] == verdict
+    assert fit("-N2 -n8 --gpus-per-task=1 -c2")[0]["verdict"] == "now"
