@@ -60,7 +60,7 @@ class Searches:
         candidate, found = self.candidate, []
         for delay in (
             partial(jobs_ahead.held_up, candidate, self.ahead, self._plans),
-            partial(jobs_ahead.backlog, candidate, self.ahead, self._plans),
+            self._backlog,
             self._over_time,
             partial(reservations.closed, candidate),
         ):
@@ -68,6 +68,14 @@ class Searches:
                 found.append(obstacle)
                 start = self.with_queue.earliest(obstacle.until)
         return start, found
+
+    def _backlog(self, start: float) -> Obstacle | None:
+        """A job that could start now, but for its own choice, does not queue behind the others."""
+        found = jobs_ahead.backlog(self.candidate, self.ahead, self._plans, start)
+        if found and self.with_queue.at(self._now):
+            is_held_up = jobs_ahead.held_up(self.candidate, self.ahead, self._plans, self._now)
+            return found if is_held_up else None
+        return found
 
     def _over_time(self, start: float) -> Obstacle | None:
         own, usual = self.candidate.partition.policy, self._view.cluster.scheduling.policy

@@ -11,8 +11,7 @@ from queues.forecast.node_table import Capacity, Hardware, NodePool, NodeTable
 from queues.forecast.node_timeline import Timeline
 from queues.forecast.requirements import NodeShare, Requirements
 from queues.scheduler import hostlist
-from queues.scheduler.parsing import UNLIMITED
-from queues.scheduler.records import GresRequest
+from queues.scheduler.records import UNLIMITED, GresRequest
 from queues.snapshot.columns import Ints, group_by
 from queues.units import counted
 

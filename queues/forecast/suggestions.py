@@ -35,7 +35,7 @@ def of(why: Why) -> list[Suggestion]:
         return []
     job, before = why.job, why.estimator.answer()
     if job.reason == "DependencyNeverSatisfied" and not before.blockers:
-        outcome = "It then runs whatever became of them."
+        outcome = "It then no longer waits for those jobs."
         return [Suggestion("Drop its dependencies", "Dependency=", outcome)]
     is_deferred = bool(job.is_held or job.dependency or job.reason == "BeginTime")
     # Where Slurm lets a job by that our rules bar, we cannot tell what would help it either.

@@ -395,3 +395,9 @@ def test_a_node_of_a_plan_that_may_move_is_not_promised(fit, hold, wait, free):
     (option,) = fit("-c16 -t 20:00:00")
     assert option["verdict"] == "unknown"
     assert f"last pass kept n3 for job {ahead.job_id}" in option["explanation"]
+
+
+def test_a_job_that_has_room_is_not_put_behind_the_queue_by_a_late_begin(fit, one_free_node, wait):
+    wait(3)
+    (option,) = fit("-c1 -t 10 --begin=now+30hours")
+    assert hours_until(option) == 30
