@@ -144,6 +144,8 @@ def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) ->
     is_blind = not (view.cluster.scheduling.backfills or view.sees_all_jobs)
     if is_blind and view.snapshot.nodes.cpus_allocated[candidate.pool.rows].any():
         return Obstacle(ObstacleType.QUEUE, f"{_IN_ORDER}, and you cannot see who is ahead.")
+    if not known.plans.untried:
+        return None
     untried = rivals.among(known.plans.untried)
     return _behind(view, untried, "There is room, but Slurm has yet to try {}, ahead of it.")
 
@@ -168,24 +170,41 @@ def held_up(
     view = candidate.view
     if start > view.now or not (cause := _why_not_backfilled(candidate, ahead)):
         return None
-    waiting = _waiting(view, _rivals(candidate, ahead), known.plans)
-    planned = view.queue.rows[waiting.mask & view.queue.is_planned]
-    last = np.fmax.reduce(view.snapshot.jobs.expected_start_s[planned], initial=0)
-    until = max(float(last), view.now + OVERDUE_S) if last else UNKNOWN
-    return _behind(view, waiting, cause + ", and {} would go first.", until)
+
+    def describe() -> Obstacle | None:
+        waiting = _waiting(view, rivals, known.plans)
+        planned = view.queue.rows[waiting.mask & view.queue.is_planned]
+        last = np.fmax.reduce(view.snapshot.jobs.expected_start_s[planned], initial=0)
+        until = max(float(last), view.now + OVERDUE_S) if last else UNKNOWN
+        return _behind(view, waiting, cause + ", and {} would go first.", until)
+
+    rivals = _rivals(candidate, ahead)
+    return view.cached((rivals, known.plans, cause), describe)
 
 
 def backlog(
     candidate: Candidate, ahead: QueuedJobs, known: PlansAhead, start: float
 ) -> Obstacle | None:
     """Puts off a start that Slurm would not plan, by the work ahead that it has not planned."""
-    view, name = candidate.view, candidate.partition.name
+    view = candidate.view
     is_near = start <= view.now + view.cluster.scheduling.backfill.window_s
     if start <= view.now or (is_near and not _why_not_backfilled(candidate, ahead)):
         return None
-    unplanned = _rivals(candidate, ahead).in_partition(name)
-    unplanned = unplanned.without(known.rows)
-    resource = "gres/gpu" if candidate.needs.shape.gpus else "cpu"
+    rivals, resource = (
+        _rivals(candidate, ahead),
+        "gres/gpu" if candidate.needs.shape.gpus else "cpu",
+    )
+    key = rivals, known, candidate.partition.name, resource
+    found = view.cached(key, lambda: _unplanned_work(candidate, rivals, known, resource))
+    return found and replace(found, until=start + found.until)
+
+
+def _unplanned_work(
+    candidate: Candidate, rivals: QueuedJobs, known: PlansAhead, resource: str
+) -> Obstacle | None:
+    """The obstacle's end is counted from 0."""
+    view, name = candidate.view, candidate.partition.name
+    unplanned = rivals.in_partition(name).without(known.rows)
     each = resource, min(candidate.partition.max_time_s or A_YEAR_S, A_YEAR_S)
     work = view.shared((view.queue, each), lambda: view.queue.work(*each)).sum(where=unplanned.mask)
     if (delay_s := float(work) / max(1, view.pool(name).totals[resource])) < 60:
@@ -193,7 +212,7 @@ def backlog(
     text = f"Slurm has yet to plan {counted(unplanned.tasks, 'job')} ahead of it, enough to keep "
     text += f"partition {name} busy for {units.duration(delay_s)} more."
     first = tuple(map(view.job, unplanned.first(3)))
-    return Obstacle(ObstacleType.QUEUE, text, start + delay_s, jobs=first)
+    return Obstacle(ObstacleType.QUEUE, text, delay_s, jobs=first)
 
 
 def _waiting(view: ClusterView, jobs: QueuedJobs, plans: Plans) -> QueuedJobs:
@@ -215,11 +234,17 @@ def _behind(
 def _rivals(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
     """Selects the jobs ahead that could want the same nodes."""
     view, place = candidate.view, (candidate.pool.partitions, candidate.request.reservation)
-    return ahead.where(view.shared((view.queue, place), lambda: view.queue.competing_in(*place)))
+    competing = view.shared((view.queue, place), lambda: view.queue.competing_in(*place))
+    return view.cached((ahead, place), lambda: ahead.where(competing))
 
 
 def _why_not_backfilled(candidate: Candidate, ahead: QueuedJobs) -> str:
     """Says why the backfill scheduler would not come to the candidate, if it would not."""
+    key = ahead, candidate.submitter, candidate.request.partition, candidate.request.account
+    return candidate.view.cached(key, lambda: _depth_reached(candidate, ahead))
+
+
+def _depth_reached(candidate: Candidate, ahead: QueuedJobs) -> str:
     view, request, user = candidate.view, candidate.request, candidate.submitter.user
     if not view.cluster.scheduling.backfills:
         return _IN_ORDER
