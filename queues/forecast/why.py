@@ -26,6 +26,7 @@ from queues.forecast.pending_queue import QueuedJobs
 from queues.forecast.start_estimator import StartEstimator
 from queues.jobs import priority_factors
 from queues.models import Job
+from queues.scheduler import hostlist
 from queues.units import counted
 
 
@@ -246,11 +247,25 @@ class Why:
         can_start = (jobs.stuck_on.isin([""]) & ~is_barred)[rows] | self.view.queue.is_job(self.job)
         return among.where(can_start)
 
+    @cached_property
+    def _lacks_unavailable_nodes(self) -> bool:
+        """Slurm also calls nodes unavailable that are merely wanted by a job of a higher tier."""
+        _, is_named, text = self.job.reason.partition("UnavailableNodes:")
+        if not is_named:
+            return False
+        try:
+            names = frozenset(hostlist.expand(text))
+        except ValueError:  # Slurm cuts a long reason short
+            return True
+        is_set_aside = self.view.snapshot.nodes.condition.map(lambda state: state.is_set_aside)
+        in_service = self.view.named(names) & ~self.view.unavailable & ~is_set_aside
+        return not names or np.count_nonzero(in_service) < len(names)
+
     def _matches_reason(self, obstacle: Obstacle) -> bool:
         reason = self._reason
         if reason is None or obstacle.kind == ObstacleType.OTHER:
             return bool(reason and obstacle.text == reason.text)
-        if "UnavailableNodes" in self.job.reason and not self._plan:  # and not merely busy ones
+        if self._lacks_unavailable_nodes and not self._plan:
             return obstacle.kind in (ObstacleType.OUTAGE, ObstacleType.RESERVATION)
         if reason.kind == ObstacleType.RESOURCES or self.job.reason == "Reservation":
             return obstacle.kind in (*NODE_OBSTACLES, ObstacleType.OUTAGE, ObstacleType.SHAPE)

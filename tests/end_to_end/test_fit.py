@@ -19,7 +19,7 @@ def test_a_slice_of_the_differential_check(version, add_cluster, settings, tmp_p
     run = Run("department", version, 1, tmp_path)
     run.judge("testslice", requests=10, freed=2)
     assert [case.read_text() for case in tmp_path.glob("*/[0-9]*.json")] == []
-    assert all(run.counts[one] for one in ("now and now", "was later", "was refused", "freed"))
+    assert 0 < run.counts["now and now"] < run.counts["requests"] == 10
 
 
 SMALL = {

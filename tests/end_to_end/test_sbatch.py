@@ -116,4 +116,5 @@ def differences(lab, backend, seed, count):
 def test_drawn_scripts_and_offered_flags_are_read_as_sbatch_reads_them(version, tmp_path):
     with Lab(f"{version}-sbatch").started() as lab:
         seed = int(os.environ.get("NODEGLASS_SEED", "1"))
-        assert differences(lab, lab.backend("portal", tmp_path), seed, 600) == []
+        found = differences(lab, lab.backend("portal", tmp_path), seed, 600)
+    assert not found, "\n".join(map(repr, found))

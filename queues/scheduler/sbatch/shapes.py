@@ -72,7 +72,7 @@ def shape(given: Mapping[str, Any], texts: Mapping[str, str], release: str) -> S
         if twin in texts:
             raise ValueError(f"Slurm takes only one of --{twin} and --tres-per-task for {name}.")
         given |= {twin: count} if name == "cpu" else {}
-    _refuse_conflicts({**given, **unread}, release)
+    _refuse_conflicts({**given, **unread}, texts, release)
     given = _with_layout(given, release)
     own: dict[str, Any] = {field: given[name] for name, field in FIELDS.items() if name in given}
     counts = _counts(given, release)
@@ -95,12 +95,15 @@ def _is_unread(name: str, text: str) -> bool:
     return bool(is_rare) or BY_NAME[name].effect == "not modelled"
 
 
-def _refuse_conflicts(given: Mapping[str, Any], release: str) -> None:
+def _refuse_conflicts(given: Mapping[str, Any], texts: Mapping[str, str], release: str) -> None:
     for since, first, *others in _CONFLICTS:
         for other in others if release >= since and first in given else ():
             if other in given:
                 raise ValueError(f"Slurm takes only one of --{first} and --{other}.")
-    names_gpus = any(name == "gpu" for name, _, _ in given.get("gres", ()))
+    gres = texts.get("gres")
+    if release < "23.02" and gres == "":
+        raise ValueError("This Slurm takes no empty --gres. Write --gres=none.")
+    names_gpus = re.search("(^|,)(gres/)?gpu([:=,]|$)", gres or "")
     if release >= "26.05" and names_gpus and "gpus-per-node" in given:
         raise ValueError("This Slurm takes only one of --gres=gpu and --gpus-per-node.")
     flags = given.get("gres-flags", "").lower()

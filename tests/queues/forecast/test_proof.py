@@ -277,3 +277,9 @@ def test_no_start_is_promised_to_a_job_that_whole_cores_take_over_a_limit(
     limit("MaxTRESPU", 35, "cpu")
     shape = ShapeRecord(tasks=35, memory_mib=1024)
     assert why(waiting("QOSMaxCpuPerUserLimit", shape=shape))["will_start"] is not True
+
+
+def test_nodes_that_are_called_unavailable_may_be_merely_busy(waiting, hold, why):
+    hold("n1", cpus=32)
+    answer = why(waiting("ReqNodeNotAvail, UnavailableNodes:n1"))
+    assert answer["explanation"].startswith("It needs 4 CPUs on one node")

@@ -108,6 +108,8 @@ def test_what_sbatch_refuses_is_refused_with_the_reason(text, reason):
     ("text", "accepts", "refuses"),
     [
         ("--gres=gpu:2 --gpus-per-node=2", "24.11.5", "26.05.5"),
+        ("--gres=gpu:0 --gpus-per-node=2", "24.11.5", "26.05.5"),
+        ("--gres= -N1", "24.11.5", "22.05.8"),
         ("--exclusive --oversubscribe", "22.05.8", "24.11.5"),
         ("--ntasks-per-node=2 --gpus-per-task=1", "22.05.8", "24.11.5"),
         ("-N2 --segment=2", "24.11.5", "22.05.8"),
