@@ -259,7 +259,7 @@ class Why:
             return True
         is_set_aside = self.view.snapshot.nodes.condition.map(lambda state: state.is_set_aside)
         in_service = self.view.named(names) & ~self.view.unavailable & ~is_set_aside
-        return not names or np.count_nonzero(in_service) < len(names)
+        return not names or int(in_service.sum()) < len(names)
 
     def _matches_reason(self, obstacle: Obstacle) -> bool:
         reason = self._reason
