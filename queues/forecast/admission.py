@@ -105,7 +105,7 @@ def _membership(candidate: Candidate) -> Iterator[str]:
         return
     if own is None and "associations" in enforces:
         yield f"{candidate.submitter.user} is not a member of account {request.account} there."
-    elif own and own.qos and request.qos not in own.qos and "qos" in enforces:
+    elif own and own.qos and request.qos not in ("", *own.qos) and "qos" in enforces:
         yield f"QOS {request.qos} cannot be used there; {', '.join(own.qos)} can."
 
 
@@ -150,6 +150,8 @@ def _names(candidate: Candidate) -> Iterator[str]:
     asked = {one.name for one in shape.gres}
     if rules.gres_types is not None and (unknown := asked - {"gpu", "license", *rules.gres_types}):
         yield f"{cluster} has no generic resource {', '.join(sorted(unknown))}."
+    if shape.cpus_per_gpu and rules.gres_types is not None and "gpu" not in rules.gres_types:
+        yield f"{cluster} has no GPUs, so it takes no --cpus-per-gpu."
     pers = {shape.gpus_per if shape.gpus else "node", *(one.per for one in shape.gres)}
     is_by_gpu = pers != {"node"} or shape.cpus_per_gpu or shape.memory_per == "gpu"
     if is_by_gpu and not cluster.scheduling.selects_by_gpu:

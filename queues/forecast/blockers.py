@@ -64,6 +64,10 @@ def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
     is_too_big = asked.nodes > len(rows) or asked.cpus > view.snapshot.nodes.cpus[rows].sum()
     if is_too_big and view.cluster.scheduling.admission.enforces_partition_limits:
         return True
+    if (most := candidate.partition.max_nodes) and most < asked.nodes:  # it looks for only so many
+        fewer = candidate.reshaped(min_nodes=int(most), max_nodes=int(most), tasks=None)
+        if empty_cluster.nodes_when_empty(fewer):
+            return False
     kinds, broken = {one.kind for one in others}, [one.quota for one in others if one.quota]
     if ObstacleType.ACCESS in kinds or any(q.holder and not q.limit.resource for q in broken):
         return False

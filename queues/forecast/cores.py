@@ -47,9 +47,9 @@ class Cores:
         return max(for_tasks, gpus * (shape.cpus_per_gpu or 0), shape.min_cpus_per_node or 0)
 
     def room_wanted(self, node: Hardware) -> int:
-        """Slurm looks for room for a socket's or a core's tasks, even if the job has fewer."""
+        """Slurm looks for room for --ntasks-per-node and its kin, even if the job has fewer."""
         shape = self._shape
-        tasks = None if shape.tasks_per_node else shape.tasks_per_socket or shape.tasks_per_core
+        tasks = shape.tasks_per_node or shape.tasks_per_socket or shape.tasks_per_core
         return (
             0
             if not tasks or tasks == ANY_TASKS_PER_CORE or shape.overcommit

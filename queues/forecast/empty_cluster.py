@@ -44,7 +44,8 @@ def seems_to_fit(candidate: Candidate) -> bool:
     needs, shape = candidate.needs, candidate.needs.shape
     if needs.is_exclusive and shape.memory_mib and shape.memory_per == "cpu":
         memory = shape.memory_mib * needs.cores.asked(*needs.least)
-        return bool(nodes_when_empty(candidate.reshaped(memory_mib=memory, memory_per="node")))
+        looser = candidate.reshaped(memory_mib=memory, memory_per="node")
+        return bool(nodes_when_empty(looser, available_only=False))
     version, is_one = candidate.view.cluster.version, (shape.max_nodes or shape.tasks) == 1
     overcounts = is_one if version >= "26.05" else version >= "24.05" and not shape.max_nodes
     if shape.gpus and shape.gpus_per == "job" and overcounts:

@@ -107,6 +107,9 @@ def doubts(
     if _may_be_planned_unseen(view, node):
         text = "There is room on {node}, but this Slurm does not show if it keeps that for others."
         yield _ALWAYS, because(text)
+    wants_shards = any(one.name == "shard" for one in candidate.needs.gres)
+    if wants_shards and view.cluster.version < "23.02" and view.steps.has_hidden_jobs[node.row]:
+        yield _ALWAYS, because("This Slurm may not show the shards that others hold on {node}.")
     if "COMPLETING" in flags:
         yield _ALWAYS, because("{node} is still clearing up after a job, and takes none till then.")
     if not known.is_complete and node.name in recent_changes.just_freed(view):

@@ -29,6 +29,8 @@ def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
     lacks_cpus = 0 < needs.least.gpus * (shape.cpus_per_gpu or 0) < needs.least.tasks
     if lacks_cpus and (needs.is_exclusive or needs.cores.has_one_task_per_core):
         yield "--cpus-per-gpu with more tasks than CPUs"
+    if 0 < needs.least.gpus * (asked.cpus_per_gpu or 0) < (asked.min_cpus_per_node or 0):
+        yield "--cpus-per-gpu that gives fewer CPUs than --mincpus"
     if needs.is_exclusive and (parts := [one.name for one in shape.gres if one.name in PARTS]):
         yield f"{parts[0]} for a job that takes whole nodes"
     if _may_split_a_core(needs, pool, version):

@@ -88,7 +88,7 @@ def _is_misled_by_small_nodes(candidate: Candidate, start: Start) -> bool:
         # It adds up the GPUs of all the nodes that it has tried, as if the job could have them.
         tried = gpus[np.lexsort((rows, weights))]
         before = tried[: np.argmax(tried >= shape.gpus)]
-        return bool(before.sum() >= shape.gpus)
+        return bool(before.sum() >= shape.gpus or (shape.cpus_per_gpu and len(before)))
     if not "24.05" <= version < "26.05" or not len(rows):
         return False
     # When the first try fails, the next forgets that the job has no more nodes than tasks. With

@@ -41,6 +41,11 @@ def of_busy_nodes(needs: Requirements, pool: NodePool, timeline: Timeline) -> st
     rows = pool.available[~table.columns.layout.map(needs.cores.lacks)[pool.available]]
     steps = room.steps.first[rows]
     amounts = np.array([free[steps] for free in (room.cpus, room.memory, room.gpus, *room.gres)])
+    is_named = table.columns.name.isin(needs.required)[rows]
+    if np.count_nonzero(is_named) == needs.min_nodes:  # it may add others, but needs these
+        text, _ = _of_each(needs, table, rows[is_named], amounts[:, is_named], " free")
+        if text:
+            return text
     text, rows = _of_each(needs, table, rows, amounts, " free")
     if text:
         return text
@@ -168,6 +173,8 @@ def _causes(needs: Requirements, at: int, node: Hardware | None) -> Iterator[str
     ):
         whole = " It takes a whole node's memory." if shape.memory_mib == 0 else ""
         yield f"Slurm adds CPUs to keep its memory within MaxMemPerCPU.{whole}"
+    if (shape.tasks_per_node or 0) > needs.least.tasks:
+        yield "Each node must have room for all of --ntasks-per-node, even if it gets fewer."
     if needs.cores.whole_sockets:
         yield "Slurm gives out whole sockets here."
     elif needs.cores.leaves_threads(node):
@@ -178,7 +185,8 @@ def _wanted(needs: Requirements, is_busy: bool, node: Hardware) -> tuple[int, ..
     taken = needs.takes(node, needs.least)._replace(gres=needs.gres_of(needs.least))
     built_with = 0 if is_busy else needs.shape.memory_mib or 0
     memory = max(taken.memory_mib, built_with, needs.memory_for_gpus(node, needs.least))
-    return _amounts(taken._replace(memory_mib=memory))
+    cpus = max(taken.cpus, needs.cores.room_wanted(node) * node.threads_per_core)
+    return _amounts(taken._replace(cpus=cpus, memory_mib=memory))
 
 
 def _amounts(capacity: Capacity) -> tuple[int, ...]:

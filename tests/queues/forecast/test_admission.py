@@ -308,3 +308,29 @@ def test_a_total_of_gpus_on_more_nodes_than_a_limit_allows(
     configure(version)
     limit("MaxTRESPU", 1, "node")
     assert outcomes(["--gpus=8", "-n64"]) == {"--gpus=8": outcome, "-n64": "refused"}
+
+
+def test_a_job_over_max_nodes_is_queued_if_fewer_nodes_would_do(outcomes, configure, partition):
+    configure("24.11.5")
+    partition(max_nodes=1)
+    assert outcomes(["-N3", "-N2 -c99"]) == {"-N3": "never", "-N2 -c99": "refused"}
+
+
+def test_a_cluster_without_gpus_takes_no_cpus_per_gpu(outcomes, configure):
+    configure("22.05.8", GresTypes="(null)")
+    assert outcomes(["--cpus-per-gpu=2"]) == {"--cpus-per-gpu=2": "refused"}
+
+
+def test_a_denied_account_is_queued_and_no_qos_is_blamed(fit, partition):
+    partition(deny_accounts=("ml",))
+    (option,) = fit("-p main -A ml")
+    assert (option["verdict"], option["is_refused"]) == ("never", False)
+    assert option["explanation"] == "Partition main does not take account ml."
+
+
+def test_cpus_per_gpu_can_mislead_slurm(fit, hold):
+    assert fit("-N1 --gpus=3 --cpus-per-gpu=2")[0]["verdict"] == "now"
+    assert fit("-N1 --gpus=1 --cpus-per-gpu=2 --mincpus=4")[0]["verdict"] == "unknown"
+    hold("g1", gpus=range(3))
+    assert fit("-N1 --gpus=3")[0]["verdict"] == "now"
+    assert fit("-N1 --gpus=3 --cpus-per-gpu=2")[0]["verdict"] == "unknown"

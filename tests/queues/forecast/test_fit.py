@@ -412,3 +412,12 @@ def test_the_cores_of_a_job_in_a_reservation_go_back_to_the_reservation(fit, slu
     (option,) = fit("-w g1 -c12 -t 10")
     assert hours_until(option) == 6
     assert "Reservation few holds 6 cores of g1" in option["explanation"]
+
+
+@pytest.mark.parametrize("line", ["-w g1 -n4", "-w g[1-2] -n40"])
+def test_each_node_needs_room_for_all_of_ntasks_per_node(fit, hold, line):
+    hold("g1", cpus=4)
+    assert fit(f"{line} --ntasks-per-node=28 --mem=1G")[0]["fits_now"]
+    (option,) = fit(f"{line} --ntasks-per-node=32 --mem=1G")
+    assert hours_until(option) == 2
+    assert "room for all of --ntasks-per-node" in option["explanation"]

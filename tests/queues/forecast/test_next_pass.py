@@ -7,7 +7,7 @@ import pytest
 
 from queues.access.identities import Identity
 from queues.access.permissions import Access
-from queues.backends.slurm.values import scheduler_parameters, slurm_conf
+from queues.backends.slurm.values import gres, scheduler_parameters, slurm_conf
 from queues.forecast import fit as fitting
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
@@ -401,3 +401,14 @@ def test_a_job_that_has_room_is_not_put_behind_the_queue_by_a_late_begin(fit, on
     wait(3)
     (option,) = fit("-c1 -t 10 --begin=now+30hours")
     assert hours_until(option) == 30
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("22.05.8", "unknown"), ("24.11.5", "now")])
+def test_an_older_slurm_does_not_count_the_shards_of_hidden_jobs(
+    privately, slurm, hold, version, verdict
+):
+    slurm.about = replace(slurm.about, version=version)
+    slurm.add_node("n1", gpus=1, other_gres=gres.others("gpu:h100:1,shard:h100:4", ""))
+    assert privately("--gres=shard:4").verdict == "now"
+    hold("n1", cpus=2)
+    assert privately("--gres=shard:4").verdict == verdict
