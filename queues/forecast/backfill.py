@@ -204,7 +204,8 @@ class _Pass:
             return False
         if plan.at > self._now:
             names_all = len(other.needs.required) >= other.needs.min_nodes
-            rows = plan.rows if names_all else view.pool(other.partition.name).rows
+            is_passed = view.snapshot.jobs.reason[row].startswith("ReqNodeNotAvail")
+            rows = plan.rows if names_all or is_passed else view.pool(other.partition.name).rows
             self._map.keep(rows, 0, plan.at)
             self._plans.add(
                 view.snapshot.nodes.name.at(rows), Booking(0, plan.at, job_row=row), row

@@ -75,6 +75,9 @@ def _looks_for_nodes(candidate: Candidate, others: list[Obstacle]) -> bool:
         return False
     if candidate.reservation and empty_cluster.nodes_when_empty(candidate.changed(reservation="")):
         return False
+    has_too_few = any(one.resource == "node" and not one.quota for one in others)
+    if has_too_few and not "23.02" <= version < "25.11":  # for the partition's MinNodes
+        return False
     if version < "23.02":
         return not (is_too_big or candidate.needs.too_much_memory) and all(
             quota.holder for quota in broken

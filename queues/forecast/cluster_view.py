@@ -130,6 +130,12 @@ class ClusterView:
         shown = visibility.visible_reservations(self.access)
         return {one.name: one for one in shown if one.ends_at.timestamp() > self.now}
 
+    @cached_property
+    def hidden_reservations(self) -> list[tuple[Reservation, list[Booking]]]:
+        """Show nothing of these but that one holds a job, which Slurm tells whoever submits it."""
+        current = (one for one in self.access.reservations if one.ends_at.timestamp() > self.now)
+        return [(one, _occurrences(one)) for one in current if one.name not in self.reservations]
+
     @property
     def sees_all_jobs(self) -> bool:
         return "jobs" not in self.access.identity.private

@@ -31,6 +31,9 @@ def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
         yield "--cpus-per-gpu with more tasks than CPUs"
     if 0 < needs.least.gpus * (asked.cpus_per_gpu or 0) < (asked.min_cpus_per_node or 0):
         yield "--cpus-per-gpu that gives fewer CPUs than --mincpus"
+    is_respread = shape.min_cpus_per_node != asked.min_cpus_per_node and not asked.max_nodes
+    if is_respread and asked.gpus_per == "task" and shape.cpus_per_task != asked.cpus_per_task:
+        yield "--gpus-per-task without --nodes, where MaxMemPerCPU changes the CPUs of its tasks"
     if needs.is_exclusive and (parts := [one.name for one in shape.gres if one.name in PARTS]):
         yield f"{parts[0]} for a job that takes whole nodes"
     if _may_split_a_core(needs, pool, version):

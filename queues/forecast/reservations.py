@@ -1,8 +1,12 @@
 """This module says which reservations a job may run in and when, and which keep it off nodes."""
 
+from collections.abc import Iterator
+
 from queues.access.permissions import on_list
 from queues.forecast.answer import UNKNOWN, Obstacle, ObstacleType, clock
 from queues.forecast.candidates import Candidate
+from queues.forecast.node_table import NodeInfo
+from queues.forecast.node_timeline import Booking
 from queues.models import Reservation
 
 
@@ -57,6 +61,15 @@ def stopped_at(candidate: Candidate, start: float) -> float:
         return UNKNOWN
     ends = (one.end for one in view.occurrences[own.name] if start < one.end)
     return next(ends, UNKNOWN) + overrun_s
+
+
+def hidden_on(candidate: Candidate, node: NodeInfo) -> Iterator[tuple[Booking, Obstacle]]:
+    """Yields the times at which a reservation that the viewer cannot see is to take a node."""
+    text = "A reservation or maintenance that you cannot see is in its way. A shorter job may fit."
+    for one, bookings in candidate.view.hidden_reservations:
+        if node.name in one.node_names and not _lets_in(one, candidate):
+            obstacle = Obstacle(ObstacleType.RESERVATION, text, is_doubtful=True)
+            yield from ((Booking(booking.start, booking.end), obstacle) for booking in bookings)
 
 
 def _lets_in(other: Reservation, candidate: Candidate) -> bool:

@@ -1,7 +1,7 @@
 """This module sets up the searches for a start, each of which avoids more than the last."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -88,13 +88,17 @@ class Searches:
         return Obstacle(ObstacleType.RESOURCES, text, start + over_s)
 
     def beyond_doubt(self, start: Start) -> tuple[Start, Obstacle | None]:
-        """Moves a start of now to nodes that are sure to stay free, or says why it may wait."""
-        candidate, search = self.candidate, self.with_queue
-        if obstacle := jobs_ahead.unforeseeable(candidate, self.ahead, self._plans):
+        """Moves a start to nodes that are sure to be free then, or says why it may wait."""
+        candidate, search, is_now = self.candidate, self.with_queue, start.at <= self._now
+        if is_now and (obstacle := jobs_ahead.unforeseeable(candidate, self.ahead, self._plans)):
             return start, obstacle
-        if obstacle := jobs_ahead.racing_for_limits(candidate, self._plans, start):
+        if is_now and (obstacle := jobs_ahead.racing_for_limits(candidate, self._plans, start)):
             return start, obstacle
-        doubts = partial(jobs_ahead.doubts, candidate, self._plans)
+
+        def doubts(node: NodeInfo) -> Iterator[tuple[Booking, Obstacle]]:
+            yield from reservations.hidden_on(candidate, node)
+            yield from jobs_ahead.doubts(candidate, self._plans, node) if is_now else ()
+
         found = (pair for node in start.allocation for pair in doubts(node))
         causes = (why for booking, why in found if booking.overlaps(start.at, candidate.duration_s))
         if not (cause := next(causes, None)):

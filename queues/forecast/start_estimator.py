@@ -61,7 +61,7 @@ class StartEstimator(Searches):
         obstacles += NodeObstacles(self).before(opens if begin == UNKNOWN else begin, start)
         start, delays = self.put_off(start)
         obstacles += delays
-        start, doubt = self.beyond_doubt(start) if start.at <= self._now else (start, None)
+        start, doubt = self.beyond_doubt(start)
         late = eligibility.past_deadline(candidate, start.at)
         unjudged = [
             *not_modelled.obstacles(candidate, start),
@@ -146,7 +146,7 @@ class StartEstimator(Searches):
         if inactive is not None and any(inactive[node.row] for node in start.allocation):
             yield "Its nodes have to reboot first, to change their features."
         yield from preemption.notes(candidate, start)
-        if "reservations" in view.access.identity.private:
+        if "reservations" in cluster.withheld:
             yield "Reservations and maintenance that you cannot see may be in its way."
         if start.at <= self._now and view.timeline.shares_cores(candidate.needs, start.allocation):
             turns = " Slurm lets them take turns." if cluster.scheduling.gangs else ""

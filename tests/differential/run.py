@@ -28,7 +28,8 @@ class Run:
         self.about = {"profile": profile, "version": version, "seed": seed}
         self.name, self.folder = f"{profile}-{version}-{seed}", folder
         self.centre = profiles.draw(profile, version, seed)
-        self.about["private"] = "jobs" in self.centre.settings.get("PrivateData", "")
+        kinds = self.centre.settings.get("PrivateData", "") + self.centre.accounting_private_data
+        self.about["private"] = "jobs" in kinds
         self.counts, self.disagreements = Counter(), []
 
     def judge(self, tag, requests, freed):

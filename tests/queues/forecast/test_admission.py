@@ -321,7 +321,8 @@ def test_a_cluster_without_gpus_takes_no_cpus_per_gpu(outcomes, configure):
     assert outcomes(["--cpus-per-gpu=2"]) == {"--cpus-per-gpu=2": "refused"}
 
 
-def test_a_denied_account_is_queued_and_no_qos_is_blamed(fit, partition):
+def test_a_denied_account_is_queued_and_no_qos_is_blamed(fit, slurm, partition):
+    slurm.add_partition("open")
     partition(deny_accounts=("ml",))
     (option,) = fit("-p main -A ml")
     assert (option["verdict"], option["is_refused"]) == ("never", False)
@@ -334,3 +335,14 @@ def test_cpus_per_gpu_can_mislead_slurm(fit, hold):
     hold("g1", gpus=range(3))
     assert fit("-N1 --gpus=3")[0]["verdict"] == "now"
     assert fit("-N1 --gpus=3 --cpus-per-gpu=2")[0]["verdict"] == "unknown"
+
+
+def test_a_job_under_min_nodes_is_queued_whatever_else_it_lacks(outcomes, partition):
+    partition(min_nodes=2)
+    assert outcomes(["-N1 -c99"]) == {"-N1 -c99": "never"}
+
+
+def test_gpus_per_task_are_not_judged_once_max_mem_per_cpu_changes_the_tasks(fit, configure):
+    configure(MaxMemPerCPU="8000")
+    assert fit("-n8 --gpus-per-task=1 -c5 --mem=30G")[0]["verdict"] == "now"
+    assert fit("-n8 --gpus-per-task=1 -c5 --mem=46G")[0]["verdict"] == "unknown"

@@ -412,3 +412,14 @@ def test_an_older_slurm_does_not_count_the_shards_of_hidden_jobs(
     assert privately("--gres=shard:4").verdict == "now"
     hold("n1", cpus=2)
     assert privately("--gres=shard:4").verdict == verdict
+
+
+def test_without_backfill_a_job_whose_nodes_are_spoken_for_stops_no_other(
+    fit, slurm, one_free_node, wait, configure
+):
+    configure(backfills=False)
+    job = wait(1, reason="Resources")
+    slurm.change_job(job.job_id, shape=replace(job.shape, exclude="n1"))
+    assert "strict order" in fit(SHORT)[0]["explanation"]
+    slurm.change_job(job.job_id, reason="ReqNodeNotAvail, May be reserved for other job")
+    assert fit(SHORT)[0]["fits_now"]
