@@ -107,9 +107,6 @@ def doubts(
     if _may_be_planned_unseen(view, node):
         text = "There is room on {node}, but this Slurm does not show if it keeps that for others."
         yield _ALWAYS, because(text)
-    wants_shards = any(one.name == "shard" for one in candidate.needs.gres)
-    if wants_shards and view.cluster.version < "23.02" and view.steps.has_hidden_jobs[node.row]:
-        yield _ALWAYS, because("This Slurm may not show the shards that others hold on {node}.")
     if "COMPLETING" in flags:
         yield _ALWAYS, because("{node} is still clearing up after a job, and takes none till then.")
     if not known.is_complete and node.name in recent_changes.just_freed(view):
@@ -131,11 +128,9 @@ def doubts(
 
 
 def _may_be_planned_unseen(view: ClusterView, node: NodeInfo) -> bool:
-    """Before 24.11, only idle nodes get the flag PLANNED. Any that has it shows that jobs wait."""
-    nodes = view.snapshot.nodes
-    if view.sees_all_jobs or view.cluster.version >= "24.11" or not nodes.cpus_allocated[node.row]:
-        return False
-    return any("PLANNED" in flags for flags in nodes.flags.values)
+    """Before 24.11, only idle nodes get the flag PLANNED."""
+    is_blind = not view.sees_all_jobs and view.cluster.version < "24.11"
+    return is_blind and bool(view.snapshot.nodes.cpus_allocated[node.row])
 
 
 def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:

@@ -356,8 +356,6 @@ def test_an_older_slurm_does_not_flag_a_busy_node_that_it_keeps(
 ):
     slurm.about = replace(slurm.about, version=version)
     hold("n2", cpus=4)
-    assert privately("-w n2").verdict == "now"
-    slurm.add_node("n1", flags=("PLANNED",))
     assert privately("-w n2").verdict == verdict
     assert privately("-w n3").verdict == "now"
 
