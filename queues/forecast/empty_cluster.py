@@ -145,6 +145,8 @@ def _shape(candidate: Candidate) -> Obstacle:
         cores = sum(own.cores_on.values())
         size = f", which has {counted(cores, 'core')}" if cores else ""
         text = f"Partition {partition} has no room for it within reservation {own}{size}."
+        if not cores:
+            text += f" {shortages.of_idle_nodes(needs, view.nodes, candidate.pool.rows)}"
     else:
         shortage = shortages.of_idle_nodes(needs, view.nodes, candidate.pool.rows)
         last = candidate.choices()[-1]

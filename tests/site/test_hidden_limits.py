@@ -1,5 +1,6 @@
 """Under PrivateData, Fit uses every limit that Slurm would show, and tells no more than it."""
 
+import re
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -40,7 +41,7 @@ def test_a_hidden_use_says_only_whether_it_holds_the_job(fit, slurm, make_privat
     held = fit("-c 10")
     assert (fit("-c 8")["verdict"], held["verdict"]) == ("now", "unknown")
     assert "hidden from you" in held["explanation"]
-    assert not any(map(str.isdigit, held["explanation"]))
+    assert re.findall(r"\d+", held["explanation"]) == ([] if in_accounting else ["20"])
     assert held["near_misses"] == []
     assert ("20 CPUs" in fit("-c 24")["explanation"]) == (not in_accounting)
 
