@@ -188,10 +188,8 @@ def backlog(
     is_near = start <= view.now + view.cluster.scheduling.backfill.window_s
     if start <= view.now or (is_near and not _why_not_backfilled(candidate, ahead)):
         return None
-    rivals, resource = (
-        _rivals(candidate, ahead),
-        "gres/gpu" if candidate.needs.shape.gpus else "cpu",
-    )
+    rivals = _rivals(candidate, ahead)
+    resource = "gres/gpu" if candidate.needs.shape.gpus else "cpu"
     key = rivals, known, candidate.partition.name, resource
     found = view.cached(key, lambda: _unplanned_work(candidate, rivals, known, resource))
     return found and replace(found, until=start + found.until)
@@ -248,7 +246,7 @@ def _depth_reached(candidate: Candidate, ahead: QueuedJobs) -> str:
         return _IN_ORDER
     rules, jobs = view.cluster.scheduling.backfill, view.snapshot.jobs
     rows = view.cached(
-        (ahead, "tested"), lambda: view.queue.ahead_among(view.tested_rows, ahead, candidate.job)
+        ("tested", ahead), lambda: view.queue.ahead_among(view.tested_rows, ahead, candidate.job)
     )
     is_own = jobs.user.codes[rows] == jobs.user.code(user)
     is_here = jobs.partition.codes[rows] == jobs.partition.code(request.partition)
