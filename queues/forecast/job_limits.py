@@ -70,6 +70,8 @@ def _why_refused(candidate: Candidate, quota: Quota) -> str:
         asked = replace(asked, time_s=candidate.time_limit_s, time_limit_s=None)
     elif quota.holder or not request.min_time_s or quota.limit.resource:
         return ""
+    else:
+        asked = replace(asked, time_s=request.min_time_s)
     quota = replace(quota, time_factor=1)
     return asked.compared_with(quota) if asked.breaks(quota) else ""
 

@@ -43,13 +43,12 @@ class PlansAhead:
         binds = found and not self.blocked.isdisjoint(self.partitions[node.row])
         return [one for one in found if one.job_row in self.rows and (binds or one.part)]
 
-    def given_back(self, node: NodeInfo) -> list[Booking]:
-        """Returns Slurm's last plans for the jobs that are expected to wait for other nodes now."""
+    def shown_on(self, node: NodeInfo) -> list[Booking]:
+        """Returns Slurm's last plans for the jobs that still wait, though ours may differ."""
         if self.blocked.isdisjoint(self.partitions[node.row]):
             return []
-        settled = self.plans.started | {one.job_row for one in self.on(node)}
-        found = self.shown.bookings.get(node.name, ())
-        return [one for one in found if one.job_row in self.rows and one.job_row not in settled]
+        found, started = self.shown.bookings.get(node.name, ()), self.plans.started
+        return [one for one in found if one.job_row in self.rows and one.job_row not in started]
 
 
 def with_preemptors(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
@@ -117,7 +116,7 @@ def doubts(
             sooner = one.start - view.cluster.scheduling.backfill.interval_s
             text = "It fits on {node} before {job} only if Slurm comes to it within seconds."
             yield replace(one, start=sooner), because(text, one.job_row)
-    for one in known.given_back(node):
+    for one in known.shown_on(node):
         text = "Slurm's last pass kept {node} for {job}, and its next one may do so too."
         yield one, because(text, one.job_row or 0)
     for one in () if candidate.job else known.plans.bookings.get(node.name, ()):

@@ -34,6 +34,14 @@ def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
     is_respread = shape.min_cpus_per_node != asked.min_cpus_per_node and not asked.max_nodes
     if is_respread and asked.gpus_per == "task" and shape.cpus_per_task != asked.cpus_per_task:
         yield "--gpus-per-task without --nodes, where MaxMemPerCPU changes the CPUs of its tasks"
+    known = cluster.scheduling.admission.gres_types
+    if asked.cpus_per_gpu and not asked.gpus and (known is None or "gpu" in known):
+        yield "--cpus-per-gpu without a GPU"
+    has_fewer_tasks = 0 < (asked.tasks or 0) < (asked.tasks_per_node or 0)
+    if has_fewer_tasks and version >= "26.05":
+        yield "--ntasks-per-node that is more than --ntasks"
+    if needs.cores.binds and asked.tasks_per_gpu and needs.gpus:
+        yield "--gres-flags=enforce-binding with --gpus and --ntasks-per-gpu"
     if needs.is_exclusive and (parts := [one.name for one in shape.gres if one.name in PARTS]):
         yield f"{parts[0]} for a job that takes whole nodes"
     if _may_split_a_core(needs, pool, version):

@@ -346,3 +346,22 @@ def test_gpus_per_task_are_not_judged_once_max_mem_per_cpu_changes_the_tasks(fit
     configure(MaxMemPerCPU="8000")
     assert fit("-n8 --gpus-per-task=1 -c5 --mem=30G")[0]["verdict"] == "now"
     assert fit("-n8 --gpus-per-task=1 -c5 --mem=46G")[0]["verdict"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("version", "line"),
+    [
+        ("22.05.8", "-n8 --cpus-per-gpu=2"),
+        ("26.05.5", "-n1 --ntasks-per-node=8"),
+        ("26.05.5", "--gpus=6 --ntasks-per-gpu=2 --gres-flags=enforce-binding"),
+    ],
+)
+def test_what_slurm_only_sometimes_takes_is_not_promised(outcomes, configure, version, line):
+    configure(version)
+    assert outcomes([line]) == {line: "unknown"}
+
+
+def test_without_backfill_a_job_whose_time_min_fits_is_queued_for_good(outcomes, configure):
+    configure(SchedulerType="sched/builtin")
+    lines = {"-t 8:00:00 --time-min=120": "never", "-t 8:00:00 --time-min=300": "refused"}
+    assert outcomes(lines) == lines

@@ -415,7 +415,8 @@ def test_the_cores_of_a_job_in_a_reservation_go_back_to_the_reservation(fit, slu
 
 
 @pytest.mark.parametrize("line", ["-w g1 -n4", "-w g[1-2] -n40"])
-def test_each_node_needs_room_for_all_of_ntasks_per_node(fit, hold, line):
+def test_each_node_needs_room_for_all_of_ntasks_per_node(fit, slurm, hold, line):
+    slurm.about = replace(slurm.about, version="24.11.5")
     hold("g1", cpus=4)
     assert fit(f"{line} --ntasks-per-node=28 --mem=1G")[0]["fits_now"]
     (option,) = fit(f"{line} --ntasks-per-node=32 --mem=1G")
