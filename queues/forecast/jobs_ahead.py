@@ -106,6 +106,9 @@ def doubts(
     if _may_be_planned_unseen(view, node):
         text = "There is room on {node}, but this Slurm does not show if it keeps that for others."
         yield _ALWAYS, because(text)
+    if _has_a_job_that_asked_to_share(candidate, node):
+        text = "A job on {node} has --oversubscribe, for which this Slurm may keep others off it."
+        yield _ALWAYS, because(text)
     if "COMPLETING" in flags:
         yield _ALWAYS, because("{node} is still clearing up after a job, and takes none till then.")
     if not known.is_complete and node.name in recent_changes.just_freed(view):
@@ -130,6 +133,16 @@ def _may_be_planned_unseen(view: ClusterView, node: NodeInfo) -> bool:
     """Before 24.11, only idle nodes get the flag PLANNED."""
     is_blind = not view.sees_all_jobs and view.cluster.version < "24.11"
     return is_blind and bool(view.snapshot.nodes.cpus_allocated[node.row])
+
+
+def _has_a_job_that_asked_to_share(candidate: Candidate, node: NodeInfo) -> bool:
+    """In 24.11 that can bar other jobs even in a partition that does not let jobs share."""
+    view, sharing = candidate.view, candidate.needs.oversubscription
+    if not (sharing and view.cluster.version.startswith("24.11")):
+        return False
+    on_node = slice(*view.steps.first_placement[node.row : node.row + 2])
+    has_asked = view.snapshot.placements.oversubscribe[on_node].any()
+    return bool(has_asked) and sharing.partition not in sharing.allowing
 
 
 def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:

@@ -457,3 +457,10 @@ def test_a_job_that_needs_a_future_node_is_queued(site, slurm, ask):
     site()
     slurm.all_partitions["main"] = replace(slurm.all_partitions["main"], nodelist="n[1-2]")
     assert (ask("-N2")["verdict"], ask("-N2")["is_refused"]) == ("never", False)
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("24.11.5", "unknown"), ("26.05.5", "now")])
+def test_a_job_that_asked_in_vain_to_share_may_keep_others_off(site, run, ask, version, verdict):
+    site(other="OverSubscribe=YES:2", version=version)
+    run(0, 1, placed={"oversubscribe": True})
+    assert ask("-c2")["verdict"] == verdict
