@@ -90,9 +90,10 @@ class Searches:
     def beyond_doubt(self, start: Start) -> tuple[Start, Obstacle | None]:
         """Moves a start to nodes that are sure to be free then, or says why it may wait."""
         candidate, search, is_now = self.candidate, self.with_queue, start.at <= self._now
-        if is_now and (obstacle := jobs_ahead.unforeseeable(candidate, self.ahead, self._plans)):
-            return start, obstacle
-        if is_now and (obstacle := jobs_ahead.racing_for_limits(candidate, self._plans, start)):
+        if is_now and (
+            obstacle := jobs_ahead.unforeseeable(candidate, self.ahead, self._plans)
+            or jobs_ahead.racing_for_limits(candidate, self._plans, start)
+        ):
             return start, obstacle
 
         def doubts(node: NodeInfo) -> Iterator[tuple[Booking, Obstacle]]:

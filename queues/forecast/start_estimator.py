@@ -136,9 +136,8 @@ class StartEstimator(Searches):
         if candidate.time_limit_s and not is_timed:
             limit = units.duration(candidate.time_limit_s)
             yield f"Without --time, its QOS or account gives it a time limit of {limit}."
-        if {"POWERED_DOWN", "POWERING_UP"} & {
-            f for one in start.allocation for f in one.state.flags
-        }:
+        flags = {flag for node in start.allocation for flag in node.state.flags}
+        if flags & {"POWERED_DOWN", "POWERING_UP"}:
             yield "Its nodes have to boot first."
         if (stop := reservations.stopped_at(candidate, start.at)) < start.at + candidate.duration_s:
             yield f"It would be stopped with its reservation, {clock(stop)}."

@@ -24,6 +24,7 @@ FIELDS = {
     "time-min": "min_time_s",
     "hold": "is_held",
 }
+_GPU_ENTRY = "(gres/)?gpu([:=]|$)"  # in --gres or --tres-per-task
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,12 +114,12 @@ def changed(options: Options, changes: Changes) -> Options:
     """GPUs per node go into --gres if they are there already, as only that replaces them."""
     merged = {**options, **changes}
     entries = options.get("gres", "").split(",")
-    others = [one for one in entries if not re.match("(gres/)?gpu([:=]|$)", one)]
+    others = [one for one in entries if not re.match(_GPU_ENTRY, one)]
     if "gpus-per-node" in changes and others != entries:
         gpus = changes["gpus-per-node"]
         merged["gres"] = ",".join([f"gpu:{gpus}", *others] if gpus else others) or "none"
         merged["gpus-per-node"] = gpus if "gpus-per-node" in options else None
-    for name, pattern in (("gpus-per-node", "(gres/)?gpu([:=]|$)"), ("cpus-per-task", "cpu[:=]")):
+    for name, pattern in (("gpus-per-node", _GPU_ENTRY), ("cpus-per-task", "cpu[:=]")):
         if changes.get(name) and (per_task := merged.get("tres-per-task")):
             kept = (one for one in per_task.split(",") if not re.match(pattern, one))
             merged["tres-per-task"] = ",".join(kept) or None

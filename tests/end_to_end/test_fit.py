@@ -20,6 +20,8 @@ def test_a_slice_of_the_differential_check(version, add_cluster, settings, tmp_p
     run.judge("testslice", requests=10, freed=2)
     assert [case.read_text() for case in tmp_path.glob("*/[0-9]*.json")] == []
     assert 0 < run.counts["now and now"] < run.counts["requests"] == 10
+    if version == "24.11":  # each version draws other requests, and these have every outcome
+        assert all(run.counts[one] for one in ("was later", "was refused", "freed"))
 
 
 SMALL = {
