@@ -15,6 +15,7 @@ usage: nodeglass COMMAND [OPTIONS]
   show      print what is stored about a cluster
   fit       say where a request fits, now or later
   why       say why a job waits
+  diagnose  say why a job failed, from its log
   results   read a benchmark's log: its status and figures
   submit    run a sweep from a YAML file, and wait for its outcome
   token     make, list or revoke tokens for the API

@@ -1,16 +1,14 @@
 import json
-import sys
 from argparse import ArgumentParser
-from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
 
 from launcher import catalog, schema
-from launcher.core import log_files, stated_parameters
+from launcher.core import stated_parameters
 from launcher.core.template import Template
-from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult
+from launcher.management.log_argument import read_log
 from launcher.results import imports
 from queues.management.base import NodeglassCommand
 from queues.units import with_unit
@@ -42,7 +40,7 @@ class Command(NodeglassCommand):
             said = stated_parameters.read(chosen, pairs)
         except ValueError as error:
             raise CommandError(str(error)) from error
-        findings = imports.parse_log(chosen, _read(file), said)
+        findings = imports.parse_log(chosen, read_log(file), said)
         if as_json:
             self.stdout.write(json.dumps(schema.findings(chosen, findings)))
         else:
@@ -70,13 +68,3 @@ def _template(name: str) -> Template:
         if folder.name == name:
             raise CommandError(f"{folder}: {fault}")
     raise CommandError(f"There is no template {name!r}. Choose from: {', '.join(found.templates)}.")
-
-
-def _read(name: str) -> Log:
-    try:
-        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as stream:
-            return log_files.read(name, stream)
-    except OSError as error:
-        raise CommandError(f"{name} cannot be read: {error.strerror}.") from error
-    except ValueError as error:
-        raise CommandError(str(error)) from error

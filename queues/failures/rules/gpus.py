@@ -1,0 +1,69 @@
+"""These rules know the messages about a GPU that is faulty, absent or wrong for the program."""
+
+from functools import partial
+
+from queues.failures.causes import CauseType
+from queues.failures.rule import Rule
+
+_unusable = partial(Rule, CauseType.GPU_UNUSABLE)
+
+RULES = (
+    _unusable(
+        "uncorrectable ECC error | ECC_UNCORRECTABLE | uncorrectable NVLink error | GPU is lost"
+        " | has fallen off the bus | NVLINK_UNCORRECTABLE | Unable to determine the device handle"
+        " | GPU requires reset | HW Exception by GPU | cudaErrorECCUncorrectable"
+        " | Invalid access of peer GPU memory over nvlink",
+        "A GPU has a hardware fault.",
+        advice="Submit the job again without this node (--exclude), and tell the admins.",
+        # NCCL and nccl-tests start a line with the host.
+        node=r"^([A-Za-z][\w.-]{0,60})(?::[0-9]+:[0-9]+ \[|: Test )",
+        in_warnings=True,
+    ),
+    _unusable(
+        "driver version is insufficient | NVIDIA driver on your system is too old"
+        " | CUDA_ERROR_INSUFFICIENT_DRIVER | cudaErrorInsufficientDriver"
+        " | Driver/library version mismatch | unsupported display driver / cuda driver"
+        " | forward compatibility was attempted | PTX was compiled with an unsupported toolchain"
+        " | CUDA_ERROR_UNSUPPORTED_PTX_VERSION | CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"
+        " | unsatisfied condition: cuda",
+        "The node's GPU driver does not match the program's version of CUDA.",
+        advice="Use a build for a version of CUDA that `nvidia-smi` on the node supports.",
+        survivable=True,
+    ),
+    _unusable(
+        "no kernel image is available | CUDA_ERROR_NO_BINARY_FOR_GPU | hipErrorNoBinaryForGpu"
+        " | invalid device function | is not compatible with the current PyTorch"
+        " | only supports Ampere GPUs | only supported on GPUs with compute capability",
+        "The program was not built for this model of GPU.",
+        advice="Use a build that supports this GPU, or ask for another model.",
+    ),
+    _unusable(
+        "invalid device ordinal | CUDA_ERROR_INVALID_DEVICE | But your machine only has",
+        "The program asked for a GPU that the job does not have.",
+        advice="Ask for as many GPUs on each node as the program uses, and number them from 0.",
+    ),
+    _unusable(
+        "busy or unavailable | CUDA_ERROR_DEVICE_UNAVAILABLE | cudaErrorDevicesUnavailable",
+        "A GPU was busy or unavailable.",
+        advice="Start one process for each GPU; if it happens again, tell the admins.",
+        when="(?i)cuda|hip|device",
+    ),
+    _unusable(
+        "No CUDA GPUs are available | No HIP GPUs are available | no CUDA-capable device"
+        " | no ROCm-capable device | Found no NVIDIA driver | CUDA_ERROR_NO_DEVICE"
+        " | cudaErrorNoDevice | hipErrorNoDevice | Torch not compiled with CUDA"
+        " | couldn't communicate with the NVIDIA driver | CUDA unknown error | no GPUs found"
+        " | CUDA driver initialization failed | Unexpected error from cudaGetDeviceCount"
+        " | system not yet initialized | CUDA_ERROR_SYSTEM_NOT_READY | No supported gpu backend"
+        " | torch.cuda.is_available() is False | Unable to initialize backend 'cuda'"
+        " | Failed to initialize NVML | NVMLError_DriverNotLoaded | CUDA error: initialization"
+        " | No visible GPU devices | no GPU is detected | No GPUs available | No GPU found"
+        " | nvidia-container-cli: initialization error | CUDA_ERROR_NOT_INITIALIZED"
+        " | no platforms that are instances of gpu | No CUDA device | CUDA is not available"
+        " | No compatible CUDA device | CUDA_ERROR_UNKNOWN | CUDA error: unknown error"
+        " | Failed to infer device type | Cannot access accelerator device",
+        # TensorFlow goes on with the CPU.
+        unless="(?i)failed call to cuInit|CUDA error: Failed call",
+        survivable=True,
+    ),
+)

@@ -1,0 +1,112 @@
+"""These rules know crashes, the errors of programs themselves, and what launchers say of both."""
+
+from functools import partial
+
+from queues.failures.causes import CauseType
+from queues.failures.rule import Priority, Rule
+
+_error = partial(Rule, CauseType.EXCEPTION, summary="The program stopped with {}")
+_vague = partial(Rule, None, priority=Priority.VAGUE)
+
+# An exception's class starts the line, or follows the prefix of a logger or a progress bar.
+EXCEPTION_LINE = (
+    r"(?:^|[\]):|] ?|^\S+ )((?:[a-z_]\w{0,40}\.){0,8}(?:[A-Z_]\w{0,60}(?:Error|Exception)|Exception"
+    r"|[a-z]{1,20}\.[Ee]rror)(?:\(\w+\))?(?::(?: .*)?)?)$"
+)
+
+CRASHES = (
+    Rule(
+        CauseType.ILLEGAL_INSTRUCTION,
+        "Illegal instruction | SIGILL | exitcode: -4) | forrtl: severe (168)"
+        " | compiled to use AVX | verify that both the operating system and the processor support"
+        " | built using AVX instructions | CPU ISA level is lower than required",
+        unless="(?i)CUDA|handler for",
+    ),
+    Rule(
+        CauseType.SEGFAULT,
+        "Segmentation fault | SIGSEGV | segfault | Segmentation violation | exitcode: -11"
+        " | Caught signal 11 | return code = -11 | signal number 11 SEGV | KILLED BY SIGNAL: 11",
+        unless="(?i)handler for|install|may |might |could |avoid|segfault[_.]",
+    ),
+    Rule(
+        CauseType.SEGFAULT,
+        "Bus error | SIGBUS",
+        "The program crashed with a bus error.",
+        advice="Check that /dev/shm is not full, and that no file it uses changed while it ran.",
+    ),
+    Rule(
+        CauseType.SEGFAULT,
+        "double free or corruption | free(): invalid | malloc(): corrupted | corrupted size vs"
+        " | munmap_chunk(): invalid | stack smashing detected | corrupted double-linked list",
+        "The program crashed after corrupting its memory.",
+        advice="Run a debug build under AddressSanitizer or Valgrind.",
+    ),
+    _error(
+        "illegal memory access | device-side assert triggered | Memory access fault by GPU",
+        summary="A GPU kernel crashed: {}.",
+        detail="(illegal memory access|device-side assert|Memory access fault)",
+        advice="Run it with CUDA_LAUNCH_BLOCKING=1 to see where; a bad index is the usual reason.",
+        unless="Test (?:CUDA|HIP) failure",
+    ),
+    _error(
+        "Floating point exception | Floating-point exception",
+        summary="The program crashed with a floating point exception.",
+        unless="are signalling",
+    ),
+)
+
+TRACEBACK = _vague(
+    "Traceback (most recent call last)",
+    "The program stopped with a Python traceback.",
+    survivable=True,
+)
+SIGNALLED = _vague(
+    "death signal | KeyboardInterrupt | SignalException | Job step aborted | forrtl: error (78)"
+    " | forrtl: error (69)",
+    "The program was stopped by a signal.",
+    in_warnings=True,
+    survivable=True,
+)
+TASK_FAILED = _vague(
+    "DUE TO TASK FAILURE | MPI_ABORT was invoked | called MPI_Abort | exited on signal"
+    " | BAD TERMINATION OF ONE OF YOUR | exited with non-zero status | ChildFailedError"
+    " | terminate called after throwing | : Aborted | ProcessExitedException"
+    " | ProcessRaisedException | CalledProcessError | BrokenPipeError",
+    "A task failed, and the others were stopped.",
+)
+EXCEPTION = _error(
+    "Error | Exception",
+    detail=EXCEPTION_LINE,
+    when=EXCEPTION_LINE,
+    survivable=True,
+)
+
+ERRORS = (
+    TRACEBACK,
+    SIGNALLED,
+    TASK_FAILED,
+    _vague(
+        "Exited with exit code",
+        "A task ended with exit status {}.",
+        "exit code ([0-9]{1,3})",
+        when="srun: error: ",
+    ),
+    _error("Exception in thread ", detail=r'" (.*)', when=r'thread "main" \S'),
+    EXCEPTION,
+    _error(
+        "what():  | Fortran runtime error | forrtl: severe | panicked at | ERROR: LoadError"
+        " | Error termination via | Fatal error: | ERROR on proc | syntax error"
+        " | unbound variable | Error in  | Error using  | Assertion ",
+        summary="The program stopped with this error: {}",
+        detail=r"(?:what\(\): +)?(\S.*)",
+        when=r"what\(\)|Fortran|forrtl|panicked|LoadError|Error termination|^Fatal error:|on proc"
+        r"|line [0-9]+: .*(?:syntax error|unbound)|^Error (?:in .* :|using )|Assertion .*failed",
+    ),
+    _error(
+        "Error: ",
+        summary="The program stopped with this error: {}",
+        detail=r"(?i)error: (.*)",
+        when="^(?:ERROR|Error): ",
+        near=r"Execution halted|\.cpp:[0-9]+\)|Stacktrace:",
+    ),
+)

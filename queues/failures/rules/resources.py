@@ -1,0 +1,135 @@
+"""These rules know the messages about running out of memory, disk space or licences."""
+
+from functools import partial
+
+from queues.failures.causes import CauseType
+from queues.failures.rule import Priority, Rule
+
+_gpu = partial(
+    Rule,
+    CauseType.GPU_OOM,
+    summary="GPU {} ran out of memory.",
+    detail=r"(?:\(|\. |on )GPU ([0-9]{1,2})\b",
+)
+_host = partial(Rule, CauseType.HOST_OOM)
+_ON_GPU = r"(?i)cuda|\bhip|gpu|vram|cupy|rmm|cublas|cudnn|device memory|on device|\bxpu"
+
+_MEMORY = (
+    _host(
+        "java.lang.OutOfMemoryError | Could not reserve enough space for",
+        "Java ran out of the memory that its own options allow.",
+        advice="Raise Java's -Xmx, and keep it below the job's --mem.",
+        unless="native thread",
+        more_memory_helps=False,
+    ),
+    _host(
+        "JavaScript heap out of memory",
+        "Node.js ran out of the memory that its own options allow.",
+        advice="Raise --max-old-space-size, and keep it below the job's --mem.",
+        more_memory_helps=False,
+    ),
+    _host(
+        "insufficient shared memory | out of shared memory | unable to write to file </torch_"
+        " | unable to allocate shared memory",
+        "The program ran out of shared memory.",
+        advice="Use fewer data loader workers, or give the container a larger /dev/shm.",
+        more_memory_helps=False,
+    ),
+    _host("DefaultCPUAllocator: | Unable to allocate pinned", when="(?i)allocate|not enough"),
+    _gpu(
+        "CUDA out of memory | HIP out of memory | CUDA error: out of memory | cuda.OutOfMemoryError"
+        " | HIP error: out of memory | torch.OutOfMemoryError | cudaErrorMemoryAllocation"
+        " | CUBLAS_STATUS_ALLOC_FAILED | CUDNN_STATUS_ALLOC_FAILED | CUFFT_ALLOC_FAILED"
+        " | hipErrorOutOfMemory | OOM when allocating tensor | Out of memory allocating"
+        " | Out of GPU memory | No available memory for the cache blocks | CUDA_OUT_OF_MEMORY"
+        " | that can be stored in KV cache | larger than the available KV cache memory"
+        " | is less than desired GPU memory utilization | Dst tensor is not initialized"
+        " | Out of memory while trying to allocate | Accelerator Fatal Error: call to cuMemAlloc",
+        unless=r"allocator (?:mkl)?cpu|by allocator cpu",
+    ),
+    # TensorFlow and XLA ask again for less.
+    _gpu("CUDA_ERROR_OUT_OF_MEMORY", survivable=True),
+    _gpu(
+        "RESOURCE_EXHAUSTED | ResourceExhaustedError",
+        when="(?i)memory|OOM|allocat|Graph execution",
+        unless="(?i)allocator (?:mkl)?cpu",
+    ),
+    _gpu(
+        "out of memory | out_of_memory | OutOfMemory | failed to allocate | not enough memory"
+        " | insufficient memory | bad_alloc | unable to allocate | cudaMalloc failed",
+        when=_ON_GPU,
+        unless="(?i)cudaHostAlloc|cudaMallocHost|pinned|host memory",
+    ),
+    _host(
+        "MemoryError | std::bad_alloc | cannot allocate vector of size | vector memory exhausted"
+        " | vector memory limit of | insufficient virtual memory | Allocation would exceed memory"
+        " | Out of memory! | insufficient memory for the Java Runtime | OOM when allocating"
+        " | due to the node running low on memory | galloc:  could not allocate memory"
+        " | cannot allocate memory block | Out of memory: Kill | : out of memory"
+        " | Out of memory. Type | exceeds maximum array size preference | OUT_OF_MEMORY"
+        " | runtime: out of memory | Out of Memory Error: | memory exhausted",
+        unless=r"\bexcept\b|MemoryError[,)]|in static TLS",
+    ),
+    _host("memory allocation of ", when="[0-9] bytes failed"),
+    _host(
+        "Cannot allocate memory | Failed to allocate | Unable to allocate | Not enough memory"
+        " | Could not allocate | out of memory | insufficient memory | Memory allocation failed"
+        " | Failed to reallocate | malloc failed | couldn't allocate | can't allocate memory",
+        when="(?i)memory|bytes|[KMGT]i?B|malloc",
+        unless="(?i)static TLS|ibv_|locked|regist|nccl|ucx|queue pair|resources|possible|might",
+        survivable=True,
+    ),
+    # Nothing but the kernel's OOM killer usually sends SIGKILL to one process of a job.
+    _host(
+        "Killed | SIGKILL | exitcode: -9 | return code = -9",
+        "A process was killed by SIGKILL, which usually means that memory ran out.",
+        when=r"line [0-9]+: +[0-9]+ Killed|^Killed$|by signal: Killed|signal 9 \(Killed\)"
+        r"|Signals.SIGKILL|with signal SIGKILL|exitcode: -9|return code = -9|Signal 9 \(SIGKILL"
+        r"|Killed signal terminated program",
+        priority=Priority.HINT,
+    ),
+)
+
+_DISK = (
+    Rule(
+        CauseType.DISK_FULL,
+        "Disk quota exceeded | [Errno 122] | EDQUOT",
+        "The job went over a disk quota.",
+        advice="Delete or move files, or write to scratch; the number of files has a quota too.",
+        survivable=True,
+    ),
+    Rule(
+        CauseType.DISK_FULL,
+        "No space left on device | Not enough disk space | Not enough free disk space"
+        " | database or disk is full | Insufficient disk space | out of disk space",
+        unless="(?i)inotify|semget|shmget",
+        survivable=True,
+    ),
+    Rule(
+        CauseType.DISK_FULL,
+        "PytorchStreamWriter failed writing | Erroneous write. Write",
+        "A file could not be written, which usually means that the disk or the quota is full.",
+    ),
+)
+
+_LICENCES = (
+    Rule(
+        CauseType.LICENCE,
+        "License checkout failed | License Manager Error | Licensing error | FLEXlm error"
+        " | Licensed number of users already reached | Cannot connect to license server"
+        " | License server machine is down | No such feature exists | Feature has expired"
+        " | No Gurobi license | Model too large for size-limited license | HostID mismatch"
+        " | MSK_RES_ERR_LICENSE | MSK_RES_ERR_MISSING_LICENSE | rescode.err_license",
+    ),
+    Rule(
+        CauseType.LICENCE,
+        "licens | licenc",
+        when=r"(?i)(?:fail\w*|unable|cannot|can't|could ?n[o']t|error|no valid|invalid|insufficient"
+        r"|not enough|expired|missing)\b.{0,60}\blicen[sc]|\blicen[sc]\w*\b.{0,60}\b(?:error|fail"
+        r"|expired|not (?:found|available|valid)|unavailable|invalid|denied|exceeded)",
+        unless="(?i)will expire|warranty|under the|license(?:\\.md|\\.py)|agree|accept",
+        survivable=True,
+    ),
+)
+
+RULES = (*_MEMORY, *_DISK, *_LICENCES)

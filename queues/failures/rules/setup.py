@@ -1,0 +1,159 @@
+"""These rules know the messages about a missing command, module, package, library or file."""
+
+from functools import partial
+
+from queues.failures.causes import CauseType
+from queues.failures.rule import Rule
+
+_command = partial(Rule, CauseType.MISSING_COMMAND, summary="The program {} was not found.")
+_package = partial(Rule, CauseType.MISSING_PACKAGE)
+_library = partial(Rule, CauseType.MISSING_LIBRARY)
+_file = partial(Rule, CauseType.MISSING_FILE, survivable=True)
+
+_QUOTED = r"""['"‘`]([^'"’`\n]{1,200})['"’`]"""
+_PATH = r"""([^\s:'"‘’`]{1,200})['"’]?"""
+_LOGIN_SCRIPT = r"\.bashrc|profile|\.cshrc|\.zshrc"
+
+NO_PYXIS = Rule(
+    CauseType.MISSING_COMMAND,
+    "unrecognized option",
+    "srun does not know the container options, so pyxis is not installed on this cluster.",
+    advice="Use Apptainer, or no container.",
+    when=r"unrecognized option ['\"`‘]?--container-",
+)
+
+RULES = (
+    NO_PYXIS,
+    # Lmod wraps its messages to the terminal's width.
+    _package(
+        "Lmod has detected the following error | Unable to locate a modulefile"
+        " | module(s) are unknown",
+        "The module {} could not be loaded.",
+        r"""(?:unknown:|modulefile for|requested:)\s+['"]?([^\s'"]{1,100})""",
+        "Look for its name, and what it needs, with `module spider` or `module avail`.",
+        survivable=True,
+    ),
+    _package(
+        "EnvironmentNameNotFound | Could not find conda environment | EnvironmentLocationNotFound",
+        "The conda environment {} does not exist.",
+        r"environment: (\S{1,200})",
+        "Look for its name with `conda env list`.",
+        survivable=True,
+    ),
+    _command(
+        "before 'conda activate' | not been properly configured to use 'conda",
+        summary="The job's shell is not set up for `conda activate`.",
+        advice='Put `eval "$(conda shell.bash hook)"` before it in the script.',
+        survivable=True,
+    ),
+    _library(
+        "error while loading shared libraries | cannot open shared object file",
+        "The library {} was not found.",
+        r"([^\s:'\"]{1,200}): cannot open shared",
+        unless="(?i)LD_PRELOAD|dlerror|mca_base_component|plugin",
+        survivable=True,
+    ),
+    _library(
+        "' not found (required by",
+        "A library on the node is too old: it lacks {}.",
+        "version [`']([\\w.]{1,40})'",
+    ),
+    _library(
+        "symbol lookup error | undefined symbol: ",
+        "A library does not match the program: it lacks the symbol {}.",
+        r"undefined symbol: (\w{1,60})",
+        unless="mca_base_component",
+        survivable=True,
+    ),
+    _library(
+        "Could not load library | UnsatisfiedLinkError | unable to load shared object"
+        " | Intel MKL FATAL ERROR: Cannot load | oneMKL FATAL ERROR: Cannot load"
+        " | is not found or cannot be loaded | libdevice not found",
+        survivable=True,
+    ),
+    _package(
+        "No module named ",
+        "The Python module {} is not installed.",
+        r"No module named '?([\w.]{1,100})",
+        when=r"Error\b|python[0-9.]{0,5}:",
+        survivable=True,
+    ),
+    _package(
+        "there is no package called",
+        "The R package {} is not installed.",
+        f"called {_QUOTED}",
+        survivable=True,
+    ),
+    _package(" in @INC", "The Perl module {} is not installed.", r"Can't locate (\S{1,100}) in"),
+    _package(
+        "not found in current path | is required but does not seem to be installed",
+        "The Julia package {} is not installed.",
+        r"Package (\w{1,100})",
+    ),
+    _package(
+        "ClassNotFoundException | NoClassDefFoundError | Could not find or load main class"
+        " | ModuleNotFoundError | PackageNotFoundError | DistributionNotFound"
+        " | cannot load such file | Cannot find module ",
+        survivable=True,
+    ),
+    _package(
+        "ImportError: ",
+        when="(?i)install|requires|missing optional",
+        survivable=True,
+    ),
+    _package(
+        "ImportError: cannot import name",
+        "A Python package has no {}, so its version may be wrong.",
+        f"import name {_QUOTED}",
+        "Install the version that the program was written for.",
+        unless="circular import",
+        survivable=True,
+    ),
+    _command("execve(): ", detail=r"execve\(\): (.{1,200}?): No such", when="No such file"),
+    _command(
+        ": command not found | : not found",
+        detail=rf"{_PATH}: (?:[Cc]ommand )?not found|command not found: (\S+)",
+        when=r"[Cc]ommand not found|: (?:line )?[0-9]+: .{1,200}: not found$",
+        unless=f"{_LOGIN_SCRIPT}|NCCL",
+        survivable=True,
+    ),
+    _command(
+        ": bad interpreter | bad interpreter(",
+        summary="The interpreter in the script's first line was not found.",
+        advice="Check the path after #!, and that the script has no Windows line endings.",
+        unless="Permission denied",
+    ),
+    _command(
+        "executable file not found in | unable to find the specified executable"
+        " | could not find an executable | execvp error on file | env: | Cannot run program",
+        detail=rf"(?:on file|env:|exec:|program) ['\"‘]?{_PATH}",
+        when="executable|No such file",
+        survivable=True,
+    ),
+)
+
+FILES = (
+    Rule(
+        CauseType.PERMISSION,
+        "Permission denied | PermissionError | Read-only file system | Operation not permitted"
+        " | AccessDeniedException | is not writable | EACCES",
+        "The job was denied access to {}.",
+        rf"(?:denied|system|permitted): {_QUOTED}|{_PATH}: (?:Permission denied|Read-only)",
+        unless=_LOGIN_SCRIPT,
+        survivable=True,
+    ),
+    _file(
+        "No such file or directory | FileNotFoundError | FileNotFoundException | NoSuchFileException"
+        " | forrtl: severe (29) | Cannot open file | can't open file",
+        "The file or directory {} was not found.",
+        rf"(?:directory:|open file|cannot access|cannot stat) {_QUOTED}|{_PATH}: No such file",
+        unless=f"{_LOGIN_SCRIPT}|going to /tmp|task/cgroup|/sys/fs/cgroup",
+    ),
+    _file(
+        "does not exist | not found | doesn't exist | Could not open | Unable to open | Cannot find"
+        " | Could not find | Cannot open | No such file | Missing input files | Failed to open",
+        when=r"(?i)\b(?:error|fatal|exception)|Error|Exception|^File '",
+        near=r"(?i)\b(?:file|directory|path|folder)s?\b(?! \")[^\n]{0,200}(?:not exist|not found"
+        r"|n't exist)|(?:open|find|such|missing)\b[^\n]{0,40}\b(?:file|directory|script)",
+    ),
+)

@@ -1,0 +1,86 @@
+"""These rules know the messages of slurmstepd and srun, whose prefixes differ between versions."""
+
+from queues.failures.causes import CauseType
+from queues.failures.rule import Priority, Rule
+
+_NODES = r"([\w.\[\],-]{0,200}[\w\]])"
+
+STEP_TIME_LIMIT = Rule(
+    CauseType.TIME_LIMIT,
+    "DUE TO TIME LIMIT",
+    when=r"\bSTEP [0-9]",
+    priority=Priority.ENDED_BY_SLURM,
+)
+CANCELLED = Rule(
+    None,
+    " CANCELLED AT ",
+    "The job was cancelled.",
+    when="CANCELLED AT",
+    unless=" DUE TO (?!SIGNAL)",
+    priority=Priority.CANCELLED,
+)
+
+RULES = (
+    Rule(
+        CauseType.NODE_FAIL,
+        "Node failure on ",
+        "Node {} failed.",
+        f"Node failure on {_NODES}",
+        node=f"Node failure on {_NODES}",
+        when="Node failure on ",
+        priority=Priority.NODE_LOST,
+    ),
+    # The node after ON in this line is the one that reports it, not the one that failed.
+    Rule(
+        CauseType.NODE_FAIL,
+        "DUE TO NODE FAILURE | Job killed due node failure",
+        when="DUE TO|killed due",
+        priority=Priority.ENDED_BY_SLURM,
+    ),
+    Rule(
+        CauseType.PREEMPTED,
+        "DUE TO PREEMPTION | DUE TO JOB REQUEUE",
+        when="DUE TO",
+        priority=Priority.ENDED_BY_SLURM,
+    ),
+    STEP_TIME_LIMIT,
+    Rule(
+        CauseType.TIME_LIMIT,
+        "DUE TO TIME LIMIT | exceeded its time limit and its allocation",
+        when="DUE TO|allocation",
+        priority=Priority.ENDED_BY_SLURM,
+    ),
+    Rule(
+        CauseType.HOST_OOM,
+        "oom_kill event | oom-kill event | : Out Of Memory | Exceeded job memory limit"
+        " | Exceeded step memory limit | exceeded memory limit ( | exceeded virtual memory limit",
+        "A task was killed for using more memory than the job was given.",
+        when=r"kill event|: Out Of Memory$|[0-9]: Out Of Memory|memory limit",
+        unless="Detected 0 |at some point",
+        priority=Priority.KILLED_FOR_MEMORY,
+    ),
+    # Old versions also print this when only the page cache reached the limit.
+    Rule(
+        CauseType.HOST_OOM,
+        "memory limit at some point",
+        near="Killed|Bus error|oom-kill",
+        priority=Priority.HINT,
+    ),
+    CANCELLED,
+    Rule(
+        CauseType.TIME_LIMIT,
+        "timed-out and not checkpointable | timed-out too many times"
+        " | this job is timed-out | has timed out. Ran ",
+        priority=Priority.HINT,
+        in_warnings=True,
+    ),
+    Rule(
+        CauseType.NODE_FAIL,
+        "Task launch for ",
+        "Node {} did not start the job's tasks.",
+        f"failed on node {_NODES}",
+        when="failed on node .*(?:Communication connection|Socket timed out|Zero Bytes)",
+        node=f"failed on node {_NODES}",
+        priority=Priority.PEER_LOST,
+    ),
+)

@@ -1,0 +1,68 @@
+"""This module puts a hit into words, and picks the lines that show it."""
+
+import re
+
+from queues.failures import lines
+from queues.failures.causes import Cause, CauseType
+from queues.failures.scanner import Hit
+
+_SUMMARY = 200  # characters
+_FRAME = re.compile(r'File "([^"]*)", line [0-9]')
+_LIBRARY = re.compile(r"-packages/|/lib(?:64)?/python|^<")
+
+
+def cause(hit: Hit, kind: CauseType) -> Cause:
+    node = re.search(hit.rule.node, hit.message) if hit.rule.node else None
+    return Cause(
+        type=kind,
+        summary=summary(hit),
+        advice=advice(hit),
+        lines=(*_own_frame(hit), key_line(hit), *map(lines.clip, _continuation(hit))),
+        line_number=hit.line_number,
+        node=node[1] if node else "",
+        more_memory_helps=kind is CauseType.HOST_OOM and hit.rule.more_memory_helps,
+    )
+
+
+def summary(hit: Hit) -> str:
+    rule = hit.rule
+    if rule.summary and "{}" not in rule.summary:
+        return rule.summary
+    wrapped = " ".join([hit.message, *map(lines.without_prefixes, _continuation(hit))])
+    match = re.search(rule.detail, hit.message) or re.search(rule.detail, wrapped)
+    if not match or not (detail := next(filter(None, match.groups()), "")):
+        return rule.type.summary if rule.type else ""
+    if rule.summary.endswith("{}"):
+        detail = detail.partition(". ")[0].rstrip(".: ") + "."
+    return lines.clip(rule.summary.format(detail), _SUMMARY)
+
+
+def advice(hit: Hit) -> str:
+    return hit.rule.advice or (hit.rule.type.advice if hit.rule.type else "")
+
+
+def key_line(hit: Hit) -> str:
+    found = (hit.line.lower().find(needle) for needle in hit.rule.needles)
+    return lines.clip(hit.line, keep=min((at for at in found if at >= 0), default=0))
+
+
+def _own_frame(hit: Hit) -> list[str]:
+    """Returns the innermost frame of a Python traceback that is not in a library."""
+    frames = []
+    following = hit.line
+    for distance, line in enumerate(reversed(hit.before)):
+        if frame := _FRAME.search(line):
+            is_code = following is not hit.line and not _FRAME.search(following)
+            frames.append([line, following] if is_code else [line])
+            if not _LIBRARY.search(frame[1]):
+                return [lines.clip(one) for one in frames[-1]]
+        elif "Traceback (most" in line or (distance > 4 and not frames):
+            break
+        following = line
+    return [lines.clip(one) for one in frames[0]] if frames else []
+
+
+def _continuation(hit: Hit) -> list[str]:
+    """Returns the next lines, if the message seems to go on in them."""
+    is_open = hit.message.endswith((":", ",", " are", " the")) or "Lmod has" in hit.message
+    return hit.after[:2] if is_open else []
