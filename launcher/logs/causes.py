@@ -1,30 +1,55 @@
-"""This module finds why a job failed by searching its log for known error messages."""
+"""This module gives the failures that `queues.failures` finds in a run's log their statuses."""
 
-import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
 
+from launcher.logs import log as logs
 from launcher.logs import text
 from launcher.logs.log import Log
-from launcher.logs.signatures import FAILURES, Priority, Signature
+from launcher.logs.log_result import Status
+from queues.failures import scanner, wording
+from queues.failures.causes import CauseType
+from queues.failures.rule import Priority, Rule
+from queues.failures.rules import communication, programs, setup, slurm
+from queues.failures.scanner import Hit
 
-_Hit = tuple[int, str, tuple[str, ...]]  # the offset, the line, and what the pattern captured
+_STATUS_OF_RULE = {
+    communication.COLLECTIVE_TIMEOUT: Status.NCCL_TIMEOUT,
+    communication.NO_RENDEZVOUS: Status.RENDEZVOUS_ERROR,
+    communication.PORT_IN_USE: Status.RENDEZVOUS_ERROR,
+    communication.NO_MPI_PLUGIN: Status.CONFIG_ERROR,
+    setup.NOT_IN_SCRIPT: Status.CONFIG_ERROR,
+    slurm.CANCELLED: Status.CANCELLED,
+}
+_STATUS_OF_TYPE: dict[CauseType | None, Status] = {
+    CauseType.NODE_FAIL: Status.NODE_FAIL,
+    CauseType.PREEMPTED: Status.PREEMPTED,
+    CauseType.TIME_LIMIT: Status.TIME_LIMIT,
+    CauseType.GPU_OOM: Status.GPU_OOM,
+    CauseType.NCCL: Status.NCCL_ERROR,
+    CauseType.MISSING_COMMAND: Status.CONFIG_ERROR,
+    CauseType.MISSING_PACKAGE: Status.CONFIG_ERROR,
+    CauseType.MISSING_LIBRARY: Status.CONFIG_ERROR,
+}
+_ORDER = {Status.GPU_OOM: 0, Status.CONFIG_ERROR: 1}  # among the program's own errors
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cause(Signature):
-    """A cause is a signature that was found, with its message filled in."""
-
+class Cause:
+    status: Status
+    priority: Priority
+    message: str
     lines: tuple[str, ...]
     offset: int
     failed_node: str
+    survivable: bool  # programs print it and carry on
+    only_at_start: bool  # it explains nothing once the benchmark runs
 
 
 def causes_in(log: Log) -> list[Cause]:
     """Returns every cause that the log shows, starting with the one that best explains the rest."""
-    found = [_cause(signature, sorted(hits)) for signature, hits in _hits(log).items() if hits]
-    found.sort(key=lambda cause: (cause.priority, cause.offset))
+    found = [_cause(hits) for hits in _hits(log).values()]
+    found.sort(key=lambda cause: (cause.priority, _ORDER.get(cause.status, 2), cause.offset))
     # Only a whole job's cancellation is someone's doing: a step's also follows a crash.
     is_cancelled = found and found[-1].priority is Priority.CANCELLED
     if not is_cancelled or not text.first_lines(log, " CANCELLED AT ", "JOB "):
@@ -32,36 +57,55 @@ def causes_in(log: Log) -> list[Cause]:
     *others, cancelled = found
     signalled = map(log.find, ("Job step aborted", "death signal"))
     since = min([cancelled.offset, *(at for at in signalled if at >= 0)])
-    earlier = [one for one in others if one.priority < Priority.OWN_ERROR or one.offset < since]
+    earlier = [
+        one
+        for one in others
+        if one.priority < Priority.OWN_ERROR or one.status in _ORDER or one.offset < since
+    ]
     return [*earlier, cancelled]
 
 
-def _hits(log: Log) -> dict[Signature, list[_Hit]]:
-    """Finds the first few lines of every signature, in one pass."""
-    hits: dict[Signature, list[_Hit]] = defaultdict(list)
-    start = 0
-    for block in log:
-        for signature in FAILURES:
-            if len(hits[signature]) >= text.MAX_LINES:
-                continue
-            pattern = re.compile(signature.pattern)
-            unless = re.compile(signature.unless or "(?!)")
-            for needle in signature.needles:
-                matching = (
-                    (offset, line, match.groups())
-                    for offset, line in text.lines_with([block], needle, start)
-                    if (match := pattern.search(line)) and not unless.search(line)
-                )
-                hits[signature] += islice(matching, text.MAX_LINES)
-        start += len(block)
+def _hits(log: Log) -> dict[Rule, list[Hit]]:
+    """Finds the first few lines of every rule, in one pass."""
+    hits: dict[Rule, list[Hit]] = defaultdict(list)
+    for block in scanner.blocks(log, logs.BLOCK):
+        for hit in block.hits():
+            if len(hits.get(hit.rule, ())) < text.MAX_LINES and _counts(hit):
+                hits[hit.rule].append(hit)
     return hits
 
 
-def _cause(signature: Signature, hits: list[_Hit]) -> Cause:
-    offset, _, captured = hits[0]
+def _counts(hit: Hit) -> bool:
+    """A run needs a sign that it failed, since its status may be decided by its log alone."""
+    rule = hit.rule
+    if rule in (programs.SIGNALLED, programs.STEP_ABORTED) or rule.priority is Priority.HINT:
+        return False
+    if rule is programs.TRACEBACK or hit.is_firm:
+        return True
+    return _status(rule) in (Status.CONFIG_ERROR, Status.RENDEZVOUS_ERROR, Status.GPU_OOM)
+
+
+def _status(rule: Rule) -> Status:
+    # Only Slurm's own kill says that a point needs more host memory than it was given.
+    if rule.priority is Priority.KILLED_FOR_MEMORY:
+        return Status.HOST_OOM
+    return _STATUS_OF_RULE.get(rule) or _STATUS_OF_TYPE.get(rule.type, Status.CRASHED)
+
+
+def _cause(hits: list[Hit]) -> Cause:
+    first, rule = hits[0], hits[0].rule
+    status, message = _status(rule), wording.summary(first)
+    if status in (Status.CONFIG_ERROR, Status.NCCL_ERROR):
+        message += f" {wording.advice(first)}"
+    is_vague = status is Status.CRASHED and rule.priority > Priority.OWN_ERROR
+    is_from_script = status is Status.CONFIG_ERROR and not first.is_firm
     return Cause(
-        **vars(replace(signature, message=text.clip(signature.message.format(*captured)))),
-        lines=tuple(dict.fromkeys(text.clip(line) for _, line, _ in hits))[: text.MAX_LINES],
-        offset=offset,
-        failed_node=captured[0] if signature.priority is Priority.NODE_LOST else "",
+        status=status,
+        priority=Priority.VAGUE if is_vague else rule.priority,
+        message=message,
+        lines=tuple(dict.fromkeys(map(wording.key_line, hits))),
+        offset=first.offset,
+        failed_node=wording.node(first) if rule.priority is Priority.NODE_LOST else "",
+        survivable=rule.survivable and status is not Status.GPU_OOM,
+        only_at_start=is_from_script or rule is communication.PORT_IN_USE,
     )

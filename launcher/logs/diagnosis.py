@@ -9,7 +9,7 @@ from launcher.logs.causes import Cause, causes_in
 from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.prefixes import Output
-from launcher.logs.signatures import Priority
+from queues.failures.rule import Priority
 from queues.scheduler import states
 
 # A reader takes a log and those of the run's parameter values that are known.
@@ -62,7 +62,7 @@ def _ended_by_slurm(result: LogResult, causes: list[Cause], state: str) -> LogRe
     if status is Status.CANCELLED and causes and causes[0].priority <= Priority.ENDED_BY_SLURM:
         status = causes[0].status
     # A rank that died is often why the others waited until Slurm ended them.
-    others = [c for c in causes if c.status is not status and c.priority >= Priority.HOST_MEMORY]
+    others = [c for c in causes if c.status is not status and c.priority > Priority.ENDED_BY_SLURM]
     if others and others[0].priority <= Priority.PEER_LOST:
         result = _with_note(result, others[0].message)
     elif result.status not in _NO_FAILURE and result.lines:
@@ -117,7 +117,8 @@ def _with_best_cause(result: LogResult, causes: list[Cause]) -> LogResult:
     if not causes:
         return result
     cause = causes[0]
-    if result.status in _DIAGNOSES and cause.priority > Priority.GPU_MEMORY:
+    is_decisive = cause.priority < Priority.OWN_ERROR or cause.status is Status.GPU_OOM
+    if result.status in _DIAGNOSES and not is_decisive:
         return result
     if result.status not in _NO_FAILURE and result.lines and cause.priority >= Priority.PEER_LOST:
         return result

@@ -13,28 +13,33 @@ _TASK = (
 )
 _TASKS = re.compile(rf"(?:\s{{0,8}}(?:{_TASK})){{0,4}}")
 _WARNING = re.compile(
-    r"Warning\b|\b(?:WARNING|WARN|INFO|DEBUG|NOTE)\b|(?i:\bwarning ?[:\]]|^note:|^hint:)"
-    r"|^\[?[WI][0-9]{4} |\[W[ 0-9]|: [WI] \w+/"
+    r"Warning\b|(?<!=)\b(?:WARNING|WARN|INFO|DEBUG|NOTE)\b"
+    r"|(?i:\bwarning ?[:\]]|^note:|^hint:|\[(?:info|debug)\])"
+    r"|^\[?[WI][0-9]{4} |\[W[ 0-9]|(?:^|: )[WI] [\w/.]+:[0-9]+\]"
 )
-_ERROR = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|\w(?:Error|Exception): ")
+_ERROR = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|\w(?:Error|Exception): |\berror: |\[E[ 0-9]")
+_FATAL = re.compile(
+    r"(?i)\bfatal\b|what\(\):|forrtl: severe|runtime error|^error in |loading shared|lookup error"
+)
 _CARRIES_ON = re.compile(
-    r"(?i)\bretrying\b|will retry|will be retried|fall(?:ing|s)? ?back to|\bignor(?:ed|ing)\b"
-    r"|\bskipping\b|continuing|non-?fatal|trying again"
+    r"(?i)\bretrying\b|will retry|retry loop|will be retried|fall(?:ing|s)? ?back to"
+    r"|\bignor(?:ed|ing)\b|\bskipping\b|continuing|non-?fatal|trying again"
+    r"|(?:reduc|halv)ing (?:the )?batch"
 )
 _CODE = re.compile(
-    r"(?:raise|except|assert|return|if|elif|import|from|def|class|echo|export) |\++ |#|File \""
+    r"(?:raise|except|assert|return|if|elif|import|from|def|class|echo|export) |\++ |#SBATCH|File \""
     r"|[\w.]{1,60}\(f?[\"']|f?\"|│|-*> *[0-9]+ "
 )
 _PROGRESS = re.compile(
     r"(?i)\b(?:epoch|step|iter(?:ation)?|batch)\b[ :=#\[]{1,4}[0-9]|\bloss\b\W{1,4}[0-9]"
-    r"|[0-9](?:it/s|s/it)"
+    r"|[0-9](?:it/s|s/it)|\" 200 OK"
 )
 _SUCCESS = re.compile(
     r"(?i)(?:completed|finished|ended|terminated) (?:successfully|normally)|\bnormal termination"
-    r"|successfully (?:completed|finished)|\bjob done|total wall time|^\W*(?:all )?done\W*$"
-    r"|training (?:is )?(?:complete|finished)|finished training|state ?[:=] ?completed"
-    r"|exit (?:code|status)\W{1,3}0\b(?!:[1-9])|steps \(100%\) done"
+    r"|successfully (?:completed|finished)|\bjob done\.|total wall time:|state ?[:=] ?completed"
+    r"|exit ?(?:code|status)\W{1,3}0\b(?!:[1-9])|steps \(100%\) done|Trainer.fit` stopped"
 )
+_TROUBLE = re.compile(r"(?i)error|srun: |slurmstepd|abort|\bbut\b|\bnot\b|File \"")
 
 
 def without_prefixes(line: str) -> str:
@@ -57,17 +62,21 @@ def is_warning(message: str) -> bool:
     return not error or (warning.re is _CARRIES_ON and error[0].isupper())
 
 
+def is_fatal(message: str) -> bool:
+    return bool(_FATAL.search(message))
+
+
 def is_quoted_code(message: str) -> bool:
     """Tracebacks and `set -x` repeat code, which may name errors that never happened."""
     return bool(_CODE.match(message))
 
 
 def is_progress(line: str) -> bool:
-    return bool(_PROGRESS.search(line[-_SHOWN:]))
+    return bool(_PROGRESS.search(line[-_SHOWN:])) and not _TROUBLE.search(line)
 
 
 def is_success(line: str) -> bool:
-    return bool(_SUCCESS.search(line[-_SHOWN:]))
+    return bool(_SUCCESS.search(line[-_SHOWN:])) and not _TROUBLE.search(line)
 
 
 def clip(text: str, length: int = _SHOWN, keep: int = 0) -> str:

@@ -17,6 +17,7 @@ class Priority(IntEnum):
     OWN_ERROR = auto()
     PEER_LOST = auto()  # what the other ranks report when one has died
     HINT = auto()  # it names a cause only if nothing else does
+    SYMPTOM = auto()  # it passes on an error that the log should show before it
     VAGUE = auto()  # it shows that something failed, but not what
     CANCELLED = auto()
 

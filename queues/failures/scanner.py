@@ -10,15 +10,16 @@ from itertools import chain, pairwise
 
 from queues import text_files
 from queues.failures import lines
-from queues.failures.rule import Rule
-from queues.failures.rules import RULES
+from queues.failures.rule import Priority, Rule
+from queues.failures.rules import RULES, programs
 
 # These are numbers of characters.
 _BLOCK = 256 << 10
 _BEFORE = 8000
 _AFTER = 2000
-_REACH = 600  # how much of a long line is read on each side of a needle
+_REACH = 600  # how much of a long line is read on each side of a needle, at least
 
+_EXCEPTION = re.compile(programs.EXCEPTION_LINE)
 _LETTERS = bytes(c if chr(c) in string.ascii_lowercase else ord(" ") for c in range(256))
 
 
@@ -49,6 +50,19 @@ class Hit:
     offset: int  # in the log without escapes
     text_before: str
     text_after: str
+
+    @cached_property
+    def is_raised(self) -> bool:
+        return bool(_EXCEPTION.search(self.message))
+
+    @cached_property
+    def is_firm(self) -> bool:
+        """Tells whether programs stop at such a line, and do not merely print it."""
+        if self.rule.priority <= Priority.KILLED_FOR_MEMORY:
+            return True
+        if self.rule.in_warnings and lines.is_warning(self.message):
+            return False
+        return not self.rule.survivable or self.is_raised or lines.is_fatal(self.message)
 
     @cached_property
     def before(self) -> list[str]:
@@ -104,9 +118,11 @@ class Block:
         return found
 
 
-def blocks(pieces: Iterable[str]) -> Iterator[Block]:
+def blocks(pieces: Iterable[str], size: int = _BLOCK) -> Iterator[Block]:
     """Yields the log without escapes. Where the pieces were cut makes no difference."""
-    cleaned = (text_files.without_escapes(text).replace("\0", "") for text in _regrouped(pieces))
+    cleaned = (
+        text_files.without_escapes(text).replace("\0", "") for text in _regrouped(pieces, size)
+    )
     offset, line_number, before = 0, 0, ""
     for text, following in pairwise(chain(cleaned, [""])):
         yield Block(text, offset, line_number, before, following[:_AFTER])
@@ -114,23 +130,25 @@ def blocks(pieces: Iterable[str]) -> Iterator[Block]:
         before = (before + text[-_BEFORE:])[-_BEFORE:]
 
 
-def _regrouped(pieces: Iterable[str]) -> Iterator[str]:
+def _regrouped(pieces: Iterable[str], size: int) -> Iterator[str]:
     waiting: list[str] = []
-    size = 0
+    length = 0
     for piece in pieces:
-        for start in range(0, len(piece), _BLOCK):
-            waiting.append(piece[start : start + _BLOCK])
-            size += len(waiting[-1])
-            while size > _BLOCK:
+        for start in range(0, len(piece), size):
+            waiting.append(piece[start : start + size])
+            length += len(waiting[-1])
+            while length > size:
                 text = "".join(waiting)
-                end = text.rfind("\n", _BLOCK // 2, _BLOCK) + 1 or _BLOCK
+                end = text.rfind("\n", size // 2, size) + 1 or size
                 yield text[:end]
-                waiting, size = [text[end:]], size - end
+                waiting, length = [text[end:]], length - end
     yield "".join(waiting)
 
 
 def _line_around(text: str, at: int) -> tuple[int, int]:
-    earliest, latest = max(at - _REACH, 0), min(at + _REACH, len(text))
+    """The parts of a long line lie on a grid, so that many needles in it make only a few."""
+    cell = at - at % _REACH
+    earliest, latest = max(cell - _REACH, 0), min(cell + 2 * _REACH, len(text))
     end = text.find("\n", at, latest)
     return text.rfind("\n", earliest, at) + 1 or earliest, latest if end < 0 else end
 

@@ -12,14 +12,13 @@ _LIBRARY = re.compile(r"-packages/|/lib(?:64)?/python|^<")
 
 
 def cause(hit: Hit, kind: CauseType) -> Cause:
-    node = re.search(hit.rule.node, hit.message) if hit.rule.node else None
     return Cause(
         type=kind,
         summary=summary(hit),
         advice=advice(hit),
         lines=(*_own_frame(hit), key_line(hit), *map(lines.clip, _continuation(hit))),
         line_number=hit.line_number,
-        node=node[1] if node else "",
+        node=node(hit),
         more_memory_helps=kind is CauseType.HOST_OOM and hit.rule.more_memory_helps,
     )
 
@@ -39,6 +38,11 @@ def summary(hit: Hit) -> str:
 
 def advice(hit: Hit) -> str:
     return hit.rule.advice or (hit.rule.type.advice if hit.rule.type else "")
+
+
+def node(hit: Hit) -> str:
+    match = re.search(hit.rule.node, hit.line) if hit.rule.node else None
+    return match[1] if match else ""
 
 
 def key_line(hit: Hit) -> str:

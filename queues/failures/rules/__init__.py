@@ -9,6 +9,7 @@ RULES = (
     *setup.RULES,
     *programs.CRASHES,
     *communication.RULES,
+    gpus.LOOSE,
     *setup.FILES,
     *programs.ERRORS,
 )

@@ -16,7 +16,7 @@ RULES = (
         "A GPU has a hardware fault.",
         advice="Submit the job again without this node (--exclude), and tell the admins.",
         # NCCL and nccl-tests start a line with the host.
-        node=r"^([A-Za-z][\w.-]{0,60})(?::[0-9]+:[0-9]+ \[|: Test )",
+        node=r"(?:^| )([A-Za-z][\w.-]{0,60})(?::[0-9]+:[0-9]+ \[|: Test )",
         in_warnings=True,
     ),
     _unusable(
@@ -36,6 +36,7 @@ RULES = (
         " | only supports Ampere GPUs | only supported on GPUs with compute capability",
         "The program was not built for this model of GPU.",
         advice="Use a build that supports this GPU, or ask for another model.",
+        survivable=True,
     ),
     _unusable(
         "invalid device ordinal | CUDA_ERROR_INVALID_DEVICE | But your machine only has",
@@ -66,4 +67,21 @@ RULES = (
         unless="(?i)failed call to cuInit|CUDA error: Failed call",
         survivable=True,
     ),
+)
+
+# This is for programs with words of their own, so it comes after the rules for setup and NCCL.
+LOOSE = _unusable(
+    "CUDA device | CUDA driver | CUDA is | CUDA not | CUDA unavailable | CUDA-capable | no CUDA"
+    " | GPU device | GPU driver | GPU is | GPU not | GPUs are | GPUs found | GPU found | no GPU"
+    " | GPU available | GPUs available | GPU detected | GPUs detected | any GPU | NVIDIA driver"
+    " | initialize CUDA | initialize GPU | initializing CUDA | OpenCL device | ROCm device",
+    when=r"(?i:\b(?:no|0|zero|any) (?:\w+ ){0,2}(?:CUDA|GPU|NVIDIA|ROCm|OpenCL)[ -]?(?:\w+ )?"
+    r"(?:devices?|drivers?|s\b|(?:is |was )?(?:found|available|detected))"
+    r"|(?:CUDA|GPUs?)(?: device| driver)?s? (?:is |are |was )?(?:not |un)"
+    r"(?:available|found|detected)"
+    r"|(?:failed|unable|not) (?:to )?(?:initiali[sz]e|detect|find) (?:the |a )?(?:CUDA|GPU)\b"
+    r"(?! toolkit)|invalid (?:CUDA|GPU) device|initializing CUDA)",
+    near=r"(?i)error|fatal|exception|abort",
+    unless="(?i)cuInit|CUDA error: Failed call|(?:using|use|on) (?:the )?CPU|not be used|CUDA_HOME",
+    survivable=True,
 )

@@ -61,29 +61,31 @@ TRACEBACK = _vague(
     survivable=True,
 )
 SIGNALLED = _vague(
-    "death signal | KeyboardInterrupt | SignalException | Job step aborted | forrtl: error (78)"
-    " | forrtl: error (69)",
+    "death signal | KeyboardInterrupt | SignalException | forrtl: error (78) | forrtl: error (69)",
     "The program was stopped by a signal.",
     in_warnings=True,
     survivable=True,
 )
+STEP_ABORTED = _vague("Job step aborted", "A step was stopped.", survivable=True)
 TASK_FAILED = _vague(
-    "DUE TO TASK FAILURE | MPI_ABORT was invoked | called MPI_Abort | exited on signal"
-    " | BAD TERMINATION OF ONE OF YOUR | exited with non-zero status | ChildFailedError"
-    " | terminate called after throwing | : Aborted | ProcessExitedException"
-    " | ProcessRaisedException | CalledProcessError | BrokenPipeError",
+    "DUE TO TASK FAILURE | exited on signal | BAD TERMINATION OF ONE OF YOUR | ChildFailedError"
+    " | exited with non-zero | terminate called after throwing | : Aborted | failed (exitcode"
+    " | Error executing process | Error in rule | a job execution failed | Execution halted",
     "A task failed, and the others were stopped.",
 )
 EXCEPTION = _error(
     "Error | Exception",
     detail=EXCEPTION_LINE,
     when=EXCEPTION_LINE,
+    # multiprocessing prints the first as it tidies up, and the second is a measurement.
+    unless=r"busy: '\.nfs|Error: -?[0-9]+\.[0-9]",
     survivable=True,
 )
 
 ERRORS = (
     TRACEBACK,
     SIGNALLED,
+    STEP_ABORTED,
     TASK_FAILED,
     _vague(
         "Exited with exit code",
@@ -92,21 +94,42 @@ ERRORS = (
         when="srun: error: ",
     ),
     _error("Exception in thread ", detail=r'" (.*)', when=r'thread "main" \S'),
+    _error(
+        "CalledProcessError | BrokenPipeError | ProcessExitedException | ProcessRaisedException"
+        " | exited unexpectedly | See root cause above | BrokenProcessPool | ActorDiedError"
+        " | RayActorError | EngineDeadError | WorkflowError | KilledWorker | RayTaskError",
+        detail=EXCEPTION_LINE,
+        when=EXCEPTION_LINE,
+        advice="Look for what the process that ended printed, here or in its own log.",
+        priority=Priority.SYMPTOM,
+        survivable=True,
+    ),
     EXCEPTION,
     _error(
-        "what():  | Fortran runtime error | forrtl: severe | panicked at | ERROR: LoadError"
+        "what(): | Fortran runtime error | forrtl: severe | panicked at | ERROR: LoadError"
         " | Error termination via | Fatal error: | ERROR on proc | syntax error"
-        " | unbound variable | Error in  | Error using  | Assertion ",
+        " | unbound variable | Error in | Error using | Assertion | ERROR STOP | panic: "
+        " | FOAM FATAL | FATAL from PE | I REFUSE TO CONTINUE",
         summary="The program stopped with this error: {}",
         detail=r"(?:what\(\): +)?(\S.*)",
-        when=r"what\(\)|Fortran|forrtl|panicked|LoadError|Error termination|^Fatal error:|on proc"
-        r"|line [0-9]+: .*(?:syntax error|unbound)|^Error (?:in .* :|using )|Assertion .*failed",
+        when=r"REFUSE|what\(\)|Fortran|forrtl|panicked|LoadError|Error termination"
+        r"|^Fatal error:|on proc"
+        r"|line [0-9]+: .*(?:syntax error|unbound)|^Error (?:in .* :|in routine|using )"
+        r"|Assertion .*failed|^ERROR STOP|^panic: |^FATAL ERROR:|FOAM FATAL|FATAL from PE",
     ),
     _error(
         "Error: ",
         summary="The program stopped with this error: {}",
         detail=r"(?i)error: (.*)",
         when="^(?:ERROR|Error): ",
-        near=r"Execution halted|\.cpp:[0-9]+\)|Stacktrace:",
+        near=r"Execution halted|\.cpp:[0-9]+\)|Stacktrace:|MPI_A(?:BORT|bort)",
+    ),
+    # This is Python's argparse.
+    _error(
+        ": error: ",
+        summary="The program refused its arguments: {}",
+        detail=": error: (.*)",
+        advice="Correct the command line in the job's script.",
+        when=": error: (?:unrecognized arguments|the following arguments|argument )",
     ),
 )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from queues.failures.causes import CauseType
-from queues.failures.rule import Priority, Rule
+from queues.failures.rule import Rule
 
 _gpu = partial(
     Rule,
@@ -12,7 +12,19 @@ _gpu = partial(
     detail=r"(?:\(|\. |on )GPU ([0-9]{1,2})\b",
 )
 _host = partial(Rule, CauseType.HOST_OOM)
-_ON_GPU = r"(?i)cuda|\bhip|gpu|vram|cupy|rmm|cublas|cudnn|device memory|on device|\bxpu"
+_ON_GPU = (
+    r"(?i)(?<![/-])(?:cuda|gpu(?!-?[0-9]{2}))|\bhip|vram|cupy|rmm|cublas|cudnn|cumem|\bxpu|\bhsa"
+    r"|device memory|on (?:the )?device"
+)
+
+# Nothing but the kernel's OOM killer usually sends SIGKILL to one process of a job.
+KILLED = _host(
+    "Killed | SIGKILL | exitcode: -9 | return code = -9 | exit status (137)",
+    "A process was killed by SIGKILL, which usually means that memory ran out.",
+    when=r"line [0-9]+: +[0-9]+ Killed|^Killed$|by signal: Killed|signal 9 \(Killed\)|= -9$"
+    r"|Signals.SIGKILL|with signal SIGKILL|exitcode: -9|Signal 9 \(SIGKILL|SIGKILL\(-9\)"
+    r"|Killed signal terminated program|status \(137\)",
+)
 
 _MEMORY = (
     _host(
@@ -36,16 +48,23 @@ _MEMORY = (
         more_memory_helps=False,
     ),
     _host("DefaultCPUAllocator: | Unable to allocate pinned", when="(?i)allocate|not enough"),
+    _host("bytes on host: CUDA_ERROR_OUT_OF_MEMORY", survivable=True),
+    _gpu(
+        "OOM when allocating tensor | ran out of memory trying to allocate | Cuda failure"
+        " | HIP failure | Failed to CUDA calloc",
+        when="OOM when|out of memory|calloc",
+        unless="(?i)not a failure|allocator \\(?(?:mkl)?cpu|host_bfc",
+        in_warnings=True,
+    ),
     _gpu(
         "CUDA out of memory | HIP out of memory | CUDA error: out of memory | cuda.OutOfMemoryError"
         " | HIP error: out of memory | torch.OutOfMemoryError | cudaErrorMemoryAllocation"
         " | CUBLAS_STATUS_ALLOC_FAILED | CUDNN_STATUS_ALLOC_FAILED | CUFFT_ALLOC_FAILED"
-        " | hipErrorOutOfMemory | OOM when allocating tensor | Out of memory allocating"
+        " | hipErrorOutOfMemory | Out of memory allocating"
         " | Out of GPU memory | No available memory for the cache blocks | CUDA_OUT_OF_MEMORY"
         " | that can be stored in KV cache | larger than the available KV cache memory"
         " | is less than desired GPU memory utilization | Dst tensor is not initialized"
         " | Out of memory while trying to allocate | Accelerator Fatal Error: call to cuMemAlloc",
-        unless=r"allocator (?:mkl)?cpu|by allocator cpu",
     ),
     # TensorFlow and XLA ask again for less.
     _gpu("CUDA_ERROR_OUT_OF_MEMORY", survivable=True),
@@ -56,9 +75,12 @@ _MEMORY = (
     ),
     _gpu(
         "out of memory | out_of_memory | OutOfMemory | failed to allocate | not enough memory"
-        " | insufficient memory | bad_alloc | unable to allocate | cudaMalloc failed",
+        " | insufficient memory | bad_alloc | unable to allocate | cudaMalloc failed"
+        " | could not allocate | cannot allocate | not enough GPU memory | insufficient GPU memory"
+        " | memory allocation fail | HSA_STATUS_ERROR_OUT_OF_RESOURCES",
         when=_ON_GPU,
         unless="(?i)cudaHostAlloc|cudaMallocHost|pinned|host memory",
+        survivable=True,
     ),
     _host(
         "MemoryError | std::bad_alloc | cannot allocate vector of size | vector memory exhausted"
@@ -68,32 +90,26 @@ _MEMORY = (
         " | cannot allocate memory block | Out of memory: Kill | : out of memory"
         " | Out of memory. Type | exceeds maximum array size preference | OUT_OF_MEMORY"
         " | runtime: out of memory | Out of Memory Error: | memory exhausted",
-        unless=r"\bexcept\b|MemoryError[,)]|in static TLS",
+        unless=r"\bexcept\b|MemoryError[,)]|OnOutOfMemory|in static TLS",
     ),
     _host("memory allocation of ", when="[0-9] bytes failed"),
     _host(
         "Cannot allocate memory | Failed to allocate | Unable to allocate | Not enough memory"
         " | Could not allocate | out of memory | insufficient memory | Memory allocation failed"
-        " | Failed to reallocate | malloc failed | couldn't allocate | can't allocate memory",
-        when="(?i)memory|bytes|[KMGT]i?B|malloc",
-        unless="(?i)static TLS|ibv_|locked|regist|nccl|ucx|queue pair|resources|possible|might",
+        " | Failed to reallocate | malloc failed | couldn't allocate | can't allocate memory"
+        " | not enough RAM | Error allocating | Cannot allocate",
+        when=r"(?i)memory|bytes|[0-9] ?[KMGT]i?B|malloc|\bRAM",
+        unless="(?i)static TLS|ibv_|locked|regist|nccl|ucx|queue pair|resources"
+        r"|possible|might|OnOut|\bif\b",
         survivable=True,
     ),
-    # Nothing but the kernel's OOM killer usually sends SIGKILL to one process of a job.
-    _host(
-        "Killed | SIGKILL | exitcode: -9 | return code = -9",
-        "A process was killed by SIGKILL, which usually means that memory ran out.",
-        when=r"line [0-9]+: +[0-9]+ Killed|^Killed$|by signal: Killed|signal 9 \(Killed\)"
-        r"|Signals.SIGKILL|with signal SIGKILL|exitcode: -9|return code = -9|Signal 9 \(SIGKILL"
-        r"|Killed signal terminated program",
-        priority=Priority.HINT,
-    ),
+    KILLED,
 )
 
 _DISK = (
     Rule(
         CauseType.DISK_FULL,
-        "Disk quota exceeded | [Errno 122] | EDQUOT",
+        "Disk quota exceeded | Disc quota exceeded | [Errno 122] | EDQUOT",
         "The job went over a disk quota.",
         advice="Delete or move files, or write to scratch; the number of files has a quota too.",
         survivable=True,
@@ -101,8 +117,9 @@ _DISK = (
     Rule(
         CauseType.DISK_FULL,
         "No space left on device | Not enough disk space | Not enough free disk space"
-        " | database or disk is full | Insufficient disk space | out of disk space",
-        unless="(?i)inotify|semget|shmget",
+        " | database or disk is full | Insufficient disk space | out of disk space"
+        " | ENOSPC | disk is full | disk full | not enough space on | Not enough free space",
+        unless=r"(?i)inotify|semget|shmget|\bif\b|whether|\?",
         survivable=True,
     ),
     Rule(
@@ -119,14 +136,16 @@ _LICENCES = (
         " | Licensed number of users already reached | Cannot connect to license server"
         " | License server machine is down | No such feature exists | Feature has expired"
         " | No Gurobi license | Model too large for size-limited license | HostID mismatch"
-        " | MSK_RES_ERR_LICENSE | MSK_RES_ERR_MISSING_LICENSE | rescode.err_license",
+        " | MSK_RES_ERR_LICENSE | MSK_RES_ERR_MISSING_LICENSE | rescode.err_license"
+        " | ERROR 10009 | Failed to connect to token server",
     ),
     Rule(
         CauseType.LICENCE,
         "licens | licenc",
-        when=r"(?i)(?:fail\w*|unable|cannot|can't|could ?n[o']t|error|no valid|invalid|insufficient"
-        r"|not enough|expired|missing)\b.{0,60}\blicen[sc]|\blicen[sc]\w*\b.{0,60}\b(?:error|fail"
-        r"|expired|not (?:found|available|valid)|unavailable|invalid|denied|exceeded)",
+        when=r"(?i)\b(?:fail\w*|unable|cannot|can't|could ?n[o']t|error|no valid|invalid|insufficient"
+        r"|not enough|expired|missing|no)\b.{0,60}\blicen[sc]"
+        r"|\blicen[sc]\w*\b.{0,60}\b(?:error|fail|expired|not (?:found|available|valid)|unavailable"
+        r"|invalid|denied|exceeded|required)",
         unless="(?i)will expire|warranty|under the|license(?:\\.md|\\.py)|agree|accept",
         survivable=True,
     ),

@@ -5,14 +5,16 @@ from functools import partial
 from queues.failures.causes import CauseType
 from queues.failures.rule import Rule
 
-_command = partial(Rule, CauseType.MISSING_COMMAND, summary="The program {} was not found.")
+_setup = partial(Rule, CauseType.MISSING_COMMAND)
+_command = partial(_setup, summary="The program {} was not found.")
 _package = partial(Rule, CauseType.MISSING_PACKAGE)
 _library = partial(Rule, CauseType.MISSING_LIBRARY)
 _file = partial(Rule, CauseType.MISSING_FILE, survivable=True)
 
 _QUOTED = r"""['"‘`]([^'"’`\n]{1,200})['"’`]"""
-_PATH = r"""([^\s:'"‘’`]{1,200})['"’]?"""
+_PATH = r"""([^\s:'"‘’`]{1,200})(?<!Error)(?<!forrtl)['"’]?"""
 _LOGIN_SCRIPT = r"\.bashrc|profile|\.cshrc|\.zshrc"
+_SLURM_CARRIES_ON = "going to /tmp|cgroup|TMPDIR"
 
 NO_PYXIS = Rule(
     CauseType.MISSING_COMMAND,
@@ -22,10 +24,18 @@ NO_PYXIS = Rule(
     when=r"unrecognized option ['\"`‘]?--container-",
 )
 
+NOT_IN_SCRIPT = _file(
+    ": No such file or directory",
+    "The job's script could not find {}.",
+    rf"{_PATH}: No such file",
+    when=r": line [0-9]{1,6}: (?:cd: )?[^\s:]{1,200}: No such file",
+    unless=_LOGIN_SCRIPT,
+)
+
 RULES = (
     NO_PYXIS,
     # Lmod wraps its messages to the terminal's width.
-    _package(
+    _setup(
         "Lmod has detected the following error | Unable to locate a modulefile"
         " | module(s) are unknown",
         "The module {} could not be loaded.",
@@ -33,14 +43,14 @@ RULES = (
         "Look for its name, and what it needs, with `module spider` or `module avail`.",
         survivable=True,
     ),
-    _package(
+    _setup(
         "EnvironmentNameNotFound | Could not find conda environment | EnvironmentLocationNotFound",
         "The conda environment {} does not exist.",
         r"environment: (\S{1,200})",
         "Look for its name with `conda env list`.",
         survivable=True,
     ),
-    _command(
+    _setup(
         "before 'conda activate' | not been properly configured to use 'conda",
         summary="The job's shell is not set up for `conda activate`.",
         advice='Put `eval "$(conda shell.bash hook)"` before it in the script.',
@@ -49,7 +59,7 @@ RULES = (
     _library(
         "error while loading shared libraries | cannot open shared object file",
         "The library {} was not found.",
-        r"([^\s:'\"]{1,200}): cannot open shared",
+        r"([^\s:'\"]{1,200}): cannot open",
         unless="(?i)LD_PRELOAD|dlerror|mca_base_component|plugin",
         survivable=True,
     ),
@@ -97,16 +107,36 @@ RULES = (
         survivable=True,
     ),
     _package(
-        "ImportError: ",
-        when="(?i)install|requires|missing optional",
+        "ImportError: | pip install | not installed | is required for",
+        when=r"(?i)ImportError: .*(?:install|requires|missing optional)"
+        r"|error.{0,80}(?:package|module|library).{0,80}(?:not installed|is required for)",
         survivable=True,
     ),
-    _package(
+    Rule(
+        CauseType.EXCEPTION,
         "ImportError: cannot import name",
         "A Python package has no {}, so its version may be wrong.",
         f"import name {_QUOTED}",
         "Install the version that the program was written for.",
         unless="circular import",
+        survivable=True,
+    ),
+    _command(
+        "No such file or directory",
+        detail=f"directory: {_QUOTED}",
+        near="raise child_exception",
+        survivable=True,
+    ),
+    _command(
+        ": No such file or directory",
+        detail=rf"{_PATH}: No such file",
+        when=r": line [0-9]{1,6}: (?:exec: \S{1,200}|\S{0,200}/bin/[^\s/:]{1,80}): No such file",
+        unless=f"{_LOGIN_SCRIPT}|/activate",
+        survivable=True,
+    ),
+    _command(
+        " in PATH | in your PATH | in $PATH | in the PATH | on PATH | on the PATH",
+        when=r"(?i)(?:error|exception|fatal).{0,200}(?:not found|not find|cannot find|unable to)",
         survivable=True,
     ),
     _command("execve(): ", detail=r"execve\(\): (.{1,200}?): No such", when="No such file"),
@@ -125,9 +155,10 @@ RULES = (
     ),
     _command(
         "executable file not found in | unable to find the specified executable"
-        " | could not find an executable | execvp error on file | env: | Cannot run program",
-        detail=rf"(?:on file|env:|exec:|program) ['\"‘]?{_PATH}",
-        when="executable|No such file",
+        " | could not find an executable | execvp error on file | env: | Cannot run program"
+        " | could not access | Can't exec ",
+        detail=rf"(?:on file|env:|exec:?|program) ['\"‘]?{_PATH}",
+        when="executable|No such file|mpirun was unable",
         survivable=True,
     ),
 )
@@ -136,24 +167,29 @@ FILES = (
     Rule(
         CauseType.PERMISSION,
         "Permission denied | PermissionError | Read-only file system | Operation not permitted"
-        " | AccessDeniedException | is not writable | EACCES",
+        " | AccessDeniedException | is not writable | EACCES | permissions to write"
+        " | write permission | insufficient permission | not have permission",
         "The job was denied access to {}.",
         rf"(?:denied|system|permitted): {_QUOTED}|{_PATH}: (?:Permission denied|Read-only)",
-        unless=_LOGIN_SCRIPT,
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|ulimit",
         survivable=True,
     ),
+    NOT_IN_SCRIPT,
     _file(
-        "No such file or directory | FileNotFoundError | FileNotFoundException | NoSuchFileException"
-        " | forrtl: severe (29) | Cannot open file | can't open file",
+        "No such file or directory | FileNotFoundError | FileNotFoundException | can't open file"
+        " | NoSuchFileException | forrtl: severe (29) | Cannot open file | Missing input files for"
+        " | MissingInputException | does not appear to have a file named",
         "The file or directory {} was not found.",
         rf"(?:directory:|open file|cannot access|cannot stat) {_QUOTED}|{_PATH}: No such file",
-        unless=f"{_LOGIN_SCRIPT}|going to /tmp|task/cgroup|/sys/fs/cgroup",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|^(?:rm|rmdir): ",
     ),
     _file(
         "does not exist | not found | doesn't exist | Could not open | Unable to open | Cannot find"
-        " | Could not find | Cannot open | No such file | Missing input files | Failed to open",
+        " | Could not find | Cannot open | No such file | Failed to open"
+        " | Can't open | Unable to find | not accessible",
         when=r"(?i)\b(?:error|fatal|exception)|Error|Exception|^File '",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}",
         near=r"(?i)\b(?:file|directory|path|folder)s?\b(?! \")[^\n]{0,200}(?:not exist|not found"
-        r"|n't exist)|(?:open|find|such|missing)\b[^\n]{0,40}\b(?:file|directory|script)",
+        r"|n't exist)|(?:open|find|such)\b[^\n]{0,40}\b(?:file|directory|script)",
     ),
 )
