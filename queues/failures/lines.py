@@ -27,7 +27,8 @@ _CARRIES_ON = re.compile(
     r"|(?:reduc|halv)ing (?:the )?batch"
 )
 _CODE = re.compile(
-    r"(?:raise|except|assert|return|if|elif|import|from|def|class|echo|export) |\++ |#SBATCH|File \""
+    r"(?:raise|except|assert|return|if|elif|import|from|def|class|echo|export) |\++ "
+    r"|#SBATCH|File \""
     r"|[\w.]{1,60}\(f?[\"']|f?\"|│|-*> *[0-9]+ "
 )
 _PROGRESS = re.compile(
@@ -39,7 +40,7 @@ _SUCCESS = re.compile(
     r"|successfully (?:completed|finished)|\bjob done\.|total wall time:|state ?[:=] ?completed"
     r"|exit ?(?:code|status)\W{1,3}0\b(?!:[1-9])|steps \(100%\) done|Trainer.fit` stopped"
 )
-_TROUBLE = re.compile(r"(?i)error|srun: |slurmstepd|abort|\bbut\b|\bnot\b|File \"")
+_NOT_GOOD_NEWS = re.compile(r"(?i)error|srun: |slurmstepd|abort|\bbut\b|\bnot\b|File \"")
 
 
 def without_prefixes(line: str) -> str:
@@ -66,17 +67,21 @@ def is_fatal(message: str) -> bool:
     return bool(_FATAL.search(message))
 
 
+def says_error(message: str) -> bool:
+    return any(word in message.lower() for word in ("error", "exception", "fail"))
+
+
 def is_quoted_code(message: str) -> bool:
     """Tracebacks and `set -x` repeat code, which may name errors that never happened."""
     return bool(_CODE.match(message))
 
 
 def is_progress(line: str) -> bool:
-    return bool(_PROGRESS.search(line[-_SHOWN:])) and not _TROUBLE.search(line)
+    return bool(_PROGRESS.search(line[-_SHOWN:])) and not _NOT_GOOD_NEWS.search(line)
 
 
 def is_success(line: str) -> bool:
-    return bool(_SUCCESS.search(line[-_SHOWN:])) and not _TROUBLE.search(line)
+    return bool(_SUCCESS.search(line[-_SHOWN:])) and not _NOT_GOOD_NEWS.search(line)
 
 
 def clip(text: str, length: int = _SHOWN, keep: int = 0) -> str:

@@ -9,6 +9,7 @@ from queues.failures.rule import Priority
 from queues.failures.rules import programs, resources, slurm
 from queues.failures.scanner import Hit
 
+_ADJACENT = 3  # lines
 _GPU = (CauseType.GPU_OOM, CauseType.GPU_UNUSABLE)
 # Other failures end in these, so they never explain another error.
 _OUTCOMES = (CauseType.EXCEPTION, CauseType.SEGFAULT, CauseType.MPI)
@@ -54,8 +55,8 @@ def _was_survived(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
     failures = [one for one in hits if one.rule.priority is Priority.VAGUE and one.is_firm]
     if not hit.is_firm:
         ends = (*(one.line_number for one in failures), evidence.line_count)
-        is_minor = hit.rule.type in _COMMONPLACE and "error" not in hit.message.lower()
-        reach = NEARBY if is_minor and not evidence.has_failed else LAST_WORDS
+        is_minor = hit.rule.type in _COMMONPLACE and not lines.says_error(hit.message)
+        reach = _ADJACENT if is_minor and not evidence.has_failed else LAST_WORDS
         is_last = any(0 <= end - hit.line_number <= reach for end in ends)
         return evidence.is_outlived(hit) or not is_last
     if any(0 <= one.line_number - hit.line_number <= FAR for one in failures):
@@ -92,7 +93,9 @@ def _explains(hit: Hit, chosen: Hit) -> bool:
     if kind is not CauseType.EXCEPTION and chosen.rule.priority < Priority.PEER_LOST:
         return False
     if distance < 0:
-        return distance >= -3 and not chosen.is_raised
+        if hit.rule.type is CauseType.DISK_FULL:  # Its empty files make later steps fail.
+            return distance >= -LAST_WORDS
+        return distance >= -_ADJACENT and not chosen.is_raised
     between = chosen.text_after[: hit.offset - chosen.offset]
     reach = FAR if hit.rule.type in _GPU and hit.is_firm else NEARBY
     return distance <= reach and "Traceback (most" not in between

@@ -4,6 +4,7 @@ import re
 
 from queues.failures import lines
 from queues.failures.causes import Cause, CauseType
+from queues.failures.rule import Priority
 from queues.failures.scanner import Hit
 
 _SUMMARY = 200  # characters
@@ -16,7 +17,11 @@ def cause(hit: Hit, kind: CauseType) -> Cause:
         type=kind,
         summary=summary(hit),
         advice=advice(hit),
-        lines=(*_own_frame(hit), key_line(hit), *map(lines.clip, _continuation(hit))),
+        lines=(
+            *(_own_frame(hit) or _last_words(hit)),
+            key_line(hit),
+            *map(lines.clip, _continuation(hit)),
+        ),
         line_number=hit.line_number,
         node=node(hit),
         more_memory_helps=kind is CauseType.HOST_OOM and hit.rule.more_memory_helps,
@@ -64,6 +69,13 @@ def _own_frame(hit: Hit) -> list[str]:
             break
         following = line
     return [lines.clip(one) for one in frames[0]] if frames else []
+
+
+def _last_words(hit: Hit) -> list[str]:
+    """Returns what came just before a line that only passes on an error."""
+    if hit.rule.priority is not Priority.SYMPTOM:
+        return []
+    return [lines.clip(line) for line in hit.before[-6:] if re.search("[A-Za-z]", line)][-3:]
 
 
 def _continuation(hit: Hit) -> list[str]:

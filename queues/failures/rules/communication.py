@@ -134,7 +134,8 @@ _NETWORK = (
         " | httpx.ConnectError | errors.CommError | ConnectException | gaierror"
         " | Failed to establish a new connection | LocalEntryNotFoundError | Connection error"
         " | cannot open URL | Cannot connect to host | Failed to resolve ' | i/o timeout"
-        " | Could not connect to | EndpointConnectionError | SocketTimeoutException",
+        " | Could not connect to | EndpointConnectionError | SocketTimeoutException"
+        " | Server Error: Service Unavailable | Server Error: Bad Gateway | Gateway Time-out",
         "The job could not connect to {}.",
         r"(?:host='|https?://|resolve host:? )([\w.-]{1,100})",
         unless="(?i)could not resolve (?!host|proxy)|X server|display|the bus|Timeout ?[=:] ?[0-9]",

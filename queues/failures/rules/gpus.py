@@ -62,7 +62,8 @@ RULES = (
         " | nvidia-container-cli: initialization error | CUDA_ERROR_NOT_INITIALIZED"
         " | no platforms that are instances of gpu | No CUDA device | CUDA is not available"
         " | No compatible CUDA device | CUDA_ERROR_UNKNOWN | CUDA error: unknown error"
-        " | Failed to infer device type | Cannot access accelerator device",
+        " | Failed to infer device type | Cannot access accelerator device"
+        " | Unable to initialize backend 'gpu' | cuda runtime error (999)",
         # TensorFlow goes on with the CPU.
         unless="(?i)failed call to cuInit|CUDA error: Failed call",
         survivable=True,

@@ -11,13 +11,15 @@ _vague = partial(Rule, None, priority=Priority.VAGUE)
 # An exception's class starts the line, or follows the prefix of a logger or a progress bar.
 EXCEPTION_LINE = (
     r"(?:^|[\]):|] ?|^\S+ )((?:[a-z_]\w{0,40}\.){0,8}(?:[A-Z_]\w{0,60}(?:Error|Exception)|Exception"
-    r"|[a-z]{1,20}\.[Ee]rror)(?:\(\w+\))?(?::(?: .*)?)?)$"
+    r"|[a-z]{1,20}\.[Ee]rror|(?:errors|exceptions)\.[A-Z]\w{1,60}|StopIteration|BadZipFile)"
+    r"(?:\(\w+\))?(?::(?: .*)?)?)$"
 )
 
 CRASHES = (
     Rule(
         CauseType.ILLEGAL_INSTRUCTION,
         "Illegal instruction | SIGILL | exitcode: -4) | forrtl: severe (168)"
+        " | caught illegal operation | =   EXIT CODE: 132"
         " | compiled to use AVX | verify that both the operating system and the processor support"
         " | built using AVX instructions | CPU ISA level is lower than required",
         unless="(?i)CUDA|handler for",
@@ -25,7 +27,8 @@ CRASHES = (
     Rule(
         CauseType.SEGFAULT,
         "Segmentation fault | SIGSEGV | segfault | Segmentation violation | exitcode: -11"
-        " | Caught signal 11 | return code = -11 | signal number 11 SEGV | KILLED BY SIGNAL: 11",
+        " | Caught signal 11 | return code = -11 | signal number 11 SEGV | KILLED BY SIGNAL: 11"
+        " | =   EXIT CODE: 139",
         unless="(?i)handler for|install|may |might |could |avoid|segfault[_.]",
     ),
     Rule(
@@ -74,7 +77,7 @@ TASK_FAILED = _vague(
     "A task failed, and the others were stopped.",
 )
 EXCEPTION = _error(
-    "Error | Exception",
+    "Error | Exception | StopIteration | BadZipFile",
     detail=EXCEPTION_LINE,
     when=EXCEPTION_LINE,
     # multiprocessing prints the first as it tidies up, and the second is a measurement.

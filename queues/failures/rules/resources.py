@@ -13,7 +13,7 @@ _gpu = partial(
 )
 _host = partial(Rule, CauseType.HOST_OOM)
 _ON_GPU = (
-    r"(?i)(?<![/-])(?:cuda|gpu(?!-?[0-9]{2}))|\bhip|vram|cupy|rmm|cublas|cudnn|cumem|\bxpu|\bhsa"
+    r"(?i)(?<![/-])(?:cuda|gpu(?!-?[0-9]{2}))|\bhip|vram|cupy|rmm|cublas|cudnn|cumem|\.cuh?\b|\bxpu|\bhsa"
     r"|device memory|on (?:the )?device"
 )
 
@@ -100,7 +100,7 @@ _MEMORY = (
         " | not enough RAM | Error allocating | Cannot allocate",
         when=r"(?i)memory|bytes|[0-9] ?[KMGT]i?B|malloc|\bRAM",
         unless="(?i)static TLS|ibv_|locked|regist|nccl|ucx|queue pair|resources"
-        r"|possible|might|OnOut|\bif\b",
+        r"|possibly|might|OnOut|\bif\b",
         survivable=True,
     ),
     KILLED,
@@ -124,7 +124,7 @@ _DISK = (
     ),
     Rule(
         CauseType.DISK_FULL,
-        "PytorchStreamWriter failed writing | Erroneous write. Write",
+        "PytorchStreamWriter failed writing | Erroneous write. Write | . unexpected pos ",
         "A file could not be written, which usually means that the disk or the quota is full.",
     ),
 )
@@ -137,12 +137,14 @@ _LICENCES = (
         " | License server machine is down | No such feature exists | Feature has expired"
         " | No Gurobi license | Model too large for size-limited license | HostID mismatch"
         " | MSK_RES_ERR_LICENSE | MSK_RES_ERR_MISSING_LICENSE | rescode.err_license"
-        " | ERROR 10009 | Failed to connect to token server",
+        " | ERROR 10009 | Failed to connect to token server | cannot find a valid password"
+        " | GurobiError: Too many sessions",
     ),
     Rule(
         CauseType.LICENCE,
         "licens | licenc",
-        when=r"(?i)\b(?:fail\w*|unable|cannot|can't|could ?n[o']t|error|no valid|invalid|insufficient"
+        when=r"(?i)\b(?:fail\w*|unable|cannot|can't|could ?n[o']t|error|no valid"
+        r"|invalid|insufficient"
         r"|not enough|expired|missing|no)\b.{0,60}\blicen[sc]"
         r"|\blicen[sc]\w*\b.{0,60}\b(?:error|fail|expired|not (?:found|available|valid)|unavailable"
         r"|invalid|denied|exceeded|required)",

@@ -78,7 +78,7 @@ RULES = (
     _library(
         "Could not load library | UnsatisfiedLinkError | unable to load shared object"
         " | Intel MKL FATAL ERROR: Cannot load | oneMKL FATAL ERROR: Cannot load"
-        " | is not found or cannot be loaded | libdevice not found",
+        " | is not found or cannot be loaded | libdevice not found | Unable to load any of {lib",
         survivable=True,
     ),
     _package(
@@ -94,6 +94,7 @@ RULES = (
         f"called {_QUOTED}",
         survivable=True,
     ),
+    _package("could not be found", when="package .{1,100} required by"),
     _package(" in @INC", "The Perl module {} is not installed.", r"Can't locate (\S{1,100}) in"),
     _package(
         "not found in current path | is required but does not seem to be installed",
@@ -137,6 +138,12 @@ RULES = (
     _command(
         " in PATH | in your PATH | in $PATH | in the PATH | on PATH | on the PATH",
         when=r"(?i)(?:error|exception|fatal).{0,200}(?:not found|not find|cannot find|unable to)",
+        survivable=True,
+    ),
+    _command(
+        "time: cannot run | failed to run command | : activate: No such file",
+        detail=rf"{_PATH}: No such file",
+        when="No such file",
         survivable=True,
     ),
     _command("execve(): ", detail=r"execve\(\): (.{1,200}?): No such", when="No such file"),
@@ -188,8 +195,9 @@ FILES = (
         " | Could not find | Cannot open | No such file | Failed to open"
         " | Can't open | Unable to find | not accessible",
         when=r"(?i)\b(?:error|fatal|exception)|Error|Exception|^File '",
-        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|KeyError",
         near=r"(?i)\b(?:file|directory|path|folder)s?\b(?! \")[^\n]{0,200}(?:not exist|not found"
-        r"|n't exist)|(?:open|find|such)\b[^\n]{0,40}\b(?:file|directory|script)",
+        r"|n't exist)|(?:open|find|such)\b[^\n]{0,40}\b(?:file|directory|script)"
+        r"|(?:/[\w.-]{1,80}|\.[a-z]\w{0,4})['\"]? (?:does not|doesn't) exist",
     ),
 )

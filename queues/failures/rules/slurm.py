@@ -71,6 +71,15 @@ RULES = (
         near="Killed|Bus error|oom-kill",
         priority=Priority.HINT,
     ),
+    # A log that was copied from a terminal or a mail may be wrapped.
+    *(
+        _slurm(kind, " CANCELLED AT ", when="[^*]$", near=why, priority=Priority.ENDED_BY_SLURM)
+        for kind, why in (
+            (CauseType.TIME_LIMIT, r"DUE\s+TO\s+TIME\s+LIMIT"),
+            (CauseType.PREEMPTED, r"DUE\s+TO\s+(?:PREEMPTION|JOB\s+REQUEUE)"),
+            (CauseType.NODE_FAIL, r"DUE\s+TO\s+NODE\s+FAILURE"),
+        )
+    ),
     CANCELLED,
     # submitit catches the signal that Slurm sends first.
     _slurm(

@@ -43,6 +43,8 @@ def kind(log, **known):
         (PEER + BUG + TORCHRUN, "exception"),
         (BUG + raised("FileNotFoundError: No such file or directory: 'out'"), "exception"),
         (BUG + OOM_KILL, "host_oom"),
+        ("tee: a: Disk quota exceeded\n" + BUG, "disk_full"),
+        (stopped("DUE TO TIME\nLIMIT"), "time_limit"),
         (NO_CONDA + BUG, "exception"),
         (NO_CONDA + EXITED, "missing_command"),
         (NO_CONDA + WATCHDOG, "nccl"),
@@ -109,6 +111,11 @@ def test_an_exception_shows_the_users_innermost_frame_of_the_same_rank():
     ]
     cause = find_cause(["\n".join(log)])
     assert (cause.lines, cause.line_number) == ((log[1], log[2], log[6]), 6)
+
+
+def test_an_abort_shows_the_programs_last_words():
+    log = "bad mesh\n-----\nMPI_ABORT was invoked on rank 0"
+    assert find_cause([log]).lines == ("bad mesh", "MPI_ABORT was invoked on rank 0")
 
 
 def test_of_chained_exceptions_the_last_is_shown():

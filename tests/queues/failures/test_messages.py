@@ -126,6 +126,7 @@ MESSAGES = {
     ],
     "exception": [
         "AssertionError",
+        "omegaconf.errors.MissingMandatoryValue: Missing mandatory value: a",
         "(Worker pid=9) ERROR 01-02 03:04:05 [core.py:9] TypeError: f() takes 1 argument",
         "KeyError: 'license'",
         "RuntimeError: CUDA error: device-side assert triggered",
