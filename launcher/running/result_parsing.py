@@ -1,5 +1,6 @@
 """This module fetches a run's log from its cluster, parses it and stores the result."""
 
+import codecs
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
@@ -17,7 +18,7 @@ from launcher.running import owner_access, retries, tracking
 from queues import tasks as queue_tasks
 from queues.models import Job
 from queues.scheduler.backend import Backend, BackendError, Unreachable
-from queues.scheduler.records import FileChunk
+from queues.scheduler.files import FileChunk
 
 LIVE_BYTES = 256 << 10
 PIECE_BYTES = 4 << 20
@@ -89,8 +90,9 @@ def _fetch(run: Run) -> tuple[Log | None, str]:
     """Returns the run's log, or else a sentence that says why there is none."""
     backend = owner_access.backend(run)
     try:
-        if first := _piece(backend, run.log_path, 0):
-            return Log(_texts(backend, run.log_path, *first)), ""
+        if first := backend.read_file(run.log_path, PIECE_BYTES, 0):
+            pieces = _pieces(backend, run.log_path, first)
+            return Log(codecs.iterdecode(pieces, "utf-8", "replace")), ""
         missing = f"Its log is gone: {run.log_path}" if run.job_state == "COMPLETED" else ""
         return None, _folder_is_gone(run) or missing
     except BackendError as error:
@@ -107,26 +109,16 @@ def _folder_is_gone(run: Run) -> str:
     return f"Its folder is gone, and its log with it: {run.directory}"
 
 
-def _texts(backend: Backend, path: str, piece: FileChunk, end: int) -> Iterator[str]:
+def _pieces(backend: Backend, path: str, piece: FileChunk) -> Iterator[bytes]:
     """Yields the file from its first piece on, up to the size that it had then."""
     size = piece.size_bytes
-    yield piece.text
-    while end < size:
-        following = _piece(backend, path, end)
-        if not following or following[0].size_bytes < size:
+    yield piece.data
+    while piece.end < size:
+        following = backend.read_file(path, PIECE_BYTES, piece.end)
+        if not following or following.size_bytes < size:
             raise BackendError("The log was removed or cut short while it was being read.")
-        piece, end = following
-        yield piece.text
-
-
-def _piece(backend: Backend, path: str, start: int) -> tuple[FileChunk, int] | None:
-    """Returns a piece and where it ends. It is read again if that is inside a character."""
-    length = PIECE_BYTES
-    while piece := backend.read_file(path, length, start):
-        if not piece.text.endswith("\N{REPLACEMENT CHARACTER}") or length == PIECE_BYTES + 3:
-            return piece, start + length
-        length += 1
-    return None
+        piece = following
+        yield piece.data
 
 
 def _requested_values(run: Run, gpu_model: str) -> dict[str, Any]:

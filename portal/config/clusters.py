@@ -13,6 +13,7 @@ from portal.config.tables import ConfigError, Table
 from queues.backends.settings import DEMO, UNIX_NAME, ClusterSettings
 
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
+_USE_KEYS = ("own_scripts", "files", "login_host")
 _SITE_KEYS = ("act_as", "ssh_ca", "unix_users")
 _ROUTE_KEYS = ("ssh", "slurm_conf", "slurm_bin", "act_as")  # With rest, any of these adds commands.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -67,7 +68,7 @@ def is_destination(text: str) -> bool:
 
 
 def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSettings:
-    table.allow((*_KEYS, *_SITE_KEYS, *rest.KEYS, "benchmarks"))
+    table.allow((*_KEYS, *_USE_KEYS, *_SITE_KEYS, *rest.KEYS, "benchmarks"))
     ssh = table.text("ssh")
     if ssh and not is_destination(ssh):
         table.fail("ssh", f"is not an ssh destination. {DESTINATION_FIX}")
@@ -79,6 +80,9 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
     workers = table.text("workers") or ""
     if workers and not NAME.fullmatch(workers):
         table.fail("workers", "must be a name: up to 64 letters, digits, - . or _.")
+    login_host = table.text("login_host") or ""
+    if login_host and not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,254}", login_host):
+        table.fail("login_host", 'must be a host name alone, like "login.example.org".')
     local_path = partial(table.local_path, must_exist=not workers)  # It is on their machine.
     path = partial(_remote_path, table) if ssh else local_path
     options = {
@@ -107,6 +111,9 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
         run_directory=table.text("run_directory") or ClusterSettings.run_directory,
         unix_users=_unix_users(table.table("unix_users"), site),
         workers=workers,
+        own_scripts=table.flag("own_scripts", default=True),
+        files=table.flag("files", default=True),
+        login_host=login_host,
     )
 
 

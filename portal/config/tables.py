@@ -121,11 +121,11 @@ class Table:
             self.fail(key, f"cannot be read as text: {error}.")
         return secret or self.fail(key, f"names {path}, which is empty.")
 
-    def flag(self, key: str) -> bool:
+    def flag(self, key: str, *, default: bool = False) -> bool:
         value = self._get(key)
         if not isinstance(value, bool | None):
             self.fail(key, "must be true or false, without quotes.")
-        return bool(value)
+        return default if value is None else value
 
     def table(self, key: str) -> "Table":
         values = self._get(key)

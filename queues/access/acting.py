@@ -9,6 +9,7 @@ from queues.access.identities import Viewer, identity
 from queues.clusters import identity_check
 from queues.models import Cluster, Person
 from queues.scheduler.backend import Backend, BackendError, NotConnected
+from queues.scheduler.files import FileSystem
 
 
 def why_denied(viewer: Viewer, cluster: Cluster) -> str:
@@ -62,8 +63,8 @@ class _VerifyingBackend:
     def __getattr__(self, name: str) -> Any:
         cluster = self._cluster
         # Logs are read every few seconds, and also while the controller is down.
-        only_reads = name == "read_file" and cluster.address == cluster.settings.address
-        if not (self._is_verified or only_reads):
+        is_of_files = name in vars(FileSystem) and cluster.address == cluster.settings.address
+        if not (self._is_verified or is_of_files):
             try:
                 identity_check.verify_before_acting(cluster)
             except identity_check.OtherCluster as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import socket
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -34,6 +35,9 @@ class ClusterSettings:
     simulated: bool = False  # every page says so
     workers: str = ""  # the workers that alone talk to it; blank for the main ones
     read_only: bool = False  # it has slurmrestd, and no route for commands
+    own_scripts: bool = True  # whether people may submit scripts of their own
+    files: bool = True  # whether they may browse and edit files other than their jobs' output
+    login_host: str = ""  # where they log in with ssh; blank for where the commands run
     name_file: Path | None = None  # keeps the name that was made up for an ssh destination
 
     @property
@@ -60,6 +64,15 @@ class ClusterSettings:
     @property
     def needs_user_keys(self) -> bool:
         return self.options.get("act_as") == "ssh" and "ssh_ca" not in self.options
+
+    def ssh_destination(self, user: str) -> str:
+        """Returns what this user would give ssh, on their own machine, to reach the cluster."""
+        own = "" if self.login_host else str(self.options.get("ssh", ""))
+        if own and not self.acts_for_users:
+            return own
+        scheme = "ssh://" if own.startswith("ssh://") else ""
+        host = own.removeprefix(scheme).rpartition("@")[2]
+        return f"{scheme}{user}@{self.login_host or host or socket.gethostname()}"
 
     def unix_user_of(self, login: str, name: str) -> str | None:
         if exception := self.unix_users.get(f"{login}:{name}"):

@@ -106,16 +106,7 @@ class RequestForm(forms.Form):
 
     @property
     def warning(self) -> str:
-        pasted = (self.request.source or Source()).pasted
-        if pasted.is_mended:
-            return "sbatch refuses a typographic dash or space in a directive. It was corrected."
-        if not (lines := pasted.ignored):
-            return ""
-        more = f" and {len(lines) - 1} more" if lines[1:] else ""
-        return (
-            f"sbatch ignores “{lines[0].strip()[:60]}”{more}. "
-            "A directive must start its line, and come before the first command."
-        )
+        return (self.request.source or Source()).pasted.warning
 
     def _read(self, name: str, parse: Callable[[str], Value]) -> Value | None:
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Protocol, TypeVar
 
+from queues.scheduler.files import FileSystem
 from queues.scheduler.records import (
     ActionType,
     AllocationRecord,
@@ -12,7 +13,6 @@ from queues.scheduler.records import (
     CallRecord,
     ClusterRecord,
     DiagnosticsRecord,
-    FileChunk,
     IdentityRecord,
     JobDetailsRecord,
     JobRecord,
@@ -31,6 +31,7 @@ from queues.scheduler.records import (
     UsageRecord,
     WillRunRecord,
 )
+from queues.scheduler.scripts import JobScriptRecord, SbatchCall
 
 Record = TypeVar("Record")
 Raw = TypeVar("Raw")
@@ -82,7 +83,7 @@ def read_each(
     return ReadResult(records, unreadable)
 
 
-class Backend(Protocol):
+class Backend(FileSystem, Protocol):
     """A backend is one cluster, as one Unix user sees it.
 
     A failed call raises BackendError and never returns an empty answer instead. Calls may come
@@ -135,6 +136,14 @@ class Backend(Protocol):
     def submit(self, submission: Submission) -> SubmitResult:
         """Sends a job, once. It raises only if the job was certainly not sent."""
 
+    def submit_script(self, call: SbatchCall) -> SubmitResult:
+        """Works like `submit`, for a person's own script and with their login's environment."""
+
+    def job_script(
+        self, job_id: int, display_id: str, submitted_at: datetime, *, in_accounting: bool
+    ) -> JobScriptRecord:
+        """Returns what is kept of how one of our jobs was submitted."""
+
     def will_run(
         self, script: str, flags: Sequence[str], utc_offset_s: int | None
     ) -> WillRunRecord:
@@ -158,9 +167,6 @@ class Backend(Protocol):
         After Unreachable it may have happened all the same. Any other error is a refusal, though
         perhaps for only some of an array's tasks.
         """
-
-    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
-        """Returns part of a file on the cluster, by default its end, or None if it is missing."""
 
     def connect(self, *, interactive: bool = False) -> bool:
         """Opens the lasting connection, if one is needed, and says whether this call opened it.

@@ -639,13 +639,6 @@ class WillRunRecord:
     partition: str = ""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FileChunk:
-    text: str
-    start: int  # in bytes
-    size_bytes: int  # of the whole file
-
-
 class ActionType(StrEnum):
     CANCEL = "cancel"
     HOLD = "hold"

@@ -45,7 +45,7 @@ def offer(request: Request) -> Offer:
         except ValueError:
             is_right = False
         if script.is_mended or not is_right:
-            blocks = ([f"#SBATCH {arguments.quote(w)}" for w in _words(one)] for one in parts)
+            blocks = ([f"#SBATCH {arguments.quote(w)}" for w in words(one)] for one in parts)
             header = "\n#SBATCH hetjob\n".join(map("\n".join, blocks))
             return Offer(shlex.join(flags), header, header, all_flags)
     return Offer(shlex.join(flags), None, "\n".join(script.directives), all_flags)
@@ -99,11 +99,11 @@ def _is_flag(name: str) -> bool:
 def _flags(parts: Sequence[Options], is_kept: Callable[[str], bool] = _is_flag) -> list[str]:
     found = []
     for options in parts:
-        found += [":", *_words({name: text for name, text in options.items() if is_kept(name)})]
+        found += [":", *words({name: text for name, text in options.items() if is_kept(name)})]
     return found[1:]
 
 
-def _words(options: Options) -> list[str]:
+def words(options: Options) -> list[str]:
     return [
         f"--{name}={text}" if text or BY_NAME[name].takes == "=" else f"--{name}"
         for name, text in options.items()

@@ -7,12 +7,12 @@ from django.utils import timezone
 
 from queues.scheduler import job_ids
 from queues.scheduler.backend import Backend, ReadResult, Unreachable
+from queues.scheduler.files import FileChunk
 from queues.scheduler.records import (
     NODE_VERBS,
     AssociationRecord,
     ClusterRecord,
     DiagnosticsRecord,
-    FileChunk,
     GpuRecord,
     IdentityRecord,
     JobRecord,
@@ -26,6 +26,7 @@ from queues.scheduler.records import (
     UnixUserRecord,
     WillRunRecord,
 )
+from queues.scheduler.scripts import JobScriptRecord
 
 
 def now():
@@ -53,6 +54,7 @@ class FakeSlurm(Backend):
         self.all_switches, self.reports, self.windows, self.acted = [], {}, [], []
         self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
         self.all_licenses, self.last_id = [], 100
+        self.sbatch_calls, self.scripts = [], {}
         self.tested, self.will_run_answer = [], WillRunRecord(is_accepted=True)
         self.clock_ahead, self.operators = timedelta(), set()
         self.at_the_last_moment = []  # functions to call just before an action takes effect
@@ -318,5 +320,22 @@ class FakeSlurm(Backend):
         self._call("read_file")
         if (text := self.files.get(path)) is None:
             return None
-        start = max(0, len(text) - max_bytes) if start is None or start >= len(text) else start
-        return FileChunk(text=text[start : start + max_bytes], start=start, size_bytes=len(text))
+        data = text.encode()
+        start = max(0, len(data) - max_bytes) if start is None or start >= len(data) else start
+        return FileChunk(data=data[start : start + max_bytes], start=start, size_bytes=len(data))
+
+    def modified_at(self, path):
+        return None
+
+    def submit_script(self, call):
+        """It takes `receipts` as `submit` does."""
+        self._call("submit_script")
+        self.sbatch_calls.append(call)
+        receipt, makes_job = self.receipts.pop(0) if self.receipts else (None, True)
+        name = call.path.rpartition("/")[2]
+        job = self.add_job(name=name, directory=call.folder) if makes_job else None
+        return receipt or SubmitResult(outcome=Outcome.ACCEPTED, job_id=job.job_id)
+
+    def job_script(self, job_id, display_id, submitted_at, *, in_accounting):
+        self._call("job_script")
+        return self.scripts.get(job_id, JobScriptRecord())

@@ -12,6 +12,7 @@ from queues.backends.demo.runner import Runner
 from queues.backends.demo.store import Store
 from queues.backends.demo.world import World
 from queues.scheduler.backend import Backend, BackendError, ReadResult
+from queues.scheduler.files import FileChunk
 from queues.scheduler.records import (
     NODE_VERBS,
     PRIORITY_FACTORS,
@@ -19,7 +20,6 @@ from queues.scheduler.records import (
     AllocationRecord,
     AssociationRecord,
     ClusterRecord,
-    FileChunk,
     IdentityRecord,
     JobDetailsRecord,
     JobRecord,
@@ -186,7 +186,7 @@ class DemoBackend(Backend):
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
         if path.startswith(records.SIMULATED_HOMES):
             text = "This job is simulated, so it prints nothing. A node check really runs.\n"
-            return FileChunk(text=text, start=0, size_bytes=len(text))
+            return FileChunk(data=text.encode(), start=0, size_bytes=len(text))
         inside = self._under_home(path)
         if inside is None:
             raise BackendError(f"The demo reads only files under {self._home}.")
@@ -195,12 +195,12 @@ class DemoBackend(Backend):
                 size = file.seek(0, os.SEEK_END)
                 start = start if start is not None and start < size else max(0, size - max_bytes)
                 file.seek(start)
-                text = file.read(min(size - start, max_bytes)).decode(errors="replace")
+                data = file.read(min(size - start, max_bytes))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             raise BackendError(f"The demo cannot read {path}: {error.strerror}.") from error
-        return FileChunk(text=text, start=start, size_bytes=size)
+        return FileChunk(data=data, start=start, size_bytes=size)
 
     def _ended(self) -> list[JobRecord]:
         world = self._world()

@@ -22,6 +22,18 @@ class Pasted:
     is_mended: bool = False  # whether a directive had a typographic dash or space
     ignored: tuple[str, ...] = ()  # #SBATCH lines that are indented, or come after a command
 
+    @property
+    def warning(self) -> str:
+        if self.is_mended:
+            return "sbatch refuses a typographic dash or space in a directive. It was corrected."
+        if not (lines := self.ignored):
+            return ""
+        more = f" and {len(lines) - 1} more" if lines[1:] else ""
+        return (
+            f"sbatch ignores “{lines[0].strip()[:60]}”{more}. "
+            "A directive must start its line, and come before the first command."
+        )
+
 
 def parse(text: str) -> Pasted:
     """A command counts if it comes before the script, or after a prompt.
@@ -38,21 +50,41 @@ def parse(text: str) -> Pasted:
     prompts = (at for at in plain if re.match(_PROMPT, lines[at]))
     end = next(prompts, len(lines))
     script = textwrap.dedent("\n".join(lines[start:end])).split("\n")
-    header = list(itertools.takewhile(lambda line: line.strip()[:1] in ("", "#"), script))
+    header = header_of(script)
     body, is_whole = script[len(header) :], script[0].lstrip().startswith("#!")
     is_command = not is_whole and re.match(r"\s*(\S*/)?sbatch\s", "".join(body[:1]))
     around = [*lines[:start], *(_joined(body)[:1] if is_command else ()), *lines[end:]]
-    found = [line for line in header if line.startswith(("#SBATCH", "#SLURM"))] + _of_others(script)
+    found = _directives(script)
     # A whole script is taken as the file that sbatch will get, typographic dashes and all.
     directives = tuple(found if is_whole else map(_mended, found))
     # A script's own srun is a step within the job, and not the job.
     program, command = _command(around, "sbatch" if directives else "sbatch|srun|salloc")
     if not (is_whole or directives or command):
         raise ValueError("It holds no option. Paste an sbatch line, or a script's #SBATCH lines.")
-    late = itertools.takewhile(lambda line: "<<" not in line, body)
+    return Pasted(directives, command, program, list(directives) != found, _ignored(script))
+
+
+def of_file(text: str) -> Pasted:
+    """Takes the text as the very file that sbatch will read."""
+    script = text.split("\n")
+    return Pasted(tuple(_directives(script)), ignored=_ignored(script))
+
+
+def header_of(script: list[str]) -> list[str]:
+    """Returns the lines before the first command."""
+    return list(itertools.takewhile(lambda line: line.strip()[:1] in ("", "#"), script))
+
+
+def _directives(script: list[str]) -> list[str]:
+    own = [line for line in header_of(script) if line.startswith(("#SBATCH", "#SLURM"))]
+    return own + _of_others(script)
+
+
+def _ignored(script: list[str]) -> tuple[str, ...]:
+    header = header_of(script)
+    late = itertools.takewhile(lambda line: "<<" not in line, script[len(header) :])
     skipped = (*(line for line in header if line[:1].isspace()), *late)
-    ignored = tuple(line for line in skipped if line.lstrip().startswith("#SBATCH"))
-    return Pasted(directives, command, program, list(directives) != found, ignored)
+    return tuple(line for line in skipped if line.lstrip().startswith("#SBATCH"))
 
 
 def _of_others(script: list[str]) -> list[str]:

@@ -13,8 +13,8 @@ from queues.scheduler.sbatch.pasted import Pasted
 Options = dict[str, str]  # by whole name, in the order in which they were last given
 
 MAX_PARTS = 16
-_ALIASES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node"}
-_ALIASES |= {"ntasks-per-tres": "ntasks-per-gpu"}
+ALIASES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node"}
+ALIASES |= {"ntasks-per-tres": "ntasks-per-gpu"}
 _OF_SRUN = {option.name for option in table.SRUN_AND_SALLOC}
 
 
@@ -45,7 +45,7 @@ def parts(pasted: Pasted, release: str) -> list[Options]:
 def _update(options: Options, given: Iterable[tuple[str, str]], release: str) -> None:
     """sbatch refuses most bad values even if a later one replaces them."""
     for spelled, text in given:
-        if (name := _ALIASES.get(spelled, spelled)) not in values.CHECKED_LAST:
+        if (name := ALIASES.get(spelled, spelled)) not in values.CHECKED_LAST:
             values.read(name, text, release)
         options.pop(name, None)
         if name not in _OF_SRUN:

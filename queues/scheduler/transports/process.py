@@ -16,6 +16,10 @@ class Interrupted(Unreachable):
     """The command may have run, but its answer did not arrive whole."""
 
 
+class TimedOut(Interrupted):
+    """The command was still running at its time limit."""
+
+
 class NotFound(BackendError):
     """There is no such program."""
 
@@ -49,7 +53,7 @@ def run(
             stdout, stderr = _communicate(process, stdin.encode(), timeout_s)
         except subprocess.TimeoutExpired as error:
             message = f"{label or command[0]} gave no answer within {timeout_s:g} s."
-            raise Interrupted(message) from error
+            raise TimedOut(message) from error
         finally:
             if process.returncode is None:
                 # The whole group, since many sites wrap Slurm's commands in scripts.

@@ -209,7 +209,9 @@ class RestBackend(Backend):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise BackendError(READ_ONLY)
 
-    as_user = submit = will_run = find = cancel = queued = act = read_file = _refuse
+    as_user = submit = submit_script = job_script = will_run = find = cancel = queued = _refuse
+    act = read_file = modified_at = search_file = inspect_paths = list_folder = _refuse
+    describe_entries = replace_file = _refuse
 
     def _settings(self, ping: Reply, user: str) -> ClusterRecord:
         if self._api.version >= 45:

@@ -15,8 +15,11 @@ from queues.backends.slurm.text import (
     diagnostics,
     failures,
     files,
+    folders,
     formats,
+    fresh_login,
     history,
+    job_scripts,
     jobs,
     licenses,
     nodes,
@@ -32,6 +35,7 @@ from queues.backends.slurm.text import (
 )
 from queues.backends.slurm.text.runner import Runner, last_lines
 from queues.scheduler.backend import Backend, BackendError, NoAccounting, ReadResult, Unreachable
+from queues.scheduler.files import FileChunk, FolderEntry, PathRecord, SearchResult
 from queues.scheduler.records import (
     ActionType,
     AllocationRecord,
@@ -39,7 +43,6 @@ from queues.scheduler.records import (
     CallRecord,
     ClusterRecord,
     DiagnosticsRecord,
-    FileChunk,
     IdentityRecord,
     JobDetailsRecord,
     JobRecord,
@@ -58,6 +61,7 @@ from queues.scheduler.records import (
     UsageRecord,
     WillRunRecord,
 )
+from queues.scheduler.scripts import JobScriptRecord, SbatchCall
 from queues.scheduler.transports import Transport
 from queues.scheduler.transports.process import Interrupted, unless_killed
 
@@ -259,6 +263,14 @@ class TextBackend(Backend):
             return SubmitResult(outcome=Outcome.UNKNOWN, message=str(error))
         return sbatch.parse(reply)
 
+    def submit_script(self, call: SbatchCall) -> SubmitResult:
+        return fresh_login.submit(self._runner, call)
+
+    def job_script(
+        self, job_id: int, display_id: str, submitted_at: datetime, *, in_accounting: bool
+    ) -> JobScriptRecord:
+        return job_scripts.read(self._runner, job_id, display_id, submitted_at, in_accounting)
+
     def will_run(
         self, script: str, flags: Sequence[str], utc_offset_s: int | None
     ) -> WillRunRecord:
@@ -302,10 +314,27 @@ class TextBackend(Backend):
         return actions.answer(unless_killed(self._runner.run(command), command[0]))
 
     def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
-        command = files.command(path, max_bytes, start, self._runner.prefix)
-        return files.parse(
-            self._runner.transport.run(command, timeout_s=self._runner.timeout_s), max_bytes
-        )
+        return files.read(self._runner, path, max_bytes, start)
+
+    def modified_at(self, path: str) -> datetime | None:
+        return files.modified_at(self._runner, path)
+
+    def search_file(
+        self, path: str, texts: Sequence[str], start: int, *, ignore_case: bool = False
+    ) -> SearchResult:
+        return files.search(self._runner, path, texts, start, ignore_case)
+
+    def inspect_paths(self, paths: Sequence[str]) -> list[PathRecord]:
+        return folders.inspect(self._runner, paths)
+
+    def list_folder(self, path: str, containing: str = "") -> list[FolderEntry]:
+        return folders.listing(self._runner, path, containing)
+
+    def describe_entries(self, path: str, names: Sequence[bytes]) -> list[FolderEntry]:
+        return folders.describe(self._runner, path, names)
+
+    def replace_file(self, path: str, data: bytes, sha256: str) -> bool:
+        return folders.replace(self._runner, path, data, sha256)
 
     @cached_property
     def _limits_calls(self) -> bool:

@@ -1,5 +1,6 @@
 """This module runs a command as one user, and turns its failure into the right exception."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,16 +12,23 @@ from queues.backends.slurm.text import config, failures, formats, history, reque
 from queues.backends.slurm.text.formats import Row
 from queues.scheduler.backend import BackendError, Denied, NoAccounting, Unreachable
 from queues.scheduler.transports import Reply, Transport
+from queues.scheduler.transports.process import TimedOut
 
 # slurmdbd's clients wait for a quarter of an hour, and the next collection waits for them.
 ACCOUNTING_TIMEOUT_S = 20
 # A window that accounting finds too wide is halved down to this, so a week takes 63 calls at most.
 NARROWEST_WINDOW = timedelta(hours=6)
+# The first shell is ours, so that we can end it even while a file system holds up the user's.
+_IN_SHELL = '"$@"; exit'
+_WITH_LIMIT = 'timeout -s KILL "$@"; exit'
+_KILLED = 137
+_NOT_ALLOWED = re.compile("sudo: a password is required|is not allowed to execute")
 
 
 class Runner:
     def __init__(self, transport: Transport, timeout_s: float, prefix: Sequence[str]) -> None:
         self.transport, self.timeout_s, self.prefix = transport, timeout_s, prefix
+        self.file_timeout_s = max(timeout_s / 4, min(timeout_s, 5))  # someone waits for a file
         self.calls = CallLog()
 
     def call(self, command: Sequence[str], **options: Any) -> Reply:
@@ -93,9 +101,50 @@ class Runner:
         earlier = self.sacct_in_windows(options, start, start + span / 2)
         return chain(earlier, self.sacct_in_windows(options, start + span / 2, end))
 
+    def on_files(
+        self, script: str, arguments: Sequence[str], timeout_s: float = 0, stdin: str = ""
+    ) -> Reply:
+        """Runs a script without the prefix. The script must put that before what needs it."""
+        command, timeout_s = (
+            ["sh", "-c", script, "sh", *arguments],
+            timeout_s or self.file_timeout_s,
+        )
+        try:
+            return self.transport.run(command, timeout_s=timeout_s, stdin=stdin)
+        except TimedOut as error:
+            raise _hung(timeout_s) from error
+
+    def in_shell(
+        self,
+        script: str,
+        arguments: Sequence[str],
+        timeout_s: float = 0,
+        stdin: str = "",
+        allowed: int = 0,
+    ) -> Reply:
+        """Runs a script wholly as the user. Any exit status but 0 and `allowed` is an error."""
+        timeout_s = timeout_s or self.file_timeout_s
+        limited = "sh", "-c", _WITH_LIMIT, "sh", f"{timeout_s:g}", "sh", "-c", script, "sh"
+        reply = self.on_files(_IN_SHELL, [*self.prefix, *limited, *arguments], timeout_s + 2, stdin)
+        if reply.status == _KILLED:
+            raise _hung(timeout_s)
+        if reply.status not in (0, allowed):
+            raise BackendError(refusal(reply))
+        return reply
+
     def clock(self) -> datetime:
         return config.clock(self.ask(config.CLOCK_COMMAND))
 
 
 def last_lines(output: str) -> str:
     return " ".join(requested_resources.HARMLESS.sub("", output).strip().splitlines()[-2:])[:500]
+
+
+def refusal(reply: Reply) -> str:
+    if _NOT_ALLOWED.search(reply.stderr):
+        return "sudo does not let Nodeglass do this. An admin can install its current sudoers file."
+    return reply.stderr.strip().rpartition("\n")[2][-300:] or f"exit status {reply.status}"
+
+
+def _hung(timeout_s: float) -> TimedOut:
+    return TimedOut(f"The file system gave no answer within {timeout_s:g} s.")

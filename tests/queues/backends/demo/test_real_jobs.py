@@ -13,7 +13,8 @@ import pytest
 
 from queues.backends.demo.backend import DemoBackend
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import FileChunk, Outcome, StagedFile, Submission
+from queues.scheduler.files import FileChunk
+from queues.scheduler.records import Outcome, StagedFile, Submission
 
 ROOT = Path(__file__).parents[4]
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
@@ -207,7 +208,9 @@ def test_a_job_must_stay_under_the_demo_home(backend, tmp_path):
 def test_read_file_gives_the_end_of_a_file(backend):
     home = Path(backend.describe().login_home)
     (home / "log").write_text("0123456789")
-    assert backend.read_file(str(home / "log"), 4) == FileChunk(text="6789", start=6, size_bytes=10)
+    assert backend.read_file(str(home / "log"), 4) == FileChunk(
+        data=b"6789", start=6, size_bytes=10
+    )
     assert backend.read_file(str(home / "absent"), 4) is None
 
 

@@ -8,7 +8,7 @@ import pytest
 from queues.backends.slurm.text.backend import TextBackend
 from queues.scheduler import output_paths
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import FileChunk
+from queues.scheduler.files import FileChunk
 from queues.scheduler.transports.local import LocalTransport
 from tests.support.fake import FakeSlurm
 
@@ -44,7 +44,7 @@ def read():
 def test_a_piece_is_read_from_anywhere_in_a_file_of_any_name(read, tmp_path, start, text, at):
     file = tmp_path / "-a 'b' $(c)\n.out"
     file.write_text("0123456789")
-    assert read(str(file), 4, start) == FileChunk(text=text, start=at, size_bytes=10)
+    assert read(str(file), 4, start) == FileChunk(data=text.encode(), start=at, size_bytes=10)
 
 
 def test_the_end_of_a_ten_gigabyte_file(read, tmp_path):
@@ -52,13 +52,13 @@ def test_the_end_of_a_ten_gigabyte_file(read, tmp_path):
         file.seek(10 << 30)
         file.write(b"\xffend")
     piece = read(str(tmp_path / "log"), 5)
-    assert piece == FileChunk(text="\0\ufffdend", start=(10 << 30) - 1, size_bytes=(10 << 30) + 4)
+    assert piece == FileChunk(data=b"\0\xffend", start=(10 << 30) - 1, size_bytes=(10 << 30) + 4)
 
 
 def test_a_missing_file_and_an_empty_one_differ(read, tmp_path):
     assert read(str(tmp_path / "log"), 4) is None
     (tmp_path / "log").touch()
-    assert read(str(tmp_path / "log"), 4) == FileChunk(text="", start=0, size_bytes=0)
+    assert read(str(tmp_path / "log"), 4) == FileChunk(data=b"", start=0, size_bytes=0)
 
 
 def test_a_pipe_is_not_opened(read, tmp_path):

@@ -1,0 +1,28 @@
+"""These records describe a person's own batch script, on its way to Slurm and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SbatchCall:
+    """This is `cd folder; sbatch flags path arguments`, in a fresh login."""
+
+    home: str
+    folder: str
+    path: str  # of a copy, only the last part counts: it is the job's default name
+    copy: bytes | None = None  # what to submit in place of the file, which need not exist
+    flags: Sequence[str] = ()
+    arguments: Sequence[str] = ()
+    new_folders: Sequence[str] = ()  # to be made first
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobScriptRecord:
+    """This holds what Slurm has kept of how a job was submitted. Blank is not known."""
+
+    script: bytes = b""
+    kept_by: Literal["controller", "accounting", ""] = ""
+    submit_line: str = ""  # its words, joined by spaces without any quotes
+    command: str = ""  # the script's absolute path; some releases add its arguments
