@@ -36,5 +36,6 @@ urlpatterns = [
     path("admin/stop-viewing/", view_as.stop, name="stop_viewing"),
     path("admin/manage/", admin.site.urls),
     path("", include("launcher.urls")),
+    path("clusters/<name>/files/", include("queues.web.file_urls")),
     path("", include("queues.urls")),
 ]

@@ -9,8 +9,9 @@ from django.conf import settings
 from queues.collector import cycle, schedule, slurm_calls
 from queues.db import leases
 from queues.enqueue import enqueue
-from queues.jobs import actions, remote_reads, will_run
-from queues.models import Cluster, JobDetails, OutputChunk, WillRunTest
+from queues.files import requests
+from queues.jobs import actions, details, diagnoses, will_run
+from queues.models import Cluster, Job, WillRunTest
 
 
 @shared_task
@@ -45,7 +46,11 @@ def recover_lost_work() -> None:
     will_run.expire()
     for pk, name in will_run.unsent().values_list("pk", "cluster__name"):
         enqueue(send_will_run, pk, near=name)
-    remote_reads.forget_old_output()
+    requests.expire()
+    for owner, pk, name in set(requests.waiting().values_list("owner", "cluster", "cluster__name")):
+        enqueue(answer_file_requests, owner, pk, near=name)
+    diagnoses.expire()
+    enqueue_diagnoses()
     leases.forget_abandoned()
 
 
@@ -64,11 +69,23 @@ def store_calls() -> None:
 
 @shared_task(name="queues.tasks.read_report")
 def read_details(job_pk: int) -> None:
-    for details in JobDetails.objects.filter(pk=job_pk, job__cluster__name__in=settings.CLUSTERS):
-        remote_reads.read_details(details)
+    for job in Job.objects.filter(pk=job_pk, cluster__name__in=settings.CLUSTERS):
+        details.read_details(job)
 
 
-@shared_task(name="queues.tasks.read_excerpt")
-def read_output(chunk_id: int) -> None:
-    for chunk in OutputChunk.objects.filter(pk=chunk_id, job__cluster__name__in=settings.CLUSTERS):
-        remote_reads.read_output(chunk)
+@shared_task
+def answer_file_requests(person_id: int, cluster_id: int) -> None:
+    for cluster in Cluster.objects.filter(pk=cluster_id, name__in=settings.CLUSTERS):
+        requests.answer_all(person_id, cluster)
+
+
+@shared_task
+def diagnose(person_id: int, cluster_id: int) -> None:
+    for cluster in Cluster.objects.filter(pk=cluster_id, name__in=settings.CLUSTERS):
+        diagnoses.read_due(person_id, cluster)
+
+
+def enqueue_diagnoses(**only: object) -> None:
+    due = diagnoses.due().filter(**only)
+    for reader, pk, name in set(due.values_list("reader", "job__cluster", "job__cluster__name")):
+        enqueue(diagnose, reader, pk, near=name)

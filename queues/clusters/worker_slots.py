@@ -6,7 +6,7 @@ from queues.db import leases
 from queues.models import Cluster
 
 FOR_ACTING = 4
-FOR_READING = 2  # apart, so that a hung file system never holds up a cancellation
+FOR_READING = 4  # apart, so that a hung file system never holds up a cancellation
 PER_CLUSTER = FOR_ACTING + FOR_READING
 
 
@@ -16,3 +16,11 @@ def to_act(cluster: Cluster) -> AbstractContextManager[leases.HeldLease | None]:
 
 def to_read(cluster: Cluster) -> AbstractContextManager[leases.HeldLease | None]:
     return leases.hold(*(f"read {cluster} {n}" for n in range(FOR_READING)))
+
+
+def for_person(
+    cluster: Cluster, person_id: int, *, is_urgent: bool
+) -> AbstractContextManager[leases.HeldLease | None]:
+    """A person's files take two of the readers at most, and one if no page waits for them."""
+    numbers = (0, 1) if is_urgent else (1,)
+    return leases.hold(*(f"read {cluster} for {person_id} {n}" for n in numbers))

@@ -55,6 +55,7 @@ class Row:
     job: Job
     tasks: ArraySummary | None = None  # if it stands for an array
     continues: bool = False  # a further part of a heterogeneous job
+    cause: str = ""  # of its failure, if the viewer may read its log
 
 
 def rows(jobs: JobList, page: Page) -> list[Row]:

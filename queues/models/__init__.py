@@ -6,6 +6,6 @@ from queues.models.ledger import LedgerLine
 from queues.models.node_checks import NodeCheckSummary, NodeResult
 from queues.models.nodes import Node, NodeEvent, Partition, Reservation, Switch
 from queues.models.people import AuditEntry, Person, Role, UnixUser
-from queues.models.remote_requests import Action, JobDetails, OutputChunk, RemoteRead, WillRunTest
+from queues.models.remote_requests import Action, Diagnosis, FileRequest, JobDetails, WillRunTest
 from queues.models.retention import Retention
 from queues.models.samples import Sample

@@ -9,19 +9,13 @@ from queues.models.jobs import Job
 from queues.scheduler.records import ActionType
 
 
-class RemoteRead(models.Model):
-    asked_at = models.DateTimeField(null=True)
-    read_at = models.DateTimeField(null=True)
-    error = models.TextField(blank=True)
-
-    class Meta:
-        abstract = True
-
-
-class JobDetails(RemoteRead):
+class JobDetails(models.Model):
     """This stores a JobDetailsRecord, which is read when someone opens the job's page."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
+    asked_at = models.DateTimeField(null=True)
+    read_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
     requested_tres = models.TextField(blank=True)
     steps = StepsField()
     output_path = models.TextField(blank=True)
@@ -34,32 +28,49 @@ class JobDetails(RemoteRead):
         return f"report on {self.job}"
 
 
-class OutputChunk(RemoteRead):
-    """This is part of a job's output. It was read as its viewer, so only they may see it."""
+class FileRequest(models.Model):
+    """This holds a question about files, and its answer. Only its owner may see it."""
 
-    END = -1
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        SENT = "sent"
+        ANSWERED = "answered"
 
-    job = models.ForeignKey(Job, models.CASCADE)
-    viewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
-    of_errors = models.BooleanField()
-    wanted_start = models.BigIntegerField()
-
-    path = models.TextField(blank=True)
-    text = models.TextField(blank=True)
-    is_binary = models.BooleanField(default=False)
-    start = models.BigIntegerField(default=0)
-    size_bytes = models.BigIntegerField(null=True)  # None: there is no such file
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    unix_user = models.TextField()
+    digest = models.BigIntegerField()
+    state = models.TextField(choices=State, default=State.WAITING, db_index=True)
+    asked_at = models.DateTimeField(db_index=True)
+    answered_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+    kind = models.TextField()  # the class of the question
+    question = models.BinaryField()  # this and the next are MessagePack
+    answer = models.BinaryField(default=b"")
 
     class Meta:
-        db_table = "queues_excerpt"
         constraints = [
-            models.UniqueConstraint(
-                fields=["job", "viewer", "of_errors", "wanted_start"], name="one_excerpt"
-            )
+            models.UniqueConstraint(fields=["owner", "cluster", "digest"], name="one_file_request")
         ]
 
     def __str__(self) -> str:
-        return self.path
+        return self.kind
+
+
+class Diagnosis(models.Model):
+    """This holds what a failed job's log shows. It is as private as that log."""
+
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
+    reader = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)  # whose rights are used
+    is_due = models.BooleanField(default=True, db_index=True)
+    is_thorough = models.BooleanField(default=False)  # whether the job's own page has asked
+    asked_at = models.DateTimeField()
+    read_at = models.DateTimeField(null=True, db_index=True)
+    error = models.TextField(blank=True)
+    finding = models.JSONField(null=True)  # a Finding
+
+    def __str__(self) -> str:
+        return f"diagnosis of {self.job}"
 
 
 class WillRunTest(models.Model):

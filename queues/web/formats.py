@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
-from queues import formatting, units
+from queues import formatting, text_files, units
 from queues.capacity.classes import Resource
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
@@ -130,3 +130,24 @@ def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
 def with_code(message: str) -> SafeString:
     """Marks up the parts of a message that are in backticks as code."""
     return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))
+
+
+@register.filter
+def joined_lines(lines: Iterable[str]) -> str:
+    return "\n".join(lines)
+
+
+@register.filter
+def with_match(line: str, searched: str) -> SafeString:
+    """Marks a searched text in a line of a log."""
+    parts = re.split(f"({re.escape(searched)})", text_files.without_escapes(line), flags=re.I)
+    marked = (f"<mark>{escape(p)}</mark>" if at % 2 else escape(p) for at, p in enumerate(parts))
+    return mark_safe("".join(marked))
+
+
+@register.filter
+def quoted_path(path: str) -> str:
+    """Quotes a path for a shell, but not the ~ that stands for the home."""
+    if path.startswith("~"):
+        return f"~/{shlex.quote(path[2:])}" if path[2:] else "~"
+    return shlex.quote(path)

@@ -174,7 +174,6 @@ def test_the_log_of_a_job_known_only_from_accounting(lab, cluster, collect, web,
     eventually(lambda: cycle.collect(cluster, ["history"]) and cluster.jobs.filter(job_id=job))
     url, stored = f"/clusters/alpha/jobs/{job}/", cluster.jobs.get(job_id=job)
     web.get(url)
-    tasks.read_output(stored.outputchunk_set.get().pk)  # it beats the worker that asks accounting
     assert "no such file" not in Page(web.get(url)).text("#output")
     tasks.read_details(stored.pk)
     wait(seconds=2)

@@ -112,6 +112,8 @@ def where(row: Row) -> str:
         why = f"cannot start: {why}" if tasks and tasks.stuck_on else why
         style = "reached" if (tasks or job).stuck_on else "reason"
         return _span(style, why[0].upper() + why[1:], f"Slurm says {(tasks or job).reason}")
+    if row.cause:
+        return _span("reached", _shorten(row.cause, 120))
     if tasks or job.is_waiting:
         return ""
     nodes, status = escape(_shorten(job.nodelist, 60)), job.state == "FAILED" and exit_status(row)

@@ -3,6 +3,7 @@
 from urllib.parse import urlencode
 
 from django import template
+from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from queues.jobs.listing import Row
@@ -31,3 +32,11 @@ def job_rows(context: template.RequestContext, rows: list[Row]) -> SafeString:
         return address + urlencode({"cluster": job.cluster.name, "array": job.array_job_id})
 
     return table.body(rows, context["columns"], context.get("selectable") or (), array_url)
+
+
+@register.simple_tag
+def job_url(route: str, job: Job, **query: str) -> str:
+    """Returns the address of a page about a job, with its submit time if it is a past one."""
+    query |= {"submitted": f"{job.submitted_at.timestamp():.0f}" if job.left_queue_at else ""}
+    given = {name: value for name, value in query.items() if value}
+    return reverse(route, args=[job.cluster.name, job.job_id], query=given)

@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from queues import tasks
+from queues.access import acting
 from queues.access.identities import Viewer, identity
 from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, visible_clusters
@@ -44,6 +45,7 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
         "cluster": cluster,
         "about": [words for words in about if words],
         "is_open": bool(me.user or me.sees_all),
+        "has_files": cluster.settings.files and not acting.why_denied(viewer, cluster),
         "jobs_are_private": "jobs" in me.private,
         "nodes_are_private": "nodes" in me.private,
         "freshness": freshness(cluster),

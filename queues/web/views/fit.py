@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import urlencode
 
+from queues.access import acting
 from queues.access.visibility import accesses
 from queues.collector.freshness import freshness
 from queues.forecast import fit
@@ -16,7 +17,7 @@ from queues.forecast.cluster_view import ClusterView
 from queues.forecast.fit import Option
 from queues.forecast.forms import RequestForm
 from queues.forecast.near_misses import NearMiss
-from queues.jobs import will_run
+from queues.jobs import interactive, will_run
 from queues.models import Person
 from queues.scheduler import hostlist
 from queues.web.views.pages import collected_page, person, render_page
@@ -40,6 +41,7 @@ def where_it_fits(request: HttpRequest) -> HttpResponse:
     elif form.is_valid():
         context |= _by_partition(fit.ranked([(view, view.viewer) for view in views], form.request))
         _add_slurms_answers(person(request), context["places"])
+        _add_ways_to_run(person(request), context["places"])
     return render_page(request, "queues/fit.html", context)
 
 
@@ -86,6 +88,17 @@ def _add_slurms_answers(me: Person, places: list[dict[str, Any]]) -> None:
         if tests and may_ask(cluster):
             question = will_run.Question.of_header(cluster, offer.directives, offer.all_flags)
             place["test"] = tests.get(question.digest)
+
+
+def _add_ways_to_run(me: Person, places: list[dict[str, Any]]) -> None:
+    may_act = functools.cache(lambda cluster: not acting.why_denied(me, cluster))
+    for place in places:
+        candidate, offer = place["option"].candidate, place["option"].offer
+        cluster = candidate.view.cluster
+        place["interactive"] = interactive.allocating(offer.flags)
+        if cluster.settings.own_scripts and may_act(cluster) and not candidate.request.other_parts:
+            query = urlencode({"flags": offer.flags})
+            place["submit_url"] = f"{reverse('submit_script', args=[cluster.name])}?{query}"
 
 
 def _form_url(option: Option) -> str:

@@ -1,6 +1,5 @@
 """This view shows one job."""
 
-import re
 import shlex
 import uuid
 from datetime import UTC, datetime
@@ -13,7 +12,7 @@ from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_safe
 
 from queues import tasks
-from queues.access import acting, audit
+from queues.access import acting
 from queues.access.permissions import Access
 from queues.access.visibility import job_q, visible_partitions
 from queues.capacity.classes import Resource
@@ -24,12 +23,15 @@ from queues.enqueue import enqueue
 from queues.forecast import suggestions, wait_times
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.why import Why
-from queues.jobs import listing, relatives, remote_reads, targets
-from queues.models import Job, JobDetails, OutputChunk
-from queues.scheduler import dependencies, job_ids, tres
+from queues.jobs import listing, relatives, targets
+from queues.jobs.details import details_are_due
+from queues.jobs.failures import ArrayFailures, Failure
+from queues.models import Diagnosis, Job, JobDetails
+from queues.scheduler import dependencies, job_ids, states, tres
 from queues.web.jobs import exit_status, resources, timeline
 from queues.web.maps.cells import CellRenderer
-from queues.web.views import new_jobs
+from queues.web.views import job_output, new_jobs
+from queues.web.views.file_requests import whole_number
 from queues.web.views.pages import access_to, collected_page, page, render_page
 
 _NODES_DRAWN = 64
@@ -48,14 +50,21 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
             return looking
         job = records.latest("submitted_at")
     others = [one for one in latest if one != job][:_OTHER_RECORDS]
-    if remote_reads.details_are_due(job):
+    if details_are_due(job):
         enqueue(tasks.read_details, job.pk, near=name)
-    chunk = _output_chunk(request, job) if _may_act_on(request, access, job) else None
-    if chunk and remote_reads.output_is_due(chunk):
-        enqueue(tasks.read_output, chunk.pk, near=name)
+    asked = job_output.ask(request, job) if _may_act_on(request, access, job) else None
     # Steps and output are read apart from any collection, and a waiting job has neither.
     render = (collected_page if job.is_waiting else page)(_render)
-    return render(request, name, job, others, chunk)
+    return render(request, name, job, others, asked)
+
+
+def own_job(request: HttpRequest, access: Access, job_id: int) -> Job:
+    """Returns the job that the address names: the one of its submit time, or else the latest."""
+    records = _jobs(access).filter(job_id=job_id, user=access.identity.user)
+    records = records.order_by("-submitted_at")
+    if job := _submitted_as_asked(request, records) or records.first():
+        return job
+    raise Http404
 
 
 def _jobs(access: Access) -> QuerySet[Job]:
@@ -66,46 +75,14 @@ def _may_act_on(request: HttpRequest, access: Access, job: Job) -> bool:
     return job.user == access.identity.user and not acting.why_denied(request.user, access.cluster)
 
 
-def _whole_number(request: HttpRequest, name: str, digits: int) -> int | None:
-    text = request.GET.get(name, "")
-    if text and not re.fullmatch(f"[0-9]{{1,{digits}}}", text):
-        raise Http404
-    return int(text) if text else None
-
-
 def _submitted_as_asked(request: HttpRequest, records: QuerySet[Job]) -> Job | None:
-    if (submitted := _whole_number(request, "submitted", 11)) is None:
+    if (submitted := whole_number(request, "submitted", 11)) is None:
         return None
     return get_object_or_404(records, submitted_at=datetime.fromtimestamp(submitted, UTC))
 
 
-def _output_chunk(request: HttpRequest, job: Job) -> OutputChunk | None:
-    if not job.started_at or not job.directory:
-        return None
-    start = _whole_number(request, "from", 18)
-    is_first = not OutputChunk.objects.filter(job=job, viewer_id=request.user.pk).exists()
-    if is_first:
-        audit.note(
-            request.user, "read output", job.display_id, cluster=job.cluster, request=request
-        )
-    chunk, _ = OutputChunk.objects.get_or_create(
-        job=job,
-        viewer_id=request.user.pk,
-        of_errors=request.GET.get("stream") == "errors" and _errors_are_apart(job),
-        wanted_start=OutputChunk.END if start is None else start,
-    )
-    return chunk
-
-
-def _errors_are_apart(job: Job) -> bool:
-    return remote_reads.pattern_of(job, of_errors=True) not in (
-        "",
-        remote_reads.pattern_of(job, of_errors=False),
-    )
-
-
 def _render(
-    request: HttpRequest, name: str, job: Job, others: list[Job], chunk: OutputChunk | None
+    request: HttpRequest, name: str, job: Job, others: list[Job], asked: job_output.Asked | None
 ) -> HttpResponse:
     access = access_to(request, name)  # as of this snapshot
     jobs = _jobs(access)
@@ -113,7 +90,15 @@ def _render(
     steps = details.steps if details else ()
     noted = job.requested_tres or (details.requested_tres if details else "")
     requested = noted if job.started_at else job.tres
+    has_failed = job.state in states.FAILURES
+    diagnosis = Diagnosis.objects.filter(job=job).first() if asked and has_failed else None
+    failure = Failure(job, diagnosis, steps)
+    array = (
+        listing.array_summaries(jobs, [job.family]).get(job.family) if job.array_job_id else None
+    )
     context = {
+        "failure": has_failed and failure,
+        "array_failures": asked and array and ArrayFailures.of(job, array),
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["jobs"]),
         "job": job,
@@ -132,16 +117,14 @@ def _render(
             (step, exit_status.describe_code(step.exit_code, step.exit_signal)) for step in steps
         ],
         "efficiencies": list(resources.efficiencies(job, steps)),
-        "tasks": listing.array_summaries(jobs, [job.family]).get(job.family)
-        if job.array_job_id
-        else None,
+        "tasks": array,
         "awaited": relatives.awaited(job, jobs),
         "one_is_enough": dependencies.one_is_enough(job.dependency),
         "dependents": relatives.dependents(job, jobs),
         "parts": relatives.components(job, jobs),
         "with_same_id": others,
         **(_waiting(ClusterView(access), job) if job.is_waiting else _placement(access, job)),
-        **(_output(job, chunk, details) if chunk else {}),
+        **(job_output.context(request, access, asked, failure) if asked else {}),
     }
     return render_page(request, "queues/job.html", context)
 
@@ -187,20 +170,4 @@ def _placement(access: Access, job: Job) -> dict[str, Any]:
     return found | {
         "placements": [(placement, details.get(placement.node)) for placement in placements],
         "renderer": CellRenderer(access.cluster, resource, highlighted=is_job),
-    }
-
-
-def _output(job: Job, chunk: OutputChunk, details: JobDetails | None) -> dict[str, Any]:
-    is_guessed = not remote_reads.pattern_of(job, of_errors=False)
-    awaits_path = is_guessed and job.cluster.has_accounting and not (details and details.read_at)
-    end = min(chunk.start + remote_reads.PIECE_BYTES, chunk.size_bytes or 0)
-    return {
-        "chunk": chunk,
-        "errors_are_apart": _errors_are_apart(job),
-        "path_is_guessed": is_guessed,
-        "is_looking": awaits_path or remote_reads.is_of_another_path(chunk),
-        "is_at_end": chunk.wanted_start == OutputChunk.END,
-        "earlier": max(0, chunk.start - remote_reads.PIECE_BYTES),
-        "later": end if end < (chunk.size_bytes or 0) else None,
-        "piece_end": end,
     }

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from django.conf import settings
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
 from django.template import RequestContext
 from django.template.loader import get_template
 from django.urls import reverse
@@ -15,7 +15,7 @@ from django.utils.cache import patch_vary_headers
 from django.utils.encoding import escape_uri_path
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_safe
-from django_htmx.http import replace_url
+from django_htmx.http import replace_url, trigger_client_event
 
 from queues.access.identities import identity
 from queues.access.permissions import Access
@@ -122,11 +122,20 @@ def render_page(request: HttpRequest, template: str, context: Mapping[str, Any])
     return response
 
 
+def redirect_page(request: HttpRequest, url: str) -> HttpResponse:
+    """Leads the whole page on, also if only a part of it has asked."""
+    if not wants_fragment(request):
+        return redirect(url)
+    return trigger_client_event(HttpResponse(status=204), "moveOn", {"url": url})
+
+
 def navigation(request: HttpRequest) -> dict[str, Any]:
     user = getattr(request, "user", None)
     return {
         "all_clusters": visible_clusters(user) if user else (),
         "area": _area(request.path_info),
+        "offers_scripts": getattr(user, "may_change", False)
+        and any(one.own_scripts and not one.read_only for one in settings.CLUSTERS.values()),
         "is_site": not settings.PERSONAL,
         "has_demo": any(cluster.simulated for cluster in settings.CLUSTERS.values()),
     }
@@ -135,4 +144,6 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
 def _area(path: str) -> str:
     """Returns which link of the top bar a page comes under."""
     first, *rest = path.removeprefix("/").split("/")
-    return "jobs" if first == "clusters" and rest[1:2] == ["jobs"] else _AREAS.get(first, first)
+    if first == "clusters" and rest[1:2] in (["jobs"], ["submit"]):
+        return rest[1]
+    return _AREAS.get(first, first)

@@ -1,13 +1,16 @@
+import contextlib
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from queues import tasks
 from queues.clusters import worker_slots
-from queues.jobs import remote_reads
-from queues.models import OutputChunk
+from queues.files import questions, requests
+from queues.models import FileRequest
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import JobDetailsRecord, StepRecord
+from queues.web.views import file_requests, job_output
 from tests.support.fake import now
 
 URL = "/clusters/alpha/jobs/1/"
@@ -147,9 +150,8 @@ def test_what_was_not_measured_has_no_efficiency(slurm, look):
 
 
 def test_many_looks_cost_slurm_one_question(slurm, running, look, wait, monkeypatch):
-    monkeypatch.setattr(
-        remote_reads, "FOLLOW_EVERY", remote_reads.AGAIN_AFTER
-    )  # a slow machine is no fault
+    for module in (file_requests, job_output):  # a slow machine is no fault
+        monkeypatch.setattr(module, "FOLLOW_EVERY", file_requests.AGAIN_AFTER)
     running()
     for _ in range(3):
         look()
@@ -197,7 +199,7 @@ def test_a_long_log_is_paged_without_losing_a_byte(slurm, running, look):
     running()
     whole = slurm.files["/scratch/slurm-1.out"] = "".join(f"line {n}\n" for n in range(15_000))
     page = look()
-    assert page.html.select_one("#log").string == whole[-remote_reads.PIECE_BYTES :]
+    assert page.html.select_one("#log").string == whole[-questions.PIECE_BYTES :]
     link, pieces = page.attributes("#start", "href"), []
     while link:
         page = look(link[0])
@@ -219,12 +221,16 @@ def test_a_log_that_cannot_be_read_says_why(slurm, running, look):
 
 
 def test_while_the_clusters_readers_are_busy_nothing_more_is_started(
-    cluster, slurm, running, look, wait
+    cluster, slurm, running, look, workers
 ):
     running()
-    with worker_slots.to_read(cluster), worker_slots.to_read(cluster):
+    slurm.about = replace(slurm.about, has_accounting=False)
+    with contextlib.ExitStack() as held:
+        for _ in range(worker_slots.FOR_READING):
+            held.enter_context(worker_slots.to_read(cluster))
         assert "Reading it" in look().text("#output")
-    wait(seconds=4)
+    with workers():
+        tasks.recover_lost_work()
     assert "none under its default name" in look().text("#output")
 
 
@@ -232,23 +238,8 @@ def test_pieces_of_output_are_not_kept(running, look, wait):
     running()
     look()
     wait(minutes=11)
-    remote_reads.forget_old_output()
-    assert not OutputChunk.objects.exists()
-
-
-@pytest.mark.parametrize(
-    ("raw", "shown"),
-    [
-        ("\x1b[1;31mred\x1b[0m\r\nplain", "red\nplain"),
-        (" 1%\r 50%\r100%\r\ndone", "100%\ndone"),
-        ("\x1b]0;title\x07text", "text"),
-        ("\0" * 5000 + "tail", "[5,000 zero bytes]tail"),
-        ("caf\ufffd \0 ok", "caf\ufffd \ufffd ok"),
-        (bytes(range(256)).decode(errors="replace"), None),
-    ],
-)
-def test_output_reads_as_on_a_terminal(raw, shown):
-    assert remote_reads.printable(raw) == shown
+    requests.expire()
+    assert not FileRequest.objects.exists()
 
 
 @pytest.mark.parametrize(

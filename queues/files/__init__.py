@@ -1,0 +1,1 @@
+"""Workers read and change files on a cluster for a person, as that person's Unix user."""

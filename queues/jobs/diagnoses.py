@@ -1,0 +1,159 @@
+"""Workers read the logs of a person's failed jobs, with their rights and within a budget."""
+
+import time
+from collections.abc import Collection
+from datetime import timedelta
+
+import msgspec
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from queues.access import acting
+from queues.files import log_reading, requests
+from queues.files.log_reading import Finding
+from queues.jobs import details
+from queues.jobs.output import Output
+from queues.models import Cluster, Diagnosis, Job, JobDetails, Person
+from queues.scheduler import states
+from queues.scheduler.backend import Backend, BackendError, Unreachable
+
+MAX_AT_ONCE = 200  # jobs that one page or one mail may ask for
+PER_MINUTE = 200  # for one person
+_TURN_S = 20
+_RETRY_AFTER = timedelta(minutes=2)
+_GIVE_UP_AFTER = timedelta(minutes=10)
+# A log's last lines can reach a network file system this long after the job's end.
+_SETTLES_IN = timedelta(seconds=20)
+_CLOCKS_DIFFER_BY = timedelta(minutes=2)  # which also covers the time that a job is given to stop
+
+
+def has_log_to_read(job: Job) -> bool:
+    return job.state in states.FAILURES and Output(job, None).exists
+
+
+def finding(diagnosis: Diagnosis | None) -> Finding | None:
+    return msgspec.convert(diagnosis.finding, Finding) if diagnosis and diagnosis.finding else None
+
+
+def stored(jobs: Collection[Job]) -> dict[int, Diagnosis]:
+    return Diagnosis.objects.in_bulk([job.pk for job in jobs])
+
+
+def is_wanted(job: Job, diagnosis: Diagnosis | None, *, thorough: bool = False) -> bool:
+    """Says whether the job's log should be read, or read again."""
+    if diagnosis is None or diagnosis.is_due or diagnosis.read_at is None:
+        return diagnosis is None and has_log_to_read(job)
+    now, found = timezone.now(), finding(diagnosis)
+    if thorough and not diagnosis.is_thorough and (found is None or found.has_skipped):
+        return True
+    if diagnosis.error:
+        return now - diagnosis.read_at > _RETRY_AFTER
+    return diagnosis.read_at < (job.ended_at or job.submitted_at) + _SETTLES_IN < now
+
+
+def ask(person: Person, jobs: Collection[Job], *, thorough: bool = False) -> None:
+    """The jobs must be the person's own."""
+    fields = {"reader_id": person.pk, "is_due": True, "asked_at": timezone.now()}
+    Diagnosis.objects.bulk_create(
+        [Diagnosis(job=job, is_thorough=thorough, **fields) for job in list(jobs)[:MAX_AT_ONCE]],
+        update_conflicts=True,
+        unique_fields=["job"],
+        update_fields=["reader", "is_due", "asked_at", "is_thorough"],
+    )
+
+
+def due() -> QuerySet[Diagnosis]:
+    return Diagnosis.objects.filter(is_due=True, job__cluster__name__in=settings.CLUSTERS)
+
+
+def read_due(person_id: int, cluster: Cluster) -> None:
+    """Reads for some seconds, those first that a job's page waits for. The next tick goes on."""
+    theirs = Diagnosis.objects.filter(reader_id=person_id, job__cluster=cluster)
+    waiting, deadline = theirs.filter(is_due=True), time.monotonic() + _TURN_S
+    with requests.turn(person_id, cluster, is_urgent=False) as has_turn:
+        while has_turn and time.monotonic() < deadline:
+            one = waiting.order_by("-is_thorough", "asked_at", "job").select_related("job").first()
+            lately = theirs.filter(read_at__gt=timezone.now() - timedelta(minutes=1))
+            if one is None or (not one.is_thorough and lately.count() >= PER_MINUTE):
+                return
+            one.job.cluster, done = cluster, theirs.filter(pk=one.pk, asked_at=one.asked_at)
+            fields = {"is_due": False, "read_at": timezone.now(), "error": ""}
+            try:
+                done.update(finding=msgspec.to_builtins(_read(one)), **fields)
+            except BackendError as error:
+                # The others would each wait as long for a file system that hangs.
+                failed = waiting if isinstance(error, Unreachable) else done
+                failed.update(**fields | {"error": str(error).replace("\0", "")})
+
+
+def expire() -> None:
+    if (old := due().filter(asked_at__lt=timezone.now() - _GIVE_UP_AFTER)).exists():
+        old.update(is_due=False, read_at=timezone.now(), error="No worker brought an answer.")
+
+
+def _read(diagnosis: Diagnosis) -> Finding:
+    job = diagnosis.job
+    backend = acting.backend_for(diagnosis.reader, job.cluster, job.user)
+    output = _with_paths(job)
+    if output.is_shared_by_tasks:
+        return Finding(
+            remark="All the array’s tasks write to one log, which cannot tell them apart."
+        )
+    ends = {}
+    for of_errors in (False, True) if output.errors_are_apart else (False,):
+        for path in output.paths(of_errors=of_errors):
+            if path != "/dev/null" and (end := log_reading.end_of(backend, path)):
+                ends[path] = end
+                break
+    own = {path: end for path, end in ends.items() if _was_written_by(output, backend, path)}
+    if not ends:
+        is_unknown = output.is_guessed
+        return Finding(remark=f"Its log {'could not be found' if is_unknown else 'is not there'}.")
+    if not own:
+        return Finding(
+            remark="Its log was last written when it did not run, so it may be another’s."
+        )
+    effort = log_reading.THOROUGH if diagnosis.is_thorough else log_reading.QUICK
+    return log_reading.find(backend, own, effort, job.state, job.job_id)
+
+
+def _with_paths(job: Job) -> Output:
+    """Asks accounting for the paths of a job that was never seen in the queue."""
+    output = Output.of(job)
+    has_failed = output.is_guessed and output.details and output.details.error
+    if output.awaits_accounting or has_failed:
+        JobDetails.objects.get_or_create(job=job)
+        details.store_details(job)
+        output = Output.of(job)
+        if output.details and output.details.error:
+            raise Unreachable("Accounting, which knows where the log is, could not be read.")
+    return output
+
+
+def _was_written_by(output: Output, backend: Backend, path: str) -> bool:
+    """A log with a fixed name is overwritten by the next job that uses it."""
+    job = output.job
+    if output.is_named_after_job(path):
+        return not _has_run_again(job)
+    at = backend.modified_at(path)
+    if at is None or job.started_at is None or job.ended_at is None:
+        return not _later_jobs(job).exists()
+    is_within = job.started_at - _CLOCKS_DIFFER_BY <= at <= job.ended_at + _CLOCKS_DIFFER_BY
+    return is_within and not _later_jobs(job).exists()
+
+
+def _has_run_again(job: Job) -> bool:
+    runs = job.cluster.jobs.filter(job_id=job.job_id, submitted_at__gt=job.submitted_at)
+    return runs.exclude(started_at=None).exists()
+
+
+def _later_jobs(job: Job) -> QuerySet[Job]:
+    """Returns the owner's jobs that are known to have written to the same file after its start."""
+    if not job.output_path or job.started_at is None:
+        return Job.objects.none()
+    same = {"user": job.user, "directory": job.directory, "output_path": job.output_path}
+    same |= {"name": job.name} if "%x" in job.output_path else {}
+    later = job.cluster.jobs.filter(started_at__gte=job.started_at, **same).exclude(pk=job.pk)
+    later = later.exclude(family=job.family) if job.array_job_id or job.het_job_id else later
+    return later.filter(Job.ACTIVE) | later.filter(over_at__gte=job.started_at)

@@ -1,0 +1,132 @@
+"""This module says why a job failed: by Slurm's record, else its log, else its exit status."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from queues import units
+from queues.failures import exits
+from queues.failures.causes import Cause, CauseType
+from queues.files.log_reading import Finding
+from queues.jobs import diagnoses
+from queues.jobs.listing import ArraySummary
+from queues.models import Diagnosis, Job
+from queues.scheduler import states
+from queues.scheduler.records import UNLIMITED, StepRecord
+
+NOT_FOUND = "No cause found"
+_NOT_LAUNCHED = 53  # Slurm's own error number, where the signal should be
+_BY_STATE = {
+    "TIMEOUT": CauseType.TIME_LIMIT,
+    "DEADLINE": CauseType.TIME_LIMIT,
+    "OUT_OF_MEMORY": CauseType.HOST_OOM,
+    "NODE_FAIL": CauseType.NODE_FAIL,
+    "BOOT_FAIL": CauseType.NODE_FAIL,
+    "PREEMPTED": CauseType.PREEMPTED,
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Without a diagnosis, this holds only what anyone who sees the job could tell."""
+
+    job: Job
+    diagnosis: Diagnosis | None = None
+    steps: Sequence[StepRecord] = ()
+
+    @cached_property
+    def finding(self) -> Finding | None:
+        return diagnoses.finding(self.diagnosis)
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self.diagnosis and self.diagnosis.is_due and not self.diagnosis.finding)
+
+    @cached_property
+    def cause(self) -> Cause | None:
+        recorded, logged = self._recorded, self._logged
+        if recorded and logged and recorded.type == logged.type:
+            return replace(recorded, lines=logged.lines, node=logged.node)
+        if recorded or logged or self.is_pending:
+            return recorded or logged
+        return exits.of_exit(self.job.exit_code, self.job.exit_signal)
+
+    @property
+    def other(self) -> Cause | None:
+        """Returns what the log shows if Slurm names another cause, which it may have led to."""
+        recorded, logged = self._recorded, self._logged
+        return logged if recorded and logged and recorded.type != logged.type else None
+
+    @property
+    def was_not_launched(self) -> bool:
+        return self.job.exit_signal == _NOT_LAUNCHED
+
+    @property
+    def label(self) -> str:
+        """Returns a few words for a list, or "" while the log has not been read."""
+        if cause := self.cause:
+            return cause.type.label
+        if self.was_not_launched:
+            return "Not launched"
+        is_read = self.finding or not diagnoses.has_log_to_read(self.job)
+        return NOT_FOUND if is_read else ""
+
+    @property
+    def _logged(self) -> Cause | None:
+        return found.cause if (found := self.finding) else None
+
+    @property
+    def _recorded(self) -> Cause | None:
+        job, killed = self.job, [step for step in self.steps if step.state == "OUT_OF_MEMORY"]
+        kind = _BY_STATE.get(job.state) or (CauseType.HOST_OOM if killed else None)
+        if kind is None:
+            return None
+        summary = states.STOPPED_BECAUSE.get(job.state, "")
+        if job.state == "TIMEOUT" and job.time_limit_s not in (None, UNLIMITED):
+            summary = f"The job reached its time limit of {units.duration(job.time_limit_s or 0)}."
+        elif kind == CauseType.HOST_OOM:
+            who = "The job" if summary else f"Step {killed[0].step_id}"
+            given = f"its {units.size(job.memory_mib)}" if job.memory_mib else "it was given"
+            is_spread = job.node_count > 1 or not summary
+            summary = f"{who} used more memory than {'it was given' if is_spread else given}."
+        is_memory = kind == CauseType.HOST_OOM
+        return Cause(type=kind, summary=summary, advice=kind.advice, more_memory_helps=is_memory)
+
+
+def failed_tasks(job: Job) -> list[Job]:
+    """Returns the first failed tasks of the job's array, each by its latest run."""
+    tasks = Job.objects.filter(family=job.family, state__in=states.FAILURES, task_count__gt=0)
+    return list(tasks.order_by("task_id")[: diagnoses.MAX_AT_ONCE])
+
+
+@dataclass(frozen=True)
+class ArrayFailures:
+    job: Job  # any of its tasks
+    total: int
+    failures: list[Failure]  # the first of them
+
+    @classmethod
+    def of(cls, job: Job, summary: ArraySummary) -> "ArrayFailures | None":
+        if not (total := sum(summary.counts[state] for state in states.FAILURES)):
+            return None
+        tasks = failed_tasks(job)
+        known = diagnoses.stored(tasks)
+        for task in tasks:
+            task.cluster = job.cluster
+        return cls(job, total, [Failure(task, known.get(task.pk)) for task in tasks])
+
+    @property
+    def groups(self) -> list[tuple[str, int, list[Failure]]]:
+        """Returns each label with its count and its failures, the commonest cause first."""
+        found = defaultdict(list)
+        for failure in self.failures:
+            found[failure.label].append(failure)
+        counts = Counter({k: sum(f.job.task_count or 1 for f in some) for k, some in found.items()})
+        counts[""] += max(0, self.total - counts.total())
+        ranked = sorted((+counts).items(), key=lambda one: (one[0] in ("", NOT_FOUND), -one[1]))
+        return [(label or "Log not read", count, found[label]) for label, count in ranked]
+
+    @property
+    def in_brief(self) -> str:
+        return ", ".join(f"{label} ({count:,})" for label, count, _ in self.groups)

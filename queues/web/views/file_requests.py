@@ -1,0 +1,102 @@
+"""These helpers let a view ask a worker about files, and wait a moment for the answer."""
+
+import re
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.core.exceptions import PermissionDenied
+from django.db import connection
+from django.http import Http404, HttpRequest
+from django.utils import timezone
+
+from queues import tasks
+from queues.access import acting, audit
+from queues.access.permissions import Access
+from queues.enqueue import enqueue
+from queues.files import requests
+from queues.files.questions import Answer, Question
+from queues.files.requests import Reply
+from queues.models import AuditEntry, Cluster
+from queues.web.views.pages import access_to, person, wants_fragment
+
+PAGE_WAITS_S = 2.0  # after which it goes on looking by itself
+FOLLOW_EVERY = timedelta(seconds=0.5)
+AGAIN_AFTER = timedelta(seconds=30)
+_LOOK_EVERY_S = 0.04
+_MAY_WAIT = threading.BoundedSemaphore(3)  # of the eight threads of a web process
+
+
+def own_access(request: HttpRequest, name: str) -> Access:
+    """Refuses support, an admin who views as someone, and whoever has no user to act as."""
+    access = access_to(request, name)
+    if why := acting.why_denied(request.user, access.cluster):
+        raise PermissionDenied(why)
+    return access
+
+
+def file_access(request: HttpRequest, name: str) -> Access:
+    access = own_access(request, name)
+    if not access.cluster.settings.files:
+        raise PermissionDenied(f"Browsing files is switched off for {access.cluster}.")
+    return access
+
+
+def wait_until(is_done: Callable[[], object], longest_s: float = PAGE_WAITS_S) -> None:
+    """Does not wait if too many requests do, so that a hung cluster takes no other's threads."""
+    # Within a transaction, a worker would not get its message until the wait was over.
+    if not connection.in_atomic_block and _MAY_WAIT.acquire(blocking=False):
+        try:
+            poll(is_done, longest_s)
+        finally:
+            _MAY_WAIT.release()
+
+
+def poll(is_done: Callable[[], object], longest_s: float) -> None:
+    deadline = time.monotonic() + longest_s
+    while not is_done() and time.monotonic() < deadline:
+        time.sleep(_LOOK_EVERY_S)
+
+
+def ask(
+    request: HttpRequest,
+    cluster: Cluster,
+    question: Question[Answer],
+    fresh_for: timedelta | None = AGAIN_AFTER,
+) -> Reply[Answer]:
+    """`fresh_for` holds for a page that refreshes itself. Loading a page always asks again."""
+    if fresh_for and not wants_fragment(request):
+        fresh_for = min(fresh_for, FOLLOW_EVERY)
+    reply, needs_worker = requests.ask(person(request), cluster, question, fresh_for)
+    if needs_worker:
+        enqueue(tasks.answer_file_requests, request.user.pk, cluster.pk, near=cluster.name)
+    return reply
+
+
+def ask_and_wait(
+    request: HttpRequest,
+    cluster: Cluster,
+    question: Question[Answer],
+    fresh_for: timedelta | None = AGAIN_AFTER,
+    longest_s: float = PAGE_WAITS_S,
+) -> Reply[Answer]:
+    reply = ask(request, cluster, question, fresh_for)
+    if not reply.is_pending:
+        return reply
+    wait_until(lambda: not reply.reloaded().is_pending, longest_s)
+    return reply.reloaded()
+
+
+def note_reading(request: HttpRequest, cluster: Cluster, action: str, target: str) -> None:
+    """Writes to the audit log, once for as long as an answer is kept, since pages refresh."""
+    lately = AuditEntry.objects.filter(at__gt=timezone.now() - requests.KEPT, cluster=cluster.name)
+    if not lately.filter(actor=str(request.user), action=action, target=target[:2000]).exists():
+        audit.note(request.user, action, target, cluster=cluster, request=request)
+
+
+def whole_number(request: HttpRequest, name: str, digits: int = 18) -> int | None:
+    text = request.GET.get(name, "")
+    if text and not re.fullmatch(f"[0-9]{{1,{digits}}}", text):
+        raise Http404
+    return int(text) if text else None
