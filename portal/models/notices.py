@@ -51,6 +51,9 @@ class Notice(models.Model):
     key = models.TextField()  # identifies the event
     topic = models.TextField(choices=Topic, blank=True)  # blank for a test or a confirmation
     text = models.TextField()
+    detail = models.TextField(
+        blank=True, default=""
+    )  # from a log; only in a mail, until it is sent
     link = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     state = models.TextField(choices=State, default=State.WAITING, db_index=True)

@@ -10,3 +10,4 @@ class Event(NamedTuple):
     key: str  # It stays the same for one event, whoever is told of it.
     text: str
     path: str
+    detail: str = ""  # It comes from a log, so it goes to no webhook, whose channel others read.

@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from portal.models import Notice, Subscription, Topic
+from portal.models.notices import WEBHOOK
 from portal.notifications import Event, channels, clusters, jobs
 from queues.access.identities import identity
 from queues.access.permissions import Access
@@ -65,7 +66,7 @@ def _events(
         me = identity(owner, cluster)
         if me.user and not _OF_JOBS.isdisjoint(since):
             yield from jobs.job_events(
-                cluster, me.user, since, functools.partial(_new_keys, destinations)
+                owner, cluster, since, functools.partial(_new_keys, destinations)
             )
             if settings.PERSONAL and cluster.jobs.filter(Job.ACTIVE, user=me.user).exists():
                 schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))
@@ -99,6 +100,7 @@ def _store_notices(
                 key=event.key,
                 topic=event.topic,
                 text=event.text,
+                detail="" if destination.startswith(WEBHOOK) else event.detail,
                 link=settings.SITE.origin and settings.SITE.origin + event.path,
             )
             for event in batch

@@ -17,7 +17,9 @@ from launcher.models import Run, Sweep
 from launcher.results import progress
 from portal.models import Topic, User
 from portal.notifications import Event
+from portal.notifications.causes import Causes
 from queues import formatting
+from queues.access.identities import identity
 from queues.db import bulk
 from queues.jobs import listing
 from queues.models import Cluster, HistoryCoverage, Job
@@ -46,15 +48,17 @@ _WAS_REQUEUED = Exists(
 _JOB_FIELDS = (
     *("cluster", "job_id", "display_id", "array_job_id", "het_job_id", "family", "name", "state"),
     *("submitted_at", "left_queue_at", "over_at", "nodelist", "exit_code", "stuck_on"),
+    *("exit_signal", "started_at", "ended_at", "directory"),
 )
 
 NewKeys = Callable[[Iterable[str]], set[str]]  # It keeps the keys that have no notice yet.
 
 
 def job_events(
-    cluster: Cluster, user: str, since: Mapping[str, datetime], new_keys: NewKeys
+    owner: User, cluster: Cluster, since: Mapping[str, datetime], new_keys: NewKeys
 ) -> Iterator[Event]:
-    """Yields the user's events. `since` has the wanted topics, and from when each is wanted."""
+    """Yields the owner's events. `since` has the wanted topics, and from when each is wanted."""
+    user = identity(owner, cluster).user
     theirs = cluster.jobs.filter(user=user).order_by("over_at")
 
     def new_jobs(topic: Topic, *which: Q) -> dict[str, Job]:
@@ -85,9 +89,11 @@ def job_events(
         for some in bulk.batches(families):
             arrays |= listing.array_summaries(cluster.jobs.all(), some)
         read_until = _history_read_until(cluster) if arrays else None
+        causes = Causes(owner, cluster)
         for key, job in failed.items():
-            if what := _failure(job, arrays.get(job.family), read_until):
-                yield _event(Topic.JOB_FAILED, key, job, what)
+            what = _failure(job, arrays.get(job.family), read_until)
+            if what and (cause := causes.of(job, arrays.get(job.family))) is not None:
+                yield _event(Topic.JOB_FAILED, key, job, what)._replace(detail=cause)
 
 
 def _without_repeats(

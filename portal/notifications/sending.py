@@ -67,7 +67,7 @@ def _subject(notices: Sequence[Notice]) -> str:
 
 def _send(notices: Sequence[Notice]) -> None:
     first, now = notices[0], timezone.now()
-    lines = [(_one_line(one.text), one.link) for one in notices[:MAX_LINES]]
+    lines = [(_one_line(f"{one.text}{one.detail}"), one.link) for one in notices[:MAX_LINES]]
     lines += [(f"And {len(notices) - MAX_LINES:,} more.", "")] if notices[MAX_LINES:] else []
     is_own = any(not one.topic or not Topic(one.topic).is_for_staff for one in notices)
     whose = first.owner.name if is_own and not settings.PERSONAL else ""
@@ -88,3 +88,5 @@ def _send(notices: Sequence[Notice]) -> None:
         _mark(notices, error=_one_line(str(error)))
     else:
         _mark(notices, state=Notice.State.SENT, error="")
+    for rows in bulk.in_batches(Notice.objects.all(), [one.pk for one in notices if one.detail]):
+        rows.exclude(state=Notice.State.WAITING).update(detail="")
