@@ -1,8 +1,10 @@
 from celery import shared_task
+from django.conf import settings
 from django.db.models import Q, QuerySet
 
 from launcher.models import Run, Sweep
 from launcher.running import dispatch, lifecycle, recurrence, sweeps
+from launcher.scripts import submissions
 from queues.collector import schedule
 from queues.enqueue import enqueue
 from queues.models import Cluster
@@ -34,8 +36,24 @@ def recur_sweep(sweep_id: int) -> None:
 
 
 @shared_task
+def send_scripts(owner_id: int, cluster_id: int) -> None:
+    for cluster in Cluster.objects.filter(pk=cluster_id, name__in=settings.CLUSTERS):
+        submissions.send_all(owner_id, cluster)
+
+
+def _follow_scripts() -> None:
+    for owner, pk, name in set(
+        submissions.unsent().values_list("owner", "cluster", "cluster__name")
+    ):
+        enqueue(send_scripts, owner, pk, near=name)
+    schedule.mark_watched(Cluster.objects.filter(pk__in=submissions.in_doubt().values("cluster")))
+    submissions.settle()
+
+
+@shared_task
 def follow_runs() -> None:
     """Makes up for every lost message and every worker that died."""
+    _follow_scripts()
     in_use = Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
     schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))
     _enqueue_each(lifecycle.due_runs())

@@ -1,8 +1,24 @@
 from django.urls import path
 
-from launcher.views import imports, node_checks, results, runs, sweep_form, sweeps
+from launcher.views import (
+    imports,
+    job_scripts,
+    node_checks,
+    results,
+    runs,
+    script_form,
+    script_list,
+    sweep_form,
+    sweeps,
+)
 
 urlpatterns = [
+    path("submit/", script_list.start, name="submit"),
+    path("clusters/<name>/submit/", script_form.script_form, name="submit_script"),
+    path("clusters/<name>/jobs/<int:job_id>/script/", job_scripts.job_script, name="job_script"),
+    path("clusters/<name>/jobs/<int:job_id>/again/", job_scripts.run_again, name="run_again"),
+    path("submissions/<int:pk>/", script_list.submission_detail, name="submission"),
+    path("submissions/<int:pk>/pin/", script_list.pin, name="pin_script"),
     path("benchmarks/", sweeps.sweep_list, name="sweeps"),
     path("benchmarks/<slug:name>/", sweep_form.new_sweep, name="new_sweep"),
     path("benchmarks/<slug:name>/slow-nodes/", node_checks.new_node_check, name="new_survey"),

@@ -3,7 +3,7 @@ from django.db import models
 
 
 class Draft(models.Model):
-    """A draft is a sweep's form as last previewed, so that Back and reload can show it again."""
+    """A draft is a form as it was last previewed, so that Back and reload can show it again."""
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     key = models.TextField()  # in the form's address

@@ -1,4 +1,4 @@
-"""A draft keeps what was typed in a sweep's form at an address, since no browser may store it."""
+"""A draft keeps what was typed in a form at an address, since no browser may store it."""
 
 import re
 import secrets

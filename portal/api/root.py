@@ -20,7 +20,7 @@ from ninja.openapi.docs import DocsBase
 from ninja.renderers import BaseRenderer
 from ninja.security import HttpBearer
 
-from portal.api import clusters, jobs, submitting, will_run
+from portal.api import clusters, jobs, scripts, submitting, will_run
 from portal.api.validation import Invalid
 from portal.logins import people, tokens
 from portal.models import Token
@@ -81,7 +81,7 @@ api = NinjaAPI(
     docs=LocalSwagger(),
 )
 # `submitting` adds to the router of `benchmarks`.
-for part in (clusters, jobs, submitting, will_run):
+for part in (clusters, jobs, scripts, submitting, will_run):
     api.add_router("", part.router)
 
 
@@ -121,13 +121,22 @@ def _malformed(request: HttpRequest, error: ValidationError) -> HttpResponse:
     found: dict[str, list[str]] = defaultdict(list)
     for one in error.errors:
         where = one["loc"][2:] if one["loc"][0] == "body" else one["loc"][-1:]
-        name = ".".join(map(str, where[: 2 if "parameters" in where[:1] else 1]))
-        found[name].append(_NO_SUCH_KEY if one["type"] == "extra_forbidden" else one["msg"])
+        name = ".".join(map(str, where[: 2 if {"parameters", "options"} & {*where[:1]} else 1]))
+        found[name].append(
+            _no_such_key(request) if one["type"] == "extra_forbidden" else one["msg"]
+        )
     errors = {
         name: [" or ".join(dict.fromkeys(texts)).replace(" or Input should be", " or") + "."]
         for name, texts in found.items()
     }
     return _invalid(request, Invalid(errors))
+
+
+def _no_such_key(request: HttpRequest) -> str:
+    if "/clusters/" not in request.path_info:
+        return _NO_SUCH_KEY
+    body = scripts.JobRequest if request.path_info.endswith("/jobs") else will_run.Script
+    return f"There is no such key. Use: {', '.join(body.model_fields)}."
 
 
 def _with_json_405(view: Callable[..., Any]) -> Callable[..., Any]:

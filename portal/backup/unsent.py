@@ -1,11 +1,12 @@
 """Work that was unsent at a backup may have been sent since, so a restore holds it back."""
 
+import contextlib
 from collections.abc import Iterator
 
 from django.apps.registry import Apps
 from django.utils import timezone
 
-from launcher.models import Run, Sweep
+from launcher.models import Run, ScriptSubmission, Sweep
 from launcher.running import recurrence
 from portal.models import Notice
 from queues.models import Action
@@ -30,6 +31,11 @@ def hold_back(apps: Apps) -> Iterator[str]:
     )
     now = timezone.now()
     actions.filter(state=Action.State.WAITING).update(state=Action.State.SENT)
+    with contextlib.suppress(LookupError):  # 0.1.0 has none
+        scripts = apps.get_model("launcher.ScriptSubmission")._default_manager
+        scripts.filter(state=ScriptSubmission.State.WAITING).update(
+            state=ScriptSubmission.State.SENT
+        )
     notices.filter(state=Notice.State.WAITING).update(state=Notice.State.UNCONFIRMED)
     for subscription in subscriptions.all():
         subscription.topics = dict.fromkeys(subscription.topics, now.timestamp())

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from django.db import transaction
 from django.http import HttpRequest
 
-from launcher.models import Sweep
+from launcher.models import ScriptSubmission, Sweep
 from launcher.running import recurrence, sweeps
 from portal.logins import lockouts
 from portal.models import Token, User
@@ -60,4 +60,6 @@ def after_active_change(user: User, actor: User | str, request: HttpRequest | No
         sweeps.pause(sweep, f"It was paused when {_DISABLED}")
     waiting = Action.objects.filter(owner=user, state=Action.State.WAITING)
     waiting.update(state=Action.State.EXPIRED, answer=f"It was dropped when {_DISABLED}")
+    scripts = ScriptSubmission.objects.filter(owner=user, state=ScriptSubmission.State.WAITING)
+    scripts.update(state=ScriptSubmission.State.EXPIRED, message=f"It was dropped when {_DISABLED}")
     return end_access(user, actor, request)
