@@ -140,7 +140,8 @@ def test_root_gets_nothing(log_in):
 def test_sudo_allows_nothing_else(private):
     for user, command in (
         ("root", "scontrol uhold 1"),
-        ("bob", "sh -c id"),
+        ("root", "sh -c id"),
+        ("slurm", "sh -c id"),
         ("bob", "scontrol shutdown"),
     ):
         said = private.run("sh", "-c", f"sudo -n -u {user} {command} 2>&1; true", user="portal")

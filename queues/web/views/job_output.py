@@ -39,7 +39,7 @@ class Asked:
 def ask(request: HttpRequest, job: Job) -> Asked:
     diagnosis = _ask_why_it_failed(request, job)
     output = Output.of(job)
-    if not output.exists or output.awaits_accounting:
+    if not output.exists:
         return Asked(output)
     file_requests.note_reading(request, job.cluster, "read output", job.display_id)
     of_errors = output.errors_are_apart and _wants_errors(request, output, diagnosis)

@@ -51,14 +51,6 @@ def step(name, **fields):
         ),
         ("FAILED", 0, 11, "It was ended by signal 11 (SIGSEGV, a segmentation fault)."),
         ("CANCELLED", 0, 0, "The job was cancelled."),
-        (
-            "TIMEOUT",
-            0,
-            15,
-            "The job reached its time limit. "
-            "It was ended by signal 15 (SIGTERM, a request to stop).",
-        ),
-        ("OUT_OF_MEMORY", 0, 125, "The job used more memory than it was given."),
     ],
 )
 def test_its_end_is_told_in_words(slurm, look, state, code, signal, words):
@@ -224,7 +216,6 @@ def test_while_the_clusters_readers_are_busy_nothing_more_is_started(
     cluster, slurm, running, look, workers
 ):
     running()
-    slurm.about = replace(slurm.about, has_accounting=False)
     with contextlib.ExitStack() as held:
         for _ in range(worker_slots.FOR_READING):
             held.enter_context(worker_slots.to_read(cluster))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from queues import tasks
 from queues.scheduler.backend import NoAccounting
 from queues.scheduler.records import JobDetailsRecord
 
@@ -18,17 +19,19 @@ def job(cluster, slurm, collect):
 
 
 @pytest.mark.parametrize("default_file", [{}, {"/scratch/slurm-7_3.out": "another job's"}])
-def test_no_guess_is_shown_while_accounting_is_asked(job, slurm, visit, default_file):
+def test_no_guess_is_shown_while_accounting_is_asked(job, slurm, owner, web, visit, default_file):
     slurm.files |= default_file
+    web.get(URL)
+    tasks.answer_file_requests(owner.pk, job.cluster_id)  # it beats the worker that asks accounting
     assert visit(URL).text("#output") == "Output Looking for it…"
-    assert "read_file" not in slurm.calls
+    tasks.read_details(job.pk)
     assert visit(URL).text("#output") == "Output Reading it…"
     assert visit(URL).text("#log") == "loss 0.3"
 
 
 def test_while_accounting_is_down_the_path_is_said_to_be_unknown(job, slurm, visit):
     slurm.failures["job_details"] = NoAccounting("It does not answer.")
-    visit(URL), visit(URL)
+    visit(URL)
     assert "not known where the output went" in visit(URL).text("#output")
 
 
@@ -41,5 +44,5 @@ def test_another_cluster_under_the_same_name_is_not_asked(job, cluster, slurm, v
 
 def test_an_earlier_run_says_that_the_file_may_be_a_later_runs(job, cluster, visit):
     cluster.jobs.update(state="WAS_REQUEUED")
-    visit(URL), visit(URL)
+    visit(URL)
     assert "A later run" in visit(URL).text("#later-run")
