@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 
+from queues.jobs import changes, signals
 from queues.jobs.targets import is_held, why_impossible
 from queues.models import Action
 from queues.scheduler import job_ids, states
@@ -20,6 +21,7 @@ _PAST = {
     ActionType.RELEASE: "released",
     ActionType.REQUEUE: "requeued",
     ActionType.CHANGE: "changed",
+    ActionType.SIGNAL: "signalled",
 }
 _PLURAL = {"is": "are", "has": "have", "was": "were"}
 _ONE_JOB = -1  # in place of a task's index, for a target that is not a list of tasks
@@ -47,10 +49,19 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     sent = {index: job for index, job in before.items() if job and index not in skipped}
     if not sent:
         return Action.State.SKIPPED, _sentences(_left_out(skipped, verb))
-    refusal = ""
+    if obstacle := _why_unsendable(backend, action, records, len(sent)):
+        return Action.State.SKIPPED, f"Nothing was sent. {obstacle}"
+    said = refusal = ""
+    is_idle, doubt = (
+        signals.doubt(backend, action, records) if verb == ActionType.SIGNAL else (False, "")
+    )
     try:
         state = _state_for_slurm(action, next(iter(sent.values())))
-        backend.act(verb, _argument(action, sent, records, state), action.reason, state)
+        argument = _argument(action, sent, records, state)
+        if verb == ActionType.CHANGE:
+            changes.send(backend, action, argument)
+        else:
+            said = backend.act(verb, argument, action.reason, state)
     except Unreachable:
         raise
     except BackendError as error:
@@ -60,10 +71,23 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         if verb == ActionType.HOLD:
             _release_started(backend, action, after)
     except BackendError as error:
-        if refusal and _ONE_JOB in sent:
+        if refusal and _ONE_JOB in sent and verb != ActionType.CHANGE:  # which can be partly done
             return Action.State.REFUSED, refusal
         raise Unreachable(f"It was sent, but then this failed: {error}") from error
-    return _outcome(action, sent, after, skipped, refusal)
+    if verb == ActionType.CHANGE:
+        return _change_outcome(action, sent, after, skipped, refusal)
+    outcome, answer = _outcome(action, sent, after, skipped, refusal, said)
+    if doubt and outcome == Action.State.DONE:
+        return Action.State.UNCONFIRMED if is_idle else outcome, f"{answer} {doubt}"
+    return outcome, answer
+
+
+def _why_unsendable(
+    backend: Backend, action: Action, records: Sequence[JobRecord], count: int
+) -> str:
+    if action.verb == ActionType.CHANGE:
+        return changes.why_unsendable(action, records, count)
+    return signals.why_unsendable(backend, action) if action.verb == ActionType.SIGNAL else ""
 
 
 def _read(backend: Backend, action: Action) -> Sequence[JobRecord]:
@@ -165,13 +189,14 @@ def _outcome(
     after: Tasks,
     skipped: Mapping[int, str],
     refusal: str,
+    said: str,
 ) -> tuple[Action.State, str]:
     verb, done, left, unexplained = ActionType(action.verb), {}, dict(skipped), {}
     for index, before in sent.items():
         now = after[index]
         # For an array, Slurm also complains of the tasks that it rightly passed over.
-        is_refused = refusal and (index == _ONE_JOB or verb == ActionType.CHANGE)
-        if not is_refused and _took_effect(verb, before, now):
+        is_refused = refusal and (index == _ONE_JOB or verb == ActionType.SIGNAL)
+        if not is_refused and _took_effect(verb, before, now, said):
             done[index] = _effect(action, now)
         elif why := _why_skipped(now, action):
             left[index] = why
@@ -187,7 +212,45 @@ def _outcome(
     return (Action.State.REFUSED if unexplained else Action.State.SKIPPED), answer
 
 
-def _took_effect(verb: ActionType, before: JobRecord, now: JobRecord | None) -> bool:
+def _change_outcome(
+    action: Action,
+    sent: Mapping[int, JobRecord],
+    after: Tasks,
+    skipped: Mapping[int, str],
+    refusal: str,
+) -> tuple[Action.State, str]:
+    """Says which tasks were changed, then what each setting is now, then what Slurm said."""
+    effects: dict[tuple[int, int], changes.Effect] = {}  # many tasks share a record
+    done, left, is_all = {}, dict(skipped), not skipped
+    lines: dict[bool, dict[str, None]] = {True: {}, False: {}}  # by whether the task still waits
+    for index, before in sent.items():
+        now = after[index]
+        if (key := (id(before), id(now))) not in effects:
+            effects[key] = changes.effect(action, before, now, refusal)
+        effect, why = effects[key], _why_skipped(now, action)
+        is_all = is_all and effect.is_all and effect.is_any
+        if why and not effect.is_any:
+            left[index] = why
+            continue
+        lines[not why] |= dict.fromkeys(effect.lines)
+        done[index] = f"{effect.words}, and {why}" if why else effect.words
+    if not done:
+        return Action.State.SKIPPED, _sentences(_left_out(left, ActionType.CHANGE))
+    answer = [_sentences(done | _left_out(left, ActionType.CHANGE)), *(lines[True] or lines[False])]
+    if refusal:
+        answer.append(f"Slurm said: {refusal}")
+    elif not all(effect.is_all for effect in effects.values()):
+        answer.append("Slurm reported no error.")
+    if not any(effect.is_any for effect in effects.values()):
+        is_doubtful = any(effect.is_doubtful for effect in effects.values())
+        return Action.State.UNCONFIRMED if is_doubtful else Action.State.REFUSED, "\n".join(answer)
+    return Action.State.DONE if is_all else Action.State.PARTIAL, "\n".join(answer)
+
+
+def _took_effect(verb: ActionType, before: JobRecord, now: JobRecord | None, said: str) -> bool:
+    if verb == ActionType.SIGNAL:  # it may end the job, and scancel may pass over one in silence
+        runs_on = now and now.restarts == before.restarts and not why_impossible(now, verb)
+        return bool(said or runs_on)
     if verb == ActionType.CANCEL:  # waiting tasks that are cancelled can vanish from the queue
         return now is None or now.state in ("CANCELLED", "COMPLETING")
     if now is None:
@@ -196,7 +259,7 @@ def _took_effect(verb: ActionType, before: JobRecord, now: JobRecord | None) -> 
         return now.state in states.WAITING and is_held(now)
     if verb == ActionType.RELEASE:
         return now.state not in states.WAITING or not is_held(now)
-    return verb == ActionType.CHANGE or now.restarts > before.restarts
+    return now.restarts > before.restarts
 
 
 def _effect(action: Action, now: JobRecord | None) -> str:
@@ -204,8 +267,9 @@ def _effect(action: Action, now: JobRecord | None) -> str:
     # Before 24.05 scancel tests the state itself, a moment before it acts.
     if action.only == "waiting" and action.verb == ActionType.CANCEL and now and now.started_at:
         return f"has started at the last moment, and was {past} all the same"
-    if action.verb == ActionType.CHANGE and now and now.started_at:
-        return f"was {past}, and has started"
+    if action.verb == ActionType.SIGNAL:
+        since = why_impossible(now, ActionType.SIGNAL)
+        return f"was {past}: {signals.words(action)}{f'. It {since}' if since else ''}"
     return f"was {past}"
 
 

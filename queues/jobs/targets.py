@@ -64,6 +64,8 @@ def why_impossible(job: Job | JobRecord | None, verb: ActionType, only: str = ""
         return ""
     if job.state in states.ENDED:
         return "has ended"
+    if verb == ActionType.SIGNAL and job.state != "COMPLETING":
+        return _why_not_signalled(job.state)
     needed = only if verb in (ActionType.CANCEL, ActionType.REQUEUE) else "waiting"
     # Slurm also calls a job COMPLETING while it is on its way back into the queue.
     if job.state == "COMPLETING" and (needed or not job.restarts):
@@ -75,6 +77,12 @@ def why_impossible(job: Job | JobRecord | None, verb: ActionType, only: str = ""
     if verb == ActionType.HOLD and is_held(job):
         return "is already held"
     return "is not held" if verb == ActionType.RELEASE and not is_held(job) else ""
+
+
+def _why_not_signalled(state: str) -> str:
+    if state in states.WAITING:
+        return "is waiting"
+    return {"SUSPENDED": "is suspended", "CONFIGURING": "is waiting for its nodes"}.get(state, "")
 
 
 def verbs_for(job: Job) -> list[ActionType]:

@@ -651,7 +651,8 @@ class ActionType(StrEnum):
     HOLD = "hold"
     RELEASE = "release"
     REQUEUE = "requeue"
-    CHANGE = "change"  # one setting of a waiting job, given as the reason
+    CHANGE = "change"  # the reason is scontrol's settings, such as Nice=5, joined by shlex
+    SIGNAL = "signal"  # the reason is a signal, and steps, batch or full: "USR1 batch"
     DRAIN = "drain"
     RESUME = "resume"
 

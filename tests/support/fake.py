@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
+from queues.jobs import job_settings
 from queues.scheduler import job_ids
 from queues.scheduler.backend import Backend, ReadResult, Unreachable
 from queues.scheduler.records import (
@@ -26,6 +27,7 @@ from queues.scheduler.records import (
     UnixUserRecord,
     WillRunRecord,
 )
+from queues.units import read_duration_s
 
 
 def now():
@@ -297,6 +299,8 @@ class FakeSlurm(Backend):
         for job in [] if verb in NODE_VERBS else self._named(target):
             if verb == "cancel" and not job.ended_at and state in ("", job.state):
                 self.change_job(job.job_id, state="CANCELLED", ended_at=now())
+            elif verb == "change":
+                self._set(job.job_id, reason)
             elif verb == "hold":
                 self.change_job(job.job_id, priority=0, reason="JobHeldUser")
             elif verb == "release":
@@ -304,6 +308,16 @@ class FakeSlurm(Backend):
             elif verb == "requeue" and not (state and job.ended_at):
                 self.requeue(job.job_id)
         return ""
+
+    def _set(self, job_id, settings):
+        """It applies a few settings, and accepts and ignores the others."""
+        for name, value in job_settings.split(settings).items():
+            if name == "TimeLimit":
+                self.change_job(job_id, time_limit_s=read_duration_s(value))
+            elif name == "StartTime" and value != "now":
+                self.change_job(job_id, eligible_at=datetime.fromisoformat(f"{value}Z"))
+            elif field := {"JobName": "name", "Partition": "partition", "QOS": "qos"}.get(name):
+                self.change_job(job_id, **{field: value})
 
     def _named(self, target):
         """Waiting tasks that share a record are acted on together."""

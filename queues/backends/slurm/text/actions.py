@@ -1,5 +1,7 @@
 """This module builds the `scancel` and `scontrol` commands that change a job or a node."""
 
+import shlex
+
 from queues.scheduler import job_ids
 from queues.scheduler.backend import BackendError, Denied
 from queues.scheduler.records import ActionType
@@ -9,11 +11,13 @@ _NOT_AN_ADMINISTRATOR = "slurm_update error: Invalid user id"
 _COMMANDS = {
     # Unless it is verbose, scancel says nothing about a job that has ended or does not exist.
     ActionType.CANCEL: ("scancel", "--verbose"),
+    ActionType.SIGNAL: ("scancel", "--verbose"),
     # Plain `hold`, from an operator, would make a hold that only an administrator can lift.
     ActionType.HOLD: ("scontrol", "uhold"),
     ActionType.RELEASE: ("scontrol", "release"),
     ActionType.REQUEUE: ("scontrol", "requeue"),
 }
+_REACHES = {"steps": (), "batch": ("--batch",), "full": ("--full",)}
 
 
 def command(verb: ActionType, target: str, reason: str = "", state: str = "") -> list[str]:
@@ -25,13 +29,16 @@ def command(verb: ActionType, target: str, reason: str = "", state: str = "") ->
     job = job_ids.parse(target)
     if verb == ActionType.CHANGE:
         component = "" if job.het_offset is None else f"+{job.het_offset}"
-        return ["scontrol", "update", f"JobId={_argument(job)}{component}", reason]
+        return ["scontrol", "update", f"JobId={_argument(job)}{component}", *shlex.split(reason)]
     condition = []
-    if state and verb == ActionType.CANCEL:
+    if state and verb in (ActionType.CANCEL, ActionType.SIGNAL):
         # From 24.05, --ctld has the controller test the state and cancel under one lock.
         condition = ["--ctld", f"--state={state}"]
     elif state and verb == ActionType.REQUEUE:
         condition = ["Incomplete"]
+    if verb == ActionType.SIGNAL:
+        signal, reach = reason.split()
+        condition += [f"--signal={signal}", *_REACHES[reach]]
     return [*_COMMANDS[verb], *condition, _argument(job)]
 
 
@@ -57,4 +64,4 @@ def answer(reply: Reply) -> str:
         raise Denied(_NOT_AN_ADMINISTRATOR)
     if reply.status or errors:
         raise BackendError("\n".join((errors or lines)[:20]) or f"exit status {reply.status}")
-    return "\n".join(line for line in lines if "Terminating" in line)
+    return "\n".join(line for line in lines if "Terminating" in line or ": Signal " in line)

@@ -111,7 +111,10 @@ def test_the_time_limit_of_a_task_that_has_started_is_not_lowered(
     collect()
     start_task_3(slurm)
     answer = change(web, workers, visit, 7, id="7_[3-20%2]")
-    assert said(answer) == "Tasks 4-20 were changed. Task 3 has started, and was not changed."
+    assert said(answer) == (
+        "Tasks 4-20 were changed. Task 3 has started, and was not changed. "
+        "Time limit: 5 min (was 2 h)."
+    )
     assert slurm.acted == ["change 7_[4-20] TimeLimit=5"]
 
 

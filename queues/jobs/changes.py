@@ -1,0 +1,105 @@
+"""This module sends new settings for a waiting job, and tells which of them took effect.
+
+Slurm applies settings one by one and stops at the first that it refuses, and it accepts some that
+it then ignores. So each is judged by what the job has afterwards.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from queues.jobs import job_settings
+from queues.jobs.job_settings import SETTINGS, THROTTLE
+from queues.models import Action
+from queues.scheduler import job_ids
+from queues.scheduler.backend import Backend
+from queues.scheduler.records import ActionType, JobRecord
+
+_OF_SIZE = {"NumNodes", "ReqNodeList"}  # scontrol takes these only with the id of one record
+_NEVER_SENT = "Request aborted"  # by scontrol, as for a name that its release does not know
+_HINTS = {
+    "TimeLimit": "You can raise a time limit only while the job waits, and up to its partition’s "
+    "limit. For more, ask an administrator, or cancel the job and submit it elsewhere.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    is_any: bool
+    is_all: bool
+    lines: tuple[str, ...]  # one for each setting
+    is_doubtful: bool = False
+
+    @property
+    def words(self) -> str:
+        if self.is_any:
+            return "was changed" if self.is_all else "was partly changed"
+        return "may have been partly changed" if self.is_doubtful else "was not changed"
+
+
+def why_unsendable(action: Action, records: Sequence[JobRecord], count: int) -> str:
+    """Returns why scontrol has no way to name just the `count` tasks or jobs that are meant."""
+    named = job_ids.parse(action.target)
+    if not _OF_SIZE & job_settings.split(action.reason).keys():
+        return ""
+    if named.het_offset == 0:
+        return (
+            "Slurm cannot change the nodes of a heterogeneous job’s first component. "
+            "Cancel it and submit it again."
+        )
+    if count > 1 and not _is_one_record(records, count):
+        return (
+            "Slurm changes the nodes of an array only while all its tasks wait as one. "
+            "Cancel the waiting tasks and submit them again."
+        )
+    return ""
+
+
+def _is_one_record(records: Collection[JobRecord], count: int) -> bool:
+    is_all = sum(job.task_count or 1 for job in records) == count
+    return is_all and len({job.job_id for job in records}) == 1
+
+
+def send(backend: Backend, action: Action, target: str) -> None:
+    """Sends one command, and a second for a throttle, which Slurm takes only for a whole array."""
+    settings, named = job_settings.split(action.reason), job_ids.parse(target)
+    throttle = settings.pop(THROTTLE, None)
+    if _OF_SIZE & settings.keys() and ("[" in target or named.het_offset):
+        target = str(action.job_id if named.het_offset else named.job_id)
+    if settings:
+        backend.act(ActionType.CHANGE, target, job_settings.join(settings), "PENDING")
+    if throttle is not None:  # last, since it can let tasks start
+        backend.act(ActionType.CHANGE, str(named.job_id), f"{THROTTLE}={throttle}", "PENDING")
+
+
+def effect(action: Action, before: JobRecord, now: JobRecord | None, refusal: str) -> Effect:
+    settings, version = job_settings.split(action.reason), action.cluster.version
+    each = [_effect(*pair, before, now, refusal, version) for pair in settings.items()]
+    is_all = all(one.is_all for one in each)
+    is_any = any(one.is_any for one in each) or (is_all and not refusal)
+    lines = tuple(line for one in each for line in one.lines)
+    return Effect(is_any, is_all, lines, any(one.is_doubtful for one in each))
+
+
+def _effect(
+    name: str, value: str, before: JobRecord, now: JobRecord | None, refusal: str, version: str
+) -> Effect:
+    setting = SETTINGS[name]
+    label, blank = setting.label, setting.kind.blank
+    wanted = setting.kind.show(value)
+    old, new = setting.shown(before, version), setting.shown(now, version)
+    if new == wanted:
+        was = "" if old is None else f" (was {old or blank})"
+        return Effect(new != old, True, (f"{label}: {new or blank}{was}.",) * (new != old))
+    # After a refusal the job's totals are out of date, and a job that starts rewrites its settings.
+    is_stale = refusal and (new != old or name == "NumCPUs")
+    if new is None or is_stale or (now and now.started_at and not refusal):
+        if _NEVER_SENT in refusal:
+            return Effect(False, False, ())
+        if refusal:
+            return Effect(False, False, (f"{label}: not known whether it was set.",), True)
+        return Effect(True, True, (f"{label}: {wanted or blank} (accepted, not checked).",))
+    if name == "Dependency" and not refusal and set(new.split(",")) - {""} < set(wanted.split(",")):
+        return Effect(True, True, (f"{label}: {new or blank}. Slurm drops what is already met.",))
+    line = f"{label}: {'still ' * (new == old)}{new or blank}, not {wanted or blank}."
+    hint = _HINTS.get(name) if "permission denied" in refusal else None
+    return Effect(new != old, False, (f"{line} {hint}" if hint else line,))
