@@ -39,3 +39,18 @@ class Question:
 
     def back(self):
         return Page(self.web.get(self.url))
+
+
+class JobForm:
+    """The page that changes or signals a job, which is sent with all that it shows."""
+
+    def __init__(self, web, workers, job_id, verb="change"):
+        self.web, self.workers = web, workers
+        self.url = f"/clusters/alpha/jobs/{job_id}/{verb}/"
+        self.page = Page(web.get(self.url))
+        self.shown = dict(fields(self.page, "main input:not([type=radio]), main input[checked]"))
+
+    def send(self, **typed):
+        with self.workers():
+            response = self.web.post(self.url, self.shown | typed)
+        return Page(self.web.get(response.url) if response.status_code == 302 else response)

@@ -1,6 +1,5 @@
 """These views confirm actions on jobs and nodes, store them, and show what came of them."""
 
-import re
 import uuid
 from collections.abc import Sequence
 from datetime import timedelta
@@ -15,14 +14,14 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.http import urlencode
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_http_methods
 from django_htmx.http import HTMX_STOP_POLLING
 
 from queues import tasks
 from queues.access import acting, audit
 from queues.access.visibility import visible_clusters, visible_jobs
 from queues.db.digests import digest
-from queues.jobs import actions, node_actions, targets
+from queues.jobs import actions, node_actions, setting_values, targets
 from queues.jobs.filters import JobFilter
 from queues.jobs.targets import Target
 from queues.models import Action, Job
@@ -40,7 +39,6 @@ from queues.web.views.pages import (
 )
 
 _TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
-_SETTING = re.compile(r"(TimeLimit|Partition|QOS)=[\w.:+-]{1,100}|(Dependency|ReqNodeList)=")
 _MENTIONED_FOR = timedelta(hours=1)  # an earlier answer, above the same question asked again
 
 
@@ -87,7 +85,7 @@ class JobActionForm(forms.Form):
         if only not in ("", *targets.CONDITIONS):
             only = targets.condition(job, self.cleaned_data["verb"], filters.state)
         shown_id = self.data.get(f"id-{job.pk}", "")
-        return Target(job, only=only, shown_id=shown_id if _names_tasks_of(job, shown_id) else "")
+        return Target(job, only=only, shown_id=shown_id if names_tasks_of(job, shown_id) else "")
 
     @cached_property
     def _filters(self) -> JobFilterForm:
@@ -96,7 +94,7 @@ class JobActionForm(forms.Form):
         return JobFilterForm(query, self.viewer)
 
 
-def _names_tasks_of(job: Job, text: str) -> bool:
+def names_tasks_of(job: Job, text: str) -> bool:
     try:
         parsed = job_ids.parse(text)
     except ValueError:
@@ -109,33 +107,33 @@ def _back(request: HttpRequest) -> str:
     return safe_redirect_url(wanted, "jobs")
 
 
-def _own_actions(request: HttpRequest) -> QuerySet[Action]:
+def own_actions(request: HttpRequest) -> QuerySet[Action]:
     clusters = visible_clusters(request.user)
     own = Action.objects.filter(owner_id=request.user.pk, cluster__in=clusters)
     return own.select_related("cluster")
 
 
-def _address_digest(request: HttpRequest) -> int:
+def address_digest(request: HttpRequest) -> int:
     """Returns a digest of the address, by which Back and reload find the earlier result."""
     return digest((request.path_info, sorted(request.GET.lists())))
 
 
-def _earlier(request: HttpRequest) -> list[Action]:
+def earlier_actions(request: HttpRequest) -> list[Action]:
     """Returns the actions that this person last confirmed at this address."""
     if request.method != "GET":
         return []
-    last = _own_actions(request).filter(question=_address_digest(request)).last()
-    return list(_own_actions(request).filter(batch=last.batch)) if last else []
+    last = own_actions(request).filter(question=address_digest(request)).last()
+    return list(own_actions(request).filter(batch=last.batch)) if last else []
 
 
-def _shows_earlier(request: HttpRequest, earlier: Sequence[Action], *, can_repeat: bool) -> bool:
+def shows_earlier(request: HttpRequest, earlier: Sequence[Action], *, can_repeat: bool) -> bool:
     """Returns whether to show the earlier result, because there is nothing new to confirm."""
     if not earlier:
         return False
     return not can_repeat or wants_fragment(request) or any(map(actions.is_uncollected, earlier))
 
 
-def _earlier_context(earlier: Sequence[Action]) -> dict[str, Any]:
+def earlier_context(earlier: Sequence[Action]) -> dict[str, Any]:
     if not earlier or timezone.now() - earlier[0].asked_at > _MENTIONED_FOR:
         return {}
     return {"earlier": earlier[0], "earlier_outcome": _outcome(earlier)}
@@ -144,19 +142,19 @@ def _earlier_context(earlier: Sequence[Action]) -> dict[str, Any]:
 @require_http_methods(["GET", "POST"])
 def confirm(request: HttpRequest) -> HttpResponse:
     """GET shows what would be sent, or what came of it if it has been; POST sends it."""
-    form, back, earlier = JobActionForm(request), _back(request), _earlier(request)
+    form, back, earlier = JobActionForm(request), _back(request), earlier_actions(request)
     is_valid = form.is_valid()
     if request.method == "POST" and (batch := form.cleaned_data.get("batch")):
-        if _own_actions(request).filter(batch=batch).exists():
-            return _redirect_to_results(batch, back)
+        if own_actions(request).filter(batch=batch).exists():
+            return redirect_to_results(batch, back)
         if is_valid and 0 < len(confirmed := form.confirmed()) <= actions.MAX_AT_ONCE:
             verb, question = form.cleaned_data["verb"], form.cleaned_data["question"]
             actions.create(person(request), batch, verb, confirmed, question=question)
-            _send(request, batch)
-            return _redirect_to_results(batch, back)
+            send(request, batch)
+            return redirect_to_results(batch, back)
     planned, skipped = form.plan() if is_valid else ([], [])
-    if _shows_earlier(request, earlier, can_repeat=bool(planned)):
-        return _render_results(request, earlier, back, is_repeat=True)
+    if shows_earlier(request, earlier, can_repeat=bool(planned)):
+        return render_results(request, earlier, back, is_repeat=True)
     if not is_valid or len(planned) > actions.MAX_AT_ONCE:
         problem = "You can act only on your own jobs, and only on those that Nodeglass still has."
         if "verb" in form.errors:
@@ -169,42 +167,23 @@ def confirm(request: HttpRequest) -> HttpResponse:
         "is_conditional": all(target.only for target in planned),
         "skipped": skipped,
         "batch": uuid.uuid4(),
-        "question": _address_digest(request),
+        "question": address_digest(request),
         "back": back,
-        **_earlier_context(earlier),
+        **earlier_context(earlier),
     }
     return render(request, "queues/confirm.html", context)
 
 
-def _send(request: HttpRequest, batch: uuid.UUID) -> None:
-    for one in _own_actions(request).filter(batch=batch):
+def send(request: HttpRequest, batch: uuid.UUID) -> None:
+    for one in own_actions(request).filter(batch=batch):
         audit.note(
             request.user, f"ask to {one.verb}", one.target, cluster=one.cluster, request=request
         )
     tasks.enqueue_actions()
 
 
-def _redirect_to_results(batch: uuid.UUID, back: str) -> HttpResponse:
+def redirect_to_results(batch: uuid.UUID, back: str) -> HttpResponse:
     return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
-
-
-@require_POST
-def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
-    """Changes a waiting job, in one of the ways that its page offers."""
-    own = visible_jobs(request.user, only_own=True).filter(job_id=job_id)
-    job = own.filter(cluster=access_to(request, name).cluster).order_by("submitted_at").last()
-    setting, shown_id = request.POST.get("setting", ""), request.POST.get("id", "")
-    if job is None or not _SETTING.fullmatch(setting):
-        raise Http404
-    shown_id = shown_id if _names_tasks_of(job, shown_id) else ""
-    target = Target(job, only="waiting", shown_id=shown_id, one_component=True)
-    # A double click sends the same form twice, and one page has a form for each setting.
-    page_key = request.POST.get("batch") or uuid.uuid4()
-    batch = uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {page_key} {setting}")
-    if not _own_actions(request).filter(batch=batch).exists():
-        actions.create(person(request), batch, ActionType.CHANGE, [target], setting)
-        _send(request, batch)
-    return _redirect_to_results(batch, job.get_absolute_url())
 
 
 class NodeActionForm(forms.Form):
@@ -230,16 +209,16 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
         get_by_name_or_404(cluster.nodes.all(), node_name),
         acting.why_denied(request.user, cluster),
     )
-    back, earlier = node.get_absolute_url(), _earlier(request)
+    back, earlier = node.get_absolute_url(), earlier_actions(request)
     can_repeat = verb == ActionType.DRAIN or not node_actions.is_in_service(node.condition)
-    if _shows_earlier(request, earlier, can_repeat=can_repeat):
-        return _render_results(request, earlier, back, is_repeat=True)
+    if shows_earlier(request, earlier, can_repeat=can_repeat):
+        return render_results(request, earlier, back, is_repeat=True)
     form = NodeActionForm(
         request.POST or None, initial={"reason": request.GET.get("reason", "")}, label_suffix=""
     )
     if form.is_valid() and not obstacle:
         batch, typed = form.cleaned_data["batch"], form.cleaned_data
-        if not _own_actions(request).filter(batch=batch).exists():
+        if not own_actions(request).filter(batch=batch).exists():
             shown = typed["shown_reason"] if "shown_reason" in request.POST else node.reason
             actions.create_for_node(
                 person(request),
@@ -248,24 +227,26 @@ def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> H
                 node,
                 typed["reason"],
                 shown,
-                _address_digest(request),
+                address_digest(request),
             )
-            _send(request, batch)
-        return _redirect_to_results(batch, back)
+            send(request, batch)
+        return redirect_to_results(batch, back)
     context = {"cluster": cluster, "node": node, "verb": verb, "form": form, "obstacle": obstacle}
-    return render(request, "queues/change_node.html", context | _earlier_context(earlier))
+    return render(request, "queues/change_node.html", context | earlier_context(earlier))
 
 
 @page
 def action_results(request: HttpRequest, batch: uuid.UUID) -> HttpResponse:
-    if not (sent := list(_own_actions(request).filter(batch=batch))):
+    if not (sent := list(own_actions(request).filter(batch=batch))):
         raise Http404
-    return _render_results(request, sent, _back(request))
+    return render_results(request, sent, _back(request))
 
 
-def _render_results(
+def render_results(
     request: HttpRequest, sent: Sequence[Action], back: str, *, is_repeat: bool = False
 ) -> HttpResponse:
+    for change in (action for action in sent if action.verb == ActionType.CHANGE):
+        change.answer = setting_values.in_own_zone(change.answer)
     context = {
         "actions": sent,
         "outcome": _outcome(sent),

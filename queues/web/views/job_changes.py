@@ -1,0 +1,107 @@
+"""These views change the settings of a waiting job, and send a signal to a running one."""
+
+import re
+import uuid
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
+
+from queues.access import acting
+from queues.access.visibility import visible_jobs, visible_partitions
+from queues.jobs import actions, targets
+from queues.jobs.targets import Target
+from queues.models import Job
+from queues.scheduler.records import ActionType
+from queues.web.jobs.change_forms import ChangeForm, SignalForm
+from queues.web.views import actions as confirming
+from queues.web.views.pages import access_to, person
+
+_SUGGESTED = re.compile(
+    r"TimeLimit=[0-9]{1,5}((-[0-9]{2})?(:[0-5][0-9]){2})?|(Partition|QOS)=[\w.:+-]{1,100}"
+    r"|(Dependency|ReqNodeList)="
+)
+
+
+@require_http_methods(["GET", "POST"])
+def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    """Takes the form of its own page, or one setting that the job's page has suggested."""
+    job, shown_id = _own_job(request, name, job_id), request.POST.get("id", "")
+    shown_id = shown_id if confirming.names_tasks_of(job, shown_id) else ""
+    target = Target(job, only="waiting", shown_id=shown_id, one_component=True)
+    if (setting := request.POST.get("setting")) is not None:
+        if not _SUGGESTED.fullmatch(setting):
+            raise Http404
+        return _send(request, ActionType.CHANGE, target, setting)
+    access = access_to(request, name)
+    form = ChangeForm(request.POST or None, job, access)
+    choices = {
+        "Partition": {partition.name for partition in visible_partitions(access)},
+        "Account": {one.account for one in access.associations},
+        "QOS": {qos for one in access.associations for qos in one.qos},
+    }
+    for field in choices:
+        form.fields[field].widget.attrs["list"] = f"choices-{field}"
+    context = {"choices": {field: sorted(names) for field, names in choices.items()}}
+    return _ask(request, ActionType.CHANGE, target, form, context)
+
+
+@require_http_methods(["GET", "POST"])
+def signal_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    target = Target(_own_job(request, name, job_id), only="running")
+    return _ask(request, ActionType.SIGNAL, target, SignalForm(request.POST or None), {})
+
+
+def _own_job(request: HttpRequest, name: str, job_id: int) -> Job:
+    own = visible_jobs(request.user, only_own=True).filter(job_id=job_id)
+    job = own.filter(cluster=access_to(request, name).cluster).order_by("submitted_at").last()
+    if job is None:
+        raise Http404
+    return job
+
+
+def _ask(
+    request: HttpRequest,
+    verb: ActionType,
+    target: Target,
+    form: ChangeForm | SignalForm,
+    context: dict[str, Any],
+) -> HttpResponse:
+    """GET shows the form, or what came of it if it has just been sent; POST sends it."""
+    job, earlier = target.job, confirming.earlier_actions(request)
+    why, denied = targets.why_impossible(job, verb), acting.why_denied(request.user, job.cluster)
+    if confirming.shows_earlier(request, earlier, can_repeat=not why):
+        return confirming.render_results(request, earlier, job.get_absolute_url(), is_repeat=True)
+    if form.is_bound:
+        is_repeat = confirming.own_actions(request).filter(batch=_batch(request, job)).exists()
+        if is_repeat or (not why and not denied and form.is_valid()):
+            return _send(request, verb, target, "" if is_repeat else form.reason)
+    context |= {
+        "cluster": job.cluster,
+        "job": job,
+        "target": target,
+        "form": form,
+        "why": why,
+        "obstacle": denied,
+        "batch": uuid.uuid4(),
+        **confirming.earlier_context(earlier),
+    }
+    return render(request, f"queues/{verb}_job.html", context)
+
+
+def _batch(request: HttpRequest, job: Job) -> uuid.UUID:
+    """A double click sends the same form twice, but one page can also send different ones."""
+    sent = sorted(pair for pair in request.POST.lists() if pair[0] != "csrfmiddlewaretoken")
+    if not request.POST.get("batch"):
+        return uuid.uuid4()
+    return uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {sent!a}")
+
+
+def _send(request: HttpRequest, verb: ActionType, target: Target, reason: str) -> HttpResponse:
+    batch = _batch(request, target.job)
+    if not confirming.own_actions(request).filter(batch=batch).exists():
+        question = None if "setting" in request.POST else confirming.address_digest(request)
+        actions.create(person(request), batch, verb, [target], reason, question)
+        confirming.send(request, batch)
+    return confirming.redirect_to_results(batch, target.job.get_absolute_url())
