@@ -36,7 +36,7 @@ class Causes:
         failure = Failure(job, diagnoses.stored([job]).get(job.pk))
         if self._awaits([failure]):
             return None
-        return f". {failure.cause.summary}" if failure.cause else ""
+        return f". {failure.in_brief}" if failure.in_brief else ""
 
     def _awaits(self, failures: list[Failure]) -> bool:
         failed = [one for one in failures if one.job.state == "FAILED"]

@@ -63,6 +63,13 @@ class Failure:
         return self.job.exit_signal == _NOT_LAUNCHED
 
     @property
+    def in_brief(self) -> str:
+        """Returns a sentence, or "" if the cause is not known."""
+        if self.cause:
+            return self.cause.summary
+        return "It could not be launched." if self.was_not_launched else ""
+
+    @property
     def label(self) -> str:
         """Returns a few words for a list, or "" while the log has not been read."""
         if cause := self.cause:

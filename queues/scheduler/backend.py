@@ -161,6 +161,7 @@ class Backend(FileSystem, Protocol):
     def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
         """Acts on a node, a job, or all of an array by its bare id. Returns what Slurm said.
 
+        `reason` holds a node's reason, a change's settings, or a signal and whom it reaches.
         With a `state` of PENDING, RUNNING or SUSPENDED, a cancel reaches only jobs in that state,
         and a requeue only those that have not ended. Slurm may pass over the others in silence.
 

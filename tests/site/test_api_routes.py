@@ -22,10 +22,10 @@ OPERATIONS = {
     **dict.fromkeys(("list_sweeps", "list_runs"), ALL),
     **dict.fromkeys(("get_job", "why_it_waits"), SEE_BOBS_JOBS),
     **dict.fromkeys(("get_sweep", "list_results", "get_run"), WITH_BOB),
-    **{name: {"bob"} for name in ("get_log", "get_action")},
+    **{name: {"bob"} for name in ("get_log", "get_action", "get_submission")},
     **{name: {"bob"} for name in ("cancel_job", "cancel_sweep", "cancel_run")},
     **dict.fromkeys(("preview_sweep", "submit_sweep", "upload_files"), ACT),
-    **dict.fromkeys(("try_script", "try_sweep"), ACT),
+    **dict.fromkeys(("try_script", "try_sweep", "submit_job"), ACT),
 }
 
 
@@ -35,6 +35,7 @@ def ask_all(bobs, slurm, tmp_path):  # noqa: F811
     values |= {
         "sweep_id": bobs["SWEEP"],
         "run_id": bobs["RUN"],
+        "submission_id": bobs["SUBMISSION"],
         "action_id": Action.objects.get().pk,
     }
     Sweep.objects.update(message="hush", waits_for="hush", refused={"hush": 1})
@@ -49,6 +50,7 @@ def ask_all(bobs, slurm, tmp_path):  # noqa: F811
                 name = next(n for n in OPERATIONS if operation["operationId"].endswith(n))
                 body = ({"template": "custom"}, "application/json") if method == "post" else ()
                 body = ({}, "application/json") if name == "try_script" else body
+                body = ({"path": "go.sh"}, "application/json") if name == "submit_job" else body
                 with file.open() as stream:
                     body = ({"files": stream},) if name == "upload_files" else body
                     answers[name] = getattr(client, method)(path.format(**values), *body)

@@ -8,15 +8,18 @@ import pytest
 from django.urls import reverse
 
 from launcher.models import Run, RunOutput, Sweep
+from launcher.scripts import submissions
+from launcher.scripts.plan import ScriptRequest
 from portal.logins import people
 from queues.jobs import actions, will_run
-from queues.models import Action, AuditEntry, Grant
+from queues.models import Action, AuditEntry, FileRequest, Grant
 from queues.scheduler.records import ActionType, LimitRecord
 from tests.support.pages import every_route
 
 SECRET = "s3cret"
 ALL = {"alice", "bob", "carol", "sam", "dana"}
 SEE_BOBS_JOBS, STAFF, ADMIN = ALL - {"carol"}, {"sam", "dana"}, {"dana"}
+ACT = ALL - {"sam"}
 OPEN = {"login", "openid_connect_login", "openid_connect_callback", "admin:login"}
 BY_TOKEN = ("api:", "metrics")  # see test_api_routes.py
 
@@ -46,8 +49,14 @@ ROUTES = {
     "change_node": (("alpha", "drain", "n1"), ADMIN),
     **dict.fromkeys(("use", "use_csv", "outages", "health", "audit", "people"), ((), STAFF)),
     **dict.fromkeys(("idle", "stuck", "all_tokens"), ((), STAFF)),
-    "change_job": (("alpha", 987655), {"bob"}, "POST"),
-    "ask_slurm": (("alpha",), ALL - {"sam"}, "POST"),
+    "change_job": (("alpha", 987655), {"bob"}),
+    **{name: (("alpha", 987654), {"bob"}) for name in ("signal_job", "job_script", "run_again")},
+    "submit": ((), ALL),
+    **dict.fromkeys(("submit_script", "files", "edit_file"), (("alpha",), ACT)),
+    **dict.fromkeys(("search_file", "first_error", "download", "image"), (("alpha",), ACT)),
+    "submission": (("SUBMISSION",), {"bob"}),
+    "pin_script": (("SUBMISSION",), {"bob"}, "POST"),
+    "ask_slurm": (("alpha",), ACT, "POST"),
     "refresh": (("alpha",), ALL, "POST"),
     "stop_viewing": ((), ALL, "POST"),
     "logout": ((), ALL, "POST"),
@@ -109,7 +118,9 @@ def bobs(cluster, slurm, as_, make_private):
     )
     test, _ = will_run.ask(bob, will_run.Question(cluster, "hush", ()))
     ids = {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
-    return ids | {"TEST": test.pk}
+    asked = ScriptRequest(path=f"/{SECRET}/hush", folder=f"/{SECRET}")
+    submission, _ = submissions.create(bob, cluster, asked, "key", 0)
+    return ids | {"TEST": test.pk, "SUBMISSION": submission.pk}
 
 
 def ask(browser, name, bobs, query="", **headers):
@@ -134,7 +145,8 @@ def test_each_role_gets_what_it_should(bobs, as_, who):
     for name in ROUTES:
         browser.logout()  # some routes change the session
         browser.force_login(browser.user, people.BACKEND)
-        if ask(browser, name, bobs)[0].status_code < 400:
+        status = ask(browser, name, bobs)[0].status_code
+        if status < 400 or (status == 409 and name in ("download", "image")):  # no worker answers
             got.add(name)
     assert got == {name for name, (_, allowed, *_) in ROUTES.items() if who in allowed}
 
@@ -230,3 +242,13 @@ def test_results_and_texts_are_private_until_shared(bobs, as_, who, sharing):
     assert (SECRET in text) == (who != "carol" or sharing != "private")
     assert ("hush" in text) == may_read == (ask(browser, "results_zip", bobs)[0].status_code == 200)
     assert (ask(browser, "change_sweep", bobs)[0].status_code == 302) == (who == "bob")
+
+
+def test_an_admin_who_views_as_someone_gets_none_of_their_files_or_scripts(bobs, slurm, as_):
+    dana = as_("dana")
+    dana.post(reverse("view_as", args=[bobs["BOB"]]))
+    own = ("files", "edit_file", "search_file", "first_error", "download", "image", "submission")
+    for name in (*own, "submit_script", "job_script", "run_again"):
+        for query in ("path=a", f"path=/{SECRET}/slurm-987654.out&job={bobs['JOB']}"):
+            assert ask(dana, name, bobs, query)[0].status_code == 403, name
+    assert not FileRequest.objects.exists()

@@ -14,7 +14,7 @@ def added(rows: Sequence[Row], users: Mapping[int, str]) -> tuple[list[Row], lis
     single = [row.job for row in own if not row.tasks and row.job.state == "FAILED"]
     known = diagnoses.stored(single)
     found = [Failure(job, known.get(job.pk)) for job in single]
-    causes = {one.job.pk: one.cause.summary if one.cause else "" for one in found}
+    causes = {one.job.pk: one.in_brief for one in found}
     for row in own:
         is_within_budget = len(found) < 5 * diagnoses.MAX_AT_ONCE
         if row.tasks and row.tasks.counts["FAILED"] and is_within_budget:

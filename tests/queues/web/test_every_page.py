@@ -46,7 +46,8 @@ def test_these_are_all_the_pages():
     routes = [*urls.urlpatterns[:-1], *urls.urlpatterns[-1].url_patterns]
     covered = {resolve(path.partition("?")[0]).url_name for path in (*LISTS, *DETAILS, *OTHERS)}
     tested_elsewhere = {"refresh", "job_csv", "answers", "budget", "change_job"}
-    tested_elsewhere |= {"ask_slurm", "will_run"}
+    tested_elsewhere |= {"ask_slurm", "will_run", "signal_job", "files", "edit_file"}
+    tested_elsewhere |= {"search_file", "first_error", "download", "image"}
     assert {route.name for route in routes} - covered == tested_elsewhere
 
 
