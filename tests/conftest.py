@@ -17,6 +17,7 @@ from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
 from queues.models import Cluster
 from queues.snapshot import store
+from tests.support.disk import give_real_files
 from tests.support.fake import FakeSlurm
 from tests.support.instance import Instance
 from tests.support.pages import Page
@@ -111,6 +112,30 @@ def visit(web, workers):
         return Page(response)
 
     return visiting
+
+
+@pytest.fixture
+def look(visit):
+    """Visits a page until the workers that it sends have answered."""
+
+    def looking(path, times=2):
+        for _ in range(times - 1):
+            visit(path)
+        return visit(path)
+
+    return looking
+
+
+@pytest.fixture
+def home(slurm, tmp_path):
+    """The home on the fake cluster, with real files."""
+    (tmp_path / "home").mkdir()
+    return give_real_files(slurm, tmp_path / "home")
+
+
+@pytest.fixture
+def at_once(transactional_db, workers):
+    """A worker answers before the page is made, as a quick one would."""
 
 
 @pytest.fixture

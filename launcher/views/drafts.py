@@ -25,6 +25,11 @@ def load(request: HttpRequest, key: str) -> dict[str, str] | None:
 
 def save(request: HttpRequest, key: str, typed: Mapping[str, str]) -> str:
     """Returns the address that shows it."""
-    kept = {name: text for name, text in typed.items() if name not in _NOT_TYPED}
+    kept = {_storable(name): _storable(typed[name]) for name in typed if name not in _NOT_TYPED}
     Draft.objects.update_or_create(owner_id=person(request).pk, key=key, defaults={"typed": kept})
     return f"{request.path}?draft-key={key}"
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL's JSON can hold neither a null character nor half of a Unicode character."""
+    return re.sub("[\0\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", text)

@@ -81,11 +81,7 @@ def script_form(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _posted(request: HttpRequest, release: str) -> dict[str, str]:
-    typed = {
-        name: text.replace("\0", "\N{SYMBOL FOR NULL}")
-        for name, text in request.POST.dict().items()
-        if name not in _NOT_TYPED and "\0" not in name
-    }
+    typed = {name: text for name, text in request.POST.dict().items() if name not in _NOT_TYPED}
     if upload := request.FILES.get("upload"):
         try:
             text = text_files.decode(upload.read(MAX_BYTES + 1))

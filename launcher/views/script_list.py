@@ -2,15 +2,18 @@
 
 import posixpath
 import shlex
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from launcher.models import ScriptSubmission
 from launcher.scripts import submissions
+from queues import tasks
 from queues.access.permissions import Access
 from queues.access.visibility import visible_clusters
 from queues.files import paths
@@ -20,6 +23,7 @@ from queues.web.views.pages import person, redirect_page, render_page, safe_redi
 
 _RECENT, _LOOKED_AT = 12, 300
 _WAITS_S = 4
+_COLLECTED_WITHIN, _CLOCKS_DIFFER_BY = timedelta(seconds=20), timedelta(minutes=5)
 
 
 @require_safe
@@ -80,14 +84,24 @@ def pin(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(safe_redirect_url(request.POST.get("back") or usual, "submit"))
 
 
+def _is_settled(submission: ScriptSubmission) -> bool:
+    """A new job has a page only once the queue has been read again."""
+    submission.refresh_from_db(fields=["state", "job_id", "message", "answered_at", "sent_at"])
+    if not (submission.job_id and submission.answered_at and submission.sent_at):
+        return submission.state not in ScriptSubmission.OPEN
+    jobs = submission.cluster.jobs.filter(submitted_at__gt=submission.sent_at - _CLOCKS_DIFFER_BY)
+    if jobs.filter(job_id=submission.job_id).exists():
+        return True
+    tasks.refresh(submission.cluster)
+    return timezone.now() - submission.answered_at > _COLLECTED_WITHIN
+
+
 @require_safe
 def submission_detail(request: HttpRequest, pk: int) -> HttpResponse:
     """Leads on to the job as soon as there is one, and back to the form if there will be none."""
     submission = _own(request, pk)
-    is_open = ScriptSubmission.objects.filter(pk=pk, state__in=ScriptSubmission.OPEN).exists
-    file_requests.wait_until(lambda: not is_open(), _WAITS_S)
-    submission.refresh_from_db(fields=["state", "job_id", "message"])
-    if submission.job_id:
+    file_requests.wait_until(lambda: _is_settled(submission), _WAITS_S)
+    if _is_settled(submission) and submission.job_id:
         return redirect_page(request, submission.job_url)
     form_url = reverse("submit_script", args=[submission.cluster.name])
     form_url += f"?draft-key={submission.draft_key}&again={pk}"

@@ -61,12 +61,13 @@ def _events(
         for topic, start in subscription.topics.items()
         if owner.sees_all or not Topic(topic).is_for_staff
     }
+    has_mail = not all(one.startswith(WEBHOOK) for one in destinations)
     yield from jobs.sweep_events(owner, since)
     for cluster in known:
         me = identity(owner, cluster)
         if me.user and not _OF_JOBS.isdisjoint(since):
             yield from jobs.job_events(
-                owner, cluster, since, functools.partial(_new_keys, destinations)
+                owner, cluster, since, functools.partial(_new_keys, destinations), has_mail
             )
             if settings.PERSONAL and cluster.jobs.filter(Job.ACTIVE, user=me.user).exists():
                 schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))

@@ -55,7 +55,7 @@ NewKeys = Callable[[Iterable[str]], set[str]]  # It keeps the keys that have no 
 
 
 def job_events(
-    owner: User, cluster: Cluster, since: Mapping[str, datetime], new_keys: NewKeys
+    owner: User, cluster: Cluster, since: Mapping[str, datetime], new_keys: NewKeys, has_mail: bool
 ) -> Iterator[Event]:
     """Yields the owner's events. `since` has the wanted topics, and from when each is wanted."""
     user = identity(owner, cluster).user
@@ -92,7 +92,8 @@ def job_events(
         causes = Causes(owner, cluster)
         for key, job in failed.items():
             what = _failure(job, arrays.get(job.family), read_until)
-            if what and (cause := causes.of(job, arrays.get(job.family))) is not None:
+            cause = causes.of(job, arrays.get(job.family)) if what and has_mail else ""
+            if what and cause is not None:
                 yield _event(Topic.JOB_FAILED, key, job, what)._replace(detail=cause)
 
 

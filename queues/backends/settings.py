@@ -67,6 +67,8 @@ class ClusterSettings:
 
     def ssh_destination(self, user: str) -> str:
         """Returns what this user would give ssh, on their own machine, to reach the cluster."""
+        if self.simulated:
+            return f"{user}@login.example.org"
         own = "" if self.login_host else str(self.options.get("ssh", ""))
         if own and not self.acts_for_users:
             return own

@@ -24,6 +24,7 @@ _MOST_PLACES = 3
 class Effort(NamedTuple):
     whole_bytes: int  # a log up to this size is read whole
     search_s: float
+    search_from: int = 0
 
 
 QUICK, THOROUGH = Effort(_START_BYTES + _END_BYTES, 0), Effort(2 << 20, 20)
@@ -34,18 +35,19 @@ class Finding:
     cause: Cause | None = None
     path: str = ""
     offset: int = 0  # of the line that shows it
-    is_whole: bool = True  # False if part of the log was neither read nor searched
+    unsearched_from: int | None = None  # where a search gave up, if one did
     has_skipped: bool = False  # whether more effort would read more
     remark: str = ""  # why no log was read
 
 
 class FindError(Question[Finding], frozen=True):
     path: str
+    start: int = 0  # of the search, after an earlier one has found nothing up to there
 
     def answer(self, backend: Backend) -> Finding:
         if not (end := end_of(backend, self.path)):
             raise BackendError("There is no such file.")
-        return find(backend, {self.path: end}, THOROUGH)
+        return find(backend, {self.path: end}, THOROUGH._replace(search_from=self.start))
 
 
 def end_of(backend: Backend, path: str) -> FileChunk | None:
@@ -60,29 +62,34 @@ def find(
     job_id: int | None = None,
 ) -> Finding:
     """Takes the files of one job as one log. `ends` holds the end of each, by its path."""
-    parts, is_whole = list[tuple[str, FileChunk]](), True
+    parts, unsearched_from = list[tuple[str, FileChunk]](), None
     for path, end in ends.items():
-        before, is_covered = _before(backend, path, end, effort)
+        before, searched_to = _before(backend, path, end, effort)
         parts += [(path, chunk) for chunk in _in_whole_lines([*before, end])]
-        is_whole &= is_covered
+        unsearched_from = searched_to if searched_to < end.start else unsearched_from
     has_skipped = any(end.size_bytes > effort.whole_bytes for end in ends.values())
     cause = find_cause((chunk.text for _, chunk in parts), state=state, job_id=job_id)
     path, offset = _place(parts, cause) if cause else ("", 0)
     return Finding(
-        cause=cause, path=path, offset=offset, is_whole=is_whole, has_skipped=has_skipped
+        cause=cause,
+        path=path,
+        offset=offset,
+        unsearched_from=unsearched_from,
+        has_skipped=has_skipped,
     )
 
 
 def _before(
     backend: Backend, path: str, end: FileChunk, effort: Effort
-) -> tuple[list[FileChunk], bool]:
-    """Returns the parts before the end, and whether all the rest was searched."""
+) -> tuple[list[FileChunk], int]:
+    """Returns the parts before the end, and how far the search has come."""
     is_small = end.size_bytes <= effort.whole_bytes
     if not end.start or not (
         first := backend.read_file(path, end.start if is_small else _START_BYTES, 0)
     ):
-        return [], True
-    chunks, at, deadline = [first], first.end, time.monotonic() + effort.search_s
+        return [], end.start
+    chunks, at = [first], max(first.end, effort.search_from)
+    deadline = time.monotonic() + effort.search_s
     while at < end.start and len(chunks) <= _MOST_PLACES:
         found = backend.search_file(path, NEEDLES, at)
         for match in found.matches:
@@ -94,7 +101,7 @@ def _before(
         is_stuck, at = found.end <= at, found.end
         if is_stuck or time.monotonic() >= deadline:
             break
-    return chunks, at >= end.start
+    return chunks, at
 
 
 def _in_whole_lines(chunks: Sequence[FileChunk]) -> Iterator[FileChunk]:

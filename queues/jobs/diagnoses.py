@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from queues.access import acting
+from queues.access import acting, audit
 from queues.files import log_reading, requests
 from queues.files.log_reading import Finding
 from queues.jobs import details
@@ -55,8 +55,12 @@ def is_wanted(job: Job, diagnosis: Diagnosis | None, *, thorough: bool = False) 
 def ask(person: Person, jobs: Collection[Job], *, thorough: bool = False) -> None:
     """The jobs must be the person's own."""
     fields = {"reader_id": person.pk, "is_due": True, "asked_at": timezone.now()}
+    jobs = list(jobs)[:MAX_AT_ONCE]
+    for cluster in {job.cluster for job in jobs}:
+        ids = ", ".join(job.display_id for job in jobs if job.cluster == cluster)
+        audit.note(person, "diagnose", ids, cluster=cluster)
     Diagnosis.objects.bulk_create(
-        [Diagnosis(job=job, is_thorough=thorough, **fields) for job in list(jobs)[:MAX_AT_ONCE]],
+        [Diagnosis(job=job, is_thorough=thorough, **fields) for job in jobs],
         update_conflicts=True,
         unique_fields=["job"],
         update_fields=["reader", "is_due", "asked_at", "is_thorough"],

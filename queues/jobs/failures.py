@@ -104,7 +104,10 @@ class Failure:
 def failed_tasks(job: Job) -> list[Job]:
     """Returns the first failed tasks of the job's array, each by its latest run."""
     tasks = Job.objects.filter(family=job.family, state__in=states.FAILURES, task_count__gt=0)
-    return list(tasks.order_by("task_id")[: diagnoses.MAX_AT_ONCE])
+    found = list(tasks.order_by("task_id")[: diagnoses.MAX_AT_ONCE])
+    for task in found:
+        task.cluster = job.cluster
+    return found
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,6 @@ class ArrayFailures:
             return None
         tasks = failed_tasks(job)
         known = diagnoses.stored(tasks)
-        for task in tasks:
-            task.cluster = job.cluster
         return cls(job, total, [Failure(task, known.get(task.pk)) for task in tasks])
 
     @property

@@ -1,6 +1,7 @@
 """A person's own scripts on real Slurm, from the form and the API to the job's failure and back."""
 
 import json
+import re
 import secrets
 import urllib.error
 import urllib.request
@@ -112,3 +113,18 @@ def test_the_failed_tasks_of_an_array_from_a_terminal_are_run_again(lab, project
     expect(page.locator("#command")).to_contain_text(
         "sbatch --array=2-3%3 '--job-name=two words' 'a b.sh' x"
     )
+
+
+@pytest.mark.long
+def test_the_lines_for_interactive_work_do_what_they_say(lab, page, go):
+    def run(line):
+        report = "echo got $SLURM_JOB_ID $(hostname) $CUDA_VISIBLE_DEVICES; exit\n"
+        return lab.run("script", "-qec", line, "/dev/null", user="alice", stdin=report)
+
+    go("/fit/?sbatch=-p+gpu+--gres=gpu:1+-t+5+--mem=100M+--array=1-2")
+    for line in page.locator("[id^=shell-1-]").all_text_contents():
+        assert re.search(r"got [0-9]+ ", run(line)), line
+    options = "-p", "gpu", "--gres=gpu:1", "--mem=100M", "-t", "5"
+    with lab.running_job("alice", *options, body="srun sleep 600") as job_id:
+        go(f"/clusters/lab/jobs/{job_id}/")
+        assert re.search(rf"got {job_id} \S+ [0-9]", run(page.locator("#shell-in").inner_text()))

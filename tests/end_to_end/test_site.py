@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.end_to_end.test_own_scripts import HEADER, Project
 from tests.support import providers
 from tests.support.browsing import flaws
 from tests.support.instance import Instance
@@ -179,6 +180,28 @@ def test_a_log_that_links_to_anothers_file_reads_nothing(page, private, log_in, 
         page.get_by_role("button", name="Cancel").click()
         page.get_by_role("button", name="Yes, cancel it").click()
         expect(page.locator("h1")).to_have_text("Cancel: done")
+
+
+@pytest.mark.parametrize(
+    "cluster", ["local-sudo", *(pytest.param(one, marks=pytest.mark.long) for one in METHODS[1::2])]
+)
+def test_a_person_edits_submits_and_diagnoses_as_themselves(page, private, log_in, cluster):
+    project = Project(private, "bob")
+    path = project.write("go.sh", f"{HEADER}id -un; env | grep SUDO_\n")
+    go = log_in("bob")
+    go(f"/clusters/{cluster}/submit/?path={path}")
+    page.get_by_role("link", name="Edit the file").click()
+    text = page.get_by_label("Text", exact=True)
+    text.fill(f"{text.input_value()}cat /etc/shadow")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#text")).to_contain_text("shadow")
+    page.get_by_role("button", name="Submit", exact=True).click()
+    expect(page.locator("#evidence")).to_contain_text("Permission denied")
+    expect(page.locator("#log")).to_have_text(re.compile(r"^bob\s+cat: "))
+    page.get_by_role("link", name="Script", exact=True).click()
+    expect(page.locator("pre#script")).to_contain_text("shadow")
+    go(f"/clusters/{cluster}/files/search/?path=/etc/shadow&text=root")
+    expect(page.locator("#matches")).to_contain_text("Permission denied")
 
 
 def test_dana_drains_and_resumes_a_node_and_it_is_audited(page, private, log_in):

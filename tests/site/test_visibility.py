@@ -203,3 +203,14 @@ def test_an_answer_names_no_job_and_no_limit_that_is_hidden(slurm, as_, make_pri
     assert "hidden from you" in text
     assert not re.search("98765|4,?321", text)
     assert "987654" in as_("dana").visit("/clusters/alpha/jobs/1/").text("#why")
+
+
+def test_a_cause_is_as_private_as_its_log(slurm, as_):
+    slurm.files["/p/slurm-7.out"] = "ModuleNotFoundError: No module named 'hush'\n"
+    slurm.add_past_job(job_id=7, user="bob", state="FAILED", exit_code=1, directory="/p")
+    bob, viewer = as_("bob"), as_("dana")
+    viewer.post(f"/admin/people/{bob.user.pk}/view-as/")
+    for browser in (bob, as_("alice"), as_("sam"), as_("dana"), viewer):
+        for path in ("/clusters/alpha/jobs/7/", "/jobs/?who=all"):
+            browser.visit(path)
+            assert ("hush" in browser.visit(path).text()) == (browser is bob)

@@ -26,6 +26,9 @@ _FIRST_WAIT_S = 20
 _MAY_STREAM = threading.BoundedSemaphore(2)  # of the eight threads of a web process
 # Even if a browser took the file for a page, that could load and run nothing.
 _HEADERS = {"Content-Security-Policy": "default-src 'none'; sandbox"}
+_HEADERS["Content-Encoding"] = (
+    "identity"  # Compressed, it would have no length to show progress by.
+)
 
 
 class NotRead(Exception):

@@ -148,10 +148,15 @@ def search(request: HttpRequest, name: str) -> HttpResponse:
 def first_error(request: HttpRequest, name: str) -> HttpResponse:
     access, path, shown_at = readable_file(request, name)
     note_reading(request, access.cluster, "search", path)
-    reply = ask_and_wait(request, access.cluster, FindError(path))
-    if not reply.is_pending and reply.value and reply.value.cause:
-        return redirect_page(request, f"{shown_at}&at={reply.value.offset}")
-    context = about_path(access, path) | {"shown_at": shown_at, "reply": reply}
+    start = whole_number(request, "from") or 0
+    reply = ask_and_wait(request, access.cluster, FindError(path, start))
+    if not reply.is_pending and (found := reply.value):
+        if found.cause:
+            return redirect_page(request, f"{shown_at}&at={found.offset}")
+        if (found.unsearched_from or 0) > start:
+            query = {"path": path, "job": request.GET.get("job"), "from": found.unsearched_from}
+            return redirect_page(request, address("first_error", access, **query))
+    context = about_path(access, path) | {"shown_at": shown_at, "reply": reply, "start": start}
     response = render_page(request, "queues/files/first_error.html", context)
     if wants_fragment(request) and not reply.is_pending:
         response.status_code = HTMX_STOP_POLLING

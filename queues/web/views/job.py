@@ -97,7 +97,7 @@ def _render(
         listing.array_summaries(jobs, [job.family]).get(job.family) if job.array_job_id else None
     )
     context = {
-        "failure": has_failed and failure,
+        "failure": has_failed and (asked or failure.cause) and failure,
         "array_failures": asked and array and ArrayFailures.of(job, array),
         "cluster": access.cluster,
         "freshness": freshness(access.cluster, ["jobs"]),

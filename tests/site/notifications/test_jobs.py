@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from portal import tasks
-from portal.models import Topic
+from portal.models import Notice, Topic
 from tests.support.notifying import fail
 
 
@@ -122,3 +122,23 @@ def test_jobs_that_were_told_are_not_loaded_again(subscribe, slurm, mail, wait):
     with CaptureQueriesContext(connection) as queries:
         tasks.notify()
     assert not [one for one in queries if re.search(r"display_id|SUM\(", one["sql"])]
+
+
+def test_a_cause_goes_by_mail_and_to_no_shared_channel(
+    subscribe, slurm, mail, inbox, chat, workers
+):
+    subscribe("bob", channels=("mail", "webhook:chat"))
+    slurm.files["/p/slurm-7.out"] = "ModuleNotFoundError: No module named 'hush'\n"
+    fail(slurm, job_id=7, directory="/p")
+    with workers():
+        assert mail() == []
+    assert mail() == ["alpha: Job 7 (train) has failed with exit code 2"]
+    assert "exit code 2. The Python module hush is not installed." in inbox[-1].get_content()
+    assert "has failed" in str(chat)
+    assert "hush" not in f"{chat} {list(Notice.objects.values())}"
+
+
+def test_a_mail_does_not_wait_for_ever_for_a_log(subscribe, slurm, mail):
+    subscribe("bob")
+    fail(slurm, job_id=7, directory="/p")
+    assert (len(mail()), len(mail(minutes=2))) == (0, 1)
