@@ -6,6 +6,7 @@ from queues.failures import lines
 from queues.failures.rule import Priority, Rule
 from queues.failures.rules import slurm
 from queues.failures.scanner import Block, Hit
+from queues.failures.tracebacks import Fate
 
 # These are numbers of lines.
 NEARBY = 12
@@ -14,8 +15,6 @@ FAR = 300  # more than a program's buffered output, which often follows its trac
 
 _JOB_ID = re.compile(r"\*\*\* (?:JOB|STEP) ([0-9]{1,10})|StepId=([0-9]{1,10})")
 _CHAINED = re.compile("During handling of the above|was the direct cause")
-_HARMLESS = re.compile("Exception ignored|--- Logging error|Error in atexit")
-_TRACEBACK = "Traceback (most recent"
 
 
 class Evidence:
@@ -46,7 +45,7 @@ class Evidence:
                 self._other_run_end_line = hit.line_number
                 continue
             kept = self._hits.get((hit.rule, hit.is_firm))
-            if (not kept or self._replaces(hit, kept)) and not _is_ignored_exception(hit):
+            if (not kept or self._replaces(hit, kept)) and hit.fate is not Fate.IGNORED:
                 self._hits[hit.rule, hit.is_firm] = hit
         self.line_count = block.line_number + block.text.count("\n")
         self._note_calm(self.line_count, block.offset + len(block.text))
@@ -90,11 +89,3 @@ class Evidence:
 def led_to_another(hit: Hit) -> bool:
     """Tells whether Python goes on with another exception, which this one brought about."""
     return bool(_CHAINED.search(hit.text_after, 0, 150))
-
-
-def _is_ignored_exception(hit: Hit) -> bool:
-    start = hit.text_before.rfind(_TRACEBACK)
-    if start < 0 or not hit.is_raised:
-        return False
-    heading = "".join(hit.text_before[:start].rsplit("\n", 2)[-2:])
-    return bool(_HARMLESS.search(heading)) or "_run_finalizers" in hit.text_before[start:][:300]

@@ -20,6 +20,7 @@ _WARNING = re.compile(
 _ERROR = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|\w(?:Error|Exception): |\berror: |\[E[ 0-9]")
 _FATAL = re.compile(
     r"(?i)\bfatal\b|what\(\):|forrtl: severe|runtime error|^error in |loading shared|lookup error"
+    r"|python[0-9.]{0,5}: can't open file"
 )
 _CARRIES_ON = re.compile(
     r"(?i)\bretrying\b|will retry|retry loop|will be retried|fall(?:ing|s)? ?back to"

@@ -1,20 +1,29 @@
 """This module chooses, among the errors in a log, the one that made the job fail."""
 
+import re
 from dataclasses import replace
 
 from queues.failures import lines, scanner
 from queues.failures.causes import CauseType
 from queues.failures.evidence import FAR, LAST_WORDS, NEARBY, Evidence, led_to_another
 from queues.failures.rule import Priority
-from queues.failures.rules import programs, resources, slurm
+from queues.failures.rules import banners, programs, resources, slurm
 from queues.failures.scanner import Hit
+from queues.failures.tracebacks import Fate
 
-_ADJACENT = 3  # lines
+# These are numbers of lines.
+_ADJACENT = 3
+_BODY = 6
 _GPU = (CauseType.GPU_OOM, CauseType.GPU_UNUSABLE)
 # Other failures end in these, so they never explain another error.
 _OUTCOMES = (CauseType.EXCEPTION, CauseType.SEGFAULT, CauseType.MPI)
 # Healthy jobs print these in passing more than any others.
 _COMMONPLACE = (CauseType.MISSING_FILE, CauseType.PERMISSION, CauseType.NETWORK)
+# An error's message is over at these, or at a line of the shell or of a tool that handles files.
+_NEXT_COMMAND = re.compile(
+    r"Traceback \(most|Execution halted|Exited with exit code|: line [0-9]+: "
+    r"|\n(?:cp|mv|cat|tar|gzip|mkdir|head|tail|sed|awk|chmod): "
+)
 
 
 def best(evidence: Evidence) -> Hit | None:
@@ -29,7 +38,13 @@ def best(evidence: Evidence) -> Hit | None:
     if not suspects:
         return None
     first = min(suspects, key=lambda hit: _rank(hit, evidence))
-    return next((hit for hit in suspects if _explains(hit, first)), None) or _unwrapped(first)
+    # The lines that go on with an error's message count, however far the log's end is.
+    reasons = [
+        hit
+        for hit in hits
+        if hit in suspects or (hit.rule.type and 0 < hit.line_number - first.line_number <= _BODY)
+    ]
+    return next((hit for hit in reasons if _explains(hit, first)), None) or _unwrapped(first)
 
 
 def _follows_a_stop(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
@@ -54,6 +69,8 @@ def _was_survived(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
         return False
     failures = [one for one in hits if one.rule.priority is Priority.VAGUE and one.is_firm]
     if not hit.is_firm:
+        if hit.rule in banners.LAST_WORDS:
+            return evidence.is_outlived(hit) or not _is_last_word(hit, hits, evidence)
         ends = (*(one.line_number for one in failures), evidence.line_count)
         is_minor = hit.rule.type in _COMMONPLACE and not lines.says_error(hit.message)
         reach = _ADJACENT if is_minor and not evidence.has_failed else LAST_WORDS
@@ -63,9 +80,21 @@ def _was_survived(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
         return False
     if evidence.has_failed:
         return hit.offset < min(evidence.calm_at, evidence.went_on_at)
+    if hit.fate is Fate.UNCAUGHT:  # A script's report of success may be unconditional.
+        return hit.offset < max(min(evidence.succeeded_at, evidence.went_on_at), evidence.calm_at)
     if hit.is_raised:  # Python's buffered output comes after its traceback.
         return hit.offset < max(evidence.succeeded_at, evidence.calm_at)
     return hit.offset < evidence.went_on_at
+
+
+def _is_last_word(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
+    reach = NEARBY if evidence.has_failed else _ADJACENT
+    return evidence.line_count - hit.line_number <= reach or any(
+        one.rule.priority in (Priority.SYMPTOM, Priority.VAGUE)
+        and one.is_firm
+        and abs(one.line_number - hit.line_number) <= NEARBY
+        for one in hits
+    )
 
 
 def _rank(hit: Hit, evidence: Evidence) -> tuple[bool, float, bool, int]:
@@ -90,6 +119,10 @@ def _explains(hit: Hit, chosen: Hit) -> bool:
         return hit.rule.type in _GPU and -LAST_WORDS <= distance <= NEARBY
     if kind in (CauseType.EXCEPTION, CauseType.MISSING_FILE) and led_to_another(chosen):
         return hit.is_firm and 0 < distance < FAR
+    # That a file could not be opened does not say why.
+    is_open = kind is CauseType.MISSING_FILE and not re.search("(?i)no such|exist", chosen.message)
+    if is_open and hit.rule.type in (CauseType.PERMISSION, CauseType.DISK_FULL):
+        return 0 < distance <= _BODY
     if kind is not CauseType.EXCEPTION and chosen.rule.priority < Priority.PEER_LOST:
         return False
     if distance < 0:
@@ -97,6 +130,8 @@ def _explains(hit: Hit, chosen: Hit) -> bool:
             return distance >= -LAST_WORDS
         return distance >= -_ADJACENT and not chosen.is_raised
     between = chosen.text_after[: hit.offset - chosen.offset]
+    if hit.rule.type in _COMMONPLACE and _NEXT_COMMAND.search(between):
+        return False
     reach = FAR if hit.rule.type in _GPU and hit.is_firm else NEARBY
     return distance <= reach and "Traceback (most" not in between
 
@@ -105,7 +140,10 @@ def _unwrapped(hit: Hit) -> Hit:
     """Looks again at an error that no rule knows, in case its message was wrapped."""
     if hit.rule.type is not CauseType.EXCEPTION:
         return hit
-    parts = [hit.message, *map(lines.without_prefixes, hit.after[:1])]
+    following = hit.after[: 2 if hit.message.endswith(":") else 1]
+    if _NEXT_COMMAND.search("\n".join(["", *following])):
+        return hit
+    parts = [hit.message, *map(lines.without_prefixes, following)]
     for block in scanner.blocks([" ".join(parts), "\n", "".join(parts)]):
         for joined in block.hits():
             if joined.rule.type not in (None, *_OUTCOMES) and not lines.is_warning(parts[-1]):

@@ -36,6 +36,7 @@ class Rule:
     near: str = ""  # a pattern that it or the lines around it must match
     priority: Priority = Priority.OWN_ERROR
     survivable: bool = False  # programs print it and carry on
+    never_fatal: bool = False  # scripts carry on, although it looks like an exception
     in_warnings: bool = False  # it counts even in a line that is marked as a warning
     node: str = ""  # a pattern that captures the faulty node
     more_memory_helps: bool = True

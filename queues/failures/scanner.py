@@ -9,9 +9,10 @@ from functools import cached_property, lru_cache
 from itertools import chain, pairwise
 
 from queues import text_files
-from queues.failures import lines
+from queues.failures import lines, tracebacks
 from queues.failures.rule import Priority, Rule
 from queues.failures.rules import RULES, programs
+from queues.failures.tracebacks import Fate
 
 # These are numbers of characters.
 _BLOCK = 256 << 10
@@ -56,10 +57,16 @@ class Hit:
         return bool(_EXCEPTION.search(self.message))
 
     @cached_property
+    def fate(self) -> Fate:
+        return tracebacks.fate(self.text_before) if self.is_raised else Fate.UNKNOWN
+
+    @cached_property
     def is_firm(self) -> bool:
         """Tells whether programs stop at such a line, and do not merely print it."""
         if self.rule.priority <= Priority.KILLED_FOR_MEMORY:
             return True
+        if self.rule.never_fatal or (self.rule.survivable and self.fate is Fate.REPORTED):
+            return False
         if self.rule.in_warnings and lines.is_warning(self.message):
             return False
         return not self.rule.survivable or self.is_raised or lines.is_fatal(self.message)

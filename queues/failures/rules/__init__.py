@@ -1,6 +1,6 @@
 """This is the table of messages. A line belongs to the first rule that accepts it."""
 
-from queues.failures.rules import communication, gpus, programs, resources, setup, slurm
+from queues.failures.rules import banners, communication, gpus, programs, resources, setup, slurm
 
 RULES = (
     *slurm.RULES,
@@ -12,4 +12,5 @@ RULES = (
     gpus.LOOSE,
     *setup.FILES,
     *programs.ERRORS,
+    *banners.RULES,
 )

@@ -98,7 +98,9 @@ _MPI = (
         " | daemon has unexpectedly failed | has lost communication with a remote daemon"
         " | Transport retry count exceeded | RETRY EXCEEDED ERROR | mpi4py.MPI.Exception"
         " | disallowed by the MPI standard | Attempting to use an MPI routine"
-        " | exiting improperly | ORTE does not know how to route",
+        " | exiting improperly | ORTE does not know how to route"
+        " | mpi_errno == MPI_SUCCESS | Assertion failed in file src/mpi"
+        " | Assertion failed in file ../../src/mpi",
         "The MPI call {} failed.",
         r"(?:occurred|error) in P?(MPI_\w{1,40})",
         "Check the call's arguments, and whether another rank or the network failed first.",
@@ -135,7 +137,8 @@ _NETWORK = (
         " | Failed to establish a new connection | LocalEntryNotFoundError | Connection error"
         " | cannot open URL | Cannot connect to host | Failed to resolve ' | i/o timeout"
         " | Could not connect to | EndpointConnectionError | SocketTimeoutException"
-        " | Server Error: Service Unavailable | Server Error: Bad Gateway | Gateway Time-out",
+        " | Server Error: Service Unavailable | Server Error: Bad Gateway | Gateway Time-out"
+        " | Connection broken: | RemoteDisconnected | ContentTooShortError",
         "The job could not connect to {}.",
         r"(?:host='|https?://|resolve host:? )([\w.-]{1,100})",
         unless="(?i)could not resolve (?!host|proxy)|X server|display|the bus|Timeout ?[=:] ?[0-9]",

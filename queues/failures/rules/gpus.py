@@ -63,7 +63,8 @@ RULES = (
         " | no platforms that are instances of gpu | No CUDA device | CUDA is not available"
         " | No compatible CUDA device | CUDA_ERROR_UNKNOWN | CUDA error: unknown error"
         " | Failed to infer device type | Cannot access accelerator device"
-        " | Unable to initialize backend 'gpu' | cuda runtime error (999)",
+        " | Unable to initialize backend 'gpu' | cuda runtime error (999)"
+        " | cudaMalloc failed: unknown error | cudaGetDeviceCount failed",
         # TensorFlow goes on with the CPU.
         unless="(?i)failed call to cuInit|CUDA error: Failed call",
         survivable=True,

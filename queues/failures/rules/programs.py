@@ -28,21 +28,28 @@ CRASHES = (
         CauseType.SEGFAULT,
         "Segmentation fault | SIGSEGV | segfault | Segmentation violation | exitcode: -11"
         " | Caught signal 11 | return code = -11 | signal number 11 SEGV | KILLED BY SIGNAL: 11"
-        " | =   EXIT CODE: 139",
+        " | =   EXIT CODE: 139 | Received signal 11 | invalid memory reference",
         unless="(?i)handler for|install|may |might |could |avoid|segfault[_.]",
     ),
     Rule(
         CauseType.SEGFAULT,
-        "Bus error | SIGBUS",
+        "Bus error | SIGBUS | MPT: Received signal 7",
         "The program crashed with a bus error.",
         advice="Check that /dev/shm is not full, and that no file it uses changed while it ran.",
     ),
     Rule(
         CauseType.SEGFAULT,
         "double free or corruption | free(): invalid | malloc(): corrupted | corrupted size vs"
-        " | munmap_chunk(): invalid | stack smashing detected | corrupted double-linked list",
+        " | munmap_chunk(): invalid | stack smashing detected | corrupted double-linked list"
+        " | free(): double free | malloc(): invalid | malloc(): memory corruption"
+        " | realloc(): invalid | malloc(): unaligned | buffer overflow detected ***",
         "The program crashed after corrupting its memory.",
         advice="Run a debug build under AddressSanitizer or Valgrind.",
+    ),
+    # A shell adds 128 to the number of the signal that ended its child.
+    *(
+        Rule(kind, f"exit code {n} | exit status {n} | exit status ({n})", priority=Priority.HINT)
+        for kind, n in ((CauseType.ILLEGAL_INSTRUCTION, 132), (CauseType.SEGFAULT, 139))
     ),
     _error(
         "illegal memory access | device-side assert triggered | Memory access fault by GPU",
@@ -73,7 +80,8 @@ STEP_ABORTED = _vague("Job step aborted", "A step was stopped.", survivable=True
 TASK_FAILED = _vague(
     "DUE TO TASK FAILURE | exited on signal | BAD TERMINATION OF ONE OF YOUR | ChildFailedError"
     " | exited with non-zero | terminate called after throwing | : Aborted | failed (exitcode"
-    " | Error executing process | Error in rule | a job execution failed | Execution halted",
+    " | Error executing process | Error in rule | a job execution failed | Execution halted"
+    " | Aborted (core dumped) | Aborted    | make: *** | Command exit status: | Command error:",
     "A task failed, and the others were stopped.",
 )
 EXCEPTION = _error(
@@ -108,25 +116,6 @@ ERRORS = (
         survivable=True,
     ),
     EXCEPTION,
-    _error(
-        "what(): | Fortran runtime error | forrtl: severe | panicked at | ERROR: LoadError"
-        " | Error termination via | Fatal error: | ERROR on proc | syntax error"
-        " | unbound variable | Error in | Error using | Assertion | ERROR STOP | panic: "
-        " | FOAM FATAL | FATAL from PE | I REFUSE TO CONTINUE",
-        summary="The program stopped with this error: {}",
-        detail=r"(?:what\(\): +)?(\S.*)",
-        when=r"REFUSE|what\(\)|Fortran|forrtl|panicked|LoadError|Error termination"
-        r"|^Fatal error:|on proc"
-        r"|line [0-9]+: .*(?:syntax error|unbound)|^Error (?:in .* :|in routine|using )"
-        r"|Assertion .*failed|^ERROR STOP|^panic: |^FATAL ERROR:|FOAM FATAL|FATAL from PE",
-    ),
-    _error(
-        "Error: ",
-        summary="The program stopped with this error: {}",
-        detail=r"(?i)error: (.*)",
-        when="^(?:ERROR|Error): ",
-        near=r"Execution halted|\.cpp:[0-9]+\)|Stacktrace:|MPI_A(?:BORT|bort)",
-    ),
     # This is Python's argparse.
     _error(
         ": error: ",

@@ -138,7 +138,8 @@ _LICENCES = (
         " | No Gurobi license | Model too large for size-limited license | HostID mismatch"
         " | MSK_RES_ERR_LICENSE | MSK_RES_ERR_MISSING_LICENSE | rescode.err_license"
         " | ERROR 10009 | Failed to connect to token server | cannot find a valid password"
-        " | GurobiError: Too many sessions",
+        " | GurobiError: Too many sessions | not in authorized user list"
+        " | CPLEX Error  1016 | Problem size limits exceeded",
     ),
     Rule(
         CauseType.LICENCE,

@@ -49,12 +49,14 @@ RULES = (
         r"environment: (\S{1,200})",
         "Look for its name with `conda env list`.",
         survivable=True,
+        never_fatal=True,
     ),
     _setup(
         "before 'conda activate' | not been properly configured to use 'conda",
         summary="The job's shell is not set up for `conda activate`.",
         advice='Put `eval "$(conda shell.bash hook)"` before it in the script.',
         survivable=True,
+        never_fatal=True,
     ),
     _library(
         "error while loading shared libraries | cannot open shared object file",
@@ -155,6 +157,13 @@ RULES = (
         survivable=True,
     ),
     _command(
+        ": command",
+        detail=rf"{_PATH}: command",
+        when=": command(?: not)?$",
+        near=r"command\s+not\s+found",  # wrapped
+        survivable=True,
+    ),
+    _command(
         ": bad interpreter | bad interpreter(",
         summary="The interpreter in the script's first line was not found.",
         advice="Check the path after #!, and that the script has no Windows line endings.",
@@ -188,16 +197,18 @@ FILES = (
         " | MissingInputException | does not appear to have a file named",
         "The file or directory {} was not found.",
         rf"(?:directory:|open file|cannot access|cannot stat) {_QUOTED}|{_PATH}: No such file",
-        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|^(?:rm|rmdir): ",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|^(?:rm|rmdir|ls|grep|du): ",
     ),
+    _file("cannot open the connection", when=r"^Error in (?:(?:gz)?file|readChar)\("),  # R
     _file(
         "does not exist | not found | doesn't exist | Could not open | Unable to open | Cannot find"
         " | Could not find | Cannot open | No such file | Failed to open"
         " | Can't open | Unable to find | not accessible",
-        when=r"(?i)\b(?:error|fatal|exception)|Error|Exception|^File '",
+        when=r"(?i)\b(?:error|fatal|exception|in user input:)|Error|Exception|^File '",
         unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|KeyError",
         near=r"(?i)\b(?:file|directory|path|folder)s?\b(?! \")[^\n]{0,200}(?:not exist|not found"
         r"|n't exist)|(?:open|find|such)\b[^\n]{0,40}\b(?:file|directory|script)"
-        r"|(?:/[\w.-]{1,80}|\.[a-z]\w{0,4})['\"]? (?:does not|doesn't) exist",
+        r"|(?:/[\w.-]{1,80}|\.[a-z]\w{0,4})['\"]? (?:does not|doesn't) exist"
+        r"|destination \S{1,200} doesn't exist",
     ),
 )
