@@ -24,6 +24,8 @@ NEEDLES = (
     *("Error: ", "Exception: ", "AssertionError", "Exception in thread", "what():", "Error in "),
     *("forrtl: severe", "Fortran runtime error", "Error termination", "panicked at", " Killed"),
     *("srun: error:", "During handling of the above", "was the direct cause", "Exception ignored"),
+    *("ERROR: ", "FATAL", "in user input:", "I REFUSE", "[ABORT]", "Error using", "::Abort"),
+    *("Execution halted", "Died at", "Undefined function"),
 )
 
 

@@ -14,7 +14,7 @@ _TASK = (
 _TASKS = re.compile(rf"(?:\s{{0,8}}(?:{_TASK})){{0,4}}")
 _WARNING = re.compile(
     r"Warning\b|(?<!=)\b(?:WARNING|WARN|INFO|DEBUG|NOTE)\b"
-    r"|(?i:\bwarning ?[:\]]|^note:|^hint:|\[(?:info|debug)\])"
+    r"|(?i:\bwarning ?[:\]]|^note:|^hint:|\[(?:info|debug)\]|\blevel=(?:warn|info|debug))"
     r"|^\[?[WI][0-9]{4} |\[W[ 0-9]|(?:^|: )[WI] [\w/.]+:[0-9]+\]"
 )
 _ERROR = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|\w(?:Error|Exception): |\berror: |\[E[ 0-9]")

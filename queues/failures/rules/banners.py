@@ -15,7 +15,7 @@ _banner = partial(
 _LANGUAGES = (
     _banner("what(): | Fortran runtime error | forrtl: severe | panicked at | ERROR: LoadError"),
     _banner("Assertion", when=r"Assertion .*failed"),
-    _banner("ERROR STOP | panic: ", when="^(?:ERROR STOP|panic: )"),
+    _banner("ERROR STOP | panic: | OMP: Error #", when="^(?:ERROR STOP|panic: |OMP: )"),
     _banner(
         "syntax error | unbound variable | bad substitution | unexpected EOF | Text file busy"
         " | cannot execute binary file | Exec format error | Argument list too long",
@@ -74,31 +74,28 @@ _PROGRAMS = (
 )
 
 # Programs that go on print these too, so they count only as the last words before a failure.
+_last = partial(_banner, priority=Priority.HINT, survivable=True)
 LAST_WORDS = (
-    _banner(
+    _last(
         "error | fatal | critical | abort",
-        when=r"^(?:[\W\d]{0,40}|[\[(]?[\w./:+ -]{1,60}[\]):] +)"
-        r"(?:(?:ERROR|FATAL|CRITICAL|ABORT)\b|(?:[Ee]rror|[Ff]atal) ?[:,!\]]).{0,80}[A-Za-z]{3}",
-        unless=r"(?i)srun|slurm|^error: |\] error: |wandb|petsc|ld\.so|torch\.distributed|elastic"
-        r"|dependency resolver|ioctl|conda\.cli|\b(?:no|0|none|mean|train|test) error|error\W+none",
-        priority=Priority.HINT,
-        survivable=True,
+        when=r"^(?:[\W\d]{0,40}|[\[(]?[\w./:+, -]{1,60}[\]):] +)"
+        r"(?:(?:ERROR|FATAL|CRITICAL|ABORT)\b|(?:[Ee]rror|[Ff]atal) ?[:,!\]=]).{0,80}[A-Za-z]{3}",
+        # These are lines of Slurm, of tools that run beside the program, and measurements.
+        unless=r"[0-9]\] error: |^error: \*|ERROR[_=]"
+        r"|(?i:srun|slurm|going to /tmp|wandb|petsc|ld\.so"
+        r"|torch\.distributed|elastic|dependency resolver|ioctl|conda\.cli|not a git repo"
+        r"|\b(?:no|0) error|error\W+(?:none|nan|inf|[0-9]+\.[0-9]))",
     ),
-    _banner("error", when=r"^error[:,] [A-Za-z]", priority=Priority.HINT, survivable=True),
-    _banner("[E::", when=r"^\[E::\w", priority=Priority.HINT, survivable=True),  # HTSlib
-    _banner(
+    _last("[E:: | (ERR): ", when=r"^\[E::\w|^\(ERR\)"),  # HTSlib, Bowtie and HISAT
+    _last(
         ": invalid option | : unrecognized option | : option requires an argument",
         unless=r"^(?:ps|ls|grep|tput|[\w/]*sh): |line [0-9]",
-        priority=Priority.HINT,
-        survivable=True,
     ),
     # Perl's die and warn print the same form.
-    _banner(
+    _last(
         ".pl line | .pm line ",
-        when=r"(?i)(?:error|fail|can't|cannot|could ?n|unable|invalid|undefined sub).* line [0-9]",
+        when=r"(?i)error|fail|can't|cannot|could ?n|unable|invalid|undefined sub",
         unless="uninitialized|global destruction|locale",
-        priority=Priority.HINT,
-        survivable=True,
     ),
 )
 

@@ -88,7 +88,7 @@ _MPI = (
         " | opal_init failed | MPIR_Init_thread( | Unable to run bstrap_proxy"
         " | unable to reliably start one or more daemons | A call to mkdir was unable"
         " | No components were able to be opened in the | PSM2 was unable to open an endpoint"
-        " | cannot be selected | PRTE has lost",
+        " | cannot be selected | PRTE has lost | fallback fabric is not enabled",
         "MPI could not start.",
         unless="(?<!PML ucx) cannot be selected",
     ),
@@ -109,7 +109,8 @@ _MPI = (
     ),
     _mpi(
         "PMIX ERROR | UCX  ERROR | UCX ERROR | ORTE_ERROR_LOG | OPAL ERROR | mpi/pmix | mpi/pmi2"
-        " | HYD_ | HYDU_ | PRTE ERROR | _pmi_ | Open MPI failed to TCP connect",
+        " | HYD_ | HYDU_ | PRTE ERROR | _pmi_ | Open MPI failed to TCP connect"
+        " | pml_ucx.c:",
         when="(?i)error|fail|unable",
         priority=Priority.HINT,
         survivable=True,

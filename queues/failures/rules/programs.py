@@ -46,10 +46,19 @@ CRASHES = (
         "The program crashed after corrupting its memory.",
         advice="Run a debug build under AddressSanitizer or Valgrind.",
     ),
-    # A shell adds 128 to the number of the signal that ended its child.
+    # A shell adds 128 to the number of the signal that ended its child, and Python negates it.
     *(
-        Rule(kind, f"exit code {n} | exit status {n} | exit status ({n})", priority=Priority.HINT)
-        for kind, n in ((CauseType.ILLEGAL_INSTRUCTION, 132), (CauseType.SEGFAULT, 139))
+        Rule(
+            kind,
+            "exit code | exit status | err code | return value | return code | returncode",
+            when=rf"(?i)(?:code|status|value)[:= (]{{1,3}}(?:{statuses})\b",
+            priority=Priority.HINT,
+            survivable=True,
+        )
+        for kind, statuses in (
+            (CauseType.ILLEGAL_INSTRUCTION, "132"),
+            (CauseType.SEGFAULT, "135|139|-7|-11"),
+        )
     ),
     _error(
         "illegal memory access | device-side assert triggered | Memory access fault by GPU",

@@ -19,11 +19,12 @@ _ON_GPU = (
 
 # Nothing but the kernel's OOM killer usually sends SIGKILL to one process of a job.
 KILLED = _host(
-    "Killed | SIGKILL | exitcode: -9 | return code = -9 | exit status (137)",
+    "Killed | SIGKILL | exitcode: -9 | return code = -9 | exit status (137)"
+    " | err code: -9 | OS return value: -9",
     "A process was killed by SIGKILL, which usually means that memory ran out.",
     when=r"line [0-9]+: +[0-9]+ Killed|^Killed$|by signal: Killed|signal 9 \(Killed\)|= -9$"
     r"|Signals.SIGKILL|with signal SIGKILL|exitcode: -9|Signal 9 \(SIGKILL|SIGKILL\(-9\)"
-    r"|Killed signal terminated program|status \(137\)",
+    r"|Killed signal terminated program|status \(137\)|(?:err code|OS return value): -9\b",
 )
 
 _MEMORY = (
@@ -92,6 +93,7 @@ _MEMORY = (
         " | runtime: out of memory | Out of Memory Error: | memory exhausted",
         unless=r"\bexcept\b|MemoryError[,)]|OnOutOfMemory|in static TLS",
     ),
+    _host("exceeded its memory | exceeded the memory | memory limit exceeded", survivable=True),
     _host("memory allocation of ", when="[0-9] bytes failed"),
     _host(
         "Cannot allocate memory | Failed to allocate | Unable to allocate | Not enough memory"
@@ -148,7 +150,7 @@ _LICENCES = (
         r"|invalid|insufficient"
         r"|not enough|expired|missing|no)\b.{0,60}\blicen[sc]"
         r"|\blicen[sc]\w*\b.{0,60}\b(?:error|fail|expired|not (?:found|available|valid)|unavailable"
-        r"|invalid|denied|exceeded|required)",
+        r"|invalid|denied|exceeded|required)|problem with .{0,30}licen[sc]e",
         unless="(?i)will expire|warranty|under the|license(?:\\.md|\\.py)|agree|accept",
         survivable=True,
     ),

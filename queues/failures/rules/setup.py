@@ -66,9 +66,10 @@ RULES = (
         survivable=True,
     ),
     _library(
-        "' not found (required by",
+        "' not found",
         "A library on the node is too old: it lacks {}.",
         "version [`']([\\w.]{1,40})'",
+        when=r"\(required by|version [`'](?:GLIBC|CXXABI|GCC|GOMP|GFORTRAN)",
     ),
     _library(
         "symbol lookup error | undefined symbol: ",
@@ -143,9 +144,10 @@ RULES = (
         survivable=True,
     ),
     _command(
-        "time: cannot run | failed to run command | : activate: No such file",
+        "time: cannot run | failed to run command | activate: No such file",
         detail=rf"{_PATH}: No such file",
         when="No such file",
+        unless="/activate: ",
         survivable=True,
     ),
     _command("execve(): ", detail=r"execve\(\): (.{1,200}?): No such", when="No such file"),
@@ -160,7 +162,7 @@ RULES = (
         ": command",
         detail=rf"{_PATH}: command",
         when=": command(?: not)?$",
-        near=r"command\s+not\s+found",  # wrapped
+        near=r"(?m)command(?: not)?\n.{0,40}\bfound$",  # wrapped
         survivable=True,
     ),
     _command(
@@ -172,7 +174,7 @@ RULES = (
     _command(
         "executable file not found in | unable to find the specified executable"
         " | could not find an executable | execvp error on file | env: | Cannot run program"
-        " | could not access | Can't exec ",
+        " | could not access | Can't exec | executable found in container",
         detail=rf"(?:on file|env:|exec:?|program) ['\"‘]?{_PATH}",
         when="executable|No such file|mpirun was unable",
         survivable=True,
@@ -187,7 +189,7 @@ FILES = (
         " | write permission | insufficient permission | not have permission",
         "The job was denied access to {}.",
         rf"(?:denied|system|permitted): {_QUOTED}|{_PATH}: (?:Permission denied|Read-only)",
-        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|ulimit",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|ulimit|^(?:rm|rmdir|du|find): ",
         survivable=True,
     ),
     NOT_IN_SCRIPT,

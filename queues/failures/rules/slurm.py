@@ -68,7 +68,7 @@ RULES = (
     _slurm(
         CauseType.HOST_OOM,
         "memory limit at some point",
-        near="Killed|Bus error|oom-kill",
+        near="Killed|Bus error|oom-kill|died by signal",
         priority=Priority.HINT,
     ),
     # A log that was copied from a terminal or a mail may be wrapped.

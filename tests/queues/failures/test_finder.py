@@ -28,6 +28,8 @@ EXITED = "srun: error: n1: task 0: Exited with exit code 1\n"
 TORCHRUN = raised("torch.distributed.elastic.multiprocessing.errors.ChildFailedError:")
 CHAINED = "\nDuring handling of the above exception, another exception occurred:\n\n"
 WORK = "".join(f"step {n} loss 0.5\n" for n in range(5))
+UNCAUGHT = BUG.replace("in f", "in <module>")
+NO_INIT = "CondaError: Run 'conda init' before 'conda activate'\n"
 PREEMPTED = stopped("DUE TO PREEMPTION")
 
 
@@ -53,6 +55,12 @@ def kind(log, **known):
         (GPU_OOM + CHAINED + BUG, "gpu_oom"),
         (BUG + WORK + "Done\n", "exception"),
         (BUG + WORK * 100 + GPU_OOM, "gpu_oom"),
+        (UNCAUGHT + "Job completed successfully\n", "exception"),
+        (NO_INIT + raised("ModuleNotFoundError: No module named 'a'"), "missing_package"),
+        ("Exception in thread Thread-1:\n" + BUG + GPU_OOM, "gpu_oom"),
+        ("WARNING: no cache\n" + BUG + GPU_OOM, "gpu_oom"),
+        ("ERROR: bad mesh\n" + "a\n" * 8 + EXITED + "a\n" * 8, "exception"),
+        ("Fatal error:\nbad option\n  No such file or directory\n" + "a\n" * 9, "missing_file"),
         (GPU_OOM + stopped(), "gpu_oom"),
         (PREEMPTED + PEER + TORCHRUN, "preempted"),
         (PREEMPTED + WORK + GPU_OOM, "gpu_oom"),
@@ -77,6 +85,11 @@ def test_the_first_real_error_is_the_cause(log, expected):
         BUG + WORK * 100,
         BUG + "Job completed successfully\n",
         TORCHRUN + EXITED,
+        UNCAUGHT + WORK + "Job completed successfully\n",
+        NO_INIT + stopped(),
+        "Exception in thread Thread-1:\n" + BUG + stopped(),
+        "ERROR: no plot\n" + "a\n" * 20,
+        "ERROR: no plot\n" + stopped(),
     ],
 )
 def test_no_cause_is_guessed(log):

@@ -40,6 +40,7 @@ MESSAGES = {
         "RuntimeError: PytorchStreamWriter failed writing file data/2: file write failed",
     ],
     "missing_file": [
+        'Error in gzfile(file, "rb") : cannot open the connection',
         "python: can't open file '/a/b.py': [Errno 2] No such file or directory",
         "job.sh: line 3: cd: /a/b: No such file or directory",
         "Fortran runtime error: Cannot open file 'in.nml': No such file or directory",
@@ -56,6 +57,7 @@ MESSAGES = {
         "ImportError: Using the `Trainer` requires `accelerate`: run `pip install accelerate`",
     ],
     "missing_command": [
+        "job.sh: line 3: solver: command\nnot found",
         "job.sh: line 4: gmx: command not found",
         "gmx: Command not found.",
         "job.sh: 4: gmx: not found",
@@ -69,11 +71,13 @@ MESSAGES = {
         "FileNotFoundError: [Errno 2] No such file or directory: 'ffmpeg'",
     ],
     "permission": [
+        "Error in file(a) : cannot open the connection\ncannot open file 'a': Permission denied",
         "job.sh: line 4: ./a.out: Permission denied",
         "OSError: [Errno 30] Read-only file system: '/a'",
         "mkdir: cannot create directory ‘/a’: Permission denied",
     ],
     "missing_library": [
+        "ImportError: /lib64/libm.so.6: version `GLIBC_2.34' not found",
         "a: error while loading shared libraries: libb.so.1: cannot open shared object file",
         "a: /lib64/libc.so.6: version `GLIBC_2.34' not found (required by a)",
         "ImportError: /a/b.so: undefined symbol: _ZN3c10",
@@ -101,6 +105,7 @@ MESSAGES = {
         "MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD",
     ],
     "segfault": [
+        "srun: error: n1: task 0: Exited with exit code 139",
         "Fatal Python error: Segmentation fault",
         " *** caught segfault ***",
         "mpirun noticed that process rank 1 exited on signal 11 (Segmentation fault).",
@@ -125,6 +130,24 @@ MESSAGES = {
         "fatal: unable to access 'https://example.org/': Failed to connect to example.org port 443",
     ],
     "exception": [
+        "Inconsistency in user input:\nToo few selections",
+        " * [ABORT]   CPASSERT failed *",
+        "ORCA finished by error termination in SCF",
+        "|     EEEEEEE  RRRRRR   RRRRRR   OOOOOOO  RRRRRR      ###     ###     ###     |",
+        "FATAL CALLED FROM FILE:  <stdin>  LINE:  12",
+        "amrex::Abort::3::bad grid !!!",
+        "EXITING because of FATAL ERROR in reads input: short read",
+        "Unrecognized function or variable 'x'.",
+        "Error in `filter()`:\n! Bad column.",
+        "Died at a.pl line 3.",
+        'Can\'t call method "a" on an undefined value at a.pl line 3.',
+        "OMP: Error #15: Initializing libiomp5.so, but found libomp.so already initialized.",
+        "sbatch: error: Batch job submission failed: Invalid qos specification",
+        "ERROR: the mesh has no cells",
+        "[main] ERROR: the mesh has no cells",
+        "== Error ==  the assembly is empty",
+        "[E::sam_parse1] query name too long",
+        "Error in f(x) : bad\nExecution halted\ncp: cannot stat 'a': No such file or directory",
         "AssertionError",
         "omegaconf.errors.MissingMandatoryValue: Missing mandatory value: a",
         "(Worker pid=9) ERROR 01-02 03:04:05 [core.py:9] TypeError: f() takes 1 argument",
@@ -144,6 +167,15 @@ MESSAGES = {
     "node_fail": ["srun: error: Node failure on n[1-2]"],
 }
 HARMLESS = [
+    "rm: cannot remove '/scratch/7': Permission denied",
+    "ls: cannot access 'core.*': No such file or directory",
+    "wandb: ERROR Failed to sample a metric",
+    "ERROR: pip's dependency resolver does not currently take into account all the packages",
+    "fatal: not a git repository (or any of the parent directories): .git",
+    "Error: 0.25 after ten sweeps",
+    "Use of uninitialized value $error in string at a.pl line 3.",
+    'level=warning msg="stat /run/user/7: no such file or directory"',
+    "VERY BAD NEWS! internal error in subroutine IBZKPT:",
     "W tensorflow/dso_loader.cc:64] Could not load dynamic library 'libnvinfer.so.7'; dlerror: "
     "libnvinfer.so.7: cannot open shared object file: No such file or directory",
     "E cuda_driver.cc:271] failed call to cuInit: CUDA_ERROR_NO_DEVICE: no CUDA-capable device",
@@ -194,7 +226,7 @@ def test_an_alarming_line_is_not_blamed(line, state):
 
 
 def test_every_cause_has_a_label_and_a_message_that_grep_finds():
-    assert len(NEEDLES) <= 80
+    assert len(NEEDLES) <= 90
     for kind in CauseType:
         assert kind.label
         assert any(needle in message for message in MESSAGES[kind] for needle in NEEDLES)
