@@ -88,7 +88,7 @@ _MPI = (
         " | opal_init failed | MPIR_Init_thread( | Unable to run bstrap_proxy"
         " | unable to reliably start one or more daemons | A call to mkdir was unable"
         " | No components were able to be opened in the | PSM2 was unable to open an endpoint"
-        " | cannot be selected | PRTE has lost",
+        " | cannot be selected | PRTE has lost | fallback fabric is not enabled",
         "MPI could not start.",
         unless="(?<!PML ucx) cannot be selected",
     ),
@@ -98,7 +98,9 @@ _MPI = (
         " | daemon has unexpectedly failed | has lost communication with a remote daemon"
         " | Transport retry count exceeded | RETRY EXCEEDED ERROR | mpi4py.MPI.Exception"
         " | disallowed by the MPI standard | Attempting to use an MPI routine"
-        " | exiting improperly | ORTE does not know how to route",
+        " | exiting improperly | ORTE does not know how to route"
+        " | mpi_errno == MPI_SUCCESS | Assertion failed in file src/mpi"
+        " | Assertion failed in file ../../src/mpi",
         "The MPI call {} failed.",
         r"(?:occurred|error) in P?(MPI_\w{1,40})",
         "Check the call's arguments, and whether another rank or the network failed first.",
@@ -107,7 +109,8 @@ _MPI = (
     ),
     _mpi(
         "PMIX ERROR | UCX  ERROR | UCX ERROR | ORTE_ERROR_LOG | OPAL ERROR | mpi/pmix | mpi/pmi2"
-        " | HYD_ | HYDU_ | PRTE ERROR | _pmi_ | Open MPI failed to TCP connect",
+        " | HYD_ | HYDU_ | PRTE ERROR | _pmi_ | Open MPI failed to TCP connect"
+        " | pml_ucx.c:",
         when="(?i)error|fail|unable",
         priority=Priority.HINT,
         survivable=True,
@@ -135,7 +138,8 @@ _NETWORK = (
         " | Failed to establish a new connection | LocalEntryNotFoundError | Connection error"
         " | cannot open URL | Cannot connect to host | Failed to resolve ' | i/o timeout"
         " | Could not connect to | EndpointConnectionError | SocketTimeoutException"
-        " | Server Error: Service Unavailable | Server Error: Bad Gateway | Gateway Time-out",
+        " | Server Error: Service Unavailable | Server Error: Bad Gateway | Gateway Time-out"
+        " | Connection broken: | RemoteDisconnected | ContentTooShortError",
         "The job could not connect to {}.",
         r"(?:host='|https?://|resolve host:? )([\w.-]{1,100})",
         unless="(?i)could not resolve (?!host|proxy)|X server|display|the bus|Timeout ?[=:] ?[0-9]",

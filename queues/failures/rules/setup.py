@@ -49,12 +49,14 @@ RULES = (
         r"environment: (\S{1,200})",
         "Look for its name with `conda env list`.",
         survivable=True,
+        never_fatal=True,
     ),
     _setup(
         "before 'conda activate' | not been properly configured to use 'conda",
         summary="The job's shell is not set up for `conda activate`.",
         advice='Put `eval "$(conda shell.bash hook)"` before it in the script.',
         survivable=True,
+        never_fatal=True,
     ),
     _library(
         "error while loading shared libraries | cannot open shared object file",
@@ -64,9 +66,10 @@ RULES = (
         survivable=True,
     ),
     _library(
-        "' not found (required by",
+        "' not found",
         "A library on the node is too old: it lacks {}.",
         "version [`']([\\w.]{1,40})'",
+        when=r"\(required by|version [`'](?:GLIBC|CXXABI|GCC|GOMP|GFORTRAN)",
     ),
     _library(
         "symbol lookup error | undefined symbol: ",
@@ -141,9 +144,10 @@ RULES = (
         survivable=True,
     ),
     _command(
-        "time: cannot run | failed to run command | : activate: No such file",
+        "time: cannot run | failed to run command | activate: No such file",
         detail=rf"{_PATH}: No such file",
         when="No such file",
+        unless="/activate: ",
         survivable=True,
     ),
     _command("execve(): ", detail=r"execve\(\): (.{1,200}?): No such", when="No such file"),
@@ -155,6 +159,13 @@ RULES = (
         survivable=True,
     ),
     _command(
+        ": command",
+        detail=rf"{_PATH}: command",
+        when=": command(?: not)?$",
+        near=r"(?m)command(?: not)?\n.{0,40}\bfound$",  # wrapped
+        survivable=True,
+    ),
+    _command(
         ": bad interpreter | bad interpreter(",
         summary="The interpreter in the script's first line was not found.",
         advice="Check the path after #!, and that the script has no Windows line endings.",
@@ -163,7 +174,7 @@ RULES = (
     _command(
         "executable file not found in | unable to find the specified executable"
         " | could not find an executable | execvp error on file | env: | Cannot run program"
-        " | could not access | Can't exec ",
+        " | could not access | Can't exec | executable found in container",
         detail=rf"(?:on file|env:|exec:?|program) ['\"‘]?{_PATH}",
         when="executable|No such file|mpirun was unable",
         survivable=True,
@@ -178,7 +189,7 @@ FILES = (
         " | write permission | insufficient permission | not have permission",
         "The job was denied access to {}.",
         rf"(?:denied|system|permitted): {_QUOTED}|{_PATH}: (?:Permission denied|Read-only)",
-        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|ulimit",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|ulimit|^(?:rm|rmdir|du|find): ",
         survivable=True,
     ),
     NOT_IN_SCRIPT,
@@ -188,16 +199,18 @@ FILES = (
         " | MissingInputException | does not appear to have a file named",
         "The file or directory {} was not found.",
         rf"(?:directory:|open file|cannot access|cannot stat) {_QUOTED}|{_PATH}: No such file",
-        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|^(?:rm|rmdir): ",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|^(?:rm|rmdir|ls|grep|du): ",
     ),
+    _file("cannot open the connection", when=r"^Error in (?:(?:gz)?file|readChar)\("),  # R
     _file(
         "does not exist | not found | doesn't exist | Could not open | Unable to open | Cannot find"
         " | Could not find | Cannot open | No such file | Failed to open"
         " | Can't open | Unable to find | not accessible",
-        when=r"(?i)\b(?:error|fatal|exception)|Error|Exception|^File '",
+        when=r"(?i)\b(?:error|fatal|exception|in user input:)|Error|Exception|^File '",
         unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|KeyError",
         near=r"(?i)\b(?:file|directory|path|folder)s?\b(?! \")[^\n]{0,200}(?:not exist|not found"
         r"|n't exist)|(?:open|find|such)\b[^\n]{0,40}\b(?:file|directory|script)"
-        r"|(?:/[\w.-]{1,80}|\.[a-z]\w{0,4})['\"]? (?:does not|doesn't) exist",
+        r"|(?:/[\w.-]{1,80}|\.[a-z]\w{0,4})['\"]? (?:does not|doesn't) exist"
+        r"|destination \S{1,200} doesn't exist",
     ),
 )
