@@ -48,7 +48,7 @@ _BUDGET_REASONS = {GPU: "AssocGrpGRESMinutes", "cpu": "AssocGrpCPUMinutesLimit"}
 
 
 def priority(job: Job, now: int) -> int:
-    return sum(priority_factors(job, now).values())
+    return max(1, sum(priority_factors(job, now).values()))
 
 
 def priority_factors(job: Job, now: int) -> dict[str, int]:
@@ -59,6 +59,7 @@ def priority_factors(job: Job, now: int) -> dict[str, int]:
         "age": min(waited // 60, 1000),
         "qos": QOS[job.qos][0],
         "jobsize": 50 * job.shape.nodes,
+        "nice": -job.nice,
     }
 
 
@@ -134,7 +135,7 @@ class Usage:
                 gpus_in_use=self._held[user, GPU],
                 memory_in_use_mib=self._held[user, "mem"],
                 queued_jobs=sum(
-                    job.tasks[1] - job.tasks[0] + 1
+                    len(job.task_ids)
                     for job in self._world.jobs
                     if job.user == user and not job.ended_at
                 ),

@@ -4,7 +4,7 @@ import re
 
 from queues.backends.demo import accounts, site
 from queues.backends.demo.nodes import NodePool
-from queues.backends.demo.world import GIB, MINUTE, Job, Shape, World
+from queues.backends.demo.world import GIB, MINUTE, Job, Refusal, Shape, World
 from queues.scheduler.records import Submission
 
 MAX_QUEUED = 12
@@ -19,10 +19,6 @@ _CEILINGS = {
 }
 
 
-class Refusal(Exception):
-    """The demo will not run a job. The message says why, and what to change."""
-
-
 def admit(world: World, submission: Submission, now: int) -> Job:
     if not submission.name.startswith("node-check-"):
         raise Refusal(
@@ -32,7 +28,7 @@ def admit(world: World, submission: Submission, now: int) -> Job:
     options = dict(_OPTION.findall(submission.script))
     shape = _shape(options)
     _check_size(submission.script, shape)
-    account, qos = _charged_to(options)
+    account, qos = charged_to(options.get("account", ""), options.get("qos", ""))
     limit_s = _number("--time", options.get("time", "5")) * MINUTE
     if limit_s > 60 * MINUTE:
         raise Refusal("The demo runs a job for at most 60 minutes. Lower the time limit.")
@@ -90,9 +86,10 @@ def _check_size(script: str, shape: Shape) -> None:
             )
 
 
-def _charged_to(options: dict[str, str]) -> tuple[str, str]:
+def charged_to(account: str, qos: str) -> tuple[str, str]:
+    """Fills in the viewer's defaults, and refuses what is not theirs."""
     own, allowed = accounts.USERS[accounts.VIEWER][0], accounts.qos_of(accounts.VIEWER)
-    account, qos = options.get("account") or own, options.get("qos") or allowed[0]
+    account, qos = account or own, qos or allowed[0]
     if account != own:
         raise Refusal(f"You are not a member of account {account}. Choose {own}.")
     if qos not in allowed:
@@ -100,13 +97,17 @@ def _charged_to(options: dict[str, str]) -> tuple[str, str]:
     return account, qos
 
 
+def check_reservation(world: World, name: str, account: str) -> None:
+    usable = [held.name for held in site.reservations(world) if account in held.accounts]
+    if name and name not in usable:
+        raise Refusal(f"Account {account} has no reservation {name}. Leave it out.")
+
+
 def _check_place(world: World, shape: Shape, account: str) -> None:
     partition = site.PARTITIONS.get(shape.partition)
     if partition is None or account not in (partition.allow_accounts or [account]):
         raise Refusal(f"Account {account} has no partition {shape.partition}. Choose cpu.")
-    usable = [held.name for held in site.reservations(world) if account in held.accounts]
-    if shape.reservation and shape.reservation not in usable:
-        raise Refusal(f"Account {account} has no reservation {shape.reservation}. Leave it out.")
+    check_reservation(world, shape.reservation, account)
     if not NodePool(world).place(shape):
         where = f"node {shape.named_node}" if shape.named_node else "any node"
         raise Refusal(

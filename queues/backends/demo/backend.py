@@ -1,22 +1,32 @@
 """This module answers each call of the Backend protocol from the simulation."""
 
-import os
 import time
 from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
-from queues.backends.demo import accounts, admission, control, records, simulation, site
+from queues.backends.demo import (
+    accounts,
+    admission,
+    control,
+    records,
+    samples,
+    sbatch,
+    simulation,
+    site,
+)
+from queues.backends.demo.home import Home
+from queues.backends.demo.paths import inside
 from queues.backends.demo.runner import Runner
 from queues.backends.demo.store import Store
-from queues.backends.demo.world import World
+from queues.backends.demo.world import Job, Refusal, World
 from queues.scheduler.backend import Backend, BackendError, ReadResult
-from queues.scheduler.files import FileChunk
 from queues.scheduler.records import (
     NODE_VERBS,
     PRIORITY_FACTORS,
     ActionType,
+    AdmissionRecord,
     AllocationRecord,
     AssociationRecord,
     ClusterRecord,
@@ -27,17 +37,29 @@ from queues.scheduler.records import (
     Outcome,
     PartitionRecord,
     PlacementRecord,
+    PolicyRecord,
     PriorityRecord,
     QosRecord,
     ReservationRecord,
+    SchedulingRecord,
     Submission,
     SubmitResult,
     SwitchRecord,
     UnixUserRecord,
 )
+from queues.scheduler.scripts import JobScriptRecord, SbatchCall
+
+_SCHEDULING = SchedulingRecord(
+    policy=PolicyRecord(memory_per_cpu_mib=site.MEMORY_PER_CPU_MIB),
+    admission=AdmissionRecord(
+        partition_limits="ANY",
+        max_array_size=site.MAX_ARRAY_SIZE,
+        max_array_tasks=site.MAX_ARRAY_TASKS,
+    ),
+)
 
 
-class DemoBackend(Backend):
+class DemoBackend(Home, Backend):
     def __init__(
         self,
         state_dir: Path,
@@ -46,8 +68,11 @@ class DemoBackend(Backend):
         seed: int = 1,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._store = Store(state_dir.resolve(), seed, clock)
-        self._home = self._store.directory / "home"
+        super().__init__(Store(state_dir.resolve(), seed, clock), is_writable=run_jobs)
+        # A site's people are not told where the server keeps its files.
+        self._shown_home = (
+            self._home if run_jobs else Path(records.SIMULATED_HOMES, accounts.VIEWER)
+        )
         self._run_jobs, self._clock = run_jobs, clock
 
     def as_user(self, user: str, private_key: str = "") -> "DemoBackend":
@@ -57,10 +82,10 @@ class DemoBackend(Backend):
         return datetime.fromtimestamp(self._clock(), UTC)
 
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
+        homes = {name: records.SIMULATED_HOMES + name for name in names}
+        homes[accounts.VIEWER] = str(self._shown_home)
         return [
-            UnixUserRecord(
-                name=name, uid=uid, groups=(name, account), home=records.SIMULATED_HOMES + name
-            )
+            UnixUserRecord(name=name, uid=uid, groups=(name, account), home=homes[name])
             for uid, (name, (account, _)) in enumerate(accounts.USERS.items(), start=2001)
             if name in names
         ]
@@ -73,7 +98,7 @@ class DemoBackend(Backend):
 
     def describe(self) -> ClusterRecord:
         with self._store.present():
-            self._home.mkdir(exist_ok=True)
+            self._seed()
         return ClusterRecord(
             version="simulated",
             login_user=accounts.VIEWER,
@@ -82,6 +107,7 @@ class DemoBackend(Backend):
             has_accounting=True,
             enforces=("associations", "limits", "qos", "safe"),
             usage_half_life_s=0,
+            scheduling=_SCHEDULING,
         )
 
     def nodes(self) -> ReadResult[NodeRecord]:
@@ -100,7 +126,7 @@ class DemoBackend(Backend):
         world = self._world()
         oldest = world.now - simulation.FINISHED_SHOWN_S
         shown = (job for job in world.jobs if not job.ended_at or job.ended_at >= oldest)
-        return ReadResult([records.job_record(job, world.now) for job in shown])
+        return ReadResult([self._record(job, world) for job in shown])
 
     def priorities(self) -> ReadResult[PriorityRecord]:
         world, found = self._world(), []
@@ -138,10 +164,39 @@ class DemoBackend(Backend):
     def submit(self, submission: Submission) -> SubmitResult:
         try:
             job_id = self._start(submission)
-        except admission.Refusal as refusal:
+        except Refusal as refusal:
             return SubmitResult(outcome=Outcome.REJECTED, message=str(refusal))
         message = "The node is simulated: this job runs on, and measures, your own machine."
         return SubmitResult(outcome=Outcome.ACCEPTED, job_id=job_id, message=message)
+
+    def submit_script(self, call: SbatchCall) -> SubmitResult:
+        try:
+            if not self._run_jobs:
+                raise Refusal(
+                    "This demo takes no jobs. Start `nodeglass up --demo` on your own machine."
+                )
+            with self._store.present() as world:
+                now = max(self._store.now(), world.now)
+                job = sbatch.submit(world, self._home, call, now)
+                simulation.reschedule(world, now)
+        except Refusal as refusal:
+            return SubmitResult(outcome=Outcome.REJECTED, message=str(refusal))
+        message = "The demo simulates this job. Its script is not run."
+        return SubmitResult(outcome=Outcome.ACCEPTED, job_id=job.id, message=message)
+
+    def job_script(
+        self, job_id: int, display_id: str, submitted_at: datetime, *, in_accounting: bool
+    ) -> JobScriptRecord:
+        world = self._world()
+        for job in (one for one in world.jobs if one.id == job_id):
+            if batch := samples.batch_of(job):
+                return JobScriptRecord(
+                    script=world.scripts.get(job.lead_id) or samples.script(job.pattern_name),
+                    kept_by="controller",
+                    submit_line=batch.submit_line,
+                    command=batch.path and str(self._shown_home / batch.path),
+                )
+        return JobScriptRecord()
 
     def will_run(self, *_: object, **__: object) -> NoReturn:
         raise BackendError("The demo has no Slurm to ask.")
@@ -159,7 +214,7 @@ class DemoBackend(Backend):
         ]
         if not named:
             return None
-        return records.job_record(max(named, key=lambda job: job.id), world.now)
+        return self._record(max(named, key=lambda job: job.id), world)
 
     def cancel(self, job_id: int, name: str) -> None:
         with self._store.present() as world:
@@ -171,71 +226,44 @@ class DemoBackend(Backend):
         return [job for job in jobs if job_id in (job.job_id, job.array_job_id, job.het_job_id)]
 
     def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
-        if verb == ActionType.CHANGE:
-            raise BackendError(
-                "The demo's jobs cannot be changed. On a real cluster this one would."
-            )
         if verb in NODE_VERBS:
             raise BackendError("You are not an administrator of the demo's cluster.")
         with self._store.present() as world:
             jobs = [job for job in control.select(world, target) if state in ("", job.state)]
-            if not control.apply(world, verb, jobs, self._store.now()):
+            if not control.apply(world, verb, jobs, self._store.now(), reason):
                 raise BackendError(f"The state of job {target} does not allow that.")
         return ""
 
-    def read_file(self, path: str, max_bytes: int, start: int | None = None) -> FileChunk | None:
-        if path.startswith(records.SIMULATED_HOMES):
-            text = "This job is simulated, so it prints nothing. A node check really runs.\n"
-            return FileChunk(data=text.encode(), start=0, size_bytes=len(text))
-        inside = self._under_home(path)
-        if inside is None:
-            raise BackendError(f"The demo reads only files under {self._home}.")
-        try:
-            with inside.open("rb") as file:
-                size = file.seek(0, os.SEEK_END)
-                start = start if start is not None and start < size else max(0, size - max_bytes)
-                file.seek(start)
-                data = file.read(min(size - start, max_bytes))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise BackendError(f"The demo cannot read {path}: {error.strerror}.") from error
-        return FileChunk(data=data, start=start, size_bytes=size)
+    def _record(self, job: Job, world: World) -> JobRecord:
+        return records.job_record(job, world.now, self._shown_home)
 
     def _ended(self) -> list[JobRecord]:
         world = self._world()
-        return [records.job_record(job, world.now) for job in world.jobs if job.ended_at]
+        return [self._record(job, world) for job in world.jobs if job.ended_at]
 
     def _world(self) -> World:
         with self._store.present() as world:
             return world
 
-    def _under_home(self, path: str) -> Path | None:
-        try:
-            resolved = (self._home / path).resolve()
-        except (ValueError, RuntimeError):  # a null byte, or a loop of links
-            return None
-        return resolved if resolved.is_relative_to(self._home) else None
-
     def _start(self, submission: Submission) -> int:
         if not self._run_jobs:
-            raise admission.Refusal(
+            raise Refusal(
                 "This demo runs no jobs, since they would run on the shared server. Preview the "
                 "script here, or start `nodeglass up --demo` on your own machine."
             )
-        directory = self._under_home(submission.directory)
-        log_path = self._under_home(os.fspath(Path(submission.directory, submission.log_path)))
+        directory = inside(self._home, submission.directory)
+        log_path = inside(self._home, Path(submission.directory, submission.log_path))
         with self._store.present() as world:
             now = max(self._store.now(), world.now)
             job = admission.admit(world, submission, now)
             if directory is None or log_path is None:
-                raise admission.Refusal(f"Choose a directory and a log file under {self._home}.")
+                raise Refusal(f"Choose a directory and a log file under {self._home}.")
             job.log = str(log_path)
             try:
                 runner = Runner(self._store, job, self._home, directory, log_path)
                 runner.launch(submission.script, submission.files)
             except OSError as error:
-                raise admission.Refusal(f"The job's files cannot be written: {error}") from error
+                raise Refusal(f"The job's files cannot be written: {error}") from error
             world.jobs.append(job)
             simulation.reschedule(world, now)
         return job.id

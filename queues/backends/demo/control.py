@@ -1,10 +1,15 @@
-"""This module cancels, holds, releases and requeues the viewer's jobs."""
+"""This module cancels, holds, releases, requeues, changes and signals the viewer's jobs."""
 
-from queues.backends.demo import accounts, simulation
+from signal import Signals
+
+from queues.backends.demo import accounts, changes, simulation
 from queues.backends.demo.world import Job, World
 from queues.scheduler import job_ids
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import ActionType
+
+_ENDING_SIGNALS = ("TERM", "INT", "HUP", "QUIT")
+_SIGNALS_KEPT = 50
 
 
 def select(world: World, display_id: str) -> list[Job]:
@@ -23,14 +28,14 @@ def _is_named(job: Job, named: job_ids.JobId) -> bool:
     return job.array_id == named.job_id and any(job.tasks[0] in span for span in named.tasks)
 
 
-def apply(world: World, verb: ActionType, jobs: list[Job], now: int) -> bool:
+def apply(world: World, verb: ActionType, jobs: list[Job], now: int, reason: str = "") -> bool:
     """Returns False if the action applies to none of the jobs."""
-    changed = [job for job in jobs if _apply(world, verb, job, now)]
+    changed = [job for job in jobs if _apply(world, verb, job, now, reason)]
     simulation.reschedule(world, now)
     return bool(changed)
 
 
-def _apply(world: World, verb: ActionType, job: Job, now: int) -> bool:
+def _apply(world: World, verb: ActionType, job: Job, now: int, reason: str) -> bool:
     if verb == ActionType.CANCEL and not job.ended_at:
         world.end(job, "CANCELLED", now)
     elif verb in (ActionType.HOLD, ActionType.RELEASE) and job.state == "PENDING":
@@ -39,6 +44,24 @@ def _apply(world: World, verb: ActionType, job: Job, now: int) -> bool:
         job.submitted_at = max(now, job.submitted_at + 1)
         job.state, job.restarts = "PENDING", job.restarts + 1
         job.started_at, job.ended_at, job.exit, job.placements = 0, 0, None, ()
+        job.signals = ()
+    elif verb == ActionType.CHANGE and job.state == "PENDING":
+        changes.apply(world, job, reason, now)
+    elif verb == ActionType.SIGNAL and job.state == "RUNNING":
+        _signal(world, job, reason, now)
     else:
         return False
     return True
+
+
+def _signal(world: World, job: Job, reason: str, now: int) -> None:
+    """A simulated job has no step but its batch script, so a signal for steps reaches nothing."""
+    if job.script:
+        raise BackendError("The demo cannot signal a node check. Cancel it instead.")
+    name, _, reach = reason.partition(" ")
+    if reach == "steps":
+        return
+    if len(job.signals) < _SIGNALS_KEPT:
+        job.signals += ((now, name),)
+    if name in _ENDING_SIGNALS:
+        world.end(job, "FAILED", now, (0, Signals[f"SIG{name}"].value))

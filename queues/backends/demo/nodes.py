@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from queues.backends.demo import site
 from queues.backends.demo.world import Job, Shape, World
+from queues.scheduler import features, hostlist
 from queues.scheduler.records import PlacementRecord
 
 
@@ -60,7 +61,7 @@ class SimulatedNode:
 class NodePool:
     def __init__(self, world: World) -> None:
         self.nodes = {name: SimulatedNode(name) for name in site.NODES}
-        self._closed = site.ASLEEP.union(site.outages(world))
+        self._closed = site.outages(world)
         for job in world.in_state("RUNNING"):
             self.add(job)
 
@@ -71,11 +72,8 @@ class NodePool:
     def open_to(self, shape: Shape) -> list[SimulatedNode]:
         return [
             self.nodes[name]
-            for name in site.MEMBERS[shape.partition]
-            if name not in self._closed
-            and site.RESERVED.get(name, "") == shape.reservation
-            and shape.named_node in ("", name)
-            and (not shape.gpus or shape.gpu_type in site.NODES[name].gpus)
+            for name in suited_to(shape)
+            if name not in self._closed and site.RESERVED.get(name, "") == shape.reservation
         ]
 
     def place(self, shape: Shape, avoid: Collection[str] = ()) -> tuple[PlacementRecord, ...]:
@@ -87,6 +85,16 @@ class NodePool:
                 if len(found) == shape.nodes:
                     return tuple(sorted(found, key=lambda placement: placement.node))
         return ()
+
+
+def suited_to(shape: Shape) -> list[str]:
+    """Returns the nodes of the job's partition that are of the kind that it asks for."""
+    names = site.MEMBERS[shape.partition]
+    if shape.named_node or shape.exclude or shape.features:
+        named = {*(hostlist.expand(shape.named_node) or names)} - {*hostlist.expand(shape.exclude)}
+        has = features.matcher(shape.features)
+        names = [name for name in names if name in named and has and has(site.NODES[name].features)]
+    return [name for name in names if not shape.gpus or shape.gpu_type in site.NODES[name].gpus]
 
 
 def _preference(node: SimulatedNode) -> tuple[bool, int]:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import PurePath
 
-from queues.backends.demo import accounts, site
+from queues.backends.demo import accounts, samples, site, sizing
 from queues.backends.demo.nodes import NodePool, SimulatedNode
 from queues.backends.demo.world import GIB, Job, World
+from queues.scheduler import job_ids
 from queues.scheduler.hostlist import compress
 from queues.scheduler.records import (
     GpuRecord,
@@ -33,7 +35,7 @@ def nodes(world: World) -> Iterator[NodeRecord]:
             "NOT_RESPONDING": down,
             # Nodes promised to a job are marked only while some part of them stands idle for it.
             "PLANNED": name in world.planned and _has_spare(node),
-            "POWERED_DOWN": name in site.ASLEEP,
+            "POWERED_DOWN": name in site.ASLEEP and not node.jobs,
             "RESERVED": name in site.RESERVED,
         }
         yield NodeRecord(
@@ -87,14 +89,17 @@ def _gres(hardware: site.Hardware) -> str:
     return ",".join(entries)
 
 
-def job_record(job: Job, now: int) -> JobRecord:
-    shape = job.shape
+def job_record(job: Job, now: int, home: PurePath) -> JobRecord:
+    """`home` is the viewer's."""
+    shape, batch = job.shape, samples.batch_of(job)
+    directory = str(home / batch.folder) if batch else job.log.rpartition("/")[0]
+    is_barred = job.held or job.after or job.dependency
     exit_code, exit_signal = job.exit or (None, None)
     return JobRecord(
         job_id=job.id,
         display_id=display_id(job),
         array_job_id=job.array_id,
-        task_count=job.tasks[1] - job.tasks[0] + 1,
+        task_count=len(job.task_ids),
         het_job_id=job.het_id,
         name=job.name,
         user=job.user,
@@ -104,8 +109,9 @@ def job_record(job: Job, now: int) -> JobRecord:
         state=job.state,
         reason=job.reason,
         priority=accounts.priority(job, now),
+        nice=job.nice,
         submitted_at=site.moment(job.submitted_at),
-        eligible_at=None if job.held or job.after else site.moment(job.submitted_at),
+        eligible_at=None if is_barred else site.moment(max(job.submitted_at, job.begin_at)),
         expected_start_at=_moment(job.expected_start_at),
         planned_nodes=compress(job.planned_nodes) if job.expected_start_at else "",
         started_at=_moment(job.started_at),
@@ -121,12 +127,14 @@ def job_record(job: Job, now: int) -> JobRecord:
         gpu_types=(shape.gpu_type,) if shape.gpus else (),
         tres=_tres(job),
         nodelist=compress(placement.node for placement in job.placements),
-        dependency=_dependency(job),
+        dependency=job.dependency or _dependency(job),
         reservation=shape.reservation,
         exit_code=exit_code,
         exit_signal=exit_signal,
-        directory=job.log.rpartition("/")[0] or SIMULATED_HOMES + job.user,
-        output_path=job.log.replace("%", "%%"),
+        directory=directory or SIMULATED_HOMES + job.user,
+        output_path=batch.output if batch else job.log.replace("%", "%%"),
+        error_path=batch.error if batch else "",
+        shape=sizing.asked_by(job) if batch and job.state == "PENDING" else None,
     )
 
 
@@ -158,11 +166,10 @@ def display_id(job: Job) -> str:
         return f"{job.het_id}+{job.id - job.het_id}"
     if not job.array_id:
         return str(job.id)
-    first, last = job.tasks
     if job.started_at or job.restarts:
-        return f"{job.array_id}_{first}"
-    span = f"{first}-{last}" if first < last else str(first)
-    return f"{job.array_id}_[{span}%{job.throttle}]"
+        return f"{job.array_id}_{job.tasks[0]}"
+    throttle = f"%{job.throttle}" if job.throttle else ""
+    return f"{job.array_id}_[{job_ids.expression(job.task_ids)}{throttle}]"
 
 
 def _tres(job: Job) -> str:

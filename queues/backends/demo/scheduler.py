@@ -5,7 +5,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from queues.backends.demo import accounts, site, workload
+from queues.backends.demo import accounts, dependencies, programs, site, workload
 from queues.backends.demo.nodes import NodePool
 from queues.backends.demo.world import Job, World
 
@@ -32,12 +32,13 @@ class _Pass:
 
     def _rank(self, job: Job) -> tuple[bool, int, int, int]:
         tier = site.PARTITIONS[job.shape.partition].priority_tier
-        return not job.script, -tier, -accounts.priority(job, self.now), job.id
+        return bool(job.pattern_name), -tier, -accounts.priority(job, self.now), job.id
 
     def _consider(self, parts: list[Job]) -> None:
         """The parts of a heterogeneous job start together. They are in partitions apart."""
         for part in parts:
             part.reason, part.expected_start_at = "", None
+            dependencies.update(self.world, part, self.now)
         # An array's row goes on waiting after each task that it starts.
         while parts[0].state == "PENDING":
             if reason := next(filter(None, map(self._pending_reason, parts)), ""):
@@ -51,6 +52,8 @@ class _Pass:
             for part, placements in zip(parts, places, strict=True):
                 job = self._next_task(part) if part.array_id else part
                 job.state, job.started_at, job.placements = "RUNNING", self.now, placements
+                if job.batch:
+                    job.runs_s, job.fate = programs.end_of(job, job.batch.program)
                 self.pool.add(job)
                 self.usage.add(job)
         else:
@@ -61,9 +64,11 @@ class _Pass:
     def _pending_reason(self, job: Job) -> str:
         if job.held:
             return "JobHeldUser"
-        if job.after:
+        if job.after or job.dependency:
             return "DependencyNeverSatisfied" if job.doomed_at else "Dependency"
-        if job.array_id and self.running_tasks[job.array_id] >= job.throttle:
+        if job.begin_at > self.now:
+            return "BeginTime"
+        if 0 < job.throttle <= self.running_tasks[job.array_id]:
             return "JobArrayTaskLimit"
         if self.now + job.limit_s > site.maintenance_at(self.now):
             return "ReqNodeNotAvail, Reserved for maintenance"
@@ -91,8 +96,10 @@ class _Pass:
         task = row
         if first < last:
             task = replace(row, id=self.world.new_id(), tasks=(first, first))
-            row.tasks = first + 1, last
+            task.indices, task.asked = (), None
+            row.tasks, row.indices = (row.task_ids[1], last), row.indices[1:]
             self.world.jobs.append(task)
-        task.runs_s, task.fate = workload.draw_end(self.rng, task.limit_s)
+        if not task.batch:
+            task.runs_s, task.fate = workload.draw_task_end(self.rng, task)
         self.running_tasks[task.array_id] += 1
         return task

@@ -5,7 +5,7 @@ from random import Random
 
 from queues.backends.demo import accounts, site, workload
 from queues.backends.demo.scheduler import schedule
-from queues.backends.demo.world import DAY, HOUR, MINUTE, World
+from queues.backends.demo.world import DAY, HOUR, MINUTE, Job, World
 
 TICK_S = 10
 FINISHED_SHOWN_S = 30 * MINUTE
@@ -14,6 +14,7 @@ _MAX_STEPS = 20  # per call: a longer gap is crossed in longer strides
 _MAX_GAP_S = HOUR
 _MAX_AGE_S = 14 * DAY  # before any budget runs out
 _REAL_JOBS_KEPT_S = 30 * DAY
+_VIEWERS_JOBS_KEPT = 400  # the latest to end, whose logs and scripts can still be read
 _FIRST_ID = 48_200
 
 
@@ -49,11 +50,22 @@ def _begin(old: World | None, rng: Random, now: int) -> World:
     for job in world.in_state("RUNNING"):
         job.started_at = max(job.submitted_at + 2, now - job.runs_s * 9 // 10)
     if old:
-        for job in old.jobs:
-            if job.script:
-                old.end(job, "NODE_FAIL", old.now)
-                world.jobs.append(job)
+        _carry_over(old, world)
     return world
+
+
+def _carry_over(old: World, world: World) -> None:
+    """Ends what a person had submitted, and keeps the viewer's ended jobs."""
+    world.scripts = old.scripts
+    for job in old.jobs:
+        if job.script:
+            old.end(job, "NODE_FAIL", old.now)
+        elif job.batch and job.started_at:
+            old.end(job, job.fate, job.started_at + job.runs_s)
+        elif job.batch:
+            old.end(job, "CANCELLED", old.now)
+        if job.script or (job.user == accounts.VIEWER and 0 < job.ended_at < world.now):
+            world.jobs.append(job)
 
 
 def _step(world: World, seed: int, now: int) -> None:
@@ -67,16 +79,27 @@ def _step(world: World, seed: int, now: int) -> None:
     for job in world.in_state("PENDING"):
         if job.doomed_at and now - job.doomed_at > HOUR:  # its owner has noticed
             world.end(job, "CANCELLED", now)
-    world.jobs = [
-        job
-        for job in world.jobs
-        if not job.ended_at
-        or now - job.ended_at <= (_REAL_JOBS_KEPT_S if job.script else FINISHED_SHOWN_S)
-    ]
+    _forget(world)
     _roll_update(world, rng)
     for pattern in list(workload.due(world)):
         workload.submit(world, pattern, rng, now)
     schedule(world, rng, now)
+
+
+def _forget(world: World) -> None:
+    viewers = [job for job in world.jobs if job.user == accounts.VIEWER and job.ended_at]
+    viewers.sort(key=lambda job: -job.ended_at)
+    latest = {job.id for job in viewers[:_VIEWERS_JOBS_KEPT]}
+
+    def is_kept(job: Job) -> bool:
+        if not job.ended_at or (job.id in latest and not job.script):
+            return True
+        kept_s = _REAL_JOBS_KEPT_S if job.script else 0 if job.batch else FINISHED_SHOWN_S
+        return world.now - job.ended_at <= kept_s
+
+    world.jobs = list(filter(is_kept, world.jobs))
+    leads = {job.lead_id for job in world.jobs}
+    world.scripts = {lead: text for lead, text in world.scripts.items() if lead in leads}
 
 
 def _roll_update(world: World, rng: Random) -> None:

@@ -39,6 +39,8 @@ SWITCHES = [
         start=1,
     )
 ]
+MEMORY_PER_CPU_MIB = 2 * GIB  # for a job that asks for none
+MAX_ARRAY_SIZE, MAX_ARRAY_TASKS = 1001, 200
 ASLEEP = frozenset(expand("cloud-[01-02]"))
 
 

@@ -104,10 +104,20 @@ def draw_end(rng: Random, limit_s: int, fate: str = "") -> tuple[int, str]:
     return round(limit_s * rng.uniform(low, high)), fate
 
 
+def draw_task_end(rng: Random, task: Job) -> tuple[int, str]:
+    """Every sixth task of the viewer's array fails, so that there are causes to group."""
+    fate = "FAILED" if task.tasks[0] % 6 == 2 else "COMPLETED"
+    return draw_end(rng, task.limit_s, fate if task.user == VIEWER else "")
+
+
+def follower(pattern: JobPattern) -> JobPattern:
+    return JobPattern(pattern.user, pattern.then, 1, 30, _cpu(8, 32))
+
+
 def due(world: World) -> Iterator[JobPattern]:
     """Yields a job's pattern for every job that is missing from the queue."""
     present = Counter(
-        job.name
+        job.pattern_name
         for job in world.jobs
         if (not job.ended_at or job.ended_at + job.rest_s > world.now)
         and job.het_id in (None, job.id)
@@ -140,5 +150,5 @@ def submit(world: World, pattern: JobPattern, rng: Random, at: int) -> None:
         job.het_id = job.id
         world.jobs.append(replace(job, id=world.new_id(), shape=pattern.beside))
     if pattern.then:
-        submit(world, JobPattern(pattern.user, pattern.then, 1, 30, _cpu(8, 32)), rng, at)
+        submit(world, follower(pattern), rng, at)
         world.jobs[-1].after = (job.id,)

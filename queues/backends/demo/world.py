@@ -1,8 +1,11 @@
 """This module holds the simulation's stored state. Times are seconds since the epoch."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct, field
 
-from queues.scheduler.records import PlacementRecord
+from queues.scheduler.backend import BackendError
+from queues.scheduler.records import PlacementRecord, ShapeRecord
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 GIB = 1024
@@ -16,6 +19,10 @@ _EXITS = {
 }
 
 
+class Refusal(BackendError):
+    """The demo will not take a job or a change. The message says why, and what to do."""
+
+
 class Shape(Struct, frozen=True, omit_defaults=True):
     """A shape is what a job asks for. Amounts are per node."""
 
@@ -27,7 +34,30 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     nodes: int = 1
     shards: int = 0
     reservation: str = ""
-    named_node: str = ""
+    named_node: str = ""  # this and the next are hostlists
+    exclude: str = ""
+    features: str = ""
+
+
+class Program(Struct, frozen=True, omit_defaults=True):
+    """This is what the demo pretends that a script does."""
+
+    needs_mib: int = 0
+    needs_s: int = 0
+    error: str = ""  # what it prints before it fails
+    exit_code: int = 0
+    is_notebook: bool = False
+
+
+class Batch(Struct, frozen=True, omit_defaults=True):
+    """This is how a simulated job of the viewer's was submitted."""
+
+    folder: str  # this and the next are relative to the home
+    path: str  # of the script; blank if a copy was submitted
+    submit_line: str
+    program: Program
+    output: str = ""
+    error: str = ""
 
 
 class Job(Struct, kw_only=True, omit_defaults=True):
@@ -60,6 +90,27 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     restarts: int = 0
     script: str = ""  # the files of a job that really runs
     log: str = ""
+    batch: Batch | None = None  # of a script that a person submitted
+    asked: ShapeRecord | None = None  # what `shape` was worked out from
+    indices: tuple[int, ...] = ()  # all the row's tasks, if they may have gaps
+    dependency: str = ""  # the conditions that a person set, as Slurm prints those still open
+    begin_at: int = 0
+    nice: int = 0
+    first_name: str = ""  # if it was renamed
+    signals: tuple[tuple[int, str], ...] = ()  # each with the time at which it came
+
+    @property
+    def lead_id(self) -> int:
+        return self.array_id or self.het_id or self.id
+
+    @property
+    def task_ids(self) -> Sequence[int]:
+        return self.indices or range(self.tasks[0], self.tasks[1] + 1)
+
+    @property
+    def pattern_name(self) -> str:
+        """Returns the name under which the workload sent the job, or "" if a person did."""
+        return "" if self.batch or self.script else self.first_name or self.name
 
     @property
     def ends_by(self) -> int:
@@ -81,6 +132,7 @@ class World(Struct, kw_only=True):
     planned: tuple[str, ...] = ()
     draining: str = ""
     draining_since: int = 0
+    scripts: dict[int, bytes] = field(default_factory=dict)  # those submitted, by their job's id
 
     def new_id(self) -> int:
         self.last_id += 1
@@ -95,7 +147,8 @@ class World(Struct, kw_only=True):
         job.state, job.ended_at = state, max(at, job.started_at, job.submitted_at)
         job.reason, job.expected_start_at = "", None
         if job.started_at:
-            job.exit = exit or _EXITS.get(state)
+            code = job.batch.program.exit_code if job.batch and state == "FAILED" else 0
+            job.exit = exit or ((code, 0) if code else _EXITS.get(state))
         for other in self.jobs:
             if job.id in other.after:
                 # Real jobs only take turns, so any end will do.

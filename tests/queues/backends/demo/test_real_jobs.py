@@ -6,7 +6,6 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -24,16 +23,6 @@ PROGRAM = StagedFile(
 SIZES = "\n".join(f"{n}={{{{ {n} }}}}" for n in ("cpus", "memory_mib", "seconds", "disk_mib"))
 NODE_CHECK = f"{SIZES}\npython3 check.py $cpus $memory_mib $seconds $disk_mib"
 SLEEPER = f"{SIZES}\nsleep 30 & echo $!; wait"
-
-
-@pytest.fixture
-def clock():
-    return SimpleNamespace(now=1_800_000_000)
-
-
-@pytest.fixture
-def backend(tmp_path, clock):
-    return DemoBackend(state_dir=tmp_path, run_jobs=True, clock=lambda: clock.now)
 
 
 def submission(backend, body=NODE_CHECK, name="node-check-1", options=(), **values):
