@@ -16,7 +16,7 @@ from queues.scheduler.scripts import SbatchCall
 
 MAX_QUEUED = 20  # submissions, of which an array is one
 _MAX_BYTES = 64 << 10  # of a script, since the world keeps it
-_ARRAY_RUNS_S, _TASK_RUNS_S = 90, 8
+_ARRAY_RUNS_S, _TASK_RUNS_S = 70, 8
 
 
 def submit(world: World, home: Path, call: SbatchCall, now: int) -> Job:
@@ -93,7 +93,7 @@ def _job(world: World, request: Request, file_name: str, now: int) -> Job:
 
 
 def _make_array(job: Job, text: str) -> None:
-    """The more turns its tasks must take, the shorter each is."""
+    """The more tasks it has, the shorter each is, since they may have to take turns."""
     listed, _, throttle = text.partition("%")
     indices = tuple(sorted({*chain(*parsing.index_ranges(listed.strip("[]")))}))
     if not 0 < len(indices) <= site.MAX_ARRAY_TASKS or indices[-1] >= site.MAX_ARRAY_SIZE:
@@ -103,8 +103,7 @@ def _make_array(job: Job, text: str) -> None:
         )
     job.array_id, job.indices, job.tasks = job.id, indices, (indices[0], indices[-1])
     job.throttle = int(throttle or 0)
-    turns = math.ceil(len(indices) / (job.throttle or 16))
-    job.runs_s = max(_TASK_RUNS_S, min(job.runs_s, _ARRAY_RUNS_S // turns))
+    job.runs_s = max(_TASK_RUNS_S, min(job.runs_s, _ARRAY_RUNS_S // len(indices)))
 
 
 def _batch(home: Path, call: SbatchCall, options: Options, script: str) -> Batch:
