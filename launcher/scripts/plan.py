@@ -98,7 +98,7 @@ class Plan:
             raise ValueError(f"No option can be taken out of this header. {self.why_unreadable}")
         data = _fixed(self.data, self.asked.fixes)
         data = _without(data, self.dropped, self.release) if self.dropped else data
-        if self.asked.path and data == self.data:
+        if self.asked.path and data == self.data and not self.dropped:
             return None
         if not self.is_whole:
             raise ValueError("That needs a changed copy, and the script is larger than 1 MiB.")

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from queues.failures.causes import Cause
@@ -18,7 +19,8 @@ from queues.scheduler.files import FileChunk
 
 _START_BYTES, _END_BYTES = 128 << 10, 384 << 10
 _AROUND_BYTES = 16 << 10
-_MOST_PLACES = 3
+_MOST_PLACES, _MOST_LINES_JUDGED = 3, 500
+_NEEDLE = re.compile("|".join(map(re.escape, NEEDLES)).encode())
 
 
 class Effort(NamedTuple):
@@ -41,13 +43,16 @@ class Finding:
 
 
 class FindError(Question[Finding], frozen=True):
+    """This finds the cause, or else the first error that the program survived."""
+
     path: str
     start: int = 0  # of the search, after an earlier one has found nothing up to there
 
     def answer(self, backend: Backend) -> Finding:
         if not (end := end_of(backend, self.path)):
             raise BackendError("There is no such file.")
-        return find(backend, {self.path: end}, THOROUGH._replace(search_from=self.start))
+        effort = THOROUGH._replace(search_from=self.start)
+        return find(backend, {self.path: end}, effort, or_survived=True)
 
 
 def end_of(backend: Backend, path: str) -> FileChunk | None:
@@ -60,6 +65,8 @@ def find(
     effort: Effort,
     state: str = "",
     job_id: int | None = None,
+    *,
+    or_survived: bool = False,
 ) -> Finding:
     """Takes the files of one job as one log. `ends` holds the end of each, by its path."""
     parts, unsearched_from = list[tuple[str, FileChunk]](), None
@@ -70,6 +77,8 @@ def find(
     has_skipped = any(end.size_bytes > effort.whole_bytes for end in ends.values())
     cause = find_cause((chunk.text for _, chunk in parts), state=state, job_id=job_id)
     path, offset = _place(parts, cause) if cause else ("", 0)
+    if or_survived and not cause:
+        cause, path, offset = next(_errors(parts), (None, "", 0))
     return Finding(
         cause=cause,
         path=path,
@@ -132,3 +141,12 @@ def _place(parts: Sequence[tuple[str, FileChunk]], cause: Cause) -> tuple[str, i
             return path, chunk.end - len(rest) + within
         number -= count
     return parts[-1][0], parts[-1][1].start
+
+
+def _errors(parts: Sequence[tuple[str, FileChunk]]) -> Iterator[tuple[Cause, str, int]]:
+    """Judges lines one by one, without what came after them."""
+    for path, chunk in parts:
+        lines = re.finditer(rb"[^\r\n]+", chunk.data)
+        for line in islice((one for one in lines if _NEEDLE.search(one[0])), _MOST_LINES_JUDGED):
+            if cause := find_cause([line[0][:2000].decode(errors="replace")]):
+                yield cause, path, chunk.start + line.start()

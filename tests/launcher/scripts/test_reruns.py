@@ -30,7 +30,7 @@ def job(slurm, script, collect):
         (
             "sbatch --wrap train -p 1 x -c 2",
             WRAPPED,
-            "sbatch --job-name=train --cpus-per-task=2 script.sh",
+            "sbatch --cpus-per-task=2 --job-name=train script.sh",
         ),
     ],
 )
