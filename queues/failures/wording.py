@@ -8,6 +8,7 @@ from queues.failures.rule import Priority
 from queues.failures.scanner import Hit
 
 _SUMMARY = 200  # characters
+_OPEN_ENDS = (":", ",", "...", " are", " the", " CANCELLED AT")
 _FRAME = re.compile(r'File "([^"]*)", line [0-9]')
 _LIBRARY = re.compile(r"-packages/|/lib(?:64)?/python|^<")
 
@@ -80,5 +81,5 @@ def _last_words(hit: Hit) -> list[str]:
 
 def _continuation(hit: Hit) -> list[str]:
     """Returns the next lines, if the message seems to go on in them."""
-    is_open = hit.message.endswith((":", ",", " are", " the")) or "Lmod has" in hit.message
+    is_open = hit.message.endswith(_OPEN_ENDS) or "Lmod has" in hit.message
     return hit.after[:2] if is_open else []

@@ -87,6 +87,13 @@ def ask(
     return Reply(row, question), is_new
 
 
+def forget_earlier(reply: Reply[Any]) -> None:
+    """Has the owner's other questions asked again, after a change that may outdate the answers."""
+    row = reply.row
+    theirs = FileRequest.objects.filter(owner_id=row.owner_id, cluster_id=row.cluster_id)
+    theirs.filter(state=State.ANSWERED).update(answered_at=timezone.now() - KEPT)
+
+
 def waiting() -> QuerySet[FileRequest]:
     return FileRequest.objects.filter(state=State.WAITING)
 

@@ -139,7 +139,8 @@ _NETWORK = (
         " | cannot open URL | Cannot connect to host | Failed to resolve ' | i/o timeout"
         " | Could not connect to | EndpointConnectionError | SocketTimeoutException"
         " | Server Error: Service Unavailable | Server Error: Bad Gateway | Gateway Time-out"
-        " | Connection broken: | RemoteDisconnected | ContentTooShortError",
+        " | Connection broken: | RemoteDisconnected | ContentTooShortError"
+        " | Client.Timeout",
         "The job could not connect to {}.",
         r"(?:host='|https?://|resolve host:? )([\w.-]{1,100})",
         unless="(?i)could not resolve (?!host|proxy)|X server|display|the bus|Timeout ?[=:] ?[0-9]",

@@ -64,7 +64,8 @@ RULES = (
         " | No compatible CUDA device | CUDA_ERROR_UNKNOWN | CUDA error: unknown error"
         " | Failed to infer device type | Cannot access accelerator device"
         " | Unable to initialize backend 'gpu' | cuda runtime error (999)"
-        " | cudaMalloc failed: unknown error | cudaGetDeviceCount failed",
+        " | cudaMalloc failed: unknown error | cudaGetDeviceCount failed | cudaErrorUnknown"
+        " | CUDA device could not be",
         # TensorFlow goes on with the CPU.
         unless="(?i)failed call to cuInit|CUDA error: Failed call",
         survivable=True,

@@ -28,7 +28,8 @@ CRASHES = (
         CauseType.SEGFAULT,
         "Segmentation fault | SIGSEGV | segfault | Segmentation violation | exitcode: -11"
         " | Caught signal 11 | return code = -11 | signal number 11 SEGV | KILLED BY SIGNAL: 11"
-        " | =   EXIT CODE: 139 | Received signal 11 | invalid memory reference",
+        " | =   EXIT CODE: 139 | Received signal 11 | invalid memory reference"
+        " | terminated with signal 11 at",
         unless="(?i)handler for|install|may |might |could |avoid|segfault[_.]",
     ),
     Rule(

@@ -118,7 +118,7 @@ _DISK = (
     ),
     Rule(
         CauseType.DISK_FULL,
-        "No space left on device | Not enough disk space | Not enough free disk space"
+        "No space left on | Not enough disk space | Not enough free disk space"
         " | database or disk is full | Insufficient disk space | out of disk space"
         " | ENOSPC | disk is full | disk full | not enough space on | Not enough free space",
         unless=r"(?i)inotify|semget|shmget|\bif\b|whether|\?",

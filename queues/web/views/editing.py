@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods
 from queues import text_files
 from queues.access import audit
 from queues.access.permissions import Access
-from queues.files import questions
+from queues.files import questions, requests
 from queues.files.questions import MAX_EDITED_BYTES, Opened
 from queues.web.views import file_requests, files
 from queues.web.views.pages import safe_redirect_url
@@ -113,6 +113,8 @@ def _save(request: HttpRequest, access: Access, path: str, form: EditForm) -> st
         problem = "The cluster has not answered yet. Press Save again to see whether it is saved."
     elif reply.error:
         reply.row.delete()  # so that Save tries again; the digest keeps that from doing harm
+    elif reply.value:
+        requests.forget_earlier(reply)
     outcome = "not confirmed" if reply.is_pending else problem.partition(".")[0] or "saved"
     audit.note(request.user, "edit", path, outcome, cluster=cluster, request=request)
     return problem

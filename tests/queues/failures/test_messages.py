@@ -34,6 +34,7 @@ MESSAGES = {
         "ERROR on proc 3: Failed to allocate 800000 bytes for array x (src/memory.cpp:66)",
     ],
     "disk_full": [
+        "Writing failed because there is no space left on the disk",
         "OSError: [Errno 28] No space left on device",
         "cp: error writing 'a': Disk quota exceeded",
         "forrtl: No space left on device\nforrtl: severe (38): error during write, unit 9",
@@ -71,6 +72,7 @@ MESSAGES = {
         "FileNotFoundError: [Errno 2] No such file or directory: 'ffmpeg'",
     ],
     "permission": [
+        "forrtl: severe (9): permission to access file denied, unit 4, file /a",
         "Error in file(a) : cannot open the connection\ncannot open file 'a': Permission denied",
         "job.sh: line 4: ./a.out: Permission denied",
         "OSError: [Errno 30] Read-only file system: '/a'",
@@ -84,6 +86,7 @@ MESSAGES = {
         "Error in dyn.load(file) :\n  unable to load shared object '/a/b.so':",
     ],
     "gpu_unusable": [
+        "RuntimeError: The requested CUDA device could not be loaded",
         "RuntimeError: No CUDA GPUs are available",
         "RuntimeError: CUDA error: invalid device ordinal",
         "CUDA error: CUDA driver version is insufficient for CUDA runtime version",
@@ -105,6 +108,7 @@ MESSAGES = {
         "MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD",
     ],
     "segfault": [
+        "a.out:7 terminated with signal 11 at PC=3a SP=7f.  Backtrace:",
         "srun: error: n1: task 0: Exited with exit code 139",
         "Fatal Python error: Segmentation fault",
         " *** caught segfault ***",
@@ -123,6 +127,7 @@ MESSAGES = {
         "ERROR: could not obtain a license: Connection refused",
     ],
     "network": [
+        "FATAL:   While pulling: context deadline exceeded (Client.Timeout exceeded)",
         "curl: (6) Could not resolve host: example.org",
         "socket.gaierror: [Errno -3] Temporary failure in name resolution",
         "torch.distributed.DistStoreError: Timed out after 901 seconds waiting for clients.",

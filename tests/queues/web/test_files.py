@@ -114,6 +114,7 @@ def test_an_edit_keeps_the_file_what_it_is_and_overwrites_no_other_change(home, 
     file.chmod(0o750)
     (home / "go.sh").symlink_to("real.sh")
     address = f"{FILES}edit/?path=go.sh"
+    web.get(f"{FILES}?path=go.sh")
     hidden = Page(web.get(address)).html.select("#editor [type=hidden]")
     form = {one["name"]: one.get("value", "") for one in hidden}
     for _ in range(2):  # a double click
@@ -122,6 +123,7 @@ def test_an_edit_keeps_the_file_what_it_is_and_overwrites_no_other_change(home, 
         "#!/bin/sh\nnew é\n".encode(),
         0o750,
     )
+    assert "new" in Page(web.get(f"{FILES}?path=go.sh")).text("#log")
     assert sorted(one.name for one in home.iterdir()) == ["go.sh", "real.sh"]
     refusal = Page(web.post(address, form | {"text": "mine"}))
     assert "has changed" in refusal.text("#editor [role=alert]")
