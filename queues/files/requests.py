@@ -125,15 +125,16 @@ def answer_all(person_id: int, cluster: Cluster) -> None:
 
 def _answer(row: FileRequest, cluster: Cluster) -> bool:
     """Returns whether another question is about to follow."""
-    question: Question[Any] = msgpack.decode(row.question, type=resolve_name(row.kind))
+    fields = {"answer": b"", "error": "Nodeglass failed at this. Its log says why."}
     try:
+        question: Question[Any] = msgpack.decode(row.question, type=resolve_name(row.kind))
         answer = question.answer(acting.backend_for(row.owner, cluster, row.unix_user))
         fields = {"answer": msgpack.encode(answer), "error": ""}
     except BackendError as error:
-        fields = {"answer": b"", "error": str(error).replace("\0", "")}
-    FileRequest.objects.filter(pk=row.pk).update(
-        state=State.ANSWERED, answered_at=timezone.now(), **fields
-    )
+        fields["error"] = str(error).replace("\0", "")
+    finally:
+        done = FileRequest.objects.filter(pk=row.pk)
+        done.update(state=State.ANSWERED, answered_at=timezone.now(), **fields)
     return question.is_followed_at_once
 
 

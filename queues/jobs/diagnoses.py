@@ -89,6 +89,8 @@ def read_due(person_id: int, cluster: Cluster) -> None:
                 # The others would each wait as long for a file system that hangs.
                 failed = waiting if isinstance(error, Unreachable) else done
                 failed.update(**fields | {"error": str(error).replace("\0", "")})
+            finally:  # A fault of ours must not keep one log ahead of the others for ever.
+                done.filter(is_due=True).update(**fields | {"error": "Nodeglass failed at this."})
 
 
 def expire() -> None:

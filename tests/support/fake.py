@@ -1,14 +1,14 @@
 """A backend whose cluster a test arranges by hand."""
 
+import shlex
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from queues.jobs import job_settings
 from queues.scheduler import job_ids
 from queues.scheduler.backend import Backend, ReadResult, Unreachable
-from queues.scheduler.files import FileChunk
+from queues.scheduler.files import FileChunk, PathRecord
 from queues.scheduler.records import (
     NODE_VERBS,
     AssociationRecord,
@@ -313,7 +313,7 @@ class FakeSlurm(Backend):
 
     def _set(self, job_id, settings):
         """It applies a few settings, and accepts and ignores the others."""
-        for name, value in job_settings.split(settings).items():
+        for name, value in (word.split("=", 1) for word in shlex.split(settings)):
             if name == "TimeLimit":
                 self.change_job(job_id, time_limit_s=read_duration_s(value))
             elif name == "StartTime" and value != "now":
@@ -340,6 +340,9 @@ class FakeSlurm(Backend):
 
     def modified_at(self, path):
         return None
+
+    def inspect_paths(self, paths):
+        return [PathRecord(type="file" if one in self.files else "missing") for one in paths]
 
     def submit_script(self, call):
         """It takes `receipts` as `submit` does."""

@@ -238,7 +238,7 @@ def test_the_page_ranks_links_its_near_misses_and_fills_the_form(visit, collect,
     assert page.text(".verdict").startswith("By about")
     nearer = visit(page.link(".near a"))
     assert nearer.text(".verdict") == "Fits now"
-    form = visit(nearer.link(".command a"))
+    form = visit(nearer.link(".command a[href*=benchmarks]"))
     assert form.text("#start") == "Fits now."
     assert "--gpus-per-node=h100:3 #SBATCH --mem=16384M #SBATCH --time=60" in form.text("#script")
 

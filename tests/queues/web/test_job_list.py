@@ -233,10 +233,10 @@ def test_lists_say_why_a_job_waits_in_words_and_not_in_codes(slurm, look, visit,
 
 
 def test_a_failed_job_shows_its_exit_beside_its_nodes(slurm, look):
-    slurm.add_past_job(hours_ago=1, state="FAILED", exit_code=127)
-    slurm.add_past_job(hours_ago=2, state="FAILED", exit_signal=11)
+    slurm.add_past_job(hours_ago=1, state="FAILED", exit_code=2)
+    slurm.add_past_job(hours_ago=2, state="FAILED", exit_signal=6)
     slurm.add_past_job(hours_ago=3)
-    assert look().column("Where, or why") == ["Exit code 127 on n1", "Signal 11 on n1", "n1"]
+    assert look().column("Where, or why") == ["Exit code 2 on n1", "Signal 6 on n1", "n1"]
 
 
 def test_the_overview_leads_to_my_failures_of_the_last_day(slurm, collect, visit):

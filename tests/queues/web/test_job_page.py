@@ -215,14 +215,14 @@ def test_a_log_that_cannot_be_read_says_why(slurm, running, look):
 def test_while_the_clusters_readers_are_busy_nothing_more_is_started(
     cluster, slurm, running, look, workers
 ):
-    running()
+    running(output_path="out")
     with contextlib.ExitStack() as held:
         for _ in range(worker_slots.FOR_READING):
             held.enter_context(worker_slots.to_read(cluster))
         assert "Reading it" in look().text("#output")
     with workers():
         tasks.recover_lost_work()
-    assert "none under its default name" in look().text("#output")
+    assert "no such file" in look().text("#output")
 
 
 def test_pieces_of_output_are_not_kept(running, look, wait):

@@ -42,7 +42,6 @@ def test_another_cluster_under_the_same_name_is_not_asked(job, cluster, slurm, v
     assert "job_details" not in slurm.calls
 
 
-def test_an_earlier_run_says_that_the_file_may_be_a_later_runs(job, cluster, visit):
+def test_an_earlier_run_says_that_the_file_may_be_a_later_runs(job, cluster, look):
     cluster.jobs.update(state="WAS_REQUEUED")
-    visit(URL)
-    assert "A later run" in visit(URL).text("#later-run")
+    assert "A later run" in look(URL, 3).text("#later-run")
