@@ -67,38 +67,58 @@ def of_script(plan: Plan, cluster_name: str) -> Iterator[Problem]:
         yield Problem(warning, is_remark=True)
 
 
-def folders(plan: Plan, user: str) -> list[str]:
-    """Returns where sbatch runs, where the job starts, and then where its output goes."""
-    found = []
-    for name in ("output", "error"):
-        pattern = plan.options.get(name, "")
-        if pattern.lower() in ("/dev/null", "none") or (name == "error" and not pattern):
+def paths_of(plan: Plan, user: str) -> list[tuple[str, str]]:
+    """Returns the paths that the job needs, each after its role."""
+    found = [("folder", plan.asked.folder), ("chdir", plan.directory)]
+    for name in ("output", "error", "input"):
+        pattern = plan.options.get(name, "slurm-%j.out" if name == "output" else "")
+        if not pattern or pattern.lower() == "none" or pattern.startswith(("/dev/", "/proc/")):
             continue
-        filled = pattern.replace("%u", user).replace("%x", plan.job_name)
         # What else a pattern stands for is known only once the job exists.
-        folder = posixpath.dirname(re.split(r"[%\\]", filled)[0])
-        found.append(paths.joined(plan.directory, folder))
-    return [plan.asked.folder, plan.directory, *dict.fromkeys(found)]
+        known, *rest = re.split(r"[%\\]", pattern.replace("%u", user).replace("%x", plan.job_name))
+        if name != "input":
+            found.append(("log folder", paths.joined(plan.directory, posixpath.dirname(known))))
+        if not rest:
+            role = "input" if name == "input" else "no file" if known.endswith("/") else "log"
+            found.append((role, paths.joined(plan.directory, known)))
+    return list(dict.fromkeys(found))
 
 
-def of_folders(plan: Plan, named: Sequence[str], found: Sequence[PathRecord]) -> Iterator[Problem]:
-    """Takes what `folders` returned, and what is at each of those paths."""
+def of_paths(
+    plan: Plan, named: Sequence[tuple[str, str]], found: Sequence[PathRecord]
+) -> Iterator[Problem]:
+    """Takes what `paths_of` returned, and what is at each of those paths."""
     if found[0].type != "folder":
-        yield Problem(f"There is no folder {named[0]} to run it in. {found[0].error}".strip())
-        return
-    if found[1].type != "folder":
-        yield Problem(f"There is no folder {named[1]}, which --chdir names.", is_of_folder=True)
-        return
-    for folder, about in zip(named[2:], found[2:], strict=True):
-        hint = " Slurm expands neither ~ nor $ there." if re.search("/~|[$]", folder) else ""
-        if not about.is_writable or about.type not in ("folder", "missing"):
-            how = "write to" if about.type == "folder" else "make"
-            text = f"Its output goes to {folder}, which you cannot {how}, so the job will fail."
-            yield Problem(text + hint, is_of_folder=True)
-        elif about.type == "missing" and plan.release >= _MAKES_FOLDERS_FROM:
-            text = f"Its output folder {folder} does not exist yet. Slurm will make it."
-            yield Problem(text + hint, is_remark=True)
-        elif about.type == "missing":
-            text = f"Its output folder {folder} does not exist, so the job will fail without a log."
-            offer = "Make the folder first"
-            yield Problem(text + hint, OUTPUT_FOLDER, offer, is_of_folder=True, folder=folder)
+        yield Problem(f"There is no folder {named[0][1]} to run it in. {found[0].error}".strip())
+    elif found[1].type != "folder":
+        yield Problem(f"There is no folder {named[1][1]}, which --chdir names.", is_of_folder=True)
+    else:
+        problems = (_of_path(plan, *one, about) for one, about in zip(named, found, strict=True))
+        yield from dict.fromkeys(filter(None, problems))
+
+
+def _of_path(plan: Plan, role: str, path: str, about: PathRecord) -> Problem | None:
+    hint = " Slurm expands neither ~ nor $ there." if re.search("/~|[$]", path) else ""
+
+    def fails(text: str) -> Problem:
+        return Problem(f"{text}, so the job will fail.{hint}", is_of_folder=True)
+
+    if role == "input":
+        return fails(f"Its input {path} does not exist") if about.type == "missing" else None
+    if role == "no file" or (role == "log" and about.type == "folder"):
+        return Problem(f"Its output goes to the folder {path}. Give a file’s name.")
+    if role == "log":
+        is_locked = about.type == "file" and not about.is_writable
+        return fails(f"You cannot write to its output {path}") if is_locked else None
+    if role != "log folder":
+        return None
+    if not about.is_writable or about.type not in ("folder", "missing"):
+        how = "write to" if about.type == "folder" else "make"
+        return fails(f"Its output goes to {path}, which you cannot {how}")
+    if about.type == "folder":
+        return None
+    if plan.release >= _MAKES_FOLDERS_FROM:
+        text = f"Its output folder {path} does not exist yet. Slurm will make it."
+        return Problem(text + hint, is_remark=True)
+    text = f"Its output folder {path} does not exist, so the job will fail without a log.{hint}"
+    return Problem(text, OUTPUT_FOLDER, "Make the folder first", is_of_folder=True, folder=path)

@@ -49,20 +49,24 @@ def of(access: Access, request: Request, given: Options, release: str) -> Foreca
     return Forecast(own, now, later)
 
 
-def _in_its_place(view: ClusterView, request: Request) -> list[Option]:
-    """Fit would choose the best of what is left open, whereas Slurm takes the defaults."""
-    access = view.access
+def usual_place(access: Access, request: Request) -> Request | None:
+    """Fills in the partition, account and QOS that Slurm would, or returns None if not known."""
     usual = next((one.name for one in access.partitions if one.is_default), "")
     account = request.account or next((a.account for a in access.associations if a.is_default), "")
     partition = request.partition or usual
     if not partition or (access.associations and not account):
-        return []
+        return None
     qos = request.qos
     first = next((one for one in access.partitions if one.name == partition.split(",")[0]), None)
     if not qos and first and (own := access.association(account, first)) and own.qos:
         qos = own.default_qos or (own.qos[0] if len(own.qos) == 1 else "normal")
-    placed = replace(request, partition=partition, account=account, qos=qos)
-    ranked = fit.ranked([(view, view.viewer)], placed)
+    return replace(request, partition=partition, account=account, qos=qos)
+
+
+def _in_its_place(view: ClusterView, request: Request) -> list[Option]:
+    """Fit would choose the best of what is left open, whereas Slurm takes the defaults."""
+    placed = usual_place(view.access, request)
+    ranked = fit.ranked([(view, view.viewer)], placed) if placed else []
     return [one for one in ranked if one.candidate.request.reservation == request.reservation]
 
 

@@ -15,7 +15,6 @@ from typing import TypeVar
 from launcher.scripts import options
 from launcher.scripts.options import GPUS, MEMORY, YES
 from launcher.scripts.plan import FIXES, MAX_BYTES, Plan, ScriptRequest
-from queues import text_files
 from queues.files import paths
 from queues.scheduler.sbatch.table import BY_NAME
 from queues.scheduler.sbatch_options import Changes
@@ -59,6 +58,10 @@ _GROUPS = (
     *(("job-name",), ("partition",), ("account",), ("qos",), ("time",), ("nodes",)),
     *(("ntasks", "ntasks-per-node"), ("cpus-per-task", "cpus-per-gpu"), MEMORY, (*GPUS, "gres")),
     *(("array",), ("dependency",), ("output",)),
+)
+_OF_A_SHELL = re.compile(
+    r"""'[^']*'|\\.|"(?:\\.|[^"\\$`])*\""""  # These are quoted, and match no group.
+    r"""|("(?:\\.|[^"\\$`])*[$`])|([$`*<>|;&]|\{(?=[^ }]*(?:,|\.\.)))"""
 )
 _QUOTED_OR_HOME = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)~(?=/|\s|$)|\$HOME\b""")
 
@@ -127,8 +130,15 @@ def checked_arguments(words: list[str]) -> list[str]:
     return words
 
 
+def survives_a_browser(data: bytes) -> bool:
+    """Says whether a text area would give these bytes back as they are."""
+    return data.decode(errors="replace").encode() == data and not re.search(b"[\0\r]", data)
+
+
 def script_bytes(text: str) -> bytes:
-    data = text_files.plain_lines(text).encode(errors="replace")
+    """A carriage return within a line is the script's own, as in an expression for sed."""
+    line_end = "\r\n" if "\n" in text else "\r"
+    data = text.removeprefix("\N{BYTE ORDER MARK}").replace(line_end, "\n").encode(errors="replace")
     if len(data) > MAX_BYTES:
         raise ValueError("It is larger than 1 MiB. Put it on the cluster, and give its path.")
     return data
@@ -223,7 +233,14 @@ class ScriptForm:
     def _arguments(self, text: str) -> list[str]:
         """Of all that a shell would expand, only the home is known here."""
         home = shlex.quote(self.home)
-        return checked_arguments(options.words(_QUOTED_OR_HOME.sub(lambda m: m[1] or home, text)))
+        text = _QUOTED_OR_HOME.sub(lambda found: found[1] or home, text)
+        words = checked_arguments(options.words(text))
+        if sign := next(filter(None, map("".join, _OF_A_SHELL.findall(text))), ""):
+            raise ValueError(
+                f"No shell reads them, so {sign[-1]} has no meaning here. "
+                "Write out what it stands for, or put it in single quotes to pass it as it is."
+            )
+        return words
 
     def _read(
         self, name: str, parse: Callable[[str], Value], blank: Value, *, strip: bool = True

@@ -108,6 +108,7 @@ def words(text: str) -> list[str]:
 
 def applied(header: Options, changes: Changes) -> Options:
     """A change also takes the place of the header's other ways to ask for the same thing."""
+    changes = {name: _with_model(header, name, text) for name, text in changes.items()}
     given = {name for name, text in changes.items() if text is not None}
     replaced = [*_others(MEMORY, given), *_others(("exclusive", "oversubscribe"), given)]
     if "gpu" in (changes.get("gres") or "") and "gpu" not in header.get("gres", ""):
@@ -121,6 +122,15 @@ def applied(header: Options, changes: Changes) -> Options:
         merged = {**header, **dict.fromkeys(gone), **changes}
         return {name: text for name, text in merged.items() if text is not None}
     return sbatch_options.changed(header, {**dict.fromkeys(gone), **changes})
+
+
+def _with_model(header: Options, name: str, text: str | None) -> str | None:
+    """A bare count of GPUs keeps the model that the header names in another option."""
+    if name not in GPUS or name in header or not (text and text.isdecimal()):
+        return text
+    asked = [f"gpu:{header[one]}" for one in GPUS if one in header]
+    models = set(re.findall(r"\bgpu:([^:,]+):", ",".join([header.get("gres", ""), *asked])))
+    return f"{models.pop()}:{text}" if len(models) == 1 else text
 
 
 def _others(names: Iterable[str], given: set[str]) -> list[str]:

@@ -6,6 +6,7 @@ arrived. After an unclear answer its job is looked for, but it is never sent aga
 
 import dataclasses
 import posixpath
+from contextlib import AbstractContextManager
 from datetime import timedelta
 
 from django.conf import settings
@@ -33,7 +34,6 @@ from queues.scheduler.scripts import SbatchCall
 MAX_WAITING = 100  # for one person
 KEPT = timedelta(days=365)  # unless it is pinned
 LOOKED_FOR = timedelta(minutes=30)
-_ANSWER_WITHIN = timedelta(minutes=20)  # longer than any cluster's timeout
 _ARRIVES_WITHIN = timedelta(minutes=7)  # sbatch tries for two minutes, and munge allows five
 _CLOCKS_DIFFER_BY = timedelta(seconds=5)
 _IN_DOUBT = "Slurm did not confirm it, so the job may exist. It will not be sent again."
@@ -102,11 +102,15 @@ def unsent() -> QuerySet[ScriptSubmission]:
     )
 
 
+def _turn(owner_id: int, cluster: Cluster) -> AbstractContextManager[leases.HeldLease | None]:
+    return leases.hold(f"submit {cluster} {owner_id}")
+
+
 def send_all(owner_id: int, cluster: Cluster) -> None:
     """Sends one person's scripts in turn, so that a login that hangs holds up only its owner."""
     theirs = unsent().filter(owner_id=owner_id, cluster=cluster).order_by("pk")
     while theirs.exists():
-        with leases.hold(f"submit {cluster} {owner_id}") as own:
+        with _turn(owner_id, cluster) as own:
             if not own:
                 return
             with worker_slots.to_act(cluster) as slot:
@@ -140,16 +144,17 @@ def _prepare(submission: ScriptSubmission, backend: Backend) -> SbatchCall:
             raise BackendError(checks.why_no_script(opened, asked.path))
         data, is_whole = opened.chunk.data, opened.chunk.end == opened.chunk.size_bytes
     plan = Plan(asked, data, release_of(cluster), is_whole)
-    named = checks.folders(plan, submission.unix_user)
+    named = checks.paths_of(plan, submission.unix_user)
     problems = [
         *checks.of_script(plan, slurm_name(cluster)),
-        *checks.of_folders(plan, named, backend.inspect_paths(named)),
+        *checks.of_paths(plan, named, backend.inspect_paths([path for _, path in named])),
     ]
     if stopping := [one for one in problems if one.stops(plan)]:
         raise BackendError(" ".join(one.text for one in stopping))
     submission.command, submission.is_copy = plan.command, bool(asked.path and plan.copy)
     submission.job_name, submission.directory = plan.job_name, plan.directory
     submission.sent_at = cluster.settings.backend.clock()
+    submission.message = " ".join(one.text for one in problems if one.is_remark)
     submission.save(update_fields=["command", "is_copy", "job_name", "directory", "sent_at"])
     return SbatchCall(
         home=identity(submission.owner, cluster).home,
@@ -170,7 +175,9 @@ def _record(submission: ScriptSubmission, result: SubmitResult) -> None:
         where = f"It is job {result.job_id} of another cluster, {result.cluster}."
         _close(submission, State.SUBMITTED, f"{where} {result.message}")
     elif result.job_id:
-        _close(submission, State.SUBMITTED, result.message, result.job_id)
+        _close(
+            submission, State.SUBMITTED, f"{result.message}\n{submission.message}", result.job_id
+        )
     else:
         _close(submission, State.UNCONFIRMED, f"{_IN_DOUBT} {result.message}")
 
@@ -197,8 +204,10 @@ def settle() -> None:
     for one in rows.filter(state=State.WAITING, asked_at__lte=now - SEND_WITHIN):
         if rows.filter(pk=one.pk, state=State.WAITING).update(state=State.EXPIRED):
             _close(one, State.EXPIRED, "No worker took it in time.")
-    for one in rows.filter(state=State.SENT, asked_at__lte=now - _ANSWER_WITHIN):
-        _close(one, State.UNCONFIRMED, f"{_IN_DOUBT} Its worker died.")
+    for one in rows.filter(state=State.SENT):
+        with _turn(one.owner_id, one.cluster) as is_unattended:
+            if is_unattended and rows.filter(pk=one.pk, state=State.SENT).exists():
+                _close(one, State.UNCONFIRMED, f"{_IN_DOUBT} Its worker died.")
     for one in in_doubt().exclude(sent_at=None):
         if job_id := _only_job_like(one):
             found = "Slurm did not confirm it, but this job has its name and folder, and came then."

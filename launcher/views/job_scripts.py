@@ -95,9 +95,9 @@ def _typed(
     submission: ScriptSubmission | None,
 ) -> dict[str, str]:
     release, query = submissions.release_of(job.cluster), request.GET
-    asked, notes = reruns.request(job, origin, submission, as_it_ran=query.get("script") == "kept")
-    if b"\0" in asked.text or asked.text.decode(errors="replace").encode() != asked.text:
-        raise ValueError("Its script is not text in UTF-8, and its file is gone.")
+    asked, notes = reruns.request(job, access, origin, submission, query.get("script") == "kept")
+    if not form.survives_a_browser(asked.text):
+        raise ValueError("Its script holds bytes that a browser would change. Submit it as a file.")
     if job.array_job_id:
         which, data = query.get("tasks", "task"), asked.text or origin.current
         asked = reruns.with_tasks(asked, job, which, Plan(asked, data, release).header)

@@ -18,7 +18,6 @@ from launcher.scripts.checks import Problem
 from launcher.scripts.form import ScriptForm
 from launcher.scripts.plan import MAX_BYTES, Plan, ScriptRequest
 from launcher.views import drafts, script_list
-from queues import text_files
 from queues.access import audit
 from queues.access.permissions import Access
 from queues.collector.freshness import freshness
@@ -84,12 +83,15 @@ def _posted(request: HttpRequest, release: str) -> dict[str, str]:
     typed = {name: text for name, text in request.POST.dict().items() if name not in _NOT_TYPED}
     if upload := request.FILES.get("upload"):
         try:
-            text = text_files.decode(upload.read(MAX_BYTES + 1))
-            if "\0" in text or (upload.size or 0) > MAX_BYTES:
+            data = form.script_bytes(upload.read(MAX_BYTES + 1).decode())
+            if not form.survives_a_browser(data) or (upload.size or 0) > MAX_BYTES:
                 raise ValueError
-            typed |= {"script": text, "name": upload.name or ""}
+            typed |= {"script": data.decode(), "name": upload.name or ""}
         except ValueError:
-            typed["upload_error"] = f"{upload.name} is not a text of up to 1 MiB in UTF-8."
+            typed["upload_error"] = (
+                f"{upload.name} must be text in UTF-8, of up to 1 MiB, with no carriage return "
+                "within a line. Put it on the cluster instead, and give its path."
+            )
     try:
         change = json.loads(request.POST.get("change", "{}"))
         return form.with_changes(typed, {k: v and str(v) for k, v in change.items()}, release)
@@ -188,9 +190,9 @@ def _plan(
         data, is_whole = opened.chunk.data, opened.chunk.end == opened.chunk.size_bytes
     plan = Plan(asked, data, script.release, is_whole)
     problems = list(checks.of_script(plan, submissions.slurm_name(cluster)))
-    named = checks.folders(plan, access.identity.user)
-    found = file_requests.ask_and_wait(request, cluster, Inspect(named))
-    problems += checks.of_folders(plan, named, found.value) if found.value else ()
+    named = checks.paths_of(plan, access.identity.user)
+    found = file_requests.ask_and_wait(request, cluster, Inspect([path for _, path in named]))
+    problems += checks.of_paths(plan, named, found.value) if found.value else ()
     return plan, problems, is_pending or found.is_pending
 
 

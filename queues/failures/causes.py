@@ -46,6 +46,7 @@ class Cause:
     lines: tuple[str, ...] = ()
     line_number: int = 0  # how many newlines come before the key line
     node: str = ""  # one that the log names as failed, or as having a faulty GPU
+    script_went_on: bool = False  # whether it is the shell's, and a later command printed more
     more_memory_helps: bool = False  # whether asking Slurm for more host memory does
 
 

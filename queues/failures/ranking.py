@@ -128,7 +128,9 @@ def _explains(hit: Hit, chosen: Hit) -> bool:
     if distance < 0:
         if hit.rule.type is CauseType.DISK_FULL:  # Its empty files make later steps fail.
             return distance >= -LAST_WORDS
-        return distance >= -_ADJACENT and not chosen.is_raised
+        return distance >= -_ADJACENT and not (
+            chosen.is_raised or chosen.rule is programs.ARGUMENTS
+        )
     between = chosen.text_after[: hit.offset - chosen.offset]
     if hit.rule.type in _COMMONPLACE and _NEXT_COMMAND.search(between):
         return False

@@ -27,6 +27,8 @@ def fate(text_before: str) -> Fate:
     frames = text_before[start:][:400]
     if _IGNORED.search(heading) or "_run_finalizers" in frames[:300]:
         return Fate.IGNORED
+    if "ERROR" in heading and lines.is_warning(heading):  # such as one that says "falling back"
+        return Fate.REPORTED
     if _OUTERMOST.search("".join(frames.split("\n")[1:2])):
         return Fate.UNCAUGHT
     if "Exception in thread" in heading or lines.is_warning(heading):

@@ -9,6 +9,7 @@ from queues.failures.scanner import Hit
 
 _SUMMARY = 200  # characters
 _OPEN_ENDS = (":", ",", "...", " are", " the", " CANCELLED AT")
+_OF_SHELL_OR_SLURM = re.compile(r": line [0-9]+: |srun: |slurmstepd|\] error: ")
 _FRAME = re.compile(r'File "([^"]*)", line [0-9]')
 _LIBRARY = re.compile(r"-packages/|/lib(?:64)?/python|^<")
 
@@ -25,6 +26,7 @@ def cause(hit: Hit, kind: CauseType) -> Cause:
         ),
         line_number=hit.line_number,
         node=node(hit),
+        script_went_on=_script_went_on(hit),
         more_memory_helps=kind is CauseType.HOST_OOM and hit.rule.more_memory_helps,
     )
 
@@ -54,6 +56,11 @@ def node(hit: Hit) -> str:
 def key_line(hit: Hit) -> str:
     found = (hit.line.lower().find(needle) for needle in hit.rule.needles)
     return lines.clip(hit.line, keep=min((at for at in found if at >= 0), default=0))
+
+
+def _script_went_on(hit: Hit) -> bool:
+    later = (line for line in hit.after if not _OF_SHELL_OR_SLURM.search(line))
+    return not hit.is_firm and bool(re.search(": line [0-9]+: ", hit.message)) and any(later)
 
 
 def _own_frame(hit: Hit) -> list[str]:

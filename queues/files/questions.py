@@ -131,7 +131,13 @@ class Search(Question[SearchResult], frozen=True):
     start: int = 0
 
     def answer(self, backend: Backend) -> SearchResult:
-        return search(backend, self.path, [self.text], self.start, _SEARCH_S, ignore_case=True)
+        """The cluster ignores the case of ASCII letters alone, so others go in each usual case."""
+        text = self.text
+        cases = (
+            () if text.isascii() else (text.lower(), text.upper(), text.title(), text.capitalize())
+        )
+        texts = [*dict.fromkeys((text, *cases))]
+        return search(backend, self.path, texts, self.start, _SEARCH_S, ignore_case=True)
 
 
 def search(

@@ -1,5 +1,6 @@
 """Workers read the logs of a person's failed jobs, with their rights and within a budget."""
 
+import re
 import time
 from collections.abc import Collection
 from datetime import timedelta
@@ -26,6 +27,8 @@ _GIVE_UP_AFTER = timedelta(minutes=10)
 # A log's last lines can reach a network file system this long after the job's end.
 _SETTLES_IN = timedelta(seconds=20)
 _CLOCKS_DIFFER_BY = timedelta(minutes=2)  # which also covers the time that a job is given to stop
+_APPENDED_WITHIN = timedelta(days=90)
+_APPENDING = re.compile(r"^(?:#SBATCH|\S*sbatch)\b.*--open(?:-m\w*)?[= ]+a", re.MULTILINE)
 
 
 def has_log_to_read(job: Job) -> bool:
@@ -118,7 +121,7 @@ def _read(diagnosis: Diagnosis) -> Finding:
         return Finding(remark=f"Its log {'could not be found' if is_unknown else 'is not there'}.")
     if not own:
         return Finding(
-            remark="Its log was last written when it did not run, so it may be another’s."
+            remark="Another job may have written to its log, so nothing there is blamed."
         )
     effort = log_reading.THOROUGH if diagnosis.is_thorough else log_reading.QUICK
     return log_reading.find(backend, own, effort, job.state, job.job_id)
@@ -143,10 +146,23 @@ def _was_written_by(output: Output, backend: Backend, path: str) -> bool:
     if output.is_named_after_job(path):
         return not _has_run_again(job)
     at = backend.modified_at(path)
-    if at is None or job.started_at is None or job.ended_at is None:
-        return not _later_jobs(job).exists()
-    is_within = job.started_at - _CLOCKS_DIFFER_BY <= at <= job.ended_at + _CLOCKS_DIFFER_BY
-    return is_within and not _later_jobs(job).exists()
+    start, end = job.started_at or job.submitted_at, job.ended_at
+    if at and end and not start - _CLOCKS_DIFFER_BY <= at <= end + _CLOCKS_DIFFER_BY:
+        return False
+    others = _with_same_output(job)
+    if others.filter(Job.HOLDING).exists() or others.filter(over_at__gt=start).exists():
+        return False
+    return not (
+        others.filter(over_at__gt=start - _APPENDED_WITHIN).exists() and _appends(job, backend)
+    )
+
+
+def _appends(job: Job, backend: Backend) -> bool:
+    in_accounting = bool(job.cluster.has_accounting)
+    kept = backend.job_script(
+        job.job_id, job.display_id, job.submitted_at, in_accounting=in_accounting
+    )
+    return bool(_APPENDING.search(f"{kept.submit_line}\n{kept.script.decode(errors='replace')}"))
 
 
 def _has_run_again(job: Job) -> bool:
@@ -154,12 +170,9 @@ def _has_run_again(job: Job) -> bool:
     return runs.exclude(started_at=None).exists()
 
 
-def _later_jobs(job: Job) -> QuerySet[Job]:
-    """Returns the owner's jobs that are known to have written to the same file after its start."""
-    if not job.output_path or job.started_at is None:
-        return Job.objects.none()
+def _with_same_output(job: Job) -> QuerySet[Job]:
+    """Returns the owner's other jobs that are known to have written to the same file."""
     same = {"user": job.user, "directory": job.directory, "output_path": job.output_path}
     same |= {"name": job.name} if "%x" in job.output_path else {}
-    later = job.cluster.jobs.filter(started_at__gte=job.started_at, **same).exclude(pk=job.pk)
-    later = later.exclude(family=job.family) if job.array_job_id or job.het_job_id else later
-    return later.filter(Job.ACTIVE) | later.filter(over_at__gte=job.started_at)
+    others = job.cluster.jobs.filter(**same).exclude(started_at=None).exclude(family=job.family)
+    return others if job.output_path else others.none()

@@ -48,15 +48,18 @@ class Failure:
         recorded, logged = self._recorded, self._logged
         if recorded and logged and recorded.type == logged.type:
             return replace(recorded, lines=logged.lines, node=logged.node)
+        # A script ends with its last command's status, which tells if that was the missing one.
+        if logged and logged.script_went_on and self.job.exit_code not in (126, 127):
+            logged = None
         if recorded or logged or self.is_pending:
             return recorded or logged
         return exits.of_exit(self.job.exit_code, self.job.exit_signal)
 
     @property
     def other(self) -> Cause | None:
-        """Returns what the log shows if Slurm names another cause, which it may have led to."""
-        recorded, logged = self._recorded, self._logged
-        return logged if recorded and logged and recorded.type != logged.type else None
+        """Returns an error in the log that is not taken for the cause, but may have led to it."""
+        cause, logged = self.cause, self._logged
+        return logged if logged and not (cause and cause.type == logged.type) else None
 
     @property
     def was_not_launched(self) -> bool:

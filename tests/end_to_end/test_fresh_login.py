@@ -115,3 +115,12 @@ def test_a_jobs_script_comes_from_the_controller_or_else_from_accounting(lab, pr
             assert (kept.script.decode(), kept.kept_by) == (script, source)
             assert kept.submit_line == "sbatch --parsable -a 1-2 go.sh a b"
     backend.disconnect()
+
+
+@pytest.mark.long
+def test_a_wrapper_on_the_logins_path_is_used(lab, project, submit):
+    project.write("sbatch", '#!/bin/sh\nexec /usr/bin/sbatch -p debug "$@"\n')
+    (project.path / "sbatch").chmod(0o755)
+    with profile(lab, f"PATH='{project.path}':$PATH"):
+        job_id = submit(f"{HEADER}echo $SLURM_JOB_PARTITION").job_id
+    assert project.output(job_id) == "debug\n"

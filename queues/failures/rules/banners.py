@@ -9,7 +9,7 @@ _banner = partial(
     Rule,
     CauseType.EXCEPTION,
     summary="The program stopped with this error: {}",
-    detail=r"(?:what\(\): +)?(\w.*)",
+    detail=r"(?:what\(\): +)?([\w/].*)",
 )
 
 _LANGUAGES = (

@@ -102,6 +102,14 @@ EXCEPTION = _error(
     unless=r"busy: '\.nfs|Error: -?[0-9]+\.[0-9]",
     survivable=True,
 )
+# This is Python's argparse.
+ARGUMENTS = _error(
+    ": error: ",
+    summary="The program refused its arguments: {}",
+    detail=": error: (.*)",
+    advice="Correct the command line in the job's script.",
+    when=": error: (?:unrecognized arguments|the following arguments|argument )",
+)
 
 ERRORS = (
     TRACEBACK,
@@ -126,12 +134,5 @@ ERRORS = (
         survivable=True,
     ),
     EXCEPTION,
-    # This is Python's argparse.
-    _error(
-        ": error: ",
-        summary="The program refused its arguments: {}",
-        detail=": error: (.*)",
-        advice="Correct the command line in the job's script.",
-        when=": error: (?:unrecognized arguments|the following arguments|argument )",
-    ),
+    ARGUMENTS,
 )

@@ -25,6 +25,7 @@ KILLED = _host(
     when=r"line [0-9]+: +[0-9]+ Killed|^Killed$|by signal: Killed|signal 9 \(Killed\)|= -9$"
     r"|Signals.SIGKILL|with signal SIGKILL|exitcode: -9|Signal 9 \(SIGKILL|SIGKILL\(-9\)"
     r"|Killed signal terminated program|status \(137\)|(?:err code|OS return value): -9\b",
+    unless=r"Killed +(?:\S*/)?timeout ",
 )
 
 _MEMORY = (
@@ -102,7 +103,7 @@ _MEMORY = (
         " | not enough RAM | Error allocating | Cannot allocate",
         when=r"(?i)memory|bytes|[0-9] ?[KMGT]i?B|malloc|\bRAM",
         unless="(?i)static TLS|ibv_|locked|regist|nccl|ucx|queue pair|resources"
-        r"|possibly|might|OnOut|\bif\b",
+        r"|possibly|might|OnOut|\bif\b|^KeyError",
         survivable=True,
     ),
     KILLED,

@@ -150,7 +150,12 @@ RULES = (
         unless="/activate: ",
         survivable=True,
     ),
-    _command("execve(): ", detail=r"execve\(\): (.{1,200}?): No such", when="No such file"),
+    _command(
+        "execve(): ",
+        detail=r"execve\(\): (.{1,200}?): No such",
+        when="No such file",
+        unless="bad interpreter",
+    ),
     _command(
         ": command not found | : not found",
         detail=rf"{_PATH}: (?:[Cc]ommand )?not found|command not found: (\S+)",

@@ -22,7 +22,10 @@ _SIGNALS = {
     24: "SIGXCPU, a limit on CPU time",
     25: "SIGXFSZ, a limit on file size",
 }
-_NOT_SIGNALS = {53: "It could not be launched: check that its output's folder exists.", 125: ""}
+_NOT_SIGNALS = {
+    53: "It could not be launched: check that its output could be written, and its input read.",
+    125: "",
+}
 _CODES = {126: "a command could not be executed", 127: "a command was not found"}
 
 

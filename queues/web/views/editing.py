@@ -90,8 +90,11 @@ def _form_for(opened: Opened | None, error: str) -> EditForm:
     if "\0" in text or text.encode() != data:
         raise ValueError("It is not text in UTF-8, so saving it from here would damage it.")
     is_script = text_files.plain_lines(text).startswith("#!")
-    if len(set(re.findall(r"\r\n?|\n", text)) | {"\r\n"}) > 1 and "\r" in text and not is_script:
-        raise ValueError("It has line ends of more than one kind, which a browser would change.")
+    is_mixed = "\r" in text and re.search("(?<!\r)\n", text) and not is_script
+    if is_mixed or re.search("\r(?!\n)", text):
+        raise ValueError(
+            "It has a carriage return in only some places, which a browser would change."
+        )
     initial = {
         "text": text,
         "sha256": hashlib.sha256(data).hexdigest(),

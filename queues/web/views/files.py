@@ -54,7 +54,7 @@ def readable_file(request: HttpRequest, name: str) -> tuple[Access, str, str]:
     access, path = file_requests.own_access(request, name), request.GET.get("path", "")
     job = get_object_or_404(access.cluster.jobs, pk=pk, user=access.identity.user)
     for stream in ("output", "errors"):
-        if path in Output.of(job).paths(of_errors=stream == "errors"):
+        if (output := Output.of(job)).exists and path in output.paths(of_errors=stream == "errors"):
             url = job.get_absolute_url()
             return access, path, f"{url}{'&' if '?' in url else '?'}stream={stream}"
     raise Http404

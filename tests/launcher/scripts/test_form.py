@@ -8,6 +8,8 @@ import pytest
 
 from launcher import tasks
 from launcher.models import ScriptSubmission
+from launcher.scripts import submissions
+from launcher.scripts.plan import ScriptRequest
 from queues.models import AuditEntry
 from queues.scheduler.backend import NotConnected
 from queues.scheduler.records import Outcome, SubmitResult
@@ -161,3 +163,16 @@ def test_a_site_can_switch_scripts_off(slurm, settings, post, visit):
     assert "switched off" in post(403)["detail"]
     visit(OPEN, status=403)
     assert "Submit" not in visit("/fit/?gpus=1").all("a")
+
+
+@pytest.mark.parametrize("typed", ["*.csv", "$SCRATCH/x", '"$USER"', "{1..3}", "a > log"])
+def test_arguments_that_only_a_shell_could_expand_get_a_message(follow, press, typed):
+    page = press(follow(OPEN), action="submit", arguments=typed)
+    assert "No shell reads them" in page.text("#preview [role=alert]")
+
+
+def test_a_dead_workers_submission_is_in_doubt_at_once(post, cluster, owner):
+    made, _ = submissions.create(owner, cluster, ScriptRequest(path="/a", folder="/"), "k", 0)
+    ScriptSubmission.objects.update(state="sent")
+    submissions.settle()
+    assert list(submissions.in_doubt()) == [made]

@@ -18,6 +18,7 @@ def plan_of(data, changes=None, release="24.11", **more):
         ("--mem=4G", {"mem": "5G"}, "--mem=5G", None),
         ("-c2 --mem-per-cpu 1G # why", {"mem": "5G"}, "--mem=5G", "#SBATCH --cpus-per-task=2"),
         ("--gres=gpu:4,nvme:1", {"gpus-per-node": "2"}, "--gres=gpu:2,nvme:1", None),
+        ("--gres=gpu:h100:2", {"gpus-per-node": "1"}, "--gres=gpu:h100:1", None),
         ("--gres=gpu:4", {"gpus": "2"}, "--gres=none --gpus=2", None),
         ("--gpus=4", {"gres": "gpu:2"}, "--gres=gpu:2", "##SBATCH --gpus=4"),
         ("--gpus=4 --gpus-per-node=2", {"gpus": "8"}, "--gpus=8", None),
@@ -70,10 +71,10 @@ def test_a_missing_output_folder_stops_it_only_where_slurm_cannot_make_it(
     release, is_writable, stops
 ):
     plan = plan_of(b"#!/bin/sh\n#SBATCH -D work -o logs/%x/%j.out\n", release=release)
-    named = checks.folders(plan, "ines")
-    assert named == ["/p", "/p/work", "/p/work/logs/go.sh"]
+    named = checks.paths_of(plan, "ines")
+    assert [path for _, path in named] == ["/p", "/p/work", "/p/work/logs/go.sh"]
     found = [PathRecord(type="folder")] * 2 + [PathRecord(type="missing", is_writable=is_writable)]
-    assert [one.stops(plan) for one in checks.of_folders(plan, named, found)] == [stops]
+    assert [one.stops(plan) for one in checks.of_paths(plan, named, found)] == [stops]
 
 
 @pytest.mark.parametrize(
@@ -89,3 +90,21 @@ def test_an_ambiguous_value_keeps_sbatchs_meaning_only_among_its_options(name, t
     assert options.value_of(name, typed, "24.11", as_sbatch=True) == typed
     with pytest.raises(ValueError, match=r"Add a unit|could be hours"):
         options.value_of(name, typed, "24.11", as_sbatch=False)
+
+
+@pytest.mark.parametrize(
+    ("option", "about", "stops"),
+    [
+        ("-o /dev/stdout", None, False),
+        ("-o log", PathRecord(type="file", is_writable=True), False),
+        ("-o log", PathRecord(type="file"), True),
+        ("-o log", PathRecord(type="folder", is_writable=True), True),
+        ("-o log/", PathRecord(type="missing", is_writable=True), True),
+        ("-i log", PathRecord(type="missing"), True),
+    ],
+)
+def test_an_output_or_input_that_cannot_be_opened_stops_it(option, about, stops):
+    plan = plan_of(f"#!/bin/sh\n#SBATCH {option}\n".encode())
+    named, home = checks.paths_of(plan, "ines"), PathRecord(type="folder", is_writable=True)
+    found = [about if path == "/p/log" else home for _, path in named]
+    assert any(one.stops(plan) for one in checks.of_paths(plan, named, found)) == stops

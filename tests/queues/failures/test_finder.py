@@ -187,3 +187,27 @@ def test_real_logs_get_their_cause_and_its_line(corpus):
         else:
             assert cause.type is CauseType(expected["cause"]), name
             assert any(expected["line"] in line for line in cause.lines), name
+
+
+@pytest.mark.parametrize(
+    ("log", "summary"),
+    [
+        (
+            "ERROR:root:No apex, falling back to torch\nTraceback (most recent call last):\n"
+            "  File \"a.py\", line 2, in <module>\nModuleNotFoundError: No module named 'apex'\n"
+            "step 1\nTraceback (most recent call last):\n"
+            '  File "a.py", line 9, in <module>\nAssertionError: loss is nan\n',
+            "loss is nan",
+        ),
+        (
+            "job: line 2: /home/a/.rc: No such file or directory\nusage: a.py --lr LR\n"
+            "a.py: error: the following arguments are required: --lr\n",
+            "refused its arguments",
+        ),
+        ("KeyError: 'out of memory'\n", "KeyError"),
+        ("job: line 2: 71 Killed   timeout -s KILL 1 sleep 100\n", None),
+    ],
+)
+def test_an_alarming_line_yields_to_what_really_ended_the_job(log, summary):
+    cause = find_cause([log])
+    assert summary in cause.summary if summary else cause is None

@@ -8,6 +8,7 @@ import pytest
 from queues.jobs import diagnoses
 from queues.models import Diagnosis
 from queues.scheduler.records import JobDetailsRecord, StepRecord
+from queues.scheduler.scripts import JobScriptRecord
 
 URL = "/clusters/alpha/jobs/1/"
 GPU = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB. GPU 3 has a total\n"
@@ -118,3 +119,24 @@ def test_a_list_reads_logs_within_its_budget_and_refreshes_until_it_has_them(
     assert page.column("Where, or why") == ["GPU out of memory (2), Log not read (1)"]
     assert page.response["X-Revision"] == "none"
     assert Diagnosis.objects.filter(is_due=True).count() == 1
+
+
+@pytest.mark.parametrize(("exit_code", "cause"), [(127, "module was not found"), (2, "No cause")])
+def test_a_missing_command_that_the_script_survived_is_only_mentioned(
+    failed, look, exit_code, cause
+):
+    failed(
+        "/spool/slurm_script: line 3: module: command not found\nbad input\n", exit_code=exit_code
+    )
+    page = look(URL)
+    assert cause in page.text("#cause")
+    assert "module: command not found" in page.text("#failure")
+
+
+@pytest.mark.parametrize("mode", ["truncate", "append"])
+def test_a_log_that_earlier_jobs_have_added_to_is_not_blamed(slurm, failed, home, look, mode):
+    slurm.add_past_job(hours_ago=5, job_id=9, directory=str(home), output_path="app.log")
+    slurm.scripts[1] = JobScriptRecord(submit_line=f"sbatch --open-mode={mode} go.sh")
+    (home / "app.log").write_text(MODULE)
+    os.utime(home / "app.log", (0, failed(output_path="app.log").ended_at.timestamp()))
+    assert ("scipy" in look(URL).text("#failure")) == (mode == "truncate")

@@ -135,10 +135,11 @@ def test_an_edit_keeps_the_file_what_it_is_and_overwrites_no_other_change(home, 
     ("data", "why"),
     [
         (b"caf\xe9", "not text in UTF-8"),
-        (b"a\r\nb\n", "more than one kind"),
+        (b"a\r\nb\n", "only some places"),
+        (b"#!/bin/sh\nsed s/\r//\n", "only some places"),
         (b"x" * 300_000, "256"),
     ],
-    ids=["Latin-1", "mixed line ends", "large"],
+    ids=["Latin-1", "mixed line ends", "a script's own", "large"],
 )
 def test_a_file_that_a_browser_would_damage_is_not_edited(home, visit, data, why):
     (home / "file").write_bytes(data)
@@ -160,3 +161,9 @@ def test_with_files_switched_off_only_a_jobs_output_is_open(
         assert "switched off" in visit(f"{FILES}{route}?path=a", status=403).text()
     visit(f"{FILES}search/?path={home}/slurm-1.out&{job}")
     visit(f"{FILES}search/?path={home}/secret&{job}", status=404)
+
+
+def test_a_search_ignores_the_case_of_any_letter(home, look):
+    (home / "log").write_text("viel Ärger\nÄRGER\nArger\n")
+    page = look(f"{FILES}search/?path=log&text={quote('ärger')}")
+    assert page.all("#matches mark") == ["Ärger", "ÄRGER"]

@@ -30,9 +30,11 @@ echo "$size $start"
 # A progress bar's states count as lines. awk prints where the text is, and what stands around it.
 _SEARCH = r"""echo "$size 0"; TEXTS=$(cat); export TEXTS
 { "$@" tail -c +$((start + 1)) -- "$path"; echo "tail ended with $?" >&2; } | head -c "$most" |
-tr '\r\000' '\n\n' | grep $options -e "$TEXTS" | awk '{
-    colon = index($0, ":"); line = substr($0, colon + 1)
-    at = index(tolower(line), tolower(ENVIRON["TEXTS"])); if (at) at--
+tr '\r\000' '\n\n' | grep $options -e "$TEXTS" | awk '
+BEGIN { count = split(tolower(ENVIRON["TEXTS"]), texts, "\n") } {
+    colon = index($0, ":"); line = substr($0, colon + 1); lower = tolower(line); at = 0
+    for (n = 1; n <= count && !at; n++) at = index(lower, texts[n])
+    if (at) at--
     printf "%.0f %s\n", substr($0, 1, colon - 1) + at, substr(line, at > 150 ? at - 150 : 1, 500)
 }'
 """

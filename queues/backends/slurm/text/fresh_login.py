@@ -31,6 +31,7 @@ dir=$(mktemp -d) || exit 1
 trap 'rm -rf "$dir"' EXIT
 base64 -d | tar -x -m -f - -C "$dir" || exit 1
 command -v sbatch >"$dir/sbatch" || { echo "sbatch is not on the PATH." >&2; exit 1; }
+command -v scontrol >"$dir/scontrol"
 bash=$(command -v bash) || { echo "bash is not on the PATH." >&2; exit 1; }
 export -p | grep -E '^export SLURM_CONF(_SERVER)?=' >"$dir/cluster"
 user=$(id -un); shell=$(getent passwd "$user" | cut -d: -f7); shell=${shell:-/bin/sh}
@@ -57,13 +58,16 @@ else
     echo "status $(cat "$dir/status" 2>/dev/null)"; cat "$dir/out"; cat "$dir/err" >&2
 fi; true"""
 # This is bash, since dash drops exported functions such as `module`. It sets no variable, lest the
-# job inherit it, and undoes those that would send the job elsewhere or hide its id.
+# job inherit it, and undoes those that would send the job elsewhere or hide its id. The login's
+# own sbatch may be a wrapper, and is used unless the login has another installation of Slurm.
 _RUN = r"""(set -C; : >"${0%%/*}/began") 2>/dev/null || exit
 exec </dev/null >"${0%%/*}/out" 2>"${0%%/*}/err"
 unset SLURM_CONF SLURM_CONF_SERVER SLURM_CLUSTERS SBATCH_CLUSTERS SBATCH_WAIT
 . "${0%%/*}/cluster"
 type -P sbatch >/dev/null || PATH=$PATH:$(command -p dirname "$(<"${0%%/*}/sbatch")")
-%s && "$(<"${0%%/*}/sbatch")" %s
+test "$(type -P scontrol)" -ef "$(<"${0%%/*}/scontrol")" && set -- sbatch ||
+    set -- "$(<"${0%%/*}/sbatch")"
+%s && "$1" %s
 echo $? >"${0%%/*}/status"
 """
 _SHELL_NOISE = re.compile(r".*(cannot set terminal process group|no job control|access tty).*\n?")
