@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from django.db.models import Window
+from django.db.models.functions import RowNumber
+
 from queues import units
 from queues.failures import exits
 from queues.failures.causes import Cause, CauseType
@@ -16,6 +19,7 @@ from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED, StepRecord
 
 NOT_FOUND = "No cause found"
+_MOST_TASKS = 1000  # of all the arrays in one list
 _NOT_LAUNCHED = 53  # Slurm's own error number, where the signal should be
 _BY_STATE = {
     "TIMEOUT": CauseType.TIME_LIMIT,
@@ -104,12 +108,15 @@ class Failure:
         return Cause(type=kind, summary=summary, advice=kind.advice, more_memory_helps=is_memory)
 
 
-def failed_tasks(job: Job) -> list[Job]:
-    """Returns the first failed tasks of the job's array, each by its latest run."""
-    tasks = Job.objects.filter(family=job.family, state__in=states.FAILURES, task_count__gt=0)
-    found = list(tasks.order_by("task_id")[: diagnoses.MAX_AT_ONCE])
+def failed_tasks(arrays: Sequence[Job]) -> list[Job]:
+    """Returns the first failed tasks of these jobs' arrays, each by its latest run."""
+    clusters = {job.family: job.cluster for job in arrays}
+    tasks = Job.objects.filter(family__in=clusters, state__in=states.FAILURES, task_count__gt=0)
+    numbered = tasks.alias(number=Window(RowNumber(), partition_by="family", order_by="task_id"))
+    first = numbered.filter(number__lte=diagnoses.MAX_AT_ONCE).order_by("-family", "task_id")
+    found = list(first[:_MOST_TASKS]) if arrays else []
     for task in found:
-        task.cluster = job.cluster
+        task.cluster = clusters[task.family]
     return found
 
 
@@ -121,11 +128,17 @@ class ArrayFailures:
 
     @classmethod
     def of(cls, job: Job, summary: ArraySummary) -> "ArrayFailures | None":
-        if not (total := sum(summary.counts[state] for state in states.FAILURES)):
-            return None
-        tasks = failed_tasks(job)
-        known = diagnoses.stored(tasks)
-        return cls(job, total, [Failure(task, known.get(task.pk)) for task in tasks])
+        return next(iter(cls.of_each([(job, summary)])), None)
+
+    @classmethod
+    def of_each(cls, arrays: Sequence[tuple[Job, ArraySummary]]) -> list["ArrayFailures"]:
+        """Leaves out the arrays that have no failed task."""
+        totals = [(job, sum(one.counts[state] for state in states.FAILURES)) for job, one in arrays]
+        tasks = failed_tasks([job for job, total in totals if total])
+        known, by_family = diagnoses.stored(tasks), defaultdict(list)
+        for task in tasks:
+            by_family[task.family].append(Failure(task, known.get(task.pk)))
+        return [cls(job, total, by_family[job.family]) for job, total in totals if total]
 
     @property
     def groups(self) -> list[tuple[str, int, list[Failure]]]:

@@ -191,7 +191,8 @@ FILES = (
         CauseType.PERMISSION,
         "Permission denied | PermissionError | Read-only file system | Operation not permitted"
         " | AccessDeniedException | is not writable | EACCES | permissions to write"
-        " | permission to access file denied | write permission | insufficient permission | not have permission",
+        " | permission to access file denied | write permission | insufficient permission"
+        " | not have permission",
         "The job was denied access to {}.",
         rf"(?:denied|system|permitted): {_QUOTED}|{_PATH}: (?:Permission denied|Read-only)",
         unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|ulimit|^(?:rm|rmdir|du|find): ",

@@ -15,10 +15,8 @@ def added(rows: Sequence[Row], users: Mapping[int, str]) -> tuple[list[Row], lis
     known = diagnoses.stored(single)
     found = [Failure(job, known.get(job.pk)) for job in single]
     causes = {one.job.pk: one.in_brief for one in found}
-    for row in own:
-        is_within_budget = len(found) < 5 * diagnoses.MAX_AT_ONCE
-        if row.tasks and row.tasks.counts["FAILED"] and is_within_budget:
-            array = ArrayFailures.of(row.job, row.tasks)
-            causes[row.job.pk] = array.in_brief if array else ""
-            found += array.failures if array else ()
+    arrays = [(row.job, row.tasks) for row in own if row.tasks and row.tasks.counts["FAILED"]]
+    for array in ArrayFailures.of_each(arrays):
+        causes[array.job.pk] = array.in_brief
+        found += array.failures
     return [replace(row, cause=causes.get(row.job.pk, "")) for row in rows], found

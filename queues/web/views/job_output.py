@@ -80,7 +80,7 @@ def _ask_why_it_failed(request: HttpRequest, job: Job) -> Diagnosis | None:
     is_wanted = bool(is_queued or diagnoses.is_wanted(job, diagnosis, thorough=True))
     if is_wanted:
         diagnoses.ask(person(request), [job], thorough=True)
-    tasks_of_array = failures.failed_tasks(job) if job.array_job_id else []
+    tasks_of_array = failures.failed_tasks([job] if job.array_job_id else [])
     if ask_about(request, tasks_of_array) or is_wanted:
         tasks.enqueue_diagnoses(reader_id=request.user.pk)
     if is_wanted and not wants_fragment(request):
