@@ -109,8 +109,11 @@ def _linked(request: HttpRequest, access: Access, key: str) -> dict[str, str] | 
         asked = submissions.request_of(get_object_or_404(own, pk=pk))
         typed = form.typed_for(reruns.without_timing(asked), access.identity.home, release)
     elif query.get("path", "").strip() or "paste" in query:
-        typed = {name: query.get(name, "") for name in ("folder", "arguments")}
-        typed |= {"script": "", "name": ""} if "paste" in query else {"path": query["path"]}
+        path, folder = (
+            paths.short(query.get(n, ""), access.identity.home) for n in ("path", "folder")
+        )
+        typed = {"folder": folder, "arguments": query.get("arguments", "")}
+        typed |= {"script": "", "name": ""} if "paste" in query else {"path": path}
     else:
         return None
     return with_flags(typed, query.get("flags", ""), release)

@@ -114,7 +114,7 @@ def failed_tasks(arrays: Sequence[Job]) -> list[Job]:
     tasks = Job.objects.filter(family__in=clusters, state__in=states.FAILURES, task_count__gt=0)
     numbered = tasks.alias(number=Window(RowNumber(), partition_by="family", order_by="task_id"))
     first = numbered.filter(number__lte=diagnoses.MAX_AT_ONCE).order_by("-family", "task_id")
-    found = list(first[:_MOST_TASKS]) if arrays else []
+    found: list[Job] = list(first[:_MOST_TASKS]) if arrays else []
     for task in found:
         task.cluster = clusters[task.family]
     return found

@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from portal.logins import link
 from portal.models import Topic
 from portal.notifications import jobs as notices
 from queues.backends.slurm.connect import rest_backend
@@ -90,7 +91,7 @@ def accounted(lab, array_id):
 
 def failures(cluster):
     since = {Topic.JOB_FAILED: timezone.now() - timedelta(hours=1)}
-    return [event.text for event in notices.job_events(cluster, USER, since, set)]
+    return [event.text for event in notices.job_events(link.owner(), cluster, since, set, False)]
 
 
 def test_an_array_whose_waiting_tasks_are_cancelled_stays_one_row(lab, watch, readers, command):

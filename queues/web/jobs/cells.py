@@ -108,12 +108,14 @@ def exit_status(row: Row) -> str:
 
 def where(row: Row) -> str:
     job, tasks = row.job, row.tasks
+    cause = row.cause and _span("reached", _shorten(row.cause, 120))
     if why := _shorten(why_not(row), 70):
         why = f"cannot start: {why}" if tasks and tasks.stuck_on else why
         style = "reached" if (tasks or job).stuck_on else "reason"
-        return _span(style, why[0].upper() + why[1:], f"Slurm says {(tasks or job).reason}")
-    if row.cause:
-        return _span("reached", _shorten(row.cause, 120))
+        said = _span(style, why[0].upper() + why[1:], f"Slurm says {(tasks or job).reason}")
+        return f"{said}<br>{cause}" if cause else said
+    if cause:
+        return cause
     if tasks or job.is_waiting:
         return ""
     nodes, status = escape(_shorten(job.nodelist, 60)), job.state == "FAILED" and exit_status(row)

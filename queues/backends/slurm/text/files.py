@@ -63,7 +63,7 @@ def _split(reply: Reply) -> tuple[int, int, bytes]:
     head, _, data = bytes(reply.output).partition(b"\n")
     found = re.fullmatch(b"([0-9]{1,18}) ([0-9]{1,18})", head)
     if not found or int(found[2]) > int(found[1]):
-        raise BackendError(f"The file's size was given as {head[:40]!r}.")
+        raise BackendError(f"The file's size was given as {head[:40].decode(errors='replace')!r}.")
     return int(found[1]), int(found[2]), data
 
 
