@@ -18,7 +18,7 @@ from queues.access.permissions import Access
 from queues.access.visibility import visible_clusters
 from queues.files import paths
 from queues.scheduler import sbatch_flags
-from queues.web.views import file_requests
+from queues.web.views import file_requests, waiting
 from queues.web.views.pages import person, redirect_page, render_page, safe_redirect_url
 
 _RECENT, _LOOKED_AT = 12, 300
@@ -100,7 +100,7 @@ def _is_settled(submission: ScriptSubmission) -> bool:
 def submission_detail(request: HttpRequest, pk: int) -> HttpResponse:
     """Leads on to the job as soon as there is one, and back to the form if there will be none."""
     submission = _own(request, pk)
-    file_requests.wait_until(lambda: _is_settled(submission), _WAITS_S)
+    waiting.wait_until(lambda: _is_settled(submission), _WAITS_S)
     if _is_settled(submission) and submission.job_id:
         return redirect_page(request, submission.job_url)
     form_url = reverse("submit_script", args=[submission.cluster.name])

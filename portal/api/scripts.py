@@ -23,7 +23,7 @@ from queues.access import acting
 from queues.access.permissions import Access
 from queues.files import paths
 from queues.schema import Description, Json, from_attributes
-from queues.web.views import file_requests
+from queues.web.views import waiting
 from queues.web.views.pages import access_to, person
 
 router = Router(tags=["Jobs"])
@@ -100,7 +100,7 @@ def submit_job(
     if made.digest != script_form.digest_of(access, wanted):
         raise HttpError(409, f"This key was used for another request, submission {made.pk}.")
     is_open = ScriptSubmission.objects.filter(pk=made.pk, state__in=ScriptSubmission.OPEN).exists
-    file_requests.wait_until(lambda: not is_open(), _WAITS_S)
+    waiting.wait_until(lambda: not is_open(), _WAITS_S)
     made.refresh_from_db()
     if made.state == made.State.REFUSED:
         raise Invalid({"": [made.message]})

@@ -17,7 +17,7 @@ from queues.files.questions import DownloadPiece, Piece
 from queues.files.requests import Reply
 from queues.models import Cluster, FileRequest
 from queues.scheduler.files import FileChunk
-from queues.web.views import file_requests, files
+from queues.web.views import file_requests, files, waiting
 
 PIECE_BYTES = 4 << 20
 _PIECES_AHEAD = 3
@@ -96,7 +96,7 @@ def _content(
 
 def _awaited(reply: Reply[Piece]) -> Reply[Piece]:
     answered = FileRequest.objects.filter(pk=reply.row.pk, state=FileRequest.State.ANSWERED)
-    file_requests.poll(answered.exists, _LONGEST_WAIT_S)
+    waiting.poll(answered.exists, _LONGEST_WAIT_S)
     return reply.reloaded()
 
 

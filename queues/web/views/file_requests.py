@@ -1,13 +1,9 @@
 """These helpers let a view ask a worker about files, and wait a moment for the answer."""
 
 import re
-import threading
-import time
-from collections.abc import Callable
 from datetime import timedelta
 
 from django.core.exceptions import PermissionDenied
-from django.db import connection
 from django.http import Http404, HttpRequest
 from django.utils import timezone
 
@@ -20,12 +16,10 @@ from queues.files.questions import Answer, Question
 from queues.files.requests import Reply
 from queues.models import AuditEntry, Cluster
 from queues.web.views.pages import access_to, person, wants_fragment
+from queues.web.views.waiting import PAGE_WAITS_S, wait_until
 
-PAGE_WAITS_S = 2.0  # after which it goes on looking by itself
 FOLLOW_EVERY = timedelta(seconds=0.5)
 AGAIN_AFTER = timedelta(seconds=30)
-_LOOK_EVERY_S = 0.04
-_MAY_WAIT = threading.BoundedSemaphore(3)  # of the eight threads of a web process
 
 
 def own_access(request: HttpRequest, name: str) -> Access:
@@ -41,22 +35,6 @@ def file_access(request: HttpRequest, name: str) -> Access:
     if not access.cluster.settings.files:
         raise PermissionDenied(f"Browsing files is switched off for {access.cluster}.")
     return access
-
-
-def wait_until(is_done: Callable[[], object], longest_s: float = PAGE_WAITS_S) -> None:
-    """Does not wait if too many requests do, so that a hung cluster takes no other's threads."""
-    # Within a transaction, a worker would not get its message until the wait was over.
-    if not connection.in_atomic_block and _MAY_WAIT.acquire(blocking=False):
-        try:
-            poll(is_done, longest_s)
-        finally:
-            _MAY_WAIT.release()
-
-
-def poll(is_done: Callable[[], object], longest_s: float) -> None:
-    deadline = time.monotonic() + longest_s
-    while not is_done() and time.monotonic() < deadline:
-        time.sleep(_LOOK_EVERY_S)
 
 
 def ask(

@@ -18,7 +18,7 @@ from queues.limits.precedence import Limits
 from queues.models import Diagnosis, Job
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
-from queues.web.views import file_requests, pieces
+from queues.web.views import file_requests, pieces, waiting
 from queues.web.views.file_requests import AGAIN_AFTER, FOLLOW_EVERY
 from queues.web.views.pages import person, wants_fragment
 
@@ -84,7 +84,7 @@ def _ask_why_it_failed(request: HttpRequest, job: Job) -> Diagnosis | None:
     if ask_about(request, tasks_of_array) or is_wanted:
         tasks.enqueue_diagnoses(reader_id=request.user.pk)
     if is_wanted and not wants_fragment(request):
-        file_requests.wait_until(own.filter(is_due=False).exists)
+        waiting.wait_until(own.filter(is_due=False).exists)
     return own.first() if is_wanted else diagnosis
 
 

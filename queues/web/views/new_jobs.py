@@ -1,12 +1,9 @@
 """This module answers for a job that may have been submitted since the queue was last read."""
 
 import re
-import threading
-import time
 from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
-from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -18,14 +15,13 @@ from queues.access.visibility import jobs_on
 from queues.collector import schedule
 from queues.collector.freshness import freshness
 from queues.models import Cluster
+from queues.web.views import waiting
 from queues.web.views.pages import wants_fragment
 
 _PAGE_WAITS_S = 3.0  # after which it goes on looking by itself
 API_WAITS_S = 15.0
-_LOOK_EVERY_S = 0.2
 _LARGEST_ID = 2**32
 _HISTORY_LAG = timedelta(minutes=2)  # twice its interval; MinJobAge is 5 minutes by default
-_MAY_WAIT = threading.BoundedSemaphore(3)  # of the eight threads of a web process
 
 
 def wait_for(access: Access, job_id: int, longest_s: float = _PAGE_WAITS_S) -> None:
@@ -36,22 +32,18 @@ def wait_for(access: Access, job_id: int, longest_s: float = _PAGE_WAITS_S) -> N
     if settings.PERSONAL:  # so that history is read too, if nobody has looked for a while
         schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))
     is_granted = tasks.refresh(cluster)
-    # Within a transaction, the message would not be sent until the wait was over.
-    if connection.in_atomic_block or cluster.jobs.filter(job_id__gte=job_id).exists():
-        return
-    if not _MAY_WAIT.acquire(blocking=False):
-        return
-    try:
-        tried = cluster.sources.filter(name="jobs", tried_at__gte=asked_at)
-        deadline = time.monotonic() + longest_s
-        while time.monotonic() < deadline and (
-            not tried.exists() or _history_lags(cluster, asked_at)
-        ):
-            time.sleep(_LOOK_EVERY_S)
-            # The reading that was asked for a moment ago may have begun before the job existed.
-            is_granted = is_granted or tasks.refresh(cluster)
-    finally:
-        _MAY_WAIT.release()
+    tried = cluster.sources.filter(name="jobs", tried_at__gte=asked_at)
+
+    def was_tried() -> bool:
+        nonlocal is_granted
+        if tried.exists() and not _history_lags(cluster, asked_at):
+            return True
+        # The reading that was asked for a moment ago may have begun before the job existed.
+        is_granted = is_granted or tasks.refresh(cluster)
+        return False
+
+    if not cluster.jobs.filter(job_id__gte=job_id).exists():
+        waiting.wait_until(was_tried, longest_s)
 
 
 def _is_looking(request: HttpRequest) -> bool:

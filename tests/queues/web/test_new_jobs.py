@@ -9,7 +9,7 @@ from django.utils import timezone
 from queues import tasks
 from queues.collector import cycle
 from queues.models import Cluster
-from queues.web.views import new_jobs
+from queues.web.views import waiting
 from tests.support.api import Api
 
 URL = "/clusters/alpha/jobs/5/"
@@ -30,7 +30,7 @@ def test_it_is_there_on_the_first_request(slurm, collect, web, owner, monkeypatc
     collect()
     slurm.add_job(job_id=5, name="fresh")
     monkeypatch.setattr(tasks, "enqueue", lambda *_, **__: None)
-    monkeypatch.setattr(new_jobs.time, "sleep", lambda _: collect())  # a worker, meanwhile
+    monkeypatch.setattr(waiting.time, "sleep", lambda _: collect())  # a worker, meanwhile
     if by_api:
         assert Api(owner).get(URL.rstrip("/"))["name"] == "fresh"
     else:
@@ -51,7 +51,7 @@ def test_a_script_gets_it_just_after_another_refresh(slurm, cluster, collect, ow
             collect()
         Cluster.objects.update(refresh_asked_at=F("refresh_asked_at") - timedelta(seconds=2))
 
-    monkeypatch.setattr(new_jobs.time, "sleep", pass_time)
+    monkeypatch.setattr(waiting.time, "sleep", pass_time)
     assert Api(owner).get(URL.rstrip("/"))["name"] == "fresh"
     assert len(messages) == 1
 
