@@ -37,7 +37,8 @@ new=$(mktemp -- "${{path%/*}}/.nodeglass.XXXXXX" 2>/dev/null) || {{
     beside=; new=$(mktemp) || exit 1
 }}
 trap 'rm -f -- "$new"' EXIT
-base64 -d >"$new" && test "$(wc -c <"$new")" -eq "$3" || exit 1
+base64 -d >"$new" && test "$(wc -c <"$new")" -eq "$3" ||
+    {{ echo "It could not be written, and is as it was. Is the disk or quota full?" >&2; exit 1; }}
 test "$(sha256sum <"$path")" = "$2  -" || exit {_CHANGED}
 if test -n "$beside" && test -O "$path" && test "$(stat -c %h -- "$path")" = 1 &&
     cp --attributes-only --preserve=mode,ownership -- "$path" "$new" 2>/dev/null
