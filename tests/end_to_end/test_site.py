@@ -98,7 +98,7 @@ def submit(page, go, cluster):
     page.get_by_role("button", name="Submit").click()
 
 
-@pytest.mark.parametrize("name", ["alice", "bob", "carol"])
+@pytest.mark.parametrize("name", ["alice", pytest.param("bob", marks=pytest.mark.long), "carol"])
 def test_each_person_submits_as_themselves_by_every_method(page, private, log_in, name):
     go = log_in(name)
     page.get_by_role("button", name="Make my key").click()

@@ -6,7 +6,7 @@ SCRIPT = "#!/bin/bash\n#SBATCH -t 1:00:00 --gres=gpu:2\n#SBATCH --mem=4G\ntrain\
 FORM = "/clusters/alpha/submit/"
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def script(slurm, home, collect):
     slurm.add_node("n1", gpus=4)
     collect()
@@ -25,7 +25,7 @@ def typed_in(page):
 
 
 @pytest.fixture
-def follow(web, workers):
+def follow(script, web, workers):
     """Follows redirects, and lets the workers answer each page before it is looked at."""
 
     def following(path):

@@ -94,7 +94,7 @@ def test_fit_leads_to_the_form_with_its_flags(follow):
 
 
 @pytest.fixture
-def post(owner, workers):
+def post(script, owner, workers):
     api = Api(owner)
 
     def posting(status=202, key="key", **body):
