@@ -65,6 +65,7 @@ RULES = (
         " | Failed to infer device type | Cannot access accelerator device"
         " | Unable to initialize backend 'gpu' | cuda runtime error (999)"
         " | cudaMalloc failed: unknown error | cudaGetDeviceCount failed | cudaErrorUnknown"
+        " | cudaErrorSymbolNotFound"
         " | CUDA device could not be",
         # TensorFlow goes on with the CPU.
         unless="(?i)failed call to cuInit|CUDA error: Failed call",

@@ -126,7 +126,8 @@ ERRORS = (
     _error(
         "CalledProcessError | BrokenPipeError | ProcessExitedException | ProcessRaisedException"
         " | exited unexpectedly | See root cause above | BrokenProcessPool | ActorDiedError"
-        " | RayActorError | EngineDeadError | WorkflowError | KilledWorker | RayTaskError",
+        " | RayActorError | EngineDeadError | WorkflowError | KilledWorker | RayTaskError"
+        " | in DataLoader worker process | Error in replica ",
         detail=EXCEPTION_LINE,
         when=EXCEPTION_LINE,
         advice="Look for what the process that ended printed, here or in its own log.",

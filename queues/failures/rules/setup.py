@@ -186,13 +186,20 @@ RULES = (
     ),
 )
 
+# A file that cannot be opened for one of these reasons is there. HDF5 gives its own in brackets.
+_IS_THERE = (
+    r"open file \((?!.{0,400}No such file)|Too many open files|Input/output error|Is a directory"
+    "|Stale (?:NFS )?file handle|Resource temporarily unavailable|resource busy|File exists"
+)
+_NEXTFLOW_TIDIES = r"cannot stat .\.command\."
+
 FILES = (
     Rule(
         CauseType.PERMISSION,
         "Permission denied | PermissionError | Read-only file system | Operation not permitted"
         " | AccessDeniedException | is not writable | EACCES | permissions to write"
         " | permission to access file denied | write permission | insufficient permission"
-        " | not have permission",
+        " | not have permission | image is not owned by required",
         "The job was denied access to {}.",
         rf"(?:denied|system|permitted): {_QUOTED}|{_PATH}: (?:Permission denied|Read-only)",
         unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|ulimit|^(?:rm|rmdir|du|find): ",
@@ -205,7 +212,8 @@ FILES = (
         " | MissingInputException | does not appear to have a file named",
         "The file or directory {} was not found.",
         rf"(?:directory:|open file|cannot access|cannot stat) {_QUOTED}|{_PATH}: No such file",
-        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|^(?:rm|rmdir|ls|grep|du): ",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|{_IS_THERE}|{_NEXTFLOW_TIDIES}"
+        "|^(?:rm|rmdir|ls|grep|du): ",
     ),
     _file("cannot open the connection", when=r"^Error in (?:(?:gz)?file|readChar)\("),  # R
     _file(
@@ -213,7 +221,7 @@ FILES = (
         " | Could not find | Cannot open | No such file | Failed to open"
         " | Can't open | Unable to find | not accessible",
         when=r"(?i)\b(?:error|fatal|exception|in user input:)|Error|Exception|^File '",
-        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|KeyError",
+        unless=f"{_LOGIN_SCRIPT}|{_SLURM_CARRIES_ON}|{_IS_THERE}|KeyError|symbol not found",
         near=r"(?i)\b(?:file|directory|path|folder)s?\b(?! \")[^\n]{0,200}(?:not exist|not found"
         r"|n't exist)|(?:open|find|such)\b[^\n]{0,40}\b(?:file|directory|script)"
         r"|(?:/[\w.-]{1,80}|\.[a-z]\w{0,4})['\"]? (?:does not|doesn't) exist"

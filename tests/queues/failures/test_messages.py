@@ -41,6 +41,7 @@ MESSAGES = {
         "RuntimeError: PytorchStreamWriter failed writing file data/2: file write failed",
     ],
     "missing_file": [
+        "OSError: Unable to open file (errno = 2, error message = 'No such file or directory')",
         'Error in gzfile(file, "rb") : cannot open the connection',
         "python: can't open file '/a/b.py': [Errno 2] No such file or directory",
         "job.sh: line 3: cd: /a/b: No such file or directory",
@@ -72,6 +73,7 @@ MESSAGES = {
         "FileNotFoundError: [Errno 2] No such file or directory: 'ffmpeg'",
     ],
     "permission": [
+        "FATAL:   singularity image is not owned by required group(s)",
         "forrtl: severe (9): permission to access file denied, unit 4, file /a",
         "Error in file(a) : cannot open the connection\ncannot open file 'a': Permission denied",
         "job.sh: line 4: ./a.out: Permission denied",
@@ -86,6 +88,7 @@ MESSAGES = {
         "Error in dyn.load(file) :\n  unable to load shared object '/a/b.so':",
     ],
     "gpu_unusable": [
+        "RuntimeError: cudaErrorSymbolNotFound : named symbol not found",
         "RuntimeError: The requested CUDA device could not be loaded",
         "RuntimeError: No CUDA GPUs are available",
         "RuntimeError: CUDA error: invalid device ordinal",
@@ -135,6 +138,10 @@ MESSAGES = {
         "fatal: unable to access 'https://example.org/': Failed to connect to example.org port 443",
     ],
     "exception": [
+        "OSError: Unable to open file (file signature not found)",
+        "OSError: Unable to open file (truncated file: eof = 96, stored_eof = 2048)",
+        "Fortran runtime error: Cannot open file 'a.dat': Too many open files",
+        "RuntimeError: Could not open file /a/b.db: Stale file handle",
         "Inconsistency in user input:\nToo few selections",
         " * [ABORT]   CPASSERT failed *",
         "ORCA finished by error termination in SCF",
@@ -298,3 +305,10 @@ def test_only_a_faulty_node_is_named(line, node):
 def test_an_exit_status_proves_little(code, signal, kind):
     cause = of_exit(code, signal)
     assert (cause and cause.type) == kind
+
+
+@pytest.mark.parametrize("place", ["DataLoader worker process 7", "replica 0 on device 0"])
+def test_the_error_that_pytorch_passes_on_is_named(place):
+    frames = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    go()\n'
+    log = f"{frames}ValueError: Caught ValueError in {place}.\nOriginal {frames}ValueError: odd\n"
+    assert find_cause([log]).summary == "The program stopped with ValueError: odd."
