@@ -159,6 +159,8 @@ def test_only_an_admin_gets_into_djangos_admin(as_, who):
     assert any(browser.get(url, follow=True).status_code == 200 for url in urls) == (who == "dana")
 
 
+# A job id must stand alone, since pages hold the Unix time, which can have the same digits.
+OF_BOB = re.compile(rf"{SECRET}|(?<!\d)98765[4-7](?!\d)|bob")
 QUERIES = [
     "",
     "who=all&budgets=all&members=ml&q=s3c&colour=account&mode=cpu",
@@ -180,7 +182,7 @@ def test_no_response_to_carol_holds_anything_of_bobs(bobs, as_, viewing):
             for headers in ({}, {"HX-Request": "true"}):
                 response, text = ask(browser, name, bobs, query, **headers)
                 text = re.sub(r'(csrfmiddlewaretoken" value=|X-CSRFToken": )"\w+', "", text)
-                assert not re.search(f"{SECRET}|98765[4-7]|bob", text), (name, query)
+                assert not OF_BOB.search(text), (name, query)
                 assert "no-store" in response["Cache-Control"]
 
 
