@@ -52,6 +52,10 @@ class Reply(Generic[Answer]):
     def is_pending(self) -> bool:
         return self.row.state != State.ANSWERED
 
+    def has_arrived(self) -> bool:
+        """Asks the database, without reading the answer."""
+        return FileRequest.objects.filter(pk=self.row.pk, state=State.ANSWERED).exists()
+
     def reloaded(self) -> "Reply[Answer]":
         """Reads the answer only once it is there, since it may be large."""
         row = FileRequest.objects.filter(pk=self.row.pk, state=State.ANSWERED).first()

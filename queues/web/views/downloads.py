@@ -95,8 +95,7 @@ def _content(
 
 
 def _awaited(reply: Reply[Piece]) -> Reply[Piece]:
-    answered = FileRequest.objects.filter(pk=reply.row.pk, state=FileRequest.State.ANSWERED)
-    waiting.poll(answered.exists, _LONGEST_WAIT_S)
+    waiting.poll(reply.has_arrived, _LONGEST_WAIT_S)
     return reply.reloaded()
 
 

@@ -62,7 +62,7 @@ def ask_and_wait(
     reply = ask(request, cluster, question, fresh_for)
     if not reply.is_pending:
         return reply
-    wait_until(lambda: not reply.reloaded().is_pending, longest_s)
+    wait_until(reply.has_arrived, longest_s)
     return reply.reloaded()
 
 

@@ -20,6 +20,7 @@ from queues.web.views.pages import wants_fragment
 
 _PAGE_WAITS_S = 3.0  # after which it goes on looking by itself
 API_WAITS_S = 15.0
+_LOOK_EVERY_S = 0.2
 _LARGEST_ID = 2**32
 _HISTORY_LAG = timedelta(minutes=2)  # twice its interval; MinJobAge is 5 minutes by default
 
@@ -43,7 +44,7 @@ def wait_for(access: Access, job_id: int, longest_s: float = _PAGE_WAITS_S) -> N
         return False
 
     if not cluster.jobs.filter(job_id__gte=job_id).exists():
-        waiting.wait_until(was_tried, longest_s)
+        waiting.wait_until(was_tried, longest_s, _LOOK_EVERY_S)
 
 
 def _is_looking(request: HttpRequest) -> bool:

@@ -7,21 +7,23 @@ from collections.abc import Callable
 from django.db import connection
 
 PAGE_WAITS_S = 2.0  # after which it goes on looking by itself
-_LOOK_EVERY_S = 0.1
+_LOOK_EVERY_S = 0.04
 _MAY_WAIT = threading.BoundedSemaphore(3)  # of the eight threads of a web process
 
 
-def wait_until(is_done: Callable[[], object], longest_s: float = PAGE_WAITS_S) -> None:
+def wait_until(
+    is_done: Callable[[], object], longest_s: float = PAGE_WAITS_S, every_s: float = _LOOK_EVERY_S
+) -> None:
     """Does not wait if too many requests do, so that a hung cluster takes no other's threads."""
     # Within a transaction, a worker would not get its message until the wait was over.
     if not connection.in_atomic_block and _MAY_WAIT.acquire(blocking=False):
         try:
-            poll(is_done, longest_s)
+            poll(is_done, longest_s, every_s)
         finally:
             _MAY_WAIT.release()
 
 
-def poll(is_done: Callable[[], object], longest_s: float) -> None:
+def poll(is_done: Callable[[], object], longest_s: float, every_s: float = _LOOK_EVERY_S) -> None:
     deadline = time.monotonic() + longest_s
     while not is_done() and time.monotonic() < deadline:
-        time.sleep(_LOOK_EVERY_S)
+        time.sleep(every_s)
