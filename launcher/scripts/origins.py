@@ -14,7 +14,7 @@ from queues.files.questions import Question
 from queues.models import Job
 from queues.scheduler.backend import Backend, BackendError, Unreachable
 from queues.scheduler.sbatch.precedence import Options
-from queues.scheduler.scripts import JobScriptRecord
+from queues.scheduler.scripts import JobScriptRecord, starts_like_a_script
 
 
 @dataclass(frozen=True)
@@ -119,5 +119,4 @@ def _script_at(backend: Backend, path: str) -> bytes:
         raise
     except BackendError:
         return b""
-    is_script = chunk and (b"#!" in chunk.data[:20] or b"#SBATCH" in chunk.data[:2000])
-    return chunk.data if chunk and is_script else b""
+    return chunk.data if chunk and starts_like_a_script(chunk.data) else b""

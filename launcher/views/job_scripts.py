@@ -7,7 +7,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_safe
-from django_htmx.http import HTMX_STOP_POLLING
 
 from launcher.models import Run, ScriptSubmission
 from launcher.scripts import form, reruns, submissions
@@ -19,7 +18,7 @@ from queues.files.requests import Reply
 from queues.models import Job
 from queues.web.views import file_requests, files
 from queues.web.views.job import own_job
-from queues.web.views.pages import person, redirect_page, render_page, wants_fragment
+from queues.web.views.pages import person, redirect_page, render_page
 
 _MOST_SHOWN = 256 << 10
 
@@ -36,10 +35,12 @@ def _asked(
 
 
 def _render(request: HttpRequest, reply: Reply[Origin], context: dict[str, Any]) -> HttpResponse:
-    response = render_page(request, "launcher/scripts/job_script.html", context | {"reply": reply})
-    if wants_fragment(request) and not reply.is_pending:
-        response.status_code = HTMX_STOP_POLLING
-    return response
+    return render_page(
+        request,
+        "launcher/scripts/job_script.html",
+        context | {"reply": reply},
+        is_final=not reply.is_pending,
+    )
 
 
 @require_safe

@@ -4,7 +4,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_POST
-from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRedirect
+from django_htmx.http import HttpResponseClientRedirect
 
 from launcher import tasks, visibility
 from launcher.core import inputs
@@ -60,10 +60,8 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "job": job if job and visible_jobs(request.user).filter(pk=job.pk).exists() else None,
         "freshness": freshness(cluster) if cluster else None,
     }
-    response = render_page(request, "launcher/run.html", context)
-    if wants_fragment(request) and not run.is_open and (sweep.finished_at or not sweep.is_single):
-        response.status_code = HTMX_STOP_POLLING
-    return response
+    is_final = not run.is_open and bool(sweep.finished_at or not sweep.is_single)
+    return render_page(request, "launcher/run.html", context, is_final=is_final)
 
 
 def _settings(run: Run, *, with_texts: bool) -> list[tuple[str, str]]:

@@ -126,6 +126,8 @@ class Inspect(Question[Sequence[PathRecord]], frozen=True):
 
 
 class Search(Question[SearchResult], frozen=True):
+    """This searches on until the file ends, the time is up or there are enough matches."""
+
     path: str
     text: str
     start: int = 0
@@ -137,27 +139,13 @@ class Search(Question[SearchResult], frozen=True):
             () if text.isascii() else (text.lower(), text.upper(), text.title(), text.capitalize())
         )
         texts = [*dict.fromkeys((text, *cases))]
-        return search(backend, self.path, texts, self.start, _SEARCH_S, ignore_case=True)
-
-
-def search(
-    backend: Backend,
-    path: str,
-    texts: Sequence[str],
-    start: int,
-    seconds: float,
-    *,
-    ignore_case: bool = False,
-    enough: int = MAX_MATCHES,
-) -> SearchResult:
-    """Searches on until the file ends, the time is up or there are enough matches."""
-    deadline, matches = time.monotonic() + seconds, list[Match]()
-    while True:
-        found = backend.search_file(path, texts, start, ignore_case=ignore_case)
-        matches += found.matches
-        start = found.end
-        if start >= found.size_bytes or len(matches) >= enough or time.monotonic() > deadline:
-            return SearchResult(matches=matches, end=start, size_bytes=found.size_bytes)
+        deadline, matches, start = time.monotonic() + _SEARCH_S, list[Match](), self.start
+        while True:
+            found = backend.search_file(self.path, texts, start, ignore_case=True)
+            matches += found.matches
+            start, is_enough = found.end, len(matches) >= MAX_MATCHES
+            if start >= found.size_bytes or is_enough or time.monotonic() > deadline:
+                return SearchResult(matches=matches, end=start, size_bytes=found.size_bytes)
 
 
 class Save(Question[bool], frozen=True):

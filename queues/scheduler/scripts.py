@@ -26,3 +26,7 @@ class JobScriptRecord:
     kept_by: Literal["controller", "accounting", ""] = ""
     submit_line: str = ""  # its words, joined by spaces without any quotes
     command: str = ""  # the script's absolute path; some releases add its arguments
+
+
+def starts_like_a_script(data: bytes) -> bool:
+    return b"#!" in data[:20] or b"#SBATCH" in data[:2000]

@@ -15,7 +15,6 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods
-from django_htmx.http import HTMX_STOP_POLLING
 
 from queues import tasks
 from queues.access import acting, audit
@@ -253,10 +252,8 @@ def render_results(
         "is_repeat": is_repeat,
         "back": back,
     }
-    response = render_page(request, "queues/action_results.html", context)
-    if wants_fragment(request) and not any(action.state in Action.OPEN for action in sent):
-        response.status_code = HTMX_STOP_POLLING
-    return response
+    is_final = not any(action.state in Action.OPEN for action in sent)
+    return render_page(request, "queues/action_results.html", context, is_final=is_final)
 
 
 def _outcome(sent: Sequence[Action]) -> str:

@@ -8,7 +8,6 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.views.decorators.http import require_safe
-from django_htmx.http import HTMX_STOP_POLLING
 
 from queues.access.permissions import Access
 from queues.files import paths, questions
@@ -16,9 +15,10 @@ from queues.files.log_reading import FindError
 from queues.files.questions import Folder, Opened
 from queues.jobs.output import Output
 from queues.scheduler.files import MAX_ENTRIES, MAX_MATCHES, FolderEntry
+from queues.scheduler.scripts import starts_like_a_script
 from queues.web.views import file_requests, pieces
 from queues.web.views.file_requests import ask_and_wait, note_reading, whole_number
-from queues.web.views.pages import redirect_page, render_page, wants_fragment
+from queues.web.views.pages import redirect_page, render_page
 
 MAX_IMAGE_BYTES = 32 << 20
 _MAX_SEARCHED = 200  # characters
@@ -85,10 +85,8 @@ def browse(request: HttpRequest, name: str) -> HttpResponse:
     if opened := reply.value:
         context |= _folder(path, opened.folder, question.page) if opened.folder else {}
         context |= _file(opened, start, whole_number(request, "at"))
-    response = render_page(request, "queues/files/browse.html", context)
-    if wants_fragment(request) and not reply.is_pending and start is not None:
-        response.status_code = HTMX_STOP_POLLING
-    return response
+    is_final = not reply.is_pending and start is not None
+    return render_page(request, "queues/files/browse.html", context, is_final=is_final)
 
 
 def _folder(path: str, folder: Folder, page: int) -> dict[str, Any]:
@@ -121,7 +119,7 @@ def _file(opened: Opened, start: int | None, marked: int | None) -> dict[str, An
         "piece": piece,
         "is_image": is_image and chunk.size_bytes <= MAX_IMAGE_BYTES,
         "is_text": not (is_image or piece.is_binary),
-        "is_script": b"#!" in first[:20] or b"#SBATCH" in first[:2000],
+        "is_script": starts_like_a_script(first),
         "may_edit": is_small and opened.about.is_writable,
     }
 
@@ -157,7 +155,6 @@ def first_error(request: HttpRequest, name: str) -> HttpResponse:
             query = {"path": path, "job": request.GET.get("job"), "from": found.unsearched_from}
             return redirect_page(request, address("first_error", access, **query))
     context = about_path(access, path) | {"shown_at": shown_at, "reply": reply, "start": start}
-    response = render_page(request, "queues/files/first_error.html", context)
-    if wants_fragment(request) and not reply.is_pending:
-        response.status_code = HTMX_STOP_POLLING
-    return response
+    return render_page(
+        request, "queues/files/first_error.html", context, is_final=not reply.is_pending
+    )

@@ -15,7 +15,7 @@ from django.utils.cache import patch_vary_headers
 from django.utils.encoding import escape_uri_path
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_safe
-from django_htmx.http import replace_url, trigger_client_event
+from django_htmx.http import HTMX_STOP_POLLING, replace_url, trigger_client_event
 
 from queues.access.identities import identity
 from queues.access.permissions import Access
@@ -106,14 +106,18 @@ def wants_fragment(request: HttpRequest) -> bool:
     return bool(htmx) and not htmx.boosted and not htmx.history_restore_request
 
 
-def render_page(request: HttpRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
-    """Renders the whole page, or for htmx the part of it that refreshes."""
+def render_page(
+    request: HttpRequest, template: str, context: Mapping[str, Any], *, is_final: bool = False
+) -> HttpResponse:
+    """Renders the whole page, or for htmx the part that refreshes until it `is_final`."""
     found: Any = get_template(f"{template}#live" if wants_fragment(request) else template)
     # Django's `render` leaves the context in a reference cycle, which would keep its arrays and
     # their snapshot in memory until the garbage collector next runs.
     outer = RequestContext(request)
     with outer.push(context):
         response = HttpResponse(found.template.render(outer))
+    if is_final and wants_fragment(request):
+        response.status_code = HTMX_STOP_POLLING
     if request.headers.get("HX-Trigger") == "filters":
         replace_url(
             response, f"{escape_uri_path(request.path)}?{request.GET.urlencode()}".rstrip("?")
