@@ -17,7 +17,8 @@ from launcher.planning import estimates
 from launcher.planning import plan as planning
 from launcher.results.comparison import Comparison
 from launcher.results.rows import Row
-from queues.schema import Description, Json, Number, from_attributes
+from queues.models import JobUsage
+from queues.schema import Description, Json, Number, Usage, from_attributes, usage
 
 _WITH_LOGS = "Only for those who may read the logs"
 
@@ -142,11 +143,13 @@ class Run(TypedDict):
     ended_at: datetime | None
     parameters: dict[str, Any]
     figures: dict[str, Number]
+    usage: Annotated[Usage, Description("What was measured of its job")]
 
 
-def run(row: models.Run, *, with_texts: bool) -> Run:
+def run(row: models.Run, used: JobUsage | None, *, with_texts: bool) -> Run:
     message = (row.message or row.trouble or None) if with_texts else None
-    return from_attributes(Run, row, message=message, cluster=row.cluster and row.cluster.name)
+    cluster = row.cluster and row.cluster.name
+    return from_attributes(Run, row, message=message, cluster=cluster, usage=usage(used))
 
 
 class Change(TypedDict):

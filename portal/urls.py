@@ -5,7 +5,7 @@ from portal import admin
 from portal.api import root as api
 from portal.logins import oidc, view_as, views
 from portal.metrics.views import metrics
-from portal.reports import people, waiting
+from portal.reports import held_idle, people, waiting
 from portal.reports import views as reports
 from portal.views import profile
 from portal.views.notifications import notifications
@@ -26,6 +26,7 @@ urlpatterns = [
     path("admin/use.csv", reports.usage_csv, name="use_csv"),
     path("admin/outages/", reports.node_outages, name="outages"),
     path("admin/idle/", waiting.idle_gpus, name="idle"),
+    path("admin/idle/<name>/<int:job_id>/message/", held_idle.message_owner, name="message_owner"),
     path("admin/stuck/", waiting.stuck_jobs, name="stuck"),
     path("admin/collectors/", reports.collector_health, name="health"),
     path("admin/audit/", reports.audit_log, name="audit"),

@@ -77,6 +77,11 @@ class FilterForm(forms.Form):
     def offer(self, field: str, names: Iterable[str]) -> None:
         cast(Choice, self.fields[field]).offer({name: name for name in names})
 
+    def withdraw(self, field: str, option: str) -> None:
+        """Takes an option out of a field's menu. An address may still ask for it."""
+        menu = self.fields[field].widget
+        menu.choices = [pair for pair in menu.choices if pair[0] != option]
+
     def chosen(self, field: str) -> Any:
         """Returns the field's cleaned value, or "" if it is blank or invalid."""
         self.is_valid()

@@ -55,6 +55,10 @@ def from_attributes(schema: type[Schema], source: object, /, **given: object) ->
     return cast(Schema, values)
 
 
+def _rounded(value: float | None, digits: int = 1) -> float | None:
+    return value and round(value, digits)
+
+
 class Gpu(TypedDict):
     index: int
     type: Annotated[str | None, Description("Its model, as Slurm names it")]
@@ -63,16 +67,21 @@ class Gpu(TypedDict):
     shared_by: list[int]
     shares: int | None
     shares_used: int | None
+    percent: Annotated[Number | None, Description("Its latest measured use, while a job holds it")]
+    idle_since: Annotated[datetime | None, Description("Since when its job has left it idle")]
 
 
 def _gpu(gpu: GpuRecord, cell: Segment) -> Gpu:
     job_ids = [job.job_id for job in cell.jobs]
+    reading = cell.reading if cell.reading and cell.reading.is_matched else None
     return from_attributes(
         Gpu,
         gpu,
         status="allocated" if cell.use in _ALLOCATED else cell.use.value,
         job_id=job_ids[0] if job_ids and cell.use != Use.SHARED else None,
         shared_by=job_ids if cell.use == Use.SHARED else [],
+        percent=reading and round(reading.percent, 1),
+        idle_since=reading and reading.idle_since,
     )
 
 
@@ -90,6 +99,9 @@ class Node(TypedDict):
     features: list[str]
     partitions: list[str]
     gpus: list[Gpu]
+    cpu_load: Annotated[Number | None, Description("Its load average")]
+    free_memory_mib: Annotated[Number | None, Description("The file cache does not count as free")]
+    gpu_percent: Annotated[Number | None, Description("The latest mean of all its GPUs")]
 
 
 def node(detail: NodeDetail) -> Node:
@@ -101,6 +113,7 @@ def node(detail: NodeDetail) -> Node:
         schedulable=condition.schedulable,
         partitions=detail.partitions,
         gpus=[_gpu(gpu, cell) for gpu, cell in detail.gpus],
+        **{name: _rounded(one, 2) for name, one in detail.load._asdict().items()},
     )
 
 
@@ -115,6 +128,39 @@ class Placement(TypedDict):
     memory_mib: int
     gpu_indices: list[int]
     shared_gpu_indices: list[int]
+
+
+class Usage(TypedDict):
+    gpu_percent: Annotated[Number | None, Description("The mean so far, over its measured GPUs")]
+    gpu_coverage: Annotated[
+        Number | None, Description("The share of its GPU time that was measured")
+    ]
+    gpu_peak_percent: Number | None
+    gpu_peak_memory_mib: Annotated[Number | None, Description("The sum of its GPUs' peaks")]
+    gpu_source: str | None
+    idle_gpus: Annotated[int | None, Description("Null unless its GPUs are being measured now")]
+    idle_since: datetime | None
+    cpu_percent: Annotated[Number | None, Description("The mean so far, of the CPUs it was given")]
+    cpu_source: str | None
+    peak_memory_mib: Annotated[Number | None, Description("Of all its nodes together")]
+    memory_percent: Annotated[Number | None, Description("That peak, of the memory it was given")]
+    memory_source: str | None
+    gpu_energy_j: Annotated[Number | None, Description("For as long as the power was measured")]
+    gpu_energy_coverage: Number | None
+    node_energy_j: Annotated[Number | None, Description("From accounting, if it had whole nodes")]
+
+
+def usage(row: models.JobUsage | None) -> Usage:
+    """Gives null for each figure that was not measured, or that the viewer may not see."""
+    if row is None:
+        return cast(Usage, dict.fromkeys(Usage.__annotations__))
+    idle = row.idle_now
+    found: Json = from_attributes(
+        Usage, row, idle_gpus=idle, idle_since=(idle and row.idle_since) or None
+    )
+    digits = {name: 3 if name.endswith("coverage") else 1 for name in found}
+    rounded = {k: round(v, digits[k]) if isinstance(v, float) else v for k, v in found.items()}
+    return cast(Usage, rounded)
 
 
 class Job(TypedDict):
@@ -153,6 +199,7 @@ class Job(TypedDict):
     exit_code: int | None
     exit_signal: int | None
     placements: list[Placement]
+    usage: Usage
 
 
 def job(row: models.Job) -> Job:
@@ -164,6 +211,7 @@ def job(row: models.Job) -> Job:
         name=row.name,  # A blank name stays blank.
         partitions=row.partition.split(","),
         placements=[from_attributes(Placement, one) for one in placements],
+        usage=usage(row.visible_usage),
     )
 
 

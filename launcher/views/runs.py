@@ -15,9 +15,10 @@ from launcher.running import retries, sweeps, tracking
 from launcher.views.sweeps import settings_context
 from queues import text_files
 from queues.access import audit
-from queues.access.visibility import visible_clusters, visible_jobs
+from queues.access.visibility import accesses, attach_usage, visible_clusters, visible_jobs
 from queues.collector.freshness import freshness
 from queues.enqueue import enqueue
+from queues.web.jobs import efficiency
 from queues.web.views.pages import person, render_page, wants_fragment
 
 SHOWN_CHARACTERS = 100_000
@@ -40,6 +41,8 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     output = RunOutput.objects.filter(run=run).first() or RunOutput()
     cluster = visible_clusters(request.user).filter(pk=run.cluster_id or 0).first()
     job = tracking.job_of(run) if cluster else None
+    if job:
+        attach_usage(accesses(request.user), [job])
     point = sweep.runs.filter(point=run.point)
     own = [row for row in rows.of([sweep], point) if run in row.valid]
     comparison = Comparison(person(request), own)
@@ -58,6 +61,7 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "why_no_baseline": next(map(comparison.why_not, own), ""),
         "cluster": cluster,
         "job": job if job and visible_jobs(request.user).filter(pk=job.pk).exists() else None,
+        "efficiencies": efficiency.of(job) if job and job.visible_usage else [],
         "freshness": freshness(cluster) if cluster else None,
     }
     is_final = not run.is_open and bool(sweep.finished_at or not sweep.is_single)

@@ -26,6 +26,7 @@ from queues.db.transactions import consistent_read
 from queues.enqueue import enqueue
 from queues.files import paths
 from queues.files.questions import Inspect, Open
+from queues.usage import advice
 from queues.web.views import file_requests, files
 from queues.web.views.pages import access_to, person, wants_fragment
 
@@ -209,6 +210,9 @@ def _forecast(access: Access, plan: Plan) -> dict[str, Any]:
         found = forecast.of(
             Access(access.cluster, access.identity), asked, plan.options, plan.release
         )
+        less = found.option and advice.for_candidate(
+            found.option.candidate, found.option.answer, plan.job_name, plan.directory
+        )
     leads = {
         "It fits now with": found.fits_now_with,
         "It would start later with": found.starts_with,
@@ -218,4 +222,5 @@ def _forecast(access: Access, plan: Plan) -> dict[str, Any]:
         for lead, changes in leads.items()
         if changes
     ]
-    return {"option": found.option, "offers": offers, "is_judged": True}
+    context = {"option": found.option, "offers": offers, "is_judged": True}
+    return context | ({"advice": less, "advised": json.dumps(less.options)} if less else {})

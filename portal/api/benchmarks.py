@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from django.conf import settings
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
@@ -12,7 +13,9 @@ from launcher.models import Run, RunOutput, Sweep
 from launcher.results import rows
 from launcher.results.comparison import Comparison
 from launcher.results.table import Table
+from launcher.running import tracking
 from portal.api.validation import Id, Page, Paging, paginate, read_only, responses
+from queues.access.visibility import accesses, attach_usage
 from queues.schema import Json
 from queues.web.views.pages import person
 
@@ -29,7 +32,12 @@ def describe_sweep(request: HttpRequest, sweep: Sweep) -> Json:
 
 
 def describe_run(request: HttpRequest, run: Run) -> Json:
-    return schema.run(run, with_texts=visibility.may_read_texts(person(request), run.sweep))
+    me = person(request)
+    is_known = run.started_at and run.cluster and run.cluster.name in settings.CLUSTERS
+    if job := tracking.job_of(run) if is_known else None:
+        attach_usage(accesses(me), [job])
+    with_texts = visibility.may_read_texts(me, run.sweep)
+    return schema.run(run, job.visible_usage if job else None, with_texts=with_texts)
 
 
 def find_sweep(request: HttpRequest, sweep_id: int) -> Sweep:

@@ -26,7 +26,7 @@ from portal.api.validation import (
 from queues import schema, tasks
 from queues.access import acting, audit
 from queues.access.permissions import Access
-from queues.access.visibility import accesses, jobs_on
+from queues.access.visibility import accesses, attach_usage, jobs_on
 from queues.forecast import fit
 from queues.forecast.cluster_view import ClusterView
 from queues.forecast.forms import RequestForm
@@ -87,6 +87,7 @@ def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -
     found = jobs.page(paging.page, paging.per_page, folded=False)
     pks = found.pks if found.number == paging.page else []
     rows = Job.objects.prefetch_related("cluster", "placements").in_bulk(pks)
+    attach_usage(jobs.accesses, list(rows.values()))
     return {
         "items": [schema.job(rows[pk]) for pk in pks],
         "count": found.count,
@@ -97,6 +98,7 @@ def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -
 def _job(access: Access, job_id: int) -> Job:
     if job := jobs_on(access).filter(job_id=job_id).order_by("submitted_at").last():
         job.cluster = access.cluster
+        attach_usage([access], [job])
         return job
     raise Http404
 

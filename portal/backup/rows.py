@@ -28,7 +28,7 @@ Migration = tuple[str, str]
 _TRANSIENT = (
     *("django_session", "axes_", "launcher_draft"),
     *("queues_lease", "queues_call", "queues_excerpt", "queues_willruntest"),
-    *("queues_filerequest", "queues_diagnosis"),
+    *("queues_filerequest", "queues_diagnosis", "queues_nodeusage", "queues_sstatsample"),
 )
 _CORE_TABLES = ("portal_user", "queues_cluster", "queues_auditentry")  # All else refers to these.
 _MICROSECOND = timedelta(microseconds=1)  # SQLite's unit for a duration

@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Mapping
 from functools import partial
 
-from portal.config import rest
+from portal.config import rest, telemetry
 from portal.config.home import Home
 from portal.config.site import Site
 from portal.config.tables import ConfigError, Table
-from queues.backends.settings import DEMO, UNIX_NAME, ClusterSettings
+from queues.backends.settings import DEMO, UNIX_NAME, ClusterSettings, TelemetrySettings
 
 _KEYS = ("ssh", "ssh_config", "slurm_conf", "slurm_bin", "run_directory", "timeout", "workers")
 _USE_KEYS = ("own_scripts", "files", "login_host")
@@ -68,7 +68,7 @@ def is_destination(text: str) -> bool:
 
 
 def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSettings:
-    table.allow((*_KEYS, *_USE_KEYS, *_SITE_KEYS, *rest.KEYS, "benchmarks"))
+    table.allow((*_KEYS, *_USE_KEYS, *_SITE_KEYS, *rest.KEYS, "benchmarks", "telemetry"))
     ssh = table.text("ssh")
     if ssh and not is_destination(ssh):
         table.fail("ssh", f"is not an ssh destination. {DESTINATION_FIX}")
@@ -96,7 +96,7 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
         "ssh_ca": local_path("ssh_ca"),
     }
     route = f"ssh {ssh}" if ssh else "local commands"
-    read_only = False
+    read_only, section = False, table.table("telemetry")
     if by_rest := rest.options(table, local_path):
         read_only = not any(map(table.has, _ROUTE_KEYS))
         for key in () if read_only else filter(table.has, ("private_data", "groups")):
@@ -114,6 +114,7 @@ def _from_table(name: str, table: Table, home: Home, site: Site) -> ClusterSetti
         own_scripts=table.flag("own_scripts", default=True),
         files=table.flag("files", default=True),
         login_host=login_host,
+        telemetry=telemetry.parse(section, partial(section.local_path, must_exist=not workers)),
     )
 
 
@@ -168,4 +169,9 @@ def _demo(home: Home, site: Site, personal: bool) -> ClusterSettings:
         {"state_dir": home.path / "demo", "run_jobs": personal},
         unix_users=dict.fromkeys(site.logins, "{user}"),
         simulated=True,
+        telemetry=TelemetrySettings(
+            "queues.backends.demo.usage.DemoTelemetry",
+            {"state_dir": home.path / "demo"},
+            sstat=False,
+        ),
     )

@@ -10,7 +10,7 @@ from django.db import DatabaseError
 from django.utils import timezone
 
 from portal.config import rest
-from portal.doctor import Finding, clock_gap, note, ok, problem
+from portal.doctor import Finding, clock_gap, note, ok, problem, telemetry
 from queues import units
 from queues.access import identities
 from queues.backends.settings import ClusterSettings
@@ -44,6 +44,7 @@ def check(declared: ClusterSettings, *, personal: bool, interactive: bool) -> It
             if gap := clock_gap(backend.clock(), CLUSTERS_AGREE_WITHIN_S):
                 yield note(f"Its clock is {gap}, so ages and waits are off by that.")
             yield from _readings(backend, about, personal, is_by_rest="rest" in declared.options)
+            yield from telemetry.check(declared, backend)
             if about.has_accounting and personal:
                 yield from _accounts(backend, about)
             if declared.acts_for_users and not personal:

@@ -22,6 +22,7 @@ from queues.limits import budgets
 from queues.models import Cluster, Phase
 from queues.snapshot.columns import Categorical, Mask
 from queues.snapshot.tables import ALLOCATED, SHARED, Nodes, Snapshot
+from queues.snapshot.usage import MeasuredUsage
 
 Add = Callable[..., None]
 
@@ -58,7 +59,12 @@ def _collector(add: Add, cluster: Cluster) -> bool:
 
 def _gpus(add: Add, cluster: Cluster, snapshot: Snapshot) -> None:
     """Counts as for someone who may use every partition and no reservation."""
-    gpus, idle = snapshot.gpus, idle_gpus.by_cause(cluster, snapshot)
+    gpus, usage = snapshot.gpus, MeasuredUsage(snapshot, timezone.now().timestamp())
+    idle = idle_gpus.by_cause(cluster, usage)
+    held_idle = idle.pop(Cause.HELD_IDLE)  # which count as allocated
+    if measured := np.count_nonzero(~np.isnan(usage.gpu_percent)):
+        add("measured_gpus", int(measured))
+        add("held_idle_gpus", len(held_idle))
     classes = {
         "allocated": np.flatnonzero(gpus.use == ALLOCATED),
         "shared": np.flatnonzero(gpus.use == SHARED),
@@ -68,7 +74,7 @@ def _gpus(add: Add, cluster: Cluster, snapshot: Snapshot) -> None:
     for code, model in enumerate(gpus.model.values):
         for name, rows in classes.items():
             add("gpus", int(np.sum(gpus.model.codes[rows] == code)), model=model, **{"class": name})
-    for cause in Cause if len(gpus) else ():
+    for cause in idle if len(gpus) else ():
         add("idle_gpus", len(idle[cause]), cause=cause.value)
 
 

@@ -8,6 +8,8 @@ from prometheus_client.registry import Collector
 HELP_TEXTS = {
     "gpus": "GPUs by model and class. Each is in exactly one",
     "idle_gpus": "Idle GPUs by why they are idle",
+    "measured_gpus": "GPUs that a job holds, and whose use is measured",
+    "held_idle_gpus": "Those of the measured GPUs that their job leaves idle",
     "cpus": "CPUs, allocated, idle or out of service",
     "memory_bytes": "Memory, allocated, idle or out of service",
     "nodes": "Nodes by whether they are in service",

@@ -11,15 +11,17 @@ class Topic(models.TextChoices):
     JOB_STARTED = "job_started", "A job of mine starts"
     JOB_FAILED = "job_failed", "A job of mine fails"
     JOB_STUCK = "job_stuck", "A job of mine cannot start"
+    JOB_IDLE = "job_idle", "A job of mine leaves GPUs idle"
     SWEEP_ENDED = "sweep_ended", "A sweep of mine ends"
     SWEEP_REGRESSED = "sweep_regressed", "A sweep of mine regresses"
     BUDGET = "budget", "A budget of mine runs out soon"
+    ANY_JOB_IDLE = "any_job_idle", "Anyone’s job leaves GPUs idle"
     NODE_DOWN = "node_down", "A node goes down"
     STALE = "stale", "A cluster is no longer being read"
 
     @property
     def is_for_staff(self) -> bool:
-        return self in (Topic.NODE_DOWN, Topic.STALE)
+        return self in (Topic.ANY_JOB_IDLE, Topic.NODE_DOWN, Topic.STALE)
 
 
 class Subscription(models.Model):

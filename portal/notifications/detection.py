@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from portal.models import Notice, Subscription, Topic
 from portal.models.notices import WEBHOOK
-from portal.notifications import Event, channels, clusters, jobs
+from portal.notifications import Event, channels, clusters, idle_jobs, jobs
 from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.collector import schedule
@@ -22,7 +22,7 @@ LOOK_BACK = timedelta(days=1)  # Older events are not reported.
 KEPT = timedelta(days=100)
 PEOPLE_AT_ONCE = 100
 
-_OF_JOBS = {Topic.JOB_STARTED, Topic.JOB_FAILED, Topic.JOB_STUCK}
+_OF_JOBS = {Topic.JOB_STARTED, Topic.JOB_FAILED, Topic.JOB_STUCK, Topic.JOB_IDLE}
 
 Outages = Callable[[Cluster], list[tuple[datetime, Event]]]
 
@@ -62,15 +62,18 @@ def _events(
         if owner.sees_all or not Topic(topic).is_for_staff
     }
     has_mail = not all(one.startswith(WEBHOOK) for one in destinations)
+    new_keys = functools.partial(_new_keys, destinations)
     yield from jobs.sweep_events(owner, since)
     for cluster in known:
         me = identity(owner, cluster)
         if me.user and not _OF_JOBS.isdisjoint(since):
-            yield from jobs.job_events(
-                owner, cluster, since, functools.partial(_new_keys, destinations), has_mail
-            )
+            yield from jobs.job_events(owner, cluster, since, new_keys, has_mail)
             if settings.PERSONAL and cluster.jobs.filter(Job.ACTIVE, user=me.user).exists():
                 schedule.mark_watched(Cluster.objects.filter(pk=cluster.pk))
+        if Topic.JOB_IDLE in since or Topic.ANY_JOB_IDLE in since:
+            yield from idle_jobs.events(
+                Access(cluster, me), new_keys, of_anyone=Topic.ANY_JOB_IDLE in since
+            )
         if me.user and with_budgets and Topic.BUDGET in since:
             yield from clusters.budget_events(Access(cluster, me))
         if start := since.get(Topic.NODE_DOWN):

@@ -25,6 +25,8 @@ _WORDS = {
     Topic.JOB_STARTED: ("job", "started"),
     Topic.JOB_FAILED: ("job", "failed"),
     Topic.JOB_STUCK: ("job", "cannot start"),
+    Topic.JOB_IDLE: ("job", "with idle GPUs"),
+    Topic.ANY_JOB_IDLE: ("job", "with idle GPUs"),
     Topic.SWEEP_ENDED: ("sweep", "ended"),
     Topic.SWEEP_REGRESSED: ("sweep", "regressed"),
     Topic.BUDGET: ("budget", "running out"),

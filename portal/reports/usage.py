@@ -17,6 +17,7 @@ from queues.limits import periods
 from queues.limits.usage_totals import Owner
 from queues.models import Cluster, Phase
 from queues.snapshot import store
+from queues.snapshot.usage import MeasuredUsage
 
 _PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
 _EARLIEST, _LATEST = date(2000, 1, 1), date(2999, 1, 1)
@@ -29,6 +30,8 @@ CURRENT_COLUMNS = {
     "waiting_jobs": "Waiting jobs",
     "gpus_awaited": "GPUs awaited",
     "longest_wait_hours": "Longest wait, h",
+    "measured_gpus": "GPUs measured",
+    "idle_gpus": "Of those, idle",
 }
 PERIOD_COLUMNS = {
     "gpu_hours": "GPU-hours",
@@ -38,9 +41,13 @@ PERIOD_COLUMNS = {
     "measured_cpu_hours": "CPU-hours measured",
     "idle_cpu_hours": "Of those, idle",
     "unused_gib_hours": "Unused GiB-hours",
+    "measured_gpu_hours": "GPU-hours measured",
+    "used_gpu_hours": "Of those, used",
 }
-_GPU_COLUMNS = ("gpus", "gpus_awaited", "gpu_hours")
-_ONLY_IF_MEASURED = ("measured_cpu_hours", "idle_cpu_hours", "unused_gib_hours")
+_NOW = ("measured_gpus", "idle_gpus")  # the page leaves these out where no GPU is measured
+_OF_MEASURED_GPUS = ("measured_gpu_hours", "used_gpu_hours", *_NOW)
+_GPU_COLUMNS = ("gpus", "gpus_awaited", "gpu_hours", *_OF_MEASURED_GPUS)
+_ONLY_IF_MEASURED = ("measured_cpu_hours", "idle_cpu_hours", "unused_gib_hours", *_OF_MEASURED_GPUS)
 
 
 def _day(label: str) -> forms.DateField:
@@ -49,7 +56,9 @@ def _day(label: str) -> forms.DateField:
 
 
 class UsageFilter(FilterForm):
-    by = Choice("By user", {"user": "", "account": "By account"}, label="Group")
+    by = Choice(
+        "By user", {"user": "", "account": "By account", "model": "By GPU model"}, label="Group"
+    )
     period = Choice("Now", _PERIODS, label="Period")
     first = _day("First day")
     last = _day("Last day")
@@ -59,6 +68,8 @@ class UsageFilter(FilterForm):
     def __init__(self, query: QueryDict, clusters: QuerySet[Cluster]) -> None:
         super().__init__(query)
         self.offer("cluster", (cluster.name for cluster in clusters))
+        if all(cluster.lacks_gpus for cluster in clusters):
+            self.withdraw("by", "model")
 
     def clean(self) -> None:
         for name in ("first", "last"):
@@ -97,6 +108,15 @@ class Report:
     rows: list[tuple[str, str, list[float | None]]]  # cluster, user or account, figures
     totals: list[float | None]
 
+    @property
+    def order(self) -> list[int]:
+        """Returns the columns in the order of the page, on which those of GPUs stand together."""
+        keys = list(self.columns)
+        shown = (
+            at for at, key in enumerate(keys) if key not in _NOW or self.totals[at] is not None
+        )
+        return sorted(shown, key=lambda at: at > 0 and keys[at] not in _OF_MEASURED_GPUS)
+
 
 def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
     """Adds up all jobs by cluster, since a name means one person only within a cluster."""
@@ -105,15 +125,23 @@ def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
     names = {one.pk: one.name for one in which}
     sums: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     total: dict[str, float] = {}
-    each = _usage_between(*span, which) if span else _current_usage(which)
+    measures = {one.pk: one.withheld.isdisjoint({"usage"}) for one in which}
+    by_model = by == "model"
+    each = _usage_between(*span, which, by_model) if span else _current_usage(which, by_model)
     for (cluster, user, account), figures in each:
-        for into in (sums[names[cluster], user if by == "user" else account], total):
+        if by_model and not any(figures.get(key) for key in _GPU_COLUMNS):
+            continue
+        if not measures[cluster]:
+            figures = {key: one for key, one in figures.items() if key not in _OF_MEASURED_GPUS}
+        for into in (sums[names[cluster], account if by == "account" else user], total):
             for key, value in figures.items():
                 so_far = into.get(key, 0)
                 into[key] = max(so_far, value) if key.startswith("longest") else so_far + value
     lacking = set(_GPU_COLUMNS if which and all(one.lacks_gpus for one in which) else ())
     lacking |= {"memory_gib"} if which and not any(one.allots_memory for one in which) else set()
     labels = PERIOD_COLUMNS if span else CURRENT_COLUMNS
+    lacking |= labels.keys() - _GPU_COLUMNS if by_model else set()
+    lacking -= {next(iter(labels))} if by_model else set()
     columns = {key: label for key, label in labels.items() if key not in lacking}
     sort = options.chosen("sort") if options.chosen("sort") in columns else next(iter(columns))
     order = sorted(
@@ -126,7 +154,9 @@ def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
     return Report(by, columns, sort, [(*key, values(sums[key])) for key in order], values(total))
 
 
-def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, float]]]:
+def _current_usage(
+    which: list[Cluster], by_model: bool
+) -> Iterator[tuple[Owner, dict[str, float]]]:
     for cluster in which:
         snapshot = store.get(cluster)
         jobs = snapshot.jobs
@@ -139,19 +169,22 @@ def _current_usage(which: list[Cluster]) -> Iterator[tuple[Owner, dict[str, floa
             "waiting_jobs": jobs.waiting_tasks,
             "gpus_awaited": jobs.waiting_tasks * gpus,
         }
-        owners, groups = periods.group_by_owner(cluster, snapshot)
+        usage = MeasuredUsage(snapshot, timezone.now().timestamp())
+        amounts |= {"measured_gpus": usage.measured_gpus, "idle_gpus": usage.idle_gpus}
+        owners, groups = periods.group_by_owner(cluster, snapshot, by_model=by_model)
         columns: dict[str, Any] = {key: np.bincount(groups, one) for key, one in amounts.items()}
         waited_h = waits * np.nan_to_num(timezone.now().timestamp() - jobs.eligible_s) / 3600
         columns["longest_wait_hours"] = np.zeros(len(owners))
         np.maximum.at(columns["longest_wait_hours"], groups, waited_h)
         for at in np.unique(groups[held | waits]).tolist():
-            yield owners[at], {key: column.item(at) for key, column in columns.items()}
+            unknown = () if columns["measured_gpus"][at] else _OF_MEASURED_GPUS
+            yield owners[at], {k: one.item(at) for k, one in columns.items() if k not in unknown}
 
 
 def _usage_between(
-    start: datetime, end: datetime, which: list[Cluster]
+    start: datetime, end: datetime, which: list[Cluster], by_model: bool
 ) -> Iterator[tuple[Owner, dict[str, float]]]:
-    for owner, one in periods.between(start, end, which).items():
+    for owner, one in periods.between(start, end, which, by_model=by_model).items():
         figures = {
             "gpu_hours": one.gpu_s / 3600,
             "cpu_hours": one.cpu_s / 3600,
@@ -163,5 +196,8 @@ def _usage_between(
             figures["idle_cpu_hours"] = one.idle_cpu_s / 3600
         if one.measured_mib_s:
             figures["unused_gib_hours"] = one.unused_mib_s / 3600 / 1024
-        if figures["jobs_run"] or one.waited_s:
+        if one.measured_gpu_s:
+            figures["measured_gpu_hours"] = one.measured_gpu_s / 3600
+            figures["used_gpu_hours"] = one.used_gpu_s / 3600
+        if figures["jobs_run"] or one.gpu_s or one.waited_s:
             yield owner, figures

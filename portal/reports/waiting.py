@@ -9,8 +9,9 @@ from django.db.models import F, Sum
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 
+from portal.reports import held_idle
 from portal.reports.views import staff_required
-from queues.access.visibility import accesses, visible_jobs
+from queues.access.visibility import accesses, visible_jobs, visible_usage
 from queues.collector.freshness import freshness
 from queues.forecast import reasons
 from queues.forecast.answer import ObstacleType
@@ -46,9 +47,8 @@ def _report(view: ClusterView, period: str) -> dict[str, Any] | None:
     snapshot = view.snapshot
     if not len(snapshot.gpus):
         return None
-    nodes = {
-        cause: snapshot.gpus.node[rows] for cause, rows in by_cause(view.cluster, snapshot).items()
-    }
+    usage = visible_usage(view.access, snapshot)
+    nodes = {cause: snapshot.gpus.node[at] for cause, at in by_cause(view.cluster, usage).items()}
     names, trends = snapshot.nodes.name, Trends(view.cluster, PERIODS[period])
     rows = [
         (cause, len(nodes[cause]), hours, hostlist.compress(names.at(np.unique(nodes[cause]))))
@@ -64,6 +64,7 @@ def _report(view: ClusterView, period: str) -> dict[str, Any] | None:
         "chart": trends.idleness() if trends.samples else None,
         "collected": trends.collected,
         "stranders": _stranding_jobs(view.cluster, snapshot, nodes[Cause.STRANDED]),
+        "held_idle": held_idle.report(view, usage),
         "held": _limited_jobs(view),
     }
 

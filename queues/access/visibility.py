@@ -1,6 +1,6 @@
 """Every page starts here, with what a person may see: by default, what Slurm would show them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from operator import or_
@@ -12,10 +12,12 @@ from django.utils import timezone
 
 from queues.access.identities import Identity, Viewer, identity
 from queues.access.permissions import Access
+from queues.db import bulk
 from queues.models import (
     Association,
     Cluster,
     Job,
+    JobUsage,
     Node,
     NodeEvent,
     Partition,
@@ -27,6 +29,7 @@ from queues.scheduler.records import Unreported
 from queues.snapshot import store
 from queues.snapshot.columns import Mask
 from queues.snapshot.tables import Snapshot
+from queues.snapshot.usage import MeasuredUsage
 
 _NOTHING = Q(pk__in=())
 HIDING_USE = frozenset({"usage", "users", "accounts"})  # each of these hides others' associations
@@ -88,6 +91,55 @@ def visible_snapshot(access: Access) -> Snapshot:
         restrict = partial(snapshot.restrict, job_mask(access, snapshot), with_nodes=False)
         return snapshot.cached("without nodes", restrict)
     return snapshot
+
+
+def sees_all_usage(me: Identity) -> bool:
+    """Telemetry does not go through Slurm, so a personal instance must hide it by itself too."""
+    return me.private.isdisjoint({"jobs", "usage"})
+
+
+def sees_usage_of(me: Identity, user: str, account: str) -> bool:
+    """Says whether they may see what a job was measured to use. The next two must agree with it."""
+    return sees_all_usage(me) or (bool(me.user) and user == me.user) or account in me.coordinates
+
+
+def usage_q(*clusters: Access) -> Q:
+    """Selects the jobs whose measured usage the viewer may see."""
+
+    def allowed(access: Access) -> Q:
+        me, here = access.identity, Q(cluster=access.cluster)
+        if sees_all_usage(me):
+            return here
+        return (
+            here & (Q(user=me.user) | Q(account__in=sorted(me.coordinates)))
+            if me.user
+            else _NOTHING
+        )
+
+    return reduce(or_, map(allowed, clusters), _NOTHING)
+
+
+def visible_usage(access: Access, snapshot: Snapshot) -> MeasuredUsage:
+    """Returns the usage in a snapshot, whole or restricted, that the viewer may see."""
+    me, jobs, now_s = access.identity, snapshot.jobs, timezone.now().timestamp()
+    if sees_all_usage(me):
+        return MeasuredUsage(snapshot, now_s)
+    own = job_mask(access, snapshot, only_own=True)
+    return MeasuredUsage(snapshot, now_s, own | jobs.account.isin(me.coordinates))
+
+
+def attach_usage(clusters: Iterable[Access], jobs: Sequence[Job]) -> None:
+    """Sets `visible_usage` on each of these jobs that has any which the viewer may see."""
+    identities = {access.cluster.pk: access.identity for access in clusters}
+    allowed = {
+        job.pk: job
+        for job in jobs
+        if job.started_at and sees_usage_of(identities[job.cluster_id], job.user, job.account)
+    }
+    for found in bulk.in_batches(JobUsage.objects.defer("gpus_now"), allowed):
+        for usage in found:
+            usage.job = allowed[usage.pk]
+            usage.job.visible_usage = usage
 
 
 def visible_nodes(access: Access) -> QuerySet[Node]:

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from queues.scheduler.backend import Backend
+
+if TYPE_CHECKING:  # it would load NumPy for every command
+    from queues.scheduler.telemetry import Telemetry
 
 UNIX_NAME = r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}"  # it cannot pass for an option, a uid or a list
 DEMO = "demo"  # the simulated cluster's name
@@ -19,6 +22,22 @@ KINDS_OF_WORK = ("actions", "collect")  # each has workers of its own
 
 def queue_name(kind: str, workers: str) -> str:
     return f"{kind}.{workers}" if workers else kind
+
+
+@dataclass(frozen=True)
+class TelemetrySettings:
+    """This is a cluster's [telemetry] section. Without one, Slurm alone tells what is used."""
+
+    factory: str = ""  # of its Telemetry, if it has any
+    options: Mapping[str, Any] = field(default_factory=dict)
+    gpu_order: str = ""  # what Slurm's index of a GPU is: "pci", "minor", or not known
+    idle_after_s: int = 15 * 60  # a GPU that has done nothing for this long is called idle
+    notify_after_s: int = 3600  # and after this long, its job's owner can be told
+    sstat: bool = True
+
+    @cached_property
+    def source(self) -> "Telemetry | None":
+        return resolve_name(self.factory)(**self.options) if self.factory else None
 
 
 @dataclass(frozen=True)
@@ -39,6 +58,7 @@ class ClusterSettings:
     files: bool = True  # whether they may browse and edit files other than their jobs' output
     login_host: str = ""  # where they log in with ssh; blank for where the commands run
     name_file: Path | None = None  # keeps the name that was made up for an ssh destination
+    telemetry: TelemetrySettings = field(default_factory=TelemetrySettings)
 
     @property
     def address(self) -> str:

@@ -27,6 +27,10 @@ class Use(models.TextChoices):
     def meaning(self) -> str:
         return _HELP_TEXTS[self]
 
+    @property
+    def is_busy(self) -> bool:
+        return self in BUSY
+
     @cached_property
     def code(self) -> int:
         """Returns the number that stands for this class in arrays, which is its index in USES."""

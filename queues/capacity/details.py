@@ -33,12 +33,25 @@ class RunningJob(NamedTuple):
     deadline: datetime | None
 
 
+class GpuReading(NamedTuple):
+    percent: float
+    idle_since: datetime | None
+    is_matched: bool  # If not, it is of some one of its job's GPUs, or is the mean of them all.
+
+
+class NodeLoad(NamedTuple):
+    cpu_load: float | None
+    free_memory_mib: float | None
+    gpu_percent: float | None
+
+
 class Segment(NamedTuple):
     """A segment is one GPU, or some of a node's CPUs or memory, and is in one class."""
 
     use: Use
     amount: int = 1
     jobs: tuple[RunningJob, ...] = ()  # It has none if it is idle, or if its job is hidden.
+    reading: GpuReading | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +62,13 @@ class NodeDetail:
     idle_use: Use  # This is the class of whatever is idle here.
     idle_reason: str
     segments: dict[Resource, list[Segment]]
+    load: NodeLoad
+
+    @property
+    def held_idle(self) -> int:
+        """Returns how many of its GPUs a job holds and leaves idle."""
+        gpus = self.segments[Resource.GPU]
+        return sum(bool(one.reading and one.reading.idle_since) for one in gpus)
 
     @property
     def is_out_of_service(self) -> bool:
@@ -77,6 +97,9 @@ def node_details(occupancy: Occupancy) -> list[NodeDetail]:
     """Returns the selected nodes in natural order."""
     idle = occupancy.idle
     segments = {resource: _segments_by_node(occupancy, resource) for resource in Resource}
+    _add_readings(occupancy, segments[Resource.GPU])
+    usage = occupancy.usage
+    loads = usage.node_cpu_load, usage.node_free_memory_mib, usage.node_gpu_percent
     reservations = visibility.visible_reservations(occupancy.access)
     return [
         NodeDetail(
@@ -86,6 +109,7 @@ def node_details(occupancy: Occupancy) -> list[NodeDetail]:
             USES[idle.use[row]],
             idle.explain(row, node, reservations),
             {resource: by_node[row] for resource, by_node in segments.items()},
+            NodeLoad(*(None if math.isnan(one[row]) else float(one[row]) for one in loads)),
         )
         for row in occupancy.rows.tolist()
     ]
@@ -118,6 +142,23 @@ def _segments_by_node(occupancy: Occupancy, resource: Resource) -> dict[int, lis
     for node, segment in zip(segments.node.tolist(), made, strict=True):
         by_node[node].append(segment)
     return by_node
+
+
+def _add_readings(occupancy: Occupancy, by_node: dict[int, list[Segment]]) -> None:
+    snapshot, usage = occupancy.snapshot, occupancy.usage
+    rows = np.flatnonzero(occupancy.is_selected[snapshot.gpus.node] & ~np.isnan(usage.gpu_percent))
+    nodes = snapshot.gpus.node[rows]
+    columns = usage.gpu_percent, usage.gpu_idle_since_s, usage.gpu_is_matched
+    for node, index, percent, since_s, is_matched in zip(
+        nodes.tolist(),
+        (rows - snapshot.nodes.first_gpu[nodes]).tolist(),
+        *(column[rows].tolist() for column in columns),
+        strict=True,
+    ):
+        use, amount, jobs, _ = by_node[node][index]
+        if jobs:
+            reading = GpuReading(percent, _moment(since_s), is_matched)
+            by_node[node][index] = Segment(use, amount, jobs, reading)
 
 
 def _node(occupancy: Occupancy, row: int) -> Node:

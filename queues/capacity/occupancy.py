@@ -15,6 +15,7 @@ from queues.capacity.segments import Segments, divide
 from queues.models import Partition
 from queues.snapshot.columns import Categorical, Ints, Mask, rows_with
 from queues.snapshot.tables import Snapshot
+from queues.snapshot.usage import MeasuredUsage
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,16 @@ class Occupancy:
             return partitions
         visible = {one.name for one in visibility.visible_partitions(self.access)}
         return partitions.recode(lambda names: tuple(name for name in names if name in visible))
+
+    @cached_property
+    def usage(self) -> MeasuredUsage:
+        return visibility.visible_usage(self.access, self.snapshot)
+
+    @cached_property
+    def held_idle(self) -> Ints:
+        """Returns how many GPUs of each node a job holds and leaves idle."""
+        nodes = self.snapshot.gpus.node[self.usage.gpu_is_idle]
+        return np.bincount(nodes, minlength=len(self.is_selected))
 
     @cached_property
     def is_out_of_service(self) -> Mask:

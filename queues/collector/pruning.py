@@ -21,6 +21,7 @@ from queues.models import (
     Retention,
     SearchTerm,
 )
+from queues.usage import pruning as series
 
 MAX_DELETED = MAX_BOOKED = 20_000
 OTHERS_KEPT_FOR = timedelta(hours=1)
@@ -87,6 +88,7 @@ def prune(retention: Retention) -> None:
         passing = _gone_by(cluster, timezone.now() - OTHERS_KEPT_FOR).exclude(_kept(retention))
         delete_jobs(passing.exclude(family__in=live))  # an array stays whole
     samples.forget_old(cluster, retention.trusted_at)
+    series.prune(cluster, retention.trusted_at)
     if retention.period is not None:
         oldest = cutoff(retention, retention.period)
         jobs, events, readings = older_than(cluster, oldest)

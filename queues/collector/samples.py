@@ -10,6 +10,7 @@ from queues.forecast import idle_gpus
 from queues.models import Cluster, Phase, Sample
 from queues.snapshot import store
 from queues.snapshot.tables import IDLE, Snapshot
+from queues.snapshot.usage import MeasuredUsage
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 # Each length of a sample maps to how long such samples are kept.
@@ -40,7 +41,7 @@ def add(cluster: Cluster, last: datetime | None) -> None:
     # After a gap, the jobs that are new to us did not start in this span.
     waits = _new_waits(cluster)
     waits = waits if unbroken_s else []
-    idle = idle_gpus.by_cause(cluster, snapshot)
+    idle = idle_gpus.by_cause(cluster, MeasuredUsage(snapshot, now.timestamp()))
     causes = +Counter({cause.value: len(rows) for cause, rows in idle.items()})
     for span_s in SPANS:
         sample, _ = cluster.samples.get_or_create(span_s=span_s, starts_at=start_of(now, span_s))

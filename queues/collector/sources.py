@@ -17,7 +17,6 @@ from django.utils import timezone
 from queues.collector import (
     history,
     history_windows,
-    job_usage,
     jobs,
     missing_records,
     node_events,
@@ -43,6 +42,8 @@ from queues.models import (
 )
 from queues.scheduler.backend import Backend, BackendError, ReadResult, Unreachable
 from queues.scheduler.records import DiagnosticsRecord
+from queues.usage import accounting, sstat, telemetry
+from queues.usage import nodes as node_usage
 
 Listing = Callable[[Backend], ReadResult[Any]]
 
@@ -157,9 +158,17 @@ def _users(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _usage(cluster: Cluster, backend: Backend) -> Update:
-    asked = job_usage.unmeasured(cluster) if _has_accounting(cluster) else []
+    asked = accounting.unmeasured(cluster) if _has_accounting(cluster) else []
     found = backend.usage(sorted({job.job_id for job in asked})) if asked else []
-    return Update([partial(job_usage.store, asked, found)])
+    return Update([partial(accounting.store, cluster, asked, found)])
+
+
+def _sstat(cluster: Cluster, backend: Backend) -> Update:
+    return Update(*sstat.read(cluster, backend), keeps_jobs=True)
+
+
+def _telemetry(cluster: Cluster, backend: Backend) -> Update:
+    return Update(*telemetry.read(cluster, backend), keeps_jobs=True)
 
 
 def _mirrored(cluster: Cluster, readings: dict[type[SyncedModel], ReadResult[Any]]) -> Update:
@@ -192,6 +201,7 @@ def _nodes(cluster: Cluster, backend: Backend) -> Update:
             *_save_fields(cluster, refusals=refusals, lacks_gpus=lacks_gpus).writes,
             partial(node_events.record, cluster, reading.records),
             partial(sync.mirror, cluster, Node, reading),
+            partial(node_usage.store_loads, cluster, reading),
         ],
         _warning(reading),
         partial(samples.add, cluster, last.read_at if last else None),
@@ -284,6 +294,8 @@ GROUPS = (
     # Ended tasks from the history change the counts of live arrays.
     (Source("history", 60, _history, needs_accounting=True, changes_snapshot=True),),
     (Source("retention", 60, _retention, is_minor=True),),
+    (Source("sstat", 60, _sstat, changes_snapshot=True, is_minor=True),),
+    (Source("telemetry", 60, _telemetry, busy_share=0.2, changes_snapshot=True, is_minor=True),),
     (Source("usage", 60, _usage, needs_accounting=True, is_minor=True),),
     (Source("ledger", 60, _ledger, is_minor=True),),  # asks Slurm nothing
 )

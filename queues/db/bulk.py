@@ -98,7 +98,7 @@ def _writer(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
     if isinstance(field, LimitField):
         return field.get_prep_value
     if connection.vendor == "postgresql":
-        return None
+        return _postgresql_bytes if isinstance(field, models.BinaryField) else None
     if isinstance(field, models.DateField):
         return _sqlite_datetime if isinstance(field, models.DateTimeField) else date.isoformat
     return _json if isinstance(field, models.JSONField) else None
@@ -106,3 +106,7 @@ def _writer(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
 
 def _sqlite_datetime(value: datetime) -> str:
     return value.astimezone(UTC).isoformat(" ")[:-6]
+
+
+def _postgresql_bytes(value: bytes) -> str:
+    return f"\\x{value.hex()}"

@@ -71,9 +71,8 @@ def ask(
     person: Person, cluster: Cluster, question: Question[Answer], fresh_for: timedelta | None
 ) -> tuple[Reply[Answer], bool]:
     """Returns the reply and whether a worker is needed. None means that it is asked only once."""
-    now, user = timezone.now(), identity(person, cluster).user
-    kind = f"{type(question).__module__}:{type(question).__name__}"
-    packed, theirs = msgpack.encode(question), FileRequest.objects.filter(owner_id=person.pk)
+    now, theirs = timezone.now(), FileRequest.objects.filter(owner_id=person.pk)
+    user, kind, packed = _identifying(person, cluster, question)
     row, is_new = FileRequest.objects.get_or_create(
         owner_id=person.pk,
         cluster=cluster,
@@ -89,6 +88,20 @@ def ask(
         is_new = bool(answered.update(state=State.WAITING, asked_at=now))
         row.state = State.WAITING
     return Reply(row, question), is_new
+
+
+def earlier(person: Person, cluster: Cluster, question: Question[Answer]) -> Reply[Answer] | None:
+    """Returns the reply if the question was asked lately, and never asks it."""
+    theirs = FileRequest.objects.filter(owner_id=person.pk, cluster=cluster)
+    row = theirs.filter(digest=digest(_identifying(person, cluster, question))).first()
+    return Reply(row, question) if row else None
+
+
+def _identifying(
+    person: Person, cluster: Cluster, question: Question[Any]
+) -> tuple[str, str, bytes]:
+    kind = f"{type(question).__module__}:{type(question).__name__}"
+    return identity(person, cluster).user, kind, msgpack.encode(question)
 
 
 def forget_earlier(reply: Reply[Any]) -> None:

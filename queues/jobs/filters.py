@@ -7,6 +7,7 @@ from datetime import datetime
 
 import numpy as np
 from django.db.models import Case, Q, QuerySet, When
+from django.utils import timezone
 
 from queues.jobs import search_index
 from queues.jobs.search_index import JobField
@@ -14,6 +15,7 @@ from queues.models import Job, Placement
 from queues.scheduler import job_ids, states
 from queues.snapshot.columns import Categorical, Mask, find
 from queues.snapshot.tables import Jobs, Snapshot
+from queues.snapshot.usage import MeasuredUsage
 
 SINGLE_STATES = (
     "SUSPENDED",
@@ -28,6 +30,7 @@ STATES: dict[str, Collection[str]] = {
     "running": states.HOLDING,
     "waiting": states.WAITING,
     "stuck": states.WAITING,
+    "idle": {"RUNNING"},  # with at least one GPU that it leaves idle
     "ended": Job.OVER,
     "unsuccessful": states.FAILURES,
     **{state.lower(): {state} for state in SINGLE_STATES},
@@ -69,6 +72,8 @@ class JobFilter:
             q &= Q(state__in=sorted(STATES[self.state]))
         if self.state == "stuck":
             q &= ~Q(stuck_on="")
+        if self.state == "idle":
+            q &= Q(usage__idle_gpus__gt=0, usage__current_until__gt=timezone.now())
         if self.name_part:
             q &= search_index.name_contains(self.name_part)
         for word in self.words:
@@ -99,6 +104,8 @@ class JobFilter:
             mask &= jobs.state.isin(STATES[self.state])
         if self.state == "stuck":
             mask &= ~jobs.stuck_on.isin([""])
+        if self.state == "idle":
+            mask &= MeasuredUsage(snapshot, timezone.now().timestamp()).idle_gpus > 0
         if self.name_part:
             mask &= _contains(jobs.name, self.name_part)
         for word in self.words:

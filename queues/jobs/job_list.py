@@ -6,7 +6,7 @@ counted or grouped there: the first jobs in order are read as bare ids until the
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from django.db.models import F, QuerySet
 
 from queues.access import visibility
 from queues.access.permissions import Access
+from queues.db import bulk
 from queues.jobs import sorting
 from queues.jobs.filters import JobFilter
 from queues.jobs.sorting import Order, Values
@@ -74,16 +75,29 @@ class JobList:
     only_own: bool = False
     with_ended: bool = True
 
+    def __post_init__(self) -> None:
+        if self.order.key and (name := self.order.key.usage_field):
+            vars(self)["order"] = replace(self.order, key=sorting.of_usage(name, self.accesses))
+
+    @property
+    def is_about_usage(self) -> bool:
+        """Each task of an array has its own usage, so such a list should not be folded."""
+        return self.filter.state == "idle" or bool(self.order.key and self.order.key.usage_field)
+
     @cached_property
     def visible(self) -> QuerySet[Job]:
         """Returns the jobs that the list is drawn from, before its filter."""
-        return visibility.jobs_on(*self.accesses, only_own=self.only_own)
+        jobs = visibility.jobs_on(*self.accesses, only_own=self.only_own)
+        is_idle = self.filter.state == "idle"
+        return jobs.filter(visibility.usage_q(*self.accesses)) if is_idle else jobs
 
     @cached_property
     def _live(self) -> list[tuple[Cluster, Snapshot, Ints]]:
         found = []
         for access in self.accesses:
             snapshot, is_visible = visibility.live_jobs(access, only_own=self.only_own)
+            if self.filter.state == "idle":
+                is_visible = is_visible & (visibility.visible_usage(access, snapshot).idle_gpus > 0)
             rows = np.flatnonzero(is_visible & self.filter.mask(snapshot))
             found.append((access.cluster, snapshot, rows))
         return found
@@ -137,7 +151,9 @@ class JobList:
         else:
             parts = [self._active.order_by("phase", "-submitted_at", "-job_id", "pk"), self._ended]
         for part in parts:
-            yield from part.select_related("cluster").iterator(2000)
+            for batch in bulk.batches(part.select_related("cluster").iterator(2000), 2000):
+                visibility.attach_usage(self.accesses, batch)
+                yield from batch
 
     @property
     def _active(self) -> QuerySet[Job]:

@@ -10,6 +10,7 @@ from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from queues import units
+from queues.access import visibility
 from queues.jobs.job_list import JobList, Page
 from queues.models import Cluster, Job
 from queues.scheduler import states
@@ -85,6 +86,7 @@ def _read(jobs: JobList, selected: QuerySet[Job]) -> list[Job]:
     found, clusters = list(selected), {one.cluster.pk: one.cluster for one in jobs.accesses}
     for job in found:
         job.cluster = clusters[job.cluster_id]
+    visibility.attach_usage(jobs.accesses, found)
     return found
 
 

@@ -3,15 +3,17 @@
 Unknown values come last in both directions, and text goes by its code points.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from django.db.models import F, FloatField, Func, QuerySet, TextField
+from django.db.models import Case, F, FloatField, Func, QuerySet, TextField, When
 from django.db.models.functions import Coalesce, Lower, Now
 from django.utils import timezone
 
+from queues.access import visibility
+from queues.access.permissions import Access
 from queues.db.functions import EpochSeconds
 from queues.models import Cluster, Job
 from queues.snapshot.columns import Categorical, Floats, Ints
@@ -25,6 +27,7 @@ class SortKey:
     expression: Any
     values: Callable[[Cluster, Snapshot], Values]  # has one for each job of the snapshot
     is_text: bool = False
+    usage_field: str = ""  # of JobUsage; see `of_usage`
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,17 @@ def by_field(name: str) -> SortKey:
     if name.endswith("_at"):
         column, expression = f"{name.removesuffix('_at')}_s", EpochSeconds(name)
     return SortKey(expression, lambda _, snapshot: getattr(snapshot.jobs, column), is_text)
+
+
+def of_usage(field: str, accesses: Sequence[Access] = ()) -> SortKey:
+    """Returns the key for a field of JobUsage. What these accesses hide sorts as unknown."""
+    by_cluster = {access.cluster: access for access in accesses}
+
+    def values(cluster: Cluster, snapshot: Snapshot) -> Values:
+        return visibility.visible_usage(by_cluster[cluster], snapshot).of_jobs(field)
+
+    visible = When(visibility.usage_q(*accesses), then=F(f"usage__{field}"))
+    return SortKey(Case(visible, output_field=FloatField()), values, usage_field=field)
 
 
 def _folded_names(_: Cluster, snapshot: Snapshot) -> Values:

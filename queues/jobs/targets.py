@@ -97,7 +97,8 @@ def condition(job: Job, verb: ActionType, state_filter: str = "") -> str:
         return "waiting"
     if job.array_job_id and "_" not in job.display_id:  # or it would mean the whole array
         return "waiting" if job.is_waiting else "running"
-    return state_filter if state_filter in CONDITIONS else ""
+    wanted = "running" if state_filter == "idle" else state_filter
+    return wanted if wanted in CONDITIONS else ""
 
 
 def plan(

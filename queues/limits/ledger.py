@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from queues.db import bulk
 from queues.limits.usage_totals import OWNER, Owner, Usage, by_day
-from queues.models import Job, LedgerLine
+from queues.models import GpuLedgerLine, Job, LedgerLine
 
 
 def book(jobs: QuerySet[Job]) -> None:
@@ -27,6 +27,7 @@ def withdraw(jobs: QuerySet[Job]) -> None:
 def forget_empty_lines(before: date) -> None:
     empty = LedgerLine.objects.filter(**dict.fromkeys(Usage._fields, 0))
     empty.filter(is_month__in=[False, True], day__lt=before).delete()
+    GpuLedgerLine.objects.filter(gpu_s=0, day__lt=before).delete()
 
 
 def _add(jobs: QuerySet[Job], sign: int) -> bool:
@@ -42,4 +43,17 @@ def _add(jobs: QuerySet[Job], sign: int) -> bool:
     )
     for batch in bulk.batches(rows):
         bulk.insert(LedgerLine, batch, names[:5], adding=Usage._fields)
+    if lines:
+        _add_by_model(jobs.filter(gpus__gt=0), sign)
     return bool(lines)
+
+
+def _add_by_model(jobs: QuerySet[Job], sign: int) -> None:
+    key, amounts = ("day", "cluster_id", "gpu_model", "account"), GpuLedgerLine.AMOUNTS
+    rows = (
+        dict(zip(key, (day, *owner), strict=True)) | {n: sign * getattr(usage, n) for n in amounts}
+        for (day, owner), usage in by_day(jobs, by_model=True).items()
+        if usage.gpu_s
+    )
+    for batch in bulk.batches(rows):
+        bulk.insert(GpuLedgerLine, batch, key, adding=amounts)

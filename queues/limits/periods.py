@@ -13,10 +13,11 @@ from django.utils import timezone
 
 from queues.db import bulk
 from queues.limits.usage_totals import OWNER, Owner, Usage, by_day, by_job
-from queues.models import Cluster, Job, LedgerLine, Phase
+from queues.models import Cluster, GpuLedgerLine, Job, LedgerLine, Phase
 from queues.snapshot import store
 from queues.snapshot.columns import Floats, Ints, group_by
 from queues.snapshot.tables import Snapshot
+from queues.snapshot.usage import MeasuredUsage
 
 _DAY = timedelta(days=1)
 
@@ -39,39 +40,54 @@ def midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
 
 
-def between(start: datetime, end: datetime, clusters: Collection[Cluster]) -> dict[Owner, Usage]:
-    """Returns the usage of each cluster, user and account, of all jobs whoever may see them."""
-    now, jobs = timezone.now(), Job.objects.filter(cluster__in=list(clusters))
+def between(
+    start: datetime,
+    end: datetime,
+    clusters: Collection[Cluster],
+    *,
+    account: str | None = None,
+    by_model: bool = False,
+) -> dict[Owner, Usage]:
+    """Returns the usage of each cluster, user and account, of all jobs whoever may see them.
+
+    With `by_model`, GPU models stand in the users' place, and only the GPU-seconds are whole.
+    """
+    which = Q(cluster__in=list(clusters)) & (Q() if account is None else Q(account=account))
+    now, jobs = timezone.now(), Job.objects.filter(which)
     first = (start - timedelta(microseconds=1)).astimezone(UTC).date() + _DAY
     after = end.astimezone(UTC).date()
     if now - end < timedelta(seconds=1):  # no booked job is later than the present
         after += _DAY
+
+    def from_jobs(some: QuerySet[Job], since: datetime, until: datetime) -> OwnerUsage:
+        ended = some.filter(over_at__gte=since)
+        return by_job(ended, since, until, by_model=by_model) if since < until else iter(())
+
     booked = jobs.filter(is_booked=True)
-    pieces = [_from_jobs(jobs.filter(is_booked=False, over_at__isnull=False), start, end)]
-    pieces += [_in_the_queue(cluster, start, end) for cluster in clusters]
+    pieces = [from_jobs(jobs.filter(is_booked=False, over_at__isnull=False), start, end)]
+    pieces += [_in_the_queue(cluster, start, end, by_model) for cluster in clusters]
     if first < after:
-        lines = LedgerLine.objects.filter(cluster__in=list(clusters))
-        last_day = _from_jobs(booked, midnight(after), end)
+        lines, is_whole = LedgerLine.objects.filter(which), start == midnight(first)
+        last_day = from_jobs(booked, midnight(after), end)
         pieces += [
-            _from_jobs(booked, start, midnight(first)),
-            _from_ledger(lines, first, after, with_carried=start == midnight(first)),
+            from_jobs(booked, start, midnight(first)),
+            _from_gpu_ledger(which, first, after)
+            if by_model
+            else _from_ledger(lines, first, after, with_carried=is_whole),
             ((owner, Usage(*usage)._replace(carried=0)) for owner, usage in last_day),
         ]
     else:
-        pieces.append(_from_jobs(booked, start, end))
+        pieces.append(from_jobs(booked, start, end))
     found = defaultdict(list)
     for owner, usage in itertools.chain(*pieces):
-        found[owner].append(usage)
+        if account in (None, owner[2]):
+            found[owner].append(usage)
     return {owner: Usage(*map(sum, zip(*each, strict=True))) for owner, each in found.items()}
 
 
-def _from_jobs(jobs: QuerySet[Job], start: datetime, end: datetime) -> OwnerUsage:
-    return by_job(jobs.filter(over_at__gte=start), start, end) if start < end else iter(())
-
-
-def _in_the_queue(cluster: Cluster, start: datetime, end: datetime) -> OwnerUsage:
+def _in_the_queue(cluster: Cluster, start: datetime, end: datetime, by_model: bool) -> OwnerUsage:
     """Adds up the live jobs as columns, since they are many. It leaves billing out."""
-    snapshot = store.get(cluster)
+    snapshot, now_s = store.get(cluster), timezone.now().timestamp()
     jobs, since, until = snapshot.jobs, start.timestamp(), end.timestamp()
 
     def overlap(first: Floats, last: Floats | float) -> Any:
@@ -81,29 +97,50 @@ def _in_the_queue(cluster: Cluster, start: datetime, end: datetime) -> OwnerUsag
     is_plain = ~is_waiting & np.isnan(jobs.ran_s) & (jobs.started_s < until)
     others = jobs.id[~is_waiting & ~is_plain].tolist()  # such as suspended jobs
     for batch in bulk.in_batches(Job.objects.all(), others):
-        yield from by_job(batch, start, end)
+        yield from by_job(batch, start, end, by_model=by_model)
     eligible = np.where(is_plain & np.isnan(jobs.eligible_s), jobs.submitted_s, jobs.eligible_s)
     began = np.where(is_plain, jobs.started_s, until)
-    waited = (is_waiting | is_plain) * overlap(eligible, began) * jobs.tasks
-    ran = overlap(began, until)
-    held = (ran * amount for amount in (np.nan_to_num(jobs.gpus), jobs.cpus, jobs.node_count))
-    amounts = is_plain & (began >= since), is_plain & (began < since), waited, *held
-    owners, groups = group_by_owner(cluster, snapshot)
-    sums = [np.bincount(groups, amount).tolist() for amount in amounts]
-    for owner, *totals in zip(owners, *sums, strict=True):
-        yield owner, Usage(*map(round, totals))
+    ran, measured = overlap(began, until), MeasuredUsage(snapshot, now_s)
+    gpu_s, share = ran * np.nan_to_num(jobs.gpus), ran / np.maximum(1, now_s - began)
+    read_s = np.minimum(gpu_s, share * np.nan_to_num(measured.of_jobs("gpu_measured_s")))
+    amounts = {
+        "started": is_plain & (began >= since),
+        "carried": is_plain & (began < since),
+        "waited_s": (is_waiting | is_plain) * overlap(eligible, began) * jobs.tasks,
+        "gpu_s": gpu_s,
+        "cpu_s": ran * jobs.cpus,
+        "node_s": ran * jobs.node_count,
+        "measured_gpu_s": read_s,
+        "used_gpu_s": read_s * np.nan_to_num(measured.of_jobs("gpu_percent")) / 100,
+    }
+    owners, groups = group_by_owner(cluster, snapshot, by_model=by_model)
+    sums = np.zeros((len(owners), len(Usage._fields)), np.int64)
+    for name, amount in amounts.items():
+        sums[:, Usage._fields.index(name)] = np.bincount(groups, amount).round()
+    yield from zip(owners, map(tuple, sums.tolist()), strict=True)
 
 
-def group_by_owner(cluster: Cluster, snapshot: Snapshot) -> tuple[list[Owner], Ints]:
+def group_by_owner(
+    cluster: Cluster, snapshot: Snapshot, *, by_model: bool = False
+) -> tuple[list[Owner], Ints]:
     """Returns the distinct owners of the live jobs, and for each job the position of its owner."""
 
     def group() -> tuple[list[Owner], Ints]:
         jobs = snapshot.jobs
-        first_rows, groups = group_by(jobs.user.codes, jobs.account.codes)
-        names = zip(jobs.user.at(first_rows), jobs.account.at(first_rows), strict=True)
+        who = jobs.gpu_types.recode(",".join) if by_model else jobs.user
+        first_rows, groups = group_by(who.codes, jobs.account.codes)
+        names = zip(who.at(first_rows), jobs.account.at(first_rows), strict=True)
         return [(cluster.pk, user, account) for user, account in names], groups
 
-    return snapshot.cached(group_by_owner, group)
+    return snapshot.cached((group_by_owner, by_model), group)
+
+
+def _from_gpu_ledger(which: Q, first: date, after: date) -> OwnerUsage:
+    amounts = GpuLedgerLine.AMOUNTS
+    lines = GpuLedgerLine.objects.filter(which, day__gte=first, day__lt=after)
+    sums = {f"all_{name}": Cast(Sum(name), BigIntegerField()) for name in amounts}
+    for row in lines.values_list("cluster", "gpu_model", "account").annotate(**sums):
+        yield row[:3], Usage(**dict(zip(amounts, row[3:], strict=True)))
 
 
 def _from_ledger(

@@ -1,5 +1,6 @@
 from datetime import datetime
 from functools import cache
+from typing import TYPE_CHECKING
 
 from django.db import models
 from django.db.models import Q
@@ -10,6 +11,9 @@ from queues.models.clusters import Cluster, SyncedModel
 from queues.models.fields import AmountsField, IndicesField, LimitField, NamesField, ShapeField
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
+
+if TYPE_CHECKING:
+    from queues.models.usage import JobUsage
 
 _IN_QUEUE = Q(left_queue_at=None)
 # With these in the index, diffing the queue or counting towards a limit reads no table row.
@@ -113,6 +117,9 @@ class Job(SyncedModel):
     usage_asked = models.BooleanField(default=False)
     cpu_time_s = models.FloatField(null=True)  # this and the next: from its UsageRecord
     peak_memory_mib = models.FloatField(null=True)
+
+    # Its usage, once `queues.access.visibility.attach_usage` has found that the viewer may see it.
+    visible_usage: "JobUsage | None" = None
 
     class Meta:
         constraints = [

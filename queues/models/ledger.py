@@ -24,6 +24,8 @@ class LedgerLine(models.Model):
     idle_cpu_s = models.BigIntegerField()
     measured_mib_s = models.BigIntegerField()
     unused_mib_s = models.BigIntegerField()
+    measured_gpu_s = models.BigIntegerField(default=0)
+    used_gpu_s = models.BigIntegerField(default=0)
 
     class Meta:
         constraints = [
@@ -35,3 +37,28 @@ class LedgerLine(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} in {self.account} on {self.day}"
+
+
+class GpuLedgerLine(models.Model):
+    """A line sums the same jobs as LedgerLine by their account and GPU model, over one day."""
+
+    AMOUNTS = ("gpu_s", "measured_gpu_s", "used_gpu_s")
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="gpu_ledger", db_index=False)
+    day = models.DateField()
+    account = models.TextField(blank=True)
+    gpu_model = models.TextField(blank=True)  # several are joined by commas
+
+    gpu_s = models.BigIntegerField()
+    measured_gpu_s = models.BigIntegerField()
+    used_gpu_s = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["day", "cluster", "account", "gpu_model"], name="one_gpu_ledger_line"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.gpu_model} in {self.account} on {self.day}"

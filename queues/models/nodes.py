@@ -57,6 +57,7 @@ class Node(NamedModel):
     topology = models.TextField(blank=True, default="")
     owner = models.TextField(blank=True, default="")
     mcs_label = models.TextField(blank=True, default="")
+    host_names = NamesField()
 
     def get_absolute_url(self) -> str:
         return _node_path(get_script_prefix(), self.cluster.name, self.name)

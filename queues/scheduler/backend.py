@@ -28,10 +28,10 @@ from queues.scheduler.records import (
     SwitchRecord,
     TokenRecord,
     UnixUserRecord,
-    UsageRecord,
     WillRunRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord, SbatchCall
+from queues.scheduler.usage import NodeLoadRecord, NodeSample, SstatRecord, UsageRecord
 
 Record = TypeVar("Record")
 Raw = TypeVar("Raw")
@@ -67,6 +67,8 @@ class ReadResult(Generic[Record]):
     digests: Sequence[int] = ()  # one for each record, leaving out its priority
     unchanged: Mapping[int, int] = field(default_factory=dict)  # priorities, by known digest
     passed_over: int = 0  # others' jobs, which came too because Slurm could not leave them out
+    # This is set only for nodes, by name. It changes all the time, unlike their records.
+    loads: Mapping[str, NodeLoadRecord] = field(default_factory=dict)
 
 
 def read_each(
@@ -214,3 +216,13 @@ class Backend(FileSystem, Protocol):
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
         """Returns what these ended jobs used, where accounting has measured it."""
         return ()
+
+    def sstat(
+        self, jobs: Sequence[AllocationRecord], *, in_accounting: bool
+    ) -> Sequence[SstatRecord]:
+        """Returns what these running jobs of ours use now. One that is told in part is left out."""
+        return ()
+
+    def sample_gpus(self, job_id: int, nodes: Sequence[str], gpus: int) -> Sequence[NodeSample]:
+        """Starts a step in our running job, on nodes where it holds this many GPUs each."""
+        return [NodeSample(node, problem="Nothing can be run in a job here.") for node in nodes]

@@ -4,7 +4,6 @@ Unknown is None, unlimited is UNLIMITED, and zero is zero. Times are aware and i
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -332,6 +331,7 @@ class NodeRecord:
     topology: str = ""  # from 25.05: where it says that it is, as topology:switch or block
     owner: str = ""  # the only user whose jobs it takes at present
     mcs_label: str = ""  # likewise
+    host_names: tuple[str, ...] = ()  # its NodeHostName and NodeAddr, where they are not its name
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -526,6 +526,9 @@ class StepRecord:
     tasks: int | None = None
     cpu_time_s: float | None = None
     memory_mib: float | None = None  # the sum of its tasks' peaks
+    task_memory_mib: float | None = None  # the highest of those
+    gpu_percent: float | None = None  # this and the next are sums of its tasks' peaks too
+    gpu_memory_mib: float | None = None
     exit_code: int | None = None
     exit_signal: int | None = None
 
@@ -538,27 +541,6 @@ class JobDetailsRecord:
     steps: tuple[StepRecord, ...] = ()
     output_path: str = ""
     error_path: str = ""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class UsageRecord:
-    """This holds what an ended job used, where that was measured."""
-
-    job_id: int
-    submitted_at: datetime
-    cpu_time_s: float | None
-    peak_memory_mib: float | None  # of its largest step
-
-    @classmethod
-    def of(cls, job_id: int, submitted_at: datetime, steps: Sequence[StepRecord]) -> "UsageRecord":
-        times = [step.cpu_time_s for step in steps if step.cpu_time_s is not None]
-        peaks = [step.memory_mib for step in steps if step.memory_mib is not None]
-        return cls(
-            job_id=job_id,
-            submitted_at=submitted_at,
-            cpu_time_s=sum(times) if times else None,
-            peak_memory_mib=max(peaks, default=None),
-        )
 
 
 @dataclass(frozen=True, slots=True)

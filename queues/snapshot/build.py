@@ -11,7 +11,7 @@ from django.db.models import F, QuerySet
 from queues.db import bulk
 from queues.models import Cluster, Job, Placement
 from queues.scheduler.hostlist import natural_order
-from queues.snapshot import tables
+from queues.snapshot import tables, usage
 from queues.snapshot.columns import Categorical, Floats, Ints, Mask, find
 from queues.snapshot.tables import Gpus, Jobs, Nodes, Placements, Snapshot, Table
 
@@ -40,7 +40,8 @@ def build(
     placed = _read(Placements, held, earlier.placements if earlier else None)
     placements = _placements(placed, nodes, jobs)
     gpus, holders = tables.assign_gpus(nodes, _gpus(nodes), placements)
-    return Snapshot(revision, nodes, jobs, placements, gpus, holders)
+    readings = usage.build(cluster, nodes, jobs, holders)
+    return Snapshot(revision, nodes, jobs, placements, gpus, holders, *readings)
 
 
 def _nodes(columns: Columns) -> Nodes:

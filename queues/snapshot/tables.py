@@ -207,6 +207,41 @@ class Holders(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class JobReadings(Table):
+    """This table lists the running jobs that were measured. Its columns are those of JobUsage."""
+
+    job_pk: Ints
+    gpu_percent: Floats
+    gpu_measured_s: Floats
+    cpu_percent: Floats
+    memory_percent: Floats
+    idle_gpus: Floats
+    idle_since_s: Floats
+    current_until_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class GpuReadings(Table):
+    """This table lists the held GPUs whose latest reading is credited to their job."""
+
+    gpu: Ints
+    job_pk: Ints
+    percent: Floats
+    idle_since_s: Floats
+    is_matched: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class NodeReadings(Table):
+    """This table has a row for each node, in the same order."""
+
+    cpu_load: Floats
+    free_memory_mib: Floats
+    gpu_percent: Floats
+    gpu_current_until_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     """A snapshot is one revision of a cluster's live state. Threads share it, so it is constant."""
 
@@ -216,6 +251,10 @@ class Snapshot:
     placements: Placements
     gpus: Gpus
     holders: Holders
+    # Pages read these three through `queues.access.visibility.visible_usage`.
+    job_readings: JobReadings
+    gpu_readings: GpuReadings
+    node_readings: NodeReadings
     cache: Cache = field(default_factory=lambda: Cache(128))
     restriction: Hashable = None  # keeps the cache entries of a restricted snapshot apart
 
@@ -226,9 +265,10 @@ class Snapshot:
     def restrict(self, jobs: Mask, *, with_nodes: bool = True) -> "Snapshot":
         """Returns a snapshot that knows nothing of the other jobs."""
         rows, nothing = np.flatnonzero(jobs), np.empty(0, np.int64)
-        nodes, gpus = self.nodes, self.gpus
+        nodes, gpus, readings = self.nodes, self.gpus, (self.gpu_readings, self.node_readings)
         if not with_nodes:
             nodes, gpus = nodes.take(nothing), gpus.take(nothing)
+            readings = self.gpu_readings.take(nothing), self.node_readings.take(nothing)
         placements = self.placements.take(np.flatnonzero(jobs[self.placements.job] & with_nodes))
         placements = replace(placements, job=np.searchsorted(rows, placements.job))
         kept = self.jobs.take(rows)
@@ -238,6 +278,8 @@ class Snapshot:
             replace(kept, queue_rank=kept.queue_rank.argsort().argsort()),
             placements,
             *assign_gpus(nodes, gpus, placements),
+            self.job_readings,
+            *readings,
             self.cache,
             (self.restriction, rows.tobytes(), with_nodes),
         )

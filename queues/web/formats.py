@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
 from functools import lru_cache
 
@@ -92,6 +92,17 @@ def literal(text: str) -> SafeString:
 @register.filter
 def model_names(gres_types: Iterable[str]) -> str:
     return ", ".join(map(formatting.model_name, gres_types))
+
+
+@register.filter
+def gpu_models(joined: str) -> str:
+    """Writes the models of a ledger's line."""
+    return model_names(joined.split(",")) if joined else "Model not recorded"
+
+
+@register.filter
+def in_order(items: Sequence[object], places: Iterable[int]) -> list[object]:
+    return [items[at] for at in places]
 
 
 @register.filter

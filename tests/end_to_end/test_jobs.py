@@ -109,7 +109,7 @@ def test_a_huge_log_a_binary_one_and_a_measured_step(page, go, alices, lab):
     expect(page.locator("#file")).to_contain_text("10 GiB")
     expect(page.locator("#ending")).to_contain_text("127 (a command was not found)")
     expect(page.locator("#efficiency")).to_contain_text(
-        re.compile(r"3 s of .*2\d\d MiB of 3\.9 GiB")
+        re.compile(r"of 2 CPUs busy, from sacct.*2\d\d MiB of 3\.9 GiB")
     )
     go(f"/clusters/lab/jobs/{binary}/")
     expect(page.locator("#output")).to_contain_text("is not text")

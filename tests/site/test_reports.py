@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import UsageRecord
+from queues.scheduler.usage import UsageRecord
 from tests.support.fake import now
 
 

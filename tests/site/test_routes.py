@@ -56,6 +56,8 @@ ROUTES = {
     **dict.fromkeys(("search_file", "first_error", "download", "image"), (("alpha",), ACT)),
     "submission": (("SUBMISSION",), {"bob"}),
     "pin_script": (("SUBMISSION",), {"bob"}, "POST"),
+    "look_now": (("alpha", 987654), {"bob"}, "POST"),
+    "message_owner": (("alpha", 987654), ADMIN),
     "ask_slurm": (("alpha",), ACT, "POST"),
     "refresh": (("alpha",), ALL, "POST"),
     "stop_viewing": ((), ALL, "POST"),
@@ -202,6 +204,7 @@ def test_support_and_view_as_change_nothing(bobs, slurm, as_, who):
     browser = as_("sam" if who == "sam" else "dana")
     if who == "viewing":
         browser.post(reverse("view_as", args=[bobs["BOB"]]))
+    slurm.acted_as.clear()  # the collector has sampled bob's job as bob
     harmless = ("refresh", "stop_viewing", "logout", *OPEN)
     harmless += ("password", "tokens", "notifications") if who == "sam" else ()
     for name, pattern in every_route():

@@ -57,6 +57,7 @@ class FakeSlurm(Backend):
         self.users, self.used, self.private_in_accounting, self.acted_as = {}, [], (), []
         self.all_licenses, self.last_id = [], 100
         self.sbatch_calls, self.scripts = [], {}
+        self.sampled, self.loads = {}, {}  # what sstat says by job id, and scontrol by node
         self.tested, self.will_run_answer = [], WillRunRecord(is_accepted=True)
         self.clock_ahead, self.operators = timedelta(), set()
         self.at_the_last_moment = []  # functions to call just before an action takes effect
@@ -211,6 +212,10 @@ class FakeSlurm(Backend):
         self._call("usage")
         return [record for record in self.used if record.job_id in job_ids]
 
+    def sstat(self, jobs, *, in_accounting):
+        self._call("sstat")
+        return [self.sampled[job.job_id] for job in jobs if job.job_id in self.sampled]
+
     def identify(self):
         if error := self.failures.get("identify") or self.failures.get("*"):
             raise error
@@ -221,7 +226,7 @@ class FakeSlurm(Backend):
         return self.about
 
     def nodes(self):
-        return self._reading("nodes", self.all_nodes.values())
+        return replace(self._reading("nodes", self.all_nodes.values()), loads=self.loads)
 
     def partitions(self):
         return self._reading("partitions", self.all_partitions.values())

@@ -12,9 +12,9 @@ import sys
 import time
 from urllib.parse import unquote
 
+from queues.backends.http_client import HttpClient
 from queues.backends.slurm.rest.api import Api
 from queues.backends.slurm.rest.backend import RestBackend
-from queues.backends.slurm.rest.http_client import HttpClient
 from queues.backends.slurm.rest.tokens import parse
 from queues.backends.slurm.text.backend import TextBackend
 from tests.support import agreement, recordings

@@ -22,7 +22,7 @@ logins.local.type = "local"
 logins.header = { type = "header", header = "X-User" }
 logins.ldap = { type = "ldap", url = "ldaps://ldap.example.org", base = "dc=org" }
 notifications.webhooks.NAME.url = "https://chat.example.org"
-clusters.NAME = { ssh = "me@login.example.org", benchmarks.templates.NAME = {} }
+clusters.NAME = { ssh = "me@login.example.org", telemetry = {}, benchmarks.templates.NAME = {} }
 
 [logins.oidc]
 type = "oidc"

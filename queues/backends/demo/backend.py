@@ -15,6 +15,7 @@ from queues.backends.demo import (
     sbatch,
     simulation,
     site,
+    usage,
 )
 from queues.backends.demo.home import Home
 from queues.backends.demo.paths import inside
@@ -48,6 +49,7 @@ from queues.scheduler.records import (
     UnixUserRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord, SbatchCall
+from queues.scheduler.usage import NodeLoadRecord, NodeSample, UsageRecord
 
 _SCHEDULING = SchedulingRecord(
     policy=PolicyRecord(memory_per_cpu_mib=site.MEMORY_PER_CPU_MIB),
@@ -111,7 +113,13 @@ class DemoBackend(Home, Backend):
         )
 
     def nodes(self) -> ReadResult[NodeRecord]:
-        return ReadResult(list(records.nodes(self._world())))
+        world, loads = self._world(), {}
+        running = world.in_state("RUNNING")
+        for name, hardware in site.NODES.items():
+            here = [job for job in running if any(one.node == name for one in job.placements)]
+            cpus, memory_mib = usage.node_load(here, name, world.now)
+            loads[name] = NodeLoadRecord(cpus, round(hardware.memory_mib - memory_mib))
+        return ReadResult(list(records.nodes(world)), loads=loads)
 
     def partitions(self) -> ReadResult[PartitionRecord]:
         return ReadResult(list(site.PARTITIONS.values()))
@@ -160,6 +168,18 @@ class DemoBackend(Home, Backend):
             if (job.id, site.moment(job.submitted_at)) == (job_id, submitted_at):
                 return records.report_record(job, world.now)
         return None
+
+    def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
+        wanted = set(job_ids)
+        found = (usage.of_ended(job) for job in self._world().jobs if job.id in wanted)
+        return [record for record in found if record]
+
+    def sample_gpus(self, job_id: int, nodes: Sequence[str], gpus: int) -> Sequence[NodeSample]:
+        world = self._world()
+        for job in world.in_state("RUNNING"):
+            if (job.id, job.user) == (job_id, accounts.VIEWER):
+                return [usage.sample(job, node, self._store.now()) for node in nodes]
+        raise BackendError(f"Job {job_id} is no longer running.")
 
     def submit(self, submission: Submission) -> SubmitResult:
         try:

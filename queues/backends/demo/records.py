@@ -139,7 +139,7 @@ def job_record(job: Job, now: int, home: PurePath) -> JobRecord:
 
 
 def report_record(job: Job, now: int) -> JobDetailsRecord:
-    """It claims no use of CPUs or memory, since nothing measured any."""
+    """Its step claims no use of CPUs or memory. The whole job's is made up in `usage`."""
     if not job.started_at:
         return JobDetailsRecord(requested_tres=_tres(job))
     exit_code, exit_signal = job.exit or (None, None)

@@ -5,10 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from queues.backends.http_client import HttpClient
 from queues.backends.slurm.combined import CombinedBackend
 from queues.backends.slurm.rest.api import Api
 from queues.backends.slurm.rest.backend import RestBackend
-from queues.backends.slurm.rest.http_client import HttpClient
 from queues.backends.slurm.rest.tokens import TokenFile
 from queues.backends.slurm.text.backend import TextBackend
 from queues.scheduler.backend import Backend

@@ -9,8 +9,10 @@ from django.conf import settings
 from queues import schema, units
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
+from queues.access.visibility import attach_usage
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
+from queues.db import bulk
 from queues.db.transactions import consistent_read
 from queues.limits import descriptions
 from queues.management.base import NodeglassCommand
@@ -26,7 +28,11 @@ def _nodes(cluster: Cluster) -> list[Json]:
 
 def _jobs(cluster: Cluster) -> list[Json]:
     queue = cluster.jobs.filter(left_queue_at=None).order_by("job_id")
-    return [schema.job(job) for job in queue.prefetch_related("placements").iterator(2000)]
+    access, found = Access(cluster, collector_identity(cluster)), list[Json]()
+    for batch in bulk.batches(queue.prefetch_related("placements").iterator(2000), 2000):
+        attach_usage([access], batch)
+        found += map(schema.job, batch)
+    return found
 
 
 def _allocations(cluster: Cluster) -> list[Json]:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 _MAX_TICKS = 8
 _MARGIN = 4  # percent, so that a mark at either end is drawn whole
-_MINUTES = (10, 60, 180, 360, 720)
+_MINUTES = (1, 5, 10, 60, 180, 360, 720)
 _DAYS = (1, 2, 5, 14)
 
 

@@ -10,7 +10,9 @@ from queues.forecast import reasons
 from queues.jobs.listing import ArraySummary, Row
 from queues.models import Job
 from queues.scheduler.records import StepRecord
-from queues.web.formats import duration, model_names, state_tone, when
+from queues.web.formats import duration, model_names, percent, size, state_tone, when
+
+_WELL_COVERED = 0.5
 
 
 def state(job: Job | StepRecord) -> SafeString:
@@ -66,6 +68,31 @@ def cluster(row: Row) -> str:
 
 def cpus(row: Row) -> str:
     return f"{row.job.cpus:,}" + (f" {_span('quiet', 'each')}" if row.tasks else "")
+
+
+def gpu_use(row: Row) -> str:
+    usage = None if row.tasks else row.job.visible_usage
+    if not usage or usage.gpu_percent is None:
+        return ""
+    text = f"{usage.gpu_percent:.0f}%"
+    if (coverage := usage.gpu_coverage or 0) < _WELL_COVERED:
+        text = _span("quiet", f"{text}*", f"Only {percent(coverage)} of its GPU time was measured")
+    if idle := usage.idle_now:
+        since = f"Idle since {formatting.clock(usage.idle_since)}" if usage.idle_since else ""
+        return f"{text}<br>{_span('idle-gpus', f'{idle:,} idle', since)}"
+    return text
+
+
+def cpu_use(row: Row) -> str:
+    usage = None if row.tasks else row.job.visible_usage
+    return f"{usage.cpu_percent:.0f}%" if usage and usage.cpu_percent is not None else ""
+
+
+def memory_use(row: Row) -> str:
+    usage = None if row.tasks else row.job.visible_usage
+    if not usage or usage.memory_percent is None:
+        return ""
+    return _span("", f"{usage.memory_percent:.0f}%", f"At its peak, {size(usage.peak_memory_mib)}")
 
 
 def priority(row: Row) -> str:

@@ -8,6 +8,7 @@ from queues.jobs import sorting
 from queues.jobs.listing import Row
 from queues.jobs.sorting import SortKey
 from queues.models import Cluster
+from queues.snapshot import store
 from queues.web.formats import amount, duration, literal, size
 from queues.web.jobs import cells
 
@@ -18,7 +19,7 @@ class Column:
     label: str
     cell: Callable[[Row], str]  # returns HTML
     sort: SortKey | None
-    exported: tuple[str, ...]  # attributes of Job
+    exported: tuple[str, ...]  # attributes of Job, and after "usage." those of JobUsage
     style: str = ""  # "number" is set to the right, and "text" may wrap
 
     @property
@@ -45,6 +46,11 @@ def _field(
     return Column(key, label, cell, sorting.by_field(field), (field, *more), style)
 
 
+def _usage(key: str, label: str, field: str, cell: Callable[[Row], str], *more: str) -> Column:
+    exported = tuple(f"usage.{name}" for name in (field, *more))
+    return Column(key, label, cell, sorting.of_usage(field), exported, "number")
+
+
 _WHERE = "nodelist", "reason", "exit_code", "exit_signal"
 COLUMNS = {
     column.key: column
@@ -58,8 +64,11 @@ COLUMNS = {
         _text("partition", "Partition"),
         _text("qos", "QOS"),
         _field("gpus", "GPUs", "gpus", lambda r: cells.gpus(r.job), "gpu_types", style="number"),
+        _usage("gpu_use", "GPU use", "gpu_percent", cells.gpu_use, "gpu_measured_s"),
         _field("cpus", "CPUs", "cpus", cells.cpus, style="number"),
+        _usage("cpu_use", "CPU use", "cpu_percent", cells.cpu_use),
         _number("memory", "Memory", "memory_mib", size),
+        _usage("memory_use", "Memory use", "memory_percent", cells.memory_use, "peak_memory_mib"),
         _number("nodes", "Nodes", "node_count"),
         _field("priority", "Priority", "priority", cells.priority, style="number"),
         _field("submitted", "Submitted", "submitted_at", cells.submitted),
@@ -71,9 +80,17 @@ COLUMNS = {
         Column("where", "Where, or why", cells.where, None, _WHERE, "text"),
     )
 }
-_DEFAULT = "id name state user cluster partition gpus cpus memory submitted elapsed end where"
+_DEFAULT = (
+    "id name state user cluster partition gpus gpu_use cpus memory submitted elapsed end where"
+)
 
 
 def default_columns(clusters: Collection[Cluster]) -> list[Column]:
     is_useful = {"cluster": len(clusters) > 1, "gpus": not all(one.lacks_gpus for one in clusters)}
+    is_useful["gpu_use"] = is_useful["gpus"] and any(map(_measures_gpus, clusters))
     return [COLUMNS[key] for key in _DEFAULT.split() if is_useful.get(key, True)]
+
+
+def _measures_gpus(cluster: Cluster) -> bool:
+    is_configured = bool(cluster.settings.telemetry.factory)
+    return is_configured or len(store.get(cluster).gpu_readings) > 0

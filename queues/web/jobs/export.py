@@ -18,6 +18,7 @@ def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
     """Streams the CSV. It notes the time zone first, since the request ends before it is read."""
     zone = timezone.get_current_timezone()
     names = list(dict.fromkeys(name for column in columns for name in column.exported))
+    names.sort(key=lambda name: name.startswith("usage."))  # so that the others keep their places
 
     def stream() -> Iterator[str]:
         text = io.StringIO()
@@ -25,7 +26,7 @@ def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
         writer = csv.writer(text)
         writer.writerow(names)
         for job in jobs:
-            values = (getattr(job, name) for name in names)
+            values = (_value(job, name) for name in names)
             writer.writerow(
                 value.astimezone(zone).isoformat() if isinstance(value, datetime) else _cell(value)
                 for value in values
@@ -37,6 +38,12 @@ def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
         yield text.getvalue()
 
     return stream()
+
+
+def _value(job: Job, name: str) -> object:
+    if name.startswith("usage."):
+        return job.visible_usage and getattr(job.visible_usage, name.removeprefix("usage."))
+    return getattr(job, name)
 
 
 def _cell(value: object) -> str:

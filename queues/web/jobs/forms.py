@@ -22,6 +22,7 @@ _STATES = {
     "running": "Running",
     "waiting": "Waiting",
     "stuck": "Cannot start",
+    "idle": "Holding idle GPUs",
     "ended": "Ended",
     "unsuccessful": "Failed in any way",
     **{state.lower(): formatting.state_name(state) for state in SINGLE_STATES},
@@ -76,6 +77,8 @@ class JobFilterForm(FilterForm):
         if (typed := query.get("partition", "").strip()).lower() not in map(str.lower, names):
             names |= {typed} if typed.isprintable() and 0 < len(typed) <= 200 else set()
         self.offer("partition", sorted(names))
+        if all(cluster.lacks_gpus for cluster in clusters):
+            self.withdraw("state", "idle")
         self.default_columns = default_columns(clusters)
 
     @property

@@ -1,5 +1,6 @@
 """This module draws the compact map of a large cluster, in blocks with one tile for each node."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from html import escape
@@ -12,12 +13,13 @@ from django.utils.safestring import SafeString
 
 from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use
 from queues.capacity.occupancy import Occupancy
-from queues.snapshot.columns import Categorical, Ints
+from queues.snapshot.columns import Categorical, Ints, Mask
 from queues.web.maps.sections import Section
 
 NODES_PER_BLOCK = 100
 
 _TILES_ACROSS = 20
+_MARKED = 128  # is added to the code of a tile whose node has held but idle GPUs
 _CORNERS = [
     (10 * (place % _TILES_ACROSS) + 1, 10 * (place // _TILES_ACROSS) + 1)
     for place in range(NODES_PER_BLOCK)
@@ -29,6 +31,8 @@ _SQUARE, _CROSS = "h7v7h-7z", "l7 7m0-7l-7 7m0-7"
 _SHAPES = {
     "down": _CROSS,
     "draining": "m7 0l-7 7m0-7",
+    "held-idle": "h7v7z",
+    "unmeasured": "m2 2h3v3h-3zm-2-2",
     "speed-slow": "h7l-3.5 7z",
     "speed-failing": _CROSS,
     "speed-unclear": "m2 2h3v3h-3zm-2-2",
@@ -85,9 +89,12 @@ def divide(
     ]
 
 
-def render(blocks: Sequence[Block], styles: Categorical[str], address: str) -> SafeString:
+def render(
+    blocks: Sequence[Block], styles: Categorical[str], has_held_idle: Mask, address: str
+) -> SafeString:
     """`address` is the map's, and is ready for more parameters."""
-    link, codes, names = escape(address), styles.codes.astype(np.uint8), tuple(styles.values)
+    codes = (styles.codes + _MARKED * has_held_idle).astype(np.uint8)
+    link, names = escape(address), tuple(styles.values)
     items = "".join(
         f'<li><a href="{link}{query}">{_tiles(codes[rows].tobytes(), names)}{caption}</a></li>'
         for rows, query, caption in blocks
@@ -101,13 +108,16 @@ def _tiles(codes: bytes, styles: tuple[str, ...]) -> str:
 
     Its moves are relative, so that the text repeats itself and is quick to compress.
     """
-    corners: dict[int, list[tuple[int, int]]] = {code: [(0, 0)] for code in sorted(set(codes))}
+    corners: defaultdict[int, list[tuple[int, int]]] = defaultdict(lambda: [(0, 0)])
     for code, corner in zip(codes, _CORNERS, strict=False):
-        corners[code].append(corner)
+        corners[code % _MARKED].append(corner)
+        if code >= _MARKED:
+            corners[_MARKED].append(corner)
     paths = []
-    for code, some in corners.items():
-        shape = _SHAPES.get(styles[code], _SQUARE)
+    for code, some in sorted(corners.items()):
+        style = "held-idle" if code == _MARKED else styles[code]
+        shape = _SHAPES.get(style, _SQUARE)
         moves = [f"m{x - left} {y - top}{shape}" for (left, top), (x, y) in pairwise(some)]
-        paths.append(f'<path class="{styles[code]}" d="{"".join(moves)}"/>')
+        paths.append(f'<path class="{style}" d="{"".join(moves)}"/>')
     box = f"0 0 {10 * _TILES_ACROSS} {_CORNERS[len(codes) - 1][1] + 9}"
     return f'<svg class="tiles" viewBox="{box}" aria-hidden="true">{"".join(paths)}</svg>'

@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 
 from queues import formatting
 from queues.capacity.classes import BUSY, Resource, Use
-from queues.capacity.details import NodeDetail, RunningJob, Segment
+from queues.capacity.details import GpuReading, NodeDetail, RunningJob, Segment
 from queues.capacity.totals import Totals
 from queues.models import Cluster
 from queues.models.jobs import jobs_path
@@ -73,8 +73,11 @@ class CellRenderer:
     ) -> str:
         jobs, highlighted = segment.jobs, self._highlighted
         is_faded = highlighted is not None and not any(highlighted[job.row] for job in jobs)
+        marks = " faded" * is_faded + " held-idle" * bool(
+            segment.reading and segment.reading.idle_since
+        )
         return (
-            f'class="{kind} {self._style(detail, segment)}{" faded" * is_faded} tip" '
+            f'class="{kind} {self._style(detail, segment)}{marks} tip" '
             f'href="{self.job_url(jobs[0]) if len(jobs) == 1 else url}" '
             f'aria-label="{escape(f"{detail.node.name}, {name}")}\n{self._tip(detail, segment)}" '
             f'data-job="{" ".join([str(job.lead_id) for job in jobs])}" tabindex="-1"'
@@ -88,11 +91,17 @@ class CellRenderer:
         if jobs := segment.jobs:
             lines = [self._job_line(job) for job in jobs[:_JOBS_NAMED]]
             more = [f"and {len(jobs) - _JOBS_NAMED} more jobs"] if len(jobs) > _JOBS_NAMED else []
-            return "\n".join(lines + more)
+            measured = [self._reading_line(segment.reading)] if segment.reading else []
+            return "\n".join(lines + more + measured)
         if segment.use in BUSY:
             return "Held by a job that is hidden, or not read yet"
         has_reason = detail.idle_reason and segment.use == detail.idle_use
         return escape(f"{segment.use.label}{f': {detail.idle_reason}' if has_reason else ''}")
+
+    def _reading_line(self, reading: GpuReading) -> str:
+        since = reading.idle_since
+        text = f"Idle since {self.clock(since)}" if since else f"{reading.percent:.0f}% busy"
+        return text if reading.is_matched else f"{text} (which of its job’s GPUs is not known)"
 
     def _job_line(self, job: RunningJob) -> str:
         if job.row not in self._job_lines:

@@ -20,9 +20,9 @@ from queues.capacity.occupancy import Occupancy
 from queues.capacity.totals import Totals
 from queues.jobs.listing import Row
 from queues.snapshot.columns import Ints
-from queues.web.maps import blocks, holders, node_checks, palette, rows, sections
+from queues.web.maps import blocks, holders, node_checks, palette, rows, sections, usage
 from queues.web.maps.cells import CellRenderer
-from queues.web.maps.options import MapOptions
+from queues.web.maps.options import HELD_IDLE, MapOptions
 from queues.web.maps.timeline import Timeline
 
 # A browser takes half a second to show the cells of 1,000 nodes.
@@ -84,6 +84,7 @@ def _cached_layout(occupancy: Occupancy, options: MapOptions, now: datetime) -> 
         options.partitions,
         tuple((one.pk, one.digest, access.may_use(one)) for one in reservations),
         tuple(str(options.chosen(name)) for name in options.fields),
+        options.chosen("state") == HELD_IDLE and occupancy.held_idle.tobytes(),
         options.grouping == "switch" and access.cluster.revision,
         timezone.get_current_timezone_name(),
         now.timestamp() // _CACHED_FOR_S,
@@ -111,19 +112,28 @@ def context(
     listed = {row.job.lead_id for row in my_rows}
     colours = palette.Palette(options.chosen("colour"), layout.legend_amounts, now, occupancy.user)
     others = [one for one in layout.holders if one.job.lead_id not in listed][: layout.most_jobs]
+    is_by_usage, measured = options.chosen("colour") == "usage", []
+    is_by_node = layout.is_compact or resource != Resource.GPU
+    if is_by_usage:
+        measured = usage.legend(drawn, resource, of_nodes=is_by_node)
     if results is None:
-        renderer, verdicts = CellRenderer(cluster, resource, colours, wanted), []
+        kind = usage.UsageRenderer if is_by_usage else CellRenderer
+        renderer, verdicts = kind(cluster, resource, colours, wanted), []
     else:
         renderer = node_checks.SpeedRenderer(cluster, resource, results, wanted)
         verdicts = node_checks.legend(names.at(layout.rows), results)
 
     if layout.is_compact:
         on_page = np.array([*listed, *(one.job.lead_id for one in others)], np.int64)
-        if results is None:
+        if is_by_usage:
+            tiles = usage.tile_styles(drawn, resource, layout.tiles)
+        elif results is None:
             tiles = blocks.with_mine(layout.tiles, mine)
         else:
             tiles = node_checks.tile_styles(names, results)
-        bodies = [blocks.render(some, tiles, address) for some in layout.blocks]
+        bodies = [
+            blocks.render(some, tiles, drawn.held_idle > 0, address) for some in layout.blocks
+        ]
     else:
         on_page = drawn.snapshot.jobs.lead_id[drawn.snapshot.placements.job]
         details = dict(zip(drawn.rows.tolist(), node_details(drawn), strict=True))
@@ -137,6 +147,9 @@ def context(
         "totals": layout.all_totals.with_mine(int(mine.sum())),
         "swatches": colours.swatches,
         "verdicts": verdicts,
+        "measured": measured,
+        "is_by_node": is_by_node,
+        "held_idle": int(drawn.held_idle[layout.rows].sum()),
         "lanes": [(lane, lane.render(on_page)) for lane in layout.timeline.lanes],
         "my_rows": holders.render_own(my_rows, renderer),
         "others": others,

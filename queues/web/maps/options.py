@@ -12,6 +12,7 @@ from queues.snapshot.columns import Ints, Mask
 from queues.snapshot.tables import Jobs
 
 HORIZONS = {"6h": "6 hours", "1d": "1 day", "3d": "3 days", "7d": "1 week", "14d": "2 weeks"}
+HELD_IDLE = "held_idle"
 _GROUPS = {"partition": "Partition", "switch": "Switch", "prefix": "Name prefix"}
 
 
@@ -20,7 +21,12 @@ class NodeFilter(FilterForm):
     feature = Choice("Any feature", label="Feature")
     state = Choice(
         "Any state",
-        {"idle": "Wholly idle", "out": "Out of service", **dict(Use.choices)},
+        {
+            "idle": "Wholly idle",
+            "out": "Out of service",
+            **dict(Use.choices),
+            HELD_IDLE: "Held but idle",
+        },
         label="State",
     )
     user = Text("User")
@@ -32,6 +38,8 @@ class NodeFilter(FilterForm):
         self.partitions = tuple(sorted(set().union(*occupancy.partitions.values)))
         self.offer("partition", self.partitions)
         self.offer("feature", sorted(set().union(*occupancy.snapshot.nodes.features.values)))
+        if not len(occupancy.snapshot.gpus):
+            self.withdraw("state", HELD_IDLE)
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -73,6 +81,8 @@ def _is_in(occupancy: Occupancy, state: str, resource: Resource | None) -> Mask:
         return occupancy.is_idle
     if state == "out":
         return occupancy.is_out_of_service
+    if state == HELD_IDLE:
+        return occupancy.held_idle > 0
     use = Use(state)
     if use in OUT_OF_SERVICE:  # Such a node matches even while jobs fill it.
         return np.isin(occupancy.idle.use, use.code)
@@ -88,7 +98,13 @@ class MapOptions(NodeFilter):
     group = Choice("GPU model", {"model": "", **_GROUPS}, label="Group by")
     colour = Choice(
         "Owner",
-        {"owner": "", "account": "Account", "time": "Time until free", "speed": "Node speed"},
+        {
+            "owner": "",
+            "account": "Account",
+            "time": "Time until free",
+            "usage": "Measured use",
+            "speed": "Node speed",
+        },
         label="Colour by",
     )
     ahead = Choice("", HORIZONS, label="Look ahead")

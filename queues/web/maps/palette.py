@@ -55,7 +55,7 @@ class Palette:
 
 def legend_amounts(by: str, jobs: Jobs, segments: Segments, now: datetime) -> dict[str, int]:
     """Returns how much each colour would cover, in the order of the legend."""
-    if by == "speed":
+    if by in ("speed", "usage"):
         return {}
     if by == "time":
         held = distinct(segments.holder_segment)

@@ -13,13 +13,14 @@ from queues.units import counted
 from queues.web.formats import roughly_since
 from queues.web.maps.cells import CellRenderer, bar
 from queues.web.maps.node_checks import SpeedRenderer
+from queues.web.maps.usage import UsageRenderer
 
 
 def render(details: Sequence[NodeDetail], renderer: CellRenderer) -> SafeString:
     items = "".join(
         f'<li class="node" id="node-{(name := escape(detail.node.name))}"><a class="name" '
         f'href="{escape(detail.node.get_absolute_url())}" tabindex="-1">{name}</a>'
-        f"{renderer.render(detail)}{_beside(detail, renderer)}</li>"
+        f"{renderer.render(detail)}{_beside(detail, renderer)}{_mark(detail, renderer)}</li>"
         for detail in details
     )
     return SafeString(f'<ul class="nodes {_widths(details, renderer.resource)}">{items}</ul>')
@@ -33,12 +34,20 @@ def _widths(details: Sequence[NodeDetail], resource: Resource) -> str:
     return f"name-{min(20, 4 * math.ceil(name / 4))} {cells}"
 
 
+def _mark(detail: NodeDetail, renderer: CellRenderer) -> str:
+    """Marks a node that has held but idle GPUs, where those are not drawn themselves."""
+    if renderer.resource == Resource.GPU or not (count := detail.held_idle):
+        return ""
+    label = f"{counted(count, 'GPU')} held but idle"
+    return f'<i class="cell held-idle" role="img" aria-label="{label}" title="{label}"></i>'
+
+
 def _beside(detail: NodeDetail, renderer: CellRenderer) -> str:
     node, use, why = detail.node, detail.idle_use, escape(detail.idle_reason)
     if detail.is_out_of_service:
         since = f"{roughly_since(node.reason_at)}: " if node.reason_at else ""
         return f'<span class="why {use}" title="{why}">{since}{why}</span>'
-    if isinstance(renderer, SpeedRenderer):
+    if isinstance(renderer, SpeedRenderer | UsageRenderer):
         return renderer.note(detail)
     if use == Use.RESERVED and "MAINTENANCE" in node.flags:
         return f'<span class="why draining">{why}</span>'

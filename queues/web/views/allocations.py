@@ -7,7 +7,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, visible_partitions, visible_qos
 from queues.collector.freshness import freshness
-from queues.limits import budgets, descriptions, fair_share, precedence
+from queues.limits import budgets, descriptions, fair_share, gpu_hours, precedence
 from queues.web.charts import burn_down
 from queues.web.views.pages import access_to, collected_page, render_page
 
@@ -16,16 +16,19 @@ from queues.web.views.pages import access_to, collected_page, render_page
 def allocations(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
     cluster, of_all = access.cluster, request.GET.get("budgets") == "all"
+    members, mine = request.GET.get("members", "").replace("\0", ""), _my_limits(request, access)
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster, ["allocations"]),
         "me": access.identity,
         "budgets": list(budgets.visible(access, only_mine=not of_all)),
         "of_all": of_all,
-        "tree": fair_share.tree(access, request.GET.get("members", "").replace("\0", "")),
+        "tree": fair_share.tree(access, members),
         "all_qos": [(qos, list(descriptions.of_qos(qos))) for qos in visible_qos(access)],
-        **_my_limits(request, access),
+        **mine,
     }
+    if (account := members or (mine and mine["own"].account)) and not cluster.lacks_gpus:
+        context["gpu_hours"] = account, gpu_hours.DAYS, *gpu_hours.of_account(access, str(account))
     return render_page(request, "queues/allocations.html", context)
 
 

@@ -20,6 +20,7 @@ from queues.forecast.near_misses import NearMiss
 from queues.jobs import interactive, will_run
 from queues.models import Person
 from queues.scheduler import hostlist
+from queues.usage import advice
 from queues.web.views.pages import collected_page, person, render_page
 
 _WITH_NEAR_MISSES = 8
@@ -42,6 +43,7 @@ def where_it_fits(request: HttpRequest) -> HttpResponse:
         context |= _by_partition(fit.ranked([(view, view.viewer) for view in views], form.request))
         _add_slurms_answers(person(request), context["places"])
         _add_ways_to_run(person(request), context["places"])
+        context |= _advice(request, context["places"])
     return render_page(request, "queues/fit.html", context)
 
 
@@ -72,6 +74,22 @@ def _by_partition(options: list[Option]) -> dict[str, Any]:
     each = [one["option"].answer.notes for one in places if not one["option"].answer.blockers]
     common = [note for note in each[0] if all(note in notes for notes in each)] if each[1:] else []
     return {"places": places, "unsuited": unsuited, "common_notes": common}
+
+
+def _advice(request: HttpRequest, places: list[dict[str, Any]]) -> dict[str, Any]:
+    """Advises on a named job, in the best place on a cluster where it has run."""
+    best = {one["option"].candidate.view: one["option"] for one in reversed(places)}
+    for option in (one["option"] for one in places if one["option"] in best.values()):
+        source = option.candidate.request.source
+        name = request.GET.get("name", "").replace("\0", "").strip()
+        name = name or (source and source.parts and source.parts[0].get("job-name")) or ""
+        if name and (found := advice.for_candidate(option.candidate, option.answer, name, "")):
+            query = request.GET.copy()
+            for field, text in found.options.items():
+                query[field] = text
+            cluster = option.candidate.view.cluster
+            return {"advice": found, "advice_query": query.urlencode(), "advice_cluster": cluster}
+    return {}
 
 
 def _changes(option: Option) -> list[tuple[str, list[NearMiss]]]:

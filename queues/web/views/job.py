@@ -28,9 +28,9 @@ from queues.jobs.details import details_are_due
 from queues.jobs.failures import ArrayFailures, Failure
 from queues.models import Diagnosis, Job, JobDetails
 from queues.scheduler import dependencies, job_ids, states, tres
-from queues.web.jobs import exit_status, resources, timeline
+from queues.web.jobs import efficiency, exit_status, resources, timeline
 from queues.web.maps.cells import CellRenderer
-from queues.web.views import job_output, new_jobs
+from queues.web.views import job_output, job_usage, new_jobs
 from queues.web.views.file_requests import whole_number
 from queues.web.views.pages import access_to, collected_page, page, render_page
 
@@ -96,6 +96,9 @@ def _render(
     array = (
         listing.array_summaries(jobs, [job.family]).get(job.family) if job.array_job_id else None
     )
+    place = _waiting(ClusterView(access), job) if job.is_waiting else _placement(access, job)
+    used = job_usage.context(request, access, job, place.get("why"), may_act=bool(asked))
+    is_private = used.get("usage_is_private")
     context = {
         "failure": has_failed and (asked or failure.cause) and failure,
         "array_failures": asked and array and ArrayFailures.of(job, array),
@@ -116,14 +119,15 @@ def _render(
         "steps": [
             (step, exit_status.describe_code(step.exit_code, step.exit_signal)) for step in steps
         ],
-        "efficiencies": list(resources.efficiencies(job, steps)),
+        "efficiencies": [] if is_private else efficiency.of(job, steps),
         "tasks": array,
         "awaited": relatives.awaited(job, jobs),
         "one_is_enough": dependencies.one_is_enough(job.dependency),
         "dependents": relatives.dependents(job, jobs),
         "parts": relatives.components(job, jobs),
         "with_same_id": others,
-        **(_waiting(ClusterView(access), job) if job.is_waiting else _placement(access, job)),
+        **place,
+        **used,
         **(job_output.context(request, access, asked, failure) if asked else {}),
     }
     return render_page(request, "queues/job.html", context)

@@ -19,14 +19,14 @@ from queues.web.views import actions as confirming
 from queues.web.views.pages import access_to, person
 
 _SUGGESTED = re.compile(
-    r"TimeLimit=[0-9]{1,5}((-[0-9]{2})?(:[0-5][0-9]){2})?|(Partition|QOS)=[\w.:+-]{1,100}"
-    r"|(Dependency|ReqNodeList)="
+    r"(MinMemoryNode=[1-9][0-9]{0,8} )?TimeLimit=[0-9]{1,5}((-[0-9]{2})?(:[0-5][0-9]){2})?"
+    r"|MinMemoryNode=[1-9][0-9]{0,8}|(Partition|QOS)=[\w.:+-]{1,100}|(Dependency|ReqNodeList)="
 )
 
 
 @require_http_methods(["GET", "POST"])
 def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
-    """Takes the form of its own page, or one setting that the job's page has suggested."""
+    """Takes the form of its own page, or settings that the job's page has suggested."""
     job, shown_id = _own_job(request, name, job_id), request.POST.get("id", "")
     shown_id = shown_id if confirming.names_tasks_of(job, shown_id) else ""
     target = Target(job, only="waiting", shown_id=shown_id, one_component=True)

@@ -45,7 +45,7 @@ def _render(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
         drop_parameters(request, "columns")
     jobs, typed = form.job_list(only_own=not form.is_of_everyone), request.GET.get("page", "")
     number = int(typed) if typed.isdecimal() and len(typed) < 10 else 1
-    page, array = jobs.page(number, folded=not jobs.filter.array), None
+    page, array = jobs.page(number, folded=not (jobs.filter.array or jobs.is_about_usage)), None
     rows = listing.rows(jobs, page)
     if jobs.filter.array and len(families := {row.job.family for row in rows}) == 1:
         (array,) = listing.array_summaries(jobs.visible, [*families]).values()

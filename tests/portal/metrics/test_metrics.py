@@ -11,6 +11,7 @@ from queues.scheduler.records import LimitRecord
 from tests.support.api import Api
 from tests.support.fake import now
 from tests.support.machine import need_program
+from tests.support.telemetry import FakeTelemetry, configure
 
 
 @pytest.fixture
@@ -98,6 +99,9 @@ def test_promtool_finds_nothing(scrape, busy, measure, settings, slurm, collect,
     wait(days=1)
     spent = LimitRecord(name="GrpTRESMins", resource="cpu", value=600, used=300)
     slurm.associations[1] = replace(slurm.associations[1], limits=(spent,))
+    slurm.add_node("measured", gpus=1)
+    slurm.add_job(on="measured", gpu_indices=[0])
+    configure(cluster, FakeTelemetry()).set_gpus("measured", 50)
     collect()
     cluster.calls.create(at=now() + timedelta(days=1), command="squeue", took_s=1, failed=False)
     text = scrape()

@@ -10,7 +10,7 @@ from queues.collector.history_settings import HistorySettings
 from queues.limits import ledger, periods
 from queues.limits.usage_totals import Usage, by_job
 from queues.models import Cluster, Job, LedgerLine, SearchTerm
-from queues.scheduler.records import UsageRecord
+from queues.scheduler.usage import UsageRecord
 
 HOUR = 3600
 

@@ -47,7 +47,7 @@ def test_these_are_all_the_pages():
     covered = {resolve(path.partition("?")[0]).url_name for path in (*LISTS, *DETAILS, *OTHERS)}
     tested_elsewhere = {"refresh", "job_csv", "answers", "budget", "change_job"}
     tested_elsewhere |= {"ask_slurm", "will_run", "signal_job", "files", "edit_file"}
-    tested_elsewhere |= {"search_file", "first_error", "download", "image"}
+    tested_elsewhere |= {"search_file", "first_error", "download", "image", "look_now"}
     assert {route.name for route in routes} - covered == tested_elsewhere
 
 

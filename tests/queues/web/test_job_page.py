@@ -131,7 +131,7 @@ def test_efficiency_comes_from_what_the_steps_measured(slurm, look):
     )
     slurm.reports[1] = JobDetailsRecord(requested_tres="cpu=4", steps=steps)
     page = look()
-    assert page.all("#efficiency strong") == ["25%", "50%"]
+    assert page.all("#efficiency strong") == ["25%", "51%"]
     assert page.column("Step", "#steps") == ["batch", "0"]
 
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
+from queues.backends.http_client import HttpClient
 from queues.backends.slurm.call_log import CallLog
 from queues.backends.slurm.rest import replies
-from queues.backends.slurm.rest.http_client import HttpClient
 from queues.backends.slurm.rest.replies import Failed, NeedsDatabase, NotOffered, Refused, Reply
 from queues.backends.slurm.rest.tokens import Token, TokenFile
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable

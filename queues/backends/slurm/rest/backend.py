@@ -55,8 +55,8 @@ from queues.scheduler.records import (
     TokenRecord,
     UnixUserRecord,
     Unreported,
-    UsageRecord,
 )
+from queues.scheduler.usage import UsageRecord
 
 READ_ONLY = "This cluster is read through slurmrestd, and acting needs a local or ssh route."
 
@@ -136,9 +136,16 @@ class RestBackend(Backend):
         return diagnostics.parse(self._api.controller("diag"))
 
     def nodes(self) -> ReadResult[NodeRecord]:
-        reading = _read_named(controller.listing(self._api, "nodes"), "nodes", nodes.parse)
+        loads = {}
+
+        def read(item: fields.Json) -> NodeRecord:
+            node = nodes.parse(item)
+            loads[node.name] = nodes.load(item)
+            return node
+
+        reading = _read_named(controller.listing(self._api, "nodes"), "nodes", read)
         self._nodes = {node.name: node for node in reading.records}
-        return reading
+        return replace(reading, loads=loads)
 
     def partitions(self) -> ReadResult[PartitionRecord]:
         return _read_named(controller.partitions(self._api), "partitions", partitions.parse)
@@ -193,8 +200,7 @@ class RestBackend(Backend):
         return not levels.isdisjoint(("Operator", "Administrator"))
 
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
-        found = steps.reports(accounting.with_ids(self._api, job_ids, steps=True))
-        return [UsageRecord.of(job_id, at, report.steps) for job_id, at, report in found]
+        return steps.usage(accounting.with_ids(self._api, job_ids, steps=True))
 
     def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
         return history.parse(accounting.ended_between(self._api, start, end, user), user)

@@ -3,10 +3,11 @@
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.rest.replies import Reply
-from queues.backends.slurm.values import gpus, gres, numbers, printed_states
+from queues.backends.slurm.values import gpus, gres, numbers, printed_states, slurm_conf
 from queues.scheduler import parsing
 from queues.scheduler.parsing import present
 from queues.scheduler.records import LayoutRecord, NodeRecord
+from queues.scheduler.usage import NodeLoadRecord
 
 
 def track_gpus(reply: Reply) -> bool:
@@ -63,4 +64,13 @@ def parse(node: Json) -> NodeRecord:
         topology=fields.text(node, "topology"),
         owner=fields.text(node, "owner"),
         mcs_label=fields.text(node, "mcs_label"),
+        host_names=slurm_conf.other_names(
+            *(fields.text(node, key) for key in ("name", "hostname", "address"))
+        ),
     )
+
+
+def load(node: Json) -> NodeLoadRecord:
+    hundredths = fields.finite(node, "cpu_load")
+    free_mib = fields.finite(node, "free_mem", "free_memory")
+    return numbers.node_load(hundredths and hundredths / 100, free_mib)

@@ -18,6 +18,7 @@ from queues.backends.slurm.text import (
     folders,
     formats,
     fresh_login,
+    gpu_probe,
     history,
     job_scripts,
     jobs,
@@ -28,12 +29,13 @@ from queues.backends.slurm.text import (
     priorities,
     reservations,
     sbatch,
+    sstat,
     staging,
     steps,
     switches,
     users,
 )
-from queues.backends.slurm.text.runner import Runner, last_lines
+from queues.backends.slurm.text.runner import Runner, last_lines, refusal
 from queues.scheduler.backend import Backend, BackendError, NoAccounting, ReadResult, Unreachable
 from queues.scheduler.files import FileChunk, FolderEntry, PathRecord, SearchResult
 from queues.scheduler.records import (
@@ -58,12 +60,12 @@ from queues.scheduler.records import (
     SubmitResult,
     SwitchRecord,
     UnixUserRecord,
-    UsageRecord,
     WillRunRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord, SbatchCall
 from queues.scheduler.transports import Transport
 from queues.scheduler.transports.process import Interrupted, unless_killed
+from queues.scheduler.usage import NodeSample, SstatRecord, UsageRecord
 
 # Up to this many new jobs are cheaper to read one by one than with all the others.
 FEW_JOBS = 3
@@ -221,6 +223,28 @@ class TextBackend(Backend):
         if not job_ids:  # to sacct, no ids mean all of today's jobs
             return []
         return steps.parse_usage(self._runner.sacct(steps.COLUMNS, history.with_ids(job_ids)))
+
+    def sstat(self, jobs: Sequence[AllocationRecord], *, in_accounting: bool) -> list[SstatRecord]:
+        if not jobs:
+            return []
+        reply = self._runner.on_nodes(sstat.command(jobs), sstat.TIMEOUT_S)
+        if reply.status:
+            raise BackendError(refusal(reply))
+        found = sstat.parse(reply.stdout, reply.stderr, jobs)
+        if not (found and in_accounting):
+            return found
+        rows = self._runner.sacct(steps.COLUMNS, history.with_ids([one.job_id for one in found]))
+        recorded, submitted = steps.by_job(rows), {job.job_id: job.submitted_at for job in jobs}
+        return [
+            sstat.with_ended(one, recorded.get((one.job_id, submitted[one.job_id])))
+            for one in found
+        ]
+
+    def sample_gpus(self, job_id: int, nodes: Sequence[str], gpus: int) -> list[NodeSample]:
+        reply = self._runner.on_nodes(gpu_probe.command(job_id, nodes, gpus), gpu_probe.TIMEOUT_S)
+        if reply.status and not reply.stdout:
+            raise BackendError(refusal(reply))
+        return gpu_probe.parse(reply.stdout, nodes, gpus)
 
     def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
         options = partial(history.ended, user)

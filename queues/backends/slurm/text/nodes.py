@@ -1,16 +1,20 @@
 """This module parses `scontrol show nodes`."""
 
 import re
+from dataclasses import replace
+from functools import partial
 
 from queues.backends.slurm.text import formats
-from queues.backends.slurm.values import gpus, gres, numbers, printed_states
+from queues.backends.slurm.values import gpus, gres, numbers, printed_states, slurm_conf
 from queues.scheduler import parsing
 from queues.scheduler.backend import BackendError, ReadResult, read_each
 from queues.scheduler.parsing import names, present
 from queues.scheduler.records import LayoutRecord, NodeRecord
+from queues.scheduler.usage import NodeLoadRecord
 
 COMMAND = ("scontrol", "--all", "--details", "show", "nodes")
 
+_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 _FREE_TEXT = re.compile(r"\n   (?:Reason|Comment|Extra)=")
 # Further lines of a reason are indented past the keys.
 _REASON = re.compile(r"^   Reason=(.*?)(?: \[([^\[\]]*)@([^\[\]@]*)\])?$((?:\n {10}.*)*)", re.M)
@@ -20,11 +24,14 @@ def parse(text: str) -> ReadResult[NodeRecord]:
     blocks = formats.blocks(text, "NodeName")
     if not blocks and "No nodes in the system" not in text:
         raise BackendError("scontrol listed no nodes, and did not say that there are none.")
-    return read_each(blocks, _node, formats.block_name)
+    loads: dict[str, NodeLoadRecord] = {}
+    return replace(read_each(blocks, partial(_node, loads), formats.block_name), loads=loads)
 
 
-def _node(block: str) -> NodeRecord:
+def _node(loads: dict[str, NodeLoadRecord], block: str) -> NodeRecord:
     fields = formats.pairs(_FREE_TEXT.split(block, maxsplit=1)[0])
+    told = (_NUMBER.fullmatch(fields.get(key, "")) for key in ("CPULoad", "FreeMem"))
+    loads[fields["NodeName"]] = numbers.node_load(*(float(one[0]) if one else None for one in told))
     state = printed_states.node_state(fields["State"])
     reason = _REASON.search(block)
     features = names(fields.get("AvailableFeatures", ""))
@@ -63,4 +70,7 @@ def _node(block: str) -> NodeRecord:
         topology=fields.get("Topology", ""),
         owner=present(fields.get("Owner", "")).partition("(")[0],
         mcs_label=present(fields.get("MCS_label", "")),
+        host_names=slurm_conf.other_names(
+            *(fields.get(key, "") for key in ("NodeName", "NodeHostName", "NodeAddr"))
+        ),
     )

@@ -101,6 +101,13 @@ class Runner:
         earlier = self.sacct_in_windows(options, start, start + span / 2)
         return chain(earlier, self.sacct_in_windows(options, start + span / 2, end))
 
+    def on_nodes(self, command: Sequence[str], timeout_s: float) -> Reply:
+        """Runs a command that talks to compute nodes. Their silence is no outage of the cluster."""
+        try:
+            return self.call(command, timeout_s=timeout_s)
+        except TimedOut as error:
+            raise BackendError(f"{command[0]} gave no answer within {timeout_s:g} s.") from error
+
     def on_files(
         self, script: str, arguments: Sequence[str], timeout_s: float = 0, stdin: str = ""
     ) -> Reply:

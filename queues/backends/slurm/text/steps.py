@@ -1,24 +1,23 @@
 """This module parses `sacct`'s records of jobs' steps, and of what they used."""
 
-import re
 from collections.abc import Iterable
 from datetime import datetime
 
 from queues.backends.slurm.text import history
 from queues.backends.slurm.text.formats import Row
-from queues.backends.slurm.values import numbers
+from queues.backends.slurm.values import jobstats, numbers, used_tres
 from queues.scheduler import hostlist, parsing, states
 from queues.scheduler.backend import BackendError
 from queues.scheduler.parsing import present
-from queues.scheduler.records import JobDetailsRecord, StepRecord, UsageRecord
+from queues.scheduler.records import JobDetailsRecord, StepRecord
+from queues.scheduler.usage import UsageRecord
 
 COLUMNS: tuple[str, ...] = (
     *("JobIDRaw", "State", "Submit", "Start", "ElapsedRaw", "NodeList", "NTasks", "TotalCPU"),
-    *("TRESUsageInTot", "ExitCode", "ReqTRES", "JobName"),
+    *("TRESUsageInTot", "TRESUsageInMax", "ConsumedEnergyRaw", "ExitCode", "ReqTRES"),
+    *("AdminComment", "JobName"),
 )
 COLUMNS_WITH_PATHS = (*COLUMNS, "StdOut", "StdErr")  # from 24.05
-
-_MEMORY_BYTES = re.compile(r"(?:^|,)mem=([0-9]{1,18})(?:,|$)")
 
 
 def _jobs(rows: Iterable[Row]) -> dict[tuple[int, datetime], tuple[Row, list[StepRecord]]]:
@@ -50,8 +49,20 @@ def parse(rows: Iterable[Row], job_id: int, submitted_at: datetime) -> JobDetail
     )
 
 
+def by_job(rows: Iterable[Row]) -> dict[tuple[int, datetime], list[StepRecord]]:
+    return {key: steps for key, (_, steps) in _jobs(rows).items()}
+
+
 def parse_usage(rows: Iterable[Row]) -> list[UsageRecord]:
-    return [UsageRecord.of(*key, steps) for key, (_, steps) in _jobs(rows).items()]
+    return [
+        UsageRecord.of(*key, steps, _energy_j(job), jobstats.readings(job["AdminComment"]))
+        for key, (job, steps) in _jobs(rows).items()
+    ]
+
+
+def _energy_j(job: Row) -> int | None:
+    text = job["ConsumedEnergyRaw"]
+    return (numbers.counter(text) or None) if numbers.is_count(text) else None
 
 
 def _step(row: Row) -> StepRecord:
@@ -59,7 +70,7 @@ def _step(row: Row) -> StepRecord:
     ended = state in states.ENDED
     exit_code, exit_signal = numbers.exit_status(row["ExitCode"] if ended else "")
     # Where nothing gathers usage, Slurm prints a CPU time of zero and no memory.
-    memory = _MEMORY_BYTES.search(row["TRESUsageInTot"])
+    used = used_tres.amounts(row["TRESUsageInTot"])
     cpu_time_s = parsing.duration_s(row["TotalCPU"])
     cpu_time_s = cpu_time_s and parsing.plausible(cpu_time_s)
     return StepRecord(
@@ -70,8 +81,11 @@ def _step(row: Row) -> StepRecord:
         ran_s=numbers.counter(row["ElapsedRaw"]) or 0,
         nodelist=hostlist.checked(row["NodeList"]),
         tasks=parsing.whole(row["NTasks"]) if row["NTasks"] else None,
-        cpu_time_s=cpu_time_s if ended and (memory or cpu_time_s) else None,
-        memory_mib=int(memory[1]) / 1024**2 if memory and int(memory[1]) else None,
+        cpu_time_s=cpu_time_s if ended and ("mem" in used or cpu_time_s) else None,
+        memory_mib=used_tres.mib(used, "mem"),
+        task_memory_mib=used_tres.mib(used_tres.amounts(row["TRESUsageInMax"]), "mem"),
+        gpu_percent=used.get("gres/gpuutil"),
+        gpu_memory_mib=used_tres.mib(used, "gres/gpumem"),
         exit_code=exit_code,
         exit_signal=exit_signal,
     )

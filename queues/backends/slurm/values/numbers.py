@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from queues.scheduler.parsing import MAX_WHOLE, index_ranges, whole
 from queues.scheduler.records import UNLIMITED
+from queues.scheduler.usage import NodeLoadRecord
 
 MAX_DEVICES = 65_536  # CPUs or GPUs of one node
 MAX_SMALL = 2**31 - 1
@@ -58,3 +59,11 @@ def counted_threads(cpus: int, cores: int, threads_per_core: int) -> int:
 def is_count(text: str) -> bool:
     """Says whether the text is a number that fits 64 bits."""
     return text.isdecimal() and len(text) <= 18
+
+
+def node_load(cpu_load: float | None, free_mib: float | None) -> NodeLoadRecord:
+    """A node that has never answered has a load of 0 in newer releases, but no free memory."""
+    if free_mib is None or not 0 <= free_mib <= MAX_SMALL:
+        return NodeLoadRecord(None, None)
+    is_told = cpu_load is not None and 0 <= cpu_load <= MAX_DEVICES
+    return NodeLoadRecord(cpu_load if is_told else None, int(free_mib))

@@ -47,6 +47,10 @@ def short_host_name(host: str) -> str:
     return host if re.fullmatch(r"[0-9.]+", host) else host.lower().partition(".")[0]
 
 
+def other_names(node: str, *hosts: str) -> tuple[str, ...]:
+    return tuple(sorted({host for host in map(parsing.present, hosts) if host and host != node}))
+
+
 def options(text: str) -> tuple[str, ...]:
     return tuple(name for name in names(text.lower()) if name != "none")
 

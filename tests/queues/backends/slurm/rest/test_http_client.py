@@ -10,9 +10,9 @@ import time
 
 import pytest
 
+from queues.backends.http_client import HttpClient
 from queues.backends.slurm.connect import rest_backend
 from queues.backends.slurm.rest import tokens
-from queues.backends.slurm.rest.http_client import HttpClient
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
 from tests.support.machine import need_program
 from tests.support.slurmrestd import jwt
@@ -129,7 +129,7 @@ def test_a_server_that_trickles_is_given_up(serve, start):
 
 
 def test_an_endless_answer_is_refused(serve, monkeypatch):
-    monkeypatch.setattr("queues.backends.slurm.rest.http_client.MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("queues.backends.http_client.MAX_BYTES", 1 << 20)
     address = serve(lambda *_: [b"HTTP/1.1 200 OK\r\n\r\n", *[b"x" * 65536] * 64])
     with pytest.raises(BackendError, match=r"larger than 1 MiB.*over ssh"):
         HttpClient(address).get("/", {}, 10)

@@ -19,9 +19,11 @@ MAX_BYTES = 256 << 20
 
 
 class HttpClient:
-    def __init__(self, address: str, ca_file: str | None = None) -> None:
-        """The address is http://..., https://... or unix:/path."""
-        self._address, self._ca_file = address, ca_file
+    def __init__(
+        self, address: str, ca_file: str | None = None, server: str = "slurmrestd"
+    ) -> None:
+        """The address is http://..., https://... or unix:/path. Messages call it `server`."""
+        self._address, self._ca_file, self._server = address, ca_file, server
         self._socket = address.removeprefix("unix:") if address.startswith("unix:") else None
         self._base = "http://localhost" if self._socket else address.rstrip("/")
 
@@ -40,16 +42,16 @@ class HttpClient:
                 url = self._base + target
                 request = httpx.Request("GET", url, headers=headers, extensions=extensions)
                 with contextlib.closing(transport.handle_request(request)) as response:
-                    body = _whole(response.iter_raw())
+                    body = _whole(response.iter_raw(), self._server)
         except (httpx.ConnectError, httpx.InvalidURL) as error:
             raise NotConnected(self._no_way_in(error)) from None
         except (httpx.HTTPError, OSError) as error:
             if not (deadline.has_passed or isinstance(error, httpx.TimeoutException)):
-                raise Unreachable(f"slurmrestd broke off its answer: {error}") from None
+                raise Unreachable(f"{self._server} broke off its answer: {error}") from None
         else:
             if not deadline.has_passed:  # or a body that has no length would look whole
                 return response.status_code, body
-        raise Unreachable(f"slurmrestd did not answer within {timeout_s:g} s.")
+        raise Unreachable(f"{self._server} did not answer within {timeout_s:g} s.")
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:
@@ -59,20 +61,19 @@ class HttpClient:
             raise NotConnected(f"{self._ca_file} holds no certificates: {error}") from error
 
     def _no_way_in(self, error: Exception) -> str:
-        said = f"slurmrestd cannot be reached at {self._address}: {error}."
+        said = f"{self._server} cannot be reached at {self._address}: {error}."
         if "CERTIFICATE_VERIFY_FAILED" in said:
             said += " If the site has an authority of its own, name it in ca_file."
         return said
 
 
-def _whole(chunks: Iterator[bytes]) -> bytes:
+def _whole(chunks: Iterator[bytes], server: str) -> bytes:
     body = io.BytesIO()
     for chunk in chunks:
         if body.tell() + len(chunk) > MAX_BYTES:
-            raise BackendError(
-                f"slurmrestd's answer is larger than {MAX_BYTES >> 20} MiB. "
-                "Read a cluster of this size by its commands, locally or over ssh."
-            )
+            said = f"{server}'s answer is larger than {MAX_BYTES >> 20} MiB."
+            fix = " Read a cluster of this size by its commands, locally or over ssh."
+            raise BackendError(said + fix if server == "slurmrestd" else said)
         body.write(chunk)
     return body.getvalue()
 

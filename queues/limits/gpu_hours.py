@@ -1,0 +1,60 @@
+"""This module sets the GPU-hours that an account held against those that it was measured to use."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.utils import timezone
+
+from queues.access import visibility
+from queues.access.permissions import Access
+from queues.limits import periods
+from queues.limits.usage_totals import Owner, Usage
+
+DAYS = 30
+_MAX_ROWS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class GpuHours:
+    name: str  # of a user or a model
+    held: float
+    measured: float
+    used: float
+
+    @property
+    def measured_share(self) -> float:
+        return min(1, self.measured / self.held)
+
+    @property
+    def used_share(self) -> float | None:
+        """Returns the share of what was measured, since of the rest nothing is known."""
+        return self.used / self.measured if self.measured else None
+
+
+def of_account(access: Access, account: str) -> tuple[list[GpuHours], list[GpuHours]]:
+    """Returns the last days by user and by model. Where use is private, only the viewer's own."""
+    cluster, me, now = access.cluster, access.identity, timezone.now()
+    start = periods.midnight((now - timedelta(days=DAYS)).date())
+
+    def read(*, by_model: bool) -> list[GpuHours]:
+        return _rows(periods.between(start, now, [cluster], account=account, by_model=by_model))
+
+    by_user = cluster.shared((GpuHours, account), lambda: read(by_model=False))
+    if not (visibility.sees_use_of(me, account) and visibility.sees_usage_of(me, "", account)):
+        return [one for one in by_user if me.user and one.name == me.user], []
+    by_model = cluster.shared((GpuHours, account, "models"), lambda: read(by_model=True))
+    return by_user[:_MAX_ROWS], by_model
+
+
+def _rows(found: Mapping[Owner, Usage]) -> list[GpuHours]:
+    sums = defaultdict[str, Usage](Usage)
+    for (_, name, _), usage in found.items():
+        sums[name] = sums[name].plus(usage)
+    rows = (
+        GpuHours(name, one.gpu_s / 3600, one.measured_gpu_s / 3600, one.used_gpu_s / 3600)
+        for name, one in sums.items()
+        if one.gpu_s
+    )
+    return sorted(rows, key=lambda one: (-one.held, one.name))

@@ -1,0 +1,236 @@
+"""This module reads a cluster's telemetry from where it last stopped, and credits it to jobs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+from django.utils import timezone
+
+from queues.models import Cluster, Placement
+from queues.scheduler import hostlist
+from queues.scheduler.backend import Backend
+from queues.scheduler.telemetry import ExporterReadings, Series, Steps, TelemetryReport
+from queues.scheduler.usage import Metric
+from queues.snapshot import store
+from queues.snapshot.tables import IDLE, Snapshot
+from queues.snapshot.usage import node_key
+from queues.usage import crediting, nodes, summaries
+from queues.usage import series as job_series
+from queues.usage.crediting import Credit, Holding, Matching, NodeCredits
+from queues.usage.series import METRICS, SOURCES, Credited
+from queues.usage.summaries import Given
+
+# A collection reads at least one whole scrape interval, and catches up on a day at most. The more
+# series there are, the fewer and longer are its steps.
+SHORTEST_SPAN_S, LONGEST_SPAN_S = 75, 86_400
+SHORTEST_STEP_S, LONGEST_STEP_S = 5, 300
+MAX_POINTS, MAX_STEPS, STEPS_TO_CATCH_UP = 100_000, 720, 6
+BRIDGED_S = 150  # a longer silence of an exporter is a gap, of which nothing is known
+_SCRAPED_WITHIN_S = 2
+
+Holdings = Mapping[str, Sequence[Holding]]  # by node
+
+
+@dataclass(frozen=True)
+class NodeGpus:
+    count: int
+    busy: int  # as Slurm sees them
+
+
+@dataclass(frozen=True)
+class Crediting:
+    """Each exporter has its credits. A node's GPUs, and its CPUs, are read from one exporter."""
+
+    credits: Mapping[ExporterReadings, Sequence[Credit]]
+    by_node: Mapping[str, tuple[ExporterReadings, NodeCredits]]  # for the GPUs
+
+
+def read(cluster: Cluster, backend: Backend) -> tuple[list[Callable[[], object]], str]:
+    """Returns the writing that is still to do, and a warning."""
+    source = cluster.settings.telemetry.source
+    jobs = cluster.sources.filter(name="jobs").exclude(read_at=None).first()
+    if source is None or jobs is None or jobs.read_at is None:
+        return [], ""
+    snapshot, now_s = store.get(cluster), backend.clock().timestamp()
+    # A job is known to have run only until the queue was last read. That was by our own clock.
+    end_s = math.floor(
+        now_s - max(_SCRAPED_WITHIN_S, (timezone.now() - jobs.read_at).total_seconds())
+    )
+    steps = _steps(cluster, snapshot, end_s)
+    report = source.read(steps, now_s, host_names(cluster.nodes.values_list("name", "host_names")))
+    held, given = _holdings(cluster, snapshot, steps)
+    found = credit(report, steps, held, _gpus(snapshot), cluster.settings.telemetry.gpu_order)
+    percents = {
+        node: one.gpu_percent
+        for node, (_, one) in found.by_node.items()
+        if one.gpu_percent is not None
+    }
+    writes: list[Callable[[], object]] = [
+        summaries.with_readings(cluster, given, _credited(report, steps, found)),
+        partial(nodes.store_gpus, cluster, percents, datetime.fromtimestamp(end_s, UTC)),
+    ]
+    return writes, f"{report.warning} {_contradictions(found)}".strip()
+
+
+def _contradictions(found: Crediting) -> str:
+    some = [
+        name for name, (_, one) in found.by_node.items() if one.matching == Matching.CONTRADICTED
+    ]
+    if not some:
+        return ""
+    return (
+        f"On {hostlist.compress(some)[:200]}, a job seems idle while a GPU that Slurm calls free "
+        "is busy, so the readings are not credited. Check gpu_order, or the GPUs' job labels."
+    )
+
+
+def host_names(every: Iterable[tuple[str, Sequence[str]]]) -> dict[str, str]:
+    """Maps the names by which an exporter may know a node to it, unless two nodes share one."""
+    own, others = {}, defaultdict(set)
+    for node, hosts in every:
+        own[node.lower()] = node
+        for host in (name.lower() for name in (node, *hosts)):
+            others[host].add(node)
+            if not host.replace(".", "").isdecimal():
+                others[host.partition(".")[0]].add(node)
+    return {host: min(found) for host, found in others.items() if len(found) == 1} | own
+
+
+def _steps(cluster: Cluster, snapshot: Snapshot, end_s: float) -> Steps:
+    """The first collection goes back to the start of the jobs that are running."""
+    last = (
+        cluster.node_usage.filter(source="telemetry").values_list("read_until", flat=True).first()
+    )
+    started_s = snapshot.jobs.started_s[snapshot.jobs.is_holding]
+    since_s = last.timestamp() if last else np.nanmin(started_s, initial=end_s)
+    span_s = min(LONGEST_SPAN_S, max(SHORTEST_SPAN_S, end_s - since_s))
+    affordable = MAX_POINTS // max(1, len(snapshot.gpus) + len(snapshot.placements))
+    needed = min(STEPS_TO_CATCH_UP, math.ceil(span_s / LONGEST_STEP_S))
+    count = min(max(affordable, needed), MAX_STEPS, math.ceil(span_s / SHORTEST_STEP_S))
+    return Steps(end_s, min(LONGEST_STEP_S, math.ceil(span_s / count)), count)
+
+
+def _gpus(snapshot: Snapshot) -> dict[str, NodeGpus]:
+    nodes, gpus = snapshot.nodes, snapshot.gpus
+    busy = np.bincount(gpus.node[gpus.use != IDLE], minlength=len(nodes)).tolist()
+    each = map(NodeGpus, nodes.gpu_count.tolist(), busy)
+    return dict(zip(nodes.name.at(slice(None)), each, strict=True))
+
+
+def _holdings(
+    cluster: Cluster, snapshot: Snapshot, steps: Steps
+) -> tuple[Holdings, dict[int, Given]]:
+    """Returns what the running jobs hold, and those that have ended within these steps."""
+    held: defaultdict[str, list[Holding]] = defaultdict(list)
+    jobs, placements, given = snapshot.jobs, snapshot.placements, {}
+    is_running = jobs.state.isin(["RUNNING"]) & (jobs.started_s < steps.end_s)
+    placed = np.flatnonzero(is_running[placements.job])
+    rows = placements.job[placed]
+    numbers = (jobs.id, jobs.job_id, jobs.started_s, jobs.node_count, jobs.cpus)
+    amounts = (np.nan_to_num(one).astype(np.int64) for one in (jobs.memory_mib, jobs.gpus))
+    for node, indices, display_id, pk, job_id, start_s, *size in zip(
+        placements.node_name.at(placed),
+        placements.gpu_indices.at(placed),
+        jobs.compound_id.at(rows),
+        *(one[rows].tolist() for one in (*numbers, *amounts)),
+        strict=True,
+    ):
+        ids = (str(job_id), display_id or str(job_id))
+        held[node].append(Holding(pk, ids, indices, start_s, steps.end_s))
+        given[pk] = Given(*size)
+    since = datetime.fromtimestamp(steps.end_s - steps.step_s * steps.count, UTC)
+    ended = cluster.jobs.filter(over_at__gt=since, ended_at__isnull=False, started_at__isnull=False)
+    for one in Placement.objects.filter(job__in=ended).select_related("job"):
+        job = one.job
+        assert job.started_at
+        assert job.ended_at
+        times = job.started_at.timestamp(), job.ended_at.timestamp()
+        ids = (str(job.job_id), job.display_id)
+        held[one.node].append(Holding(job.pk, ids, one.gpu_indices, *times, has_ended=True))
+        given[job.pk] = Given(job.node_count, job.cpus, job.memory_mib, job.gpus or 0, True)
+    return held, given
+
+
+def credit(
+    report: TelemetryReport, steps: Steps, held: Holdings, gpus: Mapping[str, NodeGpus], order: str
+) -> Crediting:
+    """Where two exporters tell of a node, the one that can be credited to more jobs is read."""
+    by_node: dict[str, tuple[ExporterReadings, NodeCredits]] = {}
+    credits: dict[ExporterReadings, list[Credit]] = {one: [] for one in report.exporters}
+    with_cpus: set[str] = set()
+    for exporter in report.exporters:
+        latest = _latest_percents(exporter, steps)
+        for node, series in _by_node(exporter, of_gpus=True).items():
+            has, theirs = gpus.get(node, NodeGpus(0, 0)), held.get(node, ())
+            found = crediting.of_gpus(
+                *(series, theirs, latest, has.count, has.busy, order),
+                lists_all_gpus=exporter.lists_all_gpus,
+            )
+            if node not in by_node or _worth(found) > _worth(by_node[node][1]):
+                by_node[node] = exporter, found
+        for node, series in _by_node(exporter, of_gpus=False).items():
+            if node not in with_cpus:
+                with_cpus.add(node)
+                credits[exporter] += crediting.of_job_series(series, held.get(node, ()))
+    for exporter, found in by_node.values():
+        credits[exporter] += found.credits
+    return Crediting(credits, by_node)
+
+
+def _worth(found: NodeCredits) -> int:
+    return len({(one.holding.job_pk, one.gpu_index) for one in found.credits})
+
+
+def _by_node(exporter: ExporterReadings, *, of_gpus: bool) -> dict[str, list[Series]]:
+    wanted = (one.series for one in exporter.readings if one.metric.is_of_gpus == of_gpus)
+    found = defaultdict(list)
+    for series in dict.fromkeys(one for some in wanted for one in some):
+        found[series.node].append(series)
+    return found
+
+
+def _latest_percents(exporter: ExporterReadings, steps: Steps) -> dict[Series, float]:
+    found: dict[Series, float] = {}
+    for readings in (one for one in exporter.readings if one.metric == Metric.GPU):
+        latest = np.full(len(readings.series), np.nan)
+        for column in readings.values.T[steps.ends_s > steps.end_s - SHORTEST_SPAN_S]:
+            latest = np.where(np.isnan(column), latest, column)
+        pairs = zip(readings.series, latest.tolist(), strict=True)
+        found |= {series: percent for series, percent in pairs if not math.isnan(percent)}
+    return found
+
+
+def _credited(report: TelemetryReport, steps: Steps, found: Crediting) -> Credited:
+    """Keeps only the steps that lie wholly within a job's time, however late the exporter is."""
+    about, values, ends_s = [job_series.blank(0)], [np.empty((0, steps.count))], steps.ends_s
+    for exporter, credits in found.credits.items():
+        series = job_series.blank(
+            len(credits),
+            job=[one.holding.job_pk for one in credits],
+            node=[node_key(one.series.node) for one in credits],
+            gpu=[job_series.gpu_label(one.series.gpu) for one in credits],
+            index=[one.gpu_index for one in credits],
+            is_matched=[one.is_matched for one in credits],
+            source=SOURCES.index(report.source),
+            origin_s=[one.holding.start_s for one in credits],
+        )
+        until_s = np.array([one.holding.end_s for one in credits])
+        for readings in exporter.readings:
+            row_of = {one: row for row, one in enumerate(readings.series)}
+            rows = np.array([row_of.get(one.series, -1) for one in credits], np.int64)
+            some = series[rows >= 0]
+            some["metric"] = METRICS.index(readings.metric)
+            is_within = ends_s - steps.step_s - readings.lag_s >= some["origin_s"][:, None]
+            is_within &= ends_s <= until_s[rows >= 0, None]
+            about.append(some)
+            values.append(np.where(is_within, readings.values[rows[rows >= 0]], np.nan))
+    every = np.concatenate(about)
+    span_s, bridged_s = (
+        np.full(len(every), steps.step_s, float),
+        np.full(len(every), BRIDGED_S, float),
+    )
+    return Credited(every, ends_s, np.concatenate(values), span_s, bridged_s)

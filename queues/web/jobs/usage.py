@@ -1,0 +1,139 @@
+"""This module puts together the charts and tables of what one job has used."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.utils.safestring import SafeString
+
+from queues import formatting
+from queues.cache import Cache
+from queues.models import Job, UsageSeries
+from queues.scheduler import hostlist
+from queues.scheduler.usage import Metric
+from queues.snapshot.usage import CURRENT_FOR_S, node_key
+from queues.usage import series as job_series
+from queues.usage.series import IDLE_BELOW_PERCENT, Array
+from queues.web.charts import usage as charts
+from queues.web.charts.chart import Chart
+
+MAX_ROWS = 32
+_LAGS_BELOW = 0.75  # of the median of the job's GPUs
+_JUDGED_AFTER_S = 300
+
+_panels = Cache(32)  # A job's page is polled every two seconds, and measured once a minute.
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part is one GPU of a job, or its CPUs and memory on one node."""
+
+    node: str
+    gpu: str
+    mean: float | None
+    peak_memory_mib: float | None
+    curve: str
+    remark: str = ""
+    is_matched: bool = True
+
+
+def panel(job: Job) -> SafeString | None:
+    """Returns None without any series. It needs the job's `visible_usage`."""
+    usage, stored = job.visible_usage, UsageSeries.objects.filter(job=job)
+    if not (usage and job.started_at and (read_at := stored.values_list("read_at").first())):
+        return None
+    minute, zone = timezone.now().timestamp() // 60, timezone.get_current_timezone_name()
+    key = job.pk, job.submitted_at, read_at, job.state, usage.is_current, minute, zone
+    return _panels(key, lambda: _render(job))
+
+
+def _render(job: Job) -> SafeString:
+    assert job.started_at
+    every, start_s = job_series.load([job.pk]), job.started_at.timestamp()
+    grid = charts.Grid(start_s, max(start_s + 1, (job.over_at or timezone.now()).timestamp()))
+    names = {node_key(name): name for name in hostlist.expand(job.nodelist)}
+    of = {metric: job_series.preferred(every, metric) for metric in Metric}
+    curves = {m: job_series.preferred(every[~np.isnan(every["last_s"])], m) for m in Metric}
+    gpus = _parts(of[Metric.GPU], of[Metric.GPU_MEMORY], curves[Metric.GPU], grid, names, job)
+    nodes = _parts(of[Metric.CPUS], of[Metric.MEMORY], curves[Metric.CPUS], grid, names, None)
+    context = {
+        "job": job,
+        "charts": list(_charts(job, grid, curves)),
+        "gpus": gpus,
+        "gpu_count": np.count_nonzero(of[Metric.GPU]["node"]),
+        "has_own_numbers": not all(one.is_matched for one in gpus),
+        "nodes": nodes if job.node_count > 1 else [],
+        "node_count": np.count_nonzero(of[Metric.CPUS]["node"]),
+    }
+    return SafeString(render_to_string("queues/job/usage_series.html", context))
+
+
+def _charts(job: Job, grid: charts.Grid, curves: Mapping[Metric, Array]) -> Iterator[Chart]:
+    if len(series := curves[Metric.GPU]):
+        yield charts.of_gpus("GPU use", grid, series, is_memory=False)
+    if len(series := curves[Metric.GPU_MEMORY]):
+        title = "Memory of each GPU" if series["node"].any() else "Memory of all its GPUs"
+        yield charts.of_gpus(title, grid, series, is_memory=True)
+    for metric, title, given in (
+        (Metric.CPUS, "Busy CPUs", job.cpus),
+        (Metric.MEMORY, "Memory", job.memory_mib if job.cluster.allots_memory else None),
+    ):
+        series = curves[metric]
+        if len(series) and (not series["node"].any() or len(series) >= job.node_count):
+            yield charts.of_whole_job(title, grid, series, given, is_memory=metric == Metric.MEMORY)
+
+
+def _parts(
+    busy: Array,
+    memory: Array,
+    curves: Array,
+    grid: charts.Grid,
+    names: Mapping[int, str],
+    job: Job | None,
+) -> list[Part]:
+    """Of too many, the least busy are returned. With a `job`, the parts are its GPUs."""
+    busy = busy[busy["node"] != 0]
+    means = busy["total"] / busy["measured_s"]
+    remarks = _remarks(busy, means, job) if job and len(busy) else [""] * len(busy)
+    shown = np.lexsort((means, np.array(remarks, str) == ""))[:MAX_ROWS].tolist()
+    peaks = dict(zip(_keys(memory), memory["peak"].tolist(), strict=True))
+    curve_of = {key: at for at, key in enumerate(_keys(curves))}
+    top = 100 if job else np.fmax.reduce(curves["peak"], initial=1)
+    parts, keys = [], _keys(busy)
+    for at in shown:
+        (node, gpu), curve = keys[at], ""
+        if (row := curve_of.get(keys[at])) is not None:
+            heights = 100 - 100 * grid.points(curves[row : row + 1])[0].clip(0, top) / top
+            curve = charts.path(grid.edges, heights, np.full(len(heights), 102))
+        name = str(busy["index"][at]) if busy["is_matched"][at] else gpu.decode(errors="replace")
+        found = names.get(node, "a former node"), name, float(means[at]), peaks.get(keys[at])
+        parts.append(Part(*found, curve, remarks[at], bool(busy["is_matched"][at])))
+    return sorted(parts, key=lambda one: hostlist.natural_order(f"{one.node} {one.gpu}"))
+
+
+def _keys(series: Array) -> list[tuple[int, bytes]]:
+    return list(zip(series["node"].tolist(), series["gpu"].tolist(), strict=True))
+
+
+def _remarks(gpus: Array, means: Array, job: Job) -> list[str]:
+    """Says of each GPU whether it is idle, was never used, or is less busy than the others."""
+    idle_after_s, now_s = job.cluster.settings.telemetry.idle_after_s, timezone.now().timestamp()
+    usual, clock = float(np.median(means)), formatting.clocks()
+
+    def remark(mean: float, measured_s: float, last_s: float, low_since_s: float) -> str:
+        is_current = job.state == "RUNNING" and now_s - last_s < CURRENT_FOR_S
+        if is_current and last_s - low_since_s >= idle_after_s:
+            return f"Idle since {clock(datetime.fromtimestamp(low_since_s, UTC))}"
+        if job.state == "RUNNING" and not is_current and not math.isnan(last_s):
+            return "No recent reading"
+        if measured_s >= _JUDGED_AFTER_S and mean < IDLE_BELOW_PERCENT:
+            return "Not used"
+        lags = measured_s >= _JUDGED_AFTER_S and mean < _LAGS_BELOW * usual and usual - mean > 10
+        return "Less busy" if lags else ""
+
+    columns = (gpus[name].tolist() for name in ("measured_s", "last_s", "low_since_s"))
+    return list(map(remark, means.tolist(), *columns))
