@@ -12,7 +12,16 @@ from queues.collector import jobs
 from queues.db import bulk
 from queues.jobs import search_index
 from queues.limits import ledger
-from queues.models import Cluster, HistoryCoverage, Job, LedgerLine, Placement, SearchTerm
+from queues.models import (
+    Cluster,
+    GpuLedgerLine,
+    HistoryCoverage,
+    Job,
+    JobUsage,
+    LedgerLine,
+    Placement,
+    SearchTerm,
+)
 from tests.scale.workload import Workload, node_name
 
 YEAR = timedelta(days=365)
@@ -51,6 +60,15 @@ def _store(cluster, batch):
     )
     for some in bulk.batches(placements, 5000):
         bulk.insert(Placement, some)
+    used = (
+        {"job_id": pks[job.job_id], "gpu_percent": job.job_id % 97, "gpu_source": "prometheus"}
+        | {"gpu_measured_s": job.ran_s * job.gpus, "cpu_percent": 60, "cpu_source": "sacct"}
+        | dict.fromkeys(("peak_memory_mib", "node_peak_memory_mib"), job.memory_mib * 0.4)
+        | {"memory_percent": 40, "memory_source": "sacct"}
+        for job, _ in batch
+    )
+    for some in bulk.batches(used, 5000):
+        bulk.insert(JobUsage, some)
     ledger.book(new)
 
 
@@ -59,6 +77,7 @@ def copy_to_postgresql(sqlite_file):
     source = sqlite3.connect(sqlite_file)
     with contextlib.closing(source), transaction.atomic(), connection.cursor() as cursor:
         models = (Cluster, HistoryCoverage, Job, Placement, SearchTerm, LedgerLine)
+        models += (JobUsage, GpuLedgerLine)
         for model in models:
             table = model._meta.db_table
             columns = ", ".join(f'"{one.column}"' for one in model._meta.concrete_fields)

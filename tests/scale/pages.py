@@ -47,7 +47,7 @@ def measure():
             site.get(port, getattr(urls, name)(), admin)
         firsts = []
         for _ in range(ROUNDS):
-            cycle.collect(cluster, ("jobs", "nodes", "placements"))
+            cycle.collect(cluster, ("jobs", "nodes", "placements", "telemetry"))
             firsts.append(site.get(port, "/clusters/big/", urls.pick(cookies)).ms)
             answers["map"].append(site.Response(200, firsts[-1], 0, "", ""))
             for number, cookie in enumerate(cookies):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from portal.settings import *  # noqa: F403
 from portal.settings import CLUSTERS
+from queues.backends.settings import TelemetrySettings
 
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop running
 
@@ -15,4 +16,7 @@ if nodes := os.environ.get("GENERATED_NODES"):
         CLUSTERS["big"],
         factory="tests.scale.cluster.Generated",
         options={"nodes": int(nodes), "began": began},
+        telemetry=TelemetrySettings(
+            "tests.scale.telemetry.Generated", {"nodes": int(nodes)}, "pci"
+        ),
     )

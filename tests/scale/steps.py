@@ -12,6 +12,7 @@ _ELSEWHERE = {
     "afresh": "site:start_afresh",
     "pages": "pages:measure",
     "crowd": "crowd:measure",
+    "telemetry": "telemetry:measure",
     "cycles": "cycles:measure",
     "memory": "cycles:measure_memory",
 }

@@ -25,7 +25,9 @@ class RandomUrls:
     def _filters(self):
         """Returns up to two filters."""
         every = {
-            "state": self.pick(("live", "running", "waiting", "stuck", "ended", "unsuccessful")),
+            "state": self.pick(
+                ("live", "running", "waiting", "stuck", "ended", "unsuccessful", "idle")
+            ),
             "partition": self.pick(list(workload.MODELS)),
             "user": self.user(),
             "account": workload.accounts_of(self.user())[0],
@@ -61,7 +63,7 @@ class RandomUrls:
 
     def map(self):
         usual = ("", "", "", "", "", "", "?mode=cpu", "?colour=account", "?partition=h100")
-        return "/clusters/big/" + self.pick((*usual, "?group=partition"))
+        return "/clusters/big/" + self.pick((*usual, "?group=partition", "?colour=usage"))
 
     def block(self):
         first = 100 * self.draw.randrange(max(1, self.world.size // 200))
