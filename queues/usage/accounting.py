@@ -58,7 +58,7 @@ def store(cluster: Cluster, asked: Sequence[Job], found: Sequence[UsageRecord]) 
             cpu_time_s = row["cpu_percent"] / 100 * job.cpus * job.ran_s
         jobs.filter(pk=job.pk).update(cpu_time_s=cpu_time_s, peak_memory_mib=row["peak_memory_mib"])
     known = {pk: row for pk, row in rows.items() if any(list(row.values())[1:])}
-    summaries.store(known, series, [])
+    summaries.store(known, job_series.packed(series), [])
 
 
 def _note(cluster: Cluster, row: Row, job: Job, given: Given, record: UsageRecord) -> None:

@@ -58,7 +58,9 @@ def with_readings(
     rows |= {pk: {"job_id": pk, **_BLANK} for pk in pks if pk not in rows}
     sum_up(rows, given, series)
     _note_the_present(rows, given, series, cluster.settings.telemetry.idle_after_s)
-    return partial(store, rows, series, [pk for pk in pks if given[pk].has_ended])
+    return partial(
+        store, rows, job_series.packed(series), [pk for pk in pks if given[pk].has_ended]
+    )
 
 
 def stored(pks: list[int]) -> dict[int, Row]:
@@ -68,13 +70,13 @@ def stored(pks: list[int]) -> dict[int, Row]:
     return {pk: dict(found.get(pk) or {"job_id": pk, **_BLANK}) for pk in pks}
 
 
-def store(rows: Mapping[int, Row], series: Array, ended: list[int]) -> None:
+def store(rows: Mapping[int, Row], series: Mapping[int, bytes], ended: list[int]) -> None:
     for jobs in bulk.in_batches(Job.objects.all(), ended):
         ledger.withdraw(jobs)
     for batch in bulk.batches(rows.values(), 2000):
         bulk.insert(JobUsage, batch, ["job_id"], replacing=_FIELDS[1:])
     now = timezone.now()
-    for some in bulk.batches(job_series.packed(series).items(), 2000):
+    for some in bulk.batches(series.items(), 2000):
         packed = [{"job_id": pk, "read_at": now, "series": data} for pk, data in some]
         bulk.insert(UsageSeries, packed, ["job_id"], replacing=["read_at", "series"])
 

@@ -1,8 +1,9 @@
 """This module reads a cluster's telemetry from where it last stopped, and credits it to jobs."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -10,18 +11,20 @@ from functools import partial
 import numpy as np
 from django.utils import timezone
 
+from queues.db import bulk
 from queues.models import Cluster, Placement
 from queues.scheduler import hostlist
 from queues.scheduler.backend import Backend
-from queues.scheduler.telemetry import ExporterReadings, Series, Steps, TelemetryReport
+from queues.scheduler.telemetry import ExporterReadings, Readings, Series, Steps, TelemetryReport
 from queues.scheduler.usage import Metric
 from queues.snapshot import store
+from queues.snapshot.columns import Floats
 from queues.snapshot.tables import IDLE, Snapshot
 from queues.snapshot.usage import node_key
 from queues.usage import crediting, nodes, summaries
 from queues.usage import series as job_series
 from queues.usage.crediting import Credit, Holding, Matching, NodeCredits
-from queues.usage.series import METRICS, SOURCES, Credited
+from queues.usage.series import METRICS, SOURCES, Array, Credited
 from queues.usage.summaries import Given
 
 # A collection reads at least one whole scrape interval, and catches up on a day at most. The more
@@ -31,6 +34,7 @@ SHORTEST_STEP_S, LONGEST_STEP_S = 5, 300
 MAX_POINTS, MAX_STEPS, STEPS_TO_CATCH_UP = 100_000, 720, 6
 BRIDGED_S = 150  # a longer silence of an exporter is a gap, of which nothing is known
 _SCRAPED_WITHIN_S = 2
+_JOBS_AT_ONCE = 1000
 
 Holdings = Mapping[str, Sequence[Holding]]  # by node
 
@@ -70,7 +74,10 @@ def read(cluster: Cluster, backend: Backend) -> tuple[list[Callable[[], object]]
         if one.gpu_percent is not None
     }
     writes: list[Callable[[], object]] = [
-        summaries.with_readings(cluster, given, _credited(report, steps, found)),
+        *(
+            summaries.with_readings(cluster, given, some)
+            for some in _credited(report, steps, found)
+        ),
         partial(nodes.store_gpus, cluster, percents, datetime.fromtimestamp(end_s, UTC)),
     ]
     return writes, f"{report.warning} {_contradictions(found)}".strip()
@@ -204,33 +211,53 @@ def _latest_percents(exporter: ExporterReadings, steps: Steps) -> dict[Series, f
     return found
 
 
-def _credited(report: TelemetryReport, steps: Steps, found: Crediting) -> Credited:
-    """Keeps only the steps that lie wholly within a job's time, however late the exporter is."""
-    about, values, ends_s = [job_series.blank(0)], [np.empty((0, steps.count))], steps.ends_s
+def _credited(report: TelemetryReport, steps: Steps, found: Crediting) -> Iterator[Credited]:
+    """Yields the readings of a few jobs at a time, which keeps the arrays small."""
+    by_job = defaultdict(list)
     for exporter, credits in found.credits.items():
-        series = job_series.blank(
-            len(credits),
-            job=[one.holding.job_pk for one in credits],
-            node=[node_key(one.series.node) for one in credits],
-            gpu=[job_series.gpu_label(one.series.gpu) for one in credits],
-            index=[one.gpu_index for one in credits],
-            is_matched=[one.is_matched for one in credits],
-            source=SOURCES.index(report.source),
-            origin_s=[one.holding.start_s for one in credits],
-        )
-        until_s = np.array([one.holding.end_s for one in credits])
-        for readings in exporter.readings:
-            row_of = {one: row for row, one in enumerate(readings.series)}
-            rows = np.array([row_of.get(one.series, -1) for one in credits], np.int64)
-            some = series[rows >= 0]
-            some["metric"] = METRICS.index(readings.metric)
-            is_within = ends_s - steps.step_s - readings.lag_s >= some["origin_s"][:, None]
-            is_within &= ends_s <= until_s[rows >= 0, None]
-            about.append(some)
-            values.append(np.where(is_within, readings.values[rows[rows >= 0]], np.nan))
-    every = np.concatenate(about)
-    span_s, bridged_s = (
-        np.full(len(every), steps.step_s, float),
-        np.full(len(every), BRIDGED_S, float),
+        for one in credits:
+            by_job[one.holding.job_pk].append((exporter, one))
+    rows = {
+        readings: dict(zip(readings.series, itertools.count()))
+        for exporter in found.credits
+        for readings in exporter.readings
+    }
+    for pks in bulk.batches(sorted(by_job), _JOBS_AT_ONCE):
+        parts = [
+            part
+            for exporter in found.credits
+            if (credits := [one for pk in pks for its, one in by_job[pk] if its is exporter])
+            for part in _within_their_jobs(report, steps, exporter, credits, rows)
+        ]
+        about, values = map(np.concatenate, zip(*parts, strict=True))
+        span_s, bridged_s = (np.full(len(about), float(one)) for one in (steps.step_s, BRIDGED_S))
+        yield Credited(about, steps.ends_s, values, span_s, bridged_s)
+
+
+def _within_their_jobs(
+    report: TelemetryReport,
+    steps: Steps,
+    exporter: ExporterReadings,
+    credits: Sequence[Credit],
+    row_of: Mapping[Readings, Mapping[Series, int]],
+) -> Iterator[tuple[Array, Floats]]:
+    """Keeps only the steps that lie wholly within a job's time, however late the exporter is."""
+    series = job_series.blank(
+        len(credits),
+        job=[one.holding.job_pk for one in credits],
+        node=[node_key(one.series.node) for one in credits],
+        gpu=[job_series.gpu_label(one.series.gpu) for one in credits],
+        index=[one.gpu_index for one in credits],
+        is_matched=[one.is_matched for one in credits],
+        source=SOURCES.index(report.source),
+        origin_s=[one.holding.start_s for one in credits],
     )
-    return Credited(every, ends_s, np.concatenate(values), span_s, bridged_s)
+    until_s, ends_s = np.array([one.holding.end_s for one in credits]), steps.ends_s
+    for readings in exporter.readings:
+        find = row_of[readings].get
+        rows = np.array([find(one.series, -1) for one in credits], np.int64)
+        some = series[rows >= 0]
+        some["metric"] = METRICS.index(readings.metric)
+        is_within = ends_s - steps.step_s - readings.lag_s >= some["origin_s"][:, None]
+        is_within &= ends_s <= until_s[rows >= 0, None]
+        yield some, np.where(is_within, readings.values[rows[rows >= 0]], np.nan)

@@ -35,14 +35,17 @@ class Api:
         self._client = HttpClient(address, ca_file, "Prometheus")
         self._address, self._token_file, self._user = address, token_file, user
 
-    def ask(self, path: str, timeout_s: float, **parameters: object) -> tuple[list[Result], str]:
-        """Returns the series and any warning. It never raises Unreachable, which means Slurm."""
+    def send(self, path: str, timeout_s: float, **parameters: object) -> tuple[int, bytes]:
+        """Returns the status and the body. It never raises Unreachable, which means Slurm."""
         target = f"/api/v1/{path}?{urlencode({**parameters, 'timeout': f'{timeout_s:.3f}'})}"
-        secret = self._secret()
         try:
-            status, body = self._client.get(target, self._headers(secret), timeout_s)
+            return self._client.get(target, self._headers(self._secret()), timeout_s)
         except BackendError as error:
             raise BackendError(str(error)) from None
+
+    def results(self, status: int, body: bytes) -> tuple[list[Result], str]:
+        """Returns an answer's series, and any warning."""
+        secret = self._secret()
         if status in (401, 403):
             fix = "Check token_file." if secret else "If it needs a token, name it in token_file."
             raise BackendError(f"Prometheus refused the request with status {status}. {fix}")

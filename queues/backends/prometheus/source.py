@@ -50,30 +50,28 @@ class Prometheus:
             way = "ahead of" if ahead_s > 0 else "behind"
             warnings.append(f"Its clock is {units.duration(abs(ahead_s))} {way} the cluster's.")
 
-        def rows(exporter: Exporter, text: str) -> Rows:
-            results, warning = self._api.ask(
-                "query_range",
-                max(1, round(deadline - time.monotonic())),
-                query=text,
-                start=f"{theirs.ends_s[0]:.0f}",
-                end=f"{theirs.end_s:.0f}",
-                step=theirs.step_s,
-            )
+        def send(query: str) -> tuple[int, bytes]:
+            times = {"start": f"{theirs.ends_s[0]:.0f}", "end": f"{theirs.end_s:.0f}"}
+            left_s = max(1, round(deadline - time.monotonic()))
+            return self._api.send("query_range", left_s, query=query, step=theirs.step_s, **times)
+
+        def rows(exporter: Exporter, answer: tuple[int, bytes]) -> Rows:
+            results, warning = self._api.results(*answer)
             warnings.append(warning and f"Its answer may be partial: {warning}")
             return _rows(results, exporter, theirs, hosts)
 
-        plan = self._plan(present, steps.step_s)
+        plan, read = self._plan(present, steps.step_s), []
+        # The answers are decoded one by one, since each takes far more memory then.
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            asked = [[pool.submit(rows, one, q.text) for q in queries] for one, queries in plan]
+            bodies = pool.map(send, [query.text for _, queries in plan for query in queries])
             try:
-                found = [[one.result() for one in each] for each in asked]
+                found = [[rows(one, next(bodies)) for _ in queries] for one, queries in plan]
             finally:
                 pool.shutdown(cancel_futures=True)
-        read = []
         for (exporter, queries), answers in zip(plan, found, strict=True):
             is_unlabelled = not any(one.job for series, _ in answers for one in series)
             if is_unlabelled and exporter.job_gauge in present:
-                jobs = rows(exporter, exporter.job_query(self._matchers, steps.step_s))
+                jobs = rows(exporter, send(exporter.job_query(self._matchers, steps.step_s)))
                 answers = [_with_jobs(answer, jobs) for answer in answers]
             readings = list(map(_readings, queries, answers))
             read.append(ExporterReadings(exporter.name, readings, exporter.lists_all_gpus))
@@ -86,7 +84,7 @@ class Prometheus:
             filter(None, (f'__name__=~"{"|".join(exporters.NAMES)}"', self._matchers))
         )
         query = f"count by (__name__) ({{{selector}}}) or vector(0)"
-        results, _ = self._api.ask("query", self._timeout_s, query=query)
+        results, _ = self._api.results(*self._api.send("query", self._timeout_s, query=query))
         if not (results and results[0].value and 0 < results[0].value[0] < 2**33):
             raise BackendError("Prometheus's answer made no sense: it does not tell the time.")
         ahead_s = round(results[0].value[0] - now_s)
@@ -108,9 +106,18 @@ class _Hosts:
 
     def __init__(self, nodes: Mapping[str, str]) -> None:
         self._nodes, self.unknown = nodes, set[str]()
+        self._series: dict[int, Series | None] = {}
         self._found: dict[tuple[str | None, ...], str] = {}
 
-    def node(self, labels: Labels) -> str:
+    def series(self, exporter: Exporter, labels: Labels) -> Series | None:
+        """A GPU has the same labels in each metric, so they are read once."""
+        key = hash((exporter.name, *labels.items()))
+        if key not in self._series:
+            node = self._node(labels)
+            self._series[key] = exporter.series(node, labels) if node else None
+        return self._series[key]
+
+    def _node(self, labels: Labels) -> str:
         key = tuple(map(labels.get, HOST_LABELS))
         if key not in self._found:
             names = [name for name in key if name]
@@ -127,7 +134,7 @@ class _Hosts:
 
 
 def _rows(results: Sequence[Result], exporter: Exporter, steps: Steps, hosts: _Hosts) -> Rows:
-    known = [(node, one) for one in results if (node := hosts.node(one.metric))]
+    known = [(named, one) for one in results if (named := hosts.series(exporter, one.metric))]
     points = [point for _, one in known for point in one.values]
     try:
         numbers = np.array([text for _, text in points], np.float64)
@@ -138,7 +145,7 @@ def _rows(results: Sequence[Result], exporter: Exporter, steps: Steps, hosts: _H
     is_asked = (columns >= 0) & (columns < steps.count)
     values = np.full((len(known), steps.count), np.nan)
     values[rows[is_asked], columns[is_asked].astype(np.int64)] = numbers[is_asked]
-    return [exporter.series(node, one.metric) for node, one in known], values
+    return [series for series, _ in known], values
 
 
 def _readings(query: Query, rows: Rows) -> Readings:
