@@ -37,7 +37,7 @@ class Supervisor:
     ) -> None:
         self._children = children
         # glibc would give each thread a heap of its own, which keeps what that thread has freed.
-        self._environ = {"MALLOC_ARENA_MAX": "2", **environ}
+        self._environ = {"MALLOC_ARENA_MAX": "1", **environ}
         self._say = say
 
     def keep_running(self) -> None:
