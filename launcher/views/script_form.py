@@ -210,8 +210,9 @@ def _forecast(access: Access, plan: Plan) -> dict[str, Any]:
         found = forecast.of(
             Access(access.cluster, access.identity), asked, plan.options, plan.release
         )
+        script = f"{' '.join(plan.flags)}\n{plan.data.decode(errors='replace')}"
         less = found.option and advice.for_candidate(
-            found.option.candidate, found.option.answer, plan.job_name, plan.directory
+            found.option.candidate, found.option.answer, plan.job_name, plan.directory, script
         )
     leads = {
         "It fits now with": found.fits_now_with,

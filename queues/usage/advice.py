@@ -5,11 +5,11 @@ Only completed runs are evidence for less. Any other run can only raise what is 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from queues import units
@@ -21,12 +21,14 @@ from queues.jobs import job_settings, search_index
 from queues.models import Cluster, Job
 from queues.scheduler import sbatch_flags, sbatch_options
 from queues.scheduler.records import UNLIMITED
+from queues.usage import script_needs
 
 LOOK_BACK, MAX_RUNS = timedelta(days=90), 2000
 MARGIN, MARGIN_OF_FEW, FEW_RUNS = 1.25, 1.5, 3
 LEAST_SPARE_MIB, LEAST_SPARE_S = 512, 300
 WORTH_IT = 0.7  # advice is given only if it comes to no more than this share of what is asked
 SAMPLED_AFTER_S = 120  # Slurm samples memory every 30 s by default, so a shorter run proves nothing
+LEAST_SHARE_OF_FEW = 0.1  # of what is asked, since one or two runs may have been trials
 _SOONER_BY_S = 600
 # Slurm and its front ends give these names to all kinds of work.
 _GENERIC = frozenset(
@@ -49,6 +51,7 @@ class Asked:
     gpu_model: str
     node_memory_mib: float | None  # None where it cannot be lowered
     time_s: float | None
+    script: str  # with the command that submits it
 
 
 @dataclass(frozen=True)
@@ -84,12 +87,18 @@ class Advice:
 class _Run(NamedTuple):
     state: str
     ran_s: float
+    time_limit_s: float | None
     memory_mib: int | None
     node_peak_mib: float | None  # known only of a whole run
     peak_mib: float | None
 
 
-def for_job(job: Job) -> Advice | None:
+def has_run_before(job: Job) -> bool:
+    """Says cheaply whether there may be advice, and so whether its script is worth reading."""
+    return _namesakes(job.cluster, job.user, job.name).filter(state="COMPLETED").exists()
+
+
+def for_job(job: Job, script: str) -> Advice | None:
     """Advises on the next run of a job that has started."""
     if job.het_job_id or job.gpus is None:
         return None
@@ -100,11 +109,14 @@ def for_job(job: Job) -> Advice | None:
         gpu_model=job.gpu_types[0] if job.gpu_types else "",
         node_memory_mib=job.memory_mib and job.memory_mib / job.node_count,
         time_s=job.time_limit_s,
+        script=script,
     )
     return _advise(asked)
 
 
-def for_candidate(candidate: Candidate, before: Answer, name: str, directory: str) -> Advice | None:
+def for_candidate(
+    candidate: Candidate, before: Answer, name: str, directory: str, script: str
+) -> Advice | None:
     """Advises on a request or a waiting job, and says what that does to its start."""
     request, demand = candidate.request, empty_cluster.demand(candidate)
     if request.other_parts or request.min_time_s or not demand.nodes:
@@ -122,6 +134,7 @@ def for_candidate(candidate: Candidate, before: Answer, name: str, directory: st
         gpu_model=request.shape.gpu_model,
         node_memory_mib=None if is_fixed else demand.memory_mib / demand.nodes,
         time_s=candidate.time_s,
+        script=script,
     )
     if (advice := _advise(asked)) is None:
         return None
@@ -133,7 +146,7 @@ def for_candidate(candidate: Candidate, before: Answer, name: str, directory: st
         return None  # as where a QOS sets a least amount
     job = candidate.job
     is_deferred = job and (job.is_held or job.dependency or job.reason == "BeginTime")
-    return Advice(**{**vars(advice), "outcome": "" if is_deferred else _outcome(before, after)})
+    return replace(advice, outcome="" if is_deferred else _outcome(before, after))
 
 
 def _outcome(before: Answer, after: Answer) -> str:
@@ -147,34 +160,42 @@ def _outcome(before: Answer, after: Answer) -> str:
 
 def _advise(asked: Asked) -> Advice | None:
     runs = _earlier_runs(asked)
-    (peak_mib, mib, sampled), (longest_s, seconds, done) = _memory(asked, runs), _time(asked, runs)
+    (peak_mib, mib), (longest_s, seconds) = _memory(asked, runs), _time(asked, runs)
     if not (mib or seconds):
         return None
-    count, each = sampled if mib else done, asked.node_count > 1
+    count, each = len(runs), asked.node_count > 1
     needed = _both(mib and peak_mib, seconds and longest_s, each=each)
     given = _both(mib and asked.node_memory_mib, seconds and asked.time_s, each=each)
-    subject = "Its last completed run" if count == 1 else f"Its last {count:,} completed runs"
+    subject = "Its last run" if count == 1 else f"Its last {count:,} runs"
     verb = "peaked at" if mib else "took" if count == 1 else "took at most"
     return Advice(f"{subject} {verb} {needed}; it asks for {given}.", mib, seconds, each)
 
 
+def _namesakes(cluster: Cluster, user: str, name: str) -> QuerySet[Job]:
+    if name.lower() in _GENERIC or name.startswith("sys/dashboard") or not user:
+        return Job.objects.none()
+    return cluster.jobs.filter(
+        Q(over_at__gte=timezone.now() - LOOK_BACK) | Q(over_at=None),
+        name_key=search_index.name_key(name),
+        name=name,
+        user=user,
+        started_at__isnull=False,
+    )
+
+
 def _earlier_runs(asked: Asked) -> list[_Run]:
     """Returns those that are running too. Slurm rounds CPUs up to cores, so a few more may pass."""
-    if asked.name.lower() in _GENERIC or asked.name.startswith("sys/dashboard") or not asked.user:
-        return []
-    alike = asked.cluster.jobs.filter(
-        Q(over_at__gte=timezone.now() - LOOK_BACK) | Q(over_at=None),
+    alike = _namesakes(asked.cluster, asked.user, asked.name).filter(
         Q(directory=asked.directory) if asked.directory else Q(),
-        name_key=search_index.name_key(asked.name),
-        name=asked.name,
-        user=asked.user,
-        started_at__isnull=False,
         node_count=asked.node_count,
         gpus=asked.gpus,
         cpus__range=(asked.cpus - asked.node_count, asked.cpus + asked.node_count),
     )
-    fields = "state", "ran_s", "memory_mib", "usage__node_peak_memory_mib", "usage__peak_memory_mib"
-    rows = alike.order_by("-started_at").values_list(*fields, "started_at", "over_at", "gpu_types")
+    rows = alike.order_by("-started_at").values_list(
+        *("state", "ran_s", "time_limit_s", "memory_mib"),
+        *("usage__node_peak_memory_mib", "usage__peak_memory_mib"),
+        *("started_at", "over_at", "gpu_types"),
+    )
     now = timezone.now()
     return [
         _Run(state, ((over_at or now) - start).total_seconds() if ran_s is None else ran_s, *rest)
@@ -183,19 +204,25 @@ def _earlier_runs(asked: Asked) -> list[_Run]:
     ]
 
 
-def _memory(asked: Asked, runs: Sequence[_Run]) -> tuple[float, int | None, int]:
-    """Returns the highest peak on a node, what to ask for if anything, and how many runs tell."""
-    proven = [
-        run
-        for run in runs
-        if run.state == "COMPLETED" and run.node_peak_mib and run.ran_s >= SAMPLED_AFTER_S
-    ]
+def _memory(asked: Asked, runs: Sequence[_Run]) -> tuple[float, int | None]:
+    """Returns the highest peak on a node, and what to ask for if anything."""
+    proven = [run for run in _completed(runs) if run.node_peak_mib]
     if not (proven and asked.node_memory_mib and asked.cluster.allots_memory):
-        return 0, None, 0
+        return 0, None
+    # A longer run that was not measured may have done more than any that was.
+    unmeasured_s = (run.ran_s for run in runs if not (run.node_peak_mib or run.peak_mib))
+    is_outrun = max(unmeasured_s, default=0) > MARGIN * max(run.ran_s for run in proven)
+    if is_outrun or script_needs.gives_steps_memory(asked.script):
+        return 0, None
     peak_mib = max(_needed_mib(run, asked.node_count) for run in runs)
     wanted = max(peak_mib * _margin(len(proven)), peak_mib + LEAST_SPARE_MIB)
+    wanted = max(wanted, _least(asked.node_memory_mib, len(proven)))
     mib = _rounded_up(wanted, 256 if wanted < 2048 else 1024 if wanted < 32 << 10 else 4096)
-    return peak_mib, int(mib) if mib <= WORTH_IT * asked.node_memory_mib else None, len(proven)
+    return peak_mib, int(mib) if mib <= WORTH_IT * asked.node_memory_mib else None
+
+
+def _completed(runs: Sequence[_Run]) -> list[_Run]:
+    return [run for run in runs if run.state == "COMPLETED" and run.ran_s >= SAMPLED_AFTER_S]
 
 
 def _needed_mib(run: _Run, node_count: int) -> float:
@@ -204,15 +231,24 @@ def _needed_mib(run: _Run, node_count: int) -> float:
     return max(had_mib, run.node_peak_mib or run.peak_mib or 0)
 
 
-def _time(asked: Asked, runs: Sequence[_Run]) -> tuple[float, int | None, int]:
-    done = sum(run.state == "COMPLETED" for run in runs)
+def _time(asked: Asked, runs: Sequence[_Run]) -> tuple[float, int | None]:
+    done, lead_s = _completed(runs), script_needs.signal_lead_s(asked.script)
     longest = max(runs, key=lambda run: run.ran_s, default=None)
     # If the longest was cut short or goes on, nobody knows how long it would take.
-    if not (asked.time_s and longest and longest.state == "COMPLETED"):
-        return 0, None, done
-    wanted = max(longest.ran_s * _margin(done), longest.ran_s + LEAST_SPARE_S)
+    if not (asked.time_s and longest and longest in done):
+        return 0, None
+    # A script that stops at its signal may be called completed, with its work half done.
+    if lead_s and longest.ran_s + lead_s >= (longest.time_limit_s or 0):
+        return 0, None
+    wanted = max(longest.ran_s * _margin(len(done)), longest.ran_s + LEAST_SPARE_S) + lead_s
+    wanted = max(wanted, _least(asked.time_s, len(done)))
     seconds = _rounded_up(wanted, 300 if wanted <= 1800 else 900 if wanted <= 7200 else 3600)
-    return longest.ran_s, int(seconds) if seconds <= WORTH_IT * asked.time_s else None, done
+    is_worth_it = seconds != UNLIMITED and seconds <= WORTH_IT * asked.time_s
+    return longest.ran_s, int(seconds) if is_worth_it else None
+
+
+def _least(asked: float, runs: int) -> float:
+    return asked * LEAST_SHARE_OF_FEW if runs < FEW_RUNS else 0
 
 
 def _margin(runs: int) -> float:
@@ -226,4 +262,4 @@ def _rounded_up(amount: float, step: int) -> float:
 def _both(mib: float | None, seconds: float | None, *, each: bool) -> str:
     memory = mib and f"{units.size(mib)}{' per node' * each}"
     time = "no time limit" if seconds == UNLIMITED else seconds and units.duration(seconds)
-    return " and ".join(str(one) for one in (memory, time) if one) or "under 1 s"
+    return " and ".join(str(one) for one in (memory, time) if one)

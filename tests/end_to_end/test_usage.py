@@ -8,6 +8,8 @@ import pytest
 from queues.collector import cycle
 from queues.models import Job
 from queues.scheduler.backend import BackendError
+from queues.usage import script_needs
+from queues.usage.script_needs import ReadScript
 from tests.support.machine import eventually
 from tests.support.telemetry import configure, prometheus, web_server
 
@@ -101,12 +103,25 @@ def test_a_scraped_gpu_is_credited_to_the_job_that_slurm_gave_it_to(lab, cluster
         assert (found.gpu_percent, found.idle_now) == (pytest.approx(10 + index), 0)
 
 
+def test_slurm_puts_off_the_end_of_a_job_that_was_suspended(lab, slurm):
+    with lab.running_job("alice", "--mem=100M", "-t5", "-o/dev/null") as job_id:
+        lab.run("scontrol", "suspend", str(job_id))
+        time.sleep(3)
+        lab.run("scontrol", "resume", str(job_id))
+        (job,) = slurm.queued(job_id)
+        assert (job.ends_by - job.started_at).total_seconds() >= job.time_limit_s + 2
+
+
 def test_the_advised_memory_and_time_are_set_on_a_waiting_job(lab, cluster, web, workers):
     job_id = lab.submit(
-        "alice", "-H", "-c4", "--mem-per-cpu=16G", "-t300", f"-J{secrets.token_hex()}"
+        *("alice", "-H", "-c4", "--mem-per-cpu=16G", "-t300", "--signal=B:USR1@900"),
+        f"-J{secrets.token_hex()}",
     )
     try:
         cycle.collect(cluster, LIVE)
+        question = ReadScript.of(Job.objects.get(job_id=job_id))
+        script = eventually(lambda: question.answer(cluster.settings.backend))
+        assert script_needs.signal_lead_s(script) == 960
         setting = {"setting": "MinMemoryNode=12288 TimeLimit=01:00:00"}
         with workers():
             web.post(f"/clusters/alpha/jobs/{job_id}/change/", setting)

@@ -83,7 +83,10 @@ def _advice(request: HttpRequest, places: list[dict[str, Any]]) -> dict[str, Any
         source = option.candidate.request.source
         name = request.GET.get("name", "").replace("\0", "").strip()
         name = name or (source and source.parts and source.parts[0].get("job-name")) or ""
-        if name and (found := advice.for_candidate(option.candidate, option.answer, name, "")):
+        script = request.GET.get("sbatch", "")
+        if found := name and advice.for_candidate(
+            option.candidate, option.answer, name, "", script
+        ):
             query = request.GET.copy()
             for field, text in found.options.items():
                 query[field] = text

@@ -53,6 +53,8 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     if details_are_due(job):
         enqueue(tasks.read_details, job.pk, near=name)
     asked = job_output.ask(request, job) if _may_act_on(request, access, job) else None
+    if asked:
+        job_usage.ask_for_script(request, job)
     # Steps and output are read apart from any collection, and a waiting job has neither.
     render = (collected_page if job.is_waiting else page)(_render)
     return render(request, name, job, others, asked)
