@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from django.db import DatabaseError
+from django.utils import timezone
 
 from portal.config import rest
 from portal.doctor import Finding, note, ok, problem
@@ -30,7 +31,7 @@ def check(declared: ClusterSettings, backend: Backend) -> Iterator[Finding]:
     if "token_file" in configured.options and rest.is_unencrypted(configured.options["address"]):
         yield note("Prometheus's token crosses the network unencrypted. Use https.")
     try:
-        nodes, now_s = backend.nodes().records, backend.clock().timestamp()
+        nodes, now_s = backend.nodes().records, timezone.now().timestamp()
         steps = Steps(int(now_s), telemetry.BRIDGED_S, 1)
         names = telemetry.host_names((node.name, node.host_names) for node in nodes)
         report = configured.source.read(steps, now_s, names)
@@ -80,7 +81,7 @@ def _exporters(report: TelemetryReport) -> Iterator[Finding]:
 
 
 def _listed(nodes: Collection[str]) -> str:
-    names = hostlist.compress(nodes)
+    names = hostlist.compress(sorted(nodes, key=hostlist.natural_order))
     return f"{counted(len(nodes), 'node')} ({names if len(names) < 200 else names[:200] + '…'})"
 
 

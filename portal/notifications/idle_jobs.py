@@ -49,7 +49,8 @@ def what_is_idle(usage: JobUsage) -> str:
     assert usage.idle_since
     held, idle_s = usage.job.gpus or 0, (timezone.now() - usage.idle_since).total_seconds()
     which = "its GPU" if held == 1 else f"{usage.idle_gpus:,} of its {held:,} GPUs"
-    return f"has left {which} idle for {units.duration(idle_s)}"
+    first = ", the first" if usage.idle_gpus > 1 else ""
+    return f"has left {which} idle{first} for {units.duration(idle_s)}"
 
 
 def owners_subscriptions(job: Job) -> list[Subscription]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from queues import units
 from queues.access import visibility
@@ -29,6 +30,7 @@ class ArraySummary:
     is_queued: bool = False
     lead: int = 0  # the row of its first task to have started, or else of its first
     is_complete: bool = True  # False if it may have tasks that are not stored
+    idle_gpus: int = 0  # of the tasks whose usage the viewer may see
 
     @property
     def total(self) -> int:
@@ -67,6 +69,7 @@ def rows(jobs: JobList, page: Page) -> list[Row]:
         return [Row(job) for job in leads]
     families = [job.family for job in leads if job.array_job_id]
     arrays = array_summaries(jobs.visible, families) if families else {}
+    _count_idle_gpus(jobs, {family: one for family, one in arrays.items() if one.is_running})
     # A task that has started knows what each is given.
     unstarted = (arrays[job.family] for job in leads if job.family in arrays and not job.started_at)
     if pks := {tasks.lead for tasks in unstarted} - set(page.pks):
@@ -80,6 +83,18 @@ def rows(jobs: JobList, page: Page) -> list[Row]:
     return [
         row for job in leads for row in components[job.family] or [Row(job, arrays.get(job.family))]
     ]
+
+
+def _count_idle_gpus(jobs: JobList, arrays: Mapping[int, ArraySummary]) -> None:
+    tasks = jobs.visible.filter(
+        visibility.usage_q(*jobs.accesses),
+        family__in=arrays,
+        state="RUNNING",
+        usage__idle_gpus__gt=0,
+        usage__current_until__gt=timezone.now(),
+    )
+    for family, count in tasks.values_list("family").annotate(Sum("usage__idle_gpus")).order_by():
+        arrays[family].idle_gpus = count
 
 
 def _read(jobs: JobList, selected: QuerySet[Job]) -> list[Job]:

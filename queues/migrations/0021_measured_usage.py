@@ -121,6 +121,7 @@ class Migration(migrations.Migration):
                 ("source", models.TextField()),
                 ("read_until", models.DateTimeField()),
                 ("readings", models.BinaryField()),
+                ("contradicted_s", models.JSONField(default=dict)),
                 (
                     "cluster",
                     models.ForeignKey(

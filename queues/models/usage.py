@@ -37,7 +37,7 @@ class JobUsage(models.Model):
     # These describe the present of a running job, and are worth nothing after `current_until`.
     current_until = models.DateTimeField(null=True)
     idle_gpus = models.IntegerField(default=0)
-    idle_since = models.DateTimeField(null=True)  # when the last of those fell idle
+    idle_since = models.DateTimeField(null=True)  # when the first of those fell idle
     gpus_now = models.BinaryField(default=b"")  # see queues.snapshot.usage.GPU_NOW
 
     class Meta:
@@ -104,6 +104,8 @@ class NodeUsage(models.Model):
     source = models.TextField()  # "nodes" or "telemetry", as the collector calls them
     read_until = models.DateTimeField()
     readings = models.BinaryField()  # see queues.snapshot.usage.NODE_NOW
+    # This has the time at which a node's readings last contradicted Slurm, if that was lately.
+    contradicted_s = models.JSONField(default=dict)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "source"], name="one_node_usage")]

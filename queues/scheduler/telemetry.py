@@ -39,7 +39,7 @@ class ExporterReadings:
 
 @dataclass(frozen=True, slots=True)
 class Steps:
-    """These are equal spans of time, the last of which ends at `end_s` by the cluster's clock."""
+    """These are equal spans of time, the last of which ends at `end_s` by our own clock."""
 
     end_s: float
     step_s: int
@@ -62,5 +62,5 @@ class Telemetry(Protocol):
     def read(self, steps: Steps, now_s: float, nodes: Mapping[str, str]) -> TelemetryReport:
         """Returns the readings of these steps, or raises BackendError.
 
-        `now_s` is the cluster's present time, and `nodes` maps host names in lower case to nodes.
+        `now_s` is our present time, and `nodes` maps host names in lower case to nodes.
         """

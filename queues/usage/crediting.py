@@ -1,7 +1,8 @@
 """This module decides which job an exporter's series belongs to. In any doubt, it is no job's."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -19,6 +20,7 @@ class Holding(NamedTuple):
     start_s: float
     end_s: float
     has_ended: bool = False
+    counts_from_s: float = 0  # if it may have been suspended before that
 
 
 class Credit(NamedTuple):
@@ -35,7 +37,7 @@ class Matching(StrEnum):
     BY_LABEL = "by the job that they are labelled with"
     WHOLE_NODE = "only to a job that holds them all"
     AMBIGUOUS = "to no job, since more GPUs report than Slurm has there"
-    CONTRADICTED = "only to a job that holds them all, since a GPU that should be free is busy"
+    CONTRADICTED = "only to a job that holds them all, since the readings contradict Slurm"
 
 
 @dataclass
@@ -43,6 +45,16 @@ class NodeCredits:
     matching: Matching
     credits: list[Credit] = field(default_factory=list)
     gpu_percent: float | None = None  # the mean of its GPUs, if all have a latest reading
+    is_contradicted_now: bool = False
+
+
+@dataclass(frozen=True)
+class Percents:
+    """These are an exporter's readings of GPU use. NaN is none."""
+
+    latest: Mapping[Series, float]
+    by_step: Callable[[Series], Sequence[float]]
+    ends_s: Sequence[float]  # of the steps
 
 
 def of_job_series(series: Iterable[Series], held: Sequence[Holding]) -> list[Credit]:
@@ -55,21 +67,22 @@ def of_job_series(series: Iterable[Series], held: Sequence[Holding]) -> list[Cre
 def of_gpus(
     series: Sequence[Series],
     held: Sequence[Holding],
-    latest: Mapping[Series, float],
+    readings: Percents,
     gpu_count: int,
     busy_count: int,
     order: str,
     *,
     lists_all_gpus: bool = True,
+    was_contradicted: bool = False,
 ) -> NodeCredits:
     """Credits one exporter's series of one node, of whose GPUs Slurm calls `busy_count` busy.
 
-    `latest` has the series' latest percentages, and `order` is the setting `gpu_order`.
+    `order` is the setting `gpu_order`.
     """
     if not lists_all_gpus:
         return NodeCredits(Matching.BY_LABEL, _by_label(series, held, are_apart=True))
     devices = {(one.gpu, one.uuid) for one in series}
-    percents = {one.gpu: latest[one] for one in series if one in latest}
+    percents = {one.gpu: readings.latest[one] for one in series if one in readings.latest}
     names = {gpu for gpu, _ in devices}
     # Another cluster's node of the same name, or a GPU that Slurm does not manage.
     is_ambiguous = len(names) < len(devices)
@@ -88,9 +101,15 @@ def of_gpus(
         matching = Matching.BY_LABEL if any(one.job for one in series) else Matching.WHOLE_NODE
         certain = [credit for one in whole for credit in _in_any_order(series, one)]
         some = _by_label(series, rest, are_apart=False)
-    if some and _is_contradicted([*certain, *some], percents, busy_count):
-        return NodeCredits(Matching.CONTRADICTED, certain, mean)
-    return NodeCredits(matching, certain + some, mean)
+    credits = certain + some
+    is_contradicted = bool(some) and (
+        _is_contradicted(credits, percents, busy_count)
+        or (indices is not None and _are_mislabelled(series, rest, indices))
+    )
+    if is_contradicted or was_contradicted:
+        return NodeCredits(Matching.CONTRADICTED, certain, mean, is_contradicted)
+    is_doubted = bool(some) and _was_mostly_contradicted(series, credits, readings, busy_count)
+    return NodeCredits(matching, certain if is_doubted else credits, mean)
 
 
 def _indices(series: Sequence[Series], gpu_count: int, order: str) -> dict[str, int] | None:
@@ -169,3 +188,36 @@ def _is_contradicted(
     others = percents.keys() - {one.series.gpu for one in credits}
     busy = sum(percents[gpu] >= IDLE_BELOW_PERCENT for gpu in others)
     return busy > max(0, busy_count - len(running))
+
+
+def _are_mislabelled(
+    series: Sequence[Series], held: Sequence[Holding], indices: Mapping[str, int]
+) -> bool:
+    """Says whether a GPU is labelled with a job to which Slurm gave other indices."""
+    labelled = of_job_series((one for one in series if one.job), held)
+    return any(indices[one.series.gpu] not in one.holding.gpu_indices for one in labelled)
+
+
+def _was_mostly_contradicted(
+    series: Sequence[Series], credits: Sequence[Credit], readings: Percents, busy_count: int
+) -> bool:
+    """Says the same of most of a job's steps. A job that we never saw may be the cause of that."""
+    credited = {one.series.gpu for one in credits}
+    others = {one.gpu: readings.by_step(one) for one in series if one.gpu not in credited}
+    spare = max(
+        0, busy_count - len({one.series.gpu for one in credits if not one.holding.has_ended})
+    )
+    are_busy = [
+        sum(percent >= IDLE_BELOW_PERCENT for percent in step) > spare
+        for step in zip(*others.values(), strict=True)
+    ]
+    for one in credits if any(are_busy) else ():
+        steps = zip(readings.ends_s, readings.by_step(one.series), are_busy, strict=True)
+        verdicts = [
+            is_busy and percent < IDLE_BELOW_PERCENT
+            for end_s, percent, is_busy in steps
+            if one.holding.start_s < end_s <= one.holding.end_s and not math.isnan(percent)
+        ]
+        if 2 * sum(verdicts) > len(verdicts):
+            return True
+    return False

@@ -30,11 +30,22 @@ def _answers(state: NodeState) -> bool:
     return not state.is_down and "POWERED_DOWN" not in state.flags
 
 
-def store_gpus(cluster: Cluster, percents: Mapping[str, float], until: datetime) -> None:
+def store_gpus(
+    cluster: Cluster,
+    percents: Mapping[str, float],
+    until: datetime,
+    contradicted_s: Mapping[str, float],
+) -> None:
     rows = [(node_key(name), None, None, percent) for name, percent in percents.items()]
-    _store(cluster, "telemetry", until, np.array(rows, NODE_NOW).tobytes())
+    _store(
+        cluster,
+        "telemetry",
+        until,
+        np.array(rows, NODE_NOW).tobytes(),
+        contradicted_s=contradicted_s,
+    )
 
 
-def _store(cluster: Cluster, source: str, until: datetime, readings: bytes) -> None:
-    values = {"read_until": until, "readings": readings}
+def _store(cluster: Cluster, source: str, until: datetime, readings: bytes, **more: object) -> None:
+    values = {"read_until": until, "readings": readings, **more}
     NodeUsage.objects.update_or_create(values, cluster=cluster, source=source)

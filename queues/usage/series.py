@@ -132,7 +132,9 @@ def _add_one(
     follows = end_s - last_s <= np.maximum(span_s, bridged_s)
     start_s = np.where(follows, last_s, np.maximum(end_s - span_s, series["origin_s"][at]))
     low_since_s = np.fmin(np.where(follows, series["low_since_s"][at], np.nan), start_s)
-    series["low_since_s"][at] = np.where(value < IDLE_BELOW_PERCENT, low_since_s, np.nan)
+    # A low mean of all a job's GPUs may hide one that works.
+    is_low = np.where(series["node"][at] == 0, value == 0, value < IDLE_BELOW_PERCENT)
+    series["low_since_s"][at] = np.where(is_low, low_since_s, np.nan)
     series["total"][at] += value * (end_s - start_s)
     series["measured_s"][at] += end_s - start_s
     series["peak"][at] = np.fmax(series["peak"][at], value)

@@ -87,7 +87,7 @@ def sum_up(rows: Mapping[int, Row], given: Mapping[int, Given], series: Array) -
         row, each = rows[pk], given[pk].gpus if found.is_of_whole_job else 1
         row["gpu_percent"], row["gpu_source"] = found.total / found.measured_s, found.source
         row["gpu_measured_s"] = found.measured_s * each
-        if not math.isnan(found.highest):
+        if found.is_of_whole_job and not math.isnan(found.highest):  # the others are means
             row["gpu_peak_percent"] = max(found.highest, row["gpu_peak_percent"] or 0)
     for pk, found in _totals(series, Metric.GPU_MEMORY):
         if found.is_of_whole_job or found.series_count >= given[pk].gpus:
@@ -148,7 +148,7 @@ def _note_the_present(
         *(pks, firsts * GPU_NOW.itemsize, (firsts + counts) * GPU_NOW.itemsize),
         series["node"][firsts] == 0,
         np.add.reduceat(is_idle.astype(np.int64), firsts),
-        np.fmax.reduceat(now["idle_since_s"], firsts),
+        np.fmin.reduceat(now["idle_since_s"], firsts),
         np.fmax.reduceat(series["last_s"], firsts) + CURRENT_FOR_S,
     )
     data = now.tobytes()

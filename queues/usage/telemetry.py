@@ -1,9 +1,12 @@
-"""This module reads a cluster's telemetry from where it last stopped, and credits it to jobs."""
+"""This module reads a cluster's telemetry from where it last stopped, and credits it to jobs.
+
+Its times are by our own clock, to which those of Slurm are moved.
+"""
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -12,8 +15,8 @@ import numpy as np
 from django.utils import timezone
 
 from queues.db import bulk
-from queues.models import Cluster, Placement
-from queues.scheduler import hostlist
+from queues.models import Cluster, NodeUsage, Placement
+from queues.scheduler import clocks, hostlist
 from queues.scheduler.backend import Backend
 from queues.scheduler.telemetry import ExporterReadings, Readings, Series, Steps, TelemetryReport
 from queues.scheduler.usage import Metric
@@ -23,7 +26,7 @@ from queues.snapshot.tables import IDLE, Snapshot
 from queues.snapshot.usage import node_key
 from queues.usage import crediting, nodes, summaries
 from queues.usage import series as job_series
-from queues.usage.crediting import Credit, Holding, Matching, NodeCredits
+from queues.usage.crediting import Credit, Holding, Matching, NodeCredits, Percents
 from queues.usage.series import METRICS, SOURCES, Array, Credited
 from queues.usage.summaries import Given
 
@@ -33,7 +36,9 @@ SHORTEST_SPAN_S, LONGEST_SPAN_S = 75, 86_400
 SHORTEST_STEP_S, LONGEST_STEP_S = 5, 300
 MAX_POINTS, MAX_STEPS, STEPS_TO_CATCH_UP = 100_000, 720, 6
 BRIDGED_S = 150  # a longer silence of an exporter is a gap, of which nothing is known
+DOUBTED_FOR_S = 3600  # after a node's readings have contradicted Slurm
 _SCRAPED_WITHIN_S = 2
+_SUSPENDED_BEYOND_S = 60  # by which the end of a job that has been suspended is put off
 _JOBS_AT_ONCE = 1000
 
 Holdings = Mapping[str, Sequence[Holding]]  # by node
@@ -59,15 +64,19 @@ def read(cluster: Cluster, backend: Backend) -> tuple[list[Callable[[], object]]
     jobs = cluster.sources.filter(name="jobs").exclude(read_at=None).first()
     if source is None or jobs is None or jobs.read_at is None:
         return [], ""
-    snapshot, now_s = store.get(cluster), backend.clock().timestamp()
-    # A job is known to have run only until the queue was last read. That was by our own clock.
-    end_s = math.floor(
-        now_s - max(_SCRAPED_WITHIN_S, (timezone.now() - jobs.read_at).total_seconds())
-    )
-    steps = _steps(cluster, snapshot, end_s)
-    report = source.read(steps, now_s, host_names(cluster.nodes.values_list("name", "host_names")))
-    held, given = _holdings(cluster, snapshot, steps)
-    found = credit(report, steps, held, _gpus(snapshot), cluster.settings.telemetry.gpu_order)
+    snapshot, ahead_s = store.get(cluster), _ahead_s(backend)
+    names = host_names(cluster.nodes.values_list("name", "host_names"))
+    last, now_s = cluster.node_usage.filter(source="telemetry").first(), timezone.now().timestamp()
+    # A job is known to have run only until the queue was last read.
+    end_s = math.floor(min(now_s - _SCRAPED_WITHIN_S, jobs.read_at.timestamp()))
+    steps = _steps(snapshot, last, end_s, ahead_s)
+    report = source.read(steps, now_s, names)
+    held, given = _holdings(cluster, snapshot, steps, ahead_s)
+    before = last.contradicted_s if last else {}
+    doubted = {node: at_s for node, at_s in before.items() if end_s - at_s < DOUBTED_FOR_S}
+    order = cluster.settings.telemetry.gpu_order
+    found = credit(report, steps, held, _gpus(snapshot), order, doubted)
+    doubted |= {node: end_s for node, (_, one) in found.by_node.items() if one.is_contradicted_now}
     percents = {
         node: one.gpu_percent
         for node, (_, one) in found.by_node.items()
@@ -78,9 +87,15 @@ def read(cluster: Cluster, backend: Backend) -> tuple[list[Callable[[], object]]
             summaries.with_readings(cluster, given, some)
             for some in _credited(report, steps, found)
         ),
-        partial(nodes.store_gpus, cluster, percents, datetime.fromtimestamp(end_s, UTC)),
+        partial(nodes.store_gpus, cluster, percents, datetime.fromtimestamp(end_s, UTC), doubted),
     ]
     return writes, f"{report.warning} {_contradictions(found)}".strip()
+
+
+def _ahead_s(backend: Backend) -> int:
+    """Returns how far the cluster's clock is ahead. It tells whole seconds, at some moment."""
+    before_s, theirs_s = timezone.now().timestamp(), backend.clock().timestamp()
+    return clocks.ahead_s(theirs_s, before_s, timezone.now().timestamp())
 
 
 def _contradictions(found: Crediting) -> str:
@@ -90,8 +105,9 @@ def _contradictions(found: Crediting) -> str:
     if not some:
         return ""
     return (
-        f"On {hostlist.compress(some)[:200]}, a job seems idle while a GPU that Slurm calls free "
-        "is busy, so the readings are not credited. Check gpu_order, or the GPUs' job labels."
+        f"On {hostlist.compress(sorted(some, key=hostlist.natural_order))[:200]}, a job seemed "
+        "idle while a GPU that Slurm calls free was busy, or its label was on a GPU that it does "
+        "not hold. Such readings are not credited. Check gpu_order, or the GPUs' job labels."
     )
 
 
@@ -107,13 +123,10 @@ def host_names(every: Iterable[tuple[str, Sequence[str]]]) -> dict[str, str]:
     return {host: min(found) for host, found in others.items() if len(found) == 1} | own
 
 
-def _steps(cluster: Cluster, snapshot: Snapshot, end_s: float) -> Steps:
+def _steps(snapshot: Snapshot, last: NodeUsage | None, end_s: float, ahead_s: int) -> Steps:
     """The first collection goes back to the start of the jobs that are running."""
-    last = (
-        cluster.node_usage.filter(source="telemetry").values_list("read_until", flat=True).first()
-    )
-    started_s = snapshot.jobs.started_s[snapshot.jobs.is_holding]
-    since_s = last.timestamp() if last else np.nanmin(started_s, initial=end_s)
+    started_s = snapshot.jobs.started_s[snapshot.jobs.is_holding] - ahead_s
+    since_s = last.read_until.timestamp() if last else np.nanmin(started_s, initial=end_s)
     span_s = min(LONGEST_SPAN_S, max(SHORTEST_SPAN_S, end_s - since_s))
     affordable = MAX_POINTS // max(1, len(snapshot.gpus) + len(snapshot.placements))
     needed = min(STEPS_TO_CATCH_UP, math.ceil(span_s / LONGEST_STEP_S))
@@ -129,17 +142,24 @@ def _gpus(snapshot: Snapshot) -> dict[str, NodeGpus]:
 
 
 def _holdings(
-    cluster: Cluster, snapshot: Snapshot, steps: Steps
+    cluster: Cluster, snapshot: Snapshot, steps: Steps, ahead_s: int
 ) -> tuple[Holdings, dict[int, Given]]:
-    """Returns what the running jobs hold, and those that have ended within these steps."""
+    """Returns what the running jobs hold, and those that have ended within these steps.
+
+    Slurm does not tell when a job was suspended, so only its latest steps count after that.
+    """
     held: defaultdict[str, list[Holding]] = defaultdict(list)
     jobs, placements, given = snapshot.jobs, snapshot.placements, {}
-    is_running = jobs.state.isin(["RUNNING"]) & (jobs.started_s < steps.end_s)
+    started_s = jobs.started_s - ahead_s
+    is_running = jobs.state.isin(["RUNNING"]) & (started_s < steps.end_s)
+    limit_s = np.where(np.isinf(jobs.time_limit_s), np.nan, jobs.time_limit_s)
+    was_suspended = jobs.ends_by_s - jobs.started_s - limit_s > _SUSPENDED_BEYOND_S
+    from_s = np.where(was_suspended, steps.end_s - BRIDGED_S, 0)
     placed = np.flatnonzero(is_running[placements.job])
     rows = placements.job[placed]
-    numbers = (jobs.id, jobs.job_id, jobs.started_s, jobs.node_count, jobs.cpus)
+    numbers = (jobs.id, jobs.job_id, started_s, from_s, jobs.node_count, jobs.cpus)
     amounts = (np.nan_to_num(one).astype(np.int64) for one in (jobs.memory_mib, jobs.gpus))
-    for node, indices, display_id, pk, job_id, start_s, *size in zip(
+    for node, indices, display_id, pk, job_id, start_s, first_s, *size in zip(
         placements.node_name.at(placed),
         placements.gpu_indices.at(placed),
         jobs.compound_id.at(rows),
@@ -147,35 +167,43 @@ def _holdings(
         strict=True,
     ):
         ids = (str(job_id), display_id or str(job_id))
-        held[node].append(Holding(pk, ids, indices, start_s, steps.end_s))
+        held[node].append(Holding(pk, ids, indices, start_s, steps.end_s, False, first_s))
         given[pk] = Given(*size)
-    since = datetime.fromtimestamp(steps.end_s - steps.step_s * steps.count, UTC)
+    since = datetime.fromtimestamp(steps.end_s - steps.step_s * steps.count + ahead_s, UTC)
     ended = cluster.jobs.filter(over_at__gt=since, ended_at__isnull=False, started_at__isnull=False)
     for one in Placement.objects.filter(job__in=ended).select_related("job"):
         job = one.job
         assert job.started_at
         assert job.ended_at
-        times = job.started_at.timestamp(), job.ended_at.timestamp()
+        start_s, end_s = (at.timestamp() - ahead_s for at in (job.started_at, job.ended_at))
+        lost_s = 0 if job.ran_s is None else end_s - start_s - job.ran_s
+        first_s = end_s if lost_s > _SUSPENDED_BEYOND_S else 0
         ids = (str(job.job_id), job.display_id)
-        held[one.node].append(Holding(job.pk, ids, one.gpu_indices, *times, has_ended=True))
+        held[one.node].append(Holding(job.pk, ids, one.gpu_indices, start_s, end_s, True, first_s))
         given[job.pk] = Given(job.node_count, job.cpus, job.memory_mib, job.gpus or 0, True)
     return held, given
 
 
 def credit(
-    report: TelemetryReport, steps: Steps, held: Holdings, gpus: Mapping[str, NodeGpus], order: str
+    report: TelemetryReport,
+    steps: Steps,
+    held: Holdings,
+    gpus: Mapping[str, NodeGpus],
+    order: str,
+    doubted: Collection[str] = (),
 ) -> Crediting:
     """Where two exporters tell of a node, the one that can be credited to more jobs is read."""
     by_node: dict[str, tuple[ExporterReadings, NodeCredits]] = {}
     credits: dict[ExporterReadings, list[Credit]] = {one: [] for one in report.exporters}
     with_cpus: set[str] = set()
     for exporter in report.exporters:
-        latest = _latest_percents(exporter, steps)
+        percents = _percents(exporter, steps)
         for node, series in _by_node(exporter, of_gpus=True).items():
             has, theirs = gpus.get(node, NodeGpus(0, 0)), held.get(node, ())
             found = crediting.of_gpus(
-                *(series, theirs, latest, has.count, has.busy, order),
+                *(series, theirs, percents, has.count, has.busy, order),
                 lists_all_gpus=exporter.lists_all_gpus,
+                was_contradicted=node in doubted,
             )
             if node not in by_node or _worth(found) > _worth(by_node[node][1]):
                 by_node[node] = exporter, found
@@ -200,15 +228,20 @@ def _by_node(exporter: ExporterReadings, *, of_gpus: bool) -> dict[str, list[Ser
     return found
 
 
-def _latest_percents(exporter: ExporterReadings, steps: Steps) -> dict[Series, float]:
-    found: dict[Series, float] = {}
-    for readings in (one for one in exporter.readings if one.metric == Metric.GPU):
-        latest = np.full(len(readings.series), np.nan)
-        for column in readings.values.T[steps.ends_s > steps.end_s - SHORTEST_SPAN_S]:
-            latest = np.where(np.isnan(column), latest, column)
-        pairs = zip(readings.series, latest.tolist(), strict=True)
-        found |= {series: percent for series, percent in pairs if not math.isnan(percent)}
-    return found
+def _percents(exporter: ExporterReadings, steps: Steps) -> Percents:
+    of_use = [one for one in exporter.readings if one.metric == Metric.GPU]
+    series = [each for one in of_use for each in one.series]
+    # The last row stands for any series that has no such readings.
+    values = np.concatenate([*(one.values for one in of_use), np.full((1, steps.count), np.nan)])
+    latest = np.full(len(values), np.nan)
+    for column in values.T[steps.ends_s > steps.end_s - SHORTEST_SPAN_S]:
+        latest = np.where(np.isnan(column), latest, column)
+    pairs, rows = zip(series, latest.tolist(), strict=False), dict(zip(series, itertools.count()))
+    return Percents(
+        {one: percent for one, percent in pairs if not math.isnan(percent)},
+        lambda one: values[rows.get(one, -1)].tolist(),
+        steps.ends_s.tolist(),
+    )
 
 
 def _credited(report: TelemetryReport, steps: Steps, found: Crediting) -> Iterator[Credited]:
@@ -253,11 +286,12 @@ def _within_their_jobs(
         origin_s=[one.holding.start_s for one in credits],
     )
     until_s, ends_s = np.array([one.holding.end_s for one in credits]), steps.ends_s
+    from_s = np.maximum(series["origin_s"], [one.holding.counts_from_s for one in credits])
     for readings in exporter.readings:
         find = row_of[readings].get
         rows = np.array([find(one.series, -1) for one in credits], np.int64)
         some = series[rows >= 0]
         some["metric"] = METRICS.index(readings.metric)
-        is_within = ends_s - steps.step_s - readings.lag_s >= some["origin_s"][:, None]
+        is_within = ends_s - steps.step_s - readings.lag_s >= from_s[rows >= 0, None]
         is_within &= ends_s <= until_s[rows >= 0, None]
         yield some, np.where(is_within, readings.values[rows[rows >= 0]], np.nan)

@@ -12,6 +12,7 @@ import numpy as np
 from queues.backends.demo import site
 from queues.backends.demo.store import Store
 from queues.backends.demo.world import MINUTE, Job
+from queues.scheduler import clocks
 from queues.scheduler.backend import BackendError
 from queues.scheduler.telemetry import ExporterReadings, Readings, Series, Steps, TelemetryReport
 from queues.scheduler.usage import (
@@ -132,12 +133,12 @@ class DemoTelemetry:
     def __init__(
         self, state_dir: Path, *, seed: int = 1, clock: Callable[[], float] = time.time
     ) -> None:
-        self._store = Store(state_dir.resolve(), seed, clock)
+        self._store, self._clock = Store(state_dir.resolve(), seed, clock), clock
 
     def read(self, steps: Steps, now_s: float, nodes: Mapping[str, str]) -> TelemetryReport:
+        times = steps.ends_s + clocks.ahead_s(self._clock(), now_s, now_s)
         with self._store.present() as world:
             jobs, outages = [job for job in world.jobs if job.started_at], site.outages(world)
-        times = steps.ends_s
         rows: dict[Metric, dict[Series, Any]] = {metric: {} for metric in Metric}
         for name, hardware in site.NODES.items():
             if name not in outages or not outages[name].down:

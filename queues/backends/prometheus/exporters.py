@@ -1,6 +1,7 @@
 """This module lists the exporters that are recognised, with the series and labels of each."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,10 @@ from queues.scheduler.usage import Metric, Statistic
 
 Labels = Mapping[str, str]
 
-# An exporter's own label comes first, since `instance` may be a proxy's. It may name a pod too.
+# An exporter's own label comes first, and may name a pod. The last two name the scraped target.
 HOST_LABELS = ("Hostname", "hostname", "node", "nodename", "host", "exported_instance", "instance")
 RATE_WINDOW_S = 150  # which holds two scrapes, at any usual interval
-LOOKBACK_S = 300  # for which Prometheus repeats the last sample to a query without a range
+LOOKBACK_S = 300  # for which Prometheus before 2.43 repeats a sample to a query without a range
 _BYTES, _RATIO, _MILLI = 1 / 1024**2, 100, 1 / 1000
 _SELECTOR = re.compile(r"([A-Za-z_:][\w:]*)\s*(?:\{([^{}]*)\})?", re.ASCII)
 
@@ -65,14 +66,19 @@ class Exporter:
     ) -> str:
         """A range takes only the samples of its own step, where a bare name would look back.
 
-        One absurd sample drops its step, since it would spoil the mean.
+        One absurd sample drops its step, since it would spoil the mean. A long step needs several
+        samples, or it would hide a gap. A counter that is scraped twice counts once.
         """
         selector = f"{gauge.name}{{{','.join(filter(None, (gauge.matchers, matchers)))}}}"
         if gauge.is_counter:
             rate = f"rate({selector}[{max(step_s, RATE_WINDOW_S)}s])"
-            return f"sum by ({self._by}) ({rate}) * {gauge.scale!r}"
-        peak = f"max_over_time({selector}[{step_s}s]) * {gauge.scale!r} <= {metric.most}"
-        mean = f"avg_over_time({selector}[{step_s}s]) * {gauge.scale!r} and {peak}"
+            return f"sum by ({self._by}) (max by ({self._by},core) ({rate})) * {gauge.scale!r}"
+        window = f"{selector}[{step_s}s]"
+        peak = f"max_over_time({window}) * {gauge.scale!r} <= {metric.most}"
+        mean = f"avg_over_time({window}) * {gauge.scale!r} and {peak}"
+        mean += f" and min_over_time({window}) >= 0"
+        if step_s > RATE_WINDOW_S:
+            mean += f" and count_over_time({window}) >= {math.ceil(step_s / RATE_WINDOW_S)}"
         return f"max by ({self._by}) ({peak if statistic == Statistic.PEAK else mean})"
 
     @property

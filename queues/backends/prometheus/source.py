@@ -3,6 +3,7 @@
 One query finds which exporters there are. Each of those then takes one for each of its metrics.
 """
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,13 +15,15 @@ from numpy.typing import NDArray
 from queues import units
 from queues.backends.prometheus import exporters
 from queues.backends.prometheus.api import Api, Result
-from queues.backends.prometheus.exporters import HOST_LABELS, Exporter, Labels, Query
+from queues.backends.prometheus.exporters import HOST_LABELS, RATE_WINDOW_S, Exporter, Labels, Query
+from queues.scheduler import clocks
 from queues.scheduler.backend import BackendError
 from queues.scheduler.telemetry import ExporterReadings, Readings, Series, Steps, TelemetryReport
 from queues.scheduler.usage import Metric, UsageSource
 
 CLOCKS_AGREE_WITHIN_S = 5
 _AT_ONCE = 3
+_CONTAINER = re.compile(r"[0-9a-f]{12,}|localhost\b.*|.*(exporter|dcgm).*", re.IGNORECASE)
 
 Rows = tuple[list[Series], NDArray[np.float64]]
 
@@ -46,12 +49,13 @@ class Prometheus:
         present, ahead_s = self._discover(now_s)
         theirs, hosts = replace(steps, end_s=steps.end_s + ahead_s), _Hosts(nodes)
         warnings = []
-        if ahead_s:
+        if abs(ahead_s) > CLOCKS_AGREE_WITHIN_S:
             way = "ahead of" if ahead_s > 0 else "behind"
-            warnings.append(f"Its clock is {units.duration(abs(ahead_s))} {way} the cluster's.")
+            warnings.append(f"Its clock is {units.duration(abs(ahead_s))} {way} Nodeglass's.")
 
         def send(query: str) -> tuple[int, bytes]:
             times = {"start": f"{theirs.ends_s[0]:.0f}", "end": f"{theirs.end_s:.0f}"}
+            times["lookback_delta"] = str(RATE_WINDOW_S)
             left_s = max(1, round(deadline - time.monotonic()))
             return self._api.send("query_range", left_s, query=query, step=theirs.step_s, **times)
 
@@ -84,12 +88,13 @@ class Prometheus:
             filter(None, (f'__name__=~"{"|".join(exporters.NAMES)}"', self._matchers))
         )
         query = f"count by (__name__) ({{{selector}}}) or vector(0)"
+        asked = time.monotonic()
         results, _ = self._api.results(*self._api.send("query", self._timeout_s, query=query))
         if not (results and results[0].value and 0 < results[0].value[0] < 2**33):
             raise BackendError("Prometheus's answer made no sense: it does not tell the time.")
-        ahead_s = round(results[0].value[0] - now_s)
+        ahead_s = clocks.ahead_s(results[0].value[0], now_s, now_s + time.monotonic() - asked)
         names = {one.metric.get("__name__", "") for one in results} - {""}
-        return names, ahead_s if abs(ahead_s) > CLOCKS_AGREE_WITHIN_S else 0
+        return names, ahead_s
 
     def _plan(self, present: set[str], step_s: int) -> list[tuple[Exporter, list[Query]]]:
         """A site's own queries of GPUs replace the known ones, as do those of CPUs and memory."""
@@ -120,7 +125,10 @@ class _Hosts:
     def _node(self, labels: Labels) -> str:
         key = tuple(map(labels.get, HOST_LABELS))
         if key not in self._found:
-            names = [name for name in key if name]
+            # A target may be a proxy, so it stands for the node only if no machine is named.
+            names = [name for name in key[:-2] if name]
+            if all(map(_CONTAINER.fullmatch, names)):
+                names += [name for name in key[-2:] if name][:1]
             self._found[key] = next(filter(None, map(self._one, names)), "")
             if not self._found[key]:
                 self.unknown.add(next(iter(names), "a series that names no host")[:80])

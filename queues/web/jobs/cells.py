@@ -71,7 +71,9 @@ def cpus(row: Row) -> str:
 
 
 def gpu_use(row: Row) -> str:
-    usage = None if row.tasks else row.job.visible_usage
+    if row.tasks:
+        return _span("idle-gpus", f"{row.tasks.idle_gpus:,} idle") if row.tasks.idle_gpus else ""
+    usage = row.job.visible_usage
     if not usage or usage.gpu_percent is None:
         return ""
     text = f"{usage.gpu_percent:.0f}%"

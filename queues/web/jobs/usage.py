@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 from django.template.loader import render_to_string
@@ -53,13 +54,22 @@ def panel(job: Job) -> SafeString | None:
 
 def _render(job: Job) -> SafeString:
     assert job.started_at
-    every, start_s = job_series.load([job.pk]), job.started_at.timestamp()
-    grid = charts.Grid(start_s, max(start_s + 1, (job.over_at or timezone.now()).timestamp()))
+    every, slurms_s = job_series.load([job.pk]), job.started_at.timestamp()
+    origins_s = every["origin_s"][~np.isnan(every["last_s"])]  # by our clock, not by Slurm's
+    start_s = float(origins_s.min()) if len(origins_s) else slurms_s
+    end_s = (
+        job.over_at.timestamp() + start_s - slurms_s if job.over_at else timezone.now().timestamp()
+    )
+    grid = charts.Grid(start_s, max(start_s + 1, end_s))
     names = {node_key(name): name for name in hostlist.expand(job.nodelist)}
     of = {metric: job_series.preferred(every, metric) for metric in Metric}
     curves = {m: job_series.preferred(every[~np.isnan(every["last_s"])], m) for m in Metric}
-    gpus = _parts(of[Metric.GPU], of[Metric.GPU_MEMORY], curves[Metric.GPU], grid, names, job)
-    nodes = _parts(of[Metric.CPUS], of[Metric.MEMORY], curves[Metric.CPUS], grid, names, None)
+    gpus = _parts(
+        of[Metric.GPU], of[Metric.GPU_MEMORY], curves[Metric.GPU], grid, names, job, of_gpus=True
+    )
+    nodes = _parts(
+        of[Metric.CPUS], of[Metric.MEMORY], curves[Metric.CPUS], grid, names, job, of_gpus=False
+    )
     context = {
         "job": job,
         "charts": list(_charts(job, grid, curves)),
@@ -93,16 +103,18 @@ def _parts(
     curves: Array,
     grid: charts.Grid,
     names: Mapping[int, str],
-    job: Job | None,
+    job: Job,
+    *,
+    of_gpus: bool,
 ) -> list[Part]:
-    """Of too many, the least busy are returned. With a `job`, the parts are its GPUs."""
+    """Of too many, the least busy are returned."""
     busy = busy[busy["node"] != 0]
     means = busy["total"] / busy["measured_s"]
-    remarks = _remarks(busy, means, job) if job and len(busy) else [""] * len(busy)
+    remarks = (_remarks if of_gpus else _node_remarks)(busy, means, job) if len(busy) else []
     shown = np.lexsort((means, np.array(remarks, str) == ""))[:MAX_ROWS].tolist()
     peaks = dict(zip(_keys(memory), memory["peak"].tolist(), strict=True))
     curve_of = {key: at for at, key in enumerate(_keys(curves))}
-    top = 100 if job else np.fmax.reduce(curves["peak"], initial=1)
+    top = 100 if of_gpus else np.fmax.reduce(curves["peak"], initial=1)
     parts, keys = [], _keys(busy)
     for at in shown:
         (node, gpu), curve = keys[at], ""
@@ -132,8 +144,21 @@ def _remarks(gpus: Array, means: Array, job: Job) -> list[str]:
             return "No recent reading"
         if measured_s >= _JUDGED_AFTER_S and mean < IDLE_BELOW_PERCENT:
             return "Not used"
-        lags = measured_s >= _JUDGED_AFTER_S and mean < _LAGS_BELOW * usual and usual - mean > 10
-        return "Less busy" if lags else ""
+        return _lag(mean, measured_s, usual)
 
     columns = (gpus[name].tolist() for name in ("measured_s", "last_s", "low_since_s"))
     return list(map(remark, means.tolist(), *columns))
+
+
+def _node_remarks(nodes: Array, means: Array, job: Job) -> list[str]:
+    """A job may have more CPUs on one node than on another, so their shares are compared."""
+    held = job.placements.values_list("node", "cpus") if len(nodes) > 1 else ()
+    cpus = {node_key(node): count for node, count in held if count}
+    percents = 100 * means / [cpus.get(key, np.nan) for key in nodes["node"].tolist()]
+    usual = partial(_lag, usual=float(np.median(percents)))
+    return list(map(usual, percents.tolist(), nodes["measured_s"].tolist()))
+
+
+def _lag(percent: float, measured_s: float, usual: float) -> str:
+    lags = measured_s >= _JUDGED_AFTER_S and percent < _LAGS_BELOW * usual and usual - percent > 10
+    return "Less busy" if lags else ""

@@ -5,6 +5,8 @@ import pytest
 
 from launcher.models import Run
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
+from queues.scheduler.usage import Metric
+from tests.support.telemetry import FakeTelemetry, configure
 
 LOG = """\
 cpu_one: 1500.0 MB/s
@@ -166,3 +168,15 @@ def test_a_file_system_that_is_away_for_a_while_loses_no_result(run, job, advanc
     assert {advance(minutes=20) for _ in range(3)} == {Run.State.ENDING}
     slurm.come_back()
     assert advance() == Run.State.SUCCEEDED
+
+
+def test_a_run_shows_what_was_measured_of_its_job(run, job, advance, slurm, cluster, visit, web):
+    slurm.add_node("g1", gpus=1)
+    telemetry = configure(cluster, FakeTelemetry())
+    telemetry.set_gpus("g1", 80)
+    telemetry.set_gpus("g1", 500, metric=Metric.GPU_POWER)
+    slurm.add_job(job_id=run.job_id, name=run.job_name, on="g1", gpu_indices=[0])
+    advance(minutes=60)
+    assert "80%" in visit(run.get_absolute_url()).text("#usage")
+    (shown,) = web.get("/api/v1/runs").json()["items"]
+    assert shown["usage"]["gpu_energy_j"] == pytest.approx(500 * 3600, rel=0.02)

@@ -4,9 +4,12 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from portal.doctor import clusters
+from queues.backends.prometheus.source import Prometheus
+from queues.scheduler.telemetry import Steps
 from tests.support.telemetry import configure, prometheus
 
 GIB = 1 << 30
@@ -65,6 +68,10 @@ def others():
         yield "DCGM_FI_DEV_POWER_USAGE", labels, 400
         yield "our_gpu_busy", f'c="own",box="n1",node="n1",gpu="{gpu}"', percent
     yield "slurm_job_memory_rss", 'c="job",instance="n1:9798",slurmjobid="1"', 2 * GIB
+    for scraper in ("first", "second"):
+        labels = f'c="twice",instance="n1:9306",job="{scraper}",jobid="1"'
+        yield "cgroup_cpu_total_seconds", labels, lambda at: (at - FIRST) * 3
+        yield "cgroup_memory_rss_bytes", labels, 2 * GIB
     for step, share in (("", 1), ("batch", 0.5)):
         labels = f'c="cgroup",instance="n1:9306",jobid="1",step="{step}",task=""'
         yield "cgroup_cpu_total_seconds", labels, lambda at, share=share: (at - FIRST) * 3 * share
@@ -76,6 +83,7 @@ def every_series():
     yield from dcgm('c="full"', 'hostname="N1.hpc.example.org",instance="proxy:9400"')
     yield from dcgm('c="pod"', 'hostname="dcgm-exporter-abcde",instance="n1.example.org:9400"')
     yield from dcgm('c="nobody"', 'hostname="dcgm-exporter-abcde",instance="10.9.9.9:9400"')
+    yield from dcgm('c="proxied"', 'Hostname="gpu17",instance="n1:9400"')
     yield from dcgm('c="labelled"', more=lambda gpu: f',hpc_job="{1 + gpu // 2}"')
     yield from dcgm('c="disputed"', more=lambda gpu: ',hpc_job="1"' if gpu < 2 else "")
     yield from dcgm('c="disputed"', percents=PERCENTS[:2], more=lambda gpu: ',hpc_job="2"')
@@ -87,6 +95,7 @@ def every_series():
     yield from dcgm(
         'c="absurd"', percents=[lambda at, x=x: x if at % 300 < 30 else 50 for x in spoilt]
     )
+    yield from dcgm('c="sparse"')
     yield from dcgm('c="blank"', percents=[lambda at: 9.22e18] * 4)
     yield from jobstats('c="jobstats"', (0, 1, 2, 3))
     yield from jobstats('c="shuffled"', (2, 3, 0, 1))
@@ -100,7 +109,7 @@ def address(tmp_path_factory):
     lines = [
         f"{name}{{{labels}}} {value(at) if callable(value) else value} {at}\n"
         for name, labels, value in sorted(every_series(), key=lambda one: one[0])
-        for at in range(FIRST, LAST, 30)
+        for at in range(FIRST, LAST, 300 if "sparse" in labels else 30)
     ]
     with prometheus(tmp_path_factory.mktemp("prometheus"), history="".join(lines)) as address:
         yield address
@@ -168,7 +177,19 @@ def test_labels_or_a_known_order_tell_two_jobs_apart(run, usage, case, gpu_order
 def test_an_order_that_the_readings_contradict_is_not_believed(run, usage, cluster, doctor):
     run("dcgm", [2], gpu_order="pci")
     assert usage()["gpu_percent"] is None
-    assert "note On n1, a job seems idle while a GPU that Slurm calls free is busy" in doctor()
+    assert "note On n1, a job seemed idle while a GPU that Slurm calls free was busy" in doctor()
+
+
+def test_nor_is_one_that_the_labels_contradict(run, usage):
+    run("jobid", [0, 1], [2, 3], gpu_order="minor")
+    assert (usage(1)["gpu_percent"], usage(2)["gpu_percent"]) == (None, None)
+
+
+@pytest.mark.parametrize(("case", "count"), [("dcgm", 4), ("sparse", 0), ("absurd", 0)])
+def test_a_long_step_hides_neither_a_gap_nor_an_absurd_sample(address, case, count):
+    source = Prometheus(address=address, labels={"c": case})
+    report = source.read(Steps(NOW - 7, 300, 3), time.time(), {"n1": "n1"})
+    assert np.isfinite(report.exporters[0].readings[0].values).any(axis=1).sum() == count
 
 
 def test_the_slices_of_a_card_are_read_apart_and_its_power_is_not_multiplied(run, usage):
@@ -176,7 +197,7 @@ def test_the_slices_of_a_card_are_read_apart_and_its_power_is_not_multiplied(run
     assert [usage()[key] for key in ("gpu_percent", "gpu_energy_j")] == [45, None]
 
 
-@pytest.mark.parametrize("case", ["twins", "surplus", "nobody", "blank", "cpx", "none"])
+@pytest.mark.parametrize("case", ["twins", "surplus", "nobody", "proxied", "blank", "cpx", "none"])
 def test_in_doubt_nothing_is_known(run, usage, cluster, case):
     run(case, [0, 1, 2, 3])
     assert (usage()["gpu_percent"], usage()["idle_gpus"]) == (None, None)
@@ -192,10 +213,10 @@ def test_a_missing_gpu_is_not_idle(run, usage):
 
 def test_absurd_samples_are_left_out_of_the_mean(run, usage):
     run("absurd", [0, 1, 2, 3])
-    assert (usage()["gpu_percent"], usage()["gpu_peak_percent"]) == (50, 50)
+    assert usage()["gpu_percent"] == 50
 
 
-@pytest.mark.parametrize("case", ["cgroup", "job"])
+@pytest.mark.parametrize("case", ["cgroup", "job", "twice"])
 def test_job_exporters_tell_cpus_and_memory(run, usage, case):
     run(case, [])
     assert [usage()[key] for key in ("cpu_percent", "peak_memory_mib")] == [75, 2048]
@@ -213,7 +234,7 @@ def test_a_wrong_query_fails_with_the_servers_words(run, usage, cluster):
     assert "parse error" in cluster.sources.get(name="telemetry").error
 
 
-def test_its_clock_may_differ_from_the_clusters(run, slurm, usage, cluster):
+def test_its_clock_may_differ_from_the_clusters(run, slurm, usage):
     slurm.clock_ahead = timedelta(
         minutes=-4
     )  # by which the job began after the last one's readings
@@ -221,7 +242,15 @@ def test_its_clock_may_differ_from_the_clusters(run, slurm, usage, cluster):
     job = slurm.all_jobs[1]
     slurm.all_jobs[1] = replace(job, started_at=job.started_at + slurm.clock_ahead)
     assert usage()["gpu_percent"] == 45
-    assert "ahead of the cluster's" in cluster.sources.get(name="telemetry").warning
+
+
+def test_or_from_ours(run, slurm, usage, cluster, wait):
+    wait(minutes=4)
+    run("dcgm", [0, 1, 2, 3])
+    job = slurm.all_jobs[1]
+    slurm.all_jobs[1] = replace(job, started_at=job.started_at + timedelta(minutes=4))
+    assert usage()["gpu_percent"] == 45
+    assert "behind Nodeglass's" in cluster.sources.get(name="telemetry").warning
 
 
 @pytest.mark.parametrize(

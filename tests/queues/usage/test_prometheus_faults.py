@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from queues.scheduler import clocks
 from tests.support.telemetry import configure, started, web_server
 
 
@@ -97,3 +98,10 @@ def test_the_token_is_sent_and_never_shown(serve, tmp_path, user, sent):
 
     _, source = serve(answer, token_file=str(tmp_path / "token"), user=user)
     assert source.error == "Prometheus could not answer: bad token [token]"
+
+
+@pytest.mark.parametrize(
+    ("theirs_s", "ahead_s"), [(99, 0), (104, 0), (109, 0), (164, 60), (44, -60)]
+)
+def test_a_slow_answer_is_not_taken_for_another_clock(theirs_s, ahead_s):
+    assert clocks.ahead_s(theirs_s, asked_s=100, answered_s=108) == ahead_s

@@ -10,7 +10,7 @@ NOTHING = series.blank(0)
 
 
 def add(stored, ends_s, values, span_s=60, bridged_s=150, job=1):
-    about = series.blank(1, job=job, origin_s=0)
+    about = series.blank(1, job=job, node=1, origin_s=0)
     spans = np.array([span_s], float), np.array([bridged_s], float)
     return series.add(stored, Credited(about, np.array(ends_s, float), np.array([values]), *spans))
 

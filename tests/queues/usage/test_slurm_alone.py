@@ -67,6 +67,12 @@ def test_zeros_for_gpus_count_only_once_slurm_has_shown_that_it_reads_them(sampl
     assert found["idle_gpus"] == 2
 
 
+def test_a_low_sum_may_be_one_gpu_at_work(sample):
+    for _ in range(5):
+        found = sample(4, gpu_percent=1, gpu_memory_mib=900, has_used_gpus=True)
+    assert found["idle_gpus"] == 0
+
+
 def test_a_release_that_counted_only_the_last_gpu_is_not_believed(slurm, sample):
     slurm.about = replace(slurm.about, version="23.11.10")
     assert sample(gpu_percent=90, gpu_memory_mib=900, has_used_gpus=True)["gpu_percent"] is None
@@ -169,7 +175,7 @@ def test_jobstats_summary_gives_means(ended, visit):
         1200,
     )
     rows = visit(found.job.get_absolute_url()).all("#each-gpu tbody tr")
-    assert rows == ["n1190%1 GiB", "n130%1 GiBNot used"]
+    assert rows == ["n1190%1 GiB", "n13Not used0%1 GiB"]
     assert ended(comment=comment(gpu_used_memory={"1": GIB, "2": GIB})).gpu_percent is None
 
 

@@ -28,7 +28,7 @@ def test_a_job_has_the_mean_of_its_own_gpus_since_its_start(slurm, telemetry, us
     telemetry.set_gpus("n1", 0, lambda at: np.where(at <= start_s + 1800, 100, 60), 0, 33)
     telemetry.set_gpus("n1", 50, 300, 100, 50, metric=Metric.GPU_POWER)
     found = usage()
-    assert (found["gpu_percent"], found["gpu_peak_percent"]) == (pytest.approx(40, abs=0.2), 100)
+    assert (found["gpu_percent"], found["gpu_peak_percent"]) == (pytest.approx(40, abs=0.2), None)
     assert (found["idle_gpus"], found["gpu_source"]) == (1, "prometheus")
     assert found["gpu_coverage"] > 0.98
     assert found["gpu_energy_j"] == pytest.approx(400 * 3600, rel=0.02)
@@ -98,6 +98,58 @@ def test_a_suspended_job_is_not_idle(slurm, telemetry, usage):
     telemetry.set_gpus("n1", 0, 0, 0, 0)
     assert usage()["idle_gpus"] == 1
     slurm.change_job(1, state="SUSPENDED")
+    assert usage()["idle_gpus"] is None
+
+
+def test_nor_was_it_while_nobody_looked(slurm, telemetry, usage):
+    job = slurm.add_job(job_id=1, on="n1", gpu_indices=[0], **started(60))
+    slurm.change_job(1, ends_by=job.ends_by + timedelta(minutes=50))
+    resumed_s = timezone.now().timestamp() - 300
+    telemetry.set_gpus("n1", lambda at: np.where(at < resumed_s, 0, 90), 0, 0, 0)
+    assert usage()["gpu_percent"] == 90
+
+
+def test_idleness_dates_from_the_first_gpu_to_fall_idle(slurm, telemetry, usage, visit):
+    job = slurm.add_job(job_id=1, on="n1", gpu_indices=[0, 1], **started(120))
+    late_s = job.started_at.timestamp() + 6000
+    telemetry.set_gpus("n1", 0, lambda at: np.where(at < late_s, 90, 0), 0, 0)
+    assert usage()["idle_gpus"] == 2
+    assert JobUsage.objects.get().idle_since < job.started_at + timedelta(minutes=1)
+    assert "idle, the first since" in visit("/clusters/alpha/jobs/1/").text("#idle")
+
+
+def test_a_contradiction_outlasts_a_pause_and_the_jobs_end(slurm, telemetry, usage, wait):
+    slurm.add_job(job_id=1, on="n1", gpu_indices=[0], **started(60))
+    telemetry.set_gpus("n1", 0, 90, 0, 0)
+    assert usage()["gpu_percent"] is None
+    telemetry.set_gpus("n1", 0, 0, 0, 0)
+    wait(minutes=20)
+    assert usage()["gpu_percent"] is None
+    slurm.change_job(1, state="COMPLETED", ended_at=now(), ran_s=4800)
+    wait(minutes=1)
+    assert usage()["gpu_percent"] is None
+    slurm.add_job(job_id=2, on="n1", gpu_indices=[0], **started(0))
+    wait(minutes=45)
+    assert usage(2)["idle_gpus"] == 1
+
+
+def test_one_that_is_over_spoils_the_time_that_it_lasted(slurm, telemetry, usage, cluster):
+    slurm.add_job(job_id=1, on="n1", gpu_indices=[0], **started(60))
+    paused_s = timezone.now().timestamp() - 100
+    telemetry.set_gpus("n1", 0, lambda at: np.where(at < paused_s, 90, 0), 0, 0)
+    assert (usage()["gpu_percent"], cluster.sources.get(name="telemetry").warning) == (None, "")
+
+
+@pytest.mark.parametrize("minutes", [-6, 60])
+def test_how_old_a_reading_is_does_not_depend_on_slurms_clock(
+    slurm, telemetry, usage, wait, minutes
+):
+    slurm.clock_ahead = timedelta(minutes=minutes)
+    slurm.add_job(job_id=1, on="n1", gpu_indices=[0], **started(120))
+    telemetry.set_gpus("n1", 0, 0, 0, 0)
+    assert usage()["idle_gpus"] == 1
+    telemetry.set_gpus("n1", np.nan, 0, 0, 0)
+    wait(minutes=6)
     assert usage()["idle_gpus"] is None
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,7 +75,7 @@ def test_a_jobs_page_shows_the_one_gpu_that_does_nothing(visit):
     assert page.text("#idle").startswith("1 of its 3 GPUs is idle since")
     assert page.all("#usage h3") == ["GPU use", "Memory of each GPU", "Busy CPUs", "Memory"]
     assert page.column("Mean", "#each-gpu") == ["90%", "0%", "90%"]
-    assert [bool(text) for text in page.all("#each-gpu td.idle-gpus")] == [False, True, False]
+    assert [bool(text) for text in page.all("#each-gpu .curve")] == [False, True, False]
     assert page.all("#efficiency strong") == ["60%", "8 GiB", "25%", "25%"]
     assert "nan" not in "".join(page.attributes("#usage path", "d"))
 
@@ -150,3 +151,16 @@ def test_look_now_spends_one_step_and_only_when_asked(slurm, visit, web, workers
     assert visit(JOB).all("#look td") == ["0", "97%", "unknown", "unknown", "<b>One is missing."]
     assert asked == [(1, ["n1"], 3)]
     assert web.post("/clusters/alpha/jobs/2/look/").status_code == 404
+
+
+def test_a_node_whose_cpus_lag_is_marked(slurm, telemetry, collect, visit, wait):
+    slurm.add_node("n3")
+    job = slurm.add_job(job_id=6, on="n1", nodelist="n[1-3]", node_count=3, **started(0))
+    (one,) = slurm.placed[6]
+    sizes = {"n1": (4, 4), "n2": (1, 1), "n3": (4, 1)}
+    slurm.placed[6] = [replace(one, node=node, cpus=cpus) for node, (cpus, _) in sizes.items()]
+    for node, (_, busy) in sizes.items():
+        telemetry.set_job(node, job.job_id, cpus=busy, memory_mib=1)
+    wait(minutes=10)
+    collect()
+    assert visit(f"{MAP}jobs/6/").all("#each-node .curve") == ["", "", "Less busy"]
