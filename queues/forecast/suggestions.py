@@ -37,10 +37,9 @@ def of(why: Why) -> list[Suggestion]:
     if job.reason == "DependencyNeverSatisfied" and not before.blockers:
         outcome = "It then no longer waits for those jobs."
         return [Suggestion("Drop its dependencies", "Dependency=", outcome)]
-    is_deferred = bool(job.is_held or job.dependency or job.reason == "BeginTime")
     # Where Slurm lets a job by that our rules bar, we cannot tell what would help it either.
     is_barred = bool(before.blockers) and not why.will_start
-    if not is_barred and (is_deferred or before.blockers or before.verdict == StartVerdict.NOW):
+    if not is_barred and (job.is_deferred or before.blockers or before.verdict == StartVerdict.NOW):
         return []
     start = why.estimate.at.timestamp() if why.estimate else before.start
     better: dict[str, tuple[tuple[int, float], Suggestion]] = {}
@@ -49,7 +48,7 @@ def of(why: Why) -> list[Suggestion]:
             after = StartEstimator(changed).answer()
             is_sooner = after.verdict == StartVerdict.NOW or after.start + _MIN_GAIN_S < start
             if (is_barred or is_sooner) and _would_start(changed, after, estimator.candidate):
-                outcome = _OTHERWISE if is_deferred else _outcome(after)
+                outcome = _OTHERWISE if job.is_deferred else _outcome(after)
                 better.setdefault(setting, (after.rank, Suggestion(label, setting, outcome)))
     ranked = sorted(better.values(), key=lambda pair: pair[0])
     return [suggestion for _, suggestion in ranked[:_MAX_SUGGESTIONS]]

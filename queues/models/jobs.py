@@ -224,6 +224,12 @@ class Job(SyncedModel):
         return self.is_waiting and (self.priority == 0 or self.reason.startswith("JobHeld"))
 
     @property
+    def is_deferred(self) -> bool:
+        """Says whether it waits for something that no room on the cluster would change."""
+        by_reason = self.reason in ("BeginTime", "JobArrayTaskLimit")
+        return self.is_held or bool(self.dependency) or by_reason
+
+    @property
     def is_holding(self) -> bool:
         return self.state in states.HOLDING
 

@@ -144,8 +144,7 @@ def for_candidate(
     after = StartEstimator(changed).answer()
     if near_misses.would_start(before) and not near_misses.would_start(after):
         return None  # as where a QOS sets a least amount
-    job = candidate.job
-    is_deferred = job and (job.is_held or job.dependency or job.reason == "BeginTime")
+    is_deferred = candidate.job and candidate.job.is_deferred
     return replace(advice, outcome="" if is_deferred else _outcome(before, after))
 
 

@@ -95,3 +95,12 @@ def test_no_change_is_suggested_to_a_job_that_an_admin_has_let_by(why, slurm, ho
     hold("c1", cpus=32)
     answer = why(slurm.add_job(reason="Resources", qos="normal", priority=5))
     assert (answer["will_start"], answer["remedies"]) == (True, [])
+
+
+def test_no_other_place_helps_an_array_that_runs_all_it_may(why, slurm, hold):
+    slurm.add_partition("also")
+    slurm.add_node("c2", partitions=("also",))
+    hold("c1", cpus=28)
+    slurm.add_task(7, "0", on="c1")
+    fields = {"reason": "JobArrayTaskLimit", "qos": "normal", "priority": 5}
+    assert why(slurm.add_task(7, "[1-5%1]", task_count=5, **fields))["remedies"] == []
