@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from django.db.models import Case, F, FloatField, Func, QuerySet, TextField, When
-from django.db.models.functions import Coalesce, Lower, Now
+from django.db.models import Case, F, FloatField, Func, QuerySet, TextField, Value, When
+from django.db.models.functions import Cast, Coalesce, Lower, Now
 from django.utils import timezone
 
 from queues.access import visibility
@@ -72,7 +72,8 @@ def of_usage(field: str, accesses: Sequence[Access] = ()) -> SortKey:
         return visibility.visible_usage(by_cluster[cluster], snapshot).of_jobs(field)
 
     visible = When(visibility.usage_q(*accesses), then=F(f"usage__{field}"))
-    return SortKey(Case(visible, output_field=FloatField()), values, usage_field=field)
+    unknown = Cast(Value(None), FloatField())  # PostgreSQL refuses to order by a bare NULL
+    return SortKey(Case(visible, default=unknown), values, usage_field=field)
 
 
 def _folded_names(_: Cluster, snapshot: Snapshot) -> Values:

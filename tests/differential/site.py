@@ -23,7 +23,7 @@ from tests.support.api import token_of
 
 ADMIN = "dana"
 OTHER_VIEWERS = {ADMIN: "admin", "carol": "support", "visitor": "user"}  # the last is no Unix user
-_NOT_NEEDED = {"history", "retention", "usage", "ledger"}
+_NOT_NEEDED = {"history", "retention", "usage", "sstat", "telemetry", "ledger"}
 _STEADY = {"settings", "partitions", "switches", "users", "groups", "privacy", "verdicts"}
 
 

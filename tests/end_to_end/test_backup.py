@@ -48,10 +48,11 @@ def plain(value):
     if isinstance(value, dict):
         return sorted((key, plain(one)) for key, one in value.items())
     return bytes(value) if isinstance(value, memoryview) else value
+PASSING = ("SlurmCall", "NodeUsage", "SstatSample")  # which the next collection brings again
 found = {"key": keys.private_key(UnixUser.objects.get())}
 found["states"] = list(Sweep.objects.values_list("state", flat=True))
 for model in apps.get_models(include_auto_created=True):
-    if model._meta.app_label in ("portal", "queues", "launcher") and model.__name__ != "SlurmCall":
+    if model._meta.app_label in ("portal", "queues", "launcher") and model.__name__ not in PASSING:
         rows = [plain(row) for row in model.objects.order_by("pk").values()]
         if model in (Run, Sweep):
             rows = [[pair for pair in row if pair[0] not in ("state", "message")] for row in rows]
