@@ -8,10 +8,10 @@ from typing import Any
 
 from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
-from django.utils import timezone
 
 from queues import units
 from queues.access import visibility
+from queues.jobs.filters import JobFilter
 from queues.jobs.job_list import JobList, Page
 from queues.models import Cluster, Job
 from queues.scheduler import states
@@ -87,11 +87,7 @@ def rows(jobs: JobList, page: Page) -> list[Row]:
 
 def _count_idle_gpus(jobs: JobList, arrays: Mapping[int, ArraySummary]) -> None:
     tasks = jobs.visible.filter(
-        visibility.usage_q(*jobs.accesses),
-        family__in=arrays,
-        state="RUNNING",
-        usage__idle_gpus__gt=0,
-        usage__current_until__gt=timezone.now(),
+        visibility.usage_q(*jobs.accesses), JobFilter(state="idle").q(), family__in=arrays
     )
     for family, count in tasks.values_list("family").annotate(Sum("usage__idle_gpus")).order_by():
         arrays[family].idle_gpus = count

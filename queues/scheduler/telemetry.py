@@ -58,6 +58,14 @@ class TelemetryReport:
     warning: str = ""
 
 
+def last_known(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Returns each row's last value that is not NaN, or NaN if it has none."""
+    last = np.full(len(values), np.nan)
+    for column in values.T:
+        last = np.where(np.isnan(column), last, column)
+    return last
+
+
 class Telemetry(Protocol):
     def read(self, steps: Steps, now_s: float, nodes: Mapping[str, str]) -> TelemetryReport:
         """Returns the readings of these steps, or raises BackendError.

@@ -41,7 +41,7 @@ def store(cluster: Cluster, asked: Sequence[Job], found: Sequence[UsageRecord]) 
         for job in asked
         if job.started_at and (record := by_key.get((job.job_id, job.submitted_at)))
     }
-    given = {j.pk: Given(j.node_count, j.cpus, j.memory_mib, j.gpus or 0, True) for j in told}
+    given = {job.pk: Given.of(job, has_ended=True) for job in told}
     rows = summaries.stored(list(given))
     series = _with_jobstats(told)
     summaries.sum_up(rows, given, series)

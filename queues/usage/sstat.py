@@ -99,9 +99,7 @@ def _allocation(job: Job) -> AllocationRecord:
 def _writes(cluster: Cluster, asked: Sequence[Job], found: Mapping[Job, SstatRecord]) -> Writes:
     now, samples = timezone.now(), []
     readings: list[tuple[float, ...]] = []
-    given = {
-        job.pk: Given(job.node_count, job.cpus, job.memory_mib, job.gpus or 0) for job in asked
-    }
+    given = {job.pk: Given.of(job, has_ended=False) for job in asked}
     for job in asked:
         earlier: SstatSample | None = getattr(job, "sstatsample", None)
         sample = {"job_id": job.pk, "asked_at": now, "cpu_times_s": None}

@@ -33,6 +33,10 @@ class Given(NamedTuple):
     gpus: int
     has_ended: bool = False
 
+    @classmethod
+    def of(cls, job: Job, *, has_ended: bool) -> "Given":
+        return cls(job.node_count, job.cpus, job.memory_mib, job.gpus or 0, has_ended)
+
 
 class _Totals(NamedTuple):
     """These are the sums of one job's series of one metric."""
@@ -53,14 +57,12 @@ def with_readings(
     """Works out what these readings change, and returns the writing that is still to do."""
     pks = np.unique(new.series["job"][~np.isnan(new.values).all(axis=1)]).tolist()
     series = job_series.add(job_series.load(pks), new)
-    # Only those of ended jobs can hold what no series does.
-    rows = stored([pk for pk in pks if given[pk].has_ended])
+    ended = [pk for pk in pks if given[pk].has_ended]
+    rows = stored(ended)  # only these can hold what no series does
     rows |= {pk: {"job_id": pk, **_BLANK} for pk in pks if pk not in rows}
     sum_up(rows, given, series)
     _note_the_present(rows, given, series, cluster.settings.telemetry.idle_after_s)
-    return partial(
-        store, rows, job_series.packed(series), [pk for pk in pks if given[pk].has_ended]
-    )
+    return partial(store, rows, job_series.packed(series), ended)
 
 
 def stored(pks: list[int]) -> dict[int, Row]:

@@ -18,7 +18,14 @@ from queues.db import bulk
 from queues.models import Cluster, NodeUsage, Placement
 from queues.scheduler import clocks, hostlist
 from queues.scheduler.backend import Backend
-from queues.scheduler.telemetry import ExporterReadings, Readings, Series, Steps, TelemetryReport
+from queues.scheduler.telemetry import (
+    ExporterReadings,
+    Readings,
+    Series,
+    Steps,
+    TelemetryReport,
+    last_known,
+)
 from queues.scheduler.usage import Metric
 from queues.snapshot import store
 from queues.snapshot.columns import Floats
@@ -60,9 +67,10 @@ class Crediting:
 
 def read(cluster: Cluster, backend: Backend) -> tuple[list[Callable[[], object]], str]:
     """Returns the writing that is still to do, and a warning."""
-    source = cluster.settings.telemetry.source
+    if (source := cluster.settings.telemetry.source) is None:
+        return [], ""
     jobs = cluster.sources.filter(name="jobs").exclude(read_at=None).first()
-    if source is None or jobs is None or jobs.read_at is None:
+    if jobs is None or jobs.read_at is None:
         return [], ""
     snapshot, ahead_s = store.get(cluster), _ahead_s(backend)
     names = host_names(cluster.nodes.values_list("name", "host_names"))
@@ -180,7 +188,7 @@ def _holdings(
         first_s = end_s if lost_s > _SUSPENDED_BEYOND_S else 0
         ids = (str(job.job_id), job.display_id)
         held[one.node].append(Holding(job.pk, ids, one.gpu_indices, start_s, end_s, True, first_s))
-        given[job.pk] = Given(job.node_count, job.cpus, job.memory_mib, job.gpus or 0, True)
+        given[job.pk] = Given.of(job, has_ended=True)
     return held, given
 
 
@@ -233,9 +241,7 @@ def _percents(exporter: ExporterReadings, steps: Steps) -> Percents:
     series = [each for one in of_use for each in one.series]
     # The last row stands for any series that has no such readings.
     values = np.concatenate([*(one.values for one in of_use), np.full((1, steps.count), np.nan)])
-    latest = np.full(len(values), np.nan)
-    for column in values.T[steps.ends_s > steps.end_s - SHORTEST_SPAN_S]:
-        latest = np.where(np.isnan(column), latest, column)
+    latest = last_known(values[:, steps.ends_s > steps.end_s - SHORTEST_SPAN_S])
     pairs, rows = zip(series, latest.tolist(), strict=False), dict(zip(series, itertools.count()))
     return Percents(
         {one: percent for one, percent in pairs if not math.isnan(percent)},

@@ -18,7 +18,14 @@ from queues.backends.prometheus.api import Api, Result
 from queues.backends.prometheus.exporters import HOST_LABELS, RATE_WINDOW_S, Exporter, Labels, Query
 from queues.scheduler import clocks
 from queues.scheduler.backend import BackendError
-from queues.scheduler.telemetry import ExporterReadings, Readings, Series, Steps, TelemetryReport
+from queues.scheduler.telemetry import (
+    ExporterReadings,
+    Readings,
+    Series,
+    Steps,
+    TelemetryReport,
+    last_known,
+)
 from queues.scheduler.usage import Metric, UsageSource
 
 CLOCKS_AGREE_WITHIN_S = 5
@@ -175,9 +182,7 @@ def _with_jobs(rows: Rows, jobs: Rows) -> Rows:
     """Adds a copy of each GPU's row that is labelled with its last job, for that job's steps."""
     (series, values), (gpus, ids) = rows, jobs
     ids = np.where(ids < 2**32, ids, np.nan)
-    last = np.full(len(gpus), np.nan)
-    for column in ids.T:
-        last = np.where(np.isnan(column), last, column)
+    last = last_known(ids)
     row_of = {gpu: row for row, gpu in enumerate(gpus) if last[row] > 0}
     copied = [at for at, one in enumerate(series) if one in row_of]
     theirs = [row_of[series[at]] for at in copied]
