@@ -145,6 +145,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "portal.logins.sessions.check_session",
     "portal.logins.view_as.ViewAs",
+    "portal.logins.wall.WallCookie",
     "portal.middleware.LoginRequired",
     "portal.middleware.viewers_time_zone",
     "axes.middleware.AxesMiddleware",

@@ -1,12 +1,16 @@
 """A filter form keeps its state in the page's address. A blank value is always the default."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import datetime
 from html import escape
 from typing import Any, cast
 
 from django import forms
 from django.forms.utils import flatatt
+from django.utils import timezone
 from django.utils.safestring import SafeString
+
+from queues import moments
 
 
 class _Select(forms.Select):
@@ -71,6 +75,39 @@ class Text(forms.CharField):
         super().__init__(
             label=label, max_length=max_length, required=False, widget=_SearchInput(attributes)
         )
+
+
+class Moment(Text):
+    """This field reads a time in the viewer's zone, unless the text has an offset.
+
+    A day without a time means its beginning, or with `is_end` its last second.
+    """
+
+    def __init__(
+        self, label: str, example: str = "", *, is_ahead: bool = False, is_end: bool = False
+    ) -> None:
+        super().__init__(label, example=example)
+        self._is_ahead, self._is_end = is_ahead, is_end
+
+    def clean(self, value: Any) -> Any:
+        if not (text := super().clean(value)):
+            return None
+        if self._is_end and moments.is_a_day(text):
+            text += " 23:59:59"
+        try:
+            return moments.read(text, timezone.localtime(), is_ahead=self._is_ahead)
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from error
+
+    @staticmethod
+    def write(moment: datetime | None) -> str:
+        """Writes a time as this field would read it. It has an offset only if it needs one."""
+        if moment is None:
+            return ""
+        local = timezone.localtime(moment)
+        is_clear = local.replace(fold=0).utcoffset() == local.replace(fold=1).utcoffset()
+        shown = local.replace(tzinfo=None) if is_clear else local
+        return shown.isoformat(" ", "seconds" if local.second else "minutes")
 
 
 class FilterForm(forms.Form):

@@ -13,13 +13,14 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 from typing_extensions import TypedDict  # pydantic takes that of `typing` only from Python 3.12.
 
 from queues import models
-from queues.capacity.classes import Use
+from queues.capacity.classes import OF_THE_PAST, Use
 from queues.capacity.details import NodeDetail, Segment
 from queues.forecast import fit, near_misses, suggestions, wait_times
 from queues.forecast import why as forecast_why
 from queues.forecast.answer import UNKNOWN, Obstacle, moment
 from queues.limits import budget as limits_budget
 from queues.scheduler.records import UNLIMITED, GpuRecord, LimitRecord
+from queues.snapshot.tables import Unknown
 
 Json = Mapping[str, Any]
 Schema = TypeVar("Schema", bound=Json)
@@ -29,6 +30,7 @@ UsageVisible = Callable[[str, str], bool]  # It takes a limit's name, and a user
 
 _ALLOCATED = (Use.MINE, Use.OTHERS)
 _WITH_NEAR_MISSES = 10
+_IF_REBUILT = "Null only for a past moment, if it is not known"
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def _rounded(value: float | None, digits: int = 1) -> float | None:
 
 
 class Gpu(TypedDict):
-    index: int
+    index: Annotated[int | None, Description(_IF_REBUILT)]
     type: Annotated[str | None, Description("Its model, as Slurm names it")]
     status: Annotated[str, Description("Its class")]
     job_id: int | None
@@ -71,12 +73,13 @@ class Gpu(TypedDict):
     idle_since: Annotated[datetime | None, Description("Since when its job has left it idle")]
 
 
-def _gpu(gpu: GpuRecord, cell: Segment) -> Gpu:
+def _gpu(gpu: GpuRecord, cell: Segment, unknown: Unknown) -> Gpu:
     job_ids = [job.job_id for job in cell.jobs]
     reading = cell.reading if cell.reading and cell.reading.is_matched else None
     return from_attributes(
         Gpu,
         gpu,
+        index=None if Unknown.GPU_INDEX in unknown else gpu.index,
         status="allocated" if cell.use in _ALLOCATED else cell.use.value,
         job_id=job_ids[0] if job_ids and cell.use != Use.SHARED else None,
         shared_by=job_ids if cell.use == Use.SHARED else [],
@@ -87,15 +90,15 @@ def _gpu(gpu: GpuRecord, cell: Segment) -> Gpu:
 
 class Node(TypedDict):
     name: str
-    state: str
-    schedulable: bool
+    state: Annotated[str | None, Description(_IF_REBUILT)]
+    schedulable: Annotated[bool | None, Description(_IF_REBUILT)]
     reason: str | None
     reason_user: str | None
     reason_at: datetime | None
     cpus: int
-    cpus_allocated: int
+    cpus_allocated: Annotated[int | None, Description(_IF_REBUILT)]
     memory_mib: int
-    memory_allocated_mib: int
+    memory_allocated_mib: Annotated[int | None, Description(_IF_REBUILT)]
     features: list[str]
     partitions: list[str]
     gpus: list[Gpu]
@@ -105,20 +108,23 @@ class Node(TypedDict):
 
 
 def node(detail: NodeDetail) -> Node:
-    condition = detail.node.condition
+    row, condition, unknown = detail.node, detail.node.condition, detail.unknown
+    has_state = Unknown.STATE not in unknown or not row.is_in_service
     return from_attributes(
         Node,
-        detail.node,
-        state=str(condition),
-        schedulable=condition.schedulable,
+        row,
+        state=str(condition) if has_state else None,
+        schedulable=condition.schedulable if has_state else None,
+        cpus_allocated=None if Unknown.CPU in unknown else row.cpus_allocated,
+        memory_allocated_mib=None if Unknown.MEMORY in unknown else row.memory_allocated_mib,
         partitions=detail.partitions,
-        gpus=[_gpu(gpu, cell) for gpu, cell in detail.gpus],
+        gpus=[_gpu(gpu, cell, unknown) for gpu, cell in detail.gpus],
         **{name: _rounded(one, 2) for name, one in detail.load._asdict().items()},
     )
 
 
 def classes(counts: Mapping[Use, int]) -> dict[str, int]:
-    found = {use.value: counts.get(use, 0) for use in Use if use not in _ALLOCATED}
+    found = {use.value: counts.get(use, 0) for use in Use if use not in (*_ALLOCATED, *OF_THE_PAST)}
     return {"allocated": sum(counts.get(use, 0) for use in _ALLOCATED), **found}
 
 

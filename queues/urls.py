@@ -1,6 +1,7 @@
 from django.urls import include, path
 
 from queues.web.views import (
+    accounts,
     actions,
     allocations,
     clusters,
@@ -12,7 +13,9 @@ from queues.web.views import (
     job_changes,
     jobs,
     looks,
+    maintenance,
     maps,
+    node_changes,
     nodes,
     partitions,
     reservations,
@@ -23,9 +26,12 @@ from queues.web.views import (
 
 _of_a_cluster = [
     path("", maps.occupancy_map, name="map"),
+    path("wall/", maps.wall_map, name="wall"),
     path("refresh/", clusters.refresh, name="refresh"),
     path("jobs/<int:job_id>/", job.job_detail, name="job"),
+    path("jobs/<int:job_id>/nodes/", job.job_nodes, name="job_nodes"),
     path("jobs/<int:job_id>/change/", job_changes.change_job, name="change_job"),
+    path("jobs/<int:job_id>/adjust/", job_changes.adjust_job, name="adjust_job"),
     path("jobs/<int:job_id>/signal/", job_changes.signal_job, name="signal_job"),
     path("jobs/<int:job_id>/look/", looks.look_now, name="look_now"),
     path("test-only/", will_run.ask_about_header, name="ask_slurm"),
@@ -44,8 +50,14 @@ _of_a_cluster = [
         "reservations/<path:reservation_name>/", reservations.reservation_detail, name="reservation"
     ),
     path("allocations/", allocations.allocations, name="allocations"),
+    path("accounts/<path:account>/use.csv", accounts.account_csv, name="account_csv"),
+    path("accounts/<path:account>/", accounts.account_detail, name="account"),
     path("budgets/<path:key>/", allocations.budget_detail, name="budget"),
-    path("change/<verb>/<path:node_name>/", actions.change_node, name="change_node"),
+    path("change/<verb>/<path:node_name>/", node_changes.change_node, name="change_node"),
+    path("change/<verb>/", node_changes.change_nodes, name="change_nodes"),
+    path("select/", node_changes.select_nodes, name="select_nodes"),
+    path("maintenance/", maintenance.plan, name="maintenance"),
+    path("maintenance/delete/", maintenance.delete, name="delete_maintenance"),
     path("trends/", trends.trends, name="trends"),
 ]
 urlpatterns = [

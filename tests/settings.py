@@ -4,6 +4,8 @@ import atexit
 import os
 import shutil
 import tempfile
+from dataclasses import replace
+from datetime import timedelta
 
 _FOR_TESTS = ("CORPUS", "LABS", "POSTGRESQL", "SEED", "STREAM", "TORCH")
 for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
@@ -21,6 +23,7 @@ from portal.settings import *  # noqa: E402, F403
 
 INSTALLED_APPS += ["allauth.socialaccount.providers.openid_connect"]  # noqa: F405
 CLUSTERS = {}
+HISTORY = replace(HISTORY, backfill=timedelta(days=30))  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # for speed
 WHITENOISE_AUTOREFRESH = True
 CELERY_BROKER_URL = "memory://"

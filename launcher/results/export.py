@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from launcher.core.names import LOG
 from launcher.models import Run, RunOutput, Sweep
 from queues.schema import json_value
-from queues.web.jobs.export import as_text
+from queues.web.spreadsheets import as_text
 
 _RUN_FIELDS = (
     *("point", "repeat", "attempt", "is_latest", "state", "cause", "job_id", "nodelist"),

@@ -30,6 +30,7 @@ from queues.jobs.job_list import JobList
 from queues.limits import budgets
 from queues.schema import Description, Json
 from queues.web.maps.options import NodeFilter
+from queues.web.maps.rewind import MomentForm
 from queues.web.views.pages import access_to
 
 router = Router(tags=["Clusters"])
@@ -42,6 +43,7 @@ _NODE_FILTERS = {
     "account": "An account that has a job on it",
     "nodes": "A list like n[01-04], or a prefix like n*",
 }
+_AT = form_parameters(MomentForm, at="A past moment, in ISO 8601. Without an offset it is UTC")
 
 
 class Cluster(TypedDict):
@@ -91,23 +93,31 @@ def get_cluster(request: HttpRequest, cluster: str) -> Json:
     return _cluster(request, access_to(request, cluster).cluster)
 
 
+def _access_at(request: HttpRequest, cluster: str) -> Access:
+    access = access_to(request, cluster)
+    validate(when := MomentForm(request.GET))
+    return access.at(when.moment)
+
+
 @router.get(
     "/clusters/{cluster}/nodes",
     response=responses(Page[schema.Node]),
-    openapi_extra=form_parameters(NodeFilter, **_NODE_FILTERS),
+    openapi_extra={
+        "parameters": form_parameters(NodeFilter, **_NODE_FILTERS)["parameters"] + _AT["parameters"]
+    },
 )
-@read_only(*_NODE_FILTERS)
+@read_only(*_NODE_FILTERS, "at")
 def list_nodes(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
-    occupancy = Occupancy.of(access_to(request, cluster))
+    occupancy = Occupancy.of(_access_at(request, cluster))
     validate(options := NodeFilter(request.GET, occupancy))
     page = paginate(request, paging, options.matching(occupancy).rows.tolist(), lambda row: row)
     return {**page, "items": list(map(schema.node, node_details(occupancy.at(page["items"]))))}
 
 
-@router.get("/clusters/{cluster}/nodes/{node}", response=responses(schema.Node))
-@read_only()
+@router.get("/clusters/{cluster}/nodes/{node}", response=responses(schema.Node), openapi_extra=_AT)
+@read_only("at")
 def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
-    for detail in node_details(Occupancy.of(access_to(request, cluster)).named([node])):
+    for detail in node_details(Occupancy.of(_access_at(request, cluster)).named([node])):
         return schema.node(detail)
     raise Http404
 

@@ -54,6 +54,10 @@ _FILTERS = {
     "array": "The id of its array",
     "q": "Words, each in its name or else its id or user",
     "since": "Leaves out jobs that ended longer ago",
+    "start": "Leaves out jobs that ended before this time, in ISO 8601",
+    "end": "Leaves out jobs that were submitted after this time",
+    "running_at": "A time at which it had started and not ended",
+    "waiting_at": "A time at which it was waiting",
     "sort": "With - it descends. Sorting a long history is slow, so narrow it too",
 }
 _REQUEST = {

@@ -18,10 +18,11 @@ class Topic(models.TextChoices):
     ANY_JOB_IDLE = "any_job_idle", "Anyone’s job leaves GPUs idle"
     NODE_DOWN = "node_down", "A node goes down"
     STALE = "stale", "A cluster is no longer being read"
+    TODAY = "today", "It is 07:00, with what needs an admin’s hand"
 
     @property
     def is_for_staff(self) -> bool:
-        return self in (Topic.ANY_JOB_IDLE, Topic.NODE_DOWN, Topic.STALE)
+        return self in (Topic.ANY_JOB_IDLE, Topic.NODE_DOWN, Topic.STALE, Topic.TODAY)
 
 
 class Subscription(models.Model):

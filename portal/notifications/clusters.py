@@ -15,11 +15,9 @@ from queues.collector import schedule
 from queues.collector.freshness import freshness
 from queues.db import bulk
 from queues.limits import budgets
-from queues.limits.budget import Budget
 from queues.models import Cluster, NodeEvent
 
 STALE_AFTER = timedelta(minutes=10)
-SOON, LOW_SHARE = timedelta(days=14), 0.1
 # These formats name a budget's current period, by how often its use is reset.
 _PERIODS = {"daily": "%F", "weekly": "%Y %U", "monthly": "%Y-%m", "yearly": "%Y"}
 
@@ -27,33 +25,17 @@ _PERIODS = {"daily": "%F", "weekly": "%Y %U", "monthly": "%Y-%m", "yearly": "%Y"
 def budget_events(access: Access) -> Iterator[Event]:
     cluster, now = access.cluster, timezone.now()
     for budget in budgets.visible(access, only_mine=True):
-        end, left = budget.runs_out_at, max(0, budget.allocated - budget.used)
-        is_soon = end - now < SOON if end else budget.ends_by_running_jobs
-        if not budget.is_current or budget.is_private or not budget.allocated:
-            continue
-        is_low = left <= LOW_SHARE * budget.allocated
-        if is_soon or is_low:
+        if budget.is_running_out(now):
             # Jobs often end early, so a warning about them must not take the place of a later one.
-            cause = " running jobs" if budget.ends_by_running_jobs and not is_low else ""
+            cause = " running jobs" if budget.ends_by_running_jobs and not budget.is_low else ""
             period = (now.year, (now.month - 1) // 3) if budget.reset == "quarterly" else ""
             period = now.strftime(_PERIODS.get(budget.reset, "")) or period
             yield Event(
                 Topic.BUDGET,
                 f"budget {cluster} {budget.key} {budget.allocated} {period}{cause}",
-                f"{cluster}: {_what_is_left(budget, left)}",
+                f"{cluster}: {budget.what_is_left}",
                 reverse("budget", args=[cluster.name, budget.key]),
             )
-
-
-def _what_is_left(budget: Budget, left: float) -> str:
-    title = f" ({budget.grant.title})" if budget.grant and budget.grant.title else ""
-    amount = f"{'at most ' if budget.known_since else ''}{left:,.0f} of {budget.allocated:,.0f}"
-    text = f"{budget.owner}{title} has {amount} {budget.unit} left"
-    if end := budget.runs_out_at:
-        text += f", until about {end.day} {end:%B}"
-    if left and budget.ends_by_running_jobs:
-        text += f"; its running jobs may use {budget.committed:,.0f}"
-    return text
 
 
 def node_events(cluster: Cluster, since: datetime) -> Iterator[tuple[datetime, Event]]:

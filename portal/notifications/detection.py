@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from portal.models import Notice, Subscription, Topic
 from portal.models.notices import WEBHOOK
-from portal.notifications import Event, channels, clusters, idle_jobs, jobs
+from portal.notifications import Event, channels, clusters, daily, idle_jobs, jobs
 from queues.access.identities import identity
 from queues.access.permissions import Access
 from queues.collector import schedule
@@ -63,6 +63,9 @@ def _events(
     }
     has_mail = not all(one.startswith(WEBHOOK) for one in destinations)
     new_keys = functools.partial(_new_keys, destinations)
+    if Topic.TODAY in since:
+        accesses = (Access(cluster, identity(owner, cluster)) for cluster in known)
+        yield from daily.events(accesses, since[Topic.TODAY], new_keys)
     yield from jobs.sweep_events(owner, since)
     for cluster in known:
         me = identity(owner, cluster)

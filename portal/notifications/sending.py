@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from portal.models import Notice, Topic
@@ -43,6 +44,9 @@ def send_due_notices() -> None:
     deadline = time.monotonic() + BUDGET_S
     while time.monotonic() < deadline and (first := due.order_by("due_at", "pk").first()):
         together = due.filter(owner=first.owner, destination=first.destination).exclude(topic="")
+        # The morning's list is a message of its own.
+        is_today = Q(topic=Topic.TODAY)
+        together = together.filter(is_today if first.topic == Topic.TODAY else ~is_today)
         with transaction.atomic():
             chosen = together if first.topic else due.filter(pk=first.pk)
             notices = list(chosen.select_for_update(skip_locked=True)[:MAX_NOTICES])
@@ -61,7 +65,7 @@ def _one_line(text: str) -> str:
 
 
 def _subject(notices: Sequence[Notice]) -> str:
-    if len(notices) == 1:
+    if len(notices) == 1 or notices[0].topic == Topic.TODAY:
         return _one_line(notices[0].text)[:150]
     counts = Counter(_WORDS[Topic(one.topic)] for one in notices)
     return ", ".join(f"{counted(count, noun)} {verb}" for (noun, verb), count in counts.items())

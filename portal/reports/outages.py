@@ -1,17 +1,17 @@
 """This report finds the nodes that are out of service or keep failing, and what that has cost."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from operator import attrgetter
 
 from django.db.models import Q
 from django.utils import timezone
 
+from queues.db import bulk
 from queues.limits import charges
 from queues.models import Cluster, Node, NodeEvent, Placement
+from queues.past import node_history
 
 LOOK_BACK = timedelta(days=90)
 
@@ -41,9 +41,11 @@ class ReasonGroup:
 
 def records(cluster: Cluster) -> Iterator[NodeOutages]:
     now = timezone.now()
-    events = cluster.node_events.order_by("node", "pk")
-    nodes = {node.name: node for node in cluster.nodes.filter(name__in=events.values("node"))}
-    for name, own in itertools.groupby(events, attrgetter("node")):
+    accounted = cluster.events.filter(ended_at__gt=now - LOOK_BACK)
+    events = node_history.by_node(cluster.node_events.all(), accounted)
+    found = bulk.in_batches(cluster.nodes.all(), events, "name")
+    nodes = {node.name: node for batch in found for node in batch}
+    for name, own in sorted(events.items()):
         outages = [one for one in _outage_intervals(own) if (one[1] or now) > now - LOOK_BACK]
         if outages and name in nodes:
             lost = _lost_gpu_hours(nodes[name], outages, now)

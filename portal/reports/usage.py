@@ -3,24 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from typing import Any
 
 import numpy as np
-from django import forms
 from django.db.models import QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from queues.filter_forms import Choice, FilterForm
+from queues.filter_forms import Choice
 from queues.limits import periods
 from queues.limits.usage_totals import Owner
-from queues.models import Cluster, Phase
+from queues.models import Cluster, Phase, Split
 from queues.snapshot import store
 from queues.snapshot.usage import MeasuredUsage
+from queues.web.period_forms import EARLIEST, DaysForm
 
 _PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
-_EARLIEST, _LATEST = date(2000, 1, 1), date(2999, 1, 1)
 
 CURRENT_COLUMNS = {
     "gpus": "GPUs held",
@@ -50,18 +49,13 @@ _GPU_COLUMNS = ("gpus", "gpus_awaited", "gpu_hours", *_OF_MEASURED_GPUS)
 _ONLY_IF_MEASURED = ("measured_cpu_hours", "idle_cpu_hours", "unused_gib_hours", *_OF_MEASURED_GPUS)
 
 
-def _day(label: str) -> forms.DateField:
-    widget = forms.DateInput({"type": "date", "aria-label": label})
-    return forms.DateField(label=label, required=False, widget=widget, input_formats=["%Y-%m-%d"])
-
-
-class UsageFilter(FilterForm):
+class UsageFilter(DaysForm):
     by = Choice(
-        "By user", {"user": "", "account": "By account", "model": "By GPU model"}, label="Group"
+        "By user",
+        {"user": "", "account": "By account", "partition": "By partition", "model": "By GPU model"},
+        label="Group",
     )
     period = Choice("Now", _PERIODS, label="Period")
-    first = _day("First day")
-    last = _day("Last day")
     cluster = Choice("Any cluster", label="Cluster")
     sort = Choice("", CURRENT_COLUMNS | PERIOD_COLUMNS, label="Sort by")
 
@@ -70,16 +64,6 @@ class UsageFilter(FilterForm):
         self.offer("cluster", (cluster.name for cluster in clusters))
         if all(cluster.lacks_gpus for cluster in clusters):
             self.withdraw("by", "model")
-
-    def clean(self) -> None:
-        for name in ("first", "last"):
-            if (day := self.cleaned_data.get(name)) and not _EARLIEST <= day < _LATEST:
-                self.add_error(name, "Choose a day from the year 2000 on.")
-        first, last = self.cleaned_data.get("first"), self.cleaned_data.get("last")
-        if first and first > timezone.localdate():
-            self.add_error("first", "It is in the future. Choose today or an earlier day.")
-        elif first and last and last < first:
-            self.add_error("last", "It is before the first day.")
 
     @property
     def span(self) -> tuple[datetime, datetime] | None:
@@ -92,7 +76,7 @@ class UsageFilter(FilterForm):
         first, last = self.chosen("first"), self.chosen("last")
         if first or last:
             end = datetime.combine(last + timedelta(days=1), time(), zone) if last else now
-            return datetime.combine(first or _EARLIEST, time(), zone), min(end, now)
+            return datetime.combine(first or EARLIEST, time(), zone), min(end, now)
         period = self.chosen("period")
         if not period:
             return None
@@ -126,8 +110,8 @@ def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
     sums: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     total: dict[str, float] = {}
     measures = {one.pk: one.withheld.isdisjoint({"usage"}) for one in which}
-    by_model = by == "model"
-    each = _usage_between(*span, which, by_model) if span else _current_usage(which, by_model)
+    by_model, split = by == Split.MODEL, Split.USER if by == "account" else Split(by)
+    each = _usage_between(*span, which, split) if span else _current_usage(which, split)
     for (cluster, user, account), figures in each:
         if by_model and not any(figures.get(key) for key in _GPU_COLUMNS):
             continue
@@ -154,9 +138,7 @@ def report(clusters: Iterable[Cluster], options: UsageFilter) -> Report:
     return Report(by, columns, sort, [(*key, values(sums[key])) for key in order], values(total))
 
 
-def _current_usage(
-    which: list[Cluster], by_model: bool
-) -> Iterator[tuple[Owner, dict[str, float]]]:
+def _current_usage(which: list[Cluster], by: Split) -> Iterator[tuple[Owner, dict[str, float]]]:
     for cluster in which:
         snapshot = store.get(cluster)
         jobs = snapshot.jobs
@@ -171,7 +153,7 @@ def _current_usage(
         }
         usage = MeasuredUsage(snapshot, timezone.now().timestamp())
         amounts |= {"measured_gpus": usage.measured_gpus, "idle_gpus": usage.idle_gpus}
-        owners, groups = periods.group_by_owner(cluster, snapshot, by_model=by_model)
+        owners, groups = periods.group_by_owner(cluster, snapshot, by)
         columns: dict[str, Any] = {key: np.bincount(groups, one) for key, one in amounts.items()}
         waited_h = waits * np.nan_to_num(timezone.now().timestamp() - jobs.eligible_s) / 3600
         columns["longest_wait_hours"] = np.zeros(len(owners))
@@ -182,9 +164,9 @@ def _current_usage(
 
 
 def _usage_between(
-    start: datetime, end: datetime, which: list[Cluster], by_model: bool
+    start: datetime, end: datetime, which: list[Cluster], by: Split
 ) -> Iterator[tuple[Owner, dict[str, float]]]:
-    for owner, one in periods.between(start, end, which, by_model=by_model).items():
+    for owner, one in periods.between(start, end, which, by=by).items():
         figures = {
             "gpu_hours": one.gpu_s / 3600,
             "cpu_hours": one.cpu_s / 3600,

@@ -1,6 +1,5 @@
-"""These views draw the reports on usage, outages, the collectors' health and the audit log."""
+"""These views draw the admin's reports."""
 
-import csv
 import functools
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,19 +12,23 @@ from django.db.models import Avg, Count, Max, Min, Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.utils import timezone
 
+from portal import today
 from portal.middleware import View
-from portal.reports import outages
+from portal.reports import capacity, outages
 from portal.reports.usage import UsageFilter, report
-from queues.access.visibility import visible_clusters
+from queues.access import acting
+from queues.access.visibility import accesses, visible_clusters
 from queues.collector import schedule, slurm_calls
 from queues.collector.freshness import freshness
 from queues.collector.sources import SOURCES
-from queues.models import AuditEntry, Cluster, HistoryCoverage, SourceStatus
-from queues.web.jobs import export
+from queues.models import AuditEntry, CapacityDay, Cluster, SourceStatus
+from queues.web import spreadsheets
+from queues.web.period_forms import PeriodForm
 from queues.web.views.pages import collected_page, page, person, render_page
 
 PER_PAGE = 100
 _MAX_WORDS = 10
+_CAPACITY_PERIOD = "90d"
 
 
 def staff_required(view: View) -> View:
@@ -40,24 +43,36 @@ def staff_required(view: View) -> View:
 
 @collected_page
 @staff_required
+def what_needs_a_hand(request: HttpRequest) -> HttpResponse:
+    lines, clusters = [], []
+    for access in accesses(request.user):
+        may_act = acting.may_administer(person(request), access.cluster)
+        lines += [(access.cluster, may_act, item) for item in today.items(access)]
+        clusters.append((access.cluster, freshness(access.cluster), may_act))
+    lines.sort(key=lambda line: line[2].urgency)
+    context = {
+        "urgent": [line for line in lines if line[2].urgency != today.Urgency.NEWS],
+        "news": [line for line in lines if line[2].urgency == today.Urgency.NEWS],
+        "clusters": clusters,
+    }
+    return render_page(request, "portal/reports/today.html", context)
+
+
+@collected_page
+@staff_required
 def usage(request: HttpRequest) -> HttpResponse:
     clusters = visible_clusters(request.user)
     options = UsageFilter(request.GET, clusters)
     if options.has_error("first") or options.has_error("last"):  # any other period would mislead
         return render_page(request, "portal/reports/usage.html", {"options": options})
     found, span = report(clusters, options), options.span
-    covered = {one.cluster_id: one.since for one in HistoryCoverage.objects.filter(user="")}
     context = {
         "options": options,
         "report": found,
         "page": Paginator(found.rows, PER_PAGE).get_page(request.GET.get("page")),
         "span": span,
         "untracked": [cluster for cluster in clusters if span and cluster.has_untracked_gpus],
-        "short": [
-            (cluster, covered.get(cluster.pk))
-            for cluster in clusters
-            if span and covered.get(cluster.pk, span[1]) > span[0]
-        ],
+        "chosen": [one for one in clusters if span and options.chosen("cluster") in ("", one.name)],
         "sources": [freshness(cluster, ["jobs"]) for cluster in clusters],
     }
     return render_page(request, "portal/reports/usage.html", context)
@@ -70,14 +85,40 @@ def usage_csv(request: HttpRequest) -> HttpResponse:
     if options.errors:
         return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
     found = report(visible_clusters(request.user), options)
-    response = HttpResponse("\N{BYTE ORDER MARK}", "text/csv; charset=utf-8")
-    response["Content-Disposition"] = 'attachment; filename="use.csv"'
-    writer = csv.writer(response)
-    writer.writerow(["cluster", found.by, *found.columns])
-    for cluster, name, figures in found.rows:
-        numbers = ("" if value is None else f"{round(value, 3):.15g}" for value in figures)
-        writer.writerow([export.as_text(cluster), export.as_text(name), *numbers])
-    return response
+    rows = ([cluster, name, *figures] for cluster, name, figures in found.rows)
+    return spreadsheets.response("use.csv", ["cluster", found.by, *found.columns], rows)
+
+
+@collected_page
+@staff_required
+def capacity_report(request: HttpRequest) -> HttpResponse:
+    options, reports = PeriodForm(request.GET, _CAPACITY_PERIOD), []
+    for cluster in () if options.errors else visible_clusters(request.user):
+        found = capacity.models_of(cluster, *options.days)
+        reports.append((cluster, [(one, one.chart(*options.days)) for one in found]))
+    context = {"options": options, "reports": reports}
+    return render_page(request, "portal/reports/capacity.html", context)
+
+
+@page
+@staff_required
+def capacity_csv(request: HttpRequest) -> HttpResponse:
+    options = PeriodForm(request.GET, _CAPACITY_PERIOD)
+    if options.errors:
+        return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
+    amounts = "supply", "out", "held", "awaited", "idle_awaited", "short"
+    days = CapacityDay.objects.filter(
+        cluster__in=visible_clusters(request.user), day__range=options.days
+    )
+    stored = days.order_by("cluster__name", "resource", "day").values_list(
+        "cluster__name", "resource", "day", *(f"{name}_s" for name in amounts)
+    )
+    rows = (
+        [cluster, resource, str(day), *(one and one / 3600 for one in seconds)]
+        for cluster, resource, day, *seconds in stored
+    )
+    headings = ["cluster", "resource", "day", *(f"{name}_hours" for name in amounts)]
+    return spreadsheets.response("capacity.csv", headings, rows)
 
 
 @collected_page

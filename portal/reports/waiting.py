@@ -49,7 +49,7 @@ def _report(view: ClusterView, period: str) -> dict[str, Any] | None:
         return None
     usage = visible_usage(view.access, snapshot)
     nodes = {cause: snapshot.gpus.node[at] for cause, at in by_cause(view.cluster, usage).items()}
-    names, trends = snapshot.nodes.name, Trends(view.cluster, PERIODS[period])
+    names, trends = snapshot.nodes.name, Trends(view.cluster, PERIODS[period], with_rebuilt=False)
     rows = [
         (cause, len(nodes[cause]), hours, hostlist.compress(names.at(np.unique(nodes[cause]))))
         for cause in Cause

@@ -34,6 +34,14 @@ def why_denied(viewer: Viewer, cluster: Cluster) -> str:
     return ""
 
 
+def may_administer(viewer: Person, cluster: Cluster) -> bool:
+    """Says whether to offer an admin's actions. Slurm still decides whether each is allowed.
+
+    The owner of a personal instance is its admin, but often an ordinary user of the cluster.
+    """
+    return viewer.may_administer and (not settings.PERSONAL or cluster.is_read_by_operator)
+
+
 def backend_for(person: Person, cluster: Cluster, unix_user: str) -> Backend:
     """Returns a backend that runs commands as the person's Unix user.
 

@@ -2,10 +2,15 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+
+from django.utils import timezone
 
 from queues.access.identities import Identity
 from queues.models import Association, Cluster, Partition, Reservation
+from queues.past import moment
+from queues.past.moment import Past
 from queues.scheduler.records import Unreported
 
 
@@ -18,11 +23,32 @@ class AccountChoice:
 
 
 class Access:
-    """This class applies a cluster's access rules to one identity."""
+    """This class applies a cluster's access rules to one identity.
 
-    def __init__(self, cluster: Cluster, identity: Identity) -> None:
+    With `past`, the partitions and reservations are those of that moment. Who the viewer is, and
+    what is private, are always as they are now.
+    """
+
+    def __init__(self, cluster: Cluster, identity: Identity, past: Past | None = None) -> None:
         self.cluster = cluster
         self.identity = identity
+        self.past = past
+        if past:
+            self.partitions, self.reservations = past.partitions, past.reservations
+
+    def at(self, when: datetime | None) -> "Access":
+        """Returns this viewer's access to a past moment, or with None to the present."""
+        return Access(self.cluster, self.identity, moment.at(self.cluster, when)) if when else self
+
+    @property
+    def now(self) -> datetime:
+        return self.past.at if self.past else timezone.now()
+
+    @cached_property
+    def is_onlooker(self) -> bool:
+        """Says whether they see the whole cluster but can use none of it, as an admin may."""
+        me = self.identity
+        return me.sees_all and not (me.user and (self.associations or self.open_partitions))
 
     def for_user(self, identity: Identity, associations: list[Association]) -> "Access":
         """Returns another user's access, which reuses the rows that this one has read."""

@@ -25,6 +25,7 @@ from queues.models import (
     Qos,
     Reservation,
 )
+from queues.past import moment, node_history
 from queues.scheduler.records import Unreported
 from queues.snapshot import store
 from queues.snapshot.columns import Mask
@@ -84,7 +85,10 @@ def live_jobs(access: Access, *, only_own: bool = False) -> tuple[Snapshot, Mask
 
 def visible_snapshot(access: Access) -> Snapshot:
     """Returns the cluster's snapshot without the jobs and nodes that this viewer may not see."""
-    snapshot, hidden = store.get(access.cluster), access.identity.filtered
+    hidden, past = access.identity.filtered, access.past
+    snapshot = past.snapshot if past else store.get(access.cluster)
+    if past and "events" in hidden:
+        snapshot = snapshot.cached("without states", partial(moment.without_states, snapshot))
     if "jobs" in hidden:
         return snapshot.restrict(job_mask(access, snapshot), with_nodes="nodes" not in hidden)
     if "nodes" in hidden:  # this copies every job, so all such viewers share it
@@ -146,9 +150,11 @@ def visible_nodes(access: Access) -> QuerySet[Node]:
     return access.cluster.nodes.filter(_NOTHING if "nodes" in access.identity.filtered else Q())
 
 
-def visible_events(access: Access) -> QuerySet[NodeEvent]:
-    is_private = access.identity.filtered & {"nodes", "events"}
-    return access.cluster.node_events.filter(_NOTHING if is_private else Q())
+def visible_node_history(access: Access, nodes: Sequence[str]) -> dict[str, list[NodeEvent]]:
+    if access.identity.filtered & {"nodes", "events"}:
+        return {}
+    seen, accounted = access.cluster.node_events, access.cluster.events
+    return node_history.by_node(seen.filter(node__in=nodes), accounted.filter(nodelist__in=nodes))
 
 
 def visible_partitions(access: Access) -> list[Partition]:

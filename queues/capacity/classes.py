@@ -22,10 +22,17 @@ class Use(models.TextChoices):
     POWERED_DOWN = "powered_down", "Powered down"
     DRAINING = "draining", "Draining"
     DOWN = "down", "Down"
+    # These two occur only in the past.
+    UNHELD = "unheld", "Idle"
+    UNKNOWN = "unknown", "Not known"
 
     @property
     def meaning(self) -> str:
         return _HELP_TEXTS[self]
+
+    @property
+    def past_label(self) -> str:
+        return str(self.label).removesuffix(" now")
 
     @property
     def is_busy(self) -> bool:
@@ -50,6 +57,8 @@ _HELP_TEXTS = {
     Use.POWERED_DOWN: "On a node that Slurm starts when a job needs it",
     Use.DRAINING: "Idle, on a node that takes no new jobs",
     Use.DOWN: "On a node that is down or does not respond",
+    Use.UNHELD: "No job held it. Whether a job could have used it is not known",
+    Use.UNKNOWN: "A job may have held it",
 }
 
 
@@ -75,3 +84,4 @@ class Resource(models.TextChoices):
 UNTYPED = "GPU"  # This stands in for the model of a GPU that has none in Slurm.
 BUSY = frozenset({Use.MINE, Use.OTHERS, Use.SUSPENDED, Use.SHARED})
 OUT_OF_SERVICE = frozenset({Use.DRAINING, Use.DOWN})
+OF_THE_PAST = frozenset({Use.UNHELD, Use.UNKNOWN})

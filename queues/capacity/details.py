@@ -16,7 +16,7 @@ from queues.capacity.totals import Totals
 from queues.models import Node
 from queues.scheduler.records import GpuRecord
 from queues.snapshot.columns import Ints
-from queues.snapshot.tables import Jobs
+from queues.snapshot.tables import Jobs, Unknown
 
 
 class RunningJob(NamedTuple):
@@ -31,6 +31,7 @@ class RunningJob(NamedTuple):
     account: str
     state: str
     deadline: datetime | None
+    submitted_s: float
 
 
 class GpuReading(NamedTuple):
@@ -63,6 +64,7 @@ class NodeDetail:
     idle_reason: str
     segments: dict[Resource, list[Segment]]
     load: NodeLoad
+    unknown: Unknown
 
     @property
     def held_idle(self) -> int:
@@ -110,6 +112,7 @@ def node_details(occupancy: Occupancy) -> list[NodeDetail]:
             idle.explain(row, node, reservations),
             {resource: by_node[row] for resource, by_node in segments.items()},
             NodeLoad(*(None if math.isnan(one[row]) else float(one[row]) for one in loads)),
+            Unknown(int(occupancy.snapshot.nodes.unknown[row])),
         )
         for row in occupancy.rows.tolist()
     ]
@@ -119,7 +122,8 @@ def running_jobs(jobs: Jobs, rows: Ints) -> list[RunningJob]:
     numbers = (column.tolist() for column in (rows, jobs.job_id[rows], jobs.lead_id[rows]))
     texts = (column.at(rows) for column in (jobs.name, jobs.user, jobs.account, jobs.state))
     deadlines = map(_moment, jobs.deadline_s[rows].tolist())
-    return list(map(RunningJob, *numbers, map(jobs.display_id, rows), *texts, deadlines))
+    times = deadlines, jobs.submitted_s[rows].tolist()
+    return list(map(RunningJob, *numbers, map(jobs.display_id, rows), *texts, *times))
 
 
 def segment_objects(jobs: Jobs, segments: Segments, which: Ints) -> list[Segment]:

@@ -9,9 +9,9 @@ import numpy as np
 from queues import formatting
 from queues.access.permissions import Access
 from queues.capacity.classes import USES, Use
-from queues.models import Node, Reservation
+from queues.models import Node, Partition, Reservation
 from queues.snapshot.columns import Ints, Mask
-from queues.snapshot.tables import Nodes, Snapshot
+from queues.snapshot.tables import Nodes, Snapshot, Unknown
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,16 @@ class Rules:
         ranked = sorted(active, key=lambda one: (one.is_maintenance, one in usable), reverse=True)
         return cls(
             frozenset(one.name for one in access.partitions if not one.is_up),
-            frozenset(one.name for one in access.partitions if access.why_denied(one)),
+            frozenset(one.name for one in access.partitions if is_closed(one, access)),
             tuple(reversed(ranked)),
             tuple(one.digest for one in ranked),
             usable,
         )
+
+
+def is_closed(partition: Partition, access: Access) -> bool:
+    """To an onlooker no partition is closed, so that they see what is free for others."""
+    return not access.is_onlooker and bool(access.why_denied(partition))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +71,12 @@ class IdleCapacity:
                 cpus_reserved += is_covered * _idle_cpus_in(one, snapshot)
         is_offered = _has_other_partition(nodes, rules.stopped_partitions)
         is_allowed = _has_other_partition(nodes, rules.stopped_partitions | rules.denied_partitions)
+        is_untold = nodes.lack(Unknown.STATE)  # and neither are its partitions of that time
+        is_offered, is_allowed = is_offered | is_untold, is_allowed | is_untold
         is_open = is_allowed & ~states.map(lambda state: state.is_down or state.is_withdrawn)
         cpus_reserved = np.minimum(cpus_reserved, nodes.cpus_free) * (is_open & ~is_reserved)
         use = classify(nodes, is_offered, is_reserved | ~is_allowed, cpus_reserved)
+        use[is_untold & (use == Use.USABLE.code)] = Use.UNHELD.code
         return cls(rules, use, cpus_reserved, reservation, is_reserved, is_open)
 
     def explain(self, row: int, node: Node, visible: Sequence[Reservation]) -> str:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from django.utils import timezone
 
 from queues.access import visibility
 from queues.access.permissions import Access
 from queues.capacity.classes import OUT_OF_SERVICE, USES, Resource, Use
-from queues.capacity.idle import IdleCapacity, Rules
+from queues.capacity.idle import IdleCapacity, Rules, is_closed
 from queues.capacity.segments import Segments, divide
 from queues.models import Partition
 from queues.snapshot.columns import Categorical, Ints, Mask, rows_with
-from queues.snapshot.tables import Snapshot
+from queues.snapshot.tables import Snapshot, Unknown
 from queues.snapshot.usage import MeasuredUsage
 
 
@@ -31,7 +30,7 @@ class Occupancy:
     @classmethod
     def of(cls, access: Access) -> "Occupancy":
         """Selects every node that the viewer may see."""
-        snapshot, rules = visibility.visible_snapshot(access), Rules.of(access, timezone.now())
+        snapshot, rules = visibility.visible_snapshot(access), Rules.of(access, access.now)
         idle = snapshot.cached(rules, lambda: IdleCapacity.of(snapshot, rules))
         return cls(access, snapshot, idle, access.identity.user, np.ones(len(snapshot.nodes), bool))
 
@@ -49,7 +48,7 @@ class Occupancy:
     def through(self, partition: Partition) -> "Occupancy":
         """Selects the partition's nodes, for a job sent to it. Other partitions do not count."""
         members = self.where(self.partitions.map(lambda names: partition.name in names))
-        if partition.is_up and not self.access.why_denied(partition):
+        if partition.is_up and not is_closed(partition, self.access):
             return members
         closed = Use.RESERVED if partition.is_up else Use.DRAINING
         use = np.where(self.is_out_of_service, self.idle.use, closed.code)
@@ -91,7 +90,10 @@ class Occupancy:
 
     @property
     def is_idle(self) -> Mask:
-        return self.is_available & self.snapshot.nodes.state.isin(["IDLE"])
+        nodes = self.snapshot.nodes
+        is_empty = (nodes.cpus_allocated == 0) & ~nodes.lack(Unknown.CPU)
+        is_idle: Mask = nodes.state.isin(["IDLE"]) & (is_empty | (nodes.unknown == 0))
+        return self.is_available & is_idle
 
     def has_job(self, jobs: Mask) -> Mask:
         """Marks the nodes on which one of these jobs is placed."""

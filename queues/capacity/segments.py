@@ -4,14 +4,14 @@ The node decides how much is busy. Placements only say whose it is, so whatever 
 placement counts as others'. That is also how a job looks that the viewer may not see.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from queues.capacity.classes import USES, Resource, Use
 from queues.capacity.idle import IdleCapacity
 from queues.snapshot.columns import Floats, Ints, ranges, starts
-from queues.snapshot.tables import ALLOCATED, IDLE, SHARED, Jobs, Snapshot
+from queues.snapshot.tables import ALLOCATED, IDLE, SHARED, Jobs, Snapshot, Unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,8 @@ def divide(
 
     Both are rows in ascending order.
     """
+    is_unknown = snapshot.nodes.lack(Unknown[resource.name]) & (idle.use != Use.DOWN.code)
+    idle = replace(idle, use=np.where(is_unknown, Use.UNKNOWN.code, idle.use))
     if resource == Resource.GPU:
         return _divide_gpus(snapshot, idle, user, nodes, placements)
     return _divide_amounts(snapshot, resource, idle, user, nodes, placements)

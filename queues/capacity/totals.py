@@ -44,6 +44,15 @@ class Totals:
         return self.counts[Use.USABLE]
 
     @property
+    def free(self) -> int:
+        """In a past that was rebuilt, what was idle stands in for what was usable."""
+        return self.usable + self.counts[Use.UNHELD]
+
+    @property
+    def unknown(self) -> int:
+        return self.counts[Use.UNKNOWN]
+
+    @property
     def stranded(self) -> int:
         return self.counts[Use.STRANDED]
 

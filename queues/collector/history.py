@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from queues.collector import arrays, history_windows, jobs
+from queues.collector import arrays, history_windows, job_nodes, jobs
 from queues.db import bulk, sync
 from queues.jobs import search_index
 from queues.limits import ledger
@@ -17,8 +17,8 @@ from queues.scheduler import states
 from queues.scheduler.backend import Backend, BackendError, ReadResult
 from queues.scheduler.records import QUEUE_ONLY, JobRecord
 
-# One collection stops at either limit, and the next goes on from there.
-MAX_JOBS, BUDGET_S = 10_000, 10
+# One collection stops at any of these limits, and the next goes on from there.
+MAX_JOBS, MAX_WINDOWS, BUDGET_S = 10_000, 12, 10
 RECALLED_WITHIN = timedelta(hours=1)
 MAX_RECALLED = 200
 
@@ -48,7 +48,8 @@ def read(cluster: Cluster, backend: Backend) -> tuple[ReadResult[JobRecord], His
             raise
         readings.append(reading)
         history_windows.advance(coverage, start, end, len(reading.records) + reading.passed_over)
-        if time.monotonic() > deadline or sum(len(one.records) for one in readings) > MAX_JOBS:
+        found = sum(len(one.records) for one in readings)
+        if time.monotonic() > deadline or found > MAX_JOBS or len(readings) > MAX_WINDOWS:
             break
     records = [job for one in readings for job in one.records]
     unreadable = {name: why for one in readings for name, why in one.unreadable.items()}
@@ -127,6 +128,7 @@ def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]
         ]
         search_index.add(batch)
         sync.upsert(cluster, Job, rows, kept if tracked else (*kept, "gpus", "gpu_types"))
+        job_nodes.store(cluster, batch)
 
 
 def _partitions_without_gpus(cluster: Cluster) -> set[str]:

@@ -7,5 +7,6 @@ from datetime import timedelta
 @dataclass(frozen=True)
 class HistorySettings:
     everyone: bool  # or only the user that the cluster is read as
-    backfill: timedelta = timedelta(days=30)
+    backfill: timedelta = timedelta(days=400)
     retention: timedelta = timedelta(days=400)
+    rewind_mib: int = 2048  # the most that one cluster's recordings of the map may take

@@ -15,7 +15,7 @@ JOBS_PER_WINDOW = 5_000  # what the window's length is tuned to
 
 
 def coverage_of(cluster: Cluster, now: datetime) -> HistoryCoverage:
-    user = "" if settings.HISTORY.everyone else cluster.login_user
+    user = "" if cluster.keeps_all_jobs else cluster.login_user
     known = HistoryCoverage.objects.filter(cluster=cluster, user=user, since__lt=now).first()
     if known is None:
         start = now - timedelta(seconds=1)

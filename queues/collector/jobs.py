@@ -10,7 +10,7 @@ from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from queues.collector import arrays
+from queues.collector import arrays, job_nodes, suspensions, waits
 from queues.db import bulk, sync
 from queues.db.digests import digest
 from queues.jobs import search_index
@@ -49,6 +49,7 @@ def columns_of(cluster: Cluster, job: JobRecord) -> dict[str, Any]:
         "task_id": job_ids.parse(job.display_id).first_task if job.array_job_id else None,
         "name_key": search_index.name_key(job.name),
         "allocation": digest((job.started_at, job.nodelist, job.tres)),
+        "is_suspension_in_doubt": suspensions.is_in_doubt(job),
     }
 
 
@@ -73,8 +74,9 @@ def store(
     fresh = {new: job for new, job in changed.values() if new not in before}
     written = arrays.with_known_tasks(cluster, list(fresh.values()))
     replaced = arrays.waiting_ranges(cluster, written) if cluster.has_accounting is False else []
+    read_at = waits.last_read_at(cluster)
     for batch in bulk.batches(zip(fresh, written, strict=True)):
-        _write(cluster, batch)
+        _write(cluster, batch, read_at)
     unmatched = (row.pk for old, row in before.items() if old not in kept)
     departed = _mark_departed(
         cluster,
@@ -84,17 +86,23 @@ def store(
             for pk, job_id, submitted_at in rows.values_list("pk", "job_id", "submitted_at")
             if (job_id, submitted_at) not in changed and str(job_id) not in reading.unreadable
         ],
+        read_at,
     )
     arrays.keep_unseen_tasks(cluster, replaced)
     arrays.reconcile(cluster, [*written, *departed])
 
 
-def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
+def _write(
+    cluster: Cluster, batch: Sequence[tuple[int, JobRecord]], read_at: datetime | None
+) -> None:
     records = [job for _, job in batch]
     same_ids = cluster.jobs.filter(job_id__in=[job.job_id for job in records])
     ledger.withdraw(same_ids)  # a job can come back
     search_index.add(records)
-    rows = [{**columns_of(cluster, job), "digest": new} for new, job in batch]
+    rows = [
+        {**columns_of(cluster, job), "digest": new, "waits": own}
+        for (new, job), own in zip(batch, waits.updated(cluster, records, read_at), strict=True)
+    ]
     if not cluster.accounts_for_gpus:
         placed = _gpus_placed(same_ids)
         for row in rows:
@@ -103,17 +111,18 @@ def _write(cluster: Cluster, batch: Sequence[tuple[int, JobRecord]]) -> None:
     pending = [row | {"requested_tres": row["tres"]} for row in rows if row["state"] == "PENDING"]
     sync.upsert(cluster, Job, pending, ["family"])
     sync.upsert(cluster, Job, [row for row in rows if row["state"] != "PENDING"], ["family"])
+    job_nodes.store(cluster, records)
     if dated := [job.job_id for job in records if job.expected_start_at]:
         # Stuck jobs are judged less often than this, and no page may show both.
         same_ids.filter(job_id__in=dated).exclude(stuck_on="").update(stuck_on="")
     if any(job.dependency for job in records):
-        waits = [
+        named = [
             {"job_id": pk, "for_id": entry.job_id}
             for pk, text in same_ids.exclude(dependency="").values_list("pk", "dependency")
             for entry in dependencies.parse(text)
             if entry.job_id
         ]
-        bulk.insert(JobDependency, waits, ["job_id", "for_id"])
+        bulk.insert(JobDependency, named, ["job_id", "for_id"])
     if any("%x" in job.output_path + job.error_path for job in records):
         by_name = Q(output_path__contains="%x") | Q(error_path__contains="%x")
         unnoted = same_ids.filter(by_name, name_at_start="", state__in=states.HOLDING)
@@ -129,11 +138,12 @@ def _gpus_placed(jobs: QuerySet[Job]) -> Counter[tuple[int, datetime]]:
     return +found
 
 
-def _mark_departed(cluster: Cluster, pks: Sequence[int]) -> list[Job]:
+def _mark_departed(cluster: Cluster, pks: Sequence[int], read_at: datetime | None) -> list[Job]:
     """Returns the tasks of arrays that left before they had ended."""
     now = timezone.now()
     tasks: list[Job] = []
     for jobs in bulk.in_batches(Job.objects.all(), pks):
+        waits.close(jobs, read_at)
         jobs.update(left_queue_at=now, phase=Phase.OVER, over_at=Coalesce("over_at", now))
         cut_short = jobs.exclude(state__in=states.ENDED)
         cut_short.update(state=Job.UNKNOWN, reason="", ends_by=None, expected_start_at=None)

@@ -1,5 +1,6 @@
 """This module decides which of a cluster's history is kept, and deletes the rest."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -7,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from queues import units
+from queues.capacity.gpu_models import GpuModels
 from queues.collector import samples, trusted_clock
 from queues.collector.history_windows import OVERLAP
 from queues.db import bulk
@@ -21,6 +23,8 @@ from queues.models import (
     Retention,
     SearchTerm,
 )
+from queues.past import recording
+from queues.snapshot import store
 from queues.usage import pruning as series
 
 MAX_DELETED = MAX_BOOKED = 20_000
@@ -48,7 +52,7 @@ def review(cluster: Cluster, cluster_time: datetime) -> Retention:
         retention.period = wanted
     trusted_clock.advance(retention, now)
     retention.users = tuple(sorted({*retention.users, cluster.login_user}))
-    if settings.HISTORY.everyone:
+    if cluster.keeps_all_jobs:
         retention.everyone_until = max(cluster_time, retention.everyone_until or cluster_time)
     return retention
 
@@ -83,18 +87,20 @@ def prune(retention: Retention) -> None:
     """Deletes a bounded number of jobs; the next collection goes on."""
     cluster = retention.cluster
     retention.save()
-    if not settings.HISTORY.everyone:
+    if not cluster.keeps_all_jobs:
         live = cluster.jobs.filter(left_queue_at=None).exclude(array_job_id=None).values("family")
         passing = _gone_by(cluster, timezone.now() - OTHERS_KEPT_FOR).exclude(_kept(retention))
         delete_jobs(passing.exclude(family__in=live))  # an array stays whole
     samples.forget_old(cluster, retention.trusted_at)
     series.prune(cluster, retention.trusted_at)
-    if retention.period is not None:
-        oldest = cutoff(retention, retention.period)
+    oldest = None if retention.period is None else cutoff(retention, retention.period)
+    recording.prune(cluster, oldest)
+    if oldest:
         jobs, events, readings = older_than(cluster, oldest)
         delete_jobs(jobs)
         events.delete()
         readings.delete()
+        cluster.events.filter(ended_at__lt=oldest).delete()
         ledger.forget_empty_lines(oldest.date())
         HistoryCoverage.objects.filter(cluster=cluster, since__lt=oldest).update(since=oldest)
 
@@ -112,11 +118,22 @@ def delete_jobs(jobs: QuerySet[Job]) -> int:
 def book(cluster: Cluster) -> None:
     """Adds the jobs that are kept to the ledger, once accounting has had time to report them."""
     unbooked = _gone_by(cluster, timezone.now() - 2 * OVERLAP).filter(is_booked=False)
-    if not settings.HISTORY.everyone:
+    if not cluster.keeps_all_jobs:
         retention = Retention.objects.filter(cluster=cluster).first()
         unbooked = unbooked.filter(_kept(retention) if retention else Q(user=cluster.login_user))
     for pks in bulk.batches(list(unbooked.values_list("pk", flat=True)[:MAX_BOOKED]), 5000):
-        ledger.book(Job.objects.filter(pk__in=pks))
+        _name_gpu_models(cluster, jobs := Job.objects.filter(pk__in=pks))
+        ledger.book(jobs)
+
+
+def _name_gpu_models(cluster: Cluster, jobs: QuerySet[Job]) -> None:
+    """Many sites do not account for GPUs by model, but a job's nodes tell it."""
+    known, by_model = GpuModels.of(store.get(cluster)), defaultdict(list)
+    for pk, types, nodes in jobs.filter(gpus__gt=0).values_list("pk", "gpu_types", "nodelist"):
+        if not types and (model := known.on_nodes(nodes)):
+            by_model[model].append(pk)
+    for model, pks in by_model.items():
+        Job.objects.filter(pk__in=pks).update(gpu_model_of_nodes=model)
 
 
 def _kept(retention: Retention) -> Q:

@@ -1,6 +1,7 @@
 """This module averages each reading of the nodes into the samples that trends are drawn from."""
 
 from collections import Counter
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -9,6 +10,7 @@ from django.utils import timezone
 from queues.forecast import idle_gpus
 from queues.models import Cluster, Phase, Sample
 from queues.snapshot import store
+from queues.snapshot.columns import Ints
 from queues.snapshot.tables import IDLE, Snapshot
 from queues.snapshot.usage import MeasuredUsage
 
@@ -45,13 +47,30 @@ def add(cluster: Cluster, last: datetime | None) -> None:
     causes = +Counter({cause.value: len(rows) for cause, rows in idle.items()})
     for span_s in SPANS:
         sample, _ = cluster.samples.get_or_create(span_s=span_s, starts_at=start_of(now, span_s))
-        _average_in(sample, levels, causes, waits, min(unbroken_s or _FIRST_WEIGHT_S, span_s))
+        weight_s = min(unbroken_s or _FIRST_WEIGHT_S, span_s)
+        if span_s == DAY:
+            _average_by_model(sample, snapshot, idle, weight_s)
+        _average_in(sample, levels, causes, waits, weight_s)
 
 
 def forget_old(cluster: Cluster, now: datetime) -> None:
     for span_s, kept_s in SPANS.items():
         oldest = now - timedelta(seconds=kept_s)
         cluster.samples.filter(span_s=span_s, starts_at__lt=oldest).delete()
+    cluster.capacity_days.filter(day__lt=(now - timedelta(seconds=SPANS[DAY])).date()).delete()
+
+
+def _average_by_model(
+    sample: Sample, snapshot: Snapshot, idle: Mapping[idle_gpus.Cause, Ints], weight_s: float
+) -> None:
+    models = snapshot.gpus.model.recode(str.lower)
+    share = weight_s / (sample.weight_s + weight_s)
+    counts = {cause.value: Counter(models.at(rows)) for cause, rows in idle.items()}
+    for model in {*models.values, *sample.idle_by_model}:
+        means = sample.idle_by_model.setdefault(model, {})
+        for cause, by_model in counts.items():
+            if mean := (1 - share) * means.get(cause, 0) + share * by_model[model]:
+                means[cause] = mean
 
 
 def _average_in(

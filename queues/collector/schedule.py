@@ -53,6 +53,7 @@ def due(cluster: Cluster) -> list[str]:
         }
     else:
         names.discard("placements")
+    names = names | {"recording"} if "nodes" in names else names - {"recording"}
     if "allocations" in known and known["allocations"].failures and names & set(ACCOUNTING):
         names.add("allocations")  # so that a silent database costs one timeout, not one each
     is_new = cluster.unix_users.filter(checked_at=None, person__is_active=True)

@@ -15,6 +15,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from queues.collector import (
+    events,
     history,
     history_windows,
     jobs,
@@ -22,12 +23,14 @@ from queues.collector import (
     node_events,
     privacy,
     pruning,
+    rollups,
     samples,
+    suspensions,
     unix_users,
 )
 from queues.db import sync
 from queues.forecast import stuck
-from queues.jobs import priority_factors
+from queues.jobs import priority_factors, suspect_nodes
 from queues.limits import budgets
 from queues.models import (
     Association,
@@ -40,6 +43,7 @@ from queues.models import (
     Switch,
     SyncedModel,
 )
+from queues.past import recording
 from queues.scheduler.backend import Backend, BackendError, ReadResult, Unreachable
 from queues.scheduler.records import DiagnosticsRecord
 from queues.usage import accounting, sstat, telemetry
@@ -102,15 +106,14 @@ def _settings(cluster: Cluster, backend: Backend) -> Update:
 
 
 def _privacy(cluster: Cluster, backend: Backend) -> Update:
-    has_accounting = _has_accounting(cluster)
+    has_accounting, found = _has_accounting(cluster), dict[str, object]()
     if settings.PERSONAL:
-        is_operator = bool(cluster.private_data) and privacy.hides_nothing_from(
+        found["is_read_by_operator"] = privacy.hides_nothing_from(
             cluster.login_user, backend, has_accounting=has_accounting
         )
-        return _save_fields(cluster, is_read_by_operator=is_operator)
-    if not has_accounting:
-        return Update([])
-    return _save_fields(cluster, accounting_private_data=backend.accounting_private_data())
+    if has_accounting and cluster.keeps_all_jobs:
+        found["accounting_private_data"] = backend.accounting_private_data()
+    return _save_fields(cluster, **found)
 
 
 def _diagnostics(cluster: Cluster, backend: Backend) -> Update:
@@ -222,6 +225,23 @@ def _history(cluster: Cluster, backend: Backend) -> Update:
     return Update([store, coverage.save], _warning(reading))
 
 
+def _events(cluster: Cluster, backend: Backend) -> Update:
+    return Update(list(events.read(cluster, backend)) if _has_accounting(cluster) else [])
+
+
+def _suspensions(cluster: Cluster, backend: Backend) -> Update:
+    found = suspensions.read(cluster, backend) if _has_accounting(cluster) else []
+    return Update([partial(suspensions.store, found)] if found else [])
+
+
+def _rollups(cluster: Cluster, backend: Backend) -> Update:
+    return Update(list(rollups.read(cluster)))
+
+
+def _suspects(cluster: Cluster, backend: Backend) -> Update:
+    return Update([partial(suspect_nodes.store, cluster, suspect_nodes.find(cluster))])
+
+
 def _retention(cluster: Cluster, backend: Backend) -> Update:
     retention = pruning.review(cluster, backend.clock())
     return Update([partial(pruning.prune, retention)], pruning.warning(retention))
@@ -250,6 +270,10 @@ def _placements(cluster: Cluster, backend: Backend) -> Update:
     return Update([store] if asked else [], keeps_jobs=cluster.accounts_for_gpus)
 
 
+def _recording(cluster: Cluster, backend: Backend) -> Update:
+    return Update([], after_publishing=partial(recording.record, cluster))
+
+
 def _ledger(cluster: Cluster, backend: Backend) -> Update:
     return Update([partial(pruning.book, cluster)])
 
@@ -276,8 +300,11 @@ GROUPS = (
         ),
         Source("nodes", 15, _nodes, changes_snapshot=True, listing=methodcaller("nodes")),
     ),
-    # Placements are only ever read after the jobs.
-    (Source("placements", 0, _placements, longest_s=20, changes_snapshot=True),),
+    # Placements are only ever read after the jobs, and a recording is made after the nodes.
+    (
+        Source("placements", 0, _placements, longest_s=20, changes_snapshot=True),
+        Source("recording", 0, _recording, longest_s=0, is_minor=True),  # asks Slurm nothing
+    ),
     (
         Source("licenses", 60, _licenses, is_minor=True),
         # sprio fetches the whole queue even for one job, so a page's request would cost as much.
@@ -293,11 +320,19 @@ GROUPS = (
     (Source("verdicts", 30, _stuck, changes_snapshot=True, is_minor=True),),  # asks Slurm nothing
     # Ended tasks from the history change the counts of live arrays.
     (Source("history", 60, _history, needs_accounting=True, changes_snapshot=True),),
+    (
+        Source("events", 300, _events, needs_accounting=True, is_minor=True),
+        Source("suspensions", 60, _suspensions, needs_accounting=True, is_minor=True),
+    ),
     (Source("retention", 60, _retention, is_minor=True),),
     (Source("sstat", 60, _sstat, changes_snapshot=True, is_minor=True),),
     (Source("telemetry", 60, _telemetry, busy_share=0.2, changes_snapshot=True, is_minor=True),),
     (Source("usage", 60, _usage, needs_accounting=True, is_minor=True),),
-    (Source("ledger", 60, _ledger, is_minor=True),),  # asks Slurm nothing
+    (  # These ask Slurm nothing.
+        Source("ledger", 60, _ledger, is_minor=True),
+        Source("rollups", 60, _rollups, is_minor=True),
+        Source("suspects", 600, _suspects, busy_share=0.005, is_minor=True),
+    ),
 )
 SOURCES = {source.name: source for group in GROUPS for source in group}
 LIVE = ("jobs", "nodes")

@@ -1,4 +1,4 @@
-"""An action changes a job or a node. It is sent at most once, and either soon or never."""
+"""An action changes a job, nodes or a reservation. It is sent once at most, soon or never."""
 
 import uuid
 from collections.abc import Iterable
@@ -11,11 +11,11 @@ from django.utils import timezone
 from queues.access import acting, audit
 from queues.access.identities import identity
 from queues.clusters import worker_slots
-from queues.jobs import job_actions, node_actions
+from queues.jobs import job_actions, node_actions, reservation_actions
 from queues.jobs.targets import Target
-from queues.models import Action, Cluster, Node, Person
+from queues.models import Action, Cluster, Person
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
-from queues.scheduler.records import NODE_VERBS, ActionType
+from queues.scheduler.records import ADMIN_HOLD, NODE_VERBS, RESERVATION_VERBS, ActionType
 
 MAX_AT_ONCE = 200
 # Later, the job may no longer be in the state that its owner saw.
@@ -23,6 +23,11 @@ SEND_WITHIN = timedelta(minutes=5)
 _ANSWER_WITHIN = timedelta(minutes=20)  # longer than any cluster's timeout
 _KEPT = timedelta(days=30)
 _CHECK = "Check whether it took effect."
+_PERFORM = {
+    "jobs": job_actions.perform,
+    "nodes": node_actions.perform,
+    "reservations": reservation_actions.perform,
+}
 
 
 def create(
@@ -40,26 +45,30 @@ def create(
             job_id=one.job_id,
             job_name=one.job.name,
             job_submitted_at=one.submitted_at,
+            job_user=one.job.user * (one.job.user != identity(owner, one.job.cluster).user),
             only=one.only,
             reason=setting,
             question=question,
         )
         for one in targets
     ]
+    for row in rows:
+        row.reason = ADMIN_HOLD if row.job_user and verb == ActionType.HOLD else row.reason
     _store(owner, batch, verb, rows)
 
 
-def create_for_node(
+def create_for_admin(
     owner: Person,
+    cluster: Cluster,
     batch: uuid.UUID,
     verb: ActionType,
-    node: Node,
+    target: str,
     reason: str,
-    shown_reason: str = "",
+    shown: dict[str, str],
     question: int | None = None,
 ) -> None:
-    row = Action(cluster=node.cluster, target=node.name, reason=reason, question=question)
-    row.node_reason = shown_reason
+    """Stores an action on nodes or on a reservation."""
+    row = Action(cluster=cluster, target=target, reason=reason, shown=shown, question=question)
     _store(owner, batch, verb, [row])
 
 
@@ -71,13 +80,20 @@ def _store(owner: Person, batch: uuid.UUID, verb: ActionType, rows: list[Action]
     Action.objects.bulk_create(rows, ignore_conflicts=True)
 
 
+def _kind(action: Action) -> str:
+    """Returns the name of the source that reads what the action changes."""
+    if action.verb in RESERVATION_VERBS:
+        return "reservations"
+    return "nodes" if action.verb in NODE_VERBS else "jobs"
+
+
 def is_uncollected(action: Action) -> bool:
     """Returns whether the stored jobs and nodes may not yet show what this action did or found."""
     if action.state in Action.OPEN:
         return True
     if action.state not in (Action.State.DONE, Action.State.PARTIAL, Action.State.SKIPPED):
         return False
-    source = "nodes" if action.verb in NODE_VERBS else "jobs"
+    source = _kind(action)
     since = action.answered_at or action.asked_at
     return not action.cluster.sources.filter(name=source, read_at__gte=since).exists()
 
@@ -104,8 +120,9 @@ def send_all(cluster: Cluster) -> bool:
 def _send(cluster: Cluster, action: Action) -> None:
     try:
         backend = acting.backend_for(action.owner, cluster, action.unix_user)
-        perform = node_actions.perform if action.verb in NODE_VERBS else job_actions.perform
-        state, answer = perform(backend, action)
+        if action.needs_an_admin and not action.owner.may_administer:
+            raise BackendError("You are no longer an admin.")
+        state, answer = _PERFORM[_kind(action)](backend, action)
     except Unreachable as error:
         state, answer = Action.State.UNCONFIRMED, f"{error} {_CHECK}"
         if isinstance(error, NotConnected):
@@ -122,7 +139,12 @@ def _close(actions: QuerySet[Action], state: Action.State, answer: str) -> None:
     for action in list(actions):
         if actions.filter(pk=action.pk).update(state=state, answer=answer, answered_at=now):
             detail = ": ".join(filter(None, (str(state.label), action.reason, answer)))
-            audit.note(action.owner, action.verb, action.target, detail, cluster=action.cluster)
+            audit.note(action.owner, action.verb, subject(action), detail, cluster=action.cluster)
+
+
+def subject(action: Action) -> str:
+    """Names the target for the audit log."""
+    return f"{action.target} of {action.job_user}" if action.job_user else action.target
 
 
 def expire() -> None:

@@ -1,4 +1,4 @@
-"""This module sends new settings for a waiting job, and tells which of them took effect.
+"""This module sends new settings for a job, and tells which of them took effect.
 
 Slurm applies settings one by one and stops at the first that it refuses, and it accepts some that
 it then ignores. So each is judged by what the job has afterwards.
@@ -62,11 +62,14 @@ def _is_one_record(records: Collection[JobRecord], count: int) -> bool:
 def send(backend: Backend, action: Action, target: str) -> None:
     """Sends one command, and a second for a throttle, which Slurm takes only for a whole array."""
     settings, named = job_settings.split(action.reason), job_ids.parse(target)
-    throttle = settings.pop(THROTTLE, None)
+    throttle, state = (
+        settings.pop(THROTTLE, None),
+        "RUNNING" if action.only == "running" else "PENDING",
+    )
     if _OF_SIZE & settings.keys() and ("[" in target or named.het_offset):
         target = str(action.job_id if named.het_offset else named.job_id)
     if settings:
-        backend.act(ActionType.CHANGE, target, job_settings.join(settings), "PENDING")
+        backend.act(ActionType.CHANGE, target, job_settings.join(settings), state)
     if throttle is not None:  # last, since it can let tasks start
         backend.act(ActionType.CHANGE, str(named.job_id), f"{THROTTLE}={throttle}", "PENDING")
 
@@ -92,7 +95,11 @@ def _effect(
         return Effect(new != old, True, (f"{label}: {new or blank}{was}.",) * (new != old))
     # After a refusal the job's totals are out of date, and a job that starts rewrites its settings.
     is_stale = refusal and (new != old or name == "NumCPUs")
-    if new is None or is_stale or (now and now.started_at and not refusal):
+    if (
+        new is None
+        or is_stale
+        or (now and now.started_at and not before.started_at and not refusal)
+    ):
         if _NEVER_SENT in refusal:
             return Effect(False, False, ())
         if refusal:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from queues.jobs import search_index
 from queues.jobs.search_index import JobField
-from queues.models import Job, Placement
+from queues.models import Job, JobNode, Placement
 from queues.scheduler import job_ids, states
 from queues.snapshot.columns import Categorical, Mask, find
 from queues.snapshot.tables import Jobs, Snapshot
@@ -52,6 +52,9 @@ class JobFilter:
     name_part: str = ""
     words: tuple[str, ...] = ()  # each is part of the job's name, or is its user or its id
     ended_since: datetime | None = None  # jobs that have not ended always match
+    submitted_by: datetime | None = None
+    running_at: datetime | None = None
+    waiting_at: datetime | None = None
 
     def q(self) -> Q:
         q = Q()
@@ -64,8 +67,7 @@ class JobFilter:
         if self.reservation:  # the second condition lets the database use a partial index
             q &= Q(reservation=self.reservation, reservation__gt="")
         if self.node:
-            alone = Job.objects.filter(nodelist=self.node, node_count=1).values("pk")
-            q &= Q(pk__in=alone.union(_placed_on(self.node)))
+            q &= on_nodes([self.node])
         if self.array:
             q &= Q(array_job_id=self.array)
         if self.state:
@@ -81,6 +83,14 @@ class JobFilter:
             q &= search_index.name_contains(word) | is_user | with_id(word)
         if self.ended_since:
             q &= Q(over_at=None) | Q(over_at__gte=self.ended_since)
+        if self.submitted_by:
+            q &= Q(submitted_at__lte=self.submitted_by)
+        for at in filter(None, (self.running_at, self.waiting_at)):
+            q &= (Q(over_at=None) | Q(over_at__gt=at)) & Q(submitted_at__lte=at)
+        if self.running_at:
+            q &= Q(started_at__lte=self.running_at)
+        if self.waiting_at:
+            q &= Q(started_at=None) | Q(started_at__gt=self.waiting_at)
         return q
 
     def mask(self, snapshot: Snapshot) -> Mask:
@@ -110,13 +120,21 @@ class JobFilter:
             mask &= _contains(jobs.name, self.name_part)
         for word in self.words:
             mask &= _contains(jobs.name, word) | _equal_to(jobs.user, word) | _has_id(jobs, word)
+        for at in filter(None, (self.submitted_by, self.running_at, self.waiting_at)):
+            mask &= jobs.submitted_s <= at.timestamp()
+        if self.running_at:
+            mask &= jobs.started_s <= self.running_at.timestamp()
+        if self.waiting_at:
+            mask &= ~(jobs.started_s <= self.waiting_at.timestamp())
         return mask
 
     def ended_q(self) -> Q:
         """Selects the ended jobs that match, in a form for which the database has an index."""
         if self.state and Job.OVER.isdisjoint(STATES[self.state]):
             return Q(pk__in=())
-        since = self.ended_since
+        since = max(
+            filter(None, (self.ended_since, self.running_at, self.waiting_at)), default=None
+        )
         has_ended = Q(over_at__gte=since) if since else Q(over_at__isnull=False)
         return replace(self, ended_since=None).q() & has_ended
 
@@ -131,8 +149,16 @@ def _contains(column: Categorical[str], text: str) -> Mask:
     return column.map(lambda value: folded in value.lower())
 
 
+def on_nodes(names: Collection[str]) -> Q:
+    """Selects the jobs that run or ran on any of these nodes."""
+    alone = Job.objects.filter(nodelist__in=names, node_count=1).values("pk")
+    others = (
+        one.objects.filter(node__in=names).order_by().values("job") for one in (Placement, JobNode)
+    )
+    return Q(pk__in=alone.union(*others))
+
+
 def _placed_on(node: str) -> QuerySet[Placement, int]:
-    """Returns the jobs that were seen running there. Accounting does not place the others."""
     return Placement.objects.filter(node=node).order_by().values_list("job", flat=True)
 
 

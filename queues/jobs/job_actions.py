@@ -91,12 +91,14 @@ def _why_unsendable(
 
 
 def _read(backend: Backend, action: Action) -> Sequence[JobRecord]:
-    return backend.queued(action.job_id or job_ids.parse(action.target).job_id)
+    """Another's job is read as the collector's user, since Slurm may hide it from this one."""
+    reader = action.cluster.settings.backend if action.job_user else backend
+    return reader.queued(action.job_id or job_ids.parse(action.target).job_id)
 
 
 def _is_the_same_job(job: JobRecord, action: Action) -> bool:
     """A job with a later submit time either has been requeued or has reused the id."""
-    if job.user != action.unix_user:
+    if job.user != (action.job_user or action.unix_user):
         return False
     was_requeued = job.restarts > 0 and job.name == action.job_name
     return was_requeued or job.submitted_at == (action.job_submitted_at or job.submitted_at)

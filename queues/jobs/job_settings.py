@@ -119,6 +119,7 @@ SETTINGS: Mapping[str, Setting] = {
     "Dependency": Setting("Dependency", values.DEPENDENCY, lambda job: job.dependency),
     "StartTime": Setting("Earliest start", values.MOMENT, _start),
     "Nice": Setting("Nice", values.FROM_ZERO, lambda job: job.nice),
+    "Priority": Setting("Priority", values.PRIORITY, lambda job: job.priority),  # only an admin's
     THROTTLE: Setting("Tasks at once", values.THROTTLE, _throttle),
     "TimeMin": Setting("Least time limit", values.DURATION, lambda job: _time(job.min_time_s)),
     "Prefer": Setting("Preferred features", values.FEATURES, _of_shape(lambda shape: shape.prefer)),

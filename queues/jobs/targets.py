@@ -67,6 +67,7 @@ def why_impossible(job: Job | JobRecord | None, verb: ActionType, only: str = ""
     if verb == ActionType.SIGNAL and job.state != "COMPLETING":
         return _why_not_signalled(job.state)
     needed = only if verb in (ActionType.CANCEL, ActionType.REQUEUE) else "waiting"
+    needed = only or needed if verb == ActionType.CHANGE else needed
     # Slurm also calls a job COMPLETING while it is on its way back into the queue.
     if job.state == "COMPLETING" and (needed or not job.restarts):
         return "is ending"

@@ -13,6 +13,7 @@ from queues.limits.charges import Commitment
 from queues.models import Grant
 
 PACE_OVER = timedelta(days=14)
+SOON, LOW_SHARE = timedelta(days=14), 0.1
 _LEAST_FOR_A_PACE = timedelta(hours=6)
 _HORIZON_S = timedelta(days=3650).total_seconds()
 
@@ -60,6 +61,28 @@ class Budget:
     @property
     def is_current(self) -> bool:
         return not self.grant or self.grant.is_current
+
+    @property
+    def is_low(self) -> bool:
+        return self.allocated - self.used <= LOW_SHARE * self.allocated
+
+    def is_running_out(self, now: datetime) -> bool:
+        if not self.is_current or self.is_private or not self.allocated:
+            return False
+        end = self.runs_out_at
+        return self.is_low or (end - now < SOON if end else self.ends_by_running_jobs)
+
+    @property
+    def what_is_left(self) -> str:
+        left = max(0, self.allocated - self.used)
+        title = f" ({self.grant.title})" if self.grant and self.grant.title else ""
+        amount = f"{'at most ' if self.known_since else ''}{left:,.0f} of {self.allocated:,.0f}"
+        text = f"{self.owner}{title} has {amount} {self.unit} left"
+        if end := self.runs_out_at:
+            text += f", until about {end.day} {end:%B}"
+        if left and self.ends_by_running_jobs:
+            text += f"; its running jobs may use {self.committed:,.0f}"
+        return text
 
     @property
     def has_pace(self) -> bool:

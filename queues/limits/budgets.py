@@ -48,7 +48,9 @@ def record_readings(cluster: Cluster) -> None:
     BudgetReading.objects.bulk_create(new)
 
 
-def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
+def visible(
+    access: Access, *, only_mine: bool = False, with_grants: bool = True
+) -> Iterator[Budget]:
     """Yields the budgets that the viewer may see, with only enough history to know their pace."""
     cluster, me = access.cluster, access.identity
     mine = {name for own in access.associations for name in (*own.ancestors, own.account)}
@@ -71,7 +73,8 @@ def visible(access: Access, *, only_mine: bool = False) -> Iterator[Budget]:
         if budget.is_overcommitted and not budget.is_spent:
             budget = replace(budget, commitments=_commitments(access, holder, limit))
         yield budget
-    for grant in sorted(cluster.grants.all(), key=lambda one: (one.has_ended, not one.has_begun)):
+    granted = cluster.grants.all() if with_grants else ()
+    for grant in sorted(granted, key=lambda one: (one.has_ended, not one.has_begun)):
         if grant.account in mine or (me.sees_all and not only_mine):
             is_open = visibility.sees_use_of(me, grant.account)
             yield grants.budget_of(grant, only_of=None if is_open else me.user)

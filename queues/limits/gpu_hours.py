@@ -11,6 +11,7 @@ from queues.access import visibility
 from queues.access.permissions import Access
 from queues.limits import periods
 from queues.limits.usage_totals import Owner, Usage
+from queues.models import Split
 
 DAYS = 30
 _MAX_ROWS = 50
@@ -38,13 +39,13 @@ def of_account(access: Access, account: str) -> tuple[list[GpuHours], list[GpuHo
     cluster, me, now = access.cluster, access.identity, timezone.now()
     start = periods.midnight((now - timedelta(days=DAYS)).date())
 
-    def read(*, by_model: bool) -> list[GpuHours]:
-        return _rows(periods.between(start, now, [cluster], account=account, by_model=by_model))
+    def read(by: Split) -> list[GpuHours]:
+        return _rows(periods.between(start, now, [cluster], accounts=[account], by=by))
 
-    by_user = cluster.shared((GpuHours, account), lambda: read(by_model=False))
+    by_user = cluster.shared((GpuHours, account), lambda: read(Split.USER))
     if not (visibility.sees_use_of(me, account) and visibility.sees_usage_of(me, "", account)):
         return [one for one in by_user if me.user and one.name == me.user], []
-    by_model = cluster.shared((GpuHours, account, "models"), lambda: read(by_model=True))
+    by_model = cluster.shared((GpuHours, account, "models"), lambda: read(Split.MODEL))
     return by_user[:_MAX_ROWS], by_model
 
 

@@ -24,13 +24,15 @@ def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
     start, end = grant.period
     since, until = max(start, _EARLIEST), min(end, now)
     which = Q(cluster=cluster, account__in=accounts_under(cluster, grant.account))
-    which &= Q() if only_of is None else Q(user=only_of)
     days = max(0, math.ceil((until - since) / _DAY))
     daily, by_user = [0.0] * days, Counter[str]()
-    for day, user, seconds in periods.daily(since.date(), days, which, _FIGURES[grant.resource]):
+    for day, user, seconds in periods.daily(
+        since.date(), days, which, _FIGURES[grant.resource], only_of
+    ):
         daily[(day - since.date()).days] += seconds / 3600
         by_user[user] += seconds
-    running = charges.commitments(Job.objects.filter(which), grant.resource, max(now, start), end)
+    jobs = Job.objects.filter(which, Q() if only_of is None else Q(user=only_of))
+    running = charges.commitments(jobs, grant.resource, max(now, start), end)
     ends = (min(since + (day + 1) * _DAY, until) for day in range(days))
     covered = HistoryCoverage.objects.filter(cluster=cluster, user__in={"", only_of or ""})
     known_since = min(covered.values_list("since", flat=True), default=now)

@@ -1,7 +1,8 @@
-"""The ledger holds the usage of finished jobs, summed by user and account for each day and month.
+"""The ledger holds the usage of finished jobs for each day and month.
 
-A year's report therefore reads a few lines for each user. Code that changes a booked job must
-withdraw it first. The amounts are whole numbers, so withdrawing is exact.
+Within each account, it is summed by user, by partition and by GPU model. A year's report therefore
+reads a few lines for each of those. Code that changes a booked job must withdraw it first. The
+amounts are whole numbers, so withdrawing is exact.
 """
 
 from collections import defaultdict
@@ -11,7 +12,7 @@ from django.db.models import QuerySet
 
 from queues.db import bulk
 from queues.limits.usage_totals import OWNER, Owner, Usage, by_day
-from queues.models import GpuLedgerLine, Job, LedgerLine
+from queues.models import Job, LedgerLine, Split
 
 
 def book(jobs: QuerySet[Job]) -> None:
@@ -26,34 +27,22 @@ def withdraw(jobs: QuerySet[Job]) -> None:
 
 def forget_empty_lines(before: date) -> None:
     empty = LedgerLine.objects.filter(**dict.fromkeys(Usage._fields, 0))
-    empty.filter(is_month__in=[False, True], day__lt=before).delete()
-    GpuLedgerLine.objects.filter(gpu_s=0, day__lt=before).delete()
+    empty.filter(split__in=Split.values, is_month__in=[False, True], day__lt=before).delete()
 
 
 def _add(jobs: QuerySet[Job], sign: int) -> bool:
-    lines: defaultdict[tuple[bool, date, Owner], Usage] = defaultdict(Usage)
-    for (day, owner), usage in by_day(jobs).items():
-        lines[False, day, owner] = usage
-        key = True, day.replace(day=1), owner
+    lines: defaultdict[tuple[str, bool, date, Owner], Usage] = defaultdict(Usage)
+    for (by, day, owner), usage in by_day(jobs, list(Split)).items():
+        lines[by.value, False, day, owner] = usage
+        key = by.value, True, day.replace(day=1), owner
         lines[key] = lines[key].plus(usage if day.day == 1 else usage._replace(carried=0))
-    names = ("is_month", "day", *OWNER, *Usage._fields)
+    unique = ("split", "is_month", "day", *OWNER)
     rows = (
-        dict(zip(names, (is_month, day, *owner, *(sign * n for n in usage)), strict=True))
-        for (is_month, day, owner), usage in lines.items()
+        dict(
+            zip((*unique, *Usage._fields), (*key, *owner, *(sign * n for n in usage)), strict=True)
+        )
+        for (*key, owner), usage in lines.items()
     )
     for batch in bulk.batches(rows):
-        bulk.insert(LedgerLine, batch, names[:5], adding=Usage._fields)
-    if lines:
-        _add_by_model(jobs.filter(gpus__gt=0), sign)
+        bulk.insert(LedgerLine, batch, unique, adding=Usage._fields)
     return bool(lines)
-
-
-def _add_by_model(jobs: QuerySet[Job], sign: int) -> None:
-    key, amounts = ("day", "cluster_id", "gpu_model", "account"), GpuLedgerLine.AMOUNTS
-    rows = (
-        dict(zip(key, (day, *owner), strict=True)) | {n: sign * getattr(usage, n) for n in amounts}
-        for (day, owner), usage in by_day(jobs, by_model=True).items()
-        if usage.gpu_s
-    )
-    for batch in bulk.batches(rows):
-        bulk.insert(GpuLedgerLine, batch, key, adding=amounts)

@@ -11,11 +11,13 @@ from django.db.models import BigIntegerField, Q, QuerySet, Sum
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from queues.capacity.gpu_models import GpuModels
 from queues.db import bulk
-from queues.limits.usage_totals import OWNER, Owner, Usage, by_day, by_job
-from queues.models import Cluster, GpuLedgerLine, Job, LedgerLine, Phase
+from queues.limits.usage_totals import OWNER, PROMPT_S, Owner, Usage, by_day, by_job, total
+from queues.models import Cluster, Job, LedgerLine, Phase, Split
+from queues.scheduler import tres
 from queues.snapshot import store
-from queues.snapshot.columns import Floats, Ints, group_by
+from queues.snapshot.columns import Categorical, Floats, Ints, group_by
 from queues.snapshot.tables import Snapshot
 from queues.snapshot.usage import MeasuredUsage
 
@@ -24,16 +26,29 @@ _DAY = timedelta(days=1)
 OwnerUsage = Iterator[tuple[Owner, tuple[int, ...]]]  # in the order of Usage
 
 
-def daily(first: date, days: int, which: Q, figure: str) -> Iterator[tuple[date, str, int]]:
+def daily(
+    first: date, days: int, which: Q, figure: str, user: str | None = None
+) -> Iterator[tuple[date, str, int]]:
     """Yields one field of Usage by day and user. A day and user can come more than once."""
-    after = first + days * _DAY
-    lines = LedgerLine.objects.filter(which, is_month=False, day__gte=first, day__lt=after)
-    yield from lines.exclude(**{figure: 0}).values_list("day", "user", figure)
-    unbooked = Job.objects.filter(which, is_booked=False, over_at__gte=midnight(first))
-    for jobs in (unbooked, Job.objects.filter(which, Job.ACTIVE, phase=Phase.RUNNING)):
-        for (day, (_, user, _)), usage in by_day(jobs).items():
+    after, jobs = first + days * _DAY, Job.objects.filter(which)
+    lines = LedgerLine.objects.filter(which, split=Split.USER, is_month__in=[False])
+    if user is not None:
+        jobs, lines = jobs.filter(user=user), lines.filter(name=user)
+    lines = lines.filter(day__gte=first, day__lt=after)
+    yield from lines.exclude(**{figure: 0}).values_list("day", "name", figure)
+    unbooked = jobs.filter(is_booked=False, over_at__gte=midnight(first))
+    for some in (unbooked, jobs.filter(Job.ACTIVE, phase=Phase.RUNNING)):
+        for (_, day, (_, name, _)), usage in by_day(some).items():
             if first <= day < after and (amount := getattr(usage, figure)):
-                yield day, user, amount
+                yield day, name, amount
+
+
+def months(start: datetime, end: datetime) -> list[tuple[datetime, datetime]]:
+    """Cuts a period wherever a month of UTC begins."""
+    edges, day = [start], start.astimezone(UTC).date()
+    while (edge := midnight(day := (day.replace(day=1) + 32 * _DAY).replace(day=1))) < end:
+        edges.append(edge)
+    return list(itertools.pairwise([*edges, end]))
 
 
 def midnight(day: date) -> datetime:
@@ -45,14 +60,11 @@ def between(
     end: datetime,
     clusters: Collection[Cluster],
     *,
-    account: str | None = None,
-    by_model: bool = False,
+    accounts: Collection[str] | None = None,
+    by: Split = Split.USER,
 ) -> dict[Owner, Usage]:
-    """Returns the usage of each cluster, user and account, of all jobs whoever may see them.
-
-    With `by_model`, GPU models stand in the users' place, and only the GPU-seconds are whole.
-    """
-    which = Q(cluster__in=list(clusters)) & (Q() if account is None else Q(account=account))
+    """Returns the usage of each cluster, name and account, of all jobs whoever may see them."""
+    which = Q(cluster__in=list(clusters)) & (Q() if accounts is None else Q(account__in=accounts))
     now, jobs = timezone.now(), Job.objects.filter(which)
     first = (start - timedelta(microseconds=1)).astimezone(UTC).date() + _DAY
     after = end.astimezone(UTC).date()
@@ -61,86 +73,99 @@ def between(
 
     def from_jobs(some: QuerySet[Job], since: datetime, until: datetime) -> OwnerUsage:
         ended = some.filter(over_at__gte=since)
-        return by_job(ended, since, until, by_model=by_model) if since < until else iter(())
+        return by_job(ended, since, until, by) if since < until else iter(())
 
     booked = jobs.filter(is_booked=True)
     pieces = [from_jobs(jobs.filter(is_booked=False, over_at__isnull=False), start, end)]
-    pieces += [_in_the_queue(cluster, start, end, by_model) for cluster in clusters]
+    pieces += [_in_the_queue(cluster, start, end, by) for cluster in clusters]
     if first < after:
-        lines, is_whole = LedgerLine.objects.filter(which), start == midnight(first)
+        lines, is_whole = LedgerLine.objects.filter(which, split=by), start == midnight(first)
         last_day = from_jobs(booked, midnight(after), end)
         pieces += [
             from_jobs(booked, start, midnight(first)),
-            _from_gpu_ledger(which, first, after)
-            if by_model
-            else _from_ledger(lines, first, after, with_carried=is_whole),
+            _from_ledger(lines, first, after, with_carried=is_whole),
             ((owner, Usage(*usage)._replace(carried=0)) for owner, usage in last_day),
         ]
     else:
         pieces.append(from_jobs(booked, start, end))
     found = defaultdict(list)
     for owner, usage in itertools.chain(*pieces):
-        if account in (None, owner[2]):
+        if accounts is None or owner[2] in accounts:
             found[owner].append(usage)
-    return {owner: Usage(*map(sum, zip(*each, strict=True))) for owner, each in found.items()}
+    return {owner: total(each) for owner, each in found.items()}
 
 
-def _in_the_queue(cluster: Cluster, start: datetime, end: datetime, by_model: bool) -> OwnerUsage:
-    """Adds up the live jobs as columns, since they are many. It leaves billing out."""
+def _in_the_queue(cluster: Cluster, start: datetime, end: datetime, by: Split) -> OwnerUsage:
+    """Adds up the live jobs as columns, since they are many."""
     snapshot, now_s = store.get(cluster), timezone.now().timestamp()
     jobs, since, until = snapshot.jobs, start.timestamp(), end.timestamp()
+    if until <= jobs.submitted_s.min(initial=np.inf):
+        return
 
     def overlap(first: Floats, last: Floats | float) -> Any:
         return np.nan_to_num((np.minimum(last, until) - np.maximum(first, since)).clip(min=0))
 
     is_waiting = jobs.phase == Phase.WAITING
-    is_plain = ~is_waiting & np.isnan(jobs.ran_s) & (jobs.started_s < until)
-    others = jobs.id[~is_waiting & ~is_plain].tolist()  # such as suspended jobs
-    for batch in bulk.in_batches(Job.objects.all(), others):
-        yield from by_job(batch, start, end, by_model=by_model)
+    was_suspended = jobs.deadline_s - jobs.started_s > jobs.time_limit_s
+    is_unusual = (
+        was_suspended | ~np.isnan(jobs.ran_s) | jobs.gpu_types.map(lambda one: one[1:] > ())
+    )
+    for batch in bulk.in_batches(Job.objects.all(), jobs.id[~is_waiting & is_unusual].tolist()):
+        yield from by_job(batch, start, end, by)
+    is_plain = ~is_waiting & ~is_unusual
+    has_begun = is_plain & (jobs.started_s < until)
     eligible = np.where(is_plain & np.isnan(jobs.eligible_s), jobs.submitted_s, jobs.eligible_s)
-    began = np.where(is_plain, jobs.started_s, until)
+    began = np.where(has_begun, jobs.started_s, until)
     ran, measured = overlap(began, until), MeasuredUsage(snapshot, now_s)
     gpu_s, share = ran * np.nan_to_num(jobs.gpus), ran / np.maximum(1, now_s - began)
     read_s = np.minimum(gpu_s, share * np.nan_to_num(measured.of_jobs("gpu_measured_s")))
     amounts = {
-        "started": is_plain & (began >= since),
-        "carried": is_plain & (began < since),
-        "waited_s": (is_waiting | is_plain) * overlap(eligible, began) * jobs.tasks,
         "gpu_s": gpu_s,
-        "cpu_s": ran * jobs.cpus,
-        "node_s": ran * jobs.node_count,
         "measured_gpu_s": read_s,
         "used_gpu_s": read_s * np.nan_to_num(measured.of_jobs("gpu_percent")) / 100,
     }
-    owners, groups = group_by_owner(cluster, snapshot, by_model=by_model)
+    if by != Split.MODEL:
+        is_new, wait_s = has_begun & (began >= since), np.nan_to_num(began - eligible).clip(0)
+        billing = jobs.tres.map(lambda text: tres.amounts(text).get("billing", -1), np.int64)
+        amounts |= {
+            "started": is_new,
+            "carried": has_begun & ~is_new,
+            "waited_s": (is_waiting | is_plain) * overlap(eligible, began) * jobs.tasks,
+            "cpu_s": ran * jobs.cpus,
+            "node_s": ran * jobs.node_count,
+            "billing_s": ran * np.where(billing < 0, jobs.cpus, billing),
+            "start_waits_s": is_new * wait_s,
+            "prompt_starts": is_new & (wait_s <= PROMPT_S),
+        }
+    owners, groups = group_by_owner(cluster, snapshot, by)
     sums = np.zeros((len(owners), len(Usage._fields)), np.int64)
     for name, amount in amounts.items():
         sums[:, Usage._fields.index(name)] = np.bincount(groups, amount).round()
     yield from zip(owners, map(tuple, sums.tolist()), strict=True)
 
 
-def group_by_owner(
-    cluster: Cluster, snapshot: Snapshot, *, by_model: bool = False
-) -> tuple[list[Owner], Ints]:
+def group_by_owner(cluster: Cluster, snapshot: Snapshot, by: Split) -> tuple[list[Owner], Ints]:
     """Returns the distinct owners of the live jobs, and for each job the position of its owner."""
 
     def group() -> tuple[list[Owner], Ints]:
         jobs = snapshot.jobs
-        who = jobs.gpu_types.recode(",".join) if by_model else jobs.user
+        who = _models(snapshot) if by == Split.MODEL else getattr(jobs, by)
         first_rows, groups = group_by(who.codes, jobs.account.codes)
         names = zip(who.at(first_rows), jobs.account.at(first_rows), strict=True)
-        return [(cluster.pk, user, account) for user, account in names], groups
+        return [(cluster.pk, name, account) for name, account in names], groups
 
-    return snapshot.cached((group_by_owner, by_model), group)
+    return snapshot.cached((group_by_owner, by), group)
 
 
-def _from_gpu_ledger(which: Q, first: date, after: date) -> OwnerUsage:
-    amounts = GpuLedgerLine.AMOUNTS
-    lines = GpuLedgerLine.objects.filter(which, day__gte=first, day__lt=after)
-    sums = {f"all_{name}": Cast(Sum(name), BigIntegerField()) for name in amounts}
-    for row in lines.values_list("cluster", "gpu_model", "account").annotate(**sums):
-        yield row[:3], Usage(**dict(zip(amounts, row[3:], strict=True)))
+def _models(snapshot: Snapshot) -> Categorical[str]:
+    """Returns each job's GPU models, joined by commas. If Slurm names none, its nodes may tell."""
+    jobs = snapshot.jobs
+    named = jobs.gpu_types.recode(lambda types: ",".join(types).lower())
+    unnamed = np.flatnonzero(named.isin([""]) & (jobs.gpus > 0))
+    told = jobs.nodelist.take(unnamed).recode(GpuModels.of(snapshot).on_nodes)
+    rows = np.arange(len(jobs))
+    rows[unnamed] = len(jobs) + np.arange(len(unnamed))
+    return Categorical.concatenate([named, told]).take(rows)
 
 
 def _from_ledger(

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from datetime import datetime
 from typing import ClassVar, TypeVar
 
 from django.conf import settings
@@ -86,6 +87,18 @@ class Cluster(models.Model):
         return self.shared(HistoryCoverage, lambda: HistoryCoverage.objects.filter(pk=self).first())
 
     @property
+    def keeps_all_jobs(self) -> bool:
+        """Says whether the history is of all users. The demo's always is."""
+        is_demo = self.name in settings.CLUSTERS and self.settings.simulated
+        return bool(settings.HISTORY.everyone or is_demo)
+
+    @property
+    def hides_past_jobs(self) -> bool:
+        """Says whether accounting silently keeps others' jobs from a personal instance's owner."""
+        is_private = "jobs" in (*self.private_data, *(self.accounting_private_data or ()))
+        return bool(settings.PERSONAL) and is_private and not self.is_read_by_operator
+
+    @property
     def enforces_limits(self) -> bool:
         return "limits" in self.enforces or "safe" in self.enforces
 
@@ -161,12 +174,20 @@ class HistoryCoverage(models.Model):
     reread_from = models.DateTimeField(null=True)  # what was read after a gap is read once more,
     reread_at = models.DateTimeField(null=True)  # when accounting has had time to catch up
     check_before = models.DateTimeField(null=True)  # all before this is being read again
+    events_since = models.DateTimeField(null=True)  # the period whose events have been read
+    events_until = models.DateTimeField(null=True)
+    summed_since = models.DateTimeField(null=True)  # the period that trends were rebuilt for
+    summed_until = models.DateTimeField(null=True)
 
     class Meta:
         db_table = "queues_coverage"
 
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"
+
+    def has_events_at(self, moment: datetime) -> bool:
+        since, until = self.events_since, self.events_until
+        return bool(since and until and since <= moment <= until)
 
 
 class SyncedModel(models.Model):

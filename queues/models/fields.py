@@ -125,3 +125,11 @@ class StepsField(TupleField[StepRecord]):
 
 class AmountsField(TupleField[tuple[str, int]]):
     reader = msgspec.json.Decoder(tuple[tuple[str, int], ...])
+
+
+class WaitsField(RecordField[tuple[tuple[str, int], ...] | None]):
+    reader = msgspec.json.Decoder(tuple[tuple[str, int], ...] | None)
+
+
+class MarksField(RecordField[tuple[tuple[int, int], ...] | None]):
+    reader = msgspec.json.Decoder(tuple[tuple[int, int], ...] | None)

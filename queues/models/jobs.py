@@ -8,7 +8,15 @@ from django.urls import get_script_prefix, reverse
 from django.utils import timezone
 
 from queues.models.clusters import Cluster, SyncedModel
-from queues.models.fields import AmountsField, IndicesField, LimitField, NamesField, ShapeField
+from queues.models.fields import (
+    AmountsField,
+    IndicesField,
+    LimitField,
+    MarksField,
+    NamesField,
+    ShapeField,
+    WaitsField,
+)
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
 
@@ -114,6 +122,11 @@ class Job(SyncedModel):
     name_at_start = models.TextField(blank=True)  # only if its output is named after it
     stuck_on = models.TextField(blank=True)  # while it waits: the type of its blocker
     wait_counted = models.BooleanField(default=False)  # whether the trends count its wait
+    waits = WaitsField(null=True)  # by reason; see queues.collector.waits
+    # If it was suspended: times since 1970, each with the seconds that it had run by then.
+    run_marks = MarksField(null=True)
+    is_suspension_in_doubt = models.BooleanField(default=False)  # whether it needs more marks
+    gpu_model_of_nodes = models.TextField(blank=True, default="")  # if Slurm named none
     usage_asked = models.BooleanField(default=False)
     cpu_time_s = models.FloatField(null=True)  # this and the next: from its UsageRecord
     peak_memory_mib = models.FloatField(null=True)
@@ -142,6 +155,9 @@ class Job(SyncedModel):
             ),
             models.Index(
                 fields=["recall_at"], condition=Q(recall_at__isnull=False), name="job_to_recall"
+            ),
+            models.Index(
+                fields=["over_at"], condition=Q(is_suspension_in_doubt=True), name="job_suspended"
             ),
             # History is walked from its latest end. The further columns spare a look at the row.
             models.Index(
@@ -253,10 +269,23 @@ class Placement(models.Model):
         return self.node
 
 
+class JobNode(models.Model):
+    """Each row names a node of an ended job that had several, and that has no placements."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="nodes")
+    node = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["node", "job"], name="job_on_node")]
+
+    def __str__(self) -> str:
+        return self.node
+
+
 class JobDependency(models.Model):
     """Each row says that a job's dependency has named this job id."""
 
-    job = models.ForeignKey(Job, models.CASCADE, related_name="waits", db_index=False)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="dependencies", db_index=False)
     for_id = models.BigIntegerField(db_index=True)
 
     class Meta:

@@ -3,13 +3,20 @@ from django.db import models
 from queues.models.clusters import Cluster
 
 
+class Split(models.TextChoices):
+    USER = "user"
+    PARTITION = "partition"
+    MODEL = "model", "GPU model"  # whose lines have only the amounts of GPUs
+
+
 class LedgerLine(models.Model):
-    """A line sums the ended jobs of one user and account over one day or month of UTC."""
+    """A line sums some of an account's ended jobs over one day or month of UTC."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="ledger", db_index=False)
     is_month = models.BooleanField()
     day = models.DateField()  # of a month, its first day
-    user = models.TextField()
+    split = models.TextField(choices=Split, default=Split.USER)
+    name = models.TextField(blank=True)  # of the user, the partition or the GPU model
     account = models.TextField(blank=True)
 
     # The fields of queues.limits.usage_totals.Usage.
@@ -26,39 +33,19 @@ class LedgerLine(models.Model):
     unused_mib_s = models.BigIntegerField()
     measured_gpu_s = models.BigIntegerField(default=0)
     used_gpu_s = models.BigIntegerField(default=0)
+    start_waits_s = models.BigIntegerField(default=0)
+    prompt_starts = models.BigIntegerField(default=0)
 
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["is_month", "day", "cluster", "account", "user"], name="one_ledger_line"
+                fields=["split", "is_month", "day", "cluster", "account", "name"],
+                name="one_ledger_line",
             )
         ]
-        indexes = [models.Index(fields=["account", "day"])]
-
-    def __str__(self) -> str:
-        return f"{self.user} in {self.account} on {self.day}"
-
-
-class GpuLedgerLine(models.Model):
-    """A line sums the same jobs as LedgerLine by their account and GPU model, over one day."""
-
-    AMOUNTS = ("gpu_s", "measured_gpu_s", "used_gpu_s")
-
-    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="gpu_ledger", db_index=False)
-    day = models.DateField()
-    account = models.TextField(blank=True)
-    gpu_model = models.TextField(blank=True)  # several are joined by commas
-
-    gpu_s = models.BigIntegerField()
-    measured_gpu_s = models.BigIntegerField()
-    used_gpu_s = models.BigIntegerField()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(
-                fields=["day", "cluster", "account", "gpu_model"], name="one_gpu_ledger_line"
-            )
+        indexes = [
+            models.Index(fields=["account", "split", "is_month", "day"], name="ledger_of_account")
         ]
 
     def __str__(self) -> str:
-        return f"{self.gpu_model} in {self.account} on {self.day}"
+        return f"{self.name} in {self.account} on {self.day}"

@@ -6,7 +6,13 @@ from django.db import models
 from queues.models.clusters import Cluster
 from queues.models.fields import NamesField, StepsField
 from queues.models.jobs import Job
-from queues.scheduler.records import ActionType
+from queues.scheduler.records import NODE_VERBS, RESERVATION_VERBS, ActionType
+
+_TITLES: dict[str, str] = {
+    ActionType.RESERVE: "Create the reservation",
+    ActionType.RESCHEDULE: "Change the reservation",
+    ActionType.UNRESERVE: "Delete the reservation",
+}
 
 
 class JobDetails(models.Model):
@@ -114,13 +120,14 @@ class Action(models.Model):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="actions")
     unix_user = models.TextField()
     verb = models.TextField(choices=[(verb.value, verb.value) for verb in ActionType])
-    target = models.TextField()  # a job's id as printed, or a node
+    target = models.TextField()  # a job's id as printed, a hostlist, or a reservation
     reason = models.TextField(blank=True)
     job_id = models.BigIntegerField(null=True)
     job_name = models.TextField(blank=True)
     job_submitted_at = models.DateTimeField(null=True)  # tells it from a job that reuses its id
     only = models.TextField(blank=True, default="")  # the state that the job must still be in
-    node_reason = models.TextField(blank=True, default="")  # as the confirmation showed it
+    job_user = models.TextField(blank=True, default="")  # only if it is someone else
+    shown = models.JSONField(default=dict)  # the nodes or the reservation, as they were confirmed
     state = models.TextField(choices=State, default=State.WAITING, db_index=True)
     answer = models.TextField(blank=True)
     asked_at = models.DateTimeField()
@@ -136,3 +143,11 @@ class Action(models.Model):
 
     def __str__(self) -> str:
         return f"{self.verb} {self.target}"
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.verb) or self.verb.capitalize()
+
+    @property
+    def needs_an_admin(self) -> bool:
+        return bool(self.job_user) or self.verb in (*NODE_VERBS, *RESERVATION_VERBS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Protocol, TypeVar
 
+from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileSystem
 from queues.scheduler.records import (
     ActionType,
@@ -161,9 +162,10 @@ class Backend(FileSystem, Protocol):
         """Returns the controller's records of this id, with all parts of an array or a hetjob."""
 
     def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
-        """Acts on a node, a job, or all of an array by its bare id. Returns what Slurm said.
+        """Acts on a list of nodes, a reservation, a job, or all of an array by its bare id.
 
-        `reason` holds a node's reason, a change's settings, or a signal and whom it reaches.
+        It returns what Slurm said. `reason` holds the nodes' reason, new settings, or a signal and
+        whom it reaches.
         With a `state` of PENDING, RUNNING or SUSPENDED, a cancel reaches only jobs in that state,
         and a requeue only those that have not ended. Slurm may pass over the others in silence.
 
@@ -212,6 +214,22 @@ class Backend(FileSystem, Protocol):
     def is_operator(self, user: str) -> bool:
         """Says whether accounting makes the user an operator or administrator, who sees all."""
         return False
+
+    def events(self, name: str, start: datetime, end: datetime) -> ReadResult[EventRecord] | None:
+        """Returns accounting's events that overlap this period, for the cluster of this name.
+
+        It returns None if it has no way to learn them, or if they are kept from this user.
+        """
+        return None
+
+    def run_times(
+        self, job_ids: Sequence[int], start: datetime, end: datetime
+    ) -> Mapping[tuple[int, datetime], int] | None:
+        """Returns the seconds that each job ran in this period, by its id and submit time.
+
+        That leaves out its suspensions. It returns None if it has no way to learn them.
+        """
+        return None
 
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
         """Returns what these ended jobs used, where accounting has measured it."""

@@ -204,6 +204,8 @@ class DiagnosticsRecord:
     """This holds the controller's statistics, as `sdiag` reports them."""
 
     figures: tuple[tuple[str, str], ...] = ()  # the main ones, each with its label
+    # The same as numbers: threads, for_nodes, for_accounting, cycle_s and backfill_cycle_s.
+    amounts: tuple[tuple[str, float], ...] = ()
     text: str = ""  # all of it
 
 
@@ -623,14 +625,20 @@ class WillRunRecord:
 
 class ActionType(StrEnum):
     CANCEL = "cancel"
-    HOLD = "hold"
+    HOLD = "hold"  # with the reason ADMIN_HOLD, the job's owner cannot release it
     RELEASE = "release"
     REQUEUE = "requeue"
     CHANGE = "change"  # the reason is scontrol's settings, such as Nice=5, joined by shlex
     SIGNAL = "signal"  # the reason is a signal, and steps, batch or full: "USR1 batch"
     DRAIN = "drain"
     RESUME = "resume"
+    # The reason of these three is scontrol's settings, and their target is a reservation's name.
+    RESERVE = "reserve"
+    RESCHEDULE = "reschedule"
+    UNRESERVE = "unreserve"
 
 
 JOB_VERBS = (ActionType.CANCEL, ActionType.HOLD, ActionType.RELEASE, ActionType.REQUEUE)
 NODE_VERBS = (ActionType.DRAIN, ActionType.RESUME)
+RESERVATION_VERBS = (ActionType.RESERVE, ActionType.RESCHEDULE, ActionType.UNRESERVE)
+ADMIN_HOLD: Final = "by an admin"

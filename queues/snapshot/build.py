@@ -1,26 +1,23 @@
 """This module builds a snapshot, reading only the rows that changed since an earlier one."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Collection
 from functools import lru_cache
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import numpy as np
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
 from queues.db import bulk
 from queues.models import Cluster, Job, Placement
 from queues.scheduler.hostlist import natural_order
 from queues.snapshot import tables, usage
-from queues.snapshot.columns import Categorical, Floats, Ints, Mask, find
+from queues.snapshot.columns import Categorical, Floats, find
+from queues.snapshot.reading import DTYPES, Columns, columns_of, concatenate, fetch, sources_of
 from queues.snapshot.tables import Gpus, Jobs, Nodes, Placements, Snapshot, Table
-
-Columns = dict[str, Any]
 
 # The collector writes these fields of a live job without changing its digest, so they are read
 # for every job. The job_queue index holds them, which spares the database a look at each row.
 _UNDIGESTED = ("priority", "stuck_on", "task_count", "gpus", "family", "array_job_id")
-_DTYPES = {Ints: np.int64, Floats: np.float64, Mask: np.bool_}
 _ROWS_AT_ONCE = 5000
 _natural_order = lru_cache(1 << 16)(natural_order)
 
@@ -44,8 +41,31 @@ def build(
     return Snapshot(revision, nodes, jobs, placements, gpus, holders, *readings)
 
 
+def from_columns(of_nodes: Columns, of_jobs: Columns, placed: Columns) -> Snapshot:
+    """Builds a snapshot of the past. Other columns are blank, and nothing is measured."""
+    nodes, jobs = _nodes(_completed(Nodes, of_nodes)), _jobs(_completed(Jobs, of_jobs))
+    placements = _placements(_completed(Placements, placed), nodes, jobs)
+    gpus, holders = tables.assign_gpus(nodes, _gpus(nodes), placements)
+    return Snapshot(0, nodes, jobs, placements, gpus, holders, *usage.nothing(len(nodes)))
+
+
+def _completed(table: type[Table], columns: Columns) -> Columns:
+    count = len(next(iter(columns.values())))
+
+    def blank(kind: Any) -> Any:
+        if kind in DTYPES:
+            return np.full(count, np.nan if kind == Floats else 0, DTYPES[kind])
+        (value,) = get_args(kind)
+        blanks: dict[Any, Any] = {str: "", tuple: ()}
+        return Categorical.filled(blanks.get(get_origin(value) or value), count)
+
+    missing = (pair for pair in sources_of(table).items() if pair[0] not in columns)
+    return {name: blank(kind) for name, (kind, _) in missing} | columns
+
+
 def _nodes(columns: Columns) -> Nodes:
-    nodes = Nodes(**columns, gpu_count=columns["gpus"].map(len, np.int64))
+    counts = columns["gpus"].map(len, np.int64)
+    nodes = Nodes(**{"unknown": np.zeros_like(counts), **columns}, gpu_count=counts)
     return nodes.take(np.lexsort((nodes.name.codes, nodes.name.recode(_natural_order).codes)))
 
 
@@ -85,8 +105,8 @@ def _read(
     table: type[Table], rows: QuerySet[Any], earlier: Any, undigested: Collection[str] = ()
 ) -> Columns:
     """Returns the table's stored columns. A row whose id and digest are the same is copied."""
-    sources = _sources(table)
-    current = _fetch(rows, {name: sources.pop(name) for name in ("id", "digest", *undigested)})
+    sources = dict(sources_of(table))
+    current = fetch(rows, {name: sources.pop(name) for name in ("id", "digest", *undigested)})
     is_same, parts = np.zeros(len(current["id"]), np.bool_), []
     if earlier:
         was_at = find(current["id"], earlier.id)
@@ -97,37 +117,8 @@ def _read(
     changed = changed[np.argsort(current["id"][changed])]
     by_id = rows.model.objects.order_by("pk")
     for ids in bulk.batches(current["id"][changed].tolist(), _ROWS_AT_ONCE):
-        parts.append(_fetch(by_id.filter(pk__in=ids), sources))
-    parts = parts or [_columns([], sources)]
+        parts.append(fetch(by_id.filter(pk__in=ids), sources))
+    parts = parts or [columns_of([], sources)]
     order = np.concatenate([np.flatnonzero(is_same), changed])
     columns = {name: column.take(order) for name, column in current.items()}
-    return columns | {name: _concatenate([part.pop(name) for part in parts]) for name in sources}
-
-
-def _sources(table: type[Table]) -> dict[str, tuple[Any, Any]]:
-    """Returns the type and the database expression of each column that is not derived."""
-    sources = {}
-    for one in fields(table):
-        is_annotated = get_origin(one.type) is Annotated
-        kind, source = get_args(one.type) if is_annotated else (one.type, F(one.name))
-        if source != tables.DERIVED:
-            sources[one.name] = kind, source
-    return sources
-
-
-def _fetch(rows: QuerySet[Any], sources: Mapping[str, tuple[Any, Any]]) -> Columns:
-    return _columns(rows.values_list(*(source for _, source in sources.values())), sources)
-
-
-def _columns(values: Iterable[Any], sources: Mapping[str, tuple[Any, Any]]) -> Columns:
-    dtype = [(name, _DTYPES.get(kind, object)) for name, (kind, _) in sources.items()]
-    records = np.fromiter(values, dtype)
-    return {
-        name: records[name].copy() if kind in _DTYPES else Categorical.of(records[name].tolist())
-        for name, (kind, _) in sources.items()
-    }
-
-
-def _concatenate(parts: list[Any]) -> Any:
-    is_categorical = isinstance(parts[0], Categorical)
-    return Categorical.concatenate(parts) if is_categorical else np.concatenate(parts)
+    return columns | {name: concatenate([part.pop(name) for part in parts]) for name in sources}

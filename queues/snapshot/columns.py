@@ -34,6 +34,10 @@ class Categorical(Generic[Value]):
         return Categorical(np.fromiter(map(code_of.__getitem__, rows), np.int32, len(rows)), values)
 
     @staticmethod
+    def filled(value: Item, count: int) -> "Categorical[Item]":
+        return Categorical(np.zeros(count, np.int32), [value] if count else [])
+
+    @staticmethod
     def concatenate(parts: "Sequence[Categorical[Item]]") -> "Categorical[Item]":
         merged = Categorical.of([value for part in parts for value in part.values])
         new_codes = np.split(merged.codes, np.cumsum([len(part.values) for part in parts]))

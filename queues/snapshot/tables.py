@@ -6,6 +6,7 @@ expression, or with DERIVED if it is worked out from other columns. Times are se
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, fields, replace
+from enum import IntFlag
 from functools import cached_property
 from typing import Annotated, Any, Self, TypeVar
 
@@ -32,6 +33,16 @@ IDLE, ALLOCATED, SHARED = range(len(GPU_USES))
 # The display id is left blank where it equals the job id, which spares a text for every job.
 _IS_PLAIN = Q(display_id=Cast("job_id", TextField()))
 _COMPOUND_ID = Case(When(_IS_PLAIN, then=Value("")), default="display_id", output_field=TextField())
+
+
+class Unknown(IntFlag):
+    """This is what may not be known of a node at a past moment."""
+
+    GPU = 1  # With this and the next two, jobs may have held more than the node says.
+    CPU = 2
+    MEMORY = 4
+    GPU_INDEX = 8  # which of its GPUs were the busy ones
+    STATE = 16  # whether it took jobs, unless it is marked as out of service
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +84,7 @@ class Nodes(Table):
     owner: Text
     mcs_label: Text
     gpu_count: Annotated[Ints, DERIVED]
+    unknown: Annotated[Ints, DERIVED]  # flags of Unknown
 
     @cached_property
     def first_gpu(self) -> Ints:
@@ -91,6 +103,10 @@ class Nodes(Table):
         rows, codes = group_by(self.state.codes, self.flags.codes)
         states = map(NodeState, self.state.at(rows), self.flags.at(rows))
         return Categorical(codes.astype(np.int32), list(states))
+
+    def lack(self, what: Unknown) -> Mask:
+        is_lacking: Mask = self.unknown & what.value > 0
+        return is_lacking
 
     def rows(self, names: Iterable[str]) -> Ints:
         """Returns the rows of those of these nodes that exist, in ascending order."""

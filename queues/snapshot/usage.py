@@ -62,6 +62,16 @@ def build(
     )
 
 
+def nothing(nodes: int) -> tuple[JobReadings, GpuReadings, NodeReadings]:
+    """Returns the readings of a snapshot in which nothing was measured."""
+    ints, floats = np.empty(0, np.int64), np.empty(0)
+    return (
+        JobReadings(ints, *[floats] * (len(_OF_JOBS) + 2)),
+        GpuReadings(ints, ints, floats, floats, np.empty(0, np.bool_)),
+        NodeReadings(*np.full((len(_OF_NODES) + 1, nodes), np.nan)),
+    )
+
+
 def _of_gpus(
     stored: Any, pks: Ints, node: Ints, nodes: Nodes, jobs: Jobs, holders: Holders
 ) -> GpuReadings:

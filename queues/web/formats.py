@@ -52,9 +52,9 @@ def since(start: datetime | None, end: datetime | None = None) -> str:
 
 
 @register.filter
-def roughly_since(start: datetime) -> str:
+def roughly_since(start: datetime, end: datetime | None = None) -> str:
     """Writes the time since `start` in its largest unit alone."""
-    return re.sub(r"(?<=[a-z]) [0-9]+ [a-z]+$", "", since(start).removeprefix("under "))
+    return re.sub(r"(?<=[a-z]) [0-9]+ [a-z]+$", "", since(start, end).removeprefix("under "))
 
 
 @register.filter

@@ -112,3 +112,5 @@ document.addEventListener("input", ({ target }) => {
   if (target === user && user.value) who.value = "all";
   if (target.name === "who" && !target.value) user.value = "";
 });
+
+document.addEventListener("click", ({ target }) => target.closest("[data-print]") && print());

@@ -14,7 +14,6 @@ from queues.jobs import search_index
 from queues.limits import ledger
 from queues.models import (
     Cluster,
-    GpuLedgerLine,
     HistoryCoverage,
     Job,
     JobUsage,
@@ -77,7 +76,7 @@ def copy_to_postgresql(sqlite_file):
     source = sqlite3.connect(sqlite_file)
     with contextlib.closing(source), transaction.atomic(), connection.cursor() as cursor:
         models = (Cluster, HistoryCoverage, Job, Placement, SearchTerm, LedgerLine)
-        models += (JobUsage, GpuLedgerLine)
+        models += (JobUsage,)
         for model in models:
             table = model._meta.db_table
             columns = ", ".join(f'"{one.column}"' for one in model._meta.concrete_fields)

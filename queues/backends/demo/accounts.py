@@ -48,7 +48,7 @@ _BUDGET_REASONS = {GPU: "AssocGrpGRESMinutes", "cpu": "AssocGrpCPUMinutesLimit"}
 
 
 def priority(job: Job, now: int) -> int:
-    return max(1, sum(priority_factors(job, now).values()))
+    return job.fixed_priority or max(1, sum(priority_factors(job, now).values()))
 
 
 def priority_factors(job: Job, now: int) -> dict[str, int]:

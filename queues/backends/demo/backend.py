@@ -1,15 +1,18 @@
 """This module answers each call of the Backend protocol from the simulation."""
 
+import itertools
 import time
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
 from queues.backends.demo import (
     accounts,
+    administration,
     admission,
     control,
+    past,
     records,
     samples,
     sbatch,
@@ -23,9 +26,11 @@ from queues.backends.demo.runner import Runner
 from queues.backends.demo.store import Store
 from queues.backends.demo.world import Job, Refusal, World
 from queues.scheduler.backend import Backend, BackendError, ReadResult
+from queues.scheduler.events import EventRecord
 from queues.scheduler.records import (
     NODE_VERBS,
     PRIORITY_FACTORS,
+    RESERVATION_VERBS,
     ActionType,
     AdmissionRecord,
     AllocationRecord,
@@ -95,6 +100,9 @@ class DemoBackend(Home, Backend):
     def accounting_private_data(self) -> tuple[str, ...]:
         return ()
 
+    def is_operator(self, user: str) -> bool:
+        return user == accounts.VIEWER
+
     def identify(self) -> IdentityRecord:
         return IdentityRecord(name="demo")
 
@@ -156,22 +164,31 @@ class DemoBackend(Home, Backend):
         return ReadResult(list(usage.associations())), ReadResult(list(usage.qos()))
 
     def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
-        ended = (job for job in self._ended() if user in (None, job.user))
-        return ReadResult([job for job in ended if job.ended_at and start <= job.ended_at <= end])
+        world, first, last = self._world(), start.timestamp(), end.timestamp()
+        ended = (job for job in _accounted(world, first) if first <= job.ended_at <= last)
+        return ReadResult([self._record(job, world) for job in ended if user in (None, job.user)])
+
+    def events(self, name: str, start: datetime, end: datetime) -> ReadResult[EventRecord]:
+        listed = past.events(self._world())
+        return ReadResult(
+            [one for one in listed if one.started_at < end and (one.ended_at or end) >= start]
+        )
 
     def recall(self, job_ids: Sequence[int]) -> ReadResult[JobRecord]:
-        return ReadResult([job for job in self._ended() if job.job_id in job_ids])
+        world, wanted = self._world(), set(job_ids)
+        ended = (job for job in _accounted(world) if job.id in wanted and job.ended_at)
+        return ReadResult([self._record(job, world) for job in ended])
 
     def job_details(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
         world = self._world()
-        for job in world.jobs:
+        for job in (one for one in _accounted(world) if one.id == job_id):
             if (job.id, site.moment(job.submitted_at)) == (job_id, submitted_at):
                 return records.report_record(job, world.now)
         return None
 
     def usage(self, job_ids: Sequence[int]) -> Sequence[UsageRecord]:
         wanted = set(job_ids)
-        found = (usage.of_ended(job) for job in self._world().jobs if job.id in wanted)
+        found = (usage.of_ended(job) for job in _accounted(self._world()) if job.id in wanted)
         return [record for record in found if record]
 
     def sample_gpus(self, job_id: int, nodes: Sequence[str], gpus: int) -> Sequence[NodeSample]:
@@ -246,9 +263,15 @@ class DemoBackend(Home, Backend):
         return [job for job in jobs if job_id in (job.job_id, job.array_job_id, job.het_job_id)]
 
     def act(self, verb: ActionType, target: str, reason: str = "", state: str = "") -> str:
-        if verb in NODE_VERBS:
-            raise BackendError("You are not an administrator of the demo's cluster.")
         with self._store.present() as world:
+            if verb in (*NODE_VERBS, *RESERVATION_VERBS):
+                change = (
+                    administration.change_nodes
+                    if verb in NODE_VERBS
+                    else administration.change_reservation
+                )
+                change(world, verb, target, reason, self._store.now())
+                return ""
             jobs = [job for job in control.select(world, target) if state in ("", job.state)]
             if not control.apply(world, verb, jobs, self._store.now(), reason):
                 raise BackendError(f"The state of job {target} does not allow that.")
@@ -256,10 +279,6 @@ class DemoBackend(Home, Backend):
 
     def _record(self, job: Job, world: World) -> JobRecord:
         return records.job_record(job, world.now, self._shown_home)
-
-    def _ended(self) -> list[JobRecord]:
-        world = self._world()
-        return [self._record(job, world) for job in world.jobs if job.ended_at]
 
     def _world(self) -> World:
         with self._store.present() as world:
@@ -287,3 +306,7 @@ class DemoBackend(Home, Backend):
             world.jobs.append(job)
             simulation.reschedule(world, now)
         return job.id
+
+
+def _accounted(world: World, since: float = 0) -> Iterator[Job]:
+    return itertools.chain(world.jobs, world.cut_short, past.jobs(world, since))

@@ -1,4 +1,4 @@
-"""This module applies the settings of `scontrol update` to a waiting job: all of them, or none."""
+"""This module applies the settings of `scontrol update` to a job: all of them, or none."""
 
 import math
 import shlex
@@ -27,6 +27,16 @@ def apply(world: World, job: Job, reason: str, now: int) -> None:
         raise Refusal(f"Invalid input: {error}") from error
 
 
+def adjust(world: World, job: Job, reason: str, now: int) -> None:
+    """Applies what an admin may set, which is subject to no limit."""
+    for name, value in (word.split("=", 1) for word in shlex.split(reason)):
+        if name == "TimeLimit" and value != "UNLIMITED" and not job.script:
+            job.limit_s = int(sbatch_options.read(f"--time={value}").time_s or 0)
+            job.runs_s = job.limit_s if job.fate == "TIMEOUT" else min(job.runs_s, job.limit_s)
+        elif job.started_at or not _set(world, job, name, value, now):
+            raise Refusal(f"The demo does not simulate that {name}.")
+
+
 def _place(world: World, job: Job, settings: dict[str, str], now: int) -> None:
     account, qos = settings.pop("Account", job.account), settings.pop("QOS", job.qos)
     job.account, job.qos = admission.charged_to(account, qos)
@@ -53,7 +63,9 @@ def _set(world: World, job: Job, name: str, value: str, now: int) -> bool:
         case "JobName":
             job.first_name, job.name = job.first_name or job.name, value
         case "Nice":
-            job.nice = max(0, int(value))
+            job.nice = int(value)
+        case "Priority":
+            job.fixed_priority = int(value)
         case "ArrayTaskThrottle":
             job.throttle = int(value) if job.array_id else 0
         case "StartTime":

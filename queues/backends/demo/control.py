@@ -1,4 +1,4 @@
-"""This module cancels, holds, releases, requeues, changes and signals the viewer's jobs."""
+"""This module cancels, holds, releases, requeues, changes and signals jobs."""
 
 from signal import Signals
 
@@ -15,11 +15,7 @@ _SIGNALS_KEPT = 50
 def select(world: World, display_id: str) -> list[Job]:
     """A bare id names all of an array or of a heterogeneous job. Waiting tasks go together."""
     named = job_ids.parse(display_id)
-    jobs = [job for job in world.jobs if _is_named(job, named)]
-    for job in jobs:
-        if job.user != accounts.VIEWER:
-            raise BackendError(f"Job {display_id} is {job.user}'s, so you cannot change it.")
-    return jobs
+    return [job for job in world.jobs if _is_named(job, named)]
 
 
 def _is_named(job: Job, named: job_ids.JobId) -> bool:
@@ -39,12 +35,18 @@ def _apply(world: World, verb: ActionType, job: Job, now: int, reason: str) -> b
     if verb == ActionType.CANCEL and not job.ended_at:
         world.end(job, "CANCELLED", now)
     elif verb in (ActionType.HOLD, ActionType.RELEASE) and job.state == "PENDING":
-        job.held = verb == ActionType.HOLD
+        job.held, job.fixed_priority = verb == ActionType.HOLD, 0
     elif verb == ActionType.REQUEUE and job.started_at and not job.script:
         job.submitted_at = max(now, job.submitted_at + 1)
         job.state, job.restarts = "PENDING", job.restarts + 1
         job.started_at, job.ended_at, job.exit, job.placements = 0, 0, None, ()
         job.signals = ()
+    elif (
+        verb == ActionType.CHANGE
+        and not job.ended_at
+        and (job.started_at or job.user != accounts.VIEWER)
+    ):
+        changes.adjust(world, job, reason, now)
     elif verb == ActionType.CHANGE and job.state == "PENDING":
         changes.apply(world, job, reason, now)
     elif verb == ActionType.SIGNAL and job.state == "RUNNING":

@@ -24,7 +24,7 @@ SIMULATED_HOMES = "/simulated/home/"
 
 
 def nodes(world: World) -> Iterator[NodeRecord]:
-    outages = site.outages(world)
+    outages, serviced = site.outages(world), site.in_maintenance(world, world.now, world.now)
     for name, node in NodePool(world).nodes.items():
         hardware, outage = node.hardware, outages.get(name)
         down = bool(outage and outage.down)
@@ -32,11 +32,12 @@ def nodes(world: World) -> Iterator[NodeRecord]:
         flags = {
             "CLOUD": name in site.ASLEEP,
             "DRAIN": outage and not down,
+            "MAINTENANCE": name in serviced,
             "NOT_RESPONDING": down,
             # Nodes promised to a job are marked only while some part of them stands idle for it.
             "PLANNED": name in world.planned and _has_spare(node),
             "POWERED_DOWN": name in site.ASLEEP and not node.jobs,
-            "RESERVED": name in site.RESERVED,
+            "RESERVED": name in site.RESERVED or name in serviced,
         }
         yield NodeRecord(
             name=name,

@@ -45,6 +45,7 @@ class _Pass:
                 break
             until = self.now + parts[0].limit_s
             avoid = {node for node, since in self.planned.items() if since < until}
+            avoid |= site.in_maintenance(self.world, self.now, until)
             places = [self.pool.place(part.shape, avoid) for part in parts]
             if not all(places):
                 reason = self._queue(parts[places.index(())])
@@ -63,7 +64,7 @@ class _Pass:
 
     def _pending_reason(self, job: Job) -> str:
         if job.held:
-            return "JobHeldUser"
+            return "JobHeldUser" if job.user == accounts.VIEWER else "JobHeldAdmin"
         if job.after or job.dependency:
             return "DependencyNeverSatisfied" if job.doomed_at else "Dependency"
         if job.begin_at > self.now:

@@ -3,7 +3,7 @@
 import math
 from random import Random
 
-from queues.backends.demo import accounts, site, workload
+from queues.backends.demo import accounts, past, site, workload
 from queues.backends.demo.scheduler import schedule
 from queues.backends.demo.world import DAY, HOUR, MINUTE, Job, World
 
@@ -15,7 +15,7 @@ _MAX_GAP_S = HOUR
 _MAX_AGE_S = 14 * DAY  # before any budget runs out
 _REAL_JOBS_KEPT_S = 30 * DAY
 _VIEWERS_JOBS_KEPT = 400  # the latest to end, whose logs and scripts can still be read
-_FIRST_ID = 48_200
+_FIRST_PAST_ID, _FIRST_ID = 1000, 48_200
 
 
 def bring_up_to(world: World | None, seed: int, now: int) -> World:
@@ -40,6 +40,11 @@ def reschedule(world: World, now: int) -> None:
 def _begin(old: World | None, rng: Random, now: int) -> World:
     """Returns a full cluster with back-dated jobs, since simulating days would take seconds."""
     world = World(began_at=now, now=now, last_id=old.last_id if old else _FIRST_ID)
+    world.founded_at = (old and old.founded_at) or now - past.AGE_S
+    gap_start, first_id = (old.now if old and old.founded_at else world.founded_at), _FIRST_PAST_ID
+    if old:
+        world.gaps, first_id = old.gaps, world.last_id + 1
+        world.last_id += past.ids_needed(max(0, now - gap_start))
     ages = [
         (round(min(pattern.minutes, 1440) * MINUTE * rng.uniform(0.02, 0.6)), pattern)
         for pattern in workload.due(world)
@@ -49,6 +54,8 @@ def _begin(old: World | None, rng: Random, now: int) -> World:
     schedule(world, rng, now)
     for job in world.in_state("RUNNING"):
         job.started_at = max(job.submitted_at + 2, now - job.runs_s * 9 // 10)
+    if gap_start < now:
+        past.add_gap(world, gap_start, first_id)
     if old:
         _carry_over(old, world)
     return world
@@ -66,6 +73,9 @@ def _carry_over(old: World, world: World) -> None:
             old.end(job, "CANCELLED", old.now)
         if job.script or (job.user == accounts.VIEWER and 0 < job.ended_at < world.now):
             world.jobs.append(job)
+        elif not job.ended_at:  # so that accounting can tell what became of it
+            old.end(job, "COMPLETED" if job.started_at else "CANCELLED", old.now)
+            world.cut_short.append(job)
 
 
 def _step(world: World, seed: int, now: int) -> None:
@@ -97,6 +107,11 @@ def _forget(world: World) -> None:
         kept_s = _REAL_JOBS_KEPT_S if job.script else 0 if job.batch else FINISHED_SHOWN_S
         return world.now - job.ended_at <= kept_s
 
+    if world.now - world.began_at > 2 * HOUR:
+        world.cut_short = []
+    world.maintenance = {
+        name: one for name, one in world.maintenance.items() if one.end > world.now
+    }
     world.jobs = list(filter(is_kept, world.jobs))
     leads = {job.lead_id for job in world.jobs}
     world.scripts = {lead: text for lead, text in world.scripts.items() if lead in leads}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from queues.backends.demo.accounts import VIEWER
 from queues.backends.demo.world import DAY, GIB, HOUR, World
 from queues.scheduler.hostlist import compress, expand
 from queues.scheduler.records import PartitionRecord, ReservationRecord, SwitchRecord
@@ -91,7 +92,16 @@ def outages(world: World) -> dict[str, Outage]:
     }
     if world.draining:
         found[world.draining] = Outage("Rolling driver update", "ops", world.draining_since)
+    for name, drained in world.drained.items():
+        found.pop(name, None)
+        found |= {name: Outage(drained[0], VIEWER, drained[1])} if drained else {}
     return found
+
+
+def in_maintenance(world: World, start: int, end: int) -> set[str]:
+    """Returns the nodes that the viewer has reserved for some of this time."""
+    meeting = (one for one in world.maintenance.values() if one.start <= end and start < one.end)
+    return {node for one in meeting for node in expand(one.nodelist)}
 
 
 def maintenance_at(now: int) -> int:
@@ -124,7 +134,18 @@ def reservations(world: World) -> list[ReservationRecord]:
         flags=("MAINT", "IGNORE_JOBS", "SPEC_NODES", "ALL_NODES"),
         users=("root",),
     )
-    return [*held, everything]
+    planned = (
+        ReservationRecord(
+            name=name,
+            starts_at=moment(one.start),
+            ends_at=moment(one.end),
+            nodelist=one.nodelist,
+            flags=("MAINT", "SPEC_NODES", *["IGNORE_JOBS"] * one.ignores_jobs),
+            users=("root",),
+        )
+        for name, one in world.maintenance.items()
+    )
+    return [*held, everything, *planned]
 
 
 def moment(seconds: int) -> datetime:

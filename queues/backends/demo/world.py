@@ -10,7 +10,7 @@ from queues.scheduler.records import PlacementRecord, ShapeRecord
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 GIB = 1024
 
-_EXITS = {
+EXITS = {
     "COMPLETED": (0, 0),
     "FAILED": (1, 0),
     "CANCELLED": (0, 15),
@@ -96,6 +96,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     dependency: str = ""  # the conditions that a person set, as Slurm prints those still open
     begin_at: int = 0
     nice: int = 0
+    fixed_priority: int = 0
     first_name: str = ""  # if it was renamed
     signals: tuple[tuple[int, str], ...] = ()  # each with the time at which it came
 
@@ -123,6 +124,22 @@ class Job(Struct, kw_only=True, omit_defaults=True):
         return {"cpu": shape.cpus * shape.nodes, "gres/gpu": shape.gpus * shape.nodes}
 
 
+class Gap(Struct, frozen=True):
+    """The simulation did not run in this time, so `past` makes up its jobs."""
+
+    start: int
+    end: int
+    first_id: int
+    busy_from: tuple[tuple[str, int], ...]  # the nodes that were taken before its end
+
+
+class Maintenance(Struct, frozen=True):
+    start: int
+    end: int
+    nodelist: str
+    ignores_jobs: bool = False
+
+
 class World(Struct, kw_only=True):
     began_at: int
     now: int
@@ -133,6 +150,12 @@ class World(Struct, kw_only=True):
     draining: str = ""
     draining_since: int = 0
     scripts: dict[int, bytes] = field(default_factory=dict)  # those submitted, by their job's id
+    founded_at: int = 0
+    gaps: list[Gap] = field(default_factory=list)
+    cut_short: list[Job] = field(default_factory=list)  # others' jobs, as the last run left them
+    # These are the viewer's doing. A node has its reason and its time, or None once it is resumed.
+    drained: dict[str, tuple[str, int] | None] = field(default_factory=dict)
+    maintenance: dict[str, Maintenance] = field(default_factory=dict)
 
     def new_id(self) -> int:
         self.last_id += 1
@@ -148,7 +171,7 @@ class World(Struct, kw_only=True):
         job.reason, job.expected_start_at = "", None
         if job.started_at:
             code = job.batch.program.exit_code if job.batch and state == "FAILED" else 0
-            job.exit = exit or ((code, 0) if code else _EXITS.get(state))
+            job.exit = exit or ((code, 0) if code else EXITS.get(state))
         for other in self.jobs:
             if job.id in other.after:
                 # Real jobs only take turns, so any end will do.

@@ -5,8 +5,10 @@ from typing import Any
 
 import msgspec
 from django.conf import settings
+from django.core.management import CommandError
+from django.utils import timezone
 
-from queues import schema, units
+from queues import moments, schema, units
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.access.visibility import attach_usage
@@ -16,26 +18,24 @@ from queues.db import bulk
 from queues.db.transactions import consistent_read
 from queues.limits import descriptions
 from queues.management.base import NodeglassCommand
-from queues.models import Cluster
 from queues.scheduler.records import LimitRecord
 from queues.schema import Json
 
 
-def _nodes(cluster: Cluster) -> list[Json]:
-    access = Access(cluster, collector_identity(cluster))
+def _nodes(access: Access) -> list[Json]:
     return [schema.node(detail) for detail in node_details(Occupancy.of(access))]
 
 
-def _jobs(cluster: Cluster) -> list[Json]:
-    queue = cluster.jobs.filter(left_queue_at=None).order_by("job_id")
-    access, found = Access(cluster, collector_identity(cluster)), list[Json]()
+def _jobs(access: Access) -> list[Json]:
+    queue, found = access.cluster.jobs.filter(left_queue_at=None).order_by("job_id"), list[Json]()
     for batch in bulk.batches(queue.prefetch_related("placements").iterator(2000), 2000):
         attach_usage([access], batch)
         found += map(schema.job, batch)
     return found
 
 
-def _allocations(cluster: Cluster) -> list[Json]:
+def _allocations(access: Access) -> list[Json]:
+    cluster = access.cluster
     return [
         *map(schema.association, cluster.associations.all()),
         *map(schema.qos, cluster.qos.all()),
@@ -43,13 +43,19 @@ def _allocations(cluster: Cluster) -> list[Json]:
 
 
 def _gpus(node: Json) -> str:
-    usable = sum(gpu["status"] == "usable" for gpu in node["gpus"])
+    statuses = [gpu["status"] for gpu in node["gpus"]]
+    usable = "?" if "unknown" in statuses else statuses.count("usable") + statuses.count("unheld")
     types = "+".join(dict.fromkeys(gpu["type"] or "gpu" for gpu in node["gpus"]))
     return f"{usable}/{len(node['gpus'])} {types}" if types else ""
 
 
 def _memory(node: Json) -> str:
-    return "/".join(units.size(node[key]) for key in ("memory_allocated_mib", "memory_mib"))
+    amounts = node["memory_allocated_mib"], node["memory_mib"]
+    return "/".join("?" if mib is None else units.size(mib) for mib in amounts)
+
+
+def _cpus(node: Json) -> str:
+    return f"{'?' if node['cpus_allocated'] is None else node['cpus_allocated']}/{node['cpus']}"
 
 
 def _limits(row: Json) -> str:
@@ -67,13 +73,13 @@ def _limits(row: Json) -> str:
 
 
 Column = str | Callable[[Json], object]
-_KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
+_KINDS: dict[str, tuple[Callable[[Access], list[Json]], dict[str, Column]]] = {
     "nodes": (
         _nodes,
         {
             "NODE": "name",
-            "STATE": "state",
-            "CPUS USED": lambda node: f"{node['cpus_allocated']}/{node['cpus']}",
+            "STATE": lambda node: node["state"] or "?",
+            "CPUS USED": _cpus,
             "MEMORY USED": _memory,
             "GPUS USABLE": _gpus,
             "REASON": "reason",
@@ -93,7 +99,7 @@ _KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
         },
     ),
     "partitions": (
-        lambda cluster: [schema.partition(row) for row in cluster.partitions.all()],
+        lambda access: list(map(schema.partition, access.partitions)),
         {
             "PARTITION": "name",
             "STATE": "state",
@@ -105,7 +111,7 @@ _KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
         },
     ),
     "reservations": (
-        lambda cluster: [schema.reservation(row) for row in cluster.reservations.all()],
+        lambda access: list(map(schema.reservation, access.reservations)),
         {
             "RESERVATION": "name",
             "STARTS": "starts_at",
@@ -128,11 +134,17 @@ _KINDS: dict[str, tuple[Callable[[Cluster], list[Json]], dict[str, Column]]] = {
 }
 
 
-def _applicable(cluster: Cluster, columns: dict[str, Column]) -> dict[str, Column]:
+def _applicable(access: Access, columns: dict[str, Column]) -> dict[str, Column]:
     """Leaves out the columns about what the cluster does not have, or does not count."""
+    cluster, is_rebuilt = access.cluster, access.past and access.past.is_rebuilt
+    renamed = {"GPUS USABLE": "GPUS IDLE"} if is_rebuilt else {}
     lacking = {"GPUS", "GPUS USABLE"} if cluster.lacks_gpus else set()
     lacking |= set() if cluster.allots_memory else {"MEMORY USED"}
-    return {heading: column for heading, column in columns.items() if heading not in lacking}
+    return {
+        renamed.get(heading, heading): column
+        for heading, column in columns.items()
+        if heading not in lacking
+    }
 
 
 def _cell(row: Json, column: Column) -> str:
@@ -151,17 +163,40 @@ class Command(NodeglassCommand):
         parser.add_argument("kind", choices=_KINDS, type=str.lower)
         parser.add_argument("--cluster", metavar="NAME", help="needed if there are several")
         parser.add_argument("--json", action="store_true", help="a JSON array instead of a table")
+        parser.add_argument(
+            "--at", metavar="TIME", help="the nodes as they were, such as 2031-01-20T03:10"
+        )
 
-    def handle(self, *, kind: str, cluster: str | None, json: bool, **_: Any) -> None:
+    def handle(
+        self, *, kind: str, cluster: str | None, json: bool, at: str | None, **_: Any
+    ) -> None:
+        moment = None if at is None else self.moment(kind, at)
         self.prepare_database()
         select, columns = _KINDS[kind]
         with consistent_read():
             stored = self.stored_cluster(cluster)
-            self.check_freshness(stored, kind)
-            rows = select(stored)
+            access = Access(stored, collector_identity(stored)).at(moment)
+            if not (moment and stored.live_revision):
+                self.check_freshness(stored, kind)
+            rows = select(access)
+        if access.past and access.past.is_rebuilt:
+            lacks = "" if access.past.has_all_jobs else " Jobs may be missing."
+            self.warn(f"There is no reading of that time, so it was rebuilt from history.{lacks}")
         if json:
             self.stdout.write(msgspec.json.encode(rows).decode())
         else:
-            columns = _applicable(stored, columns)
+            columns = _applicable(access, columns)
             cells = ([_cell(row, column) for column in columns.values()] for row in rows)
             self.write_table(list(columns), cells)
+
+    def moment(self, kind: str, text: str) -> datetime:
+        if kind != "nodes":
+            raise CommandError("Only nodes can be shown --at a time.")
+        now = timezone.now().astimezone(settings.LOCAL_TIME_ZONE)
+        try:
+            moment = moments.read(text, now)
+        except ValueError as error:
+            raise CommandError(f"--at: {error}") from error
+        if moment > now:
+            raise CommandError("--at: That is in the future.")
+        return moment

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from operator import attrgetter
 
 from django.utils import timezone
@@ -11,7 +12,7 @@ from queues.collector import samples
 from queues.collector.samples import DAY, HOUR, MINUTE
 from queues.forecast.idle_gpus import Cause
 from queues.models import Cluster, Sample
-from queues.web.charts import axes
+from queues.web.charts import axes, steps
 from queues.web.charts.chart import Chart, Layer, Tip
 
 Value = Callable[[Sample], float | None]
@@ -25,6 +26,10 @@ class Period:
     span_s: int
     spans: int
 
+    @property
+    def length_s(self) -> int:
+        return self.span_s * (self.spans - 1)  # the last span has only begun
+
 
 PERIODS = {
     "hour": Period("Hour", MINUTE, 60),
@@ -37,7 +42,7 @@ PERIODS = {
 
 
 class Trends:
-    def __init__(self, cluster: Cluster, period: Period) -> None:
+    def __init__(self, cluster: Cluster, period: Period, *, with_rebuilt: bool = True) -> None:
         self._cluster = cluster
         self._span = span = timedelta(seconds=period.span_s)
         end = samples.start_of(timezone.now(), period.span_s) + span
@@ -46,6 +51,7 @@ class Trends:
         stored = cluster.samples.filter(
             span_s=period.span_s, starts_at__gte=self.axis.start, starts_at__lt=end
         )
+        stored = stored if with_rebuilt else stored.filter(rebuilt_from="")
         self.samples = list(stored.order_by("starts_at"))
 
     def charts(self, private: Collection[str]) -> list[Chart]:
@@ -66,10 +72,14 @@ class Trends:
 
         def tip(sample: Sample) -> str:
             text = f"{resource.figure(allocated(sample))} of {resource.words(total(sample))}"
+            if not total(sample):
+                return "Not known" if sample.rebuilt_from else "None"
+            if sample.rebuilt_from == Sample.JOBS:
+                return f"{text} allocated. What was out of service is not known"
             return f"{text} allocated, {resource.figure(out(sample))} out of service"
 
-        steps = axes.round_sizes_mib() if resource == Resource.MEMORY else axes.round_numbers()
-        scale = axes.up_to(max(map(total, self.samples)), steps, resource.figure)
+        numbers = axes.round_sizes_mib() if resource == Resource.MEMORY else axes.round_numbers()
+        scale = axes.up_to(max(map(total, self.samples)), numbers, resource.figure)
         series: list[Series] = [
             ("out", "Out of service", total),
             ("idle", "Idle", lambda sample: total(sample) - out(sample)),
@@ -77,6 +87,14 @@ class Trends:
         ]
         share = self._mean(allocated) / (self._mean(total) or 1)
         return self._chart(title, f"{share:.0%} allocated on average", scale, series, tip)
+
+    def share_allocated(self, resource: Resource) -> str:
+        """Returns an SVG path of the share that was allocated."""
+        field = "memory_mib" if resource == Resource.MEMORY else f"{resource}s"
+        total, allocated = attrgetter(field), attrgetter(f"{field}_allocated")
+        return self._path(
+            lambda one: min(1, allocated(one) / (total(one) or 1)), axes.up_to(1), is_area=True
+        )
 
     def idleness(self) -> Chart:
         """Charts the idle GPUs, stacked by cause."""
@@ -126,10 +144,14 @@ class Trends:
         summary = _waited(started, sum(sample.total_wait_s for sample in self.samples))
         return self._chart("Waits", summary, scale, series, tip)
 
-    @property
+    @cached_property
     def collected(self) -> str:
         """Returns an SVG path that covers the times for which there are samples."""
         return self._path(lambda _: 1, axes.up_to(1), is_area=True)
+
+    @property
+    def has_rebuilt(self) -> bool:
+        return any(sample.rebuilt_from for sample in self.samples)
 
     def _mean(self, value: Callable[[Sample], float]) -> float:
         weighted = sum(value(sample) * sample.weight_s for sample in self.samples)
@@ -151,20 +173,13 @@ class Trends:
     def _when(self, sample: Sample) -> str:
         when = f"{units.duration(sample.span_s)} from {formatting.clock(sample.starts_at)}"
         is_partial = sample.span_s >= HOUR and sample.weight_s < 0.9 * sample.span_s
+        if sample.rebuilt_from:
+            return f"{when}, from accounting"
         return f"{when}, read for {units.duration(sample.weight_s)}" if is_partial else when
 
     def _path(self, value: Value, scale: axes.Scale, *, is_area: bool) -> str:
-        """Returns an SVG path in steps, with a gap wherever a sample or its value is missing."""
-        stretches, end = [], None
-        for sample in self.samples:
-            if (found := value(sample)) is None:
-                continue
-            y = scale.place(found)
-            if sample.starts_at != end:
-                stretches.append(f"M{self.axis.place(sample.starts_at)} {100 if is_area else y}")
-            end = sample.starts_at + self._span
-            stretches[-1] += f"V{y}H{self.axis.place(end)}"
-        return "".join(f"{one}V100Z" if is_area else one for one in stretches)
+        each = (((one.starts_at, one.starts_at + self._span), value(one)) for one in self.samples)
+        return steps.path(self.axis, scale, each, is_area=is_area)
 
 
 def _waited(started: int, total_s: int) -> str:

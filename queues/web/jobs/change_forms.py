@@ -85,7 +85,8 @@ class ChangeForm(forms.Form):
     def other_names(self) -> list[str]:
         in_groups = {name for group in _GROUPS.values() for name in group}
         return sorted(
-            {*SETTINGS.keys() - in_groups, *_GPUS.values()} - {*self.fields}, key=str.lower
+            {*SETTINGS.keys() - in_groups - {*NOT_FOR_OWNERS}, *_GPUS.values()} - {*self.fields},
+            key=str.lower,
         )
 
     def clean(self) -> dict[str, Any]:

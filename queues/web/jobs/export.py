@@ -10,6 +10,7 @@ from django.utils import timezone
 from queues.models import Job
 from queues.scheduler.records import UNLIMITED
 from queues.web.jobs.columns import Column
+from queues.web.spreadsheets import BYTE_ORDER_MARK, as_text
 
 _CHUNK = 64 << 10
 
@@ -22,7 +23,7 @@ def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
 
     def stream() -> Iterator[str]:
         text = io.StringIO()
-        text.write("\N{BYTE ORDER MARK}")  # or Excel reads it in a local code page
+        text.write(BYTE_ORDER_MARK)
         writer = csv.writer(text)
         writer.writerow(names)
         for job in jobs:
@@ -52,9 +53,3 @@ def _cell(value: object) -> str:
     if isinstance(value, int | float):
         return "unlimited" if value == UNLIMITED else f"{value:.0f}"
     return as_text(",".join(value) if isinstance(value, tuple) else str(value))
-
-
-def as_text(text: str) -> str:
-    """Escapes text that a spreadsheet would run as a formula."""
-    is_risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if is_risky else text

@@ -11,7 +11,7 @@ from django.utils import timezone
 from queues import formatting, units
 from queues.access import visibility
 from queues.access.identities import Viewer
-from queues.filter_forms import Choice, FilterForm, Text
+from queues.filter_forms import Choice, FilterForm, Moment, Text
 from queues.jobs.filters import SINGLE_STATES, JobFilter
 from queues.jobs.job_list import JobList
 from queues.jobs.sorting import Order
@@ -56,6 +56,10 @@ class JobFilterForm(FilterForm):
     array = forms.IntegerField(label="Array", required=False, min_value=1, max_value=2**32)
     node = Text("Node")
     reservation = Text("Reservation")
+    start = Moment("From", example="2031-01-20 09:00")
+    end = Moment("To", example="yesterday 18:00", is_end=True)
+    running_at = Moment("Running at", example="03:10")
+    waiting_at = Moment("Waiting at", example="2h ago")
 
     sort = Choice("", _SORTS, label="Sort by")
     among = Choice("", {"all": "All of history"}, label="Sort among")
@@ -80,6 +84,20 @@ class JobFilterForm(FilterForm):
         if all(cluster.lacks_gpus for cluster in clusters):
             self.withdraw("state", "idle")
         self.default_columns = default_columns(clusters)
+
+    def clean(self) -> None:
+        start, end = self.cleaned_data.get("start"), self.cleaned_data.get("end")
+        if start and end and end < start:
+            self.add_error("end", "It is before the start.")
+        for name in ("running_at", "waiting_at"):
+            if (at := self.cleaned_data.get(name)) and at > timezone.now():
+                self.add_error(name, "That is in the future.")
+
+    @property
+    def times(self) -> list[tuple[forms.BoundField, Any]]:
+        return [
+            (self[name], self.chosen(name)) for name in ("start", "end", "running_at", "waiting_at")
+        ]
 
     @property
     def is_of_everyone(self) -> bool:
@@ -107,12 +125,17 @@ class JobFilterForm(FilterForm):
     @cached_property
     def job_filter(self) -> JobFilter:
         texts = ("user", "account", "partition", "reservation", "node", "state")
-        span = (since := self.chosen("since")) and timedelta(seconds=units.read_duration_s(since))
+        starts = [self.chosen("start")] if self.chosen("start") else []
+        if since := self.chosen("since"):
+            starts.append(timezone.now() - timedelta(seconds=units.read_duration_s(since)))
         return JobFilter(
             **{name: self.chosen(name) for name in texts},
             array=self.chosen("array") or None,
             words=tuple(self.chosen("q").split()),
-            ended_since=timezone.now() - span if span else None,
+            ended_since=max(starts, default=None),
+            submitted_by=self.chosen("end") or None,
+            running_at=self.chosen("running_at") or None,
+            waiting_at=self.chosen("waiting_at") or None,
         )
 
     def job_list(self, *, only_own: bool, all_history: bool = False) -> JobList:

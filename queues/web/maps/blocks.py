@@ -1,123 +1,139 @@
-"""This module draws the compact map of a large cluster, in blocks with one tile for each node."""
+"""This module divides the map of a large cluster into blocks of tiles, which can be opened."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from html import escape
-from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 from django.utils.safestring import SafeString
 
-from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use
+from queues.capacity.classes import USES, Resource, Use
 from queues.capacity.occupancy import Occupancy
-from queues.snapshot.columns import Categorical, Ints, Mask
+from queues.scheduler import hostlist
+from queues.snapshot.columns import Categorical, Ints
+from queues.web.maps import selection, tiles
 from queues.web.maps.sections import Section
+from queues.web.maps.tiles import Tiles
 
-NODES_PER_BLOCK = 100
-
-_TILES_ACROSS = 20
-_MARKED = 128  # is added to the code of a tile whose node has held but idle GPUs
-_CORNERS = [
-    (10 * (place % _TILES_ACROSS) + 1, 10 * (place // _TILES_ACROSS) + 1)
-    for place in range(NODES_PER_BLOCK)
-]
-# A node's tile shows the first of these classes that the node has any of, but see `with_mine`.
-_NOTABLE = (Use.USABLE, Use.STRANDED, Use.PLANNED, Use.RESERVED, Use.POWERED_DOWN)
-# Each shape is an SVG path that ends where it began, at the top left of its tile.
-_SQUARE, _CROSS = "h7v7h-7z", "l7 7m0-7l-7 7m0-7"
-_SHAPES = {
-    "down": _CROSS,
-    "draining": "m7 0l-7 7m0-7",
-    "held-idle": "h7v7z",
-    "unmeasured": "m2 2h3v3h-3zm-2-2",
-    "speed-slow": "h7l-3.5 7z",
-    "speed-failing": _CROSS,
-    "speed-unclear": "m2 2h3v3h-3zm-2-2",
-}
+MAX_LARGE_TILES = 1200  # Up to so many nodes, tiles are large and each has a tip.
+_MAX_TIPS = 500  # Beyond that, only nodes that are out of service have one.
 
 
 class Block(NamedTuple):
     """A block holds the part of its HTML that is the same for every viewer."""
 
     rows: Ints
+    title: str
     query: str  # This selects the block, and is escaped.
     caption: str
+    tips: str
 
 
-def tile_styles(occupancy: Occupancy, amounts: Ints) -> Categorical[str]:
-    """Returns the CSS class of each node's tile, given `occupancy.amounts`."""
-    codes = np.select(
-        [occupancy.is_out_of_service, *(amounts[use.code] > 0 for use in _NOTABLE)],
-        [occupancy.idle.use, *(use.code for use in _NOTABLE)],
-        Use.OTHERS.code,
-    )
-    return Categorical(codes.astype(np.int32), Use.values)
+class Outage(NamedTuple):
+    """These nodes are out of service for one reason."""
+
+    use: Use
+    reason: str
+    nodelist: str
+    size: int
 
 
-def with_mine(styles: Categorical[str], own_amounts: Ints) -> Categorical[str]:
-    """Marks the viewer's nodes, unless they are out of service or have something usable."""
-    is_kept = styles.isin({Use.USABLE, *OUT_OF_SERVICE}) | (own_amounts == 0)
-    return Categorical(np.where(is_kept, styles.codes, Use.MINE.code), styles.values)
+class Blocks:
+    def __init__(
+        self,
+        drawn: Occupancy,
+        sections: Sequence[Section],
+        resource: Resource,
+        amounts: Ints,
+        racks: Categorical[str],
+        free_word: str,
+    ) -> None:
+        self._drawn, self._resource, self._word = drawn, resource, free_word
+        self._names, self._totals = drawn.snapshot.nodes.name, amounts.sum(axis=0)
+        self._free = amounts[Use.USABLE.code] + amounts[Use.UNHELD.code]
+        self._is_in_doubt = amounts[Use.UNKNOWN.code] > 0
+        self.are_large = len(drawn.rows) <= MAX_LARGE_TILES
+        parts = [list(self._divide(section.rows, racks)) for section in sections]
+        usual = Counter(len(rows) for some in parts for _, _, rows in some).most_common(1)[0][0]
+        widths = (10, 8, 12, 9) if self.are_large else (20, 16, 18, 24)
+        self.across = min(widths, key=lambda width: -usual % width)
+        out = drawn.where(drawn.is_out_of_service).rows
+        self._has_tip = np.full(len(self._names), self.are_large)
+        self._has_tip[out[:_MAX_TIPS]] = True
+        self._of_sections = [
+            [self._block(section.title, *part) for part in some]
+            for section, some in zip(sections, parts, strict=True)
+        ]
 
+    def _divide(self, rows: Ints, racks: Categorical[str]) -> Iterator[tuple[str, bool, Ints]]:
+        """Yields each block's rack, whether it has all of that rack, and its nodes."""
+        most, codes = 50 if self.are_large else 100, racks.codes[rows]
+        members = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum())
+        for own in sorted(filter(len, members), key=lambda own: int(own[0])):
+            rack = racks[own[0]]
+            size = len(own) if rack and len(own) <= 128 else most
+            for start in range(0, len(own), size):
+                yield rack, size == len(own), own[start : start + size]
 
-def divide(
-    sections: Sequence[Section], resource: Resource, names: Categorical[str], amounts: Ints
-) -> list[list[Block]]:
-    """Returns the blocks of each section."""
-    usable, totals = amounts[Use.USABLE.code], amounts.sum(axis=0)
-
-    def block(title: str, rows: Ints) -> Block:
-        first, last, free = names[rows[0]], names[rows[-1]], int(usable[rows].sum())
-        style = ' class="free"' if free else ""
+    def _block(self, section: str, rack: str, is_whole: bool, rows: Ints) -> Block:
+        first, last, figure = self._names[rows[0]], self._names[rows[-1]], self._resource.figure
+        title = rack if rack and is_whole else f"{first} – {last}" if len(rows) > 1 else first
+        free, out = int(self._free[rows].sum()), int(self._drawn.is_out_of_service[rows].sum())
+        notes = [f'<b class="free">{figure(free)} {self._word.split()[0]}</b>'] * bool(free)
+        notes += [f'<b class="reached">{out:,} out</b>'] * bool(out)
+        chosen = {"section": section, "first": first, "last": last, "rack": rack}
         return Block(
             rows,
-            f"section={quote(title)}&amp;first={quote(first)}&amp;last={quote(last)}",
-            f'<span>{escape(f"{first} – {last}")}</span> <span class="quiet">'
-            f"<b{style}>{resource.figure(free)}</b> of {resource.figure(totals[rows].sum())} "
-            "usable now</span>",
+            title,
+            "&amp;".join(f"{name}={quote(value)}" for name, value in chosen.items() if value),
+            f'<span class="name">{escape(title)}</span> <span>{" ".join(notes)}</span>',
+            "".join(self._tip(at, rows[at]) for at in np.flatnonzero(self._has_tip[rows]).tolist()),
         )
 
-    return [
-        [
-            block(title, rows[start : start + NODES_PER_BLOCK])
-            for start in range(0, len(rows), NODES_PER_BLOCK)
-        ]
-        for title, rows in sections
-    ]
+    def _tip(self, place: int, row: int) -> str:
+        line, column = divmod(place, self.across)
+        if self._drawn.is_out_of_service[row]:
+            said = f"{USES[self._drawn.idle.use[row]].label}: {_reason(self._drawn, row)}"
+        else:
+            free, total = self._resource.figure(self._free[row]), self._totals[row]
+            said = f"{free} of {self._resource.words(total)} {self._word}"
+            said = "How much was held is not known" if self._is_in_doubt[row] else said
+        return (
+            f'<rect class="tip hit" x="{tiles.ACROSS * column}" y="{tiles.DOWN * line}" width="8" '
+            f'height="5" aria-label="{escape(self._names[row])}\n{escape(said)}"/>'
+        )
+
+    def render(self, drawn: Tiles, address: str, *, can_select: bool) -> list[SafeString]:
+        """Returns the HTML of each section. `address` is the map's, ready for more parameters."""
+        link, width = escape(address), tiles.ACROSS * self.across - 1
+
+        def item(block: Block) -> str:
+            height = tiles.DOWN * math.ceil(len(block.rows) / self.across) - 1
+            box = selection.checkbox(self._names.at(block.rows), block.title) if can_select else ""
+            return (
+                f'<li>{box}<a href="{link}{block.query}">{block.caption}'
+                f'<svg class="tiles" viewBox="0 0 {width} {height}" aria-hidden="true">'
+                f"{drawn.paths(block.rows, self.across)}{block.tips}</svg></a></li>"
+            )
+
+        each = ("".join(map(item, some)) for some in self._of_sections)
+        return [SafeString(f'<ul class="blocks">{items}</ul>') for items in each]
 
 
-def render(
-    blocks: Sequence[Block], styles: Categorical[str], has_held_idle: Mask, address: str
-) -> SafeString:
-    """`address` is the map's, and is ready for more parameters."""
-    codes = (styles.codes + _MARKED * has_held_idle).astype(np.uint8)
-    link, names = escape(address), tuple(styles.values)
-    items = "".join(
-        f'<li><a href="{link}{query}">{_tiles(codes[rows].tobytes(), names)}{caption}</a></li>'
-        for rows, query, caption in blocks
-    )
-    return SafeString(f'<ul class="blocks">{items}</ul>')
+def _reason(occupancy: Occupancy, row: int) -> str:
+    nodes, condition = occupancy.snapshot.nodes, occupancy.snapshot.nodes.condition[row]
+    if not (condition.is_down or condition.is_withdrawn):
+        return "it is in no partition that is up"
+    return " ".join(nodes.reason[row][:200].split()) or str(condition)
 
 
-@lru_cache(maxsize=2048)
-def _tiles(codes: bytes, styles: tuple[str, ...]) -> str:
-    """Draws a block as one path for each style. Styles need no escaping.
-
-    Its moves are relative, so that the text repeats itself and is quick to compress.
-    """
-    corners: defaultdict[int, list[tuple[int, int]]] = defaultdict(lambda: [(0, 0)])
-    for code, corner in zip(codes, _CORNERS, strict=False):
-        corners[code % _MARKED].append(corner)
-        if code >= _MARKED:
-            corners[_MARKED].append(corner)
-    paths = []
-    for code, some in sorted(corners.items()):
-        style = "held-idle" if code == _MARKED else styles[code]
-        shape = _SHAPES.get(style, _SQUARE)
-        moves = [f"m{x - left} {y - top}{shape}" for (left, top), (x, y) in pairwise(some)]
-        paths.append(f'<path class="{style}" d="{"".join(moves)}"/>')
-    box = f"0 0 {10 * _TILES_ACROSS} {_CORNERS[len(codes) - 1][1] + 9}"
-    return f'<svg class="tiles" viewBox="{box}" aria-hidden="true">{"".join(paths)}</svg>'
+def outages(drawn: Occupancy) -> list[Outage]:
+    """Groups the nodes that are out of service by their reason, the most numerous first."""
+    alike, names = defaultdict(list), drawn.snapshot.nodes.name
+    for row in drawn.where(drawn.is_out_of_service).rows.tolist():
+        alike[USES[drawn.idle.use[row]], _reason(drawn, row)].append(names[row])
+    found = (Outage(*key, hostlist.compress(nodes), len(nodes)) for key, nodes in alike.items())
+    return sorted(found, key=lambda one: (-one.size, one.use != Use.DOWN))

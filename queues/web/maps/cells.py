@@ -6,13 +6,14 @@ from html import escape
 from django.utils.safestring import SafeString
 
 from queues import formatting
+from queues.access.permissions import Access
 from queues.capacity.classes import BUSY, Resource, Use
 from queues.capacity.details import GpuReading, NodeDetail, RunningJob, Segment
 from queues.capacity.totals import Totals
-from queues.models import Cluster
 from queues.models.jobs import jobs_path
 from queues.scheduler.records import GpuRecord
 from queues.snapshot.columns import Mask
+from queues.snapshot.tables import Unknown
 from queues.web.maps.palette import Palette
 
 _JOBS_NAMED = 5
@@ -26,28 +27,34 @@ class CellRenderer:
 
     def __init__(
         self,
-        cluster: Cluster,
+        access: Access,
         resource: Resource,
         palette: Palette | None = None,
         highlighted: Mask | None = None,
     ) -> None:
-        self.cluster, self.resource, self._palette = cluster, resource, palette
+        self.cluster, self.resource, self._palette = access.cluster, resource, palette
+        self.now, self._is_past = access.now, bool(access.past)
         self._highlighted, self.clock = highlighted, formatting.clocks()
-        self._jobs_path = escape(jobs_path(cluster))
+        self._jobs_path = escape(jobs_path(self.cluster))
         self._job_lines: dict[int, str] = {}
 
     def render(self, detail: NodeDetail) -> SafeString:
         url = escape(detail.node.get_absolute_url())
         if self.resource != Resource.GPU:
             return self._strip(detail, url)
-        cells = "".join(
-            f"<a {self._attributes(detail, url, segment, 'cell', _gpu_name(gpu, segment))}></a>"
-            for gpu, segment in detail.gpus
+        is_vague = Unknown.GPU_INDEX in detail.unknown
+        names = ((one, _gpu_name(gpu, one, is_vague=is_vague)) for gpu, one in detail.gpus)
+        cells = (
+            f"<a {self._attributes(detail, url, one, 'cell', name)}></a>" for one, name in names
         )
-        return SafeString(f'<span class="cells">{cells}</span>')
+        return SafeString(f'<span class="cells{" vague" * is_vague}">{"".join(cells)}</span>')
 
     def job_url(self, job: RunningJob) -> str:
-        return f"{self._jobs_path}{job.job_id}/"
+        """Returns "" for a past job that the history does not keep."""
+        if not self._is_past:
+            return f"{self._jobs_path}{job.job_id}/"
+        is_kept = self.cluster.keeps_all_jobs or job.user == self.cluster.login_user
+        return f"{self._jobs_path}{job.job_id}/?submitted={job.submitted_s:.0f}" * is_kept
 
     def colour(self, segment: Segment) -> str:
         return self._palette.style(segment) if self._palette else ""
@@ -78,7 +85,7 @@ class CellRenderer:
         )
         return (
             f'class="{kind} {self._style(detail, segment)}{marks} tip" '
-            f'href="{self.job_url(jobs[0]) if len(jobs) == 1 else url}" '
+            f'href="{(len(jobs) == 1 and self.job_url(jobs[0])) or url}" '
             f'aria-label="{escape(f"{detail.node.name}, {name}")}\n{self._tip(detail, segment)}" '
             f'data-job="{" ".join([str(job.lead_id) for job in jobs])}" tabindex="-1"'
         )
@@ -96,7 +103,8 @@ class CellRenderer:
         if segment.use in BUSY:
             return "Held by a job that is hidden, or not read yet"
         has_reason = detail.idle_reason and segment.use == detail.idle_use
-        return escape(f"{segment.use.label}{f': {detail.idle_reason}' if has_reason else ''}")
+        label = segment.use.past_label if self._is_past else segment.use.label
+        return escape(f"{label}{f': {detail.idle_reason}' if has_reason else ''}")
 
     def _reading_line(self, reading: GpuReading) -> str:
         since = reading.idle_since
@@ -112,13 +120,13 @@ class CellRenderer:
         return self._job_lines[job.row]
 
 
-def _gpu_name(gpu: GpuRecord, segment: Segment) -> str:
-    name = f"GPU {gpu.index}" + (f" ({formatting.model_name(gpu.type)})" if gpu.type else "")
+def _gpu_name(gpu: GpuRecord, segment: Segment, *, is_vague: bool) -> str:
+    name = "a GPU, but which is not known" if is_vague else f"GPU {gpu.index}"
+    name += f" ({formatting.model_name(gpu.type)})" if gpu.type else ""
     if segment.use != Use.SHARED:
         return name
-    return f"{name}, " + (
-        f"{gpu.shares_used} of {gpu.shares} shares used" if gpu.shares else "shared"
-    )
+    is_counted = gpu.shares and gpu.shares_used is not None
+    return f"{name}, {f'{gpu.shares_used} of {gpu.shares} shares used' if is_counted else 'shared'}"
 
 
 def stacked_bar(parts: Sequence[tuple[str, float]], kind: str) -> SafeString:

@@ -14,15 +14,27 @@ from django.utils import timezone
 
 from queues.access import visibility
 from queues.capacity import totals
-from queues.capacity.classes import Resource
+from queues.capacity.classes import Resource, Use
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.totals import Totals
 from queues.jobs.listing import Row
 from queues.snapshot.columns import Ints
-from queues.web.maps import blocks, holders, node_checks, palette, rows, sections, usage
+from queues.snapshot.tables import Unknown
+from queues.web.maps import (
+    blocks,
+    holders,
+    node_checks,
+    palette,
+    racks,
+    rows,
+    sections,
+    selection,
+    usage,
+)
 from queues.web.maps.cells import CellRenderer
 from queues.web.maps.options import HELD_IDLE, MapOptions
+from queues.web.maps.tiles import Tiles
 from queues.web.maps.timeline import Timeline
 
 # A browser takes half a second to show the cells of 1,000 nodes.
@@ -35,7 +47,9 @@ class Layout:
     """A layout is the part of a map that does not depend on whose jobs are the viewer's."""
 
     def __init__(self, occupancy: Occupancy, options: MapOptions, now: datetime) -> None:
-        snapshot, self.resource = occupancy.snapshot, options.resource
+        snapshot, access, self.resource = occupancy.snapshot, occupancy.access, options.resource
+        is_vague = snapshot.nodes.lack(Unknown.STATE).any()
+        self.free_word = "idle" if is_vague else "usable" if access.past else "usable now"
         drawn = matching = options.matching(occupancy, self.resource)
         self.without_gpus: dict[str, Any] = {}
         rest = matching.where(snapshot.nodes.gpu_count == 0)
@@ -47,10 +61,13 @@ class Layout:
                 cpus = totals.by_class(rest, Resource.CPU)
                 self.without_gpus = {"nodes": totals.nodes(rest), "cpus": cpus}
 
+        in_racks = racks.of_nodes(snapshot.nodes.name, racks.leaf_switches(access.cluster))
         self.sections = sections.group(drawn, options.grouping, self.resource)
         if title := options.chosen("section"):
             bounds = options.chosen("first"), options.chosen("last"), snapshot.nodes.name
-            cut = (one.between(*bounds) for one in self.sections if one.title == title)
+            cut = [one.between(*bounds) for one in self.sections if one.title == title]
+            if rack := options.chosen("rack"):
+                cut = [one._replace(rows=one.rows[in_racks.isin([rack])[one.rows]]) for one in cut]
             self.sections = [one for one in cut if len(one.rows)]
         self.rows: Ints = np.concatenate([drawn.rows[:0], *(one.rows for one in self.sections)])
         self.node_count = len(self.rows if title else matching.rows)
@@ -58,16 +75,22 @@ class Layout:
         self.most_jobs = _JOBS_BESIDE_BLOCKS if self.is_compact else _JOBS_BESIDE_CELLS
 
         jobs, drawn = snapshot.jobs, occupancy.at(self.rows)
-        amounts, names = drawn.for_anyone.amounts(self.resource), snapshot.nodes.name
+        amounts = drawn.for_anyone.amounts(self.resource)
         self.all_totals = Totals.of(amounts.sum(axis=1))
         self.totals = [Totals.of(amounts.take(one.rows, axis=1).sum(1)) for one in self.sections]
+        segments, colour = drawn.segments(self.resource), options.chosen("colour")
         if self.is_compact:
-            self.tiles = blocks.tile_styles(drawn, amounts)
-            self.blocks = blocks.divide(self.sections, self.resource, names, amounts)
+            self.sizes, self.tiles = amounts.sum(axis=0), Tiles.of(drawn, amounts)
+            self.labels = palette.largest_on_nodes(colour, snapshot, segments, now)
+            self.blocks = blocks.Blocks(
+                drawn, self.sections, self.resource, amounts, in_racks, self.free_word
+            )
+            self.outages = blocks.outages(drawn)
 
-        segments = drawn.segments(self.resource)
-        self.timeline = Timeline(drawn, self.resource, segments, options.horizon, now)
-        self.legend_amounts = palette.legend_amounts(options.chosen("colour"), jobs, segments, now)
+        self.timeline = None
+        if not access.past:
+            self.timeline = Timeline(drawn, self.resource, segments, options.horizon, now)
+        self.legend_amounts = palette.legend_amounts(colour, jobs, segments, now)
         # There are spare ones, since each viewer's own jobs are listed elsewhere on the page.
         most, wanted = 2 * self.most_jobs, options.wanted(jobs)
         self.holders, self.lead_ids = holders.largest(jobs, segments, wanted, most)
@@ -85,7 +108,7 @@ def _cached_layout(occupancy: Occupancy, options: MapOptions, now: datetime) -> 
         tuple((one.pk, one.digest, access.may_use(one)) for one in reservations),
         tuple(str(options.chosen(name)) for name in options.fields),
         options.chosen("state") == HELD_IDLE and occupancy.held_idle.tobytes(),
-        options.grouping == "switch" and access.cluster.revision,
+        racks.leaf_switches(access.cluster),
         timezone.get_current_timezone_name(),
         now.timestamp() // _CACHED_FOR_S,
     )
@@ -99,13 +122,14 @@ def context(
     address: str,
     my_rows: Sequence[Row],
     results: node_checks.Results | None,
+    is_selecting: bool,
 ) -> dict[str, Any]:
     """Returns the context of the map's templates.
 
     `address` is the map's, ready for more parameters. `my_rows` are the viewer's jobs that the
     page lists. With `results`, nodes are coloured by their latest node check.
     """
-    now, cluster, names = timezone.now(), occupancy.access.cluster, occupancy.snapshot.nodes.name
+    access, now, names = occupancy.access, occupancy.access.now, occupancy.snapshot.nodes.name
     layout = _cached_layout(occupancy, options, now)
     drawn, resource = occupancy.at(layout.rows), layout.resource
     mine, wanted = drawn.own_amounts(resource), options.wanted(drawn.snapshot.jobs)
@@ -118,39 +142,49 @@ def context(
         measured = usage.legend(drawn, resource, of_nodes=is_by_node)
     if results is None:
         kind = usage.UsageRenderer if is_by_usage else CellRenderer
-        renderer, verdicts = kind(cluster, resource, colours, wanted), []
+        renderer, verdicts = kind(access, resource, colours, wanted), []
     else:
-        renderer = node_checks.SpeedRenderer(cluster, resource, results, wanted)
+        renderer = node_checks.SpeedRenderer(access, resource, results, wanted)
         verdicts = node_checks.legend(names.at(layout.rows), results)
 
+    swatches, styles = colours.swatches, set(Use.values)
     if layout.is_compact:
         on_page = np.array([*listed, *(one.job.lead_id for one in others)], np.int64)
+        tiles = replace(layout.tiles, has_held_idle=drawn.held_idle > 0)
         if is_by_usage:
-            tiles = usage.tile_styles(drawn, resource, layout.tiles)
+            tiles = replace(tiles, busy_style=usage.tile_styles(drawn, resource))
         elif results is None:
-            tiles = blocks.with_mine(layout.tiles, mine)
+            tiles = replace(tiles, busy_style=colours.tile_styles(layout.labels))
+            tiles = tiles.with_mine(mine, layout.sizes)
         else:
-            tiles = node_checks.tile_styles(names, results)
-        bodies = [
-            blocks.render(some, tiles, drawn.held_idle > 0, address) for some in layout.blocks
-        ]
+            tiles = tiles.filled_with(node_checks.tile_styles(names, results))
+        styles = tiles.styles_of(layout.rows)
+        swatches = [one for one in swatches if one.style in styles]
+        bodies = layout.blocks.render(tiles, address, can_select=is_selecting)
     else:
         on_page = drawn.snapshot.jobs.lead_id[drawn.snapshot.placements.job]
         details = dict(zip(drawn.rows.tolist(), node_details(drawn), strict=True))
         bodies = [
-            rows.render([details[row] for row in one.rows], renderer) for one in layout.sections
+            rows.render([details[row] for row in one.rows], renderer, can_select=is_selecting)
+            for one in layout.sections
         ]
+    boxes = [
+        selection.checkbox(names.at(one.rows), f"all of {one.title}") if is_selecting else ""
+        for one in layout.sections
+    ]
+    lanes = layout.timeline.lanes if layout.timeline else []
     return {
         "layout": layout,
         "resource": resource,
-        "sections": list(zip(layout.sections, layout.totals, bodies, strict=True)),
+        "sections": list(zip(layout.sections, layout.totals, bodies, boxes, strict=True)),
         "totals": layout.all_totals.with_mine(int(mine.sum())),
-        "swatches": colours.swatches,
+        "swatches": swatches,
+        "styles": styles,
         "verdicts": verdicts,
         "measured": measured,
         "is_by_node": is_by_node,
         "held_idle": int(drawn.held_idle[layout.rows].sum()),
-        "lanes": [(lane, lane.render(on_page)) for lane in layout.timeline.lanes],
+        "lanes": [(lane, lane.render(on_page)) for lane in lanes],
         "my_rows": holders.render_own(my_rows, renderer),
         "others": others,
         "other_rows": holders.render(others, renderer, occupancy.user),

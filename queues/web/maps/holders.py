@@ -65,9 +65,10 @@ def render(holders: Iterable[Holder], cells: CellRenderer, user: str) -> SafeStr
         count = [units.counted(tasks, "task")] if tasks else []
         note = ", ".join((job.user, *count, end or formatting.state_name(job.state).lower()))
         size = cells.resource.words(amount) if amount else "shares"
+        href = (url := cells.job_url(job)) and f'href="{url}"'
         items.append(
             f'<li id="holder-{job.lead_id}"><a data-job="{job.lead_id}" '
-            f'href="{cells.job_url(job)}" tabindex="-1">'
+            f'{href} tabindex="-1">'
             f'<i class="cell {use} {cells.colour(segment)}"></i> '
             f"{_entry(job.name, str(job.lead_id), size, escape(note))}</a></li>"
         )

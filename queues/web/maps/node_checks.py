@@ -13,7 +13,7 @@ from queues import formatting
 from queues.access.permissions import Access
 from queues.capacity.classes import Resource
 from queues.capacity.details import NodeDetail, Segment
-from queues.models import Cluster, NodeResult, Person
+from queues.models import NodeResult, Person
 from queues.snapshot.columns import Categorical, Mask
 from queues.web.maps.cells import CellRenderer
 
@@ -77,9 +77,9 @@ class SpeedRenderer(CellRenderer):
     """Its cells still lead to their jobs, but have the colour of their node's result."""
 
     def __init__(
-        self, cluster: Cluster, resource: Resource, results: Results, highlighted: Mask | None
+        self, access: Access, resource: Resource, results: Results, highlighted: Mask | None
     ) -> None:
-        super().__init__(cluster, resource, None, highlighted)
+        super().__init__(access, resource, None, highlighted)
         self._results = results
 
     def render(self, detail: NodeDetail) -> SafeString:

@@ -4,7 +4,7 @@ import numpy as np
 from django import forms
 from django.http import QueryDict
 
-from queues.capacity.classes import OUT_OF_SERVICE, Resource, Use
+from queues.capacity.classes import OF_THE_PAST, OUT_OF_SERVICE, Resource, Use
 from queues.capacity.occupancy import Occupancy
 from queues.filter_forms import Choice, FilterForm, Text, node_matcher
 from queues.scheduler import hostlist
@@ -40,6 +40,8 @@ class NodeFilter(FilterForm):
         self.offer("feature", sorted(set().union(*occupancy.snapshot.nodes.features.values)))
         if not len(occupancy.snapshot.gpus):
             self.withdraw("state", HELD_IDLE)
+        for use in OF_THE_PAST:  # The legend leads to these.
+            self.withdraw("state", use)
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -108,7 +110,9 @@ class MapOptions(NodeFilter):
         label="Colour by",
     )
     ahead = Choice("", HORIZONS, label="Look ahead")
-    # These three select one block of a compact map.
+    select = Choice("", {"nodes": "Nodes"}, label="Select")
+    # These four select one block of a compact map.
+    rack = Text("Rack", max_length=2000)
     section = Text("Section", max_length=2000)
     first = Text("First node")
     last = Text("Last node")

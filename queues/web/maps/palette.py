@@ -11,8 +11,8 @@ import numpy as np
 from queues.capacity.classes import Use
 from queues.capacity.details import Segment
 from queues.capacity.segments import Segments
-from queues.snapshot.columns import distinct
-from queues.snapshot.tables import Jobs
+from queues.snapshot.columns import Categorical, distinct, group_by
+from queues.snapshot.tables import Jobs, Snapshot
 
 HUES = 5
 
@@ -51,6 +51,27 @@ class Palette:
         if not jobs or segment.use == Use.SHARED:  # A shared GPU has no single holder.
             return ""
         return self._styles.get(jobs[0].account if self._by == "account" else jobs[0].user, "")
+
+    def tile_styles(self, labels: Categorical[str]) -> Categorical[str]:
+        """Returns the style of what is held of each node, given `largest_on_nodes`."""
+        return labels.recode(lambda label: self._styles.get(label, Use.OTHERS.value))
+
+
+def largest_on_nodes(
+    by: str, snapshot: Snapshot, segments: Segments, now: datetime
+) -> Categorical[str]:
+    """Returns the label that covers the most of each node, which is blank if none does."""
+    jobs, held = snapshot.jobs, segments.holder_segment
+    if by == "time":
+        spans = np.searchsorted(_TIME_LIMITS_S, segments.held_until_s(jobs)[held] - now.timestamp())
+        labels = Categorical(spans.astype(np.int32), [*_TIME_LABELS])
+    else:
+        labels = (jobs.account if by == "account" else jobs.user).take(segments.holder_job)
+    firsts, groups = group_by(segments.node[held], labels.codes)
+    ascending = firsts[np.argsort(np.bincount(groups, segments.holder_amount), kind="stable")]
+    codes = np.full(len(snapshot.nodes), len(labels.values), np.int32)
+    codes[segments.node[held[ascending]]] = labels.codes[ascending]  # The last of a node's wins.
+    return Categorical(codes, [*labels.values, ""]).take(np.arange(len(codes)))
 
 
 def legend_amounts(by: str, jobs: Jobs, segments: Segments, now: datetime) -> dict[str, int]:

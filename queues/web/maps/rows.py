@@ -9,16 +9,22 @@ from django.utils.safestring import SafeString
 from queues import units
 from queues.capacity.classes import Resource, Use
 from queues.capacity.details import NodeDetail
+from queues.snapshot.tables import Unknown
 from queues.units import counted
 from queues.web.formats import roughly_since
+from queues.web.maps import selection
 from queues.web.maps.cells import CellRenderer, bar
 from queues.web.maps.node_checks import SpeedRenderer
 from queues.web.maps.usage import UsageRenderer
 
 
-def render(details: Sequence[NodeDetail], renderer: CellRenderer) -> SafeString:
+def render(
+    details: Sequence[NodeDetail], renderer: CellRenderer, *, can_select: bool
+) -> SafeString:
     items = "".join(
-        f'<li class="node" id="node-{(name := escape(detail.node.name))}"><a class="name" '
+        f'<li class="node" id="node-{(name := escape(detail.node.name))}">'
+        f"{selection.checkbox([detail.node.name], detail.node.name) if can_select else ''}"
+        '<a class="name" '
         f'href="{escape(detail.node.get_absolute_url())}" tabindex="-1">{name}</a>'
         f"{renderer.render(detail)}{_beside(detail, renderer)}{_mark(detail, renderer)}</li>"
         for detail in details
@@ -45,18 +51,19 @@ def _mark(detail: NodeDetail, renderer: CellRenderer) -> str:
 def _beside(detail: NodeDetail, renderer: CellRenderer) -> str:
     node, use, why = detail.node, detail.idle_use, escape(detail.idle_reason)
     if detail.is_out_of_service:
-        since = f"{roughly_since(node.reason_at)}: " if node.reason_at else ""
+        since = f"{roughly_since(node.reason_at, renderer.now)}: " if node.reason_at else ""
         return f'<span class="why {use}" title="{why}">{since}{why}</span>'
     if isinstance(renderer, SpeedRenderer | UsageRenderer):
         return renderer.note(detail)
     if use == Use.RESERVED and "MAINTENANCE" in node.flags:
         return f'<span class="why draining">{why}</span>'
-    memory = units.size(node.memory_free_mib)
+    has_cpus, has_memory = Unknown.CPU not in detail.unknown, Unknown.MEMORY not in detail.unknown
+    memory = units.size(node.memory_free_mib) if has_memory else "?"
     if renderer.resource == Resource.GPU:
-        free = [counted(node.cpus_free, "CPU") + bar(detail.cpus)]
+        free = [(counted(node.cpus_free, "CPU") if has_cpus else "? CPUs") + bar(detail.cpus)]
         free += [memory + bar(detail.memory)] if renderer.cluster.allots_memory else []
     elif renderer.resource == Resource.CPU:
-        free = [f"{node.cpus_free} of {node.cpus} free"]
+        free = [f"{node.cpus_free if has_cpus else '?'} of {node.cpus} free"]
     else:
         free = [f"{memory} free"]
     return "".join(f'<span class="room">{text}</span>' for text in free)

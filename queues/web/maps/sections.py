@@ -2,7 +2,6 @@
 
 import bisect
 import re
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,10 @@ from queues import formatting
 from queues.capacity.classes import Resource
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.totals import count_models
-from queues.scheduler import hostlist
 from queues.scheduler.hostlist import natural_order
 from queues.scheduler.records import GpuRecord, Unreported
 from queues.snapshot.columns import Categorical, Ints
+from queues.web.maps import racks
 
 _NO_SWITCH = "On no switch that Slurm knows"
 _NUMBER = re.compile(r"[-_.]*[0-9]+[^0-9]*$")
@@ -52,12 +51,9 @@ def _titles(occupancy: Occupancy, by: str) -> Categorical[str]:
     if by == "prefix":
         return nodes.name.recode(lambda name: _NUMBER.sub("", name) or "Numbered")
     if by == "switch":
-        switches = defaultdict(list)
-        for switch in cluster.switches.filter(topology=""):
-            for name in hostlist.expand(switch.nodelist):
-                switches[name].append(switch.name)
+        switches = racks.switch_names(racks.leaf_switches(cluster))
         other = "Switch unknown" if Unreported.TOPOLOGY in cluster.untold else _NO_SWITCH
-        return nodes.name.recode(lambda name: " + ".join(switches[name]) or other)
+        return nodes.name.recode(lambda name: switches.get(name, other))
     return nodes.gpus.recode(_model_title)
 
 

@@ -58,13 +58,9 @@ def legend(occupancy: Occupancy, resource: Resource, *, of_nodes: bool) -> list[
     return [one for one in each if one.amount]
 
 
-def tile_styles(
-    occupancy: Occupancy, resource: Resource, usual: Categorical[str]
-) -> Categorical[str]:
-    """A node on which nothing is held keeps its usual tile."""
-    percents, is_held = _of_nodes(occupancy, resource)
-    codes = np.where(is_held, len(usual.values) + _levels(percents), usual.codes)
-    return Categorical(codes.astype(np.int32), [*usual.values, *_STYLES])
+def tile_styles(occupancy: Occupancy, resource: Resource) -> Categorical[str]:
+    """Returns the style of what is held of each node."""
+    return Categorical(_levels(_of_nodes(occupancy, resource)[0]).astype(np.int32), [*_STYLES])
 
 
 class UsageRenderer(CellRenderer):

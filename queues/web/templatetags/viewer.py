@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 from django import template
 
-from queues.access import visibility
+from queues.access import acting, visibility
 from queues.access.identities import Identity, Viewer, identity
 from queues.access.permissions import Access
-from queues.models import Cluster, Reservation
+from queues.collector import progress
+from queues.limits import account_report
+from queues.models import Cluster, Person, Reservation
 
 register = template.Library()
+register.filter("history_progress", progress.of_history)
+register.filter("rollup_progress", progress.of_rollups)
 
 
 @register.filter
@@ -25,3 +29,13 @@ def may_have_gpus(clusters: Iterable[Cluster]) -> bool:
 @register.filter
 def identity_on(viewer: Viewer, cluster: Cluster) -> Identity:
     return identity(viewer, cluster)
+
+
+@register.filter
+def may_see_account(me: Identity, account: str) -> bool:
+    return account_report.may_see(me, account)
+
+
+@register.filter
+def administers(viewer: Person, cluster: Cluster) -> bool:
+    return acting.may_administer(viewer, cluster)

@@ -1,4 +1,4 @@
-"""These views confirm actions on jobs and nodes, store them, and show what came of them."""
+"""These views confirm actions on jobs, store them, and show what came of any action."""
 
 import uuid
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from django import forms
-from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -18,18 +17,17 @@ from django.views.decorators.http import require_http_methods
 
 from queues import tasks
 from queues.access import acting, audit
-from queues.access.visibility import visible_clusters, visible_jobs
+from queues.access.identities import identity
+from queues.access.visibility import accesses, job_q, visible_clusters
 from queues.db.digests import digest
-from queues.jobs import actions, node_actions, setting_values, targets
+from queues.jobs import actions, setting_values, targets
 from queues.jobs.filters import JobFilter
 from queues.jobs.targets import Target
-from queues.models import Action, Job
+from queues.models import Action, Job, Person
 from queues.scheduler import job_ids
-from queues.scheduler.records import JOB_VERBS, NODE_VERBS, ActionType
+from queues.scheduler.records import JOB_VERBS, RESERVATION_VERBS, ActionType
 from queues.web.jobs.forms import JobFilterForm
 from queues.web.views.pages import (
-    access_to,
-    get_by_name_or_404,
     page,
     person,
     render_page,
@@ -60,7 +58,7 @@ class JobActionForm(forms.Form):
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.POST or request.GET)
         self.viewer = request.user
-        own = visible_jobs(request.user, only_own=True).select_related("cluster")
+        own = _changeable(person(request)).select_related("cluster")
         self.fields["job"] = JobsField(own, required=False)
         self.fields["array"] = JobsField(own.exclude(array_job_id=None), required=False)
 
@@ -91,6 +89,15 @@ class JobActionForm(forms.Form):
         query = QueryDict(self.cleaned_data["filters"], mutable=True)
         query.setdefault("state", self.cleaned_data["state"])
         return JobFilterForm(query, self.viewer)
+
+
+def _changeable(viewer: Person) -> QuerySet[Job]:
+    """Returns their own jobs, and on a cluster that they administer anyone's."""
+    each = (
+        job_q(one, only_own=not acting.may_administer(viewer, one.cluster))
+        for one in accesses(viewer)
+    )
+    return Job.objects.filter(Q(Q(pk__in=()), *each, _connector=Q.OR))
 
 
 def names_tasks_of(job: Job, text: str) -> bool:
@@ -165,6 +172,13 @@ def confirm(request: HttpRequest) -> HttpResponse:
         "targets": planned,
         "is_conditional": all(target.only for target in planned),
         "skipped": skipped,
+        "others": sorted(
+            {
+                one.job.user
+                for one in planned
+                if one.job.user != identity(request.user, one.job.cluster).user
+            }
+        ),
         "batch": uuid.uuid4(),
         "question": address_digest(request),
         "back": back,
@@ -176,62 +190,17 @@ def confirm(request: HttpRequest) -> HttpResponse:
 def send(request: HttpRequest, batch: uuid.UUID) -> None:
     for one in own_actions(request).filter(batch=batch):
         audit.note(
-            request.user, f"ask to {one.verb}", one.target, cluster=one.cluster, request=request
+            request.user,
+            f"ask to {one.verb}",
+            actions.subject(one),
+            cluster=one.cluster,
+            request=request,
         )
     tasks.enqueue_actions()
 
 
 def redirect_to_results(batch: uuid.UUID, back: str) -> HttpResponse:
     return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
-
-
-class NodeActionForm(forms.Form):
-    reason = forms.CharField(max_length=200, widget=forms.TextInput({"autofocus": True}))
-    batch = forms.UUIDField(widget=forms.HiddenInput, initial=uuid.uuid4)
-    shown_reason = forms.CharField(widget=forms.HiddenInput, required=False)
-
-    def clean_reason(self) -> str:
-        reason = " ".join(self.cleaned_data["reason"].split())
-        if not reason.isprintable():
-            raise forms.ValidationError("It holds an invisible character. Type it again.")
-        return reason
-
-
-@require_http_methods(["GET", "POST"])
-def change_node(request: HttpRequest, name: str, verb: str, node_name: str) -> HttpResponse:
-    if not person(request).may_administer:
-        raise PermissionDenied("Only an admin can drain and resume nodes.")
-    if verb not in NODE_VERBS:
-        raise Http404
-    cluster = access_to(request, name).cluster
-    node, obstacle = (
-        get_by_name_or_404(cluster.nodes.all(), node_name),
-        acting.why_denied(request.user, cluster),
-    )
-    back, earlier = node.get_absolute_url(), earlier_actions(request)
-    can_repeat = verb == ActionType.DRAIN or not node_actions.is_in_service(node.condition)
-    if shows_earlier(request, earlier, can_repeat=can_repeat):
-        return render_results(request, earlier, back, is_repeat=True)
-    form = NodeActionForm(
-        request.POST or None, initial={"reason": request.GET.get("reason", "")}, label_suffix=""
-    )
-    if form.is_valid() and not obstacle:
-        batch, typed = form.cleaned_data["batch"], form.cleaned_data
-        if not own_actions(request).filter(batch=batch).exists():
-            shown = typed["shown_reason"] if "shown_reason" in request.POST else node.reason
-            actions.create_for_node(
-                person(request),
-                batch,
-                ActionType(verb),
-                node,
-                typed["reason"],
-                shown,
-                address_digest(request),
-            )
-            send(request, batch)
-        return redirect_to_results(batch, back)
-    context = {"cluster": cluster, "node": node, "verb": verb, "form": form, "obstacle": obstacle}
-    return render(request, "queues/change_node.html", context | earlier_context(earlier))
 
 
 @page
@@ -244,7 +213,9 @@ def action_results(request: HttpRequest, batch: uuid.UUID) -> HttpResponse:
 def render_results(
     request: HttpRequest, sent: Sequence[Action], back: str, *, is_repeat: bool = False
 ) -> HttpResponse:
-    for change in (action for action in sent if action.verb == ActionType.CHANGE):
+    for change in (
+        action for action in sent if action.verb in (ActionType.CHANGE, *RESERVATION_VERBS)
+    ):
         change.answer = setting_values.in_own_zone(change.answer)
     context = {
         "actions": sent,

@@ -15,7 +15,7 @@ from queues.access.identities import Viewer, identity
 from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, visible_clusters
 from queues.capacity import totals
-from queues.capacity.classes import Use
+from queues.capacity.classes import OF_THE_PAST, Use
 from queues.collector.freshness import freshness
 from queues.jobs.job_list import JobList
 from queues.models import Cluster
@@ -29,6 +29,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     has_bars = not all(card["nodes_are_private"] for card in cards)
     has_gpus = any(card["capacity"].models for card in cards)
     legend = [use for use in Use if has_bars and (has_gpus or use != Use.SHARED)]
+    legend = [use for use in legend if use not in OF_THE_PAST]
     return render_page(request, "queues/overview.html", {"cards": cards, "legend": legend})
 
 

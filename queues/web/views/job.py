@@ -30,9 +30,9 @@ from queues.models import Diagnosis, Job, JobDetails
 from queues.scheduler import dependencies, job_ids, states, tres
 from queues.web.jobs import efficiency, exit_status, resources, timeline
 from queues.web.maps.cells import CellRenderer
-from queues.web.views import job_output, job_usage, new_jobs
+from queues.web.views import job_history, job_output, job_usage, new_jobs
 from queues.web.views.file_requests import whole_number
-from queues.web.views.pages import access_to, collected_page, page, render_page
+from queues.web.views.pages import access_to, collected_page, page, person, render_page
 
 _NODES_DRAWN = 64
 _OTHER_RECORDS = 20
@@ -58,6 +58,15 @@ def job_detail(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     # Steps and output are read apart from any collection, and a waiting job has neither.
     render = (collected_page if job.is_waiting else page)(_render)
     return render(request, name, job, others, asked)
+
+
+@collected_page
+def job_nodes(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    access = access_to(request, name)
+    records = _jobs(access).filter(job_id=job_id).order_by("-submitted_at")
+    if not (job := _submitted_as_asked(request, records) or records.first()):
+        raise Http404
+    return job_history.render_nodes(request, access, job)
 
 
 def own_job(request: HttpRequest, access: Access, job_id: int) -> Job:
@@ -100,6 +109,8 @@ def _render(
     )
     place = _waiting(ClusterView(access), job) if job.is_waiting else _placement(access, job)
     used = job_usage.context(request, access, job, place.get("why"), may_act=bool(asked))
+    is_admin = acting.may_administer(person(request), access.cluster)
+    is_admin = is_admin and not acting.why_denied(request.user, access.cluster)
     is_private = used.get("usage_is_private")
     context = {
         "failure": has_failed and (asked or failure.cause) and failure,
@@ -110,7 +121,8 @@ def _render(
         "me": access.identity,
         "obstacle": job.user == access.identity.user
         and acting.why_denied(request.user, job.cluster),
-        "verbs": targets.verbs_for(job) if _may_act_on(request, access, job) else (),
+        "verbs": targets.verbs_for(job) if is_admin or _may_act_on(request, access, job) else (),
+        "may_adjust": is_admin and (job.is_waiting or job.is_holding),
         "partitions": _partitions(access, job),
         "ending": exit_status.describe(job),
         "moments": list(timeline.moments(job)),
@@ -128,6 +140,7 @@ def _render(
         "dependents": relatives.dependents(job, jobs),
         "parts": relatives.components(job, jobs),
         "with_same_id": others,
+        **job_history.context(access, job),
         **place,
         **used,
         **(job_output.context(request, access, asked, failure) if asked else {}),
@@ -175,5 +188,5 @@ def _placement(access: Access, job: Job) -> dict[str, Any]:
     )
     return found | {
         "placements": [(placement, details.get(placement.node)) for placement in placements],
-        "renderer": CellRenderer(access.cluster, resource, highlighted=is_job),
+        "renderer": CellRenderer(access, resource, highlighted=is_job),
     }

@@ -1,19 +1,21 @@
-"""These views change the settings of a waiting job, and send a signal to a running one."""
+"""These views change the settings of a job, and send a signal to a running one."""
 
 import re
 import uuid
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
 from queues.access import acting
-from queues.access.visibility import visible_jobs, visible_partitions
+from queues.access.visibility import jobs_on, visible_jobs, visible_partitions
 from queues.jobs import actions, targets
 from queues.jobs.targets import Target
 from queues.models import Job
 from queues.scheduler.records import ActionType
+from queues.web.jobs.adjust_form import AdjustForm
 from queues.web.jobs.change_forms import ChangeForm, SignalForm
 from queues.web.views import actions as confirming
 from queues.web.views.pages import access_to, person
@@ -44,13 +46,35 @@ def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     for field in choices:
         form.fields[field].widget.attrs["list"] = f"choices-{field}"
     context = {"choices": {field: sorted(names) for field, names in choices.items()}}
-    return _ask(request, ActionType.CHANGE, target, form, context)
+    return _ask(request, ActionType.CHANGE, target, form, context, "queues/change_job.html")
 
 
 @require_http_methods(["GET", "POST"])
 def signal_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     target = Target(_own_job(request, name, job_id), only="running")
-    return _ask(request, ActionType.SIGNAL, target, SignalForm(request.POST or None), {})
+    return _ask(
+        request,
+        ActionType.SIGNAL,
+        target,
+        SignalForm(request.POST or None),
+        {},
+        "queues/signal_job.html",
+    )
+
+
+@require_http_methods(["GET", "POST"])
+def adjust_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
+    access = access_to(request, name)
+    if not acting.may_administer(person(request), access.cluster):
+        raise PermissionDenied("Only an admin can extend a job or change its priority.")
+    if (job := jobs_on(access).filter(job_id=job_id).order_by("submitted_at").last()) is None:
+        raise Http404
+    shown_id = request.POST.get("id", "")
+    shown_id = shown_id if confirming.names_tasks_of(job, shown_id) else ""
+    only = "waiting" if job.is_waiting else "running"
+    target = Target(job, only=only, shown_id=shown_id, one_component=True)
+    form = AdjustForm(request.POST or None, job)
+    return _ask(request, ActionType.CHANGE, target, form, {}, "queues/adjust_job.html")
 
 
 def _own_job(request: HttpRequest, name: str, job_id: int) -> Job:
@@ -65,12 +89,16 @@ def _ask(
     request: HttpRequest,
     verb: ActionType,
     target: Target,
-    form: ChangeForm | SignalForm,
+    form: AdjustForm | ChangeForm | SignalForm,
     context: dict[str, Any],
+    template: str,
 ) -> HttpResponse:
     """GET shows the form, or what came of it if it has just been sent; POST sends it."""
     job, earlier = target.job, confirming.earlier_actions(request)
-    why, denied = targets.why_impossible(job, verb), acting.why_denied(request.user, job.cluster)
+    why, denied = (
+        targets.why_impossible(job, verb, target.only),
+        acting.why_denied(request.user, job.cluster),
+    )
     if confirming.shows_earlier(request, earlier, can_repeat=not why):
         return confirming.render_results(request, earlier, job.get_absolute_url(), is_repeat=True)
     if form.is_bound:
@@ -87,7 +115,7 @@ def _ask(
         "batch": uuid.uuid4(),
         **confirming.earlier_context(earlier),
     }
-    return render(request, f"queues/{verb}_job.html", context)
+    return render(request, template, context)
 
 
 def _batch(request: HttpRequest, job: Job) -> uuid.UUID:

@@ -15,7 +15,7 @@ from queues.web.jobs import causes, export
 from queues.web.jobs.columns import COLUMNS
 from queues.web.jobs.forms import JobFilterForm
 from queues.web.views import job_output, polls
-from queues.web.views.pages import collected_page, drop_parameters, render_page
+from queues.web.views.pages import collected_page, drop_parameters, person, render_page
 
 _NO_ETAG = "none"  # A log is read apart from any collection, so the next poll must not get a 204.
 
@@ -54,6 +54,8 @@ def _render(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
         for access in jobs.accesses
         if not acting.why_denied(request.user, access.cluster)
     }
+    clusters = (one.cluster for one in jobs.accesses if one.cluster.pk in acting_as)
+    administered = {one.pk for one in clusters if acting.may_administer(person(request), one)}
     rows, found = causes.added(rows, acting_as)
     is_own_array = array and rows[0].job.user == acting_as.get(rows[0].job.cluster_id)
     by_cause = ArrayFailures.of(rows[0].job, array) if array and is_own_array else None
@@ -73,7 +75,10 @@ def _render(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
         "selectable": {
             row.job.pk
             for row in rows
-            if row.job.user == acting_as.get(row.job.cluster_id)
+            if (
+                row.job.user == acting_as.get(row.job.cluster_id)
+                or row.job.cluster_id in administered
+            )
             and (row.tasks.is_queued if row.tasks else not row.job.left_queue_at)
         },
         "verbs": JOB_VERBS,

@@ -1,7 +1,10 @@
 """These views list a cluster's nodes and show one node."""
 
+from datetime import timedelta
+
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
+from django.utils import timezone
 
 from queues.access import visibility
 from queues.capacity import totals
@@ -9,6 +12,8 @@ from queues.capacity.classes import Resource
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
+from queues.web.charts.axes import TimeAxis
+from queues.web.charts.node_timelines import NodeTimelines
 from queues.web.maps import node_checks
 from queues.web.maps.cells import CellRenderer
 from queues.web.maps.options import NodeFilter
@@ -16,6 +21,7 @@ from queues.web.views.embedded import job_table
 from queues.web.views.pages import access_to, collected_page, person, render_page
 
 _PER_PAGE, _EVENTS, _RESULTS = 100, 50, 5
+_PERIODS = {"day": 1, "week": 7, "month": 30}
 
 
 @collected_page
@@ -33,7 +39,7 @@ def node_list(request: HttpRequest, name: str) -> HttpResponse:
         "counts": totals.nodes(matching),
         "page": page,
         "details": node_details(occupancy.at(list(page))),
-        "renderer": CellRenderer(access.cluster, Resource.GPU),
+        "renderer": CellRenderer(access, Resource.GPU),
     }
     return render_page(request, "queues/nodes.html", context)
 
@@ -45,6 +51,12 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
     if not (details := node_details(Occupancy.of(access).named([node_name]))):
         raise Http404
     detail, node = details[0], details[0].node
+    period = request.GET.get("period", "").strip().lower()
+    period, now = period if period in _PERIODS else "week", timezone.now()
+    axis = TimeAxis(now - timedelta(days=_PERIODS[period]), now)
+    events = visibility.visible_node_history(access, [node.name]).get(node.name, [])
+    results = node_checks.visible_results(person(request), access)
+    measured = results.filter(node=node.name, measured_at__gte=axis.start)
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),
@@ -53,7 +65,7 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "events_are_private": "events" in access.identity.private,
         "gpu_models": totals.count_models(node.gpus),
         "resources": [
-            (resource, CellRenderer(cluster, resource), detail.totals(resource))
+            (resource, CellRenderer(access, resource), detail.totals(resource))
             for resource in Resource.allotted_on(cluster)
             if detail.segments[resource]
         ],
@@ -63,12 +75,13 @@ def node_detail(request: HttpRequest, name: str, node_name: str) -> HttpResponse
         "reservations": [
             one for one in visibility.visible_reservations(access) if node.name in one.node_names
         ],
-        "events": visibility.visible_events(access)
-        .filter(node=node.name)
-        .order_by("-pk")[:_EVENTS],
-        "results": node_checks.of_node(
-            node_checks.visible_results(person(request), access), node.name, _RESULTS
-        ),
+        "events": events[::-1][:_EVENTS],
+        "results": node_checks.of_node(results, node.name, _RESULTS),
+        "periods": _PERIODS,
+        "period": period,
+        "timelines": NodeTimelines(access, [node.name], axis, measured),
+        "suspect": access.identity.sees_all
+        and cluster.suspect_nodes.filter(node=node.name).first(),
         **job_table(access, node=node.name),
     }
     return render_page(request, "queues/node.html", context)

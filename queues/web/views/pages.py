@@ -72,6 +72,13 @@ def drop_parameters(request: HttpRequest, *names: str) -> None:
     vars(request)["GET"] = query
 
 
+def set_parameter(request: HttpRequest, name: str, value: str) -> None:
+    """Respells a parameter, for the page's links and for the address bar."""
+    query = request.GET.copy()
+    query[name] = value
+    vars(request)["GET"] = query
+
+
 def person(request: HttpRequest) -> Person:
     """Returns the user, since middleware has turned away anyone who is not logged in."""
     return cast(Person, request.user)

@@ -1,6 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 
 from queues.collector.freshness import freshness
+from queues.web.charts import shares
 from queues.web.charts.trends import PERIODS, Trends
 from queues.web.views.pages import access_to, collected_page, render_page
 
@@ -16,7 +17,9 @@ def trends(request: HttpRequest, name: str) -> HttpResponse:
         chosen = (
             "day" if cluster.samples.filter(span_s=PERIODS["day"].span_s).count() > 6 else "hour"
         )
-    found = Trends(cluster, PERIODS[chosen])
+    found, splits = Trends(cluster, PERIODS[chosen]), shares.offered(access)
+    by = request.GET.get("by", "").strip().lower()
+    by = by if by in splits and chosen in shares.DAYS else ""
     context = {
         "cluster": cluster,
         "freshness": freshness(cluster),
@@ -24,6 +27,10 @@ def trends(request: HttpRequest, name: str) -> HttpResponse:
         "chosen": chosen,
         "unknown": unknown,
         "charts": found.charts(access.identity.private),
+        "splits": splits if chosen in shares.DAYS else {},
+        "by": by,
+        "shares": shares.charts(access, by, chosen) if by else [],
+        "trends": found,
         "collected": found.collected,
         "is_private": sorted(access.identity.private & {"jobs", "nodes"}),
     }

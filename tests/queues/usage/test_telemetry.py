@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from queues.limits import ledger, periods
-from queues.models import GpuLedgerLine, Job, JobUsage, UsageSeries
+from queues.models import Job, JobUsage, LedgerLine, Split, UsageSeries
 from queues.scheduler.backend import BackendError
 from queues.scheduler.usage import Metric
 from queues.usage import pruning
@@ -168,16 +168,16 @@ def test_the_ledger_has_the_summary_which_outlives_the_series(
     job = slurm.add_job(job_id=1, on="n1", gpu_indices=[0, 1], gpu_types=("h100",), **started(60))
     telemetry.set_gpus("n1", 50, np.nan, 0, 0)
 
-    def hours(*, by_model):
+    def hours(by):
         span = job.started_at - timedelta(days=3), timezone.now()
-        ((owner, one),) = periods.between(*span, [cluster], by_model=by_model).items()
+        ((owner, one),) = periods.between(*span, [cluster], by=by).items()
         seconds = one.gpu_s, one.measured_gpu_s, one.used_gpu_s
         return owner[1], [round(each / 3600, 1) for each in seconds]
 
     for _ in ("running", "ended", "booked"):
         collect()
-        assert hours(by_model=False) == ("ines", [2, 1, 0.5])
-        assert hours(by_model=True) == ("h100", [2, 1, 0.5])
+        assert hours(Split.USER) == ("ines", [2, 1, 0.5])
+        assert hours(Split.MODEL) == ("h100", [2, 1, 0.5])
         if slurm.all_jobs:
             slurm.forget_job(1, state="COMPLETED", ended_at=now(), ran_s=3600)
         wait(hours=1)
@@ -187,4 +187,6 @@ def test_the_ledger_has_the_summary_which_outlives_the_series(
     pruning.prune(cluster, timezone.now() + timedelta(days=31))
     assert (UsageSeries.objects.exists(), JobUsage.objects.get().gpu_percent) == (False, 50)
     ledger.withdraw(Job.objects.all())
-    assert set(GpuLedgerLine.objects.values_list(*GpuLedgerLine.AMOUNTS)) == {(0, 0, 0)}
+    assert set(LedgerLine.objects.values_list("gpu_s", "measured_gpu_s", "used_gpu_s")) == {
+        (0, 0, 0)
+    }

@@ -4,10 +4,9 @@ from datetime import timedelta
 from importlib import import_module
 
 import pytest
-from django.apps import apps
 from django.db import connection
 
-from queues.models import GpuLedgerLine, Job, JobUsage
+from queues.models import JobUsage
 from queues.scheduler.usage import UsageRecord
 from tests.support.fake import now
 
@@ -31,12 +30,3 @@ def test_accountings_figures_become_the_summary():
         cursor.execute(migration._FROM_ACCOUNTING, [b""])
     found = JobUsage.objects.get()
     assert (found.cpu_percent, found.memory_percent) == pytest.approx((30.864, 12.207), abs=0.001)
-
-
-def test_booked_jobs_are_booked_by_model_as_the_ledger_would():
-    lines = GpuLedgerLine.objects.order_by("day").values_list("day", "gpu_model", "gpu_s")
-    before = list(lines.all())
-    GpuLedgerLine.objects.all().delete()
-    import_module("queues.migrations.0022_gpu_hours_and_messages").book_by_model(apps, None)
-    assert (Job.objects.get().is_booked, list(lines.all())) == (True, before)
-    assert sum(gpu_s for *_, gpu_s in before) == pytest.approx(300_000, abs=2)

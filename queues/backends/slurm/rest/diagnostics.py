@@ -5,35 +5,25 @@ from datetime import datetime
 
 from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.replies import Reply
+from queues.backends.slurm.values import diagnostics
 from queues.scheduler.backend import BackendError
 from queues.scheduler.records import DiagnosticsRecord
 
-_MAX_CHARACTERS = 50_000
-_COUNTS = {
-    "Server threads": "server_thread_count",
-    "Messages waiting for nodes": "agent_queue_size",
-    "Messages waiting for accounting": "dbd_agent_queue_size",
-}
-_MICROSECONDS = {
-    "Scheduling cycle, mean": "schedule_cycle_mean",
-    "Backfill cycle, mean": "bf_cycle_mean",
+_KEYS = {
+    "threads": "server_thread_count",
+    "for_nodes": "agent_queue_size",
+    "for_accounting": "dbd_agent_queue_size",
+    "cycle_s": "schedule_cycle_mean",
+    "backfill_cycle_s": "bf_cycle_mean",
 }
 
 
 def parse(reply: Reply) -> DiagnosticsRecord:
     statistics = reply.part("statistics")
-    figures = [
-        (label, f"{found:,}")
-        for label, key in _COUNTS.items()
-        if (found := fields.count(statistics, key)) is not None
-    ]
-    figures += [
-        (label, f"{found / 1000:,.1f} ms")
-        for label, key in _MICROSECONDS.items()
-        if (found := fields.count(statistics, key))  # zero before the first cycle
-    ]
-    text = json.dumps(statistics, indent=1)[:_MAX_CHARACTERS]
-    return DiagnosticsRecord(figures=tuple(figures), text=text)
+    found = {name: fields.count(statistics, key) for name, key in _KEYS.items()}
+    # A mean is zero before the first cycle.
+    told = {name: n for name, n in found.items() if n or (n == 0 and not name.endswith("_s"))}
+    return diagnostics.record(told, json.dumps(statistics, indent=1))
 
 
 def clock(reply: Reply) -> datetime:

@@ -1,13 +1,14 @@
-"""This module builds the `scancel` and `scontrol` commands that change a job or a node."""
+"""This module builds the `scancel` and `scontrol` commands that change things."""
 
+import re
 import shlex
 
 from queues.scheduler import job_ids
 from queues.scheduler.backend import BackendError, Denied
-from queues.scheduler.records import ActionType
+from queues.scheduler.records import ADMIN_HOLD, ActionType
 from queues.scheduler.transports import Reply
 
-_NOT_AN_ADMINISTRATOR = "slurm_update error: Invalid user id"
+_NOT_AN_ADMINISTRATOR = re.compile("(slurm_update error|.*reservation.*): Invalid user id")
 _COMMANDS = {
     # Unless it is verbose, scancel says nothing about a job that has ended or does not exist.
     ActionType.CANCEL: ("scancel", "--verbose"),
@@ -16,6 +17,11 @@ _COMMANDS = {
     ActionType.HOLD: ("scontrol", "uhold"),
     ActionType.RELEASE: ("scontrol", "release"),
     ActionType.REQUEUE: ("scontrol", "requeue"),
+}
+_ON_RESERVATIONS = {
+    ActionType.RESERVE: "create",
+    ActionType.RESCHEDULE: "update",
+    ActionType.UNRESERVE: "delete",
 }
 _REACHES = {"steps": (), "batch": ("--batch",), "full": ("--full",)}
 
@@ -26,7 +32,16 @@ def command(verb: ActionType, target: str, reason: str = "", state: str = "") ->
         return ["scontrol", "update", "State=DRAIN", f"NodeName={target}", f'Reason="{reason}"']
     if verb == ActionType.RESUME:
         return ["scontrol", "update", "State=RESUME", f"NodeName={target}"]
+    if verb in _ON_RESERVATIONS:
+        return [
+            "scontrol",
+            _ON_RESERVATIONS[verb],
+            f"ReservationName={target}",
+            *shlex.split(reason),
+        ]
     job = job_ids.parse(target)
+    if verb == ActionType.HOLD and reason == ADMIN_HOLD:
+        return ["scontrol", "hold", _argument(job)]
     if verb == ActionType.CHANGE:
         component = "" if job.het_offset is None else f"+{job.het_offset}"
         return ["scontrol", "update", f"JobId={_argument(job)}{component}", *shlex.split(reason)]
@@ -60,8 +75,8 @@ def _argument(job: job_ids.JobId) -> str:
 def answer(reply: Reply) -> str:
     lines = (reply.stdout + reply.stderr).strip().splitlines()
     errors = [line for line in lines if "error:" in line]
-    if reply.status and _NOT_AN_ADMINISTRATOR in lines:
-        raise Denied(_NOT_AN_ADMINISTRATOR)
+    if reply.status and (refusals := list(filter(_NOT_AN_ADMINISTRATOR.fullmatch, lines))):
+        raise Denied(refusals[0])
     if reply.status or errors:
         raise BackendError("\n".join((errors or lines)[:20]) or f"exit status {reply.status}")
     return "\n".join(line for line in lines if "Terminating" in line or ": Signal " in line)

@@ -13,6 +13,7 @@ from queues.backends.slurm.text import (
     associations,
     config,
     diagnostics,
+    events,
     failures,
     files,
     folders,
@@ -37,6 +38,7 @@ from queues.backends.slurm.text import (
 )
 from queues.backends.slurm.text.runner import Runner, last_lines, refusal
 from queues.scheduler.backend import Backend, BackendError, NoAccounting, ReadResult, Unreachable
+from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileChunk, FolderEntry, PathRecord, SearchResult
 from queues.scheduler.records import (
     ActionType,
@@ -255,6 +257,18 @@ class TextBackend(Backend):
             return ReadResult([])
         options = ["--allocations", *history.with_ids(job_ids)]
         return history.parse(self._runner.sacct(history.COLUMNS, options))
+
+    def events(self, name: str, start: datetime, end: datetime) -> ReadResult[EventRecord] | None:
+        ask = self._runner.ask_unless_private
+        if (listed := ask(events.command("event", name, start, end))) is None:
+            return None
+        return events.parse(listed, ask(events.command("reservation", name, start, end)) or "")
+
+    def run_times(
+        self, job_ids: Sequence[int], start: datetime, end: datetime
+    ) -> Mapping[tuple[int, datetime], int]:
+        options = history.truncated(job_ids, start, end)
+        return history.parse_run_times(self._runner.sacct(history.RUN_TIME_COLUMNS, options))
 
     def job_details(self, job_id: int, submitted_at: datetime) -> JobDetailsRecord | None:
         columns = self._report_columns

@@ -2,31 +2,20 @@
 
 import re
 
+from queues.backends.slurm.values import diagnostics
 from queues.scheduler.records import DiagnosticsRecord
 
 COMMAND = ("sdiag",)
 
-_MAX_CHARACTERS = 50_000
-_COUNTS = {
-    "Server threads": r"Server thread count:\s*(\d{1,20})",
-    "Messages waiting for nodes": r"(?m)^Agent queue size:\s*(\d{1,20})",
-    "Messages waiting for accounting": r"DBD Agent queue size:\s*(\d{1,20})",
-}
-_MICROSECONDS = {
-    "Scheduling cycle, mean": r"(?s)Main schedule statistics.*?Mean cycle:\s*(\d{1,20})",
-    "Backfill cycle, mean": r"(?s)Backfilling stats.*?Mean cycle:\s*(\d{1,20})",
+_PATTERNS = {
+    "threads": r"Server thread count:\s*(\d{1,20})",
+    "for_nodes": r"(?m)^Agent queue size:\s*(\d{1,20})",
+    "for_accounting": r"DBD Agent queue size:\s*(\d{1,20})",
+    "cycle_s": r"(?s)Main schedule statistics.*?Mean cycle:\s*(\d{1,20})",
+    "backfill_cycle_s": r"(?s)Backfilling stats.*?Mean cycle:\s*(\d{1,20})",
 }
 
 
 def parse(text: str) -> DiagnosticsRecord:
-    figures = [
-        (label, f"{int(found[1]):,}")
-        for label, pattern in _COUNTS.items()
-        if (found := re.search(pattern, text))
-    ]
-    figures += [
-        (label, f"{int(found[1]) / 1000:,.1f} ms")
-        for label, pattern in _MICROSECONDS.items()
-        if (found := re.search(pattern, text))
-    ]
-    return DiagnosticsRecord(figures=tuple(figures), text=text[:_MAX_CHARACTERS])
+    found = {name: re.search(pattern, text) for name, pattern in _PATTERNS.items()}
+    return diagnostics.record({name: int(one[1]) for name, one in found.items() if one}, text)

@@ -16,6 +16,7 @@ COLUMNS = (
     *("Submit", "Eligible", "Start", "End", "ElapsedRaw", "Timelimit", "NNodes", "NCPUS"),
     *("AllocTRES", "ReqTRES", "NodeList", "Reservation", "ExitCode", "WorkDir", "JobName"),
 )
+RUN_TIME_COLUMNS = ("JobIDRaw", "Submit", "ElapsedRaw")
 # With these, a window selects by the time of the end, and takes in jobs that were never eligible.
 _FINAL_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 
@@ -31,6 +32,19 @@ def named(name: str, start: datetime, end: datetime | None) -> list[str]:
 
 def with_ids(ids: Sequence[int]) -> list[str]:
     return ["--duplicates", "--allusers", f"--jobs={','.join(map(str, ids))}"]
+
+
+def truncated(ids: Sequence[int], start: datetime, end: datetime) -> list[str]:
+    return ["--allocations", "--truncate", *_window(start, end), *with_ids(ids)]
+
+
+def parse_run_times(rows: Iterable[Row]) -> dict[tuple[int, datetime], int]:
+    return {
+        (int(row["JobIDRaw"]), submitted_at): int(row["ElapsedRaw"])
+        for row in rows
+        if row["JobIDRaw"].isdecimal() and row["ElapsedRaw"].isdecimal()
+        if (submitted_at := numbers.timestamp(row["Submit"]))
+    }
 
 
 def _window(start: datetime, end: datetime | None) -> list[str]:

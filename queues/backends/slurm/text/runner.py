@@ -78,6 +78,15 @@ class Runner:
         except BackendError as error:
             raise NoAccounting(f"Slurm's accounting database does not answer: {error}") from error
 
+    def ask_unless_private(self, command: Sequence[str]) -> str | None:
+        """Asks accounting, and returns None if its PrivateData forbids the question."""
+        try:
+            return self.ask_accounting(command)
+        except NoAccounting as error:
+            if failures.DENIED not in str(error):
+                raise
+            return None
+
     def sacct(self, columns: Sequence[str], options: Sequence[str]) -> Iterator[Row]:
         delimiter = formats.new_delimiter()
         layout = ("--noheader", "--noconvert", "--parsable", f"--delimiter={delimiter}")

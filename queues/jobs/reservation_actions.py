@@ -1,0 +1,59 @@
+"""This module creates, changes or deletes a reservation, if it is still as the admin saw it."""
+
+from datetime import UTC
+
+from queues.jobs import node_actions
+from queues.models import Action, Reservation
+from queues.scheduler.backend import Backend, BackendError, Denied, NotConnected, Unreachable
+from queues.scheduler.records import ActionType, ReservationRecord
+
+_BUSY = "Requested nodes are busy"
+
+
+def outline(reservation: Reservation | ReservationRecord) -> str:
+    """Returns what an action on it presumes. Pages show its times in the viewer's zone."""
+    start, end = (at.astimezone(UTC) for at in (reservation.starts_at, reservation.ends_at))
+    return f"{reservation.nodelist or 'no node'} from {start:%F %T} UTC to {end:%F %T} UTC"
+
+
+def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
+    verb = ActionType(action.verb)
+    try:
+        before = _read(action)
+    except Unreachable as error:
+        raise NotConnected(str(error)) from error
+    if why := _why_skipped(before, action):
+        return Action.State.SKIPPED, f"Nothing was sent. {why}"
+    try:
+        backend.act(verb, action.target, action.reason)
+    except Denied:
+        return Action.State.REFUSED, node_actions.not_an_administrator(action, "do this")
+    except Unreachable:
+        raise
+    except BackendError as error:
+        hint = "\nA job may have started there meanwhile. Go back to see the plan again."
+        return Action.State.REFUSED, str(error) + hint * (_BUSY in str(error))
+    action.cluster.sources.filter(name="reservations").update(tried_at=None)
+    try:
+        after = _read(action)
+    except BackendError as error:
+        raise Unreachable(f"It was sent, but then this failed: {error}") from error
+    if (after is None) != (verb == ActionType.UNRESERVE):
+        return Action.State.UNCONFIRMED, "Slurm accepted it, but does not show it."
+    return Action.State.DONE, f"It holds {outline(after)}." if after else "It is deleted."
+
+
+def _read(action: Action) -> ReservationRecord | None:
+    """Reads it as the collector's user, since sudo lets the admin run only the change."""
+    listed = action.cluster.settings.backend.reservations().records
+    return next((one for one in listed if one.name == action.target), None)
+
+
+def _why_skipped(found: ReservationRecord | None, action: Action) -> str:
+    if action.verb == ActionType.RESERVE:
+        return f"A reservation of this name already holds {outline(found)}." if found else ""
+    if found is None:
+        return "The reservation no longer exists."
+    if outline(found) != action.shown.get("outline"):
+        return f"It changed after you were asked, and now holds {outline(found)}."
+    return ""

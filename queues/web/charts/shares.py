@@ -1,0 +1,67 @@
+"""This module charts the hours that were held, by partition, GPU model, account or user."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, timedelta
+
+from django.utils import timezone
+
+from queues.access import visibility
+from queues.access.permissions import Access
+from queues.limits import periods
+from queues.models import Split
+from queues.web.charts import steps
+from queues.web.charts.chart import Chart
+from queues.web.formats import gpu_models
+
+LABELS = {"partition": "Partition", "model": "GPU model", "account": "Account", "user": "User"}
+DAYS = {"week": 7, "month": 30, "year": 365}
+
+
+def offered(access: Access) -> dict[str, str]:
+    """They sum over all users, so a viewer from whom jobs or use are private gets none."""
+    cluster, me = access.cluster, access.identity
+    if not cluster.keeps_all_jobs or cluster.hides_past_jobs or not visibility.sees_use_of(me, ""):
+        return {}
+    lacking = {"model"} if cluster.lacks_gpus or "nodes" in me.private else set()
+    lacking |= {"partition"} if "partitions" in me.private else set()
+    return {key: label for key, label in LABELS.items() if key not in lacking}
+
+
+def charts(access: Access, by: str, period: str) -> list[Chart]:
+    cluster, now = access.cluster, timezone.now()
+    first = now.astimezone(UTC).date() - timedelta(days=DAYS[period] - 1)
+    if period == "year":
+        spans = periods.months(periods.midnight(first), now)[1:]
+        labels = [f"{start:%B %Y}" for start, _ in spans]
+    else:
+        starts = [periods.midnight(first + timedelta(days=day)) for day in range(DAYS[period])]
+        spans = list(zip(starts, [*starts[1:], now], strict=True))
+        labels = [f"{start:%a} {start.day} {start:%b}" for start in starts]
+    split = Split.PARTITION if by == "account" else Split(by)  # which has the fewest lines
+    each = cluster.shared(
+        (charts, split, period),
+        lambda: [periods.between(*one, [cluster], by=split) for one in spans],
+    )
+    name_of = _naming(access, by)
+    # The last bar is drawn as wide as the others, though its time is not over.
+    spans[-1] = spans[-1][0], spans[-1][0] + timedelta(days=30 if period == "year" else 1)
+    found = []
+    for title, figure in (("GPU-hours", "gpu_s"), ("CPU-hours", "cpu_s")):
+        amounts = defaultdict[str, list[float]](lambda: [0.0] * len(spans))
+        for at, by_owner in enumerate(each):
+            for (_, name, account), usage in by_owner.items():
+                amounts[name_of(account if by == "account" else name)][at] += (
+                    getattr(usage, figure) / 3600
+                )
+        if any(map(any, amounts.values())):
+            label = LABELS[by] if by == "model" else by
+            found.append(steps.stacked_bars(f"{title} by {label}", spans, labels, amounts))
+    return found
+
+
+def _naming(access: Access, by: str) -> Callable[[str], str]:
+    if by == "partition" and not access.identity.sees_all:
+        visible = {one.name for one in visibility.partitions_in_sinfo(access)}
+        return lambda name: name if name in visible else ""
+    return gpu_models if by == "model" else str

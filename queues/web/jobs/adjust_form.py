@@ -1,0 +1,81 @@
+"""This form reads what an admin changes of anyone's job: its time limit and its priority."""
+
+import re
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from queues import units
+from queues.jobs import job_settings
+from queues.jobs.job_settings import SETTINGS
+from queues.models import Job
+from queues.scheduler.records import UNLIMITED
+
+_HELP = {
+    "TimeLimit": "The new limit, like 2d 12h, or +4h for more than now.",
+    "Nice": "Below 0 raises its priority by so much, and it goes on ageing.",
+    "Priority": "This fixes its priority, until the job is held and released.",
+}
+_MOST_NICE = 2_147_483_645
+
+
+class AdjustForm(forms.Form):
+    """Each field is sent with the value that it showed, so that only what was edited counts."""
+
+    def __init__(self, data: QueryDict | None, job: Job) -> None:
+        super().__init__(data)
+        self.job, self.settings = job, dict[str, str]()
+        # To Slurm, giving a held job a priority means releasing it.
+        for name in _HELP if job.is_waiting and not job.is_held else ["TimeLimit"]:
+            self.fields[name] = forms.CharField(
+                label=SETTINGS[name].label,
+                help_text=_HELP[name],
+                max_length=100,
+                required=False,
+                initial=SETTINGS[name].shown(job, job.cluster.version) or "",
+                show_hidden_initial=True,
+                widget=forms.TextInput({"autocomplete": "off"}),
+            )
+
+    def clean(self) -> dict[str, Any]:
+        for name in (one for one in self.changed_data if one not in self.errors):
+            try:
+                self.settings[name] = self._read(name, self.cleaned_data[name])
+            except ValueError as error:
+                self.add_error(name, str(error))
+        if self.settings.keys() >= {"Nice", "Priority"}:
+            self.add_error("Priority", "Change the nice value or the priority, not both.")
+        if not self.errors and not self.settings:
+            raise forms.ValidationError("Nothing differs from what the job has now.")
+        return self.cleaned_data
+
+    def _read(self, name: str, text: str) -> str:
+        if name == "TimeLimit":
+            return self._time_limit(text)
+        text = re.sub(r"(?<=[0-9])[, ](?=[0-9]{3}\b)", "", text).replace("\N{MINUS SIGN}", "-")
+        if name == "Priority":
+            return SETTINGS[name].kind.parse(text)
+        if not re.fullmatch("[-+]?[0-9]{1,10}", text or "0") or abs(int(text or 0)) > _MOST_NICE:
+            raise ValueError("Write a whole number, like -1000.")
+        return str(int(text or 0))
+
+    def _time_limit(self, text: str) -> str:
+        """Returns a whole limit, so that sending it twice cannot extend the job twice."""
+        limit_s = self.job.time_limit_s
+        if text.startswith("+"):
+            if not limit_s or limit_s == UNLIMITED:
+                raise ValueError("It has no limit to add to.")
+            text = f"{int(limit_s) + units.read_duration_s(text[1:])}s"
+        value = SETTINGS["TimeLimit"].kind.parse(text)
+        ran_s = self.job.elapsed_s or 0
+        if value != "UNLIMITED" and units.read_duration_s(value) <= ran_s:
+            raise ValueError(
+                f"It has already run for {units.duration(ran_s)}, so that would end it. "
+                "To add time, begin with +."
+            )
+        return value
+
+    @property
+    def reason(self) -> str:
+        return job_settings.join(self.settings)

@@ -1,0 +1,18 @@
+"""This module writes the boxes by which an admin selects nodes on the map."""
+
+from collections.abc import Iterable
+from html import escape
+
+from django.utils.safestring import SafeString
+
+from queues.db.digests import digest
+from queues.scheduler import hostlist
+
+
+def checkbox(names: Iterable[str], label: str) -> SafeString:
+    """Its id follows its nodes, so that a tick never passes to others when the page refreshes."""
+    nodelist = hostlist.compress(names)
+    return SafeString(
+        f'<input type="checkbox" class="pick" id="pick{digest((label, nodelist)):x}" name="nodes" '
+        f'form="selection" value="{escape(nodelist)}" aria-label="Select {escape(label)}">'
+    )
