@@ -70,7 +70,7 @@ def read_duration_s(text: str) -> int:
 
 
 def counted(count: float, thing: str) -> str:
-    return f"{count:,.0f} {thing}{'s' * (count != 1)}"
+    return f"{count:,.0f} {thing}{'' if count == 1 else 's'}"
 
 
 def size(mib: float) -> str:

@@ -72,9 +72,12 @@ class AccountReport:
         self.each_month = [periods.between(*span, [cluster], accounts=below) for span in self.spans]
         everything = [pair for month in self.each_month for pair in month.items()]
         self.total = Line("All", total(usage for _, usage in everything))
+        coverage = cluster.history_coverage
         self.by_month = [
             self._line(since.date(), total(month.values()))
-            for (since, _), month in zip(self.spans, self.each_month, strict=True)
+            for (since, until), month in zip(self.spans, self.each_month, strict=True)
+            # Of a month before the history, it is not known that nothing was used.
+            if (coverage and until > coverage.since) or any(total(month.values()))
         ]
         self.by_member = self._lines(everything, 1)
         self.by_account = self._lines(everything, 2)

@@ -33,31 +33,26 @@ def charts(access: Access, by: str, period: str) -> list[Chart]:
     first = now.astimezone(UTC).date() - timedelta(days=DAYS[period] - 1)
     if period == "year":
         spans = periods.months(periods.midnight(first), now)[1:]
-        labels = [f"{start:%B %Y}" for start, _ in spans]
     else:
         starts = [periods.midnight(first + timedelta(days=day)) for day in range(DAYS[period])]
         spans = list(zip(starts, [*starts[1:], now], strict=True))
-        labels = [f"{start:%a} {start.day} {start:%b}" for start in starts]
     split = Split.PARTITION if by == "account" else Split(by)  # which has the fewest lines
     each = cluster.shared(
         (charts, split, period),
         lambda: [periods.between(*one, [cluster], by=split) for one in spans],
     )
     name_of = _naming(access, by)
-    # The last bar is drawn as wide as the others, though its time is not over.
-    spans[-1] = spans[-1][0], spans[-1][0] + timedelta(days=30 if period == "year" else 1)
-    found = []
+    hours: dict[str, steps.Amounts] = {}
     for title, figure in (("GPU-hours", "gpu_s"), ("CPU-hours", "cpu_s")):
         amounts = defaultdict[str, list[float]](lambda: [0.0] * len(spans))
         for at, by_owner in enumerate(each):
             for (_, name, account), usage in by_owner.items():
-                amounts[name_of(account if by == "account" else name)][at] += (
-                    getattr(usage, figure) / 3600
-                )
+                shown = name_of(account if by == "account" else name)
+                amounts[shown][at] += getattr(usage, figure) / 3600
         if any(map(any, amounts.values())):
-            label = LABELS[by] if by == "model" else by
-            found.append(steps.stacked_bars(f"{title} by {label}", spans, labels, amounts))
-    return found
+            hours[f"{title} by {LABELS[by] if by == 'model' else by}"] = amounts
+    named = steps.largest(*hours.values())
+    return [steps.stacked_bars(title, spans, own, named) for title, own in hours.items()]
 
 
 def _naming(access: Access, by: str) -> Callable[[str], str]:

@@ -14,7 +14,7 @@ from queues.web.maps import blocks, sections, tiles
 from queues.web.maps.sections import Section
 from queues.web.maps.tiles import Tiles
 
-_SHAPE = 1.55  # the picture's width over its height, on a screen of 16 by 9
+_SHAPE = 1.35  # the picture's width over its height, on a screen of 16 by 9
 _TITLE = 1 / 34  # the height of a section's title, as a share of the picture's width
 _MAX_SECTIONS, _MAX_NAMED_ACROSS, _MAX_OUTAGES = 8, 18, 4
 

@@ -1,7 +1,6 @@
 """These views report on an account for its leader, as a page and as CSV."""
 
 from collections import defaultdict
-from datetime import timedelta
 
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBadRequest
@@ -74,10 +73,8 @@ def _chart(report: AccountReport) -> Chart:
     for at, month in enumerate(report.each_month):
         for (_, user, _), usage in month.items():
             amounts[user][at] += getattr(usage, figure) / 3600
-    firsts = [start.replace(day=1) for start, _ in report.spans]
-    whole = [(first, (first + timedelta(days=32)).replace(day=1)) for first in firsts]
-    labels = [f"{first:%B %Y}" for first in firsts]
-    return steps.stacked_bars(f"{unit}-hours by month and member", whole, labels, amounts)
+    title = f"{unit}-hours by month and member"
+    return steps.stacked_bars(title, report.spans, amounts, steps.largest(amounts))
 
 
 @page
