@@ -107,11 +107,11 @@ def _settings(cluster: Cluster, backend: Backend) -> Update:
 
 def _privacy(cluster: Cluster, backend: Backend) -> Update:
     has_accounting, found = _has_accounting(cluster), dict[str, object]()
-    if settings.PERSONAL:
+    if settings.PERSONAL and (cluster.private_data or not cluster.settings.read_only):
         found["is_read_by_operator"] = privacy.hides_nothing_from(
             cluster.login_user, backend, has_accounting=has_accounting
         )
-    if has_accounting and cluster.keeps_all_jobs:
+    if has_accounting and (cluster.keeps_all_jobs or not settings.PERSONAL):
         found["accounting_private_data"] = backend.accounting_private_data()
     return _save_fields(cluster, **found)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 from django.db.models import Case, Q, QuerySet, When
@@ -106,8 +107,9 @@ class JobFilter:
             mask &= jobs.reservation.isin([self.reservation])
         if self.node:  # the snapshot's placements leave out nodes that Slurm no longer has
             alone = jobs.nodelist.isin([self.node]) & (jobs.node_count == 1)
-            recent = _placed_on(self.node).filter(job__gte=jobs.id.min(initial=1 << 62))
-            mask &= alone | (find(jobs.id, np.array(list(recent), np.int64)) >= 0)
+            first = jobs.id.min(initial=1 << 62)
+            recent = [pk for some in _placed_on([self.node]) for pk in some.filter(job__gte=first)]
+            mask &= alone | (find(jobs.id, np.array(recent, np.int64)) >= 0)
         if self.array:
             mask &= jobs.array_job_id == self.array
         if self.state:
@@ -152,14 +154,12 @@ def _contains(column: Categorical[str], text: str) -> Mask:
 def on_nodes(names: Collection[str]) -> Q:
     """Selects the jobs that run or ran on any of these nodes."""
     alone = Job.objects.filter(nodelist__in=names, node_count=1).values("pk")
-    others = (
-        one.objects.filter(node__in=names).order_by().values("job") for one in (Placement, JobNode)
-    )
-    return Q(pk__in=alone.union(*others))
+    return Q(pk__in=alone.union(*_placed_on(names)))
 
 
-def _placed_on(node: str) -> QuerySet[Placement, int]:
-    return Placement.objects.filter(node=node).order_by().values_list("job", flat=True)
+def _placed_on(names: Collection[str]) -> list[QuerySet[Any, int]]:
+    rows = (one.objects.filter(node__in=names).order_by() for one in (Placement, JobNode))
+    return [some.values_list("job", flat=True) for some in rows]
 
 
 def with_id(text: str) -> Q:

@@ -161,6 +161,7 @@ def test_no_total_of_a_grant_tells_a_member_what_another_has_used(
     shared = grant(account="physics", hours=9000)
     used(slurm, "carol", 111, account="physics")
     used(slurm, "sam", 4321, account="physics")
+    used(slurm, "bob", 5000, account="ml")  # Anyone may know how busy the whole cluster was.
     run(slurm, 7, 101, user="sam", account="physics")
     totals = r"\b(4,?321|4,?432|4,?568|3,?861|707|706\.9+\d*)\b"
     carol = as_("carol")

@@ -43,9 +43,17 @@ ROUTES = {
     **dict.fromkeys(("results_csv", "results_json"), ((), {"bob", *STAFF})),
     "results_zip": ((), {"bob"}),
     "run_log": (("RUN",), {"bob"}),
-    "confirm": ((), {"bob"}),
+    "confirm": ((), {"bob", *ADMIN}),
     "will_run": (("TEST",), {"bob"}),
     "answers": (("BATCH",), {"bob"}),
+    "wall": (("alpha",), ALL),
+    "job_nodes": (("alpha", 987654), SEE_BOBS_JOBS),
+    "adjust_job": (("alpha", 987654), ADMIN),
+    **dict.fromkeys(("account", "account_csv"), (("alpha", "ml"), {"alice", *STAFF})),
+    **dict.fromkeys(("today", "capacity", "capacity_csv"), ((), STAFF)),
+    **dict.fromkeys(("maintenance", "delete_maintenance"), (("alpha",), ADMIN)),
+    "select_nodes": (("alpha",), ADMIN, "POST"),
+    "change_nodes": (("alpha", "drain"), ADMIN),
     "change_node": (("alpha", "drain", "n1"), ADMIN),
     **dict.fromkeys(("use", "use_csv", "outages", "health", "audit", "people"), ((), STAFF)),
     **dict.fromkeys(("idle", "stuck", "all_tokens"), ((), STAFF)),
@@ -99,6 +107,7 @@ def bobs(cluster, slurm, as_, make_private):
     make_private("jobs", "usage")
     slurm.add_node("n1", gpus=4)
     slurm.add_reservation("r", "n1", starts_in_h=5, users=("root",))
+    slurm.add_reservation("m", "n1", starts_in_h=50, users=("root",), flags=("MAINT",))
     budget = LimitRecord(name="GrpTRESMins", resource="cpu", value=600, used=60)
     slurm.associations[0] = replace(slurm.associations[0], limits=(budget,))
     his = {"user": "bob", "name": SECRET, "reservation": "r", "directory": f"/{SECRET}"}
@@ -130,6 +139,8 @@ def ask(browser, name, bobs, query="", **headers):
     url = reverse(name, args=[bobs.get(one, one) for one in arguments])
     if name == "confirm":
         query = f"verb=cancel&job={bobs['JOB']}"
+    if name == "delete_maintenance":
+        query = "reservation=m"
     if name.startswith(("results", "compare")):
         query += f"&sweep={bobs['SWEEP']}"
     if method:
@@ -170,6 +181,8 @@ QUERIES = [
     "q=bo&who=all&account=ml&state=others",
     "who=all&array=98765&node=n1&reservation=r&period=hour",
     "who=all&sort=-gpus&gpus=4&time=9h",
+    "who=all&at=now&running_at=now&period=week&by=user",
+    "who=all&at=65m+ago&running_at=65m+ago&period=year&by=account",
 ]
 
 

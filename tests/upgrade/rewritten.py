@@ -13,7 +13,9 @@ REWRITTEN = {
     ),
     "queues_job": dict.fromkeys(
         ("array_job_id", "family", "task_count"), "An array is reunited, and each task counts once."
-    ),
+    )
+    | dict.fromkeys(("digest", "is_booked"), "They say what the collector has yet to write."),
+    "queues_ledgerline": {"*": "It is summed again from the jobs."},
 }
 
 

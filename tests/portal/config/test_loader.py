@@ -141,14 +141,16 @@ def test_a_home_on_a_network_file_system_is_noticed(load, tmp_path, monkeypatch,
 
 
 def test_a_person_keeps_their_own_history_and_a_site_everyones(load):
-    assert load().history == HistorySettings(False, timedelta(days=30), timedelta(days=400))
+    assert load().history == HistorySettings(False, timedelta(days=400), timedelta(days=400), 256)
     assert load('mode = "site"').history.everyone
 
 
 def test_history_is_read_as_people_write_it(load):
     found = load('[History]\nUsers = "All"\nbackfill = "0d"\nretention = "2 Years"').history
-    assert found == HistorySettings(True, timedelta(), timedelta(days=730))
+    assert found == HistorySettings(True, timedelta(), timedelta(days=730), 256)
     assert load('[history]\nretention = "1w"').history.backfill == timedelta(days=7)
+    assert load('[history]\nrewind_size = "4 GB"').history.rewind_mib == 4096
+    assert load('[history]\nrewind_size = "0"').history.rewind_mib == 0
 
 
 @pytest.mark.parametrize(

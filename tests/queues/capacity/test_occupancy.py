@@ -10,7 +10,7 @@ from queues.capacity import totals
 from queues.capacity.classes import Resource, Use
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
-from queues.web.maps import blocks
+from queues.web.maps.tiles import PARTS, Tiles
 
 
 @pytest.fixture
@@ -186,12 +186,12 @@ def test_the_classes_partition_the_total(slurm, occupancy, nodes):
         assert all(segment.amount > 0 for one in details for segment in one.segments[resource])
         # Viewers share what anyone sees, and move only their own part of it.
         shared, mine = seen.for_anyone.amounts(resource), seen.own_amounts(resource)
-        tiles = blocks.with_mine(blocks.tile_styles(seen, shared), mine)
+        tiles = Tiles.of(seen, shared).with_mine(mine, shared.sum(axis=0))
         for row, one in enumerate(details):
             own = one.totals(resource)
             assert totals.Totals.of(shared[:, row]).with_mine(mine[row]) == own
-            is_marked = own.mine > 0 and not (own.usable or one.is_out_of_service)
-            assert (tiles[row] == Use.MINE) == is_marked
+            assert (tiles.mine[row] > 0) == (own.mine > 0 and not one.is_out_of_service)
+            assert tiles.busy[row] < PARTS or not own.usable
     assert totals.cluster_capacity(seen.access) == totals.capacity(seen)
     for one in details:
         if one.idle_use == Use.USABLE:

@@ -204,7 +204,7 @@ def test_a_new_home_needs_no_confirmation_for_a_node_that_is_long_down(cluster, 
 
 def test_the_past_is_read_again_as_another_login(slurm, stored, settings):
     """PrivateData may have hidden jobs from the earlier one."""
-    settings.HISTORY = HistorySettings(everyone=True)
+    settings.HISTORY = replace(settings.HISTORY, everyone=True)
     stored()
     slurm.about = replace(slurm.about, login_user="bob")
     slurm.add_past_job(name="was hidden", user="bob", hours_ago=50)

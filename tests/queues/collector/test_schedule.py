@@ -15,7 +15,7 @@ def due(cluster, collect):
 def test_each_source_has_its_own_cadence(due, wait):
     assert due() == []
     wait(seconds=15)
-    assert due() == ["jobs", "nodes", "placements"]
+    assert due() == ["jobs", "nodes", "placements", "recording"]
     wait(seconds=45)
     assert {"partitions", "allocations"} < set(due())
     assert "settings" not in due()
@@ -75,7 +75,7 @@ def test_a_failed_source_is_tried_again_within_a_minute(slurm, collect, due, wai
 
 def test_refresh_is_granted_once_however_many_ask(cluster, due):
     assert [schedule.ask_for_refresh(cluster) for _ in range(3)] == [True, False, False]
-    assert due() == ["jobs", "nodes", "placements"]
+    assert due() == ["jobs", "nodes", "placements", "recording"]
 
 
 def test_data_goes_stale_when_the_collector_stops(cluster, due, wait):

@@ -213,7 +213,9 @@ def test_the_ledger_follows_a_range_whose_count_is_corrected(cluster, add, colle
     collect()
     wait(hours=1)
     collect()
-    booked = LedgerLine.objects.filter(is_month=False).values_list("waited_s", flat=True)
+    booked = LedgerLine.objects.filter(split="user", is_month=False).values_list(
+        "waited_s", flat=True
+    )
     assert sum(booked) == sum(
         one.waited_s for one in usage_totals.by_day(cluster.jobs.all()).values()
     )

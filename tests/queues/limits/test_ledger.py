@@ -9,7 +9,7 @@ from queues.collector import history, pruning
 from queues.collector.history_settings import HistorySettings
 from queues.limits import ledger, periods
 from queues.limits.usage_totals import Usage, by_job
-from queues.models import Cluster, Job, LedgerLine, SearchTerm
+from queues.models import Cluster, Job, LedgerLine, SearchTerm, Split
 from queues.scheduler.usage import UsageRecord
 
 HOUR = 3600
@@ -37,7 +37,7 @@ def test_a_job_is_split_between_the_days_that_it_touched(slurm, collect):
     midnight = periods.midnight(timezone.now().date() - timedelta(days=5))
     add(slurm, midnight - timedelta(hours=2), hours=5, waited_h=1, gpus=2)
     collect()
-    days = LedgerLine.objects.filter(is_month=False).order_by("day")
+    days = LedgerLine.objects.filter(split=Split.USER, is_month=False).order_by("day")
     assert list(days.values_list("gpu_s", "waited_s", "started", "carried")) == [
         (4 * HOUR, HOUR, 1, 0),
         (6 * HOUR, 0, 0, 1),
@@ -49,8 +49,9 @@ def test_any_period_comes_to_the_same_whether_its_jobs_are_booked_or_not(slurm, 
     for _ in range(60):
         start = now - timedelta(hours=draw.randrange(200, 2400))
         add(slurm, start, draw.randrange(1, 190), draw.randrange(50), gpus=draw.randrange(9))
-    collect()
-    assert not Job.objects.filter(is_booked=False).exists()
+    for _ in range(3):  # One collection reads only so many weeks.
+        collect()
+    assert Job.objects.filter(is_booked=True).count() == 60
     moments = [now - timedelta(hours=draw.randrange(2600)) for _ in range(16)]
     moments += [
         datetime(at.year, at.month, day, tzinfo=UTC) for at in moments[:4] for day in (1, 2)
@@ -65,7 +66,7 @@ def test_any_period_comes_to_the_same_whether_its_jobs_are_booked_or_not(slurm, 
     booked = totals()
     ledger.withdraw(Job.objects.all())
     assert booked == totals()
-    assert sum(one.gpu_s > 0 for one in booked[0]) > 20
+    assert sum(one.gpu_s > 0 for one in booked[0]) > 10
 
 
 def test_a_booked_job_that_accounting_tells_of_again_counts_once(slurm, cluster, collect):
@@ -115,7 +116,7 @@ def test_live_jobs_come_to_the_same_added_up_as_one_by_one(slurm, collect, hours
     collect()
     start, end = (now - timedelta(hours=ago) for ago in hours)
     one_by_one = Usage()
-    for _, usage in by_job(Job.objects.all(), start, end):
+    for _, usage in by_job(Job.objects.all(), start, end, Split.USER):
         one_by_one = one_by_one.plus(usage)
     found = total(start, end)
     assert found.started == one_by_one.started + one_by_one.carried

@@ -58,7 +58,7 @@ def test_the_map_is_coloured_by_use_and_unknown_is_apart(visit):
 def test_a_compact_map_has_both_too(visit, monkeypatch):
     monkeypatch.setattr(cluster_map, "MAX_DETAILED_NODES", 1)
     tiles = visit(f"{MAP}?colour=usage").attributes(".tiles path", "class")
-    assert tiles == [["used-4"], ["unmeasured"], ["held-idle"]]
+    assert tiles == [["used-4"], ["unmeasured"], ["usable"], ["held-idle"]]
 
 
 def test_an_old_reading_is_not_drawn_as_idle(visit, telemetry, collect, wait):

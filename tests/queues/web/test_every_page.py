@@ -23,11 +23,22 @@ OTHERS = [
     "/admin/idle/",
     "/admin/stuck/",
     "/fit/?gpus=1",
+    "/admin/today/",
+    "/admin/capacity/",
+    *(
+        f"/clusters/alpha/{path}"
+        for path in (
+            *("?at=now", "?at=1h+ago", "?select=nodes", "accounts/ml/", "jobs/1/nodes/"),
+            *("jobs/9/adjust/", "change/resume/?nodes=all", "maintenance/delete/?reservation=r"),
+            "maintenance/?nodes=all&start=in+1h&duration=4h",
+        )
+    ),
 ]
 
 
 @pytest.fixture
 def _full(slurm, collect):
+    slurm.operators.add("ines")
     slurm.add_node(
         "n1", gpus=2, model=HOSTILE, reason=HOSTILE, features=(HOSTILE,), flags=("DRAIN",)
     )
@@ -48,12 +59,14 @@ def test_these_are_all_the_pages():
     tested_elsewhere = {"refresh", "job_csv", "answers", "budget", "change_job"}
     tested_elsewhere |= {"ask_slurm", "will_run", "signal_job", "files", "edit_file"}
     tested_elsewhere |= {"search_file", "first_error", "download", "image", "look_now"}
+    tested_elsewhere |= {"wall", "account_csv", "select_nodes"}
     assert {route.name for route in routes} - covered == tested_elsewhere
 
 
 @pytest.mark.usefixtures("_full")
 @pytest.mark.parametrize(
-    "path", [*LISTS, *DETAILS, *OTHERS, "/clusters/alpha/?group=switch&mode=cpu"]
+    "path",
+    [*LISTS, *DETAILS, *OTHERS, "/clusters/alpha/?group=switch&mode=cpu", "/clusters/alpha/wall/"],
 )
 def test_text_from_slurm_stays_text(visit, path):
     visit(path)

@@ -163,10 +163,10 @@ def test_a_large_cluster_opens_compact_and_drills_down(slurm, look, visit):
         slurm.add_node(f"n{number}", gpus=1)
     page = look()
     assert not page.all(".node")
-    assert page.all(".blocks a")[1] == "n100 – n199 100 of 100 usable now"
-    assert len(page.all(".blocks a")) == 4
+    assert page.all(".blocks a")[1] == "n50 – n99 50 usable"
+    assert len(page.all(".blocks a")) == 7
     block = visit(page.link(".blocks li:nth-child(2) a"))
-    assert block.all(".node .name") == [f"n{number}" for number in range(100, 200)]
+    assert block.all(".node .name") == [f"n{number}" for number in range(50, 100)]
     assert visit(block.link("#zoom-out")).all(".blocks a") == page.all(".blocks a")
 
 
@@ -176,7 +176,7 @@ def test_a_compact_map_shows_my_nodes_and_highlights_only_listed_jobs(slurm, loo
         user = "ines" if number == 121 else "bob"
         slurm.add_job(job_id=1000 + number, on=f"n{number}", gpu_indices=[0], user=user)
     page = look()
-    assert page.attributes(".blocks li:nth-child(2) .mine", "d") == ["m11 11h7v7h-7z"]
+    assert page.attributes(".blocks li:nth-child(3) .mine", "d") == ["m9 12h8v5h-8z"]
     assert len(page.all(".blocks .mine")) == 1
     listed = page.attributes("#side a[data-job]", "data-job")
     assert sorted(" ".join(page.attributes(".step", "data-job")).split()) == sorted(listed)

@@ -8,7 +8,6 @@ import pytest
 from queues.backends.demo.backend import DemoBackend
 from queues.backends.slurm.values import gres
 from queues.scheduler import hostlist, job_ids, tres
-from queues.scheduler.backend import BackendError
 from queues.scheduler.records import ActionType
 
 START = 1_800_000_000
@@ -287,11 +286,11 @@ def test_cancel_spares_a_job_of_another_name(tmp_path, clock):
     assert job in backend.jobs().records
 
 
-def test_others_jobs_cannot_be_cancelled(tmp_path, clock):
+def test_the_viewer_is_an_operator_who_can_cancel_others_jobs(tmp_path, clock):
     backend = demo(tmp_path, clock)
     job = job_of(backend, "ines", "RUNNING")
-    with pytest.raises(BackendError, match="ines"):
-        backend.cancel(job.job_id, job.name)
+    backend.cancel(job.job_id, job.name)
+    assert [one.state for one in backend.recall([job.job_id]).records] == ["CANCELLED"]
 
 
 def test_the_viewers_job_can_be_requeued_held_and_released(tmp_path, clock):
