@@ -42,10 +42,9 @@ class RebuiltDay:
         self._tasks = past_jobs.tasks(jobs)
         self._began = np.fmin(jobs["started_s"], jobs["over_s"])  # or gave up waiting
         # Of a job that left unseen, the time between its last sighting and its end is not known.
+        self._has_run = (jobs["started_s"] > 0) & ~jobs["state"].isin([Job.UNKNOWN])
         lasted_s = np.maximum(1, jobs["over_s"] - jobs["started_s"])
-        share = np.where(np.isfinite(lasted_s), np.fmin(1, jobs["ran_s"] / lasted_s), 1)
-        is_known = ~jobs["state"].isin([Job.UNKNOWN])
-        self._active: Floats = share * (jobs["started_s"] > 0) * is_known
+        self._unsuspended = np.where(np.isfinite(lasted_s), np.fmin(1, jobs["ran_s"] / lasted_s), 1)
         self._eligible = np.where(
             np.isnan(jobs["eligible_s"]) & (jobs["started_s"] > 0),
             jobs["submitted_s"],
@@ -73,8 +72,10 @@ class RebuiltDay:
         level: Floats = (whole - before)[:-1].round(6).clip(0)
         return level
 
-    def _held(self, amounts: Floats) -> Floats:
-        return self._level(self._began, self._jobs["over_s"], amounts * self._active)
+    def _held(self, resource: str, amounts: Floats) -> Floats:
+        """A suspended job gives up only its CPUs. Here that is spread evenly over its run."""
+        share = self._has_run * (self._unsuspended if resource == _CPU else 1)
+        return self._level(self._began, self._jobs["over_s"], amounts * share)
 
     @cached_property
     def _of_nodes(self) -> dict[str, Floats]:
@@ -132,12 +133,12 @@ class RebuiltDay:
         jobs = self._jobs
         down = self._out_of_service([one for one in self._outages if one.type == EventType.NODE])
         levels = {
-            "running": self._held(np.ones(len(self._tasks))),
+            "running": self._held(_CPU, np.ones(len(self._tasks))),
             "waiting": self._level(jobs["submitted_s"], self._began, self._tasks),
         }
         for name, resource in (("cpus", _CPU), ("memory_mib", _MEMORY), ("gpus", _GPU)):
             if resource != _GPU or self._tracks_gpus:
-                held = self._held(jobs[name])
+                held = self._held(resource, jobs[name])
                 total = np.maximum(self._supply(resource), held)
                 out = self._out(resource, down, total - held)
                 levels |= {name: total, f"{name}_allocated": held, f"{name}_out": out}
@@ -175,7 +176,7 @@ class RebuiltDay:
             wanted = {_CPU: jobs["cpus"]}
         could_start, (rows, waits_s) = jobs["stuck_on"].isin([""]), self._starts
         for resource, amounts in wanted.items():
-            held = self._held(amounts)
+            held = self._held(resource, amounts)
             supply = self._supply(resource)
             out = self._out(resource, down, supply - held)
             awaited = self._level(self._eligible, self._began, amounts * self._tasks * could_start)

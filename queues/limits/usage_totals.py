@@ -117,12 +117,13 @@ class _JobTimes(NamedTuple):
         if self.peak_memory_mib is not None and self.memory_mib:
             sized = ran * self.memory_mib
             unused = ran * max(0, self.memory_mib - self.peak_memory_mib)
-        billed = ran * tres.amounts(self.tres).get("billing", self.cpus)
-        held = (gpu := ran * (self.gpus or 0), cpu, ran * self.node_count, billed)
+        # A suspended job gives up only its CPUs, and sreport charges it for all else.
+        lasted = max(0, min(last, end) - max(began, start))
+        billed = lasted * tres.amounts(self.tres).get("billing", self.cpus)
+        held = (gpu := lasted * (self.gpus or 0), cpu, lasted * self.node_count, billed)
         read = used = 0.0
         if self.usage__gpu_percent is not None and gpu:  # its readings count evenly over its run
-            share = max(0, min(last, end) - max(began, start)) / (last - began)
-            read = min(gpu, share * (self.usage__gpu_measured_s or 0))
+            read = min(gpu, lasted / (last - began) * (self.usage__gpu_measured_s or 0))
             used = read * self.usage__gpu_percent / 100
         is_new, wait_s = began >= start, max(0, began - (first or began))
         starts = is_new * wait_s, is_new and wait_s <= PROMPT_S

@@ -15,7 +15,7 @@ from tests.support.instance import MANAGE
 from tests.support.lab import TOOL, Lab
 from tests.support.postgres import Postgres
 
-PARTS = ("commands", "pages", "crowd", "telemetry", "cycles", "memory")
+PARTS = ("commands", "pages", "past", "crowd", "telemetry", "cycles", "memory")
 DATABASES = ("sqlite", "postgresql")
 _SITE = 'mode = "site"\n[logins.local]\ntype = "local"\n'
 _GENERATED = '[clusters.big]\nact_as = "sudo"\n[clusters.big.unix_users]\nlocal = "{user}"\n'
@@ -98,6 +98,8 @@ def on_generated_data(options, database, folder):
         rows = home.step("size", options.finished + 10 * options.nodes)
         if "pages" in options.parts:
             rows |= home.step("pages")
+        if "past" in options.parts:
+            rows |= home.step("past")
         if "crowd" in options.parts:
             rows |= home.step("crowd", options.viewers, options.seconds)
         if "telemetry" in options.parts:
@@ -126,7 +128,7 @@ def main():
         folder.chmod(0o711)  # PostgreSQL runs as another user
         for database in table if "commands" in options.parts else ():
             table[database] |= time_commands(database)
-        for database in table if {"pages", "crowd", "telemetry"} & {*options.parts} else ():
+        for database in table if {"pages", "past", "crowd", "telemetry"} & {*options.parts} else ():
             table[database] |= on_generated_data(options, database, folder)
         if {"cycles", "memory"} & {*options.parts}:
             lab = Lab(options.lab or "24.11-big")

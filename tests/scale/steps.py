@@ -11,6 +11,7 @@ from django.db import connection
 _ELSEWHERE = {
     "afresh": "site:start_afresh",
     "pages": "pages:measure",
+    "past": "past:measure",
     "crowd": "crowd:measure",
     "telemetry": "telemetry:measure",
     "cycles": "cycles:measure",

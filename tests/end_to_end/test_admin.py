@@ -1,0 +1,164 @@
+"""An admin's actions on others' jobs, on lists of nodes and on reservations, with real Slurm."""
+
+from urllib.parse import urlencode
+
+import pytest
+
+from queues.collector import cycle
+from queues.models import AuditEntry, Cluster
+from tests.support.confirming import JobForm, Question
+from tests.support.lab import Lab
+from tests.support.machine import eventually
+
+SMALL = ("-t", "10", "--mem=100M")
+BASE = "/clusters/alpha"
+
+
+@pytest.fixture(scope="module")
+def quiet(version):
+    with Lab(f"{version}-testadmin").started("PrivateData=jobs,events") as lab:
+        yield lab
+
+
+@pytest.fixture
+def user():
+    return "dana"
+
+
+@pytest.fixture
+def slurm(quiet, tmp_path_factory, user):
+    backend = quiet.backend(user, tmp_path_factory.mktemp("s"))
+    yield backend
+    backend.disconnect()
+    quiet.run("scancel", "--user=bob")
+
+
+@pytest.fixture
+def read(cluster):
+    names = ["settings", "privacy", "partitions", "reservations", "jobs", "nodes", "placements"]
+    return lambda: cycle.collect(cluster, names)
+
+
+@pytest.fixture
+def ask(read, web, workers):
+    def asking(path, **query):
+        read()
+        return Question(web, workers, f"{BASE}/{path}/?{urlencode(query)}")
+
+    return asking
+
+
+def answer(question, **typed):
+    form = question.page.html.select_one("main form[method=post]")
+    for box in form.select("[type=checkbox]:not([checked])"):
+        box.extract()
+    return question.confirm_by(form, **typed).text()
+
+
+def test_anyones_job_is_held_released_reprioritised_extended_requeued_and_cancelled(
+    quiet, read, web, workers
+):
+    job = quiet.submit("bob", *SMALL, "--begin=now+1day", "--requeue")
+
+    def now(columns):
+        return quiet.run("squeue", "-h", "-t", "all", "-j", str(job), "-o", columns).strip()
+
+    def act(verb):
+        read()
+        question = Question.from_list(web, workers, verb, f"who=all&q={job}&state=active")
+        assert "jobs of bob" in question.page.text("#others")
+        assert "Done" in question.confirm().text("#answers li")
+
+    def adjust(**typed):
+        read()
+        return JobForm(web, workers, job, "adjust").send(**typed).text("#answers li")
+
+    act("hold")
+    assert now("%r") == "JobHeldAdmin"
+    act("release")
+    assert "Done" in adjust(Nice="-1,000")
+    assert now("%y") == "-1000"
+    assert "Done" in adjust(Priority="123456")
+    assert now("%Q") == "123456"
+    quiet.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    eventually(lambda: now("%T") == "RUNNING")
+    assert "Done" in adjust(TimeLimit="+2h30m")
+    assert now("%l") == "2:40:00"
+    act("requeue")
+    eventually(lambda: now("%T") == "PENDING")
+    act("cancel")
+    assert now("%T") == "CANCELLED"
+    assert AuditEntry.objects.filter(target=f"{job} of bob").count() == 2 * 7
+
+
+def test_a_list_is_drained_and_resumed_but_for_a_node_that_has_failed_since(quiet, ask):
+    def reasons():
+        return quiet.run("sinfo", "-hR", "-n", "gpu[01-06]", "-o", "%N %E").splitlines()
+
+    question = ask("change/drain", nodes="GPU0[1-2], gpu04")
+    assert "gpu[01-02,04] were drained" in answer(question, reason='new "BIOS"; $x')
+    assert reasons() == ['gpu[01-02,04] new "BIOS"; $x']
+    question = ask("change/resume", nodes="gpu*")
+    quiet.run("scontrol", "update", "NodeName=gpu02", "State=DRAIN", "Reason=smoke")
+    assert "gpu02: not resumed" in answer(question, reason="done")
+    assert reasons() == ["gpu02 smoke"]
+    quiet.run("scontrol", "update", "NodeName=gpu02", "State=RESUME")
+
+
+def test_maintenance_is_planned_changed_and_deleted(quiet, ask, web, workers):
+    def shown():
+        return dict(
+            word.split("=", 1)
+            for word in quiet.run("scontrol", "show", "reservation", "fans").split()
+        )
+
+    gpus = "-p", "gpu", "-w", "gpu01", "--mem=1G"
+    with quiet.running_job("bob", *gpus, "-t", "180", "--gres=gpu:8") as running:
+        waiting = quiet.submit("bob", *gpus, "-t", "600", "--gres=gpu:h100:1")
+        window = {"nodes": "gpu[01-02]", "duration": "4h", "name": "fans"}
+        early = ask("maintenance", start="in 1h", **window)
+        assert early.page.column("Job", "#hit-table") == [str(running)]
+        assert early.page.column("Job", "#barred-table") == [str(waiting)]
+
+        # Slurm itself accepts the earliest window, and not one that begins two minutes before.
+        earliest = Question(web, workers, early.page.link("#take-earliest"))
+        start = earliest.page.response.context["plan"].start
+        sooner = f"StartTime=now+{int(start.timestamp()) - int(quiet.run('date', '+%s')) - 120}"
+        with pytest.raises(AssertionError, match="busy"):
+            quiet.run(
+                *("scontrol", "create", "ReservationName=x", sooner, "Duration=240"),
+                *("Nodes=gpu[01-02]", "Users=root", "Flags=MAINT"),
+            )
+        assert "Done" in answer(earliest)
+        assert (shown()["Nodes"], shown()["Duration"]) == ("gpu[01-02]", "04:00:00")
+        assert shown()["StartTime"] == f"{start:%FT%T}"
+
+        change = {"reservation": "fans", "nodes": "gpu01,gpu04", "duration": "90m"}
+        assert "Done" in answer(ask("maintenance", start="in 30m", **change), ignore_jobs="on")
+        assert (shown()["Nodes"], shown()["Duration"]) == ("gpu[01,04]", "01:30:00")
+        assert "MAINT" in shown()["Flags"]
+        assert "Done" in answer(
+            ask("maintenance", reservation="fans", start="now"), ignore_jobs="on"
+        )
+        assert shown()["State"] == "ACTIVE"
+        assert "Done" in answer(ask("maintenance", reservation="fans", duration="1d"))
+        assert shown()["Duration"] == "1-00:00:00"
+        assert quiet.state_of(running) == "RUNNING"
+
+    question = ask("maintenance/delete", reservation="fans")
+    quiet.run("scontrol", "update", "ReservationName=fans", "Duration=600")
+    assert "It changed after you were asked" in answer(question)
+    assert "It is deleted" in answer(ask("maintenance/delete", reservation="fans", again=1))
+    assert "fans" not in quiet.run("scontrol", "show", "reservations")
+
+
+@pytest.mark.parametrize("user", ["alice"])
+def test_slurm_refuses_one_who_is_no_operator(quiet, ask, collect):
+    question = ask("maintenance", nodes="gpu06", start="in 1h", duration="1h")
+    assert "Only a Slurm administrator can do this, and alice is not" in answer(question)
+    question = ask("maintenance/delete", reservation="maintenance")
+    assert "alice is not one" in answer(question)
+    question = ask("change/drain", nodes="gpu[05-06]")
+    assert "alice is not one" in answer(question, reason="why not")
+    collect()
+    assert not Cluster.objects.get().sources.exclude(error="").exists()
