@@ -42,7 +42,7 @@ def alices(lab, tmp_path_factory, request):
     demo = ["--demo"] if getattr(request.module, "WITH_DEMO", False) else []
     with contextlib.closing(Instance(tmp_path_factory.mktemp("alice"))) as instance:
         instance.offer(need_program("redis-server"))
-        instance.configure(lab.over_ssh("alice")).up(*demo)
+        instance.configure('[history]\nbackfill = "3d"\n' + lab.over_ssh("alice")).up(*demo)
         eventually(lambda: instance.get("/jobs/").count("reaches back to") > len(demo), 60)
         yield instance
 

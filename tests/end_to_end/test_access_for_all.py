@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browsing import flaws
+from tests.support.browsing import flaws, refresh
 
 WITH_DEMO = True
 PATHS = [
@@ -22,7 +22,15 @@ PATHS = [
     "/admin/stuck/",
     "/admin/manage/queues/grant/add/",
     "/nowhere/",
-    "/clusters/demo/",
+    "/admin/today/",
+    "/admin/capacity/",
+    *(
+        f"/clusters/demo/{path}"
+        for path in (
+            *("", "?at=1d+ago", "wall/", "accounts/nlp/", "change/resume/?nodes=all"),
+            "maintenance/?nodes=h100*&start=in+3h&duration=6h",
+        )
+    ),
     *(
         f"/clusters/lab/{path}"
         for path in (
@@ -58,7 +66,7 @@ def test_a_jobs_page_has_no_flaw(page, go, lab, name):
 def test_menus_selections_and_answers(page, go, lab):
     go("/jobs/?cluster=lab&q=pending-admin-held")
     page.get_by_label("Select all").check()
-    page.locator("summary").click()
+    page.get_by_text("Columns").first.click()
     assert flaws(page) == []
     page.get_by_label("Search everything").fill("gpu0")
     expect(page.locator("#suggestions a")).to_have_count(5)
@@ -78,3 +86,32 @@ def test_logging_in_and_a_run(page, alices):
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("#log")).to_be_visible()
     assert flaws(page) == []
+
+
+def test_the_map_is_rewound_by_step_slider_and_play(page, go):
+    go("/clusters/demo/?colour=account")
+    page.get_by_role("link", name="Rewind").click()
+    expect(page).to_have_url(re.compile(r"(?=.*colour=account).*at=20"))
+    track = page.locator("#rewind-slider")
+    track.click(position={"x": track.bounding_box()["width"] / 2, "y": 8})
+    expect(page.locator("#then")).to_contain_text(re.compile(r"1[12] h .*ago"))
+    address, heading = page.url, page.locator("#then strong").inner_text()
+    page.get_by_role("button", name="Play").click()
+    expect(page).not_to_have_url(address)
+    page.get_by_role("button", name="Play").click()
+    page.goto(address)
+    expect(page.locator("#then strong")).to_have_text(heading)
+    page.get_by_role("link", name="Back to now").click()
+    expect(page.locator("#then")).to_have_count(0)
+
+
+def test_nodes_that_are_ticked_on_the_map_are_drained(page, go):
+    go("/clusters/demo/")
+    page.get_by_role("link", name="Select nodes").click()
+    for name in ("h100-02", "h100-03"):
+        page.get_by_label(f"Select {name}").check()
+    refresh(page)
+    page.get_by_role("button", name="Drain…").click()
+    page.get_by_label("Reason").fill("new BIOS")
+    page.get_by_role("button", name="Yes, drain them").dblclick()
+    expect(page.locator("#answers li")).to_contain_text(["h100-[02-03] were drained"])

@@ -8,9 +8,11 @@ from django.utils import timezone
 
 from queues.scheduler import job_ids
 from queues.scheduler.backend import Backend, ReadResult, Unreachable
+from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileChunk, PathRecord
 from queues.scheduler.records import (
     NODE_VERBS,
+    RESERVATION_VERBS,
     AssociationRecord,
     ClusterRecord,
     DiagnosticsRecord,
@@ -59,6 +61,7 @@ class FakeSlurm(Backend):
         self.sbatch_calls, self.scripts = [], {}
         self.sampled, self.loads = {}, {}  # what sstat says by job id, and scontrol by node
         self.tested, self.will_run_answer = [], WillRunRecord(is_accepted=True)
+        self.all_events, self.suspended = [], {}  # a job's id has its suspensions
         self.clock_ahead, self.operators = timedelta(), set()
         self.at_the_last_moment = []  # functions to call just before an action takes effect
         self.add_partition("main", is_default=True)
@@ -158,6 +161,30 @@ class FakeSlurm(Backend):
     def forget_job(self, job_id, **fields):
         self.forgotten.append(replace(self.all_jobs.pop(job_id), **fields))
 
+    def add_event(self, nodelist, hours_ago, lasts_h=None, **fields):
+        """An outage that accounting remembers, unless `type` says otherwise."""
+        start = now() - timedelta(hours=hours_ago)
+        end = lasts_h and start + timedelta(hours=lasts_h)
+        usual = {"type": "node", "state": "DOWN", "started_at": start, "ended_at": end}
+        self.all_events.append(EventRecord(nodelist=nodelist, **{**usual, **fields}))
+
+    def end_job(self, job_id, state="COMPLETED"):
+        """It ends now by Django's clock, and frees what it held."""
+        self.change_job(job_id, state=state, ended_at=timezone.now().replace(microsecond=0))
+        for held in self.placed.pop(job_id, ()):
+            node = self.all_nodes[held.node]
+            cpus, freed = node.cpus_allocated - held.cpus, held.gpu_indices
+            self.all_nodes[node.name] = replace(
+                node,
+                state="IDLE" if node.state == "MIXED" and not cpus else node.state,
+                cpus_allocated=cpus,
+                memory_allocated_mib=node.memory_allocated_mib - held.memory_mib,
+                gpus=tuple(replace(g, use="idle") if g.index in freed else g for g in node.gpus),
+            )
+
+    def change_node(self, name, **fields):
+        self.all_nodes[name] = replace(self.all_nodes[name], **fields)
+
     def go_down(self):
         self.failures["*"] = Unreachable("Slurm's controller does not answer")
 
@@ -253,6 +280,25 @@ class FakeSlurm(Backend):
         ended = [job for job in self._ended() if start <= job.ended_at <= end]
         return self._reading("history", [job for job in ended if user in (None, job.user)])
 
+    def events(self, name, start, end):
+        if self.all_events is None:
+            return None
+        return ReadResult(
+            [e for e in self.all_events if e.started_at < end and (e.ended_at or end) >= start]
+        )
+
+    def run_times(self, job_ids, start, end):
+        def seconds(first, last):
+            return max(0, int((min(last, end) - max(first, start)).total_seconds()))
+
+        self._call("run_times")
+        return {
+            (job.job_id, job.submitted_at): seconds(job.started_at, job.ended_at)
+            - sum(seconds(*one) for one in self.suspended[job.job_id])
+            for job in self._ended()
+            if job.job_id in job_ids and job.job_id in self.suspended
+        }
+
     def recall(self, job_ids):
         return self._reading("recall", [job for job in self._ended() if job.job_id in job_ids])
 
@@ -303,7 +349,7 @@ class FakeSlurm(Backend):
         while self.at_the_last_moment:
             self.at_the_last_moment.pop()()
         self.acted.append(f"{verb} {target} {reason}".strip())
-        for job in [] if verb in NODE_VERBS else self._named(target):
+        for job in [] if verb in (*NODE_VERBS, *RESERVATION_VERBS) else self._named(target):
             if verb == "cancel" and not job.ended_at and state in ("", job.state):
                 self.change_job(job.job_id, state="CANCELLED", ended_at=now())
             elif verb == "change":

@@ -56,7 +56,7 @@ class JobFilterForm(FilterForm):
     array = forms.IntegerField(label="Array", required=False, min_value=1, max_value=2**32)
     node = Text("Node")
     reservation = Text("Reservation")
-    start = Moment("From", example="2031-01-20 09:00")
+    start = Moment("From", example="3d ago")
     end = Moment("To", example="yesterday 18:00", is_end=True)
     running_at = Moment("Running at", example="03:10")
     waiting_at = Moment("Waiting at", example="2h ago")

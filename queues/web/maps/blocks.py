@@ -58,7 +58,7 @@ class Blocks:
         self.are_large = len(drawn.rows) <= MAX_LARGE_TILES
         parts = [list(self._divide(section.rows, racks)) for section in sections]
         usual = Counter(len(rows) for some in parts for _, _, rows in some).most_common(1)[0][0]
-        widths = (10, 8, 12, 9) if self.are_large else (20, 16, 18, 24)
+        widths = (10, 8, 12, 9) if self.are_large else (17, 16, 18, 20, 15, 14)
         self.across = min(widths, key=lambda width: -usual % width)
         out = drawn.where(drawn.is_out_of_service).rows
         self._has_tip = np.full(len(self._names), self.are_large)

@@ -1,0 +1,116 @@
+"""An admin acts as themselves on anyone's jobs, on lists of nodes, and on reservations."""
+
+from datetime import timedelta
+from urllib.parse import urlencode
+
+import pytest
+
+from queues.models import AuditEntry
+from queues.scheduler.records import UNLIMITED
+from tests.support.confirming import JobForm, Question
+from tests.support.fake import now
+
+BASE = "/clusters/alpha"
+
+
+@pytest.fixture(autouse=True)
+def _nodes(slurm, cluster):
+    for name in ("n1", "n2"):
+        slurm.add_node(name, gpus=4)
+    slurm.add_node("a1", gpus=4, model="a100")
+
+
+@pytest.fixture
+def ask(as_, workers):
+    return lambda path, **query: Question(
+        as_("dana"), workers, f"{BASE}/{path}/?{urlencode(query)}"
+    )
+
+
+def send(question, **typed):
+    form = question.page.html.select_one("main form[method=post]")
+    for box in form.select("[type=checkbox]:not([checked])"):
+        box.extract()
+    return question.confirm_by(form, **typed)
+
+
+def test_anothers_job_is_held_as_the_admin_and_audited(slurm, as_, workers):
+    job = slurm.add_job(user="bob", priority=5)
+    question = Question.from_list(as_("dana"), workers, "hold", "who=all")
+    slurm.acted_as.clear()
+    question.confirm()
+    assert (slurm.acted, slurm.acted_as) == ([f"hold {job.job_id} by an admin"], [("dana", "")])
+    entries = AuditEntry.objects.filter(actor="local:dana", target=f"{job.job_id} of bob")
+    assert {one.action for one in entries} == {"ask to hold", "hold"}
+
+
+def test_extending_twice_by_one_form_extends_once(slurm, as_, workers):
+    job = slurm.add_job(on="n1", user="bob")
+    form = JobForm(as_("dana"), workers, job.job_id, "adjust")
+    for _ in range(2):
+        form.send(TimeLimit="+1h30m")
+    assert slurm.all_jobs[job.job_id].time_limit_s == 3.5 * 3600
+    assert len(slurm.acted) == 1
+
+
+def test_a_limit_that_would_end_the_job_is_refused_and_kept(slurm, as_, workers):
+    hour = timedelta(hours=1)
+    job = slurm.add_job(on="n1", user="bob", started_at=now() - hour, ends_by=now() + hour)
+    page = JobForm(as_("dana"), workers, job.job_id, "adjust").send(TimeLimit="30m")
+    assert "that would end it" in page.text()
+    assert (page.attributes("[name=TimeLimit]", "value"), slurm.acted) == (["30m"], [])
+
+
+def test_draining_a_list_keeps_the_reason_of_a_node_that_is_out(slurm, ask):
+    slurm.change_node("n2", flags=("DRAIN",), reason="smoke")
+    send(ask("change/drain", nodes="N[1-2], a*"), reason="new BIOS")
+    assert slurm.acted == ["drain a1,n1 new BIOS"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "said"), [("n[1-3]", "has no node n3"), ("n[1-", "not a list"), ("x*", "begins like")]
+)
+def test_a_bad_list_is_named_and_kept(ask, nodes, said):
+    page = ask("change/drain", nodes=nodes).page
+    assert (said in page.text(), page.attributes("#id_nodes", "value")) == (True, [nodes])
+
+
+def test_a_plan_shows_whom_it_hits_and_delays(slurm, ask):
+    ends = {hours: {"ends_by": now() + timedelta(hours=hours)} for hours in (1, 5, 9)}
+    slurm.add_job(on="n1", name="ends before", **ends[1])
+    slurm.add_job(on="n2", name="hit", **ends[5])
+    slurm.add_job(on="a1", name="elsewhere", **ends[9])
+    long = {"time_limit_s": 36_000, "priority": 5, "gpus": 1}
+    slurm.add_job(name="needs these", gpu_types=("h100",), **long)
+    slurm.add_job(name="any model", **long)
+    slurm.add_job(name="other model", gpu_types=("a100",), **long)
+    slurm.add_job(name="short", **long | {"time_limit_s": 600})
+    page = ask("maintenance", nodes="n*", start="in 2h", duration="4h").page
+    assert [page.column("Name", f"#{one}-table") for one in ("hit", "barred", "crowded")] == [
+        ["hit"],
+        ["needs these"],
+        ["any model"],
+    ]
+    earliest = page.response.context["earliest"]
+    assert timedelta() <= earliest - ends[5]["ends_by"] < timedelta(minutes=1)
+
+
+def test_no_window_is_promised_beside_a_job_without_a_limit(slurm, ask):
+    slurm.add_job(on="n1", time_limit_s=UNLIMITED, ends_by=None)
+    assert "No window is sure" in ask("maintenance", nodes="n1").page.text("#verdict")
+
+
+def test_a_job_is_hit_only_with_the_admins_tick(slurm, ask):
+    slurm.add_job(on="n1")
+    question = ask("maintenance", nodes="n1", start="in 1h", duration="2h30m", name="fans")
+    assert "Nothing was sent" in send(question).text()
+    for _ in range(2):
+        send(question, ignore_jobs="on")
+    (sent,) = slurm.acted
+    assert sent.startswith("reserve fans StartTime=")
+    assert sent.endswith("Nodes=n1 Users=root Flags=MAINT,IGNORE_JOBS")
+
+
+def test_only_a_maintenance_can_be_deleted(slurm, as_):
+    slurm.add_reservation("course", "n1", users=("bob",))
+    as_("dana").visit(f"{BASE}/maintenance/delete/?reservation=course", status=404)
