@@ -35,7 +35,9 @@ def site(tmp_path_factory):
             "campus": oidc,
         }
         sections = "".join(section(f"logins.{name}", keys) for name, keys in logins.items())
-        yield instance.configure(f'mode = "site"\n{sections}').up("--demo")
+        yield instance.configure(f'mode = "site"\n[history]\nbackfill = "0d"\n{sections}').up(
+            "--demo"
+        )
 
 
 class Visitor:
