@@ -8,12 +8,14 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from django.conf import settings
 from django.db.models import Count
 from django.urls import reverse
 
 from queues import formatting, units
 from queues.access import visibility
 from queues.access.permissions import Access
+from queues.collector import schedule
 from queues.collector.freshness import freshness
 from queues.collector.sources import LIVE
 from queues.limits import budgets
@@ -25,6 +27,7 @@ from queues.web import node_lists
 
 LOOK_BACK, MAINTENANCE_WITHIN = timedelta(days=1), timedelta(days=7)
 _MOST = 6  # lines of one kind
+_BADNESS: dict[str, int] = {NodeEvent.Service.DRAINING: 1, NodeEvent.Service.DOWN: 2}
 # Past these, the controller is struggling. It has 256 threads at most, and a pass of its main
 # scheduler is cut short after two seconds.
 _LIMITS = {"threads": 200, "for_nodes": 1000, "for_accounting": 1000, "cycle_s": 1.0}
@@ -53,13 +56,15 @@ class Item(NamedTuple):
 
 def items(access: Access) -> list[Item]:
     """The viewer must be one who sees all."""
-    kinds = _sources, _scheduler, _nodes, _suspects, _stuck, _idle, _budgets, _news
+    kinds = _sources, _scheduler, _partitions, _nodes, _suspects, _stuck, _idle, _budgets, _news
     return sorted((one for kind in kinds for one in kind(access)), key=lambda one: one.urgency)
 
 
 def _sources(access: Access) -> Iterator[Item]:
     state, path = freshness(access.cluster), reverse("health")
-    if state.is_stale or not state.read_at:
+    # A personal instance that nobody watches, as when this is mailed, reads slowly by design.
+    is_resting = settings.PERSONAL and (state.age_s or 0) < 1.2 * schedule.UNWATCHED_EVERY_S
+    if state.error or not state.read_at or (state.overdue and not is_resting):
         since = f"for {units.duration(state.age_s or 0)}" if state.read_at else "yet"
         why = _one_line(state.error) or "No worker has read it."
         text = f"It has not been read {since}, so all below may be out of date. {why}"
@@ -83,23 +88,33 @@ def _scheduler(access: Access) -> Iterator[Item]:
             yield Item(Urgency.BROKEN, "Scheduler", text.format(told[name]), path)
 
 
+def _partitions(access: Access) -> Iterator[Item]:
+    if stopped := [f"{one.name} ({one.state})" for one in access.partitions if not one.is_up]:
+        text = f"{counted(len(stopped), 'partition')} not up: {_one_line(', '.join(stopped))}"
+        path = reverse("partitions", args=[access.cluster.name])
+        yield Item(Urgency.BROKEN, "Partitions", text, path)
+
+
+def _changed_nodes(access: Access) -> tuple[set[str], set[str]]:
+    """Returns those that have got worse, and those that have returned. A new reason is neither."""
+    events, since = access.cluster.node_events, access.now - LOOK_BACK
+    lately = events.filter(node__in=events.filter(at__gte=since).values("node")).order_by("pk")
+    worse, returned, was = set(), set(), dict[str, str]()
+    for name, service, at in lately.values_list("node", "service", "at"):
+        if at >= since and _BADNESS.get(service, 0) > _BADNESS.get(was.get(name, ""), 0):
+            worse.add(name)
+        elif at >= since and service == NodeEvent.Service.IN_SERVICE:
+            returned.add(name)
+        was[name] = service
+    return worse, returned
+
+
 def _nodes(access: Access) -> Iterator[Item]:
-    cluster, nodes, since = (
-        access.cluster,
-        visibility.visible_snapshot(access).nodes,
-        access.now - LOOK_BACK,
-    )
+    nodes, (worse, returned) = visibility.visible_snapshot(access).nodes, _changed_nodes(access)
     is_out = nodes.condition.map(
         lambda one: (one.is_down or one.is_withdrawn) and one.base != "FUTURE"
     )
-    lately = cluster.node_events.filter(at__gte=since).values_list("node", "service")
-    changed = {
-        name
-        for name, service in lately
-        if service in (NodeEvent.Service.DOWN, NodeEvent.Service.DRAINING)
-    }
-    # One that was out before Nodeglass first saw it has its reason's time, and no other.
-    is_new = is_out & nodes.name.isin(changed)
+    is_new = is_out & nodes.name.isin(worse)
     alike = defaultdict(list)
     for row in np.flatnonzero(is_new).tolist():
         word = "went down" if nodes.condition[row].is_down else "drained"
@@ -120,7 +135,6 @@ def _nodes(access: Access) -> Iterator[Item]:
     if older := int((is_out & ~is_new).sum()):
         text = f"{counted(older, 'node')} went out of service over a day ago"
         yield Item(Urgency.WASTEFUL, "Nodes", text, reverse("outages"))
-    returned = {name for name, service in lately if service == NodeEvent.Service.IN_SERVICE}
     if back := nodes.name.at(~is_out & nodes.name.isin(returned)):
         yield _about_nodes(access, Urgency.NEWS, back, "came back into service")._replace(
             action=None
@@ -212,8 +226,8 @@ def _budgets(access: Access) -> Iterator[Item]:
 
 def _news(access: Access) -> Iterator[Item]:
     cluster, now = access.cluster, access.now
-    for one in visibility.visible_maintenance(access):
-        if one.starts_at - now < MAINTENANCE_WITHIN:
+    for one in visibility.visible_reservations(access):
+        if one.is_maintenance and now < one.ends_at and one.starts_at - now < MAINTENANCE_WITHIN:
             when = (
                 f"is under way until {formatting.clock(one.ends_at)}"
                 if one.is_active(now)

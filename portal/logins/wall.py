@@ -23,10 +23,11 @@ def _route(request: HttpRequest) -> str:
 
 
 class WallCookie(MiddlewareMixin):
-    """The cookie ends with logging out, and with whatever else ends a person's sessions."""
+    """Logging out deletes the cookie, and whatever ends all of a person's sessions voids it."""
 
-    def process_view(self, request: HttpRequest, *view: Any) -> None:
-        if _route(request) != "wall" or request.user.is_authenticated:
+    def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> None:
+        is_wall = _route(request) == "wall" and kwargs["name"] in settings.CLUSTERS
+        if not is_wall or request.user.is_authenticated:
             return
         signed = request.get_signed_cookie(_name(), "", _SALT, int(LASTS.total_seconds())) or ""
         pk, _, proof = signed.partition(":")

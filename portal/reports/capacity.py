@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from queues.collector import samples
 from queues.forecast.idle_gpus import Cause
 from queues.limits.periods import midnight
 from queues.models import CapacityDay, Cluster
+from queues.snapshot import store
 from queues.web.charts import axes, steps
 from queues.web.charts.chart import Chart, Layer
 
@@ -35,6 +36,7 @@ _LOSSES = {
 class Verdict(models.TextChoices):
     SHORT = "short", "Short"
     BLOCKED = "blocked", "Idle while jobs wait"
+    UNKNOWN = "unknown", "Not known"
     ENOUGH = "enough", "Enough"
     SPARE = "spare", "Has room"
 
@@ -54,6 +56,9 @@ class Model:
     days: list[CapacityDay]
     idle_s: Counter[str]  # by cause, as far as Nodeglass watched
     watched_s: float
+    # Jobs whose model is not known, or that took shards, may have held this many hours of it too.
+    uncounted_hours: float = 0
+    uncounted_short_share: float = 0
 
     @property
     def unit(self) -> str:
@@ -119,11 +124,17 @@ class Model:
     def verdict(self) -> Verdict | None:
         if not self.supply_hours:
             return None
+        at_most = self.held_share + self.uncounted_hours / self.supply_hours
+        if self.held_share >= SHORT_IF_HELD and self.short_share >= SHORT_IF_WANTED:
+            return Verdict.SHORT
+        is_wanted = max(self.short_share, self.uncounted_short_share) >= SHORT_IF_WANTED
+        if at_most >= SHORT_IF_HELD and is_wanted:
+            return Verdict.UNKNOWN
         if self.held_share >= SHORT_IF_HELD:
-            return Verdict.SHORT if self.short_share >= SHORT_IF_WANTED else Verdict.ENOUGH
+            return Verdict.ENOUGH
         if self.idle_awaited_hours >= WASTED_IF_IDLE * self.supply_hours:
             return Verdict.BLOCKED
-        return Verdict.SPARE if self.held_share < SPARE_IF_HELD else Verdict.ENOUGH
+        return Verdict.SPARE if at_most < SPARE_IF_HELD else Verdict.ENOUGH
 
     @cached_property
     def waits(self) -> list[Waits]:
@@ -195,9 +206,29 @@ def models_of(cluster: Cluster, first: date, last: date) -> list[Model]:
             watched_s[resource := f"{CapacityDay.GPU}:{model}"] += weight_s
             idle_s[resource].update({cause: mean * weight_s for cause, mean in means.items()})
     found = [Model(name, own, idle_s[name], watched_s[name]) for name, own in days.items()]
-    return sorted(found, key=_urgency)
+    unnamed = next((one for one in found if not one.supply_hours), None)
+    shareable = _shareable(cluster)
+    return sorted((_with_doubt(one, unnamed, shareable) for one in found), key=_urgency)
 
 
-def _urgency(model: Model) -> tuple[bool, float, float]:
-    is_short = model.verdict == Verdict.SHORT
-    return not is_short, -model.short_share * is_short, -model.supply_hours
+def _shareable(cluster: Cluster) -> Counter[str]:
+    """Counts today's GPUs that can be lent out in shards or by MPS."""
+    each, found = store.get(cluster).nodes.gpus, Counter[str]()
+    for gpus, nodes in zip(each.values, np.bincount(each.codes).tolist(), strict=False):
+        for gpu in (gpu for gpu in gpus if gpu.shares):
+            found[f"{CapacityDay.GPU}:{(gpu.type or '').lower()}"] += nodes
+    return found
+
+
+def _with_doubt(model: Model, unnamed: Model | None, shareable: Counter[str]) -> Model:
+    shared_hours = shareable[model.resource] * sum(day.covered_s for day in model.days) / 3600
+    return replace(
+        model,
+        uncounted_hours=shared_hours + (unnamed.held_hours if unnamed else 0),
+        uncounted_short_share=1 if shared_hours else unnamed.short_share if unnamed else 0,
+    )
+
+
+def _urgency(model: Model) -> tuple[bool, bool, float, float]:
+    is_short, is_known = model.verdict == Verdict.SHORT, model.verdict != Verdict.UNKNOWN
+    return not is_short, is_known, -model.short_share * is_short, -model.supply_hours

@@ -113,6 +113,14 @@ def accounts_under(cluster: Cluster, *accounts: str) -> frozenset[str]:
     return tops.union(name for name, above, _ in _account_tree(cluster) if tops.intersection(above))
 
 
+def accounts_ever_under(cluster: Cluster, account: str) -> frozenset[str]:
+    """Also returns the sub-accounts that have been deleted, whose past use still counts."""
+    found, former = set(accounts_under(cluster, account)), cluster.former_accounts
+    while more := {name for name, parent in former.items() if parent in found} - found:
+        found |= more
+    return frozenset(found)
+
+
 def _account_tree(cluster: Cluster) -> list[tuple[str, Sequence[str], Sequence[str]]]:
     fields = "account", "ancestors", "coordinators"
     return cluster.shared(

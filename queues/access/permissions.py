@@ -50,6 +50,12 @@ class Access:
         me = self.identity
         return me.sees_all and not (me.user and (self.associations or self.open_partitions))
 
+    def as_onlooker(self) -> "Access":
+        """Returns an access that hides the same, but counts what is free as for nobody special."""
+        other = Access(self.cluster, self.identity, self.past)
+        other.is_onlooker = True
+        return other
+
     def for_user(self, identity: Identity, associations: list[Association]) -> "Access":
         """Returns another user's access, which reuses the rows that this one has read."""
         other = Access(self.cluster, identity)

@@ -28,7 +28,7 @@ class Rules:
     def of(cls, access: Access, now: datetime) -> "Rules":
         """Maintenance overrides other reservations, and of those one that is usable is enough."""
         active = [one for one in access.reservations if one.is_active(now)]
-        usable = frozenset(filter(access.may_use, active))
+        usable = frozenset(() if access.is_onlooker else filter(access.may_use, active))
         ranked = sorted(active, key=lambda one: (one.is_maintenance, one in usable), reverse=True)
         return cls(
             frozenset(one.name for one in access.partitions if not one.is_up),

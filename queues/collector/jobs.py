@@ -88,6 +88,7 @@ def store(
         ],
         read_at,
     )
+    waits.note_gap(cluster, read_at)
     arrays.keep_unseen_tasks(cluster, replaced)
     arrays.reconcile(cluster, [*written, *departed])
 

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from queues.models import Cluster
+from queues.past import coverage
 
 _NEAR_ENOUGH = timedelta(days=1, hours=1)  # days are summed only whole
 
@@ -22,18 +23,22 @@ class Progress(NamedTuple):
 
 
 def of_history(cluster: Cluster) -> Progress | None:
-    coverage = cluster.history_coverage
-    return _progress(coverage.since) if coverage else None
+    read = cluster.history_coverage
+    if read is None:
+        return None
+    found = _progress(read.since, timezone.now() - settings.HISTORY.backfill)
+    whole_since = coverage.jobs_since(cluster) or read.since
+    return Progress(whole_since, whole_since, 1) if found.is_done else found
 
 
 def of_rollups(cluster: Cluster) -> Progress | None:
     """Returns None if there are to be none."""
-    coverage = cluster.history_coverage
-    if coverage is None or coverage.user or cluster.hides_past_jobs:
+    read, history = cluster.history_coverage, of_history(cluster)
+    if read is None or history is None or read.user or cluster.hides_past_jobs:
         return None
-    return _progress(coverage.summed_since or timezone.now())
+    return _progress(read.summed_since or timezone.now(), history.goal)
 
 
-def _progress(since: datetime) -> Progress:
-    now, backfill = timezone.now(), settings.HISTORY.backfill
-    return Progress(since, now - backfill, min(1, (now - since) / backfill) if backfill else 1)
+def _progress(since: datetime, goal: datetime) -> Progress:
+    now = timezone.now()
+    return Progress(since, goal, (now - since) / (now - goal) if goal < since else 1)

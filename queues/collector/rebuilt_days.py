@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from django.db.models import Q
 
 from queues.capacity.gpu_models import GpuModels
+from queues.forecast import reasons
 from queues.limits.usage_totals import model_shares
-from queues.models import AccountingEvent, CapacityDay, Cluster, Job, Sample
+from queues.models import AccountingEvent, CapacityDay, Cluster, Job, Phase, Sample
 from queues.past import jobs as past_jobs
 from queues.scheduler import hostlist, tres
 from queues.scheduler.events import EventType
@@ -174,7 +176,8 @@ class RebuiltDay:
         wanted = self._gpus_by_model() if self._tracks_gpus else {}
         if self._cluster.lacks_gpus:
             wanted = {_CPU: jobs["cpus"]}
-        could_start, (rows, waits_s) = jobs["stuck_on"].isin([""]), self._starts
+        could_start = jobs["stuck_on"].isin([""]) * (1 - self._limited())
+        rows, waits_s = self._starts
         for resource, amounts in wanted.items():
             held = self._held(resource, amounts)
             supply = self._supply(resource)
@@ -196,6 +199,19 @@ class RebuiltDay:
             row.set_waits(amounts[rows][amounts[rows] > 0], waits_s[amounts[rows] > 0])
             if row.supply_s or row.held_s or row.awaited_s:
                 yield row
+
+    def _limited(self) -> Floats:
+        """Returns the share of each job's wait that was seen to be due to a limit."""
+        during = Q(over_at=None) | Q(over_at__gt=self._start)
+        end = self._start + timedelta(minutes=len(self._edges))
+        seen = self._cluster.jobs.filter(during, submitted_at__lt=end, waits__isnull=False)
+        by_pk, is_limit = {}, cache(reasons.is_limit)
+        for pk, phase, waits in seen.values_list("pk", "phase", "waits").iterator(5000):
+            if waits and phase == Phase.WAITING and is_limit(waits[-1][0]):
+                by_pk[pk] = 1.0
+            elif limited_s := sum(seconds for code, seconds in waits or () if is_limit(code)):
+                by_pk[pk] = limited_s / sum(seconds for _, seconds in waits)
+        return np.array([by_pk.get(pk, 0.0) for pk in self._jobs["id"].tolist()])
 
     def _gpus_by_model(self) -> dict[str, Floats]:
         """Returns how many GPUs of each model each job had, or else asked for."""

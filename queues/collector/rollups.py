@@ -14,7 +14,7 @@ from django.utils import timezone
 from queues.collector import samples
 from queues.collector.rebuilt_days import RebuiltDay
 from queues.models import CapacityDay, Cluster, HistoryCoverage, Sample
-from queues.past import jobs as past_jobs
+from queues.past.coverage import has_events_at, of_all_jobs
 
 BUDGET_S = 3  # for one collection
 LATEST_EVERY = timedelta(minutes=5)
@@ -26,7 +26,7 @@ Write = Callable[[], object]
 
 def read(cluster: Cluster) -> Iterator[Write]:
     """Yields the writing to do."""
-    coverage, period = cluster.history_coverage, past_jobs.are_all_known(cluster)
+    coverage, period = cluster.history_coverage, of_all_jobs(cluster)
     covered = HistoryCoverage.objects.filter(cluster=cluster)
     if coverage and coverage.check_before:  # all of the history is being read again
         yield partial(covered.update, summed_since=None, summed_until=None)
@@ -42,12 +42,12 @@ def read(cluster: Cluster) -> Iterator[Write]:
         while day <= today and time.monotonic() < deadline:
             until = min(day + _DAY, now)
             if day >= oldest:
-                yield _rebuild(cluster, coverage, day, until)
+                yield _rebuild(cluster, day, until)
             day += _DAY
     first = _first_sign_of_life(cluster) if since - _DAY >= oldest else None
     while since - _DAY >= oldest and time.monotonic() < deadline:
         if (since := since - _DAY) + _DAY > (first or now):
-            yield _rebuild(cluster, coverage, since, since + _DAY)
+            yield _rebuild(cluster, since, since + _DAY)
     until = min(until, coverage.reread_from or until)
     if (since, until) != (coverage.summed_since, coverage.summed_until):
         yield partial(covered.update, summed_since=since, summed_until=until)
@@ -62,8 +62,8 @@ def _first_sign_of_life(cluster: Cluster) -> datetime | None:
     return min(filter(None, times), default=None)
 
 
-def _rebuild(cluster: Cluster, coverage: HistoryCoverage, start: datetime, end: datetime) -> Write:
-    day = RebuiltDay(cluster, start, end, coverage.has_events_at(start))
+def _rebuild(cluster: Cluster, start: datetime, end: datetime) -> Write:
+    day = RebuiltDay(cluster, start, end, has_events_at(cluster, start))
     if day.is_empty:
         return lambda: None
     now, rebuilt = timezone.now(), list[Sample]()

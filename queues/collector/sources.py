@@ -229,6 +229,15 @@ def _events(cluster: Cluster, backend: Backend) -> Update:
     return Update(list(events.read(cluster, backend)) if _has_accounting(cluster) else [])
 
 
+def _former_accounts(cluster: Cluster, backend: Backend) -> Update:
+    if not (_has_accounting(cluster) and cluster.slurm_identity):
+        return Update([])
+    present = set(cluster.associations.filter(user="").values_list("account", flat=True))
+    known = {**cluster.former_accounts, **backend.account_parents(cluster.slurm_identity.name)}
+    former = {name: parent for name, parent in known.items() if name not in present}
+    return _save_fields(cluster, former_accounts=former)
+
+
 def _suspensions(cluster: Cluster, backend: Backend) -> Update:
     found = suspensions.read(cluster, backend) if _has_accounting(cluster) else []
     return Update([partial(suspensions.store, found)] if found else [])
@@ -322,6 +331,7 @@ GROUPS = (
     (Source("history", 60, _history, needs_accounting=True, changes_snapshot=True),),
     (
         Source("events", 300, _events, needs_accounting=True, is_minor=True),
+        Source("accounts", 600, _former_accounts, needs_accounting=True, is_minor=True),
         Source("suspensions", 60, _suspensions, needs_accounting=True, is_minor=True),
     ),
     (Source("retention", 60, _retention, is_minor=True),),

@@ -17,6 +17,7 @@ from queues.scheduler import states
 from queues.scheduler.records import JobRecord
 
 Waits = tuple[tuple[str, int], ...]
+_LONGEST_SILENCE = timedelta(minutes=20)  # an unwatched personal instance reads every 15
 
 
 def last_read_at(cluster: Cluster) -> datetime | None:
@@ -60,6 +61,19 @@ def close(departed: QuerySet[Job], read_at: datetime | None) -> None:
     for job in (job for job in jobs if job.waits and read_at):
         job.waits = _closed(job.waits or (), job.submitted_at, read_at or job.submitted_at, read_at)
     Job.objects.bulk_update(jobs, ["waits"])
+
+
+def note_gap(cluster: Cluster, read_at: datetime | None) -> None:
+    """Keeps a long silence from counting for the reason that a job had before and after it."""
+    now = timezone.now()
+    if read_at is None or now - read_at <= _LONGEST_SILENCE:
+        return
+    waiting = cluster.jobs.filter(Job.ACTIVE, phase=Phase.WAITING, submitted_at__lt=read_at)
+    jobs = list(waiting.only("waits", "submitted_at"))
+    for job in jobs:
+        if waits := job.waits:
+            job.waits = _added(_closed(waits, job.submitted_at, now, read_at), waits[-1][0], 0)
+    Job.objects.bulk_update(jobs, ["waits"], 500)
 
 
 def _closed(waits: Waits, submitted_at: datetime, end: datetime, read_at: datetime | None) -> Waits:

@@ -1,7 +1,7 @@
 """This module works out what taking some nodes away for a window would do to the jobs."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from queues.access import visibility
 from queues.access.permissions import Access
-from queues.models import Phase, Reservation
+from queues.models import Job, Phase, Reservation
 from queues.scheduler import hostlist
 from queues.snapshot.columns import Floats, Ints, Mask, group_by
 
@@ -71,15 +71,29 @@ class Maintenance:
         would_cross = (expected_s + limit_s > start_s) & (expected_s < end_s)
         rows = np.flatnonzero(could_start & (must_cross | would_cross))
         inside, outside = self._suited(rows)
+        for at, named in self._named_nodes(rows):
+            if not self._nodes.isdisjoint(named):
+                inside[at], outside[at] = 1, 0
+            elif len(named) >= jobs.node_count[rows[at]]:
+                inside[at] = 0
         is_barred = must_cross[rows] & (outside < jobs.node_count[rows])
         order = np.flatnonzero(inside > 0)
         order = order[np.argsort(jobs.queue_rank[rows[order]])]
         return rows[order], is_barred[order]
 
+    def _named_nodes(self, rows: Ints) -> Iterator[tuple[int, list[str]]]:
+        """Yields the place among the rows, and the nodes, of each job that has a --nodelist."""
+        place = dict(zip(self.snapshot.jobs.id[rows].tolist(), range(len(rows)), strict=True))
+        waiting = self._access.cluster.jobs.filter(Job.ACTIVE, phase=Phase.WAITING)
+        for pk, shape in waiting.filter(shape__has_key="nodelist").values_list("pk", "shape"):
+            if pk in place and shape:
+                yield place[pk], hostlist.expand(shape.nodelist)
+
     def _suited(self, rows: Ints) -> tuple[Ints, Ints]:
-        """Counts, for each job, the chosen and the other nodes with its partition and GPUs."""
+        """Counts, for each job, the chosen and the other working nodes that could take it."""
         jobs, nodes, gpus = self.snapshot.jobs, self.snapshot.nodes, self.snapshot.gpus
         is_chosen = nodes.name.isin(self._nodes)
+        is_out = nodes.condition.map(lambda one: one.is_down or one.is_withdrawn)
         needs_gpus = jobs.gpus[rows] > 0
         firsts, groups = group_by(
             jobs.partition.codes[rows], jobs.gpu_types.codes[rows], needs_gpus
@@ -87,7 +101,7 @@ class Maintenance:
         counts = np.zeros((len(firsts), 2), np.int64)
         for group, at in enumerate(firsts.tolist()):
             names = frozenset(jobs.partition[rows[at]].split(","))
-            is_suited = ~nodes.partitions.map(names.isdisjoint)
+            is_suited = ~is_out & ~nodes.partitions.map(names.isdisjoint)
             if needs_gpus[at]:
                 wanted = {model.lower() for model in jobs.gpu_types[rows[at]]}
                 fits = gpus.model.recode(str.lower).isin(wanted) | (not wanted)

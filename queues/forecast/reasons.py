@@ -221,6 +221,11 @@ def briefly(code: str, *, has_gpus: bool) -> str:
     return phrase.replace(_DEVICES, "GPUs" if has_gpus else "devices")
 
 
+def is_limit(code: str) -> bool:
+    """Says whether the reason is a limit of an association, a QOS or an array."""
+    return code == "JobArrayTaskLimit" or bool(_LIMIT.fullmatch(code.lower()))
+
+
 def _limit(parts: re.Match[str]) -> Reason:
     (things, resource), kind, per = _RESOURCES[parts["thing"]], parts["kind"], parts["per"]
     owner = "account" if parts["owner"] == "assoc" else "QOS"

@@ -47,7 +47,8 @@ def create(
             job_submitted_at=one.submitted_at,
             job_user=one.job.user * (one.job.user != identity(owner, one.job.cluster).user),
             only=one.only,
-            reason=setting,
+            reason=one.settings or setting,
+            shown={"time_limit_s": one.job.time_limit_s} if one.adds_time else {},
             question=question,
         )
         for one in targets

@@ -37,8 +37,12 @@ class Effect:
 
 
 def why_unsendable(action: Action, records: Sequence[JobRecord], count: int) -> str:
-    """Returns why scontrol has no way to name just the `count` tasks or jobs that are meant."""
+    """Returns why the change cannot reach just the `count` tasks or jobs as it was meant."""
     named = job_ids.parse(action.target)
+    for job in (job for job in records if job.job_id == action.job_id):
+        if action.shown.get("time_limit_s", job.time_limit_s) != job.time_limit_s:
+            limit = SETTINGS["TimeLimit"].shown(job, action.cluster.version)
+            return f"Its time limit has changed meanwhile, and is now {limit}."
     if not _OF_SIZE & job_settings.split(action.reason).keys():
         return ""
     if named.het_offset == 0:

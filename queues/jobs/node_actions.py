@@ -30,7 +30,7 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     try:
         said = backend.act(verb, hostlist.compress(sent), action.reason)
     except Denied:
-        return Action.State.REFUSED, not_an_administrator(action, f"{verb} a node")
+        return Action.State.REFUSED, not_allowed(action, f"{verb} a node", "Administrator")
     except Unreachable:
         raise
     except BackendError as error:  # Slurm goes on with the other nodes of a list.
@@ -83,14 +83,14 @@ def is_in_service(condition: states.NodeState) -> bool:
     return not condition.is_draining and (not condition.is_down or condition.is_only_silent)
 
 
-def not_an_administrator(action: Action, deed: str) -> str:
+def not_allowed(action: Action, deed: str, level: str) -> str:
     user, cluster = action.unix_user, action.cluster
-    cause = f"Only a Slurm administrator can {deed}, and {user} is not one on {cluster}."
+    cause = f"Only a Slurm {level.lower()} can {deed}, and {user} is not one on {cluster}."
     if not cluster.has_accounting:
         return (
             f"{cause} Without accounting only root and SlurmUser are, so ask one of them to do it."
         )
     return (
         f"{cause} Ask one to do it, or to make you one with:\n"
-        f"sacctmgr modify user {user} set AdminLevel=Administrator"
+        f"sacctmgr modify user {user} set AdminLevel={level}"
     )

@@ -2,7 +2,7 @@
 
 from datetime import UTC
 
-from queues.jobs import node_actions
+from queues.jobs import job_settings, node_actions
 from queues.models import Action, Reservation
 from queues.scheduler.backend import Backend, BackendError, Denied, NotConnected, Unreachable
 from queues.scheduler.records import ActionType, ReservationRecord
@@ -12,6 +12,8 @@ _BUSY = "Requested nodes are busy"
 
 def outline(reservation: Reservation | ReservationRecord) -> str:
     """Returns what an action on it presumes. Pages show its times in the viewer's zone."""
+    if "TIME_FLOAT" in reservation.flags:
+        return f"{reservation.nodelist or 'no node'} at a floating time"
     start, end = (at.astimezone(UTC) for at in (reservation.starts_at, reservation.ends_at))
     return f"{reservation.nodelist or 'no node'} from {start:%F %T} UTC to {end:%F %T} UTC"
 
@@ -19,15 +21,17 @@ def outline(reservation: Reservation | ReservationRecord) -> str:
 def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     verb = ActionType(action.verb)
     try:
-        before = _read(action)
+        before, unknown = _read(action), _unknown_users(action)
     except Unreachable as error:
         raise NotConnected(str(error)) from error
+    if unknown:
+        return Action.State.SKIPPED, f"Nothing was sent. {action.cluster} has no user {unknown}."
     if why := _why_skipped(before, action):
         return Action.State.SKIPPED, f"Nothing was sent. {why}"
     try:
         backend.act(verb, action.target, action.reason)
     except Denied:
-        return Action.State.REFUSED, node_actions.not_an_administrator(action, "do this")
+        return Action.State.REFUSED, node_actions.not_allowed(action, "do this", "Operator")
     except Unreachable:
         raise
     except BackendError as error:
@@ -47,6 +51,13 @@ def _read(action: Action) -> ReservationRecord | None:
     """Reads it as the collector's user, since sudo lets the admin run only the change."""
     listed = action.cluster.settings.backend.reservations().records
     return next((one for one in listed if one.name == action.target), None)
+
+
+def _unknown_users(action: Action) -> str:
+    """Slurm refuses those in the same words as it refuses someone who is no operator."""
+    names = set(job_settings.split(action.reason).get("Users", "root").split(",")) - {"root"}
+    known = action.cluster.settings.backend.unix_users(sorted(names)) if names else ()
+    return ", ".join(sorted(names - {user.name for user in known}))
 
 
 def _why_skipped(found: ReservationRecord | None, action: Action) -> str:

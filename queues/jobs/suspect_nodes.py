@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from django.utils import timezone
 
 from queues.db.functions import EpochSeconds
-from queues.models import Cluster, SuspectNode
+from queues.models import Cluster, NodeEvent, SuspectNode
 from queues.scheduler import hostlist
 
 LOOK_BACK = timedelta(days=7)
@@ -42,9 +42,10 @@ def find(cluster: Cluster) -> list[SuspectNode]:
     ended = cluster.jobs.filter(over_at__gte=since, state__in=("COMPLETED", *FAILED))
     narrow = ended.filter(node_count__lte=MAX_NODES_OF_A_JOB).order_by("-over_at")
     columns = "nodelist", "user", "partition", "family", "state", EpochSeconds("over_at")
+    resumed_s = _resumed(cluster, since)
     balance, last_failed = Counter[tuple[str, str, str, int]](), dict[str, float]()
     for nodelist, user, partition, family, state, at in narrow.values_list(*columns)[:MAX_JOBS]:
-        for node in hostlist.expand(nodelist):
+        for node in (one for one in hostlist.expand(nodelist) if at > resumed_s.get(one, 0)):
             balance[node, user, partition, family] += -1 if state == "COMPLETED" else 1
             if state != "COMPLETED":
                 last_failed.setdefault(node, at)
@@ -62,6 +63,17 @@ def find(cluster: Cluster) -> list[SuspectNode]:
         )
         for node, users in _judge(on_node)
     ]
+
+
+def _resumed(cluster: Cluster, since: datetime) -> dict[str, float]:
+    """Returns when nodes last came back from being drained, after which they begin afresh."""
+    found, was = {}, dict[str, str]()
+    events = cluster.node_events.filter(at__gte=since).order_by("pk")
+    for node, service, at in events.values_list("node", "service", "at"):
+        if (was.get(node), service) == (NodeEvent.Service.DRAINING, NodeEvent.Service.IN_SERVICE):
+            found[node] = at.timestamp()
+        was[node] = service
+    return found
 
 
 def _judge(on_node: dict[str, dict[Owner, _Tally]]) -> Iterator[tuple[str, list[list[Any]]]]:

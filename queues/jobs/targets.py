@@ -23,6 +23,8 @@ class Target:
     only: str = ""  # one of CONDITIONS, or blank for a job in any state
     shown_id: str = ""  # as confirmed; the record of an array's waiting tasks changes its id
     one_component: bool = False  # and not all of its heterogeneous job
+    settings: str = ""  # of a change, if they are not the same for all targets
+    adds_time: bool = False  # to the stored limit, which must therefore still hold
 
     @property
     def is_whole(self) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from queues.access import visibility
-from queues.access.identities import Identity, accounts_under
-from queues.limits import grants, periods
-from queues.limits.budget import Budget
+from queues.access.identities import Identity, accounts_ever_under
+from queues.limits import periods
 from queues.limits.usage_totals import Owner, Usage, total
 from queues.models import Cluster, Split
+from queues.past import coverage
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,17 +67,17 @@ class AccountReport:
     """It counts every job of the account, so ask `may_see` first."""
 
     def __init__(self, cluster: Cluster, account: str, start: datetime, end: datetime) -> None:
-        self.accounts = below = sorted(accounts_under(cluster, account))
+        self.accounts = below = sorted(accounts_ever_under(cluster, account))
         self.spans = periods.months(start, end)
         self.each_month = [periods.between(*span, [cluster], accounts=below) for span in self.spans]
         everything = [pair for month in self.each_month for pair in month.items()]
         self.total = Line("All", total(usage for _, usage in everything))
-        coverage = cluster.history_coverage
+        self.whole_since = whole_since = coverage.jobs_since(cluster) or end
         self.by_month = [
             self._line(since.date(), total(month.values()))
             for (since, until), month in zip(self.spans, self.each_month, strict=True)
             # Of a month before the history, it is not known that nothing was used.
-            if (coverage and until > coverage.since) or any(total(month.values()))
+            if until > whole_since or any(total(month.values()))
         ]
         self.by_member = self._lines(everything, 1)
         self.by_account = self._lines(everything, 2)
@@ -85,12 +85,6 @@ class AccountReport:
             self._lines(periods.between(start, end, [cluster], accounts=below, by=by).items(), 1)
             for by in (Split.MODEL, Split.PARTITION)
         )
-        granted = cluster.grants.filter(
-            account__in=below, first_day__lte=end.date(), last_day__gte=start.date()
-        )
-        self.grants: list[Budget] = [
-            grants.budget_of(one) for one in granted if one.period[0] < end
-        ]
 
     def _line(self, name: str | date, usage: Usage) -> Line:
         whole = self.total.usage

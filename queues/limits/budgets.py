@@ -1,11 +1,11 @@
 """A budget is either one of Slurm's GrpTRESMins limits or a grant that an admin entered."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from queues.access import visibility
@@ -49,7 +49,7 @@ def record_readings(cluster: Cluster) -> None:
 
 
 def visible(
-    access: Access, *, only_mine: bool = False, with_grants: bool = True
+    access: Access, *, only_mine: bool = False, granted_to: Collection[str] | None = None
 ) -> Iterator[Budget]:
     """Yields the budgets that the viewer may see, with only enough history to know their pace."""
     cluster, me = access.cluster, access.identity
@@ -73,7 +73,7 @@ def visible(
         if budget.is_overcommitted and not budget.is_spent:
             budget = replace(budget, commitments=_commitments(access, holder, limit))
         yield budget
-    granted = cluster.grants.all() if with_grants else ()
+    granted = cluster.grants.filter(Q() if granted_to is None else Q(account__in=granted_to))
     for grant in sorted(granted, key=lambda one: (one.has_ended, not one.has_begun)):
         if grant.account in mine or (me.sees_all and not only_mine):
             is_open = visibility.sees_use_of(me, grant.account)

@@ -8,10 +8,11 @@ from datetime import UTC, datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from queues.access.identities import accounts_under
+from queues.access.identities import accounts_ever_under
 from queues.limits import charges, periods
 from queues.limits.budget import Budget
-from queues.models import Grant, HistoryCoverage, Job
+from queues.models import Grant, Job
+from queues.past import coverage
 
 _DAY = timedelta(days=1)
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)  # no history is older, whatever a first day says
@@ -23,7 +24,7 @@ def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
     cluster, now = grant.cluster, timezone.now()
     start, end = grant.period
     since, until = max(start, _EARLIEST), min(end, now)
-    which = Q(cluster=cluster, account__in=accounts_under(cluster, grant.account))
+    which = Q(cluster=cluster, account__in=accounts_ever_under(cluster, grant.account))
     days = max(0, math.ceil((until - since) / _DAY))
     daily, by_user = [0.0] * days, Counter[str]()
     for day, user, seconds in periods.daily(
@@ -34,8 +35,8 @@ def budget_of(grant: Grant, only_of: str | None = None) -> Budget:
     jobs = Job.objects.filter(which, Q() if only_of is None else Q(user=only_of))
     running = charges.commitments(jobs, grant.resource, max(now, start), end)
     ends = (min(since + (day + 1) * _DAY, until) for day in range(days))
-    covered = HistoryCoverage.objects.filter(cluster=cluster, user__in={"", only_of or ""})
-    known_since = min(covered.values_list("since", flat=True), default=now)
+    is_covered = (read := cluster.history_coverage) and read.user in ("", only_of)
+    known_since = (coverage.jobs_since(cluster) if is_covered else None) or now
     return Budget(
         key=f"grant/{grant.pk}",
         owner=f"account {grant.account}",

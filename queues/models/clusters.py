@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from datetime import datetime
 from typing import ClassVar, TypeVar
 
 from django.conf import settings
@@ -59,6 +58,7 @@ class Cluster(models.Model):
     lacks_gpus = models.BooleanField(default=False)  # it shows nodes, and none has any
     diagnostics = models.JSONField(default=dict)  # a DiagnosticsRecord
     licenses = LicensesField()
+    former_accounts = models.JSONField(default=dict)  # the parent of each that was deleted
     group_members = models.JSONField(default=dict)  # of the groups that its rules name
 
     class Meta:
@@ -184,10 +184,6 @@ class HistoryCoverage(models.Model):
 
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"
-
-    def has_events_at(self, moment: datetime) -> bool:
-        since, until = self.events_since, self.events_until
-        return bool(since and until and since <= moment <= until)
 
 
 class SyncedModel(models.Model):

@@ -33,22 +33,3 @@ def present_between(cluster: Cluster, start: datetime, end: datetime, *names: st
 def tasks(jobs: Columns) -> Floats:
     """Returns how many jobs each row stood for. A task's earlier run no longer counts itself."""
     return np.where(jobs["started_s"] > 0, 1, np.nan_to_num(jobs["task_count"], nan=1))
-
-
-def are_all_known(cluster: Cluster) -> tuple[datetime, datetime] | None:
-    """Returns the period for which the history has the jobs of all users, if there is one.
-
-    A job that ran at some moment may have ended at any later one. So there is no such period while
-    the history is catching up with the queue.
-    """
-    coverage = cluster.history_coverage
-    if coverage is None or coverage.user or cluster.hides_past_jobs or coverage.check_before:
-        return None
-    statuses = {status.name: status.read_at for status in cluster.source_statuses}
-    read_at = statuses.get("jobs")
-    if read_at and (read_at - coverage.until).total_seconds() > _LONGEST_LAG_S:
-        return None
-    return coverage.since, coverage.until
-
-
-_LONGEST_LAG_S = 20 * 60  # an unwatched personal instance reads every 15 minutes

@@ -12,7 +12,7 @@ from queues.cache import Cache
 from queues.db.digests import digest
 from queues.db.sync import fields_of
 from queues.models import Cluster, Partition, Phase, Recording, Reservation
-from queues.past import encoding, jobs, rebuilding, recording
+from queues.past import coverage, encoding, rebuilding, recording
 from queues.scheduler import hostlist, states
 from queues.scheduler.events import EventType
 from queues.scheduler.records import PartitionRecord, ReservationRecord
@@ -47,7 +47,7 @@ class Past:
 
 
 def at(cluster: Cluster, moment: datetime) -> Past:
-    period = jobs.are_all_known(cluster)
+    period = coverage.of_all_jobs(cluster)
     has_all_jobs = bool(period and period[0] <= moment <= period[1])
     earlier = cluster.recordings.filter(at__lte=moment).defer("changes")
     last = earlier.order_by("-at", "-pk").first()
@@ -81,8 +81,7 @@ def _replayed(cluster: Cluster, last: Recording) -> Past:
 
 
 def _rebuilt(cluster: Cluster, moment: datetime, *, has_all_jobs: bool) -> Past:
-    coverage = cluster.history_coverage
-    has_events = bool(coverage and coverage.has_events_at(moment))
+    has_events = coverage.has_events_at(cluster, moment)
     lasting = cluster.events.filter(Q(ended_at__gt=moment) | Q(ended_at=None))
     events = list(lasting.filter(started_at__lte=moment)) if has_events else []
     snapshot = _snapshot(rebuilding.tables(cluster, moment, events, has_all_jobs=has_all_jobs))

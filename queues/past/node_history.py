@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from queues.models import AccountingEvent, NodeEvent
 from queues.scheduler.events import EventType
 
 Service = NodeEvent.Service
+_SOON = timedelta(minutes=1)
 
 
 class Outage(NamedTuple):
@@ -34,11 +35,25 @@ def by_node(
     for node, own in itertools.groupby(
         past.order_by("nodelist", "started_at"), attrgetter("nodelist")
     ):
-        known = list(outages(found[node]))
-        unseen = [one for one in own if not any(_overlap(one, other) for other in known)]
-        if unseen:
-            found[node] = sorted([*_as_seen(unseen), *found[node]], key=attrgetter("at"))
+        listed = list(own)
+        returns = [one for seen in outages(found[node]) for one in _unseen_return(seen, listed)]
+        known = list(outages(sorted([*found[node], *returns], key=attrgetter("at"))))
+        unseen = [one for one in listed if not any(_overlap(one, other) for other in known)]
+        if unseen or returns:
+            found[node] = sorted([*returns, *_as_seen(unseen), *found[node]], key=attrgetter("at"))
     return dict(found)
+
+
+def _unseen_return(outage: Outage, events: list[AccountingEvent]) -> Iterator[NodeEvent]:
+    """An outage seems to last until Nodeglass next looks, but accounting knows its end."""
+    end = None
+    for event in (one for one in events if _overlap(one, outage)):
+        if end and event.started_at > end + _SOON:
+            break
+        end = event.ended_at
+    if end and outage.until and outage.event.at < end < outage.until - _SOON:
+        same = {"cluster_id": outage.event.cluster_id, "node": outage.event.node}
+        yield NodeEvent(**same, at=end, service=Service.IN_SERVICE)
 
 
 def _overlap(event: AccountingEvent, outage: Outage) -> bool:

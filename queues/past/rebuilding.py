@@ -7,9 +7,10 @@ import numpy as np
 
 from queues.db import bulk
 from queues.models import AccountingEvent, Cluster, Job, Placement, Reservation
-from queues.past import encoding
+from queues.past import coverage, encoding
 from queues.past import jobs as past_jobs
 from queues.past.holdings import Holdings, JobTotals
+from queues.past.recording import READING_LASTS
 from queues.scheduler import hostlist, tres
 from queues.scheduler.events import EventType
 from queues.snapshot import reading, store
@@ -20,7 +21,7 @@ from queues.snapshot.tables import Nodes, Placements, Snapshot, Unknown
 _OF_JOBS = (
     *("job_id", "array_job_id", "het_job_id", "task_count", "compound_id", "name", "user"),
     *("account", "state", "node_count", "cpus", "memory_mib", "gpus", "gpu_types", "tres"),
-    *("nodelist", "time_limit_s", "ran_s"),
+    *("nodelist", "time_limit_s", "ran_s", "ends_by_s"),
 )
 _PLACED = ("job_pk", *list(encoding.COLUMNS["placements"])[1:])
 _HARDWARE = ("name", "cpus", "memory_mib", "threads_per_core", "gres", "features", "partitions")
@@ -35,8 +36,11 @@ def tables(
     live, at_s = store.get(cluster), at.timestamp()
     jobs = past_jobs.present_between(cluster, at, at, *_OF_JOBS)
     holdings = Holdings(live)
-    # Of a job that left the queue unseen, nobody knows whether it was still there.
-    is_lost = jobs["state"].isin([Job.UNKNOWN])
+    if at < (coverage.gpus_since(cluster) or at):
+        jobs["gpus"] = np.where(jobs["gpus"] > 0, jobs["gpus"], np.nan)
+    # Of a job that left the queue unseen, or after the last reading, nobody knows if it was there.
+    is_unread = at > (coverage.queue_read_at(cluster) or at) + READING_LASTS
+    is_lost = jobs["state"].isin([Job.UNKNOWN]) | is_unread
     for nodelist in jobs["nodelist"].at(is_lost & (jobs["started_s"] <= at_s)):
         holdings.add_doubt(nodelist)
     latest_first = np.flatnonzero(~is_lost)[np.argsort(-jobs["submitted_s"][~is_lost])]
@@ -65,9 +69,9 @@ def tables(
 def _place(holdings: Holdings, live: Snapshot, running: Columns) -> Columns:
     """Adds the jobs to the holdings, and returns their placements."""
     lasted_s = running["over_s"] - running["started_s"]
-    was_suspended = running["state"].isin(["SUSPENDED"]) | (
-        running["ran_s"] < lasted_s - _ROUNDING_S
-    )
+    put_off_s = running["ends_by_s"] - running["started_s"] - running["time_limit_s"]
+    lost_s = np.fmax(put_off_s, lasted_s - running["ran_s"])
+    was_suspended = running["state"].isin(["SUSPENDED"]) | (lost_s > _ROUNDING_S)
     seen, job = _seen(live, running)
     # A job that was resized has only its last placements.
     is_seen: Mask = np.bincount(job, minlength=len(lasted_s)) == running["node_count"]

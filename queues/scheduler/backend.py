@@ -222,6 +222,10 @@ class Backend(FileSystem, Protocol):
         """
         return None
 
+    def account_parents(self, name: str) -> Mapping[str, str]:
+        """Returns the parent of each account of this cluster, deleted ones too, if it can."""
+        return {}
+
     def run_times(
         self, job_ids: Sequence[int], start: datetime, end: datetime
     ) -> Mapping[tuple[int, datetime], int] | None:

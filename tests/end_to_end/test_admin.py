@@ -91,6 +91,15 @@ def test_anyones_job_is_held_released_reprioritised_extended_requeued_and_cancel
     assert AuditEntry.objects.filter(target=f"{job} of bob").count() == 2 * 7
 
 
+def test_every_component_of_a_heterogeneous_job_is_extended(quiet, read, web, workers):
+    job = quiet.submit("bob", *SMALL, ":", "-t", "20", "--mem=100M")
+    eventually(lambda: quiet.state_of(job) == "RUNNING")
+    read()
+    JobForm(web, workers, job + 1, "adjust").send(TimeLimit="+1h")
+    limits = quiet.run("squeue", "-h", "-j", str(job), "-o", "%l").split()
+    assert sorted(limits) == ["1:10:00", "1:20:00"]
+
+
 def test_a_list_is_drained_and_resumed_but_for_a_node_that_has_failed_since(quiet, ask):
     def reasons():
         return quiet.run("sinfo", "-hR", "-n", "gpu[01-06]", "-o", "%N %E").splitlines()
@@ -154,10 +163,9 @@ def test_maintenance_is_planned_changed_and_deleted(quiet, ask, web, workers):
 
 @pytest.mark.parametrize("user", ["alice"])
 def test_slurm_refuses_one_who_is_no_operator(quiet, ask, collect):
-    question = ask("maintenance", nodes="gpu06", start="in 1h", duration="1h")
-    assert "Only a Slurm administrator can do this, and alice is not" in answer(question)
+    assert "would hit is not known" in ask("maintenance", nodes="gpu06").page.text()
     question = ask("maintenance/delete", reservation="maintenance")
-    assert "alice is not one" in answer(question)
+    assert "Only a Slurm operator can do this, and alice is not" in answer(question)
     question = ask("change/drain", nodes="gpu[05-06]")
     assert "alice is not one" in answer(question, reason="why not")
     collect()

@@ -38,7 +38,7 @@ def work(lab):
 
     start("alice", "-N2", "-w", "gpu[01-02]", "--gres=gpu:h100:2", "-c6")
     twice = start("bob", "-w", "gpu01", "--gres=gpu:h100:3", "-c4")
-    start("carol", "-w", "gpu04", "--gres=gpu:v100:1,gpu:a100:2")
+    start("carol", "-A", "old", "-w", "gpu04", "--gres=gpu:v100:1,gpu:a100:2")
     requeued = start("bob", "-w", "gpu02", "--gres=gpu:1", "-c10", "--requeue")
     cancelled = start("carol", "-w", "gpu04", "-c8")
     then("scontrol", "suspend", twice)
@@ -58,12 +58,16 @@ def work(lab):
 def stretched(version):
     """The lab, and the midnight before its first job."""
     with Lab(f"{version}-testsreport").started("MinJobAge=2") as lab:
+        lab.run("sacctmgr", "-i", "add", "account", "old", "parent=physics")
+        lab.run("sacctmgr", "-i", "add", "user", "carol", "account=old")
         began = int(time.time())
         work(lab)
         first = periods.midnight(datetime.now(UTC).date() - timedelta(days=6))
         factor = int(LASTS.total_seconds() / (time.time() - began)) | 1
         eventually(lambda: not lab.run("squeue", "-h", "-t", "all"), 120)
         eventually(lambda: "Unknown" not in lab.run("sacct", "-aXDn", "-o", "End"))
+        lab.run("sacctmgr", "-i", "delete", "user", "carol", "account=old")
+        lab.run("sacctmgr", "-i", "delete", "account", "old")
         origin, sql = int(first.timestamp()) + 12_345, []
         for table, columns in TIMES.items():
             for one in columns:

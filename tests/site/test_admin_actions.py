@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from queues.models import AuditEntry
-from queues.scheduler.records import UNLIMITED
+from queues.scheduler.records import UNLIMITED, ShapeRecord
 from tests.support.confirming import JobForm, Question
 from tests.support.fake import now
 
@@ -114,3 +114,57 @@ def test_a_job_is_hit_only_with_the_admins_tick(slurm, ask):
 def test_only_a_maintenance_can_be_deleted(slurm, as_):
     slurm.add_reservation("course", "n1", users=("bob",))
     as_("dana").visit(f"{BASE}/maintenance/delete/?reservation=course", status=404)
+
+
+def test_adding_time_never_shortens_a_job_that_was_extended_meanwhile(slurm, as_, workers):
+    job = slurm.add_job(on="n1", user="bob")
+    form = JobForm(as_("dana"), workers, job.job_id, "adjust")
+    slurm.change_job(job.job_id, time_limit_s=72_000)
+    assert "has changed meanwhile, and is now 20 h" in form.send(TimeLimit="+1h").text()
+    assert slurm.acted == []
+
+
+def test_a_job_that_has_started_since_the_form_was_shown_is_not_changed(slurm, as_, workers):
+    job = slurm.add_job(user="bob", priority=5)
+    form = JobForm(as_("dana"), workers, job.job_id, "adjust")
+    slurm.change_job(job.job_id, state="RUNNING", started_at=now(), nodelist="n1")
+    as_("dana")
+    assert "It is running now" in form.send(TimeLimit="5m", Nice="-100").text("#problem")
+    assert slurm.acted == []
+
+
+def test_the_tick_covers_no_job_that_started_since(slurm, ask, collect):
+    slurm.add_job(on="n1")
+    question = ask("maintenance", nodes="n*", start="in 1h", duration="1h")
+    slurm.add_job(on="n2")
+    collect()
+    assert "Nothing was sent" in send(question, ignore_jobs="on").text()
+    assert slurm.acted == []
+
+
+def test_delays_heed_named_nodes_and_nodes_that_are_out(slurm, ask):
+    long = {"time_limit_s": 36_000, "priority": 5}
+    for name in ("n1", "a1"):
+        slurm.add_job(name=f"on {name}", shape=ShapeRecord(nodelist=name), **long)
+    slurm.add_job(name="h100", gpus=1, gpu_types=("h100",), shape=ShapeRecord(), **long)
+    slurm.change_node("n2", state="DOWN")
+    page = ask("maintenance", nodes="n1", start="in 2h", duration="4h").page
+    assert (page.column("Name", "#barred-table"), page.all("#crowded")) == (["on n1", "h100"], [])
+
+
+def test_an_unknown_user_is_named(slurm, ask):
+    question = ask("maintenance", nodes="n1", start="in 1h", duration="1h", users="dana, nosuch")
+    assert "alpha has no user nosuch" in send(question).text()
+    assert "You last confirmed this" in question.back().text("#earlier")
+
+
+@pytest.mark.parametrize("flag", ["DAILY", "TIME_FLOAT"])
+def test_an_unusual_maintenance_is_not_planned_as_one_window_but_can_be_deleted(slurm, ask, flag):
+    slurm.add_reservation("m", "n1", 5, users=("root",), flags=("MAINT", flag))
+    assert "cannot be changed here" in ask("maintenance", reservation="m").page.text("h1")
+    question = ask("maintenance/delete", reservation="m")
+    if flag == "TIME_FLOAT":
+        slurm.all_reservations.clear()
+        slurm.add_reservation("m", "n1", 6, users=("root",), flags=("MAINT", flag))
+    send(question)
+    assert slurm.acted == ["unreserve m"]

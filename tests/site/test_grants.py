@@ -216,3 +216,9 @@ def test_a_personal_instance_that_cannot_see_others_jobs_gives_no_total(
     collect()
     assert visit(PAGE).all(".amounts div") == ["In all5,000", "Used by me100"]
     assert "budget_used_seconds{" not in visit("/metrics").response.text
+
+
+def test_an_accounts_report_shows_its_grant_only_to_its_members(grant, as_):
+    grant()
+    shown = {name: as_(name).visit("/clusters/alpha/accounts/ml/") for name in ("bob", "carol")}
+    assert [len(page.all("#budgets")) for page in shown.values()] == [1, 0]

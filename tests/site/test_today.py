@@ -6,8 +6,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from portal import today
 from portal.models import Topic
+from queues.access.identities import collector_identity
+from queues.access.permissions import Access
 from queues.backends.slurm.values import diagnostics
+from queues.models import Cluster
 from queues.scheduler.records import LimitRecord
 from tests.support.fake import now
 from tests.support.notifying import inbox, mail, subscribe  # noqa: F401
@@ -47,7 +51,7 @@ def test_each_line_leads_to_its_page_and_its_action(as_):
 
 def test_nothing_is_called_well_on_a_cluster_that_is_not_read(slurm, as_, collect, wait):
     dana = as_("dana")
-    assert "Nothing does" in dana.visit(PAGE).text("#needs-a-hand")
+    assert "Nothing was found" in dana.visit(PAGE).text("#needs-a-hand")
     slurm.go_down()
     wait(minutes=20)
     collect()
@@ -63,3 +67,27 @@ def test_the_list_is_mailed_once_each_morning(trouble, subscribe, mail, inbox, w
     assert "things need a hand on" in subject
     assert "alpha: 1 job cannot start, of bob" in inbox[-1].get_content()
     assert (mail(hours=10), len(mail(hours=14))) == ([], 1)
+
+
+def test_a_personal_instance_that_rests_is_not_called_stale(cluster, collect, wait, settings):
+    settings.PERSONAL = True
+    collect()
+    wait(minutes=14)
+    assert today.items(Access(Cluster.objects.get(), collector_identity(cluster))) == []
+
+
+def test_a_stopped_partition_and_each_coming_maintenance_are_listed(slurm, as_):
+    slurm.add_node("n1")
+    slurm.add_partition("main", state="DOWN")
+    for day in (1, 2, 3, 9):
+        slurm.add_reservation(f"m{day}", "n1", 24 * day, flags=("MAINT",), users=("root",))
+    page = as_("dana").visit(PAGE)
+    assert page.all("#needs-a-hand li > a") == ["1 partition not up: main (DOWN)"]
+    assert len(page.all("#news li")) == 3
+
+
+def test_a_new_reason_does_not_make_an_outage_new(slurm, as_):
+    slurm.add_node("n1", state="DOWN", reason="dimm", reason_at=now() - timedelta(days=30))
+    as_("dana")
+    slurm.change_node("n1", reason="dimm, ticket 42", reason_at=now())
+    assert "over a day ago" in as_("dana").visit(PAGE).text("#needs-a-hand")

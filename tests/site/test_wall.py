@@ -54,3 +54,11 @@ def test_logging_out_takes_the_cookie_away(screen, as_):
     browser.visit(WALL)
     browser.post("/logout/")
     assert "/login/" in browser.get(WALL).url
+
+
+def test_what_is_free_does_not_depend_on_who_opened_it(screen, slurm, as_):
+    slurm.add_partition("main", allow_accounts=("ml",))
+    slurm.add_node("n3", gpus=4, flags=("RESERVED",))
+    slurm.add_reservation("hers", "n3", users=("alice",))
+    for name in ("alice", "carol", "sam"):
+        assert as_(name).visit(WALL).all(".wall-figures p")[0] == "3 H100 free of 12"

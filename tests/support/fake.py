@@ -62,6 +62,7 @@ class FakeSlurm(Backend):
         self.sampled, self.loads = {}, {}  # what sstat says by job id, and scontrol by node
         self.tested, self.will_run_answer = [], WillRunRecord(is_accepted=True)
         self.all_events, self.suspended = [], {}  # a job's id has its suspensions
+        self.parents = {}
         self.clock_ahead, self.operators = timedelta(), set()
         self.at_the_last_moment = []  # functions to call just before an action takes effect
         self.add_partition("main", is_default=True)
@@ -286,6 +287,9 @@ class FakeSlurm(Backend):
         return ReadResult(
             [e for e in self.all_events if e.started_at < end and (e.ended_at or end) >= start]
         )
+
+    def account_parents(self, name):
+        return self.parents
 
     def run_times(self, job_ids, start, end):
         def seconds(first, last):

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -20,6 +20,8 @@ from queues.limits import descriptions
 from queues.management.base import NodeglassCommand
 from queues.scheduler.records import LimitRecord
 from queues.schema import Json
+
+_USUAL_AGE = timedelta(seconds=30)
 
 
 def _nodes(access: Access) -> list[Json]:
@@ -182,6 +184,9 @@ class Command(NodeglassCommand):
         if access.past and access.past.is_rebuilt:
             lacks = "" if access.past.has_all_jobs else " Jobs may be missing."
             self.warn(f"There is no reading of that time, so it was rebuilt from history.{lacks}")
+        elif (past := access.past) and past.read_at and past.at - past.read_at > _USUAL_AGE:
+            age = units.duration((past.at - past.read_at).total_seconds())
+            self.warn(f"This is the last reading before that time, and was {age} old then.")
         if json:
             self.stdout.write(msgspec.json.encode(rows).decode())
         else:

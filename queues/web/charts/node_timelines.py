@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from queues import formatting
@@ -58,13 +58,11 @@ class NodeTimelines:
         chosen: Job | None = None,
     ) -> None:
         self.axis, self._chosen, self._clock = axis, chosen, formatting.clocks()
-        ran = visibility.jobs_on(access).filter(
-            filters.on_nodes(nodes),
-            Q(over_at=None) | Q(over_at__gt=axis.start),
-            started_at__lt=axis.end,
-        )
+        ran = jobs_between(access, nodes, axis.start, axis.end)
         jobs = list(ran.only(*_SHOWN).order_by("-started_at", "-pk")[: MAX_JOBS + 1])
         self.jobs, self.is_cut = jobs[:MAX_JOBS], len(jobs) > MAX_JOBS
+        if chosen and chosen not in self.jobs:
+            self.jobs.append(chosen)
         on_node: dict[str, list[Job]] = {node: [] for node in nodes}
         for job in reversed(self.jobs):
             job.cluster = access.cluster
@@ -146,6 +144,15 @@ def _packed(jobs: Sequence[Job]) -> Iterator[int]:
         line = free_at.index(min(free_at)) if line == _MAX_LINES else line
         free_at[line : line + 1] = [job.over_at.timestamp() if job.over_at else math.inf]
         yield line
+
+
+def jobs_between(
+    access: Access, nodes: Sequence[str], start: datetime, end: datetime
+) -> QuerySet[Job]:
+    has_not_ended = Q(over_at=None) | Q(over_at__gt=start)
+    return visibility.jobs_on(access).filter(
+        filters.on_nodes(nodes), has_not_ended, started_at__lt=end
+    )
 
 
 def outages_between(

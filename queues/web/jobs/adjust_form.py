@@ -1,6 +1,7 @@
 """This form reads what an admin changes of anyone's job: its time limit and its priority."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -9,7 +10,9 @@ from django.http import QueryDict
 from queues import units
 from queues.jobs import job_settings
 from queues.jobs.job_settings import SETTINGS
+from queues.jobs.targets import Target
 from queues.models import Job
+from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
 
 _HELP = {
@@ -25,9 +28,15 @@ class AdjustForm(forms.Form):
 
     def __init__(self, data: QueryDict | None, job: Job) -> None:
         super().__init__(data)
-        self.job, self.settings = job, dict[str, str]()
+        self.job = job
+        self.state = "running" if not job.is_waiting else "held" if job.is_held else "waiting"
+        self.components = [job]
+        if job.het_job_id:  # It ends with its first component, so none can be extended alone.
+            queued = job.cluster.jobs.filter(het_job_id=job.het_job_id, left_queue_at=None)
+            self.components = list(queued.exclude(state__in=states.ENDED).order_by("job_id"))
+        self._settings: dict[Job, dict[str, str]] = {one: {} for one in self.components}
         # To Slurm, giving a held job a priority means releasing it.
-        for name in _HELP if job.is_waiting and not job.is_held else ["TimeLimit"]:
+        for name in _HELP if self.state == "waiting" else ["TimeLimit"]:
             self.fields[name] = forms.CharField(
                 label=SETTINGS[name].label,
                 help_text=_HELP[name],
@@ -39,20 +48,23 @@ class AdjustForm(forms.Form):
             )
 
     def clean(self) -> dict[str, Any]:
+        if self.data.get("state") != self.state:
+            raise forms.ValidationError(f"It is {self.state} now. Check this, and send it again.")
         for name in (one for one in self.changed_data if one not in self.errors):
             try:
-                self.settings[name] = self._read(name, self.cleaned_data[name])
+                for job, settings in self._settings.items():
+                    settings[name] = self._read(job, name, self.cleaned_data[name])
             except ValueError as error:
                 self.add_error(name, str(error))
-        if self.settings.keys() >= {"Nice", "Priority"}:
+        if {"Nice", "Priority"} <= {*self.changed_data}:
             self.add_error("Priority", "Change the nice value or the priority, not both.")
-        if not self.errors and not self.settings:
+        if not self.errors and not self.changed_data:
             raise forms.ValidationError("Nothing differs from what the job has now.")
         return self.cleaned_data
 
-    def _read(self, name: str, text: str) -> str:
+    def _read(self, job: Job, name: str, text: str) -> str:
         if name == "TimeLimit":
-            return self._time_limit(text)
+            return self._time_limit(job, text)
         text = re.sub(r"(?<=[0-9])[, ](?=[0-9]{3}\b)", "", text).replace("\N{MINUS SIGN}", "-")
         if name == "Priority":
             return SETTINGS[name].kind.parse(text)
@@ -60,15 +72,15 @@ class AdjustForm(forms.Form):
             raise ValueError("Write a whole number, like -1000.")
         return str(int(text or 0))
 
-    def _time_limit(self, text: str) -> str:
+    def _time_limit(self, job: Job, text: str) -> str:
         """Returns a whole limit, so that sending it twice cannot extend the job twice."""
-        limit_s = self.job.time_limit_s
+        limit_s = job.time_limit_s
         if text.startswith("+"):
             if not limit_s or limit_s == UNLIMITED:
                 raise ValueError("It has no limit to add to.")
             text = f"{int(limit_s) + units.read_duration_s(text[1:])}s"
         value = SETTINGS["TimeLimit"].kind.parse(text)
-        ran_s = self.job.elapsed_s or 0
+        ran_s = job.elapsed_s or 0
         if value != "UNLIMITED" and units.read_duration_s(value) <= ran_s:
             raise ValueError(
                 f"It has already run for {units.duration(ran_s)}, so that would end it. "
@@ -76,6 +88,15 @@ class AdjustForm(forms.Form):
             )
         return value
 
-    @property
-    def reason(self) -> str:
-        return job_settings.join(self.settings)
+    def targets(self, chosen: Target) -> list[Target]:
+        adds_time = self.cleaned_data["TimeLimit"].startswith("+")
+        return [
+            replace(
+                chosen,
+                job=job,
+                shown_id=chosen.shown_id if job == chosen.job else "",
+                settings=job_settings.join(settings),
+                adds_time=adds_time,
+            )
+            for job, settings in self._settings.items()
+        ]

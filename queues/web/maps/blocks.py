@@ -15,6 +15,7 @@ from queues.capacity.occupancy import Occupancy
 from queues.scheduler import hostlist
 from queues.snapshot.columns import Categorical, Ints
 from queues.web.maps import selection, tiles
+from queues.web.maps.racks import NONE
 from queues.web.maps.sections import Section
 from queues.web.maps.tiles import Tiles
 
@@ -55,6 +56,7 @@ class Blocks:
         self._names, self._totals = drawn.snapshot.nodes.name, amounts.sum(axis=0)
         self._free = amounts[Use.USABLE.code] + amounts[Use.UNHELD.code]
         self._is_in_doubt = amounts[Use.UNKNOWN.code] > 0
+        self._no_rack = NONE if any(racks.values) else ""
         self.are_large = len(drawn.rows) <= MAX_LARGE_TILES
         parts = [list(self._divide(section.rows, racks)) for section in sections]
         usual = Counter(len(rows) for some in parts for _, _, rows in some).most_common(1)[0][0]
@@ -84,7 +86,7 @@ class Blocks:
         free, out = int(self._free[rows].sum()), int(self._drawn.is_out_of_service[rows].sum())
         notes = [f'<b class="free">{figure(free)} {self._word.split()[0]}</b>'] * bool(free)
         notes += [f'<b class="reached">{out:,} out</b>'] * bool(out)
-        chosen = {"section": section, "first": first, "last": last, "rack": rack}
+        chosen = {"section": section, "first": first, "last": last, "rack": rack or self._no_rack}
         return Block(
             rows,
             title,

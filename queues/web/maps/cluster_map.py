@@ -67,7 +67,8 @@ class Layout:
             bounds = options.chosen("first"), options.chosen("last"), snapshot.nodes.name
             cut = [one.between(*bounds) for one in self.sections if one.title == title]
             if rack := options.chosen("rack"):
-                cut = [one._replace(rows=one.rows[in_racks.isin([rack])[one.rows]]) for one in cut]
+                is_there = in_racks.isin(["" if rack == racks.NONE else rack])
+                cut = [one._replace(rows=one.rows[is_there[one.rows]]) for one in cut]
             self.sections = [one for one in cut if len(one.rows)]
         self.rows: Ints = np.concatenate([drawn.rows[:0], *(one.rows for one in self.sections)])
         self.node_count = len(self.rows if title else matching.rows)

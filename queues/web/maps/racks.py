@@ -10,6 +10,7 @@ from queues.models import Cluster
 from queues.scheduler import hostlist
 from queues.snapshot.columns import Categorical
 
+NONE = "-"  # in an address, for the nodes that are in no rack
 _FEWEST_NODES = 8  # Smaller groups are chassis or blades, and would be too many to draw apart.
 _NUMBER = re.compile("[0-9]+")
 

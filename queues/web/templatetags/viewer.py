@@ -10,9 +10,11 @@ from queues.access.permissions import Access
 from queues.collector import progress
 from queues.limits import account_report
 from queues.models import Cluster, Person, Reservation
+from queues.past import coverage
 
 register = template.Library()
 register.filter("history_progress", progress.of_history)
+register.filter("gpus_since", coverage.gpus_since)
 register.filter("rollup_progress", progress.of_rollups)
 
 

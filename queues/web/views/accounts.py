@@ -1,14 +1,20 @@
 """These views report on an account for its leader, as a page and as CSV."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBadRequest
 
+from queues.access import visibility
 from queues.access.permissions import Access
 from queues.collector.freshness import freshness
-from queues.limits import account_report, budgets
+from queues.limits import account_report, budgets, periods
 from queues.limits.account_report import AccountReport, Line
+from queues.limits.budget import Budget
+from queues.models import Cluster
+from queues.past import coverage
 from queues.web import spreadsheets
 from queues.web.charts import steps
 from queues.web.charts.chart import Chart
@@ -19,7 +25,7 @@ _DEFAULT = "12mo"
 _COLUMNS = (
     *("by", "name", "gpu_hours", "cpu_hours", "node_hours", "billing_hours", "jobs_started"),
     *("mean_wait_hours", "started_within_an_hour", "measured_gpu_hours", "used_gpu_hours"),
-    *("measured_cpu_hours", "used_cpu_hours"),
+    *("measured_cpu_hours", "used_cpu_hours", "incomplete"),
 )
 
 
@@ -47,24 +53,38 @@ def account_detail(request: HttpRequest, name: str, account: str) -> HttpRespons
         "cluster": cluster,
         "freshness": freshness(cluster, ["jobs"]),
         "account": account,
+        "me": access.identity,
         "options": options,
     }
     if not options.errors:  # any other period would mislead
         report = AccountReport(cluster, account, *options.span)
-        of_slurm = (
-            one for one in budgets.visible(access, with_grants=False) if one.account == account
-        )
         context |= {
             "report": report,
             "partitions": _partitions(access, report),
             "chart": _chart(report) if report.by_member else None,
-            "budgets": [*report.grants, *(of_slurm if options.days[1] == options.today else ())],
+            "budgets": list(_budgets(access, account, report, options)),
         }
     return render_page(request, "queues/account.html", context)
 
 
+def _budgets(
+    access: Access, account: str, report: AccountReport, options: PeriodForm
+) -> Iterator[Budget]:
+    """Yields the grants of the period. Slurm's own budgets are known only as they are now."""
+    first, last = options.days
+    for one in budgets.visible(access, granted_to=report.accounts):
+        if grant := one.grant:
+            if grant.first_day <= last and grant.last_day >= first:
+                yield one
+        elif one.account == account and last == options.today:
+            yield one
+
+
 def _partitions(access: Access, report: AccountReport) -> list[Line]:
-    return [] if "partitions" in access.identity.filtered else report.by_partition
+    if access.identity.sees_all:
+        return report.by_partition
+    visible = {one.name for one in visibility.partitions_in_sinfo(access)}
+    return [one for one in report.by_partition if one.name in visible]
 
 
 def _chart(report: AccountReport) -> Chart:
@@ -91,9 +111,25 @@ def account_csv(request: HttpRequest, name: str, account: str) -> HttpResponse:
         "partition": _partitions(access, report),
         "model": report.by_model,
     }
-    rows = (_row(by, line) for by, lines in parts.items() for line in lines)
     first, last = options.days
+    rows = (
+        [*_row(by, line), _lacking(access.cluster, line.name if by == "month" else first)]
+        for by, lines in parts.items()
+        for line in lines
+    )
     return spreadsheets.response(f"{account} {first} to {last}.csv", _COLUMNS, rows)
+
+
+def _lacking(cluster: Cluster, first_day: Any) -> str:
+    """A file is passed on without the page's notices, so each row says what it leaves out."""
+    start, whole = periods.midnight(first_day), coverage.of_all_jobs(cluster)
+    if whole is None:
+        return "The history does not have all users' jobs."
+    if start < whole[0]:
+        return f"Jobs before {whole[0]:%Y-%m-%d %H:%M} UTC are missing."
+    if cluster.has_untracked_gpus or start < (coverage.gpus_since(cluster) or start):
+        return "Accounting did not count GPUs."
+    return ""
 
 
 def _row(by: str, line: Line) -> list[str | float | None]:

@@ -35,7 +35,7 @@ def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     if (setting := request.POST.get("setting")) is not None:
         if not _SUGGESTED.fullmatch(setting):
             raise Http404
-        return _send(request, ActionType.CHANGE, target, setting)
+        return _send(request, ActionType.CHANGE, target.job, [target], setting)
     access = access_to(request, name)
     form = ChangeForm(request.POST or None, job, access)
     choices = {
@@ -102,9 +102,12 @@ def _ask(
     if confirming.shows_earlier(request, earlier, can_repeat=not why):
         return confirming.render_results(request, earlier, job.get_absolute_url(), is_repeat=True)
     if form.is_bound:
-        is_repeat = confirming.own_actions(request).filter(batch=_batch(request, job)).exists()
-        if is_repeat or (not why and not denied and form.is_valid()):
-            return _send(request, verb, target, "" if is_repeat else form.reason)
+        if confirming.own_actions(request).filter(batch=(batch := _batch(request, job))).exists():
+            return confirming.redirect_to_results(batch, job.get_absolute_url())
+        if not why and not denied and form.is_valid():
+            if isinstance(form, AdjustForm):
+                return _send(request, verb, job, form.targets(target))
+            return _send(request, verb, job, [target], form.reason)
     context |= {
         "cluster": job.cluster,
         "job": job,
@@ -126,10 +129,12 @@ def _batch(request: HttpRequest, job: Job) -> uuid.UUID:
     return uuid.uuid5(uuid.NAMESPACE_OID, f"{request.user.pk} {job.pk} {sent!a}")
 
 
-def _send(request: HttpRequest, verb: ActionType, target: Target, reason: str) -> HttpResponse:
-    batch = _batch(request, target.job)
+def _send(
+    request: HttpRequest, verb: ActionType, job: Job, chosen: list[Target], reason: str = ""
+) -> HttpResponse:
+    batch = _batch(request, job)
     if not confirming.own_actions(request).filter(batch=batch).exists():
         question = None if "setting" in request.POST else confirming.address_digest(request)
-        actions.create(person(request), batch, verb, [target], reason, question)
+        actions.create(person(request), batch, verb, chosen, reason, question)
         confirming.send(request, batch)
-    return confirming.redirect_to_results(batch, target.job.get_absolute_url())
+    return confirming.redirect_to_results(batch, job.get_absolute_url())

@@ -56,8 +56,8 @@ def render_nodes(request: HttpRequest, access: Access, job: Job) -> HttpResponse
         node__in=nodes[:MAX_NODES]
     )
     timelines = node_timelines.NodeTimelines(access, nodes[:MAX_NODES], axis, results, job)
-    pks = [one.pk for one in timelines.jobs if one != job and _overlap(_run(one), (start, end))]
-    neighbours = list(Job.objects.filter(pk__in=pks[:_MAX_ROWS]).order_by("started_at", "pk"))
+    beside = node_timelines.jobs_between(access, nodes[:MAX_NODES], start, end).exclude(pk=job.pk)
+    neighbours = list(beside.order_by("-started_at", "-pk")[:_MAX_ROWS])[::-1]
     for one in neighbours:
         one.cluster = access.cluster
     visibility.attach_usage([access], neighbours)
@@ -68,13 +68,9 @@ def render_nodes(request: HttpRequest, access: Access, job: Job) -> HttpResponse
         "timelines": timelines,
         "undrawn": max(0, len(nodes) - MAX_NODES),
         "rows": list(map(Row, neighbours)),
-        "count": len(pks),
+        "count": beside.count(),
         "columns": default_columns([access.cluster]),
         "me": access.identity,
         **context(access, job),
     }
     return render_page(request, "queues/job_nodes.html", shown)
-
-
-def _overlap(one: tuple[datetime, datetime], other: tuple[datetime, datetime]) -> bool:
-    return one[0] < other[1] and other[0] < one[1]

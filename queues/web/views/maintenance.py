@@ -4,6 +4,7 @@ import uuid
 from typing import Any
 
 from django import forms
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -32,6 +33,8 @@ _JOBS_LISTED = 20
 class ConfirmationForm(forms.Form):
     batch = forms.UUIDField()
     outline = forms.CharField(required=False)  # of the reservation, as the page showed it
+    hit = forms.IntegerField(required=False)  # how many jobs the page said that it would hit
+    question = forms.IntegerField(required=False, min_value=-(2**63), max_value=2**63 - 1)
     ignore_jobs = forms.BooleanField(required=False)
 
 
@@ -46,6 +49,10 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
     """GET shows what a window would do. POST sends the very window that was shown."""
     access, values = admin_access(request, name), request.POST or request.GET
     drop_parameters(request, *(key for key, value in request.GET.items() if not value))
+    if "jobs" in access.identity.private:
+        raise PermissionDenied(
+            f"{name} keeps others’ jobs from you, so what a maintenance would hit is not known."
+        )
     cluster, confirmation = access.cluster, ConfirmationForm(request.POST or None)
     back = reverse("reservations", args=[name])
     batch = confirmation.cleaned_data["batch"] if confirmation.is_valid() else None
@@ -60,20 +67,35 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
         "form": form,
         "existing": existing,
         "obstacle": acting.why_denied(request.user, cluster),
+        "question": confirming.address_digest(request),
+        **confirming.earlier_context(confirming.earlier_actions(request)),
     }
+    if existing and (kind := _unusual_kind(existing)):
+        return render_page(request, "queues/unusual_maintenance.html", context | {"kind": kind})
     if form.is_valid() and form.cleaned_data["nodes"]:
         context |= _preview(access, form)
     if batch and form.is_complete and not context["obstacle"]:
-        ignores_jobs = confirmation.cleaned_data["ignore_jobs"]
+        was_shown = context["hit"]["count"] <= (confirmation.cleaned_data["hit"] or 0)
+        ignores_jobs = confirmation.cleaned_data["ignore_jobs"] and was_shown
         if ignores_jobs or not context["hit"]["count"] or context["ignores_jobs"]:
             verb = ActionType.RESCHEDULE if existing else ActionType.RESERVE
             what = verb, form.chosen_name, form.settings(ignores_jobs=ignores_jobs)
             shown = {"outline": confirmation.cleaned_data["outline"]}
-            actions.create_for_admin(person(request), cluster, batch, *what, shown)
+            question = confirmation.cleaned_data["question"]
+            actions.create_for_admin(person(request), cluster, batch, *what, shown, question)
             confirming.send(request, batch)
             return confirming.redirect_to_results(batch, back)
         context["is_unconfirmed"] = True
     return render_page(request, "queues/maintenance.html", context)
+
+
+def _unusual_kind(reservation: Reservation) -> str:
+    """The plan is of one window on whole nodes, so it would mislead about any other kind."""
+    if "TIME_FLOAT" in reservation.flags:
+        return "has a floating start"
+    if reservation.repeats:
+        return f"repeats {reservation.repeats}"
+    return "holds single cores" if reservation.cores else ""
 
 
 def _preview(access: Access, form: MaintenanceForm) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def _side_then(occupancy: Occupancy) -> tuple[list[Row], dict[str, Any]]:
 @collected_page
 def wall_map(request: HttpRequest, name: str) -> HttpResponse:
     access = access_to(request, name)
-    occupancy = Occupancy.of(access).for_anyone
+    occupancy = Occupancy.of(access.as_onlooker()).for_anyone
     key = wall.context, occupancy.idle.rules
     context = {
         "cluster": access.cluster,

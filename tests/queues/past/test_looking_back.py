@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from queues.collector import cycle
 from queues.jobs import suspect_nodes
+from queues.web.charts import node_timelines
 
 
 @pytest.fixture(autouse=True)
@@ -123,3 +124,48 @@ def test_a_node_that_fails_several_users_is_pointed_out_with_evidence(suspects, 
 )
 def test_failures_that_are_not_the_nodes_cast_no_suspicion(suspects, fails):
     assert suspects(fails) == {}
+
+
+def test_a_silence_does_not_count_for_the_reason_at_both_its_ends(slurm, collect, wait, visit):
+    job = slurm.add_job(reason="Priority").job_id
+    for minutes in (0, 15, 540, 5):
+        wait(minutes=minutes)
+        collect()
+    page = visit(f"/clusters/alpha/jobs/{job}/")
+    assert page.column("In Slurm", "#waited-for")[1] == "Priority"
+    assert [one[:3] for one in page.column("Time", "#waited-for")] == ["9 h", "20 "]
+
+
+def test_an_outage_ends_when_accounting_says_and_not_when_we_next_looked(
+    slurm, collect, wait, visit
+):
+    slurm.change_node("n1", state="DOWN", reason="PSU")
+    slurm.add_event("n1", 0, 0.2, reason="PSU")
+    slurm.add_event("n1", -6, 0.2, reason="panic")
+    job = slurm.add_past_job(hours_ago=-3)
+    collect()
+    wait(hours=8)
+    slurm.change_node("n1", state="IDLE", reason="")
+    collect()
+    assert not visit(f"/clusters/alpha/jobs/{job.job_id}/").all("#node-events")
+    tips = visit("/clusters/alpha/nodes/n1/").attributes(".lane .outage", "aria-label")
+    assert [tip.splitlines()[0] for tip in tips] == ["Down: PSU", "Down: panic"]
+
+
+def test_later_jobs_do_not_crowd_out_a_neighbour(slurm, collect, visit, monkeypatch):
+    monkeypatch.setattr(node_timelines, "MAX_JOBS", 2)
+    job = slurm.add_past_job(hours_ago=30)
+    slurm.add_past_job(hours_ago=30.1, name="beside")
+    for _ in range(3):
+        slurm.add_past_job(hours_ago=29.8)
+    collect()
+    page = visit(f"/clusters/alpha/jobs/{job.job_id}/nodes/")
+    assert (page.column("Name"), len(page.all("a.run.chosen"))) == (["beside"], 1)
+
+
+def test_a_node_that_was_drained_and_resumed_begins_afresh(slurm, suspects, cluster, collect):
+    assert suspects(lambda node, user, number: number < (30 if node == "n3" else 3))
+    for flags in (("DRAIN",), ()):
+        slurm.change_node("n3", flags=flags)
+        collect()
+    assert suspect_nodes.find(cluster) == []

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import CommandError
 
 from tests.support.api import Api
+from tests.support.fake import now
 
 THEN = timedelta(hours=30, minutes=5)  # within the past jobs of `ran`
 
@@ -109,3 +110,36 @@ def test_a_bad_time_is_named_and_kept(ran, collect, visit, command, text, said):
     assert (said in page.text(), page.attributes("#rewind-at", "value")) == (True, [text])
     with pytest.raises(CommandError, match=said):
         command("show", "nodes", "--at", text)
+
+
+def test_time_whose_jobs_accounting_has_purged_is_not_called_idle(slurm, ran, collect, nodes_at):
+    slurm.add_event("n[1-2]", 9000, type="cluster", state="")
+    ran()
+    collect()
+    assert statuses(nodes_at(timedelta(hours=40))["n1"]) == ["unknown"] * 4
+    assert statuses(nodes_at(timedelta(hours=20))["n1"]) == ["unheld"] * 4
+
+
+def test_gpus_are_not_called_idle_while_accounting_did_not_count_them(
+    slurm, ran, collect, nodes_at
+):
+    slurm.add_event("n[1-2]", 90, 70, type="cluster", state="", tres="cpu=64")
+    slurm.add_event("n[1-2]", 20, type="cluster", state="", tres="cpu=64,gres/gpu=8")
+    ran(tres="cpu=4")
+    collect()
+    assert [statuses(one)[0] for one in nodes_at(THEN).values()] == ["unknown", "unheld"]
+
+
+def test_no_job_is_shown_long_after_the_last_reading(slurm, ran, collect, nodes_at, wait):
+    slurm.add_job(on="n1", gpu_indices=[0])
+    collect()
+    wait(days=2)
+    assert statuses(nodes_at(timedelta(hours=1))["n1"]) == ["unknown"] * 4
+
+
+def test_the_cpus_of_a_job_that_was_suspended_for_a_while_are_not_known(
+    slurm, ran, collect, nodes_at
+):
+    slurm.add_job(on="n1", **dict.fromkeys(("submitted_at", "started_at"), now() - THEN))
+    collect()
+    assert nodes_at(timedelta(hours=1))["n1"]["cpus_allocated"] is None

@@ -12,6 +12,8 @@ from portal.reports import capacity
 from queues.collector import history
 from queues.limits import periods
 from queues.models import Split
+from queues.past import coverage
+from queues.scheduler.records import GpuRecord
 
 HOUR = timedelta(hours=1)
 
@@ -135,3 +137,53 @@ def test_a_suspension_frees_cpus_in_its_own_hours_and_never_gpus(
     slurm.calls.clear()
     collect()
     assert "run_times" not in slurm.calls
+
+
+def test_purged_days_do_not_water_down_capacity(slurm, ran, day, cluster, collect, visit, web):
+    slurm.add_event("h1,a1", 9000, type="cluster", state="", tres="gres/gpu=8")
+    ran("h1", 4, -1, 0)
+    ran("h1", 4, 0, 96, waited_h=1)
+    collect()
+    assert cluster.capacity_days.earliest("day").day == day.date()
+    assert "history of alpha begins" in visit("/admin/capacity/").text()
+    total = rows(web.get("/clusters/alpha/accounts/ml/use.csv"))[0]
+    assert total["incomplete"] == f"Jobs before {day:%F} 00:00 UTC are missing."
+
+
+def test_outages_that_may_have_been_purged_are_not_counted_as_none(
+    slurm, cluster, collect, settings
+):
+    settings.HISTORY = replace(settings.HISTORY, backfill=timedelta(days=140))
+    slurm.add_event("n1", 9000, type="cluster", state="")
+    slurm.add_event("n1", 24 * 60, 5)
+    collect()
+    times = (timezone.now() - timedelta(days=days) for days in (100, 50))
+    assert [coverage.has_events_at(cluster, at) for at in times] == [False, True]
+
+
+def test_a_deleted_account_still_counts_for_those_above_it(slurm, ran, collect, web):
+    slurm.parents = {"ml": "root", "old": "ml", "older": "old"}
+    ran("h1", 2, 0, 5, account="older")
+    collect()
+    assert rows(web.get("/clusters/alpha/accounts/ml/use.csv"))[0]["gpu_hours"] == "10"
+
+
+def test_no_verdict_is_given_that_uncounted_jobs_could_overturn(slurm, ran, day, cluster, collect):
+    shared = (GpuRecord(index=0, type="l40s", shares=8),)
+    slurm.add_node("l1")
+    slurm.change_node("l1", gpus=shared)
+    for start_h in (0, 12):
+        ran("a1,h1", 8, start_h, start_h + 12, waited_h=12, node_count=2)
+    collect()
+    found = capacity.models_of(cluster, day.date(), day.date())
+    assert [one.verdict for one in found if one.supply_hours] == ["unknown"] * 3
+
+
+def test_what_a_limit_holds_back_is_no_demand(slurm, ran, cluster, collect):
+    since = dict.fromkeys(("submitted_at", "eligible_at"), timezone.now() - 60 * HOUR)
+    for reason, gpus in (("QOSMaxGRESPerUser", 4), ("Resources", 1)):
+        slurm.add_job(reason=reason, gpus=gpus, gpu_types=("h100",), priority=5, **since)
+    ran("a1", 1, 0, 1)
+    collect()
+    yesterday = timezone.now().date() - timedelta(days=1)
+    assert cluster.capacity_days.get(day=yesterday, resource="gres/gpu:h100").awaited_s == 86400

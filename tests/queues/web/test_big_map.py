@@ -47,3 +47,10 @@ def test_trouble_is_named_and_the_legend_has_only_what_is_drawn(page):
     keys = {one[-1] for one in page.attributes("#legends i.cell", "class")}
     assert keys <= {one[0] for one in page.attributes(".tiles path", "class")}
     assert {"usable", "down"} < keys
+
+
+def test_a_block_of_nodes_on_no_switch_opens_only_those(slurm, page, collect, visit):
+    slurm.all_switches.append(SwitchRecord(name="north", nodelist="n[061-378]"))
+    collect()
+    opened = visit(visit(MAP).link(".blocks a[href*='rack=-']"))
+    assert opened.all(".node .name") == ["n060", "n379"]

@@ -264,6 +264,12 @@ class TextBackend(Backend):
             return None
         return events.parse(listed, ask(events.command("reservation", name, start, end)) or "")
 
+    def account_parents(self, name: str) -> Mapping[str, str]:
+        conditions = "withdeleted", "wolimits", f"clusters={name}", 'users=""'
+        command = associations.sacctmgr_command("assoc", ("Account", "ParentName"), *conditions)
+        rows = (line.split("|") for line in self._runner.ask_accounting(command).splitlines())
+        return {row[0]: row[1] for row in rows if len(row) > 1 and row[1]}
+
     def run_times(
         self, job_ids: Sequence[int], start: datetime, end: datetime
     ) -> Mapping[tuple[int, datetime], int]:
