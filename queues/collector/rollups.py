@@ -54,7 +54,7 @@ def read(cluster: Cluster) -> Iterator[Write]:
 
 
 def _first_sign_of_life(cluster: Cluster) -> datetime | None:
-    ended = cluster.jobs.exclude(over_at=None).order_by("over_at")
+    ended = cluster.jobs.filter(over_at__isnull=False).order_by("over_at")
     times = [
         *ended.values_list("submitted_at", flat=True)[:1000],
         cluster.events.aggregate(at=Min("started_at"))["at"],

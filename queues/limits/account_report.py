@@ -69,7 +69,7 @@ class AccountReport:
     def __init__(self, cluster: Cluster, account: str, start: datetime, end: datetime) -> None:
         self.accounts = below = sorted(accounts_ever_under(cluster, account))
         self.spans = periods.months(start, end)
-        self.each_month = [periods.between(*span, [cluster], accounts=below) for span in self.spans]
+        self.each_month = periods.in_each(self.spans, cluster, accounts=below)
         everything = [pair for month in self.each_month for pair in month.items()]
         self.total = Line("All", total(usage for _, usage in everything))
         self.whole_since = whole_since = coverage.jobs_since(cluster) or end

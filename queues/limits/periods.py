@@ -2,13 +2,13 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
-from django.db.models import BigIntegerField, Q, QuerySet, Sum
-from django.db.models.functions import Cast
+from django.db.models import BigIntegerField, Min, Q, QuerySet, Sum, TextField, Value
+from django.db.models.functions import Cast, Concat
 from django.utils import timezone
 
 from queues.capacity.gpu_models import GpuModels
@@ -64,6 +64,33 @@ def between(
     by: Split = Split.USER,
 ) -> dict[Owner, Usage]:
     """Returns the usage of each cluster, name and account, of all jobs whoever may see them."""
+    return _between(start, end, clusters, accounts, by, _unbooked(clusters, accounts))
+
+
+def in_each(
+    spans: Iterable[tuple[datetime, datetime]],
+    cluster: Cluster,
+    *,
+    accounts: Collection[str] | None = None,
+    by: Split = Split.USER,
+) -> list[dict[Owner, Usage]]:
+    """Does as `between` for each span. Most are too early for any job that is not booked yet."""
+    unbooked = _unbooked([cluster], accounts)
+    first = unbooked.aggregate(at=Min("submitted_at"))["at"] or timezone.now()
+    return [
+        _between(start, end, [cluster], accounts, by, unbooked if first < end else unbooked.none())
+        for start, end in spans
+    ]
+
+
+def _between(
+    start: datetime,
+    end: datetime,
+    clusters: Collection[Cluster],
+    accounts: Collection[str] | None,
+    by: Split,
+    unbooked: QuerySet[Job],
+) -> dict[Owner, Usage]:
     which = Q(cluster__in=list(clusters)) & (Q() if accounts is None else Q(account__in=accounts))
     now, jobs = timezone.now(), Job.objects.filter(which)
     first = (start - timedelta(microseconds=1)).astimezone(UTC).date() + _DAY
@@ -76,7 +103,7 @@ def between(
         return by_job(ended, since, until, by) if since < until else iter(())
 
     booked = jobs.filter(is_booked=True)
-    pieces = [from_jobs(jobs.filter(is_booked=False, over_at__isnull=False), start, end)]
+    pieces = [from_jobs(unbooked, start, end)]
     pieces += [_in_the_queue(cluster, start, end, by) for cluster in clusters]
     if first < after:
         lines, is_whole = LedgerLine.objects.filter(which, split=by), start == midnight(first)
@@ -93,6 +120,13 @@ def between(
         if accounts is None or owner[2] in accounts:
             found[owner].append(usage)
     return {owner: total(each) for owner, each in found.items()}
+
+
+def _unbooked(clusters: Collection[Cluster], accounts: Collection[str] | None) -> QuerySet[Job]:
+    """They are few, so the database is kept from going through the index of an account's jobs."""
+    jobs = Job.objects.filter(cluster__in=list(clusters), is_booked=False, over_at__isnull=False)
+    unindexed = jobs.alias(same_account=Concat("account", Value("", TextField())))
+    return jobs if accounts is None else unindexed.filter(same_account__in=accounts)
 
 
 def _in_the_queue(cluster: Cluster, start: datetime, end: datetime, by: Split) -> OwnerUsage:

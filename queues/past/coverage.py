@@ -5,10 +5,10 @@ Accounting purges old jobs and events, and answers for those times as if nothing
 
 from datetime import datetime, timedelta
 
-from django.db.models import Max, Min
+from django.db.models import Max, Min, QuerySet
 from django.utils import timezone
 
-from queues.models import Cluster
+from queues.models import AccountingEvent, Cluster
 from queues.scheduler.events import EventType
 
 # A cluster that got its first job this soon after its first event was new then.
@@ -17,9 +17,14 @@ _EVENTS_KEPT_FOR = timedelta(days=30)  # at least, at any site that keeps them f
 _LONGEST_LAG = timedelta(minutes=20)  # an unwatched personal instance reads every 15 minutes
 
 
+def _time(events: QuerySet[AccountingEvent], which: Max | Min) -> datetime | None:
+    found: datetime | None = events.aggregate(at=which)["at"]
+    return found
+
+
 def _first_event_at(cluster: Cluster) -> datetime | None:
     sizes = cluster.events.filter(type=EventType.CLUSTER)
-    return cluster.shared(_first_event_at, lambda: sizes.aggregate(at=Min("started_at"))["at"])
+    return cluster.shared(_first_event_at, lambda: _time(sizes, Min("started_at")))
 
 
 def jobs_since(cluster: Cluster) -> datetime | None:
@@ -29,11 +34,11 @@ def jobs_since(cluster: Cluster) -> datetime | None:
     born = _first_event_at(cluster)
     if coverage.user or (coverage.events_since and born is None):
         return coverage.since
-    ended = cluster.jobs.exclude(over_at=None).order_by("over_at")
+    ended = cluster.jobs.filter(over_at__isnull=False).order_by("over_at")
     first = cluster.shared(jobs_since, ended.values_list("submitted_at", "over_at").first)
     submitted_at, over_at = first or (timezone.now(), coverage.until)
     was_new = born and coverage.since < born and abs(submitted_at - born) <= _FIRST_JOB_WITHIN
-    return coverage.since if was_new else max(coverage.since, over_at)
+    return coverage.since if was_new else max(coverage.since, over_at or coverage.until)
 
 
 def of_all_jobs(cluster: Cluster) -> tuple[datetime, datetime] | None:
@@ -61,9 +66,7 @@ def has_events_at(cluster: Cluster, moment: datetime) -> bool:
     if not (coverage and coverage.events_since and coverage.events_until):
         return False
     since, born = coverage.events_since, _first_event_at(cluster)
-    first_end = cluster.shared(
-        has_events_at, lambda: cluster.events.aggregate(at=Min("ended_at"))["at"]
-    )
+    first_end = cluster.shared(has_events_at, lambda: _time(cluster.events.all(), Min("ended_at")))
     if born and (first_end or timezone.now()) - max(born, since) > _EVENTS_KEPT_FOR:
         since = min(first_end or timezone.now(), timezone.now() - _EVENTS_KEPT_FOR)
     return since <= moment <= coverage.events_until
@@ -73,4 +76,4 @@ def gpus_since(cluster: Cluster) -> datetime | None:
     """Returns since when accounting counts GPUs, if it once did not."""
     sizes = cluster.events.filter(type=EventType.CLUSTER).exclude(tres="")
     without = sizes.exclude(tres__contains="gres/gpu")
-    return cluster.shared(gpus_since, lambda: without.aggregate(at=Max("ended_at"))["at"])
+    return cluster.shared(gpus_since, lambda: _time(without, Max("ended_at")))

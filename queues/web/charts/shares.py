@@ -38,8 +38,7 @@ def charts(access: Access, by: str, period: str) -> list[Chart]:
         spans = list(zip(starts, [*starts[1:], now], strict=True))
     split = Split.PARTITION if by == "account" else Split(by)  # which has the fewest lines
     each = cluster.shared(
-        (charts, split, period),
-        lambda: [periods.between(*one, [cluster], by=split) for one in spans],
+        (charts, split, period), lambda: periods.in_each(spans, cluster, by=split)
     )
     name_of = _naming(access, by)
     hours: dict[str, steps.Amounts] = {}
