@@ -37,7 +37,7 @@ def jobs_since(cluster: Cluster) -> datetime | None:
     ended = cluster.jobs.filter(over_at__isnull=False).order_by("over_at")
     first = cluster.shared(jobs_since, ended.values_list("submitted_at", "over_at").first)
     submitted_at, over_at = first or (timezone.now(), coverage.until)
-    was_new = born and coverage.since < born and abs(submitted_at - born) <= _FIRST_JOB_WITHIN
+    was_new = born and abs(submitted_at - born) <= _FIRST_JOB_WITHIN
     return coverage.since if was_new else max(coverage.since, over_at or coverage.until)
 
 

@@ -231,6 +231,23 @@ def test_dana_drains_and_resumes_a_node_and_it_is_audited(page, private, log_in)
     )
 
 
+def test_the_sudo_rule_lets_dana_hold_a_job_and_reserve_nodes(page, site, private, log_in):
+    job = private.submit("bob", "--begin=now+1day")
+    go = log_in("dana")
+    go(f"/clusters/ssh-sudo/jobs/{job}/")
+    page.get_by_role("link", name="Hold").click()
+    page.get_by_role("button", name="Yes").click()
+    expect(page.locator("h1")).to_have_text("Hold: done")
+    assert private.run("squeue", "-h", "-j", str(job), "-o", "%r").strip() == "JobHeldAdmin"
+    private.run("scancel", str(job))
+    go("/clusters/ssh-sudo/maintenance/?nodes=gpu06&start=in+9h&duration=1h&name=fans")
+    page.get_by_role("button", name="Create the reservation").click()
+    expect(page.locator("#answers")).to_contain_text("It holds gpu06")
+    eventually(lambda: go("/clusters/ssh-sudo/maintenance/delete/?reservation=fans").ok, 60)
+    page.get_by_role("button", name="Yes").click()
+    expect(page.locator("#answers")).to_contain_text("It is deleted")
+
+
 def test_limits_and_budgets_agree_with_slurms_own_commands(page, site, private, log_in):
     """Slurm adds up use once a minute, so a reading may have to be taken again."""
 

@@ -71,7 +71,7 @@ def stretched(version):
         origin, sql = int(first.timestamp()) + 12_345, []
         for table, columns in TIMES.items():
             for one in columns:
-                moved = f"{origin} + (cast({one} as signed) - {began}) * {factor}"
+                moved = f"{origin} + greatest(-1, cast({one} as signed) - {began}) * {factor}"
                 sql.append(f"update lab_{table}_table set {one} = {moved} where {one} > 0;")
         sql.append(f"update lab_job_table set time_suspended = time_suspended * {factor};")
         lab.run("mariadb", "slurm_acct_db", stdin="\n".join(sql))

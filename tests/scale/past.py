@@ -66,7 +66,7 @@ def _sum_up_the_year(cluster):
     coverage.update(until=now, check_before=None, summed_since=None, summed_until=None)
     began, collections = time.monotonic(), 0
     while (coverage.get().summed_since or now) > now - timedelta(days=364):
-        cycle.collect(cluster, ("rollups",))
+        cycle.collect(cluster, ("events", "rollups"))
         collections += 1
     yield "Summing up a year", f"{time.monotonic() - began:.0f} s in {collections} collections"
 

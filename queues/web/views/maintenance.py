@@ -113,9 +113,10 @@ def _preview(access: Access, form: MaintenanceForm) -> dict[str, Any]:
     }
     if not form.is_complete:
         return context
+    is_at_once = start <= access.now and not (existing and start == existing.starts_at)
     return context | {
         "plan": found,
-        "start": "now" if abs((start - access.now).total_seconds()) < 2 else moments.write(start),
+        "start": "now" if is_at_once else moments.write(start),
         "hit": _listed(access, found, found.hit),
         "barred": _listed(access, found, found.barred),
         "crowded": _listed(access, found, found.crowded),
