@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from django.db.models import Q
 
 from queues.capacity.gpu_models import GpuModels
 from queues.forecast import reasons
@@ -202,11 +202,12 @@ class RebuiltDay:
 
     def _limited(self) -> Floats:
         """Returns the share of each job's wait that was seen to be due to a limit."""
-        during = Q(over_at=None) | Q(over_at__gt=self._start)
         end = self._start + timedelta(minutes=len(self._edges))
-        seen = self._cluster.jobs.filter(during, submitted_at__lt=end, waits__isnull=False)
+        seen = self._cluster.jobs.filter(submitted_at__lt=end, waits__isnull=False).order_by()
+        # These are asked for apart, so that each has an index.
+        parts = seen.filter(Job.ACTIVE), seen.filter(over_at__gt=self._start)
         by_pk, is_limit = {}, cache(reasons.is_limit)
-        for pk, phase, waits in seen.values_list("pk", "phase", "waits").iterator(5000):
+        for pk, phase, waits in chain(*(one.values_list("pk", "phase", "waits") for one in parts)):
             if waits and phase == Phase.WAITING and is_limit(waits[-1][0]):
                 by_pk[pk] = 1.0
             elif limited_s := sum(seconds for code, seconds in waits or () if is_limit(code)):

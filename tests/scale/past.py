@@ -63,12 +63,13 @@ def measure():
 def _sum_up_the_year(cluster):
     """The generated jobs all ended an hour before they were stored."""
     coverage, now = HistoryCoverage.objects.filter(cluster=cluster), timezone.now()
-    coverage.update(until=now, check_before=None, summed_since=None, summed_until=None)
+    coverage.update(until=now, check_before=None)
     began, collections = time.monotonic(), 0
     while (coverage.get().summed_since or now) > now - timedelta(days=364):
         cycle.collect(cluster, ("events", "rollups"))
         collections += 1
-    yield "Summing up a year", f"{time.monotonic() - began:.0f} s in {collections} collections"
+    if collections:  # A kept folder has it already.
+        yield "Summing up a year", f"{time.monotonic() - began:.0f} s in {collections} collections"
 
 
 def _record(cluster):
