@@ -76,7 +76,9 @@ def in_each(
 ) -> list[dict[Owner, Usage]]:
     """Does as `between` for each span. Most are too early for any job that is not booked yet."""
     unbooked = _unbooked([cluster], accounts)
-    first = unbooked.aggregate(at=Min("submitted_at"))["at"] or timezone.now()
+    # With any further condition, SQLite may choose an index of all jobs.
+    first = Job.objects.filter(is_booked=False).aggregate(at=Min("submitted_at"))["at"]
+    first = first or timezone.now()
     return [
         _between(start, end, [cluster], accounts, by, unbooked if first < end else unbooked.none())
         for start, end in spans

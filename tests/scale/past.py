@@ -17,7 +17,7 @@ from tests.scale import site, workload
 from tests.scale.serving import web_server
 from tests.scale.urls import RandomUrls
 
-READINGS, ASKED = 130, 20  # A chain is full after some 110 readings.
+READINGS, ASKED = 130, 20
 LIVE = ("jobs", "nodes", "placements")
 
 
