@@ -72,7 +72,7 @@ class AccountReport:
         self.each_month = periods.in_each(self.spans, cluster, accounts=below)
         everything = [pair for month in self.each_month for pair in month.items()]
         self.total = Line("All", total(usage for _, usage in everything))
-        self.whole_since = whole_since = coverage.jobs_since(cluster) or end
+        whole_since = coverage.jobs_since(cluster) or end
         self.by_month = [
             self._line(since.date(), total(month.values()))
             for (since, until), month in zip(self.spans, self.each_month, strict=True)
