@@ -87,7 +87,7 @@ def test_without_slurmdbd_the_map_is_still_read(instance, lab, how):
     with lab.outage(how, "slurmdbd"):
         done = instance.command("collect")
     assert done.returncode == 1
-    assert "history, usage): Slurm's accounting database does not answer" in done.stderr
+    assert "usage): Slurm's accounting database does not answer" in done.stderr
     assert len(instance.show("nodes")) == 11
 
 

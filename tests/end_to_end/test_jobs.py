@@ -24,7 +24,7 @@ def test_the_list_filters_sorts_folds_and_exports(page, go):
     page.get_by_text("All users").click()
     page.get_by_label("Search jobs").fill("array-throttled")
     expect(page.locator(".tasks .state")).to_have_text(["2 running", "98 waiting"])
-    page.locator("summary").click()
+    page.locator("summary", has_text="Columns").click()
     page.get_by_label("QOS").check()
     page.keyboard.press("Escape")
     page.get_by_role("link", name="QOS").click()

@@ -235,7 +235,7 @@ def test_the_sudo_rule_lets_dana_hold_a_job_and_reserve_nodes(page, site, privat
     job = private.submit("bob", "--begin=now+1day")
     go = log_in("dana")
     go(f"/clusters/ssh-sudo/jobs/{job}/")
-    page.get_by_role("link", name="Hold").click()
+    page.get_by_role("button", name="Hold").click()
     page.get_by_role("button", name="Yes").click()
     expect(page.locator("h1")).to_have_text("Hold: done")
     assert private.run("squeue", "-h", "-j", str(job), "-o", "%r").strip() == "JobHeldAdmin"

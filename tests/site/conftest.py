@@ -10,9 +10,11 @@ from portal.config.site import Login, Site
 from portal.logins import people, unix_users
 from portal.models import User
 from queues.collector import cycle
+from queues.collector.sources import SOURCES
 from tests.support.pages import Page
 
 ROLES = {"alice": "user", "bob": "user", "carol": "user", "sam": "support", "dana": "admin"}
+_SUMMED_UP = {"rollups", "suspects"}  # These are slow, so only `collect` reads them.
 
 
 @pytest.fixture
@@ -79,7 +81,7 @@ def as_(cluster, stranger):
         defaults = {"role": ROLES.get(name, "user")}
         user, _ = User.objects.get_or_create(username=f"local:{name}", defaults=defaults)
         unix_users.link(user)
-        cycle.collect(cluster)
+        cycle.collect(cluster, SOURCES.keys() - _SUMMED_UP)
         browser = stranger()
         browser.user = user
         browser.force_login(user, people.BACKEND)

@@ -168,3 +168,12 @@ def test_an_unusual_maintenance_is_not_planned_as_one_window_but_can_be_deleted(
         slurm.add_reservation("m", "n1", 6, users=("root",), flags=("MAINT", flag))
     send(question)
     assert slurm.acted == ["unreserve m"]
+
+
+def test_an_admin_is_not_offered_the_changes_that_only_the_owner_can_send(slurm, as_):
+    job = slurm.add_job(
+        user="bob", reason="DependencyNeverSatisfied", dependency="afterok:9(failed)"
+    )
+    offers = f"form[action$='/{job.job_id}/change/']"
+    pages = (as_(name).visit(f"{BASE}/jobs/{job.job_id}/") for name in ("bob", "dana"))
+    assert [bool(page.all(offers)) for page in pages] == [True, False]

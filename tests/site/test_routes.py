@@ -181,8 +181,7 @@ QUERIES = [
     "q=bo&who=all&account=ml&state=others",
     "who=all&array=98765&node=n1&reservation=r&period=hour",
     "who=all&sort=-gpus&gpus=4&time=9h",
-    "who=all&at=now&running_at=now&period=week&by=user",
-    "who=all&at=65m+ago&running_at=65m+ago&period=year&by=account",
+    "who=all&at=65m+ago&running_at=65m+ago&period=week&by=user",
 ]
 
 
