@@ -20,7 +20,7 @@ from queues.collector.freshness import freshness
 from queues.collector.sources import LIVE
 from queues.limits import budgets
 from queues.models import Node, NodeEvent
-from queues.scheduler import states
+from queues.scheduler import hostlist, states
 from queues.snapshot.columns import Ints
 from queues.units import counted
 from queues.web import node_lists
@@ -142,7 +142,7 @@ def _nodes(access: Access) -> Iterator[Item]:
 
 
 def _about_nodes(access: Access, urgency: Urgency, names: Sequence[str], said: str) -> Item:
-    cluster, nodelist = access.cluster, node_lists.compressed(names)
+    cluster, nodelist = access.cluster, hostlist.compress_sorted(names)
     subject = nodelist if len(nodelist) <= 60 else counted(len(names), "node")
     if len(nodelist) > node_lists.MAX_LENGTH:
         return Item(urgency, "Nodes", f"{subject} {said}", reverse("outages"))

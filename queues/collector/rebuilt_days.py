@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from queues.capacity.gpu_models import GpuModels
+from queues.collector.samples import MINUTE
 from queues.forecast import reasons
 from queues.limits.usage_totals import model_shares
 from queues.models import AccountingEvent, CapacityDay, Cluster, Job, Phase, Sample
@@ -19,7 +20,6 @@ from queues.scheduler.events import EventType
 from queues.snapshot import store
 from queues.snapshot.columns import Floats, Ints, group_by
 
-MINUTE = 60
 _CPU, _MEMORY, _GPU = "cpu", "mem", CapacityDay.GPU
 _OF_JOBS = (
     *("task_count", "state", "stuck_on", "eligible_s", "ran_s", "cpus", "memory_mib", "gpus"),

@@ -12,12 +12,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from queues.models import Cluster, Job, Phase
+from queues.past.coverage import LONGEST_SILENCE
 from queues.past.recording import READING_LASTS
 from queues.scheduler import states
 from queues.scheduler.records import JobRecord
 
 Waits = tuple[tuple[str, int], ...]
-_LONGEST_SILENCE = timedelta(minutes=20)  # an unwatched personal instance reads every 15
 
 
 def last_read_at(cluster: Cluster) -> datetime | None:
@@ -58,15 +58,16 @@ def updated(
 def close(departed: QuerySet[Job], read_at: datetime | None) -> None:
     """Counts the last reason of jobs that have left the queue, up to when they were last in it."""
     jobs = list(departed.filter(phase=Phase.WAITING).only("waits", "submitted_at"))
-    for job in (job for job in jobs if job.waits and read_at):
-        job.waits = _closed(job.waits or (), job.submitted_at, read_at or job.submitted_at, read_at)
+    for job in jobs:
+        if job.waits and read_at:
+            job.waits = _closed(job.waits, job.submitted_at, read_at, read_at)
     Job.objects.bulk_update(jobs, ["waits"])
 
 
 def note_gap(cluster: Cluster, read_at: datetime | None) -> None:
     """Keeps a long silence from counting for the reason that a job had before and after it."""
     now = timezone.now()
-    if read_at is None or now - read_at <= _LONGEST_SILENCE:
+    if read_at is None or now - read_at <= LONGEST_SILENCE:
         return
     waiting = cluster.jobs.filter(Job.ACTIVE, phase=Phase.WAITING, submitted_at__lt=read_at)
     jobs = list(waiting.only("waits", "submitted_at"))

@@ -161,7 +161,7 @@ def _features(text: str) -> str:
 
 def _hosts(text: str) -> str:
     text = "" if text == "none" else text
-    return hostlist.compress(sorted(set(hostlist.expand(text)), key=hostlist.natural_order))
+    return hostlist.compress_sorted(hostlist.expand(text))
 
 
 def _dependency(text: str) -> str:

@@ -14,7 +14,7 @@ from queues.scheduler.events import EventType
 # A cluster that got its first job this soon after its first event was new then.
 _FIRST_JOB_WITHIN = timedelta(days=7)
 _EVENTS_KEPT_FOR = timedelta(days=30)  # at least, at any site that keeps them for a purpose
-_LONGEST_LAG = timedelta(minutes=20)  # an unwatched personal instance reads every 15 minutes
+LONGEST_SILENCE = timedelta(minutes=20)  # an unwatched personal instance reads every 15 minutes
 
 
 def _time(events: QuerySet[AccountingEvent], which: Max | Min) -> datetime | None:
@@ -51,7 +51,7 @@ def of_all_jobs(cluster: Cluster) -> tuple[datetime, datetime] | None:
     if coverage is None or coverage.user or cluster.hides_past_jobs or coverage.check_before:
         return None
     read_at = queue_read_at(cluster)
-    if read_at and read_at - coverage.until > _LONGEST_LAG:
+    if read_at and read_at - coverage.until > LONGEST_SILENCE:
         return None
     return jobs_since(cluster) or coverage.since, coverage.until
 

@@ -1,7 +1,7 @@
 """This module finds a cluster as it was at a past moment."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -20,9 +20,6 @@ from queues.snapshot import build
 from queues.snapshot.columns import Categorical
 from queues.snapshot.tables import Snapshot, Unknown
 
-# Where accounting cannot stand in, a reading of this age is better than nothing. An unwatched
-# personal instance reads every 15 minutes.
-_OLDEST_READING = timedelta(minutes=20)
 # A snapshot of a large cluster takes some 30 MiB.
 _latest = Cache(2)
 
@@ -51,9 +48,9 @@ def at(cluster: Cluster, moment: datetime) -> Past:
     has_all_jobs = bool(period and period[0] <= moment <= period[1])
     earlier = cluster.recordings.filter(at__lte=moment).defer("changes")
     last = earlier.order_by("-at", "-pk").first()
-    if last and moment - last.until <= (
-        recording.READING_LASTS if has_all_jobs else _OLDEST_READING
-    ):
+    # Where accounting cannot stand in, an older reading is better than nothing.
+    lasts = recording.READING_LASTS if has_all_jobs else coverage.LONGEST_SILENCE
+    if last and moment - last.until <= lasts:
         found = _latest((cluster.pk, last.chain, last.pk), lambda: _replayed(cluster, last))
         return replace(found, at=moment, read_at=min(moment, last.until))
     key = cluster.pk, cluster.revision, moment

@@ -100,6 +100,11 @@ def compress(hosts: Iterable[str]) -> str:
     return ",".join(items)
 
 
+def compress_sorted(hosts: Iterable[str]) -> str:
+    """Returns the short form of these names, each once and in natural order."""
+    return compress(sorted(set(hosts), key=natural_order))
+
+
 def _prefix(host: str) -> tuple[str, bool]:
     prefix = host.rstrip("0123456789")
     return prefix, 0 < len(host) - len(prefix) <= _MAX_DIGITS

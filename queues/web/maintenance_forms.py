@@ -15,7 +15,7 @@ from queues.filter_forms import Moment, Text
 from queues.jobs import job_settings
 from queues.jobs.setting_values import stamp
 from queues.models import Reservation
-from queues.web import node_lists
+from queues.scheduler import hostlist
 from queues.web.node_lists import NodeList
 
 _NAME = re.compile(r"\w[\w.-]{0,59}", re.ASCII)
@@ -117,7 +117,7 @@ class MaintenanceForm(forms.Form):
 
     @property
     def nodelist(self) -> str:
-        return node_lists.compressed(self.cleaned_data["nodes"])
+        return hostlist.compress_sorted(self.cleaned_data["nodes"])
 
     @property
     def chosen_name(self) -> str:

@@ -1,6 +1,6 @@
 """This form field reads a list of a cluster's nodes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from django import forms
@@ -29,13 +29,11 @@ class NodeList(Text):
         patterns = {"*"} if patterns == {"all"} - folded else patterns
         unknown = [one for one in patterns - folded if not one.endswith("*")]
         if unknown:
-            raise forms.ValidationError(f"The cluster has no node {compressed(unknown)[:200]}.")
+            raise forms.ValidationError(
+                f"The cluster has no node {hostlist.compress_sorted(unknown)[:200]}."
+            )
         if not (names := list(filter(node_matcher(patterns), self._known))):
             raise forms.ValidationError("No node’s name begins like that.")
-        if len(compressed(names)) > MAX_LENGTH:
+        if len(hostlist.compress_sorted(names)) > MAX_LENGTH:
             raise forms.ValidationError("These nodes make too long a list. Take them in parts.")
         return sorted(names, key=hostlist.natural_order)
-
-
-def compressed(names: Iterable[str]) -> str:
-    return hostlist.compress(sorted(set(names), key=hostlist.natural_order))

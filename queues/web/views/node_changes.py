@@ -69,7 +69,7 @@ def select_nodes(request: HttpRequest, name: str) -> HttpResponse:
     except ValueError as error:
         raise BadRequest from error
     query, verb = (
-        {"nodes": node_lists.compressed(names)[: node_lists.MAX_LENGTH + 1]},
+        {"nodes": hostlist.compress_sorted(names)[: node_lists.MAX_LENGTH + 1]},
         request.POST.get("verb"),
     )
     if verb in NODE_VERBS:
@@ -112,7 +112,7 @@ def _ask(
     if form.is_valid() and not obstacle:
         batch, shown = form.cleaned_data["batch"], _as_shown(request, nodes)
         if shown and not confirming.own_actions(request).filter(batch=batch).exists():
-            target = node_lists.compressed(hostlist.expand(",".join(shown.values())))
+            target = hostlist.compress_sorted(hostlist.expand(",".join(shown.values())))
             what = ActionType(verb), target, form.cleaned_data["reason"], shown
             question = confirming.address_digest(request)
             actions.create_for_admin(person(request), cluster, batch, *what, question)
@@ -149,7 +149,7 @@ def _groups(nodes: Sequence[Node], verb: str) -> list[Group]:
     for node in nodes:
         alike[node.reason].append(node.name)
     return [
-        Group(reason, node_lists.compressed(names), len(names), verb != "drain" or not reason)
+        Group(reason, hostlist.compress_sorted(names), len(names), verb != "drain" or not reason)
         for reason, names in sorted(alike.items())
     ]
 
@@ -161,7 +161,7 @@ def _as_shown(request: HttpRequest, nodes: Sequence[Node]) -> dict[str, str]:
         with contextlib.suppress(ValueError, TypeError):
             reason, nodelist = map(str, json.loads(value))
             if names := chosen.intersection(hostlist.expand(nodelist)):
-                shown[reason.replace("\0", "")] = node_lists.compressed(names)
+                shown[reason.replace("\0", "")] = hostlist.compress_sorted(names)
     if not shown and len(nodes) == 1:
         return {nodes[0].reason: nodes[0].name}
     return shown
