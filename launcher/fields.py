@@ -6,8 +6,8 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 
-from launcher.core import inputs
-from launcher.core.spec import NUMERIC, SWEPT, Parameter
+from launcher.core import inputs, targets
+from launcher.core.spec import NUMERIC, SWEPT, Figure, Parameter
 from launcher.models import Upload
 
 INVALID_CHOICE = "You cannot use %(value)s here. Choose another."
@@ -78,6 +78,19 @@ def _widget(parameter: Parameter) -> forms.Widget:
         return forms.TextInput(attributes)
     rows = {"yaml": 14, "script": 4, "variables": 2, "figures": 2}.get(parameter.type, 1)
     return forms.Textarea({**attributes, "rows": rows, "cols": 20, "wrap": "off"})
+
+
+def targets_field(figures: Mapping[str, Figure]) -> forms.CharField:
+    attributes = {"rows": 2, "cols": 20, "wrap": "off", "spellcheck": "false"}
+    field = forms.CharField(
+        label="Targets",
+        required=False,
+        max_length=targets.MAX_TARGETS * targets.MAX_LINE,
+        help_text=f"What counts as good, one per line, like: {targets.example(figures)}",
+        widget=forms.Textarea(attributes),
+    )
+    field.is_wide = True  # type: ignore[attr-defined]
+    return field
 
 
 def count_field(least: int, most: int, **kwargs: Any) -> forms.IntegerField:

@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 
 from launcher import fields
-from launcher.core import digests
+from launcher.core import digests, targets
 from launcher.core.spec import SWEPT
 from launcher.core.template import Template
 from launcher.models import Sweep, Upload
@@ -48,6 +48,7 @@ class SweepForm(forms.Form):
         uploads = Upload.objects.filter(owner_id=person.pk).defer("packed")
         for name, parameter in template.spec.parameters.items():
             self.fields[name] = fields.ParameterField(parameter, uploads)
+        self.fields[targets.FIELD] = fields.targets_field(template.spec.figures)
         for name, field in self.fields.items():
             self._data.setdefault(name, "" if field.initial is None else str(field.initial))
         self._accesses = {
@@ -124,6 +125,7 @@ class SweepForm(forms.Form):
         found = {t: [self[n] for n, one in parameters.items() if one.group == t] for t in titles}
         ordered = [t for t in titles if t not in (*_FOLDED, "Sweep")]
         found["Sweep"] = [*found.get("Sweep", ()), *(self[name] for name in self.SWEEP)]
+        found["Sweep"].append(self[targets.FIELD])
         return [
             (title, found[title], _is_used(found[title]) if title in _FOLDED else None)
             for title in (*ordered, "Sweep", *(t for t in _FOLDED if t in found))
@@ -141,6 +143,12 @@ class SweepForm(forms.Form):
             plan.render(plan.valid[0])
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
+        try:
+            figures = self.template.all_figures(self.typed)
+            points = [entry.point.values for entry in plan.valid]
+            targets.check(read[targets.FIELD], self.template.spec, figures, points)
+        except ValueError as error:
+            self.add_error(targets.FIELD, str(error))
         return read
 
     def _make_plan(self, read: Mapping[str, Any]) -> Plan:

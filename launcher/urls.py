@@ -1,6 +1,7 @@
 from django.urls import path
 
 from launcher.views import (
+    checks,
     imports,
     job_scripts,
     node_checks,
@@ -27,6 +28,7 @@ urlpatterns = [
     path("runs/<int:pk>/", runs.run_detail, name="run"),
     path("runs/<int:pk>/log.txt", runs.run_log, name="run_log"),
     path("runs/<int:pk>/change/", runs.change_run, name="change_run"),
+    path("checks/<int:pk>/", checks.check_detail, name="check"),
     path("results/", results.compare, name="compare"),
     path("results/import/", imports.import_logs, name="import_logs"),
     *(

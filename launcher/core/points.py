@@ -23,6 +23,8 @@ class NodeHardware:
     threads_per_core: int
     memory_mib: int
     gpus: int
+    gpu_memory_mib: int | None = None  # the least that its GPU model comes with
+    max_gpu_memory_mib: int | None = None
 
     @property
     def cores(self) -> int:

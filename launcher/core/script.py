@@ -2,12 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from launcher.core import expressions, inputs, launch, log_markers, shell, yaml_configs
+from launcher.core import inputs, launch, log_markers, run_files, shell
 from launcher.core.resources import Resources
 from launcher.core.software import Software
 from launcher.core.template import KEPT_COMMON, SCRIPT, SPEC, Template
@@ -65,7 +65,7 @@ def render(
         for name, text in template.files.items()
         if name not in (SPEC, KEPT_COMMON) and not name.endswith(".j2")
     }
-    return Rendered("\n".join(lines), dict(_files(template, names)), copies)
+    return Rendered("\n".join(lines), dict(run_files.render(template, names)), copies)
 
 
 def _variables(template: Template, names: Mapping[str, Any]) -> dict[str, str]:
@@ -75,16 +75,3 @@ def _variables(template: Template, names: Mapping[str, Any]) -> dict[str, str]:
         if parameter.type == "variables"
         for key, some in names[name].items()
     }
-
-
-def _files(template: Template, names: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, source in template.files.items():
-        if name.endswith(".j2") and name != SCRIPT:
-            fill = shell.render if name.endswith(".sh.j2") else expressions.render
-            yield name.removesuffix(".j2"), fill(source, names)
-    parameters = template.spec.parameters
-    keyed = {p.key: names[n] for n, p in parameters.items() if p.key and names[n] is not None}
-    for name, parameter in parameters.items():
-        if parameter.file and (content := names[name]) is not None:
-            is_yaml = parameter.type == "yaml"
-            yield parameter.file, yaml_configs.dump(content, keyed) if is_yaml else content

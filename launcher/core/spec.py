@@ -55,6 +55,13 @@ class Figure(Section, frozen=True, kw_only=True):
     optional: bool = False
 
 
+class Estimate(Section, frozen=True, kw_only=True):
+    """The preview shows the derived number of this name for each point."""
+
+    label: str
+    unit: str = ""
+
+
 class Check(Section, frozen=True, kw_only=True):
     """A run is valid only if its log and figures meet this condition."""
 
@@ -71,6 +78,7 @@ class Spec(Section, frozen=True, kw_only=True):
     reader: str = ""
     parameters: dict[str, Parameter] = {}
     derived: dict[str, str] = {}
+    estimates: dict[str, Estimate] = {}
     constraints: tuple[Constraint, ...] = ()
     figures: dict[str, Figure] = {}
     checks: tuple[Check, ...] = ()

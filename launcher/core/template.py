@@ -204,6 +204,8 @@ def _parameter_faults(spec: Spec) -> Iterator[str]:
             yield f"the name {name} is taken. Choose another."
         if name in spec.parameters and name in spec.derived:
             yield f"{name} is both a parameter and derived."
+    for name in spec.estimates.keys() - spec.derived.keys():
+        yield f"the estimate {name} needs an expression of that name under [derived]."
     has_yaml = any(one.type == "yaml" for one in spec.parameters.values())
     for name, one in spec.parameters.items():
         if (one.type == "choice") != bool(one.choices) or any("," in c for c in one.choices):

@@ -2,6 +2,7 @@ from launcher.models.drafts import Draft
 from launcher.models.node_checks import NodeCheck
 from launcher.models.runs import Run, RunOutput
 from launcher.models.submissions import ScriptSubmission
+from launcher.models.suites import SuiteRun
 from launcher.models.sweeps import Baseline, Sweep, Upload
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Run",
     "RunOutput",
     "ScriptSubmission",
+    "SuiteRun",
     "Sweep",
     "Upload",
 ]

@@ -95,6 +95,7 @@ class Run(models.Model):
     hardware = models.TextField(blank=True)  # the kind of its nodes
     gpu_model = models.TextField(blank=True)
     slurm_version = models.TextField(blank=True)
+    system = models.JSONField(default=dict)  # see results/system.py
     figures = models.JSONField(default=dict)
 
     class Meta:

@@ -11,6 +11,7 @@ from queues.models import NodeCheckSummary
 
 if TYPE_CHECKING:
     from launcher.core.spec import Figure
+    from launcher.core.targets import Target
     from launcher.core.template import Template
 
 
@@ -60,11 +61,16 @@ class Sweep(models.Model):
     retries = models.PositiveIntegerField(default=0)
     is_single = models.BooleanField(default=False)  # of one point, run once
     is_import = models.BooleanField(default=False)
+    is_check = models.BooleanField(default=False)  # of the software; it measures nothing
     needs_traits = models.BooleanField(default=False)  # see results/trait_backfill.py
     sharing = models.TextField(choices=Sharing, default=Sharing.PRIVATE)
     regressions = models.PositiveIntegerField(null=True)  # None until they have been counted
+    misses = models.PositiveIntegerField(default=0)  # points that missed one of its targets
+    suite = models.ForeignKey("SuiteRun", models.CASCADE, null=True, related_name="sweeps")
 
     every_days = models.PositiveIntegerField(choices=Every, null=True)
+    time_of_day = models.TimeField(null=True)  # None for that of its first submission
+    time_zone = models.TextField(default="UTC")
     next_at = models.DateTimeField(null=True)
     origin = models.ForeignKey("self", models.SET_NULL, null=True, related_name="recurrences")
 
@@ -111,6 +117,12 @@ class Sweep(models.Model):
     @cached_property
     def figures(self) -> dict[str, "Figure"]:
         return self.template.all_figures(self.typed)
+
+    @cached_property
+    def targets(self) -> list["Target"]:
+        from launcher.core import targets
+
+        return targets.read(self.typed.get(targets.FIELD, ""), self.template.spec, self.figures)
 
     def change(self, **fields: object) -> None:
         Sweep.objects.filter(pk=self.pk).update(**fields)

@@ -12,6 +12,7 @@ from typing import Any
 
 from launcher.core.points import NodeHardware
 from launcher.core.resources import Resources
+from launcher.logs import gpus
 from queues import formatting, units
 from queues.access.permissions import Access
 from queues.forecast import blockers, empty_cluster
@@ -175,7 +176,8 @@ class Destination:
         per_cpu, per_node = memory_limits(self.partition, self.access.cluster.scheduling)
         cpus = int(min(node.cpus, self.partition.max_cpus_per_node or math.inf))
         memory = int(min(node.memory_mib, per_node, per_cpu * cpus))
-        return NodeHardware(cpus, node.threads_per_core, memory, node.gpus_of(model))
+        count, gpu_memory = node.gpus_of(model), gpus.memory_mib(model)
+        return NodeHardware(cpus, node.threads_per_core, memory, count, *gpu_memory)
 
 
 def _is_built_for(node: Hardware, asked: Resources) -> bool:

@@ -29,13 +29,28 @@ def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
         examples.setdefault(entry.point.refusal, []).append(label(entry.point.values))
     number = int(typed_point) if typed_point.isdecimal() and len(typed_point) < 9 else 1
     number = number if 1 <= number <= len(plan.valid) else 1
+    shown = {
+        name: one
+        for name, one in spec.estimates.items()
+        if all(type(entry.point.values[name]) in (int, float) for entry in plan.valid[:MAX_LISTED])
+    }
+    # A warning about every point is given once, above the table.
+    common = set(plan.valid[0].point.warnings if plan.valid else ())
+    common.intersection_update(*(entry.point.warnings for entry in plan.valid))
     context = {
         "plan": plan,
         "columns": distinguishing,
         "points": [
-            (cells(entry.point.values), columns.shape(entry.point.values), entry.demand)
+            {
+                "cells": cells(entry.point.values),
+                "shape": columns.shape(entry.point.values),
+                "time_s": entry.point.values["time"] + -entry.point.values["time"] % 60,
+                "estimates": [(one, entry.point.values[name]) for name, one in shown.items()],
+                "warnings": [text for text in entry.point.warnings if text not in common],
+            }
             for entry in plan.valid[:MAX_LISTED]
         ],
+        "estimates": list(shown.values()),
         "refusals": list(examples.items())[:MAX_LISTED],
         "gpu_hours": estimates.hours(plan, "gres/gpu"),
         "cpu_hours": estimates.hours(plan, "cpu"),

@@ -30,11 +30,12 @@ class NodeResult(models.Model):
     class Verdict(models.TextChoices):
         SLOW = "slow"
         FAILING = "failing"
+        MISSED = "missed", "Missed its target"
         UNCLEAR = "unclear", "Cannot tell"
         CLEARED = "cleared", "Passed a retest"
         NORMAL = "normal"
 
-    BLAMED = (Verdict.SLOW, Verdict.FAILING)
+    BLAMED = (Verdict.SLOW, Verdict.FAILING, Verdict.MISSED)
 
     node_check = models.ForeignKey(
         NodeCheckSummary, models.CASCADE, related_name="results", db_column="survey_id"

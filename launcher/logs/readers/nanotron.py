@@ -3,7 +3,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from launcher.logs import peak_flops, temp_database, text
+from launcher.logs import gpus, temp_database, text
 from launcher.logs.log import Log
 from launcher.logs.log_result import Curve, LogResult, Status
 from launcher.logs.readers import common
@@ -170,10 +170,10 @@ def _mfu(tflops: float | None, requested: Mapping[str, Any]) -> tuple[float | No
         return None, ""
     if not gpu:
         return None, "There is no MFU, since the GPU's model is unknown."
-    peak = peak_flops.dense(gpu, dtype)
+    peak = gpus.dense_peak(gpu, dtype)
     if not peak:
         return None, f"There is no MFU, since the peak of {gpu} in {dtype} is unknown."
-    note = f"MFU is relative to {peak.tflops} TFLOP/s, the dense {dtype} peak of the {peak.gpu}."
+    note = f"MFU is relative to {peak.tflops} TFLOP/s, the dense {dtype} peak of the {peak.name}."
     return 100 * tflops / peak.tflops, note
 
 

@@ -2,7 +2,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from launcher.logs import peak_flops, text
+from launcher.logs import gpus, text
 from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import collectives, common
@@ -179,8 +179,8 @@ def _notes(test: Test, count: int, requested: Mapping[str, Any]) -> Iterator[str
     if "cputime" in test.columns:
         yield "Times are those of the CPU's calls, not of the collective."
     # This is only a note, since a site may name its GPU types as it likes.
-    logged = peak_flops.family(test.gpu_model)
-    wanted = peak_flops.family(requested.get("gpu_model") or "")
+    logged = gpus.family(test.gpu_model)
+    wanted = gpus.family(requested.get("gpu_model") or "")
     if logged and wanted and logged != wanted:
         yield f"The GPUs are {test.gpu_model}, though {requested['gpu_model']} was asked for."
 

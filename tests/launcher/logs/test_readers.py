@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from launcher.logs import peak_flops
+from launcher.logs import gpus
 from launcher.logs.diagnosis import diagnose
 from launcher.logs.readers import READERS
 from tests.launcher.logs import samples
@@ -368,13 +368,13 @@ def test_a_long_training_curve_is_thinned_to_its_ends():
         ("a100_80gb", 312),
         ("b200", 2250),
         ("gb200", 2450),
-        *[(name, None) for name in ("a10", "a1000", "gh200", "H200 NVL", "h100_94gb", "a100_20gb")],
+        *[(name, None) for name in ("a16", "a1000", "gh200", "Tesla T4", "h100_94gb", "a100_20gb")],
         *[(name, None) for name in ("a100_3g.40gb", "h100_1g", "NVIDIA H100 80GB HBM3 MIG", "")],
     ],
 )
 def test_a_peak_is_known_only_for_the_very_model(model, tflops):
-    assert getattr(peak_flops.dense(model, "bfloat16"), "tflops", None) == tflops
-    assert peak_flops.dense(model, "float32") is None
+    assert getattr(gpus.dense_peak(model, "bfloat16"), "tflops", None) == tflops
+    assert gpus.dense_peak(model, "float32") is None
 
 
 @pytest.mark.parametrize("reader", GOOD)
