@@ -31,6 +31,12 @@ _STATUS_OF_TYPE: dict[CauseType | None, Status] = {
     CauseType.MISSING_PACKAGE: Status.CONFIG_ERROR,
     CauseType.MISSING_LIBRARY: Status.CONFIG_ERROR,
 }
+# Open MPI says this where other libraries let each rank run alone.
+_WITHOUT_PLUGIN = ("appears to have been direct launched", "OMPI was not built with SLURM")
+CHOOSE_MPI_PLUGIN = (
+    "Set “MPI plugin” to one from `srun --mpi=list` that suits the program's MPI: "
+    "pmix for Open MPI, or pmi2 for MPICH and Intel MPI."
+)
 _ORDER = {Status.GPU_OOM: 0, Status.CONFIG_ERROR: 1}  # among the program's own errors
 
 
@@ -95,7 +101,10 @@ def _status(rule: Rule) -> Status:
 def _cause(hits: list[Hit]) -> Cause:
     first, rule = hits[0], hits[0].rule
     status, message = _status(rule), wording.summary(first)
-    if status in (Status.CONFIG_ERROR, Status.NCCL_ERROR):
+    if any(words in hit.message for hit in hits for words in _WITHOUT_PLUGIN):
+        status = Status.CONFIG_ERROR
+        message = f"MPI could not start, for lack of an MPI plugin. {CHOOSE_MPI_PLUGIN}"
+    elif status in (Status.CONFIG_ERROR, Status.NCCL_ERROR):
         message += f" {wording.advice(first)}"
     is_vague = status is Status.CRASHED and rule.priority > Priority.OWN_ERROR
     is_from_script = status is Status.CONFIG_ERROR and not first.is_firm

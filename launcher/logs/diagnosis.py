@@ -15,6 +15,9 @@ from queues.scheduler import states
 # A reader takes a log and those of the run's parameter values that are known.
 Reader = Callable[[Output, Mapping[str, Any]], LogResult]
 
+# A reader sets this key of `details` if each task ran as an MPI job of its own.
+RAN_ALONE = "ran_alone"
+
 _DECIDED_BY_SLURM = {
     "TIMEOUT": Status.TIME_LIMIT,
     "DEADLINE": Status.TIME_LIMIT,
@@ -24,6 +27,7 @@ _DECIDED_BY_SLURM = {
     "PREEMPTED": Status.PREEMPTED,
     "CANCELLED": Status.CANCELLED,
 }
+_NOT_THE_JOBS_DOING = (Status.NODE_FAIL, Status.PREEMPTED, Status.CANCELLED)
 _NO_FAILURE = (Status.OK, Status.INCOMPLETE, Status.INVALID)
 # A reader knows these from the program's own words; the crash that follows adds nothing.
 _DIAGNOSES = (Status.WRONG_RESULT, Status.IO_ERROR, Status.CONFIG_ERROR)
@@ -46,6 +50,10 @@ def diagnose(
         causes = [cause for cause in causes if not cause.only_at_start]
 
     state = (slurm_state or "").partition(" ")[0]  # sacct says "CANCELLED by 1000"
+    # Ranks that run alone fill one GPU, remove each other's files or choose a size of their own,
+    # so the errors and limits that they then meet explain nothing.
+    if result.details.get(RAN_ALONE) and _DECIDED_BY_SLURM.get(state) not in _NOT_THE_JOBS_DOING:
+        return result
     if state in _DECIDED_BY_SLURM:
         return _ended_by_slurm(result, causes, state)
     if state in ("COMPLETED", "FAILED"):

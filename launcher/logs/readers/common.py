@@ -1,11 +1,15 @@
 """All readers use these helpers to check what they parsed and to build their result."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from launcher.logs import text
+from launcher.logs.causes import CHOOSE_MPI_PLUGIN
+from launcher.logs.diagnosis import RAN_ALONE
+from launcher.logs.log import Log
 from launcher.logs.log_result import Curve, LogResult, Status
 
 MAX_LISTED = 32  # of a log's tests, jobs or results, in `details` and as curves
@@ -45,6 +49,12 @@ def quote(lines: list[str], line: str) -> None:
         lines.append(line)
 
 
+def first_match(log: Log, needle: str, pattern: str) -> str | None:
+    """Returns the pattern's group in the first line that also holds `needle`."""
+    matches = (re.search(pattern, line) for _, line in text.lines_with(log, needle))
+    return next((match[1] for match in matches if match), None)
+
+
 def unreadable(lines: list[str]) -> Problem | None:
     message = "A row of results holds something other than finite numbers."
     return Problem(Status.INVALID, message, tuple(lines)) if lines else None
@@ -58,6 +68,7 @@ def build_result(
     curves: Iterable[Curve] = (),
     details: Mapping[str, Any] | None = None,
     traits: Mapping[str, int | str | None] | None = None,
+    versions: Mapping[str, str | None] | None = None,
 ) -> LogResult:
     """Takes the status from the worst problem, preferring the first that has lines to show."""
     worst = max(filter(None, problems), key=_severity, default=Problem(Status.OK, ""))
@@ -72,9 +83,14 @@ def build_result(
         },
         notes=tuple(text.clip(note) for note in list(dict.fromkeys(notes))[:MAX_LISTED]),
         curves=tuple(curve for curve in curves if curve.points),
-        details=known(details or {}),
+        details=known(details or {}) | _versions(versions or {}),
         traits={name: value for name, value in known(traits or {}).items() if value != ""},
     )
+
+
+def _versions(versions: Mapping[str, str | None]) -> dict[str, dict[str, str]]:
+    named = {name: text.clip(version, 40) for name, version in versions.items() if version}
+    return {"versions": named} if named else {}
 
 
 def _severity(problem: Problem) -> int:
@@ -85,6 +101,25 @@ def _severity(problem: Problem) -> int:
 
 def no_output_of(program: str) -> LogResult:
     return LogResult(status=Status.INVALID, message=f"The log holds no output of {program}.")
+
+
+def ran_alone(
+    program: str, tasks: int, lines: Iterable[str], versions: Mapping[str, str | None]
+) -> LogResult:
+    """Returns the result of tasks that MPI did not join into one job. It has no figures."""
+    message = (
+        f"Each of the {tasks} ranks ran alone: srun had no MPI plugin that suits {program}, "
+        f"or that was built without MPI. {CHOOSE_MPI_PLUGIN}"
+    )
+    problem = Problem(Status.CONFIG_ERROR, message, tuple(lines))
+    return build_result([problem], details={RAN_ALONE: True}, versions=versions)
+
+
+def no_scratch_folder(log: Log) -> Problem | None:
+    """Returns a problem if the job could not make its folder under "Test under"."""
+    lines = text.first_lines(log, "/nodeglass-", "^(?:mkdir|mktemp): ")
+    message = "The run could not make its folder. “Test under” must exist and be writable there."
+    return Problem(Status.CONFIG_ERROR, message, lines) if lines else None
 
 
 def differs(what: str, logged: object, requested: object, hint: str = "") -> Problem | None:

@@ -13,6 +13,8 @@ from launcher.logs.readers.common import Problem, differs
 from launcher.logs.readers.fio_output import Job, parse
 
 _MIB = 2**20
+# Nodes count as running together if they are out of step by no more than either of these.
+_SKEW_SHARE, _SKEW_MS = 0.1, 1000
 _DETAILS = ("bw_kib_s", "iops", "p99_ns", "p99_from")
 _SIZE = re.compile(r"([0-9]{1,18})([kmg]?)(i?)b?")
 _IO_FAILURE = r"\berr=[0-9]|io_u error|No space left|Permission denied|failed to create"
@@ -44,6 +46,10 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         message = f"fio moved no data on {idle} of {len(nodes)} nodes."
         problems.append(Problem(Status.INVALID, message))
     problems += [problem for job in jobs for problem in _mismatches(job, requested) if problem]
+    figures = _figures(jobs)
+    if apart := _not_together(nodes):
+        problems.append(apart)
+        figures = {"p99_us": figures["p99_us"]}
     details = {
         "version": output.version,
         "nodes": len(nodes),
@@ -52,14 +58,41 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     return common.build_result(
         problems,
         # A sum needs every node.
-        figures={} if output.broken or output.unfinished else _figures(jobs),
+        figures={} if output.broken or output.unfinished else figures,
         notes=[*notes, *_notes(log, jobs)],
         details=details if nodes else {},
         traits={"nodes": len(nodes) or None, **_traits(jobs)},
+        versions={"fio": output.version.removeprefix("fio-")},
     )
 
 
+def _not_together(nodes: list[list[Job]]) -> Problem | None:
+    """Rates may be summed only if the nodes competed for the storage while they were measured."""
+    groups: dict[int, dict[int, list[tuple[int, int] | None]]] = defaultdict(dict)
+    for at, node in enumerate(nodes):
+        for job in node:
+            if job.flows:
+                groups[job.group].setdefault(at, []).append(job.period_ms)
+    for by_node in (some.values() for some in groups.values() if len(some) > 1):
+        if not all(map(all, by_node)):
+            message = "fio's reports do not say when the nodes ran, so their rates are not summed."
+            return Problem(Status.INVALID, message)
+        starts = [min(start for start, _ in filter(None, periods)) for periods in by_node]
+        ends = [max(end for _, end in filter(None, periods)) for periods in by_node]
+        longest = max(end - start for start, end in zip(starts, ends, strict=True))
+        shared = max(0, min(ends) - max(starts))
+        if longest - shared > min(max(_SKEW_SHARE * longest, _SKEW_MS), longest / 2):
+            return Problem(
+                Status.INVALID,
+                f"The nodes measured together for only {shared / 1000:.1f} of {longest / 1000:.1f} "
+                "seconds, so their rates are not summed. Run for longer, or check their clocks.",
+            )
+    return None
+
+
 def _failures(log: Log, jobs: list[Job]) -> Iterator[Problem | None]:
+    if problem := common.no_scratch_folder(log):
+        yield problem
     lines = text.first_lines(log, "fio: ", _IO_FAILURE)
     if failed := next((job for job in jobs if job.error), None):
         message = f"fio's job {failed.name} failed with error {failed.error}."

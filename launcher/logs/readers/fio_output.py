@@ -51,6 +51,7 @@ class Job:
     error: int
     options: dict[str, str]  # empty in versions that do not print them
     flows: dict[str, Flow]  # only the directions in which data moved
+    period_ms: tuple[int, int] | None  # its start and end by its node's clock, if the report tells
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,8 +77,9 @@ def parse(log: Log) -> Output:
         shared = document.get("global options")
         for entries in _nodes(document):
             results.add(len(entries) or 1)
-            jobs = [_job(entry, _options(shared)) for entry in entries]
-            reports.append((jobs, _progress(document, entries)))
+            progress = _progress(document, entries)
+            jobs = [_job(entry, _options(shared), progress.written_ms) for entry in entries]
+            reports.append((jobs, progress))
     places, unfinished = fio_reports.final([progress for _, progress in reports])
     return Output(
         version=version,
@@ -139,7 +141,7 @@ def _progress(document: dict[str, Any], entries: list[_Entry]) -> Progress:
     )
 
 
-def _job(entry: dict[str, Any], shared: dict[str, str]) -> Job:
+def _job(entry: dict[str, Any], shared: dict[str, str], written_ms: int) -> Job:
     directions = _DIRECTIONS if "read" in entry or "write" in entry else ("mixed",)
     return Job(
         name=_word(entry.get("jobname")),
@@ -147,7 +149,17 @@ def _job(entry: dict[str, Any], shared: dict[str, str]) -> Job:
         error=int(text.number(entry.get("error")) or 0),
         options=shared | _options(entry.get("job options")),
         flows={name: flow for name in directions if (flow := _flow(_object(entry.get(name))))},
+        period_ms=_period(entry, written_ms),
     )
+
+
+def _period(entry: _Entry, written_ms: int) -> tuple[int, int] | None:
+    """Older versions do not say when a job started, but they write the report when it ends."""
+    own = _progress({}, [entry])
+    if not own.runtime_ms or not (own.job_start_ms or written_ms):
+        return None
+    start = own.job_start_ms or written_ms - own.runtime_ms
+    return start, start + own.runtime_ms
 
 
 def _flow(stats: dict[str, Any]) -> Flow | None:

@@ -19,6 +19,11 @@ _PARAMETER = re.compile(r"(N|NB|P) +:([ 0-9]+)$")
 _SUMMARY = re.compile(
     r"(Success|CommWorldProcs|HPL_Tflops|HPL_N|S(?:tar|ingle)STREAM_Triad|MemProc|MemSpec)=(\S+)"
 )
+_VERSIONS = {
+    "HPL": ("HPLinpack ", r"HPLinpack ([0-9][\w.]{0,20})"),
+    "hpcc": ("HPC Challenge Benchmark", r"Benchmark version ([0-9][\w.]{0,20})"),
+}
+_TOO_FEW_RANKS = re.compile(r"Need at least ([0-9]{1,9}) processes")
 _MXP_BANNER = "****** HPL MxP Result"
 _MXP_SIZES = re.compile(
     r"N = *(?P<N>[0-9]+), NB = *(?P<NB>[0-9]+), NPROW = *(?P<P>[0-9]+), NPCOL = *(?P<Q>[0-9]+)"
@@ -52,6 +57,9 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     output = _parse_mxp(log) if _MXP_BANNER in log else _parse(log)
     if output == _Output() and "HPLinpack" not in log and "HPC Challenge" not in log:
         return common.no_output_of("HPL")
+    versions = {name: common.first_match(log, *search) for name, search in _VERSIONS.items()}
+    if lines := _lone_rank_lines(output, tasks := requested.get("tasks") or 1):
+        return common.ran_alone("HPL", tasks, lines, versions)
     results = output.results
     passed = [result for result in results if result.check == "PASSED"]
     best = max(passed or results, key=lambda result: result.gflops, default=None)
@@ -73,7 +81,16 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         traits={**best.sizes, "ranks": best.sizes["p"] * best.sizes["q"], **output.variant}
         if best
         else {},
+        versions=versions,
     )
+
+
+def _lone_rank_lines(output: _Output, tasks: int) -> list[str]:
+    """Returns the lines that show HPL without the ranks that it was given."""
+    if tasks > 1 and output.summary.get("CommWorldProcs") == 1:
+        return [*output.error_lines[:1], "CommWorldProcs=1"]
+    needs = ((line, _TOO_FEW_RANKS.search(line)) for line in output.error_lines)
+    return [line for line, needed in needs if needed and 1 < int(needed[1]) <= tasks][:1]
 
 
 def _parse(log: Log) -> _Output:

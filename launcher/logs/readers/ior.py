@@ -17,6 +17,8 @@ _SIZE = re.compile(r"(xfersize|blocksize)\s*[:=] ([0-9]{1,18}) (bytes|[KMGT]iB)"
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
 # Newer versions no longer say "ior", but all name the source file.
 _ERROR = re.compile(r"ior ERROR|ERROR in \S{1,60}\.c |ERROR: .{0,1000}\.c:[0-9]+\)")
+# IOR 4.0 only warns of a transfer that failed, and then stops at an assertion.
+_FAILED_TRANSFER = re.compile(r"WARNING: (?:write|read)\(.{0,80}\) failed")
 _REFUSED = re.compile(r"must be|not available|not support|cannot be")
 _CORRUPT = re.compile(r"(?i)WARNING: incorrect data|\[[0-9]+\] FAILED comparison")
 _CACHED_RATIO = 3
@@ -36,9 +38,15 @@ class _Output:
 
 
 def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
+    if problem := common.no_scratch_folder(log):
+        return common.build_result([problem])
     output = _parse(log)
     if not (output.version or output.summary or output.iterations or output.error_lines):
         return common.no_output_of("IOR")
+    versions = {"IOR": output.version}
+    if output.options.get("tasks") == 1 and (tasks := requested.get("tasks") or 1) > 1:
+        lines = text.first_lines(log, " 1", r"^(?:tasks|clients) *[:=] 1\b")
+        return common.ran_alone("IOR", tasks, lines, versions)
     figures: dict[str, float | None] = {}
     for phase in ("write", "read"):
         rows = [row for row in output.summary if row["Operation"] == phase]
@@ -60,6 +68,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         notes=_notes(log, output, figures["write_mib_s"], figures["read_mib_s"]),
         details=details,
         traits=_traits(output),
+        versions=versions,
     )
 
 
@@ -87,7 +96,7 @@ def _parse(log: Log) -> _Output:
             output.options[count[1].replace("clients", "tasks")] = int(count[2])
         elif size := _SIZE.match(line):
             output.options[size[1]] = int(size[2]) * 1024 ** _UNITS.index(size[3])
-        elif _ERROR.match(line):
+        elif _ERROR.match(line) or _FAILED_TRANSFER.match(line):
             common.quote(output.error_lines, line)
         elif _CORRUPT.match(line):
             common.quote(output.corrupt_lines, line)
@@ -107,7 +116,10 @@ def _problems(output: _Output) -> Iterator[Problem | None]:
         if _REFUSED.search(errors[0]) and "errno" not in errors[0].replace("errno 0", ""):
             yield Problem(Status.CONFIG_ERROR, "IOR does not accept these options.", errors)
         else:
-            yield Problem(Status.IO_ERROR, "IOR could not read or write its files.", errors)
+            message = "IOR could not read or write its files."
+            if output.options.get("nodes", 1) > 1 and "No such file" in errors[0]:
+                message += " Test under a folder that all the nodes share."
+            yield Problem(Status.IO_ERROR, message, errors)
     if output.corrupt_lines:
         message = "The data read back differs from what was written."
         yield Problem(Status.WRONG_RESULT, message, tuple(output.corrupt_lines))

@@ -16,7 +16,11 @@ _DEVICE = re.compile(
 )
 _FOOTER = re.compile(r"#? *(Out of bounds values|Avg bus bandwidth) *: *(\S+) *(FAILED)?")
 _FAILURE = re.compile(r"Test (?:[A-Z]{3,4} failure|failure|timeout) |Invalid number of GPUs")
-_NCCL_MESSAGE = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[[0-9]{1,3}\] ")
+_NCCL_MESSAGE = re.compile(r":[0-9]{1,10}:[0-9]{1,10} \[-?[0-9]{1,3}\] ")
+_TIMESTAMP = re.compile(r"\[[-0-9:. ]{8,40}\] ")  # NCCL_DEBUG_TIMESTAMP_LEVELS puts it first
+_OWN_VERSION = re.compile(r"nccl-tests version ([0-9][\w.+-]{0,30})")
+_LIBRARY_CODE = re.compile(r" nccl-library=([0-9]{5,6})\b")  # like 22807 for 2.28.7
+_LIBRARY = re.compile(r"([NR]CCL) version (?:: )?([0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3})")
 _MAX_FAILURES = 1000  # every rank reports one, and the telling one need not be the first
 _ROW_START = re.compile(r"[0-9]+ +[0-9]+ +[A-Za-z]")
 
@@ -64,6 +68,20 @@ def parse(log: Log) -> list[Test]:
     return [t for t in tests if t.name or t.settings or t.columns or t.failure_lines or t.finished]
 
 
+def versions(log: Log) -> dict[str, str]:
+    """Returns the versions that nccl-tests and its library print at the start."""
+    found = {}
+    for line in text.first_lines(log, "nccl-tests version ")[:1]:
+        if own := _OWN_VERSION.search(line):
+            found["nccl-tests"] = own[1]
+        if library := _LIBRARY_CODE.search(line):
+            code = int(library[1])
+            found["NCCL"] = f"{code // 10000}.{code // 100 % 100}.{code % 100}"
+    for line in text.first_lines(log, "CCL version ", _LIBRARY.pattern)[:1]:
+        found |= dict(_LIBRARY.findall(line))
+    return found
+
+
 def _starts_another(test: Test, line: str) -> bool:
     if _SETTINGS.match(line):
         return bool(test.settings or test.columns)
@@ -101,7 +119,7 @@ def _read_comment(test: Test, line: str) -> None:
 def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
     """A row is written in three parts, and NCCL's own messages may come between them."""
     message = _NCCL_MESSAGE.search(line)
-    cells = (line[: message.start()] if message else line).split()
+    cells = (_TIMESTAMP.sub("", line[: message.start()]) if message else line).split()
     if message and len(cells) < 2:
         return begun
     if message:
@@ -119,7 +137,8 @@ def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
     if len(cells) < min(halves[-1] + 2, len(test.columns)):
         return cells
     for column, cell in zip(test.columns[2:5], cells[2:], strict=False):
-        if column in ("type", "redop", "root") and len(test.cells.get(column, ())) < 20:
+        is_setting = column in ("type", "redop", "root") and cell != "N/A"
+        if is_setting and len(test.cells.get(column, ())) < 20:
             test.cells.setdefault(column, set()).add(text.clip(cell, 20))
     for at, half in zip(halves, ("out-of-place", "in-place"), strict=False):
         if row := read_row(cells[0], *cells[at - 2 : at + 1]):

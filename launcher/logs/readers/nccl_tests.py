@@ -7,15 +7,20 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import collectives, common
 from launcher.logs.readers.common import Problem, differs
-from launcher.logs.readers.nccl_output import Test, parse
+from launcher.logs.readers.nccl_output import Test, parse, versions
 
+_NO_DRIVER = (
+    "A node has no NVIDIA driver, or one too old for the CUDA that nccl-tests was built with."
+)
 _FAILURES = (
     ("out of memory", Status.GPU_OOM, "A GPU ran out of memory."),
     ("Invalid number of GPUs", Status.CONFIG_ERROR, "A node has more ranks than GPUs."),
     ("invalid device ordinal", Status.CONFIG_ERROR, "A node has more ranks than GPUs."),
+    ("driver version is insufficient", Status.CONFIG_ERROR, _NO_DRIVER),
+    ("no CUDA-capable device", Status.CONFIG_ERROR, "CUDA finds no GPU on a node."),
     ("Test timeout", Status.NCCL_TIMEOUT, "A collective operation timed out."),
     ("Test CUDA failure", Status.NCCL_ERROR, "A CUDA call failed."),
-    ("", Status.NCCL_ERROR, "NCCL failed. NCCL_DEBUG=INFO makes it say more."),
+    ("", Status.NCCL_ERROR, "NCCL failed. With NCCL_DEBUG=INFO, its lines with NCCL WARN say why."),
 )
 # Collectives that split the buffer round each rank's share down to a multiple of this.
 _ALIGNMENT_BYTES = 16
@@ -25,6 +30,9 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     tests = parse(log)
     if not tests:
         return common.no_output_of("nccl-tests")
+    if _has_only_rank_0(tests) and (tasks := requested.get("tasks") or 1) > 1:
+        lines = text.first_lines(log, " Rank ", r"Rank +0 .* device ")
+        return common.ran_alone("nccl-tests", tasks, lines, versions(log))
     wanted = requested.get("collective")
     matching = [test for test in tests if not wanted or _collective(test) in (wanted, "")]
     problems = [problem for test in tests for problem in _problems(test)]
@@ -44,7 +52,15 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         ),
         details={"tests": [_details(test) for test in listed]},
         traits=_traits(shown, wanted),
+        versions=versions(log),
     )
+
+
+def _has_only_rank_0(tests: list[Test]) -> bool:
+    """Rank 0 lists all ranks at once, so the list is whole if anything of a test follows it."""
+    ranks = [rank for test in tests for rank in test.hosts_by_rank]
+    went_on = len(ranks) > 1 or any(test.columns or test.failure_lines for test in tests)
+    return set(ranks) == {0} and went_on
 
 
 def _collective(test: Test) -> str:
@@ -63,7 +79,7 @@ def _problems(test: Test) -> Iterator[Problem | None]:
     yield common.unreadable(test.unreadable_lines)
     alone = any(row.algbw_gb_s >= 1 and not row.busbw_gb_s for row in test.rows)
     if test.rows and (alone or len(test.hosts_by_rank) == 1):
-        hint = " A build without MPI runs each task as a test of its own."
+        hint = " Without MPI, or without srun's MPI plugin, each task is a test of its own."
         yield Problem(Status.INVALID, collectives.ONE_RANK.message + hint)
     if test.finished and not test.rows:
         yield Problem(Status.INVALID, f"{name} ended without measuring any size.")
@@ -79,23 +95,31 @@ def _mismatches(test: Test, requested: Mapping[str, Any]) -> Iterator[Problem | 
     if test.hosts_by_rank and test.columns:
         per_host = Counter(test.hosts_by_rank.values())
         ranks = len(test.hosts_by_rank)
-        hint = " Was nccl-tests built with MPI?" if ranks == 1 else ""
-        yield differs("The number of ranks", ranks, requested.get("tasks"), hint)
+        yield differs("The number of ranks", ranks, requested.get("tasks"))
         yield differs("The number of nodes", len(per_host), requested.get("nodes"))
         for count in per_host.values():
             yield differs("The number of ranks on a node", count, requested.get("tasks_per_node"))
     yield differs("The smallest size", test.settings.get("minBytes"), requested.get("min_size"))
-    yield differs("The largest size", test.settings.get("maxBytes"), requested.get("max_size"))
+    lowered = _lowered_size(test, requested)
+    if not lowered:
+        yield differs("The largest size", test.settings.get("maxBytes"), requested.get("max_size"))
     yield differs("The factor between sizes", test.settings.get("factor"), requested.get("factor"))
     if test.rows and test.finished and requested.get("max_size"):
-        yield _missed_size(test, requested)
+        yield _missed_size(test, requested, lowered or requested["max_size"])
     if test.rows and not test.name and requested.get("collective"):
         yield _other_collective(test, requested["collective"])
 
 
-def _missed_size(test: Test, requested: Mapping[str, Any]) -> Problem | None:
+def _lowered_size(test: Test, requested: Mapping[str, Any]) -> int | None:
+    """Returns the largest size, if the job was allowed to lower it to fit the GPUs and did so."""
+    size = test.reduced_to_bytes or test.settings.get("maxBytes")
+    is_lower = size and size < (requested.get("max_size") or 0)
+    return size if is_lower and requested.get("may_lower_max_size") else None
+
+
+def _missed_size(test: Test, requested: Mapping[str, Any], limit: int) -> Problem | None:
     """The last size is the last step that fits under the maximum, which it need not equal."""
-    reached, limit = collectives.largest(test.rows).size_bytes, requested["max_size"]
+    reached = collectives.largest(test.rows).size_bytes
     last = test.settings.get("minBytes") or requested.get("min_size") or reached or 1
     if step := test.settings.get("step"):
         last += (limit - last) // step * step
@@ -172,8 +196,8 @@ def _traits(test: Test, wanted: str | None) -> dict[str, int | str | None]:
 def _notes(test: Test, count: int, requested: Mapping[str, Any]) -> Iterator[str]:
     if count > 1 and test.rows:
         yield f"The log holds {count} tests. The figures are of {test.name or 'the first'}."
-    if test.reduced_to_bytes:
-        yield f"Sizes above {test.reduced_to_bytes} bytes did not fit in the GPUs' memory."
+    if fitting := test.reduced_to_bytes or _lowered_size(test, requested):
+        yield f"Sizes above {fitting} bytes did not fit in the GPUs' memory."
     if test.settings.get("validation") == 0:
         yield "The values received were not checked."
     if "cputime" in test.columns:

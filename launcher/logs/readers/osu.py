@@ -30,6 +30,9 @@ _TESTS = {
 _AS_TITLED = ("allreduce", "allgather", "barrier", "gather", "reduce", "reduce_scatter", "scatter")
 _NOT_FINITE = re.compile(r"[0-9.\s]+-?(?:nan|inf)\b.*")
 _WIDEST_ELEMENT_BYTES = 16
+_NO_GPU_SUPPORT = (
+    r"(?i)(?:cuda|rocm) support not enabled|Not Support Accelerator|Invalid option \[-d"
+)
 
 _Cell = float | str
 
@@ -60,7 +63,10 @@ class _Table:
 
 def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     tables = _tables(log)
-    problems = list(_error_messages(log))
+    versions = {"OSU": next((table.version for table in tables if table.version), None)}
+    if lines := _too_few_ranks(log, tasks := requested.get("tasks") or 1):
+        return common.ran_alone("the OSU benchmark", tasks, lines, versions)
+    problems = [*_error_messages(log), *_shared_gpus(log, requested)]
     if not tables and not problems:
         return common.no_output_of("an OSU benchmark")
     if not tables:
@@ -83,6 +89,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
         curves=_curves(tables[: common.MAX_LISTED]),
         details=_details(shown),
         traits=_traits(shown),
+        versions=versions,
     )
 
 
@@ -143,9 +150,33 @@ def _row(header: list[str], cells: list[str]) -> list[_Cell]:
     return row
 
 
+def _too_few_ranks(log: Log, tasks: int) -> tuple[str, ...]:
+    """Returns the lines in which a test asks for a number of ranks that it was given."""
+    needed = "(?:exactly|at least) two" if tasks == 2 else "at least two"
+    return text.first_lines(log, "This test requires ", needed) if tasks > 1 else ()
+
+
+def _shared_gpus(log: Log, requested: Mapping[str, Any]) -> Iterator[Problem]:
+    """A rank that does not know its place on the node takes the first GPU."""
+    lines = text.first_lines(log, "could not identify the local rank")
+    if lines and requested.get("tasks_per_node") != 1:
+        message = (
+            "The ranks did not know their place on the node, so they may have shared one GPU. "
+            "Set LOCAL_RANK for each."
+        )
+        yield Problem(Status.INVALID, message, lines[:1])
+
+
 def _error_messages(log: Log) -> Iterator[Problem | None]:
     if lines := text.first_lines(log, "This test requires "):
         message = "The test cannot run with this number of tasks."
+        yield Problem(Status.CONFIG_ERROR, message, lines[:1])
+    refusals = (text.first_lines(log, word, _NO_GPU_SUPPORT) for word in ("upport", "[-d"))
+    if lines := next(filter(None, refusals), ()):
+        message = (
+            "This build of the OSU benchmarks cannot put buffers on these GPUs. "
+            "Build it with --enable-cuda or --enable-rocm, or put the buffers on the host."
+        )
         yield Problem(Status.CONFIG_ERROR, message, lines[:1])
     if lines := text.first_lines(log, "DATA VALIDATION ERROR"):
         yield Problem(Status.WRONG_RESULT, "The data received failed validation.", lines[:1])

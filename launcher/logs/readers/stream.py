@@ -46,7 +46,8 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     if output.cuda_starts:
         return _on_gpus(output)
     if any(output.rates.values()) or output.settings["elements"] or output.failed:
-        return _on_cpus(output, requested)
+        version = common.first_match(log, "STREAM version", r"\$Revision: ([0-9][\w.]{0,20}) ")
+        return _on_cpus(output, requested, version)
     return common.no_output_of("STREAM")
 
 
@@ -99,7 +100,7 @@ def _on_gpus(output: _Output) -> LogResult:
     )
 
 
-def _on_cpus(output: _Output, requested: Mapping[str, Any]) -> LogResult:
+def _on_cpus(output: _Output, requested: Mapping[str, Any], version: str | None) -> LogResult:
     rates, settings, failed = output.rates, output.settings, output.failed
     triads, medians = rates["Triad"], _medians(output)
     started = max(len(settings["elements"]), *map(len, rates.values()))
@@ -128,6 +129,7 @@ def _on_cpus(output: _Output, requested: Mapping[str, Any]) -> LogResult:
             "cpus_per_task": common.joined(settings["counted"] or settings["requested"]),
             "elements": common.joined(settings["elements"]),
         },
+        versions={"STREAM": version},
     )
 
 

@@ -59,6 +59,7 @@ def stream(triad=9000.0, threads=4, end="Solution Validates: avg error less than
 
 def fio_job(mib=100, p99_ns=2000, direction="read", **more):
     moved = {"bw": mib * 1024, "iops": mib * 256, "clat_ns": {"percentile": {"99.000000": p99_ns}}}
+    moved["runtime"] = 30_000
     job = {"jobname": "probe", "groupid": 0, "error": 0, "read": {"bw": 0}, "write": {"bw": 0}}
     return job | {direction: moved} | more
 
@@ -66,7 +67,7 @@ def fio_job(mib=100, p99_ns=2000, direction="read", **more):
 def fio(*jobs, **options):
     shared = {"rw": "randread", "bs": "4k", "direct": "1"} | options
     document = {"fio version": "fio-3.39", "global options": shared, "jobs": jobs or [fio_job()]}
-    return json.dumps(document, indent=2) + "\n"
+    return json.dumps(document | {"timestamp_ms": 1_790_000_030_000}, indent=2) + "\n"
 
 
 def ior(read=150):

@@ -291,7 +291,8 @@ def test_fio_sums_only_jobs_that_ran_together():
 
 def test_fio_client_does_not_count_its_own_total():
     stats = [fio_job(hostname="a"), fio_job(hostname="b"), fio_job(200, jobname="All clients")]
-    found = read("fio", json.dumps({"fio version": "fio-3.1", "client_stats": stats}), nodes=2)
+    document = {"fio version": "fio-3.1", "timestamp": 1_790_000_000, "client_stats": stats}
+    found = read("fio", json.dumps(document), nodes=2)
     assert (found.status, found.figures["bandwidth_mib_s"]) == ("ok", 200)
 
 
