@@ -78,7 +78,7 @@ def test_the_preview_pairs_like_nodes_and_says_what_is_left_out(ask, slurm):
     outline = page.text("#outline")
     assert page.text("#count") == "4 runs"
     assert "export NCCL_ALGO=Ring" in page.text("#script")
-    assert "at most 9 runs: 6 GPU-hours" in outline
+    assert "at most 9 runs: 11 GPU-hours" in outline
     for words in ("n[1-4] 2 × H100", "a1 No like node", "c1 It needs GPUs", "d1 Out of service"):
         assert words in outline
     assert not Sweep.objects.exists()
