@@ -67,9 +67,17 @@ def whole(config: Any, key: str, default: Any = ...) -> Any:
     return value
 
 
+def unknown_key(config: Any, section: str, known: str) -> str | None:
+    """Returns the first key in a section of a config that is not among the words of `known`."""
+    found, names = yaml_configs.get(config, section), known.split()
+    keys = found if isinstance(found, dict) else ()
+    return next((f"{section}.{key!s:.40}" for key in keys if key not in names), None)
+
+
 FUNCTIONS = {
     **{f.__name__: f for f in (node_count, divisors, grid_rows, stages_with_work, setting, whole)},
     **{f.__name__: f for f in (math.ceil, math.floor, math.sqrt)},
+    "unknown_key": unknown_key,
     "min": min,
     "max": max,
     "write_bytes": units.exact_bytes,

@@ -33,6 +33,7 @@ class Parameter(Section, frozen=True, kw_only=True):
     choices: tuple[str, ...] = ()
     pattern: str = ""
     file: str = ""  # of a script or YAML: its name in the run's directory
+    keep: tuple[str, ...] = ()  # of YAML: the only keys that reach the run, if any are named
     key: str = ""  # where it is written in the template's YAML parameter
     compared: bool = True  # a baseline holds only for runs with the same value
     scales: bool = False  # more of it should give more speed

@@ -214,6 +214,8 @@ def _parameter_faults(spec: Spec) -> Iterator[str]:
             yield f'{name} needs the name of its file, like file = "{name}.txt".'
         if one.key and not has_yaml:
             yield f"{name} has a key, but no parameter is of type yaml."
+        if one.keep and one.type != "yaml":
+            yield f"{name} has keys to keep, but is not of type yaml."
         if one.auto and one.type not in SWEPT:
             yield f"{name} is of type {one.type}, which cannot have an auto."
         try:

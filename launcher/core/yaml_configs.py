@@ -1,7 +1,7 @@
 """This module loads and edits untrusted YAML configs, within limits on their size and depth."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -113,6 +113,20 @@ def get(config: Any, key: str) -> Any:
     for part in key.split("."):
         config = config.get(part) if isinstance(config, dict) else None
     return config
+
+
+def overlay(base: dict[Any, Any], config: dict[Any, Any], keys: Iterable[str]) -> dict[Any, Any]:
+    """Returns `base` with what `config` has at these dotted keys, and nothing else of `config`.
+
+    Where both have a mapping at such a key, the two are joined and the entries of `config` win.
+    """
+    for key in keys:
+        ours, theirs = get(base, key), get(config, key)
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            theirs = ours | theirs
+        if theirs is not None:
+            base = _changed(base, key.split("."), theirs)
+    return base
 
 
 def dump(config: dict[Any, Any], changes: Mapping[str, Any]) -> str:
