@@ -164,7 +164,7 @@ def test_each_partition_and_cluster_gets_its_own_shape(post, slurm, add_cluster)
     for name in ("a1", "a2"):
         other.add_node(name, gpus=4, model="a100")
     cycle.collect(add_cluster("beta", other))
-    post("training", dp=4, also="beta/main")
+    post("training", dp=4, nanotron="other", also="beta/main")
     shapes = [
         [run.values[key] for key in ("cluster", "account", "nodes", "gpus_per_node", "gpu_model")]
         for run in Run.objects.all()
