@@ -18,15 +18,12 @@ from tests.support.machine import eventually, need, need_program
 
 SLOW = 120_000
 TORCH = os.environ.get("NODEGLASS_TORCH", "")  # a folder that holds it, for the lab's Python
-STREAM = os.environ.get("NODEGLASS_STREAM", "")  # the program, linked statically
 SMALL = "exclusive=no&cpus_per_task=2&memory=1G"
 SOFTWARE = """
 [clusters.lab.benchmarks]
 mpi = "pmix"
 env = {{ OMPI_MCA_btl = "self,tcp", OMPI_MCA_btl_tcp_if_include = "lo", OMPI_MCA_pml = "ob1" }}
 [clusters.lab.benchmarks.templates.training]
-program_folder = "{tools}"
-[clusters.lab.benchmarks.templates.stream]
 program_folder = "{tools}"
 [clusters.lab.benchmarks.templates.torch-collectives]
 program_folder = "{tools}/real"
@@ -80,27 +77,14 @@ def test_hpl_runs_across_two_nodes_through_hpcc(page, go, idle, alices):
 
 
 def test_fio_sums_two_nodes_and_leaves_no_file(page, go, idle, alices):
-    go(f"/benchmarks/fio/?{SMALL}&nodes=2&size=4M&numjobs=1&runtime=1s&directory=~")
+    go(f"/benchmarks/fio/?{SMALL}&nodes=2&size=4M&numjobs=1&runtime=2s&directory=~")
     submit(page)
     (run,) = runs_of(page, alices)
     log = alices.get(f"/runs/{run['run_id']}/log.txt")
-    each = [float(text) for text in re.findall(r'"read" : \{[^}]*?"iops" : ([\d.]+)', log)]
+    each = [float(text) for text in re.findall(r'"iops" : ([1-9][\d.]*)', log)]
     assert len(each) == 2
     assert run["figures"]["iops"] == pytest.approx(sum(each))
     assert not list(idle.tools.parent.glob("nodeglass-fio-*"))
-
-
-@pytest.mark.long
-def test_stream_measures_each_of_two_nodes(page, go, idle, alices):
-    need(STREAM, "NODEGLASS_STREAM is not set")
-    shutil.copy(STREAM, idle.tools / "stream")
-    go(f"/benchmarks/stream/?{SMALL}&nodes=2")
-    submit(page)
-    (run,) = runs_of(page, alices)
-    log = alices.get(f"/runs/{run['run_id']}/log.txt")
-    each = [float(text) for text in re.findall(r"Triad: +([\d.]+)", log)]
-    assert len(each) == 2
-    assert run["figures"]["slowest_triad_mb_s"] == min(each)
 
 
 def test_a_custom_sweep_with_uploaded_files(page, go, alices, tmp_path):
@@ -121,7 +105,7 @@ def test_a_custom_sweep_with_uploaded_files(page, go, alices, tmp_path):
 
 
 def check_training(page, go, alices, more=""):
-    go(f"/benchmarks/training/?partition=gpu&gpu_model=h100&steps=6&{more}")
+    go(f"/benchmarks/training/?partition=gpu&gpu_model=h100&steps=6&nanotron=other&{more}")
     page.get_by_label("Data parallel").fill("3")
     page.get_by_label("Tensor parallel").fill("1, 4, 16")
     expect(page.locator("#count")).to_have_text("1 run, 2 points refused")

@@ -87,6 +87,9 @@ def sizes() -> List[int]:
 hosts = [""] * ranks
 dist.all_gather_object(hosts, os.environ.get("SLURMD_NODENAME") or socket.gethostname())
 about = {"collective": collective, "backend": backend, "torch": torch.__version__}
+if backend == "nccl":
+    version = torch.cuda.nccl.version()  # It is one number before PyTorch 1.10.
+    about["nccl"] = ".".join(map(str, version[:3])) if isinstance(version, tuple) else None
 report("start", ranks=ranks, hosts=sorted(set(hosts)), **about)
 for one in sizes():
     measure(one)

@@ -16,6 +16,7 @@ from launcher.logs.readers import (
     osu,
     stream,
     torch_collectives,
+    transformer,
 )
 from launcher.logs.readers.common import TooManyResults
 
@@ -40,5 +41,6 @@ READERS: dict[str, Reader] = {
     "fio": _by_task(fio.read),
     "ior": _by_task(ior.read),
     "torch-collectives": _by_task(torch_collectives.read),
+    "transformer": _by_task(transformer.read),
     "nanotron": _by_task(nanotron.read),
 }

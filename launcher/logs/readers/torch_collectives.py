@@ -16,7 +16,7 @@ _ELEMENT_BYTES = 4
 
 
 def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
-    events = _last_attempt(log)
+    events = last_attempt(log, _TAG)
     if not events:
         return common.no_output_of("the PyTorch collective benchmark")
     start = events[0] if events[0].get("event") == "start" else {}
@@ -24,7 +24,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     rows = [row for event in sizes if (row := collectives.read_row(*map(event.get, _ROW_KEYS)))]
     named = {
         name: text.clip(start[name], 60)
-        for name in ("collective", "backend", "torch")
+        for name in ("collective", "backend", "torch", "nccl")
         if isinstance(start.get(name), str)
     }
     ranks, hosts = text.whole(start.get("ranks")), start.get("hosts")
@@ -62,11 +62,12 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     )
 
 
-def _last_attempt(log: Log) -> list[dict[str, Any]]:
+def last_attempt(log: Log, tag: str) -> list[dict[str, Any]]:
+    """Returns the JSON object after each `tag`, from the last event that is a start."""
     events: list[dict[str, Any]] = []
     results = common.ResultCounter()
     # text.lines would cut the first line, which lists every host of the job.
-    for piece in (piece for block in log for piece in block.split(_TAG)[1:]):
+    for piece in (piece for block in log for piece in block.split(tag)[1:]):
         try:
             event, _ = json.JSONDecoder().raw_decode(piece.partition("\n")[0])
         except (ValueError, RecursionError):

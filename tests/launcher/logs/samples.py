@@ -89,6 +89,20 @@ def torch(ranks=3, sizes=(1020, 2040, 4092), correct=True):
     return "".join(f"nodeglass-collective {json.dumps(event)}\n" for event in events)
 
 
+def transformer(seconds=(9, 2.5, 1.5, 2), loss=5.5, **changes):
+    start = {"event": "start", "model": "1B", "dp": 2, "tp": 2, "pp": 2, "ranks": 8}
+    start |= {"global_batch": 16, "micro_batch": 1, "sequence_length": 4096, "warmup": 1}
+    start |= {"steps": 3, "flops_per_token": 10**10, "dtype": "bfloat16", "hosts": ["a", "b"]}
+    start |= {"torch": "2.8.0", "nccl": "2.27.3", "gpus": ["Z9"]} | changes
+    steps = (
+        {"event": "step", "number": n, "seconds": took, "loss": loss, "gradient_norm": 1.5}
+        for n, took in enumerate(seconds, 1)
+    )
+    events = [start, *steps, {"event": "end", "peak_memory_mib": 900}]
+    lines = (json.dumps(event, separators=(",", ":")) for event in events)
+    return "".join(f"nodeglass-transformer {line}\n" for line in lines)
+
+
 def nanotron(steps=range(1, 9), planned=8, loss="3.2", tflops=" | model_tflops_per_gpu: 156"):
     rates = {1: "10", 2: "20", 3: "30", 6: "40"}
     return "".join(
@@ -108,5 +122,6 @@ GOOD = {
     "fio": fio(),
     "ior": ior(),
     "torch-collectives": torch(),
+    "transformer": transformer(),
     "nanotron": nanotron(),
 }

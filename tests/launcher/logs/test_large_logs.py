@@ -73,7 +73,9 @@ def test_what_needs_all_of_a_large_log_at_once_gives_no_figure(small_blocks, mon
         assert "MiB" in found.message
 
 
-@pytest.mark.parametrize("reader", sorted(READERS.keys() - {"nanotron", "torch-collectives"}))
+@pytest.mark.parametrize(
+    "reader", sorted(READERS.keys() - {"nanotron", "torch-collectives", "transformer"})
+)
 def test_more_results_than_a_reader_holds_give_no_figure(reader, monkeypatch):
     monkeypatch.setattr(common, "MAX_RESULTS", 20)
     found = diagnose(GOOD[reader] * 21, READERS[reader], {})

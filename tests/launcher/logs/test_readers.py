@@ -30,6 +30,7 @@ ASKED = {
         "block_size": 16 * MIB,
     },
     "torch-collectives": {"collective": "all_reduce", "ranks": 3, "nodes": 2, "max_size": 4096},
+    "transformer": {"dp": 2, "tp": 2, "pp": 2, "global_batch": 16, "nodes": 2, "steps": 3},
     "nanotron": {"world_size": 256, "steps": 8, "batch_tokens": 524288},
 }
 FIGURES = {
@@ -50,6 +51,15 @@ FIGURES = {
         "peak_busbw_gb_s": 0.4,
         "latency_us": 12.5,
         "largest_size_bytes": 4092,
+    },
+    "transformer": {
+        "tokens_per_s_per_gpu": 4096,
+        "tokens_per_s": 32768,
+        "step_ms": 2000,
+        "step_spread_percent": 25,
+        "tflops_per_gpu": 40.96,
+        "peak_memory_mib": 900,
+        "loss": 5.5,
     },
     "nanotron": {
         "tokens_per_s_per_gpu": 1020,
