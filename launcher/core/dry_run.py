@@ -4,7 +4,7 @@ import itertools
 import shutil
 import subprocess
 
-from launcher.core import inputs, points, script
+from launcher.core import check_script, inputs, points, script
 from launcher.core.points import NodeHardware
 from launcher.core.software import Software
 from launcher.core.spec import SWEPT, Parameter
@@ -26,13 +26,18 @@ def fault(template: Template) -> str:
         return tried[0].refusal if tried[0].refusal.startswith("The template") else ""
     fixed = {name: read[name] for name, one in spec.parameters.items() if one.type not in SWEPT}
     try:
-        made = script.render(template, fixed | valid.values, software, "/run", "/home")
+        job = script.Job(template, fixed | valid.values, software, "/run", "/home")
+        probes = check_script.render(job, job.resources).files[check_script.PROBES]
     except ValueError as error:
         return str(error)
-    if not (bash := shutil.which("bash")):
+    return _syntax_error(job.render().script, "script") or _syntax_error(probes, script.PROBES)
+
+
+def _syntax_error(text: str, name: str) -> str:
+    if not text or not (bash := shutil.which("bash")):
         return ""
-    checked = subprocess.run([bash, "-n"], input=made.script, capture_output=True, text=True)
-    return checked.stderr and f"bash cannot read its script: {checked.stderr.splitlines()[0]}"
+    checked = subprocess.run([bash, "-n"], input=text, capture_output=True, text=True)
+    return checked.stderr and f"bash cannot read its {name}: {checked.stderr.splitlines()[0]}"
 
 
 def _sample_value(parameter: Parameter) -> str:

@@ -1,10 +1,28 @@
 """This module builds the srun command that starts a job's tasks, in a container if there is one."""
 
 import re
+import shlex
 
 from launcher.core.resources import Resources
 from launcher.core.shell import Path
 from launcher.core.software import Software
+
+# `srun --mpi=list` also names plugins whose library is missing, so each one is tried instead.
+_FIND_MPI_PLUGIN = """\
+# The MPI plugin is Slurm's default or, if that is none, the first that srun can load.
+_mpi=${SLURM_MPI_TYPE:-$(scontrol show config | sed -n 's/^MpiDefault *= *//p' || true)}
+if [[ -z ${SLURM_MPI_TYPE:-} && ($_mpi == none || $_mpi == "(null)") ]]; then
+    for _mpi in pmix pmi2 none; do
+        srun --mpi=$_mpi --nodes=1 --ntasks=1 --ntasks-per-node=1 true &> /dev/null && break
+    done
+    export SLURM_MPI_TYPE=$_mpi
+fi"""
+
+
+def mpi_commands(software: Software) -> list[str]:
+    """Returns commands that settle the MPI plugin, put its name in $_mpi and write it to the log."""
+    choice = f"_mpi={shlex.quote(software.mpi)}" if software.mpi else _FIND_MPI_PLUGIN
+    return [choice, 'echo "nodeglass: mpi plugin ${_mpi:-not known}"']
 
 
 def command(

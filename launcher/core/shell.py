@@ -26,6 +26,11 @@ def expanding(text: str, *, must_be_set: bool = False) -> str:
     return "".join([*words, *([shlex.quote(text[at:])] if text[at:] or not words else [])])
 
 
+def word(text: str) -> str:
+    """Quotes text as one word, in which the variables of a `Path` expand."""
+    return expanding(text, must_be_set=True) if isinstance(text, Path) else shlex.quote(text)
+
+
 def render(source: str, names: Mapping[str, Any]) -> str:
     """Fills in a script, passing each value with a special character through a shell variable.
 
@@ -39,12 +44,12 @@ def render(source: str, names: Mapping[str, Any]) -> str:
         text = values.write(None, value)
         if _HARMLESS.fullmatch(text):
             return text
-        word = expanding(text, must_be_set=True) if isinstance(value, Path) else shlex.quote(text)
         values.one_line(text)
-        name = variables.setdefault(word, f"_value{len(variables) + 1}")
+        quoted = word(Path(text) if isinstance(value, Path) else text)
+        name = variables.setdefault(quoted, f"_value{len(variables) + 1}")
         return f'"${{{name}}}"'
 
     body = expressions.render(source, names, write)
-    head = "".join(f"{name}={word}\n" for word, name in variables.items())
+    head = "".join(f"{name}={quoted}\n" for quoted, name in variables.items())
     shebang, newline, rest = body.partition("\n") if body.startswith("#!") else ("", "", body)
     return shebang + newline + head + rest

@@ -71,9 +71,12 @@ class Plan:
         return Counter(entry.point.refusal for entry in self.refused)
 
     def render(self, entry: Entry) -> script.Rendered:
+        return self.job(entry).render()
+
+    def job(self, entry: Entry) -> script.Job:
         access, spec = entry.destination.access, self.template.spec
         fixed = {n: self._read[n] for n, one in spec.parameters.items() if one.type not in SWEPT}
-        return script.render(
+        return script.Job(
             self.template,
             fixed | entry.point.values,
             catalog.software(access.cluster.name, self.template.name),

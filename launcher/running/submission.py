@@ -13,12 +13,13 @@ from django.db.models import F
 from django.utils import timezone
 
 from launcher import catalog
-from launcher.core import archives, script
+from launcher.core import archives, check_script, script
 from launcher.core.names import LOG
+from launcher.core.resources import Resources
 from launcher.models import Run, RunOutput
 from launcher.models.runs import new_tag
 from launcher.planning import directories
-from launcher.running import dispatch, owner_access
+from launcher.running import checks, dispatch, owner_access
 from queues import tasks as queue_tasks
 from queues.access import audit
 from queues.access.identities import identity
@@ -36,14 +37,13 @@ POSTPONE_FOR = timedelta(seconds=30)
 
 
 def rendered(run: Run) -> script.Rendered:
-    sweep = run.sweep
-    return script.render(
-        sweep.template,
-        sweep.constants | run.values,
-        catalog.software(run.required_cluster.name, sweep.template_name),
-        run.directory,
-        identity(sweep.owner, run.required_cluster).home,
-    )
+    sweep, cluster = run.sweep, run.required_cluster
+    software = catalog.software(cluster.name, sweep.template_name)
+    where = (software, run.directory, identity(sweep.owner, cluster).home)
+    if sweep.is_check:
+        job = script.Job(*checks.subject(sweep), *where)
+        return check_script.render(job, Resources.of(run.values))
+    return script.render(sweep.template, sweep.constants | run.values, *where)
 
 
 def send(run: Run) -> None:

@@ -20,7 +20,7 @@ from ninja.openapi.docs import DocsBase
 from ninja.renderers import BaseRenderer
 from ninja.security import HttpBearer
 
-from portal.api import clusters, jobs, scripts, submitting, will_run
+from portal.api import checks, clusters, jobs, scripts, submitting, will_run
 from portal.api.validation import Invalid
 from portal.logins import people, tokens
 from portal.models import Token
@@ -81,7 +81,7 @@ api = NinjaAPI(
     docs=LocalSwagger(),
 )
 # `submitting` adds to the router of `benchmarks`.
-for part in (clusters, jobs, scripts, submitting, will_run):
+for part in (checks, clusters, jobs, scripts, submitting, will_run):
     api.add_router("", part.router)
 
 
