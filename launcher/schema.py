@@ -15,8 +15,10 @@ from launcher.core import template as core_template
 from launcher.logs.log_result import LogResult
 from launcher.planning import estimates
 from launcher.planning import plan as planning
-from launcher.results.comparison import Comparison
+from launcher.results import system
 from launcher.results.rows import Row
+from launcher.verdicts.findings import Basis
+from launcher.verdicts.verdict import Verdicts
 from queues.models import JobUsage
 from queues.schema import Description, Json, Number, Usage, from_attributes, usage
 
@@ -143,13 +145,16 @@ class Run(TypedDict):
     ended_at: datetime | None
     parameters: dict[str, Any]
     figures: dict[str, Number]
+    versions: Annotated[dict[str, str], Description("Of the software that it ran with")]
     usage: Annotated[Usage, Description("What was measured of its job")]
 
 
 def run(row: models.Run, used: JobUsage | None, *, with_texts: bool) -> Run:
     message = (row.message or row.trouble or None) if with_texts else None
     cluster = row.cluster and row.cluster.name
-    return from_attributes(Run, row, message=message, cluster=cluster, usage=usage(used))
+    return from_attributes(
+        Run, row, message=message, cluster=cluster, versions=system.versions(row), usage=usage(used)
+    )
 
 
 class Change(TypedDict):
@@ -158,6 +163,12 @@ class Change(TypedDict):
     share: Annotated[Number, Description("Above 0 if the figure has risen")]
     tolerance: Number
     is_regression: bool
+
+
+class Finding(TypedDict):
+    basis: Basis
+    grade: Literal["bad", "doubtful", "good", "unknown"]
+    text: str
 
 
 class Result(TypedDict):
@@ -170,10 +181,14 @@ class Result(TypedDict):
     figures: Annotated[dict[str, Number], Description("Medians of the runs that succeeded")]
     change: Annotated[Change | None, Description("Against your baseline")]
     why_no_baseline: Annotated[str | None, Description("If it has figures but no `change`")]
+    findings: Annotated[list[Finding], Description("Whether it is good. The worst comes first")]
+    meets_targets: Annotated[
+        bool | None, Description("Null without figures or targets. False if one cannot be checked")
+    ]
 
 
-def result(row: Row, label: str, comparison: Comparison) -> Result:
-    change = None
+def result(row: Row, label: str, verdicts: Verdicts) -> Result:
+    change, comparison, verdict = None, verdicts.comparison, verdicts.by_row.get(row)
     if found := comparison.changes.get(row):
         figure = next(key for key, one in row.sweep.figures.items() if one is found.figure)
         change = from_attributes(Change, found, figure=figure)
@@ -187,6 +202,8 @@ def result(row: Row, label: str, comparison: Comparison) -> Result:
         outcomes=Counter(one.cause or one.state for one in row.runs),
         change=change,
         why_no_baseline=comparison.why_not(row) or None,
+        findings=[from_attributes(Finding, one) for one in (verdict.findings if verdict else ())],
+        meets_targets=verdict.meets_targets if verdict else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 from django.db.models import Q, QuerySet
 
-from launcher.models import Run, Sweep
+from launcher.models import Run, SuiteRun, Sweep
 from queues.models import Person
 
 
@@ -13,6 +13,10 @@ def own_sweeps(person: Person) -> QuerySet[Sweep]:
 def visible_sweeps(person: Person) -> QuerySet[Sweep]:
     allowed = Q(owner_id=person.pk) | ~Q(sharing=Sweep.Sharing.PRIVATE)
     return Sweep.objects.filter(Q() if person.sees_all else allowed).select_related("owner")
+
+
+def visible_suite_runs(person: Person) -> QuerySet[SuiteRun]:
+    return SuiteRun.objects.filter(pk__in=visible_sweeps(person).values("suite"))
 
 
 def visible_runs(person: Person) -> QuerySet[Run]:

@@ -23,6 +23,7 @@ PERSONAL = CONFIG.personal
 CLUSTERS = CONFIG.clusters
 SOFTWARE = CONFIG.software
 TEMPLATE_FOLDER = CONFIG.home.template_folder
+SUITE_FOLDER = CONFIG.home.suite_folder
 HISTORY = CONFIG.history
 SITE = CONFIG.site
 PRIVATE_DATA = SITE.private_data

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db.models import F
 
 from launcher.logs.log_result import Status
 from launcher.models import NodeCheck, Run
-from launcher.node_checks.outliers import NodeTest, PeerComparison, Purpose
+from launcher.verdicts.findings import Finding, Grade
+from launcher.verdicts.outliers import Assessment, NodeTest, PeerComparison, Purpose, Verdict
+from launcher.verdicts.target_checks import against_targets
 from queues.models import NodeResult
 from queues.scheduler import hostlist
 
@@ -32,9 +34,8 @@ class Group:
 class Analysis:
     def __init__(self, node_check: NodeCheck) -> None:
         self.node_check, sweep = node_check, node_check.sweep
-        latest = (
-            sweep.runs.filter(is_latest=True).only(*_NEEDED, "cancel_asked_at").order_by("point")
-        )
+        needed = (*_NEEDED, "cancel_asked_at", *(("values", "system") if sweep.targets else ()))
+        latest = sweep.runs.filter(is_latest=True).only(*needed).order_by("point")
         runs = list(latest.annotate(named=F("values__nodelist")))
         reported = {key for run in runs if run.state == Run.State.SUCCEEDED for key in run.figures}
         comparable = [key for key, figure in sweep.figures.items() if figure.better != "neither"]
@@ -60,6 +61,8 @@ class Analysis:
                 at = run.ended_at or self.node_check.sweep.created_at
                 ended |= {node: max(at, ended.get(node, at)) for node in test.nodes}
         by_node = {node: group.comparison.assessment(node) for node in group.nodes if node in ended}
+        checked = self.target_findings(group)
+        by_node = {node: _with_targets(one, checked[node]) for node, one in by_node.items()}
         return [
             NodeResult(
                 node_check=self.node_check,
@@ -75,6 +78,19 @@ class Analysis:
             for node, found in by_node.items()
         ]
 
+    def target_findings(self, group: Group) -> dict[str, list[Finding]]:
+        """Returns each node's best finding for each target, since a slow partner spoils a pair."""
+        sweep, best = self.node_check.sweep, defaultdict[str, dict[int, Finding]](dict)
+        for test, run in group.tests:
+            if run.state != Run.State.SUCCEEDED or not sweep.targets:
+                continue
+            for number, found in enumerate(against_targets(sweep, run, run.figures)):
+                for node in test.nodes:
+                    earlier = best[node].setdefault(number, found)
+                    if found.grade == Grade.GOOD and earlier.grade != Grade.GOOD:
+                        best[node][number] = found
+        return {node: list(best[node].values()) for node in group.nodes}
+
     def _node_test(self, run: Run, named: str) -> NodeTest:
         later = self.node_check.later.get(str(run.point))
         purpose, nodes = later or (Purpose.FIRST, hostlist.expand(named))
@@ -85,6 +101,21 @@ class Analysis:
             run.figures.get(self._key) if run.state == Run.State.SUCCEEDED else None,
             has_failed and run.cause != Status.PREEMPTED,
         )
+
+
+def _with_targets(found: Assessment, findings: list[Finding]) -> Assessment:
+    """A target decides where like nodes cannot, and also where all of them are equally slow."""
+    if found.verdict in NodeResult.BLAMED or not findings:
+        return found
+    by_grade = {grade: [one.text for one in findings if one.grade == grade] for grade in Grade}
+    if missed := by_grade[Grade.BAD]:
+        return replace(found, verdict=Verdict.MISSED, why=" ".join(missed))
+    if unmeasured := by_grade[Grade.DOUBTFUL]:
+        return replace(found, verdict=Verdict.UNCLEAR, why=" ".join(unmeasured))
+    met, unchecked = by_grade[Grade.GOOD], by_grade[Grade.UNKNOWN]
+    if met and found.verdict == Verdict.UNCLEAR and found.speed is None:
+        return replace(found, verdict=Verdict.NORMAL, why=" ".join([*met, *unchecked]))
+    return replace(found, why=" ".join([found.why, *met, *unchecked]).strip())
 
 
 def _split_by_model(kinds: dict[str, str], tests: list[tuple[NodeTest, Run]]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from launcher.core.spec import Figure
 from launcher.models import Run
 from launcher.node_checks.analysis import Group
-from launcher.node_checks.outliers import NodeTest, Purpose
+from launcher.verdicts.outliers import NodeTest, Purpose
 from queues.units import with_unit
 
 # A larger matrix is unreadable, so a larger group shows only the nodes that matter most.

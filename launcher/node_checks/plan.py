@@ -12,16 +12,24 @@ from launcher.core import points
 from launcher.core.template import Template
 from launcher.core.value_lists import MAX_POINTS
 from launcher.models import NodeCheck, Sweep
-from launcher.node_checks import outliers, pairing
+from launcher.node_checks import pairing
 from launcher.planning import estimates
 from launcher.planning.destinations import Destination
 from launcher.planning.plan import Entry, Plan
+from launcher.verdicts import outliers
 from queues import formatting, units
 from queues.models import Node
 from queues.scheduler import hostlist
 
 # Like nodes report slightly different amounts of memory.
 _MEMORY_SPREAD = 1.05
+
+
+class NoNodeLeft(ValueError):
+    def __init__(self, left_out: list[tuple[str, str]]) -> None:
+        reasons = " ".join(f"{hosts}: {why}" for hosts, why in left_out[:3])
+        super().__init__(f"No node can be tested. {reasons}".strip())
+        self.left_out = left_out
 
 
 @dataclass(frozen=True)
@@ -66,8 +74,7 @@ class NodeCheckPlan(Plan):
         for name, alike in _by_kind(self._available(nodes)).items():
             self._add_kind(name, alike)
         if not self.kinds:
-            reasons = " ".join(f"{hosts}: {why}" for hosts, why in self.left_out[:3])
-            raise ValueError(f"No node can be tested. {reasons}".strip())
+            raise NoNodeLeft(self.left_out)
         sizes = (len(kind.nodes) for kind in self.kinds)
         count = sum(pairing.count(n, rounds) if self.in_pairs else n for n in sizes)
         if count > MAX_POINTS:
@@ -120,7 +127,7 @@ class NodeCheckPlan(Plan):
             elif within is not None and node.name not in within:
                 self._left_out["Not in the reservation."].append(node.name)
             elif not reservation and node.condition.is_set_aside:
-                self._left_out["Reserved. Name the reservation under Placement."].append(node.name)
+                self._left_out["Reserved. Name the reservation to test it."].append(node.name)
             else:
                 yield node
 

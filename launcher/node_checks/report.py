@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from launcher.models import NodeCheck
 from launcher.node_checks.analysis import Analysis, Group
 from launcher.node_checks.matrix import Matrix
-from launcher.node_checks.outliers import MAX_TOLERANCE, Purpose
+from launcher.verdicts.outliers import MAX_TOLERANCE, Purpose
 from queues.models import NodeResult
 from queues.scheduler import hostlist
 
@@ -61,10 +61,13 @@ class Report:
             return f"No verdict yet{retests}."
         said = [*self._blame(Verdict.SLOW, "is slow", "are slow")]
         said += self._blame(Verdict.FAILING, "keeps failing", "keep failing")
+        said += self._blame(Verdict.MISSED, "missed a target", "missed a target")
         if said:
             return f"{', and '.join(said)}."
         if not (passed := self._counts[Verdict.NORMAL] + self._counts[Verdict.CLEARED]):
             return "Cannot tell whether a node is slow."
+        if passed == len(self._node_check.kinds) == 1:
+            return f"{self._results[0].node} met its targets."
         is_all = passed == len(self._node_check.kinds)
         return f"None of the {passed:,} nodes{'' if is_all else ' that could be judged'} is slow."
 
@@ -85,7 +88,7 @@ class Report:
     def _blame(self, verdict: str, of_one: str, of_several: str) -> list[str]:
         found = [result for result in self._results if result.verdict == verdict]
         if len(found) == 1:
-            speed = found[0].speed
+            speed = None if verdict == Verdict.MISSED else found[0].speed
             pace = "" if speed is None else f", at {speed:.0%} of the speed of like nodes"
             return [f"{found[0].node} {of_one}{pace}"]
         return [f"{_hosts([one.node for one in found])} {of_several}"] if found else []

@@ -62,6 +62,7 @@ class Comparison:
         self._pins = pins(self._visible)
         self._unmatched = {row for row in points if row.valid and not self.is_baseline(row)}
         self._without_figures: dict[Row, Sweep] = {}
+        self._references: dict[Row, tuple[list[Row], list[Row]]] = {}  # pinned and earlier points
         # This holds each compared point's worst regression, or else the change in its main figure.
         self.changes: dict[Row, Change] = {}
 
@@ -77,7 +78,8 @@ class Comparison:
         }
         for row in [row for row in points if row in self._unmatched]:
             baseline = self._chosen(row, pinned.like(row))
-            if each := list(_compare(row, baseline, earlier[row.sweep].like(row))):
+            self._references[row] = baseline, earlier[row.sweep].like(row)
+            if each := list(_compare(row, *self._references[row])):
                 regressions = [change for change in each if change.is_regression]
                 self.changes[row] = max(regressions, key=lambda one: one.worsening, default=each[0])
                 self._unmatched.remove(row)
@@ -99,6 +101,19 @@ class Comparison:
 
     def is_baseline(self, row: Row) -> bool:
         return row.place in self._pins
+
+    def change_in(self, row: Row, key: str) -> Change | None:
+        changes = _compare(row, *self._references.get(row, ([], [])))
+        return next((one for one in changes if one.figure is row.sweep.figures[key]), None)
+
+    def noise_band(self, row: Row, key: str) -> Change | None:
+        """Returns the reference of a point's figure, with the noise of that reference alone."""
+        pinned, past = ([row], []) if self.is_baseline(row) else self._references.get(row, ([], []))
+        own = next(iter(pinned or past), None)
+        changes = _compare(own, pinned, past) if own else ()
+        return next(
+            (one for one in changes if own and one.figure is own.sweep.figures.get(key)), None
+        )
 
     def why_not(self, row: Row) -> str:
         """Returns why a point that has figures was compared with nothing, or ""."""
@@ -184,13 +199,7 @@ def _compare(row: Row, baseline: list[Row], history: list[Row]) -> Iterator[Chan
 
 
 def _samples(points: Iterable[Row], key: str, figure: Figure) -> list[float]:
-    return [
-        sample
-        for row in points
-        if (theirs := row.sweep.figures.get(key))
-        if (theirs.unit, theirs.take) == (figure.unit, figure.take)
-        for sample in row.samples(key)
-    ]
+    return [sample for row in points for sample in row.samples_of(key, figure)]
 
 
 def _deviation(samples: Sequence[float]) -> float:

@@ -17,7 +17,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.models import Run, Sweep
 from launcher.models.runs import new_tag
-from launcher.results import storage
+from launcher.results import storage, system
 from queues.models import Person
 from queues.scheduler.records import StagedFile
 
@@ -57,10 +57,11 @@ def create(
 
     Raises ValueError if a file is not a log, or if they are too much to read.
     """
-    read, parsed, texts = _log_opener(), {}, {}
+    read, parsed, texts, systems = _log_opener(), {}, {}, {}
     for file in sorted(files, key=lambda file: file.path):
         log = read(file)
         parsed[file.path] = parse_log(template, log, stated)
+        systems[file.path] = system.of_log(log, parsed[file.path].details)
         texts[file.path] = storage.shortened(log)
     found = {name: result.traits for name, result in parsed.items()}
     succeeded = {name for name, result in parsed.items() if result.status == Status.OK}
@@ -92,6 +93,7 @@ def create(
                 setting=setting,
                 traits=traits[name],
                 hardware=hardware,
+                system=systems[name],
                 gpu_model=stated.values.get("gpu_model", ""),
                 **storage.run_fields(result),
             )

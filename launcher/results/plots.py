@@ -91,13 +91,13 @@ def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
     if not table.can_rank(key):
         ranked, which = [row for row in table.rows if key in row.figures], "first"
     shown = ranked[:MAX_SERIES]
-    outputs = RunOutput.objects.only("curves").in_bulk([_typical(row, key) for row in shown])
+    outputs = RunOutput.objects.only("curves").in_bulk([row.typical(key).pk for row in shown])
     # A log with several tests has a curve for each in one plot, which leaves room for fewer points.
     each = (Counter(curve["y_label"] for curve in one.curves) for one in outputs.values())
     most = max((count for counts in each for count in counts.values()), default=1)
     shown = sorted(shown[: max(1, MAX_SERIES // most)], key=table.rows.index)
     summary = f"the {which} {len(shown)} of {len(ranked):,} points" if ranked[len(shown) :] else ""
-    labelled = ((table.label(row), outputs.get(_typical(row, key))) for row in shown)
+    labelled = ((table.label(row), outputs.get(row.typical(key).pk)) for row in shown)
     return of_curves([(label, one) for label, one in labelled if one], summary)
 
 
@@ -180,12 +180,6 @@ def _lines(
         name = "" if is_best_only else table.label(row, others)
         lines[name].setdefault(row.values[column.key], row)
     return lines, is_best_only
-
-
-def _typical(row: Row, key: str) -> int:
-    """Returns the id of the repeat that is nearest to the median."""
-    having = (run for run in row.valid if key in run.figures)
-    return min(having, key=lambda run: abs(run.figures[key] - row.figures[key])).pk
 
 
 def _path(points: Sequence[Sequence[Any]], across: Scale, up: Scale) -> str:

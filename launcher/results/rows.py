@@ -10,9 +10,11 @@ from typing import Any
 from django.db.models import QuerySet
 
 from launcher.core.names import LOG_FILE
+from launcher.core.spec import Figure
 from launcher.models import Run, Sweep
 
 _NEEDED = ("sweep", "point", "repeat", "attempt", "values", "setting", "state", "cause", "figures")
+_RAN_ON = ("hardware", "gpu_model", "nodelist", "system", "slurm_version", "ended_at")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,17 @@ class Row:
         keys = {key for run in self.valid for key in run.figures}
         return {key: statistics.median(self.samples(key)) for key in keys}
 
+    @cached_property
+    def headline(self) -> str:
+        """Returns the key of its first figure that can be better or worse, or ""."""
+        ranked = (key for key, figure in self.sweep.figures.items() if figure.better != "neither")
+        return next((key for key in ranked if key in self.figures), "")
+
+    def typical(self, key: str) -> Run:
+        """Returns the repeat that is nearest to the median."""
+        having = (run for run in self.valid if key in run.figures)
+        return min(having, key=lambda run: abs(run.figures[key] - self.figures[key]))
+
     @property
     def shown(self) -> Run:
         """Returns the run that the row links to."""
@@ -83,6 +96,13 @@ class Row:
     def samples(self, key: str) -> list[float]:
         return [run.figures[key] for run in self.valid if key in run.figures]
 
+    def samples_of(self, key: str, figure: Figure) -> list[float]:
+        """Returns the samples only if its sweep defines the figure in the same way."""
+        own = self.sweep.figures.get(key)
+        return (
+            self.samples(key) if own and (own.unit, own.take) == (figure.unit, figure.take) else []
+        )
+
     def spread(self, key: str) -> float | None:
         """Returns half the range of the repeats, as a share of their median."""
         samples = self.samples(key)
@@ -94,7 +114,7 @@ class Row:
 def of(sweeps: Iterable[Sweep], runs: QuerySet[Run], *, with_texts: bool = False) -> list[Row]:
     by_id, grouped = {sweep.pk: sweep for sweep in sweeps}, defaultdict(list)
     latest = runs.filter(is_latest=True).order_by("sweep_id", "point", "repeat")
-    for run in latest.only(*_NEEDED, "traits", "hardware", "cancel_asked_at"):
+    for run in latest.only(*_NEEDED, "traits", "cancel_asked_at", *_RAN_ON):
         grouped[run.sweep_id, run.point].append(run)
     return [
         Row(by_id[sweep_id], some, with_texts, part)

@@ -1,8 +1,9 @@
 """This module lays out points as a table, choosing the columns, the order and the best values."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,8 @@ from launcher.results import columns
 from launcher.results.columns import Column
 from launcher.results.rows import Row
 from queues import formatting
+
+Clock = Callable[[datetime], str]
 
 _WHAT_IS_MEASURED = (
     *("collective", "test", "min_size", "max_size"),
@@ -28,10 +31,12 @@ class Cell:
 
 
 class Table:
-    def __init__(self, sweeps: Sequence[Sweep], rows: Sequence[Row]) -> None:
-        """The sweeps are of one template, oldest first."""
+    def __init__(
+        self, sweeps: Sequence[Sweep], rows: Sequence[Row], clock: Clock = formatting.clock
+    ) -> None:
+        """The sweeps are of one template, oldest first. `clock` dates those of the same title."""
         self.sweeps, self.rows = sweeps, rows
-        self._titles = {sweep.pk: _name(sweep, sweeps) for sweep in sweeps}
+        self._titles = {sweep.pk: _name(sweep, sweeps, clock) for sweep in sweeps}
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -51,6 +56,20 @@ class Table:
             for column in columns.named(self.sweeps[-1].template.spec, _WHAT_IS_MEASURED)
             if len({values.get(column.key) for values in measured}) > 1
         ]
+
+    @cached_property
+    def places(self) -> str:
+        """Names the clusters, partitions and GPU models, like "alpha, partition gpu (H100)"."""
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for row in (row for row in self.rows if not row.sweep.is_import):
+            values, seen = row.values, row.shown.gpu_model
+            model = (seen or values["gpu_model"]) if values["gpus_per_node"] else ""
+            place = f"{values['cluster']}, partition {values['partition']}"
+            found[place][formatting.model_name(model)] = None
+        return "; ".join(
+            f"{place} ({', '.join(filter(None, models))})".removesuffix(" ()")
+            for place, models in found.items()
+        )
 
     def can_rank(self, key: str) -> bool:
         return not self.unlike and key not in self._mixed
@@ -152,10 +171,10 @@ def in_order(value: Any) -> tuple[bool, float, str]:
         return True, 0, str(value or "")
 
 
-def _name(sweep: Sweep, among: Sequence[Sweep]) -> str:
+def _name(sweep: Sweep, among: Sequence[Sweep], clock: Clock) -> str:
     """Returns a unique title, since plot lines with the same name would be merged."""
-    times = [formatting.clock(other.created_at) for other in among if other.title == sweep.title]
+    times = [clock(other.created_at) for other in among if other.title == sweep.title]
     if len(times) == 1:
         return sweep.title
-    time = formatting.clock(sweep.created_at)
+    time = clock(sweep.created_at)
     return f"{sweep.title}, {time if times.count(time) == 1 else f'sweep {sweep.pk}'}"

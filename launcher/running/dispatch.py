@@ -11,6 +11,7 @@ from django.utils import timezone
 from launcher.models import Run, Sweep
 from launcher.results import baselines
 from launcher.running import node_check_scheduling, owner_access, sweeps
+from launcher.verdicts import target_checks
 from queues.db import leases
 from queues.limits import demand
 from queues.models import Cluster, Job
@@ -57,7 +58,9 @@ def _finish_if_done(sweep: Sweep) -> bool:
             sweep.recount_others()  # Other sweeps may be compared with its new figures.
             if row.state == Sweep.State.PAUSED:  # nothing is left to resume
                 sweep.change(message="")
-    sweep.change(regressions=baselines.count_regressions(sweep))
+    sweep.change(
+        regressions=baselines.count_regressions(sweep), misses=target_checks.count_misses(sweep)
+    )
     return True
 
 

@@ -7,8 +7,8 @@ from django.db.models import Max, QuerySet
 
 from launcher.models import NodeCheck, Run, Sweep
 from launcher.node_checks.analysis import Analysis
-from launcher.node_checks.outliers import NodeTest
 from launcher.running import sweeps
+from launcher.verdicts.outliers import NodeTest
 from queues.models import NodeResult
 from queues.scheduler import hostlist
 

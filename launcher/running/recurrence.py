@@ -1,4 +1,6 @@
-from datetime import datetime, timedelta
+import itertools
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -12,9 +14,11 @@ from launcher.running import sweeps
 from queues.access import audit
 
 
-def schedule(sweep: Sweep, every_days: int | None) -> None:
-    """Sets the interval. The sweep recurs at the time of day at which it was first submitted."""
-    next_at = next_occurrence(sweep.created_at, every_days) if every_days else None
+def schedule(sweep: Sweep, every_days: int | None, at: time | None = None) -> None:
+    """Sets the interval, and the time of day in the current time zone if one is given."""
+    if at is not None:
+        sweep.change(time_of_day=at, time_zone=timezone.get_current_timezone_name())
+    next_at = next_occurrence(sweep, every_days) if every_days else None
     sweep.change(every_days=every_days, next_at=next_at, message="")
 
 
@@ -53,6 +57,11 @@ def recur(sweep_id: int) -> Sweep | None:
     return None
 
 
-def next_occurrence(start: datetime, every_days: int) -> datetime:
-    step = timedelta(days=every_days)
-    return start + ((timezone.now() - start) // step + 1) * step
+def next_occurrence(sweep: Sweep, every_days: int) -> datetime:
+    """Counts days from the first submission, on the clock of the sweep's own time zone."""
+    zone, now = ZoneInfo(sweep.time_zone), timezone.now()
+    first = sweep.created_at.astimezone(zone)
+    start = datetime.combine(first, sweep.time_of_day or first.time(), zone)
+    passed = (now.astimezone(zone).date() - first.date()).days // every_days - 1
+    dates = (start + timedelta(days=n * every_days) for n in itertools.count(passed))
+    return next(moment for moment in (one.astimezone(UTC) for one in dates) if moment > now)

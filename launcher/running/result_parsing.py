@@ -13,7 +13,7 @@ from launcher.core import figures, log_markers
 from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.models import Run
-from launcher.results import hardware, storage
+from launcher.results import hardware, storage, system
 from launcher.running import owner_access, retries, tracking
 from queues import tasks as queue_tasks
 from queues.models import Job
@@ -80,6 +80,7 @@ def finish(run: Run) -> None:
     with transaction.atomic():
         if log is not None:  # otherwise what was seen while it ran is all that there is
             storage.save_output(run, log, result)
+            outcome["system"] = system.of_run(run, log, result.details)
         run.change(
             **outcome, **described, slurm_version=run.required_cluster.version, doubted_at=None
         )

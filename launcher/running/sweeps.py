@@ -10,10 +10,12 @@ from django.utils import timezone
 
 from launcher.core import points, run_traits
 from launcher.core.digests import digest
+from launcher.core.template import Template
 from launcher.models import Draft, Run, Sweep, Upload
 from launcher.models.runs import new_tag
 from launcher.node_checks.plan import NodeCheckPlan
 from launcher.planning import directories
+from launcher.planning.destinations import Destination
 from launcher.planning.plan import Plan
 from queues.models import Person
 
@@ -60,36 +62,49 @@ def create(
     if not is_new:
         return sweep
     sweep.change(title=typed["title"].strip() or f"{template.spec.title} {sweep.pk}")
-    folders = (n for n, one in template.spec.parameters.items() if one.type == "folder")
-    sweep.uploads.set(int(typed[name]) for name in folders if typed[name])
+    attach_uploads(sweep, template)
     setting = points.setting(template, typed)
     varied = run_traits.varied(template, typed, [entry.point.values for entry in plan.valid])
     runs = []
     # Repeats go round by round, so that a passing disturbance does not hit all of one point's.
     for repeat in range(1, plan.repeats + 1):
         for number, entry in enumerate(plan.valid, 1):
-            where, values, tag = entry.destination, entry.point.values, new_tag()
-            cluster, me = where.access.cluster, where.access.identity
-            run = Run(
-                sweep=sweep,
+            values = entry.point.values
+            run = new_run(
+                sweep,
+                entry.destination,
                 point=number,
                 repeat=repeat,
                 values=values,
                 setting=setting(values),
                 traits={name: values.get(name) for name in varied},
-                cluster=cluster,
-                unix_user=me.user,
-                partition=where.partition.name,
-                account=where.account,
-                qos=where.qos,
-                tag=tag,
-                directory=directories.of_run(cluster, me.home, template.name, tag),
             )
             runs.append(run)
     Run.objects.bulk_create(runs, 500)
     if isinstance(plan, NodeCheckPlan):
         plan.create_node_check(sweep)
     return sweep
+
+
+def attach_uploads(sweep: Sweep, template: Template) -> None:
+    folders = (n for n, one in template.spec.parameters.items() if one.type == "folder")
+    sweep.uploads.set(int(sweep.typed[name]) for name in folders if sweep.typed[name])
+
+
+def new_run(sweep: Sweep, where: Destination, **fields: object) -> Run:
+    """Returns a run that is not saved yet, with a tag and a directory of its own."""
+    cluster, me, tag = where.access.cluster, where.access.identity, new_tag()
+    return Run(
+        sweep=sweep,
+        cluster=cluster,
+        unix_user=me.user,
+        partition=where.partition.name,
+        account=where.account,
+        qos=where.qos,
+        tag=tag,
+        directory=directories.of_run(cluster, me.home, sweep.template_name, tag),
+        **fields,
+    )
 
 
 def add_run_like(model: Run, **fields: object) -> None:

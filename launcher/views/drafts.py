@@ -4,12 +4,18 @@ import re
 import secrets
 from collections.abc import Mapping
 
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 
 from launcher.models import Draft
 from queues.web.views.pages import person
 
 _NOT_TYPED = ("csrfmiddlewaretoken", "token", "action", "again", "draft-key", "shown-plan")
+
+
+def typed_in(query: QueryDict) -> dict[str, str]:
+    """Returns a form's values. Ticked boxes become a list, as it would be typed."""
+    joined = {name: ", ".join(filter(None, values)) for name, values in query.lists()}
+    return {name: text.replace("\0", "").replace("\r\n", "\n") for name, text in joined.items()}
 
 
 def key_of(typed: Mapping[str, str]) -> str:

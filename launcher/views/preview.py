@@ -27,8 +27,7 @@ def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
     examples: dict[str, list[str]] = {}
     for entry in plan.refused:
         examples.setdefault(entry.point.refusal, []).append(label(entry.point.values))
-    number = int(typed_point) if typed_point.isdecimal() and len(typed_point) < 9 else 1
-    number = number if 1 <= number <= len(plan.valid) else 1
+    number = point_number(plan, typed_point)
     shown = {
         name: one
         for name, one in spec.estimates.items()
@@ -66,6 +65,12 @@ def context_of(plan: Plan, typed_point: str) -> dict[str, Any]:
         except ValueError as error:
             context["unrendered"] = str(error)
     return context
+
+
+def point_number(plan: Plan, typed: str) -> int:
+    """Returns the number of the chosen point, or 1 if the plan has no such point."""
+    number = int(typed) if typed.isdecimal() and len(typed) < 9 else 1
+    return number if 1 <= number <= len(plan.valid) else 1
 
 
 def question(plan: Plan, entry: Entry) -> Question:

@@ -12,8 +12,8 @@ from launcher import visibility
 from launcher.models import Run, Sweep
 from launcher.results import columns, export, heat_maps, matching, plots, rows
 from launcher.results.columns import Column
-from launcher.results.comparison import Comparison
 from launcher.results.table import Table
+from launcher.verdicts.verdict import Verdicts
 from queues.filter_forms import Choice, FilterForm
 from queues.web.views.pages import page, person, render_page
 
@@ -21,28 +21,30 @@ MAX_COMPARED = 100
 PER_PAGE = 100
 
 
-class Axes(FilterForm):
-    def __init__(self, request: HttpRequest, table: Table) -> None:
-        super().__init__(request.GET)
-        labels = {key: figure.label for key, figure in table.figures.items()}
-        self.figure = self._pick("figure", "Figure", labels)
-        offered = table.columns if table.can_rank(self.figure) else []
-        by_key = {column.key: column for column in sorted(offered, key=_as_an_axis)}
-        self.across = by_key.get(self._pick("x", "Across", {k: c.label for k, c in by_key.items()}))
-        others = [column for column in by_key.values() if column != self.across]
-        if across := self.across:  # one that follows from it would give a diagonal
-            points = [row.values for row in table.rows]
-            along = columns.distinct(points, [across])
-            others.sort(key=lambda column: columns.distinct(points, [across, column]) == along)
-        self.down = by_key.get(self._pick("y", "Down", {c.key: c.label for c in others}))
-
-    def _pick(self, name: str, label: str, labels: dict[str, str]) -> str:
+class Picker(FilterForm):
+    def pick(self, name: str, label: str, labels: dict[str, str]) -> str:
         """Adds a field for choosing among `labels`, and returns the choice or else the first."""
         first = next(iter(labels), "")
         if len(labels) > 1:
             self.fields[name] = Choice(labels[first], {**labels, first: ""}, label=label)
         typed: str = self.data.get(name, "")
         return typed if typed in labels else first
+
+
+class Axes(Picker):
+    def __init__(self, request: HttpRequest, table: Table) -> None:
+        super().__init__(request.GET)
+        labels = {key: figure.label for key, figure in table.figures.items()}
+        self.figure = self.pick("figure", "Figure", labels)
+        offered = table.columns if table.can_rank(self.figure) else []
+        by_key = {column.key: column for column in sorted(offered, key=_as_an_axis)}
+        self.across = by_key.get(self.pick("x", "Across", {k: c.label for k, c in by_key.items()}))
+        others = [column for column in by_key.values() if column != self.across]
+        if across := self.across:  # one that follows from it would give a diagonal
+            points = [row.values for row in table.rows]
+            along = columns.distinct(points, [across])
+            others.sort(key=lambda column: columns.distinct(points, [across, column]) == along)
+        self.down = by_key.get(self.pick("y", "Down", {c.key: c.label for c in others}))
 
 
 def _as_an_axis(column: Column) -> tuple[bool, bool, bool]:
@@ -53,10 +55,14 @@ def _as_an_axis(column: Column) -> tuple[bool, bool, bool]:
 def context_of(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -> dict[str, Any]:
     with_texts = _may_read_texts(request, sweeps)
     table = Table(sweeps, rows.of(sweeps, runs, with_texts=with_texts))
-    axes, comparison = Axes(request, table), Comparison(person(request), table.rows)
+    axes, verdicts = Axes(request, table), Verdicts(person(request), table)
+    comparison = verdicts.comparison
     listed, status = table.sorted(request.GET.get("sort", "")), request.GET.get("status")
     if status:
         listed = [row for row in listed if any(run.status == status for run in row.runs)]
+    if label := request.GET.get("verdict"):
+        judged = verdicts.by_row
+        listed = [row for row in listed if row in judged and judged[row].worst.label == label]
     shown = Paginator(listed, PER_PAGE).get_page(request.GET.get("page"))
     lines: list[dict[str, Any]] = [
         {
@@ -64,6 +70,7 @@ def context_of(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -
             "texts": [(c, table.write(c, row.values.get(c.key))) for c in table.columns],
             "shape": columns.shape(row.values),
             "cells": table.cells(row),
+            "verdict": verdicts.by_row.get(row),
             "change": comparison.changes.get(row),
             "is_baseline": comparison.is_baseline(row),
             "why_not": comparison.why_not(row) if comparison.has_baselines else "",
@@ -76,19 +83,21 @@ def context_of(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -
     unmatched = comparison.unmatched if comparison.has_baselines else 0
     return {
         "table": table,
+        "places": table.places,
         "headings": _headings(table, request.GET.get("sort", "")),
         "axes": axes,
         "page": shown,
         "lines": lines,
         "has_shapes": any(line["shape"] for line in lines),
         "has_changes": bool(comparison.changes or unmatched),
+        "verdicts": verdicts,
         "regressions": comparison.regressions,
         "unmatched": unmatched,
         "reasons": list(reasons.items()),
         "are_points_named": len(reasons) > 1 or unmatched < len(table.rows),
         "differing_texts": matching.differing_texts(sweeps),
         "may_read_texts": with_texts,
-        **(_charts(table, axes) if axes.figure else {}),
+        **(charts(table, axes) if axes.figure else {}),
     }
 
 
@@ -96,13 +105,14 @@ def _may_read_texts(request: HttpRequest, sweeps: Sequence[Sweep]) -> bool:
     return all(visibility.may_read_texts(person(request), sweep) for sweep in sweeps)
 
 
-def _charts(table: Table, axes: Axes) -> dict[str, Any]:
+def charts(table: Table, axes: Axes) -> dict[str, Any]:
     key, across, down, ranked = axes.figure, axes.across, axes.down, table.ranked(axes.figure)
     figure = table.figures[key]
     along = plots.against(table, key, across) if across else None
     has_winner = len(ranked) > 1 and figure.better != "neither" and table.can_rank(key)
     return {
         "figure": figure,
+        "axes": axes,
         "best": (ranked[0], table.label(ranked[0]), ranked[0].figures[key]) if has_winner else None,
         "plots": [*plots.of_best_curves(table, key), *filter(None, [along])],
         "heat": heat_maps.heat_map(table, key, across, down) if across and down else None,
@@ -128,7 +138,7 @@ def _headings(table: Table, order: str) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def _selected(request: HttpRequest) -> tuple[list[Sweep], QuerySet[Run]]:
+def selected(request: HttpRequest) -> tuple[list[Sweep], QuerySet[Run]]:
     """Returns sweeps, oldest first, and runs. `sweep=7` is a sweep, and `point=7.2` a point."""
     whole = _numbers(request.GET.getlist("sweep"))
     points = [_numbers(one.split(".")) for one in request.GET.getlist("point")[: 5 * PER_PAGE]]
@@ -147,7 +157,7 @@ def _numbers(texts: Sequence[str]) -> list[int]:
 
 @page
 def compare(request: HttpRequest) -> HttpResponse:
-    sweeps, runs = _selected(request)
+    sweeps, runs = selected(request)
     kinds = sorted({sweep.template_name for sweep in sweeps})
     picked = request.GET.copy()
     for name in set(picked) - {"sweep", "point"}:
@@ -164,7 +174,7 @@ def compare(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def download(request: HttpRequest, kind: str) -> HttpResponseBase:
-    sweeps, runs = _selected(request)
+    sweeps, runs = selected(request)
     response: HttpResponseBase
     if not sweeps:
         raise Http404
@@ -178,6 +188,9 @@ def download(request: HttpRequest, kind: str) -> HttpResponseBase:
         )
     else:
         raise Http404
-    name = f"{sweeps[0].template_name}-{sweeps[0].pk}" if len(sweeps) == 1 else "comparison"
-    response["Content-Disposition"] = f'attachment; filename="{name}.{kind}"'
+    response["Content-Disposition"] = f'attachment; filename="{file_name(sweeps)}.{kind}"'
     return response
+
+
+def file_name(sweeps: Sequence[Sweep]) -> str:
+    return f"{sweeps[0].template_name}-{sweeps[0].pk}" if len(sweeps) == 1 else "comparison"

@@ -9,9 +9,10 @@ from django_htmx.http import HttpResponseClientRedirect
 from launcher import tasks, visibility
 from launcher.core import inputs
 from launcher.models import Run, RunOutput
-from launcher.results import columns, plots, rows
-from launcher.results.comparison import Comparison
+from launcher.results import columns, plots, rows, system
+from launcher.results.table import Table
 from launcher.running import retries, sweeps, tracking
+from launcher.verdicts.verdict import Verdicts
 from launcher.views.sweeps import settings_context
 from queues import text_files
 from queues.access import audit
@@ -45,7 +46,8 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         attach_usage(accesses(request.user), [job])
     point = sweep.runs.filter(point=run.point)
     own = [row for row in rows.of([sweep], point) if run in row.valid]
-    comparison = Comparison(person(request), own)
+    verdicts = Verdicts(person(request), Table([sweep], own))
+    comparison = verdicts.comparison
     log = text_files.without_escapes(output.log)
     context = {
         **about,
@@ -57,6 +59,9 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "settings": _settings(run, with_texts=about["may_read_texts"]),
         "shape": columns.shape(run.values),
         "siblings": list(point.order_by("repeat", "attempt")[:200]),
+        "verdict": next(iter(verdicts.by_row.values()), None),
+        "repeats": len(own[0].valid) if own else 0,
+        "versions": system.versions(run),
         "change": next(iter(comparison.changes.values()), None),
         "why_no_baseline": next(map(comparison.why_not, own), ""),
         "cluster": cluster,

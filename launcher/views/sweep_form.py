@@ -12,7 +12,7 @@ from launcher.models import Sweep
 from launcher.node_checks.form import NodeCheckForm
 from launcher.node_checks.plan import supports_node_check
 from launcher.running import sweeps
-from launcher.views import cloning, drafts, preview, uploads
+from launcher.views import checks, cloning, drafts, preview, uploads
 from queues.access import audit
 from queues.access.visibility import visible_clusters
 from queues.collector.freshness import freshness
@@ -44,7 +44,7 @@ def new_sweep(
     if action.startswith("remove "):
         typed[action.removeprefix("remove ")] = ""
     problems = uploads.read_files(request, template.spec, typed)
-    form = kind(template, me, typed, exact=action == "submit")
+    form = kind(template, me, typed, exact=action in ("submit", "check"))
     if form.access is None:
         return _unavailable(request, name, typed, earlier)
     for field, problem in problems.items():
@@ -55,6 +55,11 @@ def new_sweep(
         form.is_valid()
         response = render(request, "launcher/parts/field.html", {"field": form[uploaded]})
         return response if problems else trigger_client_event(response, "uploaded", after="settle")
+
+    if action == "check":
+        checks.start_from_form(request, form, typed.get("point", ""))
+        if wants_fragment(request):  # The form may have changed since, so it asks for its preview.
+            return trigger_client_event(HttpResponse(status=204), "checked")
 
     token = typed.get("token") or secrets.token_hex(16)
     sweep = _submit_if_shown(request, form, token, typed) if action == "submit" else None
@@ -78,6 +83,7 @@ def new_sweep(
     }
     if question := context.get("question"):
         context |= will_run.context_of(request, question, is_asking=is_asking)
+        context |= checks.context_of(request, form, typed.get("point", ""))
     if not wants_fragment(request):
         return render(request, page, context)
     response = render(request, f"{_PAGE}#preview", context)

@@ -1,17 +1,23 @@
 from typing import Any
 
+from django import forms
+from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_POST
 from django_htmx.http import HTMX_STOP_POLLING
 
 from launcher import catalog, tasks, visibility
+from launcher.core import targets
 from launcher.models import Baseline, Run, Sweep
 from launcher.results import baselines, imports, progress
 from launcher.running import recurrence, retries, sweeps
+from launcher.suites import catalog as suite_catalog
+from launcher.verdicts import target_checks
 from launcher.views import node_checks, results
 from queues.access import audit
 from queues.access.visibility import visible_clusters
@@ -42,10 +48,11 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
         Q(template_name=name) if (name := filters.chosen("template")) else Q(),
         title__icontains=filters.chosen("q"),
     )
-    shown = Paginator(matching, 30).get_page(request.GET.get("page"))
+    shown = Paginator(matching.select_related("suite"), 30).get_page(request.GET.get("page"))
     parts = progress.of(shown)
     singles = Run.objects.filter(sweep__in=[s.pk for s in shown if s.is_single], is_latest=True)
     only_run = {run.sweep_id: run for run in singles.select_related("sweep")}
+    suites = suite_catalog.load(settings.SUITE_FOLDER)
     context = {
         "page": shown,
         "lines": [(sweep, parts.get(sweep.pk, []), only_run.get(sweep.pk)) for sweep in shown],
@@ -54,6 +61,8 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
         "options": filters,
         "templates": catalog.templates().values(),
         "faults": catalog.load().faults if me.sees_all else {},
+        "suites": suites.suites.values(),
+        "suite_faults": suites.faults if me.sees_all else {},
         "of_everyone": of_everyone,
     }
     return render_page(request, "launcher/sweeps.html", context)
@@ -96,6 +105,10 @@ def settings_context(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
         "occurrences": list(series.values_list("pk", flat=True)[: results.MAX_COMPARED]),
         "sharings": Sweep.Sharing.choices,
         "intervals": Sweep.Every.choices,
+        "recurs_at": timezone.localtime(sweep.next_at or sweep.created_at).time(),
+        "other_zone": sweep.time_of_day and sweep.time_zone != timezone.get_current_timezone_name(),
+        "typed_targets": sweep.typed.get(targets.FIELD, ""),
+        "target_example": targets.example(sweep.figures),
     }
 
 
@@ -125,7 +138,18 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
             for one in (sweep, *sweep.recurrences.all()):
                 one.change(sharing=value)
         case "recur" if value in ("", *map(str, Sweep.Every.values)) and not sweep.is_import:
-            recurrence.schedule(sweep, int(value) if value else None)
+            try:
+                at = forms.TimeField(required=False).clean(request.POST.get("at"))
+            except forms.ValidationError:
+                messages.warning(request, "Nothing was changed. Write the time like 03:00.")
+            else:
+                recurrence.schedule(sweep, int(value) if value else None, at)
+        case "targets":
+            try:
+                target_checks.replace(sweep, value)
+            except ValueError as error:
+                context = {"sweep": sweep, "typed": value, "error": str(error)}
+                return render(request, "launcher/targets.html", context)
         case "pin":
             baselines.pin(me, sweep)
         case "unpin":
@@ -140,7 +164,7 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
             return redirect(sweep)
         case _:
             raise Http404
-    audit.note(me, f"{action} sweep", f"Sweep {pk}", value, request=request)
+    audit.note(me, f"{action} sweep", f"Sweep {pk}", value[:200], request=request)
     enqueue(tasks.dispatch_sweep, pk)
     back = request.POST.get("next")
     return redirect(safe_redirect_url(back, "sweeps") if back else sweep)

@@ -11,9 +11,9 @@ from typing_extensions import TypedDict
 from launcher import catalog, schema, visibility
 from launcher.models import Run, RunOutput, Sweep
 from launcher.results import rows
-from launcher.results.comparison import Comparison
 from launcher.results.table import Table
 from launcher.running import tracking
+from launcher.verdicts.verdict import Verdicts
 from portal.api.validation import Id, Page, Paging, paginate, read_only, responses
 from queues.access.visibility import accesses, attach_usage
 from queues.schema import Json
@@ -88,9 +88,10 @@ def list_results(request: HttpRequest, sweep_id: Id, paging: Query[Paging]) -> J
     """Each point has one result for each kind of hardware, which covers its repeats."""
     sweep = find_sweep(request, sweep_id)
     points = rows.of([sweep], sweep.runs.all())
-    table, comparison = Table([sweep], points), Comparison(person(request), points)
+    table = Table([sweep], points)
+    verdicts = Verdicts(person(request), table)
     return paginate(
-        request, paging, points, lambda row: schema.result(row, table.label(row), comparison)
+        request, paging, points, lambda row: schema.result(row, table.label(row), verdicts)
     )
 
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from launcher import catalog, schema, tasks
-from launcher.core import values
+from launcher.core import targets, values
 from launcher.core.spec import NUMERIC
 from launcher.forms import SweepForm
 from launcher.models import Run, Sweep
@@ -58,12 +58,13 @@ class SweepRequest(BaseModel):
     repeats: int | None = None
     concurrency: int | None = None
     retries: int | None = None
+    targets: str | list[str] = Field("", description="Like busbw_gb_s >= 180")
     parameters: dict[str, Value | list[Value]] = Field(
         {}, description="As typed in the form, like 1..8 x2 or 64 GB. A list is swept"
     )
 
 
-def _as_form_text(value: Value | list[Value], separator: str = ", ") -> str:
+def _as_form_text(value: Value | list[Value] | list[str], separator: str = ", ") -> str:
     each = (values.write(None, one) for one in (value if isinstance(value, list) else [value]))
     text = separator.join(each).replace("\0", "")
     return text_files.plain_lines(text.encode(errors="replace").decode())
@@ -85,8 +86,9 @@ def form_of(request: HttpRequest, asked: SweepRequest) -> SweepForm:
     if asked.template not in templates and catalog.fault(asked.template):
         raise Invalid({"template": [catalog.why_missing(asked.template)]})
     template = templates[_one_of(asked.template, templates, "template", "template")]
-    given = asked.model_dump(exclude={"template", "parameters"}, exclude_none=True)
+    given = asked.model_dump(exclude={"template", "parameters", "targets"}, exclude_none=True)
     typed = {name: _as_form_text(value) for name, value in given.items()}
+    typed[targets.FIELD] = _as_form_text(asked.targets, "\n")
     parameters = template.spec.parameters
     for key, value in asked.parameters.items():
         name = _one_of(key, parameters, "parameters", "parameter")
@@ -103,6 +105,8 @@ def form_of(request: HttpRequest, asked: SweepRequest) -> SweepForm:
     clusters = [name for name, _ in form.fields["cluster"].choices]  # type: ignore[attr-defined]
     if len(clusters) > 1 and not asked.cluster:
         raise Invalid({"cluster": [f"Choose one of: {', '.join(clusters)}."]})
+    if targets.FIELD in form.errors:
+        raise Invalid({"targets": form.errors[targets.FIELD]})
     validate(form)
     if errors:
         raise Invalid(errors)

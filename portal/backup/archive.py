@@ -28,9 +28,10 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def _files_of(home: Home) -> list[Path]:
-    """Lists the home's secrets, templates and configuration, and the files that this names."""
+    """Lists the home's secrets, templates, suites and configuration, and the files it names."""
     found = {home.config_file, *(home.path / name for name in SECRETS)}
     found.update((home.path / "cluster-names").glob("*"))
+    found.update(home.suite_folder.glob("*"))
     for folder in home.template_folder.glob("*"):  # each may be a link
         found.update(folder.rglob("*"))
     if home.config_file.exists():

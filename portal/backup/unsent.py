@@ -52,6 +52,6 @@ def hold_back(apps: Apps) -> Iterator[str]:
     )
 
     for sweep in sweeps.exclude(every_days=None).order_by("pk"):
-        next_at = recurrence.next_occurrence(sweep.created_at, sweep.every_days)
+        next_at = recurrence.next_occurrence(sweep, sweep.every_days)
         sweeps.filter(pk=sweep.pk).update(next_at=next_at)
         yield f"Sweep {sweep.pk}, {sweep.title!r}, recurs next on {next_at:%Y-%m-%d at %H:%M} UTC."

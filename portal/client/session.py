@@ -24,6 +24,9 @@ class Session:
             base_url=base,
             headers={"Authorization": f"Bearer {token}"},
             timeout=60,
+            # A server may close an idle connection just as it is used again, which looks like an
+            # outage. Gunicorn does so after 2 s, and proxies have times of their own.
+            limits=httpx.Limits(max_keepalive_connections=0),
             verify=ssl.create_default_context(),
             trust_env=url.startswith("https:"),  # a proxy would see the token of plain HTTP
         )

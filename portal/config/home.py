@@ -40,6 +40,10 @@ class Home:
         return self.path / "nodeglass.toml"
 
     @property
+    def suite_folder(self) -> Path:
+        return self.path / "suites"
+
+    @property
     def template_folder(self) -> Path:
         return self.path / "templates"
 

@@ -8,6 +8,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from launcher.core import catalog, dry_run
+from launcher.suites import catalog as suites
 from portal.config import Config
 from portal.config.home import SECRETS
 from portal.doctor import Finding, clock_gap, note, ok, problem
@@ -53,6 +54,8 @@ def templates(config: Config) -> Iterator[Finding]:
     yield ok(f"Templates: {', '.join(found.templates)}")
     for folder, fault in faults.items():
         yield problem(f"The template in {folder}: {fault}")
+    for file, fault in suites.load(config.home.suite_folder).faults.items():
+        yield problem(f"The suite in {file}: {fault}")
     for cluster, by_template in config.software.items():
         for name in by_template.keys() - {"", *found.templates, *(f.name for f in faults)}:
             yield problem(f"{cluster} has settings for {name}, but there is no such template.")

@@ -203,14 +203,15 @@ def sweep_events(owner: User, since: Mapping[str, datetime]) -> Iterator[Event]:
     ended = Sweep.objects.filter(
         owner=owner, is_import=False, finished_at__gte=min(starts.values()), regressions__gte=0
     )
-    sweeps = list(ended.annotate(at=F("finished_at")).only("title", "regressions"))
+    sweeps = list(ended.annotate(at=F("finished_at")).only("title", "regressions", "misses"))
     parts = progress.of(sweeps)
     for sweep in sweeps:
         counts = ", ".join(f"{one.count:,} {one.name.lower()}" for one in parts.get(sweep.pk, ()))
         worse = f". Points that regressed: {sweep.regressions}" if sweep.regressions else ""
+        missed = f". Points that missed a target: {sweep.misses}" if sweep.misses else ""
         for topic, start in starts.items():
             if sweep.at >= start and (worse or topic == Topic.SWEEP_ENDED):
                 key = f"sweep {sweep.pk} {sweep.at.timestamp()}{' regressed' if worse else ''}"
-                text = f"Sweep {sweep.pk} ({sweep.title}) has ended: {counts}{worse}"
+                text = f"Sweep {sweep.pk} ({sweep.title}) has ended: {counts}{worse}{missed}"
                 yield Event(topic, key, text, sweep.get_absolute_url())
                 break

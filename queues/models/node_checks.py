@@ -68,4 +68,5 @@ class NodeResult(models.Model):
 
     @property
     def drain_reason(self) -> str:
-        return f"{self.summary} ({self.node_check.benchmark[:80]}, confirmed by retests)"
+        confirmed = "" if self.verdict == self.Verdict.MISSED else ", confirmed by retests"
+        return f"{self.summary} ({self.node_check.benchmark[:80]}{confirmed})"

@@ -22,10 +22,10 @@ OPERATIONS = {
     **dict.fromkeys(("list_sweeps", "list_runs"), ALL),
     **dict.fromkeys(("get_job", "why_it_waits"), SEE_BOBS_JOBS),
     **dict.fromkeys(("get_sweep", "list_results", "get_run"), WITH_BOB),
-    **{name: {"bob"} for name in ("get_log", "get_action", "get_submission")},
+    **{name: {"bob"} for name in ("get_log", "get_action", "get_submission", "get_check")},
     **{name: {"bob"} for name in ("cancel_job", "cancel_sweep", "cancel_run")},
     **dict.fromkeys(("preview_sweep", "submit_sweep", "upload_files"), ACT),
-    **dict.fromkeys(("try_script", "try_sweep", "submit_job"), ACT),
+    **dict.fromkeys(("try_script", "try_sweep", "submit_job", "start_check"), ACT),
 }
 
 
@@ -35,6 +35,7 @@ def ask_all(bobs, slurm, tmp_path):  # noqa: F811
     values |= {
         "sweep_id": bobs["SWEEP"],
         "run_id": bobs["RUN"],
+        "check_id": bobs["CHECK"],
         "submission_id": bobs["SUBMISSION"],
         "action_id": Action.objects.get().pk,
     }

@@ -43,6 +43,7 @@ ROUTES = {
     **dict.fromkeys(("results_csv", "results_json"), ((), {"bob", *STAFF})),
     "results_zip": ((), {"bob"}),
     "run_log": (("RUN",), {"bob"}),
+    "check": (("CHECK",), {"bob"}),
     "confirm": ((), {"bob", *ADMIN}),
     "will_run": (("TEST",), {"bob"}),
     "answers": (("BATCH",), {"bob"}),
@@ -127,11 +128,14 @@ def bobs(cluster, slurm, as_, make_private):
     RunOutput.objects.create(
         run=run, log="hush", script="hush", lines=["hush"], notes=["hush"], files={"a": "hush"}
     )
+    as_("bob").post("/benchmarks/custom/", {"action": "check", "variables": "KEY=hush"})
+    check = Run.objects.get(sweep__is_check=True)
+    RunOutput.objects.create(run=check, log="nodeglass: bad hush\n")
     test, _ = will_run.ask(bob, will_run.Question(cluster, "hush", ()))
     ids = {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
     asked = ScriptRequest(path=f"/{SECRET}/hush", folder=f"/{SECRET}")
     submission, _ = submissions.create(bob, cluster, asked, "key", 0)
-    return ids | {"TEST": test.pk, "SUBMISSION": submission.pk}
+    return ids | {"TEST": test.pk, "SUBMISSION": submission.pk, "CHECK": check.sweep_id}
 
 
 def ask(browser, name, bobs, query="", **headers):

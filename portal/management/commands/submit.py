@@ -23,7 +23,9 @@ from queues.schema import Json
 from queues.units import with_unit
 
 EVERY_S = 2
-FAILED, REGRESSED = 3, 4  # 1 is a sweep that was not submitted or followed, and 2 is argparse's
+# 1 is a sweep that was not submitted or followed, and 2 is argparse's.
+FAILED, REGRESSED, MISSED = 3, 4, 5
+_WAIT = "exits with 3 on a failure, 4 on a regression, 5 on a missed target"
 _LISTED = 20
 _BAR = "{n}/{total} runs |{bar:20}| {elapsed}{postfix}"
 _URL = re.compile(
@@ -44,7 +46,7 @@ class Command(NodeglassCommand):
         add("--key", help="with the same key again, it follows the same sweep and submits nothing")
         add("--json", dest="as_json", action="store_true", help="a JSON object instead of text")
         either = parser.add_mutually_exclusive_group().add_argument
-        either("--wait", action="store_true", help="exits with 3 on a failure, 4 on a regression")
+        either("--wait", action="store_true", help=_WAIT)
         either("--dry-run", action="store_true", help="only show its points, cost and first script")
         either("--test-only", action="store_true", help="only have Slurm test its first script")
 
@@ -145,6 +147,15 @@ class Command(NodeglassCommand):
             rows.append((one["label"] or one["point"], status, *cells, _change(one, figures)))
         labels = (figures[key]["label"].upper() for key in shown)
         self.write_table(("POINT", "RUNS", *labels, "AGAINST THE BASELINE"), rows)
+        said = [
+            (finding["grade"] not in ("bad", "doubtful"), one["label"], finding["text"])
+            for one in results
+            for finding in one.get("findings", ())
+            if finding["basis"] != "none"
+        ]
+        said.sort(key=lambda entry: entry[0])
+        for _, label, text in said[:_LISTED]:
+            self.warn(f"{label}: {text}" if label else text)
 
     def check_outcome(self, sweep: Json, results: list[Json]) -> None:
         total = sum(sweep["runs"].values())
@@ -161,6 +172,9 @@ class Command(NodeglassCommand):
             self.warn(f"Points without a baseline: {len(reasons)}. Pin one on a sweep's page.")
         for reason in list(dict.fromkeys(filter(None, reasons)))[:_LISTED]:
             self.warn(reason)
+        if missed := sum(one.get("meets_targets") is False for one in results):
+            said = f"Points that did not meet their targets: {missed} of {len(results)}."
+            raise CommandError(said, returncode=MISSED)
         if worse := sum(change["is_regression"] for change in changes):
             raise CommandError(
                 f"Points that regressed: {worse} of {len(results)}.", returncode=REGRESSED

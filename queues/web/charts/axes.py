@@ -108,7 +108,17 @@ def short(value: float) -> str:
 
 def linear(values: Sequence[float], *, margin: float = 0) -> Scale:
     """Returns a scale that includes zero and the values, and ends on round numbers."""
-    low, high = min(0, *values), max(0, *values)
+    return _rounded(min(0, *values), max(0, *values), margin)
+
+
+def around(values: Sequence[float]) -> Scale:
+    """Returns a scale that leaves zero out, but spans at least a tenth of the values' size."""
+    low, high = min(values), max(values)
+    more = max(0, max(abs(low), abs(high)) / 10 - (high - low)) / 2
+    return _rounded(low - more, high + more, 0)
+
+
+def _rounded(low: float, high: float, margin: float) -> Scale:
     if high - low <= 1e-300:
         low, high = 0, 1
     power = 10 ** math.floor(math.log10((high - low) / 5))

@@ -29,7 +29,8 @@ Row = TypeVar("Row", bound=Model)
 Params = ParamSpec("Params")
 View = Callable[Concatenate[HttpRequest, Params], HttpResponse]
 
-_AREAS = {"": "clusters", "sweeps": "benchmarks", "runs": "benchmarks", "results": "benchmarks"}
+_BENCHMARKS = ("sweeps", "runs", "results", "suites", "suite-runs")
+_AREAS = {"": "clusters", **dict.fromkeys(_BENCHMARKS, "benchmarks")}
 
 
 def page(view: View[Params]) -> View[Params]:

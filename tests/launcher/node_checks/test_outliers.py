@@ -8,7 +8,7 @@ from launcher.logs.diagnosis import diagnose
 from launcher.logs.log_result import Status
 from launcher.logs.readers import READERS
 from launcher.node_checks import pairing
-from launcher.node_checks.outliers import NodeTest, PeerComparison, Purpose, Verdict
+from launcher.verdicts.outliers import NodeTest, PeerComparison, Purpose, Verdict
 
 
 def names(count):

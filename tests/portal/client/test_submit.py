@@ -165,3 +165,16 @@ def test_slurm_can_test_the_first_script(submit, slurm):
     with pytest.raises(CommandError, match="Slurm's test refuses it"):
         submit(SWEEP.replace("[1, 2]", "3"), "--test-only")
     assert not Sweep.objects.exists()
+
+
+@pytest.mark.parametrize("target", ["[answer >= 1, answer > 100]", "answer >= 9% of peak"])
+def test_waiting_fails_on_a_target_that_is_not_met(submit, target):
+    submit("template: custom\ntargets: answer >= 100\n", "--wait")
+    with pytest.raises(CommandError, match="did not meet their targets: 1 of 1") as raised:
+        submit(f"template: custom\ntargets: {target}\n", "--wait")
+    assert raised.value.returncode == 5
+
+
+def test_a_target_that_cannot_be_read_is_named_by_its_key(submit):
+    with pytest.raises(CommandError, match=r"targets.*There is no figure speed"):
+        submit("template: custom\ntargets: speed >= 1\n")

@@ -1,0 +1,1 @@
+"""A suite lists benchmarks with targets, and gives each node a pass or a fail in each."""
