@@ -9,7 +9,7 @@ from typing import Any
 from launcher.core import inputs, launch, log_markers, run_files, shell
 from launcher.core.resources import Resources
 from launcher.core.software import Software
-from launcher.core.template import KEPT_COMMON, SCRIPT, SPEC, Template
+from launcher.core.template import SCRIPT, Template
 
 PROBES = "check.sh.j2"
 _PROBE_FUNCTION = re.compile(r"^ *(function +)?check_(setup|probes) *[({]", re.MULTILINE)
@@ -24,7 +24,7 @@ class Rendered:
 
 
 class Job:
-    """A job is a point's values, filled into a template. It notes what the template's files call."""
+    """A job is a point's values, filled into a template. It notes what the template calls."""
 
     def __init__(
         self,
@@ -57,11 +57,7 @@ class Job:
         own = {n: text for n, text in template.files.items() if n != PROBES or not probes(template)}
         self.commands = shell.render(own[SCRIPT], names).rstrip("\n")
         self.files = dict(run_files.render(replace(template, files=own), names))
-        self.copies = {
-            name: text
-            for name, text in own.items()
-            if name not in (SPEC, KEPT_COMMON) and not name.endswith(".j2")
-        }
+        self.copies = template.copied_files
 
     def render(self) -> Rendered:
         modules = self.software.modules
@@ -104,8 +100,9 @@ class Job:
     def _launch(self, *, mpi: bool = False, mount: str | None = "", **more: bool) -> list[str]:
         self.uses_mpi |= bool(mpi)
         self.mounts += [mount] if mount else []
-        where = (self.resources, self.software, self.directory)
-        return launch.command(*where, mpi=mpi, mount=mount, **more)
+        return launch.command(
+            self.resources, self.software, self.directory, mpi=mpi, mount=mount, **more
+        )
 
 
 def render(

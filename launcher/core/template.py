@@ -38,6 +38,15 @@ class Template:
         """Returns the declared version, with a digest that shows edits which did not raise it."""
         return f"{self.spec.version} ({digest(dict(self.files))[:8]})"
 
+    @property
+    def copied_files(self) -> dict[str, str]:
+        """Returns the files that go to each run's directory as they are."""
+        return {
+            name: text
+            for name, text in self.files.items()
+            if name not in (SPEC, KEPT_COMMON) and not name.endswith(".j2")
+        }
+
     def constants(self, typed: Mapping[str, str], only: str = "") -> dict[str, Any]:
         """Reads the parameters that cannot be swept, or `only` those of one type.
 

@@ -144,10 +144,11 @@ class NodeCheckPlan(Plan):
                 label = parameter.label if parameter else key
                 raise ValueError(f"{label}: give one value, since every node must run the same.")
         plan = Plan(self.template, read, self.destinations, (), 1, 1)
-        if not plan.valid:
+        if self.in_pairs and len(nodes) == 1:
+            refusal = "" if plan.valid else plan.refused[0].point.refusal
+            self._left_out[f"{refusal} No like node to pair it with.".strip()] += names
+        elif not plan.valid:
             self._left_out[plan.refused[0].point.refusal] += names
-        elif self.in_pairs and len(nodes) == 1:
-            self._left_out["No like node to pair it with."] += names
         else:
             entry = plan.valid[0]
             selection = entry.selection and replace(entry.selection, names=frozenset(names))

@@ -41,7 +41,8 @@ def rendered(run: Run) -> script.Rendered:
     software = catalog.software(cluster.name, sweep.template_name)
     where = (software, run.directory, identity(sweep.owner, cluster).home)
     if sweep.is_check:
-        job = script.Job(*checks.subject(sweep), *where)
+        template, values = checks.subject(sweep)
+        job = script.Job(template, values, *where)
         return check_script.render(job, Resources.of(run.values))
     return script.render(sweep.template, sweep.constants | run.values, *where)
 

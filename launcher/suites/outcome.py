@@ -113,7 +113,7 @@ class Outcome:
             return f"All {count:,} nodes passed." if count > 1 else f"{self.nodes[0]} passed."
         said.append(f"{passed:,} of {counted(count, 'node')} passed every test.")
         if rest := count - passed - len(failed):
-            said.append(f"For {rest:,}, a test did not run or could not tell.")
+            said.append(f"On {counted(rest, 'node')}, a test did not run or could not tell.")
         return " ".join(said)
 
     def _cells(self, sweep: Sweep) -> dict[str, Cell]:

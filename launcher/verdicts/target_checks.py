@@ -60,7 +60,7 @@ def _against_target(
 
 
 def _apart(value: float, limit: float) -> str:
-    """Writes a value with enough digits that it cannot be taken for a limit that it differs from."""
+    """Writes a value with enough digits to show which side of the limit it is on."""
     text = units.figure(value)
     shown = float(text.replace(",", ""))
     is_clear = (shown > limit, shown < limit) == (value > limit, value < limit)

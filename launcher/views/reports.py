@@ -18,7 +18,6 @@ from django.views.decorators.http import require_safe
 from launcher import visibility
 from launcher.core.catalog import BUILT_IN
 from launcher.core.redaction import redact
-from launcher.core.template import KEPT_COMMON, SPEC
 from launcher.models import Run, RunOutput, Sweep
 from launcher.results import columns, rows, system
 from launcher.results.rows import Row
@@ -86,8 +85,7 @@ def section(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -> d
         "files": {
             name: text if _is_ours(row.sweep.template_name, name, text) else redact(text)
             for row in readable[-1:]
-            for name, text in row.sweep.template.files.items()
-            if name not in (SPEC, KEPT_COMMON) and not name.endswith(".j2")
+            for name, text in row.sweep.template.copied_files.items()
         },
         **(results.charts(table, axes) if axes.figure and not node_check else {}),
     }

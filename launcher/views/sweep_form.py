@@ -1,7 +1,7 @@
 import secrets
 from typing import Any
 
-from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import replace_url, trigger_client_event
@@ -31,7 +31,7 @@ def new_sweep(
 ) -> HttpResponse:
     """GET fills the form from its query, from a draft, or from an earlier sweep."""
     is_post, me = request.method == "POST", person(request)
-    typed = _typed(request.POST if is_post else request.GET)
+    typed = drafts.typed_in(request.POST if is_post else request.GET)
     draft, earlier = drafts.key_of(typed), cloning.earlier(request, typed.get("again", ""))
     template = catalog.templates().get(name)
     if template is None or (kind is NodeCheckForm and not supports_node_check(template)):
@@ -134,9 +134,3 @@ def _unavailable(
             return redirect(address)
         return replace_url(render(request, f"{page}#preview", context), address)
     return render(request, f"{page}#preview" if wants_fragment(request) else page, context)
-
-
-def _typed(query: QueryDict) -> dict[str, str]:
-    """Ticked boxes become a list, as it would be typed."""
-    joined = {name: ", ".join(filter(None, values)) for name, values in query.lists()}
-    return {name: text.replace("\0", "").replace("\r\n", "\n") for name, text in joined.items()}

@@ -1,7 +1,7 @@
 """This module has a running Nodeglass check a sweep's software, and waits for the findings."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +11,7 @@ EVERY_S = 1.5
 _LABELS = {"good": "Fine", "bad": "Problem", "unknown": "Not tried"}
 
 
-def run(api: Session, body: dict[str, Any], key: str, warn: Callable[[str], None]) -> Any:
+def run(api: Session, body: Mapping[str, Any], key: str, warn: Callable[[str], None]) -> Any:
     """Returns the check of the sweep's first point once it has ended. `warn` gets its progress."""
     check = api.request("POST", "/checks", json=body, headers={"Idempotency-Key": quote(key)})
     warn(f"Check {check['id']}: {check['url']}")

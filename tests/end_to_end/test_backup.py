@@ -37,6 +37,8 @@ for key, state in enumerate(("succeeded", "planned")):
 RunOutput.objects.create(run=run, log="one\\r\\ntwo")
 sweep.uploads.add(Upload.objects.create(owner=me, packed=bytes(range(256))))
 Baseline.objects.create(owner=me, sweep=sweep, point=1)
+suite = SuiteRun.objects.create(owner=me, key="s", nodelist="n1", tests=[{"sweep": sweep.pk}])
+sweep.change(suite_id=suite.pk, time_of_day=now.time(), time_zone="Asia/Kolkata")
 """
 READ = """
 import hashlib, json
@@ -92,6 +94,8 @@ def backed_up(tmp_path_factory):
         (instance.home / "hook").write_text("https://chat.example.org/x")
         (instance.home / "templates/mine").mkdir(parents=True)
         (instance.home / "templates/mine/job.sh.j2").write_text("true")
+        (instance.home / "suites").mkdir()
+        (instance.home / "suites/mine.toml").write_text("# mine")
         instance.output("collect")
         instance.output("shell", "--no-imports", "-c", FILL)
         instance.output("backup", str(folder / "first.tar.gz"))
@@ -111,7 +115,7 @@ def test_all_comes_back_through_postgresql_and_sqlite(backed_up, tmp_path):
     third.configure("# mine")
     assert "nodeglass.toml differs" in third.output("restore", str(tmp_path / "second.tar.gz"))
     assert stored(third) == before | {"states": ["paused", "going"]}
-    for name in ("secret-key", "login-token", "hook", "templates/mine/job.sh.j2"):
+    for name in ("secret-key", "login-token", "hook", "templates/mine/job.sh.j2", "suites/mine.toml"):
         assert (third.home / name).read_text() == (first.home / name).read_text()
         assert not (third.home / name).stat().st_mode & 0o077
 

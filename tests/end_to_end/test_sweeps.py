@@ -166,3 +166,36 @@ def test_a_sweep_under_a_submit_limit_survives_a_restart(page, go, idle, alices,
     assert [run["figures"] for run in runs] == [{"answer": n + 1} for n in range(count)]
     assert jobs == {str(run["job_id"]) for run in runs}
     assert "submit limit" not in (idle.state / "log" / "slurmctld.log").read_text().lower()
+
+
+SUITE = """title = "Burn-in"
+[[tests]]
+title = "Answers"
+template = "custom"
+parameters = { commands = 'echo "answer: $([ $SLURMD_NODENAME = cpu01 ] && echo 40 || echo 99)"' }
+targets = ["answer >= 50"]
+"""
+
+
+def test_a_suite_fails_the_node_that_misses_its_target_and_reports_it(page, go, alices, tmp_path):
+    (alices.home / "suites").mkdir(exist_ok=True)
+    (alices.home / "suites" / "burn-in.toml").write_text(SUITE)
+    go("/benchmarks/")
+    page.get_by_role("link", name="Burn-in").click()
+    page.get_by_label("Partition").select_option("cpu")
+    page.get_by_role("textbox", name="Nodes").fill("cpu[01-02]")
+    expect(page.locator("#count")).to_have_text("2 runs on 2 nodes")
+    await_preview(page)
+    page.get_by_role("button", name="Submit").click()
+    verdict = "cpu01 failed. 1 of 2 nodes passed every test."
+    expect(page.locator("#verdict strong")).to_have_text(verdict, timeout=SLOW)
+    assert flaws(page) == []
+    (report := tmp_path / "report.html").write_text(
+        alices.get(page.locator("#report").get_attribute("href"))
+    )
+    page.get_by_role("link", name="See the cluster’s map").click()
+    expect(page.locator(".node:has(.cell.speed-missed) .name")).to_have_text(["cpu01"])
+    page.goto(report.as_uri())
+    expect(page.locator("main")).to_contain_text("Answer is 40, which misses the target of 50.")
+    expect(page.locator("main")).to_contain_text(os.uname().release)
+    assert page.locator("table.points td").first.bounding_box()["width"] > 30

@@ -40,7 +40,10 @@ ROUTES = {
     "budget": (("alpha", "account/ml/cpu"), {"alice", *STAFF}),
     "run": (("RUN",), {"bob", *STAFF}),
     "sweep": (("SWEEP",), {"bob", *STAFF}),
-    **dict.fromkeys(("results_csv", "results_json"), ((), {"bob", *STAFF})),
+    "sweep_history": (("MEASURED",), {"bob", *STAFF}),
+    "new_suite_run": (("acceptance",), ALL),
+    **dict.fromkeys(("suite_run", "suite_run_report"), (("SUITE",), {"bob", *STAFF})),
+    **dict.fromkeys(("results_csv", "results_json", "results_report"), ((), {"bob", *STAFF})),
     "results_zip": ((), {"bob"}),
     "run_log": (("RUN",), {"bob"}),
     "check": (("CHECK",), {"bob"}),
@@ -73,6 +76,7 @@ ROUTES = {
     "logout": ((), ALL, "POST"),
     "change_run": (("RUN",), {"bob"}, "POST"),
     "change_sweep": (("SWEEP",), {"bob"}, "POST"),
+    "change_suite_run": (("SUITE",), {"bob"}, "POST"),
     "make_key": (("alpha",), set(), "POST"),  # this cluster uses sudo
     "unlock": (("BOB",), ADMIN, "POST"),
     "view_as": (("BOB",), ADMIN, "POST"),
@@ -131,10 +135,16 @@ def bobs(cluster, slurm, as_, make_private):
     as_("bob").post("/benchmarks/custom/", {"action": "check", "variables": "KEY=hush"})
     check = Run.objects.get(sweep__is_check=True)
     RunOutput.objects.create(run=check, log="nodeglass: bad hush\n")
+    suite = {"action": "submit", "title": SECRET, "nodelist": "n1", "tests": "1"}
+    as_("bob").post("/suites/acceptance/", suite)
+    measured = Run.objects.exclude(sweep__suite=None).first()
+    measured.change(state="succeeded", figures={"cpu_all_mb_s": 1}, remarks="hush")
+    RunOutput.objects.create(run=measured, script="hush")
     test, _ = will_run.ask(bob, will_run.Question(cluster, "hush", ()))
     ids = {"RUN": run.pk, "SWEEP": run.sweep_id, "BATCH": batch, "BOB": bob.pk, "JOB": job.pk}
     asked = ScriptRequest(path=f"/{SECRET}/hush", folder=f"/{SECRET}")
     submission, _ = submissions.create(bob, cluster, asked, "key", 0)
+    ids |= {"MEASURED": measured.sweep_id, "SUITE": measured.sweep.suite_id}
     return ids | {"TEST": test.pk, "SUBMISSION": submission.pk, "CHECK": check.sweep_id}
 
 

@@ -24,7 +24,7 @@ class Page:
         return self.response.request["PATH_INFO"] + href if href.startswith("?") else href
 
     def column(self, heading, table="#job-table"):
-        at = self.all(f"{table} thead th").index(heading) + 1
+        at = self.all(f"{table} thead tr > *").index(heading) + 1
         return self.all(f"{table} tbody tr > :nth-child({at})")
 
 

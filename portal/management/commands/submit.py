@@ -14,7 +14,7 @@ from django.conf import settings
 from django.core.management import CommandError
 from tqdm import tqdm
 
-from portal.client import ClientError, sweep_file
+from portal.client import ClientError, checks, sweep_file
 from portal.client.session import Session
 from portal.config.site import LOOPBACK
 from portal.up import locks
@@ -49,9 +49,10 @@ class Command(NodeglassCommand):
         either("--wait", action="store_true", help=_WAIT)
         either("--dry-run", action="store_true", help="only show its points, cost and first script")
         either("--test-only", action="store_true", help="only have Slurm test its first script")
+        either("--check", action="store_true", help="only try its software, with one small job")
 
     def handle(self, *, file: Path, url: str | None, **how: Any) -> None:
-        body = sweep_file.read(file)
+        body, key = sweep_file.read(file), how["key"] or secrets.token_hex(16)
         with contextlib.closing(Session(*_instance(url), self.warn)) as self.api:
             self.api.request("GET", "/templates", params={"per_page": 1})
             body = sweep_file.with_files(body, file.parent, self.upload)
@@ -59,8 +60,10 @@ class Command(NodeglassCommand):
                 self.preview(body, how["as_json"])
             elif how["test_only"]:
                 self.ask_slurm(body, how["as_json"])
+            elif how["check"]:
+                self.check_software(body, key, how["as_json"])
             else:
-                self.submit(body, how["key"] or secrets.token_hex(16), how)
+                self.submit(body, key, how)
 
     def warn(self, text: str) -> None:
         self.stderr.write(printable(text), style_func=str)
@@ -92,6 +95,16 @@ class Command(NodeglassCommand):
         if not test["is_accepted"]:
             raise CommandError("Slurm's test refuses it.")
         self.warn("Slurm's test accepts it.")
+
+    def check_software(self, body: Json, key: str, as_json: bool) -> None:
+        check = checks.run(self.api, body, key, self.warn)
+        if as_json:
+            self.stdout.write(json.dumps(check))
+        else:
+            self.write(*checks.lines(check))
+        if check["outcome"] != "passed":
+            raise CommandError(check["summary"], returncode=FAILED)
+        self.warn(check["summary"])
 
     def submit(self, body: Json, key: str, how: dict[str, Any]) -> None:
         sweep = self.api.request(

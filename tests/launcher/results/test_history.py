@@ -1,4 +1,7 @@
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from launcher.models import Run
 from launcher.results import baselines
@@ -6,11 +9,14 @@ from tests.support.pages import Page
 
 
 @pytest.fixture
-def day(measure, wait):
+def day(measure):
+    days = (timezone.now() - timedelta(days=ago) for ago in range(9, 0, -1))
+
     def measuring(answer, kernel="6.1", **typed):
-        wait(days=1)
         start = f"nodeglass: kernel {kernel}\n" * bool(kernel) + "nodeglass: job 1 starts on n1"
-        return measure(lambda run: f"{start}\nanswer: {answer + run.repeat - 1}", **typed)
+        sweep = measure(lambda run: f"{start}\nanswer: {answer + run.repeat - 1}", **typed)
+        sweep.runs.update(ended_at=next(days))
+        return sweep
 
     return measuring
 

@@ -25,7 +25,7 @@ def test_a_report_is_one_file_with_verdicts_plots_versions_and_scripts(measure, 
         assert said in page.text()
     assert page.all("svg.plot")
     script = Run.objects.first().output.script
-    assert page.all("pre")[0].get_text() == script.replace("'s3cr3t value'", "[hidden]")
+    assert page.html.pre.get_text() == script.replace("'s3cr3t value'", "[hidden]")
     assert "s3cr3t" not in html
     assert not re.search(r"<script|<link|\b(href|src)=|url\(|@import", html)
 

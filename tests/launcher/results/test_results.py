@@ -25,7 +25,7 @@ def test_the_table_has_medians_marks_the_best_and_sorts(measure, visit):
         lambda r: figures[r.values["$N"]][r.repeat - 1], variables="N={1,2,10}", repeats=3
     )
     page = visit(sweep.get_absolute_url())
-    assert column(page, 6) == ["11 ±91%", "20 ±5%", "99 (best)"]
+    assert column(page, 7) == ["11 ±91%", "20 ±5%", "99 (best)"]
     assert column(page, 5)[2] == "1 Succeeded 2 Not valid"
     assert page.text("#best").startswith("Best: N 10,")
     assert len(page.all("#spread .lane")) == 2
@@ -72,7 +72,7 @@ def test_sweeps_and_single_points_can_be_compared(measure, post, visit):
     first = measure(lambda run: run.point, variables="N={1,2}", title="Before")
     second = measure(lambda run: 5, variables="N={1,2}", title="After")
     page = visit(f"/results/?sweep={first.pk}&point={second.pk}.2")
-    assert list(zip(column(page, 3), column(page, 7), strict=True)) == [
+    assert list(zip(column(page, 3), column(page, 8), strict=True)) == [
         ("Before", "1"),
         ("Before", "2"),
         ("After", "5 (best)"),
@@ -102,7 +102,7 @@ def test_a_regression_is_a_fall_beyond_the_noise(measure, web, visit, baseline, 
     sweep = measure(lambda run: now, time="1h")
     page = visit(sweep.get_absolute_url())
     assert (bool(page.all("#regressions")), sweep.regressions) == (is_flagged, is_flagged)
-    assert column(page, 6)[0].endswith(f"{now - 100:+.1f}%".replace("-", "−"))
+    assert column(page, 7)[0].endswith(f"{now - 100:+.1f}%".replace("-", "−"))
 
 
 def test_a_baseline_holds_only_for_like_settings_and_hardware(measure, web, slurm, tick):

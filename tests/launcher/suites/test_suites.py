@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from launcher.models import Run, SuiteRun, Sweep
-from launcher.running import dispatch
+from launcher.models import Run, RunOutput, SuiteRun, Sweep
+from launcher.running import dispatch, submission
 from launcher.suites import catalog
 from queues.scheduler import hostlist
 from tests.support.pages import Page
@@ -50,6 +50,9 @@ def finish(web):
                     run.change(state="failed", cause=said, message="It broke.")
                 else:
                     run.change(state="succeeded", figures={"answer": said})
+                    made = submission.rendered(run)
+                    texts = {"script": made.script, "files": made.files}
+                    RunOutput.objects.update_or_create(run=run, defaults=texts)
             for sweep in Sweep.objects.all():
                 dispatch.release_runs(sweep.pk)
         return Page(web.get(SuiteRun.objects.first().get_absolute_url()))
@@ -67,7 +70,7 @@ def test_the_shipped_suite_plans_every_test_and_shows_its_cost(ask):
     assert not page.all("#problems")
     assert page.text("#count") == "31 runs on 5 nodes"
     assert "GPU-hours" in page.text("#cost")
-    assert "c1 will not be tested. No like node to pair it with." in page.text("#planned")
+    assert re.search("c1 will not be tested.* No like node to pair it with", page.text("#planned"))
     assert not Run.objects.exists()
 
 
@@ -124,7 +127,7 @@ def test_a_reservation_chooses_the_nodes_and_one_left_out_never_passes(ask, fini
         ["Not tested"],
         ["Not tested"],
     ]
-    assert "2 of 4 nodes passed every test. For 2," in page.text("#verdict.warn")
+    assert "2 of 4 nodes passed every test. On 2 nodes," in page.text("#verdict.warn")
 
 
 def test_no_node_is_in_two_tests_at_once(ask, tick):

@@ -1,5 +1,6 @@
 import subprocess
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
@@ -80,7 +81,7 @@ def test_a_collective_is_set_against_its_hardware(nccl, typed, how, said):
     assert said in nccl(typed, **how)
 
 
-def test_a_run_records_its_software_and_a_sweep_names_its_place(nccl, web, api):
+def test_a_run_records_its_software_and_a_sweep_names_its_place(nccl, web):
     nccl()
     run = Run.objects.get()
     assert system.versions(run) == {
@@ -209,3 +210,11 @@ def test_a_node_is_set_against_like_nodes_that_ran_the_same(post, slurm, tick, e
     assert (
         "Slow: It ran at 51% of the speed of 3 like nodes, where Answer is usually 99." in judged()
     )
+
+
+def test_the_manual_lists_the_peaks_that_are_used():
+    manual = (Path(__file__).parents[3] / "docs/reference/verdicts.md").read_text()
+    for gpu in gpus.GPUS.values():
+        sizes = " or ".join(map(str, gpu.memory_gb))
+        row = f"| {gpu.name} | {gpu.tflops:,} | {sizes} | {gpu.nvlink_gb_s or ''} | {gpu.source} |"
+        assert row in manual

@@ -1,7 +1,10 @@
 """`nodeglass submit`, with the API behind it and no network between."""
 
+import contextlib
+import http.server
 import json
 import re
+import threading
 import time
 
 import httpx
@@ -12,6 +15,7 @@ from django.test import Client
 
 from launcher.models import Run, Sweep
 from launcher.results import baselines
+from portal.client.session import Session
 from queues.jobs import will_run
 from queues.scheduler.records import Outcome, SubmitResult, WillRunRecord
 
@@ -178,3 +182,31 @@ def test_waiting_fails_on_a_target_that_is_not_met(submit, target):
 def test_a_target_that_cannot_be_read_is_named_by_its_key(submit):
     with pytest.raises(CommandError, match=r"targets.*There is no figure speed"):
         submit("template: custom\ntargets: speed >= 1\n")
+
+
+def test_a_check_submits_no_sweep_and_fails_on_a_problem(submit):
+    log = "nodeglass: job 1 starts on n1\nnodeglass: {}\nnodeglass: done\n"
+    assert "Fine       It is there." in submit(
+        SWEEP, "--check", log=log.format("good It is there.")
+    )
+    with pytest.raises(CommandError, match="problem") as raised:
+        submit(SWEEP, "--check", log=log.format("bad It is missing."))
+    assert raised.value.returncode == 3
+    assert [sweep.is_check for sweep in Sweep.objects.all()] == [True, True]
+
+
+def test_no_connection_is_used_twice_since_the_server_may_be_closing_it():
+    class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            body = json.dumps({"port": self.client_address[1]}).encode()
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        with contextlib.closing(Session(url, "token", pytest.fail)) as api:
+            ports = {api.request("GET", "/port")["port"] for _ in range(2)}
+        server.shutdown()
+    assert len(ports) == 2
