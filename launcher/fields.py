@@ -38,6 +38,23 @@ class CommaSeparatedChoiceField(forms.MultipleChoiceField):
         return chosen(value)
 
 
+class FlagSelect(forms.Select):
+    """This menu also offers whatever else was typed, so that the form loses nothing."""
+
+    def __init__(self, *, can_be_blank: bool) -> None:
+        super().__init__()
+        self._blank = {"": "not set"} if can_be_blank else {}
+
+    def optgroups(self, name: str, value: list[str], attrs: Any = None) -> Any:
+        both = "yes, no" if "yes, no" in value else "no, yes"  # the order numbers the runs
+        offered = {**self._blank, "no": "no", "yes": "yes", both: "both"}
+        self.choices = [*offered.items(), *((one, one) for one in value if one not in offered)]
+        return super().optgroups(name, value, attrs)
+
+    def format_value(self, value: Any) -> list[str]:
+        return [", ".join(chosen(value)).lower()]
+
+
 class ParameterField(forms.Field):
     def __init__(self, parameter: Parameter, uploads: QuerySet[Upload]) -> None:
         unit = f" ({parameter.unit})" if parameter.unit else ""
@@ -67,10 +84,10 @@ class ParameterField(forms.Field):
 
 
 def _widget(parameter: Parameter) -> forms.Widget:
-    if parameter.type in ("choice", "flag"):
-        return CommaSeparatedCheckboxes(
-            choices=[(one, one) for one in parameter.choices or ("yes", "no")]
-        )
+    if parameter.type == "flag":
+        return FlagSelect(can_be_blank=bool(parameter.optional or parameter.auto))
+    if parameter.type == "choice":
+        return CommaSeparatedCheckboxes(choices=[(one, one) for one in parameter.choices])
     if parameter.type == "folder":
         return forms.HiddenInput()
     attributes = {"placeholder": parameter.blank, "spellcheck": "false"}

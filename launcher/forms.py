@@ -104,7 +104,7 @@ class SweepForm(DestinationForm):
         try:
             plan = read["plan"] = self._make_plan(read)
             if not plan.valid:
-                many = "Every point is refused. For one: " if len(plan.refusals) > 1 else ""
+                many = "Every configuration is refused. For one: " if len(plan.refusals) > 1 else ""
                 raise ValueError(many + plan.refusals.most_common(1)[0][0])
             plan.render(plan.valid[0])
         except ValueError as error:

@@ -75,7 +75,7 @@ class Plan(TypedDict):
     gpu_hours: Annotated[Number, Description("If every run takes its whole time limit")]
     cpu_hours: Number
     points: list[Point]
-    script: Annotated[str, Description("Of the first point")]
+    script: Annotated[str, Description("Of the first configuration")]
     obstacle: Annotated[str | None, Description("Why you could not submit it")]
 
 
@@ -160,7 +160,7 @@ def run(row: models.Run, used: JobUsage | None, *, with_texts: bool) -> Run:
 class Change(TypedDict):
     figure: str
     reference: Number
-    share: Annotated[Number, Description("Above 0 if the figure has risen")]
+    share: Annotated[Number, Description("Above 0 if the metric has risen")]
     tolerance: Number
     is_regression: bool
 
@@ -180,10 +180,10 @@ class Result(TypedDict):
     outcomes: Annotated[dict[str, int], Description("Its runs by cause, or else by state")]
     figures: Annotated[dict[str, Number], Description("Medians of the runs that succeeded")]
     change: Annotated[Change | None, Description("Against your baseline")]
-    why_no_baseline: Annotated[str | None, Description("If it has figures but no `change`")]
+    why_no_baseline: Annotated[str | None, Description("If it has metrics but no `change`")]
     findings: Annotated[list[Finding], Description("Whether it is good. The worst comes first")]
     meets_targets: Annotated[
-        bool | None, Description("Null without figures or targets. False if one cannot be checked")
+        bool | None, Description("Null without metrics or targets. False if one cannot be checked")
     ]
 
 

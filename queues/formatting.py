@@ -11,7 +11,6 @@ from queues.scheduler import states
 from queues.units import counted
 
 _STATES = {
-    "PENDING": "Waiting",
     "TIMEOUT": "Timed out",
     "NODE_FAIL": "Node failed",
     "BOOT_FAIL": "Boot failed",
@@ -20,7 +19,7 @@ _STATES = {
     states.WAS_REQUEUED: "Requeued",
     states.WAS_RESIZED: "Resized",
 }
-_NODE_WORDS = {"MIXED": "partly busy", "ALLOCATED": "busy", "DRAIN": "draining", "FAIL": "failing"}
+_NODE_WORDS = {"DRAIN": "draining", "FAIL": "failing"}
 
 
 def clock(moment: datetime | None) -> str:
@@ -64,7 +63,12 @@ def state_name(state: str) -> str:
     return _STATES.get(state) or state.replace("_", " ").capitalize()
 
 
+def state_code(state: str) -> str:
+    """Returns Slurm's own word for a job's state, where ours is a different one."""
+    return state if state in _STATES and state in states.FAILURES else ""
+
+
 def node_state_name(condition: states.NodeState) -> str:
-    """Writes `MIXED+DRAIN` as "Partly busy, draining"."""
+    """Writes `MIXED+DRAIN` as "Mixed, draining"."""
     words = (_NODE_WORDS.get(word, word) for word in (condition.base, *condition.flags) if word)
     return ", ".join(words).replace("_", " ").capitalize()

@@ -69,7 +69,9 @@ class Gpu(TypedDict):
     shared_by: list[int]
     shares: int | None
     shares_used: int | None
-    percent: Annotated[Number | None, Description("Its latest measured use, while a job holds it")]
+    percent: Annotated[
+        Number | None, Description("Its latest measured usage, while a job holds it")
+    ]
     idle_since: Annotated[datetime | None, Description("Since when its job has left it idle")]
 
 
@@ -345,7 +347,7 @@ class Budget(TypedDict):
     resource: str
     unit: str
     allocated: Number
-    used: Annotated[Number | None, Description("Null for a grant whose use is private")]
+    used: Annotated[Number | None, Description("Null for a grant whose usage is private")]
     committed: Number | None
     remaining: Number | None
     runs_out_at: datetime | None

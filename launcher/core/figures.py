@@ -44,7 +44,7 @@ def read_declarations(text: str) -> dict[str, Figure]:
                 f"“{min(unknown)}” is none of: lower, higher, {', '.join(_AGGREGATIONS)}."
             )
         if key in found or len(found) == MAX_OWN_FIGURES:
-            raise ValueError(f"Give at most {MAX_OWN_FIGURES} figures, each with its own name.")
+            raise ValueError(f"Give at most {MAX_OWN_FIGURES} metrics, each with its own name.")
         found[key] = Figure(
             label=parts[1].strip(),
             unit=parts[2] or "",
@@ -74,7 +74,7 @@ def spec_errors(spec: Spec) -> Iterator[str]:
             yield f"the reader is none of {', '.join(READERS)}, and cannot be imported: {error}"
     for name, figure in spec.figures.items():
         if not figure.pattern and not spec.reader:
-            yield f"the figure {name} needs a pattern."
+            yield f"the metric {name} needs a pattern."
         if figure.pattern and (fault := patterns.fault(figure.pattern, needs_group=True)):
             yield f"the pattern of {name} {fault}"
     for number, check in enumerate(spec.checks, 1):
@@ -161,7 +161,7 @@ def _with_patterns(result: LogResult, wanted: dict[str, Figure], output: Output)
     if problem:
         return replace(result, status=problem.status, message=problem.message, lines=problem.lines)
     if missing and result.status == Status.OK:
-        message = f"Its log has no figure for: {'; '.join(missing)}."
+        message = f"Its log has no metric for: {'; '.join(missing)}."
         return replace(result, status=Status.INCOMPLETE, message=message)
     return result
 

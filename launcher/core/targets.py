@@ -63,7 +63,7 @@ def check(
     """Also refuses a target that holds for none of the points, since it could never be missed."""
     for target in read(text, spec, figures):
         if not any(map(target.applies_to, points)):
-            raise ValueError(f"“{target.line}”: No point has those values.")
+            raise ValueError(f"“{target.line}”: No configuration has those values.")
 
 
 def example(figures: Mapping[str, Figure]) -> str:
@@ -74,9 +74,9 @@ def example(figures: Mapping[str, Figure]) -> str:
 
 def _read_line(line: str, spec: Spec, figures: Mapping[str, Figure]) -> Target:
     if not (parts := _LINE.fullmatch(line)):
-        raise ValueError(f"Write a figure, >= or <=, and a number, like {example(figures)}.")
+        raise ValueError(f"Write a metric, >= or <=, and a number, like {example(figures)}.")
     labels = {figure.label: key for key, figure in figures.items()}
-    key = _named(parts["figure"], labels | {key: key for key in figures}, "figure", labels)
+    key = _named(parts["figure"], labels | {key: key for key in figures}, "metric", labels)
     figure, sign = figures[key], parts["sign"].lower()
     is_minimum, is_of_peak = sign in (">=", "≥", ">", "at least"), _OF_PEAK.fullmatch(parts["unit"])
     if parts["unit"] and not is_of_peak and _unit(parts["unit"]) != _unit(figure.unit):

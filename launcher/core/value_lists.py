@@ -54,7 +54,7 @@ def read_variables(text: str) -> dict[str, list[str]]:
             raise ValueError(f"That is more than {MAX_VARIABLES} variables.")
         found[name] = _alternatives(value)
         if (combinations := combinations * len(found[name])) > MAX_POINTS:
-            raise ValueError(f"With {name} they make more than {MAX_POINTS:,} points.")
+            raise ValueError(f"With {name} they make more than {MAX_POINTS:,} configurations.")
     return found
 
 

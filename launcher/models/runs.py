@@ -25,7 +25,7 @@ CAUSES: dict[str, str] = {
     Status.NCCL_ERROR: "NCCL error",
     Status.RENDEZVOUS_ERROR: "Rendezvous failed",
     Status.IO_ERROR: "I/O error",
-    Status.CONFIG_ERROR: "Bad setup",
+    Status.CONFIG_ERROR: "Setup error",
     Status.CRASHED: "Crashed",
 }
 
@@ -37,12 +37,12 @@ class Run(models.Model):
         PLANNED = "planned", "Planned"  # its sweep has not released it yet
         READY = "ready", "Sending"  # released, and certainly not with Slurm yet
         UNCONFIRMED = "unconfirmed", "Sending"  # sent, or being sent; the job may exist
-        QUEUED = "queued", "Waiting"
+        QUEUED = "queued", "Pending"
         RUNNING = "running", "Running"
         ENDING = "ending", "Reading results"
         REFUSED = "refused", "Refused"
         SUCCEEDED = "succeeded", "Succeeded"
-        INVALID = "invalid", "Not valid"  # it ended well, but did not measure what was asked
+        INVALID = "invalid", "Invalid"  # it ended well, but did not measure what was asked
         FAILED = "failed", "Failed"
         CANCELLED = "cancelled", "Cancelled"
         UNKNOWN = "unknown", "Outcome unknown"

@@ -42,9 +42,9 @@ class NodeCheckForm(SweepForm):
                 1, 10_000, label="Rounds of pairs", required=False, help_text="Blank for all pairs."
             )
         self.fields[FIGURE] = forms.ChoiceField(
-            label="Judge by",
+            label="Compare by",
             required=False,
-            choices={"": "Its first figure", **self._figures()},
+            choices={"": "Its first metric", **self._figures()},
             error_messages={"invalid_choice": fields.INVALID_CHOICE},
         )
 
@@ -66,7 +66,7 @@ class NodeCheckForm(SweepForm):
     def _make_plan(self, read: Mapping[str, Any]) -> NodeCheckPlan:
         destination = self.destinations[0]
         if not self._figures():
-            raise ValueError("It needs a figure to compare the nodes by.")
+            raise ValueError("It needs a metric to compare the nodes by.")
         if not destination.view.nodes:
             raise ValueError(f"{destination.access.cluster} shows you no nodes to test.")
         values = {**read, "nodelist": [None]}

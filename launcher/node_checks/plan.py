@@ -146,7 +146,7 @@ class NodeCheckPlan(Plan):
         plan = Plan(self.template, read, self.destinations, (), 1, 1)
         if self.in_pairs and len(nodes) == 1:
             refusal = "" if plan.valid else plan.refused[0].point.refusal
-            self._left_out[f"{refusal} No like node to pair it with.".strip()] += names
+            self._left_out[f"{refusal} No similar node to pair it with.".strip()] += names
         elif not plan.valid:
             self._left_out[plan.refused[0].point.refusal] += names
         else:

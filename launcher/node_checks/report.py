@@ -57,7 +57,7 @@ class Report:
     @property
     def verdict(self) -> str:
         if not self._node_check.sweep.finished_at:
-            retests = ": retests are under way" if self._node_check.later else ""
+            retests = ": retests are in progress" if self._node_check.later else ""
             return f"No verdict yet{retests}."
         said = [*self._blame(Verdict.SLOW, "is slow", "are slow")]
         said += self._blame(Verdict.FAILING, "keeps failing", "keep failing")
@@ -89,7 +89,7 @@ class Report:
         found = [result for result in self._results if result.verdict == verdict]
         if len(found) == 1:
             speed = None if verdict == Verdict.MISSED else found[0].speed
-            pace = "" if speed is None else f", at {speed:.0%} of the speed of like nodes"
+            pace = "" if speed is None else f", at {speed:.0%} of the speed of similar nodes"
             return [f"{found[0].node} {of_one}{pace}"]
         return [f"{_hosts([one.node for one in found])} {of_several}"] if found else []
 

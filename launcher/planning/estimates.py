@@ -70,7 +70,9 @@ def warnings_for(plan: Plan) -> list[str]:
     """Lists what does not stop a run, but may delay or spoil it."""
     warnings = Counter(text for entry in plan.valid for text in entry.point.warnings)
     found = [
-        text if count == len(plan.valid) else f"{text} ({count:,} of {len(plan.valid):,} points)"
+        text
+        if count == len(plan.valid)
+        else f"{text} ({count:,} of {len(plan.valid):,} configurations)"
         for text, count in warnings.items()
     ]
     for destination, entries in _by_destination(plan).items():

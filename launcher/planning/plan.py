@@ -22,7 +22,7 @@ from queues.limits.demand import Demand
 MAX_RUNS = 2 * MAX_POINTS
 MAX_PLANNING_S = 20  # of CPU
 _ASKED = tuple(Resources.__dataclass_fields__)
-_TOO_MANY = f"points, and a sweep may have {MAX_POINTS:,}. Shorten a list."
+_TOO_MANY = f"configurations, and a sweep may have {MAX_POINTS:,}. Shorten a list."
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +141,7 @@ def _within_time_limit(entries: Iterator[Entry]) -> Iterator[Entry]:
     for entry in entries:
         if time.thread_time() > deadline:
             raise ValueError(
-                f"Its points take over {MAX_PLANNING_S} s to work out. Shorten a list."
+                f"Its configurations take over {MAX_PLANNING_S} s to work out. Shorten a list."
             )
         yield entry
 

@@ -124,7 +124,7 @@ class Comparison:
         if not self._sweeps:
             return "The sweep that you pinned is no longer shared with you."
         if sweep := self._without_figures.get(row):
-            return f"The baseline “{sweep}” has no figure of the same name, unit and kind."
+            return f"The baseline “{sweep}” has no metric of the same name, unit and kind."
         if all(sweep.is_import != row.sweep.is_import for sweep in self._sweeps):
             return "Imported logs are compared only with other imported logs."
         if matching.is_hardware_unknown(row):
@@ -148,7 +148,7 @@ class Comparison:
         near.sort(key=lambda other: matching.distance(row, other))
         found = [explained(other) for other in near[:MAX_EXPLAINED]]
         if not (found := [pair for pair in found if pair[0]]):
-            return "No point of your baselines has the same values and hardware."
+            return "No configuration of your baselines has the same values and hardware."
         differences, nearest = min(found, key=lambda pair: len(pair[0]))
         if more := len(differences[MAX_DIFFERENCES:]):
             differences[MAX_DIFFERENCES:] = [f"{more} more"]

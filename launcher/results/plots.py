@@ -96,7 +96,11 @@ def of_best_curves(table: Table, key: str) -> Iterator[Plot]:
     each = (Counter(curve["y_label"] for curve in one.curves) for one in outputs.values())
     most = max((count for counts in each for count in counts.values()), default=1)
     shown = sorted(shown[: max(1, MAX_SERIES // most)], key=table.rows.index)
-    summary = f"the {which} {len(shown)} of {len(ranked):,} points" if ranked[len(shown) :] else ""
+    summary = (
+        f"the {which} {len(shown)} of {len(ranked):,} configurations"
+        if ranked[len(shown) :]
+        else ""
+    )
     labelled = ((table.label(row), outputs.get(row.typical(key).pk)) for row in shown)
     return of_curves([(label, one) for label, one in labelled if one], summary)
 
@@ -131,7 +135,7 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
     across = axes.at_values(xs, write) if is_numeric else axes.categories(xs, write)
     measured = [y for some in series.values() for _, y, _ in some]
     up = axes.linear([*measured, *(y for some in ideals.values() for _, y in some)]).vertical()
-    about = (figure.unit, "the best point at each" if is_best_only else "")
+    about = (figure.unit, "the best configuration at each" if is_best_only else "")
     is_joined = not any(in_order(x)[0] or isinstance(x, bool) for x in xs)
     return Plot(
         f"{figure.label} by {_in_a_sentence(column.label)}",

@@ -53,7 +53,7 @@ def recur(sweep_id: int) -> Sweep | None:
         sweep.change(origin_id=origin.pk, sharing=origin.sharing, is_single=False)
         audit.note(origin.owner, "recur", f"Sweep {sweep.pk}", f"of sweep {origin.pk}")
         return sweep
-    origin.change(message=f"Its last turn was left out. {why}")
+    origin.change(message=f"Its last scheduled repeat was left out. {why}")
     return None
 
 

@@ -89,7 +89,7 @@ class SuiteForm(DestinationForm):
             template = self._templates.get(test.template)
             own = fields.targets_field(template.spec.figures if template else {})
             own.initial, own.label = test.typed_targets, f"Targets of {test.title}"
-            own.widget.attrs |= {"rows": 1, "placeholder": "No target: like nodes are compared"}
+            own.widget.attrs |= {"rows": 1, "placeholder": "No target: similar nodes are compared"}
             self.fields[f"targets-{number}"] = own
         self._add_destination_fields(wants_gpus=False)
         for name in ("also", "gpu_model"):

@@ -156,7 +156,7 @@ def _measured(result: NodeResult) -> str:
     if result.figure is None or result.speed is None or result.verdict == Verdict.MISSED:
         return result.why
     value = with_unit(result.figure, result.unit)
-    pace = f"{result.speed:.0%} of the speed of like nodes"
+    pace = f"{result.speed:.0%} of the speed of similar nodes"
     return f"{result.label} is {value}, {pace}. {result.why}".strip()
 
 

@@ -83,7 +83,7 @@ def _against_baseline(change: Change) -> Finding:
 
 def _against_peers(row: Row, key: str, standing: Standing) -> Finding:
     figure = row.sweep.figures[key]
-    like = "like nodes" if row.values.get("nodes") == 1 else "sets of like nodes"
+    like = "similar nodes" if row.values.get("nodes") == 1 else "sets of similar nodes"
     usual = f"{figure.label} is usually {with_unit(standing.usual, figure.unit)}"
     text = (
         f"It ran at {standing.speed:.0%} of the speed of {standing.others:,} {like}, where {usual}."

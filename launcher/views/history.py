@@ -21,11 +21,11 @@ def sweep_history(request: HttpRequest, pk: int) -> HttpResponse:
         raise Http404
     offered = [*list(by_name)[:MAX_OFFERED], request.GET.get("point", "")]
     labels = {name: table.label(by_name[name]) or name for name in offered if name in by_name}
-    row = by_name[picker.pick("point", "Point", labels)]
+    row = by_name[picker.pick("point", "Configuration", labels)]
     figures = {key: one.label for key, one in table.figures.items() if key in row.figures}
     if not figures:
         raise Http404
-    history = History(person(request), row, picker.pick("figure", "Figure", figures))
+    history = History(person(request), row, picker.pick("figure", "Metric", figures))
     context = {
         "sweep": sweep,
         "row": row,

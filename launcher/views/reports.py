@@ -123,7 +123,7 @@ def _scripts(table: Table, points: Sequence[Row]) -> Iterator[tuple[str, dict[st
     for pk, row in shown.items():
         if pk in outputs and outputs[pk].script:
             texts = {"job.sh": outputs[pk].script, **outputs[pk].files}
-            name = ": ".join(filter(None, (f"Point {row.shown.point}", table.label(row))))
+            name = ": ".join(filter(None, (f"Configuration {row.shown.point}", table.label(row))))
             yield name, {file: redact(text) for file, text in texts.items()}
 
 

@@ -35,7 +35,7 @@ class Axes(Picker):
     def __init__(self, request: HttpRequest, table: Table) -> None:
         super().__init__(request.GET)
         labels = {key: figure.label for key, figure in table.figures.items()}
-        self.figure = self.pick("figure", "Figure", labels)
+        self.figure = self.pick("figure", "Metric", labels)
         offered = table.columns if table.can_rank(self.figure) else []
         by_key = {column.key: column for column in sorted(offered, key=_as_an_axis)}
         self.across = by_key.get(self.pick("x", "Across", {k: c.label for k, c in by_key.items()}))

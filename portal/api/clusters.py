@@ -58,7 +58,7 @@ class Cluster(TypedDict):
     gpus: Annotated[dict[str, dict[str, int]], Description("By model, then by class")]
     cpus: Annotated[dict[str, int], Description("By class")]
     memory_mib: Annotated[dict[str, int], Description("By class")]
-    jobs: Annotated[dict[str, int], Description("Running and waiting, with each task of an array")]
+    jobs: Annotated[dict[str, int], Description("Running and pending, with each task of an array")]
 
 
 def _cluster(request: HttpRequest, cluster: models.Cluster) -> Cluster:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from portal.client.session import Session
 
 EVERY_S = 1.5
-_LABELS = {"good": "Fine", "bad": "Problem", "unknown": "Not tried"}
+_LABELS = {"good": "OK", "bad": "Problem", "unknown": "Not tried"}
 
 
 def run(api: Session, body: Mapping[str, Any], key: str, warn: Callable[[str], None]) -> Any:

@@ -54,7 +54,7 @@ def check(declared: ClusterSettings, backend: Backend) -> Iterator[Finding]:
         else:
             yield note(f"{text}. If Prometheus has other clusters too, choose this one by labels.")
     if found and (silent := gpus.keys() - found.keys()):
-        yield note(f"No GPU reports on {_listed(silent)}, so their use is not known.")
+        yield note(f"No GPU reports on {_listed(silent)}, so their usage is not known.")
     yield from map(note, dict.fromkeys(filter(None, (report.warning, *_last_warning(declared)))))
 
 

@@ -22,7 +22,7 @@ MAX_DAYS, MAX_TOKENS = 366, 50
 
 class TokenForm(forms.Form):
     name = forms.CharField(label="What it is for", max_length=100)
-    scope = forms.ChoiceField(label="It may", initial=Token.Scope.READ)
+    scope = forms.ChoiceField(label="Scope", initial=Token.Scope.READ)
     days = forms.IntegerField(label="Days it lasts", min_value=1, max_value=MAX_DAYS, initial=90)
     # It is new each time that the form is shown, which tells a reload from a second request.
     key = forms.CharField(widget=forms.HiddenInput, required=False, initial=secrets.token_hex)

@@ -40,6 +40,12 @@ class User(Person):
         return self.username.partition(":")[2]
 
     @property
+    def login_type(self) -> str:
+        """Returns the type of a site's login, such as ldap. It is blank in personal mode."""
+        login = settings.SITE.logins.get(self.login)
+        return login.type if login else ""
+
+    @property
     def has_login_method(self) -> bool:
         """Says whether the configuration still has the login that they came by."""
         return self.login in ((LINK,) if settings.PERSONAL else settings.SITE.logins)

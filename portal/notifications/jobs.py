@@ -207,8 +207,8 @@ def sweep_events(owner: User, since: Mapping[str, datetime]) -> Iterator[Event]:
     parts = progress.of(sweeps)
     for sweep in sweeps:
         counts = ", ".join(f"{one.count:,} {one.name.lower()}" for one in parts.get(sweep.pk, ()))
-        worse = f". Points that regressed: {sweep.regressions}" if sweep.regressions else ""
-        missed = f". Points that missed a target: {sweep.misses}" if sweep.misses else ""
+        worse = f". Configurations that regressed: {sweep.regressions}" if sweep.regressions else ""
+        missed = f". Configurations that missed a target: {sweep.misses}" if sweep.misses else ""
         for topic, start in starts.items():
             if sweep.at >= start and (worse or topic == Topic.SWEEP_ENDED):
                 key = f"sweep {sweep.pk} {sweep.at.timestamp()}{' regressed' if worse else ''}"

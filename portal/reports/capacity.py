@@ -166,7 +166,7 @@ class Model:
         axis = axes.TimeAxis(midnight(first), midnight(last + timedelta(days=1)))
         scale = axes.up_to(1.05 * max(supply.max(), demand.max()))
         series = (
-            ("awaited", "Waiting", demand),
+            ("awaited", "Pending", demand),
             ("busy", "Held", held),
             ("line supply", "In service", supply - out),
         )

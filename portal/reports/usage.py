@@ -26,7 +26,7 @@ CURRENT_COLUMNS = {
     "cpus": "CPUs held",
     "memory_gib": "GiB held",
     "running_jobs": "Running jobs",
-    "waiting_jobs": "Waiting jobs",
+    "waiting_jobs": "Pending jobs",
     "gpus_awaited": "GPUs awaited",
     "longest_wait_hours": "Longest wait, h",
     "measured_gpus": "GPUs measured",

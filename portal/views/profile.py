@@ -2,7 +2,6 @@
 
 from typing import cast
 
-from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
@@ -21,11 +20,6 @@ from queues.access.visibility import visible_clusters
 from queues.web.views.pages import access_to, page, render_page
 
 
-def _login_type(request: HttpRequest) -> str:
-    login = settings.SITE.logins.get(cast(User, request.user).login)
-    return login.type if login else ""
-
-
 @page
 def profile(request: HttpRequest) -> HttpResponse:
     clusters = [
@@ -37,9 +31,7 @@ def profile(request: HttpRequest) -> HttpResponse:
         }
         for cluster in visible_clusters(request.user)
     ]
-    return render_page(
-        request, "portal/profile.html", {"rows": clusters, "way": _login_type(request)}
-    )
+    return render_page(request, "portal/profile.html", {"rows": clusters})
 
 
 @require_POST
@@ -58,7 +50,7 @@ def make_key(request: HttpRequest, name: str) -> HttpResponse:
 @sensitive_post_parameters()
 @require_http_methods(["GET", "POST"])
 def password(request: HttpRequest) -> HttpResponse:
-    if _login_type(request) != "local":
+    if cast(User, request.user).login_type != "local":
         raise Http404
     form = PasswordChangeForm(cast(User, request.user), request.POST or None, label_suffix="")
     form.fields["new_password1"].help_text = "At least 12 characters, and not a common one."

@@ -52,7 +52,7 @@ _HELP_TEXTS = {
     Use.SHARED: "Lent to jobs in shards or by MPS, so not to be had whole",
     Use.USABLE: "Idle, on a node that I may use and that has CPUs and memory left",
     Use.STRANDED: "Idle, but its node has no CPU or no memory left",
-    Use.PLANNED: "Idle, but kept for a waiting job",
+    Use.PLANNED: "Idle, but kept for a pending job",
     Use.RESERVED: "Idle, in a reservation or a partition that is closed to me",
     Use.POWERED_DOWN: "On a node that Slurm starts when a job needs it",
     Use.DRAINING: "Idle, on a node that takes no new jobs",

@@ -101,7 +101,7 @@ class IdleCapacity:
                 lacking = "CPU" if node.cpus_free == self.cpus_reserved[row] else "memory"
                 return f"no {lacking} is left"
             case Use.PLANNED:
-                return "kept for a waiting job; a short one may still fit"
+                return "kept for a pending job; a short one may still fit"
         return f"with --reservation={reservation}" if reservation else ""
 
 

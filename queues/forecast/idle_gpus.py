@@ -21,7 +21,7 @@ from queues.snapshot.usage import MeasuredUsage
 class Cause(models.TextChoices):
     HELD_IDLE = "held_idle", "Held by a job, but idle"  # the others are of GPUs that no job holds
     STRANDED = "stranded", "Stranded"
-    PLANNED = "planned", "Planned for a waiting job"
+    PLANNED = "planned", "Planned for a pending job"
     LIMITED = "limited", "Wanted, but limits hold the jobs back"
     MISFIT = "misfit", "Wanted, but the jobs do not fit"
     UNWANTED = "unwanted", "No job is ready for them"

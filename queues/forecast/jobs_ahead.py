@@ -100,7 +100,7 @@ def doubts(
         return Obstacle(ObstacleType.QUEUE, text, jobs=jobs, nodes=(node.name,))
 
     if "PLANNED" in flags and not view.knows_plans:
-        text = "There is room on {node}, but Slurm plans to give it to a waiting job. "
+        text = "There is room on {node}, but Slurm plans to give it to a pending job. "
         text += "This starts at once if it outranks that job, or would end before that starts."
         yield _ALWAYS, because(text)
     if _may_be_planned_unseen(view, node):

@@ -146,7 +146,7 @@ def _budget(candidate: Candidate, quota: Quota, amount: float, _: object) -> Ite
     recovers = bool(used and decays and (cluster.usage_half_life_s or cluster.usage_reset))
     text = f"{quota.label} of {quota.owner}: {quota.amount(used)} of {quota.cap_text} is used"
     if used >= limit.value:
-        text += ". It waits until that use has decayed or is reset." if recovers else "."
+        text += ". It waits until that usage has decayed or is reset." if recovers else "."
     else:
         booked = limit.committed or 0
         text += f"; running jobs may use {quota.amount(booked)} more" if booked else ""

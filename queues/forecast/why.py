@@ -40,7 +40,7 @@ class Why:
         """The list begins with what may block the job for good, or else with what Slurm names."""
         if not self.job.is_waiting:
             state = formatting.state_name(self.job.state).lower()
-            return [Obstacle(ObstacleType.OTHER, f"It is not waiting: its state is “{state}”.")]
+            return [Obstacle(ObstacleType.OTHER, f"It is not pending: its state is “{state}”.")]
         lasting = self._proven or self._doubts
         found = [*self._proven, *self._doubts, *self._missed_deadline]
         found.sort(key=lambda one: (one not in lasting, not self._matches_reason(one)))

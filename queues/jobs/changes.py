@@ -53,7 +53,7 @@ def why_unsendable(action: Action, records: Sequence[JobRecord], count: int) -> 
     if count > 1 and not _is_one_record(records, count):
         return (
             "Slurm changes the nodes of an array only while all its tasks wait as one. "
-            "Cancel the waiting tasks and submit them again."
+            "Cancel the pending tasks and submit them again."
         )
     return ""
 

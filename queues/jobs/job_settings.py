@@ -104,24 +104,24 @@ SETTINGS: Mapping[str, Setting] = {
     "CPUsPerTask": Setting(
         "CPUs per task", values.SMALL_COUNT, _of_shape(lambda shape: shape.cpus_per_task or 1)
     ),
-    "NumCPUs": Setting("CPUs in all", values.COUNT, lambda job: job.cpus if job.shape else None),
-    "MinCPUsNode": Setting("Least CPUs per node", values.SMALL_COUNT, _of_shape(_cpus_per_node)),
+    "NumCPUs": Setting("Total CPUs", values.COUNT, lambda job: job.cpus if job.shape else None),
+    "MinCPUsNode": Setting("Minimum CPUs per node", values.SMALL_COUNT, _of_shape(_cpus_per_node)),
     "MinMemoryNode": Setting("Memory per node", values.MEMORY, _memory("node")),
     "MinMemoryCPU": Setting("Memory per CPU", values.MEMORY, _memory("cpu")),
     "Gres": Setting("GPUs per node", values.GRES, _gres("node")),
-    "TresPerJob": Setting("GPUs in all", values.TRES, _gres("job")),
+    "TresPerJob": Setting("Total GPUs", values.TRES, _gres("job")),
     "Licenses": Setting("Licences", values.LICENSES, lambda job: job.licenses),
     "Features": Setting("Features", values.FEATURES, _of_shape(lambda shape: shape.features)),
-    "ReqNodeList": Setting("Nodes to use", values.HOSTS, _of_shape(lambda shape: shape.nodelist)),
+    "ReqNodeList": Setting("Required nodes", values.HOSTS, _of_shape(lambda shape: shape.nodelist)),
     "ExcNodeList": Setting(
-        "Nodes to avoid", values.HOSTS, _of_shape(lambda shape: shape.exclude), "24.11"
+        "Excluded nodes", values.HOSTS, _of_shape(lambda shape: shape.exclude), "24.11"
     ),
     "Dependency": Setting("Dependency", values.DEPENDENCY, lambda job: job.dependency),
     "StartTime": Setting("Earliest start", values.MOMENT, _start),
     "Nice": Setting("Nice", values.FROM_ZERO, lambda job: job.nice),
     "Priority": Setting("Priority", values.PRIORITY, lambda job: job.priority),  # only an admin's
     THROTTLE: Setting("Tasks at once", values.THROTTLE, _throttle),
-    "TimeMin": Setting("Least time limit", values.DURATION, lambda job: _time(job.min_time_s)),
+    "TimeMin": Setting("Minimum time limit", values.DURATION, lambda job: _time(job.min_time_s)),
     "Prefer": Setting("Preferred features", values.FEATURES, _of_shape(lambda shape: shape.prefer)),
     "WorkDir": Setting("Directory", values.PATH, lambda job: job.directory),
     "MinTmpDiskNode": Setting(

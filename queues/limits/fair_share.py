@@ -33,7 +33,7 @@ class TreeRow:
 def standing(fair_share: float) -> str:
     if fair_share >= 2 / 3:
         return "High: goes ahead of most"
-    return "Middling" if fair_share >= 1 / 3 else "Low: goes behind most"
+    return "Average" if fair_share >= 1 / 3 else "Low: goes behind most"
 
 
 def tree(access: Access, members_of: str = "") -> list[TreeRow]:

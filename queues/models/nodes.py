@@ -213,6 +213,10 @@ class Reservation(NamedModel):
         return self.is_active(timezone.now())
 
     @property
+    def is_within_a_day(self) -> bool:
+        return self.starts_at < timezone.now() + timedelta(days=1)
+
+    @property
     def is_over(self) -> bool:
         return self.ends_at <= timezone.now()
 

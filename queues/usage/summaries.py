@@ -34,7 +34,7 @@ class Given(NamedTuple):
     has_ended: bool = False
 
     @classmethod
-    def of(cls, job: Job, *, has_ended: bool) -> "Given":
+    def of(cls, job: Job, *, has_ended: bool) -> "Allocated":
         return cls(job.node_count, job.cpus, job.memory_mib, job.gpus or 0, has_ended)
 
 

@@ -23,6 +23,7 @@ def test_a_clone_of_a_sweep_over_memory_is_held_against_the_same_memory(page, go
     eventually(lambda: "#SBATCH --qos" in alices.get("/benchmarks/custom/"))
     go(FORM)
     submit(page)
+    page.locator("#settings summary").click()
     page.get_by_role("button", name="Pin as baseline").click()
     expect(page.locator("#deletion")).to_contain_text("It is your baseline")
     page.get_by_role("link", name="Clone").click()

@@ -58,7 +58,7 @@ def test_the_custom_form_is_as_it_was_after_back_and_sends_what_it_shows(
         come_again(page)
         expect(page.get_by_label(COMMANDS, exact=True)).to_have_value(TYPED)
         expect(page.locator(".chosen-files")).to_contain_text("data.txt")
-        expect(page.locator("#count")).to_have_text("2 runs of 1 point")
+        expect(page.locator("#count")).to_have_text("2 runs of 1 configuration")
     shown, before = page.locator("#script").text_content(), len(sweeps(alices))
     assert {"#SBATCH --partition=debug", "#SBATCH --cpus-per-task=4"} < set(shown.split("\n"))
     page.get_by_role("button", name="Submit 2 runs").click()
@@ -99,7 +99,7 @@ def test_what_was_typed_just_before_leaving_is_kept_and_previewed_before_it_is_s
         page.get_by_role("button", name="Submit").click()
         expect(page.locator("#held-back")).to_be_visible()
         assert len(sweeps(alices)) == len(before)
-    expect(page.locator("#count")).to_have_text("3 runs of 1 point")
+    expect(page.locator("#count")).to_have_text("3 runs of 1 configuration")
 
 
 def test_a_search_that_is_submitted_ahead_of_its_preview_is_shown_first(page, alices, scripts):

@@ -23,7 +23,7 @@ def test_the_list_filters_sorts_folds_and_exports(page, go):
     go("/jobs/?cluster=lab")
     page.get_by_text("All users").click()
     page.get_by_label("Search jobs").fill("array-throttled")
-    expect(page.locator(".tasks .state")).to_have_text(["2 running", "98 waiting"])
+    expect(page.locator(".tasks .state")).to_have_text(["2 running", "98 pending"])
     page.locator("summary", has_text="Columns").click()
     page.get_by_label("QOS").check()
     page.keyboard.press("Escape")
@@ -91,7 +91,7 @@ def test_output_is_followed_and_a_requeue_makes_a_second_record(page, go, alices
         act(page, "Requeue")
         page.get_by_role("link", name="Back").click()
         expect(page.locator("#same-id")).to_contain_text("Requeued")
-        expect(page.locator("#job-state")).to_have_text("Waiting")
+        expect(page.locator("#job-state")).to_have_text("Pending")
 
 
 def test_a_huge_log_a_binary_one_and_a_measured_step(page, go, alices, lab):

@@ -107,9 +107,7 @@ def test_the_keyboard_reaches_cells_and_searches(page, go):
 
 def test_maintenance_of_one_node_is_announced_and_enters_its_history(page, go, lab):
     go(MAP + "nodes/gpu05/")
-    expect(page.locator("p.maintenance")).to_contain_text(
-        re.compile(r"in 11 d 23 h,.*all nodes", re.S)
-    )
+    expect(page.locator(".maintenance-ahead")).to_contain_text("in 11 d 23 h")
     terms = ("users=root", "nodes=gpu05", "flags=maint,ignore_jobs", "starttime=now", "duration=60")
     lab.run("scontrol", "create", "reservation", "reservationname=fans", *terms)
     try:

@@ -105,7 +105,7 @@ def test_a_throttled_node_is_told_from_its_partners(page, go, alices, four_alike
     page.get_by_label("Commands, or a whole script", exact=True).fill(TICKING)
     page.get_by_label("once", exact=True).uncheck()
     page.get_by_label("in every task", exact=True).check()
-    page.get_by_label("Figures").fill(r"Ticks (min) = ticks: (\d+)")
+    page.get_by_label("Metrics").fill(r"Ticks (min) = ticks: (\d+)")
     page.get_by_label("Runs at a time").fill("1")
     with throttled(four_alike, "cpu03", "ticks += 1"):
         assert blamed(page, alices, 6) == ["cpu03"]

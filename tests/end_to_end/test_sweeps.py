@@ -96,9 +96,9 @@ def test_a_custom_sweep_with_uploaded_files(page, go, alices, tmp_path):
     page.get_by_label("Choose files").set_input_files(tmp_path / "sum.sh")
     expect(page.locator(".chosen-files")).to_contain_text("sum.sh")
     page.get_by_label("Setup commands", exact=True).fill("export BASE=100")
-    page.get_by_label("Figures").fill(r"Sum [units] = sum: (\S+)")
+    page.get_by_label("Metrics").fill(r"Sum [units] = sum: (\S+)")
     page.get_by_label("Environment variables").fill("A={1,2}\nB={10,20}")
-    expect(page.locator("#count")).to_have_text("8 runs of 4 points")
+    expect(page.locator("#count")).to_have_text("8 runs of 4 configurations")
     submit(page, "Finished", "#sweep-state")
     assert page.locator("#heat td a").all_inner_texts() == ["111", "112", "121", "Crashed"]
     assert flaws(page) == []
@@ -108,7 +108,7 @@ def check_training(page, go, alices, more=""):
     go(f"/benchmarks/training/?partition=gpu&gpu_model=h100&steps=6&nanotron=other&{more}")
     page.get_by_label("Data parallel").fill("3")
     page.get_by_label("Tensor parallel").fill("1, 4, 16")
-    expect(page.locator("#count")).to_have_text("1 run, 2 points refused")
+    expect(page.locator("#count")).to_have_text("1 run, 2 configurations refused")
     expect(page.locator("#refusals")).to_contain_text("has 2 nodes with 4 H100")
     page.get_by_label("Tensor parallel").fill("1, 2")
     page.get_by_label("Pipeline parallel").fill("2")

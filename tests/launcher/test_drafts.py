@@ -20,7 +20,7 @@ def test_the_address_of_a_preview_shows_the_form_again_for_a_week(web, visit, ti
     assert "echo" not in address
     page = visit(address)
     assert values_of(page)["commands"] == ["\necho '<b>' \n"]
-    assert page.text("#count") == "2 runs of 1 point"
+    assert page.text("#count") == "2 runs of 1 configuration"
     tick(days=8)
     assert not Draft.objects.exists()
     assert visit(address).text("#count") == "1 run"

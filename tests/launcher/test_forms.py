@@ -114,7 +114,7 @@ def test_the_preview_lists_points_refusals_and_their_cost(preview, slurm):
     budget = LimitRecord(name="GrpTRESMins", resource="gres/gpu", value=6000, used=3000)
     slurm.add_account("ml", limits=(budget,))
     page = preview("nccl-tests", nodes="1..3", time="1h", repeats=3, point=2)
-    assert page.text("#count") == "6 runs of 2 points, 1 point refused"
+    assert page.text("#count") == "6 runs of 2 configurations, 1 configuration refused"
     assert page.all("#points tbody tr") == ["111 × 8 H1001 h", "222 × 8 H1001 h"]
     assert "has 2 nodes with 8 H100 and 32 CPUs and 256 GiB, and this needs 3" in page.text(
         "#refusals"
@@ -138,7 +138,7 @@ def test_features_are_read_from_left_to_right_as_slurm_does(preview, slurm):
     slurm.add_node("a1", features=("a",))
     slurm.add_node("b1", features=("b", "c"))
     page = preview("custom", nodes="1, 2", features="a|b&c")
-    assert page.text("#count") == "1 run, 1 point refused"
+    assert page.text("#count") == "1 run, 1 configuration refused"
 
 
 @pytest.mark.parametrize(("flags", "is_refused"), [((), True), (("PartitionMinNodes",), False)])
@@ -182,7 +182,7 @@ def test_a_template_for_gpus_opens_on_a_partition_that_has_some(visit, slurm, co
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ({"seconds": "1..60", "cpus_per_task": "1..4000"}, "That makes 240,000 points"),
+        ({"seconds": "1..60", "cpus_per_task": "1..4000"}, "That makes 240,000 configurations"),
         ({"variables": "A={1..999999999}"}, "more than 10,000 values"),
         ({"seconds": "1..60", "repeats": 1000}, "60,000 runs"),
     ],
@@ -228,3 +228,14 @@ def test_a_clone_starts_from_what_was_typed(post, visit):
     post(seconds="1..3", title="Mine")
     page = visit(visit(Sweep.objects.get().get_absolute_url()).link("#again"))
     assert page.attributes("#id_seconds, #id_title", "value") == ["1..3", "Mine"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [("YES", "yes"), ("yes,no", "both"), ("no, yes", "both"), ("maybe", "maybe")],
+)
+def test_a_yes_or_no_is_a_menu_that_keeps_what_was_typed(slurm, collect, visit, typed, shown):
+    slurm.add_node("n1")
+    collect()
+    page = visit(f"/benchmarks/custom/?exclusive={typed}")
+    assert page.all("#field-exclusive option[selected]") == [shown]

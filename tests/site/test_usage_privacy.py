@@ -77,4 +77,4 @@ def test_sstat_is_run_as_each_owner_who_has_logged_in_lately(as_, slurm, collect
 def test_the_row_of_an_array_counts_its_idle_gpus(as_, make_private, slurm, name, shown):
     make_private("usage")
     slurm.change_job(1, array_job_id=1, display_id="1_0")
-    assert ("1 idle" in as_(name).visit("/jobs/?who=all").column("GPU use")) == shown
+    assert ("1 idle" in as_(name).visit("/jobs/?who=all").column("GPU usage")) == shown

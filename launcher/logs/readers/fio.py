@@ -27,7 +27,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     problems = list(_failures(log, [job for node in nodes for job in node]))
     if len(output.runs) > 1 and len(nodes) != requested.get("nodes"):
         nodes = [nodes[at] for at in output.runs[0]]
-        notes.append(f"The log holds {len(output.runs)} runs. The figures are of the first.")
+        notes.append(f"The log holds {len(output.runs)} runs. The metrics are of the first.")
     jobs = [job for node in nodes for job in node]
     if output.unfinished:
         message = f"{output.unfinished} of fio's processes printed only interim reports."

@@ -142,7 +142,7 @@ def _notes(output: _Output) -> Iterator[str]:
     if output.variant:
         yield "This is HPL-MxP, whose rate in mixed precision is not comparable to HPL's."
     if len(output.results) > 1:
-        yield f"The figures are the best of {len(output.results)} results."
+        yield f"The metrics are the best of {len(output.results)} results."
 
 
 def _result(cells: dict[str, str]) -> _Result | None:

@@ -172,6 +172,6 @@ def _notes(log: Log, output: _Output, write: float | None, read: float | None) -
     if write and read and read > _CACHED_RATIO * write:
         yield f"Reads were {read / write:.1f} times as fast as writes, which usually means a cache."
     if len({row.get("Test#") for row in output.summary}) > 1 or output.starts > 1:
-        yield "The log holds several tests. The figures are the best of each phase."
+        yield "The log holds several tests. The metrics are the best of each phase."
     if "WARNING: Expected aggregate file size" in log:
         yield "The files do not have the size that IOR expected."

@@ -195,7 +195,7 @@ def _traits(test: Test, wanted: str | None) -> dict[str, int | str | None]:
 
 def _notes(test: Test, count: int, requested: Mapping[str, Any]) -> Iterator[str]:
     if count > 1 and test.rows:
-        yield f"The log holds {count} tests. The figures are of {test.name or 'the first'}."
+        yield f"The log holds {count} tests. The metrics are of {test.name or 'the first'}."
     if fitting := test.reduced_to_bytes or _lowered_size(test, requested):
         yield f"Sizes above {fitting} bytes did not fit in the GPUs' memory."
     if test.settings.get("validation") == 0:

@@ -216,7 +216,7 @@ def _mismatches(table: _Table, requested: Mapping[str, Any]) -> Iterator[Problem
 
 def _notes(log: Log, table: _Table, count: int) -> Iterator[str]:
     if count > 1:
-        yield f"The log holds {count} tables. The figures are of {table.title or 'the first'}."
+        yield f"The log holds {count} tables. The metrics are of {table.title or 'the first'}."
     if "Limiting max message size" in log:
         yield "The largest sizes were left out to stay within the test's own memory limit (-M)."
 

@@ -140,7 +140,7 @@ def _mfu(tflops: float | None, models: list[str], dtype: str) -> tuple[float | N
     if not tflops:
         return None, ""
     if not models:
-        return None, "It ran on CPUs, so figures per GPU are per rank, and there is no MFU."
+        return None, "It ran on CPUs, so metrics per GPU are per rank, and there is no MFU."
     peaks = {gpus.dense_peak(model, dtype) for model in models}
     if len(peaks) > 1:
         return None, "There is no MFU, since it ran on GPUs of several models."

@@ -15,7 +15,7 @@ from queues.units import with_unit
 
 
 class Command(NodeglassCommand):
-    help = "Read a benchmark's log: whether it is valid, and its figures."
+    help = "Read a benchmark's log: whether it is valid, and its metrics."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", metavar="FILE", help="the log, or - for standard input")
@@ -56,7 +56,7 @@ class Command(NodeglassCommand):
         ]
         if rows:
             self.stdout.write("")
-            self.write_table(("FIGURE", "VALUE"), rows)
+            self.write_table(("METRIC", "VALUE"), rows)
 
 
 def _template(name: str) -> Template:

@@ -47,7 +47,11 @@ class Command(NodeglassCommand):
         add("--json", dest="as_json", action="store_true", help="a JSON object instead of text")
         either = parser.add_mutually_exclusive_group().add_argument
         either("--wait", action="store_true", help=_WAIT)
-        either("--dry-run", action="store_true", help="only show its points, cost and first script")
+        either(
+            "--dry-run",
+            action="store_true",
+            help="only show its configurations, cost and first script",
+        )
         either("--test-only", action="store_true", help="only have Slurm test its first script")
         either("--check", action="store_true", help="only try its software, with one small job")
 
@@ -112,7 +116,7 @@ class Command(NodeglassCommand):
         )
         self.warn(f"Sweep {sweep['id']}: {sweep['url']}")
         for why, count in list(sweep["refused_points"].items())[:_LISTED]:
-            self.warn(f"Points left out ({count}): {why}")
+            self.warn(f"Configurations left out ({count}): {why}")
         if not how["wait"]:
             self.stdout.write(json.dumps(sweep) if how["as_json"] else str(sweep["id"]))
             return
@@ -159,7 +163,7 @@ class Command(NodeglassCommand):
             )
             rows.append((one["label"] or one["point"], status, *cells, _change(one, figures)))
         labels = (figures[key]["label"].upper() for key in shown)
-        self.write_table(("POINT", "RUNS", *labels, "AGAINST THE BASELINE"), rows)
+        self.write_table(("CONFIGURATION", "RUNS", *labels, "AGAINST THE BASELINE"), rows)
         said = [
             (finding["grade"] not in ("bad", "doubtful"), one["label"], finding["text"])
             for one in results
@@ -182,15 +186,17 @@ class Command(NodeglassCommand):
         changes = [one["change"] for one in results if one["change"]]
         reasons = [one.get("why_no_baseline") for one in results if not one["change"]]
         if reasons:
-            self.warn(f"Points without a baseline: {len(reasons)}. Pin one on a sweep's page.")
+            self.warn(
+                f"Configurations without a baseline: {len(reasons)}. Pin one on a sweep's page."
+            )
         for reason in list(dict.fromkeys(filter(None, reasons)))[:_LISTED]:
             self.warn(reason)
         if missed := sum(one.get("meets_targets") is False for one in results):
-            said = f"Points that did not meet their targets: {missed} of {len(results)}."
+            said = f"Configurations that did not meet their targets: {missed} of {len(results)}."
             raise CommandError(said, returncode=MISSED)
         if worse := sum(change["is_regression"] for change in changes):
             raise CommandError(
-                f"Points that regressed: {worse} of {len(results)}.", returncode=REGRESSED
+                f"Configurations that regressed: {worse} of {len(results)}.", returncode=REGRESSED
             )
 
 

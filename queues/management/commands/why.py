@@ -73,7 +73,7 @@ def _lines(answer: Json) -> list[str]:
         lines.append(f"{who} expects it to start by about {formatting.clock(answer['starts_by'])}")
     if (recent := answer["recent_waits"])["median_s"] is not None:
         low, middle, high = (units.duration(recent[f"{k}_s"]) for k in ("low", "median", "high"))
-        lines.append(f"{recent['count']} like jobs waited {middle}; most, {low} to {high}")
+        lines.append(f"{recent['count']} similar jobs waited {middle}; most, {low} to {high}")
     for remedy in answer["remedies"]:
         command = f"scontrol update JobId={answer['job_id']} {remedy['setting']}"
         lines += (f"{remedy['label']}. {remedy['outcome']}", f"  {command}")

@@ -120,9 +120,9 @@ class Trends:
         highest = max(max(sample.running, sample.waiting) for sample in self.samples)
         scale = axes.up_to(highest * 1.1)
         running, waiting = attrgetter("running"), attrgetter("waiting")
-        series = [("busy", "Running", running), ("line", "Waiting", waiting)]
-        tip = "{0.running:,.0f} running, {0.waiting:,.0f} waiting".format
-        summary = f"{self._mean(waiting):,.0f} waiting on average"
+        series = [("busy", "Running", running), ("line", "Pending", waiting)]
+        tip = "{0.running:,.0f} running, {0.waiting:,.0f} pending".format
+        summary = f"{self._mean(waiting):,.0f} pending on average"
         return self._chart("Jobs", summary, scale, series, tip)
 
     def _waits(self) -> Chart:

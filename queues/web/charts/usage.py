@@ -86,7 +86,7 @@ def of_whole_job(
     heights = _heights(scale, total)
     layers = [Layer("busy", "Used", path(grid.edges, heights, np.full(len(total), 100)))]
     if given:
-        layers.append(Layer("line ahead", "Given", f"M0 {scale.place(given)}H100"))
+        layers.append(Layer("line ahead", "Allocated", f"M0 {scale.place(given)}H100"))
     suffix = f" of {write(given)}" if given else ""
     return _chart(title, grid, scale, layers, total, lambda at: write(total[at]) + suffix)
 

@@ -23,7 +23,12 @@ def state(job: Job | StepRecord) -> SafeString:
 
 @lru_cache(maxsize=64)
 def _badge(state: str) -> SafeString:
-    return _span(f"state {state_tone(state)}", formatting.state_name(state))
+    badge = _span(f"state {state_tone(state)}", formatting.state_name(state))
+    return badge + _term(formatting.state_code(state))
+
+
+def _term(code: str) -> SafeString:
+    return SafeString(code and f' <code class="term">{escape(code)}</code>')
 
 
 def task_states(tasks: ArraySummary) -> SafeString:
@@ -141,8 +146,8 @@ def where(row: Row) -> str:
     if why := _shorten(why_not(row), 70):
         why = f"cannot start: {why}" if tasks and tasks.stuck_on else why
         style = "reached" if (tasks or job).stuck_on else "reason"
-        said = _span(style, why[0].upper() + why[1:], f"Slurm says {(tasks or job).reason}")
-        return f"{said}<br>{cause}" if cause else said
+        said = _span(style, why[0].upper() + why[1:]) + _term(_reason_code(row, why))
+        return f"{said}<div>{cause}</div>" if cause else said
     if cause:
         return cause
     if tasks or job.is_waiting:
@@ -152,6 +157,17 @@ def where(row: Row) -> str:
         return nodes
     cause = _span("reached", status.capitalize() if job.exit_signal else f"Exit code {status}")
     return f"{cause} on {nodes}" if nodes else cause
+
+
+def _reason_code(row: Row, words: str) -> str:
+    """Returns Slurm's term for a reason, unless our words already begin with it."""
+    code = _shorten((row.tasks or row.job).reason.partition(",")[0], 40)
+    return "" if code == "None" or words.lower().startswith(code.lower()) else code
+
+
+def why_not_with_term(row: Row) -> str:
+    code = _reason_code(row, words := why_not(row))
+    return f"{words} ({code})" if code else words
 
 
 def why_not(row: Row) -> str:

@@ -32,10 +32,10 @@ def of(job: Job, steps: Sequence[StepRecord] = ()) -> list[Efficiency]:
     found = list(_of_gpus(usage))
     if busy:
         cpus = f"{round(busy[0] * job.cpus, 1):,g} of {units.counted(job.cpus, 'CPU')} busy"
-        found.append(_share("CPU use", busy[0], f"A mean of {cpus}{_from(busy[1])}"))
+        found.append(_share("CPU usage", busy[0], f"A mean of {cpus}{_from(busy[1])}"))
     if peak and job.memory_mib and job.cluster.allots_memory:
         detail = f"A peak of {units.size(peak[0])} of {units.size(job.memory_mib)}{_from(peak[1])}"
-        found.append(_share("Memory use", peak[0] / job.memory_mib, detail))
+        found.append(_share("Memory usage", peak[0] / job.memory_mib, detail))
     elif peak:
         found.append(Efficiency("Memory", units.size(peak[0]), None, f"The peak{_from(peak[1])}"))
     return [*found, *_of_energy(usage)]
@@ -46,10 +46,10 @@ def _of_gpus(usage: JobUsage) -> Iterator[Efficiency]:
     if usage.gpu_percent is not None:
         kind = "The mean of samples" if usage.gpu_source == UsageSource.SSTAT else "The mean"
         detail = f"{kind}{_covering(usage.gpu_coverage)}{source}"
-        yield _share("GPU use", usage.gpu_percent / 100, detail)
+        yield _share("GPU usage", usage.gpu_percent / 100, detail)
     elif usage.gpu_peak_percent is not None:
         detail = f"A peak{source}. Its mean is not known, and may be far lower"
-        yield Efficiency("GPU use", f"up to {usage.gpu_peak_percent:.0f}%", None, detail)
+        yield Efficiency("GPU usage", f"up to {usage.gpu_peak_percent:.0f}%", None, detail)
     if usage.gpu_peak_memory_mib is not None:
         what = "The peak" if usage.job.gpus == 1 else "The sum of its GPUs’ peaks"
         yield Efficiency("GPU memory", units.size(usage.gpu_peak_memory_mib), None, what)

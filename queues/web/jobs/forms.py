@@ -18,9 +18,9 @@ from queues.jobs.sorting import Order
 from queues.web.jobs.columns import COLUMNS, Column, default_columns
 
 _STATES = {
-    "live": "Running or waiting",
+    "live": "Running or pending",
     "running": "Running",
-    "waiting": "Waiting",
+    "waiting": "Pending",
     "stuck": "Cannot start",
     "idle": "Holding idle GPUs",
     "ended": "Ended",
@@ -59,7 +59,7 @@ class JobFilterForm(FilterForm):
     start = Moment("From", example="3d ago")
     end = Moment("To", example="yesterday 18:00", is_end=True)
     running_at = Moment("Running at", example="03:10")
-    waiting_at = Moment("Waiting at", example="2h ago")
+    waiting_at = Moment("Pending at", example="2h ago")
 
     sort = Choice("", _SORTS, label="Sort by")
     among = Choice("", {"all": "All of history"}, label="Sort among")

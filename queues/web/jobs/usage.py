@@ -84,7 +84,7 @@ def _render(job: Job) -> SafeString:
 
 def _charts(job: Job, grid: charts.Grid, curves: Mapping[Metric, Array]) -> Iterator[Chart]:
     if len(series := curves[Metric.GPU]):
-        yield charts.of_gpus("GPU use", grid, series, is_memory=False)
+        yield charts.of_gpus("GPU usage", grid, series, is_memory=False)
     if len(series := curves[Metric.GPU_MEMORY]):
         title = "Memory of each GPU" if series["node"].any() else "Memory of all its GPUs"
         yield charts.of_gpus(title, grid, series, is_memory=True)

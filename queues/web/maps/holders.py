@@ -102,7 +102,7 @@ def _progress(row: Row, cells: CellRenderer) -> str:
     if row.tasks:
         return ", ".join(f"{count:,} {name(state).lower()}" for state, count in row.tasks.by_state)
     if job.is_waiting:
-        return f"waits: {job_cells.why_not(row)}" if job.reason else "waits"
+        return f"waits: {job_cells.why_not_with_term(row)}" if job.reason else "waits"
     return f"ends by {cells.clock(job.deadline)}" if job.deadline else name(job.state).lower()
 
 

@@ -22,7 +22,7 @@ class NodeFilter(FilterForm):
     state = Choice(
         "Any state",
         {
-            "idle": "Wholly idle",
+            "idle": "Idle",
             "out": "Out of service",
             **dict(Use.choices),
             HELD_IDLE: "Held but idle",
@@ -104,7 +104,7 @@ class MapOptions(NodeFilter):
             "owner": "",
             "account": "Account",
             "time": "Time until free",
-            "usage": "Measured use",
+            "usage": "Measured usage",
             "speed": "Node speed",
         },
         label="Colour by",

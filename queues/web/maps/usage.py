@@ -121,9 +121,9 @@ class UsageRenderer(CellRenderer):
 
     def _summary(self, detail: NodeDetail) -> str:
         if (used := self._used(detail)) is None:
-            return "Its use is not known"
+            return "Its usage is not known"
         if self.resource == Resource.GPU:
-            return f"Its own use is not known. The node's GPUs are {used:.0f}% busy"
+            return f"Its own usage is not known. The node's GPUs are {used:.0f}% busy"
         held = self.resource.words(self._amounts(detail)[1])
         if self.resource == Resource.CPU:
             return f"Load {used:,.1f}, with {held} allocated"

@@ -10,6 +10,7 @@ from queues.jobs.listing import Row
 from queues.models import Job
 from queues.web import links
 from queues.web.jobs import cells, table
+from queues.web.search import job_list_url
 
 register = template.Library()
 register.filter("job_state", cells.state)
@@ -27,7 +28,7 @@ def job_headings(context: template.RequestContext) -> SafeString:
 def job_rows(context: template.RequestContext, rows: list[Row]) -> SafeString:
     def array_url(job: Job) -> str:
         if not context.get("options"):  # the list is on another page
-            return f"{context['all_jobs_url']}&array={job.array_job_id}"
+            return job_list_url(cluster=job.cluster.name, array=job.array_job_id)
         address = links.without(context.request, "page", "cluster", "array")
         return address + urlencode({"cluster": job.cluster.name, "array": job.array_job_id})
 

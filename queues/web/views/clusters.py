@@ -1,13 +1,12 @@
 """These views show the totals of all clusters, and ask for a cluster to be read again."""
 
-from datetime import timedelta
 from typing import Any
 
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_POST, require_safe
 
 from queues import tasks
 from queues.access import acting
@@ -17,25 +16,43 @@ from queues.access.visibility import jobs_on, visible_clusters
 from queues.capacity import totals
 from queues.capacity.classes import OF_THE_PAST, Use
 from queues.collector.freshness import freshness
+from queues.jobs.failures import Failure
 from queues.jobs.job_list import JobList
+from queues.limits import account_report
 from queues.models import Cluster
 from queues.scheduler import states
+from queues.web.views import my_jobs
+from queues.web.views.failure_logs import poll_until_read, with_causes
 from queues.web.views.pages import access_to, collected_page, render_page, wants_fragment
+
+_ACCOUNTS = 5
+
+
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
+    return with_causes(request, _overview)
 
 
 @collected_page
-def overview(request: HttpRequest) -> HttpResponse:
+def _overview(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
     cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
     has_bars = not all(card["nodes_are_private"] for card in cards)
     has_gpus = any(card["capacity"].models for card in cards)
     legend = [use for use in Use if has_bars and (has_gpus or use != Use.SHARED)]
     legend = [use for use in legend if use not in OF_THE_PAST]
-    return render_page(request, "queues/overview.html", {"cards": cards, "legend": legend})
+    context: dict[str, Any] = {"cards": cards, "legend": legend}
+    if mine := [card["access"] for card in cards if card["access"].identity.user]:
+        has_failures = any(card["last_day"]["failed"] for card in cards)
+        context["tables"], found = my_jobs.tables(request.user, mine, has_failures=has_failures)
+        failures += found
+        poll_until_read(request, failures)
+    return render_page(request, "queues/overview.html", context)
 
 
 def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
     me = identity(viewer, cluster)
     access = Access(cluster, me)
+    accounts = sorted({one.account for one in access.associations})
     is_real = cluster.version and not cluster.settings.simulated
     about = (
         me.sees_all and cluster.settings.route,
@@ -44,6 +61,8 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
     )
     return {
         "cluster": cluster,
+        "access": access,
+        "accounts": [name for name in accounts if account_report.may_see(me, name)][:_ACCOUNTS],
         "about": [words for words in about if words],
         "is_open": bool(me.user or me.sees_all),
         "has_files": cluster.settings.files and not acting.why_denied(viewer, cluster),
@@ -59,7 +78,7 @@ def _card(viewer: Viewer, cluster: Cluster) -> dict[str, Any]:
 
 def _last_day(access: Access) -> dict[str, int]:
     """Counts the viewer's own jobs that completed or failed in the last day."""
-    since = timezone.now() - timedelta(days=1)
+    since = timezone.now() - my_jobs.LAST_DAY
     ended = jobs_on(access).filter(user=access.identity.user, over_at__gte=since)
     return ended.aggregate(
         completed=Count("pk", filter=Q(state="COMPLETED")),

@@ -128,6 +128,7 @@ def _render(
         "moments": list(timeline.moments(job)),
         "phases": timeline.phases(job),
         "requested": tres.parse(requested),
+        "knows_request": bool(requested) or not job.started_at,
         "other_resources": resources.others(requested, job.tres),
         "details": details,
         "steps": [

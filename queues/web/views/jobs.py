@@ -4,38 +4,22 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, Strea
 from django.http.response import HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from queues import tasks
 from queues.access import acting
 from queues.collector.freshness import freshness
-from queues.jobs import diagnoses, listing
+from queues.jobs import listing
 from queues.jobs.failures import ArrayFailures, Failure
 from queues.jobs.job_list import ENDED_SORTED
 from queues.scheduler.records import JOB_VERBS
 from queues.web.jobs import causes, export
 from queues.web.jobs.columns import COLUMNS
 from queues.web.jobs.forms import JobFilterForm
-from queues.web.views import job_output, polls
+from queues.web.views.failure_logs import poll_until_read, with_causes
 from queues.web.views.pages import collected_page, drop_parameters, person, render_page
-
-_NO_ETAG = "none"  # A log is read apart from any collection, so the next poll must not get a 204.
 
 
 @require_safe
 def job_list(request: HttpRequest) -> HttpResponse:
-    """Shows what is stored, and then asks workers for the logs of the failures that it shows."""
-    failures: list[Failure] = []
-    response = _render(request, failures)
-    unread = [one.job for one in failures if diagnoses.is_wanted(one.job, one.diagnosis)]
-    if unread and job_output.ask_about(request, unread):
-        tasks.enqueue_diagnoses(reader_id=request.user.pk)
-    if _awaits_logs(failures):
-        response[polls.HEADER] = _NO_ETAG
-    return response
-
-
-def _awaits_logs(failures: list[Failure]) -> bool:
-    unexplained = (one for one in failures if one.job.state == "FAILED" and not one.label)
-    return any(one.diagnosis is None or one.is_pending for one in unexplained)
+    return with_causes(request, _render)
 
 
 @collected_page
@@ -60,8 +44,7 @@ def _render(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
     is_own_array = array and rows[0].job.user == acting_as.get(rows[0].job.cluster_id)
     by_cause = ArrayFailures.of(rows[0].job, array) if array and is_own_array else None
     failures += [*found, *(by_cause.failures if by_cause else ())]
-    if _awaits_logs(failures):
-        vars(request)["etag"] = _NO_ETAG
+    poll_until_read(request, failures)
     context = {
         "array_failures": by_cause,
         "options": form,

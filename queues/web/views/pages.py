@@ -143,8 +143,14 @@ def redirect_page(request: HttpRequest, url: str) -> HttpResponse:
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
     user = getattr(request, "user", None)
+    clusters = visible_clusters(user) if user else ()
     return {
-        "all_clusters": visible_clusters(user) if user else (),
+        "all_clusters": clusters,
+        # The owner of a personal instance sees all, but is often an ordinary user of the cluster.
+        "offers_admin": lambda: (
+            getattr(user, "sees_all", False)
+            and (not settings.PERSONAL or any(one.is_read_by_operator for one in clusters))
+        ),
         "area": _area(request.path_info),
         "offers_scripts": getattr(user, "may_change", False)
         and any(one.own_scripts and not one.read_only for one in settings.CLUSTERS.values()),

@@ -42,7 +42,7 @@ def change(slurm, name, **fields):
 def test_a_slow_node_is_retested_blamed_shown_and_drained(ask, visit):
     ask()
     page = visit(settle(slow="n2").get_absolute_url())
-    assert page.text("#verdict strong") == "n2 is slow, at 40% of the speed of like nodes."
+    assert page.text("#verdict strong") == "n2 is slow, at 40% of the speed of similar nodes."
     assert [nodes_of(run) for run in Run.objects.all()][4:] == [["n2"], ["n1"], ["n2"]]
     for mode in ("gpu", "cpu"):
         shown = visit(f"/clusters/alpha/?colour=speed&mode={mode}")
@@ -79,7 +79,7 @@ def test_the_preview_pairs_like_nodes_and_says_what_is_left_out(ask, slurm):
     assert page.text("#count") == "4 runs"
     assert "export NCCL_ALGO=Ring" in page.text("#script")
     assert "at most 9 runs: 11 GPU-hours" in outline
-    for words in ("n[1-4] 2 × H100", "a1 No like node", "c1 It needs GPUs", "d1 Out of service"):
+    for words in ("n[1-4] 2 × H100", "a1 No similar node", "c1 It needs GPUs", "d1 Out of service"):
         assert words in outline
     assert not Sweep.objects.exists()
 
@@ -101,7 +101,7 @@ def test_unlike_nodes_are_not_compared(ask, slurm):
         ({"time": "5m, 10m"}, "Time limit: give one value"),
         ({"variables": "A={1,2}"}, "$A: give one value"),
         ({"pair-rounds": "0"}, "Use between 1 and"),
-        ({"figures": ""}, "needs a figure"),
+        ({"figures": ""}, "needs a metric"),
     ],
 )
 def test_bad_input_is_explained_and_kept(ask, typed, problem):

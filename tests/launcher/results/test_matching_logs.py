@@ -190,11 +190,11 @@ def test_a_comparison_says_of_which_sweep_an_unmatched_point_is(imported, pin, v
     first = pin(imported({"a.log": nccl()}))
     second = imported({"a.log": nccl(top=8)}, title="Larger")
     said = visit(f"/results/?sweep={first.pk}&sweep={second.pk}").text("#unmatched")
-    assert "Point 1 of “Larger”: The baseline" in said
+    assert "Configuration 1 of “Larger”: The baseline" in said
 
 
 def test_a_plot_counts_the_points_that_it_draws_and_has_the_best(imported, visit):
     logs = {f"{n}.log": nccl(speed=10 * n) + nccl("reduce", speed=n) for n in range(1, 5)}
     drawn = visit(imported(logs).get_absolute_url()).text("#plots")
-    assert "the best 3 of 4 points" in drawn
+    assert "the best 3 of 4 configurations" in drawn
     assert "4.log" in drawn

@@ -46,7 +46,7 @@ def test_a_clone_that_drops_or_changes_a_value_keeps_the_rest(measure, pin, agai
     changed = measure(by_memory, memory="4G, 2G")
     assert against(changed) == [NONE, SAME]
     said = visit(changed.get_absolute_url()).text("#unmatched")
-    assert "No baseline matches 1 point" in said
+    assert "No baseline matches 1 configuration" in said
     assert "“First” differs in Memory per node (1 GiB there, 4 GiB here)." in said
 
 
@@ -84,7 +84,7 @@ def test_pinning_replaces_only_the_like_points(measure, pin, change, against, vi
     later = measure(lambda run: 100, memory="1G, 2G, 4G")
     assert against(later) == [SAME, "−50.0%", "−50.0%"]
     assert against(first) == ["baseline", "−50.0%"]
-    assert "1 of its 2 points" in visit(first.get_absolute_url()).text("#baseline")
+    assert "1 of its 2 configurations" in visit(first.get_absolute_url()).text("#baseline")
     change(second, "unpin")
     assert against(later) == [SAME, NONE, NONE]
 
@@ -104,7 +104,7 @@ def test_occurrences_are_compared_point_by_point(measure, change, tick, end, aga
         ({"commands": "other"}, "differs in “Commands, or a whole script”."),
         ({"variables": "BATCH=8"}, "differs in BATCH (not set there, 8 here)."),
         ({"cpus_per_task": 3}, "differs in CPUs per task (1 there, 3 here)."),
-        ({"figures": r"Answer (min) = answer: (\S+)"}, "has no figure of the same name"),
+        ({"figures": r"Answer (min) = answer: (\S+)"}, "has no metric of the same name"),
     ],
 )
 def test_a_run_says_why_no_baseline_matches(measure, pin, visit, typed, reason):

@@ -26,12 +26,12 @@ def test_the_table_has_medians_marks_the_best_and_sorts(measure, visit):
     )
     page = visit(sweep.get_absolute_url())
     assert column(page, 7) == ["11 ±91%", "20 ±5%", "99 (best)"]
-    assert column(page, 5)[2] == "1 Succeeded 2 Not valid"
+    assert column(page, 5)[2] == "1 Succeeded 2 Invalid"
     assert page.text("#best").startswith("Best: N 10,")
     assert len(page.all("#spread .lane")) == 2
     for sort in ("-figure:answer", "-$N"):
         assert column(visit(f"{sweep.get_absolute_url()}?sort={sort}"), 3) == ["10", "2", "1"]
-    assert column(visit(f"{sweep.get_absolute_url()}?status=Not valid"), 3) == ["10"]
+    assert column(visit(f"{sweep.get_absolute_url()}?status=Invalid"), 3) == ["10"]
 
 
 def test_where_lower_is_better_the_lowest_is_best(measure, visit):

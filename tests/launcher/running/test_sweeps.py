@@ -173,7 +173,7 @@ def test_reruns_go_by_cause_and_more_time_stops_at_the_limit(start, act, slurm, 
     ]
     assert visit(slow.get_absolute_url()).all("#attempts li") == [
         "Repeat 1, attempt 1Timed out",
-        "Repeat 1, attempt 2Waiting",
+        "Repeat 1, attempt 2Pending",
     ]
 
 
@@ -189,7 +189,7 @@ def test_a_sweep_keeps_the_template_that_it_was_sent_with(
     (tmp_path / "mine/job.sh.j2").unlink()
     tick()
     assert "echo first" in slurm.submissions[0].script
-    assert visit(page).text("#run-state") == "Waiting"
+    assert visit(page).text("#run-state") == "Pending"
     assert "It has no job.sh.j2." in visit("/benchmarks/").text(".notice")
 
 

@@ -105,7 +105,7 @@ def test_exiting_with_0_without_figures_is_no_success(run, job, advance, slurm):
     slurm.files[run.log_path] = "hello\n"
     advance()
     assert advance(minutes=2) == Run.State.INVALID
-    assert "no figure for: CPU, one core" in run.message
+    assert "no metric for: CPU, one core" in run.message
 
 
 def test_a_dropped_connection_loses_no_result(run, job, advance, slurm):

@@ -70,7 +70,9 @@ def test_the_shipped_suite_plans_every_test_and_shows_its_cost(ask):
     assert not page.all("#problems")
     assert page.text("#count") == "31 runs on 5 nodes"
     assert "GPU-hours" in page.text("#cost")
-    assert re.search("c1 will not be tested.* No like node to pair it with", page.text("#planned"))
+    assert re.search(
+        "c1 will not be tested.* No similar node to pair it with", page.text("#planned")
+    )
     assert not Run.objects.exists()
 
 

@@ -36,7 +36,7 @@ def test_a_target_is_read_as_people_type_it(typed):
         ("busbw >= 1", "Use one of: Bus bandwidth"),
         ("busbw_gbs >= 1", "Did you mean busbw_gb_s?"),
         ("latency >= 30", "Use <="),
-        ("busbw_gb_s = 30", "Write a figure, >= or <="),
+        ("busbw_gb_s = 30", "Write a metric, >= or <="),
         ("busbw_gb_s >= 1 if nodes > 1", "like: if nodes = 2"),
         ("busbw_gb_s >= 1 if nodes = 1 and nodes = 2", "a line for each"),
         ("busbw_gb_s >= 1 if collective = sum", "Choose all_reduce"),
@@ -57,7 +57,7 @@ def test_a_target_can_hold_for_some_points_only():
 
 def test_the_form_refuses_a_target_that_no_point_has(preview):
     page = preview("custom", **{FIELD: "answer >= 1 if nodes = 2"})
-    assert "No point has those values" in page.text("#problems")
+    assert "No configuration has those values" in page.text("#problems")
     assert page.text(f"textarea[name={FIELD}]") == "answer >= 1 if nodes = 2"
 
 
@@ -70,7 +70,7 @@ def test_a_miss_shows_on_the_sweep_its_run_and_the_list(measure, web):
     assert "misses the target" in Page(web.get(Run.objects.first().get_absolute_url())).text()
     assert "1 missed a target" in Page(web.get("/benchmarks/")).text("#sweep-table")
     only = Page(web.get(f"{sweep.get_absolute_url()}?verdict=Good"))
-    assert only.column("Point", "#point-table") == ["2"]
+    assert only.column("Configuration", "#point-table") == ["2"]
 
 
 def test_targets_can_be_set_afterwards_and_a_bad_one_is_kept(measure, web, workers):

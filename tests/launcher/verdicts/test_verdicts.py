@@ -208,7 +208,8 @@ def test_a_node_is_set_against_like_nodes_that_ran_the_same(post, slurm, tick, e
     assert "There is no target" in judged()
     run_on("n5", 50, repeats=2)
     assert (
-        "Slow: It ran at 51% of the speed of 3 like nodes, where Answer is usually 99." in judged()
+        "Slow: It ran at 51% of the speed of 3 similar nodes, where Answer is usually 99."
+        in judged()
     )
 
 

@@ -59,7 +59,7 @@ def test_it_waits_and_prints_each_points_figures(submit):
     said = submit(SWEEP, "--wait")
     assert "[6/6] 6 succeeded" in said
     assert "cpus per task 2 3 succeeded 100" in " ".join(said.split())
-    assert "Points without a baseline: 2" in said
+    assert "Configurations without a baseline: 2" in said
     assert Run.objects.first().values["time"] == 5400
 
 
@@ -90,7 +90,7 @@ def test_a_point_without_a_baseline_is_told_of_with_the_reason(submit, owner):
     submit("template: custom\nparameters: {memory: [1G, 2G]}\n", "--wait")
     baselines.pin(owner, Sweep.objects.get())
     said = submit("template: custom\nparameters: {memory: 4G}\n", "--wait", log="answer: 1")
-    assert "Points without a baseline: 1." in said
+    assert "Configurations without a baseline: 1." in said
     assert "differs in Memory per node (1 GiB there, 4 GiB here)." in said
 
 
@@ -180,13 +180,13 @@ def test_waiting_fails_on_a_target_that_is_not_met(submit, target):
 
 
 def test_a_target_that_cannot_be_read_is_named_by_its_key(submit):
-    with pytest.raises(CommandError, match=r"targets.*There is no figure speed"):
+    with pytest.raises(CommandError, match=r"targets.*There is no metric speed"):
         submit("template: custom\ntargets: speed >= 1\n")
 
 
 def test_a_check_submits_no_sweep_and_fails_on_a_problem(submit):
     log = "nodeglass: job 1 starts on n1\nnodeglass: {}\nnodeglass: done\n"
-    assert "Fine       It is there." in submit(
+    assert "OK         It is there." in submit(
         SWEEP, "--check", log=log.format("good It is there.")
     )
     with pytest.raises(CommandError, match="problem") as raised:

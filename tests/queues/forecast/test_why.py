@@ -125,7 +125,7 @@ def test_the_flag_goes_once_the_job_can_start(waiting, slurm, collect, visit):
     collect()
     slurm.change_job(job.job_id, time_limit_s=600, reason="Priority")
     collect()
-    assert visit("/jobs/").column("State") == ["Waiting"]
+    assert visit("/jobs/").column("State") == ["Pending"]
 
 
 def test_an_offered_change_is_sent_to_slurm(waiting, slurm, collect, visit, web, workers):

@@ -37,7 +37,7 @@ def test_a_long_list_says_what_it_is_longer_than(slurm, collect, visit):
     for _ in range(620):
         slurm.add_job()
     collect()
-    assert visit("/jobs/").text("[role=status]") == "Over 500 rows: 0 running, 620 waiting"
+    assert visit("/jobs/").text("[role=status]") == "Over 500 rows: 0 running, 620 pending"
     assert "601–620 of 620" in visit("/jobs/?page=99").text(".pager")
 
 

@@ -73,7 +73,7 @@ def test_an_old_reading_is_not_drawn_as_idle(visit, telemetry, collect, wait):
 def test_a_jobs_page_shows_the_one_gpu_that_does_nothing(visit):
     page = visit(JOB)
     assert page.text("#idle").startswith("1 of its 3 GPUs is idle since")
-    assert page.all("#usage h3") == ["GPU use", "Memory of each GPU", "Busy CPUs", "Memory"]
+    assert page.all("#usage h3") == ["GPU usage", "Memory of each GPU", "Busy CPUs", "Memory"]
     assert page.column("Mean", "#each-gpu") == ["90%", "0%", "90%"]
     assert [bool(text) for text in page.all("#each-gpu .curve")] == [False, True, False]
     assert page.all("#efficiency strong") == ["60%", "8 GiB", "25%", "25%"]
@@ -95,7 +95,7 @@ def test_a_gap_is_drawn_as_one(visit, telemetry, collect, wait):
 def test_lists_sort_by_use_and_filter_by_idleness(visit, web):
     page = visit("/jobs/?who=all&sort=-gpu_use")
     assert page.column("Job")[:2] == ["2", "1"]
-    assert page.column("GPU use") == ["99%", "60%1 idle", "", "", ""]
+    assert page.column("GPU usage") == ["99%", "60%1 idle", "", "", ""]
     assert visit("/jobs/?who=all&state=idle").column("Job") == ["1"]
     text = b"".join(web.get("/jobs.csv?who=all&sort=gpu_use").streaming_content).decode()
     rows = list(csv.DictReader(io.StringIO(text)))

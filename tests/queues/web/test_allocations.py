@@ -112,7 +112,7 @@ def test_fair_share_is_told_in_words(slurm, look):
         "Low: goes behind most",
     ]
     assert page.column("Shares", "#account-table") == ["parent’s", "20", "1"]
-    assert page.column("Part of use", "#account-table") == ["", "90%", "10%"]
+    assert page.column("Part of usage", "#account-table") == ["", "90%", "10%"]
 
 
 def test_a_budget_burns_down_to_its_date_and_shows_its_members(slurm, look, wait):

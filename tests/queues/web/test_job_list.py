@@ -136,7 +136,7 @@ def test_an_array_folds_into_one_row_that_counts_each_task_once(look, query):
     assert page.column("Job") == ["7,500 tasks"]
     assert page.all(".tasks .state") == [
         "1 running",
-        "497 waiting",
+        "497 pending",
         "1 completed",
         "1 out of memory",
     ]
@@ -160,7 +160,7 @@ def test_each_run_of_a_requeued_job_has_its_own_row_and_page(slurm, look, visit)
     slurm.add_past_job(job_id=7, state=states.WAS_REQUEUED)
     slurm.add_job(job_id=7, restarts=1)
     links = look().attributes("#job-table tbody a", "href")
-    assert [visit(link).text("#job-state") for link in links] == ["Waiting", "Requeued"]
+    assert [visit(link).text("#job-state") for link in links] == ["Pending", "Requeued"]
 
 
 def test_an_empty_list_says_where_to_look(slurm, look):

@@ -234,14 +234,19 @@ def test_a_reservation_takes_its_nodes_unless_it_is_mine(slurm, look, in_hours, 
     assert page.all("a.lane-title") == ["course"]
 
 
-def test_any_maint_reservation_has_a_banner_on_every_page_of_its_cluster(slurm, look, visit, wait):
+def test_maintenance_is_a_quiet_line_until_its_last_day_and_then_a_banner(slurm, look, visit, wait):
     slurm.add_node("n1")
     slurm.add_reservation("course", "n1", starts_in_h=1)
     slurm.add_reservation("fans", "n1", starts_in_h=51.5, flags=("MAINT",))
-    assert "in 2 d 3 h, for 8 h. fans covers n1." in look().text("p.maintenance")
-    wait(hours=52)
+    for page in (look(), visit("/")):
+        assert page.text(".maintenance-ahead").endswith("in 2 d 3 h")
+        assert not page.all("p.maintenance")
+    wait(hours=30)
+    assert "for 8 h. fans covers n1." in look().text("p.maintenance")
+    assert not look().all(".maintenance-ahead")
+    wait(hours=22)
     for path in ("/", "/clusters/alpha/", "/clusters/alpha/nodes/n1/"):
-        assert "Maintenance is under way" in visit(path).text("p.maintenance")
+        assert "Maintenance is in progress" in visit(path).text("p.maintenance")
     wait(hours=8)
     assert not visit("/").all("p.maintenance")
 
@@ -249,7 +254,8 @@ def test_any_maint_reservation_has_a_banner_on_every_page_of_its_cluster(slurm, 
 def test_a_small_maintenance_does_not_hide_a_later_large_one(slurm, look):
     for hours, nodes in ((10, "n1"), (20, "n2"), (30, "n[1-2]")):
         slurm.add_reservation(f"in-{hours}", nodes, starts_in_h=hours, flags=("MAINT",))
-    assert look().all("p.maintenance a") == ["in-10", "in-30"]
+    assert look().all("p.maintenance a") == ["in-10"]
+    assert look().text(".maintenance-ahead").startswith("Maintenance of 2 nodes")
 
 
 def test_maintenance_shades_only_the_lanes_of_its_nodes(slurm, look):

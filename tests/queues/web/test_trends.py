@@ -31,7 +31,7 @@ def test_every_period_shows_the_latest_reading(slurm, collect, visit, period):
     assert tips(page, "gpus") == ["3 of 8 GPUs allocated, 4 out of service"]
     assert tips(page, "cpus") == ["8 of 64 CPUs allocated, 32 out of service"]
     assert tips(page, "memory") == ["64 GiB of 512 GiB allocated, 256 GiB out of service"]
-    assert tips(page, "jobs") == ["1 running, 20 waiting"]
+    assert tips(page, "jobs") == ["1 running, 20 pending"]
 
 
 def test_means_are_weighted_by_time_not_by_readings(cluster, slurm, collect, wait):

@@ -1,0 +1,37 @@
+"""The home page lists the viewer's own jobs, and leads to the rest."""
+
+from queues.models import Cluster
+
+
+def test_it_lists_my_jobs_with_slurms_terms_and_puts_failures_before_successes(
+    slurm, collect, visit
+):
+    slurm.add_node("n1")
+    slurm.add_job(job_id=1, name="mine", reason="Dependency")
+    slurm.add_job(job_id=2, name="theirs", user="omar")
+    slurm.add_past_job(job_id=3, name="done")
+    collect()
+    page = visit("/")
+    assert page.column("Where, or why", "#live-table") == ["Needs another job first Dependency"]
+    assert page.column("Name", "#ended-table") == ["done"]
+    slurm.add_past_job(job_id=4, name="slow", state="TIMEOUT")
+    Cluster.objects.get().sources.all().delete()
+    collect()
+    page = visit("/")
+    assert page.column("State", "#unsuccessful-table") == ["Timed out TIMEOUT"]
+    assert visit(page.link("#all-unsuccessful")).column("Name") == ["slow"]
+
+
+def test_without_jobs_it_says_where_to_start(slurm, collect, visit):
+    slurm.add_node("n1")
+    collect()
+    assert "You have no jobs in the queue." in visit("/").text("#no-jobs")
+
+
+def test_only_an_operator_of_slurm_gets_the_admin_tab(slurm, collect, visit):
+    collect()
+    Cluster.objects.update(is_read_by_operator=False)
+    assert "Admin" not in visit("/").all("header nav a")
+    assert visit(visit("/profile/").link("#reports")).text("h1") == "Reports"
+    Cluster.objects.update(is_read_by_operator=True)
+    assert "Admin" in visit("/").all("header nav a")
