@@ -217,20 +217,39 @@ def settle() -> None:
 
 
 def _only_job_like(submission: ScriptSubmission) -> int | None:
-    assert submission.sent_at
-    cluster, since = submission.cluster, submission.sent_at - _CLOCKS_DIFFER_BY
-    until = since + _ARRIVES_WITHIN + timedelta(seconds=cluster.settings.timeout_s)
-    theirs = cluster.jobs.filter(user=submission.unix_user, name=submission.job_name)
-    lately = theirs.filter(submitted_at__range=(since, until), restarts=0)
-    jobs = [*lately.filter(Job.ACTIVE), *lately.filter(over_at__gte=since)]
+    """Returns its job, if only one can be that and no other submission can have made it."""
+    cluster = submission.cluster
     others = ScriptSubmission.objects.filter(cluster=cluster, unix_user=submission.unix_user)
+    ids = _jobs_like(submission)
     if others.filter(state=State.SENT).exists():  # its job may be among them, and not yet known
         return None
+    ids -= set(others.filter(job_id__in=ids).values_list("job_id", flat=True))
+    if len(ids) != 1:
+        return None
+    assert submission.sent_at
+    span = _arrival_span(cluster)
+    doubtful = others.exclude(pk=submission.pk).filter(
+        state=State.UNCONFIRMED,
+        job_name=submission.job_name,
+        sent_at__range=(submission.sent_at - span, submission.sent_at + span),
+    )
+    return None if any(ids & _jobs_like(one) for one in doubtful) else ids.pop()
+
+
+def _arrival_span(cluster: Cluster) -> timedelta:
+    return _ARRIVES_WITHIN + timedelta(seconds=cluster.settings.timeout_s)
+
+
+def _jobs_like(submission: ScriptSubmission) -> set[int]:
+    """Returns the ids of the jobs that have its name and folder, and came when it could have."""
+    assert submission.sent_at
+    cluster, since = submission.cluster, submission.sent_at - _CLOCKS_DIFFER_BY
+    theirs = cluster.jobs.filter(user=submission.unix_user, name=submission.job_name)
+    lately = theirs.filter(submitted_at__range=(since, since + _arrival_span(cluster)), restarts=0)
+    jobs = [*lately.filter(Job.ACTIVE), *lately.filter(over_at__gte=since)]
     # Slurm names the folder with its symbolic links resolved.
     folder = posixpath.basename(submission.directory)
-    ids = {job.lead_id for job in jobs if posixpath.basename(job.directory) == folder}
-    ids -= set(others.filter(job_id__in=ids).values_list("job_id", flat=True))
-    return ids.pop() if len(ids) == 1 else None
+    return {job.lead_id for job in jobs if posixpath.basename(job.directory) == folder}
 
 
 def of_job(job: Job, person: Person) -> ScriptSubmission | None:

@@ -146,6 +146,19 @@ def test_after_an_unclear_answer_its_job_is_looked_for_and_it_is_never_sent_agai
     assert (answer["job_id"], len(slurm.sbatch_calls)) == (101 if arrived else None, 1)
 
 
+def test_a_job_that_either_of_two_unconfirmed_submissions_could_have_made_is_given_to_neither(
+    slurm, post, collect, workers
+):
+    unclear = SubmitResult(outcome=Outcome.UNKNOWN, message="timed out")
+    for arrived in (False, True):
+        slurm.receipts.append((unclear, arrived))
+        post(key=str(arrived))
+    collect()
+    with workers():
+        tasks.follow_runs()
+    assert [one.job_id for one in ScriptSubmission.objects.all()] == [None, None]
+
+
 def test_what_was_certainly_not_sent_can_be_sent_under_the_same_key(slurm, post):
     slurm.failures["submit_script"] = NotConnected("No route.")
     post()
