@@ -1,7 +1,9 @@
 #!/bin/bash
 # Stands before one of Slurm's clients. A file beside it sets a trap, which springs once.
 here=$(dirname "$0") name=$(basename "$0")
-springs() { [[ -e $here/$name.$1 ]] && mv "$here/$name.$1" "$here/$2" 2> /dev/null; }
+trap=$name
+[[ $name == sbatch && $* == *own.sbatch* ]] && trap=own # A person's script has traps of its own.
+springs() { [[ -e $here/$trap.$1 ]] && mv "$here/$trap.$1" "$here/$2" 2> /dev/null; }
 linger() { for _ in {1..100}; do [[ -e $here/sprung ]] && sleep 0.1; done; }
 
 if springs before sprung; then

@@ -23,19 +23,26 @@ _ROLES = {
 
 
 class Faults:
-    def __init__(self, rig, chance):
-        self.rig, self.chance = rig, chance
+    def __init__(self, rig, chance, submitter):
+        self.rig, self.chance, self.submitter = rig, chance, submitter
 
     def all(self):
         """By name, in the seed's order."""
         rig, kill_worker = self.rig, partial(self.kill, "the action worker")
         at_sbatch = partial(self.at, "sbatch.after")
+        at_own = partial(self.at, "own.after")
         faults = {
             **{f"kill -9 of {role}": partial(self.kill, role) for role in _ROLES},
             "kill -9 of up": self.kill_up,
             "kill -9 between sbatch and its record": partial(at_sbatch, kill_worker),
             "the database down between sbatch and its record": partial(at_sbatch, self.no_database),
             "ssh cut between sbatch and its record": partial(at_sbatch, self.kill_ssh),
+            "kill -9 just before an own script": partial(self.at, "own.before", kill_worker),
+            "kill -9 between an own script and its record": partial(at_own, kill_worker),
+            "the database down between an own script and its record": partial(
+                at_own, self.no_database
+            ),
+            "ssh cut between an own script and its record": partial(at_own, self.kill_ssh),
             "ssh cut in mid-reply": self.cut_ssh,
             **{
                 f"{client} killed in mid-reply": partial(self.at, f"{client}.killed", lambda: None)
@@ -64,6 +71,8 @@ class Faults:
 
     def at(self, trap, fault):
         (self.rig.clients / trap).touch()
+        if trap.startswith("own."):
+            self.submitter.submit_now()
         eventually((self.rig.clients / "sprung").exists, RECOVERS_WITHIN_S)
         fault()
         self._release()

@@ -4,12 +4,15 @@ import json
 import sqlite3
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 import psycopg
 
+from tests.support.drill.submitter import MAY_EXIST, NO_JOB, SCRIPT
+
 _OVER = "SELECT job_id FROM queues_job WHERE left_queue_at IS NOT NULL OR ended_at IS NOT NULL"
 _RUNS = "SELECT tag, state, job_id, point, figures, sends, message FROM launcher_run"
+_SUBMISSIONS = "SELECT id, state, arguments FROM launcher_scriptsubmission"
 _OPEN = ("planned", "ready", "unconfirmed", "queued", "running", "ending")
 
 
@@ -41,6 +44,41 @@ class Witness:
 
     def open_runs(self):
         return self.runs(*_OPEN)
+
+    def submissions(self, *states):
+        """Returns the number of the form that each submission came from, by its id."""
+        rows = self._rig.rows(_SUBMISSIONS)
+        return {
+            pk: int(_read(arguments)[0])
+            for pk, state, arguments in rows
+            if not states or state in states
+        }
+
+    def open_submissions(self):
+        return self.submissions("waiting", "sent")
+
+    def own_jobs(self):
+        """Returns the ids of the jobs that each form led to, by the form's number."""
+        command = "sacct", "-XnP", "--user=alice", "--starttime=now-1day", "-oJobID,SubmitLine"
+        jobs = defaultdict(list)
+        for line in self._rig.lab.run(*command, f"--name={SCRIPT}").splitlines():
+            jobs[int(line.split()[-1])].append(int(line.partition("|")[0]))
+        return jobs
+
+    def wrongs_of_scripts(self, told):
+        """A form is submitted anew after a refusal, so it can have several submissions."""
+        jobs, forms = self.own_jobs(), self.submissions()
+        not_denied = {form for pk, form in forms.items() if NO_JOB not in told[pk]}
+        return {
+            "scripts submitted twice": [ids for ids in jobs.values() if len(ids) > 1],
+            "jobs that a page denied": [jobs[form] for form in jobs.keys() - not_denied],
+            "pages that named a wrong job": [
+                (pk, told[pk], jobs[form])
+                for pk, form in forms.items()
+                if set(told[pk]) - {NO_JOB, MAY_EXIST, *jobs[form]}
+            ],
+            "stuck submissions": sorted(self.open_submissions()),
+        }
 
     def accounted(self):
         """Each job's name, state and end, by its id."""
