@@ -14,6 +14,7 @@ from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher.models import ScriptSubmission
 from launcher.scripts import checks
@@ -27,7 +28,6 @@ from queues.files.questions import Open
 from queues.jobs.actions import SEND_WITHIN
 from queues.models import Cluster, Job, Person
 from queues.scheduler.backend import Backend, BackendError, Unreachable
-from queues.scheduler.records import Outcome, SubmitResult
 from queues.scheduler.sbatch.table import RELEASES
 from queues.scheduler.scripts import SbatchCall
 

@@ -17,7 +17,7 @@ from queues.forecast.node_steps import Steps
 from queues.forecast.node_table import Capacity, Hardware, NodeTable
 from queues.forecast.requirements import NodeShare, Requirements
 from queues.limits.demand import A_YEAR_S
-from queues.scheduler.records import BackfillRecord
+from queues.scheduler.settings import BackfillRecord
 from queues.snapshot.columns import Floats, Ints, Mask, ranges
 
 Period = tuple[Ints, float, float]  # rows of nodes, and from when until when they are taken

@@ -5,13 +5,8 @@ from collections.abc import Sequence
 
 from queues import units
 from queues.forecast.node_table import Capacity, Hardware, Socket
-from queues.scheduler.records import (
-    ANY_TASKS_PER_CORE,
-    UNLIMITED,
-    LayoutRecord,
-    PolicyRecord,
-    ShapeRecord,
-)
+from queues.scheduler.records import ANY_TASKS_PER_CORE, UNLIMITED, LayoutRecord, ShapeRecord
+from queues.scheduler.settings import PolicyRecord
 
 
 class Cores:

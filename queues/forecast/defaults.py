@@ -7,7 +7,8 @@ from typing import NamedTuple
 from queues import units
 from queues.models import Cluster, Partition
 from queues.scheduler.hostlist import natural_order
-from queues.scheduler.records import UNLIMITED, PolicyRecord, SchedulingRecord, ShapeRecord
+from queues.scheduler.records import UNLIMITED, ShapeRecord
+from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 
 class PartitionNodes(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 
 from queues.forecast.node_steps import Steps
 from queues.models import Cluster, Partition
-from queues.scheduler.records import SchedulingRecord, ShapeRecord
+from queues.scheduler.records import ShapeRecord
+from queues.scheduler.settings import SchedulingRecord
 from queues.snapshot.columns import Ints, Mask
 from queues.snapshot.tables import Nodes
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from queues.forecast import reasons
 from queues.models import Job
-from queues.scheduler.records import BackfillRecord
+from queues.scheduler.settings import BackfillRecord
 from queues.snapshot.columns import Categorical, Floats, Ints, Mask, group_by, starts
 from queues.snapshot.tables import Jobs
 

@@ -15,7 +15,7 @@ from queues.forecast.earliest_start import Start
 from queues.forecast.node_steps import Steps, ends_of
 from queues.forecast.node_timeline import Timeline
 from queues.models import Partition, Qos
-from queues.scheduler.records import PreemptionRecord
+from queues.scheduler.settings import PreemptionRecord
 from queues.snapshot.columns import Floats, Ints, group_by
 
 _ACTIONS = {"cancel": "cancelled", "requeue": "requeued", "suspend": "suspended"}

@@ -14,8 +14,8 @@ from queues.clusters import worker_slots
 from queues.jobs import job_actions, node_actions, reservation_actions
 from queues.jobs.targets import Target
 from queues.models import Action, Cluster, Person
+from queues.scheduler.actions import ADMIN_HOLD, NODE_VERBS, RESERVATION_VERBS, ActionType
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
-from queues.scheduler.records import ADMIN_HOLD, NODE_VERBS, RESERVATION_VERBS, ActionType
 
 MAX_AT_ONCE = 200
 # Later, the job may no longer be in the state that its owner saw.

@@ -11,8 +11,9 @@ from queues.jobs import job_settings
 from queues.jobs.job_settings import SETTINGS, THROTTLE
 from queues.models import Action
 from queues.scheduler import job_ids
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import Backend
-from queues.scheduler.records import ActionType, JobRecord
+from queues.scheduler.records import JobRecord
 
 _OF_SIZE = {"NumNodes", "ReqNodeList"}  # scontrol takes these only with the id of one record
 _NEVER_SENT = "Request aborted"  # by scontrol, as for a name that its release does not know

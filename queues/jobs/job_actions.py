@@ -12,8 +12,9 @@ from queues.jobs import changes, signals
 from queues.jobs.targets import is_held, why_impossible
 from queues.models import Action
 from queues.scheduler import job_ids, states
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import Backend, BackendError, NotConnected, Unreachable
-from queues.scheduler.records import ActionType, JobRecord
+from queues.scheduler.records import JobRecord
 
 _PAST = {
     ActionType.CANCEL: "cancelled",

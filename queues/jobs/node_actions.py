@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from queues.models import Action
 from queues.scheduler import hostlist, states
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import Backend, BackendError, Denied, NotConnected, Unreachable
-from queues.scheduler.records import ActionType, NodeRecord
+from queues.scheduler.records import NodeRecord
 
 _PAST = {ActionType.DRAIN: "drained", ActionType.RESUME: "resumed"}
 

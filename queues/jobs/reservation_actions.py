@@ -4,8 +4,9 @@ from datetime import UTC
 
 from queues.jobs import job_settings, node_actions
 from queues.models import Action, Reservation
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import Backend, BackendError, Denied, NotConnected, Unreachable
-from queues.scheduler.records import ActionType, ReservationRecord
+from queues.scheduler.records import ReservationRecord
 
 _BUSY = "Requested nodes are busy"
 

@@ -10,7 +10,8 @@ from queues.jobs import listing
 from queues.jobs.filters import STATES, JobFilter
 from queues.models import Job
 from queues.scheduler import states
-from queues.scheduler.records import JOB_VERBS, ActionType, JobRecord
+from queues.scheduler.actions import JOB_VERBS, ActionType
+from queues.scheduler.records import JobRecord
 
 # An action can be limited to jobs in one of these, which are also filters of the job list.
 CONDITIONS = ("waiting", "running", "suspended")

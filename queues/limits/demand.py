@@ -10,7 +10,8 @@ from django.db.models import Q
 from queues.access.identities import accounts_under
 from queues.limits.descriptions import Quota
 from queues.models import Association, Cluster, Partition, Qos
-from queues.scheduler.records import UNLIMITED, Weights
+from queues.scheduler.records import UNLIMITED
+from queues.scheduler.settings import Weights
 from queues.snapshot.columns import Mask
 from queues.snapshot.tables import Jobs
 

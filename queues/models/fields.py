@@ -13,12 +13,10 @@ from queues.scheduler.records import (
     LayoutRecord,
     LicenseRecord,
     LimitRecord,
-    PolicyRecord,
-    PreemptionRecord,
-    SchedulingRecord,
     ShapeRecord,
     StepRecord,
 )
+from queues.scheduler.settings import PolicyRecord, PreemptionRecord, SchedulingRecord
 
 Item = TypeVar("Item")
 

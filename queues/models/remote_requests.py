@@ -6,7 +6,7 @@ from django.db import models
 from queues.models.clusters import Cluster
 from queues.models.fields import NamesField, StepsField
 from queues.models.jobs import Job
-from queues.scheduler.records import NODE_VERBS, RESERVATION_VERBS, ActionType
+from queues.scheduler.actions import NODE_VERBS, RESERVATION_VERBS, ActionType
 
 _TITLES: dict[str, str] = {
     ActionType.RESERVE: "Create the reservation",

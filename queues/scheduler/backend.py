@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Protocol, TypeVar
 
+from queues.scheduler.actions import ActionType
 from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileSystem
 from queues.scheduler.records import (
-    ActionType,
     AllocationRecord,
     AssociationRecord,
     CallRecord,
@@ -24,14 +24,12 @@ from queues.scheduler.records import (
     PriorityRecord,
     QosRecord,
     ReservationRecord,
-    Submission,
-    SubmitResult,
     SwitchRecord,
     TokenRecord,
     UnixUserRecord,
-    WillRunRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord, SbatchCall
+from queues.scheduler.submissions import Submission, SubmitResult, WillRunRecord
 from queues.scheduler.usage import NodeLoadRecord, NodeSample, SstatRecord, UsageRecord
 
 Record = TypeVar("Record")

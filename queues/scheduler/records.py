@@ -1,4 +1,4 @@
-"""Backends return these frozen records: of clusters, limits, nodes, jobs and actions, in order.
+"""Backends return these frozen records of clusters, limits, nodes and jobs, listed in that order.
 
 Unknown is None, unlimited is UNLIMITED, and zero is zero. Times are aware and in UTC.
 """
@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Final, Literal
+
+from queues.scheduler.settings import PolicyRecord, PreemptionRecord, SchedulingRecord
 
 UNLIMITED: Final = math.inf
 # PrivateData can hide these kinds of record.
@@ -32,111 +34,6 @@ class Unreported(StrEnum):
     SETTINGS = "settings"  # what is enforced, and how jobs are scheduled and use decays
     TOPOLOGY = "topology"
     USE = "use"  # what counts against a limit at the moment
-
-
-Weights = tuple[tuple[str, float], ...]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class PreemptionRecord:
-    """A cluster, a partition and a QOS each have these settings of preemption."""
-
-    modes: tuple[str, ...] = ()  # PreemptMode, in lower case; none leaves it to the cluster
-    grace_s: int = 0
-    exempt_s: int | None = None  # for how long after its start a job cannot be preempted
-    qos: tuple[str, ...] = ()  # of a QOS: those whose jobs it may preempt
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class PolicyRecord:
-    """A policy says what a job gets beyond its request. A partition's overrides its cluster's."""
-
-    memory_per_cpu_mib: int | None = None  # the defaults
-    memory_per_node_mib: int | None = None
-    memory_per_gpu_mib: int | None = None
-    cpus_per_gpu: int | None = None
-    most_memory_per_cpu_mib: int | None = None  # only a cluster's; a partition has its own fields
-    most_memory_per_node_mib: int | None = None
-    whole_nodes: bool = False
-    over_time_s: int | None = None  # OverTimeLimit, where it is set; a year if it is unlimited
-    preemption: PreemptionRecord = PreemptionRecord()
-    topology: str = ""  # a cluster's plugin, such as tree, or the name of a partition's own
-    exclusive_topo: bool = False
-    least_loaded: bool = False  # LLN
-    exclusive_user: bool = False
-    jobs_per_core: int = 1  # the count of OverSubscribe
-    forces_oversubscribe: bool = False
-    max_cpus_per_socket: int | None = None
-    select_options: tuple[str, ...] = ()  # SelectTypeParameters: cr_core_memory, cr_lln, ...
-    billing: Weights = ()  # by resource, with memory per MiB
-    not_modelled: tuple[str, ...] = ()  # what is switched on, as named in `settings_table`
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AdmissionRecord:
-    """The controller checks a job against these settings when it is submitted."""
-
-    partition_limits: str | None = None  # EnforcePartLimits: NO, ANY or ALL
-    max_array_size: int | None = None
-    max_array_tasks: int | None = None
-    max_jobs: int | None = None
-    gres_types: tuple[str, ...] | None = None
-    checks_features: bool = True
-    checks_preferred: bool = True
-    checks_license_counts: bool = True
-    finds_remote_licenses: bool = False  # by their names without the server's
-
-    @property
-    def enforces_partition_limits(self) -> bool:
-        return self.partition_limits in ("ANY", "ALL")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class BackfillRecord:
-    """These are the SchedulerParameters that begin with bf_, and Slurm's defaults. 0 is not set."""
-
-    interval_s: int = 30
-    window_s: int = 86_400
-    resolution_s: int = 60
-    window_linear_s: int = 0
-    max_job_test: int = 500
-    max_job_user: int = 0
-    max_job_user_part: int = 0
-    max_job_part: int = 0
-    max_job_assoc: int = 0
-    max_job_array_resv: int = 20
-    job_part_count_reserve: int = 0
-    min_age_reserve_s: int = 0
-    min_prio_reserve: int = 0
-    one_resv_per_job: bool = False
-    busy_nodes: bool = False
-    searches_from_start: bool = True  # before 24.11, each search for nodes begins at the present
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SchedulingRecord:
-    policy: PolicyRecord = PolicyRecord()
-    admission: AdmissionRecord = AdmissionRecord()
-    whole_cores: bool = True
-    counts_memory: bool = True
-    selects_by_gpu: bool = True  # only select/cons_tres takes --gpus, --cpus-per-gpu and the like
-    gangs: bool = False  # PreemptMode=GANG: jobs that share cores take turns
-    mcs_plugin: str = ""  # what labels a job: user, account, group or label
-    mcs_parameters: str = ""
-    backfills: bool = True
-    backfill: BackfillRecord = BackfillRecord()
-    reservation_overrun_s: float | None = 0  # ResvOverRun; None is unlimited
-    preempts: bool = False
-    preempt_type: str = ""  # qos or partition_prio
-    preempt_options: tuple[str, ...] = ()  # PreemptParameters
-    topology_options: tuple[str, ...] = ()  # TopologyParam
-    max_switch_wait_s: int = 300
-    changes_features: bool = False  # whether a plugin reboots nodes to give them other features
-    picks_among_named: bool = True  # whether a job may name more nodes than it asks for
-    priority_weights: Weights = ()  # by the names of PRIORITY_FACTORS, and by resource
-    priority_flags: tuple[str, ...] = ()
-    priority_max_age_s: int = 0
-    submit_plugins: tuple[str, ...] = ()  # those that may refuse or change a job: job_submit/lua
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -569,76 +466,3 @@ class PlacementRecord:
     cpu_ids: str = ""  # such as 0-3,32-35, with every thread of each core
     other_gres: tuple[tuple[str, int], ...] = ()  # by name or name:type
     oversubscribe: bool = False  # whether other jobs may share its cores
-
-
-@dataclass(frozen=True, slots=True)
-class StagedFile:
-    path: str  # relative, and never leading out of its folder
-    data: bytes
-    is_program: bool = False
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Submission:
-    name: str  # unique, so that the job can be found again by it
-    script: str  # with its resources in #SBATCH lines
-    directory: str  # made if need be; the job starts there
-    log_path: str
-    files: tuple[StagedFile, ...] = ()  # written to the directory first
-
-    @property
-    def flags(self) -> tuple[str, ...]:
-        """These options go on sbatch's command line."""
-        return (
-            *("--export=NONE", "--ignore-pbs", "--open-mode=append"),
-            f"--job-name={self.name}",
-            f"--chdir={self.directory}",
-            f"--output={self.log_path.replace('%', '%%')}",
-        )
-
-
-class Outcome(StrEnum):
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
-    UNKNOWN = "unknown"  # the job may exist
-    TEST_ONLY = "test_only"
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SubmitResult:
-    outcome: Outcome
-    job_id: int | None = None
-    cluster: str | None = None
-    message: str = ""  # in the scheduler's words
-    may_pass_later: bool = False  # it was rejected for the moment, and not for what it asks
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WillRunRecord:
-    """This is what `sbatch --test-only` says of a script."""
-
-    is_accepted: bool
-    message: str = ""  # in the scheduler's words
-    starts_at: datetime | None = None  # a guess, which can be wrong by days
-    partition: str = ""
-
-
-class ActionType(StrEnum):
-    CANCEL = "cancel"
-    HOLD = "hold"  # with the reason ADMIN_HOLD, the job's owner cannot release it
-    RELEASE = "release"
-    REQUEUE = "requeue"
-    CHANGE = "change"  # the reason is scontrol's settings, such as Nice=5, joined by shlex
-    SIGNAL = "signal"  # the reason is a signal, and steps, batch or full: "USR1 batch"
-    DRAIN = "drain"
-    RESUME = "resume"
-    # The reason of these three is scontrol's settings, and their target is a reservation's name.
-    RESERVE = "reserve"
-    RESCHEDULE = "reschedule"
-    UNRESERVE = "unreserve"
-
-
-JOB_VERBS = (ActionType.CANCEL, ActionType.HOLD, ActionType.RELEASE, ActionType.REQUEUE)
-NODE_VERBS = (ActionType.DRAIN, ActionType.RESUME)
-RESERVATION_VERBS = (ActionType.RESERVE, ActionType.RESCHEDULE, ActionType.UNRESERVE)
-ADMIN_HOLD: Final = "by an admin"

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
+from queues.scheduler.settings import SchedulingRecord
+
 from queues.db.digests import digest
 from queues.scheduler import hostlist
 from queues.scheduler.backend import ReadResult
@@ -14,7 +16,6 @@ from queues.scheduler.records import (
     LimitRecord,
     PlacementRecord,
     QosRecord,
-    SchedulingRecord,
 )
 from tests.scale import workload
 from tests.scale.workload import CPUS, GPUS, MEMORY_MIB, node_name

@@ -5,14 +5,14 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
+from queues.scheduler.actions import NODE_VERBS, RESERVATION_VERBS
+from queues.scheduler.submissions import Outcome, SubmitResult, WillRunRecord
 
 from queues.scheduler import job_ids
 from queues.scheduler.backend import Backend, ReadResult, Unreachable
 from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileChunk, PathRecord
 from queues.scheduler.records import (
-    NODE_VERBS,
-    RESERVATION_VERBS,
     AssociationRecord,
     ClusterRecord,
     DiagnosticsRecord,
@@ -20,14 +20,11 @@ from queues.scheduler.records import (
     IdentityRecord,
     JobRecord,
     NodeRecord,
-    Outcome,
     PartitionRecord,
     PlacementRecord,
     QosRecord,
     ReservationRecord,
-    SubmitResult,
     UnixUserRecord,
-    WillRunRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord
 from queues.units import read_duration_s

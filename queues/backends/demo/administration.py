@@ -5,7 +5,7 @@ import shlex
 from queues.backends.demo import simulation, site
 from queues.backends.demo.world import Maintenance, Refusal, World
 from queues.scheduler import hostlist
-from queues.scheduler.records import ActionType
+from queues.scheduler.actions import ActionType
 from queues.scheduler.sbatch import times
 
 

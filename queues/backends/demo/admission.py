@@ -5,7 +5,7 @@ import re
 from queues.backends.demo import accounts, site
 from queues.backends.demo.nodes import NodePool
 from queues.backends.demo.world import GIB, MINUTE, Job, Refusal, Shape, World
-from queues.scheduler.records import Submission
+from queues.scheduler.submissions import Submission
 
 MAX_QUEUED = 12
 

@@ -25,14 +25,11 @@ from queues.backends.demo.paths import inside
 from queues.backends.demo.runner import Runner
 from queues.backends.demo.store import Store
 from queues.backends.demo.world import Job, Refusal, World
+from queues.scheduler.actions import NODE_VERBS, RESERVATION_VERBS, ActionType
 from queues.scheduler.backend import Backend, BackendError, ReadResult
 from queues.scheduler.events import EventRecord
 from queues.scheduler.records import (
-    NODE_VERBS,
     PRIORITY_FACTORS,
-    RESERVATION_VERBS,
-    ActionType,
-    AdmissionRecord,
     AllocationRecord,
     AssociationRecord,
     ClusterRecord,
@@ -40,20 +37,17 @@ from queues.scheduler.records import (
     JobDetailsRecord,
     JobRecord,
     NodeRecord,
-    Outcome,
     PartitionRecord,
     PlacementRecord,
-    PolicyRecord,
     PriorityRecord,
     QosRecord,
     ReservationRecord,
-    SchedulingRecord,
-    Submission,
-    SubmitResult,
     SwitchRecord,
     UnixUserRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord, SbatchCall
+from queues.scheduler.settings import AdmissionRecord, PolicyRecord, SchedulingRecord
+from queues.scheduler.submissions import Outcome, Submission, SubmitResult
 from queues.scheduler.usage import NodeLoadRecord, NodeSample, UsageRecord
 
 _SCHEDULING = SchedulingRecord(

@@ -5,8 +5,8 @@ from signal import Signals
 from queues.backends.demo import accounts, changes, simulation
 from queues.backends.demo.world import Job, World
 from queues.scheduler import job_ids
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import ActionType
 
 _ENDING_SIGNALS = ("TERM", "INT", "HUP", "QUIT")
 _SIGNALS_KEPT = 50

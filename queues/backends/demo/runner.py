@@ -20,7 +20,7 @@ from typing import BinaryIO
 from queues.backends.demo import simulation
 from queues.backends.demo.store import Store, locked
 from queues.backends.demo.world import Job, World
-from queues.scheduler.records import StagedFile
+from queues.scheduler.submissions import StagedFile
 
 _POLL_S = 0.25
 

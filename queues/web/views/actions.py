@@ -25,7 +25,7 @@ from queues.jobs.filters import JobFilter
 from queues.jobs.targets import Target
 from queues.models import Action, Job, Person
 from queues.scheduler import job_ids
-from queues.scheduler.records import JOB_VERBS, RESERVATION_VERBS, ActionType
+from queues.scheduler.actions import JOB_VERBS, RESERVATION_VERBS, ActionType
 from queues.web.jobs.forms import JobFilterForm
 from queues.web.views.pages import (
     page,

@@ -14,7 +14,7 @@ from queues.access.visibility import jobs_on, visible_jobs, visible_partitions
 from queues.jobs import actions, targets
 from queues.jobs.targets import Target
 from queues.models import Job
-from queues.scheduler.records import ActionType
+from queues.scheduler.actions import ActionType
 from queues.web.jobs.adjust_form import AdjustForm
 from queues.web.jobs.change_forms import ChangeForm, SignalForm
 from queues.web.views import actions as confirming

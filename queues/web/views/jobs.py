@@ -9,7 +9,7 @@ from queues.collector.freshness import freshness
 from queues.jobs import listing
 from queues.jobs.failures import ArrayFailures, Failure
 from queues.jobs.job_list import ENDED_SORTED
-from queues.scheduler.records import JOB_VERBS
+from queues.scheduler.actions import JOB_VERBS
 from queues.web.jobs import causes, export
 from queues.web.jobs.columns import COLUMNS
 from queues.web.jobs.forms import JobFilterForm

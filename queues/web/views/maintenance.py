@@ -19,7 +19,7 @@ from queues.forecast.maintenance import Maintenance
 from queues.jobs import actions, reservation_actions
 from queues.jobs.listing import Row
 from queues.models import Job, Reservation
-from queues.scheduler.records import ActionType
+from queues.scheduler.actions import ActionType
 from queues.snapshot.columns import Ints
 from queues.web.jobs.columns import default_columns
 from queues.web.maintenance_forms import MaintenanceForm

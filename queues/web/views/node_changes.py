@@ -22,7 +22,7 @@ from queues.db import bulk
 from queues.jobs import actions, node_actions
 from queues.models import Node
 from queues.scheduler import hostlist
-from queues.scheduler.records import NODE_VERBS, ActionType
+from queues.scheduler.actions import NODE_VERBS, ActionType
 from queues.web import node_lists
 from queues.web.node_lists import NodeList
 from queues.web.views import actions as confirming

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher import tasks
 from launcher.models import ScriptSubmission
@@ -12,7 +13,6 @@ from launcher.scripts import submissions
 from launcher.scripts.plan import ScriptRequest
 from queues.models import AuditEntry
 from queues.scheduler.backend import NotConnected
-from queues.scheduler.records import Outcome, SubmitResult
 from tests.launcher.scripts.conftest import FORM, SCRIPT, typed_in
 from tests.support.api import Api
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
+from queues.scheduler.settings import PolicyRecord
 
 from queues.backends.slurm.values import slurm_conf
-from queues.scheduler.records import LicenseRecord, LimitRecord, PolicyRecord, QosRecord
+from queues.scheduler.records import LicenseRecord, LimitRecord, QosRecord
 from tests.support.fake import now
 
 SETTINGS = {

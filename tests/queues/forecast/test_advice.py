@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import pytest
+from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
-from queues.scheduler.records import LimitRecord, PolicyRecord, QosRecord, SchedulingRecord
+from queues.scheduler.records import LimitRecord, QosRecord
 
 
 @pytest.fixture(autouse=True)

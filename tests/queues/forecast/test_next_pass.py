@@ -4,6 +4,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
+from queues.scheduler.settings import (
+    BackfillRecord,
+    PolicyRecord,
+    PreemptionRecord,
+    SchedulingRecord,
+)
 
 from queues.access.identities import Identity
 from queues.access.permissions import Access
@@ -11,14 +17,7 @@ from queues.backends.slurm.values import gres, scheduler_parameters, slurm_conf
 from queues.forecast import fit as fitting
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
-from queues.scheduler.records import (
-    BackfillRecord,
-    PolicyRecord,
-    PreemptionRecord,
-    QosRecord,
-    SchedulingRecord,
-    ShapeRecord,
-)
+from queues.scheduler.records import QosRecord, ShapeRecord
 from tests.support.fake import now
 
 LONG, SHORT = "-c32 -t 20:00:00", "-c32 -t 30"

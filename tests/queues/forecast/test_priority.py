@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from queues.scheduler.settings import SchedulingRecord
 
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
@@ -10,7 +11,7 @@ from queues.forecast import fit, priority
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
 from queues.scheduler.backend import ReadResult
-from queues.scheduler.records import AssociationRecord, SchedulingRecord
+from queues.scheduler.records import AssociationRecord
 from tests.support.recordings import VERSIONS, Replay
 
 

@@ -11,7 +11,8 @@ from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.values import lineage, preemption
 from queues.scheduler.backend import ReadResult, read_each
-from queues.scheduler.records import AssociationRecord, LimitRecord, PreemptionRecord, QosRecord
+from queues.scheduler.records import AssociationRecord, LimitRecord, QosRecord
+from queues.scheduler.settings import PreemptionRecord
 
 _OF_ASSOCIATIONS = {
     "GrpTRES": "max.tres.total",

@@ -6,7 +6,8 @@ from queues.backends.slurm.rest import fields
 from queues.backends.slurm.rest.replies import Reply
 from queues.backends.slurm.values import scheduler_parameters, slurm_conf
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import ClusterRecord, SchedulingRecord, Unreported
+from queues.scheduler.records import ClusterRecord, Unreported
+from queues.scheduler.settings import SchedulingRecord
 
 _NEVER_REPORTED = (Unreported.GPU_DEFAULTS, Unreported.GROUPS, Unreported.USE, Unreported.TOPOLOGY)
 

@@ -5,7 +5,8 @@ from queues.backends.slurm.rest.fields import Json
 from queues.backends.slurm.values import slurm_conf
 from queues.scheduler import hostlist
 from queues.scheduler.parsing import present
-from queues.scheduler.records import UNLIMITED, PartitionRecord, PolicyRecord
+from queues.scheduler.records import UNLIMITED, PartitionRecord
+from queues.scheduler.settings import PolicyRecord
 
 _PER_CPU = 2**63  # the top bit of an amount of memory
 _FORCE = 2**15  # the top bit of OverSubscribe

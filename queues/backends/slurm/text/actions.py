@@ -4,8 +4,8 @@ import re
 import shlex
 
 from queues.scheduler import job_ids
+from queues.scheduler.actions import ADMIN_HOLD, ActionType
 from queues.scheduler.backend import BackendError, Denied
-from queues.scheduler.records import ADMIN_HOLD, ActionType
 from queues.scheduler.transports import Reply
 
 _NOT_AN_ADMINISTRATOR = re.compile("(slurm_update error|.*reservation.*): Invalid user id")

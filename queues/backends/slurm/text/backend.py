@@ -37,11 +37,11 @@ from queues.backends.slurm.text import (
     users,
 )
 from queues.backends.slurm.text.runner import Runner, last_lines, refusal
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import Backend, BackendError, NoAccounting, ReadResult, Unreachable
 from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileChunk, FolderEntry, PathRecord, SearchResult
 from queues.scheduler.records import (
-    ActionType,
     AllocationRecord,
     AssociationRecord,
     CallRecord,
@@ -52,19 +52,16 @@ from queues.scheduler.records import (
     JobRecord,
     LicenseRecord,
     NodeRecord,
-    Outcome,
     PartitionRecord,
     PlacementRecord,
     PriorityRecord,
     QosRecord,
     ReservationRecord,
-    Submission,
-    SubmitResult,
     SwitchRecord,
     UnixUserRecord,
-    WillRunRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord, SbatchCall
+from queues.scheduler.submissions import Outcome, Submission, SubmitResult, WillRunRecord
 from queues.scheduler.transports import Transport
 from queues.scheduler.transports.process import Interrupted, unless_killed
 from queues.scheduler.usage import NodeSample, SstatRecord, UsageRecord

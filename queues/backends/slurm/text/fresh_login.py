@@ -12,8 +12,8 @@ from dataclasses import replace
 from queues.backends.slurm.text import sbatch, staging
 from queues.backends.slurm.text.runner import Runner, refusal
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import Outcome, StagedFile, SubmitResult
 from queues.scheduler.scripts import SbatchCall
+from queues.scheduler.submissions import Outcome, StagedFile, SubmitResult
 from queues.scheduler.transports import Reply
 from queues.scheduler.transports.process import Interrupted
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from queues.backends.slurm.text import failures
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import Outcome, SubmitResult, WillRunRecord
+from queues.scheduler.submissions import Outcome, SubmitResult, WillRunRecord
 from queues.scheduler.transports import Reply
 
 COMMAND = ("sbatch", "--parsable")  # A site's sudo rules let only this beginning through.

@@ -6,7 +6,7 @@ import tarfile
 import time
 from collections.abc import Sequence
 
-from queues.scheduler.records import StagedFile
+from queues.scheduler.submissions import StagedFile
 
 _SCRIPT = 'folder=$1; shift; base64 -d | "$@" tar -x -m -f - -C "$folder"'
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from queues.scheduler import parsing
-from queues.scheduler.records import UNLIMITED, PreemptionRecord
+from queues.scheduler.records import UNLIMITED
+from queues.scheduler.settings import PreemptionRecord
 
 
 def parse(fields: Mapping[str, str]) -> PreemptionRecord:

@@ -2,7 +2,7 @@
 
 import re
 
-from queues.scheduler.records import BackfillRecord
+from queues.scheduler.settings import BackfillRecord
 
 _MOST_JOBS = 1_000_000
 # For each field: the name of its parameter, the least and the most that it may be, and its unit.

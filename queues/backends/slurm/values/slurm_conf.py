@@ -7,14 +7,8 @@ from queues.backends.slurm.values import preemption, scheduler_parameters
 from queues.backends.slurm.values.numbers import is_count
 from queues.scheduler import parsing, settings_table
 from queues.scheduler.parsing import names
-from queues.scheduler.records import (
-    UNLIMITED,
-    AdmissionRecord,
-    ClusterRecord,
-    PolicyRecord,
-    SchedulingRecord,
-    Weights,
-)
+from queues.scheduler.records import UNLIMITED, ClusterRecord
+from queues.scheduler.settings import AdmissionRecord, PolicyRecord, SchedulingRecord, Weights
 
 _FACTORS = ("Age", "Assoc", "FairShare", "JobSize", "Partition", "QOS")
 _SUBMIT_PLUGINS = {"job_submit": "JobSubmitPlugins", "cli_filter": "CliFilterPlugins"}

@@ -1,8 +1,8 @@
 import pytest
+from queues.scheduler.actions import ActionType
 
 from queues.backends.slurm.text import actions
 from queues.scheduler.backend import BackendError
-from queues.scheduler.records import ActionType
 from queues.scheduler.transports import Reply
 
 
