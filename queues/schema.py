@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 from typing_extensions import TypedDict  # pydantic takes that of `typing` only from Python 3.12.
 
 from queues import models
-from queues.capacity.classes import OF_THE_PAST, Use
+from queues.capacity.classes import OF_THE_PAST, Status
 from queues.capacity.details import NodeDetail, Segment
 from queues.forecast import fit, near_misses, suggestions, wait_times
 from queues.forecast import why as forecast_why
@@ -28,7 +28,7 @@ Number = int | float
 Maximum = Number | Literal["unlimited"] | None
 UsageVisible = Callable[[str, str], bool]  # It takes a limit's name, and a user or an account.
 
-_ALLOCATED = (Use.MINE, Use.OTHERS)
+_ALLOCATED = (Status.MINE, Status.OTHERS)
 _WITH_NEAR_MISSES = 10
 _IF_REBUILT = "Null only for a past moment, if it is not known"
 
@@ -82,9 +82,9 @@ def _gpu(gpu: GpuRecord, cell: Segment, unknown: Unknown) -> Gpu:
         Gpu,
         gpu,
         index=None if Unknown.GPU_INDEX in unknown else gpu.index,
-        status="allocated" if cell.use in _ALLOCATED else cell.use.value,
-        job_id=job_ids[0] if job_ids and cell.use != Use.SHARED else None,
-        shared_by=job_ids if cell.use == Use.SHARED else [],
+        status="allocated" if cell.status in _ALLOCATED else cell.status.value,
+        job_id=job_ids[0] if job_ids and cell.status != Status.SHARED else None,
+        shared_by=job_ids if cell.status == Status.SHARED else [],
         percent=reading and round(reading.percent, 1),
         idle_since=reading and reading.idle_since,
     )
@@ -125,9 +125,13 @@ def node(detail: NodeDetail) -> Node:
     )
 
 
-def classes(counts: Mapping[Use, int]) -> dict[str, int]:
-    found = {use.value: counts.get(use, 0) for use in Use if use not in (*_ALLOCATED, *OF_THE_PAST)}
-    return {"allocated": sum(counts.get(use, 0) for use in _ALLOCATED), **found}
+def classes(counts: Mapping[Status, int]) -> dict[str, int]:
+    found = {
+        status.value: counts.get(status, 0)
+        for status in Status
+        if status not in (*_ALLOCATED, *OF_THE_PAST)
+    }
+    return {"allocated": sum(counts.get(status, 0) for status in _ALLOCATED), **found}
 
 
 class Placement(TypedDict):

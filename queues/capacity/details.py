@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from queues.access import visibility
-from queues.capacity.classes import OUT_OF_SERVICE, USES, Resource, Use
+from queues.capacity.classes import OUT_OF_SERVICE, STATUSES, Resource, Status
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.segments import Segments
 from queues.capacity.totals import Totals
@@ -49,7 +49,7 @@ class NodeLoad(NamedTuple):
 class Segment(NamedTuple):
     """A segment is one GPU, or some of a node's CPUs or memory, and is in one class."""
 
-    use: Use
+    status: Status
     amount: int = 1
     jobs: tuple[RunningJob, ...] = ()  # It has none if it is idle, or if its job is hidden.
     reading: GpuReading | None = None
@@ -60,7 +60,7 @@ class NodeDetail:
     node: Node  # This is made from the snapshot, and not read from the database.
     partitions: tuple[str, ...]  # These are the ones that the viewer may see.
     is_available: bool
-    idle_use: Use  # This is the class of whatever is idle here.
+    idle_status: Status  # This is the class of whatever is idle here.
     idle_reason: str
     segments: dict[Resource, list[Segment]]
     load: NodeLoad
@@ -74,7 +74,7 @@ class NodeDetail:
 
     @property
     def is_out_of_service(self) -> bool:
-        return self.idle_use in OUT_OF_SERVICE
+        return self.idle_status in OUT_OF_SERVICE
 
     @property
     def gpus(self) -> list[tuple[GpuRecord, Segment]]:
@@ -89,9 +89,9 @@ class NodeDetail:
         return self.totals(Resource.MEMORY)
 
     def totals(self, resource: Resource) -> Totals:
-        counts = Counter[Use]()
+        counts = Counter[Status]()
         for segment in self.segments[resource]:
-            counts[segment.use] += segment.amount
+            counts[segment.status] += segment.amount
         return Totals(counts)
 
 
@@ -108,7 +108,7 @@ def node_details(occupancy: Occupancy) -> list[NodeDetail]:
             node := _node(occupancy, row),
             occupancy.partitions[row],
             bool(occupancy.is_available[row]),
-            USES[idle.use[row]],
+            STATUSES[idle.status[row]],
             idle.explain(row, node, reservations),
             {resource: by_node[row] for resource, by_node in segments.items()},
             NodeLoad(*(None if math.isnan(one[row]) else float(one[row]) for one in loads)),
@@ -135,8 +135,8 @@ def segment_objects(jobs: Jobs, segments: Segments, which: Ints) -> list[Segment
         tuple(map(by_row.__getitem__, segments.holder_job[start:end].tolist()))
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
     ]
-    uses = map(USES.__getitem__, segments.use[which].tolist())
-    return list(map(Segment, uses, segments.amount[which].tolist(), holders))
+    statuses = map(STATUSES.__getitem__, segments.status[which].tolist())
+    return list(map(Segment, statuses, segments.amount[which].tolist(), holders))
 
 
 def _segments_by_node(occupancy: Occupancy, resource: Resource) -> dict[int, list[Segment]]:
@@ -159,10 +159,10 @@ def _add_readings(occupancy: Occupancy, by_node: dict[int, list[Segment]]) -> No
         *(column[rows].tolist() for column in columns),
         strict=True,
     ):
-        use, amount, jobs, _ = by_node[node][index]
+        status, amount, jobs, _ = by_node[node][index]
         if jobs:
             reading = GpuReading(percent, _moment(since_s), is_matched)
-            by_node[node][index] = Segment(use, amount, jobs, reading)
+            by_node[node][index] = Segment(status, amount, jobs, reading)
 
 
 def _node(occupancy: Occupancy, row: int) -> Node:

@@ -8,7 +8,7 @@ import numpy as np
 
 from queues import formatting
 from queues.access.permissions import Access
-from queues.capacity.classes import USES, Use
+from queues.capacity.classes import STATUSES, Status
 from queues.models import Node, Partition, Reservation
 from queues.snapshot.columns import Ints, Mask
 from queues.snapshot.tables import Nodes, Snapshot, Unknown
@@ -49,7 +49,7 @@ class IdleCapacity:
     """Each array has an entry for every node of a snapshot."""
 
     rules: Rules
-    use: Ints  # This is the class of whatever is idle on the node.
+    status: Ints  # This is the class of whatever is idle on the node.
     cpus_reserved: Ints  # These idle CPUs are in others' reservations of single cores.
     reservation: Ints  # This indexes the rules' reservation of the whole node, or is -1.
     is_reserved: Mask  # The whole node is set aside for others.
@@ -75,32 +75,32 @@ class IdleCapacity:
         is_offered, is_allowed = is_offered | is_untold, is_allowed | is_untold
         is_open = is_allowed & ~states.map(lambda state: state.is_down or state.is_withdrawn)
         cpus_reserved = np.minimum(cpus_reserved, nodes.cpus_free) * (is_open & ~is_reserved)
-        use = classify(nodes, is_offered, is_reserved | ~is_allowed, cpus_reserved)
-        use[is_untold & (use == Use.USABLE.code)] = Use.UNHELD.code
-        return cls(rules, use, cpus_reserved, reservation, is_reserved, is_open)
+        status = classify(nodes, is_offered, is_reserved | ~is_allowed, cpus_reserved)
+        status[is_untold & (status == Status.USABLE.code)] = Status.UNHELD.code
+        return cls(rules, status, cpus_reserved, reservation, is_reserved, is_open)
 
     def explain(self, row: int, node: Node, visible: Sequence[Reservation]) -> str:
         """Says why the node's idle capacity is in its class, naming only a visible reservation."""
         index = self.reservation[row]
         reservation = self.rules.reservations[index] if index >= 0 else None
-        match USES[self.use[row]]:
-            case Use.DOWN | Use.DRAINING if not node.is_in_service:
+        match STATUSES[self.status[row]]:
+            case Status.DOWN | Status.DRAINING if not node.is_in_service:
                 return node.reason or str(node.condition)
-            case Use.DRAINING:
+            case Status.DRAINING:
                 return "it is in no partition that is up"
-            case Use.RESERVED if not self.is_reserved[row]:
+            case Status.RESERVED if not self.is_reserved[row]:
                 return "its partitions are closed to you"
-            case Use.RESERVED if reservation and reservation in visible:
+            case Status.RESERVED if reservation and reservation in visible:
                 holder = "for maintenance" if reservation.is_maintenance else f"by {reservation}"
                 return f"{holder} until {formatting.clock(reservation.ends_at)}"
-            case Use.RESERVED:
+            case Status.RESERVED:
                 return str(node.condition)
-            case Use.POWERED_DOWN:
+            case Status.POWERED_DOWN:
                 return "Slurm starts it when a job needs it"
-            case Use.STRANDED:
+            case Status.STRANDED:
                 lacking = "CPU" if node.cpus_free == self.cpus_reserved[row] else "memory"
                 return f"no {lacking} is left"
-            case Use.PLANNED:
+            case Status.PLANNED:
                 return "kept for a pending job; a short one may still fit"
         return f"with --reservation={reservation}" if reservation else ""
 
@@ -114,14 +114,16 @@ def classify(
     """
     states = nodes.condition
     obstacles = {
-        Use.DOWN: states.map(lambda state: state.is_down),
-        Use.DRAINING: states.map(lambda state: state.is_withdrawn) | ~is_offered,
-        Use.RESERVED: is_reserved,
-        Use.POWERED_DOWN: states.map(lambda one: "POWERED_DOWN" in one.flags or one.is_draining),
-        Use.STRANDED: (nodes.cpus_free == cpus_reserved) | (nodes.memory_free_mib == 0),
-        Use.PLANNED: states.map(lambda state: "PLANNED" in state.flags),
+        Status.DOWN: states.map(lambda state: state.is_down),
+        Status.DRAINING: states.map(lambda state: state.is_withdrawn) | ~is_offered,
+        Status.RESERVED: is_reserved,
+        Status.POWERED_DOWN: states.map(lambda one: "POWERED_DOWN" in one.flags or one.is_draining),
+        Status.STRANDED: (nodes.cpus_free == cpus_reserved) | (nodes.memory_free_mib == 0),
+        Status.PLANNED: states.map(lambda state: "PLANNED" in state.flags),
     }
-    return np.select([*obstacles.values()], [use.code for use in obstacles], Use.USABLE.code)
+    return np.select(
+        [*obstacles.values()], [status.code for status in obstacles], Status.USABLE.code
+    )
 
 
 def _has_other_partition(nodes: Nodes, excluded: Collection[str]) -> Mask:

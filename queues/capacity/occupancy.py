@@ -8,7 +8,7 @@ import numpy as np
 
 from queues.access import visibility
 from queues.access.permissions import Access
-from queues.capacity.classes import OUT_OF_SERVICE, USES, Resource, Use
+from queues.capacity.classes import OUT_OF_SERVICE, STATUSES, Resource, Status
 from queues.capacity.idle import IdleCapacity, Rules, is_closed
 from queues.capacity.segments import Segments, divide
 from queues.models import Partition
@@ -50,9 +50,11 @@ class Occupancy:
         members = self.where(self.partitions.map(lambda names: partition.name in names))
         if partition.is_up and not is_closed(partition, self.access):
             return members
-        closed = Use.RESERVED if partition.is_up else Use.DRAINING
-        use = np.where(self.is_out_of_service, self.idle.use, closed.code)
-        return replace(members, idle=replace(self.idle, use=use, cpus_reserved=np.zeros_like(use)))
+        closed = Status.RESERVED if partition.is_up else Status.DRAINING
+        status = np.where(self.is_out_of_service, self.idle.status, closed.code)
+        return replace(
+            members, idle=replace(self.idle, status=status, cpus_reserved=np.zeros_like(status))
+        )
 
     @cached_property
     def rows(self) -> Ints:
@@ -79,13 +81,13 @@ class Occupancy:
 
     @cached_property
     def is_out_of_service(self) -> Mask:
-        return np.array([use in OUT_OF_SERVICE for use in USES])[self.idle.use]
+        return np.array([status in OUT_OF_SERVICE for status in STATUSES])[self.idle.status]
 
     @cached_property
     def is_available(self) -> Mask:
         """Marks the nodes that are in service and not set aside for others, even if busy."""
         is_set_aside = self.snapshot.nodes.condition.map(lambda state: state.is_set_aside)
-        is_reserved: Mask = is_set_aside & (self.idle.use == Use.RESERVED.code)
+        is_reserved: Mask = is_set_aside & (self.idle.status == Status.RESERVED.code)
         return ~self.is_out_of_service & ~is_reserved
 
     @property
@@ -124,15 +126,18 @@ class Occupancy:
 
     def amounts(self, resource: Resource) -> Ints:
         """Returns a table with a row for each class and a column for each node."""
-        segments, shape = self.segments(resource, with_jobs=False), (len(USES), len(self.idle.use))
+        segments, shape = (
+            self.segments(resource, with_jobs=False),
+            (len(STATUSES), len(self.idle.status)),
+        )
         amounts = np.zeros(shape, np.int64)
-        np.add.at(amounts.reshape(-1), segments.use * shape[1] + segments.node, segments.amount)
+        np.add.at(amounts.reshape(-1), segments.status * shape[1] + segments.node, segments.amount)
         return amounts
 
     def own_amounts(self, resource: Resource) -> Ints:
         """Returns how much of each node is in the class "mine"."""
         segments = self.with_own_jobs.segments(resource)
-        mine = segments.amount * (segments.use == Use.MINE.code)
+        mine = segments.amount * (segments.status == Status.MINE.code)
         return np.bincount(segments.node, mine, len(self.is_selected)).astype(np.int64)
 
     @cached_property

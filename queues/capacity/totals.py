@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from queues.access.permissions import Access
-from queues.capacity.classes import UNTYPED, USES, Resource, Use
+from queues.capacity.classes import STATUSES, UNTYPED, Resource, Status
 from queues.capacity.occupancy import Occupancy
 from queues.scheduler import hostlist
 from queues.scheduler.records import GpuRecord
@@ -18,22 +18,22 @@ from queues.snapshot.columns import Floats, Ints
 class Totals:
     """Totals say how much of one resource is in each class."""
 
-    counts: Counter[Use]
+    counts: Counter[Status]
 
     @classmethod
     def of(cls, amounts: Ints | Floats) -> "Totals":
-        """Takes an amount for each class, in the order of USES."""
-        return cls(Counter(dict(zip(USES, map(int, amounts.tolist()), strict=True))))
+        """Takes an amount for each class, in the order of STATUSES."""
+        return cls(Counter(dict(zip(STATUSES, map(int, amounts.tolist()), strict=True))))
 
     def with_mine(self, amount: int) -> "Totals":
         """Moves an amount from others' to the viewer's."""
         counts = self.counts.copy()
-        counts.update({Use.MINE: amount, Use.OTHERS: -amount})
+        counts.update({Status.MINE: amount, Status.OTHERS: -amount})
         return Totals(counts)
 
     @property
     def mine(self) -> int:
-        return self.counts[Use.MINE]
+        return self.counts[Status.MINE]
 
     @property
     def total(self) -> int:
@@ -41,37 +41,39 @@ class Totals:
 
     @property
     def usable(self) -> int:
-        return self.counts[Use.USABLE]
+        return self.counts[Status.USABLE]
 
     @property
     def free(self) -> int:
         """In a past that was rebuilt, what was idle stands in for what was usable."""
-        return self.usable + self.counts[Use.UNHELD]
+        return self.usable + self.counts[Status.UNHELD]
 
     @property
     def unknown(self) -> int:
-        return self.counts[Use.UNKNOWN]
+        return self.counts[Status.UNKNOWN]
 
     @property
     def stranded(self) -> int:
-        return self.counts[Use.STRANDED]
+        return self.counts[Status.STRANDED]
 
     @property
-    def classes(self) -> list[tuple[Use, int]]:
-        return [(use, self.counts[use]) for use in USES if self.counts[use]]
+    def classes(self) -> list[tuple[Status, int]]:
+        return [(status, self.counts[status]) for status in STATUSES if self.counts[status]]
 
 
 def by_class(occupancy: Occupancy, resource: Resource) -> Totals:
     segments = occupancy.segments(resource, with_jobs=False)
-    return Totals.of(np.bincount(segments.use, segments.amount, len(USES)))
+    return Totals.of(np.bincount(segments.status, segments.amount, len(STATUSES)))
 
 
 def gpus_by_model(occupancy: Occupancy) -> list[tuple[str, Totals]]:
     """Lists the most numerous model first."""
     segments = occupancy.segments(Resource.GPU, with_jobs=False)
     models = occupancy.snapshot.gpus.model
-    cells = models.codes[segments.gpu] * len(USES) + segments.use
-    counts = np.bincount(cells, minlength=len(models.values) * len(USES)).reshape(-1, len(USES))
+    cells = models.codes[segments.gpu] * len(STATUSES) + segments.status
+    counts = np.bincount(cells, minlength=len(models.values) * len(STATUSES)).reshape(
+        -1, len(STATUSES)
+    )
     pairs = zip(models.values, counts, strict=True)
     found = [(model or UNTYPED, Totals.of(row)) for model, row in pairs if row.any()]
     return sorted(found, key=lambda pair: (-pair[1].total, pair[0]))

@@ -8,7 +8,7 @@ import numpy as np
 from django.db import models
 from django.utils import timezone
 
-from queues.capacity.classes import USES, Use
+from queues.capacity.classes import STATUSES, Status
 from queues.capacity.idle import classify
 from queues.forecast import reasons
 from queues.forecast.answer import ObstacleType
@@ -59,10 +59,14 @@ def by_cause(cluster: Cluster, usage: MeasuredUsage) -> dict[Cause, Ints]:
     is_offered = nodes.partitions.map(lambda names: not up.isdisjoint(names))
     is_reserved = nodes.condition.map(lambda state: state.is_set_aside) & ~nodes.name.isin(in_part)
     idle = np.flatnonzero(gpus.reported_use == IDLE)
-    uses = classify(nodes, is_offered, is_reserved)[gpus.node[idle]]
+    statuses = classify(nodes, is_offered, is_reserved)[gpus.node[idle]]
     found = dict.fromkeys(Cause, idle[:0])
-    found |= {Cause(use): idle[uses == use.code] for use in USES if use in Cause.values}
-    left = idle[uses == Use.USABLE.code]
+    found |= {
+        Cause(status): idle[statuses == status.code]
+        for status in STATUSES
+        if status in Cause.values
+    }
+    left = idle[statuses == Status.USABLE.code]
     for demand, count in _demands(snapshot):
         wanted = np.flatnonzero(_suits(demand, snapshot, left))[:count]
         found[demand.cause] = np.union1d(found[demand.cause], left[wanted])

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import numpy as np
 from django.utils.safestring import SafeString
 
-from queues.capacity.classes import USES, Resource, Use
+from queues.capacity.classes import STATUSES, Resource, Status
 from queues.capacity.occupancy import Occupancy
 from queues.scheduler import hostlist
 from queues.snapshot.columns import Categorical, Ints
@@ -36,7 +36,7 @@ class Block(NamedTuple):
 class Outage(NamedTuple):
     """These nodes are out of service for one reason."""
 
-    use: Use
+    status: Status
     reason: str
     nodelist: str
     size: int
@@ -54,8 +54,8 @@ class Blocks:
     ) -> None:
         self._drawn, self._resource, self._word = drawn, resource, free_word
         self._names, self._totals = drawn.snapshot.nodes.name, amounts.sum(axis=0)
-        self._free = amounts[Use.USABLE.code] + amounts[Use.UNHELD.code]
-        self._is_in_doubt = amounts[Use.UNKNOWN.code] > 0
+        self._free = amounts[Status.USABLE.code] + amounts[Status.UNHELD.code]
+        self._is_in_doubt = amounts[Status.UNKNOWN.code] > 0
         self._no_rack = NONE if any(racks.values) else ""
         self.are_large = len(drawn.rows) <= MAX_LARGE_TILES
         parts = [list(self._divide(section.rows, racks)) for section in sections]
@@ -98,7 +98,7 @@ class Blocks:
     def _tip(self, place: int, row: int) -> str:
         line, column = divmod(place, self.across)
         if self._drawn.is_out_of_service[row]:
-            said = f"{USES[self._drawn.idle.use[row]].label}: {_reason(self._drawn, row)}"
+            said = f"{STATUSES[self._drawn.idle.status[row]].label}: {_reason(self._drawn, row)}"
         else:
             free, total = self._resource.figure(self._free[row]), self._totals[row]
             said = f"{free} of {self._resource.words(total)} {self._word}"
@@ -136,6 +136,6 @@ def outages(drawn: Occupancy) -> list[Outage]:
     """Groups the nodes that are out of service by their reason, the most numerous first."""
     alike, names = defaultdict(list), drawn.snapshot.nodes.name
     for row in drawn.where(drawn.is_out_of_service).rows.tolist():
-        alike[USES[drawn.idle.use[row]], _reason(drawn, row)].append(names[row])
+        alike[STATUSES[drawn.idle.status[row]], _reason(drawn, row)].append(names[row])
     found = (Outage(*key, hostlist.compress(nodes), len(nodes)) for key, nodes in alike.items())
-    return sorted(found, key=lambda one: (-one.size, one.use != Use.DOWN))
+    return sorted(found, key=lambda one: (-one.size, one.status != Status.DOWN))

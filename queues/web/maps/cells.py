@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 
 from queues import formatting
 from queues.access.permissions import Access
-from queues.capacity.classes import BUSY, Resource, Use
+from queues.capacity.classes import BUSY, Resource, Status
 from queues.capacity.details import GpuReading, NodeDetail, RunningJob, Segment
 from queues.capacity.totals import Totals
 from queues.models.jobs import jobs_path
@@ -65,14 +65,18 @@ class CellRenderer:
         total, x, slices = sum(segment.amount for segment in segments), 0.0, []
         for segment in segments:
             width, name = segment.amount / total, self.resource.words(segment.amount)
-            kind = "slice vacant" if segment.use == detail.idle_use else "slice"
-            dot = f'<circle cx="{x + width / 2:.2%}" cy="50%" r="1.8"/>' * (segment.use == Use.MINE)
+            kind = "slice vacant" if segment.status == detail.idle_status else "slice"
+            dot = f'<circle cx="{x + width / 2:.2%}" cy="50%" r="1.8"/>' * (
+                segment.status == Status.MINE
+            )
             slices.append(
                 f"<a {self._attributes(detail, url, segment, kind, name)}>"
                 f'<rect x="{x:.2%}" width="{width:.2%}" height="100%"/>{dot}</a>'
             )
             x += width
-        behind = detail.idle_use if segments and segments[-1].use == detail.idle_use else ""
+        behind = (
+            detail.idle_status if segments and segments[-1].status == detail.idle_status else ""
+        )
         return SafeString(f'<span class="cell strip {behind}"><svg>{"".join(slices)}</svg></span>')
 
     def _attributes(
@@ -91,7 +95,7 @@ class CellRenderer:
         )
 
     def _style(self, detail: NodeDetail, segment: Segment) -> str:
-        return f"{segment.use} {self.colour(segment)}".rstrip()
+        return f"{segment.status} {self.colour(segment)}".rstrip()
 
     def _tip(self, detail: NodeDetail, segment: Segment) -> str:
         """Returns escaped text."""
@@ -100,10 +104,10 @@ class CellRenderer:
             more = [f"and {len(jobs) - _JOBS_NAMED} more jobs"] if len(jobs) > _JOBS_NAMED else []
             measured = [self._reading_line(segment.reading)] if segment.reading else []
             return "\n".join(lines + more + measured)
-        if segment.use in BUSY:
+        if segment.status in BUSY:
             return "Held by a job that is hidden, or not read yet"
-        has_reason = detail.idle_reason and segment.use == detail.idle_use
-        label = segment.use.past_label if self._is_past else segment.use.label
+        has_reason = detail.idle_reason and segment.status == detail.idle_status
+        label = segment.status.past_label if self._is_past else segment.status.label
         return escape(f"{label}{f': {detail.idle_reason}' if has_reason else ''}")
 
     def _reading_line(self, reading: GpuReading) -> str:
@@ -123,7 +127,7 @@ class CellRenderer:
 def _gpu_name(gpu: GpuRecord, segment: Segment, *, is_vague: bool) -> str:
     name = "a GPU, but which is not known" if is_vague else f"GPU {gpu.index}"
     name += f" ({formatting.model_name(gpu.type)})" if gpu.type else ""
-    if segment.use != Use.SHARED:
+    if segment.status != Status.SHARED:
         return name
     is_counted = gpu.shares and gpu.shares_used is not None
     return f"{name}, {f'{gpu.shares_used} of {gpu.shares} shares used' if is_counted else 'shared'}"
@@ -140,4 +144,4 @@ def stacked_bar(parts: Sequence[tuple[str, float]], kind: str) -> SafeString:
 
 def bar(totals: Totals, kind: str = "") -> SafeString:
     total = totals.total
-    return stacked_bar([(use, amount / total) for use, amount in totals.classes], kind)
+    return stacked_bar([(status, amount / total) for status, amount in totals.classes], kind)

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from queues.access import visibility
 from queues.capacity import totals
-from queues.capacity.classes import Resource, Use
+from queues.capacity.classes import Resource, Status
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.totals import Totals
@@ -148,7 +148,7 @@ def context(
         renderer = node_checks.SpeedRenderer(access, resource, results, wanted)
         verdicts = node_checks.legend(names.at(layout.rows), results)
 
-    swatches, styles = colours.swatches, set(Use.values)
+    swatches, styles = colours.swatches, set(Status.values)
     if layout.is_compact:
         on_page = np.array([*listed, *(one.job.lead_id for one in others)], np.int64)
         tiles = replace(layout.tiles, has_held_idle=drawn.held_idle > 0)

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from queues import formatting, units
-from queues.capacity.classes import Use
+from queues.capacity.classes import Status
 from queues.capacity.details import RunningJob, Segment, running_jobs, segment_objects
 from queues.capacity.segments import Segments
 from queues.jobs.listing import Row
@@ -60,7 +60,7 @@ def render(holders: Iterable[Holder], cells: CellRenderer, user: str) -> SafeStr
     for job, amount, tasks, segment in holders:
         # Holders are cached for all viewers, so they do not know the class "mine".
         is_mine = any(one.user == user and one.state != "SUSPENDED" for one in segment.jobs)
-        use = Use.MINE if is_mine and segment.use != Use.SHARED else segment.use
+        status = Status.MINE if is_mine and segment.status != Status.SHARED else segment.status
         end = job.deadline and f"ends by {cells.clock(job.deadline)}"
         count = [units.counted(tasks, "task")] if tasks else []
         note = ", ".join((job.user, *count, end or formatting.state_name(job.state).lower()))
@@ -69,7 +69,7 @@ def render(holders: Iterable[Holder], cells: CellRenderer, user: str) -> SafeStr
         items.append(
             f'<li id="holder-{job.lead_id}"><a data-job="{job.lead_id}" '
             f'{href} tabindex="-1">'
-            f'<i class="cell {use} {cells.colour(segment)}"></i> '
+            f'<i class="cell {status} {cells.colour(segment)}"></i> '
             f"{_entry(job.name, str(job.lead_id), size, escape(note))}</a></li>"
         )
     return SafeString("".join(items))

@@ -4,7 +4,7 @@ import numpy as np
 from django import forms
 from django.http import QueryDict
 
-from queues.capacity.classes import OF_THE_PAST, OUT_OF_SERVICE, Resource, Use
+from queues.capacity.classes import OF_THE_PAST, OUT_OF_SERVICE, Resource, Status
 from queues.capacity.occupancy import Occupancy
 from queues.filter_forms import Choice, FilterForm, Text, node_matcher
 from queues.scheduler import hostlist
@@ -24,7 +24,7 @@ class NodeFilter(FilterForm):
         {
             "idle": "Idle",
             "out": "Out of service",
-            **dict(Use.choices),
+            **dict(Status.choices),
             HELD_IDLE: "Held but idle",
         },
         label="State",
@@ -40,8 +40,8 @@ class NodeFilter(FilterForm):
         self.offer("feature", sorted(set().union(*occupancy.snapshot.nodes.features.values)))
         if not len(occupancy.snapshot.gpus):
             self.withdraw("state", HELD_IDLE)
-        for use in OF_THE_PAST:  # The legend leads to these.
-            self.withdraw("state", use)
+        for status in OF_THE_PAST:  # The legend leads to these.
+            self.withdraw("state", status)
 
     def clean_nodes(self) -> set[str]:
         try:
@@ -85,11 +85,11 @@ def _is_in(occupancy: Occupancy, state: str, resource: Resource | None) -> Mask:
         return occupancy.is_out_of_service
     if state == HELD_IDLE:
         return occupancy.held_idle > 0
-    use = Use(state)
-    if use in OUT_OF_SERVICE:  # Such a node matches even while jobs fill it.
-        return np.isin(occupancy.idle.use, use.code)
+    status = Status(state)
+    if status in OUT_OF_SERVICE:  # Such a node matches even while jobs fill it.
+        return np.isin(occupancy.idle.status, status.code)
     if resource:
-        amounts: Ints = occupancy.amounts(resource)[use.code]
+        amounts: Ints = occupancy.amounts(resource)[status.code]
         return amounts > 0
     gpus, cpus = (_is_in(occupancy, state, one) for one in (Resource.GPU, Resource.CPU))
     return np.where(occupancy.snapshot.nodes.gpu_count > 0, gpus, cpus)

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
-from queues.capacity.classes import Use
+from queues.capacity.classes import Status
 from queues.capacity.details import Segment
 from queues.capacity.segments import Segments
 from queues.snapshot.columns import Categorical, distinct, group_by
@@ -48,13 +48,13 @@ class Palette:
                 for job in jobs
             )
             return self._styles.get(_TIME_LABELS[bisect.bisect_left(_TIME_LIMITS_S, left_s)], "")
-        if not jobs or segment.use == Use.SHARED:  # A shared GPU has no single holder.
+        if not jobs or segment.status == Status.SHARED:  # A shared GPU has no single holder.
             return ""
         return self._styles.get(jobs[0].account if self._by == "account" else jobs[0].user, "")
 
     def tile_styles(self, labels: Categorical[str]) -> Categorical[str]:
         """Returns the style of what is held of each node, given `largest_on_nodes`."""
-        return labels.recode(lambda label: self._styles.get(label, Use.OTHERS.value))
+        return labels.recode(lambda label: self._styles.get(label, Status.OTHERS.value))
 
 
 def largest_on_nodes(

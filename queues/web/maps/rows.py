@@ -7,7 +7,7 @@ from html import escape
 from django.utils.safestring import SafeString
 
 from queues import units
-from queues.capacity.classes import Resource, Use
+from queues.capacity.classes import Resource, Status
 from queues.capacity.details import NodeDetail
 from queues.snapshot.tables import Unknown
 from queues.units import counted
@@ -49,13 +49,13 @@ def _mark(detail: NodeDetail, renderer: CellRenderer) -> str:
 
 
 def _beside(detail: NodeDetail, renderer: CellRenderer) -> str:
-    node, use, why = detail.node, detail.idle_use, escape(detail.idle_reason)
+    node, status, why = detail.node, detail.idle_status, escape(detail.idle_reason)
     if detail.is_out_of_service:
         since = f"{roughly_since(node.reason_at, renderer.now)}: " if node.reason_at else ""
-        return f'<span class="why {use}" title="{why}">{since}{why}</span>'
+        return f'<span class="why {status}" title="{why}">{since}{why}</span>'
     if isinstance(renderer, SpeedRenderer | UsageRenderer):
         return renderer.note(detail)
-    if use == Use.RESERVED and "MAINTENANCE" in node.flags:
+    if status == Status.RESERVED and "MAINTENANCE" in node.flags:
         return f'<span class="why draining">{why}</span>'
     has_cpus, has_memory = Unknown.CPU not in detail.unknown, Unknown.MEMORY not in detail.unknown
     memory = units.size(node.memory_free_mib) if has_memory else "?"

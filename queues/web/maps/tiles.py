@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from queues.capacity.classes import BUSY, USES, Use
+from queues.capacity.classes import BUSY, STATUSES, Status
 from queues.capacity.occupancy import Occupancy
 from queues.snapshot.columns import Categorical, Ints, Mask
 
 # A tile is 8 by 5 units, and the next begins one unit after it.
 PARTS, ACROSS, DOWN = 8, 9, 6
 
-_IS_BUSY = np.array([use in BUSY for use in USES])
+_IS_BUSY = np.array([status in BUSY for status in STATUSES])
 # Each shape is an SVG path of some width that ends where it began, at its own top left.
 _FULL, _THIN = "h{0}v5h-{0}z", "m0 1.7h{0}v1.6h-{0}zm0-1.7"
 _SHAPES = {
@@ -35,7 +35,7 @@ class Tiles:
 
     busy: Ints
     busy_style: Categorical[str]
-    idle_use: Ints  # This is the class of the rest.
+    idle_status: Ints  # This is the class of the rest.
     mine: Ints
     has_held_idle: Mask
 
@@ -44,9 +44,11 @@ class Tiles:
         """Takes `occupancy.amounts`. A node that is out of service shows nothing else."""
         is_out, count = occupancy.is_out_of_service, amounts.shape[1]
         busy = _eighths(amounts[_IS_BUSY].sum(axis=0), amounts.sum(axis=0)) * ~is_out
-        idle_use = np.where(is_out, occupancy.idle.use, (amounts.T * ~_IS_BUSY).argmax(axis=1))
-        style = Categorical.filled(Use.OTHERS.value, count)
-        return cls(busy, style, idle_use, np.zeros_like(busy), np.zeros(count, np.bool_))
+        idle_status = np.where(
+            is_out, occupancy.idle.status, (amounts.T * ~_IS_BUSY).argmax(axis=1)
+        )
+        style = Categorical.filled(Status.OTHERS.value, count)
+        return cls(busy, style, idle_status, np.zeros_like(busy), np.zeros(count, np.bool_))
 
     def with_mine(self, own: Ints, total: Ints) -> "Tiles":
         return replace(self, mine=np.minimum(self.busy, _eighths(own, total)))
@@ -58,8 +60,8 @@ class Tiles:
         """Returns the styles that these nodes' tiles are drawn in."""
         busy, mine = self.busy[rows], self.mine[rows]
         found = {*self.busy_style.take(rows[busy > mine]).values}
-        found |= {USES[code].value for code in np.unique(self.idle_use[rows[busy < PARTS]])}
-        return found | ({Use.MINE.value} if mine.any() else set())
+        found |= {STATUSES[code].value for code in np.unique(self.idle_status[rows[busy < PARTS]])}
+        return found | ({Status.MINE.value} if mine.any() else set())
 
     def paths(self, rows: Ints, across: int) -> str:
         """Returns SVG that draws these nodes in lines of so many."""
@@ -67,7 +69,7 @@ class Tiles:
 
     @cached_property
     def _codes(self) -> Any:
-        columns = self.mine, self.busy, self.busy_style.codes, self.idle_use, self.has_held_idle
+        columns = self.mine, self.busy, self.busy_style.codes, self.idle_status, self.has_held_idle
         return np.column_stack(columns).astype(np.uint8)
 
 
@@ -81,8 +83,12 @@ def _eighths(part: Ints, total: Ints) -> Ints:
 @lru_cache(maxsize=4096)
 def _parts(codes: bytes, styles: tuple[str, ...]) -> list[tuple[str, int, str]]:
     """Returns what one tile consists of: each part's style, its left edge and its shape."""
-    mine, busy, style, use, has_held_idle = codes
-    spans = (Use.MINE.value, 0, mine), (styles[style], mine, busy), (USES[use].value, busy, PARTS)
+    mine, busy, style, status, has_held_idle = codes
+    spans = (
+        (Status.MINE.value, 0, mine),
+        (styles[style], mine, busy),
+        (STATUSES[status].value, busy, PARTS),
+    )
     drawn = [(name, left, right - left) for name, left, right in spans if right > left]
     marks = [_MARKS[name] for name, _, _ in drawn if name in _MARKS]
     marks += ["dot"] * bool(mine) + ["held-idle"] * has_held_idle

@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString
 
 from queues import formatting
 from queues.access import visibility
-from queues.capacity.classes import UNTYPED, Resource, Use
+from queues.capacity.classes import UNTYPED, Resource, Status
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.segments import Segments, deadlines_s
 from queues.models import Reservation
@@ -90,7 +90,9 @@ class Timeline:
         node_groups, blockers = self._group_nodes(drawn)
         group = node_groups[segments.node]
         # What a reservation keeps now is free in every step that the reservation does not cover.
-        step[np.array(list(map(bool, blockers)))[group] & (segments.use == Use.RESERVED.code)] = 0
+        step[
+            np.array(list(map(bool, blockers)))[group] & (segments.status == Status.RESERVED.code)
+        ] = 0
         is_freed = drawn.idle.is_open[segments.node] & (step < self._count)
         is_unblocked = np.array(list(map(self._unblocked_steps, blockers)))
 
@@ -99,7 +101,7 @@ class Timeline:
             np.add.at(gains.reshape(-1), (group * self._count + step)[freed], amount[freed])
             free = (gains.cumsum(axis=1) * is_unblocked).sum(axis=0).tolist()
             total = int(amount[is_here].sum())
-            free_now = int(amount[is_here & (segments.use == Use.USABLE.code)].sum())
+            free_now = int(amount[is_here & (segments.status == Status.USABLE.code)].sum())
             met = {one for index in np.flatnonzero(gains.any(axis=1)) for one in blockers[index]}
             works = [self.reservations[one] for one in met if one.is_maintenance]
 
@@ -166,7 +168,11 @@ def _free_by_s(snapshot: Snapshot, segments: Segments) -> Floats:
     np.minimum.at(first_end_s, placements.node, deadlines_s(snapshot.jobs, placements.job))
     held_until_s = segments.held_until_s(snapshot.jobs)
     return np.select(
-        [held_until_s > 0, segments.use == Use.USABLE.code, segments.use == Use.STRANDED.code],
+        [
+            held_until_s > 0,
+            segments.status == Status.USABLE.code,
+            segments.status == Status.STRANDED.code,
+        ],
         [held_until_s, 0, first_end_s[segments.node]],
         np.inf,
     )

@@ -68,7 +68,7 @@ class UsageRenderer(CellRenderer):
 
     def render(self, detail: NodeDetail) -> SafeString:
         node, used = detail.node, self._used(detail)
-        is_held = any(one.use in BUSY for one in detail.segments[self.resource])
+        is_held = any(one.status in BUSY for one in detail.segments[self.resource])
         if self.resource == Resource.GPU or not is_held:
             return super().render(detail)
         total, held = self._amounts(detail)
@@ -87,7 +87,7 @@ class UsageRenderer(CellRenderer):
 
     def note(self, detail: NodeDetail) -> SafeString:
         used = self._used(detail)
-        if used is None or not any(one.use in BUSY for one in detail.segments[self.resource]):
+        if used is None or not any(one.status in BUSY for one in detail.segments[self.resource]):
             return SafeString("")
         if self.resource == Resource.GPU:
             return format_html('<span class="why quiet">{}</span>', f"{used:.0f}% of all")
@@ -96,13 +96,13 @@ class UsageRenderer(CellRenderer):
         return format_html('<span class="room">{}</span>', text)
 
     def _style(self, detail: NodeDetail, segment: Segment) -> str:
-        if segment.use not in BUSY:
-            return segment.use
+        if segment.status not in BUSY:
+            return segment.status
         return _level(segment.reading and segment.reading.percent)
 
     def _tip(self, detail: NodeDetail, segment: Segment) -> str:
         tip = super()._tip(detail, segment)
-        if segment.use not in BUSY or segment.reading or self.resource != Resource.GPU:
+        if segment.status not in BUSY or segment.reading or self.resource != Resource.GPU:
             return tip
         return f"{tip}\n{escape(self._summary(detail))}"
 

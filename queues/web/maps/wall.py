@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.utils.safestring import SafeString
 
 from queues.capacity import totals
-from queues.capacity.classes import USES, Resource
+from queues.capacity.classes import STATUSES, Resource
 from queues.capacity.occupancy import Occupancy
 from queues.capacity.totals import Totals
 from queues.web.maps import blocks, sections, tiles
@@ -33,7 +33,7 @@ def context(occupancy: Occupancy) -> dict[str, Any]:
     return {
         "parts": parts,
         "picture": _picture(occupancy, parts) if parts else "",
-        "classes": [use for use in USES if use.value in styles],
+        "classes": [status for status in STATUSES if status.value in styles],
         "nodes": totals.nodes(occupancy),
         "outages": outages[:_MAX_OUTAGES],
         "running": int(jobs.running_tasks.sum()),

@@ -14,7 +14,7 @@ from queues.access.identities import Viewer, identity
 from queues.access.permissions import Access
 from queues.access.visibility import jobs_on, visible_clusters
 from queues.capacity import totals
-from queues.capacity.classes import OF_THE_PAST, Use
+from queues.capacity.classes import OF_THE_PAST, Status
 from queues.collector.freshness import freshness
 from queues.jobs.failures import Failure
 from queues.jobs.job_list import JobList
@@ -38,8 +38,8 @@ def _overview(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
     cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
     has_bars = not all(card["nodes_are_private"] for card in cards)
     has_gpus = any(card["capacity"].models for card in cards)
-    legend = [use for use in Use if has_bars and (has_gpus or use != Use.SHARED)]
-    legend = [use for use in legend if use not in OF_THE_PAST]
+    legend = [status for status in Status if has_bars and (has_gpus or status != Status.SHARED)]
+    legend = [status for status in legend if status not in OF_THE_PAST]
     context: dict[str, Any] = {"cards": cards, "legend": legend}
     if mine := [card["access"] for card in cards if card["access"].identity.user]:
         has_failures = any(card["last_day"]["failed"] for card in cards)

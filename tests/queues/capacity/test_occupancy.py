@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from queues.access.identities import Identity
 from queues.access.permissions import Access
 from queues.capacity import totals
-from queues.capacity.classes import Resource, Use
+from queues.capacity.classes import Resource, Status
 from queues.capacity.details import node_details
 from queues.capacity.occupancy import Occupancy
 from queues.web.maps.tiles import PARTS, Tiles
@@ -24,7 +24,7 @@ def occupancy(cluster, collect):
 
 @pytest.fixture
 def uses(occupancy):
-    return lambda: [cell.use for one in node_details(occupancy()) for _, cell in one.gpus]
+    return lambda: [cell.status for one in node_details(occupancy()) for _, cell in one.gpus]
 
 
 def test_gpus_are_mine_others_suspended_or_usable(slurm, uses):
@@ -32,37 +32,37 @@ def test_gpus_are_mine_others_suspended_or_usable(slurm, uses):
     slurm.add_job(on="n1", gpu_indices=[0])
     slurm.add_job(on="n1", gpu_indices=[1], user="bob")
     slurm.add_job(on="n1", gpu_indices=[2], state="SUSPENDED")
-    assert uses() == [Use.MINE, Use.OTHERS, Use.SUSPENDED, Use.USABLE]
+    assert uses() == [Status.MINE, Status.OTHERS, Status.SUSPENDED, Status.USABLE]
 
 
 def test_a_gpu_whose_job_is_hidden_is_others(slurm, uses):
     slurm.add_node("n1", gpus=1)
     slurm.add_job(on="n1", gpu_indices=[0])
     slurm.all_jobs.clear()
-    assert uses() == [Use.OTHERS]
+    assert uses() == [Status.OTHERS]
 
 
 def test_a_job_cannot_hold_a_gpu_that_its_node_calls_idle(slurm, uses):
     slurm.add_node("n1", gpus=1)
     slurm.add_job(on="n1", gpu_indices=[0])
     slurm.add_node("n1", gpus=1)
-    assert uses() == [Use.USABLE]
+    assert uses() == [Status.USABLE]
 
 
 @pytest.mark.parametrize(
     ("node", "use"),
     [
-        ({"cpus_allocated": 32}, Use.STRANDED),
-        ({"memory_allocated_mib": 262144}, Use.STRANDED),
-        ({"flags": ("PLANNED",)}, Use.PLANNED),
-        ({"flags": ("CLOUD", "POWERED_DOWN")}, Use.POWERED_DOWN),
-        ({"flags": ("CLOUD", "POWERING_DOWN")}, Use.POWERED_DOWN),
-        ({"flags": ("DRAIN",)}, Use.DRAINING),
-        ({"flags": ("DRAIN", "POWERED_DOWN")}, Use.DRAINING),
-        ({"flags": ("NOT_RESPONDING",)}, Use.DOWN),
-        ({"state": "DOWN", "flags": ("DRAIN",)}, Use.DOWN),
-        ({"flags": ("RESERVED",)}, Use.RESERVED),
-        ({"partitions": ()}, Use.DRAINING),
+        ({"cpus_allocated": 32}, Status.STRANDED),
+        ({"memory_allocated_mib": 262144}, Status.STRANDED),
+        ({"flags": ("PLANNED",)}, Status.PLANNED),
+        ({"flags": ("CLOUD", "POWERED_DOWN")}, Status.POWERED_DOWN),
+        ({"flags": ("CLOUD", "POWERING_DOWN")}, Status.POWERED_DOWN),
+        ({"flags": ("DRAIN",)}, Status.DRAINING),
+        ({"flags": ("DRAIN", "POWERED_DOWN")}, Status.DRAINING),
+        ({"flags": ("NOT_RESPONDING",)}, Status.DOWN),
+        ({"state": "DOWN", "flags": ("DRAIN",)}, Status.DOWN),
+        ({"flags": ("RESERVED",)}, Status.RESERVED),
+        ({"partitions": ()}, Status.DRAINING),
     ],
 )
 def test_an_idle_gpu_is_usable_only_if_nothing_is_in_the_way(slurm, uses, node, use):
@@ -70,14 +70,14 @@ def test_an_idle_gpu_is_usable_only_if_nothing_is_in_the_way(slurm, uses, node, 
     assert uses() == [use]
 
 
-@pytest.mark.parametrize(("user", "use"), [("ines", Use.USABLE), ("bob", Use.RESERVED)])
+@pytest.mark.parametrize(("user", "use"), [("ines", Status.USABLE), ("bob", Status.RESERVED)])
 def test_a_reservation_that_i_may_use_is_usable_for_me(slurm, uses, user, use):
     slurm.add_node("n1", gpus=1, flags=("RESERVED",))
     slurm.add_reservation("r", "n1", users=(user,))
     assert uses() == [use]
 
 
-@pytest.mark.parametrize(("qos", "use"), [("normal", Use.USABLE), ("vip", Use.RESERVED)])
+@pytest.mark.parametrize(("qos", "use"), [("normal", Status.USABLE), ("vip", Status.RESERVED)])
 def test_a_reservation_for_a_qos_is_for_those_who_have_it(slurm, uses, qos, use):
     slurm.add_node("n1", gpus=1, flags=("RESERVED",))
     slurm.add_reservation("r", "n1", qos=(qos,))
@@ -88,33 +88,36 @@ def test_maintenance_overrides_my_reservation(slurm, uses):
     slurm.add_node("n1", gpus=1, flags=("MAINTENANCE", "RESERVED"))
     slurm.add_reservation("r", "n1", users=("ines",))
     slurm.add_reservation("work", "n1", users=("root",), flags=("MAINT",))
-    assert uses() == [Use.RESERVED]
+    assert uses() == [Status.RESERVED]
 
 
 def test_a_node_whose_partitions_bar_me_is_not_usable(slurm, uses):
     slurm.add_partition("main", allow_accounts=("bio",))
     slurm.add_node("n1", gpus=1)
-    assert uses() == [Use.RESERVED]
+    assert uses() == [Status.RESERVED]
 
 
 def test_one_partition_that_is_open_to_me_is_enough(slurm, uses):
     slurm.add_partition("bio", allow_accounts=("bio",))
     slurm.add_node("n1", gpus=1, partitions=("bio", "main"))
-    assert uses() == [Use.USABLE]
+    assert uses() == [Status.USABLE]
 
 
 @pytest.mark.parametrize("full", [{"cpus_allocated": 32}, {"memory_allocated_mib": 262144}])
 def test_a_full_node_strands_only_its_own_gpus(slurm, uses, full):
     slurm.add_node("n1", gpus=1, state="MIXED", **full)
     slurm.add_node("n2", gpus=1, state="MIXED", cpus_allocated=1)
-    assert uses() == [Use.STRANDED, Use.USABLE]
+    assert uses() == [Status.STRANDED, Status.USABLE]
 
 
 def test_where_jobs_claim_more_cpus_than_are_busy_mine_count_first(slurm, occupancy):
     slurm.add_node("n1")
     slurm.add_job(on="n1", cpus=24, user="bob")
     slurm.add_job(on="n1", cpus=24)
-    assert totals.by_class(occupancy(), Resource.CPU).classes == [(Use.MINE, 24), (Use.OTHERS, 8)]
+    assert totals.by_class(occupancy(), Resource.CPU).classes == [
+        (Status.MINE, 24),
+        (Status.OTHERS, 8),
+    ]
 
 
 def test_where_jobs_claim_more_memory_than_is_busy_suspended_ones_count_last(slurm, occupancy):
@@ -122,14 +125,14 @@ def test_where_jobs_claim_more_memory_than_is_busy_suspended_ones_count_last(slu
     slurm.add_job(on="n1", user="ines", state="SUSPENDED", memory_mib=200_000)
     slurm.add_job(on="n1", user="bob", memory_mib=200_000)
     counts = totals.cluster_capacity(occupancy().access).memory.counts
-    assert +counts == {Use.OTHERS: 200_000, Use.SUSPENDED: 62_144}
+    assert +counts == {Status.OTHERS: 200_000, Status.SUSPENDED: 62_144}
 
 
 def test_a_gpu_that_a_suspended_job_shares_with_a_running_one_is_the_latters(slurm, uses):
     slurm.add_node("n1", gpus=1)
     slurm.add_job(on="n1", gpu_indices=[0], user="bob")
     slurm.add_job(on="n1", gpu_indices=[0], state="SUSPENDED")
-    assert uses() == [Use.OTHERS]
+    assert uses() == [Status.OTHERS]
 
 
 def test_nodes_are_in_natural_order(slurm, occupancy):
@@ -174,7 +177,7 @@ def test_the_classes_partition_the_total(slurm, occupancy, nodes):
     gpus = [gpu for node in slurm.all_nodes.values() for gpu in node.gpus]
     counts = totals.by_class(seen, Resource.GPU).counts
     assert counts.total() == len(gpus)
-    busy = counts[Use.MINE] + counts[Use.OTHERS] + counts[Use.SUSPENDED]
+    busy = counts[Status.MINE] + counts[Status.OTHERS] + counts[Status.SUSPENDED]
     assert busy == sum(gpu.use == "allocated" for gpu in gpus)
     assert sum(one.total for _, one in totals.gpus_by_model(seen)) == len(gpus)
     assert totals.by_class(seen, Resource.CPU).total == 32 * len(nodes)
@@ -194,6 +197,6 @@ def test_the_classes_partition_the_total(slurm, occupancy, nodes):
             assert tiles.busy[row] < PARTS or not own.usable
     assert totals.cluster_capacity(seen.access) == totals.capacity(seen)
     for one in details:
-        if one.idle_use == Use.USABLE:
+        if one.idle_status == Status.USABLE:
             assert one.node.condition.schedulable
             assert one.node.cpus_free
