@@ -68,7 +68,7 @@ class ClusterRecord:
     usage_reset: str = ""  # when usage starts again from zero: daily, monthly, ...
     access_is_inherited: bool = True  # a partition's list of accounts covers those below them
     accounts_for_gpus: bool = True  # whether accounting records them
-    scheduling: SchedulingRecord = SchedulingRecord()
+    scheduling: SchedulingRecord = field(default_factory=SchedulingRecord)
     utc_offset_s: int | None = None  # of its own time zone, at present
     untold: tuple[str, ...] = ()  # values of Unreported
 
@@ -164,7 +164,7 @@ class QosRecord:
     name: str
     priority: int = 0
     usage_factor: float = 1.0
-    preemption: PreemptionRecord = PreemptionRecord()
+    preemption: PreemptionRecord = field(default_factory=PreemptionRecord)
     limit_factor: float | None = None  # multiplies the associations' GrpTRES and MaxTRESPJ
     flags: tuple[str, ...] = ()
     limits: tuple[LimitRecord, ...] = ()
