@@ -13,10 +13,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from queues.scheduler.submissions import StagedFile
-
 from launcher.core import compression
 from queues import text_files
+from queues.scheduler.submissions import StagedFile
 
 MAX_BYTES = 20 << 20  # unpacked
 MAX_FILES = 2000

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from django.db import transaction
 from django.utils import timezone
-from queues.scheduler.submissions import StagedFile
 
 from launcher.core import figures, log_files, points, run_traits, stated_parameters
 from launcher.core.digests import short_digest
@@ -20,6 +19,7 @@ from launcher.models import Run, Sweep
 from launcher.models.runs import new_tag
 from launcher.results import storage, system
 from queues.models import Person
+from queues.scheduler.submissions import StagedFile
 
 MAX_S = 60  # of CPU, for all logs of one import
 MAX_BYTES = 256 << 20  # of all logs of one import, once those that are compressed are unpacked

@@ -11,7 +11,6 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
-from queues.scheduler.submissions import Outcome, StagedFile, Submission, SubmitResult
 
 from launcher import catalog
 from launcher.core import archives, check_script, script
@@ -25,6 +24,7 @@ from queues import tasks as queue_tasks
 from queues.access import audit
 from queues.access.identities import identity
 from queues.scheduler.backend import BackendError, Unreachable
+from queues.scheduler.submissions import Outcome, StagedFile, Submission, SubmitResult
 
 MAX_SENDS = 3
 # A sender that we have lost sight of may still log in, stage its files and run sbatch.

@@ -6,8 +6,6 @@ It may have been changed while it waited, or been given a variable such as SBATC
 from collections.abc import Iterator
 from datetime import timedelta
 
-from queues.scheduler.actions import ActionType
-
 from launcher.scripts.forecast import usual_place
 from launcher.scripts.options import MEMORY
 from launcher.scripts.plan import Plan
@@ -15,6 +13,7 @@ from queues.access.permissions import Access
 from queues.jobs import job_settings
 from queues.models import Action, Job
 from queues.scheduler import sbatch_flags, sbatch_options
+from queues.scheduler.actions import ActionType
 from queues.scheduler.records import UNLIMITED
 from queues.scheduler.sbatch_options import Request
 

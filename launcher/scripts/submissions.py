@@ -14,7 +14,6 @@ from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
-from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher.models import ScriptSubmission
 from launcher.scripts import checks
@@ -30,6 +29,7 @@ from queues.models import Cluster, Job, Person
 from queues.scheduler.backend import Backend, BackendError, Unreachable
 from queues.scheduler.sbatch.table import RELEASES
 from queues.scheduler.scripts import SbatchCall
+from queues.scheduler.submissions import Outcome, SubmitResult
 
 MAX_WAITING = 100  # for one person
 KEPT = timedelta(days=365)  # unless it is pinned

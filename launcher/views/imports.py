@@ -10,7 +10,6 @@ from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
-from queues.scheduler.submissions import StagedFile
 
 from launcher import catalog
 from launcher.core import archives, stated_parameters
@@ -20,6 +19,7 @@ from launcher.logs.log_result import Status
 from launcher.results import imports, template_detection
 from launcher.views import uploads
 from queues.access import audit
+from queues.scheduler.submissions import StagedFile
 from queues.web.views.pages import person
 
 _TOO_LARGE = f"That is more than {archives.MAX_BYTES >> 20} MiB. Compress each log with gzip."

@@ -1,12 +1,11 @@
 from typing import Any
 
-from queues.scheduler.submissions import Submission
-
 from launcher.core.names import LOG
 from launcher.planning import estimates
 from launcher.planning.plan import Entry, Plan
 from launcher.results import columns
 from queues.jobs.will_run import Question
+from queues.scheduler.submissions import Submission
 
 MAX_LISTED = 200
 

@@ -6,12 +6,12 @@ from typing import Any
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest
 from django.utils import timezone
-from queues.scheduler.submissions import StagedFile
 
 from launcher.core import archives, inputs
 from launcher.core.spec import Spec
 from launcher.models import Upload
 from queues import text_files
+from queues.scheduler.submissions import StagedFile
 from queues.web.formats import size_of_file
 
 

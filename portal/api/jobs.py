@@ -9,7 +9,6 @@ from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Status
 from ninja.errors import HttpError
-from queues.scheduler.actions import ActionType
 
 from portal.api.validation import (
     Id,
@@ -35,6 +34,7 @@ from queues.forecast.why import Why
 from queues.jobs import actions, targets
 from queues.jobs.job_list import LAST_PAGE, PER_PAGE
 from queues.models import Action, Job
+from queues.scheduler.actions import ActionType
 from queues.schema import Json
 from queues.web.jobs.forms import JobFilterForm
 from queues.web.views import new_jobs

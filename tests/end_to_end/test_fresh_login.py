@@ -4,11 +4,11 @@ import contextlib
 import subprocess
 
 import pytest
-from queues.scheduler.submissions import Outcome
 
 from queues.backends.slurm.connect import text_backend
 from queues.scheduler.backend import BackendError
 from queues.scheduler.scripts import SbatchCall
+from queues.scheduler.submissions import Outcome
 from tests.end_to_end.test_own_scripts import HEADER, Project
 from tests.support.machine import eventually
 

@@ -1,11 +1,11 @@
 """Checks from the form and the API. tests/end_to_end/test_checks.py runs one for real."""
 
 import pytest
-from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher.models import Run, Sweep
 from portal.client import checks as client
 from queues.models import AuditEntry
+from queues.scheduler.submissions import Outcome, SubmitResult
 from tests.support.api import Api
 from tests.support.forms import press, values_of
 from tests.support.pages import Page

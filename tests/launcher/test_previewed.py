@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import pytest
-from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher import catalog
 from launcher.core.software import Software
 from launcher.models import Run, Sweep
 from launcher.running import recurrence
 from queues.models import AuditEntry
+from queues.scheduler.submissions import Outcome, SubmitResult
 from tests.support.api import Api
 from tests.support.forms import press, submit, values_of
 from tests.support.pages import Page

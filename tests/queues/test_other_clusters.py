@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from queues.scheduler.settings import SchedulingRecord
 
 from portal.config import time_zone
 from portal.doctor import clusters as doctor
@@ -15,6 +14,7 @@ from queues.backends.slurm.text.backend import TextBackend
 from queues.backends.slurm.values import gpus
 from queues.collector import cycle
 from queues.scheduler.backend import Denied
+from queues.scheduler.settings import SchedulingRecord
 from queues.scheduler.transports import Reply
 from tests.support.api import Api
 from tests.support.slurmrestd import Replies, backend_on

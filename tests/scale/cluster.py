@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
-from queues.scheduler.settings import SchedulingRecord
-
 from queues.db.digests import digest
 from queues.scheduler import hostlist
 from queues.scheduler.backend import ReadResult
@@ -17,6 +15,7 @@ from queues.scheduler.records import (
     PlacementRecord,
     QosRecord,
 )
+from queues.scheduler.settings import SchedulingRecord
 from tests.scale import workload
 from tests.scale.workload import CPUS, GPUS, MEMORY_MIB, node_name
 from tests.support.fake import FakeSlurm, now

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
 import pytest
-from queues.scheduler.settings import PolicyRecord, PreemptionRecord, SchedulingRecord
 
 from queues.scheduler import sbatch_options
 from queues.scheduler.records import PRIVATE_KINDS, LicenseRecord, LimitRecord, QosRecord
+from queues.scheduler.settings import PolicyRecord, PreemptionRecord, SchedulingRecord
 from tests.support.api import Api
 from tests.support.fake import now
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 from django.urls import reverse
-from queues.scheduler.actions import ActionType
 
 from launcher.models import Run, RunOutput, Sweep
 from launcher.scripts import submissions
@@ -14,6 +13,7 @@ from launcher.scripts.plan import ScriptRequest
 from portal.logins import people
 from queues.jobs import actions, will_run
 from queues.models import Action, AuditEntry, FileRequest, Grant
+from queues.scheduler.actions import ActionType
 from queues.scheduler.records import LimitRecord
 from tests.support.pages import every_route
 

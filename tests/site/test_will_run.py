@@ -4,13 +4,13 @@ from dataclasses import replace
 from urllib.parse import urlencode
 
 import pytest
-from queues.scheduler.settings import SchedulingRecord
-from queues.scheduler.submissions import WillRunRecord
 
 from queues import tasks
 from queues.jobs import will_run
 from queues.models import AuditEntry, WillRunTest
 from queues.scheduler.backend import Unreachable
+from queues.scheduler.settings import SchedulingRecord
+from queues.scheduler.submissions import WillRunRecord
 from tests.support.api import Api
 from tests.support.pages import Page
 

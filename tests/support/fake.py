@@ -5,10 +5,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
-from queues.scheduler.actions import NODE_VERBS, RESERVATION_VERBS
-from queues.scheduler.submissions import Outcome, SubmitResult, WillRunRecord
 
 from queues.scheduler import job_ids
+from queues.scheduler.actions import NODE_VERBS, RESERVATION_VERBS
 from queues.scheduler.backend import Backend, ReadResult, Unreachable
 from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileChunk, PathRecord
@@ -27,6 +26,7 @@ from queues.scheduler.records import (
     UnixUserRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord
+from queues.scheduler.submissions import Outcome, SubmitResult, WillRunRecord
 from queues.units import read_duration_s
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 from queues.scheduler.records import LimitRecord, QosRecord
+from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 
 def test_the_demo_says_before_submitting_what_it_cannot_run(preview, settings):

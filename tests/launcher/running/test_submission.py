@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 from django.db import OperationalError
-from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher import tasks
 from launcher.models import Run
@@ -11,6 +10,7 @@ from queues.clusters import worker_slots
 from queues.db import leases
 from queues.models import AuditEntry
 from queues.scheduler.backend import Unreachable
+from queues.scheduler.submissions import Outcome, SubmitResult
 
 TIMEOUT = SubmitResult(outcome=Outcome.UNKNOWN, message="Socket timed out on send/recv operation")
 

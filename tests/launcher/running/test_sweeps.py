@@ -3,11 +3,11 @@
 from collections import Counter
 
 import pytest
-from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher.models import Run, Sweep
 from queues.scheduler.backend import NotConnected
 from queues.scheduler.records import LimitRecord, QosRecord
+from queues.scheduler.submissions import Outcome, SubmitResult
 from tests.support.fake import now
 
 OK = "answer: 1"

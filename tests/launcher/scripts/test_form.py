@@ -5,7 +5,6 @@ import json
 from dataclasses import replace
 
 import pytest
-from queues.scheduler.submissions import Outcome, SubmitResult
 
 from launcher import tasks
 from launcher.models import ScriptSubmission
@@ -13,6 +12,7 @@ from launcher.scripts import submissions
 from launcher.scripts.plan import ScriptRequest
 from queues.models import AuditEntry
 from queues.scheduler.backend import NotConnected
+from queues.scheduler.submissions import Outcome, SubmitResult
 from tests.launcher.scripts.conftest import FORM, SCRIPT, typed_in
 from tests.support.api import Api
 

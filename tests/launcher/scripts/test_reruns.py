@@ -4,9 +4,9 @@ import shlex
 import uuid
 
 import pytest
-from queues.scheduler.actions import ActionType
 
 from queues.jobs import actions
+from queues.scheduler.actions import ActionType
 from queues.scheduler.scripts import JobScriptRecord
 from tests.launcher.scripts.conftest import FORM, SCRIPT, typed_in
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
-from queues.scheduler.settings import PolicyRecord
 
 from queues.backends.slurm.values import slurm_conf
 from queues.scheduler.records import LicenseRecord, LimitRecord, QosRecord
+from queues.scheduler.settings import PolicyRecord
 from tests.support.fake import now
 
 SETTINGS = {

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 from queues.scheduler.records import LimitRecord, QosRecord
+from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 
 @pytest.fixture(autouse=True)

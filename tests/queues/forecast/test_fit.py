@@ -3,10 +3,10 @@ from datetime import datetime, timedelta
 
 import pytest
 from django.core.management import CommandError
-from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 from queues.backends.slurm.values import slurm_conf
 from queues.scheduler.records import LicenseRecord, LimitRecord
+from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 from tests.support.fake import now
 
 

@@ -4,12 +4,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
-from queues.scheduler.settings import (
-    BackfillRecord,
-    PolicyRecord,
-    PreemptionRecord,
-    SchedulingRecord,
-)
 
 from queues.access.identities import Identity
 from queues.access.permissions import Access
@@ -18,6 +12,12 @@ from queues.forecast import fit as fitting
 from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
 from queues.scheduler.records import QosRecord, ShapeRecord
+from queues.scheduler.settings import (
+    BackfillRecord,
+    PolicyRecord,
+    PreemptionRecord,
+    SchedulingRecord,
+)
 from tests.support.fake import now
 
 LONG, SHORT = "-c32 -t 20:00:00", "-c32 -t 30"

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 from django.core.management import CommandError
-from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 from queues.scheduler.records import ShapeRecord
+from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 SCRIPT = "#!/bin/bash\n#SBATCH -J train\n#SBATCH {}\n#SBATCH -t 10\npython train.py\n"
 

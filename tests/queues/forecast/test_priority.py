@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import pytest
-from queues.scheduler.settings import SchedulingRecord
 
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
@@ -12,6 +11,7 @@ from queues.forecast.cluster_view import ClusterView
 from queues.scheduler import sbatch_options
 from queues.scheduler.backend import ReadResult
 from queues.scheduler.records import AssociationRecord
+from queues.scheduler.settings import SchedulingRecord
 from tests.support.recordings import VERSIONS, Replay
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
-from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
+from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 from tests.support.fake import now
 
 

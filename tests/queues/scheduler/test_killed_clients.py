@@ -1,11 +1,11 @@
 """Commands on this machine that are killed before they have said all."""
 
 import pytest
-from queues.scheduler.actions import ActionType
-from queues.scheduler.submissions import StagedFile, Submission
 
 from queues.backends.slurm.text.backend import TextBackend
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import BackendError, Unreachable
+from queues.scheduler.submissions import StagedFile, Submission
 from queues.scheduler.transports.local import LocalTransport
 from tests.support.recordings import FOLDER
 

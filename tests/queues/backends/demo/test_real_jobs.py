@@ -9,11 +9,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from queues.scheduler.submissions import Outcome, StagedFile, Submission
 
 from queues.backends.demo.backend import DemoBackend
 from queues.scheduler.backend import BackendError
 from queues.scheduler.files import FileChunk
+from queues.scheduler.submissions import Outcome, StagedFile, Submission
 
 ROOT = Path(__file__).parents[4]
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)

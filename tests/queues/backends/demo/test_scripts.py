@@ -2,15 +2,15 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from queues.scheduler.actions import ActionType
-from queues.scheduler.submissions import Outcome
 
 from queues.backends.demo import sbatch
 from queues.backends.demo.backend import DemoBackend
 from queues.failures.finder import find_cause
 from queues.scheduler import output_paths, states
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import BackendError
 from queues.scheduler.scripts import SbatchCall
+from queues.scheduler.submissions import Outcome
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
-from queues.scheduler.actions import ActionType
 
 from queues.backends.demo.backend import DemoBackend
 from queues.backends.slurm.values import gres
 from queues.scheduler import hostlist, job_ids, tres
+from queues.scheduler.actions import ActionType
 
 START = 1_800_000_000
 

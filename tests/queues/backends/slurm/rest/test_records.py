@@ -4,10 +4,10 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from queues.scheduler.actions import ActionType
 
 from queues.backends.slurm.rest import fields, job_fields
 from queues.scheduler import states
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
 from queues.scheduler.records import UNLIMITED, Unreported
 from tests.support import agreement

@@ -1,7 +1,7 @@
 import pytest
-from queues.scheduler.actions import ActionType
 
 from queues.backends.slurm.text import actions
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import BackendError
 from queues.scheduler.transports import Reply
 

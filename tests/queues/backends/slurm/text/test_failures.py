@@ -3,12 +3,12 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from queues.scheduler.actions import ActionType
-from queues.scheduler.submissions import Outcome
 
 from queues.backends.slurm.text import sbatch
 from queues.backends.slurm.text.backend import TextBackend
+from queues.scheduler.actions import ActionType
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
+from queues.scheduler.submissions import Outcome
 from queues.scheduler.transports import Reply
 
 NOW = datetime(2026, 3, 9, tzinfo=UTC)
