@@ -8,8 +8,8 @@ from queues import units
 from queues.models import Cluster
 
 
-class Use(models.TextChoices):
-    """Each GPU, CPU and MiB of memory is in exactly one of these classes for a given viewer."""
+class Status(models.TextChoices):
+    """Each GPU, CPU and MiB of memory has exactly one status, or class, for a given viewer."""
 
     MINE = "mine", "Mine"
     OTHERS = "others", "Others’"
@@ -40,25 +40,25 @@ class Use(models.TextChoices):
 
     @cached_property
     def code(self) -> int:
-        """Returns the number that stands for this class in arrays, which is its index in USES."""
-        return USES.index(self)
+        """Returns the number that stands for this class in arrays, which is its index in STATUSES."""
+        return STATUSES.index(self)
 
 
-USES = tuple(Use)
+STATUSES = tuple(Status)
 _HELP_TEXTS = {
-    Use.MINE: "Held by a job of mine",
-    Use.OTHERS: "Held by someone else’s job",
-    Use.SUSPENDED: "Held by a job that is suspended",
-    Use.SHARED: "Lent to jobs in shards or by MPS, so not to be had whole",
-    Use.USABLE: "Idle, on a node that I may use and that has CPUs and memory left",
-    Use.STRANDED: "Idle, but its node has no CPU or no memory left",
-    Use.PLANNED: "Idle, but kept for a pending job",
-    Use.RESERVED: "Idle, in a reservation or a partition that is closed to me",
-    Use.POWERED_DOWN: "On a node that Slurm starts when a job needs it",
-    Use.DRAINING: "Idle, on a node that takes no new jobs",
-    Use.DOWN: "On a node that is down or does not respond",
-    Use.UNHELD: "No job held it. Whether a job could have used it is not known",
-    Use.UNKNOWN: "A job may have held it",
+    Status.MINE: "Held by a job of mine",
+    Status.OTHERS: "Held by someone else’s job",
+    Status.SUSPENDED: "Held by a job that is suspended",
+    Status.SHARED: "Lent to jobs in shards or by MPS, so not to be had whole",
+    Status.USABLE: "Idle, on a node that I may use and that has CPUs and memory left",
+    Status.STRANDED: "Idle, but its node has no CPU or no memory left",
+    Status.PLANNED: "Idle, but kept for a pending job",
+    Status.RESERVED: "Idle, in a reservation or a partition that is closed to me",
+    Status.POWERED_DOWN: "On a node that Slurm starts when a job needs it",
+    Status.DRAINING: "Idle, on a node that takes no new jobs",
+    Status.DOWN: "On a node that is down or does not respond",
+    Status.UNHELD: "No job held it. Whether a job could have used it is not known",
+    Status.UNKNOWN: "A job may have held it",
 }
 
 
@@ -82,6 +82,6 @@ class Resource(models.TextChoices):
 
 
 UNTYPED = "GPU"  # This stands in for the model of a GPU that has none in Slurm.
-BUSY = frozenset({Use.MINE, Use.OTHERS, Use.SUSPENDED, Use.SHARED})
-OUT_OF_SERVICE = frozenset({Use.DRAINING, Use.DOWN})
-OF_THE_PAST = frozenset({Use.UNHELD, Use.UNKNOWN})
+BUSY = frozenset({Status.MINE, Status.OTHERS, Status.SUSPENDED, Status.SHARED})
+OUT_OF_SERVICE = frozenset({Status.DRAINING, Status.DOWN})
+OF_THE_PAST = frozenset({Status.UNHELD, Status.UNKNOWN})
