@@ -20,7 +20,8 @@ from launcher.results.rows import Row
 from launcher.verdicts.findings import Basis
 from launcher.verdicts.verdict import Verdicts
 from queues.models import JobUsage
-from queues.schema import Description, Json, Number, Usage, from_attributes, usage
+from queues.schema.fields import Description, Json, Number, from_attributes
+from queues.schema.job_json import Usage, usage
 
 _WITH_LOGS = "Only for those who may read the logs"
 

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from launcher.core.names import LOG
 from launcher.models import Run, RunOutput, Sweep
-from queues.schema import json_value
+from queues.schema.fields import json_value
 from queues.web.spreadsheets import as_text
 
 _RUN_FIELDS = (

@@ -16,7 +16,7 @@ from launcher.running import tracking
 from launcher.verdicts.verdict import Verdicts
 from portal.api.validation import Id, Page, Paging, paginate, read_only, responses
 from queues.access.visibility import accesses, attach_usage
-from queues.schema import Json
+from queues.schema.fields import Json
 from queues.web.views.pages import person
 
 router = Router(tags=["Benchmarks"])

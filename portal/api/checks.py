@@ -14,7 +14,7 @@ from launcher.running import sweeps
 from launcher.views import check_report, checks
 from portal.api.submitting import Key, SweepRequest, form_of
 from portal.api.validation import Id, Invalid, query_parameters, responses
-from queues.schema import Description, Json
+from queues.schema.fields import Description, Json
 from queues.web.views.pages import person
 
 router = Router(tags=["Benchmarks"])

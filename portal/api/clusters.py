@@ -18,7 +18,7 @@ from portal.api.validation import (
     responses,
     validate,
 )
-from queues import models, schema
+from queues import models
 from queues.access import acting, visibility
 from queues.access.identities import identity
 from queues.access.permissions import Access
@@ -28,7 +28,8 @@ from queues.capacity.occupancy import Occupancy
 from queues.collector.freshness import freshness
 from queues.jobs.job_list import JobList
 from queues.limits import budgets
-from queues.schema import Description, Json
+from queues.schema import cluster_json
+from queues.schema.fields import Description, Json
 from queues.web.maps.options import NodeFilter
 from queues.web.maps.rewind import MomentForm
 from queues.web.views.pages import access_to
@@ -73,9 +74,9 @@ def _cluster(request: HttpRequest, cluster: models.Cluster) -> Cluster:
         "user": access.identity.user or None,
         "obstacle": acting.why_denied(request.user, cluster) or None,
         "nodes": asdict(capacity.nodes),
-        "gpus": {model: schema.classes(gpus.counts) for model, gpus in capacity.models},
-        "cpus": schema.classes(capacity.cpus.counts),
-        "memory_mib": schema.classes(capacity.memory.counts),
+        "gpus": {model: cluster_json.classes(gpus.counts) for model, gpus in capacity.models},
+        "cpus": cluster_json.classes(capacity.cpus.counts),
+        "memory_mib": cluster_json.classes(capacity.memory.counts),
         "jobs": JobList([access]).counts,
     }
 
@@ -101,7 +102,7 @@ def _access_at(request: HttpRequest, cluster: str) -> Access:
 
 @router.get(
     "/clusters/{cluster}/nodes",
-    response=responses(Page[schema.Node]),
+    response=responses(Page[cluster_json.Node]),
     openapi_extra={
         "parameters": form_parameters(NodeFilter, **_NODE_FILTERS)["parameters"] + _AT["parameters"]
     },
@@ -111,33 +112,39 @@ def list_nodes(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Jso
     occupancy = Occupancy.of(_access_at(request, cluster))
     validate(options := NodeFilter(request.GET, occupancy))
     page = paginate(request, paging, options.matching(occupancy).rows.tolist(), lambda row: row)
-    return {**page, "items": list(map(schema.node, node_details(occupancy.at(page["items"]))))}
-
-
-@router.get("/clusters/{cluster}/nodes/{node}", response=responses(schema.Node), openapi_extra=_AT)
-@read_only("at")
-def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
-    for detail in node_details(Occupancy.of(_access_at(request, cluster)).named([node])):
-        return schema.node(detail)
-    raise Http404
-
-
-@router.get("/clusters/{cluster}/partitions", response=responses(Page[schema.Partition]))
-@read_only()
-def list_partitions(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
-    partitions = visibility.visible_partitions(access_to(request, cluster))
-    return paginate(request, paging, partitions, schema.partition)
-
-
-@router.get("/clusters/{cluster}/reservations", response=responses(Page[schema.Reservation]))
-@read_only()
-def list_reservations(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
-    reservations = visibility.visible_reservations(access_to(request, cluster))
-    return paginate(request, paging, reservations, schema.reservation)
+    return {
+        **page,
+        "items": list(map(cluster_json.node, node_details(occupancy.at(page["items"])))),
+    }
 
 
 @router.get(
-    "/clusters/{cluster}/allocations", response=responses(Page[schema.Association | schema.Qos])
+    "/clusters/{cluster}/nodes/{node}", response=responses(cluster_json.Node), openapi_extra=_AT
+)
+@read_only("at")
+def get_node(request: HttpRequest, cluster: str, node: str) -> Json:
+    for detail in node_details(Occupancy.of(_access_at(request, cluster)).named([node])):
+        return cluster_json.node(detail)
+    raise Http404
+
+
+@router.get("/clusters/{cluster}/partitions", response=responses(Page[cluster_json.Partition]))
+@read_only()
+def list_partitions(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
+    partitions = visibility.visible_partitions(access_to(request, cluster))
+    return paginate(request, paging, partitions, cluster_json.partition)
+
+
+@router.get("/clusters/{cluster}/reservations", response=responses(Page[cluster_json.Reservation]))
+@read_only()
+def list_reservations(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
+    reservations = visibility.visible_reservations(access_to(request, cluster))
+    return paginate(request, paging, reservations, cluster_json.reservation)
+
+
+@router.get(
+    "/clusters/{cluster}/allocations",
+    response=responses(Page[cluster_json.Association | cluster_json.Qos]),
 )
 @read_only("account", "user")
 def list_allocations(
@@ -155,15 +162,17 @@ def list_allocations(
         paging,
         rows,
         lambda row: (
-            schema.qos(row, shown) if isinstance(row, models.Qos) else schema.association(row)
+            cluster_json.qos(row, shown)
+            if isinstance(row, models.Qos)
+            else cluster_json.association(row)
         ),
     )
 
 
-@router.get("/clusters/{cluster}/budgets", response=responses(Page[schema.Budget]))
+@router.get("/clusters/{cluster}/budgets", response=responses(Page[cluster_json.Budget]))
 @read_only()
 def list_budgets(request: HttpRequest, cluster: str, paging: Query[Paging]) -> Json:
     """Lists the budgets that come from Slurm's GrpTRESMins and from grants."""
     return paginate(
-        request, paging, list(budgets.visible(access_to(request, cluster))), schema.budget
+        request, paging, list(budgets.visible(access_to(request, cluster))), cluster_json.budget
     )

@@ -23,7 +23,7 @@ from portal.api.validation import (
     responses,
     validate,
 )
-from queues import schema, tasks
+from queues import tasks
 from queues.access import acting, audit
 from queues.access.permissions import Access
 from queues.access.visibility import accesses, attach_usage, jobs_on
@@ -35,7 +35,8 @@ from queues.jobs import actions, targets
 from queues.jobs.job_list import LAST_PAGE, PER_PAGE
 from queues.models import Action, Job
 from queues.scheduler.actions import ActionType
-from queues.schema import Json
+from queues.schema import forecast_json, job_json
+from queues.schema.fields import Json
 from queues.web.jobs.forms import JobFilterForm
 from queues.web.views import new_jobs
 from queues.web.views.pages import access_to, person
@@ -74,7 +75,7 @@ _REQUEST = {
 
 @router.get(
     "/jobs",
-    response=responses(Page[schema.Job]),
+    response=responses(Page[job_json.Job]),
     openapi_extra=form_parameters(JobFilterForm, **_FILTERS),
 )
 @read_only("mine", *_FILTERS)
@@ -93,7 +94,7 @@ def list_jobs(request: HttpRequest, paging: Query[Paging], mine: bool = False) -
     rows = Job.objects.prefetch_related("cluster", "placements").in_bulk(pks)
     attach_usage(jobs.accesses, list(rows.values()))
     return {
-        "items": [schema.job(rows[pk]) for pk in pks],
+        "items": [job_json.job(rows[pk]) for pk in pks],
         "count": found.count,
         "next": next_page_url(request, paging, found.found > found.end_index),
     }
@@ -119,25 +120,25 @@ def _waits_for_new_job(operation: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-@router.get("/clusters/{cluster}/jobs/{int:job_id}", response=responses(schema.Job))
+@router.get("/clusters/{cluster}/jobs/{int:job_id}", response=responses(job_json.Job))
 @_waits_for_new_job
 @read_only()
 def get_job(request: HttpRequest, cluster: str, job_id: Id) -> Json:
     """Returns the latest job that has had this id."""
-    return schema.job(_job(access_to(request, cluster), job_id))
+    return job_json.job(_job(access_to(request, cluster), job_id))
 
 
-@router.get("/clusters/{cluster}/jobs/{int:job_id}/why", response=responses(schema.Why))
+@router.get("/clusters/{cluster}/jobs/{int:job_id}/why", response=responses(forecast_json.Why))
 @_waits_for_new_job
 @read_only()
 def why_it_waits(request: HttpRequest, cluster: str, job_id: Id) -> Json:
     access = access_to(request, cluster)
-    return schema.why(Why(ClusterView(access), _job(access, job_id)))
+    return forecast_json.why(Why(ClusterView(access), _job(access, job_id)))
 
 
 @router.get(
     "/fit",
-    response=responses(Page[schema.Option]),
+    response=responses(Page[forecast_json.Option]),
     openapi_extra=form_parameters(RequestForm, **_REQUEST),
 )
 @read_only("cluster", *_REQUEST)
@@ -147,12 +148,12 @@ def where_it_fits(request: HttpRequest, paging: Query[Paging], cluster: str = ""
     everywhere = accesses(request.user)
     views = map(ClusterView, [access_to(request, cluster)] if cluster else everywhere)
     ranked = fit.ranked([(view, view.viewer) for view in views], form.request)
-    return paginate(request, paging, schema.options(ranked), dict)
+    return paginate(request, paging, forecast_json.options(ranked), dict)
 
 
 @router.post(
     "/clusters/{cluster}/jobs/{int:job_id}/cancel",
-    response=responses(schema.Action, 409, good=[202]),
+    response=responses(job_json.Action, 409, good=[202]),
 )
 @_waits_for_new_job
 @query_parameters("whole_array")
@@ -174,10 +175,10 @@ def cancel_job(
     action = Action.objects.get(batch=batch)
     audit.note(me, "ask to cancel", action.target, cluster=access.cluster, request=request)
     tasks.enqueue_actions()
-    return Status(202, schema.action(action))
+    return Status(202, job_json.action(action))
 
 
-@router.get("/actions/{int:action_id}", response=responses(schema.Action))
+@router.get("/actions/{int:action_id}", response=responses(job_json.Action))
 @read_only()
 def get_action(request: HttpRequest, action_id: Id) -> Json:
-    return schema.action(get_object_or_404(Action, pk=action_id, owner_id=request.user.pk))
+    return job_json.action(get_object_or_404(Action, pk=action_id, owner_id=request.user.pk))

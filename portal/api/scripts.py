@@ -22,7 +22,7 @@ from portal.api.validation import Id, Invalid, query_parameters, read_only, resp
 from queues.access import acting
 from queues.access.permissions import Access
 from queues.files import paths
-from queues.schema import Description, Json, from_attributes
+from queues.schema.fields import Description, Json, from_attributes
 from queues.web.views import waiting
 from queues.web.views.pages import access_to, person
 

@@ -26,7 +26,7 @@ from portal.models import User
 from queues import text_files
 from queues.access import audit
 from queues.enqueue import enqueue
-from queues.schema import Json
+from queues.schema.fields import Json
 from queues.web.views.pages import person
 
 Value = str | int | float | bool

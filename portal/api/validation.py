@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from pydantic import BaseModel, Field
 
-from queues.schema import Json
+from queues.schema.fields import Json
 from queues.web.views.pages import page
 
 Item = TypeVar("Item")

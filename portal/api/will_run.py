@@ -17,7 +17,7 @@ from portal.api.submitting import SweepRequest, form_of
 from portal.api.validation import query_parameters, responses
 from queues import text_files
 from queues.jobs import will_run
-from queues.schema import Description, Json, from_attributes
+from queues.schema.fields import Description, Json, from_attributes
 from queues.web.views.pages import access_to, person
 from queues.web.views.will_run import ask
 

@@ -108,9 +108,9 @@ def _exports():
 def _values():
     from launcher.logs.log_result import Status
     from launcher.models import Run
-    from queues import schema
+    from queues.schema import cluster_json
 
-    kinds = {"class": schema.classes({}), "run-state": Run.State, "cause": Status}
+    kinds = {"class": cluster_json.classes({}), "run-state": Run.State, "cause": Status}
     return (f"value {kind} {one}" for kind, values in kinds.items() for one in values)
 
 

@@ -19,7 +19,7 @@ from portal.client.session import Session
 from portal.config.site import LOOPBACK
 from portal.up import locks
 from queues.management.base import NodeglassCommand, printable
-from queues.schema import Json
+from queues.schema.fields import Json
 from queues.units import with_unit
 
 EVERY_S = 2

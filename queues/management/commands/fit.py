@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 from django.core.management import CommandError
 
-from queues import schema
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.db.transactions import consistent_read
@@ -18,6 +17,7 @@ from queues.management.base import NodeglassCommand
 from queues.models import Cluster
 from queues.scheduler import hostlist
 from queues.scheduler.sbatch import pasted
+from queues.schema import forecast_json
 
 
 class Command(NodeglassCommand):
@@ -53,7 +53,7 @@ class Command(NodeglassCommand):
             everywhere = [self.place(one, user) for one in self.stored_clusters(cluster)]
             found = fit.ranked(everywhere, form.request)
             if json:
-                self.stdout.write(msgspec.json.encode(schema.options(found)).decode())
+                self.stdout.write(msgspec.json.encode(forecast_json.options(found)).decode())
             else:
                 self.describe(found)
 

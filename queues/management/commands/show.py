@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.utils import timezone
 
-from queues import moments, schema, units
+from queues import moments, units
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.access.visibility import attach_usage
@@ -19,28 +19,29 @@ from queues.db.transactions import consistent_read
 from queues.limits import descriptions
 from queues.management.base import NodeglassCommand
 from queues.scheduler.records import LimitRecord
-from queues.schema import Json
+from queues.schema import cluster_json, job_json
+from queues.schema.fields import Json
 
 _USUAL_AGE = timedelta(seconds=30)
 
 
 def _nodes(access: Access) -> list[Json]:
-    return [schema.node(detail) for detail in node_details(Occupancy.of(access))]
+    return [cluster_json.node(detail) for detail in node_details(Occupancy.of(access))]
 
 
 def _jobs(access: Access) -> list[Json]:
     queue, found = access.cluster.jobs.filter(left_queue_at=None).order_by("job_id"), list[Json]()
     for batch in bulk.batches(queue.prefetch_related("placements").iterator(2000), 2000):
         attach_usage([access], batch)
-        found += map(schema.job, batch)
+        found += map(job_json.job, batch)
     return found
 
 
 def _allocations(access: Access) -> list[Json]:
     cluster = access.cluster
     return [
-        *map(schema.association, cluster.associations.all()),
-        *map(schema.qos, cluster.qos.all()),
+        *map(cluster_json.association, cluster.associations.all()),
+        *map(cluster_json.qos, cluster.qos.all()),
     ]
 
 
@@ -101,7 +102,7 @@ _KINDS: dict[str, tuple[Callable[[Access], list[Json]], dict[str, Column]]] = {
         },
     ),
     "partitions": (
-        lambda access: list(map(schema.partition, access.partitions)),
+        lambda access: list(map(cluster_json.partition, access.partitions)),
         {
             "PARTITION": "name",
             "STATE": "state",
@@ -113,7 +114,7 @@ _KINDS: dict[str, tuple[Callable[[Access], list[Json]], dict[str, Column]]] = {
         },
     ),
     "reservations": (
-        lambda access: list(map(schema.reservation, access.reservations)),
+        lambda access: list(map(cluster_json.reservation, access.reservations)),
         {
             "RESERVATION": "name",
             "STARTS": "starts_at",

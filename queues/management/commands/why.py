@@ -4,7 +4,7 @@ from typing import Any
 import msgspec
 from django.core.management import CommandError
 
-from queues import formatting, schema, units
+from queues import formatting, units
 from queues.access.identities import collector_identity
 from queues.access.permissions import Access
 from queues.db.transactions import consistent_read
@@ -14,7 +14,8 @@ from queues.jobs.filters import latest_first, with_id
 from queues.management.base import NodeglassCommand
 from queues.models import Cluster, Job
 from queues.scheduler import job_ids
-from queues.schema import Json
+from queues.schema import forecast_json
+from queues.schema.fields import Json
 
 
 class Command(NodeglassCommand):
@@ -31,7 +32,7 @@ class Command(NodeglassCommand):
             stored = self.stored_cluster(cluster)
             self.check_freshness(stored, "jobs")
             view = ClusterView(Access(stored, collector_identity(stored)))
-            answer = schema.why(Why(view, _find(stored, job.strip())))
+            answer = forecast_json.why(Why(view, _find(stored, job.strip())))
             if json:
                 self.stdout.write(msgspec.json.encode(answer).decode())
             else:
