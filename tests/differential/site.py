@@ -12,7 +12,7 @@ from portal.config.site import Site as SiteSettings
 from portal.logins import people, unix_users
 from portal.models import User
 from queues.backends.settings import ClusterSettings
-from queues.backends.slurm.text import backend
+from queues.backends.slurm.text import backend, placements
 from queues.collector import cycle
 from queues.collector.sources import SOURCES
 from queues.models import Cluster
@@ -64,7 +64,10 @@ class Site:
     def collect(self, *, everything=False):
         names = SOURCES.keys() - _NOT_NEEDED - (set() if everything else _STEADY)
         # It lists all placements every time, so that its replies alone are the cluster's state.
-        with mock.patch.multiple(backend, FEW_JOBS=-1, BY_ID_SHARE=0):
+        with (
+            mock.patch.object(placements, "FEW_JOBS", -1),
+            mock.patch.object(backend, "BY_ID_SHARE", 0),
+        ):
             assert cycle.collect(self.cluster, names)
         self.collected_at = time.time()
         for source in self.cluster.sources.filter(name__in=names):

@@ -134,7 +134,7 @@ def test_placements_asked_for_by_id_are_those_of_the_whole_list(lab, monkeypatch
     running = [job for job in backend.jobs().records if job.state == "RUNNING"]
     listed = backend.placements(running)
     monkeypatch.setattr("queues.backends.slurm.text.backend.BY_ID_SHARE", 2)
-    monkeypatch.setattr("queues.backends.slurm.text.backend.MAX_REREADS", 0)
+    monkeypatch.setattr("queues.backends.slurm.text.placements.MAX_REREADS", 0)
     gone = replace(running[0], job_id=999_999, display_id="999999")
     backend.take_calls()
     assert backend.placements([gone, *running]) == listed

@@ -1,15 +1,13 @@
 """This module answers each call of the Backend protocol by running Slurm's commands."""
 
-import contextlib
-import random
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from queues.backends.slurm.text import (
-    accounts,
     actions,
+    allocations,
     associations,
     config,
     diagnostics,
@@ -31,14 +29,14 @@ from queues.backends.slurm.text import (
     reservations,
     sbatch,
     sstat,
-    staging,
     steps,
+    submissions,
     switches,
     users,
 )
-from queues.backends.slurm.text.runner import Runner, last_lines, refusal
+from queues.backends.slurm.text.runner import Runner, refusal
 from queues.scheduler.actions import ActionType
-from queues.scheduler.backend import Backend, BackendError, NoAccounting, ReadResult, Unreachable
+from queues.scheduler.backend import Backend, BackendError, NoAccounting, ReadResult
 from queues.scheduler.events import EventRecord
 from queues.scheduler.files import FileChunk, FolderEntry, PathRecord, SearchResult
 from queues.scheduler.records import (
@@ -61,17 +59,13 @@ from queues.scheduler.records import (
     UnixUserRecord,
 )
 from queues.scheduler.scripts import JobScriptRecord, SbatchCall
-from queues.scheduler.submissions import Outcome, Submission, SubmitResult, WillRunRecord
+from queues.scheduler.submissions import Submission, SubmitResult, WillRunRecord
 from queues.scheduler.transports import Transport
-from queues.scheduler.transports.process import Interrupted, unless_killed
+from queues.scheduler.transports.process import unless_killed
 from queues.scheduler.usage import NodeSample, SstatRecord, UsageRecord
 
-# Up to this many new jobs are cheaper to read one by one than with all the others.
-FEW_JOBS = 3
 # Up to this share of the queue, asking by id costs the controller less than listing all of it.
 BY_ID_SHARE = 0.01
-# At most this many jobs are read again alone, so hostile names cannot flood the controller.
-MAX_REREADS = 25
 # A job is searched for from this long before it was sent, since the clocks may differ.
 CLOCK_SKEW = timedelta(days=1)
 
@@ -163,51 +157,11 @@ class TextBackend(Backend):
     def placements(
         self, jobs: Sequence[AllocationRecord]
     ) -> Mapping[int, Sequence[PlacementRecord]]:
-        mark = formats.new_delimiter()
-        marked = placements.time_format(mark)
-        found = {}
-        if FEW_JOBS < len(jobs) <= self._queue_length * BY_ID_SHARE and not self._limits_calls:
-            # It fails if one of them has just left the queue, and tells of the others all the same.
-            reply = self._runner.run(
-                placements.COMMAND, marked, stdin=placements.show_commands(jobs)
-            )
-            found = placements.parse_all(reply.output, mark, jobs)
-        elif len(jobs) > FEW_JOBS:
-            found = placements.parse_all(
-                self._runner.output(placements.command(), marked), mark, jobs
-            )
-        doubtful = [job for job in jobs if job.job_id not in found]
-        for job in random.sample(doubtful, min(len(doubtful), MAX_REREADS)):
-            try:
-                output = self._runner.output(placements.command(job), marked)
-            except Unreachable:
-                raise
-            except BackendError:  # it has just left the queue
-                continue
-            if placed := placements.parse_one(output, mark, job):
-                found[job.job_id] = placed
-        return found
+        is_small_share = placements.FEW_JOBS < len(jobs) <= self._queue_length * BY_ID_SHARE
+        return placements.read(self._runner, jobs, by_id=is_small_share and not self._limits_calls)
 
     def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
-        usage = self._runner.ask(associations.USAGE_COMMAND)
-        cluster = associations.cluster_name(usage)
-        listed = ""
-        if cluster:
-            columns = associations.ASSOCIATION_COLUMNS
-            command = associations.sacctmgr_command("associations", columns, f"cluster={cluster}")
-            listed = self._runner.ask_accounting(command)
-        qos = self._runner.ask_accounting(
-            associations.sacctmgr_command("qos", associations.qos_columns(usage))
-        )
-        coordinators = self._runner.ask_accounting(associations.COORDINATORS_COMMAND)
-        found = associations.parse_associations(usage, listed, coordinators)
-        if cluster and accounts.are_missing(found):
-            found = accounts.added(found, self._runner.ask_accounting(accounts.command(cluster)))
-        if any(one.fair_share for one in found.records):
-            with contextlib.suppress(BackendError):  # two decimals are better than no allocations
-                shares = self._runner.ask_accounting(priorities.SHARES_COMMAND)
-                found = priorities.with_exact_shares(found, shares)
-        return found, associations.parse_qos(usage, qos)
+        return allocations.read(self._runner)
 
     def accounting_private_data(self) -> tuple[str, ...]:
         return config.accounting_private_data(
@@ -224,20 +178,7 @@ class TextBackend(Backend):
         return steps.parse_usage(self._runner.sacct(steps.COLUMNS, history.with_ids(job_ids)))
 
     def sstat(self, jobs: Sequence[AllocationRecord], *, in_accounting: bool) -> list[SstatRecord]:
-        if not jobs:
-            return []
-        reply = self._runner.on_nodes(sstat.command(jobs), sstat.TIMEOUT_S)
-        if reply.status:
-            raise BackendError(refusal(reply))
-        found = sstat.parse(reply.stdout, reply.stderr, jobs)
-        if not (found and in_accounting):
-            return found
-        rows = self._runner.sacct(steps.COLUMNS, history.with_ids([one.job_id for one in found]))
-        recorded, submitted = steps.by_job(rows), {job.job_id: job.submitted_at for job in jobs}
-        return [
-            sstat.with_ended(one, recorded.get((one.job_id, submitted[one.job_id])))
-            for one in found
-        ]
+        return sstat.read(self._runner, jobs, in_accounting)
 
     def sample_gpus(self, job_id: int, nodes: Sequence[str], gpus: int) -> list[NodeSample]:
         reply = self._runner.on_nodes(gpu_probe.command(job_id, nodes, gpus), gpu_probe.TIMEOUT_S)
@@ -285,24 +226,7 @@ class TextBackend(Backend):
         return steps.parse(rows, job_id, submitted_at)
 
     def submit(self, submission: Submission) -> SubmitResult:
-        try:
-            made = unless_killed(
-                self._runner.run(["mkdir", "-p", "--", submission.directory]), "mkdir"
-            )
-            if made.status:
-                raise BackendError(last_lines(made.stderr) or f"mkdir: exit status {made.status}")
-            if submission.files:
-                self._stage(submission)
-        except Interrupted as error:
-            raise Unreachable(str(error)) from error
-        command = [*sbatch.COMMAND, *submission.flags]
-        try:
-            reply = self._runner.call(
-                command, timeout_s=self._runner.timeout_s, stdin=submission.script
-            )
-        except Interrupted as error:
-            return SubmitResult(outcome=Outcome.UNKNOWN, message=str(error))
-        return sbatch.parse(reply)
+        return submissions.submit(self._runner, submission)
 
     def submit_script(self, call: SbatchCall) -> SubmitResult:
         return fresh_login.submit(self._runner, call)
@@ -380,13 +304,6 @@ class TextBackend(Backend):
     @cached_property
     def _limits_calls(self) -> bool:
         return config.limits_calls(self._runner.ask(config.COMMAND))
-
-    def _stage(self, submission: Submission) -> None:
-        command = staging.command(submission.directory, self._runner.prefix)
-        packed = staging.packed(submission.files)
-        reply = self._runner.transport.run(command, timeout_s=self._runner.timeout_s, stdin=packed)
-        if unless_killed(reply, "tar").status:
-            raise BackendError(f"The job's files could not be written: {last_lines(reply.stderr)}")
 
 
 def _all_readable(reading: ReadResult[JobRecord]) -> Sequence[JobRecord]:

@@ -1,4 +1,4 @@
-"""This module parses `scontrol --details show jobs`, which alone says what jobs hold per node.
+"""This module reads `scontrol --details show jobs`, which alone says what jobs hold per node.
 
 It has no delimiter, and a job's name, comment or directory can imitate any part of it. But it
 prints times in a format of our choosing, so a random mark in that format shows where each real
@@ -11,21 +11,53 @@ the mark of the next is the real `JobId=` line and perhaps forged ones; if more 
 is believable, the job is read again alone.
 """
 
+import random
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from queues.backends.slurm.text import formats
+from queues.backends.slurm.text.runner import Runner
 from queues.backends.slurm.values import node_allocations
 from queues.scheduler import hostlist, job_ids, parsing, tres
+from queues.scheduler.backend import BackendError, Unreachable
 from queues.scheduler.records import AllocationRecord, PlacementRecord
 
 Placements = tuple[PlacementRecord, ...]
 
 COMMAND = ("scontrol", "--all", "--local", "--details", "--oneliner")
+# Up to this many new jobs are cheaper to read one by one than with all the others.
+FEW_JOBS = 3
+# At most this many jobs are read again alone, so hostile names cannot flood the controller.
+MAX_REREADS = 25
 
 _HEADER = re.compile(rb"^JobId=([0-9]{1,10}) ", re.MULTILINE)
 _NODES = re.compile(r" +Nodes=(\S+) CPU_IDs=(\S*) Mem=([0-9]+) GRES=(\S*)")
 _BLOCK = re.compile(rf" JOB_GRES=\S*((?:{_NODES.pattern})+)")
+
+
+def read(runner: Runner, jobs: Sequence[AllocationRecord], *, by_id: bool) -> dict[int, Placements]:
+    """Reads the jobs together, by their ids or by listing all, and then doubtful ones alone."""
+    mark = formats.new_delimiter()
+    marked = time_format(mark)
+    found = {}
+    if by_id:
+        # It fails if one of them has just left the queue, and tells of the others all the same.
+        reply = runner.run(COMMAND, marked, stdin=show_commands(jobs))
+        found = parse_all(reply.output, mark, jobs)
+    elif len(jobs) > FEW_JOBS:
+        found = parse_all(runner.output(command(), marked), mark, jobs)
+    doubtful = [job for job in jobs if job.job_id not in found]
+    for job in random.sample(doubtful, min(len(doubtful), MAX_REREADS)):
+        try:
+            output = runner.output(command(job), marked)
+        except Unreachable:
+            raise
+        except BackendError:  # it has just left the queue
+            continue
+        if placed := parse_one(output, mark, job):
+            found[job.job_id] = placed
+    return found
 
 
 def command(job: AllocationRecord | None = None) -> list[str]:

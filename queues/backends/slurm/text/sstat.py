@@ -1,10 +1,12 @@
-"""This module parses `sstat`, which asks a job's nodes what its running steps use."""
+"""This module reads `sstat`, which asks a job's nodes what its running steps use."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from queues.backends.slurm.text import history, steps
+from queues.backends.slurm.text.runner import Runner, refusal
 from queues.backends.slurm.values import used_tres
 from queues.scheduler import hostlist
 from queues.scheduler.backend import BackendError
@@ -18,6 +20,22 @@ _FAILED_STEP = re.compile(r"StepId=([0-9]+)\.")
 _FAILED_NODE = re.compile(r"error with the request to (\S+)")
 
 Used = Mapping[str, float]
+
+
+def read(
+    runner: Runner, jobs: Sequence[AllocationRecord], in_accounting: bool
+) -> list[SstatRecord]:
+    if not jobs:
+        return []
+    reply = runner.on_nodes(command(jobs), TIMEOUT_S)
+    if reply.status:
+        raise BackendError(refusal(reply))
+    found = parse(reply.stdout, reply.stderr, jobs)
+    if not (found and in_accounting):
+        return found
+    rows = runner.sacct(steps.COLUMNS, history.with_ids([one.job_id for one in found]))
+    recorded, submitted = steps.by_job(rows), {job.job_id: job.submitted_at for job in jobs}
+    return [with_ended(one, recorded.get((one.job_id, submitted[one.job_id]))) for one in found]
 
 
 def command(jobs: Sequence[AllocationRecord]) -> list[str]:
