@@ -15,7 +15,7 @@ from queues.capacity.gpu_models import GpuModels
 from queues.db import bulk
 from queues.limits.usage_totals import OWNER, PROMPT_S, Owner, Usage, by_day, by_job, total
 from queues.models import Cluster, Job, LedgerLine, Phase, Split
-from queues.scheduler import tres
+from queues.scheduler import suspension, tres
 from queues.snapshot import store
 from queues.snapshot.columns import Categorical, Floats, Ints, group_by
 from queues.snapshot.tables import Snapshot
@@ -142,7 +142,7 @@ def _in_the_queue(cluster: Cluster, start: datetime, end: datetime, by: Split) -
         return np.nan_to_num((np.minimum(last, until) - np.maximum(first, since)).clip(min=0))
 
     is_waiting = jobs.phase == Phase.WAITING
-    was_suspended = jobs.deadline_s - jobs.started_s > jobs.time_limit_s
+    was_suspended = suspension.seconds(jobs.started_s, jobs.deadline_s, jobs.time_limit_s) > 0
     is_unusual = (
         was_suspended | ~np.isnan(jobs.ran_s) | jobs.gpu_types.map(lambda one: one[1:] > ())
     )

@@ -11,7 +11,7 @@ from queues.past import coverage, encoding
 from queues.past import jobs as past_jobs
 from queues.past.holdings import Holdings, JobTotals
 from queues.past.recording import READING_LASTS
-from queues.scheduler import hostlist, tres
+from queues.scheduler import hostlist, suspension, tres
 from queues.scheduler.events import EventType
 from queues.snapshot import reading, store
 from queues.snapshot.columns import Categorical, Ints, Mask, find
@@ -69,8 +69,10 @@ def tables(
 def _place(holdings: Holdings, live: Snapshot, running: Columns) -> Columns:
     """Adds the jobs to the holdings, and returns their placements."""
     lasted_s = running["over_s"] - running["started_s"]
-    put_off_s = running["ends_by_s"] - running["started_s"] - running["time_limit_s"]
-    lost_s = np.fmax(put_off_s, lasted_s - running["ran_s"])
+    suspended_s = suspension.seconds(
+        running["started_s"], running["ends_by_s"], running["time_limit_s"]
+    )
+    lost_s = np.fmax(suspended_s, lasted_s - running["ran_s"])
     was_suspended = running["state"].isin(["SUSPENDED"]) | (lost_s > _ROUNDING_S)
     seen, job = _seen(live, running)
     # A job that was resized has only its last placements.

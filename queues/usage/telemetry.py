@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from queues.db import bulk
 from queues.models import Cluster, NodeUsage, Placement
-from queues.scheduler import clocks, hostlist
+from queues.scheduler import clocks, hostlist, suspension
 from queues.scheduler.backend import Backend
 from queues.scheduler.telemetry import (
     ExporterReadings,
@@ -160,8 +160,8 @@ def _holdings(
     jobs, placements, given = snapshot.jobs, snapshot.placements, {}
     started_s = jobs.started_s - ahead_s
     is_running = jobs.state.isin(["RUNNING"]) & (started_s < steps.end_s)
-    limit_s = np.where(np.isinf(jobs.time_limit_s), np.nan, jobs.time_limit_s)
-    was_suspended = jobs.ends_by_s - jobs.started_s - limit_s > _SUSPENDED_BEYOND_S
+    suspended_s = suspension.seconds(jobs.started_s, jobs.ends_by_s, jobs.time_limit_s)
+    was_suspended = suspended_s > _SUSPENDED_BEYOND_S
     from_s = np.where(was_suspended, steps.end_s - BRIDGED_S, 0)
     placed = np.flatnonzero(is_running[placements.job])
     rows = placements.job[placed]
