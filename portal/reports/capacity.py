@@ -82,10 +82,6 @@ class Model:
         return self._hours("held_s")
 
     @property
-    def awaited_hours(self) -> float:
-        return self._hours("awaited_s")
-
-    @property
     def idle_awaited_hours(self) -> float:
         return self._hours("idle_awaited_s")
 

@@ -107,10 +107,6 @@ def _records(rows: Iterable[Partition | Reservation], kind: Any) -> Columns:
     return {"record": Categorical.of(list(map(msgspec.msgpack.encode, records)))}
 
 
-def stored_bytes(cluster: Cluster) -> int:
-    return sum(cluster.recordings.filter(is_last=True).values_list("chain_bytes", flat=True))
-
-
 def prune(cluster: Cluster, oldest: datetime | None) -> None:
     """Deletes the chains that ended before `oldest`, and the oldest of those that do not fit."""
     room = settings.HISTORY.rewind_mib << 20

@@ -159,10 +159,6 @@ _SCOPES = {
 _TAKE_WORDS = {entry.partition("=")[0] for entry in _SCOPES if "=" in entry}
 
 
-def is_listed(name: str) -> bool:
-    return name.lower() in _SCOPES or name.lower() in _TAKE_WORDS
-
-
 def scope_of(entry: str) -> Scope | None:
     """Returns None for what is modelled or harmless. An unknown word could matter to any job."""
     name = entry.lower().partition("=")[0]

@@ -17,7 +17,8 @@ def test_every_setting_is_in_the_table(lab):
         header = lab.run("sacctmgr", "--parsable2", "show", entity).splitlines()[0]
         names.update(header.replace(" ", "").split("|"))
     assert {"SchedulerParameters", "MaxTime", "GrpTRESMins", "UsageFactor"} <= names
-    assert sorted(name for name in names if not settings_table.is_listed(name)) == []
+    listed = {entry.partition("=")[0] for entry in settings_table._SCOPES}
+    assert sorted(name for name in names if name.lower() not in listed) == []
     assert [entry for one in every for entry in settings_table.not_modelled(one)] == []
 
 

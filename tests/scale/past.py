@@ -89,4 +89,5 @@ def _record(cluster):
         f"{first >> 10} KiB, {min(others) >> 10} KiB",
     )
     yield "The readings, and how many were whole", f"{READINGS}, {whole}"
-    yield "All their recordings", f"{recording.stored_bytes(cluster) >> 10} KiB"
+    sizes = cluster.recordings.filter(is_last=True).values_list("chain_bytes", flat=True)
+    yield "All their recordings", f"{sum(sizes) >> 10} KiB"

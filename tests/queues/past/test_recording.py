@@ -61,18 +61,22 @@ def test_every_moment_comes_back(slurm, cluster, read, show, nodes_at, monkeypat
     assert chains == 1 if longest_chain == 1500 else chains > 3
 
 
+def stored_bytes(cluster):
+    return sum(cluster.recordings.filter(is_last=True).values_list("chain_bytes", flat=True))
+
+
 def test_only_changes_are_stored(slurm, cluster, read):
     for _ in range(300):
         slurm.add_job(name=str(random.random()))
     read()
-    before = recording.stored_bytes(cluster), cluster.recordings.count()
+    before = stored_bytes(cluster), cluster.recordings.count()
     for job_id in slurm.all_jobs:
         slurm.change_job(job_id, priority=7)
     read()
-    assert (recording.stored_bytes(cluster), cluster.recordings.count()) == before
+    assert (stored_bytes(cluster), cluster.recordings.count()) == before
     slurm.add_job()
     read()
-    assert 0 < recording.stored_bytes(cluster) - before[0] < 500 < before[0] / 5
+    assert 0 < stored_bytes(cluster) - before[0] < 500 < before[0] / 5
 
 
 def test_the_oldest_go_once_the_room_is_used_up(slurm, cluster, read, settings, monkeypatch):
@@ -83,7 +87,7 @@ def test_the_oldest_go_once_the_room_is_used_up(slurm, cluster, read, settings, 
         slurm.add_job()
         times.append(read())
     cycle.collect(cluster, ["retention"])
-    assert 700_000 < recording.stored_bytes(cluster) <= 1 << 20
+    assert 700_000 < stored_bytes(cluster) <= 1 << 20
     assert [moment.at(cluster, at).is_rebuilt for at in (times[0], times[-8])] == [True, False]
 
 

@@ -74,7 +74,7 @@ def test_capacity_names_the_model_to_buy(slurm, ran, day, cluster, collect, visi
     collect()
     short, spare = capacity.models_of(cluster, day.date(), day.date())
     assert (short.name, short.verdict, short.held_hours) == ("H100", "short", 96)
-    assert (short.awaited_hours, short.short_share) == (96, 0.75)
+    assert short.short_share == 0.75
     assert short.waits[1] == ("2–4 GPUs", 4, 6 * 3600, 10 * 3600)
     assert spare.verdict == "spare"
     assert spare.lost_hours == {"outages": 32, "fragmentation": None, "limits": None}
