@@ -19,7 +19,7 @@ def advance_run(run_id: int) -> None:
         enqueue(dispatch_sweep, run.sweep_id)
 
 
-@shared_task(name="launcher.tasks.feed_sweep")  # queued messages have this name
+@shared_task
 def dispatch_sweep(sweep_id: int) -> None:
     if released := dispatch.release_runs(sweep_id):
         _enqueue_each(Run.objects.filter(pk__in=released))

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 def periodic_tasks() -> Iterator[tuple[str, str, list[str]]]:
     """Yields the name, the queue and the arguments of each task that a tick sends."""
-    yield "queues.tasks.tend_errands", "actions", []
+    yield "queues.tasks.recover_lost_work", "actions", []
     yield "launcher.tasks.follow_runs", "actions", []
     if settings.CHANNELS:
         yield "portal.tasks.notify", "actions", []

@@ -1,7 +1,4 @@
-"""These Celery tasks collect clusters and carry out what people have asked of them.
-
-Some are given the name that they have in messages queued by 0.1.0.
-"""
+"""These Celery tasks collect clusters and carry out what people have asked of them."""
 
 from celery import shared_task
 from django.conf import settings
@@ -38,7 +35,7 @@ def enqueue_actions() -> None:
         enqueue(send_actions, cluster_id, near=name)
 
 
-@shared_task(name="queues.tasks.tend_errands")
+@shared_task
 def recover_lost_work() -> None:
     """Queues again or expires what a lost message or a dead worker has left undone."""
     enqueue_actions()
@@ -67,7 +64,7 @@ def store_calls() -> None:
         slurm_calls.store(cluster)
 
 
-@shared_task(name="queues.tasks.read_report")
+@shared_task
 def read_details(job_pk: int) -> None:
     for job in Job.objects.filter(pk=job_pk, cluster__name__in=settings.CLUSTERS):
         details.read_details(job)
