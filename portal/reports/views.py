@@ -9,7 +9,7 @@ from typing import Any
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Avg, Count, Max, Min, Q
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from portal import today
@@ -83,7 +83,7 @@ def usage(request: HttpRequest) -> HttpResponse:
 def usage_csv(request: HttpRequest) -> HttpResponse:
     options = UsageFilter(request.GET, visible_clusters(request.user))
     if options.errors:
-        return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
+        return spreadsheets.bad_request(options)
     found = report(visible_clusters(request.user), options)
     rows = ([cluster, name, *figures] for cluster, name, figures in found.rows)
     return spreadsheets.response("use.csv", ["cluster", found.by, *found.columns], rows)
@@ -105,7 +105,7 @@ def capacity_report(request: HttpRequest) -> HttpResponse:
 def capacity_csv(request: HttpRequest) -> HttpResponse:
     options = PeriodForm(request.GET, _CAPACITY_PERIOD)
     if options.errors:
-        return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
+        return spreadsheets.bad_request(options)
     amounts = "supply", "out", "held", "awaited", "idle_awaited", "short"
     days = CapacityDay.objects.filter(
         cluster__in=visible_clusters(request.user), day__range=options.days

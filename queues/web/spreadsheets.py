@@ -3,7 +3,8 @@
 import csv
 from collections.abc import Iterable, Sequence
 
-from django.http import HttpResponse
+from django.forms import BaseForm
+from django.http import HttpResponse, HttpResponseBadRequest
 from django.utils.http import content_disposition_header
 
 BYTE_ORDER_MARK = "\N{BYTE ORDER MARK}"  # or Excel reads the file in a local code page
@@ -18,6 +19,11 @@ def response(
     writer.writerow(headings)
     writer.writerows(map(_cell, row) for row in rows)
     return found
+
+
+def bad_request(form: BaseForm) -> HttpResponse:
+    """Answers a download whose query is invalid with the form's errors, as plain text."""
+    return HttpResponseBadRequest(form.errors.as_text(), "text/plain; charset=utf-8")
 
 
 def _cell(value: str | float | None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.http import Http404, HttpRequest, HttpResponse
 
 from queues.access import visibility
 from queues.access.permissions import Access
@@ -101,7 +101,7 @@ def _chart(report: AccountReport) -> Chart:
 def account_csv(request: HttpRequest, name: str, account: str) -> HttpResponse:
     access, options = _access(request, name, account), PeriodForm(request.GET, _DEFAULT)
     if options.errors:
-        return HttpResponseBadRequest(options.errors.as_text(), "text/plain; charset=utf-8")
+        return spreadsheets.bad_request(options)
     report = AccountReport(access.cluster, account, *options.span)
     parts = {
         "total": [report.total],

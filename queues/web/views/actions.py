@@ -119,6 +119,11 @@ def own_actions(request: HttpRequest) -> QuerySet[Action]:
     return own.select_related("cluster")
 
 
+def was_sent(request: HttpRequest, batch: uuid.UUID) -> bool:
+    """Says whether this confirmation was already posted, as happens on a double click."""
+    return own_actions(request).filter(batch=batch).exists()
+
+
 def address_digest(request: HttpRequest) -> int:
     """Returns a digest of the address, by which Back and reload find the earlier result."""
     return digest((request.path_info, sorted(request.GET.lists())))
@@ -151,7 +156,7 @@ def confirm(request: HttpRequest) -> HttpResponse:
     form, back, earlier = JobActionForm(request), _back(request), earlier_actions(request)
     is_valid = form.is_valid()
     if request.method == "POST" and (batch := form.cleaned_data.get("batch")):
-        if own_actions(request).filter(batch=batch).exists():
+        if was_sent(request, batch):
             return redirect_to_results(batch, back)
         if is_valid and 0 < len(confirmed := form.confirmed()) <= actions.MAX_AT_ONCE:
             verb, question = form.cleaned_data["verb"], form.cleaned_data["question"]

@@ -133,7 +133,7 @@ def _send(
     request: HttpRequest, verb: ActionType, job: Job, chosen: list[Target], reason: str = ""
 ) -> HttpResponse:
     batch = _batch(request, job)
-    if not confirming.own_actions(request).filter(batch=batch).exists():
+    if not confirming.was_sent(request, batch):
         question = None if "setting" in request.POST else confirming.address_digest(request)
         actions.create(person(request), batch, verb, chosen, reason, question)
         confirming.send(request, batch)

@@ -1,6 +1,6 @@
 """These views show the job list, as a page and as CSV."""
 
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.views.decorators.http import require_safe
 
@@ -10,6 +10,7 @@ from queues.jobs import listing
 from queues.jobs.failures import ArrayFailures, Failure
 from queues.jobs.job_list import ENDED_SORTED
 from queues.scheduler.actions import JOB_VERBS
+from queues.web import spreadsheets
 from queues.web.jobs import causes, export
 from queues.web.jobs.columns import COLUMNS
 from queues.web.jobs.forms import JobFilterForm
@@ -77,7 +78,7 @@ def _render(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
 def job_csv(request: HttpRequest) -> HttpResponseBase:
     form = JobFilterForm(request.GET, request.user)
     if form.errors:
-        return HttpResponseBadRequest(form.errors.as_text(), "text/plain; charset=utf-8")
+        return spreadsheets.bad_request(form)
     return StreamingHttpResponse(
         export.chunks(form.job_list(only_own=not form.is_of_everyone), form.shown_columns),
         content_type="text/csv; charset=utf-8",

@@ -56,7 +56,7 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
     cluster, confirmation = access.cluster, ConfirmationForm(request.POST or None)
     back = reverse("reservations", args=[name])
     batch = confirmation.cleaned_data["batch"] if confirmation.is_valid() else None
-    if batch and confirming.own_actions(request).filter(batch=batch).exists():
+    if batch and confirming.was_sent(request, batch):
         return confirming.redirect_to_results(batch, back)
     existing = _maintenance(access, values["reservation"]) if values.get("reservation") else None
     nodes = visibility.visible_snapshot(access).nodes.name.values
@@ -155,7 +155,7 @@ def delete(request: HttpRequest, name: str) -> HttpResponse:
     cluster, form = access.cluster, ConfirmationForm(request.POST or None)
     back, wanted = reverse("reservations", args=[name]), request.GET.get("reservation", "")
     batch = form.cleaned_data["batch"] if form.is_valid() else None
-    if batch and confirming.own_actions(request).filter(batch=batch).exists():
+    if batch and confirming.was_sent(request, batch):
         return confirming.redirect_to_results(batch, back)
     exists = any(one.name == wanted for one in access.reservations)
     if confirming.shows_earlier(request, earlier, can_repeat=exists):

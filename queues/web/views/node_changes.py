@@ -111,7 +111,7 @@ def _ask(
     groups = _groups(nodes if len(nodes) == 1 else fitting, verb)
     if form.is_valid() and not obstacle:
         batch, shown = form.cleaned_data["batch"], _as_shown(request, nodes)
-        if shown and not confirming.own_actions(request).filter(batch=batch).exists():
+        if shown and not confirming.was_sent(request, batch):
             target = hostlist.compress_sorted(hostlist.expand(",".join(shown.values())))
             what = ActionType(verb), target, form.cleaned_data["reason"], shown
             question = confirming.address_digest(request)
