@@ -33,7 +33,7 @@ def create(owner: Person, form: SuiteForm, token: str) -> SuiteRun:
             sweep.change(suite_id=run.pk)
             # On the map, a verdict stands until a check of the same name gives another.
             NodeCheck.objects.filter(sweep=sweep).update(benchmark=f"{suite.spec.title}: {title}")
-        skipped = hostlist.compress(sorted(planned.skipped, key=hostlist.natural_order))
+        skipped = hostlist.compress_sorted(planned.skipped)
         nodes = {"skipped": skipped, "left_out": planned.left_out}
         run.tests.append({"title": title, "sweep": sweep and sweep.pk, **nodes})
     run.save()

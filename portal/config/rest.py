@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from portal.config.tables import Table, split_url
+from portal.config.tables import Table, split_http_url
 from queues.scheduler.records import PRIVATE_KINDS
 
 KEYS = ("rest", "token_file", "ca_file", "private_data", "groups")
@@ -56,8 +56,7 @@ def _address(table: Table, typed: str) -> str:
         if "/" not in typed[:6] or len(path.encode()) > _MAX_SOCKET_PATH:
             table.fail("rest", f"needs the socket's full path, of up to {_MAX_SOCKET_PATH} bytes.")
         return f"unix:{path}"
-    parts = split_url(typed) if typed.isascii() and " " not in typed else None
-    if not parts or not parts.hostname or parts.scheme not in ("http", "https"):
+    if not (parts := split_http_url(typed)):
         table.fail("rest", f"is not an address. {_FIX}")
     if "@" in parts.netloc or parts.query or parts.fragment:
         table.fail("rest", f"may hold no user, password or query. {_FIX}")

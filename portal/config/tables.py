@@ -151,6 +151,12 @@ def _plain(key: str) -> str:
     return key.lower().replace("-", "_")
 
 
+def split_http_url(url: str) -> SplitResult | None:
+    """Returns the parts of an http or https URL, or None if the text is anything else."""
+    parts = split_url(url) if url.isascii() and " " not in url else None
+    return parts if parts and parts.hostname and parts.scheme in ("http", "https") else None
+
+
 def split_url(url: str) -> SplitResult | None:
     """Returns the parts of a URL, or None if its host or its port is malformed."""
     try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from portal.config.tables import Table, split_url
+from portal.config.tables import Table, split_http_url
 from queues.backends.settings import TelemetrySettings
 from queues.scheduler.usage import Metric
 
@@ -77,8 +77,7 @@ def _options(
 def _address(table: Table) -> str:
     """An address that was copied from Prometheus's own page, or from its API, will do."""
     typed = table.text("prometheus") or ""
-    parts = split_url(typed) if typed.isascii() and " " not in typed else None
-    if not parts or not parts.hostname or parts.scheme not in ("http", "https"):
+    if not (parts := split_http_url(typed)):
         table.fail("prometheus", f"is not an address. {_FIX}")
     if "@" in parts.netloc:
         table.fail("prometheus", "may hold no user or password. Use user and token_file.")

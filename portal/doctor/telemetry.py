@@ -81,7 +81,7 @@ def _exporters(report: TelemetryReport) -> Iterator[Finding]:
 
 
 def _listed(nodes: Collection[str]) -> str:
-    names = hostlist.compress(sorted(nodes, key=hostlist.natural_order))
+    names = hostlist.compress_sorted(nodes)
     return f"{counted(len(nodes), 'node')} ({names if len(names) < 200 else names[:200] + '…'})"
 
 

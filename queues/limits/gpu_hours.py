@@ -7,9 +7,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from queues.access import visibility
 from queues.access.permissions import Access
-from queues.limits import periods
+from queues.limits import account_report, periods
 from queues.limits.usage_totals import Owner, Usage
 from queues.models import Split
 
@@ -43,7 +42,7 @@ def of_account(access: Access, account: str) -> tuple[list[GpuHours], list[GpuHo
         return _rows(periods.between(start, now, [cluster], accounts=[account], by=by))
 
     by_user = cluster.shared((GpuHours, account), lambda: read(Split.USER))
-    if not (visibility.sees_use_of(me, account) and visibility.sees_usage_of(me, "", account)):
+    if not account_report.may_see(me, account):
         return [one for one in by_user if me.user and one.name == me.user], []
     by_model = cluster.shared((GpuHours, account, "models"), lambda: read(Split.MODEL))
     return by_user[:_MAX_ROWS], by_model

@@ -113,7 +113,7 @@ def _contradictions(found: Crediting) -> str:
     if not some:
         return ""
     return (
-        f"On {hostlist.compress(sorted(some, key=hostlist.natural_order))[:200]}, a job seemed "
+        f"On {hostlist.compress_sorted(some)[:200]}, a job seemed "
         "idle while a GPU that Slurm calls free was busy, or its label was on a GPU that it does "
         "not hold. Such readings are not credited. Check gpu_order, or the GPUs' job labels."
     )

@@ -16,7 +16,7 @@ from queues.scheduler import hostlist
 from queues.snapshot.columns import Categorical, Ints
 from queues.web.maps import selection, tiles
 from queues.web.maps.racks import NONE
-from queues.web.maps.sections import Section
+from queues.web.maps.sections import Section, split_by
 from queues.web.maps.tiles import Tiles
 
 MAX_LARGE_TILES = 1200  # Up to so many nodes, tiles are large and each has a tip.
@@ -72,9 +72,8 @@ class Blocks:
 
     def _divide(self, rows: Ints, racks: Categorical[str]) -> Iterator[tuple[str, bool, Ints]]:
         """Yields each block's rack, whether it has all of that rack, and its nodes."""
-        most, codes = 50 if self.are_large else 100, racks.codes[rows]
-        members = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum())
-        for own in sorted(filter(len, members), key=lambda own: int(own[0])):
+        most = 50 if self.are_large else 100
+        for own in sorted(split_by(racks, rows), key=lambda own: int(own[0])):
             rack = racks[own[0]]
             size = len(own) if rack and len(own) <= 128 else most
             for start in range(0, len(own), size):

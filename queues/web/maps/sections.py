@@ -32,12 +32,17 @@ class Section(NamedTuple):
         return Section(self.title, self.rows[start:end])
 
 
+def split_by(labels: Categorical[str], rows: Ints) -> list[Ints]:
+    """Splits the rows into one array for each label that any of them has."""
+    codes = labels.codes[rows]
+    parts = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum())
+    return [part for part in parts if len(part)]
+
+
 def group(occupancy: Occupancy, by: str, resource: Resource) -> list[Section]:
     """Orders switches and prefixes by name, and other sections by how much they have."""
     titles, rows, nodes = _titles(occupancy, by), occupancy.rows, occupancy.snapshot.nodes
-    codes = titles.codes[rows]
-    members = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum())
-    sections = [Section(titles[some[0]], some) for some in members if len(some)]
+    sections = [Section(titles[some[0]], some) for some in split_by(titles, rows)]
     if by in ("switch", "prefix"):
         return sorted(sections, key=lambda one: (one.title == _NO_SWITCH, natural_order(one.title)))
     sizes = {"gpu": nodes.gpu_count, "cpu": nodes.cpus, "memory": nodes.memory_mib}[resource]
