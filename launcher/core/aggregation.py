@@ -15,6 +15,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import Status
 from launcher.logs.prefixes import Output
 from launcher.logs.readers.common import Problem
+from queues.failures.lines import clip
 
 _Found = tuple[float | NoNumber, str, int]  # a value, a part of the log, and its place in that
 _REDUCERS: dict[str, Any] = {"min": min, "max": max, "sum": math.fsum, "mean": fmean}
@@ -122,4 +123,4 @@ class _Values:
 def _line(found: _Found) -> str:
     _, part, at = found
     start = max(part.rfind("\n", 0, at) + 1, at - 200)
-    return text.clip(part[start : at + 200].partition("\n")[0].strip())
+    return clip(part[start : at + 200].partition("\n")[0].strip())

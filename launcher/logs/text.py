@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from launcher.logs.log import Log
+from queues.failures.lines import clip
 
 MAX_LINES = 5
 _SHOWN = 400
@@ -54,13 +55,6 @@ def _cut(line: str) -> str:
     if len(line) > _READ:
         line = line[: _READ + 1].rstrip("0123456789.,+-eE")[:_READ] or "…"
     return line.rstrip()
-
-
-def clip(text: str, length: int = _SHOWN) -> str:
-    """Makes text short and printable, since databases refuse NULs and lone surrogates."""
-    if len(text) > length:
-        text = text[: length - 1] + "…"
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def number(value: object) -> float | None:

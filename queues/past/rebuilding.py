@@ -110,10 +110,9 @@ def _seen(live: Snapshot, running: Columns) -> tuple[Columns, Ints]:
 
 def _states(nodes: Nodes, events: Sequence[AccountingEvent]) -> Columns:
     """Returns the columns that events tell. A node without an event counts as idle."""
-    row_of = {name: row for row, name in enumerate(nodes.name.at(slice(None)))}
-    rows = [["IDLE", (), "", "", np.nan] for _ in row_of]
+    rows = [["IDLE", (), "", "", np.nan] for _ in range(len(nodes))]
     for event in sorted(events, key=lambda one: (one.type != EventType.NODE, one.started_at)):
-        members = [row_of[name] for name in hostlist.expand(event.nodelist) if name in row_of]
+        members = nodes.rows(hostlist.expand(event.nodelist)).tolist()
         if event.type == EventType.NODE:
             told = [event.reason, event.reason_user, event.started_at.timestamp()]
             for row in members:

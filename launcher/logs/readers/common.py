@@ -11,6 +11,7 @@ from launcher.logs.causes import CHOOSE_MPI_PLUGIN
 from launcher.logs.diagnosis import RAN_ALONE
 from launcher.logs.log import Log
 from launcher.logs.log_result import Curve, LogResult, Status
+from queues.failures.lines import clip
 
 MAX_LISTED = 32  # of a log's tests, jobs or results, in `details` and as curves
 MAX_POINTS = 300
@@ -74,14 +75,14 @@ def build_result(
     worst = max(filter(None, problems), key=_severity, default=Problem(Status.OK, ""))
     return LogResult(
         status=worst.status,
-        message=text.clip(worst.message),
-        lines=tuple(text.clip(line) for line in worst.lines[: text.MAX_LINES]),
+        message=clip(worst.message),
+        lines=tuple(clip(line) for line in worst.lines[: text.MAX_LINES]),
         figures={
             name: value
             for name, value in (figures or {}).items()
             if value is not None and math.isfinite(value)
         },
-        notes=tuple(text.clip(note) for note in list(dict.fromkeys(notes))[:MAX_LISTED]),
+        notes=tuple(clip(note) for note in list(dict.fromkeys(notes))[:MAX_LISTED]),
         curves=tuple(curve for curve in curves if curve.points),
         details=known(details or {}) | _versions(versions or {}),
         traits={name: value for name, value in known(traits or {}).items() if value != ""},
@@ -89,7 +90,7 @@ def build_result(
 
 
 def _versions(versions: Mapping[str, str | None]) -> dict[str, dict[str, str]]:
-    named = {name: text.clip(version, 40) for name, version in versions.items() if version}
+    named = {name: clip(version, 40) for name, version in versions.items() if version}
     return {"versions": named} if named else {}
 
 
@@ -149,7 +150,7 @@ def size_traits(sizes: Iterable[float]) -> dict[str, int | None]:
 
 
 def host_traits(hosts: Iterable[str]) -> dict[str, int | str | None]:
-    names = sorted({text.clip(host, 100) for host in hosts})
+    names = sorted({clip(host, 100) for host in hosts})
     return {"nodes": len(names) or None, "hosts": ",".join(names)}
 
 

@@ -11,6 +11,7 @@ from launcher.logs.log import Log
 from launcher.logs.readers import fio_reports
 from launcher.logs.readers.common import ResultCounter
 from launcher.logs.readers.fio_reports import Progress
+from queues.failures.lines import clip
 
 _START = r'\{\s{0,40}"fio version"'
 _LONGEST_START = 60
@@ -188,4 +189,4 @@ def _object(value: object) -> dict[str, Any]:
 
 
 def _word(value: object) -> str:
-    return text.clip(value, 100) if isinstance(value, str) else ""
+    return clip(value, 100) if isinstance(value, str) else ""

@@ -10,6 +10,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
+from queues.failures.lines import clip
 
 _VERSION = re.compile(r"IOR-(\S{1,40}): MPI Coordinated")
 _COUNT = re.compile(r"(tasks|clients|nodes)\s*[:=] ([0-9]{1,9})\b")
@@ -90,7 +91,7 @@ def _parse(log: Log) -> _Output:
                 results.add()
                 output.iterations.append(row)
         elif version := _VERSION.match(line):
-            output.version = text.clip(version[1])
+            output.version = clip(version[1])
             output.starts += 1
         elif count := _COUNT.match(line):
             output.options[count[1].replace("clients", "tasks")] = int(count[2])
@@ -155,7 +156,7 @@ def _traits(output: _Output) -> dict[str, int | str | None]:
         "ranks": setting("#Tasks", "tasks"),
         "nodes": output.options.get("nodes"),
         "phases": _phases(output),
-        "api": common.joined(text.clip(row.get("API", ""), 20) for row in rows),
+        "api": common.joined(clip(row.get("API", ""), 20) for row in rows),
         "transfer_size": setting("xsize", "xfersize"),
         "block_size": setting("blksiz", "blocksize"),
         "segments": setting("segcnt"),

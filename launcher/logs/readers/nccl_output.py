@@ -7,6 +7,7 @@ from launcher.logs import text
 from launcher.logs.log import Log
 from launcher.logs.readers import common
 from launcher.logs.readers.collectives import Row, read_row
+from queues.failures.lines import clip
 
 _NAME = re.compile(r"# *Collective test starting: (\S{1,60})")
 _SETTINGS = re.compile(r"#? *nThreads? [0-9]+ nGpus ")
@@ -95,7 +96,7 @@ def _columns(line: str) -> list[str]:
 
 def _read_comment(test: Test, line: str) -> None:
     if name := _NAME.match(line):
-        test.name = text.clip(name[1])
+        test.name = clip(name[1])
     elif _SETTINGS.match(line):
         for key, value, factor in _SETTING.findall(line):
             test.settings["factor" if factor else key] = int(value)
@@ -139,7 +140,7 @@ def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
     for column, cell in zip(test.columns[2:5], cells[2:], strict=False):
         is_setting = column in ("type", "redop", "root") and cell != "N/A"
         if is_setting and len(test.cells.get(column, ())) < 20:
-            test.cells.setdefault(column, set()).add(text.clip(cell, 20))
+            test.cells.setdefault(column, set()).add(clip(cell, 20))
     for at, half in zip(halves, ("out-of-place", "in-place"), strict=False):
         if row := read_row(cells[0], *cells[at - 2 : at + 1]):
             (test.rows if half == "out-of-place" else test.in_place).append(row)

@@ -8,6 +8,7 @@ from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import collectives, common
 from launcher.logs.readers.common import Problem, differs
 from launcher.logs.readers.nccl_output import Test, parse, versions
+from queues.failures.lines import clip
 
 _NO_DRIVER = (
     "A node has no NVIDIA driver, or one too old for the CUDA that nccl-tests was built with."
@@ -189,7 +190,7 @@ def _traits(test: Test, wanted: str | None) -> dict[str, int | str | None]:
         **common.size_traits(row.size_bytes for row in test.rows),
         "factor": test.settings.get("factor"),
         "datatype": common.joined(test.cells.get("type", ())),
-        "gpu_model": text.clip(test.gpu_model),
+        "gpu_model": clip(test.gpu_model),
     }
 
 
@@ -217,8 +218,8 @@ def _details(test: Test) -> dict[str, Any]:
             "test": test.name or None,
             "ranks": len(test.hosts_by_rank) or None,
             "hosts": len(hosts) or None,
-            "host_names": [text.clip(host) for host in hosts[: common.MAX_LISTED]] or None,
-            "gpu_model": text.clip(test.gpu_model) or None,
+            "host_names": [clip(host) for host in hosts[: common.MAX_LISTED]] or None,
+            "gpu_model": clip(test.gpu_model) or None,
             "rows": len(test.rows),
             "largest_size_bytes": top and top.size_bytes,
             "time_us_at_largest_out_of_place": top and top.time_us,

@@ -8,6 +8,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import Curve, LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
+from queues.failures.lines import clip
 
 _TITLE = re.compile(r"# ?(OSU .{1,100}?Test)(?: v?(\S{1,20}))?")
 _TITLE_FILLER = re.compile(r"^osu [a-z]+(?:-\w+)?|personalized exchange|latency|test")
@@ -105,7 +106,7 @@ def _tables(log: Log) -> list[_Table]:
                 common.quote(table.unreadable_lines, line)
         elif title := _TITLE.search(line):  # a warning without a newline may come before it
             results.add()
-            tables.append(_Table(text.clip(title[1]), text.clip(title[2] or "")))
+            tables.append(_Table(clip(title[1]), clip(title[2] or "")))
             datatype = ""
         elif named := _DATATYPE.match(line):
             datatype = named[1]
@@ -143,7 +144,7 @@ def _row(header: list[str], cells: list[str]) -> list[_Cell]:
         return []
     row: list[_Cell] = []
     for heading, cell in zip(header, cells, strict=True):
-        value = text.clip(cell, 20) if heading == "Validation" else text.number(cell)
+        value = clip(cell, 20) if heading == "Validation" else text.number(cell)
         if value is None:
             return []
         row.append(value)
@@ -241,7 +242,7 @@ def _details(table: _Table) -> dict[str, Any]:
     return {
         "title": table.title,
         "version": table.version,
-        "header": text.clip(" | ".join(table.header)),
+        "header": clip(" | ".join(table.header)),
         "rows": len(table.rows),
         "first_row": table.rows[0] if table.rows else None,
         "last_row": table.rows[-1] if table.rows else None,

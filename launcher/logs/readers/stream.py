@@ -12,6 +12,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import common
 from launcher.logs.readers.common import Problem, differs
+from queues.failures.lines import clip
 
 _KERNELS = ("Copy", "Scale", "Add", "Triad")
 _RATE = re.compile(r"(Copy|Scale|Add|Triad) ?: *(\S+) +[0-9]")
@@ -67,7 +68,7 @@ def _parse(log: Log) -> _Output:
         elif line.startswith(_CUDA_BANNER):
             output.cuda_starts += 1
         elif device := _CUDA_DEVICE.match(line):
-            output.cuda["gpu_model"] = text.clip(device[1])
+            output.cuda["gpu_model"] = clip(device[1])
         elif array := _CUDA_ARRAY.search(line):
             output.cuda |= {"precision": array[1], "array_mb": round(text.number(array[2]) or 0)}
         elif line.startswith(("This", "Total", "Array", "Number", "last")):

@@ -9,6 +9,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import LogResult, Status
 from launcher.logs.readers import collectives, common
 from launcher.logs.readers.common import Problem, differs
+from queues.failures.lines import clip
 
 _TAG = "nodeglass-collective "
 _ROW_KEYS = ("bytes", "time_us", "algbw_gb_s", "busbw_gb_s")
@@ -23,7 +24,7 @@ def read(log: Log, requested: Mapping[str, Any]) -> LogResult:
     sizes = [event for event in events if event.get("event") == "size"]
     rows = [row for event in sizes if (row := collectives.read_row(*map(event.get, _ROW_KEYS)))]
     named = {
-        name: text.clip(start[name], 60)
+        name: clip(start[name], 60)
         for name in ("collective", "backend", "torch", "nccl")
         if isinstance(start.get(name), str)
     }

@@ -10,6 +10,7 @@ from launcher.logs.log import Log
 from launcher.logs.log_result import Curve, LogResult, Status
 from launcher.logs.readers import common, torch_collectives
 from launcher.logs.readers.common import Problem, differs
+from queues.failures.lines import clip
 
 _TAG = "nodeglass-transformer "
 _TEXTS = ("model", "dtype", "backend", "torch", "nccl")
@@ -102,7 +103,7 @@ def _of_kind(events: list[_Event], kind: str) -> list[_Event]:
 
 
 def _names(listed: object) -> list[str]:
-    return [text.clip(str(one), 100) for one in listed] if isinstance(listed, list) else []
+    return [clip(str(one), 100) for one in listed] if isinstance(listed, list) else []
 
 
 def _job(start: _Event) -> dict[str, Any]:
@@ -110,7 +111,7 @@ def _job(start: _Event) -> dict[str, Any]:
     recompute = start.get("recompute")
     return common.known(
         {
-            **{k: text.clip(start[k], 60) for k in _TEXTS if isinstance(start.get(k), str)},
+            **{k: clip(start[k], 60) for k in _TEXTS if isinstance(start.get(k), str)},
             **{name: text.whole(start.get(name)) for name in _COUNTS},
             "recompute": recompute if isinstance(recompute, bool) else None,
             "nodes": len(_names(start.get("hosts"))) or None,
