@@ -6,10 +6,12 @@ from typing import Any, NoReturn
 
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.providers.oauth2.client import OAuth2Error
+from allauth.socialaccount.providers.oauth2.views import OAuth2CallbackView
 from allauth.socialaccount.providers.openid_connect import views as protocol
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from requests import RequestException
 
@@ -37,7 +39,32 @@ def _handling_errors(view: Any) -> Any:
     return wrapper
 
 
-start, callback = _handling_errors(protocol.login), _handling_errors(protocol.callback)
+class _Protocol(protocol.OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
+    def get_access_token_data(
+        self, request: HttpRequest, app: Any, client: Any, **options: Any
+    ) -> Any:
+        """Sends the client's secret the other way if the provider refuses the first.
+
+        A provider may take it only in a header or only in the form, as the client was registered,
+        and does not publish which.
+        """
+        try:
+            return super().get_access_token_data(request, app, client, **options)
+        except OAuth2Error as error:
+            if "invalid_client" not in str(error):
+                raise
+        client.basic_auth = not client.basic_auth
+        return super().get_access_token_data(request, app, client, **options)
+
+
+def _callback(request: HttpRequest, provider_id: str) -> Any:
+    login = settings.SITE.logins.get(provider_id)
+    if login is None or login.type != "oidc":
+        raise Http404
+    return OAuth2CallbackView.adapter_view(_Protocol(request, provider_id))(request)
+
+
+start, callback = _handling_errors(protocol.login), _handling_errors(_callback)
 
 
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
