@@ -5,10 +5,12 @@ import email
 import email.policy
 import json
 import socket
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
 
 class Inbox(list):
@@ -36,12 +38,33 @@ def mail_server(**options):
         server.stop()
 
 
+def secure_mail_server(scheme, files, password):
+    """Returns a server that takes mail only over TLS, and after a login with this password."""
+
+    def check(*given):
+        return AuthResult(success=given[-1].password == password.encode(), handled=False)
+
+    return mail_server(
+        **{"ssl_context" if scheme == "smtps" else "tls_context": _tls(files)},
+        auth_required=True,
+        auth_require_tls=scheme != "smtps",  # aiosmtpd counts only STARTTLS as TLS.
+        authenticator=check,
+    )
+
+
+def _tls(files):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*files)
+    return context
+
+
 class Channel(list):
     status = 200
 
 
 @contextlib.contextmanager
-def webhook():
+def webhook(files=()):
+    """With the files of a certificate and its key, it listens for HTTPS."""
     channel = Channel()
 
     class Handler(BaseHTTPRequestHandler):
@@ -55,7 +78,10 @@ def webhook():
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if files:
+            server.socket = _tls(files).wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        channel.url = f"http://127.0.0.1:{server.server_port}/hooks/t0ps3cret"
+        origin = "https://localhost" if files else "http://127.0.0.1"
+        channel.url = f"{origin}:{server.server_port}/hooks/t0ps3cret"
         yield channel
         server.shutdown()

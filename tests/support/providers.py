@@ -5,6 +5,8 @@ import json
 import subprocess
 import sys
 
+import httpx
+
 from tests.support.machine import need_program, server
 
 BASE = "dc=example,dc=org"
@@ -42,7 +44,7 @@ def _entries(names):
 
 
 @contextlib.contextmanager
-def directory(folder, *names, entries=(), settings=""):
+def directory(folder, *names, entries=(), settings="", scheme="ldap"):
     """Yields the keys of a [logins.NAME] section. It refuses a password that is not encrypted."""
     slapd, slapadd = (need_program(name, f"/usr/sbin/{name}") for name in ("slapd", "slapadd"))
     config = folder / "slapd.conf"
@@ -55,11 +57,11 @@ def directory(folder, *names, entries=(), settings=""):
     subprocess.run([slapadd, "-f", config], input=ldif, check=True)
     (folder / "reader").write_text(password_of("reader") + "\n")
     with server(
-        lambda port: [slapd, "-d0", "-f", config, "-h", f"ldap://127.0.0.1:{port}"]
+        lambda port: [slapd, "-d0", "-f", config, "-h", f"{scheme}://127.0.0.1:{port}"]
     ) as port:
         yield {
             "type": "ldap",
-            "url": f"ldap://localhost:{port}",
+            "url": f"{scheme}://localhost:{port}",
             "ca_file": str(folder / "ca.pem"),
             "base": BASE,
             "group_base": f"ou=groups,{BASE}",
@@ -85,6 +87,14 @@ def openid_provider(folder, *people):
             "name_claim": "email",
             "support_groups": ["helpdesk"],
         }
+
+
+def register(keys, folder, callback, method):
+    """Returns the keys of a client whose secret, callback and method the provider checks."""
+    asked = {"redirect_uris": [callback], "token_endpoint_auth_method": method}
+    client = httpx.post(f"{keys['issuer']}/oauth2/clients", json=asked, trust_env=False, timeout=60)
+    (file := folder / method).write_text(client.json()["client_secret"])
+    return {**keys, "client_id": client.json()["client_id"], "secret_file": str(file)}
 
 
 def section(name, keys):

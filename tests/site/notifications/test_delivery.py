@@ -1,17 +1,15 @@
 """Mail and webhooks carry a notice safely, and are tried again only if it did not arrive."""
 
 import re
-import ssl
 from datetime import timedelta
 
 import pytest
-from aiosmtpd.smtp import AuthResult
 from django.utils import timezone
 
 from portal.config.notifications import Channels, Mail, Webhook
 from portal.models import Notice
 from portal.notifications import channels
-from tests.support.listeners import mail_server
+from tests.support.listeners import secure_mail_server, webhook
 from tests.support.machine import certificate
 from tests.support.notifying import PAGE, fail
 
@@ -78,15 +76,25 @@ def test_a_webhook_that_is_away_gets_it_later_and_its_url_shows_nowhere(
 @pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
 @pytest.mark.parametrize("scheme", ["smtps", "smtp+starttls"])
 def test_mail_over_tls_checks_the_certificate_and_logs_in(settings, tmp_path, monkeypatch, scheme):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(*(files := certificate(tmp_path)))
-    options = {"ssl_context": context} if scheme == "smtps" else {"tls_context": context}
-    options |= {"auth_required": True, "auth_require_tls": scheme != "smtps"}
-    options["authenticator"] = lambda *given: AuthResult(success=given[-1].password == b"pw")
-    with mail_server(**options) as inbox:
+    with secure_mail_server(scheme, files := certificate(tmp_path), "pw") as inbox:
         settings.CHANNELS = Channels(Mail(scheme, "localhost", inbox.port, "a@b.org", "me", "pw"))
         with pytest.raises(channels.NotSent, match="CERTIFICATE_VERIFY_FAILED"):
             channels.send("c@d.org", "", "Hello", [("Hello", "")])
         monkeypatch.setenv("SSL_CERT_FILE", str(files[0]))
         channels.send("c@d.org", "", "Grüße", [("Hello", "")])
+        settings.CHANNELS = Channels(Mail(scheme, "localhost", inbox.port, "a@b.org", "me", "old"))
+        with pytest.raises(channels.NotSent, match="answered 535") as refusal:
+            channels.send("c@d.org", "", "Hello", [("Hello", "")])
+    assert refusal.value.is_temporary
     assert [one["Subject"] for one in inbox] == ["[Nodeglass] Grüße"]
+
+
+def test_a_webhook_over_tls_checks_the_certificate(settings, tmp_path, monkeypatch):
+    with webhook(files := certificate(tmp_path)) as chat:
+        settings.CHANNELS = Channels(None, {"chat": Webhook("Chat", chat.url)})
+        monkeypatch.setenv("no_proxy", "localhost")
+        with pytest.raises(channels.NotSent, match="CERTIFICATE_VERIFY_FAILED"):
+            channels.send("webhook:chat", "", "Hello", [("Hello", "")])
+        monkeypatch.setenv("SSL_CERT_FILE", str(files[0]))
+        channels.send("webhook:chat", "", "Grüße", [("Grüße", "")])
+    assert chat == ["Grüße"]
