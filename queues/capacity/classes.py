@@ -40,7 +40,7 @@ class Status(models.TextChoices):
 
     @cached_property
     def code(self) -> int:
-        """Returns the number that stands for this class in arrays, which is its index in STATUSES."""
+        """Returns the number that stands for this status in arrays: its index in STATUSES."""
         return STATUSES.index(self)
 
 

@@ -30,8 +30,8 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         )
     if _would_reach_other_tasks(records, action):
         return Action.State.SKIPPED, (
-            f"It was not {PAST_TENSE[verb]}. Slurm knows it only by its array’s id, which would reach "
-            "its other tasks too. Cancel the whole array, or wait until they have ended."
+            f"It was not {PAST_TENSE[verb]}. Slurm knows it only by its array’s id, which would "
+            "reach its other tasks too. Cancel the whole array, or wait until they have ended."
         )
     before = _tasks(records, action)
     skipped = {

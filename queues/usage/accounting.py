@@ -16,13 +16,13 @@ from queues.snapshot.usage import node_key
 from queues.usage import series as job_series
 from queues.usage import summaries
 from queues.usage.series import METRICS, SOURCES, Array
-from queues.usage.summaries import Given, Row
+from queues.usage.summaries import Allocated, Row
 
 JOBS_PER_CALL = 500
 _SETTLED_AFTER = timedelta(seconds=30)  # by then accounting has a job's last step
 
 
-def trusts_gpus(cluster: Cluster, job: Given) -> bool:
+def trusts_gpus(cluster: Cluster, job: Allocated) -> bool:
     """Slurm's GPU figures were wrong before 23.02.6, and of a node's last GPU before 24.05.1."""
     version = tuple(map(int, re.findall("[0-9]+", cluster.version)[:3]))
     return job.gpus > 0 and version >= ((23, 2, 6) if job.gpus <= job.node_count else (24, 5, 1))
@@ -41,7 +41,7 @@ def store(cluster: Cluster, asked: Sequence[Job], found: Sequence[UsageRecord]) 
         for job in asked
         if job.started_at and (record := by_key.get((job.job_id, job.submitted_at)))
     }
-    given = {job.pk: Given.of(job, has_ended=True) for job in told}
+    given = {job.pk: Allocated.of(job, has_ended=True) for job in told}
     rows = summaries.stored(list(given))
     series = _with_jobstats(told)
     summaries.sum_up(rows, given, series)
@@ -61,7 +61,7 @@ def store(cluster: Cluster, asked: Sequence[Job], found: Sequence[UsageRecord]) 
     summaries.store(known, job_series.packed(series), [])
 
 
-def _note(cluster: Cluster, row: Row, job: Job, given: Given, record: UsageRecord) -> None:
+def _note(cluster: Cluster, row: Row, job: Job, given: Allocated, record: UsageRecord) -> None:
     sacct = (UsageSource.SIMULATION if cluster.settings.simulated else UsageSource.SACCT).value
     if record.cpu_time_s is not None and job.ran_s:
         summaries.note_cpus(row, given, record.cpu_time_s / job.ran_s, sacct)

@@ -25,7 +25,7 @@ from queues.snapshot.usage import CURRENT_FOR_S
 from queues.usage import accounting, summaries
 from queues.usage import series as job_series
 from queues.usage.series import METRICS, SOURCES, Credited
-from queues.usage.summaries import Given
+from queues.usage.summaries import Allocated
 
 MAX_JOBS, MAX_NODES, MAX_USERS = 40, 256, 5  # in one collection
 BUDGET_S = 5  # after which no further user's jobs are asked about
@@ -99,7 +99,7 @@ def _allocation(job: Job) -> AllocationRecord:
 def _writes(cluster: Cluster, asked: Sequence[Job], found: Mapping[Job, SstatRecord]) -> Writes:
     now, samples = timezone.now(), []
     readings: list[tuple[float, ...]] = []
-    given = {job.pk: Given.of(job, has_ended=False) for job in asked}
+    given = {job.pk: Allocated.of(job, has_ended=False) for job in asked}
     for job in asked:
         earlier: SstatSample | None = getattr(job, "sstatsample", None)
         sample = {"job_id": job.pk, "asked_at": now, "cpu_times_s": None}

@@ -24,8 +24,8 @@ _BLANK = {one.attname: one.get_default() for one in JobUsage._meta.concrete_fiel
 _RANKS = {"": -1, **{source.value: rank for rank, source in enumerate(UsageSource)}}
 
 
-class Given(NamedTuple):
-    """This is what a job was given, against which its use is measured."""
+class Allocated(NamedTuple):
+    """These are the resources allocated to a job. Its usage is measured against them."""
 
     node_count: int
     cpus: int
@@ -52,7 +52,7 @@ class _Totals(NamedTuple):
 
 
 def with_readings(
-    cluster: Cluster, given: Mapping[int, Given], new: Credited
+    cluster: Cluster, given: Mapping[int, Allocated], new: Credited
 ) -> Callable[[], None]:
     """Works out what these readings change, and returns the writing that is still to do."""
     pks = np.unique(new.series["job"][~np.isnan(new.values).all(axis=1)]).tolist()
@@ -83,7 +83,7 @@ def store(rows: Mapping[int, Row], series: Mapping[int, bytes], ended: list[int]
         bulk.insert(UsageSeries, packed, ["job_id"], replacing=["read_at", "series"])
 
 
-def sum_up(rows: Mapping[int, Row], given: Mapping[int, Given], series: Array) -> None:
+def sum_up(rows: Mapping[int, Row], given: Mapping[int, Allocated], series: Array) -> None:
     """A figure of the whole job needs all its nodes. One of its GPUs says how much it covers."""
     for pk, found in _totals(series, Metric.GPU):
         row, each = rows[pk], given[pk].gpus if found.is_of_whole_job else 1
@@ -104,12 +104,12 @@ def sum_up(rows: Mapping[int, Row], given: Mapping[int, Given], series: Array) -
             note_memory(rows[pk], given[pk], found.peaks, found.source)
 
 
-def note_cpus(row: Row, given: Given, busy: float, source: str) -> None:
+def note_cpus(row: Row, given: Allocated, busy: float, source: str) -> None:
     if given.cpus and _RANKS[source] >= _RANKS[row["cpu_source"]]:
         row["cpu_percent"], row["cpu_source"] = 100 * busy / given.cpus, source
 
 
-def note_memory(row: Row, given: Given, peak_mib: float, source: str) -> None:
+def note_memory(row: Row, given: Allocated, peak_mib: float, source: str) -> None:
     """The highest peak is believed, since every source misses what lies between its samples."""
     if peak_mib >= (row["peak_memory_mib"] or 0):
         row["peak_memory_mib"], row["memory_source"] = peak_mib, source
@@ -132,7 +132,7 @@ def _totals(every: Array, metric: Metric) -> Iterator[tuple[int, _Totals]]:
 
 
 def _note_the_present(
-    rows: Mapping[int, Row], given: Mapping[int, Given], every: Array, idle_after_s: int
+    rows: Mapping[int, Row], given: Mapping[int, Allocated], every: Array, idle_after_s: int
 ) -> None:
     """A GPU that has stopped reporting while its job's others go on is left out."""
     series = job_series.preferred(every, Metric.GPU)

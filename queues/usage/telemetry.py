@@ -35,7 +35,7 @@ from queues.usage import crediting, nodes, summaries
 from queues.usage import series as job_series
 from queues.usage.crediting import Credit, Holding, Matching, NodeCredits, Percents
 from queues.usage.series import METRICS, SOURCES, Array, Credited
-from queues.usage.summaries import Given
+from queues.usage.summaries import Allocated
 
 # A collection reads at least one whole scrape interval, and catches up on a day at most. The more
 # series there are, the fewer and longer are its steps.
@@ -151,7 +151,7 @@ def _gpus(snapshot: Snapshot) -> dict[str, NodeGpus]:
 
 def _holdings(
     cluster: Cluster, snapshot: Snapshot, steps: Steps, ahead_s: int
-) -> tuple[Holdings, dict[int, Given]]:
+) -> tuple[Holdings, dict[int, Allocated]]:
     """Returns what the running jobs hold, and those that have ended within these steps.
 
     Slurm does not tell when a job was suspended, so only its latest steps count after that.
@@ -176,7 +176,7 @@ def _holdings(
     ):
         ids = (str(job_id), display_id or str(job_id))
         held[node].append(Holding(pk, ids, indices, start_s, steps.end_s, False, first_s))
-        given[pk] = Given(*size)
+        given[pk] = Allocated(*size)
     since = datetime.fromtimestamp(steps.end_s - steps.step_s * steps.count + ahead_s, UTC)
     ended = cluster.jobs.filter(over_at__gt=since, ended_at__isnull=False, started_at__isnull=False)
     for one in Placement.objects.filter(job__in=ended).select_related("job"):
@@ -188,7 +188,7 @@ def _holdings(
         first_s = end_s if lost_s > _SUSPENDED_BEYOND_S else 0
         ids = (str(job.job_id), job.display_id)
         held[one.node].append(Holding(job.pk, ids, one.gpu_indices, start_s, end_s, True, first_s))
-        given[job.pk] = Given.of(job, has_ended=True)
+        given[job.pk] = Allocated.of(job, has_ended=True)
     return held, given
 
 
