@@ -52,7 +52,7 @@ def _follow_scripts() -> None:
 
 @shared_task
 def follow_runs() -> None:
-    """Makes up for every lost message and every worker that died."""
+    """Queues the work that is due, which makes up for lost messages and dead workers."""
     _follow_scripts()
     in_use = Run.objects.filter(state__in=Run.OPEN).exclude(_PAUSED)
     schedule.mark_watched(Cluster.objects.filter(pk__in=in_use.values("cluster")))

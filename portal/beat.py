@@ -25,7 +25,10 @@ def periodic_tasks() -> Iterator[tuple[str, str, list[str]]]:
 
 
 class TickScheduler(beat.Scheduler):
-    """It sends every task at every tick. Celery's own scheduler stalls if the clock is set back."""
+    """This scheduler sends every task at every tick.
+
+    Celery's own scheduler stalls if the clock is set back.
+    """
 
     def tick(self, *_: Any, **__: Any) -> float:
         try:

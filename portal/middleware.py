@@ -57,7 +57,7 @@ def _is_trusted(text: str) -> bool:
 
 
 class TrustedProxyHeaders(MiddlewareMixin):
-    """This believes X-Forwarded-For and X-Forwarded-Proto only if a trusted proxy sent them."""
+    """This middleware accepts X-Forwarded-For and X-Forwarded-Proto only from trusted proxies."""
 
     def process_request(self, request: HttpRequest) -> None:
         meta = request.META

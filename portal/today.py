@@ -1,4 +1,4 @@
-"""This module lists what needs an admin's hand on a cluster, and what changed in the last day."""
+"""This module lists what needs an admin's attention on a cluster, and the last day's changes."""
 
 import math
 from collections import Counter, defaultdict
@@ -55,7 +55,7 @@ class Item(NamedTuple):
 
 
 def items(access: Access) -> list[Item]:
-    """The viewer must be one who sees all."""
+    """Lists what needs attention. The viewer must be allowed to see everything."""
     kinds = _sources, _scheduler, _partitions, _nodes, _suspects, _stuck, _idle, _budgets, _news
     return sorted((one for kind in kinds for one in kind(access)), key=lambda one: one.urgency)
 
@@ -96,7 +96,10 @@ def _partitions(access: Access) -> Iterator[Item]:
 
 
 def _changed_nodes(access: Access) -> tuple[set[str], set[str]]:
-    """Returns those that have got worse, and those that have returned. A new reason is neither."""
+    """Returns the nodes whose state has got worse, and the nodes that are back in service.
+
+    A node whose reason alone has changed is in neither set.
+    """
     events, since = access.cluster.node_events, access.now - LOOK_BACK
     lately = events.filter(node__in=events.filter(at__gte=since).values("node")).order_by("pk")
     worse, returned, was = set(), set(), dict[str, str]()
@@ -153,7 +156,7 @@ def _about_nodes(access: Access, urgency: Urgency, names: Sequence[str], said: s
 
 
 def _suspects(access: Access) -> Iterator[Item]:
-    """One that has been drained since needs no more."""
+    """Yields an item for each suspect node that is still in service."""
     cluster = access.cluster
     suspects = {one.node: one for one in cluster.suspect_nodes.order_by("-last_failed_at")[:200]}
     in_service = [one for one in cluster.nodes.filter(name__in=suspects) if one.is_in_service]

@@ -1,4 +1,4 @@
-"""This module finds all of the number that a figure's pattern matches, perhaps only in part."""
+"""This module finds the whole number in a log when a metric's pattern matches only a part."""
 
 import math
 import re
@@ -151,7 +151,7 @@ def _value(written: str) -> float:
 
 
 def _split(pattern: str) -> tuple[str, str, str]:
-    """Returns what is before the contents of the first group, those contents, and the rest."""
+    """Splits a pattern into the text before its first group, that group, and the text after."""
     start = depth = 0
     verbose = _VERBOSE.match(pattern)
     # Where only a part of a pattern is verbose, its comments cannot be told from its text.

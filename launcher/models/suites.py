@@ -5,7 +5,7 @@ from django.utils import timezone
 
 
 class SuiteRun(models.Model):
-    """A suite was run on some nodes. Each of its tests is a sweep that checks those nodes."""
+    """A suite run is one run of a suite on some nodes. Each of its tests is a sweep."""
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="suite_runs")
     key = models.TextField(unique=True)  # so that a form sent twice makes one

@@ -67,7 +67,7 @@ def start_of(entry: Entry) -> Answer:
 
 
 def warnings_for(plan: Plan) -> list[str]:
-    """Lists what does not stop a run, but may delay or spoil it."""
+    """Lists the problems that do not stop a run, but may delay it or spoil its result."""
     warnings = Counter(text for entry in plan.valid for text in entry.point.warnings)
     found = [
         text

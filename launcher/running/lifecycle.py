@@ -1,4 +1,4 @@
-"""This module takes the next step that a run's state calls for. One call too many does nothing."""
+"""This module takes the next step for a run's state. An extra call is harmless."""
 
 import logging
 from datetime import timedelta

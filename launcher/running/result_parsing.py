@@ -104,7 +104,7 @@ def _fetch(run: Run) -> tuple[Log | None, str]:
 
 
 def _folder_is_gone(run: Run) -> str:
-    """Returns a sentence that says so, or nothing. Every run's folder is made with its script."""
+    """Returns a sentence if the run's folder was deleted. It is always made with the script."""
     if owner_access.backend(run).read_file(f"{run.directory}/job.sh", 1):
         return ""
     return f"Its folder is gone, and its log with it: {run.directory}"

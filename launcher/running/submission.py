@@ -139,7 +139,7 @@ def _was_superseded(run: Run, *harmless: str) -> bool:
 
 
 def confirm(run: Run) -> None:
-    """Adopts the job if there is any trace of it. Sends it again only if there can be none."""
+    """Adopts the job if there is any trace of it, and sends it again only if it cannot exist."""
     backend, now = owner_access.backend(run), timezone.now()
     in_accounting = bool(run.required_cluster.has_accounting)
     sighting = backend.find(run.job_name, since=run.created_at, in_accounting=in_accounting)

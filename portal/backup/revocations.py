@@ -96,7 +96,10 @@ def revoke_again(apps: Apps) -> Iterator[str]:
 
 
 def _list_valid_logins(users: Any, tokens: Any) -> Iterator[str]:
-    """Says what still works, since a home on a new machine has no markers to go by."""
+    """Lists the logins and tokens that still work after the restore.
+
+    A home on a new machine has no record of revocations, so the admin has to check them.
+    """
     working = tokens.filter(owner__in=users, expires_at__gt=timezone.now())
     names = [
         f"{token.name!r} of {token.owner.username}" for token in working.select_related("owner")

@@ -1,4 +1,4 @@
-"""Work that was unsent at a backup may have been sent since, so a restore holds it back."""
+"""A restore pauses work that was unsent at the backup, since it may have been sent since."""
 
 import contextlib
 from collections.abc import Iterator

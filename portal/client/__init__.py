@@ -2,4 +2,4 @@
 
 
 class ClientError(Exception):
-    """Its message is for the person who ran the command."""
+    """A request failed. The message is written for the person who ran the command."""

@@ -86,7 +86,10 @@ def _listed(nodes: Collection[str]) -> str:
 
 
 def _last_warning(declared: ClusterSettings) -> list[str]:
-    """Only a collection can see readings contradict what jobs hold."""
+    """Returns the warning from the last collection of telemetry.
+
+    Only a collection can notice that readings contradict what the jobs hold.
+    """
     stored = SourceStatus.objects.filter(cluster__name=declared.name, name="telemetry")
     try:
         return list(stored.values_list("warning", flat=True))

@@ -118,7 +118,7 @@ def _jobs(add: Add, access: Access) -> None:
 
 
 def _sums(labels: Categorical[str], mask: Mask, amounts: Any) -> Iterator[tuple[str, int]]:
-    """Pairs each label that a marked job has with the sum of those jobs' amounts."""
+    """Sums the amounts of the selected jobs by label, and yields each label with its sum."""
     labels = labels.take(np.flatnonzero(mask))
     return zip(labels.values, map(int, np.bincount(labels.codes, amounts[mask])), strict=True)
 

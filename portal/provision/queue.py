@@ -10,7 +10,11 @@ _ACTIVE = "RUNNING,SUSPENDED,STOPPED,CONFIGURING,COMPLETING"
 
 
 def active_jobs(controller: Host, *filters: str) -> frozenset[str]:
-    """Returns no jobs if the controller is down, so that it can be mended. Probes find those."""
+    """Returns the ids of the jobs that are on nodes.
+
+    If the controller is down it returns none, so that provisioning can repair it. The probes of the
+    hosts still find such jobs.
+    """
     squeue = ("squeue", "-ah", f"--states={_ACTIVE}", "--format=%A", *filters)
     reply = controller.attempt("command", *squeue)
     return frozenset(() if reply.status else reply.stdout.split())

@@ -1,4 +1,4 @@
-"""This report sets the demand for each GPU model against its supply, to settle what to buy next."""
+"""This report compares the demand for each GPU model with its supply, to show what to buy."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -108,7 +108,10 @@ class Model:
 
     @cached_property
     def lost_hours(self) -> dict[str, float | None]:
-        """Accounting knows outages. The other two are known only while Nodeglass watched."""
+        """Returns the hours lost to outages, fragmentation and limits.
+
+        Accounting records outages. The other two are known only for times when Nodeglass ran.
+        """
         seen: dict[str, float | None] = {
             loss: sum(self.idle_s[cause] for cause in causes) / 3600 if self.watched_s else None
             for loss, causes in _LOSSES.items()
@@ -189,7 +192,7 @@ class Model:
 
 
 def models_of(cluster: Cluster, first: date, last: date) -> list[Model]:
-    """Lists those that are short first, and of those the one that was short for the longest."""
+    """Returns the GPU models, starting with the one that was in short supply for the longest."""
     days, idle_s = defaultdict(list), defaultdict[str, Counter[str]](Counter)
     for day in cluster.capacity_days.filter(day__range=(first, last)).order_by("day"):
         days[day.resource].append(day)

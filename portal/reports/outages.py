@@ -85,7 +85,7 @@ def _lost_gpu_hours(node: Node, outages: list[Interval], now: datetime) -> list[
 
 
 def by_reason(found: Iterable[NodeOutages]) -> list[ReasonGroup]:
-    """Groups current outages by reason: those of the most often failing nodes come first."""
+    """Groups current outages by reason, starting with the nodes that fail most often."""
     by_text = defaultdict(list)
     for record in sorted(found, key=lambda record: (-record.count, -record.lost_now)):
         if record.since:

@@ -51,7 +51,7 @@ class Access:
         return me.sees_all and not (me.user and (self.associations or self.open_partitions))
 
     def as_onlooker(self) -> "Access":
-        """Returns an access that hides the same, but counts what is free as for nobody special."""
+        """Returns an access that hides the same data, but counts capacity as free for any user."""
         other = Access(self.cluster, self.identity, self.past)
         other.is_onlooker = True
         return other
@@ -108,7 +108,7 @@ class Access:
         return [choice for _, choice in self.usable_associations(partition)]
 
     def association(self, account: str, partition: Partition) -> Association | None:
-        """An association for the partition goes before the general one."""
+        """Returns the association to use. One for the partition wins over the general one."""
         names = "", partition.name.lower()
         fitting = (a for a in self.associations if a.account == account)
         fitting = (one for one in fitting if one.partition.lower() in names)

@@ -98,7 +98,10 @@ def visible_snapshot(access: Access) -> Snapshot:
 
 
 def sees_all_usage(me: Identity) -> bool:
-    """Telemetry does not go through Slurm, so a personal instance must hide it by itself too."""
+    """Says whether the viewer may see every job's measured usage.
+
+    Telemetry does not pass through Slurm, so even a personal instance has to hide it by itself.
+    """
     return me.private.isdisjoint({"jobs", "usage"})
 
 
@@ -164,7 +167,7 @@ def visible_partitions(access: Access) -> list[Partition]:
 
 
 def partitions_in_sinfo(access: Access) -> list[Partition]:
-    """Returns those that Slurm lists for the user, which include some that they may not use."""
+    """Returns the partitions that sinfo lists for the user, including any they may not use."""
     me = access.identity
     if me.sees_all or not me.user or "partitions" in me.filtered:
         return visible_partitions(access)
@@ -193,7 +196,10 @@ def visible_maintenance(access: Access) -> list[Reservation]:
 
 
 def visible_associations(access: Access) -> QuerySet[Association]:
-    """Where use is private, Slurm hides even the accounts above one's own."""
+    """Returns the associations that the viewer may see.
+
+    Where usage is private, Slurm hides even the accounts above one's own.
+    """
     me, associations = access.identity, access.cluster.associations.all()
     if not me.filtered & HIDING_USE:
         return associations

@@ -26,7 +26,7 @@ def queue_name(kind: str, workers: str) -> str:
 
 @dataclass(frozen=True)
 class TelemetrySettings:
-    """This is a cluster's [telemetry] section. Without one, Slurm alone tells what is used."""
+    """These settings are a cluster's [telemetry] section. Without it, only Slurm reports usage."""
 
     factory: str = ""  # of its Telemetry, if it has any
     options: Mapping[str, Any] = field(default_factory=dict)

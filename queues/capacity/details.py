@@ -20,7 +20,7 @@ from queues.snapshot.tables import Jobs, Unknown
 
 
 class RunningJob(NamedTuple):
-    """This is what a map says of a job. It is much cheaper to make than a model row."""
+    """A running job has the fields that a map shows. It is much cheaper than a model instance."""
 
     row: int  # This is its row in the snapshot.
     job_id: int

@@ -26,7 +26,11 @@ class Rules:
 
     @classmethod
     def of(cls, access: Access, now: datetime) -> "Rules":
-        """Maintenance overrides other reservations, and of those one that is usable is enough."""
+        """Returns the rules for this viewer.
+
+        Where reservations overlap on a node, a maintenance wins, and otherwise one that the viewer
+        may use.
+        """
         active = [one for one in access.reservations if one.is_active(now)]
         usable = frozenset(() if access.is_onlooker else filter(access.may_use, active))
         ranked = sorted(active, key=lambda one: (one.is_maintenance, one in usable), reverse=True)

@@ -62,7 +62,7 @@ class Occupancy:
 
     @cached_property
     def partitions(self) -> Categorical[tuple[str, ...]]:
-        """Gives each node those of its partitions that the viewer may see."""
+        """Returns each node's partitions, leaving out any that the viewer may not see."""
         partitions = self.snapshot.nodes.partitions
         if self.access.identity.sees_all:
             return partitions
@@ -119,7 +119,10 @@ class Occupancy:
         return self.where(self.has_job(users.codes == users.code(self.user)))
 
     def segments(self, resource: Resource, *, with_jobs: bool = True) -> Segments:
-        """Without jobs it is several times faster, and still has the right amount in each class."""
+        """Divides the selected nodes into segments.
+
+        Without `with_jobs` it is several times faster, and each class still has the right amount.
+        """
         nodes = self.rows if with_jobs else self._classifying
         placements = rows_with(self.snapshot.placements.node, nodes)
         return divide(self.snapshot, resource, self.idle, self.user, self.rows, placements)

@@ -41,7 +41,7 @@ class Segments:
 
 
 def deadlines_s(jobs: Jobs, rows: Ints) -> Floats:
-    """Takes a job whose end is not known to run for ever."""
+    """Returns the jobs' deadlines, with infinity for a job whose end is not known."""
     deadlines = jobs.deadline_s[rows]
     return np.where(np.isnan(deadlines), np.inf, deadlines)
 
@@ -54,7 +54,7 @@ def divide(
     nodes: Ints,
     placements: Ints,
 ) -> Segments:
-    """Divides these nodes as they look to this user, given these of the placements on them.
+    """Divides these nodes into segments as this user sees them, using the given placements.
 
     Both are rows in ascending order.
     """

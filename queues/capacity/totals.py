@@ -22,7 +22,7 @@ class Totals:
 
     @classmethod
     def of(cls, amounts: Ints | Floats) -> "Totals":
-        """Takes an amount for each class, in the order of STATUSES."""
+        """Builds totals from an amount for each status, in the order of STATUSES."""
         return cls(Counter(dict(zip(STATUSES, map(int, amounts.tolist()), strict=True))))
 
     def with_mine(self, amount: int) -> "Totals":

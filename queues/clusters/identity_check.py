@@ -23,7 +23,7 @@ class OtherCluster(NotConnected):
 
 
 def verify(cluster: Cluster, found: IdentityRecord) -> None:
-    """Stores what has changed about the same cluster, and raises OtherCluster for another."""
+    """Raises OtherCluster if this is another cluster, and otherwise stores any changed details."""
     declared = cluster.settings
     if not is_same(cluster, found, declared, in_doubt=True):
         _change(cluster, mismatch=mismatch(cluster, found))
@@ -89,7 +89,7 @@ def _has_other_nodes(cluster: Cluster, backend: Backend) -> bool:
 
 
 def _knows_its_jobs(cluster: Cluster, found: IdentityRecord, backend: Backend) -> bool | None:
-    """Returns None if Slurm knows none of the stored jobs, but may simply have purged them."""
+    """Says whether Slurm knows the stored jobs, or returns None if it may have purged them all."""
     jobs = cluster.jobs.values_list("job_id", "submitted_at", "user")
     ended = jobs.exclude(over_at=None).order_by("-over_at")
     stored = {*jobs.filter(left_queue_at=None), *ended[:JOBS_COMPARED]}

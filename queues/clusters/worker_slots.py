@@ -21,6 +21,9 @@ def to_read(cluster: Cluster) -> AbstractContextManager[leases.HeldLease | None]
 def for_person(
     cluster: Cluster, person_id: int, *, is_urgent: bool
 ) -> AbstractContextManager[leases.HeldLease | None]:
-    """A person's files take two of the readers at most, and one if no page waits for them."""
+    """Leases a thread for reading a person's files.
+
+    A person gets two such threads at most, and only one if no page is waiting.
+    """
     numbers = (0, 1) if is_urgent else (1,)
     return leases.hold(*(f"read {cluster} for {person_id} {n}" for n in numbers))

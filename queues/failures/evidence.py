@@ -18,7 +18,7 @@ _CHAINED = re.compile("During handling of the above|was the direct cause")
 
 
 class Evidence:
-    """This keeps at most two hits of each rule, of which one is firm."""
+    """The evidence is at most two hits of each rule: one that stops a program, and one other."""
 
     def __init__(self, state: str, job_id: int | None) -> None:
         self.has_failed = state == "FAILED"
@@ -77,7 +77,11 @@ class Evidence:
         return self.has_failed and hit.rule.priority <= Priority.ENDED_BY_SLURM
 
     def _replaces(self, hit: Hit, kept: Hit) -> bool:
-        """Of firm errors the first counts, unless the job outlived it. Of others the last does."""
+        """Says whether a new hit replaces the one that was kept for its rule.
+
+        Of errors that stop a program the first is kept, unless the job went on after it. Of other
+        errors the last is kept.
+        """
         distance = hit.line_number - kept.line_number
         if kept.offset < self.calm_at or (self.is_outlived(kept) and not self.is_outlived(hit)):
             return True

@@ -56,7 +56,7 @@ def of_same_task(line: str, text: str) -> list[str]:
 
 
 def is_warning(message: str) -> bool:
-    """Of a warning's mark and an error's, the first in the line counts."""
+    """Says whether the line is a warning. If it has words for both, the first of them decides."""
     warning = _WARNING.search(message) or _CARRIES_ON.search(message)
     if not warning:
         return False

@@ -62,7 +62,7 @@ class Hit:
 
     @cached_property
     def is_firm(self) -> bool:
-        """Tells whether programs stop at such a line, and do not merely print it."""
+        """Says whether a program stops at this line, as opposed to merely printing it."""
         if self.rule.priority <= Priority.KILLED_FOR_MEMORY:
             return True
         if self.rule.never_fatal or (self.rule.survivable and self.fate is Fate.REPORTED):

@@ -1,4 +1,4 @@
-"""This module puts a hit into words, and picks the lines that show it."""
+"""This module describes an error that was found in a log, and picks the lines that show it."""
 
 import re
 
@@ -80,7 +80,7 @@ def _own_frame(hit: Hit) -> list[str]:
 
 
 def _last_words(hit: Hit) -> list[str]:
-    """Returns what came just before a line that only passes on an error."""
+    """Returns the few lines before a hit that only reports some earlier error."""
     if hit.rule.priority is not Priority.SYMPTOM:
         return []
     return [lines.clip(line) for line in hit.before[-6:] if re.search("[A-Za-z]", line)][-3:]

@@ -43,7 +43,7 @@ class Finding:
 
 
 class FindError(Question[Finding], frozen=True):
-    """This finds the cause, or else the first error that the program survived."""
+    """This question finds the cause of a failure, or else the first error that was not fatal."""
 
     path: str
     start: int = 0  # of the search, after an earlier one has found nothing up to there
@@ -68,7 +68,7 @@ def find(
     *,
     or_survived: bool = False,
 ) -> Finding:
-    """Takes the files of one job as one log. `ends` holds the end of each, by its path."""
+    """Searches a job's files as if they were one log. `ends` has each file's end, by path."""
     parts, unsearched_from = list[tuple[str, FileChunk]](), None
     for path, end in ends.items():
         before, searched_to = _before(backend, path, end, effort)
@@ -144,7 +144,7 @@ def _place(parts: Sequence[tuple[str, FileChunk]], cause: Cause) -> tuple[str, i
 
 
 def _errors(parts: Sequence[tuple[str, FileChunk]]) -> Iterator[tuple[Cause, str, int]]:
-    """Judges lines one by one, without what came after them."""
+    """Yields the errors that single lines show, without regard to the lines after them."""
     for path, chunk in parts:
         lines = re.finditer(rb"[^\r\n]+", chunk.data)
         for line in islice((one for one in lines if _NEEDLE.search(one[0])), _MOST_LINES_JUDGED):

@@ -44,7 +44,7 @@ class Piece:
 
 
 class ReadPiece(Question[Piece], frozen=True):
-    """This reads part of the first of these files that exists."""
+    """This question reads part of the first of these files that exists."""
 
     paths: Sequence[str]
     start: int | None = None
@@ -79,7 +79,7 @@ class Opened:
 
 
 class Open(Question[Opened], frozen=True):
-    """This reads part of a file, or a page of a folder, whichever the path names."""
+    """This question reads part of a file or a page of a folder, whichever the path names."""
 
     path: str
     start: int | None = 0
@@ -126,7 +126,7 @@ class Inspect(Question[Sequence[PathRecord]], frozen=True):
 
 
 class Search(Question[SearchResult], frozen=True):
-    """This searches on until the file ends, the time is up or there are enough matches."""
+    """This question searches a file until it ends, time is up or there are enough matches."""
 
     path: str
     text: str

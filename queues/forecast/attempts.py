@@ -15,7 +15,10 @@ from queues.snapshot.columns import Floats, Mask, group_by
 
 
 def of(candidate: Candidate) -> Iterator[FreeNodes]:
-    """It tries each choice of features, first without preempting or rebooting and then with it."""
+    """Yields the nodes for each attempt that Slurm makes to place the job.
+
+    Slurm tries each choice of features, first without preempting or rebooting and then with it.
+    """
     view = candidate.view
     for choice in candidate.choices():
         may_reboot = view.cluster.scheduling.changes_features and needs_reboot(choice) is not None

@@ -33,7 +33,7 @@ _WORK, _MIN_TURNS = 1_000_000, 20
 
 @dataclass(frozen=True, eq=False)
 class Plans:
-    """Requests share these, so nothing may change them once they are worked out."""
+    """Plans hold the backfill scheduler's bookings. They are shared, so never change them."""
 
     bookings: dict[str, tuple[Booking, ...]] = field(default_factory=lambda: defaultdict(tuple))
     rows: set[int] = field(default_factory=set)  # of the jobs that have bookings
@@ -64,7 +64,10 @@ def last_pass(view: ClusterView) -> Plans:
 
 
 def next_pass(view: ClusterView) -> Plans:
-    """Jobs are planned with the limits that the viewer sees, which matters under PrivateData."""
+    """Simulates the next backfill pass.
+
+    Jobs are planned with the limits that the viewer sees, which matters under PrivateData.
+    """
     identity = view.access.identity
     context = view.cluster.revision, view.now // _PLANS_LAST_S, *view.reservations
     key = next_pass, context, identity.private and identity
@@ -198,7 +201,10 @@ class _Pass:
             self._plans.started.add(row)
 
     def _go_in_turn(self, row: int, other: Candidate, plan: Plan | None) -> bool:
-        """Without backfill, a job that waits keeps its partition's nodes, or those it names."""
+        """Schedules a job as Slurm does without backfill.
+
+        A job that has to wait then blocks its partition's nodes, or else the nodes that it names.
+        """
         view = self._view
         if plan is None or (plan.at <= self._now and self._is_over_a_limit(row, other, plan)):
             return False
@@ -214,7 +220,7 @@ class _Pass:
         return True
 
     def _is_new(self, row: int, plan: Plan | None) -> bool:
-        """Says whether Slurm may not have had this plan to choose at its last pass."""
+        """Says whether this plan may have become possible only after Slurm's last pass."""
         changes = self._changes
         if plan is None:
             return False
@@ -229,7 +235,10 @@ class _Pass:
         return self._map.units(BestFit(other), pool, ready)
 
     def _is_over_a_limit(self, row: int, other: Candidate, plan: Plan) -> bool:
-        """Slurm keeps no nodes for such a job, though its reason may not name the limit."""
+        """Says whether a limit holds the job back.
+
+        Slurm reserves no nodes for such a job, although its reason may not name the limit.
+        """
         view, jobs = self._view, self._view.snapshot.jobs
         user, is_in_doubt = jobs.user[row], is_a_limit(jobs.reason[row]) or plan.at <= self._now
         is_in_doubt = is_in_doubt or not jobs.planned_nodes[row] or self._starts_of[user] > 0
@@ -243,7 +252,7 @@ class _Pass:
         return other.demand(dict(zip(nodes, plan.shares(other.needs), strict=True)))
 
     def _as_owner(self, other: Candidate) -> Candidate:
-        """An owner's limits are slow to read, so only the jobs that need them get them."""
+        """Returns the candidate with its owner's limits, which are slow to read for every job."""
         user = other.job.user if other.job else other.submitter.user
         return replace(other, submitter=self._view.submitter(user))
 
@@ -309,7 +318,7 @@ class _Pass:
 
 
 def _is_beyond_the_map(other: Candidate, het_job_id: float) -> bool:
-    """Says whether more decides where a job goes than the map counts."""
+    """Says whether the job's placement depends on something that the backfill map ignores."""
     selection, rule = other.selection, other.selection.topology
     is_bound = selection.is_contiguous or selection.counts or (rule and rule.segment)
     return bool(is_bound or other.not_modelled or other.licenses or not np.isnan(het_job_id))

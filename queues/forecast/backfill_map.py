@@ -63,7 +63,7 @@ class Gaps:
 
 @dataclass(frozen=True, slots=True)
 class Units:
-    """These are the units of a job that each step has room for."""
+    """Units say how much of a job each step of a node has room for."""
 
     choice: BestFit
     at_step: Ints
@@ -105,7 +105,7 @@ class BackfillMap:
             gaps.take(rows, start, end)
 
     def start(self, needs: Requirements, plan: Plan, duration_s: float) -> list[Capacity]:
-        """Takes a job's part of its nodes from now until its end, and returns those parts."""
+        """Books a job's share of its nodes from now until its end, and returns those shares."""
         end, shares = plan.at + duration_s, plan.shares(needs)
         parts = list(map(needs.takes, map(self._table.hardware, plan.rows.tolist()), shares))
         taken = np.zeros((len(self._free), len(self._table)), np.int64)

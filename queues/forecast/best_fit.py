@@ -17,7 +17,7 @@ _SIZE = operator.attrgetter("size")
 
 
 class Free(NamedTuple):
-    """These are the nodes with room for a part of the job, in the order of their rows."""
+    """This class lists the nodes that have room for part of the job, in the order of their rows."""
 
     rows: Ints
     units: Ints
@@ -36,7 +36,10 @@ class _Run(NamedTuple):
 
 
 class BestFit:
-    """A job wants so many units: GPUs or tasks if Slurm may spread those, and otherwise nodes."""
+    """This class picks nodes until a job has enough units.
+
+    A unit is a GPU or a task if Slurm may spread those over nodes, and otherwise a node.
+    """
 
     def __init__(self, candidate: Candidate) -> None:
         view, selection = candidate.view, candidate.selection

@@ -25,7 +25,7 @@ def of(candidate: Candidate) -> list[Obstacle]:
 
 
 def suspected(candidate: Candidate) -> list[Obstacle]:
-    """Also returns, as not fatal, the blockers that something not modelled may lift."""
+    """Returns the blockers, including as non-fatal any that an unmodelled setting may lift."""
     if candidate.request.refusal:
         return [refusal(ObstacleType.ACCESS, candidate.request.refusal)]
     found = [*admission.of_partition(candidate), *licenses.lacking(candidate)]

@@ -101,7 +101,7 @@ class Candidate:
 
     @cached_property
     def associations(self) -> list[Association]:
-        """These are the user's associations with the account that the job is charged to."""
+        """Returns the user's associations with the account that the job is charged to."""
         return [a for a in self.submitter.access.associations if a.account == self.request.account]
 
     @cached_property
@@ -126,7 +126,7 @@ class Candidate:
 
     @cached_property
     def time_limit_s(self) -> float | None:
-        """This is the limit that the job is submitted with. Without one, it has MaxTime."""
+        """Returns the time limit that the job is submitted with. Without one, it gets MaxTime."""
         if given := self.request.time_s or self.partition.default_time_s:
             return given
         denies = self.submitter.limits.denies(self.request.qos, self.partition)
@@ -134,7 +134,7 @@ class Candidate:
 
     @cached_property
     def time_s(self) -> float:
-        """This is how long its nodes must be free. Backfill cuts a job down to its --time-min."""
+        """Returns how long the nodes must be free. Backfill cuts a job down to its --time-min."""
         limit_s = self.time_limit_s or self.partition.max_time_s or UNLIMITED
         least_s = self.request.min_time_s
         if self.request.deadline and not (least_s or self.time_limit_s):
@@ -157,7 +157,7 @@ class Candidate:
 
     @cached_property
     def not_modelled(self) -> tuple[str, ...]:
-        """These are the parts of the request whose effect the forecast cannot work out."""
+        """Returns the parts of the request whose effect the forecast cannot work out."""
         shape = self.request.shape
         odd = [text for text in (shape.features, shape.prefer) if not features.parse(text)]
         odd += ["a heterogeneous job"] if self.request.other_parts else []
@@ -193,13 +193,13 @@ class Candidate:
         return limit
 
     def demand(self, shares: Allocation | Counter[tuple[NodeInfo, NodeShare]]) -> Demand:
-        """Returns what the job counts for on these nodes, or on so many of each kind."""
+        """Returns how much the job counts against limits if it gets these shares of nodes."""
         counts = shares if isinstance(shares, Counter) else Counter(shares.items())
         return self._with_times(self.needs.demand(counts, self.time_s, self.licenses))
 
     @cached_property
     def asked(self) -> Demand:
-        """This is what the job counts for before it has any nodes."""
+        """Returns how much the job counts against limits before it has any nodes."""
         return self._with_times(self._requested)
 
     @cached_property

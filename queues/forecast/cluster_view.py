@@ -117,7 +117,7 @@ class ClusterView:
 
     @cached_property
     def read_at(self) -> float:
-        """This is when the queue was last read."""
+        """Returns when the queue was last read."""
         read = (one.read_at for one in self.cluster.source_statuses if one.name == "jobs")
         return next((at.timestamp() for at in read if at), self.now)
 
@@ -225,7 +225,7 @@ class ClusterView:
 
     @cached_property
     def _maintained(self) -> tuple[frozenset[str], ...]:
-        """Holds the nodes of each maintenance that is under way."""
+        """Returns the nodes of each maintenance that is in progress."""
         return tuple(
             one.node_names
             for name, one in self.reservations.items()
@@ -234,7 +234,7 @@ class ClusterView:
 
     @cached_property
     def occurrences(self) -> dict[str, list[Booking]]:
-        """Holds the present and coming times of each reservation."""
+        """Returns the current and future times of each reservation."""
         return {name: _occurrences(one) for name, one in self.reservations.items()}
 
     def bookings_on(self, node: NodeInfo) -> list[Booking]:
@@ -281,7 +281,7 @@ class ClusterView:
         return self._submitters[user]
 
     def _associations(self, user: str) -> list[Association]:
-        """Reads those of the first few users singly, and after that everyone's at once."""
+        """Returns a user's associations. After the first few users, everyone's are read at once."""
         if len(self._submitters) < _USERS_READ_SINGLY:
             return list(self._visible_associations.filter(user=user))
         return self.cached(Association, lambda: _by_user(self._visible_associations))[user]

@@ -32,7 +32,7 @@ class Cores:
         ) or any((shape.sockets_per_node, shape.cores_per_socket))
 
     def threads(self, node: Hardware) -> int:
-        """Returns how many threads of a core are the job's. Memory per CPU is given for those."""
+        """Returns how many threads of each core the job gets. --mem-per-cpu counts only these."""
         return min(node.threads_per_core, self._shape.threads_per_core or node.threads_per_core)
 
     def asked(self, tasks: int, gpus: int) -> int:
@@ -42,7 +42,11 @@ class Cores:
         return max(for_tasks, gpus * (shape.cpus_per_gpu or 0), shape.min_cpus_per_node or 0)
 
     def room_wanted(self, node: Hardware) -> int:
-        """Slurm looks for room for --ntasks-per-node and its kin, even if the job has fewer."""
+        """Returns the CPUs that Slurm wants free on a node.
+
+        It looks for room for all of --ntasks-per-node, -socket or -core, even if the job has fewer
+        tasks.
+        """
         shape = self._shape
         tasks = shape.tasks_per_node or shape.tasks_per_socket or shape.tasks_per_core
         return (
@@ -69,12 +73,12 @@ class Cores:
         return size * math.ceil(cores / size)
 
     def kept_for_gpus(self, node: Hardware, gpus: int) -> int:
-        """Counts the CPUs that RestrictedCoresPerGPU keeps for so many GPUs."""
+        """Counts the CPUs that RestrictedCoresPerGPU sets aside for this number of GPUs."""
         cores = node.layout.cores_per_gpu if node.layout and not self.whole_sockets else 0
         return gpus * cores * node.threads_per_core
 
     def lacks(self, layout: LayoutRecord | None) -> str:
-        """Names what the request asks of a node's build and this one does not have."""
+        """Names the hardware that the request asks for and that this node lacks, or returns ""."""
         shape = self._shape
         if layout is None:
             return ""
@@ -94,7 +98,7 @@ class Cores:
         return bool(is_spread) or self.threads(node) < node.threads_per_core
 
     def with_idle_threads(self, node: Hardware, cpus: float) -> float:
-        """Returns what it takes to have so many CPUs. MaxCPUsPerNode leaves idle threads out."""
+        """Adds the idle threads to a number of CPUs, since MaxCPUsPerNode does not count them."""
         return cpus * self._for_tasks(node, node.threads_per_core) / self._each
 
     def rule(self, node: Hardware) -> str:

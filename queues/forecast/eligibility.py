@@ -23,7 +23,7 @@ _UNSEEN_IDS = 1000
 
 
 def barriers(candidate: Candidate) -> Iterator[Obstacle]:
-    """Yields what in its times and dependencies keeps a new job from ever starting."""
+    """Yields the time limits, deadlines and dependencies that keep a new job from ever starting."""
     request = candidate.request
     limit_s = request.time_s or candidate.partition.default_time_s
     if limit_s == 0:
@@ -40,7 +40,7 @@ def barriers(candidate: Candidate) -> Iterator[Obstacle]:
 
 
 def waits(candidate: Candidate) -> Iterator[Obstacle]:
-    """Yields what a new job waits for before it competes for nodes."""
+    """Yields the holds, begin times and dependencies that delay a new job."""
     if candidate.job:
         return
     if candidate.request.is_held:
@@ -97,7 +97,10 @@ def _unmet(candidate: Candidate, typed: str) -> list[Obstacle]:
 
 
 def _singleton(candidate: Candidate) -> Obstacle | None:
-    """Without --job-name, a job is named after its script, whose file is not known."""
+    """Returns an obstacle if --dependency=singleton may make the job wait.
+
+    Without --job-name a job is named after its script, and the script's name is not known here.
+    """
     view, name = candidate.view, candidate.request.name
     jobs = view.snapshot.jobs
     is_own = jobs.user.isin([candidate.submitter.user])

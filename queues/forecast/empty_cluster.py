@@ -100,7 +100,7 @@ def allocation_when_empty(candidate: Candidate) -> Allocation:
 
 
 def demand(candidate: Candidate) -> Demand:
-    """Returns what the request counts for on the nodes that it would get, or else without any."""
+    """Returns how much the request counts against limits, on the nodes it would get if any."""
     needs, nodes = candidate.needs, nodes_when_empty(candidate)
     if nodes and needs.is_uniform:
         return candidate.demand(Counter({(node, needs.least): n for node, n in nodes.items()}))

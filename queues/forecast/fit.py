@@ -50,7 +50,7 @@ class Option:
 
     @cached_property
     def possible(self) -> list[NearMiss]:
-        """With each of these changes, a request that cannot start would start later."""
+        """Returns the changes with which a request that can never start would start later."""
         if self.answer.verdict != StartVerdict.NEVER or self.lacks_gpus:
             return []
         found = list(near_misses.spread(self.candidate, _would_start))
@@ -72,7 +72,7 @@ class Option:
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """Of equal answers, the one that is the least trouble to the user and to others wins."""
+        """Returns a sort key. Of equal answers, the least trouble for the user and others wins."""
         candidate, answer, request = self.candidate, self.answer, self.candidate.request
         qos, own = candidate.submitter.limits.qos_named(request.qos), candidate.association
         return (

@@ -100,7 +100,7 @@ class RequestForm(forms.Form):
 
     @property
     def request(self) -> Request:
-        """Only a valid form has a request."""
+        """Returns the request. Call it only on a valid form."""
         request: Request = self.cleaned_data["request"]
         return request
 

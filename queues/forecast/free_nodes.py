@@ -58,7 +58,7 @@ class FreeNodes:
         return self._arrivals[after]
 
     def wait_for_others(self, groups: Ints, count: int) -> None:
-        """Spares the searches each node until so many nodes of its group have room."""
+        """Makes searches skip each node until `count` nodes of its group have room."""
         times, groups = self._usable_from(), groups[self.pool.available]
         order = np.lexsort((times, groups))
         last = np.searchsorted(groups[order], groups) + count - 1
@@ -67,7 +67,7 @@ class FreeNodes:
         self._opens = np.maximum(times, enough)
 
     def wait_for_neighbours(self, count: int) -> None:
-        """Spares the searches each node until it is in a run of so many nodes with room."""
+        """Makes searches skip each node until it is one of `count` consecutive nodes with room."""
         count = min(count, _MAX_RUN)
         rows, times = self.pool.available, np.full(len(self.pool.table) + 2 * count, UNKNOWN)
         times[rows + count - 1] = self._usable_from()

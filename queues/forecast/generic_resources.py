@@ -14,7 +14,7 @@ PARTS = ("shard", "mps")  # each is a part of one GPU
 
 
 def most(hardware: Hardware, wanted: GresRequest, *, spans_gpus: bool) -> int:
-    """Returns what one job can have of an idle node."""
+    """Returns how much of a generic resource one job can have on an idle node."""
     if wanted.name == "gpu":
         return hardware.gpus_of(wanted.type)
     found = _matching(hardware.gres, wanted)
@@ -24,7 +24,7 @@ def most(hardware: Hardware, wanted: GresRequest, *, spans_gpus: bool) -> int:
 
 
 def free(steps: Steps, wanted: GresRequest, *, spans_gpus: bool) -> Ints:
-    """Returns what one job can have at each step."""
+    """Returns how much of a generic resource one job can have at each step."""
     if wanted.name == "gpu":
         return steps.gpus(wanted.type)
     if wanted.name in PARTS:

@@ -1,4 +1,4 @@
-"""This module judges a heterogeneous job by what each of its parts would get alone."""
+"""This module forecasts a heterogeneous job from what each component would get alone."""
 
 from collections.abc import Sequence
 from dataclasses import replace

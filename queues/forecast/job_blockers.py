@@ -26,7 +26,7 @@ class JobBlockers:
 
     @cached_property
     def candidates(self) -> list[Candidate]:
-        """A job has one for each of its partitions and QOS."""
+        """Returns a candidate for each of the job's partitions and QOS."""
         view, job = self._view, self._job
         found = (
             Candidate(view, view.submitter(job.user), replace(request_of(job, name), qos=qos), job)
@@ -38,7 +38,10 @@ class JobBlockers:
 
     @cached_property
     def proven(self) -> list[Obstacle]:
-        """These keep the job from starting until somebody acts. Dependencies are not followed."""
+        """Returns the obstacles that surely block the job until somebody acts.
+
+        Dependencies are not followed.
+        """
         if self._job.expected_start_at:
             return []
         each = [list(filter(self._is_proof, found)) for found in self._ours]
@@ -51,7 +54,7 @@ class JobBlockers:
 
     @cached_property
     def suspected(self) -> list[Obstacle]:
-        """These may keep the job waiting for good, but there is no proof."""
+        """Returns the obstacles that may block the job for good, but are not proven."""
         reason = self.reason
         if self.excuse or self.is_cleared:
             return []
@@ -62,7 +65,7 @@ class JobBlockers:
 
     @property
     def is_cleared(self) -> bool:
-        """Says whether Slurm has got as far as the nodes, and so has found no limit in the way."""
+        """Says whether Slurm has passed the job's limits and gone on to look for nodes."""
         code = self._job.reason
         if self._ours and not self._job.expected_start_at and self._lacks_nodes:
             return False
@@ -70,7 +73,7 @@ class JobBlockers:
 
     @cached_property
     def excuse(self) -> str:
-        """Says why a reason that would last for good does not stop this job, if that is so."""
+        """Explains why a normally permanent reason does not block this job, or returns ""."""
         job, reason = self._job, self.reason
         if not (reason and reason.is_fatal):
             return ""
@@ -87,7 +90,7 @@ class JobBlockers:
 
     @cached_property
     def _ours(self) -> list[list[Obstacle]]:
-        """Holds what our rules find for each candidate, if they leave the job no way to start."""
+        """Returns our own blockers for each candidate, but only if every candidate has some."""
         each = list(map(blockers.suspected, self.candidates))
         knows_all = self._view.partitions.keys() >= set(self._job.partition.split(","))
         return each if knows_all and all(each) else []
@@ -113,7 +116,7 @@ class JobBlockers:
 
     @property
     def _nodes_may_return(self) -> bool:
-        """With ReturnToService, a node that was set down for its silence may come back unaided."""
+        """Says whether a node that is not responding could come back through ReturnToService."""
         silent = self._view.snapshot.nodes.reason.isin(["Not responding"])
         return any(silent[one.pool.rows].any() for one in self.candidates)
 

@@ -43,7 +43,10 @@ def _cause(candidate: Candidate, quota: Quota) -> str:
 
 
 def _may_be_queued(candidate: Candidate) -> bool:
-    """From 26.05, the choice of blocks or of a total of GPUs can go past the most nodes allowed."""
+    """Says whether Slurm may queue a job that is over a limit.
+
+    From 26.05, the choice of blocks or of a total of GPUs can go past the most nodes allowed.
+    """
     view = candidate.view
     has_blocks = topology.of(view, candidate.partition).kind == "block"
     return view.cluster.version >= "26.05" and bool(has_blocks or candidate.needs.gpus)

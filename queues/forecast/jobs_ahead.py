@@ -1,4 +1,4 @@
-"""This module finds the nodes that the waiting jobs ahead keep from a job, or may keep."""
+"""This module finds the nodes that pending jobs of higher priority may take from a job."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ _IN_ORDER = "This cluster starts jobs in strict order"
 
 @dataclass(frozen=True, slots=True)
 class PlansAhead:
-    """These are the plans for the jobs that Slurm serves before one job."""
+    """This class holds the plans for the jobs that Slurm serves before a given job."""
 
     plans: Plans
     rows: frozenset[int]
@@ -38,7 +38,11 @@ class PlansAhead:
     shown: Plans = field(compare=False)  # those of Slurm's last pass
 
     def on(self, node: NodeInfo) -> list[Booking]:
-        """Only backfill heeds its plans, so they bind where the main scheduler has stopped."""
+        """Returns the bookings that keep the candidate off this node.
+
+        Only backfill heeds its own plans, so they count only in partitions where the main scheduler
+        has stopped.
+        """
         found = self.plans.bookings.get(node.name, ())
         binds = found and not self.blocked.isdisjoint(self.partitions[node.row])
         return [one for one in found if one.job_row in self.rows and (binds or one.part)]
@@ -67,7 +71,10 @@ def with_preemptors(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
 
 
 def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAhead:
-    """Only a request with room now is worth working out the next pass for."""
+    """Returns the plans for the jobs ahead.
+
+    The next backfill pass is simulated only if the request has room now, or there is no backfill.
+    """
     view = candidate.view
     is_needed = has_room or not view.cluster.scheduling.backfills  # or else Slurm shows no plans
     found = backfill.next_pass(view) if is_needed else backfill.last_pass(view)
@@ -91,7 +98,7 @@ def plans(candidate: Candidate, ahead: QueuedJobs, *, has_room: bool) -> PlansAh
 def doubts(
     candidate: Candidate, known: PlansAhead, node: NodeInfo
 ) -> Iterator[tuple[Booking, Obstacle]]:
-    """Yields what may take a free node before Slurm comes to the candidate, and says why."""
+    """Yields the bookings that may take a free node before Slurm reaches the candidate."""
     view, flags = candidate.view, node.state.flags
 
     def because(text: str, *rows: int) -> Obstacle:
@@ -136,7 +143,10 @@ def _may_be_planned_unseen(view: ClusterView, node: NodeInfo) -> bool:
 
 
 def _has_a_job_that_asked_to_share(candidate: Candidate, node: NodeInfo) -> bool:
-    """In 24.11 that can bar other jobs even in a partition that does not let jobs share."""
+    """Says whether a job on the node asked to share it.
+
+    In 24.11 that can keep other jobs off the node, even in a partition without OverSubscribe.
+    """
     view, sharing = candidate.view, candidate.needs.oversubscription
     if not (sharing and view.cluster.version.startswith("24.11")):
         return False
@@ -176,7 +186,7 @@ def racing_for_limits(candidate: Candidate, known: PlansAhead, start: Start) -> 
 def held_up(
     candidate: Candidate, ahead: QueuedJobs, known: PlansAhead, start: float
 ) -> Obstacle | None:
-    """A job that backfill does not come to starts only after those that wait ahead of it."""
+    """Returns an obstacle if backfill will not reach the job, which must then wait its turn."""
     view = candidate.view
     if start > view.now or not (cause := _why_not_backfilled(candidate, ahead)):
         return None
@@ -224,7 +234,7 @@ def _unplanned_work(
 
 
 def _waiting(view: ClusterView, jobs: QueuedJobs, plans: Plans) -> QueuedJobs:
-    """Selects those of these jobs behind which the main scheduler stops."""
+    """Selects the jobs at which the main scheduler stops, because they cannot start yet."""
     rules = view.cluster.scheduling.backfill
     holds_up = view.cached("holds up", lambda: view.queue.holds_up(rules, view.now))
     return jobs.where(holds_up).without(plans.started)

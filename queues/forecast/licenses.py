@@ -38,7 +38,10 @@ def lacking(candidate: Candidate) -> Iterator[Obstacle]:
 
 
 def in_use(candidate: Candidate) -> list[Obstacle]:
-    """Of alternatives, it returns the obstacles of the one that is free first."""
+    """Returns the obstacles for licences that are in use.
+
+    If the job names alternatives, the one that is free first is used.
+    """
     each = (
         [one for name, count in choice.items() for one in _in_use(candidate, name, count)]
         for choice in _choices(candidate)
@@ -71,7 +74,7 @@ def _pool(view: ClusterView, name: str) -> LicenseRecord | None:
 
 
 def _taken(candidate: Candidate, pool: LicenseRecord) -> tuple[Usage, int]:
-    """Returns what visible jobs hold, and how many are in hidden jobs or outside this cluster."""
+    """Returns the licences held by visible jobs, and the count held by hidden jobs or elsewhere."""
     view, jobs = candidate.view, candidate.view.snapshot.jobs
 
     def count() -> Usage:

@@ -48,7 +48,7 @@ class Maintenance:
 
     @property
     def endless(self) -> Ints:
-        """Returns those that have no time limit, or are suspended."""
+        """Returns the running jobs that have no time limit or are suspended."""
         rows, ends_s = self._running
         return rows[np.isinf(ends_s)]
 

@@ -49,7 +49,7 @@ def smallest(candidate: Candidate) -> Candidate:
 
 
 def spread(candidate: Candidate, is_good: Test) -> Iterator[NearMiss]:
-    """Yields the GPUs that were asked of one node, divided over as few nodes as have them."""
+    """Yields a request that divides the GPUs asked of one node over as few nodes as possible."""
     shape = candidate.request.shape
     if shape.gpus < 2 or shape.gpus_per in ("task", "socket") or candidate.needs.max_nodes > 1:
         return

@@ -1,4 +1,4 @@
-"""This module finds the requests for which it cannot be worked out what a node would give."""
+"""This module finds the requests whose share of a node the forecast cannot work out."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,10 @@ from queues.scheduler.records import ShapeRecord, Unreported
 
 
 def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
-    """Names each such part of a request. Slurm refuses some of these, or never starts them."""
+    """Names each part of a request whose effect on a node cannot be worked out.
+
+    Slurm refuses some such requests, or never starts them.
+    """
     shape, asked, version = needs.shape, needs.asked, cluster.version
     if shape.exclusive_to == "mcs" and Unreported.SETTINGS in cluster.untold:
         yield "a job's MCS label, which slurmrestd does not tell"
@@ -54,13 +57,20 @@ def of(needs: Requirements, pool: NodePool, cluster: Cluster) -> Iterator[str]:
 
 
 def _has_one_cpu_for_gpus(asked: ShapeRecord) -> bool:
-    """Slurm keeps such a job to one socket of each node, and may do so in spite of DefCpuPerGPU."""
+    """Says whether the job asks for several GPUs in total, but for no tasks or CPUs per GPU.
+
+    Slurm keeps such a job to one socket of each node, and may do so in spite of DefCpuPerGPU.
+    """
     counts = asked.tasks, asked.tasks_per_node, asked.tasks_per_gpu, asked.cpus_per_gpu
     return asked.gpus_per == "job" and asked.gpus > 1 and not any(counts)
 
 
 def _may_split_a_core(needs: Requirements, pool: NodePool, version: str) -> bool:
-    """Before 23.02 Slurm refuses some such jobs of several tasks, and later some that are bound."""
+    """Says whether the job's CPUs may not fill whole cores, in a way that Slurm may refuse.
+
+    Before 23.02 Slurm refuses some such jobs that have several tasks. Later releases refuse some
+    whose GPUs are bound to cores.
+    """
     shape = needs.shape
     if version < "23.02":
         is_at_risk = bool(shape.gpus or shape.gres) and needs.least.tasks > 1

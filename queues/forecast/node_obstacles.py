@@ -76,7 +76,7 @@ class NodeObstacles:
         return tuple(map(self._view.job, rows[:1]))
 
     def _booked_nodes(self, search: Search, wanted: Start, later: Start) -> Iterator[Obstacle]:
-        """Names what keeps the nodes that the job would have had, and what keeps those it gets."""
+        """Yields the bookings on the nodes that the job would have had, and on those it gets."""
         duration_s, for_jobs = (
             self.candidate.duration_s,
             search is not self._searches.with_reservations,

@@ -47,7 +47,7 @@ class Room:
 
     @cached_property
     def usable(self) -> tuple[Ints, Ints, Ints]:
-        """Holds the CPUs, memory and GPUs. A node that is ruled out has no CPUs."""
+        """Returns the usable CPUs, memory and GPUs. A node that is ruled out has no CPUs."""
         needs, steps, masks = self._needs, self.steps, list(self.barred.values())
         least = needs.gres_of(needs.least)
         masks += (free < wanted for free, (_, wanted) in zip(self.gres, least, strict=True))

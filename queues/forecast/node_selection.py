@@ -28,7 +28,7 @@ class NodeSelection:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Says whether any nodes will do that have enough between them."""
+        """Says whether any set of nodes will do, as long as they have enough in total."""
         return not (self.topology or self.is_contiguous or self.counts)
 
     @property
@@ -76,7 +76,7 @@ class NodeSelection:
     def fewest(
         self, offers: Allocation, alike: Counter[NodeInfo] | None = None
     ) -> Counter[NodeInfo]:
-        """Takes as few nodes as will do, or none. With `alike`, each node stands for that many."""
+        """Picks as few nodes as will do, or none. `alike` says how many nodes each stands for."""
         return self._choose(offers, UNLIMITED, alike)
 
     def divide(self, offers: Allocation) -> Allocation:

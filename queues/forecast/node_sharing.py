@@ -71,7 +71,7 @@ def _label(
 
 @dataclass(frozen=True, slots=True)
 class Oversubscription:
-    """This says how a job gets on with the running jobs where some partition has OverSubscribe.
+    """This class says which running jobs a job can share cores with, under OverSubscribe.
 
     A partition lays its jobs out in as many rows as a core may have jobs. Jobs of one row do not
     overlap, and a new job has to fit into one row.

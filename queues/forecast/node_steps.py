@@ -19,7 +19,7 @@ def end_of(job: Job, now: float) -> float:
 
 
 def ends_of(deadlines: Floats, now: float) -> Floats:
-    """Does what `end_of` does, for deadlines from a snapshot."""
+    """Applies `end_of` to an array of deadlines from a snapshot."""
     return np.where(np.isnan(deadlines), UNKNOWN, np.maximum(deadlines, now + OVERDUE_S))
 
 
@@ -82,11 +82,11 @@ class Steps:
         return ~is_last | self.has_hidden_jobs[self.node]
 
     def remaining(self, amounts: Ints | Mask) -> Ints:
-        """Adds up an amount of each placement, for each step, over those that have not ended."""
+        """Returns, for each step, the total amount of the placements that have not ended."""
         return self.still_used(self.on_nodes(amounts), amounts.astype(np.int64))
 
     def still_used(self, used_now: Ints, placed: Ints) -> Ints:
-        """Takes what each placement holds off what its node uses now, from the step it ends."""
+        """Returns the amount in use at each step: today's, less each placement that has ended."""
         return self._running_total(used_now, -placed).clip(0)
 
     def running(self, step: int) -> Ints:

@@ -19,7 +19,7 @@ PLANNED = 2**32  # this bit of a node's rank is above every weight
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Hardware:
-    """All nodes of a table that are built alike share one of these."""
+    """Hardware describes how a node is built. Identical nodes share one instance."""
 
     cpus: int
     threads_per_core: int
@@ -41,7 +41,7 @@ class Hardware:
         return self.gpus.count(model) if model else len(self.gpus)
 
     def sockets(self, cpus: Iterable[int], gpus: Iterable[int], model: str) -> "tuple[Socket, ...]":
-        """Pairs the CPUs of each socket with those of these GPUs, by index, that are tied to it."""
+        """Returns each socket with its CPUs, and with how many of the given GPUs are tied to it."""
         near = [self.gpu_sockets[index] for index in gpus if model in ("", self.gpus[index])]
         return tuple(Socket(count, near.count(at)) for at, count in enumerate(cpus))
 
@@ -196,5 +196,5 @@ class NodePool:
 
     @cached_property
     def partitions(self) -> frozenset[str]:
-        """These are all the partitions through which a job could reach one of its nodes."""
+        """Returns every partition that has one of the pool's nodes."""
         return frozenset().union(*self.table.columns.partitions.take(self.rows).values)

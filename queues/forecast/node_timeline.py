@@ -79,7 +79,7 @@ class Timeline:
 
     @cached_property
     def idle_from(self) -> Floats:
-        """Holds when the last job on each node ends."""
+        """Returns when the last job on each node ends."""
         steps = self._steps
         return np.where(
             steps.has_hidden_jobs, UNKNOWN, self._put_off(steps.since[steps.first[1:] - 1])

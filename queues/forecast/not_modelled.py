@@ -36,7 +36,7 @@ _MATTERS: dict[Scope, Callable[[Candidate, Start], object]] = {
 
 
 def obstacles(candidate: Candidate, start: Start) -> Iterator[Obstacle]:
-    """Names what could change this start, in the request and in the cluster's settings."""
+    """Yields an obstacle if the request or the settings have something that is not modelled."""
     settings = (name for name, scope in _in_force(candidate) if _MATTERS[scope](candidate, start))
     if found := (*candidate.not_modelled, *dict.fromkeys(settings)):
         yield Obstacle(ObstacleType.OTHER, f"Nodeglass cannot judge {', '.join(found)}.")

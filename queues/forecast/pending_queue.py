@@ -124,7 +124,7 @@ class PendingQueue:
         return found
 
     def ahead_among(self, rows: Ints, ahead: "QueuedJobs", job: Job | None) -> Ints:
-        """Picks those of these jobs that are ahead, whether or not they compete."""
+        """Returns the given jobs that are ahead, whether or not they compete for nodes."""
         (tier, priority), jobs, places = ahead.place, self._jobs, self._place_of[rows]
         tiers, priorities = self._tiers_of(rows), jobs.priority[rows]
         is_older = jobs.job_id[rows] < (job.job_id if job else math.inf)
@@ -171,7 +171,7 @@ def _is_checked_with_nodes(code: str) -> bool:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class QueuedJobs:
-    """This is a selection of the queue's jobs."""
+    """This class selects some of the jobs in the queue."""
 
     queue: PendingQueue
     mask: Mask

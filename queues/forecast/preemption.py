@@ -1,4 +1,4 @@
-"""This module works out which running jobs would yield to a candidate, and when."""
+"""This module works out which running jobs a candidate would preempt, and when."""
 
 import re
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class Preemptee:
 
 @dataclass(frozen=True, eq=False)
 class Victims:
-    """These are the running jobs that would yield, by their rows in the snapshot."""
+    """This class lists the running jobs that could be preempted, by their rows in the snapshot."""
 
     rows: Ints  # in the order in which Slurm takes them
     places: Ints  # of each of the snapshot's jobs among those rows, or -1
@@ -63,7 +63,7 @@ def yielding_qos(candidate: Candidate) -> frozenset[str]:
 
 
 def timeline(candidate: Candidate) -> Timeline | None:
-    """Returns what is free if all the jobs yield that can, or None if there are none."""
+    """Returns the timeline with every preemptible job gone, or None if there is no such job."""
     view, victims = candidate.view, _victims(candidate)
     if not victims:
         return None
@@ -199,7 +199,7 @@ def _find_victims(view: ClusterView, kinds: tuple[Preemptee, ...]) -> Victims | 
 
 
 def _needed(candidate: Candidate, start: Start, victims: Victims) -> list[int]:
-    """Returns the places among the victims of those that must make room on the start's nodes."""
+    """Returns the indices of the preemptible jobs that must make room on the start's nodes."""
     view, needs, found = candidate.view, candidate.needs, set[int]()
     placements, deadlines = view.snapshot.placements, view.snapshot.jobs.deadline_s
     for node, share in start.allocation.items():

@@ -38,7 +38,10 @@ def reached(candidate: Candidate, demand: Demand, nodes: Sequence[str]) -> Itera
 def _divided_otherwise(
     candidate: Candidate, demand: Demand, nodes: Sequence[str]
 ) -> list[Obstacle]:
-    """On more nodes than a job's fewest, Slurm may leave threads of each node's last core idle."""
+    """Returns the limits that the job may reach if Slurm divides it differently among nodes.
+
+    On more nodes than the job's minimum, Slurm may leave threads of each node's last core idle.
+    """
     needs, table = candidate.needs, candidate.view.snapshot.nodes
     if len(nodes) <= needs.min_nodes or not needs.tasks or needs.is_exclusive:
         return []
@@ -127,7 +130,10 @@ def allows_another_job(candidate: Candidate) -> bool:
 
 
 def _room(candidate: Candidate, quota: Quota) -> float:
-    """Without `safe`, any job may start on the last minute of a budget."""
+    """Returns how much of a limit is left.
+
+    Without `safe`, any job may start as long as a minute of a budget is left.
+    """
     limit = quota.limit
     if limit.name not in BUDGETS:
         counted, hidden = _in_use(candidate, quota)

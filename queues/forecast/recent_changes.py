@@ -53,7 +53,7 @@ class Changes:
 
     @cached_property
     def released(self) -> set[int]:
-        """Holds the first jobs that wait for a limit under which another has just made room."""
+        """Returns the first jobs that wait for a limit under which another job has just ended."""
         jobs = self._jobs
         if not self._ended:
             return set()
@@ -63,7 +63,10 @@ class Changes:
         return set(rows[np.argsort(jobs.queue_rank[rows])[:_MAX_RELEASED]].tolist())
 
     def follows_a_cancelled(self, row: int) -> bool:
-        """It is not known which nodes Slurm kept for a job that was cancelled as it waited."""
+        """Says whether the job is behind one that was just cancelled while it was pending.
+
+        It is not known which nodes Slurm had reserved for that job.
+        """
         return self._cancelled is not None and not self._view.queue.outranks(row, self._cancelled)
 
     def was_passed_over(self, row: int) -> bool:
@@ -76,7 +79,7 @@ class Changes:
 
     @cached_property
     def _cancelled(self) -> tuple[int, float] | None:
-        """This is the highest place in the queue from which a job has just been cancelled."""
+        """Returns the highest tier and priority at which a pending job was just cancelled."""
         tier_of, cancelled = self._view.queue.tier_of, (o for o in self._ended if not o.nodelist)
         return max(((tier_of(one.partition), one.priority + 1) for one in cancelled), default=None)
 

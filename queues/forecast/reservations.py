@@ -11,7 +11,10 @@ from queues.models import Reservation
 
 
 def alternatives(candidate: Candidate) -> list[Candidate]:
-    """Slurm tries a job in each reservation that it names, or else in magnetic ones and in none."""
+    """Lists the reservations to try.
+
+    Slurm tries each one that the job names, or else the magnetic ones and then no reservation.
+    """
     named, known = candidate.request.reservation, candidate.view.reservations
     if "," in named:
         return [candidate.changed(reservation=name) for name in named.split(",") if name]

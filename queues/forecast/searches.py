@@ -1,4 +1,4 @@
-"""This module sets up the searches for a start, each of which avoids more than the last."""
+"""This module sets up the searches for a start, each with more obstacles than the last."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -56,7 +56,7 @@ class Searches:
         return self._search(reservations.open_to(self.candidate), self._plans)
 
     def put_off(self, start: Start) -> tuple[Start, list[Obstacle]]:
-        """Moves a start past what delays it on whichever nodes, and lists those obstacles."""
+        """Delays a start by the obstacles that apply on any nodes, and lists those obstacles."""
         candidate, found = self.candidate, []
         for delay in (
             partial(jobs_ahead.held_up, candidate, self.ahead, self._plans),
@@ -113,7 +113,7 @@ class Searches:
 
     @property
     def ideal_start(self) -> Start:
-        """This would be the start if only the running jobs were in the way."""
+        """Returns the start that the job would have if only running jobs were in its way."""
         return self.with_running_jobs.earliest(self._now)
 
     @cached_property

@@ -72,7 +72,7 @@ def _shares(offers: Iterable[NodeShare | None]) -> Ints:
 def _of_each(
     needs: Requirements, table: NodeTable, rows: Ints, amounts: Ints, free: str
 ) -> tuple[str, Ints]:
-    """Names the first resource that too few nodes have, or else returns those that have all.
+    """Names the first resource that too few nodes have, or returns the nodes that have them all.
 
     `free` is " free" if the amounts are what is free now, and "" if they are of whole nodes.
     """
@@ -142,7 +142,7 @@ def _of_all(
 
 
 def _causes(needs: Requirements, at: int, node: Hardware | None) -> Iterator[str]:
-    """Yields what makes the request take more of a resource than it says."""
+    """Yields the reasons why the request takes more of a resource than it asks for."""
     asked, shape = needs.asked, needs.shape
     for_gpus = needs.memory_for_gpus(node, needs.least) if node and at == _MEMORY else 0
     if node and for_gpus > needs.takes(node, needs.least).memory_mib:

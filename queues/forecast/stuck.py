@@ -1,4 +1,4 @@
-"""This module marks the jobs that cannot start as things stand, so lists need not work it out."""
+"""This module marks the jobs that cannot start, so that lists need not work that out."""
 
 import time
 from collections import defaultdict

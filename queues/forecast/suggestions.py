@@ -29,7 +29,7 @@ class Suggestion:
 
 
 def of(why: Why) -> list[Suggestion]:
-    """Only the job's owner and admins get suggestions, since they name the owner's QOS."""
+    """Returns the suggestions, but only to the job's owner and admins, since they name QOS."""
     viewer = why.view.access.identity
     if why.estimator is None or not (viewer.sees_all or viewer.user == why.job.user):
         return []
@@ -101,7 +101,7 @@ def _would_start(changed: Candidate, after: Answer, before: Candidate) -> bool:
 
 
 def _outcome(after: Answer) -> str:
-    """A change can have a price, such as that the job can then be preempted."""
+    """Describes the start after a change, with any drawback such as being preemptible."""
     if after.verdict == StartVerdict.UNKNOWN:
         text = "It could then start, though it is not known when."
     else:

@@ -137,7 +137,7 @@ def leaves(view: ClusterView, layout: Topology) -> Ints:
 
 
 def spreads(needs: Requirements, partition: Partition) -> bool:
-    """With --spread-job or LLN, Slurm pays no heed to switches or to --contiguous."""
+    """Says whether --spread-job or LLN applies. Slurm then ignores switches and --contiguous."""
     policies = partition.policy, partition.cluster.scheduling.policy
     is_lln = any(one.least_loaded or "cr_lln" in one.select_options for one in policies)
     return needs.shape.spread_job or is_lln

@@ -52,7 +52,7 @@ class Why:
 
     @property
     def will_start(self) -> bool | None:
-        """This is None where somebody has to act first, or where we cannot tell."""
+        """Says whether the job will start, or returns None if that is unknown or needs a person."""
         if not self.job.is_waiting:
             return bool(self.job.started_at)
         if self._proven:
@@ -71,7 +71,7 @@ class Why:
 
     @cached_property
     def estimate(self) -> Estimate | None:
-        """This is the job's one estimate. No obstacle that the list dates ends later."""
+        """Returns the job's estimated start. No listed obstacle ends later than that."""
         return self._start if self.job.is_waiting and self.will_start else None
 
     @property
@@ -105,7 +105,7 @@ class Why:
 
     @cached_property
     def rank(self) -> tuple[int, int] | None:
-        """This is the job's place among those that compete in its partition, and their number."""
+        """Returns the job's rank among the jobs that compete in its partition, and their number."""
         if self.estimator is None or not self.view.queue.is_job(self.job).any():
             return None
         name = self.estimator.candidate.partition.name
@@ -174,7 +174,10 @@ class Why:
 
     @cached_property
     def _ours(self) -> tuple[Obstacle, ...]:
-        """Where our rules bar a job that Slurm lets compete, they have nothing to say."""
+        """Returns the obstacles that our forecast finds.
+
+        There are none if our rules block a job that Slurm lets compete for nodes.
+        """
         is_barred = self.estimator and blockers.suspected(self.estimator.candidate)
         if is_barred:
             return ()
@@ -188,7 +191,7 @@ class Why:
 
     @property
     def _end(self) -> float:
-        """This is when the nodes are there: by Slurm's plan, or else by our own search."""
+        """Returns when the nodes are available, by Slurm's plan or else by our own search."""
         return self._plan.until if self._plan else self._answer.start
 
     @cached_property

@@ -1,4 +1,4 @@
-"""An action changes a job, nodes or a reservation. It is sent once at most, soon or never."""
+"""An action changes a job, nodes or a reservation. It is sent at most once, or it expires."""
 
 import uuid
 from collections.abc import Iterable

@@ -37,7 +37,7 @@ def details_are_due(job: Job) -> bool:
 
 
 def read_details(job: Job) -> None:
-    """Does nothing if another worker has the job or the cluster is busy."""
+    """Reads and stores the job's steps, unless another worker has it or the cluster is busy."""
     with (
         leases.hold(f"jobdetails {job.pk}") as lease,
         worker_slots.to_read(job.cluster) if lease else contextlib.nullcontext() as slot,

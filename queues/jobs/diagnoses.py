@@ -1,4 +1,4 @@
-"""Workers read the logs of a person's failed jobs, with their rights and within a budget."""
+"""Workers read a limited part of each failed job's log, as the job's owner."""
 
 import re
 import time
@@ -56,7 +56,7 @@ def is_wanted(job: Job, diagnosis: Diagnosis | None, *, thorough: bool = False) 
 
 
 def ask(person: Person, jobs: Collection[Job], *, thorough: bool = False) -> None:
-    """The jobs must be the person's own."""
+    """Asks for these jobs' logs to be read. The jobs must be the person's own."""
     fields = {"reader_id": person.pk, "is_due": True, "asked_at": timezone.now()}
     jobs = list(jobs)[:MAX_AT_ONCE]
     for cluster in {job.cluster for job in jobs}:
@@ -75,7 +75,7 @@ def due() -> QuerySet[Diagnosis]:
 
 
 def read_due(person_id: int, cluster: Cluster) -> None:
-    """Reads for some seconds, those first that a job's page waits for. The next tick goes on."""
+    """Reads due logs for a few seconds, first any that a page waits for. The next tick goes on."""
     theirs = Diagnosis.objects.filter(reader_id=person_id, job__cluster=cluster)
     waiting, deadline = theirs.filter(is_due=True), time.monotonic() + _TURN_S
     with requests.turn(person_id, cluster, is_urgent=False) as has_turn:

@@ -1,4 +1,4 @@
-"""This module says why a job failed: by Slurm's record, else its log, else its exit status."""
+"""This module says why a job failed, from Slurm's record, its log or its exit status."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ _BY_STATE = {
 
 @dataclass(frozen=True)
 class Failure:
-    """Without a diagnosis, this holds only what anyone who sees the job could tell."""
+    """A failure says why a job failed. Without a diagnosis it has nothing from the private log."""
 
     job: Job
     diagnosis: Diagnosis | None = None

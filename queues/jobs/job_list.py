@@ -59,7 +59,7 @@ class Page:
 
 
 class _Candidates(NamedTuple):
-    """These are jobs that may be on the page, from one snapshot or from the database."""
+    """Candidates are the jobs that may be on the page, from one snapshot or from the database."""
 
     ids: Ints  # has a row for each job, and a column for each of _IDS
     values: Values  # to sort them by
@@ -67,7 +67,7 @@ class _Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class JobList:
-    """This holds the jobs that match a filter and that one viewer may see, on some clusters."""
+    """A job list holds the jobs on some clusters that match a filter and that a viewer may see."""
 
     accesses: Sequence[Access]
     filter: JobFilter = field(default_factory=JobFilter)
@@ -81,7 +81,7 @@ class JobList:
 
     @property
     def is_about_usage(self) -> bool:
-        """Each task of an array has its own usage, so such a list should not be folded."""
+        """Says whether the list is filtered or sorted by usage, so that arrays are not folded."""
         return self.filter.state == "idle" or bool(self.order.key and self.order.key.usage_field)
 
     @cached_property

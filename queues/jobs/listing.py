@@ -19,7 +19,7 @@ from queues.scheduler import states
 
 @dataclass
 class ArraySummary:
-    """This sums up all tasks of an array, whatever the list is filtered by."""
+    """A summary covers all tasks of an array, whatever the list is filtered by."""
 
     counts: Counter[str] = field(default_factory=Counter)  # by state
     submitted_at: datetime | None = None

@@ -12,7 +12,10 @@ _BUSY = "Requested nodes are busy"
 
 
 def outline(reservation: Reservation | ReservationRecord) -> str:
-    """Returns what an action on it presumes. Pages show its times in the viewer's zone."""
+    """Describes the reservation's nodes and times, so that an action can check they are unchanged.
+
+    Pages show the times in the viewer's zone.
+    """
     if "TIME_FLOAT" in reservation.flags:
         return f"{reservation.nodelist or 'no node'} at a floating time"
     start, end = (at.astimezone(UTC) for at in (reservation.starts_at, reservation.ends_at))
@@ -49,13 +52,16 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
 
 
 def _read(action: Action) -> ReservationRecord | None:
-    """Reads it as the collector's user, since sudo lets the admin run only the change."""
+    """Reads the reservation as the collector's user, since sudo lets the admin only change it."""
     listed = action.cluster.settings.backend.reservations().records
     return next((one for one in listed if one.name == action.target), None)
 
 
 def _unknown_users(action: Action) -> str:
-    """Slurm refuses those in the same words as it refuses someone who is no operator."""
+    """Names the reservation's users who do not exist.
+
+    Slurm refuses an unknown user in the same words as it refuses someone who is not an operator.
+    """
     names = set(job_settings.split(action.reason).get("Users", "root").split(",")) - {"root"}
     known = action.cluster.settings.backend.unix_users(sorted(names)) if names else ()
     return ", ".join(sorted(names - {user.name for user in known}))

@@ -45,7 +45,7 @@ def why_unsendable(backend: Backend, action: Action) -> str:
 
 
 def doubt(backend: Backend, action: Action, records: Sequence[JobRecord]) -> tuple[bool, str]:
-    """Returns whether the signal has no step to go to, and what to say of that.
+    """Returns whether the job has no step to receive the signal, and a sentence that says so.
 
     Slurm accepts a signal for the steps of a job that has none.
     """

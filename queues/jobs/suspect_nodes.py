@@ -37,7 +37,7 @@ class _Tally(NamedTuple):
 
 
 def find(cluster: Cluster) -> list[SuspectNode]:
-    """Returns them unsaved."""
+    """Returns the suspect nodes as rows that are not saved yet."""
     since = timezone.now() - LOOK_BACK
     ended = cluster.jobs.filter(over_at__gte=since, state__in=("COMPLETED", *FAILED))
     narrow = ended.filter(node_count__lte=MAX_NODES_OF_A_JOB).order_by("-over_at")

@@ -108,7 +108,7 @@ def condition(job: Job, verb: ActionType, state_filter: str = "") -> str:
 def plan(
     verb: ActionType, jobs: Iterable[Job], arrays: Iterable[Job], filters: JobFilter | None = None
 ) -> tuple[list[Target], list[tuple[Target, str]]]:
-    """Returns what to send, and what is left out with the reason.
+    """Returns the targets to act on, and the skipped targets with the reason for each.
 
     An array is given by any of its records. It means those of its tasks that match the filters.
     """

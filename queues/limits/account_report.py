@@ -64,7 +64,7 @@ def may_see(me: Identity, account: str) -> bool:
 
 
 class AccountReport:
-    """It counts every job of the account, so ask `may_see` first."""
+    """The report counts every job of the account, so check `may_see` before showing it."""
 
     def __init__(self, cluster: Cluster, account: str, start: datetime, end: datetime) -> None:
         self.accounts = below = sorted(accounts_ever_under(cluster, account))

@@ -1,4 +1,4 @@
-"""This module sets the GPU-hours that an account held against those that it was measured to use."""
+"""This module compares an account's allocated GPU-hours with its measured usage."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ class GpuHours:
 
     @property
     def used_share(self) -> float | None:
-        """Returns the share of what was measured, since of the rest nothing is known."""
+        """Returns the share that was used, counting only the hours that were measured."""
         return self.used / self.measured if self.measured else None
 
 

@@ -63,7 +63,7 @@ def between(
     accounts: Collection[str] | None = None,
     by: Split = Split.USER,
 ) -> dict[Owner, Usage]:
-    """Returns the usage of each cluster, name and account, of all jobs whoever may see them."""
+    """Returns the usage by cluster, name and account. It counts all jobs, visible or not."""
     return _between(start, end, clusters, accounts, by, _unbooked(clusters, accounts))
 
 
@@ -125,7 +125,10 @@ def _between(
 
 
 def _unbooked(clusters: Collection[Cluster], accounts: Collection[str] | None) -> QuerySet[Job]:
-    """They are few, so the database is kept from going through the index of an account's jobs."""
+    """Returns the ended jobs that are not in the ledger yet.
+
+    They are few, so the query is written to avoid the index of all of an account's jobs.
+    """
     jobs = Job.objects.filter(cluster__in=list(clusters), is_booked=False, over_at__isnull=False)
     unindexed = jobs.alias(same_account=Concat("account", Value("", TextField())))
     return jobs if accounts is None else unindexed.filter(same_account__in=accounts)
@@ -207,7 +210,7 @@ def _models(snapshot: Snapshot) -> Categorical[str]:
 def _from_ledger(
     lines: QuerySet[LedgerLine], first: date, after: date, *, with_carried: bool
 ) -> OwnerUsage:
-    """Reads the lines of whole months, and adds or takes off those of the days at either end."""
+    """Sums the ledger's whole months, and then adds or subtracts the days at either end."""
     from_month, to_month = _nearest_first_of_month(first), _nearest_first_of_month(after)
     if after > timezone.now().astimezone(UTC).date():  # so the last month is all there is of it
         to_month = after

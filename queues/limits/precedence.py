@@ -101,7 +101,7 @@ class Limits:
         return [*(_weighted(one, qos) if qos else one for one in quotas), *caps]
 
     def hidden(self, account: str, qos_name: str, partition: Partition) -> list[Quota]:
-        """Returns the enforced limits that the viewer may not see, or whose use they may not.
+        """Returns the enforced limits whose size or usage the viewer may not see.
 
         Show nothing of them but whether they hold a job, which Slurm tells whoever submits it.
         """

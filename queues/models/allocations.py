@@ -60,7 +60,7 @@ class Qos(NamedModel):
 
 
 class BudgetReading(models.Model):
-    """This is how much of a budget had been used when it was first read on one day."""
+    """A reading is how much of a budget had been used when it was first read on a given day."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="budget_readings")
     budget = models.TextField()  # see queues.limits.budgets.key_of

@@ -164,7 +164,7 @@ class SlurmCall(models.Model):
 
 
 class HistoryCoverage(models.Model):
-    """This is the period whose ended jobs have been read from accounting."""
+    """The coverage is the period whose ended jobs have been read from accounting."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
     user = models.TextField(blank=True)  # blank: everyone's

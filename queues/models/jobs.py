@@ -40,7 +40,7 @@ def _jobs_path(prefix: str, cluster: str) -> str:
 
 
 def jobs_path(cluster: Cluster) -> str:
-    """Returns what the address of each of the cluster's jobs begins with."""
+    """Returns the path with which the URLs of all the cluster's jobs begin."""
     return _jobs_path(get_script_prefix(), cluster.name)
 
 
@@ -220,7 +220,10 @@ class Job(SyncedModel):
 
     @property
     def deadline(self) -> datetime | None:
-        """Returns None for an unlimited or suspended job, though Slurm prints an end for those."""
+        """Returns when the time limit runs out, or None for an unlimited or suspended job.
+
+        Slurm prints an end for such jobs too, but it means nothing.
+        """
         return None if self.time_limit_s == UNLIMITED or self.state == "SUSPENDED" else self.ends_by
 
     @property
@@ -297,7 +300,7 @@ class JobDependency(models.Model):
 
 
 class PriorityReading(models.Model):
-    """This holds the PriorityRecords of a range of job ids, since they all change at once."""
+    """A reading holds the PriorityRecords of a range of job ids, which all change at once."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="priority_readings")
     first_id = models.BigIntegerField()
@@ -309,7 +312,7 @@ class PriorityReading(models.Model):
 
 
 class SearchTerm(models.Model):
-    """This is a name, user, account or partition of some job. Searches scan these, not jobs."""
+    """A term is a name, user, account or partition of some job. Searches scan terms, not jobs."""
 
     class JobField(models.TextChoices):
         NAME = "name"

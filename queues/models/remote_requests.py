@@ -64,7 +64,7 @@ class FileRequest(models.Model):
 
 
 class Diagnosis(models.Model):
-    """This holds what a failed job's log shows. It is as private as that log."""
+    """A diagnosis holds the cause that a failed job's log shows. It is as private as that log."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
     reader = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)  # whose rights are used

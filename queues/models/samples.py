@@ -47,7 +47,7 @@ class Sample(models.Model):
 
 
 class CapacityDay(models.Model):
-    """This sets the demand for one GPU model, or for CPUs, against its supply over a day of UTC."""
+    """A row compares the demand for a GPU model, or for CPUs, with its supply over one UTC day."""
 
     GPU = "gres/gpu"
     # Jobs are classed by their size. These are the largest of each class but the last.

@@ -86,7 +86,7 @@ class UsageSeries(models.Model):
 
 
 class SstatSample(models.Model):
-    """This notes when `sstat` was last asked about a running job, and its steps' CPU times then."""
+    """A sample notes when `sstat` last read a running job, and its steps' CPU times then."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True)
     asked_at = models.DateTimeField()

@@ -1,4 +1,4 @@
-"""This module works out from when on the history is whole, which can be later than it was read.
+"""This module works out since when the stored history is complete.
 
 Accounting purges old jobs and events, and answers for those times as if nothing had happened.
 """
@@ -61,7 +61,11 @@ def queue_read_at(cluster: Cluster) -> datetime | None:
 
 
 def has_events_at(cluster: Cluster, moment: datetime) -> bool:
-    """Only events that have ended are purged, so a long time without any may once have had some."""
+    """Says whether accounting's events are complete at this moment.
+
+    Accounting purges only events that have ended, so a long time without any may once have had
+    some.
+    """
     coverage = cluster.history_coverage
     if not (coverage and coverage.events_since and coverage.events_until):
         return False

@@ -71,7 +71,7 @@ _decode = msgspec.msgpack.Decoder(dict[str, _Changes]).decode
 
 @dataclass(frozen=True)
 class Rows:
-    """This is what must be known of one table of a chain, to add to it."""
+    """This class holds the state of one table that is needed to append a recording to a chain."""
 
     fingerprints: Ints  # of the present rows; they mean nothing to another process
     serials: Ints

@@ -32,7 +32,7 @@ class JobTotals(NamedTuple):
 
 
 class Holdings:
-    """It begins with today's nodes, all empty, and jobs are added."""
+    """Holdings track what jobs held on each node. They start from today's nodes, all empty."""
 
     def __init__(self, live: Snapshot) -> None:
         self._nodes = nodes = live.nodes
@@ -47,7 +47,7 @@ class Holdings:
         self.placements: list[tuple[int, str, int, int, tuple[int, ...], tuple[int, ...]]] = []
 
     def add_placements(self, placed: Columns) -> None:
-        """Adds those that Nodeglass has seen. It must be called first."""
+        """Adds the placements that Nodeglass saw for itself. Call it before adding any job."""
         node = placed["node_name"].map(lambda name: self._row_of.get(name, -1), np.int64)
         for free, name in ((self._cpus_free, "cpus"), (self._memory_free, "memory_mib")):
             held = np.bincount(node + 1, placed[name], len(free) + 1)[1:]
@@ -104,7 +104,10 @@ class Holdings:
         return taken
 
     def _idle(self, row: int, model: str) -> Sequence[int]:
-        """Where a node has several models and accounting names none, none can be chosen."""
+        """Returns the node's idle GPUs of this model.
+
+        It returns none if the node has several models and accounting names none of them.
+        """
         first = self._first[row]
         models = self._models[first : first + self._count[row]]
         if not model and len(set(models)) > 1:
@@ -144,7 +147,7 @@ def _used(index: int, model: str | None, shares: int | None, use: int = IDLE) ->
 
 
 def _at_least(total: int, rooms: Sequence[int], *, on_each: bool = True) -> list[int]:
-    """Returns the least of a total that each node must have held, given the room on all of them.
+    """Returns the least part of a total that each node must have held, given each node's room.
 
     With `on_each`, a job that has enough holds some on each of its nodes, as Slurm sees to.
     """

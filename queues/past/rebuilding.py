@@ -109,7 +109,7 @@ def _seen(live: Snapshot, running: Columns) -> tuple[Columns, Ints]:
 
 
 def _states(nodes: Nodes, events: Sequence[AccountingEvent]) -> Columns:
-    """Returns the columns that events tell. A node without an event counts as idle."""
+    """Returns the nodes' states and reasons from the events. A node without one counts as idle."""
     rows = [["IDLE", (), "", "", np.nan] for _ in range(len(nodes))]
     for event in sorted(events, key=lambda one: (one.type != EventType.NODE, one.started_at)):
         members = nodes.rows(hostlist.expand(event.nodelist)).tolist()

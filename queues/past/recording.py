@@ -1,4 +1,4 @@
-"""This module stores what each reading has changed on the map, and deletes the oldest of that."""
+"""This module records how each collection changed the map, and prunes old recordings."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -45,7 +45,7 @@ class Unreachable(BackendError):
 
 
 class NotConnected(Unreachable):
-    """There was no way in, so nothing was sent."""
+    """No connection could be made, so nothing was sent."""
 
 
 class Denied(BackendError):
@@ -124,7 +124,7 @@ class Backend(FileSystem, Protocol):
         """Returns what these running jobs hold on each node, by job id, unless it is in doubt."""
 
     def allocations(self) -> tuple[ReadResult[AssociationRecord], ReadResult[QosRecord]]:
-        """Needs accounting, as do `history`, `recall` and `job_details`."""
+        """Returns associations and QOS. Like `history` and `job_details`, it needs accounting."""
 
     def history(self, start: datetime, end: datetime, user: str | None) -> ReadResult[JobRecord]:
         """Returns the jobs of this user, or of all, that ended or were requeued in this period."""
@@ -143,7 +143,7 @@ class Backend(FileSystem, Protocol):
     def job_script(
         self, job_id: int, display_id: str, submitted_at: datetime, *, in_accounting: bool
     ) -> JobScriptRecord:
-        """Returns what is kept of how one of our jobs was submitted."""
+        """Returns the script and command line of one of our jobs, as far as Slurm has kept them."""
 
     def will_run(
         self, script: str, flags: Sequence[str], utc_offset_s: int | None
@@ -151,7 +151,7 @@ class Backend(FileSystem, Protocol):
         """Has the scheduler test a script without submitting it. Times are read in this zone."""
 
     def find(self, name: str, *, since: datetime, in_accounting: bool) -> JobRecord | None:
-        """Returns our latest job of this name, or None once every place asked has denied it."""
+        """Returns our latest job of this name, or None if no source that was asked has it."""
 
     def cancel(self, job_id: int, name: str) -> None:
         """Cancels our job of this id, unless it has ended or the id is now another job's."""
@@ -189,14 +189,14 @@ class Backend(FileSystem, Protocol):
         return None
 
     def group_members(self, groups: Sequence[str]) -> Mapping[str, Sequence[str]]:
-        """Returns the users that each group lists. That leaves out those whose primary it is."""
+        """Returns each group's listed members, which omits users whose primary group it is."""
         return {}
 
     def licenses(self) -> Sequence[LicenseRecord]:
         return []
 
     def priorities(self) -> ReadResult[PriorityRecord]:
-        """Returns those of the waiting jobs that are eligible. It needs multifactor priority."""
+        """Returns the priorities of the eligible pending jobs. It needs multifactor priority."""
         return ReadResult([])
 
     def diagnostics(self) -> DiagnosticsRecord:

@@ -24,7 +24,7 @@ UNKNOWN_UID: Final = -1  # stands for a user who exists, but whose uid the backe
 
 
 class Unreported(StrEnum):
-    """A backend may have no way to learn these. The fields in question then hold usual values."""
+    """A backend may be unable to report these subjects. Their fields then hold typical values."""
 
     ACCOUNTING = "accounting"  # there may be some, though `has_accounting` is false
     DEFAULT_MEMORY = "default_memory"
@@ -38,7 +38,7 @@ class Unreported(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class IdentityRecord:
-    """A controller tells these about which cluster it is. slurmrestd tells only some of them."""
+    """This record says which cluster a controller belongs to. slurmrestd fills only some fields."""
 
     name: str = ""  # ClusterName, in lower case as in accounting
     hosts: tuple[str, ...] = ()  # each SlurmctldHost, without its domain
@@ -90,7 +90,7 @@ class UnixUserRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TokenRecord:
-    """This is what the token that a backend logs in with says about itself, without its secret."""
+    """This record holds the claims of the token that a backend logs in with, without its secret."""
 
     user: str
     expires_at: datetime | None
@@ -196,7 +196,7 @@ class GresRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LayoutRecord:
-    """This is how a node is built, with the cores that are set aside for the system."""
+    """A layout is a node's sockets, cores and threads, including cores reserved for the system."""
 
     sockets: int
     cores_per_socket: int
@@ -434,7 +434,7 @@ class StepRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobDetailsRecord:
-    """This holds what only accounting knows about one job."""
+    """This record holds the details of a job that only accounting has."""
 
     requested_tres: str
     steps: tuple[StepRecord, ...] = ()
@@ -444,7 +444,7 @@ class JobDetailsRecord:
 
 @dataclass(frozen=True, slots=True)
 class AllocationRecord:
-    """This is what the queue says that a running job holds. Its placement must agree with it."""
+    """An allocation is what squeue says a running job holds. Its placement must agree with it."""
 
     job_id: int
     display_id: str

@@ -111,7 +111,11 @@ def of_options(parts: Sequence[Options], release: str) -> Request:
 
 
 def changed(options: Options, changes: Changes) -> Options:
-    """GPUs per node go into --gres if they are there already, as only that replaces them."""
+    """Returns the options with these changes applied.
+
+    If the GPUs per node were given in --gres, they are changed there, since only --gres replaces
+    them.
+    """
     merged = {**options, **changes}
     entries = options.get("gres", "").split(",")
     others = [one for one in entries if not re.match(_GPU_ENTRY, one)]

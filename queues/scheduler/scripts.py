@@ -7,7 +7,7 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SbatchCall:
-    """This is `cd folder; sbatch flags path arguments`, in a fresh login."""
+    """A call stands for `cd folder; sbatch flags path arguments`, run in a fresh login."""
 
     home: str
     folder: str
@@ -20,7 +20,7 @@ class SbatchCall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobScriptRecord:
-    """This holds what Slurm has kept of how a job was submitted. Blank is not known."""
+    """This record holds what Slurm kept of a job's submission. A blank field is unknown."""
 
     script: bytes = b""
     kept_by: Literal["controller", "accounting", ""] = ""

@@ -61,7 +61,7 @@ class AdmissionRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BackfillRecord:
-    """These are the SchedulerParameters that begin with bf_, and Slurm's defaults. 0 is not set."""
+    """This record holds the bf_* SchedulerParameters, with Slurm's defaults. 0 means not set."""
 
     interval_s: int = 30
     window_s: int = 86_400

@@ -10,7 +10,7 @@ from enum import StrEnum
 
 
 class Scope(StrEnum):
-    """These are the jobs to which a setting that is not modelled could matter."""
+    """A scope says which jobs could be affected by a setting that is not modelled."""
 
     ALL = "every job"
     NEW = "a job that is not yet submitted"

@@ -22,7 +22,7 @@ class Submission:
 
     @property
     def flags(self) -> tuple[str, ...]:
-        """These options go on sbatch's command line."""
+        """Returns the options for sbatch's command line."""
         return (
             *("--export=NONE", "--ignore-pbs", "--open-mode=append"),
             f"--job-name={self.name}",

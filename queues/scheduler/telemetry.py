@@ -11,7 +11,7 @@ from queues.scheduler.usage import Metric, Statistic, UsageSource
 
 
 class Series(NamedTuple):
-    """This names what a row of readings is about: a GPU, or else a job's part on one node."""
+    """A series identifies a row of readings: one GPU, or else a job's part of one node."""
 
     node: str
     gpu: str = ""  # in the exporter's words
@@ -39,7 +39,7 @@ class ExporterReadings:
 
 @dataclass(frozen=True, slots=True)
 class Steps:
-    """These are equal spans of time, the last of which ends at `end_s` by our own clock."""
+    """Steps are equal spans of time. The last ends at `end_s`, by this machine's clock."""
 
     end_s: float
     step_s: int

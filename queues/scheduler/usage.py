@@ -10,7 +10,7 @@ from queues.scheduler.records import StepRecord
 
 
 class UsageSource(StrEnum):
-    """Where two sources tell the same figure of a job, the later in this list is believed."""
+    """If two sources report the same metric of a job, the later one in this list is used."""
 
     SSTAT = "sstat"
     PROMETHEUS = "prometheus"
@@ -24,7 +24,7 @@ class UsageSource(StrEnum):
 
 
 class Statistic(StrEnum):
-    """This says what a reading is of the time that it covers."""
+    """A statistic says whether a reading is a mean, a peak or a single sample."""
 
     MEAN = "mean"
     PEAK = "peak"
@@ -59,7 +59,7 @@ _MOST = {
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """This is one figure of a whole job, of its part on one node, or of one of its GPUs."""
+    """A reading is one value for a whole job, for its part of one node, or for one of its GPUs."""
 
     source: UsageSource
     metric: Metric
@@ -77,7 +77,7 @@ class NodeLoadRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SstatRecord:
-    """This is what a job's running steps use at one moment."""
+    """This record holds the usage of a job's running steps at one moment."""
 
     job_id: int
     cpu_times_s: tuple[tuple[str, float], ...] = ()  # of each step, since it began
@@ -90,7 +90,7 @@ class SstatRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GpuSample:
-    """This is what the GPU's own tool says of it. Its use covers a second at most."""
+    """A sample is what nvidia-smi or rocm-smi reports of a GPU. It covers a second at most."""
 
     name: str  # as that tool numbers it
     model: str = ""
@@ -102,7 +102,7 @@ class GpuSample:
 
 @dataclass(frozen=True, slots=True)
 class NodeSample:
-    """This holds those of a node's GPUs that are surely the job's, and why any are missing."""
+    """A sample holds the node's GPUs that surely belong to the job, and why any are missing."""
 
     node: str
     gpus: tuple[GpuSample, ...] = ()

@@ -39,7 +39,7 @@ _GENERIC = frozenset(
 
 @dataclass(frozen=True, kw_only=True)
 class Asked:
-    """This is what a job asks for. Runs are alike if only their memory and time differ from it."""
+    """This class holds a job's request. Runs are similar if only their memory and time differ."""
 
     cluster: Cluster
     user: str
@@ -79,7 +79,7 @@ class Advice:
 
     @property
     def settings(self) -> str:
-        """Returns the same for `scontrol update`."""
+        """Returns the advice as settings for `scontrol update`."""
         given = {"MinMemoryNode": self.node_memory_mib, "TimeLimit": self.options.get("time")}
         return job_settings.join({name: str(one) for name, one in given.items() if one})
 
@@ -183,7 +183,10 @@ def _namesakes(cluster: Cluster, user: str, name: str) -> QuerySet[Job]:
 
 
 def _earlier_runs(asked: Asked) -> list[_Run]:
-    """Returns those that are running too. Slurm rounds CPUs up to cores, so a few more may pass."""
+    """Returns earlier runs of the same job, including running ones.
+
+    Slurm rounds CPUs up to whole cores, so a run with a few more CPUs counts too.
+    """
     alike = _namesakes(asked.cluster, asked.user, asked.name).filter(
         Q(directory=asked.directory) if asked.directory else Q(),
         node_count=asked.node_count,

@@ -1,4 +1,4 @@
-"""This module decides which job an exporter's series belongs to. In any doubt, it is no job's."""
+"""This module decides which job an exporter's series belongs to. In doubt, it picks none."""
 
 import math
 from collections import Counter, defaultdict
@@ -31,7 +31,7 @@ class Credit(NamedTuple):
 
 
 class Matching(StrEnum):
-    """This says how far a node's GPUs can be told apart, in the words of `doctor`."""
+    """These are the ways to match a node's GPUs to jobs, in the words that `doctor` prints."""
 
     BY_INDEX = "by their index"
     BY_LABEL = "by the job that they are labelled with"
@@ -50,7 +50,7 @@ class NodeCredits:
 
 @dataclass(frozen=True)
 class Percents:
-    """These are an exporter's readings of GPU use. NaN is none."""
+    """This class holds an exporter's readings of GPU usage. NaN means no reading."""
 
     latest: Mapping[Series, float]
     by_step: Callable[[Series], Sequence[float]]
@@ -201,7 +201,10 @@ def _are_mislabelled(
 def _was_mostly_contradicted(
     series: Sequence[Series], credits: Sequence[Credit], readings: Percents, busy_count: int
 ) -> bool:
-    """Says the same of most of a job's steps. A job that we never saw may be the cause of that."""
+    """Says whether the readings contradicted the job's GPUs in most of its steps.
+
+    A job that the collector never saw may be the cause.
+    """
     credited = {one.series.gpu for one in credits}
     others = {one.gpu: readings.by_step(one) for one in series if one.gpu not in credited}
     spare = max(

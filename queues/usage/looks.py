@@ -1,4 +1,4 @@
-"""“Look now” samples a person's running job on its nodes. It spends a step, so only they ask."""
+"""“Look now” samples a running job's GPUs. It uses up a job step, so only the owner may ask."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ MAX_NODES, MAX_STEPS = 16, 2
 
 
 class Look(Question[Sequence[NodeSample]], frozen=True):
-    """One step reaches all the nodes on which the job holds equally many GPUs."""
+    """This question samples a job's GPUs, with one step for all nodes where it has equally many."""
 
     job_id: int
     submitted_s: float
@@ -29,7 +29,7 @@ class Look(Question[Sequence[NodeSample]], frozen=True):
 
 
 def question(job: Job) -> Look | None:
-    """Returns None unless the job runs, and has GPUs to itself."""
+    """Returns the question for a running job that has GPUs to itself, and otherwise None."""
     if job.state != "RUNNING" or not job.gpus:
         return None
     placed = job.placements.values_list("node", "gpu_indices")[:MAX_NODES]

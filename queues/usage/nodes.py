@@ -1,4 +1,4 @@
-"""This module stores the latest readings of nodes, whichever jobs they are due to."""
+"""This module stores the latest readings of whole nodes, regardless of their jobs."""
 
 from collections.abc import Mapping
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""This module finds what a script needs beyond what its runs were measured to use."""
+"""This module finds what a script needs that its runs' measured usage does not show."""
 
 import re
 from datetime import datetime
@@ -16,7 +16,7 @@ _STEP_MEMORY = re.compile(r"^(?!\s*#).*--mem(?:-per-\w+)?[=\s]", re.MULTILINE)
 
 
 class ReadScript(Question[str], frozen=True):
-    """This answers with a job's command and script, or a blank unless Slurm has both."""
+    """This question returns a job's command and script, or a blank unless Slurm has both."""
 
     job_id: int
     display_id: str

@@ -53,7 +53,7 @@ Array = Any  # of SERIES
 
 @dataclass(frozen=True, eq=False)
 class Credited:
-    """These readings are known to be of these jobs. A row may be of the same series as another."""
+    """This class holds readings that are credited to jobs. Rows may share a series."""
 
     series: Array  # blank ones, which say what each row is about
     ends_s: Floats  # of each column
@@ -189,7 +189,7 @@ def points_on(series: Array, origin_s: float, step_s: float, count: int) -> Floa
 
 
 def preferred(series: Array, metric: Metric) -> Array:
-    """Returns those of this metric that come from each job's most trusted source."""
+    """Returns the series of this metric that come from each job's most trusted source."""
     rows = np.flatnonzero(series["metric"] == METRICS.index(metric))
     pks, job = np.unique(series["job"][rows], return_inverse=True)
     rank = np.array([list(UsageSource).index(one) for one in SOURCES])[series["source"][rows]]

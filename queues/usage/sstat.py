@@ -1,4 +1,4 @@
-"""This module samples running jobs with `sstat`, a few at a time, the longest unasked first.
+"""This module samples running jobs with `sstat`, a few at a time, the oldest sample first.
 
 Only a job's owner, root and Slurm's own user may ask. Each job costs the controller one request,
 and each of its steps costs each of its nodes one.
@@ -37,7 +37,7 @@ Writes = list[Callable[[], object]]
 
 
 def read(cluster: Cluster, backend: Backend) -> tuple[Writes, str]:
-    """Returns the writing that is still to do, and a warning if someone's jobs gave no answer."""
+    """Returns the database writes to make, and a warning if someone's jobs gave no answer."""
     if not cluster.settings.telemetry.sstat or cluster.settings.read_only:
         return [], ""
     people, failing = _people(cluster), cluster.sources.filter(name="history", failures__gt=0)
@@ -64,7 +64,7 @@ def _asks_for_all(cluster: Cluster) -> bool:
 
 
 def _people(cluster: Cluster) -> dict[str, Person]:
-    """Returns, by their Unix user, the people as whom a site may ask."""
+    """Returns, by Unix user, the people on whose behalf a site may run sstat."""
     if settings.PERSONAL or _asks_for_all(cluster) or not cluster.settings.acts_for_users:
         return {}
     linked = cluster.unix_users.filter(
@@ -77,7 +77,7 @@ def _people(cluster: Cluster) -> dict[str, Person]:
 
 
 def _due(cluster: Cluster, people: dict[str, Person]) -> dict[str, list[Job]]:
-    """Returns jobs by the user as whom to ask, which is blank for the collector's own."""
+    """Groups the due jobs by the user who runs sstat for them. Blank is the collector's user."""
     running = cluster.jobs.filter(Job.HOLDING, state="RUNNING", node_count__lte=MAX_NODES)
     if not _asks_for_all(cluster):
         running = running.filter(user__in=[cluster.login_user, *people])

@@ -39,7 +39,7 @@ class Allocated(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    """These are the sums of one job's series of one metric."""
+    """Totals are the sums of one job's series of one metric."""
 
     source: str
     is_of_whole_job: bool
@@ -54,7 +54,7 @@ class _Totals(NamedTuple):
 def with_readings(
     cluster: Cluster, given: Mapping[int, Allocated], new: Credited
 ) -> Callable[[], None]:
-    """Works out what these readings change, and returns the writing that is still to do."""
+    """Works out how these readings change the summaries, and returns the writes to make."""
     pks = np.unique(new.series["job"][~np.isnan(new.values).all(axis=1)]).tolist()
     series = job_series.add(job_series.load(pks), new)
     ended = [pk for pk in pks if given[pk].has_ended]
@@ -84,7 +84,11 @@ def store(rows: Mapping[int, Row], series: Mapping[int, bytes], ended: list[int]
 
 
 def sum_up(rows: Mapping[int, Row], given: Mapping[int, Allocated], series: Array) -> None:
-    """A figure of the whole job needs all its nodes. One of its GPUs says how much it covers."""
+    """Fills the summaries from the series.
+
+    A value for the whole job needs readings from all its nodes. A value for its GPUs comes with the
+    share that was measured.
+    """
     for pk, found in _totals(series, Metric.GPU):
         row, each = rows[pk], given[pk].gpus if found.is_of_whole_job else 1
         row["gpu_percent"], row["gpu_source"] = found.total / found.measured_s, found.source

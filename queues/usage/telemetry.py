@@ -66,7 +66,7 @@ class Crediting:
 
 
 def read(cluster: Cluster, backend: Backend) -> tuple[list[Callable[[], object]], str]:
-    """Returns the writing that is still to do, and a warning."""
+    """Reads the telemetry, and returns the database writes to make and any warning."""
     if (source := cluster.settings.telemetry.source) is None:
         return [], ""
     jobs = cluster.sources.filter(name="jobs").exclude(read_at=None).first()
@@ -101,7 +101,7 @@ def read(cluster: Cluster, backend: Backend) -> tuple[list[Callable[[], object]]
 
 
 def _ahead_s(backend: Backend) -> int:
-    """Returns how far the cluster's clock is ahead. It tells whole seconds, at some moment."""
+    """Returns how far the cluster's clock is ahead, which is known only to about a second."""
     before_s, theirs_s = timezone.now().timestamp(), backend.clock().timestamp()
     return clocks.ahead_s(theirs_s, before_s, timezone.now().timestamp())
 
@@ -120,7 +120,7 @@ def _contradictions(found: Crediting) -> str:
 
 
 def host_names(every: Iterable[tuple[str, Sequence[str]]]) -> dict[str, str]:
-    """Maps the names by which an exporter may know a node to it, unless two nodes share one."""
+    """Maps each name that an exporter may use to its node, unless two nodes share the name."""
     own, others = {}, defaultdict(set)
     for node, hosts in every:
         own[node.lower()] = node
@@ -152,7 +152,7 @@ def _gpus(snapshot: Snapshot) -> dict[str, NodeGpus]:
 def _holdings(
     cluster: Cluster, snapshot: Snapshot, steps: Steps, ahead_s: int
 ) -> tuple[Holdings, dict[int, Allocated]]:
-    """Returns what the running jobs hold, and those that have ended within these steps.
+    """Returns the holdings of the running jobs, and of jobs that ended within these steps.
 
     Slurm does not tell when a job was suspended, so only its latest steps count after that.
     """
@@ -200,7 +200,10 @@ def credit(
     order: str,
     doubted: Collection[str] = (),
 ) -> Crediting:
-    """Where two exporters tell of a node, the one that can be credited to more jobs is read."""
+    """Credits the readings to jobs.
+
+    If two exporters report on a node, the one that can be credited to more jobs is used.
+    """
     by_node: dict[str, tuple[ExporterReadings, NodeCredits]] = {}
     credits: dict[ExporterReadings, list[Credit]] = {one: [] for one in report.exporters}
     with_cpus: set[str] = set()

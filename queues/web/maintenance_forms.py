@@ -24,7 +24,7 @@ _LONGEST, _JUST_NOW = timedelta(days=365), timedelta(minutes=2)
 
 
 class MaintenanceForm(forms.Form):
-    """With `existing`, it changes that reservation, whose values fill what is not given."""
+    """This form plans a maintenance. Given `existing`, it edits that reservation instead."""
 
     start = Moment("Start", "tomorrow 9:00, in 3h or now", is_ahead=True)
     duration = Text("Duration", example="4h")
@@ -56,7 +56,7 @@ class MaintenanceForm(forms.Form):
 
     @property
     def query(self) -> str:
-        """Returns what was typed, but for the start, for an address."""
+        """Returns the typed values, except the start, as a query string."""
         kept = ("reservation", "nodes", "duration", "name", "users")
         return urlencode({name: self.data[name] for name in kept if self.data.get(name)})
 

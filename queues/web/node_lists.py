@@ -12,7 +12,7 @@ MAX_LENGTH = 2000  # It has to fit into an address, and into an index.
 
 
 class NodeList(Text):
-    """It takes a hostlist, prefixes like `gpu*`, or `all`, in any letter case."""
+    """This field takes a hostlist, prefixes like `gpu*`, or `all`, in any letter case."""
 
     def __init__(self, known: Collection[str]) -> None:
         super().__init__("Nodes", MAX_LENGTH, "gpu[01-04], gpu* or all")

@@ -102,7 +102,7 @@ class _Screen:
 
 
 def _basic_colour(values: list[int]) -> int:
-    """Takes red, green and blue, or an index among 256. A basic colour has one bit for each."""
+    """Returns the nearest of the eight basic colours to an RGB triple or to an index among 256."""
     if len(values) == 1:
         if not 16 <= values[0] < 232:
             return values[0] % 8 if values[0] < 16 else 7

@@ -43,7 +43,7 @@ class Progress:
 
 
 def final(reports: list[Progress]) -> tuple[list[int], int]:
-    """Returns the places of the final ones, and how many processes lack one."""
+    """Returns the indices of the final reports, and how many processes lack one."""
     replaced = _replaced(reports, is_periodic=False)
     if not replaced and not any(one.has_time_left for one in reports):
         return list(range(len(reports))), 0
@@ -63,7 +63,7 @@ def final(reports: list[Progress]) -> tuple[list[int], int]:
 
 
 def _processes(interim: list[Progress]) -> Counter[Hashable]:
-    """Returns how many there were at least of each workload, by the reports of one moment."""
+    """Returns the least number of processes of each workload, from reports made at one moment."""
     moments: dict[tuple[Hashable, int, int], set[int]] = defaultdict(set)
     for one in interim:
         moment = (one.workload, one.elapsed_s, one.written_ms // 1000)
@@ -75,7 +75,7 @@ def _processes(interim: list[Progress]) -> Counter[Hashable]:
 
 
 def _replaced(reports: list[Progress], *, is_periodic: bool) -> set[int]:
-    """Returns the places of those that have a later one from the same process."""
+    """Returns the indices of the reports that a later report from the same process replaces."""
     later: dict[Hashable, Progress] = {}
     found = set()
     for at, one in sorted(enumerate(reports), key=lambda pair: -pair[1].written_ms):
@@ -99,7 +99,7 @@ def _process_keys(one: Progress, is_periodic: bool) -> Iterator[Hashable]:
 
 
 def together(reports: list[Progress]) -> list[list[int]]:
-    """Splits the places of final reports into runs, each begun after the one before had ended."""
+    """Groups the final reports into runs, each of which began after the one before had ended."""
     runs: list[list[int]] = []
     end_ms = 0
     for at, one in sorted(enumerate(reports), key=lambda pair: pair[1].began_ms):

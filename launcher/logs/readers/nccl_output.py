@@ -118,7 +118,10 @@ def _read_comment(test: Test, line: str) -> None:
 
 
 def _continue_row(test: Test, begun: list[str], line: str) -> list[str]:
-    """A row is written in three parts, and NCCL's own messages may come between them."""
+    """Continues an unfinished row with the cells of this line.
+
+    nccl-tests writes a row in three parts, and NCCL's own messages may come between them.
+    """
     message = _NCCL_MESSAGE.search(line)
     cells = (_TIMESTAMP.sub("", line[: message.start()]) if message else line).split()
     if message and len(cells) < 2:

@@ -160,7 +160,7 @@ def _ratios(ranks: int) -> dict[str, float]:
 
 
 def _possible_collectives(test: Test) -> str:
-    """Names those that fit a test without a name, by its ratio, operation, root and checks."""
+    """Names the collectives that an unnamed test could be, going by its numbers and columns."""
     ranks, row = len(test.hosts_by_rank), max(test.rows, key=lambda row: row.algbw_gb_s)
     if ranks < 2 or row.algbw_gb_s <= 0:
         return ""

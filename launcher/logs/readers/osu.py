@@ -158,7 +158,7 @@ def _too_few_ranks(log: Log, tasks: int) -> tuple[str, ...]:
 
 
 def _shared_gpus(log: Log, requested: Mapping[str, Any]) -> Iterator[Problem]:
-    """A rank that does not know its place on the node takes the first GPU."""
+    """Warns if ranks may have shared a GPU because they did not know their local rank."""
     lines = text.first_lines(log, "could not identify the local rank")
     if lines and requested.get("tasks_per_node") != 1:
         message = (

@@ -45,7 +45,7 @@ class Log:
 
 
 def by_path(world: World, home: Path, now: int) -> dict[Path, Log]:
-    """Of the jobs that write to one path, the last to start has it."""
+    """Returns the logs by path. If several jobs write to one path, the last to start wins."""
     found = {}
     for job in sorted(world.jobs, key=lambda job: (job.started_at, job.id)):
         if job.started_at and (batch := samples.batch_of(job)):
@@ -60,7 +60,7 @@ def by_path(world: World, home: Path, now: int) -> dict[Path, Log]:
 
 
 class _Named:
-    """This holds what the patterns in a log's path stand for."""
+    """This class holds the values that fill patterns such as %j in a log's path."""
 
     def __init__(self, job: Job, directory: str) -> None:
         self.job_id, self.array_job_id = job.id, job.array_id

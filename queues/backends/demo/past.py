@@ -1,4 +1,4 @@
-"""This module makes up what accounting knows of the times in which the simulation was not running.
+"""This module makes up accounting's records for times when the simulation was not running.
 
 Simulating a year would take minutes. So each group of nodes simply runs one job after another, with
 pauses that follow the demand for its kind.
@@ -193,7 +193,7 @@ def _job(
     times: tuple[int, int, int],
     fate: str,
 ) -> Job:
-    """It is like the pattern's jobs, but takes its whole share of the nodes."""
+    """Makes up a past job that follows the pattern, but fills its whole share of the nodes."""
     hardware, usual = site.NODES[nodes[0]], pattern.shape
     shape = replace(
         usual,

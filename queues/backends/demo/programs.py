@@ -23,7 +23,7 @@ _MISHAPS = (
 
 
 def of(script: str, read: Callable[[str], str | None]) -> Program:
-    """`read` returns a file's text, or None if it is missing."""
+    """Works out how a script behaves. `read` returns a file's text, or None if it is missing."""
     commands = re.sub(r"(?m)^[ \t]*#.*", "", script)
     error = ""
     # After a `cd`, it is not known where a relative path starts.
@@ -50,7 +50,7 @@ def end_of(job: Job, program: Program) -> tuple[int, str]:
 
 
 def mishap(job: Job) -> str:
-    """Returns what a job prints that fails by chance, and that would succeed the next time."""
+    """Returns the output of a job that fails by chance and would succeed if it were run again."""
     number = job.tasks[0] // 6 if job.array_id else job.id
     return _traceback("train(model, batches)", _MISHAPS[number % len(_MISHAPS)])
 

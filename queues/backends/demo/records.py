@@ -91,7 +91,7 @@ def _gres(hardware: site.Hardware) -> str:
 
 
 def job_record(job: Job, now: int, home: PurePath) -> JobRecord:
-    """`home` is the viewer's."""
+    """Returns the job's record. `home` is the viewer's home folder."""
     shape, batch = job.shape, samples.batch_of(job)
     directory = str(home / batch.folder) if batch else job.log.rpartition("/")[0]
     is_barred = job.held or job.after or job.dependency
@@ -140,7 +140,7 @@ def job_record(job: Job, now: int, home: PurePath) -> JobRecord:
 
 
 def report_record(job: Job, now: int) -> JobDetailsRecord:
-    """Its step claims no use of CPUs or memory. The whole job's is made up in `usage`."""
+    """Returns the job's steps, without their usage. The module `usage` makes up the whole job's."""
     if not job.started_at:
         return JobDetailsRecord(requested_tres=_tres(job))
     exit_code, exit_signal = job.exit or (None, None)

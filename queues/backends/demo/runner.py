@@ -34,7 +34,7 @@ class Runner:
     log_path: Path
 
     def launch(self, script: str, files: Sequence[StagedFile]) -> None:
-        """Call it with the world locked, and add the job before unlocking."""
+        """Starts the script. Call it with the world locked, and add the job before unlocking."""
         path = self.store.directory / f"job-{uuid.uuid4().hex}.sh"
         self.job.script = str(path)
         for folder in (self.directory, self.log_path.parent):

@@ -37,7 +37,7 @@ def shape(
     account: str,
     limit_s: float,
 ) -> Shape:
-    """Of the ways to meet a request, it chooses the first that has room now, or else the first."""
+    """Returns the first shape that meets the request and has room now, or else the first of all."""
     names = _partitions(partitions, account, limit_s)
     if other := next((one.name for one in asked.gres if one.name != "shard"), ""):
         raise Refusal(f"Invalid generic resource: {other}. Ask for GPUs of one model, or shards.")

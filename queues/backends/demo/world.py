@@ -40,7 +40,7 @@ class Shape(Struct, frozen=True, omit_defaults=True):
 
 
 class Program(Struct, frozen=True, omit_defaults=True):
-    """This is what the demo pretends that a script does."""
+    """A program describes how the demo pretends that a script behaves."""
 
     needs_mib: int = 0
     needs_s: int = 0
@@ -50,7 +50,7 @@ class Program(Struct, frozen=True, omit_defaults=True):
 
 
 class Batch(Struct, frozen=True, omit_defaults=True):
-    """This is how a simulated job of the viewer's was submitted."""
+    """A batch records how one of the viewer's simulated jobs was submitted."""
 
     folder: str  # this and the next are relative to the home
     path: str  # of the script; blank if a copy was submitted

@@ -99,7 +99,10 @@ def _job(labels: Labels, name: str) -> str:
 
 
 def _dcgm(node: str, labels: Labels) -> Series:
-    """Its `device` label merely repeats the index, and is no minor number."""
+    """Identifies a GPU from DCGM's labels.
+
+    The label `device` only repeats the index. It is not the minor number.
+    """
     gpu, part, uuid = labels.get("gpu", ""), labels.get("GPU_I_ID"), labels.get("UUID", "")
     if part:
         return Series(node, f"{gpu}.{part}", uuid, job=_job(labels, "hpc_job"))
@@ -134,7 +137,10 @@ def _own(node: str, labels: Labels) -> Series:
 
 
 def _of_amd(*names: str) -> list[Gauge]:
-    """Only the first partition of a divided card reports, and for all of it, so none is read."""
+    """Returns AMD's gauges, for cards that are not partitioned.
+
+    On a partitioned card only the first partition reports, and it reports for the whole card.
+    """
     whole = 'gpu_compute_partition_type=~"(?i)(|spx|none)"'
     return [Gauge(prefix + name, matchers=whole) for name in names for prefix in ("", "amd_")]
 

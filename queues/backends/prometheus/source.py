@@ -104,7 +104,11 @@ class Prometheus:
         return names, ahead_s
 
     def _plan(self, present: set[str], step_s: int) -> list[tuple[Exporter, list[Query]]]:
-        """A site's own queries of GPUs replace the known ones, as do those of CPUs and memory."""
+        """Returns the queries to send for each exporter.
+
+        A site's own queries about GPUs replace the built-in ones, and the same goes for its queries
+        about CPUs and memory.
+        """
         replaced = {Metric(name).is_of_gpus for name in self._own}
         plan = [exporters.own(self._own, step_s)]
         for exporter in exporters.EXPORTERS:
@@ -164,7 +168,7 @@ def _rows(results: Sequence[Result], exporter: Exporter, steps: Steps, hosts: _H
 
 
 def _readings(query: Query, rows: Rows) -> Readings:
-    """Drops what no GPU or node can read, and joins the rows of a series that is scraped twice."""
+    """Drops impossible values, and merges the rows of a series that is scraped twice."""
     named, values = rows
     places: dict[Series, int] = {}
     of_gpus = query.metric.is_of_gpus

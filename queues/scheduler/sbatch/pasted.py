@@ -65,7 +65,7 @@ def parse(text: str) -> Pasted:
 
 
 def of_file(text: str) -> Pasted:
-    """Takes the text as the very file that sbatch will read."""
+    """Parses the text as a script file, without looking for a command line in it."""
     script = text.split("\n")
     return Pasted(tuple(_directives(script)), ignored=_ignored(script))
 
@@ -88,7 +88,11 @@ def _ignored(script: list[str]) -> tuple[str, ...]:
 
 
 def _of_others(script: list[str]) -> list[str]:
-    """sbatch looks for these in the body too, until it has passed 100 lines that are no comment."""
+    """Returns the #PBS and #BSUB lines.
+
+    sbatch looks for them in the script's body too, until it has passed 100 lines that are not
+    comments.
+    """
     passed = itertools.accumulate(not line.startswith("#") for line in script)
     pairs = zip(script, passed, strict=True)
     return [line for line, count in pairs if count <= 100 and line.startswith(_OF_OTHERS)]

@@ -19,7 +19,7 @@ _OF_SRUN = {option.name for option in table.SRUN_AND_SALLOC}
 
 
 def parts(pasted: Pasted, release: str) -> list[Options]:
-    """Only a heterogeneous job has more than one."""
+    """Returns the options of each component. Only a heterogeneous job has more than one."""
     known = (*table.of_release(release), *table.PLUGINS)
     more = table.SRUN_AND_SALLOC if pasted.program != "sbatch" else ()
     scripts = [_of_script(words, known) for words in _script_parts(pasted.directives, release)]
@@ -43,7 +43,10 @@ def parts(pasted: Pasted, release: str) -> list[Options]:
 
 
 def _update(options: Options, given: Iterable[tuple[str, str]], release: str) -> None:
-    """sbatch refuses most bad values even if a later one replaces them."""
+    """Applies the given options in order, checking each value.
+
+    sbatch refuses most bad values even if a later one replaces them.
+    """
     for spelled, text in given:
         if (name := ALIASES.get(spelled, spelled)) not in values.CHECKED_LAST:
             values.read(name, text, release)
@@ -78,7 +81,10 @@ def _of_script(words: list[str], known: Sequence[table.Option]) -> list[tuple[st
 def _of_command(
     words: Sequence[str], known: Sequence[table.Option]
 ) -> Iterator[list[tuple[str, str]]]:
-    """The first word that is no option is the script, and those after it are the script's own."""
+    """Yields the command line's options for each component.
+
+    The first word that is not an option is the script, and the words after it are its arguments.
+    """
     for _ in range(MAX_PARTS + 1):
         found, rest = arguments.getopt(words, known)
         yield found

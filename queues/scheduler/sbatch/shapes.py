@@ -112,7 +112,7 @@ def _refuse_conflicts(given: Mapping[str, Any], texts: Mapping[str, str], releas
 
 
 def _with_layout(given: dict[str, Any], release: str) -> dict[str, Any]:
-    """Spells -B and --hint as sockets, cores and threads. Beside those, a hint is ignored."""
+    """Expands -B and --hint into sockets, cores and threads. Explicit values override a hint."""
     spelled: dict[str, Any] = {}
     for name, value in given.items():
         spelled[name] = value
@@ -171,7 +171,7 @@ def _counts(given: Mapping[str, Any], release: str) -> Counts:
 def _nodes_and_tasks(
     given: Mapping[str, Any], release: str
 ) -> tuple[int | None, int | None, int | None]:
-    """Returns the least and the most nodes and the tasks, as sbatch sends them."""
+    """Returns the minimum nodes, maximum nodes and tasks, as sbatch sends them."""
     (least, most), tasks = given.get("nodes", (None, None)), given.get("ntasks")
     each, named = given.get("ntasks-per-node"), _distinct(given.get("nodelist", ""))
     if named and (not least or release < "23.02"):

@@ -15,7 +15,7 @@ _POINT = re.compile(
 
 
 def moment(text: str, now: datetime) -> datetime:
-    """`now` must be in the cluster's time zone. A time or a day alone means the next such."""
+    """Reads a time, given `now` in the cluster's zone. A bare time or day means the next one."""
     text = text.strip().lower()
     if re.fullmatch("uts[0-9]{7,10}", text):
         return datetime.fromtimestamp(int(text[3:]), now.tzinfo)

@@ -144,7 +144,7 @@ def _hosts(text: str) -> str:
 
 
 def _features(text: str) -> str:
-    """What Slurm makes of counts and brackets differs by release, so those are not refused."""
+    """Checks a constraint. Counts and brackets always pass, since releases differ about them."""
     text = re.sub("(?<=.)[&|,]$", "", text)
     if " " in text or not (features.parse(text) or re.search(r"[][*!]|.{1000}", text)):
         raise ValueError("join features with & or | and no spaces, like ib&(a100|h100)")

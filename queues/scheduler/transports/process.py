@@ -93,7 +93,7 @@ def _communicate(
 
 
 def _send(pipe: int, data: memoryview) -> memoryview:
-    """Returns what is still to be sent."""
+    """Writes as much as the pipe takes, and returns the rest."""
     try:
         return data[os.write(pipe, data) :]
     except BlockingIOError:

@@ -172,7 +172,7 @@ class SshMaster:
 
 
 def close_all(runtime_dir: Path) -> None:
-    """Closes every master. They belong to no process of ours, and would outlive them all."""
+    """Closes every ssh master, since they are detached and would outlive our processes."""
     for socket in runtime_dir.glob("ssh-*"):
         if socket.is_socket():
             command = ["ssh", "-F", os.devnull, "-S", str(socket), "-O", "exit", "any"]

@@ -28,7 +28,7 @@ _SHOWN = (
 
 
 class Bar(NamedTuple):
-    """Its place and size are in percent of the lane."""
+    """A bar's position and size are in percent of its lane."""
 
     style: str
     tip: str
@@ -158,7 +158,7 @@ def jobs_between(
 def outages_between(
     access: Access, nodes: Sequence[str], start: datetime, end: datetime
 ) -> list[Outage]:
-    """Returns those that the viewer may see, the earliest first."""
+    """Returns the outages that the viewer may see, the earliest first."""
     found = (
         outage
         for events in visibility.visible_node_history(access, nodes).values()

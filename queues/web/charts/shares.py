@@ -19,7 +19,7 @@ DAYS = {"week": 7, "month": 30, "year": 365}
 
 
 def offered(access: Access) -> dict[str, str]:
-    """They sum over all users, so a viewer from whom jobs or use are private gets none."""
+    """Returns the charts on offer. They sum over all users, so PrivateData may leave none."""
     cluster, me = access.cluster, access.identity
     if not cluster.keeps_all_jobs or cluster.hides_past_jobs or not visibility.sees_use_of(me, ""):
         return {}

@@ -19,7 +19,7 @@ _MOST_TIPS = 36
 
 @dataclass(frozen=True)
 class Grid:
-    """These are the steps of a job's run on which all its series are drawn."""
+    """A grid divides a job's run into the steps on which all its series are drawn."""
 
     start_s: float
     end_s: float

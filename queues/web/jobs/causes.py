@@ -9,7 +9,10 @@ from queues.jobs.listing import Row
 
 
 def added(rows: Sequence[Row], users: Mapping[int, str]) -> tuple[list[Row], list[Failure]]:
-    """Also returns all the failures. `users` has the viewer's Unix user by the cluster's id."""
+    """Returns the rows with their causes added, and all the failures.
+
+    `users` maps a cluster's id to the viewer's Unix user there.
+    """
     own = [row for row in rows if row.job.user == users.get(row.job.cluster_id)]
     single = [row.job for row in own if not row.tasks and row.job.state == "FAILED"]
     known = diagnoses.stored(single)

@@ -24,7 +24,7 @@ class Column:
 
     @property
     def descends_first(self) -> bool:
-        """People look for the largest and the latest, so those columns first sort downwards."""
+        """Says whether the column first sorts downwards, as numbers and times do."""
         return self.style == "number" or self.key in ("id", "submitted", "started", "end")
 
 

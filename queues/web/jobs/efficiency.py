@@ -1,4 +1,4 @@
-"""This module words how much of what a job was given it has used, and where that is known from."""
+"""This module describes how much of its allocation a job has used, and names the source."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""This module compares what a job asked for with what it was given."""
+"""This module compares the resources that a job requested with those it was allocated."""
 
 from queues.scheduler import tres
 

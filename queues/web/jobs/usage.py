@@ -107,7 +107,7 @@ def _parts(
     *,
     of_gpus: bool,
 ) -> list[Part]:
-    """Of too many, the least busy are returned."""
+    """Returns a part for each GPU or node. If there are too many, it keeps the least busy."""
     busy = busy[busy["node"] != 0]
     means = busy["total"] / busy["measured_s"]
     remarks = (_remarks if of_gpus else _node_remarks)(busy, means, job) if len(busy) else []

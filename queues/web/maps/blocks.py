@@ -34,7 +34,7 @@ class Block(NamedTuple):
 
 
 class Outage(NamedTuple):
-    """These nodes are out of service for one reason."""
+    """An outage groups the nodes that are out of service for the same reason."""
 
     status: Status
     reason: str

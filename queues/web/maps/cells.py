@@ -20,7 +20,7 @@ _JOBS_NAMED = 5
 
 
 class CellRenderer:
-    """It draws a cell for each GPU, or a strip with a slice for each job's CPUs or memory.
+    """This renderer draws a cell for each GPU, or a strip with a slice of CPUs or memory per job.
 
     `highlighted` marks jobs of the snapshot. If it is given, whatever they do not hold is faded.
     """

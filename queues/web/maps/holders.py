@@ -32,7 +32,7 @@ class Holder(NamedTuple):
 def largest(
     jobs: Jobs, segments: Segments, wanted: Mask | None, most: int
 ) -> tuple[list[Holder], Ints]:
-    """Returns the largest of the wanted holders, and the lead ids of all of them."""
+    """Returns the largest holders among the wanted jobs, and the lead ids of all wanted holders."""
     held_by = segments.holder_job
     rows = distinct(held_by if wanted is None else held_by[wanted[held_by]])
     firsts = np.full(len(jobs), len(held_by))

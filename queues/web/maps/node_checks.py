@@ -74,7 +74,7 @@ def _verdict(name: str, results: Results) -> str:
 
 
 class SpeedRenderer(CellRenderer):
-    """Its cells still lead to their jobs, but have the colour of their node's result."""
+    """This renderer colours cells by their node's result. They still link to their jobs."""
 
     def __init__(
         self, access: Access, resource: Resource, results: Results, highlighted: Mask | None

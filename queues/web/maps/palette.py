@@ -28,7 +28,7 @@ class Swatch:
 
 
 class Palette:
-    """It colours by "account", by "time" until free, or else by owner, given `legend_amounts`."""
+    """A palette colours jobs by account, by time until free or by owner, given `legend_amounts`."""
 
     def __init__(self, by: str, amounts: dict[str, int], now: datetime, user: str) -> None:
         self._by, self._now = by, now

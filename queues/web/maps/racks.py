@@ -40,7 +40,10 @@ def of_nodes(names: Categorical[str], switches: Switches) -> Categorical[str]:
 
 @lru_cache(maxsize=8)
 def _racks(names: tuple[str, ...], switches: Switches) -> Categorical[str]:
-    """Without switches, a rack is the longest start of a name that enough nodes share."""
+    """Returns each node's rack, which is its switch if the switches divide the nodes.
+
+    Otherwise a rack is the longest prefix of a name that enough nodes share.
+    """
     on_switch = switch_names(switches)
     if _divides(racks := [on_switch.get(name, "") for name in names]):
         return Categorical.of(racks)

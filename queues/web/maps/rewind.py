@@ -75,7 +75,7 @@ class Rewind:
 
     @property
     def earlier(self) -> str:
-        """From the present, the first step goes to a round time."""
+        """Returns the moment one step earlier. From the present, that step goes to a round time."""
         into_step = timedelta(seconds=self.at.timestamp() % self._step.total_seconds())
         return moments.write(self.at - (self._step if self.form.moment else into_step))
 

@@ -41,7 +41,7 @@ class Tiles:
 
     @classmethod
     def of(cls, occupancy: Occupancy, amounts: Ints) -> "Tiles":
-        """Takes `occupancy.amounts`. A node that is out of service shows nothing else."""
+        """Builds tiles from `occupancy.amounts`. A node that is out of service shows only that."""
         is_out, count = occupancy.is_out_of_service, amounts.shape[1]
         busy = _eighths(amounts[_IS_BUSY].sum(axis=0), amounts.sum(axis=0)) * ~is_out
         idle_status = np.where(
@@ -64,7 +64,7 @@ class Tiles:
         return found | ({Status.MINE.value} if mine.any() else set())
 
     def paths(self, rows: Ints, across: int) -> str:
-        """Returns SVG that draws these nodes in lines of so many."""
+        """Returns SVG that draws these nodes, with `across` of them in each line."""
         return _paths(self._codes[rows].tobytes(), tuple(self.busy_style.values), across)
 
     @cached_property

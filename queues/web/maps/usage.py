@@ -1,4 +1,4 @@
-"""This module colours the map by how much of what is held was measured to be in use."""
+"""This module colours the map by the measured usage of the allocated resources."""
 
 import bisect
 from html import escape

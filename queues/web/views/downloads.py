@@ -68,7 +68,7 @@ def download(request: HttpRequest, name: str, *, as_image: bool = False) -> Http
 def _content(
     request: HttpRequest, cluster: Cluster, question: DownloadPiece, first: FileChunk
 ) -> Iterator[bytes]:
-    """Yields nothing at first, to say that it can go on, and then the file as long as it was."""
+    """Yields an empty piece once the download can start, and then the file up to its first size."""
     size = first.size_bytes
     if first.end == size:
         yield from (b"", first.data)

@@ -15,7 +15,7 @@ _NO_ETAG = "none"  # A log is read apart from any collection, so the next poll m
 def with_causes(
     request: HttpRequest, render: Callable[[HttpRequest, list[Failure]], HttpResponse]
 ) -> HttpResponse:
-    """Shows what is stored, and then asks for the logs of the failures that `render` lists."""
+    """Renders the page with the stored causes, and then has the listed failures' logs read."""
     failures: list[Failure] = []
     response = render(request, failures)
     unread = [one.job for one in failures if diagnoses.is_wanted(one.job, one.diagnosis)]

@@ -67,7 +67,7 @@ def ask_and_wait(
 
 
 def note_reading(request: HttpRequest, cluster: Cluster, action: str, target: str) -> None:
-    """Writes to the audit log, once for as long as an answer is kept, since pages refresh."""
+    """Logs the reading in the audit log, once per stored answer, since pages refresh."""
     lately = AuditEntry.objects.filter(at__gt=timezone.now() - requests.KEPT, cluster=cluster.name)
     if not lately.filter(actor=str(request.user), action=action, target=target[:2000]).exists():
         audit.note(request.user, action, target, cluster=cluster, request=request)

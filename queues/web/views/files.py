@@ -46,7 +46,10 @@ def address(route: str, access: Access, **query: object) -> str:
 
 
 def readable_file(request: HttpRequest, name: str) -> tuple[Access, str, str]:
-    """Also returns the page that shows the file. A job's output is open even if files are not."""
+    """Returns the access, the file's path and the URL of the page that shows it.
+
+    A job's output can be read even where browsing files is turned off.
+    """
     if (pk := whole_number(request, "job")) is None:
         access = file_requests.file_access(request, name)
         path = path_asked_for(request, access)
@@ -61,7 +64,7 @@ def readable_file(request: HttpRequest, name: str) -> tuple[Access, str, str]:
 
 
 def about_path(access: Access, path: str) -> dict[str, Any]:
-    """Returns what the head of a page about a file needs."""
+    """Returns the context for the heading and breadcrumbs of a page about a file."""
     parts = paths.short(path, access.identity.home).rstrip("/").split("/")
     crumbs = [(one or "/", "/".join(parts[: at + 1]) or "/") for at, one in enumerate(parts)]
     return {"cluster": access.cluster, "path": path, "crumbs": crumbs, "name": crumbs[-1][0]}

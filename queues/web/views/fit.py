@@ -123,7 +123,7 @@ def _add_ways_to_run(me: Person, places: list[dict[str, Any]]) -> None:
 
 
 def _form_url(option: Option) -> str:
-    """Links to the launcher's form, if the request asks for the same on every node as that does."""
+    """Links to the benchmark form, if the request is the same on every node as that form needs."""
     candidate, needs = option.candidate, option.candidate.needs
     is_plain = needs.is_uniform and not (candidate.not_modelled or candidate.licenses)
     if not (is_plain and option.answer.nodes):

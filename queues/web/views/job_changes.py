@@ -28,7 +28,7 @@ _SUGGESTED = re.compile(
 
 @require_http_methods(["GET", "POST"])
 def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
-    """Takes the form of its own page, or settings that the job's page has suggested."""
+    """Changes a job, from this page's form or from a suggestion on the job's page."""
     job, shown_id = _own_job(request, name, job_id), request.POST.get("id", "")
     shown_id = shown_id if confirming.names_tasks_of(job, shown_id) else ""
     target = Target(job, only="waiting", shown_id=shown_id, one_component=True)

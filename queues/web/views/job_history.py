@@ -1,4 +1,4 @@
-"""These functions look back from a job: at its wait, and at its nodes while it ran."""
+"""These functions show a job's past: its wait, and what happened on its nodes while it ran."""
 
 from datetime import datetime, timedelta
 from typing import Any

@@ -27,7 +27,7 @@ _SETTLES_IN_S = 5
 
 @dataclass(frozen=True)
 class Asked:
-    """This holds the replies that the page has asked workers for."""
+    """This class holds the workers' replies that the job's page has asked for."""
 
     output: Output
     of_errors: bool = False
@@ -89,7 +89,7 @@ def _ask_why_it_failed(request: HttpRequest, job: Job) -> Diagnosis | None:
 
 
 def ask_about(request: HttpRequest, jobs: list[Job]) -> bool:
-    """Asks for the logs of those that Slurm has no cause for. Says whether there were any."""
+    """Has the logs of the FAILED jobs read, and says whether any of them needed it."""
     unexplained = list({job.pk: job for job in jobs if job.state == "FAILED"}.values())
     known = diagnoses.stored(unexplained)
     wanted = [job for job in unexplained if diagnoses.is_wanted(job, known.get(job.pk))]

@@ -50,7 +50,10 @@ def context(
 
 
 def _advice(job: Job, why: Why | None, script: str) -> advice.Advice | None:
-    """One click changes a waiting job, so it gets no advice unless its script is known."""
+    """Returns advice on memory and time.
+
+    One click applies it to a pending job, so such a job gets none unless its script is known.
+    """
     if why is None:
         return advice.for_job(job, script) if job.started_at else None
     if why.estimator is None or job.het_job_id or not script:

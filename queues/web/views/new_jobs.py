@@ -1,4 +1,4 @@
-"""This module answers for a job that may have been submitted since the queue was last read."""
+"""This module handles a job id that may have been submitted since the queue was last read."""
 
 import re
 from datetime import UTC, datetime, timedelta

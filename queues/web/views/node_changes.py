@@ -31,7 +31,7 @@ from queues.web.views.pages import access_to, get_by_name_or_404, person
 
 @dataclass(frozen=True)
 class Group:
-    """These nodes have the same reason, which is blank for those in service."""
+    """A group holds the nodes with the same reason, which is blank for nodes in service."""
 
     reason: str
     nodelist: str
@@ -155,7 +155,7 @@ def _groups(nodes: Sequence[Node], verb: str) -> list[Group]:
 
 
 def _as_shown(request: HttpRequest, nodes: Sequence[Node]) -> dict[str, str]:
-    """Returns the ticked nodes by the reason that the page showed. They must be of those chosen."""
+    """Returns the ticked nodes among the chosen ones, by the reason that the page showed."""
     chosen, shown = {node.name for node in nodes}, {}
     for value in request.POST.getlist("group"):
         with contextlib.suppress(ValueError, TypeError):

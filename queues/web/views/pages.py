@@ -135,7 +135,7 @@ def render_page(
 
 
 def redirect_page(request: HttpRequest, url: str) -> HttpResponse:
-    """Leads the whole page on, also if only a part of it has asked."""
+    """Redirects the whole page, even if htmx asked for only a part of it."""
     if not wants_fragment(request):
         return redirect(url)
     return trigger_client_event(HttpResponse(status=204), "moveOn", {"url": url})

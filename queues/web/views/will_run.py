@@ -32,7 +32,7 @@ def ask(request: HttpRequest, question: will_run.Question) -> WillRunTest:
 def context_of(
     request: HttpRequest, question: will_run.Question, *, is_asking: bool = False
 ) -> dict[str, Any]:
-    """Returns what a page needs in order to offer the question and to show its answer."""
+    """Returns the context with which a page offers the test and shows its answer."""
     me = person(request)
     if will_run.why_denied(me, question.cluster):
         return {}

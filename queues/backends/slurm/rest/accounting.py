@@ -61,7 +61,11 @@ def with_ids(api: Api, job_ids: Sequence[int], *, steps: bool) -> Iterator[Any]:
 
 
 def _without_steps(is_modern: bool) -> Query:
-    """One flag clears the others, which would hide requeued runs and cut times to the window."""
+    """Returns the query that leaves out steps.
+
+    Setting one flag clears the default ones, which would hide requeued runs and cut times to the
+    window, so those are set again.
+    """
     kept = ("show_duplicates", "disable_truncate_usage_time") if is_modern else ()
     return dict.fromkeys(("skip_steps", *kept), "true")
 

@@ -110,7 +110,7 @@ class RestBackend(Backend):
             return datetime.now(UTC).replace(microsecond=0)
 
     def unix_users(self, names: Sequence[str]) -> Sequence[UnixUserRecord]:
-        """Returns those that accounting knows. slurmrestd tells no uids, groups or homes."""
+        """Returns the users that accounting knows. slurmrestd reports no uids, groups or homes."""
         known = {fields.text(one, "name") for one in self._api.accounting("users").items("users")}
         return [
             UnixUserRecord(name=name, uid=UNKNOWN_UID, groups=(), home="")
@@ -230,7 +230,10 @@ class RestBackend(Backend):
         return config.assumed(ping, user, tracks_gpus=tracks_gpus)
 
     def _associations(self) -> list[Any]:
-        """One database may serve several clusters. Before v0.0.40, only a job names this one."""
+        """Returns this cluster's associations, since one database may serve several clusters.
+
+        Before v0.0.40, the cluster's name can be learnt only from one of its jobs.
+        """
         reply = self._api.accounting("associations")
         listed, name = list(reply.items("associations")), reply.cluster or self._cluster
         if len({fields.text(one, "cluster") for one in listed}) <= 1:

@@ -34,7 +34,10 @@ def identify(api: Api) -> IdentityRecord:
 
 
 def listing(api: Api, kind: str) -> Reply:
-    """With the controller down, some versions list nothing, and others name no cause."""
+    """Lists one kind of record, and pings the controller if the request fails or lists nothing.
+
+    With the controller down, some versions return an empty list and others name no cause.
+    """
     try:
         reply = _ask(api, kind)
     except Failed:

@@ -92,7 +92,10 @@ def parse(job: Json) -> JobRecord:
 
 
 def _gpus(job: Json, totals: tres.Tres, nodes: int) -> tuple[int | None, tuple[str, ...]]:
-    """Where the site does not track GPUs, what a job holds tells more than what it asked for."""
+    """Returns the job's number of GPUs and their models.
+
+    Where the site does not track GPUs, the job's allocation says more than its request does.
+    """
     count, types = job_requests.gpus(totals, _wanted(job), nodes, fields.small(job, "tasks") or 1)
     if totals.gpus is not None:
         return count, types

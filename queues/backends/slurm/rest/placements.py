@@ -15,7 +15,7 @@ Nodes = Callable[[], Mapping[str, NodeRecord]]  # returns the nodes, which it ma
 
 
 def parse(item: Json, job: JobRecord, described: Nodes) -> Placements:
-    """Returns nothing if the placements disagree with the rest of the record."""
+    """Returns the job's placements, or none if they disagree with the rest of its record."""
     counted = fields.each(item, "job_resources.nodes.allocation")
     nodes = counted or fields.each(item, "job_resources.allocated_nodes")
     listed = [one if isinstance(one, str) else "" for one in fields.each(item, "gres_detail")]
@@ -63,7 +63,7 @@ def _cores(node: Json) -> list[tuple[int, int]]:
 
 
 def _numbered(items: object) -> list[tuple[int, object]]:
-    """Sockets and cores are listed with their indices, or before v0.0.41 mapped by them."""
+    """Pairs sockets or cores with their indices. Before v0.0.41 they come as a map by index."""
     if isinstance(items, dict):
         return [(numbers.small(index), one) for index, one in items.items()]
     listed = items if isinstance(items, list) else ()

@@ -44,13 +44,19 @@ COORDINATORS_COMMAND = sacctmgr_command("accounts", ("Account", "Coordinators"),
 
 
 def qos_columns(usage: str) -> tuple[str, ...]:
-    """sacctmgr refuses the last two before 24.05, when scontrol does not print them either."""
+    """Returns the columns to ask for.
+
+    sacctmgr refuses the last two before 24.05, when scontrol does not print them either.
+    """
     newer = ("MaxTRESRunMinsPU", "MaxTRESRunMinsPA") if "MaxTRESRunMinsP" in usage else ()
     return (*QOS_COLUMNS, *newer)
 
 
 def cluster_name(usage: str) -> str | None:
-    """One database may serve several clusters, and their associations' ids overlap."""
+    """Returns the cluster's name, which is needed to select its associations in accounting.
+
+    One database may serve several clusters, and their associations' ids overlap.
+    """
     match = re.search(r"^ClusterName=(\S+)", usage, re.MULTILINE)
     return match[1] if match else None
 

@@ -22,6 +22,9 @@ _SILENCE = re.compile("Socket timed out|Zero Bytes")
 
 
 def is_outage(program: str, said: str) -> bool:
-    """Only the controller's clients are trusted with errors that the C library also prints."""
+    """Says whether a command's error means that Slurm cannot be reached.
+
+    Errors that the C library also prints count only for the controller's own clients.
+    """
     lost = IN_DOUBT if program in ("scontrol", "scancel", "squeue") else _SILENCE
     return bool(TURNED_AWAY.search(said) or lost.search(said))

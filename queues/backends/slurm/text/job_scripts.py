@@ -20,7 +20,10 @@ _HEADING = re.compile(rb"^Batch Script for \S+\n-{80}\n", re.MULTILINE)
 def read(
     runner: Runner, job_id: int, display_id: str, submitted_at: datetime, in_accounting: bool
 ) -> JobScriptRecord:
-    """What one of the two knows is enough, so an error counts only if nothing is known."""
+    """Reads the job's script from the controller and from accounting.
+
+    Either source is enough, so an error is raised only if nothing was found.
+    """
     found, failure = JobScriptRecord(), None
     try:
         found = _of_controller(runner, job_id, submitted_at)
@@ -54,7 +57,10 @@ def _of_controller(runner: Runner, job_id: int, submitted_at: datetime) -> JobSc
 def _with_accounting(
     runner: Runner, found: JobScriptRecord, display_id: str, submitted_at: datetime
 ) -> JobScriptRecord:
-    """One task stands for its array, since sacct would print the script for each."""
+    """Adds what accounting has kept of the job.
+
+    For an array it asks about one task, since sacct would print the script for every task.
+    """
     named = job_ids.parse(display_id)
     jobs = f"--jobs={named.job_id}" + (f"_{named.tasks[0][0]}" if named.tasks else "")
     rows = list(runner.sacct(("Submit", "SubmitLine"), ["--allocations", "--duplicates", jobs]))

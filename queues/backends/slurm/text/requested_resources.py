@@ -84,7 +84,10 @@ def _shape(row: Mapping[str, str]) -> ShapeRecord:
 
 
 def _sharing(row: Mapping[str, str]) -> str:
-    """Where there is a column for Exclusive, OverSubscribe is NO for ordinary jobs too."""
+    """Returns how the job shares its nodes.
+
+    In releases that have a column Exclusive, OverSubscribe is NO for ordinary jobs too.
+    """
     if row["OverSubscribe"] == "YES":
         return "oversubscribe"
     return (row["Exclusive"] or row["OverSubscribe"].replace("NO", "NODE")).lower()

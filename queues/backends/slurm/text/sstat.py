@@ -39,7 +39,7 @@ def read(
 
 
 def command(jobs: Sequence[AllocationRecord]) -> list[str]:
-    """Without --allsteps it would leave out the batch script, where most jobs do their work."""
+    """Returns the command, with --allsteps so that it includes the batch script."""
     return [
         *("sstat", "--allsteps", "--noconvert", "--noheader", "--parsable"),
         "--format=JobID,TRESUsageInTot,TRESUsageInMax",

@@ -20,7 +20,7 @@ def named_by(partitions: str) -> list[str]:
 
 
 def parse(replies: Mapping[str, str]) -> ReadResult[SwitchRecord]:
-    """Takes the reply for each topology by its name, which is blank for the default."""
+    """Parses the replies, which are keyed by topology. The default topology's name is blank."""
     parents, sizes = defaultdict[tuple[str, str], list[str]](list), defaultdict[str, set[int]](set)
     lines = [(name, line) for name, text in replies.items() for line in text.splitlines()]
     for topology, line in lines:

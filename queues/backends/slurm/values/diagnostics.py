@@ -15,7 +15,7 @@ _LABELS = {
 
 
 def record(told: Mapping[str, int], text: str) -> DiagnosticsRecord:
-    """Takes the cycles in microseconds, as Slurm tells them."""
+    """Builds the record from the statistics, whose cycle times Slurm gives in microseconds."""
     return DiagnosticsRecord(
         figures=tuple(
             (_LABELS[name], f"{n / 1000:,.1f} ms" if name.endswith("_s") else f"{n:,}")

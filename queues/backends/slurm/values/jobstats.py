@@ -27,7 +27,10 @@ class _Summary(msgspec.Struct):
 
 
 def readings(comment: str) -> tuple[Reading, ...]:
-    """Returns none for any other comment, for JS1:Short and JS1:None, and for a damaged one."""
+    """Returns the readings in a Jobstats comment.
+
+    There are none in any other comment, in JS1:Short and JS1:None, or in a damaged summary.
+    """
     if not (found := _SUMMARY.search(comment)):
         return ()
     try:

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 
 
 def ancestors(account: str, lineage: str, parents: Mapping[str, str]) -> tuple[str, ...]:
-    """Returns them root first. A lineage (from 23.11) names them even where they are private."""
+    """Returns the accounts above this one, root first.
+
+    From 23.11, the lineage names them even if they are private.
+    """
     if lineage:
         path = ["root", *lineage.strip("/").split("/")]
         return tuple(path[: path.index(account)])

@@ -8,7 +8,7 @@ from queues.scheduler.settings import PreemptionRecord
 
 
 def parse(fields: Mapping[str, str]) -> PreemptionRecord:
-    """Takes them as scontrol or sacctmgr prints them. GraceTime may be a number of seconds."""
+    """Parses the settings as scontrol or sacctmgr prints them. GraceTime may be plain seconds."""
     modes = parsing.names(fields.get("PreemptMode", "").lower().replace("disabled", "off"))
     return PreemptionRecord(
         modes=tuple(sorted(mode for mode in modes if mode != "cluster")),
