@@ -128,7 +128,10 @@ def unit_of(text: str, start: int) -> str:
 
 
 def _is_part_of_duration(text: str, start: int, end: int) -> bool:
-    """The seconds of `0m30.5s` are all of it, and those of `1m30.5s` are not."""
+    """Says whether the number is only part of a duration, as 30.5 is in `1m30.5s`.
+
+    In `0m30.5s` it is the whole duration.
+    """
     if not re.search("[hm]", text[max(start - 1, 0) : end + 1]):
         return False
     near = _DURATION.finditer(text, max(start - _NEAR, 0), end + _NEAR)

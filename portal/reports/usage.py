@@ -94,7 +94,7 @@ class Report:
 
     @property
     def order(self) -> list[int]:
-        """Returns the columns in the order of the page, on which those of GPUs stand together."""
+        """Returns the columns' indices in the page's order, with the GPU columns together."""
         keys = list(self.columns)
         shown = (
             at for at, key in enumerate(keys) if key not in _NOW or self.totals[at] is not None

@@ -114,7 +114,7 @@ def accounts_under(cluster: Cluster, *accounts: str) -> frozenset[str]:
 
 
 def accounts_ever_under(cluster: Cluster, account: str) -> frozenset[str]:
-    """Also returns the sub-accounts that have been deleted, whose past use still counts."""
+    """Returns the account and its sub-accounts, with deleted ones, whose usage still counts."""
     found, former = set(accounts_under(cluster, account)), cluster.former_accounts
     while more := {name for name, parent in former.items() if parent in found} - found:
         found |= more

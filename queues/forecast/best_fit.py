@@ -101,7 +101,7 @@ class BestFit:
         return not named or self._nodes.name.isin(named)[free.rows].sum() == len(named)
 
     def _sizes(self, free: Free) -> Ints:
-        """What Slurm compares is how many tasks each node could take, or with a topology, nodes."""
+        """Returns each node's size for Slurm: the tasks that fit, or 1 with a topology."""
         shape, cpus = self.needs.shape, free.cpus
         if self._leaves is not None:
             return np.ones_like(cpus)

@@ -182,7 +182,7 @@ class Candidate:
         return self.changed(shape=replace(self.request.shape, **fields))
 
     def cpu_limit(self, node: NodeInfo, at: float) -> float:
-        """Returns what other jobs leave of MaxCPUsPerNode, and of a reservation of single cores."""
+        """Returns the CPUs left under MaxCPUsPerNode, or in a reservation of single cores."""
         view, limit, own = self.view, self.needs.max_cpus, self.reservation
         if limit != UNLIMITED:
             limit -= view.partition_cpus_held(node, self.partition.name, at)

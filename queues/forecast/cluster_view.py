@@ -196,7 +196,7 @@ class ClusterView:
         return cached((NodePool, partition, constraint, exclude, within, self._maintained), select)
 
     def named(self, names: frozenset[str]) -> Mask:
-        """Marks these nodes. Only long lists, such as a partition's, are worth sharing."""
+        """Returns a mask of the named nodes. Viewers share only the masks of long lists."""
         cached = self.shared if len(names) > _MANY_NODES else self.cached
         return cached(names, lambda: self.snapshot.nodes.name.isin(names))
 

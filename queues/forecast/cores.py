@@ -146,7 +146,7 @@ class Cores:
         return 0 if self.whole_sockets and free < size else min(free, self.per_socket or free)
 
     def _with_gpus(self, node: Hardware, sockets: Sequence[Socket], gpus: int) -> list[Socket]:
-        """Takes the emptiest sockets until they have the GPUs. The job gets no core of another."""
+        """Picks the emptiest sockets until they have enough GPUs. The job uses no others."""
         shape, chosen, per_gpu = self._shape, [], self._shape.cpus_per_gpu
         is_one_cpu = self.asked(max(shape.tasks or 1, shape.tasks_per_node or 1), gpus) == 1
         if shape.gpus_per == "job" and is_one_cpu:  # Slurm then looks at one socket only

@@ -12,7 +12,7 @@ from queues.scheduler.settings import PolicyRecord, SchedulingRecord
 
 
 class PartitionNodes(NamedTuple):
-    """Slurm checks the limits on memory before it chooses nodes, with these for a whole node."""
+    """Slurm takes these as a node's size when it checks memory limits before choosing nodes."""
 
     first_memory_mib: int
     most_cpus: int

@@ -63,7 +63,7 @@ def is_later(obstacle: Obstacle, at: float) -> bool:
 
 
 def of(view: ClusterView, job: Job, ours: float) -> Estimate | None:
-    """Takes the later of the two starts, since each side can know of more than the other."""
+    """Returns the later of Slurm's start and ours, since either may miss a delay."""
     if ours == UNKNOWN:
         return None
     slurms = slurms_start(view, job)

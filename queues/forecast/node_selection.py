@@ -46,7 +46,7 @@ class NodeSelection:
 
     @property
     def rank_bits(self) -> int:
-        """For a job that takes whole nodes, their size counts before other jobs' plans."""
+        """Returns the bits that rank nodes. For an exclusive job, size counts before plans."""
         return ~PLANNED if self.needs.is_exclusive else ~0
 
     def groups_of(self, node: NodeInfo) -> tuple[Hashable, ...]:
@@ -139,7 +139,10 @@ class NodeSelection:
         return Counter()
 
     def _required(self, offers: Allocation) -> set[NodeInfo] | None:
-        """Returns the named nodes and those for each count of a feature, unless one is missing."""
+        """Returns the nodes that --nodelist and feature counts require.
+
+        It returns None if one of them is not on offer.
+        """
         names = self.needs.required
         found = {node for node in offers if node.name in names} if names else set()
         if len(found) < len(names):

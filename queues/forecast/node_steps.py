@@ -86,7 +86,7 @@ class Steps:
         return self.still_used(self.on_nodes(amounts), amounts.astype(np.int64))
 
     def still_used(self, used_now: Ints, placed: Ints) -> Ints:
-        """Returns the amount in use at each step: today's, less each placement that has ended."""
+        """Returns the amount in use at each step: the current one, less the ended placements."""
         return self._running_total(used_now, -placed).clip(0)
 
     def running(self, step: int) -> Ints:

@@ -110,7 +110,7 @@ def headroom(candidate: Candidate, demand: Demand) -> float:
 def filled_by(
     candidate: Candidate, demand: Demand, others: Sequence[tuple[int, Demand]]
 ) -> tuple[Quota, list[int]] | None:
-    """Finds a limit that has no room once these jobs run, and the rows of those that it counts."""
+    """Finds a limit that is full once these jobs run, and the rows of the jobs that it counts."""
     view, whose = candidate.view, (candidate.submitter.user, candidate.request.account)
     jobs = view.snapshot.jobs.take(np.array([row for row, _ in others], np.int64))
     for quota in candidate.quotas:

@@ -19,7 +19,7 @@ _FIELDS = ("name", "nodelist", "kind", "top_switches", "block_index", "block_siz
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rule:
-    """A job, or each segment of it, must lie within one group and on at most so many leaves."""
+    """A rule keeps a job, or each of its segments, in one group and on few enough switches."""
 
     text: str
     groups: Mapping[str, tuple[Hashable, ...]]  # by node; one that is in none cannot be used

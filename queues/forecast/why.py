@@ -244,7 +244,7 @@ class Why:
         return self._best[1] if self._best else Answer()
 
     def _competing(self, among: QueuedJobs) -> QueuedJobs:
-        """Slurm plans a start even for some jobs that it will never run. Those are left out."""
+        """Leaves out the jobs that can never run, even if Slurm has planned their start."""
         jobs, rows = self.view.snapshot.jobs, self.view.queue.rows
         is_barred = jobs.reason.map(lambda code: bool((r := reasons.explain(code)) and r.is_fatal))
         can_start = (jobs.stuck_on.isin([""]) & ~is_barred)[rows] | self.view.queue.is_job(self.job)

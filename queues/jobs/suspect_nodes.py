@@ -104,7 +104,10 @@ def _sums(tallies: Iterable[tuple[Owner, _Tally]]) -> dict[Owner, _Tally]:
 
 
 def _is_unusual(users: Iterable[list[float]], nodes: int) -> bool:
-    """Each user has a number of jobs, of failures and of expected failures."""
+    """Says whether a node fails unusually often.
+
+    For each user it takes the numbers of jobs, of failures and of expected failures.
+    """
     pairs = [(min(failed, usual + MAX_EXCESS_OF_A_USER), usual) for _, failed, usual in users]
     failed, expected = (sum(column) for column in zip(*pairs, strict=True))
     if sum(own >= MIN_RATIO * usual for own, usual in pairs) < MIN_USERS:

@@ -110,7 +110,7 @@ class Budget:
         return 0.5 ** (seconds / self.half_life_s) if self.half_life_s else 1
 
     def _weighted(self, seconds: float) -> float:
-        """Returns what decay leaves, at the end of this time, of steady use at a rate of one."""
+        """Returns the decayed usage after this many seconds at a steady rate of one."""
         if not self.half_life_s:
             return seconds
         return (1 - self._left_after(seconds)) * self.half_life_s / math.log(2)

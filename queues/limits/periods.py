@@ -74,7 +74,7 @@ def in_each(
     accounts: Collection[str] | None = None,
     by: Split = Split.USER,
 ) -> list[dict[Owner, Usage]]:
-    """Does as `between` for each span. Most are too early for any job that is not booked yet."""
+    """Returns `between` for each span. Spans that are too early skip the unbooked jobs."""
     unbooked = _unbooked([cluster], accounts)
     # With any further condition, SQLite may choose an index of all jobs.
     first = Job.objects.filter(is_booked=False).aggregate(at=Min("submitted_at"))["at"]

@@ -108,7 +108,7 @@ def _records(rows: Iterable[Partition | Reservation], kind: Any) -> Columns:
 
 
 def prune(cluster: Cluster, oldest: datetime | None) -> None:
-    """Deletes the chains that ended before `oldest`, and the oldest of those that do not fit."""
+    """Deletes the chains that ended before `oldest`, and then the oldest over the size limit."""
     room = settings.HISTORY.rewind_mib << 20
     lasts = cluster.recordings.filter(is_last=True).order_by("-pk")
     for chain, size, until in list(lasts.values_list("chain", "chain_bytes", "until")):

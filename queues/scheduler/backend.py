@@ -240,7 +240,7 @@ class Backend(FileSystem, Protocol):
     def sstat(
         self, jobs: Sequence[AllocationRecord], *, in_accounting: bool
     ) -> Sequence[SstatRecord]:
-        """Returns what these running jobs of ours use now. One that is told in part is left out."""
+        """Returns the current usage of our running jobs, except any that answer only in part."""
         return ()
 
     def sample_gpus(self, job_id: int, nodes: Sequence[str], gpus: int) -> Sequence[NodeSample]:

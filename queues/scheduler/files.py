@@ -79,7 +79,7 @@ class FileSystem(Protocol):
         """Returns up to MAX_ENTRIES in any order, with only a name and a type. Links are files."""
 
     def describe_entries(self, path: str, names: Sequence[bytes]) -> Sequence[FolderEntry]:
-        """Returns all that is known of those of a folder's entries that are still there."""
+        """Returns the details of these entries of a folder, except any that no longer exist."""
 
     def replace_file(self, path: str, data: bytes, sha256: str) -> bool:
         """Replaces a file's content, or returns False if that no longer has this digest."""

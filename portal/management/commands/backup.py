@@ -19,7 +19,7 @@ class Command(NodeglassCommand):
         parser.add_argument("file", type=Path, metavar="FILE", help="a new .tar.gz")
 
     def handle(self, *, file: Path, **_: Any) -> None:
-        """Does not migrate, so that a backup before an upgrade changes nothing."""
+        """Does not migrate first, so that a backup before an upgrade changes nothing."""
         try:
             if file.exists():
                 raise CommandError(f"{file} exists. Name a new file.")

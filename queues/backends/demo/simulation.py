@@ -62,7 +62,7 @@ def _begin(old: World | None, rng: Random, now: int) -> World:
 
 
 def _carry_over(old: World, world: World) -> None:
-    """Ends what a person had submitted, and keeps the viewer's ended jobs."""
+    """Ends the jobs that a person submitted, and keeps the viewer's ended jobs in the new world."""
     world.scripts = old.scripts
     for job in old.jobs:
         if job.script:

@@ -60,7 +60,7 @@ class CellRenderer:
         return self._palette.style(segment) if self._palette else ""
 
     def _strip(self, detail: NodeDetail, url: str) -> SafeString:
-        """What is idle shows through from behind, in the pattern of its class."""
+        """Draws a node's CPUs or memory. The idle part is the patterned background."""
         segments = detail.segments[self.resource]
         total, x, slices = sum(segment.amount for segment in segments), 0.0, []
         for segment in segments:

@@ -10,7 +10,7 @@ from queues.scheduler import hostlist
 
 
 def checkbox(names: Iterable[str], label: str) -> SafeString:
-    """Its id follows its nodes, so that a tick never passes to others when the page refreshes."""
+    """Returns a checkbox whose id depends on its nodes, so a refresh cannot misplace a tick."""
     nodelist = hostlist.compress(names)
     return SafeString(
         f'<input type="checkbox" class="pick" id="pick{digest((label, nodelist)):x}" name="nodes" '

@@ -48,7 +48,7 @@ class Lane(NamedTuple):
     lead_ids: Ints
 
     def render(self, listed: Ints) -> SafeString:
-        """Pointing at a step highlights its jobs, so it names those that are on the page."""
+        """Returns the SVG. Each step names its listed jobs, so that hovering highlights them."""
         is_listed, ids = np.isin(self.lead_ids, listed), defaultdict(list)
         for step, lead_id in zip(self.end_steps[is_listed], self.lead_ids[is_listed], strict=True):
             ids[int(step)].append(str(lead_id))

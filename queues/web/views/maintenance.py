@@ -99,7 +99,7 @@ def _unusual_kind(reservation: Reservation) -> str:
 
 
 def _preview(access: Access, form: MaintenanceForm) -> dict[str, Any]:
-    """Without a window, it tells only when the nodes will be empty."""
+    """Returns the preview's context. Without a window, it says only when the nodes empty."""
     chosen, existing = form.cleaned_data, form.existing
     start, end = (chosen["start"], form.end) if form.is_complete else (access.now, access.now)
     found = Maintenance(access, chosen["nodes"], start, end, existing.name if existing else "")

@@ -24,7 +24,7 @@ _ROWS = 8
 def tables(
     viewer: Viewer, accesses: Sequence[Access], *, has_failures: bool
 ) -> tuple[list[dict[str, Any]], list[Failure]]:
-    """Returns the tables, and the failures in them. Jobs that completed give way to failed ones."""
+    """Returns the tables and their failures. If any job failed, completed ones are left out."""
     since, jobs = timezone.now() - LAST_DAY, reverse("jobs")
     state, heading = ("unsuccessful", "Failed") if has_failures else ("ended", "Ended")
     lists = {

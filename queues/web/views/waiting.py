@@ -14,7 +14,10 @@ _MAY_WAIT = threading.BoundedSemaphore(3)  # of the eight threads of a web proce
 def wait_until(
     is_done: Callable[[], object], longest_s: float = PAGE_WAITS_S, every_s: float = _LOOK_EVERY_S
 ) -> None:
-    """Does not wait if too many requests do, so that a hung cluster takes no other's threads."""
+    """Waits for `is_done`, unless too many requests are waiting already.
+
+    That keeps a hung cluster from taking the threads that others need.
+    """
     # Within a transaction, a worker would not get its message until the wait was over.
     if not connection.in_atomic_block and _MAY_WAIT.acquire(blocking=False):
         try:
