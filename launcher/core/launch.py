@@ -20,7 +20,7 @@ fi"""
 
 
 def mpi_commands(software: Software) -> list[str]:
-    """Returns commands that settle the MPI plugin, put its name in $_mpi and write it to the log."""
+    """Returns commands that settle the MPI plugin, put its name in $_mpi and log it."""
     choice = f"_mpi={shlex.quote(software.mpi)}" if software.mpi else _FIND_MPI_PLUGIN
     return [choice, 'echo "nodeglass: mpi plugin ${_mpi:-not known}"']
 

@@ -86,7 +86,7 @@ def _counts(hit: Hit) -> bool:
     rule = hit.rule
     if rule in (programs.SIGNALLED, programs.STEP_ABORTED) or rule.priority is Priority.HINT:
         return False
-    if rule is programs.TRACEBACK or hit.is_firm:
+    if rule is programs.TRACEBACK or hit.stops_program:
         return True
     return _status(rule) in (Status.CONFIG_ERROR, Status.RENDEZVOUS_ERROR, Status.GPU_OOM)
 
@@ -107,7 +107,7 @@ def _cause(hits: list[Hit]) -> Cause:
     elif status in (Status.CONFIG_ERROR, Status.NCCL_ERROR):
         message += f" {wording.advice(first)}"
     is_vague = status is Status.CRASHED and rule.priority > Priority.OWN_ERROR
-    is_from_script = status is Status.CONFIG_ERROR and not first.is_firm
+    is_from_script = status is Status.CONFIG_ERROR and not first.stops_program
     return Cause(
         status=status,
         priority=Priority.VAGUE if is_vague else rule.priority,

@@ -49,7 +49,7 @@ class Waits(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class GpuModel:
     """This is one GPU model over the period, or the CPUs of a cluster that has no GPUs."""
 
     resource: str
@@ -191,7 +191,7 @@ class Model:
         return Chart(f"Demand for {self.name}", "", axis, scale.ticks, layers, tips)
 
 
-def models_of(cluster: Cluster, first: date, last: date) -> list[Model]:
+def models_of(cluster: Cluster, first: date, last: date) -> list[GpuModel]:
     """Returns the GPU models, starting with the one that was in short supply for the longest."""
     days, idle_s = defaultdict(list), defaultdict[str, Counter[str]](Counter)
     for day in cluster.capacity_days.filter(day__range=(first, last)).order_by("day"):
@@ -204,7 +204,7 @@ def models_of(cluster: Cluster, first: date, last: date) -> list[Model]:
         for model, means in by_model.items():
             watched_s[resource := f"{CapacityDay.GPU}:{model}"] += weight_s
             idle_s[resource].update({cause: mean * weight_s for cause, mean in means.items()})
-    found = [Model(name, own, idle_s[name], watched_s[name]) for name, own in days.items()]
+    found = [GpuModel(name, own, idle_s[name], watched_s[name]) for name, own in days.items()]
     unnamed = next((one for one in found if not one.supply_hours), None)
     shareable = _shareable(cluster)
     return sorted((_with_doubt(one, unnamed, shareable) for one in found), key=_urgency)
@@ -219,7 +219,7 @@ def _shareable(cluster: Cluster) -> Counter[str]:
     return found
 
 
-def _with_doubt(model: Model, unnamed: Model | None, shareable: Counter[str]) -> Model:
+def _with_doubt(model: GpuModel, unnamed: GpuModel | None, shareable: Counter[str]) -> GpuModel:
     shared_hours = shareable[model.resource] * sum(day.covered_s for day in model.days) / 3600
     return replace(
         model,
@@ -228,6 +228,6 @@ def _with_doubt(model: Model, unnamed: Model | None, shareable: Counter[str]) ->
     )
 
 
-def _urgency(model: Model) -> tuple[bool, bool, float, float]:
+def _urgency(model: GpuModel) -> tuple[bool, bool, float, float]:
     is_short, is_known = model.verdict == Verdict.SHORT, model.verdict != Verdict.UNKNOWN
     return not is_short, is_known, -model.short_share * is_short, -model.supply_hours

@@ -232,7 +232,7 @@ def visible_accounts(access: Access) -> list[Association]:
     ]
 
 
-def sees_use_of(me: Identity, account: str) -> bool:
+def sees_account_totals(me: Identity, account: str) -> bool:
     """Returns whether they may know what others' jobs in this account use, even as a total."""
     is_private = "jobs" in me.private or me.filtered & HIDING_USE
     return not is_private or account in me.coordinates

@@ -6,7 +6,7 @@ from queues.failures import lines
 from queues.failures.rule import Priority, Rule
 from queues.failures.rules import slurm
 from queues.failures.scanner import Block, Hit
-from queues.failures.tracebacks import Fate
+from queues.failures.tracebacks import Handling
 
 # These are numbers of lines.
 NEARBY = 12
@@ -44,9 +44,9 @@ class Evidence:
                 self._hits.clear()
                 self._other_run_end_line = hit.line_number
                 continue
-            kept = self._hits.get((hit.rule, hit.is_firm))
-            if (not kept or self._replaces(hit, kept)) and hit.fate is not Fate.IGNORED:
-                self._hits[hit.rule, hit.is_firm] = hit
+            kept = self._hits.get((hit.rule, hit.stops_program))
+            if (not kept or self._replaces(hit, kept)) and hit.handling is not Handling.IGNORED:
+                self._hits[hit.rule, hit.stops_program] = hit
         self.line_count = block.line_number + block.text.count("\n")
         self._note_calm(self.line_count, block.offset + len(block.text))
 
@@ -85,7 +85,7 @@ class Evidence:
         distance = hit.line_number - kept.line_number
         if kept.offset < self.calm_at or (self.is_outlived(kept) and not self.is_outlived(hit)):
             return True
-        if not hit.is_firm or hit.rule.priority is Priority.VAGUE:
+        if not hit.stops_program or hit.rule.priority is Priority.VAGUE:
             return distance > NEARBY
         return distance < FAR and hit.is_raised and led_to_another(kept)
 

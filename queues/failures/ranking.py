@@ -9,7 +9,7 @@ from queues.failures.evidence import FAR, LAST_WORDS, NEARBY, Evidence, led_to_a
 from queues.failures.rule import Priority
 from queues.failures.rules import banners, programs, resources, slurm
 from queues.failures.scanner import Hit
-from queues.failures.tracebacks import Fate
+from queues.failures.tracebacks import Handling
 
 # These are numbers of lines.
 _ADJACENT = 3
@@ -58,7 +58,7 @@ def _follows_a_stop(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
     )
     if is_cancelled:
         is_after = earlier & {slurm.CANCELLED, programs.SIGNALLED, programs.STEP_ABORTED}
-        return bool(is_after) or not hit.is_firm or evidence.is_outlived(hit)
+        return bool(is_after) or not hit.stops_program or evidence.is_outlived(hit)
     if hit.rule is resources.KILLED:
         return bool(earlier & {slurm.CANCELLED, programs.SIGNALLED})
     return programs.SIGNALLED in earlier and hit.rule.priority >= Priority.PEER_LOST
@@ -67,8 +67,8 @@ def _follows_a_stop(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
 def _was_survived(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
     if hit.rule.priority <= Priority.KILLED_FOR_MEMORY:
         return False
-    failures = [one for one in hits if one.rule.priority is Priority.VAGUE and one.is_firm]
-    if not hit.is_firm:
+    failures = [one for one in hits if one.rule.priority is Priority.VAGUE and one.stops_program]
+    if not hit.stops_program:
         if hit.rule in banners.LAST_WORDS:
             return evidence.is_outlived(hit) or not _is_last_word(hit, hits, evidence)
         ends = (*(one.line_number for one in failures), evidence.line_count)
@@ -80,7 +80,7 @@ def _was_survived(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
         return False
     if evidence.has_failed:
         return hit.offset < min(evidence.calm_at, evidence.went_on_at)
-    if hit.fate is Fate.UNCAUGHT:  # A script's report of success may be unconditional.
+    if hit.handling is Handling.UNCAUGHT:  # A script's report of success may be unconditional.
         return hit.offset < max(min(evidence.succeeded_at, evidence.went_on_at), evidence.calm_at)
     if hit.is_raised:  # Python's buffered output comes after its traceback.
         return hit.offset < max(evidence.succeeded_at, evidence.calm_at)
@@ -91,7 +91,7 @@ def _is_last_word(hit: Hit, hits: list[Hit], evidence: Evidence) -> bool:
     reach = NEARBY if evidence.has_failed else _ADJACENT
     return evidence.line_count - hit.line_number <= reach or any(
         one.rule.priority in (Priority.SYMPTOM, Priority.VAGUE)
-        and one.is_firm
+        and one.stops_program
         and abs(one.line_number - hit.line_number) <= NEARBY
         for one in hits
     )
@@ -103,7 +103,7 @@ def _rank(hit: Hit, evidence: Evidence) -> tuple[bool, float, bool, int]:
         return hit.offset < max(evidence.calm_at, evidence.went_on_at), priority, False, hit.offset
     if priority == Priority.KILLED_FOR_MEMORY:
         return False, priority, False, hit.offset
-    if hit.is_firm:
+    if hit.stops_program:
         return evidence.is_outlived(hit), priority, False, hit.offset
     # An error that was merely printed yields to a lost peer, but not to a hint.
     priority = max(priority, Priority.PEER_LOST) + 0.5
@@ -118,7 +118,7 @@ def _explains(hit: Hit, chosen: Hit) -> bool:
     if kind is CauseType.NCCL:
         return hit.rule.type in _GPU and -LAST_WORDS <= distance <= NEARBY
     if kind in (CauseType.EXCEPTION, CauseType.MISSING_FILE) and led_to_another(chosen):
-        return hit.is_firm and 0 < distance < FAR
+        return hit.stops_program and 0 < distance < FAR
     # That a file could not be opened does not say why.
     is_open = kind is CauseType.MISSING_FILE and not re.search("(?i)no such|exist", chosen.message)
     if is_open and hit.rule.type in (CauseType.PERMISSION, CauseType.DISK_FULL):
@@ -134,7 +134,7 @@ def _explains(hit: Hit, chosen: Hit) -> bool:
     between = chosen.text_after[: hit.offset - chosen.offset]
     if hit.rule.type in _COMMONPLACE and _NEXT_COMMAND.search(between):
         return False
-    reach = FAR if hit.rule.type in _GPU and hit.is_firm else NEARBY
+    reach = FAR if hit.rule.type in _GPU and hit.stops_program else NEARBY
     return distance <= reach and "Traceback (most" not in between
 
 

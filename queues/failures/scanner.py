@@ -12,7 +12,7 @@ from queues import text_files
 from queues.failures import lines, tracebacks
 from queues.failures.rule import Priority, Rule
 from queues.failures.rules import RULES, programs
-from queues.failures.tracebacks import Fate
+from queues.failures.tracebacks import Handling
 
 # These are numbers of characters.
 _BLOCK = 256 << 10
@@ -57,15 +57,15 @@ class Hit:
         return bool(_EXCEPTION.search(self.message))
 
     @cached_property
-    def fate(self) -> Fate:
-        return tracebacks.fate(self.text_before) if self.is_raised else Fate.UNKNOWN
+    def handling(self) -> Handling:
+        return tracebacks.handling(self.text_before) if self.is_raised else Handling.UNKNOWN
 
     @cached_property
-    def is_firm(self) -> bool:
+    def stops_program(self) -> bool:
         """Says whether a program stops at this line, as opposed to merely printing it."""
         if self.rule.priority <= Priority.KILLED_FOR_MEMORY:
             return True
-        if self.rule.never_fatal or (self.rule.survivable and self.fate is Fate.REPORTED):
+        if self.rule.never_fatal or (self.rule.survivable and self.handling is Handling.REPORTED):
             return False
         if self.rule.in_warnings and lines.is_warning(self.message):
             return False

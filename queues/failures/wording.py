@@ -60,7 +60,7 @@ def key_line(hit: Hit) -> str:
 
 def _script_went_on(hit: Hit) -> bool:
     later = (line for line in hit.after if not _OF_SHELL_OR_SLURM.search(line))
-    return not hit.is_firm and bool(re.search(": line [0-9]+: ", hit.message)) and any(later)
+    return not hit.stops_program and bool(re.search(": line [0-9]+: ", hit.message)) and any(later)
 
 
 def _own_frame(hit: Hit) -> list[str]:

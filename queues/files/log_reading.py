@@ -33,7 +33,7 @@ QUICK, THOROUGH = Effort(_START_BYTES + _END_BYTES, 0), Effort(2 << 20, 20)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class LogFinding:
     cause: Cause | None = None
     path: str = ""
     offset: int = 0  # of the line that shows it
@@ -42,13 +42,13 @@ class Finding:
     remark: str = ""  # why no log was read
 
 
-class FindError(Question[Finding], frozen=True):
+class FindError(Question[LogFinding], frozen=True):
     """This question finds the cause of a failure, or else the first error that was not fatal."""
 
     path: str
     start: int = 0  # of the search, after an earlier one has found nothing up to there
 
-    def answer(self, backend: Backend) -> Finding:
+    def answer(self, backend: Backend) -> LogFinding:
         if not (end := end_of(backend, self.path)):
             raise BackendError("There is no such file.")
         effort = THOROUGH._replace(search_from=self.start)
@@ -67,7 +67,7 @@ def find(
     job_id: int | None = None,
     *,
     or_survived: bool = False,
-) -> Finding:
+) -> LogFinding:
     """Searches a job's files as if they were one log. `ends` has each file's end, by path."""
     parts, unsearched_from = list[tuple[str, FileChunk]](), None
     for path, end in ends.items():
@@ -79,7 +79,7 @@ def find(
     path, offset = _place(parts, cause) if cause else ("", 0)
     if or_survived and not cause:
         cause, path, offset = next(_errors(parts), (None, "", 0))
-    return Finding(
+    return LogFinding(
         cause=cause,
         path=path,
         offset=offset,

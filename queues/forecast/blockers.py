@@ -30,7 +30,7 @@ def suspected(candidate: Candidate) -> list[Obstacle]:
         return [refusal(ObstacleType.ACCESS, candidate.request.refusal)]
     found = [*admission.of_partition(candidate), *licenses.lacking(candidate)]
     if not candidate.job:
-        found += [*admission.refusals(candidate), *eligibility.barriers(candidate)]
+        found += [*admission.refusals(candidate), *eligibility.blockers(candidate)]
     found += job_limits.broken(candidate)
     if not any(one.kind == ObstacleType.SHAPE and one.is_fatal for one in found):
         found += _lack_of_nodes(candidate, found.copy())

@@ -22,7 +22,7 @@ from queues.scheduler.sbatch import times
 _UNSEEN_IDS = 1000
 
 
-def barriers(candidate: Candidate) -> Iterator[Obstacle]:
+def blockers(candidate: Candidate) -> Iterator[Obstacle]:
     """Yields the time limits, deadlines and dependencies that keep a new job from ever starting."""
     request = candidate.request
     limit_s = request.time_s or candidate.partition.default_time_s

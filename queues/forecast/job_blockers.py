@@ -48,7 +48,7 @@ class JobBlockers:
         if each and all(each):
             return _together(each)
         reason = self.reason
-        if reason and reason.is_fatal and not self.excuse and not self._hangs_on_nodes:
+        if reason and reason.is_fatal and not self.why_temporary and not self._hangs_on_nodes:
             return [fatal(reason.kind, reason.text, reason.resource)]
         return []
 
@@ -56,7 +56,7 @@ class JobBlockers:
     def suspected(self) -> list[Obstacle]:
         """Returns the obstacles that may block the job for good, but are not proven."""
         reason = self.reason
-        if self.excuse or self.is_cleared:
+        if self.why_temporary or self.is_cleared:
             return []
         found = _together(self._ours)
         if not (found or self.proven) and reason and reason.is_fatal:
@@ -72,7 +72,7 @@ class JobBlockers:
         return code == "Resources" or (code in ("", "Priority") and bool(self._job.planned_nodes))
 
     @cached_property
-    def excuse(self) -> str:
+    def why_temporary(self) -> str:
         """Explains why a normally permanent reason does not block this job, or returns ""."""
         job, reason = self._job, self.reason
         if not (reason and reason.is_fatal):

@@ -157,8 +157,8 @@ def _has_a_job_that_asked_to_share(candidate: Candidate, node: NodeInfo) -> bool
 
 def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) -> Obstacle | None:
     """Says why the queue may take the room, whichever nodes that is on."""
-    view, rivals = candidate.view, _rivals(candidate, ahead)
-    if view.now - view.read_at > _OLD_S and rivals.tasks:
+    view, competitors = candidate.view, _competing_ahead(candidate, ahead)
+    if view.now - view.read_at > _OLD_S and competitors.tasks:
         age = units.duration(view.now - view.read_at)
         return Obstacle(ObstacleType.QUEUE, f"There was room {age} ago, but other jobs wait too.")
     is_blind = not (view.cluster.scheduling.backfills or view.sees_all_jobs)
@@ -166,7 +166,7 @@ def unforeseeable(candidate: Candidate, ahead: QueuedJobs, known: PlansAhead) ->
         return Obstacle(ObstacleType.QUEUE, f"{_IN_ORDER}, and you cannot see who is ahead.")
     if not known.plans.untried:
         return None
-    untried = rivals.among(known.plans.untried)
+    untried = competitors.among(known.plans.untried)
     return _behind(view, untried, "There is room, but Slurm has yet to try {}, ahead of it.")
 
 
@@ -192,14 +192,14 @@ def held_up(
         return None
 
     def describe() -> Obstacle | None:
-        waiting = _waiting(view, rivals, known.plans)
+        waiting = _waiting(view, competitors, known.plans)
         planned = view.queue.rows[waiting.mask & view.queue.is_planned]
         last = np.fmax.reduce(view.snapshot.jobs.expected_start_s[planned], initial=0)
         until = max(float(last), view.now + OVERDUE_S) if last else UNKNOWN
         return _behind(view, waiting, cause + ", and {} would go first.", until)
 
-    rivals = _rivals(candidate, ahead)
-    return view.cached((rivals, known.plans, cause), describe)
+    competitors = _competing_ahead(candidate, ahead)
+    return view.cached((competitors, known.plans, cause), describe)
 
 
 def backlog(
@@ -210,19 +210,19 @@ def backlog(
     is_near = start <= view.now + view.cluster.scheduling.backfill.window_s
     if start <= view.now or (is_near and not _why_not_backfilled(candidate, ahead)):
         return None
-    rivals = _rivals(candidate, ahead)
+    competitors = _competing_ahead(candidate, ahead)
     resource = "gres/gpu" if candidate.needs.shape.gpus else "cpu"
-    key = rivals, known, candidate.partition.name, resource
-    found = view.cached(key, lambda: _unplanned_work(candidate, rivals, known, resource))
+    key = competitors, known, candidate.partition.name, resource
+    found = view.cached(key, lambda: _unplanned_work(candidate, competitors, known, resource))
     return found and replace(found, until=start + found.until)
 
 
 def _unplanned_work(
-    candidate: Candidate, rivals: QueuedJobs, known: PlansAhead, resource: str
+    candidate: Candidate, competitors: QueuedJobs, known: PlansAhead, resource: str
 ) -> Obstacle | None:
     """The obstacle's end is counted from 0."""
     view, name = candidate.view, candidate.partition.name
-    unplanned = rivals.in_partition(name).without(known.rows)
+    unplanned = competitors.in_partition(name).without(known.rows)
     each = resource, min(candidate.partition.max_time_s or A_YEAR_S, A_YEAR_S)
     work = view.shared((view.queue, each), lambda: view.queue.work(*each)).sum(where=unplanned.mask)
     if (delay_s := float(work) / max(1, view.pool(name).totals[resource])) < 60:
@@ -249,7 +249,7 @@ def _behind(
     return Obstacle(ObstacleType.QUEUE, text.format(who), until, jobs=first)
 
 
-def _rivals(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
+def _competing_ahead(candidate: Candidate, ahead: QueuedJobs) -> QueuedJobs:
     """Selects the jobs ahead that could want the same nodes."""
     view, place = candidate.view, (candidate.pool.partitions, candidate.request.reservation)
     competing = view.shared((view.queue, place), lambda: view.queue.competing_in(*place))

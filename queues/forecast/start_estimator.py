@@ -63,12 +63,12 @@ class StartEstimator(Searches):
         obstacles += delays
         start, doubt = self.beyond_doubt(start)
         late = eligibility.past_deadline(candidate, start.at)
-        unjudged = [
+        unmodelled = [
             *not_modelled.obstacles(candidate, start),
             *(list(self._default_memory(start)) or self._gpu_defaults(start)),
             *self._hidden_rows(start),
         ]
-        uncertainties = [*unjudged, *filter(None, [doubt, late])]
+        uncertainties = [*unmodelled, *filter(None, [doubt, late])]
         is_held = start.at > self._now and not preemption.may_preempt_hidden_jobs(candidate)
         is_held |= not all(one.is_doubtful for one in obstacles)
         return Answer(
@@ -77,7 +77,7 @@ class StartEstimator(Searches):
             tuple(node.name for node in start.allocation),
             start.at <= self._now,
             tuple(self._notes(start)),
-            surely_waits=is_held and not unjudged,
+            surely_waits=is_held and not unmodelled,
         )
 
     def starts_now(self) -> bool:

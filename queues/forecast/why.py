@@ -61,8 +61,8 @@ class Why:
         needs_help = self.job.is_held or self.may_never_start
         needs_help |= any(other.is_held or other.is_stuck for other in awaited)
         needs_help |= any(one.may_stay for one in self._passing)
-        is_unjudged = any(one.not_modelled for one in self.candidates)
-        is_unknown = self._reason is None or (is_unjudged and not self.job.expected_start_at)
+        is_unmodelled = any(one.not_modelled for one in self.candidates)
+        is_unknown = self._reason is None or (is_unmodelled and not self.job.expected_start_at)
         return None if needs_help or is_unknown else True
 
     @property
@@ -158,7 +158,7 @@ class Why:
         found = [one for one in self._holds if not one.is_fatal]
         if self._proven or self._doubts:
             return found
-        reason, excuse, plan = self._reason, self._blockers.excuse, self._plan
+        reason, why_temporary, plan = self._reason, self._blockers.why_temporary, self._plan
         for one in self._ours:
             if not (plan and estimates.is_later(one, plan.until)):
                 found.append(one)
@@ -166,8 +166,8 @@ class Why:
             found.append(plan)
         if reason is None:
             return [Obstacle(ObstacleType.OTHER, f"Slurm says: {self.job.reason}"), *found]
-        if excuse:
-            return [*found, Obstacle(reason.kind, f"{reason.text} {excuse}", self.view.now)]
+        if why_temporary:
+            return [*found, Obstacle(reason.kind, f"{reason.text} {why_temporary}", self.view.now)]
         if not any(map(self._matches_reason, found)):
             found.insert(0, self._reason_as_obstacle(reason))
         return sorted(found, key=lambda one: not self._matches_reason(one))

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from queues.access import acting, audit
 from queues.files import log_reading, requests
-from queues.files.log_reading import Finding
+from queues.files.log_reading import LogFinding
 from queues.jobs import details
 from queues.jobs.output import Output
 from queues.models import Cluster, Diagnosis, Job, JobDetails, Person
@@ -35,8 +35,10 @@ def has_log_to_read(job: Job) -> bool:
     return job.state in states.FAILURES and Output(job, None).exists
 
 
-def finding(diagnosis: Diagnosis | None) -> Finding | None:
-    return msgspec.convert(diagnosis.finding, Finding) if diagnosis and diagnosis.finding else None
+def finding(diagnosis: Diagnosis | None) -> LogFinding | None:
+    return (
+        msgspec.convert(diagnosis.finding, LogFinding) if diagnosis and diagnosis.finding else None
+    )
 
 
 def stored(jobs: Collection[Job]) -> dict[int, Diagnosis]:
@@ -101,12 +103,12 @@ def expire() -> None:
         old.update(is_due=False, read_at=timezone.now(), error="No worker brought an answer.")
 
 
-def _read(diagnosis: Diagnosis) -> Finding:
+def _read(diagnosis: Diagnosis) -> LogFinding:
     job = diagnosis.job
     backend = acting.backend_for(diagnosis.reader, job.cluster, job.user)
     output = _with_paths(job)
     if output.is_shared_by_tasks:
-        return Finding(
+        return LogFinding(
             remark="All the array’s tasks write to one log, which cannot tell them apart."
         )
     ends = {}
@@ -118,9 +120,11 @@ def _read(diagnosis: Diagnosis) -> Finding:
     own = {path: end for path, end in ends.items() if _was_written_by(output, backend, path)}
     if not ends:
         is_unknown = output.is_guessed
-        return Finding(remark=f"Its log {'could not be found' if is_unknown else 'is not there'}.")
+        return LogFinding(
+            remark=f"Its log {'could not be found' if is_unknown else 'is not there'}."
+        )
     if not own:
-        return Finding(
+        return LogFinding(
             remark="Another job may have written to its log, so nothing there is blamed."
         )
     effort = log_reading.THOROUGH if diagnosis.is_thorough else log_reading.QUICK

@@ -11,7 +11,7 @@ from django.db.models.functions import RowNumber
 from queues import units
 from queues.failures import exits
 from queues.failures.causes import Cause, CauseType
-from queues.files.log_reading import Finding
+from queues.files.log_reading import LogFinding
 from queues.jobs import diagnoses
 from queues.jobs.listing import ArraySummary
 from queues.models import Diagnosis, Job
@@ -40,7 +40,7 @@ class Failure:
     steps: Sequence[StepRecord] = ()
 
     @cached_property
-    def finding(self) -> Finding | None:
+    def finding(self) -> LogFinding | None:
         return diagnoses.finding(self.diagnosis)
 
     @property

@@ -61,7 +61,7 @@ def find(cluster: Cluster) -> list[SuspectNode]:
             last_failed_at=datetime.fromtimestamp(last_failed[node], since.tzinfo),
             users=sorted(users, key=lambda row: (-row[2], row[0])),
         )
-        for node, users in _judge(on_node)
+        for node, users in _unusual_nodes(on_node)
     ]
 
 
@@ -76,7 +76,9 @@ def _resumed(cluster: Cluster, since: datetime) -> dict[str, float]:
     return found
 
 
-def _judge(on_node: dict[str, dict[Owner, _Tally]]) -> Iterator[tuple[str, list[list[Any]]]]:
+def _unusual_nodes(
+    on_node: dict[str, dict[Owner, _Tally]],
+) -> Iterator[tuple[str, list[list[Any]]]]:
     everywhere = [pair for own in on_node.values() for pair in own.items()]
     by_owner = _sums(everywhere)
     by_partition = _sums((("", partition), one) for (_, partition), one in everywhere)

@@ -60,7 +60,7 @@ def _share(part: float, whole: float) -> float | None:
 
 
 def may_see(me: Identity, account: str) -> bool:
-    return visibility.sees_use_of(me, account) and visibility.sees_usage_of(me, "", account)
+    return visibility.sees_account_totals(me, account) and visibility.sees_usage_of(me, "", account)
 
 
 class AccountReport:

@@ -76,7 +76,7 @@ def visible(
     granted = cluster.grants.filter(Q() if granted_to is None else Q(account__in=granted_to))
     for grant in sorted(granted, key=lambda one: (one.has_ended, not one.has_begun)):
         if grant.account in mine or (me.sees_all and not only_mine):
-            is_open = visibility.sees_use_of(me, grant.account)
+            is_open = visibility.sees_account_totals(me, grant.account)
             yield grants.budget_of(grant, only_of=None if is_open else me.user)
 
 
@@ -159,7 +159,7 @@ def members(access: Access, budget: Budget, jobs: QuerySet[Job]) -> list[tuple[s
     elif budget.key.startswith("qos/"):
         now, of_qos = timezone.now(), jobs.filter(qos=budget.key.split("/")[1])
         for job in charges.present_between(of_qos, now - PACE_OVER, now):
-            if job.user == me.user or visibility.sees_use_of(me, job.account):
+            if job.user == me.user or visibility.sees_account_totals(me, job.account):
                 run = charges.hours_run(job, now - PACE_OVER, now, now)
                 hours[job.user] += run * charges.amount(job, budget.resource)
     return sorted(hours.items(), key=lambda pair: (-pair[1], pair[0]))

@@ -18,7 +18,10 @@ from queues.snapshot.tables import Jobs
 BUDGETS = ("GrpTRESMins", "GrpWall")
 A_YEAR_S = 365 * 86400  # what Slurm reckons with for a job without a time limit
 _ENDLESS_S = 60 * 2**32  # and what it holds against limits for such a job
-_RIVALS = {"MAX_TRES_GRES": ("cpu", "mem", "node"), "MAX_TRES": ("cpu", "mem", "node", "gres/")}
+_BILLED_BY_MAXIMUM = {
+    "MAX_TRES_GRES": ("cpu", "mem", "node"),
+    "MAX_TRES": ("cpu", "mem", "node", "gres/"),
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,9 +57,11 @@ class Demand:
         if not self.billing_weights:
             return self.cpus
         costs = {r: w * (self.of(r) or 0) for r, w in self.billing_weights if r != "billing"}
-        kinds = next((some for flag, some in _RIVALS.items() if flag in self.priority_flags), ())
-        rivals = [costs.pop(name) for name in list(costs) if name.startswith(kinds)]
-        return int(max(rivals, default=0) + sum(costs.values()))
+        kinds = next(
+            (some for flag, some in _BILLED_BY_MAXIMUM.items() if flag in self.priority_flags), ()
+        )
+        compared = [costs.pop(name) for name in list(costs) if name.startswith(kinds)]
+        return int(max(compared, default=0) + sum(costs.values()))
 
     def charged_to(self, quota: Quota) -> float | None:
         """Returns how much the job counts against the limit, in the limit's own unit."""

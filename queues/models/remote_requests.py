@@ -73,7 +73,7 @@ class Diagnosis(models.Model):
     asked_at = models.DateTimeField()
     read_at = models.DateTimeField(null=True, db_index=True)
     error = models.TextField(blank=True)
-    finding = models.JSONField(null=True)  # a Finding
+    finding = models.JSONField(null=True)  # a LogFinding
 
     def __str__(self) -> str:
         return f"diagnosis of {self.job}"

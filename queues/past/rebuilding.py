@@ -124,7 +124,7 @@ def _states(nodes: Nodes, events: Sequence[AccountingEvent]) -> Columns:
         elif event.type == EventType.RESERVATION and _has_whole_nodes(event, nodes, members):
             added = ("MAINTENANCE", "RESERVED") if event.is_outage else ("RESERVED",)
             for row in members:
-                rows[row][1] = tuple(sorted({*rows[row][1], *added}))  # type: ignore[misc]
+                rows[row][1] = tuple(sorted({*rows[row][1], *added}))
     names = "state", "flags", "reason", "reason_user", "reason_s"
     return reading.columns_of(map(tuple, rows), {n: reading.sources_of(Nodes)[n] for n in names})
 

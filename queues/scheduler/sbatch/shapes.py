@@ -121,8 +121,8 @@ def _with_layout(given: dict[str, Any], release: str) -> dict[str, Any]:
             spelled |= {
                 n: int(c[0] or 0) or None for n, c in zip(_LAYOUT, counts, strict=False) if c
             }
-    rivals = ("extra-node-info", "ntasks-per-core", *_LAYOUT[0 if release >= "25.11" else 2 :])
-    if "hint" in given and given.keys().isdisjoint(rivals):
+    overriding = ("extra-node-info", "ntasks-per-core", *_LAYOUT[0 if release >= "25.11" else 2 :])
+    if "hint" in given and given.keys().isdisjoint(overriding):
         spelled |= dict.fromkeys(_LAYOUT)
         for hint in given["hint"].lower().split(","):
             spelled["threads-per-core"] = None if hint == "multithread" else 1

@@ -21,7 +21,11 @@ DAYS = {"week": 7, "month": 30, "year": 365}
 def offered(access: Access) -> dict[str, str]:
     """Returns the charts on offer. They sum over all users, so PrivateData may leave none."""
     cluster, me = access.cluster, access.identity
-    if not cluster.keeps_all_jobs or cluster.hides_past_jobs or not visibility.sees_use_of(me, ""):
+    if (
+        not cluster.keeps_all_jobs
+        or cluster.hides_past_jobs
+        or not visibility.sees_account_totals(me, "")
+    ):
         return {}
     lacking = {"model"} if cluster.lacks_gpus or "nodes" in me.private else set()
     lacking |= {"partition"} if "partitions" in me.private else set()
