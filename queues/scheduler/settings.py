@@ -103,5 +103,4 @@ class SchedulingRecord:
     picks_among_named: bool = True  # whether a job may name more nodes than it asks for
     priority_weights: Weights = ()  # by the names of PRIORITY_FACTORS, and by resource
     priority_flags: tuple[str, ...] = ()
-    priority_max_age_s: int = 0
     submit_plugins: tuple[str, ...] = ()  # those that may refuse or change a job: job_submit/lua

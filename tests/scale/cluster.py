@@ -32,7 +32,7 @@ class Generated(FakeSlurm):
         self.size, self.began, self.work = nodes, began, workload.Workload(nodes, seed)
         self.random, self.reason = self.work.random, self.work.drawing(_REASONS)
         self.digests, self.last_id = {}, FIRST_ID
-        scheduling = SchedulingRecord(priority_weights=_WEIGHTS, priority_max_age_s=7 * 86400)
+        scheduling = SchedulingRecord(priority_weights=_WEIGHTS)
         self.about = replace(self.about, login_user="portal", scheduling=scheduling)
 
     def _call(self, name):

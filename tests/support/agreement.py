@@ -91,7 +91,7 @@ _UNKNOWN_TO_REST = {
     "24.11": (
         "partitions.is_default partitions.hidden partitions.root_only "
         "partitions.needs_reservation cluster.usage_half_life_s cluster.scheduling.counts_memory "
-        "cluster.scheduling.policy.memory_per_cpu_mib cluster.scheduling.priority_max_age_s "
+        "cluster.scheduling.policy.memory_per_cpu_mib "
         "cluster.scheduling.priority_weights cluster.scheduling.policy.select_options "
         "cluster.scheduling.policy.topology cluster.scheduling.policy.preemption.exempt_s "
         "cluster.scheduling.backfill.interval_s "

@@ -124,7 +124,6 @@ def scheduling(settings: Mapping[str, str]) -> SchedulingRecord:
             *_weights(settings.get("PriorityWeightTRES", "")),
         ),
         priority_flags=(*flags, *(["FAVOR_SMALL"] if favours_small else [])),
-        priority_max_age_s=seconds(settings.get("PriorityMaxAge", "")) or 0,
         submit_plugins=tuple(
             f"{kind}/{name}"
             for kind, key in _SUBMIT_PLUGINS.items()
