@@ -67,9 +67,9 @@ def test_the_defaults_work_and_write_nothing_outside_the_runs_folder(page, go, i
 
 def test_every_split_runs_across_two_nodes_and_reaches_the_same_loss(page, go, alices):
     go(f"{FORM}&steps=2&warmup=1&global_batch=4&concurrency=1")
-    page.get_by_label("GPUs in all").fill("4")
-    page.get_by_label("Most ranks per node").fill("2")
-    expect(page.locator("#count")).to_have_text("5 runs, 1 point refused")
+    page.get_by_label("Total GPUs").fill("4")
+    page.get_by_label("Maximum ranks per node").fill("2")
+    expect(page.locator("#count")).to_have_text("5 runs, 1 configuration refused")
     expect(page.locator("#refusals")).to_contain_text("A tensor group of 4 would span nodes")
     runs = submit(page, alices, "Finished", "#sweep-state")
     assert [(run["state"], run["nodelist"]) for run in runs] == [("succeeded", "cpu[01-02]")] * 5
@@ -86,6 +86,13 @@ def test_all_three_kinds_of_parallelism_run_together_across_two_nodes(page, go, 
     assert run["figures"]["tokens_per_s"] == pytest.approx(
         8 * run["figures"]["tokens_per_s_per_gpu"]
     )
+
+
+def test_a_check_starts_pytorch(page, go, alices):
+    go(FORM)
+    page.get_by_role("button", name="Check").click()
+    expect(page.locator(".check")).to_contain_text("The check found no problem.", timeout=SLOW)
+    expect(page.locator(".check")).to_contain_text("starts under torchrun")
 
 
 def test_a_missing_pytorch_is_named(page, go, alices):

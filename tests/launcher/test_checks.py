@@ -53,7 +53,7 @@ def test_the_preview_follows_a_check_to_its_findings(web, checking, tick, end, s
     tick()
     running = Page(web.get(url, headers=HTMX))
     assert running.text("[role=status]") == "The check is running. It is trying PyTorch."
-    assert running.all("li") == ["Fine Modules that load: openmpi."]
+    assert running.all("li") == ["OK Modules that load: openmpi."]
     end(f"{GOOD}\n{BAD}")
     tick()
     ended = Page(web.get(url, headers=HTMX))

@@ -1,9 +1,11 @@
 """A check has torchrun start this, with the number of GPUs and further modules to import.
 
+In place of a module, `torch>=2.8` names the oldest PyTorch that will do.
 It runs on the cluster, whose Python may be as old as 3.6.
 """
 
 import importlib
+import re
 import sys
 import traceback
 
@@ -32,6 +34,15 @@ def try_gpu() -> None:
         report("bad", "This PyTorch was built without NCCL. Install a build that has it.")
 
 
+def try_version(oldest: str) -> None:
+    needed, found = (
+        [int(number) for number in re.findall("[0-9]+", one)] for one in (oldest, torch.__version__)
+    )
+    if found < needed:
+        advice = "Choose a newer one under Software, or a container."
+        report("bad", f"The benchmark needs PyTorch {oldest} or later. {advice}")
+
+
 def try_import(module: str) -> None:
     package = module.partition(".")[0]
     try:
@@ -53,4 +64,7 @@ if __name__ == "__main__":
     if int(sys.argv[1]):
         try_gpu()
     for name in sys.argv[2:]:
-        try_import(name)
+        if name.startswith("torch>="):
+            try_version(name.partition(">=")[2])
+        else:
+            try_import(name)

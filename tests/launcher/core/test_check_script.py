@@ -205,6 +205,19 @@ def test_the_folder_to_test_under_is_tried_and_left_as_it_was(check, tmp_path):
     assert check("ior", directory=folder)[-1].startswith(f"bad: {folder} is not a folder on n1.")
 
 
+@pytest.mark.parametrize(("version", "problems"), [("2.7.1+cu128", 1), ("2.8.0", 0), ("2.13.0", 0)])
+def test_a_pytorch_too_old_for_the_transformer_is_named(
+    check, install, tmp_path, version, problems
+):
+    (tmp_path / "torch.py").write_text(f"__version__ = {version!r}")
+    install("torchrun", 'while [[ $1 == --* ]]; do shift; done; exec python3 "$@"')
+    _, started, *others = check("transformer", gpus=0)
+    assert started.startswith(f"good: PyTorch {version} starts under torchrun")
+    assert [one[:45] for one in others] == problems * [
+        "bad: The benchmark needs PyTorch 2.8 or later"
+    ]
+
+
 def test_probes_run_in_a_check_and_stay_out_of_a_benchmark(check):
     template = own(**{"check.sh.j2": "check_probes() { found_bad {{ 'No ' ~ nodes }}; }"})
     assert (check(template, nodes=3), render(template).files) == (["bad: No 3"], {})
