@@ -7,7 +7,16 @@ import tempfile
 from dataclasses import replace
 from datetime import timedelta
 
-_FOR_TESTS = ("CORPUS", "LABS", "POSTGRESQL", "PROGRAMS", "SEED", "TORCH")
+_FOR_TESTS = (
+    "CORPUS",
+    "HOSTS_CACHE",
+    "LABS",
+    "NANOTRON",
+    "POSTGRESQL",
+    "PROGRAMS",
+    "SEED",
+    "TORCH",
+)
 for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
     if name.removeprefix("NODEGLASS_") not in _FOR_TESTS:
         del os.environ[name]

@@ -65,7 +65,7 @@ def submit(alices, tmp_path):
         own = BUILT_IN[template].spec.parameters
         parameters = {name: value for name, value in SMALL.items() if name in own} | typed
         body = {"template": template, "partition": partition, "parameters": parameters}
-        (file := tmp_path / "sweep.yaml").write_text(json.dumps(body | {"concurrency": 2}))
+        (file := tmp_path / "sweep.yaml").write_text(json.dumps(body | {"concurrency": 6}))
         made = json.loads(alices.output("submit", file, "--json"))
         assert not made["refused_points"]
         return made["id"]
