@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from django.db import transaction
@@ -11,7 +11,7 @@ from django.utils import timezone
 from queues.clusters import identity_check
 from queues.collector import renaming, schedule, slurm_calls
 from queues.collector.sources import ACCOUNTING, GROUPS, SOURCES, Source, Update
-from queues.db import leases
+from queues.db import bulk, leases
 from queues.models import Cluster, SourceStatus
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
 from queues.snapshot import store
@@ -76,10 +76,10 @@ def _recognise(cluster: Cluster) -> BackendError | None:
 
 
 def record_outage(cluster: Cluster, error: BackendError) -> None:
-    for name in SOURCES:
-        status = _status(cluster, name)
+    statuses = _statuses(cluster).values()
+    for status in statuses:
         status.tried_at = timezone.now()
-        _store(status, error)
+    _store([(status, error) for status in statuses])
     new_revision(cluster)
 
 
@@ -88,11 +88,11 @@ def _collect(
 ) -> bool:
     # What would only fail in the same way is not asked.
     outages = dict.fromkeys(SOURCES, outage) if outage else {}
-    statuses = {status.name: status for status in cluster.sources.all()}
+    statuses = _statuses(cluster)
     for group in GROUPS:
         results = []
         for source in (source for source in group if source.name in names):
-            status = statuses.get(source.name) or _status(cluster, source.name)
+            status = statuses[source.name]
             status.tried_at, began = timezone.now(), time.monotonic()
             result = outages.get(source.name) or _read(source, cluster)
             status.took_s = time.monotonic() - began
@@ -107,8 +107,7 @@ def _collect(
             if not lease.renew():
                 return False
             changes = [one for status, one in results if _changes_snapshot(status, one)]
-            for status, result in results:
-                _store(status, result)
+            _store(results)
             new_revision(cluster)
             if changes:
                 keeps_jobs = all(isinstance(one, Update) and one.keeps_jobs for one in changes)
@@ -120,14 +119,16 @@ def _collect(
     return True
 
 
-def _status(cluster: Cluster, name: str) -> SourceStatus:
-    return SourceStatus.objects.get_or_create(cluster=cluster, name=name)[0]
+def _statuses(cluster: Cluster) -> dict[str, SourceStatus]:
+    """Returns the status of each source, which is unsaved if the source was never tried."""
+    stored = {status.name: status for status in cluster.sources.all()}
+    return {name: stored.get(name) or SourceStatus(cluster=cluster, name=name) for name in SOURCES}
 
 
 def _changes_snapshot(status: SourceStatus, result: Update | BackendError) -> bool:
     """A failure counts, so that a database that has no snapshot yet gets one during an outage."""
-    is_empty = isinstance(result, Update) and not result.writes
-    return SOURCES[status.name].changes_snapshot and not is_empty
+    keeps_it = isinstance(result, Update) and (result.keeps_snapshot or not result.writes)
+    return SOURCES[status.name].changes_snapshot and not keeps_it
 
 
 def new_revision(cluster: Cluster) -> None:
@@ -141,8 +142,9 @@ def publish(cluster: Cluster, *, keeps_jobs: bool = False) -> None:
     live_revision = cluster.revision
     with _logging_faults(f"Publishing the snapshot of {cluster}"):
         live_revision = store.publish(cluster, cluster.revision, keeps_jobs=keeps_jobs)
-    cluster.live_revision = live_revision
-    cluster.save(update_fields=["live_revision"])
+    if cluster.live_revision != live_revision:
+        cluster.live_revision = live_revision
+        cluster.save(update_fields=["live_revision"])
 
 
 @contextmanager
@@ -165,13 +167,14 @@ def _read(source: Source, cluster: Cluster) -> Update | BackendError:
         return BackendError(f"Nodeglass failed to read them: {error!r}")
 
 
-def _store(status: SourceStatus, result: Update | BackendError) -> None:
-    if isinstance(result, Update):
-        while result.writes:  # this frees the records before the snapshot is built
-            result.writes.pop(0)()
-        status.read_at, status.warning = status.tried_at, result.warning
-        status.failures, status.error = 0, ""
-    else:
-        status.failures, status.error = status.failures + 1, str(result)
-        status.last_error, status.failed_at = status.error, status.tried_at
-    status.save()
+def _store(results: Sequence[tuple[SourceStatus, Update | BackendError]]) -> None:
+    for status, result in results:
+        if isinstance(result, Update):
+            while result.writes:  # this frees the records before the snapshot is built
+                result.writes.pop(0)()
+            status.read_at, status.warning = status.tried_at, result.warning
+            status.failures, status.error = 0, ""
+        else:
+            status.failures, status.error = status.failures + 1, str(result)
+            status.last_error, status.failed_at = status.error, status.tried_at
+    bulk.save([status for status, _ in results], ("cluster_id", "name"))

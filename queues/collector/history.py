@@ -88,7 +88,8 @@ def _due_for_recall(cluster: Cluster) -> QuerySet[Job]:
 def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
     """Stores ended jobs, but not those still in the queue, which knows better about them."""
     recalled = list(_due_for_recall(cluster).values_list("pk", flat=True))
-    Job.objects.filter(pk__in=recalled).update(recall_at=None)
+    if recalled:
+        Job.objects.filter(pk__in=recalled).update(recall_at=None)
     records = arrays.with_known_tasks(cluster, records)
     ended = {(job.job_id, job.submitted_at): job for job in records}
     queued = []

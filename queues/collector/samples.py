@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from django.utils import timezone
 
+from queues.db import bulk
 from queues.forecast import idle_gpus
 from queues.models import Cluster, Phase, Sample
 from queues.snapshot import store
@@ -45,12 +46,24 @@ def add(cluster: Cluster, last: datetime | None) -> None:
     waits = waits if unbroken_s else []
     idle = idle_gpus.by_cause(cluster, MeasuredUsage(snapshot, now.timestamp()))
     causes = +Counter({cause.value: len(rows) for cause, rows in idle.items()})
-    for span_s in SPANS:
-        sample, _ = cluster.samples.get_or_create(span_s=span_s, starts_at=start_of(now, span_s))
-        weight_s = min(unbroken_s or _FIRST_WEIGHT_S, span_s)
-        if span_s == DAY:
+    current = _current(cluster, now)
+    for sample in current:
+        weight_s = min(unbroken_s or _FIRST_WEIGHT_S, sample.span_s)
+        if sample.span_s == DAY:
             _average_by_model(sample, snapshot, idle, weight_s)
         _average_in(sample, levels, causes, waits, weight_s)
+    bulk.save(current, ("cluster_id", "span_s", "starts_at"))
+
+
+def _current(cluster: Cluster, now: datetime) -> list[Sample]:
+    """Returns the sample of each length that holds this moment. A new one is not yet saved."""
+    starts = {span_s: start_of(now, span_s) for span_s in SPANS}
+    near = cluster.samples.filter(span_s__in=starts, starts_at__in=starts.values())
+    stored = {(one.span_s, one.starts_at): one for one in near}
+    return [
+        stored.get((span_s, start)) or Sample(cluster=cluster, span_s=span_s, starts_at=start)
+        for span_s, start in starts.items()
+    ]
 
 
 def forget_old(cluster: Cluster, now: datetime) -> None:
@@ -86,7 +99,6 @@ def _average_in(
     sample.started += len(waits)
     sample.total_wait_s += sum(waits)
     sample.longest_wait_s = max([sample.longest_wait_s, *waits])
-    sample.save()
 
 
 def _levels(snapshot: Snapshot) -> dict[str, int]:

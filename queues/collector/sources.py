@@ -62,6 +62,7 @@ class Update:
     warning: str = ""
     after_publishing: Callable[[], object] | None = None  # It may read the new snapshot.
     keeps_jobs: bool = False  # It changes no column of the snapshot's jobs.
+    keeps_snapshot: bool = False  # It changes nothing at all that the snapshot holds.
 
 
 @dataclass(frozen=True)
@@ -222,7 +223,7 @@ def _history(cluster: Cluster, backend: Backend) -> Update:
         return Update([])
     reading, coverage = history.read(cluster, backend)
     store = partial(history.store, cluster, reading.records)
-    return Update([store, coverage.save], _warning(reading))
+    return Update([store, coverage.save], _warning(reading), keeps_snapshot=not reading.records)
 
 
 def _events(cluster: Cluster, backend: Backend) -> Update:

@@ -43,9 +43,7 @@ def insert(
     if not rows:
         return
     table, quote = model._meta.db_table, connection.ops.quote_name
-    fields = [
-        one for one in model._meta.concrete_fields if not isinstance(one, models.BigAutoField)
-    ]
+    fields = _written_fields(model)
     defaults = {one.attname: one.get_default() for one in fields if one.attname not in rows[0]}
     columns = ", ".join(quote(one.attname) for one in fields)
     changes = [f"{quote(name)} = excluded.{quote(name)}" for name in replacing]
@@ -73,6 +71,15 @@ def insert(
             )
 
 
+def save(objects: Sequence[models.Model], unique: Collection[str]) -> None:
+    """Stores objects of one model, each over the row that has the same `unique` columns."""
+    if objects:
+        model = type(objects[0])
+        names = [one.attname for one in _written_fields(model)]
+        rows = [{name: getattr(one, name) for name in names} for one in objects]
+        insert(model, rows, unique, replacing=[name for name in names if name not in unique])
+
+
 def assign(model: type[models.Model], column: str, by_pk: Mapping[int, int]) -> None:
     """Sets an integer column to a different value for each of these rows."""
     table, column = model._meta.db_table, connection.ops.quote_name(column)
@@ -87,6 +94,10 @@ def assign(model: type[models.Model], column: str, by_pk: Mapping[int, int]) -> 
             else:
                 pairs = [(value, pk) for pk, value in batch]
                 cursor.executemany(f"UPDATE {table} SET {column} = %s WHERE id = %s", pairs)
+
+
+def _written_fields(model: type[models.Model]) -> "list[models.Field[Any, Any]]":
+    return [one for one in model._meta.concrete_fields if not isinstance(one, models.BigAutoField)]
 
 
 def _json(value: object) -> str:

@@ -12,7 +12,15 @@ from queues.models import Cluster, Job, Placement
 from queues.scheduler.hostlist import natural_order
 from queues.snapshot import tables, usage
 from queues.snapshot.columns import Categorical, Floats, find
-from queues.snapshot.reading import DTYPES, Columns, columns_of, concatenate, fetch, sources_of
+from queues.snapshot.reading import (
+    DTYPES,
+    Columns,
+    columns_of,
+    concatenate,
+    fetch,
+    sources_of,
+    take,
+)
 from queues.snapshot.tables import Gpus, Jobs, Nodes, Placements, Snapshot, Table
 
 # The collector writes these fields of a live job without changing its digest, so they are read
@@ -112,6 +120,9 @@ def _read(
         was_at = find(current["id"], earlier.id)
         is_same = (was_at >= 0) & (earlier.digest[was_at] == current["digest"])
         is_same &= current["digest"] != 0
+        if is_same.all() and len(is_same) == len(earlier):
+            kept = {name: getattr(earlier, name) for name in sources}
+            return take(current, was_at.argsort()) | kept
         parts.append({name: getattr(earlier, name).take(was_at[is_same]) for name in sources})
     changed = np.flatnonzero(~is_same)
     changed = changed[np.argsort(current["id"][changed])]
@@ -120,5 +131,5 @@ def _read(
         parts.append(fetch(by_id.filter(pk__in=ids), sources))
     parts = parts or [columns_of([], sources)]
     order = np.concatenate([np.flatnonzero(is_same), changed])
-    columns = {name: column.take(order) for name, column in current.items()}
+    columns = take(current, order)
     return columns | {name: concatenate([part.pop(name) for part in parts]) for name in sources}

@@ -8,8 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
 from queues.db.transactions import consistent_read
 from queues.models import Cluster
 from queues.scheduler.backend import BackendError
@@ -121,4 +119,4 @@ def _despite_the_disk() -> Iterator[None]:
 
 def _have_same_content(one: Snapshot, other: Snapshot) -> bool:
     pairs = zip(files.arrays(one).values(), files.arrays(other).values(), strict=True)
-    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+    return all(mine.tobytes() == theirs.tobytes() for mine, theirs in pairs)
