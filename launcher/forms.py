@@ -104,8 +104,10 @@ class SweepForm(DestinationForm):
         try:
             plan = read["plan"] = self._make_plan(read)
             if not plan.valid:
-                many = "Every configuration is refused. For one: " if len(plan.refusals) > 1 else ""
-                raise ValueError(many + plan.refusals.most_common(1)[0][0])
+                many = ["Every configuration is refused."] if len(plan.refusals) > 1 else []
+                raise ValueError(
+                    " ".join([*many, *(why for why, _ in plan.refusals.most_common(4))])
+                )
             plan.render(plan.valid[0])
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error

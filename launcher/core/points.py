@@ -8,11 +8,12 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from launcher.core import expressions, inputs, values
 from launcher.core.spec import SWEPT, Constraint, Spec
 from launcher.core.template import Template
+from launcher.logs import gpus
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,14 @@ class NodeHardware:
     gpus: int
     gpu_memory_mib: int | None = None  # the least that its GPU model comes with
     max_gpu_memory_mib: int | None = None
+    gpu_lacks_bfloat16: bool = False
+    gpu_is_slice: bool = False  # of a card, by MIG or vGPU
+
+    @classmethod
+    def of(cls, cpus: int, threads: int, memory_mib: int, gpu_count: int, gpu_model: str) -> Self:
+        least, most = gpus.memory_mib(gpu_model)
+        lacks_bfloat16, is_slice = gpus.lacks_bfloat16(gpu_model), gpus.is_slice(gpu_model)
+        return cls(cpus, threads, memory_mib, gpu_count, least, most, lacks_bfloat16, is_slice)
 
     @property
     def cores(self) -> int:
@@ -76,7 +85,7 @@ def expand(template: Template, read: Mapping[str, Any], given: Given) -> Iterato
 
 
 def derive(template: Template, known: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns these values, and those that follow from them alone without a guess."""
+    """Returns the known values, together with every value that can be derived from them alone."""
     parameters, found = template.spec.parameters, dict(known)
     blanks: dict[str, Any] = {
         name: {} if p.type == "yaml" else None for name, p in parameters.items()

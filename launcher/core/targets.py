@@ -20,6 +20,14 @@ _LINE = re.compile(
 )
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
 _OF_PEAK = re.compile(r"% *of (the )?(peak|ceiling)", re.IGNORECASE)
+# These are the metrics for which launcher.verdicts.ceilings can know a peak.
+_WITH_PEAK = (
+    "busbw_gb_s",
+    "peak_busbw_gb_s",
+    "bandwidth_mb_s",
+    "tokens_per_s_per_gpu",
+    "mfu_percent",
+)
 _PLACES = ("cluster", "partition", "gpu_model")
 
 
@@ -45,7 +53,7 @@ class Target:
 def read(text: str, spec: Spec, figures: Mapping[str, Figure]) -> list[Target]:
     """Raises ValueError with a message that quotes the line at fault."""
     lines = [" ".join(line.split()) for line in text_files.plain_lines(text).splitlines()]
-    lines = [line for line in lines if line and not line.startswith("#")]
+    lines = list(filter(None, (re.sub(r"(^| )#.*", "", line) for line in lines)))
     if len(lines) > MAX_TARGETS or any(len(line) > MAX_LINE for line in lines):
         raise ValueError(f"Give at most {MAX_TARGETS} targets, of {MAX_LINE} characters each.")
     found = []
@@ -88,6 +96,8 @@ def _read_line(line: str, spec: Spec, figures: Mapping[str, Figure]) -> Target:
     if figure.better != "neither" and is_minimum != (figure.better == "higher"):
         wanted = "<=" if is_minimum else ">="
         raise ValueError(f"{figure.label} is better when it is {figure.better}. Use {wanted}.")
+    if is_of_peak and key not in _WITH_PEAK:
+        raise ValueError(f"No peak is known for {figure.label}. Give a number in its own unit.")
     typed = re.split(r",| and ", parts["conditions"], flags=re.I) if parts["conditions"] else []
     conditions = dict(_condition(one, spec) for one in typed)
     if len(conditions) < len(typed):
@@ -114,7 +124,7 @@ def _condition(text: str, spec: Spec) -> tuple[str, Any]:
     swept = {name: one for name, one in spec.parameters.items() if one.type in SWEPT}
     names = [*swept, *spec.derived, *_PLACES]
     known = {one.label: name for name, one in swept.items()} | {name: name for name in names}
-    name = _named(parts[1], known, "parameter", names)
+    name = _named(parts[1], known, "parameter", [*names, "$NAME for an environment variable"])
     return name, values.read(swept[name], parts[2]) if name in swept else parts[2]
 
 

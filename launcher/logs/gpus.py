@@ -11,14 +11,13 @@ class Gpu:
     memory_gb: tuple[int, ...]  # the sizes that it is sold with
     nvlink_gb_s: int | None  # in one direction, which is half of what the data sheet adds up
     source: str
-    has_bfloat16: bool = True
 
 
 GPUS = {
     gpu.name: gpu
     for gpu in (
-        Gpu("V100 SXM", 125, (16, 32), 150, "NVIDIA Tesla V100 data sheet", has_bfloat16=False),
-        Gpu("T4", 65, (16,), None, "NVIDIA T4 data sheet", has_bfloat16=False),
+        Gpu("V100 SXM", 125, (16, 32), 150, "NVIDIA Tesla V100 data sheet"),
+        Gpu("T4", 65, (16,), None, "NVIDIA T4 data sheet"),
         Gpu("A10", 125, (24,), None, "NVIDIA A10 data sheet"),
         Gpu("A30", 165, (24,), None, "NVIDIA A30 data sheet"),
         Gpu("A40", 150, (48,), None, "NVIDIA A40 data sheet"),
@@ -62,13 +61,21 @@ def find(gpu_model: str) -> Gpu | None:
     return gpu
 
 
+def is_slice(gpu_model: str) -> bool:
+    return bool(_SLICE.search(gpu_model.lower()))
+
+
+def lacks_bfloat16(gpu_model: str) -> bool:
+    return family(gpu_model) in ("P100", "V100", "T4")
+
+
 def dense_peak(gpu_model: str, dtype: str) -> Gpu | None:
     """Returns the GPU if its `tflops` hold for this data type."""
     gpu, dtype = find(gpu_model), dtype.removeprefix("torch.")
     is_bfloat16 = dtype in ("bfloat16", "bf16")
     return (
         gpu
-        if gpu and (dtype in ("float16", "fp16") or (is_bfloat16 and gpu.has_bfloat16))
+        if gpu and (dtype in ("float16", "fp16") or (is_bfloat16 and not lacks_bfloat16(gpu_model)))
         else None
     )
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 from django.db.models import F
 
@@ -29,6 +30,17 @@ class Group:
     @property
     def nodes(self) -> list[str]:
         return sorted(self.comparison.nodes, key=hostlist.natural_order)
+
+    def tests_of(self, node: str) -> list[NodeTest]:
+        return self._by_node[node]
+
+    @cached_property
+    def _by_node(self) -> dict[str, list[NodeTest]]:
+        found = defaultdict(list)
+        for test, _ in self.tests:
+            for node in test.nodes:
+                found[node].append(test)
+        return found
 
 
 class Analysis:
@@ -62,7 +74,11 @@ class Analysis:
                 ended |= {node: max(at, ended.get(node, at)) for node in test.nodes}
         by_node = {node: group.comparison.assessment(node) for node in group.nodes if node in ended}
         checked = self.target_findings(group)
-        by_node = {node: _with_targets(one, checked[node]) for node, one in by_node.items()}
+        met = {node for node, own in checked.items() if _worst(own) == Grade.GOOD}
+        by_node = {
+            node: _with_targets(one, checked[node], group.tests_of(node), node, met)
+            for node, one in by_node.items()
+        }
         return [
             NodeResult(
                 node_check=self.node_check,
@@ -91,6 +107,17 @@ class Analysis:
                         best[node][number] = found
         return {node: list(best[node].values()) for node in group.nodes}
 
+    def fault_of(self, group: Group, test: NodeTest, run: Run) -> str:
+        """Says how a run fell short, or returns "" if it did not."""
+        sweep = self.node_check.sweep
+        if test.has_failed:
+            return "failed"
+        if run.state == Run.State.SUCCEEDED and sweep.targets:
+            findings = against_targets(sweep, run, run.figures)
+            if any(one.grade == Grade.BAD for one in findings):
+                return "missed a target"
+        return "was slow" if group.comparison.is_bad(test) else ""
+
     def _node_test(self, run: Run, named: str) -> NodeTest:
         later = self.node_check.later.get(str(run.point))
         purpose, nodes = later or (Purpose.FIRST, hostlist.expand(named))
@@ -103,17 +130,33 @@ class Analysis:
         )
 
 
-def _with_targets(found: Assessment, findings: list[Finding]) -> Assessment:
-    """A target decides where like nodes cannot, and also where all of them are equally slow."""
+def _worst(findings: list[Finding]) -> Grade | None:
+    return min((one.grade for one in findings), key=list(Grade).index, default=None)
+
+
+def _with_targets(
+    found: Assessment, findings: list[Finding], tests: list[NodeTest], node: str, good: set[str]
+) -> Assessment:
+    """A target decides where similar nodes cannot, and also where all of them are equally slow.
+
+    `good` are the nodes that have met the targets.
+    """
     if found.verdict in NodeResult.BLAMED or not findings:
         return found
     by_grade = {grade: [one.text for one in findings if one.grade == grade] for grade in Grade}
     if missed := by_grade[Grade.BAD]:
+        partners = {n for test in tests if test.figure is not None for n in test.nodes} - {node}
+        if len(partners) == 1 and partners.isdisjoint(good):
+            doubt = f"Its one pair, with {min(partners)}, does not tell which of them is at fault."
+            return replace(found, verdict=Verdict.UNCLEAR, why=" ".join([*missed, doubt]))
         return replace(found, verdict=Verdict.MISSED, why=" ".join(missed))
     if unmeasured := by_grade[Grade.DOUBTFUL]:
         return replace(found, verdict=Verdict.UNCLEAR, why=" ".join(unmeasured))
     met, unchecked = by_grade[Grade.GOOD], by_grade[Grade.UNKNOWN]
     if met and found.verdict == Verdict.UNCLEAR and found.speed is None:
+        if failed := next((t for t in tests if t.has_failed and good.issuperset(t.nodes)), None):
+            where = hostlist.compress(sorted(failed.nodes))
+            return replace(found, why=" ".join([*met, f"But a run on {where} failed."]))
         return replace(found, verdict=Verdict.NORMAL, why=" ".join([*met, *unchecked]))
     return replace(found, why=" ".join([found.why, *met, *unchecked]).strip())
 

@@ -155,9 +155,15 @@ class NodeCheckPlan(Plan):
             self.kinds.append(PlannedGroup(name, names, replace(entry, selection=selection)))
 
     def _rounds(self, kind: PlannedGroup, most: int | None) -> Iterable[list[Entry]]:
-        rounds: Iterable[Sequence[Sequence[str]]] = [[[name] for name in kind.nodes]]
+        rounds: list[Sequence[Sequence[str]]] = [[[name] for name in kind.nodes]]
         if self.in_pairs:
-            rounds = itertools.islice(pairing.rounds(kind.nodes), most)
+            rounds = list(itertools.islice(pairing.rounds(kind.nodes), most))
+            # Of an odd number of nodes, one sits out each round.
+            paired = {name for one_round in rounds for pair in one_round for name in pair}
+            extra = [[name, min(paired)] for name in kind.nodes if name not in paired]
+            rounds += (
+                [[sorted(pair, key=hostlist.natural_order) for pair in extra]] if extra else []
+            )
         point = kind.entry.point
         for one_round in rounds:
             placed = (point.values | {"nodelist": hostlist.compress(names)} for names in one_round)

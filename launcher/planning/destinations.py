@@ -12,7 +12,6 @@ from typing import Any
 
 from launcher.core.points import NodeHardware
 from launcher.core.resources import Resources
-from launcher.logs import gpus
 from queues import formatting, units
 from queues.access.permissions import Access
 from queues.forecast import blockers, empty_cluster
@@ -84,7 +83,7 @@ class Destination:
         return Candidate(self.view, self.view.viewer, asked.request)
 
     def check(self, asked: Resources) -> tuple[Demand, tuple[str, ...]]:
-        """Returns what the point counts for, and warnings about it.
+        """Returns how much the configuration counts against limits, and any warnings about it.
 
         Raises ValueError for what Slurm would refuse, or would accept and never start.
         """
@@ -176,8 +175,7 @@ class Destination:
         per_cpu, per_node = memory_limits(self.partition, self.access.cluster.scheduling)
         cpus = int(min(node.cpus, self.partition.max_cpus_per_node or math.inf))
         memory = int(min(node.memory_mib, per_node, per_cpu * cpus))
-        count, gpu_memory = node.gpus_of(model), gpus.memory_mib(model)
-        return NodeHardware(cpus, node.threads_per_core, memory, count, *gpu_memory)
+        return NodeHardware.of(cpus, node.threads_per_core, memory, node.gpus_of(model), model)
 
 
 def _is_built_for(node: Hardware, asked: Resources) -> bool:
@@ -186,7 +184,7 @@ def _is_built_for(node: Hardware, asked: Resources) -> bool:
 
 
 def _is_full_queue(blocker: Obstacle) -> bool:
-    """A sweep sends its runs as a limit on the number of queued jobs leaves room for them."""
+    """Says whether the blocker is a limit on submitted jobs, which only slows a sweep down."""
     return bool(
         blocker.quota and "Submit" in blocker.quota.limit.name and blocker.quota.limit.value
     )

@@ -122,7 +122,11 @@ class Outcome:
         analysis = Analysis(sweep.node_check)
         failed = sweep.runs.filter(is_latest=True).exclude(state=Run.State.SUCCEEDED)
         messages = dict(failed.values_list("pk", "message")) if self._with_texts else {}
-        return dict(c for group in analysis.groups for c in _of_group(analysis, group, messages))
+        cells: dict[str, Cell] = {}
+        for group in analysis.groups:
+            cells |= _of_group(analysis, group, messages)
+            cells |= list(_unexplained_pairs(analysis, group, cells))
+        return cells
 
 
 def _of_group(
@@ -146,6 +150,22 @@ def _of_group(
         elif result:
             marks = {Verdict.UNCLEAR.value: Mark.UNCLEAR} | dict.fromkeys(result.BLAMED, Mark.FAIL)
             yield node, Cell(marks.get(result.verdict, Mark.PASS), _measured(result), good[-1])
+
+
+def _unexplained_pairs(
+    analysis: Analysis, group: Group, cells: dict[str, Cell]
+) -> Iterator[tuple[str, Cell]]:
+    """Two nodes that pass with other partners have still not passed with each other."""
+    ended = (one for one in group.tests if one[0].has_failed or one[0].figure is not None)
+    latest = {frozenset(test.nodes): (test, run) for test, run in ended if len(test.nodes) > 1}
+    for pair, (test, run) in latest.items():
+        have_passed = all(cells[node].mark == Mark.PASS for node in pair)
+        if have_passed and (fault := analysis.fault_of(group, test, run)):
+            why = (
+                f"The pair {hostlist.compress(sorted(pair))} {fault}, though each of them passed "
+                "with another partner. Check the link between them, or run that pair again."
+            )
+            yield from ((node, Cell(Mark.UNCLEAR, why, run)) for node in pair)
 
 
 def _failure(run: Run, messages: dict[int, str]) -> str:

@@ -29,7 +29,7 @@ def of(reader: str, run: Run, figures: Mapping[str, float]) -> list[Ceiling]:
         return _of_collective(run, figures)
     links = run.system.get("links")
     if reader == "osu" and links and run.parameters.get("nodes") == 2:
-        return _of_osu(run, figures, links)
+        return _of_osu(run, links)
     gpu, mfu = gpus.find(run.gpu_model), figures.get("mfu_percent")
     if gpu and mfu and (rate := figures.get("tokens_per_s_per_gpu")):
         what = f"the {gpu.name}’s {gpu.tflops:,} TFLOP/s"
@@ -74,16 +74,15 @@ def _of_collective(run: Run, figures: Mapping[str, float]) -> list[Ceiling]:
     return [Ceiling(key, limit, what, is_large and is_whole) for key in keys]
 
 
-def _of_osu(run: Run, figures: Mapping[str, float], links: Mapping[str, Any]) -> list[Ceiling]:
+def _of_osu(run: Run, links: Mapping[str, Any]) -> list[Ceiling]:
     ways = {"bw": 1, "bibw": 2}.get(run.parameters.get("test", ""))
     if not ways:
         return []
     one = ways * links["gbit_s"] * 1000 / 8
-    # MPI may stripe a message over several links, and only the result tells whether it did.
-    count = 1 if figures.get("bandwidth_mb_s", 0) <= one else links["count"]
-    what = _name(count, links) + " in both directions" * (ways - 1)
+    # MPI may stripe a message over any number of links, so one link is the least to expect.
+    what = f"one link of {_name(1, links)}" + " in both directions" * (ways - 1)
     is_large = run.parameters.get("max_size", 0) >= 1 << 20
-    return [Ceiling("bandwidth_mb_s", count * one, what, is_large)]
+    return [Ceiling("bandwidth_mb_s", one, what, is_large)]
 
 
 def _name(count: int, links: Mapping[str, Any]) -> str:

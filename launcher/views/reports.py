@@ -17,7 +17,7 @@ from django.views.decorators.http import require_safe
 
 from launcher import visibility
 from launcher.core.catalog import BUILT_IN
-from launcher.core.redaction import redact
+from launcher.core.redaction import HIDDEN, redact
 from launcher.models import Run, RunOutput, Sweep
 from launcher.results import columns, rows, system
 from launcher.results.rows import Row
@@ -54,14 +54,20 @@ def download(name: str, context: Mapping[str, Any]) -> HttpResponse:
 def section(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -> dict[str, Any]:
     """Returns the context of the part of a report that is about sweeps of one template."""
     me = person(request)
-    table = Table(sweeps, rows.of(sweeps, runs), clock=_date)
-    verdicts, axes = Verdicts(me, table), results.Axes(request, table)
+    points = rows.of(sweeps, runs)
+    verdicts = Verdicts(me, Table(sweeps, points))
+    by_row = verdicts.by_row  # Baselines and targets are matched by the real values.
+    _hide_secrets(points)
+    table = Table(sweeps, points, clock=_date)
+    axes = results.Axes(request, table)
     node_check = node_checks.context_of(request, sweeps[0]) if len(sweeps) == 1 else {}
     readable = [row for row in table.rows if visibility.may_read_texts(me, row.sweep)]
     failed = runs.filter(is_latest=True, sweep__in={row.sweep for row in readable})
     failed = failed.exclude(state__in=(Run.State.SUCCEEDED, *Run.OPEN)).exclude(message="")
     return {
-        "sweeps": [(sweep, _date(sweep.created_at), sweep.targets) for sweep in sweeps],
+        "sweeps": [
+            (one, _date(one.created_at), [redact(t.line) for t in one.targets]) for one in sweeps
+        ],
         "spec": sweeps[-1].template.spec,
         "table": table,
         "verdicts": verdicts,
@@ -71,7 +77,7 @@ def section(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -> d
                 "texts": [table.write(one, row.values.get(one.key)) for one in table.columns],
                 "shape": columns.shape(row.values),
                 "cells": table.cells(row),
-                "verdict": verdicts.by_row.get(row),
+                "verdict": by_row.get(row),
             }
             for row in table.rows
         ],
@@ -89,6 +95,15 @@ def section(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -> d
         },
         **(results.charts(table, axes) if axes.figure and not node_check else {}),
     }
+
+
+def _hide_secrets(points: Sequence[Row]) -> None:
+    """Replaces each swept value that looks like a secret with a number that tells it apart."""
+    numbers: dict[str, int] = {}
+    for row in points:
+        for name, value in row.values.items():
+            if isinstance(value, str) and redact(line := f"{name}={value}") != line:
+                row.values[name] = f"{HIDDEN} {numbers.setdefault(line, len(numbers) + 1)}"
 
 
 def _systems(points: Sequence[Row]) -> list[dict[str, Any]]:

@@ -51,6 +51,12 @@ def test_a_comparison_dates_its_sweeps_in_full(measure, web):
         "huggingface-cli login --token s3cr3t",
         "curl -H 'Authorization: Bearer s3cr3t'",
         "git clone https://me:s3cr3t@example.org/a.git",
+        "SLURM_JWT=s3cr3t DB_PASSWORD_PROD=s3cr3t SECRET_KEY_BASE=s3cr3t MYSQL_PWD=s3cr3t",
+        "AZURE_STORAGE_CREDENTIALS=s3cr3t HF_TOKEN_WRITE=s3cr3t",
+        "password = 's3cr3t'",
+        "curl -u alice:s3cr3t example.org",
+        "docker login -u alice -p s3cr3t",
+        "machine example.org login alice password s3cr3t",
         "echo hf_s3cr3taaaaaaaaaaaaaaaaaaa",
     ],
 )
@@ -61,4 +67,18 @@ def test_what_looks_like_a_secret_is_hidden(line):
 
 def test_a_models_settings_are_not_taken_for_secrets():
     text = "tokens:\n  num_key_value_heads: 8\n  eos_token_id: 2\ntokenizer: gpt2\nkey:\n  a: 1\n"
+    text += 'sort --key=2 f; PWD=/a; TOKENIZERS_PARALLELISM=false; mkdir -p out; echo "answer: 4"'
     assert redact(text) == text
+    assert redact("API_KEY=s3cr3t ./run; echo done") == "API_KEY=[hidden] ./run; echo done"
+
+
+def test_a_secret_that_was_swept_is_hidden_in_tables_and_plots_too(measure, web):
+    typed = {
+        "variables": "HF_TOKEN={s3cr3t1,s3cr3t2}",
+        targets.FIELD: "answer>1 if $HF_TOKEN=s3cr3t2",
+    }
+    sweep = measure(lambda run: run.point, **typed)
+    page = Page(web.get(f"/results.html?sweep={sweep.pk}"))
+    assert "s3cr3t" not in page.response.text
+    assert page.all("table.points tbody th + td") == ["[hidden] 1", "[hidden] 2"]
+    assert "meets the target" in page.text()

@@ -49,7 +49,7 @@ def finish(web):
                 if isinstance(said, str):
                     run.change(state="failed", cause=said, message="It broke.")
                 else:
-                    run.change(state="succeeded", figures={"answer": said})
+                    run.change(state="succeeded", figures={"answer": said, "bandwidth_mb_s": said})
                     made = submission.rendered(run)
                     texts = {"script": made.script, "files": made.files}
                     RunOutput.objects.update_or_create(run=run, defaults=texts)
@@ -105,7 +105,6 @@ def test_nodes_that_are_all_equally_slow_fail_by_their_target_also_on_the_map(as
     [
         (100, "answer >= 50", "Pass"),
         (100, "", "Cannot tell"),
-        (100, "answer >= 50% of peak", "Cannot tell"),
         ("crashed", "answer >= 50", "Cannot tell"),
         ("wrong_result", "", "Fail"),
     ],
@@ -188,3 +187,37 @@ def test_a_broken_suite_is_left_out_with_its_fault(tmp_path, text, fault):
     found = catalog.load(tmp_path)
     assert list(found.suites) == ["acceptance"]
     assert fault in found.faults[tmp_path / "mine.toml"]
+
+
+def test_a_target_on_a_peak_that_is_not_known_passes_no_node(ask, finish):
+    ask(suite="acceptance", nodelist="n[1-2]", tests="6")
+    assert marks(finish(lambda _: 100), "n1") == ["Cannot tell"]
+
+
+PAIRS = {"tests": "2", "targets-2": "answer >= 90"}
+
+
+def test_one_pair_does_not_tell_which_of_its_nodes_missed_the_target(ask, finish):
+    ask(nodelist="n[1-2]", **PAIRS)
+    page = finish(lambda _: 40)
+    assert marks(page, "n1") == marks(page, "n2") == ["Cannot tell"]
+    assert "does not tell which of them is at fault" in page.text("#test-1")
+
+
+@pytest.mark.parametrize("bad", [5, "crashed"])
+@pytest.mark.parametrize("nodes", ["n[1-3]", "n[1-4]"])
+def test_a_bad_pair_of_good_nodes_is_no_clean_pass(ask, finish, bad, nodes):
+    ask(nodelist=nodes, **PAIRS)
+    page = finish(lambda pair: bad if sorted(pair) == ["n1", "n2"] else 100)
+    assert [marks(page, node) for node in ("n1", "n2", "n3")] == [
+        ["Cannot tell"],
+        ["Cannot tell"],
+        ["Pass"],
+    ]
+    assert "n[1-2]" in page.text("#test-1")
+
+
+def test_the_node_that_would_sit_out_the_only_round_gets_a_pair(ask, finish, tmp_path):
+    (tmp_path / "burn-in.toml").write_text(SUITE.replace("pair_rounds = 3", "pair_rounds = 1"))
+    ask(nodelist="n[1-3]", **PAIRS)
+    assert finish(lambda _: 100).text("#verdict strong") == "All 3 nodes passed."

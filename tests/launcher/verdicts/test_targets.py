@@ -81,3 +81,9 @@ def test_targets_can_be_set_afterwards_and_a_bad_one_is_kept(measure, web, worke
         with workers():
             web.post(path, {"action": "targets", "value": typed})
         assert Sweep.objects.get().misses == misses
+
+
+def test_a_comment_is_ignored_and_a_peak_that_can_never_be_known_is_refused():
+    assert [one.limit for one in read("# ours\nbusbw_gb_s >= 180 # the vendor's")] == [180]
+    with pytest.raises(ValueError, match="No peak is known for"):
+        read("avg_busbw_gb_s >= 80% of peak")

@@ -10,7 +10,7 @@ from launcher.logs.log import Log
 from launcher.logs.readers.common import size_curve
 from launcher.models import Run, Sweep
 from launcher.results import baselines, system
-from launcher.verdicts import anomalies
+from launcher.verdicts import anomalies, ceilings
 from tests.support.collectives import NDR, nccl_log
 from tests.support.pages import Page
 
@@ -219,3 +219,10 @@ def test_the_manual_lists_the_peaks_that_are_used():
         sizes = " or ".join(map(str, gpu.memory_gb))
         row = f"| {gpu.name} | {gpu.tflops:,} | {sizes} | {gpu.nvlink_gb_s or ''} | {gpu.source} |"
         assert row in manual
+
+
+@pytest.mark.parametrize("measured", [48_000, 51_000, 97_000])
+def test_osu_is_held_against_one_link_however_many_it_used(measured):
+    system = {"links": {"kind": "InfiniBand", "count": 8, "gbit_s": 400}}
+    run = Run(values={"nodes": 2, "test": "bw"}, system=system)
+    assert [one.limit for one in ceilings.of("osu", run, {"bandwidth_mb_s": measured})] == [50_000]

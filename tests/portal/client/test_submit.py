@@ -17,7 +17,7 @@ from launcher.models import Run, Sweep
 from launcher.results import baselines
 from portal.client.session import Session
 from queues.jobs import will_run
-from queues.scheduler.records import Outcome, SubmitResult, WillRunRecord
+from queues.scheduler.submissions import Outcome, SubmitResult, WillRunRecord
 
 SWEEP = "template: custom\nrepeats: 3\nparameters:\n  time: 1:30:00\n  cpus_per_task: [1, 2]\n"
 
@@ -171,11 +171,10 @@ def test_slurm_can_test_the_first_script(submit, slurm):
     assert not Sweep.objects.exists()
 
 
-@pytest.mark.parametrize("target", ["[answer >= 1, answer > 100]", "answer >= 9% of peak"])
-def test_waiting_fails_on_a_target_that_is_not_met(submit, target):
+def test_waiting_fails_on_a_target_that_is_not_met(submit):
     submit("template: custom\ntargets: answer >= 100\n", "--wait")
     with pytest.raises(CommandError, match="did not meet their targets: 1 of 1") as raised:
-        submit(f"template: custom\ntargets: {target}\n", "--wait")
+        submit("template: custom\ntargets: [answer >= 1, answer > 100]\n", "--wait")
     assert raised.value.returncode == 5
 
 
