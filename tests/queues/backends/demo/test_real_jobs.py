@@ -131,7 +131,7 @@ def test_a_job_fails_and_stops_when_its_submitter_dies(backend, tmp_path, clock)
     job = submission(backend, SLEEPER)
     program = (
         "import pathlib, sys; from queues.backends.demo.backend import DemoBackend;"
-        "from queues.scheduler.records import StagedFile, Submission;"
+        "from queues.scheduler.submissions import StagedFile, Submission;"
         f"DemoBackend(pathlib.Path({str(tmp_path)!r}), True, clock=lambda: {clock.now})"
         f".submit({job!r}); sys.stdin.read()"
     )
